@@ -1,0 +1,164 @@
+package entity
+
+import (
+	"encoding/binary"
+	"errors"
+	"slices"
+
+	"trestle/partition/keys"
+)
+
+// A stored value is a Timestamp (8 bytes, big-endian) and then each property as
+//
+//	type (1 byte) · name length (uvarint) · name · value length (uvarint) · value
+//
+// Strings are UTF-8, a Guid or Binary is its bytes, and all else is a zig-zag varint.
+// Every value has a length so that a reader can skip those that it doesn't need.
+const timestampSize = 8
+
+// ErrCorrupt means that stored bytes are not an entity.
+var ErrCorrupt = errors.New("corrupt entity")
+
+func (t Type) isBytes() bool { return t == TypeString || t == TypeGUID || t == TypeBinary }
+
+// EncodeProperties returns the stored form of properties.
+func EncodeProperties(properties []Property) []byte {
+	size := 0
+	for _, p := range properties {
+		size += len(p.Name) + len(p.Value.bytes) + 16
+	}
+	encoded := make([]byte, 0, size)
+	for _, p := range properties {
+		encoded = appendField(append(encoded, byte(p.Value.typ)), p.Name)
+		if p.Value.typ.isBytes() {
+			encoded = appendField(encoded, p.Value.bytes)
+		} else {
+			var number [binary.MaxVarintLen64]byte
+			encoded = appendField(encoded, binary.AppendVarint(number[:0], p.Value.number))
+		}
+	}
+	return encoded
+}
+
+func appendField[T string | []byte](dst []byte, field T) []byte {
+	return append(binary.AppendUvarint(dst, uint64(len(field))), field...)
+}
+
+// rawProperty is a property that still lies in its stored bytes.
+type rawProperty struct {
+	typ         Type
+	name, value []byte
+}
+
+func cutProperty(encoded []byte) (p rawProperty, rest []byte, err error) {
+	p.typ = Type(encoded[0])
+	if p.typ < TypeString || p.typ > TypeBinary {
+		return p, nil, ErrCorrupt
+	}
+	if p.name, rest, err = cutField(encoded[1:]); err != nil {
+		return p, nil, err
+	}
+	p.value, rest, err = cutField(rest)
+	return p, rest, err
+}
+
+func cutField(encoded []byte) (field, rest []byte, err error) {
+	length, n := binary.Uvarint(encoded)
+	if n <= 0 || length > uint64(len(encoded)-n) {
+		return nil, nil, ErrCorrupt
+	}
+	return encoded[n:][:length], encoded[n:][length:], nil
+}
+
+func (p rawProperty) decode() Value {
+	if p.typ.isBytes() {
+		return Value{typ: p.typ, bytes: string(p.value)}
+	}
+	number, _ := binary.Varint(p.value)
+	return Value{typ: p.typ, number: number}
+}
+
+// DecodeProperties undoes EncodeProperties.
+func DecodeProperties(encoded []byte) ([]Property, error) {
+	var properties []Property
+	for len(encoded) > 0 {
+		p, rest, err := cutProperty(encoded)
+		if err != nil {
+			return nil, err
+		}
+		properties, encoded = append(properties, Property{string(p.name), p.decode()}), rest
+	}
+	return properties, nil
+}
+
+// EncodeValue joins a Timestamp and encoded properties into a stored value.
+func EncodeValue(timestamp Ticks, properties []byte) []byte {
+	value := make([]byte, 0, timestampSize+len(properties))
+	return append(binary.BigEndian.AppendUint64(value, uint64(timestamp)), properties...)
+}
+
+// Row is an entity in its stored form, which can be filtered and projected without being decoded.
+type Row struct {
+	Position, Value []byte
+}
+
+// Timestamp returns the time of the row's last write.
+func (r *Row) Timestamp() Ticks { return Ticks(binary.BigEndian.Uint64(r.Value)) }
+
+// Decode returns the row as an entity that shares no memory with it.
+func (r *Row) Decode() (Entity, error) {
+	partitionKey, rowKey, err := keys.SplitPosition(r.Position)
+	if err != nil || len(r.Value) < timestampSize {
+		return Entity{}, ErrCorrupt
+	}
+	properties, err := DecodeProperties(r.Value[timestampSize:])
+	return Entity{partitionKey, rowKey, r.Timestamp(), properties}, err
+}
+
+// Lookup returns the named property, which may be a system property.
+// The store checksums what it holds, so a row that can't be read is a bug, and Lookup panics.
+func (r *Row) Lookup(name string) (Value, bool) {
+	switch name {
+	case PartitionKey, RowKey:
+		partitionKey, rowKey, err := keys.SplitPosition(r.Position)
+		if err != nil {
+			panic(err)
+		}
+		return (&Entity{PartitionKey: partitionKey, RowKey: rowKey}).Lookup(name)
+	case Timestamp:
+		return DateTime(r.Timestamp()), true
+	}
+	for p := range r.properties {
+		if string(p.name) == name {
+			return p.decode(), true
+		}
+	}
+	return Value{}, false
+}
+
+// Project returns a copy of the row's value with only the named properties, or all if none is named.
+func (r *Row) Project(names map[string]bool) []byte {
+	if len(names) == 0 {
+		return slices.Clone(r.Value)
+	}
+	value := slices.Clone(r.Value[:timestampSize])
+	for p := range r.properties {
+		if names[string(p.name)] {
+			value = appendField(appendField(append(value, byte(p.typ)), p.name), p.value)
+		}
+	}
+	return value
+}
+
+func (r *Row) properties(yield func(rawProperty) bool) {
+	for encoded := r.Value[timestampSize:]; len(encoded) > 0; {
+		p, rest, err := cutProperty(encoded)
+		if err != nil {
+			panic(err)
+		}
+		if !yield(p) {
+			return
+		}
+		encoded = rest
+	}
+}

@@ -1,0 +1,101 @@
+package entity
+
+import "math"
+
+// Type is one of Azure's property types. The numbers are part of the disk format.
+type Type uint8
+
+// The property types.
+const (
+	TypeString Type = iota + 1
+	TypeBoolean
+	TypeInt32
+	TypeInt64
+	TypeDouble
+	TypeDateTime
+	TypeGUID
+	TypeBinary
+)
+
+var typeNames = [...]string{
+	TypeString: "Edm.String", TypeBoolean: "Edm.Boolean", TypeInt32: "Edm.Int32", TypeInt64: "Edm.Int64",
+	TypeDouble: "Edm.Double", TypeDateTime: "Edm.DateTime", TypeGUID: "Edm.Guid", TypeBinary: "Edm.Binary",
+}
+
+// String returns the type's OData name.
+func (t Type) String() string { return typeNames[t] }
+
+// ParseType returns the type with the given OData name.
+func ParseType(name string) (Type, bool) {
+	for t := TypeString; t <= TypeBinary; t++ {
+		if typeNames[t] == name {
+			return t, true
+		}
+	}
+	return 0, false
+}
+
+// Value is a typed, immutable property value. Values can be compared with ==.
+// Each accessor is meaningful only for the types that it names.
+type Value struct {
+	typ    Type
+	number int64
+	bytes  string
+}
+
+// String returns an Edm.String.
+func String(s string) Value { return Value{typ: TypeString, bytes: s} }
+
+// Boolean returns an Edm.Boolean.
+func Boolean(b bool) Value {
+	if b {
+		return Value{typ: TypeBoolean, number: 1}
+	}
+	return Value{typ: TypeBoolean}
+}
+
+// Int32 returns an Edm.Int32.
+func Int32(n int32) Value { return Value{typ: TypeInt32, number: int64(n)} }
+
+// Int64 returns an Edm.Int64.
+func Int64(n int64) Value { return Value{typ: TypeInt64, number: n} }
+
+// Double returns an Edm.Double. As on Azure, negative zero becomes zero.
+func Double(f float64) Value {
+	if f == 0 {
+		return Value{typ: TypeDouble}
+	}
+	return Value{typ: TypeDouble, number: int64(math.Float64bits(f))}
+}
+
+// DateTime returns an Edm.DateTime.
+func DateTime(t Ticks) Value { return Value{typ: TypeDateTime, number: int64(t)} }
+
+// GUID returns an Edm.Guid, whose bytes are in the order in which they are written as text.
+func GUID(id [guidSize]byte) Value { return Value{typ: TypeGUID, bytes: string(id[:])} }
+
+// Binary returns an Edm.Binary.
+func Binary(b []byte) Value { return Value{typ: TypeBinary, bytes: string(b)} }
+
+const guidSize = 16
+
+// Type returns the value's type.
+func (v Value) Type() Type { return v.typ }
+
+// Text returns a String, or the bytes of a Binary or Guid without copying them.
+func (v Value) Text() string { return v.bytes }
+
+// Bytes returns a copy of a Binary or Guid.
+func (v Value) Bytes() []byte { return []byte(v.bytes) }
+
+// Bool returns a Boolean.
+func (v Value) Bool() bool { return v.number != 0 }
+
+// Int returns an Int32 or Int64.
+func (v Value) Int() int64 { return v.number }
+
+// Float returns a Double.
+func (v Value) Float() float64 { return math.Float64frombits(uint64(v.number)) }
+
+// Ticks returns a DateTime.
+func (v Value) Ticks() Ticks { return Ticks(v.number) }

@@ -1,0 +1,58 @@
+package keys
+
+import "encoding/binary"
+
+// The first byte of a key says whose it is.
+const (
+	nodePrefix   = 0x00 // This node's alone.
+	rangePrefix  = 0x01 // A range's own records, the same on each of its replicas.
+	entityPrefix = 0x02
+)
+
+// CatalogID is the range id of the catalog.
+const CatalogID uint64 = 0
+
+// Replica is the key of the node's record of which replica of a range it holds, or last held.
+func Replica(rangeID uint64) []byte {
+	return binary.BigEndian.AppendUint64([]byte{nodePrefix, 'r'}, rangeID)
+}
+
+// Replicas spans every Replica key.
+func Replicas() Span { return Span{[]byte{nodePrefix, 'r'}, []byte{nodePrefix, 'r' + 1}} }
+
+func rangeKey(rangeID uint64, kind byte) []byte {
+	key := append(make([]byte, 0, 40), rangePrefix)
+	return append(binary.BigEndian.AppendUint64(key, rangeID), kind)
+}
+
+func rangeKeys(rangeID uint64, kind byte) Span {
+	return Span{rangeKey(rangeID, kind), rangeKey(rangeID, kind+1)}
+}
+
+// RangeRecords spans all that a range keeps besides its entities.
+func RangeRecords(rangeID uint64) Span { return Span{rangeKey(rangeID, 0), rangeKey(rangeID, 0xff)} }
+
+// State is the key of a range's state record.
+func State(rangeID uint64) []byte { return rangeKey(rangeID, 's') }
+
+// Outcome is the key of a request's result. The base index leads, so that old outcomes form one span.
+func Outcome(rangeID, baseIndex uint64, requestID []byte) []byte {
+	return append(binary.BigEndian.AppendUint64(rangeKey(rangeID, 'o'), baseIndex), requestID...)
+}
+
+// Dropped is the key that marks a table as deleted from a range.
+func Dropped(rangeID, tableID uint64) []byte {
+	return binary.BigEndian.AppendUint64(rangeKey(rangeID, 'd'), tableID)
+}
+
+// AllDropped spans a range's Dropped keys.
+func AllDropped(rangeID uint64) Span { return rangeKeys(rangeID, 'd') }
+
+// TrailingID returns the id at the end of a Replica or Dropped key.
+func TrailingID(key []byte) uint64 { return binary.BigEndian.Uint64(key[len(key)-8:]) }
+
+// CatalogRecord is the key of the catalog's record with the given name.
+func CatalogRecord(name string) []byte { return append(rangeKey(CatalogID, 'c'), name...) }
+
+// CatalogRecords spans every CatalogRecord key.
+func CatalogRecords() Span { return rangeKeys(CatalogID, 'c') }

@@ -1,0 +1,114 @@
+package keys
+
+import (
+	"encoding/binary"
+	"slices"
+
+	"github.com/cespare/xxhash/v2"
+
+	"trestle/proto/clusterpb"
+)
+
+const (
+	// DefaultSlots is how many of the 256 slots a new table spreads its partitions over.
+	DefaultSlots = 16
+	allSlots     = 256
+
+	// PrefixSize is the length of an entity's key before its position.
+	PrefixSize = 1 + 1 + 8
+)
+
+// Table places one table's partitions in the key space.
+type Table struct {
+	ID   uint64
+	Seed uint64
+	// Slots is a power of two, up to 256.
+	Slots int
+}
+
+// TableOf converts a layout from its wire form.
+func TableOf(layout *clusterpb.TableLayout) Table {
+	return Table{ID: layout.GetId(), Seed: layout.GetSeed(), Slots: int(layout.GetSlots())}
+}
+
+func (t Table) nthSlot(n int) byte {
+	return byte(t.Seed) + byte(n*allSlots/t.Slots)
+}
+
+func (t Table) slotOf(partition []byte) byte {
+	var hash xxhash.Digest
+	hash.ResetWithSeed(t.Seed)
+	_, _ = hash.Write(partition) // It cannot fail.
+	return t.nthSlot(int(hash.Sum64() % uint64(t.Slots)))
+}
+
+func (t Table) keyIn(slot byte, position []byte) []byte {
+	key := append(make([]byte, 0, PrefixSize+len(position)), entityPrefix, slot)
+	return append(binary.BigEndian.AppendUint64(key, t.ID), position...)
+}
+
+// Key returns the key of the entity at position, which must come from Position.
+func (t Table) Key(position []byte) []byte {
+	partition, _ := partitionOf(position)
+	return t.keyIn(t.slotOf(partition), position)
+}
+
+// SlotSpans is the positions that a query needs from one slot of a table.
+type SlotSpans struct {
+	Prefix    []byte
+	Positions Spans
+}
+
+// Keys returns the least span of keys that covers s.
+func (s SlotSpans) Keys() Span {
+	hull := s.Positions.Hull()
+	return Span{slices.Concat(s.Prefix, hull.Start), slices.Concat(s.Prefix, hull.End)}
+}
+
+// Locate returns, in key order, the slots that may hold the given positions.
+func (t Table) Locate(positions Spans) []SlotSpans {
+	var bySlot [allSlots]Spans
+	for _, span := range positions {
+		if partition, ok := span.partition(); ok {
+			slot := t.slotOf(partition)
+			bySlot[slot] = append(bySlot[slot], span)
+			continue
+		}
+		for n := range t.Slots {
+			slot := t.nthSlot(n)
+			bySlot[slot] = append(bySlot[slot], span)
+		}
+	}
+	var located []SlotSpans
+	for slot := range bySlot {
+		if len(bySlot[slot]) > 0 {
+			located = append(located, SlotSpans{t.keyIn(byte(slot), nil), bySlot[slot]})
+		}
+	}
+	return located
+}
+
+// KeySpans returns the keys that may hold the given positions, as one span for each slot.
+func (t Table) KeySpans(positions Spans) Spans {
+	var spans Spans
+	for _, slot := range t.Locate(positions) {
+		spans = append(spans, slot.Keys())
+	}
+	return spans
+}
+
+// AllEntities spans the entities of every table.
+func AllEntities() Span { return Span{[]byte{entityPrefix}, []byte{entityPrefix + 1}} }
+
+// MaxEvenSpans is the most spans that EvenSpans can make.
+const MaxEvenSpans = allSlots
+
+// EvenSpans cuts AllEntities into n spans with about as many slots in each.
+func EvenSpans(n int) []Span {
+	spans := slices.Repeat([]Span{AllEntities()}, n)
+	for i := 1; i < n; i++ {
+		cut := []byte{entityPrefix, byte(i * allSlots / n)}
+		spans[i-1].End, spans[i].Start = cut, cut
+	}
+	return spans
+}

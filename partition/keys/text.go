@@ -1,0 +1,133 @@
+// Package keys defines the layout of a node's store. The format is permanent.
+//
+// An entity's key is
+//
+//	prefix (1 byte) · slot (1 byte) · table id (8 bytes) · position
+//
+// and its position, PartitionKey · RowKey, is its place in the table's order whatever its slot.
+package keys
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"slices"
+	"unicode/utf16"
+	"unicode/utf8"
+)
+
+// Text is stored as CESU-8, whose bytes sort as UTF-16 units do, which is Azure's order.
+// A NUL is followed by escapedNUL, and the text ends with NUL and terminator,
+// so that a string sorts before its extensions.
+const (
+	terminator = 0x01
+	escapedNUL = 0xff
+
+	surrogateLead = 0xed
+	surrogateSize = 3
+)
+
+var textEnd = []byte{0, terminator}
+
+var errMalformed = errors.New("malformed position")
+
+func appendText(dst []byte, text string) []byte {
+	for _, r := range text {
+		switch {
+		case r == 0:
+			dst = append(dst, 0, escapedNUL)
+		case r <= 0xffff:
+			dst = utf8.AppendRune(dst, r)
+		default:
+			high, low := utf16.EncodeRune(r)
+			dst = appendSurrogate(appendSurrogate(dst, high), low)
+		}
+	}
+	return append(dst, textEnd...)
+}
+
+func appendSurrogate(dst []byte, unit rune) []byte {
+	return append(dst, surrogateLead, 0x80|byte(unit>>6)&0x3f, 0x80|byte(unit)&0x3f)
+}
+
+func surrogateAt(b []byte) rune {
+	return 0xd000 | rune(b[1]&0x3f)<<6 | rune(b[2]&0x3f)
+}
+
+func cutText(encoded []byte) (text string, rest []byte, err error) {
+	body, rest, found := bytes.Cut(encoded, textEnd)
+	if !found {
+		return "", nil, errMalformed
+	}
+	if bytes.IndexByte(body, 0) < 0 && bytes.IndexByte(body, surrogateLead) < 0 {
+		return string(body), rest, nil
+	}
+	decoded := make([]byte, 0, len(body))
+	for len(body) > 0 {
+		switch {
+		case body[0] == 0 && len(body) > 1:
+			decoded, body = append(decoded, 0), body[2:]
+		case body[0] == surrogateLead && len(body) >= 2*surrogateSize && body[1] >= 0xa0:
+			r := utf16.DecodeRune(surrogateAt(body), surrogateAt(body[surrogateSize:]))
+			decoded, body = utf8.AppendRune(decoded, r), body[2*surrogateSize:]
+		default:
+			decoded, body = append(decoded, body[0]), body[1:]
+		}
+	}
+	return string(decoded), rest, nil
+}
+
+// Partition returns the prefix that the positions of a partition share.
+func Partition(partitionKey string) []byte {
+	return appendText(make([]byte, 0, len(partitionKey)+len(textEnd)), partitionKey)
+}
+
+// Position returns an entity's place in its table. Both keys must be valid UTF-8.
+func Position(partitionKey, rowKey string) []byte {
+	position := make([]byte, 0, len(partitionKey)+len(rowKey)+2*len(textEnd))
+	return appendText(appendText(position, partitionKey), rowKey)
+}
+
+// SplitPosition undoes Position.
+func SplitPosition(position []byte) (partitionKey, rowKey string, err error) {
+	partitionKey, rest, err := cutText(position)
+	if err != nil {
+		return "", "", err
+	}
+	rowKey, _, err = cutText(rest)
+	return partitionKey, rowKey, err
+}
+
+// partitionOf returns the Partition that position starts with, if it holds a whole one.
+func partitionOf(position []byte) ([]byte, bool) {
+	end := bytes.Index(position, textEnd)
+	if end < 0 {
+		return nil, false
+	}
+	return position[:end+len(textEnd)], true
+}
+
+// After returns the least bound above a Position, or above every position in a Partition.
+func After(encoded []byte) []byte {
+	after := slices.Clone(encoded)
+	after[len(after)-1]++
+	return after
+}
+
+// CompareText orders valid UTF-8 strings by UTF-16 unit, as their encodings sort.
+func CompareText(a, b string) int {
+	for i := range min(len(a), len(b)) {
+		if a[i] != b[i] {
+			return cmp.Compare(utf16Rank(a[i]), utf16Rank(b[i]))
+		}
+	}
+	return cmp.Compare(len(a), len(b))
+}
+
+// The two orders differ only in that UTF-16 puts U+E000 to U+FFFF, led by these bytes, last.
+func utf16Rank(b byte) int {
+	if b == 0xee || b == 0xef {
+		return int(b) + 0x100
+	}
+	return int(b)
+}

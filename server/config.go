@@ -1,0 +1,59 @@
+package server
+
+import (
+	"crypto/tls"
+	"log/slog"
+	"net/netip"
+
+	"trestle/server/secret"
+)
+
+// A node listens on five ports, at these offsets from Config.Port. REST is on Config.Port itself.
+const (
+	GRPCPortOffset    = 1
+	ClusterPortOffset = 2
+	GossipPortOffset  = 3
+	AdminPortOffset   = 4
+)
+
+// DefaultPort is where Azure's SDKs look for development storage.
+const DefaultPort = 10002
+
+// Config describes one node.
+type Config struct {
+	// DataDir holds the node's identity and data. If it is empty, they are kept in memory.
+	DataDir string
+
+	// Port is the first of the node's ports. With 0, each listener takes any free port.
+	Port int
+	// Host is the address that REST and public gRPC listen on.
+	Host string
+	// ClusterHost is the address that cluster gRPC and gossip listen on.
+	ClusterHost string
+	// AdminHost is the address that the admin port listens on.
+	AdminHost string
+	// Advertise is the address at which other nodes reach this one. It defaults to ClusterHost
+	// or, if that is every interface, to a private address of this machine.
+	Advertise string
+	// Join names other nodes, each as HOST:PORT with that node's Port.
+	Join []string
+
+	// Secrets key gossip and mutual TLS between nodes.
+	Secrets secret.Ring
+	// TLS secures REST and public gRPC. With nil they are plain text.
+	TLS *tls.Config
+
+	// Domain, if set, lets REST clients address an account as the host ACCOUNT.Domain.
+	Domain string
+	// TrustedProxies are the peers whose forwarded-for headers are believed.
+	TrustedProxies []netip.Prefix
+
+	// LogBytes is how much of each range's Raft log is kept for replicas that fall behind.
+	// With 0 it is DefaultLogBytes.
+	LogBytes int64
+
+	Logger *slog.Logger
+}
+
+// DefaultLogBytes is the default of Config.LogBytes.
+const DefaultLogBytes = 32 << 20

@@ -15,6 +15,8 @@ const (
 	DateHeader = "trestle-date"
 	// SignatureHeader is the result of Sign.
 	SignatureHeader = "trestle-signature"
+	// SASHeader is a shared access signature, encoded as in a URL's query. It stands in for the date and the signature.
+	SASHeader = "trestle-sas"
 )
 
 // signatureVersion keeps these signatures apart from those that the same key makes for REST.

@@ -1,0 +1,104 @@
+package client
+
+import (
+	"errors"
+	"fmt"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"trestle/proto/tablepb"
+)
+
+// The kinds of failure, for errors.Is. A write that fails has had no effect, unless its error is ErrOutcomeUnknown.
+var (
+	// ErrInvalid means that the request is malformed or breaks a limit.
+	ErrInvalid = errors.New("trestle: invalid request")
+	// ErrUnauthenticated means a wrong account, key or signature, or a clock more than 15 minutes off.
+	ErrUnauthenticated = errors.New("trestle: authentication failed")
+	// ErrForbidden means that the credentials are good, but do not allow the request.
+	ErrForbidden = errors.New("trestle: not permitted")
+
+	ErrTableNotFound     = errors.New("trestle: table not found")
+	ErrTableExists       = errors.New("trestle: table already exists")
+	ErrTableBeingDeleted = errors.New("trestle: table is being deleted")
+	ErrEntityNotFound    = errors.New("trestle: entity not found")
+	ErrEntityExists      = errors.New("trestle: entity already exists")
+	// ErrETagMismatch means that the entity has changed since the given ETag was read.
+	ErrETagMismatch = errors.New("trestle: ETag does not match")
+
+	// ErrUnavailable means that no endpoint could serve the request in time. It is safe to try again.
+	ErrUnavailable = errors.New("trestle: unavailable")
+	// ErrOutcomeUnknown means that a write may have happened, or may yet. If it does, it does so whole and once.
+	ErrOutcomeUnknown = errors.New("trestle: the write's outcome is unknown")
+	// ErrClosed means that the client has been closed.
+	ErrClosed = errors.New("trestle: client is closed")
+)
+
+// NoOperation is the Operation of an [Error] that concerns a whole request.
+const NoOperation = -1
+
+// Error is a refusal with its details. Get it with errors.As.
+type Error struct {
+	// Code is Azure Table storage's name for the error, such as "EntityAlreadyExists".
+	Code    string
+	Message string
+	// Operation is the index in its batch of the operation at fault, or NoOperation.
+	Operation int
+
+	kind error
+}
+
+func (e *Error) Error() string {
+	// Every write is a batch underneath, so an index of 0 would only puzzle those who sent one operation.
+	if e.Operation > 0 {
+		return fmt.Sprintf("%s: operation %d: %s", e.Code, e.Operation, e.Message)
+	}
+	return e.Code + ": " + e.Message
+}
+
+// Unwrap returns the kind of failure, such as [ErrEntityExists], if it has one.
+func (e *Error) Unwrap() error { return e.kind }
+
+const (
+	codeServerBusy    = "ServerBusy"
+	codeTimedOut      = "OperationTimedOut"
+	codeInternalError = "InternalError"
+)
+
+var kindsByCode = map[string]error{
+	"TableNotFound":       ErrTableNotFound,
+	"TableAlreadyExists":  ErrTableExists,
+	"TableBeingDeleted":   ErrTableBeingDeleted,
+	"ResourceNotFound":    ErrEntityNotFound,
+	"EntityAlreadyExists": ErrEntityExists,
+}
+
+var kindsByStatus = map[codes.Code]error{
+	codes.InvalidArgument:    ErrInvalid,
+	codes.Unauthenticated:    ErrUnauthenticated,
+	codes.PermissionDenied:   ErrForbidden,
+	codes.FailedPrecondition: ErrETagMismatch,
+}
+
+// serverError returns what a Trestle server answered, or nil if the status came from gRPC or a proxy.
+func serverError(s *status.Status) *Error {
+	for _, detail := range s.Details() {
+		if detail, ok := detail.(*tablepb.Error); ok {
+			e := &Error{Code: detail.Code, Message: s.Message(), Operation: NoOperation, kind: kindsByCode[detail.Code]}
+			if e.kind == nil {
+				e.kind = kindsByStatus[s.Code()]
+			}
+			if detail.Operation != nil {
+				e.Operation = int(*detail.Operation)
+			}
+			return e
+		}
+	}
+	return nil
+}
+
+// invalid returns the error of a request that cannot be sent at all.
+func invalid(code, format string, args ...any) *Error {
+	return &Error{Code: code, Message: fmt.Sprintf(format, args...), Operation: NoOperation, kind: ErrInvalid}
+}

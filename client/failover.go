@@ -1,0 +1,158 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"trestle/proto/tablepb"
+)
+
+const (
+	firstPause   = 25 * time.Millisecond
+	longestPause = time.Second
+	// readPatience is how long a read waits for one endpoint while others are untried. A page takes up to 5 s.
+	readPatience = 8 * time.Second
+)
+
+// call is one request, on its way through however many attempts it takes.
+type call struct {
+	method         string
+	request, reply proto.Message
+	writes         bool
+}
+
+// verdict is what a failed attempt means for its call.
+type verdict int
+
+const (
+	// final is an answer that any other endpoint would give too.
+	final verdict = iota
+	// harmless is a failure of the endpoint after which the request can safely be sent again.
+	harmless
+	// inDoubt is a failure of the endpoint after which a write may have happened.
+	inDoubt
+)
+
+func (c *Client) read(ctx context.Context, method string, request, reply proto.Message) error {
+	return c.invoke(ctx, call{method: method, request: request, reply: reply})
+}
+
+func (c *Client) write(ctx context.Context, method string, request, reply proto.Message) error {
+	return c.invoke(ctx, call{method: method, request: request, reply: reply, writes: true})
+}
+
+// invoke tries the endpoints in rounds, with a growing pause between one round and the next.
+func (c *Client) invoke(ctx context.Context, call call) error {
+	if size := proto.Size(call.request); size > tablepb.MaxWriteBytes {
+		return invalid("RequestBodyTooLarge", "The request takes %d bytes; the limit is %d (4 MiB).", size, tablepb.MaxWriteBytes)
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	giveUp := time.Now().Add(c.retryTime)
+	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+		again, err := c.round(ctx, call)
+		if !again || !time.Now().Before(giveUp) {
+			return err
+		}
+		select {
+		case <-time.After(min(pause/2+rand.N(pause/2), time.Until(giveUp))):
+		case <-ctx.Done():
+			return fmt.Errorf("%w (%w)", err, ctx.Err())
+		}
+	}
+}
+
+// round tries each endpoint once at most. If it fails, it says whether another round is worth trying.
+func (c *Client) round(ctx context.Context, call call) (again bool, err error) {
+	first, count := int(c.preferred.Load()), len(c.endpoints)
+	for i := range count {
+		if c.closed.Load() {
+			return false, ErrClosed
+		}
+		index, started := (first+i)%count, time.Now()
+		var outcome verdict
+		if outcome, err = c.attempt(ctx, c.endpoints[index], call, i == count-1); outcome == final {
+			return false, err
+		}
+		c.preferred.CompareAndSwap(int32(index), int32((index+1)%count))
+
+		kind := ErrUnavailable
+		if outcome == inDoubt {
+			kind = ErrOutcomeUnknown
+		}
+		err = fmt.Errorf("%w: %w", kind, err)
+		if ended := contextError(ctx); ended != nil {
+			return false, fmt.Errorf("%w (%w)", err, ended)
+		}
+		if outcome == inDoubt || call.writes && wasRefusedLate(ctx, err, time.Since(started)) {
+			return false, err
+		}
+	}
+	return true, err
+}
+
+func (c *Client) attempt(ctx context.Context, conn *grpc.ClientConn, call call, last bool) (verdict, error) {
+	if !call.writes && !last {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, readPatience)
+		defer cancel()
+	}
+	ctx = metadata.AppendToOutgoingContext(ctx, c.credentials(call.method, tablepb.TableOf(call.request))...)
+	var reached peer.Peer
+	err := conn.Invoke(ctx, call.method, call.request, call.reply, grpc.Peer(&reached))
+	if err == nil {
+		return final, nil
+	}
+	// gRPC fills in the peer only once the call has a stream on a connection. Until then nothing is sent.
+	return judge(status.Convert(err), call.writes && reached.Addr != nil)
+}
+
+// judge decides what a failure means. sentWrite says that the request is a write, and may have reached a server.
+func judge(s *status.Status, sentWrite bool) (verdict, error) {
+	answer := serverError(s)
+	if answer == nil {
+		switch code := s.Code(); {
+		case sentWrite:
+			return inDoubt, s.Err()
+		case code == codes.Unavailable || code == codes.DeadlineExceeded || code == codes.Canceled || code == codes.Internal:
+			return harmless, s.Err()
+		default:
+			return final, fmt.Errorf("trestle: %w", s.Err())
+		}
+	}
+	switch {
+	case sentWrite && (answer.Code == codeTimedOut || answer.Code == codeInternalError):
+		return inDoubt, answer
+	case answer.Code == codeServerBusy || answer.Code == codeTimedOut:
+		return harmless, answer
+	default:
+		return final, answer
+	}
+}
+
+// contextError is ctx.Err, except that it does not lag behind the deadline, which a server may act on first.
+func contextError(ctx context.Context) error {
+	if deadline, ok := ctx.Deadline(); ok && ctx.Err() == nil && !time.Now().Before(deadline) {
+		return context.DeadlineExceeded
+	}
+	return ctx.Err()
+}
+
+// wasRefusedLate reports whether a server's refusal took longer than the time that is left. Another attempt
+// would then likely be cut short, and turn a certain failure into an unknown outcome.
+func wasRefusedLate(ctx context.Context, err error, took time.Duration) bool {
+	_, refused := errors.AsType[*Error](err)
+	deadline, limited := ctx.Deadline()
+	return refused && limited && time.Until(deadline) < took
+}

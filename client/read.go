@@ -1,0 +1,113 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"strings"
+
+	"trestle/proto/tablepb"
+)
+
+// MaxPageSize is the most items that a page can hold.
+const MaxPageSize = 1000
+
+// Get returns an entity, or fails with [ErrEntityNotFound]. If any properties are named, it returns only those.
+func (t *Table) Get(ctx context.Context, partitionKey, rowKey string, properties ...string) (Entity, error) {
+	if err := cmp.Or(t.checkNames(properties), checkText("key", partitionKey, rowKey)); err != nil {
+		return Entity{}, err
+	}
+	request := &tablepb.GetEntityRequest{Table: t.name, PartitionKey: partitionKey, RowKey: rowKey, Select: properties}
+	var reply tablepb.GetEntityResponse
+	if err := t.client.read(ctx, tablepb.TableService_GetEntity_FullMethodName, request, &reply); err != nil {
+		return Entity{}, err
+	}
+	return decodeEntity(reply.Entity)
+}
+
+// Query chooses entities. The zero value chooses all of a table.
+type Query struct {
+	// Filter is an OData filter, as in Azure's $filter. Put text into it with [Quote].
+	Filter string
+	// Select names the properties to return, or is empty for all. Keys, Timestamp and ETag always come back.
+	Select []string
+	// PageSize limits each page, not the result. With 0 it is MaxPageSize.
+	PageSize int
+	// Token is the Next of an earlier page, to go on from there. It works on any node, and does not expire.
+	Token string
+}
+
+// Page is one page of a query. It may be short, or empty, with more to come.
+type Page struct {
+	Entities []Entity
+	// Next is the Token of the next page, or "" after the last.
+	Next string
+}
+
+// Query yields the chosen entities, sorted by PartitionKey and then RowKey. It fetches each page when it is
+// needed. An error is the last thing that it yields.
+func (t *Table) Query(ctx context.Context, q Query) iter.Seq2[Entity, error] {
+	return follow(q.Token, func(token string) ([]Entity, string, error) {
+		from := q
+		from.Token = token
+		page, err := t.QueryPage(ctx, from)
+		return page.Entities, page.Next, err
+	})
+}
+
+// QueryPage returns the one page that starts at q.Token.
+func (t *Table) QueryPage(ctx context.Context, q Query) (Page, error) {
+	if err := cmp.Or(t.checkNames(q.Select), checkPaging(q.Filter, q.PageSize, q.Token)); err != nil {
+		return Page{}, err
+	}
+	request := &tablepb.QueryRequest{Table: t.name, Filter: q.Filter, Select: q.Select, PageSize: int32(q.PageSize), PageToken: q.Token}
+	var reply tablepb.QueryResponse
+	if err := t.client.read(ctx, tablepb.TableService_Query_FullMethodName, request, &reply); err != nil {
+		return Page{}, err
+	}
+	page := Page{Entities: make([]Entity, len(reply.Entities)), Next: reply.NextPageToken}
+	for i, encoded := range reply.Entities {
+		var err error
+		if page.Entities[i], err = decodeEntity(encoded); err != nil {
+			return Page{}, err
+		}
+	}
+	return page, nil
+}
+
+// Quote returns text as a string literal for a filter, so that nothing in it can be read as syntax.
+func Quote(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
+
+func (t *Table) checkNames(properties []string) *Error {
+	return cmp.Or(checkText("table name", t.name), checkText("property name", properties...))
+}
+
+func checkPaging(filter string, pageSize int, token string) *Error {
+	// The server checks too, but a size beyond 32 bits would wrap on its way there.
+	if pageSize < 0 || pageSize > MaxPageSize {
+		return invalid("InvalidInput", "The page size must be from 0 to %d, not %d.", MaxPageSize, pageSize)
+	}
+	return cmp.Or(checkText("filter", filter), checkText("token", token))
+}
+
+// follow yields the items of one page after another, from the page at start until one names no next.
+func follow[T any](start string, fetch func(token string) (items []T, next string, err error)) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		for token := start; ; {
+			items, next, err := fetch(token)
+			if err != nil {
+				var none T
+				yield(none, err)
+				return
+			}
+			for _, item := range items {
+				if !yield(item, nil) {
+					return
+				}
+			}
+			if token = next; token == "" {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,172 @@
+package client
+
+import (
+	"context"
+	"io"
+	"net"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"trestle/proto/tablepb"
+)
+
+// stub is a gRPC server that counts calls and fails them on demand.
+type stub struct {
+	tablepb.UnimplementedTableServiceServer
+	address string
+	calls   atomic.Int32
+	// answer runs for each call, and returns its error.
+	answer func(ctx context.Context) error
+	// pages are what Query returns for each token.
+	pages map[string]*tablepb.QueryResponse
+}
+
+func (s *stub) start(t *testing.T, options ...grpc.ServerOption) *stub {
+	t.Helper()
+	listener := listen(t)
+	s.address = listener.Addr().String()
+	server := grpc.NewServer(options...)
+	tablepb.RegisterTableServiceServer(server, s)
+	go func() { _ = server.Serve(listener) }()
+	t.Cleanup(server.Stop)
+	return s
+}
+
+func healthy(t *testing.T) *stub { return new(stub).start(t) }
+
+func answering(t *testing.T, answer func(context.Context) error) *stub {
+	return (&stub{answer: answer}).start(t)
+}
+
+func refusing(t *testing.T, grpcCode codes.Code, code string) *stub {
+	return answering(t, func(context.Context) error { return refusal(grpcCode, code) })
+}
+
+func refusal(grpcCode codes.Code, code string) error {
+	s, err := status.New(grpcCode, "refused").WithDetails(&tablepb.Error{Code: code})
+	if err != nil {
+		panic(err)
+	}
+	return s.Err()
+}
+
+func (s *stub) handle(ctx context.Context) error {
+	s.calls.Add(1)
+	if s.answer == nil {
+		return nil
+	}
+	return s.answer(ctx)
+}
+
+func (s *stub) Write(ctx context.Context, _ *tablepb.WriteRequest) (*tablepb.WriteResponse, error) {
+	return &tablepb.WriteResponse{}, s.handle(ctx)
+}
+
+func (s *stub) CreateTable(ctx context.Context, _ *tablepb.CreateTableRequest) (*tablepb.CreateTableResponse, error) {
+	return &tablepb.CreateTableResponse{}, s.handle(ctx)
+}
+
+func (s *stub) DeleteTable(ctx context.Context, _ *tablepb.DeleteTableRequest) (*tablepb.DeleteTableResponse, error) {
+	return &tablepb.DeleteTableResponse{}, s.handle(ctx)
+}
+
+func (s *stub) GetEntity(ctx context.Context, _ *tablepb.GetEntityRequest) (*tablepb.GetEntityResponse, error) {
+	return &tablepb.GetEntityResponse{Entity: &tablepb.Entity{}}, s.handle(ctx)
+}
+
+func (s *stub) Query(ctx context.Context, request *tablepb.QueryRequest) (*tablepb.QueryResponse, error) {
+	if err := s.handle(ctx); err != nil {
+		return nil, err
+	}
+	if page, ok := s.pages[request.PageToken]; ok {
+		return page, nil
+	}
+	return nil, refusal(codes.InvalidArgument, "InvalidInput")
+}
+
+func (s *stub) expectCalls(t *testing.T, want int32) {
+	t.Helper()
+	if got := s.calls.Load(); got != want {
+		t.Errorf("%s got %d calls, want %d", s.address, got, want)
+	}
+}
+
+func listen(t *testing.T) net.Listener {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = listener.Close() })
+	return listener
+}
+
+// closedPort returns an address that refuses connections. It is the near end of a live connection,
+// so no other test's listener is given it.
+func closedPort(t *testing.T) string {
+	t.Helper()
+	dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}}
+	conn, err := dialer.Dial("tcp", listen(t).Addr().String())
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = conn.Close() })
+	return conn.LocalAddr().String()
+}
+
+// cuttingReplies returns a server behind a TCP proxy, which breaks the connection whenever a call has got through.
+func cuttingReplies(t *testing.T) *stub {
+	var conns sync.Map
+	s := answering(t, func(context.Context) error {
+		for conn := range conns.Range {
+			_ = conn.(net.Conn).Close()
+		}
+		return nil
+	})
+	backend, proxy := s.address, listen(t)
+	s.address = proxy.Addr().String()
+	go func() {
+		for {
+			front, err := proxy.Accept()
+			if err != nil {
+				return
+			}
+			conns.Store(front, nil)
+			go relay(front, backend)
+		}
+	}()
+	return s
+}
+
+func relay(front net.Conn, backend string) {
+	defer front.Close()
+	back, err := net.Dial("tcp", backend)
+	if err != nil {
+		return
+	}
+	defer back.Close()
+	go func() { _, _ = io.Copy(front, back) }()
+	_, _ = io.Copy(back, front)
+}
+
+// connect returns a client that tries each address once, unless an option says otherwise.
+func connect(t *testing.T, addresses []string, options ...Option) *Client {
+	t.Helper()
+	return open(t, "UseDevelopmentStorage=true;GrpcEndpoint=http://"+strings.Join(addresses, ",http://"), options...)
+}
+
+func open(t *testing.T, connectionString string, options ...Option) *Client {
+	t.Helper()
+	c, err := New(connectionString, append([]Option{WithRetryTime(0)}, options...)...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = c.Close() })
+	return c
+}

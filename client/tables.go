@@ -1,0 +1,73 @@
+package client
+
+import (
+	"context"
+	"iter"
+
+	"trestle/proto/tablepb"
+)
+
+// Table reaches the entities of one table. It is safe for concurrent use.
+type Table struct {
+	client *Client
+	name   string
+}
+
+// Table returns a handle on the named table, without asking whether it exists.
+func (c *Client) Table(name string) *Table { return &Table{client: c, name: name} }
+
+// Name returns the name that the handle was made with.
+func (t *Table) Name() string { return t.name }
+
+// CreateTable makes an empty table, or fails with [ErrTableExists]. Names are compared without regard to case.
+func (c *Client) CreateTable(ctx context.Context, name string) error {
+	if err := checkText("table name", name); err != nil {
+		return err
+	}
+	return c.write(ctx, tablepb.TableService_CreateTable_FullMethodName, &tablepb.CreateTableRequest{Table: name}, &tablepb.CreateTableResponse{})
+}
+
+// DeleteTable deletes a table and its entities. Once it returns, the name can be used again.
+func (c *Client) DeleteTable(ctx context.Context, name string) error {
+	if err := checkText("table name", name); err != nil {
+		return err
+	}
+	return c.write(ctx, tablepb.TableService_DeleteTable_FullMethodName, &tablepb.DeleteTableRequest{Table: name}, &tablepb.DeleteTableResponse{})
+}
+
+// TableQuery chooses tables. The zero value chooses them all.
+type TableQuery struct {
+	// Filter is an OData filter on TableName.
+	Filter string
+	// PageSize and Token are as in [Query].
+	PageSize int
+	Token    string
+}
+
+// TablePage is one page of table names.
+type TablePage struct {
+	Names []string
+	// Next is the Token of the next page, or "" after the last.
+	Next string
+}
+
+// ListTables yields the names of the chosen tables in order. An error is the last thing that it yields.
+func (c *Client) ListTables(ctx context.Context, q TableQuery) iter.Seq2[string, error] {
+	return follow(q.Token, func(token string) ([]string, string, error) {
+		page, err := c.ListTablesPage(ctx, TableQuery{Filter: q.Filter, PageSize: q.PageSize, Token: token})
+		return page.Names, page.Next, err
+	})
+}
+
+// ListTablesPage returns the one page that starts at q.Token.
+func (c *Client) ListTablesPage(ctx context.Context, q TableQuery) (TablePage, error) {
+	if err := checkPaging(q.Filter, q.PageSize, q.Token); err != nil {
+		return TablePage{}, err
+	}
+	request := &tablepb.ListTablesRequest{Filter: q.Filter, PageSize: int32(q.PageSize), PageToken: q.Token}
+	var reply tablepb.ListTablesResponse
+	if err := c.read(ctx, tablepb.TableService_ListTables_FullMethodName, request, &reply); err != nil {
+		return TablePage{}, err
+	}
+	return TablePage{Names: reply.Tables, Next: reply.NextPageToken}, nil
+}

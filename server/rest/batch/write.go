@@ -1,0 +1,77 @@
+package batch
+
+import (
+	"bytes"
+	"net/http"
+	"strconv"
+
+	"github.com/google/uuid"
+)
+
+// Response is an HTTP response, within a batch or on its own.
+type Response struct {
+	Status int
+	Header []Field
+	Body   []byte
+}
+
+// Field is a header. Its name is sent as it is spelt, since some SDKs match on the spelling.
+type Field struct{ Name, Value string }
+
+// Add appends a header, unless its value is empty.
+func (r *Response) Add(name, value string) {
+	if value != "" {
+		r.Header = append(r.Header, Field{name, value})
+	}
+}
+
+// Writer builds the answer to a batch. SDKs look for the prefixes of its boundaries, and for CRLF.
+type Writer struct {
+	boundary string
+	body     bytes.Buffer
+}
+
+// NewWriter starts an answer.
+func NewWriter() *Writer { return &Writer{boundary: "batchresponse_" + uuid.NewString()} }
+
+func (w *Writer) line(pieces ...string) {
+	for _, piece := range pieces {
+		w.body.WriteString(piece)
+	}
+	w.body.WriteString("\r\n")
+}
+
+// ChangeSet adds the responses to one change set.
+func (w *Writer) ChangeSet(responses ...Response) {
+	boundary := "changesetresponse_" + uuid.NewString()
+	w.line("--", w.boundary)
+	w.line("Content-Type: multipart/mixed; boundary=", boundary)
+	w.line()
+	for _, response := range responses {
+		w.part(boundary, response)
+	}
+	w.line("--", boundary, "--")
+}
+
+// Single adds a response that belongs to no change set.
+func (w *Writer) Single(response Response) { w.part(w.boundary, response) }
+
+func (w *Writer) part(boundary string, response Response) {
+	w.line("--", boundary)
+	w.line("Content-Type: application/http")
+	w.line("Content-Transfer-Encoding: binary")
+	w.line()
+	w.line("HTTP/1.1 ", strconv.Itoa(response.Status), " ", http.StatusText(response.Status))
+	for _, field := range response.Header {
+		w.line(field.Name, ": ", field.Value)
+	}
+	w.line()
+	w.body.Write(response.Body)
+	w.line()
+}
+
+// Finish returns the whole answer.
+func (w *Writer) Finish() Response {
+	w.line("--", w.boundary, "--")
+	return Response{http.StatusAccepted, []Field{{"Content-Type", "multipart/mixed; boundary=" + w.boundary}}, w.body.Bytes()}
+}

@@ -1,0 +1,210 @@
+package odata
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"strings"
+	"sync"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"trestle/partition/entity"
+	"trestle/partition/errcode"
+)
+
+const (
+	typeSuffix     = "@odata.type"
+	metadataPrefix = "odata."
+
+	// MaxMembers bounds a JSON object, counting nulls and annotations, which are not properties.
+	MaxMembers = 4096
+	maxValues  = entity.MaxProperties + 2 // With the keys.
+)
+
+// member is a JSON member that is neither null nor metadata.
+type member struct {
+	name string
+	kind jsontext.Kind
+	text string      // Without quotes or escapes.
+	typ  entity.Type // From an annotation, or 0.
+}
+
+// objectReader reads one flat object. Unless they have escapes, its strings are slices of one copy of the body.
+type objectReader struct {
+	input               bytes.Buffer // The decoder reads a Buffer in place.
+	decoder             jsontext.Decoder
+	body                string
+	values, annotations []member
+}
+
+var readers = sync.Pool{New: func() any { return new(objectReader) }}
+
+func (r *objectReader) release() {
+	clear(r.values)
+	clear(r.annotations)
+	r.input, r.body, r.values, r.annotations = bytes.Buffer{}, "", r.values[:0], r.annotations[:0]
+	r.decoder.Reset(&r.input)
+	readers.Put(r)
+}
+
+// DecodeEntity reads the body of an insert, which must have both keys.
+func DecodeEntity(body []byte) (entity.Entity, error) { return decodeEntity(body, true) }
+
+// DecodeProperties reads the body of an update, whose keys are ignored since the path has them.
+func DecodeProperties(body []byte) ([]entity.Property, error) {
+	e, err := decodeEntity(body, false)
+	return e.Properties, err
+}
+
+func decodeEntity(body []byte, withKeys bool) (e entity.Entity, err error) {
+	r := readers.Get().(*objectReader)
+	defer r.release()
+	if err := r.read(body); err != nil {
+		return e, err
+	}
+	if withKeys {
+		if e.PartitionKey, err = r.requiredString(entity.PartitionKey); err != nil {
+			return e, err
+		}
+		if e.RowKey, err = r.requiredString(entity.RowKey); err != nil {
+			return e, err
+		}
+	}
+	e.Properties = make([]entity.Property, 0, len(r.values))
+	for _, m := range r.values {
+		if m.name == entity.PartitionKey || m.name == entity.RowKey {
+			continue
+		}
+		value, err := m.value()
+		if err != nil {
+			return e, err
+		}
+		e.Properties = append(e.Properties, entity.Property{Name: m.name, Value: value})
+	}
+	return e, nil
+}
+
+// DecodeTableName reads the body of Create Table.
+func DecodeTableName(body []byte) (string, error) {
+	r := readers.Get().(*objectReader)
+	defer r.release()
+	if err := r.read(body); err != nil {
+		return "", err
+	}
+	return r.requiredString("TableName")
+}
+
+func (r *objectReader) requiredString(name string) (string, error) {
+	for _, m := range r.values {
+		if m.name != name {
+			continue
+		}
+		if m.kind != '"' || m.typ != 0 && m.typ != entity.TypeString {
+			return "", errcode.New(errcode.InvalidInput, "The %s must be a string.", name)
+		}
+		return m.text, nil
+	}
+	return "", errcode.New(errcode.PropertiesNeedValue, "The body has no %s.", name)
+}
+
+func (r *objectReader) read(body []byte) error {
+	body = bytes.TrimPrefix(body, []byte("\ufeff"))
+	r.input, r.body = *bytes.NewBuffer(body), string(body)
+	r.decoder.Reset(&r.input)
+	if opening, err := r.decoder.ReadToken(); err != nil || opening.Kind() != '{' {
+		return errcode.New(errcode.InvalidInput, "The body must be a JSON object.")
+	}
+	for count := 0; r.decoder.PeekKind() != '}'; count++ {
+		if count == MaxMembers {
+			return errcode.New(errcode.TooManyProperties, "The body has more than %d members, with nulls and annotations.", MaxMembers)
+		}
+		if err := r.readMember(); err != nil {
+			return err
+		}
+	}
+	if _, err := r.decoder.ReadToken(); err != nil {
+		return syntaxError(err)
+	}
+	if _, err := r.decoder.ReadToken(); !errors.Is(err, io.EOF) {
+		return errcode.New(errcode.InvalidInput, "The body goes on after its JSON object.")
+	}
+	r.annotate()
+	return nil
+}
+
+func (r *objectReader) readMember() error {
+	_, name, err := r.readValue()
+	if err != nil {
+		return err
+	}
+	kind, text, err := r.readValue()
+	if err != nil {
+		return err
+	}
+	switch name, isAnnotation := strings.CutSuffix(name, typeSuffix); {
+	case kind == 'n' || name == entity.Timestamp || strings.HasPrefix(name, metadataPrefix):
+	case isAnnotation:
+		typ, ok := entity.ParseType(text)
+		if !ok {
+			return errcode.New(errcode.InvalidInput, "The property %.80q has the unknown type %.40q.", name, text)
+		}
+		r.annotations = append(r.annotations, member{name: name, typ: typ})
+	case len(r.values) == maxValues:
+		return errcode.New(errcode.TooManyProperties,
+			"The entity has more than %d properties besides its keys and Timestamp, which is the limit.", entity.MaxProperties)
+	default:
+		r.values = append(r.values, member{name: name, kind: kind, text: text})
+	}
+	return nil
+}
+
+func (r *objectReader) readValue() (jsontext.Kind, string, error) {
+	raw, err := r.decoder.ReadValue()
+	if err != nil {
+		return 0, "", syntaxError(err)
+	}
+	end := int(r.decoder.InputOffset())
+	switch kind, text := raw.Kind(), r.body[end-len(raw):end]; {
+	case kind != '"':
+		return kind, text, nil
+	case !strings.Contains(text, `\`):
+		return kind, text[1 : len(text)-1], nil
+	}
+	unquoted, err := jsontext.AppendUnquote(nil, raw)
+	if err != nil {
+		return 0, "", syntaxError(err)
+	}
+	return '"', string(unquoted), nil
+}
+
+// annotate gives each value its declared type. A search starts where the last one ended,
+// since annotations nearly always come in the order of their values.
+func (r *objectReader) annotate() {
+	next := 0
+	for _, annotation := range r.annotations {
+		for range r.values {
+			m := &r.values[next]
+			next = (next + 1) % len(r.values)
+			if m.name == annotation.name {
+				m.typ = annotation.typ
+				break
+			}
+		}
+	}
+}
+
+func syntaxError(err error) error {
+	syntax, ok := errors.AsType[*jsontext.SyntacticError](err)
+	switch {
+	case !ok:
+		return errcode.New(errcode.InvalidInput, "The body is not valid JSON: %v.", err)
+	case errors.Is(err, jsontext.ErrDuplicateName):
+		return errcode.New(errcode.DuplicatePropertiesSpecified,
+			"The property %.80q is given more than once.", syntax.JSONPointer.LastToken())
+	case syntax.JSONPointer == "":
+		return errcode.New(errcode.InvalidInput, "The body is not valid JSON at byte %d: %v.", syntax.ByteOffset, syntax.Err)
+	}
+	return errcode.New(errcode.InvalidInput, "The body is not valid JSON at byte %d, near the property %.80q: %v.",
+		syntax.ByteOffset, syntax.JSONPointer.LastToken(), syntax.Err)
+}

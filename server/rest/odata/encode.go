@@ -1,0 +1,137 @@
+package odata
+
+import (
+	"slices"
+
+	"trestle/partition/entity"
+	"trestle/partition/errcode"
+)
+
+// Encoder writes the JSON of one answer.
+type Encoder struct {
+	Level Level
+	// Base is the account's URL, without a final slash.
+	Base    string
+	Account string
+	Select  Selection
+}
+
+// document is JSON under construction. Each member and element is written with a comma after it,
+// and closing an object or array takes the last comma back.
+type document []byte
+
+func (d document) closed(bracket byte) document {
+	if last := len(d) - 1; d[last] == ',' {
+		d = d[:last]
+	}
+	return append(d, bracket)
+}
+
+func (d document) name(name string) document { return append(appendString(d, name), ':') }
+
+func (d document) text(name, value string) document {
+	return append(appendString(d.name(name), value), ',')
+}
+
+func (d document) property(name string, v entity.Value, annotated bool) document {
+	if annotated {
+		d = appendString(d, name)
+		d = append(d[:len(d)-1], typeSuffix+`":"`...)
+		d = append(append(d, v.Type().String()...), `",`...)
+	}
+	return append(appendValue(d.name(name), v), ',')
+}
+
+const element = "/@Element"
+
+func (e *Encoder) open(set, suffix string) document {
+	d := append(make(document, 0, 1024), '{')
+	if e.Level == NoMetadata {
+		return d
+	}
+	return d.text("odata.metadata", e.Base+"/$metadata#"+set+suffix+e.Select.suffix)
+}
+
+// maxReserveBytes bounds the room set aside for a list on the evidence of its first item.
+const maxReserveBytes = 4 << 20
+
+func (e *Encoder) list(set string, count int, members func(d document, i int) document) []byte {
+	d := append(e.open(set, ""), `"value":[`...)
+	for i := range count {
+		d = append(members(append(d, '{'), i).closed('}'), ',')
+		if i == 0 {
+			d = slices.Grow(d, min(len(d)*(count-1), maxReserveBytes))
+		}
+	}
+	return append(d.closed(']'), '}')
+}
+
+// Entity returns the JSON of one entity.
+func (e *Encoder) Entity(table string, item *entity.Entity) []byte {
+	return e.entityMembers(e.open(table, element), table, item).closed('}')
+}
+
+// Entities returns the JSON of a page of entities.
+func (e *Encoder) Entities(table string, items []entity.Entity) []byte {
+	return e.list(table, len(items), func(d document, i int) document { return e.entityMembers(d, table, &items[i]) })
+}
+
+// Table returns the JSON of one table.
+func (e *Encoder) Table(name string) []byte {
+	return e.tableMembers(e.open(tablesName, element), name).closed('}')
+}
+
+// Tables returns the JSON of a page of tables.
+func (e *Encoder) Tables(names []string) []byte {
+	return e.list(tablesName, len(names), func(d document, i int) document { return e.tableMembers(d, names[i]) })
+}
+
+func (e *Encoder) tableMembers(d document, name string) document {
+	if e.Level == FullMetadata {
+		path := TablePath(name)
+		d = d.text("odata.type", e.Account+"."+tablesName).text("odata.id", e.Base+"/"+path).text("odata.editLink", path)
+	}
+	return d.text("TableName", name)
+}
+
+func (e *Encoder) entityMembers(d document, table string, item *entity.Entity) document {
+	switch e.Level {
+	case NoMetadata:
+	case MinimalMetadata:
+		d = d.text("odata.etag", item.Timestamp.ETag())
+	case FullMetadata:
+		path := EntityPath(table, item.PartitionKey, item.RowKey)
+		d = d.text("odata.type", e.Account+"."+table).text("odata.id", e.Base+"/"+path)
+		d = d.text("odata.etag", item.Timestamp.ETag()).text("odata.editLink", path)
+	}
+	if e.Select.partial {
+		for _, name := range e.Select.names {
+			if value, ok := item.Lookup(name); ok {
+				d = e.property(d, name, value)
+			} else {
+				d = append(d.name(name), "null,"...)
+			}
+		}
+		return d
+	}
+	d = d.text(entity.PartitionKey, item.PartitionKey).text(entity.RowKey, item.RowKey)
+	d = e.property(d, entity.Timestamp, entity.DateTime(item.Timestamp))
+	for _, p := range item.Properties {
+		d = e.property(d, p.Name, p.Value)
+	}
+	return d
+}
+
+func (e *Encoder) property(d document, name string, value entity.Value) document {
+	if name == entity.Timestamp {
+		return d.property(name, value, e.Level == FullMetadata)
+	}
+	return d.property(name, value, e.Level != NoMetadata && needsAnnotation(value))
+}
+
+// Error returns the JSON of an error, on one line.
+func Error(code errcode.Code, message string) []byte {
+	d := document(`{"odata.error":{`).text("code", string(code))
+	d = append(d, `"message":{"lang":"en-US",`...).text("value", message)
+	return append(d.closed('}'), "}}"...)
+}

@@ -1,0 +1,48 @@
+package odata
+
+import (
+	"slices"
+	"strings"
+
+	"trestle/partition/entity"
+	"trestle/partition/errcode"
+)
+
+const maxSelected = 255
+
+// Selection is a request's $select. The zero Selection is that of a request without one.
+type Selection struct {
+	suffix  string // Of odata.metadata.
+	partial bool
+	names   []string
+}
+
+// ParseSelect reads the value of $select.
+func ParseSelect(text string) (Selection, error) {
+	if count := strings.Count(text, ",") + 1; count > maxSelected {
+		return Selection{}, errcode.New(errcode.InvalidInput, "$select names %d properties; the limit is %d.", count, maxSelected)
+	}
+	s := Selection{suffix: "&$select=" + text, partial: strings.TrimSpace(text) != ""}
+	for name := range strings.SplitSeq(text, ",") {
+		switch name = strings.TrimSpace(name); {
+		case name == "*":
+			s.partial = false
+		case strings.HasPrefix(name, metadataPrefix):
+			// The JavaScript SDK selects odata.etag, but metadata follows the level alone.
+		case !slices.Contains(s.names, name):
+			s.names = append(s.names, name)
+		}
+	}
+	return s, nil
+}
+
+// Names returns the properties to fetch, or nil for all.
+func (s Selection) Names() []string {
+	switch {
+	case !s.partial:
+		return nil
+	case len(s.names) == 0:
+		return []string{entity.RowKey}
+	}
+	return s.names
+}

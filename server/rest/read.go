@@ -1,0 +1,74 @@
+package rest
+
+import (
+	"context"
+	"net/http"
+
+	"trestle/partition/entity"
+	"trestle/partition/errcode"
+	"trestle/partition/filter"
+	"trestle/router"
+)
+
+func (c *call) getEntity(ctx context.Context, req *request) (response, error) {
+	if err := c.grant.AllowGet(req.Table, req.PartitionKey, req.RowKey); err != nil {
+		return response{}, err
+	}
+	encoder, err := c.encoder(req)
+	if err != nil {
+		return response{}, err
+	}
+	var found entity.Entity
+	if condition := req.query.Get("$filter"); condition != "" {
+		found, err = c.getIf(ctx, req, condition)
+	} else {
+		found, err = c.router.Get(ctx, c.account, req.Table, req.PartitionKey, req.RowKey, encoder.Select.Names())
+	}
+	if err != nil {
+		return response{}, err
+	}
+	answer := content(http.StatusOK, encoder.Level.ContentType(), encoder.Entity(req.Table, &found))
+	answer.Add("ETag", found.Timestamp.ETag())
+	return answer, nil
+}
+
+// getIf fetches the whole entity, since the condition may name properties that are not selected.
+func (c *call) getIf(ctx context.Context, req *request, condition string) (entity.Entity, error) {
+	parsed, err := filter.Parse(condition)
+	if err != nil {
+		return entity.Entity{}, err
+	}
+	found, err := c.router.Get(ctx, c.account, req.Table, req.PartitionKey, req.RowKey, nil)
+	if err == nil && !parsed.Match(&found) {
+		err = errcode.New(errcode.ResourceNotFound, "The entity does not match the filter.")
+	}
+	return found, err
+}
+
+func (c *call) queryEntities(ctx context.Context, req *request) (response, error) {
+	within, err := c.grant.AllowQuery(req.Table)
+	if err != nil {
+		return response{}, err
+	}
+	encoder, err := c.encoder(req)
+	if err != nil {
+		return response{}, err
+	}
+	query := router.Query{
+		Filter: req.query.Get("$filter"),
+		Select: encoder.Select.Names(),
+		Token:  router.Token{PartitionKey: req.query.Get("NextPartitionKey"), RowKey: req.query.Get("NextRowKey")},
+		Within: within,
+	}
+	if query.PageSize, err = req.pageSize(); err != nil {
+		return response{}, err
+	}
+	page, err := c.router.Query(ctx, c.account, req.Table, query)
+	if err != nil {
+		return response{}, err
+	}
+	answer := content(http.StatusOK, encoder.Level.ContentType(), encoder.Entities(req.Table, page.Entities))
+	answer.Add("x-ms-continuation-NextPartitionKey", page.Next.PartitionKey)
+	answer.Add("x-ms-continuation-NextRowKey", page.Next.RowKey)
+	return answer, nil
+}

@@ -1,0 +1,180 @@
+// Package rest serves Azure Table storage's REST protocol. It decodes requests, has them authorized,
+// hands them to the router and encodes the answers. Rules about the data itself live below it.
+package rest
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/netip"
+	"runtime/debug"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+
+	"trestle/partition/errcode"
+	"trestle/router"
+	"trestle/server/auth"
+	"trestle/server/rest/batch"
+)
+
+const (
+	maxBodyBytes = 4 << 20
+	// maxHeaderBytes covers the request line too, with the longest filter wholly percent-encoded.
+	maxHeaderBytes          = 256 << 10
+	maxClientRequestIDBytes = 1 << 10
+
+	headerTimeout   = 20 * time.Second
+	requestTimeout  = 2 * time.Minute // To send a whole request.
+	exchangeTimeout = 5 * time.Minute // To send a request and take its answer.
+	idleTimeout     = 5 * time.Minute
+
+	maxDiscardBytes = 64 << 20
+	discardTimeout  = 10 * time.Second
+)
+
+// Options configures a server.
+type Options struct {
+	// Domain, if set, lets clients address an account as the host ACCOUNT.Domain.
+	Domain string
+	// TrustedProxies are the peers whose X-Forwarded-For and X-Forwarded-Proto are believed.
+	TrustedProxies []netip.Prefix
+	Logger         *slog.Logger
+}
+
+// NewServer returns a server with its limits set. The caller serves it and shuts it down.
+func NewServer(r *router.Router, a *auth.Authenticator, o Options) *http.Server {
+	o.Logger = cmp.Or(o.Logger, slog.Default())
+	o.Domain = strings.ToLower(strings.Trim(o.Domain, "."))
+	return &http.Server{
+		Handler:           &handler{r, a, o},
+		MaxHeaderBytes:    maxHeaderBytes,
+		ReadHeaderTimeout: headerTimeout,
+		ReadTimeout:       requestTimeout,
+		WriteTimeout:      exchangeTimeout,
+		IdleTimeout:       idleTimeout,
+		ErrorLog:          slog.NewLogLogger(o.Logger.Handler(), slog.LevelWarn),
+	}
+}
+
+type handler struct {
+	router        *router.Router
+	authenticator *auth.Authenticator
+	Options
+}
+
+type response = batch.Response
+
+// call is the state of one HTTP request.
+type call struct {
+	*handler
+	http *http.Request
+	id   string
+
+	address
+	peer      auth.Peer
+	grant     auth.Grant
+	corsRules []*corsRule
+	xmlErrors bool
+	bodyRead  bool
+}
+
+func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	c := &call{handler: h, http: r, id: uuid.NewString(), bodyRead: r.ContentLength == 0}
+	answer, err := c.serve(r.Context())
+	if err != nil {
+		answer = c.failure("", errcode.From(err))
+	}
+	c.send(w, answer)
+}
+
+func (c *call) serve(ctx context.Context) (_ response, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			c.Logger.Error("REST request panicked", "request", c.id, "panic", cause, "stack", string(debug.Stack()))
+			err = errcode.New(errcode.InternalError, "The server failed; its log has the cause under this RequestId.")
+		}
+	}()
+
+	path, rawQuery := splitTarget(c.http.RequestURI)
+	query, err := parseQuery(rawQuery)
+	if err != nil {
+		return response{}, err
+	}
+	c.xmlErrors = query.Has("comp")
+	c.peer = peerOf(c.http, c.TrustedProxies)
+	if c.address, err = addressOf(c.http.Host, path, c.Domain, c.peer.Secure); err != nil {
+		return response{}, err
+	}
+	if query.Has("timeout") {
+		timeout, err := parseTimeout(query.Get("timeout"))
+		if err != nil {
+			return response{}, err
+		}
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, timeout)
+		defer cancel()
+	}
+
+	if err := c.loadCORS(ctx); err != nil {
+		return response{}, err
+	}
+	if c.http.Method == http.MethodOptions {
+		return c.preflight()
+	}
+	if c.grant, err = c.authenticate(ctx, path, query); err != nil {
+		return response{}, err
+	}
+	if err := c.checkVersion(); err != nil {
+		return response{}, err
+	}
+	req, err := newRequest(c.http.Method, c.resourcePath, query, c.http.Header)
+	if err != nil {
+		return response{}, err
+	}
+	if req.body, err = c.readBody(); err != nil {
+		return response{}, err
+	}
+	return c.route(ctx, req)
+}
+
+func (c *call) send(w http.ResponseWriter, answer response) {
+	answer.Add("x-ms-request-id", c.id)
+	answer.Add("x-ms-version", cmp.Or(c.http.Header.Get(versionHeader), defaultVersion))
+	if id := c.http.Header.Get("X-Ms-Client-Request-Id"); len(id) <= maxClientRequestIDBytes {
+		answer.Add("x-ms-client-request-id", id)
+	}
+	answer.Add("Cache-Control", "no-cache")
+	answer.Add("X-Content-Type-Options", "nosniff")
+	if answer.Status != http.StatusNoContent {
+		answer.Add("Content-Length", strconv.Itoa(len(answer.Body)))
+	}
+	c.addCORS(&answer)
+	if !c.bodyRead {
+		// Otherwise net/http would wait for the body before it answered.
+		answer.Add("Connection", "close")
+	}
+
+	header, values := w.Header(), make([]string, len(answer.Header))
+	for i, field := range answer.Header {
+		values[i] = field.Value
+		header[field.Name] = values[i : i+1 : i+1]
+	}
+	w.WriteHeader(answer.Status)
+	if _, err := w.Write(answer.Body); err == nil && !c.bodyRead {
+		c.discardBody(w)
+	}
+}
+
+// discardBody lets a client finish sending a request that has been refused. Many read
+// nothing until then, and would see a reset connection, and retry, instead of the refusal.
+func (c *call) discardBody(w http.ResponseWriter) {
+	control := http.NewResponseController(w)
+	if control.Flush() == nil && control.SetReadDeadline(time.Now().Add(discardTimeout)) == nil {
+		_, _ = io.CopyN(io.Discard, c.http.Body, maxDiscardBytes) // The connection closes whatever happens.
+	}
+}

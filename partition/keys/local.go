@@ -20,6 +20,9 @@ func Replica(rangeID uint64) []byte {
 // Replicas spans every Replica key.
 func Replicas() Span { return Span{[]byte{nodePrefix, 'r'}, []byte{nodePrefix, 'r' + 1}} }
 
+// Genesis is the key of the cluster that the node is founding, until every member has its share.
+func Genesis() []byte { return []byte{nodePrefix, 'g'} }
+
 func rangeKey(rangeID uint64, kind byte) []byte {
 	key := append(make([]byte, 0, 40), rangePrefix)
 	return append(binary.BigEndian.AppendUint64(key, rangeID), kind)

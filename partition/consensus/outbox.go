@@ -1,0 +1,69 @@
+package consensus
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+)
+
+// maxFrameBytes is when a frame takes no more messages. One message may be larger.
+const maxFrameBytes = 1 << 20
+
+// outbox gathers the messages for one stream, so that those of many groups share a frame.
+type outbox[M proto.Message] struct {
+	wake chan struct{}
+
+	mu      sync.Mutex
+	waiting []M
+	timed   bool
+}
+
+func newOutbox[M proto.Message]() *outbox[M] { return &outbox[M]{wake: make(chan struct{}, 1)} }
+
+// put queues a message, which may wait up to linger for company.
+func (o *outbox[M]) put(message M, linger time.Duration) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.waiting = append(o.waiting, message)
+	if linger == 0 {
+		o.flush()
+	} else if !o.timed {
+		o.timed = true
+		time.AfterFunc(linger, o.flush)
+	}
+}
+
+func (o *outbox[M]) flush() {
+	select {
+	case o.wake <- struct{}{}:
+	default:
+	}
+}
+
+// drain sends frames until ctx ends or send fails.
+func (o *outbox[M]) drain(ctx context.Context, send func([]M) error) error {
+	for {
+		select {
+		case <-o.wake:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		o.mu.Lock()
+		messages := o.waiting
+		o.waiting, o.timed = nil, false
+		o.mu.Unlock()
+
+		for len(messages) > 0 {
+			count := 0
+			for bytes := 0; count < len(messages) && bytes < maxFrameBytes; count++ {
+				bytes += proto.Size(messages[count])
+			}
+			if err := send(messages[:count]); err != nil {
+				return err
+			}
+			messages = messages[count:]
+		}
+	}
+}

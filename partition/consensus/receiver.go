@@ -1,0 +1,110 @@
+package consensus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"trestle/proto/clusterpb"
+)
+
+const (
+	// Raft queues thousands of committed entries for the state machine, whatever their size.
+	// So a follower that has this many still to apply waits a while before it takes more.
+	maxUnappliedEntries = 2 * maxAppendEntries
+	unappliedPatience   = time.Second
+)
+
+var errStopped = errors.New("the replica is stopped")
+
+// receive is a group's incoming side.
+func (g *Group) receive(ctx context.Context, call *clusterpb.RaftCall) (*clusterpb.RaftReply, error) {
+	header := headerOf(call.From)
+	var request any
+	switch kind := call.Kind.(type) {
+	case *clusterpb.RaftCall_AskTerm:
+		// Only a replica that still runs is sure to be the one that would vote.
+		term := g.Term()
+		if g.ctx.Err() != nil {
+			return nil, errStopped
+		}
+		return &clusterpb.RaftReply{Term: term}, nil
+	case *clusterpb.RaftCall_Append:
+		if len(kind.Append.Entries) > 0 {
+			g.letStateCatchUp(ctx)
+		}
+		request = g.appendRequest(header, call.Term, kind.Append)
+	case *clusterpb.RaftCall_Vote:
+		request = &raft.RequestVoteRequest{
+			RPCHeader: header, Term: call.Term, LastLogIndex: kind.Vote.LastIndex, LastLogTerm: kind.Vote.LastTerm,
+			LeadershipTransfer: kind.Vote.LeadershipTransfer,
+		}
+	case *clusterpb.RaftCall_PreVote:
+		request = &raft.RequestPreVoteRequest{
+			RPCHeader: header, Term: call.Term, LastLogIndex: kind.PreVote.LastIndex, LastLogTerm: kind.PreVote.LastTerm,
+		}
+	case *clusterpb.RaftCall_TimeoutNow:
+		g.Campaign()
+		return &clusterpb.RaftReply{}, nil
+	default:
+		return nil, fmt.Errorf("unknown call %T", kind)
+	}
+
+	response, err := g.deliver(ctx, request)
+	switch r := response.(type) {
+	case *raft.AppendEntriesResponse:
+		return &clusterpb.RaftReply{Term: r.Term, Success: r.Success, LastIndex: r.LastLog, NoRetryBackoff: r.NoRetryBackoff}, err
+	case *raft.RequestVoteResponse:
+		return &clusterpb.RaftReply{Term: r.Term, Success: r.Granted}, err
+	case *raft.RequestPreVoteResponse:
+		return &clusterpb.RaftReply{Term: r.Term, Success: r.Granted}, err
+	}
+	return nil, err
+}
+
+func (g *Group) letStateCatchUp(ctx context.Context) {
+	if committed := g.raft.CommitIndex(); committed > g.applied.Load()+maxUnappliedEntries {
+		ctx, cancel := context.WithTimeout(ctx, unappliedPatience)
+		defer cancel()
+		_ = g.awaitApplied(ctx, committed-maxUnappliedEntries) // The wait only slows the leader.
+	}
+}
+
+// appendRequest converts an append, less any entries that this replica has applied and truncated.
+// They are committed, so they match those of any leader whose term Raft accepts. Left in, they
+// would be rejected, and the leader would search back through its whole log, one entry at a time.
+func (g *Group) appendRequest(header raft.RPCHeader, term uint64, a *clusterpb.Append) *raft.AppendEntriesRequest {
+	req := &raft.AppendEntriesRequest{
+		RPCHeader: header, Term: term, PrevLogEntry: a.PreviousIndex, PrevLogTerm: a.PreviousTerm, LeaderCommitIndex: a.CommitIndex,
+	}
+	first, _ := g.log.bounds()
+	for i, entry := range a.Entries {
+		if index := a.PreviousIndex + 1 + uint64(i); index <= first {
+			req.PrevLogEntry, req.PrevLogTerm = index, entry.Term
+		} else {
+			req.Entries = append(req.Entries, &raft.Log{Index: index, Term: entry.Term, Type: raft.LogType(entry.Type), Data: entry.Data})
+		}
+	}
+	if req.PrevLogEntry < first {
+		req.PrevLogEntry, req.PrevLogTerm, req.LeaderCommitIndex = 0, 0, 0
+	}
+	return req
+}
+
+// deliver passes a request to Raft's main loop.
+func (g *Group) deliver(ctx context.Context, request any) (any, error) {
+	responses := make(chan raft.RPCResponse, 1)
+	select {
+	case g.inbox <- raft.RPC{Command: request, RespChan: responses}:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	case <-g.ctx.Done():
+		return nil, errStopped
+	}
+	// The inbox has no buffer, so Raft has the request, and it always responds.
+	response := <-responses
+	return response.Response, response.Error
+}

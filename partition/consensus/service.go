@@ -1,0 +1,100 @@
+package consensus
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"trestle/proto/clusterpb"
+)
+
+// Host is the node that a Service delivers to.
+type Host interface {
+	// Group returns the running replica that a call is addressed to.
+	Group(ctx context.Context, rangeID uint64, to *clusterpb.Member) (*Group, error)
+	// InstallSnapshot replaces a replica's state with the pairs that next returns until io.EOF.
+	// It returns the replica's term, and installs nothing if that is above the header's.
+	InstallSnapshot(ctx context.Context, header *clusterpb.SnapshotRequest_Header, next func() ([]*Pair, error)) (uint64, error)
+}
+
+// Replies to heartbeats that came together leave together.
+const heartbeatReplyLinger = 2 * time.Millisecond
+
+type service struct {
+	clusterpb.UnimplementedRaftServiceServer
+	host Host
+}
+
+// Register serves the calls that other nodes' Transports make.
+func Register(server grpc.ServiceRegistrar, host Host) {
+	clusterpb.RegisterRaftServiceServer(server, service{host: host})
+}
+
+func (s service) Exchange(stream clusterpb.RaftService_ExchangeServer) error {
+	ctx, cancel := context.WithCancel(stream.Context())
+	defer cancel()
+	replies := newOutbox[*clusterpb.RaftReply]()
+	go func() {
+		defer cancel()
+		for {
+			frame, err := stream.Recv()
+			if err != nil {
+				return
+			}
+			for _, call := range frame.Calls {
+				go s.answer(ctx, call, replies)
+			}
+		}
+	}()
+	return replies.drain(ctx, func(frame []*clusterpb.RaftReply) error {
+		return stream.Send(&clusterpb.ExchangeResponse{Replies: frame})
+	})
+}
+
+func (s service) answer(ctx context.Context, call *clusterpb.RaftCall, replies *outbox[*clusterpb.RaftReply]) {
+	ctx, cancel := context.WithTimeout(ctx, entryTimeout)
+	defer cancel()
+	var reply *clusterpb.RaftReply
+	group, err := s.host.Group(ctx, call.RangeId, call.To)
+	if err == nil {
+		reply, err = group.receive(ctx, call)
+	}
+	if err != nil {
+		reply = &clusterpb.RaftReply{Error: err.Error()}
+	}
+	reply.Id = call.Id
+	var linger time.Duration
+	if isHeartbeat(call.GetAppend()) {
+		linger = heartbeatReplyLinger
+	}
+	replies.put(reply, linger)
+}
+
+func (s service) Snapshot(stream clusterpb.RaftService_SnapshotServer) error {
+	first, err := stream.Recv()
+	if err != nil {
+		return err
+	}
+	if first.GetHeader().GetState() == nil {
+		return errors.New("the snapshot has no header")
+	}
+	whole := false
+	term, err := s.host.InstallSnapshot(stream.Context(), first.Header, func() ([]*Pair, error) {
+		if whole {
+			return nil, io.EOF
+		}
+		chunk, err := stream.Recv()
+		if errors.Is(err, io.EOF) {
+			err = io.ErrUnexpectedEOF
+		}
+		whole = chunk.GetLast()
+		return chunk.GetPairs(), err
+	})
+	if err != nil {
+		return err
+	}
+	return stream.SendAndClose(&clusterpb.SnapshotResponse{Term: term})
+}

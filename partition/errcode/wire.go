@@ -1,0 +1,28 @@
+package errcode
+
+import "trestle/proto/clusterpb"
+
+// Outcome returns the outcome of a command that failed with e.
+func (e *Error) Outcome() *clusterpb.Outcome {
+	return &clusterpb.Outcome{Failure: &clusterpb.Failure{Code: string(e.Code), Message: e.Message, Op: int32(e.Op)}}
+}
+
+// FromOutcome returns the error that a command failed with, or nil.
+func FromOutcome(outcome *clusterpb.Outcome) error {
+	failure := outcome.GetFailure()
+	if failure == nil {
+		return nil
+	}
+	return &Error{Code: Code(failure.Code), Message: failure.Message, Op: int(failure.Op)}
+}
+
+// NoTable is the error for a table that doesn't exist.
+func NoTable(name string) *Error { return New(TableNotFound, "The table %q does not exist.", name) }
+
+// NoAccount is the error for an account that doesn't exist. It doesn't say so, since the caller is a stranger.
+func NoAccount() *Error {
+	return New(AuthenticationFailed, "The account name or the signature is wrong.")
+}
+
+// NoEntity is the error for an entity that doesn't exist. Applications match on Azure's words for it.
+func NoEntity() *Error { return New(ResourceNotFound, "The specified resource does not exist.") }

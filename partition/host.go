@@ -1,0 +1,64 @@
+package partition
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"trestle/partition/consensus"
+	"trestle/partition/keys"
+	"trestle/partition/records"
+	"trestle/proto/clusterpb"
+)
+
+// seedPatience is how long a call for an unknown replica waits in case it is about to be seeded.
+// A replica made without state needs a snapshot.
+const seedPatience = time.Second
+
+// host is the node as other nodes' Raft groups see it.
+type host struct{ *Node }
+
+// Group makes the replica if the node has never held it: a call to it shows that it is a member.
+func (h host) Group(ctx context.Context, rangeID uint64, to *clusterpb.Member) (*consensus.Group, error) {
+	if to.GetNode() != h.cfg.ID {
+		return nil, fmt.Errorf("this is node %s, not %s", h.cfg.ID, to.GetNode())
+	}
+	r := h.replica(rangeID)
+	if r == nil {
+		if err := h.admit(ctx, rangeID, to.Replica); err != nil {
+			return nil, err
+		}
+		r = h.replica(rangeID)
+	}
+	if r == nil || r.self.Replica != to.Replica {
+		return nil, fmt.Errorf("replica %d of range %d is not here", to.Replica, rangeID)
+	}
+	return r.group, nil
+}
+
+func (n *Node) admit(ctx context.Context, rangeID, replica uint64) error {
+	ctx, leave, err := n.enter(ctx)
+	if err != nil {
+		return err
+	}
+	defer leave()
+	patience, cancel := context.WithTimeout(ctx, seedPatience)
+	defer cancel()
+	if n.opened.Until(patience, func() bool { return n.replica(rangeID) != nil }) == nil || ctx.Err() != nil {
+		return ctx.Err()
+	}
+
+	s := n.seat(rangeID)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.admits(replica) {
+		s.record = &clusterpb.ReplicaRecord{Replica: replica}
+		n.must(n.store.write(pebble.Sync, func(batch *pebble.Batch) error {
+			return records.Put(batch, keys.Replica(rangeID), s.record)
+		}))
+		n.must(n.open(s))
+	}
+	return nil
+}

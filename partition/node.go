@@ -1,0 +1,219 @@
+// Package partition runs the replicas that one node holds: it opens them, serves routers' calls
+// to them, and replaces their state with snapshots.
+package partition
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
+
+	"trestle/partition/consensus"
+	"trestle/partition/keys"
+	"trestle/partition/records"
+	"trestle/partition/rounds"
+	"trestle/proto/clusterpb"
+)
+
+// Config describes a node's storage and its way to other nodes.
+type Config struct {
+	// ID is the node's id.
+	ID   string
+	FS   vfs.FS
+	Path string
+	Dial consensus.Dialer
+	// LogBytes is how much of each range's log to keep.
+	LogBytes int64
+	// SweepInterval is the least time for which a write can be retried. With 0 it is two minutes.
+	SweepInterval time.Duration
+	Logger        *slog.Logger
+}
+
+const defaultSweepInterval = 2 * time.Minute
+
+var errClosed = errors.New("the node is shutting down")
+
+// Node holds a node's replicas.
+type Node struct {
+	cfg       Config
+	store     *store
+	transport *consensus.Transport
+
+	// ctx ends when the node starts to close.
+	ctx        context.Context
+	cancel     context.CancelFunc
+	background sync.WaitGroup
+	// inUse is held for reading by each call that touches the store, and taken for good by Close.
+	inUse sync.RWMutex
+
+	mu    sync.RWMutex
+	seats map[uint64]*seat
+	// opened is raised whenever a replica starts.
+	opened rounds.Signal
+}
+
+// seat is a node's place for one range. It outlives the replicas that occupy it.
+type seat struct {
+	rangeID uint64
+	// span is the entities in the store that are this range's. No two seats' spans overlap.
+	// Node.mu guards it.
+	span keys.Span
+
+	// mu is held while the replica is made, replaced or stopped.
+	mu      sync.Mutex
+	record  *clusterpb.ReplicaRecord
+	replica atomic.Pointer[replica]
+}
+
+// Open opens a node's store and starts the replicas in it.
+func Open(cfg Config) (*Node, error) {
+	cfg.SweepInterval = cmp.Or(cfg.SweepInterval, defaultSweepInterval)
+	n := &Node{cfg: cfg, transport: consensus.NewTransport(cfg.Dial), seats: make(map[uint64]*seat)}
+	var err error
+	if n.store, err = openStore(cfg.FS, cfg.Path, cfg.Logger, n.fail); err != nil {
+		return nil, err
+	}
+	n.ctx, n.cancel = context.WithCancel(context.Background())
+	if err := n.openStored(); err != nil {
+		return nil, errors.Join(err, n.Close())
+	}
+	n.background.Go(n.sweepOutcomes)
+	return n, nil
+}
+
+func (n *Node) openStored() error {
+	return records.Each(n.store.state, keys.Replicas(), func(key, value []byte) error {
+		s := n.seat(keys.TrailingID(key))
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.record = new(clusterpb.ReplicaRecord)
+		if err := proto.Unmarshal(value, s.record); err != nil {
+			return err
+		}
+		return n.open(s)
+	})
+}
+
+// Register serves the calls of other nodes' routers and replicas.
+func (n *Node) Register(server grpc.ServiceRegistrar) {
+	clusterpb.RegisterRangeServiceServer(server, rangeService{node: n})
+	consensus.Register(server, host{n})
+}
+
+// Close stops the replicas, waits for calls in progress, and closes the store.
+func (n *Node) Close() error {
+	n.cancel()
+	n.background.Wait()
+	n.inUse.Lock()
+	var errs []error
+	for _, s := range n.allSeats() {
+		s.mu.Lock()
+		errs = append(errs, s.stop())
+		s.mu.Unlock()
+	}
+	return errors.Join(append(errs, n.store.close())...)
+}
+
+// enter keeps the store open until leave is called. The context that it returns ends early if the node closes.
+func (n *Node) enter(ctx context.Context) (_ context.Context, leave func(), err error) {
+	if !n.inUse.TryRLock() {
+		return nil, nil, errClosed
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	release := context.AfterFunc(n.ctx, cancel)
+	return ctx, func() {
+		release()
+		cancel()
+		n.inUse.RUnlock()
+	}, nil
+}
+
+// fail ends the process. After a failed write or sync, what is on the disk is unknown,
+// and going on could acknowledge what is not there.
+func (n *Node) fail(err error) {
+	n.cfg.Logger.Error("stopping after a storage error", "error", err)
+	os.Exit(1)
+}
+
+func (n *Node) must(err error) {
+	if err != nil {
+		n.fail(err)
+	}
+}
+
+// seat returns the seat of a range, and makes it if need be.
+func (n *Node) seat(rangeID uint64) *seat {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.seats[rangeID] == nil {
+		n.seats[rangeID] = &seat{rangeID: rangeID}
+	}
+	return n.seats[rangeID]
+}
+
+func (n *Node) allSeats() []*seat {
+	n.mu.RLock()
+	defer n.mu.RUnlock()
+	seats := make([]*seat, 0, len(n.seats))
+	for _, s := range n.seats {
+		seats = append(seats, s)
+	}
+	return seats
+}
+
+// replica returns the running replica of a range, or nil.
+func (n *Node) replica(rangeID uint64) *replica {
+	n.mu.RLock()
+	defer n.mu.RUnlock()
+	if s := n.seats[rangeID]; s != nil {
+		return s.replica.Load()
+	}
+	return nil
+}
+
+func (n *Node) replicas() []*replica {
+	var running []*replica
+	for _, s := range n.allSeats() {
+		if r := s.replica.Load(); r != nil {
+			running = append(running, r)
+		}
+	}
+	return running
+}
+
+// claim gives a seat a span of entities, unless another seat has part of it.
+func (n *Node) claim(s *seat, span keys.Span) error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if err := n.checkFree(s, span); err != nil {
+		return err
+	}
+	s.span = span
+	return nil
+}
+
+// checkFree needs n.mu.
+func (n *Node) checkFree(s *seat, span keys.Span) error {
+	for _, other := range n.seats {
+		if other != s && other.span.Overlaps(span) {
+			return fmt.Errorf("range %d overlaps this node's replica of range %d", s.rangeID, other.rangeID)
+		}
+	}
+	return nil
+}
+
+// NodeGone tells the replicas that another node refuses connections, and so leads nothing.
+func (n *Node) NodeGone(node string) {
+	for _, r := range n.replicas() {
+		r.group.LeaderGone(node)
+	}
+}

@@ -1,0 +1,169 @@
+package partition
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"trestle/partition/consensus"
+	"trestle/partition/filter"
+	"trestle/partition/keys"
+	"trestle/partition/outcomes"
+	"trestle/partition/table"
+	"trestle/proto/clusterpb"
+)
+
+// syncWait is how long a router's watch waits for a change before it is told that there is none.
+const syncWait = 5 * time.Second
+
+// refused carries a refusal as an error.
+type refused clusterpb.Refusal
+
+func (r refused) Error() string { return clusterpb.Refusal(r).String() }
+
+type rangeService struct {
+	clusterpb.UnimplementedRangeServiceServer
+	node *Node
+}
+
+func (s rangeService) Call(ctx context.Context, req *clusterpb.CallRequest) (*clusterpb.CallResponse, error) {
+	return s.node.Call(ctx, req)
+}
+
+// Call serves one request of a router. What a router can mend by retrying is a Refusal, not an error.
+func (n *Node) Call(ctx context.Context, req *clusterpb.CallRequest) (*clusterpb.CallResponse, error) {
+	resp := &clusterpb.CallResponse{Refusal: clusterpb.Refusal_REFUSAL_NOT_LEADER}
+	ctx, leave, err := n.enter(ctx)
+	if err != nil {
+		return resp, nil //nolint:nilerr // A closing node leads nothing.
+	}
+	defer leave()
+	r := n.replica(req.RangeId)
+	if r == nil {
+		return resp, nil
+	}
+
+	resp.Refusal, err = refusalFor(r.serve(ctx, req, resp))
+	if resp.Refusal != clusterpb.Refusal_REFUSAL_UNSPECIFIED {
+		resp.Kind = nil
+	}
+	state := r.state.Load()
+	resp.Leader, resp.Range, resp.Index = r.group.Leader(), state.GetRange(), state.GetIndex()
+	return resp, err
+}
+
+func refusalFor(err error) (clusterpb.Refusal, error) {
+	if refusal, ok := errors.AsType[refused](err); ok {
+		return clusterpb.Refusal(refusal), nil
+	}
+	switch {
+	case errors.Is(err, consensus.ErrOutcomeUnknown):
+		return clusterpb.Refusal_REFUSAL_IN_DOUBT, nil
+	case errors.Is(err, consensus.ErrBusy):
+		return clusterpb.Refusal_REFUSAL_BUSY, nil
+	case errors.Is(err, consensus.ErrNotLeader), errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
+		return clusterpb.Refusal_REFUSAL_NOT_LEADER, nil
+	default:
+		return clusterpb.Refusal_REFUSAL_UNSPECIFIED, err
+	}
+}
+
+func (r *replica) serve(ctx context.Context, req *clusterpb.CallRequest, resp *clusterpb.CallResponse) error {
+	switch kind := req.Kind.(type) {
+	case *clusterpb.CallRequest_Locate:
+		return nil
+	case *clusterpb.CallRequest_Command:
+		outcome, err := r.command(ctx, kind.Command, req.InDoubt)
+		resp.Kind = &clusterpb.CallResponse_Outcome{Outcome: outcome}
+		return err
+	case *clusterpb.CallRequest_Get:
+		found, err := r.get(ctx, kind.Get)
+		resp.Kind = &clusterpb.CallResponse_Get{Get: found}
+		return err
+	case *clusterpb.CallRequest_Scan:
+		chunk, err := r.scan(ctx, kind.Scan)
+		resp.Kind = &clusterpb.CallResponse_Scan{Scan: chunk}
+		return err
+	case *clusterpb.CallRequest_Sync:
+		update, err := r.sync(ctx, kind.Sync)
+		resp.Kind = &clusterpb.CallResponse_Sync{Sync: update}
+		return err
+	default:
+		return fmt.Errorf("unknown request %T", kind)
+	}
+}
+
+// command leaves every other check to apply, since only apply can tell what became of an earlier try.
+func (r *replica) command(ctx context.Context, cmd *clusterpb.Command, inDoubt bool) (*clusterpb.Outcome, error) {
+	if !r.group.IsLeader() {
+		return nil, consensus.ErrNotLeader
+	}
+	if len(cmd.RequestId) > 0 && !inDoubt && !outcomes.Lasts(r.state.Load(), cmd.BaseIndex) {
+		return nil, refused(clusterpb.Refusal_REFUSAL_STALE_BASE)
+	}
+	outcome, err := r.propose(ctx, cmd)
+	if refusal := outcome.GetRefusal(); refusal != clusterpb.Refusal_REFUSAL_UNSPECIFIED {
+		return nil, refused(refusal)
+	}
+	return outcome, err
+}
+
+func (r *replica) get(ctx context.Context, req *clusterpb.GetRequest) (*clusterpb.GetResponse, error) {
+	if err := r.group.Read(ctx); err != nil {
+		return nil, err
+	}
+	found, err := table.Get(r.node.store.state, req)
+	r.node.must(err)
+	return found, r.checkRead(req.TableId, r.span().Contains(req.Key))
+}
+
+func (r *replica) scan(ctx context.Context, req *clusterpb.ScanRequest) (*clusterpb.ScanResponse, error) {
+	deadline := time.Now().Add(time.Duration(req.MaxNanos))
+	match, err := filter.Parse(req.Filter)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.group.Read(ctx); err != nil {
+		return nil, err
+	}
+	asked, held := keys.SpanOf(req.Keys), r.span()
+	if !held.Contains(asked.Start) {
+		return nil, refused(clusterpb.Refusal_REFUSAL_WRONG_RANGE)
+	}
+	chunk, err := table.Scan(r.node.store.state, asked.Intersect(held), req, match, func() bool {
+		return ctx.Err() != nil || time.Now().After(deadline)
+	})
+	r.node.must(err)
+	return chunk, r.checkRead(req.Table.Id, bytes.Compare(chunk.End, r.span().End) <= 0)
+}
+
+// checkRead comes after a read, to confirm that what was read was still this replica's to serve.
+func (r *replica) checkRead(tableID uint64, withinSpan bool) error {
+	switch {
+	case r.stopped.Load():
+		return consensus.ErrNotLeader
+	case !withinSpan:
+		return refused(clusterpb.Refusal_REFUSAL_WRONG_RANGE)
+	case r.table.Dropped(tableID):
+		return refused(clusterpb.Refusal_REFUSAL_TABLE_DROPPED)
+	default:
+		return nil
+	}
+}
+
+// sync confirms its leadership last, so that "nothing has changed" is as true as any other answer.
+func (r *replica) sync(ctx context.Context, req *clusterpb.SyncRequest) (*clusterpb.SyncResponse, error) {
+	if revision, changed := r.catalog.Revision(); req.Wait && revision == req.Revision && r.group.IsLeader() {
+		select {
+		case <-changed:
+		case <-time.After(syncWait):
+		case <-ctx.Done():
+		}
+	}
+	if err := r.group.Read(ctx); err != nil {
+		return nil, err
+	}
+	return r.catalog.Since(req.Revision), nil
+}

@@ -1,0 +1,82 @@
+package partition
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+
+	"github.com/cockroachdb/pebble/v2"
+	"google.golang.org/protobuf/proto"
+
+	"trestle/partition/consensus"
+	"trestle/partition/keys"
+	"trestle/proto/clusterpb"
+)
+
+const snapshotChunkBytes = 256 << 10
+
+// view is all of one range at one index. It reads through a single iterator, which keeps its
+// view whatever happens to the store.
+type view struct {
+	state *clusterpb.RangeState
+	iter  *pebble.Iterator
+	// spans is what is left to read. If valid, the iterator is on the next key of the first.
+	spans []keys.Span
+	valid bool
+}
+
+// spansOf returns the keys of a range, in order.
+func spansOf(rangeID uint64, entities keys.Span) []keys.Span {
+	if entities.Empty() {
+		return []keys.Span{keys.RangeRecords(rangeID)}
+	}
+	return []keys.Span{keys.RangeRecords(rangeID), entities}
+}
+
+// Snapshot returns a view of all that has been applied.
+func (r *replica) Snapshot() (consensus.Snapshot, error) {
+	iter, err := r.node.store.state.NewIter(nil)
+	if err != nil {
+		return nil, err
+	}
+	v := &view{state: new(clusterpb.RangeState), iter: iter}
+	if key := keys.State(r.rangeID); !iter.SeekGE(key) || !bytes.Equal(iter.Key(), key) {
+		return nil, errors.Join(fmt.Errorf("range %d has no state here", r.rangeID), iter.Close())
+	}
+	if err := proto.Unmarshal(iter.Value(), v.state); err != nil {
+		return nil, errors.Join(err, iter.Close())
+	}
+	v.spans = spansOf(r.rangeID, keys.SpanOf(v.state.Range.Span))
+	v.enterSpan()
+	return v, nil
+}
+
+func (v *view) enterSpan() {
+	v.iter.SetBounds(v.spans[0].Start, v.spans[0].End)
+	v.valid = v.iter.First()
+}
+
+func (v *view) State() *clusterpb.RangeState { return v.state }
+
+func (v *view) Next() (pairs []*consensus.Pair, err error) {
+	for size := 0; size < snapshotChunkBytes; {
+		if !v.valid {
+			if err := v.iter.Error(); err != nil || len(v.spans) == 1 {
+				return pairs, err
+			}
+			v.spans = v.spans[1:]
+			v.enterSpan()
+			continue
+		}
+		value, err := v.iter.ValueAndErr()
+		if err != nil {
+			return nil, err
+		}
+		pairs = append(pairs, &consensus.Pair{Key: bytes.Clone(v.iter.Key()), Value: bytes.Clone(value)})
+		size += len(v.iter.Key()) + len(value)
+		v.valid = v.iter.Next()
+	}
+	return pairs, nil
+}
+
+func (v *view) Close() error { return v.iter.Close() }

@@ -1,0 +1,122 @@
+package router
+
+import (
+	"context"
+	"time"
+
+	"trestle/partition/errcode"
+	"trestle/partition/keys"
+	"trestle/partition/rounds"
+	"trestle/proto/clusterpb"
+)
+
+const (
+	// A router with no word from the catalog's leader for this long stops serving.
+	// That bounds how long a revoked key or policy goes on working.
+	maxCatalogAge = 30 * time.Second
+	// The catalog's leader answers a watch sooner than this, even if nothing has changed.
+	watchPatience = 6 * time.Second
+)
+
+func (r *Router) watchCatalog() {
+	for r.ctx.Err() == nil {
+		if len(r.cluster.Nodes()) == 0 || r.syncOnce(true) != nil {
+			rounds.Pause(r.ctx, maxPause)
+		}
+	}
+}
+
+// syncOnce brings the cache up to date with the catalog's leader.
+func (r *Router) syncOnce(wait bool) error {
+	ctx, cancel := context.WithTimeout(r.ctx, MaxTimeout/2)
+	defer cancel()
+	sentAt := time.Now()
+	req := &clusterpb.SyncRequest{Revision: r.catalog.Revision(), Wait: wait}
+	resp, err := r.send(ctx, r.directory.route(keys.CatalogID), &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_Sync{Sync: req}})
+	if err != nil {
+		return err
+	}
+	for _, change := range resp.GetSync().Changes {
+		if descriptor := change.Record.GetRange(); descriptor != nil {
+			r.directory.learn(descriptor)
+		}
+	}
+	r.catalog.Update(resp.GetSync())
+	for {
+		last := r.syncedAt.Load()
+		if last != nil && last.After(sentAt) || r.syncedAt.CompareAndSwap(last, &sentAt) {
+			return nil
+		}
+	}
+}
+
+// sync returns once the cache holds every change that was made before the call.
+func (r *Router) sync(ctx context.Context) error {
+	if len(r.cluster.Nodes()) == 0 {
+		return errcode.New(errcode.ServerBusy, "This node is not part of a cluster yet. Make one with trestle init.")
+	}
+	for r.syncs.Do(ctx) != nil {
+		if !rounds.Pause(ctx, minPause) || r.ctx.Err() != nil {
+			return unavailable()
+		}
+	}
+	return nil
+}
+
+// Ready reports whether the router has had recent word from the catalog, and so can serve.
+func (r *Router) Ready() bool {
+	syncedAt := r.syncedAt.Load()
+	return syncedAt != nil && time.Since(*syncedAt) < maxCatalogAge
+}
+
+// WaitReady waits until the router is Ready.
+func (r *Router) WaitReady(ctx context.Context) error {
+	if r.Ready() {
+		return nil
+	}
+	return r.sync(ctx)
+}
+
+// cached looks something up in the cache. A miss is confirmed with the catalog, so that what was made
+// through one node can be used through another at once.
+func cached[T any](ctx context.Context, r *Router, lookup func() *T) (*T, error) {
+	if found := lookup(); found != nil && r.Ready() {
+		return found, nil
+	}
+	ctx, cancel := limit(ctx)
+	defer cancel()
+	if err := r.sync(ctx); err != nil {
+		return nil, err
+	}
+	return lookup(), nil
+}
+
+// changeCatalog carries out a catalog command. With a failure it still returns the outcome.
+func (r *Router) changeCatalog(ctx context.Context, cmd *clusterpb.Command) (*clusterpb.Outcome, error) {
+	ctx, cancel := limit(ctx)
+	defer cancel()
+	resp, err := r.send(ctx, r.directory.route(keys.CatalogID), &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_Command{Command: cmd}})
+	if err != nil {
+		return nil, err
+	}
+	// This lets the client's next request see the change. If it fails, the change was still made.
+	_ = r.sync(ctx)
+	return resp.GetOutcome(), errcode.FromOutcome(resp.GetOutcome())
+}
+
+// Account returns an account, which the caller must not change.
+func (r *Router) Account(ctx context.Context, name string) (*clusterpb.Account, error) {
+	account, err := cached(ctx, r, func() *clusterpb.Account { return r.catalog.Account(name) })
+	if account == nil && err == nil {
+		return nil, errcode.NoAccount()
+	}
+	return account, err
+}
+
+// SetServiceProperties replaces those sections of an account's properties that are present.
+func (r *Router) SetServiceProperties(ctx context.Context, account string, properties *clusterpb.ServiceProperties) error {
+	_, err := r.changeCatalog(ctx, &clusterpb.Command{Kind: &clusterpb.Command_SetServiceProperties{
+		SetServiceProperties: &clusterpb.SetServiceProperties{Account: account, Properties: properties},
+	}})
+	return err
+}

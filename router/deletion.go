@@ -1,0 +1,81 @@
+package router
+
+import (
+	"context"
+	"time"
+
+	"trestle/partition/entity"
+	"trestle/partition/errcode"
+	"trestle/partition/keys"
+	"trestle/partition/rounds"
+	"trestle/proto/clusterpb"
+)
+
+// A deletion that has been under way this long has likely lost the router that began it.
+const abandonedAfter = 10 * time.Second
+
+// DeleteTable returns once no range will serve the table and its name is free.
+func (r *Router) DeleteTable(ctx context.Context, account, name string) error {
+	if err := entity.CheckTableName(name); err != nil {
+		return err
+	}
+	ctx, cancel := limit(ctx)
+	defer cancel()
+	outcome, err := r.changeCatalog(ctx, &clusterpb.Command{Kind: &clusterpb.Command_StartTableDeletion{
+		StartTableDeletion: &clusterpb.TableName{Account: account, Name: name},
+	}})
+	// If another call began the deletion, this one is told "not found", but not before that is true.
+	if table := outcome.GetTable(); table != nil && r.finishDeletion(ctx, table) != nil {
+		return errcode.New(errcode.OperationTimedOut,
+			"The deletion of table %q has begun but did not end in time. It will go on by itself.", name)
+	}
+	return err
+}
+
+// finishDeletion has ranges drop a table until their own spans have covered it, and then frees its name.
+// It is safe to repeat. A range that splits afterwards passes the drop on to its child.
+func (r *Router) finishDeletion(ctx context.Context, table *clusterpb.Table) error {
+	remaining := keys.TableOf(table.Layout).KeySpans(keys.Spans{keys.AllPositions()})
+	for len(remaining) > 0 {
+		rt, _, err := r.locate(ctx, remaining[0].Start)
+		if err != nil {
+			return err
+		}
+		drop := &clusterpb.Command{Kind: &clusterpb.Command_DropTable{DropTable: table.Layout}}
+		resp, err := r.send(ctx, rt, &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_Command{Command: drop}})
+		if err != nil {
+			return err
+		}
+		// This span is from after the drop, and spans only shrink, so the drop covered all of it.
+		if span := keys.SpanOf(resp.Range.Span); span.Contains(remaining[0].Start) {
+			remaining = remaining.Within(keys.Span{Start: span.End, End: keys.AllEntities().End})
+		}
+	}
+	_, err := r.changeCatalog(ctx, &clusterpb.Command{Kind: &clusterpb.Command_FinishTableDeletion{FinishTableDeletion: table}})
+	return err
+}
+
+// finishAbandonedDeletions acts only on the node that leads the catalog.
+func (r *Router) finishAbandonedDeletions() {
+	var before map[uint64]bool
+	for rounds.Pause(r.ctx, abandonedAfter) {
+		if r.directory.route(keys.CatalogID).lastLeader() != r.cluster.Self() {
+			continue
+		}
+		deleting := make(map[uint64]bool)
+		for _, table := range r.catalog.AllTables() {
+			if !table.Deleting {
+				continue
+			}
+			deleting[table.Layout.Id] = true
+			if before[table.Layout.Id] {
+				ctx, cancel := limit(r.ctx)
+				if err := r.finishDeletion(ctx, table); err != nil && r.ctx.Err() == nil {
+					r.logger.Warn("a table's deletion is held up", "account", table.Account, "table", table.Name, "error", err)
+				}
+				cancel()
+			}
+		}
+		before = deleting
+	}
+}

@@ -1,0 +1,107 @@
+package router
+
+import (
+	"context"
+	"slices"
+	"unicode/utf8"
+
+	"trestle/partition/entity"
+	"trestle/partition/errcode"
+	"trestle/partition/keys"
+	"trestle/proto/clusterpb"
+)
+
+// MaxSelect is the most properties that a read may name.
+const MaxSelect = entity.MaxProperties + 3
+
+func isDropped(resp *clusterpb.CallResponse) bool {
+	return resp.GetRefusal() == clusterpb.Refusal_REFUSAL_TABLE_DROPPED
+}
+
+// Write applies operations on one partition, all or none, and returns the Timestamp that they were given.
+func (r *Router) Write(ctx context.Context, account, table string, ops []entity.Op) (entity.Ticks, error) {
+	if err := entity.CheckOps(ops); err != nil {
+		return 0, err
+	}
+	var outcome *clusterpb.Outcome
+	err := r.inTable(ctx, account, table, func(ctx context.Context, layout *clusterpb.TableLayout) (bool, error) {
+		write := encodeWrite(keys.TableOf(layout), ops)
+		cmd := &clusterpb.Command{Kind: &clusterpb.Command_Write{Write: write}}
+		resp, err := r.sendToKey(ctx, write.Ops[0].Key, &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_Command{Command: cmd}})
+		outcome = resp.GetOutcome()
+		return isDropped(resp), err
+	})
+	if err != nil {
+		return 0, err
+	}
+	return entity.Ticks(outcome.Timestamp), errcode.FromOutcome(outcome)
+}
+
+func encodeWrite(table keys.Table, ops []entity.Op) *clusterpb.Write {
+	write := &clusterpb.Write{TableId: table.ID, Ops: make([]*clusterpb.Write_Op, len(ops))}
+	for i, op := range ops {
+		encoded := &clusterpb.Write_Op{
+			Kind:    uint32(op.Kind),
+			Key:     table.Key(keys.Position(op.Entity.PartitionKey, op.Entity.RowKey)),
+			IfMatch: (*int64)(op.IfMatch),
+		}
+		switch op.Kind {
+		case entity.Delete:
+		case entity.Insert:
+			encoded.Properties = entity.EncodeProperties(op.Entity.Properties)
+		default:
+			encoded.Properties = entity.EncodeProperties(entity.SortedByName(op.Entity.Properties))
+		}
+		write.Ops[i] = encoded
+	}
+	return write
+}
+
+// Get returns an entity with its keys, its Timestamp and the selected properties, or all if none is.
+func (r *Router) Get(ctx context.Context, account, table, partitionKey, rowKey string, selected []string) (entity.Entity, error) {
+	if err := entity.CheckKeys(partitionKey, rowKey); err != nil {
+		return entity.Entity{}, err
+	}
+	selected, err := checkSelect(selected)
+	if err != nil {
+		return entity.Entity{}, err
+	}
+	row := entity.Row{Position: keys.Position(partitionKey, rowKey)}
+	err = r.inTable(ctx, account, table, func(ctx context.Context, layout *clusterpb.TableLayout) (bool, error) {
+		get := &clusterpb.GetRequest{TableId: layout.Id, Key: keys.TableOf(layout).Key(row.Position), Select: selected}
+		resp, err := r.sendToKey(ctx, get.Key, &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_Get{Get: get}})
+		row.Value = resp.GetGet().GetValue()
+		return isDropped(resp), err
+	})
+	if err != nil {
+		return entity.Entity{}, err
+	}
+	if len(row.Value) == 0 {
+		return entity.Entity{}, errcode.NoEntity()
+	}
+	return decode(row)
+}
+
+func decode(row entity.Row) (entity.Entity, error) {
+	e, err := row.Decode()
+	if err != nil {
+		return e, errcode.From(err)
+	}
+	return e, nil
+}
+
+// checkSelect returns the names to ask a range for.
+func checkSelect(names []string) ([]string, error) {
+	if len(names) > MaxSelect {
+		return nil, errcode.New(errcode.InvalidInput, "The request selects %d properties; the limit is %d.", len(names), MaxSelect)
+	}
+	for _, name := range names {
+		if !utf8.ValidString(name) {
+			return nil, errcode.New(errcode.InvalidInput, "The selected name %.80q is not valid UTF-8.", name)
+		}
+	}
+	if slices.Contains(names, "*") {
+		return nil, nil
+	}
+	return names, nil
+}

@@ -1,0 +1,174 @@
+package router
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"trestle/partition/entity"
+	"trestle/partition/keys"
+	"trestle/proto/clusterpb"
+)
+
+const (
+	// A stream's first chunk is its even share of the page and this many rows more.
+	// Each later one is twice the last, so a stream that holds the whole page soon delivers it.
+	spareRows = 8
+	// With several streams, a chunk ends after reading this many rows.
+	// Otherwise a range with no match would hold up a page that the others could fill.
+	maxLookedPerChunk = 20_000
+	maxParallelChunks = 32
+)
+
+var errDropped = errors.New("the table is dropped")
+
+// scan makes one page by merging streams of chunks, one stream for each range.
+//
+// A stream's frontier is the least position that it may still deliver. A row goes on the page only
+// when it is the least frontier of all, and the least frontier that is left is where the next page starts.
+type scan struct {
+	queryPlan
+	router   *Router
+	layout   *clusterpb.TableLayout
+	deadline time.Time
+	// streams together cover every key that is still wanted.
+	streams []*stream
+}
+
+type stream struct {
+	keys keys.Span
+	rows []*clusterpb.ScanResponse_Row
+	// next is the position to read from once rows are used up, or nil if there is no more.
+	next      []byte
+	chunkRows int
+}
+
+func (st *stream) frontier() []byte {
+	if len(st.rows) > 0 {
+		return st.rows[0].Position
+	}
+	return st.next
+}
+
+func newScan(ctx context.Context, r *Router, layout *clusterpb.TableLayout, plan queryPlan) *scan {
+	deadline, _ := ctx.Deadline()
+	pageTime := min(maxPageTime, time.Until(deadline)/2)
+	return &scan{queryPlan: plan, router: r, layout: layout, deadline: time.Now().Add(pageTime)}
+}
+
+// page returns the rows, and the position at which the next page starts, or nil.
+func (s *scan) page(ctx context.Context) (rows []entity.Row, next []byte, err error) {
+	if len(s.positions) == 0 {
+		return nil, nil, s.checkTableExists(ctx)
+	}
+	if s.streams, err = s.cover(ctx, keys.AllEntities(), keys.Position("", "")); err != nil {
+		return nil, nil, err
+	}
+	if err := s.refill(ctx, s.pageSize); err != nil {
+		return nil, nil, err
+	}
+	for size := 0; ; {
+		s.streams = slices.DeleteFunc(s.streams, func(st *stream) bool { return st.frontier() == nil })
+		if len(s.streams) == 0 {
+			return rows, nil, nil
+		}
+		least := slices.MinFunc(s.streams, func(a, b *stream) int { return bytes.Compare(a.frontier(), b.frontier()) })
+		switch {
+		case len(rows) == s.pageSize || size >= maxPageBytes:
+			return rows, least.frontier(), nil
+		case len(least.rows) > 0:
+			row := least.rows[0]
+			least.rows = least.rows[1:]
+			rows, size = append(rows, entity.Row{Position: row.Position, Value: row.Value}), size+len(row.Position)+len(row.Value)
+		// A page of one partition is one chunk, which makes it a snapshot.
+		case s.positions.OnePartition() || time.Now().After(s.deadline):
+			return rows, least.frontier(), nil
+		default:
+			if err := s.refill(ctx, s.pageSize-len(rows)); err != nil {
+				return nil, nil, err
+			}
+		}
+	}
+}
+
+// checkTableExists is for a query that can match nothing, and so asks no range.
+func (s *scan) checkTableExists(ctx context.Context) error {
+	get := &clusterpb.GetRequest{TableId: s.layout.Id, Key: keys.TableOf(s.layout).Key(keys.Position("", ""))}
+	resp, err := s.router.sendToKey(ctx, get.Key, &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_Get{Get: get}})
+	if isDropped(resp) {
+		return errDropped
+	}
+	return err
+}
+
+// cover returns a stream for each range that is thought to hold wanted keys in span, from a position on.
+func (s *scan) cover(ctx context.Context, span keys.Span, from []byte) ([]*stream, error) {
+	var streams []*stream
+	wanted := keys.TableOf(s.layout).KeySpans(s.positions).Within(span)
+	for len(wanted) > 0 {
+		_, end, err := s.router.locate(ctx, wanted[0].Start)
+		if err != nil {
+			return nil, err
+		}
+		streams = append(streams, &stream{keys: wanted.Within(keys.Span{End: end}).Hull(), next: from})
+		wanted = wanted.Within(keys.Span{Start: end, End: span.End})
+	}
+	return streams, nil
+}
+
+// refill reads a chunk for every stream that has run dry. If a range turns out to have split,
+// its stream is cut to what the range covered, and new streams read the rest.
+func (s *scan) refill(ctx context.Context, rowsNeeded int) error {
+	dry := slices.DeleteFunc(slices.Clone(s.streams), func(st *stream) bool { return len(st.rows) > 0 })
+	for len(dry) > 0 {
+		added := make([][]*stream, len(dry))
+		group, ctx := errgroup.WithContext(ctx)
+		group.SetLimit(maxParallelChunks)
+		for i, st := range dry {
+			st.chunkRows = min(rowsNeeded, max(2*st.chunkRows, rowsNeeded/len(s.streams)+spareRows))
+			group.Go(func() (err error) {
+				added[i], err = s.read(ctx, st)
+				return err
+			})
+		}
+		if err := group.Wait(); err != nil {
+			return err
+		}
+		dry = slices.Concat(added...)
+		s.streams = append(s.streams, dry...)
+	}
+	return nil
+}
+
+// read gives a stream its next chunk, and returns new streams for any keys that its range no longer holds.
+func (s *scan) read(ctx context.Context, st *stream) ([]*stream, error) {
+	req := &clusterpb.ScanRequest{
+		Table: s.layout, Keys: st.keys.Proto(), Filter: s.filter, Select: s.selected,
+		MaxRows: uint32(st.chunkRows), MaxBytes: uint32(maxPageBytes / len(s.streams)), MaxNanos: int64(time.Until(s.deadline)),
+	}
+	if len(s.streams) > 1 {
+		req.MaxLooked = maxLookedPerChunk
+	}
+	for _, span := range s.positions.Within(onwards(st.next)) {
+		req.Positions = append(req.Positions, span.Proto())
+	}
+	resp, err := s.router.sendToKey(ctx, st.keys.Start, &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_Scan{Scan: req}})
+	if err != nil {
+		return nil, err
+	}
+	if isDropped(resp) {
+		return nil, errDropped
+	}
+
+	chunk, from := resp.GetScan(), st.next
+	rest := keys.Span{Start: chunk.End, End: st.keys.End}
+	st.keys.End, st.rows, st.next = chunk.End, chunk.Rows, chunk.Next
+	if rest.Empty() {
+		return nil, nil
+	}
+	return s.cover(ctx, rest, from)
+}

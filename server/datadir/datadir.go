@@ -1,0 +1,199 @@
+// Package datadir owns a node's directory: its lock, its identity, and the folder for its stores.
+//
+// A node that came back under its old id without its stores would have forgotten its votes, and could help to
+// elect two leaders. So the identity and the stores are accepted only together.
+package datadir
+
+import (
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"regexp"
+	"sync"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// Format is the newest layout that this build reads, and the one that it gives a new directory.
+const Format = 1
+
+const (
+	identityFile = "identity.json"
+	storeFolder  = "store"
+)
+
+var nodeIDPattern = regexp.MustCompile(`^[0-9a-f]{16}$`)
+
+type identity struct {
+	Format  int    `json:"format"`
+	Node    string `json:"node"`
+	Cluster string `json:"cluster,omitempty"`
+	// Stores names the folders that held data when the node joined its cluster. None may go missing.
+	Stores []string `json:"stores,omitempty"`
+	// Development marks a node that holds the published development account.
+	Development bool `json:"development,omitempty"`
+}
+
+// Dir is a node's directory, which stays locked until Close.
+type Dir struct {
+	folder
+	lock io.Closer
+
+	mu       sync.Mutex
+	identity identity
+}
+
+// Open locks and checks the directory at path. If it is missing or empty, it becomes that of a new node.
+func Open(path string) (*Dir, error) { return open(folder{vfs.Default, path}, false) }
+
+// InMemory returns a new node's directory on a file system of its own, in memory.
+func InMemory() *Dir {
+	d, err := open(folder{vfs.NewMem(), "/trestle"}, false)
+	if err != nil {
+		panic(fmt.Sprintf("an empty memory file system was refused: %v", err))
+	}
+	return d
+}
+
+// Prepare makes sure that path is the directory of a development node, or of a production node, creating it
+// if need be. One kind never becomes the other, since everyone knows the development account's key.
+func Prepare(path string, development bool) error {
+	d, err := open(folder{vfs.Default, path}, development)
+	if err != nil {
+		return err
+	}
+	if d.identity.Development != development {
+		err = d.explain(madeBy(d.identity.Development))
+	}
+	return errors.Join(err, d.Close())
+}
+
+func madeBy(development bool) error {
+	if development {
+		return errors.New(`was made by "trestle dev" and holds the published development account, so "trestle serve" will not use it`)
+	}
+	return errors.New(`is a single node's, as "trestle serve" makes, so "trestle dev" will not use it`)
+}
+
+func open(f folder, development bool) (*Dir, error) {
+	if f.has(developmentFile) {
+		return nil, f.explain(madeBy(true))
+	}
+	lock, err := f.claim(identityFile, storeFolder)
+	if err != nil {
+		return nil, f.explain(err)
+	}
+	d := &Dir{folder: f, lock: lock}
+	if f.has(identityFile) {
+		err = d.load()
+	} else {
+		err = d.create(development)
+	}
+	if err != nil {
+		return nil, errors.Join(f.explain(err), lock.Close())
+	}
+	return d, nil
+}
+
+// create writes the identity last, so that a crash leaves only what the next try takes for an empty directory.
+func (d *Dir) create(development bool) error {
+	if stores, err := d.fs.List(d.StorePath()); len(stores) > 0 {
+		return fmt.Errorf("has data but has lost its %s: %s", identityFile, startAfresh)
+	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return unusable(err)
+	}
+	if err := (folder{d.fs, d.StorePath()}).make(); err != nil {
+		return unusable(err)
+	}
+	id := make([]byte, 8)
+	rand.Read(id)
+	d.identity = identity{Format: Format, Node: hex.EncodeToString(id), Development: development}
+	return d.writeJSON(identityFile, d.identity)
+}
+
+const startAfresh = "if that is gone for good, empty the directory to start as a new node"
+
+func (d *Dir) load() error {
+	if err := d.readJSON(identityFile, &d.identity); err != nil {
+		return err
+	}
+	if !nodeIDPattern.MatchString(d.identity.Node) {
+		return fmt.Errorf("has a damaged %s: it names no node", identityFile)
+	}
+	if err := d.checkStore(storeFolder, d.identity.Cluster != ""); err != nil {
+		return err
+	}
+	for _, name := range d.identity.Stores {
+		if err := d.checkStore(d.fs.PathJoin(storeFolder, name), true); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *Dir) checkStore(name string, mustHoldData bool) error {
+	entries, err := d.fs.List(d.join(name))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return unusable(err)
+	}
+	if err != nil || mustHoldData && len(entries) == 0 {
+		return fmt.Errorf("belongs to node %s but has lost its data in %q: %s", d.identity.Node, name, startAfresh)
+	}
+	return nil
+}
+
+// Node returns the node's id, which is 16 lower-case hex digits.
+func (d *Dir) Node() string {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.identity.Node
+}
+
+// Cluster returns the id of the node's cluster, or "" if it has none yet.
+func (d *Dir) Cluster() string {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.identity.Cluster
+}
+
+// SetCluster durably records the node's cluster. The stores must exist by then: from now on, Open refuses
+// the directory if any of their folders is missing or empty.
+func (d *Dir) SetCluster(id string) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if id == d.identity.Cluster {
+		return nil
+	}
+	stores, err := folder{d.fs, d.StorePath()}.syncFolders()
+	if err != nil {
+		return d.explain(unusable(err))
+	}
+	next := d.identity
+	next.Cluster, next.Stores = id, stores
+	if err := d.writeJSON(identityFile, next); err != nil {
+		return d.explain(err)
+	}
+	d.identity = next
+	return nil
+}
+
+// FS returns the file system that the directory is on.
+func (d *Dir) FS() vfs.FS { return d.fs }
+
+// StorePath returns the folder in which the stores live.
+func (d *Dir) StorePath() string { return d.join(storeFolder) }
+
+// Close unlocks the directory.
+func (d *Dir) Close() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	lock := d.lock
+	if lock == nil {
+		return nil
+	}
+	d.lock = nil
+	return lock.Close()
+}

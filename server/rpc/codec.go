@@ -1,0 +1,63 @@
+package rpc
+
+import (
+	"google.golang.org/grpc/encoding"
+	protocodec "google.golang.org/grpc/encoding/proto"
+	"google.golang.org/grpc/mem"
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"trestle/partition/errcode"
+)
+
+// maxFields bounds the memory that decoding takes: a field of two bytes can become a struct of a hundred.
+// The fullest valid write, 100 entities of 252 DateTimes, has about 127,000.
+const maxFields = 150_000
+
+// rawRequest is a request that has been received but not yet decoded.
+type rawRequest []byte
+
+// codec is gRPC's own, except that it leaves a rawRequest as it came.
+type codec struct{ encoding.CodecV2 }
+
+func newCodec() codec { return codec{encoding.GetCodecV2(protocodec.Name)} }
+
+func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
+	if raw, ok := v.(*rawRequest); ok {
+		*raw = data.Materialize()
+		return nil
+	}
+	return c.CodecV2.Unmarshal(data, v)
+}
+
+func (r rawRequest) decode(v any) error {
+	message := v.(proto.Message)
+	descriptor := message.ProtoReflect().Descriptor()
+	if len(r) > maxFields && countFields(r, descriptor) > maxFields {
+		return errcode.New(errcode.InvalidInput, "The request has more than %d fields, which no valid one has.", maxFields)
+	}
+	if err := proto.Unmarshal(r, message); err != nil {
+		return errcode.New(errcode.InvalidInput, "The request is not a valid %s: %v.", descriptor.Name(), err)
+	}
+	return nil
+}
+
+// countFields counts the fields of an encoded message, nested ones included, as far as it is well formed.
+func countFields(data []byte, message protoreflect.MessageDescriptor) int {
+	count := 0
+	for len(data) > 0 && count <= maxFields {
+		number, wireType, length := protowire.ConsumeField(data)
+		if length < 0 {
+			break
+		}
+		count++
+		if field := message.Fields().ByNumber(number); field != nil && field.Message() != nil && wireType == protowire.BytesType {
+			_, _, tagLength := protowire.ConsumeTag(data)
+			nested, _ := protowire.ConsumeBytes(data[tagLength:])
+			count += countFields(nested, field.Message())
+		}
+		data = data[length:]
+	}
+	return count
+}

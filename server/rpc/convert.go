@@ -1,0 +1,129 @@
+package rpc
+
+import (
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"trestle/partition/entity"
+	"trestle/partition/errcode"
+	"trestle/proto/tablepb"
+)
+
+var opKinds = map[tablepb.Operation_Kind]entity.OpKind{
+	tablepb.Operation_KIND_INSERT:            entity.Insert,
+	tablepb.Operation_KIND_REPLACE:           entity.Replace,
+	tablepb.Operation_KIND_MERGE:             entity.Merge,
+	tablepb.Operation_KIND_INSERT_OR_REPLACE: entity.InsertOrReplace,
+	tablepb.Operation_KIND_INSERT_OR_MERGE:   entity.InsertOrMerge,
+	tablepb.Operation_KIND_DELETE:            entity.Delete,
+}
+
+func decodeOps(operations []*tablepb.Operation) ([]entity.Op, error) {
+	ops := make([]entity.Op, len(operations))
+	for i, operation := range operations {
+		var err error
+		if ops[i], err = decodeOp(operation); err != nil {
+			return nil, errcode.From(err).At(i)
+		}
+	}
+	return ops, nil
+}
+
+func decodeOp(operation *tablepb.Operation) (op entity.Op, err error) {
+	kind, known := opKinds[operation.Kind]
+	switch {
+	case !known:
+		return op, errcode.New(errcode.InvalidInput, "The operation's kind, %v, is not one that this server knows.", operation.Kind)
+	case operation.Entity == nil:
+		return op, errcode.New(errcode.InvalidInput, "The operation has no entity.")
+	case kind.NeedsEntity() && operation.IfMatch == "":
+		return op, errcode.New(errcode.InvalidInput, "A replace, a merge or a delete needs an ETag to match, or * for any version.")
+	case !kind.NeedsEntity() && operation.IfMatch != "":
+		return op, errcode.New(errcode.InvalidInput, "Only a replace, a merge or a delete can have an ETag condition.")
+	}
+	op.Kind = kind
+	op.Entity.PartitionKey, op.Entity.RowKey = operation.Entity.PartitionKey, operation.Entity.RowKey
+	if kind.NeedsEntity() {
+		if op.IfMatch, err = entity.ParseIfMatch(operation.IfMatch); err != nil {
+			return op, err
+		}
+	}
+	if kind == entity.Delete {
+		return op, nil
+	}
+	op.Entity.Properties = make([]entity.Property, len(operation.Entity.Properties))
+	for i, property := range operation.Entity.Properties {
+		value, err := decodeValue(property)
+		if err != nil {
+			return op, err
+		}
+		op.Entity.Properties[i] = entity.Property{Name: property.Name, Value: value}
+	}
+	return op, nil
+}
+
+func decodeValue(property *tablepb.Property) (none entity.Value, err error) {
+	switch v := property.Value.(type) {
+	case *tablepb.Property_StringValue:
+		return entity.String(v.StringValue), nil
+	case *tablepb.Property_BoolValue:
+		return entity.Boolean(v.BoolValue), nil
+	case *tablepb.Property_Int32Value:
+		return entity.Int32(v.Int32Value), nil
+	case *tablepb.Property_Int64Value:
+		return entity.Int64(v.Int64Value), nil
+	case *tablepb.Property_DoubleValue:
+		return entity.Double(v.DoubleValue), nil
+	case *tablepb.Property_DatetimeValue:
+		// Far outside these years, ticks would overflow and could land on a valid time.
+		if !v.DatetimeValue.IsValid() {
+			return none, errcode.New(errcode.OutOfRangeInput, "The property %.255q must be a time in the years 1601 to 9999.", property.Name)
+		}
+		return entity.DateTime(entity.TicksOf(v.DatetimeValue.AsTime())), nil
+	case *tablepb.Property_GuidValue:
+		if len(v.GuidValue) != 16 {
+			return none, errcode.New(errcode.InvalidInput, "The Guid %.255q has %d bytes; it needs 16.", property.Name, len(v.GuidValue))
+		}
+		return entity.GUID([16]byte(v.GuidValue)), nil
+	case *tablepb.Property_BinaryValue:
+		return entity.Binary(v.BinaryValue), nil
+	default:
+		return none, errcode.New(errcode.InvalidInput, "The property %.255q has no value.", property.Name)
+	}
+}
+
+func encodeEntity(e *entity.Entity) *tablepb.Entity {
+	encoded := &tablepb.Entity{
+		PartitionKey: e.PartitionKey,
+		RowKey:       e.RowKey,
+		Properties:   make([]*tablepb.Property, len(e.Properties)),
+		Timestamp:    timestamppb.New(e.Timestamp.Time()),
+		Etag:         e.Timestamp.ETag(),
+	}
+	for i, property := range e.Properties {
+		encoded.Properties[i] = encodeProperty(property)
+	}
+	return encoded
+}
+
+func encodeProperty(property entity.Property) *tablepb.Property {
+	encoded := &tablepb.Property{Name: property.Name}
+	switch v := property.Value; v.Type() {
+	case entity.TypeString:
+		encoded.Value = &tablepb.Property_StringValue{StringValue: v.Text()}
+	case entity.TypeBoolean:
+		encoded.Value = &tablepb.Property_BoolValue{BoolValue: v.Bool()}
+	case entity.TypeInt32:
+		encoded.Value = &tablepb.Property_Int32Value{Int32Value: int32(v.Int())}
+	case entity.TypeInt64:
+		encoded.Value = &tablepb.Property_Int64Value{Int64Value: v.Int()}
+	case entity.TypeDouble:
+		encoded.Value = &tablepb.Property_DoubleValue{DoubleValue: v.Float()}
+	case entity.TypeDateTime:
+		encoded.Value = &tablepb.Property_DatetimeValue{DatetimeValue: timestamppb.New(v.Ticks().Time())}
+	case entity.TypeGUID:
+		encoded.Value = &tablepb.Property_GuidValue{GuidValue: v.Bytes()}
+	case entity.TypeBinary:
+		encoded.Value = &tablepb.Property_BinaryValue{BinaryValue: v.Bytes()}
+	}
+	return encoded
+}

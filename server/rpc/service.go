@@ -1,0 +1,96 @@
+package rpc
+
+import (
+	"context"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"trestle/proto/tablepb"
+	"trestle/router"
+	"trestle/server/auth"
+)
+
+type service struct {
+	tablepb.UnimplementedTableServiceServer
+	router *router.Router
+}
+
+func (s *service) CreateTable(ctx context.Context, request *tablepb.CreateTableRequest) (*tablepb.CreateTableResponse, error) {
+	caller := callerOf(ctx)
+	if err := caller.Allow(auth.CreateTable); err != nil {
+		return nil, err
+	}
+	return &tablepb.CreateTableResponse{}, s.router.CreateTable(ctx, caller.account, request.Table)
+}
+
+func (s *service) DeleteTable(ctx context.Context, request *tablepb.DeleteTableRequest) (*tablepb.DeleteTableResponse, error) {
+	caller := callerOf(ctx)
+	if err := caller.Allow(auth.DeleteTable); err != nil {
+		return nil, err
+	}
+	return &tablepb.DeleteTableResponse{}, s.router.DeleteTable(ctx, caller.account, request.Table)
+}
+
+func (s *service) ListTables(ctx context.Context, request *tablepb.ListTablesRequest) (*tablepb.ListTablesResponse, error) {
+	caller := callerOf(ctx)
+	if err := caller.Allow(auth.ListTables); err != nil {
+		return nil, err
+	}
+	query := router.TableQuery{Filter: request.Filter, PageSize: int(request.PageSize), Token: request.PageToken}
+	page, err := s.router.ListTables(ctx, caller.account, query)
+	if err != nil {
+		return nil, err
+	}
+	return &tablepb.ListTablesResponse{Tables: page.Names, NextPageToken: page.Next}, nil
+}
+
+func (s *service) GetEntity(ctx context.Context, request *tablepb.GetEntityRequest) (*tablepb.GetEntityResponse, error) {
+	caller := callerOf(ctx)
+	if err := caller.AllowGet(request.Table, request.PartitionKey, request.RowKey); err != nil {
+		return nil, err
+	}
+	found, err := s.router.Get(ctx, caller.account, request.Table, request.PartitionKey, request.RowKey, request.Select)
+	if err != nil {
+		return nil, err
+	}
+	return &tablepb.GetEntityResponse{Entity: encodeEntity(&found)}, nil
+}
+
+func (s *service) Write(ctx context.Context, request *tablepb.WriteRequest) (*tablepb.WriteResponse, error) {
+	ops, err := decodeOps(request.Operations)
+	if err != nil {
+		return nil, err
+	}
+	caller := callerOf(ctx)
+	if err := caller.AllowWrite(request.Table, ops); err != nil {
+		return nil, err
+	}
+	written, err := s.router.Write(ctx, caller.account, request.Table, ops)
+	if err != nil {
+		return nil, err
+	}
+	return &tablepb.WriteResponse{Timestamp: timestamppb.New(written.Time()), Etag: written.ETag()}, nil
+}
+
+func (s *service) Query(ctx context.Context, request *tablepb.QueryRequest) (*tablepb.QueryResponse, error) {
+	caller := callerOf(ctx)
+	within, err := caller.AllowQuery(request.Table)
+	if err != nil {
+		return nil, err
+	}
+	page, err := s.router.Query(ctx, caller.account, request.Table, router.Query{
+		Filter:   request.Filter,
+		Select:   request.Select,
+		PageSize: int(request.PageSize),
+		Token:    router.ParseToken(request.PageToken),
+		Within:   within,
+	})
+	if err != nil {
+		return nil, err
+	}
+	response := &tablepb.QueryResponse{Entities: make([]*tablepb.Entity, len(page.Entities)), NextPageToken: page.Next.String()}
+	for i := range page.Entities {
+		response.Entities[i] = encodeEntity(&page.Entities[i])
+	}
+	return response, nil
+}

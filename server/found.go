@@ -1,0 +1,124 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"trestle/partition/rounds"
+	"trestle/proto/clusterpb"
+)
+
+// ErrAlreadyInitialized means that a node already belongs to a cluster.
+var ErrAlreadyInitialized = errors.New("a cluster is made only once")
+
+const (
+	bootstrapTimeout = 10 * time.Second
+	bootstrapPause   = 200 * time.Millisecond
+)
+
+// Init makes a cluster of this node alone.
+func (n *Node) Init(_ context.Context, g Genesis) error {
+	if err := g.check(1); err != nil {
+		return err
+	}
+	return n.init(g.plan([]string{n.dir.Node()}))
+}
+
+// init decides on a cluster with one synced write. All that follows is repeated after a crash,
+// so a cluster is either made whole or not at all.
+func (n *Node) init(genesis *clusterpb.Genesis) error {
+	n.joining.Lock()
+	defer n.joining.Unlock()
+	if n.Initialized() {
+		return n.join(genesis.Cluster)
+	}
+	n.replicas.SetGenesis(genesis)
+	return n.found(genesis)
+}
+
+// found starts this node's share of a stored genesis, and sends the other nodes theirs.
+func (n *Node) found(genesis *clusterpb.Genesis) error {
+	if err := n.bootstrap(n.ctx, &clusterpb.BootstrapRequest{Genesis: genesis}); err != nil {
+		return err
+	}
+	var others []string
+	for _, record := range genesis.Records {
+		for _, member := range record.GetRange().GetMembers() {
+			if member.Node != n.dir.Node() && !slices.Contains(others, member.Node) {
+				others = append(others, member.Node)
+			}
+		}
+	}
+	n.background.Go(func() {
+		campaign := &clusterpb.BootstrapRequest{Genesis: genesis, Campaign: true}
+		if n.bootstrapAll(others, &clusterpb.BootstrapRequest{Genesis: genesis}) &&
+			n.bootstrap(n.ctx, campaign) == nil && n.bootstrapAll(others, campaign) {
+			n.replicas.SetGenesis(nil)
+		}
+	})
+	return nil
+}
+
+// bootstrapAll reports whether every node took the request before this one stopped.
+func (n *Node) bootstrapAll(nodes []string, req *clusterpb.BootstrapRequest) bool {
+	for waiting := slices.Clone(nodes); ; {
+		waiting = slices.DeleteFunc(waiting, func(node string) bool {
+			conn, err := n.pool.Conn(node, requestLane)
+			if err == nil {
+				ctx, cancel := context.WithTimeout(n.ctx, bootstrapTimeout)
+				defer cancel()
+				_, err = clusterpb.NewNodeServiceClient(conn).Bootstrap(ctx, req, grpc.WaitForReady(true))
+			}
+			return err == nil
+		})
+		if len(waiting) == 0 {
+			return true
+		}
+		if !rounds.Pause(n.ctx, bootstrapPause) {
+			return false
+		}
+	}
+}
+
+// bootstrap needs n.joining, unless the node is in a cluster already or is still starting.
+func (n *Node) bootstrap(ctx context.Context, req *clusterpb.BootstrapRequest) error {
+	if err := n.join(req.Genesis.Cluster); err != nil {
+		return err
+	}
+	return n.replicas.Bootstrap(ctx, req.Genesis.Records, req.Campaign)
+}
+
+// nodeService serves operators, and the node that founds a cluster.
+type nodeService struct {
+	clusterpb.UnimplementedNodeServiceServer
+	node *Node
+}
+
+func (s nodeService) Describe(context.Context, *clusterpb.DescribeRequest) (*clusterpb.DescribeResponse, error) {
+	n := s.node
+	resp := &clusterpb.DescribeResponse{Node: n.dir.Node(), Cluster: n.dir.Cluster(), Tls: n.cfg.TLS != nil, Ready: n.router.Ready()}
+	for _, member := range n.gossip.Members() {
+		resp.Peers = append(resp.Peers, member.Node)
+	}
+	return resp, nil
+}
+
+func (s nodeService) Init(_ context.Context, req *clusterpb.InitRequest) (*clusterpb.InitResponse, error) {
+	err := s.node.init(req.Genesis)
+	if errors.Is(err, ErrAlreadyInitialized) {
+		return nil, status.Error(codes.AlreadyExists, err.Error())
+	}
+	return &clusterpb.InitResponse{}, err
+}
+
+func (s nodeService) Bootstrap(ctx context.Context, req *clusterpb.BootstrapRequest) (*clusterpb.BootstrapResponse, error) {
+	s.node.joining.Lock()
+	defer s.node.joining.Unlock()
+	return &clusterpb.BootstrapResponse{}, s.node.bootstrap(ctx, req)
+}

@@ -1,0 +1,72 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"net"
+	"os"
+	"strconv"
+)
+
+// listeners is a node's ports but for gossip, which opens its own.
+type listeners struct {
+	rest, public, cluster, admin net.Listener
+}
+
+func (cfg Config) port(offset int) int {
+	if cfg.Port == 0 {
+		return 0
+	}
+	return cfg.Port + offset
+}
+
+func listen(cfg Config) (*listeners, error) {
+	l := new(listeners)
+	for _, port := range []struct {
+		listener *net.Listener
+		purpose  string
+		host     string
+		offset   int
+	}{
+		{&l.rest, "REST", cfg.Host, 0},
+		{&l.public, "gRPC", cfg.Host, GRPCPortOffset},
+		{&l.cluster, "cluster traffic", cfg.ClusterHost, ClusterPortOffset},
+		{&l.admin, "health checks", cfg.AdminHost, AdminPortOffset},
+	} {
+		address := net.JoinHostPort(port.host, strconv.Itoa(cfg.port(port.offset)))
+		listener, err := net.Listen("tcp", address)
+		if err != nil {
+			if cause, ok := errors.AsType[*os.SyscallError](err); ok {
+				err = cause.Err
+			}
+			return nil, errors.Join(fmt.Errorf("cannot listen for %s on %s: %w", port.purpose, address, err), l.close())
+		}
+		*port.listener = listener
+	}
+	return l, nil
+}
+
+// close closes the listeners that no server has taken over and closed.
+func (l *listeners) close() error {
+	var errs []error
+	for _, listener := range []net.Listener{l.rest, l.public, l.cluster, l.admin} {
+		if listener == nil {
+			continue
+		}
+		if err := listener.Close(); !errors.Is(err, net.ErrClosed) {
+			errs = append(errs, err)
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// addressOf returns the address of one of a node's ports, given the HOST:PORT that names the node.
+func addressOf(node string, offset int) (string, error) {
+	host, portText, err := net.SplitHostPort(node)
+	port, _ := strconv.Atoi(portText)
+	if err != nil || port < 1 || port+AdminPortOffset > math.MaxUint16 {
+		return "", fmt.Errorf("%q does not name a node: give HOST:PORT, with the node's --port", node)
+	}
+	return net.JoinHostPort(host, strconv.Itoa(port+offset)), nil
+}

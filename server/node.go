@@ -1,0 +1,217 @@
+// Package server wires the parts of a node together and runs them.
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+
+	"google.golang.org/grpc"
+
+	"trestle/partition"
+	"trestle/proto/clusterpb"
+	"trestle/router"
+	"trestle/server/auth"
+	"trestle/server/datadir"
+	"trestle/server/gossip"
+	"trestle/server/peers"
+	"trestle/server/rest"
+	"trestle/server/rpc"
+)
+
+// Node is a running node.
+type Node struct {
+	cfg       Config
+	listeners *listeners
+	dir       *datadir.Dir
+	gossip    *gossip.Gossip
+	pool      *peers.Pool
+	replicas  *partition.Node
+	router    *router.Router
+
+	rest, admin     *http.Server
+	public, cluster *grpc.Server
+
+	// ctx ends once the node has finished its clients' requests.
+	ctx        context.Context
+	cancel     context.CancelFunc
+	background sync.WaitGroup
+	// joining is held while the node decides which cluster it belongs to.
+	joining sync.Mutex
+	// closers undo Start, last first.
+	closers []func() error
+}
+
+// Start starts a node. It doesn't wait for other nodes, or for the cluster to be made.
+func Start(cfg Config) (*Node, error) {
+	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
+	cfg.LogBytes = cmp.Or(cfg.LogBytes, DefaultLogBytes)
+	n := &Node{cfg: cfg}
+	n.ctx, n.cancel = context.WithCancel(context.Background())
+	for _, step := range []func() error{n.openDir, n.listen, n.startGossip, n.openReplicas, n.serveCluster, n.serveClients} {
+		if err := step(); err != nil {
+			return nil, errors.Join(err, n.close())
+		}
+	}
+	return n, nil
+}
+
+func (n *Node) onClose(closer func() error) { n.closers = append(n.closers, closer) }
+
+func (n *Node) openDir() (err error) {
+	if n.cfg.DataDir == "" {
+		n.dir = datadir.InMemory()
+	} else if n.dir, err = datadir.Open(n.cfg.DataDir); err != nil {
+		return err
+	}
+	n.onClose(n.dir.Close)
+	return nil
+}
+
+func (n *Node) listen() (err error) {
+	if n.listeners, err = listen(n.cfg); err == nil {
+		n.onClose(n.listeners.close)
+	}
+	return err
+}
+
+func (n *Node) startGossip() error {
+	cfg := gossip.Config{
+		Node: n.dir.Node(), Cluster: n.dir.Cluster(), BindHost: n.cfg.ClusterHost, AdvertiseHost: n.cfg.Advertise,
+		Port: n.cfg.port(GossipPortOffset), ClusterPort: n.listeners.cluster.Addr().(*net.TCPAddr).Port,
+		Keys: n.cfg.Secrets.GossipKeys(), Logger: n.cfg.Logger,
+	}
+	for _, node := range n.cfg.Join {
+		address, err := addressOf(node, GossipPortOffset)
+		if err != nil {
+			return err
+		}
+		cfg.Join = append(cfg.Join, address)
+	}
+	var err error
+	if n.gossip, err = gossip.Start(cfg); err == nil {
+		n.onClose(n.gossip.Close)
+	}
+	return err
+}
+
+func (n *Node) openReplicas() (err error) {
+	// Replicas dial as soon as they open, which is before there is anyone to tell of a failure.
+	gone := make(chan string, goneBacklog)
+	n.pool = peers.NewPool(peers.Config{
+		Secrets: n.cfg.Secrets, Cluster: n.dir.Cluster, Resolve: n.gossip.Resolve,
+		Gone: func(node string) {
+			select {
+			case gone <- node:
+			default: // The next dial reports it again.
+			}
+		},
+	})
+	n.onClose(n.pool.Close)
+	n.replicas, err = partition.Open(partition.Config{
+		ID: n.dir.Node(), FS: n.dir.FS(), Path: n.dir.StorePath(), Dial: n.dialLane, LogBytes: n.cfg.LogBytes, Logger: n.cfg.Logger,
+	})
+	if err != nil {
+		return err
+	}
+	n.onClose(n.replicas.Close)
+	if genesis := n.replicas.Genesis(); genesis != nil {
+		if err := n.found(genesis); err != nil {
+			return err
+		}
+	}
+	n.background.Go(func() { n.followPeers(gone) })
+	return nil
+}
+
+func (n *Node) serveCluster() (err error) {
+	n.router = router.New(clusterView{n}, n.cfg.Logger)
+	n.onClose(func() error { n.router.Close(); return nil })
+	if n.cluster, err = peers.NewServer(n.cfg.Secrets, n.dir.Node(), n.dir.Cluster); err != nil {
+		return err
+	}
+	n.replicas.Register(n.cluster)
+	clusterpb.RegisterNodeServiceServer(n.cluster, nodeService{node: n})
+	n.serve("cluster", func() error { return n.cluster.Serve(n.listeners.cluster) })
+	n.onClose(func() error { n.cluster.Stop(); return nil })
+	return nil
+}
+
+func (n *Node) serveClients() error {
+	authenticator := auth.New(n.router)
+	n.public = rpc.NewServer(n.router, authenticator, n.cfg.TLS, n.cfg.Logger)
+	n.serve("gRPC", func() error { return n.public.Serve(n.listeners.public) })
+
+	n.rest = rest.NewServer(n.router, authenticator, rest.Options{
+		Domain: n.cfg.Domain, TrustedProxies: n.cfg.TrustedProxies, Logger: n.cfg.Logger,
+	})
+	n.rest.TLSConfig = n.cfg.TLS.Clone()
+	n.serve("REST", func() error {
+		if n.cfg.TLS != nil {
+			return n.rest.ServeTLS(n.listeners.rest, "", "")
+		}
+		return n.rest.Serve(n.listeners.rest)
+	})
+
+	n.admin = n.newAdminServer()
+	n.serve("admin", func() error { return n.admin.Serve(n.listeners.admin) })
+	n.onClose(n.admin.Close)
+	return nil
+}
+
+func (n *Node) serve(name string, run func() error) {
+	go func() {
+		if err := run(); err != nil && !errors.Is(err, http.ErrServerClosed) && !errors.Is(err, grpc.ErrServerStopped) {
+			n.cfg.Logger.Error("stopped listening", "listener", name, "error", err)
+		}
+	}()
+}
+
+// RESTAddr returns the address that REST listens on.
+func (n *Node) RESTAddr() string { return n.listeners.rest.Addr().String() }
+
+// GRPCAddr returns the address that public gRPC listens on.
+func (n *Node) GRPCAddr() string { return n.listeners.public.Addr().String() }
+
+// Initialized reports whether the node belongs to a cluster.
+func (n *Node) Initialized() bool { return n.dir.Cluster() != "" }
+
+// WaitReady waits until the node can serve requests.
+func (n *Node) WaitReady(ctx context.Context) error {
+	for {
+		changed := n.gossip.Changed()
+		if n.Initialized() {
+			return n.router.WaitReady(ctx)
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// Shutdown takes no more requests, finishes those in flight unless ctx ends first, and stops the node.
+func (n *Node) Shutdown(ctx context.Context) error {
+	defer context.AfterFunc(ctx, n.public.Stop)()
+	var draining sync.WaitGroup
+	draining.Go(n.public.GracefulStop)
+	err := n.rest.Shutdown(ctx)
+	draining.Wait()
+	return errors.Join(err, n.rest.Close(), n.close())
+}
+
+func (n *Node) close() error {
+	n.cancel()
+	n.background.Wait()
+	var errs []error
+	for i := len(n.closers) - 1; i >= 0; i-- {
+		errs = append(errs, n.closers[i]())
+	}
+	n.closers = nil
+	return errors.Join(errs...)
+}

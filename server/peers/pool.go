@@ -1,0 +1,155 @@
+// Package peers connects a node to the others, by node id, over mutual TLS.
+package peers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/connectivity"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/keepalive"
+
+	"trestle/server/secret"
+)
+
+const (
+	// The largest message is the whole catalog, at some 100 bytes for each table.
+	maxMessageBytes = 256 << 20
+	// Fixed windows spare gRPC its pings to measure the link, which cost more than small calls do.
+	streamWindowBytes = 4 << 20
+	connWindowBytes   = 16 << 20
+
+	// A connection that has been silent for keepaliveIdle, which is gRPC's least, is probed.
+	keepaliveIdle    = 10 * time.Second
+	keepaliveTimeout = 3 * time.Second
+	connectTimeout   = 2 * time.Second
+)
+
+var redial = backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 500 * time.Millisecond}
+
+// Config describes a Pool.
+type Config struct {
+	Secrets secret.Ring
+	// Cluster returns the id of this node's cluster, or "".
+	Cluster func() string
+	// Resolve returns a node's address. It is asked at each dial, since addresses change.
+	Resolve func(node string) (address string, ok bool)
+	// Gone is told each time that a node's address refuses a connection.
+	Gone func(node string)
+}
+
+// Pool keeps connections to other nodes.
+type Pool struct {
+	cfg Config
+
+	mu    sync.RWMutex
+	conns map[connKey]*grpc.ClientConn // Nil once closed.
+}
+
+type connKey struct{ node, lane string }
+
+// NewPool returns an empty Pool.
+func NewPool(cfg Config) *Pool { return &Pool{cfg: cfg, conns: make(map[connKey]*grpc.ClientConn)} }
+
+// Conn returns the connection to a node for one kind of traffic. It doesn't wait for it to be up.
+func (p *Pool) Conn(node, lane string) (*grpc.ClientConn, error) {
+	key := connKey{node, lane}
+	p.mu.RLock()
+	conn := p.conns[key]
+	p.mu.RUnlock()
+	if conn != nil {
+		return conn, nil
+	}
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.conns == nil {
+		return nil, net.ErrClosed
+	}
+	if p.conns[key] == nil {
+		conn, err := newClient(p.cfg.Secrets, node, func(ctx context.Context, _ string) (net.Conn, error) { return p.dial(ctx, node) },
+			grpc.WithPerRPCCredentials(clusterName(p.cfg.Cluster)))
+		if err != nil {
+			return nil, err
+		}
+		p.conns[key] = conn
+	}
+	return p.conns[key], nil
+}
+
+func (p *Pool) dial(ctx context.Context, node string) (net.Conn, error) {
+	address, ok := p.cfg.Resolve(node)
+	if !ok {
+		return nil, fmt.Errorf("the address of node %s is not known", node)
+	}
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	if errors.Is(err, errRefused) {
+		p.cfg.Gone(node)
+	}
+	return conn, err
+}
+
+// Watch keeps a connection up until the pool closes, so that Gone hears at once when the node dies.
+func (p *Pool) Watch(node, lane string) {
+	conn, err := p.Conn(node, lane)
+	if err != nil {
+		return
+	}
+	for state := conn.GetState(); state != connectivity.Shutdown; state = conn.GetState() {
+		if state == connectivity.Idle {
+			conn.Connect()
+		}
+		conn.WaitForStateChange(context.Background(), state)
+	}
+}
+
+// Redial cuts short every wait between dials, for when an address has changed.
+func (p *Pool) Redial() {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	for _, conn := range p.conns {
+		conn.ResetConnectBackoff()
+	}
+}
+
+// Close closes the connections.
+func (p *Pool) Close() error {
+	p.mu.Lock()
+	conns := p.conns
+	p.conns = nil
+	p.mu.Unlock()
+	var errs []error
+	for _, conn := range conns {
+		errs = append(errs, conn.Close())
+	}
+	return errors.Join(errs...)
+}
+
+// Dial returns a connection to whichever holder of the secret listens at an address.
+func Dial(secrets secret.Ring, address string) (*grpc.ClientConn, error) {
+	return newClient(secrets, "", func(ctx context.Context, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "tcp", address)
+	})
+}
+
+func newClient(secrets secret.Ring, node string, dial func(context.Context, string) (net.Conn, error), more ...grpc.DialOption) (*grpc.ClientConn, error) {
+	tlsConfig, err := secrets.ClientTLS(node)
+	if err != nil {
+		return nil, err
+	}
+	return grpc.NewClient("passthrough:///node", append(more,
+		grpc.WithContextDialer(dial),
+		grpc.WithTransportCredentials(credentials.NewTLS(tlsConfig)),
+		grpc.WithConnectParams(grpc.ConnectParams{Backoff: redial, MinConnectTimeout: connectTimeout}),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: keepaliveIdle, Timeout: keepaliveTimeout, PermitWithoutStream: true}),
+		grpc.WithStaticStreamWindowSize(streamWindowBytes),
+		grpc.WithStaticConnWindowSize(connWindowBytes),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessageBytes)),
+	)...)
+}

@@ -1,0 +1,71 @@
+package peers
+
+import (
+	"context"
+	"runtime"
+	"slices"
+	"strings"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+
+	"trestle/proto/clusterpb"
+	"trestle/server/secret"
+)
+
+const clusterHeader = "trestle-cluster"
+
+// OtherCluster is the status of a call that was refused, unread, because it came from another cluster.
+const OtherCluster = codes.FailedPrecondition
+
+// clusterName names the caller's cluster in each call.
+type clusterName func() string
+
+func (name clusterName) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
+	return map[string]string{clusterHeader: name()}, nil
+}
+
+func (clusterName) RequireTransportSecurity() bool { return true }
+
+// NewServer returns the server for a node's cluster port. Two clusters may share a secret, so all
+// but NodeService, which is for operators, also needs the caller to name this node's cluster.
+func NewServer(secrets secret.Ring, node string, cluster func() string) (*grpc.Server, error) {
+	tlsConfig, err := secrets.ServerTLS(node)
+	if err != nil {
+		return nil, err
+	}
+	check := func(ctx context.Context, method string) error {
+		own := cluster()
+		if own != "" && slices.Contains(metadata.ValueFromIncomingContext(ctx, clusterHeader), own) ||
+			strings.HasPrefix(method, "/"+clusterpb.NodeService_ServiceDesc.ServiceName+"/") {
+			return nil
+		}
+		return status.Errorf(OtherCluster, "node %s is not in the caller's cluster", node)
+	}
+	return grpc.NewServer(
+		grpc.Creds(credentials.NewTLS(tlsConfig)),
+		grpc.MaxRecvMsgSize(maxMessageBytes),
+		grpc.StaticStreamWindowSize(streamWindowBytes),
+		grpc.StaticConnWindowSize(connWindowBytes),
+		// Workers keep their grown stacks from one call to the next.
+		grpc.NumStreamWorkers(uint32(32*runtime.GOMAXPROCS(0))),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: keepaliveIdle, Timeout: keepaliveTimeout}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: keepaliveIdle / 2, PermitWithoutStream: true}),
+		grpc.UnaryInterceptor(func(ctx context.Context, req any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+			if err := check(ctx, info.FullMethod); err != nil {
+				return nil, err
+			}
+			return handle(ctx, req)
+		}),
+		grpc.StreamInterceptor(func(srv any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
+			if err := check(stream.Context(), info.FullMethod); err != nil {
+				return err
+			}
+			return handle(srv, stream)
+		}),
+	), nil
+}

@@ -1,0 +1,42 @@
+# "make run" and "make test" need only Go.
+
+BUF_VERSION                := v1.75.0
+PROTOC_GEN_GO_VERSION      := v1.36.12
+PROTOC_GEN_GO_GRPC_VERSION := v1.6.2
+GOLANGCI_LINT_VERSION      := v2.15.0
+
+TOOLS              := bin/tools
+BUF                := $(TOOLS)/buf@$(BUF_VERSION)
+PROTOC_GEN_GO      := $(TOOLS)/protoc-gen-go@$(PROTOC_GEN_GO_VERSION)
+PROTOC_GEN_GO_GRPC := $(TOOLS)/protoc-gen-go-grpc@$(PROTOC_GEN_GO_GRPC_VERSION)
+GOLANGCI_LINT      := $(TOOLS)/golangci-lint@$(GOLANGCI_LINT_VERSION)
+
+.PHONY: build run test generate lint
+
+build:
+	go build -o bin/ ./server/cmd/trestle
+
+# Pass flags in ARGS, as in: make run ARGS="--nodes 3"
+run: build
+	@exec bin/trestle dev $(ARGS)
+
+test:
+	go test ./...
+
+generate: $(BUF) $(PROTOC_GEN_GO) $(PROTOC_GEN_GO_GRPC)
+	cd proto && PATH="$(CURDIR)/$(TOOLS):$$PATH" ../$(TOOLS)/buf generate
+
+lint: $(GOLANGCI_LINT) $(BUF)
+	$(TOOLS)/golangci-lint run
+	$(TOOLS)/buf lint proto
+	$(TOOLS)/buf format --diff --exit-code proto
+
+# Each stamp names the version that is installed, so changing a version above installs the tool again.
+$(BUF):                TOOL := github.com/bufbuild/buf/cmd/buf@$(BUF_VERSION)
+$(PROTOC_GEN_GO):      TOOL := google.golang.org/protobuf/cmd/protoc-gen-go@$(PROTOC_GEN_GO_VERSION)
+$(PROTOC_GEN_GO_GRPC): TOOL := google.golang.org/grpc/cmd/protoc-gen-go-grpc@$(PROTOC_GEN_GO_GRPC_VERSION)
+$(GOLANGCI_LINT):      TOOL := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
+
+$(BUF) $(PROTOC_GEN_GO) $(PROTOC_GEN_GO_GRPC) $(GOLANGCI_LINT):
+	GOBIN="$(CURDIR)/$(TOOLS)" go install $(TOOL)
+	@rm -f $(firstword $(subst @, ,$@))@* && touch $@

@@ -22,7 +22,8 @@ func TestConnectionStrings(t *testing.T) {
 		key + "TableEndpoint=https://db.example:8443/shop;BlobEndpoint=x;": {"shop", []endpoint{{"db.example:8444", true}}},
 		key + "TableEndpoint=http://[::1]:10002/shop":                      {"shop", []endpoint{{"[::1]:10003", false}}},
 		key + "TableEndpoint=http://a:1;GrpcEndpoint=https://b, http://c/,http://d:9": {
-			"shop", []endpoint{{"b:443", true}, {"c:80", false}, {"d:9", false}}},
+			"shop", []endpoint{{"b:443", true}, {"c:80", false}, {"d:9", false}},
+		},
 		"TableEndpoint=http://127.0.0.1:7/shop;SharedAccessSignature=?sv=1&sig=x":   {"shop", []endpoint{{"127.0.0.1:8", false}}},
 		"TableEndpoint=https://shop.db.example:7/;SharedAccessSignature=sv=1&sig=x": {"shop", []endpoint{{"shop.db.example:8", true}}},
 	} {

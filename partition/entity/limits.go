@@ -171,16 +171,17 @@ func (p Property) checkValue() error {
 }
 
 // CheckTableName reports whether a table could have the given name.
+// Its messages open with Azure's words, by which the Python SDK knows to raise a ValueError.
 func CheckTableName(name string) error {
 	for i, r := range name {
 		letter := 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z'
 		if digit := '0' <= r && r <= '9'; !letter && (i == 0 || !digit) {
-			return errcode.New(errcode.InvalidResourceName,
+			return errcode.New(errcode.InvalidResourceName, "The specified resource name contains invalid characters. "+
 				"The table name %.80q cannot have %q there: use ASCII letters and digits, and start with a letter.", name, r)
 		}
 	}
 	if len(name) < minTableNameLength || len(name) > maxTableNameLength {
-		return errcode.New(errcode.OutOfRangeInput,
+		return errcode.New(errcode.OutOfRangeInput, "The specified resource name length is not within the permissible limits. "+
 			"The table name %.80q has %d characters; it needs %d to %d.", name, len(name), minTableNameLength, maxTableNameLength)
 	}
 	if strings.EqualFold(name, "tables") {

@@ -57,7 +57,7 @@ func TestIdentityLasts(t *testing.T) {
 	if d.Node() != node || d.Cluster() != "c1" {
 		t.Errorf("node %q of c1 came back as %q of %q", node, d.Node(), d.Cluster())
 	}
-	if InMemory().Node() == InMemory().Node() {
+	if InMemory().Node() == node {
 		t.Error("two new nodes have one id")
 	}
 }

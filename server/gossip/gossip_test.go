@@ -215,3 +215,24 @@ func TestLargestMetadataFits(t *testing.T) {
 		t.Errorf("the metadata has %d bytes", size)
 	}
 }
+
+func TestOnlyDoubtfulPeersAreCalled(t *testing.T) {
+	r := newRoster("a-1", metadata{Node: "a"}, &logBridge{logger: slog.New(slog.DiscardHandler)}, func(*peer) {})
+	b := boot{member("b", "", 2), "b-1", "address"}
+	wantCalled := func(state string, want bool) {
+		t.Helper()
+		if got := r.doubts(r.peers["b"]); slices.Contains(got, b.gossipAddr) != want {
+			t.Errorf("%s: the calls are %q", state, got)
+		}
+	}
+	r.observe(b, true)
+	wantCalled("rumoured", true)
+	r.hear("b", b.name)
+	wantCalled("heard", false)
+	r.peers["b"].heardAt = time.Now().Add(-time.Minute)
+	wantCalled("silent", true)
+	r.observe(b, false)
+	wantCalled("dead", true)
+	r.observe(boot{member("c", "", 2), "c-1", b.gossipAddr}, true)
+	wantCalled("replaced by another node", false)
+}

@@ -74,7 +74,7 @@ func TestRingIsNeverPrinted(t *testing.T) {
 		slog.New(slog.NewJSONHandler(&out, nil)).Info("", "value", value)
 	}
 	key := ring.GossipKeys()[0][:6]
-	for _, leak := range []string{oldSecret, string(key), fmt.Sprintf("%x", key), strings.Trim(fmt.Sprint(key), "[]")} {
+	for _, leak := range []string{oldSecret, string(key), fmt.Sprintf("%x", key), strings.Trim(fmt.Sprintf("%d", key), "[]")} {
 		if strings.Contains(out.String(), leak) {
 			t.Errorf("the output holds %q:\n%s", leak, &out)
 		}

@@ -46,7 +46,7 @@ func (r Ring) ClientTLS(nodeID string) (*tls.Config, error) {
 		MinVersion:   tls.VersionTLS13,
 		Certificates: []tls.Certificate{certificate},
 		// The usual check is of the host name, and a node has none that lasts. VerifyConnection replaces it.
-		InsecureSkipVerify: true, //nolint:gosec // See above.
+		InsecureSkipVerify: true,
 		VerifyConnection: func(state tls.ConnectionState) error {
 			return verifyServer(state.PeerCertificates[0], authorities, nodeID)
 		},

@@ -1,0 +1,116 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"net"
+	"net/netip"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"trestle/server"
+)
+
+// readVariables sets each flag that was not given from its variable: --tls-cert from TRESTLE_TLS_CERT, and so on.
+func readVariables(cmd *cobra.Command, _ []string) error {
+	var failure error
+	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+		name := "TRESTLE_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+		if value := os.Getenv(name); value != "" && !flag.Changed && flag.Name != "help" && failure == nil {
+			if err := cmd.Flags().Set(flag.Name, value); err != nil {
+				failure = fmt.Errorf("%s: %w", name, err)
+			}
+		}
+	})
+	return failure
+}
+
+// checkPort checks a --port whose last node is at the given distance from it.
+func checkPort(port, distance int) error {
+	if highest := math.MaxUint16 - server.AdminPortOffset - distance; port < 1 || port > highest {
+		return fmt.Errorf("--port must be from 1 to %d, not %d", highest, port)
+	}
+	return nil
+}
+
+// isLoopback reports whether only this machine can reach a listener on host.
+func isLoopback(host string) (bool, error) {
+	addr, err := net.ResolveIPAddr("ip", host)
+	if err != nil {
+		return false, fmt.Errorf("--host must be an address or a name of this machine, with no port: %w", err)
+	}
+	return addr.IP.IsLoopback(), nil
+}
+
+// trimAll lets a list be written with spaces after its commas.
+func trimAll(items []string) (trimmed []string) {
+	for _, item := range items {
+		if item = strings.TrimSpace(item); item != "" {
+			trimmed = append(trimmed, item)
+		}
+	}
+	return trimmed
+}
+
+func parseNetworks(items []string) (networks []netip.Prefix, err error) {
+	for _, item := range trimAll(items) {
+		if addr, err := netip.ParseAddr(item); err == nil {
+			networks = append(networks, netip.PrefixFrom(addr, addr.BitLen()))
+		} else if network, err := netip.ParsePrefix(item); err == nil {
+			networks = append(networks, network.Masked())
+		} else {
+			return nil, fmt.Errorf("%q is neither an IP address nor a network such as 10.0.0.0/8", item)
+		}
+	}
+	return networks, nil
+}
+
+// logLevel is a flag that names a slog.Level.
+type logLevel slog.Level
+
+const logLevelUsage = "least `LEVEL` to log: debug, info, warn or error"
+
+func (l *logLevel) Type() string   { return "level" }
+func (l *logLevel) String() string { return strings.ToLower(slog.Level(*l).String()) }
+
+func (l *logLevel) Set(text string) error {
+	if (*slog.Level)(l).UnmarshalText([]byte(text)) != nil {
+		return errors.New("want debug, info, warn or error")
+	}
+	return nil
+}
+
+// byteSize is a flag for a positive number of bytes, such as 32MiB.
+type byteSize int64
+
+var sizeUnits = []struct {
+	suffix string
+	bytes  int64
+}{{"TiB", 1 << 40}, {"GiB", 1 << 30}, {"MiB", 1 << 20}, {"KiB", 1 << 10}, {"B", 1}, {"", 1}}
+
+func (s *byteSize) Type() string { return "size" }
+
+func (s *byteSize) String() string {
+	unit := 0
+	for int64(*s)%sizeUnits[unit].bytes != 0 {
+		unit++
+	}
+	return fmt.Sprint(int64(*s)/sizeUnits[unit].bytes, sizeUnits[unit].suffix)
+}
+
+func (s *byteSize) Set(text string) error {
+	for _, unit := range sizeUnits {
+		digits, ok := strings.CutSuffix(text, unit.suffix)
+		if count, err := strconv.ParseInt(digits, 10, 64); ok && err == nil && count > 0 && count <= math.MaxInt64/unit.bytes {
+			*s = byteSize(count * unit.bytes)
+			return nil
+		}
+	}
+	return errors.New("want a positive whole number of B, KiB, MiB, GiB or TiB, such as 32MiB")
+}

@@ -1,0 +1,46 @@
+// Command trestle runs and manages Trestle. Data goes to standard output, and all else to standard error.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+func main() {
+	ctx, restoreSignals := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// The first signal asks for a clean stop, and a second ends the process at once.
+	context.AfterFunc(ctx, restoreSignals)
+	if err := newRootCommand().ExecuteContext(ctx); err != nil {
+		fmt.Fprintln(os.Stderr, "trestle:", strings.ReplaceAll(err.Error(), "\n", "; "))
+		os.Exit(1)
+	}
+}
+
+func newRootCommand() *cobra.Command {
+	cobra.EnableCommandSorting = false
+	root := &cobra.Command{
+		Use:   "trestle",
+		Short: "Replicated table storage that speaks Azure Table storage's protocol and gRPC",
+		Long: `Trestle is replicated table storage that speaks Azure Table storage's protocol and gRPC.
+
+To develop against it, run "trestle dev" and connect with UseDevelopmentStorage=true.
+For production, run "trestle serve" on each machine, and then "trestle init" once.`,
+		SilenceErrors:      true,
+		SilenceUsage:       true,
+		DisableSuggestions: true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w (see %q)", err, cmd.CommandPath()+" --help")
+	})
+	root.AddCommand(newDevCommand(), newServeCommand(), newInitCommand(), newDevNodeCommand())
+	for _, cmd := range root.Commands() {
+		cmd.Flags().SortFlags = false
+	}
+	return root
+}

@@ -1,0 +1,141 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"trestle/router"
+	"trestle/server"
+	"trestle/server/datadir"
+)
+
+const (
+	defaultHost = "127.0.0.1"
+	// shutdownTimeout lets the slowest request finish.
+	shutdownTimeout = router.MaxTimeout + 5*time.Second
+)
+
+type serveOptions struct {
+	server.Config
+	clusterSecret   clusterSecretFlag
+	tlsCert, tlsKey string
+	allowPlaintext  bool
+	trustedProxies  []string
+	logLevel        slog.Level
+}
+
+func newServeCommand() *cobra.Command {
+	o := &serveOptions{Config: server.Config{LogBytes: server.DefaultLogBytes}}
+	cmd := &cobra.Command{
+		Use:   "serve --data DIR",
+		Short: "Run one node of a cluster",
+		Long: `Run one node of a cluster. New nodes wait until "trestle init" makes a cluster of them.
+
+Every node needs the same cluster secret, from TRESTLE_CLUSTER_SECRET or a file.
+A node uses five ports from --port on: REST, gRPC, cluster traffic, gossip, and health checks.
+Each flag also has a variable, which the flag overrides: --tls-cert is TRESTLE_TLS_CERT.
+SIGTERM and Ctrl-C finish the requests in flight, and then stop the node.`,
+		Example: `  openssl rand -hex 32 > cluster-secret
+  trestle serve --data /var/lib/trestle --cluster-secret-file cluster-secret \
+    --host 0.0.0.0 --tls-cert node.crt --tls-key node.key \
+    --join db1:10002,db2:10002,db3:10002`,
+		Args:    cobra.NoArgs,
+		PreRunE: readVariables,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return o.run(cmd) },
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&o.DataDir, "data", "", "`DIR` in which the node keeps its identity and data (required)")
+	flags.IntVar(&o.Port, "port", server.DefaultPort, "`PORT` for REST, and the first of the node's five")
+	flags.StringVar(&o.Host, "host", defaultHost, "`ADDRESS` that REST and gRPC listen on; 0.0.0.0 is every interface")
+	flags.StringVar(&o.ClusterHost, "cluster-host", "", "`ADDRESS` that cluster traffic and gossip listen on (default --host)")
+	flags.StringVar(&o.AdminHost, "admin-host", "", "`ADDRESS` that health checks listen on (default --host)")
+	flags.StringVar(&o.Advertise, "advertise", "", "`ADDRESS` at which other nodes reach this one (default --cluster-host, or a private address)")
+	flags.StringSliceVar(&o.Join, "join", nil, "other nodes, as `HOST:PORT,...` with each one's --port; this node may be among them")
+	o.clusterSecret.register(flags)
+	flags.StringVar(&o.tlsCert, "tls-cert", "", "PEM `FILE` with the certificate chain for REST and gRPC")
+	flags.StringVar(&o.tlsKey, "tls-key", "", "PEM `FILE` with the certificate's private key")
+	flags.BoolVar(&o.allowPlaintext, "allow-plaintext", false, "serve REST and gRPC without TLS beyond loopback, as behind a proxy that has it")
+	flags.StringVar(&o.Domain, "domain", "", "also let REST clients address an account as the host ACCOUNT.`DOMAIN`")
+	flags.StringSliceVar(&o.trustedProxies, "trusted-proxies", nil, "addresses or networks, as `CIDR,...`, whose forwarding headers are believed")
+	flags.Var((*byteSize)(&o.LogBytes), "raft-log-size", "`SIZE` of the log that each range keeps for replicas that fall behind")
+	flags.Var((*logLevel)(&o.logLevel), "log-level", logLevelUsage)
+	return cmd
+}
+
+func (o *serveOptions) run(cmd *cobra.Command) error {
+	if err := o.complete(); err != nil {
+		return err
+	}
+	o.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: o.logLevel}))
+	if err := datadir.Prepare(o.DataDir, false); err != nil {
+		return err
+	}
+	node, err := server.Start(o.Config)
+	if err != nil {
+		return err
+	}
+	o.Logger.Info("listening", "rest", node.RESTAddr(), "grpc", node.GRPCAddr(), "tls", o.TLS != nil)
+	if !node.Initialized() {
+		o.Logger.Info(`not in a cluster yet: waiting for "trestle init", or to find one through --join`)
+	}
+	if node.WaitReady(cmd.Context()) == nil {
+		o.Logger.Info("ready")
+	}
+	<-cmd.Context().Done()
+
+	o.Logger.Info("stopping once the requests in flight have finished")
+	ctx, cancel := context.WithTimeout(context.Background(), shutdownTimeout)
+	defer cancel()
+	if err := node.Shutdown(ctx); err != nil {
+		return fmt.Errorf("stop the node: %w", err)
+	}
+	return nil
+}
+
+// complete checks the flags and fills in the rest of the Config, before anything is made on disk.
+func (o *serveOptions) complete() (err error) {
+	if o.DataDir == "" {
+		return errors.New("name the node's data directory with --data or TRESTLE_DATA")
+	}
+	if err := checkPort(o.Port, 0); err != nil {
+		return err
+	}
+	if o.TrustedProxies, err = parseNetworks(o.trustedProxies); err != nil {
+		return fmt.Errorf("--trusted-proxies: %w", err)
+	}
+	if o.Secrets, err = o.clusterSecret.load(); err != nil {
+		return err
+	}
+	o.Join = trimAll(o.Join)
+	o.ClusterHost, o.AdminHost = cmp.Or(o.ClusterHost, o.Host), cmp.Or(o.AdminHost, o.Host)
+	o.TLS, err = o.publicTLS()
+	return err
+}
+
+// publicTLS returns nil only where plain text is safe, or was asked for.
+func (o *serveOptions) publicTLS() (*tls.Config, error) {
+	private, err := isLoopback(o.Host)
+	switch {
+	case err != nil:
+		return nil, err
+	case (o.tlsCert == "") != (o.tlsKey == ""):
+		return nil, errors.New("--tls-cert and --tls-key go together")
+	case o.tlsCert != "":
+		certificate, err := tls.LoadX509KeyPair(o.tlsCert, o.tlsKey)
+		if err != nil {
+			return nil, fmt.Errorf("load --tls-cert and --tls-key: %w", err)
+		}
+		return &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}, nil
+	case private || o.allowPlaintext:
+		return nil, nil
+	default:
+		return nil, fmt.Errorf("--host %q would serve plain text beyond this machine: give --tls-cert and --tls-key, or --allow-plaintext", o.Host)
+	}
+}

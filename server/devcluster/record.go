@@ -1,0 +1,60 @@
+package devcluster
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+)
+
+// Record lets a user's other commands manage that user's running development cluster with no flags.
+type Record struct {
+	// Nodes names each node as HOST:PORT, by its --port.
+	Nodes  []string `json:"nodes"`
+	Secret string   `json:"clusterSecret"`
+}
+
+// Find returns the record of this user's cluster on a port, or an error that wraps fs.ErrNotExist.
+// A run that was killed leaves its record behind, so the nodes may not answer.
+func Find(port int) (Record, error) {
+	path, err := recordPath(port)
+	if err != nil {
+		return Record{}, err
+	}
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return Record{}, err
+	}
+	var r Record
+	if err := json.Unmarshal(content, &r); err != nil {
+		return Record{}, fmt.Errorf("read %s: %w", path, err)
+	}
+	return r, nil
+}
+
+func recordPath(port int) (string, error) {
+	cache, err := os.UserCacheDir()
+	return filepath.Join(cache, "trestle", fmt.Sprintf("dev-%d.json", port)), err
+}
+
+func (r Record) publish(port int) (remove func(), err error) {
+	path, err := recordPath(port)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return nil, err
+	}
+	file, err := os.CreateTemp(filepath.Dir(path), "new-") // Only its owner can read it.
+	if err != nil {
+		return nil, err
+	}
+	if err = errors.Join(json.NewEncoder(file).Encode(r), file.Close()); err == nil {
+		err = os.Rename(file.Name(), path)
+	}
+	if err != nil {
+		return nil, errors.Join(err, os.Remove(file.Name()))
+	}
+	return func() { _ = os.Remove(path) }, nil
+}

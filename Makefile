@@ -11,7 +11,7 @@ PROTOC_GEN_GO      := $(TOOLS)/protoc-gen-go@$(PROTOC_GEN_GO_VERSION)
 PROTOC_GEN_GO_GRPC := $(TOOLS)/protoc-gen-go-grpc@$(PROTOC_GEN_GO_GRPC_VERSION)
 GOLANGCI_LINT      := $(TOOLS)/golangci-lint@$(GOLANGCI_LINT_VERSION)
 
-.PHONY: build run test generate lint
+.PHONY: build run test test-cities generate lint
 
 build:
 	go build -o bin/ ./server/cmd/trestle
@@ -22,6 +22,11 @@ run: build
 
 test:
 	go test ./...
+
+# Loads the GeoNames cities through Azure's JavaScript SDK while a node is killed. It needs Node.js too.
+test-cities:
+	cd test && npm ci --ignore-scripts --no-audit --no-fund
+	go test -tags cities -count=1 -v ./test/cities
 
 generate: $(BUF) $(PROTOC_GEN_GO) $(PROTOC_GEN_GO_GRPC)
 	cd proto && PATH="$(CURDIR)/$(TOOLS):$$PATH" ../$(TOOLS)/buf generate

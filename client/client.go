@@ -28,10 +28,11 @@ const DefaultRetryTime = 10 * time.Second
 type Client struct {
 	endpoints []*grpc.ClientConn
 	// preferred is the index of the endpoint that calls try first. It moves on when that one fails.
-	preferred   atomic.Int32
-	credentials credentialsFunc
-	retryTime   time.Duration
-	closed      atomic.Bool
+	preferred    atomic.Int32
+	credentials  credentialsFunc
+	retryTime    time.Duration
+	readPatience time.Duration
+	closed       atomic.Bool
 }
 
 // Option changes how [New] makes a client.
@@ -59,7 +60,7 @@ func New(connectionString string, opts ...Option) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("trestle: connection string: %w", err)
 	}
-	c := &Client{credentials: parsed.credentials, retryTime: o.retryTime}
+	c := &Client{credentials: parsed.credentials, retryTime: o.retryTime, readPatience: readPatience}
 	for _, e := range parsed.endpoints {
 		conn, err := dial(e, o.tls)
 		if err != nil {

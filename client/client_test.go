@@ -71,7 +71,8 @@ func TestQueryFollowsTokensLazily(t *testing.T) {
 		"more":  {Entities: []*tablepb.Entity{{RowKey: "c"}}, NextPageToken: "refused"},
 	}}).start(t)
 	entities := connect(t, []string{s.address}).Table("things").Query(t.Context(), Query{})
-	for range entities {
+	for _, err := range entities {
+		expectError(t, err, nil)
 		break
 	}
 	s.expectCalls(t, 1)

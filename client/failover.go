@@ -105,7 +105,7 @@ func (c *Client) round(ctx context.Context, call call) (again bool, err error) {
 func (c *Client) attempt(ctx context.Context, conn *grpc.ClientConn, call call, last bool) (verdict, error) {
 	if !call.writes && !last {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, readPatience)
+		ctx, cancel = context.WithTimeout(ctx, c.readPatience)
 		defer cancel()
 	}
 	ctx = metadata.AppendToOutgoingContext(ctx, c.credentials(call.method, tablepb.TableOf(call.request))...)

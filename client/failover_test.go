@@ -105,6 +105,18 @@ func TestLaterCallsAvoidTheEndpointThatFailed(t *testing.T) {
 	second.expectCalls(t, 2)
 }
 
+func TestAReadLeavesASilentEndpoint(t *testing.T) {
+	silent := answering(t, func(ctx context.Context) error {
+		<-ctx.Done()
+		return ctx.Err()
+	})
+	second := healthy(t)
+	c := connect(t, []string{silent.address, second.address})
+	c.readPatience = 50 * time.Millisecond
+	expectError(t, get(t.Context(), c), nil)
+	second.expectCalls(t, 1)
+}
+
 func TestAWriteThatReachesNobodyIsNotInDoubt(t *testing.T) {
 	addresses := []string{closedPort(t), closedPort(t)}
 	expectError(t, insert(t.Context(), connect(t, addresses, WithRetryTime(50*time.Millisecond))), ErrUnavailable)

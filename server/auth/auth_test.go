@@ -171,7 +171,11 @@ func FuzzSAS(f *testing.F) {
 			t.Fatal("a SAS may set access policies")
 		}
 		name := sasFields[int(field)%len(sasFields)]
-		if name == "sig" || strings.ToLower(query.Get(name)) == strings.ToLower(value) {
+		before, after := query.Get(name), value
+		if name == "tn" {
+			before, after = strings.ToLower(before), strings.ToLower(after)
+		}
+		if name == "sig" || before == after {
 			return
 		}
 		query.Set(name, value)

@@ -3,6 +3,7 @@ package rest
 import (
 	"cmp"
 	"net/http"
+	"strings"
 	"time"
 
 	"trestle/partition/entity"
@@ -41,12 +42,10 @@ var statuses = map[errcode.Code]int{
 
 // familiarOpenings holds the sentences of Azure's that SDKs and applications search messages for.
 var familiarOpenings = map[errcode.Code]string{
-	errcode.AuthenticationFailed:        "Server failed to authenticate the request. ",
-	errcode.EntityAlreadyExists:         "The specified entity already exists. ",
-	errcode.ResourceNotFound:            "The specified resource does not exist. ",
-	errcode.TableAlreadyExists:          "The table specified already exists. ",
-	errcode.TableNotFound:               "The table specified does not exist. ",
-	errcode.UpdateConditionNotSatisfied: "The update condition specified in the request was not satisfied. ",
+	errcode.AuthenticationFailed: "Server failed to authenticate the request.",
+	errcode.PropertiesNeedValue:  "The values are not specified for all properties in the entity.",
+	errcode.ResourceNotFound:     "The specified resource does not exist.",
+	errcode.TableNotFound:        "The table specified does not exist.",
 }
 
 func statusOf(code errcode.Code) int { return cmp.Or(statuses[code], http.StatusBadRequest) }
@@ -57,9 +56,13 @@ func (c *call) failure(prefix string, err *errcode.Error) response {
 		// The URL stays out of the log, since it may hold a SAS.
 		c.Logger.Error("REST request failed", "request", c.id, "method", c.http.Method, "error", err.Message)
 	}
-	message := prefix + familiarOpenings[err.Code] + err.Message + "\nRequestId:" + c.id + "\nTime:" + entity.TicksOf(time.Now()).String()
+	message := err.Message
+	if opening := familiarOpenings[err.Code]; !strings.HasPrefix(message, opening) {
+		message = opening + " " + message
+	}
+	message = prefix + message + "\nRequestId:" + c.id + "\nTime:" + entity.TicksOf(time.Now()).String()
 	var answer response
-	if c.xmlErrors {
+	if c.speaksXML {
 		answer = content(statusOf(err.Code), settings.ContentType, settings.Error(err.Code, message))
 	} else {
 		answer = content(statusOf(err.Code), odata.MinimalMetadata.ContentType(), odata.Error(err.Code, message))

@@ -127,7 +127,7 @@ func (c *call) checkVersion() error {
 	if _, err := time.Parse(time.DateOnly, version); err != nil {
 		return errcode.New(errcode.InvalidHeaderValue, "x-ms-version must be a date such as %s, not %.20q.", defaultVersion, version)
 	}
-	if version < firstJSONVersion && !c.xmlErrors {
+	if version < firstJSONVersion && !c.speaksXML {
 		return errcode.New(errcode.JSONFormatNotSupported,
 			"Version %s has only Atom, which is not served; use %s or later.", version, firstJSONVersion)
 	}
@@ -139,7 +139,7 @@ func (c *call) readBody() ([]byte, error) {
 		return nil, nil
 	}
 	limit := int64(maxBodyBytes)
-	if c.xmlErrors {
+	if c.speaksXML {
 		limit = settings.MaxBytes
 	}
 	var body bytes.Buffer

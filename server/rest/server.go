@@ -79,7 +79,7 @@ type call struct {
 	peer      auth.Peer
 	grant     auth.Grant
 	corsRules []*corsRule
-	xmlErrors bool
+	speaksXML bool
 	bodyRead  bool
 }
 
@@ -105,7 +105,7 @@ func (c *call) serve(ctx context.Context) (_ response, err error) {
 	if err != nil {
 		return response{}, err
 	}
-	c.xmlErrors = query.Has("comp")
+	c.speaksXML = query.Has("comp")
 	c.peer = peerOf(c.http, c.TrustedProxies)
 	if c.address, err = addressOf(c.http.Host, path, c.Domain, c.peer.Secure); err != nil {
 		return response{}, err

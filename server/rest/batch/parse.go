@@ -7,6 +7,7 @@ package batch
 import (
 	"bytes"
 	"mime"
+	"net/http"
 	"strings"
 
 	"trestle/partition/entity"
@@ -100,7 +101,7 @@ func parseRetrieve(content []byte) (Batch, error) {
 	if err != nil {
 		return Batch{}, err
 	}
-	if request.Method != "GET" {
+	if request.Method != http.MethodGet {
 		return Batch{}, malformed("only a GET may stand outside a change set, not %.20q", request.Method)
 	}
 	return Batch{Retrieve: &request}, nil

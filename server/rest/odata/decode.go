@@ -17,8 +17,8 @@ const (
 	typeSuffix     = "@odata.type"
 	metadataPrefix = "odata."
 
-	// MaxMembers bounds a JSON object, counting nulls and annotations, which are not properties.
-	MaxMembers = 4096
+	// maxMembers bounds a JSON object, counting nulls and annotations, which are not properties.
+	maxMembers = 4096
 	maxValues  = entity.MaxProperties + 2 // With the keys.
 )
 
@@ -116,8 +116,8 @@ func (r *objectReader) read(body []byte) error {
 		return errcode.New(errcode.InvalidInput, "The body must be a JSON object.")
 	}
 	for count := 0; r.decoder.PeekKind() != '}'; count++ {
-		if count == MaxMembers {
-			return errcode.New(errcode.TooManyProperties, "The body has more than %d members, with nulls and annotations.", MaxMembers)
+		if count == maxMembers {
+			return errcode.New(errcode.TooManyProperties, "The body has more than %d members, with nulls and annotations.", maxMembers)
 		}
 		if err := r.readMember(); err != nil {
 			return err

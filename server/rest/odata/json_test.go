@@ -59,8 +59,8 @@ func TestWholeBodies(t *testing.T) {
 	}{
 		{withMembers(entity.MaxProperties, typed), ""},
 		{withMembers(entity.MaxProperties+1, typed), errcode.TooManyProperties},
-		{withMembers(MaxMembers-2, `"P%d":null`), ""},
-		{withMembers(MaxMembers-1, `"P%d":null`), errcode.TooManyProperties},
+		{withMembers(maxMembers-2, `"P%d":null`), ""},
+		{withMembers(maxMembers-1, `"P%d":null`), errcode.TooManyProperties},
 		{withMembers(1, "\"P%d\":\"\xff\""), errcode.InvalidInput},
 		{withMembers(1, `"P%d":`+strings.Repeat("[", 1<<20)), errcode.InvalidInput},
 		{[]byte("\ufeff {" + keyMembers + "}\n"), ""},

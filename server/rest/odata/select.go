@@ -8,7 +8,7 @@ import (
 	"trestle/partition/errcode"
 )
 
-const maxSelected = 255
+const maxSelected = entity.MaxProperties + 3 // With the system properties.
 
 // Selection is a request's $select. The zero Selection is that of a request without one.
 type Selection struct {
@@ -28,7 +28,7 @@ func ParseSelect(text string) (Selection, error) {
 		case name == "*":
 			s.partial = false
 		case strings.HasPrefix(name, metadataPrefix):
-			// The JavaScript SDK selects odata.etag, but metadata follows the level alone.
+			// Metadata follows the level alone. As a missing property, odata.etag would come twice.
 		case !slices.Contains(s.names, name):
 			s.names = append(s.names, name)
 		}

@@ -1,0 +1,235 @@
+package rest_test
+
+import (
+	"bufio"
+	"cmp"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/base64"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/textproto"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"trestle/proto/tablepb"
+	"trestle/server"
+	"trestle/server/servertest"
+)
+
+// TestScripts runs each file in testdata against a node of its own. testdata/README.md describes the format.
+func TestScripts(t *testing.T) {
+	paths, err := filepath.Glob("testdata/*.txt")
+	if err != nil || len(paths) == 0 {
+		t.Fatalf("found %d scripts: %v", len(paths), err)
+	}
+	for _, path := range paths {
+		t.Run(strings.TrimSuffix(filepath.Base(path), ".txt"), func(t *testing.T) {
+			t.Parallel()
+			s := newSession(t)
+			for _, step := range readScript(t, path) {
+				s.check(step, s.send(step.request))
+			}
+		})
+	}
+}
+
+// message is a request or an expected answer.
+type message struct {
+	first   string
+	headers []string
+	body    []string
+	inBody  bool
+}
+
+type step struct {
+	where         string
+	request, want message
+}
+
+func readScript(t *testing.T, path string) []*step {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var steps []*step
+	current := &message{}
+	for i, line := range strings.Split(string(text), "\n") {
+		switch line = strings.TrimSuffix(line, "\r"); {
+		case strings.HasPrefix(line, "#"):
+		case strings.HasPrefix(line, "> "):
+			steps = append(steps, &step{where: fmt.Sprintf("%s:%d", path, i+1), request: message{first: line[2:]}})
+			current = &steps[len(steps)-1].request
+		case strings.HasPrefix(line, "< "):
+			current = &steps[len(steps)-1].want
+			current.first = line[2:]
+		case current.inBody:
+			current.body = append(current.body, line)
+		case line == "":
+			current.inBody = true
+		default:
+			current.headers = append(current.headers, line)
+		}
+	}
+	return steps
+}
+
+type session struct {
+	t         *testing.T
+	addr      string
+	variables map[string]string
+}
+
+func newSession(t *testing.T) *session {
+	node := servertest.StartWith(t, 2, server.Config{
+		Domain: "tables.test", TrustedProxies: []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8")},
+	})
+	addr, _, _ := strings.Cut(strings.TrimPrefix(node.REST, "http://"), "/")
+	return &session{t, addr, map[string]string{"base": node.REST}}
+}
+
+var placeholder = regexp.MustCompile(`\{\{(\w+)(?:\*(\d+))?\}\}`)
+
+func (s *session) fill(text string) string {
+	return placeholder.ReplaceAllStringFunc(text, func(found string) string {
+		parts := placeholder.FindStringSubmatch(found)
+		if count, err := strconv.Atoi(parts[2]); err == nil {
+			return strings.Repeat(parts[1], count)
+		}
+		return cmp.Or(s.variables[parts[1]], found)
+	})
+}
+
+func sign(lines ...string) string {
+	key, _ := base64.StdEncoding.DecodeString(tablepb.DevKey)
+	mac := hmac.New(sha256.New, key)
+	mac.Write([]byte(strings.Join(lines, "\n")))
+	return base64.StdEncoding.EncodeToString(mac.Sum(nil))
+}
+
+func signSAS(fields string) string {
+	token, _ := url.ParseQuery(fields + "&sv=2019-02-02")
+	if !token.Has("si") && !token.Has("se") {
+		token.Set("se", "9000-01-01")
+	}
+	get := token.Get
+	if token.Has("tn") {
+		resource := "/table/" + tablepb.DevAccount + "/" + strings.ToLower(get("tn"))
+		token.Set("sig", sign(get("sp"), get("st"), get("se"), resource, get("si"), get("sip"), get("spr"), get("sv"),
+			get("spk"), get("srk"), get("epk"), get("erk")))
+	} else {
+		token.Set("sig", sign(tablepb.DevAccount, get("sp"), get("ss"), get("srt"), get("st"), get("se"), get("sip"), get("spr"), get("sv"), ""))
+	}
+	return token.Encode()
+}
+
+// head returns a request's line and headers, signed as the script asks.
+func (s *session) head(first string, lines ...string) string {
+	parsed, err := textproto.NewReader(bufio.NewReader(strings.NewReader(s.fill(strings.Join(lines, "\n")) + "\n\n"))).ReadMIMEHeader()
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	header := http.Header(parsed)
+	method, target, _ := strings.Cut(s.fill(first), " ")
+	target, absolute := strings.CutPrefix(strings.ReplaceAll(target, " ", "%20"), "~")
+	if !absolute {
+		target = "/" + tablepb.DevAccount + target
+	}
+	path, query, _ := strings.Cut(target, "?")
+	resource := cmp.Or(header.Get("Signed-Resource"), "/"+tablepb.DevAccount+path)
+	if comp := regexp.MustCompile(`comp=\w+`).FindString(query); comp != "" {
+		resource += "?" + comp
+	}
+	date := cmp.Or(header.Get("x-ms-date"), time.Now().UTC().Format(http.TimeFormat))
+	header.Set(cmp.Or(header.Get("Date-In"), "x-ms-date"), date)
+	switch scheme := header.Get("Sign"); {
+	case header.Get("SAS") != "":
+		target = path + "?" + query + "&" + signSAS(header.Get("SAS"))
+	case scheme == "SharedKey":
+		signature := sign(method, header.Get("Content-MD5"), header.Get("Content-Type"), date, resource)
+		header.Set("Authorization", "SharedKey "+tablepb.DevAccount+":"+signature)
+	case scheme == "":
+		header.Set("Authorization", "SharedKeyLite "+tablepb.DevAccount+":"+sign(date, resource))
+	}
+	header.Set("Host", cmp.Or(header.Get("Host"), s.addr))
+	var head strings.Builder
+	fmt.Fprintf(&head, "%s %s HTTP/1.1\r\n", method, target)
+	if err := header.Write(&head); err != nil {
+		s.t.Fatal(err)
+	}
+	return head.String() + "\r\n"
+}
+
+type answer struct {
+	*http.Response
+	body string
+}
+
+// exchange sends exactly the given bytes, all of them, before it reads.
+func (s *session) exchange(request string) answer {
+	s.t.Helper()
+	conn, err := net.Dial("tcp", s.addr)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	defer conn.Close()
+	if err := conn.SetDeadline(time.Now().Add(time.Minute)); err != nil {
+		s.t.Fatal(err)
+	}
+	if _, err := io.WriteString(conn, request); err != nil {
+		s.t.Fatal(err)
+	}
+	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	return answer{response, string(body)}
+}
+
+func (s *session) send(m message) answer {
+	s.t.Helper()
+	body := s.fill(strings.TrimSpace(strings.Join(m.body, "\r\n")))
+	return s.exchange(s.head(m.first, append(m.headers, "Content-Length: "+strconv.Itoa(len(body)))...) + body)
+}
+
+func (s *session) check(step *step, got answer) {
+	if status := strings.TrimSpace(fmt.Sprint(got.StatusCode, " ", got.Header.Get("x-ms-error-code"))); status != step.want.first {
+		s.t.Fatalf("%s: got %s, want %s\n%.1000s", step.where, status, step.want.first, got.body)
+	}
+	for _, line := range step.want.headers {
+		name, want, _ := strings.Cut(line, ": ")
+		if value := cmp.Or(got.Header.Get(name), "(none)"); !s.match(want, value) {
+			s.t.Errorf("%s: %s is %s, want %s", step.where, name, value, s.fill(want))
+		}
+	}
+	want := strings.TrimSpace(strings.ReplaceAll(strings.Join(step.want.body, "\n"), "\n  ", ""))
+	body := strings.TrimSpace(strings.NewReplacer("\r\n", "\n", "\ufeff", "(BOM)").Replace(got.body))
+	if want != "" && !s.match(want, body) {
+		s.t.Errorf("%s:\n got %.3000s\nwant %s", step.where, body, s.fill(want))
+	}
+}
+
+// match compares text with a pattern, and learns the variables in it that are not yet known.
+func (s *session) match(pattern, text string) bool {
+	marked := placeholder.ReplaceAllString(s.fill(pattern), `\E(?P<$1>[^(\n][^\n]*?)\Q`)
+	expression := regexp.MustCompile(`^\Q` + strings.ReplaceAll(marked, "...", `\E(?s:.*?)\Q`) + `\E$`)
+	found := expression.FindStringSubmatch(text)
+	for i, value := range found {
+		s.variables[expression.SubexpNames()[i]] = value
+	}
+	return found != nil
+}

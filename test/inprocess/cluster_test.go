@@ -1,0 +1,291 @@
+package inprocess
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/test/bufconn"
+
+	"trestle/partition"
+	"trestle/partition/consensus"
+	"trestle/partition/keys"
+	"trestle/proto/clusterpb"
+	"trestle/router"
+)
+
+const (
+	account   = "tester"
+	tableName = "things"
+	patience  = 60 * time.Second
+)
+
+// cluster is some nodes, named "1", "2" and so on, and a router that is apart from them all.
+type cluster struct {
+	t        *testing.T
+	settings partition.Config
+	logs     *logWatcher
+	router   *router.Router
+
+	mu    sync.Mutex
+	nodes map[string]*node
+	// isolated nodes can't reach other nodes, though the router still reaches them.
+	isolated map[string]bool
+	// intercept, if set, stands between the router and the nodes.
+	intercept func(req *clusterpb.CallRequest, call func() (*clusterpb.CallResponse, error)) (*clusterpb.CallResponse, error)
+}
+
+type node struct {
+	*partition.Node
+	disk     *vfs.MemFS
+	server   *grpc.Server
+	listener *bufconn.Listener
+	conns    sync.Map
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func eventually(t *testing.T, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !done(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
+// newCluster makes a cluster in which every node holds every range, and creates the table.
+func newCluster(t *testing.T, nodes, ranges int, settings partition.Config) *cluster {
+	c := &cluster{t: t, settings: settings, logs: newLogWatcher(t), nodes: map[string]*node{}, isolated: map[string]bool{}}
+	t.Cleanup(func() {
+		for _, id := range c.Nodes() {
+			c.stop(c.detach(id))
+		}
+	})
+	for i := range nodes {
+		c.start(fmt.Sprint(i+1), vfs.NewCrashableMem())
+	}
+	first := c.genesis(ranges)
+	for _, campaign := range []bool{false, true} {
+		for _, id := range c.Nodes() {
+			check(t, c.node(id).Bootstrap(t.Context(), first, campaign))
+		}
+	}
+	c.router = router.New(c, slog.New(c.logs))
+	t.Cleanup(c.router.Close)
+	check(t, c.router.CreateTable(t.Context(), account, tableName))
+	return c
+}
+
+func (c *cluster) genesis(ranges int) []*clusterpb.Record {
+	first := []*clusterpb.Record{
+		{Kind: &clusterpb.Record_Settings{Settings: &clusterpb.Settings{NextId: 1000}}},
+		{Kind: &clusterpb.Record_Account{Account: &clusterpb.Account{Name: account}}},
+	}
+	for id, span := range append([]keys.Span{{}}, keys.EvenSpans(ranges)...) {
+		descriptor := &clusterpb.RangeDescriptor{Id: uint64(id), Span: span.Proto(), Generation: 1}
+		for i, node := range c.Nodes() {
+			descriptor.Members = append(descriptor.Members, &clusterpb.Member{Node: node, Replica: uint64(i + 1), Voter: true})
+		}
+		first = append(first, &clusterpb.Record{Kind: &clusterpb.Record_Range{Range: descriptor}})
+	}
+	return first
+}
+
+func (c *cluster) start(id string, disk *vfs.MemFS) {
+	n := &node{disk: disk, server: grpc.NewServer(grpc.MaxRecvMsgSize(64 << 20)), listener: bufconn.Listen(1 << 20)}
+	cfg := c.settings
+	cfg.ID, cfg.FS, cfg.Logger = id, disk, slog.New(c.logs).With("node", id)
+	cfg.LogBytes = cmp.Or(cfg.LogBytes, 1<<20)
+	cfg.Dial = func(to string, _ consensus.Lane) (grpc.ClientConnInterface, error) { return c.dial(id, n, to) }
+	var err error
+	n.Node, err = partition.Open(cfg)
+	check(c.t, err)
+	n.Register(n.server)
+	go func() { _ = n.server.Serve(n.listener) }()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.nodes[id] = n
+}
+
+func (c *cluster) node(id string) *node {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.nodes[id]
+}
+
+// detach takes a node off the network. Nothing that it does afterwards reaches anyone.
+func (c *cluster) detach(id string) *node {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	n := c.nodes[id]
+	delete(c.nodes, id)
+	return n
+}
+
+func (c *cluster) stop(n *node) {
+	n.server.Stop()
+	check(c.t, n.Close())
+	for _, conn := range n.conns.Range {
+		_ = conn.(*grpc.ClientConn).Close()
+	}
+}
+
+// cutPower stops the nodes at one moment, and returns their disks without what was not synced.
+func (c *cluster) cutPower(ids ...string) map[string]*vfs.MemFS {
+	cut, disks := map[string]*node{}, map[string]*vfs.MemFS{}
+	for _, id := range ids {
+		cut[id] = c.detach(id)
+	}
+	for id, n := range cut {
+		disks[id] = n.disk.CrashClone(vfs.CrashCloneCfg{})
+	}
+	for _, n := range cut {
+		c.stop(n)
+	}
+	return disks
+}
+
+func (c *cluster) restorePower(disks map[string]*vfs.MemFS) {
+	for id, disk := range disks {
+		c.start(id, disk)
+	}
+}
+
+func (c *cluster) isolate(id string, isolated bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.isolated[id] = isolated
+}
+
+var errCut = errors.New("the network is cut")
+
+func (c *cluster) dial(from string, n *node, to string) (grpc.ClientConnInterface, error) {
+	if conn, ok := n.conns.Load(to); ok {
+		return conn.(*grpc.ClientConn), nil
+	}
+	conn, err := grpc.NewClient("passthrough:///"+to,
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithConnectParams(grpc.ConnectParams{Backoff: backoff.Config{BaseDelay: 10 * time.Millisecond, Multiplier: 1, MaxDelay: 10 * time.Millisecond}, MinConnectTimeout: time.Second}),
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
+			if target := c.node(to); target != nil {
+				return target.listener.DialContext(ctx)
+			}
+			return nil, errCut
+		}),
+		grpc.WithStreamInterceptor(func(ctx context.Context, desc *grpc.StreamDesc, cc *grpc.ClientConn, method string, open grpc.Streamer, opts ...grpc.CallOption) (grpc.ClientStream, error) {
+			target := c.node(to)
+			stream, err := open(ctx, desc, cc, method, opts...)
+			return lossyStream{stream, func() bool {
+				c.mu.Lock()
+				defer c.mu.Unlock()
+				return c.nodes[from] == n && c.nodes[to] == target && !c.isolated[from] && !c.isolated[to]
+			}}, err
+		}))
+	if err != nil {
+		return nil, err
+	}
+	first, lost := n.conns.LoadOrStore(to, conn)
+	if lost {
+		_ = conn.Close()
+	}
+	return first.(*grpc.ClientConn), nil
+}
+
+// lossyStream silently drops what is sent while the network is cut, and fails on what then arrives.
+type lossyStream struct {
+	grpc.ClientStream
+	connected func() bool
+}
+
+func (s lossyStream) SendMsg(m any) error {
+	if !s.connected() {
+		return nil
+	}
+	return s.ClientStream.SendMsg(m)
+}
+
+func (s lossyStream) RecvMsg(m any) error {
+	if err := s.ClientStream.RecvMsg(m); err != nil || s.connected() {
+		return err
+	}
+	return errCut
+}
+
+func (c *cluster) Self() string { return "router" }
+
+func (c *cluster) Nodes() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Sorted(maps.Keys(c.nodes))
+}
+
+func (c *cluster) Call(ctx context.Context, id string, req *clusterpb.CallRequest) (*clusterpb.CallResponse, error) {
+	c.mu.Lock()
+	n, intercept := c.nodes[id], c.intercept
+	c.mu.Unlock()
+	if n == nil {
+		return nil, router.ErrNotSent
+	}
+	call := func() (*clusterpb.CallResponse, error) {
+		resp, err := n.Call(ctx, req)
+		if c.node(id) != n {
+			return nil, errCut
+		}
+		return resp, err
+	}
+	if intercept != nil {
+		return intercept(req, call)
+	}
+	return call()
+}
+
+func (c *cluster) setIntercept(intercept func(*clusterpb.CallRequest, func() (*clusterpb.CallResponse, error)) (*clusterpb.CallResponse, error)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.intercept = intercept
+}
+
+// locate returns what a node knows of a range.
+func (c *cluster) locate(id string, rangeID uint64) *clusterpb.CallResponse {
+	resp, _ := c.Call(c.t.Context(), id, &clusterpb.CallRequest{
+		RangeId: rangeID, Kind: &clusterpb.CallRequest_Locate{Locate: &clusterpb.LocateRequest{}},
+	})
+	return resp
+}
+
+// leader waits for a node that is not isolated to lead a range.
+func (c *cluster) leader(rangeID uint64) (leader string) {
+	c.t.Helper()
+	eventually(c.t, "the range has a leader", func() bool {
+		return slices.ContainsFunc(c.Nodes(), func(id string) bool {
+			leads := c.locate(id, rangeID).GetLeader() == id
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			leader = id
+			return leads && !c.isolated[id]
+		})
+	})
+	return leader
+}
+
+func (c *cluster) others(id string) []string {
+	return slices.DeleteFunc(c.Nodes(), func(other string) bool { return other == id })
+}

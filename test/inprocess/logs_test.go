@@ -1,0 +1,40 @@
+package inprocess
+
+import (
+	"bytes"
+	"log/slog"
+	"sync"
+	"testing"
+)
+
+// logWatcher keeps the nodes' logs, to search and to show if the test fails.
+type logWatcher struct {
+	slog.Handler
+	mu   sync.Mutex
+	text bytes.Buffer
+}
+
+func newLogWatcher(t *testing.T) *logWatcher {
+	w := new(logWatcher)
+	w.Handler = slog.NewTextHandler(w, nil)
+	t.Cleanup(func() {
+		if t.Failed() {
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			t.Log(w.text.String())
+		}
+	})
+	return w
+}
+
+func (w *logWatcher) Write(line []byte) (int, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.text.Write(line)
+}
+
+func (w *logWatcher) count(text string) int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return bytes.Count(w.text.Bytes(), []byte(text))
+}

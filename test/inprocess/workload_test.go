@@ -1,0 +1,102 @@
+package inprocess
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"trestle/partition/entity"
+	"trestle/partition/errcode"
+	"trestle/router"
+)
+
+func op(kind entity.OpKind, partitionKey, rowKey string, n int) entity.Op {
+	return entity.Op{Kind: kind, Entity: entity.Entity{PartitionKey: partitionKey, RowKey: rowKey, Properties: []entity.Property{
+		{Name: "N", Value: entity.Int32(int32(n))}, {Name: "Padding", Value: entity.Binary(make([]byte, 200))},
+	}}}
+}
+
+func (c *cluster) write(ctx context.Context, ops ...entity.Op) error {
+	_, err := c.router.Write(ctx, account, tableName, ops)
+	return err
+}
+
+// all reads every page of a query, and checks their order.
+func (c *cluster) all(q router.Query) (entities []entity.Entity) {
+	c.t.Helper()
+	for {
+		page, err := c.router.Query(c.t.Context(), account, tableName, q)
+		check(c.t, err)
+		for _, e := range page.Entities {
+			if n := len(entities); n > 0 && entities[n-1].PartitionKey+"\x00"+entities[n-1].RowKey >= e.PartitionKey+"\x00"+e.RowKey {
+				c.t.Fatalf("%s/%s came after %s/%s", e.PartitionKey, e.RowKey, entities[n-1].PartitionKey, entities[n-1].RowKey)
+			}
+			entities = append(entities, e)
+		}
+		if q.Token = page.Next; q.Token == (router.Token{}) {
+			return entities
+		}
+	}
+}
+
+const batchRows = 3
+
+// load inserts batches, each into a partition of its own, and remembers what it was told of each.
+type load struct {
+	c       *cluster
+	cancel  context.CancelFunc
+	writers sync.WaitGroup
+	acked   atomic.Int64
+	results sync.Map
+}
+
+func (c *cluster) startLoad(writers int) *load {
+	ctx, cancel := context.WithCancel(c.t.Context())
+	l := &load{c: c, cancel: cancel}
+	for writer := range writers {
+		l.writers.Go(func() {
+			for i := 0; ctx.Err() == nil; i++ {
+				partitionKey := fmt.Sprintf("load-%d-%d", writer, i)
+				ops := make([]entity.Op, batchRows)
+				for row := range ops {
+					ops[row] = op(entity.Insert, partitionKey, fmt.Sprint(row), i)
+				}
+				err := c.write(c.t.Context(), ops...)
+				if l.results.Store(partitionKey, err); err == nil {
+					l.acked.Add(1)
+				}
+			}
+		})
+	}
+	c.t.Cleanup(l.writers.Wait)
+	return l
+}
+
+// await waits for more batches to be acknowledged.
+func (l *load) await(batches int64) {
+	l.c.t.Helper()
+	target := l.acked.Load() + batches
+	eventually(l.c.t, "writes succeed", func() bool { return l.acked.Load() >= target })
+}
+
+// finish stops the load, and checks each batch against what its writer was told.
+func (l *load) finish() {
+	l.c.t.Helper()
+	l.cancel()
+	l.writers.Wait()
+	rows := map[string]int{}
+	for _, e := range l.c.all(router.Query{}) {
+		rows[e.PartitionKey]++
+	}
+	for key, result := range l.results.Range {
+		err, _ := result.(error)
+		switch found := rows[key.(string)]; {
+		case err == nil && found == batchRows:
+		case errcode.Is(err, errcode.ServerBusy) && found == 0:
+		case errcode.Is(err, errcode.OperationTimedOut) && found%batchRows == 0:
+		default:
+			l.c.t.Errorf("batch %s was answered %v, and has %d rows", key, err, found)
+		}
+	}
+}

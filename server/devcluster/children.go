@@ -2,16 +2,13 @@ package devcluster
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"net"
 	"net/http"
-	"os"
-	"os/exec"
 	"runtime"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"trestle/partition/rounds"
@@ -38,6 +35,7 @@ func (c *cluster) runChildren(ctx context.Context) error {
 	defer supervisors.Wait()
 	defer stopChildren()
 
+	c.children = make([]atomic.Pointer[child], c.Nodes)
 	for number := 1; number <= c.Nodes; number++ {
 		started := make(chan error, 1)
 		supervisors.Go(func() { c.supervise(running, number, started) })
@@ -49,6 +47,9 @@ func (c *cluster) runChildren(ctx context.Context) error {
 		case <-ctx.Done():
 			return nil
 		}
+	}
+	for number := 1; number <= c.Nodes; number++ {
+		c.announce(number)
 	}
 	return c.serve(ctx, c.waitChildrenReady, func(g server.Genesis) error {
 		ctx, cancel := context.WithTimeout(ctx, initTimeout)
@@ -64,14 +65,13 @@ func (c *cluster) supervise(ctx context.Context, number int, started chan<- erro
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 
-	child, err := c.startChild(ctx, number)
+	err := c.startChild(ctx, number)
 	if started <- err; err != nil {
 		return
 	}
 	for {
 		if err == nil {
-			_ = child.Wait() // ProcessState has the outcome.
-			err = fmt.Errorf("ended (%v)", child.ProcessState)
+			err = c.children[number-1].Load().wait()
 		}
 		if ctx.Err() != nil {
 			return
@@ -80,44 +80,23 @@ func (c *cluster) supervise(ctx context.Context, number int, started chan<- erro
 		if !rounds.Pause(ctx, restartDelay) {
 			return
 		}
-		child, err = c.startChild(ctx, number)
+		if err = c.startChild(ctx, number); err == nil {
+			c.announce(number)
+		}
 	}
 }
 
-// startChild returns once the node is listening.
-func (c *cluster) startChild(ctx context.Context, number int) (*exec.Cmd, error) {
-	program, err := os.Executable()
-	if err != nil {
-		return nil, err
+func (c *cluster) startChild(ctx context.Context, number int) error {
+	started, err := startChild(ctx, c.spec(number))
+	if err == nil {
+		c.children[number-1].Store(started)
 	}
-	child := exec.CommandContext(ctx, program, ChildCommand)
-	child.Stderr, child.SysProcAttr = os.Stderr, dieWithParent()
-	in, err := child.StdinPipe()
-	if err != nil {
-		return nil, err
-	}
-	out, err := child.StdoutPipe()
-	if err != nil {
-		return nil, err
-	}
-	child.Cancel, child.WaitDelay = in.Close, stopTimeout+time.Second
-	if err := child.Start(); err != nil {
-		return nil, err
-	}
-	var answer report
-	if err = json.NewEncoder(in).Encode(c.spec(number)); err == nil {
-		err = json.NewDecoder(out).Decode(&answer)
-	}
-	if err == nil && answer.Error == "" {
-		c.notify("node %d: pid %d, endpoint http://%s/%s", number, child.Process.Pid, c.Addresses()[number-1], tablepb.DevAccount)
-		return child, nil
-	}
-	_ = in.Close()
-	_ = child.Wait() // The answer or ProcessState says more.
-	if answer.Error != "" {
-		return nil, errors.New(answer.Error)
-	}
-	return nil, fmt.Errorf("ended as it started (%v)", child.ProcessState)
+	return err
+}
+
+func (c *cluster) announce(number int) {
+	pid := c.children[number-1].Load().cmd.Process.Pid
+	c.notify("node %d: pid %d, endpoint http://%s/%s", number, pid, c.Addresses()[number-1], tablepb.DevAccount)
 }
 
 func (c *cluster) waitChildrenReady(ctx context.Context) error {

@@ -13,6 +13,7 @@ import (
 	"log/slog"
 	"net"
 	"strconv"
+	"sync/atomic"
 
 	"trestle/proto/tablepb"
 	"trestle/server"
@@ -85,6 +86,8 @@ type cluster struct {
 	Config
 	dir    *datadir.Development // nil in memory
 	record Record
+	// children holds the latest process of each node, if there are several nodes.
+	children []atomic.Pointer[child]
 }
 
 // spec describes a node, counting from 1.
@@ -118,7 +121,8 @@ func (c *cluster) serve(ctx context.Context, waitReady func(context.Context) err
 	}
 	err := found(c.genesis())
 	if errors.Is(err, server.ErrAlreadyInitialized) {
-		if err = nil; c.Ranges != 0 {
+		err = nil
+		if c.Ranges != 0 {
 			c.notify("--ranges applies only to a new data directory, and this one keeps the ranges that it has.")
 		}
 	}

@@ -2,10 +2,6 @@ package devcluster
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
 	"log/slog"
 	"os"
 	"time"
@@ -14,9 +10,6 @@ import (
 	"trestle/server/datadir"
 	"trestle/server/secret"
 )
-
-// ChildCommand is the argument with which Run starts this program again for each node. It must lead to RunChild.
-const ChildCommand = "dev-node"
 
 const stopTimeout = 10 * time.Second
 
@@ -27,12 +20,6 @@ type nodeSpec struct {
 	Join          []string
 	Secret        string
 	LogLevel      slog.Level
-}
-
-// report is a child's answer to its nodeSpec.
-type report struct {
-	// Error is empty if the node is listening.
-	Error string
 }
 
 func (s nodeSpec) start() (*server.Node, error) {
@@ -59,29 +46,4 @@ func stop(node *server.Node) error {
 	ctx, cancel := context.WithTimeout(context.Background(), stopTimeout)
 	defer cancel()
 	return node.Shutdown(ctx)
-}
-
-// RunChild runs one node for a parent's Run. It stops when ctx ends or the input does, and the system ends
-// the input however the parent dies.
-func RunChild(ctx context.Context, in io.Reader, out io.Writer) error {
-	var spec nodeSpec
-	orders := json.NewDecoder(in)
-	if err := orders.Decode(&spec); err != nil {
-		return fmt.Errorf(`only "trestle dev" can start this command: %w`, err)
-	}
-	reports := json.NewEncoder(out)
-	node, err := spec.start()
-	if err != nil {
-		return reports.Encode(report{Error: err.Error()})
-	}
-	if err := reports.Encode(report{}); err != nil {
-		return errors.Join(err, stop(node))
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	go func() {
-		defer cancel()
-		_, _ = io.Copy(io.Discard, in) // An error also means that the parent is gone.
-	}()
-	<-ctx.Done()
-	return stop(node)
 }

@@ -1,0 +1,98 @@
+package devcluster
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"time"
+)
+
+// ChildCommand is the argument with which Run starts this program again for each node. It must lead to RunChild.
+const ChildCommand = "dev-node"
+
+// report is a child's answer to its nodeSpec.
+type report struct {
+	// Error is empty if the node is listening.
+	Error string
+}
+
+// child is the parent's end of one run of RunChild.
+type child struct {
+	cmd     *exec.Cmd
+	orders  *json.Encoder
+	reports *json.Decoder
+}
+
+// startChild returns once the node is listening. The node stops when ctx ends.
+func startChild(ctx context.Context, spec nodeSpec) (*child, error) {
+	program, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	cmd := exec.CommandContext(ctx, program, ChildCommand)
+	cmd.Stderr, cmd.SysProcAttr = os.Stderr, dieWithParent()
+	in, err := cmd.StdinPipe()
+	if err != nil {
+		return nil, err
+	}
+	out, err := cmd.StdoutPipe()
+	if err != nil {
+		return nil, err
+	}
+	cmd.Cancel, cmd.WaitDelay = in.Close, stopTimeout+time.Second
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	c := &child{cmd: cmd, orders: json.NewEncoder(in), reports: json.NewDecoder(out)}
+	answer, err := c.ask(spec)
+	if err == nil && answer.Error == "" {
+		return c, nil
+	}
+	_ = in.Close() // The child has failed already.
+	if err = c.wait(); answer.Error != "" {
+		err = errors.New(answer.Error)
+	}
+	return nil, err
+}
+
+func (c *child) ask(order any) (answer report, err error) {
+	if err = c.orders.Encode(order); err == nil {
+		err = c.reports.Decode(&answer)
+	}
+	return answer, err
+}
+
+// wait says how the process ended, once it has.
+func (c *child) wait() error {
+	_ = c.cmd.Wait() // ProcessState has the outcome.
+	return fmt.Errorf("ended (%v)", c.cmd.ProcessState)
+}
+
+// RunChild runs one node for a parent's Run. It stops when ctx ends or the input does, and the system ends
+// the input however the parent dies.
+func RunChild(ctx context.Context, in io.Reader, out io.Writer) error {
+	var spec nodeSpec
+	orders := json.NewDecoder(in)
+	if err := orders.Decode(&spec); err != nil {
+		return fmt.Errorf(`only "trestle dev" can start this command: %w`, err)
+	}
+	reports := json.NewEncoder(out)
+	node, err := spec.start()
+	if err != nil {
+		return reports.Encode(report{Error: err.Error()})
+	}
+	if err := reports.Encode(report{}); err != nil {
+		return errors.Join(err, stop(node))
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	go func() {
+		defer cancel()
+		_, _ = io.Copy(io.Discard, in) // An error also means that the parent is gone.
+	}()
+	<-ctx.Done()
+	return stop(node)
+}

@@ -1,0 +1,18 @@
+package cli_test
+
+import (
+	"syscall"
+	"testing"
+
+	"trestle/test/harness"
+)
+
+func TestFrozenChildDiesWithItsParent(t *testing.T) {
+	t.Parallel()
+	dev := harness.StartDev(t, "--nodes", "3", "--data", t.TempDir())
+	frozen := firstRun(t, dev.Process, 3)
+	t.Cleanup(func() { _ = frozen.Kill() })
+	check(t, frozen.Signal(syscall.SIGSTOP))
+	dev.Kill()
+	waitUntilClosed(t, dev.Port, dev.Node(1).Port, dev.Node(2).Port)
+}

@@ -1,0 +1,169 @@
+package cli_test
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"trestle/proto/tablepb"
+	"trestle/server"
+	"trestle/server/devcluster"
+	"trestle/server/secret"
+	"trestle/test/harness"
+)
+
+func TestDevPrintsOnlyItsConnectionString(t *testing.T) {
+	port := harness.Ports(t)
+	cmd := harness.Command(t, nil, "dev", "--port", strconv.Itoa(port))
+	var stderr strings.Builder
+	cmd.Dir, cmd.Stderr = t.TempDir(), &stderr
+	pipe, err := cmd.StdoutPipe()
+	check(t, err)
+	check(t, cmd.Start())
+	defer time.AfterFunc(harness.Patience, func() { _ = cmd.Process.Kill() }).Stop()
+	stdout := bufio.NewReader(pipe)
+	first, _ := stdout.ReadString('\n')
+	if cmd.Process.Signal(os.Interrupt) != nil { // Windows cannot send it.
+		check(t, cmd.Process.Kill())
+	}
+	rest, _ := io.ReadAll(stdout)
+	if err := cmd.Wait(); err != nil && os.PathSeparator == '/' {
+		t.Errorf("after Ctrl-C: %v", err)
+	}
+
+	want := fmt.Sprintf("DefaultEndpointsProtocol=http;AccountName=devstoreaccount1;AccountKey=%s;"+
+		"TableEndpoint=http://127.0.0.1:%d/devstoreaccount1;GrpcEndpoint=http://127.0.0.1:%d\n", tablepb.DevKey, port, port+1)
+	if got := first + string(rest); got != want {
+		t.Errorf("the output is %q, want %q", got, want)
+	}
+	if want := "Trestle is ready, with its data in ./trestle-data. Ctrl-C stops it.\n"; stderr.String() != want {
+		t.Errorf("standard error has %q, want %q", &stderr, want)
+	}
+	_, err = os.Stat(filepath.Join(cmd.Dir, "trestle-data", "node1"))
+	check(t, err)
+}
+
+func TestDevKeepsItsDataAcrossRestarts(t *testing.T) {
+	data := t.TempDir()
+	dev, connection := startDev(t, "--data", data, "--port", freePort(t), "--ranges", "2")
+	writeNote(t, connection, nil)
+	dev.Kill()
+
+	dev, connection = startDev(t, "--data", data, "--port", freePort(t))
+	wantNote(t, connection)
+	wantCleanStop(t, dev)
+
+	dev, connection = startDev(t, "--data", data, "--port", freePort(t), "--ranges", "4")
+	wantNote(t, connection)
+	dev.WaitForLog("--ranges applies only to a new data directory")
+}
+
+func TestDevInMemoryStartsEmpty(t *testing.T) {
+	port := freePort(t)
+	for range 2 {
+		dev, connection := startDev(t, "--in-memory", "--port", port)
+		writeNote(t, connection, nil) // It fails if the table exists.
+		wantNote(t, connection)
+		wantCleanStop(t, dev)
+	}
+}
+
+func TestOnlyRESTAndGRPCFollowDevsHost(t *testing.T) {
+	needOtherHost(t)
+	port := harness.Ports(t)
+	_, connection := startDev(t, "--in-memory", "--host", otherHost, "--port", strconv.Itoa(port))
+	wantHosts(t, port, [5]string{otherHost, otherHost, harness.Host, harness.Host, harness.Host})
+	writeNote(t, connection, nil)
+	wantNote(t, connection)
+}
+
+func TestDevTellsItsUserTheSecretWhileItRuns(t *testing.T) {
+	harness.Binary(t) // The go command needs the real home.
+	home := t.TempDir()
+	for _, name := range []string{"HOME", "XDG_CACHE_HOME", "LocalAppData"} {
+		t.Setenv(name, home)
+	}
+	port := harness.Ports(t)
+	dev, _ := startDev(t, "--in-memory", "--port", strconv.Itoa(port))
+	wantRefusal(t, "cannot listen", nil, "dev", "--in-memory", "--port", strconv.Itoa(port))
+
+	record, err := devcluster.Find(port)
+	check(t, err)
+	secrets, err := secret.Parse(record.Secret)
+	check(t, err)
+	ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
+	defer cancel()
+	if _, err := server.Init(ctx, secrets, record.Nodes, server.Genesis{Replicas: 1, Ranges: 1}); !errors.Is(err, server.ErrAlreadyInitialized) {
+		t.Errorf("with the recorded secret, the node says %v", err)
+	}
+	if os.PathSeparator != '/' {
+		return // Windows has neither permission bits nor SIGTERM.
+	}
+	check(t, filepath.Walk(home, func(path string, info fs.FileInfo, err error) error {
+		if err == nil && path != home && info.Mode()&0o077 != 0 {
+			t.Errorf("%s has mode %v", path, info.Mode())
+		}
+		return err
+	}))
+	wantCleanStop(t, dev)
+	if _, err := devcluster.Find(port); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("after the exit, looking for the record gives %v", err)
+	}
+}
+
+// firstRun returns the process that "trestle dev" first started for a node.
+func firstRun(t *testing.T, dev *harness.Process, number int) *os.Process {
+	t.Helper()
+	pid, err := strconv.Atoi(dev.WaitForLog(fmt.Sprintf(`node %d: pid (\d+)`, number))[1])
+	check(t, err)
+	process, err := os.FindProcess(pid)
+	check(t, err)
+	return process
+}
+
+func TestDevCluster(t *testing.T) {
+	t.Parallel()
+	port := harness.Ports(t)
+	flags := []string{"--nodes", "3", "--data", t.TempDir(), "--port", strconv.Itoa(port)}
+	dev, connection := startDev(t, flags...)
+	nodes := make([]harness.Endpoint, 3)
+	for i := range nodes {
+		nodes[i] = harness.Endpoint{Port: port + 10*i, Account: tablepb.DevAccount, Key: tablepb.DevKey}
+		dev.WaitForLog(fmt.Sprintf(`node %d: pid \d+, endpoint %s\n`, i+1, nodes[i].REST()))
+		check(t, nodes[i].Ready())
+	}
+	if want := "GrpcEndpoint=" + nodes[0].GRPC() + "," + nodes[1].GRPC() + "," + nodes[2].GRPC(); !strings.HasSuffix(connection, want) {
+		t.Errorf("the connection string is %s, want it to end in %s", connection, want)
+	}
+
+	killed := firstRun(t, dev, 2)
+	check(t, killed.Kill())
+	writeNote(t, connection, nil)
+	if restarted := dev.WaitForLog(`node 2: ended .* again in 3s\n(?s:.*)node 2: pid (\d+)`)[1]; restarted == strconv.Itoa(killed.Pid) {
+		t.Errorf("the new pid is the old one, %s", restarted)
+	}
+	dev.Eventually("node 2 to be ready again", nodes[1].Ready)
+	wantNote(t, nodes[1].ConnectionString())
+
+	dev.Kill()
+	for _, node := range nodes {
+		waitUntilClosed(t, node.Port, node.Port+server.ClusterPortOffset, node.Port+server.GossipPortOffset)
+	}
+	dev, connection = startDev(t, flags...)
+	wantNote(t, connection)
+	wantCleanStop(t, dev)
+	for _, node := range nodes {
+		if isListening(harness.Host, node.Port+server.ClusterPortOffset) {
+			t.Errorf("the node on port %d outlived its parent", node.Port)
+		}
+	}
+}

@@ -1,0 +1,116 @@
+package cli_test
+
+import (
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"trestle/proto/tablepb"
+	"trestle/test/harness"
+)
+
+func TestBadArgumentsGetOneLineAndMakeNothing(t *testing.T) {
+	dir, port := t.TempDir(), freePort(t)
+	data := filepath.Join(dir, "data")
+	commands := map[string][]string{
+		"dev":   {"dev", "--port", port},
+		"serve": {"serve", "--port", port, "--data", data},
+		"init":  {"init", "--join", harness.Host + ":" + port, "--replicas", "1"},
+	}
+	for _, c := range []struct{ command, flags, variable, want string }{
+		{"dev", "--bogus", "", `unknown flag: --bogus (see "trestle dev --help")`},
+		{"dev", "extra", "", `"extra"`},
+		{"dev", "--in-memory --nodes 3", "", "--in-memory needs --nodes 1"},
+		{"dev", "--in-memory --data x", "", "not both"},
+		{"dev", "--data=", "", "--data must name a directory"},
+		{"dev", "--nodes 0", "", "--nodes must be from 1"},
+		{"dev", "--ranges 0", "", "--ranges must be from 1"},
+		{"dev", "--nodes 3 --port 65520", "", "--port must be from 1 to 65511"},
+		{"serve", "--data=", "", "--data or TRESTLE_DATA"},
+		{"serve", "", "TRESTLE_CLUSTER_SECRET=", "the cluster secret is missing"},
+		{"serve", "", "TRESTLE_CLUSTER_SECRET=hunter2", "too short"},
+		{"serve", "--cluster-secret-file absent", "", "read the cluster secret: open absent"},
+		{"serve", "--cluster-secret x", "", "unknown flag"},
+		{"serve", "--host 0.0.0.0", "", "would serve plain text"},
+		{"serve", "--host=", "", "would serve plain text"},
+		{"serve", "", "TRESTLE_HOST=::", "would serve plain text"},
+		{"serve", "--tls-cert x", "", "go together"},
+		{"serve", "--tls-cert absent --tls-key absent", "", "load --tls-cert"},
+		{"serve", "--trusted-proxies proxy", "", "neither an IP address nor a network"},
+		{"serve", "--log-level loud", "", "want debug, info, warn or error"},
+		{"serve", "", "TRESTLE_RAFT_LOG_SIZE=lots", "TRESTLE_RAFT_LOG_SIZE"},
+		{"init", "--replicas 3", "", "--replicas is 3"},
+		{"init", "--account Shop", "", "lower-case"},
+		{"init", "--account " + tablepb.DevAccount, "", "is the development account"},
+		{"init", "", "TRESTLE_ACCOUNT_KEY=" + tablepb.DevKey, "published"},
+		{"init", "", "TRESTLE_ACCOUNT_KEY=c2hvcnQ=", "too short"},
+		{"init", "", "TRESTLE_ACCOUNT_KEY=not base64", "must be base64"},
+		{"init", "", "TRESTLE_CLUSTER_SECRET=hunter2", "too short"},
+	} {
+		env := slices.Clone(secretEnv)
+		if c.variable != "" {
+			env = append(env, c.variable)
+		}
+		wantRefusal(t, c.want, env, append(commands[c.command], strings.Fields(c.flags)...)...)
+	}
+	wantRefusal(t, "--join HOST:PORT", secretEnv, "init")
+	wantRefusal(t, "does not name a node", secretEnv, "init", "--join", harness.Host, "--replicas", "1")
+	wantRefusal(t, "too short", nil, "serve", "--data", data, "--port", port, "--cluster-secret-file", writeFile(t, t.TempDir(), "secret", "hunter2\n"))
+	if entries, _ := os.ReadDir(dir); len(entries) > 0 {
+		t.Errorf("the refused commands left %v", entries)
+	}
+}
+
+func TestBusyPort(t *testing.T) {
+	port := harness.Ports(t)
+	withBusy := func(offset int, args ...string) {
+		t.Helper()
+		listener, err := net.Listen("tcp", harness.Address(port+offset))
+		check(t, err)
+		defer listener.Close()
+		wantRefusal(t, listener.Addr().String(), secretEnv, append(args, "--port", strconv.Itoa(port))...)
+	}
+	for offset := range 5 {
+		withBusy(offset, "dev", "--in-memory")
+	}
+	withBusy(0, "serve", "--data", t.TempDir())
+	withBusy(20, "dev", "--nodes", "3")
+	if isListening(harness.Host, port) || isListening(harness.Host, port+10) {
+		t.Error("the nodes that did start are still running")
+	}
+}
+
+func TestUnfitDirectories(t *testing.T) {
+	devData, serveData, foreign, port := t.TempDir(), t.TempDir(), t.TempDir(), freePort(t)
+	refuse := func(want string, args ...string) {
+		t.Helper()
+		wantRefusal(t, want, secretEnv, append(args, "--port", port)...)
+	}
+	dev, _ := startDev(t, "--data", devData, "--port", freePort(t))
+	serve := startServe(t, secretEnv, "--data", serveData, "--port", freePort(t))
+	refuse("is locked", "dev", "--data", devData)
+	refuse("is locked", "serve", "--data", serveData)
+	wantCleanStop(t, dev)
+	wantCleanStop(t, serve)
+
+	refuse(`made by "trestle dev"`, "serve", "--data", devData)
+	refuse(`made by "trestle dev"`, "serve", "--data", filepath.Join(devData, "node1"))
+	refuse(`"trestle dev" will not use it`, "dev", "--data", serveData)
+	refuse("made with --nodes 1", "dev", "--data", devData, "--nodes", "3")
+
+	writeFile(t, foreign, "thesis.txt", "")
+	refuse("is not Trestle's", "dev", "--data", foreign)
+	refuse("is not Trestle's", "serve", "--data", foreign)
+
+	check(t, os.RemoveAll(filepath.Join(devData, "node1", "store", "log")))
+	refuse("has lost its data", "dev", "--data", devData)
+
+	writeFile(t, devData, "development.json", `{"format": 999}`)
+	writeFile(t, serveData, "identity.json", `{"format": 999}`)
+	refuse("newer than this build's", "dev", "--data", devData)
+	refuse("newer than this build's", "serve", "--data", serveData)
+}

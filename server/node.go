@@ -195,15 +195,18 @@ func (n *Node) WaitReady(ctx context.Context) error {
 	}
 }
 
-// Shutdown takes no more requests, finishes those in flight unless ctx ends first, and stops the node.
-func (n *Node) Shutdown(ctx context.Context) error {
+// Drain takes no more requests, and finishes those in flight unless ctx ends first. The node goes on replicating.
+func (n *Node) Drain(ctx context.Context) error {
 	defer context.AfterFunc(ctx, n.public.Stop)()
 	var draining sync.WaitGroup
 	draining.Go(n.public.GracefulStop)
 	err := n.rest.Shutdown(ctx)
 	draining.Wait()
-	return errors.Join(err, n.rest.Close(), n.close())
+	return errors.Join(err, n.rest.Close())
 }
+
+// Shutdown drains the node and stops it.
+func (n *Node) Shutdown(ctx context.Context) error { return errors.Join(n.Drain(ctx), n.close()) }
 
 func (n *Node) close() error {
 	n.cancel()

@@ -16,8 +16,10 @@ func FromOutcome(outcome *clusterpb.Outcome) error {
 	return &Error{Code: Code(failure.Code), Message: failure.Message, Op: int(failure.Op)}
 }
 
-// NoTable is the error for a table that doesn't exist.
-func NoTable(name string) *Error { return New(TableNotFound, "The table %q does not exist.", name) }
+// NoTable is the error for a table that doesn't exist. It opens with Azure's words, which applications match on.
+func NoTable(name string) *Error {
+	return New(TableNotFound, "The table specified does not exist. Its name is %q.", name)
+}
 
 // NoAccount is the error for an account that doesn't exist. It doesn't say so, since the caller is a stranger.
 func NoAccount() *Error {

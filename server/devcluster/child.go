@@ -14,9 +14,12 @@ import (
 // ChildCommand is the argument with which Run starts this program again for each node. It must lead to RunChild.
 const ChildCommand = "dev-node"
 
-// report is a child's answer to its nodeSpec.
+// drainOrder asks a child to finish its clients' requests and take no more.
+type drainOrder struct{}
+
+// report is a child's answer to its nodeSpec, or to a drainOrder.
 type report struct {
-	// Error is empty if the node is listening.
+	// Error says why the node could not start.
 	Error string
 }
 
@@ -91,7 +94,10 @@ func RunChild(ctx context.Context, in io.Reader, out io.Writer) error {
 	ctx, cancel := context.WithCancel(ctx)
 	go func() {
 		defer cancel()
-		_, _ = io.Copy(io.Discard, in) // An error also means that the parent is gone.
+		for orders.Decode(new(drainOrder)) == nil {
+			_ = node.Drain(ctx)          // Stopping tries again, and reports a failure.
+			_ = reports.Encode(report{}) // If the parent is gone, the input ends too.
+		}
 	}()
 	<-ctx.Done()
 	return stop(node)

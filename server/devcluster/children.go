@@ -51,12 +51,32 @@ func (c *cluster) runChildren(ctx context.Context) error {
 	for number := 1; number <= c.Nodes; number++ {
 		c.announce(number)
 	}
+	defer c.drainChildren()
 	return c.serve(ctx, c.waitChildrenReady, func(g server.Genesis) error {
 		ctx, cancel := context.WithTimeout(ctx, initTimeout)
 		defer cancel()
 		_, err := server.Init(ctx, secrets, c.record.Nodes, g)
 		return err
 	})
+}
+
+// drainChildren comes before any node is stopped, since a request in flight on one needs a majority of them.
+func (c *cluster) drainChildren() {
+	drained := make(chan struct{}, len(c.children))
+	for i := range c.children {
+		go func() {
+			_, _ = c.children[i].Load().ask(drainOrder{}) // A child that has died has no requests.
+			drained <- struct{}{}
+		}()
+	}
+	timeout := time.After(stopTimeout)
+	for range c.children {
+		select {
+		case <-drained:
+		case <-timeout:
+			return
+		}
+	}
 }
 
 // supervise keeps a node running until ctx ends. It gives up only if the first start fails.

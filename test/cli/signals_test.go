@@ -72,4 +72,9 @@ func TestSignalsFinishRequestsInFlight(t *testing.T) {
 		startDev(t, flags...)
 		wantNote(t, connection)
 	})
+	t.Run("dev with three nodes", func(t *testing.T) {
+		port := harness.Ports(t)
+		dev, connection := startDev(t, "--nodes", "3", "--data", t.TempDir(), "--port", strconv.Itoa(port))
+		wantWriteToFinish(t, dev, syscall.SIGTERM, connection, port, port+10, port+20)
+	})
 }

@@ -156,8 +156,14 @@ func TestWithNoQuorumRequestsFailInTimeAndTruthfully(t *testing.T) {
 	cluster, book := startCluster(t)
 	survivor := cluster.Nodes[0]
 	drivers := []driver.Driver{driver.REST(t, survivor.Endpoint, driver.TimeLimit(1)), driver.GRPC(t, survivor.Endpoint)}
+
+	// A leader that is left alone is the hard case. A node that has missed writes to every range can lead none,
+	// so with only such a node for company, the survivor comes to lead them all.
+	cluster.Nodes[2].Kill()
 	book.MustWrite(drivers[1], ledger.Partitions)
 	cluster.Nodes[1].Kill()
+	cluster.Nodes[2].Start()
+	book.MustWrite(drivers[1], ledger.Partitions)
 	cluster.Nodes[2].Kill()
 
 	// REST's limit is its ?timeout=; its context only catches a server that ignores that. gRPC's limit is the context.
@@ -173,10 +179,8 @@ func TestWithNoQuorumRequestsFailInTimeAndTruthfully(t *testing.T) {
 		return errors.Join(doubts...)
 	})
 
+	// The survivor leads again, so all that reached its log now commits, whatever the client was told.
 	cluster.Nodes[1].Start()
-	cluster.Nodes[2].Start()
-	cluster.WaitReady()
-	// These follow, in every range's log, whatever the earlier writes left there.
 	book.MustWrite(drivers[1], ledger.Partitions)
 	book.Verify(drivers[1])
 }

@@ -1,19 +1,16 @@
 // Package partition runs the replicas that one node holds: it opens them, serves routers' calls
-// to them, and replaces their state with snapshots.
+// to them, splits them, replaces their state with snapshots, and removes them.
 package partition
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
@@ -24,21 +21,7 @@ import (
 	"trestle/proto/clusterpb"
 )
 
-// Config describes a node's storage and its way to other nodes.
-type Config struct {
-	// ID is the node's id.
-	ID   string
-	FS   vfs.FS
-	Path string
-	Dial consensus.Dialer
-	// LogBytes is how much of each range's log to keep.
-	LogBytes int64
-	// SweepInterval is the least time for which a write can be retried. With 0 it is two minutes.
-	SweepInterval time.Duration
-	Logger        *slog.Logger
-}
-
-const defaultSweepInterval = 2 * time.Minute
+const handOverPause = 50 * time.Millisecond
 
 var errClosed = errors.New("the node is shutting down")
 
@@ -47,6 +30,8 @@ type Node struct {
 	cfg       Config
 	store     *store
 	transport *consensus.Transport
+	disk      disk
+	scanTurns scanTurns
 
 	// ctx ends when the node starts to close.
 	ctx        context.Context
@@ -76,31 +61,47 @@ type seat struct {
 
 // Open opens a node's store and starts the replicas in it.
 func Open(cfg Config) (*Node, error) {
-	cfg.SweepInterval = cmp.Or(cfg.SweepInterval, defaultSweepInterval)
-	n := &Node{cfg: cfg, transport: consensus.NewTransport(cfg.Dial), seats: make(map[uint64]*seat)}
+	cfg.setDefaults()
+	n := &Node{
+		cfg: cfg, transport: consensus.NewTransport(cfg.Dial, cfg.SnapshotRate), seats: make(map[uint64]*seat),
+		scanTurns: newScanTurns(),
+	}
 	var err error
 	if n.store, err = openStore(cfg.FS, cfg.Path, cfg.Logger, n.fail); err != nil {
 		return nil, err
 	}
 	n.ctx, n.cancel = context.WithCancel(context.Background())
+	n.checkDisk()
 	if err := n.openStored(); err != nil {
 		return nil, errors.Join(err, n.Close())
 	}
 	n.background.Go(n.sweepOutcomes)
+	n.background.Go(n.watchDisk)
+	n.background.Go(n.correctSizes)
+	n.background.Go(n.tendReplicas)
+	n.background.Go(n.measureLoad)
 	return n, nil
 }
 
+// openStored fills in every seat before it starts a replica, since one that runs may split.
 func (n *Node) openStored() error {
-	return records.Each(n.store.state, keys.Replicas(), func(key, value []byte) error {
+	err := records.Each(n.store.state, keys.Replicas(), func(key, value []byte) error {
 		s := n.seat(keys.TrailingID(key))
-		s.mu.Lock()
-		defer s.mu.Unlock()
 		s.record = new(clusterpb.ReplicaRecord)
-		if err := proto.Unmarshal(value, s.record); err != nil {
-			return err
-		}
-		return n.open(s)
+		return proto.Unmarshal(value, s.record)
 	})
+	for _, s := range n.allSeats() {
+		s.mu.Lock()
+		switch {
+		case err != nil || s.replica.Load() != nil:
+		case s.record.Removed:
+			err = n.store.dropLog(s.rangeID, s.record.Replica)
+		default:
+			err = n.open(s)
+		}
+		s.mu.Unlock()
+	}
+	return err
 }
 
 // Register serves the calls of other nodes' routers and replicas.
@@ -115,10 +116,13 @@ func (n *Node) Close() error {
 	n.background.Wait()
 	n.inUse.Lock()
 	var errs []error
-	for _, s := range n.allSeats() {
-		s.mu.Lock()
-		errs = append(errs, s.stop())
-		s.mu.Unlock()
+	// A replica that splits as it stops leaves another running.
+	for again := true; again; again = len(n.replicas()) > 0 {
+		for _, s := range n.allSeats() {
+			s.mu.Lock()
+			errs = append(errs, s.stop())
+			s.mu.Unlock()
+		}
 	}
 	return errors.Join(append(errs, n.store.close())...)
 }
@@ -216,4 +220,17 @@ func (n *Node) NodeGone(node string) {
 	for _, r := range n.replicas() {
 		r.group.LeaderGone(node)
 	}
+}
+
+// HandOver gives away the node's leaderships, and keeps it from being handed more.
+// It returns when that is done, or when ctx ends.
+func (n *Node) HandOver(ctx context.Context) {
+	var handovers sync.WaitGroup
+	for _, r := range n.replicas() {
+		handovers.Go(func() {
+			for !r.group.Retire(ctx) && rounds.Pause(ctx, handOverPause) { //nolint:revive // The condition does the work.
+			}
+		})
+	}
+	handovers.Wait()
 }

@@ -8,19 +8,9 @@ import (
 	"trestle/partition/catalog"
 	"trestle/partition/keys"
 	"trestle/partition/records"
+	"trestle/partition/table"
 	"trestle/proto/clusterpb"
 )
-
-// Every range starts at this index and term, rather than at the start of a log. A replica that
-// missed its seeding then finds no entries to replay onto nothing, and has to get a snapshot.
-const (
-	seedIndex = 10
-	seedTerm  = 1
-)
-
-func seedState(descriptor *clusterpb.RangeDescriptor) *clusterpb.RangeState {
-	return &clusterpb.RangeState{Index: seedIndex, Term: seedTerm, Range: descriptor, MembersIndex: seedIndex}
-}
 
 // Genesis returns what SetGenesis last stored, or nil.
 func (n *Node) Genesis() *clusterpb.Genesis {
@@ -77,7 +67,7 @@ func (n *Node) seed(descriptor *clusterpb.RangeDescriptor, self *clusterpb.Membe
 	n.must(s.stop())
 	s.record = &clusterpb.ReplicaRecord{Replica: self.Replica}
 	n.must(n.store.write(pebble.Sync, func(batch *pebble.Batch) error {
-		state := seedState(descriptor)
+		state := table.SeedState(descriptor)
 		if s.rangeID == keys.CatalogID {
 			if err := catalog.Seed(batch, state, first); err != nil {
 				return err

@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"trestle/partition/consensus"
+	"trestle/partition/entity"
 	"trestle/partition/filter"
 	"trestle/partition/keys"
 	"trestle/partition/outcomes"
@@ -73,7 +75,22 @@ func refusalFor(err error) (clusterpb.Refusal, error) {
 func (r *replica) serve(ctx context.Context, req *clusterpb.CallRequest, resp *clusterpb.CallResponse) error {
 	switch kind := req.Kind.(type) {
 	case *clusterpb.CallRequest_Locate:
+		resp.Kind = &clusterpb.CallResponse_Locate{Locate: &clusterpb.LocateResponse{Holder: r.node.holderOf(kind.Locate.Key)}}
 		return nil
+	case *clusterpb.CallRequest_State:
+		err := r.group.Read(ctx)
+		resp.Kind = &clusterpb.CallResponse_State{State: r.state.Load()}
+		return err
+	case *clusterpb.CallRequest_Split:
+		return r.split(ctx, kind.Split)
+	case *clusterpb.CallRequest_ChangeMembers:
+		return r.group.ChangeMembers(ctx, kind.ChangeMembers)
+	case *clusterpb.CallRequest_Transfer:
+		return r.group.Transfer(ctx, kind.Transfer)
+	case *clusterpb.CallRequest_Checksum:
+		sum, err := r.checksum(ctx, kind.Checksum.Index)
+		resp.Kind = &clusterpb.CallResponse_Checksum{Checksum: sum}
+		return err
 	case *clusterpb.CallRequest_Command:
 		outcome, err := r.command(ctx, kind.Command, req.InDoubt)
 		resp.Kind = &clusterpb.CallResponse_Outcome{Outcome: outcome}
@@ -95,6 +112,19 @@ func (r *replica) serve(ctx context.Context, req *clusterpb.CallRequest, resp *c
 	}
 }
 
+// holderOf returns the descriptor of this node's replica that holds key, or nil.
+func (n *Node) holderOf(key []byte) *clusterpb.RangeDescriptor {
+	if key == nil {
+		return nil
+	}
+	for _, r := range n.replicas() {
+		if r.span().Contains(key) {
+			return r.state.Load().Range
+		}
+	}
+	return nil
+}
+
 // command leaves every other check to apply, since only apply can tell what became of an earlier try.
 func (r *replica) command(ctx context.Context, cmd *clusterpb.Command, inDoubt bool) (*clusterpb.Outcome, error) {
 	if !r.group.IsLeader() {
@@ -103,17 +133,29 @@ func (r *replica) command(ctx context.Context, cmd *clusterpb.Command, inDoubt b
 	if len(cmd.RequestId) > 0 && !inDoubt && !outcomes.Lasts(r.state.Load(), cmd.BaseIndex) {
 		return nil, refused(clusterpb.Refusal_REFUSAL_STALE_BASE)
 	}
+	if ops := cmd.GetWrite().GetOps(); len(ops) > 0 {
+		if r.node.disk.low() && slices.ContainsFunc(ops, needsSpace) {
+			return nil, refused(clusterpb.Refusal_REFUSAL_DISK_FULL)
+		}
+		r.load.record(ops[0].Key, len(ops))
+	}
 	outcome, err := r.propose(ctx, cmd)
+	if cmd.GetChecksum() != nil && err == nil {
+		_ = r.group.Announce(ctx) // It only saves the followers a wait.
+	}
 	if refusal := outcome.GetRefusal(); refusal != clusterpb.Refusal_REFUSAL_UNSPECIFIED {
 		return nil, refused(refusal)
 	}
 	return outcome, err
 }
 
+func needsSpace(op *clusterpb.Write_Op) bool { return entity.OpKind(op.Kind) != entity.Delete }
+
 func (r *replica) get(ctx context.Context, req *clusterpb.GetRequest) (*clusterpb.GetResponse, error) {
 	if err := r.group.Read(ctx); err != nil {
 		return nil, err
 	}
+	r.load.record(req.Key, 1)
 	found, err := table.Get(r.node.store.state, req)
 	r.node.must(err)
 	return found, r.checkRead(req.TableId, r.span().Contains(req.Key))
@@ -132,10 +174,16 @@ func (r *replica) scan(ctx context.Context, req *clusterpb.ScanRequest) (*cluste
 	if !held.Contains(asked.Start) {
 		return nil, refused(clusterpb.Refusal_REFUSAL_WRONG_RANGE)
 	}
+	turn, err := r.node.scanTurns.take(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer turn.end()
 	chunk, err := table.Scan(r.node.store.state, asked.Intersect(held), req, match, func() bool {
-		return ctx.Err() != nil || time.Now().After(deadline)
+		return !turn.share(ctx) || time.Now().After(deadline)
 	})
 	r.node.must(err)
+	r.load.recordScan(asked, int(chunk.Looked))
 	return chunk, r.checkRead(req.Table.Id, bytes.Compare(chunk.End, r.span().End) <= 0)
 }
 

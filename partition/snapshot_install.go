@@ -41,7 +41,13 @@ func (h host) InstallSnapshot(ctx context.Context, header *clusterpb.SnapshotReq
 
 	files := &incomingFiles{store: h.store}
 	defer files.discard()
-	if err := files.receive(spansOf(s.rangeID, span), next); err != nil {
+	err = files.receive(spansOf(s.rangeID, span), func() ([]*consensus.Pair, error) {
+		if h.disk.low() {
+			return nil, errDiskLow
+		}
+		return next()
+	})
+	if err != nil {
 		return 0, err
 	}
 

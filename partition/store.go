@@ -12,6 +12,7 @@ import (
 
 	"trestle/partition/consensus"
 	"trestle/partition/keys"
+	"trestle/partition/records"
 )
 
 const (
@@ -112,6 +113,18 @@ func (s *store) openLog(rangeID, replica uint64) (consensus.Storage, error) {
 		return nil, errors.Join(err, log.Close())
 	}
 	return log, nil
+}
+
+// dropLog deletes the log of a removed replica. It need not be durable, since each start does it again.
+func (s *store) dropLog(rangeID, replica uint64) error {
+	if s.usesBolt(rangeID) {
+		return s.fs.RemoveAll(s.boltPath(replica))
+	}
+	start, end := consensus.SharedLogKeys(rangeID, replica)
+	if occupied, err := records.Occupied(s.log, keys.Span{Start: start, End: end}); !occupied || err != nil {
+		return err
+	}
+	return s.log.DeleteRange(start, end, pebble.NoSync)
 }
 
 type pebbleLogger struct {

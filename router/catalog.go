@@ -50,8 +50,8 @@ func (r *Router) syncOnce(wait bool) error {
 	}
 }
 
-// sync returns once the cache holds every change that was made before the call.
-func (r *Router) sync(ctx context.Context) error {
+// Sync returns once the cache holds every change that was made before the call.
+func (r *Router) Sync(ctx context.Context) error {
 	if len(r.cluster.Nodes()) == 0 {
 		return errcode.New(errcode.ServerBusy, "This node is not part of a cluster yet. Make one with trestle init.")
 	}
@@ -74,7 +74,7 @@ func (r *Router) WaitReady(ctx context.Context) error {
 	if r.Ready() {
 		return nil
 	}
-	return r.sync(ctx)
+	return r.Sync(ctx)
 }
 
 // cached looks something up in the cache. A miss is confirmed with the catalog, so that what was made
@@ -85,14 +85,14 @@ func cached[T any](ctx context.Context, r *Router, lookup func() *T) (*T, error)
 	}
 	ctx, cancel := limit(ctx)
 	defer cancel()
-	if err := r.sync(ctx); err != nil {
+	if err := r.Sync(ctx); err != nil {
 		return nil, err
 	}
 	return lookup(), nil
 }
 
-// changeCatalog carries out a catalog command. With a failure it still returns the outcome.
-func (r *Router) changeCatalog(ctx context.Context, cmd *clusterpb.Command) (*clusterpb.Outcome, error) {
+// ChangeCatalog carries out a catalog command. With a failure it still returns the outcome.
+func (r *Router) ChangeCatalog(ctx context.Context, cmd *clusterpb.Command) (*clusterpb.Outcome, error) {
 	ctx, cancel := limit(ctx)
 	defer cancel()
 	resp, err := r.send(ctx, r.directory.route(keys.CatalogID), &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_Command{Command: cmd}})
@@ -100,7 +100,7 @@ func (r *Router) changeCatalog(ctx context.Context, cmd *clusterpb.Command) (*cl
 		return nil, err
 	}
 	// This lets the client's next request see the change. If it fails, the change was still made.
-	_ = r.sync(ctx)
+	_ = r.Sync(ctx)
 	return resp.GetOutcome(), errcode.FromOutcome(resp.GetOutcome())
 }
 
@@ -115,7 +115,7 @@ func (r *Router) Account(ctx context.Context, name string) (*clusterpb.Account, 
 
 // SetServiceProperties replaces those sections of an account's properties that are present.
 func (r *Router) SetServiceProperties(ctx context.Context, account string, properties *clusterpb.ServiceProperties) error {
-	_, err := r.changeCatalog(ctx, &clusterpb.Command{Kind: &clusterpb.Command_SetServiceProperties{
+	_, err := r.ChangeCatalog(ctx, &clusterpb.Command{Kind: &clusterpb.Command_SetServiceProperties{
 		SetServiceProperties: &clusterpb.SetServiceProperties{Account: account, Properties: properties},
 	}})
 	return err

@@ -21,7 +21,7 @@ func (r *Router) DeleteTable(ctx context.Context, account, name string) error {
 	}
 	ctx, cancel := limit(ctx)
 	defer cancel()
-	outcome, err := r.changeCatalog(ctx, &clusterpb.Command{Kind: &clusterpb.Command_StartTableDeletion{
+	outcome, err := r.ChangeCatalog(ctx, &clusterpb.Command{Kind: &clusterpb.Command_StartTableDeletion{
 		StartTableDeletion: &clusterpb.TableName{Account: account, Name: name},
 	}})
 	// If another call began the deletion, this one is told "not found", but not before that is true.
@@ -51,7 +51,7 @@ func (r *Router) finishDeletion(ctx context.Context, table *clusterpb.Table) err
 			remaining = remaining.Within(keys.Span{Start: span.End, End: keys.AllEntities().End})
 		}
 	}
-	_, err := r.changeCatalog(ctx, &clusterpb.Command{Kind: &clusterpb.Command_FinishTableDeletion{FinishTableDeletion: table}})
+	_, err := r.ChangeCatalog(ctx, &clusterpb.Command{Kind: &clusterpb.Command_FinishTableDeletion{FinishTableDeletion: table}})
 	return err
 }
 

@@ -66,7 +66,7 @@ func (d *directory) search(key []byte) (int, bool) {
 }
 
 // find returns the range that holds key, and where it is thought to end.
-// It returns nil if a range is known to have split but not what it split into.
+// If a range is known to have split but not what it split into, it returns that range and no end.
 func (d *directory) find(key []byte) (rt *route, end []byte) {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
@@ -82,7 +82,7 @@ func (d *directory) find(key []byte) (rt *route, end []byte) {
 		span = span.Intersect(keys.Span{End: d.byStart[i+1].start})
 	}
 	if !span.Contains(key) {
-		return nil, nil
+		return d.byStart[i], nil
 	}
 	return d.byStart[i], span.End
 }

@@ -24,6 +24,8 @@ const (
 	// No try runs longer than this, which leaves a scan its full time.
 	maxTryTime = 10 * time.Second
 
+	diskFullPatience = 2 * time.Second
+
 	requestIDBytes = 16
 )
 
@@ -38,6 +40,7 @@ func (r *Router) send(ctx context.Context, rt *route, req *clusterpb.CallRequest
 	if cmd != nil {
 		identify(cmd, rt)
 	}
+	var fullSince time.Time
 	search := leaderSearch{router: r, route: rt}
 	for node := search.next(ctx, rt.lastLeader()); node != ""; {
 		resp, err := r.try(ctx, rt, node, req)
@@ -59,6 +62,13 @@ func (r *Router) send(ctx context.Context, rt *route, req *clusterpb.CallRequest
 		case clusterpb.Refusal_REFUSAL_BUSY:
 			if !req.InDoubt {
 				return nil, errcode.New(errcode.ServerBusy, "The server is busy, and did not carry out the request. Try again later.")
+			}
+		case clusterpb.Refusal_REFUSAL_DISK_FULL:
+			// If other replicas have room, one of them is about to be made the leader.
+			if fullSince.IsZero() {
+				fullSince = time.Now()
+			} else if time.Since(fullSince) > diskFullPatience && !req.InDoubt {
+				return nil, errcode.New(errcode.ServerBusy, "The server's disk is nearly full, so it takes only reads and deletes.")
 			}
 		case clusterpb.Refusal_REFUSAL_NOT_LEADER:
 		default:
@@ -181,8 +191,7 @@ func (r *Router) watchTry(ctx context.Context, rt *route, suspect string) error 
 			if node == suspect {
 				continue
 			}
-			locate := &clusterpb.CallRequest{RangeId: rt.id, Kind: &clusterpb.CallRequest_Locate{Locate: &clusterpb.LocateRequest{}}}
-			if resp, err := r.cluster.Call(round, node, locate); err == nil && resp.Leader != "" && resp.Leader != suspect {
+			if resp, err := r.cluster.Call(round, node, locateRequest(rt, nil)); err == nil && resp.Leader != "" && resp.Leader != suspect {
 				endRound()
 				return supersededBy(resp.Leader)
 			}
@@ -191,31 +200,4 @@ func (r *Router) watchTry(ctx context.Context, rt *route, suspect string) error 
 		endRound()
 	}
 	return ctx.Err()
-}
-
-// locate returns the range that holds key, and where it is thought to end.
-func (r *Router) locate(ctx context.Context, key []byte) (*route, []byte, error) {
-	for pause := minPause; ; pause = min(2*pause, maxPause) {
-		if rt, end := r.directory.find(key); rt != nil {
-			return rt, end, nil
-		}
-		// The watch on the catalog will fill the gap.
-		if !rounds.Pause(ctx, pause) {
-			return nil, nil, unavailable()
-		}
-	}
-}
-
-// sendToKey sends a request to the range that holds key, whichever that turns out to be.
-func (r *Router) sendToKey(ctx context.Context, key []byte, req *clusterpb.CallRequest) (*clusterpb.CallResponse, error) {
-	for {
-		rt, _, err := r.locate(ctx, key)
-		if err != nil {
-			return nil, err
-		}
-		resp, err := r.send(ctx, rt, req)
-		if resp.GetRefusal() != clusterpb.Refusal_REFUSAL_WRONG_RANGE {
-			return resp, err
-		}
-	}
 }

@@ -23,7 +23,7 @@ func (r *Router) CreateTable(ctx context.Context, account, name string) error {
 		Table: &clusterpb.TableName{Account: account, Name: name}, Seed: rand.Uint64(), Slots: keys.DefaultSlots,
 	}
 	for {
-		outcome, err := r.changeCatalog(ctx, &clusterpb.Command{Kind: &clusterpb.Command_CreateTable{CreateTable: create}})
+		outcome, err := r.ChangeCatalog(ctx, &clusterpb.Command{Kind: &clusterpb.Command_CreateTable{CreateTable: create}})
 		if !errcode.Is(err, errcode.TableBeingDeleted) || r.finishDeletion(ctx, outcome.Table) != nil {
 			return err
 		}
@@ -37,7 +37,7 @@ func (r *Router) Table(ctx context.Context, account, name string) (*clusterpb.Ta
 	}
 	ctx, cancel := limit(ctx)
 	defer cancel()
-	if err := r.sync(ctx); err != nil {
+	if err := r.Sync(ctx); err != nil {
 		return nil, err
 	}
 	table := r.catalog.Table(account, name)
@@ -78,7 +78,7 @@ func (r *Router) inTable(ctx context.Context, account, name string, run func(con
 			return err
 		}
 		droppedID = table.Layout.Id
-		if err := r.sync(ctx); err != nil {
+		if err := r.Sync(ctx); err != nil {
 			return err
 		}
 	}
@@ -89,7 +89,7 @@ func (r *Router) SetAccessPolicies(ctx context.Context, account, table string, p
 	if err := entity.CheckTableName(table); err != nil {
 		return err
 	}
-	_, err := r.changeCatalog(ctx, &clusterpb.Command{Kind: &clusterpb.Command_SetAccessPolicies{
+	_, err := r.ChangeCatalog(ctx, &clusterpb.Command{Kind: &clusterpb.Command_SetAccessPolicies{
 		SetAccessPolicies: &clusterpb.SetAccessPolicies{Table: &clusterpb.TableName{Account: account, Name: table}, Policies: policies},
 	}})
 	return err
@@ -135,7 +135,7 @@ func (r *Router) ListTables(ctx context.Context, account string, q TableQuery) (
 	}
 	ctx, cancel := limit(ctx)
 	defer cancel()
-	if err := r.sync(ctx); err != nil {
+	if err := r.Sync(ctx); err != nil {
 		return page, err
 	}
 	for _, table := range r.catalog.Tables(account) {

@@ -20,6 +20,10 @@ func (e *edit) put(record *clusterpb.Record) {
 	e.changes = append(e.changes, &clusterpb.Change{Record: record})
 }
 
+func (e *edit) remove(record *clusterpb.Record) {
+	e.changes = append(e.changes, &clusterpb.Change{Record: record, Deleted: true})
+}
+
 func tableRecord(table *clusterpb.Table) *clusterpb.Record {
 	return &clusterpb.Record{Kind: &clusterpb.Record_Table{Table: table}}
 }
@@ -67,7 +71,7 @@ func (e *edit) startTableDeletion(name *clusterpb.TableName) *clusterpb.Outcome 
 // finishTableDeletion may come late, or twice, when the name belongs to a newer table.
 func (e *edit) finishTableDeletion(deleted *clusterpb.Table) *clusterpb.Outcome {
 	if table := e.Table(deleted.Account, deleted.Name); table.GetLayout().GetId() == deleted.Layout.Id {
-		e.changes = append(e.changes, &clusterpb.Change{Record: tableRecord(table), Deleted: true})
+		e.remove(tableRecord(table))
 	}
 	return &clusterpb.Outcome{}
 }

@@ -69,6 +69,18 @@ func (m *Machine) Apply(batch *pebble.Batch, state *clusterpb.RangeState, cmd *c
 		outcome = e.setAccessPolicies(kind.SetAccessPolicies)
 	case *clusterpb.Command_SetServiceProperties:
 		outcome = e.setServiceProperties(kind.SetServiceProperties)
+	case *clusterpb.Command_AllocateId:
+		outcome = &clusterpb.Outcome{Number: e.newID()}
+	case *clusterpb.Command_UpdateRanges:
+		outcome = e.updateRanges(kind.UpdateRanges.Ranges)
+	case *clusterpb.Command_ObserveNode:
+		outcome = e.observeNode(kind.ObserveNode)
+	case *clusterpb.Command_ForgetNode:
+		outcome = e.forgetNode(kind.ForgetNode)
+	case *clusterpb.Command_DrainNode:
+		outcome = e.drainNode(kind.DrainNode)
+	case *clusterpb.Command_SetReplicas:
+		outcome = e.setReplicas(kind.SetReplicas)
 	default:
 		return nil, fmt.Errorf("unknown command %T, perhaps from a newer version", kind)
 	}

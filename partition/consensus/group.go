@@ -64,6 +64,8 @@ type Config struct {
 	Transport *Transport
 	// LogBytes is how much of the log to keep. It may grow to twice that between truncations.
 	LogBytes int64
+	// DiskFull reports whether there is no room for the leader's entries.
+	DiskFull func() bool
 	Logger   *slog.Logger
 	// Fail stops the node after a storage error. It does not return.
 	Fail func(error)
@@ -94,6 +96,7 @@ type Group struct {
 	followers   followers
 	// snapshotsOut counts the snapshots being sent, during which the log is not truncated.
 	snapshotsOut atomic.Int32
+	handover     handover
 }
 
 // Open starts a replica. Boot, a split and a snapshot's installation all come through here.
@@ -147,6 +150,7 @@ func (g *Group) start() (err error) {
 // Stop stops the replica, and returns once it no longer touches its storage or state machine.
 func (g *Group) Stop() error {
 	g.cancel()
+	g.advanced.Raise()
 	err := g.raft.Shutdown().Error()
 	g.background.Wait()
 	return errors.Join(err, g.cfg.Storage.Close())
@@ -163,37 +167,6 @@ func (g *Group) IsLeader() bool { return g.raft.State() == raft.Leader }
 
 // Term returns the highest term that the replica has seen.
 func (g *Group) Term() uint64 { return g.votes.term() }
-
-// Campaign starts an election now, if this replica is a voter and a follower.
-// No read relies on a lease, so an early election can cost time but never correctness.
-func (g *Group) Campaign() {
-	if g.raft.State() != raft.Follower || clusterpb.FindReplica(g.voters(), g.cfg.Self.Replica) == nil {
-		return
-	}
-	_, _ = g.deliver(g.ctx, &raft.TimeoutNowRequest{RPCHeader: headerOf(g.cfg.Self)}) // It fails only once stopped.
-}
-
-// campaignStagger is how long each follower of a dead leader leaves to the one before it.
-const campaignStagger = 200 * time.Millisecond
-
-// LeaderGone tells the replica that a node's process is gone. If that node led the group, its
-// followers campaign in turn rather than wait out a timeout: the first may have too short a log.
-func (g *Group) LeaderGone(node string) {
-	if g.Leader() != node {
-		return
-	}
-	var turn time.Duration
-	for _, voter := range g.voters() {
-		if voter.Node != node && voter.Replica < g.cfg.Self.Replica {
-			turn += campaignStagger
-		}
-	}
-	time.AfterFunc(turn, func() {
-		if leader := g.Leader(); leader == node || leader == "" {
-			g.Campaign()
-		}
-	})
-}
 
 // wait waits for a future, which may never resolve if the group stops.
 func (g *Group) wait(ctx context.Context, future raft.Future) error {

@@ -1,6 +1,7 @@
 package consensus
 
 import (
+	"context"
 	"fmt"
 	"strconv"
 
@@ -64,4 +65,29 @@ func (g *Group) voters() []*clusterpb.Member {
 		}
 	}
 	return voters
+}
+
+// ChangeMembers makes one change to the group's configuration, and returns once it is applied here.
+func (g *Group) ChangeMembers(ctx context.Context, req *clusterpb.ChangeMembersRequest) error {
+	id, address := serverID(req.Member.Replica), raft.ServerAddress(req.Member.Node)
+	var future raft.IndexFuture
+	// The timeout is for Raft to take the change, which it won't while another is under way.
+	switch {
+	case req.Remove:
+		future = g.raft.RemoveServer(id, req.MembersIndex, heartbeatTimeout)
+	case req.Member.Voter:
+		future = g.raft.AddVoter(id, address, req.MembersIndex, heartbeatTimeout)
+	default:
+		future = g.raft.AddNonvoter(id, address, req.MembersIndex, heartbeatTimeout)
+	}
+	err := g.wait(ctx, future)
+	g.handover.observe(err)
+	return err
+}
+
+// Announce commits an empty entry. Heartbeats carry no commit index, so this is how
+// to have followers apply an earlier entry now rather than in a second or two.
+func (g *Group) Announce(ctx context.Context) error {
+	_, err := g.commit(ctx, nil)
+	return err
 }

@@ -55,14 +55,19 @@ func (g *Group) confirmReads() error {
 		g.servingTerm.Store(term)
 	}
 	index := g.raft.CommitIndex()
-	if !g.majorityWithin(ctx, term) || g.awaitApplied(ctx, index) != nil {
+	if !g.majorityWithin(ctx, term) || g.AwaitApplied(ctx, index) != nil {
 		return ErrNotLeader
 	}
 	return nil
 }
 
-func (g *Group) awaitApplied(ctx context.Context, index uint64) error {
-	return g.advanced.Until(ctx, func() bool { return g.applied.Load() >= index })
+// AwaitApplied waits until the state machine has finished with the entry at index.
+func (g *Group) AwaitApplied(ctx context.Context, index uint64) error {
+	err := g.advanced.Until(ctx, func() bool { return g.applied.Load() >= index || g.ctx.Err() != nil })
+	if err == nil && g.applied.Load() < index {
+		return ErrNotLeader
+	}
+	return err
 }
 
 // majorityWithin reports whether a majority of the voters has seen no term above the given one.

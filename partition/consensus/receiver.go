@@ -33,6 +33,9 @@ func (g *Group) receive(ctx context.Context, call *clusterpb.RaftCall) (*cluster
 		}
 		return &clusterpb.RaftReply{Term: term}, nil
 	case *clusterpb.RaftCall_Append:
+		if err := g.checkRoom(kind.Append); err != nil {
+			return nil, err
+		}
 		if len(kind.Append.Entries) > 0 {
 			g.letStateCatchUp(ctx)
 		}
@@ -47,6 +50,9 @@ func (g *Group) receive(ctx context.Context, call *clusterpb.RaftCall) (*cluster
 			RPCHeader: header, Term: call.Term, LastLogIndex: kind.PreVote.LastIndex, LastLogTerm: kind.PreVote.LastTerm,
 		}
 	case *clusterpb.RaftCall_TimeoutNow:
+		if g.handover.retiring.Load() {
+			return nil, errStopped
+		}
 		g.Campaign()
 		return &clusterpb.RaftReply{}, nil
 	default:
@@ -65,11 +71,22 @@ func (g *Group) receive(ctx context.Context, call *clusterpb.RaftCall) (*cluster
 	return nil, err
 }
 
+// checkRoom has a follower with a full disk fall behind rather than crash. It still takes
+// the empty entries that a new leader needs in order to serve reads.
+func (g *Group) checkRoom(a *clusterpb.Append) error {
+	for _, entry := range a.Entries {
+		if len(entry.Data) > 0 && g.cfg.DiskFull() {
+			return errors.New("the disk is full")
+		}
+	}
+	return nil
+}
+
 func (g *Group) letStateCatchUp(ctx context.Context) {
 	if committed := g.raft.CommitIndex(); committed > g.applied.Load()+maxUnappliedEntries {
 		ctx, cancel := context.WithTimeout(ctx, unappliedPatience)
 		defer cancel()
-		_ = g.awaitApplied(ctx, committed-maxUnappliedEntries) // The wait only slows the leader.
+		_ = g.AwaitApplied(ctx, committed-maxUnappliedEntries) // The wait only slows the leader.
 	}
 }
 

@@ -64,6 +64,7 @@ func (s *sender) AppendEntries(id raft.ServerID, node raft.ServerAddress, req *r
 		return errDeposed
 	}
 	to := memberAt(id, node)
+	_, last := s.log.bounds()
 	for _, part := range splitAppend(req) {
 		reply, err := s.deliverAppend(to, req.Term, part)
 		if err != nil {
@@ -76,7 +77,7 @@ func (s *sender) AppendEntries(id raft.ServerID, node raft.ServerAddress, req *r
 			return nil
 		}
 		if !isHeartbeat(part) {
-			s.followers.holds(to.Replica, part.PreviousIndex+uint64(len(part.Entries)))
+			s.followers.holds(to.Replica, part.PreviousIndex+uint64(len(part.Entries)), last)
 		}
 	}
 	return nil

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+	"google.golang.org/protobuf/proto"
 
 	"trestle/proto/clusterpb"
 )
@@ -23,8 +24,14 @@ type Snapshot interface {
 	Close() error
 }
 
-// A snapshot that makes no progress for this long is given up.
-const snapshotStall = time.Minute
+const (
+	// SnapshotChunkBytes is about how much Snapshot.Next should return.
+	SnapshotChunkBytes = 256 << 10
+	// A snapshot that makes no progress for this long is given up.
+	snapshotStall = 30 * time.Second
+	// A node sends this many snapshots at once. They share its rate.
+	maxSnapshotsOut = 4
+)
 
 // snapshotStore shows Raft the state machine as if it were a stored snapshot.
 type snapshotStore struct{ *Group }
@@ -81,6 +88,8 @@ func (s *sender) InstallSnapshot(id raft.ServerID, node raft.ServerAddress, req 
 	if clusterpb.FindReplica(state.Range.Members, to.Replica) == nil {
 		return fmt.Errorf("the entry that adds replica %d is not applied yet", to.Replica)
 	}
+	s.followers.update(to.Replica, func(p *progress) { p.snapshotting = true })
+	defer s.followers.update(to.Replica, func(p *progress) { p.snapshotting = false })
 	term, err := s.cfg.Transport.sendSnapshot(s.ctx, &clusterpb.SnapshotRequest_Header{To: to, Term: req.Term, State: state}, snapshot)
 	if err != nil {
 		s.cfg.Logger.Info("snapshot not delivered", "to", to.Node, "error", err)
@@ -88,7 +97,7 @@ func (s *sender) InstallSnapshot(id raft.ServerID, node raft.ServerAddress, req 
 	}
 	resp.Term, resp.Success = term, term <= req.Term
 	if resp.Success {
-		s.followers.update(to.Replica, func(p *progress) { *p = progress{state.Index, time.Now(), time.Now()} })
+		s.followers.update(to.Replica, func(p *progress) { p.match, p.heardAt, p.snapshotAt = state.Index, time.Now(), time.Now() })
 	}
 	return nil
 }
@@ -98,6 +107,10 @@ func (t *Transport) sendSnapshot(ctx context.Context, header *clusterpb.Snapshot
 	if err != nil {
 		return 0, err
 	}
+	if err := t.snapshotTurns.Acquire(ctx, 1); err != nil {
+		return 0, err
+	}
+	defer t.snapshotTurns.Release(1)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	watchdog := time.AfterFunc(snapshotStall, cancel)
@@ -114,6 +127,10 @@ func (t *Transport) sendSnapshot(ctx context.Context, header *clusterpb.Snapshot
 		} else if err != nil {
 			return 0, err
 		}
+		watchdog.Stop()
+		if err := t.pace(ctx, proto.Size(chunk)); err != nil {
+			return 0, err
+		}
 		watchdog.Reset(snapshotStall)
 		pairs, err := snapshot.Next()
 		if err != nil {
@@ -123,4 +140,14 @@ func (t *Transport) sendSnapshot(ctx context.Context, header *clusterpb.Snapshot
 	}
 	response, err := stream.CloseAndRecv()
 	return response.GetTerm(), err
+}
+
+// pace waits until the node's rate allows for bytes that it has sent.
+func (t *Transport) pace(ctx context.Context, bytes int) error {
+	for ; bytes > 0; bytes -= SnapshotChunkBytes {
+		if err := t.snapshotRate.WaitN(ctx, min(bytes, SnapshotChunkBytes)); err != nil {
+			return err
+		}
+	}
+	return nil
 }

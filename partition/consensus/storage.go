@@ -54,9 +54,9 @@ func SharedLog(db *pebble.DB, rangeID, replica uint64) Storage {
 	return &sharedLog{db: db, prefix: logPrefix(rangeID, replica)}
 }
 
-// DropSharedLogs deletes what db holds for the replicas of a range up to and including the given one.
-func DropSharedLogs(db *pebble.DB, rangeID, replica uint64) error {
-	return db.DeleteRange(logPrefix(rangeID, 0), logPrefix(rangeID, replica+1), pebble.NoSync)
+// SharedLogKeys returns the keys that a replica's SharedLog takes up.
+func SharedLogKeys(rangeID, replica uint64) (start, end []byte) {
+	return logPrefix(rangeID, replica), logPrefix(rangeID, replica+1)
 }
 
 func logPrefix(rangeID, replica uint64) []byte {

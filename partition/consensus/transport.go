@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
 
 	"trestle/proto/clusterpb"
@@ -36,7 +38,9 @@ var errNoReply = errors.New("no reply in time")
 
 // Transport sends the Raft calls of all of a node's groups.
 type Transport struct {
-	dial Dialer
+	dial          Dialer
+	snapshotTurns *semaphore.Weighted
+	snapshotRate  *rate.Limiter
 
 	mu        sync.Mutex
 	exchanges map[route]*exchange
@@ -47,9 +51,13 @@ type route struct {
 	lane Lane
 }
 
-// NewTransport returns a Transport. Its streams end when their connections close.
-func NewTransport(dial Dialer) *Transport {
-	return &Transport{dial: dial, exchanges: make(map[route]*exchange)}
+// NewTransport returns a Transport that sends snapshots at so many bytes a second in all.
+// Its streams end when their connections close.
+func NewTransport(dial Dialer, snapshotRate int64) *Transport {
+	return &Transport{
+		dial: dial, exchanges: make(map[route]*exchange),
+		snapshotTurns: semaphore.NewWeighted(maxSnapshotsOut), snapshotRate: rate.NewLimiter(rate.Limit(snapshotRate), SnapshotChunkBytes),
+	}
 }
 
 func (t *Transport) call(ctx context.Context, call *clusterpb.RaftCall) (*clusterpb.RaftReply, error) {

@@ -2,16 +2,13 @@ package consensus
 
 import (
 	"math"
-	"sync"
 	"time"
 
 	"trestle/partition/rounds"
 )
 
 const (
-	// A follower that has answered this recently holds back truncation.
-	activeWithin = 5 * time.Second
-	// It holds back this many times LogBytes at most, or a slow one could fill the disk.
+	// An active follower holds back truncation, but by this many times LogBytes at most, or a slow one could fill the disk.
 	maxHeldLogs = 8
 	// But a follower that has just had a snapshot has this long to catch up whatever the size.
 	// Otherwise, under heavy writes, each snapshot would lead to another.
@@ -20,39 +17,6 @@ const (
 	truncationPause = 100 * time.Millisecond
 	quietAfter      = 5 * time.Second
 )
-
-// followers is what a leader has heard from the other replicas. Raft keeps its own copy private.
-type followers struct {
-	mu        sync.Mutex
-	byReplica map[uint64]progress
-}
-
-type progress struct {
-	// match is the last entry that the follower is known to hold.
-	match               uint64
-	heardAt, snapshotAt time.Time
-}
-
-func (p progress) active() bool { return time.Since(p.heardAt) < activeWithin }
-
-func (f *followers) update(replica uint64, change func(*progress)) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.byReplica == nil {
-		f.byReplica = make(map[uint64]progress)
-	}
-	p := f.byReplica[replica]
-	change(&p)
-	f.byReplica[replica] = p
-}
-
-func (f *followers) holds(replica, index uint64) {
-	f.update(replica, func(p *progress) { p.match, p.heardAt = index, time.Now() })
-}
-
-func (f *followers) lost(replica uint64) {
-	f.update(replica, func(p *progress) { p.heardAt = time.Time{} })
-}
 
 // needed returns the first entry that an active follower still needs, but not one below floor
 // unless that follower is catching up after a snapshot.

@@ -53,6 +53,19 @@ func (t Table) Key(position []byte) []byte {
 	return t.keyIn(t.slotOf(partition), position)
 }
 
+// PartitionKeys returns the keys of the partition that holds an entity's key. A range is cut only at their ends.
+func PartitionKeys(key []byte) Span {
+	partition, _ := partitionOf(key[PrefixSize:])
+	start := slices.Clone(key[:PrefixSize+len(partition)])
+	return Span{start, After(start)}
+}
+
+// NamePartition returns the table and the PartitionKey of an entity's key, or of the start of PartitionKeys.
+func NamePartition(key []byte) (tableID uint64, partitionKey string, err error) {
+	partitionKey, _, err = cutText(key[PrefixSize:])
+	return binary.BigEndian.Uint64(key[2:]), partitionKey, err
+}
+
 // SlotSpans is the positions that a query needs from one slot of a table.
 type SlotSpans struct {
 	Prefix    []byte

@@ -61,17 +61,21 @@ func Each(from pebble.Reader, span keys.Span, visit func(key, value []byte) erro
 	return errors.Join(err, iter.Close())
 }
 
+// Occupied reports whether there is any key in span.
+func Occupied(in pebble.Reader, span keys.Span) (bool, error) {
+	if span.Empty() {
+		return false, nil
+	}
+	iter, err := in.NewIter(Bounds(span))
+	if err != nil {
+		return false, err
+	}
+	return iter.First(), iter.Close()
+}
+
 // Clear deletes the keys in span. It leaves no tombstone over nothing, since each one slows later reads.
 func Clear(batch *pebble.Batch, span keys.Span) error {
-	if span.Empty() {
-		return nil
-	}
-	iter, err := batch.NewIter(Bounds(span))
-	if err != nil {
-		return err
-	}
-	occupied := iter.First()
-	if err := iter.Close(); err != nil || !occupied {
+	if occupied, err := Occupied(batch, span); !occupied || err != nil {
 		return err
 	}
 	return batch.DeleteRange(span.Start, span.End, nil)

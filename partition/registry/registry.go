@@ -26,6 +26,7 @@ const (
 	accountPrefix = "account/"
 	tablePrefix   = "table/"
 	rangePrefix   = "range/"
+	nodePrefix    = "node/"
 )
 
 func tableName(account, table string) string {
@@ -45,6 +46,8 @@ func Name(record *clusterpb.Record) string {
 		return tableName(kind.Table.Account, kind.Table.Name)
 	case *clusterpb.Record_Range:
 		return rangeName(kind.Range.Id)
+	case *clusterpb.Record_Node:
+		return nodePrefix + kind.Node.Id
 	default:
 		return "" // From a newer version. Nothing here asks for it.
 	}
@@ -135,3 +138,19 @@ func (r *Registry) Tables(account string) []*clusterpb.Table {
 func (r *Registry) AllTables() []*clusterpb.Table {
 	return list(r, tablePrefix, (*clusterpb.Record).GetTable)
 }
+
+// Range returns the directory's descriptor of a range, or nil.
+func (r *Registry) Range(id uint64) *clusterpb.RangeDescriptor {
+	return r.get(rangeName(id)).GetRange()
+}
+
+// Ranges returns the directory, sorted by id.
+func (r *Registry) Ranges() []*clusterpb.RangeDescriptor {
+	return list(r, rangePrefix, (*clusterpb.Record).GetRange)
+}
+
+// Node returns a node, or nil.
+func (r *Registry) Node(id string) *clusterpb.Node { return r.get(nodePrefix + id).GetNode() }
+
+// Nodes returns the nodes, sorted by id.
+func (r *Registry) Nodes() []*clusterpb.Node { return list(r, nodePrefix, (*clusterpb.Record).GetNode) }

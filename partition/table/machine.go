@@ -43,6 +43,11 @@ func (m *Machine) Apply(batch *pebble.Batch, state *clusterpb.RangeState, cmd *c
 		return m.write(batch, state, kind.Write, cmd.Time)
 	case *clusterpb.Command_DropTable:
 		return &clusterpb.Outcome{}, m.drop(batch, state, keys.TableOf(kind.DropTable))
+	case *clusterpb.Command_CorrectSize:
+		if state.SizeGuessedAt == kind.CorrectSize.GuessedAt {
+			state.Size, state.SizeGuessedAt = state.Size-kind.CorrectSize.Error, 0
+		}
+		return &clusterpb.Outcome{}, nil
 	default:
 		return nil, fmt.Errorf("unknown command %T, perhaps from a newer version", kind)
 	}
@@ -53,7 +58,11 @@ func (m *Machine) drop(batch *pebble.Batch, state *clusterpb.RangeState, table k
 	m.dropped[table.ID] = true
 	m.mu.Unlock()
 	for _, span := range table.KeySpans(keys.Spans{keys.AllPositions()}).Within(keys.SpanOf(state.Range.Span)) {
-		if err := records.Clear(batch, span); err != nil {
+		occupied, err := records.Occupied(batch, span)
+		if occupied && err == nil {
+			state.SizeGuessedAt, err = state.Index, batch.DeleteRange(span.Start, span.End, nil)
+		}
+		if err != nil {
 			return err
 		}
 	}

@@ -23,10 +23,16 @@ func (m *Machine) write(batch *pebble.Batch, state *clusterpb.RangeState, write 
 		return clusterpb.Refused(clusterpb.Refusal_REFUSAL_TABLE_DROPPED), nil
 	}
 
-	properties := make([][]byte, len(write.Ops))
+	properties, freed := make([][]byte, len(write.Ops)), 0
 	for i, op := range write.Ops {
-		var err error
-		properties[i], err = propertiesAfter(batch, op)
+		stored, exists, err := records.Bytes(batch, op.Key)
+		if err != nil {
+			return nil, err
+		}
+		if exists {
+			freed += len(op.Key) + len(stored)
+		}
+		properties[i], err = propertiesAfter(op, stored)
 		if failure, ok := errors.AsType[*errcode.Error](err); ok {
 			return failure.At(i).Outcome(), nil
 		}
@@ -37,12 +43,15 @@ func (m *Machine) write(batch *pebble.Batch, state *clusterpb.RangeState, write 
 
 	// The Timestamp is the ETag, so it must rise even if the leader's clock falls.
 	state.Clock = max(proposed, state.Clock+1)
+	state.Size -= int64(freed)
 	for i, op := range write.Ops {
 		var err error
 		if entity.OpKind(op.Kind) == entity.Delete {
 			err = batch.Delete(op.Key, nil)
 		} else {
-			err = batch.Set(op.Key, entity.EncodeValue(entity.Ticks(state.Clock), properties[i]), nil)
+			value := entity.EncodeValue(entity.Ticks(state.Clock), properties[i])
+			state.Size += int64(len(op.Key) + len(value))
+			err = batch.Set(op.Key, value, nil)
 		}
 		if err != nil {
 			return nil, err
@@ -51,17 +60,11 @@ func (m *Machine) write(batch *pebble.Batch, state *clusterpb.RangeState, write 
 	return &clusterpb.Outcome{Timestamp: state.Clock}, nil
 }
 
-// propertiesAfter checks an operation's condition, and returns the properties that it would store.
-func propertiesAfter(store pebble.Reader, op *clusterpb.Write_Op) ([]byte, error) {
-	kind := entity.OpKind(op.Kind)
-	if kind == entity.InsertOrReplace {
-		return op.Properties, nil
-	}
-	value, exists, err := records.Bytes(store, op.Key)
+// propertiesAfter checks an operation against the stored value, if any, and returns the properties that it would store.
+func propertiesAfter(op *clusterpb.Write_Op, value []byte) ([]byte, error) {
+	kind, exists := entity.OpKind(op.Kind), value != nil
 	stored := entity.Row{Position: op.Key[keys.PrefixSize:], Value: value}
 	switch {
-	case err != nil:
-		return nil, err
 	case exists && kind == entity.Insert:
 		return nil, errcode.New(errcode.EntityAlreadyExists, "The specified entity already exists.")
 	case !exists && kind.NeedsEntity():

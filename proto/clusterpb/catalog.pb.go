@@ -33,6 +33,7 @@ type Record struct {
 	//	*Record_Account
 	//	*Record_Table
 	//	*Record_Range
+	//	*Record_Node
 	Kind          isRecord_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -111,6 +112,15 @@ func (x *Record) GetRange() *RangeDescriptor {
 	return nil
 }
 
+func (x *Record) GetNode() *Node {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_Node); ok {
+			return x.Node
+		}
+	}
+	return nil
+}
+
 type isRecord_Kind interface {
 	isRecord_Kind()
 }
@@ -131,6 +141,10 @@ type Record_Range struct {
 	Range *RangeDescriptor `protobuf:"bytes,4,opt,name=range,proto3,oneof"`
 }
 
+type Record_Node struct {
+	Node *Node `protobuf:"bytes,5,opt,name=node,proto3,oneof"`
+}
+
 func (*Record_Settings) isRecord_Kind() {}
 
 func (*Record_Account) isRecord_Kind() {}
@@ -138,6 +152,8 @@ func (*Record_Account) isRecord_Kind() {}
 func (*Record_Table) isRecord_Kind() {}
 
 func (*Record_Range) isRecord_Kind() {}
+
+func (*Record_Node) isRecord_Kind() {}
 
 type Change struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -245,6 +261,86 @@ func (x *Settings) GetNextId() uint64 {
 	return 0
 }
 
+// Node is a node that holds replicas, or may be given some.
+type Node struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Zone  string                 `protobuf:"bytes,2,opt,name=zone,proto3" json:"zone,omitempty"`
+	// HOST:PORT, with the node's first port, as last seen.
+	Address string `protobuf:"bytes,3,opt,name=address,proto3" json:"address,omitempty"`
+	// Set once the node has been silent for so long that its replicas are rebuilt elsewhere.
+	Dead bool `protobuf:"varint,4,opt,name=dead,proto3" json:"dead,omitempty"`
+	// Set by an operator, to move the node's replicas away.
+	Draining      bool `protobuf:"varint,5,opt,name=draining,proto3" json:"draining,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Node) Reset() {
+	*x = Node{}
+	mi := &file_clusterpb_catalog_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Node) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Node) ProtoMessage() {}
+
+func (x *Node) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_catalog_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Node.ProtoReflect.Descriptor instead.
+func (*Node) Descriptor() ([]byte, []int) {
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Node) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Node) GetZone() string {
+	if x != nil {
+		return x.Zone
+	}
+	return ""
+}
+
+func (x *Node) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+func (x *Node) GetDead() bool {
+	if x != nil {
+		return x.Dead
+	}
+	return false
+}
+
+func (x *Node) GetDraining() bool {
+	if x != nil {
+		return x.Draining
+	}
+	return false
+}
+
 type Account struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -257,7 +353,7 @@ type Account struct {
 
 func (x *Account) Reset() {
 	*x = Account{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[3]
+	mi := &file_clusterpb_catalog_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -269,7 +365,7 @@ func (x *Account) String() string {
 func (*Account) ProtoMessage() {}
 
 func (x *Account) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[3]
+	mi := &file_clusterpb_catalog_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -282,7 +378,7 @@ func (x *Account) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Account.ProtoReflect.Descriptor instead.
 func (*Account) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{3}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Account) GetName() string {
@@ -321,7 +417,7 @@ type Table struct {
 
 func (x *Table) Reset() {
 	*x = Table{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[4]
+	mi := &file_clusterpb_catalog_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -333,7 +429,7 @@ func (x *Table) String() string {
 func (*Table) ProtoMessage() {}
 
 func (x *Table) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[4]
+	mi := &file_clusterpb_catalog_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -346,7 +442,7 @@ func (x *Table) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Table.ProtoReflect.Descriptor instead.
 func (*Table) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{4}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Table) GetAccount() string {
@@ -396,7 +492,7 @@ type TableLayout struct {
 
 func (x *TableLayout) Reset() {
 	*x = TableLayout{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[5]
+	mi := &file_clusterpb_catalog_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -408,7 +504,7 @@ func (x *TableLayout) String() string {
 func (*TableLayout) ProtoMessage() {}
 
 func (x *TableLayout) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[5]
+	mi := &file_clusterpb_catalog_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -421,7 +517,7 @@ func (x *TableLayout) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableLayout.ProtoReflect.Descriptor instead.
 func (*TableLayout) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{5}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *TableLayout) GetId() uint64 {
@@ -457,7 +553,7 @@ type AccessPolicy struct {
 
 func (x *AccessPolicy) Reset() {
 	*x = AccessPolicy{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[6]
+	mi := &file_clusterpb_catalog_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -469,7 +565,7 @@ func (x *AccessPolicy) String() string {
 func (*AccessPolicy) ProtoMessage() {}
 
 func (x *AccessPolicy) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[6]
+	mi := &file_clusterpb_catalog_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -482,7 +578,7 @@ func (x *AccessPolicy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AccessPolicy.ProtoReflect.Descriptor instead.
 func (*AccessPolicy) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{6}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *AccessPolicy) GetId() string {
@@ -526,7 +622,7 @@ type ServiceProperties struct {
 
 func (x *ServiceProperties) Reset() {
 	*x = ServiceProperties{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[7]
+	mi := &file_clusterpb_catalog_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -538,7 +634,7 @@ func (x *ServiceProperties) String() string {
 func (*ServiceProperties) ProtoMessage() {}
 
 func (x *ServiceProperties) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[7]
+	mi := &file_clusterpb_catalog_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -551,7 +647,7 @@ func (x *ServiceProperties) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceProperties.ProtoReflect.Descriptor instead.
 func (*ServiceProperties) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{7}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ServiceProperties) GetLogging() *ServiceProperties_Logging {
@@ -597,7 +693,7 @@ type RangeDescriptor struct {
 
 func (x *RangeDescriptor) Reset() {
 	*x = RangeDescriptor{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[8]
+	mi := &file_clusterpb_catalog_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -609,7 +705,7 @@ func (x *RangeDescriptor) String() string {
 func (*RangeDescriptor) ProtoMessage() {}
 
 func (x *RangeDescriptor) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[8]
+	mi := &file_clusterpb_catalog_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -622,7 +718,7 @@ func (x *RangeDescriptor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RangeDescriptor.ProtoReflect.Descriptor instead.
 func (*RangeDescriptor) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{8}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *RangeDescriptor) GetId() uint64 {
@@ -664,7 +760,7 @@ type Span struct {
 
 func (x *Span) Reset() {
 	*x = Span{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[9]
+	mi := &file_clusterpb_catalog_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -676,7 +772,7 @@ func (x *Span) String() string {
 func (*Span) ProtoMessage() {}
 
 func (x *Span) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[9]
+	mi := &file_clusterpb_catalog_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -689,7 +785,7 @@ func (x *Span) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Span.ProtoReflect.Descriptor instead.
 func (*Span) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{9}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Span) GetStart() []byte {
@@ -718,7 +814,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[10]
+	mi := &file_clusterpb_catalog_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -730,7 +826,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[10]
+	mi := &file_clusterpb_catalog_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -743,7 +839,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{10}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Member) GetNode() string {
@@ -781,7 +877,7 @@ type ServiceProperties_Logging struct {
 
 func (x *ServiceProperties_Logging) Reset() {
 	*x = ServiceProperties_Logging{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[11]
+	mi := &file_clusterpb_catalog_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -793,7 +889,7 @@ func (x *ServiceProperties_Logging) String() string {
 func (*ServiceProperties_Logging) ProtoMessage() {}
 
 func (x *ServiceProperties_Logging) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[11]
+	mi := &file_clusterpb_catalog_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -806,7 +902,7 @@ func (x *ServiceProperties_Logging) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceProperties_Logging.ProtoReflect.Descriptor instead.
 func (*ServiceProperties_Logging) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{7, 0}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{8, 0}
 }
 
 func (x *ServiceProperties_Logging) GetVersion() string {
@@ -857,7 +953,7 @@ type ServiceProperties_Metrics struct {
 
 func (x *ServiceProperties_Metrics) Reset() {
 	*x = ServiceProperties_Metrics{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[12]
+	mi := &file_clusterpb_catalog_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -869,7 +965,7 @@ func (x *ServiceProperties_Metrics) String() string {
 func (*ServiceProperties_Metrics) ProtoMessage() {}
 
 func (x *ServiceProperties_Metrics) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[12]
+	mi := &file_clusterpb_catalog_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -882,7 +978,7 @@ func (x *ServiceProperties_Metrics) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceProperties_Metrics.ProtoReflect.Descriptor instead.
 func (*ServiceProperties_Metrics) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{7, 1}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{8, 1}
 }
 
 func (x *ServiceProperties_Metrics) GetVersion() string {
@@ -926,7 +1022,7 @@ type ServiceProperties_CorsRule struct {
 
 func (x *ServiceProperties_CorsRule) Reset() {
 	*x = ServiceProperties_CorsRule{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[13]
+	mi := &file_clusterpb_catalog_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -938,7 +1034,7 @@ func (x *ServiceProperties_CorsRule) String() string {
 func (*ServiceProperties_CorsRule) ProtoMessage() {}
 
 func (x *ServiceProperties_CorsRule) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[13]
+	mi := &file_clusterpb_catalog_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -951,7 +1047,7 @@ func (x *ServiceProperties_CorsRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceProperties_CorsRule.ProtoReflect.Descriptor instead.
 func (*ServiceProperties_CorsRule) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{7, 2}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{8, 2}
 }
 
 func (x *ServiceProperties_CorsRule) GetAllowedOrigins() []string {
@@ -998,7 +1094,7 @@ type ServiceProperties_Cors struct {
 
 func (x *ServiceProperties_Cors) Reset() {
 	*x = ServiceProperties_Cors{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[14]
+	mi := &file_clusterpb_catalog_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1010,7 +1106,7 @@ func (x *ServiceProperties_Cors) String() string {
 func (*ServiceProperties_Cors) ProtoMessage() {}
 
 func (x *ServiceProperties_Cors) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[14]
+	mi := &file_clusterpb_catalog_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1023,7 +1119,7 @@ func (x *ServiceProperties_Cors) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceProperties_Cors.ProtoReflect.Descriptor instead.
 func (*ServiceProperties_Cors) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{7, 3}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{8, 3}
 }
 
 func (x *ServiceProperties_Cors) GetRules() []*ServiceProperties_CorsRule {
@@ -1037,19 +1133,26 @@ var File_clusterpb_catalog_proto protoreflect.FileDescriptor
 
 const file_clusterpb_catalog_proto_rawDesc = "" +
 	"\n" +
-	"\x17clusterpb/catalog.proto\x12\x12trestle.cluster.v1\"\xf5\x01\n" +
+	"\x17clusterpb/catalog.proto\x12\x12trestle.cluster.v1\"\xa5\x02\n" +
 	"\x06Record\x12:\n" +
 	"\bsettings\x18\x01 \x01(\v2\x1c.trestle.cluster.v1.SettingsH\x00R\bsettings\x127\n" +
 	"\aaccount\x18\x02 \x01(\v2\x1b.trestle.cluster.v1.AccountH\x00R\aaccount\x121\n" +
 	"\x05table\x18\x03 \x01(\v2\x19.trestle.cluster.v1.TableH\x00R\x05table\x12;\n" +
-	"\x05range\x18\x04 \x01(\v2#.trestle.cluster.v1.RangeDescriptorH\x00R\x05rangeB\x06\n" +
+	"\x05range\x18\x04 \x01(\v2#.trestle.cluster.v1.RangeDescriptorH\x00R\x05range\x12.\n" +
+	"\x04node\x18\x05 \x01(\v2\x18.trestle.cluster.v1.NodeH\x00R\x04nodeB\x06\n" +
 	"\x04kind\"V\n" +
 	"\x06Change\x122\n" +
 	"\x06record\x18\x01 \x01(\v2\x1a.trestle.cluster.v1.RecordR\x06record\x12\x18\n" +
 	"\adeleted\x18\x02 \x01(\bR\adeleted\"?\n" +
 	"\bSettings\x12\x1a\n" +
 	"\breplicas\x18\x01 \x01(\rR\breplicas\x12\x17\n" +
-	"\anext_id\x18\x02 \x01(\x04R\x06nextId\"x\n" +
+	"\anext_id\x18\x02 \x01(\x04R\x06nextId\"t\n" +
+	"\x04Node\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
+	"\x04zone\x18\x02 \x01(\tR\x04zone\x12\x18\n" +
+	"\aaddress\x18\x03 \x01(\tR\aaddress\x12\x12\n" +
+	"\x04dead\x18\x04 \x01(\bR\x04dead\x12\x1a\n" +
+	"\bdraining\x18\x05 \x01(\bR\bdraining\"x\n" +
 	"\aAccount\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04keys\x18\x02 \x03(\fR\x04keys\x12E\n" +
@@ -1125,45 +1228,47 @@ func file_clusterpb_catalog_proto_rawDescGZIP() []byte {
 	return file_clusterpb_catalog_proto_rawDescData
 }
 
-var file_clusterpb_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_clusterpb_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_clusterpb_catalog_proto_goTypes = []any{
 	(*Record)(nil),                     // 0: trestle.cluster.v1.Record
 	(*Change)(nil),                     // 1: trestle.cluster.v1.Change
 	(*Settings)(nil),                   // 2: trestle.cluster.v1.Settings
-	(*Account)(nil),                    // 3: trestle.cluster.v1.Account
-	(*Table)(nil),                      // 4: trestle.cluster.v1.Table
-	(*TableLayout)(nil),                // 5: trestle.cluster.v1.TableLayout
-	(*AccessPolicy)(nil),               // 6: trestle.cluster.v1.AccessPolicy
-	(*ServiceProperties)(nil),          // 7: trestle.cluster.v1.ServiceProperties
-	(*RangeDescriptor)(nil),            // 8: trestle.cluster.v1.RangeDescriptor
-	(*Span)(nil),                       // 9: trestle.cluster.v1.Span
-	(*Member)(nil),                     // 10: trestle.cluster.v1.Member
-	(*ServiceProperties_Logging)(nil),  // 11: trestle.cluster.v1.ServiceProperties.Logging
-	(*ServiceProperties_Metrics)(nil),  // 12: trestle.cluster.v1.ServiceProperties.Metrics
-	(*ServiceProperties_CorsRule)(nil), // 13: trestle.cluster.v1.ServiceProperties.CorsRule
-	(*ServiceProperties_Cors)(nil),     // 14: trestle.cluster.v1.ServiceProperties.Cors
+	(*Node)(nil),                       // 3: trestle.cluster.v1.Node
+	(*Account)(nil),                    // 4: trestle.cluster.v1.Account
+	(*Table)(nil),                      // 5: trestle.cluster.v1.Table
+	(*TableLayout)(nil),                // 6: trestle.cluster.v1.TableLayout
+	(*AccessPolicy)(nil),               // 7: trestle.cluster.v1.AccessPolicy
+	(*ServiceProperties)(nil),          // 8: trestle.cluster.v1.ServiceProperties
+	(*RangeDescriptor)(nil),            // 9: trestle.cluster.v1.RangeDescriptor
+	(*Span)(nil),                       // 10: trestle.cluster.v1.Span
+	(*Member)(nil),                     // 11: trestle.cluster.v1.Member
+	(*ServiceProperties_Logging)(nil),  // 12: trestle.cluster.v1.ServiceProperties.Logging
+	(*ServiceProperties_Metrics)(nil),  // 13: trestle.cluster.v1.ServiceProperties.Metrics
+	(*ServiceProperties_CorsRule)(nil), // 14: trestle.cluster.v1.ServiceProperties.CorsRule
+	(*ServiceProperties_Cors)(nil),     // 15: trestle.cluster.v1.ServiceProperties.Cors
 }
 var file_clusterpb_catalog_proto_depIdxs = []int32{
 	2,  // 0: trestle.cluster.v1.Record.settings:type_name -> trestle.cluster.v1.Settings
-	3,  // 1: trestle.cluster.v1.Record.account:type_name -> trestle.cluster.v1.Account
-	4,  // 2: trestle.cluster.v1.Record.table:type_name -> trestle.cluster.v1.Table
-	8,  // 3: trestle.cluster.v1.Record.range:type_name -> trestle.cluster.v1.RangeDescriptor
-	0,  // 4: trestle.cluster.v1.Change.record:type_name -> trestle.cluster.v1.Record
-	7,  // 5: trestle.cluster.v1.Account.properties:type_name -> trestle.cluster.v1.ServiceProperties
-	5,  // 6: trestle.cluster.v1.Table.layout:type_name -> trestle.cluster.v1.TableLayout
-	6,  // 7: trestle.cluster.v1.Table.policies:type_name -> trestle.cluster.v1.AccessPolicy
-	11, // 8: trestle.cluster.v1.ServiceProperties.logging:type_name -> trestle.cluster.v1.ServiceProperties.Logging
-	12, // 9: trestle.cluster.v1.ServiceProperties.hour_metrics:type_name -> trestle.cluster.v1.ServiceProperties.Metrics
-	12, // 10: trestle.cluster.v1.ServiceProperties.minute_metrics:type_name -> trestle.cluster.v1.ServiceProperties.Metrics
-	14, // 11: trestle.cluster.v1.ServiceProperties.cors:type_name -> trestle.cluster.v1.ServiceProperties.Cors
-	9,  // 12: trestle.cluster.v1.RangeDescriptor.span:type_name -> trestle.cluster.v1.Span
-	10, // 13: trestle.cluster.v1.RangeDescriptor.members:type_name -> trestle.cluster.v1.Member
-	13, // 14: trestle.cluster.v1.ServiceProperties.Cors.rules:type_name -> trestle.cluster.v1.ServiceProperties.CorsRule
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	4,  // 1: trestle.cluster.v1.Record.account:type_name -> trestle.cluster.v1.Account
+	5,  // 2: trestle.cluster.v1.Record.table:type_name -> trestle.cluster.v1.Table
+	9,  // 3: trestle.cluster.v1.Record.range:type_name -> trestle.cluster.v1.RangeDescriptor
+	3,  // 4: trestle.cluster.v1.Record.node:type_name -> trestle.cluster.v1.Node
+	0,  // 5: trestle.cluster.v1.Change.record:type_name -> trestle.cluster.v1.Record
+	8,  // 6: trestle.cluster.v1.Account.properties:type_name -> trestle.cluster.v1.ServiceProperties
+	6,  // 7: trestle.cluster.v1.Table.layout:type_name -> trestle.cluster.v1.TableLayout
+	7,  // 8: trestle.cluster.v1.Table.policies:type_name -> trestle.cluster.v1.AccessPolicy
+	12, // 9: trestle.cluster.v1.ServiceProperties.logging:type_name -> trestle.cluster.v1.ServiceProperties.Logging
+	13, // 10: trestle.cluster.v1.ServiceProperties.hour_metrics:type_name -> trestle.cluster.v1.ServiceProperties.Metrics
+	13, // 11: trestle.cluster.v1.ServiceProperties.minute_metrics:type_name -> trestle.cluster.v1.ServiceProperties.Metrics
+	15, // 12: trestle.cluster.v1.ServiceProperties.cors:type_name -> trestle.cluster.v1.ServiceProperties.Cors
+	10, // 13: trestle.cluster.v1.RangeDescriptor.span:type_name -> trestle.cluster.v1.Span
+	11, // 14: trestle.cluster.v1.RangeDescriptor.members:type_name -> trestle.cluster.v1.Member
+	14, // 15: trestle.cluster.v1.ServiceProperties.Cors.rules:type_name -> trestle.cluster.v1.ServiceProperties.CorsRule
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_catalog_proto_init() }
@@ -1176,15 +1281,16 @@ func file_clusterpb_catalog_proto_init() {
 		(*Record_Account)(nil),
 		(*Record_Table)(nil),
 		(*Record_Range)(nil),
+		(*Record_Node)(nil),
 	}
-	file_clusterpb_catalog_proto_msgTypes[6].OneofWrappers = []any{}
+	file_clusterpb_catalog_proto_msgTypes[7].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_catalog_proto_rawDesc), len(file_clusterpb_catalog_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   15,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -38,6 +38,8 @@ const (
 	Refusal_REFUSAL_WRONG_RANGE Refusal = 5
 	// No try was applied, and none will be: the table is deleted.
 	Refusal_REFUSAL_TABLE_DROPPED Refusal = 6
+	// This try had no effect, because the leader's disk is nearly full.
+	Refusal_REFUSAL_DISK_FULL Refusal = 7
 )
 
 // Enum value maps for Refusal.
@@ -50,6 +52,7 @@ var (
 		4: "REFUSAL_STALE_BASE",
 		5: "REFUSAL_WRONG_RANGE",
 		6: "REFUSAL_TABLE_DROPPED",
+		7: "REFUSAL_DISK_FULL",
 	}
 	Refusal_value = map[string]int32{
 		"REFUSAL_UNSPECIFIED":   0,
@@ -59,6 +62,7 @@ var (
 		"REFUSAL_STALE_BASE":    4,
 		"REFUSAL_WRONG_RANGE":   5,
 		"REFUSAL_TABLE_DROPPED": 6,
+		"REFUSAL_DISK_FULL":     7,
 	}
 )
 
@@ -107,7 +111,11 @@ type RangeState struct {
 	// The last entry that stored an outcome.
 	LastOutcomeIndex uint64 `protobuf:"varint,8,opt,name=last_outcome_index,json=lastOutcomeIndex,proto3" json:"last_outcome_index,omitempty"`
 	// For the catalog, how many changes it has had.
-	Revision      uint64 `protobuf:"varint,9,opt,name=revision,proto3" json:"revision,omitempty"`
+	Revision uint64 `protobuf:"varint,9,opt,name=revision,proto3" json:"revision,omitempty"`
+	// The bytes in the keys and values of the range's entities. Writes keep it exact.
+	Size int64 `protobuf:"varint,10,opt,name=size,proto3" json:"size,omitempty"`
+	// If not 0, the entry since which size has been a guess: a split or a drop has no time to count.
+	SizeGuessedAt uint64 `protobuf:"varint,11,opt,name=size_guessed_at,json=sizeGuessedAt,proto3" json:"size_guessed_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -205,6 +213,20 @@ func (x *RangeState) GetRevision() uint64 {
 	return 0
 }
 
+func (x *RangeState) GetSize() int64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *RangeState) GetSizeGuessedAt() uint64 {
+	if x != nil {
+		return x.SizeGuessedAt
+	}
+	return 0
+}
+
 // ReplicaRecord says which replica of a range a node holds. Those with lower ids are gone from it for good.
 type ReplicaRecord struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -270,13 +292,22 @@ type Command struct {
 	// Types that are valid to be assigned to Kind:
 	//
 	//	*Command_Sweep
+	//	*Command_Checksum
 	//	*Command_Write
 	//	*Command_DropTable
+	//	*Command_Split
+	//	*Command_CorrectSize
 	//	*Command_CreateTable
 	//	*Command_StartTableDeletion
 	//	*Command_FinishTableDeletion
 	//	*Command_SetAccessPolicies
 	//	*Command_SetServiceProperties
+	//	*Command_AllocateId
+	//	*Command_UpdateRanges
+	//	*Command_ObserveNode
+	//	*Command_ForgetNode
+	//	*Command_DrainNode
+	//	*Command_SetReplicas
 	Kind          isCommand_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -349,6 +380,15 @@ func (x *Command) GetSweep() *Sweep {
 	return nil
 }
 
+func (x *Command) GetChecksum() *Checksum {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_Checksum); ok {
+			return x.Checksum
+		}
+	}
+	return nil
+}
+
 func (x *Command) GetWrite() *Write {
 	if x != nil {
 		if x, ok := x.Kind.(*Command_Write); ok {
@@ -362,6 +402,24 @@ func (x *Command) GetDropTable() *TableLayout {
 	if x != nil {
 		if x, ok := x.Kind.(*Command_DropTable); ok {
 			return x.DropTable
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetSplit() *Split {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_Split); ok {
+			return x.Split
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetCorrectSize() *CorrectSize {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_CorrectSize); ok {
+			return x.CorrectSize
 		}
 	}
 	return nil
@@ -412,12 +470,70 @@ func (x *Command) GetSetServiceProperties() *SetServiceProperties {
 	return nil
 }
 
+func (x *Command) GetAllocateId() *AllocateId {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_AllocateId); ok {
+			return x.AllocateId
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetUpdateRanges() *UpdateRanges {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_UpdateRanges); ok {
+			return x.UpdateRanges
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetObserveNode() *Node {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_ObserveNode); ok {
+			return x.ObserveNode
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetForgetNode() string {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_ForgetNode); ok {
+			return x.ForgetNode
+		}
+	}
+	return ""
+}
+
+func (x *Command) GetDrainNode() *DrainNode {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_DrainNode); ok {
+			return x.DrainNode
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetSetReplicas() uint32 {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_SetReplicas); ok {
+			return x.SetReplicas
+		}
+	}
+	return 0
+}
+
 type isCommand_Kind interface {
 	isCommand_Kind()
 }
 
 type Command_Sweep struct {
 	Sweep *Sweep `protobuf:"bytes,4,opt,name=sweep,proto3,oneof"`
+}
+
+type Command_Checksum struct {
+	Checksum *Checksum `protobuf:"bytes,5,opt,name=checksum,proto3,oneof"`
 }
 
 type Command_Write struct {
@@ -427,6 +543,14 @@ type Command_Write struct {
 
 type Command_DropTable struct {
 	DropTable *TableLayout `protobuf:"bytes,11,opt,name=drop_table,json=dropTable,proto3,oneof"`
+}
+
+type Command_Split struct {
+	Split *Split `protobuf:"bytes,12,opt,name=split,proto3,oneof"`
+}
+
+type Command_CorrectSize struct {
+	CorrectSize *CorrectSize `protobuf:"bytes,13,opt,name=correct_size,json=correctSize,proto3,oneof"`
 }
 
 type Command_CreateTable struct {
@@ -450,11 +574,43 @@ type Command_SetServiceProperties struct {
 	SetServiceProperties *SetServiceProperties `protobuf:"bytes,34,opt,name=set_service_properties,json=setServiceProperties,proto3,oneof"`
 }
 
+type Command_AllocateId struct {
+	AllocateId *AllocateId `protobuf:"bytes,35,opt,name=allocate_id,json=allocateId,proto3,oneof"`
+}
+
+type Command_UpdateRanges struct {
+	UpdateRanges *UpdateRanges `protobuf:"bytes,36,opt,name=update_ranges,json=updateRanges,proto3,oneof"`
+}
+
+type Command_ObserveNode struct {
+	// Adds or changes a node, all but whether it is draining.
+	ObserveNode *Node `protobuf:"bytes,37,opt,name=observe_node,json=observeNode,proto3,oneof"`
+}
+
+type Command_ForgetNode struct {
+	// Removes the node with this id, if it is dead.
+	ForgetNode string `protobuf:"bytes,38,opt,name=forget_node,json=forgetNode,proto3,oneof"`
+}
+
+type Command_DrainNode struct {
+	DrainNode *DrainNode `protobuf:"bytes,39,opt,name=drain_node,json=drainNode,proto3,oneof"`
+}
+
+type Command_SetReplicas struct {
+	SetReplicas uint32 `protobuf:"varint,40,opt,name=set_replicas,json=setReplicas,proto3,oneof"`
+}
+
 func (*Command_Sweep) isCommand_Kind() {}
+
+func (*Command_Checksum) isCommand_Kind() {}
 
 func (*Command_Write) isCommand_Kind() {}
 
 func (*Command_DropTable) isCommand_Kind() {}
+
+func (*Command_Split) isCommand_Kind() {}
+
+func (*Command_CorrectSize) isCommand_Kind() {}
 
 func (*Command_CreateTable) isCommand_Kind() {}
 
@@ -465,6 +621,18 @@ func (*Command_FinishTableDeletion) isCommand_Kind() {}
 func (*Command_SetAccessPolicies) isCommand_Kind() {}
 
 func (*Command_SetServiceProperties) isCommand_Kind() {}
+
+func (*Command_AllocateId) isCommand_Kind() {}
+
+func (*Command_UpdateRanges) isCommand_Kind() {}
+
+func (*Command_ObserveNode) isCommand_Kind() {}
+
+func (*Command_ForgetNode) isCommand_Kind() {}
+
+func (*Command_DrainNode) isCommand_Kind() {}
+
+func (*Command_SetReplicas) isCommand_Kind() {}
 
 // Sweep forgets the outcomes that were already there at the sweep before it.
 type Sweep struct {
@@ -503,6 +671,159 @@ func (*Sweep) Descriptor() ([]byte, []int) {
 	return file_clusterpb_command_proto_rawDescGZIP(), []int{3}
 }
 
+// Checksum has each replica hash all that it holds once the command's entry is applied.
+type Checksum struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Checksum) Reset() {
+	*x = Checksum{}
+	mi := &file_clusterpb_command_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Checksum) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Checksum) ProtoMessage() {}
+
+func (x *Checksum) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_command_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Checksum.ProtoReflect.Descriptor instead.
+func (*Checksum) Descriptor() ([]byte, []int) {
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{4}
+}
+
+// Split gives the keys from a partition's start onwards to a new range with the same members.
+type Split struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Key     []byte                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	ChildId uint64                 `protobuf:"varint,2,opt,name=child_id,json=childId,proto3" json:"child_id,omitempty"`
+	// The split does nothing unless the range is still at this generation.
+	Generation    uint64 `protobuf:"varint,3,opt,name=generation,proto3" json:"generation,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Split) Reset() {
+	*x = Split{}
+	mi := &file_clusterpb_command_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Split) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Split) ProtoMessage() {}
+
+func (x *Split) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_command_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Split.ProtoReflect.Descriptor instead.
+func (*Split) Descriptor() ([]byte, []int) {
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Split) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *Split) GetChildId() uint64 {
+	if x != nil {
+		return x.ChildId
+	}
+	return 0
+}
+
+func (x *Split) GetGeneration() uint64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+// CorrectSize ends a guess with the result of a count.
+type CorrectSize struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// It does nothing unless this is still the range's size_guessed_at.
+	GuessedAt     uint64 `protobuf:"varint,1,opt,name=guessed_at,json=guessedAt,proto3" json:"guessed_at,omitempty"`
+	Error         int64  `protobuf:"varint,2,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CorrectSize) Reset() {
+	*x = CorrectSize{}
+	mi := &file_clusterpb_command_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CorrectSize) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CorrectSize) ProtoMessage() {}
+
+func (x *CorrectSize) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_command_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CorrectSize.ProtoReflect.Descriptor instead.
+func (*CorrectSize) Descriptor() ([]byte, []int) {
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *CorrectSize) GetGuessedAt() uint64 {
+	if x != nil {
+		return x.GuessedAt
+	}
+	return 0
+}
+
+func (x *CorrectSize) GetError() int64 {
+	if x != nil {
+		return x.Error
+	}
+	return 0
+}
+
 // Write changes entities of one partition, each at most once.
 type Write struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -514,7 +835,7 @@ type Write struct {
 
 func (x *Write) Reset() {
 	*x = Write{}
-	mi := &file_clusterpb_command_proto_msgTypes[4]
+	mi := &file_clusterpb_command_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -526,7 +847,7 @@ func (x *Write) String() string {
 func (*Write) ProtoMessage() {}
 
 func (x *Write) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[4]
+	mi := &file_clusterpb_command_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -539,7 +860,7 @@ func (x *Write) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Write.ProtoReflect.Descriptor instead.
 func (*Write) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{4}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Write) GetTableId() uint64 {
@@ -566,7 +887,7 @@ type TableName struct {
 
 func (x *TableName) Reset() {
 	*x = TableName{}
-	mi := &file_clusterpb_command_proto_msgTypes[5]
+	mi := &file_clusterpb_command_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -578,7 +899,7 @@ func (x *TableName) String() string {
 func (*TableName) ProtoMessage() {}
 
 func (x *TableName) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[5]
+	mi := &file_clusterpb_command_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -591,7 +912,7 @@ func (x *TableName) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableName.ProtoReflect.Descriptor instead.
 func (*TableName) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{5}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *TableName) GetAccount() string {
@@ -619,7 +940,7 @@ type CreateTable struct {
 
 func (x *CreateTable) Reset() {
 	*x = CreateTable{}
-	mi := &file_clusterpb_command_proto_msgTypes[6]
+	mi := &file_clusterpb_command_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -631,7 +952,7 @@ func (x *CreateTable) String() string {
 func (*CreateTable) ProtoMessage() {}
 
 func (x *CreateTable) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[6]
+	mi := &file_clusterpb_command_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -644,7 +965,7 @@ func (x *CreateTable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTable.ProtoReflect.Descriptor instead.
 func (*CreateTable) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{6}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *CreateTable) GetTable() *TableName {
@@ -678,7 +999,7 @@ type SetAccessPolicies struct {
 
 func (x *SetAccessPolicies) Reset() {
 	*x = SetAccessPolicies{}
-	mi := &file_clusterpb_command_proto_msgTypes[7]
+	mi := &file_clusterpb_command_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -690,7 +1011,7 @@ func (x *SetAccessPolicies) String() string {
 func (*SetAccessPolicies) ProtoMessage() {}
 
 func (x *SetAccessPolicies) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[7]
+	mi := &file_clusterpb_command_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -703,7 +1024,7 @@ func (x *SetAccessPolicies) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetAccessPolicies.ProtoReflect.Descriptor instead.
 func (*SetAccessPolicies) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{7}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *SetAccessPolicies) GetTable() *TableName {
@@ -730,7 +1051,7 @@ type SetServiceProperties struct {
 
 func (x *SetServiceProperties) Reset() {
 	*x = SetServiceProperties{}
-	mi := &file_clusterpb_command_proto_msgTypes[8]
+	mi := &file_clusterpb_command_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -742,7 +1063,7 @@ func (x *SetServiceProperties) String() string {
 func (*SetServiceProperties) ProtoMessage() {}
 
 func (x *SetServiceProperties) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[8]
+	mi := &file_clusterpb_command_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -755,7 +1076,7 @@ func (x *SetServiceProperties) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetServiceProperties.ProtoReflect.Descriptor instead.
 func (*SetServiceProperties) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{8}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *SetServiceProperties) GetAccount() string {
@@ -772,6 +1093,139 @@ func (x *SetServiceProperties) GetProperties() *ServiceProperties {
 	return nil
 }
 
+type AllocateId struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AllocateId) Reset() {
+	*x = AllocateId{}
+	mi := &file_clusterpb_command_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AllocateId) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AllocateId) ProtoMessage() {}
+
+func (x *AllocateId) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_command_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AllocateId.ProtoReflect.Descriptor instead.
+func (*AllocateId) Descriptor() ([]byte, []int) {
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{12}
+}
+
+// UpdateRanges brings the directory up to date. It ignores a descriptor that is not newer than its own.
+type UpdateRanges struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ranges        []*RangeDescriptor     `protobuf:"bytes,1,rep,name=ranges,proto3" json:"ranges,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UpdateRanges) Reset() {
+	*x = UpdateRanges{}
+	mi := &file_clusterpb_command_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpdateRanges) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpdateRanges) ProtoMessage() {}
+
+func (x *UpdateRanges) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_command_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpdateRanges.ProtoReflect.Descriptor instead.
+func (*UpdateRanges) Descriptor() ([]byte, []int) {
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *UpdateRanges) GetRanges() []*RangeDescriptor {
+	if x != nil {
+		return x.Ranges
+	}
+	return nil
+}
+
+type DrainNode struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Node          string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	Draining      bool                   `protobuf:"varint,2,opt,name=draining,proto3" json:"draining,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DrainNode) Reset() {
+	*x = DrainNode{}
+	mi := &file_clusterpb_command_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DrainNode) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DrainNode) ProtoMessage() {}
+
+func (x *DrainNode) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_command_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DrainNode.ProtoReflect.Descriptor instead.
+func (*DrainNode) Descriptor() ([]byte, []int) {
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *DrainNode) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *DrainNode) GetDraining() bool {
+	if x != nil {
+		return x.Draining
+	}
+	return false
+}
+
 // Outcome is the result of a command. One that is not a refusal is stored under the request's id.
 type Outcome struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -780,14 +1234,16 @@ type Outcome struct {
 	// Of a write.
 	Timestamp int64 `protobuf:"varint,3,opt,name=timestamp,proto3" json:"timestamp,omitempty"`
 	// Of the start of a table's deletion.
-	Table         *Table `protobuf:"bytes,4,opt,name=table,proto3" json:"table,omitempty"`
+	Table *Table `protobuf:"bytes,4,opt,name=table,proto3" json:"table,omitempty"`
+	// The id that was allocated, or the index of a checksum.
+	Number        uint64 `protobuf:"varint,5,opt,name=number,proto3" json:"number,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_clusterpb_command_proto_msgTypes[9]
+	mi := &file_clusterpb_command_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -799,7 +1255,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[9]
+	mi := &file_clusterpb_command_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -812,7 +1268,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{9}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Outcome) GetRefusal() Refusal {
@@ -843,6 +1299,13 @@ func (x *Outcome) GetTable() *Table {
 	return nil
 }
 
+func (x *Outcome) GetNumber() uint64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
 // Failure is an error for the client.
 type Failure struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -855,7 +1318,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_clusterpb_command_proto_msgTypes[10]
+	mi := &file_clusterpb_command_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -867,7 +1330,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[10]
+	mi := &file_clusterpb_command_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -880,7 +1343,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{10}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Failure) GetCode() string {
@@ -918,7 +1381,7 @@ type Write_Op struct {
 
 func (x *Write_Op) Reset() {
 	*x = Write_Op{}
-	mi := &file_clusterpb_command_proto_msgTypes[11]
+	mi := &file_clusterpb_command_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -930,7 +1393,7 @@ func (x *Write_Op) String() string {
 func (*Write_Op) ProtoMessage() {}
 
 func (x *Write_Op) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[11]
+	mi := &file_clusterpb_command_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -943,7 +1406,7 @@ func (x *Write_Op) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Write_Op.ProtoReflect.Descriptor instead.
 func (*Write_Op) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{4, 0}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{7, 0}
 }
 
 func (x *Write_Op) GetKind() uint32 {
@@ -978,7 +1441,7 @@ var File_clusterpb_command_proto protoreflect.FileDescriptor
 
 const file_clusterpb_command_proto_rawDesc = "" +
 	"\n" +
-	"\x17clusterpb/command.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/catalog.proto\"\xb6\x02\n" +
+	"\x17clusterpb/command.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/catalog.proto\"\xf2\x02\n" +
 	"\n" +
 	"RangeState\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x12\n" +
@@ -991,28 +1454,55 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\n" +
 	"sweep_next\x18\a \x01(\x04R\tsweepNext\x12,\n" +
 	"\x12last_outcome_index\x18\b \x01(\x04R\x10lastOutcomeIndex\x12\x1a\n" +
-	"\brevision\x18\t \x01(\x04R\brevision\"C\n" +
+	"\brevision\x18\t \x01(\x04R\brevision\x12\x12\n" +
+	"\x04size\x18\n" +
+	" \x01(\x03R\x04size\x12&\n" +
+	"\x0fsize_guessed_at\x18\v \x01(\x04R\rsizeGuessedAt\"C\n" +
 	"\rReplicaRecord\x12\x18\n" +
 	"\areplica\x18\x01 \x01(\x04R\areplica\x12\x18\n" +
-	"\aremoved\x18\x02 \x01(\bR\aremoved\"\xb0\x05\n" +
+	"\aremoved\x18\x02 \x01(\bR\aremoved\"\xb8\t\n" +
 	"\aCommand\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\fR\trequestId\x12\x1d\n" +
 	"\n" +
 	"base_index\x18\x02 \x01(\x04R\tbaseIndex\x12\x12\n" +
 	"\x04time\x18\x03 \x01(\x03R\x04time\x121\n" +
-	"\x05sweep\x18\x04 \x01(\v2\x19.trestle.cluster.v1.SweepH\x00R\x05sweep\x121\n" +
+	"\x05sweep\x18\x04 \x01(\v2\x19.trestle.cluster.v1.SweepH\x00R\x05sweep\x12:\n" +
+	"\bchecksum\x18\x05 \x01(\v2\x1c.trestle.cluster.v1.ChecksumH\x00R\bchecksum\x121\n" +
 	"\x05write\x18\n" +
 	" \x01(\v2\x19.trestle.cluster.v1.WriteH\x00R\x05write\x12@\n" +
 	"\n" +
-	"drop_table\x18\v \x01(\v2\x1f.trestle.cluster.v1.TableLayoutH\x00R\tdropTable\x12D\n" +
+	"drop_table\x18\v \x01(\v2\x1f.trestle.cluster.v1.TableLayoutH\x00R\tdropTable\x121\n" +
+	"\x05split\x18\f \x01(\v2\x19.trestle.cluster.v1.SplitH\x00R\x05split\x12D\n" +
+	"\fcorrect_size\x18\r \x01(\v2\x1f.trestle.cluster.v1.CorrectSizeH\x00R\vcorrectSize\x12D\n" +
 	"\fcreate_table\x18\x1e \x01(\v2\x1f.trestle.cluster.v1.CreateTableH\x00R\vcreateTable\x12Q\n" +
 	"\x14start_table_deletion\x18\x1f \x01(\v2\x1d.trestle.cluster.v1.TableNameH\x00R\x12startTableDeletion\x12O\n" +
 	"\x15finish_table_deletion\x18  \x01(\v2\x19.trestle.cluster.v1.TableH\x00R\x13finishTableDeletion\x12W\n" +
 	"\x13set_access_policies\x18! \x01(\v2%.trestle.cluster.v1.SetAccessPoliciesH\x00R\x11setAccessPolicies\x12`\n" +
-	"\x16set_service_properties\x18\" \x01(\v2(.trestle.cluster.v1.SetServicePropertiesH\x00R\x14setServicePropertiesB\x06\n" +
+	"\x16set_service_properties\x18\" \x01(\v2(.trestle.cluster.v1.SetServicePropertiesH\x00R\x14setServiceProperties\x12A\n" +
+	"\vallocate_id\x18# \x01(\v2\x1e.trestle.cluster.v1.AllocateIdH\x00R\n" +
+	"allocateId\x12G\n" +
+	"\rupdate_ranges\x18$ \x01(\v2 .trestle.cluster.v1.UpdateRangesH\x00R\fupdateRanges\x12=\n" +
+	"\fobserve_node\x18% \x01(\v2\x18.trestle.cluster.v1.NodeH\x00R\vobserveNode\x12!\n" +
+	"\vforget_node\x18& \x01(\tH\x00R\n" +
+	"forgetNode\x12>\n" +
+	"\n" +
+	"drain_node\x18' \x01(\v2\x1d.trestle.cluster.v1.DrainNodeH\x00R\tdrainNode\x12#\n" +
+	"\fset_replicas\x18( \x01(\rH\x00R\vsetReplicasB\x06\n" +
 	"\x04kind\"\a\n" +
-	"\x05Sweep\"\xcb\x01\n" +
+	"\x05Sweep\"\n" +
+	"\n" +
+	"\bChecksum\"T\n" +
+	"\x05Split\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\fR\x03key\x12\x19\n" +
+	"\bchild_id\x18\x02 \x01(\x04R\achildId\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x03 \x01(\x04R\n" +
+	"generation\"B\n" +
+	"\vCorrectSize\x12\x1d\n" +
+	"\n" +
+	"guessed_at\x18\x01 \x01(\x04R\tguessedAt\x12\x14\n" +
+	"\x05error\x18\x02 \x01(\x03R\x05error\"\xcb\x01\n" +
 	"\x05Write\x12\x19\n" +
 	"\btable_id\x18\x01 \x01(\x04R\atableId\x12.\n" +
 	"\x03ops\x18\x02 \x03(\v2\x1c.trestle.cluster.v1.Write.OpR\x03ops\x1aw\n" +
@@ -1038,16 +1528,24 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\aaccount\x18\x01 \x01(\tR\aaccount\x12E\n" +
 	"\n" +
 	"properties\x18\x02 \x01(\v2%.trestle.cluster.v1.ServicePropertiesR\n" +
-	"properties\"\xc6\x01\n" +
+	"properties\"\f\n" +
+	"\n" +
+	"AllocateId\"K\n" +
+	"\fUpdateRanges\x12;\n" +
+	"\x06ranges\x18\x01 \x03(\v2#.trestle.cluster.v1.RangeDescriptorR\x06ranges\";\n" +
+	"\tDrainNode\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\x12\x1a\n" +
+	"\bdraining\x18\x02 \x01(\bR\bdraining\"\xde\x01\n" +
 	"\aOutcome\x125\n" +
 	"\arefusal\x18\x01 \x01(\x0e2\x1b.trestle.cluster.v1.RefusalR\arefusal\x125\n" +
 	"\afailure\x18\x02 \x01(\v2\x1b.trestle.cluster.v1.FailureR\afailure\x12\x1c\n" +
 	"\ttimestamp\x18\x03 \x01(\x03R\ttimestamp\x12/\n" +
-	"\x05table\x18\x04 \x01(\v2\x19.trestle.cluster.v1.TableR\x05table\"G\n" +
+	"\x05table\x18\x04 \x01(\v2\x19.trestle.cluster.v1.TableR\x05table\x12\x16\n" +
+	"\x06number\x18\x05 \x01(\x04R\x06number\"G\n" +
 	"\aFailure\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x0e\n" +
-	"\x02op\x18\x03 \x01(\x11R\x02op*\xae\x01\n" +
+	"\x02op\x18\x03 \x01(\x11R\x02op*\xc5\x01\n" +
 	"\aRefusal\x12\x17\n" +
 	"\x13REFUSAL_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12REFUSAL_NOT_LEADER\x10\x01\x12\x10\n" +
@@ -1055,7 +1553,8 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\x10REFUSAL_IN_DOUBT\x10\x03\x12\x16\n" +
 	"\x12REFUSAL_STALE_BASE\x10\x04\x12\x17\n" +
 	"\x13REFUSAL_WRONG_RANGE\x10\x05\x12\x19\n" +
-	"\x15REFUSAL_TABLE_DROPPED\x10\x06B\x19Z\x17trestle/proto/clusterpbb\x06proto3"
+	"\x15REFUSAL_TABLE_DROPPED\x10\x06\x12\x15\n" +
+	"\x11REFUSAL_DISK_FULL\x10\aB\x19Z\x17trestle/proto/clusterpbb\x06proto3"
 
 var (
 	file_clusterpb_command_proto_rawDescOnce sync.Once
@@ -1070,50 +1569,65 @@ func file_clusterpb_command_proto_rawDescGZIP() []byte {
 }
 
 var file_clusterpb_command_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_clusterpb_command_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_clusterpb_command_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_clusterpb_command_proto_goTypes = []any{
 	(Refusal)(0),                 // 0: trestle.cluster.v1.Refusal
 	(*RangeState)(nil),           // 1: trestle.cluster.v1.RangeState
 	(*ReplicaRecord)(nil),        // 2: trestle.cluster.v1.ReplicaRecord
 	(*Command)(nil),              // 3: trestle.cluster.v1.Command
 	(*Sweep)(nil),                // 4: trestle.cluster.v1.Sweep
-	(*Write)(nil),                // 5: trestle.cluster.v1.Write
-	(*TableName)(nil),            // 6: trestle.cluster.v1.TableName
-	(*CreateTable)(nil),          // 7: trestle.cluster.v1.CreateTable
-	(*SetAccessPolicies)(nil),    // 8: trestle.cluster.v1.SetAccessPolicies
-	(*SetServiceProperties)(nil), // 9: trestle.cluster.v1.SetServiceProperties
-	(*Outcome)(nil),              // 10: trestle.cluster.v1.Outcome
-	(*Failure)(nil),              // 11: trestle.cluster.v1.Failure
-	(*Write_Op)(nil),             // 12: trestle.cluster.v1.Write.Op
-	(*RangeDescriptor)(nil),      // 13: trestle.cluster.v1.RangeDescriptor
-	(*TableLayout)(nil),          // 14: trestle.cluster.v1.TableLayout
-	(*Table)(nil),                // 15: trestle.cluster.v1.Table
-	(*AccessPolicy)(nil),         // 16: trestle.cluster.v1.AccessPolicy
-	(*ServiceProperties)(nil),    // 17: trestle.cluster.v1.ServiceProperties
+	(*Checksum)(nil),             // 5: trestle.cluster.v1.Checksum
+	(*Split)(nil),                // 6: trestle.cluster.v1.Split
+	(*CorrectSize)(nil),          // 7: trestle.cluster.v1.CorrectSize
+	(*Write)(nil),                // 8: trestle.cluster.v1.Write
+	(*TableName)(nil),            // 9: trestle.cluster.v1.TableName
+	(*CreateTable)(nil),          // 10: trestle.cluster.v1.CreateTable
+	(*SetAccessPolicies)(nil),    // 11: trestle.cluster.v1.SetAccessPolicies
+	(*SetServiceProperties)(nil), // 12: trestle.cluster.v1.SetServiceProperties
+	(*AllocateId)(nil),           // 13: trestle.cluster.v1.AllocateId
+	(*UpdateRanges)(nil),         // 14: trestle.cluster.v1.UpdateRanges
+	(*DrainNode)(nil),            // 15: trestle.cluster.v1.DrainNode
+	(*Outcome)(nil),              // 16: trestle.cluster.v1.Outcome
+	(*Failure)(nil),              // 17: trestle.cluster.v1.Failure
+	(*Write_Op)(nil),             // 18: trestle.cluster.v1.Write.Op
+	(*RangeDescriptor)(nil),      // 19: trestle.cluster.v1.RangeDescriptor
+	(*TableLayout)(nil),          // 20: trestle.cluster.v1.TableLayout
+	(*Table)(nil),                // 21: trestle.cluster.v1.Table
+	(*Node)(nil),                 // 22: trestle.cluster.v1.Node
+	(*AccessPolicy)(nil),         // 23: trestle.cluster.v1.AccessPolicy
+	(*ServiceProperties)(nil),    // 24: trestle.cluster.v1.ServiceProperties
 }
 var file_clusterpb_command_proto_depIdxs = []int32{
-	13, // 0: trestle.cluster.v1.RangeState.range:type_name -> trestle.cluster.v1.RangeDescriptor
+	19, // 0: trestle.cluster.v1.RangeState.range:type_name -> trestle.cluster.v1.RangeDescriptor
 	4,  // 1: trestle.cluster.v1.Command.sweep:type_name -> trestle.cluster.v1.Sweep
-	5,  // 2: trestle.cluster.v1.Command.write:type_name -> trestle.cluster.v1.Write
-	14, // 3: trestle.cluster.v1.Command.drop_table:type_name -> trestle.cluster.v1.TableLayout
-	7,  // 4: trestle.cluster.v1.Command.create_table:type_name -> trestle.cluster.v1.CreateTable
-	6,  // 5: trestle.cluster.v1.Command.start_table_deletion:type_name -> trestle.cluster.v1.TableName
-	15, // 6: trestle.cluster.v1.Command.finish_table_deletion:type_name -> trestle.cluster.v1.Table
-	8,  // 7: trestle.cluster.v1.Command.set_access_policies:type_name -> trestle.cluster.v1.SetAccessPolicies
-	9,  // 8: trestle.cluster.v1.Command.set_service_properties:type_name -> trestle.cluster.v1.SetServiceProperties
-	12, // 9: trestle.cluster.v1.Write.ops:type_name -> trestle.cluster.v1.Write.Op
-	6,  // 10: trestle.cluster.v1.CreateTable.table:type_name -> trestle.cluster.v1.TableName
-	6,  // 11: trestle.cluster.v1.SetAccessPolicies.table:type_name -> trestle.cluster.v1.TableName
-	16, // 12: trestle.cluster.v1.SetAccessPolicies.policies:type_name -> trestle.cluster.v1.AccessPolicy
-	17, // 13: trestle.cluster.v1.SetServiceProperties.properties:type_name -> trestle.cluster.v1.ServiceProperties
-	0,  // 14: trestle.cluster.v1.Outcome.refusal:type_name -> trestle.cluster.v1.Refusal
-	11, // 15: trestle.cluster.v1.Outcome.failure:type_name -> trestle.cluster.v1.Failure
-	15, // 16: trestle.cluster.v1.Outcome.table:type_name -> trestle.cluster.v1.Table
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	5,  // 2: trestle.cluster.v1.Command.checksum:type_name -> trestle.cluster.v1.Checksum
+	8,  // 3: trestle.cluster.v1.Command.write:type_name -> trestle.cluster.v1.Write
+	20, // 4: trestle.cluster.v1.Command.drop_table:type_name -> trestle.cluster.v1.TableLayout
+	6,  // 5: trestle.cluster.v1.Command.split:type_name -> trestle.cluster.v1.Split
+	7,  // 6: trestle.cluster.v1.Command.correct_size:type_name -> trestle.cluster.v1.CorrectSize
+	10, // 7: trestle.cluster.v1.Command.create_table:type_name -> trestle.cluster.v1.CreateTable
+	9,  // 8: trestle.cluster.v1.Command.start_table_deletion:type_name -> trestle.cluster.v1.TableName
+	21, // 9: trestle.cluster.v1.Command.finish_table_deletion:type_name -> trestle.cluster.v1.Table
+	11, // 10: trestle.cluster.v1.Command.set_access_policies:type_name -> trestle.cluster.v1.SetAccessPolicies
+	12, // 11: trestle.cluster.v1.Command.set_service_properties:type_name -> trestle.cluster.v1.SetServiceProperties
+	13, // 12: trestle.cluster.v1.Command.allocate_id:type_name -> trestle.cluster.v1.AllocateId
+	14, // 13: trestle.cluster.v1.Command.update_ranges:type_name -> trestle.cluster.v1.UpdateRanges
+	22, // 14: trestle.cluster.v1.Command.observe_node:type_name -> trestle.cluster.v1.Node
+	15, // 15: trestle.cluster.v1.Command.drain_node:type_name -> trestle.cluster.v1.DrainNode
+	18, // 16: trestle.cluster.v1.Write.ops:type_name -> trestle.cluster.v1.Write.Op
+	9,  // 17: trestle.cluster.v1.CreateTable.table:type_name -> trestle.cluster.v1.TableName
+	9,  // 18: trestle.cluster.v1.SetAccessPolicies.table:type_name -> trestle.cluster.v1.TableName
+	23, // 19: trestle.cluster.v1.SetAccessPolicies.policies:type_name -> trestle.cluster.v1.AccessPolicy
+	24, // 20: trestle.cluster.v1.SetServiceProperties.properties:type_name -> trestle.cluster.v1.ServiceProperties
+	19, // 21: trestle.cluster.v1.UpdateRanges.ranges:type_name -> trestle.cluster.v1.RangeDescriptor
+	0,  // 22: trestle.cluster.v1.Outcome.refusal:type_name -> trestle.cluster.v1.Refusal
+	17, // 23: trestle.cluster.v1.Outcome.failure:type_name -> trestle.cluster.v1.Failure
+	21, // 24: trestle.cluster.v1.Outcome.table:type_name -> trestle.cluster.v1.Table
+	25, // [25:25] is the sub-list for method output_type
+	25, // [25:25] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_command_proto_init() }
@@ -1124,22 +1638,31 @@ func file_clusterpb_command_proto_init() {
 	file_clusterpb_catalog_proto_init()
 	file_clusterpb_command_proto_msgTypes[2].OneofWrappers = []any{
 		(*Command_Sweep)(nil),
+		(*Command_Checksum)(nil),
 		(*Command_Write)(nil),
 		(*Command_DropTable)(nil),
+		(*Command_Split)(nil),
+		(*Command_CorrectSize)(nil),
 		(*Command_CreateTable)(nil),
 		(*Command_StartTableDeletion)(nil),
 		(*Command_FinishTableDeletion)(nil),
 		(*Command_SetAccessPolicies)(nil),
 		(*Command_SetServiceProperties)(nil),
+		(*Command_AllocateId)(nil),
+		(*Command_UpdateRanges)(nil),
+		(*Command_ObserveNode)(nil),
+		(*Command_ForgetNode)(nil),
+		(*Command_DrainNode)(nil),
+		(*Command_SetReplicas)(nil),
 	}
-	file_clusterpb_command_proto_msgTypes[11].OneofWrappers = []any{}
+	file_clusterpb_command_proto_msgTypes[17].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_command_proto_rawDesc), len(file_clusterpb_command_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   12,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -68,6 +68,7 @@ type DescribeResponse struct {
 	Peers []string `protobuf:"bytes,4,rep,name=peers,proto3" json:"peers,omitempty"`
 	// Whether the node can serve requests.
 	Ready         bool `protobuf:"varint,5,opt,name=ready,proto3" json:"ready,omitempty"`
+	RouterOnly    bool `protobuf:"varint,6,opt,name=router_only,json=routerOnly,proto3" json:"router_only,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -133,6 +134,13 @@ func (x *DescribeResponse) GetPeers() []string {
 func (x *DescribeResponse) GetReady() bool {
 	if x != nil {
 		return x.Ready
+	}
+	return false
+}
+
+func (x *DescribeResponse) GetRouterOnly() bool {
+	if x != nil {
+		return x.RouterOnly
 	}
 	return false
 }
@@ -360,18 +368,100 @@ func (*BootstrapResponse) Descriptor() ([]byte, []int) {
 	return file_clusterpb_node_proto_rawDescGZIP(), []int{6}
 }
 
+type ReportRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReportRequest) Reset() {
+	*x = ReportRequest{}
+	mi := &file_clusterpb_node_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReportRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReportRequest) ProtoMessage() {}
+
+func (x *ReportRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_node_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReportRequest.ProtoReflect.Descriptor instead.
+func (*ReportRequest) Descriptor() ([]byte, []int) {
+	return file_clusterpb_node_proto_rawDescGZIP(), []int{7}
+}
+
+type ReportResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Report        *NodeReport            `protobuf:"bytes,1,opt,name=report,proto3" json:"report,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReportResponse) Reset() {
+	*x = ReportResponse{}
+	mi := &file_clusterpb_node_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReportResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReportResponse) ProtoMessage() {}
+
+func (x *ReportResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_node_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReportResponse.ProtoReflect.Descriptor instead.
+func (*ReportResponse) Descriptor() ([]byte, []int) {
+	return file_clusterpb_node_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *ReportResponse) GetReport() *NodeReport {
+	if x != nil {
+		return x.Report
+	}
+	return nil
+}
+
 var File_clusterpb_node_proto protoreflect.FileDescriptor
 
 const file_clusterpb_node_proto_rawDesc = "" +
 	"\n" +
-	"\x14clusterpb/node.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/catalog.proto\"\x11\n" +
-	"\x0fDescribeRequest\"~\n" +
+	"\x14clusterpb/node.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/catalog.proto\x1a\x16clusterpb/report.proto\"\x11\n" +
+	"\x0fDescribeRequest\"\x9f\x01\n" +
 	"\x10DescribeResponse\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12\x10\n" +
 	"\x03tls\x18\x03 \x01(\bR\x03tls\x12\x14\n" +
 	"\x05peers\x18\x04 \x03(\tR\x05peers\x12\x14\n" +
-	"\x05ready\x18\x05 \x01(\bR\x05ready\"Y\n" +
+	"\x05ready\x18\x05 \x01(\bR\x05ready\x12\x1f\n" +
+	"\vrouter_only\x18\x06 \x01(\bR\n" +
+	"routerOnly\"Y\n" +
 	"\aGenesis\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x124\n" +
 	"\arecords\x18\x02 \x03(\v2\x1a.trestle.cluster.v1.RecordR\arecords\"D\n" +
@@ -381,11 +471,15 @@ const file_clusterpb_node_proto_rawDesc = "" +
 	"\x10BootstrapRequest\x125\n" +
 	"\agenesis\x18\x01 \x01(\v2\x1b.trestle.cluster.v1.GenesisR\agenesis\x12\x1a\n" +
 	"\bcampaign\x18\x02 \x01(\bR\bcampaign\"\x13\n" +
-	"\x11BootstrapResponse2\x89\x02\n" +
+	"\x11BootstrapResponse\"\x0f\n" +
+	"\rReportRequest\"H\n" +
+	"\x0eReportResponse\x126\n" +
+	"\x06report\x18\x01 \x01(\v2\x1e.trestle.cluster.v1.NodeReportR\x06report2\xda\x02\n" +
 	"\vNodeService\x12U\n" +
 	"\bDescribe\x12#.trestle.cluster.v1.DescribeRequest\x1a$.trestle.cluster.v1.DescribeResponse\x12I\n" +
 	"\x04Init\x12\x1f.trestle.cluster.v1.InitRequest\x1a .trestle.cluster.v1.InitResponse\x12X\n" +
-	"\tBootstrap\x12$.trestle.cluster.v1.BootstrapRequest\x1a%.trestle.cluster.v1.BootstrapResponseB\x19Z\x17trestle/proto/clusterpbb\x06proto3"
+	"\tBootstrap\x12$.trestle.cluster.v1.BootstrapRequest\x1a%.trestle.cluster.v1.BootstrapResponse\x12O\n" +
+	"\x06Report\x12!.trestle.cluster.v1.ReportRequest\x1a\".trestle.cluster.v1.ReportResponseB\x19Z\x17trestle/proto/clusterpbb\x06proto3"
 
 var (
 	file_clusterpb_node_proto_rawDescOnce sync.Once
@@ -399,7 +493,7 @@ func file_clusterpb_node_proto_rawDescGZIP() []byte {
 	return file_clusterpb_node_proto_rawDescData
 }
 
-var file_clusterpb_node_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_clusterpb_node_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_clusterpb_node_proto_goTypes = []any{
 	(*DescribeRequest)(nil),   // 0: trestle.cluster.v1.DescribeRequest
 	(*DescribeResponse)(nil),  // 1: trestle.cluster.v1.DescribeResponse
@@ -408,23 +502,29 @@ var file_clusterpb_node_proto_goTypes = []any{
 	(*InitResponse)(nil),      // 4: trestle.cluster.v1.InitResponse
 	(*BootstrapRequest)(nil),  // 5: trestle.cluster.v1.BootstrapRequest
 	(*BootstrapResponse)(nil), // 6: trestle.cluster.v1.BootstrapResponse
-	(*Record)(nil),            // 7: trestle.cluster.v1.Record
+	(*ReportRequest)(nil),     // 7: trestle.cluster.v1.ReportRequest
+	(*ReportResponse)(nil),    // 8: trestle.cluster.v1.ReportResponse
+	(*Record)(nil),            // 9: trestle.cluster.v1.Record
+	(*NodeReport)(nil),        // 10: trestle.cluster.v1.NodeReport
 }
 var file_clusterpb_node_proto_depIdxs = []int32{
-	7, // 0: trestle.cluster.v1.Genesis.records:type_name -> trestle.cluster.v1.Record
-	2, // 1: trestle.cluster.v1.InitRequest.genesis:type_name -> trestle.cluster.v1.Genesis
-	2, // 2: trestle.cluster.v1.BootstrapRequest.genesis:type_name -> trestle.cluster.v1.Genesis
-	0, // 3: trestle.cluster.v1.NodeService.Describe:input_type -> trestle.cluster.v1.DescribeRequest
-	3, // 4: trestle.cluster.v1.NodeService.Init:input_type -> trestle.cluster.v1.InitRequest
-	5, // 5: trestle.cluster.v1.NodeService.Bootstrap:input_type -> trestle.cluster.v1.BootstrapRequest
-	1, // 6: trestle.cluster.v1.NodeService.Describe:output_type -> trestle.cluster.v1.DescribeResponse
-	4, // 7: trestle.cluster.v1.NodeService.Init:output_type -> trestle.cluster.v1.InitResponse
-	6, // 8: trestle.cluster.v1.NodeService.Bootstrap:output_type -> trestle.cluster.v1.BootstrapResponse
-	6, // [6:9] is the sub-list for method output_type
-	3, // [3:6] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	9,  // 0: trestle.cluster.v1.Genesis.records:type_name -> trestle.cluster.v1.Record
+	2,  // 1: trestle.cluster.v1.InitRequest.genesis:type_name -> trestle.cluster.v1.Genesis
+	2,  // 2: trestle.cluster.v1.BootstrapRequest.genesis:type_name -> trestle.cluster.v1.Genesis
+	10, // 3: trestle.cluster.v1.ReportResponse.report:type_name -> trestle.cluster.v1.NodeReport
+	0,  // 4: trestle.cluster.v1.NodeService.Describe:input_type -> trestle.cluster.v1.DescribeRequest
+	3,  // 5: trestle.cluster.v1.NodeService.Init:input_type -> trestle.cluster.v1.InitRequest
+	5,  // 6: trestle.cluster.v1.NodeService.Bootstrap:input_type -> trestle.cluster.v1.BootstrapRequest
+	7,  // 7: trestle.cluster.v1.NodeService.Report:input_type -> trestle.cluster.v1.ReportRequest
+	1,  // 8: trestle.cluster.v1.NodeService.Describe:output_type -> trestle.cluster.v1.DescribeResponse
+	4,  // 9: trestle.cluster.v1.NodeService.Init:output_type -> trestle.cluster.v1.InitResponse
+	6,  // 10: trestle.cluster.v1.NodeService.Bootstrap:output_type -> trestle.cluster.v1.BootstrapResponse
+	8,  // 11: trestle.cluster.v1.NodeService.Report:output_type -> trestle.cluster.v1.ReportResponse
+	8,  // [8:12] is the sub-list for method output_type
+	4,  // [4:8] is the sub-list for method input_type
+	4,  // [4:4] is the sub-list for extension type_name
+	4,  // [4:4] is the sub-list for extension extendee
+	0,  // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_node_proto_init() }
@@ -433,13 +533,14 @@ func file_clusterpb_node_proto_init() {
 		return
 	}
 	file_clusterpb_catalog_proto_init()
+	file_clusterpb_report_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_node_proto_rawDesc), len(file_clusterpb_node_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

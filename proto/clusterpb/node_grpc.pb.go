@@ -22,6 +22,7 @@ const (
 	NodeService_Describe_FullMethodName  = "/trestle.cluster.v1.NodeService/Describe"
 	NodeService_Init_FullMethodName      = "/trestle.cluster.v1.NodeService/Init"
 	NodeService_Bootstrap_FullMethodName = "/trestle.cluster.v1.NodeService/Bootstrap"
+	NodeService_Report_FullMethodName    = "/trestle.cluster.v1.NodeService/Report"
 )
 
 // NodeServiceClient is the client API for NodeService service.
@@ -35,6 +36,8 @@ type NodeServiceClient interface {
 	Init(ctx context.Context, in *InitRequest, opts ...grpc.CallOption) (*InitResponse, error)
 	// Bootstrap gives a node its share of a new cluster. Repeating it does no harm.
 	Bootstrap(ctx context.Context, in *BootstrapRequest, opts ...grpc.CallOption) (*BootstrapResponse, error)
+	// Report says how this node and its replicas are.
+	Report(ctx context.Context, in *ReportRequest, opts ...grpc.CallOption) (*ReportResponse, error)
 }
 
 type nodeServiceClient struct {
@@ -75,6 +78,16 @@ func (c *nodeServiceClient) Bootstrap(ctx context.Context, in *BootstrapRequest,
 	return out, nil
 }
 
+func (c *nodeServiceClient) Report(ctx context.Context, in *ReportRequest, opts ...grpc.CallOption) (*ReportResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReportResponse)
+	err := c.cc.Invoke(ctx, NodeService_Report_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // NodeServiceServer is the server API for NodeService service.
 // All implementations must embed UnimplementedNodeServiceServer
 // for forward compatibility.
@@ -86,6 +99,8 @@ type NodeServiceServer interface {
 	Init(context.Context, *InitRequest) (*InitResponse, error)
 	// Bootstrap gives a node its share of a new cluster. Repeating it does no harm.
 	Bootstrap(context.Context, *BootstrapRequest) (*BootstrapResponse, error)
+	// Report says how this node and its replicas are.
+	Report(context.Context, *ReportRequest) (*ReportResponse, error)
 	mustEmbedUnimplementedNodeServiceServer()
 }
 
@@ -104,6 +119,9 @@ func (UnimplementedNodeServiceServer) Init(context.Context, *InitRequest) (*Init
 }
 func (UnimplementedNodeServiceServer) Bootstrap(context.Context, *BootstrapRequest) (*BootstrapResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Bootstrap not implemented")
+}
+func (UnimplementedNodeServiceServer) Report(context.Context, *ReportRequest) (*ReportResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Report not implemented")
 }
 func (UnimplementedNodeServiceServer) mustEmbedUnimplementedNodeServiceServer() {}
 func (UnimplementedNodeServiceServer) testEmbeddedByValue()                     {}
@@ -180,6 +198,24 @@ func _NodeService_Bootstrap_Handler(srv interface{}, ctx context.Context, dec fu
 	return interceptor(ctx, in, info, handler)
 }
 
+func _NodeService_Report_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReportRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(NodeServiceServer).Report(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: NodeService_Report_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(NodeServiceServer).Report(ctx, req.(*ReportRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // NodeService_ServiceDesc is the grpc.ServiceDesc for NodeService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -198,6 +234,10 @@ var NodeService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Bootstrap",
 			Handler:    _NodeService_Bootstrap_Handler,
+		},
+		{
+			MethodName: "Report",
+			Handler:    _NodeService_Report_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -21,6 +21,55 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type SplitReason int32
+
+const (
+	SplitReason_SPLIT_REASON_UNSPECIFIED SplitReason = 0
+	SplitReason_SPLIT_REASON_SIZE        SplitReason = 1
+	SplitReason_SPLIT_REASON_LOAD        SplitReason = 2
+)
+
+// Enum value maps for SplitReason.
+var (
+	SplitReason_name = map[int32]string{
+		0: "SPLIT_REASON_UNSPECIFIED",
+		1: "SPLIT_REASON_SIZE",
+		2: "SPLIT_REASON_LOAD",
+	}
+	SplitReason_value = map[string]int32{
+		"SPLIT_REASON_UNSPECIFIED": 0,
+		"SPLIT_REASON_SIZE":        1,
+		"SPLIT_REASON_LOAD":        2,
+	}
+)
+
+func (x SplitReason) Enum() *SplitReason {
+	p := new(SplitReason)
+	*p = x
+	return p
+}
+
+func (x SplitReason) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (SplitReason) Descriptor() protoreflect.EnumDescriptor {
+	return file_clusterpb_range_proto_enumTypes[0].Descriptor()
+}
+
+func (SplitReason) Type() protoreflect.EnumType {
+	return &file_clusterpb_range_proto_enumTypes[0]
+}
+
+func (x SplitReason) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use SplitReason.Descriptor instead.
+func (SplitReason) EnumDescriptor() ([]byte, []int) {
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{0}
+}
+
 type CallRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	RangeId uint64                 `protobuf:"varint,1,opt,name=range_id,json=rangeId,proto3" json:"range_id,omitempty"`
@@ -33,6 +82,11 @@ type CallRequest struct {
 	//	*CallRequest_Scan
 	//	*CallRequest_Sync
 	//	*CallRequest_Locate
+	//	*CallRequest_State
+	//	*CallRequest_Split
+	//	*CallRequest_ChangeMembers
+	//	*CallRequest_Transfer
+	//	*CallRequest_Checksum
 	Kind          isCallRequest_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -134,6 +188,51 @@ func (x *CallRequest) GetLocate() *LocateRequest {
 	return nil
 }
 
+func (x *CallRequest) GetState() *StateRequest {
+	if x != nil {
+		if x, ok := x.Kind.(*CallRequest_State); ok {
+			return x.State
+		}
+	}
+	return nil
+}
+
+func (x *CallRequest) GetSplit() *SplitRequest {
+	if x != nil {
+		if x, ok := x.Kind.(*CallRequest_Split); ok {
+			return x.Split
+		}
+	}
+	return nil
+}
+
+func (x *CallRequest) GetChangeMembers() *ChangeMembersRequest {
+	if x != nil {
+		if x, ok := x.Kind.(*CallRequest_ChangeMembers); ok {
+			return x.ChangeMembers
+		}
+	}
+	return nil
+}
+
+func (x *CallRequest) GetTransfer() *Member {
+	if x != nil {
+		if x, ok := x.Kind.(*CallRequest_Transfer); ok {
+			return x.Transfer
+		}
+	}
+	return nil
+}
+
+func (x *CallRequest) GetChecksum() *ChecksumRequest {
+	if x != nil {
+		if x, ok := x.Kind.(*CallRequest_Checksum); ok {
+			return x.Checksum
+		}
+	}
+	return nil
+}
+
 type isCallRequest_Kind interface {
 	isCallRequest_Kind()
 }
@@ -158,6 +257,27 @@ type CallRequest_Locate struct {
 	Locate *LocateRequest `protobuf:"bytes,7,opt,name=locate,proto3,oneof"`
 }
 
+type CallRequest_State struct {
+	State *StateRequest `protobuf:"bytes,8,opt,name=state,proto3,oneof"`
+}
+
+type CallRequest_Split struct {
+	Split *SplitRequest `protobuf:"bytes,9,opt,name=split,proto3,oneof"`
+}
+
+type CallRequest_ChangeMembers struct {
+	ChangeMembers *ChangeMembersRequest `protobuf:"bytes,10,opt,name=change_members,json=changeMembers,proto3,oneof"`
+}
+
+type CallRequest_Transfer struct {
+	// Asks the leader to hand over to this member.
+	Transfer *Member `protobuf:"bytes,11,opt,name=transfer,proto3,oneof"`
+}
+
+type CallRequest_Checksum struct {
+	Checksum *ChecksumRequest `protobuf:"bytes,12,opt,name=checksum,proto3,oneof"`
+}
+
 func (*CallRequest_Command) isCallRequest_Kind() {}
 
 func (*CallRequest_Get) isCallRequest_Kind() {}
@@ -167,6 +287,16 @@ func (*CallRequest_Scan) isCallRequest_Kind() {}
 func (*CallRequest_Sync) isCallRequest_Kind() {}
 
 func (*CallRequest_Locate) isCallRequest_Kind() {}
+
+func (*CallRequest_State) isCallRequest_Kind() {}
+
+func (*CallRequest_Split) isCallRequest_Kind() {}
+
+func (*CallRequest_ChangeMembers) isCallRequest_Kind() {}
+
+func (*CallRequest_Transfer) isCallRequest_Kind() {}
+
+func (*CallRequest_Checksum) isCallRequest_Kind() {}
 
 type CallResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -182,6 +312,9 @@ type CallResponse struct {
 	//	*CallResponse_Get
 	//	*CallResponse_Scan
 	//	*CallResponse_Sync
+	//	*CallResponse_Locate
+	//	*CallResponse_State
+	//	*CallResponse_Checksum
 	Kind          isCallResponse_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -288,6 +421,33 @@ func (x *CallResponse) GetSync() *SyncResponse {
 	return nil
 }
 
+func (x *CallResponse) GetLocate() *LocateResponse {
+	if x != nil {
+		if x, ok := x.Kind.(*CallResponse_Locate); ok {
+			return x.Locate
+		}
+	}
+	return nil
+}
+
+func (x *CallResponse) GetState() *RangeState {
+	if x != nil {
+		if x, ok := x.Kind.(*CallResponse_State); ok {
+			return x.State
+		}
+	}
+	return nil
+}
+
+func (x *CallResponse) GetChecksum() []byte {
+	if x != nil {
+		if x, ok := x.Kind.(*CallResponse_Checksum); ok {
+			return x.Checksum
+		}
+	}
+	return nil
+}
+
 type isCallResponse_Kind interface {
 	isCallResponse_Kind()
 }
@@ -308,6 +468,19 @@ type CallResponse_Sync struct {
 	Sync *SyncResponse `protobuf:"bytes,8,opt,name=sync,proto3,oneof"`
 }
 
+type CallResponse_Locate struct {
+	Locate *LocateResponse `protobuf:"bytes,9,opt,name=locate,proto3,oneof"`
+}
+
+type CallResponse_State struct {
+	State *RangeState `protobuf:"bytes,10,opt,name=state,proto3,oneof"`
+}
+
+type CallResponse_Checksum struct {
+	// Empty if the replica has none for that index, having restarted or skipped it.
+	Checksum []byte `protobuf:"bytes,11,opt,name=checksum,proto3,oneof"`
+}
+
 func (*CallResponse_Outcome) isCallResponse_Kind() {}
 
 func (*CallResponse_Get) isCallResponse_Kind() {}
@@ -316,9 +489,17 @@ func (*CallResponse_Scan) isCallResponse_Kind() {}
 
 func (*CallResponse_Sync) isCallResponse_Kind() {}
 
+func (*CallResponse_Locate) isCallResponse_Kind() {}
+
+func (*CallResponse_State) isCallResponse_Kind() {}
+
+func (*CallResponse_Checksum) isCallResponse_Kind() {}
+
 // LocateRequest asks any replica for the fields that every response has.
 type LocateRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// If set, it also asks which of the node's replicas holds this key.
+	Key           []byte `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -353,6 +534,262 @@ func (*LocateRequest) Descriptor() ([]byte, []int) {
 	return file_clusterpb_range_proto_rawDescGZIP(), []int{2}
 }
 
+func (x *LocateRequest) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+type LocateResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Holder        *RangeDescriptor       `protobuf:"bytes,1,opt,name=holder,proto3" json:"holder,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LocateResponse) Reset() {
+	*x = LocateResponse{}
+	mi := &file_clusterpb_range_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LocateResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LocateResponse) ProtoMessage() {}
+
+func (x *LocateResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_range_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LocateResponse.ProtoReflect.Descriptor instead.
+func (*LocateResponse) Descriptor() ([]byte, []int) {
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *LocateResponse) GetHolder() *RangeDescriptor {
+	if x != nil {
+		return x.Holder
+	}
+	return nil
+}
+
+// StateRequest asks the leader for the range's state, as current as any read.
+type StateRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StateRequest) Reset() {
+	*x = StateRequest{}
+	mi := &file_clusterpb_range_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StateRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StateRequest) ProtoMessage() {}
+
+func (x *StateRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_range_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StateRequest.ProtoReflect.Descriptor instead.
+func (*StateRequest) Descriptor() ([]byte, []int) {
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{4}
+}
+
+// SplitRequest asks the leader to choose a key and split there.
+type SplitRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ChildId       uint64                 `protobuf:"varint,1,opt,name=child_id,json=childId,proto3" json:"child_id,omitempty"`
+	Generation    uint64                 `protobuf:"varint,2,opt,name=generation,proto3" json:"generation,omitempty"`
+	Reason        SplitReason            `protobuf:"varint,3,opt,name=reason,proto3,enum=trestle.cluster.v1.SplitReason" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SplitRequest) Reset() {
+	*x = SplitRequest{}
+	mi := &file_clusterpb_range_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SplitRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SplitRequest) ProtoMessage() {}
+
+func (x *SplitRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_range_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SplitRequest.ProtoReflect.Descriptor instead.
+func (*SplitRequest) Descriptor() ([]byte, []int) {
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *SplitRequest) GetChildId() uint64 {
+	if x != nil {
+		return x.ChildId
+	}
+	return 0
+}
+
+func (x *SplitRequest) GetGeneration() uint64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *SplitRequest) GetReason() SplitReason {
+	if x != nil {
+		return x.Reason
+	}
+	return SplitReason_SPLIT_REASON_UNSPECIFIED
+}
+
+// ChangeMembersRequest removes a member, or else adds or promotes it.
+type ChangeMembersRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Member *Member                `protobuf:"bytes,1,opt,name=member,proto3" json:"member,omitempty"`
+	Remove bool                   `protobuf:"varint,2,opt,name=remove,proto3" json:"remove,omitempty"`
+	// The change is refused unless the members are still those that this entry set.
+	MembersIndex  uint64 `protobuf:"varint,3,opt,name=members_index,json=membersIndex,proto3" json:"members_index,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ChangeMembersRequest) Reset() {
+	*x = ChangeMembersRequest{}
+	mi := &file_clusterpb_range_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ChangeMembersRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ChangeMembersRequest) ProtoMessage() {}
+
+func (x *ChangeMembersRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_range_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ChangeMembersRequest.ProtoReflect.Descriptor instead.
+func (*ChangeMembersRequest) Descriptor() ([]byte, []int) {
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *ChangeMembersRequest) GetMember() *Member {
+	if x != nil {
+		return x.Member
+	}
+	return nil
+}
+
+func (x *ChangeMembersRequest) GetRemove() bool {
+	if x != nil {
+		return x.Remove
+	}
+	return false
+}
+
+func (x *ChangeMembersRequest) GetMembersIndex() uint64 {
+	if x != nil {
+		return x.MembersIndex
+	}
+	return 0
+}
+
+// ChecksumRequest asks any replica for the result of a Checksum command, and waits for it.
+type ChecksumRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Index         uint64                 `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ChecksumRequest) Reset() {
+	*x = ChecksumRequest{}
+	mi := &file_clusterpb_range_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ChecksumRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ChecksumRequest) ProtoMessage() {}
+
+func (x *ChecksumRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_range_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ChecksumRequest.ProtoReflect.Descriptor instead.
+func (*ChecksumRequest) Descriptor() ([]byte, []int) {
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ChecksumRequest) GetIndex() uint64 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
 type GetRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	TableId       uint64                 `protobuf:"varint,1,opt,name=table_id,json=tableId,proto3" json:"table_id,omitempty"`
@@ -364,7 +801,7 @@ type GetRequest struct {
 
 func (x *GetRequest) Reset() {
 	*x = GetRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[3]
+	mi := &file_clusterpb_range_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -376,7 +813,7 @@ func (x *GetRequest) String() string {
 func (*GetRequest) ProtoMessage() {}
 
 func (x *GetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[3]
+	mi := &file_clusterpb_range_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -389,7 +826,7 @@ func (x *GetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRequest.ProtoReflect.Descriptor instead.
 func (*GetRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{3}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *GetRequest) GetTableId() uint64 {
@@ -423,7 +860,7 @@ type GetResponse struct {
 
 func (x *GetResponse) Reset() {
 	*x = GetResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[4]
+	mi := &file_clusterpb_range_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -435,7 +872,7 @@ func (x *GetResponse) String() string {
 func (*GetResponse) ProtoMessage() {}
 
 func (x *GetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[4]
+	mi := &file_clusterpb_range_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -448,7 +885,7 @@ func (x *GetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetResponse.ProtoReflect.Descriptor instead.
 func (*GetResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{4}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *GetResponse) GetValue() []byte {
@@ -479,7 +916,7 @@ type ScanRequest struct {
 
 func (x *ScanRequest) Reset() {
 	*x = ScanRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[5]
+	mi := &file_clusterpb_range_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -491,7 +928,7 @@ func (x *ScanRequest) String() string {
 func (*ScanRequest) ProtoMessage() {}
 
 func (x *ScanRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[5]
+	mi := &file_clusterpb_range_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -504,7 +941,7 @@ func (x *ScanRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanRequest.ProtoReflect.Descriptor instead.
 func (*ScanRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{5}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ScanRequest) GetTable() *TableLayout {
@@ -586,7 +1023,7 @@ type ScanResponse struct {
 
 func (x *ScanResponse) Reset() {
 	*x = ScanResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[6]
+	mi := &file_clusterpb_range_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -598,7 +1035,7 @@ func (x *ScanResponse) String() string {
 func (*ScanResponse) ProtoMessage() {}
 
 func (x *ScanResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[6]
+	mi := &file_clusterpb_range_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -611,7 +1048,7 @@ func (x *ScanResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanResponse.ProtoReflect.Descriptor instead.
 func (*ScanResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{6}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ScanResponse) GetRows() []*ScanResponse_Row {
@@ -655,7 +1092,7 @@ type SyncRequest struct {
 
 func (x *SyncRequest) Reset() {
 	*x = SyncRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[7]
+	mi := &file_clusterpb_range_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -667,7 +1104,7 @@ func (x *SyncRequest) String() string {
 func (*SyncRequest) ProtoMessage() {}
 
 func (x *SyncRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[7]
+	mi := &file_clusterpb_range_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -680,7 +1117,7 @@ func (x *SyncRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncRequest.ProtoReflect.Descriptor instead.
 func (*SyncRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{7}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *SyncRequest) GetRevision() uint64 {
@@ -709,7 +1146,7 @@ type SyncResponse struct {
 
 func (x *SyncResponse) Reset() {
 	*x = SyncResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[8]
+	mi := &file_clusterpb_range_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -721,7 +1158,7 @@ func (x *SyncResponse) String() string {
 func (*SyncResponse) ProtoMessage() {}
 
 func (x *SyncResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[8]
+	mi := &file_clusterpb_range_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -734,7 +1171,7 @@ func (x *SyncResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncResponse.ProtoReflect.Descriptor instead.
 func (*SyncResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{8}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *SyncResponse) GetRevision() uint64 {
@@ -768,7 +1205,7 @@ type ScanResponse_Row struct {
 
 func (x *ScanResponse_Row) Reset() {
 	*x = ScanResponse_Row{}
-	mi := &file_clusterpb_range_proto_msgTypes[9]
+	mi := &file_clusterpb_range_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -780,7 +1217,7 @@ func (x *ScanResponse_Row) String() string {
 func (*ScanResponse_Row) ProtoMessage() {}
 
 func (x *ScanResponse_Row) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[9]
+	mi := &file_clusterpb_range_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -793,7 +1230,7 @@ func (x *ScanResponse_Row) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanResponse_Row.ProtoReflect.Descriptor instead.
 func (*ScanResponse_Row) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{6, 0}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{11, 0}
 }
 
 func (x *ScanResponse_Row) GetPosition() []byte {
@@ -814,7 +1251,7 @@ var File_clusterpb_range_proto protoreflect.FileDescriptor
 
 const file_clusterpb_range_proto_rawDesc = "" +
 	"\n" +
-	"\x15clusterpb/range.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/catalog.proto\x1a\x17clusterpb/command.proto\"\xe3\x02\n" +
+	"\x15clusterpb/range.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/catalog.proto\x1a\x17clusterpb/command.proto\"\xa7\x05\n" +
 	"\vCallRequest\x12\x19\n" +
 	"\brange_id\x18\x01 \x01(\x04R\arangeId\x12\x19\n" +
 	"\bin_doubt\x18\x02 \x01(\bR\ainDoubt\x127\n" +
@@ -822,8 +1259,14 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\x03get\x18\x04 \x01(\v2\x1e.trestle.cluster.v1.GetRequestH\x00R\x03get\x125\n" +
 	"\x04scan\x18\x05 \x01(\v2\x1f.trestle.cluster.v1.ScanRequestH\x00R\x04scan\x125\n" +
 	"\x04sync\x18\x06 \x01(\v2\x1f.trestle.cluster.v1.SyncRequestH\x00R\x04sync\x12;\n" +
-	"\x06locate\x18\a \x01(\v2!.trestle.cluster.v1.LocateRequestH\x00R\x06locateB\x06\n" +
-	"\x04kind\"\x94\x03\n" +
+	"\x06locate\x18\a \x01(\v2!.trestle.cluster.v1.LocateRequestH\x00R\x06locate\x128\n" +
+	"\x05state\x18\b \x01(\v2 .trestle.cluster.v1.StateRequestH\x00R\x05state\x128\n" +
+	"\x05split\x18\t \x01(\v2 .trestle.cluster.v1.SplitRequestH\x00R\x05split\x12Q\n" +
+	"\x0echange_members\x18\n" +
+	" \x01(\v2(.trestle.cluster.v1.ChangeMembersRequestH\x00R\rchangeMembers\x128\n" +
+	"\btransfer\x18\v \x01(\v2\x1a.trestle.cluster.v1.MemberH\x00R\btransfer\x12A\n" +
+	"\bchecksum\x18\f \x01(\v2#.trestle.cluster.v1.ChecksumRequestH\x00R\bchecksumB\x06\n" +
+	"\x04kind\"\xa8\x04\n" +
 	"\fCallResponse\x125\n" +
 	"\arefusal\x18\x01 \x01(\x0e2\x1b.trestle.cluster.v1.RefusalR\arefusal\x12\x16\n" +
 	"\x06leader\x18\x02 \x01(\tR\x06leader\x129\n" +
@@ -832,9 +1275,29 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\aoutcome\x18\x05 \x01(\v2\x1b.trestle.cluster.v1.OutcomeH\x00R\aoutcome\x123\n" +
 	"\x03get\x18\x06 \x01(\v2\x1f.trestle.cluster.v1.GetResponseH\x00R\x03get\x126\n" +
 	"\x04scan\x18\a \x01(\v2 .trestle.cluster.v1.ScanResponseH\x00R\x04scan\x126\n" +
-	"\x04sync\x18\b \x01(\v2 .trestle.cluster.v1.SyncResponseH\x00R\x04syncB\x06\n" +
-	"\x04kind\"\x0f\n" +
-	"\rLocateRequest\"Q\n" +
+	"\x04sync\x18\b \x01(\v2 .trestle.cluster.v1.SyncResponseH\x00R\x04sync\x12<\n" +
+	"\x06locate\x18\t \x01(\v2\".trestle.cluster.v1.LocateResponseH\x00R\x06locate\x126\n" +
+	"\x05state\x18\n" +
+	" \x01(\v2\x1e.trestle.cluster.v1.RangeStateH\x00R\x05state\x12\x1c\n" +
+	"\bchecksum\x18\v \x01(\fH\x00R\bchecksumB\x06\n" +
+	"\x04kind\"!\n" +
+	"\rLocateRequest\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\fR\x03key\"M\n" +
+	"\x0eLocateResponse\x12;\n" +
+	"\x06holder\x18\x01 \x01(\v2#.trestle.cluster.v1.RangeDescriptorR\x06holder\"\x0e\n" +
+	"\fStateRequest\"\x82\x01\n" +
+	"\fSplitRequest\x12\x19\n" +
+	"\bchild_id\x18\x01 \x01(\x04R\achildId\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x02 \x01(\x04R\n" +
+	"generation\x127\n" +
+	"\x06reason\x18\x03 \x01(\x0e2\x1f.trestle.cluster.v1.SplitReasonR\x06reason\"\x87\x01\n" +
+	"\x14ChangeMembersRequest\x122\n" +
+	"\x06member\x18\x01 \x01(\v2\x1a.trestle.cluster.v1.MemberR\x06member\x12\x16\n" +
+	"\x06remove\x18\x02 \x01(\bR\x06remove\x12#\n" +
+	"\rmembers_index\x18\x03 \x01(\x04R\fmembersIndex\"'\n" +
+	"\x0fChecksumRequest\x12\x14\n" +
+	"\x05index\x18\x01 \x01(\x04R\x05index\"Q\n" +
 	"\n" +
 	"GetRequest\x12\x19\n" +
 	"\btable_id\x18\x01 \x01(\x04R\atableId\x12\x10\n" +
@@ -867,7 +1330,11 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\fSyncResponse\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x14\n" +
 	"\x05whole\x18\x02 \x01(\bR\x05whole\x124\n" +
-	"\achanges\x18\x03 \x03(\v2\x1a.trestle.cluster.v1.ChangeR\achanges2Y\n" +
+	"\achanges\x18\x03 \x03(\v2\x1a.trestle.cluster.v1.ChangeR\achanges*Y\n" +
+	"\vSplitReason\x12\x1c\n" +
+	"\x18SPLIT_REASON_UNSPECIFIED\x10\x00\x12\x15\n" +
+	"\x11SPLIT_REASON_SIZE\x10\x01\x12\x15\n" +
+	"\x11SPLIT_REASON_LOAD\x10\x022Y\n" +
 	"\fRangeService\x12I\n" +
 	"\x04Call\x12\x1f.trestle.cluster.v1.CallRequest\x1a .trestle.cluster.v1.CallResponseB\x19Z\x17trestle/proto/clusterpbb\x06proto3"
 
@@ -883,50 +1350,69 @@ func file_clusterpb_range_proto_rawDescGZIP() []byte {
 	return file_clusterpb_range_proto_rawDescData
 }
 
-var file_clusterpb_range_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_clusterpb_range_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_clusterpb_range_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_clusterpb_range_proto_goTypes = []any{
-	(*CallRequest)(nil),      // 0: trestle.cluster.v1.CallRequest
-	(*CallResponse)(nil),     // 1: trestle.cluster.v1.CallResponse
-	(*LocateRequest)(nil),    // 2: trestle.cluster.v1.LocateRequest
-	(*GetRequest)(nil),       // 3: trestle.cluster.v1.GetRequest
-	(*GetResponse)(nil),      // 4: trestle.cluster.v1.GetResponse
-	(*ScanRequest)(nil),      // 5: trestle.cluster.v1.ScanRequest
-	(*ScanResponse)(nil),     // 6: trestle.cluster.v1.ScanResponse
-	(*SyncRequest)(nil),      // 7: trestle.cluster.v1.SyncRequest
-	(*SyncResponse)(nil),     // 8: trestle.cluster.v1.SyncResponse
-	(*ScanResponse_Row)(nil), // 9: trestle.cluster.v1.ScanResponse.Row
-	(*Command)(nil),          // 10: trestle.cluster.v1.Command
-	(Refusal)(0),             // 11: trestle.cluster.v1.Refusal
-	(*RangeDescriptor)(nil),  // 12: trestle.cluster.v1.RangeDescriptor
-	(*Outcome)(nil),          // 13: trestle.cluster.v1.Outcome
-	(*TableLayout)(nil),      // 14: trestle.cluster.v1.TableLayout
-	(*Span)(nil),             // 15: trestle.cluster.v1.Span
-	(*Change)(nil),           // 16: trestle.cluster.v1.Change
+	(SplitReason)(0),             // 0: trestle.cluster.v1.SplitReason
+	(*CallRequest)(nil),          // 1: trestle.cluster.v1.CallRequest
+	(*CallResponse)(nil),         // 2: trestle.cluster.v1.CallResponse
+	(*LocateRequest)(nil),        // 3: trestle.cluster.v1.LocateRequest
+	(*LocateResponse)(nil),       // 4: trestle.cluster.v1.LocateResponse
+	(*StateRequest)(nil),         // 5: trestle.cluster.v1.StateRequest
+	(*SplitRequest)(nil),         // 6: trestle.cluster.v1.SplitRequest
+	(*ChangeMembersRequest)(nil), // 7: trestle.cluster.v1.ChangeMembersRequest
+	(*ChecksumRequest)(nil),      // 8: trestle.cluster.v1.ChecksumRequest
+	(*GetRequest)(nil),           // 9: trestle.cluster.v1.GetRequest
+	(*GetResponse)(nil),          // 10: trestle.cluster.v1.GetResponse
+	(*ScanRequest)(nil),          // 11: trestle.cluster.v1.ScanRequest
+	(*ScanResponse)(nil),         // 12: trestle.cluster.v1.ScanResponse
+	(*SyncRequest)(nil),          // 13: trestle.cluster.v1.SyncRequest
+	(*SyncResponse)(nil),         // 14: trestle.cluster.v1.SyncResponse
+	(*ScanResponse_Row)(nil),     // 15: trestle.cluster.v1.ScanResponse.Row
+	(*Command)(nil),              // 16: trestle.cluster.v1.Command
+	(*Member)(nil),               // 17: trestle.cluster.v1.Member
+	(Refusal)(0),                 // 18: trestle.cluster.v1.Refusal
+	(*RangeDescriptor)(nil),      // 19: trestle.cluster.v1.RangeDescriptor
+	(*Outcome)(nil),              // 20: trestle.cluster.v1.Outcome
+	(*RangeState)(nil),           // 21: trestle.cluster.v1.RangeState
+	(*TableLayout)(nil),          // 22: trestle.cluster.v1.TableLayout
+	(*Span)(nil),                 // 23: trestle.cluster.v1.Span
+	(*Change)(nil),               // 24: trestle.cluster.v1.Change
 }
 var file_clusterpb_range_proto_depIdxs = []int32{
-	10, // 0: trestle.cluster.v1.CallRequest.command:type_name -> trestle.cluster.v1.Command
-	3,  // 1: trestle.cluster.v1.CallRequest.get:type_name -> trestle.cluster.v1.GetRequest
-	5,  // 2: trestle.cluster.v1.CallRequest.scan:type_name -> trestle.cluster.v1.ScanRequest
-	7,  // 3: trestle.cluster.v1.CallRequest.sync:type_name -> trestle.cluster.v1.SyncRequest
-	2,  // 4: trestle.cluster.v1.CallRequest.locate:type_name -> trestle.cluster.v1.LocateRequest
-	11, // 5: trestle.cluster.v1.CallResponse.refusal:type_name -> trestle.cluster.v1.Refusal
-	12, // 6: trestle.cluster.v1.CallResponse.range:type_name -> trestle.cluster.v1.RangeDescriptor
-	13, // 7: trestle.cluster.v1.CallResponse.outcome:type_name -> trestle.cluster.v1.Outcome
-	4,  // 8: trestle.cluster.v1.CallResponse.get:type_name -> trestle.cluster.v1.GetResponse
-	6,  // 9: trestle.cluster.v1.CallResponse.scan:type_name -> trestle.cluster.v1.ScanResponse
-	8,  // 10: trestle.cluster.v1.CallResponse.sync:type_name -> trestle.cluster.v1.SyncResponse
-	14, // 11: trestle.cluster.v1.ScanRequest.table:type_name -> trestle.cluster.v1.TableLayout
-	15, // 12: trestle.cluster.v1.ScanRequest.keys:type_name -> trestle.cluster.v1.Span
-	15, // 13: trestle.cluster.v1.ScanRequest.positions:type_name -> trestle.cluster.v1.Span
-	9,  // 14: trestle.cluster.v1.ScanResponse.rows:type_name -> trestle.cluster.v1.ScanResponse.Row
-	16, // 15: trestle.cluster.v1.SyncResponse.changes:type_name -> trestle.cluster.v1.Change
-	0,  // 16: trestle.cluster.v1.RangeService.Call:input_type -> trestle.cluster.v1.CallRequest
-	1,  // 17: trestle.cluster.v1.RangeService.Call:output_type -> trestle.cluster.v1.CallResponse
-	17, // [17:18] is the sub-list for method output_type
-	16, // [16:17] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	16, // 0: trestle.cluster.v1.CallRequest.command:type_name -> trestle.cluster.v1.Command
+	9,  // 1: trestle.cluster.v1.CallRequest.get:type_name -> trestle.cluster.v1.GetRequest
+	11, // 2: trestle.cluster.v1.CallRequest.scan:type_name -> trestle.cluster.v1.ScanRequest
+	13, // 3: trestle.cluster.v1.CallRequest.sync:type_name -> trestle.cluster.v1.SyncRequest
+	3,  // 4: trestle.cluster.v1.CallRequest.locate:type_name -> trestle.cluster.v1.LocateRequest
+	5,  // 5: trestle.cluster.v1.CallRequest.state:type_name -> trestle.cluster.v1.StateRequest
+	6,  // 6: trestle.cluster.v1.CallRequest.split:type_name -> trestle.cluster.v1.SplitRequest
+	7,  // 7: trestle.cluster.v1.CallRequest.change_members:type_name -> trestle.cluster.v1.ChangeMembersRequest
+	17, // 8: trestle.cluster.v1.CallRequest.transfer:type_name -> trestle.cluster.v1.Member
+	8,  // 9: trestle.cluster.v1.CallRequest.checksum:type_name -> trestle.cluster.v1.ChecksumRequest
+	18, // 10: trestle.cluster.v1.CallResponse.refusal:type_name -> trestle.cluster.v1.Refusal
+	19, // 11: trestle.cluster.v1.CallResponse.range:type_name -> trestle.cluster.v1.RangeDescriptor
+	20, // 12: trestle.cluster.v1.CallResponse.outcome:type_name -> trestle.cluster.v1.Outcome
+	10, // 13: trestle.cluster.v1.CallResponse.get:type_name -> trestle.cluster.v1.GetResponse
+	12, // 14: trestle.cluster.v1.CallResponse.scan:type_name -> trestle.cluster.v1.ScanResponse
+	14, // 15: trestle.cluster.v1.CallResponse.sync:type_name -> trestle.cluster.v1.SyncResponse
+	4,  // 16: trestle.cluster.v1.CallResponse.locate:type_name -> trestle.cluster.v1.LocateResponse
+	21, // 17: trestle.cluster.v1.CallResponse.state:type_name -> trestle.cluster.v1.RangeState
+	19, // 18: trestle.cluster.v1.LocateResponse.holder:type_name -> trestle.cluster.v1.RangeDescriptor
+	0,  // 19: trestle.cluster.v1.SplitRequest.reason:type_name -> trestle.cluster.v1.SplitReason
+	17, // 20: trestle.cluster.v1.ChangeMembersRequest.member:type_name -> trestle.cluster.v1.Member
+	22, // 21: trestle.cluster.v1.ScanRequest.table:type_name -> trestle.cluster.v1.TableLayout
+	23, // 22: trestle.cluster.v1.ScanRequest.keys:type_name -> trestle.cluster.v1.Span
+	23, // 23: trestle.cluster.v1.ScanRequest.positions:type_name -> trestle.cluster.v1.Span
+	15, // 24: trestle.cluster.v1.ScanResponse.rows:type_name -> trestle.cluster.v1.ScanResponse.Row
+	24, // 25: trestle.cluster.v1.SyncResponse.changes:type_name -> trestle.cluster.v1.Change
+	1,  // 26: trestle.cluster.v1.RangeService.Call:input_type -> trestle.cluster.v1.CallRequest
+	2,  // 27: trestle.cluster.v1.RangeService.Call:output_type -> trestle.cluster.v1.CallResponse
+	27, // [27:28] is the sub-list for method output_type
+	26, // [26:27] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_range_proto_init() }
@@ -942,25 +1428,34 @@ func file_clusterpb_range_proto_init() {
 		(*CallRequest_Scan)(nil),
 		(*CallRequest_Sync)(nil),
 		(*CallRequest_Locate)(nil),
+		(*CallRequest_State)(nil),
+		(*CallRequest_Split)(nil),
+		(*CallRequest_ChangeMembers)(nil),
+		(*CallRequest_Transfer)(nil),
+		(*CallRequest_Checksum)(nil),
 	}
 	file_clusterpb_range_proto_msgTypes[1].OneofWrappers = []any{
 		(*CallResponse_Outcome)(nil),
 		(*CallResponse_Get)(nil),
 		(*CallResponse_Scan)(nil),
 		(*CallResponse_Sync)(nil),
+		(*CallResponse_Locate)(nil),
+		(*CallResponse_State)(nil),
+		(*CallResponse_Checksum)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_range_proto_rawDesc), len(file_clusterpb_range_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   10,
+			NumEnums:      1,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_clusterpb_range_proto_goTypes,
 		DependencyIndexes: file_clusterpb_range_proto_depIdxs,
+		EnumInfos:         file_clusterpb_range_proto_enumTypes,
 		MessageInfos:      file_clusterpb_range_proto_msgTypes,
 	}.Build()
 	File_clusterpb_range_proto = out.File

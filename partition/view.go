@@ -2,6 +2,8 @@ package partition
 
 import (
 	"bytes"
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 
@@ -12,8 +14,6 @@ import (
 	"trestle/partition/keys"
 	"trestle/proto/clusterpb"
 )
-
-const snapshotChunkBytes = 256 << 10
 
 // view is all of one range at one index. It reads through a single iterator, which keeps its
 // view whatever happens to the store.
@@ -34,7 +34,9 @@ func spansOf(rangeID uint64, entities keys.Span) []keys.Span {
 }
 
 // Snapshot returns a view of all that has been applied.
-func (r *replica) Snapshot() (consensus.Snapshot, error) {
+func (r *replica) Snapshot() (consensus.Snapshot, error) { return r.view() }
+
+func (r *replica) view() (*view, error) {
 	iter, err := r.node.store.state.NewIter(nil)
 	if err != nil {
 		return nil, err
@@ -59,24 +61,42 @@ func (v *view) enterSpan() {
 func (v *view) State() *clusterpb.RangeState { return v.state }
 
 func (v *view) Next() (pairs []*consensus.Pair, err error) {
-	for size := 0; size < snapshotChunkBytes; {
+	size := 0
+	err = v.each(context.Background(), func(key, value []byte) bool {
+		pairs = append(pairs, &consensus.Pair{Key: bytes.Clone(key), Value: bytes.Clone(value)})
+		size += len(key) + len(value)
+		return size < consensus.SnapshotChunkBytes
+	})
+	return pairs, err
+}
+
+func (v *view) Close() error { return v.iter.Close() }
+
+// each visits what is left of the view, until visit returns false or ctx ends.
+// Its arguments are valid only during the call.
+func (v *view) each(ctx context.Context, visit func(key, value []byte) bool) error {
+	for {
 		if !v.valid {
 			if err := v.iter.Error(); err != nil || len(v.spans) == 1 {
-				return pairs, err
+				return err
 			}
 			v.spans = v.spans[1:]
 			v.enterSpan()
 			continue
 		}
 		value, err := v.iter.ValueAndErr()
-		if err != nil {
-			return nil, err
+		if err := cmp.Or(err, ctx.Err()); err != nil {
+			return err
 		}
-		pairs = append(pairs, &consensus.Pair{Key: bytes.Clone(v.iter.Key()), Value: bytes.Clone(value)})
-		size += len(v.iter.Key()) + len(value)
-		v.valid = v.iter.Next()
+		more := visit(v.iter.Key(), value)
+		if v.valid = v.iter.Next(); !more {
+			return nil
+		}
 	}
-	return pairs, nil
 }
 
-func (v *view) Close() error { return v.iter.Close() }
+// skipToEntities leaves out the range's own records.
+func (v *view) skipToEntities() {
+	v.spans = []keys.Span{keys.SpanOf(v.state.Range.Span)}
+	v.enterSpan()
+}

@@ -1,0 +1,62 @@
+package partition
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"trestle/partition/consensus"
+	"trestle/proto/clusterpb"
+)
+
+// The defaults of Config's fields.
+const (
+	DefaultLogBytes     = 32 << 20
+	DefaultSplitBytes   = 256 << 20
+	DefaultSplitLoad    = 2500
+	DefaultSnapshotRate = 64 << 20
+
+	defaultSweepInterval = 2 * time.Minute
+	defaultLoadWindow    = 5 * time.Second
+)
+
+// Config describes a node's storage and its way to other nodes. A zero number or Clock stands for the default.
+type Config struct {
+	// ID is the node's id.
+	ID   string
+	FS   vfs.FS
+	Path string
+	Dial consensus.Dialer
+	// AskLeader returns a range's state as its leader confirms it.
+	AskLeader func(ctx context.Context, rangeID uint64) (*clusterpb.RangeState, error)
+	// Clock is the wall clock, from which Timestamps come. No timeout depends on it.
+	Clock  func() time.Time
+	Logger *slog.Logger
+
+	// LogBytes is how much of each range's log to keep.
+	LogBytes int64
+	// SplitBytes is the size above which a range should split.
+	SplitBytes int64
+	// SplitLoad is the entities a second above which a range should split, if that lasts for several LoadWindows.
+	SplitLoad  int
+	LoadWindow time.Duration
+	// SnapshotRate is the bytes a second at which the node sends snapshots, in all.
+	SnapshotRate int64
+	// SweepInterval is the least time for which a write can be retried.
+	SweepInterval time.Duration
+}
+
+func (cfg *Config) setDefaults() {
+	cfg.LogBytes = cmp.Or(cfg.LogBytes, DefaultLogBytes)
+	cfg.SplitBytes = cmp.Or(cfg.SplitBytes, DefaultSplitBytes)
+	cfg.SplitLoad = cmp.Or(cfg.SplitLoad, DefaultSplitLoad)
+	cfg.LoadWindow = cmp.Or(cfg.LoadWindow, defaultLoadWindow)
+	cfg.SnapshotRate = cmp.Or(cfg.SnapshotRate, DefaultSnapshotRate)
+	cfg.SweepInterval = cmp.Or(cfg.SweepInterval, defaultSweepInterval)
+	if cfg.Clock == nil {
+		cfg.Clock = time.Now
+	}
+}

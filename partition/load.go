@@ -1,0 +1,133 @@
+package partition
+
+import (
+	"bytes"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"trestle/partition/keys"
+	"trestle/partition/rounds"
+)
+
+const (
+	// Load is sustained once it has lasted this many windows.
+	sustainedWindows = 4
+	loadSamples      = 128
+	// A split for load must take at least this share of it to each side.
+	leastShare = 0.2
+	// A scan counts as one entity for each so many rows that it reads.
+	rowsPerEntity = 20
+)
+
+// loadMeter measures the entities a second that a leader reads and writes, and where they are.
+type loadMeter struct {
+	mu sync.Mutex
+	// count and samples are of the window in progress. Each sample is the start of a partition,
+	// drawn with a chance in proportion to its load.
+	count, keyed int
+	samples      [][]byte
+	// The rest is of the windows that have ended.
+	rate        *float64
+	busyWindows int
+	splitKey    []byte
+	hot         []byte
+}
+
+func (m *loadMeter) record(key []byte, entities int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.count += entities
+	for range entities {
+		m.keyed++
+		if len(m.samples) < loadSamples {
+			m.samples = append(m.samples, keys.PartitionKeys(key).Start)
+		} else if i := rand.IntN(m.keyed); i < loadSamples {
+			m.samples[i] = keys.PartitionKeys(key).Start
+		}
+	}
+}
+
+// recordScan samples only a scan of one partition. A split would not ease any other.
+func (m *loadMeter) recordScan(span keys.Span, rows int) {
+	entities := 1 + rows/rowsPerEntity
+	if partition := keys.PartitionKeys(span.Start); len(partition.Start) > keys.PrefixSize && bytes.Compare(span.End, partition.End) <= 0 {
+		m.record(span.Start, entities)
+		return
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.count += entities
+}
+
+// endWindow takes stock of a window, given the rate above which a range should split.
+func (m *loadMeter) endWindow(length time.Duration, limit int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.rate = new(float64(m.count) / length.Seconds())
+	if m.busyWindows++; float64(m.keyed)/length.Seconds() <= float64(limit) {
+		m.busyWindows = 0
+	}
+	if m.splitKey, m.hot = nil, nil; m.busyWindows >= sustainedWindows {
+		m.splitKey, m.hot = divide(m.samples)
+	}
+	m.count, m.keyed, m.samples = 0, 0, nil
+}
+
+// divide returns the key that shares the samples most evenly, or else the partition that prevents it.
+func divide(samples [][]byte) (splitKey, hot []byte) {
+	slices.SortFunc(samples, bytes.Compare)
+	middle := samples[len(samples)/2]
+	first, _ := slices.BinarySearchFunc(samples, middle, bytes.Compare)
+	end, _ := slices.BinarySearchFunc(samples, keys.After(middle), bytes.Compare)
+	below, above := first, len(samples)-end
+	switch {
+	case float64(max(below, above)) < leastShare*float64(len(samples)):
+		return nil, middle
+	case below >= above:
+		return middle, nil
+	default:
+		return keys.After(middle), nil
+	}
+}
+
+// verdict returns where sustained load calls for a split, or the partition that is too busy for one to help.
+func (m *loadMeter) verdict() (splitKey, hot []byte) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.splitKey, m.hot
+}
+
+// lastRate returns nil if no window has ended since the last reset.
+func (m *loadMeter) lastRate() *float64 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.rate
+}
+
+func (m *loadMeter) reset() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.count, m.keyed, m.samples, m.rate, m.busyWindows, m.splitKey, m.hot = 0, 0, nil, nil, 0, nil, nil
+}
+
+// measureLoad ends each window. It counts only for a replica that led the same span throughout.
+func (n *Node) measureLoad() {
+	type tenure struct{ term, generation uint64 }
+	var before map[*replica]tenure
+	for started := time.Now(); rounds.Pause(n.ctx, n.cfg.LoadWindow); started = time.Now() {
+		leading := make(map[*replica]tenure)
+		for _, r := range n.replicas() {
+			if r.group.IsLeader() {
+				leading[r] = tenure{r.group.Term(), r.state.Load().GetRange().GetGeneration()}
+			}
+			if now, leads := leading[r]; leads && now == before[r] {
+				r.load.endWindow(time.Since(started), n.cfg.SplitLoad)
+			} else {
+				r.load.reset()
+			}
+		}
+		before = leading
+	}
+}

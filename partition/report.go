@@ -1,0 +1,52 @@
+package partition
+
+import (
+	"context"
+	"runtime"
+
+	"trestle/partition/entity"
+	"trestle/proto/clusterpb"
+)
+
+// Report says how the node's disk and replicas are.
+func (n *Node) Report(ctx context.Context) (*clusterpb.NodeReport, error) {
+	_, leave, err := n.enter(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer leave()
+	usage := n.disk.reading()
+	report := &clusterpb.NodeReport{
+		Node: n.cfg.ID, Cores: uint32(runtime.GOMAXPROCS(0)), Time: int64(entity.TicksOf(n.cfg.Clock())),
+		DiskBytes: usage.TotalBytes, DiskFreeBytes: usage.AvailBytes, DiskLow: n.disk.low(),
+	}
+	for _, r := range n.replicas() {
+		replica := &clusterpb.ReplicaReport{RangeId: r.rangeID, Replica: r.self.Replica, State: r.state.Load()}
+		if r.group.IsLeader() {
+			replica.Leader = r.leaderReport(replica.State)
+		}
+		report.Replicas = append(report.Replicas, replica)
+	}
+	return report, nil
+}
+
+func (r *replica) leaderReport(state *clusterpb.RangeState) *clusterpb.LeaderReport {
+	report := &clusterpb.LeaderReport{Term: r.group.Term(), Followers: r.group.Followers(), Load: r.load.lastRate()}
+	var splitKey []byte
+	if splitKey, report.HotPartition = r.load.verdict(); splitKey != nil {
+		report.Split = clusterpb.SplitReason_SPLIT_REASON_LOAD
+	}
+	// After a split, a guess would have both halves of a lopsided range split again.
+	if state.Size > r.node.cfg.SplitBytes && (state.SizeGuessedAt == 0 || state.Size > 2*r.node.cfg.SplitBytes) {
+		if report.LargePartition = r.solePartition(); report.LargePartition == nil {
+			report.Split = clusterpb.SplitReason_SPLIT_REASON_SIZE
+		}
+	}
+	return report
+}
+
+// Leads reports whether this node believes that it leads a range.
+func (n *Node) Leads(rangeID uint64) bool {
+	r := n.replica(rangeID)
+	return r != nil && r.group.IsLeader()
+}

@@ -7,6 +7,9 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"time"
+
+	"trestle/proto/clusterpb"
 )
 
 // keptChecksums bounds both the results that a replica keeps and the hashing that it does at once.
@@ -64,14 +67,16 @@ func (v *view) hash(ctx context.Context) ([]byte, error) {
 	return hash.Sum(nil), err
 }
 
-// checksum waits for the hash that the entry at index called for. It returns nil if this replica made none.
-func (r *replica) checksum(ctx context.Context, index uint64) ([]byte, error) {
-	if err := r.group.AwaitApplied(ctx, index); err != nil {
+// checksum waits for the hash that an entry called for. It returns nil if this replica made none.
+func (r *replica) checksum(ctx context.Context, req *clusterpb.ChecksumRequest) ([]byte, error) {
+	catchingUp, cancel := context.WithTimeout(ctx, time.Duration(req.CatchUpNanos))
+	defer cancel()
+	if err := r.group.AwaitApplied(catchingUp, req.Index); err != nil {
 		return nil, err
 	}
 	var found *checksum
 	r.checksums.mu.Lock()
-	if i := slices.IndexFunc(r.checksums.recent, func(c *checksum) bool { return c.index == index }); i >= 0 {
+	if i := slices.IndexFunc(r.checksums.recent, func(c *checksum) bool { return c.index == req.Index }); i >= 0 {
 		found = r.checksums.recent[i]
 	}
 	r.checksums.mu.Unlock()

@@ -88,7 +88,7 @@ func (r *replica) serve(ctx context.Context, req *clusterpb.CallRequest, resp *c
 	case *clusterpb.CallRequest_Transfer:
 		return r.group.Transfer(ctx, kind.Transfer)
 	case *clusterpb.CallRequest_Checksum:
-		sum, err := r.checksum(ctx, kind.Checksum.Index)
+		sum, err := r.checksum(ctx, kind.Checksum)
 		resp.Kind = &clusterpb.CallResponse_Checksum{Checksum: sum}
 		return err
 	case *clusterpb.CallRequest_Command:

@@ -4,7 +4,10 @@ import (
 	"crypto/tls"
 	"log/slog"
 	"net/netip"
+	"time"
 
+	"trestle/partition"
+	"trestle/server/balance"
 	"trestle/server/secret"
 )
 
@@ -48,12 +51,35 @@ type Config struct {
 	// TrustedProxies are the peers whose forwarded-for headers are believed.
 	TrustedProxies []netip.Prefix
 
-	// LogBytes is how much of each range's Raft log is kept for replicas that fall behind.
-	// With 0 it is DefaultLogBytes.
-	LogBytes int64
+	// Zone names the node's place, such as a rack. A range's replicas spread over zones.
+	Zone string
+	// RouterOnly makes a node that serves clients but holds no replica. It needs no DataDir.
+	RouterOnly bool
 
+	// For each of these, 0 stands for the default below.
+
+	// LogBytes is how much of each range's Raft log is kept for replicas that fall behind.
+	LogBytes int64
+	// SplitBytes is the size above which a range splits.
+	SplitBytes int64
+	// SplitLoad is the entities a second above which a range splits, if that lasts for 20 seconds.
+	SplitLoad int
+	// SnapshotRate is the bytes a second at which the node sends snapshots, in all.
+	SnapshotRate int64
+	// DeadAfter is how long a node may be silent before its replicas are rebuilt elsewhere.
+	// The value that counts is that of the node that leads the catalog.
+	DeadAfter time.Duration
+
+	// Clock is the wall clock from which Timestamps come. With nil it is the system's.
+	Clock  func() time.Time
 	Logger *slog.Logger
 }
 
-// DefaultLogBytes is the default of Config.LogBytes.
-const DefaultLogBytes = 32 << 20
+// The defaults of Config's fields.
+const (
+	DefaultLogBytes     = partition.DefaultLogBytes
+	DefaultSplitBytes   = partition.DefaultSplitBytes
+	DefaultSplitLoad    = partition.DefaultSplitLoad
+	DefaultSnapshotRate = partition.DefaultSnapshotRate
+	DefaultDeadAfter    = balance.DefaultDeadAfter
+)

@@ -7,8 +7,6 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	"trestle/partition/rounds"
 	"trestle/proto/clusterpb"
@@ -92,33 +90,4 @@ func (n *Node) bootstrap(ctx context.Context, req *clusterpb.BootstrapRequest) e
 		return err
 	}
 	return n.replicas.Bootstrap(ctx, req.Genesis.Records, req.Campaign)
-}
-
-// nodeService serves operators, and the node that founds a cluster.
-type nodeService struct {
-	clusterpb.UnimplementedNodeServiceServer
-	node *Node
-}
-
-func (s nodeService) Describe(context.Context, *clusterpb.DescribeRequest) (*clusterpb.DescribeResponse, error) {
-	n := s.node
-	resp := &clusterpb.DescribeResponse{Node: n.dir.Node(), Cluster: n.dir.Cluster(), Tls: n.cfg.TLS != nil, Ready: n.router.Ready()}
-	for _, member := range n.gossip.Members() {
-		resp.Peers = append(resp.Peers, member.Node)
-	}
-	return resp, nil
-}
-
-func (s nodeService) Init(_ context.Context, req *clusterpb.InitRequest) (*clusterpb.InitResponse, error) {
-	err := s.node.init(req.Genesis)
-	if errors.Is(err, ErrAlreadyInitialized) {
-		return nil, status.Error(codes.AlreadyExists, err.Error())
-	}
-	return &clusterpb.InitResponse{}, err
-}
-
-func (s nodeService) Bootstrap(ctx context.Context, req *clusterpb.BootstrapRequest) (*clusterpb.BootstrapResponse, error) {
-	s.node.joining.Lock()
-	defer s.node.joining.Unlock()
-	return &clusterpb.BootstrapResponse{}, s.node.bootstrap(ctx, req)
 }

@@ -81,6 +81,9 @@ func awaitEmpty(ctx context.Context, candidates []*candidate) ([]string, error) 
 		if c.Cluster != "" {
 			return nil, c.taken()
 		}
+		if c.RouterOnly {
+			return nil, fmt.Errorf("node %s is router-only, and cannot hold replicas: name only the others", c.address)
+		}
 		if first := slices.Index(ids, c.Node); first >= 0 {
 			return nil, fmt.Errorf("%s and %s are the same node", candidates[first].address, c.address)
 		}

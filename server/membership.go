@@ -25,6 +25,15 @@ func (n *Node) dialLane(node string, lane consensus.Lane) (grpc.ClientConnInterf
 	return n.pool.Conn(node, string(lane))
 }
 
+func (n *Node) askLeader(ctx context.Context, rangeID uint64) (*clusterpb.RangeState, error) {
+	select {
+	case <-n.started:
+		return n.router.RangeState(ctx, rangeID)
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
 // followPeers acts on what gossip and failed dials say of other nodes.
 func (n *Node) followPeers(gone <-chan string) {
 	watched := map[string]bool{n.dir.Node(): true}
@@ -119,4 +128,17 @@ func (v clusterView) Call(ctx context.Context, node string, req *clusterpb.CallR
 		return nil, fmt.Errorf("%w: %w", router.ErrNotSent, err)
 	}
 	return resp, err
+}
+
+func (v clusterView) Report(ctx context.Context, node string) (*clusterpb.NodeReport, error) {
+	if node == v.Self() {
+		resp, err := nodeService{node: v.node}.Report(ctx, nil)
+		return resp.GetReport(), err
+	}
+	conn, err := v.node.pool.Conn(node, requestLane)
+	if err != nil {
+		return nil, err
+	}
+	resp, err := clusterpb.NewNodeServiceClient(conn).Report(ctx, &clusterpb.ReportRequest{})
+	return resp.GetReport(), err
 }

@@ -9,13 +9,18 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"google.golang.org/grpc"
 
 	"trestle/partition"
+	"trestle/partition/keys"
 	"trestle/proto/clusterpb"
 	"trestle/router"
+	"trestle/server/admin"
 	"trestle/server/auth"
+	"trestle/server/balance"
 	"trestle/server/datadir"
 	"trestle/server/gossip"
 	"trestle/server/peers"
@@ -33,7 +38,7 @@ type Node struct {
 	replicas  *partition.Node
 	router    *router.Router
 
-	rest, admin     *http.Server
+	rest, health    *http.Server
 	public, cluster *grpc.Server
 
 	// ctx ends once the node has finished its clients' requests.
@@ -42,6 +47,9 @@ type Node struct {
 	background sync.WaitGroup
 	// joining is held while the node decides which cluster it belongs to.
 	joining sync.Mutex
+	// started is closed once the router exists, which is after the replicas have begun to run.
+	started  chan struct{}
+	stopping atomic.Bool
 	// closers undo Start, last first.
 	closers []func() error
 }
@@ -49,8 +57,8 @@ type Node struct {
 // Start starts a node. It doesn't wait for other nodes, or for the cluster to be made.
 func Start(cfg Config) (*Node, error) {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
-	cfg.LogBytes = cmp.Or(cfg.LogBytes, DefaultLogBytes)
-	n := &Node{cfg: cfg}
+	cfg.DeadAfter = cmp.Or(cfg.DeadAfter, DefaultDeadAfter)
+	n := &Node{cfg: cfg, started: make(chan struct{})}
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	for _, step := range []func() error{n.openDir, n.listen, n.startGossip, n.openReplicas, n.serveCluster, n.serveClients} {
 		if err := step(); err != nil {
@@ -63,7 +71,7 @@ func Start(cfg Config) (*Node, error) {
 func (n *Node) onClose(closer func() error) { n.closers = append(n.closers, closer) }
 
 func (n *Node) openDir() (err error) {
-	if n.cfg.DataDir == "" {
+	if n.cfg.DataDir == "" || n.cfg.RouterOnly {
 		n.dir = datadir.InMemory()
 	} else if n.dir, err = datadir.Open(n.cfg.DataDir); err != nil {
 		return err
@@ -113,7 +121,9 @@ func (n *Node) openReplicas() (err error) {
 	})
 	n.onClose(n.pool.Close)
 	n.replicas, err = partition.Open(partition.Config{
-		ID: n.dir.Node(), FS: n.dir.FS(), Path: n.dir.StorePath(), Dial: n.dialLane, LogBytes: n.cfg.LogBytes, Logger: n.cfg.Logger,
+		ID: n.dir.Node(), FS: n.dir.FS(), Path: n.dir.StorePath(), Dial: n.dialLane, AskLeader: n.askLeader,
+		LogBytes: n.cfg.LogBytes, SplitBytes: n.cfg.SplitBytes, SplitLoad: n.cfg.SplitLoad, SnapshotRate: n.cfg.SnapshotRate,
+		Clock: n.cfg.Clock, Logger: n.cfg.Logger,
 	})
 	if err != nil {
 		return err
@@ -131,13 +141,21 @@ func (n *Node) openReplicas() (err error) {
 func (n *Node) serveCluster() (err error) {
 	n.router = router.New(clusterView{n}, n.cfg.Logger)
 	n.onClose(func() error { n.router.Close(); return nil })
+	close(n.started)
 	if n.cluster, err = peers.NewServer(n.cfg.Secrets, n.dir.Node(), n.dir.Cluster); err != nil {
 		return err
 	}
 	n.replicas.Register(n.cluster)
 	clusterpb.RegisterNodeServiceServer(n.cluster, nodeService{node: n})
+	clusterpb.RegisterAdminServiceServer(n.cluster, &admin.Service{Cluster: clusterView{n}, Router: n.router, ClusterID: n.dir.Cluster})
 	n.serve("cluster", func() error { return n.cluster.Serve(n.listeners.cluster) })
 	n.onClose(func() error { n.cluster.Stop(); return nil })
+
+	balancer := &balance.Balancer{
+		Cluster: clusterView{n}, Router: n.router, Leads: func() bool { return n.replicas.Leads(keys.CatalogID) },
+		DeadAfter: n.cfg.DeadAfter, Logger: n.cfg.Logger,
+	}
+	n.background.Go(func() { balancer.Run(n.ctx) })
 	return nil
 }
 
@@ -157,9 +175,9 @@ func (n *Node) serveClients() error {
 		return n.rest.Serve(n.listeners.rest)
 	})
 
-	n.admin = n.newAdminServer()
-	n.serve("admin", func() error { return n.admin.Serve(n.listeners.admin) })
-	n.onClose(n.admin.Close)
+	n.health = n.newHealthServer()
+	n.serve("admin", func() error { return n.health.Serve(n.listeners.admin) })
+	n.onClose(n.health.Close)
 	return nil
 }
 
@@ -205,8 +223,17 @@ func (n *Node) Drain(ctx context.Context) error {
 	return errors.Join(err, n.rest.Close())
 }
 
-// Shutdown drains the node and stops it.
-func (n *Node) Shutdown(ctx context.Context) error { return errors.Join(n.Drain(ctx), n.close()) }
+// handOverPatience is how long a stopping node tries to find new leaders. Any that it fails to find are elected.
+const handOverPatience = 3 * time.Second
+
+// Shutdown hands over the node's leaderships, drains it and stops it.
+func (n *Node) Shutdown(ctx context.Context) error {
+	n.stopping.Store(true)
+	handingOver, cancel := context.WithTimeout(ctx, handOverPatience)
+	defer cancel()
+	n.replicas.HandOver(handingOver)
+	return errors.Join(n.Drain(ctx), n.close())
+}
 
 func (n *Node) close() error {
 	n.cancel()

@@ -747,8 +747,10 @@ func (x *ChangeMembersRequest) GetMembersIndex() uint64 {
 
 // ChecksumRequest asks any replica for the result of a Checksum command, and waits for it.
 type ChecksumRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Index         uint64                 `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Index uint64                 `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
+	// How long the replica may take to reach that index.
+	CatchUpNanos  int64 `protobuf:"varint,2,opt,name=catch_up_nanos,json=catchUpNanos,proto3" json:"catch_up_nanos,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -786,6 +788,13 @@ func (*ChecksumRequest) Descriptor() ([]byte, []int) {
 func (x *ChecksumRequest) GetIndex() uint64 {
 	if x != nil {
 		return x.Index
+	}
+	return 0
+}
+
+func (x *ChecksumRequest) GetCatchUpNanos() int64 {
+	if x != nil {
+		return x.CatchUpNanos
 	}
 	return 0
 }
@@ -1295,9 +1304,10 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\x14ChangeMembersRequest\x122\n" +
 	"\x06member\x18\x01 \x01(\v2\x1a.trestle.cluster.v1.MemberR\x06member\x12\x16\n" +
 	"\x06remove\x18\x02 \x01(\bR\x06remove\x12#\n" +
-	"\rmembers_index\x18\x03 \x01(\x04R\fmembersIndex\"'\n" +
+	"\rmembers_index\x18\x03 \x01(\x04R\fmembersIndex\"M\n" +
 	"\x0fChecksumRequest\x12\x14\n" +
-	"\x05index\x18\x01 \x01(\x04R\x05index\"Q\n" +
+	"\x05index\x18\x01 \x01(\x04R\x05index\x12$\n" +
+	"\x0ecatch_up_nanos\x18\x02 \x01(\x03R\fcatchUpNanos\"Q\n" +
 	"\n" +
 	"GetRequest\x12\x19\n" +
 	"\btable_id\x18\x01 \x01(\x04R\atableId\x12\x10\n" +

@@ -23,23 +23,22 @@ const (
 
 // NodeReport is what a node says of itself.
 type NodeReport struct {
-	state   protoimpl.MessageState `protogen:"open.v1"`
-	Node    string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
-	Cluster string                 `protobuf:"bytes,2,opt,name=cluster,proto3" json:"cluster,omitempty"`
-	Zone    string                 `protobuf:"bytes,3,opt,name=zone,proto3" json:"zone,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Node  string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	Zone  string                 `protobuf:"bytes,2,opt,name=zone,proto3" json:"zone,omitempty"`
 	// HOST:PORT, with the node's first port.
-	Address    string `protobuf:"bytes,4,opt,name=address,proto3" json:"address,omitempty"`
-	RouterOnly bool   `protobuf:"varint,5,opt,name=router_only,json=routerOnly,proto3" json:"router_only,omitempty"`
+	Address    string `protobuf:"bytes,3,opt,name=address,proto3" json:"address,omitempty"`
+	RouterOnly bool   `protobuf:"varint,4,opt,name=router_only,json=routerOnly,proto3" json:"router_only,omitempty"`
 	// Set once the node has begun to shut down.
-	Stopping bool   `protobuf:"varint,6,opt,name=stopping,proto3" json:"stopping,omitempty"`
-	Cores    uint32 `protobuf:"varint,7,opt,name=cores,proto3" json:"cores,omitempty"`
+	Stopping bool   `protobuf:"varint,5,opt,name=stopping,proto3" json:"stopping,omitempty"`
+	Cores    uint32 `protobuf:"varint,6,opt,name=cores,proto3" json:"cores,omitempty"`
 	// The node's wall clock.
-	Time int64 `protobuf:"varint,8,opt,name=time,proto3" json:"time,omitempty"`
+	Time int64 `protobuf:"varint,7,opt,name=time,proto3" json:"time,omitempty"`
 	// Both are 0 for a store in memory.
-	DiskBytes     uint64           `protobuf:"varint,9,opt,name=disk_bytes,json=diskBytes,proto3" json:"disk_bytes,omitempty"`
-	DiskFreeBytes uint64           `protobuf:"varint,10,opt,name=disk_free_bytes,json=diskFreeBytes,proto3" json:"disk_free_bytes,omitempty"`
-	DiskLow       bool             `protobuf:"varint,11,opt,name=disk_low,json=diskLow,proto3" json:"disk_low,omitempty"`
-	Replicas      []*ReplicaReport `protobuf:"bytes,12,rep,name=replicas,proto3" json:"replicas,omitempty"`
+	DiskBytes     uint64           `protobuf:"varint,8,opt,name=disk_bytes,json=diskBytes,proto3" json:"disk_bytes,omitempty"`
+	DiskFreeBytes uint64           `protobuf:"varint,9,opt,name=disk_free_bytes,json=diskFreeBytes,proto3" json:"disk_free_bytes,omitempty"`
+	DiskLow       bool             `protobuf:"varint,10,opt,name=disk_low,json=diskLow,proto3" json:"disk_low,omitempty"`
+	Replicas      []*ReplicaReport `protobuf:"bytes,11,rep,name=replicas,proto3" json:"replicas,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -77,13 +76,6 @@ func (*NodeReport) Descriptor() ([]byte, []int) {
 func (x *NodeReport) GetNode() string {
 	if x != nil {
 		return x.Node
-	}
-	return ""
-}
-
-func (x *NodeReport) GetCluster() string {
-	if x != nil {
-		return x.Cluster
 	}
 	return ""
 }
@@ -390,24 +382,23 @@ var File_clusterpb_report_proto protoreflect.FileDescriptor
 
 const file_clusterpb_report_proto_rawDesc = "" +
 	"\n" +
-	"\x16clusterpb/report.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/command.proto\x1a\x15clusterpb/range.proto\"\xf0\x02\n" +
+	"\x16clusterpb/report.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/command.proto\x1a\x15clusterpb/range.proto\"\xd6\x02\n" +
 	"\n" +
 	"NodeReport\x12\x12\n" +
-	"\x04node\x18\x01 \x01(\tR\x04node\x12\x18\n" +
-	"\acluster\x18\x02 \x01(\tR\acluster\x12\x12\n" +
-	"\x04zone\x18\x03 \x01(\tR\x04zone\x12\x18\n" +
-	"\aaddress\x18\x04 \x01(\tR\aaddress\x12\x1f\n" +
-	"\vrouter_only\x18\x05 \x01(\bR\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\x12\x12\n" +
+	"\x04zone\x18\x02 \x01(\tR\x04zone\x12\x18\n" +
+	"\aaddress\x18\x03 \x01(\tR\aaddress\x12\x1f\n" +
+	"\vrouter_only\x18\x04 \x01(\bR\n" +
 	"routerOnly\x12\x1a\n" +
-	"\bstopping\x18\x06 \x01(\bR\bstopping\x12\x14\n" +
-	"\x05cores\x18\a \x01(\rR\x05cores\x12\x12\n" +
-	"\x04time\x18\b \x01(\x03R\x04time\x12\x1d\n" +
+	"\bstopping\x18\x05 \x01(\bR\bstopping\x12\x14\n" +
+	"\x05cores\x18\x06 \x01(\rR\x05cores\x12\x12\n" +
+	"\x04time\x18\a \x01(\x03R\x04time\x12\x1d\n" +
 	"\n" +
-	"disk_bytes\x18\t \x01(\x04R\tdiskBytes\x12&\n" +
-	"\x0fdisk_free_bytes\x18\n" +
-	" \x01(\x04R\rdiskFreeBytes\x12\x19\n" +
-	"\bdisk_low\x18\v \x01(\bR\adiskLow\x12=\n" +
-	"\breplicas\x18\f \x03(\v2!.trestle.cluster.v1.ReplicaReportR\breplicas\"\xb4\x01\n" +
+	"disk_bytes\x18\b \x01(\x04R\tdiskBytes\x12&\n" +
+	"\x0fdisk_free_bytes\x18\t \x01(\x04R\rdiskFreeBytes\x12\x19\n" +
+	"\bdisk_low\x18\n" +
+	" \x01(\bR\adiskLow\x12=\n" +
+	"\breplicas\x18\v \x03(\v2!.trestle.cluster.v1.ReplicaReportR\breplicas\"\xb4\x01\n" +
 	"\rReplicaReport\x12\x19\n" +
 	"\brange_id\x18\x01 \x01(\x04R\arangeId\x12\x18\n" +
 	"\areplica\x18\x02 \x01(\x04R\areplica\x124\n" +

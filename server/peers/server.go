@@ -31,8 +31,8 @@ func (name clusterName) GetRequestMetadata(context.Context, ...string) (map[stri
 
 func (clusterName) RequireTransportSecurity() bool { return true }
 
-// NewServer returns the server for a node's cluster port. Two clusters may share a secret, so all
-// but NodeService, which is for operators, also needs the caller to name this node's cluster.
+// NewServer returns the server for a node's cluster port. Two clusters may share a secret, so Raft's
+// and routers' calls, unlike operators', also need the caller to name this node's cluster.
 func NewServer(secrets secret.Ring, node string, cluster func() string) (*grpc.Server, error) {
 	tlsConfig, err := secrets.ServerTLS(node)
 	if err != nil {
@@ -41,7 +41,7 @@ func NewServer(secrets secret.Ring, node string, cluster func() string) (*grpc.S
 	check := func(ctx context.Context, method string) error {
 		own := cluster()
 		if own != "" && slices.Contains(metadata.ValueFromIncomingContext(ctx, clusterHeader), own) ||
-			strings.HasPrefix(method, "/"+clusterpb.NodeService_ServiceDesc.ServiceName+"/") {
+			isOf(clusterpb.NodeService_ServiceDesc, method) || isOf(clusterpb.AdminService_ServiceDesc, method) {
 			return nil
 		}
 		return status.Errorf(OtherCluster, "node %s is not in the caller's cluster", node)
@@ -68,4 +68,8 @@ func NewServer(secrets secret.Ring, node string, cluster func() string) (*grpc.S
 			return handle(srv, stream)
 		}),
 	), nil
+}
+
+func isOf(service grpc.ServiceDesc, method string) bool {
+	return strings.HasPrefix(method, "/"+service.ServiceName+"/")
 }

@@ -6,13 +6,15 @@ import (
 	"time"
 )
 
-func (n *Node) newAdminServer() *http.Server {
+func (n *Node) newHealthServer() *http.Server {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = io.WriteString(w, "ok\n")
 	})
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		switch {
+		case n.stopping.Load():
+			http.Error(w, "shutting down", http.StatusServiceUnavailable)
 		case !n.Initialized():
 			http.Error(w, "not in a cluster yet", http.StatusServiceUnavailable)
 		case !n.router.Ready():

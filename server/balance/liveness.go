@@ -1,0 +1,74 @@
+package balance
+
+import (
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"trestle/partition/registry"
+	"trestle/proto/clusterpb"
+)
+
+// A silent node whose address another has taken is dead after this long: its disk was most likely emptied.
+const replacedAfter = 3 * time.Second
+
+// liveness is when nodes were last seen to come or go. A new balancer starts the clocks afresh,
+// so it may be late to call a node dead but is never early.
+type liveness struct {
+	deadAfter time.Duration
+	up        map[string]bool
+	since     map[string]time.Time
+}
+
+func newLiveness(deadAfter time.Duration) *liveness {
+	return &liveness{deadAfter: deadAfter}
+}
+
+// observe marks the nodes in a survey that have been silent too long as dead.
+func (l *liveness) observe(s *Survey, now time.Time) {
+	up, since := make(map[string]bool), make(map[string]time.Time)
+	for _, n := range s.nodes {
+		up[n.Id], since[n.Id] = n.up(), now
+		if wasUp, known := l.up[n.Id]; known && wasUp == n.up() {
+			since[n.Id] = l.since[n.Id]
+		}
+		if n.up() {
+			continue
+		}
+		replaced := slices.ContainsFunc(s.nodes, func(other *node) bool {
+			return other.up() && other.stays() && other.Address == n.Address
+		})
+		silence := now.Sub(since[n.Id])
+		n.Dead = n.Dead || silence >= l.deadAfter || replaced && silence >= replacedAfter
+	}
+	l.up, l.since = up, since
+}
+
+// CatalogUpdates returns the commands that bring the catalog level with the survey.
+func (s *Survey) CatalogUpdates(catalog *registry.Registry) []*clusterpb.Command {
+	var commands []*clusterpb.Command
+	var newer []*clusterpb.RangeDescriptor
+	holders := make(map[string]bool)
+	for _, r := range s.ranges {
+		if r.Generation > catalog.Range(r.Id).GetGeneration() {
+			newer = append(newer, r.RangeDescriptor)
+		}
+		for _, member := range r.Members {
+			holders[member.Node] = true
+		}
+	}
+	if len(newer) > 0 {
+		commands = append(commands, &clusterpb.Command{Kind: &clusterpb.Command_UpdateRanges{UpdateRanges: &clusterpb.UpdateRanges{Ranges: newer}}})
+	}
+	for _, n := range s.nodes {
+		switch {
+		case n.report.GetRouterOnly():
+		case !proto.Equal(n.Node, catalog.Node(n.Id)):
+			commands = append(commands, &clusterpb.Command{Kind: &clusterpb.Command_ObserveNode{ObserveNode: n.Node}})
+		case n.Dead && !holders[n.Id]:
+			commands = append(commands, &clusterpb.Command{Kind: &clusterpb.Command_ForgetNode{ForgetNode: n.Id}})
+		}
+	}
+	return commands
+}

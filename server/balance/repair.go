@@ -1,0 +1,195 @@
+package balance
+
+import (
+	"cmp"
+	"slices"
+
+	"trestle/proto/clusterpb"
+)
+
+// necessaryStep returns what a range needs whatever the balance, most urgent first, or nil.
+//
+// A replica is always replaced by adding a non-voter, promoting it once it has caught up, and only then
+// removing the old one. So no step lowers the number of failures that the range can survive.
+func (r *round) necessaryStep(sh *shard) *step {
+	if heir := r.bestHeir(sh); heir != nil && !sh.leader.fitToLead() {
+		return r.handOver(sh, heir, "the leader is draining, stopping, short of disk or has a wrong clock")
+	}
+	if i := slices.IndexFunc(sh.Members, func(m *clusterpb.Member) bool { return !m.Voter }); i >= 0 {
+		return r.tendNonVoter(sh, sh.Members[i])
+	}
+	if len(sh.Members) > r.wanted(sh) {
+		if next := r.shed(sh); next != nil {
+			return next
+		}
+	}
+	if next := r.replenish(sh); next != nil {
+		return next
+	}
+	if next := r.split(sh); next != nil {
+		return next
+	}
+	return r.relocate(sh)
+}
+
+func (r *round) tendNonVoter(sh *shard, member *clusterpb.Member) *step {
+	memory, follower, n := r.memory[sh.Id], sh.follower(member), r.node(member.Node)
+	if memory.nonVoter != member.Replica || memory.match != follower.GetMatch() || follower.GetSnapshotting() {
+		memory.nonVoter, memory.match, memory.progressAt = member.Replica, follower.GetMatch(), r.now
+	}
+	switch {
+	case !n.stays():
+		return &step{removeReplica, sh, member, "its node is dead or draining"}
+	case r.healthy(sh, member):
+		return &step{promoteReplica, sh, member, "it has caught up"}
+	case r.now.Sub(memory.progressAt) >= stuckAfter:
+		return &step{removeReplica, sh, member, "it is not catching up"}
+	default:
+		return nil
+	}
+}
+
+// shed removes the voter that the range needs least, provided that a healthy majority is left.
+func (r *round) shed(sh *shard) *step {
+	rank := func(member *clusterpb.Member) []int {
+		n := r.node(member.Node)
+		return []int{
+			oneIf(n.Dead), oneIf(n.Draining), oneIf(!n.up()), oneIf(n.Id == r.memory[sh.Id].leaving),
+			r.zonePeers(sh, n, n), oneIf(n.report.GetDiskLow()),
+		}
+	}
+	spare := slices.MaxFunc(sh.Members, func(a, b *clusterpb.Member) int {
+		return cmp.Or(slices.Compare(rank(a), rank(b)), cmp.Compare(r.replicas.carried[r.node(a.Node)], r.replicas.carried[r.node(b.Node)]))
+	})
+	healthy := 0
+	for _, member := range sh.Members {
+		healthy += oneIf(member != spare && r.healthy(sh, member))
+	}
+	if healthy <= (len(sh.Members)-1)/2 {
+		return nil
+	}
+	if spare.Node != r.memory[sh.Id].leaving {
+		r.replicas.move(sh, r.node(spare.Node), nil)
+		r.memory[sh.Id].leaving = spare.Node
+	}
+	if spare.Node != sh.leader.Id {
+		return &step{removeReplica, sh, spare, "the range has one too many"}
+	}
+	if heir := r.bestHeir(sh); heir != nil {
+		return r.handOver(sh, heir, "the leader's replica is to be removed")
+	}
+	return nil
+}
+
+func oneIf(condition bool) int {
+	if condition {
+		return 1
+	}
+	return 0
+}
+
+// replenish adds a replica to a range that has too few on nodes that are to stay.
+func (r *round) replenish(sh *shard) *step {
+	staying := 0
+	for _, member := range sh.Members {
+		staying += oneIf(r.node(member.Node).stays())
+	}
+	if target := r.bestTarget(sh, nil); target != nil && staying < r.wanted(sh) {
+		return r.startMove(sh, nil, target, "the range has too few on nodes that are to stay")
+	}
+	return nil
+}
+
+func (r *round) split(sh *shard) *step {
+	byLoad := sh.report.Split == clusterpb.SplitReason_SPLIT_REASON_LOAD
+	if sh.report.Split == clusterpb.SplitReason_SPLIT_REASON_UNSPECIFIED || r.splitsLeft <= 0 || byLoad && r.loadSplitsLeft <= 0 {
+		return nil
+	}
+	r.splitsLeft--
+	r.loadSplitsLeft--
+	r.memory[sh.Id].load /= 2
+	if byLoad {
+		return &step{kind: splitRange, shard: sh, why: "it is busy"}
+	}
+	return &step{kind: splitRange, shard: sh, why: "it is large"}
+}
+
+// relocate moves a replica out of a zone that has more than its share, or off a disk that is nearly full.
+func (r *round) relocate(sh *shard) *step {
+	for _, member := range sh.Members {
+		source := r.node(member.Node)
+		target := r.bestTarget(sh, source)
+		if target == nil || len(sh.Members) != r.wanted(sh) {
+			continue
+		}
+		if source.report.GetDiskLow() {
+			return r.startMove(sh, source, target, "a disk is nearly full")
+		}
+		if r.isWhole(sh) && r.hasSettled(target) && r.zonePeers(sh, target, source) < r.zonePeers(sh, source, source) {
+			return r.startMove(sh, source, target, "to spread over zones")
+		}
+	}
+	return nil
+}
+
+// zonePeers counts the range's lasting replicas in a node's zone, but for the one on except.
+func (r *round) zonePeers(sh *shard, of, except *node) (peers int) {
+	for _, member := range sh.Members {
+		n := r.node(member.Node)
+		peers += oneIf(n != except && n.stays() && n.Zone == of.Zone)
+	}
+	return peers
+}
+
+// bestTarget returns the node for a new replica, which may be in place of the one on another. It is nil
+// if the best is busy receiving others: settling for the next best would only call for a second move.
+func (r *round) bestTarget(sh *shard, inPlaceOf *node) *node {
+	var best *node
+	for _, n := range r.nodes {
+		if !n.takesReplicas() || sh.MemberOn(n.Id) != nil {
+			continue
+		}
+		if best == nil || cmp.Or(
+			cmp.Compare(r.zonePeers(sh, n, inPlaceOf), r.zonePeers(sh, best, inPlaceOf)),
+			cmp.Compare(r.replicas.carried[n], r.replicas.carried[best]),
+		) < 0 {
+			best = n
+		}
+	}
+	if r.incoming[best] >= maxIncoming {
+		return nil
+	}
+	return best
+}
+
+// bestHeir returns the follower that is best placed to lead, or nil if none is fit to.
+func (r *round) bestHeir(sh *shard) *clusterpb.Member {
+	var best *clusterpb.Member
+	for _, member := range sh.voters() {
+		n := r.node(member.Node)
+		if n == sh.leader || !n.fitToLead() || !r.healthy(sh, member) || n.Id == r.memory[sh.Id].leaving {
+			continue
+		}
+		if best == nil || r.leaders.carried[n] < r.leaders.carried[r.node(best.Node)] {
+			best = member
+		}
+	}
+	return best
+}
+
+// startMove books a move and returns its first step. With no source, the range only gains a replica.
+func (r *round) startMove(sh *shard, from, to *node, why string) *step {
+	memory := r.memory[sh.Id]
+	if memory.movedAt = r.now; from != nil {
+		memory.leaving = from.Id
+	}
+	r.replicas.move(sh, from, to)
+	r.incoming[to]++
+	return &step{addReplica, sh, &clusterpb.Member{Node: to.Id}, why}
+}
+
+func (r *round) handOver(sh *shard, heir *clusterpb.Member, why string) *step {
+	r.memory[sh.Id].handedOverAt = r.now
+	r.leaders.move(sh, sh.leader, r.node(heir.Node))
+	return &step{handOver, sh, heir, why}
+}

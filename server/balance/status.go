@@ -1,0 +1,67 @@
+package balance
+
+import (
+	"trestle/partition/keys"
+	"trestle/partition/registry"
+	"trestle/proto/clusterpb"
+)
+
+// Status describes the survey for an operator.
+func (s *Survey) Status(catalog *registry.Registry) *clusterpb.StatusResponse {
+	status := &clusterpb.StatusResponse{Replicas: uint32(s.replicas)}
+	nodes := make(map[string]*clusterpb.NodeStatus)
+	for _, n := range s.nodes {
+		nodes[n.Id] = &clusterpb.NodeStatus{
+			Node: n.Node, Up: n.up(), RouterOnly: n.report.GetRouterOnly(), Stopping: n.report.GetStopping(),
+			DiskLow: n.report.GetDiskLow(), ClockWrong: n.clockWrong,
+			DiskBytes: n.report.GetDiskBytes(), DiskFreeBytes: n.report.GetDiskFreeBytes(),
+		}
+		status.Nodes = append(status.Nodes, nodes[n.Id])
+	}
+
+	ranges := make(map[uint64]*shard)
+	for _, r := range s.ranges {
+		ranges[r.Id] = r
+		described := &clusterpb.RangeStatus{
+			Range: r.RangeDescriptor, Size: r.state.GetSize(), Load: r.report.GetLoad(), Wanted: uint32(s.wanted(r)),
+			HotPartition:   namePartition(catalog, r.report.GetHotPartition()),
+			LargePartition: namePartition(catalog, r.report.GetLargePartition()),
+		}
+		if r.leader != nil {
+			described.Leader = r.leader.Id
+			nodes[r.leader.Id].Leaders++
+			nodes[r.leader.Id].Load += described.Load
+		}
+		for _, member := range r.Members {
+			nodes[member.Node].Replicas++
+			nodes[member.Node].Size += described.Size
+			if member.Voter && s.healthy(r, member) {
+				described.Healthy = append(described.Healthy, member.Node)
+			}
+		}
+		status.Ranges = append(status.Ranges, described)
+	}
+
+	for _, n := range s.nodes {
+		for _, replica := range n.report.GetReplicas() {
+			if r := ranges[replica.RangeId]; r != nil && clusterpb.FindReplica(r.Members, replica.Replica) == nil {
+				nodes[n.Id].Leftovers++
+			}
+		}
+	}
+	return status
+}
+
+// namePartition returns nil for no key, and for one whose table is gone.
+func namePartition(catalog *registry.Registry, key []byte) *clusterpb.Partition {
+	if key == nil {
+		return nil
+	}
+	tableID, partitionKey, err := keys.NamePartition(key)
+	for _, table := range catalog.AllTables() {
+		if err == nil && table.Layout.Id == tableID {
+			return &clusterpb.Partition{Account: table.Account, Table: table.Name, PartitionKey: partitionKey}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,59 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"net"
+	"strconv"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"trestle/proto/clusterpb"
+)
+
+// nodeService serves operators, the balancer, and the node that founds a cluster.
+type nodeService struct {
+	clusterpb.UnimplementedNodeServiceServer
+	node *Node
+}
+
+func (s nodeService) Describe(context.Context, *clusterpb.DescribeRequest) (*clusterpb.DescribeResponse, error) {
+	n := s.node
+	resp := &clusterpb.DescribeResponse{
+		Node: n.dir.Node(), Cluster: n.dir.Cluster(), Tls: n.cfg.TLS != nil, Ready: n.router.Ready(),
+		RouterOnly: n.cfg.RouterOnly,
+	}
+	for _, member := range n.gossip.Members() {
+		resp.Peers = append(resp.Peers, member.Node)
+	}
+	return resp, nil
+}
+
+func (s nodeService) Init(_ context.Context, req *clusterpb.InitRequest) (*clusterpb.InitResponse, error) {
+	err := s.node.init(req.Genesis)
+	if errors.Is(err, ErrAlreadyInitialized) {
+		return nil, status.Error(codes.AlreadyExists, err.Error())
+	}
+	return &clusterpb.InitResponse{}, err
+}
+
+func (s nodeService) Bootstrap(ctx context.Context, req *clusterpb.BootstrapRequest) (*clusterpb.BootstrapResponse, error) {
+	s.node.joining.Lock()
+	defer s.node.joining.Unlock()
+	return &clusterpb.BootstrapResponse{}, s.node.bootstrap(ctx, req)
+}
+
+func (s nodeService) Report(ctx context.Context, _ *clusterpb.ReportRequest) (*clusterpb.ReportResponse, error) {
+	n := s.node
+	report, err := n.replicas.Report(ctx)
+	if err != nil {
+		return nil, err
+	}
+	report.Zone, report.RouterOnly, report.Stopping = n.cfg.Zone, n.cfg.RouterOnly, n.stopping.Load()
+	clusterAddress, _ := n.gossip.Resolve(n.dir.Node())
+	if host, _, err := net.SplitHostPort(clusterAddress); err == nil {
+		report.Address = net.JoinHostPort(host, strconv.Itoa(n.listeners.rest.Addr().(*net.TCPAddr).Port))
+	}
+	return &clusterpb.ReportResponse{Report: report}, nil
+}

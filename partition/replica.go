@@ -61,7 +61,7 @@ func (n *Node) open(s *seat) error {
 		return err
 	}
 
-	log, err := n.store.openLog(s.rangeID, r.self.Replica)
+	log, err := n.store.openLog(s.rangeID, r.self.Replica, state.GetIndex() > table.SeedIndex)
 	if err != nil {
 		return err
 	}

@@ -20,10 +20,10 @@ import (
 // syncWait is how long a router's watch waits for a change before it is told that there is none.
 const syncWait = 5 * time.Second
 
-// refused carries a refusal as an error.
-type refused clusterpb.Refusal
+// refusedError carries a refusal as an error.
+type refusedError clusterpb.Refusal
 
-func (r refused) Error() string { return clusterpb.Refusal(r).String() }
+func (r refusedError) Error() string { return clusterpb.Refusal(r).String() }
 
 type rangeService struct {
 	clusterpb.UnimplementedRangeServiceServer
@@ -57,7 +57,7 @@ func (n *Node) Call(ctx context.Context, req *clusterpb.CallRequest) (*clusterpb
 }
 
 func refusalFor(err error) (clusterpb.Refusal, error) {
-	if refusal, ok := errors.AsType[refused](err); ok {
+	if refusal, ok := errors.AsType[refusedError](err); ok {
 		return clusterpb.Refusal(refusal), nil
 	}
 	switch {
@@ -131,11 +131,11 @@ func (r *replica) command(ctx context.Context, cmd *clusterpb.Command, inDoubt b
 		return nil, consensus.ErrNotLeader
 	}
 	if len(cmd.RequestId) > 0 && !inDoubt && !outcomes.Lasts(r.state.Load(), cmd.BaseIndex) {
-		return nil, refused(clusterpb.Refusal_REFUSAL_STALE_BASE)
+		return nil, refusedError(clusterpb.Refusal_REFUSAL_STALE_BASE)
 	}
 	if ops := cmd.GetWrite().GetOps(); len(ops) > 0 {
 		if r.node.disk.low() && slices.ContainsFunc(ops, needsSpace) {
-			return nil, refused(clusterpb.Refusal_REFUSAL_DISK_FULL)
+			return nil, refusedError(clusterpb.Refusal_REFUSAL_DISK_FULL)
 		}
 		r.load.record(ops[0].Key, len(ops))
 	}
@@ -144,7 +144,7 @@ func (r *replica) command(ctx context.Context, cmd *clusterpb.Command, inDoubt b
 		_ = r.group.Announce(ctx) // It only saves the followers a wait.
 	}
 	if refusal := outcome.GetRefusal(); refusal != clusterpb.Refusal_REFUSAL_UNSPECIFIED {
-		return nil, refused(refusal)
+		return nil, refusedError(refusal)
 	}
 	return outcome, err
 }
@@ -172,7 +172,7 @@ func (r *replica) scan(ctx context.Context, req *clusterpb.ScanRequest) (*cluste
 	}
 	asked, held := keys.SpanOf(req.Keys), r.span()
 	if !held.Contains(asked.Start) {
-		return nil, refused(clusterpb.Refusal_REFUSAL_WRONG_RANGE)
+		return nil, refusedError(clusterpb.Refusal_REFUSAL_WRONG_RANGE)
 	}
 	turn, err := r.node.scanTurns.take(ctx)
 	if err != nil {
@@ -193,9 +193,9 @@ func (r *replica) checkRead(tableID uint64, withinSpan bool) error {
 	case r.stopped.Load():
 		return consensus.ErrNotLeader
 	case !withinSpan:
-		return refused(clusterpb.Refusal_REFUSAL_WRONG_RANGE)
+		return refusedError(clusterpb.Refusal_REFUSAL_WRONG_RANGE)
 	case r.table.Dropped(tableID):
-		return refused(clusterpb.Refusal_REFUSAL_TABLE_DROPPED)
+		return refusedError(clusterpb.Refusal_REFUSAL_TABLE_DROPPED)
 	default:
 		return nil
 	}

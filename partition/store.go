@@ -96,9 +96,13 @@ func (s *store) boltPath(replica uint64) string {
 	return s.fs.PathJoin(s.path, fmt.Sprintf("catalog-%d.db", replica))
 }
 
-func (s *store) openLog(rangeID, replica uint64) (consensus.Storage, error) {
+// openLog is told whether the replica has run before. If so, it must not start afresh with its vote forgotten.
+func (s *store) openLog(rangeID, replica uint64, hasRun bool) (consensus.Storage, error) {
 	if !s.usesBolt(rangeID) {
 		return consensus.SharedLog(s.log, rangeID, replica), nil
+	}
+	if _, err := s.fs.Stat(s.boltPath(replica)); hasRun && err != nil {
+		return nil, fmt.Errorf("the catalog's log is missing; if it is gone for good, empty the data directory to start as a new node: %w", err)
 	}
 	log, err := consensus.OpenBolt(s.boltPath(replica))
 	if err != nil {

@@ -153,10 +153,10 @@ func (s *leaderSearch) untried(hint string) string {
 	return ""
 }
 
-// supersededBy is why a try was abandoned: the named node leads the range.
-type supersededBy string
+// supersededError is why a try was abandoned: the named node leads the range.
+type supersededError string
 
-func (node supersededBy) Error() string { return "node " + string(node) + " leads the range" }
+func (node supersededError) Error() string { return "node " + string(node) + " leads the range" }
 
 // try makes one call. With an error, it may still return a response that names the leader.
 func (r *Router) try(ctx context.Context, rt *route, node string, req *clusterpb.CallRequest) (*clusterpb.CallResponse, error) {
@@ -171,7 +171,7 @@ func (r *Router) try(ctx context.Context, rt *route, node string, req *clusterpb
 
 	resp, err := r.cluster.Call(ctx, node, req)
 	if err != nil {
-		if leader, ok := errors.AsType[supersededBy](context.Cause(ctx)); ok {
+		if leader, ok := errors.AsType[supersededError](context.Cause(ctx)); ok {
 			resp = &clusterpb.CallResponse{Leader: string(leader)}
 		}
 		return resp, err
@@ -193,7 +193,7 @@ func (r *Router) watchTry(ctx context.Context, rt *route, suspect string) error 
 			}
 			if resp, err := r.cluster.Call(round, node, locateRequest(rt, nil)); err == nil && resp.Leader != "" && resp.Leader != suspect {
 				endRound()
-				return supersededBy(resp.Leader)
+				return supersededError(resp.Leader)
 			}
 		}
 		<-round.Done()

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -16,6 +17,9 @@ import (
 	"trestle/server/peers"
 	"trestle/server/secret"
 )
+
+// ErrInitInDoubt means that the key given to Init may now be a cluster's, and must not be lost.
+var ErrInitInDoubt = errors.New("it may or may not have made the cluster")
 
 const initPoll = 25 * time.Millisecond
 
@@ -49,7 +53,7 @@ func Init(ctx context.Context, secrets secret.Ring, nodes []string, g Genesis) (
 		if err != nil {
 			return nil, err
 		}
-		defer conn.Close() //nolint:errcheck // Nothing is buffered.
+		defer conn.Close()
 		candidates[i] = &candidate{address: node, client: clusterpb.NewNodeServiceClient(conn)}
 	}
 	ids, err := awaitEmpty(ctx, candidates)
@@ -135,7 +139,7 @@ func (c *candidate) init(ctx context.Context, genesis *clusterpb.Genesis) error 
 		case code == codes.AlreadyExists:
 			return c.taken()
 		case code != codes.Unavailable || !rounds.Pause(ctx, initPoll):
-			return fmt.Errorf("node %s may or may not have made the cluster: %s", c.address, peers.Explain(err))
+			return fmt.Errorf("node %s stopped answering (%s): %w", c.address, peers.Explain(err), ErrInitInDoubt)
 		}
 	}
 }

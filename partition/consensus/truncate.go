@@ -71,4 +71,5 @@ func (g *Group) truncateLog() {
 	// Until the state is synced, the log is the only durable copy of what was applied.
 	g.cfg.Machine.MakeDurable()
 	g.log.dropBefore(index)
+	g.cfg.Logger.Debug("truncated the log", "first", index)
 }

@@ -15,13 +15,13 @@ import (
 // Every range starts at this index and term, rather than at the start of a log. A replica that
 // missed its seeding then finds no entries to replay onto nothing, and has to get a snapshot.
 const (
-	seedIndex = 10
+	SeedIndex = 10
 	seedTerm  = 1
 )
 
 // SeedState returns the state in which a range begins.
 func SeedState(descriptor *clusterpb.RangeDescriptor) *clusterpb.RangeState {
-	return &clusterpb.RangeState{Index: seedIndex, Term: seedTerm, Range: descriptor, MembersIndex: seedIndex}
+	return &clusterpb.RangeState{Index: SeedIndex, Term: seedTerm, Range: descriptor, MembersIndex: SeedIndex}
 }
 
 // Split shrinks parent and returns its child's state, or returns nil if the split no longer fits.

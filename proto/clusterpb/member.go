@@ -1,3 +1,4 @@
+// Package clusterpb is what nodes store and say to each other.
 package clusterpb
 
 // FindReplica returns the member with the given replica id, or nil.

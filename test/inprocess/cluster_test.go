@@ -3,20 +3,18 @@ package inprocess
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
-	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/backoff"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/test/bufconn"
 
 	"trestle/partition"
@@ -49,10 +47,12 @@ type cluster struct {
 
 type node struct {
 	*partition.Node
-	disk     *vfs.MemFS
-	server   *grpc.Server
-	listener *bufconn.Listener
-	conns    sync.Map
+	disk *vfs.MemFS
+	// beforeSync, if set, is called before each sync of a file or a folder.
+	beforeSync atomic.Pointer[func()]
+	server     *grpc.Server
+	listener   *bufconn.Listener
+	conns      sync.Map
 }
 
 func check(t *testing.T, err error) {
@@ -79,6 +79,8 @@ func newCluster(t *testing.T, nodes, ranges int, settings partition.Config) *clu
 			c.stop(c.detach(id))
 		}
 	})
+	c.router = router.New(c, c.logger())
+	t.Cleanup(c.router.Close)
 	for i := range nodes {
 		c.start(fmt.Sprint(i+1), vfs.NewCrashableMem())
 	}
@@ -88,15 +90,15 @@ func newCluster(t *testing.T, nodes, ranges int, settings partition.Config) *clu
 			check(t, c.node(id).Bootstrap(t.Context(), first, campaign))
 		}
 	}
-	c.router = router.New(c, slog.New(c.logs))
-	t.Cleanup(c.router.Close)
 	check(t, c.router.CreateTable(t.Context(), account, tableName))
 	return c
 }
 
+func (c *cluster) logger() *slog.Logger { return slog.New(c.logs) }
+
 func (c *cluster) genesis(ranges int) []*clusterpb.Record {
 	first := []*clusterpb.Record{
-		{Kind: &clusterpb.Record_Settings{Settings: &clusterpb.Settings{NextId: 1000}}},
+		{Kind: &clusterpb.Record_Settings{Settings: &clusterpb.Settings{Replicas: uint32(len(c.Nodes())), NextId: 1000}}},
 		{Kind: &clusterpb.Record_Account{Account: &clusterpb.Account{Name: account}}},
 	}
 	for id, span := range append([]keys.Span{{}}, keys.EvenSpans(ranges)...) {
@@ -112,7 +114,16 @@ func (c *cluster) genesis(ranges int) []*clusterpb.Record {
 func (c *cluster) start(id string, disk *vfs.MemFS) {
 	n := &node{disk: disk, server: grpc.NewServer(grpc.MaxRecvMsgSize(64 << 20)), listener: bufconn.Listen(1 << 20)}
 	cfg := c.settings
-	cfg.ID, cfg.FS, cfg.Logger = id, disk, slog.New(c.logs).With("node", id)
+	cfg.ID, cfg.Logger = id, c.logger().With("node", id)
+	cfg.FS = errorfs.Wrap(disk, errorfs.InjectorFunc(func(op errorfs.Op) error {
+		if hook := n.beforeSync.Load(); hook != nil && (op.Kind == errorfs.OpFileSync || op.Kind == errorfs.OpFileSyncData) {
+			(*hook)()
+		}
+		return nil
+	}))
+	cfg.AskLeader = func(ctx context.Context, rangeID uint64) (*clusterpb.RangeState, error) {
+		return c.router.RangeState(ctx, rangeID)
+	}
 	cfg.LogBytes = cmp.Or(cfg.LogBytes, 1<<20)
 	cfg.Dial = func(to string, _ consensus.Lane) (grpc.ClientConnInterface, error) { return c.dial(id, n, to) }
 	var err error
@@ -173,60 +184,6 @@ func (c *cluster) isolate(id string, isolated bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.isolated[id] = isolated
-}
-
-var errCut = errors.New("the network is cut")
-
-func (c *cluster) dial(from string, n *node, to string) (grpc.ClientConnInterface, error) {
-	if conn, ok := n.conns.Load(to); ok {
-		return conn.(*grpc.ClientConn), nil
-	}
-	conn, err := grpc.NewClient("passthrough:///"+to,
-		grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithConnectParams(grpc.ConnectParams{Backoff: backoff.Config{BaseDelay: 10 * time.Millisecond, Multiplier: 1, MaxDelay: 10 * time.Millisecond}, MinConnectTimeout: time.Second}),
-		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
-			if target := c.node(to); target != nil {
-				return target.listener.DialContext(ctx)
-			}
-			return nil, errCut
-		}),
-		grpc.WithStreamInterceptor(func(ctx context.Context, desc *grpc.StreamDesc, cc *grpc.ClientConn, method string, open grpc.Streamer, opts ...grpc.CallOption) (grpc.ClientStream, error) {
-			target := c.node(to)
-			stream, err := open(ctx, desc, cc, method, opts...)
-			return lossyStream{stream, func() bool {
-				c.mu.Lock()
-				defer c.mu.Unlock()
-				return c.nodes[from] == n && c.nodes[to] == target && !c.isolated[from] && !c.isolated[to]
-			}}, err
-		}))
-	if err != nil {
-		return nil, err
-	}
-	first, lost := n.conns.LoadOrStore(to, conn)
-	if lost {
-		_ = conn.Close()
-	}
-	return first.(*grpc.ClientConn), nil
-}
-
-// lossyStream silently drops what is sent while the network is cut, and fails on what then arrives.
-type lossyStream struct {
-	grpc.ClientStream
-	connected func() bool
-}
-
-func (s lossyStream) SendMsg(m any) error {
-	if !s.connected() {
-		return nil
-	}
-	return s.ClientStream.SendMsg(m)
-}
-
-func (s lossyStream) RecvMsg(m any) error {
-	if err := s.ClientStream.RecvMsg(m); err != nil || s.connected() {
-		return err
-	}
-	return errCut
 }
 
 func (c *cluster) Self() string { return "router" }

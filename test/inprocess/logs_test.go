@@ -16,7 +16,7 @@ type logWatcher struct {
 
 func newLogWatcher(t *testing.T) *logWatcher {
 	w := new(logWatcher)
-	w.Handler = slog.NewTextHandler(w, nil)
+	w.Handler = slog.NewTextHandler(w, &slog.HandlerOptions{Level: slog.LevelDebug})
 	t.Cleanup(func() {
 		if t.Failed() {
 			w.mu.Lock()
@@ -30,6 +30,9 @@ func newLogWatcher(t *testing.T) *logWatcher {
 func (w *logWatcher) Write(line []byte) (int, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if bytes.Contains(line, []byte("msg=pebble")) {
+		return len(line), nil
+	}
 	return w.text.Write(line)
 }
 

@@ -3,11 +3,14 @@ package inprocess
 import (
 	"context"
 	"fmt"
+	"math"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"trestle/partition/entity"
 	"trestle/partition/errcode"
+	"trestle/partition/rounds"
 	"trestle/router"
 )
 
@@ -48,15 +51,22 @@ type load struct {
 	cancel  context.CancelFunc
 	writers sync.WaitGroup
 	acked   atomic.Int64
+	// limit is how many batches may be acknowledged before the writers rest.
+	limit   atomic.Int64
 	results sync.Map
 }
 
 func (c *cluster) startLoad(writers int) *load {
 	ctx, cancel := context.WithCancel(c.t.Context())
 	l := &load{c: c, cancel: cancel}
+	l.limit.Store(math.MaxInt64)
 	for writer := range writers {
 		l.writers.Go(func() {
 			for i := 0; ctx.Err() == nil; i++ {
+				if l.acked.Load() >= l.limit.Load() {
+					rounds.Pause(ctx, 10*time.Millisecond)
+					continue
+				}
 				partitionKey := fmt.Sprintf("load-%d-%d", writer, i)
 				ops := make([]entity.Op, batchRows)
 				for row := range ops {
@@ -70,6 +80,18 @@ func (c *cluster) startLoad(writers int) *load {
 		})
 	}
 	c.t.Cleanup(l.writers.Wait)
+	return l
+}
+
+// startPacedLoad is for a long test, which a load at full speed would fill with data.
+func (c *cluster) startPacedLoad() *load {
+	l := c.startLoad(2)
+	l.limit.Store(0)
+	go func() {
+		for rounds.Pause(c.t.Context(), 10*time.Millisecond) {
+			l.limit.Add(1)
+		}
+	}()
 	return l
 }
 
@@ -97,6 +119,16 @@ func (l *load) finish() {
 		case errcode.Is(err, errcode.OperationTimedOut) && found%batchRows == 0:
 		default:
 			l.c.t.Errorf("batch %s was answered %v, and has %d rows", key, err, found)
+		}
+	}
+}
+
+func (l *load) finishWithoutErrors() {
+	l.c.t.Helper()
+	l.finish()
+	for key, result := range l.results.Range {
+		if result != nil {
+			l.c.t.Errorf("batch %s: %v", key, result)
 		}
 	}
 }

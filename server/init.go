@@ -39,6 +39,7 @@ type candidate struct {
 
 // Init makes a cluster of running nodes, each named HOST:PORT by its Config.Port. It acts only once
 // it has reached them all, and they are all empty and see each other. It waits for that until ctx ends.
+// With ErrInitInDoubt it still returns the nodes.
 func Init(ctx context.Context, secrets secret.Ring, nodes []string, g Genesis) ([]NodeInfo, error) {
 	if err := g.check(len(nodes)); err != nil {
 		return nil, err
@@ -63,13 +64,15 @@ func Init(ctx context.Context, secrets secret.Ring, nodes []string, g Genesis) (
 
 	// Two runs at once choose the same founder, so only one of them succeeds.
 	founder := slices.MinFunc(candidates, func(a, b *candidate) int { return strings.Compare(a.Node, b.Node) })
-	if err := founder.init(ctx, g.plan(ids)); err != nil {
-		return nil, err
-	}
-	// The cluster now exists, and its caller must learn the key however long the nodes take to be ready.
 	infos := make([]NodeInfo, len(candidates))
 	for i, c := range candidates {
 		infos[i] = NodeInfo{Address: c.address, TLS: c.Tls}
+	}
+	if err := founder.init(ctx, g.plan(ids)); err != nil {
+		return infos, err
+	}
+	// The cluster now exists, and its caller must learn the key however long the nodes take to be ready.
+	for _, c := range candidates {
 		_ = c.await(ctx, func() bool { return c.Ready })
 	}
 	return infos, nil

@@ -66,15 +66,15 @@ func TestARemovedReplicaIsNeverMadeAgain(t *testing.T) {
 	c := newCluster(t, 3, 1, partition.Config{})
 	c.lead(1, "1")
 	member := c.state(1).Range.MemberOn("3")
-	c.changeMembers(1, member, true)
+	c.changeMembers(member, true)
 	eventually(t, "the replica is removed", func() bool { return c.logs.count(`"removed replica" node=3`) > 0 })
 	c.restorePower(c.cutPower("3"))
 
 	// Its old id is refused even when a leader calls for it, and a new one is let in.
-	c.changeMembers(1, &clusterpb.Member{Node: "3", Replica: member.Replica}, false)
+	c.changeMembers(&clusterpb.Member{Node: "3", Replica: member.Replica}, false)
 	check(t, c.write(t.Context(), op(entity.Insert, "p", "", 0)))
-	c.changeMembers(1, member, true)
-	c.changeMembers(1, &clusterpb.Member{Node: "3", Replica: 77}, false)
+	c.changeMembers(member, true)
+	c.changeMembers(&clusterpb.Member{Node: "3", Replica: 77}, false)
 	eventually(t, "the new replica has the range", func() bool { return c.locate("3", 1).GetRange().MemberOn("3").GetReplica() == 77 })
 	if installs := c.logs.count(`"installed snapshot" node=3`); installs != 1 {
 		t.Errorf("node 3 installed %d snapshots", installs)

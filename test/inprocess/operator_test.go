@@ -103,7 +103,9 @@ func (c *cluster) split(rangeID uint64) uint64 {
 	return outcome.Number
 }
 
-func (c *cluster) changeMembers(rangeID uint64, member *clusterpb.Member, remove bool) {
+// changeMembers changes range 1.
+func (c *cluster) changeMembers(member *clusterpb.Member, remove bool) {
+	const rangeID = 1
 	c.t.Helper()
 	change := &clusterpb.ChangeMembersRequest{Member: member, Remove: remove, MembersIndex: c.state(rangeID).MembersIndex}
 	_, err := c.router.CallRange(c.t.Context(), rangeID, &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_ChangeMembers{ChangeMembers: change}})

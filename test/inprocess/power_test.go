@@ -37,8 +37,8 @@ var stories = map[string]story{
 		},
 	},
 	"snapshot install": {
-		before: func(c *cluster) { c.changeMembers(1, c.state(1).Range.MemberOn(victim), true); c.awaitRemoval() },
-		during: func(c *cluster) { c.changeMembers(1, &clusterpb.Member{Node: victim, Replica: 50}, false) },
+		before: func(c *cluster) { c.changeMembers(c.state(1).Range.MemberOn(victim), true); c.awaitRemoval() },
+		during: func(c *cluster) { c.changeMembers(&clusterpb.Member{Node: victim, Replica: 50}, false) },
 		done:   func(c *cluster) bool { return c.locate(victim, 1).GetRange() != nil },
 	},
 	"snapshot over an older, wider state": {
@@ -61,7 +61,7 @@ var stories = map[string]story{
 		done: func(c *cluster) bool { return c.logs.count(`"truncated the log" node=3`) > 0 },
 	},
 	"removal": {
-		during: func(c *cluster) { c.changeMembers(1, c.state(1).Range.MemberOn(victim), true) },
+		during: func(c *cluster) { c.changeMembers(c.state(1).Range.MemberOn(victim), true) },
 		done:   func(c *cluster) bool { return c.logs.count(`"removed replica" node=3`) > 0 },
 	},
 }

@@ -69,7 +69,7 @@ func TestALostReplyIsRetriedWithoutApplyingTheWriteTwice(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, 3, 1, partition.Config{})
 	var served atomic.Int64
-	c.setIntercept(func(req *clusterpb.CallRequest, call caller) (*clusterpb.CallResponse, error) {
+	c.setIntercept(func(_ *clusterpb.CallRequest, call caller) (*clusterpb.CallResponse, error) {
 		resp, err := call()
 		if resp.GetOutcome() != nil && served.Add(1)%2 == 1 {
 			return nil, errCut

@@ -72,6 +72,10 @@ func (o *initOptions) run(cmd *cobra.Command) error {
 	ctx, cancel := context.WithTimeout(cmd.Context(), o.timeout)
 	defer cancel()
 	nodes, err := server.Init(ctx, secrets, o.nodes, o.Genesis)
+	if errors.Is(err, server.ErrInitInDoubt) {
+		fmt.Fprintln(cmd.ErrOrStderr(), "If a second run says that the nodes are in a cluster, this is its connection string.")
+		err = errors.Join(err, printConnectionString(cmd.OutOrStdout(), o.Account, base64.StdEncoding.EncodeToString(key), nodes))
+	}
 	if err != nil {
 		return err
 	}

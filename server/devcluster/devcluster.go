@@ -39,8 +39,10 @@ type Config struct {
 	Port  int
 	Nodes int
 	// Ranges is how many a new cluster has. With 0 it has one for each node.
-	Ranges   int
-	LogLevel slog.Level
+	Ranges int
+	// SplitBytes is the size above which a range splits. With 0 it is the default.
+	SplitBytes int64
+	LogLevel   slog.Level
 	// Notices takes the lines that tell the user about the nodes.
 	Notices io.Writer
 	// Ready is called once, when every node can serve requests.
@@ -92,7 +94,7 @@ type cluster struct {
 
 // spec describes a node, counting from 1.
 func (c *cluster) spec(number int) nodeSpec {
-	spec := nodeSpec{Host: c.Host, Port: c.Port + (number-1)*PortStep, Secret: c.record.Secret, LogLevel: c.LogLevel}
+	spec := nodeSpec{Host: c.Host, Port: c.Port + (number-1)*PortStep, Secret: c.record.Secret, SplitBytes: c.SplitBytes, LogLevel: c.LogLevel}
 	if c.dir != nil {
 		spec.DataDir = c.dir.NodePath(number)
 	}

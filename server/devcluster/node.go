@@ -19,6 +19,7 @@ type nodeSpec struct {
 	Port          int
 	Join          []string
 	Secret        string
+	SplitBytes    int64
 	LogLevel      slog.Level
 }
 
@@ -38,7 +39,7 @@ func (s nodeSpec) start() (*server.Node, error) {
 	}
 	return server.Start(server.Config{
 		DataDir: s.DataDir, Port: s.Port, Host: s.Host, ClusterHost: loopback, AdminHost: loopback,
-		Join: s.Join, Secrets: secrets, Logger: logger,
+		Join: s.Join, Secrets: secrets, SplitBytes: s.SplitBytes, Logger: logger,
 	})
 }
 

@@ -23,7 +23,7 @@ type devOptions struct {
 }
 
 func newDevCommand() *cobra.Command {
-	o := &devOptions{Config: devcluster.Config{LogLevel: slog.LevelWarn}}
+	o := &devOptions{Config: devcluster.Config{SplitBytes: server.DefaultSplitBytes, LogLevel: slog.LevelWarn}}
 	cmd := &cobra.Command{
 		Use:   "dev",
 		Short: "Run Trestle on this machine, with the development account",
@@ -46,6 +46,7 @@ Kill one to see what clients notice. It is started again after 3 seconds.`,
 	flags.BoolVar(&o.inMemory, "in-memory", false, "keep the data in memory, and lose it on exit")
 	flags.IntVar(&o.Nodes, "nodes", 1, "run `N` nodes")
 	flags.IntVar(&o.Ranges, "ranges", 0, "start a new cluster with `N` ranges (default one for each node)")
+	flags.Var((*byteSize)(&o.SplitBytes), "split-size", splitSizeUsage)
 	flags.Var((*logLevel)(&o.LogLevel), "log-level", logLevelUsage)
 	return cmd
 }
@@ -62,7 +63,7 @@ func (o *devOptions) run(cmd *cobra.Command) error {
 		return errors.New("--data must name a directory")
 	}
 	private, err := isLoopback(o.Host)
-	if err := errors.Join(err, checkPort(o.Port, (o.Nodes-1)*devcluster.PortStep), checkRanges(cmd, o.Ranges)); err != nil {
+	if err := errors.Join(err, checkPort(o.Port, (o.Nodes-1)*devcluster.PortStep), checkRanges(cmd, o.Ranges), checkSplitSize(o.SplitBytes)); err != nil {
 		return err
 	}
 	o.Notices = cmd.ErrOrStderr()

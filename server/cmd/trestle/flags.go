@@ -39,6 +39,19 @@ func checkPort(port, distance int) error {
 	return nil
 }
 
+const (
+	splitSizeUsage = "split a range that grows beyond `SIZE`"
+	// Each range is a Raft group, so a size that was meant as MiB but given in bytes would swamp the nodes.
+	minSplitSize byteSize = 4 << 10
+)
+
+func checkSplitSize(bytes int64) error {
+	if byteSize(bytes) < minSplitSize {
+		return fmt.Errorf("--split-size must be at least %v, not %v", minSplitSize, byteSize(bytes))
+	}
+	return nil
+}
+
 // isLoopback reports whether only this machine can reach a listener on host.
 func isLoopback(host string) (bool, error) {
 	addr, err := net.ResolveIPAddr("ip", host)
@@ -94,14 +107,14 @@ var sizeUnits = []struct {
 	bytes  int64
 }{{"TiB", 1 << 40}, {"GiB", 1 << 30}, {"MiB", 1 << 20}, {"KiB", 1 << 10}, {"B", 1}, {"", 1}}
 
-func (s *byteSize) Type() string { return "size" }
+func (s byteSize) Type() string { return "size" }
 
-func (s *byteSize) String() string {
+func (s byteSize) String() string {
 	unit := 0
-	for int64(*s)%sizeUnits[unit].bytes != 0 {
+	for int64(s)%sizeUnits[unit].bytes != 0 {
 		unit++
 	}
-	return fmt.Sprint(int64(*s)/sizeUnits[unit].bytes, sizeUnits[unit].suffix)
+	return fmt.Sprint(int64(s)/sizeUnits[unit].bytes, sizeUnits[unit].suffix)
 }
 
 func (s *byteSize) Set(text string) error {

@@ -20,6 +20,12 @@ const (
 	defaultHost = "127.0.0.1"
 	// shutdownTimeout lets the slowest request finish.
 	shutdownTimeout = router.MaxTimeout + 5*time.Second
+
+	maxZoneBytes = 63
+	// A node that misses one survey, which waits a second, is not dead.
+	minDeadAfter = 2 * time.Second
+	// Any slower, and a range of the default size would take hours to rebuild.
+	minSnapshotRate byteSize = 16 << 10
 )
 
 type serveOptions struct {
@@ -32,7 +38,9 @@ type serveOptions struct {
 }
 
 func newServeCommand() *cobra.Command {
-	o := &serveOptions{Config: server.Config{LogBytes: server.DefaultLogBytes}}
+	o := &serveOptions{Config: server.Config{
+		LogBytes: server.DefaultLogBytes, SplitBytes: server.DefaultSplitBytes, SnapshotRate: server.DefaultSnapshotRate,
+	}}
 	cmd := &cobra.Command{
 		Use:   "serve --data DIR",
 		Short: "Run one node of a cluster",
@@ -51,7 +59,7 @@ SIGTERM and Ctrl-C finish the requests in flight, and then stop the node.`,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return o.run(cmd) },
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&o.DataDir, "data", "", "`DIR` in which the node keeps its identity and data (required)")
+	flags.StringVar(&o.DataDir, "data", "", "`DIR` in which the node keeps its identity and data (required, unless --router-only)")
 	flags.IntVar(&o.Port, "port", server.DefaultPort, "`PORT` for REST, and the first of the node's five")
 	flags.StringVar(&o.Host, "host", defaultHost, "`ADDRESS` that REST and gRPC listen on; 0.0.0.0 is every interface")
 	flags.StringVar(&o.ClusterHost, "cluster-host", "", "`ADDRESS` that cluster traffic and gossip listen on (default --host)")
@@ -64,6 +72,12 @@ SIGTERM and Ctrl-C finish the requests in flight, and then stop the node.`,
 	flags.BoolVar(&o.allowPlaintext, "allow-plaintext", false, "serve REST and gRPC without TLS beyond loopback, as behind a proxy that has it")
 	flags.StringVar(&o.Domain, "domain", "", "also let REST clients address an account as the host ACCOUNT.`DOMAIN`")
 	flags.StringSliceVar(&o.trustedProxies, "trusted-proxies", nil, "addresses or networks, as `CIDR,...`, whose forwarding headers are believed")
+	flags.StringVar(&o.Zone, "zone", "", "`NAME` of the node's place, such as a rack; each range's replicas spread over zones")
+	flags.BoolVar(&o.RouterOnly, "router-only", false, "serve clients but hold no data; needs --join, and takes no --data")
+	flags.Var((*byteSize)(&o.SplitBytes), "split-size", splitSizeUsage)
+	flags.IntVar(&o.SplitLoad, "split-load", server.DefaultSplitLoad, "split a range that reads and writes more than `N` entities a second for 20 seconds")
+	flags.Var((*byteSize)(&o.SnapshotRate), "snapshot-rate", "`SIZE` that the node sends each second, at most, to build replicas on others")
+	flags.DurationVar(&o.DeadAfter, "dead-after", server.DefaultDeadAfter, "how long a node may be silent before its replicas are rebuilt elsewhere")
 	flags.Var((*byteSize)(&o.LogBytes), "raft-log-size", "`SIZE` of the log that each range keeps for replicas that fall behind")
 	flags.Var((*logLevel)(&o.logLevel), "log-level", logLevelUsage)
 	return cmd
@@ -74,8 +88,11 @@ func (o *serveOptions) run(cmd *cobra.Command) error {
 		return err
 	}
 	o.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: o.logLevel}))
-	if err := datadir.Prepare(o.DataDir, false); err != nil {
-		return err
+	o.Clock = wallClock(cmd.Context())
+	if !o.RouterOnly {
+		if err := datadir.Prepare(o.DataDir, false); err != nil {
+			return err
+		}
 	}
 	node, err := server.Start(o.Config)
 	if err != nil {
@@ -101,10 +118,8 @@ func (o *serveOptions) run(cmd *cobra.Command) error {
 
 // complete checks the flags and fills in the rest of the Config, before anything is made on disk.
 func (o *serveOptions) complete() (err error) {
-	if o.DataDir == "" {
-		return errors.New("name the node's data directory with --data or TRESTLE_DATA")
-	}
-	if err := checkPort(o.Port, 0); err != nil {
+	o.Join = trimAll(o.Join)
+	if err := cmp.Or(o.checkRole(), o.checkPlacement(), checkSplitSize(o.SplitBytes), checkPort(o.Port, 0)); err != nil {
 		return err
 	}
 	if o.TrustedProxies, err = parseNetworks(o.trustedProxies); err != nil {
@@ -113,10 +128,37 @@ func (o *serveOptions) complete() (err error) {
 	if o.Secrets, err = o.clusterSecret.load(); err != nil {
 		return err
 	}
-	o.Join = trimAll(o.Join)
 	o.ClusterHost, o.AdminHost = cmp.Or(o.ClusterHost, o.Host), cmp.Or(o.AdminHost, o.Host)
 	o.TLS, err = o.publicTLS()
 	return err
+}
+
+func (o *serveOptions) checkRole() error {
+	switch {
+	case !o.RouterOnly && o.DataDir == "":
+		return errors.New("name the node's data directory with --data or TRESTLE_DATA")
+	case o.RouterOnly && o.DataDir != "":
+		return errors.New("a --router-only node holds no data: leave out --data and TRESTLE_DATA")
+	case o.RouterOnly && len(o.Join) == 0:
+		return errors.New("a --router-only node needs other nodes: name them with --join HOST:PORT,... or TRESTLE_JOIN")
+	default:
+		return nil
+	}
+}
+
+func (o *serveOptions) checkPlacement() error {
+	switch {
+	case len(o.Zone) > maxZoneBytes || !isPrintable(o.Zone):
+		return fmt.Errorf("--zone must be at most %d bytes of printable text", maxZoneBytes)
+	case o.SplitLoad < 1:
+		return fmt.Errorf("--split-load must be at least 1, not %d", o.SplitLoad)
+	case o.SnapshotRate < int64(minSnapshotRate):
+		return fmt.Errorf("--snapshot-rate must be at least %v, not %v", minSnapshotRate, byteSize(o.SnapshotRate))
+	case o.DeadAfter < minDeadAfter:
+		return fmt.Errorf("--dead-after must be at least %v, not %v", minDeadAfter, o.DeadAfter)
+	default:
+		return nil
+	}
 }
 
 // publicTLS returns nil only where plain text is safe, or was asked for.

@@ -1,0 +1,45 @@
+//go:build faults
+
+package main
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"trestle/partition/rounds"
+)
+
+const (
+	clockFileVariable = "TRESTLE_FAULT_CLOCK_FILE"
+	clockFilePoll     = 50 * time.Millisecond
+)
+
+// wallClock lets a test make the node's clock jump: it adds the duration, such as -90m, that is in a file.
+// A missing file adds nothing. Any other content changes nothing, since the file may be half written.
+func wallClock(ctx context.Context) func() time.Time {
+	path := os.Getenv(clockFileVariable)
+	if path == "" {
+		return time.Now
+	}
+	var offset atomic.Int64
+	read := func() {
+		content, err := os.ReadFile(path)
+		if errors.Is(err, fs.ErrNotExist) {
+			offset.Store(0)
+		} else if jump, err := time.ParseDuration(strings.TrimSpace(string(content))); err == nil {
+			offset.Store(int64(jump))
+		}
+	}
+	read()
+	go func() {
+		for rounds.Pause(ctx, clockFilePoll) {
+			read()
+		}
+	}()
+	return func() time.Time { return time.Now().Add(time.Duration(offset.Load())) }
+}

@@ -57,6 +57,13 @@ func (r *Router) Query(ctx context.Context, account, table string, q Query) (Pag
 	if err != nil {
 		return Page{}, err
 	}
+	ctx, cancel := limit(ctx)
+	defer cancel()
+	ticket, err := r.admitQuery(ctx, account, plan)
+	if err != nil {
+		return Page{}, err
+	}
+	defer ticket.Release()
 	var rows []entity.Row
 	var next []byte
 	err = r.inTable(ctx, account, table, func(ctx context.Context, layout *clusterpb.TableLayout) (dropped bool, err error) {

@@ -40,6 +40,7 @@ type Cluster interface {
 type Router struct {
 	cluster Cluster
 	logger  *slog.Logger
+	pools   pools
 
 	ctx        context.Context
 	cancel     context.CancelFunc
@@ -54,7 +55,7 @@ type Router struct {
 
 // New returns a router, which watches the catalog until it is closed.
 func New(cluster Cluster, logger *slog.Logger) *Router {
-	r := &Router{cluster: cluster, logger: logger}
+	r := &Router{cluster: cluster, logger: logger, pools: newPools()}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	r.syncs = rounds.New(func() error { return r.syncOnce(false) })
 	r.background.Go(r.watchCatalog)

@@ -48,7 +48,6 @@ func (n *Node) followPeers(gone <-chan string) {
 		}
 		select {
 		case <-changed:
-			n.pool.Redial()
 		case node := <-gone:
 			n.replicas.NodeGone(node)
 		case <-n.ctx.Done():

@@ -59,7 +59,7 @@ func (r *round) shed(sh *shard) *step {
 		}
 	}
 	spare := slices.MaxFunc(sh.Members, func(a, b *clusterpb.Member) int {
-		return cmp.Or(slices.Compare(rank(a), rank(b)), cmp.Compare(r.replicas.carried[r.node(a.Node)], r.replicas.carried[r.node(b.Node)]))
+		return cmp.Or(slices.Compare(rank(a), rank(b)), r.replicas.compare(sh, r.node(a.Node), r.node(b.Node)))
 	})
 	healthy := 0
 	for _, member := range sh.Members {
@@ -151,7 +151,7 @@ func (r *round) bestTarget(sh *shard, inPlaceOf *node) *node {
 		}
 		if best == nil || cmp.Or(
 			cmp.Compare(r.zonePeers(sh, n, inPlaceOf), r.zonePeers(sh, best, inPlaceOf)),
-			cmp.Compare(r.replicas.carried[n], r.replicas.carried[best]),
+			r.replicas.compare(sh, n, best),
 		) < 0 {
 			best = n
 		}
@@ -170,7 +170,7 @@ func (r *round) bestHeir(sh *shard) *clusterpb.Member {
 		if n == sh.leader || !n.fitToLead() || !r.healthy(sh, member) || n.Id == r.memory[sh.Id].leaving {
 			continue
 		}
-		if best == nil || r.leaders.carried[n] < r.leaders.carried[r.node(best.Node)] {
+		if best == nil || r.leaders.compare(sh, n, r.node(best.Node)) < 0 {
 			best = member
 		}
 	}

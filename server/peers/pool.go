@@ -31,7 +31,8 @@ const (
 	connectTimeout   = 2 * time.Second
 )
 
-var redial = backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 500 * time.Millisecond}
+// The wait between dials is kept short, rather than reset when an address changes: gRPC's reset has a data race.
+var redial = backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 250 * time.Millisecond}
 
 // Config describes a Pool.
 type Config struct {
@@ -106,15 +107,6 @@ func (p *Pool) Watch(node, lane string) {
 			conn.Connect()
 		}
 		conn.WaitForStateChange(context.Background(), state)
-	}
-}
-
-// Redial cuts short every wait between dials, for when an address has changed.
-func (p *Pool) Redial() {
-	p.mu.RLock()
-	defer p.mu.RUnlock()
-	for _, conn := range p.conns {
-		conn.ResetConnectBackoff()
 	}
 }
 

@@ -3,6 +3,7 @@ package rest
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"io"
 	"net/http"
 	"net/url"
@@ -134,16 +135,20 @@ func (c *call) checkVersion() error {
 	return nil
 }
 
-func (c *call) readBody() ([]byte, error) {
-	if c.bodyRead {
-		return nil, nil
-	}
+// readBody first waits until the node has room for the request.
+func (c *call) readBody(ctx context.Context) (_ []byte, err error) {
 	limit := int64(maxBodyBytes)
 	if c.speaksXML {
 		limit = settings.MaxBytes
 	}
 	var body bytes.Buffer
-	if c.http.ContentLength <= limit {
+	if expected := c.http.ContentLength; expected <= limit {
+		if expected < 0 {
+			expected = limit
+		}
+		if c.ticket, err = c.router.Admit(ctx, c.account, expected); err != nil || c.bodyRead {
+			return nil, err
+		}
 		body.Grow(int(c.http.ContentLength) + bytes.MinRead)
 		if _, err := body.ReadFrom(io.LimitReader(c.http.Body, limit+1)); err != nil {
 			return nil, errcode.New(errcode.InvalidInput, "The body ended early, or took more than %v to arrive.", requestTimeout)
@@ -153,5 +158,8 @@ func (c *call) readBody() ([]byte, error) {
 		return nil, errcode.New(errcode.RequestBodyTooLarge, "The body has more than %d bytes, which is the limit.", limit)
 	}
 	c.bodyRead = true
+	if c.http.ContentLength < 0 {
+		c.ticket.Grow(int64(body.Len()) - limit)
+	}
 	return body.Bytes(), nil
 }

@@ -18,6 +18,7 @@ import (
 
 	"trestle/partition/errcode"
 	"trestle/router"
+	"trestle/router/admission"
 	"trestle/server/auth"
 	"trestle/server/rest/batch"
 )
@@ -78,6 +79,7 @@ type call struct {
 	address
 	peer      auth.Peer
 	grant     auth.Grant
+	ticket    admission.Ticket
 	corsRules []*corsRule
 	speaksXML bool
 	bodyRead  bool
@@ -85,10 +87,13 @@ type call struct {
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	c := &call{handler: h, http: r, id: uuid.NewString(), bodyRead: r.ContentLength == 0}
+	defer c.ticket.Release()
 	answer, err := c.serve(r.Context())
 	if err != nil {
 		answer = c.failure("", errcode.From(err))
 	}
+	// A client that is slow to take its answer holds on to that memory.
+	c.ticket.Grow(int64(len(answer.Body)))
 	c.send(w, answer)
 }
 
@@ -136,7 +141,7 @@ func (c *call) serve(ctx context.Context) (_ response, err error) {
 	if err != nil {
 		return response{}, err
 	}
-	if req.body, err = c.readBody(); err != nil {
+	if req.body, err = c.readBody(ctx); err != nil {
 		return response{}, err
 	}
 	return c.route(ctx, req)

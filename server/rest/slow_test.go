@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"io"
+	"log/slog"
 	"net"
 	"net/http"
 	"testing"
@@ -13,6 +14,7 @@ import (
 	"time"
 
 	"trestle/proto/clusterpb"
+	"trestle/router"
 	"trestle/server/auth"
 )
 
@@ -35,6 +37,11 @@ func (oneKey) Account(context.Context, string) (*clusterpb.Account, error) {
 	return &clusterpb.Account{Keys: [][]byte{[]byte("key")}}, nil
 }
 
+type noCluster struct{ router.Cluster }
+
+func (noCluster) Self() string    { return "alone" }
+func (noCluster) Nodes() []string { return nil }
+
 func signedHead() string {
 	date := time.Now().UTC().Format(http.TimeFormat)
 	mac := hmac.New(sha256.New, []byte("key"))
@@ -45,7 +52,9 @@ func signedHead() string {
 
 // trickle sends opening and then a byte now and again, and returns how long the server put up with it.
 func trickle(opening string) time.Duration {
-	server, listener := NewServer(nil, auth.New(oneKey{}), Options{}), make(pipeListener)
+	alone := router.New(noCluster{}, slog.Default())
+	defer alone.Close()
+	server, listener := NewServer(alone, auth.New(oneKey{}), Options{}), make(pipeListener)
 	go func() { _ = server.Serve(listener) }()
 	defer server.Close()
 	client, served := net.Pipe()

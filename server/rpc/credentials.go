@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
@@ -27,21 +26,16 @@ type callerKey struct{}
 
 func callerOf(ctx context.Context) caller { return ctx.Value(callerKey{}).(caller) }
 
-func (g *gate) authenticate(ctx context.Context, request any, info *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
-	account, err := header(ctx, tablepb.AccountHeader)
-	if err != nil {
-		return nil, err
+func (g *gate) authenticate(ctx context.Context, method, table string) (from caller, err error) {
+	if from.account, err = header(ctx, tablepb.AccountHeader); err != nil {
+		return caller{}, err
 	}
-	grant := auth.KeyGrant()
 	if hasHeader(ctx, tablepb.SASHeader) {
-		grant, err = g.verifySAS(ctx, account)
-	} else {
-		err = g.verifySignature(ctx, account, info.FullMethod, tablepb.TableOf(request))
+		from.Grant, err = g.verifySAS(ctx, from.account)
+	} else if err = g.verifySignature(ctx, from.account, method, table); err == nil {
+		from.Grant = auth.KeyGrant()
 	}
-	if err != nil {
-		return nil, err
-	}
-	return next(context.WithValue(ctx, callerKey{}, caller{grant, account}), request)
+	return from, err
 }
 
 func (g *gate) verifySAS(ctx context.Context, account string) (auth.Grant, error) {

@@ -16,6 +16,7 @@ import (
 	"trestle/partition/errcode"
 	"trestle/proto/tablepb"
 	"trestle/router"
+	"trestle/router/admission"
 	"trestle/server/auth"
 )
 
@@ -25,7 +26,13 @@ const (
 	handshakeTimeout      = 10 * time.Second
 	// Clients ping to notice a node that has gone silent. gRPC's default would hang up on them for it.
 	minPingInterval = 5 * time.Second
+	// This much of a request is taken before it is admitted. The rest is asked for when it is read.
+	streamWindowBytes = 64 << 10
+	connWindowBytes   = 16 << 20
 )
+
+// A request's size and account are known only once it has arrived, so those still arriving are counted, by address.
+var arrivalLimits = admission.Limits{Capacity: 32, MaxWaiting: 2048, MaxWaitingAmount: 2048, MaxWait: 5 * time.Second}
 
 // NewServer returns a server of the public API, for the caller to serve and stop. With no TLS config it is plain text.
 func NewServer(r *router.Router, a *auth.Authenticator, tlsConfig *tls.Config, logger *slog.Logger) *grpc.Server {
@@ -34,6 +41,8 @@ func NewServer(r *router.Router, a *auth.Authenticator, tlsConfig *tls.Config, l
 		grpc.MaxRecvMsgSize(tablepb.MaxWriteBytes),
 		grpc.MaxHeaderListSize(maxMetadataBytes),
 		grpc.MaxConcurrentStreams(maxCallsPerConnection),
+		grpc.StaticStreamWindowSize(streamWindowBytes),
+		grpc.StaticConnWindowSize(connWindowBytes),
 		grpc.ConnectionTimeout(handshakeTimeout),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: minPingInterval, PermitWithoutStream: true}),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute}),
@@ -44,7 +53,7 @@ func NewServer(r *router.Router, a *auth.Authenticator, tlsConfig *tls.Config, l
 	server := grpc.NewServer(options...)
 
 	// An interceptor would run only after decoding, and so could not answer for a malformed request.
-	g := &gate{auth: a, logger: logger}
+	g := &gate{router: r, auth: a, logger: logger, arrivals: admission.NewPool(arrivalLimits)}
 	description := tablepb.TableService_ServiceDesc
 	description.Methods = slices.Clone(description.Methods)
 	for i, method := range description.Methods {
@@ -56,12 +65,19 @@ func NewServer(r *router.Router, a *auth.Authenticator, tlsConfig *tls.Config, l
 
 // gate is what every call of the table service passes through.
 type gate struct {
-	auth   *auth.Authenticator
-	logger *slog.Logger
+	router   *router.Router
+	arrivals *admission.Pool
+	auth     *auth.Authenticator
+	logger   *slog.Logger
 }
 
 func (g *gate) guard(method grpc.MethodDesc) grpc.MethodHandler {
 	return func(service any, ctx context.Context, receive func(any) error, _ grpc.UnaryServerInterceptor) (reply any, err error) {
+		arrival, err := g.arrivals.Admit(ctx, peerOf(ctx).Addr.String(), 1)
+		if err != nil {
+			return nil, statusOf(errcode.From(err))
+		}
+		defer arrival.Release()
 		var request rawRequest
 		if err := receive(&request); err != nil {
 			return nil, err // gRPC has already sent it.
@@ -74,7 +90,20 @@ func (g *gate) guard(method grpc.MethodDesc) grpc.MethodHandler {
 		}()
 		ctx, cancel := context.WithTimeout(ctx, router.MaxTimeout)
 		defer cancel()
-		if reply, err = method.Handler(service, ctx, request.decode, g.authenticate); err != nil {
+		admit := func(ctx context.Context, decoded any, info *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+			from, err := g.authenticate(ctx, info.FullMethod, tablepb.TableOf(decoded))
+			if err != nil {
+				return nil, err
+			}
+			arrival.Release()
+			ticket, err := g.router.Admit(ctx, from.account, int64(len(request)))
+			if err != nil {
+				return nil, err
+			}
+			defer ticket.Release()
+			return next(context.WithValue(ctx, callerKey{}, from), decoded)
+		}
+		if reply, err = method.Handler(service, ctx, request.decode, admit); err != nil {
 			failure := errcode.From(err)
 			if failure.Code == errcode.InternalError {
 				g.logger.Error("gRPC call failed", "method", method.MethodName, "error", err)

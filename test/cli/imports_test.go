@@ -38,7 +38,7 @@ var layers = []struct{ packages, may, never string }{
 	{"server/datadir", "server/secret", raft},
 	{"server/gossip", "", pebble + " " + raft},
 	{"server/admin", values + " router server/balance", pebble + " " + raft + " " + memberlist},
-	{"server/...", values + " router server/auth server/secret server/rest/...", pebble + " " + raft + " " + memberlist},
+	{"server/...", values + " router/... server/auth server/secret server/rest/...", pebble + " " + raft + " " + memberlist},
 	{"test/...", "...", ""},
 }
 

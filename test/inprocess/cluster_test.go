@@ -25,9 +25,10 @@ import (
 )
 
 const (
-	account   = "tester"
-	tableName = "things"
-	patience  = 60 * time.Second
+	account      = "tester"
+	otherAccount = "neighbour"
+	tableName    = "things"
+	patience     = 60 * time.Second
 )
 
 // cluster is some nodes, named "1", "2" and so on, and a router that is apart from them all.
@@ -100,6 +101,7 @@ func (c *cluster) genesis(ranges int) []*clusterpb.Record {
 	first := []*clusterpb.Record{
 		{Kind: &clusterpb.Record_Settings{Settings: &clusterpb.Settings{Replicas: uint32(len(c.Nodes())), NextId: 1000}}},
 		{Kind: &clusterpb.Record_Account{Account: &clusterpb.Account{Name: account}}},
+		{Kind: &clusterpb.Record_Account{Account: &clusterpb.Account{Name: otherAccount}}},
 	}
 	for id, span := range append([]keys.Span{{}}, keys.EvenSpans(ranges)...) {
 		descriptor := &clusterpb.RangeDescriptor{Id: uint64(id), Span: span.Proto(), Generation: 1}

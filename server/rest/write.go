@@ -42,6 +42,10 @@ func (c *call) decodeWrite(req *request) (w write, err error) {
 	if w.op.Kind, err = req.writeKind(len(conditions) > 0); err != nil {
 		return w, err
 	}
+	if w.op.Kind != entity.Insert && req.header.Get("If-None-Match") != "" {
+		// To ignore it would overwrite or delete the very entity that the client meant to spare.
+		return w, errcode.New(errcode.InvalidInput, "A %s cannot have If-None-Match; to write only a new entity, insert it.", req.method)
+	}
 	w.op.Entity = entity.Entity{PartitionKey: req.PartitionKey, RowKey: req.RowKey}
 	if w.op.Kind.NeedsEntity() {
 		if w.op.IfMatch, err = entity.ParseIfMatch(conditions[0]); err != nil {

@@ -11,7 +11,7 @@ PROTOC_GEN_GO      := $(TOOLS)/protoc-gen-go@$(PROTOC_GEN_GO_VERSION)
 PROTOC_GEN_GO_GRPC := $(TOOLS)/protoc-gen-go-grpc@$(PROTOC_GEN_GO_GRPC_VERSION)
 GOLANGCI_LINT      := $(TOOLS)/golangci-lint@$(GOLANGCI_LINT_VERSION)
 
-.PHONY: build run test test-cities generate lint
+.PHONY: build run test test-cities test-clients generate lint
 
 build:
 	go build -o bin/ ./server/cmd/trestle
@@ -27,6 +27,11 @@ test:
 test-cities:
 	cd test && npm ci --ignore-scripts --no-audit --no-fund
 	go test -tags cities -count=1 -v ./test/cities
+
+# Drives Azure's JavaScript and Python SDKs and the az command. It needs Node.js, and Debian's python3-azure and azure-cli.
+test-clients:
+	cd test && npm ci --ignore-scripts --no-audit --no-fund
+	go test -tags clients -count=1 -v ./test/clients
 
 generate: $(BUF) $(PROTOC_GEN_GO) $(PROTOC_GEN_GO_GRPC)
 	cd proto && PATH="$(CURDIR)/$(TOOLS):$$PATH" ../$(TOOLS)/buf generate

@@ -1,0 +1,43 @@
+// Package clients drives real trestle processes with Azure's own clients. The tests of the Go SDK are part of
+// "make test". The others need more than Go, so they have the build tag "clients" and run with "make test-clients".
+package clients
+
+import (
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"trestle/test/harness"
+)
+
+func TestMain(m *testing.M) { harness.Main(m) }
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func errorOf[T any](_ T, err error) error { return err }
+
+func expect[T any](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("%s (-want +got):\n%s", what, diff)
+	}
+}
+
+// outputOf runs a command that must succeed, and returns its standard output.
+func outputOf(t *testing.T, cmd *exec.Cmd) string {
+	t.Helper()
+	var complaints strings.Builder
+	cmd.Stderr = &complaints
+	output, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("%v: %v\n%s%s", cmd, err, output, &complaints)
+	}
+	return string(output)
+}

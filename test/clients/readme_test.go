@@ -1,0 +1,51 @@
+package clients
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"trestle/test/harness"
+)
+
+func TestTheFirstProgramInGo(t *testing.T) {
+	t.Parallel()
+	dev := harness.StartDev(t, "--in-memory")
+	path := filepath.Join(t.TempDir(), "first.go")
+	must(t, os.WriteFile(path, []byte(firstProgram(t, "go", "127.0.0.1:10002", harness.Address(dev.Port))), 0o600))
+	expectFirstOutput(t, func() *exec.Cmd { return exec.CommandContext(t.Context(), "go", "run", "-ldflags=-w", path) })
+}
+
+// firstProgram returns the README's program in a language, with its one mention of the server replaced.
+func firstProgram(t *testing.T, language, usualServer, testServer string) string {
+	t.Helper()
+	program := readmeBlock(t, language)
+	if count := strings.Count(program, usualServer); count != 1 {
+		t.Fatalf("the README's %s program has %s %d times, want once", language, usualServer, count)
+	}
+	return strings.Replace(program, usualServer, testServer, 1)
+}
+
+// expectFirstOutput runs a program twice, since the second run finds its table already there.
+func expectFirstOutput(t *testing.T, command func() *exec.Cmd) {
+	t.Helper()
+	for _, run := range []string{"the first run", "the second run"} {
+		expect(t, run, outputOf(t, command()), readmeBlock(t, "text"))
+	}
+}
+
+func readmeBlock(t *testing.T, language string) string {
+	t.Helper()
+	readme, err := os.ReadFile("../../README.md")
+	must(t, err)
+	_, section, _ := strings.Cut(strings.ReplaceAll(string(readme), "\r\n", "\n"), "\n## A first program\n")
+	section, _, _ = strings.Cut(section, "\n## ")
+	blocks := regexp.MustCompile("(?s)\n```"+language+"\n(.+?)```\n").FindAllStringSubmatch(section, -1)
+	if len(blocks) != 1 {
+		t.Fatalf(`"A first program" has %d %s blocks, want 1`, len(blocks), language)
+	}
+	return blocks[0][1]
+}

@@ -1,0 +1,85 @@
+//go:build clients
+
+package clients
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"trestle/test/harness"
+)
+
+// python is the one for which Debian installs its packages.
+const python = "/usr/bin/python3"
+
+// sandbox runs clients against a node of their own.
+type sandbox struct {
+	harness.Endpoint
+	env []string
+}
+
+// newSandbox hides the user's Azure settings from its clients. It also sends whatever
+// they address beyond loopback to a proxy that forwards nothing, and fails the test.
+func newSandbox(t *testing.T) *sandbox {
+	t.Helper()
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		t.Errorf("a client tried to reach %s", r.Host)
+		w.WriteHeader(http.StatusForbidden)
+	}))
+	t.Cleanup(proxy.Close)
+	s := &sandbox{Endpoint: harness.StartDev(t, "--in-memory", "--ranges", "4").Endpoint}
+	s.env = slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "AZURE_") })
+	for name, value := range map[string]string{"http_proxy": proxy.URL, "https_proxy": proxy.URL, "no_proxy": harness.Host + ",localhost"} {
+		s.env = append(s.env, name+"="+value, strings.ToUpper(name)+"="+value)
+	}
+	s.env = append(s.env, "TRESTLE_CONNECTION_STRING="+s.ConnectionString(),
+		"TRESTLE_ENDPOINT="+s.REST(), "TRESTLE_ACCOUNT="+s.Account, "TRESTLE_ACCOUNT_KEY="+s.Key)
+	return s
+}
+
+func (s *sandbox) command(t *testing.T, name string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(t.Context(), name, args...)
+	cmd.Env = s.env
+	return cmd
+}
+
+func TestSuites(t *testing.T) {
+	t.Parallel()
+	// A runner that finds no test may still succeed.
+	someRan := regexp.MustCompile(`(?m)^(# pass|Ran) [1-9]`)
+	for name, command := range map[string][]string{
+		"JavaScript":       {"node", "--test-reporter=tap", "javascript/current.js"},
+		"LegacyJavaScript": {"node", "--test-reporter=tap", "javascript/legacy.js"},
+		"Python":           {python, "python/test_sdk.py", "--verbose"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			output, err := newSandbox(t).command(t, command[0], command[1:]...).CombinedOutput()
+			t.Logf("%s", output)
+			if must(t, err); !someRan.Match(output) {
+				t.Error("no test ran")
+			}
+		})
+	}
+}
+
+func TestTheFirstProgramInOtherLanguages(t *testing.T) {
+	t.Parallel()
+	for language, command := range map[string][]string{"js": {"node", "--input-type=module"}, "python": {python, "-"}} {
+		t.Run(language, func(t *testing.T) {
+			s := newSandbox(t)
+			program := firstProgram(t, language, "UseDevelopmentStorage=true", s.ConnectionString())
+			expectFirstOutput(t, func() *exec.Cmd {
+				cmd := s.command(t, command[0], command[1:]...)
+				cmd.Stdin = strings.NewReader(program)
+				return cmd
+			})
+		})
+	}
+}

@@ -11,7 +11,7 @@ PROTOC_GEN_GO      := $(TOOLS)/protoc-gen-go@$(PROTOC_GEN_GO_VERSION)
 PROTOC_GEN_GO_GRPC := $(TOOLS)/protoc-gen-go-grpc@$(PROTOC_GEN_GO_GRPC_VERSION)
 GOLANGCI_LINT      := $(TOOLS)/golangci-lint@$(GOLANGCI_LINT_VERSION)
 
-.PHONY: build run test test-cities test-clients generate lint
+.PHONY: build run test test-cities test-clients test-faults measure-cluster generate lint
 
 build:
 	go build -o bin/ ./server/cmd/trestle
@@ -32,6 +32,21 @@ test-cities:
 test-clients:
 	cd test && npm ci --ignore-scripts --no-audit --no-fund
 	go test -tags clients -count=1 -v ./test/clients
+
+# Breaks clusters of real processes and checks what their clients saw. It needs Linux with user namespaces, iproute2 and
+# nftables. Seeds count up from SEED, which 0 makes random. The tests have no network, so "build" fetches the modules.
+SEED    ?= 0
+SEEDS   ?= 6
+FAULTS  ?= 10
+AT_ONCE ?= 2
+test-faults: build
+	go test -tags faults -count=1 -parallel 16 ./test/inprocess -run PowerCut
+	go test -tags faults -count=1 -v -timeout 0 -parallel $(AT_ONCE) ./test/faults -seed $(SEED) -seeds $(SEEDS) -faults $(FAULTS)
+
+# Prints how long clients wait when a leader is lost, and what idle ranges cost. It needs the same as test-faults.
+TRIALS ?= 20
+measure-cluster: build
+	go test -tags faults -count=1 -v -timeout 0 ./test/faults -run Measure -trials $(TRIALS)
 
 generate: $(BUF) $(PROTOC_GEN_GO) $(PROTOC_GEN_GO_GRPC)
 	cd proto && PATH="$(CURDIR)/$(TOOLS):$$PATH" ../$(TOOLS)/buf generate

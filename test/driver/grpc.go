@@ -11,13 +11,15 @@ import (
 
 type grpcDriver struct {
 	*client.Client
-	port int
+	node string
 }
 
 // GRPC returns a driver that uses Trestle's SDK.
-func GRPC(t testing.TB, e harness.Endpoint) Driver { return grpcDriver{harness.Client(t, e), e.Port} }
+func GRPC(t testing.TB, e harness.Endpoint) Driver {
+	return grpcDriver{harness.Client(t, e), e.Address(0)}
+}
 
-func (d grpcDriver) String() string { return fmt.Sprintf("gRPC to node :%d", d.port) }
+func (d grpcDriver) String() string { return fmt.Sprintf("gRPC to %s", d.node) }
 
 func (d grpcDriver) ListTables(ctx context.Context, q client.TableQuery) (client.TablePage, error) {
 	return d.ListTablesPage(ctx, q)

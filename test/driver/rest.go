@@ -50,19 +50,19 @@ func (seconds TimeLimit) Do(request *policy.Request) (*http.Response, error) {
 
 type restDriver struct {
 	service *aztables.ServiceClient
-	port    int
+	node    string
 }
 
 // REST returns a driver that uses Azure's SDK, which cannot put an empty PartitionKey in a URL.
 // The driver reads entities from the responses themselves, since the SDK turns a Double of 5.0 into an Int32.
 func REST(t testing.TB, e harness.Endpoint, policies ...policy.Policy) Driver {
-	return restDriver{Azure(t, e, policies...), e.Port}
+	return restDriver{Azure(t, e, policies...), e.Address(0)}
 }
 
 // Both returns a driver of each kind.
 func Both(t testing.TB, e harness.Endpoint) []Driver { return []Driver{REST(t, e), GRPC(t, e)} }
 
-func (d restDriver) String() string { return fmt.Sprintf("REST to node :%d", d.port) }
+func (d restDriver) String() string { return fmt.Sprintf("REST to %s", d.node) }
 
 func (d restDriver) CreateTable(ctx context.Context, name string) error {
 	_, err := d.service.CreateTable(ctx, name, nil)

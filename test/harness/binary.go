@@ -30,7 +30,7 @@ func Main(m *testing.M) {
 }
 
 // Binary returns the path of the trestle command, which it builds on first use.
-// If the tests have the race detector, so does the command.
+// If the tests have the race detector, so does the command, and it has their build tags too.
 func Binary(t testing.TB) string {
 	t.Helper()
 	path, err := build()
@@ -57,7 +57,8 @@ var build = sync.OnceValues(func() (string, error) {
 		path += ".exe"
 	}
 	// Leaving out debug information halves the time to link. Stack traces don't need it.
-	cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-w", fmt.Sprint("-race=", hasRaceDetector()), "-o", path, "./server/cmd/trestle")
+	cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-w",
+		"-race="+buildSetting("-race", "false"), "-tags="+buildSetting("-tags", ""), "-o", path, "./server/cmd/trestle")
 	cmd.Dir = root
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("%w\n%s", err, output)
@@ -76,9 +77,15 @@ func dependOnSource(root string) error {
 	return nil
 }
 
-func hasRaceDetector() bool {
-	info, ok := debug.ReadBuildInfo()
-	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+func buildSetting(key, otherwise string) string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, setting := range info.Settings {
+			if setting.Key == key {
+				return setting.Value
+			}
+		}
+	}
+	return otherwise
 }
 
 // Command prepares a run of trestle. Its only TRESTLE_ variables are those in env, each as NAME=VALUE.

@@ -1,13 +1,16 @@
 package harness
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/base64"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
+	"trestle/server"
 	"trestle/server/secret"
 )
 
@@ -17,6 +20,17 @@ type Options struct {
 	Nodes int
 	// ServeFlags and InitFlags are added to those of "trestle serve" and "trestle init".
 	ServeFlags, InitFlags []string
+	// Machine, if set, says where the node with an index runs. Otherwise all share this machine's loopback address.
+	Machine func(index int) Machine
+}
+
+// Machine is a place where one node has an address, and so every port, to itself.
+type Machine struct {
+	Host, Dir string
+	// Enter is a command, by its full path, that replaces itself with the rest of its arguments on the machine.
+	Enter []string
+	// Env holds more variables, each as NAME=VALUE.
+	Env []string
 }
 
 // Cluster is a set of "trestle serve" processes, with their data on disk.
@@ -26,17 +40,20 @@ type Cluster struct {
 
 	t       testing.TB
 	options Options
+	key     string
 }
 
 // Node is one member of a Cluster. Its Process is its latest run.
 type Node struct {
 	*Process
 	Endpoint
-	Dir string
+	Dir   string
+	Index int
+	// Runs ends with the latest.
+	Runs []*Process
 
 	cluster *Cluster
-	index   int
-	runs    int
+	machine Machine
 }
 
 // StartCluster starts nodes, runs "trestle init", and waits until every node is ready.
@@ -59,16 +76,28 @@ func StartEmptyNodes(t testing.TB, o Options) *Cluster {
 	if o.Nodes == 0 {
 		o.Nodes = 3
 	}
-	c := &Cluster{Secret: secret.Generate(), t: t, options: o}
-	key := NewKey()
-	for i := range o.Nodes {
-		endpoint := Endpoint{Port: Ports(t), Account: "testaccount", Key: key}
-		c.Nodes = append(c.Nodes, &Node{Endpoint: endpoint, Dir: t.TempDir(), cluster: c, index: i})
+	c := &Cluster{Secret: secret.Generate(), t: t, options: o, key: NewKey()}
+	for range o.Nodes {
+		c.AddNode()
 	}
 	for _, n := range c.Nodes {
 		n.Start()
 	}
 	return c
+}
+
+// AddNode makes room for one more node, and returns it without starting it.
+func (c *Cluster) AddNode() *Node {
+	c.t.Helper()
+	n := &Node{Endpoint: Endpoint{Account: "testaccount", Key: c.key}, Index: len(c.Nodes), cluster: c}
+	if c.options.Machine == nil {
+		n.Port, n.Dir = Ports(c.t), c.t.TempDir()
+	} else {
+		n.machine = c.options.Machine(n.Index)
+		n.Host, n.Port, n.Dir = n.machine.Host, server.DefaultPort, n.machine.Dir
+	}
+	c.Nodes = append(c.Nodes, n)
+	return n
 }
 
 // NewKey returns a random account key in base64.
@@ -85,7 +114,7 @@ func (c *Cluster) Env() []string { return []string{"TRESTLE_CLUSTER_SECRET=" + c
 func (c *Cluster) Addresses() []string {
 	addresses := make([]string, len(c.Nodes))
 	for i, n := range c.Nodes {
-		addresses[i] = Address(n.Port)
+		addresses[i] = n.Address(0)
 	}
 	return addresses
 }
@@ -102,9 +131,13 @@ func (c *Cluster) WaitReady() {
 func (n *Node) Start() {
 	c := n.cluster
 	c.t.Helper()
-	n.runs++
-	args := []string{"serve", "--data", n.Dir, "--host", Host, "--port", strconv.Itoa(n.Port), "--join", strings.Join(c.Addresses(), ",")}
-	n.Process = Start(c.t, fmt.Sprintf("node %d (run %d)", n.index, n.runs), Command(c.t, c.Env(), append(args, c.options.ServeFlags...)...))
+	args := []string{"serve", "--data", n.Dir, "--host", cmp.Or(n.Host, Host), "--port", strconv.Itoa(n.Port), "--join", strings.Join(c.Addresses(), ",")}
+	cmd := Command(c.t, append(c.Env(), n.machine.Env...), append(args, c.options.ServeFlags...)...)
+	if enter := n.machine.Enter; len(enter) > 0 {
+		cmd.Path, cmd.Args = enter[0], slices.Concat(enter, cmd.Args)
+	}
+	n.Process = Start(c.t, fmt.Sprintf("node %d (run %d)", n.Index, len(n.Runs)+1), cmd)
+	n.Runs = append(n.Runs, n.Process)
 }
 
 // WaitReady waits until the node can serve requests.

@@ -1,8 +1,11 @@
 package harness
 
 import (
+	"cmp"
 	"fmt"
+	"net"
 	"net/http"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -13,16 +16,23 @@ import (
 
 // Endpoint is how clients reach one account through one node.
 type Endpoint struct {
+	// Host is the package's Host if it is empty.
+	Host string
 	// Port is the first of the node's ports.
 	Port         int
 	Account, Key string
 }
 
+// Address returns the host with the port at an offset from the first.
+func (e Endpoint) Address(offset int) string {
+	return net.JoinHostPort(cmp.Or(e.Host, Host), strconv.Itoa(e.Port+offset))
+}
+
 // REST returns the account's base URL.
-func (e Endpoint) REST() string { return "http://" + Address(e.Port) + "/" + e.Account }
+func (e Endpoint) REST() string { return "http://" + e.Address(0) + "/" + e.Account }
 
 // GRPC returns the URL of the node's public gRPC port.
-func (e Endpoint) GRPC() string { return "http://" + Address(e.Port+server.GRPCPortOffset) }
+func (e Endpoint) GRPC() string { return "http://" + e.Address(server.GRPCPortOffset) }
 
 // ConnectionString suits both Azure's SDKs and Trestle's.
 func (e Endpoint) ConnectionString() string {
@@ -33,7 +43,7 @@ var probeClient = &http.Client{Timeout: 5 * time.Second, Transport: &http.Transp
 
 // Ready returns nil if the node says that it can serve requests.
 func (e Endpoint) Ready() error {
-	response, err := probeClient.Get("http://" + Address(e.Port+server.AdminPortOffset) + "/readyz")
+	response, err := probeClient.Get("http://" + e.Address(server.AdminPortOffset) + "/readyz")
 	if err != nil {
 		return err
 	}

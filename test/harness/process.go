@@ -34,6 +34,9 @@ func Eventually(t testing.TB, what string, check func() error) {
 
 // Process is one run of a command. Its methods belong on the test's own goroutine.
 type Process struct {
+	// Quiet keeps the output out of a failed test's log, but for a crash.
+	Quiet bool
+
 	t       testing.TB
 	name    string
 	cmd     *exec.Cmd
@@ -72,7 +75,7 @@ func (p *Process) finish() {
 		p.t.Errorf("%s crashed:\n%s", p.name, strings.Join(lines[:min(len(lines), shownLogLines)], "\n"))
 		log = log[:at[0]]
 	}
-	if p.t.Failed() {
+	if p.t.Failed() && !p.Quiet {
 		lines := strings.Split(log, "\n")
 		p.t.Logf("the end of the output of %s:\n%s", p.name, strings.Join(lines[max(0, len(lines)-shownLogLines):], "\n"))
 	}

@@ -1,0 +1,144 @@
+//go:build faults && linux
+
+package faults
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"trestle/proto/clusterpb"
+	"trestle/test/driver"
+	"trestle/test/harness"
+	"trestle/test/ledger"
+)
+
+const (
+	firstRanges = 2
+	// The growing table gains this much in all, so that a longer run has more faults but no more ranges.
+	growthWrites  = 240
+	growthPadding = 2000
+	// A cluster that served less than this while the faults went on has proved nothing.
+	minWritesPerFault = 5
+)
+
+func TestFaults(t *testing.T) {
+	first := cmp.Or(*firstSeed, 1+rand.Uint64N(1e9))
+	t.Logf("%d seeds from %d on, with %d faults each", *seedCount, first, *faultCount)
+	var verdicts, faults, work tally
+	t.Cleanup(func() { t.Logf("seeds: %v\n%d faults: %v\nwork: %v", &verdicts, faults.sum(), &faults, &work) })
+	for seed := first; seed < first+uint64(*seedCount); seed++ {
+		t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) {
+			t.Parallel()
+			t.Cleanup(func() {
+				if !t.Failed() {
+					verdicts.add("passed", 1)
+					return
+				}
+				verdicts.add("failed", 1)
+				t.Logf("to run this seed again: make test-faults SEED=%d SEEDS=1 FAULTS=%d", seed, *faultCount)
+			})
+			runSeed(t, seed, &faults, &work)
+		})
+	}
+}
+
+func runSeed(t *testing.T, seed uint64, allFaults, allWork *tally) {
+	random := rand.New(rand.NewPCG(seed, 0))
+	l := startLab(t, memoryDisks, harness.Options{
+		Nodes:      4 + random.IntN(2),
+		ServeFlags: []string{"--split-size", "96KiB", "--raft-log-size", "16KiB", "--dead-after", "2s"},
+		InitFlags:  []string{"--ranges", fmt.Sprint(firstRanges)},
+	})
+	w, n := newWorkload(l, rand.New(rand.NewPCG(seed, 1))), &nemesis{l, random, new(tally)}
+	growth := startGrowth(w)
+	startScans(w)
+	startDeletions(w)
+	w.every(2*time.Second, drainForAWhile)
+	c := startContest(w)
+	// The histories are judged even if the cluster never recovers.
+	defer func() {
+		w.stop()
+		c.check()
+		c.keep()
+		n.counts.addTo(allFaults)
+		w.counts.addTo(allWork)
+		t.Logf("%d nodes; faults: %v; work: %v", len(l.Nodes), n.counts, w.counts)
+	}()
+
+	n.run(*faultCount)
+	if writes := w.counts.all()["writes"]; writes < minWritesPerFault*n.counts.sum() {
+		t.Errorf("only %d writes succeeded during %d faults", writes, n.counts.sum())
+	}
+	l.note("the faults are over")
+	awaitProgress(w)
+	w.stop()
+	l.WaitReady()
+	l.await("the ranges to be whole", whole)
+
+	l.note("reading everything back")
+	for i, p := range c.partitions {
+		drivers := w.drivers[i%len(w.drivers)]
+		harness.Eventually(t, "a last read of "+p.key, func() error { return c.read(p, laneWriters, drivers[i%len(drivers)], wholePage) })
+	}
+	growth.Verify(driver.GRPC(t, l.Nodes[0].Endpoint))
+	l.verify()
+	n.expectRunning()
+	l.note("done")
+}
+
+// startGrowth inserts enough for several splits, spread over the run.
+func startGrowth(w *workload) *ledger.Ledger {
+	growth := ledger.New(w.t, w.drivers[0][1], "growing")
+	growth.Padding = growthPadding
+	const writers = 3
+	pause := max(time.Duration(*faultCount)*2*time.Second*writers/growthWrites, 100*time.Millisecond)
+	for range writers {
+		w.every(pause, func(a *actor) {
+			ctx, cancel := a.request()
+			defer cancel()
+			_, _ = growth.Write(ctx, a.anyDriver()) // The ledger judges the answer.
+		})
+	}
+	return growth
+}
+
+// drainForAWhile keeps replicas on the move. The cluster may refuse, as it does when too few nodes would be left.
+func drainForAWhile(a *actor) {
+	via := a.random.IntN(len(a.admins))
+	status, err := a.status(a.stopping, via)
+	if err != nil || len(status.Nodes) == 0 {
+		return
+	}
+	req := &clusterpb.DrainRequest{Node: pick(a.random, status.Nodes).Node.Id}
+	for _, n := range status.Nodes {
+		if n.Node.Draining {
+			req = &clusterpb.DrainRequest{Node: n.Node.Id, Cancel: true}
+		}
+	}
+	a.note("drain %v: %v", req, a.drain(a.stopping, via, req))
+}
+
+// awaitProgress fails a run in which something that it is meant to test never happens. Most runs need no wait.
+func awaitProgress(w *workload) {
+	seen := func(status *clusterpb.StatusResponse) map[string]int {
+		return map[string]int{
+			"splits": len(status.Ranges) - 1 - firstRanges,
+			"moves":  w.logged(`step="promote a replica"`), "snapshots": w.logged("installed snapshot"),
+		}
+	}
+	status := w.await("progress of every kind", func(status *clusterpb.StatusResponse) error {
+		counts, changes := w.counts.all(), seen(status)
+		for _, kind := range []string{"writes", "batches", "failed conditions", "point reads", "pages", "scans", "table deletions", "splits", "moves", "snapshots"} {
+			if counts[kind]+changes[kind] <= 0 {
+				return fmt.Errorf("there have been no %s", kind)
+			}
+		}
+		return nil
+	})
+	for kind, count := range seen(status) {
+		w.counts.add(kind, count)
+	}
+}

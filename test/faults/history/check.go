@@ -1,0 +1,153 @@
+package history
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/anishathalye/porcupine"
+
+	"trestle/test/driver"
+)
+
+// The ways in which Check fails.
+var (
+	ErrNotLinearizable = errors.New("the history is not linearizable")
+	ErrAppliedTwice    = errors.New("one write has two ETags")
+	ErrUndecided       = errors.New("the checker ran out of time")
+)
+
+// Check returns nil only if it finds an order of the operations that explains every answer, and in which
+// ETags only rise. The partition must have been empty before them.
+func Check(ops []Op, timeout time.Duration) error {
+	stamps, err := stampsOf(ops)
+	if err != nil {
+		return err
+	}
+	switch porcupine.CheckOperationsTimeout(model(stamps), operations(ops), timeout) {
+	case porcupine.Ok:
+		return nil
+	case porcupine.Illegal:
+		return ErrNotLinearizable
+	default:
+		return ErrUndecided
+	}
+}
+
+// Visualize writes a web page that shows how far the checker got.
+func Visualize(ops []Op, timeout time.Duration, path string) error {
+	stamps, _ := stampsOf(ops) // Check reports the error.
+	_, info := porcupine.CheckOperationsVerbose(model(stamps), operations(ops), timeout)
+	return porcupine.VisualizePath(model(stamps), info, path)
+}
+
+// stampsOf gathers each write's ETag, from its answer and from reads.
+func stampsOf(ops []Op) (stamps map[WriteID]time.Time, err error) {
+	stamps = make(map[WriteID]time.Time)
+	note := func(write WriteID, stamp time.Time) {
+		if stamp.IsZero() {
+			return
+		}
+		if known, ok := stamps[write]; !ok {
+			stamps[write] = stamp
+		} else if !known.Equal(stamp) {
+			err = fmt.Errorf("%w: w%d has %v and %v", ErrAppliedTwice, write, known, stamp)
+		}
+	}
+	for _, op := range ops {
+		note(op.Write, op.Stamp)
+		for _, s := range op.Saw {
+			note(s.Found.Write, s.Stamp)
+		}
+	}
+	return stamps, err
+}
+
+// operations leaves out what had no effect and showed nothing. A write in doubt returns after all else,
+// so that the checker can put it last if it never happened.
+func operations(ops []Op) (list []porcupine.Operation) {
+	var end time.Duration
+	clients := 0
+	for _, op := range ops {
+		end, clients = max(end, op.Return+1), max(clients, op.Client+1)
+	}
+	for _, op := range ops {
+		switch op.Outcome {
+		case Refused:
+			continue
+		case Unknown:
+			// Its client has moved on, so it needs a line of its own in the picture.
+			op.Return, op.Client = end, clients
+			clients++
+		}
+		list = append(list, porcupine.Operation{ClientId: op.Client, Input: op, Call: int64(op.Call), Return: int64(op.Return), Metadata: op.Note})
+	}
+	return list
+}
+
+type state struct {
+	rows [RowCount]Row
+	// lastStamp is the latest ETag that is known so far, in nanoseconds.
+	lastStamp int64
+}
+
+func model(stamps map[WriteID]time.Time) porcupine.Model {
+	return porcupine.Model{
+		Init: func() any { return state{} },
+		Step: func(before, input, _ any) (bool, any) {
+			op := input.(Op)
+			return before.(state).step(op, stamps[op.Write])
+		},
+		DescribeOperation: func(input, _ any) string { return input.(Op).String() },
+		DescribeState:     func(s any) string { return fmt.Sprint(s.(state).rows) },
+	}
+}
+
+func (s state) step(op Op, stamp time.Time) (possible bool, next state) {
+	if len(op.Changes) == 0 {
+		return !slices.ContainsFunc(op.Saw, func(seen Sighting) bool { return seen.Found != s.rows[seen.Row] }), s
+	}
+	next = s
+	for i, change := range op.Changes {
+		if outcome := change.check(s.rows[change.Row]); outcome != OK {
+			return op.Outcome == Unknown || op.Outcome == outcome && op.Culprit == i, s
+		}
+		next.rows[change.Row] = change.apply(s.rows[change.Row], op.Write)
+	}
+	if !stamp.IsZero() {
+		if next.lastStamp = stamp.UnixNano(); next.lastStamp <= s.lastStamp {
+			return false, s
+		}
+	}
+	return op.Outcome == OK || op.Outcome == Unknown, next
+}
+
+func (c Change) check(row Row) Outcome {
+	switch exists := row.Write != 0; {
+	case c.Kind == driver.Insert && exists:
+		return Exists
+	case c.Kind.Conditional() && !exists:
+		return Missing
+	case c.Kind.Conditional() && c.IfMatch != 0 && c.IfMatch != row.Write:
+		return Mismatch
+	default:
+		return OK
+	}
+}
+
+// Replaces reports whether the change sets a row's Base.
+func (c Change) Replaces() bool {
+	return c.Kind == driver.Insert || c.Kind == driver.Replace || c.Kind == driver.InsertOrReplace
+}
+
+func (c Change) apply(row Row, write WriteID) Row {
+	switch {
+	case c.Kind == driver.Delete:
+		return Row{}
+	case c.Replaces():
+		return Row{Write: write, Base: write}
+	default:
+		return Row{Write: write, Base: row.Base}
+	}
+}

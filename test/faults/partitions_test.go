@@ -1,0 +1,251 @@
+//go:build faults && linux
+
+package faults
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"trestle/client"
+	"trestle/partition/entity"
+	"trestle/test/driver"
+	"trestle/test/faults/history"
+)
+
+// The checker's work can double with each operation that overlaps others, and one in doubt overlaps all that follow.
+// So a few clients share a lane, which moves on to a fresh partition when its history is long or has some doubts.
+const (
+	contestedTable = "contested"
+	laneCount      = 3
+	laneWriters    = 3
+	maxOps         = 200
+	maxDoubts      = 3
+
+	writePause   = 120 * time.Millisecond
+	readPause    = 200 * time.Millisecond
+	checkTimeout = time.Minute
+)
+
+var writeKinds = []driver.Kind{
+	driver.Insert, driver.Insert, driver.Replace, driver.Replace, driver.Merge, driver.Delete, driver.InsertOrReplace, driver.InsertOrMerge,
+}
+
+// contest is the clients that fight over the rows of a few partitions.
+type contest struct {
+	*workload
+	lastWrite atomic.Int64
+
+	mu         sync.Mutex
+	lanes      [laneCount]*partition
+	partitions []*partition
+}
+
+type partition struct {
+	key    string
+	number int
+	ops    []history.Op
+	doubts int
+	// seen is the version of each row that some client last heard of, which is often out of date.
+	seen [history.RowCount]version
+}
+
+type version struct {
+	write history.WriteID
+	etag  client.ETag
+}
+
+func startContest(w *workload) *contest {
+	must(w.t, w.drivers[0][1].CreateTable(w.t.Context(), contestedTable))
+	c := &contest{workload: w}
+	for lane := range laneCount {
+		// Writers keep to different nodes, so that some can go on when one node is cut off.
+		for writer := range laneWriters {
+			w.every(writePause, func(a *actor) {
+				p := c.current(lane)
+				c.write(a, p, writer, pick(a.random, w.drivers[(p.number+writer)%len(w.drivers)]))
+			})
+		}
+		// Each node has readers that never wait for a write, so they are there to see any stale answer.
+		for node, drivers := range w.drivers {
+			w.every(readPause, func(a *actor) {
+				c.read(c.current(lane), laneWriters+node, pick(a.random, drivers), pick(a.random, []int{wholePage, a.random.IntN(history.RowCount)}))
+			})
+		}
+	}
+	return c
+}
+
+func (c *contest) current(lane int) *partition {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if p := c.lanes[lane]; p == nil || len(p.ops) >= maxOps || p.doubts >= maxDoubts {
+		c.lanes[lane] = &partition{key: fmt.Sprintf("p%03d", len(c.partitions)), number: len(c.partitions)}
+		c.partitions = append(c.partitions, c.lanes[lane])
+	}
+	return c.lanes[lane]
+}
+
+func (c *contest) write(a *actor, p *partition, clientID int, d driver.Driver) {
+	op := history.Op{Client: clientID, Write: history.WriteID(c.lastWrite.Add(1))}
+	c.mu.Lock()
+	seen := p.seen
+	c.mu.Unlock()
+	var request []driver.Op
+	for _, row := range a.random.Perm(history.RowCount)[:pick(a.random, []int{1, 1, 1, 2, 2, 3})] {
+		change := history.Change{Kind: pick(a.random, writeKinds), Row: row}
+		// Most changes are made to suit the row, or few batches would succeed.
+		for a.random.IntN(8) > 0 && (change.Kind == driver.Insert && seen[row].write != 0 || change.Kind.Conditional() && seen[row].write == 0) {
+			change.Kind = pick(a.random, writeKinds)
+		}
+		part := driver.Op{Kind: change.Kind, Entity: client.Entity{PartitionKey: p.key, RowKey: strconv.Itoa(row)}}
+		if change.Kind.Conditional() {
+			if part.IfMatch = client.AnyETag; seen[row].write != 0 && a.random.IntN(5) > 0 {
+				change.IfMatch, part.IfMatch = seen[row].write, seen[row].etag
+			}
+		}
+		if part.Entity.Set("Write", int64(op.Write)); change.Replaces() {
+			part.Entity.Set("Base", int64(op.Write))
+		}
+		op.Changes, request = append(op.Changes, change), append(request, part)
+	}
+
+	ctx, cancel := c.request()
+	defer cancel()
+	op.Call = time.Since(c.began)
+	etag, err := d.Write(ctx, contestedTable, request...)
+	op.Return, op.Outcome, op.Culprit, op.Note = time.Since(c.began), outcomeOf(err), max(0, driver.Culprit(err)), noteOf(d, err)
+
+	learned := make(map[int]version)
+	switch op.Outcome {
+	case history.OK:
+		for _, change := range op.Changes {
+			if learned[change.Row] = (version{}); change.Kind != driver.Delete {
+				learned[change.Row], op.Stamp = version{op.Write, etag}, c.stampOf(etag)
+			}
+		}
+		c.counts.add("writes", 1)
+		c.counts.add("batches", min(1, len(request)-1))
+	case history.Exists, history.Missing, history.Mismatch:
+		c.counts.add("failed conditions", 1)
+	case history.Refused, history.Unknown:
+		c.counts.add("writes "+string(op.Outcome), 1)
+	default:
+		c.t.Errorf("no fault excuses this answer to %v in %s: %s", op, p.key, op.Note)
+	}
+	c.record(p, op, learned)
+}
+
+// wholePage is in place of a row, to read them all.
+const wholePage = -1
+
+// read returns an error if it learned nothing.
+func (c *contest) read(p *partition, clientID int, d driver.Driver, row int) (err error) {
+	ctx, cancel := c.request()
+	defer cancel()
+	op := history.Op{Client: clientID, Call: time.Since(c.began), Outcome: history.OK}
+	var page client.Page
+	kind := "pages"
+	if row == wholePage {
+		page, err = d.Query(ctx, contestedTable, client.Query{Filter: "PartitionKey eq " + client.Quote(p.key)})
+		for row := range history.RowCount {
+			op.Saw = append(op.Saw, history.Sighting{Row: row})
+		}
+	} else {
+		var e client.Entity
+		if e, err = d.Get(ctx, contestedTable, p.key, strconv.Itoa(row)); err == nil {
+			page.Entities = []client.Entity{e}
+		} else if outcomeOf(err) == history.Missing {
+			err = nil
+		}
+		op.Saw, kind = []history.Sighting{{Row: row}}, "point reads"
+	}
+	op.Return, op.Note = time.Since(c.began), noteOf(d, err)
+	if outcome := outcomeOf(err); err != nil {
+		if outcome != history.Refused && outcome != history.Unknown {
+			c.t.Errorf("no fault excuses this answer to a read of %s: %s", p.key, op.Note)
+		}
+		return err
+	}
+
+	learned := make(map[int]version)
+	for i := range op.Saw {
+		s := &op.Saw[i]
+		learned[s.Row] = version{}
+		if len(page.Entities) > 0 && page.Entities[0].PartitionKey == p.key && page.Entities[0].RowKey == strconv.Itoa(s.Row) {
+			e := page.Entities[0]
+			s.Found, s.Stamp, page.Entities = history.Row{Write: writeIn(e, "Write"), Base: writeIn(e, "Base")}, c.stampOf(e.ETag), page.Entities[1:]
+			learned[s.Row] = version{s.Found.Write, e.ETag}
+		}
+	}
+	if len(page.Entities) > 0 || page.Next != "" {
+		c.t.Errorf("a read of %s by %v has rows out of place, or is unfinished: %+v", p.key, d, page)
+	}
+	c.counts.add(kind, 1)
+	c.record(p, op, learned)
+	return nil
+}
+
+func writeIn(e client.Entity, property string) history.WriteID {
+	number, _ := e.Get(property).(int64)
+	return history.WriteID(number)
+}
+
+func noteOf(d driver.Driver, err error) string {
+	if err == nil {
+		return d.String()
+	}
+	return fmt.Sprintf("%v: %.200v", d, err)
+}
+
+func (c *contest) stampOf(etag client.ETag) time.Time {
+	ticks, err := entity.ParseIfMatch(string(etag))
+	if ticks == nil {
+		c.t.Errorf("the ETag %q holds no time: %v", etag, err)
+		return time.Time{}
+	}
+	return ticks.Time()
+}
+
+func (c *contest) record(p *partition, op history.Op, learned map[int]version) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if p.ops = append(p.ops, op); op.Outcome == history.Unknown {
+		p.doubts++
+	}
+	for row, v := range learned {
+		p.seen[row] = v
+	}
+}
+
+// check judges every partition's history. The clients must have stopped.
+func (c *contest) check() {
+	for _, p := range c.partitions {
+		if err := history.Check(p.ops, checkTimeout); err != nil {
+			picture := c.evidencePath(p.key + ".html")
+			c.t.Errorf("partition %s: %v; see %s", p.key, err, picture)
+			must(c.t, history.Visualize(p.ops, checkTimeout, picture))
+		}
+	}
+}
+
+// keep writes each partition's history, with one operation on each line, if the test has failed.
+func (c *contest) keep() {
+	if !c.t.Failed() {
+		return
+	}
+	for _, p := range c.partitions {
+		var lines []byte
+		for _, op := range slices.SortedFunc(slices.Values(p.ops), func(a, b history.Op) int { return int(a.Call - b.Call) }) {
+			line, err := json.Marshal(op)
+			must(c.t, err)
+			lines = append(append(lines, line...), '\n')
+		}
+		must(c.t, os.WriteFile(c.evidencePath(p.key+".jsonl"), lines, 0o644))
+	}
+}

@@ -46,11 +46,7 @@ func Init(ctx context.Context, secrets secret.Ring, nodes []string, g Genesis) (
 	}
 	candidates := make([]*candidate, len(nodes))
 	for i, node := range nodes {
-		address, err := addressOf(node, ClusterPortOffset)
-		if err != nil {
-			return nil, err
-		}
-		conn, err := peers.Dial(secrets, address)
+		conn, err := Dial(secrets, node)
 		if err != nil {
 			return nil, err
 		}

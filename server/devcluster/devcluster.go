@@ -24,6 +24,8 @@ import (
 const (
 	// PortStep is the distance between the nodes' ports.
 	PortStep = 10
+	// MaxNodes is the most that a cluster may have.
+	MaxNodes = 9
 
 	loopback    = "127.0.0.1"
 	maxReplicas = 3

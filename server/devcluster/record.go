@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 )
@@ -31,6 +32,17 @@ func Find(port int) (Record, error) {
 		return Record{}, fmt.Errorf("read %s: %w", path, err)
 	}
 	return r, nil
+}
+
+// FindNode is Find for the cluster that has a node on a port, which need not be its first.
+func FindNode(port int) (Record, error) {
+	for first := port; first > port-MaxNodes*PortStep; first -= PortStep {
+		r, err := Find(first)
+		if err == nil && len(r.Nodes) > (port-first)/PortStep || err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return r, err
+		}
+	}
+	return Record{}, fs.ErrNotExist
 }
 
 func recordPath(port int) (string, error) {

@@ -15,8 +15,6 @@ import (
 	"trestle/server/devcluster"
 )
 
-const maxDevNodes = 9
-
 type devOptions struct {
 	devcluster.Config
 	inMemory bool
@@ -53,8 +51,8 @@ Kill one to see what clients notice. It is started again after 3 seconds.`,
 
 func (o *devOptions) run(cmd *cobra.Command) error {
 	switch {
-	case o.Nodes < 1 || o.Nodes > maxDevNodes:
-		return fmt.Errorf("--nodes must be from 1 to %d, not %d", maxDevNodes, o.Nodes)
+	case o.Nodes < 1 || o.Nodes > devcluster.MaxNodes:
+		return fmt.Errorf("--nodes must be from 1 to %d, not %d", devcluster.MaxNodes, o.Nodes)
 	case o.inMemory && cmd.Flags().Changed("data"):
 		return errors.New("give either --in-memory or --data, not both")
 	case o.inMemory:

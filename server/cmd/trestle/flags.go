@@ -19,11 +19,14 @@ import (
 
 // readVariables sets each flag that was not given from its variable: --tls-cert from TRESTLE_TLS_CERT, and so on.
 func readVariables(cmd *cobra.Command, _ []string) error {
-	var failure error
-	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+	return setFromVariables(cmd.Flags())
+}
+
+func setFromVariables(flags *pflag.FlagSet) (failure error) {
+	flags.VisitAll(func(flag *pflag.Flag) {
 		name := "TRESTLE_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
 		if value := os.Getenv(name); value != "" && !flag.Changed && flag.Name != "help" && failure == nil {
-			if err := cmd.Flags().Set(flag.Name, value); err != nil {
+			if err := flags.Set(flag.Name, value); err != nil {
 				failure = fmt.Errorf("%s: %w", name, err)
 			}
 		}

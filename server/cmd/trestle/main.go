@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -17,9 +18,18 @@ func main() {
 	// The first signal asks for a clean stop, and a second ends the process at once.
 	context.AfterFunc(ctx, restoreSignals)
 	if err := newRootCommand().ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "trestle:", strings.ReplaceAll(err.Error(), "\n", "; "))
+		fmt.Fprintln(os.Stderr, "trestle:", shown(strings.ReplaceAll(err.Error(), "\n", "; ")))
+		if exit, ok := errors.AsType[exitError](err); ok {
+			os.Exit(exit.code)
+		}
 		os.Exit(1)
 	}
+}
+
+// exitError is a failure with an exit code of its own.
+type exitError struct {
+	error
+	code int
 }
 
 func newRootCommand() *cobra.Command {
@@ -38,7 +48,7 @@ For production, run "trestle serve" on each machine, and then "trestle init" onc
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see %q)", err, cmd.CommandPath()+" --help")
 	})
-	root.AddCommand(newDevCommand(), newServeCommand(), newInitCommand(), newDevNodeCommand())
+	root.AddCommand(newDevCommand(), newServeCommand(), newInitCommand(), newClusterCommand(), newDevNodeCommand())
 	for _, cmd := range root.Commands() {
 		cmd.Flags().SortFlags = false
 	}

@@ -1,0 +1,248 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"trestle/partition/keys"
+	"trestle/proto/clusterpb"
+)
+
+// The JSON names of this command and its siblings are documented, and scripts rely on them. No list is ever null.
+
+type statusView struct {
+	Cluster               string          `json:"cluster"`
+	Health                string          `json:"health"`
+	Problems              []string        `json:"problems"`
+	Replicas              uint32          `json:"replicas"`
+	Ranges                int             `json:"ranges"`
+	SizeBytes             int64           `json:"size_bytes"`
+	Nodes                 []nodeView      `json:"nodes"`
+	LeaderlessRanges      []uint64        `json:"leaderless_ranges"`
+	UnderReplicatedRanges []uint64        `json:"under_replicated_ranges"`
+	HotPartitions         []partitionView `json:"hot_partitions"`
+	LargePartitions       []partitionView `json:"large_partitions"`
+}
+
+type nodeView struct {
+	ID            string  `json:"id"`
+	Address       string  `json:"address"`
+	Zone          string  `json:"zone"`
+	State         string  `json:"state"`
+	Up            bool    `json:"up"`
+	Draining      bool    `json:"draining"`
+	DiskLow       bool    `json:"disk_low"`
+	ClockWrong    bool    `json:"clock_wrong"`
+	Replicas      uint32  `json:"replicas"`
+	Leaders       uint32  `json:"leaders"`
+	SizeBytes     int64   `json:"size_bytes"`
+	Load          float64 `json:"load"`
+	DiskBytes     uint64  `json:"disk_bytes"`
+	DiskFreeBytes uint64  `json:"disk_free_bytes"`
+}
+
+type partitionView struct {
+	Range        uint64 `json:"range"`
+	Account      string `json:"account"`
+	Table        string `json:"table"`
+	PartitionKey string `json:"partition_key"`
+}
+
+func (o *clusterOptions) newStatusCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "status",
+		Short: "Show the cluster's health and its nodes",
+		Long: `Show the cluster's health, its nodes, and the ranges and partitions that need attention.
+It works without a quorum, and exits with 0 whenever a node answers.`,
+		Args: cobra.NoArgs,
+		RunE: o.connected(func(cmd *cobra.Command, _ []string, admin *adminClient) error {
+			resp, err := admin.status(cmd.Context())
+			if err != nil {
+				return err
+			}
+			if o.json {
+				return printJSON(cmd.OutOrStdout(), viewStatus(resp))
+			}
+			return viewStatus(resp).print(cmd.OutOrStdout())
+		}),
+	}
+}
+
+func viewStatus(resp *clusterpb.StatusResponse) *statusView {
+	v := &statusView{
+		Cluster: resp.Cluster, Replicas: resp.Replicas, Problems: []string{}, Nodes: []nodeView{},
+		LeaderlessRanges: []uint64{}, UnderReplicatedRanges: []uint64{}, HotPartitions: []partitionView{}, LargePartitions: []partitionView{},
+	}
+	for _, n := range resp.Nodes {
+		v.Nodes = append(v.Nodes, viewNode(n))
+	}
+	slices.SortStableFunc(v.Nodes, func(a, b nodeView) int { return strings.Compare(a.Address, b.Address) })
+	for _, r := range resp.Ranges {
+		id := r.Range.Id
+		if id != keys.CatalogID {
+			v.Ranges++
+			v.SizeBytes += r.Size
+		}
+		// Only a leader knows which replicas have caught up.
+		if r.Leader == "" {
+			v.LeaderlessRanges = append(v.LeaderlessRanges, id)
+		} else if len(r.Healthy) < int(r.Wanted) {
+			v.UnderReplicatedRanges = append(v.UnderReplicatedRanges, id)
+		}
+		if p := r.HotPartition; p != nil {
+			v.HotPartitions = append(v.HotPartitions, partitionView{id, p.Account, p.Table, p.PartitionKey})
+		}
+		if p := r.LargePartition; p != nil {
+			v.LargePartitions = append(v.LargePartitions, partitionView{id, p.Account, p.Table, p.PartitionKey})
+		}
+	}
+	v.judge()
+	return v
+}
+
+func viewNode(n *clusterpb.NodeStatus) nodeView {
+	return nodeView{
+		ID: n.Node.Id, Address: n.Node.Address, Zone: n.Node.Zone, State: stateOf(n),
+		Up: n.Up, Draining: n.Node.Draining, DiskLow: n.DiskLow, ClockWrong: n.ClockWrong,
+		Replicas: n.Replicas, Leaders: n.Leaders, SizeBytes: n.Size, Load: n.Load, DiskBytes: n.DiskBytes, DiskFreeBytes: n.DiskFreeBytes,
+	}
+}
+
+func stateOf(n *clusterpb.NodeStatus) string {
+	switch {
+	case n.Node.Draining && holdsNothing(n):
+		return "drained"
+	case n.Node.Dead:
+		return "dead"
+	case !n.Up:
+		return "down"
+	case n.Stopping:
+		return "stopping"
+	case n.Node.Draining:
+		return "draining"
+	case n.RouterOnly:
+		return "router-only"
+	default:
+		return "up"
+	}
+}
+
+// holdsNothing ignores the leftovers of a node that is down, which reports none.
+func holdsNothing(n *clusterpb.NodeStatus) bool { return n.Replicas == 0 && n.Leftovers == 0 }
+
+func (v *statusView) judge() {
+	note := func(n int, noun, problem string) {
+		if n > 0 {
+			v.Problems = append(v.Problems, count(n, noun)+" "+problem)
+		}
+	}
+	nodes := func(has func(nodeView) bool) (n int) {
+		for _, node := range v.Nodes {
+			if has(node) {
+				n++
+			}
+		}
+		return n
+	}
+	if v.Replicas == 0 {
+		v.Problems = append(v.Problems, "no word from the catalog, so nodes and ranges may be missing")
+	}
+	note(len(v.LeaderlessRanges), "range", "without a leader")
+	unavailable := len(v.Problems) > 0
+	note(len(v.UnderReplicatedRanges), "range", "under-replicated")
+	note(nodes(func(n nodeView) bool { return !n.Up && n.Replicas > 0 }), "node", "down")
+	note(nodes(func(n nodeView) bool { return n.DiskLow }), "node", "low on disk")
+	note(nodes(func(n nodeView) bool { return n.ClockWrong }), "node", "with a wrong clock")
+	switch {
+	case unavailable:
+		v.Health = "unavailable"
+	case len(v.Problems) > 0:
+		v.Health = "degraded"
+	default:
+		v.Health = "healthy"
+	}
+}
+
+func (v *statusView) print(out io.Writer) error {
+	summary := strings.Join(v.Problems, ", ")
+	if summary == "" {
+		summary = fmt.Sprintf("%s, %s, %s of each, %s of data",
+			count(len(v.Nodes), "node"), count(v.Ranges, "range"), count(int(v.Replicas), "replica"), roundedSize(v.SizeBytes))
+	}
+	fmt.Fprintf(out, "Cluster %s is %s: %s.\n\n", shown(v.Cluster), v.Health, summary)
+
+	rows := [][]any{{"NODE", "ADDRESS", "ZONE", "STATE", "REPLICAS", "LEADS", "SIZE", "LOAD", "DISK FREE"}}
+	for _, n := range v.Nodes {
+		free := ""
+		if n.DiskBytes > 0 {
+			free = roundedSize(int64(n.DiskFreeBytes))
+		}
+		rows = append(rows, []any{n.ID, n.Address, n.Zone, n.describe(), n.Replicas, n.Leaders, roundedSize(n.SizeBytes), perSecond(n.Load), free})
+	}
+	if err := printTable(out, rows); err != nil {
+		return err
+	}
+
+	var notes strings.Builder
+	if len(v.LeaderlessRanges) > 0 {
+		fmt.Fprintf(&notes, "Ranges without a leader: %s\n", nameRanges(v.LeaderlessRanges))
+	}
+	if len(v.UnderReplicatedRanges) > 0 {
+		fmt.Fprintf(&notes, "Under-replicated ranges: %s\n", nameRanges(v.UnderReplicatedRanges))
+	}
+	for _, p := range v.HotPartitions {
+		fmt.Fprintf(&notes, "Too hot to split: %v\n", p)
+	}
+	for _, p := range v.LargePartitions {
+		fmt.Fprintf(&notes, "Too large to split: %v\n", p)
+	}
+	if notes.Len() == 0 {
+		return nil
+	}
+	_, err := fmt.Fprint(out, "\n", notes.String())
+	return err
+}
+
+func (n nodeView) describe() string {
+	words := []string{n.State}
+	for _, also := range []struct {
+		applies bool
+		word    string
+	}{
+		{n.State == "drained" && !n.Up, "down"},
+		{n.Draining && n.State != "draining" && n.State != "drained", "draining"},
+		{n.DiskLow, "disk low"},
+		{n.ClockWrong, "wrong clock"},
+	} {
+		if also.applies {
+			words = append(words, also.word)
+		}
+	}
+	return strings.Join(words, ", ")
+}
+
+func (p partitionView) String() string {
+	return fmt.Sprintf("PartitionKey %q of %s, in range %d", p.PartitionKey, shown(p.Account+"/"+p.Table), p.Range)
+}
+
+func perSecond(load float64) string { return fmt.Sprintf("%.0f/s", load) }
+
+func nameRange(id uint64) string {
+	if id == keys.CatalogID {
+		return "0 (catalog)"
+	}
+	return strconv.FormatUint(id, 10)
+}
+
+func nameRanges(ids []uint64) string {
+	names := make([]string, len(ids))
+	for i, id := range ids {
+		names[i] = nameRange(id)
+	}
+	return strings.Join(names, ", ")
+}

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	pebble     = "github.com/cockroachdb/pebble/v2/..."
+	storage    = "github.com/cockroachdb/pebble/v2/..."
 	raft       = "github.com/hashicorp/raft/... github.com/hashicorp/raft-boltdb/..."
 	memberlist = "github.com/hashicorp/memberlist"
 	network    = "net net/http/... google.golang.org/grpc/..."
@@ -25,20 +25,21 @@ const (
 // layers says, for each package, which of Trestle's packages it may import, and which others it must not.
 // The first match applies, so a new package has the rule of the folder that it is in.
 var layers = []struct{ packages, may, never string }{
-	{"proto/...", "proto/...", pebble + " " + raft},
-	{"client/...", "client proto/tablepb", pebble + " " + raft + " " + memberlist},
-	{values, values, anyIO + " " + pebble + " " + raft},
+	{"proto/...", "proto/...", storage + " " + raft},
+	{"client/...", "client proto/tablepb", storage + " " + raft + " " + memberlist},
+	{"load", "client proto/tablepb", storage + " " + raft + " " + memberlist},
+	{values, values, anyIO + " " + storage + " " + raft},
 	{"partition/consensus", "proto/clusterpb partition/rounds", memberlist},
 	{"partition", "proto/... partition/...", raft + " " + memberlist},
 	// The state machines, and what they are built from, must give the same result on every replica.
 	{"partition/...", values + " partition/records partition/outcomes", anyIO + " " + raft + " time math/rand/... crypto/rand"},
-	{"router/...", values + " router/...", pebble + " " + raft + " " + memberlist},
+	{"router/...", values + " router/...", storage + " " + raft + " " + memberlist},
 	{"server server/cmd/... server/devcluster server/servertest", "...", raft + " " + memberlist},
-	{"server/secret", "", pebble + " " + raft},
+	{"server/secret", "", storage + " " + raft},
 	{"server/datadir", "server/secret", raft},
-	{"server/gossip", "", pebble + " " + raft},
-	{"server/admin", values + " router server/balance", pebble + " " + raft + " " + memberlist},
-	{"server/...", values + " router/... server/auth server/secret server/rest/...", pebble + " " + raft + " " + memberlist},
+	{"server/gossip", "", storage + " " + raft},
+	{"server/admin", values + " router server/balance", storage + " " + raft + " " + memberlist},
+	{"server/...", values + " router/... server/auth server/secret server/rest/...", storage + " " + raft + " " + memberlist},
 	{"test/...", "...", ""},
 }
 

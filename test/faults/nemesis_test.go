@@ -254,13 +254,13 @@ func (n *nemesis) loseClientReplies(nodes []*harness.Node) func() {
 }
 
 // jump sets clocks wrong by too little for the cluster to notice, or by far more. Healing is a jump the other way.
-func (n *nemesis) jump(nodes []*harness.Node, sign time.Duration) func() {
+func (n *nemesis) jump(nodes []*harness.Node, sign int) func() {
 	nodes = n.some(nodes)
 	set := func(offset time.Duration) {
 		for _, node := range nodes {
 			must(n.t, os.WriteFile(n.clockFile(node.Index), []byte(offset.String()), 0o644))
 		}
 	}
-	set(sign * pick(n.random, []time.Duration{3 * time.Second, time.Minute, 48 * time.Hour}))
+	set(time.Duration(sign) * pick(n.random, []time.Duration{3 * time.Second, time.Minute, 48 * time.Hour}))
 	return func() { set(0) }
 }

@@ -74,7 +74,8 @@ func startContest(w *workload) *contest {
 		// Each node has readers that never wait for a write, so they are there to see any stale answer.
 		for node, drivers := range w.drivers {
 			w.every(readPause, func(a *actor) {
-				c.read(c.current(lane), laneWriters+node, pick(a.random, drivers), pick(a.random, []int{wholePage, a.random.IntN(history.RowCount)}))
+				row := pick(a.random, []int{wholePage, a.random.IntN(history.RowCount)})
+				_ = c.read(c.current(lane), laneWriters+node, pick(a.random, drivers), row) // A fault may stop any read.
 			})
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"math/rand/v2"
+	"syscall"
 	"testing"
 	"time"
 
@@ -127,6 +128,7 @@ func awaitProgress(w *workload) {
 		return map[string]int{
 			"splits": len(status.Ranges) - 1 - firstRanges,
 			"moves":  w.logged(`step="promote a replica"`), "snapshots": w.logged("installed snapshot"),
+			"errors for lack of space": w.logged(syscall.ENOSPC.Error()),
 		}
 	}
 	status := w.await("progress of every kind", func(status *clusterpb.StatusResponse) error {

@@ -63,9 +63,11 @@ func StartCluster(t testing.TB, o Options) *Cluster {
 	first := c.Nodes[0]
 	cmd := Command(t, append(c.Env(), "TRESTLE_ACCOUNT_KEY="+first.Key),
 		append([]string{"init", "--join", strings.Join(c.Addresses(), ","), "--account", first.Account}, o.InitFlags...)...)
-	if code := Start(t, "trestle init", cmd).Wait(); code != 0 {
+	p := Start(t, "trestle init", cmd)
+	if code := p.Wait(); code != 0 {
 		t.Fatalf("trestle init exited with %d", code)
 	}
+	p.Quiet = true // It has printed the account's key.
 	c.WaitReady()
 	return c
 }

@@ -43,23 +43,29 @@ func (r *replica) Apply(entries []*consensus.Entry) {
 }
 
 func (a *application) applyEntry(entry *consensus.Entry) error {
-	state := a.next
+	entry.Outcomes = make([]*clusterpb.Outcome, len(entry.Commands))
+	return advance(a.next, entry, func(i int, cmd *clusterpb.Command) (err error) {
+		entry.Outcomes[i], err = outcomes.Once(a.batch, a.next, cmd, func() (*clusterpb.Outcome, error) { return a.applyCommand(cmd) })
+		return err
+	})
+}
+
+// advance moves state on to an entry, and calls apply for each of the entry's commands.
+func advance(state *clusterpb.RangeState, entry *consensus.Entry, apply func(i int, cmd *clusterpb.Command) error) error {
 	if entry.Index <= state.Index {
-		panic(fmt.Sprintf("range %d: entry %d arrived after %d", a.rangeID, entry.Index, state.Index))
+		panic(fmt.Sprintf("range %d: entry %d arrived after %d", state.Range.Id, entry.Index, state.Index))
 	}
 	state.Index, state.Term = entry.Index, entry.Term
 	if entry.Members != nil {
 		state.Range.Members, state.MembersIndex = entry.Members, entry.Index
 		state.Range.Generation++
 	}
-	entry.Outcomes = make([]*clusterpb.Outcome, len(entry.Commands))
 	for i, data := range entry.Commands {
 		cmd := new(clusterpb.Command)
-		err := proto.Unmarshal(data, cmd)
-		if err == nil {
-			entry.Outcomes[i], err = outcomes.Once(a.batch, state, cmd, func() (*clusterpb.Outcome, error) { return a.applyCommand(cmd) })
+		if err := proto.Unmarshal(data, cmd); err != nil {
+			return err
 		}
-		if err != nil {
+		if err := apply(i, cmd); err != nil {
 			return err
 		}
 	}

@@ -21,6 +21,15 @@ type Entry struct {
 	Outcomes []*clusterpb.Outcome
 }
 
+func entryOf(log *raft.Log) (*Entry, error) {
+	if log.Type == raft.LogConfiguration {
+		return &Entry{Index: log.Index, Term: log.Term, Members: membersOf(raft.DecodeConfiguration(log.Data))}, nil
+	}
+	var proposals clusterpb.Proposals
+	err := proto.Unmarshal(log.Data, &proposals)
+	return &Entry{Index: log.Index, Term: log.Term, Commands: proposals.Commands}, err
+}
+
 // fsm hands Raft's committed entries to the state machine.
 type fsm struct{ *Group }
 
@@ -30,15 +39,9 @@ func (f fsm) ApplyBatch(logs []*raft.Log) []any {
 	entries := make([]*Entry, len(logs))
 	responses := make([]any, len(logs))
 	for i, log := range logs {
-		entry := &Entry{Index: log.Index, Term: log.Term}
-		if log.Type == raft.LogConfiguration {
-			entry.Members = membersOf(raft.DecodeConfiguration(log.Data))
-		} else {
-			var proposals clusterpb.Proposals
-			if err := proto.Unmarshal(log.Data, &proposals); err != nil {
-				f.cfg.Fail(fmt.Errorf("range %d: entry %d: %w", f.cfg.RangeID, log.Index, err))
-			}
-			entry.Commands = proposals.Commands
+		entry, err := entryOf(log)
+		if err != nil {
+			f.cfg.Fail(fmt.Errorf("range %d: entry %d: %w", f.cfg.RangeID, log.Index, err))
 		}
 		entries[i], responses[i] = entry, entry
 	}

@@ -108,10 +108,14 @@ func (d *Dir) create(development bool) error {
 	if err := (folder{d.fs, d.StorePath()}).make(); err != nil {
 		return unusable(err)
 	}
+	d.identity = identity{Format: Format, Node: newID(), Development: development}
+	return d.writeJSON(identityFile, d.identity)
+}
+
+func newID() string {
 	id := make([]byte, 8)
 	rand.Read(id)
-	d.identity = identity{Format: Format, Node: hex.EncodeToString(id), Development: development}
-	return d.writeJSON(identityFile, d.identity)
+	return hex.EncodeToString(id)
 }
 
 const startAfresh = "if that is gone for good, empty the directory to start as a new node"

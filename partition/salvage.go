@@ -1,0 +1,238 @@
+package partition
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"google.golang.org/protobuf/proto"
+
+	"trestle/partition/catalog"
+	"trestle/partition/consensus"
+	"trestle/partition/entity"
+	"trestle/partition/keys"
+	"trestle/partition/records"
+	"trestle/partition/registry"
+	"trestle/partition/table"
+	"trestle/proto/clusterpb"
+)
+
+// ErrNoCatalog means that the survivors' entities can't be told apart, or served.
+var ErrNoCatalog = errors.New("no survivor holds the catalog, which alone knows the accounts and how each table's keys are laid out")
+
+// Salvage is a plan to make one node's store out of the survivors of a cluster that has lost a majority.
+//
+// Replicas are laid over each other, so that each key comes from the newest that spans it. A range's start never
+// changes and a split's child starts after its parent, so they go in the order of their starts. Those of one range
+// go in the order of an election: the best comes last, and the others show only where they missed a split
+// whose child did not survive. Each replica's log is applied to its end, since any of it may have been acknowledged.
+type Salvage struct {
+	// Parts tile the keys of entities, in order.
+	Parts []Part
+	// CatalogWhole is Part.Whole for the catalog.
+	CatalogWhole bool
+	// Tables are kept. Deleted are those that the catalog lists, but whose deletion had begun.
+	Tables, Deleted []*clusterpb.Table
+	// Unknown has the ids of tables that have entities but are not in the catalog. They are left out.
+	Unknown []uint64
+
+	survivors []*Survivor
+	logger    *slog.Logger
+	catalog   registry.Registry
+	// layers are the replicas to restore, in order.
+	layers  []*remains
+	dropped map[uint64]bool
+	// The highest of each that is anywhere in the survivors.
+	highestID uint64
+	clock     int64
+}
+
+// Part is keys that share a fate.
+type Part struct {
+	Span    keys.Span
+	RangeID uint64
+	// Whole means that the survivors include a majority of the range's voters, and so hold every acknowledged write.
+	Whole bool
+	// Last is the time of the last write that the survivors have. No acknowledged write up to then is missing,
+	// unless the log ends with entries of a deposed leader. Even so, none is up to Applied.
+	Last, Applied entity.Ticks
+
+	from *remains
+	// written has the tables that the log writes to.
+	written map[uint64]bool
+}
+
+// Lost reports whether no survivor holds the keys.
+func (p Part) Lost() bool { return p.from == nil }
+
+// PlanSalvage reads the survivors' logs but not their entities. They must stay open until Write has returned.
+func PlanSalvage(ctx context.Context, survivors []*Survivor, logger *slog.Logger) (*Salvage, error) {
+	s := &Salvage{survivors: survivors, logger: logger, Parts: []Part{{Span: keys.AllEntities()}}, dropped: make(map[uint64]bool)}
+	var all []*remains
+	for _, survivor := range survivors {
+		all = append(all, survivor.remains...)
+		for rangeID, seat := range survivor.seats {
+			s.highestID = max(s.highestID, rangeID, seat.Replica)
+		}
+	}
+	slices.SortStableFunc(all, func(a, b *remains) int {
+		return cmp.Or(bytes.Compare(a.span().Start, b.span().Start), a.tail.Compare(b.tail), cmp.Compare(a.state.Index, b.state.Index))
+	})
+	best := make(map[uint64]*remains)
+	for _, r := range all {
+		best[r.rangeID()] = r
+	}
+	if best[keys.CatalogID] == nil {
+		return nil, ErrNoCatalog
+	}
+	if err := s.readCatalog(ctx, best[keys.CatalogID]); err != nil {
+		return nil, err
+	}
+	for _, r := range all {
+		if r.rangeID() == keys.CatalogID {
+			continue
+		}
+		if err := s.layOver(ctx, r, best); err != nil {
+			return nil, r.explain(err)
+		}
+	}
+	s.layers = slices.DeleteFunc(all, func(r *remains) bool {
+		return !slices.ContainsFunc(s.Parts, func(p Part) bool { return p.from == r })
+	})
+	return s, s.sortTables()
+}
+
+func (s *Salvage) readCatalog(ctx context.Context, r *remains) (err error) {
+	scratch, err := openStore(vfs.NewMem(), "/", s.logger, exitOnError(s.logger))
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, scratch.close()) }()
+	state, err := r.restore(ctx, scratch)
+	if err != nil {
+		return err
+	}
+	machine, err := catalog.Load(scratch.state, state)
+	if err != nil {
+		return err
+	}
+	s.catalog.Update(machine.Since(0))
+	s.CatalogWhole = s.haveMajority(state.Range)
+	s.highestID = max(s.highestID, s.catalog.Settings().NextId-1)
+	s.noteIDs(state.Range)
+	return nil
+}
+
+func (s *Salvage) noteIDs(descriptor *clusterpb.RangeDescriptor) {
+	s.highestID = max(s.highestID, descriptor.Id)
+	for _, member := range descriptor.Members {
+		s.highestID = max(s.highestID, member.Replica)
+	}
+}
+
+// haveMajority takes the members at the end of the best replica's log. If it holds, that replica could win
+// an election among the survivors, and Raft elects none that lacks a committed entry.
+func (s *Salvage) haveMajority(descriptor *clusterpb.RangeDescriptor) bool {
+	voters, surviving := 0, 0
+	for _, member := range descriptor.Members {
+		if member.Voter {
+			voters++
+			if slices.ContainsFunc(s.survivors, func(survivor *Survivor) bool { return survivor.speaksFor(descriptor.Id, member) }) {
+				surviving++
+			}
+		}
+	}
+	return surviving > voters/2
+}
+
+// layOver follows a replica's log for its splits and drops, and gives the replica the keys that it spans.
+func (s *Salvage) layOver(ctx context.Context, r *remains, best map[uint64]*remains) error {
+	err := records.Each(r.store.state, keys.AllDropped(r.rangeID()), func(key, _ []byte) error {
+		s.dropped[keys.TrailingID(key)] = true
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	state, written := proto.CloneOf(r.state), make(map[uint64]bool)
+	var children []*clusterpb.RangeState
+	err = r.tail.Each(func(entry *consensus.Entry) error {
+		s.noteIDs(state.Range)
+		return errors.Join(ctx.Err(), advance(state, entry, func(_ int, cmd *clusterpb.Command) error {
+			switch kind := cmd.Kind.(type) {
+			case *clusterpb.Command_Write:
+				written[kind.Write.TableId] = true
+				s.highestID, state.Clock = max(s.highestID, kind.Write.TableId), max(state.Clock, cmd.Time)
+			case *clusterpb.Command_DropTable:
+				// Committed or not, it was sent only after the catalog had committed to the deletion.
+				s.dropped[kind.DropTable.Id] = true
+			case *clusterpb.Command_Split:
+				if child := table.Split(state, kind.Split); child != nil {
+					children = append(children, child)
+				}
+				s.highestID = max(s.highestID, kind.Split.ChildId)
+			}
+			return nil
+		}))
+	})
+	s.noteIDs(state.Range)
+	s.clock = max(s.clock, state.Clock)
+
+	whole := best[r.rangeID()] == r && s.haveMajority(state.Range)
+	part := Part{
+		Span: keys.SpanOf(state.Range.Span), RangeID: r.rangeID(), Whole: whole,
+		Last: entity.Ticks(state.Clock), Applied: entity.Ticks(r.state.Clock), from: r, written: written,
+	}
+	s.cover(part)
+	// A child that a majority of its voters never started has acknowledged nothing.
+	for _, child := range children {
+		part.Span, part.RangeID, part.Last = keys.SpanOf(child.Range.Span), child.Range.Id, entity.Ticks(child.Clock)
+		part.Whole = whole && best[part.RangeID] == nil && s.haveMajority(child.Range)
+		s.cover(part)
+	}
+	return err
+}
+
+// cover puts a part in place of what it overlaps.
+func (s *Salvage) cover(part Part) {
+	first := slices.IndexFunc(s.Parts, func(p Part) bool { return p.Span.Contains(part.Span.Start) })
+	last := slices.IndexFunc(s.Parts, func(p Part) bool { return bytes.Compare(p.Span.End, part.Span.End) >= 0 })
+	before, after := s.Parts[first], s.Parts[last]
+	before.Span.End, after.Span.Start = part.Span.Start, part.Span.End
+	s.Parts = slices.Replace(s.Parts, first, last+1, slices.DeleteFunc([]Part{before, part, after}, func(p Part) bool { return p.Span.Empty() })...)
+}
+
+func (s *Salvage) sortTables() error {
+	unknown := make(map[uint64]bool)
+	for _, part := range s.Parts {
+		if part.Lost() {
+			continue
+		}
+		maps.Copy(unknown, part.written)
+		err := eachTable(part.from.store.state, part.Span, func(tableID uint64, _ keys.Span) error {
+			unknown[tableID], s.highestID = true, max(s.highestID, tableID)
+			return nil
+		})
+		if err != nil {
+			return part.from.explain(err)
+		}
+	}
+	for _, t := range s.catalog.AllTables() {
+		if delete(unknown, t.Layout.Id); t.Deleting || s.dropped[t.Layout.Id] {
+			s.Deleted = append(s.Deleted, t)
+		} else {
+			s.Tables = append(s.Tables, t)
+		}
+	}
+	for tableID := range s.dropped {
+		delete(unknown, tableID)
+		s.highestID = max(s.highestID, tableID)
+	}
+	s.Unknown = slices.Sorted(maps.Keys(unknown))
+	return nil
+}

@@ -1,0 +1,288 @@
+package partition
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/google/go-cmp/cmp"
+	"github.com/hashicorp/raft"
+	"google.golang.org/protobuf/proto"
+
+	"trestle/partition/catalog"
+	"trestle/partition/consensus"
+	"trestle/partition/entity"
+	"trestle/partition/keys"
+	"trestle/partition/records"
+	"trestle/partition/table"
+	"trestle/proto/clusterpb"
+)
+
+// These tests write survivors' stores by hand, to get states that a real crash leaves only by luck.
+// Every table has one slot, so that its keys are in the order of their PartitionKeys.
+
+const notes = 20
+
+var quiet = slog.New(slog.DiscardHandler)
+
+func noError(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func layoutOf(tableID uint64) *clusterpb.TableLayout {
+	return &clusterpb.TableLayout{Id: tableID, Slots: 1}
+}
+
+func keyOf(tableID uint64, partitionKey string) []byte {
+	return keys.TableOf(layoutOf(tableID)).Key(keys.Position(partitionKey, "r"))
+}
+
+func cutAt(partitionKey string) []byte { return keys.PartitionKeys(keyOf(notes, partitionKey)).Start }
+
+// rangeOf describes a range on the nodes a, b and c, between two PartitionKeys of notes, or "" for no bound.
+func rangeOf(id uint64, from, to string) *clusterpb.RangeDescriptor {
+	span := keys.AllEntities()
+	if from != "" {
+		span.Start = cutAt(from)
+	}
+	if to != "" {
+		span.End = cutAt(to)
+	}
+	if id == keys.CatalogID {
+		span = keys.Span{}
+	}
+	return &clusterpb.RangeDescriptor{Id: id, Span: span.Proto(), Generation: 1, Members: []*clusterpb.Member{
+		{Node: "a", Replica: 11, Voter: true}, {Node: "b", Replica: 12, Voter: true}, {Node: "c", Replica: 13, Voter: true},
+	}}
+}
+
+func write(kind entity.OpKind, tableID uint64, partitionKey string, time int64) *clusterpb.Command {
+	op := &clusterpb.Write_Op{Kind: uint32(kind), Key: keyOf(tableID, partitionKey)}
+	return &clusterpb.Command{Time: time, Kind: &clusterpb.Command_Write{Write: &clusterpb.Write{TableId: tableID, Ops: []*clusterpb.Write_Op{op}}}}
+}
+
+func put(partitionKey string, time int64) *clusterpb.Command {
+	return write(entity.InsertOrReplace, notes, partitionKey, time)
+}
+
+func splitAt(partitionKey string, childID uint64) *clusterpb.Command {
+	return &clusterpb.Command{Kind: &clusterpb.Command_Split{Split: &clusterpb.Split{Key: cutAt(partitionKey), ChildId: childID, Generation: 1}}}
+}
+
+// wreck is a node's store on its way to being a survivor.
+type wreck struct {
+	t    *testing.T
+	node string
+	*store
+}
+
+func newWreck(t *testing.T, node string) *wreck {
+	db, err := openStore(vfs.NewMem(), "/", quiet, func(err error) { panic(err) })
+	noError(t, err)
+	return &wreck{t, node, db}
+}
+
+func (w *wreck) put(key []byte, record proto.Message) {
+	noError(w.t, w.write(pebble.NoSync, func(batch *pebble.Batch) error { return records.Put(batch, key, record) }))
+}
+
+// holds adds a replica that has applied the given writes, one to an entry.
+func (w *wreck) holds(descriptor *clusterpb.RangeDescriptor, applied ...*clusterpb.Command) *wreck {
+	state := table.SeedState(descriptor)
+	machine, err := table.Load(w.state, descriptor.Id)
+	noError(w.t, err)
+	for _, cmd := range applied {
+		state.Index++
+		noError(w.t, w.write(pebble.NoSync, func(batch *pebble.Batch) error {
+			_, err := machine.Apply(batch, state, cmd)
+			return err
+		}))
+	}
+	w.put(keys.State(descriptor.Id), state)
+	w.put(keys.Replica(descriptor.Id), &clusterpb.ReplicaRecord{Replica: descriptor.MemberOn(w.node).Replica})
+	return w.logs(descriptor.Id, 1)
+}
+
+// logs gives a replica entries after its state. With term 0, the log disagrees with the state.
+func (w *wreck) logs(rangeID, term uint64, commands ...*clusterpb.Command) *wreck {
+	state := new(clusterpb.RangeState)
+	_, err := records.Get(w.state, keys.State(rangeID), state)
+	noError(w.t, err)
+	entries := []*raft.Log{{Index: state.Index, Term: min(term, state.Term), Type: raft.LogNoop}}
+	for i, cmd := range commands {
+		data, err := proto.Marshal(cmd)
+		noError(w.t, err)
+		data, err = proto.Marshal(&clusterpb.Proposals{Commands: [][]byte{data}})
+		noError(w.t, err)
+		entries = append(entries, &raft.Log{Index: state.Index + 1 + uint64(i), Term: term, Type: raft.LogCommand, Data: data})
+	}
+	noError(w.t, consensus.SharedLog(w.log, rangeID, state.Range.MemberOn(w.node).Replica).StoreLogs(entries))
+	return w
+}
+
+func (w *wreck) holdsCatalog(more ...*clusterpb.Table) *wreck {
+	first := []*clusterpb.Record{
+		{Kind: &clusterpb.Record_Settings{Settings: &clusterpb.Settings{Replicas: 3, NextId: 30}}},
+		{Kind: &clusterpb.Record_Account{Account: &clusterpb.Account{Name: "shop"}}},
+		{Kind: &clusterpb.Record_Node{Node: &clusterpb.Node{Id: "a"}}},
+	}
+	for _, t := range append(more, &clusterpb.Table{Account: "shop", Name: "notes", Layout: layoutOf(notes)}) {
+		first = append(first, &clusterpb.Record{Kind: &clusterpb.Record_Table{Table: t}})
+	}
+	state := table.SeedState(rangeOf(keys.CatalogID, "", ""))
+	w.holds(state.Range)
+	noError(w.t, w.write(pebble.NoSync, func(batch *pebble.Batch) error { return catalog.Seed(batch, state, first) }))
+	w.put(keys.State(keys.CatalogID), state)
+	return w
+}
+
+func planFrom(t *testing.T, wrecks ...*wreck) (*Salvage, error) {
+	var survivors []*Survivor
+	for _, w := range wrecks {
+		noError(t, w.close())
+		survivor, err := OpenSurvivor(w.node, w.fs, w.path, quiet)
+		noError(t, err)
+		t.Cleanup(func() { noError(t, survivor.Close()) })
+		survivors = append(survivors, survivor)
+	}
+	return PlanSalvage(t.Context(), survivors, quiet)
+}
+
+// salvage checks the fate of each part and the entities, as PartitionKey@Timestamp, and returns the new store.
+func salvage(t *testing.T, wantParts, wantEntities string, wrecks ...*wreck) (*Salvage, *Survivor) {
+	t.Helper()
+	plan, err := planFrom(t, wrecks...)
+	noError(t, err)
+	disk := vfs.NewCrashableMem()
+	noError(t, plan.Write(t.Context(), "new", disk, "/"))
+	result, err := OpenSurvivor("new", disk.CrashClone(vfs.CrashCloneCfg{}), "/", quiet)
+	noError(t, err)
+	t.Cleanup(func() { noError(t, result.Close()) })
+
+	var parts, entities []string
+	for _, part := range plan.Parts {
+		switch {
+		case part.Lost():
+			parts = append(parts, "lost")
+		case part.Whole:
+			parts = append(parts, fmt.Sprint(part.RangeID, " whole"))
+		default:
+			parts = append(parts, fmt.Sprint(part.RangeID, " through ", int64(part.Last)))
+		}
+	}
+	noError(t, records.Each(result.store.state, keys.AllEntities(), func(key, value []byte) error {
+		_, partitionKey, err := keys.NamePartition(key)
+		entities = append(entities, fmt.Sprint(partitionKey, "@", int64((&entity.Row{Value: value}).Timestamp())))
+		return err
+	}))
+	if diff := cmp.Diff([]string{wantParts, wantEntities}, []string{strings.Join(parts, ", "), strings.Join(entities, " ")}); diff != "" {
+		t.Errorf("the parts and the entities (-want +got):\n%s", diff)
+	}
+	return plan, result
+}
+
+func TestSalvageAppliesATailAsItsRangeWould(t *testing.T) {
+	retried := put("b", 200)
+	retried.RequestId, retried.BaseIndex = []byte("once"), table.SeedIndex
+	a := newWreck(t, "a").holdsCatalog().holds(rangeOf(1, "", ""), put("a", 100), put("x", 110)).logs(1, 1,
+		retried, put("b", 210), retried, write(entity.Insert, notes, "a", 220), put("y", 230), splitAt("m", 40), put("z", 240), put("c", 5))
+	if plan, _ := salvage(t, "1 through 240, 40 through 230", "a@100 b@210 c@231 x@110 y@230", a); plan.Parts[0].Applied != 110 {
+		t.Errorf("the applied state ends at %d", plan.Parts[0].Applied)
+	}
+}
+
+func TestSalvagePrefersTheHigherTermToTheLongerLog(t *testing.T) {
+	a := newWreck(t, "a").holdsCatalog().holds(rangeOf(1, "", "")).logs(1, 3, put("new", 200))
+	b := newWreck(t, "b").holds(rangeOf(1, "", "")).logs(1, 2, put("deposed", 100), put("deposed", 110))
+	salvage(t, "1 whole", "new@200", a, b)
+}
+
+func TestSalvageIgnoresALogFromBeforeASnapshot(t *testing.T) {
+	a := newWreck(t, "a").holdsCatalog().holds(rangeOf(1, "", ""), put("a", 100)).logs(1, 0, put("deposed", 90))
+	salvage(t, "1 through 100", "a@100", a)
+}
+
+func TestSalvageLaysAChildOverAParentThatMissedTheSplit(t *testing.T) {
+	behind := newWreck(t, "a").holdsCatalog().holds(rangeOf(1, "", ""), put("a", 100), put("n", 110), put("x", 120))
+	// The child has deleted n, and split again. Its own child did not survive, so x is the parent's old one.
+	ahead := newWreck(t, "b").holds(rangeOf(1, "", "m"), put("a", 100), put("a", 130), put("a", 140), put("b", 150)).holds(rangeOf(40, "m", "t"), put("o", 200))
+	salvage(t, "1 whole, 40 whole, 1 through 120", "a@140 b@150 o@200 x@120", ahead, behind)
+}
+
+func TestSalvageCountsNoVoteOfAReplicaThatWasDeleted(t *testing.T) {
+	a := newWreck(t, "a").holdsCatalog().holds(rangeOf(1, "", ""), put("x", 100)).logs(1, 1, splitAt("m", 40))
+	b := newWreck(t, "b").holds(rangeOf(1, "", "m"))
+	b.put(keys.Replica(40), &clusterpb.ReplicaRecord{Replica: 12, Removed: true})
+	salvage(t, "1 whole, 40 through 100", "x@100", a, b)
+}
+
+func TestSalvageTilesLostKeysAndReusesNothing(t *testing.T) {
+	const unknown = 77
+	a := newWreck(t, "a").holdsCatalog().holds(rangeOf(2, "g", "m"), put("h", 900)).holds(rangeOf(3, "t", ""), write(entity.Insert, unknown, "u", 100))
+	plan, result := salvage(t, "lost, 2 through 900, lost, 3 through 100", "h@900", a)
+	if plan.CatalogWhole || !cmp.Equal(plan.Unknown, []uint64{unknown}) {
+		t.Errorf("the catalog is whole: %v; the unknown tables are %v", plan.CatalogWhole, plan.Unknown)
+	}
+	next, highest := keys.AllEntities().Start, uint64(0)
+	for _, r := range result.remains[1:] {
+		self := r.state.Range.MemberOn("new")
+		if string(r.span().Start) != string(next) || r.state.Clock != 900 || r.state.SizeGuessedAt == 0 ||
+			r.rangeID() <= unknown || len(r.state.Range.Members) != 1 || self.GetReplica() <= unknown {
+			t.Errorf("after %x comes %v", next, r.state)
+		}
+		next, highest = r.span().End, max(highest, r.rangeID(), self.GetReplica())
+	}
+	again, err := PlanSalvage(t.Context(), []*Survivor{result}, quiet)
+	noError(t, err)
+	if settings := again.catalog.Settings(); len(result.remains) != 5 || string(next) != string(keys.AllEntities().End) ||
+		settings.Replicas != 1 || settings.NextId <= highest || len(again.catalog.Nodes()) > 0 || len(again.catalog.Ranges()) != 5 {
+		t.Errorf("%d replicas end at %x, and the catalog is %v", len(result.remains), next, again.catalog.Whole())
+	}
+}
+
+func TestSalvageFinishesDeletionsAndFollowsTheCatalogsLog(t *testing.T) {
+	const marked, dropped, created = 21, 22, 30
+	create := &clusterpb.CreateTable{Table: &clusterpb.TableName{Account: "shop", Name: "created"}, Slots: 1}
+	a := newWreck(t, "a").holdsCatalog(
+		&clusterpb.Table{Account: "shop", Name: "marked", Layout: layoutOf(marked), Deleting: true},
+		&clusterpb.Table{Account: "shop", Name: "dropped", Layout: layoutOf(dropped)},
+	).logs(keys.CatalogID, 1, &clusterpb.Command{Kind: &clusterpb.Command_CreateTable{CreateTable: create}})
+	a.holds(rangeOf(1, "", "m")).logs(1, 1, &clusterpb.Command{Kind: &clusterpb.Command_DropTable{DropTable: layoutOf(dropped)}})
+	a.holds(rangeOf(2, "m", ""), write(entity.Insert, marked, "m", 1), write(entity.Insert, dropped, "d", 2), write(entity.Insert, created, "c", 3))
+	plan, result := salvage(t, "1 through 0, 2 through 3", "c@3", a)
+	again, err := PlanSalvage(t.Context(), []*Survivor{result}, quiet)
+	noError(t, err)
+	names := func(tables []*clusterpb.Table) (names string) {
+		for _, t := range tables {
+			names += t.Name + " "
+		}
+		return names
+	}
+	if got := names(plan.Deleted) + "/ " + names(again.catalog.AllTables()); got != "dropped marked / created notes " || len(plan.Unknown) > 0 {
+		t.Errorf("deleted / kept: %s; unknown: %v", got, plan.Unknown)
+	}
+}
+
+func TestSalvageNeedsTheCatalog(t *testing.T) {
+	if _, err := planFrom(t, newWreck(t, "a").holds(rangeOf(1, "", ""))); !errors.Is(err, ErrNoCatalog) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestSalvageCopiesARangeLargerThanOneBatch(t *testing.T) {
+	var writes []*clusterpb.Command
+	var want []string
+	for i := int64(11); i < 40; i++ {
+		cmd := put(fmt.Sprint(i), i)
+		cmd.GetWrite().Ops[0].Properties = make([]byte, copyBatchBytes/10)
+		writes, want = append(writes, cmd), append(want, fmt.Sprint(i, "@", i))
+	}
+	salvage(t, "1 through 39", strings.Join(want, " "), newWreck(t, "a").holdsCatalog().holds(rangeOf(1, "", ""), writes...))
+}

@@ -1,0 +1,112 @@
+package partition
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"trestle/partition/catalog"
+	"trestle/partition/keys"
+	"trestle/partition/records"
+	"trestle/partition/table"
+	"trestle/proto/clusterpb"
+)
+
+// Write makes a new store at path, in which a node is the only member of every range. It is durable on return.
+func (s *Salvage) Write(ctx context.Context, node string, disk vfs.FS, path string) (err error) {
+	db, err := openStore(disk, path, s.logger, exitOnError(s.logger))
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, db.close()) }()
+	for _, r := range s.layers {
+		state, err := r.restore(ctx, db)
+		if err == nil {
+			// No router of the old cluster can retry here, so the outcomes go with the rest.
+			err = db.write(pebble.NoSync, func(batch *pebble.Batch) error { return records.Clear(batch, keys.RangeRecords(r.rangeID())) })
+		}
+		if err != nil {
+			return err
+		}
+		s.clock = max(s.clock, state.Clock)
+	}
+	kept := make(map[uint64]bool)
+	for _, t := range s.Tables {
+		kept[t.Layout.Id] = true
+	}
+	return db.write(pebble.Sync, func(batch *pebble.Batch) error {
+		err := eachTable(db.state, keys.AllEntities(), func(tableID uint64, slot keys.Span) error {
+			if kept[tableID] {
+				return nil
+			}
+			return batch.DeleteRange(slot.Start, slot.End, nil)
+		})
+		return errors.Join(err, s.seed(batch, node), ctx.Err())
+	})
+}
+
+// seed writes the new ranges, and a catalog that keeps only the old one's accounts and tables.
+func (s *Salvage) seed(batch *pebble.Batch, node string) error {
+	nextID := s.highestID + 1
+	descriptors := []*clusterpb.RangeDescriptor{{Id: keys.CatalogID, Span: keys.Span{}.Proto()}}
+	for _, span := range s.newSpans() {
+		descriptors = append(descriptors, &clusterpb.RangeDescriptor{Id: nextID, Span: span.Proto()})
+		nextID++
+	}
+	var first []*clusterpb.Record
+	for _, descriptor := range descriptors {
+		descriptor.Generation, descriptor.Members = 1, []*clusterpb.Member{{Node: node, Replica: nextID, Voter: true}}
+		first = append(first, &clusterpb.Record{Kind: &clusterpb.Record_Range{Range: descriptor}})
+		nextID++
+	}
+	first = append(first, &clusterpb.Record{Kind: &clusterpb.Record_Settings{Settings: &clusterpb.Settings{Replicas: 1, NextId: nextID}}})
+	for _, change := range s.catalog.Whole().Changes {
+		switch kind := change.Record.Kind.(type) {
+		case *clusterpb.Record_Settings, *clusterpb.Record_Range, *clusterpb.Record_Node:
+		case *clusterpb.Record_Table:
+			if !kind.Table.Deleting && !s.dropped[kind.Table.Layout.Id] {
+				first = append(first, change.Record)
+			}
+		default:
+			first = append(first, change.Record)
+		}
+	}
+
+	var errs []error
+	for _, descriptor := range descriptors {
+		state := table.SeedState(descriptor)
+		if descriptor.Id == keys.CatalogID {
+			errs = append(errs, catalog.Seed(batch, state, first))
+		} else {
+			state.Clock, state.SizeGuessedAt = s.clock, state.Index
+		}
+		errs = append(errs,
+			records.Put(batch, keys.State(descriptor.Id), state),
+			records.Put(batch, keys.Replica(descriptor.Id), &clusterpb.ReplicaRecord{Replica: descriptor.Members[0].Replica}))
+	}
+	return errors.Join(errs...)
+}
+
+// newSpans cuts the keys wherever a survivor or the directory shows that an old range began.
+func (s *Salvage) newSpans() []keys.Span {
+	cuts := [][]byte{keys.AllEntities().End}
+	for _, part := range s.Parts {
+		cuts = append(cuts, part.Span.Start)
+	}
+	for _, descriptor := range s.catalog.Ranges() {
+		if descriptor.Id != keys.CatalogID {
+			cuts = append(cuts, descriptor.Span.Start)
+		}
+	}
+	slices.SortFunc(cuts, bytes.Compare)
+	cuts = slices.CompactFunc(cuts, bytes.Equal)
+	spans := make([]keys.Span, len(cuts)-1)
+	for i := range spans {
+		spans[i] = keys.Span{Start: cuts[i], End: cuts[i+1]}
+	}
+	return spans
+}

@@ -1,0 +1,83 @@
+package datadir
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// unfinishedFolder holds a recovery's stores until they are whole. A directory that has it is refused as foreign.
+const unfinishedFolder = "unfinished-recovery"
+
+// OpenSurvivor locks the directory of a node that was in a production cluster. It never makes one.
+func OpenSurvivor(path string) (*Dir, error) {
+	f := folder{vfs.Default, path}
+	development := errors.New(`was made by "trestle dev" and holds the published development account, so it cannot become a real cluster`)
+	switch _, err := f.fs.Stat(f.join(identityFile)); {
+	case f.has(developmentFile):
+		return nil, f.explain(development)
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, f.explain(fmt.Errorf("is not a node's: it has no %s", identityFile))
+	case err != nil:
+		return nil, f.explain(unusable(err))
+	}
+	d, err := Open(path)
+	switch {
+	case err != nil:
+		return nil, err
+	case d.identity.Development:
+		return nil, errors.Join(f.explain(development), d.Close())
+	case d.identity.Cluster == "":
+		return nil, errors.Join(f.explain(errors.New("was never in a cluster, and holds nothing")), d.Close())
+	default:
+		return d, nil
+	}
+}
+
+// CheckUnused fails unless path is missing or empty. It makes nothing.
+func CheckUnused(path string) error {
+	f := folder{vfs.Default, path}
+	names, err := f.fs.List(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return f.explain(unusable(err))
+	}
+	slices.Sort(names)
+	for _, name := range names {
+		if name != "lost+found" && name != lockFile {
+			return f.explain(fmt.Errorf("must be empty or missing, but holds %q", name))
+		}
+	}
+	return nil
+}
+
+// Found makes an unused directory that of the only node of a new cluster, whose stores fill writes durably.
+// The identity comes last, so what a crash leaves is refused by Open, rather than served.
+func Found(path string, fill func(node, storePath string) error) (node, cluster string, err error) {
+	f := folder{vfs.Default, path}
+	lock, err := f.claim(identityFile)
+	if err != nil {
+		return "", "", f.explain(err)
+	}
+	d := &Dir{folder: f, lock: lock, identity: identity{Format: Format, Node: newID()}}
+	defer func() { err = errors.Join(err, d.Close()) }()
+	if err := CheckUnused(path); err != nil {
+		return "", "", err
+	}
+	unfinished := folder{f.fs, f.join(unfinishedFolder)}
+	if err := unfinished.make(); err != nil {
+		return "", "", f.explain(unusable(err))
+	}
+	if err = fill(d.identity.Node, unfinished.path); err == nil {
+		err = f.fs.Rename(unfinished.path, d.StorePath())
+	}
+	if err != nil {
+		return "", "", errors.Join(err, f.fs.RemoveAll(unfinished.path))
+	}
+	if err = f.sync(); err == nil {
+		err = d.SetCluster(newID())
+	}
+	return d.identity.Node, d.identity.Cluster, err
+}

@@ -1,0 +1,108 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"trestle/partition"
+	"trestle/server/datadir"
+)
+
+// Recovery is a plan to make a new cluster of one node out of the survivors of one that has lost a majority.
+// It keeps the survivors locked until Close, and never changes them.
+type Recovery struct {
+	*partition.Salvage
+	// OldCluster is the id of the survivors' cluster.
+	OldCluster string
+
+	to      string
+	closers []io.Closer
+}
+
+// PlanRecovery reads the survivors' data directories, and checks that another can take the result. It writes nothing.
+func PlanRecovery(ctx context.Context, from []string, to string, logger *slog.Logger) (*Recovery, error) {
+	r := &Recovery{to: to}
+	if err := r.plan(ctx, from, logger); err != nil {
+		return nil, errors.Join(err, r.Close())
+	}
+	return r, nil
+}
+
+func (r *Recovery) plan(ctx context.Context, from []string, logger *slog.Logger) error {
+	if err := datadir.CheckUnused(r.to); err != nil {
+		return err
+	}
+	var survivors []*partition.Survivor
+	var nodes []string
+	for i, path := range from {
+		// Locking a directory twice, under two names, would succeed, and the first unlock would end both.
+		if slices.ContainsFunc(from[:i], func(earlier string) bool { return isSame(earlier, path) }) {
+			return fmt.Errorf("data directory %s is named twice", path)
+		}
+		if isWithin(r.to, path) {
+			return fmt.Errorf("the new directory must not be inside the survivor %s", path)
+		}
+		dir, err := datadir.OpenSurvivor(path)
+		if err != nil {
+			return err
+		}
+		r.closers = append(r.closers, dir)
+		if i > 0 && dir.Cluster() != r.OldCluster {
+			return fmt.Errorf("the survivors are of different clusters: %s is of %s, and %s of %s", from[0], r.OldCluster, path, dir.Cluster())
+		}
+		if twin := slices.Index(nodes, dir.Node()); twin >= 0 {
+			return fmt.Errorf("%s and %s are copies of the same node: name only the newer", from[twin], path)
+		}
+		survivor, err := partition.OpenSurvivor(dir.Node(), dir.FS(), dir.StorePath(), logger)
+		if err != nil {
+			return fmt.Errorf("data directory %s cannot be read: %w", path, err)
+		}
+		r.OldCluster, r.closers = dir.Cluster(), append(r.closers, survivor)
+		survivors, nodes = append(survivors, survivor), append(nodes, dir.Node())
+	}
+	var err error
+	r.Salvage, err = partition.PlanSalvage(ctx, survivors, logger)
+	return err
+}
+
+func isSame(a, b string) bool {
+	first, firstErr := os.Stat(a)
+	second, secondErr := os.Stat(b)
+	return firstErr == nil && secondErr == nil && os.SameFile(first, second)
+}
+
+// isWithin reports whether path, which need not exist, is dir or below it.
+func isWithin(path, dir string) bool {
+	path, err := filepath.Abs(path)
+	for ; err == nil && path != filepath.Dir(path); path = filepath.Dir(path) {
+		if resolved, err := filepath.EvalSymlinks(path); err == nil {
+			path = resolved
+		}
+		if isSame(path, dir) {
+			return true
+		}
+	}
+	return false
+}
+
+// Run writes the new node's data directory, and returns the ids of the node and of its cluster.
+func (r *Recovery) Run(ctx context.Context) (node, cluster string, err error) {
+	return datadir.Found(r.to, func(node, storePath string) error { return r.Write(ctx, node, vfs.Default, storePath) })
+}
+
+// Close unlocks the survivors.
+func (r *Recovery) Close() error {
+	var errs []error
+	for _, closer := range slices.Backward(r.closers) {
+		errs = append(errs, closer.Close())
+	}
+	return errors.Join(errs...)
+}

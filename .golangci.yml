@@ -2,7 +2,7 @@ version: "2"
 
 run:
   allow-parallel-runners: true
-  build-tags: [cities, faults]
+  build-tags: [cities, clients, faults]
 
 linters:
   default: standard # errcheck, govet, ineffassign, staticcheck and unused

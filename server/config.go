@@ -51,6 +51,9 @@ type Config struct {
 	// TrustedProxies are the peers whose forwarded-for headers are believed.
 	TrustedProxies []netip.Prefix
 
+	// Profiling serves Go's profiles under /debug/pprof/ on the admin port.
+	Profiling bool
+
 	// Zone names the node's place, such as a rack. A range's replicas spread over zones.
 	Zone string
 	// RouterOnly makes a node that serves clients but holds no replica. It needs no DataDir.

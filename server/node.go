@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc"
 
 	"trestle/partition"
@@ -37,6 +38,7 @@ type Node struct {
 	pool      *peers.Pool
 	replicas  *partition.Node
 	router    *router.Router
+	metrics   *prometheus.Registry
 
 	rest, health    *http.Server
 	public, cluster *grpc.Server
@@ -58,7 +60,7 @@ type Node struct {
 func Start(cfg Config) (*Node, error) {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	cfg.DeadAfter = cmp.Or(cfg.DeadAfter, DefaultDeadAfter)
-	n := &Node{cfg: cfg, started: make(chan struct{})}
+	n := &Node{cfg: cfg, metrics: prometheus.NewRegistry(), started: make(chan struct{})}
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	for _, step := range []func() error{n.openDir, n.listen, n.startGossip, n.openReplicas, n.serveCluster, n.serveClients} {
 		if err := step(); err != nil {
@@ -142,7 +144,7 @@ func (n *Node) serveCluster() (err error) {
 	n.router = router.New(clusterView{n}, n.cfg.Logger)
 	n.onClose(func() error { n.router.Close(); return nil })
 	close(n.started)
-	if n.cluster, err = peers.NewServer(n.cfg.Secrets, n.dir.Node(), n.dir.Cluster); err != nil {
+	if n.cluster, err = peers.NewServer(n.cfg.Secrets, n.dir.Node(), n.dir.Cluster, n.metrics); err != nil {
 		return err
 	}
 	n.replicas.Register(n.cluster)

@@ -35,7 +35,8 @@ func TestOverloadIsRefusedInBoundedMemory(t *testing.T) {
 	cluster := harness.StartCluster(t, harness.Options{})
 	node := cluster.Nodes[0]
 	drivers := driver.Both(t, node.Endpoint)
-	must(t, drivers[0].CreateTable(t.Context(), "flood"))
+	// This also connects gRPC, whose dial could time out once the flood has taken the test's own CPU.
+	must(t, drivers[1].CreateTable(t.Context(), "flood"))
 	blob := make([]byte, blobBytes)
 	rand.Read(blob)
 	large := func(partitionKey, rowKey string) client.Entity {

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
@@ -33,11 +35,14 @@ func (clusterName) RequireTransportSecurity() bool { return true }
 
 // NewServer returns the server for a node's cluster port. Two clusters may share a secret, so Raft's
 // and routers' calls, unlike operators', also need the caller to name this node's cluster.
-func NewServer(secrets secret.Ring, node string, cluster func() string) (*grpc.Server, error) {
+func NewServer(secrets secret.Ring, node string, cluster func() string, metrics prometheus.Registerer) (*grpc.Server, error) {
 	tlsConfig, err := secrets.ServerTLS(node)
 	if err != nil {
 		return nil, err
 	}
+	messages := promauto.With(metrics).NewCounter(prometheus.CounterOpts{
+		Name: "trestle_peer_messages_total", Help: "Messages in and out of the cluster port. One may carry many calls.",
+	})
 	check := func(ctx context.Context, method string) error {
 		own := cluster()
 		if own != "" && slices.Contains(metadata.ValueFromIncomingContext(ctx, clusterHeader), own) ||
@@ -59,17 +64,33 @@ func NewServer(secrets secret.Ring, node string, cluster func() string) (*grpc.S
 			if err := check(ctx, info.FullMethod); err != nil {
 				return nil, err
 			}
+			messages.Add(2)
 			return handle(ctx, req)
 		}),
 		grpc.StreamInterceptor(func(srv any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
 			if err := check(stream.Context(), info.FullMethod); err != nil {
 				return err
 			}
-			return handle(srv, stream)
+			return handle(srv, countedStream{stream, messages})
 		}),
 	), nil
 }
 
 func isOf(service grpc.ServiceDesc, method string) bool {
 	return strings.HasPrefix(method, "/"+service.ServiceName+"/")
+}
+
+type countedStream struct {
+	grpc.ServerStream
+	messages prometheus.Counter
+}
+
+func (s countedStream) SendMsg(m any) error {
+	s.messages.Inc()
+	return s.ServerStream.SendMsg(m)
+}
+
+func (s countedStream) RecvMsg(m any) error {
+	defer s.messages.Inc()
+	return s.ServerStream.RecvMsg(m)
 }

@@ -25,15 +25,6 @@ type refusedError clusterpb.Refusal
 
 func (r refusedError) Error() string { return clusterpb.Refusal(r).String() }
 
-type rangeService struct {
-	clusterpb.UnimplementedRangeServiceServer
-	node *Node
-}
-
-func (s rangeService) Call(ctx context.Context, req *clusterpb.CallRequest) (*clusterpb.CallResponse, error) {
-	return s.node.Call(ctx, req)
-}
-
 // Call serves one request of a router. What a router can mend by retrying is a Refusal, not an error.
 func (n *Node) Call(ctx context.Context, req *clusterpb.CallRequest) (*clusterpb.CallResponse, error) {
 	resp := &clusterpb.CallResponse{Refusal: clusterpb.Refusal_REFUSAL_NOT_LEADER}

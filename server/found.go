@@ -10,6 +10,7 @@ import (
 
 	"trestle/partition/rounds"
 	"trestle/proto/clusterpb"
+	"trestle/server/peers"
 )
 
 // ErrAlreadyInitialized means that a node already belongs to a cluster.
@@ -67,7 +68,7 @@ func (n *Node) found(genesis *clusterpb.Genesis) error {
 func (n *Node) bootstrapAll(nodes []string, req *clusterpb.BootstrapRequest) bool {
 	for waiting := slices.Clone(nodes); ; {
 		waiting = slices.DeleteFunc(waiting, func(node string) bool {
-			conn, err := n.pool.Conn(node, requestLane)
+			conn, err := n.pool.Conn(node, peers.RequestLane)
 			if err == nil {
 				ctx, cancel := context.WithTimeout(n.ctx, bootstrapTimeout)
 				defer cancel()

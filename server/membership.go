@@ -6,20 +6,12 @@ import (
 	"slices"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/peer"
-	"google.golang.org/grpc/status"
 
 	"trestle/partition/consensus"
 	"trestle/proto/clusterpb"
-	"trestle/router"
-	"trestle/server/peers"
 )
 
-const (
-	// requestLane is the connection that carries routers' calls, apart from Raft's.
-	requestLane = "requests"
-	goneBacklog = 16
-)
+const goneBacklog = 16
 
 func (n *Node) dialLane(node string, lane consensus.Lane) (grpc.ClientConnInterface, error) {
 	return n.pool.Conn(node, string(lane))
@@ -91,53 +83,4 @@ func (n *Node) join(cluster string) error {
 	n.gossip.SetCluster(cluster)
 	n.cfg.Logger.Info("joined a cluster", "cluster", cluster, "node", n.dir.Node())
 	return nil
-}
-
-// clusterView is the cluster as this node's router sees it.
-type clusterView struct{ node *Node }
-
-func (v clusterView) Self() string { return v.node.dir.Node() }
-
-func (v clusterView) Nodes() []string {
-	cluster := v.node.dir.Cluster()
-	if cluster == "" {
-		return nil
-	}
-	nodes := []string{v.Self()}
-	for _, member := range v.node.gossip.Members() {
-		if member.Cluster == cluster && member.Node != v.Self() {
-			nodes = append(nodes, member.Node)
-		}
-	}
-	return nodes
-}
-
-func (v clusterView) Call(ctx context.Context, node string, req *clusterpb.CallRequest) (*clusterpb.CallResponse, error) {
-	if node == v.Self() {
-		return v.node.replicas.Call(ctx, req)
-	}
-	conn, err := v.node.pool.Conn(node, requestLane)
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", router.ErrNotSent, err)
-	}
-	// gRPC names the peer only once the call has a stream on a live connection.
-	var reached peer.Peer
-	resp, err := clusterpb.NewRangeServiceClient(conn).Call(ctx, req, grpc.Peer(&reached))
-	if err != nil && (reached.Addr == nil || status.Code(err) == peers.OtherCluster) {
-		return nil, fmt.Errorf("%w: %w", router.ErrNotSent, err)
-	}
-	return resp, err
-}
-
-func (v clusterView) Report(ctx context.Context, node string) (*clusterpb.NodeReport, error) {
-	if node == v.Self() {
-		resp, err := nodeService{node: v.node}.Report(ctx, nil)
-		return resp.GetReport(), err
-	}
-	conn, err := v.node.pool.Conn(node, requestLane)
-	if err != nil {
-		return nil, err
-	}
-	resp, err := clusterpb.NewNodeServiceClient(conn).Report(ctx, &clusterpb.ReportRequest{})
-	return resp.GetReport(), err
 }

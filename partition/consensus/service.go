@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"trestle/partition/exchange"
 	"trestle/proto/clusterpb"
 )
 
@@ -34,30 +35,20 @@ func Register(server grpc.ServiceRegistrar, host Host) {
 }
 
 func (s service) Exchange(stream clusterpb.RaftService_ExchangeServer) error {
-	ctx, cancel := context.WithCancel(stream.Context())
-	defer cancel()
-	replies := newOutbox[*clusterpb.RaftReply]()
-	go func() {
-		defer cancel()
-		for {
+	return exchange.Serve(stream.Context(), exchange.Stream[*clusterpb.RaftReply, *clusterpb.RaftCall]{
+		Send: func(replies []*clusterpb.RaftReply) error {
+			return stream.Send(&clusterpb.ExchangeResponse{Replies: replies})
+		},
+		Recv: func() ([]*clusterpb.RaftCall, error) {
 			frame, err := stream.Recv()
-			if err != nil {
-				return
-			}
-			for _, call := range frame.Calls {
-				go s.answer(ctx, call, replies)
-			}
-		}
-	}()
-	return replies.drain(ctx, func(frame []*clusterpb.RaftReply) error {
-		return stream.Send(&clusterpb.ExchangeResponse{Replies: frame})
-	})
+			return frame.GetCalls(), err
+		},
+	}, s.answer)
 }
 
-func (s service) answer(ctx context.Context, call *clusterpb.RaftCall, replies *outbox[*clusterpb.RaftReply]) {
+func (s service) answer(ctx context.Context, call *clusterpb.RaftCall) (reply *clusterpb.RaftReply, linger time.Duration) {
 	ctx, cancel := context.WithTimeout(ctx, entryTimeout)
 	defer cancel()
-	var reply *clusterpb.RaftReply
 	group, err := s.host.Group(ctx, call.RangeId, call.To)
 	if err == nil {
 		reply, err = group.receive(ctx, call)
@@ -66,11 +57,10 @@ func (s service) answer(ctx context.Context, call *clusterpb.RaftCall, replies *
 		reply = &clusterpb.RaftReply{Error: err.Error()}
 	}
 	reply.Id = call.Id
-	var linger time.Duration
 	if isHeartbeat(call.GetAppend()) {
 		linger = heartbeatReplyLinger
 	}
-	replies.put(reply, linger)
+	return reply, linger
 }
 
 func (s service) Snapshot(stream clusterpb.RaftService_SnapshotServer) error {

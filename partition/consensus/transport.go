@@ -10,6 +10,7 @@ import (
 	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
 
+	"trestle/partition/exchange"
 	"trestle/proto/clusterpb"
 )
 
@@ -34,7 +35,7 @@ const (
 	heartbeatLinger = 50 * time.Millisecond
 )
 
-var errNoReply = errors.New("no reply in time")
+type raftLink = exchange.Link[*clusterpb.RaftCall, *clusterpb.RaftReply]
 
 // Transport sends the Raft calls of all of a node's groups.
 type Transport struct {
@@ -42,8 +43,8 @@ type Transport struct {
 	snapshotTurns *semaphore.Weighted
 	snapshotRate  *rate.Limiter
 
-	mu        sync.Mutex
-	exchanges map[route]*exchange
+	mu    sync.Mutex
+	links map[route]*raftLink
 }
 
 type route struct {
@@ -55,7 +56,7 @@ type route struct {
 // Its streams end when their connections close.
 func NewTransport(dial Dialer, snapshotRate int64) *Transport {
 	return &Transport{
-		dial: dial, exchanges: make(map[route]*exchange),
+		dial: dial, links: make(map[route]*raftLink),
 		snapshotTurns: semaphore.NewWeighted(maxSnapshotsOut), snapshotRate: rate.NewLimiter(rate.Limit(snapshotRate), SnapshotChunkBytes),
 	}
 }
@@ -67,99 +68,34 @@ func (t *Transport) call(ctx context.Context, call *clusterpb.RaftCall) (*cluste
 	} else if len(a.GetEntries()) > 0 {
 		lane, timeout = EntryLane, entryTimeout
 	}
-	x, err := t.exchange(route{call.To.Node, lane})
-	if err != nil {
-		return nil, err
-	}
-	reply, err := x.call(ctx, call, timeout, linger)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	link := t.link(route{call.To.Node, lane})
+	call.Id = link.NewID()
+	reply, err := link.Call(ctx, call, linger)
 	if err == nil && reply.Error != "" {
 		return nil, errors.New(reply.Error)
 	}
 	return reply, err
 }
 
-func (t *Transport) exchange(r route) (*exchange, error) {
+func (t *Transport) link(r route) *raftLink {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if x := t.exchanges[r]; x != nil && x.ctx.Err() == nil {
-		return x, nil
-	}
-	conn, err := t.dial(r.node, r.lane)
-	if err != nil {
-		return nil, err
-	}
-	x := &exchange{outbox: newOutbox[*clusterpb.RaftCall](), pending: make(map[uint64]chan *clusterpb.RaftReply)}
-	x.ctx, x.end = context.WithCancelCause(context.Background())
-	go func() { x.end(x.run(clusterpb.NewRaftServiceClient(conn))) }()
-	t.exchanges[r] = x
-	return x, nil
-}
-
-// exchange is one stream to one node, with the calls that await its replies.
-type exchange struct {
-	ctx    context.Context
-	end    context.CancelCauseFunc
-	outbox *outbox[*clusterpb.RaftCall]
-
-	mu      sync.Mutex
-	lastID  uint64
-	pending map[uint64]chan *clusterpb.RaftReply
-	heardAt time.Time
-}
-
-func (x *exchange) run(client clusterpb.RaftServiceClient) error {
-	stream, err := client.Exchange(x.ctx)
-	if err != nil {
-		return err
-	}
-	go func() {
-		// If sending fails, Recv gives the cause.
-		_ = x.outbox.drain(x.ctx, func(calls []*clusterpb.RaftCall) error {
-			return stream.Send(&clusterpb.ExchangeRequest{Calls: calls})
-		})
-	}()
-	for {
-		frame, err := stream.Recv()
-		if err != nil {
-			return err
-		}
-		x.mu.Lock()
-		x.heardAt = time.Now()
-		for _, reply := range frame.Replies {
-			if caller, ok := x.pending[reply.Id]; ok {
-				caller <- reply
-				delete(x.pending, reply.Id)
+	if t.links[r] == nil {
+		t.links[r] = exchange.NewLink(func(ctx context.Context) (ends exchange.Stream[*clusterpb.RaftCall, *clusterpb.RaftReply], err error) {
+			conn, err := t.dial(r.node, r.lane)
+			if err != nil {
+				return ends, err
 			}
-		}
-		x.mu.Unlock()
+			stream, err := clusterpb.NewRaftServiceClient(conn).Exchange(ctx)
+			ends.Send = func(calls []*clusterpb.RaftCall) error { return stream.Send(&clusterpb.ExchangeRequest{Calls: calls}) }
+			ends.Recv = func() ([]*clusterpb.RaftReply, error) {
+				frame, err := stream.Recv()
+				return frame.GetReplies(), err
+			}
+			return ends, err
+		})
 	}
-}
-
-func (x *exchange) call(ctx context.Context, call *clusterpb.RaftCall, timeout, linger time.Duration) (*clusterpb.RaftReply, error) {
-	replies := make(chan *clusterpb.RaftReply, 1)
-	x.mu.Lock()
-	x.lastID++
-	call.Id, x.pending[x.lastID] = x.lastID, replies
-	x.mu.Unlock()
-	x.outbox.put(call, linger)
-
-	err := errNoReply
-	select {
-	case reply := <-replies:
-		return reply, nil
-	case <-x.ctx.Done():
-		return nil, context.Cause(x.ctx)
-	case <-ctx.Done():
-		err = ctx.Err()
-	case <-time.After(timeout):
-	}
-
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	delete(x.pending, call.Id)
-	if errors.Is(err, errNoReply) && time.Since(x.heardAt) >= timeout {
-		// The node has gone silent. Drop what is queued for it, rather than pile up retries.
-		x.end(err)
-	}
-	return nil, err
+	return t.links[r]
 }

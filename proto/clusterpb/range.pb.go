@@ -70,6 +70,165 @@ func (SplitReason) EnumDescriptor() ([]byte, []int) {
 	return file_clusterpb_range_proto_rawDescGZIP(), []int{0}
 }
 
+type ForwardRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Calls         []*Forwarded           `protobuf:"bytes,1,rep,name=calls,proto3" json:"calls,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ForwardRequest) Reset() {
+	*x = ForwardRequest{}
+	mi := &file_clusterpb_range_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ForwardRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ForwardRequest) ProtoMessage() {}
+
+func (x *ForwardRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_range_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ForwardRequest.ProtoReflect.Descriptor instead.
+func (*ForwardRequest) Descriptor() ([]byte, []int) {
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *ForwardRequest) GetCalls() []*Forwarded {
+	if x != nil {
+		return x.Calls
+	}
+	return nil
+}
+
+type ForwardResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Replies       []*Forwarded           `protobuf:"bytes,1,rep,name=replies,proto3" json:"replies,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ForwardResponse) Reset() {
+	*x = ForwardResponse{}
+	mi := &file_clusterpb_range_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ForwardResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ForwardResponse) ProtoMessage() {}
+
+func (x *ForwardResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_range_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ForwardResponse.ProtoReflect.Descriptor instead.
+func (*ForwardResponse) Descriptor() ([]byte, []int) {
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *ForwardResponse) GetReplies() []*Forwarded {
+	if x != nil {
+		return x.Replies
+	}
+	return nil
+}
+
+type Forwarded struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// A CallRequest or a CallResponse.
+	Message []byte `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	// In a call, the time that it has.
+	TimeoutNanos int64 `protobuf:"varint,3,opt,name=timeout_nanos,json=timeoutNanos,proto3" json:"timeout_nanos,omitempty"`
+	// In a reply, why there is no message.
+	Error         string `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Forwarded) Reset() {
+	*x = Forwarded{}
+	mi := &file_clusterpb_range_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Forwarded) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Forwarded) ProtoMessage() {}
+
+func (x *Forwarded) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_range_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Forwarded.ProtoReflect.Descriptor instead.
+func (*Forwarded) Descriptor() ([]byte, []int) {
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Forwarded) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Forwarded) GetMessage() []byte {
+	if x != nil {
+		return x.Message
+	}
+	return nil
+}
+
+func (x *Forwarded) GetTimeoutNanos() int64 {
+	if x != nil {
+		return x.TimeoutNanos
+	}
+	return 0
+}
+
+func (x *Forwarded) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
 type CallRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	RangeId uint64                 `protobuf:"varint,1,opt,name=range_id,json=rangeId,proto3" json:"range_id,omitempty"`
@@ -94,7 +253,7 @@ type CallRequest struct {
 
 func (x *CallRequest) Reset() {
 	*x = CallRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[0]
+	mi := &file_clusterpb_range_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -106,7 +265,7 @@ func (x *CallRequest) String() string {
 func (*CallRequest) ProtoMessage() {}
 
 func (x *CallRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[0]
+	mi := &file_clusterpb_range_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -119,7 +278,7 @@ func (x *CallRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallRequest.ProtoReflect.Descriptor instead.
 func (*CallRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{0}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *CallRequest) GetRangeId() uint64 {
@@ -322,7 +481,7 @@ type CallResponse struct {
 
 func (x *CallResponse) Reset() {
 	*x = CallResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[1]
+	mi := &file_clusterpb_range_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -334,7 +493,7 @@ func (x *CallResponse) String() string {
 func (*CallResponse) ProtoMessage() {}
 
 func (x *CallResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[1]
+	mi := &file_clusterpb_range_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -347,7 +506,7 @@ func (x *CallResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallResponse.ProtoReflect.Descriptor instead.
 func (*CallResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{1}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *CallResponse) GetRefusal() Refusal {
@@ -506,7 +665,7 @@ type LocateRequest struct {
 
 func (x *LocateRequest) Reset() {
 	*x = LocateRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[2]
+	mi := &file_clusterpb_range_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -518,7 +677,7 @@ func (x *LocateRequest) String() string {
 func (*LocateRequest) ProtoMessage() {}
 
 func (x *LocateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[2]
+	mi := &file_clusterpb_range_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -531,7 +690,7 @@ func (x *LocateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateRequest.ProtoReflect.Descriptor instead.
 func (*LocateRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{2}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *LocateRequest) GetKey() []byte {
@@ -550,7 +709,7 @@ type LocateResponse struct {
 
 func (x *LocateResponse) Reset() {
 	*x = LocateResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[3]
+	mi := &file_clusterpb_range_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -562,7 +721,7 @@ func (x *LocateResponse) String() string {
 func (*LocateResponse) ProtoMessage() {}
 
 func (x *LocateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[3]
+	mi := &file_clusterpb_range_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -575,7 +734,7 @@ func (x *LocateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateResponse.ProtoReflect.Descriptor instead.
 func (*LocateResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{3}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *LocateResponse) GetHolder() *RangeDescriptor {
@@ -594,7 +753,7 @@ type StateRequest struct {
 
 func (x *StateRequest) Reset() {
 	*x = StateRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[4]
+	mi := &file_clusterpb_range_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -606,7 +765,7 @@ func (x *StateRequest) String() string {
 func (*StateRequest) ProtoMessage() {}
 
 func (x *StateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[4]
+	mi := &file_clusterpb_range_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -619,7 +778,7 @@ func (x *StateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StateRequest.ProtoReflect.Descriptor instead.
 func (*StateRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{4}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{7}
 }
 
 // SplitRequest asks the leader to choose a key and split there.
@@ -634,7 +793,7 @@ type SplitRequest struct {
 
 func (x *SplitRequest) Reset() {
 	*x = SplitRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[5]
+	mi := &file_clusterpb_range_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -646,7 +805,7 @@ func (x *SplitRequest) String() string {
 func (*SplitRequest) ProtoMessage() {}
 
 func (x *SplitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[5]
+	mi := &file_clusterpb_range_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -659,7 +818,7 @@ func (x *SplitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SplitRequest.ProtoReflect.Descriptor instead.
 func (*SplitRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{5}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *SplitRequest) GetChildId() uint64 {
@@ -696,7 +855,7 @@ type ChangeMembersRequest struct {
 
 func (x *ChangeMembersRequest) Reset() {
 	*x = ChangeMembersRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[6]
+	mi := &file_clusterpb_range_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -708,7 +867,7 @@ func (x *ChangeMembersRequest) String() string {
 func (*ChangeMembersRequest) ProtoMessage() {}
 
 func (x *ChangeMembersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[6]
+	mi := &file_clusterpb_range_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -721,7 +880,7 @@ func (x *ChangeMembersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeMembersRequest.ProtoReflect.Descriptor instead.
 func (*ChangeMembersRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{6}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ChangeMembersRequest) GetMember() *Member {
@@ -757,7 +916,7 @@ type ChecksumRequest struct {
 
 func (x *ChecksumRequest) Reset() {
 	*x = ChecksumRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[7]
+	mi := &file_clusterpb_range_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -769,7 +928,7 @@ func (x *ChecksumRequest) String() string {
 func (*ChecksumRequest) ProtoMessage() {}
 
 func (x *ChecksumRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[7]
+	mi := &file_clusterpb_range_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -782,7 +941,7 @@ func (x *ChecksumRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChecksumRequest.ProtoReflect.Descriptor instead.
 func (*ChecksumRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{7}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ChecksumRequest) GetIndex() uint64 {
@@ -810,7 +969,7 @@ type GetRequest struct {
 
 func (x *GetRequest) Reset() {
 	*x = GetRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[8]
+	mi := &file_clusterpb_range_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -822,7 +981,7 @@ func (x *GetRequest) String() string {
 func (*GetRequest) ProtoMessage() {}
 
 func (x *GetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[8]
+	mi := &file_clusterpb_range_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -835,7 +994,7 @@ func (x *GetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRequest.ProtoReflect.Descriptor instead.
 func (*GetRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{8}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *GetRequest) GetTableId() uint64 {
@@ -869,7 +1028,7 @@ type GetResponse struct {
 
 func (x *GetResponse) Reset() {
 	*x = GetResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[9]
+	mi := &file_clusterpb_range_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -881,7 +1040,7 @@ func (x *GetResponse) String() string {
 func (*GetResponse) ProtoMessage() {}
 
 func (x *GetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[9]
+	mi := &file_clusterpb_range_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -894,7 +1053,7 @@ func (x *GetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetResponse.ProtoReflect.Descriptor instead.
 func (*GetResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{9}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *GetResponse) GetValue() []byte {
@@ -925,7 +1084,7 @@ type ScanRequest struct {
 
 func (x *ScanRequest) Reset() {
 	*x = ScanRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[10]
+	mi := &file_clusterpb_range_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -937,7 +1096,7 @@ func (x *ScanRequest) String() string {
 func (*ScanRequest) ProtoMessage() {}
 
 func (x *ScanRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[10]
+	mi := &file_clusterpb_range_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -950,7 +1109,7 @@ func (x *ScanRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanRequest.ProtoReflect.Descriptor instead.
 func (*ScanRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{10}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ScanRequest) GetTable() *TableLayout {
@@ -1032,7 +1191,7 @@ type ScanResponse struct {
 
 func (x *ScanResponse) Reset() {
 	*x = ScanResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[11]
+	mi := &file_clusterpb_range_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1044,7 +1203,7 @@ func (x *ScanResponse) String() string {
 func (*ScanResponse) ProtoMessage() {}
 
 func (x *ScanResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[11]
+	mi := &file_clusterpb_range_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1057,7 +1216,7 @@ func (x *ScanResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanResponse.ProtoReflect.Descriptor instead.
 func (*ScanResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{11}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ScanResponse) GetRows() []*ScanResponse_Row {
@@ -1101,7 +1260,7 @@ type SyncRequest struct {
 
 func (x *SyncRequest) Reset() {
 	*x = SyncRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[12]
+	mi := &file_clusterpb_range_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1113,7 +1272,7 @@ func (x *SyncRequest) String() string {
 func (*SyncRequest) ProtoMessage() {}
 
 func (x *SyncRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[12]
+	mi := &file_clusterpb_range_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1126,7 +1285,7 @@ func (x *SyncRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncRequest.ProtoReflect.Descriptor instead.
 func (*SyncRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{12}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *SyncRequest) GetRevision() uint64 {
@@ -1155,7 +1314,7 @@ type SyncResponse struct {
 
 func (x *SyncResponse) Reset() {
 	*x = SyncResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[13]
+	mi := &file_clusterpb_range_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1167,7 +1326,7 @@ func (x *SyncResponse) String() string {
 func (*SyncResponse) ProtoMessage() {}
 
 func (x *SyncResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[13]
+	mi := &file_clusterpb_range_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1180,7 +1339,7 @@ func (x *SyncResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncResponse.ProtoReflect.Descriptor instead.
 func (*SyncResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{13}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *SyncResponse) GetRevision() uint64 {
@@ -1214,7 +1373,7 @@ type ScanResponse_Row struct {
 
 func (x *ScanResponse_Row) Reset() {
 	*x = ScanResponse_Row{}
-	mi := &file_clusterpb_range_proto_msgTypes[14]
+	mi := &file_clusterpb_range_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1226,7 +1385,7 @@ func (x *ScanResponse_Row) String() string {
 func (*ScanResponse_Row) ProtoMessage() {}
 
 func (x *ScanResponse_Row) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[14]
+	mi := &file_clusterpb_range_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1239,7 +1398,7 @@ func (x *ScanResponse_Row) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanResponse_Row.ProtoReflect.Descriptor instead.
 func (*ScanResponse_Row) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{11, 0}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{14, 0}
 }
 
 func (x *ScanResponse_Row) GetPosition() []byte {
@@ -1260,7 +1419,16 @@ var File_clusterpb_range_proto protoreflect.FileDescriptor
 
 const file_clusterpb_range_proto_rawDesc = "" +
 	"\n" +
-	"\x15clusterpb/range.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/catalog.proto\x1a\x17clusterpb/command.proto\"\xa7\x05\n" +
+	"\x15clusterpb/range.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/catalog.proto\x1a\x17clusterpb/command.proto\"E\n" +
+	"\x0eForwardRequest\x123\n" +
+	"\x05calls\x18\x01 \x03(\v2\x1d.trestle.cluster.v1.ForwardedR\x05calls\"J\n" +
+	"\x0fForwardResponse\x127\n" +
+	"\areplies\x18\x01 \x03(\v2\x1d.trestle.cluster.v1.ForwardedR\areplies\"p\n" +
+	"\tForwarded\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x18\n" +
+	"\amessage\x18\x02 \x01(\fR\amessage\x12#\n" +
+	"\rtimeout_nanos\x18\x03 \x01(\x03R\ftimeoutNanos\x12\x14\n" +
+	"\x05error\x18\x04 \x01(\tR\x05error\"\xa7\x05\n" +
 	"\vCallRequest\x12\x19\n" +
 	"\brange_id\x18\x01 \x01(\x04R\arangeId\x12\x19\n" +
 	"\bin_doubt\x18\x02 \x01(\bR\ainDoubt\x127\n" +
@@ -1344,9 +1512,10 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\vSplitReason\x12\x1c\n" +
 	"\x18SPLIT_REASON_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11SPLIT_REASON_SIZE\x10\x01\x12\x15\n" +
-	"\x11SPLIT_REASON_LOAD\x10\x022Y\n" +
+	"\x11SPLIT_REASON_LOAD\x10\x022\xb1\x01\n" +
 	"\fRangeService\x12I\n" +
-	"\x04Call\x12\x1f.trestle.cluster.v1.CallRequest\x1a .trestle.cluster.v1.CallResponseB\x19Z\x17trestle/proto/clusterpbb\x06proto3"
+	"\x04Call\x12\x1f.trestle.cluster.v1.CallRequest\x1a .trestle.cluster.v1.CallResponse\x12V\n" +
+	"\aForward\x12\".trestle.cluster.v1.ForwardRequest\x1a#.trestle.cluster.v1.ForwardResponse(\x010\x01B\x19Z\x17trestle/proto/clusterpbb\x06proto3"
 
 var (
 	file_clusterpb_range_proto_rawDescOnce sync.Once
@@ -1361,68 +1530,75 @@ func file_clusterpb_range_proto_rawDescGZIP() []byte {
 }
 
 var file_clusterpb_range_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_clusterpb_range_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_clusterpb_range_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_clusterpb_range_proto_goTypes = []any{
 	(SplitReason)(0),             // 0: trestle.cluster.v1.SplitReason
-	(*CallRequest)(nil),          // 1: trestle.cluster.v1.CallRequest
-	(*CallResponse)(nil),         // 2: trestle.cluster.v1.CallResponse
-	(*LocateRequest)(nil),        // 3: trestle.cluster.v1.LocateRequest
-	(*LocateResponse)(nil),       // 4: trestle.cluster.v1.LocateResponse
-	(*StateRequest)(nil),         // 5: trestle.cluster.v1.StateRequest
-	(*SplitRequest)(nil),         // 6: trestle.cluster.v1.SplitRequest
-	(*ChangeMembersRequest)(nil), // 7: trestle.cluster.v1.ChangeMembersRequest
-	(*ChecksumRequest)(nil),      // 8: trestle.cluster.v1.ChecksumRequest
-	(*GetRequest)(nil),           // 9: trestle.cluster.v1.GetRequest
-	(*GetResponse)(nil),          // 10: trestle.cluster.v1.GetResponse
-	(*ScanRequest)(nil),          // 11: trestle.cluster.v1.ScanRequest
-	(*ScanResponse)(nil),         // 12: trestle.cluster.v1.ScanResponse
-	(*SyncRequest)(nil),          // 13: trestle.cluster.v1.SyncRequest
-	(*SyncResponse)(nil),         // 14: trestle.cluster.v1.SyncResponse
-	(*ScanResponse_Row)(nil),     // 15: trestle.cluster.v1.ScanResponse.Row
-	(*Command)(nil),              // 16: trestle.cluster.v1.Command
-	(*Member)(nil),               // 17: trestle.cluster.v1.Member
-	(Refusal)(0),                 // 18: trestle.cluster.v1.Refusal
-	(*RangeDescriptor)(nil),      // 19: trestle.cluster.v1.RangeDescriptor
-	(*Outcome)(nil),              // 20: trestle.cluster.v1.Outcome
-	(*RangeState)(nil),           // 21: trestle.cluster.v1.RangeState
-	(*TableLayout)(nil),          // 22: trestle.cluster.v1.TableLayout
-	(*Span)(nil),                 // 23: trestle.cluster.v1.Span
-	(*Change)(nil),               // 24: trestle.cluster.v1.Change
+	(*ForwardRequest)(nil),       // 1: trestle.cluster.v1.ForwardRequest
+	(*ForwardResponse)(nil),      // 2: trestle.cluster.v1.ForwardResponse
+	(*Forwarded)(nil),            // 3: trestle.cluster.v1.Forwarded
+	(*CallRequest)(nil),          // 4: trestle.cluster.v1.CallRequest
+	(*CallResponse)(nil),         // 5: trestle.cluster.v1.CallResponse
+	(*LocateRequest)(nil),        // 6: trestle.cluster.v1.LocateRequest
+	(*LocateResponse)(nil),       // 7: trestle.cluster.v1.LocateResponse
+	(*StateRequest)(nil),         // 8: trestle.cluster.v1.StateRequest
+	(*SplitRequest)(nil),         // 9: trestle.cluster.v1.SplitRequest
+	(*ChangeMembersRequest)(nil), // 10: trestle.cluster.v1.ChangeMembersRequest
+	(*ChecksumRequest)(nil),      // 11: trestle.cluster.v1.ChecksumRequest
+	(*GetRequest)(nil),           // 12: trestle.cluster.v1.GetRequest
+	(*GetResponse)(nil),          // 13: trestle.cluster.v1.GetResponse
+	(*ScanRequest)(nil),          // 14: trestle.cluster.v1.ScanRequest
+	(*ScanResponse)(nil),         // 15: trestle.cluster.v1.ScanResponse
+	(*SyncRequest)(nil),          // 16: trestle.cluster.v1.SyncRequest
+	(*SyncResponse)(nil),         // 17: trestle.cluster.v1.SyncResponse
+	(*ScanResponse_Row)(nil),     // 18: trestle.cluster.v1.ScanResponse.Row
+	(*Command)(nil),              // 19: trestle.cluster.v1.Command
+	(*Member)(nil),               // 20: trestle.cluster.v1.Member
+	(Refusal)(0),                 // 21: trestle.cluster.v1.Refusal
+	(*RangeDescriptor)(nil),      // 22: trestle.cluster.v1.RangeDescriptor
+	(*Outcome)(nil),              // 23: trestle.cluster.v1.Outcome
+	(*RangeState)(nil),           // 24: trestle.cluster.v1.RangeState
+	(*TableLayout)(nil),          // 25: trestle.cluster.v1.TableLayout
+	(*Span)(nil),                 // 26: trestle.cluster.v1.Span
+	(*Change)(nil),               // 27: trestle.cluster.v1.Change
 }
 var file_clusterpb_range_proto_depIdxs = []int32{
-	16, // 0: trestle.cluster.v1.CallRequest.command:type_name -> trestle.cluster.v1.Command
-	9,  // 1: trestle.cluster.v1.CallRequest.get:type_name -> trestle.cluster.v1.GetRequest
-	11, // 2: trestle.cluster.v1.CallRequest.scan:type_name -> trestle.cluster.v1.ScanRequest
-	13, // 3: trestle.cluster.v1.CallRequest.sync:type_name -> trestle.cluster.v1.SyncRequest
-	3,  // 4: trestle.cluster.v1.CallRequest.locate:type_name -> trestle.cluster.v1.LocateRequest
-	5,  // 5: trestle.cluster.v1.CallRequest.state:type_name -> trestle.cluster.v1.StateRequest
-	6,  // 6: trestle.cluster.v1.CallRequest.split:type_name -> trestle.cluster.v1.SplitRequest
-	7,  // 7: trestle.cluster.v1.CallRequest.change_members:type_name -> trestle.cluster.v1.ChangeMembersRequest
-	17, // 8: trestle.cluster.v1.CallRequest.transfer:type_name -> trestle.cluster.v1.Member
-	8,  // 9: trestle.cluster.v1.CallRequest.checksum:type_name -> trestle.cluster.v1.ChecksumRequest
-	18, // 10: trestle.cluster.v1.CallResponse.refusal:type_name -> trestle.cluster.v1.Refusal
-	19, // 11: trestle.cluster.v1.CallResponse.range:type_name -> trestle.cluster.v1.RangeDescriptor
-	20, // 12: trestle.cluster.v1.CallResponse.outcome:type_name -> trestle.cluster.v1.Outcome
-	10, // 13: trestle.cluster.v1.CallResponse.get:type_name -> trestle.cluster.v1.GetResponse
-	12, // 14: trestle.cluster.v1.CallResponse.scan:type_name -> trestle.cluster.v1.ScanResponse
-	14, // 15: trestle.cluster.v1.CallResponse.sync:type_name -> trestle.cluster.v1.SyncResponse
-	4,  // 16: trestle.cluster.v1.CallResponse.locate:type_name -> trestle.cluster.v1.LocateResponse
-	21, // 17: trestle.cluster.v1.CallResponse.state:type_name -> trestle.cluster.v1.RangeState
-	19, // 18: trestle.cluster.v1.LocateResponse.holder:type_name -> trestle.cluster.v1.RangeDescriptor
-	0,  // 19: trestle.cluster.v1.SplitRequest.reason:type_name -> trestle.cluster.v1.SplitReason
-	17, // 20: trestle.cluster.v1.ChangeMembersRequest.member:type_name -> trestle.cluster.v1.Member
-	22, // 21: trestle.cluster.v1.ScanRequest.table:type_name -> trestle.cluster.v1.TableLayout
-	23, // 22: trestle.cluster.v1.ScanRequest.keys:type_name -> trestle.cluster.v1.Span
-	23, // 23: trestle.cluster.v1.ScanRequest.positions:type_name -> trestle.cluster.v1.Span
-	15, // 24: trestle.cluster.v1.ScanResponse.rows:type_name -> trestle.cluster.v1.ScanResponse.Row
-	24, // 25: trestle.cluster.v1.SyncResponse.changes:type_name -> trestle.cluster.v1.Change
-	1,  // 26: trestle.cluster.v1.RangeService.Call:input_type -> trestle.cluster.v1.CallRequest
-	2,  // 27: trestle.cluster.v1.RangeService.Call:output_type -> trestle.cluster.v1.CallResponse
-	27, // [27:28] is the sub-list for method output_type
-	26, // [26:27] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	3,  // 0: trestle.cluster.v1.ForwardRequest.calls:type_name -> trestle.cluster.v1.Forwarded
+	3,  // 1: trestle.cluster.v1.ForwardResponse.replies:type_name -> trestle.cluster.v1.Forwarded
+	19, // 2: trestle.cluster.v1.CallRequest.command:type_name -> trestle.cluster.v1.Command
+	12, // 3: trestle.cluster.v1.CallRequest.get:type_name -> trestle.cluster.v1.GetRequest
+	14, // 4: trestle.cluster.v1.CallRequest.scan:type_name -> trestle.cluster.v1.ScanRequest
+	16, // 5: trestle.cluster.v1.CallRequest.sync:type_name -> trestle.cluster.v1.SyncRequest
+	6,  // 6: trestle.cluster.v1.CallRequest.locate:type_name -> trestle.cluster.v1.LocateRequest
+	8,  // 7: trestle.cluster.v1.CallRequest.state:type_name -> trestle.cluster.v1.StateRequest
+	9,  // 8: trestle.cluster.v1.CallRequest.split:type_name -> trestle.cluster.v1.SplitRequest
+	10, // 9: trestle.cluster.v1.CallRequest.change_members:type_name -> trestle.cluster.v1.ChangeMembersRequest
+	20, // 10: trestle.cluster.v1.CallRequest.transfer:type_name -> trestle.cluster.v1.Member
+	11, // 11: trestle.cluster.v1.CallRequest.checksum:type_name -> trestle.cluster.v1.ChecksumRequest
+	21, // 12: trestle.cluster.v1.CallResponse.refusal:type_name -> trestle.cluster.v1.Refusal
+	22, // 13: trestle.cluster.v1.CallResponse.range:type_name -> trestle.cluster.v1.RangeDescriptor
+	23, // 14: trestle.cluster.v1.CallResponse.outcome:type_name -> trestle.cluster.v1.Outcome
+	13, // 15: trestle.cluster.v1.CallResponse.get:type_name -> trestle.cluster.v1.GetResponse
+	15, // 16: trestle.cluster.v1.CallResponse.scan:type_name -> trestle.cluster.v1.ScanResponse
+	17, // 17: trestle.cluster.v1.CallResponse.sync:type_name -> trestle.cluster.v1.SyncResponse
+	7,  // 18: trestle.cluster.v1.CallResponse.locate:type_name -> trestle.cluster.v1.LocateResponse
+	24, // 19: trestle.cluster.v1.CallResponse.state:type_name -> trestle.cluster.v1.RangeState
+	22, // 20: trestle.cluster.v1.LocateResponse.holder:type_name -> trestle.cluster.v1.RangeDescriptor
+	0,  // 21: trestle.cluster.v1.SplitRequest.reason:type_name -> trestle.cluster.v1.SplitReason
+	20, // 22: trestle.cluster.v1.ChangeMembersRequest.member:type_name -> trestle.cluster.v1.Member
+	25, // 23: trestle.cluster.v1.ScanRequest.table:type_name -> trestle.cluster.v1.TableLayout
+	26, // 24: trestle.cluster.v1.ScanRequest.keys:type_name -> trestle.cluster.v1.Span
+	26, // 25: trestle.cluster.v1.ScanRequest.positions:type_name -> trestle.cluster.v1.Span
+	18, // 26: trestle.cluster.v1.ScanResponse.rows:type_name -> trestle.cluster.v1.ScanResponse.Row
+	27, // 27: trestle.cluster.v1.SyncResponse.changes:type_name -> trestle.cluster.v1.Change
+	4,  // 28: trestle.cluster.v1.RangeService.Call:input_type -> trestle.cluster.v1.CallRequest
+	1,  // 29: trestle.cluster.v1.RangeService.Forward:input_type -> trestle.cluster.v1.ForwardRequest
+	5,  // 30: trestle.cluster.v1.RangeService.Call:output_type -> trestle.cluster.v1.CallResponse
+	2,  // 31: trestle.cluster.v1.RangeService.Forward:output_type -> trestle.cluster.v1.ForwardResponse
+	30, // [30:32] is the sub-list for method output_type
+	28, // [28:30] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_range_proto_init() }
@@ -1432,7 +1608,7 @@ func file_clusterpb_range_proto_init() {
 	}
 	file_clusterpb_catalog_proto_init()
 	file_clusterpb_command_proto_init()
-	file_clusterpb_range_proto_msgTypes[0].OneofWrappers = []any{
+	file_clusterpb_range_proto_msgTypes[3].OneofWrappers = []any{
 		(*CallRequest_Command)(nil),
 		(*CallRequest_Get)(nil),
 		(*CallRequest_Scan)(nil),
@@ -1444,7 +1620,7 @@ func file_clusterpb_range_proto_init() {
 		(*CallRequest_Transfer)(nil),
 		(*CallRequest_Checksum)(nil),
 	}
-	file_clusterpb_range_proto_msgTypes[1].OneofWrappers = []any{
+	file_clusterpb_range_proto_msgTypes[4].OneofWrappers = []any{
 		(*CallResponse_Outcome)(nil),
 		(*CallResponse_Get)(nil),
 		(*CallResponse_Scan)(nil),
@@ -1459,7 +1635,7 @@ func file_clusterpb_range_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_range_proto_rawDesc), len(file_clusterpb_range_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   15,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,7 +19,8 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	RangeService_Call_FullMethodName = "/trestle.cluster.v1.RangeService/Call"
+	RangeService_Call_FullMethodName    = "/trestle.cluster.v1.RangeService/Call"
+	RangeService_Forward_FullMethodName = "/trestle.cluster.v1.RangeService/Forward"
 )
 
 // RangeServiceClient is the client API for RangeService service.
@@ -29,6 +30,8 @@ const (
 // RangeService carries routers' requests to the leaders of ranges.
 type RangeServiceClient interface {
 	Call(ctx context.Context, in *CallRequest, opts ...grpc.CallOption) (*CallResponse, error)
+	// Forward is Call for small, quick requests, many to a message. Replies come in any order.
+	Forward(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ForwardRequest, ForwardResponse], error)
 }
 
 type rangeServiceClient struct {
@@ -49,6 +52,19 @@ func (c *rangeServiceClient) Call(ctx context.Context, in *CallRequest, opts ...
 	return out, nil
 }
 
+func (c *rangeServiceClient) Forward(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ForwardRequest, ForwardResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &RangeService_ServiceDesc.Streams[0], RangeService_Forward_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[ForwardRequest, ForwardResponse]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type RangeService_ForwardClient = grpc.BidiStreamingClient[ForwardRequest, ForwardResponse]
+
 // RangeServiceServer is the server API for RangeService service.
 // All implementations must embed UnimplementedRangeServiceServer
 // for forward compatibility.
@@ -56,6 +72,8 @@ func (c *rangeServiceClient) Call(ctx context.Context, in *CallRequest, opts ...
 // RangeService carries routers' requests to the leaders of ranges.
 type RangeServiceServer interface {
 	Call(context.Context, *CallRequest) (*CallResponse, error)
+	// Forward is Call for small, quick requests, many to a message. Replies come in any order.
+	Forward(grpc.BidiStreamingServer[ForwardRequest, ForwardResponse]) error
 	mustEmbedUnimplementedRangeServiceServer()
 }
 
@@ -68,6 +86,9 @@ type UnimplementedRangeServiceServer struct{}
 
 func (UnimplementedRangeServiceServer) Call(context.Context, *CallRequest) (*CallResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Call not implemented")
+}
+func (UnimplementedRangeServiceServer) Forward(grpc.BidiStreamingServer[ForwardRequest, ForwardResponse]) error {
+	return status.Error(codes.Unimplemented, "method Forward not implemented")
 }
 func (UnimplementedRangeServiceServer) mustEmbedUnimplementedRangeServiceServer() {}
 func (UnimplementedRangeServiceServer) testEmbeddedByValue()                      {}
@@ -108,6 +129,13 @@ func _RangeService_Call_Handler(srv interface{}, ctx context.Context, dec func(i
 	return interceptor(ctx, in, info, handler)
 }
 
+func _RangeService_Forward_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(RangeServiceServer).Forward(&grpc.GenericServerStream[ForwardRequest, ForwardResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type RangeService_ForwardServer = grpc.BidiStreamingServer[ForwardRequest, ForwardResponse]
+
 // RangeService_ServiceDesc is the grpc.ServiceDesc for RangeService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -120,6 +148,13 @@ var RangeService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _RangeService_Call_Handler,
 		},
 	},
-	Streams:  []grpc.StreamDesc{},
+	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "Forward",
+			Handler:       _RangeService_Forward_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
+		},
+	},
 	Metadata: "clusterpb/range.proto",
 }

@@ -51,6 +51,8 @@ type Pool struct {
 
 	mu    sync.RWMutex
 	conns map[connKey]*grpc.ClientConn // Nil once closed.
+	// links maps a node to its *forwardLink.
+	links sync.Map
 }
 
 type connKey struct{ node, lane string }

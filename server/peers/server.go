@@ -21,8 +21,8 @@ import (
 
 const clusterHeader = "trestle-cluster"
 
-// OtherCluster is the status of a call that was refused, unread, because it came from another cluster.
-const OtherCluster = codes.FailedPrecondition
+// otherCluster is the status of a call that was refused, unread, because it came from another cluster.
+const otherCluster = codes.FailedPrecondition
 
 // clusterName names the caller's cluster in each call.
 type clusterName func() string
@@ -49,7 +49,7 @@ func NewServer(secrets secret.Ring, node string, cluster func() string, metrics 
 			isOf(clusterpb.NodeService_ServiceDesc, method) || isOf(clusterpb.AdminService_ServiceDesc, method) {
 			return nil
 		}
-		return status.Errorf(OtherCluster, "node %s is not in the caller's cluster", node)
+		return status.Errorf(otherCluster, "node %s is not in the caller's cluster", node)
 	}
 	return grpc.NewServer(
 		grpc.Creds(credentials.NewTLS(tlsConfig)),

@@ -29,7 +29,8 @@ var layers = []struct{ packages, may, never string }{
 	{"client/...", "client proto/tablepb", storage + " " + raft + " " + memberlist},
 	{"load", "client proto/tablepb", storage + " " + raft + " " + memberlist},
 	{values, values, anyIO + " " + storage + " " + raft},
-	{"partition/consensus", "proto/clusterpb partition/rounds", memberlist},
+	{"partition/exchange", "", storage + " " + raft},
+	{"partition/consensus", "proto/clusterpb partition/rounds partition/exchange", memberlist},
 	{"partition", "proto/... partition/...", raft + " " + memberlist},
 	// The state machines, and what they are built from, must give the same result on every replica.
 	{"partition/...", values + " partition/records partition/outcomes", anyIO + " " + raft + " time math/rand/... crypto/rand"},
@@ -38,6 +39,7 @@ var layers = []struct{ packages, may, never string }{
 	{"server/secret", "", storage + " " + raft},
 	{"server/datadir", "server/secret", raft},
 	{"server/gossip", "", storage + " " + raft},
+	{"server/peers", "proto/clusterpb partition/exchange server/secret", storage + " " + raft + " " + memberlist},
 	{"server/admin", values + " router server/balance", storage + " " + raft + " " + memberlist},
 	{"server/...", values + " router/... server/auth server/secret server/rest/...", storage + " " + raft + " " + memberlist},
 	{"test/...", "...", ""},

@@ -1,7 +1,8 @@
-package consensus
+package exchange
 
 import (
 	"context"
+	"runtime"
 	"sync"
 	"time"
 
@@ -11,7 +12,7 @@ import (
 // maxFrameBytes is when a frame takes no more messages. One message may be larger.
 const maxFrameBytes = 1 << 20
 
-// outbox gathers the messages for one stream, so that those of many groups share a frame.
+// outbox gathers the messages for one stream, so that they share frames.
 type outbox[M proto.Message] struct {
 	wake chan struct{}
 
@@ -50,6 +51,8 @@ func (o *outbox[M]) drain(ctx context.Context, send func([]M) error) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		}
+		// On a busy node, goroutines that are ready to run add to the frame. On an idle one this costs nothing.
+		runtime.Gosched()
 		o.mu.Lock()
 		messages := o.waiting
 		o.waiting, o.timed = nil, false

@@ -7,6 +7,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"trestle/partition/consensus"
 	"trestle/partition/rounds"
 )
 
@@ -32,16 +33,21 @@ func (d *disk) reading() vfs.DiskUsage {
 	return vfs.DiskUsage{}
 }
 
-func (d *disk) below(partOfReserve uint64) bool {
+func (d *disk) room() consensus.Room {
 	usage := d.reading()
-	return usage.TotalBytes > 0 && usage.AvailBytes < min(max(usage.TotalBytes/reserveDivisor, minReserve), maxReserve)/partOfReserve
+	switch reserve := min(max(usage.TotalBytes/reserveDivisor, minReserve), maxReserve); {
+	case usage.TotalBytes == 0 || usage.AvailBytes >= reserve:
+		return consensus.RoomAmple
+	case usage.AvailBytes >= reserve/2:
+		return consensus.RoomLow
+	case usage.AvailBytes >= reserve/4:
+		return consensus.RoomScarce
+	default:
+		return consensus.RoomNone
+	}
 }
 
-// low is when a leader takes only deletes, and no replica takes a snapshot.
-func (d *disk) low() bool { return d.below(1) }
-
-// full is when a follower stops taking entries. It comes later than low, so that deletes can still commit.
-func (d *disk) full() bool { return d.below(2) }
+func (d *disk) low() bool { return d.room() >= consensus.RoomLow }
 
 func (n *Node) checkDisk() {
 	usage, err := n.cfg.FS.GetDiskUsage(n.cfg.Path)

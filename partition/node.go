@@ -21,7 +21,10 @@ import (
 	"trestle/proto/clusterpb"
 )
 
-const handOverPause = 50 * time.Millisecond
+const (
+	handOverTries = 5
+	handOverPause = 50 * time.Millisecond
+)
 
 var errClosed = errors.New("the node is shutting down")
 
@@ -223,12 +226,15 @@ func (n *Node) NodeGone(node string) {
 }
 
 // HandOver gives away the node's leaderships, and keeps it from being handed more.
-// It returns when that is done, or when ctx ends.
+// It soon gives up on a range whose other voters are down, or are stopping too.
 func (n *Node) HandOver(ctx context.Context) {
 	var handovers sync.WaitGroup
 	for _, r := range n.replicas() {
 		handovers.Go(func() {
-			for !r.group.Retire(ctx) && rounds.Pause(ctx, handOverPause) { //nolint:revive // The condition does the work.
+			for range handOverTries {
+				if r.group.Retire(ctx) || !rounds.Pause(ctx, handOverPause) {
+					return
+				}
 			}
 		})
 	}

@@ -2,6 +2,7 @@ package partition
 
 import (
 	"context"
+	"errors"
 	"runtime"
 
 	"trestle/partition/entity"
@@ -21,6 +22,10 @@ func (n *Node) Report(ctx context.Context) (*clusterpb.NodeReport, error) {
 		DiskBytes: usage.TotalBytes, DiskFreeBytes: usage.AvailBytes, DiskLow: n.disk.low(),
 	}
 	for _, r := range n.replicas() {
+		// To the balancer, a node that can't write is as good as down.
+		if r.group.Stalled() {
+			return nil, errors.New("the disk has stalled")
+		}
 		replica := &clusterpb.ReplicaReport{RangeId: r.rangeID, Replica: r.self.Replica, State: r.state.Load()}
 		if r.group.IsLeader() {
 			replica.Leader = r.leaderReport(replica.State)

@@ -83,8 +83,13 @@ func (n *Node) seed(descriptor *clusterpb.RangeDescriptor, self *clusterpb.Membe
 
 // awaitsState reports whether the given replica is new to the seat, or is there without state. It needs s.mu.
 func (s *seat) awaitsState(replica uint64) bool {
+	if s.admits(replica) {
+		return true
+	}
+	// A replica that isn't running is one that a starting node has yet to open. If it had state,
+	// its keys could not be the caller's to give.
 	r := s.replica.Load()
-	return s.admits(replica) || r != nil && r.self.Replica == replica && r.state.Load() == nil
+	return s.record.Replica == replica && !s.record.Removed && (r == nil || r.state.Load() == nil)
 }
 
 // admits reports whether the seat is free for a replica that it has never held. It needs s.mu.

@@ -125,7 +125,7 @@ func (r *replica) command(ctx context.Context, cmd *clusterpb.Command, inDoubt b
 		return nil, refusedError(clusterpb.Refusal_REFUSAL_STALE_BASE)
 	}
 	if ops := cmd.GetWrite().GetOps(); len(ops) > 0 {
-		if r.node.disk.low() && slices.ContainsFunc(ops, needsSpace) {
+		if r.group.ShortOfRoom() && slices.ContainsFunc(ops, needsSpace) {
 			return nil, refusedError(clusterpb.Refusal_REFUSAL_DISK_FULL)
 		}
 		r.load.record(ops[0].Key, len(ops))

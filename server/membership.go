@@ -28,14 +28,22 @@ func (n *Node) askLeader(ctx context.Context, rangeID uint64) (*clusterpb.RangeS
 
 // followPeers acts on what gossip and failed dials say of other nodes.
 func (n *Node) followPeers(gone <-chan string) {
-	watched := map[string]bool{n.dir.Node(): true}
+	stopWatching := make(map[string]context.CancelFunc)
 	for {
 		changed := n.gossip.Changed()
 		n.adoptCluster()
-		for _, node := range (clusterView{n}).Nodes() {
-			if !watched[node] {
-				watched[node] = true
-				go n.pool.Watch(node, string(consensus.ControlLane))
+		alive := clusterView{n}.Nodes()
+		for _, node := range alive {
+			if stopWatching[node] == nil && node != n.dir.Node() {
+				ctx, stop := context.WithCancel(n.ctx)
+				stopWatching[node] = stop
+				go n.pool.Watch(ctx, node, string(consensus.ControlLane))
+			}
+		}
+		for node, stop := range stopWatching {
+			if !slices.Contains(alive, node) {
+				stop()
+				delete(stopWatching, node)
 			}
 		}
 		select {

@@ -21,10 +21,28 @@ type progress struct {
 	match uint64
 	// levelAt is when the follower last held all that the leader had to send it.
 	heardAt, levelAt, snapshotAt time.Time
+	shortOfRoom                  bool
 	snapshotting                 bool
 }
 
 func (p progress) active() bool { return time.Since(p.heardAt) < activeWithin }
+
+func (f *followers) get(replica uint64) progress {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.byReplica[replica]
+}
+
+func (f *followers) anyShortOfRoom() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, p := range f.byReplica {
+		if p.shortOfRoom {
+			return true
+		}
+	}
+	return false
+}
 
 func (f *followers) update(replica uint64, change func(*progress)) {
 	f.mu.Lock()
@@ -52,9 +70,7 @@ func (f *followers) lost(replica uint64) {
 }
 
 func (g *Group) followerReport(replica uint64) *clusterpb.FollowerReport {
-	g.followers.mu.Lock()
-	defer g.followers.mu.Unlock()
-	p := g.followers.byReplica[replica]
+	p := g.followers.get(replica)
 	return &clusterpb.FollowerReport{Replica: replica, Match: p.match, CaughtUp: time.Since(p.levelAt) < activeWithin, Snapshotting: p.snapshotting}
 }
 

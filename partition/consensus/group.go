@@ -64,8 +64,7 @@ type Config struct {
 	Transport *Transport
 	// LogBytes is how much of the log to keep. It may grow to twice that between truncations.
 	LogBytes int64
-	// DiskFull reports whether there is no room for the leader's entries.
-	DiskFull func() bool
+	Room     func() Room
 	Logger   *slog.Logger
 	// Fail stops the node after a storage error. It does not return.
 	Fail func(error)
@@ -73,11 +72,12 @@ type Config struct {
 
 // Group is a running replica of a Raft group.
 type Group struct {
-	cfg   Config
-	raft  *raft.Raft
-	log   *raftLog
-	votes *voteStore
-	inbox chan raft.RPC
+	cfg     Config
+	raft    *raft.Raft
+	storage *timedStorage
+	log     *raftLog
+	votes   *voteStore
+	inbox   chan raft.RPC
 
 	// ctx ends when the group stops.
 	ctx        context.Context
@@ -101,7 +101,7 @@ type Group struct {
 
 // Open starts a replica. Boot, a split and a snapshot's installation all come through here.
 func Open(cfg Config) (*Group, error) {
-	g := &Group{cfg: cfg, inbox: make(chan raft.RPC)}
+	g := &Group{cfg: cfg, storage: &timedStorage{Storage: cfg.Storage}, inbox: make(chan raft.RPC)}
 	g.ctx, g.cancel = context.WithCancel(context.Background())
 	g.reads = rounds.New(g.confirmReads)
 	g.applied.Store(cfg.State.GetIndex())
@@ -118,10 +118,10 @@ func Open(cfg Config) (*Group, error) {
 
 func (g *Group) start() (err error) {
 	state := g.cfg.State
-	if g.log, err = openLog(g.cfg.Storage, state.GetIndex(), state.GetTerm(), g.cfg.Fail); err != nil {
+	if g.log, err = openLog(g.storage, state.GetIndex(), state.GetTerm(), g.cfg.Fail); err != nil {
 		return err
 	}
-	if g.votes, err = openVotes(g.cfg.Storage, state.GetTerm(), g.cfg.Fail); err != nil {
+	if g.votes, err = openVotes(g.storage, state.GetTerm(), g.cfg.Fail); err != nil {
 		return err
 	}
 	sender := &sender{Group: g, started: make(chan struct{})}

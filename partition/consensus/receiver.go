@@ -62,24 +62,15 @@ func (g *Group) receive(ctx context.Context, call *clusterpb.RaftCall) (*cluster
 	response, err := g.deliver(ctx, request)
 	switch r := response.(type) {
 	case *raft.AppendEntriesResponse:
-		return &clusterpb.RaftReply{Term: r.Term, Success: r.Success, LastIndex: r.LastLog, NoRetryBackoff: r.NoRetryBackoff}, err
+		return &clusterpb.RaftReply{
+			Term: r.Term, Success: r.Success, LastIndex: r.LastLog, NoRetryBackoff: r.NoRetryBackoff, ShortOfRoom: g.cfg.Room() >= RoomLow,
+		}, err
 	case *raft.RequestVoteResponse:
 		return &clusterpb.RaftReply{Term: r.Term, Success: r.Granted}, err
 	case *raft.RequestPreVoteResponse:
 		return &clusterpb.RaftReply{Term: r.Term, Success: r.Granted}, err
 	}
 	return nil, err
-}
-
-// checkRoom has a follower with a full disk fall behind rather than crash. It still takes
-// the empty entries that a new leader needs in order to serve reads.
-func (g *Group) checkRoom(a *clusterpb.Append) error {
-	for _, entry := range a.Entries {
-		if len(entry.Data) > 0 && g.cfg.DiskFull() {
-			return errors.New("the disk is full")
-		}
-	}
-	return nil
 }
 
 func (g *Group) letStateCatchUp(ctx context.Context) {

@@ -63,6 +63,9 @@ func (s *sender) AppendEntries(id raft.ServerID, node raft.ServerAddress, req *r
 	if s.Term() != req.Term {
 		return errDeposed
 	}
+	if s.Stalled() {
+		return errDiskStalled
+	}
 	to := memberAt(id, node)
 	_, last := s.log.bounds()
 	for _, part := range splitAppend(req) {
@@ -73,6 +76,7 @@ func (s *sender) AppendEntries(id raft.ServerID, node raft.ServerAddress, req *r
 		*resp = raft.AppendEntriesResponse{
 			Term: reply.Term, LastLog: reply.LastIndex, Success: reply.Success, NoRetryBackoff: reply.NoRetryBackoff,
 		}
+		s.followers.update(to.Replica, func(p *progress) { p.shortOfRoom = reply.ShortOfRoom })
 		if !reply.Success {
 			return nil
 		}
@@ -86,8 +90,14 @@ func (s *sender) AppendEntries(id raft.ServerID, node raft.ServerAddress, req *r
 // deliverAppend waits for a follower that is down. If it failed instead, Raft would back off
 // for up to 10 seconds, and sleep on after the follower was back.
 func (s *sender) deliverAppend(to *clusterpb.Member, term uint64, part *clusterpb.Append) (*clusterpb.RaftReply, error) {
+	<-s.started
 	for {
-		reply, err := s.call(s.ctx, to, &clusterpb.RaftCall{Term: term, Kind: &clusterpb.RaftCall_Append{Append: part}})
+		// An earlier try may still be queued, so each has a message of its own.
+		try := &clusterpb.Append{
+			PreviousIndex: part.PreviousIndex, PreviousTerm: part.PreviousTerm, Entries: part.Entries, CommitIndex: part.CommitIndex,
+			Essential: len(part.Entries) > 0 && s.needsFullFollower(),
+		}
+		reply, err := s.call(s.ctx, to, &clusterpb.RaftCall{Term: term, Kind: &clusterpb.RaftCall_Append{Append: try}})
 		if err == nil || isHeartbeat(part) {
 			return reply, err
 		}

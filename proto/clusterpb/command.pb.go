@@ -38,7 +38,7 @@ const (
 	Refusal_REFUSAL_WRONG_RANGE Refusal = 5
 	// No try was applied, and none will be: the table is deleted.
 	Refusal_REFUSAL_TABLE_DROPPED Refusal = 6
-	// This try had no effect, because the leader's disk is nearly full.
+	// This try had no effect, because the leader's disk, or most replicas', is nearly full.
 	Refusal_REFUSAL_DISK_FULL Refusal = 7
 )
 

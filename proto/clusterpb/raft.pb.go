@@ -285,8 +285,10 @@ type Append struct {
 	PreviousIndex uint64                 `protobuf:"varint,1,opt,name=previous_index,json=previousIndex,proto3" json:"previous_index,omitempty"`
 	PreviousTerm  uint64                 `protobuf:"varint,2,opt,name=previous_term,json=previousTerm,proto3" json:"previous_term,omitempty"`
 	// These follow previous_index without a gap.
-	Entries       []*Append_Entry `protobuf:"bytes,3,rep,name=entries,proto3" json:"entries,omitempty"`
-	CommitIndex   uint64          `protobuf:"varint,4,opt,name=commit_index,json=commitIndex,proto3" json:"commit_index,omitempty"`
+	Entries     []*Append_Entry `protobuf:"bytes,3,rep,name=entries,proto3" json:"entries,omitempty"`
+	CommitIndex uint64          `protobuf:"varint,4,opt,name=commit_index,json=commitIndex,proto3" json:"commit_index,omitempty"`
+	// Set while the leader lacks a majority with room, and so takes no new data.
+	Essential     bool `protobuf:"varint,5,opt,name=essential,proto3" json:"essential,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -347,6 +349,13 @@ func (x *Append) GetCommitIndex() uint64 {
 		return x.CommitIndex
 	}
 	return 0
+}
+
+func (x *Append) GetEssential() bool {
+	if x != nil {
+		return x.Essential
+	}
+	return false
 }
 
 type Ballot struct {
@@ -491,6 +500,7 @@ type RaftReply struct {
 	Success        bool   `protobuf:"varint,4,opt,name=success,proto3" json:"success,omitempty"`
 	LastIndex      uint64 `protobuf:"varint,5,opt,name=last_index,json=lastIndex,proto3" json:"last_index,omitempty"`
 	NoRetryBackoff bool   `protobuf:"varint,6,opt,name=no_retry_backoff,json=noRetryBackoff,proto3" json:"no_retry_backoff,omitempty"`
+	ShortOfRoom    bool   `protobuf:"varint,7,opt,name=short_of_room,json=shortOfRoom,proto3" json:"short_of_room,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -563,6 +573,13 @@ func (x *RaftReply) GetLastIndex() uint64 {
 func (x *RaftReply) GetNoRetryBackoff() bool {
 	if x != nil {
 		return x.NoRetryBackoff
+	}
+	return false
+}
+
+func (x *RaftReply) GetShortOfRoom() bool {
+	if x != nil {
+		return x.ShortOfRoom
 	}
 	return false
 }
@@ -974,12 +991,13 @@ const file_clusterpb_raft_proto_rawDesc = "" +
 	"timeoutNow\x128\n" +
 	"\bask_term\x18\n" +
 	" \x01(\v2\x1b.trestle.cluster.v1.AskTermH\x00R\aaskTermB\x06\n" +
-	"\x04kind\"\xf8\x01\n" +
+	"\x04kind\"\x96\x02\n" +
 	"\x06Append\x12%\n" +
 	"\x0eprevious_index\x18\x01 \x01(\x04R\rpreviousIndex\x12#\n" +
 	"\rprevious_term\x18\x02 \x01(\x04R\fpreviousTerm\x12:\n" +
 	"\aentries\x18\x03 \x03(\v2 .trestle.cluster.v1.Append.EntryR\aentries\x12!\n" +
-	"\fcommit_index\x18\x04 \x01(\x04R\vcommitIndex\x1aC\n" +
+	"\fcommit_index\x18\x04 \x01(\x04R\vcommitIndex\x12\x1c\n" +
+	"\tessential\x18\x05 \x01(\bR\tessential\x1aC\n" +
 	"\x05Entry\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x04R\x04term\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\rR\x04type\x12\x12\n" +
@@ -991,7 +1009,7 @@ const file_clusterpb_raft_proto_rawDesc = "" +
 	"\x13leadership_transfer\x18\x03 \x01(\bR\x12leadershipTransfer\"\f\n" +
 	"\n" +
 	"TimeoutNow\"\t\n" +
-	"\aAskTerm\"\xa8\x01\n" +
+	"\aAskTerm\"\xcc\x01\n" +
 	"\tRaftReply\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x14\n" +
 	"\x05error\x18\x02 \x01(\tR\x05error\x12\x12\n" +
@@ -999,7 +1017,8 @@ const file_clusterpb_raft_proto_rawDesc = "" +
 	"\asuccess\x18\x04 \x01(\bR\asuccess\x12\x1d\n" +
 	"\n" +
 	"last_index\x18\x05 \x01(\x04R\tlastIndex\x12(\n" +
-	"\x10no_retry_backoff\x18\x06 \x01(\bR\x0enoRetryBackoff\"\xd9\x02\n" +
+	"\x10no_retry_backoff\x18\x06 \x01(\bR\x0enoRetryBackoff\x12\"\n" +
+	"\rshort_of_room\x18\a \x01(\bR\vshortOfRoom\"\xd9\x02\n" +
 	"\x0fSnapshotRequest\x12B\n" +
 	"\x06header\x18\x01 \x01(\v2*.trestle.cluster.v1.SnapshotRequest.HeaderR\x06header\x12>\n" +
 	"\x05pairs\x18\x02 \x03(\v2(.trestle.cluster.v1.SnapshotRequest.PairR\x05pairs\x12\x12\n" +

@@ -29,6 +29,8 @@ const (
 	keepaliveIdle    = 10 * time.Second
 	keepaliveTimeout = 3 * time.Second
 	connectTimeout   = 2 * time.Second
+	// A connection that nothing has used for this long stops dialing, so a node that has left costs nothing.
+	idleTimeout = time.Minute
 )
 
 // The wait between dials is kept short, rather than reset when an address changes: gRPC's reset has a data race.
@@ -98,17 +100,17 @@ func (p *Pool) dial(ctx context.Context, node string) (net.Conn, error) {
 	return conn, err
 }
 
-// Watch keeps a connection up until the pool closes, so that Gone hears at once when the node dies.
-func (p *Pool) Watch(node, lane string) {
+// Watch keeps a connection up until ctx ends or the pool closes, so that Gone hears at once when the node dies.
+func (p *Pool) Watch(ctx context.Context, node, lane string) {
 	conn, err := p.Conn(node, lane)
 	if err != nil {
 		return
 	}
-	for state := conn.GetState(); state != connectivity.Shutdown; state = conn.GetState() {
+	for state := conn.GetState(); state != connectivity.Shutdown && ctx.Err() == nil; state = conn.GetState() {
 		if state == connectivity.Idle {
 			conn.Connect()
 		}
-		conn.WaitForStateChange(context.Background(), state)
+		conn.WaitForStateChange(ctx, state)
 	}
 }
 
@@ -139,6 +141,7 @@ func newClient(secrets secret.Ring, node string, dial func(context.Context, stri
 	}
 	return grpc.NewClient("passthrough:///node", append(more,
 		grpc.WithContextDialer(dial),
+		grpc.WithIdleTimeout(idleTimeout),
 		grpc.WithTransportCredentials(credentials.NewTLS(tlsConfig)),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: redial, MinConnectTimeout: connectTimeout}),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: keepaliveIdle, Timeout: keepaliveTimeout, PermitWithoutStream: true}),

@@ -13,63 +13,72 @@ import (
 	"trestle/proto/clusterpb"
 )
 
-// application is a run of entries on its way into one batch.
+// A batch takes no more commands once it is this large. The size of an entry is no guide:
+// a merge of a few bytes rewrites its whole entity.
+const applyBatchBytes = 4 << 20
+
+// application is a run of commands on its way into one batch.
 type application struct {
 	*replica
 	batch *pebble.Batch
 	next  *clusterpb.RangeState
-	// afterwards is work that needs the store just as the last entry leaves it, and so ends the run.
-	afterwards []func()
+	// afterwards is work that needs the store just as the last command leaves it, and so ends the run.
+	afterwards func()
 }
 
-// Apply writes the entries' effects together with the new state record, and doesn't sync them:
+// Apply writes the commands' effects together with the new state record, and doesn't sync them:
 // after a crash, the log brings the state back from wherever that record says it is.
 func (r *replica) Apply(entries []*consensus.Entry) {
+	for _, entry := range entries {
+		entry.Outcomes = make([]*clusterpb.Outcome, len(entry.Commands))
+	}
 	for len(entries) > 0 {
 		a := &application{replica: r, next: proto.CloneOf(r.state.Load())}
 		r.node.must(r.node.store.write(pebble.NoSync, func(batch *pebble.Batch) error {
-			for a.batch = batch; len(entries) > 0 && len(a.afterwards) == 0; entries = entries[1:] {
-				if err := a.applyEntry(entries[0]); err != nil {
-					return fmt.Errorf("range %d: apply entry %d: %w", r.rangeID, entries[0].Index, err)
+			for a.batch = batch; len(entries) > 0 && a.afterwards == nil && batch.Len() < applyBatchBytes; {
+				entry := entries[0]
+				finished, err := advance(a.next, entry, func(i int, cmd *clusterpb.Command) (err error) {
+					entry.Outcomes[i], err = r.outcomes.Once(batch, a.next, cmd, func() (*clusterpb.Outcome, error) { return a.applyCommand(cmd) })
+					return err
+				})
+				if err != nil {
+					return fmt.Errorf("range %d: apply entry %d: %w", r.rangeID, entry.Index, err)
+				}
+				if finished {
+					entries = entries[1:]
 				}
 			}
 			r.state.Store(a.next)
 			return records.Put(batch, keys.State(r.rangeID), a.next)
 		}))
-		for _, work := range a.afterwards {
-			work()
+		if a.afterwards != nil {
+			a.afterwards()
 		}
 	}
 }
 
-func (a *application) applyEntry(entry *consensus.Entry) error {
-	entry.Outcomes = make([]*clusterpb.Outcome, len(entry.Commands))
-	return advance(a.next, entry, func(i int, cmd *clusterpb.Command) (err error) {
-		entry.Outcomes[i], err = outcomes.Once(a.batch, a.next, cmd, func() (*clusterpb.Outcome, error) { return a.applyCommand(cmd) })
-		return err
-	})
-}
-
-// advance moves state on to an entry, and calls apply for each of the entry's commands.
-func advance(state *clusterpb.RangeState, entry *consensus.Entry, apply func(i int, cmd *clusterpb.Command) error) error {
-	if entry.Index <= state.Index {
-		panic(fmt.Sprintf("range %d: entry %d arrived after %d", state.Range.Id, entry.Index, state.Index))
+// advance applies the next command of an entry, if it has one, and reports whether that finished the entry.
+// The command sees state at the entry's index, but state stays at the one before until the entry is finished.
+func advance(state *clusterpb.RangeState, entry *consensus.Entry, apply func(i int, cmd *clusterpb.Command) error) (finished bool, err error) {
+	index, term, i := state.Index, state.Term, int(state.CommandsAhead)
+	if entry.Index <= index {
+		panic(fmt.Sprintf("range %d: entry %d arrived after %d", state.Range.Id, entry.Index, index))
 	}
-	state.Index, state.Term = entry.Index, entry.Term
+	state.Index, state.Term, state.CommandsAhead = entry.Index, entry.Term, 0
 	if entry.Members != nil {
 		state.Range.Members, state.MembersIndex = entry.Members, entry.Index
 		state.Range.Generation++
 	}
-	for i, data := range entry.Commands {
+	if i < len(entry.Commands) {
 		cmd := new(clusterpb.Command)
-		if err := proto.Unmarshal(data, cmd); err != nil {
-			return err
-		}
-		if err := apply(i, cmd); err != nil {
-			return err
+		if err = proto.Unmarshal(entry.Commands[i], cmd); err == nil {
+			err = apply(i, cmd)
 		}
 	}
-	return nil
+	if i+1 < len(entry.Commands) {
+		state.Index, state.Term, state.CommandsAhead = index, term, uint32(i+1)
+	}
+	return state.CommandsAhead == 0, err
 }
 
 func (a *application) applyCommand(cmd *clusterpb.Command) (*clusterpb.Outcome, error) {
@@ -77,8 +86,9 @@ func (a *application) applyCommand(cmd *clusterpb.Command) (*clusterpb.Outcome, 
 	case cmd.GetSweep() != nil:
 		return &clusterpb.Outcome{}, outcomes.Sweep(a.batch, a.next)
 	case cmd.GetChecksum() != nil:
-		a.afterwards = append(a.afterwards, a.startChecksum)
-		return &clusterpb.Outcome{Number: a.next.Index}, nil
+		index := a.next.Index
+		a.afterwards = func() { a.startChecksum(index) }
+		return &clusterpb.Outcome{Number: index}, nil
 	case cmd.GetSplit() != nil:
 		return a.applySplit(cmd.GetSplit())
 	case a.catalog != nil:

@@ -28,15 +28,15 @@ type checksum struct {
 	sum  []byte
 }
 
-// startChecksum takes its view now, between two entries, and hashes it while later ones are applied.
-func (r *replica) startChecksum() {
+// startChecksum takes its view now, between two commands, and hashes it while later ones are applied.
+func (r *replica) startChecksum(index uint64) {
 	ctx, leave, err := r.node.enter(context.Background())
 	if err != nil {
 		return
 	}
 	v, err := r.view()
 	r.node.must(err)
-	c := &checksum{index: v.state.Index, done: make(chan struct{})}
+	c := &checksum{index: index, done: make(chan struct{})}
 	ctx, c.cancel = context.WithCancel(ctx)
 
 	r.checksums.mu.Lock()

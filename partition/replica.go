@@ -10,6 +10,7 @@ import (
 	"trestle/partition/consensus"
 	"trestle/partition/entity"
 	"trestle/partition/keys"
+	"trestle/partition/outcomes"
 	"trestle/partition/records"
 	"trestle/partition/table"
 	"trestle/proto/clusterpb"
@@ -23,8 +24,9 @@ type replica struct {
 	group   *consensus.Group
 
 	// One of these is set.
-	table   *table.Machine
-	catalog *catalog.Machine
+	table    *table.Machine
+	catalog  *catalog.Machine
+	outcomes *outcomes.Keeper
 
 	// state is nil until the replica has had a snapshot, unless it was seeded.
 	//
@@ -49,6 +51,7 @@ func (n *Node) open(s *seat) error {
 		state = nil
 	}
 	r.state.Store(state)
+	r.outcomes = outcomes.NewKeeper(state)
 	if err := n.claim(s, r.span()); err != nil {
 		return err
 	}

@@ -158,13 +158,18 @@ func (r *remains) restore(ctx context.Context, db *store) (*clusterpb.RangeState
 		}
 		return &clusterpb.Outcome{}, nil
 	}
-	return state, r.explain(r.tail.Each(func(entry *consensus.Entry) error {
-		return errors.Join(ctx.Err(), db.write(pebble.NoSync, func(batch *pebble.Batch) error {
-			return advance(state, entry, func(_ int, cmd *clusterpb.Command) error {
-				_, err := outcomes.Once(batch, state, cmd, func() (*clusterpb.Outcome, error) { return apply(batch, cmd) })
+	keeper := outcomes.NewKeeper(state)
+	return state, r.explain(r.tail.Each(func(entry *consensus.Entry) (err error) {
+		for finished := false; !finished && err == nil; {
+			err = errors.Join(ctx.Err(), db.write(pebble.NoSync, func(batch *pebble.Batch) (err error) {
+				finished, err = advance(state, entry, func(_ int, cmd *clusterpb.Command) error {
+					_, err := keeper.Once(batch, state, cmd, func() (*clusterpb.Outcome, error) { return apply(batch, cmd) })
+					return err
+				})
 				return err
-			})
-		}))
+			}))
+		}
+		return err
 	}))
 }
 

@@ -54,7 +54,7 @@ func (a *application) applySplit(split *clusterpb.Split) (*clusterpb.Outcome, er
 	// This replica may have been removed from the parent, or from the child, before it got this far.
 	kept := clusterpb.FindReplica(child.Range.Members, a.self.Replica) != nil && s.awaitsState(a.self.Replica)
 
-	a.afterwards = append(a.afterwards, func() {
+	a.afterwards = func() {
 		defer s.mu.Unlock()
 		n.must(n.store.makeDurable())
 		n.mu.Lock()
@@ -66,7 +66,7 @@ func (a *application) applySplit(split *clusterpb.Split) (*clusterpb.Outcome, er
 		if kept {
 			n.must(n.open(s))
 		}
-	})
+	}
 	if !kept {
 		return &clusterpb.Outcome{}, records.Clear(a.batch, span)
 	}

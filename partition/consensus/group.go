@@ -42,8 +42,7 @@ const (
 
 // StateMachine is what a group replicates. An error in its storage must stop the node.
 type StateMachine interface {
-	// Apply applies committed entries in one atomic write, which need not be synced,
-	// and sets their Outcomes.
+	// Apply applies committed entries, without syncing them, and sets their Outcomes.
 	Apply(entries []*Entry)
 	// MakeDurable syncs all that has been applied.
 	MakeDurable()

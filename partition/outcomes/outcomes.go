@@ -17,22 +17,26 @@ import (
 
 // Once returns the stored outcome of cmd's request if it has one, and otherwise stores what apply returns.
 // A refusal is not stored: its cause is permanent, so every later try meets it too.
-func Once(batch *pebble.Batch, state *clusterpb.RangeState, cmd *clusterpb.Command, apply func() (*clusterpb.Outcome, error)) (*clusterpb.Outcome, error) {
+func (k *Keeper) Once(batch *pebble.Batch, state *clusterpb.RangeState, cmd *clusterpb.Command, apply func() (*clusterpb.Outcome, error)) (*clusterpb.Outcome, error) {
 	if len(cmd.RequestId) == 0 {
 		return apply()
 	}
 	if cmd.BaseIndex < state.SweptBelow {
 		return clusterpb.Refused(clusterpb.Refusal_REFUSAL_STALE_BASE), nil
 	}
-	key, outcome := keys.Outcome(state.Range.Id, cmd.BaseIndex, cmd.RequestId), new(clusterpb.Outcome)
-	if found, err := records.Get(batch, key, outcome); found || err != nil {
-		return outcome, err
+	key := keys.Outcome(state.Range.Id, cmd.BaseIndex, cmd.RequestId)
+	if k.mayHave(cmd) {
+		outcome := new(clusterpb.Outcome)
+		if found, err := records.Get(batch, key, outcome); found || err != nil {
+			return outcome, err
+		}
 	}
 	outcome, err := apply()
 	if err != nil || outcome.Refusal != clusterpb.Refusal_REFUSAL_UNSPECIFIED {
 		return outcome, err
 	}
 	state.LastOutcomeIndex = state.Index
+	k.note(cmd, state.Index)
 	return outcome, records.Put(batch, key, outcome)
 }
 

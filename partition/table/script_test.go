@@ -56,6 +56,7 @@ type script struct {
 	store   *pebble.DB
 	state   *clusterpb.RangeState
 	machine *table.Machine
+	keeper  *outcomes.Keeper
 }
 
 // number returns the value of a line's "name=N", or fallback.
@@ -79,6 +80,7 @@ func (s *script) run(line string) string {
 		var err error
 		s.machine, err = table.Load(s.store, 1)
 		check(s.t, err)
+		s.keeper = outcomes.NewKeeper(s.state)
 		return "reloaded"
 	case "scan":
 		return s.scan(line, layout)
@@ -128,7 +130,7 @@ func parseOp(in keys.Table, text string) *clusterpb.Write_Op {
 func (s *script) apply(cmd *clusterpb.Command) string {
 	s.state.Index++
 	batch := s.store.NewIndexedBatch()
-	outcome, err := outcomes.Once(batch, s.state, cmd, func() (*clusterpb.Outcome, error) {
+	outcome, err := s.keeper.Once(batch, s.state, cmd, func() (*clusterpb.Outcome, error) {
 		if cmd.GetSweep() != nil {
 			return &clusterpb.Outcome{}, outcomes.Sweep(batch, s.state)
 		}

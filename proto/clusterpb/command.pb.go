@@ -116,6 +116,8 @@ type RangeState struct {
 	Size int64 `protobuf:"varint,10,opt,name=size,proto3" json:"size,omitempty"`
 	// If not 0, the entry since which size has been a guess: a split or a drop has no time to count.
 	SizeGuessedAt uint64 `protobuf:"varint,11,opt,name=size_guessed_at,json=sizeGuessedAt,proto3" json:"size_guessed_at,omitempty"`
+	// How many commands of the next entry are applied too. One entry's effects may need several batches.
+	CommandsAhead uint32 `protobuf:"varint,12,opt,name=commands_ahead,json=commandsAhead,proto3" json:"commands_ahead,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -223,6 +225,13 @@ func (x *RangeState) GetSize() int64 {
 func (x *RangeState) GetSizeGuessedAt() uint64 {
 	if x != nil {
 		return x.SizeGuessedAt
+	}
+	return 0
+}
+
+func (x *RangeState) GetCommandsAhead() uint32 {
+	if x != nil {
+		return x.CommandsAhead
 	}
 	return 0
 }
@@ -671,7 +680,7 @@ func (*Sweep) Descriptor() ([]byte, []int) {
 	return file_clusterpb_command_proto_rawDescGZIP(), []int{3}
 }
 
-// Checksum has each replica hash all that it holds once the command's entry is applied.
+// Checksum has each replica hash all that it holds at this point in the log.
 type Checksum struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1441,7 +1450,7 @@ var File_clusterpb_command_proto protoreflect.FileDescriptor
 
 const file_clusterpb_command_proto_rawDesc = "" +
 	"\n" +
-	"\x17clusterpb/command.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/catalog.proto\"\xf2\x02\n" +
+	"\x17clusterpb/command.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/catalog.proto\"\x99\x03\n" +
 	"\n" +
 	"RangeState\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x12\n" +
@@ -1457,7 +1466,8 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\brevision\x18\t \x01(\x04R\brevision\x12\x12\n" +
 	"\x04size\x18\n" +
 	" \x01(\x03R\x04size\x12&\n" +
-	"\x0fsize_guessed_at\x18\v \x01(\x04R\rsizeGuessedAt\"C\n" +
+	"\x0fsize_guessed_at\x18\v \x01(\x04R\rsizeGuessedAt\x12%\n" +
+	"\x0ecommands_ahead\x18\f \x01(\rR\rcommandsAhead\"C\n" +
 	"\rReplicaRecord\x12\x18\n" +
 	"\areplica\x18\x01 \x01(\x04R\areplica\x12\x18\n" +
 	"\aremoved\x18\x02 \x01(\bR\aremoved\"\xb8\t\n" +

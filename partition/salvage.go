@@ -163,7 +163,7 @@ func (s *Salvage) layOver(ctx context.Context, r *remains, best map[uint64]*rema
 	var children []*clusterpb.RangeState
 	err = r.tail.Each(func(entry *consensus.Entry) error {
 		s.noteIDs(state.Range)
-		return errors.Join(ctx.Err(), advance(state, entry, func(_ int, cmd *clusterpb.Command) error {
+		return errors.Join(ctx.Err(), advanceThrough(state, entry, func(_ int, cmd *clusterpb.Command) error {
 			switch kind := cmd.Kind.(type) {
 			case *clusterpb.Command_Write:
 				written[kind.Write.TableId] = true

@@ -159,18 +159,22 @@ func (r *remains) restore(ctx context.Context, db *store) (*clusterpb.RangeState
 		return &clusterpb.Outcome{}, nil
 	}
 	keeper := outcomes.NewKeeper(state)
-	return state, r.explain(r.tail.Each(func(entry *consensus.Entry) (err error) {
-		for finished := false; !finished && err == nil; {
-			err = errors.Join(ctx.Err(), db.write(pebble.NoSync, func(batch *pebble.Batch) (err error) {
-				finished, err = advance(state, entry, func(_ int, cmd *clusterpb.Command) error {
-					_, err := keeper.Once(batch, state, cmd, func() (*clusterpb.Outcome, error) { return apply(batch, cmd) })
-					return err
-				})
+	return state, r.explain(r.tail.Each(func(entry *consensus.Entry) error {
+		return errors.Join(ctx.Err(), advanceThrough(state, entry, func(_ int, cmd *clusterpb.Command) error {
+			return db.write(pebble.NoSync, func(batch *pebble.Batch) error {
+				_, err := keeper.Once(batch, state, cmd, func() (*clusterpb.Outcome, error) { return apply(batch, cmd) })
 				return err
-			}))
-		}
-		return err
+			})
+		}))
 	}))
+}
+
+// advanceThrough applies all that is left of an entry.
+func advanceThrough(state *clusterpb.RangeState, entry *consensus.Entry, apply func(i int, cmd *clusterpb.Command) error) (err error) {
+	for finished := false; !finished && err == nil; {
+		finished, err = advance(state, entry, apply)
+	}
+	return err
 }
 
 func copySpan(ctx context.Context, from pebble.Reader, to *store, span keys.Span) error {

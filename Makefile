@@ -11,7 +11,7 @@ PROTOC_GEN_GO      := $(TOOLS)/protoc-gen-go@$(PROTOC_GEN_GO_VERSION)
 PROTOC_GEN_GO_GRPC := $(TOOLS)/protoc-gen-go-grpc@$(PROTOC_GEN_GO_GRPC_VERSION)
 GOLANGCI_LINT      := $(TOOLS)/golangci-lint@$(GOLANGCI_LINT_VERSION)
 
-.PHONY: build run test test-cities test-clients test-faults measure-cluster generate lint
+.PHONY: build run test test-cities test-clients test-faults measure-cluster bench bench-growth test-bench generate lint
 
 build:
 	go build -o bin/ ./server/cmd/trestle
@@ -48,11 +48,29 @@ TRIALS ?= 20
 measure-cluster: build
 	go test -tags faults -count=1 -v -timeout 0 ./test/faults -run Measure -trials $(TRIALS)
 
+# Measures Trestle beside Azurite and etcd. It needs Node.js too. Pass flags in ARGS, and see them with ARGS=-h.
+bench: build test/bench/node_modules
+	go -C test/bench build -o ../../bin/bench .
+	bin/bench compare $(ARGS)
+
+# Measures how Trestle scales with data, time, ranges and nodes. It needs Linux, and 30 GB of disk.
+bench-growth: build
+	go -C test/bench build -o ../../bin/bench .
+	bin/bench growth $(ARGS)
+
+test-bench:
+	go -C test/bench test ./...
+
+test/bench/node_modules: test/bench/package-lock.json
+	cd test/bench && npm ci --ignore-scripts --no-audit --no-fund
+	@touch $@
+
 generate: $(BUF) $(PROTOC_GEN_GO) $(PROTOC_GEN_GO_GRPC)
 	cd proto && PATH="$(CURDIR)/$(TOOLS):$$PATH" ../$(TOOLS)/buf generate
 
 lint: $(GOLANGCI_LINT) $(BUF)
 	$(TOOLS)/golangci-lint run
+	cd test/bench && ../../$(TOOLS)/golangci-lint run && go mod tidy -diff
 	$(TOOLS)/buf lint proto
 	$(TOOLS)/buf format --diff --exit-code proto
 

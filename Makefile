@@ -3,12 +3,14 @@
 BUF_VERSION                := v1.75.0
 PROTOC_GEN_GO_VERSION      := v1.36.12
 PROTOC_GEN_GO_GRPC_VERSION := v1.6.2
+VTPROTOBUF_VERSION         := v0.6.1-0.20240319094008-0393e58bdf10
 GOLANGCI_LINT_VERSION      := v2.15.0
 
 TOOLS              := bin/tools
 BUF                := $(TOOLS)/buf@$(BUF_VERSION)
 PROTOC_GEN_GO      := $(TOOLS)/protoc-gen-go@$(PROTOC_GEN_GO_VERSION)
 PROTOC_GEN_GO_GRPC := $(TOOLS)/protoc-gen-go-grpc@$(PROTOC_GEN_GO_GRPC_VERSION)
+VTPROTOBUF         := $(TOOLS)/protoc-gen-go-vtproto@$(VTPROTOBUF_VERSION)
 GOLANGCI_LINT      := $(TOOLS)/golangci-lint@$(GOLANGCI_LINT_VERSION)
 
 .PHONY: build run test test-cities test-clients test-faults measure-cluster bench bench-growth test-bench generate lint
@@ -65,7 +67,7 @@ test/bench/node_modules: test/bench/package-lock.json
 	cd test/bench && npm ci --ignore-scripts --no-audit --no-fund
 	@touch $@
 
-generate: $(BUF) $(PROTOC_GEN_GO) $(PROTOC_GEN_GO_GRPC)
+generate: $(BUF) $(PROTOC_GEN_GO) $(PROTOC_GEN_GO_GRPC) $(VTPROTOBUF)
 	cd proto && PATH="$(CURDIR)/$(TOOLS):$$PATH" ../$(TOOLS)/buf generate
 
 lint: $(GOLANGCI_LINT) $(BUF)
@@ -78,8 +80,9 @@ lint: $(GOLANGCI_LINT) $(BUF)
 $(BUF):                TOOL := github.com/bufbuild/buf/cmd/buf@$(BUF_VERSION)
 $(PROTOC_GEN_GO):      TOOL := google.golang.org/protobuf/cmd/protoc-gen-go@$(PROTOC_GEN_GO_VERSION)
 $(PROTOC_GEN_GO_GRPC): TOOL := google.golang.org/grpc/cmd/protoc-gen-go-grpc@$(PROTOC_GEN_GO_GRPC_VERSION)
+$(VTPROTOBUF):         TOOL := github.com/planetscale/vtprotobuf/cmd/protoc-gen-go-vtproto@$(VTPROTOBUF_VERSION)
 $(GOLANGCI_LINT):      TOOL := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
 
-$(BUF) $(PROTOC_GEN_GO) $(PROTOC_GEN_GO_GRPC) $(GOLANGCI_LINT):
+$(BUF) $(PROTOC_GEN_GO) $(PROTOC_GEN_GO_GRPC) $(VTPROTOBUF) $(GOLANGCI_LINT):
 	GOBIN="$(CURDIR)/$(TOOLS)" go install $(TOOL)
 	@rm -f $(firstword $(subst @, ,$@))@* && touch $@

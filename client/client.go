@@ -89,7 +89,10 @@ func dial(e endpoint, tlsConfig *tls.Config) (*grpc.ClientConn, error) {
 			MinConnectTimeout: 3 * time.Second,
 		}),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 5 * time.Second}),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(tablepb.MaxResponseBytes)),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(tablepb.MaxResponseBytes), grpc.ForceCodecV2(tablepb.Codec())),
+		// Fixed windows spare gRPC its pings to measure the link, which cost more than small calls do.
+		grpc.WithStaticStreamWindowSize(tablepb.MaxResponseBytes),
+		grpc.WithStaticConnWindowSize(tablepb.MaxResponseBytes),
 	)
 }
 

@@ -23,7 +23,11 @@ func TestTheSDKLinksNoServerCode(t *testing.T) {
 			others = append(others, path)
 		}
 	}
-	if diff := cmp.Diff([]string{"trestle/proto/tablepb", "trestle/client"}, others); diff != "" {
+	want := []string{
+		"github.com/planetscale/vtprotobuf/protohelpers", "github.com/planetscale/vtprotobuf/types/known/timestamppb",
+		"trestle/proto/tablepb", "trestle/client",
+	}
+	if diff := cmp.Diff(want, others); diff != "" {
 		t.Errorf("packages besides gRPC's (-want +got):\n%s", diff)
 	}
 }

@@ -12,7 +12,6 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/proto"
 
 	"trestle/proto/tablepb"
 )
@@ -27,7 +26,7 @@ const (
 // call is one request, on its way through however many attempts it takes.
 type call struct {
 	method         string
-	request, reply proto.Message
+	request, reply tablepb.FastMessage
 	writes         bool
 }
 
@@ -43,17 +42,17 @@ const (
 	inDoubt
 )
 
-func (c *Client) read(ctx context.Context, method string, request, reply proto.Message) error {
+func (c *Client) read(ctx context.Context, method string, request, reply tablepb.FastMessage) error {
 	return c.invoke(ctx, call{method: method, request: request, reply: reply})
 }
 
-func (c *Client) write(ctx context.Context, method string, request, reply proto.Message) error {
+func (c *Client) write(ctx context.Context, method string, request, reply tablepb.FastMessage) error {
 	return c.invoke(ctx, call{method: method, request: request, reply: reply, writes: true})
 }
 
 // invoke tries the endpoints in rounds, with a growing pause between one round and the next.
 func (c *Client) invoke(ctx context.Context, call call) error {
-	if size := proto.Size(call.request); size > tablepb.MaxWriteBytes {
+	if size := call.request.SizeVT(); size > tablepb.MaxWriteBytes {
 		return invalid("RequestBodyTooLarge", "The request takes %d bytes; the limit is %d (4 MiB).", size, tablepb.MaxWriteBytes)
 	}
 	if err := ctx.Err(); err != nil {

@@ -71,7 +71,7 @@ func advance(state *clusterpb.RangeState, entry *consensus.Entry, apply func(i i
 	}
 	if i < len(entry.Commands) {
 		cmd := new(clusterpb.Command)
-		if err = proto.Unmarshal(entry.Commands[i], cmd); err == nil {
+		if err = cmd.UnmarshalVT(entry.Commands[i]); err == nil {
 			err = apply(i, cmd)
 		}
 	}

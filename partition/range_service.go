@@ -4,8 +4,6 @@ import (
 	"context"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-
 	"trestle/partition/exchange"
 	"trestle/proto/clusterpb"
 )
@@ -40,7 +38,7 @@ func (s rangeService) Forward(stream clusterpb.RangeService_ForwardServer) error
 
 func (s rangeService) answer(ctx context.Context, call *clusterpb.Forwarded) ([]byte, error) {
 	req := new(clusterpb.CallRequest)
-	if err := proto.Unmarshal(call.Message, req); err != nil {
+	if err := req.UnmarshalVT(call.Message); err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(call.TimeoutNanos))
@@ -49,5 +47,5 @@ func (s rangeService) answer(ctx context.Context, call *clusterpb.Forwarded) ([]
 	if err != nil {
 		return nil, err
 	}
-	return proto.Marshal(resp)
+	return resp.MarshalVT()
 }

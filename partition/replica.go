@@ -4,8 +4,6 @@ import (
 	"context"
 	"sync/atomic"
 
-	"google.golang.org/protobuf/proto"
-
 	"trestle/partition/catalog"
 	"trestle/partition/consensus"
 	"trestle/partition/entity"
@@ -98,7 +96,7 @@ func (r *replica) MakeDurable() { r.node.must(r.node.store.makeDurable()) }
 // propose stamps a command with this node's clock and commits it.
 func (r *replica) propose(ctx context.Context, cmd *clusterpb.Command) (*clusterpb.Outcome, error) {
 	cmd.Time = int64(entity.TicksOf(r.node.cfg.Clock()))
-	data, err := proto.Marshal(cmd)
+	data, err := cmd.MarshalVT()
 	if err != nil {
 		return nil, err
 	}

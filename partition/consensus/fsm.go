@@ -6,7 +6,6 @@ import (
 	"io"
 
 	"github.com/hashicorp/raft"
-	"google.golang.org/protobuf/proto"
 
 	"trestle/proto/clusterpb"
 )
@@ -26,7 +25,7 @@ func entryOf(log *raft.Log) (*Entry, error) {
 		return &Entry{Index: log.Index, Term: log.Term, Members: membersOf(raft.DecodeConfiguration(log.Data))}, nil
 	}
 	var proposals clusterpb.Proposals
-	err := proto.Unmarshal(log.Data, &proposals)
+	err := proposals.UnmarshalVT(log.Data)
 	return &Entry{Index: log.Index, Term: log.Term, Commands: proposals.Commands}, err
 }
 

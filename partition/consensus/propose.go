@@ -8,7 +8,6 @@ import (
 	"sync"
 
 	"github.com/hashicorp/raft"
-	"google.golang.org/protobuf/proto"
 
 	"trestle/proto/clusterpb"
 )
@@ -123,7 +122,7 @@ func (g *Group) commit(ctx context.Context, commands [][]byte) (*Entry, error) {
 	if g.ctx.Err() != nil {
 		return nil, ErrNotLeader
 	}
-	data, err := proto.Marshal(&clusterpb.Proposals{Commands: commands})
+	data, err := (&clusterpb.Proposals{Commands: commands}).MarshalVT()
 	if err != nil {
 		return nil, err
 	}

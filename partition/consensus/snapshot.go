@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
-	"google.golang.org/protobuf/proto"
 
 	"trestle/proto/clusterpb"
 )
@@ -128,7 +127,7 @@ func (t *Transport) sendSnapshot(ctx context.Context, header *clusterpb.Snapshot
 			return 0, err
 		}
 		watchdog.Stop()
-		if err := t.pace(ctx, proto.Size(chunk)); err != nil {
+		if err := t.pace(ctx, chunk.SizeVT()); err != nil {
 			return 0, err
 		}
 		watchdog.Reset(snapshotStall)

@@ -78,17 +78,27 @@ func (p rawProperty) decode() Value {
 	return Value{typ: p.typ, number: number}
 }
 
-// DecodeProperties undoes EncodeProperties.
+// DecodeProperties undoes EncodeProperties. Names and values are slices of one copy of the input.
 func DecodeProperties(encoded []byte) ([]Property, error) {
-	var properties []Property
-	for len(encoded) > 0 {
-		p, rest, err := cutProperty(encoded)
-		if err != nil {
+	var room [16]Property
+	properties, text := room[:0], string(encoded)
+	for rest := encoded; len(rest) > 0; {
+		var p rawProperty
+		var err error
+		if p, rest, err = cutProperty(rest); err != nil {
 			return nil, err
 		}
-		properties, encoded = append(properties, Property{string(p.name), p.decode()}), rest
+		// A slice of encoded starts as far into it as its capacity has fallen.
+		within := func(part []byte) string { return text[cap(encoded)-cap(part):][:len(part)] }
+		value := Value{typ: p.typ}
+		if p.typ.isBytes() {
+			value.bytes = within(p.value)
+		} else {
+			value = p.decode()
+		}
+		properties = append(properties, Property{within(p.name), value})
 	}
-	return properties, nil
+	return append([]Property(nil), properties...), nil
 }
 
 // EncodeValue joins a Timestamp and encoded properties into a stored value.

@@ -1,6 +1,7 @@
 package entity
 
 import (
+	"encoding/binary"
 	"strings"
 	"unicode"
 	"unicode/utf16"
@@ -23,7 +24,11 @@ const (
 )
 
 func utf16Length(text string) int {
+	// Most text is ASCII, which is counted eight bytes at a time.
 	length := 0
+	for len(text) >= 8 && binary.LittleEndian.Uint64([]byte(text[:8]))&0x8080808080808080 == 0 {
+		text, length = text[8:], length+8
+	}
 	for _, r := range text {
 		length += utf16.RuneLen(r)
 	}

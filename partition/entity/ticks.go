@@ -55,7 +55,16 @@ const (
 
 // ETag returns the ETag of an entity written at t. SDKs build one from a Timestamp, so the form is Azure's.
 func (t Ticks) ETag() string {
-	return etagOpen + strings.ReplaceAll(t.String(), ":", "%3A") + etagClose
+	var room, instant [64]byte
+	etag := append(room[:0], etagOpen...)
+	for _, c := range t.Append(instant[:0]) {
+		if c == ':' {
+			etag = append(etag, "%3A"...)
+		} else {
+			etag = append(etag, c)
+		}
+	}
+	return string(append(etag, etagClose...))
 }
 
 // ParseIfMatch returns the Timestamp that an ETag stands for, or nil for "*".

@@ -9,13 +9,11 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"google.golang.org/protobuf/proto"
 )
 
 // Message is a call, or the reply with the same id.
 type Message interface {
-	proto.Message
+	SizeVT() int
 	GetId() uint64
 }
 

@@ -5,15 +5,13 @@ import (
 	"runtime"
 	"sync"
 	"time"
-
-	"google.golang.org/protobuf/proto"
 )
 
 // maxFrameBytes is when a frame takes no more messages. One message may be larger.
 const maxFrameBytes = 1 << 20
 
 // outbox gathers the messages for one stream, so that they share frames.
-type outbox[M proto.Message] struct {
+type outbox[M Message] struct {
 	wake chan struct{}
 
 	mu      sync.Mutex
@@ -21,7 +19,7 @@ type outbox[M proto.Message] struct {
 	timed   bool
 }
 
-func newOutbox[M proto.Message]() *outbox[M] { return &outbox[M]{wake: make(chan struct{}, 1)} }
+func newOutbox[M Message]() *outbox[M] { return &outbox[M]{wake: make(chan struct{}, 1)} }
 
 // put queues a message, which may wait up to linger for company.
 func (o *outbox[M]) put(message M, linger time.Duration) {
@@ -61,7 +59,7 @@ func (o *outbox[M]) drain(ctx context.Context, send func([]M) error) error {
 		for len(messages) > 0 {
 			count := 0
 			for bytes := 0; count < len(messages) && bytes < maxFrameBytes; count++ {
-				bytes += proto.Size(messages[count])
+				bytes += messages[count].SizeVT()
 			}
 			if err := send(messages[:count]); err != nil {
 				return err

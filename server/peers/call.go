@@ -9,7 +9,6 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/proto"
 
 	"trestle/partition/exchange"
 	"trestle/proto/clusterpb"
@@ -27,7 +26,7 @@ type forwardLink = exchange.Link[*clusterpb.Forwarded, *clusterpb.Forwarded]
 // Call sends a router's request to a node. Its error has exchange.ErrNotSent if the node certainly did not act on it.
 func (p *Pool) Call(ctx context.Context, node string, req *clusterpb.CallRequest) (resp *clusterpb.CallResponse, err error) {
 	deadline, limited := ctx.Deadline()
-	if limited && (req.GetGet() != nil || req.GetCommand() != nil) && proto.Size(req) <= maxForwardedBytes {
+	if limited && (req.GetGet() != nil || req.GetCommand() != nil) && req.SizeVT() <= maxForwardedBytes {
 		resp, err = p.forward(ctx, node, req, time.Until(deadline))
 	} else {
 		resp, err = p.callAlone(ctx, node, req)
@@ -56,7 +55,7 @@ func (p *Pool) callAlone(ctx context.Context, node string, req *clusterpb.CallRe
 
 // forward encodes the request at once, since the router may change it for its next try while this one is still queued.
 func (p *Pool) forward(ctx context.Context, node string, req *clusterpb.CallRequest, timeout time.Duration) (*clusterpb.CallResponse, error) {
-	message, err := proto.Marshal(req)
+	message, err := req.MarshalVT()
 	if err != nil {
 		return nil, notSent(err)
 	}
@@ -69,7 +68,7 @@ func (p *Pool) forward(ctx context.Context, node string, req *clusterpb.CallRequ
 		return nil, errors.New(reply.Error)
 	}
 	resp := new(clusterpb.CallResponse)
-	return resp, proto.Unmarshal(reply.Message, resp)
+	return resp, resp.UnmarshalVT(reply.Message)
 }
 
 func (p *Pool) link(node string) *forwardLink {

@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"trestle/proto/clusterpb"
+	"trestle/proto/tablepb"
 	"trestle/server/secret"
 )
 
@@ -53,6 +54,7 @@ func NewServer(secrets secret.Ring, node string, cluster func() string, metrics 
 	}
 	return grpc.NewServer(
 		grpc.Creds(credentials.NewTLS(tlsConfig)),
+		grpc.ForceServerCodecV2(tablepb.Codec()),
 		grpc.MaxRecvMsgSize(maxMessageBytes),
 		grpc.StaticStreamWindowSize(streamWindowBytes),
 		grpc.StaticConnWindowSize(connWindowBytes),

@@ -2,13 +2,13 @@ package rpc
 
 import (
 	"google.golang.org/grpc/encoding"
-	protocodec "google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"trestle/partition/errcode"
+	"trestle/proto/tablepb"
 )
 
 // maxFields bounds the memory that decoding takes: a field of two bytes can become a struct of a hundred.
@@ -18,10 +18,10 @@ const maxFields = 150_000
 // rawRequest is a request that has been received but not yet decoded.
 type rawRequest []byte
 
-// codec is gRPC's own, except that it leaves a rawRequest as it came.
+// codec leaves a rawRequest as it came.
 type codec struct{ encoding.CodecV2 }
 
-func newCodec() codec { return codec{encoding.GetCodecV2(protocodec.Name)} }
+func newCodec() codec { return codec{tablepb.Codec()} }
 
 func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
 	if raw, ok := v.(*rawRequest); ok {
@@ -32,12 +32,11 @@ func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
 }
 
 func (r rawRequest) decode(v any) error {
-	message := v.(proto.Message)
-	descriptor := message.ProtoReflect().Descriptor()
+	descriptor := v.(proto.Message).ProtoReflect().Descriptor()
 	if len(r) > maxFields && countFields(r, descriptor) > maxFields {
 		return errcode.New(errcode.InvalidInput, "The request has more than %d fields, which no valid one has.", maxFields)
 	}
-	if err := proto.Unmarshal(r, message); err != nil {
+	if err := v.(tablepb.FastMessage).UnmarshalVT(r); err != nil {
 		return errcode.New(errcode.InvalidInput, "The request is not a valid %s: %v.", descriptor.Name(), err)
 	}
 	return nil

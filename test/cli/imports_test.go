@@ -39,7 +39,7 @@ var layers = []struct{ packages, may, never string }{
 	{"server/secret", "", storage + " " + raft},
 	{"server/datadir", "server/secret", raft},
 	{"server/gossip", "", storage + " " + raft},
-	{"server/peers", "proto/clusterpb partition/exchange server/secret", storage + " " + raft + " " + memberlist},
+	{"server/peers", "proto/... partition/exchange server/secret", storage + " " + raft + " " + memberlist},
 	{"server/admin", values + " router server/balance", storage + " " + raft + " " + memberlist},
 	{"server/...", values + " router/... server/auth server/secret server/rest/...", storage + " " + raft + " " + memberlist},
 	{"test/...", "...", ""},

@@ -17,6 +17,7 @@ func main() {
 	ctx, restoreSignals := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// The first signal asks for a clean stop, and a second ends the process at once.
 	context.AfterFunc(ctx, restoreSignals)
+	relaxCollector()
 	if err := newRootCommand().ExecuteContext(ctx); err != nil {
 		fmt.Fprintln(os.Stderr, "trestle:", shown(strings.ReplaceAll(err.Error(), "\n", "; ")))
 		if exit, ok := errors.AsType[exitError](err); ok {

@@ -1,0 +1,49 @@
+package tablepb
+
+import (
+	"google.golang.org/grpc/encoding"
+	protocodec "google.golang.org/grpc/encoding/proto"
+	"google.golang.org/grpc/mem"
+)
+
+// Codec returns a gRPC codec that writes the same bytes as the default, but uses generated code in place of
+// reflection for the messages that have it. That code doesn't check that strings are UTF-8.
+func Codec() encoding.CodecV2 { return codec{encoding.GetCodecV2(protocodec.Name)} }
+
+type codec struct{ encoding.CodecV2 }
+
+// FastMessage is a message with generated code to encode and decode it.
+type FastMessage interface {
+	SizeVT() int
+	MarshalToSizedBufferVT([]byte) (int, error)
+	UnmarshalVT([]byte) error
+	Reset()
+}
+
+func (c codec) Marshal(v any) (mem.BufferSlice, error) {
+	message, ok := v.(FastMessage)
+	if !ok {
+		return c.CodecV2.Marshal(v)
+	}
+	size := message.SizeVT()
+	if mem.IsBelowBufferPoolingThreshold(size) {
+		data := make([]byte, size)
+		_, err := message.MarshalToSizedBufferVT(data)
+		return mem.BufferSlice{mem.SliceBuffer(data)}, err
+	}
+	data := mem.DefaultBufferPool().Get(size)
+	_, err := message.MarshalToSizedBufferVT(*data)
+	return mem.BufferSlice{mem.NewBuffer(data, mem.DefaultBufferPool())}, err
+}
+
+func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
+	message, ok := v.(FastMessage)
+	if !ok {
+		return c.CodecV2.Unmarshal(data, v)
+	}
+	whole := data.MaterializeToBuffer(mem.DefaultBufferPool())
+	defer whole.Free()
+	// The generated code adds to a message, and a client may receive into one again after a failed try.
+	message.Reset()
+	return message.UnmarshalVT(whole.ReadOnlyData())
+}

@@ -34,7 +34,7 @@ func (r *replica) Apply(entries []*consensus.Entry) {
 	}
 	for len(entries) > 0 {
 		a := &application{replica: r, next: proto.CloneOf(r.state.Load())}
-		r.node.must(r.node.store.write(pebble.NoSync, func(batch *pebble.Batch) error {
+		r.node.must(r.node.store.writeSized(expectedBytes(entries), pebble.NoSync, func(batch *pebble.Batch) error {
 			for a.batch = batch; len(entries) > 0 && a.afterwards == nil && batch.Len() < applyBatchBytes; {
 				entry := entries[0]
 				finished, err := advance(a.next, entry, func(i int, cmd *clusterpb.Command) (err error) {
@@ -57,6 +57,18 @@ func (r *replica) Apply(entries []*consensus.Entry) {
 	}
 }
 
+// expectedBytes is about how large the next batch will be, unless it has merges.
+func expectedBytes(entries []*consensus.Entry) (bytes int) {
+	for _, entry := range entries {
+		for _, command := range entry.Commands {
+			if bytes += len(command) + len(command)/16 + 64; bytes >= applyBatchBytes {
+				return bytes
+			}
+		}
+	}
+	return bytes
+}
+
 // advance applies the next command of an entry, if it has one, and reports whether that finished the entry.
 // The command sees state at the entry's index, but state stays at the one before until the entry is finished.
 func advance(state *clusterpb.RangeState, entry *consensus.Entry, apply func(i int, cmd *clusterpb.Command) error) (finished bool, err error) {
@@ -71,7 +83,8 @@ func advance(state *clusterpb.RangeState, entry *consensus.Entry, apply func(i i
 	}
 	if i < len(entry.Commands) {
 		cmd := new(clusterpb.Command)
-		if err = cmd.UnmarshalVT(entry.Commands[i]); err == nil {
+		// The command shares the entry's bytes, which never change.
+		if err = cmd.UnmarshalVTUnsafe(entry.Commands[i]); err == nil {
 			err = apply(i, cmd)
 		}
 	}

@@ -33,17 +33,19 @@ func (d *disk) reading() vfs.DiskUsage {
 	return vfs.DiskUsage{}
 }
 
+func reserveOf(usage vfs.DiskUsage) uint64 {
+	return min(max(usage.TotalBytes/reserveDivisor, minReserve), maxReserve)
+}
+
 func (d *disk) room() consensus.Room {
 	usage := d.reading()
-	switch reserve := min(max(usage.TotalBytes/reserveDivisor, minReserve), maxReserve); {
+	switch reserve := reserveOf(usage); {
 	case usage.TotalBytes == 0 || usage.AvailBytes >= reserve:
 		return consensus.RoomAmple
 	case usage.AvailBytes >= reserve/2:
 		return consensus.RoomLow
-	case usage.AvailBytes >= reserve/4:
-		return consensus.RoomScarce
 	default:
-		return consensus.RoomNone
+		return consensus.RoomScarce
 	}
 }
 

@@ -38,7 +38,7 @@ func (s rangeService) Forward(stream clusterpb.RangeService_ForwardServer) error
 
 func (s rangeService) answer(ctx context.Context, call *clusterpb.Forwarded) ([]byte, error) {
 	req := new(clusterpb.CallRequest)
-	if err := req.UnmarshalVT(call.Message); err != nil {
+	if err := req.UnmarshalVTUnsafe(call.Message); err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(call.TimeoutNanos))

@@ -19,7 +19,7 @@ func (n *Node) Report(ctx context.Context) (*clusterpb.NodeReport, error) {
 	usage := n.disk.reading()
 	report := &clusterpb.NodeReport{
 		Node: n.cfg.ID, Cores: uint32(runtime.GOMAXPROCS(0)), Time: int64(entity.TicksOf(n.cfg.Clock())),
-		DiskBytes: usage.TotalBytes, DiskFreeBytes: usage.AvailBytes, DiskLow: n.disk.low(),
+		DiskBytes: usage.TotalBytes, DiskFreeBytes: usage.AvailBytes, DiskReserveBytes: reserveOf(usage), DiskLow: n.disk.low(),
 	}
 	for _, r := range n.replicas() {
 		// To the balancer, a node that can't write is as good as down.

@@ -57,7 +57,7 @@ func OpenSurvivor(node string, disk vfs.FS, path string, logger *slog.Logger) (*
 func (s *Survivor) open(logger *slog.Logger) (err error) {
 	for name, db := range map[string]**pebble.DB{"state": &s.store.state, "log": &s.store.log} {
 		*db, err = pebble.Open(s.store.fs.PathJoin(s.store.path, name), &pebble.Options{
-			FS: s.store.fs, ReadOnly: true, MemTableSize: memTableBytes, Logger: pebbleLogger{logger, exitOnError(logger)},
+			FS: s.store.fs, ReadOnly: true, MemTableSize: stateMemTableBytes, Logger: pebbleLogger{logger, exitOnError(logger)},
 			// The read that meets the damage fails too, and its caller can name the survivor.
 			EventListener: &pebble.EventListener{DataCorruption: func(pebble.DataCorruptionInfo) {}},
 		})

@@ -158,12 +158,21 @@ func (r *replica) scan(ctx context.Context, req *clusterpb.ScanRequest) (*cluste
 	if err != nil {
 		return nil, err
 	}
-	if err := r.group.Read(ctx); err != nil {
+	if req.Confirmed {
+		err = r.group.AwaitApplied(ctx, req.CallerIndex)
+	} else {
+		err = r.group.Read(ctx)
+	}
+	if err != nil {
 		return nil, err
 	}
 	asked, held := keys.SpanOf(req.Keys), r.span()
 	if !held.Contains(asked.Start) {
 		return nil, refusedError(clusterpb.Refusal_REFUSAL_WRONG_RANGE)
+	}
+	if !req.Confirmed && req.CallerIndex >= r.state.Load().Index {
+		r.load.recordScan(asked, 0)
+		return &clusterpb.ScanResponse{CallerIsCurrent: true}, nil
 	}
 	turn, err := r.node.scanTurns.take(ctx)
 	if err != nil {

@@ -39,10 +39,12 @@ func (h host) InstallSnapshot(ctx context.Context, header *clusterpb.SnapshotReq
 		return term, err
 	}
 
+	isVoter := clusterpb.FindReplica(state.Range.Members, header.To.Replica).GetVoter()
 	files := &incomingFiles{store: h.store}
 	defer files.discard()
 	err = files.receive(spansOf(s.rangeID, span), func() ([]*consensus.Pair, error) {
-		if h.disk.low() {
+		// A voter may be needed for a majority, so it goes further into the reserve than a new replica does.
+		if room := h.disk.room(); room == consensus.RoomScarce || room == consensus.RoomLow && !isVoter {
 			return nil, errDiskLow
 		}
 		return next()

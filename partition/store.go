@@ -20,9 +20,10 @@ const (
 	pebbleFormat = pebble.FormatTableFormatV6
 
 	// Memtables count against their store's cache.
-	stateCacheBytes = 256 << 20
-	logCacheBytes   = 64 << 20
-	memTableBytes   = 32 << 20
+	stateCacheBytes    = 256 << 20
+	stateMemTableBytes = 64 << 20
+	logCacheBytes      = 64 << 20
+	logMemTableBytes   = 16 << 20
 )
 
 // store is a node's disk. The state of all its replicas is in one Pebble store, written without
@@ -35,10 +36,10 @@ type store struct {
 }
 
 func openStore(fs vfs.FS, path string, logger *slog.Logger, fail func(error)) (*store, error) {
-	options := func(cacheBytes int64) *pebble.Options {
+	options := func(cacheBytes int64, memTableBytes uint64) *pebble.Options {
 		return &pebble.Options{
 			FS: fs, FormatMajorVersion: pebbleFormat, CacheSize: cacheBytes, MemTableSize: memTableBytes,
-			MemTableStopWritesThreshold: 4, L0StopWritesThreshold: 40,
+			MemTableStopWritesThreshold: 3, L0StopWritesThreshold: 40,
 			// Space comes back soon after a table's deletion or a log's truncation, even on an idle node.
 			FlushDelayDeleteRange: 10 * time.Second,
 			Logger:                pebbleLogger{logger, fail},
@@ -48,10 +49,13 @@ func openStore(fs vfs.FS, path string, logger *slog.Logger, fail func(error)) (*
 			},
 		}
 	}
-	s := &store{fs: fs, path: path, stateOptions: options(stateCacheBytes)}
+	s := &store{fs: fs, path: path, stateOptions: options(stateCacheBytes, stateMemTableBytes)}
 	s.stateOptions.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
+	// Each block is a system call to write, and each compaction writes its input again.
+	s.stateOptions.Levels[0].BlockSize = 16 << 10
+	s.stateOptions.L0CompactionThreshold, s.stateOptions.LBaseMaxBytes = 8, 256<<20
 	s.stateOptions.EnsureDefaults()
-	logOptions := options(logCacheBytes)
+	logOptions := options(logCacheBytes, logMemTableBytes)
 	// Entries are soon deleted, so compressing them would cost more than it saved.
 	logOptions.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
 
@@ -78,7 +82,12 @@ func (s *store) makeDurable() error { return s.state.LogData(nil, pebble.Sync) }
 
 // write applies the changes that fill adds to an indexed batch, all or none.
 func (s *store) write(options *pebble.WriteOptions, fill func(*pebble.Batch) error) error {
-	batch := s.state.NewIndexedBatch()
+	return s.writeSized(0, options, fill)
+}
+
+// writeSized is write for a batch whose size is about known, which spares it growing.
+func (s *store) writeSized(bytes int, options *pebble.WriteOptions, fill func(*pebble.Batch) error) error {
+	batch := s.state.NewIndexedBatchWithSize(bytes)
 	err := fill(batch)
 	if err == nil {
 		err = batch.Commit(options)

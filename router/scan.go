@@ -156,7 +156,7 @@ func (s *scan) read(ctx context.Context, st *stream) ([]*stream, error) {
 	for _, span := range s.positions.Within(onwards(st.next)) {
 		req.Positions = append(req.Positions, span.Proto())
 	}
-	resp, err := s.router.sendToKey(ctx, st.keys.Start, &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_Scan{Scan: req}})
+	resp, err := s.router.readChunk(ctx, req)
 	if err != nil {
 		return nil, err
 	}

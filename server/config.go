@@ -73,6 +73,9 @@ type Config struct {
 	// The value that counts is that of the node that leads the catalog.
 	DeadAfter time.Duration
 
+	// SweepInterval and LoadWindow are those of partition.Config. Only tests shorten them.
+	SweepInterval, LoadWindow time.Duration
+
 	// Clock is the wall clock from which Timestamps come. With nil it is the system's.
 	Clock  func() time.Time
 	Logger *slog.Logger

@@ -4,14 +4,19 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"google.golang.org/grpc"
 
 	"trestle/partition/consensus"
+	"trestle/partition/rounds"
 	"trestle/proto/clusterpb"
 )
 
-const goneBacklog = 16
+const (
+	goneBacklog      = 16
+	rememberInterval = time.Second
+)
 
 func (n *Node) dialLane(node string, lane consensus.Lane) (grpc.ClientConnInterface, error) {
 	return n.pool.Conn(node, string(lane))
@@ -52,6 +57,25 @@ func (n *Node) followPeers(gone <-chan string) {
 			n.replicas.NodeGone(node)
 		case <-n.ctx.Done():
 			return
+		}
+	}
+}
+
+// rememberPeers keeps the catalog's addresses on disk, so that a cluster that is
+// restarted as a whole finds itself even if the nodes that --join names have left it.
+func (n *Node) rememberPeers() {
+	for stored := n.dir.Peers(); rounds.Pause(n.ctx, rememberInterval); {
+		var peers []string
+		for _, node := range n.router.Catalog().Nodes() {
+			if node.Id != n.dir.Node() && node.Address != "" && !node.Dead {
+				peers = append(peers, node.Address)
+			}
+		}
+		if !n.router.Ready() || slices.Equal(peers, stored) {
+			continue
+		}
+		if stored = peers; n.dir.SetPeers(peers) != nil {
+			stored = nil // The store reports a disk that has failed. This is tried again.
 		}
 	}
 }

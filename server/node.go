@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -95,7 +96,7 @@ func (n *Node) startGossip() error {
 		Port: n.cfg.port(GossipPortOffset), ClusterPort: n.listeners.cluster.Addr().(*net.TCPAddr).Port,
 		Keys: n.cfg.Secrets.GossipKeys(), Logger: n.cfg.Logger,
 	}
-	for _, node := range n.cfg.Join {
+	for _, node := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(n.cfg.Join, n.dir.Peers())))) {
 		address, err := addressOf(node, GossipPortOffset)
 		if err != nil {
 			return err
@@ -125,7 +126,7 @@ func (n *Node) openReplicas() (err error) {
 	n.replicas, err = partition.Open(partition.Config{
 		ID: n.dir.Node(), FS: n.dir.FS(), Path: n.dir.StorePath(), Dial: n.dialLane, AskLeader: n.askLeader,
 		LogBytes: n.cfg.LogBytes, SplitBytes: n.cfg.SplitBytes, SplitLoad: n.cfg.SplitLoad, SnapshotRate: n.cfg.SnapshotRate,
-		Clock: n.cfg.Clock, Logger: n.cfg.Logger,
+		SweepInterval: n.cfg.SweepInterval, LoadWindow: n.cfg.LoadWindow, Clock: n.cfg.Clock, Logger: n.cfg.Logger,
 	})
 	if err != nil {
 		return err
@@ -157,6 +158,7 @@ func (n *Node) serveCluster() (err error) {
 		Cluster: clusterView{n}, Router: n.router, Leads: func() bool { return n.replicas.Leads(keys.CatalogID) },
 		DeadAfter: n.cfg.DeadAfter, Logger: n.cfg.Logger,
 	}
+	n.background.Go(n.rememberPeers)
 	n.background.Go(func() { balancer.Run(n.ctx) })
 	return nil
 }

@@ -5,7 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
 	"slices"
+	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -241,4 +245,27 @@ func TestEveryNodeSeesATableComeAndGoAtOnce(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestAClusterFindsItselfAgainWithoutTheNodeThatItJoinedThrough(t *testing.T) {
+	t.Parallel()
+	cluster, book := startCluster(t)
+	for _, node := range cluster.Nodes {
+		harness.Eventually(t, "the node knows its peers", func() error {
+			peers, err := os.ReadFile(filepath.Join(node.Dir, "peers.json"))
+			if count := strings.Count(string(peers), harness.Host); err == nil && count != 2 {
+				return fmt.Errorf("it knows %d", count)
+			}
+			return err
+		})
+	}
+	for _, node := range cluster.Nodes {
+		node.Kill()
+	}
+	for _, node := range cluster.Nodes[1:] {
+		harness.Start(t, "restarted", harness.Command(t, cluster.Env(), "serve", "--data", node.Dir,
+			"--port", strconv.Itoa(node.Port), "--join", cluster.Addresses()[0]))
+	}
+	harness.Eventually(t, "the two are ready", cluster.Nodes[1].Ready)
+	book.Verify(driver.GRPC(t, cluster.Nodes[1].Endpoint))
 }

@@ -20,8 +20,6 @@ const (
 	RoomLow
 	// RoomScarce is when a follower falls behind rather than take entries, unless its leader can't do without it.
 	RoomScarce
-	// RoomNone is when it takes only the empty entries that a new leader needs in order to serve reads.
-	RoomNone
 )
 
 var (
@@ -49,7 +47,7 @@ func (g *Group) needsFullFollower() bool {
 }
 
 func (g *Group) checkRoom(a *clusterpb.Append) error {
-	if room := g.cfg.Room(); room == RoomNone || room == RoomScarce && !a.Essential {
+	if g.cfg.Room() == RoomScarce && !a.Essential {
 		for _, entry := range a.Entries {
 			if len(entry.Data) > 0 {
 				return errDiskFull

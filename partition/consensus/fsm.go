@@ -25,7 +25,7 @@ func entryOf(log *raft.Log) (*Entry, error) {
 		return &Entry{Index: log.Index, Term: log.Term, Members: membersOf(raft.DecodeConfiguration(log.Data))}, nil
 	}
 	var proposals clusterpb.Proposals
-	err := proposals.UnmarshalVT(log.Data)
+	err := proposals.UnmarshalVTUnsafe(log.Data)
 	return &Entry{Index: log.Index, Term: log.Term, Commands: proposals.Commands}, err
 }
 

@@ -61,7 +61,7 @@ type Config struct {
 	// Storage is closed when the group stops.
 	Storage   Storage
 	Transport *Transport
-	// LogBytes is how much of the log to keep. It may grow to twice that between truncations.
+	// LogBytes is how much of the log to keep for a member that is behind. It may grow to twice that between truncations.
 	LogBytes int64
 	Room     func() Room
 	Logger   *slog.Logger
@@ -92,10 +92,14 @@ type Group struct {
 	reads     *rounds.Runner
 	// servingTerm is the term of the last empty command that this replica committed as leader.
 	servingTerm atomic.Uint64
+	// lastWitness is the replica that last confirmed a read. Only the round of reads in progress uses it.
+	lastWitness uint64
 	followers   followers
 	// snapshotsOut counts the snapshots being sent, during which the log is not truncated.
 	snapshotsOut atomic.Int32
-	handover     handover
+	// heldByAll is an entry that every member holds, as the leader last reckoned. If it is wrong, the cost is a snapshot.
+	heldByAll atomic.Uint64
+	handover  handover
 }
 
 // Open starts a replica. Boot, a split and a snapshot's installation all come through here.

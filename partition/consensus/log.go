@@ -79,7 +79,7 @@ func (l *raftLog) stored(index uint64) (entry raft.Log, found bool) {
 }
 
 func (l *raftLog) offsetAt(index uint64) int64 {
-	entry, found := l.stored(index)
+	entry, found := l.entry(index)
 	if !found {
 		panic(fmt.Sprintf("raft log: entry %d is missing", index))
 	}
@@ -108,20 +108,24 @@ func (l *raftLog) LastIndex() (uint64, error) {
 	return last, nil
 }
 
-// GetLog returns raft.ErrLogNotFound itself, because Raft compares it with ==.
-func (l *raftLog) GetLog(index uint64, entry *raft.Log) error {
+func (l *raftLog) entry(index uint64) (entry raft.Log, found bool) {
 	l.mu.Lock()
-	found := l.first <= index && index <= l.last
+	found = l.first <= index && index <= l.last
 	cached := found && l.last-index < uint64(len(l.cache))
 	if cached {
-		*entry = l.cache[uint64(len(l.cache))-1-(l.last-index)]
+		entry = l.cache[uint64(len(l.cache))-1-(l.last-index)]
 	}
 	l.mu.Unlock()
-
 	if found && !cached {
-		*entry, found = l.stored(index)
+		return l.stored(index)
 	}
-	if !found {
+	return entry, found
+}
+
+// GetLog returns raft.ErrLogNotFound itself, because Raft compares it with ==.
+func (l *raftLog) GetLog(index uint64, entry *raft.Log) error {
+	var found bool
+	if *entry, found = l.entry(index); !found {
 		return raft.ErrLogNotFound
 	}
 	entry.Extensions = nil
@@ -191,6 +195,17 @@ func (l *raftLog) indexKeeping(bytes int64, limit uint64) uint64 {
 	return first + uint64(sort.Search(int(limit-first), func(i int) bool {
 		return lastOffset-l.offsetAt(first+uint64(i)+1) < bytes
 	}))
+}
+
+// sizeBefore returns the bytes that dropBefore would free. The entry must be committed.
+func (l *raftLog) sizeBefore(index uint64) int64 {
+	l.mu.Lock()
+	first, firstOffset := l.first, l.firstOffset
+	l.mu.Unlock()
+	if index <= first {
+		return 0
+	}
+	return l.offsetAt(index) - firstOffset
 }
 
 // dropBefore makes index the log's first entry.

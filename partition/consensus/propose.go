@@ -13,7 +13,8 @@ import (
 )
 
 const (
-	// While this many entries are being committed, further commands wait and then share an entry.
+	// While an entry is being committed, further commands wait and then share the next, since an entry
+	// costs far more than a command does. Only once they would fill one does a second go at the same time.
 	maxEntriesInFlight = 2
 	// An entry takes no more commands once it has this much. One command may be larger.
 	entryBytes = 1 << 20
@@ -67,7 +68,7 @@ func (q *proposalQueue) add(p *proposal) (admitted, needsCommitter bool) {
 		return false, false
 	}
 	q.waiting, q.bytes = append(q.waiting, p), q.bytes+len(p.command)
-	if q.committers == maxEntriesInFlight {
+	if q.committers == maxEntriesInFlight || q.committers > 0 && q.bytes < entryBytes {
 		return true, false
 	}
 	q.committers++
@@ -90,7 +91,8 @@ func (q *proposalQueue) take() []*proposal {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	count, bytes := 0, 0
-	for ; count < len(q.waiting) && bytes < entryBytes; count++ {
+	wanted := q.committers == 1 || q.bytes >= entryBytes
+	for ; wanted && count < len(q.waiting) && bytes < entryBytes; count++ {
 		bytes += len(q.waiting[count].command)
 	}
 	if count == 0 {

@@ -2,6 +2,7 @@ package consensus
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"trestle/proto/clusterpb"
@@ -9,6 +10,9 @@ import (
 
 // readTimeout bounds one round of reads. A leader that can't finish in this time has likely lost its place.
 const readTimeout = 2 * time.Second
+
+// witnessPatience is how long a read waits for the first voters that it asks before it asks the rest.
+const witnessPatience = 10 * time.Millisecond
 
 // Read returns once the state machine holds every write that was acknowledged before the call.
 // It fails with ErrNotLeader, or with the context's error.
@@ -71,28 +75,44 @@ func (g *Group) AwaitApplied(ctx context.Context, index uint64) error {
 }
 
 // majorityWithin reports whether a majority of the voters has seen no term above the given one.
+// It starts with as few as would do, the last to answer first, and asks the rest if one fails or is slow.
 func (g *Group) majorityWithin(ctx context.Context, term uint64) bool {
 	voters := g.voters()
-	answers := make(chan bool, len(voters))
-	for _, voter := range voters {
-		if voter.Replica == g.cfg.Self.Replica {
-			answers <- g.Term() <= term
-			continue
-		}
-		go func() {
-			call := &clusterpb.RaftCall{Kind: &clusterpb.RaftCall_AskTerm{AskTerm: &clusterpb.AskTerm{}}}
-			reply, err := g.call(ctx, voter, call)
-			answers <- err == nil && reply.Term <= term
-		}()
+	needed := len(voters)/2 + 1
+	if clusterpb.FindReplica(voters, g.cfg.Self.Replica) != nil && g.Term() <= term {
+		needed--
 	}
-	agreed := 0
-	for range voters {
-		if <-answers {
-			agreed++
-		}
-		if agreed > len(voters)/2 {
-			return true
+	others := slices.DeleteFunc(voters, func(voter *clusterpb.Member) bool { return voter.Replica == g.cfg.Self.Replica })
+	if i := slices.IndexFunc(others, func(voter *clusterpb.Member) bool { return voter.Replica == g.lastWitness }); i > 0 {
+		others[0], others[i] = others[i], others[0]
+	}
+
+	// An answer is the voter that agrees, or nil.
+	answers, asked := make(chan *clusterpb.Member, len(others)), 0
+	askUpTo := func(count int) {
+		for ; asked < min(count, len(others)); asked++ {
+			go func(voter *clusterpb.Member) {
+				reply, err := g.call(ctx, voter, &clusterpb.RaftCall{Kind: &clusterpb.RaftCall_AskTerm{AskTerm: &clusterpb.AskTerm{}}})
+				if err != nil || reply.Term > term {
+					voter = nil
+				}
+				answers <- voter
+			}(others[asked])
 		}
 	}
-	return false
+	askUpTo(needed)
+	slow := time.After(witnessPatience)
+	for answered := 0; needed > 0 && answered < len(others); {
+		select {
+		case voter := <-answers:
+			if answered++; voter != nil {
+				needed, g.lastWitness = needed-1, voter.Replica
+			} else {
+				askUpTo(len(others))
+			}
+		case <-slow:
+			askUpTo(len(others))
+		}
+	}
+	return needed == 0
 }

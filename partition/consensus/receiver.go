@@ -37,6 +37,7 @@ func (g *Group) receive(ctx context.Context, call *clusterpb.RaftCall) (*cluster
 			return nil, err
 		}
 		if len(kind.Append.Entries) > 0 {
+			g.heldByAll.Store(kind.Append.HeldByAll)
 			g.letStateCatchUp(ctx)
 		}
 		request = g.appendRequest(header, call.Term, kind.Append)

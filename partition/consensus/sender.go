@@ -95,7 +95,7 @@ func (s *sender) deliverAppend(to *clusterpb.Member, term uint64, part *clusterp
 		// An earlier try may still be queued, so each has a message of its own.
 		try := &clusterpb.Append{
 			PreviousIndex: part.PreviousIndex, PreviousTerm: part.PreviousTerm, Entries: part.Entries, CommitIndex: part.CommitIndex,
-			Essential: len(part.Entries) > 0 && s.needsFullFollower(),
+			Essential: len(part.Entries) > 0 && s.needsFullFollower(), HeldByAll: s.heldByAll.Load(),
 		}
 		reply, err := s.call(s.ctx, to, &clusterpb.RaftCall{Term: term, Kind: &clusterpb.RaftCall_Append{Append: try}})
 		if err == nil || isHeartbeat(part) {

@@ -99,7 +99,11 @@ func (s *sharedLog) GetLog(index uint64, entry *raft.Log) error {
 }
 
 func (s *sharedLog) StoreLogs(entries []*raft.Log) error {
-	batch := s.db.NewBatch()
+	bytes := 0
+	for _, entry := range entries {
+		bytes += len(entry.Data) + entryOverhead
+	}
+	batch := s.db.NewBatchWithSize(bytes+entryOverhead, pebble.WithMaxRetainedSizeBytes(maxAppendBytes))
 	for _, entry := range entries {
 		key := s.entryKey(entry.Index)
 		op := batch.SetDeferred(len(key), entryHeaderSize+len(entry.Extensions)+len(entry.Data))

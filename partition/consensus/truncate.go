@@ -14,7 +14,11 @@ const (
 	// Otherwise, under heavy writes, each snapshot would lead to another.
 	catchUpTime = 2 * time.Minute
 
-	truncationPause = 100 * time.Millisecond
+	// Entries that every member holds are dropped once the log is this large. Dropping them
+	// while they are still in the store's memory spares writing them a second time.
+	spentBytes = 2 << 20
+
+	truncationPause = 25 * time.Millisecond
 	quietAfter      = 5 * time.Second
 )
 
@@ -39,7 +43,7 @@ func (f *followers) needed(floor uint64) uint64 {
 func (g *Group) keepLogBounded() {
 	for {
 		advanced := g.advanced.Next()
-		if g.log.size() > 2*g.cfg.LogBytes {
+		if g.log.size() > min(spentBytes, 2*g.cfg.LogBytes) {
 			g.truncateLog()
 		}
 		if !rounds.Pause(g.ctx, truncationPause) {
@@ -61,15 +65,30 @@ func (g *Group) truncateLog() {
 		return
 	}
 	// A snapshot that starts from here on is at applied or later, so it loses nothing.
-	index := min(
-		g.log.indexKeeping(g.cfg.LogBytes, applied),
-		g.followers.needed(g.log.indexKeeping(maxHeldLogs*g.cfg.LogBytes, applied)),
-	)
-	if first, _ := g.log.bounds(); index <= first {
+	index := min(applied, g.reckonHeldByAll())
+	if g.log.size() > 2*g.cfg.LogBytes {
+		index = max(index, min(
+			g.log.indexKeeping(g.cfg.LogBytes, applied),
+			g.followers.needed(g.log.indexKeeping(maxHeldLogs*g.cfg.LogBytes, applied)),
+		))
+	}
+	// A sync for every few entries would cost more than it saved.
+	if g.log.sizeBefore(index) < min(spentBytes, g.cfg.LogBytes)/2 {
 		return
 	}
 	// Until the state is synced, the log is the only durable copy of what was applied.
 	g.cfg.Machine.MakeDurable()
 	g.log.dropBefore(index)
 	g.cfg.Logger.Debug("truncated the log", "first", index)
+}
+
+func (g *Group) reckonHeldByAll() uint64 {
+	if g.IsLeader() {
+		held := g.applied.Load()
+		for _, follower := range g.Followers() {
+			held = min(held, follower.Match)
+		}
+		g.heldByAll.Store(held)
+	}
+	return g.heldByAll.Load()
 }

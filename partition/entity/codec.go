@@ -3,7 +3,6 @@ package entity
 import (
 	"encoding/binary"
 	"errors"
-	"slices"
 
 	"trestle/partition/keys"
 )
@@ -101,10 +100,12 @@ func DecodeProperties(encoded []byte) ([]Property, error) {
 	return append([]Property(nil), properties...), nil
 }
 
-// EncodeValue joins a Timestamp and encoded properties into a stored value.
-func EncodeValue(timestamp Ticks, properties []byte) []byte {
-	value := make([]byte, 0, timestampSize+len(properties))
-	return append(binary.BigEndian.AppendUint64(value, uint64(timestamp)), properties...)
+// ValueSize returns the size of the stored value that has the given encoded properties.
+func ValueSize(properties []byte) int { return timestampSize + len(properties) }
+
+// AppendValue joins a Timestamp and encoded properties into a stored value.
+func AppendValue(dst []byte, timestamp Ticks, properties []byte) []byte {
+	return append(binary.BigEndian.AppendUint64(dst, uint64(timestamp)), properties...)
 }
 
 // Row is an entity in its stored form, which can be filtered and projected without being decoded.
@@ -146,12 +147,12 @@ func (r *Row) Lookup(name string) (Value, bool) {
 	return Value{}, false
 }
 
-// Project returns a copy of the row's value with only the named properties, or all if none is named.
-func (r *Row) Project(names map[string]bool) []byte {
+// AppendProjection appends the row's value with only the named properties, or all if none is named.
+func (r *Row) AppendProjection(dst []byte, names map[string]bool) []byte {
 	if len(names) == 0 {
-		return slices.Clone(r.Value)
+		return append(dst, r.Value...)
 	}
-	value := slices.Clone(r.Value[:timestampSize])
+	value := append(dst, r.Value[:timestampSize]...)
 	for p := range r.properties {
 		if names[string(p.name)] {
 			value = appendField(appendField(append(value, byte(p.typ)), p.name), p.value)

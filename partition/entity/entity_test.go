@@ -22,7 +22,7 @@ var everyType = []Property{
 func TestStoredFormIsPermanent(t *testing.T) {
 	const want = "0000000000000102" + "01015302c3a9" + "0201420102" + "0301490103" + "04014c0affffffffffffffffff01" +
 		"0501440980808080808080f87f" + "06015409fffff3d3daf7d89d03" + "0701471000000000000000000000000000000001" + "0801580200ff"
-	row := Row{Position: keys.Position("p", "r"), Value: EncodeValue(0x0102, EncodeProperties(everyType))}
+	row := Row{Position: keys.Position("p", "r"), Value: AppendValue(nil, 0x0102, EncodeProperties(everyType))}
 	if got := hex.EncodeToString(row.Value); got != want {
 		t.Errorf("got %s\nwant %s", got, want)
 	}
@@ -33,7 +33,7 @@ func TestStoredFormIsPermanent(t *testing.T) {
 }
 
 func TestRowIsReadWithoutDecoding(t *testing.T) {
-	row := Row{Position: keys.Position("p", "r"), Value: EncodeValue(7, EncodeProperties(everyType))}
+	row := Row{Position: keys.Position("p", "r"), Value: AppendValue(nil, 7, EncodeProperties(everyType))}
 	for _, p := range append([]Property{{PartitionKey, String("p")}, {RowKey, String("r")}, {Timestamp, DateTime(7)}}, everyType...) {
 		if got, ok := row.Lookup(p.Name); !ok || got != p.Value {
 			t.Errorf("%s: got %v, %v", p.Name, got, ok)
@@ -42,7 +42,7 @@ func TestRowIsReadWithoutDecoding(t *testing.T) {
 	if _, ok := row.Lookup("s"); ok {
 		t.Error("names are not case-sensitive")
 	}
-	row.Value = row.Project(map[string]bool{"X": true, "B": true, "Absent": true})
+	row.Value = row.AppendProjection(nil, map[string]bool{"X": true, "B": true, "Absent": true})
 	if e, _ := row.Decode(); e.Timestamp != 7 || !slices.Equal(e.Properties, []Property{everyType[1], everyType[7]}) {
 		t.Errorf("projected to %+v", e)
 	}

@@ -1,6 +1,9 @@
 package entity
 
-import "math"
+import (
+	"math"
+	"unsafe"
+)
 
 // Type is one of Azure's property types. The numbers are part of the disk format.
 type Type uint8
@@ -85,8 +88,8 @@ func (v Value) Type() Type { return v.typ }
 // Text returns a String, or the bytes of a Binary or Guid without copying them.
 func (v Value) Text() string { return v.bytes }
 
-// Bytes returns a copy of a Binary or Guid.
-func (v Value) Bytes() []byte { return []byte(v.bytes) }
+// Bytes returns a Binary or Guid without copying it. The caller must not change it.
+func (v Value) Bytes() []byte { return unsafe.Slice(unsafe.StringData(v.bytes), len(v.bytes)) }
 
 // Bool returns a Boolean.
 func (v Value) Bool() bool { return v.number != 0 }

@@ -70,7 +70,7 @@ func samples() []entity.Entity {
 func stored(e entity.Entity) *entity.Row {
 	return &entity.Row{
 		Position: keys.Position(e.PartitionKey, e.RowKey),
-		Value:    entity.EncodeValue(e.Timestamp, entity.EncodeProperties(e.Properties)),
+		Value:    entity.AppendValue(nil, e.Timestamp, entity.EncodeProperties(e.Properties)),
 	}
 }
 

@@ -3,7 +3,6 @@ package table
 import (
 	"bytes"
 	"errors"
-	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -18,7 +17,7 @@ import (
 func Get(store pebble.Reader, req *clusterpb.GetRequest) (*clusterpb.GetResponse, error) {
 	value, found, err := records.Bytes(store, req.Key)
 	if found && len(req.Select) > 0 {
-		value = (&entity.Row{Value: value}).Project(nameSet(req.Select))
+		value = (&entity.Row{Value: value}).AppendProjection(nil, nameSet(req.Select))
 	}
 	return &clusterpb.GetResponse{Value: value}, err
 }
@@ -51,6 +50,7 @@ func Scan(store pebble.Reader, span keys.Span, req *clusterpb.ScanRequest, match
 	}
 
 	chunk, selected := &clusterpb.ScanResponse{End: span.End}, nameSet(req.Select)
+	var copies rowCopies
 	size, lookedAhead := 0, 0
 	for row := rows.current(); row != nil; row = rows.next() {
 		full := len(chunk.Rows) >= int(req.MaxRows) || size >= int(req.MaxBytes)
@@ -64,9 +64,23 @@ func Scan(store pebble.Reader, span keys.Span, req *clusterpb.ScanRequest, match
 		if full {
 			lookedAhead++
 		} else if matches {
-			found := &clusterpb.ScanResponse_Row{Position: slices.Clone(row.Position), Value: row.Project(selected)}
+			found := copies.of(row, selected)
 			chunk.Rows, size = append(chunk.Rows, found), size+len(found.Position)+len(found.Value)
 		}
 	}
 	return chunk, errors.Join(rows.err, rows.close())
+}
+
+const maxCopiesBytes = 128 << 10
+
+// rowCopies copies rows out of the store into a few large allocations, each twice the last.
+type rowCopies struct{ block []byte }
+
+func (c *rowCopies) of(row *entity.Row, selected map[string]bool) *clusterpb.ScanResponse_Row {
+	if needed := len(row.Position) + len(row.Value); needed > cap(c.block)-len(c.block) {
+		c.block = make([]byte, 0, max(needed, min(2*cap(c.block), maxCopiesBytes)))
+	}
+	start, middle := len(c.block), len(c.block)+len(row.Position)
+	c.block = row.AppendProjection(append(c.block, row.Position...), selected)
+	return &clusterpb.ScanResponse_Row{Position: c.block[start:middle], Value: c.block[middle:]}
 }

@@ -1,7 +1,9 @@
 package table
 
 import (
+	"bytes"
 	"errors"
+	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -23,13 +25,19 @@ func (m *Machine) write(batch *pebble.Batch, state *clusterpb.RangeState, write 
 		return clusterpb.Refused(clusterpb.Refusal_REFUSAL_TABLE_DROPPED), nil
 	}
 
+	vacant, err := vacantSpan(batch, write.Ops)
+	if err != nil {
+		return nil, err
+	}
 	properties, freed := make([][]byte, len(write.Ops)), 0
 	for i, op := range write.Ops {
-		stored, exists, err := records.Bytes(batch, op.Key)
-		if err != nil {
-			return nil, err
+		var stored []byte
+		if !vacant.Contains(op.Key) {
+			if stored, _, err = records.Bytes(batch, op.Key); err != nil {
+				return nil, err
+			}
 		}
-		if exists {
+		if stored != nil {
 			freed += len(op.Key) + len(stored)
 		}
 		properties[i], err = propertiesAfter(op, stored)
@@ -49,15 +57,38 @@ func (m *Machine) write(batch *pebble.Batch, state *clusterpb.RangeState, write 
 		if entity.OpKind(op.Kind) == entity.Delete {
 			err = batch.Delete(op.Key, nil)
 		} else {
-			value := entity.EncodeValue(entity.Ticks(state.Clock), properties[i])
-			state.Size += int64(len(op.Key) + len(value))
-			err = batch.Set(op.Key, value, nil)
+			set := batch.SetDeferred(len(op.Key), entity.ValueSize(properties[i]))
+			copy(set.Key, op.Key)
+			entity.AppendValue(set.Value[:0], entity.Ticks(state.Clock), properties[i])
+			state.Size += int64(len(set.Key) + len(set.Value))
+			err = set.Finish()
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
 	return &clusterpb.Outcome{Timestamp: state.Clock}, nil
+}
+
+// One seek costs about as much as looking up this many keys, which Bloom filters mostly answer.
+const lookupsPerSeek = 8
+
+// vacantSpan returns keys that are known to hold nothing. A batch of new rows often falls
+// between two stored ones, and then one seek answers for all of it.
+func vacantSpan(store pebble.Reader, ops []*clusterpb.Write_Op) (keys.Span, error) {
+	if len(ops) < lookupsPerSeek {
+		return keys.Span{}, nil
+	}
+	byKey := func(a, b *clusterpb.Write_Op) int { return bytes.Compare(a.Key, b.Key) }
+	span := keys.Span{Start: slices.MinFunc(ops, byKey).Key, End: keys.After(slices.MaxFunc(ops, byKey).Key)}
+	iter, err := store.NewIter(records.Bounds(span))
+	if err != nil {
+		return keys.Span{}, err
+	}
+	if iter.First() {
+		span.End = bytes.Clone(iter.Key())
+	}
+	return span, iter.Close()
 }
 
 // propertiesAfter checks an operation against the stored value, if any, and returns the properties that it would store.

@@ -288,7 +288,9 @@ type Append struct {
 	Entries     []*Append_Entry `protobuf:"bytes,3,rep,name=entries,proto3" json:"entries,omitempty"`
 	CommitIndex uint64          `protobuf:"varint,4,opt,name=commit_index,json=commitIndex,proto3" json:"commit_index,omitempty"`
 	// Set while the leader lacks a majority with room, and so takes no new data.
-	Essential     bool `protobuf:"varint,5,opt,name=essential,proto3" json:"essential,omitempty"`
+	Essential bool `protobuf:"varint,5,opt,name=essential,proto3" json:"essential,omitempty"`
+	// An entry that every member holds, so that none needs those before it from this log.
+	HeldByAll     uint64 `protobuf:"varint,6,opt,name=held_by_all,json=heldByAll,proto3" json:"held_by_all,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -356,6 +358,13 @@ func (x *Append) GetEssential() bool {
 		return x.Essential
 	}
 	return false
+}
+
+func (x *Append) GetHeldByAll() uint64 {
+	if x != nil {
+		return x.HeldByAll
+	}
+	return 0
 }
 
 type Ballot struct {
@@ -991,13 +1000,14 @@ const file_clusterpb_raft_proto_rawDesc = "" +
 	"timeoutNow\x128\n" +
 	"\bask_term\x18\n" +
 	" \x01(\v2\x1b.trestle.cluster.v1.AskTermH\x00R\aaskTermB\x06\n" +
-	"\x04kind\"\x96\x02\n" +
+	"\x04kind\"\xb6\x02\n" +
 	"\x06Append\x12%\n" +
 	"\x0eprevious_index\x18\x01 \x01(\x04R\rpreviousIndex\x12#\n" +
 	"\rprevious_term\x18\x02 \x01(\x04R\fpreviousTerm\x12:\n" +
 	"\aentries\x18\x03 \x03(\v2 .trestle.cluster.v1.Append.EntryR\aentries\x12!\n" +
 	"\fcommit_index\x18\x04 \x01(\x04R\vcommitIndex\x12\x1c\n" +
-	"\tessential\x18\x05 \x01(\bR\tessential\x1aC\n" +
+	"\tessential\x18\x05 \x01(\bR\tessential\x12\x1e\n" +
+	"\vheld_by_all\x18\x06 \x01(\x04R\theldByAll\x1aC\n" +
 	"\x05Entry\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x04R\x04term\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\rR\x04type\x12\x12\n" +

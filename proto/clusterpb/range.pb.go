@@ -1074,10 +1074,15 @@ type ScanRequest struct {
 	Filter    string   `protobuf:"bytes,4,opt,name=filter,proto3" json:"filter,omitempty"`
 	Select    []string `protobuf:"bytes,5,rep,name=select,proto3" json:"select,omitempty"`
 	// The chunk ends once it reaches any of these limits. With 0, max_looked is no limit.
-	MaxRows       uint32 `protobuf:"varint,6,opt,name=max_rows,json=maxRows,proto3" json:"max_rows,omitempty"`
-	MaxBytes      uint32 `protobuf:"varint,7,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
-	MaxLooked     uint32 `protobuf:"varint,8,opt,name=max_looked,json=maxLooked,proto3" json:"max_looked,omitempty"`
-	MaxNanos      int64  `protobuf:"varint,9,opt,name=max_nanos,json=maxNanos,proto3" json:"max_nanos,omitempty"`
+	MaxRows   uint32 `protobuf:"varint,6,opt,name=max_rows,json=maxRows,proto3" json:"max_rows,omitempty"`
+	MaxBytes  uint32 `protobuf:"varint,7,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
+	MaxLooked uint32 `protobuf:"varint,8,opt,name=max_looked,json=maxLooked,proto3" json:"max_looked,omitempty"`
+	MaxNanos  int64  `protobuf:"varint,9,opt,name=max_nanos,json=maxNanos,proto3" json:"max_nanos,omitempty"`
+	// The index that the caller's own replica has reached, if it has one. If that is all there is,
+	// the leader says so rather than send rows that the caller has.
+	CallerIndex uint64 `protobuf:"varint,10,opt,name=caller_index,json=callerIndex,proto3" json:"caller_index,omitempty"`
+	// Set when the caller then asks its own replica.
+	Confirmed     bool `protobuf:"varint,11,opt,name=confirmed,proto3" json:"confirmed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1175,6 +1180,20 @@ func (x *ScanRequest) GetMaxNanos() int64 {
 	return 0
 }
 
+func (x *ScanRequest) GetCallerIndex() uint64 {
+	if x != nil {
+		return x.CallerIndex
+	}
+	return 0
+}
+
+func (x *ScanRequest) GetConfirmed() bool {
+	if x != nil {
+		return x.Confirmed
+	}
+	return false
+}
+
 type ScanResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Sorted by position.
@@ -1184,9 +1203,11 @@ type ScanResponse struct {
 	// Where the keys that this chunk covers end.
 	End []byte `protobuf:"bytes,3,opt,name=end,proto3" json:"end,omitempty"`
 	// How many rows were read to find these.
-	Looked        uint32 `protobuf:"varint,4,opt,name=looked,proto3" json:"looked,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Looked uint32 `protobuf:"varint,4,opt,name=looked,proto3" json:"looked,omitempty"`
+	// If set, no other field is: the caller's replica is as current as any read.
+	CallerIsCurrent bool `protobuf:"varint,5,opt,name=caller_is_current,json=callerIsCurrent,proto3" json:"caller_is_current,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *ScanResponse) Reset() {
@@ -1245,6 +1266,13 @@ func (x *ScanResponse) GetLooked() uint32 {
 		return x.Looked
 	}
 	return 0
+}
+
+func (x *ScanResponse) GetCallerIsCurrent() bool {
+	if x != nil {
+		return x.CallerIsCurrent
+	}
+	return false
 }
 
 // SyncRequest asks the catalog's leader what has changed.
@@ -1482,7 +1510,7 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\x03key\x18\x02 \x01(\fR\x03key\x12\x16\n" +
 	"\x06select\x18\x03 \x03(\tR\x06select\"#\n" +
 	"\vGetResponse\x12\x14\n" +
-	"\x05value\x18\x01 \x01(\fR\x05value\"\xce\x02\n" +
+	"\x05value\x18\x01 \x01(\fR\x05value\"\x8f\x03\n" +
 	"\vScanRequest\x125\n" +
 	"\x05table\x18\x01 \x01(\v2\x1f.trestle.cluster.v1.TableLayoutR\x05table\x12,\n" +
 	"\x04keys\x18\x02 \x01(\v2\x18.trestle.cluster.v1.SpanR\x04keys\x126\n" +
@@ -1493,12 +1521,16 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\tmax_bytes\x18\a \x01(\rR\bmaxBytes\x12\x1d\n" +
 	"\n" +
 	"max_looked\x18\b \x01(\rR\tmaxLooked\x12\x1b\n" +
-	"\tmax_nanos\x18\t \x01(\x03R\bmaxNanos\"\xbf\x01\n" +
+	"\tmax_nanos\x18\t \x01(\x03R\bmaxNanos\x12!\n" +
+	"\fcaller_index\x18\n" +
+	" \x01(\x04R\vcallerIndex\x12\x1c\n" +
+	"\tconfirmed\x18\v \x01(\bR\tconfirmed\"\xeb\x01\n" +
 	"\fScanResponse\x128\n" +
 	"\x04rows\x18\x01 \x03(\v2$.trestle.cluster.v1.ScanResponse.RowR\x04rows\x12\x12\n" +
 	"\x04next\x18\x02 \x01(\fR\x04next\x12\x10\n" +
 	"\x03end\x18\x03 \x01(\fR\x03end\x12\x16\n" +
-	"\x06looked\x18\x04 \x01(\rR\x06looked\x1a7\n" +
+	"\x06looked\x18\x04 \x01(\rR\x06looked\x12*\n" +
+	"\x11caller_is_current\x18\x05 \x01(\bR\x0fcallerIsCurrent\x1a7\n" +
 	"\x03Row\x12\x1a\n" +
 	"\bposition\x18\x01 \x01(\fR\bposition\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\"=\n" +

@@ -39,8 +39,10 @@ type NodeReport struct {
 	DiskFreeBytes uint64           `protobuf:"varint,9,opt,name=disk_free_bytes,json=diskFreeBytes,proto3" json:"disk_free_bytes,omitempty"`
 	DiskLow       bool             `protobuf:"varint,10,opt,name=disk_low,json=diskLow,proto3" json:"disk_low,omitempty"`
 	Replicas      []*ReplicaReport `protobuf:"bytes,11,rep,name=replicas,proto3" json:"replicas,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// The free space below which the disk is low.
+	DiskReserveBytes uint64 `protobuf:"varint,12,opt,name=disk_reserve_bytes,json=diskReserveBytes,proto3" json:"disk_reserve_bytes,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *NodeReport) Reset() {
@@ -148,6 +150,13 @@ func (x *NodeReport) GetReplicas() []*ReplicaReport {
 		return x.Replicas
 	}
 	return nil
+}
+
+func (x *NodeReport) GetDiskReserveBytes() uint64 {
+	if x != nil {
+		return x.DiskReserveBytes
+	}
+	return 0
 }
 
 type ReplicaReport struct {
@@ -382,7 +391,7 @@ var File_clusterpb_report_proto protoreflect.FileDescriptor
 
 const file_clusterpb_report_proto_rawDesc = "" +
 	"\n" +
-	"\x16clusterpb/report.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/command.proto\x1a\x15clusterpb/range.proto\"\xd6\x02\n" +
+	"\x16clusterpb/report.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/command.proto\x1a\x15clusterpb/range.proto\"\x84\x03\n" +
 	"\n" +
 	"NodeReport\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x12\n" +
@@ -398,7 +407,8 @@ const file_clusterpb_report_proto_rawDesc = "" +
 	"\x0fdisk_free_bytes\x18\t \x01(\x04R\rdiskFreeBytes\x12\x19\n" +
 	"\bdisk_low\x18\n" +
 	" \x01(\bR\adiskLow\x12=\n" +
-	"\breplicas\x18\v \x03(\v2!.trestle.cluster.v1.ReplicaReportR\breplicas\"\xb4\x01\n" +
+	"\breplicas\x18\v \x03(\v2!.trestle.cluster.v1.ReplicaReportR\breplicas\x12,\n" +
+	"\x12disk_reserve_bytes\x18\f \x01(\x04R\x10diskReserveBytes\"\xb4\x01\n" +
 	"\rReplicaReport\x12\x19\n" +
 	"\brange_id\x18\x01 \x01(\x04R\arangeId\x12\x18\n" +
 	"\areplica\x18\x02 \x01(\x04R\areplica\x124\n" +

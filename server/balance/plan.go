@@ -68,6 +68,7 @@ type round struct {
 	now               time.Time
 	replicas, leaders *ledger
 	incoming          map[*node]int
+	incomingBytes     map[*node]int64
 	// splitsLeft and loadSplitsLeft are how many more may begin.
 	splitsLeft, loadSplitsLeft int
 }
@@ -107,7 +108,7 @@ func (p *planner) newRound(s *Survey, splitting int, now time.Time) *round {
 	loads := p.smoothLoads(s, now)
 	r := &round{
 		planner: p, Survey: s, now: now, replicas: newLedger(s, loads, true), leaders: newLedger(s, loads, false),
-		incoming: make(map[*node]int), splitsLeft: maxSplits - splitting,
+		incoming: make(map[*node]int), incomingBytes: make(map[*node]int64), splitsLeft: maxSplits - splitting,
 		// Ranges never merge, and more of them than cores would serve no more load.
 		loadSplitsLeft: 1 - len(s.ranges) - splitting,
 	}
@@ -127,13 +128,19 @@ func (p *planner) newRound(s *Survey, splitting int, now time.Time) *round {
 				r.replicas.move(sh, nil, s.node(member.Node))
 			}
 			if !member.Voter {
-				r.incoming[s.node(member.Node)]++
+				r.expect(sh, s.node(member.Node))
 			}
 		}
 	}
 	r.replicas.settle(s.nodes)
 	r.leaders.settle(s.nodes)
 	return r
+}
+
+// expect notes that a node is receiving a replica.
+func (r *round) expect(sh *shard, to *node) {
+	r.incoming[to]++
+	r.incomingBytes[to] += sh.state.GetSize()
 }
 
 // smoothLoads keeps a range's last figure while a new leader has none.

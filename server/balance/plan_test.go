@@ -79,7 +79,12 @@ func (w *world) survey() *Survey {
 	for _, id := range slices.Sorted(maps.Keys(w.nodes)) {
 		report := proto.CloneOf(w.nodes[id])
 		report.Time += int64(entity.TicksOf(w.now))
+		report.DiskFreeBytes = report.DiskBytes
 		for _, r := range w.ranges {
+			if report.DiskBytes > 0 && r.state.Range.MemberOn(id) != nil {
+				report.DiskFreeBytes -= uint64(r.state.Size)
+				report.DiskLow = report.DiskFreeBytes < report.DiskReserveBytes
+			}
 			for _, member := range r.state.Range.Members {
 				if w.down[r.leader] && member.Voter {
 					r.leader = member.Node
@@ -135,9 +140,12 @@ func (w *world) take(s step) {
 		descriptor.Members = append(descriptor.Members, &clusterpb.Member{Node: s.member.Node, Replica: w.lastID})
 	case promoteReplica:
 		descriptor.MemberOn(s.member.Node).Voter = true
+		if slices.ContainsFunc(descriptor.Members, func(m *clusterpb.Member) bool { return w.catalog.Node(m.Node).GetDead() }) {
+			w.t.Fatalf("range %d now needs its new voter for a majority: %v", descriptor.Id, descriptor.Members)
+		}
 	case removeReplica:
 		descriptor.Members = slices.DeleteFunc(descriptor.Members, func(m *clusterpb.Member) bool { return m.Node == s.member.Node })
-		if voters := len((&shard{RangeDescriptor: descriptor}).voters()); voters < 3 || s.member.Node == r.leader {
+		if voters := len((&shard{RangeDescriptor: descriptor}).voters()); voters < 3-oneIf(w.down[s.member.Node]) || s.member.Node == r.leader {
 			w.t.Fatalf("range %d lost node %s, leaving %d voters led by %s", descriptor.Id, s.member.Node, voters, r.leader)
 		}
 	case handOver:
@@ -282,5 +290,15 @@ func TestSplitsForLoadStopAtARangeForEachCore(t *testing.T) {
 	w.ranges[1].split = clusterpb.SplitReason_SPLIT_REASON_LOAD
 	if w.run(time.Minute); len(w.ranges) != 1+3*2 {
 		t.Errorf("three nodes of two cores have %d ranges", len(w.ranges)-1)
+	}
+}
+
+func TestASmallDiskIsGivenOnlyWhatItCanKeep(t *testing.T) {
+	w := newWorld(t, 1, 40)
+	w.join("4", "")
+	w.nodes["4"].DiskBytes, w.nodes["4"].DiskReserveBytes = 3<<30, 256<<20
+	w.run(5 * time.Minute)
+	if taken := w.run(10 * time.Minute); taken[addReplica] > 0 || w.holds("4") < 5 {
+		t.Errorf("node 4 holds %d, and the balancer went on to %v", w.holds("4"), taken)
 	}
 }

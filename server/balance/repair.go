@@ -9,8 +9,8 @@ import (
 
 // necessaryStep returns what a range needs whatever the balance, most urgent first, or nil.
 //
-// A replica is always replaced by adding a non-voter, promoting it once it has caught up, and only then
-// removing the old one. So no step lowers the number of failures that the range can survive.
+// A replica is replaced by adding a non-voter and waiting until it has caught up. Then it is promoted and
+// the old one removed, in whichever order keeps the number of failures that the range can survive.
 func (r *round) necessaryStep(sh *shard) *step {
 	if heir := r.bestHeir(sh); heir != nil && !sh.leader.fitToLead() {
 		return r.handOver(sh, heir, "the leader is draining, stopping, short of disk or has a wrong clock")
@@ -41,6 +41,12 @@ func (r *round) tendNonVoter(sh *shard, member *clusterpb.Member) *step {
 	case !n.stays():
 		return &step{removeReplica, sh, member, "its node is dead or draining"}
 	case r.healthy(sh, member):
+		// Promoted beside a lost voter, it would raise the quorum to include itself, while still untried.
+		for _, voter := range sh.voters() {
+			if old := r.node(voter.Node); !old.up() && !old.stays() {
+				return &step{removeReplica, sh, voter, "its node is gone, and its replacement is ready"}
+			}
+		}
 		return &step{promoteReplica, sh, member, "it has caught up"}
 	case r.now.Sub(memory.progressAt) >= stuckAfter:
 		return &step{removeReplica, sh, member, "it is not catching up"}
@@ -146,7 +152,7 @@ func (r *round) zonePeers(sh *shard, of, except *node) (peers int) {
 func (r *round) bestTarget(sh *shard, inPlaceOf *node) *node {
 	var best *node
 	for _, n := range r.nodes {
-		if !n.takesReplicas() || sh.MemberOn(n.Id) != nil {
+		if !n.takesReplicas() || sh.MemberOn(n.Id) != nil || !r.hasRoom(n, sh, inPlaceOf == nil) {
 			continue
 		}
 		if best == nil || cmp.Or(
@@ -160,6 +166,16 @@ func (r *round) bestTarget(sh *shard, inPlaceOf *node) *node {
 		return nil
 	}
 	return best
+}
+
+// hasRoom reports whether a range fits on a node's disk. A move that is no repair must leave
+// room to spare, or the node would soon be low and have to give the range back.
+func (r *round) hasRoom(n *node, sh *shard, repair bool) bool {
+	needed := n.report.DiskReserveBytes + uint64(max(0, r.incomingBytes[n]+sh.state.GetSize()))
+	if !repair {
+		needed *= 2
+	}
+	return n.report.DiskBytes == 0 || n.report.DiskFreeBytes >= needed
 }
 
 // bestHeir returns the follower that is best placed to lead, or nil if none is fit to.
@@ -184,7 +200,7 @@ func (r *round) startMove(sh *shard, from, to *node, why string) *step {
 		memory.leaving = from.Id
 	}
 	r.replicas.move(sh, from, to)
-	r.incoming[to]++
+	r.expect(sh, to)
 	return &step{addReplica, sh, &clusterpb.Member{Node: to.Id}, why}
 }
 

@@ -68,7 +68,7 @@ func (p *Pool) forward(ctx context.Context, node string, req *clusterpb.CallRequ
 		return nil, errors.New(reply.Error)
 	}
 	resp := new(clusterpb.CallResponse)
-	return resp, resp.UnmarshalVT(reply.Message)
+	return resp, resp.UnmarshalVTUnsafe(reply.Message)
 }
 
 func (p *Pool) link(node string) *forwardLink {

@@ -49,9 +49,12 @@ func TestFaults(t *testing.T) {
 func runSeed(t *testing.T, seed uint64, allFaults, allWork *tally) {
 	random := rand.New(rand.NewPCG(seed, 0))
 	l := startLab(t, memoryDisks, harness.Options{
-		Nodes:      4 + random.IntN(2),
-		ServeFlags: []string{"--split-size", "96KiB", "--raft-log-size", "16KiB", "--dead-after", "2s"},
-		InitFlags:  []string{"--ranges", fmt.Sprint(firstRanges)},
+		Nodes: 4 + random.IntN(2),
+		ServeFlags: []string{
+			"--split-size", "96KiB", "--raft-log-size", "16KiB", "--dead-after", "2s",
+			"--sweep-interval", "3s", "--split-load", "30", "--load-window", "500ms",
+		},
+		InitFlags: []string{"--ranges", fmt.Sprint(firstRanges)},
 	})
 	w, n := newWorkload(l, rand.New(rand.NewPCG(seed, 1))), &nemesis{l, random, new(tally)}
 	growth := startGrowth(w)

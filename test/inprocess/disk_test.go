@@ -79,3 +79,15 @@ func TestOneFullFollowerFallsBehindAndLaterCatchesUp(t *testing.T) {
 	c.awaitWhole()
 	c.verify()
 }
+
+func TestAFullFollowerCatchesUpOnceItIsNeededForAMajority(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 3, 1, partition.Config{})
+	c.lead(1, "1")
+	c.setFreeSpace("3", 10)
+	c.fill(5)
+	c.cutPower("1")
+	if got := c.all(router.Query{}); len(got) != 5 {
+		t.Errorf("the table has %d rows", len(got))
+	}
+}

@@ -223,3 +223,39 @@ func TestAPageAcrossRangesReadsLittleMoreThanItReturns(t *testing.T) {
 		t.Error("the last page has a token")
 	}
 }
+
+func TestAFollowerServesItsOwnRoutersScansOnlyWhileItLacksNothing(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 3, 1, partition.Config{})
+	c.lead(1, "1")
+	c.fill(1)
+	beside := router.New(onNode{c, "3"}, c.logger())
+	defer beside.Close()
+	var local atomic.Int64
+	c.setIntercept(func(req *clusterpb.CallRequest, call caller) (*clusterpb.CallResponse, error) {
+		if req.GetScan().GetConfirmed() {
+			local.Add(1)
+		}
+		return call()
+	})
+	scan := func(want int) {
+		t.Helper()
+		page, err := beside.Query(t.Context(), account, tableName, router.Query{})
+		if err != nil || len(page.Entities) != want {
+			t.Fatalf("got %d rows, want %d: %v", len(page.Entities), want, err)
+		}
+	}
+	eventually(t, "the follower serves a scan", func() bool { scan(1); return local.Load() > 0 })
+
+	c.isolate("3", true)
+	check(t, c.write(t.Context(), op(entity.Insert, "unseen", "", 0)))
+	scan(2)
+}
+
+// onNode is the cluster as the router of one of its nodes sees it.
+type onNode struct {
+	*cluster
+	id string
+}
+
+func (o onNode) Self() string { return o.id }

@@ -38,7 +38,7 @@ func TestRangesSplitBySizeUnderLoadAndKeepExactSizes(t *testing.T) {
 
 	var want int64
 	for _, e := range c.all(router.Query{}) {
-		want += int64(10 + len(e.PartitionKey) + len(e.RowKey) + 4 + len(entity.EncodeValue(0, entity.EncodeProperties(e.Properties))))
+		want += int64(10 + len(e.PartitionKey) + len(e.RowKey) + 4 + len(entity.AppendValue(nil, 0, entity.EncodeProperties(e.Properties))))
 	}
 	eventually(t, "every range is under the limit, and the sizes add up", func() bool {
 		var total int64

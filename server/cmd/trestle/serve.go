@@ -81,6 +81,7 @@ SIGTERM and Ctrl-C finish the requests in flight, and then stop the node.`,
 	flags.Var((*byteSize)(&o.LogBytes), "raft-log-size", "`SIZE` of the log that each range keeps for replicas that fall behind")
 	flags.BoolVar(&o.Profiling, "profiling", false, "serve Go's profiles under /debug/pprof/ on the admin port, to anyone who can reach it")
 	flags.Var((*logLevel)(&o.logLevel), "log-level", logLevelUsage)
+	addFaultFlags(flags, &o.Config)
 	return cmd
 }
 

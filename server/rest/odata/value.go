@@ -115,9 +115,9 @@ func appendValue(dst []byte, v entity.Value) []byte {
 	case entity.TypeDateTime:
 		dst = v.Ticks().Append(append(dst, '"'))
 	case entity.TypeGUID:
-		dst = appendGUID(append(dst, '"'), []byte(v.Text()))
+		dst = appendGUID(append(dst, '"'), v.Bytes())
 	case entity.TypeBinary:
-		dst = base64.StdEncoding.AppendEncode(append(dst, '"'), []byte(v.Text()))
+		dst = base64.StdEncoding.AppendEncode(append(dst, '"'), v.Bytes())
 	}
 	return append(dst, '"')
 }

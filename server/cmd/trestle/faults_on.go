@@ -11,7 +11,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/spf13/pflag"
+
 	"trestle/partition/rounds"
+	"trestle/server"
 )
 
 const (
@@ -42,4 +45,10 @@ func wallClock(ctx context.Context) func() time.Time {
 		}
 	}()
 	return func() time.Time { return time.Now().Add(time.Duration(offset.Load())) }
+}
+
+// addFaultFlags lets a test bring within its reach what otherwise takes minutes.
+func addFaultFlags(flags *pflag.FlagSet, cfg *server.Config) {
+	flags.DurationVar(&cfg.SweepInterval, "sweep-interval", 0, "the least time for which a write can be retried")
+	flags.DurationVar(&cfg.LoadWindow, "load-window", 0, "the time over which a range's load is measured")
 }

@@ -134,3 +134,27 @@ func TestTicksAndETags(t *testing.T) {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
+
+var kibibyte = append(numbered(3, Int64(1<<40)), Property{"Payload", Binary(make([]byte, 900))})
+
+func BenchmarkEncodeProperties(b *testing.B) {
+	for b.Loop() {
+		EncodeProperties(kibibyte)
+	}
+}
+
+func BenchmarkDecodeRow(b *testing.B) {
+	row := Row{Position: keys.Position("partition", "row"), Value: AppendValue(nil, 1, EncodeProperties(kibibyte))}
+	for b.Loop() {
+		if _, err := row.Decode(); err != nil {
+			b.Fatal(err)
+		}
+	}
+}
+
+func BenchmarkMerged(b *testing.B) {
+	stored, changes := numbered(20, Int32(1)), numbered(3, Int32(2))
+	for b.Loop() {
+		Merged(stored, changes)
+	}
+}

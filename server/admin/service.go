@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"trestle/partition/errcode"
+	"trestle/partition/rounds"
 	"trestle/proto/clusterpb"
 	"trestle/router"
 	"trestle/server/balance"
@@ -20,6 +21,7 @@ const (
 	syncPatience = time.Second
 	// A replica has this long to reach the checksum's index. Hashing may then take as long as it needs.
 	catchUpPatience = 20 * time.Second
+	absentPause     = 100 * time.Millisecond
 )
 
 // Service implements clusterpb.AdminServiceServer.
@@ -108,7 +110,13 @@ func (s *Service) Verify(ctx context.Context, req *clusterpb.VerifyRequest) (*cl
 
 func (s *Service) checksum(ctx context.Context, node string, rangeID, index uint64) (sum []byte, problem string) {
 	ask := &clusterpb.ChecksumRequest{Index: index, CatchUpNanos: int64(catchUpPatience)}
-	resp, err := s.Cluster.Call(ctx, node, &clusterpb.CallRequest{RangeId: rangeID, Kind: &clusterpb.CallRequest_Checksum{Checksum: ask}})
+	req := &clusterpb.CallRequest{RangeId: rangeID, Kind: &clusterpb.CallRequest_Checksum{Checksum: ask}}
+	giveUp := time.Now().Add(catchUpPatience)
+	resp, err := s.Cluster.Call(ctx, node, req)
+	// A replica that isn't running may be the child of a split that its node has yet to apply.
+	for resp.GetRefusal() != clusterpb.Refusal_REFUSAL_UNSPECIFIED && time.Now().Before(giveUp) && rounds.Pause(ctx, absentPause) {
+		resp, err = s.Cluster.Call(ctx, node, req)
+	}
 	switch {
 	case err != nil:
 		return nil, "its node did not answer"

@@ -3,6 +3,7 @@ package inprocess
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -189,5 +190,29 @@ func TestAPartitionTooLargeToSplitGetsARangeToItselfAndIsNamed(t *testing.T) {
 	}
 	if _, err := c.router.Get(t.Context(), account, tableName, "large", "300", nil); !errcode.Is(err, errcode.ResourceNotFound) || len(c.all(router.Query{})) != 330 {
 		t.Errorf("the table has changed: %v", err)
+	}
+}
+
+func TestVerifyWaitsForAReplicaThatHasYetToApplyTheSplit(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 3, 1, partition.Config{})
+	c.lead(0, "1")
+	c.lead(1, "1")
+	c.fill(10)
+	c.isolate("3", true)
+	child := c.split(1)
+	c.status() // It teaches the router the child.
+	c.setIntercept(func(req *clusterpb.CallRequest, call caller) (*clusterpb.CallResponse, error) {
+		resp, err := call()
+		if req.GetChecksum() != nil && resp.GetRefusal() != clusterpb.Refusal_REFUSAL_UNSPECIFIED {
+			c.isolate("3", false)
+		}
+		return resp, err
+	})
+	resp, err := c.admin().Verify(t.Context(), &clusterpb.VerifyRequest{RangeId: child})
+	check(t, err)
+	// It may have caught up by a snapshot, and so have no checksum, which a second try mends.
+	if problem := resp.Replicas[2].Problem; strings.Contains(problem, "not running") {
+		t.Errorf("node 3 was passed over: %s", problem)
 	}
 }

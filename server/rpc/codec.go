@@ -1,6 +1,8 @@
 package rpc
 
 import (
+	"errors"
+
 	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/encoding/protowire"
@@ -33,8 +35,13 @@ func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
 
 func (r rawRequest) decode(v any) error {
 	descriptor := v.(proto.Message).ProtoReflect().Descriptor()
-	if len(r) > maxFields && countFields(r, descriptor) > maxFields {
-		return errcode.New(errcode.InvalidInput, "The request has more than %d fields, which no valid one has.", maxFields)
+	if len(r) > maxFields {
+		switch count, err := countFields(r, descriptor); {
+		case err != nil:
+			return errcode.New(errcode.InvalidInput, "The request is not a valid %s: %v.", descriptor.Name(), err)
+		case count > maxFields:
+			return errcode.New(errcode.InvalidInput, "The request has more than %d fields, which no valid one has.", maxFields)
+		}
 	}
 	if err := v.(tablepb.FastMessage).UnmarshalVT(r); err != nil {
 		return errcode.New(errcode.InvalidInput, "The request is not a valid %s: %v.", descriptor.Name(), err)
@@ -42,21 +49,33 @@ func (r rawRequest) decode(v any) error {
 	return nil
 }
 
-// countFields counts the fields of an encoded message, nested ones included, as far as it is well formed.
-func countFields(data []byte, message protoreflect.MessageDescriptor) int {
+// countFields counts the fields of an encoded message, nested ones included. It refuses whatever
+// UnmarshalVT, which is laxer, might read another way, since fields could hide there.
+func countFields(data []byte, message protoreflect.MessageDescriptor) (int, error) {
 	count := 0
 	for len(data) > 0 && count <= maxFields {
-		number, wireType, length := protowire.ConsumeField(data)
+		number, wireType, tagLength := protowire.ConsumeTag(data)
+		if tagLength < 0 {
+			return 0, protowire.ParseError(tagLength)
+		}
+		if wireType == protowire.StartGroupType {
+			return 0, errors.New("it has a group")
+		}
+		data = data[tagLength:]
+		length := protowire.ConsumeFieldValue(number, wireType, data)
 		if length < 0 {
-			break
+			return 0, protowire.ParseError(length)
 		}
 		count++
 		if field := message.Fields().ByNumber(number); field != nil && field.Message() != nil && wireType == protowire.BytesType {
-			_, _, tagLength := protowire.ConsumeTag(data)
-			nested, _ := protowire.ConsumeBytes(data[tagLength:])
-			count += countFields(nested, field.Message())
+			nested, _ := protowire.ConsumeBytes(data)
+			within, err := countFields(nested, field.Message())
+			if err != nil {
+				return 0, err
+			}
+			count += within
 		}
 		data = data[length:]
 	}
-	return count
+	return count, nil
 }

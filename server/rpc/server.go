@@ -17,7 +17,6 @@ import (
 	"trestle/partition/errcode"
 	"trestle/proto/tablepb"
 	"trestle/router"
-	"trestle/router/admission"
 	"trestle/server/auth"
 )
 
@@ -31,9 +30,6 @@ const (
 	streamWindowBytes = 64 << 10
 	connWindowBytes   = 16 << 20
 )
-
-// A request's size and account are known only once it has arrived, so those still arriving are counted, by address.
-var arrivalLimits = admission.Limits{Capacity: 32, MaxWaiting: 2048, MaxWaitingAmount: 2048, MaxWait: 5 * time.Second}
 
 // NewServer returns a server of the public API, for the caller to serve and stop. With no TLS config it is plain text.
 func NewServer(r *router.Router, a *auth.Authenticator, tlsConfig *tls.Config, logger *slog.Logger) *grpc.Server {
@@ -56,7 +52,7 @@ func NewServer(r *router.Router, a *auth.Authenticator, tlsConfig *tls.Config, l
 	server := grpc.NewServer(options...)
 
 	// An interceptor would run only after decoding, and so could not answer for a malformed request.
-	g := &gate{router: r, auth: a, logger: logger, arrivals: admission.NewPool(arrivalLimits)}
+	g := &gate{router: r, auth: a, logger: logger, arrivals: newArrivals()}
 	description := tablepb.TableService_ServiceDesc
 	description.Methods = slices.Clone(description.Methods)
 	for i, method := range description.Methods {
@@ -69,22 +65,19 @@ func NewServer(r *router.Router, a *auth.Authenticator, tlsConfig *tls.Config, l
 // gate is what every call of the table service passes through.
 type gate struct {
 	router   *router.Router
-	arrivals *admission.Pool
+	arrivals *arrivals
 	auth     *auth.Authenticator
 	logger   *slog.Logger
 }
 
 func (g *gate) guard(method grpc.MethodDesc) grpc.MethodHandler {
 	return func(service any, ctx context.Context, receive func(any) error, _ grpc.UnaryServerInterceptor) (reply any, err error) {
-		arrival, err := g.arrivals.Admit(ctx, peerOf(ctx).Addr.String(), 1)
+		var request rawRequest
+		arrival, err := g.arrivals.await(ctx, receive, &request)
 		if err != nil {
-			return nil, statusOf(errcode.From(err))
+			return nil, err
 		}
 		defer arrival.Release()
-		var request rawRequest
-		if err := receive(&request); err != nil {
-			return nil, err // gRPC has already sent it.
-		}
 		defer func() {
 			if cause := recover(); cause != nil {
 				g.logger.Error("gRPC call panicked", "method", method.MethodName, "panic", cause, "stack", string(debug.Stack()))

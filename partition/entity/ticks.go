@@ -40,12 +40,32 @@ var dateTimeLayouts = []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T
 
 // ParseTicks reads an ISO 8601 date, or a time to the minute or finer. With no zone it is in UTC.
 func ParseTicks(text string) (Ticks, bool) {
+	if laxTime(text) {
+		return 0, false
+	}
 	for _, layout := range dateTimeLayouts {
 		if t, err := time.Parse(layout, text); err == nil {
 			return TicksOf(t), true
 		}
 	}
 	return 0, false
+}
+
+// laxTime spots what time.Parse lets through: an hour of one digit, a decimal comma, and an offset of 24 hours or 60 minutes.
+func laxTime(text string) bool {
+	_, clock, found := strings.Cut(text, "T")
+	if !found {
+		return false
+	}
+	if strings.IndexByte(clock, ':') != len("15") || strings.Contains(clock, ",") {
+		return true
+	}
+	sign := strings.IndexAny(clock, "+-")
+	if sign < 0 {
+		return false
+	}
+	hours, minutes, _ := strings.Cut(clock[sign+1:], ":")
+	return hours > "23" || minutes > "59"
 }
 
 const (

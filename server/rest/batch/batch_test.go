@@ -73,6 +73,14 @@ func TestNoTruncatedBatchIsAccepted(t *testing.T) {
 func TestMalformed(t *testing.T) {
 	for _, change := range [][2]string{
 		{"--c--\n", ""},
+		{"--c\n", ""},
+		{"}\n--c\n", "}\n--c--\n"},
+		{"--c--\n", "--c--\nPOST /T HTTP/1.1\n\n{}\n"},
+		{"--b--\n", "--b--\nPOST /T HTTP/1.1\n\n{}\n"},
+		{"--b\n", "POST /T HTTP/1.1\n\n{}\n--b\n"},
+		{"*\n\n", "*\n\n--d\n"},
+		{"*\n\n", "*\n\nPOST /T HTTP/1.1\n\n{}\n"},
+		{"1\n\n{", "1\nX-HTTP-Method: DELETE\n\nPOST /T HTTP/1.1\n\n{"},
 		{" HTTP/1.1", ""},
 		{"If-Match: *", "If-Match *"},
 		{"If-Match: *", "If-Match : *"},

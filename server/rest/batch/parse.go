@@ -67,7 +67,7 @@ func Parse(contentType string, body []byte) (Batch, error) {
 	if !ok {
 		return Batch{}, malformed("its Content-Type must be multipart/mixed with a boundary, not %.100q", contentType)
 	}
-	parts, err := split(bytes.TrimPrefix(body, []byte("\ufeff")), boundary)
+	parts, err := split(bytes.TrimPrefix(body, []byte("\ufeff")), boundary, holdsNoRequest)
 	if err != nil {
 		return Batch{}, err
 	}
@@ -108,7 +108,7 @@ func parseRetrieve(content []byte) (Batch, error) {
 }
 
 func parseChangeSet(content []byte, boundary string) ([]Request, error) {
-	parts, err := split(content, boundary)
+	parts, err := split(content, boundary, isBlank)
 	if err != nil {
 		return nil, err
 	}
@@ -135,6 +135,11 @@ func parseRequest(message []byte) (Request, error) {
 		return Request{}, malformed("%.100q is not a request line such as POST URL HTTP/1.1", line)
 	}
 	header, body, err := cutHeader(rest)
+	// Other bodies are read as JSON, which refuses these lines.
+	ignoresBody := method == http.MethodDelete || method == http.MethodGet || header.Get("X-Http-Method") == http.MethodDelete
+	if ignoresBody && !holdsNoRequest(body) {
+		return Request{}, malformed("the body of %.100q holds a boundary or another request", line)
+	}
 	return Request{method, target, header, bytes.TrimSpace(body)}, err
 }
 
@@ -142,6 +147,18 @@ func boundaryOf(contentType string) (string, bool) {
 	mediaType, parameters, err := mime.ParseMediaType(contentType)
 	boundary := parameters["boundary"]
 	return boundary, err == nil && mediaType == "multipart/mixed" && boundary != ""
+}
+
+func isBlank(text []byte) bool { return len(bytes.TrimSpace(text)) == 0 }
+
+// holdsNoRequest reports whether text has neither a boundary nor a request line, so that ignoring it loses no operation.
+func holdsNoRequest(text []byte) bool {
+	for line := range bytes.Lines(text) {
+		if line = bytes.TrimSpace(line); bytes.HasPrefix(line, []byte("--")) || bytes.Contains(line, []byte(" HTTP/1.")) {
+			return false
+		}
+	}
+	return true
 }
 
 func trimBlankLines(text []byte) []byte { return bytes.TrimLeft(text, "\r\n") }
@@ -165,7 +182,8 @@ func cutHeader(text []byte) (Header, []byte, error) {
 }
 
 // split returns the parts between boundary lines that are not blank, up to maxParts.
-func split(body []byte, boundary string) ([][]byte, error) {
+// What comes before the first boundary or after the last must be ignorable.
+func split(body []byte, boundary string, ignorable func([]byte) bool) ([][]byte, error) {
 	delimiter := []byte("--" + boundary)
 	var parts [][]byte
 	start, end := -1, 0
@@ -180,7 +198,12 @@ func split(body []byte, boundary string) ([][]byte, error) {
 		if len(bytes.TrimSpace(rest)) > 0 {
 			continue
 		}
-		// What precedes the first boundary is a preamble.
+		if start < 0 && !ignorable(body[:lineStart]) {
+			return nil, malformed("%.100q comes before the first boundary %.100q", bytes.TrimSpace(body[:lineStart]), delimiter)
+		}
+		if last && !ignorable(body[end:]) {
+			return nil, malformed("%.100q comes after the closing boundary %.100q", bytes.TrimSpace(body[end:]), bytes.TrimSpace(line))
+		}
 		if start >= 0 && len(bytes.TrimSpace(body[start:lineStart])) > 0 {
 			parts = append(parts, body[start:lineStart])
 		}

@@ -152,6 +152,17 @@ func (t *Ticket) Grow(amount int64) {
 	}
 }
 
+// TryGrow adds to a loan if the owner's share has room at once, and otherwise fails with ServerBusy.
+func (t *Ticket) TryGrow(amount int64) error {
+	t.pool.mu.Lock()
+	defer t.pool.mu.Unlock()
+	if !t.pool.lend(t.owner, amount) {
+		return busy()
+	}
+	t.amount += amount
+	return nil
+}
+
 // Release ends the loan.
 func (t *Ticket) Release() {
 	p := t.pool

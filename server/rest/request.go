@@ -1,10 +1,7 @@
 package rest
 
 import (
-	"bytes"
 	"cmp"
-	"context"
-	"io"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -14,7 +11,6 @@ import (
 	"trestle/partition/errcode"
 	"trestle/router"
 	"trestle/server/rest/odata"
-	"trestle/server/rest/settings"
 )
 
 const (
@@ -49,6 +45,9 @@ func newRequest(method, path string, query url.Values, header headers) (req *req
 	}
 	if req.method == http.MethodPatch {
 		req.method = methodMerge
+	}
+	if req.method != http.MethodGet && query.Has("$filter") {
+		return nil, errcode.New(errcode.InvalidInput, "$filter applies only to a GET. To make a write conditional, use If-Match.")
 	}
 	return req, checkOptions(query)
 }
@@ -133,33 +132,4 @@ func (c *call) checkVersion() error {
 			"Version %s has only Atom, which is not served; use %s or later.", version, firstJSONVersion)
 	}
 	return nil
-}
-
-// readBody first waits until the node has room for the request.
-func (c *call) readBody(ctx context.Context) (_ []byte, err error) {
-	limit := int64(maxBodyBytes)
-	if c.speaksXML {
-		limit = settings.MaxBytes
-	}
-	var body bytes.Buffer
-	if expected := c.http.ContentLength; expected <= limit {
-		if expected < 0 {
-			expected = limit
-		}
-		if c.ticket, err = c.router.Admit(ctx, c.account, expected); err != nil || c.bodyRead {
-			return nil, err
-		}
-		body.Grow(int(c.http.ContentLength) + bytes.MinRead)
-		if _, err := body.ReadFrom(io.LimitReader(c.http.Body, limit+1)); err != nil {
-			return nil, errcode.New(errcode.InvalidInput, "The body ended early, or took more than %v to arrive.", requestTimeout)
-		}
-	}
-	if max(c.http.ContentLength, int64(body.Len())) > limit {
-		return nil, errcode.New(errcode.RequestBodyTooLarge, "The body has more than %d bytes, which is the limit.", limit)
-	}
-	c.bodyRead = true
-	if c.http.ContentLength < 0 {
-		c.ticket.Grow(int64(body.Len()) - limit)
-	}
-	return body.Bytes(), nil
 }

@@ -76,6 +76,12 @@ type call struct {
 	http *http.Request
 	id   string
 
+	writer http.ResponseWriter
+	began  time.Time
+	// ctx has the one time limit of all the server's work on the request.
+	ctx    context.Context
+	cancel context.CancelFunc
+
 	address
 	peer      auth.Peer
 	grant     auth.Grant
@@ -86,9 +92,9 @@ type call struct {
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	c := &call{handler: h, http: r, id: uuid.NewString(), bodyRead: r.ContentLength == 0}
+	c := &call{handler: h, http: r, writer: w, began: time.Now(), id: uuid.NewString(), bodyRead: r.ContentLength == 0}
 	defer c.ticket.Release()
-	answer, err := c.serve(r.Context())
+	answer, err := c.serve()
 	if err != nil {
 		answer = c.failure("", errcode.From(err))
 	}
@@ -97,7 +103,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	c.send(w, answer)
 }
 
-func (c *call) serve(ctx context.Context) (_ response, err error) {
+func (c *call) serve() (_ response, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			c.Logger.Error("REST request panicked", "request", c.id, "panic", cause, "stack", string(debug.Stack()))
@@ -115,23 +121,22 @@ func (c *call) serve(ctx context.Context) (_ response, err error) {
 	if c.address, err = addressOf(c.http.Host, path, c.Domain, c.peer.Secure); err != nil {
 		return response{}, err
 	}
+	timeout := router.MaxTimeout
 	if query.Has("timeout") {
-		timeout, err := parseTimeout(query.Get("timeout"))
-		if err != nil {
+		if timeout, err = parseTimeout(query.Get("timeout")); err != nil {
 			return response{}, err
 		}
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, timeout)
-		defer cancel()
 	}
+	c.ctx, c.cancel = context.WithDeadline(c.http.Context(), c.began.Add(timeout))
+	defer func() { c.cancel() }()
 
-	if err := c.loadCORS(ctx); err != nil {
+	if err := c.loadCORS(c.ctx); err != nil {
 		return response{}, err
 	}
 	if c.http.Method == http.MethodOptions {
 		return c.preflight()
 	}
-	if c.grant, err = c.authenticate(ctx, path, query); err != nil {
+	if c.grant, err = c.authenticate(c.ctx, path, query); err != nil {
 		return response{}, err
 	}
 	if err := c.checkVersion(); err != nil {
@@ -141,10 +146,10 @@ func (c *call) serve(ctx context.Context) (_ response, err error) {
 	if err != nil {
 		return response{}, err
 	}
-	if req.body, err = c.readBody(ctx); err != nil {
+	if req.body, err = c.readBody(); err != nil {
 		return response{}, err
 	}
-	return c.route(ctx, req)
+	return c.route(c.ctx, req)
 }
 
 func (c *call) send(w http.ResponseWriter, answer response) {

@@ -1,6 +1,7 @@
 package rest
 
 import (
+	"bufio"
 	"context"
 	"crypto/hmac"
 	"crypto/sha256"
@@ -9,6 +10,8 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"strconv"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -42,11 +45,11 @@ type noCluster struct{ router.Cluster }
 func (noCluster) Self() string    { return "alone" }
 func (noCluster) Nodes() []string { return nil }
 
-func signedHead() string {
+func signedHead(query string, length int) string {
 	date := time.Now().UTC().Format(http.TimeFormat)
 	mac := hmac.New(sha256.New, []byte("key"))
 	mac.Write([]byte(date + "\n/shop/shop/Tables"))
-	return "POST /shop/Tables HTTP/1.1\r\nHost: h\r\nContent-Length: 10000\r\nDate: " + date +
+	return "POST /shop/Tables" + query + " HTTP/1.1\r\nHost: h\r\nContent-Length: " + strconv.Itoa(length) + "\r\nDate: " + date +
 		"\r\nAuthorization: SharedKeyLite shop:" + base64.StdEncoding.EncodeToString(mac.Sum(nil)) + "\r\n\r\n"
 }
 
@@ -78,7 +81,63 @@ func TestSlowClientsAreCutOff(t *testing.T) {
 			}
 		}
 		check("headers", "GET /shop/Tables HTTP/1.1\r\nHost: ", headerTimeout)
-		check("body", signedHead(), requestTimeout)
+		check("body", signedHead("", 10000), requestTimeout)
+		check("large body", signedHead("", maxBodyBytes)+strings.Repeat(" ", pieceBytes*3/2), pieceTimeout)
 		check("refused body", "POST /shop/Tables HTTP/1.1\r\nHost: h\r\nContent-Length: 10000\r\n\r\n", discardTimeout)
 	})
+}
+
+func TestStalledUploadsLeaveTheAccountItsShare(t *testing.T) {
+	for _, sent := range []int{0, 2 * pieceBytes} {
+		synctest.Test(t, func(t *testing.T) {
+			alone := router.New(noCluster{}, slog.Default())
+			defer alone.Close()
+			server, listener := NewServer(alone, auth.New(oneKey{}), Options{}), make(pipeListener)
+			go func() { _ = server.Serve(listener) }()
+			defer server.Close()
+			for range 16 {
+				client, served := net.Pipe()
+				defer func() { _ = client.Close() }()
+				listener <- served
+				go func() { _, _ = io.Copy(io.Discard, client) }()
+				go func() { _, _ = io.WriteString(client, signedHead("", maxBodyBytes)+strings.Repeat(" ", sent)) }()
+			}
+			synctest.Wait()
+			if _, err := alone.Admit(t.Context(), "shop", maxBodyBytes); err != nil {
+				t.Errorf("behind uploads that stalled after %d bytes: %v", sent, err)
+			}
+			time.Sleep(2 * requestTimeout)
+		})
+	}
+}
+
+// slowKeys takes a while to find an account.
+type slowKeys struct{ oneKey }
+
+const lookupTime = 400 * time.Millisecond
+
+func (k slowKeys) Account(ctx context.Context, name string) (*clusterpb.Account, error) {
+	time.Sleep(lookupTime)
+	return k.oneKey.Account(ctx, name)
+}
+
+func TestOneTimeLimitCoversAllButTheUpload(t *testing.T) {
+	for query, limit := range map[string]time.Duration{"": router.MaxTimeout, "?timeout=1": time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			alone := router.New(noCluster{}, slog.Default())
+			defer alone.Close()
+			r, err := http.ReadRequest(bufio.NewReader(strings.NewReader(signedHead(query, 1))))
+			if err != nil {
+				t.Fatal(err)
+			}
+			body, sender := io.Pipe()
+			r.Body = body
+			time.AfterFunc(lookupTime+time.Minute, func() { _ = sender.Close() })
+			c := &call{handler: &handler{router: alone, authenticator: auth.New(slowKeys{})}, http: r, began: time.Now()}
+			_, err = c.serve()
+			if deadline, _ := c.ctx.Deadline(); time.Until(deadline) != limit-lookupTime {
+				t.Errorf("%q: %v was left after the upload, want %v (%v)", query, time.Until(deadline), limit-lookupTime, err)
+			}
+		})
+	}
 }

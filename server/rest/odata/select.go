@@ -3,6 +3,7 @@ package odata
 import (
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"trestle/partition/entity"
 	"trestle/partition/errcode"
@@ -22,18 +23,30 @@ func ParseSelect(text string) (Selection, error) {
 	if count := strings.Count(text, ",") + 1; count > maxSelected {
 		return Selection{}, errcode.New(errcode.InvalidInput, "$select names %d properties; the limit is %d.", count, maxSelected)
 	}
-	s := Selection{suffix: "&$select=" + text, partial: strings.TrimSpace(text) != ""}
+	s := Selection{suffix: "&$select=" + text}
+	all := false
 	for name := range strings.SplitSeq(text, ",") {
-		switch name = strings.TrimSpace(name); {
+		name = strings.TrimSpace(name)
+		s.partial = s.partial || name != ""
+		switch {
+		case name == "":
 		case name == "*":
-			s.partial = false
+			all = true
+		case !isIdentifier(strings.TrimPrefix(name, metadataPrefix)):
+			return Selection{}, errcode.New(errcode.InvalidInput, "$select has %.80q, which is not a property's name.", name)
 		case strings.HasPrefix(name, metadataPrefix):
 			// Metadata follows the level alone. As a missing property, odata.etag would come twice.
 		case !slices.Contains(s.names, name):
 			s.names = append(s.names, name)
 		}
 	}
+	s.partial = s.partial && !all
 	return s, nil
+}
+
+func isIdentifier(name string) bool {
+	first, _ := utf8.DecodeRuneInString(name)
+	return entity.IsNameStart(first) && !strings.ContainsFunc(name, func(r rune) bool { return !entity.IsNamePart(r) })
 }
 
 // Names returns the properties to fetch, or nil for all.

@@ -84,8 +84,8 @@ func (s signedIdentifier) parseTime(name, text string) (*int64, error) {
 		return nil, nil
 	}
 	ticks, ok := entity.ParseTicks(text)
-	if !ok {
-		return nil, invalid("The %s of the access policy %q must be a time such as 2024-05-17T09:30:00Z, not %.40q.", name, s.ID, text)
+	if !ok || ticks < entity.MinTicks || ticks > entity.MaxTicks {
+		return nil, invalid("The %s of the access policy %q must be a time in the years 1601 to 9999, such as 2024-05-17T09:30:00Z, not %.40q.", name, s.ID, text)
 	}
 	return new(int64(ticks)), nil
 }

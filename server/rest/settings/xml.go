@@ -26,6 +26,7 @@ func invalid(format string, args ...any) error {
 }
 
 func decode(body []byte, document any) error {
+	body = bytes.TrimPrefix(body, []byte("\ufeff"))
 	decoder := xml.NewDecoder(bytes.NewReader(body))
 	if err := decoder.Decode(document); err != nil {
 		return invalid("The XML cannot be read: %.200s.", err.Error())
@@ -33,7 +34,7 @@ func decode(body []byte, document any) error {
 	for {
 		token, err := decoder.Token()
 		if errors.Is(err, io.EOF) {
-			return nil
+			return checkShape(xml.NewDecoder(bytes.NewReader(body)), body, "")
 		}
 		if _, opens := token.(xml.StartElement); opens || err != nil {
 			return invalid("The XML goes on after its root element.")

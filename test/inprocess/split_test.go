@@ -89,14 +89,19 @@ func TestARouterThatMissedASplitIsTurnedAway(t *testing.T) {
 		check(t, r.WaitReady(t.Context()))
 		return r
 	}
-	writer, reader, scanner := stale(), stale(), stale()
+	// A router learns of the splits from its first answer, so each request has one of its own.
+	var writers, readers []*router.Router
+	for range 40 {
+		writers, readers = append(writers, stale()), append(readers, stale())
+	}
+	scanner := stale()
 	c.split(c.split(1))
 
 	for i := range 40 {
 		key := fmt.Sprintf("p%04d", i)
-		_, err := writer.Write(t.Context(), account, tableName, []entity.Op{op(entity.Replace, key, "", -1)})
+		_, err := writers[i].Write(t.Context(), account, tableName, []entity.Op{op(entity.Replace, key, "", -1)})
 		check(t, err)
-		_, err = reader.Get(t.Context(), account, tableName, key, "", nil)
+		_, err = readers[i].Get(t.Context(), account, tableName, key, "", nil)
 		check(t, err)
 	}
 	page, err := scanner.Query(t.Context(), account, tableName, router.Query{Filter: "N eq -1"})

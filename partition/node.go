@@ -117,7 +117,13 @@ func (n *Node) Register(server grpc.ServiceRegistrar) {
 func (n *Node) Close() error {
 	n.cancel()
 	n.background.Wait()
+	err := n.stopAll()
 	n.inUse.Lock()
+	// A call that was in progress may have started another.
+	return errors.Join(err, n.stopAll(), n.store.close())
+}
+
+func (n *Node) stopAll() error {
 	var errs []error
 	// A replica that splits as it stops leaves another running.
 	for again := true; again; again = len(n.replicas()) > 0 {
@@ -127,7 +133,7 @@ func (n *Node) Close() error {
 			s.mu.Unlock()
 		}
 	}
-	return errors.Join(append(errs, n.store.close())...)
+	return errors.Join(errs...)
 }
 
 // enter keeps the store open until leave is called. The context that it returns ends early if the node closes.

@@ -28,16 +28,18 @@ func (r refusedError) Error() string { return clusterpb.Refusal(r).String() }
 // Call serves one request of a router. What a router can mend by retrying is a Refusal, not an error.
 func (n *Node) Call(ctx context.Context, req *clusterpb.CallRequest) (*clusterpb.CallResponse, error) {
 	resp := &clusterpb.CallResponse{Refusal: clusterpb.Refusal_REFUSAL_NOT_LEADER}
-	ctx, leave, err := n.enter(ctx)
-	if err != nil {
-		return resp, nil //nolint:nilerr // A closing node leads nothing.
+	// This is enter without a context of its own, which every request would pay for.
+	// A closing node ends these calls by stopping their replicas.
+	if !n.inUse.TryRLock() {
+		return resp, nil
 	}
-	defer leave()
+	defer n.inUse.RUnlock()
 	r := n.replica(req.RangeId)
 	if r == nil {
 		return resp, nil
 	}
 
+	var err error
 	resp.Refusal, err = refusalFor(r.serve(ctx, req, resp))
 	if resp.Refusal != clusterpb.Refusal_REFUSAL_UNSPECIFIED {
 		resp.Kind = nil
@@ -208,6 +210,7 @@ func (r *replica) sync(ctx context.Context, req *clusterpb.SyncRequest) (*cluste
 		case <-changed:
 		case <-time.After(syncWait):
 		case <-ctx.Done():
+		case <-r.node.ctx.Done():
 		}
 	}
 	if err := r.group.Read(ctx); err != nil {

@@ -160,14 +160,17 @@ func (node supersededError) Error() string { return "node " + string(node) + " l
 
 // try makes one call. With an error, it may still return a response that names the leader.
 func (r *Router) try(ctx context.Context, rt *route, node string, req *clusterpb.CallRequest) (*clusterpb.CallResponse, error) {
-	ctx, abandon := context.WithCancelCause(ctx)
-	defer abandon(nil)
-	patience := suspectAfter
-	if req.GetSync().GetWait() {
-		patience = watchPatience
+	// With one replica, and that on this node, there is nowhere else to turn.
+	if members := rt.current().Members; len(members) != 1 || node != r.cluster.Self() {
+		patience := suspectAfter
+		if req.GetSync().GetWait() {
+			patience = watchPatience
+		}
+		watched, abandon := context.WithCancelCause(ctx)
+		defer abandon(nil)
+		defer time.AfterFunc(patience, func() { abandon(r.watchTry(watched, rt, node)) }).Stop()
+		ctx = watched
 	}
-	watchdog := time.AfterFunc(patience, func() { abandon(r.watchTry(ctx, rt, node)) })
-	defer watchdog.Stop()
 
 	resp, err := r.cluster.Call(ctx, node, req)
 	if err != nil {

@@ -152,13 +152,13 @@ func (r *Row) AppendProjection(dst []byte, names map[string]bool) []byte {
 	if len(names) == 0 {
 		return append(dst, r.Value...)
 	}
-	value := append(dst, r.Value[:timestampSize]...)
+	dst = append(dst, r.Value[:timestampSize]...)
 	for p := range r.properties {
 		if names[string(p.name)] {
-			value = appendField(appendField(append(value, byte(p.typ)), p.name), p.value)
+			dst = appendField(appendField(append(dst, byte(p.typ)), p.name), p.value)
 		}
 	}
-	return value
+	return dst
 }
 
 func (r *Row) properties(yield func(rawProperty) bool) {

@@ -35,6 +35,7 @@ type Node struct {
 	transport *consensus.Transport
 	disk      disk
 	scanTurns scanTurns
+	pacer     *pacer
 
 	// ctx ends when the node starts to close.
 	ctx        context.Context
@@ -67,7 +68,7 @@ func Open(cfg Config) (*Node, error) {
 	cfg.setDefaults()
 	n := &Node{
 		cfg: cfg, transport: consensus.NewTransport(cfg.Dial, cfg.SnapshotRate), seats: make(map[uint64]*seat),
-		scanTurns: newScanTurns(),
+		scanTurns: newScanTurns(), pacer: newPacer(),
 	}
 	var err error
 	if n.store, err = openStore(cfg.FS, cfg.Path, cfg.Logger, n.fail); err != nil {
@@ -80,6 +81,7 @@ func Open(cfg Config) (*Node, error) {
 	}
 	n.background.Go(n.sweepOutcomes)
 	n.background.Go(n.watchDisk)
+	n.background.Go(n.paceWrites)
 	n.background.Go(n.correctSizes)
 	n.background.Go(n.tendReplicas)
 	n.background.Go(n.measureLoad)

@@ -130,6 +130,9 @@ func (r *replica) command(ctx context.Context, cmd *clusterpb.Command, inDoubt b
 		if r.group.ShortOfRoom() && slices.ContainsFunc(ops, needsSpace) {
 			return nil, refusedError(clusterpb.Refusal_REFUSAL_DISK_FULL)
 		}
+		if r.node.pacer.wait(ctx, cmd.SizeVT()) != nil {
+			return nil, consensus.ErrBusy
+		}
 		r.load.record(ops[0].Key, len(ops))
 	}
 	outcome, err := r.propose(ctx, cmd)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"runtime"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -39,7 +40,8 @@ func openStore(fs vfs.FS, path string, logger *slog.Logger, fail func(error)) (*
 	options := func(cacheBytes int64, memTableBytes uint64) *pebble.Options {
 		return &pebble.Options{
 			FS: fs, FormatMajorVersion: pebbleFormat, CacheSize: cacheBytes, MemTableSize: memTableBytes,
-			MemTableStopWritesThreshold: 3, L0StopWritesThreshold: 40,
+			MemTableStopWritesThreshold: 3, L0StopWritesThreshold: stopDepth,
+			CompactionConcurrencyRange: func() (int, int) { return 1, max(2, runtime.GOMAXPROCS(0)/2) },
 			// Space comes back soon after a table's deletion or a log's truncation, even on an idle node.
 			FlushDelayDeleteRange: 10 * time.Second,
 			Logger:                pebbleLogger{logger, fail},

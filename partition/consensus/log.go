@@ -218,11 +218,12 @@ func (l *raftLog) dropBefore(index uint64) {
 	_ = l.check(l.storage.DeleteRange(first, index-1))
 }
 
-// forgetCache frees the cache of a log that has gone quiet, but for the entry that Raft keeps reading.
-func (l *raftLog) forgetCache() {
+// uncacheBefore frees the cached entries before index. A follower that still needs them is served from storage.
+func (l *raftLog) uncacheBefore(index uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(l.cache) > 1 {
-		l.cache = []raft.Log{l.cache[len(l.cache)-1]}
+	for len(l.cache) > 0 && l.cache[0].Index < index {
+		l.cache[0] = raft.Log{}
+		l.cache = l.cache[1:]
 	}
 }

@@ -19,7 +19,6 @@ const (
 	spentBytes = 2 << 20
 
 	truncationPause = 25 * time.Millisecond
-	quietAfter      = 5 * time.Second
 )
 
 // needed returns the first entry that an active follower still needs, but not one below floor
@@ -42,17 +41,22 @@ func (f *followers) needed(floor uint64) uint64 {
 
 func (g *Group) keepLogBounded() {
 	for {
-		advanced := g.advanced.Next()
+		advanced, applied := g.advanced.Next(), g.applied.Load()
 		if g.log.size() > min(spentBytes, 2*g.cfg.LogBytes) {
 			g.truncateLog()
 		}
 		if !rounds.Pause(g.ctx, truncationPause) {
 			return
 		}
+		g.log.uncacheBefore(applied)
+		// What holds truncation back may pass with no entry applied.
+		var again <-chan time.Time
+		if g.log.size() > 2*g.cfg.LogBytes {
+			again = time.After(time.Second)
+		}
 		select {
 		case <-advanced:
-		case <-time.After(quietAfter):
-			g.log.forgetCache()
+		case <-again:
 		case <-g.ctx.Done():
 			return
 		}

@@ -13,7 +13,7 @@ PROTOC_GEN_GO_GRPC := $(TOOLS)/protoc-gen-go-grpc@$(PROTOC_GEN_GO_GRPC_VERSION)
 VTPROTOBUF         := $(TOOLS)/protoc-gen-go-vtproto@$(VTPROTOBUF_VERSION)
 GOLANGCI_LINT      := $(TOOLS)/golangci-lint@$(GOLANGCI_LINT_VERSION)
 
-.PHONY: build run test test-cities test-clients test-faults measure-cluster bench bench-growth test-bench generate lint
+.PHONY: build run test test-cities test-clients test-faults test-kubernetes measure-cluster bench bench-growth test-bench generate lint
 
 build:
 	go build -o bin/ ./server/cmd/trestle
@@ -43,7 +43,12 @@ FAULTS  ?= 10
 AT_ONCE ?= 2
 test-faults: build
 	go test -tags faults -count=1 -parallel 16 ./test/inprocess -run PowerCut
+	go test -tags faults -count=1 ./test -run Overload
 	go test -tags faults -count=1 -v -timeout 0 -parallel $(AT_ONCE) ./test/faults -seed $(SEED) -seeds $(SEEDS) -faults $(FAULTS)
+
+# Installs the chart against a real API server, with the pods as processes. docs/kubernetes.md says what it needs.
+test-kubernetes: build
+	go test -tags kubernetes -count=1 -v -timeout 20m ./test/kubernetes
 
 # Prints how long clients wait when a leader is lost, and what idle ranges cost. It needs the same as test-faults.
 TRIALS ?= 20

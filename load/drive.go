@@ -14,6 +14,8 @@ const (
 	errorPause = 10 * time.Millisecond
 	// busyPatience is how long work that has to be done waits for a server that keeps refusing it.
 	busyPatience = time.Minute
+
+	maxUnsentSamples = 100_000
 )
 
 // drive keeps the clients going for a time, and waits for the operations in flight. So all of the work that it
@@ -23,6 +25,9 @@ const (
 // in every operation that it delayed, and not only in the few that were in flight.
 func drive(ctx context.Context, clients int, rate float64, duration time.Duration, r *recorder, step func(client int) (int, error)) Stats {
 	end, due := r.start.Add(duration), int64(math.Ceil(rate*duration.Seconds()))
+	dueAt := func(turn int64) time.Time {
+		return r.start.Add(time.Duration(float64(turn) * float64(time.Second) / rate))
+	}
 	var claimed, sent atomic.Int64
 	var group sync.WaitGroup
 	for client := range clients {
@@ -30,7 +35,7 @@ func drive(ctx context.Context, clients int, rate float64, duration time.Duratio
 			for began := time.Now(); began.Before(end) && ctx.Err() == nil; began = time.Now() {
 				if rate > 0 {
 					turn := claimed.Add(1) - 1
-					began = r.start.Add(time.Duration(float64(turn) * float64(time.Second) / rate))
+					began = dueAt(turn)
 					if turn >= due || !sleep(ctx, time.Until(began)) {
 						return
 					}
@@ -45,10 +50,16 @@ func drive(ctx context.Context, clients int, rate float64, duration time.Duratio
 	}
 	group.Wait()
 	sleep(ctx, time.Until(end))
-	stats := r.stats()
-	if ctx.Err() == nil {
-		stats.Unsent = due - sent.Load()
+	if ctx.Err() != nil {
+		return r.stats()
 	}
+	// Left out, these would hide a stall that lasted until the end. Of very many, a sample stands for the rest.
+	unsent := due - sent.Load()
+	for turn, step := sent.Load(), unsent/maxUnsentSamples+1; turn < due; turn += step {
+		r.recordUnsent(dueAt(turn), min(step, due-turn))
+	}
+	stats := r.stats()
+	stats.Unsent = unsent
 	return stats
 }
 

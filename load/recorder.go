@@ -114,6 +114,13 @@ func (r *recorder) record(began time.Time, entities int, err error) bool {
 	return true
 }
 
+// recordUnsent notes the wait so far of operations that never began, which is the least that they would have taken.
+func (r *recorder) recordUnsent(due time.Time, count int64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	_ = r.microseconds.RecordValues(min(time.Since(due), longestLatency).Microseconds(), count) // It is within range.
+}
+
 func (r *recorder) stats() Stats {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -105,8 +105,8 @@ func (g *growth) spread(ctx context.Context) error {
 			g.note(fmt.Sprintf("share of the data in range %d of %d", i+1, len(sizes)), 100*size/total, "%")
 		}
 		mean := total / float64(len(sizes))
-		g.note("the largest range against the mean", slices.Max(sizes)/mean, "times")
-		g.note("the smallest range against the mean", slices.Min(sizes)/mean, "times")
+		g.atMost("the largest range against the mean", slices.Max(sizes)/mean, "times", 1.25)
+		g.atLeast("the smallest range against the mean", slices.Min(sizes)/mean, "times", 0.75)
 		return nil
 	})
 }

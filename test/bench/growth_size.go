@@ -83,7 +83,7 @@ func (g *growth) steady(ctx context.Context) error {
 		g.note("3 nodes: inserts", result.OperationsPerSecond, "/s")
 		g.note("3 nodes: payload written", float64(result.Entities)*load.DefaultEntitySize/mib, "MiB")
 		g.note("3 nodes: p99", result.Latency.P99, "ms")
-		g.note("3 nodes: slowest insert", result.Latency.Max, "ms")
+		g.atMost("3 nodes: slowest insert", result.Latency.Max, "ms", stallLimitMs)
 		g.atMost("3 nodes: longest stall", result.LongestStall, "ms", stallLimitMs)
 		g.noteErrors("3 nodes", result)
 		used, err := s.usage()
@@ -97,7 +97,7 @@ func (g *growth) steady(ctx context.Context) error {
 // watchLog notes the peak size of any node's log folder in each tenth of the run. It rises and falls with
 // compactions, so single samples would mislead.
 func (g *growth) watchLog(ctx context.Context, s *server) error {
-	const parts, samples = 10, 30
+	const parts, samples, logLimitMiB = 10, 30, 512
 	for part := range parts {
 		peak := 0.0
 		for range samples {
@@ -110,7 +110,7 @@ func (g *growth) watchLog(ctx context.Context, s *server) error {
 			}
 			peak = max(peak, size)
 		}
-		g.note(fmt.Sprintf("a node's log folder at its peak, until %v", (g.long*time.Duration(part+1)/parts).Round(time.Millisecond)), peak/mib, "MiB")
+		g.atMost(fmt.Sprintf("a node's log folder at its peak, until %v", (g.long*time.Duration(part+1)/parts).Round(time.Millisecond)), peak/mib, "MiB", logLimitMiB)
 	}
 	return nil
 }

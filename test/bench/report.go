@@ -86,6 +86,9 @@ func (r *row) summarize() {
 	if r.Trestle.Errors > 0 {
 		r.Misses = append(r.Misses, "errors")
 	}
+	if r.Peer.Errors > 0 {
+		r.Misses = append(r.Misses, "the peer's errors spoil the ratio")
+	}
 }
 
 // speed is the median, as a rate or as the time that a page takes.

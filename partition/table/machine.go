@@ -17,6 +17,9 @@ import (
 type Machine struct {
 	mu      sync.RWMutex
 	dropped map[uint64]bool
+	// seekDebt is the tombstones that vacantSpan last stepped over. It seeks again only after as many
+	// operations, or a partition that is used as a queue would take ever longer. No result depends on it.
+	seekDebt int
 }
 
 // Load returns the machine of a range whose records are in store.

@@ -25,7 +25,7 @@ func (m *Machine) write(batch *pebble.Batch, state *clusterpb.RangeState, write 
 		return clusterpb.Refused(clusterpb.Refusal_REFUSAL_TABLE_DROPPED), nil
 	}
 
-	vacant, err := vacantSpan(batch, write.Ops)
+	vacant, err := m.vacantSpan(batch, write.Ops)
 	if err != nil {
 		return nil, err
 	}
@@ -75,8 +75,8 @@ const lookupsPerSeek = 8
 
 // vacantSpan returns keys that are known to hold nothing. A batch of new rows often falls
 // between two stored ones, and then one seek answers for all of it.
-func vacantSpan(store pebble.Reader, ops []*clusterpb.Write_Op) (keys.Span, error) {
-	if len(ops) < lookupsPerSeek {
+func (m *Machine) vacantSpan(store pebble.Reader, ops []*clusterpb.Write_Op) (keys.Span, error) {
+	if m.seekDebt = max(0, m.seekDebt-len(ops)); len(ops) < lookupsPerSeek || m.seekDebt > 0 {
 		return keys.Span{}, nil
 	}
 	byKey := func(a, b *clusterpb.Write_Op) int { return bytes.Compare(a.Key, b.Key) }
@@ -88,6 +88,7 @@ func vacantSpan(store pebble.Reader, ops []*clusterpb.Write_Op) (keys.Span, erro
 	if iter.First() {
 		span.End = bytes.Clone(iter.Key())
 	}
+	m.seekDebt = iter.Stats().ForwardStepCount[pebble.InternalIterCall]
 	return span, iter.Close()
 }
 

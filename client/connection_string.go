@@ -85,9 +85,9 @@ func (s settings) applyDevelopmentDefaults() error {
 	if err != nil {
 		return err
 	}
-	host.Host = net.JoinHostPort(host.Hostname(), developmentPort)
-	s["TableEndpoint"] = cmp.Or(s["TableEndpoint"], host.String())
 	s["AccountName"] = cmp.Or(s["AccountName"], tablepb.DevAccount)
+	host.Host, host.Path = net.JoinHostPort(host.Hostname(), developmentPort), "/"+s["AccountName"]
+	s["TableEndpoint"] = cmp.Or(s["TableEndpoint"], host.String())
 	if _, limited := s["SharedAccessSignature"]; !limited {
 		s["AccountKey"] = cmp.Or(s["AccountKey"], tablepb.DevKey)
 	}

@@ -35,6 +35,7 @@ type replica struct {
 
 	load      loadMeter
 	checksums checksums
+	demands   demands
 }
 
 // open starts the replica that a seat's record names, from what is in the store. It needs s.mu.

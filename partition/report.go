@@ -55,3 +55,12 @@ func (n *Node) Leads(rangeID uint64) bool {
 	r := n.replica(rangeID)
 	return r != nil && r.group.IsLeader()
 }
+
+// AwaitApplied waits until this node's replica of a range has applied the entry at an index.
+func (n *Node) AwaitApplied(ctx context.Context, rangeID, index uint64) error {
+	r := n.replica(rangeID)
+	if r == nil {
+		return errors.New("the replica is not running")
+	}
+	return r.group.AwaitApplied(ctx, index)
+}

@@ -63,10 +63,16 @@ func (s *Salvage) seed(batch *pebble.Batch, node string) error {
 		first = append(first, &clusterpb.Record{Kind: &clusterpb.Record_Range{Range: descriptor}})
 		nextID++
 	}
-	first = append(first, &clusterpb.Record{Kind: &clusterpb.Record_Settings{Settings: &clusterpb.Settings{Replicas: 1, NextId: nextID}}})
+	// A survivor's ranges may have used a version that its catalog had yet to hear of.
+	settings := &clusterpb.Settings{Replicas: 1, NextId: nextID, Version: clusterpb.LatestVersion}
+	first = append(first, &clusterpb.Record{Kind: &clusterpb.Record_Settings{Settings: settings}})
 	for _, change := range s.catalog.Whole().Changes {
 		switch kind := change.Record.Kind.(type) {
 		case *clusterpb.Record_Settings, *clusterpb.Record_Range, *clusterpb.Record_Node:
+		case *clusterpb.Record_Account:
+			if !kind.Account.Deleting {
+				first = append(first, change.Record)
+			}
 		case *clusterpb.Record_Table:
 			if !kind.Table.Deleting && !s.dropped[kind.Table.Layout.Id] {
 				first = append(first, change.Record)

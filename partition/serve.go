@@ -100,6 +100,12 @@ func (r *replica) serve(ctx context.Context, req *clusterpb.CallRequest, resp *c
 		update, err := r.sync(ctx, kind.Sync)
 		resp.Kind = &clusterpb.CallResponse_Sync{Sync: update}
 		return err
+	case *clusterpb.CallRequest_Demand:
+		if !r.group.IsLeader() {
+			return consensus.ErrNotLeader
+		}
+		resp.Kind = &clusterpb.CallResponse_Demand{Demand: r.demands.exchange(kind.Demand, time.Now())}
+		return nil
 	default:
 		return fmt.Errorf("unknown request %T", kind)
 	}

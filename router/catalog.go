@@ -104,9 +104,27 @@ func (r *Router) ChangeCatalog(ctx context.Context, cmd *clusterpb.Command) (*cl
 	return resp.GetOutcome(), errcode.FromOutcome(resp.GetOutcome())
 }
 
+// checkVersion refuses what some node may not know. A version only rises, so a copy that allows it is right.
+func (r *Router) checkVersion(ctx context.Context, needed uint32) error {
+	if needed == clusterpb.FirstVersion || needed <= r.catalog.Version() {
+		return nil
+	}
+	if err := r.Sync(ctx); err != nil || needed <= r.catalog.Version() {
+		return err
+	}
+	return errcode.New(errcode.InvalidInput,
+		`This needs cluster version %d, and the cluster is at %d. Once every node has the new release, run "trestle cluster upgrade".`,
+		needed, r.catalog.Version())
+}
+
 // Account returns an account, which the caller must not change.
 func (r *Router) Account(ctx context.Context, name string) (*clusterpb.Account, error) {
-	account, err := cached(ctx, r, func() *clusterpb.Account { return r.catalog.Account(name) })
+	account, err := cached(ctx, r, func() *clusterpb.Account {
+		if account := r.catalog.Account(name); !account.GetDeleting() {
+			return account
+		}
+		return nil
+	})
 	if account == nil && err == nil {
 		return nil, errcode.NoAccount()
 	}

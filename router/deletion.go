@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"trestle/partition/entity"
 	"trestle/partition/errcode"
 	"trestle/partition/keys"
@@ -13,6 +15,9 @@ import (
 
 // A deletion that has been under way this long has likely lost the router that began it.
 const abandonedAfter = 10 * time.Second
+
+// Deletions that run together share log entries.
+const deletionsAtOnce = 64
 
 // DeleteTable returns once no range will serve the table and its name is free.
 func (r *Router) DeleteTable(ctx context.Context, account, name string) error {
@@ -55,6 +60,23 @@ func (r *Router) finishDeletion(ctx context.Context, table *clusterpb.Table) err
 	return err
 }
 
+// FinishAccountDeletion finishes the next few deletions of an account's tables, and returns how many are left.
+// The account goes with the last.
+func (r *Router) FinishAccountDeletion(ctx context.Context, account string) (left int, err error) {
+	ctx, cancel := limit(ctx)
+	defer cancel()
+	var group errgroup.Group
+	for _, table := range r.catalog.TablesFrom(account, "", deletionsAtOnce) {
+		if table.Deleting {
+			group.Go(func() error { return r.finishDeletion(ctx, table) })
+		}
+	}
+	if err := group.Wait(); err != nil || !r.catalog.Account(account).GetDeleting() {
+		return 0, err
+	}
+	return r.catalog.CountTables(account), nil
+}
+
 // finishAbandonedDeletions acts only on the node that leads the catalog.
 func (r *Router) finishAbandonedDeletions() {
 	var before map[uint64]bool
@@ -68,7 +90,7 @@ func (r *Router) finishAbandonedDeletions() {
 				continue
 			}
 			deleting[table.Layout.Id] = true
-			if before[table.Layout.Id] {
+			if before[table.Layout.Id] && r.catalog.Table(table.Account, table.Name).GetDeleting() {
 				ctx, cancel := limit(r.ctx)
 				if err := r.finishDeletion(ctx, table); err != nil && r.ctx.Err() == nil {
 					r.logger.Warn("a table's deletion is held up", "account", table.Account, "table", table.Name, "error", err)

@@ -31,6 +31,9 @@ func newPools() pools {
 // Admit makes room for a request with a body of some size, or fails with ServerBusy.
 // A front end calls it once it knows the account, and holds the ticket until it has answered.
 func (r *Router) Admit(ctx context.Context, account string, bodyBytes int64) (admission.Ticket, error) {
+	if err := r.checkRate(account); err != nil {
+		return admission.Ticket{}, err
+	}
 	return r.pools.requests.Admit(ctx, account, requestOverhead+bodyBytes)
 }
 

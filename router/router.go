@@ -41,6 +41,7 @@ type Router struct {
 	cluster Cluster
 	logger  *slog.Logger
 	pools   pools
+	rates   rateLimits
 
 	ctx        context.Context
 	cancel     context.CancelFunc
@@ -60,6 +61,7 @@ func New(cluster Cluster, logger *slog.Logger) *Router {
 	r.syncs = rounds.New(func() error { return r.syncOnce(false) })
 	r.background.Go(r.watchCatalog)
 	r.background.Go(r.finishAbandonedDeletions)
+	r.background.Go(r.shareRateLimits)
 	return r
 }
 

@@ -38,6 +38,9 @@ func (r *Router) send(ctx context.Context, rt *route, req *clusterpb.CallRequest
 	req.RangeId, req.InDoubt = rt.id, false
 	cmd := req.GetCommand()
 	if cmd != nil {
+		if err := r.checkVersion(ctx, cmd.Version()); err != nil {
+			return nil, err
+		}
 		identify(cmd, rt)
 	}
 	var fullSince time.Time

@@ -138,16 +138,21 @@ func (r *Router) ListTables(ctx context.Context, account string, q TableQuery) (
 	if err := r.Sync(ctx); err != nil {
 		return page, err
 	}
-	for _, table := range r.catalog.Tables(account) {
-		folded := strings.ToLower(table.Name)
-		if table.Deleting || folded < from || !match.Match(tableRow(table.Name)) {
-			continue
+	for {
+		tables := r.catalog.TablesFrom(account, from, size+1)
+		if len(tables) == 0 {
+			return page, nil
 		}
-		if len(page.Names) == size {
-			page.Next = encodeTokenPart(folded)
-			break
+		for _, table := range tables {
+			if table.Deleting || !match.Match(tableRow(table.Name)) {
+				continue
+			}
+			if len(page.Names) == size {
+				page.Next = encodeTokenPart(strings.ToLower(table.Name))
+				return page, nil
+			}
+			page.Names = append(page.Names, table.Name)
 		}
-		page.Names = append(page.Names, table.Name)
+		from = strings.ToLower(tables[len(tables)-1].Name) + "\x00"
 	}
-	return page, nil
 }

@@ -41,6 +41,17 @@ func (v clusterView) Call(ctx context.Context, node string, req *clusterpb.CallR
 	return resp, err
 }
 
+func (v clusterView) Describe(ctx context.Context, node string) (*clusterpb.DescribeResponse, error) {
+	if node == v.Self() {
+		return nodeService{node: v.node}.Describe(ctx, nil)
+	}
+	conn, err := v.node.pool.Conn(node, peers.RequestLane)
+	if err != nil {
+		return nil, err
+	}
+	return clusterpb.NewNodeServiceClient(conn).Describe(ctx, &clusterpb.DescribeRequest{})
+}
+
 func (v clusterView) Report(ctx context.Context, node string) (*clusterpb.NodeReport, error) {
 	if node == v.Self() {
 		resp, err := nodeService{node: v.node}.Report(ctx, nil)

@@ -54,6 +54,8 @@ type Config struct {
 	// Profiling serves Go's profiles under /debug/pprof/ on the admin port.
 	Profiling bool
 
+	// Name, if set, says which node this one replaces when its disk is new. Otherwise its address does.
+	Name string
 	// Zone names the node's place, such as a rack. A range's replicas spread over zones.
 	Zone string
 	// RouterOnly makes a node that serves clients but holds no replica. It needs no DataDir.
@@ -75,6 +77,9 @@ type Config struct {
 
 	// SweepInterval and LoadWindow are those of partition.Config. Only tests shorten them.
 	SweepInterval, LoadWindow time.Duration
+
+	// Version is the highest cluster version that the node admits to knowing. Only tests lower it.
+	Version uint32
 
 	// Clock is the wall clock from which Timestamps come. With nil it is the system's.
 	Clock  func() time.Time

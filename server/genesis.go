@@ -32,7 +32,7 @@ func (g Genesis) check(nodes int) error {
 }
 
 // plan gives the cluster an id, and deals the catalog and the ranges out to the nodes in turn.
-func (g Genesis) plan(nodes []string) *clusterpb.Genesis {
+func (g Genesis) plan(nodes []string, version uint32) *clusterpb.Genesis {
 	id := make([]byte, 8)
 	_, _ = rand.Read(id) // It cannot fail.
 	genesis := &clusterpb.Genesis{Cluster: hex.EncodeToString(id)}
@@ -47,7 +47,7 @@ func (g Genesis) plan(nodes []string) *clusterpb.Genesis {
 		genesis.Records = append(genesis.Records, &clusterpb.Record{Kind: &clusterpb.Record_Range{Range: descriptor}})
 	}
 	genesis.Records = append(genesis.Records,
-		&clusterpb.Record{Kind: &clusterpb.Record_Settings{Settings: &clusterpb.Settings{Replicas: uint32(g.Replicas), NextId: nextID}}},
+		&clusterpb.Record{Kind: &clusterpb.Record_Settings{Settings: &clusterpb.Settings{Replicas: uint32(g.Replicas), NextId: nextID, Version: version}}},
 		&clusterpb.Record{Kind: &clusterpb.Record_Account{Account: &clusterpb.Account{Name: g.Account, Keys: g.Keys}}},
 	)
 	return genesis

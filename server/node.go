@@ -53,6 +53,9 @@ type Node struct {
 	// started is closed once the router exists, which is after the replicas have begun to run.
 	started  chan struct{}
 	stopping atomic.Bool
+	// behind says why the node has yet to catch up, and is nil once it has.
+	behind   atomic.Pointer[error]
+	outdated chan error
 	// closers undo Start, last first.
 	closers []func() error
 }
@@ -61,7 +64,9 @@ type Node struct {
 func Start(cfg Config) (*Node, error) {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	cfg.DeadAfter = cmp.Or(cfg.DeadAfter, DefaultDeadAfter)
-	n := &Node{cfg: cfg, metrics: prometheus.NewRegistry(), started: make(chan struct{})}
+	cfg.Version = cmp.Or(cfg.Version, clusterpb.LatestVersion)
+	n := &Node{cfg: cfg, metrics: prometheus.NewRegistry(), started: make(chan struct{}), outdated: make(chan error, 1)}
+	n.behind.Store(&errStarting)
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	for _, step := range []func() error{n.openDir, n.listen, n.startGossip, n.openReplicas, n.serveCluster, n.serveClients} {
 		if err := step(); err != nil {
@@ -80,7 +85,7 @@ func (n *Node) openDir() (err error) {
 		return err
 	}
 	n.onClose(n.dir.Close)
-	return nil
+	return n.checkKnows(n.dir.ClusterVersion())
 }
 
 func (n *Node) listen() (err error) {
@@ -150,7 +155,9 @@ func (n *Node) serveCluster() (err error) {
 	}
 	n.replicas.Register(n.cluster)
 	clusterpb.RegisterNodeServiceServer(n.cluster, nodeService{node: n})
-	clusterpb.RegisterAdminServiceServer(n.cluster, &admin.Service{Cluster: clusterView{n}, Router: n.router, ClusterID: n.dir.Cluster})
+	clusterpb.RegisterAdminServiceServer(n.cluster, &admin.Service{
+		Cluster: clusterView{n}, Router: n.router, ClusterID: n.dir.Cluster, Describe: clusterView{n}.Describe,
+	})
 	n.serve("cluster", func() error { return n.cluster.Serve(n.listeners.cluster) })
 	n.onClose(func() error { n.cluster.Stop(); return nil })
 
@@ -159,6 +166,8 @@ func (n *Node) serveCluster() (err error) {
 		DeadAfter: n.cfg.DeadAfter, Logger: n.cfg.Logger,
 	}
 	n.background.Go(n.rememberPeers)
+	n.background.Go(n.followVersion)
+	n.background.Go(n.catchUp)
 	n.background.Go(func() { balancer.Run(n.ctx) })
 	return nil
 }

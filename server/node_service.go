@@ -22,7 +22,7 @@ func (s nodeService) Describe(context.Context, *clusterpb.DescribeRequest) (*clu
 	n := s.node
 	resp := &clusterpb.DescribeResponse{
 		Node: n.dir.Node(), Cluster: n.dir.Cluster(), Tls: n.cfg.TLS != nil, Ready: n.router.Ready(),
-		RouterOnly: n.cfg.RouterOnly,
+		RouterOnly: n.cfg.RouterOnly, Version: n.cfg.Version, CatalogRevision: n.router.Catalog().Revision(),
 	}
 	for _, member := range n.gossip.Members() {
 		resp.Peers = append(resp.Peers, member.Node)
@@ -51,9 +51,16 @@ func (s nodeService) Report(ctx context.Context, _ *clusterpb.ReportRequest) (*c
 		return nil, err
 	}
 	report.Zone, report.RouterOnly, report.Stopping = n.cfg.Zone, n.cfg.RouterOnly, n.stopping.Load()
-	clusterAddress, _ := n.gossip.Resolve(n.dir.Node())
-	if host, _, err := net.SplitHostPort(clusterAddress); err == nil {
-		report.Address = net.JoinHostPort(host, strconv.Itoa(n.listeners.rest.Addr().(*net.TCPAddr).Port))
-	}
+	report.Name, report.Address, report.Version = n.cfg.Name, n.address(), n.cfg.Version
 	return &clusterpb.ReportResponse{Report: report}, nil
+}
+
+// address is HOST:PORT as other nodes know this one.
+func (n *Node) address() string {
+	clusterAddress, _ := n.gossip.Resolve(n.dir.Node())
+	host, _, err := net.SplitHostPort(clusterAddress)
+	if err != nil {
+		return ""
+	}
+	return net.JoinHostPort(host, strconv.Itoa(n.listeners.rest.Addr().(*net.TCPAddr).Port))
 }

@@ -1,8 +1,6 @@
 package catalog
 
 import (
-	"cmp"
-
 	"google.golang.org/protobuf/proto"
 
 	"trestle/partition/errcode"
@@ -42,7 +40,7 @@ func (e *edit) newID() uint64 {
 func (e *edit) createTable(cmd *clusterpb.CreateTable) *clusterpb.Outcome {
 	account, name := cmd.Table.Account, cmd.Table.Name
 	switch existing := e.Table(account, name); {
-	case e.Account(account) == nil:
+	case e.liveAccount(account) == nil:
 		return errcode.NoAccount().Outcome()
 	case existing.GetDeleting():
 		outcome := errcode.New(errcode.TableBeingDeleted, "The table %q is being deleted.", existing.Name).Outcome()
@@ -63,15 +61,22 @@ func (e *edit) startTableDeletion(name *clusterpb.TableName) *clusterpb.Outcome 
 		outcome.Table = table
 		return outcome
 	}
+	return &clusterpb.Outcome{Table: e.markDeleting(table)}
+}
+
+func (e *edit) markDeleting(table *clusterpb.Table) *clusterpb.Table {
 	table = &clusterpb.Table{Account: table.Account, Name: table.Name, Layout: table.Layout, Deleting: true}
 	e.put(tableRecord(table))
-	return &clusterpb.Outcome{Table: table}
+	return table
 }
 
 // finishTableDeletion may come late, or twice, when the name belongs to a newer table.
 func (e *edit) finishTableDeletion(deleted *clusterpb.Table) *clusterpb.Outcome {
 	if table := e.Table(deleted.Account, deleted.Name); table.GetLayout().GetId() == deleted.Layout.Id {
 		e.remove(tableRecord(table))
+		if account := e.Account(table.Account); account.GetDeleting() && e.CountTables(account.Name) == 1 {
+			e.remove(accountRecord(account))
+		}
 	}
 	return &clusterpb.Outcome{}
 }
@@ -83,21 +88,5 @@ func (e *edit) setAccessPolicies(cmd *clusterpb.SetAccessPolicies) *clusterpb.Ou
 	}
 	table.Policies = cmd.Policies
 	e.put(tableRecord(table))
-	return &clusterpb.Outcome{}
-}
-
-func (e *edit) setServiceProperties(cmd *clusterpb.SetServiceProperties) *clusterpb.Outcome {
-	account := proto.CloneOf(e.Account(cmd.Account))
-	if account == nil {
-		return errcode.NoAccount().Outcome()
-	}
-	given, kept := cmd.Properties, account.Properties
-	account.Properties = &clusterpb.ServiceProperties{
-		Logging:       cmp.Or(given.GetLogging(), kept.GetLogging()),
-		HourMetrics:   cmp.Or(given.GetHourMetrics(), kept.GetHourMetrics()),
-		MinuteMetrics: cmp.Or(given.GetMinuteMetrics(), kept.GetMinuteMetrics()),
-		Cors:          cmp.Or(given.GetCors(), kept.GetCors()),
-	}
-	e.put(&clusterpb.Record{Kind: &clusterpb.Record_Account{Account: account}})
 	return &clusterpb.Outcome{}
 }

@@ -81,6 +81,16 @@ func (m *Machine) Apply(batch *pebble.Batch, state *clusterpb.RangeState, cmd *c
 		outcome = e.drainNode(kind.DrainNode)
 	case *clusterpb.Command_SetReplicas:
 		outcome = e.setReplicas(kind.SetReplicas)
+	case *clusterpb.Command_RaiseVersion:
+		outcome = e.raiseVersion(kind.RaiseVersion)
+	case *clusterpb.Command_CreateAccount:
+		outcome = e.createAccount(kind.CreateAccount)
+	case *clusterpb.Command_SetAccountKey:
+		outcome = e.setAccountKey(kind.SetAccountKey)
+	case *clusterpb.Command_SetRateLimit:
+		outcome = e.changeAccount(kind.SetRateLimit.Account, func(a *clusterpb.Account) { a.RateLimit = kind.SetRateLimit.RateLimit })
+	case *clusterpb.Command_DeleteAccount:
+		outcome = e.deleteAccount(kind.DeleteAccount)
 	default:
 		return nil, fmt.Errorf("unknown command %T, perhaps from a newer version", kind)
 	}

@@ -67,3 +67,17 @@ func (e *edit) setReplicas(replicas uint32) *clusterpb.Outcome {
 	e.put(&clusterpb.Record{Kind: &clusterpb.Record_Settings{Settings: settings}})
 	return &clusterpb.Outcome{}
 }
+
+func (e *edit) raiseVersion(version uint32) *clusterpb.Outcome {
+	for _, node := range e.Nodes() {
+		if !node.Dead && node.Version < version {
+			return errcode.New(errcode.InvalidInput,
+				"node %s knows only cluster version %d, not %d: give it the new release first", node.Label(), node.Version, version).Outcome()
+		}
+	}
+	if settings := proto.CloneOf(e.Settings()); version > settings.Version {
+		settings.Version = version
+		e.put(&clusterpb.Record{Kind: &clusterpb.Record_Settings{Settings: settings}})
+	}
+	return &clusterpb.Outcome{}
+}

@@ -23,6 +23,7 @@ const (
 	InvalidDuplicateRow                     Code = "InvalidDuplicateRow"
 	CommandsInBatchActOnDifferentPartitions Code = "CommandsInBatchActOnDifferentPartitions"
 	AuthenticationFailed                    Code = "AuthenticationFailed"
+	AccountAlreadyExists                    Code = "AccountAlreadyExists"
 	ResourceNotFound                        Code = "ResourceNotFound"
 	TableNotFound                           Code = "TableNotFound"
 	TableAlreadyExists                      Code = "TableAlreadyExists"

@@ -3,7 +3,7 @@ package registry
 
 import (
 	"fmt"
-	"maps"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -17,7 +17,7 @@ type Registry struct {
 	mu       sync.RWMutex
 	revision uint64
 	records  map[string]*clusterpb.Record
-	// sorted is the keys of records, or nil if they need sorting again.
+	// sorted is the keys of records.
 	sorted []string
 }
 
@@ -67,8 +67,12 @@ func (r *Registry) Update(update *clusterpb.SyncResponse) {
 	}
 	for _, change := range update.Changes {
 		name := Name(change.Record)
-		if _, existed := r.records[name]; change.Deleted || !existed {
-			r.sorted = nil
+		i, existed := slices.BinarySearch(r.sorted, name)
+		switch {
+		case change.Deleted && existed:
+			r.sorted = slices.Delete(r.sorted, i, i+1)
+		case !change.Deleted && !existed:
+			r.sorted = slices.Insert(r.sorted, i, name)
 		}
 		if change.Deleted {
 			delete(r.records, name)
@@ -90,8 +94,9 @@ func (r *Registry) Whole() *clusterpb.SyncResponse {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	whole := &clusterpb.SyncResponse{Revision: r.revision, Whole: true}
-	for _, record := range r.records {
-		whole.Changes = append(whole.Changes, &clusterpb.Change{Record: record})
+	// In this order, Update has only to append.
+	for _, name := range r.sorted {
+		whole.Changes = append(whole.Changes, &clusterpb.Change{Record: r.records[name]})
 	}
 	return whole
 }
@@ -102,16 +107,26 @@ func (r *Registry) get(name string) *clusterpb.Record {
 	return r.records[name]
 }
 
+// names returns the names that have a prefix. It needs r.mu.
+func (r *Registry) names(prefix string) []string {
+	first, _ := slices.BinarySearch(r.sorted, prefix)
+	end, _ := slices.BinarySearch(r.sorted, prefix+"\xff")
+	return r.sorted[first:end]
+}
+
 // list returns what is in the records whose names have a prefix, in the order of those names.
 func list[T any](r *Registry, prefix string, content func(*clusterpb.Record) T) []T {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.sorted == nil {
-		r.sorted = slices.Sorted(maps.Keys(r.records))
-	}
-	var found []T
-	for i, _ := slices.BinarySearch(r.sorted, prefix); i < len(r.sorted) && strings.HasPrefix(r.sorted[i], prefix); i++ {
-		found = append(found, content(r.records[r.sorted[i]]))
+	return page(r, prefix, "", math.MaxInt, content)
+}
+
+// page is list for so many records, from the name prefix+from on.
+func page[T any](r *Registry, prefix, from string, most int, content func(*clusterpb.Record) T) (found []T) {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	names := r.names(prefix)
+	first, _ := slices.BinarySearch(names, prefix+from)
+	for _, name := range names[first:][:min(most, len(names)-first)] {
+		found = append(found, content(r.records[name]))
 	}
 	return found
 }
@@ -119,9 +134,17 @@ func list[T any](r *Registry, prefix string, content func(*clusterpb.Record) T) 
 // Settings returns the cluster's settings.
 func (r *Registry) Settings() *clusterpb.Settings { return r.get(settingsName).GetSettings() }
 
-// Account returns an account, or nil.
+// Version returns the cluster's version.
+func (r *Registry) Version() uint32 { return max(r.Settings().GetVersion(), clusterpb.FirstVersion) }
+
+// Account returns an account, even one that is being deleted, or nil.
 func (r *Registry) Account(name string) *clusterpb.Account {
 	return r.get(accountPrefix + name).GetAccount()
+}
+
+// Accounts returns so many accounts in order, from a name on.
+func (r *Registry) Accounts(from string, most int) []*clusterpb.Account {
+	return page(r, accountPrefix, from, most, (*clusterpb.Record).GetAccount)
 }
 
 // Table returns a table, even one that is being deleted, or nil. The name's case doesn't matter.
@@ -132,6 +155,18 @@ func (r *Registry) Table(account, name string) *clusterpb.Table {
 // Tables returns an account's tables, sorted by name without regard to case.
 func (r *Registry) Tables(account string) []*clusterpb.Table {
 	return list(r, tableName(account, ""), (*clusterpb.Record).GetTable)
+}
+
+// TablesFrom returns so many of Tables, from a name in lower case on.
+func (r *Registry) TablesFrom(account, from string, most int) []*clusterpb.Table {
+	return page(r, tableName(account, ""), from, most, (*clusterpb.Record).GetTable)
+}
+
+// CountTables returns the length of Tables.
+func (r *Registry) CountTables(account string) int {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return len(r.names(tableName(account, "")))
 }
 
 // AllTables returns the tables of every account.

@@ -65,6 +65,7 @@ type StatusResponse struct {
 	Nodes    []*NodeStatus `protobuf:"bytes,3,rep,name=nodes,proto3" json:"nodes,omitempty"`
 	// The catalog, which is range 0, and then the others in the order of their keys.
 	Ranges        []*RangeStatus `protobuf:"bytes,4,rep,name=ranges,proto3" json:"ranges,omitempty"`
+	Version       uint32         `protobuf:"varint,5,opt,name=version,proto3" json:"version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -125,6 +126,13 @@ func (x *StatusResponse) GetRanges() []*RangeStatus {
 		return x.Ranges
 	}
 	return nil
+}
+
+func (x *StatusResponse) GetVersion() uint32 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
 }
 
 type NodeStatus struct {
@@ -703,6 +711,609 @@ func (x *VerifyResponse) GetReplicas() []*VerifyResponse_Replica {
 	return nil
 }
 
+type UpgradeRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Version       uint32                 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UpgradeRequest) Reset() {
+	*x = UpgradeRequest{}
+	mi := &file_clusterpb_admin_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpgradeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpgradeRequest) ProtoMessage() {}
+
+func (x *UpgradeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_admin_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpgradeRequest.ProtoReflect.Descriptor instead.
+func (*UpgradeRequest) Descriptor() ([]byte, []int) {
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *UpgradeRequest) GetVersion() uint32 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+type UpgradeResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UpgradeResponse) Reset() {
+	*x = UpgradeResponse{}
+	mi := &file_clusterpb_admin_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpgradeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpgradeResponse) ProtoMessage() {}
+
+func (x *UpgradeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_admin_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpgradeResponse.ProtoReflect.Descriptor instead.
+func (*UpgradeResponse) Descriptor() ([]byte, []int) {
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{12}
+}
+
+type CreateAccountRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Account       *Account               `protobuf:"bytes,1,opt,name=account,proto3" json:"account,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CreateAccountRequest) Reset() {
+	*x = CreateAccountRequest{}
+	mi := &file_clusterpb_admin_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreateAccountRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreateAccountRequest) ProtoMessage() {}
+
+func (x *CreateAccountRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_admin_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreateAccountRequest.ProtoReflect.Descriptor instead.
+func (*CreateAccountRequest) Descriptor() ([]byte, []int) {
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *CreateAccountRequest) GetAccount() *Account {
+	if x != nil {
+		return x.Account
+	}
+	return nil
+}
+
+type CreateAccountResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CreateAccountResponse) Reset() {
+	*x = CreateAccountResponse{}
+	mi := &file_clusterpb_admin_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreateAccountResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreateAccountResponse) ProtoMessage() {}
+
+func (x *CreateAccountResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_admin_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreateAccountResponse.ProtoReflect.Descriptor instead.
+func (*CreateAccountResponse) Descriptor() ([]byte, []int) {
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{14}
+}
+
+type ListAccountsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Only names above this are listed.
+	After         string `protobuf:"bytes,1,opt,name=after,proto3" json:"after,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListAccountsRequest) Reset() {
+	*x = ListAccountsRequest{}
+	mi := &file_clusterpb_admin_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListAccountsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListAccountsRequest) ProtoMessage() {}
+
+func (x *ListAccountsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_admin_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListAccountsRequest.ProtoReflect.Descriptor instead.
+func (*ListAccountsRequest) Descriptor() ([]byte, []int) {
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *ListAccountsRequest) GetAfter() string {
+	if x != nil {
+		return x.After
+	}
+	return ""
+}
+
+type ListAccountsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The next few by name, or none at the end.
+	Accounts      []*ListAccountsResponse_Entry `protobuf:"bytes,1,rep,name=accounts,proto3" json:"accounts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListAccountsResponse) Reset() {
+	*x = ListAccountsResponse{}
+	mi := &file_clusterpb_admin_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListAccountsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListAccountsResponse) ProtoMessage() {}
+
+func (x *ListAccountsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_admin_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListAccountsResponse.ProtoReflect.Descriptor instead.
+func (*ListAccountsResponse) Descriptor() ([]byte, []int) {
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *ListAccountsResponse) GetAccounts() []*ListAccountsResponse_Entry {
+	if x != nil {
+		return x.Accounts
+	}
+	return nil
+}
+
+type GetAccountRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetAccountRequest) Reset() {
+	*x = GetAccountRequest{}
+	mi := &file_clusterpb_admin_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetAccountRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetAccountRequest) ProtoMessage() {}
+
+func (x *GetAccountRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_admin_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetAccountRequest.ProtoReflect.Descriptor instead.
+func (*GetAccountRequest) Descriptor() ([]byte, []int) {
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *GetAccountRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+type GetAccountResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Account       *Account               `protobuf:"bytes,1,opt,name=account,proto3" json:"account,omitempty"`
+	Tables        uint32                 `protobuf:"varint,2,opt,name=tables,proto3" json:"tables,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetAccountResponse) Reset() {
+	*x = GetAccountResponse{}
+	mi := &file_clusterpb_admin_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetAccountResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetAccountResponse) ProtoMessage() {}
+
+func (x *GetAccountResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_admin_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetAccountResponse.ProtoReflect.Descriptor instead.
+func (*GetAccountResponse) Descriptor() ([]byte, []int) {
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *GetAccountResponse) GetAccount() *Account {
+	if x != nil {
+		return x.Account
+	}
+	return nil
+}
+
+func (x *GetAccountResponse) GetTables() uint32 {
+	if x != nil {
+		return x.Tables
+	}
+	return 0
+}
+
+type RotateKeyRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Key           *SetAccountKey         `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RotateKeyRequest) Reset() {
+	*x = RotateKeyRequest{}
+	mi := &file_clusterpb_admin_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RotateKeyRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RotateKeyRequest) ProtoMessage() {}
+
+func (x *RotateKeyRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_admin_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RotateKeyRequest.ProtoReflect.Descriptor instead.
+func (*RotateKeyRequest) Descriptor() ([]byte, []int) {
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *RotateKeyRequest) GetKey() *SetAccountKey {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+type RotateKeyResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RotateKeyResponse) Reset() {
+	*x = RotateKeyResponse{}
+	mi := &file_clusterpb_admin_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RotateKeyResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RotateKeyResponse) ProtoMessage() {}
+
+func (x *RotateKeyResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_admin_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RotateKeyResponse.ProtoReflect.Descriptor instead.
+func (*RotateKeyResponse) Descriptor() ([]byte, []int) {
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{20}
+}
+
+type LimitRateRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Limit         *SetRateLimit          `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LimitRateRequest) Reset() {
+	*x = LimitRateRequest{}
+	mi := &file_clusterpb_admin_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LimitRateRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LimitRateRequest) ProtoMessage() {}
+
+func (x *LimitRateRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_admin_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LimitRateRequest.ProtoReflect.Descriptor instead.
+func (*LimitRateRequest) Descriptor() ([]byte, []int) {
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *LimitRateRequest) GetLimit() *SetRateLimit {
+	if x != nil {
+		return x.Limit
+	}
+	return nil
+}
+
+type LimitRateResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LimitRateResponse) Reset() {
+	*x = LimitRateResponse{}
+	mi := &file_clusterpb_admin_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LimitRateResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LimitRateResponse) ProtoMessage() {}
+
+func (x *LimitRateResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_admin_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LimitRateResponse.ProtoReflect.Descriptor instead.
+func (*LimitRateResponse) Descriptor() ([]byte, []int) {
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{22}
+}
+
+type DeleteAccountRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Set to go on with a deletion, but never begin one: the name may by now be another account's.
+	Resume        bool `protobuf:"varint,2,opt,name=resume,proto3" json:"resume,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteAccountRequest) Reset() {
+	*x = DeleteAccountRequest{}
+	mi := &file_clusterpb_admin_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteAccountRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteAccountRequest) ProtoMessage() {}
+
+func (x *DeleteAccountRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_admin_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteAccountRequest.ProtoReflect.Descriptor instead.
+func (*DeleteAccountRequest) Descriptor() ([]byte, []int) {
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *DeleteAccountRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *DeleteAccountRequest) GetResume() bool {
+	if x != nil {
+		return x.Resume
+	}
+	return false
+}
+
+type DeleteAccountResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	TablesLeft    uint32                 `protobuf:"varint,1,opt,name=tables_left,json=tablesLeft,proto3" json:"tables_left,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteAccountResponse) Reset() {
+	*x = DeleteAccountResponse{}
+	mi := &file_clusterpb_admin_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteAccountResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteAccountResponse) ProtoMessage() {}
+
+func (x *DeleteAccountResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_admin_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteAccountResponse.ProtoReflect.Descriptor instead.
+func (*DeleteAccountResponse) Descriptor() ([]byte, []int) {
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *DeleteAccountResponse) GetTablesLeft() uint32 {
+	if x != nil {
+		return x.TablesLeft
+	}
+	return 0
+}
+
 type VerifyResponse_Replica struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Node  string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
@@ -715,7 +1326,7 @@ type VerifyResponse_Replica struct {
 
 func (x *VerifyResponse_Replica) Reset() {
 	*x = VerifyResponse_Replica{}
-	mi := &file_clusterpb_admin_proto_msgTypes[11]
+	mi := &file_clusterpb_admin_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -727,7 +1338,7 @@ func (x *VerifyResponse_Replica) String() string {
 func (*VerifyResponse_Replica) ProtoMessage() {}
 
 func (x *VerifyResponse_Replica) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[11]
+	mi := &file_clusterpb_admin_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -764,17 +1375,86 @@ func (x *VerifyResponse_Replica) GetProblem() string {
 	return ""
 }
 
+type ListAccountsResponse_Entry struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	RateLimit     uint32                 `protobuf:"varint,2,opt,name=rate_limit,json=rateLimit,proto3" json:"rate_limit,omitempty"`
+	Deleting      bool                   `protobuf:"varint,3,opt,name=deleting,proto3" json:"deleting,omitempty"`
+	Tables        uint32                 `protobuf:"varint,4,opt,name=tables,proto3" json:"tables,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListAccountsResponse_Entry) Reset() {
+	*x = ListAccountsResponse_Entry{}
+	mi := &file_clusterpb_admin_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListAccountsResponse_Entry) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListAccountsResponse_Entry) ProtoMessage() {}
+
+func (x *ListAccountsResponse_Entry) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_admin_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListAccountsResponse_Entry.ProtoReflect.Descriptor instead.
+func (*ListAccountsResponse_Entry) Descriptor() ([]byte, []int) {
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{16, 0}
+}
+
+func (x *ListAccountsResponse_Entry) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ListAccountsResponse_Entry) GetRateLimit() uint32 {
+	if x != nil {
+		return x.RateLimit
+	}
+	return 0
+}
+
+func (x *ListAccountsResponse_Entry) GetDeleting() bool {
+	if x != nil {
+		return x.Deleting
+	}
+	return false
+}
+
+func (x *ListAccountsResponse_Entry) GetTables() uint32 {
+	if x != nil {
+		return x.Tables
+	}
+	return 0
+}
+
 var File_clusterpb_admin_proto protoreflect.FileDescriptor
 
 const file_clusterpb_admin_proto_rawDesc = "" +
 	"\n" +
-	"\x15clusterpb/admin.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/catalog.proto\"\x0f\n" +
-	"\rStatusRequest\"\xb5\x01\n" +
+	"\x15clusterpb/admin.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/catalog.proto\x1a\x17clusterpb/command.proto\"\x0f\n" +
+	"\rStatusRequest\"\xcf\x01\n" +
 	"\x0eStatusResponse\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x1a\n" +
 	"\breplicas\x18\x02 \x01(\rR\breplicas\x124\n" +
 	"\x05nodes\x18\x03 \x03(\v2\x1e.trestle.cluster.v1.NodeStatusR\x05nodes\x127\n" +
-	"\x06ranges\x18\x04 \x03(\v2\x1f.trestle.cluster.v1.RangeStatusR\x06ranges\"\x86\x03\n" +
+	"\x06ranges\x18\x04 \x03(\v2\x1f.trestle.cluster.v1.RangeStatusR\x06ranges\x12\x18\n" +
+	"\aversion\x18\x05 \x01(\rR\aversion\"\x86\x03\n" +
 	"\n" +
 	"NodeStatus\x12,\n" +
 	"\x04node\x18\x01 \x01(\v2\x18.trestle.cluster.v1.NodeR\x04node\x12\x0e\n" +
@@ -822,12 +1502,53 @@ const file_clusterpb_admin_proto_rawDesc = "" +
 	"\aReplica\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x1a\n" +
 	"\bchecksum\x18\x02 \x01(\fR\bchecksum\x12\x18\n" +
-	"\aproblem\x18\x03 \x01(\tR\aproblem2\xde\x02\n" +
+	"\aproblem\x18\x03 \x01(\tR\aproblem\"*\n" +
+	"\x0eUpgradeRequest\x12\x18\n" +
+	"\aversion\x18\x01 \x01(\rR\aversion\"\x11\n" +
+	"\x0fUpgradeResponse\"M\n" +
+	"\x14CreateAccountRequest\x125\n" +
+	"\aaccount\x18\x01 \x01(\v2\x1b.trestle.cluster.v1.AccountR\aaccount\"\x17\n" +
+	"\x15CreateAccountResponse\"+\n" +
+	"\x13ListAccountsRequest\x12\x14\n" +
+	"\x05after\x18\x01 \x01(\tR\x05after\"\xd2\x01\n" +
+	"\x14ListAccountsResponse\x12J\n" +
+	"\baccounts\x18\x01 \x03(\v2..trestle.cluster.v1.ListAccountsResponse.EntryR\baccounts\x1an\n" +
+	"\x05Entry\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
+	"\n" +
+	"rate_limit\x18\x02 \x01(\rR\trateLimit\x12\x1a\n" +
+	"\bdeleting\x18\x03 \x01(\bR\bdeleting\x12\x16\n" +
+	"\x06tables\x18\x04 \x01(\rR\x06tables\"'\n" +
+	"\x11GetAccountRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"c\n" +
+	"\x12GetAccountResponse\x125\n" +
+	"\aaccount\x18\x01 \x01(\v2\x1b.trestle.cluster.v1.AccountR\aaccount\x12\x16\n" +
+	"\x06tables\x18\x02 \x01(\rR\x06tables\"G\n" +
+	"\x10RotateKeyRequest\x123\n" +
+	"\x03key\x18\x01 \x01(\v2!.trestle.cluster.v1.SetAccountKeyR\x03key\"\x13\n" +
+	"\x11RotateKeyResponse\"J\n" +
+	"\x10LimitRateRequest\x126\n" +
+	"\x05limit\x18\x01 \x01(\v2 .trestle.cluster.v1.SetRateLimitR\x05limit\"\x13\n" +
+	"\x11LimitRateResponse\"B\n" +
+	"\x14DeleteAccountRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
+	"\x06resume\x18\x02 \x01(\bR\x06resume\"8\n" +
+	"\x15DeleteAccountResponse\x12\x1f\n" +
+	"\vtables_left\x18\x01 \x01(\rR\n" +
+	"tablesLeft2\xf2\a\n" +
 	"\fAdminService\x12O\n" +
 	"\x06Status\x12!.trestle.cluster.v1.StatusRequest\x1a\".trestle.cluster.v1.StatusResponse\x12L\n" +
 	"\x05Drain\x12 .trestle.cluster.v1.DrainRequest\x1a!.trestle.cluster.v1.DrainResponse\x12^\n" +
 	"\vSetReplicas\x12&.trestle.cluster.v1.SetReplicasRequest\x1a'.trestle.cluster.v1.SetReplicasResponse\x12O\n" +
-	"\x06Verify\x12!.trestle.cluster.v1.VerifyRequest\x1a\".trestle.cluster.v1.VerifyResponseB\x19Z\x17trestle/proto/clusterpbb\x06proto3"
+	"\x06Verify\x12!.trestle.cluster.v1.VerifyRequest\x1a\".trestle.cluster.v1.VerifyResponse\x12R\n" +
+	"\aUpgrade\x12\".trestle.cluster.v1.UpgradeRequest\x1a#.trestle.cluster.v1.UpgradeResponse\x12d\n" +
+	"\rCreateAccount\x12(.trestle.cluster.v1.CreateAccountRequest\x1a).trestle.cluster.v1.CreateAccountResponse\x12a\n" +
+	"\fListAccounts\x12'.trestle.cluster.v1.ListAccountsRequest\x1a(.trestle.cluster.v1.ListAccountsResponse\x12[\n" +
+	"\n" +
+	"GetAccount\x12%.trestle.cluster.v1.GetAccountRequest\x1a&.trestle.cluster.v1.GetAccountResponse\x12X\n" +
+	"\tRotateKey\x12$.trestle.cluster.v1.RotateKeyRequest\x1a%.trestle.cluster.v1.RotateKeyResponse\x12X\n" +
+	"\tLimitRate\x12$.trestle.cluster.v1.LimitRateRequest\x1a%.trestle.cluster.v1.LimitRateResponse\x12d\n" +
+	"\rDeleteAccount\x12(.trestle.cluster.v1.DeleteAccountRequest\x1a).trestle.cluster.v1.DeleteAccountResponseB\x19Z\x17trestle/proto/clusterpbb\x06proto3"
 
 var (
 	file_clusterpb_admin_proto_rawDescOnce sync.Once
@@ -841,44 +1562,81 @@ func file_clusterpb_admin_proto_rawDescGZIP() []byte {
 	return file_clusterpb_admin_proto_rawDescData
 }
 
-var file_clusterpb_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_clusterpb_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_clusterpb_admin_proto_goTypes = []any{
-	(*StatusRequest)(nil),          // 0: trestle.cluster.v1.StatusRequest
-	(*StatusResponse)(nil),         // 1: trestle.cluster.v1.StatusResponse
-	(*NodeStatus)(nil),             // 2: trestle.cluster.v1.NodeStatus
-	(*RangeStatus)(nil),            // 3: trestle.cluster.v1.RangeStatus
-	(*Partition)(nil),              // 4: trestle.cluster.v1.Partition
-	(*DrainRequest)(nil),           // 5: trestle.cluster.v1.DrainRequest
-	(*DrainResponse)(nil),          // 6: trestle.cluster.v1.DrainResponse
-	(*SetReplicasRequest)(nil),     // 7: trestle.cluster.v1.SetReplicasRequest
-	(*SetReplicasResponse)(nil),    // 8: trestle.cluster.v1.SetReplicasResponse
-	(*VerifyRequest)(nil),          // 9: trestle.cluster.v1.VerifyRequest
-	(*VerifyResponse)(nil),         // 10: trestle.cluster.v1.VerifyResponse
-	(*VerifyResponse_Replica)(nil), // 11: trestle.cluster.v1.VerifyResponse.Replica
-	(*Node)(nil),                   // 12: trestle.cluster.v1.Node
-	(*RangeDescriptor)(nil),        // 13: trestle.cluster.v1.RangeDescriptor
+	(*StatusRequest)(nil),              // 0: trestle.cluster.v1.StatusRequest
+	(*StatusResponse)(nil),             // 1: trestle.cluster.v1.StatusResponse
+	(*NodeStatus)(nil),                 // 2: trestle.cluster.v1.NodeStatus
+	(*RangeStatus)(nil),                // 3: trestle.cluster.v1.RangeStatus
+	(*Partition)(nil),                  // 4: trestle.cluster.v1.Partition
+	(*DrainRequest)(nil),               // 5: trestle.cluster.v1.DrainRequest
+	(*DrainResponse)(nil),              // 6: trestle.cluster.v1.DrainResponse
+	(*SetReplicasRequest)(nil),         // 7: trestle.cluster.v1.SetReplicasRequest
+	(*SetReplicasResponse)(nil),        // 8: trestle.cluster.v1.SetReplicasResponse
+	(*VerifyRequest)(nil),              // 9: trestle.cluster.v1.VerifyRequest
+	(*VerifyResponse)(nil),             // 10: trestle.cluster.v1.VerifyResponse
+	(*UpgradeRequest)(nil),             // 11: trestle.cluster.v1.UpgradeRequest
+	(*UpgradeResponse)(nil),            // 12: trestle.cluster.v1.UpgradeResponse
+	(*CreateAccountRequest)(nil),       // 13: trestle.cluster.v1.CreateAccountRequest
+	(*CreateAccountResponse)(nil),      // 14: trestle.cluster.v1.CreateAccountResponse
+	(*ListAccountsRequest)(nil),        // 15: trestle.cluster.v1.ListAccountsRequest
+	(*ListAccountsResponse)(nil),       // 16: trestle.cluster.v1.ListAccountsResponse
+	(*GetAccountRequest)(nil),          // 17: trestle.cluster.v1.GetAccountRequest
+	(*GetAccountResponse)(nil),         // 18: trestle.cluster.v1.GetAccountResponse
+	(*RotateKeyRequest)(nil),           // 19: trestle.cluster.v1.RotateKeyRequest
+	(*RotateKeyResponse)(nil),          // 20: trestle.cluster.v1.RotateKeyResponse
+	(*LimitRateRequest)(nil),           // 21: trestle.cluster.v1.LimitRateRequest
+	(*LimitRateResponse)(nil),          // 22: trestle.cluster.v1.LimitRateResponse
+	(*DeleteAccountRequest)(nil),       // 23: trestle.cluster.v1.DeleteAccountRequest
+	(*DeleteAccountResponse)(nil),      // 24: trestle.cluster.v1.DeleteAccountResponse
+	(*VerifyResponse_Replica)(nil),     // 25: trestle.cluster.v1.VerifyResponse.Replica
+	(*ListAccountsResponse_Entry)(nil), // 26: trestle.cluster.v1.ListAccountsResponse.Entry
+	(*Node)(nil),                       // 27: trestle.cluster.v1.Node
+	(*RangeDescriptor)(nil),            // 28: trestle.cluster.v1.RangeDescriptor
+	(*Account)(nil),                    // 29: trestle.cluster.v1.Account
+	(*SetAccountKey)(nil),              // 30: trestle.cluster.v1.SetAccountKey
+	(*SetRateLimit)(nil),               // 31: trestle.cluster.v1.SetRateLimit
 }
 var file_clusterpb_admin_proto_depIdxs = []int32{
 	2,  // 0: trestle.cluster.v1.StatusResponse.nodes:type_name -> trestle.cluster.v1.NodeStatus
 	3,  // 1: trestle.cluster.v1.StatusResponse.ranges:type_name -> trestle.cluster.v1.RangeStatus
-	12, // 2: trestle.cluster.v1.NodeStatus.node:type_name -> trestle.cluster.v1.Node
-	13, // 3: trestle.cluster.v1.RangeStatus.range:type_name -> trestle.cluster.v1.RangeDescriptor
+	27, // 2: trestle.cluster.v1.NodeStatus.node:type_name -> trestle.cluster.v1.Node
+	28, // 3: trestle.cluster.v1.RangeStatus.range:type_name -> trestle.cluster.v1.RangeDescriptor
 	4,  // 4: trestle.cluster.v1.RangeStatus.hot_partition:type_name -> trestle.cluster.v1.Partition
 	4,  // 5: trestle.cluster.v1.RangeStatus.large_partition:type_name -> trestle.cluster.v1.Partition
-	11, // 6: trestle.cluster.v1.VerifyResponse.replicas:type_name -> trestle.cluster.v1.VerifyResponse.Replica
-	0,  // 7: trestle.cluster.v1.AdminService.Status:input_type -> trestle.cluster.v1.StatusRequest
-	5,  // 8: trestle.cluster.v1.AdminService.Drain:input_type -> trestle.cluster.v1.DrainRequest
-	7,  // 9: trestle.cluster.v1.AdminService.SetReplicas:input_type -> trestle.cluster.v1.SetReplicasRequest
-	9,  // 10: trestle.cluster.v1.AdminService.Verify:input_type -> trestle.cluster.v1.VerifyRequest
-	1,  // 11: trestle.cluster.v1.AdminService.Status:output_type -> trestle.cluster.v1.StatusResponse
-	6,  // 12: trestle.cluster.v1.AdminService.Drain:output_type -> trestle.cluster.v1.DrainResponse
-	8,  // 13: trestle.cluster.v1.AdminService.SetReplicas:output_type -> trestle.cluster.v1.SetReplicasResponse
-	10, // 14: trestle.cluster.v1.AdminService.Verify:output_type -> trestle.cluster.v1.VerifyResponse
-	11, // [11:15] is the sub-list for method output_type
-	7,  // [7:11] is the sub-list for method input_type
-	7,  // [7:7] is the sub-list for extension type_name
-	7,  // [7:7] is the sub-list for extension extendee
-	0,  // [0:7] is the sub-list for field type_name
+	25, // 6: trestle.cluster.v1.VerifyResponse.replicas:type_name -> trestle.cluster.v1.VerifyResponse.Replica
+	29, // 7: trestle.cluster.v1.CreateAccountRequest.account:type_name -> trestle.cluster.v1.Account
+	26, // 8: trestle.cluster.v1.ListAccountsResponse.accounts:type_name -> trestle.cluster.v1.ListAccountsResponse.Entry
+	29, // 9: trestle.cluster.v1.GetAccountResponse.account:type_name -> trestle.cluster.v1.Account
+	30, // 10: trestle.cluster.v1.RotateKeyRequest.key:type_name -> trestle.cluster.v1.SetAccountKey
+	31, // 11: trestle.cluster.v1.LimitRateRequest.limit:type_name -> trestle.cluster.v1.SetRateLimit
+	0,  // 12: trestle.cluster.v1.AdminService.Status:input_type -> trestle.cluster.v1.StatusRequest
+	5,  // 13: trestle.cluster.v1.AdminService.Drain:input_type -> trestle.cluster.v1.DrainRequest
+	7,  // 14: trestle.cluster.v1.AdminService.SetReplicas:input_type -> trestle.cluster.v1.SetReplicasRequest
+	9,  // 15: trestle.cluster.v1.AdminService.Verify:input_type -> trestle.cluster.v1.VerifyRequest
+	11, // 16: trestle.cluster.v1.AdminService.Upgrade:input_type -> trestle.cluster.v1.UpgradeRequest
+	13, // 17: trestle.cluster.v1.AdminService.CreateAccount:input_type -> trestle.cluster.v1.CreateAccountRequest
+	15, // 18: trestle.cluster.v1.AdminService.ListAccounts:input_type -> trestle.cluster.v1.ListAccountsRequest
+	17, // 19: trestle.cluster.v1.AdminService.GetAccount:input_type -> trestle.cluster.v1.GetAccountRequest
+	19, // 20: trestle.cluster.v1.AdminService.RotateKey:input_type -> trestle.cluster.v1.RotateKeyRequest
+	21, // 21: trestle.cluster.v1.AdminService.LimitRate:input_type -> trestle.cluster.v1.LimitRateRequest
+	23, // 22: trestle.cluster.v1.AdminService.DeleteAccount:input_type -> trestle.cluster.v1.DeleteAccountRequest
+	1,  // 23: trestle.cluster.v1.AdminService.Status:output_type -> trestle.cluster.v1.StatusResponse
+	6,  // 24: trestle.cluster.v1.AdminService.Drain:output_type -> trestle.cluster.v1.DrainResponse
+	8,  // 25: trestle.cluster.v1.AdminService.SetReplicas:output_type -> trestle.cluster.v1.SetReplicasResponse
+	10, // 26: trestle.cluster.v1.AdminService.Verify:output_type -> trestle.cluster.v1.VerifyResponse
+	12, // 27: trestle.cluster.v1.AdminService.Upgrade:output_type -> trestle.cluster.v1.UpgradeResponse
+	14, // 28: trestle.cluster.v1.AdminService.CreateAccount:output_type -> trestle.cluster.v1.CreateAccountResponse
+	16, // 29: trestle.cluster.v1.AdminService.ListAccounts:output_type -> trestle.cluster.v1.ListAccountsResponse
+	18, // 30: trestle.cluster.v1.AdminService.GetAccount:output_type -> trestle.cluster.v1.GetAccountResponse
+	20, // 31: trestle.cluster.v1.AdminService.RotateKey:output_type -> trestle.cluster.v1.RotateKeyResponse
+	22, // 32: trestle.cluster.v1.AdminService.LimitRate:output_type -> trestle.cluster.v1.LimitRateResponse
+	24, // 33: trestle.cluster.v1.AdminService.DeleteAccount:output_type -> trestle.cluster.v1.DeleteAccountResponse
+	23, // [23:34] is the sub-list for method output_type
+	12, // [12:23] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_admin_proto_init() }
@@ -887,13 +1645,14 @@ func file_clusterpb_admin_proto_init() {
 		return
 	}
 	file_clusterpb_catalog_proto_init()
+	file_clusterpb_command_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_admin_proto_rawDesc), len(file_clusterpb_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

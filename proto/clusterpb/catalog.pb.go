@@ -212,7 +212,9 @@ type Settings struct {
 	// How many replicas each range should have.
 	Replicas uint32 `protobuf:"varint,1,opt,name=replicas,proto3" json:"replicas,omitempty"`
 	// Tables, ranges and replicas take their ids from this counter, so none is ever reused.
-	NextId        uint64 `protobuf:"varint,2,opt,name=next_id,json=nextId,proto3" json:"next_id,omitempty"`
+	NextId uint64 `protobuf:"varint,2,opt,name=next_id,json=nextId,proto3" json:"next_id,omitempty"`
+	// Which commands may be used. It only rises, and only when an operator says so.
+	Version       uint32 `protobuf:"varint,3,opt,name=version,proto3" json:"version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -261,6 +263,13 @@ func (x *Settings) GetNextId() uint64 {
 	return 0
 }
 
+func (x *Settings) GetVersion() uint32 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
 // Node is a node that holds replicas, or may be given some.
 type Node struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -271,7 +280,11 @@ type Node struct {
 	// Set once the node has been silent for so long that its replicas are rebuilt elsewhere.
 	Dead bool `protobuf:"varint,4,opt,name=dead,proto3" json:"dead,omitempty"`
 	// Set by an operator, to move the node's replicas away.
-	Draining      bool `protobuf:"varint,5,opt,name=draining,proto3" json:"draining,omitempty"`
+	Draining bool `protobuf:"varint,5,opt,name=draining,proto3" json:"draining,omitempty"`
+	// The operator's name for the node, if any. It outlives the node's disk, and so its id.
+	Name string `protobuf:"bytes,6,opt,name=name,proto3" json:"name,omitempty"`
+	// The highest cluster version that the node knows, as last seen.
+	Version       uint32 `protobuf:"varint,7,opt,name=version,proto3" json:"version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -341,12 +354,30 @@ func (x *Node) GetDraining() bool {
 	return false
 }
 
+func (x *Node) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Node) GetVersion() uint32 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
 type Account struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// Either of the two is valid.
-	Keys          [][]byte           `protobuf:"bytes,2,rep,name=keys,proto3" json:"keys,omitempty"`
-	Properties    *ServiceProperties `protobuf:"bytes,3,opt,name=properties,proto3" json:"properties,omitempty"`
+	Keys       [][]byte           `protobuf:"bytes,2,rep,name=keys,proto3" json:"keys,omitempty"`
+	Properties *ServiceProperties `protobuf:"bytes,3,opt,name=properties,proto3" json:"properties,omitempty"`
+	// Requests a second through all nodes together, or 0 for no limit.
+	RateLimit uint32 `protobuf:"varint,4,opt,name=rate_limit,json=rateLimit,proto3" json:"rate_limit,omitempty"`
+	// Set, with the keys gone, from the start of a deletion until the last table is.
+	Deleting      bool `protobuf:"varint,5,opt,name=deleting,proto3" json:"deleting,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -400,6 +431,20 @@ func (x *Account) GetProperties() *ServiceProperties {
 		return x.Properties
 	}
 	return nil
+}
+
+func (x *Account) GetRateLimit() uint32 {
+	if x != nil {
+		return x.RateLimit
+	}
+	return 0
+}
+
+func (x *Account) GetDeleting() bool {
+	if x != nil {
+		return x.Deleting
+	}
+	return false
 }
 
 type Table struct {
@@ -1143,22 +1188,28 @@ const file_clusterpb_catalog_proto_rawDesc = "" +
 	"\x04kind\"V\n" +
 	"\x06Change\x122\n" +
 	"\x06record\x18\x01 \x01(\v2\x1a.trestle.cluster.v1.RecordR\x06record\x12\x18\n" +
-	"\adeleted\x18\x02 \x01(\bR\adeleted\"?\n" +
+	"\adeleted\x18\x02 \x01(\bR\adeleted\"Y\n" +
 	"\bSettings\x12\x1a\n" +
 	"\breplicas\x18\x01 \x01(\rR\breplicas\x12\x17\n" +
-	"\anext_id\x18\x02 \x01(\x04R\x06nextId\"t\n" +
+	"\anext_id\x18\x02 \x01(\x04R\x06nextId\x12\x18\n" +
+	"\aversion\x18\x03 \x01(\rR\aversion\"\xa2\x01\n" +
 	"\x04Node\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04zone\x18\x02 \x01(\tR\x04zone\x12\x18\n" +
 	"\aaddress\x18\x03 \x01(\tR\aaddress\x12\x12\n" +
 	"\x04dead\x18\x04 \x01(\bR\x04dead\x12\x1a\n" +
-	"\bdraining\x18\x05 \x01(\bR\bdraining\"x\n" +
+	"\bdraining\x18\x05 \x01(\bR\bdraining\x12\x12\n" +
+	"\x04name\x18\x06 \x01(\tR\x04name\x12\x18\n" +
+	"\aversion\x18\a \x01(\rR\aversion\"\xb3\x01\n" +
 	"\aAccount\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04keys\x18\x02 \x03(\fR\x04keys\x12E\n" +
 	"\n" +
 	"properties\x18\x03 \x01(\v2%.trestle.cluster.v1.ServicePropertiesR\n" +
-	"properties\"\xc8\x01\n" +
+	"properties\x12\x1d\n" +
+	"\n" +
+	"rate_limit\x18\x04 \x01(\rR\trateLimit\x12\x1a\n" +
+	"\bdeleting\x18\x05 \x01(\bR\bdeleting\"\xc8\x01\n" +
 	"\x05Table\x12\x18\n" +
 	"\aaccount\x18\x01 \x01(\tR\aaccount\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x127\n" +

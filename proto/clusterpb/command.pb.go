@@ -317,6 +317,11 @@ type Command struct {
 	//	*Command_ForgetNode
 	//	*Command_DrainNode
 	//	*Command_SetReplicas
+	//	*Command_RaiseVersion
+	//	*Command_CreateAccount
+	//	*Command_SetAccountKey
+	//	*Command_SetRateLimit
+	//	*Command_DeleteAccount
 	Kind          isCommand_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -533,6 +538,51 @@ func (x *Command) GetSetReplicas() uint32 {
 	return 0
 }
 
+func (x *Command) GetRaiseVersion() uint32 {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_RaiseVersion); ok {
+			return x.RaiseVersion
+		}
+	}
+	return 0
+}
+
+func (x *Command) GetCreateAccount() *Account {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_CreateAccount); ok {
+			return x.CreateAccount
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetSetAccountKey() *SetAccountKey {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_SetAccountKey); ok {
+			return x.SetAccountKey
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetSetRateLimit() *SetRateLimit {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_SetRateLimit); ok {
+			return x.SetRateLimit
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetDeleteAccount() string {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_DeleteAccount); ok {
+			return x.DeleteAccount
+		}
+	}
+	return ""
+}
+
 type isCommand_Kind interface {
 	isCommand_Kind()
 }
@@ -609,6 +659,27 @@ type Command_SetReplicas struct {
 	SetReplicas uint32 `protobuf:"varint,40,opt,name=set_replicas,json=setReplicas,proto3,oneof"`
 }
 
+type Command_RaiseVersion struct {
+	RaiseVersion uint32 `protobuf:"varint,41,opt,name=raise_version,json=raiseVersion,proto3,oneof"`
+}
+
+type Command_CreateAccount struct {
+	CreateAccount *Account `protobuf:"bytes,42,opt,name=create_account,json=createAccount,proto3,oneof"`
+}
+
+type Command_SetAccountKey struct {
+	SetAccountKey *SetAccountKey `protobuf:"bytes,43,opt,name=set_account_key,json=setAccountKey,proto3,oneof"`
+}
+
+type Command_SetRateLimit struct {
+	SetRateLimit *SetRateLimit `protobuf:"bytes,44,opt,name=set_rate_limit,json=setRateLimit,proto3,oneof"`
+}
+
+type Command_DeleteAccount struct {
+	// Starts the deletion of the account with this name, and of all its tables.
+	DeleteAccount string `protobuf:"bytes,45,opt,name=delete_account,json=deleteAccount,proto3,oneof"`
+}
+
 func (*Command_Sweep) isCommand_Kind() {}
 
 func (*Command_Checksum) isCommand_Kind() {}
@@ -642,6 +713,16 @@ func (*Command_ForgetNode) isCommand_Kind() {}
 func (*Command_DrainNode) isCommand_Kind() {}
 
 func (*Command_SetReplicas) isCommand_Kind() {}
+
+func (*Command_RaiseVersion) isCommand_Kind() {}
+
+func (*Command_CreateAccount) isCommand_Kind() {}
+
+func (*Command_SetAccountKey) isCommand_Kind() {}
+
+func (*Command_SetRateLimit) isCommand_Kind() {}
+
+func (*Command_DeleteAccount) isCommand_Kind() {}
 
 // Sweep forgets the outcomes that were already there at the sweep before it.
 type Sweep struct {
@@ -1102,6 +1183,119 @@ func (x *SetServiceProperties) GetProperties() *ServiceProperties {
 	return nil
 }
 
+type SetAccountKey struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Account string                 `protobuf:"bytes,1,opt,name=account,proto3" json:"account,omitempty"`
+	// 0 or 1.
+	Index         uint32 `protobuf:"varint,2,opt,name=index,proto3" json:"index,omitempty"`
+	Key           []byte `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetAccountKey) Reset() {
+	*x = SetAccountKey{}
+	mi := &file_clusterpb_command_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetAccountKey) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetAccountKey) ProtoMessage() {}
+
+func (x *SetAccountKey) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_command_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetAccountKey.ProtoReflect.Descriptor instead.
+func (*SetAccountKey) Descriptor() ([]byte, []int) {
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *SetAccountKey) GetAccount() string {
+	if x != nil {
+		return x.Account
+	}
+	return ""
+}
+
+func (x *SetAccountKey) GetIndex() uint32 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *SetAccountKey) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+type SetRateLimit struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Account       string                 `protobuf:"bytes,1,opt,name=account,proto3" json:"account,omitempty"`
+	RateLimit     uint32                 `protobuf:"varint,2,opt,name=rate_limit,json=rateLimit,proto3" json:"rate_limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetRateLimit) Reset() {
+	*x = SetRateLimit{}
+	mi := &file_clusterpb_command_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetRateLimit) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetRateLimit) ProtoMessage() {}
+
+func (x *SetRateLimit) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_command_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetRateLimit.ProtoReflect.Descriptor instead.
+func (*SetRateLimit) Descriptor() ([]byte, []int) {
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *SetRateLimit) GetAccount() string {
+	if x != nil {
+		return x.Account
+	}
+	return ""
+}
+
+func (x *SetRateLimit) GetRateLimit() uint32 {
+	if x != nil {
+		return x.RateLimit
+	}
+	return 0
+}
+
 type AllocateId struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1110,7 +1304,7 @@ type AllocateId struct {
 
 func (x *AllocateId) Reset() {
 	*x = AllocateId{}
-	mi := &file_clusterpb_command_proto_msgTypes[12]
+	mi := &file_clusterpb_command_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1122,7 +1316,7 @@ func (x *AllocateId) String() string {
 func (*AllocateId) ProtoMessage() {}
 
 func (x *AllocateId) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[12]
+	mi := &file_clusterpb_command_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1135,7 +1329,7 @@ func (x *AllocateId) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AllocateId.ProtoReflect.Descriptor instead.
 func (*AllocateId) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{12}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{14}
 }
 
 // UpdateRanges brings the directory up to date. It ignores a descriptor that is not newer than its own.
@@ -1148,7 +1342,7 @@ type UpdateRanges struct {
 
 func (x *UpdateRanges) Reset() {
 	*x = UpdateRanges{}
-	mi := &file_clusterpb_command_proto_msgTypes[13]
+	mi := &file_clusterpb_command_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1160,7 +1354,7 @@ func (x *UpdateRanges) String() string {
 func (*UpdateRanges) ProtoMessage() {}
 
 func (x *UpdateRanges) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[13]
+	mi := &file_clusterpb_command_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1173,7 +1367,7 @@ func (x *UpdateRanges) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateRanges.ProtoReflect.Descriptor instead.
 func (*UpdateRanges) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{13}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *UpdateRanges) GetRanges() []*RangeDescriptor {
@@ -1193,7 +1387,7 @@ type DrainNode struct {
 
 func (x *DrainNode) Reset() {
 	*x = DrainNode{}
-	mi := &file_clusterpb_command_proto_msgTypes[14]
+	mi := &file_clusterpb_command_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1205,7 +1399,7 @@ func (x *DrainNode) String() string {
 func (*DrainNode) ProtoMessage() {}
 
 func (x *DrainNode) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[14]
+	mi := &file_clusterpb_command_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1218,7 +1412,7 @@ func (x *DrainNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainNode.ProtoReflect.Descriptor instead.
 func (*DrainNode) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{14}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *DrainNode) GetNode() string {
@@ -1252,7 +1446,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_clusterpb_command_proto_msgTypes[15]
+	mi := &file_clusterpb_command_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1264,7 +1458,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[15]
+	mi := &file_clusterpb_command_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1277,7 +1471,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{15}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Outcome) GetRefusal() Refusal {
@@ -1327,7 +1521,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_clusterpb_command_proto_msgTypes[16]
+	mi := &file_clusterpb_command_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1339,7 +1533,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[16]
+	mi := &file_clusterpb_command_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1352,7 +1546,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{16}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Failure) GetCode() string {
@@ -1390,7 +1584,7 @@ type Write_Op struct {
 
 func (x *Write_Op) Reset() {
 	*x = Write_Op{}
-	mi := &file_clusterpb_command_proto_msgTypes[17]
+	mi := &file_clusterpb_command_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1402,7 +1596,7 @@ func (x *Write_Op) String() string {
 func (*Write_Op) ProtoMessage() {}
 
 func (x *Write_Op) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[17]
+	mi := &file_clusterpb_command_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1470,7 +1664,7 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\x0ecommands_ahead\x18\f \x01(\rR\rcommandsAhead\"C\n" +
 	"\rReplicaRecord\x12\x18\n" +
 	"\areplica\x18\x01 \x01(\x04R\areplica\x12\x18\n" +
-	"\aremoved\x18\x02 \x01(\bR\aremoved\"\xb8\t\n" +
+	"\aremoved\x18\x02 \x01(\bR\aremoved\"\xe5\v\n" +
 	"\aCommand\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\fR\trequestId\x12\x1d\n" +
@@ -1498,7 +1692,12 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"forgetNode\x12>\n" +
 	"\n" +
 	"drain_node\x18' \x01(\v2\x1d.trestle.cluster.v1.DrainNodeH\x00R\tdrainNode\x12#\n" +
-	"\fset_replicas\x18( \x01(\rH\x00R\vsetReplicasB\x06\n" +
+	"\fset_replicas\x18( \x01(\rH\x00R\vsetReplicas\x12%\n" +
+	"\rraise_version\x18) \x01(\rH\x00R\fraiseVersion\x12D\n" +
+	"\x0ecreate_account\x18* \x01(\v2\x1b.trestle.cluster.v1.AccountH\x00R\rcreateAccount\x12K\n" +
+	"\x0fset_account_key\x18+ \x01(\v2!.trestle.cluster.v1.SetAccountKeyH\x00R\rsetAccountKey\x12H\n" +
+	"\x0eset_rate_limit\x18, \x01(\v2 .trestle.cluster.v1.SetRateLimitH\x00R\fsetRateLimit\x12'\n" +
+	"\x0edelete_account\x18- \x01(\tH\x00R\rdeleteAccountB\x06\n" +
 	"\x04kind\"\a\n" +
 	"\x05Sweep\"\n" +
 	"\n" +
@@ -1538,7 +1737,15 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\aaccount\x18\x01 \x01(\tR\aaccount\x12E\n" +
 	"\n" +
 	"properties\x18\x02 \x01(\v2%.trestle.cluster.v1.ServicePropertiesR\n" +
-	"properties\"\f\n" +
+	"properties\"Q\n" +
+	"\rSetAccountKey\x12\x18\n" +
+	"\aaccount\x18\x01 \x01(\tR\aaccount\x12\x14\n" +
+	"\x05index\x18\x02 \x01(\rR\x05index\x12\x10\n" +
+	"\x03key\x18\x03 \x01(\fR\x03key\"G\n" +
+	"\fSetRateLimit\x12\x18\n" +
+	"\aaccount\x18\x01 \x01(\tR\aaccount\x12\x1d\n" +
+	"\n" +
+	"rate_limit\x18\x02 \x01(\rR\trateLimit\"\f\n" +
 	"\n" +
 	"AllocateId\"K\n" +
 	"\fUpdateRanges\x12;\n" +
@@ -1579,7 +1786,7 @@ func file_clusterpb_command_proto_rawDescGZIP() []byte {
 }
 
 var file_clusterpb_command_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_clusterpb_command_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_clusterpb_command_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_clusterpb_command_proto_goTypes = []any{
 	(Refusal)(0),                 // 0: trestle.cluster.v1.Refusal
 	(*RangeState)(nil),           // 1: trestle.cluster.v1.RangeState
@@ -1594,50 +1801,56 @@ var file_clusterpb_command_proto_goTypes = []any{
 	(*CreateTable)(nil),          // 10: trestle.cluster.v1.CreateTable
 	(*SetAccessPolicies)(nil),    // 11: trestle.cluster.v1.SetAccessPolicies
 	(*SetServiceProperties)(nil), // 12: trestle.cluster.v1.SetServiceProperties
-	(*AllocateId)(nil),           // 13: trestle.cluster.v1.AllocateId
-	(*UpdateRanges)(nil),         // 14: trestle.cluster.v1.UpdateRanges
-	(*DrainNode)(nil),            // 15: trestle.cluster.v1.DrainNode
-	(*Outcome)(nil),              // 16: trestle.cluster.v1.Outcome
-	(*Failure)(nil),              // 17: trestle.cluster.v1.Failure
-	(*Write_Op)(nil),             // 18: trestle.cluster.v1.Write.Op
-	(*RangeDescriptor)(nil),      // 19: trestle.cluster.v1.RangeDescriptor
-	(*TableLayout)(nil),          // 20: trestle.cluster.v1.TableLayout
-	(*Table)(nil),                // 21: trestle.cluster.v1.Table
-	(*Node)(nil),                 // 22: trestle.cluster.v1.Node
-	(*AccessPolicy)(nil),         // 23: trestle.cluster.v1.AccessPolicy
-	(*ServiceProperties)(nil),    // 24: trestle.cluster.v1.ServiceProperties
+	(*SetAccountKey)(nil),        // 13: trestle.cluster.v1.SetAccountKey
+	(*SetRateLimit)(nil),         // 14: trestle.cluster.v1.SetRateLimit
+	(*AllocateId)(nil),           // 15: trestle.cluster.v1.AllocateId
+	(*UpdateRanges)(nil),         // 16: trestle.cluster.v1.UpdateRanges
+	(*DrainNode)(nil),            // 17: trestle.cluster.v1.DrainNode
+	(*Outcome)(nil),              // 18: trestle.cluster.v1.Outcome
+	(*Failure)(nil),              // 19: trestle.cluster.v1.Failure
+	(*Write_Op)(nil),             // 20: trestle.cluster.v1.Write.Op
+	(*RangeDescriptor)(nil),      // 21: trestle.cluster.v1.RangeDescriptor
+	(*TableLayout)(nil),          // 22: trestle.cluster.v1.TableLayout
+	(*Table)(nil),                // 23: trestle.cluster.v1.Table
+	(*Node)(nil),                 // 24: trestle.cluster.v1.Node
+	(*Account)(nil),              // 25: trestle.cluster.v1.Account
+	(*AccessPolicy)(nil),         // 26: trestle.cluster.v1.AccessPolicy
+	(*ServiceProperties)(nil),    // 27: trestle.cluster.v1.ServiceProperties
 }
 var file_clusterpb_command_proto_depIdxs = []int32{
-	19, // 0: trestle.cluster.v1.RangeState.range:type_name -> trestle.cluster.v1.RangeDescriptor
+	21, // 0: trestle.cluster.v1.RangeState.range:type_name -> trestle.cluster.v1.RangeDescriptor
 	4,  // 1: trestle.cluster.v1.Command.sweep:type_name -> trestle.cluster.v1.Sweep
 	5,  // 2: trestle.cluster.v1.Command.checksum:type_name -> trestle.cluster.v1.Checksum
 	8,  // 3: trestle.cluster.v1.Command.write:type_name -> trestle.cluster.v1.Write
-	20, // 4: trestle.cluster.v1.Command.drop_table:type_name -> trestle.cluster.v1.TableLayout
+	22, // 4: trestle.cluster.v1.Command.drop_table:type_name -> trestle.cluster.v1.TableLayout
 	6,  // 5: trestle.cluster.v1.Command.split:type_name -> trestle.cluster.v1.Split
 	7,  // 6: trestle.cluster.v1.Command.correct_size:type_name -> trestle.cluster.v1.CorrectSize
 	10, // 7: trestle.cluster.v1.Command.create_table:type_name -> trestle.cluster.v1.CreateTable
 	9,  // 8: trestle.cluster.v1.Command.start_table_deletion:type_name -> trestle.cluster.v1.TableName
-	21, // 9: trestle.cluster.v1.Command.finish_table_deletion:type_name -> trestle.cluster.v1.Table
+	23, // 9: trestle.cluster.v1.Command.finish_table_deletion:type_name -> trestle.cluster.v1.Table
 	11, // 10: trestle.cluster.v1.Command.set_access_policies:type_name -> trestle.cluster.v1.SetAccessPolicies
 	12, // 11: trestle.cluster.v1.Command.set_service_properties:type_name -> trestle.cluster.v1.SetServiceProperties
-	13, // 12: trestle.cluster.v1.Command.allocate_id:type_name -> trestle.cluster.v1.AllocateId
-	14, // 13: trestle.cluster.v1.Command.update_ranges:type_name -> trestle.cluster.v1.UpdateRanges
-	22, // 14: trestle.cluster.v1.Command.observe_node:type_name -> trestle.cluster.v1.Node
-	15, // 15: trestle.cluster.v1.Command.drain_node:type_name -> trestle.cluster.v1.DrainNode
-	18, // 16: trestle.cluster.v1.Write.ops:type_name -> trestle.cluster.v1.Write.Op
-	9,  // 17: trestle.cluster.v1.CreateTable.table:type_name -> trestle.cluster.v1.TableName
-	9,  // 18: trestle.cluster.v1.SetAccessPolicies.table:type_name -> trestle.cluster.v1.TableName
-	23, // 19: trestle.cluster.v1.SetAccessPolicies.policies:type_name -> trestle.cluster.v1.AccessPolicy
-	24, // 20: trestle.cluster.v1.SetServiceProperties.properties:type_name -> trestle.cluster.v1.ServiceProperties
-	19, // 21: trestle.cluster.v1.UpdateRanges.ranges:type_name -> trestle.cluster.v1.RangeDescriptor
-	0,  // 22: trestle.cluster.v1.Outcome.refusal:type_name -> trestle.cluster.v1.Refusal
-	17, // 23: trestle.cluster.v1.Outcome.failure:type_name -> trestle.cluster.v1.Failure
-	21, // 24: trestle.cluster.v1.Outcome.table:type_name -> trestle.cluster.v1.Table
-	25, // [25:25] is the sub-list for method output_type
-	25, // [25:25] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	15, // 12: trestle.cluster.v1.Command.allocate_id:type_name -> trestle.cluster.v1.AllocateId
+	16, // 13: trestle.cluster.v1.Command.update_ranges:type_name -> trestle.cluster.v1.UpdateRanges
+	24, // 14: trestle.cluster.v1.Command.observe_node:type_name -> trestle.cluster.v1.Node
+	17, // 15: trestle.cluster.v1.Command.drain_node:type_name -> trestle.cluster.v1.DrainNode
+	25, // 16: trestle.cluster.v1.Command.create_account:type_name -> trestle.cluster.v1.Account
+	13, // 17: trestle.cluster.v1.Command.set_account_key:type_name -> trestle.cluster.v1.SetAccountKey
+	14, // 18: trestle.cluster.v1.Command.set_rate_limit:type_name -> trestle.cluster.v1.SetRateLimit
+	20, // 19: trestle.cluster.v1.Write.ops:type_name -> trestle.cluster.v1.Write.Op
+	9,  // 20: trestle.cluster.v1.CreateTable.table:type_name -> trestle.cluster.v1.TableName
+	9,  // 21: trestle.cluster.v1.SetAccessPolicies.table:type_name -> trestle.cluster.v1.TableName
+	26, // 22: trestle.cluster.v1.SetAccessPolicies.policies:type_name -> trestle.cluster.v1.AccessPolicy
+	27, // 23: trestle.cluster.v1.SetServiceProperties.properties:type_name -> trestle.cluster.v1.ServiceProperties
+	21, // 24: trestle.cluster.v1.UpdateRanges.ranges:type_name -> trestle.cluster.v1.RangeDescriptor
+	0,  // 25: trestle.cluster.v1.Outcome.refusal:type_name -> trestle.cluster.v1.Refusal
+	19, // 26: trestle.cluster.v1.Outcome.failure:type_name -> trestle.cluster.v1.Failure
+	23, // 27: trestle.cluster.v1.Outcome.table:type_name -> trestle.cluster.v1.Table
+	28, // [28:28] is the sub-list for method output_type
+	28, // [28:28] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_command_proto_init() }
@@ -1664,15 +1877,20 @@ func file_clusterpb_command_proto_init() {
 		(*Command_ForgetNode)(nil),
 		(*Command_DrainNode)(nil),
 		(*Command_SetReplicas)(nil),
+		(*Command_RaiseVersion)(nil),
+		(*Command_CreateAccount)(nil),
+		(*Command_SetAccountKey)(nil),
+		(*Command_SetRateLimit)(nil),
+		(*Command_DeleteAccount)(nil),
 	}
-	file_clusterpb_command_proto_msgTypes[17].OneofWrappers = []any{}
+	file_clusterpb_command_proto_msgTypes[19].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_command_proto_rawDesc), len(file_clusterpb_command_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   18,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -67,10 +67,14 @@ type DescribeResponse struct {
 	// The nodes that gossip takes to be alive.
 	Peers []string `protobuf:"bytes,4,rep,name=peers,proto3" json:"peers,omitempty"`
 	// Whether the node can serve requests.
-	Ready         bool `protobuf:"varint,5,opt,name=ready,proto3" json:"ready,omitempty"`
-	RouterOnly    bool `protobuf:"varint,6,opt,name=router_only,json=routerOnly,proto3" json:"router_only,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Ready      bool `protobuf:"varint,5,opt,name=ready,proto3" json:"ready,omitempty"`
+	RouterOnly bool `protobuf:"varint,6,opt,name=router_only,json=routerOnly,proto3" json:"router_only,omitempty"`
+	// The highest cluster version that the node knows.
+	Version uint32 `protobuf:"varint,7,opt,name=version,proto3" json:"version,omitempty"`
+	// The revision of the catalog that the node's router has.
+	CatalogRevision uint64 `protobuf:"varint,8,opt,name=catalog_revision,json=catalogRevision,proto3" json:"catalog_revision,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *DescribeResponse) Reset() {
@@ -143,6 +147,20 @@ func (x *DescribeResponse) GetRouterOnly() bool {
 		return x.RouterOnly
 	}
 	return false
+}
+
+func (x *DescribeResponse) GetVersion() uint32 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *DescribeResponse) GetCatalogRevision() uint64 {
+	if x != nil {
+		return x.CatalogRevision
+	}
+	return 0
 }
 
 // Genesis describes a new cluster.
@@ -453,7 +471,7 @@ var File_clusterpb_node_proto protoreflect.FileDescriptor
 const file_clusterpb_node_proto_rawDesc = "" +
 	"\n" +
 	"\x14clusterpb/node.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/catalog.proto\x1a\x16clusterpb/report.proto\"\x11\n" +
-	"\x0fDescribeRequest\"\x9f\x01\n" +
+	"\x0fDescribeRequest\"\xe4\x01\n" +
 	"\x10DescribeResponse\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12\x10\n" +
@@ -461,7 +479,9 @@ const file_clusterpb_node_proto_rawDesc = "" +
 	"\x05peers\x18\x04 \x03(\tR\x05peers\x12\x14\n" +
 	"\x05ready\x18\x05 \x01(\bR\x05ready\x12\x1f\n" +
 	"\vrouter_only\x18\x06 \x01(\bR\n" +
-	"routerOnly\"Y\n" +
+	"routerOnly\x12\x18\n" +
+	"\aversion\x18\a \x01(\rR\aversion\x12)\n" +
+	"\x10catalog_revision\x18\b \x01(\x04R\x0fcatalogRevision\"Y\n" +
 	"\aGenesis\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x124\n" +
 	"\arecords\x18\x02 \x03(\v2\x1a.trestle.cluster.v1.RecordR\arecords\"D\n" +

@@ -246,6 +246,7 @@ type CallRequest struct {
 	//	*CallRequest_ChangeMembers
 	//	*CallRequest_Transfer
 	//	*CallRequest_Checksum
+	//	*CallRequest_Demand
 	Kind          isCallRequest_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -392,6 +393,15 @@ func (x *CallRequest) GetChecksum() *ChecksumRequest {
 	return nil
 }
 
+func (x *CallRequest) GetDemand() *DemandRequest {
+	if x != nil {
+		if x, ok := x.Kind.(*CallRequest_Demand); ok {
+			return x.Demand
+		}
+	}
+	return nil
+}
+
 type isCallRequest_Kind interface {
 	isCallRequest_Kind()
 }
@@ -437,6 +447,10 @@ type CallRequest_Checksum struct {
 	Checksum *ChecksumRequest `protobuf:"bytes,12,opt,name=checksum,proto3,oneof"`
 }
 
+type CallRequest_Demand struct {
+	Demand *DemandRequest `protobuf:"bytes,13,opt,name=demand,proto3,oneof"`
+}
+
 func (*CallRequest_Command) isCallRequest_Kind() {}
 
 func (*CallRequest_Get) isCallRequest_Kind() {}
@@ -457,6 +471,8 @@ func (*CallRequest_Transfer) isCallRequest_Kind() {}
 
 func (*CallRequest_Checksum) isCallRequest_Kind() {}
 
+func (*CallRequest_Demand) isCallRequest_Kind() {}
+
 type CallResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Refusal Refusal                `protobuf:"varint,1,opt,name=refusal,proto3,enum=trestle.cluster.v1.Refusal" json:"refusal,omitempty"`
@@ -474,6 +490,7 @@ type CallResponse struct {
 	//	*CallResponse_Locate
 	//	*CallResponse_State
 	//	*CallResponse_Checksum
+	//	*CallResponse_Demand
 	Kind          isCallResponse_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -607,6 +624,15 @@ func (x *CallResponse) GetChecksum() []byte {
 	return nil
 }
 
+func (x *CallResponse) GetDemand() *DemandResponse {
+	if x != nil {
+		if x, ok := x.Kind.(*CallResponse_Demand); ok {
+			return x.Demand
+		}
+	}
+	return nil
+}
+
 type isCallResponse_Kind interface {
 	isCallResponse_Kind()
 }
@@ -640,6 +666,10 @@ type CallResponse_Checksum struct {
 	Checksum []byte `protobuf:"bytes,11,opt,name=checksum,proto3,oneof"`
 }
 
+type CallResponse_Demand struct {
+	Demand *DemandResponse `protobuf:"bytes,12,opt,name=demand,proto3,oneof"`
+}
+
 func (*CallResponse_Outcome) isCallResponse_Kind() {}
 
 func (*CallResponse_Get) isCallResponse_Kind() {}
@@ -653,6 +683,8 @@ func (*CallResponse_Locate) isCallResponse_Kind() {}
 func (*CallResponse_State) isCallResponse_Kind() {}
 
 func (*CallResponse_Checksum) isCallResponse_Kind() {}
+
+func (*CallResponse_Demand) isCallResponse_Kind() {}
 
 // LocateRequest asks any replica for the fields that every response has.
 type LocateRequest struct {
@@ -1391,6 +1423,104 @@ func (x *SyncResponse) GetChanges() []*Change {
 	return nil
 }
 
+// DemandRequest tells the catalog's leader how many requests a second a router gets, for accounts that have a rate limit.
+type DemandRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Node          string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	Accounts      map[string]float64     `protobuf:"bytes,2,rep,name=accounts,proto3" json:"accounts,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DemandRequest) Reset() {
+	*x = DemandRequest{}
+	mi := &file_clusterpb_range_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DemandRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DemandRequest) ProtoMessage() {}
+
+func (x *DemandRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_range_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DemandRequest.ProtoReflect.Descriptor instead.
+func (*DemandRequest) Descriptor() ([]byte, []int) {
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *DemandRequest) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *DemandRequest) GetAccounts() map[string]float64 {
+	if x != nil {
+		return x.Accounts
+	}
+	return nil
+}
+
+type DemandResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What the other routers get, together, for each of those accounts.
+	Others        map[string]float64 `protobuf:"bytes,1,rep,name=others,proto3" json:"others,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DemandResponse) Reset() {
+	*x = DemandResponse{}
+	mi := &file_clusterpb_range_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DemandResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DemandResponse) ProtoMessage() {}
+
+func (x *DemandResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_range_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DemandResponse.ProtoReflect.Descriptor instead.
+func (*DemandResponse) Descriptor() ([]byte, []int) {
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *DemandResponse) GetOthers() map[string]float64 {
+	if x != nil {
+		return x.Others
+	}
+	return nil
+}
+
 type ScanResponse_Row struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Position      []byte                 `protobuf:"bytes,1,opt,name=position,proto3" json:"position,omitempty"`
@@ -1401,7 +1531,7 @@ type ScanResponse_Row struct {
 
 func (x *ScanResponse_Row) Reset() {
 	*x = ScanResponse_Row{}
-	mi := &file_clusterpb_range_proto_msgTypes[17]
+	mi := &file_clusterpb_range_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1413,7 +1543,7 @@ func (x *ScanResponse_Row) String() string {
 func (*ScanResponse_Row) ProtoMessage() {}
 
 func (x *ScanResponse_Row) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[17]
+	mi := &file_clusterpb_range_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1456,7 +1586,7 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\fR\amessage\x12#\n" +
 	"\rtimeout_nanos\x18\x03 \x01(\x03R\ftimeoutNanos\x12\x14\n" +
-	"\x05error\x18\x04 \x01(\tR\x05error\"\xa7\x05\n" +
+	"\x05error\x18\x04 \x01(\tR\x05error\"\xe4\x05\n" +
 	"\vCallRequest\x12\x19\n" +
 	"\brange_id\x18\x01 \x01(\x04R\arangeId\x12\x19\n" +
 	"\bin_doubt\x18\x02 \x01(\bR\ainDoubt\x127\n" +
@@ -1470,8 +1600,9 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\x0echange_members\x18\n" +
 	" \x01(\v2(.trestle.cluster.v1.ChangeMembersRequestH\x00R\rchangeMembers\x128\n" +
 	"\btransfer\x18\v \x01(\v2\x1a.trestle.cluster.v1.MemberH\x00R\btransfer\x12A\n" +
-	"\bchecksum\x18\f \x01(\v2#.trestle.cluster.v1.ChecksumRequestH\x00R\bchecksumB\x06\n" +
-	"\x04kind\"\xa8\x04\n" +
+	"\bchecksum\x18\f \x01(\v2#.trestle.cluster.v1.ChecksumRequestH\x00R\bchecksum\x12;\n" +
+	"\x06demand\x18\r \x01(\v2!.trestle.cluster.v1.DemandRequestH\x00R\x06demandB\x06\n" +
+	"\x04kind\"\xe6\x04\n" +
 	"\fCallResponse\x125\n" +
 	"\arefusal\x18\x01 \x01(\x0e2\x1b.trestle.cluster.v1.RefusalR\arefusal\x12\x16\n" +
 	"\x06leader\x18\x02 \x01(\tR\x06leader\x129\n" +
@@ -1484,7 +1615,8 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\x06locate\x18\t \x01(\v2\".trestle.cluster.v1.LocateResponseH\x00R\x06locate\x126\n" +
 	"\x05state\x18\n" +
 	" \x01(\v2\x1e.trestle.cluster.v1.RangeStateH\x00R\x05state\x12\x1c\n" +
-	"\bchecksum\x18\v \x01(\fH\x00R\bchecksumB\x06\n" +
+	"\bchecksum\x18\v \x01(\fH\x00R\bchecksum\x12<\n" +
+	"\x06demand\x18\f \x01(\v2\".trestle.cluster.v1.DemandResponseH\x00R\x06demandB\x06\n" +
 	"\x04kind\"!\n" +
 	"\rLocateRequest\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\"M\n" +
@@ -1540,7 +1672,18 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\fSyncResponse\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x14\n" +
 	"\x05whole\x18\x02 \x01(\bR\x05whole\x124\n" +
-	"\achanges\x18\x03 \x03(\v2\x1a.trestle.cluster.v1.ChangeR\achanges*Y\n" +
+	"\achanges\x18\x03 \x03(\v2\x1a.trestle.cluster.v1.ChangeR\achanges\"\xad\x01\n" +
+	"\rDemandRequest\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\x12K\n" +
+	"\baccounts\x18\x02 \x03(\v2/.trestle.cluster.v1.DemandRequest.AccountsEntryR\baccounts\x1a;\n" +
+	"\rAccountsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\"\x93\x01\n" +
+	"\x0eDemandResponse\x12F\n" +
+	"\x06others\x18\x01 \x03(\v2..trestle.cluster.v1.DemandResponse.OthersEntryR\x06others\x1a9\n" +
+	"\vOthersEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01*Y\n" +
 	"\vSplitReason\x12\x1c\n" +
 	"\x18SPLIT_REASON_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11SPLIT_REASON_SIZE\x10\x01\x12\x15\n" +
@@ -1562,7 +1705,7 @@ func file_clusterpb_range_proto_rawDescGZIP() []byte {
 }
 
 var file_clusterpb_range_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_clusterpb_range_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_clusterpb_range_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_clusterpb_range_proto_goTypes = []any{
 	(SplitReason)(0),             // 0: trestle.cluster.v1.SplitReason
 	(*ForwardRequest)(nil),       // 1: trestle.cluster.v1.ForwardRequest
@@ -1582,21 +1725,25 @@ var file_clusterpb_range_proto_goTypes = []any{
 	(*ScanResponse)(nil),         // 15: trestle.cluster.v1.ScanResponse
 	(*SyncRequest)(nil),          // 16: trestle.cluster.v1.SyncRequest
 	(*SyncResponse)(nil),         // 17: trestle.cluster.v1.SyncResponse
-	(*ScanResponse_Row)(nil),     // 18: trestle.cluster.v1.ScanResponse.Row
-	(*Command)(nil),              // 19: trestle.cluster.v1.Command
-	(*Member)(nil),               // 20: trestle.cluster.v1.Member
-	(Refusal)(0),                 // 21: trestle.cluster.v1.Refusal
-	(*RangeDescriptor)(nil),      // 22: trestle.cluster.v1.RangeDescriptor
-	(*Outcome)(nil),              // 23: trestle.cluster.v1.Outcome
-	(*RangeState)(nil),           // 24: trestle.cluster.v1.RangeState
-	(*TableLayout)(nil),          // 25: trestle.cluster.v1.TableLayout
-	(*Span)(nil),                 // 26: trestle.cluster.v1.Span
-	(*Change)(nil),               // 27: trestle.cluster.v1.Change
+	(*DemandRequest)(nil),        // 18: trestle.cluster.v1.DemandRequest
+	(*DemandResponse)(nil),       // 19: trestle.cluster.v1.DemandResponse
+	(*ScanResponse_Row)(nil),     // 20: trestle.cluster.v1.ScanResponse.Row
+	nil,                          // 21: trestle.cluster.v1.DemandRequest.AccountsEntry
+	nil,                          // 22: trestle.cluster.v1.DemandResponse.OthersEntry
+	(*Command)(nil),              // 23: trestle.cluster.v1.Command
+	(*Member)(nil),               // 24: trestle.cluster.v1.Member
+	(Refusal)(0),                 // 25: trestle.cluster.v1.Refusal
+	(*RangeDescriptor)(nil),      // 26: trestle.cluster.v1.RangeDescriptor
+	(*Outcome)(nil),              // 27: trestle.cluster.v1.Outcome
+	(*RangeState)(nil),           // 28: trestle.cluster.v1.RangeState
+	(*TableLayout)(nil),          // 29: trestle.cluster.v1.TableLayout
+	(*Span)(nil),                 // 30: trestle.cluster.v1.Span
+	(*Change)(nil),               // 31: trestle.cluster.v1.Change
 }
 var file_clusterpb_range_proto_depIdxs = []int32{
 	3,  // 0: trestle.cluster.v1.ForwardRequest.calls:type_name -> trestle.cluster.v1.Forwarded
 	3,  // 1: trestle.cluster.v1.ForwardResponse.replies:type_name -> trestle.cluster.v1.Forwarded
-	19, // 2: trestle.cluster.v1.CallRequest.command:type_name -> trestle.cluster.v1.Command
+	23, // 2: trestle.cluster.v1.CallRequest.command:type_name -> trestle.cluster.v1.Command
 	12, // 3: trestle.cluster.v1.CallRequest.get:type_name -> trestle.cluster.v1.GetRequest
 	14, // 4: trestle.cluster.v1.CallRequest.scan:type_name -> trestle.cluster.v1.ScanRequest
 	16, // 5: trestle.cluster.v1.CallRequest.sync:type_name -> trestle.cluster.v1.SyncRequest
@@ -1604,33 +1751,37 @@ var file_clusterpb_range_proto_depIdxs = []int32{
 	8,  // 7: trestle.cluster.v1.CallRequest.state:type_name -> trestle.cluster.v1.StateRequest
 	9,  // 8: trestle.cluster.v1.CallRequest.split:type_name -> trestle.cluster.v1.SplitRequest
 	10, // 9: trestle.cluster.v1.CallRequest.change_members:type_name -> trestle.cluster.v1.ChangeMembersRequest
-	20, // 10: trestle.cluster.v1.CallRequest.transfer:type_name -> trestle.cluster.v1.Member
+	24, // 10: trestle.cluster.v1.CallRequest.transfer:type_name -> trestle.cluster.v1.Member
 	11, // 11: trestle.cluster.v1.CallRequest.checksum:type_name -> trestle.cluster.v1.ChecksumRequest
-	21, // 12: trestle.cluster.v1.CallResponse.refusal:type_name -> trestle.cluster.v1.Refusal
-	22, // 13: trestle.cluster.v1.CallResponse.range:type_name -> trestle.cluster.v1.RangeDescriptor
-	23, // 14: trestle.cluster.v1.CallResponse.outcome:type_name -> trestle.cluster.v1.Outcome
-	13, // 15: trestle.cluster.v1.CallResponse.get:type_name -> trestle.cluster.v1.GetResponse
-	15, // 16: trestle.cluster.v1.CallResponse.scan:type_name -> trestle.cluster.v1.ScanResponse
-	17, // 17: trestle.cluster.v1.CallResponse.sync:type_name -> trestle.cluster.v1.SyncResponse
-	7,  // 18: trestle.cluster.v1.CallResponse.locate:type_name -> trestle.cluster.v1.LocateResponse
-	24, // 19: trestle.cluster.v1.CallResponse.state:type_name -> trestle.cluster.v1.RangeState
-	22, // 20: trestle.cluster.v1.LocateResponse.holder:type_name -> trestle.cluster.v1.RangeDescriptor
-	0,  // 21: trestle.cluster.v1.SplitRequest.reason:type_name -> trestle.cluster.v1.SplitReason
-	20, // 22: trestle.cluster.v1.ChangeMembersRequest.member:type_name -> trestle.cluster.v1.Member
-	25, // 23: trestle.cluster.v1.ScanRequest.table:type_name -> trestle.cluster.v1.TableLayout
-	26, // 24: trestle.cluster.v1.ScanRequest.keys:type_name -> trestle.cluster.v1.Span
-	26, // 25: trestle.cluster.v1.ScanRequest.positions:type_name -> trestle.cluster.v1.Span
-	18, // 26: trestle.cluster.v1.ScanResponse.rows:type_name -> trestle.cluster.v1.ScanResponse.Row
-	27, // 27: trestle.cluster.v1.SyncResponse.changes:type_name -> trestle.cluster.v1.Change
-	4,  // 28: trestle.cluster.v1.RangeService.Call:input_type -> trestle.cluster.v1.CallRequest
-	1,  // 29: trestle.cluster.v1.RangeService.Forward:input_type -> trestle.cluster.v1.ForwardRequest
-	5,  // 30: trestle.cluster.v1.RangeService.Call:output_type -> trestle.cluster.v1.CallResponse
-	2,  // 31: trestle.cluster.v1.RangeService.Forward:output_type -> trestle.cluster.v1.ForwardResponse
-	30, // [30:32] is the sub-list for method output_type
-	28, // [28:30] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	18, // 12: trestle.cluster.v1.CallRequest.demand:type_name -> trestle.cluster.v1.DemandRequest
+	25, // 13: trestle.cluster.v1.CallResponse.refusal:type_name -> trestle.cluster.v1.Refusal
+	26, // 14: trestle.cluster.v1.CallResponse.range:type_name -> trestle.cluster.v1.RangeDescriptor
+	27, // 15: trestle.cluster.v1.CallResponse.outcome:type_name -> trestle.cluster.v1.Outcome
+	13, // 16: trestle.cluster.v1.CallResponse.get:type_name -> trestle.cluster.v1.GetResponse
+	15, // 17: trestle.cluster.v1.CallResponse.scan:type_name -> trestle.cluster.v1.ScanResponse
+	17, // 18: trestle.cluster.v1.CallResponse.sync:type_name -> trestle.cluster.v1.SyncResponse
+	7,  // 19: trestle.cluster.v1.CallResponse.locate:type_name -> trestle.cluster.v1.LocateResponse
+	28, // 20: trestle.cluster.v1.CallResponse.state:type_name -> trestle.cluster.v1.RangeState
+	19, // 21: trestle.cluster.v1.CallResponse.demand:type_name -> trestle.cluster.v1.DemandResponse
+	26, // 22: trestle.cluster.v1.LocateResponse.holder:type_name -> trestle.cluster.v1.RangeDescriptor
+	0,  // 23: trestle.cluster.v1.SplitRequest.reason:type_name -> trestle.cluster.v1.SplitReason
+	24, // 24: trestle.cluster.v1.ChangeMembersRequest.member:type_name -> trestle.cluster.v1.Member
+	29, // 25: trestle.cluster.v1.ScanRequest.table:type_name -> trestle.cluster.v1.TableLayout
+	30, // 26: trestle.cluster.v1.ScanRequest.keys:type_name -> trestle.cluster.v1.Span
+	30, // 27: trestle.cluster.v1.ScanRequest.positions:type_name -> trestle.cluster.v1.Span
+	20, // 28: trestle.cluster.v1.ScanResponse.rows:type_name -> trestle.cluster.v1.ScanResponse.Row
+	31, // 29: trestle.cluster.v1.SyncResponse.changes:type_name -> trestle.cluster.v1.Change
+	21, // 30: trestle.cluster.v1.DemandRequest.accounts:type_name -> trestle.cluster.v1.DemandRequest.AccountsEntry
+	22, // 31: trestle.cluster.v1.DemandResponse.others:type_name -> trestle.cluster.v1.DemandResponse.OthersEntry
+	4,  // 32: trestle.cluster.v1.RangeService.Call:input_type -> trestle.cluster.v1.CallRequest
+	1,  // 33: trestle.cluster.v1.RangeService.Forward:input_type -> trestle.cluster.v1.ForwardRequest
+	5,  // 34: trestle.cluster.v1.RangeService.Call:output_type -> trestle.cluster.v1.CallResponse
+	2,  // 35: trestle.cluster.v1.RangeService.Forward:output_type -> trestle.cluster.v1.ForwardResponse
+	34, // [34:36] is the sub-list for method output_type
+	32, // [32:34] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_range_proto_init() }
@@ -1651,6 +1802,7 @@ func file_clusterpb_range_proto_init() {
 		(*CallRequest_ChangeMembers)(nil),
 		(*CallRequest_Transfer)(nil),
 		(*CallRequest_Checksum)(nil),
+		(*CallRequest_Demand)(nil),
 	}
 	file_clusterpb_range_proto_msgTypes[4].OneofWrappers = []any{
 		(*CallResponse_Outcome)(nil),
@@ -1660,6 +1812,7 @@ func file_clusterpb_range_proto_init() {
 		(*CallResponse_Locate)(nil),
 		(*CallResponse_State)(nil),
 		(*CallResponse_Checksum)(nil),
+		(*CallResponse_Demand)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1667,7 +1820,7 @@ func file_clusterpb_range_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_range_proto_rawDesc), len(file_clusterpb_range_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   18,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -41,8 +41,11 @@ type NodeReport struct {
 	Replicas      []*ReplicaReport `protobuf:"bytes,11,rep,name=replicas,proto3" json:"replicas,omitempty"`
 	// The free space below which the disk is low.
 	DiskReserveBytes uint64 `protobuf:"varint,12,opt,name=disk_reserve_bytes,json=diskReserveBytes,proto3" json:"disk_reserve_bytes,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	Name             string `protobuf:"bytes,13,opt,name=name,proto3" json:"name,omitempty"`
+	// The highest cluster version that the node knows.
+	Version       uint32 `protobuf:"varint,14,opt,name=version,proto3" json:"version,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *NodeReport) Reset() {
@@ -155,6 +158,20 @@ func (x *NodeReport) GetReplicas() []*ReplicaReport {
 func (x *NodeReport) GetDiskReserveBytes() uint64 {
 	if x != nil {
 		return x.DiskReserveBytes
+	}
+	return 0
+}
+
+func (x *NodeReport) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *NodeReport) GetVersion() uint32 {
+	if x != nil {
+		return x.Version
 	}
 	return 0
 }
@@ -391,7 +408,7 @@ var File_clusterpb_report_proto protoreflect.FileDescriptor
 
 const file_clusterpb_report_proto_rawDesc = "" +
 	"\n" +
-	"\x16clusterpb/report.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/command.proto\x1a\x15clusterpb/range.proto\"\x84\x03\n" +
+	"\x16clusterpb/report.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/command.proto\x1a\x15clusterpb/range.proto\"\xb2\x03\n" +
 	"\n" +
 	"NodeReport\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x12\n" +
@@ -408,7 +425,9 @@ const file_clusterpb_report_proto_rawDesc = "" +
 	"\bdisk_low\x18\n" +
 	" \x01(\bR\adiskLow\x12=\n" +
 	"\breplicas\x18\v \x03(\v2!.trestle.cluster.v1.ReplicaReportR\breplicas\x12,\n" +
-	"\x12disk_reserve_bytes\x18\f \x01(\x04R\x10diskReserveBytes\"\xb4\x01\n" +
+	"\x12disk_reserve_bytes\x18\f \x01(\x04R\x10diskReserveBytes\x12\x12\n" +
+	"\x04name\x18\r \x01(\tR\x04name\x12\x18\n" +
+	"\aversion\x18\x0e \x01(\rR\aversion\"\xb4\x01\n" +
 	"\rReplicaReport\x12\x19\n" +
 	"\brange_id\x18\x01 \x01(\x04R\arangeId\x12\x18\n" +
 	"\areplica\x18\x02 \x01(\x04R\areplica\x124\n" +

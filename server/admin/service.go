@@ -19,6 +19,8 @@ import (
 const (
 	// Status waits this long for the catalog, and then makes do with its copy.
 	syncPatience = time.Second
+	// Any other call waits this long.
+	catalogPatience = 15 * time.Second
 	// A replica has this long to reach the checksum's index. Hashing may then take as long as it needs.
 	catchUpPatience = 20 * time.Second
 	absentPause     = 100 * time.Millisecond
@@ -31,6 +33,8 @@ type Service struct {
 	Router  *router.Router
 	// ClusterID returns the id of this node's cluster, or "".
 	ClusterID func() string
+	// Describe asks a node about itself.
+	Describe func(ctx context.Context, node string) (*clusterpb.DescribeResponse, error)
 }
 
 func statusOf(err error) error {
@@ -74,10 +78,32 @@ func (s *Service) SetReplicas(ctx context.Context, req *clusterpb.SetReplicasReq
 	return &clusterpb.SetReplicasResponse{}, s.change(ctx, &clusterpb.Command{Kind: &clusterpb.Command_SetReplicas{SetReplicas: req.Replicas}})
 }
 
+// Upgrade raises the cluster's version. The catalog checks the storage nodes again, but knows of no router-only ones.
+func (s *Service) Upgrade(ctx context.Context, req *clusterpb.UpgradeRequest) (*clusterpb.UpgradeResponse, error) {
+	if req.Version <= s.Router.Catalog().Version() {
+		return &clusterpb.UpgradeResponse{}, nil
+	}
+	cluster, err := s.Status(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	for _, n := range cluster.Nodes {
+		switch {
+		case n.Node.Dead:
+		case !n.Up:
+			return nil, status.Errorf(codes.FailedPrecondition, "node %s is down, and may come back with an older release: start it, or wait until it is dead", n.Node.Label())
+		case n.Node.Version < req.Version:
+			return nil, status.Errorf(codes.FailedPrecondition,
+				"node %s knows only cluster version %d, not %d: give it the new release first", n.Node.Label(), n.Node.Version, req.Version)
+		}
+	}
+	return &clusterpb.UpgradeResponse{}, s.change(ctx, &clusterpb.Command{Kind: &clusterpb.Command_RaiseVersion{RaiseVersion: req.Version}})
+}
+
 // change first has the catalog record any node that has only just joined, since the command counts them.
 func (s *Service) change(ctx context.Context, cmd *clusterpb.Command) error {
-	if err := s.Router.Sync(ctx); err != nil {
-		return statusOf(err)
+	if err := s.sync(ctx); err != nil {
+		return err
 	}
 	catalog := s.Router.Catalog()
 	for _, next := range append(balance.Look(ctx, s.Cluster, catalog).CatalogUpdates(catalog), cmd) {

@@ -10,7 +10,7 @@ import (
 	"trestle/proto/clusterpb"
 )
 
-// A silent node whose address another has taken is dead after this long: its disk was most likely emptied.
+// A silent node whose place another has taken is dead after this long: its disk was most likely emptied.
 const replacedAfter = 3 * time.Second
 
 // liveness is when nodes were last seen to come or go. A new balancer starts the clocks afresh,
@@ -37,7 +37,7 @@ func (l *liveness) observe(s *Survey, now time.Time) {
 			continue
 		}
 		replaced := slices.ContainsFunc(s.nodes, func(other *node) bool {
-			return other.up() && other.stays() && other.Address == n.Address
+			return other.up() && other.stays() && other.Replaces(n.Node)
 		})
 		silence := now.Sub(since[n.Id])
 		n.Dead = n.Dead || silence >= l.deadAfter || replaced && silence >= replacedAfter

@@ -8,7 +8,7 @@ import (
 
 // Status describes the survey for an operator.
 func (s *Survey) Status(catalog *registry.Registry) *clusterpb.StatusResponse {
-	status := &clusterpb.StatusResponse{Replicas: uint32(s.replicas)}
+	status := &clusterpb.StatusResponse{Replicas: uint32(s.replicas), Version: catalog.Version()}
 	nodes := make(map[string]*clusterpb.NodeStatus)
 	for _, n := range s.nodes {
 		nodes[n.Id] = &clusterpb.NodeStatus{

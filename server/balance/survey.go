@@ -106,6 +106,7 @@ func newSurvey(catalog *registry.Registry, reports []*clusterpb.NodeReport) *Sur
 	for _, report := range reports {
 		n := s.node(report.Node)
 		n.report, n.Zone, n.Address, n.Dead = report, report.Zone, report.Address, false
+		n.Name, n.Version = report.Name, report.Version
 		for _, replica := range report.Replicas {
 			if replica.State == nil {
 				continue

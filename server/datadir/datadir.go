@@ -31,6 +31,8 @@ type identity struct {
 	Format  int    `json:"format"`
 	Node    string `json:"node"`
 	Cluster string `json:"cluster,omitempty"`
+	// ClusterVersion is the highest that the node has seen its cluster reach.
+	ClusterVersion uint32 `json:"cluster_version,omitempty"`
 	// Stores names the folders that held data when the node joined its cluster. None may go missing.
 	Stores []string `json:"stores,omitempty"`
 	// Development marks a node that holds the published development account.
@@ -177,6 +179,27 @@ func (d *Dir) SetCluster(id string) error {
 	}
 	next := d.identity
 	next.Cluster, next.Stores = id, stores
+	return d.replaceIdentity(next)
+}
+
+// ClusterVersion returns what SetClusterVersion last recorded.
+func (d *Dir) ClusterVersion() uint32 {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.identity.ClusterVersion
+}
+
+// SetClusterVersion durably records the cluster's version, so that an older release can refuse before it opens the stores.
+func (d *Dir) SetClusterVersion(version uint32) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	next := d.identity
+	next.ClusterVersion = version
+	return d.replaceIdentity(next)
+}
+
+// replaceIdentity needs d.mu.
+func (d *Dir) replaceIdentity(next identity) error {
 	if err := d.writeJSON(identityFile, next); err != nil {
 		return d.explain(err)
 	}

@@ -15,6 +15,9 @@ import (
 	"strconv"
 	"sync/atomic"
 
+	"google.golang.org/grpc/status"
+
+	"trestle/proto/clusterpb"
 	"trestle/proto/tablepb"
 	"trestle/server"
 	"trestle/server/datadir"
@@ -134,12 +137,32 @@ func (c *cluster) serve(ctx context.Context, waitReady func(context.Context) err
 		err = waitReady(ctx)
 	}
 	if err == nil {
+		err = c.upgrade(ctx)
+	}
+	if err == nil {
 		err = c.Ready()
 	}
 	if err != nil && ctx.Err() == nil {
 		return err
 	}
 	<-ctx.Done()
+	return nil
+}
+
+// upgrade spares a developer the step that lets an operator go back to an older release.
+func (c *cluster) upgrade(ctx context.Context) error {
+	secrets, err := secret.Parse(c.record.Secret)
+	if err != nil {
+		return err
+	}
+	conn, err := server.Dial(secrets, c.record.Nodes[0])
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	if _, err := clusterpb.NewAdminServiceClient(conn).Upgrade(ctx, &clusterpb.UpgradeRequest{Version: clusterpb.LatestVersion}); err != nil && ctx.Err() == nil {
+		c.notify(`The newest features need "trestle cluster upgrade", which has failed: %s`, status.Convert(err).Message())
+	}
 	return nil
 }
 

@@ -68,7 +68,11 @@ func TestReplicasSpreadOverZonesAndAvoidARouterOnlyNode(t *testing.T) {
 	startWith(t, c, west, "--data", west.Dir, "--zone", "west")
 	harness.Eventually(t, "every range to be in both zones", func() error {
 		for _, r := range ask[[]rangeStatus](op, "ranges", "--all") {
-			if zones := fmt.Sprint(r.Replicas); zones != "[{east} {west}]" && zones != "[{west} {east}]" {
+			var zones []string
+			for _, replica := range r.Replicas {
+				zones = append(zones, replica.Zone)
+			}
+			if slices.Sort(zones); !slices.Equal(zones, []string{"east", "west"}) {
 				return fmt.Errorf("range %d is in %s", r.ID, zones)
 			}
 		}

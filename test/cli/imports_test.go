@@ -38,6 +38,7 @@ var layers = []struct{ packages, may, never string }{
 	{"server server/cmd/... server/devcluster server/servertest", "...", raft + " " + memberlist},
 	{"server/secret", "", storage + " " + raft},
 	{"server/datadir", "server/secret", raft},
+	{"server/certificate", "partition/rounds", storage + " " + raft},
 	{"server/gossip", "", storage + " " + raft},
 	{"server/peers", "proto/... partition/exchange server/secret", storage + " " + raft + " " + memberlist},
 	{"server/admin", values + " router server/balance", storage + " " + raft + " " + memberlist},

@@ -19,6 +19,7 @@ type (
 	status struct {
 		Cluster, Health  string
 		Replicas, Ranges int
+		Size             int `json:"size_bytes"`
 		Nodes            []nodeStatus
 		Leaderless       []int `json:"leaderless_ranges"`
 		UnderReplicated  []int `json:"under_replicated_ranges"`
@@ -28,14 +29,18 @@ type (
 		} `json:"large_partitions"`
 	}
 	nodeStatus struct {
-		ID, Address, Zone, State string
-		Replicas                 int
+		ID, Name, Address, Zone, State string
+		Replicas                       int
 	}
 	rangeStatus struct {
 		ID       int
 		Catalog  bool
 		Size     int `json:"size_bytes"`
-		Replicas []struct{ Zone string }
+		Replicas []replicaStatus
+	}
+	replicaStatus struct {
+		Address, Zone string
+		Voter         bool
 	}
 )
 

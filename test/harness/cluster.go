@@ -20,6 +20,8 @@ type Options struct {
 	Nodes int
 	// ServeFlags and InitFlags are added to those of "trestle serve" and "trestle init".
 	ServeFlags, InitFlags []string
+	// Named gives the nodes the names n0, n1 and so on.
+	Named bool
 	// Machine, if set, says where the node with an index runs. Otherwise all share this machine's loopback address.
 	Machine func(index int) Machine
 }
@@ -134,6 +136,9 @@ func (n *Node) Start() {
 	c := n.cluster
 	c.t.Helper()
 	args := []string{"serve", "--data", n.Dir, "--host", cmp.Or(n.Host, Host), "--port", strconv.Itoa(n.Port), "--join", strings.Join(c.Addresses(), ",")}
+	if c.options.Named {
+		args = append(args, "--name", fmt.Sprint("n", n.Index))
+	}
 	cmd := Command(c.t, append(c.Env(), n.machine.Env...), append(args, c.options.ServeFlags...)...)
 	if enter := n.machine.Enter; len(enter) > 0 {
 		cmd.Path, cmd.Args = enter[0], slices.Concat(enter, cmd.Args)
@@ -142,7 +147,7 @@ func (n *Node) Start() {
 	n.Runs = append(n.Runs, n.Process)
 }
 
-// WaitReady waits until the node can serve requests.
+// WaitReady waits until the node has caught up.
 func (n *Node) WaitReady() {
 	n.cluster.t.Helper()
 	n.Eventually(n.name+" to be ready", n.Ready)

@@ -17,7 +17,7 @@ import (
 	"trestle/server/secret"
 )
 
-// clusterOptions are what every command of "trestle cluster" takes.
+// clusterOptions are what every command that needs the cluster secret takes.
 type clusterOptions struct {
 	// target is the flags that say which cluster. They alone have variables: TRESTLE_YES would be a trap.
 	target        *pflag.FlagSet
@@ -27,7 +27,7 @@ type clusterOptions struct {
 }
 
 func newClusterCommand() *cobra.Command {
-	o := &clusterOptions{target: new(pflag.FlagSet)}
+	o := new(clusterOptions)
 	cmd := &cobra.Command{
 		Use:   "cluster",
 		Short: "Look at a running cluster, or change it",
@@ -42,12 +42,17 @@ and on the default port it needs no --join either.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
+	o.register(cmd)
+	cmd.AddCommand(o.newStatusCommand(), o.newRangesCommand(), o.newDrainCommand(), o.newReplicasCommand(), o.newVerifyCommand(), o.newUpgradeCommand())
+	return cmd
+}
+
+func (o *clusterOptions) register(cmd *cobra.Command) {
+	o.target = new(pflag.FlagSet)
 	o.target.StringSliceVar(&o.nodes, "join", nil, "nodes, as `HOST:PORT,...` with each one's --port; the first that answers is used")
 	o.clusterSecret.register(o.target)
 	cmd.PersistentFlags().AddFlagSet(o.target)
 	cmd.PersistentFlags().BoolVar(&o.json, "json", false, "print the result as JSON")
-	cmd.AddCommand(o.newStatusCommand(), o.newRangesCommand(), o.newDrainCommand(), o.newReplicasCommand(), o.newVerifyCommand())
-	return cmd
 }
 
 // connected makes a command's RunE of a function that needs the cluster.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"sync"
 	"time"
 
 	"google.golang.org/grpc"
@@ -27,10 +28,15 @@ const (
 	silencePatience = time.Minute
 )
 
+var errNoCatalog = errors.New(`the node has had no word from the catalog: see "trestle cluster status"`)
+
 // adminClient makes each call through the first of its nodes that answers. Every call is safe to repeat.
 type adminClient struct {
 	nodes []string
 	conns []*grpc.ClientConn
+	// answered is the node that last did.
+	answered server.NodeInfo
+	mu       sync.Mutex
 }
 
 func dialAdmin(secrets secret.Ring, nodes []string) (*adminClient, error) {
@@ -55,8 +61,11 @@ func (c *adminClient) close() {
 func (c *adminClient) call(ctx context.Context, do func(clusterpb.AdminServiceClient) error) error {
 	var causes []string
 	for i, conn := range c.conns {
-		err := checkMember(ctx, conn)
+		described, err := checkMember(ctx, conn)
 		if err == nil {
+			c.mu.Lock()
+			c.answered = server.NodeInfo{Address: c.nodes[i], TLS: described.Tls}
+			c.mu.Unlock()
 			if err = do(clusterpb.NewAdminServiceClient(conn)); err == nil {
 				return nil
 			}
@@ -72,15 +81,26 @@ func (c *adminClient) call(ctx context.Context, do func(clusterpb.AdminServiceCl
 	return fmt.Errorf("cannot use %s", strings.Join(causes, "; nor "))
 }
 
+// ask is call for one method.
+func ask[Request, Response any](ctx context.Context, c *adminClient,
+	method func(clusterpb.AdminServiceClient, context.Context, Request, ...grpc.CallOption) (Response, error), req Request,
+) (resp Response, err error) {
+	err = c.call(ctx, func(admin clusterpb.AdminServiceClient) error {
+		resp, err = method(admin, ctx, req)
+		return err
+	})
+	return resp, err
+}
+
 // checkMember is a quick call, so that a frozen or empty node is passed over before a slow one is given to it.
-func checkMember(ctx context.Context, conn *grpc.ClientConn) error {
+func checkMember(ctx context.Context, conn *grpc.ClientConn) (*clusterpb.DescribeResponse, error) {
 	ctx, cancel := context.WithTimeout(ctx, describeTimeout)
 	defer cancel()
 	described, err := clusterpb.NewNodeServiceClient(conn).Describe(ctx, &clusterpb.DescribeRequest{})
 	if err == nil && described.Cluster == "" {
-		return errors.New("it is not in a cluster yet")
+		return nil, errors.New("it is not in a cluster yet")
 	}
-	return err
+	return described, err
 }
 
 func (c *adminClient) status(ctx context.Context) (resp *clusterpb.StatusResponse, err error) {

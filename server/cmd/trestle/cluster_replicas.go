@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"strconv"
 
@@ -48,7 +47,7 @@ func (r *replicasOptions) run(cmd *cobra.Command, args []string, admin *adminCli
 	}
 	result, replicas := replicasView{Replicas: uint32(number), Previous: resp.Replicas}, count(int(number), "replica")
 	if result.Previous == 0 {
-		return errors.New(`the node has had no word from the catalog: see "trestle cluster status"`)
+		return errNoCatalog
 	}
 	if result.Replicas < result.Previous && !r.yes {
 		question := fmt.Sprintf("With %s in place of %d, the cluster will survive the loss of %s. Delete the other copies?",
@@ -57,11 +56,7 @@ func (r *replicasOptions) run(cmd *cobra.Command, args []string, admin *adminCli
 			return fmt.Errorf("going from %d to %s deletes copies; %w", result.Previous, replicas, err)
 		}
 	}
-	err = admin.call(ctx, func(client clusterpb.AdminServiceClient) error {
-		_, err := client.SetReplicas(ctx, &clusterpb.SetReplicasRequest{Replicas: result.Replicas})
-		return err
-	})
-	if err != nil {
+	if _, err := ask(ctx, admin, clusterpb.AdminServiceClient.SetReplicas, &clusterpb.SetReplicasRequest{Replicas: result.Replicas}); err != nil {
 		return err
 	}
 	if r.noWait {

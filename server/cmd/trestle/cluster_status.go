@@ -19,6 +19,7 @@ type statusView struct {
 	Cluster               string          `json:"cluster"`
 	Health                string          `json:"health"`
 	Problems              []string        `json:"problems"`
+	Version               uint32          `json:"version"`
 	Replicas              uint32          `json:"replicas"`
 	Ranges                int             `json:"ranges"`
 	SizeBytes             int64           `json:"size_bytes"`
@@ -31,7 +32,9 @@ type statusView struct {
 
 type nodeView struct {
 	ID            string  `json:"id"`
+	Name          string  `json:"name"`
 	Address       string  `json:"address"`
+	Version       uint32  `json:"version"`
 	Zone          string  `json:"zone"`
 	State         string  `json:"state"`
 	Up            bool    `json:"up"`
@@ -75,7 +78,7 @@ It works without a quorum, and exits with 0 whenever a node answers.`,
 
 func viewStatus(resp *clusterpb.StatusResponse) *statusView {
 	v := &statusView{
-		Cluster: resp.Cluster, Replicas: resp.Replicas, Problems: []string{}, Nodes: []nodeView{},
+		Cluster: resp.Cluster, Version: resp.Version, Replicas: resp.Replicas, Problems: []string{}, Nodes: []nodeView{},
 		LeaderlessRanges: []uint64{}, UnderReplicatedRanges: []uint64{}, HotPartitions: []partitionView{}, LargePartitions: []partitionView{},
 	}
 	for _, n := range resp.Nodes {
@@ -107,7 +110,7 @@ func viewStatus(resp *clusterpb.StatusResponse) *statusView {
 
 func viewNode(n *clusterpb.NodeStatus) nodeView {
 	return nodeView{
-		ID: n.Node.Id, Address: n.Node.Address, Zone: n.Node.Zone, State: stateOf(n),
+		ID: n.Node.Id, Name: n.Node.Name, Address: n.Node.Address, Version: n.Node.Version, Zone: n.Node.Zone, State: stateOf(n),
 		Up: n.Up, Draining: n.Node.Draining, DiskLow: n.DiskLow, ClockWrong: n.ClockWrong,
 		Replicas: n.Replicas, Leaders: n.Leaders, SizeBytes: n.Size, Load: n.Load, DiskBytes: n.DiskBytes, DiskFreeBytes: n.DiskFreeBytes,
 	}
@@ -176,13 +179,13 @@ func (v *statusView) print(out io.Writer) error {
 	}
 	fmt.Fprintf(out, "Cluster %s is %s: %s.\n\n", shown(v.Cluster), v.Health, summary)
 
-	rows := [][]any{{"NODE", "ADDRESS", "ZONE", "STATE", "REPLICAS", "LEADS", "SIZE", "LOAD", "DISK FREE"}}
+	rows := [][]any{{"NODE", "NAME", "ADDRESS", "ZONE", "STATE", "REPLICAS", "LEADS", "SIZE", "LOAD", "DISK FREE"}}
 	for _, n := range v.Nodes {
 		free := ""
 		if n.DiskBytes > 0 {
 			free = roundedSize(int64(n.DiskFreeBytes))
 		}
-		rows = append(rows, []any{n.ID, n.Address, n.Zone, n.describe(), n.Replicas, n.Leaders, roundedSize(n.SizeBytes), perSecond(n.Load), free})
+		rows = append(rows, []any{n.ID, n.Name, n.Address, n.Zone, n.describe(), n.Replicas, n.Leaders, roundedSize(n.SizeBytes), perSecond(n.Load), free})
 	}
 	if err := printTable(out, rows); err != nil {
 		return err
@@ -200,6 +203,9 @@ func (v *statusView) print(out io.Writer) error {
 	}
 	for _, p := range v.LargePartitions {
 		fmt.Fprintf(&notes, "Too large to split: %v\n", p)
+	}
+	if v.Replicas > 0 && slices.ContainsFunc(v.Nodes, func(n nodeView) bool { return n.Version > v.Version }) {
+		fmt.Fprintf(&notes, "The cluster is at version %d. Once every node has the new release, run \"trestle cluster upgrade\".\n", v.Version)
 	}
 	if notes.Len() == 0 {
 		return nil

@@ -6,24 +6,23 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"regexp"
+	"os"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"trestle/partition/entity"
 	"trestle/proto/tablepb"
 	"trestle/server"
 )
 
-// accountName is Azure's rule, which some of its SDKs rely on.
-var accountName = regexp.MustCompile(`^[a-z0-9]{3,24}$`)
-
 type initOptions struct {
 	server.Genesis
-	nodes          []string
-	clusterSecret  clusterSecretFlag
-	accountKeyFile string
-	timeout        time.Duration
+	nodes           []string
+	clusterSecret   clusterSecretFlag
+	accountKeyFile  string
+	timeout         time.Duration
+	quiet, ifNeeded bool
 }
 
 func newInitCommand() *cobra.Command {
@@ -50,6 +49,8 @@ Each flag also has a variable, which the flag overrides: --join is TRESTLE_JOIN.
 	flags.StringVar(&o.Account, "account", "trestle", "`NAME` of the first account: 3 to 24 lower-case letters and digits")
 	flags.StringVar(&o.accountKeyFile, "account-key-file", "", "`FILE` with the account's key, in place of "+accountKeyVariable)
 	o.clusterSecret.register(flags)
+	flags.BoolVar(&o.quiet, "quiet", false, "print no connection string, and so no key; the key must then be given")
+	flags.BoolVar(&o.ifNeeded, "if-needed", false, "succeed, doing nothing, if a node is in a cluster already")
 	flags.DurationVar(&o.timeout, "timeout", 30*time.Second, "how long to wait for the nodes")
 	return cmd
 }
@@ -72,15 +73,22 @@ func (o *initOptions) run(cmd *cobra.Command) error {
 	ctx, cancel := context.WithTimeout(cmd.Context(), o.timeout)
 	defer cancel()
 	nodes, err := server.Init(ctx, secrets, o.nodes, o.Genesis)
-	if errors.Is(err, server.ErrInitInDoubt) {
+	if errors.Is(err, server.ErrAlreadyInitialized) && o.ifNeeded {
+		fmt.Fprintln(cmd.ErrOrStderr(), "The nodes are in a cluster already, so nothing was done.")
+		return nil
+	}
+	if errors.Is(err, server.ErrInitInDoubt) && !o.quiet {
 		fmt.Fprintln(cmd.ErrOrStderr(), "If a second run says that the nodes are in a cluster, this is its connection string.")
 		err = errors.Join(err, printConnectionString(cmd.OutOrStdout(), o.Account, base64.StdEncoding.EncodeToString(key), nodes))
 	}
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(cmd.ErrOrStderr(), "Made a cluster (nodes: %d, replicas: %d, ranges: %d). Keep its connection string safe: it holds the key of account %q.\n",
-		len(nodes), o.Replicas, o.Ranges, o.Account)
+	fmt.Fprintf(cmd.ErrOrStderr(), "Made a cluster (nodes: %d, replicas: %d, ranges: %d).\n", len(nodes), o.Replicas, o.Ranges)
+	if o.quiet {
+		return nil
+	}
+	fmt.Fprintf(cmd.ErrOrStderr(), "Keep its connection string safe: it holds the key of account %q.\n", o.Account)
 	return printConnectionString(cmd.OutOrStdout(), o.Account, base64.StdEncoding.EncodeToString(key), nodes)
 }
 
@@ -92,8 +100,10 @@ func (o *initOptions) check() error {
 		return fmt.Errorf("--replicas is %d, but must be from 1 to the number of nodes in --join, which is %d", o.Replicas, len(o.nodes))
 	case o.Account == tablepb.DevAccount:
 		return fmt.Errorf(`%s is the development account, which only "trestle dev" serves: choose another --account`, o.Account)
-	case !accountName.MatchString(o.Account):
+	case !entity.IsAccountName(o.Account):
 		return fmt.Errorf("--account must be 3 to 24 lower-case letters and digits, not %q", o.Account)
+	case o.quiet && o.accountKeyFile == "" && os.Getenv(accountKeyVariable) == "":
+		return fmt.Errorf("--quiet needs the account's key, from %s or --account-key-file", accountKeyVariable)
 	case o.timeout <= 0:
 		return errors.New("--timeout must be positive")
 	default:

@@ -49,7 +49,8 @@ For production, run "trestle serve" on each machine, and then "trestle init" onc
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see %q)", err, cmd.CommandPath()+" --help")
 	})
-	root.AddCommand(newDevCommand(), newServeCommand(), newInitCommand(), newClusterCommand(), newRecoverCommand(), newBenchCommand(), newDevNodeCommand())
+	root.AddCommand(newDevCommand(), newServeCommand(), newInitCommand(), newClusterCommand(), newAccountCommand(), newSASCommand(),
+		newRecoverCommand(), newBenchCommand(), newVersionCommand(), newDevNodeCommand())
 	for _, cmd := range root.Commands() {
 		cmd.Flags().SortFlags = false
 	}

@@ -69,6 +69,18 @@ func loadAccountKey(path string) ([]byte, error) {
 	if text == "" && path == "" {
 		return newAccountKey(), nil
 	}
+	return parseAccountKey(text)
+}
+
+// chooseKey is loadAccountKey without the variable, which would give every account the same key.
+func chooseKey(path string) ([]byte, error) {
+	if path == "" {
+		return newAccountKey(), nil
+	}
+	return loadAccountKey(path)
+}
+
+func parseAccountKey(text string) ([]byte, error) {
 	key, err := base64.StdEncoding.DecodeString(strings.TrimSpace(text))
 	switch {
 	case err != nil:

@@ -7,12 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"trestle/router"
 	"trestle/server"
+	"trestle/server/certificate"
 	"trestle/server/datadir"
 )
 
@@ -22,6 +24,7 @@ const (
 	shutdownTimeout = router.MaxTimeout + 5*time.Second
 
 	maxZoneBytes = 63
+	maxNameBytes = 253
 	// A node that misses one survey, which waits a second, is not dead.
 	minDeadAfter = 2 * time.Second
 	// Any slower, and a range of the default size would take hours to rebuild.
@@ -72,6 +75,7 @@ SIGTERM and Ctrl-C finish the requests in flight, and then stop the node.`,
 	flags.BoolVar(&o.allowPlaintext, "allow-plaintext", false, "serve REST and gRPC without TLS beyond loopback, as behind a proxy that has it")
 	flags.StringVar(&o.Domain, "domain", "", "also let REST clients address an account as the host ACCOUNT.`DOMAIN`")
 	flags.StringSliceVar(&o.trustedProxies, "trusted-proxies", nil, "addresses or networks, as `CIDR,...`, whose forwarding headers are believed")
+	flags.StringVar(&o.Name, "name", "", "`NAME` that no other node has; a node with an emptied disk takes the place of the one that had it")
 	flags.StringVar(&o.Zone, "zone", "", "`NAME` of the node's place, such as a rack; each range's replicas spread over zones")
 	flags.BoolVar(&o.RouterOnly, "router-only", false, "serve clients but hold no data; needs --join, and takes no --data")
 	flags.Var((*byteSize)(&o.SplitBytes), "split-size", splitSizeUsage)
@@ -86,10 +90,10 @@ SIGTERM and Ctrl-C finish the requests in flight, and then stop the node.`,
 }
 
 func (o *serveOptions) run(cmd *cobra.Command) error {
-	if err := o.complete(); err != nil {
+	o.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: o.logLevel}))
+	if err := o.complete(cmd.Context()); err != nil {
 		return err
 	}
-	o.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: o.logLevel}))
 	o.Clock = wallClock(cmd.Context())
 	if !o.RouterOnly {
 		if err := datadir.Prepare(o.DataDir, false); err != nil {
@@ -107,19 +111,22 @@ func (o *serveOptions) run(cmd *cobra.Command) error {
 	if node.WaitReady(cmd.Context()) == nil {
 		o.Logger.Info("ready")
 	}
-	<-cmd.Context().Done()
-
-	o.Logger.Info("stopping once the requests in flight have finished")
+	var outdated error
+	select {
+	case outdated = <-node.Outdated():
+	case <-cmd.Context().Done():
+		o.Logger.Info("stopping once the requests in flight have finished")
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), shutdownTimeout)
 	defer cancel()
 	if err := node.Shutdown(ctx); err != nil {
-		return fmt.Errorf("stop the node: %w", err)
+		return errors.Join(outdated, fmt.Errorf("stop the node: %w", err))
 	}
-	return nil
+	return outdated
 }
 
 // complete checks the flags and fills in the rest of the Config, before anything is made on disk.
-func (o *serveOptions) complete() (err error) {
+func (o *serveOptions) complete(ctx context.Context) (err error) {
 	o.Join = trimAll(o.Join)
 	if err := cmp.Or(o.checkRole(), o.checkPlacement(), checkSplitSize(o.SplitBytes), checkPort(o.Port, 0)); err != nil {
 		return err
@@ -131,7 +138,7 @@ func (o *serveOptions) complete() (err error) {
 		return err
 	}
 	o.ClusterHost, o.AdminHost = cmp.Or(o.ClusterHost, o.Host), cmp.Or(o.AdminHost, o.Host)
-	o.TLS, err = o.publicTLS()
+	o.TLS, err = o.publicTLS(ctx)
 	return err
 }
 
@@ -152,6 +159,8 @@ func (o *serveOptions) checkPlacement() error {
 	switch {
 	case len(o.Zone) > maxZoneBytes || !isPrintable(o.Zone):
 		return fmt.Errorf("--zone must be at most %d bytes of printable text", maxZoneBytes)
+	case len(o.Name) > maxNameBytes || !isPrintable(o.Name) || strings.ContainsAny(o.Name, ", "):
+		return fmt.Errorf("--name must be at most %d bytes of printable text, without commas or spaces", maxNameBytes)
 	case o.SplitLoad < 1:
 		return fmt.Errorf("--split-load must be at least 1, not %d", o.SplitLoad)
 	case o.SnapshotRate < int64(minSnapshotRate):
@@ -164,7 +173,7 @@ func (o *serveOptions) checkPlacement() error {
 }
 
 // publicTLS returns nil only where plain text is safe, or was asked for.
-func (o *serveOptions) publicTLS() (*tls.Config, error) {
+func (o *serveOptions) publicTLS(ctx context.Context) (*tls.Config, error) {
 	private, err := isLoopback(o.Host)
 	switch {
 	case err != nil:
@@ -172,11 +181,11 @@ func (o *serveOptions) publicTLS() (*tls.Config, error) {
 	case (o.tlsCert == "") != (o.tlsKey == ""):
 		return nil, errors.New("--tls-cert and --tls-key go together")
 	case o.tlsCert != "":
-		certificate, err := tls.LoadX509KeyPair(o.tlsCert, o.tlsKey)
+		config, err := certificate.Watch(ctx, o.tlsCert, o.tlsKey, o.Logger)
 		if err != nil {
 			return nil, fmt.Errorf("load --tls-cert and --tls-key: %w", err)
 		}
-		return &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}, nil
+		return config, nil
 	case private || o.allowPlaintext:
 		return nil, nil
 	default:

@@ -1,0 +1,23 @@
+package clusterpb
+
+import "cmp"
+
+// Replaces reports whether n stands where another node stood. Addresses get reused, so names come first.
+func (n *Node) Replaces(other *Node) bool {
+	switch {
+	case other == nil || n.Id == other.Id:
+		return false
+	case n.Name != "" && other.Name != "":
+		return n.Name == other.Name
+	default:
+		return n.Address == other.Address
+	}
+}
+
+// Label names the node for an operator.
+func (n *Node) Label() string {
+	if place := cmp.Or(n.Name, n.Address); place != "" {
+		return n.Id + " (" + place + ")"
+	}
+	return n.Id
+}

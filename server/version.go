@@ -1,0 +1,34 @@
+package server
+
+import (
+	"fmt"
+	"time"
+
+	"trestle/partition/rounds"
+)
+
+const versionInterval = 200 * time.Millisecond
+
+func (n *Node) checkKnows(version uint32) error {
+	if version > n.cfg.Version {
+		return fmt.Errorf("the cluster is at version %d, but this release of Trestle knows only up to %d: install a newer one", version, n.cfg.Version)
+	}
+	return nil
+}
+
+// followVersion keeps the cluster's version in the data directory.
+func (n *Node) followVersion() {
+	for rounds.Pause(n.ctx, versionInterval) {
+		version := n.router.Catalog().Settings().GetVersion()
+		if version > n.dir.ClusterVersion() {
+			_ = n.dir.SetClusterVersion(version) // The store reports a disk that has failed. This is tried again.
+		}
+		if err := n.checkKnows(version); err != nil {
+			n.outdated <- err
+			return
+		}
+	}
+}
+
+// Outdated delivers an error if the node finds its cluster at a version that it doesn't know. It must then be shut down.
+func (n *Node) Outdated() <-chan error { return n.outdated }

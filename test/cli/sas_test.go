@@ -1,0 +1,81 @@
+package cli_test
+
+import (
+	"errors"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/data/aztables"
+
+	"trestle/client"
+	"trestle/test/harness"
+)
+
+func TestSASAllowsWhatWasAskedAndNoMore(t *testing.T) {
+	t.Parallel()
+	dev := harness.StartDev(t, "--in-memory")
+	env := []string{"TRESTLE_CONNECTION_STRING=" + dev.ConnectionString()}
+	writeNote(t, dev.ConnectionString(), nil)
+	sign := func(args ...string) string {
+		return succeed(t, env, append([]string{"sas", "-o", "connection-string"}, args...)...)
+	}
+	insert := func(connection, partitionKey string) error {
+		_, err := connect(t, connection).Table("notes").InsertOrMerge(t.Context(), client.Entity{PartitionKey: partitionKey, RowKey: "new"})
+		return err
+	}
+
+	reader := sign("table", "notes")
+	wantNote(t, reader)
+	if strings.Contains(reader, "AccountName") {
+		t.Fatal("with an AccountName, Azure's Go SDK would send the signature to Azure")
+	}
+	azure, err := aztables.NewClientWithNoCredential(dev.REST()+"/notes?"+succeed(t, env, "sas", "table", "notes"), nil)
+	check(t, err)
+	_, err = azure.GetEntity(t.Context(), "p", "r", nil)
+	check(t, err)
+	const odd = "a b&c=+;é"
+	ranged := sign("table", "notes", "--permissions", "ua", "--start-pk", odd, "--end-pk", odd, "--ip", "127.0.0.1-127.0.0.9", "--start", "-1h")
+	check(t, insert(ranged, odd))
+	whole := sign("account", "--permissions", "clau", "--expiry", "2100-01-01")
+	check(t, connect(t, whole).CreateTable(t.Context(), "more"))
+	check(t, insert(whole, "any"))
+	for what, err := range map[string]error{
+		"a write by a reader":  insert(reader, "p"),
+		"a key out of range":   insert(ranged, "p"),
+		"a deletion":           connect(t, whole).DeleteTable(t.Context(), "more"),
+		"plain text":           insert(sign("account", "--permissions", "au", "--https-only"), "p"),
+		"another address":      insert(sign("account", "--permissions", "au", "--ip", "192.0.2.1"), "p"),
+		"a use before its day": insert(sign("account", "--permissions", "au", "--start", "1h", "--expiry", "2h"), "p"),
+	} {
+		if !errors.Is(err, client.ErrForbidden) && !errors.Is(err, client.ErrUnauthenticated) {
+			t.Errorf("%s got %v", what, err)
+		}
+	}
+
+	response, err := http.Get(succeed(t, env, "sas", "table", "notes", "-o", "url") + "&$format=application/json")
+	check(t, err)
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		t.Errorf("the URL answers %s", response.Status)
+	}
+}
+
+func TestSASThatCouldNeverWorkIsRefused(t *testing.T) {
+	t.Parallel()
+	for args, want := range map[string]string{
+		"table notes --permissions rxd":         `letters from "raud"`,
+		"table no":                              "3",
+		"table notes --expiry 2001-01-01":       "in the future",
+		"table notes --expiry soon":             "--expiry must be",
+		"table notes --start-rk a":              "needs its PartitionKey",
+		"table notes --start-pk b --end-pk a":   "ends before it starts",
+		"table notes --end-pk=":                 "--end-pk is empty",
+		"account --ip 10.0.0.0/8":               "must be an IP address",
+		"account --resource-types=":             "resource types",
+		"account -o xml":                        "--output must be",
+		"account --connection-string=Account=x": "not a known setting",
+	} {
+		wantRefusal(t, want, nil, append([]string{"sas"}, strings.Fields(args)...)...)
+	}
+}

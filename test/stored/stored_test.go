@@ -1,0 +1,211 @@
+// Package stored_test holds every build to the data directories in testdata, which earlier builds wrote.
+// Never change one. When a release stores something new, add one with:
+//
+//	go test ./test/stored -run Record -record NAME
+package stored_test
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/data/aztables"
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/google/go-cmp/cmp"
+
+	"trestle/client"
+	"trestle/partition/keys"
+	"trestle/partition/records"
+	"trestle/test/driver"
+	"trestle/test/harness"
+)
+
+func TestMain(m *testing.M) { harness.Main(m) }
+
+var record = flag.String("record", "", "write a new data directory of this `name` to testdata")
+
+const (
+	account = "stored"
+	// key is these directories' alone.
+	key = "c3RvcmVkIHN0b3JlZCBzdG9yZWQgc3RvcmVkIHN0b3JlZCBzdG9yZWQ="
+)
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestEarlierDataDirectoriesOpenWhole(t *testing.T) {
+	dirs, err := filepath.Glob("testdata/*/data")
+	if err != nil || len(dirs) == 0 {
+		t.Fatalf("found %v and %v", dirs, err)
+	}
+	for _, dir := range dirs {
+		t.Run(filepath.Base(filepath.Dir(dir)), func(t *testing.T) {
+			t.Parallel()
+			want, err := os.ReadFile(filepath.Join(dir, "..", "contents.txt"))
+			check(t, err)
+			c := harness.StartEmptyNodes(t, harness.Options{Nodes: 1})
+			n := c.Nodes[0]
+			n.Kill()
+			n.Dir, n.Account, n.Key = t.TempDir(), account, key
+			check(t, os.CopyFS(n.Dir, os.DirFS(dir)))
+			wantUnappliedLog(t, n.Dir, string(want))
+			n.Start()
+			n.WaitReady()
+			if diff := cmp.Diff(string(want), contents(t, n.Endpoint)); diff != "" {
+				t.Fatalf("the contents differ (-want +got):\n%s", diff)
+			}
+
+			run(t, c, "cluster", "upgrade", "--yes")
+			run(t, c, "account", "create", "another", "--quiet")
+			table := harness.Client(t, n.Endpoint).Table("Types")
+			_, err = table.Insert(t.Context(), client.Entity{PartitionKey: "new"})
+			check(t, errors.Join(err, table.Delete(t.Context(), "new", "", client.AnyETag)))
+			n.Kill()
+			n.Start()
+			n.WaitReady()
+			if diff := cmp.Diff(string(want), contents(t, n.Endpoint)); diff != "" {
+				t.Errorf("after an upgrade and a restart, the contents differ (-want +got):\n%s", diff)
+			}
+		})
+	}
+}
+
+func run(t *testing.T, c *harness.Cluster, args ...string) {
+	t.Helper()
+	if output, err := harness.Command(t, append(c.Env(), "TRESTLE_JOIN="+c.Addresses()[0]), args...).CombinedOutput(); err != nil {
+		t.Fatalf("trestle %q: %v\n%s", args, err, output)
+	}
+}
+
+// wantUnappliedLog checks that some entities are only in the Raft log, and that some are not.
+func wantUnappliedLog(t *testing.T, dir, contents string) {
+	t.Helper()
+	db, err := pebble.Open(filepath.Join(dir, "store", "state"), &pebble.Options{ReadOnly: true, Logger: quiet{pebble.DefaultLogger}})
+	check(t, err)
+	defer db.Close()
+	applied := 0
+	check(t, records.Each(db, keys.AllEntities(), func(_, _ []byte) error { applied++; return nil }))
+	if all := strings.Count(contents, "\nentity "); applied == 0 || applied >= all {
+		t.Fatalf("%d of %d entities are applied", applied, all)
+	}
+}
+
+type quiet struct{ pebble.Logger }
+
+func (quiet) Infof(string, ...any) {}
+
+// contents is all that a client can see of the account.
+func contents(t *testing.T, e harness.Endpoint) string {
+	t.Helper()
+	var text strings.Builder
+	c, azure := harness.Client(t, e), driver.Azure(t, e)
+	service, err := azure.GetProperties(t.Context(), nil)
+	check(t, err)
+	for _, rule := range service.Cors {
+		fmt.Fprintf(&text, "cors %s %s\n", *rule.AllowedOrigins, *rule.AllowedMethods)
+	}
+	for name, err := range c.ListTables(t.Context(), client.TableQuery{}) {
+		check(t, err)
+		fmt.Fprintf(&text, "table %s\n", name)
+		policies, err := azure.NewClient(name).GetAccessPolicy(t.Context(), nil)
+		check(t, err)
+		for _, p := range policies.SignedIdentifiers {
+			fmt.Fprintf(&text, "policy %s %s %d\n", *p.ID, *p.AccessPolicy.Permission, p.AccessPolicy.Expiry.Unix())
+		}
+		for e, err := range c.Table(name).Query(t.Context(), client.Query{}) {
+			check(t, err)
+			fmt.Fprintf(&text, "entity %+q %+q %s", e.PartitionKey, e.RowKey, e.ETag)
+			for _, p := range e.Properties {
+				fmt.Fprintf(&text, " %s=%T:%+q", p.Name, p.Value, fmt.Sprint(p.Value))
+			}
+			text.WriteString("\n")
+		}
+	}
+	return text.String()
+}
+
+func TestRecord(t *testing.T) {
+	if *record == "" {
+		t.Skip("give -record NAME to add a directory")
+	}
+	c := harness.StartEmptyNodes(t, harness.Options{Nodes: 1, ServeFlags: []string{"--split-size", "4KiB"}})
+	n := c.Nodes[0]
+	n.Account, n.Key = account, key
+	run(t, c, "init", "--replicas", "1", "--account", account, "--account-key-file", writeKey(t))
+	n.WaitReady()
+	fill(t, n.Endpoint, "Types")
+	n.WaitForLog("step=split")
+	run(t, c, "account", "limit", account, "100000")
+	_, err := driver.Azure(t, n.Endpoint).SetProperties(t.Context(), aztables.ServiceProperties{Cors: []*aztables.CorsRule{{
+		AllowedOrigins: new("https://example.com"), AllowedMethods: new("GET"), AllowedHeaders: new(""), ExposedHeaders: new(""), MaxAgeInSeconds: new(int32(5)),
+	}}}, nil)
+	check(t, err)
+	n.Stop()
+
+	// Applied state is not synced, so an earlier copy of it is what a power cut may leave.
+	state, earlier := filepath.Join(n.Dir, "store", "state"), t.TempDir()
+	check(t, os.CopyFS(earlier, os.DirFS(state)))
+	n.Start()
+	n.WaitReady()
+	fill(t, n.Endpoint, "Deleted")
+	check(t, harness.Client(t, n.Endpoint).DeleteTable(t.Context(), "Deleted"))
+	fill(t, n.Endpoint, "Unapplied")
+	want := contents(t, n.Endpoint)
+	n.Kill()
+	check(t, errors.Join(os.RemoveAll(state), os.CopyFS(state, os.DirFS(earlier))))
+	wantUnappliedLog(t, n.Dir, want)
+
+	to := filepath.Join("testdata", *record)
+	check(t, os.CopyFS(filepath.Join(to, "data"), os.DirFS(n.Dir)))
+	check(t, os.WriteFile(filepath.Join(to, "contents.txt"), []byte(want), 0o600))
+}
+
+func writeKey(t *testing.T) string {
+	path := filepath.Join(t.TempDir(), "key")
+	check(t, os.WriteFile(path, []byte(key), 0o600))
+	return path
+}
+
+// fill makes a table with every type, awkward keys, and every kind of write.
+func fill(t *testing.T, e harness.Endpoint, name string) {
+	t.Helper()
+	c := harness.Client(t, e)
+	check(t, c.CreateTable(t.Context(), name))
+	_, err := driver.Azure(t, e).NewClient(name).SetAccessPolicy(t.Context(), &aztables.SetAccessPolicyOptions{TableACL: []*aztables.SignedIdentifier{{
+		ID: new("readers"), AccessPolicy: &aztables.AccessPolicy{Permission: new("r"), Start: new(time.Unix(0, 0)), Expiry: new(time.Unix(4e9, 0))},
+	}}})
+	check(t, err)
+	for i, partition := range []string{"", "a", "it's", "é", "\uffee", "😀", "007", "z z"} {
+		row := func(rowKey string, properties ...client.Property) client.Entity {
+			return client.Entity{PartitionKey: partition, RowKey: rowKey, Properties: properties}
+		}
+		full := row("")
+		for j, value := range []any{
+			strings.Repeat("text\x00😀", 40), "", true, int32(math.MinInt32 + i), int64(math.MaxInt64 - i), 0.1, math.Inf(-1), math.NaN(),
+			time.Date(1601+i*1000, 1, 2, 3, 4, 5, 600, time.UTC), client.GUID{byte(i), 15: 0xff}, []byte{0, 0xff, byte(i)}, []byte{},
+		} {
+			full.Set(fmt.Sprint("P", j), value)
+		}
+		one, two := client.Property{Name: "One", Value: int32(1)}, client.Property{Name: "Two", Value: "2"}
+		for _, batch := range [][]client.Operation{
+			{client.Insert(full), client.Insert(row("merged", one)), client.InsertOrReplace(row("replaced", one)), client.InsertOrMerge(row("gone"))},
+			{client.Merge(row("merged", two), client.AnyETag), client.Replace(row("replaced", two), client.AnyETag), client.Delete(partition, "gone", client.AnyETag)},
+		} {
+			_, err := c.Table(name).Batch(t.Context(), batch...)
+			check(t, err)
+		}
+		if _, err := c.Table(name).Insert(t.Context(), row("merged")); !errors.Is(err, client.ErrEntityExists) {
+			t.Fatalf("a second insert got %v", err)
+		}
+	}
+}

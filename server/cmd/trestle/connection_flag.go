@@ -2,13 +2,21 @@ package main
 
 import (
 	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
 	"os"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"trestle/client"
 )
 
 const (
 	connectionVariable    = "TRESTLE_CONNECTION_STRING"
+	authoritiesVariable   = "TRESTLE_TLS_CA"
 	developmentConnection = "UseDevelopmentStorage=true"
 )
 
@@ -21,4 +29,59 @@ func (f *connectionFlag) register(flags *pflag.FlagSet) {
 
 func (f *connectionFlag) text() string {
 	return cmp.Or(f.given, os.Getenv(connectionVariable), developmentConnection)
+}
+
+// authoritiesFlag is whom a command trusts to certify an https endpoint.
+type authoritiesFlag struct{ given string }
+
+func (f *authoritiesFlag) register(flags *pflag.FlagSet) {
+	flags.StringVar(&f.given, "tls-ca", "", "PEM `FILE` with the authorities to trust (default $"+authoritiesVariable+", or the system's)")
+}
+
+// config returns nil for the system's authorities.
+func (f *authoritiesFlag) config() (*tls.Config, error) {
+	path := cmp.Or(f.given, os.Getenv(authoritiesVariable))
+	if path == "" {
+		return nil, nil
+	}
+	pem, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("--tls-ca: %w", err)
+	}
+	roots := x509.NewCertPool()
+	if !roots.AppendCertsFromPEM(pem) {
+		return nil, errors.New("--tls-ca holds no PEM certificate")
+	}
+	return &tls.Config{RootCAs: roots}, nil
+}
+
+// clientFlags are those of a command that uses the SDK.
+type clientFlags struct {
+	connection  connectionFlag
+	authorities authoritiesFlag
+}
+
+func (f *clientFlags) register(flags *pflag.FlagSet) {
+	f.connection.register(flags)
+	f.authorities.register(flags)
+}
+
+func (f *clientFlags) dial() (*client.Client, error) {
+	config, err := f.authorities.config()
+	if err != nil {
+		return nil, err
+	}
+	return client.New(f.connection.text(), client.WithTLS(config))
+}
+
+// connected gives run a client, for as long as it runs.
+func (f *clientFlags) connected(run func(*cobra.Command, []string, *client.Client) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		c, err := f.dial()
+		if err != nil {
+			return err
+		}
+		defer c.Close()
+		return run(cmd, args, c)
+	}
 }

@@ -1,0 +1,75 @@
+package client_test
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"trestle/client"
+)
+
+var tablesMade atomic.Int32
+
+// emptyTable returns a table of the test's own, on the real node.
+func emptyTable(t testing.TB) *client.Table {
+	t.Helper()
+	table, c := newTable(fmt.Sprint("test", tablesMade.Add(1)))
+	t.Cleanup(func() { _ = c.Close() })
+	return table
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func errorOf[T any](_ T, err error) error { return err }
+
+func expectEqual[T any](t *testing.T, got, want T, options ...cmp.Option) {
+	t.Helper()
+	if diff := cmp.Diff(want, got, options...); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func expectFailure(t *testing.T, err, kind error, mentions string) {
+	t.Helper()
+	if !errors.Is(err, kind) || !strings.Contains(err.Error(), mentions) {
+		t.Errorf("error = %v, want %q with a mention of %q", err, kind, mentions)
+	}
+}
+
+// entityWith takes names and values in turn.
+func entityWith(partitionKey, rowKey string, properties ...any) client.Entity {
+	e := client.Entity{PartitionKey: partitionKey, RowKey: rowKey}
+	for i := 0; i < len(properties); i += 2 {
+		e.Set(properties[i].(string), properties[i+1])
+	}
+	return e
+}
+
+func fill(t testing.TB, table *client.Table, entities ...client.Entity) {
+	t.Helper()
+	w := client.NewBulkWriter(t.Context(), table, client.BulkOptions[int]{})
+	for i, e := range entities {
+		must(t, w.Add(client.Insert(e), i))
+	}
+	must(t, w.Flush())
+}
+
+func keyOf(e client.Entity) string { return e.PartitionKey + "/" + e.RowKey }
+
+func queryAll(t *testing.T, table *client.Table, q client.Query) (found []client.Entity) {
+	t.Helper()
+	for e, err := range table.Query(t.Context(), q) {
+		must(t, err)
+		found = append(found, e)
+	}
+	return found
+}

@@ -45,11 +45,16 @@ type Error struct {
 	Message string
 	// Operation is the index in its batch of the operation at fault, or NoOperation.
 	Operation int
+	// RequestID names the call in the server's log, if the server was at fault or slow. It is empty if the SDK refused the call.
+	RequestID string
 
 	kind error
 }
 
 func (e *Error) Error() string {
+	if e.RequestID != "" && (e.Code == codeServerBusy || e.Code == codeTimedOut || e.Code == codeInternalError) {
+		return fmt.Sprintf("%s: %s (request %s)", e.Code, e.Message, e.RequestID)
+	}
 	// Every write is a batch underneath, so an index of 0 would only puzzle those who sent one operation.
 	if e.Operation > 0 {
 		return fmt.Sprintf("%s: operation %d: %s", e.Code, e.Operation, e.Message)
@@ -85,7 +90,7 @@ var kindsByStatus = map[codes.Code]error{
 func serverError(s *status.Status) *Error {
 	for _, detail := range s.Details() {
 		if detail, ok := detail.(*tablepb.Error); ok {
-			e := &Error{Code: detail.Code, Message: s.Message(), Operation: NoOperation, kind: kindsByCode[detail.Code]}
+			e := &Error{Code: detail.Code, Message: s.Message(), Operation: NoOperation, RequestID: detail.RequestId, kind: kindsByCode[detail.Code]}
 			if e.kind == nil {
 				e.kind = kindsByStatus[s.Code()]
 			}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"trestle/partition/consensus"
 	"trestle/proto/clusterpb"
@@ -35,6 +36,8 @@ type Config struct {
 	// Clock is the wall clock, from which Timestamps come. No timeout depends on it.
 	Clock  func() time.Time
 	Logger *slog.Logger
+	// Metrics, if set, is given the node's metrics.
+	Metrics prometheus.Registerer
 
 	// LogBytes is how much of each range's log to keep.
 	LogBytes int64

@@ -36,6 +36,7 @@ type Node struct {
 	disk      disk
 	scanTurns scanTurns
 	pacer     *pacer
+	metrics   metrics
 
 	// ctx ends when the node starts to close.
 	ctx        context.Context
@@ -68,7 +69,7 @@ func Open(cfg Config) (*Node, error) {
 	cfg.setDefaults()
 	n := &Node{
 		cfg: cfg, transport: consensus.NewTransport(cfg.Dial, cfg.SnapshotRate), seats: make(map[uint64]*seat),
-		scanTurns: newScanTurns(), pacer: newPacer(),
+		scanTurns: newScanTurns(), pacer: newPacer(cfg.Metrics), metrics: newMetrics(cfg.Metrics),
 	}
 	var err error
 	if n.store, err = openStore(cfg.FS, cfg.Path, cfg.Logger, n.fail); err != nil {
@@ -79,6 +80,7 @@ func Open(cfg Config) (*Node, error) {
 	if err := n.openStored(); err != nil {
 		return nil, errors.Join(err, n.Close())
 	}
+	n.registerGauges()
 	n.background.Go(n.sweepOutcomes)
 	n.background.Go(n.watchDisk)
 	n.background.Go(n.paceWrites)

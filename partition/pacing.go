@@ -5,6 +5,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 	"golang.org/x/time/rate"
 
 	"trestle/partition/rounds"
@@ -27,9 +29,14 @@ const (
 type pacer struct {
 	active  atomic.Bool
 	limiter *rate.Limiter
+	waited  prometheus.Counter
 }
 
-func newPacer() *pacer { return &pacer{limiter: rate.NewLimiter(fullSpeedBytes, pacingBurst)} }
+func newPacer(registry prometheus.Registerer) *pacer {
+	return &pacer{limiter: rate.NewLimiter(fullSpeedBytes, pacingBurst), waited: promauto.With(registry).NewCounter(prometheus.CounterOpts{
+		Name: "trestle_write_pacing_seconds_total", Help: "Time for which writes were held back to let compaction catch up.",
+	})}
+}
 
 func (p *pacer) follow(depth int) {
 	p.active.Store(depth >= slowDepth)
@@ -41,11 +48,12 @@ func (p *pacer) wait(ctx context.Context, bytes int) error {
 	if !p.active.Load() {
 		return nil
 	}
+	defer func(began time.Time) { p.waited.Add(time.Since(began).Seconds()) }(time.Now())
 	return p.limiter.WaitN(ctx, min(bytes, pacingBurst))
 }
 
 func (n *Node) paceWrites() {
 	for rounds.Pause(n.ctx, pacingInterval) {
-		n.pacer.follow(int(n.store.state.Metrics().Levels[0].Sublevels))
+		n.pacer.follow(n.store.measure().depth)
 	}
 }

@@ -1,15 +1,18 @@
 package partition
 
 import (
+	"math"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/prometheus/client_golang/prometheus/testutil"
 )
 
 func TestWritesSlowByStepsAsLevelZeroDeepens(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for depth, want := range map[int]time.Duration{slowDepth - 1: 0, slowDepth: time.Second, slowDepth + 2*levelsPerHalf: 4 * time.Second, stopDepth: 64 * time.Second} {
-			p, started := newPacer(), time.Now()
+			p, started := newPacer(nil), time.Now()
 			p.follow(depth)
 			for range (fullSpeedBytes + pacingBurst) >> 20 {
 				if err := p.wait(t.Context(), 1<<20); err != nil {
@@ -18,6 +21,9 @@ func TestWritesSlowByStepsAsLevelZeroDeepens(t *testing.T) {
 			}
 			if took := time.Since(started).Round(time.Millisecond); took != want {
 				t.Errorf("at depth %d, 64 MiB took %v, want %v", depth, took, want)
+			}
+			if counted := testutil.ToFloat64(p.waited); math.Abs(counted-want.Seconds()) > 0.001 {
+				t.Errorf("at depth %d, %v s of waiting were counted, want %v", depth, counted, want)
 			}
 		}
 	})

@@ -75,7 +75,11 @@ func (r *replica) serve(ctx context.Context, req *clusterpb.CallRequest, resp *c
 		resp.Kind = &clusterpb.CallResponse_State{State: r.state.Load()}
 		return err
 	case *clusterpb.CallRequest_Split:
-		return r.split(ctx, kind.Split)
+		err := r.split(ctx, kind.Split)
+		if r.node.replica(kind.Split.ChildId) != nil {
+			r.node.metrics.splits.Inc()
+		}
+		return err
 	case *clusterpb.CallRequest_ChangeMembers:
 		return r.group.ChangeMembers(ctx, kind.ChangeMembers)
 	case *clusterpb.CallRequest_Transfer:

@@ -24,7 +24,12 @@ import (
 //  4. The replica is opened, which mends its log and keeps its vote.
 //
 // A crash after step 3 is no special case, since starting the node is step 4.
-func (h host) InstallSnapshot(ctx context.Context, header *clusterpb.SnapshotRequest_Header, next func() ([]*consensus.Pair, error)) (uint64, error) {
+func (h host) InstallSnapshot(ctx context.Context, header *clusterpb.SnapshotRequest_Header, next func() ([]*consensus.Pair, error)) (_ uint64, err error) {
+	defer func() {
+		if err != nil {
+			h.metrics.snapshotsRefused.Inc()
+		}
+	}()
 	ctx, leave, err := h.enter(ctx)
 	if err != nil {
 		return 0, err
@@ -73,6 +78,7 @@ func (h host) InstallSnapshot(ctx context.Context, header *clusterpb.SnapshotReq
 		return 0, err
 	}
 	h.must(files.ingest(spansOf(s.rangeID, span)))
+	h.metrics.snapshotsInstalled.Inc()
 	h.cfg.Logger.Info("installed snapshot", "range", s.rangeID, "index", state.Index)
 	return term, nil
 }

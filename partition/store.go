@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"runtime"
+	"sync/atomic"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -34,6 +35,7 @@ type store struct {
 	path         string
 	state, log   *pebble.DB
 	stateOptions *pebble.Options
+	reading      atomic.Pointer[storeReading]
 }
 
 func openStore(fs vfs.FS, path string, logger *slog.Logger, fail func(error)) (*store, error) {
@@ -78,6 +80,23 @@ func openStore(fs vfs.FS, path string, logger *slog.Logger, fail func(error)) (*
 func (s *store) close() error { return errors.Join(s.state.Close(), s.log.Close()) }
 
 func (s *store) incomingPath() string { return s.fs.PathJoin(s.path, "incoming") }
+
+type storeReading struct {
+	bytes, compactionDebt uint64
+	// depth is the sublevels in level 0 of the state, which grow while compaction is behind.
+	depth int
+}
+
+// measure keeps its reading for scrapes. Asking Pebble can hang with the disk, which is when they matter most.
+func (s *store) measure() *storeReading {
+	state := s.state.Metrics()
+	reading := &storeReading{
+		bytes: state.DiskSpaceUsage() + s.log.Metrics().DiskSpaceUsage(), compactionDebt: state.Compact.EstimatedDebt,
+		depth: int(state.Levels[0].Sublevels),
+	}
+	s.reading.Store(reading)
+	return reading
+}
 
 // makeDurable syncs every write to the state so far.
 func (s *store) makeDurable() error { return s.state.LogData(nil, pebble.Sync) }

@@ -38,6 +38,8 @@ type Page struct {
 	Entities []entity.Entity
 	// Next is the zero Token on the last page.
 	Next Token
+	// Scanned is how many rows were read to find the Entities. It is set even if the query fails.
+	Scanned int
 }
 
 func pageSize(asked int) (int, error) {
@@ -52,7 +54,7 @@ func pageSize(asked int) (int, error) {
 
 // Query returns one page. If the filter keeps to one partition, the page is one snapshot.
 // Otherwise it is not, but the pages together hold each entity that existed throughout exactly once.
-func (r *Router) Query(ctx context.Context, account, table string, q Query) (Page, error) {
+func (r *Router) Query(ctx context.Context, account, table string, q Query) (page Page, err error) {
 	plan, err := q.plan()
 	if err != nil {
 		return Page{}, err
@@ -67,17 +69,19 @@ func (r *Router) Query(ctx context.Context, account, table string, q Query) (Pag
 	var rows []entity.Row
 	var next []byte
 	err = r.inTable(ctx, account, table, func(ctx context.Context, layout *clusterpb.TableLayout) (dropped bool, err error) {
-		rows, next, err = newScan(ctx, r, layout, plan).page(ctx)
+		s := newScan(ctx, r, layout, plan)
+		rows, next, err = s.page(ctx)
+		page.Scanned += int(s.looked.Load())
 		return errors.Is(err, errDropped), err
 	})
 	if err != nil {
-		return Page{}, err
+		return page, err
 	}
 
-	page := Page{Entities: make([]entity.Entity, len(rows))}
+	page.Entities = make([]entity.Entity, len(rows))
 	for i, row := range rows {
 		if page.Entities[i], err = decode(row); err != nil {
-			return Page{}, err
+			return Page{Scanned: page.Scanned}, err
 		}
 	}
 	page.Next, err = tokenAt(next)

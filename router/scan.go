@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -37,6 +38,8 @@ type scan struct {
 	deadline time.Time
 	// streams together cover every key that is still wanted.
 	streams []*stream
+	// looked is the rows that the ranges have read.
+	looked atomic.Int64
 }
 
 type stream struct {
@@ -165,6 +168,7 @@ func (s *scan) read(ctx context.Context, st *stream) ([]*stream, error) {
 	}
 
 	chunk, from := resp.GetScan(), st.next
+	s.looked.Add(int64(chunk.Looked))
 	rest := keys.Span{Start: chunk.End, End: st.keys.End}
 	st.keys.End, st.rows, st.next = chunk.End, chunk.Rows, chunk.Next
 	if rest.Empty() {

@@ -8,6 +8,7 @@ import (
 
 	"trestle/partition"
 	"trestle/server/balance"
+	"trestle/server/monitor"
 	"trestle/server/secret"
 )
 
@@ -74,6 +75,8 @@ type Config struct {
 	// DeadAfter is how long a node may be silent before its replicas are rebuilt elsewhere.
 	// The value that counts is that of the node that leads the catalog.
 	DeadAfter time.Duration
+	// SlowQuery is how long a request may take before it is logged.
+	SlowQuery time.Duration
 
 	// SweepInterval and LoadWindow are those of partition.Config. Only tests shorten them.
 	SweepInterval, LoadWindow time.Duration
@@ -93,4 +96,5 @@ const (
 	DefaultSplitLoad    = partition.DefaultSplitLoad
 	DefaultSnapshotRate = partition.DefaultSnapshotRate
 	DefaultDeadAfter    = balance.DefaultDeadAfter
+	DefaultSlowQuery    = monitor.DefaultSlowQuery
 )

@@ -25,6 +25,7 @@ import (
 	"trestle/server/balance"
 	"trestle/server/datadir"
 	"trestle/server/gossip"
+	"trestle/server/monitor"
 	"trestle/server/peers"
 	"trestle/server/rest"
 	"trestle/server/rpc"
@@ -132,6 +133,7 @@ func (n *Node) openReplicas() (err error) {
 		ID: n.dir.Node(), FS: n.dir.FS(), Path: n.dir.StorePath(), Dial: n.dialLane, AskLeader: n.askLeader,
 		LogBytes: n.cfg.LogBytes, SplitBytes: n.cfg.SplitBytes, SplitLoad: n.cfg.SplitLoad, SnapshotRate: n.cfg.SnapshotRate,
 		SweepInterval: n.cfg.SweepInterval, LoadWindow: n.cfg.LoadWindow, Clock: n.cfg.Clock, Logger: n.cfg.Logger,
+		Metrics: n.storageMetrics(),
 	})
 	if err != nil {
 		return err
@@ -147,7 +149,8 @@ func (n *Node) openReplicas() (err error) {
 }
 
 func (n *Node) serveCluster() (err error) {
-	n.router = router.New(clusterView{n}, n.cfg.Logger)
+	n.router = router.New(router.Metered(clusterView{n}, n.metrics), n.cfg.Logger)
+	n.router.RegisterQueues(n.metrics)
 	n.onClose(func() error { n.router.Close(); return nil })
 	close(n.started)
 	if n.cluster, err = peers.NewServer(n.cfg.Secrets, n.dir.Node(), n.dir.Cluster, n.metrics); err != nil {
@@ -173,12 +176,12 @@ func (n *Node) serveCluster() (err error) {
 }
 
 func (n *Node) serveClients() error {
-	authenticator := auth.New(n.router)
-	n.public = rpc.NewServer(n.router, authenticator, n.cfg.TLS, n.cfg.Logger)
+	authenticator, recorder := auth.New(n.router), monitor.NewRecorder(n.metrics, n.cfg.Logger, n.cfg.SlowQuery)
+	n.public = rpc.NewServer(n.router, authenticator, n.cfg.TLS, recorder, n.metrics)
 	n.serve("gRPC", func() error { return n.public.Serve(n.listeners.public) })
 
 	n.rest = rest.NewServer(n.router, authenticator, rest.Options{
-		Domain: n.cfg.Domain, TrustedProxies: n.cfg.TrustedProxies, Logger: n.cfg.Logger,
+		Domain: n.cfg.Domain, TrustedProxies: n.cfg.TrustedProxies, Logger: n.cfg.Logger, Recorder: recorder,
 	})
 	n.rest.TLSConfig = n.cfg.TLS.Clone()
 	n.serve("REST", func() error {
@@ -188,6 +191,7 @@ func (n *Node) serveClients() error {
 		return n.rest.Serve(n.listeners.rest)
 	})
 
+	n.registerOwnMetrics()
 	n.health = n.newHealthServer()
 	n.serve("admin", func() error { return n.health.Serve(n.listeners.admin) })
 	n.onClose(n.health.Close)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"trestle/proto/clusterpb"
 )
@@ -64,17 +65,27 @@ const stalledAfter = 3 * time.Second
 type timedStorage struct {
 	Storage
 	writingSince atomic.Pointer[time.Time]
+	durations    prometheus.Observer
+}
+
+func (s *timedStorage) beginWrite() *time.Time {
+	began := time.Now()
+	s.writingSince.Store(&began)
+	return &began
+}
+
+func (s *timedStorage) endWrite(began *time.Time) {
+	s.writingSince.Store(nil)
+	s.durations.Observe(time.Since(*began).Seconds())
 }
 
 func (s *timedStorage) StoreLogs(entries []*raft.Log) error {
-	s.writingSince.Store(new(time.Now()))
-	defer s.writingSince.Store(nil)
+	defer s.endWrite(s.beginWrite())
 	return s.Storage.StoreLogs(entries)
 }
 
 func (s *timedStorage) Set(key, value []byte) error {
-	s.writingSince.Store(new(time.Now()))
-	defer s.writingSince.Store(nil)
+	defer s.endWrite(s.beginWrite())
 	return s.Storage.Set(key, value)
 }
 

@@ -65,6 +65,7 @@ type Config struct {
 	LogBytes int64
 	Room     func() Room
 	Logger   *slog.Logger
+	Metrics  *Metrics
 	// Fail stops the node after a storage error. It does not return.
 	Fail func(error)
 }
@@ -104,7 +105,7 @@ type Group struct {
 
 // Open starts a replica. Boot, a split and a snapshot's installation all come through here.
 func Open(cfg Config) (*Group, error) {
-	g := &Group{cfg: cfg, storage: &timedStorage{Storage: cfg.Storage}, inbox: make(chan raft.RPC)}
+	g := &Group{cfg: cfg, storage: &timedStorage{Storage: cfg.Storage, durations: cfg.Metrics.fsyncs}, inbox: make(chan raft.RPC)}
 	g.ctx, g.cancel = context.WithCancel(context.Background())
 	g.reads = rounds.New(g.confirmReads)
 	g.applied.Store(cfg.State.GetIndex())
@@ -113,6 +114,7 @@ func Open(cfg Config) (*Group, error) {
 		return nil, errors.Join(fmt.Errorf("open range %d: %w", cfg.RangeID, err), cfg.Storage.Close())
 	}
 	g.background.Go(g.keepLogBounded)
+	g.background.Go(g.countLeaderships)
 	if len(g.voters()) == 1 {
 		g.Campaign()
 	}

@@ -91,9 +91,11 @@ func (s *sender) InstallSnapshot(id raft.ServerID, node raft.ServerAddress, req 
 	defer s.followers.update(to.Replica, func(p *progress) { p.snapshotting = false })
 	term, err := s.cfg.Transport.sendSnapshot(s.ctx, &clusterpb.SnapshotRequest_Header{To: to, Term: req.Term, State: state}, snapshot)
 	if err != nil {
+		s.cfg.Metrics.snapshotsFailed.Inc()
 		s.cfg.Logger.Info("snapshot not delivered", "to", to.Node, "error", err)
 		return err
 	}
+	s.cfg.Metrics.snapshotsSent.Inc()
 	resp.Term, resp.Success = term, term <= req.Term
 	if resp.Success {
 		s.followers.update(to.Replica, func(p *progress) { p.match, p.heardAt, p.snapshotAt = state.Index, time.Now(), time.Now() })

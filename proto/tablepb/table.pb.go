@@ -418,7 +418,9 @@ type Error struct {
 	// Azure Table storage's name for the error, such as "EntityAlreadyExists".
 	Code string `protobuf:"bytes,1,opt,name=code,proto3" json:"code,omitempty"`
 	// The index of the operation at fault, if one is.
-	Operation     *int32 `protobuf:"varint,2,opt,name=operation,proto3,oneof" json:"operation,omitempty"`
+	Operation *int32 `protobuf:"varint,2,opt,name=operation,proto3,oneof" json:"operation,omitempty"`
+	// Names the call in the server's log, if the server was at fault or slow.
+	RequestId     string `protobuf:"bytes,3,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -465,6 +467,13 @@ func (x *Error) GetOperation() int32 {
 		return *x.Operation
 	}
 	return 0
+}
+
+func (x *Error) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
 }
 
 type CreateTableRequest struct {
@@ -1132,10 +1141,12 @@ const file_tablepb_table_proto_rawDesc = "" +
 	"KIND_MERGE\x10\x03\x12\x1a\n" +
 	"\x16KIND_INSERT_OR_REPLACE\x10\x04\x12\x18\n" +
 	"\x14KIND_INSERT_OR_MERGE\x10\x05\x12\x0f\n" +
-	"\vKIND_DELETE\x10\x06\"L\n" +
+	"\vKIND_DELETE\x10\x06\"k\n" +
 	"\x05Error\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x12!\n" +
-	"\toperation\x18\x02 \x01(\x05H\x00R\toperation\x88\x01\x01B\f\n" +
+	"\toperation\x18\x02 \x01(\x05H\x00R\toperation\x88\x01\x01\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x03 \x01(\tR\trequestIdB\f\n" +
 	"\n" +
 	"_operation\"*\n" +
 	"\x12CreateTableRequest\x12\x14\n" +

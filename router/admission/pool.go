@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"trestle/partition/errcode"
@@ -24,7 +25,8 @@ type Limits struct {
 // Pool lends out a capacity. An owner may hold at most as much as it leaves free. So one owner gets half,
 // each of n greedy ones gets 1/(n+1), and whatever they do there is room for a modest one.
 type Pool struct {
-	limits Limits
+	limits   Limits
+	refusals atomic.Uint64
 
 	mu     sync.Mutex
 	free   int64
@@ -57,8 +59,12 @@ type Ticket struct {
 	amount int64
 }
 
-func busy() error {
-	return errcode.New(errcode.ServerBusy, "The server has too many requests in hand, and did not carry out this one. Try again later.")
+// ErrFull is a Pool's only error.
+var ErrFull = errcode.New(errcode.ServerBusy, "The server has too many requests in hand, and did not carry out this one. Try again later.")
+
+func (p *Pool) refuse() error {
+	p.refusals.Add(1)
+	return ErrFull
 }
 
 // Admit waits its turn for an amount, or fails with ServerBusy.
@@ -77,7 +83,7 @@ func (p *Pool) Admit(ctx context.Context, name string, amount int64) (Ticket, er
 	if len(o.waiting) >= p.limits.MaxWaiting || o.waitingAmount+amount > p.limits.MaxWaitingAmount {
 		p.tidy(o)
 		p.mu.Unlock()
-		return Ticket{}, busy()
+		return Ticket{}, p.refuse()
 	}
 	w := &waiter{amount, make(chan struct{})}
 	if len(o.waiting) == 0 {
@@ -101,7 +107,7 @@ func (p *Pool) Admit(ctx context.Context, name string, amount int64) (Ticket, er
 	o.waiting, o.waitingAmount = slices.Delete(o.waiting, i, i+1), o.waitingAmount-amount
 	p.serveWaiting()
 	p.tidy(o)
-	return Ticket{}, busy()
+	return Ticket{}, p.refuse()
 }
 
 func (p *Pool) lend(o *owner, amount int64) bool {
@@ -157,7 +163,7 @@ func (t *Ticket) TryGrow(amount int64) error {
 	t.pool.mu.Lock()
 	defer t.pool.mu.Unlock()
 	if !t.pool.lend(t.owner, amount) {
-		return busy()
+		return t.pool.refuse()
 	}
 	t.amount += amount
 	return nil

@@ -88,6 +88,7 @@ func (c *call) runRetrieve(ctx context.Context, part *batch.Request) (response, 
 	var answer response
 	req, err := c.innerRequest(part)
 	if err == nil {
+		c.seen.Operation, c.seen.Table = req.operation(), req.Table
 		answer, err = c.route(ctx, req)
 	}
 	if failsOuterRequest(err) {

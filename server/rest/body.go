@@ -38,24 +38,27 @@ func (c *call) readBody() (body []byte, err error) {
 	if !c.bodyRead {
 		// The spare byte is where the end, or an excess, shows.
 		start := time.Now()
-		if body, err = c.readPiece(make([]byte, 0, min(most, pieceBytes)+1)); err != nil {
+		body, err = c.readPiece(make([]byte, 0, min(most, pieceBytes)+1))
+		c.excuse(time.Since(start))
+		if err != nil {
 			return nil, err
 		}
-		c.excuse(time.Since(start))
 	}
 	if c.bodyRead {
 		most = len(body)
 	}
 	if c.ticket, err = c.router.Admit(c.ctx, c.account, int64(most)); err != nil {
+		c.seen.NotAdmitted(err)
 		return nil, err
 	}
 	if !c.bodyRead {
 		start := time.Now()
-		if body, err = c.readRest(body, most); err != nil {
+		body, err = c.readRest(body, most)
+		c.excuse(time.Since(start))
+		if err != nil {
 			c.ticket.Release()
 			return nil, err
 		}
-		c.excuse(time.Since(start))
 	}
 	if len(body) > limit {
 		c.ticket.Release()
@@ -140,6 +143,7 @@ func (r *reservation) trim() {
 // excuse puts off the request's deadline by time spent waiting for the client, unless that is too little to matter.
 func (c *call) excuse(waited time.Duration) {
 	if waited > 10*time.Millisecond {
+		c.excused += waited
 		deadline, _ := c.ctx.Deadline()
 		c.cancel()
 		c.ctx, c.cancel = context.WithDeadline(c.http.Context(), deadline.Add(waited))

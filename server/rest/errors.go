@@ -52,10 +52,8 @@ func statusOf(code errcode.Code) int { return cmp.Or(statuses[code], http.Status
 
 // failure returns the answer for an error, with prefix at the start of its message.
 func (c *call) failure(prefix string, err *errcode.Error) response {
-	if err.Code == errcode.InternalError {
-		// The URL stays out of the log, since it may hold a SAS.
-		c.Logger.Error("REST request failed", "request", c.id, "method", c.http.Method, "error", err.Message)
-	}
+	// A batch that fails has the status 202, but counts as its first failure.
+	c.seen.Failure = cmp.Or(c.seen.Failure, err)
 	message := err.Message
 	if opening := familiarOpenings[err.Code]; !strings.HasPrefix(message, opening) {
 		message = opening + " " + message

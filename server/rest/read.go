@@ -64,6 +64,7 @@ func (c *call) queryEntities(ctx context.Context, req *request) (response, error
 		return response{}, err
 	}
 	page, err := c.router.Query(ctx, c.account, req.Table, query)
+	c.seen.Filter, c.seen.RowsScanned, c.seen.RowsReturned = query.Filter, page.Scanned, len(page.Entities)
 	if err != nil {
 		return response{}, err
 	}

@@ -5,6 +5,7 @@ package rest
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
@@ -20,6 +21,7 @@ import (
 	"trestle/router"
 	"trestle/router/admission"
 	"trestle/server/auth"
+	"trestle/server/monitor"
 	"trestle/server/rest/batch"
 )
 
@@ -45,11 +47,16 @@ type Options struct {
 	// TrustedProxies are the peers whose X-Forwarded-For and X-Forwarded-Proto are believed.
 	TrustedProxies []netip.Prefix
 	Logger         *slog.Logger
+	// Recorder is told of each request. With nil, requests are logged but their counts go nowhere.
+	Recorder *monitor.Recorder
 }
 
 // NewServer returns a server with its limits set. The caller serves it and shuts it down.
 func NewServer(r *router.Router, a *auth.Authenticator, o Options) *http.Server {
 	o.Logger = cmp.Or(o.Logger, slog.Default())
+	if o.Recorder == nil {
+		o.Recorder = monitor.NewRecorder(nil, o.Logger, 0)
+	}
 	o.Domain = strings.ToLower(strings.Trim(o.Domain, "."))
 	return &http.Server{
 		Handler:           &handler{r, a, o},
@@ -58,7 +65,7 @@ func NewServer(r *router.Router, a *auth.Authenticator, o Options) *http.Server 
 		ReadTimeout:       requestTimeout,
 		WriteTimeout:      exchangeTimeout,
 		IdleTimeout:       idleTimeout,
-		ErrorLog:          slog.NewLogLogger(o.Logger.Handler(), slog.LevelWarn),
+		ErrorLog:          monitor.HTTPErrorLog(o.Logger),
 	}
 }
 
@@ -78,6 +85,9 @@ type call struct {
 
 	writer http.ResponseWriter
 	began  time.Time
+	// excused is the time spent waiting for the client.
+	excused time.Duration
+	seen    monitor.Request
 	// ctx has the one time limit of all the server's work on the request.
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -98,6 +108,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		answer = c.failure("", errcode.From(err))
 	}
+	c.record()
 	// A client that is slow to take its answer holds on to that memory.
 	c.ticket.Grow(int64(len(answer.Body)))
 	c.send(w, answer)
@@ -106,7 +117,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (c *call) serve() (_ response, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			c.Logger.Error("REST request panicked", "request", c.id, "panic", cause, "stack", string(debug.Stack()))
+			c.seen.Panic = fmt.Sprintf("%v\n%s", cause, debug.Stack())
 			err = errcode.New(errcode.InternalError, "The server failed; its log has the cause under this RequestId.")
 		}
 	}()
@@ -139,6 +150,7 @@ func (c *call) serve() (_ response, err error) {
 	if c.grant, err = c.authenticate(c.ctx, path, query); err != nil {
 		return response{}, err
 	}
+	c.seen.Account = c.account
 	if err := c.checkVersion(); err != nil {
 		return response{}, err
 	}
@@ -146,6 +158,7 @@ func (c *call) serve() (_ response, err error) {
 	if err != nil {
 		return response{}, err
 	}
+	c.seen.Operation, c.seen.Table = req.operation(), req.Table
 	if req.body, err = c.readBody(); err != nil {
 		return response{}, err
 	}

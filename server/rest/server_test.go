@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -21,7 +22,8 @@ func TestPanicIsAnInternalErrorAndLogsNoSignature(t *testing.T) {
 	if answer.Code != http.StatusInternalServerError || !strings.Contains(answer.Body.String(), `"InternalError"`) {
 		t.Errorf("got %d %s", answer.Code, answer.Body)
 	}
-	if !strings.Contains(log.String(), "panicked") || strings.Contains(log.String(), "c2VjcmV0") {
+	id := regexp.MustCompile(`RequestId:([0-9a-f-]+)`).FindStringSubmatch(answer.Body.String())[1]
+	if !strings.Contains(log.String(), "nil pointer") || !strings.Contains(log.String(), id) || strings.Contains(log.String(), "c2VjcmV0") {
 		t.Errorf("the log has:\n%s", &log)
 	}
 }

@@ -26,6 +26,7 @@ func (c *call) createTable(ctx context.Context, req *request) (response, error) 
 	if err != nil {
 		return response{}, err
 	}
+	c.seen.Table = name
 	if err := c.router.CreateTable(ctx, c.account, name); err != nil {
 		return response{}, err
 	}

@@ -30,6 +30,7 @@ func (c *call) writeEntity(ctx context.Context, req *request) (response, error) 
 }
 
 func (c *call) commit(ctx context.Context, table string, ops []entity.Op) (entity.Ticks, error) {
+	c.seen.Table = table
 	if err := c.grant.AllowWrite(table, ops); err != nil {
 		return 0, err
 	}

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/status"
 
@@ -30,8 +31,11 @@ type arrivals struct {
 	spare sync.Pool
 }
 
-func newArrivals() *arrivals {
-	return &arrivals{prompt: admission.NewPool(promptLimits), slow: admission.NewPool(slowLimits)}
+func newArrivals(registry prometheus.Registerer) *arrivals {
+	s := &arrivals{prompt: admission.NewPool(promptLimits), slow: admission.NewPool(slowLimits)}
+	s.prompt.Register(registry, "grpc_arrivals")
+	s.slow.Register(registry, "grpc_slow_arrivals")
+	return s
 }
 
 type arrival struct {
@@ -45,12 +49,12 @@ type arrival struct {
 	refusal     error
 }
 
-// await receives a request, and returns its place for the caller to release. An error is a gRPC status.
+// await receives a request, and returns its place for the caller to release. An error is an *errcode.Error or gRPC's own.
 func (s *arrivals) await(ctx context.Context, receive func(any) error, request *rawRequest) (admission.Ticket, error) {
 	address := peerOf(ctx).Addr.String()
 	ticket, err := s.prompt.Admit(ctx, address, 1)
 	if err != nil {
-		return ticket, statusOf(errcode.From(err))
+		return ticket, err
 	}
 	a, reused := s.spare.Get().(*arrival)
 	if !reused {
@@ -109,8 +113,8 @@ func (s *arrivals) overdue(a *arrival) {
 // refuse ends the stream, which interrupts the receive. Cancelling its context would too, but the client
 // would hear only Canceled. The method is not in gRPC's interface, so a test holds gRPC to it.
 func (a *arrival) refuse(cause *errcode.Error) {
-	a.refusal = statusOf(cause)
+	a.refusal = cause
 	if stream, ok := a.stream.(interface{ WriteStatus(*status.Status) error }); ok {
-		_ = stream.WriteStatus(status.Convert(a.refusal)) // It fails only if the stream has already gone.
+		_ = stream.WriteStatus(status.Convert(statusOf(cause, ""))) // It fails only if the stream has already gone.
 	}
 }

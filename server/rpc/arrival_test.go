@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
@@ -18,12 +19,14 @@ import (
 
 	"trestle/proto/tablepb"
 	"trestle/server/auth"
+	"trestle/server/monitor"
 )
 
 func TestStalledRequestsMakeWayAndAreCutOff(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const method = tablepb.TableService_ListTables_FullMethodName
-		server, listener := NewServer(nil, auth.New(nil), nil, slog.Default()), bufconn.Listen(1<<20)
+		registry := prometheus.NewRegistry()
+		server, listener := NewServer(nil, auth.New(nil), nil, monitor.NewRecorder(nil, slog.Default(), 0), registry), bufconn.Listen(1<<20)
 		go func() { _ = server.Serve(listener) }()
 		defer server.Stop()
 		conn, err := grpc.NewClient("passthrough:///memory", grpc.WithTransportCredentials(insecure.NewCredentials()),
@@ -60,6 +63,10 @@ func TestStalledRequestsMakeWayAndAreCutOff(t *testing.T) {
 		want := map[ending]int{{codes.Unavailable, 2 * promptArrival}: 16, {codes.InvalidArgument, arrivalTimeout}: 16}
 		if diff := cmp.Diff(want, got); diff != "" {
 			t.Error(diff)
+		}
+		families, err := registry.Gather()
+		if slow := families[0].Metric[1]; err != nil || slow.Label[0].GetValue() != "grpc_slow_arrivals" || slow.Counter.GetValue() != 16 {
+			t.Errorf("the refusals were counted as %v, %v", families, err)
 		}
 	})
 }

@@ -14,28 +14,31 @@ import (
 	"trestle/partition/errcode"
 	"trestle/proto/tablepb"
 	"trestle/server/auth"
+	"trestle/server/monitor"
 )
 
 // caller is who made a call, and what they may do.
 type caller struct {
 	auth.Grant
 	account string
+	// seen is what will be recorded of the call.
+	seen monitor.Request
 }
 
 type callerKey struct{}
 
-func callerOf(ctx context.Context) caller { return ctx.Value(callerKey{}).(caller) }
+func callerOf(ctx context.Context) *caller { return ctx.Value(callerKey{}).(*caller) }
 
-func (g *gate) authenticate(ctx context.Context, method, table string) (from caller, err error) {
+func (g *gate) authenticate(ctx context.Context, from *caller, method, table string) (err error) {
 	if from.account, err = header(ctx, tablepb.AccountHeader); err != nil {
-		return caller{}, err
+		return err
 	}
 	if hasHeader(ctx, tablepb.SASHeader) {
 		from.Grant, err = g.verifySAS(ctx, from.account)
 	} else if err = g.verifySignature(ctx, from.account, method, table); err == nil {
 		from.Grant = auth.KeyGrant()
 	}
-	return from, err
+	return err
 }
 
 func (g *gate) verifySAS(ctx context.Context, account string) (auth.Grant, error) {

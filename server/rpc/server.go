@@ -4,12 +4,13 @@ package rpc
 import (
 	"context"
 	"crypto/tls"
-	"log/slog"
+	"fmt"
 	"runtime"
 	"runtime/debug"
 	"slices"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/keepalive"
@@ -18,6 +19,7 @@ import (
 	"trestle/proto/tablepb"
 	"trestle/router"
 	"trestle/server/auth"
+	"trestle/server/monitor"
 )
 
 const (
@@ -32,7 +34,7 @@ const (
 )
 
 // NewServer returns a server of the public API, for the caller to serve and stop. With no TLS config it is plain text.
-func NewServer(r *router.Router, a *auth.Authenticator, tlsConfig *tls.Config, logger *slog.Logger) *grpc.Server {
+func NewServer(r *router.Router, a *auth.Authenticator, tlsConfig *tls.Config, recorder *monitor.Recorder, registry prometheus.Registerer) *grpc.Server {
 	options := []grpc.ServerOption{
 		grpc.ForceServerCodecV2(newCodec()),
 		grpc.MaxRecvMsgSize(tablepb.MaxWriteBytes),
@@ -52,7 +54,7 @@ func NewServer(r *router.Router, a *auth.Authenticator, tlsConfig *tls.Config, l
 	server := grpc.NewServer(options...)
 
 	// An interceptor would run only after decoding, and so could not answer for a malformed request.
-	g := &gate{router: r, auth: a, logger: logger, arrivals: newArrivals()}
+	g := &gate{router: r, auth: a, recorder: recorder, arrivals: newArrivals(registry)}
 	description := tablepb.TableService_ServiceDesc
 	description.Methods = slices.Clone(description.Methods)
 	for i, method := range description.Methods {
@@ -67,45 +69,51 @@ type gate struct {
 	router   *router.Router
 	arrivals *arrivals
 	auth     *auth.Authenticator
-	logger   *slog.Logger
+	recorder *monitor.Recorder
 }
 
 func (g *gate) guard(method grpc.MethodDesc) grpc.MethodHandler {
-	return func(service any, ctx context.Context, receive func(any) error, _ grpc.UnaryServerInterceptor) (reply any, err error) {
+	operation := operations[method.MethodName]
+	return func(service any, ctx context.Context, receive func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
+		from := &caller{seen: monitor.Request{Protocol: monitor.GRPC, Operation: operation}}
 		var request rawRequest
 		arrival, err := g.arrivals.await(ctx, receive, &request)
 		if err != nil {
-			return nil, err
+			return nil, g.finishUnread(&from.seen, err)
 		}
 		defer arrival.Release()
-		defer func() {
-			if cause := recover(); cause != nil {
-				g.logger.Error("gRPC call panicked", "method", method.MethodName, "panic", cause, "stack", string(debug.Stack()))
-				err = statusOf(errcode.New(errcode.InternalError, "The server failed unexpectedly; its log has the cause."))
-			}
-		}()
-		ctx, cancel := context.WithTimeout(ctx, router.MaxTimeout)
-		defer cancel()
 		admit := func(ctx context.Context, decoded any, info *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
-			from, err := g.authenticate(ctx, info.FullMethod, tablepb.TableOf(decoded))
-			if err != nil {
+			describe(&from.seen, decoded)
+			if err := g.authenticate(ctx, from, info.FullMethod, from.seen.Table); err != nil {
 				return nil, err
 			}
+			from.seen.Account = from.account
 			arrival.Release()
 			ticket, err := g.router.Admit(ctx, from.account, int64(len(request)))
 			if err != nil {
+				from.seen.NotAdmitted(err)
 				return nil, err
 			}
 			defer ticket.Release()
 			return next(context.WithValue(ctx, callerKey{}, from), decoded)
 		}
-		if reply, err = method.Handler(service, ctx, request.decode, admit); err != nil {
-			failure := errcode.From(err)
-			if failure.Code == errcode.InternalError {
-				g.logger.Error("gRPC call failed", "method", method.MethodName, "error", err)
-			}
-			return nil, statusOf(failure)
-		}
-		return reply, nil
+
+		began := time.Now()
+		limited, cancel := context.WithDeadline(ctx, began.Add(router.MaxTimeout))
+		defer cancel()
+		reply, err := surviving(&from.seen, func() (any, error) { return method.Handler(service, limited, request.decode, admit) })
+		from.seen.Duration = time.Since(began)
+		return reply, g.finish(ctx, &from.seen, err)
 	}
+}
+
+// surviving turns a panic into the failure of one call.
+func surviving(seen *monitor.Request, handle func() (any, error)) (_ any, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			seen.Panic = fmt.Sprintf("%v\n%s", cause, debug.Stack())
+			err = errcode.New(errcode.InternalError, "The server failed unexpectedly; its log has the cause.")
+		}
+	}()
+	return handle()
 }

@@ -24,6 +24,7 @@ import (
 
 	"trestle/client"
 	"trestle/proto/tablepb"
+	"trestle/server/monitor"
 	"trestle/server/rpc"
 	"trestle/server/servertest"
 )
@@ -264,7 +265,7 @@ func TestPropertiesKeepTheirOrder(t *testing.T) {
 func TestAPanicFailsOnlyItsCall(t *testing.T) {
 	var log bytes.Buffer
 	// Without an authenticator, every call that has credentials panics.
-	server := rpc.NewServer(nil, nil, nil, slog.New(slog.NewTextHandler(&log, nil)))
+	server := rpc.NewServer(nil, nil, nil, monitor.NewRecorder(nil, slog.New(slog.NewTextHandler(&log, nil)), 0), nil)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	go func() { _ = server.Serve(listener) }()

@@ -85,6 +85,7 @@ func (s *service) Query(ctx context.Context, request *tablepb.QueryRequest) (*ta
 		Token:    router.ParseToken(request.PageToken),
 		Within:   within,
 	})
+	caller.seen.Filter, caller.seen.RowsScanned, caller.seen.RowsReturned = request.Filter, page.Scanned, len(page.Entities)
 	if err != nil {
 		return nil, err
 	}

@@ -12,8 +12,8 @@ import (
 )
 
 // statusOf returns a failure as a gRPC status with a tablepb.Error among its details.
-func statusOf(failure *errcode.Error) error {
-	detail := &tablepb.Error{Code: string(failure.Code)}
+func statusOf(failure *errcode.Error, requestID string) error {
+	detail := &tablepb.Error{Code: string(failure.Code), RequestId: requestID}
 	if failure.Op != errcode.NoOp {
 		detail.Operation = proto.Int32(int32(failure.Op))
 	}

@@ -41,8 +41,9 @@ var layers = []struct{ packages, may, never string }{
 	{"server/certificate", "partition/rounds", storage + " " + raft},
 	{"server/gossip", "", storage + " " + raft},
 	{"server/peers", "proto/... partition/exchange server/secret", storage + " " + raft + " " + memberlist},
+	{"server/monitor", values + " router/admission", storage + " " + raft + " " + memberlist},
 	{"server/admin", values + " router server/balance", storage + " " + raft + " " + memberlist},
-	{"server/...", values + " router/... server/auth server/secret server/rest/...", storage + " " + raft + " " + memberlist},
+	{"server/...", values + " router/... server/auth server/monitor server/secret server/rest/...", storage + " " + raft + " " + memberlist},
 	{"test/...", "...", ""},
 }
 

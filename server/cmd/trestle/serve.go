@@ -38,10 +38,11 @@ type serveOptions struct {
 	allowPlaintext  bool
 	trustedProxies  []string
 	logLevel        slog.Level
+	logFormat       logFormat
 }
 
 func newServeCommand() *cobra.Command {
-	o := &serveOptions{Config: server.Config{
+	o := &serveOptions{logFormat: textLogs, Config: server.Config{
 		LogBytes: server.DefaultLogBytes, SplitBytes: server.DefaultSplitBytes, SnapshotRate: server.DefaultSnapshotRate,
 	}}
 	cmd := &cobra.Command{
@@ -85,12 +86,14 @@ SIGTERM and Ctrl-C finish the requests in flight, and then stop the node.`,
 	flags.Var((*byteSize)(&o.LogBytes), "raft-log-size", "`SIZE` of the log that each range keeps for replicas that fall behind")
 	flags.BoolVar(&o.Profiling, "profiling", false, "serve Go's profiles under /debug/pprof/ on the admin port, to anyone who can reach it")
 	flags.Var((*logLevel)(&o.logLevel), "log-level", logLevelUsage)
+	flags.Var(&o.logFormat, "log-format", "`FORMAT` of the log: text or json")
+	flags.DurationVar(&o.SlowQuery, "slow-query", server.DefaultSlowQuery, "log each request that takes longer than this")
 	addFaultFlags(flags, &o.Config)
 	return cmd
 }
 
 func (o *serveOptions) run(cmd *cobra.Command) error {
-	o.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: o.logLevel}))
+	o.Logger = startLogging(cmd.ErrOrStderr(), o.logFormat, o.logLevel)
 	if err := o.complete(cmd.Context()); err != nil {
 		return err
 	}
@@ -130,6 +133,9 @@ func (o *serveOptions) complete(ctx context.Context) (err error) {
 	o.Join = trimAll(o.Join)
 	if err := cmp.Or(o.checkRole(), o.checkPlacement(), checkSplitSize(o.SplitBytes), checkPort(o.Port, 0)); err != nil {
 		return err
+	}
+	if o.SlowQuery <= 0 {
+		return fmt.Errorf("--slow-query must be above 0, not %v; for no such lines, give 1h", o.SlowQuery)
 	}
 	if o.TrustedProxies, err = parseNetworks(o.trustedProxies); err != nil {
 		return fmt.Errorf("--trusted-proxies: %w", err)

@@ -1,0 +1,69 @@
+package server
+
+import (
+	"crypto/tls"
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"trestle/proto/clusterpb"
+	"trestle/server/balance"
+	"trestle/server/monitor"
+)
+
+// maxScrapes bounds what those who reach the admin port can make the node do at once.
+const maxScrapes = 16
+
+// storageMetrics is nil for a node that holds nothing, whose store would only show as an empty disk.
+func (n *Node) storageMetrics() prometheus.Registerer {
+	if n.cfg.RouterOnly {
+		return nil
+	}
+	return n.metrics
+}
+
+// registerOwnMetrics adds the metrics that belong to no one part of the node.
+func (n *Node) registerOwnMetrics() {
+	n.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	with := promauto.With(n.metrics)
+	with.NewGauge(prometheus.GaugeOpts{
+		Name: "trestle_node_info", Help: "Always 1. Its label is the node's id.", ConstLabels: prometheus.Labels{"node_id": n.dir.Node()},
+	}).Set(1)
+	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "trestle_serving", Help: "1 while the node can serve requests."}, func() float64 {
+		if n.whyNotServing() != nil {
+			return 0
+		}
+		return 1
+	})
+	if n.cfg.TLS != nil && n.cfg.TLS.GetCertificate != nil {
+		with.NewGaugeFunc(prometheus.GaugeOpts{
+			Name: "trestle_tls_certificate_expiry_timestamp_seconds", Help: "When the certificate that clients are given expires.",
+		}, func() float64 { return expiryOf(n.cfg.TLS) })
+	}
+}
+
+// expiryOf takes a certificate that can't be had for one that has expired.
+func expiryOf(config *tls.Config) float64 {
+	certificate, err := config.GetCertificate(nil)
+	if err != nil {
+		return 0
+	}
+	return float64(certificate.Leaf.NotAfter.Unix())
+}
+
+// metricsHandler keeps the cluster's health out of n.metrics, which can then be read often and never waits for another node.
+func (n *Node) metricsHandler() http.Handler {
+	health := prometheus.NewRegistry()
+	if !n.cfg.RouterOnly {
+		health.MustRegister(monitor.NewCluster(n.dir.Node(), func() *clusterpb.StatusResponse {
+			catalog := n.router.Catalog()
+			status := balance.Look(n.ctx, clusterView{n}, catalog).Status(catalog)
+			status.Cluster = n.dir.Cluster()
+			return status
+		}))
+	}
+	return promhttp.HandlerFor(prometheus.Gatherers{health, n.metrics}, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes})
+}

@@ -1,0 +1,133 @@
+// Package monitoring tests what real nodes show an operator: their metrics and logs, and the dashboard and alerts that read them.
+package monitoring
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
+
+	"trestle/server"
+	"trestle/test/harness"
+)
+
+const (
+	alertsFile    = "../../deploy/monitoring/alerts.yml"
+	dashboardFile = "../../deploy/monitoring/dashboard.json"
+	manualFile    = "../../docs/monitoring.md"
+	runbookFile   = "../../docs/runbook.md"
+)
+
+func TestMain(m *testing.M) { harness.Main(m) }
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func errorOf[T any](_ T, err error) error { return err }
+
+func read(t *testing.T, path string) string {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	must(t, err)
+	return string(text)
+}
+
+func startNode(t *testing.T, serveFlags ...string) (*harness.Cluster, *harness.Node) {
+	t.Helper()
+	cluster := harness.StartCluster(t, harness.Options{Nodes: 1, ServeFlags: serveFlags, InitFlags: []string{"--replicas", "1", "--ranges", "2"}})
+	return cluster, cluster.Nodes[0]
+}
+
+// writeCertificate returns the flags that serve it.
+func writeCertificate(t *testing.T, dir string, expires time.Time) []string {
+	t.Helper()
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	must(t, err)
+	template := &x509.Certificate{NotAfter: expires}
+	certificate, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	must(t, err)
+	private, err := x509.MarshalPKCS8PrivateKey(key)
+	must(t, err)
+	path := filepath.Join(dir, "tls.pem")
+	must(t, os.WriteFile(path, slices.Concat(
+		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}),
+	), 0o600))
+	return []string{"--tls-cert", path, "--tls-key", path}
+}
+
+type samples model.Vector
+
+func scrape(t *testing.T, nodes ...*harness.Node) (all samples) {
+	t.Helper()
+	for _, node := range nodes {
+		response, err := http.Get("http://" + node.Address(server.AdminPortOffset) + "/metrics")
+		must(t, err)
+		parser := expfmt.NewTextParser(model.LegacyValidation)
+		families, err := parser.TextToMetricFamilies(response.Body)
+		must(t, err)
+		must(t, response.Body.Close())
+		for _, family := range families {
+			vector, err := expfmt.ExtractSamples(&expfmt.DecodeOptions{}, family)
+			must(t, err)
+			all = append(all, vector...)
+		}
+	}
+	return all
+}
+
+// matching takes a metric's name, and then any number of LABEL=VALUE, with spaces between.
+func (s samples) matching(selector string) samples {
+	return slices.DeleteFunc(slices.Clone(s), func(sample *model.Sample) bool {
+		return slices.ContainsFunc(strings.Fields("__name__="+selector), func(pair string) bool {
+			name, value, _ := strings.Cut(pair, "=")
+			return string(sample.Metric[model.LabelName(name)]) != value
+		})
+	})
+}
+
+func (s samples) sum(selector string) (sum float64) {
+	for _, sample := range s.matching(selector) {
+		sum += float64(sample.Value)
+	}
+	return sum
+}
+
+// await waits until each of the nodes reports a value.
+func await(t *testing.T, selector string, want float64, nodes ...*harness.Node) {
+	t.Helper()
+	for _, node := range nodes {
+		node.Eventually(fmt.Sprint(selector, " to be ", want), func() error {
+			if found := scrape(t, node).matching(selector); len(found) != 1 || float64(found[0].Value) != want {
+				return fmt.Errorf("node %d has %v", node.Index, found)
+			}
+			return nil
+		})
+	}
+}
+
+// awaitAbove waits until the sum over the nodes is above a value.
+func awaitAbove(t *testing.T, selector string, floor float64, nodes ...*harness.Node) {
+	t.Helper()
+	harness.Eventually(t, fmt.Sprint(selector, " to pass ", floor), func() error {
+		if got := scrape(t, nodes...).sum(selector); got <= floor {
+			return fmt.Errorf("it is %v", got)
+		}
+		return nil
+	})
+}

@@ -16,31 +16,36 @@ const (
 	// Pebble stops all writes once level 0 is this deep, until a compaction ends, which can take many seconds.
 	stopDepth = 100
 	// So writes are slowed from this depth on, by half for every few levels more, to a rate that compaction can match.
-	slowDepth      = 12
-	levelsPerHalf  = 3
-	fullSpeedBytes = 64 << 20
-	leastBytes     = 1 << 20
-	pacingBurst    = 8 << 20
+	slowDepth       = 12
+	levelsPerHalf   = 3
+	fullSpeedBytes  = 64 << 20
+	leastBytes      = 1 << 20
+	pacingBurst     = 8 << 20
+	smallWriteBytes = 8 << 10
 
 	pacingInterval = 250 * time.Millisecond
 )
 
 // pacer slows a leader's writes smoothly while its store is behind with compaction.
 type pacer struct {
-	active  atomic.Bool
-	limiter *rate.Limiter
-	waited  prometheus.Counter
+	active atomic.Bool
+	// Small writes have a queue of their own, so that they don't wait behind someone's bulk load.
+	small, large *rate.Limiter
+	waited       prometheus.Counter
 }
 
 func newPacer(registry prometheus.Registerer) *pacer {
-	return &pacer{limiter: rate.NewLimiter(fullSpeedBytes, pacingBurst), waited: promauto.With(registry).NewCounter(prometheus.CounterOpts{
+	waited := promauto.With(registry).NewCounter(prometheus.CounterOpts{
 		Name: "trestle_write_pacing_seconds_total", Help: "Time for which writes were held back to let compaction catch up.",
-	})}
+	})
+	return &pacer{small: rate.NewLimiter(fullSpeedBytes, pacingBurst), large: rate.NewLimiter(fullSpeedBytes, pacingBurst), waited: waited}
 }
 
 func (p *pacer) follow(depth int) {
 	p.active.Store(depth >= slowDepth)
-	p.limiter.SetLimit(rate.Limit(max(leastBytes, fullSpeedBytes>>(max(0, depth-slowDepth)/levelsPerHalf))))
+	limit := rate.Limit(max(leastBytes, fullSpeedBytes>>(max(0, depth-slowDepth)/levelsPerHalf)))
+	p.small.SetLimit(limit)
+	p.large.SetLimit(limit)
 }
 
 // wait fails at once if ctx would end before the write's turn.
@@ -49,7 +54,10 @@ func (p *pacer) wait(ctx context.Context, bytes int) error {
 		return nil
 	}
 	defer func(began time.Time) { p.waited.Add(time.Since(began).Seconds()) }(time.Now())
-	return p.limiter.WaitN(ctx, min(bytes, pacingBurst))
+	if bytes <= smallWriteBytes {
+		return p.small.WaitN(ctx, bytes)
+	}
+	return p.large.WaitN(ctx, min(bytes, pacingBurst))
 }
 
 func (n *Node) paceWrites() {

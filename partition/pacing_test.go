@@ -28,3 +28,17 @@ func TestWritesSlowByStepsAsLevelZeroDeepens(t *testing.T) {
 		}
 	})
 }
+
+func TestASmallWriteDoesNotWaitBehindLargeOnes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, started := newPacer(nil), time.Now()
+		p.follow(stopDepth)
+		for range 64 {
+			go func() { _ = p.wait(t.Context(), 1<<20) }()
+		}
+		synctest.Wait()
+		if err := p.wait(t.Context(), 100); err != nil || time.Since(started) > 0 {
+			t.Errorf("it waited %v, and got %v", time.Since(started), err)
+		}
+	})
+}

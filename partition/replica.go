@@ -4,9 +4,12 @@ import (
 	"context"
 	"sync/atomic"
 
+	"google.golang.org/protobuf/proto"
+
 	"trestle/partition/catalog"
 	"trestle/partition/consensus"
 	"trestle/partition/entity"
+	"trestle/partition/errcode"
 	"trestle/partition/keys"
 	"trestle/partition/outcomes"
 	"trestle/partition/records"
@@ -99,8 +102,12 @@ func (r *replica) MakeDurable() { r.node.must(r.node.store.makeDurable()) }
 func (r *replica) propose(ctx context.Context, cmd *clusterpb.Command) (*clusterpb.Outcome, error) {
 	cmd.Time = int64(entity.TicksOf(r.node.cfg.Clock()))
 	data, err := cmd.MarshalVT()
+	if err == nil && cmd.GetWrite() == nil {
+		// The fast encoder lets invalid UTF-8 through, which would stop every replica when it came to be stored.
+		_, err = proto.Marshal(cmd)
+	}
 	if err != nil {
-		return nil, err
+		return errcode.New(errcode.InvalidInput, "The request cannot be stored: %v.", err).Outcome(), nil
 	}
 	return r.group.Propose(ctx, data)
 }

@@ -20,6 +20,9 @@ import (
 // syncWait is how long a router's watch waits for a change before it is told that there is none.
 const syncWait = 5 * time.Second
 
+// A follower whose store has not caught up with its own state in this time leaves the scan to the leader.
+const confirmedPatience = 250 * time.Millisecond
+
 // refusedError carries a refusal as an error.
 type refusedError clusterpb.Refusal
 
@@ -29,7 +32,7 @@ func (r refusedError) Error() string { return clusterpb.Refusal(r).String() }
 func (n *Node) Call(ctx context.Context, req *clusterpb.CallRequest) (*clusterpb.CallResponse, error) {
 	resp := &clusterpb.CallResponse{Refusal: clusterpb.Refusal_REFUSAL_NOT_LEADER}
 	// This is enter without a context of its own, which every request would pay for.
-	// A closing node ends these calls by stopping their replicas.
+	// A closing node ends these calls by stopping their replicas, and the servers that they came through.
 	if !n.inUse.TryRLock() {
 		return resp, nil
 	}
@@ -174,7 +177,9 @@ func (r *replica) scan(ctx context.Context, req *clusterpb.ScanRequest) (*cluste
 		return nil, err
 	}
 	if req.Confirmed {
-		err = r.group.AwaitApplied(ctx, req.CallerIndex)
+		patience, cancel := context.WithTimeout(ctx, confirmedPatience)
+		defer cancel()
+		err = r.group.AwaitApplied(patience, req.CallerIndex)
 	} else {
 		err = r.group.Read(ctx)
 	}

@@ -6,8 +6,11 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"testing"
 	"time"
 
+	"trestle/partition"
+	"trestle/partition/errcode"
 	"trestle/proto/clusterpb"
 	"trestle/server/admin"
 	"trestle/server/balance"
@@ -123,4 +126,13 @@ func (c *cluster) lead(rangeID uint64, id string) {
 		}
 		return leader == id
 	})
+}
+
+func TestTextThatCannotBeStoredNeverReachesTheLog(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 1, 1, partition.Config{})
+	if err := c.router.SetAccessPolicies(t.Context(), account, tableName, []*clusterpb.AccessPolicy{{Id: "a\xff"}}); !errcode.Is(err, errcode.InvalidInput) {
+		t.Errorf("got %v", err)
+	}
+	check(t, c.router.CreateTable(t.Context(), account, "another"))
 }

@@ -7,7 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -70,6 +72,10 @@ func (o *benchOptions) run(cmd *cobra.Command) error {
 	if err := o.Complete(); err != nil {
 		return err
 	}
+	// A lost terminal must not leave the table behind, since someone may be paying for it.
+	ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGHUP)
+	defer stop()
+	cmd.SetContext(ctx)
 	report := newBenchReport(cmd, o.json)
 	open := func() (load.Store, error) {
 		table := load.NewTableName()

@@ -8,6 +8,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"google.golang.org/protobuf/proto"
 
 	"trestle/partition/catalog"
 	"trestle/partition/keys"
@@ -75,7 +76,11 @@ func (s *Salvage) seed(batch *pebble.Batch, node string) error {
 			}
 		case *clusterpb.Record_Table:
 			if !kind.Table.Deleting && !s.dropped[kind.Table.Layout.Id] {
-				first = append(first, change.Record)
+				record := proto.CloneOf(change.Record)
+				if restoring := record.GetTable().Restoring; restoring != nil {
+					restoring.PartsDone = 0 // What it had loaded may be lost.
+				}
+				first = append(first, record)
 			}
 		default:
 			first = append(first, change.Record)

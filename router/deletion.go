@@ -37,16 +37,16 @@ func (r *Router) DeleteTable(ctx context.Context, account, name string) error {
 	return err
 }
 
-// finishDeletion has ranges drop a table until their own spans have covered it, and then frees its name.
-// It is safe to repeat. A range that splits afterwards passes the drop on to its child.
-func (r *Router) finishDeletion(ctx context.Context, table *clusterpb.Table) error {
-	remaining := keys.TableOf(table.Layout).KeySpans(keys.Spans{keys.AllPositions()})
+// dropAcross has ranges drop an id until their own spans have covered a table.
+// A range that splits afterwards passes the drop on to its child.
+func (r *Router) dropAcross(ctx context.Context, table, dropped *clusterpb.TableLayout) error {
+	remaining := keys.TableOf(table).KeySpans(keys.Spans{keys.AllPositions()})
 	for len(remaining) > 0 {
 		rt, _, err := r.locate(ctx, remaining[0].Start)
 		if err != nil {
 			return err
 		}
-		drop := &clusterpb.Command{Kind: &clusterpb.Command_DropTable{DropTable: table.Layout}}
+		drop := &clusterpb.Command{Kind: &clusterpb.Command_DropTable{DropTable: dropped}}
 		resp, err := r.send(ctx, rt, &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_Command{Command: drop}})
 		if err != nil {
 			return err
@@ -55,6 +55,14 @@ func (r *Router) finishDeletion(ctx context.Context, table *clusterpb.Table) err
 		if span := keys.SpanOf(resp.Range.Span); span.Contains(remaining[0].Start) {
 			remaining = remaining.Within(keys.Span{Start: span.End, End: keys.AllEntities().End})
 		}
+	}
+	return nil
+}
+
+// finishDeletion drops a table, and then frees its name. It is safe to repeat.
+func (r *Router) finishDeletion(ctx context.Context, table *clusterpb.Table) error {
+	if err := r.dropAcross(ctx, table.Layout, table.Layout); err != nil {
+		return err
 	}
 	_, err := r.ChangeCatalog(ctx, &clusterpb.Command{Kind: &clusterpb.Command_FinishTableDeletion{FinishTableDeletion: table}})
 	return err

@@ -44,6 +44,9 @@ func (r *Router) Table(ctx context.Context, account, name string) (*clusterpb.Ta
 	if table == nil || table.Deleting {
 		return nil, errcode.NoTable(name)
 	}
+	if table.Restoring != nil {
+		return nil, errcode.BeingRestored(table.Name)
+	}
 	return table, nil
 }
 
@@ -68,6 +71,9 @@ func (r *Router) inTable(ctx context.Context, account, name string, run func(con
 	var droppedID uint64
 	for {
 		table, err := r.CachedTable(ctx, account, name)
+		if table.GetRestoring() != nil {
+			table, err = r.Table(ctx, account, name) // The restore may have just finished.
+		}
 		if err != nil {
 			return err
 		}
@@ -144,7 +150,7 @@ func (r *Router) ListTables(ctx context.Context, account string, q TableQuery) (
 			return page, nil
 		}
 		for _, table := range tables {
-			if table.Deleting || !match.Match(tableRow(table.Name)) {
+			if table.Deleting || table.Restoring != nil || !match.Match(tableRow(table.Name)) {
 				continue
 			}
 			if len(page.Names) == size {

@@ -158,9 +158,9 @@ func (n *Node) serveCluster() (err error) {
 	}
 	n.replicas.Register(n.cluster)
 	clusterpb.RegisterNodeServiceServer(n.cluster, nodeService{node: n})
-	clusterpb.RegisterAdminServiceServer(n.cluster, &admin.Service{
-		Cluster: clusterView{n}, Router: n.router, ClusterID: n.dir.Cluster, Describe: clusterView{n}.Describe,
-	})
+	operators := &admin.Service{Cluster: clusterView{n}, Router: n.router, ClusterID: n.dir.Cluster, Describe: clusterView{n}.Describe}
+	clusterpb.RegisterAdminServiceServer(n.cluster, operators)
+	clusterpb.RegisterBackupServiceServer(n.cluster, &admin.Backups{Admin: operators, ExportFrom: clusterView{n}.Export})
 	n.serve("cluster", func() error { return n.cluster.Serve(n.listeners.cluster) })
 	n.onClose(func() error { n.cluster.Stop(); return nil })
 

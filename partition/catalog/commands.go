@@ -26,19 +26,19 @@ func tableRecord(table *clusterpb.Table) *clusterpb.Record {
 	return &clusterpb.Record{Kind: &clusterpb.Record_Table{Table: table}}
 }
 
-// newID may be called once for each command.
-func (e *edit) newID() uint64 {
+// newIDs returns the first of so many. It may be called once for each command.
+func (e *edit) newIDs(count uint64) uint64 {
 	settings := proto.CloneOf(e.Settings())
-	settings.NextId++
+	settings.NextId += count
 	e.put(&clusterpb.Record{Kind: &clusterpb.Record_Settings{Settings: settings}})
-	return settings.NextId - 1
+	return settings.NextId - count
 }
 
 // A command that meets a table being deleted returns it with its failure,
 // so that the router can finish that deletion.
 
-func (e *edit) createTable(cmd *clusterpb.CreateTable) *clusterpb.Outcome {
-	account, name := cmd.Table.Account, cmd.Table.Name
+// refuseName returns why no table can be made with a name, or nil.
+func (e *edit) refuseName(account, name string) *clusterpb.Outcome {
 	switch existing := e.Table(account, name); {
 	case e.liveAccount(account) == nil:
 		return errcode.NoAccount().Outcome()
@@ -49,7 +49,15 @@ func (e *edit) createTable(cmd *clusterpb.CreateTable) *clusterpb.Outcome {
 	case existing != nil:
 		return errcode.New(errcode.TableAlreadyExists, "The table specified already exists, as %q.", existing.Name).Outcome()
 	}
-	layout := &clusterpb.TableLayout{Id: e.newID(), Seed: cmd.Seed, Slots: cmd.Slots}
+	return nil
+}
+
+func (e *edit) createTable(cmd *clusterpb.CreateTable) *clusterpb.Outcome {
+	account, name := cmd.Table.Account, cmd.Table.Name
+	if refusal := e.refuseName(account, name); refusal != nil {
+		return refusal
+	}
+	layout := &clusterpb.TableLayout{Id: e.newIDs(1), Seed: cmd.Seed, Slots: cmd.Slots}
 	e.put(tableRecord(&clusterpb.Table{Account: account, Name: name, Layout: layout}))
 	return &clusterpb.Outcome{}
 }
@@ -85,6 +93,9 @@ func (e *edit) setAccessPolicies(cmd *clusterpb.SetAccessPolicies) *clusterpb.Ou
 	table := proto.CloneOf(e.Table(cmd.Table.Account, cmd.Table.Name))
 	if table == nil || table.Deleting {
 		return errcode.NoTable(cmd.Table.Name).Outcome()
+	}
+	if table.Restoring != nil {
+		return errcode.BeingRestored(table.Name).Outcome()
 	}
 	table.Policies = cmd.Policies
 	e.put(tableRecord(table))

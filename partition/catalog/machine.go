@@ -70,7 +70,7 @@ func (m *Machine) Apply(batch *pebble.Batch, state *clusterpb.RangeState, cmd *c
 	case *clusterpb.Command_SetServiceProperties:
 		outcome = e.setServiceProperties(kind.SetServiceProperties)
 	case *clusterpb.Command_AllocateId:
-		outcome = &clusterpb.Outcome{Number: e.newID()}
+		outcome = &clusterpb.Outcome{Number: e.newIDs(1)}
 	case *clusterpb.Command_UpdateRanges:
 		outcome = e.updateRanges(kind.UpdateRanges.Ranges)
 	case *clusterpb.Command_ObserveNode:
@@ -91,6 +91,12 @@ func (m *Machine) Apply(batch *pebble.Batch, state *clusterpb.RangeState, cmd *c
 		outcome = e.changeAccount(kind.SetRateLimit.Account, func(a *clusterpb.Account) { a.RateLimit = kind.SetRateLimit.RateLimit })
 	case *clusterpb.Command_DeleteAccount:
 		outcome = e.deleteAccount(kind.DeleteAccount)
+	case *clusterpb.Command_RestoreAccount:
+		outcome = e.restoreAccount(kind.RestoreAccount)
+	case *clusterpb.Command_StartRestore:
+		outcome = e.startRestore(kind.StartRestore)
+	case *clusterpb.Command_AdvanceRestore:
+		outcome = e.advanceRestore(kind.AdvanceRestore)
 	default:
 		return nil, fmt.Errorf("unknown command %T, perhaps from a newer version", kind)
 	}

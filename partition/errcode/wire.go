@@ -21,6 +21,11 @@ func NoTable(name string) *Error {
 	return New(TableNotFound, "The table specified does not exist. Its name is %q.", name)
 }
 
+// BeingRestored is the error for a table that is not yet whole.
+func BeingRestored(name string) *Error {
+	return New(ServerBusy, "The table %q is being restored, and cannot be used until that has finished.", name)
+}
+
 // NoAccount is the error for an account that doesn't exist. It doesn't say so, since the caller is a stranger.
 func NoAccount() *Error {
 	return New(AuthenticationFailed, "The account name or the signature is wrong.")
@@ -28,3 +33,8 @@ func NoAccount() *Error {
 
 // NoEntity is the error for an entity that doesn't exist. Applications match on Azure's words for it.
 func NoEntity() *Error { return New(ResourceNotFound, "The specified resource does not exist.") }
+
+// RestoreEnded is the error for a restore whose table is no longer its to fill.
+func RestoreEnded(name string) *Error {
+	return New(TableNotFound, "the table %q has been deleted meanwhile, or another restore has finished it", name)
+}

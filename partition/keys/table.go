@@ -31,6 +31,9 @@ func TableOf(layout *clusterpb.TableLayout) Table {
 	return Table{ID: layout.GetId(), Seed: layout.GetSeed(), Slots: int(layout.GetSlots())}
 }
 
+// Valid reports whether the number of slots is one that a table can have.
+func (t Table) Valid() bool { return t.Slots > 0 && allSlots%t.Slots == 0 }
+
 func (t Table) nthSlot(n int) byte {
 	return byte(t.Seed) + byte(n*allSlots/t.Slots)
 }

@@ -20,8 +20,8 @@ import (
 
 // TestScripts runs the stories in testdata. Each line of a "run" is one log entry, or one read:
 //
-//	KIND PK/RK [Name=value ...] [if-match=N] [; KIND ...] [now=N] [id=X base=N] [table=N]
-//	drop [table=N] | sweep | reload
+//	KIND PK/RK [Name=value ...] [if-match=N] [stamp=N] [; KIND ...] [now=N] [id=X base=N] [table=N] [fence=N]
+//	drop [table=N] | sweep | reload | split
 //	scan [rows=N] [looked=N] [table=N] [where FILTER]
 //
 // "wide=N" stands for N properties, and "big=N" for N of 64 KiB.
@@ -82,6 +82,9 @@ func (s *script) run(line string) string {
 		check(s.t, err)
 		s.keeper = outcomes.NewKeeper(s.state)
 		return "reloaded"
+	case "split":
+		s.state.Range.Span.End = keys.EvenSpans(2)[0].End
+		return "kept the lower half"
 	case "scan":
 		return s.scan(line, layout)
 	case "sweep":
@@ -89,7 +92,7 @@ func (s *script) run(line string) string {
 	case "drop":
 		cmd.Kind = &clusterpb.Command_DropTable{DropTable: layout}
 	default:
-		write := &clusterpb.Write{TableId: layout.Id}
+		write := &clusterpb.Write{TableId: layout.Id, Fence: uint64(number(line, "fence", 0))}
 		for text := range strings.SplitSeq(line, ";") {
 			write.Ops = append(write.Ops, parseOp(keys.TableOf(layout), text))
 		}
@@ -123,6 +126,9 @@ func parseOp(in keys.Table, text string) *clusterpb.Write_Op {
 	}
 	if etag := number(text, "if-match", -1); etag >= 0 {
 		op.IfMatch = &etag
+	}
+	if stamp := number(text, "stamp", -1); stamp >= 0 {
+		op.Timestamp = &stamp
 	}
 	return op
 }

@@ -2,6 +2,7 @@ package table
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"slices"
 
@@ -17,11 +18,11 @@ import (
 // write checks every operation before it changes anything, so a write that fails leaves no trace.
 // No two operations share a key, so none needs to see another's effect.
 func (m *Machine) write(batch *pebble.Batch, state *clusterpb.RangeState, write *clusterpb.Write, proposed int64) (*clusterpb.Outcome, error) {
-	// A range is cut only between partitions, so one key speaks for all.
-	if !keys.SpanOf(state.Range.Span).Contains(write.Ops[0].Key) {
+	span := keys.SpanOf(state.Range.Span)
+	if slices.ContainsFunc(write.Ops, func(op *clusterpb.Write_Op) bool { return !span.Contains(op.Key) }) {
 		return clusterpb.Refused(clusterpb.Refusal_REFUSAL_WRONG_RANGE), nil
 	}
-	if m.Dropped(write.TableId) {
+	if m.Dropped(write.TableId) || write.Fence != 0 && m.Dropped(write.Fence) {
 		return clusterpb.Refused(clusterpb.Refusal_REFUSAL_TABLE_DROPPED), nil
 	}
 
@@ -57,9 +58,11 @@ func (m *Machine) write(batch *pebble.Batch, state *clusterpb.RangeState, write 
 		if entity.OpKind(op.Kind) == entity.Delete {
 			err = batch.Delete(op.Key, nil)
 		} else {
+			timestamp := *cmp.Or(op.Timestamp, &state.Clock)
+			state.Clock = max(state.Clock, timestamp)
 			set := batch.SetDeferred(len(op.Key), entity.ValueSize(properties[i]))
 			copy(set.Key, op.Key)
-			entity.AppendValue(set.Value[:0], entity.Ticks(state.Clock), properties[i])
+			entity.AppendValue(set.Value[:0], entity.Ticks(timestamp), properties[i])
 			state.Size += int64(len(set.Key) + len(set.Value))
 			err = set.Finish()
 		}

@@ -454,8 +454,12 @@ type Table struct {
 	Name   string       `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	Layout *TableLayout `protobuf:"bytes,3,opt,name=layout,proto3" json:"layout,omitempty"`
 	// Set from the start of a deletion until every range has dropped the table.
-	Deleting      bool            `protobuf:"varint,4,opt,name=deleting,proto3" json:"deleting,omitempty"`
-	Policies      []*AccessPolicy `protobuf:"bytes,5,rep,name=policies,proto3" json:"policies,omitempty"`
+	Deleting bool            `protobuf:"varint,4,opt,name=deleting,proto3" json:"deleting,omitempty"`
+	Policies []*AccessPolicy `protobuf:"bytes,5,rep,name=policies,proto3" json:"policies,omitempty"`
+	// Set if a restore made the table.
+	Origin *Origin `protobuf:"bytes,6,opt,name=origin,proto3" json:"origin,omitempty"`
+	// Set until that restore has finished. Meanwhile clients can only delete the table.
+	Restoring     *Restoring `protobuf:"bytes,7,opt,name=restoring,proto3" json:"restoring,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -525,6 +529,127 @@ func (x *Table) GetPolicies() []*AccessPolicy {
 	return nil
 }
 
+func (x *Table) GetOrigin() *Origin {
+	if x != nil {
+		return x.Origin
+	}
+	return nil
+}
+
+func (x *Table) GetRestoring() *Restoring {
+	if x != nil {
+		return x.Restoring
+	}
+	return nil
+}
+
+// Origin names a table in a backup.
+type Origin struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Backup        string                 `protobuf:"bytes,1,opt,name=backup,proto3" json:"backup,omitempty"`
+	TableId       uint64                 `protobuf:"varint,2,opt,name=table_id,json=tableId,proto3" json:"table_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Origin) Reset() {
+	*x = Origin{}
+	mi := &file_clusterpb_catalog_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Origin) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Origin) ProtoMessage() {}
+
+func (x *Origin) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_catalog_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Origin.ProtoReflect.Descriptor instead.
+func (*Origin) Descriptor() ([]byte, []int) {
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Origin) GetBackup() string {
+	if x != nil {
+		return x.Backup
+	}
+	return ""
+}
+
+func (x *Origin) GetTableId() uint64 {
+	if x != nil {
+		return x.TableId
+	}
+	return 0
+}
+
+type Restoring struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// An id that the restore's writes carry. Ranges drop it, as they would a table's, before clients are let in.
+	Fence uint64 `protobuf:"varint,1,opt,name=fence,proto3" json:"fence,omitempty"`
+	// The table has its entities from this many of the backup's parts.
+	PartsDone     uint32 `protobuf:"varint,2,opt,name=parts_done,json=partsDone,proto3" json:"parts_done,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Restoring) Reset() {
+	*x = Restoring{}
+	mi := &file_clusterpb_catalog_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Restoring) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Restoring) ProtoMessage() {}
+
+func (x *Restoring) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_catalog_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Restoring.ProtoReflect.Descriptor instead.
+func (*Restoring) Descriptor() ([]byte, []int) {
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Restoring) GetFence() uint64 {
+	if x != nil {
+		return x.Fence
+	}
+	return 0
+}
+
+func (x *Restoring) GetPartsDone() uint32 {
+	if x != nil {
+		return x.PartsDone
+	}
+	return 0
+}
+
 // TableLayout places a table's partitions in the key space. It never changes.
 type TableLayout struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -537,7 +662,7 @@ type TableLayout struct {
 
 func (x *TableLayout) Reset() {
 	*x = TableLayout{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[6]
+	mi := &file_clusterpb_catalog_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -549,7 +674,7 @@ func (x *TableLayout) String() string {
 func (*TableLayout) ProtoMessage() {}
 
 func (x *TableLayout) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[6]
+	mi := &file_clusterpb_catalog_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -562,7 +687,7 @@ func (x *TableLayout) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableLayout.ProtoReflect.Descriptor instead.
 func (*TableLayout) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{6}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *TableLayout) GetId() uint64 {
@@ -598,7 +723,7 @@ type AccessPolicy struct {
 
 func (x *AccessPolicy) Reset() {
 	*x = AccessPolicy{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[7]
+	mi := &file_clusterpb_catalog_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -610,7 +735,7 @@ func (x *AccessPolicy) String() string {
 func (*AccessPolicy) ProtoMessage() {}
 
 func (x *AccessPolicy) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[7]
+	mi := &file_clusterpb_catalog_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -623,7 +748,7 @@ func (x *AccessPolicy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AccessPolicy.ProtoReflect.Descriptor instead.
 func (*AccessPolicy) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{7}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *AccessPolicy) GetId() string {
@@ -667,7 +792,7 @@ type ServiceProperties struct {
 
 func (x *ServiceProperties) Reset() {
 	*x = ServiceProperties{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[8]
+	mi := &file_clusterpb_catalog_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -679,7 +804,7 @@ func (x *ServiceProperties) String() string {
 func (*ServiceProperties) ProtoMessage() {}
 
 func (x *ServiceProperties) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[8]
+	mi := &file_clusterpb_catalog_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -692,7 +817,7 @@ func (x *ServiceProperties) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceProperties.ProtoReflect.Descriptor instead.
 func (*ServiceProperties) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{8}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ServiceProperties) GetLogging() *ServiceProperties_Logging {
@@ -738,7 +863,7 @@ type RangeDescriptor struct {
 
 func (x *RangeDescriptor) Reset() {
 	*x = RangeDescriptor{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[9]
+	mi := &file_clusterpb_catalog_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -750,7 +875,7 @@ func (x *RangeDescriptor) String() string {
 func (*RangeDescriptor) ProtoMessage() {}
 
 func (x *RangeDescriptor) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[9]
+	mi := &file_clusterpb_catalog_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -763,7 +888,7 @@ func (x *RangeDescriptor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RangeDescriptor.ProtoReflect.Descriptor instead.
 func (*RangeDescriptor) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{9}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *RangeDescriptor) GetId() uint64 {
@@ -805,7 +930,7 @@ type Span struct {
 
 func (x *Span) Reset() {
 	*x = Span{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[10]
+	mi := &file_clusterpb_catalog_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -817,7 +942,7 @@ func (x *Span) String() string {
 func (*Span) ProtoMessage() {}
 
 func (x *Span) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[10]
+	mi := &file_clusterpb_catalog_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -830,7 +955,7 @@ func (x *Span) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Span.ProtoReflect.Descriptor instead.
 func (*Span) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{10}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Span) GetStart() []byte {
@@ -859,7 +984,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[11]
+	mi := &file_clusterpb_catalog_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -871,7 +996,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[11]
+	mi := &file_clusterpb_catalog_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -884,7 +1009,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{11}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Member) GetNode() string {
@@ -922,7 +1047,7 @@ type ServiceProperties_Logging struct {
 
 func (x *ServiceProperties_Logging) Reset() {
 	*x = ServiceProperties_Logging{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[12]
+	mi := &file_clusterpb_catalog_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -934,7 +1059,7 @@ func (x *ServiceProperties_Logging) String() string {
 func (*ServiceProperties_Logging) ProtoMessage() {}
 
 func (x *ServiceProperties_Logging) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[12]
+	mi := &file_clusterpb_catalog_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -947,7 +1072,7 @@ func (x *ServiceProperties_Logging) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceProperties_Logging.ProtoReflect.Descriptor instead.
 func (*ServiceProperties_Logging) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{8, 0}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{10, 0}
 }
 
 func (x *ServiceProperties_Logging) GetVersion() string {
@@ -998,7 +1123,7 @@ type ServiceProperties_Metrics struct {
 
 func (x *ServiceProperties_Metrics) Reset() {
 	*x = ServiceProperties_Metrics{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[13]
+	mi := &file_clusterpb_catalog_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1010,7 +1135,7 @@ func (x *ServiceProperties_Metrics) String() string {
 func (*ServiceProperties_Metrics) ProtoMessage() {}
 
 func (x *ServiceProperties_Metrics) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[13]
+	mi := &file_clusterpb_catalog_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1023,7 +1148,7 @@ func (x *ServiceProperties_Metrics) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceProperties_Metrics.ProtoReflect.Descriptor instead.
 func (*ServiceProperties_Metrics) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{8, 1}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{10, 1}
 }
 
 func (x *ServiceProperties_Metrics) GetVersion() string {
@@ -1067,7 +1192,7 @@ type ServiceProperties_CorsRule struct {
 
 func (x *ServiceProperties_CorsRule) Reset() {
 	*x = ServiceProperties_CorsRule{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[14]
+	mi := &file_clusterpb_catalog_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1079,7 +1204,7 @@ func (x *ServiceProperties_CorsRule) String() string {
 func (*ServiceProperties_CorsRule) ProtoMessage() {}
 
 func (x *ServiceProperties_CorsRule) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[14]
+	mi := &file_clusterpb_catalog_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1092,7 +1217,7 @@ func (x *ServiceProperties_CorsRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceProperties_CorsRule.ProtoReflect.Descriptor instead.
 func (*ServiceProperties_CorsRule) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{8, 2}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{10, 2}
 }
 
 func (x *ServiceProperties_CorsRule) GetAllowedOrigins() []string {
@@ -1139,7 +1264,7 @@ type ServiceProperties_Cors struct {
 
 func (x *ServiceProperties_Cors) Reset() {
 	*x = ServiceProperties_Cors{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[15]
+	mi := &file_clusterpb_catalog_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1151,7 +1276,7 @@ func (x *ServiceProperties_Cors) String() string {
 func (*ServiceProperties_Cors) ProtoMessage() {}
 
 func (x *ServiceProperties_Cors) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[15]
+	mi := &file_clusterpb_catalog_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1164,7 +1289,7 @@ func (x *ServiceProperties_Cors) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceProperties_Cors.ProtoReflect.Descriptor instead.
 func (*ServiceProperties_Cors) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{8, 3}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{10, 3}
 }
 
 func (x *ServiceProperties_Cors) GetRules() []*ServiceProperties_CorsRule {
@@ -1209,13 +1334,22 @@ const file_clusterpb_catalog_proto_rawDesc = "" +
 	"properties\x12\x1d\n" +
 	"\n" +
 	"rate_limit\x18\x04 \x01(\rR\trateLimit\x12\x1a\n" +
-	"\bdeleting\x18\x05 \x01(\bR\bdeleting\"\xc8\x01\n" +
+	"\bdeleting\x18\x05 \x01(\bR\bdeleting\"\xb9\x02\n" +
 	"\x05Table\x12\x18\n" +
 	"\aaccount\x18\x01 \x01(\tR\aaccount\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x127\n" +
 	"\x06layout\x18\x03 \x01(\v2\x1f.trestle.cluster.v1.TableLayoutR\x06layout\x12\x1a\n" +
 	"\bdeleting\x18\x04 \x01(\bR\bdeleting\x12<\n" +
-	"\bpolicies\x18\x05 \x03(\v2 .trestle.cluster.v1.AccessPolicyR\bpolicies\"G\n" +
+	"\bpolicies\x18\x05 \x03(\v2 .trestle.cluster.v1.AccessPolicyR\bpolicies\x122\n" +
+	"\x06origin\x18\x06 \x01(\v2\x1a.trestle.cluster.v1.OriginR\x06origin\x12;\n" +
+	"\trestoring\x18\a \x01(\v2\x1d.trestle.cluster.v1.RestoringR\trestoring\";\n" +
+	"\x06Origin\x12\x16\n" +
+	"\x06backup\x18\x01 \x01(\tR\x06backup\x12\x19\n" +
+	"\btable_id\x18\x02 \x01(\x04R\atableId\"@\n" +
+	"\tRestoring\x12\x14\n" +
+	"\x05fence\x18\x01 \x01(\x04R\x05fence\x12\x1d\n" +
+	"\n" +
+	"parts_done\x18\x02 \x01(\rR\tpartsDone\"G\n" +
 	"\vTableLayout\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04seed\x18\x02 \x01(\x04R\x04seed\x12\x14\n" +
@@ -1279,7 +1413,7 @@ func file_clusterpb_catalog_proto_rawDescGZIP() []byte {
 	return file_clusterpb_catalog_proto_rawDescData
 }
 
-var file_clusterpb_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_clusterpb_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_clusterpb_catalog_proto_goTypes = []any{
 	(*Record)(nil),                     // 0: trestle.cluster.v1.Record
 	(*Change)(nil),                     // 1: trestle.cluster.v1.Change
@@ -1287,39 +1421,43 @@ var file_clusterpb_catalog_proto_goTypes = []any{
 	(*Node)(nil),                       // 3: trestle.cluster.v1.Node
 	(*Account)(nil),                    // 4: trestle.cluster.v1.Account
 	(*Table)(nil),                      // 5: trestle.cluster.v1.Table
-	(*TableLayout)(nil),                // 6: trestle.cluster.v1.TableLayout
-	(*AccessPolicy)(nil),               // 7: trestle.cluster.v1.AccessPolicy
-	(*ServiceProperties)(nil),          // 8: trestle.cluster.v1.ServiceProperties
-	(*RangeDescriptor)(nil),            // 9: trestle.cluster.v1.RangeDescriptor
-	(*Span)(nil),                       // 10: trestle.cluster.v1.Span
-	(*Member)(nil),                     // 11: trestle.cluster.v1.Member
-	(*ServiceProperties_Logging)(nil),  // 12: trestle.cluster.v1.ServiceProperties.Logging
-	(*ServiceProperties_Metrics)(nil),  // 13: trestle.cluster.v1.ServiceProperties.Metrics
-	(*ServiceProperties_CorsRule)(nil), // 14: trestle.cluster.v1.ServiceProperties.CorsRule
-	(*ServiceProperties_Cors)(nil),     // 15: trestle.cluster.v1.ServiceProperties.Cors
+	(*Origin)(nil),                     // 6: trestle.cluster.v1.Origin
+	(*Restoring)(nil),                  // 7: trestle.cluster.v1.Restoring
+	(*TableLayout)(nil),                // 8: trestle.cluster.v1.TableLayout
+	(*AccessPolicy)(nil),               // 9: trestle.cluster.v1.AccessPolicy
+	(*ServiceProperties)(nil),          // 10: trestle.cluster.v1.ServiceProperties
+	(*RangeDescriptor)(nil),            // 11: trestle.cluster.v1.RangeDescriptor
+	(*Span)(nil),                       // 12: trestle.cluster.v1.Span
+	(*Member)(nil),                     // 13: trestle.cluster.v1.Member
+	(*ServiceProperties_Logging)(nil),  // 14: trestle.cluster.v1.ServiceProperties.Logging
+	(*ServiceProperties_Metrics)(nil),  // 15: trestle.cluster.v1.ServiceProperties.Metrics
+	(*ServiceProperties_CorsRule)(nil), // 16: trestle.cluster.v1.ServiceProperties.CorsRule
+	(*ServiceProperties_Cors)(nil),     // 17: trestle.cluster.v1.ServiceProperties.Cors
 }
 var file_clusterpb_catalog_proto_depIdxs = []int32{
 	2,  // 0: trestle.cluster.v1.Record.settings:type_name -> trestle.cluster.v1.Settings
 	4,  // 1: trestle.cluster.v1.Record.account:type_name -> trestle.cluster.v1.Account
 	5,  // 2: trestle.cluster.v1.Record.table:type_name -> trestle.cluster.v1.Table
-	9,  // 3: trestle.cluster.v1.Record.range:type_name -> trestle.cluster.v1.RangeDescriptor
+	11, // 3: trestle.cluster.v1.Record.range:type_name -> trestle.cluster.v1.RangeDescriptor
 	3,  // 4: trestle.cluster.v1.Record.node:type_name -> trestle.cluster.v1.Node
 	0,  // 5: trestle.cluster.v1.Change.record:type_name -> trestle.cluster.v1.Record
-	8,  // 6: trestle.cluster.v1.Account.properties:type_name -> trestle.cluster.v1.ServiceProperties
-	6,  // 7: trestle.cluster.v1.Table.layout:type_name -> trestle.cluster.v1.TableLayout
-	7,  // 8: trestle.cluster.v1.Table.policies:type_name -> trestle.cluster.v1.AccessPolicy
-	12, // 9: trestle.cluster.v1.ServiceProperties.logging:type_name -> trestle.cluster.v1.ServiceProperties.Logging
-	13, // 10: trestle.cluster.v1.ServiceProperties.hour_metrics:type_name -> trestle.cluster.v1.ServiceProperties.Metrics
-	13, // 11: trestle.cluster.v1.ServiceProperties.minute_metrics:type_name -> trestle.cluster.v1.ServiceProperties.Metrics
-	15, // 12: trestle.cluster.v1.ServiceProperties.cors:type_name -> trestle.cluster.v1.ServiceProperties.Cors
-	10, // 13: trestle.cluster.v1.RangeDescriptor.span:type_name -> trestle.cluster.v1.Span
-	11, // 14: trestle.cluster.v1.RangeDescriptor.members:type_name -> trestle.cluster.v1.Member
-	14, // 15: trestle.cluster.v1.ServiceProperties.Cors.rules:type_name -> trestle.cluster.v1.ServiceProperties.CorsRule
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	10, // 6: trestle.cluster.v1.Account.properties:type_name -> trestle.cluster.v1.ServiceProperties
+	8,  // 7: trestle.cluster.v1.Table.layout:type_name -> trestle.cluster.v1.TableLayout
+	9,  // 8: trestle.cluster.v1.Table.policies:type_name -> trestle.cluster.v1.AccessPolicy
+	6,  // 9: trestle.cluster.v1.Table.origin:type_name -> trestle.cluster.v1.Origin
+	7,  // 10: trestle.cluster.v1.Table.restoring:type_name -> trestle.cluster.v1.Restoring
+	14, // 11: trestle.cluster.v1.ServiceProperties.logging:type_name -> trestle.cluster.v1.ServiceProperties.Logging
+	15, // 12: trestle.cluster.v1.ServiceProperties.hour_metrics:type_name -> trestle.cluster.v1.ServiceProperties.Metrics
+	15, // 13: trestle.cluster.v1.ServiceProperties.minute_metrics:type_name -> trestle.cluster.v1.ServiceProperties.Metrics
+	17, // 14: trestle.cluster.v1.ServiceProperties.cors:type_name -> trestle.cluster.v1.ServiceProperties.Cors
+	12, // 15: trestle.cluster.v1.RangeDescriptor.span:type_name -> trestle.cluster.v1.Span
+	13, // 16: trestle.cluster.v1.RangeDescriptor.members:type_name -> trestle.cluster.v1.Member
+	16, // 17: trestle.cluster.v1.ServiceProperties.Cors.rules:type_name -> trestle.cluster.v1.ServiceProperties.CorsRule
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_catalog_proto_init() }
@@ -1334,14 +1472,14 @@ func file_clusterpb_catalog_proto_init() {
 		(*Record_Range)(nil),
 		(*Record_Node)(nil),
 	}
-	file_clusterpb_catalog_proto_msgTypes[7].OneofWrappers = []any{}
+	file_clusterpb_catalog_proto_msgTypes[9].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_catalog_proto_rawDesc), len(file_clusterpb_catalog_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   16,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -322,6 +322,9 @@ type Command struct {
 	//	*Command_SetAccountKey
 	//	*Command_SetRateLimit
 	//	*Command_DeleteAccount
+	//	*Command_RestoreAccount
+	//	*Command_StartRestore
+	//	*Command_AdvanceRestore
 	Kind          isCommand_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -583,6 +586,33 @@ func (x *Command) GetDeleteAccount() string {
 	return ""
 }
 
+func (x *Command) GetRestoreAccount() *Account {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_RestoreAccount); ok {
+			return x.RestoreAccount
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetStartRestore() *Table {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_StartRestore); ok {
+			return x.StartRestore
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetAdvanceRestore() *AdvanceRestore {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_AdvanceRestore); ok {
+			return x.AdvanceRestore
+		}
+	}
+	return nil
+}
+
 type isCommand_Kind interface {
 	isCommand_Kind()
 }
@@ -680,6 +710,19 @@ type Command_DeleteAccount struct {
 	DeleteAccount string `protobuf:"bytes,45,opt,name=delete_account,json=deleteAccount,proto3,oneof"`
 }
 
+type Command_RestoreAccount struct {
+	RestoreAccount *Account `protobuf:"bytes,46,opt,name=restore_account,json=restoreAccount,proto3,oneof"`
+}
+
+type Command_StartRestore struct {
+	// Makes this table, with an id of its own, as one that is being restored.
+	StartRestore *Table `protobuf:"bytes,47,opt,name=start_restore,json=startRestore,proto3,oneof"`
+}
+
+type Command_AdvanceRestore struct {
+	AdvanceRestore *AdvanceRestore `protobuf:"bytes,48,opt,name=advance_restore,json=advanceRestore,proto3,oneof"`
+}
+
 func (*Command_Sweep) isCommand_Kind() {}
 
 func (*Command_Checksum) isCommand_Kind() {}
@@ -723,6 +766,12 @@ func (*Command_SetAccountKey) isCommand_Kind() {}
 func (*Command_SetRateLimit) isCommand_Kind() {}
 
 func (*Command_DeleteAccount) isCommand_Kind() {}
+
+func (*Command_RestoreAccount) isCommand_Kind() {}
+
+func (*Command_StartRestore) isCommand_Kind() {}
+
+func (*Command_AdvanceRestore) isCommand_Kind() {}
 
 // Sweep forgets the outcomes that were already there at the sweep before it.
 type Sweep struct {
@@ -914,11 +963,13 @@ func (x *CorrectSize) GetError() int64 {
 	return 0
 }
 
-// Write changes entities of one partition, each at most once.
+// Write changes entities, each at most once. A client's are of one partition, and a restore's of one range.
 type Write struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	TableId       uint64                 `protobuf:"varint,1,opt,name=table_id,json=tableId,proto3" json:"table_id,omitempty"`
-	Ops           []*Write_Op            `protobuf:"bytes,2,rep,name=ops,proto3" json:"ops,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	TableId uint64                 `protobuf:"varint,1,opt,name=table_id,json=tableId,proto3" json:"table_id,omitempty"`
+	Ops     []*Write_Op            `protobuf:"bytes,2,rep,name=ops,proto3" json:"ops,omitempty"`
+	// Set by a restore, to its Restoring.fence.
+	Fence         uint64 `protobuf:"varint,3,opt,name=fence,proto3" json:"fence,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -965,6 +1016,13 @@ func (x *Write) GetOps() []*Write_Op {
 		return x.Ops
 	}
 	return nil
+}
+
+func (x *Write) GetFence() uint64 {
+	if x != nil {
+		return x.Fence
+	}
+	return 0
 }
 
 type TableName struct {
@@ -1296,6 +1354,75 @@ func (x *SetRateLimit) GetRateLimit() uint32 {
 	return 0
 }
 
+type AdvanceRestore struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Table     *TableName             `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	TableId   uint64                 `protobuf:"varint,2,opt,name=table_id,json=tableId,proto3" json:"table_id,omitempty"`
+	PartsDone uint32                 `protobuf:"varint,3,opt,name=parts_done,json=partsDone,proto3" json:"parts_done,omitempty"`
+	// Set to let clients in.
+	Finish        bool `protobuf:"varint,4,opt,name=finish,proto3" json:"finish,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AdvanceRestore) Reset() {
+	*x = AdvanceRestore{}
+	mi := &file_clusterpb_command_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AdvanceRestore) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AdvanceRestore) ProtoMessage() {}
+
+func (x *AdvanceRestore) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_command_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AdvanceRestore.ProtoReflect.Descriptor instead.
+func (*AdvanceRestore) Descriptor() ([]byte, []int) {
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *AdvanceRestore) GetTable() *TableName {
+	if x != nil {
+		return x.Table
+	}
+	return nil
+}
+
+func (x *AdvanceRestore) GetTableId() uint64 {
+	if x != nil {
+		return x.TableId
+	}
+	return 0
+}
+
+func (x *AdvanceRestore) GetPartsDone() uint32 {
+	if x != nil {
+		return x.PartsDone
+	}
+	return 0
+}
+
+func (x *AdvanceRestore) GetFinish() bool {
+	if x != nil {
+		return x.Finish
+	}
+	return false
+}
+
 type AllocateId struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1304,7 +1431,7 @@ type AllocateId struct {
 
 func (x *AllocateId) Reset() {
 	*x = AllocateId{}
-	mi := &file_clusterpb_command_proto_msgTypes[14]
+	mi := &file_clusterpb_command_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1316,7 +1443,7 @@ func (x *AllocateId) String() string {
 func (*AllocateId) ProtoMessage() {}
 
 func (x *AllocateId) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[14]
+	mi := &file_clusterpb_command_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1329,7 +1456,7 @@ func (x *AllocateId) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AllocateId.ProtoReflect.Descriptor instead.
 func (*AllocateId) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{14}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{15}
 }
 
 // UpdateRanges brings the directory up to date. It ignores a descriptor that is not newer than its own.
@@ -1342,7 +1469,7 @@ type UpdateRanges struct {
 
 func (x *UpdateRanges) Reset() {
 	*x = UpdateRanges{}
-	mi := &file_clusterpb_command_proto_msgTypes[15]
+	mi := &file_clusterpb_command_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1354,7 +1481,7 @@ func (x *UpdateRanges) String() string {
 func (*UpdateRanges) ProtoMessage() {}
 
 func (x *UpdateRanges) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[15]
+	mi := &file_clusterpb_command_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1367,7 +1494,7 @@ func (x *UpdateRanges) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateRanges.ProtoReflect.Descriptor instead.
 func (*UpdateRanges) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{15}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *UpdateRanges) GetRanges() []*RangeDescriptor {
@@ -1387,7 +1514,7 @@ type DrainNode struct {
 
 func (x *DrainNode) Reset() {
 	*x = DrainNode{}
-	mi := &file_clusterpb_command_proto_msgTypes[16]
+	mi := &file_clusterpb_command_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1399,7 +1526,7 @@ func (x *DrainNode) String() string {
 func (*DrainNode) ProtoMessage() {}
 
 func (x *DrainNode) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[16]
+	mi := &file_clusterpb_command_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1412,7 +1539,7 @@ func (x *DrainNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainNode.ProtoReflect.Descriptor instead.
 func (*DrainNode) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{16}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *DrainNode) GetNode() string {
@@ -1436,7 +1563,7 @@ type Outcome struct {
 	Failure *Failure               `protobuf:"bytes,2,opt,name=failure,proto3" json:"failure,omitempty"`
 	// Of a write.
 	Timestamp int64 `protobuf:"varint,3,opt,name=timestamp,proto3" json:"timestamp,omitempty"`
-	// Of the start of a table's deletion.
+	// Of the start of a table's deletion or restore.
 	Table *Table `protobuf:"bytes,4,opt,name=table,proto3" json:"table,omitempty"`
 	// The id that was allocated, or the index of a checksum.
 	Number        uint64 `protobuf:"varint,5,opt,name=number,proto3" json:"number,omitempty"`
@@ -1446,7 +1573,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_clusterpb_command_proto_msgTypes[17]
+	mi := &file_clusterpb_command_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1458,7 +1585,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[17]
+	mi := &file_clusterpb_command_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1471,7 +1598,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{17}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Outcome) GetRefusal() Refusal {
@@ -1521,7 +1648,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_clusterpb_command_proto_msgTypes[18]
+	mi := &file_clusterpb_command_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1533,7 +1660,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[18]
+	mi := &file_clusterpb_command_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1546,7 +1673,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{18}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Failure) GetCode() string {
@@ -1576,15 +1703,17 @@ type Write_Op struct {
 	Kind uint32 `protobuf:"varint,1,opt,name=kind,proto3" json:"kind,omitempty"`
 	Key  []byte `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
 	// As entity.EncodeProperties writes them.
-	Properties    []byte `protobuf:"bytes,3,opt,name=properties,proto3" json:"properties,omitempty"`
-	IfMatch       *int64 `protobuf:"varint,4,opt,name=if_match,json=ifMatch,proto3,oneof" json:"if_match,omitempty"`
+	Properties []byte `protobuf:"bytes,3,opt,name=properties,proto3" json:"properties,omitempty"`
+	IfMatch    *int64 `protobuf:"varint,4,opt,name=if_match,json=ifMatch,proto3,oneof" json:"if_match,omitempty"`
+	// Set by a restore, for the entity to keep its Timestamp.
+	Timestamp     *int64 `protobuf:"varint,5,opt,name=timestamp,proto3,oneof" json:"timestamp,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Write_Op) Reset() {
 	*x = Write_Op{}
-	mi := &file_clusterpb_command_proto_msgTypes[19]
+	mi := &file_clusterpb_command_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1596,7 +1725,7 @@ func (x *Write_Op) String() string {
 func (*Write_Op) ProtoMessage() {}
 
 func (x *Write_Op) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[19]
+	mi := &file_clusterpb_command_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1640,6 +1769,13 @@ func (x *Write_Op) GetIfMatch() int64 {
 	return 0
 }
 
+func (x *Write_Op) GetTimestamp() int64 {
+	if x != nil && x.Timestamp != nil {
+		return *x.Timestamp
+	}
+	return 0
+}
+
 var File_clusterpb_command_proto protoreflect.FileDescriptor
 
 const file_clusterpb_command_proto_rawDesc = "" +
@@ -1664,7 +1800,7 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\x0ecommands_ahead\x18\f \x01(\rR\rcommandsAhead\"C\n" +
 	"\rReplicaRecord\x12\x18\n" +
 	"\areplica\x18\x01 \x01(\x04R\areplica\x12\x18\n" +
-	"\aremoved\x18\x02 \x01(\bR\aremoved\"\xe5\v\n" +
+	"\aremoved\x18\x02 \x01(\bR\aremoved\"\xbe\r\n" +
 	"\aCommand\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\fR\trequestId\x12\x1d\n" +
@@ -1697,7 +1833,10 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\x0ecreate_account\x18* \x01(\v2\x1b.trestle.cluster.v1.AccountH\x00R\rcreateAccount\x12K\n" +
 	"\x0fset_account_key\x18+ \x01(\v2!.trestle.cluster.v1.SetAccountKeyH\x00R\rsetAccountKey\x12H\n" +
 	"\x0eset_rate_limit\x18, \x01(\v2 .trestle.cluster.v1.SetRateLimitH\x00R\fsetRateLimit\x12'\n" +
-	"\x0edelete_account\x18- \x01(\tH\x00R\rdeleteAccountB\x06\n" +
+	"\x0edelete_account\x18- \x01(\tH\x00R\rdeleteAccount\x12F\n" +
+	"\x0frestore_account\x18. \x01(\v2\x1b.trestle.cluster.v1.AccountH\x00R\x0erestoreAccount\x12@\n" +
+	"\rstart_restore\x18/ \x01(\v2\x19.trestle.cluster.v1.TableH\x00R\fstartRestore\x12M\n" +
+	"\x0fadvance_restore\x180 \x01(\v2\".trestle.cluster.v1.AdvanceRestoreH\x00R\x0eadvanceRestoreB\x06\n" +
 	"\x04kind\"\a\n" +
 	"\x05Sweep\"\n" +
 	"\n" +
@@ -1711,18 +1850,22 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\vCorrectSize\x12\x1d\n" +
 	"\n" +
 	"guessed_at\x18\x01 \x01(\x04R\tguessedAt\x12\x14\n" +
-	"\x05error\x18\x02 \x01(\x03R\x05error\"\xcb\x01\n" +
+	"\x05error\x18\x02 \x01(\x03R\x05error\"\x93\x02\n" +
 	"\x05Write\x12\x19\n" +
 	"\btable_id\x18\x01 \x01(\x04R\atableId\x12.\n" +
-	"\x03ops\x18\x02 \x03(\v2\x1c.trestle.cluster.v1.Write.OpR\x03ops\x1aw\n" +
+	"\x03ops\x18\x02 \x03(\v2\x1c.trestle.cluster.v1.Write.OpR\x03ops\x12\x14\n" +
+	"\x05fence\x18\x03 \x01(\x04R\x05fence\x1a\xa8\x01\n" +
 	"\x02Op\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\rR\x04kind\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\fR\x03key\x12\x1e\n" +
 	"\n" +
 	"properties\x18\x03 \x01(\fR\n" +
 	"properties\x12\x1e\n" +
-	"\bif_match\x18\x04 \x01(\x03H\x00R\aifMatch\x88\x01\x01B\v\n" +
-	"\t_if_match\"9\n" +
+	"\bif_match\x18\x04 \x01(\x03H\x00R\aifMatch\x88\x01\x01\x12!\n" +
+	"\ttimestamp\x18\x05 \x01(\x03H\x01R\ttimestamp\x88\x01\x01B\v\n" +
+	"\t_if_matchB\f\n" +
+	"\n" +
+	"_timestamp\"9\n" +
 	"\tTableName\x12\x18\n" +
 	"\aaccount\x18\x01 \x01(\tR\aaccount\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\"l\n" +
@@ -1745,7 +1888,13 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\fSetRateLimit\x12\x18\n" +
 	"\aaccount\x18\x01 \x01(\tR\aaccount\x12\x1d\n" +
 	"\n" +
-	"rate_limit\x18\x02 \x01(\rR\trateLimit\"\f\n" +
+	"rate_limit\x18\x02 \x01(\rR\trateLimit\"\x97\x01\n" +
+	"\x0eAdvanceRestore\x123\n" +
+	"\x05table\x18\x01 \x01(\v2\x1d.trestle.cluster.v1.TableNameR\x05table\x12\x19\n" +
+	"\btable_id\x18\x02 \x01(\x04R\atableId\x12\x1d\n" +
+	"\n" +
+	"parts_done\x18\x03 \x01(\rR\tpartsDone\x12\x16\n" +
+	"\x06finish\x18\x04 \x01(\bR\x06finish\"\f\n" +
 	"\n" +
 	"AllocateId\"K\n" +
 	"\fUpdateRanges\x12;\n" +
@@ -1786,7 +1935,7 @@ func file_clusterpb_command_proto_rawDescGZIP() []byte {
 }
 
 var file_clusterpb_command_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_clusterpb_command_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_clusterpb_command_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_clusterpb_command_proto_goTypes = []any{
 	(Refusal)(0),                 // 0: trestle.cluster.v1.Refusal
 	(*RangeState)(nil),           // 1: trestle.cluster.v1.RangeState
@@ -1803,54 +1952,59 @@ var file_clusterpb_command_proto_goTypes = []any{
 	(*SetServiceProperties)(nil), // 12: trestle.cluster.v1.SetServiceProperties
 	(*SetAccountKey)(nil),        // 13: trestle.cluster.v1.SetAccountKey
 	(*SetRateLimit)(nil),         // 14: trestle.cluster.v1.SetRateLimit
-	(*AllocateId)(nil),           // 15: trestle.cluster.v1.AllocateId
-	(*UpdateRanges)(nil),         // 16: trestle.cluster.v1.UpdateRanges
-	(*DrainNode)(nil),            // 17: trestle.cluster.v1.DrainNode
-	(*Outcome)(nil),              // 18: trestle.cluster.v1.Outcome
-	(*Failure)(nil),              // 19: trestle.cluster.v1.Failure
-	(*Write_Op)(nil),             // 20: trestle.cluster.v1.Write.Op
-	(*RangeDescriptor)(nil),      // 21: trestle.cluster.v1.RangeDescriptor
-	(*TableLayout)(nil),          // 22: trestle.cluster.v1.TableLayout
-	(*Table)(nil),                // 23: trestle.cluster.v1.Table
-	(*Node)(nil),                 // 24: trestle.cluster.v1.Node
-	(*Account)(nil),              // 25: trestle.cluster.v1.Account
-	(*AccessPolicy)(nil),         // 26: trestle.cluster.v1.AccessPolicy
-	(*ServiceProperties)(nil),    // 27: trestle.cluster.v1.ServiceProperties
+	(*AdvanceRestore)(nil),       // 15: trestle.cluster.v1.AdvanceRestore
+	(*AllocateId)(nil),           // 16: trestle.cluster.v1.AllocateId
+	(*UpdateRanges)(nil),         // 17: trestle.cluster.v1.UpdateRanges
+	(*DrainNode)(nil),            // 18: trestle.cluster.v1.DrainNode
+	(*Outcome)(nil),              // 19: trestle.cluster.v1.Outcome
+	(*Failure)(nil),              // 20: trestle.cluster.v1.Failure
+	(*Write_Op)(nil),             // 21: trestle.cluster.v1.Write.Op
+	(*RangeDescriptor)(nil),      // 22: trestle.cluster.v1.RangeDescriptor
+	(*TableLayout)(nil),          // 23: trestle.cluster.v1.TableLayout
+	(*Table)(nil),                // 24: trestle.cluster.v1.Table
+	(*Node)(nil),                 // 25: trestle.cluster.v1.Node
+	(*Account)(nil),              // 26: trestle.cluster.v1.Account
+	(*AccessPolicy)(nil),         // 27: trestle.cluster.v1.AccessPolicy
+	(*ServiceProperties)(nil),    // 28: trestle.cluster.v1.ServiceProperties
 }
 var file_clusterpb_command_proto_depIdxs = []int32{
-	21, // 0: trestle.cluster.v1.RangeState.range:type_name -> trestle.cluster.v1.RangeDescriptor
+	22, // 0: trestle.cluster.v1.RangeState.range:type_name -> trestle.cluster.v1.RangeDescriptor
 	4,  // 1: trestle.cluster.v1.Command.sweep:type_name -> trestle.cluster.v1.Sweep
 	5,  // 2: trestle.cluster.v1.Command.checksum:type_name -> trestle.cluster.v1.Checksum
 	8,  // 3: trestle.cluster.v1.Command.write:type_name -> trestle.cluster.v1.Write
-	22, // 4: trestle.cluster.v1.Command.drop_table:type_name -> trestle.cluster.v1.TableLayout
+	23, // 4: trestle.cluster.v1.Command.drop_table:type_name -> trestle.cluster.v1.TableLayout
 	6,  // 5: trestle.cluster.v1.Command.split:type_name -> trestle.cluster.v1.Split
 	7,  // 6: trestle.cluster.v1.Command.correct_size:type_name -> trestle.cluster.v1.CorrectSize
 	10, // 7: trestle.cluster.v1.Command.create_table:type_name -> trestle.cluster.v1.CreateTable
 	9,  // 8: trestle.cluster.v1.Command.start_table_deletion:type_name -> trestle.cluster.v1.TableName
-	23, // 9: trestle.cluster.v1.Command.finish_table_deletion:type_name -> trestle.cluster.v1.Table
+	24, // 9: trestle.cluster.v1.Command.finish_table_deletion:type_name -> trestle.cluster.v1.Table
 	11, // 10: trestle.cluster.v1.Command.set_access_policies:type_name -> trestle.cluster.v1.SetAccessPolicies
 	12, // 11: trestle.cluster.v1.Command.set_service_properties:type_name -> trestle.cluster.v1.SetServiceProperties
-	15, // 12: trestle.cluster.v1.Command.allocate_id:type_name -> trestle.cluster.v1.AllocateId
-	16, // 13: trestle.cluster.v1.Command.update_ranges:type_name -> trestle.cluster.v1.UpdateRanges
-	24, // 14: trestle.cluster.v1.Command.observe_node:type_name -> trestle.cluster.v1.Node
-	17, // 15: trestle.cluster.v1.Command.drain_node:type_name -> trestle.cluster.v1.DrainNode
-	25, // 16: trestle.cluster.v1.Command.create_account:type_name -> trestle.cluster.v1.Account
+	16, // 12: trestle.cluster.v1.Command.allocate_id:type_name -> trestle.cluster.v1.AllocateId
+	17, // 13: trestle.cluster.v1.Command.update_ranges:type_name -> trestle.cluster.v1.UpdateRanges
+	25, // 14: trestle.cluster.v1.Command.observe_node:type_name -> trestle.cluster.v1.Node
+	18, // 15: trestle.cluster.v1.Command.drain_node:type_name -> trestle.cluster.v1.DrainNode
+	26, // 16: trestle.cluster.v1.Command.create_account:type_name -> trestle.cluster.v1.Account
 	13, // 17: trestle.cluster.v1.Command.set_account_key:type_name -> trestle.cluster.v1.SetAccountKey
 	14, // 18: trestle.cluster.v1.Command.set_rate_limit:type_name -> trestle.cluster.v1.SetRateLimit
-	20, // 19: trestle.cluster.v1.Write.ops:type_name -> trestle.cluster.v1.Write.Op
-	9,  // 20: trestle.cluster.v1.CreateTable.table:type_name -> trestle.cluster.v1.TableName
-	9,  // 21: trestle.cluster.v1.SetAccessPolicies.table:type_name -> trestle.cluster.v1.TableName
-	26, // 22: trestle.cluster.v1.SetAccessPolicies.policies:type_name -> trestle.cluster.v1.AccessPolicy
-	27, // 23: trestle.cluster.v1.SetServiceProperties.properties:type_name -> trestle.cluster.v1.ServiceProperties
-	21, // 24: trestle.cluster.v1.UpdateRanges.ranges:type_name -> trestle.cluster.v1.RangeDescriptor
-	0,  // 25: trestle.cluster.v1.Outcome.refusal:type_name -> trestle.cluster.v1.Refusal
-	19, // 26: trestle.cluster.v1.Outcome.failure:type_name -> trestle.cluster.v1.Failure
-	23, // 27: trestle.cluster.v1.Outcome.table:type_name -> trestle.cluster.v1.Table
-	28, // [28:28] is the sub-list for method output_type
-	28, // [28:28] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	26, // 19: trestle.cluster.v1.Command.restore_account:type_name -> trestle.cluster.v1.Account
+	24, // 20: trestle.cluster.v1.Command.start_restore:type_name -> trestle.cluster.v1.Table
+	15, // 21: trestle.cluster.v1.Command.advance_restore:type_name -> trestle.cluster.v1.AdvanceRestore
+	21, // 22: trestle.cluster.v1.Write.ops:type_name -> trestle.cluster.v1.Write.Op
+	9,  // 23: trestle.cluster.v1.CreateTable.table:type_name -> trestle.cluster.v1.TableName
+	9,  // 24: trestle.cluster.v1.SetAccessPolicies.table:type_name -> trestle.cluster.v1.TableName
+	27, // 25: trestle.cluster.v1.SetAccessPolicies.policies:type_name -> trestle.cluster.v1.AccessPolicy
+	28, // 26: trestle.cluster.v1.SetServiceProperties.properties:type_name -> trestle.cluster.v1.ServiceProperties
+	9,  // 27: trestle.cluster.v1.AdvanceRestore.table:type_name -> trestle.cluster.v1.TableName
+	22, // 28: trestle.cluster.v1.UpdateRanges.ranges:type_name -> trestle.cluster.v1.RangeDescriptor
+	0,  // 29: trestle.cluster.v1.Outcome.refusal:type_name -> trestle.cluster.v1.Refusal
+	20, // 30: trestle.cluster.v1.Outcome.failure:type_name -> trestle.cluster.v1.Failure
+	24, // 31: trestle.cluster.v1.Outcome.table:type_name -> trestle.cluster.v1.Table
+	32, // [32:32] is the sub-list for method output_type
+	32, // [32:32] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_command_proto_init() }
@@ -1882,15 +2036,18 @@ func file_clusterpb_command_proto_init() {
 		(*Command_SetAccountKey)(nil),
 		(*Command_SetRateLimit)(nil),
 		(*Command_DeleteAccount)(nil),
+		(*Command_RestoreAccount)(nil),
+		(*Command_StartRestore)(nil),
+		(*Command_AdvanceRestore)(nil),
 	}
-	file_clusterpb_command_proto_msgTypes[19].OneofWrappers = []any{}
+	file_clusterpb_command_proto_msgTypes[20].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_command_proto_rawDesc), len(file_clusterpb_command_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   20,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -4,17 +4,21 @@ package clusterpb
 // would have to stop, so the version is raised only once every node knows the new one, and never falls.
 const (
 	FirstVersion uint32 = 1
-	// AccountsVersion lets accounts be made, changed and deleted.
-	AccountsVersion uint32 = 2
+	// SecondVersion lets accounts be made, changed and deleted, and backups be restored.
+	SecondVersion uint32 = 2
 
-	LatestVersion = AccountsVersion
+	LatestVersion = SecondVersion
 )
 
 // Version returns the cluster version that the command needs.
 func (c *Command) Version() uint32 {
+	if c.GetWrite().GetFence() != 0 {
+		return SecondVersion
+	}
 	switch c.Kind.(type) {
-	case *Command_CreateAccount, *Command_SetAccountKey, *Command_SetRateLimit, *Command_DeleteAccount:
-		return AccountsVersion
+	case *Command_CreateAccount, *Command_SetAccountKey, *Command_SetRateLimit, *Command_DeleteAccount,
+		*Command_RestoreAccount, *Command_StartRestore, *Command_AdvanceRestore:
+		return SecondVersion
 	default:
 		return FirstVersion
 	}

@@ -34,6 +34,11 @@ func (name clusterName) GetRequestMetadata(context.Context, ...string) (map[stri
 
 func (clusterName) RequireTransportSecurity() bool { return true }
 
+// InCluster returns a context whose calls only the nodes of one cluster will serve.
+func InCluster(ctx context.Context, cluster string) context.Context {
+	return metadata.AppendToOutgoingContext(ctx, clusterHeader, cluster)
+}
+
 // NewServer returns the server for a node's cluster port. Two clusters may share a secret, so Raft's
 // and routers' calls, unlike operators', also need the caller to name this node's cluster.
 func NewServer(secrets secret.Ring, node string, cluster func() string, metrics prometheus.Registerer) (*grpc.Server, error) {

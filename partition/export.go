@@ -1,0 +1,109 @@
+package partition
+
+import (
+	"context"
+
+	"trestle/partition/consensus"
+	"trestle/partition/entity"
+	"trestle/partition/keys"
+	"trestle/proto/clusterpb"
+)
+
+const (
+	exportChunkBytes = 512 << 10
+	// How many rows an export reads between looks at the clock.
+	exportRowsPerShare = 256
+)
+
+// Export sends the entities of a range that this node leads. They all come from one view, which holds
+// every write that was acknowledged before the call. After any error, another try may succeed.
+//
+// The view outlives a split, a move or a change of leader. send must return soon after ctx ends.
+func (n *Node) Export(ctx context.Context, req *clusterpb.ExportRequest, send func(*clusterpb.ExportResponse) error) error {
+	ctx, leave, err := n.enter(ctx)
+	if err != nil {
+		return err
+	}
+	defer leave()
+	r := n.replica(req.RangeId)
+	if r == nil {
+		return consensus.ErrNotLeader
+	}
+	if err := r.group.Read(ctx); err != nil {
+		return err
+	}
+	v, err := r.view()
+	if err != nil {
+		return err
+	}
+	defer v.Close()
+
+	asked, held := keys.SpanOf(req.Keys), keys.SpanOf(v.state.Range.Span)
+	if !held.Contains(asked.Start) {
+		return refusedError(clusterpb.Refusal_REFUSAL_WRONG_RANGE)
+	}
+	v.spans = []keys.Span{asked.Intersect(held)}
+	v.enterSpan()
+	e := &export{node: n, view: v, tables: make(map[uint64]*clusterpb.TableLayout, len(req.Tables))}
+	header := &clusterpb.ExportResponse_Header{End: v.spans[0].End}
+	// As in checkRead, these checks come after the view was taken.
+	for _, table := range req.Tables {
+		if r.table.Dropped(table.Id) {
+			header.Dropped = append(header.Dropped, table.Id)
+		} else {
+			e.tables[table.Id] = table
+		}
+	}
+	if r.stopped.Load() {
+		return consensus.ErrNotLeader
+	}
+
+	for chunk := (&clusterpb.ExportResponse{Header: header}); chunk.Header != nil || len(chunk.Runs) > 0; {
+		if err := send(chunk); err != nil {
+			return err
+		}
+		if chunk, err = e.nextChunk(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+type export struct {
+	node   *Node
+	view   *view
+	tables map[uint64]*clusterpb.TableLayout
+}
+
+// wants reports whether an entity belongs in the backup.
+func (e *export) wants(tableID uint64, _ *entity.Row) bool { return e.tables[tableID] != nil }
+
+// nextChunk takes turns with clients' scans, and holds none while the chunk is sent. The chunk is empty at the end.
+func (e *export) nextChunk(ctx context.Context) (*clusterpb.ExportResponse, error) {
+	turn, err := e.node.scanTurns.take(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer turn.end()
+	chunk, run := new(clusterpb.ExportResponse), new(clusterpb.ExportResponse_Run)
+	size, looked := 0, 0
+	err = e.view.each(ctx, func(key, value []byte) bool {
+		tableID, row := keys.TrailingID(key[:keys.PrefixSize]), entity.Row{Position: key[keys.PrefixSize:], Value: value}
+		if e.wants(tableID, &row) {
+			if run.TableId != tableID {
+				run = &clusterpb.ExportResponse_Run{TableId: tableID}
+				chunk.Runs = append(chunk.Runs, run)
+			}
+			run.Rows, size = entity.AppendRow(run.Rows, row), size+len(key)+len(value)
+			run.Entities++
+		}
+		looked++
+		return size < exportChunkBytes && (looked%exportRowsPerShare != 0 || turn.share(ctx))
+	})
+	// A turn that was lost to ctx must not pass for the end of the view.
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	e.node.must(err)
+	return chunk, nil
+}

@@ -1,0 +1,139 @@
+package router
+
+import (
+	"context"
+	"math/rand/v2"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/protobuf/proto"
+
+	"trestle/partition/entity"
+	"trestle/partition/errcode"
+	"trestle/partition/keys"
+	"trestle/proto/clusterpb"
+)
+
+// LeaderOf returns the range that held a key a moment ago, and the node that led it.
+func (r *Router) LeaderOf(ctx context.Context, key []byte) (rangeID uint64, node string, err error) {
+	ctx, cancel := limit(ctx)
+	defer cancel()
+	for {
+		rt, _, err := r.locate(ctx, key)
+		if err != nil {
+			return 0, "", err
+		}
+		state, err := r.RangeState(ctx, rt.id)
+		if err != nil || keys.SpanOf(state.Range.Span).Contains(key) {
+			return rt.id, rt.lastLeader(), err
+		}
+	}
+}
+
+// StartRestore makes a table that only Load can write to, or returns the one that an earlier call made.
+func (r *Router) StartRestore(ctx context.Context, saved *clusterpb.Table) (*clusterpb.Table, error) {
+	if err := entity.CheckTableName(saved.GetName()); err != nil {
+		return nil, err
+	}
+	if !keys.TableOf(saved.Layout).Valid() || saved.Origin == nil || saved.Deleting {
+		return nil, errcode.New(errcode.InvalidInput, "the record of table %q is not one that a backup has", saved.Name)
+	}
+	ctx, cancel := limit(ctx)
+	defer cancel()
+	table := proto.CloneOf(saved)
+	table.Layout.Seed = rand.Uint64()
+	for {
+		outcome, err := r.ChangeCatalog(ctx, &clusterpb.Command{Kind: &clusterpb.Command_StartRestore{StartRestore: table}})
+		if !errcode.Is(err, errcode.TableBeingDeleted) || r.finishDeletion(ctx, outcome.Table) != nil {
+			return outcome.GetTable(), err
+		}
+	}
+}
+
+// restoring returns the table with a name and an id, or nil if it is not being restored.
+func (r *Router) restoring(ctx context.Context, name *clusterpb.TableName, id uint64) (*clusterpb.Table, error) {
+	return cached(ctx, r, func() *clusterpb.Table {
+		if table := r.catalog.Table(name.GetAccount(), name.GetName()); table.GetRestoring() != nil && table.Layout.Id == id {
+			return table
+		}
+		return nil
+	})
+}
+
+// Load writes entities with the Timestamps that they have. It is not atomic, but is safe to repeat.
+func (r *Router) Load(ctx context.Context, req *clusterpb.LoadRequest) error {
+	ctx, cancel := limit(ctx)
+	defer cancel()
+	table, err := r.restoring(ctx, req.Table, req.TableId)
+	if err != nil {
+		return err
+	}
+	if table == nil {
+		return errcode.RestoreEnded(req.Table.GetName())
+	}
+	var ops []*clusterpb.Write_Op
+	layout, seen := keys.TableOf(table.Layout), make(map[string]bool)
+	err = entity.EachRow(req.Rows, func(row entity.Row) error {
+		if seen[string(row.Position)] {
+			return errcode.New(errcode.InvalidDuplicateRow, "An entity is given twice.")
+		}
+		seen[string(row.Position)] = true
+		ops = append(ops, &clusterpb.Write_Op{
+			Kind: uint32(entity.InsertOrReplace), Key: layout.Key(row.Position), Properties: row.EncodedProperties(), Timestamp: new(int64(row.Timestamp())),
+		})
+		return nil
+	})
+	if err != nil {
+		return errcode.New(errcode.InvalidInput, "an entity of table %q cannot be restored: %v", table.Name, err)
+	}
+	return r.writeAcross(ctx, table, ops)
+}
+
+// writeAcross makes one write for each range, however many partitions that is.
+func (r *Router) writeAcross(ctx context.Context, table *clusterpb.Table, ops []*clusterpb.Write_Op) error {
+	byRange := make(map[*route][]*clusterpb.Write_Op)
+	for _, op := range ops {
+		rt, _, err := r.locate(ctx, op.Key)
+		if err != nil {
+			return err
+		}
+		byRange[rt] = append(byRange[rt], op)
+	}
+	var writing errgroup.Group
+	for rt, ops := range byRange {
+		writing.Go(func() error {
+			write := &clusterpb.Write{TableId: table.Layout.Id, Fence: table.Restoring.Fence, Ops: ops}
+			cmd := &clusterpb.Command{Kind: &clusterpb.Command_Write{Write: write}}
+			switch resp, err := r.send(ctx, rt, &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_Command{Command: cmd}}); {
+			case err != nil:
+				return err
+			case resp.Refusal == clusterpb.Refusal_REFUSAL_WRONG_RANGE:
+				return r.writeAcross(ctx, table, ops)
+			case isDropped(resp):
+				return errcode.RestoreEnded(table.Name)
+			default:
+				return errcode.FromOutcome(resp.GetOutcome())
+			}
+		})
+	}
+	return writing.Wait()
+}
+
+// AdvanceRestore records a restore's progress, or finishes it.
+//
+// A Load that was given up on may still be on its way, and would undo a client's later write.
+// So every range drops the restore's fence first, and only then are clients let in.
+func (r *Router) AdvanceRestore(ctx context.Context, advance *clusterpb.AdvanceRestore) error {
+	if err := entity.CheckTableName(advance.GetTable().GetName()); err != nil {
+		return err
+	}
+	ctx, cancel := limit(ctx)
+	defer cancel()
+	table, err := r.restoring(ctx, advance.Table, advance.TableId)
+	if table != nil && advance.Finish {
+		err = r.dropAcross(ctx, table.Layout, &clusterpb.TableLayout{Id: table.Restoring.Fence, Slots: 1})
+	}
+	if err == nil {
+		_, err = r.ChangeCatalog(ctx, &clusterpb.Command{Kind: &clusterpb.Command_AdvanceRestore{AdvanceRestore: advance}})
+	}
+	return err
+}

@@ -35,6 +35,8 @@ type Query struct {
 	PageSize int
 	// Token is the Next of an earlier page, to go on from there. It works on any node, and does not expire.
 	Token string
+	// With Segments set, the query reads only that Segment, from 0, of so many parts of the table. See [Table.Scan].
+	Segment, Segments int
 }
 
 // Page is one page of a query. It may be short, or empty, with more to come.
@@ -57,10 +59,11 @@ func (t *Table) Query(ctx context.Context, q Query) iter.Seq2[Entity, error] {
 
 // QueryPage returns the one page that starts at q.Token.
 func (t *Table) QueryPage(ctx context.Context, q Query) (Page, error) {
-	if err := cmp.Or(t.checkNames(q.Select), checkPaging(q.Filter, q.PageSize, q.Token)); err != nil {
+	if err := cmp.Or(t.checkNames(q.Select), checkPaging(q.Filter, q.PageSize, q.Token), checkSegment(q.Segment, q.Segments)); err != nil {
 		return Page{}, err
 	}
 	request := &tablepb.QueryRequest{Table: t.name, Filter: q.Filter, Select: q.Select, PageSize: int32(q.PageSize), PageToken: q.Token}
+	request.Segment, request.Segments = int32(q.Segment), int32(q.Segments)
 	var reply tablepb.QueryResponse
 	if err := t.client.read(ctx, tablepb.TableService_Query_FullMethodName, request, &reply); err != nil {
 		return Page{}, err

@@ -29,7 +29,8 @@ type Query struct {
 	// Token is the Next of the page before, if any.
 	Token Token
 	// Within, if set, is the positions that the caller may see.
-	Within *keys.Span
+	Within  *keys.Span
+	Segment Segment
 }
 
 // Page is sorted by PartitionKey and then RowKey. It may be short, or empty, with more to come.
@@ -94,6 +95,7 @@ type queryPlan struct {
 	selected  []string
 	pageSize  int
 	positions keys.Spans
+	segment   keys.Span
 }
 
 func (q Query) plan() (plan queryPlan, err error) {
@@ -101,6 +103,9 @@ func (q Query) plan() (plan queryPlan, err error) {
 		return plan, err
 	}
 	if plan.selected, err = checkSelect(q.Select); err != nil {
+		return plan, err
+	}
+	if plan.segment, err = q.Segment.span(); err != nil {
 		return plan, err
 	}
 	match, err := filter.Parse(q.Filter)

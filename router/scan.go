@@ -65,11 +65,11 @@ func newScan(ctx context.Context, r *Router, layout *clusterpb.TableLayout, plan
 
 // page returns the rows, and the position at which the next page starts, or nil.
 func (s *scan) page(ctx context.Context) (rows []entity.Row, next []byte, err error) {
-	if len(s.positions) == 0 {
-		return nil, nil, s.checkTableExists(ctx)
-	}
-	if s.streams, err = s.cover(ctx, keys.AllEntities(), keys.Position("", "")); err != nil {
+	if s.streams, err = s.cover(ctx, s.segment, keys.Position("", "")); err != nil {
 		return nil, nil, err
+	}
+	if len(s.streams) == 0 {
+		return nil, nil, s.checkTableExists(ctx)
 	}
 	if err := s.refill(ctx, s.pageSize); err != nil {
 		return nil, nil, err

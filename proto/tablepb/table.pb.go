@@ -977,8 +977,12 @@ type QueryRequest struct {
 	// The properties to return, or none for all. Keys, timestamp and ETag always come back.
 	Select []string `protobuf:"bytes,3,rep,name=select,proto3" json:"select,omitempty"`
 	// At most 1,000, which 0 stands for.
-	PageSize      int32  `protobuf:"varint,4,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
-	PageToken     string `protobuf:"bytes,5,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageSize  int32  `protobuf:"varint,4,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken string `protobuf:"bytes,5,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// For a parallel scan: read only this one, counting from 0, of so many parts of the table. Each partition is in
+	// one part. There may be 256 parts, but no more than 16 hold entities. With 0 segments, the table is one part.
+	Segment       int32 `protobuf:"varint,6,opt,name=segment,proto3" json:"segment,omitempty"`
+	Segments      int32 `protobuf:"varint,7,opt,name=segments,proto3" json:"segments,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1046,6 +1050,20 @@ func (x *QueryRequest) GetPageToken() string {
 		return x.PageToken
 	}
 	return ""
+}
+
+func (x *QueryRequest) GetSegment() int32 {
+	if x != nil {
+		return x.Segment
+	}
+	return 0
+}
+
+func (x *QueryRequest) GetSegments() int32 {
+	if x != nil {
+		return x.Segments
+	}
+	return 0
 }
 
 type QueryResponse struct {
@@ -1177,14 +1195,16 @@ const file_tablepb_table_proto_rawDesc = "" +
 	"operations\"]\n" +
 	"\rWriteResponse\x128\n" +
 	"\ttimestamp\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\ttimestamp\x12\x12\n" +
-	"\x04etag\x18\x02 \x01(\tR\x04etag\"\x90\x01\n" +
+	"\x04etag\x18\x02 \x01(\tR\x04etag\"\xc6\x01\n" +
 	"\fQueryRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x16\n" +
 	"\x06filter\x18\x02 \x01(\tR\x06filter\x12\x16\n" +
 	"\x06select\x18\x03 \x03(\tR\x06select\x12\x1b\n" +
 	"\tpage_size\x18\x04 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x05 \x01(\tR\tpageToken\"m\n" +
+	"page_token\x18\x05 \x01(\tR\tpageToken\x12\x18\n" +
+	"\asegment\x18\x06 \x01(\x05R\asegment\x12\x1a\n" +
+	"\bsegments\x18\a \x01(\x05R\bsegments\"m\n" +
 	"\rQueryResponse\x124\n" +
 	"\bentities\x18\x01 \x03(\v2\x18.trestle.table.v1.EntityR\bentities\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken2\x89\x04\n" +

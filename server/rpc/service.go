@@ -84,6 +84,7 @@ func (s *service) Query(ctx context.Context, request *tablepb.QueryRequest) (*ta
 		PageSize: int(request.PageSize),
 		Token:    router.ParseToken(request.PageToken),
 		Within:   within,
+		Segment:  router.Segment{Index: int(request.Segment), Count: int(request.Segments)},
 	})
 	caller.seen.Filter, caller.seen.RowsScanned, caller.seen.RowsReturned = request.Filter, page.Scanned, len(page.Entities)
 	if err != nil {

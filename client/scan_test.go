@@ -1,0 +1,111 @@
+package client_test
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"trestle/client"
+	layout "trestle/partition/keys"
+)
+
+const scanPartitions, scanRows = 400, 3
+
+func tableToScan(t *testing.T) *client.Table {
+	table := emptyTable(t)
+	var entities []client.Entity
+	for i := range scanPartitions * scanRows {
+		entities = append(entities, entityWith(fmt.Sprintf("%03d", i/scanRows), fmt.Sprint(i%scanRows), "N", i))
+	}
+	fill(t, table, entities...)
+	return table
+}
+
+func keysOf(entities []client.Entity) (found []string) {
+	for _, e := range entities {
+		found = append(found, keyOf(e))
+	}
+	return found
+}
+
+func TestSegmentsDivideATable(t *testing.T) {
+	expectEqual(t, client.ScanSegments, layout.DefaultSlots)
+	table := tableToScan(t)
+	for _, filter := range []string{"", "PartitionKey ge '100' and N lt 900", "PartitionKey eq '007'", "PartitionKey eq '007' or PartitionKey eq '300'"} {
+		want := keysOf(queryAll(t, table, client.Query{Filter: filter}))
+		for _, segments := range []int{1, 2, 3, 16, 256} {
+			var got []string
+			filled := 0
+			for segment := range segments {
+				part := keysOf(queryAll(t, table, client.Query{Filter: filter, PageSize: 50, Segment: segment, Segments: segments}))
+				if !slices.IsSorted(part) {
+					t.Errorf("segment %d of %d is out of order: %v", segment, segments, part)
+				}
+				got, filled = append(got, part...), filled+min(len(part), 1)
+			}
+			slices.Sort(got)
+			expectEqual(t, got, want)
+			if filter == "" {
+				expectEqual(t, filled, min(segments, client.ScanSegments))
+			}
+		}
+	}
+	for _, bad := range [][2]int{{1, 0}, {2, 2}, {-1, 2}, {0, -1}, {0, 257}} {
+		expectFailure(t, errorOf(table.QueryPage(t.Context(), client.Query{Segment: bad[0], Segments: bad[1]})), client.ErrInvalid, "no segment")
+	}
+}
+
+func TestScanVisitsEachEntityOnceAndInParallel(t *testing.T) {
+	const parallel = 3
+	var mu sync.Mutex
+	var running, arrived atomic.Int32
+	rows, allThere := map[string]string{}, make(chan struct{})
+	must(t, tableToScan(t).Scan(t.Context(), client.Query{PageSize: 20}, parallel, func(e client.Entity) error {
+		defer running.Add(-1)
+		if now := running.Add(1); now > parallel {
+			return fmt.Errorf("%d visits at once", now)
+		}
+		if arrived.Add(1) == parallel {
+			close(allThere)
+		}
+		<-allThere
+		mu.Lock()
+		defer mu.Unlock()
+		rows[e.PartitionKey] += e.RowKey
+		return nil
+	}))
+	expectEqual(t, len(rows), scanPartitions)
+	for _, visited := range rows {
+		expectEqual(t, visited, "012")
+	}
+}
+
+func TestScanEndsAtTheFirstError(t *testing.T) {
+	table, errEnough, visits := tableToScan(t), errors.New("enough"), 0
+	expectFailure(t, table.Where().Scan(t.Context(), 1, func(client.Entity) error { visits++; return errEnough }), errEnough, "")
+	expectEqual(t, visits, 1)
+	expectFailure(t, table.Scan(t.Context(), client.Query{Filter: "N eq"}, 4, nil), client.ErrInvalid, "filter")
+	expectFailure(t, table.Scan(t.Context(), client.Query{}, 0, nil), client.ErrInvalid, "at least 1")
+	expectFailure(t, table.Scan(t.Context(), client.Query{Token: "t"}, 1, nil), client.ErrInvalid, "tokens")
+	expectFailure(t, table.Where().Take(1).Scan(t.Context(), 1, nil), client.ErrInvalid, "Take")
+}
+
+func BenchmarkScan(b *testing.B) {
+	const count = 100_000
+	table, entities := emptyTable(b), make([]client.Entity, count)
+	for i := range entities {
+		entities[i] = entityWith(fmt.Sprint(i/100), fmt.Sprint(i), "Name", "a few words", "Count", i)
+	}
+	fill(b, table, entities...)
+	for _, parallel := range []int{1, 2, 4} {
+		b.Run(fmt.Sprint(parallel, " at once"), func(b *testing.B) {
+			for b.Loop() {
+				must(b, table.Scan(b.Context(), client.Query{}, parallel, func(client.Entity) error { return nil }))
+			}
+			b.ReportMetric(float64(b.N*count)/b.Elapsed().Seconds(), "entities/s")
+		})
+	}
+}

@@ -44,6 +44,7 @@ type Node struct {
 
 	rest, health    *http.Server
 	public, cluster *grpc.Server
+	endDiscovery    func()
 
 	// ctx ends once the node has finished its clients' requests.
 	ctx        context.Context
@@ -178,6 +179,7 @@ func (n *Node) serveCluster() (err error) {
 func (n *Node) serveClients() error {
 	authenticator, recorder := auth.New(n.router), monitor.NewRecorder(n.metrics, n.cfg.Logger, n.cfg.SlowQuery)
 	n.public = rpc.NewServer(n.router, authenticator, n.cfg.TLS, recorder, n.metrics)
+	n.endDiscovery = rpc.RegisterDiscovery(n.public, n.whyNotServing)
 	n.serve("gRPC", func() error { return n.public.Serve(n.listeners.public) })
 
 	n.rest = rest.NewServer(n.router, authenticator, rest.Options{
@@ -233,6 +235,7 @@ func (n *Node) WaitReady(ctx context.Context) error {
 // Drain takes no more requests, and finishes those in flight unless ctx ends first. The node goes on replicating.
 func (n *Node) Drain(ctx context.Context) error {
 	defer context.AfterFunc(ctx, n.public.Stop)()
+	n.endDiscovery()
 	var draining sync.WaitGroup
 	draining.Go(n.public.GracefulStop)
 	err := n.rest.Shutdown(ctx)

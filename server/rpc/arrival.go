@@ -110,11 +110,15 @@ func (s *arrivals) overdue(a *arrival) {
 	a.timer.Reset(arrivalTimeout - promptArrival)
 }
 
-// refuse ends the stream, which interrupts the receive. Cancelling its context would too, but the client
-// would hear only Canceled. The method is not in gRPC's interface, so a test holds gRPC to it.
 func (a *arrival) refuse(cause *errcode.Error) {
 	a.refusal = cause
-	if stream, ok := a.stream.(interface{ WriteStatus(*status.Status) error }); ok {
-		_ = stream.WriteStatus(status.Convert(statusOf(cause, ""))) // It fails only if the stream has already gone.
+	endStream(a.stream, status.Convert(statusOf(cause, "")))
+}
+
+// endStream interrupts a receive. Cancelling the stream's context would too, but the client
+// would hear only Canceled. The method is not in gRPC's interface, so a test holds gRPC to it.
+func endStream(stream grpc.ServerTransportStream, why *status.Status) {
+	if stream, ok := stream.(interface{ WriteStatus(*status.Status) error }); ok {
+		_ = stream.WriteStatus(why) // It fails only if the stream has already gone.
 	}
 }

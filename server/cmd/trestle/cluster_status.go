@@ -92,7 +92,7 @@ func viewStatus(resp *clusterpb.StatusResponse) *statusView {
 			v.SizeBytes += r.Size
 		}
 		// Only a leader knows which replicas have caught up.
-		if r.Leader == "" || !hasMajority(r) {
+		if r.Leaderless() {
 			v.LeaderlessRanges = append(v.LeaderlessRanges, id)
 		} else if len(r.Healthy) < int(r.Wanted) {
 			v.UnderReplicatedRanges = append(v.UnderReplicatedRanges, id)
@@ -251,15 +251,4 @@ func nameRanges(ids []uint64) string {
 		names[i] = nameRange(id)
 	}
 	return strings.Join(names, ", ")
-}
-
-// hasMajority reports whether a range's leader can commit. One that can't is as good as none.
-func hasMajority(r *clusterpb.RangeStatus) bool {
-	voters := 0
-	for _, member := range r.Range.Members {
-		if member.Voter {
-			voters++
-		}
-	}
-	return len(r.Healthy) > voters/2
 }

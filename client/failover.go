@@ -25,9 +25,10 @@ const (
 
 // call is one request, on its way through however many attempts it takes.
 type call struct {
-	method         string
-	request, reply tablepb.FastMessage
-	writes         bool
+	method  string
+	request tablepb.Encodable
+	reply   tablepb.Decodable
+	writes  bool
 }
 
 // verdict is what a failed attempt means for its call.
@@ -42,11 +43,11 @@ const (
 	inDoubt
 )
 
-func (c *Client) read(ctx context.Context, method string, request, reply tablepb.FastMessage) error {
+func (c *Client) read(ctx context.Context, method string, request tablepb.Encodable, reply tablepb.Decodable) error {
 	return c.invoke(ctx, call{method: method, request: request, reply: reply})
 }
 
-func (c *Client) write(ctx context.Context, method string, request, reply tablepb.FastMessage) error {
+func (c *Client) write(ctx context.Context, method string, request tablepb.Encodable, reply tablepb.Decodable) error {
 	return c.invoke(ctx, call{method: method, request: request, reply: reply, writes: true})
 }
 

@@ -3,6 +3,7 @@ package client
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"iter"
 	"strings"
 
@@ -18,11 +19,14 @@ func (t *Table) Get(ctx context.Context, partitionKey, rowKey string, properties
 		return Entity{}, err
 	}
 	request := &tablepb.GetEntityRequest{Table: t.name, PartitionKey: partitionKey, RowKey: rowKey, Select: properties}
-	var reply tablepb.GetEntityResponse
-	if err := t.client.read(ctx, tablepb.TableService_GetEntity_FullMethodName, request, &reply); err != nil {
+	page, err := t.readEntities(ctx, tablepb.TableService_GetEntity_FullMethodName, request)
+	if err != nil {
 		return Entity{}, err
 	}
-	return decodeEntity(reply.Entity)
+	if len(page.Entities) != 1 {
+		return Entity{}, fmt.Errorf("trestle: the server answered with %d entities in place of one", len(page.Entities))
+	}
+	return page.Entities[0], nil
 }
 
 // Query chooses entities. The zero value chooses all of a table.
@@ -64,18 +68,18 @@ func (t *Table) QueryPage(ctx context.Context, q Query) (Page, error) {
 	}
 	request := &tablepb.QueryRequest{Table: t.name, Filter: q.Filter, Select: q.Select, PageSize: int32(q.PageSize), PageToken: q.Token}
 	request.Segment, request.Segments = int32(q.Segment), int32(q.Segments)
-	var reply tablepb.QueryResponse
-	if err := t.client.read(ctx, tablepb.TableService_Query_FullMethodName, request, &reply); err != nil {
+	return t.readEntities(ctx, tablepb.TableService_Query_FullMethodName, request)
+}
+
+func (t *Table) readEntities(ctx context.Context, method string, request tablepb.Encodable) (Page, error) {
+	var reply entityReply
+	if err := t.client.read(ctx, method, request, &reply); err != nil {
 		return Page{}, err
 	}
-	page := Page{Entities: make([]Entity, len(reply.Entities)), Next: reply.NextPageToken}
-	for i, encoded := range reply.Entities {
-		var err error
-		if page.Entities[i], err = decodeEntity(encoded); err != nil {
-			return Page{}, err
-		}
+	if reply.unreadable != nil {
+		return Page{}, reply.unreadable
 	}
-	return page, nil
+	return reply.Page, nil
 }
 
 // Quote returns text as a string literal for a filter, so that nothing in it can be read as syntax.

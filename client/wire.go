@@ -1,7 +1,6 @@
 package client
 
 import (
-	"fmt"
 	"time"
 	"unicode/utf8"
 
@@ -67,49 +66,4 @@ func encodeProperty(p Property) (*tablepb.Property, *Error) {
 			"The property %q has type %T; use string, bool, int32, int64, float64, time.Time, client.GUID or []byte.", p.Name, v)
 	}
 	return encoded, nil
-}
-
-func decodeEntity(encoded *tablepb.Entity) (Entity, error) {
-	e := Entity{
-		PartitionKey: encoded.GetPartitionKey(),
-		RowKey:       encoded.GetRowKey(),
-		Timestamp:    encoded.GetTimestamp().AsTime(),
-		ETag:         ETag(encoded.GetEtag()),
-	}
-	if count := len(encoded.GetProperties()); count > 0 {
-		e.Properties = make([]Property, count)
-	}
-	for i, property := range encoded.GetProperties() {
-		value := decodeValue(property)
-		if value == nil {
-			// Were it left out, writing the entity back would lose it.
-			return Entity{}, fmt.Errorf("trestle: the property %q has a value that this SDK cannot read", property.Name)
-		}
-		e.Properties[i] = Property{property.Name, value}
-	}
-	return e, nil
-}
-
-func decodeValue(property *tablepb.Property) any {
-	switch v := property.Value.(type) {
-	case *tablepb.Property_StringValue:
-		return v.StringValue
-	case *tablepb.Property_BoolValue:
-		return v.BoolValue
-	case *tablepb.Property_Int32Value:
-		return v.Int32Value
-	case *tablepb.Property_Int64Value:
-		return v.Int64Value
-	case *tablepb.Property_DoubleValue:
-		return v.DoubleValue
-	case *tablepb.Property_DatetimeValue:
-		return v.DatetimeValue.AsTime()
-	case *tablepb.Property_BinaryValue:
-		return v.BinaryValue
-	case *tablepb.Property_GuidValue:
-		if len(v.GuidValue) == len(GUID{}) {
-			return GUID(v.GuidValue)
-		}
-	}
-	return nil
 }

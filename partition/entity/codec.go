@@ -3,6 +3,7 @@ package entity
 import (
 	"encoding/binary"
 	"errors"
+	"unsafe"
 
 	"trestle/partition/keys"
 )
@@ -77,28 +78,28 @@ func (p rawProperty) decode() Value {
 	return Value{typ: p.typ, number: number}
 }
 
-// DecodeProperties undoes EncodeProperties. Names and values are slices of one copy of the input.
+// DecodeProperties undoes EncodeProperties. Names and values are slices of the input, which must not change while they are in use.
 func DecodeProperties(encoded []byte) ([]Property, error) {
 	var room [16]Property
-	properties, text := room[:0], string(encoded)
+	properties := room[:0]
 	for rest := encoded; len(rest) > 0; {
 		var p rawProperty
 		var err error
 		if p, rest, err = cutProperty(rest); err != nil {
 			return nil, err
 		}
-		// A slice of encoded starts as far into it as its capacity has fallen.
-		within := func(part []byte) string { return text[cap(encoded)-cap(part):][:len(part)] }
 		value := Value{typ: p.typ}
 		if p.typ.isBytes() {
-			value.bytes = within(p.value)
+			value.bytes = asText(p.value)
 		} else {
 			value = p.decode()
 		}
-		properties = append(properties, Property{within(p.name), value})
+		properties = append(properties, Property{asText(p.name), value})
 	}
 	return append([]Property(nil), properties...), nil
 }
+
+func asText(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
 // ValueSize returns the size of the stored value that has the given encoded properties.
 func ValueSize(properties []byte) int { return timestampSize + len(properties) }
@@ -116,7 +117,7 @@ type Row struct {
 // Timestamp returns the time of the row's last write.
 func (r *Row) Timestamp() Ticks { return Ticks(binary.BigEndian.Uint64(r.Value)) }
 
-// Decode returns the row as an entity that shares no memory with it.
+// Decode returns the row as an entity, whose properties share the memory of its Value.
 func (r *Row) Decode() (Entity, error) {
 	partitionKey, rowKey, err := keys.SplitPosition(r.Position)
 	if err != nil || len(r.Value) < timestampSize {

@@ -1,6 +1,7 @@
 package entity
 
 import (
+	"bytes"
 	"net/url"
 	"strings"
 	"time"
@@ -75,16 +76,20 @@ const (
 
 // ETag returns the ETag of an entity written at t. SDKs build one from a Timestamp, so the form is Azure's.
 func (t Ticks) ETag() string {
-	var room, instant [64]byte
-	etag := append(room[:0], etagOpen...)
-	for _, c := range t.Append(instant[:0]) {
-		if c == ':' {
-			etag = append(etag, "%3A"...)
-		} else {
-			etag = append(etag, c)
+	var room [64]byte
+	return string(t.AppendETag(room[:0]))
+}
+
+// AppendETag appends t's ETag.
+func (t Ticks) AppendETag(dst []byte) []byte {
+	var room [40]byte
+	dst = append(dst, etagOpen...)
+	for rest := t.Append(room[:0]); ; dst = append(dst, "%3A"...) {
+		part, after, more := bytes.Cut(rest, []byte{':'})
+		if dst, rest = append(dst, part...), after; !more {
+			return append(dst, etagClose...)
 		}
 	}
-	return string(append(etag, etagClose...))
 }
 
 // ParseIfMatch returns the Timestamp that an ETag stands for, or nil for "*".

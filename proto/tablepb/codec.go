@@ -12,16 +12,21 @@ func Codec() encoding.CodecV2 { return codec{encoding.GetCodecV2(protocodec.Name
 
 type codec struct{ encoding.CodecV2 }
 
-// FastMessage is a message with generated code to encode and decode it.
-type FastMessage interface {
+// Encodable is a message that can encode itself without reflection.
+type Encodable interface {
 	SizeVT() int
+	MarshalVT() ([]byte, error)
 	MarshalToSizedBufferVT([]byte) (int, error)
+}
+
+// Decodable is a message that can decode itself without reflection, and keeps no hold on the bytes.
+type Decodable interface {
 	UnmarshalVT([]byte) error
 	Reset()
 }
 
 func (c codec) Marshal(v any) (mem.BufferSlice, error) {
-	message, ok := v.(FastMessage)
+	message, ok := v.(Encodable)
 	if !ok {
 		return c.CodecV2.Marshal(v)
 	}
@@ -37,7 +42,7 @@ func (c codec) Marshal(v any) (mem.BufferSlice, error) {
 }
 
 func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
-	message, ok := v.(FastMessage)
+	message, ok := v.(Decodable)
 	if !ok {
 		return c.CodecV2.Unmarshal(data, v)
 	}

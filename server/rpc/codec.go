@@ -43,7 +43,7 @@ func (r rawRequest) decode(v any) error {
 			return errcode.New(errcode.InvalidInput, "The request has more than %d fields, which no valid one has.", maxFields)
 		}
 	}
-	if err := v.(tablepb.FastMessage).UnmarshalVT(r); err != nil {
+	if err := v.(tablepb.Decodable).UnmarshalVT(r); err != nil {
 		return errcode.New(errcode.InvalidInput, "The request is not a valid %s: %v.", descriptor.Name(), err)
 	}
 	return nil

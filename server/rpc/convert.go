@@ -1,8 +1,6 @@
 package rpc
 
 import (
-	"google.golang.org/protobuf/types/known/timestamppb"
-
 	"trestle/partition/entity"
 	"trestle/partition/errcode"
 	"trestle/proto/tablepb"
@@ -89,41 +87,4 @@ func decodeValue(property *tablepb.Property) (none entity.Value, err error) {
 	default:
 		return none, errcode.New(errcode.InvalidInput, "The property %.255q has no value.", property.Name)
 	}
-}
-
-func encodeEntity(e *entity.Entity) *tablepb.Entity {
-	encoded := &tablepb.Entity{
-		PartitionKey: e.PartitionKey,
-		RowKey:       e.RowKey,
-		Properties:   make([]*tablepb.Property, len(e.Properties)),
-		Timestamp:    timestamppb.New(e.Timestamp.Time()),
-		Etag:         e.Timestamp.ETag(),
-	}
-	for i, property := range e.Properties {
-		encoded.Properties[i] = encodeProperty(property)
-	}
-	return encoded
-}
-
-func encodeProperty(property entity.Property) *tablepb.Property {
-	encoded := &tablepb.Property{Name: property.Name}
-	switch v := property.Value; v.Type() {
-	case entity.TypeString:
-		encoded.Value = &tablepb.Property_StringValue{StringValue: v.Text()}
-	case entity.TypeBoolean:
-		encoded.Value = &tablepb.Property_BoolValue{BoolValue: v.Bool()}
-	case entity.TypeInt32:
-		encoded.Value = &tablepb.Property_Int32Value{Int32Value: int32(v.Int())}
-	case entity.TypeInt64:
-		encoded.Value = &tablepb.Property_Int64Value{Int64Value: v.Int()}
-	case entity.TypeDouble:
-		encoded.Value = &tablepb.Property_DoubleValue{DoubleValue: v.Float()}
-	case entity.TypeDateTime:
-		encoded.Value = &tablepb.Property_DatetimeValue{DatetimeValue: timestamppb.New(v.Ticks().Time())}
-	case entity.TypeGUID:
-		encoded.Value = &tablepb.Property_GuidValue{GuidValue: v.Bytes()}
-	case entity.TypeBinary:
-		encoded.Value = &tablepb.Property_BinaryValue{BinaryValue: v.Bytes()}
-	}
-	return encoded
 }

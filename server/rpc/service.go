@@ -53,7 +53,7 @@ func (s *service) GetEntity(ctx context.Context, request *tablepb.GetEntityReque
 	if err != nil {
 		return nil, err
 	}
-	return &tablepb.GetEntityResponse{Entity: encodeEntity(&found)}, nil
+	return withEntities(&tablepb.GetEntityResponse{}, found), nil
 }
 
 func (s *service) Write(ctx context.Context, request *tablepb.WriteRequest) (*tablepb.WriteResponse, error) {
@@ -90,9 +90,5 @@ func (s *service) Query(ctx context.Context, request *tablepb.QueryRequest) (*ta
 	if err != nil {
 		return nil, err
 	}
-	response := &tablepb.QueryResponse{Entities: make([]*tablepb.Entity, len(page.Entities)), NextPageToken: page.Next.String()}
-	for i := range page.Entities {
-		response.Entities[i] = encodeEntity(&page.Entities[i])
-	}
-	return response, nil
+	return withEntities(&tablepb.QueryResponse{NextPageToken: page.Next.String()}, page.Entities...), nil
 }

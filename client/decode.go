@@ -1,0 +1,159 @@
+package client
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"trestle/proto/tablepb"
+)
+
+// entityReply reads a GetEntityResponse or a QueryResponse straight into entities, since the generated
+// messages would take most of a page's time. An entity that is kept holds on to no other's values.
+type entityReply struct {
+	Page
+	// unreadable is set by a property of a type that is newer than this SDK. No other endpoint would do better.
+	unreadable error
+	malformed  bool
+}
+
+func (r *entityReply) Reset() { *r = entityReply{} }
+
+func (r *entityReply) UnmarshalVT(data []byte) error {
+	count := 0
+	for f := (fields{rest: data}); r.next(&f); {
+		if f.tag == tablepb.TagEntity {
+			count++
+		}
+	}
+	r.Entities = make([]Entity, 0, count)
+	var previous Entity
+	for f := (fields{rest: data}); r.next(&f); {
+		switch f.tag {
+		case tablepb.TagEntity:
+			previous = r.entity(f.bytes, &previous)
+			r.Entities = append(r.Entities, previous)
+		case tablepb.TagNextPageToken:
+			r.Next = string(f.bytes)
+		}
+	}
+	if r.malformed {
+		return errors.New("the response is not valid protobuf")
+	}
+	return nil
+}
+
+// entity shares the previous one's strings where they are the same, as names and the PartitionKey mostly are.
+func (r *entityReply) entity(data []byte, previous *Entity) (e Entity) {
+	var room [16]Property
+	properties := room[:0]
+	for f := (fields{rest: data}); r.next(&f); {
+		switch f.tag {
+		case tablepb.TagPartitionKey:
+			e.PartitionKey = reuse(previous.PartitionKey, f.bytes)
+		case tablepb.TagRowKey:
+			e.RowKey = string(f.bytes)
+		case tablepb.TagProperty:
+			var likelyName string
+			if i := len(properties); i < len(previous.Properties) {
+				likelyName = previous.Properties[i].Name
+			}
+			properties = append(properties, r.property(f.bytes, likelyName))
+		case tablepb.TagTimestamp:
+			e.Timestamp = r.time(f.bytes)
+		case tablepb.TagETag:
+			e.ETag = ETag(reuse(string(previous.ETag), f.bytes))
+		}
+	}
+	e.Properties = append(e.Properties, properties...)
+	return e
+}
+
+func reuse(likely string, text []byte) string {
+	if likely == string(text) {
+		return likely
+	}
+	return string(text)
+}
+
+func (r *entityReply) property(data []byte, likelyName string) (p Property) {
+	for f := (fields{rest: data}); r.next(&f); {
+		switch f.tag {
+		case tablepb.TagName:
+			p.Name = reuse(likelyName, f.bytes)
+		case tablepb.TagString:
+			p.Value = string(f.bytes)
+		case tablepb.TagBool:
+			p.Value = f.number != 0
+		case tablepb.TagInt32:
+			p.Value = int32(f.number)
+		case tablepb.TagInt64:
+			p.Value = int64(f.number)
+		case tablepb.TagDouble:
+			p.Value = math.Float64frombits(f.number)
+		case tablepb.TagDateTime:
+			p.Value = r.time(f.bytes)
+		case tablepb.TagGUID:
+			if len(f.bytes) == len(GUID{}) {
+				p.Value = GUID(f.bytes)
+			}
+		case tablepb.TagBinary:
+			p.Value = bytes.Clone(f.bytes)
+		}
+	}
+	if p.Value == nil {
+		// Were it left out, writing the entity back would lose it.
+		r.unreadable = fmt.Errorf("trestle: the property %q has a value that this SDK cannot read", p.Name)
+	}
+	return p
+}
+
+func (r *entityReply) time(data []byte) time.Time {
+	var seconds, nanos int64
+	for f := (fields{rest: data}); r.next(&f); {
+		switch f.tag {
+		case tablepb.TagSeconds:
+			seconds = int64(f.number)
+		case tablepb.TagNanos:
+			nanos = int64(int32(f.number))
+		}
+	}
+	return time.Unix(seconds, nanos).UTC()
+}
+
+// fields is a place in an encoded message: one field, whose value is its number or its bytes, and the rest.
+type fields struct {
+	tag, number uint64
+	bytes, rest []byte
+}
+
+// next moves on to the next field, if there is one and it is well formed.
+func (r *entityReply) next(f *fields) bool {
+	if len(f.rest) == 0 {
+		return false
+	}
+	var n int
+	if f.tag, n = protowire.ConsumeVarint(f.rest); n > 0 {
+		f.rest = f.rest[n:]
+		switch number, wireType := protowire.DecodeTag(f.tag); wireType {
+		case protowire.VarintType:
+			f.number, n = protowire.ConsumeVarint(f.rest)
+		case protowire.Fixed64Type:
+			f.number, n = protowire.ConsumeFixed64(f.rest)
+		case protowire.BytesType:
+			f.bytes, n = protowire.ConsumeBytes(f.rest)
+		default:
+			n = protowire.ConsumeFieldValue(number, wireType, f.rest)
+		}
+	}
+	if n < 0 {
+		r.malformed = true
+		return false
+	}
+	f.rest = f.rest[n:]
+	return true
+}

@@ -1,0 +1,38 @@
+package tablepb
+
+// A tag is a field's number and then, in three bits, its wire type.
+const (
+	varint    = 0
+	fixed64   = 1
+	delimited = 2
+)
+
+// The tags of the fields that hold entities in a response, which the server writes and the SDK reads without
+// the generated code. Each is one byte on the wire, as long as field numbers stay below 16.
+const (
+	// Of GetEntityResponse and QueryResponse.
+	TagEntity        = 1<<3 | delimited
+	TagNextPageToken = 2<<3 | delimited
+
+	// Of Entity.
+	TagPartitionKey = 1<<3 | delimited
+	TagRowKey       = 2<<3 | delimited
+	TagProperty     = 3<<3 | delimited
+	TagTimestamp    = 4<<3 | delimited
+	TagETag         = 5<<3 | delimited
+
+	// Of Property.
+	TagName     = 1<<3 | delimited
+	TagString   = 2<<3 | delimited
+	TagBool     = 3<<3 | varint
+	TagInt32    = 4<<3 | varint
+	TagInt64    = 5<<3 | varint
+	TagDouble   = 6<<3 | fixed64
+	TagDateTime = 7<<3 | delimited
+	TagGUID     = 8<<3 | delimited
+	TagBinary   = 9<<3 | delimited
+
+	// Of google.protobuf.Timestamp.
+	TagSeconds = 1<<3 | varint
+	TagNanos   = 2<<3 | varint
+)

@@ -26,10 +26,9 @@ const DefaultRetryTime = 10 * time.Second
 
 // Client reaches the tables of one account. It is safe for concurrent use, and meant to be kept.
 type Client struct {
-	endpoints []*grpc.ClientConn
+	endpoints []*link
 	// preferred is the index of the endpoint that calls try first. It moves on when that one fails.
 	preferred    atomic.Int32
-	credentials  credentialsFunc
 	retryTime    time.Duration
 	readPatience time.Duration
 	closed       atomic.Bool
@@ -60,13 +59,13 @@ func New(connectionString string, opts ...Option) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("trestle: connection string: %w", err)
 	}
-	c := &Client{credentials: parsed.credentials, retryTime: o.retryTime, readPatience: readPatience}
+	c := &Client{retryTime: o.retryTime, readPatience: readPatience}
 	for _, e := range parsed.endpoints {
 		conn, err := dial(e, o.tls)
 		if err != nil {
 			return nil, errors.Join(fmt.Errorf("trestle: endpoint %s: %w", e.address, err), c.Close())
 		}
-		c.endpoints = append(c.endpoints, conn)
+		c.endpoints = append(c.endpoints, &link{ClientConn: conn, credentials: parsed.credentials})
 	}
 	return c, nil
 }

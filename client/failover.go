@@ -7,10 +7,7 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
 	"trestle/proto/tablepb"
@@ -29,6 +26,8 @@ type call struct {
 	request tablepb.Encodable
 	reply   tablepb.Decodable
 	writes  bool
+	// size is that of the encoded request.
+	size int
 }
 
 // verdict is what a failed attempt means for its call.
@@ -53,8 +52,8 @@ func (c *Client) write(ctx context.Context, method string, request tablepb.Encod
 
 // invoke tries the endpoints in rounds, with a growing pause between one round and the next.
 func (c *Client) invoke(ctx context.Context, call call) error {
-	if size := call.request.SizeVT(); size > tablepb.MaxWriteBytes {
-		return invalid("RequestBodyTooLarge", "The request takes %d bytes; the limit is %d (4 MiB).", size, tablepb.MaxWriteBytes)
+	if call.size = call.request.SizeVT(); call.size > tablepb.MaxWriteBytes {
+		return invalid("RequestBodyTooLarge", "The request takes %d bytes; the limit is %d (4 MiB).", call.size, tablepb.MaxWriteBytes)
 	}
 	if err := ctx.Err(); err != nil {
 		return err
@@ -102,20 +101,17 @@ func (c *Client) round(ctx context.Context, call call) (again bool, err error) {
 	return true, err
 }
 
-func (c *Client) attempt(ctx context.Context, conn *grpc.ClientConn, call call, last bool) (verdict, error) {
+func (c *Client) attempt(ctx context.Context, conn *link, call call, last bool) (verdict, error) {
 	if !call.writes && !last {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, c.readPatience)
 		defer cancel()
 	}
-	ctx = metadata.AppendToOutgoingContext(ctx, c.credentials(call.method, tablepb.TableOf(call.request))...)
-	var reached peer.Peer
-	err := conn.Invoke(ctx, call.method, call.request, call.reply, grpc.Peer(&reached))
+	sent, err := conn.send(ctx, call)
 	if err == nil {
 		return final, nil
 	}
-	// gRPC fills in the peer only once the call has a stream on a connection. Until then nothing is sent.
-	return judge(status.Convert(err), call.writes && reached.Addr != nil)
+	return judge(status.Convert(err), call.writes && sent)
 }
 
 // judge decides what a failure means. sentWrite says that the request is a write, and may have reached a server.

@@ -52,7 +52,9 @@ func TestCallsPassOverAClosedPort(t *testing.T) {
 	}
 }
 
-func TestWhatFollowsAFailedAttempt(t *testing.T) {
+func TestWhatFollowsAFailedAttempt(t *testing.T) { bothWays(t, whatFollowsAFailedAttempt) }
+
+func whatFollowsAFailedAttempt(t *testing.T, connect connectFunc) {
 	for name, test := range map[string]struct {
 		first       func(*testing.T) *stub
 		read, write error // With nil, the second endpoint serves the call.
@@ -88,6 +90,10 @@ func TestWhatFollowsAFailedAttempt(t *testing.T) {
 }
 
 func TestAnInternalErrorLeavesAWriteInDoubt(t *testing.T) {
+	bothWays(t, anInternalErrorLeavesAWriteInDoubt)
+}
+
+func anInternalErrorLeavesAWriteInDoubt(t *testing.T, connect connectFunc) {
 	err := insert(t.Context(), connect(t, []string{refusing(t, codes.Internal, "InternalError").address}))
 	expectError(t, err, ErrOutcomeUnknown)
 	if answer, ok := errors.AsType[*Error](err); !ok || answer.Code != "InternalError" || answer.Operation != NoOperation {
@@ -96,6 +102,10 @@ func TestAnInternalErrorLeavesAWriteInDoubt(t *testing.T) {
 }
 
 func TestLaterCallsAvoidTheEndpointThatFailed(t *testing.T) {
+	bothWays(t, laterCallsAvoidTheEndpointThatFailed)
+}
+
+func laterCallsAvoidTheEndpointThatFailed(t *testing.T, connect connectFunc) {
 	first, second := cuttingReplies(t), healthy(t)
 	c := connect(t, []string{first.address, second.address})
 	expectError(t, insert(t.Context(), c), ErrOutcomeUnknown)
@@ -105,7 +115,9 @@ func TestLaterCallsAvoidTheEndpointThatFailed(t *testing.T) {
 	second.expectCalls(t, 2)
 }
 
-func TestAReadLeavesASilentEndpoint(t *testing.T) {
+func TestAReadLeavesASilentEndpoint(t *testing.T) { bothWays(t, aReadLeavesASilentEndpoint) }
+
+func aReadLeavesASilentEndpoint(t *testing.T, connect connectFunc) {
 	silent := answering(t, func(ctx context.Context) error {
 		<-ctx.Done()
 		return ctx.Err()
@@ -129,7 +141,9 @@ func TestAWriteThatReachesNobodyIsNotInDoubt(t *testing.T) {
 	}
 }
 
-func TestABusyServerIsTriedAgain(t *testing.T) {
+func TestABusyServerIsTriedAgain(t *testing.T) { bothWays(t, aBusyServerIsTriedAgain) }
+
+func aBusyServerIsTriedAgain(t *testing.T, connect connectFunc) {
 	var refusals atomic.Int32
 	s := answering(t, func(context.Context) error {
 		if refusals.Add(1) <= 3 {
@@ -142,6 +156,10 @@ func TestABusyServerIsTriedAgain(t *testing.T) {
 }
 
 func TestARefusalNearTheDeadlineStaysCertain(t *testing.T) {
+	bothWays(t, aRefusalNearTheDeadlineStaysCertain)
+}
+
+func aRefusalNearTheDeadlineStaysCertain(t *testing.T, connect connectFunc) {
 	late := answering(t, func(ctx context.Context) error {
 		deadline, _ := ctx.Deadline()
 		time.Sleep(time.Until(deadline) * 55 / 100)
@@ -154,7 +172,9 @@ func TestARefusalNearTheDeadlineStaysCertain(t *testing.T) {
 	second.expectCalls(t, 0)
 }
 
-func TestCancellation(t *testing.T) {
+func TestCancellation(t *testing.T) { bothWays(t, cancellation) }
+
+func cancellation(t *testing.T, connect connectFunc) {
 	ctx, cancel := context.WithCancel(t.Context())
 	s := answering(t, func(call context.Context) error {
 		cancel()

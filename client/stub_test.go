@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"net"
@@ -8,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -19,10 +21,15 @@ import (
 // stub is a gRPC server that counts calls and fails them on demand.
 type stub struct {
 	tablepb.UnimplementedTableServiceServer
+	tablepb.UnimplementedMultiplexServiceServer
 	address string
 	calls   atomic.Int32
 	// answer runs for each call, and returns its error.
 	answer func(ctx context.Context) error
+	// multiplexed counts the calls that came in a stream.
+	multiplexed atomic.Int32
+	// intercept, if set, answers each frame of a stream in place of its calls.
+	intercept func(*tablepb.MultiplexRequest) *tablepb.MultiplexResponse
 	// pages are what Query returns for each token.
 	pages map[string]*tablepb.QueryResponse
 }
@@ -33,6 +40,7 @@ func (s *stub) start(t *testing.T, options ...grpc.ServerOption) *stub {
 	s.address = listener.Addr().String()
 	server := grpc.NewServer(options...)
 	tablepb.RegisterTableServiceServer(server, s)
+	tablepb.RegisterMultiplexServiceServer(server, s)
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(server.Stop)
 	return s
@@ -88,6 +96,46 @@ func (s *stub) Query(ctx context.Context, request *tablepb.QueryRequest) (*table
 		return page, nil
 	}
 	return nil, refusal(codes.InvalidArgument, "InvalidInput")
+}
+
+func (s *stub) Multiplex(stream tablepb.MultiplexService_MultiplexServer) error {
+	var sending sync.Mutex
+	send := func(frame *tablepb.MultiplexResponse) {
+		sending.Lock()
+		defer sending.Unlock()
+		_ = stream.Send(frame)
+	}
+	send(&tablepb.MultiplexResponse{})
+	cancels := map[uint64]context.CancelFunc{}
+	for {
+		frame, err := stream.Recv()
+		if err != nil {
+			return err
+		}
+		s.multiplexed.Add(int32(len(frame.Calls)))
+		if s.intercept != nil {
+			send(s.intercept(frame))
+			continue
+		}
+		for _, call := range frame.Calls {
+			var ctx context.Context
+			ctx, cancels[call.Id] = context.WithTimeout(stream.Context(), cmp.Or(time.Duration(call.TimeoutNanos), time.Hour))
+			go func() {
+				// These bytes are an empty entity to a read, and an empty timestamp to a write.
+				reply := &tablepb.Reply{Id: call.Id, Response: []byte{tablepb.TagEntity, 0}}
+				if err := s.handle(ctx); err != nil {
+					if _, isStatus := status.FromError(err); !isStatus {
+						err = status.FromContextError(err).Err() // As gRPC does with a handler's error.
+					}
+					reply.Failure = tablepb.FailureOf(err)
+				}
+				send(&tablepb.MultiplexResponse{Replies: []*tablepb.Reply{reply}})
+			}()
+		}
+		for _, id := range frame.Cancelled {
+			cancels[id]()
+		}
+	}
 }
 
 func (s *stub) expectCalls(t *testing.T, want int32) {
@@ -159,6 +207,33 @@ func relay(front net.Conn, backend string) {
 func connect(t *testing.T, addresses []string, options ...Option) *Client {
 	t.Helper()
 	return open(t, "UseDevelopmentStorage=true;GrpcEndpoint=http://"+strings.Join(addresses, ",http://"), options...)
+}
+
+type connectFunc func(*testing.T, []string, ...Option) *Client
+
+// bothWays runs a test with each call on its own, and again with small ones in streams.
+func bothWays(t *testing.T, test func(*testing.T, connectFunc)) {
+	t.Run("alone", func(t *testing.T) { test(t, connect) })
+	t.Run("multiplexed", func(t *testing.T) { test(t, connectWithStreams) })
+}
+
+func connectWithStreams(t *testing.T, addresses []string, options ...Option) *Client {
+	t.Helper()
+	c := connect(t, addresses, options...)
+	for _, conn := range c.endpoints {
+		conn.openStream()
+		await(t, func() bool { return conn.stream.Load().isOpen() })
+	}
+	return c
+}
+
+func await(t *testing.T, condition func() bool) {
+	t.Helper()
+	for giveUp := time.Now().Add(20 * time.Second); !condition(); time.Sleep(time.Millisecond) {
+		if time.Now().After(giveUp) {
+			t.Fatal("the condition never held")
+		}
+	}
 }
 
 func open(t *testing.T, connectionString string, options ...Option) *Client {

@@ -10,7 +10,7 @@ plugins:
   - local: protoc-gen-go-vtproto
     out: .
     opt: paths=source_relative,features=marshal+unmarshal+size
-    types: [trestle.table.v1.TableService, trestle.table.v1.Error]
+    types: [trestle.table.v1.TableService, trestle.table.v1.MultiplexService, trestle.table.v1.Error]
   - local: protoc-gen-go-vtproto
     out: .
     opt: paths=source_relative,features=marshal+unmarshal+unmarshal_unsafe+size

@@ -42,9 +42,10 @@ type Node struct {
 	router    *router.Router
 	metrics   *prometheus.Registry
 
-	rest, health    *http.Server
-	public, cluster *grpc.Server
-	endDiscovery    func()
+	rest, health *http.Server
+	public       *rpc.Server
+	cluster      *grpc.Server
+	endDiscovery func()
 
 	// ctx ends once the node has finished its clients' requests.
 	ctx        context.Context

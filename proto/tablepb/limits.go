@@ -8,3 +8,12 @@ const (
 	// entities; the rest is room for the entity that crosses the line, and for the wire's larger encoding.
 	MaxResponseBytes = 32 << 20
 )
+
+// Limits on a stream of MultiplexService.
+const (
+	// MaxMultiplexBytes bounds a MultiplexRequest, and MaxCallBytes each Call in it.
+	MaxMultiplexBytes = 64 << 10
+	MaxCallBytes      = 8 << 10
+	// MaxUnansweredCalls counts those that have been cancelled, too.
+	MaxUnansweredCalls = 128
+)

@@ -34,7 +34,7 @@ const (
 )
 
 // NewServer returns a server of the public API, for the caller to serve and stop. With no TLS config it is plain text.
-func NewServer(r *router.Router, a *auth.Authenticator, tlsConfig *tls.Config, recorder *monitor.Recorder, registry prometheus.Registerer) *grpc.Server {
+func NewServer(r *router.Router, a *auth.Authenticator, tlsConfig *tls.Config, recorder *monitor.Recorder, registry prometheus.Registerer) *Server {
 	options := []grpc.ServerOption{
 		grpc.ForceServerCodecV2(newCodec()),
 		grpc.MaxRecvMsgSize(tablepb.MaxWriteBytes),
@@ -60,8 +60,23 @@ func NewServer(r *router.Router, a *auth.Authenticator, tlsConfig *tls.Config, r
 	for i, method := range description.Methods {
 		description.Methods[i].Handler = g.guard(method)
 	}
-	server.RegisterService(&description, &service{router: r})
-	return server
+	tables := &service{router: r}
+	server.RegisterService(&description, tables)
+	stopping, closeStreams := context.WithCancel(context.Background())
+	tablepb.RegisterMultiplexServiceServer(server, newMultiplexer(stopping, g, tables, &description))
+	return &Server{server, closeStreams}
+}
+
+// Server is a gRPC server that knows how to close its streams.
+type Server struct {
+	*grpc.Server
+	closeStreams context.CancelFunc
+}
+
+// GracefulStop takes no more calls, in streams or outside them, and returns when those in flight are answered.
+func (s *Server) GracefulStop() {
+	s.closeStreams()
+	s.Server.GracefulStop()
 }
 
 // gate is what every call of the table service passes through.

@@ -79,7 +79,11 @@ func signed(method, table string, at time.Time) metadata.MD {
 
 // call returns "OK", or a failure's status with the code and operation from its detail.
 func call(ctx context.Context, conn *grpc.ClientConn, md metadata.MD, method string, request proto.Message) string {
-	s := status.Convert(conn.Invoke(metadata.NewOutgoingContext(ctx, md), method, request, &emptypb.Empty{}))
+	return describeStatus(conn.Invoke(metadata.NewOutgoingContext(ctx, md), method, request, &emptypb.Empty{}))
+}
+
+func describeStatus(err error) string {
+	s := status.Convert(err)
 	result := s.Code().String()
 	for _, detail := range s.Details() {
 		failure := detail.(*tablepb.Error)

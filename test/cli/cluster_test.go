@@ -125,7 +125,14 @@ func TestARollingRestartFailsNoRequest(t *testing.T) {
 		writers := []*ledger.Writer{
 			book.StartWriter(driver.REST(t, c.Nodes[(i+1)%3].Endpoint)), book.StartWriter(driver.GRPC(t, c.Nodes[(i+2)%3].Endpoint)),
 		}
-		writers[0].Await(5)
+		// These share a client, and so a stream, on the node that stops.
+		shared := driver.GRPC(t, restarted.Endpoint, c.Nodes[(i+1)%3].Endpoint)
+		for range 8 {
+			writers = append(writers, book.StartWriter(shared))
+		}
+		for _, w := range writers {
+			w.Await(5)
+		}
 		wantCleanStop(t, restarted.Process)
 		restarted.Start()
 		restarted.WaitReady()

@@ -14,9 +14,9 @@ type grpcDriver struct {
 	node string
 }
 
-// GRPC returns a driver that uses Trestle's SDK.
-func GRPC(t testing.TB, e harness.Endpoint) Driver {
-	return grpcDriver{harness.Client(t, e), e.Address(0)}
+// GRPC returns a driver that uses Trestle's SDK, and fails over to any spares.
+func GRPC(t testing.TB, e harness.Endpoint, spares ...harness.Endpoint) Driver {
+	return grpcDriver{harness.Client(t, append([]harness.Endpoint{e}, spares...)...), e.Address(0)}
 }
 
 func (d grpcDriver) String() string { return fmt.Sprintf("gRPC to %s", d.node) }

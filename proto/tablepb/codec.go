@@ -12,6 +12,10 @@ func Codec() encoding.CodecV2 { return codec{encoding.GetCodecV2(protocodec.Name
 
 type codec struct{ encoding.CodecV2 }
 
+// buffers has every size from 2 KiB to 4 MiB. A pool clears the whole of a buffer that it lends,
+// and gRPC's own has nothing between 32 KiB and 1 MiB, which is where batches and Raft's appends lie.
+var buffers = mem.NewTieredBufferPool(2<<10, 4<<10, 8<<10, 16<<10, 32<<10, 64<<10, 128<<10, 256<<10, 512<<10, 1<<20, 2<<20, 4<<20)
+
 // Encodable is a message that can encode itself without reflection.
 type Encodable interface {
 	SizeVT() int
@@ -36,9 +40,9 @@ func (c codec) Marshal(v any) (mem.BufferSlice, error) {
 		_, err := message.MarshalToSizedBufferVT(data)
 		return mem.BufferSlice{mem.SliceBuffer(data)}, err
 	}
-	data := mem.DefaultBufferPool().Get(size)
+	data := buffers.Get(size)
 	_, err := message.MarshalToSizedBufferVT(*data)
-	return mem.BufferSlice{mem.NewBuffer(data, mem.DefaultBufferPool())}, err
+	return mem.BufferSlice{mem.NewBuffer(data, buffers)}, err
 }
 
 func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
@@ -46,7 +50,7 @@ func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
 	if !ok {
 		return c.CodecV2.Unmarshal(data, v)
 	}
-	whole := data.MaterializeToBuffer(mem.DefaultBufferPool())
+	whole := data.MaterializeToBuffer(buffers)
 	defer whole.Free()
 	// The generated code adds to a message, and a client may receive into one again after a failed try.
 	message.Reset()

@@ -72,7 +72,7 @@ func cutField(encoded []byte) (field, rest []byte, err error) {
 
 func (p rawProperty) decode() Value {
 	if p.typ.isBytes() {
-		return Value{typ: p.typ, bytes: string(p.value)}
+		return Value{typ: p.typ, bytes: asText(p.value)}
 	}
 	number, _ := binary.Varint(p.value)
 	return Value{typ: p.typ, number: number}
@@ -88,13 +88,7 @@ func DecodeProperties(encoded []byte) ([]Property, error) {
 		if p, rest, err = cutProperty(rest); err != nil {
 			return nil, err
 		}
-		value := Value{typ: p.typ}
-		if p.typ.isBytes() {
-			value.bytes = asText(p.value)
-		} else {
-			value = p.decode()
-		}
-		properties = append(properties, Property{asText(p.name), value})
+		properties = append(properties, Property{asText(p.name), p.decode()})
 	}
 	return append([]Property(nil), properties...), nil
 }
@@ -110,6 +104,7 @@ func AppendValue(dst []byte, timestamp Ticks, properties []byte) []byte {
 }
 
 // Row is an entity in its stored form, which can be filtered and projected without being decoded.
+// What its methods return shares its memory, so a row of an iterator must be copied before anything from it is kept.
 type Row struct {
 	Position, Value []byte
 }
@@ -117,14 +112,14 @@ type Row struct {
 // Timestamp returns the time of the row's last write.
 func (r *Row) Timestamp() Ticks { return Ticks(binary.BigEndian.Uint64(r.Value)) }
 
-// Decode returns the row as an entity, whose properties share the memory of its Value.
+// Decode returns the row as an entity.
 func (r *Row) Decode() (Entity, error) {
-	partitionKey, rowKey, err := keys.SplitPosition(r.Position)
+	partitionKey, rowKey, err := keys.PeekPosition(r.Position)
 	if err != nil || len(r.Value) < timestampSize {
 		return Entity{}, ErrCorrupt
 	}
 	properties, err := DecodeProperties(r.Value[timestampSize:])
-	return Entity{partitionKey, rowKey, r.Timestamp(), properties}, err
+	return Entity{asText(partitionKey), asText(rowKey), r.Timestamp(), properties}, err
 }
 
 // Lookup returns the named property, which may be a system property.
@@ -132,11 +127,11 @@ func (r *Row) Decode() (Entity, error) {
 func (r *Row) Lookup(name string) (Value, bool) {
 	switch name {
 	case PartitionKey, RowKey:
-		partitionKey, rowKey, err := keys.SplitPosition(r.Position)
+		partitionKey, rowKey, err := keys.PeekPosition(r.Position)
 		if err != nil {
 			panic(err)
 		}
-		return (&Entity{PartitionKey: partitionKey, RowKey: rowKey}).Lookup(name)
+		return (&Entity{PartitionKey: asText(partitionKey), RowKey: asText(rowKey)}).Lookup(name)
 	case Timestamp:
 		return DateTime(r.Timestamp()), true
 	}

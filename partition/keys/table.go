@@ -65,8 +65,8 @@ func PartitionKeys(key []byte) Span {
 
 // NamePartition returns the table and the PartitionKey of an entity's key, or of the start of PartitionKeys.
 func NamePartition(key []byte) (tableID uint64, partitionKey string, err error) {
-	partitionKey, _, err = cutText(key[PrefixSize:])
-	return binary.BigEndian.Uint64(key[2:]), partitionKey, err
+	text, _, err := cutText(key[PrefixSize:])
+	return binary.BigEndian.Uint64(key[2:]), string(text), err
 }
 
 // SlotSpans is the positions that a query needs from one slot of a table.

@@ -54,13 +54,14 @@ func surrogateAt(b []byte) rune {
 	return 0xd000 | rune(b[1]&0x3f)<<6 | rune(b[2]&0x3f)
 }
 
-func cutText(encoded []byte) (text string, rest []byte, err error) {
+// cutText returns a part of encoded if the text is stored as it is, as most is.
+func cutText(encoded []byte) (text, rest []byte, err error) {
 	body, rest, found := bytes.Cut(encoded, textEnd)
 	if !found {
-		return "", nil, errMalformed
+		return nil, nil, errMalformed
 	}
 	if bytes.IndexByte(body, 0) < 0 && bytes.IndexByte(body, surrogateLead) < 0 {
-		return string(body), rest, nil
+		return body, rest, nil
 	}
 	decoded := make([]byte, 0, len(body))
 	for len(body) > 0 {
@@ -74,7 +75,7 @@ func cutText(encoded []byte) (text string, rest []byte, err error) {
 			decoded, body = append(decoded, body[0]), body[1:]
 		}
 	}
-	return string(decoded), rest, nil
+	return decoded, rest, nil
 }
 
 // Partition returns the prefix that the positions of a partition share.
@@ -90,9 +91,15 @@ func Position(partitionKey, rowKey string) []byte {
 
 // SplitPosition undoes Position.
 func SplitPosition(position []byte) (partitionKey, rowKey string, err error) {
+	partition, row, err := PeekPosition(position)
+	return string(partition), string(row), err
+}
+
+// PeekPosition is SplitPosition without the copies: the keys may share the memory of position.
+func PeekPosition(position []byte) (partitionKey, rowKey []byte, err error) {
 	partitionKey, rest, err := cutText(position)
 	if err != nil {
-		return "", "", err
+		return nil, nil, err
 	}
 	rowKey, _, err = cutText(rest)
 	return partitionKey, rowKey, err

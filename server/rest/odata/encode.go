@@ -1,6 +1,7 @@
 package odata
 
 import (
+	"bytes"
 	"slices"
 
 	"trestle/partition/entity"
@@ -33,6 +34,14 @@ func (d document) text(name, value string) document {
 	return append(appendString(d.name(name), value), ',')
 }
 
+// etag is text for a value that is known to need no escape but for its two quotes.
+func (d document) etag(timestamp entity.Ticks) document {
+	var room [64]byte
+	weak, quoted, _ := bytes.Cut(timestamp.AppendETag(room[:0]), []byte{'"'})
+	d = append(append(append(d, `"odata.etag":"`...), weak...), `\"`...)
+	return append(append(d, quoted[:len(quoted)-1]...), `\"",`...)
+}
+
 func (d document) property(name string, v entity.Value, annotated bool) document {
 	if annotated {
 		d = appendString(d, name)
@@ -44,8 +53,9 @@ func (d document) property(name string, v entity.Value, annotated bool) document
 
 const element = "/@Element"
 
-func (e *Encoder) open(set, suffix string) document {
-	d := append(make(document, 0, 1024), '{')
+// open begins a document with room for metadata, and for so many bytes more.
+func (e *Encoder) open(set, suffix string, room int) document {
+	d := append(make(document, 0, 512+room), '{')
 	if e.Level == NoMetadata {
 		return d
 	}
@@ -56,7 +66,7 @@ func (e *Encoder) open(set, suffix string) document {
 const maxReserveBytes = 4 << 20
 
 func (e *Encoder) list(set string, count int, members func(d document, i int) document) []byte {
-	d := append(e.open(set, ""), `"value":[`...)
+	d := append(e.open(set, "", 0), `"value":[`...)
 	for i := range count {
 		d = append(members(append(d, '{'), i).closed('}'), ',')
 		if i == 0 {
@@ -68,7 +78,11 @@ func (e *Encoder) list(set string, count int, members func(d document, i int) do
 
 // Entity returns the JSON of one entity.
 func (e *Encoder) Entity(table string, item *entity.Entity) []byte {
-	return e.entityMembers(e.open(table, element), table, item).closed('}')
+	room := 0
+	for _, p := range item.Properties {
+		room += 2*len(p.Name) + len(p.Value.Text())*4/3 + 32 // About what an annotation and base64 take.
+	}
+	return e.entityMembers(e.open(table, element, room), table, item).closed('}')
 }
 
 // Entities returns the JSON of a page of entities.
@@ -78,7 +92,7 @@ func (e *Encoder) Entities(table string, items []entity.Entity) []byte {
 
 // Table returns the JSON of one table.
 func (e *Encoder) Table(name string) []byte {
-	return e.tableMembers(e.open(tablesName, element), name).closed('}')
+	return e.tableMembers(e.open(tablesName, element, 0), name).closed('}')
 }
 
 // Tables returns the JSON of a page of tables.
@@ -98,11 +112,11 @@ func (e *Encoder) entityMembers(d document, table string, item *entity.Entity) d
 	switch e.Level {
 	case NoMetadata:
 	case MinimalMetadata:
-		d = d.text("odata.etag", item.Timestamp.ETag())
+		d = d.etag(item.Timestamp)
 	case FullMetadata:
 		path := EntityPath(table, item.PartitionKey, item.RowKey)
 		d = d.text("odata.type", e.Account+"."+table).text("odata.id", e.Base+"/"+path)
-		d = d.text("odata.etag", item.Timestamp.ETag()).text("odata.editLink", path)
+		d = d.etag(item.Timestamp).text("odata.editLink", path)
 	}
 	if e.Select.partial {
 		for _, name := range e.Select.names {

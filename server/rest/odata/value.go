@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
+	fastbase64 "github.com/segmentio/asm/base64"
 
 	"trestle/partition/entity"
 	"trestle/partition/errcode"
@@ -117,7 +118,7 @@ func appendValue(dst []byte, v entity.Value) []byte {
 	case entity.TypeGUID:
 		dst = appendGUID(append(dst, '"'), v.Bytes())
 	case entity.TypeBinary:
-		dst = base64.StdEncoding.AppendEncode(append(dst, '"'), v.Bytes())
+		dst = appendBase64(append(dst, '"'), v.Bytes())
 	}
 	return append(dst, '"')
 }
@@ -125,6 +126,14 @@ func appendValue(dst []byte, v entity.Value) []byte {
 func appendString(dst []byte, text string) []byte {
 	// It fails only for invalid UTF-8, which it replaces. Stored text has none.
 	dst, _ = jsontext.AppendQuote(dst, text)
+	return dst
+}
+
+// appendBase64 uses vector instructions where there are any. Without them it is a fifth of the work on a page of binaries.
+func appendBase64(dst, data []byte) []byte {
+	start, size := len(dst), fastbase64.StdEncoding.EncodedLen(len(data))
+	dst = slices.Grow(dst, size)[:start+size]
+	fastbase64.StdEncoding.Encode(dst[start:], data)
 	return dst
 }
 

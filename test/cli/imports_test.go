@@ -26,6 +26,8 @@ const (
 // The first match applies, so a new package has the rule of the folder that it is in.
 var layers = []struct{ packages, may, never string }{
 	{"proto/...", "proto/...", storage + " " + raft},
+	// An import names a bad row before it writes any, so it checks rows with the server's own limits.
+	{"client/transfer", "client partition/entity partition/errcode", storage + " " + raft + " " + memberlist},
 	{"client/...", "client proto/tablepb", storage + " " + raft + " " + memberlist},
 	{"load", "client proto/tablepb", storage + " " + raft + " " + memberlist},
 	{values, values, anyIO + " " + storage + " " + raft},

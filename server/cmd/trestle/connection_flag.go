@@ -85,3 +85,12 @@ func (f *clientFlags) connected(run func(*cobra.Command, []string, *client.Clien
 		return run(cmd, args, c)
 	}
 }
+
+// confirmOn names the account in a question, since a forgotten variable may have chosen it.
+func (f *clientFlags) confirmOn(cmd *cobra.Command, question string) error {
+	account, err := client.ParseAccount(f.connection.text())
+	if err != nil {
+		return err
+	}
+	return confirm(cmd, fmt.Sprintf("%s, in %s?", question, shown(account.String())))
+}

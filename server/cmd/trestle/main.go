@@ -49,7 +49,9 @@ For production, run "trestle serve" on each machine, and then "trestle init" onc
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see %q)", err, cmd.CommandPath()+" --help")
 	})
-	root.AddCommand(newDevCommand(), newServeCommand(), newInitCommand(), newClusterCommand(), newAccountCommand(), newSASCommand(),
+	root.AddCommand(newDevCommand(), newServeCommand(), newInitCommand())
+	root.AddCommand(newTableCommand(), newEntityCommand(), newQueryCommand(), newImportCommand(), newExportCommand())
+	root.AddCommand(newClusterCommand(), newAccountCommand(), newSASCommand(),
 		newRecoverCommand(), newBenchCommand(), newVersionCommand(), newDevNodeCommand())
 	for _, cmd := range root.Commands() {
 		cmd.Flags().SortFlags = false

@@ -1,0 +1,291 @@
+package transfer
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"unicode/utf8"
+)
+
+const csvTypeSuffix = "@type"
+
+// csvFile is a file whose header has been read.
+type csvFile struct {
+	*schema
+	in     *input
+	header csvHeader
+	keys   keyPlaces
+	fields []csvField
+	// exported says that the file came from a table, and named is the header's width without empty cells at its end.
+	exported bool
+	named    int
+}
+
+// csvField is a property's column, with the place of its type's column, or -1.
+type csvField struct {
+	*column
+	at, typeAt int
+}
+
+func openCSV(in *input, s *schema) (*csvFile, error) {
+	header, err := findHeader(in, s)
+	if err != nil {
+		return nil, err
+	}
+	f := &csvFile{schema: s, in: in, header: header, keys: s.findKeys(header.names)}
+	// A spreadsheet that writes decimal commas does not put commas between cells, and an export never writes them.
+	s.spelling.likelyPoint = header.separator == ',' || header.separator == '\t' && slices.ContainsFunc(header.names, isTypeColumn)
+	if header.titles > 0 {
+		s.note("The header is on line %d, and what is above it is not imported.", header.line)
+	}
+	if header.padded {
+		s.note("Spaces around cells are dropped, since the header has them too.")
+	}
+	names := slices.Clone(header.names)
+	for i, name := range names {
+		if name == "" {
+			names[i] = fmt.Sprint("Column", i+1)
+		} else {
+			f.named = i + 1
+		}
+	}
+	s.matchOptionsTo(names)
+	if err := f.placeFields(names); err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+func isTypeColumn(name string) bool {
+	_, is := cutSuffixFold(name, csvTypeSuffix)
+	return is
+}
+
+func (f *csvFile) placeFields(names []string) error {
+	refuse := func(i int, format string, args ...any) error {
+		return &RowError{f.header.line, names[i], fmt.Errorf(format, args...)}
+	}
+	typeAt := map[int]int{}
+	places := make(map[string]int, len(names))
+	for i, name := range names {
+		if _, repeated := places[name]; repeated {
+			return refuse(i, "the header has this name twice")
+		}
+		places[name] = i
+	}
+	for i, name := range names {
+		if owner, isType := cutSuffixFold(name, csvTypeSuffix); isType {
+			at, exact := places[owner]
+			if !exact {
+				at = findName(names, owner)
+			}
+			if _, taken := typeAt[at]; at < 0 || taken {
+				return refuse(i, "there is no column %q for it to give the types of", owner)
+			}
+			typeAt[at] = i
+		}
+	}
+	f.exported = f.keys.native && (len(typeAt) > 0 || f.keys.timestamp >= 0)
+	sources := map[string]string{}
+	for i, name := range names {
+		if isTypeColumn(name) || f.isSystem(f.keys, i, name) {
+			continue
+		}
+		field := csvField{column: f.column(name), at: i, typeAt: -1}
+		if at, typed := typeAt[i]; typed {
+			field.typeAt = at
+		}
+		field.unnamed = f.header.names[i] == ""
+		switch other, taken := sources[field.name]; {
+		case field.ignored:
+			continue
+		case field.err != nil:
+			return refuse(i, "%w", field.err)
+		case taken:
+			return refuse(i, "it and %q would both be the property %s: give --rename or --ignore", other, field.name)
+		}
+		sources[field.name], f.fields = name, append(f.fields, field)
+	}
+	return f.checkOptionsUsed()
+}
+
+// guessTypes reads the whole file, if any column has nothing else to tell its type.
+func (f *csvFile) guessTypes(onRow func() error) error {
+	guesses := map[csvField]*guess{}
+	for _, field := range f.fields {
+		if field.typeAt < 0 && field.forced == nil {
+			guesses[field] = newGuess(f.spelling)
+		}
+	}
+	if len(guesses) == 0 {
+		return nil
+	}
+	r, err := f.start()
+	for err == nil {
+		if err = r.scanRow(); err == nil {
+			for field, g := range guesses {
+				g.see(r.line, r.cell(field.at))
+			}
+			err = onRow()
+		} else if isBadRow(err) {
+			err = nil // The next reading reports it.
+		}
+	}
+	if !errors.Is(err, io.EOF) {
+		return err
+	}
+	for _, field := range f.fields {
+		if g := guesses[field]; g != nil {
+			if note, err := g.decide(field.column); err != nil {
+				return err
+			} else if note != "" {
+				f.note("%s", note)
+			}
+		}
+	}
+	return nil
+}
+
+// csvReader is one reading of a file.
+type csvReader struct {
+	*csvFile
+	csvScanner
+	// width is that of the first row, which may end in more separators than the header.
+	width int
+	// stated has the types that each field's rows have given so far.
+	stated []statedTypes
+}
+
+type statedTypes struct {
+	latest  *Type
+	several bool
+}
+
+func (f *csvFile) rows() (rowReader, error) { return f.start() }
+
+func (f *csvFile) start() (*csvReader, error) {
+	text, err := f.in.open()
+	if err != nil {
+		return nil, err
+	}
+	r := &csvReader{csvFile: f, stated: make([]statedTypes, len(f.fields))}
+	r.csvScanner = csvScanner{in: text, separator: f.header.separator, trim: true}
+	for range f.header.row + 1 {
+		if _, err := r.scan(); err != nil && !errors.Is(err, errAfterQuote) {
+			return nil, err
+		}
+	}
+	r.trim = f.header.padded
+	return r, nil
+}
+
+// scanRow moves to the next row that holds anything, and checks its shape.
+func (r *csvReader) scanRow() error {
+	fault, err := r.scan()
+	for err == nil && (isBlank(r.cells) || r.repeatsHeader()) {
+		fault, err = r.scan()
+	}
+	switch {
+	case errors.Is(err, io.EOF):
+		return err
+	case errors.Is(err, errAfterQuote):
+		return badRow(r.line, r.nameOf(fault), err)
+	case err != nil:
+		return &RowError{r.line, r.nameOf(fault), err}
+	}
+	columns := len(r.header.names)
+	if r.width == 0 {
+		r.width = len(r.cells)
+	}
+	if len(r.cells) < r.named || len(r.cells) > columns && (len(r.cells) != r.width || !isBlank(r.cells[columns:])) {
+		return badRow(r.line, r.nameOf(min(len(r.cells), columns)), fmt.Errorf("the row has %d cells, but the header has %d", len(r.cells), columns))
+	}
+	for i, cell := range r.cells {
+		if !utf8.ValidString(cell) {
+			return badRow(r.line, r.nameOf(i), errEncoding)
+		}
+	}
+	return nil
+}
+
+// repeatsHeader is so where files have been joined.
+func (r *csvReader) repeatsHeader() bool {
+	repeats := r.named > 1 && slices.Equal(r.cells, r.header.names)
+	if repeats {
+		r.note("Rows that repeat the header are not imported.")
+	}
+	return repeats
+}
+
+func (r *csvReader) nameOf(at int) string {
+	if at < len(r.header.names) && r.header.names[at] != "" {
+		return r.header.names[at]
+	}
+	return fmt.Sprint("Column", at+1)
+}
+
+func (r *csvReader) cell(at int) string {
+	if at < 0 || at >= len(r.cells) {
+		return ""
+	}
+	if r.exported && !r.KeepApostrophes {
+		if original, wasGuarded := unguard(r.cells[at]); wasGuarded {
+			r.note("The apostrophe that keeps a cell from being a formula is taken off; --keep-apostrophes leaves it.")
+			return original
+		}
+	}
+	return r.cells[at]
+}
+
+func (r *csvReader) read(into *row) error {
+	if err := r.scanRow(); err != nil {
+		return err
+	}
+	into.reset(r.line)
+	// Every type is noted before any fault ends the row, since later rows may rely on it.
+	var fault error
+	for i, field := range r.fields {
+		if err := r.readField(into, field, &r.stated[i]); err != nil && fault == nil {
+			fault = badRow(r.line, field.header, err)
+		}
+	}
+	for i, at := range r.keys.at {
+		if at < 0 {
+			into.setKey(i, "", *r.Partition)
+			continue
+		}
+		if into.setKey(i, r.nameOf(at), r.cell(at)); r.cell(at) == "" && !r.exported && !r.AllowEmptyKeys {
+			return badRow(r.line, r.nameOf(at), errors.New("the key is empty: give --allow-empty-keys if that is meant"))
+		}
+	}
+	return fault
+}
+
+// readField takes an empty cell for a missing property, unless a type beside it says that it is an empty value.
+func (r *csvReader) readField(into *row, field csvField, stated *statedTypes) error {
+	text, typeName := r.cell(field.at), strings.TrimSpace(r.cell(field.typeAt))
+	if text == "" && typeName == "" {
+		return nil
+	}
+	typ := field.guessed
+	switch {
+	case field.forced != nil:
+		typ = field.forced
+	case typeName != "":
+		var err error
+		if typ, err = ParseType(typeName); err != nil {
+			return err
+		}
+		stated.latest, stated.several = typ, stated.several || stated.latest != nil && stated.latest != typ
+	case field.typeAt >= 0 && (stated.latest == nil || stated.several):
+		return fmt.Errorf("%.40q has no type beside it, and the rows above do not give one: give --type %q", text, field.header+"=TYPE")
+	case field.typeAt >= 0:
+		typ = stated.latest
+	}
+	if typ != typeString && typ != typeBinary && strings.TrimSpace(text) == "" {
+		return nil
+	}
+	return into.add(field.column, typ, text, field.spelling)
+}

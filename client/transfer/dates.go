@@ -1,0 +1,130 @@
+package transfer
+
+import (
+	"cmp"
+	"errors"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"trestle/partition/entity"
+)
+
+// DateOrder says how to read a date such as 01/02/2024.
+type DateOrder string
+
+const (
+	DayFirst   DateOrder = "dmy"
+	MonthFirst DateOrder = "mdy"
+)
+
+var (
+	// clearDates have one reading.
+	clearDates = []string{
+		"2006-1-2", "2006/1/2", "2.1.2006", "2 Jan 2006", "2-Jan-2006", "2 January 2006",
+		"Jan 2, 2006", "January 2, 2006", "Jan 2 2006", "January 2 2006",
+	}
+	orderedDates = map[DateOrder][]string{DayFirst: {"2/1/2006", "2-1-2006"}, MonthFirst: {"1/2/2006", "1-2-2006"}}
+
+	// clock's groups are the hour, minute, second, fraction, half of the day, and the offset's sign, hours and minutes.
+	clock = regexp.MustCompile(`(?i)(?:T|,? +)(\d\d?):([0-5]\d)(?::([0-5]\d)(?:[.,](\d+))?)?[ \x{202f}]?([AP]M)? ?` +
+		`(?:Z|UTC|GMT|([+-])([01]\d|2[0-3])(?::?([0-5]\d))?)?$`)
+)
+
+const (
+	errWhichOrder  ambiguityError = "may have the day or the month first: give --date-order dmy or --date-order mdy"
+	longestDate                   = 64
+	fractionDigits                = 7
+)
+
+var errTooFine = errors.New("is finer than the 100 ns of a DateTime")
+
+// parseDateTime takes a time with no offset to be in UTC, as the server does.
+func parseDateTime(text string, s spelling) (time.Time, error) {
+	t, err := parseUTC(text)
+	if err != nil {
+		t, err = parseSpelledTime(text, s.order)
+	}
+	if ticks := entity.TicksOf(t); err == nil && (ticks < entity.MinTicks || ticks > entity.MaxTicks) {
+		err = errors.New("is outside the years 1601 to 9999")
+	}
+	return t.UTC(), err
+}
+
+// parseUTC is the quick way for what an export holds.
+func parseUTC(text string) (time.Time, error) {
+	if len(text) > len("2006-01-02T15:04:05.1234567Z") || !strings.HasSuffix(text, "Z") {
+		return time.Time{}, errMalformed
+	}
+	return time.Parse(time.RFC3339, text)
+}
+
+func parseSpelledTime(text string, order DateOrder) (time.Time, error) {
+	if len(text) > longestDate {
+		return time.Time{}, errMalformed
+	}
+	parts := clock.FindStringSubmatch(text)
+	if parts == nil {
+		return parseDate(text, order)
+	}
+	date, err := parseDate(strings.TrimSuffix(text, parts[0]), order)
+	if err != nil {
+		return date, err
+	}
+	sinceMidnight, err := readClock(parts)
+	return date.Add(sinceMidnight), err
+}
+
+func parseDate(text string, order DateOrder) (time.Time, error) {
+	if date, ok := parseAny(clearDates, text); ok {
+		return date, nil
+	}
+	dayFirst, isDayFirst := parseAny(orderedDates[DayFirst], text)
+	monthFirst, isMonthFirst := parseAny(orderedDates[MonthFirst], text)
+	isDayFirst, isMonthFirst = isDayFirst && order != MonthFirst, isMonthFirst && order != DayFirst
+	switch {
+	case isDayFirst && isMonthFirst && !dayFirst.Equal(monthFirst):
+		return time.Time{}, errWhichOrder
+	case isDayFirst:
+		return dayFirst, nil
+	case isMonthFirst:
+		return monthFirst, nil
+	default:
+		return time.Time{}, errMalformed
+	}
+}
+
+func parseAny(layouts []string, text string) (time.Time, bool) {
+	for _, layout := range layouts {
+		if t, err := time.Parse(layout, text); err == nil {
+			return t, true
+		}
+	}
+	return time.Time{}, false
+}
+
+// readClock returns how long after midnight in UTC the groups of clock are.
+func readClock(parts []string) (time.Duration, error) {
+	value := func(digits string) time.Duration {
+		n, _ := strconv.Atoi(cmp.Or(digits, "0")) // The expression has matched digits.
+		return time.Duration(n)
+	}
+	hour, fraction, half := value(parts[1]), strings.TrimRight(parts[4], "0"), strings.ToUpper(parts[5])
+	switch {
+	case hour > 23 || half != "" && (hour == 0 || hour > 12):
+		return 0, errMalformed
+	case len(fraction) > fractionDigits:
+		return 0, errTooFine
+	case half == "AM":
+		hour %= 12
+	case half == "PM":
+		hour = hour%12 + 12
+	}
+	offset := value(parts[7])*time.Hour + value(parts[8])*time.Minute
+	if parts[6] == "-" {
+		offset = -offset
+	}
+	nanoseconds := value((fraction + "000000000")[:9])
+	return hour*time.Hour + value(parts[2])*time.Minute + value(parts[3])*time.Second + nanoseconds - offset, nil
+}

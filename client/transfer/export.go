@@ -1,0 +1,72 @@
+package transfer
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"iter"
+
+	"trestle/client"
+)
+
+// Entities is a sequence that ends at its first error, as [client.Table.Query] returns.
+type Entities = iter.Seq2[client.Entity, error]
+
+// Write writes entities in a format. A CSV's header must name the properties of them all, so its rows wait in a file
+// in tempDir, or in the system's temporary directory if that is "".
+func Write(out io.Writer, format Format, entities Entities, tempDir string) error {
+	buffered := bufio.NewWriterSize(out, bufferBytes)
+	var err error
+	switch format {
+	case JSONLines:
+		err = writeJSON(buffered, entities, jsonLines)
+	case JSON:
+		err = writeJSON(buffered, entities, jsonArray)
+	case CSV:
+		err = writeCSV(buffered, entities, ',', tempDir)
+	case TSV:
+		err = writeCSV(buffered, entities, '\t', tempDir)
+	default:
+		err = fmt.Errorf("%q is not a format", format)
+	}
+	if err != nil {
+		return err
+	}
+	return buffered.Flush()
+}
+
+// ReadAhead is [client.Table.Query], except that it fetches each page while the one before is being used.
+func ReadAhead(ctx context.Context, table *client.Table, q client.Query) Entities {
+	type result struct {
+		page client.Page
+		err  error
+	}
+	return func(yield func(client.Entity, error) bool) {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		results := make(chan result, 1)
+		fetch := func(token string) {
+			from := q
+			from.Token = token
+			page, err := table.QueryPage(ctx, from)
+			results <- result{page, err}
+		}
+		fetch(q.Token)
+		for more := true; more; {
+			r := <-results
+			if r.err != nil {
+				yield(client.Entity{}, r.err)
+				return
+			}
+			if more = r.page.Next != ""; more {
+				go fetch(r.page.Next)
+			}
+			for _, e := range r.page.Entities {
+				if !yield(e, nil) {
+					return
+				}
+			}
+		}
+	}
+}

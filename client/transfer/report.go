@@ -1,0 +1,80 @@
+package transfer
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Report is what a check of a file found.
+type Report struct {
+	// Entities is how many rows can be imported, and Bad how many cannot.
+	Entities, Bad int
+	// Columns has the two keys, and then each column that has a value.
+	Columns []Column
+	// Notes are sentences on whatever is guessed, renamed or left out.
+	Notes []string
+}
+
+// Column is what a column, or a member of the file's objects, becomes.
+type Column struct {
+	Header, Property string
+	// Types has more than one where rows differ.
+	Types   []*Type
+	Values  int
+	Example string
+}
+
+const exampleCharacters = 40
+
+func example(text string) string { return fmt.Sprintf("%.*s", exampleCharacters, text) }
+
+func (report *Report) count(r *row) {
+	if report.Columns == nil {
+		report.Columns = []Column{
+			{Header: strings.Clone(r.keyColumns[0]), Property: partitionKey, Types: []*Type{typeString}, Example: example(r.PartitionKey)},
+			{Header: strings.Clone(r.keyColumns[1]), Property: rowKey, Types: []*Type{typeString}, Example: example(r.RowKey)},
+		}
+	}
+	report.Columns[0].Values++
+	report.Columns[1].Values++
+	for i, from := range r.sources {
+		c := from.column
+		if c.counts == nil {
+			c.counts, c.example = map[*Type]int{}, example(string(from.typ.append(nil, r.Properties[i].Value)))
+		}
+		c.counts[from.typ]++
+	}
+}
+
+func (report *Report) describe(s *schema) {
+	var guessed []string
+	for _, c := range s.columns {
+		if c.counts == nil {
+			continue
+		}
+		described := Column{Header: c.header, Property: c.name, Example: c.example}
+		for _, t := range types {
+			if c.counts[t] > 0 {
+				described.Types, described.Values = append(described.Types, t), described.Values+c.counts[t]
+			}
+		}
+		report.Columns = append(report.Columns, described)
+		switch {
+		case s.Rename[c.header] != "":
+		case c.unnamed:
+			s.note("A column with no header becomes the property %s.", c.name)
+		case c.name != c.header:
+			s.note("%q becomes the property %s.", c.header, c.name)
+		}
+		if note := c.azNote(); note != "" {
+			s.note("%s", note)
+		}
+		if c.guessed != nil && c.guessed != typeString {
+			guessed = append(guessed, c.name+" "+c.guessed.name)
+		}
+	}
+	if len(guessed) > 0 {
+		s.note("Guessed types: %s.", strings.Join(guessed, ", "))
+	}
+	report.Notes = s.notes
+}

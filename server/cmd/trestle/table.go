@@ -1,0 +1,139 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"trestle/client"
+)
+
+// tableOptions has the commands of "trestle table".
+type tableOptions struct{ clientFlags }
+
+type tableView struct {
+	Name string `json:"name"`
+}
+
+func newTableCommand() *cobra.Command {
+	o := new(tableOptions)
+	cmd := &cobra.Command{
+		Use:   "table",
+		Short: "Make, list and delete an account's tables",
+		Example: `  trestle table create Orders
+  trestle table list
+  trestle table delete Orders`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	o.register(cmd.PersistentFlags())
+	cmd.AddCommand(o.newCreateCommand(), o.newListCommand(), o.newDeleteCommand())
+	return cmd
+}
+
+// arguments requires one for each name. Any may be empty, as a key can be.
+func arguments(names ...string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) != len(names) {
+			return fmt.Errorf("give %s (see %q)", strings.Join(names, " "), cmd.CommandPath()+" --help")
+		}
+		return nil
+	}
+}
+
+func (o *tableOptions) newCreateCommand() *cobra.Command {
+	var ifMissing bool
+	cmd := &cobra.Command{
+		Use:   "create TABLE",
+		Short: "Make an empty table",
+		Long:  "Make an empty table. Its name is 3 to 63 letters and digits, and starts with a letter.",
+		Example: `  trestle table create Orders
+  trestle table create Orders --if-missing`,
+		Args: oneArgument("TABLE"),
+		RunE: o.connected(func(cmd *cobra.Command, args []string, c *client.Client) error {
+			switch err := c.CreateTable(cmd.Context(), args[0]); {
+			case err == nil:
+				fmt.Fprintf(cmd.ErrOrStderr(), "Made the table %s.\n", args[0])
+			case !ifMissing || !errors.Is(err, client.ErrTableExists):
+				return err
+			}
+			return nil
+		}),
+	}
+	cmd.Flags().BoolVar(&ifMissing, "if-missing", false, "succeed if the table exists already")
+	return cmd
+}
+
+func (o *tableOptions) newListCommand() *cobra.Command {
+	var output string
+	cmd := &cobra.Command{
+		Use:   "list",
+		Short: "List the tables",
+		Example: `  trestle table list
+  trestle table list -o name | xargs -I{} trestle export {} {}.jsonl`,
+		Args: cobra.NoArgs,
+		RunE: o.connected(func(cmd *cobra.Command, _ []string, c *client.Client) error {
+			show, known := tableListForms[output]
+			if !known {
+				return fmt.Errorf("--output must be table, name or json, not %q", output)
+			}
+			views := []tableView{}
+			for name, err := range c.ListTables(cmd.Context(), client.TableQuery{}) {
+				if err != nil {
+					return err
+				}
+				views = append(views, tableView{Name: name})
+			}
+			return show(cmd.OutOrStdout(), views)
+		}),
+	}
+	cmd.Flags().StringVarP(&output, "output", "o", "table", "`FORM` to print: table, name or json")
+	return cmd
+}
+
+var tableListForms = map[string]func(io.Writer, []tableView) error{
+	"json": func(out io.Writer, views []tableView) error { return printJSON(out, views) },
+	"table": func(out io.Writer, views []tableView) error {
+		rows := [][]any{{"NAME"}}
+		for _, v := range views {
+			rows = append(rows, []any{v.Name})
+		}
+		return printTable(out, rows)
+	},
+	"name": func(out io.Writer, views []tableView) error {
+		for _, v := range views {
+			if _, err := fmt.Fprintln(out, shown(v.Name)); err != nil {
+				return err
+			}
+		}
+		return nil
+	},
+}
+
+func (o *tableOptions) newDeleteCommand() *cobra.Command {
+	var yes bool
+	cmd := &cobra.Command{
+		Use:   "delete TABLE",
+		Short: "Delete a table and its entities, after asking",
+		Example: `  trestle table delete Orders
+  trestle table delete Orders --yes`,
+		Args: oneArgument("TABLE"),
+		RunE: o.connected(func(cmd *cobra.Command, args []string, c *client.Client) error {
+			if !yes {
+				if err := o.confirmOn(cmd, fmt.Sprintf("Delete the table %s and all its entities", shown(args[0]))); err != nil {
+					return err
+				}
+			}
+			if err := c.DeleteTable(cmd.Context(), args[0]); err != nil {
+				return err
+			}
+			fmt.Fprintf(cmd.ErrOrStderr(), "Deleted the table %s.\n", args[0])
+			return nil
+		}),
+	}
+	cmd.Flags().BoolVar(&yes, "yes", false, "delete without asking")
+	return cmd
+}

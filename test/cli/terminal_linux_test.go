@@ -1,0 +1,92 @@
+package cli_test
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"trestle/client"
+	"trestle/test/harness"
+)
+
+// terminal is the far side of a pseudo-terminal.
+type terminal struct {
+	t            *testing.T
+	keyboard, in *os.File
+	screen       string
+}
+
+func openTerminal(t *testing.T) *terminal {
+	t.Helper()
+	fd, err := unix.Open("/dev/ptmx", unix.O_RDWR|unix.O_NOCTTY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	check(t, err)
+	check(t, unix.IoctlSetPointerInt(fd, unix.TIOCSPTLCK, 0))
+	number, err := unix.IoctlGetUint32(fd, unix.TIOCGPTN)
+	check(t, err)
+	in, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
+	check(t, err)
+	term := &terminal{t: t, keyboard: os.NewFile(uintptr(fd), "ptmx"), in: in}
+	t.Cleanup(func() { _, _ = term.keyboard.Close(), in.Close() })
+	return term
+}
+
+// await reads the screen up to some text, and returns what came before it.
+func (term *terminal) await(text string) (before string) {
+	term.t.Helper()
+	check(term.t, term.keyboard.SetReadDeadline(time.Now().Add(harness.Patience)))
+	for buffer := make([]byte, 4096); !strings.Contains(term.screen, text); {
+		n, err := term.keyboard.Read(buffer)
+		if term.screen += string(buffer[:n]); err != nil {
+			term.t.Fatalf("waited for %q, and saw %q: %v", text, term.screen, err)
+		}
+	}
+	before, term.screen, _ = strings.Cut(term.screen, text)
+	return before
+}
+
+// run starts a command on the terminal, and returns a function that waits for its success or failure.
+func (term *terminal) run(u dataUser, stdin *os.File, args ...string) func() error {
+	cmd := harness.Command(term.t, u.env, args...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, term.in, term.in
+	check(term.t, cmd.Start())
+	term.t.Cleanup(func() { _ = cmd.Process.Kill() })
+	return cmd.Wait
+}
+
+func TestDataCommandsOnATerminal(t *testing.T) {
+	t.Parallel()
+	u, c := newDataUser(t)
+	term := openTerminal(t)
+
+	// The import waits for the rest of its input, so it has time to show progress.
+	from, to, err := os.Pipe()
+	check(t, err)
+	defer from.Close()
+	wait := term.run(u, from, "import", "Notes", "-", "--format", "csv")
+	fmt.Fprint(to, "PartitionKey,RowKey,Text\np,r,\x1b[2J\u009bé\n")
+	term.await("\rChecked ")
+	check(t, to.Close())
+	term.await("Imported 1 entity")
+	check(t, wait())
+
+	for _, form := range []string{"csv", "jsonl"} {
+		wait = term.run(u, term.in, "query", "Notes", "-o", form)
+		term.await(`\u001b[2J\u009bé`)
+		check(t, wait())
+	}
+
+	for _, answer := range []string{"", "y"} {
+		wait = term.run(u, term.in, "table", "delete", "Notes")
+		wantText(t, term.await("[y/N]"), "Delete the table Notes", "devstoreaccount1 at http://")
+		fmt.Fprintln(term.keyboard, answer)
+		succeeded := wait() == nil
+		left, err := c.ListTablesPage(t.Context(), client.TableQuery{})
+		if check(t, err); succeeded != (answer == "y") || succeeded != (len(left.Names) == 0) {
+			t.Errorf("the answer %q gave success %v, and left %q", answer, succeeded, left.Names)
+		}
+	}
+}

@@ -2,7 +2,7 @@ version: "2"
 
 run:
   allow-parallel-runners: true
-  build-tags: [cities, clients, faults]
+  build-tags: [azurite, cities, clients, faults]
 
 linters:
   default: standard # errcheck, govet, ineffassign, staticcheck and unused

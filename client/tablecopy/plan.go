@@ -1,0 +1,133 @@
+package tablecopy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// plan is what has to be done for one table. Making it writes nothing.
+type plan struct {
+	table string
+	// create says that the target lacks the table, and occupied that it has entities which no checkpoint accounts for.
+	create, occupied bool
+	// policies is nil if the target's are to stay as they are.
+	policies []policy
+	// resumed is nil for a copy from the start.
+	resumed *checkpoint
+}
+
+var errSameTable = errors.New("the source and the target are the same table, or one is a restored backup of the other: their ETags are equal")
+
+// planAll checks every table, so that a refusal comes before the first write.
+func (j *Job) planAll(ctx context.Context, tables []string) ([]plan, error) {
+	plans := make([]plan, len(tables))
+	err := eachTable(ctx, tables, func(ctx context.Context, i int) (err error) {
+		plans[i], err = j.plan(ctx, tables[i])
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	var occupied []string
+	for _, p := range plans {
+		if p.occupied && !j.options.Overwrite {
+			occupied = append(occupied, p.table)
+		}
+	}
+	if len(occupied) > 0 {
+		return nil, fmt.Errorf("the target already has entities in %s: give --overwrite to replace those with the same keys, or --verify-only to compare",
+			strings.Join(occupied, ", "))
+	}
+	return plans, nil
+}
+
+func (j *Job) plan(ctx context.Context, table string) (p plan, err error) {
+	p.table = table
+	inSource, err := j.source.first(ctx, table, "", 1)
+	if err != nil {
+		return p, err
+	}
+	inTarget, err := j.target.first(ctx, table, "", 2)
+	switch p.create = isMissingTable(err); {
+	case p.create && j.target.onlyTable() != "":
+		return p, errors.New("the target lacks it, and a table SAS cannot create a table: create it first")
+	case !p.create && err != nil:
+		return p, err
+	}
+	if len(inSource) > 0 && len(inTarget) > 0 {
+		// One account can have many addresses, but two never give an entity the same ETag.
+		twin, err := j.target.find(ctx, table, inSource[0].key)
+		if err != nil {
+			return p, err
+		}
+		if twin.etag == inSource[0].etag {
+			return p, errSameTable
+		}
+	}
+	if len(inTarget) > 0 && !j.options.Restart {
+		if p.resumed, err = j.resumable(ctx, table, inTarget); err != nil {
+			return p, err
+		}
+	}
+	p.occupied = len(inTarget) > 0 && p.resumed == nil
+	p.policies, err = j.planPolicies(ctx, p)
+	return p, err
+}
+
+// resumable returns the table's checkpoint, if it has one that still holds.
+func (j *Job) resumable(ctx context.Context, table string, inTarget []entity) (*checkpoint, error) {
+	c, err := j.loadCheckpoint(table)
+	if c == nil {
+		return nil, err
+	}
+	source, err := j.source.find(ctx, table, c.Witness)
+	if err != nil {
+		return nil, err
+	}
+	target, err := j.target.find(ctx, table, c.Witness)
+	if err != nil {
+		return nil, err
+	}
+	onlyWitnessWritten := c.TargetETag == "" && len(inTarget) == 1 && target.exists()
+	var reason string
+	switch {
+	case c.Overwrite != j.options.Overwrite:
+		reason = "only one of the two runs has --overwrite"
+	case time.Since(c.Saved) > checkpointLife:
+		reason = "it is over a week old"
+	case source.etag != c.SourceETag:
+		reason = "the source has changed since"
+	case !onlyWitnessWritten && (!target.exists() || target.etag != c.TargetETag):
+		reason = "the target has changed since"
+	default:
+		return c, nil
+	}
+	j.notify("%s: an earlier copy cannot be resumed, as %s.", table, reason)
+	return nil, nil
+}
+
+func (j *Job) planPolicies(ctx context.Context, p plan) ([]policy, error) {
+	if !j.reachesPolicies() {
+		return nil, nil
+	}
+	source, err := j.source.policies(ctx, p.table)
+	if err != nil || len(source) == 0 {
+		return nil, err
+	}
+	if p.create {
+		return source, nil
+	}
+	target, err := j.target.policies(ctx, p.table)
+	if err != nil {
+		return nil, err
+	}
+	merged, err := mergePolicies(source, target, j.options.Overwrite)
+	if slices.Equal(merged, target) {
+		return nil, err
+	}
+	return merged, err
+}

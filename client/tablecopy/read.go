@@ -1,0 +1,136 @@
+package tablecopy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"maps"
+	"net/http"
+	"net/url"
+	"strconv"
+
+	"trestle/client"
+)
+
+const (
+	maxPageSize = 1000
+	// A service counts a page in entities, which may be 1 MiB each. So a scan starts with
+	// a small page, and then asks for as many as should come to pageBytes.
+	firstPageSize = 100
+	pageBytes     = maxAnswerBytes / 2
+	pageGrowth    = 4
+)
+
+// token says where a listing goes on, as the parameters to send. Nil is the start, or the end.
+type token map[string]string
+
+// nextToken keeps a part that is empty, which is how Azurite writes an empty key.
+func nextToken(header http.Header, names ...string) token {
+	next, more := token{}, false
+	for _, name := range names {
+		for _, value := range header.Values("x-ms-continuation-" + name) {
+			next[name], more = value, more || value != ""
+		}
+	}
+	if !more {
+		return nil
+	}
+	return next
+}
+
+func (t token) query() url.Values {
+	query := url.Values{}
+	for name, value := range t {
+		query.Set(name, value)
+	}
+	return query
+}
+
+type query struct {
+	table, filter string
+	from          token
+	pageSize      int
+}
+
+// page may be empty with more to come.
+type page struct {
+	entities []entity
+	next     token
+}
+
+func (s *service) pages(ctx context.Context, q query) iter.Seq2[page, error] {
+	return func(yield func(page, error) bool) {
+		for {
+			p, err := s.readPage(ctx, &q)
+			if !yield(p, err) || err != nil || p.next == nil {
+				return
+			}
+		}
+	}
+}
+
+// readPage moves q on to the page after.
+func (s *service) readPage(ctx context.Context, q *query) (page, error) {
+	parameters := q.from.query()
+	parameters.Set("$top", strconv.Itoa(q.pageSize))
+	if q.filter != "" {
+		parameters.Set("$filter", q.filter)
+	}
+	a, err := s.do(ctx, request{method: http.MethodGet, path: "/" + q.table + "()", query: parameters})
+	if errors.Is(err, errAnswerTooLarge) && q.pageSize > 1 {
+		q.pageSize = max(1, q.pageSize/pageGrowth)
+		return s.readPage(ctx, q)
+	}
+	if err != nil {
+		return page{}, err
+	}
+	p := page{next: nextToken(a.header, "NextPartitionKey", "NextRowKey")}
+	if p.entities, err = parseEntities(a.body); err != nil {
+		return page{}, fmt.Errorf("in the %s, %w", s.role, err)
+	}
+	if count := len(p.entities); count > 0 {
+		if p.next != nil && maps.Equal(p.next, q.from) {
+			return page{}, fmt.Errorf("the %s sends the same page again and again", s.role)
+		}
+		q.pageSize = max(1, min(maxPageSize, q.pageSize*pageGrowth, count*pageBytes/len(a.body)))
+	}
+	q.from = p.next
+	return p, nil
+}
+
+func (s *service) each(ctx context.Context, q query, visit func(entity)) error {
+	for p, err := range s.pages(ctx, q) {
+		if err != nil {
+			return err
+		}
+		for _, e := range p.entities {
+			visit(e)
+		}
+	}
+	return nil
+}
+
+// first returns up to limit entities.
+func (s *service) first(ctx context.Context, table, filter string, limit int) (entities []entity, err error) {
+	for p, err := range s.pages(ctx, query{table: table, filter: filter, pageSize: limit}) {
+		if err != nil {
+			return nil, err
+		}
+		if entities = append(entities, p.entities...); len(entities) >= limit {
+			return entities[:limit], nil
+		}
+	}
+	return entities, nil
+}
+
+// find returns the zero entity if there is none with the key.
+func (s *service) find(ctx context.Context, table string, k key) (entity, error) {
+	found, err := s.first(ctx, table, "PartitionKey eq "+client.Quote(k.Partition)+" and RowKey eq "+client.Quote(k.Row), 1)
+	if len(found) == 0 {
+		return entity{}, err
+	}
+	return found[0], nil
+}
+
+func (e entity) exists() bool { return e.etag != "" }

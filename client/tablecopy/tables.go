@@ -1,0 +1,73 @@
+package tablecopy
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// A name goes into URLs as it is.
+var tableName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9]{2,62}$`)
+
+// chooseTables returns the tables that were asked for, or else all that both credentials reach.
+func (j *Job) chooseTables(ctx context.Context) (names []string, err error) {
+	names = slices.Clone(j.options.Tables)
+	for _, s := range []*service{j.source, j.target} {
+		only := s.onlyTable()
+		if only == "" {
+			continue
+		}
+		if len(names) == 0 {
+			names = []string{only}
+			j.notify("Only the table %s is included, since the %s's SAS is for that table.", only, s.role)
+		}
+		if slices.ContainsFunc(names, func(name string) bool { return !strings.EqualFold(name, only) }) {
+			return nil, fmt.Errorf("the %s's SAS is only for the table %.63q", s.role, only)
+		}
+	}
+	if len(names) == 0 {
+		if names, err = j.source.listTables(ctx); err != nil {
+			return nil, fmt.Errorf("list the tables, which --table avoids: %w", err)
+		}
+	}
+	for _, name := range names {
+		if !tableName.MatchString(name) || strings.EqualFold(name, "Tables") {
+			return nil, fmt.Errorf("%.70q is not a table's name, which is 3 to 63 letters and digits, and starts with a letter", Redact(name))
+		}
+	}
+	slices.SortStableFunc(names, func(a, b string) int { return strings.Compare(strings.ToLower(a), strings.ToLower(b)) })
+	return slices.CompactFunc(names, strings.EqualFold), nil
+}
+
+func (s *service) listTables(ctx context.Context) (names []string, err error) {
+	for from := (token{}); from != nil; {
+		a, err := s.do(ctx, request{method: http.MethodGet, path: "/Tables", query: from.query()})
+		if err != nil {
+			return nil, err
+		}
+		var list struct{ Value []struct{ TableName string } }
+		if err := json.Unmarshal(a.body, &list); err != nil || list.Value == nil {
+			return nil, errors.New("the answer is not a list of tables")
+		}
+		for _, table := range list.Value {
+			names = append(names, table.TableName)
+		}
+		from = nextToken(a.header, "NextTableName")
+	}
+	return names, nil
+}
+
+func (s *service) createTable(ctx context.Context, name string) error {
+	_, err := s.do(ctx, request{method: http.MethodPost, path: "/Tables", body: fmt.Appendf(nil, `{"TableName":%q}`, name)})
+	if err != nil && !hasCode(err, "TableAlreadyExists") {
+		return fmt.Errorf("create it: %w", err)
+	}
+	return nil
+}
+
+func isMissingTable(err error) bool { return hasCode(err, "TableNotFound") }

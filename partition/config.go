@@ -34,8 +34,10 @@ type Config struct {
 	// AskLeader returns a range's state as its leader confirms it.
 	AskLeader func(ctx context.Context, rangeID uint64) (*clusterpb.RangeState, error)
 	// Clock is the wall clock, from which Timestamps come. No timeout depends on it.
-	Clock  func() time.Time
-	Logger *slog.Logger
+	Clock func() time.Time
+	// ClockAgrees reports whether most nodes have about this node's time. With nil, they always have.
+	ClockAgrees func(context.Context) bool
+	Logger      *slog.Logger
 	// Metrics, if set, is given the node's metrics.
 	Metrics prometheus.Registerer
 
@@ -48,7 +50,7 @@ type Config struct {
 	LoadWindow time.Duration
 	// SnapshotRate is the bytes a second at which the node sends snapshots, in all.
 	SnapshotRate int64
-	// SweepInterval is the least time for which a write can be retried.
+	// SweepInterval is the least time for which a write can be retried, and for which an expired entity stays on disk.
 	SweepInterval time.Duration
 }
 
@@ -59,6 +61,9 @@ func (cfg *Config) setDefaults() {
 	cfg.LoadWindow = cmp.Or(cfg.LoadWindow, defaultLoadWindow)
 	cfg.SnapshotRate = cmp.Or(cfg.SnapshotRate, DefaultSnapshotRate)
 	cfg.SweepInterval = cmp.Or(cfg.SweepInterval, defaultSweepInterval)
+	if cfg.ClockAgrees == nil {
+		cfg.ClockAgrees = func(context.Context) bool { return true }
+	}
 	if cfg.Clock == nil {
 		cfg.Clock = time.Now
 	}

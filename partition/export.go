@@ -6,6 +6,7 @@ import (
 	"trestle/partition/consensus"
 	"trestle/partition/entity"
 	"trestle/partition/keys"
+	"trestle/partition/table"
 	"trestle/proto/clusterpb"
 )
 
@@ -32,6 +33,11 @@ func (n *Node) Export(ctx context.Context, req *clusterpb.ExportRequest, send fu
 	if err := r.group.Read(ctx); err != nil {
 		return err
 	}
+	// As in a point read, the rules of expiry are looked up before the entities are.
+	states := make(map[uint64]table.State, len(req.Tables))
+	for _, layout := range req.Tables {
+		states[layout.Id] = r.table.State(layout.Id)
+	}
 	v, err := r.view()
 	if err != nil {
 		return err
@@ -44,14 +50,13 @@ func (n *Node) Export(ctx context.Context, req *clusterpb.ExportRequest, send fu
 	}
 	v.spans = []keys.Span{asked.Intersect(held)}
 	v.enterSpan()
-	e := &export{node: n, view: v, tables: make(map[uint64]*clusterpb.TableLayout, len(req.Tables))}
+	e := &export{node: n, view: v, tables: states, now: n.now()}
 	header := &clusterpb.ExportResponse_Header{End: v.spans[0].End}
 	// As in checkRead, these checks come after the view was taken.
-	for _, table := range req.Tables {
-		if r.table.Dropped(table.Id) {
-			header.Dropped = append(header.Dropped, table.Id)
-		} else {
-			e.tables[table.Id] = table
+	for _, layout := range req.Tables {
+		if r.table.Dropped(layout.Id) {
+			header.Dropped = append(header.Dropped, layout.Id)
+			delete(e.tables, layout.Id)
 		}
 	}
 	if r.stopped.Load() {
@@ -72,11 +77,15 @@ func (n *Node) Export(ctx context.Context, req *clusterpb.ExportRequest, send fu
 type export struct {
 	node   *Node
 	view   *view
-	tables map[uint64]*clusterpb.TableLayout
+	tables map[uint64]table.State
+	now    entity.Ticks
 }
 
 // wants reports whether an entity belongs in the backup.
-func (e *export) wants(tableID uint64, _ *entity.Row) bool { return e.tables[tableID] != nil }
+func (e *export) wants(tableID uint64, key, value []byte) bool {
+	state, asked := e.tables[tableID]
+	return asked && !state.Expired(key, value, e.now)
+}
 
 // nextChunk takes turns with clients' scans, and holds none while the chunk is sent. The chunk is empty at the end.
 func (e *export) nextChunk(ctx context.Context) (*clusterpb.ExportResponse, error) {
@@ -89,7 +98,7 @@ func (e *export) nextChunk(ctx context.Context) (*clusterpb.ExportResponse, erro
 	size, looked := 0, 0
 	err = e.view.each(ctx, func(key, value []byte) bool {
 		tableID, row := keys.TrailingID(key[:keys.PrefixSize]), entity.Row{Position: key[keys.PrefixSize:], Value: value}
-		if e.wants(tableID, &row) {
+		if e.wants(tableID, key, value) {
 			if run.TableId != tableID {
 				run = &clusterpb.ExportResponse_Run{TableId: tableID}
 				chunk.Runs = append(chunk.Runs, run)

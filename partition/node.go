@@ -87,6 +87,8 @@ func Open(cfg Config) (*Node, error) {
 	n.background.Go(n.correctSizes)
 	n.background.Go(n.tendReplicas)
 	n.background.Go(n.measureLoad)
+	n.background.Go(n.buildIndexes)
+	n.background.Go(n.sweepExpired)
 	return n, nil
 }
 

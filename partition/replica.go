@@ -8,7 +8,6 @@ import (
 
 	"trestle/partition/catalog"
 	"trestle/partition/consensus"
-	"trestle/partition/entity"
 	"trestle/partition/errcode"
 	"trestle/partition/keys"
 	"trestle/partition/outcomes"
@@ -100,7 +99,7 @@ func (r *replica) MakeDurable() { r.node.must(r.node.store.makeDurable()) }
 
 // propose stamps a command with this node's clock and commits it.
 func (r *replica) propose(ctx context.Context, cmd *clusterpb.Command) (*clusterpb.Outcome, error) {
-	cmd.Time = int64(entity.TicksOf(r.node.cfg.Clock()))
+	cmd.Time = int64(r.node.now())
 	data, err := cmd.MarshalVT()
 	if err == nil && cmd.GetWrite() == nil {
 		// The fast encoder lets invalid UTF-8 through, which would stop every replica when it came to be stored.

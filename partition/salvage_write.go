@@ -94,6 +94,7 @@ func (s *Salvage) seed(batch *pebble.Batch, node string) error {
 			errs = append(errs, catalog.Seed(batch, state, first))
 		} else {
 			state.Clock, state.SizeGuessedAt = s.clock, state.Index
+			errs = append(errs, table.SeedSettings(batch, descriptor.Id, first))
 		}
 		errs = append(errs,
 			records.Put(batch, keys.State(descriptor.Id), state),

@@ -107,6 +107,10 @@ func (r *replica) serve(ctx context.Context, req *clusterpb.CallRequest, resp *c
 		update, err := r.sync(ctx, kind.Sync)
 		resp.Kind = &clusterpb.CallResponse_Sync{Sync: update}
 		return err
+	case *clusterpb.CallRequest_TableState:
+		err := r.group.Read(ctx)
+		resp.Kind = &clusterpb.CallResponse_TableState{TableState: r.table.State(kind.TableState).TableState}
+		return err
 	case *clusterpb.CallRequest_Demand:
 		if !r.group.IsLeader() {
 			return consensus.ErrNotLeader
@@ -165,14 +169,14 @@ func (r *replica) get(ctx context.Context, req *clusterpb.GetRequest) (*clusterp
 		return nil, err
 	}
 	r.load.record(req.Key, 1)
-	found, err := table.Get(r.node.store.state, req)
+	found, err := r.table.Get(r.node.store.state, req, r.node.now)
 	r.node.must(err)
 	return found, r.checkRead(req.TableId, r.span().Contains(req.Key))
 }
 
 func (r *replica) scan(ctx context.Context, req *clusterpb.ScanRequest) (*clusterpb.ScanResponse, error) {
 	deadline := time.Now().Add(time.Duration(req.MaxNanos))
-	match, err := filter.Parse(req.Filter)
+	match, err := filter.ParseFor(req.Filter, entity.RulesOf(req.Table))
 	if err != nil {
 		return nil, err
 	}
@@ -182,6 +186,7 @@ func (r *replica) scan(ctx context.Context, req *clusterpb.ScanRequest) (*cluste
 		err = r.group.AwaitApplied(patience, req.CallerIndex)
 	} else {
 		err = r.group.Read(ctx)
+		req.Now = int64(r.node.now())
 	}
 	if err != nil {
 		return nil, err
@@ -192,17 +197,19 @@ func (r *replica) scan(ctx context.Context, req *clusterpb.ScanRequest) (*cluste
 	}
 	if !req.Confirmed && req.CallerIndex >= r.state.Load().Index {
 		r.load.recordScan(asked, 0)
-		return &clusterpb.ScanResponse{CallerIsCurrent: true}, nil
+		return &clusterpb.ScanResponse{CallerIsCurrent: true, Now: req.Now}, nil
 	}
 	turn, err := r.node.scanTurns.take(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer turn.end()
-	chunk, err := table.Scan(r.node.store.state, asked.Intersect(held), req, match, func() bool {
+	chunk, err := r.table.Scan(ctx, r.node.store.state, table.Scan{ScanRequest: req, Span: asked.Intersect(held), Match: match, Late: func() bool {
 		return !turn.share(ctx) || time.Now().After(deadline)
-	})
-	r.node.must(err)
+	}})
+	if r.node.must(err); ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
 	r.load.recordScan(asked, int(chunk.Looked))
 	return chunk, r.checkRead(req.Table.Id, bytes.Compare(chunk.End, r.span().End) <= 0)
 }

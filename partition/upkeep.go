@@ -16,11 +16,12 @@ const (
 	upkeepTimeout   = 3 * time.Second
 )
 
-// proposeUpkeep proposes a command that a later round would propose again, and so ignores failure.
-func (r *replica) proposeUpkeep(cmd *clusterpb.Command) {
+// proposeUpkeep proposes a command that a later round would propose again, and reports only whether it was applied.
+func (r *replica) proposeUpkeep(cmd *clusterpb.Command) bool {
 	ctx, cancel := context.WithTimeout(r.node.ctx, upkeepTimeout)
 	defer cancel()
-	_, _ = r.propose(ctx, cmd)
+	_, err := r.propose(ctx, cmd)
+	return err == nil
 }
 
 // sweepOutcomes sweeps the ranges that this node leads. A range must have gone a whole interval

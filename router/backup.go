@@ -44,6 +44,9 @@ func (r *Router) StartRestore(ctx context.Context, saved *clusterpb.Table) (*clu
 	for {
 		outcome, err := r.ChangeCatalog(ctx, &clusterpb.Command{Kind: &clusterpb.Command_StartRestore{StartRestore: table}})
 		if !errcode.Is(err, errcode.TableBeingDeleted) || r.finishDeletion(ctx, outcome.Table) != nil {
+			if err == nil {
+				err = r.settle(ctx, outcome.Table)
+			}
 			return outcome.GetTable(), err
 		}
 	}

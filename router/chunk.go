@@ -20,7 +20,7 @@ func (r *Router) readChunk(ctx context.Context, scan *clusterpb.ScanRequest) (*c
 		scan.CallerIndex = local.GetIndex()
 		resp, err := r.send(ctx, rt, req)
 		if resp.GetScan().GetCallerIsCurrent() {
-			scan.Confirmed = true
+			scan.Confirmed, scan.Now = true, resp.GetScan().Now
 			if resp, err = r.cluster.Call(ctx, self, req); err == nil && resp.GetScan() != nil {
 				return resp, nil
 			}

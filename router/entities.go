@@ -2,6 +2,7 @@ package router
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"unicode/utf8"
 
@@ -25,7 +26,11 @@ func (r *Router) Write(ctx context.Context, account, table string, ops []entity.
 	}
 	var outcome *clusterpb.Outcome
 	err := r.inTable(ctx, account, table, func(ctx context.Context, layout *clusterpb.TableLayout) (bool, error) {
+		if err := entity.RulesOf(layout).Check(ops); err != nil {
+			return r.isGone(ctx, layout), err
+		}
 		write := encodeWrite(keys.TableOf(layout), ops)
+		write.IgnoreCase = layout.IgnoreCase
 		cmd := &clusterpb.Command{Kind: &clusterpb.Command_Write{Write: write}}
 		resp, err := r.sendToKey(ctx, write.Ops[0].Key, &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_Command{Command: cmd}})
 		outcome = resp.GetOutcome()
@@ -35,6 +40,21 @@ func (r *Router) Write(ctx context.Context, account, table string, ops []entity.
 		return 0, err
 	}
 	return entity.Ticks(outcome.Timestamp), errcode.FromOutcome(outcome)
+}
+
+// isGone asks a range whether a table is dropped. A refusal by its rules must not stand for a newer table of the same name.
+func (r *Router) isGone(ctx context.Context, layout *clusterpb.TableLayout) bool {
+	return errors.Is(r.checkTableExists(ctx, layout), errDropped)
+}
+
+// checkTableExists is for a request that would otherwise ask no range.
+func (r *Router) checkTableExists(ctx context.Context, layout *clusterpb.TableLayout) error {
+	get := &clusterpb.GetRequest{TableId: layout.Id, Key: keys.TableOf(layout).Key(keys.Position("", ""))}
+	resp, err := r.sendToKey(ctx, get.Key, &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_Get{Get: get}})
+	if isDropped(resp) {
+		return errDropped
+	}
+	return err
 }
 
 func encodeWrite(table keys.Table, ops []entity.Op) *clusterpb.Write {
@@ -68,9 +88,9 @@ func (r *Router) Get(ctx context.Context, account, table, partitionKey, rowKey s
 	}
 	row := entity.Row{Position: keys.Position(partitionKey, rowKey)}
 	err = r.inTable(ctx, account, table, func(ctx context.Context, layout *clusterpb.TableLayout) (bool, error) {
-		get := &clusterpb.GetRequest{TableId: layout.Id, Key: keys.TableOf(layout).Key(row.Position), Select: selected}
+		get := &clusterpb.GetRequest{TableId: layout.Id, Key: keys.TableOf(layout).Key(row.Position), Select: selected, IgnoreCase: layout.IgnoreCase}
 		resp, err := r.sendToKey(ctx, get.Key, &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_Get{Get: get}})
-		row.Value = resp.GetGet().GetValue()
+		row.Value, row.Rules = resp.GetGet().GetValue(), entity.RulesOf(layout)
 		return isDropped(resp), err
 	})
 	if err != nil {

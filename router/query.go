@@ -26,6 +26,8 @@ type Query struct {
 	Select []string
 	// PageSize is at most MaxPageSize, which 0 stands for.
 	PageSize int
+	// OrderBy is an $orderby, or empty for the order of the keys.
+	OrderBy string
 	// Token is the Next of the page before, if any.
 	Token Token
 	// Within, if set, is the positions that the caller may see.
@@ -33,14 +35,13 @@ type Query struct {
 	Segment Segment
 }
 
-// Page is sorted by PartitionKey and then RowKey. It may be short, or empty, with more to come.
+// Page is sorted by PartitionKey and then RowKey, unless another order was asked for. It may be short, or empty, with more to come.
 type Page struct {
 	// Entities have their keys and Timestamp whatever was selected.
 	Entities []entity.Entity
 	// Next is the zero Token on the last page.
 	Next Token
-	// Scanned is how many rows were read to find the Entities. It is set even if the query fails.
-	Scanned int
+	Stats
 }
 
 func pageSize(asked int) (int, error) {
@@ -55,50 +56,91 @@ func pageSize(asked int) (int, error) {
 
 // Query returns one page. If the filter keeps to one partition, the page is one snapshot.
 // Otherwise it is not, but the pages together hold each entity that existed throughout exactly once.
+// In another order than that of the keys, an entity whose place changes meanwhile may be missed, or come twice.
 func (r *Router) Query(ctx context.Context, account, table string, q Query) (page Page, err error) {
-	plan, err := q.plan()
+	page.Stats, err = r.runScan(ctx, account, table, q, func(ctx context.Context, s *scan) error {
+		rows, next, err := s.page(ctx)
+		if err != nil {
+			return err
+		}
+		entities := make([]entity.Entity, len(rows))
+		for i, row := range rows {
+			if entities[i], err = decode(row); err != nil {
+				return err
+			}
+		}
+		if page.Entities = entities; s.order != nil {
+			page.Next = orderedTokenAt(next, s.order)
+		} else {
+			page.Next, err = tokenAt(next)
+		}
+		return err
+	})
+	return page, err
+}
+
+// runScan checks a query, admits it, and gives run a scan of the table. It does so again if that finds the table dropped.
+func (r *Router) runScan(ctx context.Context, account, table string, q Query, run func(context.Context, *scan) error) (stats Stats, err error) {
+	// Most mistakes can be refused before the table and its rules are known.
+	unordered := q
+	if q.OrderBy != "" {
+		unordered.OrderBy, unordered.Token = "", Token{}
+	}
+	lenient, err := unordered.plan(entity.Rules{ExtendedTypes: true})
 	if err != nil {
-		return Page{}, err
+		return stats, err
 	}
 	ctx, cancel := limit(ctx)
 	defer cancel()
-	ticket, err := r.admitQuery(ctx, account, plan)
+	ticket, err := r.admitQuery(ctx, account, lenient)
 	if err != nil {
-		return Page{}, err
+		return stats, err
 	}
 	defer ticket.Release()
-	var rows []entity.Row
-	var next []byte
 	err = r.inTable(ctx, account, table, func(ctx context.Context, layout *clusterpb.TableLayout) (dropped bool, err error) {
+		plan := lenient
+		if layout.IgnoreCase || plan.needs != (filter.Needs{}) || q.OrderBy != "" {
+			if plan, err = r.planFor(ctx, account, table, layout, q); err != nil {
+				return r.isGone(ctx, layout), err
+			}
+		}
 		s := newScan(ctx, r, layout, plan)
-		rows, next, err = s.page(ctx)
-		page.Scanned += int(s.looked.Load())
+		err = run(ctx, s)
+		stats = s.tally.Stats
 		return errors.Is(err, errDropped), err
 	})
-	if err != nil {
-		return page, err
-	}
+	return stats, err
+}
 
-	page.Entities = make([]entity.Entity, len(rows))
-	for i, row := range rows {
-		if page.Entities[i], err = decode(row); err != nil {
-			return Page{Scanned: page.Scanned}, err
-		}
+// planFor is for a query, or a table, that goes beyond Azure's.
+func (r *Router) planFor(ctx context.Context, account, table string, layout *clusterpb.TableLayout, q Query) (queryPlan, error) {
+	plan, err := q.plan(entity.RulesOf(layout))
+	if err == nil {
+		err = r.checkVersion(ctx, clusterpb.ThirdVersion)
 	}
-	page.Next, err = tokenAt(next)
-	return page, err
+	if err == nil && plan.order != nil {
+		err = r.checkOrder(ctx, account, table, plan)
+	}
+	return plan, err
 }
 
 // queryPlan is a query that has been checked.
 type queryPlan struct {
 	filter    string
+	needs     filter.Needs
 	selected  []string
 	pageSize  int
 	positions keys.Spans
-	segment   keys.Span
+	// bounded is set if the filter rules some keys out.
+	bounded bool
+	segment keys.Span
+	// order is nil for that of the keys.
+	order *clusterpb.Order
+	// start is the least position, or place in that order.
+	start []byte
 }
 
-func (q Query) plan() (plan queryPlan, err error) {
+func (q Query) plan(rules entity.Rules) (plan queryPlan, err error) {
 	if plan.pageSize, err = pageSize(q.PageSize); err != nil {
 		return plan, err
 	}
@@ -108,19 +150,25 @@ func (q Query) plan() (plan queryPlan, err error) {
 	if plan.segment, err = q.Segment.span(); err != nil {
 		return plan, err
 	}
-	match, err := filter.Parse(q.Filter)
+	match, err := filter.ParseFor(q.Filter, rules)
 	if err != nil {
 		return plan, err
 	}
-	from, err := q.Token.position()
-	if err != nil {
-		return plan, err
-	}
-	plan.filter, plan.positions = q.Filter, match.Bounds().Within(onwards(from))
+	plan.filter, plan.needs, plan.positions = q.Filter, match.Needs, match.Bounds()
+	plan.bounded = !plan.positions.All()
 	if q.Within != nil {
 		plan.positions = plan.positions.Within(*q.Within)
 	}
-	return plan, nil
+	if plan.order, err = parseOrder(q.OrderBy, rules, plan.positions.OnePartition()); err != nil {
+		return plan, err
+	}
+	if plan.order != nil {
+		plan.start, err = q.Token.place(plan.order)
+		return plan, err
+	}
+	plan.start, err = q.Token.position()
+	plan.positions = plan.positions.Within(onwards(plan.start))
+	return plan, err
 }
 
 func onwards(position []byte) keys.Span {

@@ -60,7 +60,7 @@ func New(cluster Cluster, logger *slog.Logger) *Router {
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	r.syncs = rounds.New(func() error { return r.syncOnce(false) })
 	r.background.Go(r.watchCatalog)
-	r.background.Go(r.finishAbandonedDeletions)
+	r.background.Go(r.finishAbandonedChanges)
 	r.background.Go(r.shareRateLimits)
 	return r
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -31,6 +30,7 @@ var errDropped = errors.New("the table is dropped")
 //
 // A stream's frontier is the least position that it may still deliver. A row goes on the page only
 // when it is the least frontier of all, and the least frontier that is left is where the next page starts.
+// In an ordered query, places stand in for positions.
 type scan struct {
 	queryPlan
 	router   *Router
@@ -38,8 +38,9 @@ type scan struct {
 	deadline time.Time
 	// streams together cover every key that is still wanted.
 	streams []*stream
-	// looked is the rows that the ranges have read.
-	looked atomic.Int64
+	// counting is set if the ranges only count their rows.
+	counting bool
+	tally    tally
 }
 
 type stream struct {
@@ -51,10 +52,14 @@ type stream struct {
 }
 
 func (st *stream) frontier() []byte {
-	if len(st.rows) > 0 {
+	switch {
+	case len(st.rows) == 0:
+		return st.next
+	case st.rows[0].Place != nil:
+		return st.rows[0].Place
+	default:
 		return st.rows[0].Position
 	}
-	return st.next
 }
 
 func newScan(ctx context.Context, r *Router, layout *clusterpb.TableLayout, plan queryPlan) *scan {
@@ -65,18 +70,17 @@ func newScan(ctx context.Context, r *Router, layout *clusterpb.TableLayout, plan
 
 // page returns the rows, and the position at which the next page starts, or nil.
 func (s *scan) page(ctx context.Context) (rows []entity.Row, next []byte, err error) {
-	if s.streams, err = s.cover(ctx, s.segment, keys.Position("", "")); err != nil {
+	if s.streams, err = s.cover(ctx, s.segment, s.start); err != nil {
 		return nil, nil, err
 	}
 	if len(s.streams) == 0 {
-		return nil, nil, s.checkTableExists(ctx)
+		return nil, nil, s.router.checkTableExists(ctx, s.layout)
 	}
 	if err := s.refill(ctx, s.pageSize); err != nil {
 		return nil, nil, err
 	}
 	for size := 0; ; {
-		s.streams = slices.DeleteFunc(s.streams, func(st *stream) bool { return st.frontier() == nil })
-		if len(s.streams) == 0 {
+		if !s.dropFinished() {
 			return rows, nil, nil
 		}
 		least := slices.MinFunc(s.streams, func(a, b *stream) int { return bytes.Compare(a.frontier(), b.frontier()) })
@@ -86,7 +90,7 @@ func (s *scan) page(ctx context.Context) (rows []entity.Row, next []byte, err er
 		case len(least.rows) > 0:
 			row := least.rows[0]
 			least.rows = least.rows[1:]
-			rows, size = append(rows, entity.Row{Position: row.Position, Value: row.Value}), size+len(row.Position)+len(row.Value)
+			rows, size = append(rows, entity.Row{Position: row.Position, Value: row.Value, Rules: entity.RulesOf(s.layout)}), size+len(row.Position)+len(row.Value)
 		// A page of one partition is one chunk, which makes it a snapshot.
 		case s.positions.OnePartition() || time.Now().After(s.deadline):
 			return rows, least.frontier(), nil
@@ -98,14 +102,10 @@ func (s *scan) page(ctx context.Context) (rows []entity.Row, next []byte, err er
 	}
 }
 
-// checkTableExists is for a query that can match nothing, and so asks no range.
-func (s *scan) checkTableExists(ctx context.Context) error {
-	get := &clusterpb.GetRequest{TableId: s.layout.Id, Key: keys.TableOf(s.layout).Key(keys.Position("", ""))}
-	resp, err := s.router.sendToKey(ctx, get.Key, &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_Get{Get: get}})
-	if isDropped(resp) {
-		return errDropped
-	}
-	return err
+// dropFinished reports whether any stream is left.
+func (s *scan) dropFinished() bool {
+	s.streams = slices.DeleteFunc(s.streams, func(st *stream) bool { return st.frontier() == nil })
+	return len(s.streams) > 0
 }
 
 // cover returns a stream for each range that is thought to hold wanted keys in span, from a position on.
@@ -150,13 +150,19 @@ func (s *scan) refill(ctx context.Context, rowsNeeded int) error {
 // read gives a stream its next chunk, and returns new streams for any keys that its range no longer holds.
 func (s *scan) read(ctx context.Context, st *stream) ([]*stream, error) {
 	req := &clusterpb.ScanRequest{
-		Table: s.layout, Keys: st.keys.Proto(), Filter: s.filter, Select: s.selected,
+		Table: s.layout, Keys: st.keys.Proto(), Filter: s.filter, Select: s.selected, Count: s.counting,
 		MaxRows: uint32(st.chunkRows), MaxBytes: uint32(maxPageBytes / len(s.streams)), MaxNanos: int64(time.Until(s.deadline)),
 	}
-	if len(s.streams) > 1 {
+	if len(s.streams) > 1 && !s.counting {
 		req.MaxLooked = maxLookedPerChunk
 	}
-	for _, span := range s.positions.Within(onwards(st.next)) {
+	positions := s.positions
+	if s.order != nil {
+		req.Order, req.From = s.order, st.next
+	} else {
+		positions = positions.Within(onwards(st.next))
+	}
+	for _, span := range positions {
 		req.Positions = append(req.Positions, span.Proto())
 	}
 	resp, err := s.router.readChunk(ctx, req)
@@ -168,7 +174,7 @@ func (s *scan) read(ctx context.Context, st *stream) ([]*stream, error) {
 	}
 
 	chunk, from := resp.GetScan(), st.next
-	s.looked.Add(int64(chunk.Looked))
+	s.tally.add(resp.Range.GetId(), chunk, s.unindexedPlan())
 	rest := keys.Span{Start: chunk.End, End: st.keys.End}
 	st.keys.End, st.rows, st.next = chunk.End, chunk.Rows, chunk.Next
 	if rest.Empty() {

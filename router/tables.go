@@ -12,8 +12,13 @@ import (
 	"trestle/proto/clusterpb"
 )
 
-// CreateTable makes an empty table. It touches no data range.
+// CreateTable makes an empty table that behaves as Azure's do.
 func (r *Router) CreateTable(ctx context.Context, account, name string) error {
+	return r.CreateTableWith(ctx, account, name, entity.Rules{})
+}
+
+// CreateTableWith makes an empty table. It touches no data range.
+func (r *Router) CreateTableWith(ctx context.Context, account, name string, rules entity.Rules) error {
 	if err := entity.CheckTableName(name); err != nil {
 		return err
 	}
@@ -21,6 +26,7 @@ func (r *Router) CreateTable(ctx context.Context, account, name string) error {
 	defer cancel()
 	create := &clusterpb.CreateTable{
 		Table: &clusterpb.TableName{Account: account, Name: name}, Seed: rand.Uint64(), Slots: keys.DefaultSlots,
+		ExtendedTypes: rules.ExtendedTypes, IgnoreCase: rules.IgnoreCase,
 	}
 	for {
 		outcome, err := r.ChangeCatalog(ctx, &clusterpb.Command{Kind: &clusterpb.Command_CreateTable{CreateTable: create}})

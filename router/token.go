@@ -70,7 +70,11 @@ func decodeTokenPart(part string) (string, error) {
 	encoded, versioned := strings.CutPrefix(part, tokenVersion)
 	key, err := base64.RawURLEncoding.DecodeString(encoded)
 	if !versioned || err != nil || !utf8.Valid(key) {
-		return "", errcode.New(errcode.InvalidInput, "The continuation token %.80q is not one that this service gave out.", part)
+		return "", badToken(part)
 	}
 	return string(key), nil
+}
+
+func badToken(text string) error {
+	return errcode.New(errcode.InvalidInput, "The continuation token %.80q is not one that this service gave out.", text)
 }

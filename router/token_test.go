@@ -6,6 +6,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
+	"trestle/partition/entity"
 	"trestle/partition/errcode"
 	"trestle/partition/keys"
 )
@@ -34,7 +35,7 @@ func FuzzForgedTokenStaysWithinItsLimits(f *testing.F) {
 	}
 	allowed := keys.Span{Start: keys.Position("b", "5"), End: keys.After(keys.Partition("d"))}
 	f.Fuzz(func(t *testing.T, text string) {
-		plan, err := Query{Token: ParseToken(text), Within: &allowed}.plan()
+		plan, err := Query{Token: ParseToken(text), Within: &allowed}.plan(entity.Rules{})
 		if err != nil && !errcode.Is(err, errcode.InvalidInput) {
 			t.Fatal(err)
 		}

@@ -11,6 +11,7 @@ import (
 	"trestle/partition/consensus"
 	"trestle/partition/rounds"
 	"trestle/proto/clusterpb"
+	"trestle/server/balance"
 )
 
 const (
@@ -28,6 +29,15 @@ func (n *Node) askLeader(ctx context.Context, rangeID uint64) (*clusterpb.RangeS
 		return n.router.RangeState(ctx, rangeID)
 	case <-ctx.Done():
 		return nil, ctx.Err()
+	}
+}
+
+func (n *Node) clockAgrees(ctx context.Context) bool {
+	select {
+	case <-n.started:
+		return n.router.Ready() && balance.Look(ctx, clusterView{n}, n.router.Catalog()).AgreesWith(n.dir.Node())
+	default:
+		return false
 	}
 }
 

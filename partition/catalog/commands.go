@@ -57,7 +57,7 @@ func (e *edit) createTable(cmd *clusterpb.CreateTable) *clusterpb.Outcome {
 	if refusal := e.refuseName(account, name); refusal != nil {
 		return refusal
 	}
-	layout := &clusterpb.TableLayout{Id: e.newIDs(1), Seed: cmd.Seed, Slots: cmd.Slots}
+	layout := &clusterpb.TableLayout{Id: e.newIDs(1), Seed: cmd.Seed, Slots: cmd.Slots, ExtendedTypes: cmd.ExtendedTypes, IgnoreCase: cmd.IgnoreCase}
 	e.put(tableRecord(&clusterpb.Table{Account: account, Name: name, Layout: layout}))
 	return &clusterpb.Outcome{}
 }

@@ -97,6 +97,10 @@ func (m *Machine) Apply(batch *pebble.Batch, state *clusterpb.RangeState, cmd *c
 		outcome = e.startRestore(kind.StartRestore)
 	case *clusterpb.Command_AdvanceRestore:
 		outcome = e.advanceRestore(kind.AdvanceRestore)
+	case *clusterpb.Command_AlterTable:
+		outcome = e.alterTable(kind.AlterTable)
+	case *clusterpb.Command_SettleTable:
+		outcome = e.settleTable(kind.SettleTable)
 	default:
 		return nil, fmt.Errorf("unknown command %T, perhaps from a newer version", kind)
 	}

@@ -12,14 +12,17 @@ import (
 //
 //	type (1 byte) · name length (uvarint) · name · value length (uvarint) · value
 //
-// Strings are UTF-8, a Guid or Binary is its bytes, and all else is a zig-zag varint.
+// Strings and Decimals are text, and a Guid or Binary is its bytes. A DateTimeOffset is its instant (8 bytes) and its offset
+// in minutes (2), big-endian. All else is a zig-zag varint, a Single being widened to a Double first.
 // Every value has a length so that a reader can skip those that it doesn't need.
 const timestampSize = 8
 
 // ErrCorrupt means that stored bytes are not an entity.
 var ErrCorrupt = errors.New("corrupt entity")
 
-func (t Type) isBytes() bool { return t == TypeString || t == TypeGUID || t == TypeBinary }
+func (t Type) isBytes() bool {
+	return t == TypeString || t == TypeGUID || t == TypeBinary || t == TypeDecimal || t == TypeDateTimeOffset
+}
 
 // EncodeProperties returns the stored form of properties.
 func EncodeProperties(properties []Property) []byte {
@@ -52,7 +55,7 @@ type rawProperty struct {
 
 func cutProperty(encoded []byte) (p rawProperty, rest []byte, err error) {
 	p.typ = Type(encoded[0])
-	if p.typ < TypeString || p.typ > TypeBinary {
+	if p.typ < TypeString || p.typ > lastType {
 		return p, nil, ErrCorrupt
 	}
 	if p.name, rest, err = cutField(encoded[1:]); err != nil {
@@ -107,6 +110,7 @@ func AppendValue(dst []byte, timestamp Ticks, properties []byte) []byte {
 // What its methods return shares its memory, so a row of an iterator must be copied before anything from it is kept.
 type Row struct {
 	Position, Value []byte
+	Rules           Rules
 }
 
 // Timestamp returns the time of the row's last write.
@@ -119,10 +123,10 @@ func (r *Row) Decode() (Entity, error) {
 		return Entity{}, ErrCorrupt
 	}
 	properties, err := DecodeProperties(r.Value[timestampSize:])
-	return Entity{asText(partitionKey), asText(rowKey), r.Timestamp(), properties}, err
+	return Entity{asText(partitionKey), asText(rowKey), r.Timestamp(), properties, r.Rules}, err
 }
 
-// Lookup returns the named property, which may be a system property.
+// Lookup returns the named property, which may be a system property under its Canonical name.
 // The store checksums what it holds, so a row that can't be read is a bug, and Lookup panics.
 func (r *Row) Lookup(name string) (Value, bool) {
 	switch name {
@@ -136,21 +140,45 @@ func (r *Row) Lookup(name string) (Value, bool) {
 		return DateTime(r.Timestamp()), true
 	}
 	for p := range r.properties {
-		if string(p.name) == name {
+		if r.Rules.SameName(asText(p.name), name) {
 			return p.decode(), true
 		}
 	}
 	return Value{}, false
 }
 
+// Selection is a set of names. An empty one stands for all.
+type Selection map[string]bool
+
+// Select returns the set of some names.
+func Select(names []string) Selection {
+	set := make(Selection, len(names))
+	for _, name := range names {
+		set[name] = true
+	}
+	return set
+}
+
+func (s Selection) has(name string, rules Rules) bool {
+	if s[name] || !rules.IgnoreCase {
+		return s[name]
+	}
+	for selected := range s {
+		if rules.SameName(selected, name) {
+			return true
+		}
+	}
+	return false
+}
+
 // AppendProjection appends the row's value with only the named properties, or all if none is named.
-func (r *Row) AppendProjection(dst []byte, names map[string]bool) []byte {
+func (r *Row) AppendProjection(dst []byte, names Selection) []byte {
 	if len(names) == 0 {
 		return append(dst, r.Value...)
 	}
 	dst = append(dst, r.Value[:timestampSize]...)
 	for p := range r.properties {
-		if names[string(p.name)] {
+		if names.has(asText(p.name), r.Rules) {
 			dst = appendField(appendField(append(dst, byte(p.typ)), p.name), p.value)
 		}
 	}

@@ -27,24 +27,32 @@ type Entity struct {
 	Timestamp Ticks
 	// Properties leaves out the system properties.
 	Properties []Property
+	// Rules are those of the table that the entity was read from.
+	Rules Rules
 }
 
 // Lookup returns the named property, which may be a system property.
 func (e *Entity) Lookup(name string) (Value, bool) {
-	switch name {
+	p, ok := e.Find(name)
+	return p.Value, ok
+}
+
+// Find is Lookup that also gives the name as it is stored.
+func (e *Entity) Find(name string) (Property, bool) {
+	switch name = e.Rules.Canonical(name); name {
 	case PartitionKey:
-		return String(e.PartitionKey), true
+		return Property{name, String(e.PartitionKey)}, true
 	case RowKey:
-		return String(e.RowKey), true
+		return Property{name, String(e.RowKey)}, true
 	case Timestamp:
-		return DateTime(e.Timestamp), true
+		return Property{name, DateTime(e.Timestamp)}, true
 	}
 	for _, p := range e.Properties {
-		if p.Name == name {
-			return p.Value, true
+		if e.Rules.SameName(p.Name, name) {
+			return p, true
 		}
 	}
-	return Value{}, false
+	return Property{}, false
 }
 
 func byName(a, b Property) int { return strings.Compare(a.Name, b.Name) }
@@ -52,12 +60,4 @@ func byName(a, b Property) int { return strings.Compare(a.Name, b.Name) }
 // SortedByName returns a sorted copy of properties, which is how Azure keeps them after an update.
 func SortedByName(properties []Property) []Property {
 	return slices.SortedFunc(slices.Values(properties), byName)
-}
-
-// Merged returns stored with changes laid over it, sorted by name.
-func Merged(stored, changes []Property) []Property {
-	// The sort is stable and compaction keeps the first of a name, so a change wins.
-	merged := slices.Concat(changes, stored)
-	slices.SortStableFunc(merged, byName)
-	return slices.CompactFunc(merged, func(a, b Property) bool { return a.Name == b.Name })
 }

@@ -155,6 +155,6 @@ func BenchmarkDecodeRow(b *testing.B) {
 func BenchmarkMerged(b *testing.B) {
 	stored, changes := numbered(20, Int32(1)), numbered(3, Int32(2))
 	for b.Loop() {
-		Merged(stored, changes)
+		Rules{}.Merged(stored, changes)
 	}
 }

@@ -50,9 +50,11 @@ func (v Value) size() int {
 		return 4 + 2*utf16Length(v.bytes)
 	case TypeBinary:
 		return 4 + len(v.bytes)
-	case TypeGUID:
-		return guidSize
-	case TypeInt32:
+	case TypeGUID, TypeDecimal:
+		return 16
+	case TypeDateTimeOffset:
+		return 10
+	case TypeInt32, TypeSingle:
 		return 4
 	case TypeBoolean:
 		return 1
@@ -129,16 +131,24 @@ func checkKey(name, key string) error {
 	return nil
 }
 
-// checkPropertyName applies C#'s rules for identifiers, as Azure does.
+// MaxIndexes is the most indexes that a table may have.
+const MaxIndexes = MaxProperties
+
 func checkPropertyName(name string) error {
+	if name == PartitionKey || name == RowKey || name == Timestamp {
+		return errcode.New(errcode.PropertyNameInvalid, "%s is a system property, and cannot be given as an ordinary one.", name)
+	}
+	return CheckName(name)
+}
+
+// CheckName applies C#'s rules for identifiers, as Azure does. It allows the names of the system properties.
+func CheckName(name string) error {
 	switch length := utf16Length(name); {
 	case length == 0:
 		return errcode.New(errcode.PropertyNameInvalid, "A property's name is empty.")
 	case length > MaxNameLength:
 		return errcode.New(errcode.PropertyNameTooLong,
 			"The property name that starts %.40q has %d characters; the limit is %d.", name, length, MaxNameLength)
-	case name == PartitionKey || name == RowKey || name == Timestamp:
-		return errcode.New(errcode.PropertyNameInvalid, "%s is a system property, and cannot be given as an ordinary one.", name)
 	}
 	for i, r := range name {
 		if !IsNameStart(r) && (i == 0 || !IsNamePart(r)) {

@@ -15,6 +15,8 @@ type Ticks int64
 const (
 	ticksPerSecond = 10_000_000
 	nanosPerTick   = 100
+	// Tick is the unit.
+	Tick = nanosPerTick * time.Nanosecond
 
 	// MinTicks and MaxTicks bound a DateTime: the years 1601 to 9999.
 	MinTicks Ticks = -11_644_473_600 * ticksPerSecond

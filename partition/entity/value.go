@@ -1,11 +1,12 @@
 package entity
 
 import (
+	"encoding/binary"
 	"math"
 	"unsafe"
 )
 
-// Type is one of Azure's property types. The numbers are part of the disk format.
+// Type is a property's type. The numbers are part of the disk format.
 type Type uint8
 
 // The property types.
@@ -18,11 +19,18 @@ const (
 	TypeDateTime
 	TypeGUID
 	TypeBinary
+	// These are Extended.
+	TypeSingle
+	TypeDecimal
+	TypeDateTimeOffset
+
+	lastType = TypeDateTimeOffset
 )
 
 var typeNames = [...]string{
 	TypeString: "Edm.String", TypeBoolean: "Edm.Boolean", TypeInt32: "Edm.Int32", TypeInt64: "Edm.Int64",
 	TypeDouble: "Edm.Double", TypeDateTime: "Edm.DateTime", TypeGUID: "Edm.Guid", TypeBinary: "Edm.Binary",
+	TypeSingle: "Edm.Single", TypeDecimal: "Edm.Decimal", TypeDateTimeOffset: "Edm.DateTimeOffset",
 }
 
 // String returns the type's OData name.
@@ -30,7 +38,7 @@ func (t Type) String() string { return typeNames[t] }
 
 // ParseType returns the type with the given OData name.
 func ParseType(name string) (Type, bool) {
-	for t := TypeString; t <= TypeBinary; t++ {
+	for t := TypeString; t <= lastType; t++ {
 		if typeNames[t] == name {
 			return t, true
 		}
@@ -85,7 +93,7 @@ const guidSize = 16
 // Type returns the value's type.
 func (v Value) Type() Type { return v.typ }
 
-// Text returns a String, or the bytes of a Binary or Guid without copying them.
+// Text returns a String or Decimal, or the bytes of a Binary or Guid without copying them.
 func (v Value) Text() string { return v.bytes }
 
 // Bytes returns a Binary or Guid without copying it. The caller must not change it.
@@ -97,8 +105,13 @@ func (v Value) Bool() bool { return v.number != 0 }
 // Int returns an Int32 or Int64.
 func (v Value) Int() int64 { return v.number }
 
-// Float returns a Double.
+// Float returns a Double or Single.
 func (v Value) Float() float64 { return math.Float64frombits(uint64(v.number)) }
 
-// Ticks returns a DateTime.
-func (v Value) Ticks() Ticks { return Ticks(v.number) }
+// Ticks returns the instant of a DateTime or DateTimeOffset.
+func (v Value) Ticks() Ticks {
+	if v.typ == TypeDateTimeOffset {
+		return Ticks(binary.BigEndian.Uint64(v.Bytes()))
+	}
+	return Ticks(v.number)
+}

@@ -30,6 +30,8 @@ const (
 	TableBeingDeleted                       Code = "TableBeingDeleted"
 	EntityAlreadyExists                     Code = "EntityAlreadyExists"
 	UpdateConditionNotSatisfied             Code = "UpdateConditionNotSatisfied"
+	IndexAlreadyExists                      Code = "IndexAlreadyExists"
+	IndexNotFound                           Code = "IndexNotFound"
 	ConditionNotMet                         Code = "ConditionNotMet"
 	InternalError                           Code = "InternalError"
 

@@ -60,25 +60,35 @@ func fold(operands []node, outcome bool, merge func(a, b keys.Spans) keys.Spans)
 }
 
 func (c *comparison) region(outcome bool) region {
-	if c.name != entity.PartitionKey && c.name != entity.RowKey {
+	if !isKey(c.name) {
 		return uniform(true)
 	}
 	if c.literal.Type() != entity.TypeString {
 		return uniform(!outcome)
 	}
 	key := keys.Partition(c.literal.Text())
-	cuts := [...][]byte{axis.Start, key, keys.After(key), axis.End}
+	return keyRegion(c.name, keys.Span{Start: key, End: keys.After(key)}, c.operator, outcome)
+}
+
+func isKey(name string) bool { return name == entity.PartitionKey || name == entity.RowKey }
+
+// keyRegion is where an operator has an outcome, given the values of one key that count as equal.
+func keyRegion(name string, same keys.Span, op operator, outcome bool) region {
+	cuts := [...][]byte{axis.Start, same.Start, same.End, axis.End}
 	var strips region
 	var rows []keys.Span
 	for i, order := range [...]int{-1, 0, 1} {
+		if bytes.Equal(cuts[i], cuts[i+1]) {
+			continue
+		}
 		next := strip{end: cuts[i+1]}
-		if c.operator.holds(order) == outcome {
+		if op.holds(order) == outcome {
 			next.rows = allRows
 			rows = append(rows, keys.Span{Start: cuts[i], End: cuts[i+1]})
 		}
 		strips = strips.extended(next)
 	}
-	if c.name == entity.RowKey {
+	if name == entity.RowKey {
 		return region{{axis.End, keys.Union(rows...)}}
 	}
 	return strips
@@ -120,13 +130,11 @@ func coarsened(rows keys.Spans, limit int) keys.Spans {
 	return rows
 }
 
-func isAll(rows keys.Spans) bool { return len(rows) == 1 && sameSpan(rows[0], axis) }
-
 func unite(a, b keys.Spans) keys.Spans {
 	switch {
-	case len(b) == 0 || isAll(a):
+	case len(b) == 0 || a.All():
 		return a
-	case len(a) == 0 || isAll(b):
+	case len(a) == 0 || b.All():
 		return b
 	}
 	return keys.Union(slices.Concat(a, b)...)
@@ -134,9 +142,9 @@ func unite(a, b keys.Spans) keys.Spans {
 
 func intersect(a, b keys.Spans) keys.Spans {
 	switch {
-	case isAll(a):
+	case a.All():
 		return b
-	case isAll(b):
+	case b.All():
 		return a
 	}
 	var both keys.Spans
@@ -160,7 +168,7 @@ func (r region) positions() keys.Spans {
 	for _, s := range r {
 		switch {
 		case len(s.rows) == 0:
-		case isAll(s.rows) || len(start) == 0 || !bytes.Equal(s.end, keys.After(start)):
+		case s.rows.All() || !keys.IsPartition(start) || !bytes.Equal(s.end, keys.After(start)):
 			spans = append(spans, keys.Span{Start: start, End: s.end})
 		default:
 			for _, rows := range s.rows {

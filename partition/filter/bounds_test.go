@@ -60,6 +60,9 @@ func randomFilter(random *rand.Rand, depth int, names []string) string {
 		return "(" + randomFilter(random, depth-1, names) + pick(" and ", " or ") + randomFilter(random, depth-1, names) + ")"
 	}
 	operands := []string{pick(names...), "'" + pick(awkwardKeys...) + "'"}
+	if random.IntN(4) == 0 {
+		return "startswith(" + operands[0] + "," + operands[1] + ")"
+	}
 	if random.IntN(20) == 0 {
 		operands[1] = "1"
 	}
@@ -151,4 +154,9 @@ func BenchmarkBounds(b *testing.B) {
 			}
 		})
 	}
+}
+
+func TestTwoPrefixesDoNotPassForOnePartition(t *testing.T) {
+	text := "(startswith(PartitionKey,'a') or PartitionKey gt 'a' and PartitionKey lt 'b' and not startswith(PartitionKey,'b')) and RowKey eq 'b'"
+	checkBounds(t, text, mustParse(t, text), grid(awkwardKeys))
 }

@@ -2,15 +2,17 @@
 //
 //	filter     = and { "or" and }
 //	and        = unary { "and" unary }
-//	unary      = "not" unary | "(" filter ")" | comparison | NAME | "true" | "false"
+//	unary      = "not" unary | "(" filter ")" | comparison | function [ ( "eq" | "ne" ) boolean ] | NAME | "true" | "false"
 //	comparison = NAME operator literal | literal operator NAME
 //	operator   = "eq" | "ne" | "gt" | "ge" | "lt" | "le"
+//	function   = ( "startswith" | "endswith" | "contains" ) "(" NAME "," string ")" | "substringof" "(" string "," NAME ")"
 //
 // Logic has two values. A comparison with a missing property, or with one of another type,
 // is false whatever its operator, and so its negation is true.
 package filter
 
 import (
+	"bytes"
 	"cmp"
 	"math"
 	"strings"
@@ -27,7 +29,11 @@ type Source interface {
 // Filter is a parsed expression. It is safe for concurrent use.
 type Filter struct {
 	root node
+	Needs
 }
+
+// Needs is what a filter uses that Azure lacks.
+type Needs struct{ Functions, ExtendedTypes bool }
 
 // Match reports whether s satisfies the filter.
 func (f *Filter) Match(s Source) bool { return f.root.match(s) }
@@ -92,6 +98,9 @@ func (c *comparison) match(s Source) bool {
 		return false
 	}
 	literal := c.literal
+	if value.Type().Extended() || literal.Type().Extended() {
+		return c.matchExtended(value)
+	}
 	// As on Azure, an Int32 literal is the only one that matches properties of other types.
 	if literal.Type() == entity.TypeInt32 {
 		if value.Type() == entity.TypeInt64 {
@@ -119,6 +128,20 @@ func (c *comparison) match(s Source) bool {
 		return c.operator.holds(compareBools(value.Bool(), literal.Bool()))
 	default:
 		return c.operator.holds(cmp.Compare(value.Int(), literal.Int()))
+	}
+}
+
+// matchExtended compares a Single or Decimal with any number, and a DateTimeOffset with any time.
+func (c *comparison) matchExtended(value entity.Value) bool {
+	switch own, other := value.Type(), c.literal.Type(); {
+	case own.IsTime() && other.IsTime():
+		return c.operator.holds(cmp.Compare(value.Ticks(), c.literal.Ticks()))
+	case !own.IsNumber() || !other.IsNumber():
+		return false
+	case (own == entity.TypeDouble || own == entity.TypeSingle) && math.IsNaN(value.Float()):
+		return c.operator == less|greater
+	default:
+		return c.operator.holds(bytes.Compare(value.AppendSortKey(nil), c.literal.AppendSortKey(nil)))
 	}
 }
 

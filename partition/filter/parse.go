@@ -16,19 +16,22 @@ const (
 )
 
 // Parse reads a filter. Blank text gives one that matches everything. An error is an *errcode.Error.
-func Parse(text string) (*Filter, error) {
+func Parse(text string) (*Filter, error) { return ParseFor(text, entity.Rules{}) }
+
+// ParseFor is Parse for a table with rules of its own.
+func ParseFor(text string, rules entity.Rules) (*Filter, error) {
 	if len(text) > MaxBytes {
 		return nil, errcode.New(errcode.InvalidInput, "The filter has %d bytes; the limit is %d (64 KiB).", len(text), MaxBytes)
 	}
 	if !utf8.ValidString(text) {
 		return nil, errcode.New(errcode.InvalidInput, "The filter is not valid UTF-8.")
 	}
-	p := parser{scanner: scanner{text: text}}
+	p := parser{scanner: scanner{text: text, rules: rules}}
 	if err := p.advance(); err != nil {
 		return nil, err
 	}
 	if p.token.kind == tokenEnd {
-		return &Filter{constant(true)}, nil
+		return &Filter{root: constant(true)}, nil
 	}
 	root, err := p.or()
 	if err != nil {
@@ -37,7 +40,7 @@ func Parse(text string) (*Filter, error) {
 	if p.token.kind != tokenEnd {
 		return nil, p.expected(`"and", "or" or the end`)
 	}
-	return &Filter{root}, nil
+	return &Filter{root, p.needs}, nil
 }
 
 type parser struct {
@@ -107,19 +110,16 @@ func (p *parser) operand() (token, error) {
 	if operand.kind != tokenWord && operand.kind != tokenLiteral {
 		return operand, p.expected("a property or a constant")
 	}
-	if err := p.advance(); err != nil {
-		return operand, err
-	}
-	if operand.kind == tokenWord && p.token.kind == tokenOpen && !isKeyword(operand.text) {
-		return operand, p.errorAt(operand.offset, "functions such as %v are not supported", operand)
-	}
-	return operand, nil
+	return operand, p.advance()
 }
 
 func (p *parser) comparison() (node, error) {
 	left, err := p.operand()
 	if err != nil {
 		return nil, err
+	}
+	if left.kind == tokenWord && p.token.kind == tokenOpen && !isKeyword(left.text) {
+		return p.call(left)
 	}
 	op, ok := operators[p.token.text]
 	if !ok {
@@ -135,16 +135,17 @@ func (p *parser) comparison() (node, error) {
 	case left.kind == right.kind:
 		return nil, p.errorAt(left.offset, "a comparison needs one property and one constant, but has %v and %v", left, right)
 	case left.kind == tokenWord:
-		return &comparison{left.text, op, right.value}, nil
+		return &comparison{p.rules.Canonical(left.text), op, right.value}, nil
 	default:
-		return &comparison{right.text, op.mirrored(), left.value}, nil
+		return &comparison{p.rules.Canonical(right.text), op.mirrored(), left.value}, nil
 	}
 }
 
 // lone interprets an operand that no operator follows, which must be one that can be a Boolean.
 func (p *parser) lone(operand token) (node, error) {
 	complete := p.token.kind == tokenEnd || p.token.kind == tokenClose || p.token.is("and") || p.token.is("or")
-	system := operand.is(entity.PartitionKey) || operand.is(entity.RowKey) || operand.is(entity.Timestamp)
+	name := p.rules.Canonical(operand.text)
+	system := name == entity.PartitionKey || name == entity.RowKey || name == entity.Timestamp
 	switch {
 	case operand.kind == tokenWord && isKeyword(operand.text):
 		return nil, p.errorAt(operand.offset, "expected a property or a constant, but found %v", operand)

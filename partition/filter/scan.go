@@ -19,6 +19,7 @@ const (
 	tokenEnd tokenKind = iota
 	tokenOpen
 	tokenClose
+	tokenComma
 	tokenWord // A property's name or a keyword.
 	tokenLiteral
 )
@@ -42,7 +43,9 @@ func (t token) String() string {
 // scanner holds one token of a filter at a time.
 type scanner struct {
 	text  string
+	rules entity.Rules
 	token token
+	needs Needs
 }
 
 func (s *scanner) errorAt(offset int, format string, args ...any) error {
@@ -57,6 +60,12 @@ func (s *scanner) advance() error {
 	if err != nil {
 		return s.errorAt(next.offset, "%v", err)
 	}
+	if typ := next.value.Type(); typ.Extended() {
+		if !s.rules.ExtendedTypes {
+			return s.errorAt(next.offset, "%v is an %v, which only a table that was made with extended types has", next, typ)
+		}
+		s.needs.ExtendedTypes = true
+	}
 	s.token = next
 	return nil
 }
@@ -69,6 +78,8 @@ func scanToken(text string) (token, error) {
 		return token{kind: tokenOpen, text: "("}, nil
 	case first == ')':
 		return token{kind: tokenClose, text: ")"}, nil
+	case first == ',':
+		return token{kind: tokenComma, text: ","}, nil
 	case first == '\'':
 		return scanQuoted(text, "")
 	case first == '-' || '0' <= first && first <= '9':
@@ -130,6 +141,11 @@ func parseQuoted(prefix, text string) (entity.Value, error) {
 			return entity.DateTime(ticks), nil
 		}
 		return entity.Value{}, fmt.Errorf("%.40q is not a time such as 2024-05-17T09:30:00Z", text)
+	case "datetimeoffset":
+		if value, ok := entity.ParseDateTimeOffset(text); ok {
+			return value, nil
+		}
+		return entity.Value{}, fmt.Errorf("%.40q is not a time with an offset, such as 2024-05-17T09:30:00+02:00", text)
 	case "guid":
 		if value, ok := entity.ParseGUID(text); ok {
 			return value, nil
@@ -141,7 +157,7 @@ func parseQuoted(prefix, text string) (entity.Value, error) {
 		}
 		return entity.Value{}, fmt.Errorf("%.40q is not pairs of hex digits", text)
 	default:
-		return entity.Value{}, fmt.Errorf("%.40q is not a type of literal; the types are datetime, guid, X and binary", prefix)
+		return entity.Value{}, fmt.Errorf("%.40q is not a type of literal; the types are datetime, datetimeoffset, guid, X and binary", prefix)
 	}
 }
 
@@ -158,6 +174,15 @@ func parseNumber(text string) (entity.Value, error) {
 		var f float64
 		f, err = strconv.ParseFloat(digits, 64)
 		value = entity.Double(f)
+	case suffix == "f":
+		var f float64
+		f, err = strconv.ParseFloat(digits, 32)
+		value = entity.Single(float32(f))
+	case suffix == "m":
+		if decimal, ok := entity.ParseDecimal(digits); ok {
+			return decimal, nil
+		}
+		return value, fmt.Errorf("%.40q is not an Edm.Decimal, which has up to %d digits and no exponent", text, entity.MaxDecimalDigits)
 	case suffix == "":
 		var n int64
 		if n, err = strconv.ParseInt(digits, 10, 32); errors.Is(err, strconv.ErrRange) {

@@ -1,19 +1,26 @@
 package filter
 
-import "strings"
+import (
+	"strings"
+
+	"trestle/partition/entity"
+)
 
 // Shape returns a filter with a question mark for each constant, so that it can be logged without anyone's data.
 // It returns "" for an invalid filter, in which a value that lacks its quotes could pass for a name.
 func Shape(text string) string {
-	if _, err := Parse(text); err != nil {
+	anyType := entity.Rules{ExtendedTypes: true}
+	if _, err := ParseFor(text, anyType); err != nil {
 		return ""
 	}
 	var shape strings.Builder
-	s, previous := scanner{text: text}, tokenOpen
+	s, previous := scanner{text: text, rules: anyType}, tokenOpen
+	afterFunction := false
 	for ; s.advance() == nil && s.token.kind != tokenEnd; previous = s.token.kind {
-		if previous != tokenOpen && s.token.kind != tokenClose {
+		if previous != tokenOpen && s.token.kind != tokenClose && s.token.kind != tokenComma && (s.token.kind != tokenOpen || !afterFunction) {
 			shape.WriteByte(' ')
 		}
+		afterFunction = functions[s.token.text] != nil
 		if s.token.kind == tokenLiteral {
 			shape.WriteByte('?')
 		} else {

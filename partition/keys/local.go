@@ -51,6 +51,29 @@ func Dropped(rangeID, tableID uint64) []byte {
 // AllDropped spans a range's Dropped keys.
 func AllDropped(rangeID uint64) Span { return rangeKeys(rangeID, 'd') }
 
+// TableState is the key of what a range knows of a table.
+func TableState(rangeID, tableID uint64) []byte {
+	return binary.BigEndian.AppendUint64(rangeKey(rangeID, 't'), tableID)
+}
+
+// TableStates spans a range's TableState keys.
+func TableStates(rangeID uint64) Span { return rangeKeys(rangeID, 't') }
+
+// IndexPrefix starts the key of each entry of one index in a range.
+func IndexPrefix(rangeID, tableID, indexID uint64) []byte {
+	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(rangeKey(rangeID, 'i'), tableID), indexID)
+}
+
+// Index spans those entries.
+func Index(rangeID, tableID, indexID uint64) Span {
+	return WithPrefix(IndexPrefix(rangeID, tableID, indexID))
+}
+
+// Indexes spans the entries of all of a table's indexes in a range.
+func Indexes(rangeID, tableID uint64) Span {
+	return Span{IndexPrefix(rangeID, tableID, 0), IndexPrefix(rangeID, tableID+1, 0)}
+}
+
 // TrailingID returns the id at the end of a Replica or Dropped key.
 func TrailingID(key []byte) uint64 { return binary.BigEndian.Uint64(key[len(key)-8:]) }
 

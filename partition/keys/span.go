@@ -3,6 +3,7 @@ package keys
 import (
 	"bytes"
 	"slices"
+	"sort"
 
 	"trestle/proto/clusterpb"
 )
@@ -14,6 +15,21 @@ type Span struct {
 
 // AllPositions spans a whole table. No encoded text starts with 0xff.
 func AllPositions() Span { return Span{End: []byte{0xff}} }
+
+// WithPrefix spans what starts with a prefix, and goes on, if at all, with text, a position or a sort key. None starts with 0xff.
+func WithPrefix(prefix []byte) Span { return AllPositions().Under(prefix) }
+
+// Under returns the span with a prefix before both of its ends.
+func (s Span) Under(prefix []byte) Span {
+	return Span{slices.Concat(prefix, s.Start), slices.Concat(prefix, s.End)}
+}
+
+// Invert reverses, in place, the order of keys of which none is a prefix of another.
+func Invert(key []byte) {
+	for i := range key {
+		key[i] = ^key[i]
+	}
+}
 
 // SpanOf converts a span from its wire form.
 func SpanOf(span *clusterpb.Span) Span { return Span{span.GetStart(), span.GetEnd()} }
@@ -80,8 +96,19 @@ func (s Spans) Within(limit Span) Spans {
 	return within
 }
 
+// Contains reports whether key is in s.
+func (s Spans) Contains(key []byte) bool {
+	i := sort.Search(len(s), func(i int) bool { return bytes.Compare(key, s[i].End) < 0 })
+	return i < len(s) && bytes.Compare(s[i].Start, key) <= 0
+}
+
 // Hull returns the least span that covers s, which must not be empty.
 func (s Spans) Hull() Span { return Span{s[0].Start, s[len(s)-1].End} }
+
+// All reports whether a set of positions is all of a table.
+func (s Spans) All() bool {
+	return len(s) == 1 && len(s[0].Start) == 0 && bytes.Equal(s[0].End, AllPositions().End)
+}
 
 // OnePartition reports whether a set of positions lies within a single partition.
 func (s Spans) OnePartition() bool {

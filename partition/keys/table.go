@@ -76,10 +76,7 @@ type SlotSpans struct {
 }
 
 // Keys returns the least span of keys that covers s.
-func (s SlotSpans) Keys() Span {
-	hull := s.Positions.Hull()
-	return Span{slices.Concat(s.Prefix, hull.Start), slices.Concat(s.Prefix, hull.End)}
-}
+func (s SlotSpans) Keys() Span { return s.Positions.Hull().Under(s.Prefix) }
 
 // Locate returns, in key order, the slots that may hold the given positions.
 func (t Table) Locate(positions Spans) []SlotSpans {

@@ -11,6 +11,7 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"math"
 	"slices"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -32,7 +33,30 @@ var textEnd = []byte{0, terminator}
 var errMalformed = errors.New("malformed position")
 
 func appendText(dst []byte, text string) []byte {
+	return AppendEnd(AppendTextStart(dst, text, math.MaxInt))
+}
+
+// AppendEnd finishes what AppendTextStart or AppendBytesStart began.
+func AppendEnd(dst []byte) []byte { return append(dst, textEnd...) }
+
+// AppendBytesStart is AppendTextStart for bytes that need not be text.
+func AppendBytesStart(dst []byte, data string, limit int) []byte {
+	for i, start := 0, len(dst); i < len(data) && len(dst)-start < limit; i++ {
+		if dst = append(dst, data[i]); data[i] == 0 {
+			dst = append(dst, escapedNUL)
+		}
+	}
+	return dst
+}
+
+// AppendTextStart encodes the characters of text until they have taken limit bytes. The result sorts as text does,
+// but for ties between texts that are cut.
+func AppendTextStart(dst []byte, text string, limit int) []byte {
+	start := len(dst)
 	for _, r := range text {
+		if len(dst)-start >= limit {
+			break
+		}
 		switch {
 		case r == 0:
 			dst = append(dst, 0, escapedNUL)
@@ -43,7 +67,7 @@ func appendText(dst []byte, text string) []byte {
 			dst = appendSurrogate(appendSurrogate(dst, high), low)
 		}
 	}
-	return append(dst, textEnd...)
+	return dst
 }
 
 func appendSurrogate(dst []byte, unit rune) []byte {
@@ -113,6 +137,9 @@ func partitionOf(position []byte) ([]byte, bool) {
 	}
 	return position[:end+len(textEnd)], true
 }
+
+// IsPartition reports whether a bound on PartitionKeys is one of them, and not just the start of one.
+func IsPartition(bound []byte) bool { return bytes.HasSuffix(bound, textEnd) }
 
 // After returns the least bound above a Position, or above every position in a Partition.
 func After(encoded []byte) []byte {

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/cockroachdb/pebble/v2"
+	"google.golang.org/protobuf/proto"
 
 	"trestle/partition/keys"
 	"trestle/partition/records"
@@ -15,8 +16,12 @@ import (
 
 // Machine applies one range's commands, one at a time.
 type Machine struct {
+	rangeID uint64
+
 	mu      sync.RWMutex
 	dropped map[uint64]bool
+	tables  map[uint64]State
+
 	// seekDebt is the tombstones that vacantSpan last stepped over. It seeks again only after as many
 	// operations, or a partition that is used as a queue would take ever longer. No result depends on it.
 	seekDebt int
@@ -24,7 +29,15 @@ type Machine struct {
 
 // Load returns the machine of a range whose records are in store.
 func Load(store pebble.Reader, rangeID uint64) (*Machine, error) {
-	m := &Machine{dropped: make(map[uint64]bool)}
+	m := &Machine{rangeID: rangeID, dropped: make(map[uint64]bool), tables: make(map[uint64]State)}
+	err := records.Each(store, keys.TableStates(rangeID), func(key, value []byte) error {
+		s := State{new(clusterpb.TableState)}
+		m.tables[keys.TrailingID(key)] = s
+		return proto.Unmarshal(value, s.TableState)
+	})
+	if err != nil {
+		return nil, err
+	}
 	return m, records.Each(store, keys.AllDropped(rangeID), func(key, _ []byte) error {
 		m.dropped[keys.TrailingID(key)] = true
 		return nil
@@ -45,7 +58,15 @@ func (m *Machine) Apply(batch *pebble.Batch, state *clusterpb.RangeState, cmd *c
 	case *clusterpb.Command_Write:
 		return m.write(batch, state, kind.Write, cmd.Time)
 	case *clusterpb.Command_DropTable:
-		return &clusterpb.Outcome{}, m.drop(batch, state, keys.TableOf(kind.DropTable))
+		return &clusterpb.Outcome{}, m.drop(batch, state, kind.DropTable)
+	case *clusterpb.Command_ConfigureTable:
+		return &clusterpb.Outcome{}, m.configure(batch, state, kind.ConfigureTable, cmd.Time)
+	case *clusterpb.Command_BuildIndexes:
+		return &clusterpb.Outcome{}, m.buildIndexes(batch, state, kind.BuildIndexes)
+	case *clusterpb.Command_Expire:
+		return &clusterpb.Outcome{}, m.expire(batch, state, kind.Expire)
+	case *clusterpb.Command_Clear:
+		return m.clear(batch, state, kind.Clear)
 	case *clusterpb.Command_CorrectSize:
 		if state.SizeGuessedAt == kind.CorrectSize.GuessedAt {
 			state.Size, state.SizeGuessedAt = state.Size-kind.CorrectSize.Error, 0
@@ -56,18 +77,14 @@ func (m *Machine) Apply(batch *pebble.Batch, state *clusterpb.RangeState, cmd *c
 	}
 }
 
-func (m *Machine) drop(batch *pebble.Batch, state *clusterpb.RangeState, table keys.Table) error {
-	m.mu.Lock()
-	m.dropped[table.ID] = true
-	m.mu.Unlock()
-	for _, span := range table.KeySpans(keys.Spans{keys.AllPositions()}).Within(keys.SpanOf(state.Range.Span)) {
-		occupied, err := records.Occupied(batch, span)
-		if occupied && err == nil {
-			state.SizeGuessedAt, err = state.Index, batch.DeleteRange(span.Start, span.End, nil)
-		}
-		if err != nil {
-			return err
-		}
+// refuse returns why a command for a key of a table can't be applied here, or nil.
+func (m *Machine) refuse(held keys.Span, key []byte, tableID uint64) *clusterpb.Outcome {
+	switch {
+	case !held.Contains(key):
+		return clusterpb.Refused(clusterpb.Refusal_REFUSAL_WRONG_RANGE)
+	case m.Dropped(tableID):
+		return clusterpb.Refused(clusterpb.Refusal_REFUSAL_TABLE_DROPPED)
+	default:
+		return nil
 	}
-	return batch.Set(keys.Dropped(state.Range.Id, table.ID), nil, nil)
 }

@@ -2,9 +2,11 @@ package table
 
 import (
 	"bytes"
-	"errors"
+	"context"
+	"iter"
 
 	"github.com/cockroachdb/pebble/v2"
+	"google.golang.org/protobuf/proto"
 
 	"trestle/partition/entity"
 	"trestle/partition/filter"
@@ -13,62 +15,164 @@ import (
 	"trestle/proto/clusterpb"
 )
 
-// Get reads one entity.
-func Get(store pebble.Reader, req *clusterpb.GetRequest) (*clusterpb.GetResponse, error) {
+// Get reads one entity, unless it has expired by the time that now gives.
+func (m *Machine) Get(store pebble.Reader, req *clusterpb.GetRequest, now func() entity.Ticks) (*clusterpb.GetResponse, error) {
+	// A rule is retired only after its entities are deleted, so it is looked up before they are.
+	s := m.State(req.TableId)
 	value, found, err := records.Bytes(store, req.Key)
-	if found && len(req.Select) > 0 {
-		value = (&entity.Row{Value: value}).AppendProjection(nil, nameSet(req.Select))
+	switch {
+	case !found || s.Expires() && s.Expired(req.Key, value, now()):
+		value = nil
+	case len(req.Select) > 0:
+		row := entity.Row{Value: value, Rules: entity.Rules{IgnoreCase: req.IgnoreCase}}
+		value = row.AppendProjection(nil, entity.Select(req.Select))
 	}
 	return &clusterpb.GetResponse{Value: value}, err
-}
-
-func nameSet(names []string) map[string]bool {
-	set := make(map[string]bool, len(names))
-	for _, name := range names {
-		set[name] = true
-	}
-	return set
 }
 
 const (
 	// A full chunk reads on this far for the next match, so that a query's last page seldom has a token.
 	lookahead = 1000
-	// How many rows are read between calls of expired.
+	// How many rows or index entries are read between calls of Scan.Late.
 	rowsPerClockCheck = 256
 )
 
-// Scan reads the next chunk of a query from one view of the keys in span.
-// It reads at least one row if there is one, and stops soon after expired turns true.
-func Scan(store pebble.Reader, span keys.Span, req *clusterpb.ScanRequest, match *filter.Filter, expired func() bool) (*clusterpb.ScanResponse, error) {
-	positions := make(keys.Spans, len(req.Positions))
-	for i, position := range req.Positions {
-		positions[i] = keys.SpanOf(position)
-	}
-	rows, err := mergeSlots(store, span, keys.TableOf(req.Table).Locate(positions))
-	if err != nil {
-		return nil, err
-	}
+// Scan is a request for the next chunk of a query.
+type Scan struct {
+	*clusterpb.ScanRequest
+	// Span is the keys to read, which the range must hold.
+	Span  keys.Span
+	Match *filter.Filter
+	// Late is called now and then. The chunk ends as soon as it can after that turns true.
+	Late func() bool
+}
 
-	chunk, selected := &clusterpb.ScanResponse{End: span.End}, nameSet(req.Select)
+// rows yields entities with their places in the query's order, rising. Both are valid only during the call.
+// In the table's own order, a place is a position. A nil row only marks progress.
+type rows = iter.Seq2[[]byte, *entity.Row]
+
+// reader reads one chunk from one view.
+type reader struct {
+	Scan
+	view
+	ctx       context.Context
+	rangeID   uint64
+	table     keys.Table
+	state     State
+	positions keys.Spans
+	chunk     *clusterpb.ScanResponse
+
+	row     entity.Row
+	lookups *pebble.Iterator
+	steps   int
+}
+
+// Scan reads at least one row if there is one. If ctx has ended when it returns, the chunk may be wrong.
+func (m *Machine) Scan(ctx context.Context, store pebble.Reader, scan Scan) (*clusterpb.ScanResponse, error) {
+	r := &reader{
+		Scan: scan, view: view{store: store}, ctx: ctx, rangeID: m.rangeID, table: keys.TableOf(scan.Table),
+		chunk: &clusterpb.ScanResponse{End: scan.Span.End}, row: entity.Row{Rules: entity.RulesOf(scan.Table)},
+	}
+	for _, span := range scan.Positions {
+		r.positions = append(r.positions, keys.SpanOf(span))
+	}
+	if len(r.positions) == 0 {
+		return r.chunk, nil
+	}
+	if m.State(r.table.ID).TableState != nil {
+		r.readState()
+	}
+	if scan.Order == nil {
+		r.fill(r.inKeyOrder())
+	} else {
+		r.fill(r.inOrder())
+	}
+	return r.chunk, r.close()
+}
+
+// readState takes the table's state from the view, so that an index that it calls whole is whole there.
+func (r *reader) readState() {
+	record := r.open(keys.WithPrefix(keys.TableState(r.rangeID, r.table.ID)))
+	if record == nil || !r.holds(record, record.First()) {
+		return
+	}
+	if value, ok := r.value(record); ok {
+		r.state.TableState = new(clusterpb.TableState)
+		r.err = proto.Unmarshal(value, r.state.TableState)
+	}
+}
+
+func (r *reader) matches(row *entity.Row) bool {
+	return r.Match.Match(row) && (!r.state.Expires() || r.state.expiry(row) > entity.Ticks(r.Now))
+}
+
+func (r *reader) fill(source rows) {
+	chunk, selected := r.chunk, entity.Select(r.Select)
 	var copies rowCopies
-	size, lookedAhead := 0, 0
-	for row := rows.current(); row != nil; row = rows.next() {
-		full := len(chunk.Rows) >= int(req.MaxRows) || size >= int(req.MaxBytes)
-		spent := chunk.Looked > 0 && (chunk.Looked == req.MaxLooked || chunk.Looked%rowsPerClockCheck == 0 && expired())
-		matches := !spent && match.Match(row)
+	var looked, lookedAhead, size uint32
+	for place, row := range source {
+		full := !r.Count && (len(chunk.Rows) >= int(r.MaxRows) || size >= r.MaxBytes)
+		spent := looked > 0 && (looked == r.MaxLooked || looked%rowsPerClockCheck == 0 && r.Late())
+		matches := !spent && row != nil && r.matches(row)
 		if spent || full && (matches || lookedAhead == lookahead) {
-			chunk.Next = bytes.Clone(row.Position)
+			chunk.Next = bytes.Clone(place)
 			break
 		}
-		chunk.Looked++
-		if full {
+		switch looked++; {
+		case full:
 			lookedAhead++
-		} else if matches {
+		case !matches:
+		case r.Count:
+			chunk.Count++
+		default:
 			found := copies.of(row, selected)
-			chunk.Rows, size = append(chunk.Rows, found), size+len(found.Position)+len(found.Value)
+			if r.Order != nil {
+				found.Place = bytes.Clone(place)
+			}
+			chunk.Rows, size = append(chunk.Rows, found), size+uint32(len(found.Position)+len(found.Value))
 		}
 	}
-	return chunk, errors.Join(rows.err, rows.close())
+	chunk.Looked += looked
+}
+
+// goesOn is for work that can't end with the chunk's time. It lets other scans run, and is false once the caller has gone.
+func (r *reader) goesOn() bool {
+	if r.steps++; r.steps%rowsPerClockCheck != 0 {
+		return true
+	}
+	r.Late()
+	return r.ctx.Err() == nil
+}
+
+// scanned yields every entity at some positions.
+func (r *reader) scanned(positions keys.Spans) rows {
+	return func(yield func([]byte, *entity.Row) bool) {
+		for c := range r.merge(r.Span, r.table.Locate(positions)) {
+			var ok bool
+			r.row.Position = c.position
+			if r.row.Value, ok = r.value(c.iter); !ok || !yield(c.position, &r.row) {
+				return
+			}
+		}
+	}
+}
+
+// fetch returns the entity at a position, or nil if it is not among the keys to read.
+func (r *reader) fetch(position []byte) *entity.Row {
+	key := r.table.Key(position)
+	if r.lookups == nil {
+		r.lookups = r.open(r.Span)
+	}
+	// This seek, unlike SeekGE, uses the Bloom filters.
+	if r.lookups == nil || !r.Span.Contains(key) || !r.holds(r.lookups, r.lookups.SeekPrefixGE(key)) {
+		return nil
+	}
+	var ok bool
+	r.row.Position = key[keys.PrefixSize:]
+	if r.row.Value, ok = r.value(r.lookups); !ok {
+		return nil
+	}
+	return &r.row
 }
 
 const maxCopiesBytes = 128 << 10
@@ -76,7 +180,7 @@ const maxCopiesBytes = 128 << 10
 // rowCopies copies rows out of the store into a few large allocations, each twice the last.
 type rowCopies struct{ block []byte }
 
-func (c *rowCopies) of(row *entity.Row, selected map[string]bool) *clusterpb.ScanResponse_Row {
+func (c *rowCopies) of(row *entity.Row, selected entity.Selection) *clusterpb.ScanResponse_Row {
 	if needed := len(row.Position) + len(row.Value); needed > cap(c.block)-len(c.block) {
 		c.block = make([]byte, 0, max(needed, min(2*cap(c.block), maxCopiesBytes)))
 	}

@@ -168,7 +168,7 @@ func (s *script) scan(line string, layout *clusterpb.TableLayout) string {
 	for _, span := range match.Bounds() {
 		req.Positions = append(req.Positions, span.Proto())
 	}
-	chunk, err := table.Scan(s.store, keys.AllEntities(), req, match, func() bool { return false })
+	chunk, err := s.machine.Scan(s.t.Context(), s.store, table.Scan{ScanRequest: req, Span: keys.AllEntities(), Match: match, Late: func() bool { return false }})
 	check(s.t, err)
 
 	out := fmt.Sprintf("looked at %d", chunk.Looked)

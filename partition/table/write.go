@@ -30,7 +30,10 @@ func (m *Machine) write(batch *pebble.Batch, state *clusterpb.RangeState, write 
 	if err != nil {
 		return nil, err
 	}
+	s, rules := m.State(write.TableId), entity.Rules{IgnoreCase: write.IgnoreCase}
 	properties, freed := make([][]byte, len(write.Ops)), 0
+	// before is kept only if there are indexes, whose entries for it have to go.
+	var before [][]byte
 	for i, op := range write.Ops {
 		var stored []byte
 		if !vacant.Contains(op.Key) {
@@ -41,7 +44,13 @@ func (m *Machine) write(batch *pebble.Batch, state *clusterpb.RangeState, write 
 		if stored != nil {
 			freed += len(op.Key) + len(stored)
 		}
-		properties[i], err = propertiesAfter(op, stored)
+		if len(s.indexes()) > 0 {
+			before = append(before, stored)
+		}
+		if stored != nil && s.Expired(op.Key, stored, entity.Ticks(proposed)) {
+			stored = nil
+		}
+		properties[i], err = propertiesAfter(op, stored, rules)
 		if failure, ok := errors.AsType[*errcode.Error](err); ok {
 			return failure.At(i).Outcome(), nil
 		}
@@ -54,6 +63,7 @@ func (m *Machine) write(batch *pebble.Batch, state *clusterpb.RangeState, write 
 	state.Clock = max(proposed, state.Clock+1)
 	state.Size -= int64(freed)
 	for i, op := range write.Ops {
+		var after []byte
 		var err error
 		if entity.OpKind(op.Kind) == entity.Delete {
 			err = batch.Delete(op.Key, nil)
@@ -64,7 +74,13 @@ func (m *Machine) write(batch *pebble.Batch, state *clusterpb.RangeState, write 
 			copy(set.Key, op.Key)
 			entity.AppendValue(set.Value[:0], entity.Ticks(timestamp), properties[i])
 			state.Size += int64(len(set.Key) + len(set.Value))
+			if before != nil {
+				after = bytes.Clone(set.Value)
+			}
 			err = set.Finish()
+		}
+		if before != nil && err == nil {
+			err = m.reindex(batch, s, s.indexes(), op.Key, before[i], after)
 		}
 		if err != nil {
 			return nil, err
@@ -96,9 +112,9 @@ func (m *Machine) vacantSpan(store pebble.Reader, ops []*clusterpb.Write_Op) (ke
 }
 
 // propertiesAfter checks an operation against the stored value, if any, and returns the properties that it would store.
-func propertiesAfter(op *clusterpb.Write_Op, value []byte) ([]byte, error) {
+func propertiesAfter(op *clusterpb.Write_Op, value []byte, rules entity.Rules) ([]byte, error) {
 	kind, exists := entity.OpKind(op.Kind), value != nil
-	stored := entity.Row{Position: op.Key[keys.PrefixSize:], Value: value}
+	stored := entity.Row{Position: op.Key[keys.PrefixSize:], Value: value, Rules: rules}
 	switch {
 	case exists && kind == entity.Insert:
 		return nil, errcode.New(errcode.EntityAlreadyExists, "The specified entity already exists.")
@@ -120,7 +136,7 @@ func merge(stored *entity.Row, encodedChanges []byte) ([]byte, error) {
 	if err := errors.Join(storedErr, changesErr); err != nil {
 		return nil, err
 	}
-	merged.Properties = entity.Merged(merged.Properties, changes)
+	merged.Properties = stored.Rules.Merged(merged.Properties, changes)
 	if err := merged.CheckTotals(); err != nil {
 		return nil, err
 	}

@@ -459,9 +459,12 @@ type Table struct {
 	// Set if a restore made the table.
 	Origin *Origin `protobuf:"bytes,6,opt,name=origin,proto3" json:"origin,omitempty"`
 	// Set until that restore has finished. Meanwhile clients can only delete the table.
-	Restoring     *Restoring `protobuf:"bytes,7,opt,name=restoring,proto3" json:"restoring,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Restoring *Restoring     `protobuf:"bytes,7,opt,name=restoring,proto3" json:"restoring,omitempty"`
+	Settings  *TableSettings `protobuf:"bytes,8,opt,name=settings,proto3" json:"settings,omitempty"`
+	// The version of the settings that every range is known to have.
+	SettledVersion uint64 `protobuf:"varint,9,opt,name=settled_version,json=settledVersion,proto3" json:"settled_version,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Table) Reset() {
@@ -541,6 +544,20 @@ func (x *Table) GetRestoring() *Restoring {
 		return x.Restoring
 	}
 	return nil
+}
+
+func (x *Table) GetSettings() *TableSettings {
+	if x != nil {
+		return x.Settings
+	}
+	return nil
+}
+
+func (x *Table) GetSettledVersion() uint64 {
+	if x != nil {
+		return x.SettledVersion
+	}
+	return 0
 }
 
 // Origin names a table in a backup.
@@ -652,10 +669,13 @@ func (x *Restoring) GetPartsDone() uint32 {
 
 // TableLayout places a table's partitions in the key space. It never changes.
 type TableLayout struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
-	Seed          uint64                 `protobuf:"varint,2,opt,name=seed,proto3" json:"seed,omitempty"`
-	Slots         uint32                 `protobuf:"varint,3,opt,name=slots,proto3" json:"slots,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Seed  uint64                 `protobuf:"varint,2,opt,name=seed,proto3" json:"seed,omitempty"`
+	Slots uint32                 `protobuf:"varint,3,opt,name=slots,proto3" json:"slots,omitempty"`
+	// These two are the table's entity.Rules.
+	ExtendedTypes bool `protobuf:"varint,4,opt,name=extended_types,json=extendedTypes,proto3" json:"extended_types,omitempty"`
+	IgnoreCase    bool `protobuf:"varint,5,opt,name=ignore_case,json=ignoreCase,proto3" json:"ignore_case,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -711,6 +731,189 @@ func (x *TableLayout) GetSlots() uint32 {
 	return 0
 }
 
+func (x *TableLayout) GetExtendedTypes() bool {
+	if x != nil {
+		return x.ExtendedTypes
+	}
+	return false
+}
+
+func (x *TableLayout) GetIgnoreCase() bool {
+	if x != nil {
+		return x.IgnoreCase
+	}
+	return false
+}
+
+// TableSettings is what can change about how ranges keep a table.
+type TableSettings struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Rises with every change.
+	Version       uint64   `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
+	Indexes       []*Index `protobuf:"bytes,2,rep,name=indexes,proto3" json:"indexes,omitempty"`
+	Expiry        *Expiry  `protobuf:"bytes,3,opt,name=expiry,proto3" json:"expiry,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TableSettings) Reset() {
+	*x = TableSettings{}
+	mi := &file_clusterpb_catalog_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TableSettings) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TableSettings) ProtoMessage() {}
+
+func (x *TableSettings) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_catalog_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TableSettings.ProtoReflect.Descriptor instead.
+func (*TableSettings) Descriptor() ([]byte, []int) {
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *TableSettings) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *TableSettings) GetIndexes() []*Index {
+	if x != nil {
+		return x.Indexes
+	}
+	return nil
+}
+
+func (x *TableSettings) GetExpiry() *Expiry {
+	if x != nil {
+		return x.Expiry
+	}
+	return nil
+}
+
+type Index struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The version of the settings that added it.
+	Id            uint64 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Property      string `protobuf:"bytes,2,opt,name=property,proto3" json:"property,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Index) Reset() {
+	*x = Index{}
+	mi := &file_clusterpb_catalog_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Index) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Index) ProtoMessage() {}
+
+func (x *Index) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_catalog_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Index.ProtoReflect.Descriptor instead.
+func (*Index) Descriptor() ([]byte, []int) {
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Index) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Index) GetProperty() string {
+	if x != nil {
+		return x.Property
+	}
+	return ""
+}
+
+// Expiry has one of its fields set.
+type Expiry struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Ticks from an entity's Timestamp.
+	Lifetime      int64  `protobuf:"varint,1,opt,name=lifetime,proto3" json:"lifetime,omitempty"`
+	Property      string `protobuf:"bytes,2,opt,name=property,proto3" json:"property,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Expiry) Reset() {
+	*x = Expiry{}
+	mi := &file_clusterpb_catalog_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Expiry) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Expiry) ProtoMessage() {}
+
+func (x *Expiry) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_catalog_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Expiry.ProtoReflect.Descriptor instead.
+func (*Expiry) Descriptor() ([]byte, []int) {
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Expiry) GetLifetime() int64 {
+	if x != nil {
+		return x.Lifetime
+	}
+	return 0
+}
+
+func (x *Expiry) GetProperty() string {
+	if x != nil {
+		return x.Property
+	}
+	return ""
+}
+
 type AccessPolicy struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -723,7 +926,7 @@ type AccessPolicy struct {
 
 func (x *AccessPolicy) Reset() {
 	*x = AccessPolicy{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[9]
+	mi := &file_clusterpb_catalog_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -735,7 +938,7 @@ func (x *AccessPolicy) String() string {
 func (*AccessPolicy) ProtoMessage() {}
 
 func (x *AccessPolicy) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[9]
+	mi := &file_clusterpb_catalog_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -748,7 +951,7 @@ func (x *AccessPolicy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AccessPolicy.ProtoReflect.Descriptor instead.
 func (*AccessPolicy) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{9}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *AccessPolicy) GetId() string {
@@ -792,7 +995,7 @@ type ServiceProperties struct {
 
 func (x *ServiceProperties) Reset() {
 	*x = ServiceProperties{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[10]
+	mi := &file_clusterpb_catalog_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -804,7 +1007,7 @@ func (x *ServiceProperties) String() string {
 func (*ServiceProperties) ProtoMessage() {}
 
 func (x *ServiceProperties) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[10]
+	mi := &file_clusterpb_catalog_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -817,7 +1020,7 @@ func (x *ServiceProperties) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceProperties.ProtoReflect.Descriptor instead.
 func (*ServiceProperties) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{10}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ServiceProperties) GetLogging() *ServiceProperties_Logging {
@@ -863,7 +1066,7 @@ type RangeDescriptor struct {
 
 func (x *RangeDescriptor) Reset() {
 	*x = RangeDescriptor{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[11]
+	mi := &file_clusterpb_catalog_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -875,7 +1078,7 @@ func (x *RangeDescriptor) String() string {
 func (*RangeDescriptor) ProtoMessage() {}
 
 func (x *RangeDescriptor) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[11]
+	mi := &file_clusterpb_catalog_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -888,7 +1091,7 @@ func (x *RangeDescriptor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RangeDescriptor.ProtoReflect.Descriptor instead.
 func (*RangeDescriptor) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{11}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *RangeDescriptor) GetId() uint64 {
@@ -930,7 +1133,7 @@ type Span struct {
 
 func (x *Span) Reset() {
 	*x = Span{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[12]
+	mi := &file_clusterpb_catalog_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -942,7 +1145,7 @@ func (x *Span) String() string {
 func (*Span) ProtoMessage() {}
 
 func (x *Span) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[12]
+	mi := &file_clusterpb_catalog_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -955,7 +1158,7 @@ func (x *Span) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Span.ProtoReflect.Descriptor instead.
 func (*Span) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{12}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Span) GetStart() []byte {
@@ -984,7 +1187,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[13]
+	mi := &file_clusterpb_catalog_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -996,7 +1199,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[13]
+	mi := &file_clusterpb_catalog_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1009,7 +1212,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{13}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Member) GetNode() string {
@@ -1047,7 +1250,7 @@ type ServiceProperties_Logging struct {
 
 func (x *ServiceProperties_Logging) Reset() {
 	*x = ServiceProperties_Logging{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[14]
+	mi := &file_clusterpb_catalog_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1059,7 +1262,7 @@ func (x *ServiceProperties_Logging) String() string {
 func (*ServiceProperties_Logging) ProtoMessage() {}
 
 func (x *ServiceProperties_Logging) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[14]
+	mi := &file_clusterpb_catalog_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1072,7 +1275,7 @@ func (x *ServiceProperties_Logging) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceProperties_Logging.ProtoReflect.Descriptor instead.
 func (*ServiceProperties_Logging) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{10, 0}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{13, 0}
 }
 
 func (x *ServiceProperties_Logging) GetVersion() string {
@@ -1123,7 +1326,7 @@ type ServiceProperties_Metrics struct {
 
 func (x *ServiceProperties_Metrics) Reset() {
 	*x = ServiceProperties_Metrics{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[15]
+	mi := &file_clusterpb_catalog_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1135,7 +1338,7 @@ func (x *ServiceProperties_Metrics) String() string {
 func (*ServiceProperties_Metrics) ProtoMessage() {}
 
 func (x *ServiceProperties_Metrics) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[15]
+	mi := &file_clusterpb_catalog_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1148,7 +1351,7 @@ func (x *ServiceProperties_Metrics) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceProperties_Metrics.ProtoReflect.Descriptor instead.
 func (*ServiceProperties_Metrics) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{10, 1}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{13, 1}
 }
 
 func (x *ServiceProperties_Metrics) GetVersion() string {
@@ -1192,7 +1395,7 @@ type ServiceProperties_CorsRule struct {
 
 func (x *ServiceProperties_CorsRule) Reset() {
 	*x = ServiceProperties_CorsRule{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[16]
+	mi := &file_clusterpb_catalog_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1204,7 +1407,7 @@ func (x *ServiceProperties_CorsRule) String() string {
 func (*ServiceProperties_CorsRule) ProtoMessage() {}
 
 func (x *ServiceProperties_CorsRule) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[16]
+	mi := &file_clusterpb_catalog_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1217,7 +1420,7 @@ func (x *ServiceProperties_CorsRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceProperties_CorsRule.ProtoReflect.Descriptor instead.
 func (*ServiceProperties_CorsRule) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{10, 2}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{13, 2}
 }
 
 func (x *ServiceProperties_CorsRule) GetAllowedOrigins() []string {
@@ -1264,7 +1467,7 @@ type ServiceProperties_Cors struct {
 
 func (x *ServiceProperties_Cors) Reset() {
 	*x = ServiceProperties_Cors{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[17]
+	mi := &file_clusterpb_catalog_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1276,7 +1479,7 @@ func (x *ServiceProperties_Cors) String() string {
 func (*ServiceProperties_Cors) ProtoMessage() {}
 
 func (x *ServiceProperties_Cors) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[17]
+	mi := &file_clusterpb_catalog_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1289,7 +1492,7 @@ func (x *ServiceProperties_Cors) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceProperties_Cors.ProtoReflect.Descriptor instead.
 func (*ServiceProperties_Cors) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{10, 3}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{13, 3}
 }
 
 func (x *ServiceProperties_Cors) GetRules() []*ServiceProperties_CorsRule {
@@ -1334,7 +1537,7 @@ const file_clusterpb_catalog_proto_rawDesc = "" +
 	"properties\x12\x1d\n" +
 	"\n" +
 	"rate_limit\x18\x04 \x01(\rR\trateLimit\x12\x1a\n" +
-	"\bdeleting\x18\x05 \x01(\bR\bdeleting\"\xb9\x02\n" +
+	"\bdeleting\x18\x05 \x01(\bR\bdeleting\"\xa1\x03\n" +
 	"\x05Table\x12\x18\n" +
 	"\aaccount\x18\x01 \x01(\tR\aaccount\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x127\n" +
@@ -1342,18 +1545,33 @@ const file_clusterpb_catalog_proto_rawDesc = "" +
 	"\bdeleting\x18\x04 \x01(\bR\bdeleting\x12<\n" +
 	"\bpolicies\x18\x05 \x03(\v2 .trestle.cluster.v1.AccessPolicyR\bpolicies\x122\n" +
 	"\x06origin\x18\x06 \x01(\v2\x1a.trestle.cluster.v1.OriginR\x06origin\x12;\n" +
-	"\trestoring\x18\a \x01(\v2\x1d.trestle.cluster.v1.RestoringR\trestoring\";\n" +
+	"\trestoring\x18\a \x01(\v2\x1d.trestle.cluster.v1.RestoringR\trestoring\x12=\n" +
+	"\bsettings\x18\b \x01(\v2!.trestle.cluster.v1.TableSettingsR\bsettings\x12'\n" +
+	"\x0fsettled_version\x18\t \x01(\x04R\x0esettledVersion\";\n" +
 	"\x06Origin\x12\x16\n" +
 	"\x06backup\x18\x01 \x01(\tR\x06backup\x12\x19\n" +
 	"\btable_id\x18\x02 \x01(\x04R\atableId\"@\n" +
 	"\tRestoring\x12\x14\n" +
 	"\x05fence\x18\x01 \x01(\x04R\x05fence\x12\x1d\n" +
 	"\n" +
-	"parts_done\x18\x02 \x01(\rR\tpartsDone\"G\n" +
+	"parts_done\x18\x02 \x01(\rR\tpartsDone\"\x8f\x01\n" +
 	"\vTableLayout\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04seed\x18\x02 \x01(\x04R\x04seed\x12\x14\n" +
-	"\x05slots\x18\x03 \x01(\rR\x05slots\"\xa2\x01\n" +
+	"\x05slots\x18\x03 \x01(\rR\x05slots\x12%\n" +
+	"\x0eextended_types\x18\x04 \x01(\bR\rextendedTypes\x12\x1f\n" +
+	"\vignore_case\x18\x05 \x01(\bR\n" +
+	"ignoreCase\"\x92\x01\n" +
+	"\rTableSettings\x12\x18\n" +
+	"\aversion\x18\x01 \x01(\x04R\aversion\x123\n" +
+	"\aindexes\x18\x02 \x03(\v2\x19.trestle.cluster.v1.IndexR\aindexes\x122\n" +
+	"\x06expiry\x18\x03 \x01(\v2\x1a.trestle.cluster.v1.ExpiryR\x06expiry\"3\n" +
+	"\x05Index\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x1a\n" +
+	"\bproperty\x18\x02 \x01(\tR\bproperty\"@\n" +
+	"\x06Expiry\x12\x1a\n" +
+	"\blifetime\x18\x01 \x01(\x03R\blifetime\x12\x1a\n" +
+	"\bproperty\x18\x02 \x01(\tR\bproperty\"\xa2\x01\n" +
 	"\fAccessPolicy\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x19\n" +
 	"\x05start\x18\x02 \x01(\x03H\x00R\x05start\x88\x01\x01\x12\x1b\n" +
@@ -1413,7 +1631,7 @@ func file_clusterpb_catalog_proto_rawDescGZIP() []byte {
 	return file_clusterpb_catalog_proto_rawDescData
 }
 
-var file_clusterpb_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_clusterpb_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_clusterpb_catalog_proto_goTypes = []any{
 	(*Record)(nil),                     // 0: trestle.cluster.v1.Record
 	(*Change)(nil),                     // 1: trestle.cluster.v1.Change
@@ -1424,40 +1642,46 @@ var file_clusterpb_catalog_proto_goTypes = []any{
 	(*Origin)(nil),                     // 6: trestle.cluster.v1.Origin
 	(*Restoring)(nil),                  // 7: trestle.cluster.v1.Restoring
 	(*TableLayout)(nil),                // 8: trestle.cluster.v1.TableLayout
-	(*AccessPolicy)(nil),               // 9: trestle.cluster.v1.AccessPolicy
-	(*ServiceProperties)(nil),          // 10: trestle.cluster.v1.ServiceProperties
-	(*RangeDescriptor)(nil),            // 11: trestle.cluster.v1.RangeDescriptor
-	(*Span)(nil),                       // 12: trestle.cluster.v1.Span
-	(*Member)(nil),                     // 13: trestle.cluster.v1.Member
-	(*ServiceProperties_Logging)(nil),  // 14: trestle.cluster.v1.ServiceProperties.Logging
-	(*ServiceProperties_Metrics)(nil),  // 15: trestle.cluster.v1.ServiceProperties.Metrics
-	(*ServiceProperties_CorsRule)(nil), // 16: trestle.cluster.v1.ServiceProperties.CorsRule
-	(*ServiceProperties_Cors)(nil),     // 17: trestle.cluster.v1.ServiceProperties.Cors
+	(*TableSettings)(nil),              // 9: trestle.cluster.v1.TableSettings
+	(*Index)(nil),                      // 10: trestle.cluster.v1.Index
+	(*Expiry)(nil),                     // 11: trestle.cluster.v1.Expiry
+	(*AccessPolicy)(nil),               // 12: trestle.cluster.v1.AccessPolicy
+	(*ServiceProperties)(nil),          // 13: trestle.cluster.v1.ServiceProperties
+	(*RangeDescriptor)(nil),            // 14: trestle.cluster.v1.RangeDescriptor
+	(*Span)(nil),                       // 15: trestle.cluster.v1.Span
+	(*Member)(nil),                     // 16: trestle.cluster.v1.Member
+	(*ServiceProperties_Logging)(nil),  // 17: trestle.cluster.v1.ServiceProperties.Logging
+	(*ServiceProperties_Metrics)(nil),  // 18: trestle.cluster.v1.ServiceProperties.Metrics
+	(*ServiceProperties_CorsRule)(nil), // 19: trestle.cluster.v1.ServiceProperties.CorsRule
+	(*ServiceProperties_Cors)(nil),     // 20: trestle.cluster.v1.ServiceProperties.Cors
 }
 var file_clusterpb_catalog_proto_depIdxs = []int32{
 	2,  // 0: trestle.cluster.v1.Record.settings:type_name -> trestle.cluster.v1.Settings
 	4,  // 1: trestle.cluster.v1.Record.account:type_name -> trestle.cluster.v1.Account
 	5,  // 2: trestle.cluster.v1.Record.table:type_name -> trestle.cluster.v1.Table
-	11, // 3: trestle.cluster.v1.Record.range:type_name -> trestle.cluster.v1.RangeDescriptor
+	14, // 3: trestle.cluster.v1.Record.range:type_name -> trestle.cluster.v1.RangeDescriptor
 	3,  // 4: trestle.cluster.v1.Record.node:type_name -> trestle.cluster.v1.Node
 	0,  // 5: trestle.cluster.v1.Change.record:type_name -> trestle.cluster.v1.Record
-	10, // 6: trestle.cluster.v1.Account.properties:type_name -> trestle.cluster.v1.ServiceProperties
+	13, // 6: trestle.cluster.v1.Account.properties:type_name -> trestle.cluster.v1.ServiceProperties
 	8,  // 7: trestle.cluster.v1.Table.layout:type_name -> trestle.cluster.v1.TableLayout
-	9,  // 8: trestle.cluster.v1.Table.policies:type_name -> trestle.cluster.v1.AccessPolicy
+	12, // 8: trestle.cluster.v1.Table.policies:type_name -> trestle.cluster.v1.AccessPolicy
 	6,  // 9: trestle.cluster.v1.Table.origin:type_name -> trestle.cluster.v1.Origin
 	7,  // 10: trestle.cluster.v1.Table.restoring:type_name -> trestle.cluster.v1.Restoring
-	14, // 11: trestle.cluster.v1.ServiceProperties.logging:type_name -> trestle.cluster.v1.ServiceProperties.Logging
-	15, // 12: trestle.cluster.v1.ServiceProperties.hour_metrics:type_name -> trestle.cluster.v1.ServiceProperties.Metrics
-	15, // 13: trestle.cluster.v1.ServiceProperties.minute_metrics:type_name -> trestle.cluster.v1.ServiceProperties.Metrics
-	17, // 14: trestle.cluster.v1.ServiceProperties.cors:type_name -> trestle.cluster.v1.ServiceProperties.Cors
-	12, // 15: trestle.cluster.v1.RangeDescriptor.span:type_name -> trestle.cluster.v1.Span
-	13, // 16: trestle.cluster.v1.RangeDescriptor.members:type_name -> trestle.cluster.v1.Member
-	16, // 17: trestle.cluster.v1.ServiceProperties.Cors.rules:type_name -> trestle.cluster.v1.ServiceProperties.CorsRule
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	9,  // 11: trestle.cluster.v1.Table.settings:type_name -> trestle.cluster.v1.TableSettings
+	10, // 12: trestle.cluster.v1.TableSettings.indexes:type_name -> trestle.cluster.v1.Index
+	11, // 13: trestle.cluster.v1.TableSettings.expiry:type_name -> trestle.cluster.v1.Expiry
+	17, // 14: trestle.cluster.v1.ServiceProperties.logging:type_name -> trestle.cluster.v1.ServiceProperties.Logging
+	18, // 15: trestle.cluster.v1.ServiceProperties.hour_metrics:type_name -> trestle.cluster.v1.ServiceProperties.Metrics
+	18, // 16: trestle.cluster.v1.ServiceProperties.minute_metrics:type_name -> trestle.cluster.v1.ServiceProperties.Metrics
+	20, // 17: trestle.cluster.v1.ServiceProperties.cors:type_name -> trestle.cluster.v1.ServiceProperties.Cors
+	15, // 18: trestle.cluster.v1.RangeDescriptor.span:type_name -> trestle.cluster.v1.Span
+	16, // 19: trestle.cluster.v1.RangeDescriptor.members:type_name -> trestle.cluster.v1.Member
+	19, // 20: trestle.cluster.v1.ServiceProperties.Cors.rules:type_name -> trestle.cluster.v1.ServiceProperties.CorsRule
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_catalog_proto_init() }
@@ -1472,14 +1696,14 @@ func file_clusterpb_catalog_proto_init() {
 		(*Record_Range)(nil),
 		(*Record_Node)(nil),
 	}
-	file_clusterpb_catalog_proto_msgTypes[9].OneofWrappers = []any{}
+	file_clusterpb_catalog_proto_msgTypes[12].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_catalog_proto_rawDesc), len(file_clusterpb_catalog_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   18,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -306,6 +306,10 @@ type Command struct {
 	//	*Command_DropTable
 	//	*Command_Split
 	//	*Command_CorrectSize
+	//	*Command_ConfigureTable
+	//	*Command_BuildIndexes
+	//	*Command_Expire
+	//	*Command_Clear
 	//	*Command_CreateTable
 	//	*Command_StartTableDeletion
 	//	*Command_FinishTableDeletion
@@ -325,6 +329,8 @@ type Command struct {
 	//	*Command_RestoreAccount
 	//	*Command_StartRestore
 	//	*Command_AdvanceRestore
+	//	*Command_AlterTable
+	//	*Command_SettleTable
 	Kind          isCommand_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -437,6 +443,42 @@ func (x *Command) GetCorrectSize() *CorrectSize {
 	if x != nil {
 		if x, ok := x.Kind.(*Command_CorrectSize); ok {
 			return x.CorrectSize
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetConfigureTable() *ConfigureTable {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_ConfigureTable); ok {
+			return x.ConfigureTable
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetBuildIndexes() uint64 {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_BuildIndexes); ok {
+			return x.BuildIndexes
+		}
+	}
+	return 0
+}
+
+func (x *Command) GetExpire() *Expire {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_Expire); ok {
+			return x.Expire
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetClear() *Clear {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_Clear); ok {
+			return x.Clear
 		}
 	}
 	return nil
@@ -613,6 +655,24 @@ func (x *Command) GetAdvanceRestore() *AdvanceRestore {
 	return nil
 }
 
+func (x *Command) GetAlterTable() *AlterTable {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_AlterTable); ok {
+			return x.AlterTable
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetSettleTable() *Table {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_SettleTable); ok {
+			return x.SettleTable
+		}
+	}
+	return nil
+}
+
 type isCommand_Kind interface {
 	isCommand_Kind()
 }
@@ -640,6 +700,23 @@ type Command_Split struct {
 
 type Command_CorrectSize struct {
 	CorrectSize *CorrectSize `protobuf:"bytes,13,opt,name=correct_size,json=correctSize,proto3,oneof"`
+}
+
+type Command_ConfigureTable struct {
+	ConfigureTable *ConfigureTable `protobuf:"bytes,14,opt,name=configure_table,json=configureTable,proto3,oneof"`
+}
+
+type Command_BuildIndexes struct {
+	// Takes a step in building the indexes of the table with this id.
+	BuildIndexes uint64 `protobuf:"varint,15,opt,name=build_indexes,json=buildIndexes,proto3,oneof"`
+}
+
+type Command_Expire struct {
+	Expire *Expire `protobuf:"bytes,16,opt,name=expire,proto3,oneof"`
+}
+
+type Command_Clear struct {
+	Clear *Clear `protobuf:"bytes,17,opt,name=clear,proto3,oneof"`
 }
 
 type Command_CreateTable struct {
@@ -723,6 +800,15 @@ type Command_AdvanceRestore struct {
 	AdvanceRestore *AdvanceRestore `protobuf:"bytes,48,opt,name=advance_restore,json=advanceRestore,proto3,oneof"`
 }
 
+type Command_AlterTable struct {
+	AlterTable *AlterTable `protobuf:"bytes,49,opt,name=alter_table,json=alterTable,proto3,oneof"`
+}
+
+type Command_SettleTable struct {
+	// Says that every range has this table's settings.
+	SettleTable *Table `protobuf:"bytes,50,opt,name=settle_table,json=settleTable,proto3,oneof"`
+}
+
 func (*Command_Sweep) isCommand_Kind() {}
 
 func (*Command_Checksum) isCommand_Kind() {}
@@ -734,6 +820,14 @@ func (*Command_DropTable) isCommand_Kind() {}
 func (*Command_Split) isCommand_Kind() {}
 
 func (*Command_CorrectSize) isCommand_Kind() {}
+
+func (*Command_ConfigureTable) isCommand_Kind() {}
+
+func (*Command_BuildIndexes) isCommand_Kind() {}
+
+func (*Command_Expire) isCommand_Kind() {}
+
+func (*Command_Clear) isCommand_Kind() {}
 
 func (*Command_CreateTable) isCommand_Kind() {}
 
@@ -772,6 +866,10 @@ func (*Command_RestoreAccount) isCommand_Kind() {}
 func (*Command_StartRestore) isCommand_Kind() {}
 
 func (*Command_AdvanceRestore) isCommand_Kind() {}
+
+func (*Command_AlterTable) isCommand_Kind() {}
+
+func (*Command_SettleTable) isCommand_Kind() {}
 
 // Sweep forgets the outcomes that were already there at the sweep before it.
 type Sweep struct {
@@ -970,6 +1068,7 @@ type Write struct {
 	Ops     []*Write_Op            `protobuf:"bytes,2,rep,name=ops,proto3" json:"ops,omitempty"`
 	// Set by a restore, to its Restoring.fence.
 	Fence         uint64 `protobuf:"varint,3,opt,name=fence,proto3" json:"fence,omitempty"`
+	IgnoreCase    bool   `protobuf:"varint,4,opt,name=ignore_case,json=ignoreCase,proto3" json:"ignore_case,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1025,6 +1124,382 @@ func (x *Write) GetFence() uint64 {
 	return 0
 }
 
+func (x *Write) GetIgnoreCase() bool {
+	if x != nil {
+		return x.IgnoreCase
+	}
+	return false
+}
+
+// TableState is what a range knows of a table that has, or has had, indexes or expiry.
+type TableState struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Layout   *TableLayout           `protobuf:"bytes,1,opt,name=layout,proto3" json:"layout,omitempty"`
+	Settings *TableSettings         `protobuf:"bytes,2,opt,name=settings,proto3" json:"settings,omitempty"`
+	// The indexes that are not yet whole in this range.
+	Builds        []*IndexBuild    `protobuf:"bytes,3,rep,name=builds,proto3" json:"builds,omitempty"`
+	Retired       []*RetiredExpiry `protobuf:"bytes,4,rep,name=retired,proto3" json:"retired,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TableState) Reset() {
+	*x = TableState{}
+	mi := &file_clusterpb_command_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TableState) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TableState) ProtoMessage() {}
+
+func (x *TableState) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_command_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TableState.ProtoReflect.Descriptor instead.
+func (*TableState) Descriptor() ([]byte, []int) {
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *TableState) GetLayout() *TableLayout {
+	if x != nil {
+		return x.Layout
+	}
+	return nil
+}
+
+func (x *TableState) GetSettings() *TableSettings {
+	if x != nil {
+		return x.Settings
+	}
+	return nil
+}
+
+func (x *TableState) GetBuilds() []*IndexBuild {
+	if x != nil {
+		return x.Builds
+	}
+	return nil
+}
+
+func (x *TableState) GetRetired() []*RetiredExpiry {
+	if x != nil {
+		return x.Retired
+	}
+	return nil
+}
+
+type IndexBuild struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Index uint64                 `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
+	// The key to go on from.
+	Next []byte `protobuf:"bytes,2,opt,name=next,proto3" json:"next,omitempty"`
+	// How many entities it has been through.
+	Entities      uint64 `protobuf:"varint,3,opt,name=entities,proto3" json:"entities,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *IndexBuild) Reset() {
+	*x = IndexBuild{}
+	mi := &file_clusterpb_command_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *IndexBuild) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*IndexBuild) ProtoMessage() {}
+
+func (x *IndexBuild) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_command_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use IndexBuild.ProtoReflect.Descriptor instead.
+func (*IndexBuild) Descriptor() ([]byte, []int) {
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *IndexBuild) GetIndex() uint64 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *IndexBuild) GetNext() []byte {
+	if x != nil {
+		return x.Next
+	}
+	return nil
+}
+
+func (x *IndexBuild) GetEntities() uint64 {
+	if x != nil {
+		return x.Entities
+	}
+	return 0
+}
+
+// RetiredExpiry keeps hidden what an earlier rule expired, until that is swept.
+type RetiredExpiry struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Rule  *Expiry                `protobuf:"bytes,1,opt,name=rule,proto3" json:"rule,omitempty"`
+	// The leader's time, and the range's clock, when the rule ended.
+	Until         int64 `protobuf:"varint,2,opt,name=until,proto3" json:"until,omitempty"`
+	WrittenBy     int64 `protobuf:"varint,3,opt,name=written_by,json=writtenBy,proto3" json:"written_by,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RetiredExpiry) Reset() {
+	*x = RetiredExpiry{}
+	mi := &file_clusterpb_command_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RetiredExpiry) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RetiredExpiry) ProtoMessage() {}
+
+func (x *RetiredExpiry) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_command_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RetiredExpiry.ProtoReflect.Descriptor instead.
+func (*RetiredExpiry) Descriptor() ([]byte, []int) {
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *RetiredExpiry) GetRule() *Expiry {
+	if x != nil {
+		return x.Rule
+	}
+	return nil
+}
+
+func (x *RetiredExpiry) GetUntil() int64 {
+	if x != nil {
+		return x.Until
+	}
+	return 0
+}
+
+func (x *RetiredExpiry) GetWrittenBy() int64 {
+	if x != nil {
+		return x.WrittenBy
+	}
+	return 0
+}
+
+type ConfigureTable struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Table         *TableLayout           `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	Settings      *TableSettings         `protobuf:"bytes,2,opt,name=settings,proto3" json:"settings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ConfigureTable) Reset() {
+	*x = ConfigureTable{}
+	mi := &file_clusterpb_command_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ConfigureTable) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ConfigureTable) ProtoMessage() {}
+
+func (x *ConfigureTable) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_command_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ConfigureTable.ProtoReflect.Descriptor instead.
+func (*ConfigureTable) Descriptor() ([]byte, []int) {
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *ConfigureTable) GetTable() *TableLayout {
+	if x != nil {
+		return x.Table
+	}
+	return nil
+}
+
+func (x *ConfigureTable) GetSettings() *TableSettings {
+	if x != nil {
+		return x.Settings
+	}
+	return nil
+}
+
+// Expire deletes those of some entities that had expired by the cutoff.
+type Expire struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	TableId uint64                 `protobuf:"varint,1,opt,name=table_id,json=tableId,proto3" json:"table_id,omitempty"`
+	Cutoff  int64                  `protobuf:"varint,2,opt,name=cutoff,proto3" json:"cutoff,omitempty"`
+	Keys    [][]byte               `protobuf:"bytes,3,rep,name=keys,proto3" json:"keys,omitempty"`
+	// Retired rules that have no entity left.
+	Spent         []*RetiredExpiry `protobuf:"bytes,4,rep,name=spent,proto3" json:"spent,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Expire) Reset() {
+	*x = Expire{}
+	mi := &file_clusterpb_command_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Expire) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Expire) ProtoMessage() {}
+
+func (x *Expire) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_command_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Expire.ProtoReflect.Descriptor instead.
+func (*Expire) Descriptor() ([]byte, []int) {
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Expire) GetTableId() uint64 {
+	if x != nil {
+		return x.TableId
+	}
+	return 0
+}
+
+func (x *Expire) GetCutoff() int64 {
+	if x != nil {
+		return x.Cutoff
+	}
+	return 0
+}
+
+func (x *Expire) GetKeys() [][]byte {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+func (x *Expire) GetSpent() []*RetiredExpiry {
+	if x != nil {
+		return x.Spent
+	}
+	return nil
+}
+
+// Clear deletes a table's entities among some keys. The range must hold the first, and may end before the last.
+type Clear struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Table         *TableLayout           `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	Keys          *Span                  `protobuf:"bytes,2,opt,name=keys,proto3" json:"keys,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Clear) Reset() {
+	*x = Clear{}
+	mi := &file_clusterpb_command_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Clear) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Clear) ProtoMessage() {}
+
+func (x *Clear) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_command_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Clear.ProtoReflect.Descriptor instead.
+func (*Clear) Descriptor() ([]byte, []int) {
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Clear) GetTable() *TableLayout {
+	if x != nil {
+		return x.Table
+	}
+	return nil
+}
+
+func (x *Clear) GetKeys() *Span {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
 type TableName struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Account       string                 `protobuf:"bytes,1,opt,name=account,proto3" json:"account,omitempty"`
@@ -1035,7 +1510,7 @@ type TableName struct {
 
 func (x *TableName) Reset() {
 	*x = TableName{}
-	mi := &file_clusterpb_command_proto_msgTypes[8]
+	mi := &file_clusterpb_command_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1047,7 +1522,7 @@ func (x *TableName) String() string {
 func (*TableName) ProtoMessage() {}
 
 func (x *TableName) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[8]
+	mi := &file_clusterpb_command_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1060,7 +1535,7 @@ func (x *TableName) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableName.ProtoReflect.Descriptor instead.
 func (*TableName) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{8}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *TableName) GetAccount() string {
@@ -1082,13 +1557,15 @@ type CreateTable struct {
 	Table         *TableName             `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
 	Seed          uint64                 `protobuf:"varint,2,opt,name=seed,proto3" json:"seed,omitempty"`
 	Slots         uint32                 `protobuf:"varint,3,opt,name=slots,proto3" json:"slots,omitempty"`
+	ExtendedTypes bool                   `protobuf:"varint,4,opt,name=extended_types,json=extendedTypes,proto3" json:"extended_types,omitempty"`
+	IgnoreCase    bool                   `protobuf:"varint,5,opt,name=ignore_case,json=ignoreCase,proto3" json:"ignore_case,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CreateTable) Reset() {
 	*x = CreateTable{}
-	mi := &file_clusterpb_command_proto_msgTypes[9]
+	mi := &file_clusterpb_command_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1100,7 +1577,7 @@ func (x *CreateTable) String() string {
 func (*CreateTable) ProtoMessage() {}
 
 func (x *CreateTable) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[9]
+	mi := &file_clusterpb_command_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1113,7 +1590,7 @@ func (x *CreateTable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTable.ProtoReflect.Descriptor instead.
 func (*CreateTable) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{9}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *CreateTable) GetTable() *TableName {
@@ -1137,6 +1614,127 @@ func (x *CreateTable) GetSlots() uint32 {
 	return 0
 }
 
+func (x *CreateTable) GetExtendedTypes() bool {
+	if x != nil {
+		return x.ExtendedTypes
+	}
+	return false
+}
+
+func (x *CreateTable) GetIgnoreCase() bool {
+	if x != nil {
+		return x.IgnoreCase
+	}
+	return false
+}
+
+type AlterTable struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Table *TableName             `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	// Types that are valid to be assigned to Change:
+	//
+	//	*AlterTable_CreateIndex
+	//	*AlterTable_DropIndex
+	//	*AlterTable_SetExpiry
+	Change        isAlterTable_Change `protobuf_oneof:"change"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AlterTable) Reset() {
+	*x = AlterTable{}
+	mi := &file_clusterpb_command_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AlterTable) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AlterTable) ProtoMessage() {}
+
+func (x *AlterTable) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_command_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AlterTable.ProtoReflect.Descriptor instead.
+func (*AlterTable) Descriptor() ([]byte, []int) {
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *AlterTable) GetTable() *TableName {
+	if x != nil {
+		return x.Table
+	}
+	return nil
+}
+
+func (x *AlterTable) GetChange() isAlterTable_Change {
+	if x != nil {
+		return x.Change
+	}
+	return nil
+}
+
+func (x *AlterTable) GetCreateIndex() string {
+	if x != nil {
+		if x, ok := x.Change.(*AlterTable_CreateIndex); ok {
+			return x.CreateIndex
+		}
+	}
+	return ""
+}
+
+func (x *AlterTable) GetDropIndex() string {
+	if x != nil {
+		if x, ok := x.Change.(*AlterTable_DropIndex); ok {
+			return x.DropIndex
+		}
+	}
+	return ""
+}
+
+func (x *AlterTable) GetSetExpiry() *Expiry {
+	if x != nil {
+		if x, ok := x.Change.(*AlterTable_SetExpiry); ok {
+			return x.SetExpiry
+		}
+	}
+	return nil
+}
+
+type isAlterTable_Change interface {
+	isAlterTable_Change()
+}
+
+type AlterTable_CreateIndex struct {
+	CreateIndex string `protobuf:"bytes,2,opt,name=create_index,json=createIndex,proto3,oneof"`
+}
+
+type AlterTable_DropIndex struct {
+	DropIndex string `protobuf:"bytes,3,opt,name=drop_index,json=dropIndex,proto3,oneof"`
+}
+
+type AlterTable_SetExpiry struct {
+	// With neither field set, nothing expires.
+	SetExpiry *Expiry `protobuf:"bytes,4,opt,name=set_expiry,json=setExpiry,proto3,oneof"`
+}
+
+func (*AlterTable_CreateIndex) isAlterTable_Change() {}
+
+func (*AlterTable_DropIndex) isAlterTable_Change() {}
+
+func (*AlterTable_SetExpiry) isAlterTable_Change() {}
+
 type SetAccessPolicies struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Table         *TableName             `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
@@ -1147,7 +1745,7 @@ type SetAccessPolicies struct {
 
 func (x *SetAccessPolicies) Reset() {
 	*x = SetAccessPolicies{}
-	mi := &file_clusterpb_command_proto_msgTypes[10]
+	mi := &file_clusterpb_command_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1159,7 +1757,7 @@ func (x *SetAccessPolicies) String() string {
 func (*SetAccessPolicies) ProtoMessage() {}
 
 func (x *SetAccessPolicies) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[10]
+	mi := &file_clusterpb_command_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1172,7 +1770,7 @@ func (x *SetAccessPolicies) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetAccessPolicies.ProtoReflect.Descriptor instead.
 func (*SetAccessPolicies) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{10}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *SetAccessPolicies) GetTable() *TableName {
@@ -1199,7 +1797,7 @@ type SetServiceProperties struct {
 
 func (x *SetServiceProperties) Reset() {
 	*x = SetServiceProperties{}
-	mi := &file_clusterpb_command_proto_msgTypes[11]
+	mi := &file_clusterpb_command_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1211,7 +1809,7 @@ func (x *SetServiceProperties) String() string {
 func (*SetServiceProperties) ProtoMessage() {}
 
 func (x *SetServiceProperties) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[11]
+	mi := &file_clusterpb_command_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1224,7 +1822,7 @@ func (x *SetServiceProperties) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetServiceProperties.ProtoReflect.Descriptor instead.
 func (*SetServiceProperties) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{11}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SetServiceProperties) GetAccount() string {
@@ -1253,7 +1851,7 @@ type SetAccountKey struct {
 
 func (x *SetAccountKey) Reset() {
 	*x = SetAccountKey{}
-	mi := &file_clusterpb_command_proto_msgTypes[12]
+	mi := &file_clusterpb_command_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1265,7 +1863,7 @@ func (x *SetAccountKey) String() string {
 func (*SetAccountKey) ProtoMessage() {}
 
 func (x *SetAccountKey) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[12]
+	mi := &file_clusterpb_command_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1278,7 +1876,7 @@ func (x *SetAccountKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetAccountKey.ProtoReflect.Descriptor instead.
 func (*SetAccountKey) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{12}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *SetAccountKey) GetAccount() string {
@@ -1312,7 +1910,7 @@ type SetRateLimit struct {
 
 func (x *SetRateLimit) Reset() {
 	*x = SetRateLimit{}
-	mi := &file_clusterpb_command_proto_msgTypes[13]
+	mi := &file_clusterpb_command_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1324,7 +1922,7 @@ func (x *SetRateLimit) String() string {
 func (*SetRateLimit) ProtoMessage() {}
 
 func (x *SetRateLimit) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[13]
+	mi := &file_clusterpb_command_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1337,7 +1935,7 @@ func (x *SetRateLimit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetRateLimit.ProtoReflect.Descriptor instead.
 func (*SetRateLimit) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{13}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *SetRateLimit) GetAccount() string {
@@ -1367,7 +1965,7 @@ type AdvanceRestore struct {
 
 func (x *AdvanceRestore) Reset() {
 	*x = AdvanceRestore{}
-	mi := &file_clusterpb_command_proto_msgTypes[14]
+	mi := &file_clusterpb_command_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1379,7 +1977,7 @@ func (x *AdvanceRestore) String() string {
 func (*AdvanceRestore) ProtoMessage() {}
 
 func (x *AdvanceRestore) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[14]
+	mi := &file_clusterpb_command_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1392,7 +1990,7 @@ func (x *AdvanceRestore) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdvanceRestore.ProtoReflect.Descriptor instead.
 func (*AdvanceRestore) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{14}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *AdvanceRestore) GetTable() *TableName {
@@ -1431,7 +2029,7 @@ type AllocateId struct {
 
 func (x *AllocateId) Reset() {
 	*x = AllocateId{}
-	mi := &file_clusterpb_command_proto_msgTypes[15]
+	mi := &file_clusterpb_command_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1443,7 +2041,7 @@ func (x *AllocateId) String() string {
 func (*AllocateId) ProtoMessage() {}
 
 func (x *AllocateId) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[15]
+	mi := &file_clusterpb_command_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1456,7 +2054,7 @@ func (x *AllocateId) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AllocateId.ProtoReflect.Descriptor instead.
 func (*AllocateId) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{15}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{22}
 }
 
 // UpdateRanges brings the directory up to date. It ignores a descriptor that is not newer than its own.
@@ -1469,7 +2067,7 @@ type UpdateRanges struct {
 
 func (x *UpdateRanges) Reset() {
 	*x = UpdateRanges{}
-	mi := &file_clusterpb_command_proto_msgTypes[16]
+	mi := &file_clusterpb_command_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1481,7 +2079,7 @@ func (x *UpdateRanges) String() string {
 func (*UpdateRanges) ProtoMessage() {}
 
 func (x *UpdateRanges) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[16]
+	mi := &file_clusterpb_command_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1494,7 +2092,7 @@ func (x *UpdateRanges) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateRanges.ProtoReflect.Descriptor instead.
 func (*UpdateRanges) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{16}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *UpdateRanges) GetRanges() []*RangeDescriptor {
@@ -1514,7 +2112,7 @@ type DrainNode struct {
 
 func (x *DrainNode) Reset() {
 	*x = DrainNode{}
-	mi := &file_clusterpb_command_proto_msgTypes[17]
+	mi := &file_clusterpb_command_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1526,7 +2124,7 @@ func (x *DrainNode) String() string {
 func (*DrainNode) ProtoMessage() {}
 
 func (x *DrainNode) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[17]
+	mi := &file_clusterpb_command_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1539,7 +2137,7 @@ func (x *DrainNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainNode.ProtoReflect.Descriptor instead.
 func (*DrainNode) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{17}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *DrainNode) GetNode() string {
@@ -1563,17 +2161,19 @@ type Outcome struct {
 	Failure *Failure               `protobuf:"bytes,2,opt,name=failure,proto3" json:"failure,omitempty"`
 	// Of a write.
 	Timestamp int64 `protobuf:"varint,3,opt,name=timestamp,proto3" json:"timestamp,omitempty"`
-	// Of the start of a table's deletion or restore.
+	// Of the start of a table's deletion or restore, or a change to its settings.
 	Table *Table `protobuf:"bytes,4,opt,name=table,proto3" json:"table,omitempty"`
 	// The id that was allocated, or the index of a checksum.
-	Number        uint64 `protobuf:"varint,5,opt,name=number,proto3" json:"number,omitempty"`
+	Number uint64 `protobuf:"varint,5,opt,name=number,proto3" json:"number,omitempty"`
+	// Of a clear: where the range ended.
+	End           []byte `protobuf:"bytes,6,opt,name=end,proto3" json:"end,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_clusterpb_command_proto_msgTypes[18]
+	mi := &file_clusterpb_command_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1585,7 +2185,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[18]
+	mi := &file_clusterpb_command_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1598,7 +2198,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{18}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Outcome) GetRefusal() Refusal {
@@ -1636,6 +2236,13 @@ func (x *Outcome) GetNumber() uint64 {
 	return 0
 }
 
+func (x *Outcome) GetEnd() []byte {
+	if x != nil {
+		return x.End
+	}
+	return nil
+}
+
 // Failure is an error for the client.
 type Failure struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1648,7 +2255,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_clusterpb_command_proto_msgTypes[19]
+	mi := &file_clusterpb_command_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1660,7 +2267,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[19]
+	mi := &file_clusterpb_command_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1673,7 +2280,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{19}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Failure) GetCode() string {
@@ -1713,7 +2320,7 @@ type Write_Op struct {
 
 func (x *Write_Op) Reset() {
 	*x = Write_Op{}
-	mi := &file_clusterpb_command_proto_msgTypes[20]
+	mi := &file_clusterpb_command_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1725,7 +2332,7 @@ func (x *Write_Op) String() string {
 func (*Write_Op) ProtoMessage() {}
 
 func (x *Write_Op) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[20]
+	mi := &file_clusterpb_command_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1800,7 +2407,7 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\x0ecommands_ahead\x18\f \x01(\rR\rcommandsAhead\"C\n" +
 	"\rReplicaRecord\x12\x18\n" +
 	"\areplica\x18\x01 \x01(\x04R\areplica\x12\x18\n" +
-	"\aremoved\x18\x02 \x01(\bR\aremoved\"\xbe\r\n" +
+	"\aremoved\x18\x02 \x01(\bR\aremoved\"\xa0\x10\n" +
 	"\aCommand\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\fR\trequestId\x12\x1d\n" +
@@ -1814,7 +2421,11 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\n" +
 	"drop_table\x18\v \x01(\v2\x1f.trestle.cluster.v1.TableLayoutH\x00R\tdropTable\x121\n" +
 	"\x05split\x18\f \x01(\v2\x19.trestle.cluster.v1.SplitH\x00R\x05split\x12D\n" +
-	"\fcorrect_size\x18\r \x01(\v2\x1f.trestle.cluster.v1.CorrectSizeH\x00R\vcorrectSize\x12D\n" +
+	"\fcorrect_size\x18\r \x01(\v2\x1f.trestle.cluster.v1.CorrectSizeH\x00R\vcorrectSize\x12M\n" +
+	"\x0fconfigure_table\x18\x0e \x01(\v2\".trestle.cluster.v1.ConfigureTableH\x00R\x0econfigureTable\x12%\n" +
+	"\rbuild_indexes\x18\x0f \x01(\x04H\x00R\fbuildIndexes\x124\n" +
+	"\x06expire\x18\x10 \x01(\v2\x1a.trestle.cluster.v1.ExpireH\x00R\x06expire\x121\n" +
+	"\x05clear\x18\x11 \x01(\v2\x19.trestle.cluster.v1.ClearH\x00R\x05clear\x12D\n" +
 	"\fcreate_table\x18\x1e \x01(\v2\x1f.trestle.cluster.v1.CreateTableH\x00R\vcreateTable\x12Q\n" +
 	"\x14start_table_deletion\x18\x1f \x01(\v2\x1d.trestle.cluster.v1.TableNameH\x00R\x12startTableDeletion\x12O\n" +
 	"\x15finish_table_deletion\x18  \x01(\v2\x19.trestle.cluster.v1.TableH\x00R\x13finishTableDeletion\x12W\n" +
@@ -1836,7 +2447,10 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\x0edelete_account\x18- \x01(\tH\x00R\rdeleteAccount\x12F\n" +
 	"\x0frestore_account\x18. \x01(\v2\x1b.trestle.cluster.v1.AccountH\x00R\x0erestoreAccount\x12@\n" +
 	"\rstart_restore\x18/ \x01(\v2\x19.trestle.cluster.v1.TableH\x00R\fstartRestore\x12M\n" +
-	"\x0fadvance_restore\x180 \x01(\v2\".trestle.cluster.v1.AdvanceRestoreH\x00R\x0eadvanceRestoreB\x06\n" +
+	"\x0fadvance_restore\x180 \x01(\v2\".trestle.cluster.v1.AdvanceRestoreH\x00R\x0eadvanceRestore\x12A\n" +
+	"\valter_table\x181 \x01(\v2\x1e.trestle.cluster.v1.AlterTableH\x00R\n" +
+	"alterTable\x12>\n" +
+	"\fsettle_table\x182 \x01(\v2\x19.trestle.cluster.v1.TableH\x00R\vsettleTableB\x06\n" +
 	"\x04kind\"\a\n" +
 	"\x05Sweep\"\n" +
 	"\n" +
@@ -1850,11 +2464,13 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\vCorrectSize\x12\x1d\n" +
 	"\n" +
 	"guessed_at\x18\x01 \x01(\x04R\tguessedAt\x12\x14\n" +
-	"\x05error\x18\x02 \x01(\x03R\x05error\"\x93\x02\n" +
+	"\x05error\x18\x02 \x01(\x03R\x05error\"\xb4\x02\n" +
 	"\x05Write\x12\x19\n" +
 	"\btable_id\x18\x01 \x01(\x04R\atableId\x12.\n" +
 	"\x03ops\x18\x02 \x03(\v2\x1c.trestle.cluster.v1.Write.OpR\x03ops\x12\x14\n" +
-	"\x05fence\x18\x03 \x01(\x04R\x05fence\x1a\xa8\x01\n" +
+	"\x05fence\x18\x03 \x01(\x04R\x05fence\x12\x1f\n" +
+	"\vignore_case\x18\x04 \x01(\bR\n" +
+	"ignoreCase\x1a\xa8\x01\n" +
 	"\x02Op\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\rR\x04kind\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\fR\x03key\x12\x1e\n" +
@@ -1865,14 +2481,53 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\ttimestamp\x18\x05 \x01(\x03H\x01R\ttimestamp\x88\x01\x01B\v\n" +
 	"\t_if_matchB\f\n" +
 	"\n" +
-	"_timestamp\"9\n" +
+	"_timestamp\"\xf9\x01\n" +
+	"\n" +
+	"TableState\x127\n" +
+	"\x06layout\x18\x01 \x01(\v2\x1f.trestle.cluster.v1.TableLayoutR\x06layout\x12=\n" +
+	"\bsettings\x18\x02 \x01(\v2!.trestle.cluster.v1.TableSettingsR\bsettings\x126\n" +
+	"\x06builds\x18\x03 \x03(\v2\x1e.trestle.cluster.v1.IndexBuildR\x06builds\x12;\n" +
+	"\aretired\x18\x04 \x03(\v2!.trestle.cluster.v1.RetiredExpiryR\aretired\"R\n" +
+	"\n" +
+	"IndexBuild\x12\x14\n" +
+	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x12\n" +
+	"\x04next\x18\x02 \x01(\fR\x04next\x12\x1a\n" +
+	"\bentities\x18\x03 \x01(\x04R\bentities\"t\n" +
+	"\rRetiredExpiry\x12.\n" +
+	"\x04rule\x18\x01 \x01(\v2\x1a.trestle.cluster.v1.ExpiryR\x04rule\x12\x14\n" +
+	"\x05until\x18\x02 \x01(\x03R\x05until\x12\x1d\n" +
+	"\n" +
+	"written_by\x18\x03 \x01(\x03R\twrittenBy\"\x86\x01\n" +
+	"\x0eConfigureTable\x125\n" +
+	"\x05table\x18\x01 \x01(\v2\x1f.trestle.cluster.v1.TableLayoutR\x05table\x12=\n" +
+	"\bsettings\x18\x02 \x01(\v2!.trestle.cluster.v1.TableSettingsR\bsettings\"\x88\x01\n" +
+	"\x06Expire\x12\x19\n" +
+	"\btable_id\x18\x01 \x01(\x04R\atableId\x12\x16\n" +
+	"\x06cutoff\x18\x02 \x01(\x03R\x06cutoff\x12\x12\n" +
+	"\x04keys\x18\x03 \x03(\fR\x04keys\x127\n" +
+	"\x05spent\x18\x04 \x03(\v2!.trestle.cluster.v1.RetiredExpiryR\x05spent\"l\n" +
+	"\x05Clear\x125\n" +
+	"\x05table\x18\x01 \x01(\v2\x1f.trestle.cluster.v1.TableLayoutR\x05table\x12,\n" +
+	"\x04keys\x18\x02 \x01(\v2\x18.trestle.cluster.v1.SpanR\x04keys\"9\n" +
 	"\tTableName\x12\x18\n" +
 	"\aaccount\x18\x01 \x01(\tR\aaccount\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\"l\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"\xb4\x01\n" +
 	"\vCreateTable\x123\n" +
 	"\x05table\x18\x01 \x01(\v2\x1d.trestle.cluster.v1.TableNameR\x05table\x12\x12\n" +
 	"\x04seed\x18\x02 \x01(\x04R\x04seed\x12\x14\n" +
-	"\x05slots\x18\x03 \x01(\rR\x05slots\"\x86\x01\n" +
+	"\x05slots\x18\x03 \x01(\rR\x05slots\x12%\n" +
+	"\x0eextended_types\x18\x04 \x01(\bR\rextendedTypes\x12\x1f\n" +
+	"\vignore_case\x18\x05 \x01(\bR\n" +
+	"ignoreCase\"\xce\x01\n" +
+	"\n" +
+	"AlterTable\x123\n" +
+	"\x05table\x18\x01 \x01(\v2\x1d.trestle.cluster.v1.TableNameR\x05table\x12#\n" +
+	"\fcreate_index\x18\x02 \x01(\tH\x00R\vcreateIndex\x12\x1f\n" +
+	"\n" +
+	"drop_index\x18\x03 \x01(\tH\x00R\tdropIndex\x12;\n" +
+	"\n" +
+	"set_expiry\x18\x04 \x01(\v2\x1a.trestle.cluster.v1.ExpiryH\x00R\tsetExpiryB\b\n" +
+	"\x06change\"\x86\x01\n" +
 	"\x11SetAccessPolicies\x123\n" +
 	"\x05table\x18\x01 \x01(\v2\x1d.trestle.cluster.v1.TableNameR\x05table\x12<\n" +
 	"\bpolicies\x18\x02 \x03(\v2 .trestle.cluster.v1.AccessPolicyR\bpolicies\"w\n" +
@@ -1901,13 +2556,14 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\x06ranges\x18\x01 \x03(\v2#.trestle.cluster.v1.RangeDescriptorR\x06ranges\";\n" +
 	"\tDrainNode\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x1a\n" +
-	"\bdraining\x18\x02 \x01(\bR\bdraining\"\xde\x01\n" +
+	"\bdraining\x18\x02 \x01(\bR\bdraining\"\xf0\x01\n" +
 	"\aOutcome\x125\n" +
 	"\arefusal\x18\x01 \x01(\x0e2\x1b.trestle.cluster.v1.RefusalR\arefusal\x125\n" +
 	"\afailure\x18\x02 \x01(\v2\x1b.trestle.cluster.v1.FailureR\afailure\x12\x1c\n" +
 	"\ttimestamp\x18\x03 \x01(\x03R\ttimestamp\x12/\n" +
 	"\x05table\x18\x04 \x01(\v2\x19.trestle.cluster.v1.TableR\x05table\x12\x16\n" +
-	"\x06number\x18\x05 \x01(\x04R\x06number\"G\n" +
+	"\x06number\x18\x05 \x01(\x04R\x06number\x12\x10\n" +
+	"\x03end\x18\x06 \x01(\fR\x03end\"G\n" +
 	"\aFailure\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x0e\n" +
@@ -1935,7 +2591,7 @@ func file_clusterpb_command_proto_rawDescGZIP() []byte {
 }
 
 var file_clusterpb_command_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_clusterpb_command_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_clusterpb_command_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_clusterpb_command_proto_goTypes = []any{
 	(Refusal)(0),                 // 0: trestle.cluster.v1.Refusal
 	(*RangeState)(nil),           // 1: trestle.cluster.v1.RangeState
@@ -1946,65 +2602,92 @@ var file_clusterpb_command_proto_goTypes = []any{
 	(*Split)(nil),                // 6: trestle.cluster.v1.Split
 	(*CorrectSize)(nil),          // 7: trestle.cluster.v1.CorrectSize
 	(*Write)(nil),                // 8: trestle.cluster.v1.Write
-	(*TableName)(nil),            // 9: trestle.cluster.v1.TableName
-	(*CreateTable)(nil),          // 10: trestle.cluster.v1.CreateTable
-	(*SetAccessPolicies)(nil),    // 11: trestle.cluster.v1.SetAccessPolicies
-	(*SetServiceProperties)(nil), // 12: trestle.cluster.v1.SetServiceProperties
-	(*SetAccountKey)(nil),        // 13: trestle.cluster.v1.SetAccountKey
-	(*SetRateLimit)(nil),         // 14: trestle.cluster.v1.SetRateLimit
-	(*AdvanceRestore)(nil),       // 15: trestle.cluster.v1.AdvanceRestore
-	(*AllocateId)(nil),           // 16: trestle.cluster.v1.AllocateId
-	(*UpdateRanges)(nil),         // 17: trestle.cluster.v1.UpdateRanges
-	(*DrainNode)(nil),            // 18: trestle.cluster.v1.DrainNode
-	(*Outcome)(nil),              // 19: trestle.cluster.v1.Outcome
-	(*Failure)(nil),              // 20: trestle.cluster.v1.Failure
-	(*Write_Op)(nil),             // 21: trestle.cluster.v1.Write.Op
-	(*RangeDescriptor)(nil),      // 22: trestle.cluster.v1.RangeDescriptor
-	(*TableLayout)(nil),          // 23: trestle.cluster.v1.TableLayout
-	(*Table)(nil),                // 24: trestle.cluster.v1.Table
-	(*Node)(nil),                 // 25: trestle.cluster.v1.Node
-	(*Account)(nil),              // 26: trestle.cluster.v1.Account
-	(*AccessPolicy)(nil),         // 27: trestle.cluster.v1.AccessPolicy
-	(*ServiceProperties)(nil),    // 28: trestle.cluster.v1.ServiceProperties
+	(*TableState)(nil),           // 9: trestle.cluster.v1.TableState
+	(*IndexBuild)(nil),           // 10: trestle.cluster.v1.IndexBuild
+	(*RetiredExpiry)(nil),        // 11: trestle.cluster.v1.RetiredExpiry
+	(*ConfigureTable)(nil),       // 12: trestle.cluster.v1.ConfigureTable
+	(*Expire)(nil),               // 13: trestle.cluster.v1.Expire
+	(*Clear)(nil),                // 14: trestle.cluster.v1.Clear
+	(*TableName)(nil),            // 15: trestle.cluster.v1.TableName
+	(*CreateTable)(nil),          // 16: trestle.cluster.v1.CreateTable
+	(*AlterTable)(nil),           // 17: trestle.cluster.v1.AlterTable
+	(*SetAccessPolicies)(nil),    // 18: trestle.cluster.v1.SetAccessPolicies
+	(*SetServiceProperties)(nil), // 19: trestle.cluster.v1.SetServiceProperties
+	(*SetAccountKey)(nil),        // 20: trestle.cluster.v1.SetAccountKey
+	(*SetRateLimit)(nil),         // 21: trestle.cluster.v1.SetRateLimit
+	(*AdvanceRestore)(nil),       // 22: trestle.cluster.v1.AdvanceRestore
+	(*AllocateId)(nil),           // 23: trestle.cluster.v1.AllocateId
+	(*UpdateRanges)(nil),         // 24: trestle.cluster.v1.UpdateRanges
+	(*DrainNode)(nil),            // 25: trestle.cluster.v1.DrainNode
+	(*Outcome)(nil),              // 26: trestle.cluster.v1.Outcome
+	(*Failure)(nil),              // 27: trestle.cluster.v1.Failure
+	(*Write_Op)(nil),             // 28: trestle.cluster.v1.Write.Op
+	(*RangeDescriptor)(nil),      // 29: trestle.cluster.v1.RangeDescriptor
+	(*TableLayout)(nil),          // 30: trestle.cluster.v1.TableLayout
+	(*Table)(nil),                // 31: trestle.cluster.v1.Table
+	(*Node)(nil),                 // 32: trestle.cluster.v1.Node
+	(*Account)(nil),              // 33: trestle.cluster.v1.Account
+	(*TableSettings)(nil),        // 34: trestle.cluster.v1.TableSettings
+	(*Expiry)(nil),               // 35: trestle.cluster.v1.Expiry
+	(*Span)(nil),                 // 36: trestle.cluster.v1.Span
+	(*AccessPolicy)(nil),         // 37: trestle.cluster.v1.AccessPolicy
+	(*ServiceProperties)(nil),    // 38: trestle.cluster.v1.ServiceProperties
 }
 var file_clusterpb_command_proto_depIdxs = []int32{
-	22, // 0: trestle.cluster.v1.RangeState.range:type_name -> trestle.cluster.v1.RangeDescriptor
+	29, // 0: trestle.cluster.v1.RangeState.range:type_name -> trestle.cluster.v1.RangeDescriptor
 	4,  // 1: trestle.cluster.v1.Command.sweep:type_name -> trestle.cluster.v1.Sweep
 	5,  // 2: trestle.cluster.v1.Command.checksum:type_name -> trestle.cluster.v1.Checksum
 	8,  // 3: trestle.cluster.v1.Command.write:type_name -> trestle.cluster.v1.Write
-	23, // 4: trestle.cluster.v1.Command.drop_table:type_name -> trestle.cluster.v1.TableLayout
+	30, // 4: trestle.cluster.v1.Command.drop_table:type_name -> trestle.cluster.v1.TableLayout
 	6,  // 5: trestle.cluster.v1.Command.split:type_name -> trestle.cluster.v1.Split
 	7,  // 6: trestle.cluster.v1.Command.correct_size:type_name -> trestle.cluster.v1.CorrectSize
-	10, // 7: trestle.cluster.v1.Command.create_table:type_name -> trestle.cluster.v1.CreateTable
-	9,  // 8: trestle.cluster.v1.Command.start_table_deletion:type_name -> trestle.cluster.v1.TableName
-	24, // 9: trestle.cluster.v1.Command.finish_table_deletion:type_name -> trestle.cluster.v1.Table
-	11, // 10: trestle.cluster.v1.Command.set_access_policies:type_name -> trestle.cluster.v1.SetAccessPolicies
-	12, // 11: trestle.cluster.v1.Command.set_service_properties:type_name -> trestle.cluster.v1.SetServiceProperties
-	16, // 12: trestle.cluster.v1.Command.allocate_id:type_name -> trestle.cluster.v1.AllocateId
-	17, // 13: trestle.cluster.v1.Command.update_ranges:type_name -> trestle.cluster.v1.UpdateRanges
-	25, // 14: trestle.cluster.v1.Command.observe_node:type_name -> trestle.cluster.v1.Node
-	18, // 15: trestle.cluster.v1.Command.drain_node:type_name -> trestle.cluster.v1.DrainNode
-	26, // 16: trestle.cluster.v1.Command.create_account:type_name -> trestle.cluster.v1.Account
-	13, // 17: trestle.cluster.v1.Command.set_account_key:type_name -> trestle.cluster.v1.SetAccountKey
-	14, // 18: trestle.cluster.v1.Command.set_rate_limit:type_name -> trestle.cluster.v1.SetRateLimit
-	26, // 19: trestle.cluster.v1.Command.restore_account:type_name -> trestle.cluster.v1.Account
-	24, // 20: trestle.cluster.v1.Command.start_restore:type_name -> trestle.cluster.v1.Table
-	15, // 21: trestle.cluster.v1.Command.advance_restore:type_name -> trestle.cluster.v1.AdvanceRestore
-	21, // 22: trestle.cluster.v1.Write.ops:type_name -> trestle.cluster.v1.Write.Op
-	9,  // 23: trestle.cluster.v1.CreateTable.table:type_name -> trestle.cluster.v1.TableName
-	9,  // 24: trestle.cluster.v1.SetAccessPolicies.table:type_name -> trestle.cluster.v1.TableName
-	27, // 25: trestle.cluster.v1.SetAccessPolicies.policies:type_name -> trestle.cluster.v1.AccessPolicy
-	28, // 26: trestle.cluster.v1.SetServiceProperties.properties:type_name -> trestle.cluster.v1.ServiceProperties
-	9,  // 27: trestle.cluster.v1.AdvanceRestore.table:type_name -> trestle.cluster.v1.TableName
-	22, // 28: trestle.cluster.v1.UpdateRanges.ranges:type_name -> trestle.cluster.v1.RangeDescriptor
-	0,  // 29: trestle.cluster.v1.Outcome.refusal:type_name -> trestle.cluster.v1.Refusal
-	20, // 30: trestle.cluster.v1.Outcome.failure:type_name -> trestle.cluster.v1.Failure
-	24, // 31: trestle.cluster.v1.Outcome.table:type_name -> trestle.cluster.v1.Table
-	32, // [32:32] is the sub-list for method output_type
-	32, // [32:32] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	12, // 7: trestle.cluster.v1.Command.configure_table:type_name -> trestle.cluster.v1.ConfigureTable
+	13, // 8: trestle.cluster.v1.Command.expire:type_name -> trestle.cluster.v1.Expire
+	14, // 9: trestle.cluster.v1.Command.clear:type_name -> trestle.cluster.v1.Clear
+	16, // 10: trestle.cluster.v1.Command.create_table:type_name -> trestle.cluster.v1.CreateTable
+	15, // 11: trestle.cluster.v1.Command.start_table_deletion:type_name -> trestle.cluster.v1.TableName
+	31, // 12: trestle.cluster.v1.Command.finish_table_deletion:type_name -> trestle.cluster.v1.Table
+	18, // 13: trestle.cluster.v1.Command.set_access_policies:type_name -> trestle.cluster.v1.SetAccessPolicies
+	19, // 14: trestle.cluster.v1.Command.set_service_properties:type_name -> trestle.cluster.v1.SetServiceProperties
+	23, // 15: trestle.cluster.v1.Command.allocate_id:type_name -> trestle.cluster.v1.AllocateId
+	24, // 16: trestle.cluster.v1.Command.update_ranges:type_name -> trestle.cluster.v1.UpdateRanges
+	32, // 17: trestle.cluster.v1.Command.observe_node:type_name -> trestle.cluster.v1.Node
+	25, // 18: trestle.cluster.v1.Command.drain_node:type_name -> trestle.cluster.v1.DrainNode
+	33, // 19: trestle.cluster.v1.Command.create_account:type_name -> trestle.cluster.v1.Account
+	20, // 20: trestle.cluster.v1.Command.set_account_key:type_name -> trestle.cluster.v1.SetAccountKey
+	21, // 21: trestle.cluster.v1.Command.set_rate_limit:type_name -> trestle.cluster.v1.SetRateLimit
+	33, // 22: trestle.cluster.v1.Command.restore_account:type_name -> trestle.cluster.v1.Account
+	31, // 23: trestle.cluster.v1.Command.start_restore:type_name -> trestle.cluster.v1.Table
+	22, // 24: trestle.cluster.v1.Command.advance_restore:type_name -> trestle.cluster.v1.AdvanceRestore
+	17, // 25: trestle.cluster.v1.Command.alter_table:type_name -> trestle.cluster.v1.AlterTable
+	31, // 26: trestle.cluster.v1.Command.settle_table:type_name -> trestle.cluster.v1.Table
+	28, // 27: trestle.cluster.v1.Write.ops:type_name -> trestle.cluster.v1.Write.Op
+	30, // 28: trestle.cluster.v1.TableState.layout:type_name -> trestle.cluster.v1.TableLayout
+	34, // 29: trestle.cluster.v1.TableState.settings:type_name -> trestle.cluster.v1.TableSettings
+	10, // 30: trestle.cluster.v1.TableState.builds:type_name -> trestle.cluster.v1.IndexBuild
+	11, // 31: trestle.cluster.v1.TableState.retired:type_name -> trestle.cluster.v1.RetiredExpiry
+	35, // 32: trestle.cluster.v1.RetiredExpiry.rule:type_name -> trestle.cluster.v1.Expiry
+	30, // 33: trestle.cluster.v1.ConfigureTable.table:type_name -> trestle.cluster.v1.TableLayout
+	34, // 34: trestle.cluster.v1.ConfigureTable.settings:type_name -> trestle.cluster.v1.TableSettings
+	11, // 35: trestle.cluster.v1.Expire.spent:type_name -> trestle.cluster.v1.RetiredExpiry
+	30, // 36: trestle.cluster.v1.Clear.table:type_name -> trestle.cluster.v1.TableLayout
+	36, // 37: trestle.cluster.v1.Clear.keys:type_name -> trestle.cluster.v1.Span
+	15, // 38: trestle.cluster.v1.CreateTable.table:type_name -> trestle.cluster.v1.TableName
+	15, // 39: trestle.cluster.v1.AlterTable.table:type_name -> trestle.cluster.v1.TableName
+	35, // 40: trestle.cluster.v1.AlterTable.set_expiry:type_name -> trestle.cluster.v1.Expiry
+	15, // 41: trestle.cluster.v1.SetAccessPolicies.table:type_name -> trestle.cluster.v1.TableName
+	37, // 42: trestle.cluster.v1.SetAccessPolicies.policies:type_name -> trestle.cluster.v1.AccessPolicy
+	38, // 43: trestle.cluster.v1.SetServiceProperties.properties:type_name -> trestle.cluster.v1.ServiceProperties
+	15, // 44: trestle.cluster.v1.AdvanceRestore.table:type_name -> trestle.cluster.v1.TableName
+	29, // 45: trestle.cluster.v1.UpdateRanges.ranges:type_name -> trestle.cluster.v1.RangeDescriptor
+	0,  // 46: trestle.cluster.v1.Outcome.refusal:type_name -> trestle.cluster.v1.Refusal
+	27, // 47: trestle.cluster.v1.Outcome.failure:type_name -> trestle.cluster.v1.Failure
+	31, // 48: trestle.cluster.v1.Outcome.table:type_name -> trestle.cluster.v1.Table
+	49, // [49:49] is the sub-list for method output_type
+	49, // [49:49] is the sub-list for method input_type
+	49, // [49:49] is the sub-list for extension type_name
+	49, // [49:49] is the sub-list for extension extendee
+	0,  // [0:49] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_command_proto_init() }
@@ -2020,6 +2703,10 @@ func file_clusterpb_command_proto_init() {
 		(*Command_DropTable)(nil),
 		(*Command_Split)(nil),
 		(*Command_CorrectSize)(nil),
+		(*Command_ConfigureTable)(nil),
+		(*Command_BuildIndexes)(nil),
+		(*Command_Expire)(nil),
+		(*Command_Clear)(nil),
 		(*Command_CreateTable)(nil),
 		(*Command_StartTableDeletion)(nil),
 		(*Command_FinishTableDeletion)(nil),
@@ -2039,15 +2726,22 @@ func file_clusterpb_command_proto_init() {
 		(*Command_RestoreAccount)(nil),
 		(*Command_StartRestore)(nil),
 		(*Command_AdvanceRestore)(nil),
+		(*Command_AlterTable)(nil),
+		(*Command_SettleTable)(nil),
 	}
-	file_clusterpb_command_proto_msgTypes[20].OneofWrappers = []any{}
+	file_clusterpb_command_proto_msgTypes[16].OneofWrappers = []any{
+		(*AlterTable_CreateIndex)(nil),
+		(*AlterTable_DropIndex)(nil),
+		(*AlterTable_SetExpiry)(nil),
+	}
+	file_clusterpb_command_proto_msgTypes[27].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_command_proto_rawDesc), len(file_clusterpb_command_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   21,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

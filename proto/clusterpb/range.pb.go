@@ -247,6 +247,7 @@ type CallRequest struct {
 	//	*CallRequest_Transfer
 	//	*CallRequest_Checksum
 	//	*CallRequest_Demand
+	//	*CallRequest_TableState
 	Kind          isCallRequest_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -402,6 +403,15 @@ func (x *CallRequest) GetDemand() *DemandRequest {
 	return nil
 }
 
+func (x *CallRequest) GetTableState() uint64 {
+	if x != nil {
+		if x, ok := x.Kind.(*CallRequest_TableState); ok {
+			return x.TableState
+		}
+	}
+	return 0
+}
+
 type isCallRequest_Kind interface {
 	isCallRequest_Kind()
 }
@@ -451,6 +461,11 @@ type CallRequest_Demand struct {
 	Demand *DemandRequest `protobuf:"bytes,13,opt,name=demand,proto3,oneof"`
 }
 
+type CallRequest_TableState struct {
+	// Asks the leader about the table with this id.
+	TableState uint64 `protobuf:"varint,14,opt,name=table_state,json=tableState,proto3,oneof"`
+}
+
 func (*CallRequest_Command) isCallRequest_Kind() {}
 
 func (*CallRequest_Get) isCallRequest_Kind() {}
@@ -473,6 +488,8 @@ func (*CallRequest_Checksum) isCallRequest_Kind() {}
 
 func (*CallRequest_Demand) isCallRequest_Kind() {}
 
+func (*CallRequest_TableState) isCallRequest_Kind() {}
+
 type CallResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Refusal Refusal                `protobuf:"varint,1,opt,name=refusal,proto3,enum=trestle.cluster.v1.Refusal" json:"refusal,omitempty"`
@@ -491,6 +508,7 @@ type CallResponse struct {
 	//	*CallResponse_State
 	//	*CallResponse_Checksum
 	//	*CallResponse_Demand
+	//	*CallResponse_TableState
 	Kind          isCallResponse_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -633,6 +651,15 @@ func (x *CallResponse) GetDemand() *DemandResponse {
 	return nil
 }
 
+func (x *CallResponse) GetTableState() *TableState {
+	if x != nil {
+		if x, ok := x.Kind.(*CallResponse_TableState); ok {
+			return x.TableState
+		}
+	}
+	return nil
+}
+
 type isCallResponse_Kind interface {
 	isCallResponse_Kind()
 }
@@ -670,6 +697,10 @@ type CallResponse_Demand struct {
 	Demand *DemandResponse `protobuf:"bytes,12,opt,name=demand,proto3,oneof"`
 }
 
+type CallResponse_TableState struct {
+	TableState *TableState `protobuf:"bytes,13,opt,name=table_state,json=tableState,proto3,oneof"`
+}
+
 func (*CallResponse_Outcome) isCallResponse_Kind() {}
 
 func (*CallResponse_Get) isCallResponse_Kind() {}
@@ -685,6 +716,8 @@ func (*CallResponse_State) isCallResponse_Kind() {}
 func (*CallResponse_Checksum) isCallResponse_Kind() {}
 
 func (*CallResponse_Demand) isCallResponse_Kind() {}
+
+func (*CallResponse_TableState) isCallResponse_Kind() {}
 
 // LocateRequest asks any replica for the fields that every response has.
 type LocateRequest struct {
@@ -995,6 +1028,7 @@ type GetRequest struct {
 	TableId       uint64                 `protobuf:"varint,1,opt,name=table_id,json=tableId,proto3" json:"table_id,omitempty"`
 	Key           []byte                 `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
 	Select        []string               `protobuf:"bytes,3,rep,name=select,proto3" json:"select,omitempty"`
+	IgnoreCase    bool                   `protobuf:"varint,4,opt,name=ignore_case,json=ignoreCase,proto3" json:"ignore_case,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1048,6 +1082,13 @@ func (x *GetRequest) GetSelect() []string {
 		return x.Select
 	}
 	return nil
+}
+
+func (x *GetRequest) GetIgnoreCase() bool {
+	if x != nil {
+		return x.IgnoreCase
+	}
+	return false
 }
 
 type GetResponse struct {
@@ -1114,7 +1155,14 @@ type ScanRequest struct {
 	// the leader says so rather than send rows that the caller has.
 	CallerIndex uint64 `protobuf:"varint,10,opt,name=caller_index,json=callerIndex,proto3" json:"caller_index,omitempty"`
 	// Set when the caller then asks its own replica.
-	Confirmed     bool `protobuf:"varint,11,opt,name=confirmed,proto3" json:"confirmed,omitempty"`
+	Confirmed bool `protobuf:"varint,11,opt,name=confirmed,proto3" json:"confirmed,omitempty"`
+	// The leader's time, by which entities expire. The caller sets it only with confirmed.
+	Now int64 `protobuf:"varint,12,opt,name=now,proto3" json:"now,omitempty"`
+	// If set, rows come in this order, from the place that is from on.
+	Order *Order `protobuf:"bytes,13,opt,name=order,proto3" json:"order,omitempty"`
+	From  []byte `protobuf:"bytes,14,opt,name=from,proto3" json:"from,omitempty"`
+	// Set to count the matches rather than return them.
+	Count         bool `protobuf:"varint,15,opt,name=count,proto3" json:"count,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1226,6 +1274,140 @@ func (x *ScanRequest) GetConfirmed() bool {
 	return false
 }
 
+func (x *ScanRequest) GetNow() int64 {
+	if x != nil {
+		return x.Now
+	}
+	return 0
+}
+
+func (x *ScanRequest) GetOrder() *Order {
+	if x != nil {
+		return x.Order
+	}
+	return nil
+}
+
+func (x *ScanRequest) GetFrom() []byte {
+	if x != nil {
+		return x.From
+	}
+	return nil
+}
+
+func (x *ScanRequest) GetCount() bool {
+	if x != nil {
+		return x.Count
+	}
+	return false
+}
+
+type Order struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Property      string                 `protobuf:"bytes,1,opt,name=property,proto3" json:"property,omitempty"`
+	Descending    bool                   `protobuf:"varint,2,opt,name=descending,proto3" json:"descending,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Order) Reset() {
+	*x = Order{}
+	mi := &file_clusterpb_range_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Order) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Order) ProtoMessage() {}
+
+func (x *Order) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_range_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Order.ProtoReflect.Descriptor instead.
+func (*Order) Descriptor() ([]byte, []int) {
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *Order) GetProperty() string {
+	if x != nil {
+		return x.Property
+	}
+	return ""
+}
+
+func (x *Order) GetDescending() bool {
+	if x != nil {
+		return x.Descending
+	}
+	return false
+}
+
+// CountToken is what is left of a count.
+type CountToken struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	TableId uint64                 `protobuf:"varint,1,opt,name=table_id,json=tableId,proto3" json:"table_id,omitempty"`
+	// Sorted and apart.
+	Parts         []*CountToken_Part `protobuf:"bytes,2,rep,name=parts,proto3" json:"parts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CountToken) Reset() {
+	*x = CountToken{}
+	mi := &file_clusterpb_range_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CountToken) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CountToken) ProtoMessage() {}
+
+func (x *CountToken) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_range_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CountToken.ProtoReflect.Descriptor instead.
+func (*CountToken) Descriptor() ([]byte, []int) {
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *CountToken) GetTableId() uint64 {
+	if x != nil {
+		return x.TableId
+	}
+	return 0
+}
+
+func (x *CountToken) GetParts() []*CountToken_Part {
+	if x != nil {
+		return x.Parts
+	}
+	return nil
+}
+
 type ScanResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Sorted by position.
@@ -1236,15 +1418,20 @@ type ScanResponse struct {
 	End []byte `protobuf:"bytes,3,opt,name=end,proto3" json:"end,omitempty"`
 	// How many rows were read to find these.
 	Looked uint32 `protobuf:"varint,4,opt,name=looked,proto3" json:"looked,omitempty"`
-	// If set, no other field is: the caller's replica is as current as any read.
-	CallerIsCurrent bool `protobuf:"varint,5,opt,name=caller_is_current,json=callerIsCurrent,proto3" json:"caller_is_current,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// If set, no other field is but now: the caller's replica is as current as any read.
+	CallerIsCurrent bool   `protobuf:"varint,5,opt,name=caller_is_current,json=callerIsCurrent,proto3" json:"caller_is_current,omitempty"`
+	Now             int64  `protobuf:"varint,6,opt,name=now,proto3" json:"now,omitempty"`
+	Count           uint64 `protobuf:"varint,7,opt,name=count,proto3" json:"count,omitempty"`
+	// How the rows were found, or empty for a plain scan.
+	Plan          string `protobuf:"bytes,8,opt,name=plan,proto3" json:"plan,omitempty"`
+	IndexEntries  uint32 `protobuf:"varint,9,opt,name=index_entries,json=indexEntries,proto3" json:"index_entries,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ScanResponse) Reset() {
 	*x = ScanResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[14]
+	mi := &file_clusterpb_range_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1256,7 +1443,7 @@ func (x *ScanResponse) String() string {
 func (*ScanResponse) ProtoMessage() {}
 
 func (x *ScanResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[14]
+	mi := &file_clusterpb_range_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1269,7 +1456,7 @@ func (x *ScanResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanResponse.ProtoReflect.Descriptor instead.
 func (*ScanResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{14}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ScanResponse) GetRows() []*ScanResponse_Row {
@@ -1307,6 +1494,34 @@ func (x *ScanResponse) GetCallerIsCurrent() bool {
 	return false
 }
 
+func (x *ScanResponse) GetNow() int64 {
+	if x != nil {
+		return x.Now
+	}
+	return 0
+}
+
+func (x *ScanResponse) GetCount() uint64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *ScanResponse) GetPlan() string {
+	if x != nil {
+		return x.Plan
+	}
+	return ""
+}
+
+func (x *ScanResponse) GetIndexEntries() uint32 {
+	if x != nil {
+		return x.IndexEntries
+	}
+	return 0
+}
+
 // SyncRequest asks the catalog's leader what has changed.
 type SyncRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1320,7 +1535,7 @@ type SyncRequest struct {
 
 func (x *SyncRequest) Reset() {
 	*x = SyncRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[15]
+	mi := &file_clusterpb_range_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1332,7 +1547,7 @@ func (x *SyncRequest) String() string {
 func (*SyncRequest) ProtoMessage() {}
 
 func (x *SyncRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[15]
+	mi := &file_clusterpb_range_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1345,7 +1560,7 @@ func (x *SyncRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncRequest.ProtoReflect.Descriptor instead.
 func (*SyncRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{15}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *SyncRequest) GetRevision() uint64 {
@@ -1374,7 +1589,7 @@ type SyncResponse struct {
 
 func (x *SyncResponse) Reset() {
 	*x = SyncResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[16]
+	mi := &file_clusterpb_range_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1386,7 +1601,7 @@ func (x *SyncResponse) String() string {
 func (*SyncResponse) ProtoMessage() {}
 
 func (x *SyncResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[16]
+	mi := &file_clusterpb_range_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1399,7 +1614,7 @@ func (x *SyncResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncResponse.ProtoReflect.Descriptor instead.
 func (*SyncResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{16}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SyncResponse) GetRevision() uint64 {
@@ -1434,7 +1649,7 @@ type DemandRequest struct {
 
 func (x *DemandRequest) Reset() {
 	*x = DemandRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[17]
+	mi := &file_clusterpb_range_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1446,7 +1661,7 @@ func (x *DemandRequest) String() string {
 func (*DemandRequest) ProtoMessage() {}
 
 func (x *DemandRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[17]
+	mi := &file_clusterpb_range_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1459,7 +1674,7 @@ func (x *DemandRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DemandRequest.ProtoReflect.Descriptor instead.
 func (*DemandRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{17}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *DemandRequest) GetNode() string {
@@ -1486,7 +1701,7 @@ type DemandResponse struct {
 
 func (x *DemandResponse) Reset() {
 	*x = DemandResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[18]
+	mi := &file_clusterpb_range_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1498,7 +1713,7 @@ func (x *DemandResponse) String() string {
 func (*DemandResponse) ProtoMessage() {}
 
 func (x *DemandResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[18]
+	mi := &file_clusterpb_range_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1511,7 +1726,7 @@ func (x *DemandResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DemandResponse.ProtoReflect.Descriptor instead.
 func (*DemandResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{18}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *DemandResponse) GetOthers() map[string]float64 {
@@ -1521,17 +1736,72 @@ func (x *DemandResponse) GetOthers() map[string]float64 {
 	return nil
 }
 
+type CountToken_Part struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Keys  *Span                  `protobuf:"bytes,1,opt,name=keys,proto3" json:"keys,omitempty"`
+	// The least position that is still to be counted among those keys.
+	Next          []byte `protobuf:"bytes,2,opt,name=next,proto3" json:"next,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CountToken_Part) Reset() {
+	*x = CountToken_Part{}
+	mi := &file_clusterpb_range_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CountToken_Part) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CountToken_Part) ProtoMessage() {}
+
+func (x *CountToken_Part) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_range_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CountToken_Part.ProtoReflect.Descriptor instead.
+func (*CountToken_Part) Descriptor() ([]byte, []int) {
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{15, 0}
+}
+
+func (x *CountToken_Part) GetKeys() *Span {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+func (x *CountToken_Part) GetNext() []byte {
+	if x != nil {
+		return x.Next
+	}
+	return nil
+}
+
 type ScanResponse_Row struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Position      []byte                 `protobuf:"bytes,1,opt,name=position,proto3" json:"position,omitempty"`
-	Value         []byte                 `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Position []byte                 `protobuf:"bytes,1,opt,name=position,proto3" json:"position,omitempty"`
+	Value    []byte                 `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
+	// In an ordered scan, bytes that sort as the row does. They stand in for positions in rows' order and in next.
+	Place         []byte `protobuf:"bytes,3,opt,name=place,proto3" json:"place,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ScanResponse_Row) Reset() {
 	*x = ScanResponse_Row{}
-	mi := &file_clusterpb_range_proto_msgTypes[19]
+	mi := &file_clusterpb_range_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1543,7 +1813,7 @@ func (x *ScanResponse_Row) String() string {
 func (*ScanResponse_Row) ProtoMessage() {}
 
 func (x *ScanResponse_Row) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[19]
+	mi := &file_clusterpb_range_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1556,7 +1826,7 @@ func (x *ScanResponse_Row) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanResponse_Row.ProtoReflect.Descriptor instead.
 func (*ScanResponse_Row) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{14, 0}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{16, 0}
 }
 
 func (x *ScanResponse_Row) GetPosition() []byte {
@@ -1569,6 +1839,13 @@ func (x *ScanResponse_Row) GetPosition() []byte {
 func (x *ScanResponse_Row) GetValue() []byte {
 	if x != nil {
 		return x.Value
+	}
+	return nil
+}
+
+func (x *ScanResponse_Row) GetPlace() []byte {
+	if x != nil {
+		return x.Place
 	}
 	return nil
 }
@@ -1586,7 +1863,7 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\fR\amessage\x12#\n" +
 	"\rtimeout_nanos\x18\x03 \x01(\x03R\ftimeoutNanos\x12\x14\n" +
-	"\x05error\x18\x04 \x01(\tR\x05error\"\xe4\x05\n" +
+	"\x05error\x18\x04 \x01(\tR\x05error\"\x87\x06\n" +
 	"\vCallRequest\x12\x19\n" +
 	"\brange_id\x18\x01 \x01(\x04R\arangeId\x12\x19\n" +
 	"\bin_doubt\x18\x02 \x01(\bR\ainDoubt\x127\n" +
@@ -1601,8 +1878,10 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	" \x01(\v2(.trestle.cluster.v1.ChangeMembersRequestH\x00R\rchangeMembers\x128\n" +
 	"\btransfer\x18\v \x01(\v2\x1a.trestle.cluster.v1.MemberH\x00R\btransfer\x12A\n" +
 	"\bchecksum\x18\f \x01(\v2#.trestle.cluster.v1.ChecksumRequestH\x00R\bchecksum\x12;\n" +
-	"\x06demand\x18\r \x01(\v2!.trestle.cluster.v1.DemandRequestH\x00R\x06demandB\x06\n" +
-	"\x04kind\"\xe6\x04\n" +
+	"\x06demand\x18\r \x01(\v2!.trestle.cluster.v1.DemandRequestH\x00R\x06demand\x12!\n" +
+	"\vtable_state\x18\x0e \x01(\x04H\x00R\n" +
+	"tableStateB\x06\n" +
+	"\x04kind\"\xa9\x05\n" +
 	"\fCallResponse\x125\n" +
 	"\arefusal\x18\x01 \x01(\x0e2\x1b.trestle.cluster.v1.RefusalR\arefusal\x12\x16\n" +
 	"\x06leader\x18\x02 \x01(\tR\x06leader\x129\n" +
@@ -1616,7 +1895,9 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\x05state\x18\n" +
 	" \x01(\v2\x1e.trestle.cluster.v1.RangeStateH\x00R\x05state\x12\x1c\n" +
 	"\bchecksum\x18\v \x01(\fH\x00R\bchecksum\x12<\n" +
-	"\x06demand\x18\f \x01(\v2\".trestle.cluster.v1.DemandResponseH\x00R\x06demandB\x06\n" +
+	"\x06demand\x18\f \x01(\v2\".trestle.cluster.v1.DemandResponseH\x00R\x06demand\x12A\n" +
+	"\vtable_state\x18\r \x01(\v2\x1e.trestle.cluster.v1.TableStateH\x00R\n" +
+	"tableStateB\x06\n" +
 	"\x04kind\"!\n" +
 	"\rLocateRequest\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\"M\n" +
@@ -1635,14 +1916,16 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\rmembers_index\x18\x03 \x01(\x04R\fmembersIndex\"M\n" +
 	"\x0fChecksumRequest\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12$\n" +
-	"\x0ecatch_up_nanos\x18\x02 \x01(\x03R\fcatchUpNanos\"Q\n" +
+	"\x0ecatch_up_nanos\x18\x02 \x01(\x03R\fcatchUpNanos\"r\n" +
 	"\n" +
 	"GetRequest\x12\x19\n" +
 	"\btable_id\x18\x01 \x01(\x04R\atableId\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\fR\x03key\x12\x16\n" +
-	"\x06select\x18\x03 \x03(\tR\x06select\"#\n" +
+	"\x06select\x18\x03 \x03(\tR\x06select\x12\x1f\n" +
+	"\vignore_case\x18\x04 \x01(\bR\n" +
+	"ignoreCase\"#\n" +
 	"\vGetResponse\x12\x14\n" +
-	"\x05value\x18\x01 \x01(\fR\x05value\"\x8f\x03\n" +
+	"\x05value\x18\x01 \x01(\fR\x05value\"\xfc\x03\n" +
 	"\vScanRequest\x125\n" +
 	"\x05table\x18\x01 \x01(\v2\x1f.trestle.cluster.v1.TableLayoutR\x05table\x12,\n" +
 	"\x04keys\x18\x02 \x01(\v2\x18.trestle.cluster.v1.SpanR\x04keys\x126\n" +
@@ -1656,16 +1939,37 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\tmax_nanos\x18\t \x01(\x03R\bmaxNanos\x12!\n" +
 	"\fcaller_index\x18\n" +
 	" \x01(\x04R\vcallerIndex\x12\x1c\n" +
-	"\tconfirmed\x18\v \x01(\bR\tconfirmed\"\xeb\x01\n" +
+	"\tconfirmed\x18\v \x01(\bR\tconfirmed\x12\x10\n" +
+	"\x03now\x18\f \x01(\x03R\x03now\x12/\n" +
+	"\x05order\x18\r \x01(\v2\x19.trestle.cluster.v1.OrderR\x05order\x12\x12\n" +
+	"\x04from\x18\x0e \x01(\fR\x04from\x12\x14\n" +
+	"\x05count\x18\x0f \x01(\bR\x05count\"C\n" +
+	"\x05Order\x12\x1a\n" +
+	"\bproperty\x18\x01 \x01(\tR\bproperty\x12\x1e\n" +
+	"\n" +
+	"descending\x18\x02 \x01(\bR\n" +
+	"descending\"\xac\x01\n" +
+	"\n" +
+	"CountToken\x12\x19\n" +
+	"\btable_id\x18\x01 \x01(\x04R\atableId\x129\n" +
+	"\x05parts\x18\x02 \x03(\v2#.trestle.cluster.v1.CountToken.PartR\x05parts\x1aH\n" +
+	"\x04Part\x12,\n" +
+	"\x04keys\x18\x01 \x01(\v2\x18.trestle.cluster.v1.SpanR\x04keys\x12\x12\n" +
+	"\x04next\x18\x02 \x01(\fR\x04next\"\xe2\x02\n" +
 	"\fScanResponse\x128\n" +
 	"\x04rows\x18\x01 \x03(\v2$.trestle.cluster.v1.ScanResponse.RowR\x04rows\x12\x12\n" +
 	"\x04next\x18\x02 \x01(\fR\x04next\x12\x10\n" +
 	"\x03end\x18\x03 \x01(\fR\x03end\x12\x16\n" +
 	"\x06looked\x18\x04 \x01(\rR\x06looked\x12*\n" +
-	"\x11caller_is_current\x18\x05 \x01(\bR\x0fcallerIsCurrent\x1a7\n" +
+	"\x11caller_is_current\x18\x05 \x01(\bR\x0fcallerIsCurrent\x12\x10\n" +
+	"\x03now\x18\x06 \x01(\x03R\x03now\x12\x14\n" +
+	"\x05count\x18\a \x01(\x04R\x05count\x12\x12\n" +
+	"\x04plan\x18\b \x01(\tR\x04plan\x12#\n" +
+	"\rindex_entries\x18\t \x01(\rR\findexEntries\x1aM\n" +
 	"\x03Row\x12\x1a\n" +
 	"\bposition\x18\x01 \x01(\fR\bposition\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value\"=\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value\x12\x14\n" +
+	"\x05place\x18\x03 \x01(\fR\x05place\"=\n" +
 	"\vSyncRequest\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x12\n" +
 	"\x04wait\x18\x02 \x01(\bR\x04wait\"v\n" +
@@ -1705,7 +2009,7 @@ func file_clusterpb_range_proto_rawDescGZIP() []byte {
 }
 
 var file_clusterpb_range_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_clusterpb_range_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_clusterpb_range_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_clusterpb_range_proto_goTypes = []any{
 	(SplitReason)(0),             // 0: trestle.cluster.v1.SplitReason
 	(*ForwardRequest)(nil),       // 1: trestle.cluster.v1.ForwardRequest
@@ -1722,66 +2026,74 @@ var file_clusterpb_range_proto_goTypes = []any{
 	(*GetRequest)(nil),           // 12: trestle.cluster.v1.GetRequest
 	(*GetResponse)(nil),          // 13: trestle.cluster.v1.GetResponse
 	(*ScanRequest)(nil),          // 14: trestle.cluster.v1.ScanRequest
-	(*ScanResponse)(nil),         // 15: trestle.cluster.v1.ScanResponse
-	(*SyncRequest)(nil),          // 16: trestle.cluster.v1.SyncRequest
-	(*SyncResponse)(nil),         // 17: trestle.cluster.v1.SyncResponse
-	(*DemandRequest)(nil),        // 18: trestle.cluster.v1.DemandRequest
-	(*DemandResponse)(nil),       // 19: trestle.cluster.v1.DemandResponse
-	(*ScanResponse_Row)(nil),     // 20: trestle.cluster.v1.ScanResponse.Row
-	nil,                          // 21: trestle.cluster.v1.DemandRequest.AccountsEntry
-	nil,                          // 22: trestle.cluster.v1.DemandResponse.OthersEntry
-	(*Command)(nil),              // 23: trestle.cluster.v1.Command
-	(*Member)(nil),               // 24: trestle.cluster.v1.Member
-	(Refusal)(0),                 // 25: trestle.cluster.v1.Refusal
-	(*RangeDescriptor)(nil),      // 26: trestle.cluster.v1.RangeDescriptor
-	(*Outcome)(nil),              // 27: trestle.cluster.v1.Outcome
-	(*RangeState)(nil),           // 28: trestle.cluster.v1.RangeState
-	(*TableLayout)(nil),          // 29: trestle.cluster.v1.TableLayout
-	(*Span)(nil),                 // 30: trestle.cluster.v1.Span
-	(*Change)(nil),               // 31: trestle.cluster.v1.Change
+	(*Order)(nil),                // 15: trestle.cluster.v1.Order
+	(*CountToken)(nil),           // 16: trestle.cluster.v1.CountToken
+	(*ScanResponse)(nil),         // 17: trestle.cluster.v1.ScanResponse
+	(*SyncRequest)(nil),          // 18: trestle.cluster.v1.SyncRequest
+	(*SyncResponse)(nil),         // 19: trestle.cluster.v1.SyncResponse
+	(*DemandRequest)(nil),        // 20: trestle.cluster.v1.DemandRequest
+	(*DemandResponse)(nil),       // 21: trestle.cluster.v1.DemandResponse
+	(*CountToken_Part)(nil),      // 22: trestle.cluster.v1.CountToken.Part
+	(*ScanResponse_Row)(nil),     // 23: trestle.cluster.v1.ScanResponse.Row
+	nil,                          // 24: trestle.cluster.v1.DemandRequest.AccountsEntry
+	nil,                          // 25: trestle.cluster.v1.DemandResponse.OthersEntry
+	(*Command)(nil),              // 26: trestle.cluster.v1.Command
+	(*Member)(nil),               // 27: trestle.cluster.v1.Member
+	(Refusal)(0),                 // 28: trestle.cluster.v1.Refusal
+	(*RangeDescriptor)(nil),      // 29: trestle.cluster.v1.RangeDescriptor
+	(*Outcome)(nil),              // 30: trestle.cluster.v1.Outcome
+	(*RangeState)(nil),           // 31: trestle.cluster.v1.RangeState
+	(*TableState)(nil),           // 32: trestle.cluster.v1.TableState
+	(*TableLayout)(nil),          // 33: trestle.cluster.v1.TableLayout
+	(*Span)(nil),                 // 34: trestle.cluster.v1.Span
+	(*Change)(nil),               // 35: trestle.cluster.v1.Change
 }
 var file_clusterpb_range_proto_depIdxs = []int32{
 	3,  // 0: trestle.cluster.v1.ForwardRequest.calls:type_name -> trestle.cluster.v1.Forwarded
 	3,  // 1: trestle.cluster.v1.ForwardResponse.replies:type_name -> trestle.cluster.v1.Forwarded
-	23, // 2: trestle.cluster.v1.CallRequest.command:type_name -> trestle.cluster.v1.Command
+	26, // 2: trestle.cluster.v1.CallRequest.command:type_name -> trestle.cluster.v1.Command
 	12, // 3: trestle.cluster.v1.CallRequest.get:type_name -> trestle.cluster.v1.GetRequest
 	14, // 4: trestle.cluster.v1.CallRequest.scan:type_name -> trestle.cluster.v1.ScanRequest
-	16, // 5: trestle.cluster.v1.CallRequest.sync:type_name -> trestle.cluster.v1.SyncRequest
+	18, // 5: trestle.cluster.v1.CallRequest.sync:type_name -> trestle.cluster.v1.SyncRequest
 	6,  // 6: trestle.cluster.v1.CallRequest.locate:type_name -> trestle.cluster.v1.LocateRequest
 	8,  // 7: trestle.cluster.v1.CallRequest.state:type_name -> trestle.cluster.v1.StateRequest
 	9,  // 8: trestle.cluster.v1.CallRequest.split:type_name -> trestle.cluster.v1.SplitRequest
 	10, // 9: trestle.cluster.v1.CallRequest.change_members:type_name -> trestle.cluster.v1.ChangeMembersRequest
-	24, // 10: trestle.cluster.v1.CallRequest.transfer:type_name -> trestle.cluster.v1.Member
+	27, // 10: trestle.cluster.v1.CallRequest.transfer:type_name -> trestle.cluster.v1.Member
 	11, // 11: trestle.cluster.v1.CallRequest.checksum:type_name -> trestle.cluster.v1.ChecksumRequest
-	18, // 12: trestle.cluster.v1.CallRequest.demand:type_name -> trestle.cluster.v1.DemandRequest
-	25, // 13: trestle.cluster.v1.CallResponse.refusal:type_name -> trestle.cluster.v1.Refusal
-	26, // 14: trestle.cluster.v1.CallResponse.range:type_name -> trestle.cluster.v1.RangeDescriptor
-	27, // 15: trestle.cluster.v1.CallResponse.outcome:type_name -> trestle.cluster.v1.Outcome
+	20, // 12: trestle.cluster.v1.CallRequest.demand:type_name -> trestle.cluster.v1.DemandRequest
+	28, // 13: trestle.cluster.v1.CallResponse.refusal:type_name -> trestle.cluster.v1.Refusal
+	29, // 14: trestle.cluster.v1.CallResponse.range:type_name -> trestle.cluster.v1.RangeDescriptor
+	30, // 15: trestle.cluster.v1.CallResponse.outcome:type_name -> trestle.cluster.v1.Outcome
 	13, // 16: trestle.cluster.v1.CallResponse.get:type_name -> trestle.cluster.v1.GetResponse
-	15, // 17: trestle.cluster.v1.CallResponse.scan:type_name -> trestle.cluster.v1.ScanResponse
-	17, // 18: trestle.cluster.v1.CallResponse.sync:type_name -> trestle.cluster.v1.SyncResponse
+	17, // 17: trestle.cluster.v1.CallResponse.scan:type_name -> trestle.cluster.v1.ScanResponse
+	19, // 18: trestle.cluster.v1.CallResponse.sync:type_name -> trestle.cluster.v1.SyncResponse
 	7,  // 19: trestle.cluster.v1.CallResponse.locate:type_name -> trestle.cluster.v1.LocateResponse
-	28, // 20: trestle.cluster.v1.CallResponse.state:type_name -> trestle.cluster.v1.RangeState
-	19, // 21: trestle.cluster.v1.CallResponse.demand:type_name -> trestle.cluster.v1.DemandResponse
-	26, // 22: trestle.cluster.v1.LocateResponse.holder:type_name -> trestle.cluster.v1.RangeDescriptor
-	0,  // 23: trestle.cluster.v1.SplitRequest.reason:type_name -> trestle.cluster.v1.SplitReason
-	24, // 24: trestle.cluster.v1.ChangeMembersRequest.member:type_name -> trestle.cluster.v1.Member
-	29, // 25: trestle.cluster.v1.ScanRequest.table:type_name -> trestle.cluster.v1.TableLayout
-	30, // 26: trestle.cluster.v1.ScanRequest.keys:type_name -> trestle.cluster.v1.Span
-	30, // 27: trestle.cluster.v1.ScanRequest.positions:type_name -> trestle.cluster.v1.Span
-	20, // 28: trestle.cluster.v1.ScanResponse.rows:type_name -> trestle.cluster.v1.ScanResponse.Row
-	31, // 29: trestle.cluster.v1.SyncResponse.changes:type_name -> trestle.cluster.v1.Change
-	21, // 30: trestle.cluster.v1.DemandRequest.accounts:type_name -> trestle.cluster.v1.DemandRequest.AccountsEntry
-	22, // 31: trestle.cluster.v1.DemandResponse.others:type_name -> trestle.cluster.v1.DemandResponse.OthersEntry
-	4,  // 32: trestle.cluster.v1.RangeService.Call:input_type -> trestle.cluster.v1.CallRequest
-	1,  // 33: trestle.cluster.v1.RangeService.Forward:input_type -> trestle.cluster.v1.ForwardRequest
-	5,  // 34: trestle.cluster.v1.RangeService.Call:output_type -> trestle.cluster.v1.CallResponse
-	2,  // 35: trestle.cluster.v1.RangeService.Forward:output_type -> trestle.cluster.v1.ForwardResponse
-	34, // [34:36] is the sub-list for method output_type
-	32, // [32:34] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	31, // 20: trestle.cluster.v1.CallResponse.state:type_name -> trestle.cluster.v1.RangeState
+	21, // 21: trestle.cluster.v1.CallResponse.demand:type_name -> trestle.cluster.v1.DemandResponse
+	32, // 22: trestle.cluster.v1.CallResponse.table_state:type_name -> trestle.cluster.v1.TableState
+	29, // 23: trestle.cluster.v1.LocateResponse.holder:type_name -> trestle.cluster.v1.RangeDescriptor
+	0,  // 24: trestle.cluster.v1.SplitRequest.reason:type_name -> trestle.cluster.v1.SplitReason
+	27, // 25: trestle.cluster.v1.ChangeMembersRequest.member:type_name -> trestle.cluster.v1.Member
+	33, // 26: trestle.cluster.v1.ScanRequest.table:type_name -> trestle.cluster.v1.TableLayout
+	34, // 27: trestle.cluster.v1.ScanRequest.keys:type_name -> trestle.cluster.v1.Span
+	34, // 28: trestle.cluster.v1.ScanRequest.positions:type_name -> trestle.cluster.v1.Span
+	15, // 29: trestle.cluster.v1.ScanRequest.order:type_name -> trestle.cluster.v1.Order
+	22, // 30: trestle.cluster.v1.CountToken.parts:type_name -> trestle.cluster.v1.CountToken.Part
+	23, // 31: trestle.cluster.v1.ScanResponse.rows:type_name -> trestle.cluster.v1.ScanResponse.Row
+	35, // 32: trestle.cluster.v1.SyncResponse.changes:type_name -> trestle.cluster.v1.Change
+	24, // 33: trestle.cluster.v1.DemandRequest.accounts:type_name -> trestle.cluster.v1.DemandRequest.AccountsEntry
+	25, // 34: trestle.cluster.v1.DemandResponse.others:type_name -> trestle.cluster.v1.DemandResponse.OthersEntry
+	34, // 35: trestle.cluster.v1.CountToken.Part.keys:type_name -> trestle.cluster.v1.Span
+	4,  // 36: trestle.cluster.v1.RangeService.Call:input_type -> trestle.cluster.v1.CallRequest
+	1,  // 37: trestle.cluster.v1.RangeService.Forward:input_type -> trestle.cluster.v1.ForwardRequest
+	5,  // 38: trestle.cluster.v1.RangeService.Call:output_type -> trestle.cluster.v1.CallResponse
+	2,  // 39: trestle.cluster.v1.RangeService.Forward:output_type -> trestle.cluster.v1.ForwardResponse
+	38, // [38:40] is the sub-list for method output_type
+	36, // [36:38] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_range_proto_init() }
@@ -1803,6 +2115,7 @@ func file_clusterpb_range_proto_init() {
 		(*CallRequest_Transfer)(nil),
 		(*CallRequest_Checksum)(nil),
 		(*CallRequest_Demand)(nil),
+		(*CallRequest_TableState)(nil),
 	}
 	file_clusterpb_range_proto_msgTypes[4].OneofWrappers = []any{
 		(*CallResponse_Outcome)(nil),
@@ -1813,6 +2126,7 @@ func file_clusterpb_range_proto_init() {
 		(*CallResponse_State)(nil),
 		(*CallResponse_Checksum)(nil),
 		(*CallResponse_Demand)(nil),
+		(*CallResponse_TableState)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1820,7 +2134,7 @@ func file_clusterpb_range_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_range_proto_rawDesc), len(file_clusterpb_range_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   22,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -6,12 +6,19 @@ const (
 	FirstVersion uint32 = 1
 	// SecondVersion lets accounts be made, changed and deleted, and backups be restored.
 	SecondVersion uint32 = 2
+	// ThirdVersion has indexes, expiry, counts, bulk deletes, functions in filters, and tables with their own rules.
+	ThirdVersion uint32 = 3
 
-	LatestVersion = SecondVersion
+	LatestVersion = ThirdVersion
 )
 
 // Version returns the cluster version that the command needs.
 func (c *Command) Version() uint32 {
+	created, restored := c.GetCreateTable(), c.GetStartRestore()
+	if created.GetExtendedTypes() || created.GetIgnoreCase() ||
+		restored.GetLayout().GetExtendedTypes() || restored.GetLayout().GetIgnoreCase() || restored.GetSettings() != nil {
+		return ThirdVersion
+	}
 	if c.GetWrite().GetFence() != 0 {
 		return SecondVersion
 	}
@@ -19,6 +26,8 @@ func (c *Command) Version() uint32 {
 	case *Command_CreateAccount, *Command_SetAccountKey, *Command_SetRateLimit, *Command_DeleteAccount,
 		*Command_RestoreAccount, *Command_StartRestore, *Command_AdvanceRestore:
 		return SecondVersion
+	case *Command_AlterTable, *Command_SettleTable, *Command_ConfigureTable, *Command_BuildIndexes, *Command_Expire, *Command_Clear:
+		return ThirdVersion
 	default:
 		return FirstVersion
 	}

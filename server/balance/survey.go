@@ -171,6 +171,21 @@ func (s *Survey) compareClocks() {
 	}
 }
 
+// AgreesWith reports whether most of the storage nodes that aren't dead have answered with about one node's time.
+func (s *Survey) AgreesWith(id string) bool {
+	own, margin := entity.Ticks(s.node(id).report.GetTime()).Time(), 0
+	for _, n := range s.nodes {
+		switch {
+		case n.Dead || n.report.GetRouterOnly():
+		case n.up() && entity.Ticks(n.report.Time).Time().Sub(own).Abs() <= maxClockOffset:
+			margin++
+		default:
+			margin--
+		}
+	}
+	return margin > 0
+}
+
 // wanted returns how many voters a range should have.
 func (s *Survey) wanted(r *shard) int {
 	staying := 0

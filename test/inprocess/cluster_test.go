@@ -99,7 +99,7 @@ func (c *cluster) logger() *slog.Logger { return slog.New(c.logs) }
 
 func (c *cluster) genesis(ranges int) []*clusterpb.Record {
 	first := []*clusterpb.Record{
-		{Kind: &clusterpb.Record_Settings{Settings: &clusterpb.Settings{Replicas: uint32(len(c.Nodes())), NextId: 1000}}},
+		{Kind: &clusterpb.Record_Settings{Settings: &clusterpb.Settings{Replicas: uint32(len(c.Nodes())), NextId: 1000, Version: clusterpb.LatestVersion}}},
 		{Kind: &clusterpb.Record_Account{Account: &clusterpb.Account{Name: account}}},
 		{Kind: &clusterpb.Record_Account{Account: &clusterpb.Account{Name: otherAccount}}},
 	}

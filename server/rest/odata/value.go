@@ -71,7 +71,7 @@ func parseValue(typ entity.Type, text string) (entity.Value, bool) {
 		data, err := base64.StdEncoding.DecodeString(text)
 		return entity.Binary(data), err == nil
 	default:
-		return entity.String(text), true
+		return entity.String(text), typ == entity.TypeString
 	}
 }
 

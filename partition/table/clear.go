@@ -1,0 +1,68 @@
+package table
+
+import (
+	"errors"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"trestle/partition/keys"
+	"trestle/partition/records"
+	"trestle/proto/clusterpb"
+)
+
+// clear deletes a table's entities in a span, as far as this range holds it, in a time that has a bound.
+//
+// A few are deleted one by one, which keeps the range's size and its indexes exact. More go by ranges of keys,
+// without being read; the size is then counted again, and the indexes built again.
+func (m *Machine) clear(batch *pebble.Batch, state *clusterpb.RangeState, cmd *clusterpb.Clear) (*clusterpb.Outcome, error) {
+	held, asked := keys.SpanOf(state.Range.Span), keys.SpanOf(cmd.Keys)
+	if refusal := m.refuse(held, asked.Start, cmd.Table.Id); refusal != nil {
+		return refusal, nil
+	}
+	s, spans := m.State(cmd.Table.Id), keysIn(cmd.Table, held.Intersect(asked))
+	outcome := &clusterpb.Outcome{End: held.End}
+	rows, next, err := readStep(batch, spans, 1+len(s.indexes()))
+	if err != nil {
+		return nil, err
+	}
+	if next == nil {
+		for _, row := range rows {
+			err = errors.Join(err, m.remove(batch, state, s, row.key, row.value))
+		}
+		return outcome, err
+	}
+	return outcome, errors.Join(deleteUnread(batch, state, spans), m.restartIndexes(batch, s))
+}
+
+func deleteUnread(batch *pebble.Batch, state *clusterpb.RangeState, spans keys.Spans) error {
+	for _, span := range spans {
+		occupied, err := records.Occupied(batch, span)
+		if occupied && err == nil {
+			state.SizeGuessedAt, err = state.Index, batch.DeleteRange(span.Start, span.End, nil)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// remove deletes one entity that is stored.
+func (m *Machine) remove(batch *pebble.Batch, state *clusterpb.RangeState, s State, key, value []byte) error {
+	state.Size -= int64(len(key) + len(value))
+	// Knowing the size lets Pebble compact sooner where there is more to gain.
+	return errors.Join(batch.DeleteSized(key, uint32(len(value)), nil), m.reindex(batch, s, s.indexes(), key, value, nil))
+}
+
+func (m *Machine) drop(batch *pebble.Batch, state *clusterpb.RangeState, table *clusterpb.TableLayout) (err error) {
+	m.mu.Lock()
+	_, hadState := m.tables[table.Id]
+	m.dropped[table.Id] = true
+	delete(m.tables, table.Id)
+	m.mu.Unlock()
+	if hadState {
+		err = errors.Join(batch.Delete(keys.TableState(m.rangeID, table.Id), nil), records.Clear(batch, keys.Indexes(m.rangeID, table.Id)))
+	}
+	return errors.Join(err,
+		deleteUnread(batch, state, keysIn(table, keys.SpanOf(state.Range.Span))), batch.Set(keys.Dropped(m.rangeID, table.Id), nil, nil))
+}

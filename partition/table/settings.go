@@ -1,0 +1,110 @@
+package table
+
+import (
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2"
+	"google.golang.org/protobuf/proto"
+
+	"trestle/partition/entity"
+	"trestle/partition/keys"
+	"trestle/partition/records"
+	"trestle/proto/clusterpb"
+)
+
+// State is what a range knows of a table that has, or has had, indexes or expiry. For any other it is the zero State.
+// It is shared, so a change is made to a copy.
+type State struct{ *clusterpb.TableState }
+
+func (s State) rules() entity.Rules { return entity.RulesOf(s.GetLayout()) }
+
+func (s State) row(key, value []byte) *entity.Row {
+	return &entity.Row{Position: key[keys.PrefixSize:], Value: value, Rules: s.rules()}
+}
+
+// keysIn returns the table's keys within a span.
+func keysIn(layout *clusterpb.TableLayout, span keys.Span) keys.Spans {
+	return keys.TableOf(layout).KeySpans(keys.Spans{keys.AllPositions()}).Within(span)
+}
+
+// State returns a table's state. It changes a moment before the store does.
+func (m *Machine) State(tableID uint64) State {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.tables[tableID]
+}
+
+// States returns every State that is not zero, by table id.
+func (m *Machine) States() []State {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	var states []State
+	for _, id := range slices.Sorted(maps.Keys(m.tables)) {
+		states = append(states, m.tables[id])
+	}
+	return states
+}
+
+func (s State) clone() State { return State{proto.CloneOf(s.TableState)} }
+
+func (m *Machine) save(batch *pebble.Batch, s State) error {
+	m.mu.Lock()
+	m.tables[s.Layout.Id] = s
+	m.mu.Unlock()
+	return records.Put(batch, keys.TableState(m.rangeID, s.Layout.Id), s.TableState)
+}
+
+// configure ignores settings that are not newer than the range's, so it is safe to repeat.
+func (m *Machine) configure(batch *pebble.Batch, state *clusterpb.RangeState, cmd *clusterpb.ConfigureTable, now int64) error {
+	old := m.State(cmd.Table.Id)
+	if m.Dropped(cmd.Table.Id) || cmd.Settings.Version <= old.GetSettings().GetVersion() {
+		return nil
+	}
+	s := State{&clusterpb.TableState{Layout: cmd.Table, Settings: cmd.Settings, Builds: old.GetBuilds(), Retired: old.GetRetired()}}.clone()
+	s.retire(old.GetSettings().GetExpiry(), state, now)
+	for _, index := range old.GetSettings().GetIndexes() {
+		if s.indexByID(index.Id) == nil {
+			s.Builds = slices.DeleteFunc(s.Builds, func(build *clusterpb.IndexBuild) bool { return build.Index == index.Id })
+			if err := records.Clear(batch, keys.Index(m.rangeID, s.Layout.Id, index.Id)); err != nil {
+				return err
+			}
+		}
+	}
+	for _, index := range s.Settings.Indexes {
+		if old.indexByID(index.Id) == nil {
+			s.Builds = append(s.Builds, &clusterpb.IndexBuild{Index: index.Id})
+		}
+	}
+	// A small table's index is then ready at once.
+	return errors.Join(m.save(batch, s), m.buildIndexes(batch, state, s.Layout.Id))
+}
+
+// AfterSplit gives a split's child the tables' settings, unless childID is 0. An index is in the order of its
+// values, so it can't be cut where the keys are. Both ranges build theirs anew, and scan until then.
+func (m *Machine) AfterSplit(batch *pebble.Batch, childID uint64) error {
+	for _, s := range m.States() {
+		if err := m.restartIndexes(batch, s); err != nil {
+			return err
+		}
+		if childID != 0 {
+			if err := records.Put(batch, keys.TableState(childID, s.Layout.Id), m.State(s.Layout.Id).TableState); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// SeedSettings gives a new range, which has entities but no indexes yet, the settings of the tables in a catalog.
+func SeedSettings(batch *pebble.Batch, rangeID uint64, catalog []*clusterpb.Record) (err error) {
+	m := &Machine{rangeID: rangeID, tables: make(map[uint64]State)}
+	for _, record := range catalog {
+		if table := record.GetTable(); table.GetSettings() != nil {
+			s := State{&clusterpb.TableState{Layout: table.Layout, Settings: table.Settings}}
+			err = errors.Join(err, m.save(batch, s), m.restartIndexes(batch, s))
+		}
+	}
+	return err
+}

@@ -1,0 +1,47 @@
+package router
+
+import (
+	"context"
+
+	"trestle/partition/entity"
+	"trestle/partition/errcode"
+	"trestle/partition/keys"
+	"trestle/proto/clusterpb"
+)
+
+// DeletePartition deletes all of a partition's entities at once.
+func (r *Router) DeletePartition(ctx context.Context, account, table, partitionKey string) error {
+	if err := entity.CheckKeys(partitionKey, ""); err != nil {
+		return err
+	}
+	return r.inTable(ctx, account, table, func(ctx context.Context, layout *clusterpb.TableLayout) (bool, error) {
+		resp, err := r.clear(ctx, layout, keys.PartitionKeys(keys.TableOf(layout).Key(keys.Position(partitionKey, ""))))
+		return isDropped(resp), err
+	})
+}
+
+// TruncateTable deletes a table's entities, and keeps all else about it. Each partition is emptied once, and at one
+// moment, but not all at the same moment.
+func (r *Router) TruncateTable(ctx context.Context, account, table string) error {
+	return r.inTable(ctx, account, table, func(ctx context.Context, layout *clusterpb.TableLayout) (bool, error) {
+		remaining := keys.TableOf(layout).KeySpans(keys.Spans{keys.AllPositions()})
+		for begun := false; len(remaining) > 0; begun = true {
+			resp, err := r.clear(ctx, layout, remaining.Hull())
+			switch {
+			case err != nil && begun:
+				return false, errcode.New(errcode.OperationTimedOut, "Only a part of table %q was emptied in time. Truncate it again.", table)
+			case isDropped(resp) && begun:
+				return false, nil
+			case err != nil || isDropped(resp):
+				return isDropped(resp), err
+			}
+			remaining = remaining.Within(keys.Span{Start: resp.GetOutcome().End, End: keys.AllEntities().End})
+		}
+		return false, nil
+	})
+}
+
+func (r *Router) clear(ctx context.Context, layout *clusterpb.TableLayout, span keys.Span) (*clusterpb.CallResponse, error) {
+	cmd := &clusterpb.Command{Kind: &clusterpb.Command_Clear{Clear: &clusterpb.Clear{Table: layout, Keys: span.Proto()}}}
+	return r.sendToKey(ctx, span.Start, commandRequest(cmd))
+}

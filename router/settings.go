@@ -1,0 +1,147 @@
+package router
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"trestle/partition/entity"
+	"trestle/partition/errcode"
+	"trestle/partition/keys"
+	"trestle/proto/clusterpb"
+)
+
+// The bounds of a time to live.
+const (
+	MinLifetime = time.Second
+	MaxLifetime = 100 * 365 * 24 * time.Hour
+)
+
+// CreateIndex returns once every write keeps the index up to date. Indexes says when it is ready for queries.
+func (r *Router) CreateIndex(ctx context.Context, account, table, property string) error {
+	if err := entity.CheckName(property); err != nil {
+		return err
+	}
+	return r.alterTable(ctx, account, table, &clusterpb.AlterTable{Change: &clusterpb.AlterTable_CreateIndex{CreateIndex: property}})
+}
+
+// DropIndex deletes an index.
+func (r *Router) DropIndex(ctx context.Context, account, table, property string) error {
+	if err := entity.CheckName(property); err != nil {
+		return err
+	}
+	return r.alterTable(ctx, account, table, &clusterpb.AlterTable{Change: &clusterpb.AlterTable_DropIndex{DropIndex: property}})
+}
+
+// SetExpiry has entities expire a lifetime after their last write, or at the time in a property, or with neither, never.
+// It returns once every range obeys. Entities that have already expired stay gone.
+func (r *Router) SetExpiry(ctx context.Context, account, table string, lifetime time.Duration, property string) error {
+	switch {
+	case lifetime != 0 && property != "":
+		return errcode.New(errcode.InvalidInput, "Entities can expire by a time to live or by a property, but not by both.")
+	case lifetime != 0 && (lifetime < MinLifetime || lifetime > MaxLifetime):
+		return errcode.New(errcode.OutOfRangeInput, "A time to live must be from 1 second to 100 years, not %v.", lifetime)
+	case property != "":
+		if err := entity.CheckName(property); err != nil {
+			return err
+		}
+	}
+	expiry := &clusterpb.Expiry{Lifetime: int64(lifetime / entity.Tick), Property: property}
+	return r.alterTable(ctx, account, table, &clusterpb.AlterTable{Change: &clusterpb.AlterTable_SetExpiry{SetExpiry: expiry}})
+}
+
+func (r *Router) alterTable(ctx context.Context, account, name string, change *clusterpb.AlterTable) error {
+	if err := entity.CheckTableName(name); err != nil {
+		return err
+	}
+	ctx, cancel := limit(ctx)
+	defer cancel()
+	change.Table = &clusterpb.TableName{Account: account, Name: name}
+	outcome, err := r.ChangeCatalog(ctx, &clusterpb.Command{Kind: &clusterpb.Command_AlterTable{AlterTable: change}})
+	if table := outcome.GetTable(); table != nil && r.settle(ctx, table) != nil {
+		return errcode.New(errcode.OperationTimedOut, "The change to table %q has begun but did not end in time. It will go on by itself.", name)
+	}
+	return err
+}
+
+func isUnsettled(table *clusterpb.Table) bool {
+	return table.SettledVersion < table.Settings.GetVersion()
+}
+
+// settle gives a table's settings to its ranges, since apply never reads the catalog. It is safe to repeat.
+func (r *Router) settle(ctx context.Context, table *clusterpb.Table) error {
+	if !isUnsettled(table) {
+		return nil
+	}
+	configure := &clusterpb.ConfigureTable{Table: table.Layout, Settings: table.Settings}
+	err := r.acrossTable(ctx, table.Layout, func() *clusterpb.CallRequest {
+		return commandRequest(&clusterpb.Command{Kind: &clusterpb.Command_ConfigureTable{ConfigureTable: configure}})
+	}, nil)
+	if err == nil {
+		_, err = r.ChangeCatalog(ctx, &clusterpb.Command{Kind: &clusterpb.Command_SettleTable{SettleTable: table}})
+	}
+	return err
+}
+
+func commandRequest(cmd *clusterpb.Command) *clusterpb.CallRequest {
+	return &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_Command{Command: cmd}}
+}
+
+// acrossTable sends requests to ranges until their own spans have covered a table. It is for what a split passes
+// on to its child, and may reach a child both ways. visit, if not nil, is given each response.
+func (r *Router) acrossTable(ctx context.Context, table *clusterpb.TableLayout, request func() *clusterpb.CallRequest, visit func(*clusterpb.CallResponse)) error {
+	remaining := keys.TableOf(table).KeySpans(keys.Spans{keys.AllPositions()})
+	for len(remaining) > 0 {
+		rt, _, err := r.locate(ctx, remaining[0].Start)
+		if err != nil {
+			return err
+		}
+		resp, err := r.send(ctx, rt, request())
+		if err != nil {
+			return err
+		}
+		// This span is from after the request, and spans only shrink, so the request covered all of it.
+		if span := keys.SpanOf(resp.Range.Span); span.Contains(remaining[0].Start) {
+			remaining = remaining.Within(keys.Span{Start: span.End, End: keys.AllEntities().End})
+			if visit != nil {
+				visit(resp)
+			}
+		}
+	}
+	return nil
+}
+
+// IndexStatus says how far an index has got. After a split, the two ranges build theirs again.
+type IndexStatus struct {
+	Property string
+	// The index is ready if all of the table's Ranges are.
+	Ranges, RangesReady int
+	// Entities is how many the unfinished builds have been through.
+	Entities uint64
+}
+
+// Indexes asks each of a table's ranges about its indexes.
+func (r *Router) Indexes(ctx context.Context, table *clusterpb.Table) ([]IndexStatus, error) {
+	indexes := table.Settings.GetIndexes()
+	if len(indexes) == 0 {
+		return nil, nil
+	}
+	ctx, cancel := limit(ctx)
+	defer cancel()
+	statuses := make([]IndexStatus, len(indexes))
+	err := r.acrossTable(ctx, table.Layout, func() *clusterpb.CallRequest {
+		return &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_TableState{TableState: table.Layout.Id}}
+	}, func(resp *clusterpb.CallResponse) {
+		state := resp.GetTableState()
+		for i, index := range indexes {
+			status := &statuses[i]
+			status.Property, status.Ranges = index.Property, status.Ranges+1
+			if j := slices.IndexFunc(state.GetBuilds(), func(b *clusterpb.IndexBuild) bool { return b.Index == index.Id }); j >= 0 {
+				status.Entities += state.Builds[j].Entities
+			} else if state.GetSettings().GetVersion() >= index.Id {
+				status.RangesReady++
+			}
+		}
+	})
+	return statuses, err
+}

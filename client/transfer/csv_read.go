@@ -1,6 +1,7 @@
 package transfer
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -246,21 +247,33 @@ func (r *csvReader) read(into *row) error {
 	into.reset(r.line)
 	// Every type is noted before any fault ends the row, since later rows may rely on it.
 	var fault error
+	fromTable := r.cell(r.keys.timestamp) != ""
 	for i, field := range r.fields {
+		fromTable = fromTable || r.cell(field.typeAt) != ""
 		if err := r.readField(into, field, &r.stated[i]); err != nil && fault == nil {
 			fault = badRow(r.line, field.header, err)
 		}
 	}
+	return cmp.Or(r.readKeys(into, fromTable && r.exported), fault)
+}
+
+// readKeys doubts an odd key, unless the row came from a table. A row of totals that was added to an export did not.
+func (r *csvReader) readKeys(into *row, fromTable bool) error {
 	for i, at := range r.keys.at {
 		if at < 0 {
 			into.setKey(i, "", *r.Partition)
 			continue
 		}
-		if into.setKey(i, r.nameOf(at), r.cell(at)); r.cell(at) == "" && !r.exported && !r.AllowEmptyKeys {
-			return badRow(r.line, r.nameOf(at), errors.New("the key is empty: give --allow-empty-keys if that is meant"))
+		column, key := r.nameOf(at), r.cell(at)
+		switch into.setKey(i, column, key); {
+		case fromTable:
+		case key == "" && !r.AllowEmptyKeys:
+			return badRow(r.line, column, errors.New("the key is empty: give --allow-empty-keys if that is meant"))
+		case key != strings.TrimSpace(key):
+			r.note("Some keys in %q start or end with a space, which is kept.", column)
 		}
 	}
-	return fault
+	return nil
 }
 
 // readField takes an empty cell for a missing property, unless a type beside it says that it is an empty value.

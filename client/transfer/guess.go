@@ -39,7 +39,7 @@ type guess struct {
 type numberReading struct {
 	mark                              byte
 	finite, wide, inexact, fractional bool
-	// grouped has thousands separators, which alone prove nothing: it may be a list, an address or a fraction.
+	// grouped has points, commas or spaces between thousands. Alone, it may as well be a fraction, a list or a phone number.
 	grouped sighting
 }
 
@@ -120,7 +120,7 @@ func (r *numberReading) fits(line int, text string) bool {
 	case typeDouble:
 		r.fractional = true
 	}
-	if r.finite = true; n.grouped {
+	if r.finite = true; n.grouped && strings.ContainsAny(text, "., ") {
 		r.grouped.first(line, text)
 	}
 	return !r.fractional || !r.inexact

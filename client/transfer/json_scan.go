@@ -28,8 +28,10 @@ type jsonScanner struct {
 	// The latest object began on line.
 	line, linesRead int
 	text            []byte
-	// inList is within brackets, and wrapped within the braces around those. bare has seen an entity outside any.
-	inList, wrapped, bare bool
+	// inList is within brackets, and wrapped within the braces around those.
+	inList, wrapped bool
+	// bare has seen an entity outside any list, and listed the end of a list.
+	bare, listed bool
 	// partial says that the latest list is a page with more to come.
 	partial bool
 }
@@ -44,6 +46,8 @@ func (s *jsonScanner) scan() error {
 		switch {
 		case errors.Is(err, io.EOF) && s.inList:
 			return &RowError{s.line, "", errors.New("the file ends before its list does")}
+		case errors.Is(err, io.EOF) && !s.byLine && !s.bare && !s.listed:
+			return errEmpty // JSON Lines for no entities is empty, but this is what a failed command leaves.
 		case err != nil:
 			return err
 		case c == '\n' || c == '\r':
@@ -95,7 +99,7 @@ func (s *jsonScanner) openList() bool {
 
 func (s *jsonScanner) closeList() error {
 	wrapped := s.wrapped
-	if s.inList, s.wrapped = false, false; !wrapped {
+	if s.inList, s.wrapped, s.listed = false, false, true; !wrapped {
 		return nil
 	}
 	err := s.scanObject(false)

@@ -218,6 +218,8 @@ func TestSpreadsheets(t *testing.T) {
 		"nothing":                {file: "\n", faults: lines("stopped: the file is empty")},
 		"UTF-16 with no mark":    {file: "a\x00,\x00b\x00", faults: lines("stopped: line 1: the text is not UTF-8")},
 		"an open quote":          {file: keys + "X\np,r,\"a\np,s,b", faults: lines(`stopped: line 2, column "X": a quote is opened and never closed`)},
+		"spaces in a key":        {file: keys + "X\np ,r,a", entities: lines("p /r X:String=a"), note: "start or end with a space"},
+		"no-break thousands":     {file: "PartitionKey;RowKey;X\np;r;4\u00a0500", entities: lines("p/r X:Int32=4500")},
 		"empty keys, if meant":   {file: keys + "X\n,,a", options: Options{AllowEmptyKeys: true}, entities: lines("/ X:String=a")},
 		"bad rows": {
 			file: keys + "X,N\r\np,1,\"two\r\nlines\",1\r\np,2,a\r\np,3,a,1,more\r\np,a/b,a,1\r\nTotal,,,9\r\np,4,\xeb,1\r\np,5,\"a\"b,1\r\np,6,a,1.5\r\n" +
@@ -255,6 +257,7 @@ func TestStorageExplorerFiles(t *testing.T) {
 			file: header + "p,1,,12.0,Int32\np,2,,\"1,234\",Int32\np,3,,1.000,Int32", entities: lines("p/1 X:Int32=12"),
 			faults: lines(`line 3, column "X": "1,234" may have a decimal mark`, `line 4, column "X": "1.000" may have a decimal mark`),
 		},
+		"a row of totals":    {file: header + "p,,,1,Int32\np2,,today,2,\nTotal,,,3,", entities: lines("p/ X:Int32=1", "p2/ X:Int32=2"), faults: lines(`line 4, column "RowKey": the key is empty`)},
 		"types of no column": {file: "PartitionKey,RowKey,X@type\n", faults: lines(`stopped: line 1, column "X@type": there is no column "X"`)},
 		"a guard":            {file: header + "p,'=r,,'=1,String\np,s,,'a,String", entities: lines("p/=r X:String==1", "p/s X:String='a"), note: "--keep-apostrophes"},
 		"not a guard":        {file: header + "p,r,,'=1,String", options: Options{KeepApostrophes: true}, entities: lines("p/r X:String='=1")},
@@ -299,6 +302,8 @@ func TestJSONFiles(t *testing.T) {
 		"numbers":             {file: keys + `"1","A":1,"B":3000000000,"C":1e2,"D":null,"E":true}`, entities: lines("p/1 A:Int32=1 B:Int64=3000000000 C:Double=100 E:Boolean=true")},
 		"nested JSON as text": {file: keys + `"1","A":[{"b":1}]}`, options: Options{Types: map[string]*Type{"A": typeString}}, entities: lines(`p/1 A:String=[{"b":1}]`)},
 		"a flag for no name":  {file: keys + `"1"}`, options: Options{Ignore: lines("A")}, faults: lines(`stopped: --ignore names "A"`)},
+		"nothing":             {file: "\n", faults: lines("stopped: the file is empty")},
+		"no entities":         {file: `{"items": [], "nextMarker": null}`},
 		"not JSON":            {file: "a,b\n1,2", faults: lines(`stopped: line 1: an entity's JSON object should start here, not "a,b"`)},
 		"bad lines": {
 			options: Options{Format: JSONLines},

@@ -32,10 +32,11 @@ var (
 		`(?:Z|UTC|GMT|([+-])([01]\d|2[0-3])(?::?([0-5]\d))?)?$`)
 )
 
+const errWhichOrder ambiguityError = "may have the day or the month first: give --date-order dmy or --date-order mdy"
+
 const (
-	errWhichOrder  ambiguityError = "may have the day or the month first: give --date-order dmy or --date-order mdy"
-	longestDate                   = 64
-	fractionDigits                = 7
+	longestDate    = 64
+	fractionDigits = 7
 )
 
 var errTooFine = errors.New("is finer than the 100 ns of a DateTime")
@@ -106,9 +107,9 @@ func parseAny(layouts []string, text string) (time.Time, bool) {
 
 // readClock returns how long after midnight in UTC the groups of clock are.
 func readClock(parts []string) (time.Duration, error) {
-	value := func(digits string) time.Duration {
+	value := func(digits string) int {
 		n, _ := strconv.Atoi(cmp.Or(digits, "0")) // The expression has matched digits.
-		return time.Duration(n)
+		return n
 	}
 	hour, fraction, half := value(parts[1]), strings.TrimRight(parts[4], "0"), strings.ToUpper(parts[5])
 	switch {
@@ -121,10 +122,10 @@ func readClock(parts []string) (time.Duration, error) {
 	case half == "PM":
 		hour = hour%12 + 12
 	}
-	offset := value(parts[7])*time.Hour + value(parts[8])*time.Minute
+	offset := 60*value(parts[7]) + value(parts[8])
 	if parts[6] == "-" {
 		offset = -offset
 	}
-	nanoseconds := value((fraction + "000000000")[:9])
-	return hour*time.Hour + value(parts[2])*time.Minute + value(parts[3])*time.Second + nanoseconds - offset, nil
+	seconds, nanoseconds := 60*(60*hour+value(parts[2])-offset)+value(parts[3]), value((fraction + "000000000")[:9])
+	return time.Duration(seconds)*time.Second + time.Duration(nanoseconds), nil
 }

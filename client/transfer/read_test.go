@@ -295,7 +295,7 @@ func TestJSONFiles(t *testing.T) {
 			file: strings.Replace(azOutput, "{}", `{"nextpartitionkey": "q"}`, 1), options: Options{Types: map[string]*Type{"At": typeDateTime}},
 			entities: lines("p/ At:DateTime=2024-05-17T09:30:00.123456Z" + azRest), note: "only a part of its table",
 		},
-		"az, cut short":       {file: azOutput[:strings.Index(azOutput, "  ],")], faults: lines("stopped: line 17: the file ends before its list does")},
+		"az, cut short":       {file: strings.Split(azOutput, "  ],")[0], faults: lines("stopped: line 17: the file ends before its list does")},
 		"a list":              {file: "\ufeff[" + keys + `"1"},` + keys + "2}]", entities: two},
 		"pages of REST":       {file: `{"odata.metadata":"x","value":[` + keys + `"1"}]}` + `{"value":[` + keys + `"2"}]}`, entities: two},
 		"the JavaScript SDK":  {file: `{"partitionKey":"p","rowKey":"1","timestamp":"2024-05-17","etag":"W/\"datetime'x'\""}`, entities: lines("p/1")},

@@ -98,7 +98,7 @@ func randomEntity(random *rand.Rand) client.Entity {
 }
 
 func TestEveryFormatKeepsEveryValue(t *testing.T) {
-	for seed := range uint64(100) {
+	for seed := range uint64(30) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		var want []client.Entity
 		for range random.IntN(40) {

@@ -24,7 +24,7 @@ func TestTheSDKLinksNoServerCode(t *testing.T) {
 		}
 	}
 	want := []string{
-		"github.com/planetscale/vtprotobuf/protohelpers", "github.com/planetscale/vtprotobuf/types/known/timestamppb",
+		"github.com/planetscale/vtprotobuf/protohelpers", "github.com/planetscale/vtprotobuf/types/known/durationpb", "github.com/planetscale/vtprotobuf/types/known/timestamppb",
 		"trestle/proto/tablepb", "trestle/client",
 	}
 	if diff := cmp.Diff(want, others); diff != "" {

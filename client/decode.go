@@ -16,6 +16,7 @@ import (
 // messages would take most of a page's time. An entity that is kept holds on to no other's values.
 type entityReply struct {
 	Page
+	stats tablepb.QueryStats
 	// unreadable is set by a property of a type that is newer than this SDK. No other endpoint would do better.
 	unreadable error
 	malformed  bool
@@ -39,6 +40,8 @@ func (r *entityReply) UnmarshalVT(data []byte) error {
 			r.Entities = append(r.Entities, previous)
 		case tablepb.TagNextPageToken:
 			r.Next = string(f.bytes)
+		case tablepb.TagStats:
+			r.malformed = r.stats.UnmarshalVT(f.bytes) != nil || r.malformed
 		}
 	}
 	if r.malformed {
@@ -67,6 +70,8 @@ func (r *entityReply) entity(data []byte, previous *Entity) (e Entity) {
 			e.Timestamp = r.time(f.bytes)
 		case tablepb.TagETag:
 			e.ETag = ETag(reuse(string(previous.ETag), f.bytes))
+		case tablepb.TagIgnoreCase:
+			e.IgnoreCase = f.number != 0
 		}
 	}
 	e.Properties = append(e.Properties, properties...)
@@ -103,6 +108,17 @@ func (r *entityReply) property(data []byte, likelyName string) (p Property) {
 			}
 		case tablepb.TagBinary:
 			p.Value = bytes.Clone(f.bytes)
+		case tablepb.TagSingle:
+			p.Value = math.Float32frombits(uint32(f.number))
+		case tablepb.TagDecimal:
+			if d, err := ParseDecimal(string(f.bytes)); err == nil {
+				p.Value = d
+			}
+		case tablepb.TagDateTimeOffset:
+			// Parse would give an offset that happens to be this machine's a zone with summer time.
+			if t, err := time.ParseInLocation(time.RFC3339, string(f.bytes), time.UTC); err == nil {
+				p.Value = DateTimeOffset{t}
+			}
 		}
 	}
 	if p.Value == nil {
@@ -142,6 +158,10 @@ func (r *entityReply) next(f *fields) bool {
 		switch number, wireType := protowire.DecodeTag(f.tag); wireType {
 		case protowire.VarintType:
 			f.number, n = protowire.ConsumeVarint(f.rest)
+		case protowire.Fixed32Type:
+			var bits uint32
+			bits, n = protowire.ConsumeFixed32(f.rest)
+			f.number = uint64(bits)
 		case protowire.Fixed64Type:
 			f.number, n = protowire.ConsumeFixed64(f.rest)
 		case protowire.BytesType:

@@ -23,10 +23,13 @@ var newerFields = []byte("\xa0\x06\x01" + "\xa1\x0612345678" + "\xa2\x06\x02ab" 
 func randomEntity(r *rand.Rand) Entity {
 	text := func() string { return strings.Repeat("é", r.IntN(3)*r.IntN(2)*50) }
 	when := func() time.Time { return time.Unix(r.Int64N(2e10)-1e10, r.Int64N(2)*r.Int64N(1e9)).UTC() }
-	e := Entity{PartitionKey: text(), RowKey: text(), Timestamp: when(), ETag: ETag(text())}
+	e := Entity{PartitionKey: text(), RowKey: text(), Timestamp: when(), ETag: ETag(text()), IgnoreCase: r.IntN(2) == 0}
 	for range r.IntN(20) {
 		n := int64(r.Uint64()) >> r.IntN(65)
-		values := []any{text(), n > 0, int32(n), n, r.NormFloat64(), math.NaN(), when(), GUID{byte(n), 15: 1}, []byte(text())}
+		values := []any{
+			text(), n > 0, int32(n), n, r.NormFloat64(), math.NaN(), when(), GUID{byte(n), 15: 1}, []byte(text()),
+			float32(r.NormFloat64()), NewDecimal(n, r.IntN(30)), DateTimeOffset{when().In(time.FixedZone("", 60*(r.IntN(1681)-840)))},
+		}
 		e.Properties = append(e.Properties, Property{text(), values[r.IntN(len(values))]})
 	}
 	return e
@@ -41,7 +44,7 @@ func generatedForm(t testing.TB, page Page) []byte {
 		if err != nil {
 			t.Fatal(err)
 		}
-		encoded.Timestamp, encoded.Etag = timestamppb.New(e.Timestamp), string(e.ETag)
+		encoded.Timestamp, encoded.Etag, encoded.IgnorePropertyCase = timestamppb.New(e.Timestamp), string(e.ETag), e.IgnoreCase
 		encoded.ProtoReflect().SetUnknown(newerFields)
 		response.Entities = append(response.Entities, encoded)
 	}
@@ -51,6 +54,8 @@ func generatedForm(t testing.TB, page Page) []byte {
 	}
 	return data
 }
+
+var asText = cmp.Options{cmp.Transformer("Decimal", Decimal.String), cmp.Transformer("DateTimeOffset", DateTimeOffset.String)}
 
 func TestDecodingUndoesTheGeneratedCode(t *testing.T) {
 	r, types := rand.New(rand.NewPCG(1, 2)), map[reflect.Type]bool{}
@@ -71,7 +76,7 @@ func TestDecodingUndoesTheGeneratedCode(t *testing.T) {
 		var got entityReply
 		err := got.UnmarshalVT(data)
 		clear(data) // gRPC uses the buffer again.
-		if diff := cmp.Diff(want, got.Page, cmpopts.EquateNaNs()); err != nil || got.unreadable != nil || diff != "" {
+		if diff := cmp.Diff(want, got.Page, cmpopts.EquateNaNs(), asText); err != nil || got.unreadable != nil || diff != "" {
 			t.Fatalf("round %d: %v, %v\n%s", round, err, got.unreadable, diff)
 		}
 	}

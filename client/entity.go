@@ -4,6 +4,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -23,6 +24,9 @@ type Entity struct {
 	// Timestamp and ETag are set by the server, and ignored in a write.
 	Timestamp time.Time
 	ETag      ETag
+	// IgnoreCase is set in an entity that was read from a table that ignores the case of property names.
+	// Get, Set, Remove and [Unmarshal] then do so too. It is ignored in a write.
+	IgnoreCase bool
 }
 
 // Property is a named value.
@@ -30,6 +34,7 @@ type Property struct {
 	Name string
 	// Value is a string, bool, int32, int64, float64, time.Time, [GUID] or []byte. An int is written as an int64.
 	// A time is rounded down to 100 ns, and comes back in UTC.
+	// In a table with extended types it may also be a float32, [Decimal] or [DateTimeOffset].
 	Value any
 }
 
@@ -58,8 +63,10 @@ func (e *Entity) Remove(name string) {
 }
 
 func (e Entity) index(name string) int {
-	return slices.IndexFunc(e.Properties, func(p Property) bool { return p.Name == name })
+	return slices.IndexFunc(e.Properties, func(p Property) bool { return e.sameName(p.Name, name) })
 }
+
+func (e Entity) sameName(a, b string) bool { return a == b || e.IgnoreCase && strings.EqualFold(a, b) }
 
 // GUID is an Edm.Guid. Its bytes are in the order in which they are written, so a uuid.UUID converts to it.
 type GUID [16]byte

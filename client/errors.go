@@ -24,6 +24,8 @@ var (
 	ErrTableBeingDeleted = errors.New("trestle: table is being deleted")
 	ErrEntityNotFound    = errors.New("trestle: entity not found")
 	ErrEntityExists      = errors.New("trestle: entity already exists")
+	ErrIndexNotFound     = errors.New("trestle: index not found")
+	ErrIndexExists       = errors.New("trestle: index already exists")
 	// ErrETagMismatch means that the entity has changed since the given ETag was read.
 	ErrETagMismatch = errors.New("trestle: ETag does not match")
 
@@ -77,6 +79,8 @@ var kindsByCode = map[string]error{
 	"TableBeingDeleted":   ErrTableBeingDeleted,
 	"ResourceNotFound":    ErrEntityNotFound,
 	"EntityAlreadyExists": ErrEntityExists,
+	"IndexNotFound":       ErrIndexNotFound,
+	"IndexAlreadyExists":  ErrIndexExists,
 }
 
 var kindsByStatus = map[codes.Code]error{

@@ -31,7 +31,12 @@ type converter struct {
 	decode func(value any, into reflect.Value) error
 }
 
-var timeType = reflect.TypeFor[time.Time]()
+var (
+	timeType    = reflect.TypeFor[time.Time]()
+	offsetType  = reflect.TypeFor[DateTimeOffset]()
+	decimalType = reflect.TypeFor[Decimal]()
+	singleType  = reflect.TypeFor[float32]()
+)
 
 // converterOf is the one place that says how each Go type is stored. It returns nil for a type that cannot be.
 func converterOf(t reflect.Type) *converter {
@@ -57,8 +62,14 @@ func converterOf(t reflect.Type) *converter {
 		return number[int32]()
 	case kind == reflect.Int, kind == reflect.Int64, kind == reflect.Uint, kind == reflect.Uint32, kind == reflect.Uint64:
 		return number[int64]()
-	case kind == reflect.Float32, kind == reflect.Float64:
+	case kind == reflect.Float32:
+		return number[float32]()
+	case kind == reflect.Float64:
 		return number[float64]()
+	case kind == reflect.Struct && t.ConvertibleTo(decimalType):
+		return decimal()
+	case t == offsetType: // Many structs that only wrap a time would convert to it.
+		return convertedTo[DateTimeOffset]()
 	case kind == reflect.Struct && t.ConvertibleTo(timeType):
 		return convertedTo[time.Time]()
 	case kind == reflect.Array && t.ConvertibleTo(reflect.TypeFor[GUID]()):
@@ -131,7 +142,7 @@ func convertedTo[Stored any]() *converter {
 	}
 }
 
-func number[Stored int32 | int64 | float64]() *converter {
+func number[Stored int32 | int64 | float32 | float64]() *converter {
 	stored := reflect.TypeFor[Stored]()
 	return &converter{
 		stored: stored,
@@ -153,9 +164,22 @@ func number[Stored int32 | int64 | float64]() *converter {
 	}
 }
 
+// decimal reads whole numbers too, but no float, which is seldom the decimal that it prints as.
+func decimal() *converter {
+	c := convertedTo[Decimal]()
+	decode := c.decode
+	c.decode = func(value any, into reflect.Value) error {
+		if whole := reflect.ValueOf(value); whole.CanInt() {
+			value = NewDecimal(whole.Int(), 0)
+		}
+		return decode(value, into)
+	}
+	return c
+}
+
 func isNumber(value any) bool {
 	switch value.(type) {
-	case int, int32, int64, float64:
+	case int, int32, int64, float32, float64:
 		return true
 	default:
 		return false

@@ -16,9 +16,10 @@ import (
 // The zero value matches everything.
 //
 // A value may have any type that a struct's field may. A comparison with a property that is missing, or
-// of another type, is false, even for [Ne]. A whole number within 32 bits matches numbers of every type.
+// of another type, is false, even for [Ne]. A whole number within 32 bits matches numbers of every type, and so does
+// a float32 or a [Decimal], which only a table with extended types takes.
 type Filter struct {
-	// operator is OData's word: a comparison of name and value, or a connective of operands.
+	// operator is OData's word: a comparison or function of name and value, or a connective of operands.
 	operator string
 	name     string
 	value    any
@@ -71,6 +72,14 @@ func HasPrefix(name, prefix string) Filter {
 	return Ge(name, prefix)
 }
 
+// HasSuffix matches entities whose property is a string that ends with suffix. No key or index narrows it.
+func HasSuffix(name, suffix string) Filter {
+	return Filter{operator: "endswith", name: name, value: suffix}
+}
+
+// Contains matches entities whose property is a string with text in it. No key or index narrows it.
+func Contains(name, text string) Filter { return Filter{operator: "contains", name: name, value: text} }
+
 // nextInKeyOrder follows UTF-16, in which the runes beyond U+FFFF come between U+D7FF and U+E000.
 func nextInKeyOrder(r rune) rune {
 	switch r {
@@ -109,7 +118,11 @@ func (f Filter) write(text *strings.Builder, within string, fit fitValue) error 
 	if err != nil {
 		return invalid("InvalidInput", "The filter cannot compare %.80q: %v.", f.name, err)
 	}
-	text.WriteString(f.name + " " + f.operator + " " + value)
+	if f.operator == "endswith" || f.operator == "contains" {
+		text.WriteString(f.operator + "(" + f.name + "," + value + ")")
+	} else {
+		text.WriteString(f.name + " " + f.operator + " " + value)
+	}
 	return nil
 }
 
@@ -152,7 +165,10 @@ func (f Filter) literal(fit fitValue) (string, error) {
 		return "", errors.New("the value is nil, which no property is")
 	}
 	_, isString := value.(string)
-	_, isTime := value.(time.Time)
+	instant, isTime := instantOf(value)
+	if isTime {
+		value = instant // Times compare as instants, and every table takes this form.
+	}
 	switch {
 	case isKeyName(f.name) && !isString, f.name == timestampName && !isTime:
 		return "", fmt.Errorf("it never has type %T", f.value)
@@ -181,11 +197,12 @@ func literalOf(value any) (string, error) {
 			return literalOf(int32(v))
 		}
 		return fmt.Sprint(v, "L"), nil
+	case float32:
+		return floatLiteral(float64(v), 32, "f")
 	case float64:
-		if math.IsNaN(v) || math.IsInf(v, 0) {
-			return "", fmt.Errorf("OData has no way to write %v", v)
-		}
-		return strconv.FormatFloat(v, 'g', -1, 64) + "d", nil
+		return floatLiteral(v, 64, "d")
+	case Decimal:
+		return v.String() + "m", nil
 	case time.Time:
 		if year := v.UTC().Year(); year < 1 || year > 9999 {
 			return "", fmt.Errorf("the year %d is not from 1 to 9999", year)
@@ -198,4 +215,11 @@ func literalOf(value any) (string, error) {
 	default:
 		return "", fmt.Errorf("OData has no way to write a %T", v)
 	}
+}
+
+func floatLiteral(f float64, bits int, suffix string) (string, error) {
+	if math.IsNaN(f) || math.IsInf(f, 0) {
+		return "", fmt.Errorf("OData has no way to write %v", f)
+	}
+	return strconv.FormatFloat(f, 'g', -1, bits) + suffix, nil
 }

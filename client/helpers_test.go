@@ -22,6 +22,18 @@ func emptyTable(t testing.TB) *client.Table {
 	return table
 }
 
+var extendedTypes = client.TableOptions{ExtendedTypes: true}
+
+func tableWith(t testing.TB, options client.TableOptions) *client.Table {
+	t.Helper()
+	c, err := client.New(connectionString)
+	must(t, err)
+	t.Cleanup(func() { _ = c.Close() })
+	name := fmt.Sprint("test", tablesMade.Add(1))
+	must(t, c.CreateTableWith(t.Context(), name, options))
+	return c.Table(name)
+}
+
 func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {

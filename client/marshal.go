@@ -131,12 +131,13 @@ func (f *field) valueIn(outer reflect.Value) (any, error) {
 		if value == nil {
 			return nil, nil
 		}
-	case time.Time:
+	}
+	if t, isTime := instantOf(value); isTime {
 		// The zero time cannot be stored, but is what a missing property reads as.
-		if value.IsZero() && v.Kind() == reflect.Struct {
+		if t.IsZero() && v.Kind() == reflect.Struct {
 			return nil, nil
 		}
-		if year := value.UTC().Year(); year < 1601 || year > 9999 {
+		if year := t.UTC().Year(); year < 1601 || year > 9999 {
 			return nil, fmt.Errorf("the year %d is not from 1601 to 9999", year)
 		}
 	}
@@ -177,7 +178,7 @@ func (s *schema) valueFor(f *field, e Entity) any {
 	case othersName:
 		var others []Property
 		for _, p := range e.Properties {
-			if !s.knows(p.Name) {
+			if !s.knowsIn(e, p.Name) {
 				others = append(others, Property{p.Name, unshared(p.Value)})
 			}
 		}

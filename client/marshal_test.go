@@ -73,7 +73,7 @@ type everything struct {
 }
 
 func TestAStructComesBackFromTheServerAsItWent(t *testing.T) {
-	table, when, id := emptyTable(t), time.Date(2024, 5, 17, 9, 30, 0, 123_456_700, time.UTC), uuid.UUID{1, 15: 2}
+	table, when, id := tableWith(t, extendedTypes), time.Date(2024, 5, 17, 9, 30, 0, 123_456_700, time.UTC), uuid.UUID{1, 15: 2}
 	for _, test := range []struct {
 		value everything
 		want  client.Entity
@@ -86,13 +86,13 @@ func TestAStructComesBackFromTheServerAsItWent(t *testing.T) {
 				Others: []client.Property{{Name: "Extra", Value: true}},
 			},
 			entityWith("p", "full", "By", "ada", "Name", "n", "Color", "red", "Done", true, "Small", int32(65535), "Count", int64(-1),
-				"Large", int64(math.MaxInt64), "Wait", int64(1e9), "Ratio", float64(float32(0.1)), "When", when, "Due", when,
+				"Large", int64(math.MaxInt64), "Wait", int64(1e9), "Ratio", float32(0.1), "When", when, "Due", when,
 				"ID", client.GUID(id), "Data", []byte{}, "Address", "::1", "Tags", "a b", "Maybe", int32(0), "Loose", 1.5, "Note", "x", "Extra", true),
 		},
 		{
 			everything{keys: keys{"p", "zero"}},
 			entityWith("p", "zero", "Name", "", "Color", "", "Done", false, "Small", int32(0), "Count", int64(0), "Large", int64(0),
-				"Wait", int64(0), "Ratio", 0.0, "ID", client.GUID{}, "Address", ""),
+				"Wait", int64(0), "Ratio", float32(0), "ID", client.GUID{}, "Address", ""),
 		},
 	} {
 		e, err := client.Marshal(test.value)
@@ -151,7 +151,7 @@ func TestANumberIsReadIfAndOnlyIfItsFieldHoldsItExactly(t *testing.T) {
 	values := []any{0.5, 0.1, 1e300, math.Inf(1), math.Inf(-1), math.SmallestNonzeroFloat64, 0x1p64}
 	for shift := range 64 {
 		for _, n := range []int64{1<<shift - 1, 1 << shift, 1<<shift + 1} {
-			values = append(values, n, -n, int32(n), int32(-n), float64(n), -float64(n))
+			values = append(values, n, -n, int32(n), int32(-n), float64(n), -float64(n), float32(n))
 		}
 	}
 	for _, zero := range []any{int8(0), int16(0), int32(0), int64(0), 0, uint8(0), uint16(0), uint32(0), uint64(0), uint(0), float32(0), 0.0} {

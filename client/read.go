@@ -19,7 +19,7 @@ func (t *Table) Get(ctx context.Context, partitionKey, rowKey string, properties
 		return Entity{}, err
 	}
 	request := &tablepb.GetEntityRequest{Table: t.name, PartitionKey: partitionKey, RowKey: rowKey, Select: properties}
-	page, err := t.readEntities(ctx, tablepb.TableService_GetEntity_FullMethodName, request)
+	page, err := t.readEntities(ctx, tablepb.TableService_GetEntity_FullMethodName, request, nil)
 	if err != nil {
 		return Entity{}, err
 	}
@@ -35,12 +35,17 @@ type Query struct {
 	Filter string
 	// Select names the properties to return, or is empty for all. Keys, Timestamp and ETag always come back.
 	Select []string
+	// OrderBy is an indexed property, or RowKey if the filter keeps to one partition, and then perhaps " desc".
+	// With "" the order is that of PartitionKey and then RowKey.
+	OrderBy string
 	// PageSize limits each page, not the result. With 0 it is MaxPageSize.
 	PageSize int
 	// Token is the Next of an earlier page, to go on from there. It works on any node, and does not expire.
 	Token string
 	// With Segments set, the query reads only that Segment, from 0, of so many parts of the table. See [Table.Scan].
 	Segment, Segments int
+	// Explain, if set, has what each page took added to it.
+	Explain *Stats
 }
 
 // Page is one page of a query. It may be short, or empty, with more to come.
@@ -50,8 +55,8 @@ type Page struct {
 	Next string
 }
 
-// Query yields the chosen entities, sorted by PartitionKey and then RowKey. It fetches each page when it is
-// needed. An error is the last thing that it yields.
+// Query yields the chosen entities in order. It fetches each page when it is needed.
+// An error is the last thing that it yields.
 func (t *Table) Query(ctx context.Context, q Query) iter.Seq2[Entity, error] {
 	return follow(q.Token, func(token string) ([]Entity, string, error) {
 		from := q
@@ -63,15 +68,17 @@ func (t *Table) Query(ctx context.Context, q Query) iter.Seq2[Entity, error] {
 
 // QueryPage returns the one page that starts at q.Token.
 func (t *Table) QueryPage(ctx context.Context, q Query) (Page, error) {
-	if err := cmp.Or(t.checkNames(q.Select), checkPaging(q.Filter, q.PageSize, q.Token), checkSegment(q.Segment, q.Segments)); err != nil {
+	if err := cmp.Or(t.checkNames(q.Select), checkPaging(q.Filter, q.PageSize, q.Token), checkSegment(q.Segment, q.Segments),
+		checkText("order", q.OrderBy)); err != nil {
 		return Page{}, err
 	}
 	request := &tablepb.QueryRequest{Table: t.name, Filter: q.Filter, Select: q.Select, PageSize: int32(q.PageSize), PageToken: q.Token}
 	request.Segment, request.Segments = int32(q.Segment), int32(q.Segments)
-	return t.readEntities(ctx, tablepb.TableService_Query_FullMethodName, request)
+	request.OrderBy, request.Explain = q.OrderBy, q.Explain != nil
+	return t.readEntities(ctx, tablepb.TableService_Query_FullMethodName, request, q.Explain)
 }
 
-func (t *Table) readEntities(ctx context.Context, method string, request tablepb.Encodable) (Page, error) {
+func (t *Table) readEntities(ctx context.Context, method string, request tablepb.Encodable, explain *Stats) (Page, error) {
 	var reply entityReply
 	if err := t.client.read(ctx, method, request, &reply); err != nil {
 		return Page{}, err
@@ -79,7 +86,30 @@ func (t *Table) readEntities(ctx context.Context, method string, request tablepb
 	if reply.unreadable != nil {
 		return Page{}, reply.unreadable
 	}
+	explain.add(&reply.stats, len(reply.Entities))
 	return reply.Page, nil
+}
+
+// Count has the servers count the entities that match q.Filter. Like a query across partitions, it is not one snapshot.
+func (t *Table) Count(ctx context.Context, q Query) (int, error) {
+	if q.Token != "" || q.Segment != 0 || q.Segments != 0 {
+		return 0, invalid("InvalidInput", "A count is of all that a filter matches, so it takes no token or segment.")
+	}
+	if err := cmp.Or(checkText("table name", t.name), checkText("filter", q.Filter)); err != nil {
+		return 0, err
+	}
+	total := 0
+	for token := ""; ; {
+		request := &tablepb.CountRequest{Table: t.name, Filter: q.Filter, PageToken: token, Explain: q.Explain != nil}
+		var reply tablepb.CountResponse
+		if err := t.client.read(ctx, tablepb.TableService_Count_FullMethodName, request, &reply); err != nil {
+			return 0, err
+		}
+		q.Explain.add(reply.Stats, int(reply.Count))
+		if total, token = total+int(reply.Count), reply.NextPageToken; token == "" {
+			return total, nil
+		}
+	}
 }
 
 // Quote returns text as a string literal for a filter, so that nothing in it can be read as syntax.

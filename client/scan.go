@@ -19,6 +19,9 @@ func (t *Table) Scan(ctx context.Context, q Query, parallel int, visit func(Enti
 	if q.Token != "" || q.Segment != 0 || q.Segments != 0 {
 		return invalid("InvalidInput", "A scan chooses its own segments and tokens. To resume, query each segment.")
 	}
+	if q.OrderBy != "" || q.Explain != nil {
+		return invalid("InvalidInput", "A scan reads in parallel, so it can be neither ordered nor explained.")
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallel)
 	for segment := range ScanSegments {

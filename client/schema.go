@@ -172,6 +172,12 @@ func (s *schema) resolveNames() error {
 // knows reports whether a property has a place of its own in the struct.
 func (s *schema) knows(name string) bool { return s.byName[name] != nil || name == s.kind.Name }
 
+// knowsIn is knows for a property of an entity whose table may ignore case.
+func (s *schema) knowsIn(e Entity, name string) bool {
+	return s.knows(name) ||
+		e.IgnoreCase && (e.sameName(name, s.kind.Name) || slices.ContainsFunc(s.fields, func(f *field) bool { return e.sameName(name, f.name) }))
+}
+
 func isKeyName(name string) bool    { return name == partitionKeyName || name == rowKeyName }
 func isSystemName(name string) bool { return isKeyName(name) || name == timestampName }
 

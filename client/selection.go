@@ -25,7 +25,12 @@ type Selection[T any] struct {
 	partial bool
 	// limit is nil if there is none.
 	limit *int
+	// order is nil for that of the keys.
+	order   *order
+	explain *Stats
 }
+
+type order struct{ name, direction string }
 
 // Where starts a query for the entities that match all the filters, which is every entity if there are none.
 func (t *Table) Where(filters ...Filter) Selection[Entity] {
@@ -46,6 +51,19 @@ func (s Selection[T]) Select(names ...string) Selection[T] {
 	return s
 }
 
+// OrderBy sorts the results by a property with an index, or by RowKey if the filters keep to one partition.
+// Entities that lack the property come last. It replaces any earlier order.
+func (s Selection[T]) OrderBy(name string) Selection[T] {
+	s.order = &order{name, "asc"}
+	return s
+}
+
+// OrderByDescending is [Selection.OrderBy] from the greatest value down.
+func (s Selection[T]) OrderByDescending(name string) Selection[T] {
+	s.order = &order{name, "desc"}
+	return s
+}
+
 // Take keeps only the first n results.
 func (s Selection[T]) Take(n int) Selection[T] {
 	if s.limit == nil || n < *s.limit {
@@ -59,19 +77,29 @@ func (s Selection[T]) query() (q Query, err error) {
 		return q, invalid("InvalidInput", "A query cannot take %d entities.", *s.limit)
 	}
 	for _, name := range s.selected {
-		err := checkName(name)
-		if err == nil && s.fit != nil && !isSystemName(name) {
-			_, err = s.fit(name, nil)
-		}
-		if err != nil {
+		if err := s.checkName(name); err != nil {
 			return q, invalid("InvalidInput", "The query cannot select %.80q: %v.", name, err)
 		}
+	}
+	if q.Explain = s.explain; s.order != nil {
+		if err := s.checkName(s.order.name); err != nil {
+			return q, invalid("InvalidInput", "The query cannot be ordered by %.80q: %v.", s.order.name, err)
+		}
+		q.OrderBy = s.order.name + " " + s.order.direction
 	}
 	if q.Select = s.selected; s.selected != nil && s.kindName != "" {
 		q.Select = append(slices.Clone(s.selected), s.kindName)
 	}
 	q.Filter, err = s.filter.text(s.fit)
 	return q, err
+}
+
+func (s Selection[T]) checkName(name string) error {
+	err := checkName(name)
+	if err == nil && s.fit != nil && !isSystemName(name) {
+		_, err = s.fit(name, nil)
+	}
+	return err
 }
 
 func (s Selection[T]) result(e Entity) (T, error) {
@@ -97,7 +125,8 @@ func (s Selection[T]) Page(ctx context.Context, size int, token string) (results
 	return results, token, nil
 }
 
-// All yields the results, sorted by PartitionKey and then RowKey. An error is the last thing that it yields.
+// All yields the results, sorted by PartitionKey and then RowKey unless another order was chosen.
+// An error is the last thing that it yields.
 func (s Selection[T]) All(ctx context.Context) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		if err := s.run(ctx, new(string), func(result T) bool { return yield(result, nil) }); err != nil {
@@ -150,9 +179,27 @@ func (s Selection[T]) First(ctx context.Context) (none T, err error) {
 	return none, fmt.Errorf("%w: none matches the query", ErrEntityNotFound)
 }
 
-// Count returns how many results there are. It fetches the keys of each.
-func (s Selection[T]) Count(ctx context.Context) (count int, err error) {
-	s = s.Select()
+// Count returns how many results there are. The servers count them, unless [Selection.Take] lets it stop early.
+func (s Selection[T]) Count(ctx context.Context) (int, error) {
+	if s.limit != nil {
+		return s.Select().discard(ctx)
+	}
+	q, err := s.query()
+	if err != nil {
+		return 0, err
+	}
+	return s.table.Count(ctx, q)
+}
+
+// Explain runs the query, and returns what that took in place of the results.
+func (s Selection[T]) Explain(ctx context.Context) (Stats, error) {
+	s.explain = new(Stats)
+	_, err := s.discard(ctx)
+	return *s.explain, err
+}
+
+// discard fetches the results, and only counts them.
+func (s Selection[T]) discard(ctx context.Context) (count int, err error) {
 	s.decode = func(Entity) (none T, err error) { return none, nil }
 	err = s.run(ctx, new(string), func(T) bool {
 		count++

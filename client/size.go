@@ -24,11 +24,13 @@ func (e Entity) Size() (int, error) {
 			size += 4 + 2*utf16Length(v)
 		case []byte:
 			size += 4 + len(v)
-		case GUID:
-			size += len(v)
+		case GUID, Decimal:
+			size += 16
+		case DateTimeOffset:
+			size += 10
 		case int, int64, float64, time.Time:
 			size += 8
-		case int32:
+		case int32, float32:
 			size += 4
 		case bool:
 			size++

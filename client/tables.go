@@ -21,10 +21,24 @@ func (t *Table) Name() string { return t.name }
 
 // CreateTable makes an empty table, or fails with [ErrTableExists]. Names are compared without regard to case.
 func (c *Client) CreateTable(ctx context.Context, name string) error {
+	return c.CreateTableWith(ctx, name, TableOptions{})
+}
+
+// TableOptions are fixed when a table is made. With none, it behaves as Azure's do.
+type TableOptions struct {
+	// ExtendedTypes lets properties be a float32, [Decimal] or [DateTimeOffset].
+	ExtendedTypes bool
+	// IgnorePropertyCase makes names that differ only in case the same property.
+	IgnorePropertyCase bool
+}
+
+// CreateTableWith is [Client.CreateTable] for a table with options.
+func (c *Client) CreateTableWith(ctx context.Context, name string, o TableOptions) error {
 	if err := checkText("table name", name); err != nil {
 		return err
 	}
-	return c.write(ctx, tablepb.TableService_CreateTable_FullMethodName, &tablepb.CreateTableRequest{Table: name}, &tablepb.CreateTableResponse{})
+	request := &tablepb.CreateTableRequest{Table: name, Options: &tablepb.TableOptions{ExtendedTypes: o.ExtendedTypes, IgnorePropertyCase: o.IgnorePropertyCase}}
+	return c.write(ctx, tablepb.TableService_CreateTable_FullMethodName, request, &tablepb.CreateTableResponse{})
 }
 
 // DeleteTable deletes a table and its entities. Once it returns, the name can be used again.

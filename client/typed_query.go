@@ -54,10 +54,17 @@ func (t *Typed[T]) fit(name string, value any) (any, error) {
 
 // fit gives a number the field's type, and refuses a value that could match nothing which the field stores.
 func (f *field) fit(value any) (any, error) {
-	switch {
-	case value == nil || f.stored == nil || f.stored == reflect.TypeOf(value):
+	if value == nil || f.stored == nil || f.stored == reflect.TypeOf(value) {
 		return value, nil
-	case isNumber(value) && isNumber(reflect.Zero(f.stored).Interface()):
+	}
+	holdsNumber := isNumber(reflect.Zero(f.stored).Interface())
+	switch given := reflect.TypeOf(value); {
+	case f.stored == singleType && given.Kind() == reflect.Float64:
+		// The field's 0.1 is the float32 nearest to the constant, and so must the literal be.
+		return float32(value.(float64)), nil
+	case f.stored == offsetType && given == timeType, f.stored == decimalType && isNumber(value), holdsNumber && given == decimalType:
+		return value, nil
+	case holdsNumber && isNumber(value):
 		// Such a literal matches every type of number, as the field reads every type.
 		if small, err := convertExactly(reflect.ValueOf(value), reflect.TypeFor[int32]()); err == nil {
 			return small.Interface(), nil

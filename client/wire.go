@@ -61,9 +61,20 @@ func encodeProperty(p Property) (*tablepb.Property, *Error) {
 		encoded.Value = &tablepb.Property_GuidValue{GuidValue: v[:]}
 	case []byte:
 		encoded.Value = &tablepb.Property_BinaryValue{BinaryValue: v}
+	case float32:
+		encoded.Value = &tablepb.Property_SingleValue{SingleValue: v}
+	case Decimal:
+		encoded.Value = &tablepb.Property_DecimalValue{DecimalValue: v.String()}
+	case DateTimeOffset:
+		// The text has no place for an offset's seconds, and without them would name another instant.
+		if _, offset := v.Zone(); offset%60 != 0 {
+			return nil, invalid("InvalidInput", "The property %q has an offset of %v, which is not whole minutes.", p.Name, time.Duration(offset)*time.Second)
+		}
+		encoded.Value = &tablepb.Property_DatetimeOffsetValue{DatetimeOffsetValue: v.String()}
 	default:
 		return nil, invalid("InvalidValueType",
-			"The property %q has type %T; use string, bool, int32, int64, float64, time.Time, client.GUID or []byte.", p.Name, v)
+			"The property %q has type %T; use string, bool, int32, int64, float64, time.Time, client.GUID or []byte, "+
+				"or with extended types float32, client.Decimal or client.DateTimeOffset.", p.Name, v)
 	}
 	return encoded, nil
 }

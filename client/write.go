@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -43,6 +44,24 @@ func (t *Table) InsertOrMerge(ctx context.Context, e Entity) (Version, error) {
 func (t *Table) Delete(ctx context.Context, partitionKey, rowKey string, ifMatch ETag) error {
 	_, err := t.Batch(ctx, Delete(partitionKey, rowKey, ifMatch))
 	return err
+}
+
+// DeletePartition removes all of a partition's entities at one moment. It succeeds if there are none.
+func (t *Table) DeletePartition(ctx context.Context, partitionKey string) error {
+	if err := cmp.Or(checkText("table name", t.name), checkText("key", partitionKey)); err != nil {
+		return err
+	}
+	request := &tablepb.DeletePartitionRequest{Table: t.name, PartitionKey: partitionKey}
+	return t.client.write(ctx, tablepb.TableService_DeletePartition_FullMethodName, request, &tablepb.DeletePartitionResponse{})
+}
+
+// Truncate removes all the table's entities, and keeps its indexes, expiry and access policies. Each partition is
+// emptied at one moment, but not all at the same moment, so after [ErrOutcomeUnknown] some may be left.
+func (t *Table) Truncate(ctx context.Context) error {
+	if err := checkText("table name", t.name); err != nil {
+		return err
+	}
+	return t.client.write(ctx, tablepb.TableService_TruncateTable_FullMethodName, &tablepb.TruncateTableRequest{Table: t.name}, &tablepb.TruncateTableResponse{})
 }
 
 // MaxBatchOperations is the most operations that a batch may hold.

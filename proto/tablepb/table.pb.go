@@ -11,6 +11,7 @@ package tablepb
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -93,9 +94,11 @@ type Entity struct {
 	// The time of the last write. Set by the server, and ignored in a request.
 	Timestamp *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=timestamp,proto3" json:"timestamp,omitempty"`
 	// Changes with every write, and equals the ETag that REST shows. Ignored in a request.
-	Etag          string `protobuf:"bytes,5,opt,name=etag,proto3" json:"etag,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Etag string `protobuf:"bytes,5,opt,name=etag,proto3" json:"etag,omitempty"`
+	// The table's option of this name. Ignored in a request.
+	IgnorePropertyCase bool `protobuf:"varint,6,opt,name=ignore_property_case,json=ignorePropertyCase,proto3" json:"ignore_property_case,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *Entity) Reset() {
@@ -163,6 +166,13 @@ func (x *Entity) GetEtag() string {
 	return ""
 }
 
+func (x *Entity) GetIgnorePropertyCase() bool {
+	if x != nil {
+		return x.IgnorePropertyCase
+	}
+	return false
+}
+
 type Property struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -176,6 +186,9 @@ type Property struct {
 	//	*Property_DatetimeValue
 	//	*Property_GuidValue
 	//	*Property_BinaryValue
+	//	*Property_SingleValue
+	//	*Property_DecimalValue
+	//	*Property_DatetimeOffsetValue
 	Value         isProperty_Value `protobuf_oneof:"value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -297,6 +310,33 @@ func (x *Property) GetBinaryValue() []byte {
 	return nil
 }
 
+func (x *Property) GetSingleValue() float32 {
+	if x != nil {
+		if x, ok := x.Value.(*Property_SingleValue); ok {
+			return x.SingleValue
+		}
+	}
+	return 0
+}
+
+func (x *Property) GetDecimalValue() string {
+	if x != nil {
+		if x, ok := x.Value.(*Property_DecimalValue); ok {
+			return x.DecimalValue
+		}
+	}
+	return ""
+}
+
+func (x *Property) GetDatetimeOffsetValue() string {
+	if x != nil {
+		if x, ok := x.Value.(*Property_DatetimeOffsetValue); ok {
+			return x.DatetimeOffsetValue
+		}
+	}
+	return ""
+}
+
 type isProperty_Value interface {
 	isProperty_Value()
 }
@@ -335,6 +375,21 @@ type Property_BinaryValue struct {
 	BinaryValue []byte `protobuf:"bytes,9,opt,name=binary_value,json=binaryValue,proto3,oneof"`
 }
 
+type Property_SingleValue struct {
+	// The rest need a table with extended types.
+	SingleValue float32 `protobuf:"fixed32,10,opt,name=single_value,json=singleValue,proto3,oneof"`
+}
+
+type Property_DecimalValue struct {
+	// Up to 38 digits, with no exponent, such as "-12.50".
+	DecimalValue string `protobuf:"bytes,11,opt,name=decimal_value,json=decimalValue,proto3,oneof"`
+}
+
+type Property_DatetimeOffsetValue struct {
+	// RFC 3339, with an offset of at most 14 hours, such as "2024-05-17T09:30:00+02:00". Kept to 100 ns.
+	DatetimeOffsetValue string `protobuf:"bytes,12,opt,name=datetime_offset_value,json=datetimeOffsetValue,proto3,oneof"`
+}
+
 func (*Property_StringValue) isProperty_Value() {}
 
 func (*Property_BoolValue) isProperty_Value() {}
@@ -350,6 +405,12 @@ func (*Property_DatetimeValue) isProperty_Value() {}
 func (*Property_GuidValue) isProperty_Value() {}
 
 func (*Property_BinaryValue) isProperty_Value() {}
+
+func (*Property_SingleValue) isProperty_Value() {}
+
+func (*Property_DecimalValue) isProperty_Value() {}
+
+func (*Property_DatetimeOffsetValue) isProperty_Value() {}
 
 type Operation struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -476,16 +537,72 @@ func (x *Error) GetRequestId() string {
 	return ""
 }
 
+// TableOptions are fixed when a table is made. With none, it behaves as Azure's do.
+type TableOptions struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Allows Single, Decimal and DateTimeOffset values.
+	ExtendedTypes bool `protobuf:"varint,1,opt,name=extended_types,json=extendedTypes,proto3" json:"extended_types,omitempty"`
+	// Makes property names that differ only in case the same name.
+	IgnorePropertyCase bool `protobuf:"varint,2,opt,name=ignore_property_case,json=ignorePropertyCase,proto3" json:"ignore_property_case,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
+}
+
+func (x *TableOptions) Reset() {
+	*x = TableOptions{}
+	mi := &file_tablepb_table_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TableOptions) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TableOptions) ProtoMessage() {}
+
+func (x *TableOptions) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TableOptions.ProtoReflect.Descriptor instead.
+func (*TableOptions) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *TableOptions) GetExtendedTypes() bool {
+	if x != nil {
+		return x.ExtendedTypes
+	}
+	return false
+}
+
+func (x *TableOptions) GetIgnorePropertyCase() bool {
+	if x != nil {
+		return x.IgnorePropertyCase
+	}
+	return false
+}
+
 type CreateTableRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Table         string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	Options       *TableOptions          `protobuf:"bytes,2,opt,name=options,proto3" json:"options,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CreateTableRequest) Reset() {
 	*x = CreateTableRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[4]
+	mi := &file_tablepb_table_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -497,7 +614,7 @@ func (x *CreateTableRequest) String() string {
 func (*CreateTableRequest) ProtoMessage() {}
 
 func (x *CreateTableRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[4]
+	mi := &file_tablepb_table_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -510,7 +627,7 @@ func (x *CreateTableRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTableRequest.ProtoReflect.Descriptor instead.
 func (*CreateTableRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{4}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *CreateTableRequest) GetTable() string {
@@ -518,6 +635,13 @@ func (x *CreateTableRequest) GetTable() string {
 		return x.Table
 	}
 	return ""
+}
+
+func (x *CreateTableRequest) GetOptions() *TableOptions {
+	if x != nil {
+		return x.Options
+	}
+	return nil
 }
 
 type CreateTableResponse struct {
@@ -528,7 +652,7 @@ type CreateTableResponse struct {
 
 func (x *CreateTableResponse) Reset() {
 	*x = CreateTableResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[5]
+	mi := &file_tablepb_table_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -540,7 +664,7 @@ func (x *CreateTableResponse) String() string {
 func (*CreateTableResponse) ProtoMessage() {}
 
 func (x *CreateTableResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[5]
+	mi := &file_tablepb_table_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -553,7 +677,7 @@ func (x *CreateTableResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTableResponse.ProtoReflect.Descriptor instead.
 func (*CreateTableResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{5}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{6}
 }
 
 type DeleteTableRequest struct {
@@ -565,7 +689,7 @@ type DeleteTableRequest struct {
 
 func (x *DeleteTableRequest) Reset() {
 	*x = DeleteTableRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[6]
+	mi := &file_tablepb_table_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -577,7 +701,7 @@ func (x *DeleteTableRequest) String() string {
 func (*DeleteTableRequest) ProtoMessage() {}
 
 func (x *DeleteTableRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[6]
+	mi := &file_tablepb_table_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -590,7 +714,7 @@ func (x *DeleteTableRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteTableRequest.ProtoReflect.Descriptor instead.
 func (*DeleteTableRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{6}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *DeleteTableRequest) GetTable() string {
@@ -608,7 +732,7 @@ type DeleteTableResponse struct {
 
 func (x *DeleteTableResponse) Reset() {
 	*x = DeleteTableResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[7]
+	mi := &file_tablepb_table_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -620,7 +744,7 @@ func (x *DeleteTableResponse) String() string {
 func (*DeleteTableResponse) ProtoMessage() {}
 
 func (x *DeleteTableResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[7]
+	mi := &file_tablepb_table_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -633,7 +757,7 @@ func (x *DeleteTableResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteTableResponse.ProtoReflect.Descriptor instead.
 func (*DeleteTableResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{7}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{8}
 }
 
 type ListTablesRequest struct {
@@ -649,7 +773,7 @@ type ListTablesRequest struct {
 
 func (x *ListTablesRequest) Reset() {
 	*x = ListTablesRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[8]
+	mi := &file_tablepb_table_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -661,7 +785,7 @@ func (x *ListTablesRequest) String() string {
 func (*ListTablesRequest) ProtoMessage() {}
 
 func (x *ListTablesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[8]
+	mi := &file_tablepb_table_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -674,7 +798,7 @@ func (x *ListTablesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTablesRequest.ProtoReflect.Descriptor instead.
 func (*ListTablesRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{8}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ListTablesRequest) GetFilter() string {
@@ -709,7 +833,7 @@ type ListTablesResponse struct {
 
 func (x *ListTablesResponse) Reset() {
 	*x = ListTablesResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[9]
+	mi := &file_tablepb_table_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -721,7 +845,7 @@ func (x *ListTablesResponse) String() string {
 func (*ListTablesResponse) ProtoMessage() {}
 
 func (x *ListTablesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[9]
+	mi := &file_tablepb_table_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -734,7 +858,7 @@ func (x *ListTablesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTablesResponse.ProtoReflect.Descriptor instead.
 func (*ListTablesResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{9}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ListTablesResponse) GetTables() []string {
@@ -764,7 +888,7 @@ type GetEntityRequest struct {
 
 func (x *GetEntityRequest) Reset() {
 	*x = GetEntityRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[10]
+	mi := &file_tablepb_table_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -776,7 +900,7 @@ func (x *GetEntityRequest) String() string {
 func (*GetEntityRequest) ProtoMessage() {}
 
 func (x *GetEntityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[10]
+	mi := &file_tablepb_table_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -789,7 +913,7 @@ func (x *GetEntityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetEntityRequest.ProtoReflect.Descriptor instead.
 func (*GetEntityRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{10}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *GetEntityRequest) GetTable() string {
@@ -829,7 +953,7 @@ type GetEntityResponse struct {
 
 func (x *GetEntityResponse) Reset() {
 	*x = GetEntityResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[11]
+	mi := &file_tablepb_table_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -841,7 +965,7 @@ func (x *GetEntityResponse) String() string {
 func (*GetEntityResponse) ProtoMessage() {}
 
 func (x *GetEntityResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[11]
+	mi := &file_tablepb_table_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -854,7 +978,7 @@ func (x *GetEntityResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetEntityResponse.ProtoReflect.Descriptor instead.
 func (*GetEntityResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{11}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *GetEntityResponse) GetEntity() *Entity {
@@ -874,7 +998,7 @@ type WriteRequest struct {
 
 func (x *WriteRequest) Reset() {
 	*x = WriteRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[12]
+	mi := &file_tablepb_table_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -886,7 +1010,7 @@ func (x *WriteRequest) String() string {
 func (*WriteRequest) ProtoMessage() {}
 
 func (x *WriteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[12]
+	mi := &file_tablepb_table_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -899,7 +1023,7 @@ func (x *WriteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteRequest.ProtoReflect.Descriptor instead.
 func (*WriteRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{12}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *WriteRequest) GetTable() string {
@@ -927,7 +1051,7 @@ type WriteResponse struct {
 
 func (x *WriteResponse) Reset() {
 	*x = WriteResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[13]
+	mi := &file_tablepb_table_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -939,7 +1063,7 @@ func (x *WriteResponse) String() string {
 func (*WriteResponse) ProtoMessage() {}
 
 func (x *WriteResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[13]
+	mi := &file_tablepb_table_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -952,7 +1076,7 @@ func (x *WriteResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteResponse.ProtoReflect.Descriptor instead.
 func (*WriteResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{13}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *WriteResponse) GetTimestamp() *timestamppb.Timestamp {
@@ -981,15 +1105,19 @@ type QueryRequest struct {
 	PageToken string `protobuf:"bytes,5,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	// For a parallel scan: read only this one, counting from 0, of so many parts of the table. Each partition is in
 	// one part. There may be 256 parts, but no more than 16 hold entities. With 0 segments, the table is one part.
-	Segment       int32 `protobuf:"varint,6,opt,name=segment,proto3" json:"segment,omitempty"`
-	Segments      int32 `protobuf:"varint,7,opt,name=segments,proto3" json:"segments,omitempty"`
+	Segment  int32 `protobuf:"varint,6,opt,name=segment,proto3" json:"segment,omitempty"`
+	Segments int32 `protobuf:"varint,7,opt,name=segments,proto3" json:"segments,omitempty"`
+	// As in REST's $orderby: an indexed property, or RowKey within one partition, and then perhaps " desc".
+	OrderBy string `protobuf:"bytes,8,opt,name=order_by,json=orderBy,proto3" json:"order_by,omitempty"`
+	// Asks for the response's stats.
+	Explain       bool `protobuf:"varint,9,opt,name=explain,proto3" json:"explain,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *QueryRequest) Reset() {
 	*x = QueryRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[14]
+	mi := &file_tablepb_table_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1001,7 +1129,7 @@ func (x *QueryRequest) String() string {
 func (*QueryRequest) ProtoMessage() {}
 
 func (x *QueryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[14]
+	mi := &file_tablepb_table_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1014,7 +1142,7 @@ func (x *QueryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueryRequest.ProtoReflect.Descriptor instead.
 func (*QueryRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{14}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *QueryRequest) GetTable() string {
@@ -1066,18 +1194,33 @@ func (x *QueryRequest) GetSegments() int32 {
 	return 0
 }
 
+func (x *QueryRequest) GetOrderBy() string {
+	if x != nil {
+		return x.OrderBy
+	}
+	return ""
+}
+
+func (x *QueryRequest) GetExplain() bool {
+	if x != nil {
+		return x.Explain
+	}
+	return false
+}
+
 type QueryResponse struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Entities []*Entity              `protobuf:"bytes,1,rep,name=entities,proto3" json:"entities,omitempty"`
 	// Empty on the last page. A page may be short, or empty, with more to come.
-	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	NextPageToken string      `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	Stats         *QueryStats `protobuf:"bytes,3,opt,name=stats,proto3" json:"stats,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *QueryResponse) Reset() {
 	*x = QueryResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[15]
+	mi := &file_tablepb_table_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1089,7 +1232,7 @@ func (x *QueryResponse) String() string {
 func (*QueryResponse) ProtoMessage() {}
 
 func (x *QueryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[15]
+	mi := &file_tablepb_table_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1102,7 +1245,7 @@ func (x *QueryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueryResponse.ProtoReflect.Descriptor instead.
 func (*QueryResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{15}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *QueryResponse) GetEntities() []*Entity {
@@ -1119,11 +1262,900 @@ func (x *QueryResponse) GetNextPageToken() string {
 	return ""
 }
 
+func (x *QueryResponse) GetStats() *QueryStats {
+	if x != nil {
+		return x.Stats
+	}
+	return nil
+}
+
+// QueryStats say what one response took.
+type QueryStats struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Each way in which a range found its rows, such as "scan" or "index on Price". The wording is for people.
+	Plans            []string `protobuf:"bytes,1,rep,name=plans,proto3" json:"plans,omitempty"`
+	RowsRead         int64    `protobuf:"varint,2,opt,name=rows_read,json=rowsRead,proto3" json:"rows_read,omitempty"`
+	IndexEntriesRead int64    `protobuf:"varint,3,opt,name=index_entries_read,json=indexEntriesRead,proto3" json:"index_entries_read,omitempty"`
+	// How many ranges were asked.
+	Ranges        int32 `protobuf:"varint,4,opt,name=ranges,proto3" json:"ranges,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *QueryStats) Reset() {
+	*x = QueryStats{}
+	mi := &file_tablepb_table_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *QueryStats) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*QueryStats) ProtoMessage() {}
+
+func (x *QueryStats) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use QueryStats.ProtoReflect.Descriptor instead.
+func (*QueryStats) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *QueryStats) GetPlans() []string {
+	if x != nil {
+		return x.Plans
+	}
+	return nil
+}
+
+func (x *QueryStats) GetRowsRead() int64 {
+	if x != nil {
+		return x.RowsRead
+	}
+	return 0
+}
+
+func (x *QueryStats) GetIndexEntriesRead() int64 {
+	if x != nil {
+		return x.IndexEntriesRead
+	}
+	return 0
+}
+
+func (x *QueryStats) GetRanges() int32 {
+	if x != nil {
+		return x.Ranges
+	}
+	return 0
+}
+
+type CountRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Table string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	// An OData filter, as in REST's $filter.
+	Filter    string `protobuf:"bytes,2,opt,name=filter,proto3" json:"filter,omitempty"`
+	PageToken string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// Asks for the response's stats.
+	Explain       bool `protobuf:"varint,4,opt,name=explain,proto3" json:"explain,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CountRequest) Reset() {
+	*x = CountRequest{}
+	mi := &file_tablepb_table_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CountRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CountRequest) ProtoMessage() {}
+
+func (x *CountRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CountRequest.ProtoReflect.Descriptor instead.
+func (*CountRequest) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *CountRequest) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *CountRequest) GetFilter() string {
+	if x != nil {
+		return x.Filter
+	}
+	return ""
+}
+
+func (x *CountRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+func (x *CountRequest) GetExplain() bool {
+	if x != nil {
+		return x.Explain
+	}
+	return false
+}
+
+type CountResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Count int64                  `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
+	// Empty once all are counted.
+	NextPageToken string      `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	Stats         *QueryStats `protobuf:"bytes,3,opt,name=stats,proto3" json:"stats,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CountResponse) Reset() {
+	*x = CountResponse{}
+	mi := &file_tablepb_table_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CountResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CountResponse) ProtoMessage() {}
+
+func (x *CountResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CountResponse.ProtoReflect.Descriptor instead.
+func (*CountResponse) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *CountResponse) GetCount() int64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *CountResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+func (x *CountResponse) GetStats() *QueryStats {
+	if x != nil {
+		return x.Stats
+	}
+	return nil
+}
+
+// Expiry says when a table's entities expire. With neither field, they never do.
+type Expiry struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// So long after an entity's last write: from 1 second to 100 years.
+	TimeToLive *durationpb.Duration `protobuf:"bytes,1,opt,name=time_to_live,json=timeToLive,proto3" json:"time_to_live,omitempty"`
+	// At the time that this property holds, if it holds one.
+	Property      string `protobuf:"bytes,2,opt,name=property,proto3" json:"property,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Expiry) Reset() {
+	*x = Expiry{}
+	mi := &file_tablepb_table_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Expiry) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Expiry) ProtoMessage() {}
+
+func (x *Expiry) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Expiry.ProtoReflect.Descriptor instead.
+func (*Expiry) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *Expiry) GetTimeToLive() *durationpb.Duration {
+	if x != nil {
+		return x.TimeToLive
+	}
+	return nil
+}
+
+func (x *Expiry) GetProperty() string {
+	if x != nil {
+		return x.Property
+	}
+	return ""
+}
+
+type Index struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Property string                 `protobuf:"bytes,1,opt,name=property,proto3" json:"property,omitempty"`
+	// Each of the table's ranges builds its own part, and does so again after a split. The index is ready once all are.
+	Ranges      int32 `protobuf:"varint,2,opt,name=ranges,proto3" json:"ranges,omitempty"`
+	RangesReady int32 `protobuf:"varint,3,opt,name=ranges_ready,json=rangesReady,proto3" json:"ranges_ready,omitempty"`
+	// How many entities the ranges that are not ready have been through. It is 0 for a SAS with a key range.
+	EntitiesBuilt int64 `protobuf:"varint,4,opt,name=entities_built,json=entitiesBuilt,proto3" json:"entities_built,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Index) Reset() {
+	*x = Index{}
+	mi := &file_tablepb_table_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Index) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Index) ProtoMessage() {}
+
+func (x *Index) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Index.ProtoReflect.Descriptor instead.
+func (*Index) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *Index) GetProperty() string {
+	if x != nil {
+		return x.Property
+	}
+	return ""
+}
+
+func (x *Index) GetRanges() int32 {
+	if x != nil {
+		return x.Ranges
+	}
+	return 0
+}
+
+func (x *Index) GetRangesReady() int32 {
+	if x != nil {
+		return x.RangesReady
+	}
+	return 0
+}
+
+func (x *Index) GetEntitiesBuilt() int64 {
+	if x != nil {
+		return x.EntitiesBuilt
+	}
+	return 0
+}
+
+type DescribeTableRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Table         string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DescribeTableRequest) Reset() {
+	*x = DescribeTableRequest{}
+	mi := &file_tablepb_table_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DescribeTableRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DescribeTableRequest) ProtoMessage() {}
+
+func (x *DescribeTableRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DescribeTableRequest.ProtoReflect.Descriptor instead.
+func (*DescribeTableRequest) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *DescribeTableRequest) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+type DescribeTableResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The name, in the case in which it was made.
+	Table   string        `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	Options *TableOptions `protobuf:"bytes,2,opt,name=options,proto3" json:"options,omitempty"`
+	Expiry  *Expiry       `protobuf:"bytes,3,opt,name=expiry,proto3" json:"expiry,omitempty"`
+	// In the order in which they were made.
+	Indexes []*Index `protobuf:"bytes,4,rep,name=indexes,proto3" json:"indexes,omitempty"`
+	// The server's clock, for working out what a rule would expire.
+	Now           *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=now,proto3" json:"now,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DescribeTableResponse) Reset() {
+	*x = DescribeTableResponse{}
+	mi := &file_tablepb_table_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DescribeTableResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DescribeTableResponse) ProtoMessage() {}
+
+func (x *DescribeTableResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DescribeTableResponse.ProtoReflect.Descriptor instead.
+func (*DescribeTableResponse) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *DescribeTableResponse) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *DescribeTableResponse) GetOptions() *TableOptions {
+	if x != nil {
+		return x.Options
+	}
+	return nil
+}
+
+func (x *DescribeTableResponse) GetExpiry() *Expiry {
+	if x != nil {
+		return x.Expiry
+	}
+	return nil
+}
+
+func (x *DescribeTableResponse) GetIndexes() []*Index {
+	if x != nil {
+		return x.Indexes
+	}
+	return nil
+}
+
+func (x *DescribeTableResponse) GetNow() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Now
+	}
+	return nil
+}
+
+type CreateIndexRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Table         string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	Property      string                 `protobuf:"bytes,2,opt,name=property,proto3" json:"property,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CreateIndexRequest) Reset() {
+	*x = CreateIndexRequest{}
+	mi := &file_tablepb_table_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreateIndexRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreateIndexRequest) ProtoMessage() {}
+
+func (x *CreateIndexRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreateIndexRequest.ProtoReflect.Descriptor instead.
+func (*CreateIndexRequest) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *CreateIndexRequest) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *CreateIndexRequest) GetProperty() string {
+	if x != nil {
+		return x.Property
+	}
+	return ""
+}
+
+type CreateIndexResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CreateIndexResponse) Reset() {
+	*x = CreateIndexResponse{}
+	mi := &file_tablepb_table_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreateIndexResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreateIndexResponse) ProtoMessage() {}
+
+func (x *CreateIndexResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreateIndexResponse.ProtoReflect.Descriptor instead.
+func (*CreateIndexResponse) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{25}
+}
+
+type DropIndexRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Table         string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	Property      string                 `protobuf:"bytes,2,opt,name=property,proto3" json:"property,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DropIndexRequest) Reset() {
+	*x = DropIndexRequest{}
+	mi := &file_tablepb_table_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DropIndexRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DropIndexRequest) ProtoMessage() {}
+
+func (x *DropIndexRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DropIndexRequest.ProtoReflect.Descriptor instead.
+func (*DropIndexRequest) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *DropIndexRequest) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *DropIndexRequest) GetProperty() string {
+	if x != nil {
+		return x.Property
+	}
+	return ""
+}
+
+type DropIndexResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DropIndexResponse) Reset() {
+	*x = DropIndexResponse{}
+	mi := &file_tablepb_table_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DropIndexResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DropIndexResponse) ProtoMessage() {}
+
+func (x *DropIndexResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DropIndexResponse.ProtoReflect.Descriptor instead.
+func (*DropIndexResponse) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{27}
+}
+
+type SetExpiryRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Table         string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	Expiry        *Expiry                `protobuf:"bytes,2,opt,name=expiry,proto3" json:"expiry,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetExpiryRequest) Reset() {
+	*x = SetExpiryRequest{}
+	mi := &file_tablepb_table_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetExpiryRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetExpiryRequest) ProtoMessage() {}
+
+func (x *SetExpiryRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetExpiryRequest.ProtoReflect.Descriptor instead.
+func (*SetExpiryRequest) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *SetExpiryRequest) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *SetExpiryRequest) GetExpiry() *Expiry {
+	if x != nil {
+		return x.Expiry
+	}
+	return nil
+}
+
+type SetExpiryResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetExpiryResponse) Reset() {
+	*x = SetExpiryResponse{}
+	mi := &file_tablepb_table_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetExpiryResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetExpiryResponse) ProtoMessage() {}
+
+func (x *SetExpiryResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetExpiryResponse.ProtoReflect.Descriptor instead.
+func (*SetExpiryResponse) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{29}
+}
+
+type TruncateTableRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Table         string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TruncateTableRequest) Reset() {
+	*x = TruncateTableRequest{}
+	mi := &file_tablepb_table_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TruncateTableRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TruncateTableRequest) ProtoMessage() {}
+
+func (x *TruncateTableRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TruncateTableRequest.ProtoReflect.Descriptor instead.
+func (*TruncateTableRequest) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *TruncateTableRequest) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+type TruncateTableResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TruncateTableResponse) Reset() {
+	*x = TruncateTableResponse{}
+	mi := &file_tablepb_table_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TruncateTableResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TruncateTableResponse) ProtoMessage() {}
+
+func (x *TruncateTableResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TruncateTableResponse.ProtoReflect.Descriptor instead.
+func (*TruncateTableResponse) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{31}
+}
+
+type DeletePartitionRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Table         string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	PartitionKey  string                 `protobuf:"bytes,2,opt,name=partition_key,json=partitionKey,proto3" json:"partition_key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeletePartitionRequest) Reset() {
+	*x = DeletePartitionRequest{}
+	mi := &file_tablepb_table_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeletePartitionRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeletePartitionRequest) ProtoMessage() {}
+
+func (x *DeletePartitionRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeletePartitionRequest.ProtoReflect.Descriptor instead.
+func (*DeletePartitionRequest) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *DeletePartitionRequest) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *DeletePartitionRequest) GetPartitionKey() string {
+	if x != nil {
+		return x.PartitionKey
+	}
+	return ""
+}
+
+type DeletePartitionResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeletePartitionResponse) Reset() {
+	*x = DeletePartitionResponse{}
+	mi := &file_tablepb_table_proto_msgTypes[33]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeletePartitionResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeletePartitionResponse) ProtoMessage() {}
+
+func (x *DeletePartitionResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[33]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeletePartitionResponse.ProtoReflect.Descriptor instead.
+func (*DeletePartitionResponse) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{33}
+}
+
 var File_tablepb_table_proto protoreflect.FileDescriptor
 
 const file_tablepb_table_proto_rawDesc = "" +
 	"\n" +
-	"\x13tablepb/table.proto\x12\x10trestle.table.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd0\x01\n" +
+	"\x13tablepb/table.proto\x12\x10trestle.table.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x82\x02\n" +
 	"\x06Entity\x12#\n" +
 	"\rpartition_key\x18\x01 \x01(\tR\fpartitionKey\x12\x17\n" +
 	"\arow_key\x18\x02 \x01(\tR\x06rowKey\x12:\n" +
@@ -1131,7 +2163,8 @@ const file_tablepb_table_proto_rawDesc = "" +
 	"properties\x18\x03 \x03(\v2\x1a.trestle.table.v1.PropertyR\n" +
 	"properties\x128\n" +
 	"\ttimestamp\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\ttimestamp\x12\x12\n" +
-	"\x04etag\x18\x05 \x01(\tR\x04etag\"\xe3\x02\n" +
+	"\x04etag\x18\x05 \x01(\tR\x04etag\x120\n" +
+	"\x14ignore_property_case\x18\x06 \x01(\bR\x12ignorePropertyCase\"\xe5\x03\n" +
 	"\bProperty\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12#\n" +
 	"\fstring_value\x18\x02 \x01(\tH\x00R\vstringValue\x12\x1f\n" +
@@ -1145,7 +2178,11 @@ const file_tablepb_table_proto_rawDesc = "" +
 	"\x0edatetime_value\x18\a \x01(\v2\x1a.google.protobuf.TimestampH\x00R\rdatetimeValue\x12\x1f\n" +
 	"\n" +
 	"guid_value\x18\b \x01(\fH\x00R\tguidValue\x12#\n" +
-	"\fbinary_value\x18\t \x01(\fH\x00R\vbinaryValueB\a\n" +
+	"\fbinary_value\x18\t \x01(\fH\x00R\vbinaryValue\x12#\n" +
+	"\fsingle_value\x18\n" +
+	" \x01(\x02H\x00R\vsingleValue\x12%\n" +
+	"\rdecimal_value\x18\v \x01(\tH\x00R\fdecimalValue\x124\n" +
+	"\x15datetime_offset_value\x18\f \x01(\tH\x00R\x13datetimeOffsetValueB\a\n" +
 	"\x05value\"\xa7\x02\n" +
 	"\tOperation\x124\n" +
 	"\x04kind\x18\x01 \x01(\x0e2 .trestle.table.v1.Operation.KindR\x04kind\x120\n" +
@@ -1166,9 +2203,13 @@ const file_tablepb_table_proto_rawDesc = "" +
 	"\n" +
 	"request_id\x18\x03 \x01(\tR\trequestIdB\f\n" +
 	"\n" +
-	"_operation\"*\n" +
+	"_operation\"g\n" +
+	"\fTableOptions\x12%\n" +
+	"\x0eextended_types\x18\x01 \x01(\bR\rextendedTypes\x120\n" +
+	"\x14ignore_property_case\x18\x02 \x01(\bR\x12ignorePropertyCase\"d\n" +
 	"\x12CreateTableRequest\x12\x14\n" +
-	"\x05table\x18\x01 \x01(\tR\x05table\"\x15\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\x128\n" +
+	"\aoptions\x18\x02 \x01(\v2\x1e.trestle.table.v1.TableOptionsR\aoptions\"\x15\n" +
 	"\x13CreateTableResponse\"*\n" +
 	"\x12DeleteTableRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\"\x15\n" +
@@ -1195,7 +2236,7 @@ const file_tablepb_table_proto_rawDesc = "" +
 	"operations\"]\n" +
 	"\rWriteResponse\x128\n" +
 	"\ttimestamp\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\ttimestamp\x12\x12\n" +
-	"\x04etag\x18\x02 \x01(\tR\x04etag\"\xc6\x01\n" +
+	"\x04etag\x18\x02 \x01(\tR\x04etag\"\xfb\x01\n" +
 	"\fQueryRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x16\n" +
 	"\x06filter\x18\x02 \x01(\tR\x06filter\x12\x16\n" +
@@ -1204,10 +2245,65 @@ const file_tablepb_table_proto_rawDesc = "" +
 	"\n" +
 	"page_token\x18\x05 \x01(\tR\tpageToken\x12\x18\n" +
 	"\asegment\x18\x06 \x01(\x05R\asegment\x12\x1a\n" +
-	"\bsegments\x18\a \x01(\x05R\bsegments\"m\n" +
+	"\bsegments\x18\a \x01(\x05R\bsegments\x12\x19\n" +
+	"\border_by\x18\b \x01(\tR\aorderBy\x12\x18\n" +
+	"\aexplain\x18\t \x01(\bR\aexplain\"\xa1\x01\n" +
 	"\rQueryResponse\x124\n" +
 	"\bentities\x18\x01 \x03(\v2\x18.trestle.table.v1.EntityR\bentities\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken2\x89\x04\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x122\n" +
+	"\x05stats\x18\x03 \x01(\v2\x1c.trestle.table.v1.QueryStatsR\x05stats\"\x85\x01\n" +
+	"\n" +
+	"QueryStats\x12\x14\n" +
+	"\x05plans\x18\x01 \x03(\tR\x05plans\x12\x1b\n" +
+	"\trows_read\x18\x02 \x01(\x03R\browsRead\x12,\n" +
+	"\x12index_entries_read\x18\x03 \x01(\x03R\x10indexEntriesRead\x12\x16\n" +
+	"\x06ranges\x18\x04 \x01(\x05R\x06ranges\"u\n" +
+	"\fCountRequest\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\x12\x16\n" +
+	"\x06filter\x18\x02 \x01(\tR\x06filter\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\x12\x18\n" +
+	"\aexplain\x18\x04 \x01(\bR\aexplain\"\x81\x01\n" +
+	"\rCountResponse\x12\x14\n" +
+	"\x05count\x18\x01 \x01(\x03R\x05count\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x122\n" +
+	"\x05stats\x18\x03 \x01(\v2\x1c.trestle.table.v1.QueryStatsR\x05stats\"a\n" +
+	"\x06Expiry\x12;\n" +
+	"\ftime_to_live\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\n" +
+	"timeToLive\x12\x1a\n" +
+	"\bproperty\x18\x02 \x01(\tR\bproperty\"\x85\x01\n" +
+	"\x05Index\x12\x1a\n" +
+	"\bproperty\x18\x01 \x01(\tR\bproperty\x12\x16\n" +
+	"\x06ranges\x18\x02 \x01(\x05R\x06ranges\x12!\n" +
+	"\franges_ready\x18\x03 \x01(\x05R\vrangesReady\x12%\n" +
+	"\x0eentities_built\x18\x04 \x01(\x03R\rentitiesBuilt\",\n" +
+	"\x14DescribeTableRequest\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\"\xfa\x01\n" +
+	"\x15DescribeTableResponse\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\x128\n" +
+	"\aoptions\x18\x02 \x01(\v2\x1e.trestle.table.v1.TableOptionsR\aoptions\x120\n" +
+	"\x06expiry\x18\x03 \x01(\v2\x18.trestle.table.v1.ExpiryR\x06expiry\x121\n" +
+	"\aindexes\x18\x04 \x03(\v2\x17.trestle.table.v1.IndexR\aindexes\x12,\n" +
+	"\x03now\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\"F\n" +
+	"\x12CreateIndexRequest\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\x12\x1a\n" +
+	"\bproperty\x18\x02 \x01(\tR\bproperty\"\x15\n" +
+	"\x13CreateIndexResponse\"D\n" +
+	"\x10DropIndexRequest\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\x12\x1a\n" +
+	"\bproperty\x18\x02 \x01(\tR\bproperty\"\x13\n" +
+	"\x11DropIndexResponse\"Z\n" +
+	"\x10SetExpiryRequest\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\x120\n" +
+	"\x06expiry\x18\x02 \x01(\v2\x18.trestle.table.v1.ExpiryR\x06expiry\"\x13\n" +
+	"\x11SetExpiryResponse\",\n" +
+	"\x14TruncateTableRequest\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\"\x17\n" +
+	"\x15TruncateTableResponse\"S\n" +
+	"\x16DeletePartitionRequest\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\x12#\n" +
+	"\rpartition_key\x18\x02 \x01(\tR\fpartitionKey\"\x19\n" +
+	"\x17DeletePartitionResponse2\x87\t\n" +
 	"\fTableService\x12Z\n" +
 	"\vCreateTable\x12$.trestle.table.v1.CreateTableRequest\x1a%.trestle.table.v1.CreateTableResponse\x12Z\n" +
 	"\vDeleteTable\x12$.trestle.table.v1.DeleteTableRequest\x1a%.trestle.table.v1.DeleteTableResponse\x12W\n" +
@@ -1215,7 +2311,14 @@ const file_tablepb_table_proto_rawDesc = "" +
 	"ListTables\x12#.trestle.table.v1.ListTablesRequest\x1a$.trestle.table.v1.ListTablesResponse\x12T\n" +
 	"\tGetEntity\x12\".trestle.table.v1.GetEntityRequest\x1a#.trestle.table.v1.GetEntityResponse\x12H\n" +
 	"\x05Write\x12\x1e.trestle.table.v1.WriteRequest\x1a\x1f.trestle.table.v1.WriteResponse\x12H\n" +
-	"\x05Query\x12\x1e.trestle.table.v1.QueryRequest\x1a\x1f.trestle.table.v1.QueryResponseB\x17Z\x15trestle/proto/tablepbb\x06proto3"
+	"\x05Query\x12\x1e.trestle.table.v1.QueryRequest\x1a\x1f.trestle.table.v1.QueryResponse\x12H\n" +
+	"\x05Count\x12\x1e.trestle.table.v1.CountRequest\x1a\x1f.trestle.table.v1.CountResponse\x12`\n" +
+	"\rDescribeTable\x12&.trestle.table.v1.DescribeTableRequest\x1a'.trestle.table.v1.DescribeTableResponse\x12Z\n" +
+	"\vCreateIndex\x12$.trestle.table.v1.CreateIndexRequest\x1a%.trestle.table.v1.CreateIndexResponse\x12T\n" +
+	"\tDropIndex\x12\".trestle.table.v1.DropIndexRequest\x1a#.trestle.table.v1.DropIndexResponse\x12T\n" +
+	"\tSetExpiry\x12\".trestle.table.v1.SetExpiryRequest\x1a#.trestle.table.v1.SetExpiryResponse\x12`\n" +
+	"\rTruncateTable\x12&.trestle.table.v1.TruncateTableRequest\x1a'.trestle.table.v1.TruncateTableResponse\x12f\n" +
+	"\x0fDeletePartition\x12(.trestle.table.v1.DeletePartitionRequest\x1a).trestle.table.v1.DeletePartitionResponseB\x17Z\x15trestle/proto/tablepbb\x06proto3"
 
 var (
 	file_tablepb_table_proto_rawDescOnce sync.Once
@@ -1230,54 +2333,96 @@ func file_tablepb_table_proto_rawDescGZIP() []byte {
 }
 
 var file_tablepb_table_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_tablepb_table_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_tablepb_table_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
 var file_tablepb_table_proto_goTypes = []any{
-	(Operation_Kind)(0),           // 0: trestle.table.v1.Operation.Kind
-	(*Entity)(nil),                // 1: trestle.table.v1.Entity
-	(*Property)(nil),              // 2: trestle.table.v1.Property
-	(*Operation)(nil),             // 3: trestle.table.v1.Operation
-	(*Error)(nil),                 // 4: trestle.table.v1.Error
-	(*CreateTableRequest)(nil),    // 5: trestle.table.v1.CreateTableRequest
-	(*CreateTableResponse)(nil),   // 6: trestle.table.v1.CreateTableResponse
-	(*DeleteTableRequest)(nil),    // 7: trestle.table.v1.DeleteTableRequest
-	(*DeleteTableResponse)(nil),   // 8: trestle.table.v1.DeleteTableResponse
-	(*ListTablesRequest)(nil),     // 9: trestle.table.v1.ListTablesRequest
-	(*ListTablesResponse)(nil),    // 10: trestle.table.v1.ListTablesResponse
-	(*GetEntityRequest)(nil),      // 11: trestle.table.v1.GetEntityRequest
-	(*GetEntityResponse)(nil),     // 12: trestle.table.v1.GetEntityResponse
-	(*WriteRequest)(nil),          // 13: trestle.table.v1.WriteRequest
-	(*WriteResponse)(nil),         // 14: trestle.table.v1.WriteResponse
-	(*QueryRequest)(nil),          // 15: trestle.table.v1.QueryRequest
-	(*QueryResponse)(nil),         // 16: trestle.table.v1.QueryResponse
-	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
+	(Operation_Kind)(0),             // 0: trestle.table.v1.Operation.Kind
+	(*Entity)(nil),                  // 1: trestle.table.v1.Entity
+	(*Property)(nil),                // 2: trestle.table.v1.Property
+	(*Operation)(nil),               // 3: trestle.table.v1.Operation
+	(*Error)(nil),                   // 4: trestle.table.v1.Error
+	(*TableOptions)(nil),            // 5: trestle.table.v1.TableOptions
+	(*CreateTableRequest)(nil),      // 6: trestle.table.v1.CreateTableRequest
+	(*CreateTableResponse)(nil),     // 7: trestle.table.v1.CreateTableResponse
+	(*DeleteTableRequest)(nil),      // 8: trestle.table.v1.DeleteTableRequest
+	(*DeleteTableResponse)(nil),     // 9: trestle.table.v1.DeleteTableResponse
+	(*ListTablesRequest)(nil),       // 10: trestle.table.v1.ListTablesRequest
+	(*ListTablesResponse)(nil),      // 11: trestle.table.v1.ListTablesResponse
+	(*GetEntityRequest)(nil),        // 12: trestle.table.v1.GetEntityRequest
+	(*GetEntityResponse)(nil),       // 13: trestle.table.v1.GetEntityResponse
+	(*WriteRequest)(nil),            // 14: trestle.table.v1.WriteRequest
+	(*WriteResponse)(nil),           // 15: trestle.table.v1.WriteResponse
+	(*QueryRequest)(nil),            // 16: trestle.table.v1.QueryRequest
+	(*QueryResponse)(nil),           // 17: trestle.table.v1.QueryResponse
+	(*QueryStats)(nil),              // 18: trestle.table.v1.QueryStats
+	(*CountRequest)(nil),            // 19: trestle.table.v1.CountRequest
+	(*CountResponse)(nil),           // 20: trestle.table.v1.CountResponse
+	(*Expiry)(nil),                  // 21: trestle.table.v1.Expiry
+	(*Index)(nil),                   // 22: trestle.table.v1.Index
+	(*DescribeTableRequest)(nil),    // 23: trestle.table.v1.DescribeTableRequest
+	(*DescribeTableResponse)(nil),   // 24: trestle.table.v1.DescribeTableResponse
+	(*CreateIndexRequest)(nil),      // 25: trestle.table.v1.CreateIndexRequest
+	(*CreateIndexResponse)(nil),     // 26: trestle.table.v1.CreateIndexResponse
+	(*DropIndexRequest)(nil),        // 27: trestle.table.v1.DropIndexRequest
+	(*DropIndexResponse)(nil),       // 28: trestle.table.v1.DropIndexResponse
+	(*SetExpiryRequest)(nil),        // 29: trestle.table.v1.SetExpiryRequest
+	(*SetExpiryResponse)(nil),       // 30: trestle.table.v1.SetExpiryResponse
+	(*TruncateTableRequest)(nil),    // 31: trestle.table.v1.TruncateTableRequest
+	(*TruncateTableResponse)(nil),   // 32: trestle.table.v1.TruncateTableResponse
+	(*DeletePartitionRequest)(nil),  // 33: trestle.table.v1.DeletePartitionRequest
+	(*DeletePartitionResponse)(nil), // 34: trestle.table.v1.DeletePartitionResponse
+	(*timestamppb.Timestamp)(nil),   // 35: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),     // 36: google.protobuf.Duration
 }
 var file_tablepb_table_proto_depIdxs = []int32{
 	2,  // 0: trestle.table.v1.Entity.properties:type_name -> trestle.table.v1.Property
-	17, // 1: trestle.table.v1.Entity.timestamp:type_name -> google.protobuf.Timestamp
-	17, // 2: trestle.table.v1.Property.datetime_value:type_name -> google.protobuf.Timestamp
+	35, // 1: trestle.table.v1.Entity.timestamp:type_name -> google.protobuf.Timestamp
+	35, // 2: trestle.table.v1.Property.datetime_value:type_name -> google.protobuf.Timestamp
 	0,  // 3: trestle.table.v1.Operation.kind:type_name -> trestle.table.v1.Operation.Kind
 	1,  // 4: trestle.table.v1.Operation.entity:type_name -> trestle.table.v1.Entity
-	1,  // 5: trestle.table.v1.GetEntityResponse.entity:type_name -> trestle.table.v1.Entity
-	3,  // 6: trestle.table.v1.WriteRequest.operations:type_name -> trestle.table.v1.Operation
-	17, // 7: trestle.table.v1.WriteResponse.timestamp:type_name -> google.protobuf.Timestamp
-	1,  // 8: trestle.table.v1.QueryResponse.entities:type_name -> trestle.table.v1.Entity
-	5,  // 9: trestle.table.v1.TableService.CreateTable:input_type -> trestle.table.v1.CreateTableRequest
-	7,  // 10: trestle.table.v1.TableService.DeleteTable:input_type -> trestle.table.v1.DeleteTableRequest
-	9,  // 11: trestle.table.v1.TableService.ListTables:input_type -> trestle.table.v1.ListTablesRequest
-	11, // 12: trestle.table.v1.TableService.GetEntity:input_type -> trestle.table.v1.GetEntityRequest
-	13, // 13: trestle.table.v1.TableService.Write:input_type -> trestle.table.v1.WriteRequest
-	15, // 14: trestle.table.v1.TableService.Query:input_type -> trestle.table.v1.QueryRequest
-	6,  // 15: trestle.table.v1.TableService.CreateTable:output_type -> trestle.table.v1.CreateTableResponse
-	8,  // 16: trestle.table.v1.TableService.DeleteTable:output_type -> trestle.table.v1.DeleteTableResponse
-	10, // 17: trestle.table.v1.TableService.ListTables:output_type -> trestle.table.v1.ListTablesResponse
-	12, // 18: trestle.table.v1.TableService.GetEntity:output_type -> trestle.table.v1.GetEntityResponse
-	14, // 19: trestle.table.v1.TableService.Write:output_type -> trestle.table.v1.WriteResponse
-	16, // 20: trestle.table.v1.TableService.Query:output_type -> trestle.table.v1.QueryResponse
-	15, // [15:21] is the sub-list for method output_type
-	9,  // [9:15] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	5,  // 5: trestle.table.v1.CreateTableRequest.options:type_name -> trestle.table.v1.TableOptions
+	1,  // 6: trestle.table.v1.GetEntityResponse.entity:type_name -> trestle.table.v1.Entity
+	3,  // 7: trestle.table.v1.WriteRequest.operations:type_name -> trestle.table.v1.Operation
+	35, // 8: trestle.table.v1.WriteResponse.timestamp:type_name -> google.protobuf.Timestamp
+	1,  // 9: trestle.table.v1.QueryResponse.entities:type_name -> trestle.table.v1.Entity
+	18, // 10: trestle.table.v1.QueryResponse.stats:type_name -> trestle.table.v1.QueryStats
+	18, // 11: trestle.table.v1.CountResponse.stats:type_name -> trestle.table.v1.QueryStats
+	36, // 12: trestle.table.v1.Expiry.time_to_live:type_name -> google.protobuf.Duration
+	5,  // 13: trestle.table.v1.DescribeTableResponse.options:type_name -> trestle.table.v1.TableOptions
+	21, // 14: trestle.table.v1.DescribeTableResponse.expiry:type_name -> trestle.table.v1.Expiry
+	22, // 15: trestle.table.v1.DescribeTableResponse.indexes:type_name -> trestle.table.v1.Index
+	35, // 16: trestle.table.v1.DescribeTableResponse.now:type_name -> google.protobuf.Timestamp
+	21, // 17: trestle.table.v1.SetExpiryRequest.expiry:type_name -> trestle.table.v1.Expiry
+	6,  // 18: trestle.table.v1.TableService.CreateTable:input_type -> trestle.table.v1.CreateTableRequest
+	8,  // 19: trestle.table.v1.TableService.DeleteTable:input_type -> trestle.table.v1.DeleteTableRequest
+	10, // 20: trestle.table.v1.TableService.ListTables:input_type -> trestle.table.v1.ListTablesRequest
+	12, // 21: trestle.table.v1.TableService.GetEntity:input_type -> trestle.table.v1.GetEntityRequest
+	14, // 22: trestle.table.v1.TableService.Write:input_type -> trestle.table.v1.WriteRequest
+	16, // 23: trestle.table.v1.TableService.Query:input_type -> trestle.table.v1.QueryRequest
+	19, // 24: trestle.table.v1.TableService.Count:input_type -> trestle.table.v1.CountRequest
+	23, // 25: trestle.table.v1.TableService.DescribeTable:input_type -> trestle.table.v1.DescribeTableRequest
+	25, // 26: trestle.table.v1.TableService.CreateIndex:input_type -> trestle.table.v1.CreateIndexRequest
+	27, // 27: trestle.table.v1.TableService.DropIndex:input_type -> trestle.table.v1.DropIndexRequest
+	29, // 28: trestle.table.v1.TableService.SetExpiry:input_type -> trestle.table.v1.SetExpiryRequest
+	31, // 29: trestle.table.v1.TableService.TruncateTable:input_type -> trestle.table.v1.TruncateTableRequest
+	33, // 30: trestle.table.v1.TableService.DeletePartition:input_type -> trestle.table.v1.DeletePartitionRequest
+	7,  // 31: trestle.table.v1.TableService.CreateTable:output_type -> trestle.table.v1.CreateTableResponse
+	9,  // 32: trestle.table.v1.TableService.DeleteTable:output_type -> trestle.table.v1.DeleteTableResponse
+	11, // 33: trestle.table.v1.TableService.ListTables:output_type -> trestle.table.v1.ListTablesResponse
+	13, // 34: trestle.table.v1.TableService.GetEntity:output_type -> trestle.table.v1.GetEntityResponse
+	15, // 35: trestle.table.v1.TableService.Write:output_type -> trestle.table.v1.WriteResponse
+	17, // 36: trestle.table.v1.TableService.Query:output_type -> trestle.table.v1.QueryResponse
+	20, // 37: trestle.table.v1.TableService.Count:output_type -> trestle.table.v1.CountResponse
+	24, // 38: trestle.table.v1.TableService.DescribeTable:output_type -> trestle.table.v1.DescribeTableResponse
+	26, // 39: trestle.table.v1.TableService.CreateIndex:output_type -> trestle.table.v1.CreateIndexResponse
+	28, // 40: trestle.table.v1.TableService.DropIndex:output_type -> trestle.table.v1.DropIndexResponse
+	30, // 41: trestle.table.v1.TableService.SetExpiry:output_type -> trestle.table.v1.SetExpiryResponse
+	32, // 42: trestle.table.v1.TableService.TruncateTable:output_type -> trestle.table.v1.TruncateTableResponse
+	34, // 43: trestle.table.v1.TableService.DeletePartition:output_type -> trestle.table.v1.DeletePartitionResponse
+	31, // [31:44] is the sub-list for method output_type
+	18, // [18:31] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_tablepb_table_proto_init() }
@@ -1294,6 +2439,9 @@ func file_tablepb_table_proto_init() {
 		(*Property_DatetimeValue)(nil),
 		(*Property_GuidValue)(nil),
 		(*Property_BinaryValue)(nil),
+		(*Property_SingleValue)(nil),
+		(*Property_DecimalValue)(nil),
+		(*Property_DatetimeOffsetValue)(nil),
 	}
 	file_tablepb_table_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}
@@ -1302,7 +2450,7 @@ func file_tablepb_table_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tablepb_table_proto_rawDesc), len(file_tablepb_table_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   16,
+			NumMessages:   34,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

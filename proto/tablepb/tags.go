@@ -5,6 +5,7 @@ const (
 	varint    = 0
 	fixed64   = 1
 	delimited = 2
+	fixed32   = 5
 )
 
 // The tags of the fields that hold entities in a response, which the server writes and the SDK reads without
@@ -13,6 +14,7 @@ const (
 	// Of GetEntityResponse and QueryResponse.
 	TagEntity        = 1<<3 | delimited
 	TagNextPageToken = 2<<3 | delimited
+	TagStats         = 3<<3 | delimited
 
 	// Of Entity.
 	TagPartitionKey = 1<<3 | delimited
@@ -20,17 +22,21 @@ const (
 	TagProperty     = 3<<3 | delimited
 	TagTimestamp    = 4<<3 | delimited
 	TagETag         = 5<<3 | delimited
+	TagIgnoreCase   = 6<<3 | varint
 
 	// Of Property.
-	TagName     = 1<<3 | delimited
-	TagString   = 2<<3 | delimited
-	TagBool     = 3<<3 | varint
-	TagInt32    = 4<<3 | varint
-	TagInt64    = 5<<3 | varint
-	TagDouble   = 6<<3 | fixed64
-	TagDateTime = 7<<3 | delimited
-	TagGUID     = 8<<3 | delimited
-	TagBinary   = 9<<3 | delimited
+	TagName           = 1<<3 | delimited
+	TagString         = 2<<3 | delimited
+	TagBool           = 3<<3 | varint
+	TagInt32          = 4<<3 | varint
+	TagInt64          = 5<<3 | varint
+	TagDouble         = 6<<3 | fixed64
+	TagDateTime       = 7<<3 | delimited
+	TagGUID           = 8<<3 | delimited
+	TagBinary         = 9<<3 | delimited
+	TagSingle         = 10<<3 | fixed32
+	TagDecimal        = 11<<3 | delimited
+	TagDateTimeOffset = 12<<3 | delimited
 
 	// Of google.protobuf.Timestamp.
 	TagSeconds = 1<<3 | varint

@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"bytes"
 	"strings"
 
 	"trestle/partition/entity"
@@ -18,7 +19,9 @@ const (
 	ListTables // Getting one table too.
 	CreateTable
 	DeleteTable
+	TruncateTable
 	ManagePolicies
+	AlterTable // Its indexes and its expiry.
 )
 
 // rule is what an account SAS needs for an action: any one of the resource types, and any one of the permissions.
@@ -33,7 +36,9 @@ var rules = [...]rule{
 	ListTables:     {"Listing tables", "sc", "l"},
 	CreateTable:    {"Creating a table", "c", "cwa"},
 	DeleteTable:    {"Deleting a table", "c", "d"},
+	TruncateTable:  {"Truncating a table", "c", "d"},
 	ManagePolicies: {what: "Reading or setting access policies"},
+	AlterTable:     {what: "Changing a table's indexes or expiry"},
 }
 
 // writeRules gives the permissions that each kind of write needs, all of them.
@@ -86,6 +91,26 @@ func (g Grant) Allow(action Action) error {
 // AllowQuery checks a query, and returns the positions to which it must keep, or nil for all.
 func (g Grant) AllowQuery(table string) (*keys.Span, error) {
 	return g.positions, g.allowEntities(table, "A read", "r")
+}
+
+// AllowExplain checks a query that asks what it took. That would tell of entities outside a key range.
+func (g Grant) AllowExplain(table string) error {
+	within, err := g.AllowQuery(table)
+	if err == nil && within != nil {
+		return errcode.New(errcode.AuthorizationFailure, "A SAS with a key range cannot have a query explained.")
+	}
+	return err
+}
+
+// AllowDeletePartition checks the deleting of every entity that a partition has, or could have.
+func (g Grant) AllowDeletePartition(table, partitionKey string) error {
+	if err := g.allowEntities(table, "A delete", "d"); err != nil || g.positions == nil {
+		return err
+	}
+	if !g.positions.Contains(keys.Position(partitionKey, "")) || bytes.Compare(keys.After(keys.Partition(partitionKey)), g.positions.End) > 0 {
+		return errcode.New(errcode.AuthorizationFailure, "The partition %.80q is not wholly within the key range of the SAS.", partitionKey)
+	}
+	return nil
 }
 
 // AllowGet checks the reading of one entity.

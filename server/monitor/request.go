@@ -57,19 +57,22 @@ const (
 	// Other is a CORS preflight, or a request that was refused before it was understood.
 	Other Operation = iota
 	Get
+	// Query is a page, or a part of a count.
 	Query
 	// Write changes one entity.
 	Write
 	Batch
+	// BulkDelete empties a table or a partition.
+	BulkDelete
 	CreateTable
 	DeleteTable
 	ListTables
-	// Settings reads or writes access policies or service properties.
+	// Settings reads or writes access policies, service properties, indexes or expiry.
 	Settings
 )
 
 var operationNames = [...]string{
-	Other: "other", Get: "get", Query: "query", Write: "write", Batch: "batch",
+	Other: "other", Get: "get", Query: "query", Write: "write", Batch: "batch", BulkDelete: "bulk_delete",
 	CreateTable: "create_table", DeleteTable: "delete_table", ListTables: "list_tables", Settings: "settings",
 }
 
@@ -99,9 +102,9 @@ func (r *Request) status() status {
 		return ok
 	}
 	switch r.Failure.Code {
-	case errcode.ResourceNotFound, errcode.TableNotFound:
+	case errcode.ResourceNotFound, errcode.TableNotFound, errcode.IndexNotFound:
 		return notFound
-	case errcode.EntityAlreadyExists, errcode.TableAlreadyExists, errcode.TableBeingDeleted,
+	case errcode.EntityAlreadyExists, errcode.TableAlreadyExists, errcode.TableBeingDeleted, errcode.IndexAlreadyExists,
 		errcode.ConditionNotMet, errcode.UpdateConditionNotSatisfied:
 		return conflict
 	case errcode.AuthenticationFailed, errcode.InvalidAuthenticationInfo, errcode.InsufficientAccountPermissions, errcode.CorsPreflightFailure,

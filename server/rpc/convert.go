@@ -84,6 +84,21 @@ func decodeValue(property *tablepb.Property) (none entity.Value, err error) {
 		return entity.GUID([16]byte(v.GuidValue)), nil
 	case *tablepb.Property_BinaryValue:
 		return entity.Binary(v.BinaryValue), nil
+	case *tablepb.Property_SingleValue:
+		return entity.Single(v.SingleValue), nil
+	case *tablepb.Property_DecimalValue:
+		if value, ok := entity.ParseDecimal(v.DecimalValue); ok {
+			return value, nil
+		}
+		return none, errcode.New(errcode.InvalidInput,
+			"The Decimal %.255q has %.60q; it needs up to %d digits and no exponent, as in -12.50.", property.Name, v.DecimalValue, entity.MaxDecimalDigits)
+	case *tablepb.Property_DatetimeOffsetValue:
+		if value, ok := entity.ParseDateTimeOffset(v.DatetimeOffsetValue); ok {
+			return value, nil
+		}
+		return none, errcode.New(errcode.InvalidInput,
+			"The DateTimeOffset %.255q has %.60q; it needs a time in the years 1601 to 9999 with an offset of at most 14 hours, as in 2024-05-17T09:30:00+02:00.",
+			property.Name, v.DatetimeOffsetValue)
 	default:
 		return none, errcode.New(errcode.InvalidInput, "The property %.255q has no value.", property.Name)
 	}

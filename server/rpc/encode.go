@@ -3,6 +3,7 @@ package rpc
 import (
 	"math"
 	"slices"
+	"time"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
@@ -41,6 +42,9 @@ func (w wire) entity(tag byte, e *entity.Entity) wire {
 		opened, start := w.open(tablepb.TagProperty)
 		w = opened.text(tablepb.TagName, p.Name).value(p.Value).close(start)
 	}
+	if e.Rules.IgnoreCase {
+		w = w.number(tablepb.TagIgnoreCase, 1)
+	}
 	w, etag := w.time(tablepb.TagTimestamp, e.Timestamp).open(tablepb.TagETag)
 	return wire(e.Timestamp.AppendETag(w)).close(etag).close(start)
 }
@@ -63,6 +67,12 @@ func (w wire) value(v entity.Value) wire {
 		w = w.text(tablepb.TagGUID, v.Text())
 	case entity.TypeBinary:
 		w = w.text(tablepb.TagBinary, v.Text())
+	case entity.TypeSingle:
+		w = protowire.AppendFixed32(append(w, tablepb.TagSingle), math.Float32bits(float32(v.Float())))
+	case entity.TypeDecimal:
+		w = w.text(tablepb.TagDecimal, v.Text())
+	case entity.TypeDateTimeOffset:
+		w = w.text(tablepb.TagDateTimeOffset, v.OffsetTime().Format(time.RFC3339Nano))
 	}
 	return w
 }

@@ -20,6 +20,8 @@ func randomProperty(r *rand.Rand) (entity.Property, *tablepb.Property) {
 	ticks := entity.MinTicks + entity.Ticks(r.Int64N(int64(entity.MaxTicks-entity.MinTicks+1)))
 	double := []float64{0, math.NaN(), math.Inf(-1), r.NormFloat64()}[r.IntN(4)]
 	id := [16]byte{byte(number), 15: 1}
+	decimal, _ := entity.ParseDecimal("-12.50")
+	offset, _ := entity.ParseDateTimeOffset("2024-05-17T09:30:00.1200-03:30")
 	choices := []struct {
 		value entity.Value
 		want  *tablepb.Property
@@ -32,6 +34,9 @@ func randomProperty(r *rand.Rand) (entity.Property, *tablepb.Property) {
 		{entity.DateTime(ticks), &tablepb.Property{Value: &tablepb.Property_DatetimeValue{DatetimeValue: timestamppb.New(ticks.Time())}}},
 		{entity.GUID(id), &tablepb.Property{Value: &tablepb.Property_GuidValue{GuidValue: id[:]}}},
 		{entity.Binary([]byte(text)), &tablepb.Property{Value: &tablepb.Property_BinaryValue{BinaryValue: []byte(text)}}},
+		{entity.Single(float32(double)), &tablepb.Property{Value: &tablepb.Property_SingleValue{SingleValue: float32(double)}}},
+		{decimal, &tablepb.Property{Value: &tablepb.Property_DecimalValue{DecimalValue: "-12.50"}}},
+		{offset, &tablepb.Property{Value: &tablepb.Property_DatetimeOffsetValue{DatetimeOffsetValue: "2024-05-17T09:30:00.12-03:30"}}},
 	}
 	chosen := choices[r.IntN(len(choices))]
 	chosen.want.Name = strings.Repeat("é", 1+r.IntN(70))
@@ -46,6 +51,7 @@ func TestEncodedEntitiesAreWhatTheProtoFileSays(t *testing.T) {
 			e := &entities[i]
 			e.PartitionKey, e.RowKey, e.Timestamp = strings.Repeat("p", r.IntN(3)), strings.Repeat("r", r.IntN(200)), entity.Ticks(r.Int64N(1<<55))
 			generated := &tablepb.Entity{PartitionKey: e.PartitionKey, RowKey: e.RowKey, Timestamp: timestamppb.New(e.Timestamp.Time()), Etag: e.Timestamp.ETag()}
+			e.Rules.IgnoreCase, generated.IgnorePropertyCase = i == 1, i == 1
 			for range r.IntN(6) {
 				own, theirs := randomProperty(r)
 				e.Properties, generated.Properties, types[own.Value.Type()] = append(e.Properties, own), append(generated.Properties, theirs), true

@@ -15,7 +15,9 @@ import (
 
 var operations = map[string]monitor.Operation{
 	"CreateTable": monitor.CreateTable, "DeleteTable": monitor.DeleteTable, "ListTables": monitor.ListTables,
-	"GetEntity": monitor.Get, "Write": monitor.Write, "Query": monitor.Query,
+	"GetEntity": monitor.Get, "Write": monitor.Write, "Query": monitor.Query, "Count": monitor.Query,
+	"DescribeTable": monitor.Settings, "CreateIndex": monitor.Settings, "DropIndex": monitor.Settings, "SetExpiry": monitor.Settings,
+	"TruncateTable": monitor.BulkDelete, "DeletePartition": monitor.BulkDelete,
 }
 
 func describe(seen *monitor.Request, request any) {

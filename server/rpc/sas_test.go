@@ -54,13 +54,14 @@ func TestASASAllowsOnlyWhatItNames(t *testing.T) {
 	must(t, owner.CreateTable(ctx, table))
 	must(t, owner.CreateTable(ctx, "others"))
 	for token, allowed := range map[string]string{
-		tableSAS(t, aztables.SASSignatureValues{Permissions: "r"}):    "get query",
+		tableSAS(t, aztables.SASSignatureValues{Permissions: "r"}):    "get query count explain describe",
 		tableSAS(t, aztables.SASSignatureValues{Permissions: "a"}):    "insert",
-		tableSAS(t, aztables.SASSignatureValues{Permissions: "raud"}): "get query insert upsert delete",
-		accountSAS(t, "o", "r"):  "get query elsewhere",
-		accountSAS(t, "sc", "l"): "list",
-		accountSAS(t, "c", "c"):  "create",
-		accountSAS(t, "co", "d"): "delete drop",
+		tableSAS(t, aztables.SASSignatureValues{Permissions: "raud"}): "get query count explain describe insert upsert delete partition",
+		accountSAS(t, "o", "r"):         "get query count explain describe elsewhere",
+		accountSAS(t, "sc", "l"):        "list",
+		accountSAS(t, "c", "c"):         "create",
+		accountSAS(t, "co", "d"):        "delete partition drop truncate",
+		accountSAS(t, "sco", "rwdlacu"): "get query count explain describe elsewhere insert upsert delete partition list create drop truncate",
 	} {
 		c := holderOf(t, s, token)
 		things := c.Table(table)
@@ -74,6 +75,14 @@ func TestASASAllowsOnlyWhatItNames(t *testing.T) {
 			"list":      errorOf(c.ListTablesPage(ctx, client.TableQuery{})),
 			"create":    c.CreateTable(ctx, table),
 			"drop":      c.DeleteTable(ctx, "absent"),
+			"count":     errorOf(things.Count(ctx, client.Query{})),
+			"explain":   errorOf(things.Where().Explain(ctx)),
+			"describe":  errorOf(things.Describe(ctx)),
+			"partition": things.DeletePartition(ctx, "p"),
+			"truncate":  things.Truncate(ctx),
+			"index":     things.CreateIndex(ctx, "N", nil),
+			"unindex":   things.DropIndex(ctx, "N"),
+			"expiry":    things.SetExpiry(ctx, client.Expiry{TimeToLive: time.Hour}),
 		} {
 			reached := err == nil || errors.Is(err, client.ErrEntityNotFound) || errors.Is(err, client.ErrEntityExists) ||
 				errors.Is(err, client.ErrTableExists) || errors.Is(err, client.ErrTableNotFound)
@@ -113,6 +122,29 @@ func TestNothingLeavesTheKeyRangeOfASAS(t *testing.T) {
 	_, err := things.Batch(ctx, client.Delete("d", "1", client.AnyETag), client.Delete("d", "2", client.AnyETag))
 	if refusal, ok := errors.AsType[*client.Error](err); !ok || refusal.Operation != 1 || !errors.Is(err, client.ErrForbidden) {
 		t.Errorf("a batch that reaches outside gave %v", err)
+	}
+	if count, err := things.Count(ctx, client.Query{}); count != 3 || err != nil {
+		t.Errorf("the count is %d, with %v", count, err)
+	}
+	must(t, owner.Table(table).CreateIndex(ctx, "RowKey", nil))
+	if got := keysFound(t, things, client.Query{OrderBy: "RowKey desc", PageSize: 1}); got != "b/2 d/1 c/1" {
+		t.Errorf("an ordered query finds %q", got)
+	}
+	if _, err := things.Where().Explain(ctx); !errors.Is(err, client.ErrForbidden) {
+		t.Errorf("explaining gave %v", err)
+	}
+	for partition, want := range map[string]error{"a": client.ErrForbidden, "b": client.ErrForbidden, "c": nil, "d": client.ErrForbidden, "e": client.ErrForbidden} {
+		if err := things.DeletePartition(ctx, partition); !errors.Is(err, want) {
+			t.Errorf("deleting the partition %s gave %v", partition, err)
+		}
+	}
+	wholeEnds := holderOf(t, s, tableSAS(t, aztables.SASSignatureValues{Permissions: "d", StartPartitionKey: "a", EndPartitionKey: "a"})).Table(table)
+	must(t, wholeEnds.DeletePartition(ctx, "a"))
+	if err := wholeEnds.DeletePartition(ctx, "aa"); !errors.Is(err, client.ErrForbidden) {
+		t.Errorf("deleting the next partition gave %v", err)
+	}
+	if got := keysFound(t, owner.Table(table), client.Query{}); got != "b/1 b/2 d/1 d/2 e/1" {
+		t.Errorf("the deletes left %q", got)
 	}
 	widened := holderOf(t, s, strings.Replace(token, "epk=d", "epk=z", 1)).Table(table)
 	if _, err := widened.Get(ctx, "e", "1"); !errors.Is(err, client.ErrUnauthenticated) {

@@ -5,6 +5,8 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"trestle/partition/entity"
+	"trestle/partition/keys"
 	"trestle/proto/tablepb"
 	"trestle/router"
 	"trestle/server/auth"
@@ -20,7 +22,8 @@ func (s *service) CreateTable(ctx context.Context, request *tablepb.CreateTableR
 	if err := caller.Allow(auth.CreateTable); err != nil {
 		return nil, err
 	}
-	return &tablepb.CreateTableResponse{}, s.router.CreateTable(ctx, caller.account, request.Table)
+	rules := entity.Rules{ExtendedTypes: request.Options.GetExtendedTypes(), IgnoreCase: request.Options.GetIgnorePropertyCase()}
+	return &tablepb.CreateTableResponse{}, s.router.CreateTableWith(ctx, caller.account, request.Table, rules)
 }
 
 func (s *service) DeleteTable(ctx context.Context, request *tablepb.DeleteTableRequest) (*tablepb.DeleteTableResponse, error) {
@@ -29,6 +32,22 @@ func (s *service) DeleteTable(ctx context.Context, request *tablepb.DeleteTableR
 		return nil, err
 	}
 	return &tablepb.DeleteTableResponse{}, s.router.DeleteTable(ctx, caller.account, request.Table)
+}
+
+func (s *service) TruncateTable(ctx context.Context, request *tablepb.TruncateTableRequest) (*tablepb.TruncateTableResponse, error) {
+	caller := callerOf(ctx)
+	if err := caller.Allow(auth.TruncateTable); err != nil {
+		return nil, err
+	}
+	return &tablepb.TruncateTableResponse{}, s.router.TruncateTable(ctx, caller.account, request.Table)
+}
+
+func (s *service) DeletePartition(ctx context.Context, request *tablepb.DeletePartitionRequest) (*tablepb.DeletePartitionResponse, error) {
+	caller := callerOf(ctx)
+	if err := caller.AllowDeletePartition(request.Table, request.PartitionKey); err != nil {
+		return nil, err
+	}
+	return &tablepb.DeletePartitionResponse{}, s.router.DeletePartition(ctx, caller.account, request.Table, request.PartitionKey)
 }
 
 func (s *service) ListTables(ctx context.Context, request *tablepb.ListTablesRequest) (*tablepb.ListTablesResponse, error) {
@@ -74,7 +93,7 @@ func (s *service) Write(ctx context.Context, request *tablepb.WriteRequest) (*ta
 
 func (s *service) Query(ctx context.Context, request *tablepb.QueryRequest) (*tablepb.QueryResponse, error) {
 	caller := callerOf(ctx)
-	within, err := caller.AllowQuery(request.Table)
+	within, err := caller.allowQuery(request.Table, request.Explain)
 	if err != nil {
 		return nil, err
 	}
@@ -82,6 +101,7 @@ func (s *service) Query(ctx context.Context, request *tablepb.QueryRequest) (*ta
 		Filter:   request.Filter,
 		Select:   request.Select,
 		PageSize: int(request.PageSize),
+		OrderBy:  request.OrderBy,
 		Token:    router.ParseToken(request.PageToken),
 		Within:   within,
 		Segment:  router.Segment{Index: int(request.Segment), Count: int(request.Segments)},
@@ -90,5 +110,38 @@ func (s *service) Query(ctx context.Context, request *tablepb.QueryRequest) (*ta
 	if err != nil {
 		return nil, err
 	}
-	return withEntities(&tablepb.QueryResponse{NextPageToken: page.Next.String()}, page.Entities...), nil
+	response := &tablepb.QueryResponse{NextPageToken: page.Next.String()}
+	if request.Explain {
+		response.Stats = encodeStats(page.Stats)
+	}
+	return withEntities(response, page.Entities...), nil
+}
+
+func (s *service) Count(ctx context.Context, request *tablepb.CountRequest) (*tablepb.CountResponse, error) {
+	caller := callerOf(ctx)
+	within, err := caller.allowQuery(request.Table, request.Explain)
+	if err != nil {
+		return nil, err
+	}
+	tally, err := s.router.Count(ctx, caller.account, request.Table, router.Query{Filter: request.Filter, Within: within}, request.PageToken)
+	caller.seen.Filter, caller.seen.RowsScanned, caller.seen.RowsReturned = request.Filter, tally.Scanned, int(tally.Count)
+	if err != nil {
+		return nil, err
+	}
+	response := &tablepb.CountResponse{Count: int64(tally.Count), NextPageToken: tally.Next}
+	if request.Explain {
+		response.Stats = encodeStats(tally.Stats)
+	}
+	return response, nil
+}
+
+func (c *caller) allowQuery(table string, explain bool) (*keys.Span, error) {
+	if explain {
+		return nil, c.AllowExplain(table)
+	}
+	return c.AllowQuery(table)
+}
+
+func encodeStats(stats router.Stats) *tablepb.QueryStats {
+	return &tablepb.QueryStats{Plans: stats.Plans, RowsRead: int64(stats.Scanned), IndexEntriesRead: int64(stats.IndexEntries), Ranges: int32(stats.Ranges)}
 }

@@ -33,9 +33,9 @@ func grpcCode(code errcode.Code) codes.Code {
 	case errcode.AuthorizationFailure, errcode.AuthorizationPermissionMismatch, errcode.AuthorizationProtocolMismatch,
 		errcode.AuthorizationResourceTypeMismatch, errcode.AuthorizationServiceMismatch, errcode.AuthorizationSourceIPMismatch:
 		return codes.PermissionDenied
-	case errcode.ResourceNotFound, errcode.TableNotFound:
+	case errcode.ResourceNotFound, errcode.TableNotFound, errcode.IndexNotFound:
 		return codes.NotFound
-	case errcode.TableAlreadyExists, errcode.EntityAlreadyExists:
+	case errcode.TableAlreadyExists, errcode.EntityAlreadyExists, errcode.IndexAlreadyExists:
 		return codes.AlreadyExists
 	case errcode.TableBeingDeleted:
 		return codes.Aborted

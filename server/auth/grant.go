@@ -113,6 +113,11 @@ func (g Grant) AllowDeletePartition(table, partitionKey string) error {
 	return nil
 }
 
+// Reaches reports whether the grant is for a table's entities at all, whatever it allows of them.
+func (g Grant) Reaches(table string) bool {
+	return g.kind != 0 && g.allowEntities(table, "", "") == nil
+}
+
 // AllowGet checks the reading of one entity.
 func (g Grant) AllowGet(table, partitionKey, rowKey string) error {
 	if err := g.allowEntities(table, "A read", "r"); err != nil {

@@ -1,6 +1,7 @@
 package rest
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 
@@ -34,15 +35,31 @@ func (c *call) getEntity(ctx context.Context, req *request) (response, error) {
 
 // getIf fetches the whole entity, since the condition may name properties that are not selected.
 func (c *call) getIf(ctx context.Context, req *request, condition string) (entity.Entity, error) {
-	parsed, err := filter.Parse(condition)
+	parsed, err := c.parseCondition(req.Table, condition)
 	if err != nil {
 		return entity.Entity{}, err
 	}
 	found, err := c.router.Get(ctx, c.account, req.Table, req.PartitionKey, req.RowKey, nil)
+	if err == nil && found.Rules.IgnoreCase {
+		parsed, err = filter.ParseFor(condition, found.Rules)
+	}
 	if err == nil && !parsed.Match(&found) {
 		err = errcode.New(errcode.ResourceNotFound, "The entity does not match the filter.")
 	}
 	return found, err
+}
+
+// parseCondition asks about the table only for a filter that Azure would refuse.
+func (c *call) parseCondition(table, condition string) (*filter.Filter, error) {
+	parsed, refusal := filter.Parse(condition)
+	if refusal == nil {
+		return parsed, nil
+	}
+	extended := entity.Rules{ExtendedTypes: true}
+	if has, err := c.tableHas(table, extended); !has {
+		return nil, cmp.Or(err, refusal)
+	}
+	return filter.ParseFor(condition, extended)
 }
 
 func (c *call) queryEntities(ctx context.Context, req *request) (response, error) {
@@ -55,10 +72,11 @@ func (c *call) queryEntities(ctx context.Context, req *request) (response, error
 		return response{}, err
 	}
 	query := router.Query{
-		Filter: req.query.Get("$filter"),
-		Select: encoder.Select.Names(),
-		Token:  router.Token{PartitionKey: req.query.Get("NextPartitionKey"), RowKey: req.query.Get("NextRowKey")},
-		Within: within,
+		Filter:  req.query.Get("$filter"),
+		Select:  encoder.Select.Names(),
+		OrderBy: req.query.Get("$orderby"),
+		Token:   router.Token{PartitionKey: req.query.Get("NextPartitionKey"), RowKey: req.query.Get("NextRowKey")},
+		Within:  within,
 	}
 	if query.PageSize, err = req.pageSize(); err != nil {
 		return response{}, err

@@ -49,7 +49,7 @@ func newRequest(method, path string, query url.Values, header headers) (req *req
 	if req.method != http.MethodGet && query.Has("$filter") {
 		return nil, errcode.New(errcode.InvalidInput, "$filter applies only to a GET. To make a write conditional, use If-Match.")
 	}
-	return req, checkOptions(query)
+	return req, req.checkOptions()
 }
 
 func untunnel(method string, tunnelled []string) (string, error) {
@@ -81,12 +81,14 @@ func parseQuery(raw string) (url.Values, error) {
 }
 
 // checkOptions refuses the OData options that would otherwise be ignored, and so give a wrong answer.
-func checkOptions(query url.Values) error {
-	for name, values := range query {
+func (r *request) checkOptions() error {
+	for name, values := range r.query {
 		switch {
 		case !strings.HasPrefix(name, "$"):
-		case name != "$filter" && name != "$select" && name != "$top" && name != "$format":
-			return errcode.New(errcode.NotImplemented, "%.40q is not supported; the options are $filter, $select, $top and $format.", name)
+		case name == "$orderby" && (!r.is(http.MethodGet, odata.Entities) || r.query.Has("comp")):
+			return errcode.New(errcode.NotImplemented, "$orderby is supported only in a query of a table's entities.")
+		case name != "$filter" && name != "$select" && name != "$top" && name != "$format" && name != "$orderby":
+			return errcode.New(errcode.NotImplemented, "%.40q is not supported; the options are $filter, $select, $top, $orderby and $format.", name)
 		case len(values) > 1:
 			return errcode.New(errcode.InvalidInput, "%s may be given only once.", name)
 		}

@@ -16,11 +16,13 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
+	"trestle/client"
 	"trestle/proto/tablepb"
 	"trestle/server"
 	"trestle/server/servertest"
@@ -37,7 +39,11 @@ func TestScripts(t *testing.T) {
 			t.Parallel()
 			s := newSession(t)
 			for _, step := range readScript(t, path) {
-				s.check(step, s.send(step.request))
+				if words, isSetup := strings.CutPrefix(step.request.first, "MAKE "); isSetup {
+					s.makeTable(strings.Fields(words))
+				} else {
+					s.check(step, s.send(step.request))
+				}
 			}
 		})
 	}
@@ -84,9 +90,9 @@ func readScript(t *testing.T, path string) []*step {
 }
 
 type session struct {
-	t         *testing.T
-	addr      string
-	variables map[string]string
+	t                      *testing.T
+	addr, connectionString string
+	variables              map[string]string
 }
 
 func newSession(t *testing.T) *session {
@@ -94,7 +100,26 @@ func newSession(t *testing.T) *session {
 		Domain: "tables.test", TrustedProxies: []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8")},
 	})
 	addr, _, _ := strings.Cut(strings.TrimPrefix(node.REST, "http://"), "/")
-	return &session{t, addr, map[string]string{"base": node.REST}}
+	return &session{t, addr, node.ConnectionString, map[string]string{"base": node.REST}}
+}
+
+// makeTable does over gRPC what REST has no request for.
+func (s *session) makeTable(words []string) {
+	c, err := client.New(s.connectionString)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	defer c.Close()
+	options := client.TableOptions{ExtendedTypes: slices.Contains(words, "extended-types"), IgnorePropertyCase: slices.Contains(words, "ignore-property-case")}
+	err = c.CreateTableWith(s.t.Context(), words[0], options)
+	for _, word := range words {
+		if property, ok := strings.CutPrefix(word, "index="); ok && err == nil {
+			err = c.Table(words[0]).CreateIndex(s.t.Context(), property, nil)
+		}
+	}
+	if err != nil {
+		s.t.Fatal(err)
+	}
 }
 
 var placeholder = regexp.MustCompile(`\{\{(\w+)(?:\*(\d+))?\}\}`)

@@ -18,6 +18,7 @@ import (
 	"github.com/google/uuid"
 
 	"trestle/partition/errcode"
+	"trestle/proto/clusterpb"
 	"trestle/router"
 	"trestle/router/admission"
 	"trestle/server/auth"
@@ -97,6 +98,8 @@ type call struct {
 	grant     auth.Grant
 	ticket    admission.Ticket
 	corsRules []*corsRule
+	// confirmed is a table that the catalog's leader has been asked about, if one has.
+	confirmed *clusterpb.Table
 	speaksXML bool
 	bodyRead  bool
 }

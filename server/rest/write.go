@@ -60,14 +60,15 @@ func (c *call) decodeWrite(req *request) (w write, err error) {
 	if err != nil {
 		return w, err
 	}
+	has := func(rule entity.Rules) (bool, error) { return c.tableHas(req.Table, rule) }
 	if w.op.Kind != entity.Insert {
-		w.op.Entity.Properties, err = odata.DecodeProperties(body)
+		w.op.Entity.Properties, err = odata.DecodeProperties(body, has)
 		return w, err
 	}
 	if w.encoder, err = c.encoder(req); err != nil {
 		return w, err
 	}
-	w.op.Entity, err = odata.DecodeEntity(body)
+	w.op.Entity, err = odata.DecodeEntity(body, has)
 	return w, err
 }
 

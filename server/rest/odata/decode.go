@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"slices"
 	"strings"
 	"sync"
 
@@ -48,19 +49,30 @@ func (r *objectReader) release() {
 	readers.Put(r)
 }
 
+// HasRule reports whether a body's table has the one rule that is set in its argument.
+// It is asked only about a body whose meaning depends on that.
+type HasRule func(entity.Rules) (bool, error)
+
+func noRules(entity.Rules) (bool, error) { return false, nil }
+
 // DecodeEntity reads the body of an insert, which must have both keys.
-func DecodeEntity(body []byte) (entity.Entity, error) { return decodeEntity(body, true) }
+func DecodeEntity(body []byte, has HasRule) (entity.Entity, error) {
+	return decodeEntity(body, has, true)
+}
 
 // DecodeProperties reads the body of an update, whose keys are ignored since the path has them.
-func DecodeProperties(body []byte) ([]entity.Property, error) {
-	e, err := decodeEntity(body, false)
+func DecodeProperties(body []byte, has HasRule) ([]entity.Property, error) {
+	e, err := decodeEntity(body, has, false)
 	return e.Properties, err
 }
 
-func decodeEntity(body []byte, withKeys bool) (e entity.Entity, err error) {
+func decodeEntity(body []byte, has HasRule, withKeys bool) (e entity.Entity, err error) {
 	r := readers.Get().(*objectReader)
 	defer r.release()
-	if err := r.read(body); err != nil {
+	if err := r.read(body, has); err != nil {
+		return e, err
+	}
+	if err := r.respellKeys(has); err != nil {
 		return e, err
 	}
 	if withKeys {
@@ -89,7 +101,7 @@ func decodeEntity(body []byte, withKeys bool) (e entity.Entity, err error) {
 func DecodeTableName(body []byte) (string, error) {
 	r := readers.Get().(*objectReader)
 	defer r.release()
-	if err := r.read(body); err != nil {
+	if err := r.read(body, noRules); err != nil {
 		return "", err
 	}
 	return r.requiredString("TableName")
@@ -108,7 +120,7 @@ func (r *objectReader) requiredString(name string) (string, error) {
 	return "", errcode.New(errcode.PropertiesNeedValue, "The body has no %s.", name)
 }
 
-func (r *objectReader) read(body []byte) error {
+func (r *objectReader) read(body []byte, has HasRule) error {
 	body = bytes.TrimPrefix(body, []byte("\ufeff"))
 	r.input, r.body = *bytes.NewBuffer(body), string(body)
 	r.decoder.Reset(&r.input)
@@ -119,7 +131,7 @@ func (r *objectReader) read(body []byte) error {
 		if count == maxMembers {
 			return errcode.New(errcode.TooManyProperties, "The body has more than %d members, with nulls and annotations.", maxMembers)
 		}
-		if err := r.readMember(); err != nil {
+		if err := r.readMember(has); err != nil {
 			return err
 		}
 	}
@@ -133,7 +145,7 @@ func (r *objectReader) read(body []byte) error {
 	return nil
 }
 
-func (r *objectReader) readMember() error {
+func (r *objectReader) readMember(has HasRule) error {
 	_, name, err := r.readValue()
 	if err != nil {
 		return err
@@ -145,9 +157,9 @@ func (r *objectReader) readMember() error {
 	switch name, isAnnotation := strings.CutSuffix(name, typeSuffix); {
 	case kind == 'n' || name == entity.Timestamp || strings.HasPrefix(name, metadataPrefix):
 	case isAnnotation:
-		typ, ok := entity.ParseType(text)
-		if !ok {
-			return errcode.New(errcode.InvalidInput, "The property %.80q has the unknown type %.40q.", name, text)
+		typ, err := parseAnnotation(name, text, has)
+		if err != nil {
+			return err
 		}
 		r.annotations = append(r.annotations, member{name: name, typ: typ})
 	case len(r.values) == maxValues:
@@ -155,6 +167,42 @@ func (r *objectReader) readMember() error {
 			"The entity has more than %d properties besides its keys and Timestamp, which is the limit.", entity.MaxProperties)
 	default:
 		r.values = append(r.values, member{name: name, kind: kind, text: text})
+	}
+	return nil
+}
+
+func parseAnnotation(name, text string, has HasRule) (entity.Type, error) {
+	const unknown = "The property %.80q has the unknown type %.40q."
+	typ, ok := entity.ParseType(text)
+	if !ok {
+		return 0, errcode.New(errcode.InvalidInput, unknown, name, text)
+	}
+	if !typ.Extended() {
+		return typ, nil
+	}
+	ok, err := has(entity.Rules{ExtendedTypes: true})
+	if !ok && err == nil {
+		err = errcode.New(errcode.InvalidInput, unknown+" Only a table that was made with extended types takes it.", name, text)
+	}
+	return typ, err
+}
+
+// respellKeys finds the keys in any case, if the table ignores it. A "timestamp" is left for the table to refuse:
+// taking it for the Timestamp would drop what is more likely the application's own.
+func (r *objectReader) respellKeys(has HasRule) error {
+	anyCase := entity.Rules{IgnoreCase: true}
+	for i := range r.values {
+		key := anyCase.Canonical(r.values[i].name)
+		if key == r.values[i].name || key == entity.Timestamp {
+			continue
+		}
+		if ignored, err := has(anyCase); !ignored {
+			return err
+		}
+		if slices.ContainsFunc(r.values, func(m member) bool { return m.name == key }) {
+			return errcode.New(errcode.DuplicatePropertiesSpecified, "This table ignores case, so the %s is given more than once.", key)
+		}
+		r.values[i].name = key
 	}
 	return nil
 }

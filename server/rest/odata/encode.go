@@ -119,9 +119,9 @@ func (e *Encoder) entityMembers(d document, table string, item *entity.Entity) d
 		d = d.etag(item.Timestamp).text("odata.editLink", path)
 	}
 	if e.Select.partial {
-		for _, name := range e.Select.names {
-			if value, ok := item.Lookup(name); ok {
-				d = e.property(d, name, value)
+		for _, name := range e.Select.distinct(item.Rules) {
+			if p, ok := item.Find(name); ok {
+				d = e.property(d, p.Name, p.Value)
 			} else {
 				d = append(d.name(name), "null,"...)
 			}

@@ -14,6 +14,8 @@ import (
 
 const keyMembers = `"PartitionKey":"p","RowKey":"r"`
 
+func extendedTypes(rule entity.Rules) (bool, error) { return rule.ExtendedTypes, nil }
+
 func valueCases(t testing.TB) (bodies, wants []string) {
 	script, err := os.ReadFile("testdata/values.txt")
 	if err != nil {
@@ -31,7 +33,7 @@ func TestValues(t *testing.T) {
 	bodies, wants := valueCases(t)
 	for i, body := range bodies {
 		var got string
-		if e, err := DecodeEntity([]byte(body)); err != nil {
+		if e, err := DecodeEntity([]byte(body), extendedTypes); err != nil {
 			got = string(errcode.From(err).Code)
 		} else {
 			answer := string((&Encoder{Level: MinimalMetadata}).Entity("T", &e))
@@ -70,7 +72,7 @@ func TestWholeBodies(t *testing.T) {
 		{[]byte("[]"), errcode.InvalidInput},
 		{nil, errcode.InvalidInput},
 	} {
-		if _, err := DecodeEntity(c.body); (err != nil || c.want != "") && !errcode.Is(err, c.want) {
+		if _, err := DecodeEntity(c.body, noRules); (err != nil || c.want != "") && !errcode.Is(err, c.want) {
 			t.Errorf("%.80q of %d bytes: got %v, want %q", c.body, len(c.body), err, c.want)
 		}
 	}
@@ -83,7 +85,7 @@ func FuzzEntity(f *testing.F) {
 		f.Add([]byte(body))
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
-		first, err := DecodeEntity(body)
+		first, err := DecodeEntity(body, extendedTypes)
 		if errcode.Is(err, errcode.InternalError) {
 			t.Fatal(err)
 		}
@@ -92,7 +94,7 @@ func FuzzEntity(f *testing.F) {
 		}
 		for _, level := range []Level{MinimalMetadata, FullMetadata} {
 			answer := (&Encoder{Level: level}).Entity("T", &first)
-			second, err := DecodeEntity(answer)
+			second, err := DecodeEntity(answer, extendedTypes)
 			if err != nil || !json.Valid(answer) {
 				t.Fatalf("%s cannot be read: %v", answer, err)
 			}
@@ -108,14 +110,14 @@ var typicalBody = withMembers(5, `"S%[1]d":"`+strings.Repeat("x", 160)+`","N%[1]
 func BenchmarkDecodeEntity(b *testing.B) {
 	b.SetBytes(int64(len(typicalBody)))
 	for b.Loop() {
-		if _, err := DecodeEntity(typicalBody); err != nil {
+		if _, err := DecodeEntity(typicalBody, noRules); err != nil {
 			b.Fatal(err)
 		}
 	}
 }
 
 func BenchmarkEncodePage(b *testing.B) {
-	e, err := DecodeEntity(typicalBody)
+	e, err := DecodeEntity(typicalBody, noRules)
 	if err != nil {
 		b.Fatal(err)
 	}

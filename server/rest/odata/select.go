@@ -16,6 +16,8 @@ type Selection struct {
 	suffix  string // Of odata.metadata.
 	partial bool
 	names   []string
+	// caseless is names without those that repeat one in another case. It is made when it is first needed.
+	caseless []string
 }
 
 // ParseSelect reads the value of $select.
@@ -49,8 +51,23 @@ func isIdentifier(name string) bool {
 	return entity.IsNameStart(first) && !strings.ContainsFunc(name, func(r rune) bool { return !entity.IsNamePart(r) })
 }
 
+// distinct returns a name for each property that is selected from a table with some rules.
+func (s *Selection) distinct(rules entity.Rules) []string {
+	if !rules.IgnoreCase {
+		return s.names
+	}
+	if s.caseless == nil {
+		for _, name := range s.names {
+			if !slices.ContainsFunc(s.caseless, func(earlier string) bool { return rules.SameName(earlier, name) }) {
+				s.caseless = append(s.caseless, name)
+			}
+		}
+	}
+	return s.caseless
+}
+
 // Names returns the properties to fetch, or nil for all.
-func (s Selection) Names() []string {
+func (s *Selection) Names() []string {
 	switch {
 	case !s.partial:
 		return nil

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 	fastbase64 "github.com/segmentio/asm/base64"
@@ -60,7 +61,7 @@ func parseValue(typ entity.Type, text string) (entity.Value, bool) {
 		n, err := strconv.ParseInt(text, 10, 64)
 		return entity.Int64(n), err == nil
 	case entity.TypeDouble:
-		f, ok := parseDouble(text)
+		f, ok := parseFloat(text, 64)
 		return entity.Double(f), ok
 	case entity.TypeDateTime:
 		ticks, ok := entity.ParseTicks(text)
@@ -70,12 +71,19 @@ func parseValue(typ entity.Type, text string) (entity.Value, bool) {
 	case entity.TypeBinary:
 		data, err := base64.StdEncoding.DecodeString(text)
 		return entity.Binary(data), err == nil
+	case entity.TypeSingle:
+		f, ok := parseFloat(text, 32)
+		return entity.Single(float32(f)), ok
+	case entity.TypeDecimal:
+		return entity.ParseDecimal(text)
+	case entity.TypeDateTimeOffset:
+		return entity.ParseDateTimeOffset(text)
 	default:
 		return entity.String(text), typ == entity.TypeString
 	}
 }
 
-func parseDouble(text string) (float64, bool) {
+func parseFloat(text string, bits int) (float64, bool) {
 	switch text {
 	case "NaN":
 		return math.NaN(), true
@@ -85,7 +93,7 @@ func parseDouble(text string) (float64, bool) {
 		return math.Inf(-1), true
 	}
 	// ParseFloat alone would also take hexadecimal, underscores and other spellings of the above.
-	f, err := strconv.ParseFloat(text, 64)
+	f, err := strconv.ParseFloat(text, bits)
 	return f, err == nil && strings.Trim(text, "0123456789+-.eE") == ""
 }
 
@@ -112,13 +120,19 @@ func appendValue(dst []byte, v entity.Value) []byte {
 	case entity.TypeInt64:
 		dst = strconv.AppendInt(append(dst, '"'), v.Int(), 10)
 	case entity.TypeDouble:
-		return appendDouble(dst, v.Float())
+		return appendFloat(dst, v.Float(), 64)
 	case entity.TypeDateTime:
 		dst = v.Ticks().Append(append(dst, '"'))
 	case entity.TypeGUID:
 		dst = appendGUID(append(dst, '"'), v.Bytes())
 	case entity.TypeBinary:
 		dst = appendBase64(append(dst, '"'), v.Bytes())
+	case entity.TypeSingle:
+		return appendFloat(dst, v.Float(), 32)
+	case entity.TypeDecimal:
+		dst = append(append(dst, '"'), v.Text()...)
+	case entity.TypeDateTimeOffset:
+		dst = v.OffsetTime().AppendFormat(append(dst, '"'), time.RFC3339Nano)
 	}
 	return append(dst, '"')
 }
@@ -144,8 +158,8 @@ func appendGUID(dst, id []byte) []byte {
 	return hex.AppendEncode(dst, id)
 }
 
-// appendDouble always writes a decimal point, which is all that tells a client that a number is a Double.
-func appendDouble(dst []byte, f float64) []byte {
+// appendFloat always writes a decimal point, which is all that tells a client that a number is a Double.
+func appendFloat(dst []byte, f float64, bits int) []byte {
 	switch {
 	case math.IsNaN(f):
 		return append(dst, `"NaN"`...)
@@ -159,7 +173,7 @@ func appendDouble(dst []byte, f float64) []byte {
 		format = 'E'
 	}
 	start := len(dst)
-	dst = strconv.AppendFloat(dst, f, format, -1, 64)
+	dst = strconv.AppendFloat(dst, f, format, -1, bits)
 	if bytes.IndexByte(dst[start:], '.') >= 0 {
 		return dst
 	}

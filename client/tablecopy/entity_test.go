@@ -22,6 +22,8 @@ func TestEachValueHasOneSpelling(t *testing.T) {
 		`"V@odata.type":"Edm.Int64","V":"9007199254740993"`:              {`"V":9007199254740993,"V@odata.type":"Edm.Int64"`},
 		`"V@odata.type":"Edm.DateTime","V":"2020-01-02T03:04:00Z"`:       {`"V@odata.type":"Edm.DateTime","V":"2020-01-02T04:04+01:00"`},
 		`"V@odata.type":"Edm.DateTime","V":"2020-01-02T03:04:05.00001Z"`: {`"V@odata.type":"Edm.DateTime","V":"2020-01-02T03:04:05.0000100Z"`},
+		`"V@odata.type":"Edm.Single","V":0.1`:                            {`"V@odata.type":"Edm.Single","V":"0.100000001"`},
+		`"V@odata.type":"Edm.Decimal","V":"9007199254740993.10"`:         {`"V@odata.type":"Edm.Decimal","V":9007199254740993.10`},
 		`"V":5,"W":true`:                 {`"V@odata.type":"Edm.Int32","V":"5","Gone":null,"W":true,"Timestamp":"2020-01-02T03:04:05Z"`},
 		`"\u00e9":"\ud83d\ude00/\u2028"`: {`"\u00e9":"\ud83d\ude00\/` + "\u2028" + `"`},
 	} {

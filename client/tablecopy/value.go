@@ -30,10 +30,14 @@ var valueTypes = map[string]valueType{
 	"Edm.Boolean":  {true, appendBoolean},
 	"Edm.Int32":    {true, appendInt32},
 	"Edm.Int64":    {false, appendInt64},
-	"Edm.Double":   {false, appendDouble},
+	"Edm.Double":   {false, appendFloat(64)},
 	"Edm.DateTime": {false, appendDateTime},
 	"Edm.Guid":     {false, appendGUID},
 	"Edm.Binary":   {false, appendBinary},
+	// Only a Trestle table with extended types has these, and any other refuses them.
+	"Edm.Single":         {false, appendFloat(32)},
+	"Edm.Decimal":        {false, appendDecimal},
+	"Edm.DateTimeOffset": {false, appendDateTimeOffset},
 }
 
 // impliedType is the type of a value that has no annotation.
@@ -85,23 +89,35 @@ func appendInt64(dst []byte, text string) ([]byte, error) {
 	return append(strconv.AppendInt(append(dst, '"'), value, 10), '"'), err
 }
 
-func appendDouble(dst []byte, text string) ([]byte, error) {
-	value, err := strconv.ParseFloat(text, 64)
-	switch {
-	case math.IsNaN(value):
-		return append(dst, `"NaN"`...), err
-	case math.IsInf(value, 1):
-		return append(dst, `"Infinity"`...), err
-	case math.IsInf(value, -1):
-		return append(dst, `"-Infinity"`...), err
-	case value == 0:
-		return append(dst, "0.0"...), err // The protocol has no negative zero.
+func appendFloat(bits int) func([]byte, string) ([]byte, error) {
+	return func(dst []byte, text string) ([]byte, error) {
+		value, err := strconv.ParseFloat(text, bits)
+		switch {
+		case math.IsNaN(value):
+			return append(dst, `"NaN"`...), err
+		case math.IsInf(value, 1):
+			return append(dst, `"Infinity"`...), err
+		case math.IsInf(value, -1):
+			return append(dst, `"-Infinity"`...), err
+		case value == 0:
+			return append(dst, "0.0"...), err // The protocol has no negative zero.
+		}
+		digits := strconv.FormatFloat(value, 'g', -1, bits)
+		if !strings.ContainsAny(digits, ".e") {
+			digits += ".0"
+		}
+		return append(dst, digits...), err
 	}
-	digits := strconv.FormatFloat(value, 'g', -1, 64)
-	if !strings.ContainsAny(digits, ".e") {
-		digits += ".0"
-	}
-	return append(dst, digits...), err
+}
+
+func appendDecimal(dst []byte, text string) ([]byte, error) {
+	value, err := client.ParseDecimal(text)
+	return append(append(append(dst, '"'), value.String()...), '"'), err
+}
+
+func appendDateTimeOffset(dst []byte, text string) ([]byte, error) {
+	value, err := time.Parse(time.RFC3339, text)
+	return append(value.AppendFormat(append(dst, '"'), time.RFC3339Nano), '"'), err
 }
 
 func appendDateTime(dst []byte, text string) ([]byte, error) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/data/aztables"
 
@@ -167,4 +168,23 @@ orders: PartitionKey "p", RowKey "\u202eown": only in the target
 	if !slices.Equal(lines[100:], []string{"absent: more entities differ; the source has 0 and the target 300", ""}) {
 		t.Errorf("after 100 differences come %q", lines[100:])
 	}
+}
+
+func TestExtendedTypesAreCopiedOnlyToATableThatTakesThem(t *testing.T) {
+	source, target, c := startPair(t)
+	extended := client.TableOptions{ExtendedTypes: true}
+	entities := []client.Entity{
+		row("p", "1", "Price", client.NewDecimal(-900719925474099310, 2), "Level", float32(0.1)),
+		row("p", "2", "At", client.DateTimeOffset{Time: time.Date(2024, 5, 17, 9, 30, 0, 100, time.FixedZone("", -210*60))}),
+	}
+	check(t, source.CreateTableWith(t.Context(), "ledger", extended))
+	source.put(t, "ledger", entities...)
+
+	c.run(1).says(`RowKey "1"`, "made with extended types")
+	target.want(t, "ledger", nil)
+
+	check(t, target.DeleteTable(t.Context(), "ledger"))
+	check(t, target.CreateTableWith(t.Context(), "ledger", extended))
+	c.run(0, "--verify").says("found no difference")
+	target.want(t, "ledger", entities)
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"trestle/client"
 	"trestle/partition/entity"
 )
 
@@ -51,6 +52,21 @@ func parseDateTime(text string, s spelling) (time.Time, error) {
 		err = errors.New("is outside the years 1601 to 9999")
 	}
 	return t.UTC(), err
+}
+
+// parseOffsetTime reads all that parseDateTime does, so a time with no offset is in UTC here too.
+func parseOffsetTime(text string, s spelling) (client.DateTimeOffset, error) {
+	t, err := parseDateTime(text, s)
+	if err != nil {
+		return client.DateTimeOffset{}, err
+	}
+	if parts := clock.FindStringSubmatch(text); parts != nil {
+		t = t.In(time.FixedZone("", 60*offsetMinutes(parts)))
+	}
+	if _, ok := entity.DateTimeOffset(t); !ok {
+		err = errors.New("has an offset of more than 14 hours, or is outside the years 1601 to 9999")
+	}
+	return client.DateTimeOffset{Time: t}, err
 }
 
 // parseUTC is the quick way for what an export holds.
@@ -107,11 +123,7 @@ func parseAny(layouts []string, text string) (time.Time, bool) {
 
 // readClock returns how long after midnight in UTC the groups of clock are.
 func readClock(parts []string) (time.Duration, error) {
-	value := func(digits string) int {
-		n, _ := strconv.Atoi(cmp.Or(digits, "0")) // The expression has matched digits.
-		return n
-	}
-	hour, fraction, half := value(parts[1]), strings.TrimRight(parts[4], "0"), strings.ToUpper(parts[5])
+	hour, fraction, half := amount(parts[1]), strings.TrimRight(parts[4], "0"), strings.ToUpper(parts[5])
 	switch {
 	case hour > 23 || half != "" && (hour == 0 || hour > 12):
 		return 0, errMalformed
@@ -122,10 +134,19 @@ func readClock(parts []string) (time.Duration, error) {
 	case half == "PM":
 		hour = hour%12 + 12
 	}
-	offset := 60*value(parts[7]) + value(parts[8])
-	if parts[6] == "-" {
-		offset = -offset
-	}
-	seconds, nanoseconds := 60*(60*hour+value(parts[2])-offset)+value(parts[3]), value((fraction + "000000000")[:9])
+	seconds, nanoseconds := 60*(60*hour+amount(parts[2])-offsetMinutes(parts))+amount(parts[3]), amount((fraction + "000000000")[:9])
 	return time.Duration(seconds)*time.Second + time.Duration(nanoseconds), nil
+}
+
+func offsetMinutes(parts []string) int {
+	offset := 60*amount(parts[7]) + amount(parts[8])
+	if parts[6] == "-" {
+		return -offset
+	}
+	return offset
+}
+
+func amount(digits string) int {
+	n, _ := strconv.Atoi(cmp.Or(digits, "0")) // The expression has matched digits.
+	return n
 }

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"trestle/client"
+	"trestle/partition/entity"
 )
 
 // Options say how to read a file. Only Format is required.
@@ -33,6 +34,8 @@ type Options struct {
 	AllowEmptyKeys bool
 	// KeepApostrophes leaves on the apostrophe that an export puts before a formula.
 	KeepApostrophes bool
+	// IgnorePropertyCase says that the table does, so that a row with one name in two cases is bad.
+	IgnorePropertyCase bool
 
 	// TempDir is where keys, and input that is not a regular file, are kept. By default it is the system's.
 	TempDir string
@@ -80,7 +83,7 @@ func (im *Import) Check(ctx context.Context, onBad func(*RowError) error) (Repor
 	var err error
 	im.rows, err = im.each(ctx, func(ordinal int, r *row, fault error) error {
 		if fault == nil {
-			fault = r.check()
+			fault = r.check(entity.Rules{ExtendedTypes: true, IgnoreCase: im.schema.IgnorePropertyCase})
 		}
 		if bad, is := errors.AsType[badRowError](fault); is {
 			return refuse(ordinal, bad.RowError)

@@ -2,9 +2,13 @@ package transfer
 
 import (
 	"errors"
+	"fmt"
 	"math"
+	"reflect"
 	"strconv"
 	"strings"
+
+	"trestle/client"
 )
 
 // number is decimal text, taken apart.
@@ -69,8 +73,8 @@ func ungroup(text string) (digits string, ok bool) {
 
 func (n number) isInteger() bool { return !n.hasMark && n.exponent == "" }
 
-func (n number) float() (float64, error) {
-	return strconv.ParseFloat(n.sign+n.whole+"."+n.fraction+n.exponent, 64)
+func (n number) float(bits int) (float64, error) {
+	return strconv.ParseFloat(n.sign+n.whole+"."+n.fraction+n.exponent, bits)
 }
 
 // narrowest returns the first of Int32, Int64 and Double that keeps every digit, or nil.
@@ -94,7 +98,7 @@ func (n number) narrowest() *Type {
 // fitsDouble reports whether the nearest Double would print with the same digits.
 func (n number) fitsDouble() bool {
 	const mostDigits = 17
-	f, err := n.float()
+	f, err := n.float(64)
 	digits := strings.Trim(n.whole+n.fraction, "0")
 	if err != nil || len(digits) > mostDigits || n.isInteger() && math.Abs(f) >= 1<<53 {
 		return false
@@ -155,32 +159,48 @@ var nonFinite = map[string]float64{
 	"-Infinity": math.Inf(-1), "-INF": math.Inf(-1), "-inf": math.Inf(-1),
 }
 
-func parseDouble(text string, s spelling) (float64, error) {
+func parseFloat[T float32 | float64](text string, s spelling) (T, error) {
 	if f, ok := nonFinite[text]; ok {
-		return f, nil
+		return T(f), nil
 	}
 	n, err := s.number(text)
 	if err != nil {
 		return 0, err
 	}
-	f, err := n.float()
+	f, err := n.float(reflect.TypeFor[T]().Bits())
 	if err != nil || f == 0 && strings.Trim(n.whole+n.fraction, "0") != "" {
-		return 0, errors.New("is out of the range of a Double")
+		return 0, fmt.Errorf("is out of the range of a %s", map[int]string{32: "Single", 64: "Double"}[reflect.TypeFor[T]().Bits()])
 	}
-	return f, nil
+	return T(f), nil
 }
 
-func appendDouble(dst []byte, f float64) []byte {
+func appendFloat[T float32 | float64](dst []byte, value T) []byte {
+	f, bits := float64(value), reflect.TypeFor[T]().Bits()
 	switch size := math.Abs(f); {
 	case math.IsInf(f, 1):
 		return append(dst, "Infinity"...)
 	case math.IsInf(f, -1):
 		return append(dst, "-Infinity"...)
 	case size >= 1e15 || size < 1e-5 && size != 0:
-		return strconv.AppendFloat(dst, f, 'e', -1, 64)
+		return strconv.AppendFloat(dst, f, 'e', -1, bits)
 	default:
-		return strconv.AppendFloat(dst, f, 'f', -1, 64)
+		return strconv.AppendFloat(dst, f, 'f', -1, bits)
 	}
+}
+
+func parseDecimal(text string, s spelling) (client.Decimal, error) {
+	n, err := s.number(text)
+	if err != nil {
+		return client.Decimal{}, err
+	}
+	if n.exponent != "" {
+		return client.Decimal{}, errors.New("has an exponent, as when a spreadsheet has rounded a long number")
+	}
+	d, err := client.ParseDecimal(strings.TrimSuffix(n.sign+"0"+n.whole+"."+n.fraction, "."))
+	if err != nil {
+		return d, fmt.Errorf("has more than the %d digits of a Decimal", client.MaxDecimalDigits)
+	}
+	return d, nil
 }
 
 // isPlainNumber reports whether text is a number as JSON or this package writes one.

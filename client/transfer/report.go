@@ -13,6 +13,8 @@ type Report struct {
 	Columns []Column
 	// Notes are sentences on whatever is guessed, renamed or left out.
 	Notes []string
+	// ExtendedTypes is set if the file has a type that only some tables take.
+	ExtendedTypes bool
 }
 
 // Column is what a column, or a member of the file's objects, becomes.
@@ -43,6 +45,7 @@ func (report *Report) count(r *row) {
 			c.counts, c.example = map[*Type]int{}, example(string(from.typ.append(nil, r.Properties[i].Value)))
 		}
 		c.counts[from.typ]++
+		report.ExtendedTypes = report.ExtendedTypes || r.stored[i].Value.Type().Extended()
 	}
 }
 

@@ -94,13 +94,16 @@ func (r *row) add(c *column, typ *Type, text string, s spelling) error {
 }
 
 // check finds what the server would refuse.
-func (r *row) check() error {
+func (r *row) check(rules entity.Rules) error {
 	r.stored = r.stored[:0]
 	for i, p := range r.Properties {
 		r.stored = append(r.stored, entity.Property{Name: p.Name, Value: r.sources[i].typ.stored(p.Value)})
 	}
 	whole := (&entity.Entity{PartitionKey: r.PartitionKey, RowKey: r.RowKey, Properties: r.stored}).Check()
 	if whole == nil {
+		if err := rules.Check([]entity.Op{{Kind: entity.Insert, Entity: entity.Entity{Properties: r.stored}}}); err != nil {
+			return badRow(r.line, "", errors.New(limitMessage(err)))
+		}
 		return nil
 	}
 	parts := []entity.Entity{{PartitionKey: r.PartitionKey}, {RowKey: r.RowKey}}
@@ -119,7 +122,7 @@ func (r *row) check() error {
 // limitMessage makes one of the server's sentences into a part of a message.
 func limitMessage(err error) string {
 	text := strings.TrimSuffix(errcode.From(err).Message, ".")
-	if first, rest, _ := strings.Cut(text, " "); first == "The" || first == "A" {
+	if first, rest, _ := strings.Cut(text, " "); first == "The" || first == "This" || first == "A" {
 		return strings.ToLower(first) + " " + rest
 	}
 	return text

@@ -31,12 +31,17 @@ var (
 	typeBoolean  = define("Boolean", jsonForm{}, parseBoolean, strconv.AppendBool, entity.Boolean)
 	typeInt32    = define("Int32", jsonForm{}, parseInteger[int32], appendInteger[int32], entity.Int32)
 	typeInt64    = define("Int64", jsonForm{quoted: true, annotated: true}, parseInteger[int64], appendInteger[int64], entity.Int64)
-	typeDouble   = define("Double", jsonForm{annotated: true}, parseDouble, appendDouble, entity.Double)
+	typeDouble   = define("Double", jsonForm{annotated: true}, parseFloat[float64], appendFloat[float64], entity.Double)
 	typeDateTime = define("DateTime", jsonForm{quoted: true, annotated: true}, parseDateTime, appendDateTime, storedDateTime)
-	typeGUID     = define("Guid", jsonForm{quoted: true, annotated: true}, parseGUID, appendGUID, storedGUID)
+	typeGUID     = define("Guid", jsonForm{quoted: true, annotated: true}, parseGUID, appendText[client.GUID], storedGUID)
 	typeBinary   = define("Binary", jsonForm{quoted: true, annotated: true}, parseBinary, base64.StdEncoding.AppendEncode, entity.Binary)
 
-	types = []*Type{typeString, typeBoolean, typeInt32, typeInt64, typeDouble, typeDateTime, typeGUID, typeBinary}
+	// These need a table with extended types, and so are never guessed.
+	typeSingle  = define("Single", jsonForm{annotated: true}, parseFloat[float32], appendFloat[float32], entity.Single)
+	typeDecimal = define("Decimal", jsonForm{quoted: true, annotated: true}, parseDecimal, appendText[client.Decimal], storedDecimal)
+	typeOffset  = define("DateTimeOffset", jsonForm{quoted: true, annotated: true}, parseOffsetTime, appendText[client.DateTimeOffset], storedOffsetTime)
+
+	types = []*Type{typeString, typeBoolean, typeInt32, typeInt64, typeDouble, typeDateTime, typeGUID, typeBinary, typeSingle, typeDecimal, typeOffset}
 )
 
 func define[T any](name string, form jsonForm, parse func(string, spelling) (T, error), write func([]byte, T) []byte, stored func(T) entity.Value) *Type {
@@ -135,6 +140,8 @@ func parseString(text string, _ spelling) (string, error) { return text, nil }
 
 func appendString(dst []byte, text string) []byte { return append(dst, text...) }
 
+func appendText[T fmt.Stringer](dst []byte, value T) []byte { return append(dst, value.String()...) }
+
 func parseBoolean(text string, _ spelling) (bool, error) {
 	switch strings.ToLower(text) {
 	case "true", "yes", "1":
@@ -151,6 +158,16 @@ func appendDateTime(dst []byte, t time.Time) []byte {
 
 func storedDateTime(t time.Time) entity.Value { return entity.DateTime(entity.TicksOf(t)) }
 
+func storedOffsetTime(t client.DateTimeOffset) entity.Value {
+	value, _ := entity.DateTimeOffset(t.Time) // parseOffsetTime has checked it.
+	return value
+}
+
+func storedDecimal(d client.Decimal) entity.Value {
+	value, _ := entity.ParseDecimal(d.String()) // The SDK has the server's rule.
+	return value
+}
+
 func parseGUID(text string, _ spelling) (client.GUID, error) {
 	id, ok := entity.ParseGUID(text)
 	if !ok {
@@ -158,8 +175,6 @@ func parseGUID(text string, _ spelling) (client.GUID, error) {
 	}
 	return client.GUID(id.Bytes()), nil
 }
-
-func appendGUID(dst []byte, id client.GUID) []byte { return append(dst, id.String()...) }
 
 func storedGUID(id client.GUID) entity.Value { return entity.GUID(id) }
 

@@ -91,6 +91,9 @@ func randomEntity(random *rand.Rand) client.Entity {
 			math.Float64frombits(random.Uint64()), float64(random.IntN(9999)) / 1000, math.NaN(), math.Inf(1), math.Inf(-1), math.SmallestNonzeroFloat64,
 			time.Unix(random.Int64N(1<<37)-1<<33, random.Int64N(1e7)*100).UTC(), time.Date(1601, 1, 1, 0, 0, 0, 0, time.UTC),
 			client.GUID{3: byte(random.Uint32())}, []byte(randomText(random)), []byte{0xfb, byte(random.Uint32())},
+			math.Float32frombits(random.Uint32()), float32(random.IntN(9999)) / 1000, float32(math.Inf(-1)), float32(math.SmallestNonzeroFloat32),
+			client.NewDecimal(int64(random.Uint64()), random.IntN(39)), client.NewDecimal(random.Int64N(9999)*10, 3),
+			client.DateTimeOffset{Time: time.Unix(random.Int64N(1<<37), random.Int64N(1e7)*100).In(time.FixedZone("", 1800*(random.IntN(57)-28)))},
 		}
 		e.Set(names[i], values[random.IntN(len(values))])
 	}
@@ -120,7 +123,10 @@ func TestEveryFormatKeepsEveryValue(t *testing.T) {
 				})
 			}
 			im.Close()
-			options := cmp.Options{cmpopts.EquateNaNs(), cmpopts.EquateEmpty()}
+			options := cmp.Options{
+				cmpopts.EquateNaNs(), cmpopts.EquateEmpty(),
+				cmpopts.EquateComparable(client.Decimal{}), cmp.Transformer("text", client.DateTimeOffset.String),
+			}
 			if format == CSV || format == TSV {
 				options = append(options, cmpopts.SortSlices(func(a, b client.Property) bool { return a.Name < b.Name }))
 			}

@@ -25,6 +25,7 @@ var importOperations = map[string]func(client.Entity) client.Operation{
 type importOptions struct {
 	clientFlags
 	reading             readingFlags
+	wanted              tableOptionFlags
 	ifExists            string
 	dryRun, skipBadRows bool
 }
@@ -39,7 +40,8 @@ func newImportCommand() *cobra.Command {
 
 The whole file is checked first, and nothing is written if a row is bad or repeats another's keys.
 An entity that the table has already is left as it is, unless --if-exists says otherwise.
-A CSV's column with no types is given the one that fits all its values, and keys are always text.`,
+A CSV's column with no types is given the one that fits all its values, and keys are always text.
+A table that is made has extended types if the file has any.`,
 		Example: `  trestle import Orders orders.jsonl
   trestle import People people.csv --partition-key Country --row-key Id --type Zip=String --dry-run
   az storage entity query -t Orders | trestle import Orders - --format json --type Placed=DateTime`,
@@ -50,6 +52,7 @@ A CSV's column with no types is given the one that fits all its values, and keys
 	flags.BoolVar(&o.dryRun, "dry-run", false, "check the file and show the types that would be used, without asking a server")
 	flags.StringVar(&o.ifExists, "if-exists", "fail", "`WHAT` to do with an entity that the table has: fail, skip, replace or merge")
 	flags.BoolVar(&o.skipBadRows, "skip-bad-rows", false, "name each bad row, and import the others")
+	o.wanted.register(flags)
 	o.reading.register(flags)
 	o.register(flags)
 	return cmd
@@ -81,6 +84,11 @@ func (o *importOptions) run(cmd *cobra.Command, args []string, c *client.Client)
 		return err
 	}
 	defer file.Close()
+	existing, err := o.findTable(cmd, c.Table(args[0]))
+	if err != nil {
+		return err
+	}
+	options.IgnorePropertyCase = o.wanted.IgnorePropertyCase || existing != nil && existing.IgnorePropertyCase
 	started, source := time.Now(), transfer.NewImport(file, options)
 	defer source.Close()
 
@@ -94,10 +102,31 @@ func (o *importOptions) run(cmd *cobra.Command, args []string, c *client.Client)
 		return badRowsError(count(report.Bad, "bad row"))
 	}
 	printNotes(cmd, report)
-	if err := ensureTable(cmd, c, args[0]); err != nil {
+	o.wanted.ExtendedTypes = o.wanted.ExtendedTypes || report.ExtendedTypes
+	if existing == nil {
+		err = ensureTable(cmd, c, args[0], client.TableOptions(o.wanted))
+	} else if err = o.wanted.check(*existing); err != nil {
+		err = fmt.Errorf("nothing was imported, since the file has a Single, Decimal or DateTimeOffset, and %w", err)
+	}
+	if err != nil {
 		return err
 	}
 	return o.write(cmd, source, c.Table(args[0]), report, started)
+}
+
+// findTable returns nil if there is no such table, or no way to tell.
+func (o *importOptions) findTable(cmd *cobra.Command, table *client.Table) (existing *client.Description, err error) {
+	if o.dryRun {
+		return existing, nil
+	}
+	switch d, err := table.Describe(cmd.Context()); {
+	case err == nil:
+		return &d, o.wanted.check(d)
+	case errors.Is(err, client.ErrTableNotFound), errors.Is(err, client.ErrForbidden):
+		return existing, nil
+	default:
+		return nil, err
+	}
 }
 
 func badRowsError(howMany string) error {
@@ -149,8 +178,10 @@ func (o *importOptions) describe(cmd *cobra.Command, report transfer.Report) err
 }
 
 // ensureTable lets through a SAS for one table, which may write to it but not make it.
-func ensureTable(cmd *cobra.Command, c *client.Client, name string) error {
-	switch err := c.CreateTable(cmd.Context(), name); {
+func ensureTable(cmd *cobra.Command, c *client.Client, name string, options client.TableOptions) error {
+	switch err := c.CreateTableWith(cmd.Context(), name, options); {
+	case err == nil && options.ExtendedTypes:
+		fmt.Fprintf(cmd.ErrOrStderr(), "Made the table %s, with extended types.\n", name)
 	case err == nil:
 		fmt.Fprintf(cmd.ErrOrStderr(), "Made the table %s.\n", name)
 	case !errors.Is(err, client.ErrTableExists) && !errors.Is(err, client.ErrForbidden):

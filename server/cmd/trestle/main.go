@@ -50,7 +50,8 @@ For production, run "trestle serve" on each machine, and then "trestle init" onc
 		return fmt.Errorf("%w (see %q)", err, cmd.CommandPath()+" --help")
 	})
 	root.AddCommand(newDevCommand(), newServeCommand(), newInitCommand())
-	root.AddCommand(newTableCommand(), newEntityCommand(), newQueryCommand(), newImportCommand(), newExportCommand(), newCopyCommand())
+	root.AddCommand(newTableCommand(), newIndexCommand(), newPartitionCommand(), newEntityCommand(), newQueryCommand())
+	root.AddCommand(newImportCommand(), newExportCommand(), newCopyCommand())
 	root.AddCommand(newClusterCommand(), newAccountCommand(), newSASCommand(),
 		newRecoverCommand(), newBenchCommand(), newVersionCommand(), newDevNodeCommand())
 	for _, cmd := range root.Commands() {

@@ -45,30 +45,44 @@ func (f *queryFlags) entities(ctx context.Context, table *client.Table) transfer
 
 type queryOptions struct {
 	clientFlags
-	chosen queryFlags
-	output string
+	chosen         queryFlags
+	output         string
+	count, explain bool
 }
 
 func newQueryCommand() *cobra.Command {
 	o := new(queryOptions)
 	cmd := &cobra.Command{
 		Use:   "query TABLE",
-		Short: "Print a table's entities",
-		Long:  "Print a table's entities, in order of PartitionKey and then RowKey.",
+		Short: "Print or count a table's entities",
+		Long:  "Print a table's entities, in order of PartitionKey and then RowKey unless --orderby gives another.",
 		Example: `  trestle query Stock --top 10
   trestle query Stock --filter "PartitionKey eq 'fruit' and Count gt 10" --select Colour,Count
-  trestle query Stock -o jsonl | jq .Count`,
+  trestle query Stock -o jsonl | jq .Count
+  trestle query Stock --orderby "Count desc" --top 3
+  trestle query Stock --filter "startswith(Colour,'r')" --count
+  trestle query Stock --filter "Count eq 12" --explain`,
 		Args: oneArgument("TABLE"),
 		RunE: o.connected(o.run),
 	}
 	o.chosen.register(cmd.Flags())
 	cmd.Flags().StringVarP(&o.output, "output", "o", "table", "`FORM` to print: table, json, jsonl, csv or tsv")
+	cmd.Flags().StringVar(&o.chosen.OrderBy, "orderby", "", "sort by an indexed `PROPERTY`, or by RowKey within one partition; add \" desc\" to reverse it")
+	cmd.Flags().BoolVar(&o.count, "count", false, "count the entities on the servers, and print only the number")
+	cmd.Flags().BoolVar(&o.explain, "explain", false, "run the query, and print its plan and the rows read in place of the results")
+	for _, other := range []string{"select", "top", "orderby"} {
+		cmd.MarkFlagsMutuallyExclusive("count", other)
+	}
 	o.register(cmd.Flags())
 	return cmd
 }
 
 func (o *queryOptions) run(cmd *cobra.Command, args []string, c *client.Client) error {
-	entities := o.chosen.entities(cmd.Context(), c.Table(args[0]))
+	table := c.Table(args[0])
+	if o.count || o.explain {
+		return o.summarize(cmd, table)
+	}
+	entities := o.chosen.entities(cmd.Context(), table)
 	if o.output == "table" {
 		return printEntities(cmd, entities, o.chosen.query().Select)
 	}

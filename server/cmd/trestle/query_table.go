@@ -12,6 +12,7 @@ import (
 
 	"trestle/client"
 	"trestle/client/transfer"
+	"trestle/partition/entity"
 )
 
 const (
@@ -34,7 +35,7 @@ func printEntities(cmd *cobra.Command, entities transfer.Entities, selected []st
 		selected = []string{"Timestamp"}
 	}
 	for _, name := range selected {
-		b.addColumn(name)
+		b.addColumn(name, false)
 	}
 	fixed := len(b.columns)
 	for e, err := range entities {
@@ -56,14 +57,24 @@ func printEntities(cmd *cobra.Command, entities transfer.Entities, selected []st
 	return b.print(out, printed)
 }
 
-func (b *entityBlock) addColumn(name string) {
-	if !slices.Contains(b.columns, name) {
-		b.columns = append(b.columns, name)
+// addColumn returns the heading of the name's column, which may be spelt in another case.
+func (b *entityBlock) addColumn(name string, ignoreCase bool) string {
+	rules := entity.Rules{IgnoreCase: ignoreCase}
+	if i := slices.IndexFunc(b.columns, func(heading string) bool { return rules.SameName(heading, name) }); i >= 0 {
+		return b.columns[i]
 	}
+	b.columns = append(b.columns, name)
+	return name
 }
 
 func (b *entityBlock) add(e client.Entity) error {
 	row := map[string]string{"PartitionKey": plainCell(e.PartitionKey), "RowKey": plainCell(e.RowKey), "Timestamp": e.Timestamp.Format(time.RFC3339)}
+	if e.IgnoreCase {
+		// The keys and Timestamp may have been selected in another case.
+		for _, heading := range b.columns {
+			row[heading] = row[entity.Rules{IgnoreCase: true}.Canonical(heading)]
+		}
+	}
 	for _, p := range e.Properties {
 		text, err := transfer.Text(p)
 		if err != nil {
@@ -72,8 +83,7 @@ func (b *entityBlock) add(e client.Entity) error {
 		if short := fmt.Sprintf("%.*s", cellCharacters, text); short != text {
 			text = short + "…"
 		}
-		row[p.Name] = plainCell(text)
-		b.addColumn(p.Name)
+		row[b.addColumn(p.Name, e.IgnoreCase)] = plainCell(text)
 	}
 	b.rows = append(b.rows, row)
 	return nil

@@ -13,10 +13,17 @@ PROTOC_GEN_GO_GRPC := $(TOOLS)/protoc-gen-go-grpc@$(PROTOC_GEN_GO_GRPC_VERSION)
 VTPROTOBUF         := $(TOOLS)/protoc-gen-go-vtproto@$(VTPROTOBUF_VERSION)
 GOLANGCI_LINT      := $(TOOLS)/golangci-lint@$(GOLANGCI_LINT_VERSION)
 
-.PHONY: build run test test-cities test-clients test-faults test-kubernetes measure-cluster bench bench-growth test-bench generate lint
+# Without its own .git, this tree would take the commit of any repository that it was unpacked in.
+COMMIT := $(if $(wildcard .git),$(shell git rev-parse HEAD))
+STAMP  := -X main.commit=$(COMMIT) -X main.modified=$(if $(COMMIT),$(if $(shell git --no-optional-locks status --porcelain),true))
+
+.PHONY: build run test test-cities test-clients test-faults test-kubernetes test-packages measure-cluster bench bench-growth test-bench generate lint
 
 build:
-	go build -o bin/ ./server/cmd/trestle
+	go build -buildvcs=false -ldflags "$(STAMP)" -o bin/ ./server/cmd/trestle
+
+# install, dist, deb and image
+include deploy/packages.mk
 
 # Pass flags in ARGS, as in: make run ARGS="--nodes 3"
 run: build
@@ -49,6 +56,12 @@ test-faults: build
 # Installs the chart against a real API server, with the pods as processes. docs/kubernetes.md says what it needs.
 test-kubernetes: build
 	go test -tags kubernetes -count=1 -v -timeout 20m ./test/kubernetes
+
+# Builds the image, the .deb and the archives, installs from a clone, and has each serve requests. It needs root on Debian,
+# with buildah, iproute2, procps, systemd, zip and unzip. The tests have no network, so the modules are fetched first.
+test-packages:
+	go mod download
+	go test -tags packages -count=1 -v -timeout 20m ./test/packages
 
 # Prints how long clients wait when a leader is lost, and what idle ranges cost. It needs the same as test-faults.
 TRIALS ?= 20

@@ -1,0 +1,86 @@
+//go:build packages && linux
+
+package packages
+
+import (
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+)
+
+const (
+	unitPath     = "/usr/lib/systemd/system/trestle.service"
+	enabledPath  = "/etc/systemd/system/multi-user.target.wants/trestle.service"
+	settingsPath = "/etc/trestle/trestle.env"
+	secretPath   = "/etc/trestle/cluster-secret"
+)
+
+func TestDeb(t *testing.T) {
+	deb := readFile(t, filepath.Join(build(t, "deb"), "trestle_"+version(t)+"_"+runtime.GOARCH+".deb"))
+	install := func(m machine) string {
+		check(t, os.WriteFile(m.path("/tmp/trestle.deb"), []byte(deb), 0o600))
+		m.run(t, "dpkg", "--install", "/tmp/trestle.deb")
+		return readFile(t, m.path(secretPath))
+	}
+	m := newMachine(t)
+	secret := install(m)
+
+	t.Log("A new install has a secret of its own, and a sound unit that is not yet enabled.")
+	if other := install(newMachine(t)); other == secret {
+		t.Error("two machines got the same cluster secret")
+	}
+	wantText(t, m.run(t, "stat", "--format=%a %U:%G", secretPath), "640 root:trestle")
+	if m.has(enabledPath) {
+		t.Error("the service was enabled before it was configured")
+	}
+	// It only warns of a setting that it doesn't know.
+	if warnings, err := m.command("systemd-analyze", "verify", "--man=no", unitPath).CombinedOutput(); err != nil || len(warnings) > 0 {
+		t.Errorf("systemd-analyze verify: %v\n%s", err, warnings)
+	}
+	m.run(t, "systemd-analyze", "security", "--offline=yes", "--threshold=20", unitPath)
+	wantVersion(t, m.command("trestle", "version"), checkout)
+	wantBashCompletes(t, m.path("/usr/share/bash-completion/completions/trestle"))
+
+	t.Log("With its settings untouched, it serves on loopback alone.")
+	m.run(t, "systemctl", "enable", "trestle")
+	node := m.startService(t, unitPath)
+	node.WaitForLog("msg=listening")
+	connection := m.run(t, "trestle", "init", "--cluster-secret-file", secretPath, "--join", "127.0.0.1:10002", "--replicas", "1")
+	node.WaitForLog("msg=ready")
+	store(t, connection)
+	for socket := range strings.Lines(m.run(t, "ss", "--no-header", "--listening", "--numeric", "--tcp", "--udp")) {
+		wantText(t, socket, " 127.0.0.1:")
+	}
+	stop(t, node)
+
+	t.Log("An upgrade keeps the settings, the secret and the data.")
+	settings := readFile(t, m.path(settingsPath)) + "TRESTLE_ZONE=attic\n"
+	check(t, os.WriteFile(m.path(settingsPath), []byte(settings), 0o644))
+	wantKept := func() {
+		t.Helper()
+		if install(m) != secret {
+			t.Error("the cluster secret changed")
+		}
+		node := m.startService(t, unitPath)
+		node.WaitForLog("msg=ready")
+		wantStored(t, connection)
+		stop(t, node)
+	}
+	wantKept()
+	if readFile(t, m.path(settingsPath)) != settings || !m.has(enabledPath) {
+		t.Error("the upgrade changed the settings, or disabled the service")
+	}
+
+	t.Log("A purge removes the settings, but keeps the secret and the data, and says so.")
+	purged := m.run(t, "dpkg", "--purge", "trestle")
+	wantText(t, purged, "Keeping /var/lib/trestle")
+	wantText(t, purged, "Keeping "+secretPath)
+	for _, path := range []string{"/usr/bin/trestle", unitPath, enabledPath, settingsPath} {
+		if m.has(path) {
+			t.Errorf("the purge left %s", path)
+		}
+	}
+	wantKept()
+}

@@ -1,0 +1,169 @@
+//go:build packages && linux
+
+// Package packages builds what is shipped, installs it, and has it serve requests from outside the checkout.
+//
+// The tests run in network, mount and process namespaces of their own. So they can use the default ports, and no
+// mount or process outlives them. They need root, to run programs as the package's and the image's users.
+package packages
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/data/aztables"
+
+	"trestle/client"
+	"trestle/test/harness"
+)
+
+const isolatedVariable = "PACKAGES_ISOLATED"
+
+// checkout is the top of the source tree, and stage is where its builds are made.
+var checkout, stage string
+
+func TestMain(m *testing.M) {
+	err := isolate()
+	if err == nil {
+		checkout, err = filepath.Abs("../..")
+	}
+	if err == nil {
+		stage, err = os.MkdirTemp("", "trestle-stage-")
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "The package tests need root on Debian, with buildah, iproute2, procps, systemd, zip and unzip:", err)
+		os.Exit(1)
+	}
+	defer os.RemoveAll(stage)
+	m.Run()
+}
+
+// isolate starts the program afresh in new namespaces, and returns nil only there.
+func isolate() error {
+	if os.Getpid() == 1 && os.Getenv(isolatedVariable) != "" {
+		return exec.Command("ip", "link", "set", "lo", "up").Run()
+	}
+	if os.Geteuid() != 0 {
+		return errors.New("this user is not root")
+	}
+	args := append([]string{"unshare", "--net", "--mount", "--pid", "--mount-proc", "--kill-child"}, os.Args...)
+	return syscall.Exec("/usr/bin/unshare", args, append(os.Environ(), isolatedVariable+"=1"))
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func readFile(t *testing.T, path ...string) string {
+	t.Helper()
+	content, err := os.ReadFile(filepath.Join(path...))
+	check(t, err)
+	return string(content)
+}
+
+func wantText(t *testing.T, text, want string) {
+	t.Helper()
+	if !strings.Contains(text, want) {
+		t.Errorf("%q is missing from:\n%.2000s", want, text)
+	}
+}
+
+func command(dir, name string, args ...string) *exec.Cmd {
+	cmd := exec.Command(name, args...)
+	cmd.Dir = dir
+	return cmd
+}
+
+// output runs a command that must succeed, and returns its standard output.
+func output(t *testing.T, cmd *exec.Cmd) string {
+	t.Helper()
+	var stderr bytes.Buffer
+	cmd.Stderr = &stderr
+	stdout, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("%v: %v\n%s%s", cmd, err, stdout, &stderr)
+	}
+	return strings.TrimSpace(string(stdout))
+}
+
+// build runs make in the checkout, and returns the directory of the results. Its umask hides
+// files from other users, so anything that is shipped with the builder's modes will fail.
+func build(t *testing.T, args ...string) (out string) {
+	t.Helper()
+	out = t.TempDir()
+	output(t, command(checkout, "sh", append([]string{"-c", `umask 077 && exec make "$@"`, "make", "OUT=" + out, "STAGE=" + stage}, args...)...))
+	return out
+}
+
+func version(t *testing.T) string {
+	t.Helper()
+	return regexp.MustCompile(`const version = "(.+)"`).FindStringSubmatch(readFile(t, checkout, "server/cmd/trestle/version.go"))[1]
+}
+
+// wantVersion checks that a run of "trestle version" describes the tree in dir.
+func wantVersion(t *testing.T, cmd *exec.Cmd, dir string) {
+	t.Helper()
+	source := output(t, command(dir, "git", "rev-parse", "HEAD"))[:12]
+	if output(t, command(dir, "git", "status", "--porcelain")) != "" {
+		source += ", modified"
+	}
+	wantText(t, output(t, cmd), fmt.Sprintf("trestle %s (commit %s) go", version(t), source))
+}
+
+func start(t *testing.T, cmd *exec.Cmd) *harness.Process {
+	t.Helper()
+	p := harness.Start(t, strings.Join(cmd.Args, " "), cmd)
+	t.Cleanup(func() { p.Stop() })
+	return p
+}
+
+func stop(t *testing.T, p *harness.Process) {
+	t.Helper()
+	if code := p.Stop(); code != 0 {
+		t.Fatalf("the exit code after SIGTERM is %d", code)
+	}
+}
+
+// wantDevServes has a run of "trestle dev" store an entity and give it back.
+func wantDevServes(t *testing.T, cmd *exec.Cmd) {
+	t.Helper()
+	dev := start(t, cmd)
+	connection := dev.WaitForLog(`(?m)^(DefaultEndpointsProtocol=.*)\n`)[1]
+	store(t, connection)
+	wantStored(t, connection)
+	stop(t, dev)
+}
+
+// store writes an entity through Azure's SDK.
+func store(t *testing.T, connection string) {
+	t.Helper()
+	service, err := aztables.NewServiceClientFromConnectionString(connection, nil)
+	check(t, err)
+	_, err = service.CreateTable(t.Context(), "stock", nil)
+	check(t, err)
+	_, err = service.NewClient("stock").AddEntity(t.Context(), []byte(`{"PartitionKey": "fruit", "RowKey": "apple", "Colour": "red"}`), nil)
+	check(t, err)
+}
+
+// wantStored reads that entity over gRPC.
+func wantStored(t *testing.T, connection string) {
+	t.Helper()
+	c, err := client.New(connection)
+	check(t, err)
+	defer c.Close()
+	apple, err := c.Table("stock").Get(t.Context(), "fruit", "apple")
+	check(t, err)
+	if got := apple.Get("Colour"); got != "red" {
+		t.Fatalf("the apple's colour is %v", got)
+	}
+}

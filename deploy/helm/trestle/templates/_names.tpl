@@ -1,0 +1,57 @@
+{{/* Every object's name starts with this. Cutting a long one short could give two releases the same volumes. */}}
+{{- define "trestle.name" -}}
+{{- $name := .Values.fullnameOverride | default (contains "trestle" .Release.Name | ternary .Release.Name (print .Release.Name "-trestle")) -}}
+{{- if not (regexMatch "^[a-z][-a-z0-9]{0,47}$" $name) -}}
+{{- fail (printf "%q cannot name the Services and pods: set fullnameOverride to at most 48 letters, digits and hyphens, starting with a letter" $name) -}}
+{{- end -}}
+{{- $name -}}
+{{- end }}
+
+{{- define "trestle.clusterSecret" -}}
+{{ .Values.clusterSecret.existingSecret | default (print (include "trestle.name" .) "-cluster") }}
+{{- end }}
+
+{{- define "trestle.accountSecret" -}}
+{{ .Values.init.existingSecret | default (print (include "trestle.name" .) "-account") }}
+{{- end }}
+
+{{- define "trestle.tlsSecret" -}}
+{{ .Values.tls.existingSecret | default (print (include "trestle.name" .) "-tls") }}
+{{- end }}
+
+{{/* The Service that clients should use. */}}
+{{- define "trestle.frontService" -}}
+{{ include "trestle.name" . }}{{ if .Values.routers.count }}-router{{ end }}
+{{- end }}
+
+{{/* The storage pods, with commas between. They are also the nodes' names. */}}
+{{- define "trestle.pods" -}}
+{{- range $i := until (int .Values.nodes) }}{{ if $i }},{{ end }}{{ include "trestle.name" $ }}-{{ $i }}{{ end -}}
+{{- end }}
+
+{{/* The same, as --join takes them. */}}
+{{- define "trestle.addresses" -}}
+{{- range $i, $pod := splitList "," (include "trestle.pods" .) }}{{ if $i }},{{ end }}{{ $pod }}.{{ include "trestle.name" $ }}-nodes:10002{{ end -}}
+{{- end }}
+
+{{- define "trestle.selector" -}}
+app.kubernetes.io/name: trestle
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{/* Takes the root and a component. */}}
+{{- define "trestle.componentSelector" -}}
+{{ include "trestle.selector" (first .) }}
+app.kubernetes.io/component: {{ last . }}
+{{- end }}
+
+{{/* The start of an object's metadata. Takes the root and the end of its name. */}}
+{{- define "trestle.metadata" -}}
+{{- $ := first . -}}
+name: {{ print (include "trestle.name" $) (last .) | quote }}
+namespace: {{ $.Release.Namespace | quote }}
+labels:
+  {{- include "trestle.selector" $ | nindent 2 }}
+  app.kubernetes.io/managed-by: {{ $.Release.Service }}
+  helm.sh/chart: {{ $.Chart.Name }}-{{ $.Chart.Version | replace "+" "_" }}
+{{- end }}

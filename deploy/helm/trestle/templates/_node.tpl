@@ -1,0 +1,119 @@
+{{/*
+The pod template of a node. Takes the root, and "storage" or "router".
+Nothing here depends on the number of nodes or on the chart's version, so that changing those restarts no pod.
+*/}}
+{{- define "trestle.nodePod" -}}
+{{- $ := first . -}}
+{{- $storage := eq (last .) "storage" -}}
+{{- $selector := include "trestle.componentSelector" . | fromYaml -}}
+metadata:
+  labels: {{ merge (dict "trestle/node" "true") $selector ($.Values.podLabels | default dict) | toJson }}
+  annotations: {{ merge (dict "trestle/cluster-secret-generation" ($.Values.clusterSecret.generation | int | toString)) ($.Values.podAnnotations | default dict) | toJson }}
+spec:
+  {{- include "trestle.podSettings" $ | nindent 2 }}
+  # A node takes up to 35 seconds to finish its requests.
+  terminationGracePeriodSeconds: {{ add $.Values.shutdownDelaySeconds 45 }}
+  affinity:
+    {{- with $.Values.nodeAffinity }}
+    nodeAffinity: {{ toJson . }}
+    {{- end }}
+    podAntiAffinity:
+      {{- $apart := dict "topologyKey" "kubernetes.io/hostname" "labelSelector" (dict "matchLabels" $selector) }}
+      {{- if and $storage (eq $.Values.spread.hosts "required") }}
+      requiredDuringSchedulingIgnoredDuringExecution:
+        - {{ toJson $apart }}
+      {{- else }}
+      preferredDuringSchedulingIgnoredDuringExecution:
+        - weight: 100
+          podAffinityTerm: {{ toJson $apart }}
+      {{- end }}
+  topologySpreadConstraints:
+    - topologyKey: topology.kubernetes.io/zone
+      maxSkew: 1
+      whenUnsatisfiable: {{ and $storage (eq $.Values.spread.zones "required") | ternary "DoNotSchedule" "ScheduleAnyway" }}
+      labelSelector:
+        matchLabels: {{ toJson $selector }}
+  containers:
+    - name: trestle
+      {{- include "trestle.containerSettings" $ | nindent 6 }}
+      args:
+        - serve
+        {{- if $storage }}
+        # The volume's own root belongs to root, so it could not be made private.
+        - --data=/var/lib/trestle/node
+        {{- else }}
+        - --router-only
+        {{- end }}
+        - --name=$(POD_NAME)
+        - --host=0.0.0.0
+        - --advertise=$(POD_IP)
+        - --join={{ include "trestle.name" $ }}-nodes:10002
+        {{- if $.Values.tls.enabled }}
+        - --tls-cert=/etc/trestle/tls/tls.crt
+        - --tls-key=/etc/trestle/tls/tls.key
+        {{- else }}
+        - --allow-plaintext
+        {{- end }}
+        - --log-level={{ $.Values.logLevel }}
+        {{- with $.Values.trustedProxies }}
+        - {{ print "--trusted-proxies=" (join "," .) | quote }}
+        {{- end }}
+        {{- range $.Values.extraArgs }}
+        - {{ quote . }}
+        {{- end }}
+      env:
+        - name: POD_NAME
+          valueFrom: {fieldRef: {fieldPath: metadata.name}}
+        - name: POD_IP
+          valueFrom: {fieldRef: {fieldPath: status.podIP}}
+        # This is empty, and so unset, unless Kubernetes copies the label from the machine.
+        - name: TRESTLE_ZONE
+          valueFrom: {fieldRef: {fieldPath: "metadata.labels['topology.kubernetes.io/zone']"}}
+        # With these two, commands need no flags under "kubectl exec".
+        - name: TRESTLE_CLUSTER_SECRET_FILE
+          value: /etc/trestle/cluster/cluster-secret
+        - name: TRESTLE_JOIN
+          value: 127.0.0.1:10002
+        {{- range $.Values.extraEnv }}
+        - {{ toJson . }}
+        {{- end }}
+      ports:
+        - {name: rest, containerPort: 10002}
+        - {name: grpc, containerPort: 10003}
+        - {name: cluster, containerPort: 10004}
+        - {name: gossip-tcp, containerPort: 10005}
+        - {name: gossip-udp, containerPort: 10005, protocol: UDP}
+        - {name: admin, containerPort: 10006}
+      # A node listens only once it has opened its store, which may take a while after a crash.
+      startupProbe:
+        httpGet: {path: /healthz, port: admin}
+        periodSeconds: 1
+        failureThreshold: 900
+      livenessProbe:
+        httpGet: {path: /healthz, port: admin}
+        periodSeconds: 10
+        timeoutSeconds: 5
+        failureThreshold: 6
+      readinessProbe:
+        httpGet: {path: /readyz, port: admin}
+        periodSeconds: 1
+        timeoutSeconds: 3
+        failureThreshold: 3
+      lifecycle:
+        preStop:
+          sleep: {seconds: {{ $.Values.shutdownDelaySeconds }}}
+      resources: {{ ternary $.Values.resources $.Values.routers.resources $storage | toJson }}
+      volumeMounts:
+        - {name: cluster, mountPath: /etc/trestle/cluster, readOnly: true}
+        {{- if $.Values.tls.enabled }}
+        - {name: tls, mountPath: /etc/trestle/tls, readOnly: true}
+        {{- end }}
+        {{- if $storage }}
+        - {name: data, mountPath: /var/lib/trestle}
+        {{- end }}
+  volumes:
+    {{- include "trestle.secretVolume" (list "cluster" (include "trestle.clusterSecret" $)) | nindent 4 }}
+    {{- if $.Values.tls.enabled }}
+    {{- include "trestle.secretVolume" (list "tls" (include "trestle.tlsSecret" $)) | nindent 4 }}
+    {{- end }}
+{{- end }}

@@ -1,0 +1,26 @@
+{{- $name := include "trestle.name" . }}
+{{- $namespace := .Release.Namespace }}
+{{- if and .Values.tls.enabled (not (or .Values.tls.existingSecret (lookup "v1" "Secret" $namespace (include "trestle.tlsSecret" .)))) }}
+{{- $days := 3650 }}
+
+{{- /* The authority is kept, in a Secret that no pod mounts, so that clients go on trusting a new certificate. */}}
+{{- $ca := dict }}
+{{- with lookup "v1" "Secret" $namespace (print $name "-ca") }}
+{{- $ca = buildCustomCert (get .data "tls.crt") (get .data "tls.key") }}
+{{- else }}
+{{- $ca = genCA (print $name " CA") $days }}
+{{- include "trestle.generatedSecret" (list . "-ca" "kubernetes.io/tls" (dict "tls.crt" $ca.Cert "tls.key" $ca.Key)) }}
+{{- end }}
+
+{{- /* localhost is for "kubectl port-forward". */}}
+{{- $names := list "localhost" }}
+{{- $addresses := list "127.0.0.1" }}
+{{- range list $name (print $name "-router") (print "*." $name "-nodes") }}
+{{- $names = concat $names (list . (print . "." $namespace) (print . "." $namespace ".svc") (print . "." $namespace ".svc." $.Values.clusterDomain)) }}
+{{- end }}
+{{- range .Values.tls.extraNames }}
+{{- if regexMatch "^[0-9.]+$" . }}{{ $addresses = append $addresses . }}{{ else }}{{ $names = append $names . }}{{ end }}
+{{- end }}
+{{- $certificate := genSignedCert $name $addresses $names $days $ca }}
+{{- include "trestle.generatedSecret" (list . "-tls" "kubernetes.io/tls" (dict "tls.crt" $certificate.Cert "tls.key" $certificate.Key "ca.crt" $ca.Cert)) }}
+{{- end }}

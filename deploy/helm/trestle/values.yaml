@@ -1,0 +1,105 @@
+# docs/kubernetes.md describes each value.
+
+image:
+  repository: trestle
+  tag: "" # The chart's appVersion.
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# Storage pods. Change this with "helm upgrade", which drains first. "kubectl scale" does not.
+nodes: 3
+
+# Kubernetes fixes these at the install.
+storage:
+  size: 20Gi
+  className: "" # The cluster's default.
+
+# These count only when the cluster is made.
+init:
+  enabled: true
+  account: trestle
+  existingSecret: "" # With the key "account-key".
+  replicas: 3
+  ranges: 0 # One for each node.
+
+drain:
+  # Run the hook at every upgrade, for tools that render the chart without seeing the cluster.
+  always: false
+
+clusterSecret:
+  existingSecret: "" # With the key "cluster-secret".
+  # Pods read the secret when they start. Changing this number restarts them, one at a time.
+  generation: 1
+
+tls:
+  enabled: true
+  existingSecret: "" # With the keys "tls.crt" and "tls.key".
+  extraNames: []
+
+service:
+  type: ClusterIP
+  annotations: {}
+
+ingress:
+  enabled: false
+  className: ""
+  host: ""
+  tlsSecret: ""
+  annotations: {}
+
+routers:
+  count: 0
+  resources:
+    requests: {cpu: 250m, memory: 256Mi}
+    limits: {memory: 2Gi}
+
+networkPolicy:
+  enabled: true
+  # Who may reach REST and gRPC, as NetworkPolicy peers. With none, anyone may.
+  clients: []
+  # Who may reach the admin port. With none, nobody may.
+  monitoring:
+    - namespaceSelector: {}
+      podSelector:
+        matchLabels:
+          app.kubernetes.io/name: prometheus
+
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+
+# "required" leaves a storage pod pending rather than let it share a machine, or crowd a zone.
+spread:
+  hosts: preferred
+  zones: preferred
+
+resources:
+  requests: {cpu: 500m, memory: 1Gi}
+  limits: {memory: 4Gi}
+
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  fsGroupChangePolicy: OnRootMismatch
+  seccompProfile: {type: RuntimeDefault}
+
+# How long a pod that is to stop goes on serving, while Services stop sending it new connections.
+shutdownDelaySeconds: 5
+
+logLevel: info
+trustedProxies: []
+extraArgs: []
+extraEnv: []
+
+podAnnotations: {}
+podLabels: {}
+nodeSelector: {}
+nodeAffinity: {}
+tolerations: []
+priorityClassName: ""
+
+clusterDomain: cluster.local
+fullnameOverride: ""

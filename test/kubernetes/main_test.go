@@ -1,0 +1,130 @@
+//go:build kubernetes && linux
+
+// Package kubernetes installs the Helm chart against a real control plane, and runs the pods as processes.
+//
+// No kubelet or container runtime takes part. This package stands in for those, for the cluster's DNS, and for the
+// network plugin that enforces a NetworkPolicy.
+package kubernetes
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+	"time"
+
+	"trestle/test/harness"
+	"trestle/test/sandbox"
+)
+
+const needs = `The Kubernetes tests need Linux with user namespaces, util-linux, iproute2, nftables and openssl,
+and Helm, etcd and Kubernetes 1.34 on PATH. docs/kubernetes.md says how to install them.`
+
+var programs = []string{"helm", "kubectl", "etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "openssl"}
+
+func TestMain(m *testing.M) {
+	if err := prepare(); err != nil {
+		fmt.Fprintf(os.Stderr, "%s\n%v\n", needs, err)
+		os.Exit(1)
+	}
+	harness.Main(m)
+}
+
+func prepare() (err error) {
+	for _, name := range programs {
+		_, missing := exec.LookPath(name)
+		err = errors.Join(err, missing)
+	}
+	if err != nil {
+		return err
+	}
+	// A pod has no libraries, so trestle is built as it is for the image.
+	return errors.Join(sandbox.Enter(), os.Setenv("CGO_ENABLED", "0"), os.Setenv("GOFLAGS", "-trimpath"))
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// eventually is the harness's, with a longer pause: each check costs the API server or a node far more than it does us.
+func eventually(t *testing.T, what string, check func() error) {
+	t.Helper()
+	harness.Eventually(t, what, func() error {
+		err := check()
+		if err != nil {
+			time.Sleep(syncInterval)
+		}
+		return err
+	})
+}
+
+// terminal runs commands as an operator would, but with none of this user's settings or credentials.
+type terminal struct {
+	t *testing.T
+	// home is also the working directory.
+	home string
+}
+
+func (u terminal) command(name string, args ...string) *exec.Cmd {
+	cmd := exec.Command(name, args...)
+	cmd.Dir, cmd.Env = u.home, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + u.home}
+	return cmd
+}
+
+// try returns a command's standard output. An error holds its standard error.
+func (u terminal) try(input, name string, args ...string) (string, error) {
+	cmd := u.command(name, args...)
+	cmd.Stdin = strings.NewReader(input)
+	return output(cmd)
+}
+
+func (u terminal) run(name string, args ...string) string {
+	u.t.Helper()
+	printed, err := u.try("", name, args...)
+	must(u.t, err)
+	return printed
+}
+
+// script runs lines of shell, and fails at the first that does.
+func (u terminal) script(lines string) string {
+	u.t.Helper()
+	return u.run("bash", "-euo", "pipefail", "-c", lines)
+}
+
+func (u terminal) apply(manifest string, flags ...string) string {
+	u.t.Helper()
+	printed, err := u.try(manifest, "kubectl", append([]string{"apply", "--filename=-"}, flags...)...)
+	must(u.t, err)
+	return printed
+}
+
+type commandError struct{ summary, stderr string }
+
+func (e *commandError) Error() string { return e.summary + "\n" + e.stderr }
+
+func output(cmd *exec.Cmd) (string, error) {
+	var stderr bytes.Buffer
+	cmd.Stderr = &stderr
+	stdout, err := cmd.Output()
+	if err != nil {
+		err = &commandError{fmt.Sprintf("%v: %v", cmd, err), stderr.String()}
+	}
+	return string(stdout), err
+}
+
+// refused fails the test unless there is an error that mentions the cause.
+func refused(t *testing.T, err error, cause string) {
+	t.Helper()
+	if failure, ok := errors.AsType[*commandError](err); ok {
+		err = errors.New(failure.stderr) // The command line may well mention it.
+	}
+	if err == nil || !strings.Contains(err.Error(), cause) {
+		t.Fatalf("want an error about %q, got: %v", cause, err)
+	}
+}

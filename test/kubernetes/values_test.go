@@ -1,0 +1,88 @@
+//go:build kubernetes && linux
+
+package kubernetes
+
+import (
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func TestTheChartPassesLint(t *testing.T) {
+	newTerminal(t).run("helm", "lint", "--strict", chart)
+}
+
+func TestBadValuesAreRefused(t *testing.T) {
+	u := newTerminal(t)
+	for setting, cause := range map[string]string{
+		"replicas=5":                        "replicas",
+		"nodes=0":                           "nodes",
+		"nodes=many":                        "nodes",
+		"nodes=2":                           "too few for the 3 copies",
+		"storage.size=20":                   "size",
+		"storage.size=20Mi":                 "size",
+		"init.account=Shop":                 "account",
+		"init.account=devstoreaccount1":     "account",
+		"image.repository=trestle:1.0":      "repository",
+		"tls.enabled=no":                    "enabled",
+		"tls.existingSecrets=own":           "existingSecrets",
+		"ingress.enabled=true":              "host",
+		"spread.hosts=always":               "hosts",
+		"logLevel=loud":                     "logLevel",
+		"networkPolicy.clients[0].pods=all": "pods",
+		"fullnameOverride=" + strings.Repeat("a", 49): "at most 48",
+	} {
+		t.Run(setting, func(t *testing.T) {
+			_, err := u.try("", "helm", "template", "trestle", chart, "--set", setting)
+			refused(t, err, cause)
+		})
+	}
+}
+
+// testOptions has the API server check, strictly, the objects of values that between them take every branch of the templates.
+func testOptions(c *cluster) {
+	t := c.t
+	testdata, err := filepath.Abs("testdata")
+	must(t, err)
+	c.run("kubectl", "apply", "--filename", testdata+"/service-monitor-crd.yaml")
+	c.run("kubectl", "wait", "crd", "--all", "--for=condition=Established")
+	c.createNamespace("options")
+	every := "--values=" + testdata + "/every-option.yaml"
+	for _, test := range []struct {
+		flags        []string
+		shows, hides []string
+	}{
+		{nil, []string{"kind: Secret", "kind: NetworkPolicy", "--if-needed", "hook: pre-rollback"}, []string{"kind: Ingress", "kind: Deployment", "kind: ServiceMonitor"}},
+		{[]string{"--is-upgrade"}, []string{"hook: pre-upgrade,pre-rollback"}, []string{"--if-needed", "account-key"}},
+		{[]string{"--set=nodes=1,init.replicas=1,tls.extraNames={*.example.com,192.0.2.7}"}, []string{"--replicas=1"}, []string{"trestle-1"}},
+		{
+			[]string{every},
+			[]string{
+				"kind: Ingress", "kind: Deployment", "kind: ServiceMonitor", "hook: pre-upgrade,pre-rollback", "--allow-plaintext", "--router-only",
+				"storage/trestle:1.10", "Always", "pull-secret", "replicas: 7", "1.5Ti", "fast", "own-cluster", `"20270101"`, "LoadBalancer",
+				"example.com/internal", "edge-tls", `"edge"`, "tables.example.com", "{{ c }}", "3Gi", "15s", "release: monitoring", "DoNotSchedule",
+				"requiredDuringSchedulingIgnoredDuringExecution:", "8Gi", "1000680000", "seconds: 20", "--log-level=warn", "10.0.0.0/8,fd00::/8",
+				"--split-size=1GiB", "GOMEMLIMIT", "on call", "tier", "nvme", "amd64", "dedicated", "critical", "which-is-enough-router",
+			},
+			[]string{"kind: Secret", "kind: NetworkPolicy", "--if-needed", "--tls-cert"},
+		},
+		{
+			[]string{every, "--set=init.enabled=true,tls.enabled=true,networkPolicy.enabled=true"},
+			[]string{"--account=123456", "--replicas=5", "--ranges=12", "own-account", "own-tls", "shop", "192.0.2.0/24"},
+			[]string{"kind: Secret", "ports: [{port: 10006}]"},
+		},
+	} {
+		manifest := c.run("helm", append([]string{"template", "trestle", chart}, test.flags...)...)
+		c.apply(manifest, "--dry-run=server", "--validate=strict", "--warnings-as-errors")
+		for _, text := range test.shows {
+			if !strings.Contains(manifest, text) {
+				t.Errorf("with %v, the manifest lacks %q", test.flags, text)
+			}
+		}
+		for _, text := range test.hides {
+			if strings.Contains(manifest, text) {
+				t.Errorf("with %v, the manifest has %q", test.flags, text)
+			}
+		}
+	}
+}

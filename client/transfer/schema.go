@@ -196,7 +196,7 @@ func (k keyPlaces) missing(s *schema) error {
 // isSystem reports whether a row's ith name is a key, or a Timestamp that is to be dropped.
 func (s *schema) isSystem(k keyPlaces, i int, name string) bool {
 	if i == k.timestamp && s.Rename[name] == "" && !slices.Contains(s.Ignore, name) {
-		s.note("The file's Timestamps are not kept, since the table gives its own; --rename Timestamp=NAME keeps them as a property.")
+		s.note("The file's Timestamps are not kept, since the table gives its own.")
 		return true
 	}
 	// A key's column that is renamed is wanted as a property too.

@@ -19,7 +19,8 @@ func main() {
 	context.AfterFunc(ctx, restoreSignals)
 	relaxCollector()
 	if err := newRootCommand().ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "trestle:", shown(strings.ReplaceAll(err.Error(), "\n", "; ")))
+		// The SDK's errors start with the same word.
+		fmt.Fprintln(os.Stderr, "trestle:", shown(strings.ReplaceAll(strings.TrimPrefix(err.Error(), "trestle: "), "\n", "; ")))
 		if exit, ok := errors.AsType[exitError](err); ok {
 			os.Exit(exit.code)
 		}

@@ -90,3 +90,19 @@ func TestDataCommandsOnATerminal(t *testing.T) {
 		}
 	}
 }
+
+func TestExpiryIsSetOnlyAfterAYes(t *testing.T) {
+	t.Parallel()
+	u, _ := newDataUser(t)
+	term := openTerminal(t)
+	u.piped("PartitionKey,RowKey,Until\np,r,2001-01-01\n", 0, "import", "Offers", "-", "--format", "csv")
+	for _, step := range []struct{ answer, left string }{{"n", "1"}, {"y", "0"}} {
+		wait := term.run(u, term.in, "table", "set", "Offers", "--expire-by", "Until")
+		wantText(t, term.await("[y/N]"), "would expire 1 entity now", "expire at the time in Until, in devstoreaccount1")
+		fmt.Fprintln(term.keyboard, step.answer)
+		if err := wait(); (err == nil) != (step.answer == "y") {
+			t.Errorf("the answer %q gave %v", step.answer, err)
+		}
+		u.prints(step.left, "query", "Offers", "--count")
+	}
+}

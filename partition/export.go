@@ -34,9 +34,13 @@ func (n *Node) Export(ctx context.Context, req *clusterpb.ExportRequest, send fu
 		return err
 	}
 	// As in a point read, the rules of expiry are looked up before the entities are.
-	states := make(map[uint64]table.State, len(req.Tables))
+	states, now := make(map[uint64]table.State, len(req.Tables)), n.now()
 	for _, layout := range req.Tables {
-		states[layout.Id] = r.table.State(layout.Id)
+		if states[layout.Id] = r.table.State(layout.Id); states[layout.Id].Expires() {
+			if err := n.checkTime(ctx, now); err != nil {
+				return err
+			}
+		}
 	}
 	v, err := r.view()
 	if err != nil {
@@ -50,7 +54,7 @@ func (n *Node) Export(ctx context.Context, req *clusterpb.ExportRequest, send fu
 	}
 	v.spans = []keys.Span{asked.Intersect(held)}
 	v.enterSpan()
-	e := &export{node: n, view: v, tables: states, now: n.now()}
+	e := &export{node: n, view: v, tables: states, now: now}
 	header := &clusterpb.ExportResponse_Header{End: v.spans[0].End}
 	// As in checkRead, these checks come after the view was taken.
 	for _, layout := range req.Tables {

@@ -36,6 +36,7 @@ type Node struct {
 	disk      disk
 	scanTurns scanTurns
 	pacer     *pacer
+	clock     clockCheck
 	metrics   metrics
 
 	// ctx ends when the node starts to close.
@@ -76,6 +77,7 @@ func Open(cfg Config) (*Node, error) {
 		return nil, err
 	}
 	n.ctx, n.cancel = context.WithCancel(context.Background())
+	n.clock.asking = rounds.New(n.askAboutClock)
 	n.checkDisk()
 	if err := n.openStored(); err != nil {
 		return nil, errors.Join(err, n.Close())

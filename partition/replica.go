@@ -99,7 +99,12 @@ func (r *replica) MakeDurable() { r.node.must(r.node.store.makeDurable()) }
 
 // propose stamps a command with this node's clock and commits it.
 func (r *replica) propose(ctx context.Context, cmd *clusterpb.Command) (*clusterpb.Outcome, error) {
-	cmd.Time = int64(r.node.now())
+	now := r.node.now()
+	if cmd.Time = int64(now); r.expiresBy(cmd) {
+		if err := r.node.checkTime(ctx, now); err != nil {
+			return nil, err
+		}
+	}
 	data, err := cmd.MarshalVT()
 	if err == nil && cmd.GetWrite() == nil {
 		// The fast encoder lets invalid UTF-8 through, which would stop every replica when it came to be stored.

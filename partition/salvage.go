@@ -50,6 +50,7 @@ type Salvage struct {
 	// The highest of each that is anywhere in the survivors.
 	highestID uint64
 	clock     int64
+	settings  map[uint64]*clusterpb.TableState
 }
 
 // Part is keys that share a fate.

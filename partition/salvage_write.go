@@ -24,8 +24,12 @@ func (s *Salvage) Write(ctx context.Context, node string, disk vfs.FS, path stri
 		return err
 	}
 	defer func() { err = errors.Join(err, db.close()) }()
+	s.settings = make(map[uint64]*clusterpb.TableState)
 	for _, r := range s.layers {
 		state, err := r.restore(ctx, db)
+		if err == nil {
+			err = s.keepSettings(db, r.rangeID())
+		}
 		if err == nil {
 			// No router of the old cluster can retry here, so the outcomes go with the rest.
 			err = db.write(pebble.NoSync, func(batch *pebble.Batch) error { return records.Clear(batch, keys.RangeRecords(r.rangeID())) })
@@ -48,6 +52,23 @@ func (s *Salvage) Write(ctx context.Context, node string, disk vfs.FS, path stri
 		})
 		return errors.Join(err, s.seed(batch, node), ctx.Err())
 	})
+}
+
+// keepSettings notes what a range knew of tables. It may be ahead of the catalog, and alone knows the retired rules of expiry.
+func (s *Salvage) keepSettings(db *store, rangeID uint64) error {
+	machine, err := table.Load(db.state, rangeID)
+	if err != nil {
+		return err
+	}
+	for _, known := range machine.States() {
+		kept := s.settings[known.Layout.Id]
+		retired := slices.Concat(kept.GetRetired(), known.Retired)
+		if known.Settings.Version > kept.GetSettings().GetVersion() {
+			kept = known.TableState
+		}
+		kept.Retired, s.settings[known.Layout.Id] = retired, kept
+	}
+	return nil
 }
 
 // seed writes the new ranges, and a catalog that keeps only the old one's accounts and tables.
@@ -80,6 +101,9 @@ func (s *Salvage) seed(batch *pebble.Batch, node string) error {
 				if restoring := record.GetTable().Restoring; restoring != nil {
 					restoring.PartsDone = 0 // What it had loaded may be lost.
 				}
+				if newer := s.settings[kind.Table.Layout.Id].GetSettings(); newer.GetVersion() > kind.Table.Settings.GetVersion() {
+					record.GetTable().Settings = newer
+				}
 				first = append(first, record)
 			}
 		default:
@@ -94,7 +118,12 @@ func (s *Salvage) seed(batch *pebble.Batch, node string) error {
 			errs = append(errs, catalog.Seed(batch, state, first))
 		} else {
 			state.Clock, state.SizeGuessedAt = s.clock, state.Index
-			errs = append(errs, table.SeedSettings(batch, descriptor.Id, first))
+			for _, record := range first {
+				if t := record.GetTable(); t.GetSettings() != nil {
+					known := &clusterpb.TableState{Layout: t.Layout, Settings: t.Settings, Retired: s.settings[t.Layout.Id].GetRetired()}
+					errs = append(errs, table.SeedSettings(batch, descriptor, table.State{TableState: known}))
+				}
+			}
 		}
 		errs = append(errs,
 			records.Put(batch, keys.State(descriptor.Id), state),

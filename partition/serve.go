@@ -168,8 +168,12 @@ func (r *replica) get(ctx context.Context, req *clusterpb.GetRequest) (*clusterp
 	if err := r.group.Read(ctx); err != nil {
 		return nil, err
 	}
+	now, err := r.timeFor(ctx, req.TableId)
+	if err != nil {
+		return nil, err
+	}
 	r.load.record(req.Key, 1)
-	found, err := r.table.Get(r.node.store.state, req, r.node.now)
+	found, err := r.table.Get(r.node.store.state, req, now)
 	r.node.must(err)
 	return found, r.checkRead(req.TableId, r.span().Contains(req.Key))
 }
@@ -184,9 +188,10 @@ func (r *replica) scan(ctx context.Context, req *clusterpb.ScanRequest) (*cluste
 		patience, cancel := context.WithTimeout(ctx, confirmedPatience)
 		defer cancel()
 		err = r.group.AwaitApplied(patience, req.CallerIndex)
-	} else {
-		err = r.group.Read(ctx)
-		req.Now = int64(r.node.now())
+	} else if err = r.group.Read(ctx); err == nil {
+		var now entity.Ticks
+		now, err = r.timeFor(ctx, req.Table.Id)
+		req.Now = int64(now)
 	}
 	if err != nil {
 		return nil, err

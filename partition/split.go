@@ -68,10 +68,10 @@ func (a *application) applySplit(split *clusterpb.Split) (*clusterpb.Outcome, er
 		}
 	}
 	if !kept {
-		return &clusterpb.Outcome{}, errors.Join(records.Clear(a.batch, span), a.table.AfterSplit(a.batch, 0))
+		return &clusterpb.Outcome{}, errors.Join(records.Clear(a.batch, span), a.table.AfterSplit(a.batch, a.next.Range, child.Range, false))
 	}
 	s.record = &clusterpb.ReplicaRecord{Replica: a.self.Replica}
 	return &clusterpb.Outcome{}, errors.Join(
-		s.stop(), table.SeedChild(a.batch, a.rangeID, child), a.table.AfterSplit(a.batch, s.rangeID),
+		s.stop(), table.SeedChild(a.batch, a.rangeID, child), a.table.AfterSplit(a.batch, a.next.Range, child.Range, true),
 		records.Put(a.batch, keys.Replica(s.rangeID), s.record))
 }

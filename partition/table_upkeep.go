@@ -12,7 +12,7 @@ import (
 const (
 	buildCheckInterval = 100 * time.Millisecond
 	// After looking through a range for expired entities, the node rests this many times as long as that took.
-	sweepingRest = 4
+	sweepingRest = 9
 )
 
 // eachLedTable visits the tables with a state in the ranges that this node leads.
@@ -31,7 +31,7 @@ func (n *Node) buildIndexes() {
 	for pause := buildCheckInterval; rounds.Pause(n.ctx, pause); {
 		pause = buildCheckInterval
 		n.eachLedTable(func(r *replica, s table.State) {
-			if len(s.Builds) > 0 && !r.group.ShortOfRoom() &&
+			if s.NeedsUpkeep() && !r.group.ShortOfRoom() &&
 				r.proposeUpkeep(&clusterpb.Command{Kind: &clusterpb.Command_BuildIndexes{BuildIndexes: s.Layout.Id}}) {
 				pause = 0
 			}
@@ -39,19 +39,20 @@ func (n *Node) buildIndexes() {
 	}
 }
 
-// sweep is what one look through a range's table found.
+// sweep is what the last look through a range's table found.
 type sweep struct {
-	state table.State
-	// clock is the range's, which any write raises.
-	clock int64
-	// due is when the next entity expires, unless the state or the clock has changed.
+	settingsVersion uint64
+	// due is when the next entity expires.
 	due entity.Ticks
 }
 
 // sweepExpired deletes what reads already hide. Deleting can't be undone, so it takes only entities that had
 // expired a whole interval ago, by a clock that most nodes agreed with both then and now.
 func (n *Node) sweepExpired() {
-	type place struct{ rangeID, tableID uint64 }
+	type place struct {
+		replica *replica
+		tableID uint64
+	}
 	var before entity.Ticks
 	var sweeps map[place]sweep
 	for rounds.Pause(n.ctx, n.cfg.SweepInterval) {
@@ -67,11 +68,12 @@ func (n *Node) sweepExpired() {
 		}
 		next := make(map[place]sweep)
 		n.eachLedTable(func(r *replica, s table.State) {
-			at, clock := place{r.rangeID, s.Layout.Id}, r.state.Load().Clock
-			if last := sweeps[at]; last.state == s && last.clock == clock && cutoff < last.due {
+			at := place{r, s.Layout.Id}
+			last := sweeps[at]
+			if last.due = min(last.due, r.table.TakeSoonest(at.tableID)); last.settingsVersion == s.Settings.Version && cutoff < last.due {
 				next[at] = last
 			} else if s.Expires() {
-				next[at] = sweep{s, clock, r.sweepTable(s, cutoff)}
+				next[at] = sweep{s.Settings.Version, r.sweepTable(s, cutoff)}
 			}
 		})
 		sweeps = next
@@ -80,7 +82,7 @@ func (n *Node) sweepExpired() {
 
 // sweepTable returns when the table is next due.
 func (r *replica) sweepTable(s table.State, cutoff entity.Ticks) entity.Ticks {
-	// Everything that was written before the state was must be in the view, or a retired rule could be spent too soon.
+	// The view must hold every write that the state and TakeSoonest have told of.
 	if r.group.Read(r.node.ctx) != nil {
 		return 0
 	}
@@ -94,5 +96,3 @@ func (r *replica) sweepTable(s table.State, cutoff entity.Ticks) entity.Ticks {
 	}
 	return due
 }
-
-func (n *Node) now() entity.Ticks { return entity.TicksOf(n.cfg.Clock()) }

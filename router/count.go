@@ -14,6 +14,9 @@ import (
 	"trestle/proto/clusterpb"
 )
 
+// maxCountParts is far more than the ranges of a table.
+const maxCountParts = 1 << 15
+
 // Tally is one part of a count, which lasts about as long as a page may.
 type Tally struct {
 	Count uint64
@@ -52,9 +55,9 @@ func (s *scan) count(ctx context.Context, parts []*clusterpb.CountToken_Part) (t
 		return "", s.router.checkTableExists(ctx, s.layout)
 	}
 	var end []byte
-	for _, part := range parts {
+	for i, part := range parts {
 		span := keys.SpanOf(part.Keys)
-		if span.Empty() || bytes.Compare(span.Start, end) < 0 || len(part.Next) == 0 {
+		if i == maxCountParts || span.Empty() || bytes.Compare(span.Start, end) < 0 || len(part.Next) == 0 {
 			return "", errcode.New(errcode.InvalidInput, "The continuation token is not one that this service gave out.")
 		}
 		streams, err := s.cover(ctx, span, part.Next)
@@ -73,8 +76,10 @@ func (s *scan) count(ctx context.Context, parts []*clusterpb.CountToken_Part) (t
 	}
 	slices.SortFunc(s.streams, func(a, b *stream) int { return bytes.Compare(a.keys.Start, b.keys.Start) })
 	left := &clusterpb.CountToken{TableId: s.layout.Id}
+	wanted := keys.TableOf(s.layout).KeySpans(s.positions)
 	for _, st := range s.streams {
-		left.Parts = append(left.Parts, &clusterpb.CountToken_Part{Keys: st.keys.Proto(), Next: st.next})
+		// A stream may end where its range does, at a key that the caller may not see.
+		left.Parts = append(left.Parts, &clusterpb.CountToken_Part{Keys: wanted.Within(st.keys).Hull().Proto(), Next: st.next})
 	}
 	encoded, err := proto.Marshal(left)
 	return base64.RawURLEncoding.EncodeToString(encoded), err

@@ -162,9 +162,7 @@ func (s *scan) read(ctx context.Context, st *stream) ([]*stream, error) {
 	} else {
 		positions = positions.Within(onwards(st.next))
 	}
-	for _, span := range positions {
-		req.Positions = append(req.Positions, span.Proto())
-	}
+	req.Positions = positions.Proto()
 	resp, err := s.router.readChunk(ctx, req)
 	if err != nil {
 		return nil, err

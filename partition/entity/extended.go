@@ -84,3 +84,22 @@ func (v Value) OffsetTime() time.Time {
 	minutes := int16(binary.BigEndian.Uint16(v.Bytes()[8:]))
 	return v.Ticks().Time().In(time.FixedZone("", int(minutes)*60))
 }
+
+// wellFormed is true of every value that this package makes. One that was decoded from a backup could be anything.
+func (v Value) wellFormed() bool {
+	switch v.typ {
+	case TypeGUID:
+		return len(v.bytes) == guidSize
+	case TypeDecimal:
+		again, _ := ParseDecimal(v.bytes)
+		return again == v
+	case TypeDateTimeOffset:
+		if len(v.bytes) != 8+2 {
+			return false
+		}
+		again, _ := DateTimeOffset(v.OffsetTime())
+		return again == v
+	default:
+		return true
+	}
+}

@@ -179,6 +179,8 @@ func (p Property) checkValue() error {
 	case v.typ == TypeBinary && len(v.bytes) > MaxBinaryBytes:
 		return errcode.New(errcode.PropertyValueTooLarge,
 			"The property %q has %d bytes; the limit is %d (64 KiB).", p.Name, len(v.bytes), MaxBinaryBytes)
+	case !v.wellFormed():
+		return errcode.New(errcode.InvalidInput, "The property %q is not a valid %v.", p.Name, v.typ)
 	case v.typ == TypeDateTime && (v.Ticks() < MinTicks || v.Ticks() > MaxTicks):
 		return errcode.New(errcode.OutOfRangeInput, "The property %q must be a time in the years 1601 to 9999.", p.Name)
 	}

@@ -20,8 +20,8 @@ func RulesOf(layout *clusterpb.TableLayout) Rules {
 	return Rules{layout.GetExtendedTypes(), layout.GetIgnoreCase()}
 }
 
-// SameName reports whether two names are of one property. Unicode never unpairs two cases,
-// so replicas that were built with different versions of it agree.
+// SameName reports whether two names are of one property. Unicode never changes how the letters that it has pair up,
+// so replicas with different versions of it agree on every name that both would accept.
 func (r Rules) SameName(a, b string) bool { return a == b || r.IgnoreCase && strings.EqualFold(a, b) }
 
 // Canonical returns the spelling of a system property for any name that means it, and other names as they are.

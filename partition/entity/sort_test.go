@@ -83,3 +83,11 @@ func TestDecimalsAndOffsetsAreExactOrRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestMalformedStoredValuesAreRefused(t *testing.T) {
+	for _, value := range []Value{{typ: TypeDateTimeOffset, bytes: "x"}, {typ: TypeDateTimeOffset, bytes: "xxxxxxxxxx"}, {typ: TypeDecimal, bytes: "1e3"}, {typ: TypeGUID}} {
+		if e := (Entity{Properties: []Property{{"P", value}}}); e.Check() == nil {
+			t.Errorf("%#v was taken", value)
+		}
+	}
+}

@@ -64,6 +64,9 @@ func IndexPrefix(rangeID, tableID, indexID uint64) []byte {
 	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(rangeKey(rangeID, 'i'), tableID), indexID)
 }
 
+// IndexOf returns the id of the index that an entry is in.
+func IndexOf(entry []byte) uint64 { return TrailingID(entry[:len(IndexPrefix(0, 0, 0))]) }
+
 // Index spans those entries.
 func Index(rangeID, tableID, indexID uint64) Span {
 	return WithPrefix(IndexPrefix(rangeID, tableID, indexID))

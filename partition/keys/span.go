@@ -68,6 +68,24 @@ func (s Span) partition() ([]byte, bool) {
 // Spans is a set of keys or positions, as spans that are sorted, apart and not empty.
 type Spans []Span
 
+// SpansOf converts a set from its wire form.
+func SpansOf(spans []*clusterpb.Span) Spans {
+	set := make(Spans, len(spans))
+	for i, span := range spans {
+		set[i] = SpanOf(span)
+	}
+	return set
+}
+
+// Proto converts s to its wire form.
+func (s Spans) Proto() []*clusterpb.Span {
+	spans := make([]*clusterpb.Span, len(s))
+	for i, span := range s {
+		spans[i] = span.Proto()
+	}
+	return spans
+}
+
 // Union returns the set that the given spans cover.
 func Union(spans ...Span) Spans {
 	sorted := slices.DeleteFunc(slices.Clone(spans), Span.Empty)

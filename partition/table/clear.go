@@ -1,6 +1,7 @@
 package table
 
 import (
+	"bytes"
 	"errors"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -13,7 +14,7 @@ import (
 // clear deletes a table's entities in a span, as far as this range holds it, in a time that has a bound.
 //
 // A few are deleted one by one, which keeps the range's size and its indexes exact. More go by ranges of keys,
-// without being read; the size is then counted again, and the indexes built again.
+// without being read; the size is then counted again, and the indexes are purged.
 func (m *Machine) clear(batch *pebble.Batch, state *clusterpb.RangeState, cmd *clusterpb.Clear) (*clusterpb.Outcome, error) {
 	held, asked := keys.SpanOf(state.Range.Span), keys.SpanOf(cmd.Keys)
 	if refusal := m.refuse(held, asked.Start, cmd.Table.Id); refusal != nil {
@@ -31,7 +32,12 @@ func (m *Machine) clear(batch *pebble.Batch, state *clusterpb.RangeState, cmd *c
 		}
 		return outcome, err
 	}
-	return outcome, errors.Join(deleteUnread(batch, state, spans), m.restartIndexes(batch, s))
+	if all := keysIn(cmd.Table, held).Hull(); asked.Contains(all.Start) && bytes.Compare(all.End, asked.End) <= 0 {
+		err = m.restartIndexes(batch, s)
+	} else {
+		err = m.markStale(batch, s, spans.Hull())
+	}
+	return outcome, errors.Join(err, deleteUnread(batch, state, spans))
 }
 
 func deleteUnread(batch *pebble.Batch, state *clusterpb.RangeState, spans keys.Spans) error {
@@ -54,15 +60,10 @@ func (m *Machine) remove(batch *pebble.Batch, state *clusterpb.RangeState, s Sta
 	return errors.Join(batch.DeleteSized(key, uint32(len(value)), nil), m.reindex(batch, s, s.indexes(), key, value, nil))
 }
 
-func (m *Machine) drop(batch *pebble.Batch, state *clusterpb.RangeState, table *clusterpb.TableLayout) (err error) {
+func (m *Machine) drop(batch *pebble.Batch, state *clusterpb.RangeState, table *clusterpb.TableLayout) error {
 	m.mu.Lock()
-	_, hadState := m.tables[table.Id]
 	m.dropped[table.Id] = true
-	delete(m.tables, table.Id)
 	m.mu.Unlock()
-	if hadState {
-		err = errors.Join(batch.Delete(keys.TableState(m.rangeID, table.Id), nil), records.Clear(batch, keys.Indexes(m.rangeID, table.Id)))
-	}
-	return errors.Join(err,
+	return errors.Join(m.forget(batch, table.Id),
 		deleteUnread(batch, state, keysIn(table, keys.SpanOf(state.Range.Span))), batch.Set(keys.Dropped(m.rangeID, table.Id), nil, nil))
 }

@@ -49,6 +49,25 @@ func (s State) Expired(key, value []byte, now entity.Ticks) bool {
 	return s.Expires() && s.expiry(s.row(key, value)) <= now
 }
 
+func (m *Machine) noteExpiry(tableID uint64, at entity.Ticks) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if soonest, written := m.soonest[tableID]; !written || at < soonest {
+		m.soonest[tableID] = at
+	}
+}
+
+// TakeSoonest returns the earliest expiry among the table's entities that have been written since the last call.
+func (m *Machine) TakeSoonest(tableID uint64) entity.Ticks {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	soonest, written := m.soonest[tableID]
+	if delete(m.soonest, tableID); !written {
+		return Never
+	}
+	return soonest
+}
+
 // retire keeps a rule that is being replaced, for the entities that it has expired. Otherwise those that are
 // not yet swept would come back.
 func (s State) retire(old *clusterpb.Expiry, state *clusterpb.RangeState, now int64) {
@@ -83,6 +102,11 @@ func (s State) FindExpired(store pebble.Reader, span keys.Span, cutoff entity.Ti
 			return 0, false, err
 		}
 	}
+	// Reads stop using a rule a moment before its command's batch is in the store, so the deletes must be there already.
+	if len(cmd.Keys) > 0 && !propose(cmd) {
+		return 0, false, nil
+	}
+	cmd.Keys = nil
 	for _, retired := range s.Retired {
 		if entity.Ticks(retired.Until) <= cutoff {
 			cmd.Spent = append(cmd.Spent, retired)
@@ -90,7 +114,7 @@ func (s State) FindExpired(store pebble.Reader, span keys.Span, cutoff entity.Ti
 			earliest = min(earliest, entity.Ticks(retired.Until))
 		}
 	}
-	return earliest, len(cmd.Keys)+len(cmd.Spent) == 0 || propose(cmd), nil
+	return earliest, len(cmd.Spent) == 0 || propose(cmd), nil
 }
 
 // expire checks each entity again, since it may have been written, or the rule changed, since the leader looked.

@@ -61,10 +61,9 @@ func (m *Machine) entryKey(s State, index *clusterpb.Index, row *entity.Row) []b
 	return append(value.AppendSortKey(keys.IndexPrefix(m.rangeID, s.Layout.Id, index.Id)), row.Position...)
 }
 
-// entryPosition returns the position in the entry that an iterator is on.
-func entryPosition(entries *pebble.Iterator) []byte {
-	length, _ := binary.Uvarint(entries.Value())
-	return entries.Key()[len(entries.Key())-int(length):]
+func entryPosition(key, value []byte) []byte {
+	length, _ := binary.Uvarint(value)
+	return key[len(key)-int(length):]
 }
 
 // reindex changes an entity's entries in some indexes. A nil value stands for no entity.
@@ -85,10 +84,14 @@ func (m *Machine) reindex(batch *pebble.Batch, s State, indexes []*clusterpb.Ind
 }
 
 // buildIndexes takes one step of a table's first build, and of any others that have got equally far.
+// With none, it takes a step of a purge.
 func (m *Machine) buildIndexes(batch *pebble.Batch, state *clusterpb.RangeState, tableID uint64) error {
 	s := m.State(tableID)
-	if len(s.GetBuilds()) == 0 {
+	switch {
+	case s.TableState == nil || !s.NeedsUpkeep():
 		return nil
+	case len(s.Builds) == 0:
+		return m.purgeIndexes(batch, state, s)
 	}
 	s = s.clone()
 	var builds []*clusterpb.IndexBuild
@@ -117,12 +120,16 @@ func (m *Machine) restartIndexes(batch *pebble.Batch, s State) error {
 	if len(s.indexes()) == 0 {
 		return nil
 	}
-	s = s.clone()
-	s.Builds = nil
+	return errors.Join(records.Clear(batch, keys.Indexes(m.rangeID, s.Layout.Id)), m.save(batch, s.unbuilt()))
+}
+
+// unbuilt returns the state for a range that has no index entries.
+func (s State) unbuilt() State {
+	fresh := State{&clusterpb.TableState{Layout: s.Layout, Settings: s.Settings, Retired: s.Retired}}
 	for _, index := range s.indexes() {
-		s.Builds = append(s.Builds, &clusterpb.IndexBuild{Index: index.Id})
+		fresh.Builds = append(fresh.Builds, &clusterpb.IndexBuild{Index: index.Id})
 	}
-	return errors.Join(records.Clear(batch, keys.Indexes(m.rangeID, s.Layout.Id)), m.save(batch, s))
+	return fresh
 }
 
 type storedRow struct{ key, value []byte }

@@ -9,6 +9,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"google.golang.org/protobuf/proto"
 
+	"trestle/partition/entity"
 	"trestle/partition/keys"
 	"trestle/partition/records"
 	"trestle/proto/clusterpb"
@@ -21,6 +22,8 @@ type Machine struct {
 	mu      sync.RWMutex
 	dropped map[uint64]bool
 	tables  map[uint64]State
+	// soonest is, by table, the earliest expiry that has been written since TakeSoonest. It is not replicated.
+	soonest map[uint64]entity.Ticks
 
 	// seekDebt is the tombstones that vacantSpan last stepped over. It seeks again only after as many
 	// operations, or a partition that is used as a queue would take ever longer. No result depends on it.
@@ -29,7 +32,7 @@ type Machine struct {
 
 // Load returns the machine of a range whose records are in store.
 func Load(store pebble.Reader, rangeID uint64) (*Machine, error) {
-	m := &Machine{rangeID: rangeID, dropped: make(map[uint64]bool), tables: make(map[uint64]State)}
+	m := &Machine{rangeID: rangeID, dropped: make(map[uint64]bool), tables: make(map[uint64]State), soonest: make(map[uint64]entity.Ticks)}
 	err := records.Each(store, keys.TableStates(rangeID), func(key, value []byte) error {
 		s := State{new(clusterpb.TableState)}
 		m.tables[keys.TrailingID(key)] = s

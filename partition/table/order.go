@@ -80,6 +80,9 @@ func (r *reader) sorted(limit int) (_ rows, few bool) {
 		if limit--; limit < 0 || !r.goesOn() {
 			return r.fetched(nil), false
 		}
+		if row == nil {
+			continue
+		}
 		if r.chunk.Looked++; !r.matches(row) {
 			continue
 		}
@@ -103,7 +106,7 @@ func (r *reader) sorted(limit int) (_ rows, few bool) {
 
 // walked follows the index, and then scans for the entities that aren't in it, unless the filter rules those out.
 func (r *reader) walked() rows {
-	values, bounded := keys.AllPositions(), false
+	values, bounded := keys.AllPositions(), r.Order.Property == entity.RowKey || r.Order.Property == entity.Timestamp
 	for _, cover := range r.Match.Covers(func(property string) bool { return r.row.Rules.SameName(property, r.Order.Property) }) {
 		var spans []keys.Span
 		for _, probe := range cover {
@@ -150,13 +153,19 @@ func (r *reader) walkIndex(values keys.Span, yield func([]byte, *entity.Row) boo
 	if r.Order.Descending {
 		first, next = entries.Last, entries.Prev
 	}
-	var place []byte
+	var place, current []byte
 	for valid := first(); r.holds(entries, valid) && r.goesOn(); valid = next() {
 		r.chunk.IndexEntries++
 		// A place goes to the client in a token, so none is given out for a position that the caller may not see.
-		if position := entryPosition(entries); r.positions.Contains(position) {
+		if position := entryPosition(entries.Key(), entries.Value()); r.positions.Contains(position) {
 			place = r.turned(append(append(place[:0], withValue), entries.Key()[len(prefix):]...))
-			if row := r.fetch(position); row != nil && bytes.Compare(place, r.From) >= 0 && !yield(place, row) {
+			row := r.fetch(position)
+			if row != nil {
+				if current = r.placeOf(current, row); !bytes.Equal(current, place) {
+					row = nil // The entry is stale, and the entity has another.
+				}
+			}
+			if bytes.Compare(place, r.From) >= 0 && !yield(place, row) {
 				return false
 			}
 		}
@@ -179,21 +188,21 @@ func (r *reader) remaining(values keys.Span) keys.Span {
 // backwards yields one partition from its end. Its places are inverted positions.
 func (r *reader) backwards() rows {
 	return func(yield func([]byte, *entity.Row) bool) {
-		slot := r.table.Locate(r.positions)[0]
-		entities := r.open(slot.Keys().Intersect(r.remaining(keys.AllPositions()).Under(slot.Prefix)).Intersect(r.Span))
-		if entities == nil {
-			return
-		}
+		prefix, entities := r.table.Locate(r.positions)[0].Prefix, r.open(r.Span)
 		var place []byte
-		for valid := entities.Last(); r.holds(entities, valid) && r.goesOn(); valid = entities.Prev() {
-			var ok bool
-			r.row.Position = entities.Key()[keys.PrefixSize:]
-			place = r.turned(append(append(place[:0], withValue), r.row.Position...))
-			if !r.positions.Contains(r.row.Position) || bytes.Compare(place, r.From) < 0 {
+		for _, positions := range slices.Backward(r.positions.Within(r.remaining(keys.AllPositions()))) {
+			span := positions.Under(prefix).Intersect(r.Span)
+			if entities == nil || span.Empty() {
 				continue
 			}
-			if r.row.Value, ok = r.value(entities); !ok || !yield(place, &r.row) {
-				return
+			entities.SetBounds(span.Start, span.End)
+			for valid := entities.Last(); r.holds(entities, valid); valid = entities.Prev() {
+				var ok bool
+				r.row.Position = entities.Key()[keys.PrefixSize:]
+				place = r.turned(append(append(place[:0], withValue), r.row.Position...))
+				if r.row.Value, ok = r.value(entities); !ok || bytes.Compare(place, r.From) >= 0 && !yield(place, &r.row) {
+					return
+				}
 			}
 		}
 	}

@@ -25,6 +25,9 @@ func (r *reader) inKeyOrder() rows {
 	if !streamable || len(covers) > 1 {
 		// Counting a little of each index is all the statistics that there are.
 		for _, limit := range []int{veryFewEntries, fewEntries} {
+			if len(covers) > 0 && r.hasFewKeys(limit) {
+				return r.scanned(r.positions)
+			}
 			for _, cover := range covers {
 				if positions, few := r.collect(cover, limit); few {
 					r.chunk.Plan = planOf(cover)
@@ -38,6 +41,19 @@ func (r *reader) inKeyOrder() rows {
 		return r.streamed(covers[0])
 	}
 	return r.scanned(r.positions)
+}
+
+// hasFewKeys reports whether the conditions on keys alone leave no more entities than the limit.
+func (r *reader) hasFewKeys(limit int) bool {
+	if !r.positions.OnePartition() {
+		return false
+	}
+	for range r.merge(r.Span, r.table.Locate(r.positions)) {
+		if limit--; limit < 0 {
+			return false
+		}
+	}
+	return true
 }
 
 func (r *reader) covers() []filter.Cover {
@@ -81,7 +97,7 @@ func (r *reader) collect(cover filter.Cover, limit int) (positions [][]byte, few
 				return nil, false
 			}
 			r.chunk.IndexEntries++
-			if position := entryPosition(entries); r.positions.Contains(position) {
+			if position := entryPosition(entries.Key(), entries.Value()); r.positions.Contains(position) {
 				positions = append(positions, bytes.Clone(position))
 			}
 		}
@@ -113,7 +129,7 @@ func (r *reader) streamed(cover filter.Cover) rows {
 				continue
 			}
 			last = append(last[:0], c.position...)
-			if row := r.fetch(last); row != nil && !yield(last, row) {
+			if !yield(last, r.fetch(last)) {
 				return
 			}
 		}

@@ -15,13 +15,13 @@ import (
 	"trestle/proto/clusterpb"
 )
 
-// Get reads one entity, unless it has expired by the time that now gives.
-func (m *Machine) Get(store pebble.Reader, req *clusterpb.GetRequest, now func() entity.Ticks) (*clusterpb.GetResponse, error) {
+// Get reads one entity, unless it has expired by now.
+func (m *Machine) Get(store pebble.Reader, req *clusterpb.GetRequest, now entity.Ticks) (*clusterpb.GetResponse, error) {
 	// A rule is retired only after its entities are deleted, so it is looked up before they are.
 	s := m.State(req.TableId)
 	value, found, err := records.Bytes(store, req.Key)
 	switch {
-	case !found || s.Expires() && s.Expired(req.Key, value, now()):
+	case !found || s.Expired(req.Key, value, now):
 		value = nil
 	case len(req.Select) > 0:
 		row := entity.Row{Value: value, Rules: entity.Rules{IgnoreCase: req.IgnoreCase}}
@@ -73,10 +73,7 @@ func (m *Machine) Scan(ctx context.Context, store pebble.Reader, scan Scan) (*cl
 		Scan: scan, view: view{store: store}, ctx: ctx, rangeID: m.rangeID, table: keys.TableOf(scan.Table),
 		chunk: &clusterpb.ScanResponse{End: scan.Span.End}, row: entity.Row{Rules: entity.RulesOf(scan.Table)},
 	}
-	for _, span := range scan.Positions {
-		r.positions = append(r.positions, keys.SpanOf(span))
-	}
-	if len(r.positions) == 0 {
+	if r.positions = keys.SpansOf(scan.Positions); len(r.positions) == 0 {
 		return r.chunk, nil
 	}
 	if m.State(r.table.ID).TableState != nil {
@@ -118,6 +115,9 @@ func (r *reader) fill(source rows) {
 			chunk.Next = bytes.Clone(place)
 			break
 		}
+		if row != nil {
+			chunk.Looked++
+		}
 		switch looked++; {
 		case full:
 			lookedAhead++
@@ -132,7 +132,6 @@ func (r *reader) fill(source rows) {
 			chunk.Rows, size = append(chunk.Rows, found), size+uint32(len(found.Position)+len(found.Value))
 		}
 	}
-	chunk.Looked += looked
 }
 
 // goesOn is for work that can't end with the chunk's time. It lets other scans run, and is false once the caller has gone.

@@ -1,6 +1,7 @@
 package table
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"slices"
@@ -62,7 +63,8 @@ func (m *Machine) configure(batch *pebble.Batch, state *clusterpb.RangeState, cm
 	if m.Dropped(cmd.Table.Id) || cmd.Settings.Version <= old.GetSettings().GetVersion() {
 		return nil
 	}
-	s := State{&clusterpb.TableState{Layout: cmd.Table, Settings: cmd.Settings, Builds: old.GetBuilds(), Retired: old.GetRetired()}}.clone()
+	s := State{cmp.Or(old.clone().TableState, new(clusterpb.TableState))}
+	s.Layout, s.Settings = cmd.Table, cmd.Settings
 	s.retire(old.GetSettings().GetExpiry(), state, now)
 	for _, index := range old.GetSettings().GetIndexes() {
 		if s.indexByID(index.Id) == nil {
@@ -81,30 +83,42 @@ func (m *Machine) configure(batch *pebble.Batch, state *clusterpb.RangeState, cm
 	return errors.Join(m.save(batch, s), m.buildIndexes(batch, state, s.Layout.Id))
 }
 
-// AfterSplit gives a split's child the tables' settings, unless childID is 0. An index is in the order of its
-// values, so it can't be cut where the keys are. Both ranges build theirs anew, and scan until then.
-func (m *Machine) AfterSplit(batch *pebble.Batch, childID uint64) error {
+// AfterSplit gives a split's child, unless this node has no replica of it, the settings of the tables that it has keys of.
+// An index is in the order of its values, so it can't be cut where the keys are. The child builds its own, and scans
+// until then, and the parent purges what is no longer its.
+func (m *Machine) AfterSplit(batch *pebble.Batch, parent, child *clusterpb.RangeDescriptor, childIsHere bool) (err error) {
+	given := keys.SpanOf(child.Span)
 	for _, s := range m.States() {
-		if err := m.restartIndexes(batch, s); err != nil {
-			return err
+		if len(keysIn(s.Layout, given)) == 0 {
+			continue
 		}
-		if childID != 0 {
-			if err := records.Put(batch, keys.TableState(childID, s.Layout.Id), m.State(s.Layout.Id).TableState); err != nil {
-				return err
-			}
+		if childIsHere {
+			err = errors.Join(err, SeedSettings(batch, child, s))
 		}
-	}
-	return nil
-}
-
-// SeedSettings gives a new range, which has entities but no indexes yet, the settings of the tables in a catalog.
-func SeedSettings(batch *pebble.Batch, rangeID uint64, catalog []*clusterpb.Record) (err error) {
-	m := &Machine{rangeID: rangeID, tables: make(map[uint64]State)}
-	for _, record := range catalog {
-		if table := record.GetTable(); table.GetSettings() != nil {
-			s := State{&clusterpb.TableState{Layout: table.Layout, Settings: table.Settings}}
-			err = errors.Join(err, m.save(batch, s), m.restartIndexes(batch, s))
+		if len(keysIn(s.Layout, keys.SpanOf(parent.Span))) == 0 {
+			err = errors.Join(err, m.forget(batch, s.Layout.Id))
+		} else {
+			err = errors.Join(err, m.markStale(batch, s, given))
 		}
 	}
 	return err
+}
+
+// SeedSettings gives a new range, which has entities but no indexes yet, the settings of a table if it has keys of it.
+func SeedSettings(batch *pebble.Batch, seeded *clusterpb.RangeDescriptor, s State) error {
+	if len(keysIn(s.Layout, keys.SpanOf(seeded.Span))) == 0 {
+		return nil
+	}
+	return records.Put(batch, keys.TableState(seeded.Id, s.Layout.Id), s.unbuilt().TableState)
+}
+
+func (m *Machine) forget(batch *pebble.Batch, tableID uint64) error {
+	if m.State(tableID).TableState == nil {
+		return nil
+	}
+	m.mu.Lock()
+	delete(m.tables, tableID)
+	delete(m.soonest, tableID)
+	m.mu.Unlock()
+	return errors.Join(batch.Delete(keys.TableState(m.rangeID, tableID), nil), records.Clear(batch, keys.Indexes(m.rangeID, tableID)))
 }

@@ -74,6 +74,9 @@ func (m *Machine) write(batch *pebble.Batch, state *clusterpb.RangeState, write 
 			copy(set.Key, op.Key)
 			entity.AppendValue(set.Value[:0], entity.Ticks(timestamp), properties[i])
 			state.Size += int64(len(set.Key) + len(set.Value))
+			if s.Expires() {
+				m.noteExpiry(write.TableId, s.expiry(s.row(op.Key, set.Value)))
+			}
 			if before != nil {
 				after = bytes.Clone(set.Value)
 			}

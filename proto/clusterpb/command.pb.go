@@ -707,7 +707,7 @@ type Command_ConfigureTable struct {
 }
 
 type Command_BuildIndexes struct {
-	// Takes a step in building the indexes of the table with this id.
+	// Takes a step in building, or else purging, the indexes of the table with this id.
 	BuildIndexes uint64 `protobuf:"varint,15,opt,name=build_indexes,json=buildIndexes,proto3,oneof"`
 }
 
@@ -1137,8 +1137,13 @@ type TableState struct {
 	Layout   *TableLayout           `protobuf:"bytes,1,opt,name=layout,proto3" json:"layout,omitempty"`
 	Settings *TableSettings         `protobuf:"bytes,2,opt,name=settings,proto3" json:"settings,omitempty"`
 	// The indexes that are not yet whole in this range.
-	Builds        []*IndexBuild    `protobuf:"bytes,3,rep,name=builds,proto3" json:"builds,omitempty"`
-	Retired       []*RetiredExpiry `protobuf:"bytes,4,rep,name=retired,proto3" json:"retired,omitempty"`
+	Builds  []*IndexBuild    `protobuf:"bytes,3,rep,name=builds,proto3" json:"builds,omitempty"`
+	Retired []*RetiredExpiry `protobuf:"bytes,4,rep,name=retired,proto3" json:"retired,omitempty"`
+	// Keys whose entities went without their index entries: those that wait for a purge, and those of the purge under way.
+	Stale   []*Span `protobuf:"bytes,5,rep,name=stale,proto3" json:"stale,omitempty"`
+	Purging []*Span `protobuf:"bytes,6,rep,name=purging,proto3" json:"purging,omitempty"`
+	// The entry that the purge goes on from.
+	PurgeNext     []byte `protobuf:"bytes,7,opt,name=purge_next,json=purgeNext,proto3" json:"purge_next,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1197,6 +1202,27 @@ func (x *TableState) GetBuilds() []*IndexBuild {
 func (x *TableState) GetRetired() []*RetiredExpiry {
 	if x != nil {
 		return x.Retired
+	}
+	return nil
+}
+
+func (x *TableState) GetStale() []*Span {
+	if x != nil {
+		return x.Stale
+	}
+	return nil
+}
+
+func (x *TableState) GetPurging() []*Span {
+	if x != nil {
+		return x.Purging
+	}
+	return nil
+}
+
+func (x *TableState) GetPurgeNext() []byte {
+	if x != nil {
+		return x.PurgeNext
 	}
 	return nil
 }
@@ -2481,13 +2507,17 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\ttimestamp\x18\x05 \x01(\x03H\x01R\ttimestamp\x88\x01\x01B\v\n" +
 	"\t_if_matchB\f\n" +
 	"\n" +
-	"_timestamp\"\xf9\x01\n" +
+	"_timestamp\"\xfc\x02\n" +
 	"\n" +
 	"TableState\x127\n" +
 	"\x06layout\x18\x01 \x01(\v2\x1f.trestle.cluster.v1.TableLayoutR\x06layout\x12=\n" +
 	"\bsettings\x18\x02 \x01(\v2!.trestle.cluster.v1.TableSettingsR\bsettings\x126\n" +
 	"\x06builds\x18\x03 \x03(\v2\x1e.trestle.cluster.v1.IndexBuildR\x06builds\x12;\n" +
-	"\aretired\x18\x04 \x03(\v2!.trestle.cluster.v1.RetiredExpiryR\aretired\"R\n" +
+	"\aretired\x18\x04 \x03(\v2!.trestle.cluster.v1.RetiredExpiryR\aretired\x12.\n" +
+	"\x05stale\x18\x05 \x03(\v2\x18.trestle.cluster.v1.SpanR\x05stale\x122\n" +
+	"\apurging\x18\x06 \x03(\v2\x18.trestle.cluster.v1.SpanR\apurging\x12\x1d\n" +
+	"\n" +
+	"purge_next\x18\a \x01(\fR\tpurgeNext\"R\n" +
 	"\n" +
 	"IndexBuild\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x12\n" +
@@ -2628,8 +2658,8 @@ var file_clusterpb_command_proto_goTypes = []any{
 	(*Node)(nil),                 // 32: trestle.cluster.v1.Node
 	(*Account)(nil),              // 33: trestle.cluster.v1.Account
 	(*TableSettings)(nil),        // 34: trestle.cluster.v1.TableSettings
-	(*Expiry)(nil),               // 35: trestle.cluster.v1.Expiry
-	(*Span)(nil),                 // 36: trestle.cluster.v1.Span
+	(*Span)(nil),                 // 35: trestle.cluster.v1.Span
+	(*Expiry)(nil),               // 36: trestle.cluster.v1.Expiry
 	(*AccessPolicy)(nil),         // 37: trestle.cluster.v1.AccessPolicy
 	(*ServiceProperties)(nil),    // 38: trestle.cluster.v1.ServiceProperties
 }
@@ -2666,28 +2696,30 @@ var file_clusterpb_command_proto_depIdxs = []int32{
 	34, // 29: trestle.cluster.v1.TableState.settings:type_name -> trestle.cluster.v1.TableSettings
 	10, // 30: trestle.cluster.v1.TableState.builds:type_name -> trestle.cluster.v1.IndexBuild
 	11, // 31: trestle.cluster.v1.TableState.retired:type_name -> trestle.cluster.v1.RetiredExpiry
-	35, // 32: trestle.cluster.v1.RetiredExpiry.rule:type_name -> trestle.cluster.v1.Expiry
-	30, // 33: trestle.cluster.v1.ConfigureTable.table:type_name -> trestle.cluster.v1.TableLayout
-	34, // 34: trestle.cluster.v1.ConfigureTable.settings:type_name -> trestle.cluster.v1.TableSettings
-	11, // 35: trestle.cluster.v1.Expire.spent:type_name -> trestle.cluster.v1.RetiredExpiry
-	30, // 36: trestle.cluster.v1.Clear.table:type_name -> trestle.cluster.v1.TableLayout
-	36, // 37: trestle.cluster.v1.Clear.keys:type_name -> trestle.cluster.v1.Span
-	15, // 38: trestle.cluster.v1.CreateTable.table:type_name -> trestle.cluster.v1.TableName
-	15, // 39: trestle.cluster.v1.AlterTable.table:type_name -> trestle.cluster.v1.TableName
-	35, // 40: trestle.cluster.v1.AlterTable.set_expiry:type_name -> trestle.cluster.v1.Expiry
-	15, // 41: trestle.cluster.v1.SetAccessPolicies.table:type_name -> trestle.cluster.v1.TableName
-	37, // 42: trestle.cluster.v1.SetAccessPolicies.policies:type_name -> trestle.cluster.v1.AccessPolicy
-	38, // 43: trestle.cluster.v1.SetServiceProperties.properties:type_name -> trestle.cluster.v1.ServiceProperties
-	15, // 44: trestle.cluster.v1.AdvanceRestore.table:type_name -> trestle.cluster.v1.TableName
-	29, // 45: trestle.cluster.v1.UpdateRanges.ranges:type_name -> trestle.cluster.v1.RangeDescriptor
-	0,  // 46: trestle.cluster.v1.Outcome.refusal:type_name -> trestle.cluster.v1.Refusal
-	27, // 47: trestle.cluster.v1.Outcome.failure:type_name -> trestle.cluster.v1.Failure
-	31, // 48: trestle.cluster.v1.Outcome.table:type_name -> trestle.cluster.v1.Table
-	49, // [49:49] is the sub-list for method output_type
-	49, // [49:49] is the sub-list for method input_type
-	49, // [49:49] is the sub-list for extension type_name
-	49, // [49:49] is the sub-list for extension extendee
-	0,  // [0:49] is the sub-list for field type_name
+	35, // 32: trestle.cluster.v1.TableState.stale:type_name -> trestle.cluster.v1.Span
+	35, // 33: trestle.cluster.v1.TableState.purging:type_name -> trestle.cluster.v1.Span
+	36, // 34: trestle.cluster.v1.RetiredExpiry.rule:type_name -> trestle.cluster.v1.Expiry
+	30, // 35: trestle.cluster.v1.ConfigureTable.table:type_name -> trestle.cluster.v1.TableLayout
+	34, // 36: trestle.cluster.v1.ConfigureTable.settings:type_name -> trestle.cluster.v1.TableSettings
+	11, // 37: trestle.cluster.v1.Expire.spent:type_name -> trestle.cluster.v1.RetiredExpiry
+	30, // 38: trestle.cluster.v1.Clear.table:type_name -> trestle.cluster.v1.TableLayout
+	35, // 39: trestle.cluster.v1.Clear.keys:type_name -> trestle.cluster.v1.Span
+	15, // 40: trestle.cluster.v1.CreateTable.table:type_name -> trestle.cluster.v1.TableName
+	15, // 41: trestle.cluster.v1.AlterTable.table:type_name -> trestle.cluster.v1.TableName
+	36, // 42: trestle.cluster.v1.AlterTable.set_expiry:type_name -> trestle.cluster.v1.Expiry
+	15, // 43: trestle.cluster.v1.SetAccessPolicies.table:type_name -> trestle.cluster.v1.TableName
+	37, // 44: trestle.cluster.v1.SetAccessPolicies.policies:type_name -> trestle.cluster.v1.AccessPolicy
+	38, // 45: trestle.cluster.v1.SetServiceProperties.properties:type_name -> trestle.cluster.v1.ServiceProperties
+	15, // 46: trestle.cluster.v1.AdvanceRestore.table:type_name -> trestle.cluster.v1.TableName
+	29, // 47: trestle.cluster.v1.UpdateRanges.ranges:type_name -> trestle.cluster.v1.RangeDescriptor
+	0,  // 48: trestle.cluster.v1.Outcome.refusal:type_name -> trestle.cluster.v1.Refusal
+	27, // 49: trestle.cluster.v1.Outcome.failure:type_name -> trestle.cluster.v1.Failure
+	31, // 50: trestle.cluster.v1.Outcome.table:type_name -> trestle.cluster.v1.Table
+	51, // [51:51] is the sub-list for method output_type
+	51, // [51:51] is the sub-list for method input_type
+	51, // [51:51] is the sub-list for extension type_name
+	51, // [51:51] is the sub-list for extension extendee
+	0,  // [0:51] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_command_proto_init() }

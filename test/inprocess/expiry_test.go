@@ -13,7 +13,7 @@ import (
 	"trestle/router"
 )
 
-// timedCluster has a clock that moves only when told to, and nodes that agree on it only when told to.
+// timedCluster has a clock that moves only when told to, and nodes that agree on it unless told not to.
 type timedCluster struct {
 	*cluster
 	seconds atomic.Int64
@@ -25,6 +25,7 @@ const epoch = 1_000_000_000
 
 func newTimedCluster(t *testing.T) *timedCluster {
 	c := new(timedCluster)
+	c.agreed.Store(true)
 	c.cluster = newCluster(t, 3, 1, partition.Config{
 		SweepInterval: 200 * time.Millisecond,
 		Clock:         func() time.Time { return time.Unix(epoch+c.seconds.Load(), 0) },
@@ -90,7 +91,7 @@ func TestAnExpiredEntityIsGoneAtOnceAndForGood(t *testing.T) {
 	c.verify()
 }
 
-func TestExpiredEntitiesAreSweptOnlyByAClockThatNodesAgreeOn(t *testing.T) {
+func TestEntitiesExpireOnlyByAClockThatNodesAgreeOn(t *testing.T) {
 	t.Parallel()
 	c := newTimedCluster(t)
 	c.createIndexes(tableName, "RowKey")
@@ -105,21 +106,24 @@ func TestExpiredEntitiesAreSweptOnlyByAClockThatNodesAgreeOn(t *testing.T) {
 	check(t, c.put(entity.Insert, "d", until(20)))
 	all := c.state(1).Size
 
+	c.agreed.Store(false)
 	c.seconds.Store(1e8)
-	c.want("ab")
+	brief, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+	defer cancel()
+	if err := c.write(brief, op(entity.InsertOrMerge, "c", "", 0)); !errcode.Is(err, errcode.ServerBusy) {
+		t.Errorf("a write by a wrong clock got %v", err)
+	}
 	rounds := c.asked.Load() + 4
 	eventually(t, "the leader has had its chances to sweep", func() bool { return c.asked.Load() > rounds })
 	c.seconds.Store(0)
+	c.agreed.Store(true)
 	c.want("abcd")
 
-	c.agreed.Store(true)
 	c.seconds.Store(10)
 	c.want("abd")
 	eventually(t, "one is swept", func() bool { return c.state(1).Size == (all+lasting)/2 })
 	c.seconds.Store(30)
-	c.agreed.Store(false)
 	check(t, c.router.SetExpiry(t.Context(), account, tableName, 0, ""))
-	c.agreed.Store(true)
 	eventually(t, "the other is swept", func() bool { return c.state(1).Size == lasting })
 	c.want("ab")
 	c.verify()

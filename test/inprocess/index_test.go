@@ -297,6 +297,8 @@ func TestAnIndexReadsLittleMoreThanItReturns(t *testing.T) {
 			{"Even", "", "index on Even", entities / 2, entities},
 			{"N ge 0", "", "scan", entities, 2 * entities},
 			{"startswith(PartitionKey,'p3')", "", "scan between keys", entities / 4, entities / 2},
+			{"PartitionKey eq 'p07' and RowKey eq '000700' and N gt 5", "", "scan within one partition", 1, 1},
+			{"PartitionKey eq 'p07' and (RowKey eq '000700' or RowKey eq '008799')", "RowKey desc", "backward scan", 2, 2},
 			{"N ge 11000", "N desc", "index on N, in its order", 1000, 1000},
 			{"PartitionKey eq 'p07'", "N desc", "scan, then sort", 300, 600},
 			{"PartitionKey eq 'p07' and RowKey lt '000750'", "RowKey desc", "backward scan", 50, 50},
@@ -351,6 +353,16 @@ func TestBulkDeletesKeepIndexesAndSizesRight(t *testing.T) {
 	}
 	check(t, c.router.DeletePartition(t.Context(), account, tableName, "p0"))
 	want(9000)
+	check(t, c.router.DeletePartition(t.Context(), account, tableName, "p00"))
+	check(t, c.write(t.Context(), op(entity.Insert, "p00", "000001", 1), op(entity.Insert, "p00", "000002", -1)))
+	if got, stats := c.list(tableName, router.Query{Filter: "N ge 1 and N le 2"}); len(got) != 1 || stats.Plans[0] != "index on N" {
+		t.Errorf("just after a large deletion, found %v with %+v", got, stats)
+	}
+	want(6002)
+	eventually(t, "the old entries are purged", func() bool {
+		page, err := c.router.Query(t.Context(), account, tableName, router.Query{Filter: "N lt 100"})
+		return err == nil && len(page.Entities) == 2 && page.IndexEntries == 2
+	})
 	check(t, c.router.DeletePartition(t.Context(), account, tableName, "p00"))
 	want(6000)
 	// An old entry must not find the new entity.

@@ -7,16 +7,13 @@
 package faults
 
 import (
-	"errors"
 	"flag"
 	"fmt"
 	"os"
-	"os/exec"
-	"strings"
-	"syscall"
 	"testing"
 
 	"trestle/test/harness"
+	"trestle/test/sandbox"
 )
 
 var (
@@ -27,62 +24,14 @@ var (
 	trials     = flag.Int("trials", 0, "how many leaders each measurement of failover loses; with 0 nothing is measured")
 )
 
-const (
-	// outsideVariable holds the namespaces that the tests were started in.
-	outsideVariable = "FAULTS_OUTSIDE"
-	needs           = "The fault tests need Linux with user namespaces, and util-linux, iproute2 and nftables."
-)
+const needs = "The fault tests need Linux with user namespaces, and util-linux, iproute2 and nftables."
 
 func TestMain(m *testing.M) {
-	if err := isolate(); err != nil {
+	if err := sandbox.Enter(); err != nil {
 		fmt.Fprintf(os.Stderr, "%s\n%v\n", needs, err)
 		os.Exit(1)
 	}
 	harness.Main(m)
-}
-
-// isolate starts the program afresh in new namespaces, and returns nil only there.
-// It is then the first process of its namespace, so no node can outlive it, not even a frozen one.
-func isolate() error {
-	network, netErr := os.Readlink("/proc/self/ns/net")
-	mounts, mountErr := os.Readlink("/proc/self/ns/mnt")
-	if err := errors.Join(netErr, mountErr, os.Setenv("PATH", os.Getenv("PATH")+":/usr/sbin:/sbin")); err != nil {
-		return err
-	}
-	outside := os.Getenv(outsideVariable)
-	if outside == "" {
-		return reenter(outsideVariable + "=" + network + mounts)
-	}
-	if os.Getpid() != 1 || strings.Contains(outside, network) || strings.Contains(outside, mounts) {
-		return fmt.Errorf("%s is set, but these are not the tests' own namespaces", outsideVariable)
-	}
-	// "ip netns" keeps its files in /run.
-	if err := syscall.Mount("tmpfs", "/run", "tmpfs", 0, ""); err != nil {
-		return fmt.Errorf("mount a private /run: %w", err)
-	}
-	return errors.Join(
-		os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("1"), 0), tool("", "ip", "link", "set", "lo", "up"), tool("", "nft", "list", "ruleset"))
-}
-
-func reenter(variable string) error {
-	unshare, err := exec.LookPath("unshare")
-	if err != nil {
-		return err
-	}
-	args := []string{unshare, "--map-root-user", "--net", "--mount", "--pid", "--mount-proc", "--kill-child"}
-	if err := tool("", unshare, append(args[1:], "true")...); err != nil {
-		return err
-	}
-	return syscall.Exec(unshare, append(args, os.Args...), append(os.Environ(), variable))
-}
-
-func tool(input, name string, args ...string) error {
-	cmd := exec.Command(name, args...)
-	cmd.Stdin = strings.NewReader(input)
-	if output, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("%v: %w\n%s%s", cmd, err, output, input)
-	}
-	return nil
 }
 
 func must(t *testing.T, err error) {

@@ -9,30 +9,20 @@ import (
 
 	"trestle/server"
 	"trestle/test/harness"
+	"trestle/test/sandbox"
 )
 
 // Each node has a network namespace, with one link to the tests' own. That one routes between the nodes and
 // holds the clients, so rules there can tell any sender and receiver apart.
 
-var links, ruleTables atomic.Int32
+var ruleTables atomic.Int32
 
 // connect makes a namespace, and returns its path and its address.
 func (l *lab) connect() (namespace, host string) {
-	number := links.Add(1)
-	name, subnet := fmt.Sprint("node", number), fmt.Sprintf("10.%d.%d", number/256, number%256)
-	must(l.t, tool(fmt.Sprintf(`netns add %[1]s
-		link add %[1]s type veth peer name eth0 netns %[1]s
-		address add %[2]s.1/24 dev %[1]s
-		link set dev %[1]s up
-`, name, subnet), "ip", "-batch", "-"))
-	l.t.Cleanup(func() { must(l.t, tool("", "ip", "netns", "delete", name)) })
-	namespace = "/run/netns/" + name
-	must(l.t, tool(fmt.Sprintf(`link set lo up
-		address add %[1]s.2/24 dev eth0
-		link set eth0 up
-		route add default via %[1]s.1
-`, subnet), "nsenter", "--net="+namespace, "ip", "-batch", "-"))
-	return namespace, subnet + ".2"
+	h, err := sandbox.NewHost()
+	must(l.t, err)
+	l.t.Cleanup(func() { must(l.t, h.Remove()) })
+	return h.Namespace, h.Address
 }
 
 // hook is where a rule sees packets.
@@ -46,9 +36,9 @@ const (
 // filter puts nftables rules in force, all at one instant, until heal is called.
 func (l *lab) filter(where hook, rules ...string) (heal func()) {
 	table := fmt.Sprint("fault", ruleTables.Add(1))
-	must(l.t, tool(fmt.Sprintf("table ip %s {\nchain rules {\ntype filter hook %s priority 0\n%s\n}\n}\n",
+	must(l.t, sandbox.Run(fmt.Sprintf("table ip %s {\nchain rules {\ntype filter hook %s priority 0\n%s\n}\n}\n",
 		table, where, strings.Join(rules, "\n")), "nft", "-f", "-"))
-	return func() { must(l.t, tool("", "nft", "delete", "table", "ip", table)) }
+	return func() { must(l.t, sandbox.Run("", "nft", "delete", "table", "ip", table)) }
 }
 
 func hosts(nodes []*harness.Node) string {

@@ -17,7 +17,7 @@ GOLANGCI_LINT      := $(TOOLS)/golangci-lint@$(GOLANGCI_LINT_VERSION)
 COMMIT := $(if $(wildcard .git),$(shell git rev-parse HEAD))
 STAMP  := -X main.commit=$(COMMIT) -X main.modified=$(if $(COMMIT),$(if $(shell git --no-optional-locks status --porcelain),true))
 
-.PHONY: build run test test-cities test-clients test-faults test-kubernetes test-packages measure-cluster bench bench-growth test-bench generate lint
+.PHONY: build run test test-cities test-clients test-faults test-kubernetes test-packages test-monitoring test-azurite measure-cluster bench bench-growth test-bench generate lint
 
 build:
 	go build -buildvcs=false -ldflags "$(STAMP)" -o bin/ ./server/cmd/trestle
@@ -62,6 +62,14 @@ test-kubernetes: build
 test-packages:
 	go mod download
 	go test -tags packages -count=1 -v -timeout 20m ./test/packages
+
+# Has a real Prometheus check the alerts and the dashboard's queries. It needs Debian's prometheus.
+test-monitoring:
+	go test -tags monitoring -count=1 ./test/monitoring -run 'Alerts|Prometheus'
+
+# Copies tables to a real Azurite and back. It needs Node.js too.
+test-azurite: test/bench/node_modules
+	go test -tags azurite -count=1 -v ./test/copying -run Azurite
 
 # Prints how long clients wait when a leader is lost, and what idle ranges cost. It needs the same as test-faults.
 TRIALS ?= 20

@@ -6,6 +6,7 @@ import (
 	"math"
 	"net"
 	"os"
+	"slices"
 	"strconv"
 )
 
@@ -69,4 +70,15 @@ func addressOf(node string, offset int) (string, error) {
 		return "", fmt.Errorf("%q does not name a node: give HOST:PORT, with the node's --port", node)
 	}
 	return net.JoinHostPort(host, strconv.Itoa(port+offset)), nil
+}
+
+func gossipAddresses(nodes []string) (addresses []string, err error) {
+	for _, node := range slices.Compact(slices.Sorted(slices.Values(nodes))) {
+		address, err := addressOf(node, GossipPortOffset)
+		if err != nil {
+			return nil, err
+		}
+		addresses = append(addresses, address)
+	}
+	return addresses, nil
 }

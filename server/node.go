@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -104,14 +103,13 @@ func (n *Node) startGossip() error {
 		Port: n.cfg.port(GossipPortOffset), ClusterPort: n.listeners.cluster.Addr().(*net.TCPAddr).Port,
 		Keys: n.cfg.Secrets.GossipKeys(), Logger: n.cfg.Logger,
 	}
-	for _, node := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(n.cfg.Join, n.dir.Peers())))) {
-		address, err := addressOf(node, GossipPortOffset)
-		if err != nil {
-			return err
-		}
-		cfg.Join = append(cfg.Join, address)
-	}
 	var err error
+	if cfg.Join, err = gossipAddresses(n.cfg.Join); err != nil {
+		return err
+	}
+	if cfg.Remembered, err = gossipAddresses(n.dir.Peers()); err != nil {
+		return err
+	}
 	if n.gossip, err = gossip.Start(cfg); err == nil {
 		n.onClose(n.gossip.Close)
 	}

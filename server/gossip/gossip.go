@@ -47,6 +47,8 @@ type Config struct {
 	ClusterPort int
 	// Join holds the HOST:PORT of other nodes' gossip. A host name may stand for several nodes.
 	Join []string
+	// Remembered holds where nodes' gossip was in an earlier run. They may well have moved.
+	Remembered []string
 	// Keys encrypt all gossip: the first for sending, and any for receiving.
 	Keys   [][]byte
 	Logger *slog.Logger
@@ -113,6 +115,9 @@ func Start(cfg Config) (*Gossip, error) {
 	}
 	for _, seed := range cfg.Join {
 		go g.followSeed(seed)
+	}
+	for _, seed := range cfg.Remembered {
+		go g.tryRemembered(seed)
 	}
 	return g, nil
 }

@@ -44,6 +44,18 @@ func (g *Gossip) followSeed(seed string) {
 	}
 }
 
+// tryRemembered ends once some node is at the address. It never warns, and calls ever less often:
+// a node that starts there later has addresses of its own to call.
+func (g *Gossip) tryRemembered(addr string) {
+	for retry := firstRetry; retry < giveUpAfter && g.callSeed(addr) != nil; retry += retry / 2 {
+		select {
+		case <-time.After(retry):
+		case <-g.ctx.Done():
+			return
+		}
+	}
+}
+
 // callSeed calls each of the seed's addresses that is not a member's. It fails if no node is at any of them.
 func (g *Gossip) callSeed(seed string) error {
 	host, port, err := net.SplitHostPort(seed)

@@ -44,6 +44,7 @@ var layers = []struct{ packages, may, never string }{
 	{"server/gossip", "", storage + " " + raft},
 	{"server/peers", "proto/... partition/exchange server/secret", storage + " " + raft + " " + memberlist},
 	{"server/monitor", values + " router/admission", storage + " " + raft + " " + memberlist},
+	{"server/backup", values + " server/peers", storage + " " + raft + " " + memberlist},
 	{"server/admin", values + " router server/balance", storage + " " + raft + " " + memberlist},
 	{"server/...", values + " router/... server/auth server/monitor server/secret server/rest/...", storage + " " + raft + " " + memberlist},
 	{"test/...", "...", ""},

@@ -52,7 +52,7 @@ For production, run "trestle serve" on each machine, and then "trestle init" onc
 	})
 	root.AddCommand(newDevCommand(), newServeCommand(), newInitCommand())
 	root.AddCommand(newTableCommand(), newIndexCommand(), newPartitionCommand(), newEntityCommand(), newQueryCommand())
-	root.AddCommand(newImportCommand(), newExportCommand(), newCopyCommand())
+	root.AddCommand(newImportCommand(), newExportCommand(), newCopyCommand(), newBackupCommand(), newRestoreCommand())
 	root.AddCommand(newClusterCommand(), newAccountCommand(), newSASCommand(),
 		newRecoverCommand(), newBenchCommand(), newVersionCommand(), newDevNodeCommand())
 	for _, cmd := range root.Commands() {

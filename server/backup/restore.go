@@ -1,0 +1,188 @@
+package backup
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"fmt"
+	"maps"
+	"slices"
+
+	"filippo.io/age"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
+	"google.golang.org/protobuf/proto"
+
+	"trestle/proto/clusterpb"
+	"trestle/proto/tablepb"
+)
+
+const (
+	// Changes that are made together share log entries.
+	changesAtOnce = 64
+	// loadBytes bounds the entities on their way into the cluster.
+	loadBytes = 4 << 20
+)
+
+// RestoreOptions describe a restore.
+type RestoreOptions struct {
+	Selection
+	// Identities decrypt the backup's account keys. If it has keys, making an account needs either these or NewKeys.
+	Identities []age.Identity
+	NewKeys    bool
+	// MakeKey returns a new account key.
+	MakeKey func() []byte
+}
+
+// Restored counts what a restore has finished, with whatever an interrupted one had done of the same tables.
+type Restored struct {
+	Accounts int   `json:"accounts"`
+	Tables   int   `json:"tables"`
+	Entities int64 `json:"entities"`
+}
+
+type restoring struct {
+	*plan
+	cluster  *Cluster
+	progress *Progress
+}
+
+// Restore changes nothing until it has checked the names, the keys and the files. It keeps its progress
+// in the cluster's catalog, so the same call from any machine goes on where an interrupted one stopped.
+func (b *Backup) Restore(ctx context.Context, cluster *Cluster, o RestoreOptions, progress *Progress) (done Restored, err error) {
+	catalog, err := readCatalog(ctx, cluster, false)
+	if err != nil {
+		return done, err
+	}
+	r := &restoring{cluster: cluster, progress: progress}
+	if r.plan, err = b.plan(o.Selection, catalog); err != nil {
+		return done, err
+	}
+	var keys accountKeys
+	if len(o.Identities) > 0 {
+		keys, err = b.decryptKeys(ctx, o.Identities)
+	} else if b.Keys != nil && r.missing != "" && !o.NewKeys {
+		err = fmt.Errorf("the backup has the keys of account %s, encrypted: give --identity to restore them, or --new-keys to do without", r.missing)
+	}
+	if err != nil {
+		return done, err
+	}
+	if err := b.checkFiles(ctx, r.filesToCheck(b, o.Selection)); err != nil {
+		return done, err
+	}
+
+	for _, table := range r.finished {
+		progress.noticef("Table %s of account %s was restored before, and is left as it is.", table.Name, table.Account)
+	}
+	targets := slices.Collect(maps.Values(r.targets))
+	err = inParallel(ctx, changesAtOnce, r.accounts, func(ctx context.Context, account Account) error {
+		return r.restoreAccount(ctx, account, keys[account.Name], o.MakeKey)
+	})
+	if err == nil {
+		err = r.restoreTables(ctx, b, targets)
+	}
+	if err != nil {
+		return done, fmt.Errorf("%w; the restore is unfinished, and the same command resumes it", err)
+	}
+	done = Restored{Accounts: len(r.accounts), Tables: len(targets)}
+	for _, t := range targets {
+		done.Entities += t.saved.Entities
+	}
+	return done, nil
+}
+
+// filesToCheck lets what is whole be picked out of a damaged backup.
+func (r *restoring) filesToCheck(b *Backup, s Selection) (files []File) {
+	if s == (Selection{}) {
+		return b.files()
+	}
+	parts, _ := r.parts(b.parts())
+	for _, part := range parts {
+		files = append(files, part.File)
+	}
+	return files
+}
+
+func isPublished(key []byte) bool { return base64.StdEncoding.EncodeToString(key) == tablepb.DevKey }
+
+func (r *restoring) restoreAccount(ctx context.Context, saved Account, keys [][]byte, makeKey func() []byte) error {
+	account, news := proto.CloneOf(saved.Record.Value), ""
+	switch account.Keys = keys; {
+	case keys == nil:
+		account.Keys, news = [][]byte{makeKey(), makeKey()}, "has new keys"
+	case slices.ContainsFunc(keys, isPublished):
+		account.Keys, news = [][]byte{makeKey(), makeKey()}, "has new keys, since everyone knows the development key"
+	}
+	resp, err := ask(ctx, r.cluster, clusterpb.BackupServiceClient.RestoreAccount, &clusterpb.RestoreAccountRequest{Account: account})
+	switch {
+	case err != nil:
+		return err
+	case !resp.TookKeys:
+		r.progress.noticef("Account %s already exists, and keeps its keys.", saved.Name)
+	case news != "":
+		r.progress.noticef(`Account %s %s: "trestle account keys %[1]s" shows them.`, saved.Name, news)
+	}
+	return nil
+}
+
+func (r *restoring) restoreTables(ctx context.Context, b *Backup, targets []*target) error {
+	err := inParallel(ctx, changesAtOnce, targets, func(ctx context.Context, t *target) error {
+		resp, err := ask(ctx, r.cluster, clusterpb.BackupServiceClient.StartRestore, &clusterpb.StartRestoreRequest{Table: t.record})
+		if err != nil {
+			return fmt.Errorf("table %s of account %s: %w", t.record.Name, t.record.Account, err)
+		}
+		t.record = resp.Table
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	parts, numbers := r.parts(b.parts())
+	for i, part := range parts {
+		for _, t := range r.targetsOf(part, numbers[i]) {
+			r.progress.Total.Add(part.Entities[t.saved.ID])
+		}
+	}
+	err = b.eachPart(ctx, parts, func(i int, runs []run) error {
+		if err := r.load(ctx, numbers[i], runs); err != nil {
+			return err
+		}
+		return r.advance(ctx, r.targetsOf(parts[i], numbers[i]), &clusterpb.AdvanceRestore{PartsDone: uint32(numbers[i] + 1)})
+	})
+	if err != nil {
+		return err
+	}
+	return r.advance(ctx, targets, &clusterpb.AdvanceRestore{Finish: true})
+}
+
+func (r *restoring) load(ctx context.Context, number int, runs []run) error {
+	loads, loading := errgroup.WithContext(ctx)
+	room := semaphore.NewWeighted(loadBytes)
+	for _, next := range runs {
+		t, weight := r.targets[next.tableID], min(max(int64(len(next.rows)), loadBytes/changesAtOnce), loadBytes)
+		if t == nil || !t.needs(number) {
+			continue
+		}
+		if room.Acquire(loading, weight) != nil {
+			break
+		}
+		loads.Go(func() error {
+			defer room.Release(weight)
+			req := &clusterpb.LoadRequest{Table: t.name(), TableId: t.record.Layout.Id, Rows: next.rows}
+			_, err := ask(loading, r.cluster, clusterpb.BackupServiceClient.Load, req)
+			r.progress.Entities.Add(next.entities)
+			return err
+		})
+	}
+	// If ctx has ended, runs may have been left out although no load failed.
+	return cmp.Or(loads.Wait(), ctx.Err())
+}
+
+func (r *restoring) advance(ctx context.Context, targets []*target, step *clusterpb.AdvanceRestore) error {
+	return inParallel(ctx, changesAtOnce, targets, func(ctx context.Context, t *target) error {
+		advance := proto.CloneOf(step)
+		advance.Table, advance.TableId = t.name(), t.record.Layout.Id
+		_, err := ask(ctx, r.cluster, clusterpb.BackupServiceClient.Advance, &clusterpb.AdvanceRequest{Advance: advance})
+		return err
+	})
+}

@@ -1,0 +1,123 @@
+package backup
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+)
+
+// Store holds the files of one backup.
+type Store interface {
+	fmt.Stringer
+	// Prepare fails unless there are no files yet.
+	Prepare(ctx context.Context) error
+	// Put returns once the file is durable.
+	Put(ctx context.Context, name string, content []byte) error
+	// Get returns up to so many bytes of a file, or an error with fs.ErrNotExist.
+	Get(ctx context.Context, name string, most int64) ([]byte, error)
+	Remove(ctx context.Context, name string) error
+}
+
+// OpenStore takes a directory or s3://BUCKET/PREFIX. An empty s3Endpoint leaves that to the usual variables.
+func OpenStore(location, s3Endpoint string) (Store, error) {
+	switch scheme, path, isURL := strings.Cut(location, "://"); {
+	case !isURL && s3Endpoint != "":
+		return nil, fmt.Errorf("an S3 endpoint goes with s3://BUCKET/PREFIX, but %q is a directory", location)
+	case !isURL:
+		return directory(location), nil
+	case scheme == "s3":
+		return openBucket(path, s3Endpoint)
+	default:
+		return nil, fmt.Errorf("a backup's place is a directory or s3://BUCKET/PREFIX, not a %.20q URL", scheme)
+	}
+}
+
+func notEmpty(store Store) error {
+	return fmt.Errorf("%s is not empty: each backup needs a place of its own", store)
+}
+
+// readUpTo makes room for a file of the expected size at once.
+func readUpTo(from io.Reader, expected, most int64) ([]byte, error) {
+	content := bytes.NewBuffer(make([]byte, 0, max(0, min(expected, most))+bytes.MinRead))
+	_, err := content.ReadFrom(io.LimitReader(from, most))
+	return content.Bytes(), err
+}
+
+// directory keeps its files from other users.
+type directory string
+
+func (d directory) String() string { return string(d) }
+
+func (d directory) Prepare(context.Context) error {
+	if err := makeDirectory(filepath.Clean(string(d))); err != nil {
+		return err
+	}
+	entries, err := os.ReadDir(string(d))
+	if len(entries) > 0 {
+		return notEmpty(d)
+	}
+	return err
+}
+
+// makeDirectory is os.MkdirAll, but what it makes outlasts a power cut.
+func makeDirectory(path string) error {
+	parent := filepath.Dir(path)
+	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) || parent == path {
+		return err
+	}
+	if err := makeDirectory(parent); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(path, 0o700); err != nil {
+		return err
+	}
+	return syncDirectory(parent)
+}
+
+func syncDirectory(path string) error {
+	if runtime.GOOS == "windows" {
+		return nil // It has no such call.
+	}
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}
+
+func (d directory) Put(_ context.Context, name string, content []byte) error {
+	path := filepath.Join(string(d), name)
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(content)
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return errors.Join(err, os.Remove(path))
+	}
+	return syncDirectory(string(d))
+}
+
+func (d directory) Get(_ context.Context, name string, most int64) ([]byte, error) {
+	file, err := os.Open(filepath.Join(string(d), name))
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	return readUpTo(file, info.Size(), most)
+}
+
+func (d directory) Remove(_ context.Context, name string) error {
+	return os.Remove(filepath.Join(string(d), name))
+}

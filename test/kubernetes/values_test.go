@@ -15,21 +15,25 @@ func TestTheChartPassesLint(t *testing.T) {
 func TestBadValuesAreRefused(t *testing.T) {
 	u := newTerminal(t)
 	for setting, cause := range map[string]string{
-		"replicas=5":                        "replicas",
-		"nodes=0":                           "nodes",
-		"nodes=many":                        "nodes",
-		"nodes=2":                           "too few for the 3 copies",
-		"storage.size=20":                   "size",
-		"storage.size=20Mi":                 "size",
-		"init.account=Shop":                 "account",
-		"init.account=devstoreaccount1":     "account",
-		"image.repository=trestle:1.0":      "repository",
-		"tls.enabled=no":                    "enabled",
-		"tls.existingSecrets=own":           "existingSecrets",
-		"ingress.enabled=true":              "host",
-		"spread.hosts=always":               "hosts",
-		"logLevel=loud":                     "logLevel",
-		"networkPolicy.clients[0].pods=all": "pods",
+		"replicas=5":                                  "replicas",
+		"nodes=0":                                     "nodes",
+		"nodes=many":                                  "nodes",
+		"nodes=2":                                     "too few for the 3 copies",
+		"storage.size=20":                             "size",
+		"storage.size=20Mi":                           "size",
+		"init.account=Shop":                           "account",
+		"init.account=devstoreaccount1":               "account",
+		"image.repository=trestle:1.0":                "repository",
+		"tls.enabled=no":                              "enabled",
+		"tls.existingSecrets=own":                     "existingSecrets",
+		"ingress.enabled=true":                        "host",
+		"spread.hosts=always":                         "hosts",
+		"logLevel=loud":                               "logLevel",
+		"networkPolicy.clients[0].pods=all":           "pods",
+		"backup.schedule=daily":                       "schedule",
+		"backup.schedule=@daily":                      "needs one place",
+		"backup.schedule=@daily,backup.s3.url=s3://b": "needs backup.s3.existingSecret",
+		"backup.encryptKeysTo={AGE-SECRET-KEY-1}":     "encryptKeysTo",
 		"fullnameOverride=" + strings.Repeat("a", 49): "at most 48",
 	} {
 		t.Run(setting, func(t *testing.T) {
@@ -52,7 +56,7 @@ func testOptions(c *cluster) {
 		flags        []string
 		shows, hides []string
 	}{
-		{nil, []string{"kind: Secret", "kind: NetworkPolicy", "--if-needed", "hook: pre-rollback"}, []string{"kind: Ingress", "kind: Deployment", "kind: ServiceMonitor"}},
+		{nil, []string{"kind: Secret", "kind: NetworkPolicy", "--if-needed", "hook: pre-rollback"}, []string{"kind: Ingress", "kind: Deployment", "kind: ServiceMonitor", "kind: CronJob"}},
 		{[]string{"--is-upgrade"}, []string{"hook: pre-upgrade,pre-rollback"}, []string{"--if-needed", "account-key"}},
 		{[]string{"--set=nodes=1,init.replicas=1,tls.extraNames={*.example.com,192.0.2.7}"}, []string{"--replicas=1"}, []string{"trestle-1"}},
 		{
@@ -63,8 +67,9 @@ func testOptions(c *cluster) {
 				"example.com/internal", "edge-tls", `"edge"`, "tables.example.com", "{{ c }}", "3Gi", "15s", "release: monitoring", "DoNotSchedule",
 				"requiredDuringSchedulingIgnoredDuringExecution:", "8Gi", "1000680000", "seconds: 20", "--log-level=warn", "10.0.0.0/8,fd00::/8",
 				"--split-size=1GiB", "GOMEMLIMIT", "on call", "tier", "nvme", "amd64", "dedicated", "critical", "which-is-enough-router",
+				"kind: CronJob", "30 2 * * *", "Europe/Oslo", "s3://backups/tables", "--s3-endpoint=https://s3.example.com", "own-s3", "--encrypt-keys-to=age1abc", "5Gi",
 			},
-			[]string{"kind: Secret", "kind: NetworkPolicy", "--if-needed", "--tls-cert"},
+			[]string{"kind: Secret", "kind: NetworkPolicy", "--if-needed", "--tls-cert", "--verify"},
 		},
 		{
 			[]string{every, "--set=init.enabled=true,tls.enabled=true,networkPolicy.enabled=true"},

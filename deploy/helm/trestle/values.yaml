@@ -69,6 +69,22 @@ serviceMonitor:
   interval: 30s
   labels: {}
 
+backup:
+  schedule: "" # As cron writes it. With none, there are no backups.
+  timeZone: Etc/UTC
+  # Either of these two.
+  existingClaim: ""
+  s3:
+    url: "" # s3://BUCKET/PREFIX
+    endpoint: "" # Amazon's.
+    existingSecret: "" # With the keys "AWS_ACCESS_KEY_ID" and "AWS_SECRET_ACCESS_KEY".
+  # Public keys of age. With none, the backups have no account keys.
+  encryptKeysTo: []
+  verify: true
+  resources:
+    requests: {cpu: 250m, memory: 256Mi}
+    limits: {memory: 1Gi}
+
 # "required" leaves a storage pod pending rather than let it share a machine, or crowd a zone.
 spread:
   hosts: preferred

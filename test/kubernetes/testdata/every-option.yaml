@@ -34,6 +34,14 @@ serviceMonitor:
   enabled: true
   interval: 15s
   labels: {release: monitoring}
+backup:
+  schedule: "30 2 * * *"
+  timeZone: Europe/Oslo
+  s3: {url: "s3://backups/tables", endpoint: "https://s3.example.com", existingSecret: own-s3}
+  encryptKeysTo: [age1abc]
+  verify: false
+  resources:
+    limits: {memory: 5Gi}
 spread: {hosts: required, zones: required}
 resources:
   requests: {cpu: 4, memory: 8Gi}

@@ -1,4 +1,4 @@
-{{/* The pod template of a Job that runs one command on the storage pods. Takes the root, "init" or "drain", and the arguments. */}}
+{{/* The pod template of a Job that runs one command on the storage pods. Takes the root, its name, and the arguments. */}}
 {{- define "trestle.jobPod" -}}
 {{- $ := first . -}}
 {{- $component := index . 1 -}}

@@ -1,0 +1,43 @@
+//go:build kubernetes && linux
+
+package kubernetes
+
+import (
+	"path/filepath"
+	"strings"
+
+	"trestle/test/driver"
+	"trestle/test/ledger"
+)
+
+const backupClaim = `
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {name: backups}
+spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
+`
+
+func testScheduledBackups(c *cluster) {
+	t, r := c.t, c.newRelease("backups")
+	r.apply(backupClaim)
+	r.run("helm", "install", "trestle", chart, "--timeout=2m", "--set=nodes=1,init.replicas=1,backup.schedule=@yearly,backup.existingClaim=backups")
+	r.awaitPods("storage", 1)
+	connectionString, config := r.followNotes()
+	rest, _ := driver.OverTLS(t, "the Service", connectionString, config)
+	ledger.New(t, rest, "Orders").MustWrite(rest, ledger.Partitions)
+
+	for _, job := range []string{"first", "second"} {
+		r.run("kubectl", "create", "job", job, "--from=cronjob/trestle-backup")
+		r.run("kubectl", "wait", "job", job, "--for=condition=Complete", "--timeout=2m")
+	}
+	volume := strings.TrimSpace(r.run("kubectl", "get", "pvc", "backups", "--output=jsonpath={.spec.volumeName}"))
+	manifests, err := filepath.Glob(filepath.Join(r.kubelet.dir, "volumes", volume, "*", "manifest.json"))
+	if must(t, err); len(manifests) != 2 {
+		t.Fatalf("two runs have left %q", manifests)
+	}
+	for _, manifest := range manifests {
+		if listed := r.run(r.kubelet.binary, "backup", "verify", filepath.Dir(manifest)); !strings.Contains(listed, "Orders") {
+			t.Errorf("the backup has:\n%s", listed)
+		}
+	}
+}

@@ -97,4 +97,7 @@ require (
 	gopkg.in/ini.v1 v1.67.3 // indirect
 )
 
-ignore ./test/node_modules
+ignore (
+	./server/console/ui/node_modules
+	./test/node_modules
+)

@@ -37,7 +37,9 @@ type Config struct {
 	Clock func() time.Time
 	// ClockAgrees reports whether most nodes have about this node's time. With nil, they always have.
 	ClockAgrees func(context.Context) bool
-	Logger      *slog.Logger
+	// Elected, if set, is told each time that one of the node's replicas becomes its range's leader. It must not wait.
+	Elected func(rangeID uint64)
+	Logger  *slog.Logger
 	// Metrics, if set, is given the node's metrics.
 	Metrics prometheus.Registerer
 
@@ -63,6 +65,9 @@ func (cfg *Config) setDefaults() {
 	cfg.SweepInterval = cmp.Or(cfg.SweepInterval, defaultSweepInterval)
 	if cfg.ClockAgrees == nil {
 		cfg.ClockAgrees = func(context.Context) bool { return true }
+	}
+	if cfg.Elected == nil {
+		cfg.Elected = func(uint64) {}
 	}
 	if cfg.Clock == nil {
 		cfg.Clock = time.Now

@@ -2,6 +2,7 @@ package partition
 
 import (
 	"bytes"
+	"cmp"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -9,6 +10,7 @@ import (
 
 	"trestle/partition/keys"
 	"trestle/partition/rounds"
+	"trestle/proto/clusterpb"
 )
 
 const (
@@ -19,6 +21,8 @@ const (
 	leastShare = 0.2
 	// A scan counts as one entity for each so many rows that it reads.
 	rowsPerEntity = 20
+	// A range names this many of its busiest partitions.
+	busiestPartitions = 3
 )
 
 // loadMeter measures the entities a second that a leader reads and writes, and where they are.
@@ -33,6 +37,7 @@ type loadMeter struct {
 	busyWindows int
 	splitKey    []byte
 	hot         []byte
+	busiest     []*clusterpb.PartitionLoad
 }
 
 func (m *loadMeter) record(key []byte, entities int) {
@@ -72,7 +77,25 @@ func (m *loadMeter) endWindow(length time.Duration, limit int) {
 	if m.splitKey, m.hot = nil, nil; m.busyWindows >= sustainedWindows {
 		m.splitKey, m.hot = divide(m.samples)
 	}
+	m.busiest = busiestOf(m.samples, float64(m.keyed)/length.Seconds())
 	m.count, m.keyed, m.samples = 0, 0, nil
+}
+
+// busiestOf shares a rate among the samples. It leaves out a partition that was drawn once, which says nothing of its load.
+func busiestOf(samples [][]byte, rate float64) (busiest []*clusterpb.PartitionLoad) {
+	draws := make(map[string]int)
+	for _, key := range samples {
+		draws[string(key)]++
+	}
+	for key, n := range draws {
+		if n > 1 {
+			busiest = append(busiest, &clusterpb.PartitionLoad{Key: []byte(key), Load: rate * float64(n) / float64(len(samples))})
+		}
+	}
+	slices.SortFunc(busiest, func(a, b *clusterpb.PartitionLoad) int {
+		return cmp.Or(cmp.Compare(b.Load, a.Load), bytes.Compare(a.Key, b.Key))
+	})
+	return busiest[:min(len(busiest), busiestPartitions)]
 }
 
 // divide returns the key that shares the samples most evenly, or else the partition that prevents it.
@@ -106,10 +129,16 @@ func (m *loadMeter) lastRate() *float64 {
 	return m.rate
 }
 
+func (m *loadMeter) lastBusiest() []*clusterpb.PartitionLoad {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.busiest
+}
+
 func (m *loadMeter) reset() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.count, m.keyed, m.samples, m.rate, m.busyWindows, m.splitKey, m.hot = 0, 0, nil, nil, 0, nil, nil
+	m.count, m.keyed, m.samples, m.rate, m.busyWindows, m.splitKey, m.hot, m.busiest = 0, 0, nil, nil, 0, nil, nil, nil
 }
 
 // measureLoad ends each window. It counts only for a replica that led the same span throughout.

@@ -72,7 +72,7 @@ func (n *Node) open(s *seat) error {
 	r.group, err = consensus.Open(consensus.Config{
 		RangeID: s.rangeID, Self: r.self, State: state, Machine: r, Storage: log, Transport: n.transport,
 		LogBytes: n.cfg.LogBytes, Logger: n.cfg.Logger.With("range", s.rangeID), Fail: n.fail, Room: n.disk.room,
-		Metrics: n.metrics.groups,
+		Metrics: n.metrics.groups, Elected: func() { n.cfg.Elected(s.rangeID) },
 	})
 	if err != nil {
 		return err

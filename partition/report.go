@@ -36,7 +36,7 @@ func (n *Node) Report(ctx context.Context) (*clusterpb.NodeReport, error) {
 }
 
 func (r *replica) leaderReport(state *clusterpb.RangeState) *clusterpb.LeaderReport {
-	report := &clusterpb.LeaderReport{Term: r.group.Term(), Followers: r.group.Followers(), Load: r.load.lastRate()}
+	report := &clusterpb.LeaderReport{Term: r.group.Term(), Followers: r.group.Followers(), Load: r.load.lastRate(), Busiest: r.load.lastBusiest()}
 	var splitKey []byte
 	if splitKey, report.HotPartition = r.load.verdict(); splitKey != nil {
 		report.Split = clusterpb.SplitReason_SPLIT_REASON_LOAD

@@ -44,13 +44,16 @@ type Config struct {
 
 	// Secrets key gossip and mutual TLS between nodes.
 	Secrets secret.Ring
-	// TLS secures REST and public gRPC. With nil they are plain text.
+	// TLS secures REST and public gRPC, and the admin port for those who ask. With nil they are plain text.
 	TLS *tls.Config
 
 	// Domain, if set, lets REST clients address an account as the host ACCOUNT.Domain.
 	Domain string
 	// TrustedProxies are the peers whose forwarded-for headers are believed.
 	TrustedProxies []netip.Prefix
+
+	// Development opens the console to this machine without a sign-in. Only "trestle dev" sets it.
+	Development bool
 
 	// Profiling serves Go's profiles under /debug/pprof/ on the admin port.
 	Profiling bool

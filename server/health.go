@@ -15,6 +15,7 @@ func (n *Node) newHealthServer() *http.Server {
 	mux.Handle("GET /readyz", probe(n.whyNotReady))
 	mux.Handle("GET /servingz", probe(n.whyNotServing))
 	mux.Handle("GET /metrics", n.metricsHandler())
+	mux.Handle("/", n.newConsole())
 	if n.cfg.Profiling {
 		mux.HandleFunc("GET /debug/pprof/", pprof.Index)
 		mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)

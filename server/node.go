@@ -40,6 +40,8 @@ type Node struct {
 	replicas  *partition.Node
 	router    *router.Router
 	metrics   *prometheus.Registry
+	recorder  *monitor.Recorder
+	events    monitor.Events
 
 	rest, health *http.Server
 	public       *rpc.Server
@@ -68,6 +70,7 @@ func Start(cfg Config) (*Node, error) {
 	cfg.DeadAfter = cmp.Or(cfg.DeadAfter, DefaultDeadAfter)
 	cfg.Version = cmp.Or(cfg.Version, clusterpb.LatestVersion)
 	n := &Node{cfg: cfg, metrics: prometheus.NewRegistry(), started: make(chan struct{}), outdated: make(chan error, 1)}
+	n.recorder = monitor.NewRecorder(n.metrics, cfg.Logger, cfg.SlowQuery)
 	n.behind.Store(&errStarting)
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	for _, step := range []func() error{n.openDir, n.listen, n.startGossip, n.openReplicas, n.serveCluster, n.serveClients} {
@@ -87,6 +90,7 @@ func (n *Node) openDir() (err error) {
 		return err
 	}
 	n.onClose(n.dir.Close)
+	n.events.Note("node", n.dir.Node(), "Started")
 	return n.checkKnows(n.dir.ClusterVersion())
 }
 
@@ -133,7 +137,7 @@ func (n *Node) openReplicas() (err error) {
 		ID: n.dir.Node(), FS: n.dir.FS(), Path: n.dir.StorePath(), Dial: n.dialLane, AskLeader: n.askLeader,
 		LogBytes: n.cfg.LogBytes, SplitBytes: n.cfg.SplitBytes, SplitLoad: n.cfg.SplitLoad, SnapshotRate: n.cfg.SnapshotRate,
 		SweepInterval: n.cfg.SweepInterval, LoadWindow: n.cfg.LoadWindow, Clock: n.cfg.Clock, ClockAgrees: n.clockAgrees, Logger: n.cfg.Logger,
-		Metrics: n.storageMetrics(),
+		Metrics: n.storageMetrics(), Elected: n.noteElection,
 	})
 	if err != nil {
 		return err
@@ -166,7 +170,7 @@ func (n *Node) serveCluster() (err error) {
 
 	balancer := &balance.Balancer{
 		Cluster: clusterView{n}, Router: n.router, Leads: func() bool { return n.replicas.Leads(keys.CatalogID) },
-		DeadAfter: n.cfg.DeadAfter, Logger: n.cfg.Logger,
+		DeadAfter: n.cfg.DeadAfter, Logger: n.cfg.Logger, Note: n.events.Note,
 	}
 	n.background.Go(n.rememberPeers)
 	n.background.Go(n.followVersion)
@@ -176,13 +180,13 @@ func (n *Node) serveCluster() (err error) {
 }
 
 func (n *Node) serveClients() error {
-	authenticator, recorder := auth.New(n.router), monitor.NewRecorder(n.metrics, n.cfg.Logger, n.cfg.SlowQuery)
-	n.public = rpc.NewServer(n.router, authenticator, n.cfg.TLS, recorder, n.metrics)
+	authenticator := auth.New(n.router)
+	n.public = rpc.NewServer(n.router, authenticator, n.cfg.TLS, n.recorder, n.metrics)
 	n.endDiscovery = rpc.RegisterDiscovery(n.public, n.whyNotServing)
 	n.serve("gRPC", func() error { return n.public.Serve(n.listeners.public) })
 
 	n.rest = rest.NewServer(n.router, authenticator, rest.Options{
-		Domain: n.cfg.Domain, TrustedProxies: n.cfg.TrustedProxies, Logger: n.cfg.Logger, Recorder: recorder,
+		Domain: n.cfg.Domain, TrustedProxies: n.cfg.TrustedProxies, Logger: n.cfg.Logger, Recorder: n.recorder,
 	})
 	n.rest.TLSConfig = n.cfg.TLS.Clone()
 	n.serve("REST", func() error {
@@ -194,7 +198,7 @@ func (n *Node) serveClients() error {
 
 	n.registerOwnMetrics()
 	n.health = n.newHealthServer()
-	n.serve("admin", func() error { return n.health.Serve(n.listeners.admin) })
+	n.serve("admin", func() error { return n.health.Serve(withOptionalTLS(n.listeners.admin, n.cfg.TLS)) })
 	n.onClose(n.health.Close)
 	return nil
 }

@@ -68,6 +68,8 @@ type Config struct {
 	Metrics  *Metrics
 	// Fail stops the node after a storage error. It does not return.
 	Fail func(error)
+	// Elected, if set, is called when this replica becomes the leader.
+	Elected func()
 }
 
 // Group is a running replica of a Raft group.

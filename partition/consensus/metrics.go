@@ -39,6 +39,9 @@ func (g *Group) countLeaderships() {
 		case leads := <-g.raft.LeaderCh():
 			if leads {
 				g.cfg.Metrics.leaderChanges.Inc()
+				if g.cfg.Elected != nil {
+					g.cfg.Elected()
+				}
 			}
 		case <-g.ctx.Done():
 			return

@@ -69,6 +69,11 @@ func NamePartition(key []byte) (tableID uint64, partitionKey string, err error) 
 	return binary.BigEndian.Uint64(key[2:]), string(text), err
 }
 
+// TableInSlot returns the table of an entity's key, and the keys that the table has in that slot.
+func TableInSlot(key []byte) (tableID uint64, span Span) {
+	return binary.BigEndian.Uint64(key[2:]), WithPrefix(slices.Clone(key[:PrefixSize]))
+}
+
 // SlotSpans is the positions that a query needs from one slot of a table.
 type SlotSpans struct {
 	Prefix    []byte

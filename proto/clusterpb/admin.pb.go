@@ -294,8 +294,10 @@ type RangeStatus struct {
 	// Partitions that are too busy or too large for one range, and can't be split.
 	HotPartition   *Partition `protobuf:"bytes,7,opt,name=hot_partition,json=hotPartition,proto3" json:"hot_partition,omitempty"`
 	LargePartition *Partition `protobuf:"bytes,8,opt,name=large_partition,json=largePartition,proto3" json:"large_partition,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The few partitions that took most of the load, from a sample.
+	Busiest       []*BusyPartition `protobuf:"bytes,9,rep,name=busiest,proto3" json:"busiest,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RangeStatus) Reset() {
@@ -384,6 +386,65 @@ func (x *RangeStatus) GetLargePartition() *Partition {
 	return nil
 }
 
+func (x *RangeStatus) GetBusiest() []*BusyPartition {
+	if x != nil {
+		return x.Busiest
+	}
+	return nil
+}
+
+type BusyPartition struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Partition     *Partition             `protobuf:"bytes,1,opt,name=partition,proto3" json:"partition,omitempty"`
+	Load          float64                `protobuf:"fixed64,2,opt,name=load,proto3" json:"load,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BusyPartition) Reset() {
+	*x = BusyPartition{}
+	mi := &file_clusterpb_admin_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BusyPartition) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BusyPartition) ProtoMessage() {}
+
+func (x *BusyPartition) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_admin_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BusyPartition.ProtoReflect.Descriptor instead.
+func (*BusyPartition) Descriptor() ([]byte, []int) {
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *BusyPartition) GetPartition() *Partition {
+	if x != nil {
+		return x.Partition
+	}
+	return nil
+}
+
+func (x *BusyPartition) GetLoad() float64 {
+	if x != nil {
+		return x.Load
+	}
+	return 0
+}
+
 type Partition struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Account       string                 `protobuf:"bytes,1,opt,name=account,proto3" json:"account,omitempty"`
@@ -395,7 +456,7 @@ type Partition struct {
 
 func (x *Partition) Reset() {
 	*x = Partition{}
-	mi := &file_clusterpb_admin_proto_msgTypes[4]
+	mi := &file_clusterpb_admin_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -407,7 +468,7 @@ func (x *Partition) String() string {
 func (*Partition) ProtoMessage() {}
 
 func (x *Partition) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[4]
+	mi := &file_clusterpb_admin_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -420,7 +481,7 @@ func (x *Partition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Partition.ProtoReflect.Descriptor instead.
 func (*Partition) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{4}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Partition) GetAccount() string {
@@ -455,7 +516,7 @@ type DrainRequest struct {
 
 func (x *DrainRequest) Reset() {
 	*x = DrainRequest{}
-	mi := &file_clusterpb_admin_proto_msgTypes[5]
+	mi := &file_clusterpb_admin_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -467,7 +528,7 @@ func (x *DrainRequest) String() string {
 func (*DrainRequest) ProtoMessage() {}
 
 func (x *DrainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[5]
+	mi := &file_clusterpb_admin_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -480,7 +541,7 @@ func (x *DrainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainRequest.ProtoReflect.Descriptor instead.
 func (*DrainRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{5}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *DrainRequest) GetNode() string {
@@ -505,7 +566,7 @@ type DrainResponse struct {
 
 func (x *DrainResponse) Reset() {
 	*x = DrainResponse{}
-	mi := &file_clusterpb_admin_proto_msgTypes[6]
+	mi := &file_clusterpb_admin_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -517,7 +578,7 @@ func (x *DrainResponse) String() string {
 func (*DrainResponse) ProtoMessage() {}
 
 func (x *DrainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[6]
+	mi := &file_clusterpb_admin_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -530,7 +591,7 @@ func (x *DrainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainResponse.ProtoReflect.Descriptor instead.
 func (*DrainResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{6}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{7}
 }
 
 // SetReplicasRequest is refused if there are too few nodes.
@@ -543,7 +604,7 @@ type SetReplicasRequest struct {
 
 func (x *SetReplicasRequest) Reset() {
 	*x = SetReplicasRequest{}
-	mi := &file_clusterpb_admin_proto_msgTypes[7]
+	mi := &file_clusterpb_admin_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -555,7 +616,7 @@ func (x *SetReplicasRequest) String() string {
 func (*SetReplicasRequest) ProtoMessage() {}
 
 func (x *SetReplicasRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[7]
+	mi := &file_clusterpb_admin_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -568,7 +629,7 @@ func (x *SetReplicasRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetReplicasRequest.ProtoReflect.Descriptor instead.
 func (*SetReplicasRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{7}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *SetReplicasRequest) GetReplicas() uint32 {
@@ -586,7 +647,7 @@ type SetReplicasResponse struct {
 
 func (x *SetReplicasResponse) Reset() {
 	*x = SetReplicasResponse{}
-	mi := &file_clusterpb_admin_proto_msgTypes[8]
+	mi := &file_clusterpb_admin_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -598,7 +659,7 @@ func (x *SetReplicasResponse) String() string {
 func (*SetReplicasResponse) ProtoMessage() {}
 
 func (x *SetReplicasResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[8]
+	mi := &file_clusterpb_admin_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -611,7 +672,7 @@ func (x *SetReplicasResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetReplicasResponse.ProtoReflect.Descriptor instead.
 func (*SetReplicasResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{8}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{9}
 }
 
 type VerifyRequest struct {
@@ -623,7 +684,7 @@ type VerifyRequest struct {
 
 func (x *VerifyRequest) Reset() {
 	*x = VerifyRequest{}
-	mi := &file_clusterpb_admin_proto_msgTypes[9]
+	mi := &file_clusterpb_admin_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -635,7 +696,7 @@ func (x *VerifyRequest) String() string {
 func (*VerifyRequest) ProtoMessage() {}
 
 func (x *VerifyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[9]
+	mi := &file_clusterpb_admin_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -648,7 +709,7 @@ func (x *VerifyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyRequest.ProtoReflect.Descriptor instead.
 func (*VerifyRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{9}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *VerifyRequest) GetRangeId() uint64 {
@@ -669,7 +730,7 @@ type VerifyResponse struct {
 
 func (x *VerifyResponse) Reset() {
 	*x = VerifyResponse{}
-	mi := &file_clusterpb_admin_proto_msgTypes[10]
+	mi := &file_clusterpb_admin_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -681,7 +742,7 @@ func (x *VerifyResponse) String() string {
 func (*VerifyResponse) ProtoMessage() {}
 
 func (x *VerifyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[10]
+	mi := &file_clusterpb_admin_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -694,7 +755,7 @@ func (x *VerifyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyResponse.ProtoReflect.Descriptor instead.
 func (*VerifyResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{10}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *VerifyResponse) GetIndex() uint64 {
@@ -720,7 +781,7 @@ type UpgradeRequest struct {
 
 func (x *UpgradeRequest) Reset() {
 	*x = UpgradeRequest{}
-	mi := &file_clusterpb_admin_proto_msgTypes[11]
+	mi := &file_clusterpb_admin_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -732,7 +793,7 @@ func (x *UpgradeRequest) String() string {
 func (*UpgradeRequest) ProtoMessage() {}
 
 func (x *UpgradeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[11]
+	mi := &file_clusterpb_admin_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -745,7 +806,7 @@ func (x *UpgradeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpgradeRequest.ProtoReflect.Descriptor instead.
 func (*UpgradeRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{11}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *UpgradeRequest) GetVersion() uint32 {
@@ -763,7 +824,7 @@ type UpgradeResponse struct {
 
 func (x *UpgradeResponse) Reset() {
 	*x = UpgradeResponse{}
-	mi := &file_clusterpb_admin_proto_msgTypes[12]
+	mi := &file_clusterpb_admin_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -775,7 +836,7 @@ func (x *UpgradeResponse) String() string {
 func (*UpgradeResponse) ProtoMessage() {}
 
 func (x *UpgradeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[12]
+	mi := &file_clusterpb_admin_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -788,7 +849,7 @@ func (x *UpgradeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpgradeResponse.ProtoReflect.Descriptor instead.
 func (*UpgradeResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{12}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{13}
 }
 
 type CreateAccountRequest struct {
@@ -800,7 +861,7 @@ type CreateAccountRequest struct {
 
 func (x *CreateAccountRequest) Reset() {
 	*x = CreateAccountRequest{}
-	mi := &file_clusterpb_admin_proto_msgTypes[13]
+	mi := &file_clusterpb_admin_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -812,7 +873,7 @@ func (x *CreateAccountRequest) String() string {
 func (*CreateAccountRequest) ProtoMessage() {}
 
 func (x *CreateAccountRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[13]
+	mi := &file_clusterpb_admin_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -825,7 +886,7 @@ func (x *CreateAccountRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateAccountRequest.ProtoReflect.Descriptor instead.
 func (*CreateAccountRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{13}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *CreateAccountRequest) GetAccount() *Account {
@@ -843,7 +904,7 @@ type CreateAccountResponse struct {
 
 func (x *CreateAccountResponse) Reset() {
 	*x = CreateAccountResponse{}
-	mi := &file_clusterpb_admin_proto_msgTypes[14]
+	mi := &file_clusterpb_admin_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -855,7 +916,7 @@ func (x *CreateAccountResponse) String() string {
 func (*CreateAccountResponse) ProtoMessage() {}
 
 func (x *CreateAccountResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[14]
+	mi := &file_clusterpb_admin_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -868,7 +929,7 @@ func (x *CreateAccountResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateAccountResponse.ProtoReflect.Descriptor instead.
 func (*CreateAccountResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{14}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{15}
 }
 
 type ListAccountsRequest struct {
@@ -881,7 +942,7 @@ type ListAccountsRequest struct {
 
 func (x *ListAccountsRequest) Reset() {
 	*x = ListAccountsRequest{}
-	mi := &file_clusterpb_admin_proto_msgTypes[15]
+	mi := &file_clusterpb_admin_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -893,7 +954,7 @@ func (x *ListAccountsRequest) String() string {
 func (*ListAccountsRequest) ProtoMessage() {}
 
 func (x *ListAccountsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[15]
+	mi := &file_clusterpb_admin_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -906,7 +967,7 @@ func (x *ListAccountsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAccountsRequest.ProtoReflect.Descriptor instead.
 func (*ListAccountsRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{15}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ListAccountsRequest) GetAfter() string {
@@ -926,7 +987,7 @@ type ListAccountsResponse struct {
 
 func (x *ListAccountsResponse) Reset() {
 	*x = ListAccountsResponse{}
-	mi := &file_clusterpb_admin_proto_msgTypes[16]
+	mi := &file_clusterpb_admin_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -938,7 +999,7 @@ func (x *ListAccountsResponse) String() string {
 func (*ListAccountsResponse) ProtoMessage() {}
 
 func (x *ListAccountsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[16]
+	mi := &file_clusterpb_admin_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -951,7 +1012,7 @@ func (x *ListAccountsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAccountsResponse.ProtoReflect.Descriptor instead.
 func (*ListAccountsResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{16}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ListAccountsResponse) GetAccounts() []*ListAccountsResponse_Entry {
@@ -970,7 +1031,7 @@ type GetAccountRequest struct {
 
 func (x *GetAccountRequest) Reset() {
 	*x = GetAccountRequest{}
-	mi := &file_clusterpb_admin_proto_msgTypes[17]
+	mi := &file_clusterpb_admin_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -982,7 +1043,7 @@ func (x *GetAccountRequest) String() string {
 func (*GetAccountRequest) ProtoMessage() {}
 
 func (x *GetAccountRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[17]
+	mi := &file_clusterpb_admin_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -995,7 +1056,7 @@ func (x *GetAccountRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetAccountRequest.ProtoReflect.Descriptor instead.
 func (*GetAccountRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{17}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *GetAccountRequest) GetName() string {
@@ -1015,7 +1076,7 @@ type GetAccountResponse struct {
 
 func (x *GetAccountResponse) Reset() {
 	*x = GetAccountResponse{}
-	mi := &file_clusterpb_admin_proto_msgTypes[18]
+	mi := &file_clusterpb_admin_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1027,7 +1088,7 @@ func (x *GetAccountResponse) String() string {
 func (*GetAccountResponse) ProtoMessage() {}
 
 func (x *GetAccountResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[18]
+	mi := &file_clusterpb_admin_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1040,7 +1101,7 @@ func (x *GetAccountResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetAccountResponse.ProtoReflect.Descriptor instead.
 func (*GetAccountResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{18}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *GetAccountResponse) GetAccount() *Account {
@@ -1066,7 +1127,7 @@ type RotateKeyRequest struct {
 
 func (x *RotateKeyRequest) Reset() {
 	*x = RotateKeyRequest{}
-	mi := &file_clusterpb_admin_proto_msgTypes[19]
+	mi := &file_clusterpb_admin_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1078,7 +1139,7 @@ func (x *RotateKeyRequest) String() string {
 func (*RotateKeyRequest) ProtoMessage() {}
 
 func (x *RotateKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[19]
+	mi := &file_clusterpb_admin_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1091,7 +1152,7 @@ func (x *RotateKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RotateKeyRequest.ProtoReflect.Descriptor instead.
 func (*RotateKeyRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{19}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *RotateKeyRequest) GetKey() *SetAccountKey {
@@ -1109,7 +1170,7 @@ type RotateKeyResponse struct {
 
 func (x *RotateKeyResponse) Reset() {
 	*x = RotateKeyResponse{}
-	mi := &file_clusterpb_admin_proto_msgTypes[20]
+	mi := &file_clusterpb_admin_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1121,7 +1182,7 @@ func (x *RotateKeyResponse) String() string {
 func (*RotateKeyResponse) ProtoMessage() {}
 
 func (x *RotateKeyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[20]
+	mi := &file_clusterpb_admin_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1134,7 +1195,7 @@ func (x *RotateKeyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RotateKeyResponse.ProtoReflect.Descriptor instead.
 func (*RotateKeyResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{20}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{21}
 }
 
 type LimitRateRequest struct {
@@ -1146,7 +1207,7 @@ type LimitRateRequest struct {
 
 func (x *LimitRateRequest) Reset() {
 	*x = LimitRateRequest{}
-	mi := &file_clusterpb_admin_proto_msgTypes[21]
+	mi := &file_clusterpb_admin_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1158,7 +1219,7 @@ func (x *LimitRateRequest) String() string {
 func (*LimitRateRequest) ProtoMessage() {}
 
 func (x *LimitRateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[21]
+	mi := &file_clusterpb_admin_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1171,7 +1232,7 @@ func (x *LimitRateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LimitRateRequest.ProtoReflect.Descriptor instead.
 func (*LimitRateRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{21}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *LimitRateRequest) GetLimit() *SetRateLimit {
@@ -1189,7 +1250,7 @@ type LimitRateResponse struct {
 
 func (x *LimitRateResponse) Reset() {
 	*x = LimitRateResponse{}
-	mi := &file_clusterpb_admin_proto_msgTypes[22]
+	mi := &file_clusterpb_admin_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1201,7 +1262,7 @@ func (x *LimitRateResponse) String() string {
 func (*LimitRateResponse) ProtoMessage() {}
 
 func (x *LimitRateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[22]
+	mi := &file_clusterpb_admin_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1214,7 +1275,7 @@ func (x *LimitRateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LimitRateResponse.ProtoReflect.Descriptor instead.
 func (*LimitRateResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{22}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{23}
 }
 
 type DeleteAccountRequest struct {
@@ -1228,7 +1289,7 @@ type DeleteAccountRequest struct {
 
 func (x *DeleteAccountRequest) Reset() {
 	*x = DeleteAccountRequest{}
-	mi := &file_clusterpb_admin_proto_msgTypes[23]
+	mi := &file_clusterpb_admin_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1240,7 +1301,7 @@ func (x *DeleteAccountRequest) String() string {
 func (*DeleteAccountRequest) ProtoMessage() {}
 
 func (x *DeleteAccountRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[23]
+	mi := &file_clusterpb_admin_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1253,7 +1314,7 @@ func (x *DeleteAccountRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteAccountRequest.ProtoReflect.Descriptor instead.
 func (*DeleteAccountRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{23}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *DeleteAccountRequest) GetName() string {
@@ -1279,7 +1340,7 @@ type DeleteAccountResponse struct {
 
 func (x *DeleteAccountResponse) Reset() {
 	*x = DeleteAccountResponse{}
-	mi := &file_clusterpb_admin_proto_msgTypes[24]
+	mi := &file_clusterpb_admin_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1291,7 +1352,7 @@ func (x *DeleteAccountResponse) String() string {
 func (*DeleteAccountResponse) ProtoMessage() {}
 
 func (x *DeleteAccountResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[24]
+	mi := &file_clusterpb_admin_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1304,7 +1365,7 @@ func (x *DeleteAccountResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteAccountResponse.ProtoReflect.Descriptor instead.
 func (*DeleteAccountResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{24}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *DeleteAccountResponse) GetTablesLeft() uint32 {
@@ -1326,7 +1387,7 @@ type VerifyResponse_Replica struct {
 
 func (x *VerifyResponse_Replica) Reset() {
 	*x = VerifyResponse_Replica{}
-	mi := &file_clusterpb_admin_proto_msgTypes[25]
+	mi := &file_clusterpb_admin_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1338,7 +1399,7 @@ func (x *VerifyResponse_Replica) String() string {
 func (*VerifyResponse_Replica) ProtoMessage() {}
 
 func (x *VerifyResponse_Replica) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[25]
+	mi := &file_clusterpb_admin_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1351,7 +1412,7 @@ func (x *VerifyResponse_Replica) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyResponse_Replica.ProtoReflect.Descriptor instead.
 func (*VerifyResponse_Replica) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{10, 0}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{11, 0}
 }
 
 func (x *VerifyResponse_Replica) GetNode() string {
@@ -1387,7 +1448,7 @@ type ListAccountsResponse_Entry struct {
 
 func (x *ListAccountsResponse_Entry) Reset() {
 	*x = ListAccountsResponse_Entry{}
-	mi := &file_clusterpb_admin_proto_msgTypes[26]
+	mi := &file_clusterpb_admin_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1399,7 +1460,7 @@ func (x *ListAccountsResponse_Entry) String() string {
 func (*ListAccountsResponse_Entry) ProtoMessage() {}
 
 func (x *ListAccountsResponse_Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[26]
+	mi := &file_clusterpb_admin_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1412,7 +1473,7 @@ func (x *ListAccountsResponse_Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAccountsResponse_Entry.ProtoReflect.Descriptor instead.
 func (*ListAccountsResponse_Entry) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{16, 0}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{17, 0}
 }
 
 func (x *ListAccountsResponse_Entry) GetName() string {
@@ -1473,7 +1534,7 @@ const file_clusterpb_admin_proto_rawDesc = "" +
 	" \x01(\rR\aleaders\x12\x12\n" +
 	"\x04size\x18\v \x01(\x03R\x04size\x12\x12\n" +
 	"\x04load\x18\f \x01(\x01R\x04load\x12\x1c\n" +
-	"\tleftovers\x18\r \x01(\rR\tleftovers\"\xc6\x02\n" +
+	"\tleftovers\x18\r \x01(\rR\tleftovers\"\x83\x03\n" +
 	"\vRangeStatus\x129\n" +
 	"\x05range\x18\x01 \x01(\v2#.trestle.cluster.v1.RangeDescriptorR\x05range\x12\x16\n" +
 	"\x06leader\x18\x02 \x01(\tR\x06leader\x12\x12\n" +
@@ -1482,7 +1543,11 @@ const file_clusterpb_admin_proto_rawDesc = "" +
 	"\x06wanted\x18\x05 \x01(\rR\x06wanted\x12\x18\n" +
 	"\ahealthy\x18\x06 \x03(\tR\ahealthy\x12B\n" +
 	"\rhot_partition\x18\a \x01(\v2\x1d.trestle.cluster.v1.PartitionR\fhotPartition\x12F\n" +
-	"\x0flarge_partition\x18\b \x01(\v2\x1d.trestle.cluster.v1.PartitionR\x0elargePartition\"`\n" +
+	"\x0flarge_partition\x18\b \x01(\v2\x1d.trestle.cluster.v1.PartitionR\x0elargePartition\x12;\n" +
+	"\abusiest\x18\t \x03(\v2!.trestle.cluster.v1.BusyPartitionR\abusiest\"`\n" +
+	"\rBusyPartition\x12;\n" +
+	"\tpartition\x18\x01 \x01(\v2\x1d.trestle.cluster.v1.PartitionR\tpartition\x12\x12\n" +
+	"\x04load\x18\x02 \x01(\x01R\x04load\"`\n" +
 	"\tPartition\x12\x18\n" +
 	"\aaccount\x18\x01 \x01(\tR\aaccount\x12\x14\n" +
 	"\x05table\x18\x02 \x01(\tR\x05table\x12#\n" +
@@ -1562,81 +1627,84 @@ func file_clusterpb_admin_proto_rawDescGZIP() []byte {
 	return file_clusterpb_admin_proto_rawDescData
 }
 
-var file_clusterpb_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_clusterpb_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_clusterpb_admin_proto_goTypes = []any{
 	(*StatusRequest)(nil),              // 0: trestle.cluster.v1.StatusRequest
 	(*StatusResponse)(nil),             // 1: trestle.cluster.v1.StatusResponse
 	(*NodeStatus)(nil),                 // 2: trestle.cluster.v1.NodeStatus
 	(*RangeStatus)(nil),                // 3: trestle.cluster.v1.RangeStatus
-	(*Partition)(nil),                  // 4: trestle.cluster.v1.Partition
-	(*DrainRequest)(nil),               // 5: trestle.cluster.v1.DrainRequest
-	(*DrainResponse)(nil),              // 6: trestle.cluster.v1.DrainResponse
-	(*SetReplicasRequest)(nil),         // 7: trestle.cluster.v1.SetReplicasRequest
-	(*SetReplicasResponse)(nil),        // 8: trestle.cluster.v1.SetReplicasResponse
-	(*VerifyRequest)(nil),              // 9: trestle.cluster.v1.VerifyRequest
-	(*VerifyResponse)(nil),             // 10: trestle.cluster.v1.VerifyResponse
-	(*UpgradeRequest)(nil),             // 11: trestle.cluster.v1.UpgradeRequest
-	(*UpgradeResponse)(nil),            // 12: trestle.cluster.v1.UpgradeResponse
-	(*CreateAccountRequest)(nil),       // 13: trestle.cluster.v1.CreateAccountRequest
-	(*CreateAccountResponse)(nil),      // 14: trestle.cluster.v1.CreateAccountResponse
-	(*ListAccountsRequest)(nil),        // 15: trestle.cluster.v1.ListAccountsRequest
-	(*ListAccountsResponse)(nil),       // 16: trestle.cluster.v1.ListAccountsResponse
-	(*GetAccountRequest)(nil),          // 17: trestle.cluster.v1.GetAccountRequest
-	(*GetAccountResponse)(nil),         // 18: trestle.cluster.v1.GetAccountResponse
-	(*RotateKeyRequest)(nil),           // 19: trestle.cluster.v1.RotateKeyRequest
-	(*RotateKeyResponse)(nil),          // 20: trestle.cluster.v1.RotateKeyResponse
-	(*LimitRateRequest)(nil),           // 21: trestle.cluster.v1.LimitRateRequest
-	(*LimitRateResponse)(nil),          // 22: trestle.cluster.v1.LimitRateResponse
-	(*DeleteAccountRequest)(nil),       // 23: trestle.cluster.v1.DeleteAccountRequest
-	(*DeleteAccountResponse)(nil),      // 24: trestle.cluster.v1.DeleteAccountResponse
-	(*VerifyResponse_Replica)(nil),     // 25: trestle.cluster.v1.VerifyResponse.Replica
-	(*ListAccountsResponse_Entry)(nil), // 26: trestle.cluster.v1.ListAccountsResponse.Entry
-	(*Node)(nil),                       // 27: trestle.cluster.v1.Node
-	(*RangeDescriptor)(nil),            // 28: trestle.cluster.v1.RangeDescriptor
-	(*Account)(nil),                    // 29: trestle.cluster.v1.Account
-	(*SetAccountKey)(nil),              // 30: trestle.cluster.v1.SetAccountKey
-	(*SetRateLimit)(nil),               // 31: trestle.cluster.v1.SetRateLimit
+	(*BusyPartition)(nil),              // 4: trestle.cluster.v1.BusyPartition
+	(*Partition)(nil),                  // 5: trestle.cluster.v1.Partition
+	(*DrainRequest)(nil),               // 6: trestle.cluster.v1.DrainRequest
+	(*DrainResponse)(nil),              // 7: trestle.cluster.v1.DrainResponse
+	(*SetReplicasRequest)(nil),         // 8: trestle.cluster.v1.SetReplicasRequest
+	(*SetReplicasResponse)(nil),        // 9: trestle.cluster.v1.SetReplicasResponse
+	(*VerifyRequest)(nil),              // 10: trestle.cluster.v1.VerifyRequest
+	(*VerifyResponse)(nil),             // 11: trestle.cluster.v1.VerifyResponse
+	(*UpgradeRequest)(nil),             // 12: trestle.cluster.v1.UpgradeRequest
+	(*UpgradeResponse)(nil),            // 13: trestle.cluster.v1.UpgradeResponse
+	(*CreateAccountRequest)(nil),       // 14: trestle.cluster.v1.CreateAccountRequest
+	(*CreateAccountResponse)(nil),      // 15: trestle.cluster.v1.CreateAccountResponse
+	(*ListAccountsRequest)(nil),        // 16: trestle.cluster.v1.ListAccountsRequest
+	(*ListAccountsResponse)(nil),       // 17: trestle.cluster.v1.ListAccountsResponse
+	(*GetAccountRequest)(nil),          // 18: trestle.cluster.v1.GetAccountRequest
+	(*GetAccountResponse)(nil),         // 19: trestle.cluster.v1.GetAccountResponse
+	(*RotateKeyRequest)(nil),           // 20: trestle.cluster.v1.RotateKeyRequest
+	(*RotateKeyResponse)(nil),          // 21: trestle.cluster.v1.RotateKeyResponse
+	(*LimitRateRequest)(nil),           // 22: trestle.cluster.v1.LimitRateRequest
+	(*LimitRateResponse)(nil),          // 23: trestle.cluster.v1.LimitRateResponse
+	(*DeleteAccountRequest)(nil),       // 24: trestle.cluster.v1.DeleteAccountRequest
+	(*DeleteAccountResponse)(nil),      // 25: trestle.cluster.v1.DeleteAccountResponse
+	(*VerifyResponse_Replica)(nil),     // 26: trestle.cluster.v1.VerifyResponse.Replica
+	(*ListAccountsResponse_Entry)(nil), // 27: trestle.cluster.v1.ListAccountsResponse.Entry
+	(*Node)(nil),                       // 28: trestle.cluster.v1.Node
+	(*RangeDescriptor)(nil),            // 29: trestle.cluster.v1.RangeDescriptor
+	(*Account)(nil),                    // 30: trestle.cluster.v1.Account
+	(*SetAccountKey)(nil),              // 31: trestle.cluster.v1.SetAccountKey
+	(*SetRateLimit)(nil),               // 32: trestle.cluster.v1.SetRateLimit
 }
 var file_clusterpb_admin_proto_depIdxs = []int32{
 	2,  // 0: trestle.cluster.v1.StatusResponse.nodes:type_name -> trestle.cluster.v1.NodeStatus
 	3,  // 1: trestle.cluster.v1.StatusResponse.ranges:type_name -> trestle.cluster.v1.RangeStatus
-	27, // 2: trestle.cluster.v1.NodeStatus.node:type_name -> trestle.cluster.v1.Node
-	28, // 3: trestle.cluster.v1.RangeStatus.range:type_name -> trestle.cluster.v1.RangeDescriptor
-	4,  // 4: trestle.cluster.v1.RangeStatus.hot_partition:type_name -> trestle.cluster.v1.Partition
-	4,  // 5: trestle.cluster.v1.RangeStatus.large_partition:type_name -> trestle.cluster.v1.Partition
-	25, // 6: trestle.cluster.v1.VerifyResponse.replicas:type_name -> trestle.cluster.v1.VerifyResponse.Replica
-	29, // 7: trestle.cluster.v1.CreateAccountRequest.account:type_name -> trestle.cluster.v1.Account
-	26, // 8: trestle.cluster.v1.ListAccountsResponse.accounts:type_name -> trestle.cluster.v1.ListAccountsResponse.Entry
-	29, // 9: trestle.cluster.v1.GetAccountResponse.account:type_name -> trestle.cluster.v1.Account
-	30, // 10: trestle.cluster.v1.RotateKeyRequest.key:type_name -> trestle.cluster.v1.SetAccountKey
-	31, // 11: trestle.cluster.v1.LimitRateRequest.limit:type_name -> trestle.cluster.v1.SetRateLimit
-	0,  // 12: trestle.cluster.v1.AdminService.Status:input_type -> trestle.cluster.v1.StatusRequest
-	5,  // 13: trestle.cluster.v1.AdminService.Drain:input_type -> trestle.cluster.v1.DrainRequest
-	7,  // 14: trestle.cluster.v1.AdminService.SetReplicas:input_type -> trestle.cluster.v1.SetReplicasRequest
-	9,  // 15: trestle.cluster.v1.AdminService.Verify:input_type -> trestle.cluster.v1.VerifyRequest
-	11, // 16: trestle.cluster.v1.AdminService.Upgrade:input_type -> trestle.cluster.v1.UpgradeRequest
-	13, // 17: trestle.cluster.v1.AdminService.CreateAccount:input_type -> trestle.cluster.v1.CreateAccountRequest
-	15, // 18: trestle.cluster.v1.AdminService.ListAccounts:input_type -> trestle.cluster.v1.ListAccountsRequest
-	17, // 19: trestle.cluster.v1.AdminService.GetAccount:input_type -> trestle.cluster.v1.GetAccountRequest
-	19, // 20: trestle.cluster.v1.AdminService.RotateKey:input_type -> trestle.cluster.v1.RotateKeyRequest
-	21, // 21: trestle.cluster.v1.AdminService.LimitRate:input_type -> trestle.cluster.v1.LimitRateRequest
-	23, // 22: trestle.cluster.v1.AdminService.DeleteAccount:input_type -> trestle.cluster.v1.DeleteAccountRequest
-	1,  // 23: trestle.cluster.v1.AdminService.Status:output_type -> trestle.cluster.v1.StatusResponse
-	6,  // 24: trestle.cluster.v1.AdminService.Drain:output_type -> trestle.cluster.v1.DrainResponse
-	8,  // 25: trestle.cluster.v1.AdminService.SetReplicas:output_type -> trestle.cluster.v1.SetReplicasResponse
-	10, // 26: trestle.cluster.v1.AdminService.Verify:output_type -> trestle.cluster.v1.VerifyResponse
-	12, // 27: trestle.cluster.v1.AdminService.Upgrade:output_type -> trestle.cluster.v1.UpgradeResponse
-	14, // 28: trestle.cluster.v1.AdminService.CreateAccount:output_type -> trestle.cluster.v1.CreateAccountResponse
-	16, // 29: trestle.cluster.v1.AdminService.ListAccounts:output_type -> trestle.cluster.v1.ListAccountsResponse
-	18, // 30: trestle.cluster.v1.AdminService.GetAccount:output_type -> trestle.cluster.v1.GetAccountResponse
-	20, // 31: trestle.cluster.v1.AdminService.RotateKey:output_type -> trestle.cluster.v1.RotateKeyResponse
-	22, // 32: trestle.cluster.v1.AdminService.LimitRate:output_type -> trestle.cluster.v1.LimitRateResponse
-	24, // 33: trestle.cluster.v1.AdminService.DeleteAccount:output_type -> trestle.cluster.v1.DeleteAccountResponse
-	23, // [23:34] is the sub-list for method output_type
-	12, // [12:23] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	28, // 2: trestle.cluster.v1.NodeStatus.node:type_name -> trestle.cluster.v1.Node
+	29, // 3: trestle.cluster.v1.RangeStatus.range:type_name -> trestle.cluster.v1.RangeDescriptor
+	5,  // 4: trestle.cluster.v1.RangeStatus.hot_partition:type_name -> trestle.cluster.v1.Partition
+	5,  // 5: trestle.cluster.v1.RangeStatus.large_partition:type_name -> trestle.cluster.v1.Partition
+	4,  // 6: trestle.cluster.v1.RangeStatus.busiest:type_name -> trestle.cluster.v1.BusyPartition
+	5,  // 7: trestle.cluster.v1.BusyPartition.partition:type_name -> trestle.cluster.v1.Partition
+	26, // 8: trestle.cluster.v1.VerifyResponse.replicas:type_name -> trestle.cluster.v1.VerifyResponse.Replica
+	30, // 9: trestle.cluster.v1.CreateAccountRequest.account:type_name -> trestle.cluster.v1.Account
+	27, // 10: trestle.cluster.v1.ListAccountsResponse.accounts:type_name -> trestle.cluster.v1.ListAccountsResponse.Entry
+	30, // 11: trestle.cluster.v1.GetAccountResponse.account:type_name -> trestle.cluster.v1.Account
+	31, // 12: trestle.cluster.v1.RotateKeyRequest.key:type_name -> trestle.cluster.v1.SetAccountKey
+	32, // 13: trestle.cluster.v1.LimitRateRequest.limit:type_name -> trestle.cluster.v1.SetRateLimit
+	0,  // 14: trestle.cluster.v1.AdminService.Status:input_type -> trestle.cluster.v1.StatusRequest
+	6,  // 15: trestle.cluster.v1.AdminService.Drain:input_type -> trestle.cluster.v1.DrainRequest
+	8,  // 16: trestle.cluster.v1.AdminService.SetReplicas:input_type -> trestle.cluster.v1.SetReplicasRequest
+	10, // 17: trestle.cluster.v1.AdminService.Verify:input_type -> trestle.cluster.v1.VerifyRequest
+	12, // 18: trestle.cluster.v1.AdminService.Upgrade:input_type -> trestle.cluster.v1.UpgradeRequest
+	14, // 19: trestle.cluster.v1.AdminService.CreateAccount:input_type -> trestle.cluster.v1.CreateAccountRequest
+	16, // 20: trestle.cluster.v1.AdminService.ListAccounts:input_type -> trestle.cluster.v1.ListAccountsRequest
+	18, // 21: trestle.cluster.v1.AdminService.GetAccount:input_type -> trestle.cluster.v1.GetAccountRequest
+	20, // 22: trestle.cluster.v1.AdminService.RotateKey:input_type -> trestle.cluster.v1.RotateKeyRequest
+	22, // 23: trestle.cluster.v1.AdminService.LimitRate:input_type -> trestle.cluster.v1.LimitRateRequest
+	24, // 24: trestle.cluster.v1.AdminService.DeleteAccount:input_type -> trestle.cluster.v1.DeleteAccountRequest
+	1,  // 25: trestle.cluster.v1.AdminService.Status:output_type -> trestle.cluster.v1.StatusResponse
+	7,  // 26: trestle.cluster.v1.AdminService.Drain:output_type -> trestle.cluster.v1.DrainResponse
+	9,  // 27: trestle.cluster.v1.AdminService.SetReplicas:output_type -> trestle.cluster.v1.SetReplicasResponse
+	11, // 28: trestle.cluster.v1.AdminService.Verify:output_type -> trestle.cluster.v1.VerifyResponse
+	13, // 29: trestle.cluster.v1.AdminService.Upgrade:output_type -> trestle.cluster.v1.UpgradeResponse
+	15, // 30: trestle.cluster.v1.AdminService.CreateAccount:output_type -> trestle.cluster.v1.CreateAccountResponse
+	17, // 31: trestle.cluster.v1.AdminService.ListAccounts:output_type -> trestle.cluster.v1.ListAccountsResponse
+	19, // 32: trestle.cluster.v1.AdminService.GetAccount:output_type -> trestle.cluster.v1.GetAccountResponse
+	21, // 33: trestle.cluster.v1.AdminService.RotateKey:output_type -> trestle.cluster.v1.RotateKeyResponse
+	23, // 34: trestle.cluster.v1.AdminService.LimitRate:output_type -> trestle.cluster.v1.LimitRateResponse
+	25, // 35: trestle.cluster.v1.AdminService.DeleteAccount:output_type -> trestle.cluster.v1.DeleteAccountResponse
+	25, // [25:36] is the sub-list for method output_type
+	14, // [14:25] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_admin_proto_init() }
@@ -1652,7 +1720,7 @@ func file_clusterpb_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_admin_proto_rawDesc), len(file_clusterpb_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   27,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -466,6 +466,388 @@ func (x *ReportResponse) GetReport() *NodeReport {
 	return nil
 }
 
+type ActivityRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ActivityRequest) Reset() {
+	*x = ActivityRequest{}
+	mi := &file_clusterpb_node_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ActivityRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ActivityRequest) ProtoMessage() {}
+
+func (x *ActivityRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_node_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ActivityRequest.ProtoReflect.Descriptor instead.
+func (*ActivityRequest) Descriptor() ([]byte, []int) {
+	return file_clusterpb_node_proto_rawDescGZIP(), []int{9}
+}
+
+type ActivityResponse struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Traffic *Traffic               `protobuf:"bytes,1,opt,name=traffic,proto3" json:"traffic,omitempty"`
+	// The latest few, oldest first.
+	Events        []*Event `protobuf:"bytes,2,rep,name=events,proto3" json:"events,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ActivityResponse) Reset() {
+	*x = ActivityResponse{}
+	mi := &file_clusterpb_node_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ActivityResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ActivityResponse) ProtoMessage() {}
+
+func (x *ActivityResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_node_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ActivityResponse.ProtoReflect.Descriptor instead.
+func (*ActivityResponse) Descriptor() ([]byte, []int) {
+	return file_clusterpb_node_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *ActivityResponse) GetTraffic() *Traffic {
+	if x != nil {
+		return x.Traffic
+	}
+	return nil
+}
+
+func (x *ActivityResponse) GetEvents() []*Event {
+	if x != nil {
+		return x.Events
+	}
+	return nil
+}
+
+// Traffic counts clients' requests.
+type Traffic struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// When the counts began.
+	Since  int64  `protobuf:"varint,1,opt,name=since,proto3" json:"since,omitempty"`
+	Reads  uint64 `protobuf:"varint,2,opt,name=reads,proto3" json:"reads,omitempty"`
+	Writes uint64 `protobuf:"varint,3,opt,name=writes,proto3" json:"writes,omitempty"`
+	// Those that the server could not carry out.
+	Failed uint64 `protobuf:"varint,4,opt,name=failed,proto3" json:"failed,omitempty"`
+	// Those that were invalid, not allowed, or over a rate limit.
+	Refused uint64 `protobuf:"varint,5,opt,name=refused,proto3" json:"refused,omitempty"`
+	// How many took at most each bound of trestle_request_duration_seconds, and then how many there were.
+	Durations     []uint64 `protobuf:"varint,6,rep,packed,name=durations,proto3" json:"durations,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Traffic) Reset() {
+	*x = Traffic{}
+	mi := &file_clusterpb_node_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Traffic) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Traffic) ProtoMessage() {}
+
+func (x *Traffic) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_node_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Traffic.ProtoReflect.Descriptor instead.
+func (*Traffic) Descriptor() ([]byte, []int) {
+	return file_clusterpb_node_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Traffic) GetSince() int64 {
+	if x != nil {
+		return x.Since
+	}
+	return 0
+}
+
+func (x *Traffic) GetReads() uint64 {
+	if x != nil {
+		return x.Reads
+	}
+	return 0
+}
+
+func (x *Traffic) GetWrites() uint64 {
+	if x != nil {
+		return x.Writes
+	}
+	return 0
+}
+
+func (x *Traffic) GetFailed() uint64 {
+	if x != nil {
+		return x.Failed
+	}
+	return 0
+}
+
+func (x *Traffic) GetRefused() uint64 {
+	if x != nil {
+		return x.Refused
+	}
+	return 0
+}
+
+func (x *Traffic) GetDurations() []uint64 {
+	if x != nil {
+		return x.Durations
+	}
+	return nil
+}
+
+// Event is something that an operator may want to know has happened.
+type Event struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Time  int64                  `protobuf:"varint,1,opt,name=time,proto3" json:"time,omitempty"`
+	// One of node, election, split and replica.
+	Kind string `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
+	// The node that it is about.
+	Node          string `protobuf:"bytes,3,opt,name=node,proto3" json:"node,omitempty"`
+	Text          string `protobuf:"bytes,4,opt,name=text,proto3" json:"text,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Event) Reset() {
+	*x = Event{}
+	mi := &file_clusterpb_node_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Event) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Event) ProtoMessage() {}
+
+func (x *Event) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_node_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Event.ProtoReflect.Descriptor instead.
+func (*Event) Descriptor() ([]byte, []int) {
+	return file_clusterpb_node_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Event) GetTime() int64 {
+	if x != nil {
+		return x.Time
+	}
+	return 0
+}
+
+func (x *Event) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *Event) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *Event) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
+type TableSizesRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TableSizesRequest) Reset() {
+	*x = TableSizesRequest{}
+	mi := &file_clusterpb_node_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TableSizesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TableSizesRequest) ProtoMessage() {}
+
+func (x *TableSizesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_node_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TableSizesRequest.ProtoReflect.Descriptor instead.
+func (*TableSizesRequest) Descriptor() ([]byte, []int) {
+	return file_clusterpb_node_proto_rawDescGZIP(), []int{13}
+}
+
+type TableSizesResponse struct {
+	state         protoimpl.MessageState      `protogen:"open.v1"`
+	Ranges        []*TableSizesResponse_Range `protobuf:"bytes,1,rep,name=ranges,proto3" json:"ranges,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TableSizesResponse) Reset() {
+	*x = TableSizesResponse{}
+	mi := &file_clusterpb_node_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TableSizesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TableSizesResponse) ProtoMessage() {}
+
+func (x *TableSizesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_node_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TableSizesResponse.ProtoReflect.Descriptor instead.
+func (*TableSizesResponse) Descriptor() ([]byte, []int) {
+	return file_clusterpb_node_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *TableSizesResponse) GetRanges() []*TableSizesResponse_Range {
+	if x != nil {
+		return x.Ranges
+	}
+	return nil
+}
+
+type TableSizesResponse_Range struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Bytes of keys and values, by the table's id.
+	Tables        map[uint64]int64 `protobuf:"bytes,2,rep,name=tables,proto3" json:"tables,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TableSizesResponse_Range) Reset() {
+	*x = TableSizesResponse_Range{}
+	mi := &file_clusterpb_node_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TableSizesResponse_Range) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TableSizesResponse_Range) ProtoMessage() {}
+
+func (x *TableSizesResponse_Range) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_node_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TableSizesResponse_Range.ProtoReflect.Descriptor instead.
+func (*TableSizesResponse_Range) Descriptor() ([]byte, []int) {
+	return file_clusterpb_node_proto_rawDescGZIP(), []int{14, 0}
+}
+
+func (x *TableSizesResponse_Range) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *TableSizesResponse_Range) GetTables() map[uint64]int64 {
+	if x != nil {
+		return x.Tables
+	}
+	return nil
+}
+
 var File_clusterpb_node_proto protoreflect.FileDescriptor
 
 const file_clusterpb_node_proto_rawDesc = "" +
@@ -494,12 +876,40 @@ const file_clusterpb_node_proto_rawDesc = "" +
 	"\x11BootstrapResponse\"\x0f\n" +
 	"\rReportRequest\"H\n" +
 	"\x0eReportResponse\x126\n" +
-	"\x06report\x18\x01 \x01(\v2\x1e.trestle.cluster.v1.NodeReportR\x06report2\xda\x02\n" +
+	"\x06report\x18\x01 \x01(\v2\x1e.trestle.cluster.v1.NodeReportR\x06report\"\x11\n" +
+	"\x0fActivityRequest\"|\n" +
+	"\x10ActivityResponse\x125\n" +
+	"\atraffic\x18\x01 \x01(\v2\x1b.trestle.cluster.v1.TrafficR\atraffic\x121\n" +
+	"\x06events\x18\x02 \x03(\v2\x19.trestle.cluster.v1.EventR\x06events\"\x9d\x01\n" +
+	"\aTraffic\x12\x14\n" +
+	"\x05since\x18\x01 \x01(\x03R\x05since\x12\x14\n" +
+	"\x05reads\x18\x02 \x01(\x04R\x05reads\x12\x16\n" +
+	"\x06writes\x18\x03 \x01(\x04R\x06writes\x12\x16\n" +
+	"\x06failed\x18\x04 \x01(\x04R\x06failed\x12\x18\n" +
+	"\arefused\x18\x05 \x01(\x04R\arefused\x12\x1c\n" +
+	"\tdurations\x18\x06 \x03(\x04R\tdurations\"W\n" +
+	"\x05Event\x12\x12\n" +
+	"\x04time\x18\x01 \x01(\x03R\x04time\x12\x12\n" +
+	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x12\n" +
+	"\x04node\x18\x03 \x01(\tR\x04node\x12\x12\n" +
+	"\x04text\x18\x04 \x01(\tR\x04text\"\x13\n" +
+	"\x11TableSizesRequest\"\x81\x02\n" +
+	"\x12TableSizesResponse\x12D\n" +
+	"\x06ranges\x18\x01 \x03(\v2,.trestle.cluster.v1.TableSizesResponse.RangeR\x06ranges\x1a\xa4\x01\n" +
+	"\x05Range\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12P\n" +
+	"\x06tables\x18\x02 \x03(\v28.trestle.cluster.v1.TableSizesResponse.Range.TablesEntryR\x06tables\x1a9\n" +
+	"\vTablesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\x04R\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x012\x8e\x04\n" +
 	"\vNodeService\x12U\n" +
 	"\bDescribe\x12#.trestle.cluster.v1.DescribeRequest\x1a$.trestle.cluster.v1.DescribeResponse\x12I\n" +
 	"\x04Init\x12\x1f.trestle.cluster.v1.InitRequest\x1a .trestle.cluster.v1.InitResponse\x12X\n" +
 	"\tBootstrap\x12$.trestle.cluster.v1.BootstrapRequest\x1a%.trestle.cluster.v1.BootstrapResponse\x12O\n" +
-	"\x06Report\x12!.trestle.cluster.v1.ReportRequest\x1a\".trestle.cluster.v1.ReportResponseB\x19Z\x17trestle/proto/clusterpbb\x06proto3"
+	"\x06Report\x12!.trestle.cluster.v1.ReportRequest\x1a\".trestle.cluster.v1.ReportResponse\x12U\n" +
+	"\bActivity\x12#.trestle.cluster.v1.ActivityRequest\x1a$.trestle.cluster.v1.ActivityResponse\x12[\n" +
+	"\n" +
+	"TableSizes\x12%.trestle.cluster.v1.TableSizesRequest\x1a&.trestle.cluster.v1.TableSizesResponseB\x19Z\x17trestle/proto/clusterpbb\x06proto3"
 
 var (
 	file_clusterpb_node_proto_rawDescOnce sync.Once
@@ -513,38 +923,54 @@ func file_clusterpb_node_proto_rawDescGZIP() []byte {
 	return file_clusterpb_node_proto_rawDescData
 }
 
-var file_clusterpb_node_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_clusterpb_node_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_clusterpb_node_proto_goTypes = []any{
-	(*DescribeRequest)(nil),   // 0: trestle.cluster.v1.DescribeRequest
-	(*DescribeResponse)(nil),  // 1: trestle.cluster.v1.DescribeResponse
-	(*Genesis)(nil),           // 2: trestle.cluster.v1.Genesis
-	(*InitRequest)(nil),       // 3: trestle.cluster.v1.InitRequest
-	(*InitResponse)(nil),      // 4: trestle.cluster.v1.InitResponse
-	(*BootstrapRequest)(nil),  // 5: trestle.cluster.v1.BootstrapRequest
-	(*BootstrapResponse)(nil), // 6: trestle.cluster.v1.BootstrapResponse
-	(*ReportRequest)(nil),     // 7: trestle.cluster.v1.ReportRequest
-	(*ReportResponse)(nil),    // 8: trestle.cluster.v1.ReportResponse
-	(*Record)(nil),            // 9: trestle.cluster.v1.Record
-	(*NodeReport)(nil),        // 10: trestle.cluster.v1.NodeReport
+	(*DescribeRequest)(nil),          // 0: trestle.cluster.v1.DescribeRequest
+	(*DescribeResponse)(nil),         // 1: trestle.cluster.v1.DescribeResponse
+	(*Genesis)(nil),                  // 2: trestle.cluster.v1.Genesis
+	(*InitRequest)(nil),              // 3: trestle.cluster.v1.InitRequest
+	(*InitResponse)(nil),             // 4: trestle.cluster.v1.InitResponse
+	(*BootstrapRequest)(nil),         // 5: trestle.cluster.v1.BootstrapRequest
+	(*BootstrapResponse)(nil),        // 6: trestle.cluster.v1.BootstrapResponse
+	(*ReportRequest)(nil),            // 7: trestle.cluster.v1.ReportRequest
+	(*ReportResponse)(nil),           // 8: trestle.cluster.v1.ReportResponse
+	(*ActivityRequest)(nil),          // 9: trestle.cluster.v1.ActivityRequest
+	(*ActivityResponse)(nil),         // 10: trestle.cluster.v1.ActivityResponse
+	(*Traffic)(nil),                  // 11: trestle.cluster.v1.Traffic
+	(*Event)(nil),                    // 12: trestle.cluster.v1.Event
+	(*TableSizesRequest)(nil),        // 13: trestle.cluster.v1.TableSizesRequest
+	(*TableSizesResponse)(nil),       // 14: trestle.cluster.v1.TableSizesResponse
+	(*TableSizesResponse_Range)(nil), // 15: trestle.cluster.v1.TableSizesResponse.Range
+	nil,                              // 16: trestle.cluster.v1.TableSizesResponse.Range.TablesEntry
+	(*Record)(nil),                   // 17: trestle.cluster.v1.Record
+	(*NodeReport)(nil),               // 18: trestle.cluster.v1.NodeReport
 }
 var file_clusterpb_node_proto_depIdxs = []int32{
-	9,  // 0: trestle.cluster.v1.Genesis.records:type_name -> trestle.cluster.v1.Record
+	17, // 0: trestle.cluster.v1.Genesis.records:type_name -> trestle.cluster.v1.Record
 	2,  // 1: trestle.cluster.v1.InitRequest.genesis:type_name -> trestle.cluster.v1.Genesis
 	2,  // 2: trestle.cluster.v1.BootstrapRequest.genesis:type_name -> trestle.cluster.v1.Genesis
-	10, // 3: trestle.cluster.v1.ReportResponse.report:type_name -> trestle.cluster.v1.NodeReport
-	0,  // 4: trestle.cluster.v1.NodeService.Describe:input_type -> trestle.cluster.v1.DescribeRequest
-	3,  // 5: trestle.cluster.v1.NodeService.Init:input_type -> trestle.cluster.v1.InitRequest
-	5,  // 6: trestle.cluster.v1.NodeService.Bootstrap:input_type -> trestle.cluster.v1.BootstrapRequest
-	7,  // 7: trestle.cluster.v1.NodeService.Report:input_type -> trestle.cluster.v1.ReportRequest
-	1,  // 8: trestle.cluster.v1.NodeService.Describe:output_type -> trestle.cluster.v1.DescribeResponse
-	4,  // 9: trestle.cluster.v1.NodeService.Init:output_type -> trestle.cluster.v1.InitResponse
-	6,  // 10: trestle.cluster.v1.NodeService.Bootstrap:output_type -> trestle.cluster.v1.BootstrapResponse
-	8,  // 11: trestle.cluster.v1.NodeService.Report:output_type -> trestle.cluster.v1.ReportResponse
-	8,  // [8:12] is the sub-list for method output_type
-	4,  // [4:8] is the sub-list for method input_type
-	4,  // [4:4] is the sub-list for extension type_name
-	4,  // [4:4] is the sub-list for extension extendee
-	0,  // [0:4] is the sub-list for field type_name
+	18, // 3: trestle.cluster.v1.ReportResponse.report:type_name -> trestle.cluster.v1.NodeReport
+	11, // 4: trestle.cluster.v1.ActivityResponse.traffic:type_name -> trestle.cluster.v1.Traffic
+	12, // 5: trestle.cluster.v1.ActivityResponse.events:type_name -> trestle.cluster.v1.Event
+	15, // 6: trestle.cluster.v1.TableSizesResponse.ranges:type_name -> trestle.cluster.v1.TableSizesResponse.Range
+	16, // 7: trestle.cluster.v1.TableSizesResponse.Range.tables:type_name -> trestle.cluster.v1.TableSizesResponse.Range.TablesEntry
+	0,  // 8: trestle.cluster.v1.NodeService.Describe:input_type -> trestle.cluster.v1.DescribeRequest
+	3,  // 9: trestle.cluster.v1.NodeService.Init:input_type -> trestle.cluster.v1.InitRequest
+	5,  // 10: trestle.cluster.v1.NodeService.Bootstrap:input_type -> trestle.cluster.v1.BootstrapRequest
+	7,  // 11: trestle.cluster.v1.NodeService.Report:input_type -> trestle.cluster.v1.ReportRequest
+	9,  // 12: trestle.cluster.v1.NodeService.Activity:input_type -> trestle.cluster.v1.ActivityRequest
+	13, // 13: trestle.cluster.v1.NodeService.TableSizes:input_type -> trestle.cluster.v1.TableSizesRequest
+	1,  // 14: trestle.cluster.v1.NodeService.Describe:output_type -> trestle.cluster.v1.DescribeResponse
+	4,  // 15: trestle.cluster.v1.NodeService.Init:output_type -> trestle.cluster.v1.InitResponse
+	6,  // 16: trestle.cluster.v1.NodeService.Bootstrap:output_type -> trestle.cluster.v1.BootstrapResponse
+	8,  // 17: trestle.cluster.v1.NodeService.Report:output_type -> trestle.cluster.v1.ReportResponse
+	10, // 18: trestle.cluster.v1.NodeService.Activity:output_type -> trestle.cluster.v1.ActivityResponse
+	14, // 19: trestle.cluster.v1.NodeService.TableSizes:output_type -> trestle.cluster.v1.TableSizesResponse
+	14, // [14:20] is the sub-list for method output_type
+	8,  // [8:14] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_node_proto_init() }
@@ -560,7 +986,7 @@ func file_clusterpb_node_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_node_proto_rawDesc), len(file_clusterpb_node_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,10 +19,12 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	NodeService_Describe_FullMethodName  = "/trestle.cluster.v1.NodeService/Describe"
-	NodeService_Init_FullMethodName      = "/trestle.cluster.v1.NodeService/Init"
-	NodeService_Bootstrap_FullMethodName = "/trestle.cluster.v1.NodeService/Bootstrap"
-	NodeService_Report_FullMethodName    = "/trestle.cluster.v1.NodeService/Report"
+	NodeService_Describe_FullMethodName   = "/trestle.cluster.v1.NodeService/Describe"
+	NodeService_Init_FullMethodName       = "/trestle.cluster.v1.NodeService/Init"
+	NodeService_Bootstrap_FullMethodName  = "/trestle.cluster.v1.NodeService/Bootstrap"
+	NodeService_Report_FullMethodName     = "/trestle.cluster.v1.NodeService/Report"
+	NodeService_Activity_FullMethodName   = "/trestle.cluster.v1.NodeService/Activity"
+	NodeService_TableSizes_FullMethodName = "/trestle.cluster.v1.NodeService/TableSizes"
 )
 
 // NodeServiceClient is the client API for NodeService service.
@@ -38,6 +40,10 @@ type NodeServiceClient interface {
 	Bootstrap(ctx context.Context, in *BootstrapRequest, opts ...grpc.CallOption) (*BootstrapResponse, error)
 	// Report says how this node and its replicas are.
 	Report(ctx context.Context, in *ReportRequest, opts ...grpc.CallOption) (*ReportResponse, error)
+	// Activity says what this node has served and seen since it started.
+	Activity(ctx context.Context, in *ActivityRequest, opts ...grpc.CallOption) (*ActivityResponse, error)
+	// TableSizes shares out the size of each range that this node leads among its tables.
+	TableSizes(ctx context.Context, in *TableSizesRequest, opts ...grpc.CallOption) (*TableSizesResponse, error)
 }
 
 type nodeServiceClient struct {
@@ -88,6 +94,26 @@ func (c *nodeServiceClient) Report(ctx context.Context, in *ReportRequest, opts 
 	return out, nil
 }
 
+func (c *nodeServiceClient) Activity(ctx context.Context, in *ActivityRequest, opts ...grpc.CallOption) (*ActivityResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ActivityResponse)
+	err := c.cc.Invoke(ctx, NodeService_Activity_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *nodeServiceClient) TableSizes(ctx context.Context, in *TableSizesRequest, opts ...grpc.CallOption) (*TableSizesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(TableSizesResponse)
+	err := c.cc.Invoke(ctx, NodeService_TableSizes_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // NodeServiceServer is the server API for NodeService service.
 // All implementations must embed UnimplementedNodeServiceServer
 // for forward compatibility.
@@ -101,6 +127,10 @@ type NodeServiceServer interface {
 	Bootstrap(context.Context, *BootstrapRequest) (*BootstrapResponse, error)
 	// Report says how this node and its replicas are.
 	Report(context.Context, *ReportRequest) (*ReportResponse, error)
+	// Activity says what this node has served and seen since it started.
+	Activity(context.Context, *ActivityRequest) (*ActivityResponse, error)
+	// TableSizes shares out the size of each range that this node leads among its tables.
+	TableSizes(context.Context, *TableSizesRequest) (*TableSizesResponse, error)
 	mustEmbedUnimplementedNodeServiceServer()
 }
 
@@ -122,6 +152,12 @@ func (UnimplementedNodeServiceServer) Bootstrap(context.Context, *BootstrapReque
 }
 func (UnimplementedNodeServiceServer) Report(context.Context, *ReportRequest) (*ReportResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Report not implemented")
+}
+func (UnimplementedNodeServiceServer) Activity(context.Context, *ActivityRequest) (*ActivityResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Activity not implemented")
+}
+func (UnimplementedNodeServiceServer) TableSizes(context.Context, *TableSizesRequest) (*TableSizesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method TableSizes not implemented")
 }
 func (UnimplementedNodeServiceServer) mustEmbedUnimplementedNodeServiceServer() {}
 func (UnimplementedNodeServiceServer) testEmbeddedByValue()                     {}
@@ -216,6 +252,42 @@ func _NodeService_Report_Handler(srv interface{}, ctx context.Context, dec func(
 	return interceptor(ctx, in, info, handler)
 }
 
+func _NodeService_Activity_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ActivityRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(NodeServiceServer).Activity(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: NodeService_Activity_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(NodeServiceServer).Activity(ctx, req.(*ActivityRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _NodeService_TableSizes_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(TableSizesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(NodeServiceServer).TableSizes(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: NodeService_TableSizes_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(NodeServiceServer).TableSizes(ctx, req.(*TableSizesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // NodeService_ServiceDesc is the grpc.ServiceDesc for NodeService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -238,6 +310,14 @@ var NodeService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Report",
 			Handler:    _NodeService_Report_Handler,
+		},
+		{
+			MethodName: "Activity",
+			Handler:    _NodeService_Activity_Handler,
+		},
+		{
+			MethodName: "TableSizes",
+			Handler:    _NodeService_TableSizes_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -257,8 +257,10 @@ type LeaderReport struct {
 	// The keys of partitions that would need a split, which is never made within one.
 	HotPartition   []byte `protobuf:"bytes,5,opt,name=hot_partition,json=hotPartition,proto3" json:"hot_partition,omitempty"`
 	LargePartition []byte `protobuf:"bytes,6,opt,name=large_partition,json=largePartition,proto3" json:"large_partition,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The few partitions that took most of the load, from a sample.
+	Busiest       []*PartitionLoad `protobuf:"bytes,7,rep,name=busiest,proto3" json:"busiest,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *LeaderReport) Reset() {
@@ -333,6 +335,65 @@ func (x *LeaderReport) GetLargePartition() []byte {
 	return nil
 }
 
+func (x *LeaderReport) GetBusiest() []*PartitionLoad {
+	if x != nil {
+		return x.Busiest
+	}
+	return nil
+}
+
+type PartitionLoad struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Key           []byte                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	Load          float64                `protobuf:"fixed64,2,opt,name=load,proto3" json:"load,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PartitionLoad) Reset() {
+	*x = PartitionLoad{}
+	mi := &file_clusterpb_report_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PartitionLoad) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PartitionLoad) ProtoMessage() {}
+
+func (x *PartitionLoad) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_report_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PartitionLoad.ProtoReflect.Descriptor instead.
+func (*PartitionLoad) Descriptor() ([]byte, []int) {
+	return file_clusterpb_report_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *PartitionLoad) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *PartitionLoad) GetLoad() float64 {
+	if x != nil {
+		return x.Load
+	}
+	return 0
+}
+
 type FollowerReport struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Replica uint64                 `protobuf:"varint,1,opt,name=replica,proto3" json:"replica,omitempty"`
@@ -348,7 +409,7 @@ type FollowerReport struct {
 
 func (x *FollowerReport) Reset() {
 	*x = FollowerReport{}
-	mi := &file_clusterpb_report_proto_msgTypes[3]
+	mi := &file_clusterpb_report_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -360,7 +421,7 @@ func (x *FollowerReport) String() string {
 func (*FollowerReport) ProtoMessage() {}
 
 func (x *FollowerReport) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_report_proto_msgTypes[3]
+	mi := &file_clusterpb_report_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -373,7 +434,7 @@ func (x *FollowerReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FollowerReport.ProtoReflect.Descriptor instead.
 func (*FollowerReport) Descriptor() ([]byte, []int) {
-	return file_clusterpb_report_proto_rawDescGZIP(), []int{3}
+	return file_clusterpb_report_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *FollowerReport) GetReplica() uint64 {
@@ -432,15 +493,19 @@ const file_clusterpb_report_proto_rawDesc = "" +
 	"\brange_id\x18\x01 \x01(\x04R\arangeId\x12\x18\n" +
 	"\areplica\x18\x02 \x01(\x04R\areplica\x124\n" +
 	"\x05state\x18\x03 \x01(\v2\x1e.trestle.cluster.v1.RangeStateR\x05state\x128\n" +
-	"\x06leader\x18\x04 \x01(\v2 .trestle.cluster.v1.LeaderReportR\x06leader\"\x8b\x02\n" +
+	"\x06leader\x18\x04 \x01(\v2 .trestle.cluster.v1.LeaderReportR\x06leader\"\xc8\x02\n" +
 	"\fLeaderReport\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x04R\x04term\x12@\n" +
 	"\tfollowers\x18\x02 \x03(\v2\".trestle.cluster.v1.FollowerReportR\tfollowers\x12\x17\n" +
 	"\x04load\x18\x03 \x01(\x01H\x00R\x04load\x88\x01\x01\x125\n" +
 	"\x05split\x18\x04 \x01(\x0e2\x1f.trestle.cluster.v1.SplitReasonR\x05split\x12#\n" +
 	"\rhot_partition\x18\x05 \x01(\fR\fhotPartition\x12'\n" +
-	"\x0flarge_partition\x18\x06 \x01(\fR\x0elargePartitionB\a\n" +
-	"\x05_load\"\x81\x01\n" +
+	"\x0flarge_partition\x18\x06 \x01(\fR\x0elargePartition\x12;\n" +
+	"\abusiest\x18\a \x03(\v2!.trestle.cluster.v1.PartitionLoadR\abusiestB\a\n" +
+	"\x05_load\"5\n" +
+	"\rPartitionLoad\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\fR\x03key\x12\x12\n" +
+	"\x04load\x18\x02 \x01(\x01R\x04load\"\x81\x01\n" +
 	"\x0eFollowerReport\x12\x18\n" +
 	"\areplica\x18\x01 \x01(\x04R\areplica\x12\x14\n" +
 	"\x05match\x18\x02 \x01(\x04R\x05match\x12\x1b\n" +
@@ -459,26 +524,28 @@ func file_clusterpb_report_proto_rawDescGZIP() []byte {
 	return file_clusterpb_report_proto_rawDescData
 }
 
-var file_clusterpb_report_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_clusterpb_report_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_clusterpb_report_proto_goTypes = []any{
 	(*NodeReport)(nil),     // 0: trestle.cluster.v1.NodeReport
 	(*ReplicaReport)(nil),  // 1: trestle.cluster.v1.ReplicaReport
 	(*LeaderReport)(nil),   // 2: trestle.cluster.v1.LeaderReport
-	(*FollowerReport)(nil), // 3: trestle.cluster.v1.FollowerReport
-	(*RangeState)(nil),     // 4: trestle.cluster.v1.RangeState
-	(SplitReason)(0),       // 5: trestle.cluster.v1.SplitReason
+	(*PartitionLoad)(nil),  // 3: trestle.cluster.v1.PartitionLoad
+	(*FollowerReport)(nil), // 4: trestle.cluster.v1.FollowerReport
+	(*RangeState)(nil),     // 5: trestle.cluster.v1.RangeState
+	(SplitReason)(0),       // 6: trestle.cluster.v1.SplitReason
 }
 var file_clusterpb_report_proto_depIdxs = []int32{
 	1, // 0: trestle.cluster.v1.NodeReport.replicas:type_name -> trestle.cluster.v1.ReplicaReport
-	4, // 1: trestle.cluster.v1.ReplicaReport.state:type_name -> trestle.cluster.v1.RangeState
+	5, // 1: trestle.cluster.v1.ReplicaReport.state:type_name -> trestle.cluster.v1.RangeState
 	2, // 2: trestle.cluster.v1.ReplicaReport.leader:type_name -> trestle.cluster.v1.LeaderReport
-	3, // 3: trestle.cluster.v1.LeaderReport.followers:type_name -> trestle.cluster.v1.FollowerReport
-	5, // 4: trestle.cluster.v1.LeaderReport.split:type_name -> trestle.cluster.v1.SplitReason
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	4, // 3: trestle.cluster.v1.LeaderReport.followers:type_name -> trestle.cluster.v1.FollowerReport
+	6, // 4: trestle.cluster.v1.LeaderReport.split:type_name -> trestle.cluster.v1.SplitReason
+	3, // 5: trestle.cluster.v1.LeaderReport.busiest:type_name -> trestle.cluster.v1.PartitionLoad
+	6, // [6:6] is the sub-list for method output_type
+	6, // [6:6] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_report_proto_init() }
@@ -495,7 +562,7 @@ func file_clusterpb_report_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_report_proto_rawDesc), len(file_clusterpb_report_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -40,6 +40,11 @@ type Balancer struct {
 	Leads     func() bool
 	DeadAfter time.Duration
 	Logger    *slog.Logger
+	// Note is told what the balancer does, and sees of the nodes. It must not wait.
+	Note func(kind, node, text string)
+
+	// silent has the nodes that did not answer the last survey.
+	silent map[string]bool
 
 	splits    sync.WaitGroup
 	mu        sync.Mutex
@@ -58,7 +63,7 @@ func (b *Balancer) Run(ctx context.Context) {
 			continue
 		}
 		if p == nil {
-			p = newPlanner(b.DeadAfter)
+			p, b.silent = newPlanner(b.DeadAfter), nil
 		}
 		if b.round(ctx, p) {
 			steppedAt = time.Now()
@@ -80,11 +85,13 @@ func (b *Balancer) round(ctx context.Context, p *planner) bool {
 	b.mu.Unlock()
 	catalog := b.Router.Catalog()
 	survey := Look(ctx, b.Cluster, catalog)
+	b.noteSilence(survey)
 	steps := p.plan(survey, splitting, time.Now())
 
 	for _, cmd := range survey.CatalogUpdates(catalog) {
 		if observed := cmd.GetObserveNode(); observed.GetDead() {
 			b.Logger.Warn("a node is dead; rebuilding its replicas elsewhere", "dead_node", observed.Id, "address", observed.Address)
+			b.Note("node", observed.Id, "Taken for dead: its replicas are rebuilt elsewhere")
 		}
 		err := within(ctx, stepTimeout, func(ctx context.Context) error {
 			_, err := b.Router.ChangeCatalog(ctx, cmd)
@@ -146,6 +153,7 @@ func (b *Balancer) take(ctx context.Context, s step, timeout time.Duration) bool
 		logger.Debug("a step failed, and will be planned again", "error", err)
 	} else {
 		logger.Info("changed a range")
+		b.noteStep(s)
 	}
 	return err == nil
 }

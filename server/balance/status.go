@@ -19,13 +19,18 @@ func (s *Survey) Status(catalog *registry.Registry) *clusterpb.StatusResponse {
 		status.Nodes = append(status.Nodes, nodes[n.Id])
 	}
 
-	ranges := make(map[uint64]*shard)
+	ranges, tables := make(map[uint64]*shard), tablesByID(catalog)
 	for _, r := range s.ranges {
 		ranges[r.Id] = r
 		described := &clusterpb.RangeStatus{
 			Range: r.RangeDescriptor, Size: r.state.GetSize(), Load: r.report.GetLoad(), Wanted: uint32(s.wanted(r)),
-			HotPartition:   namePartition(catalog, r.report.GetHotPartition()),
-			LargePartition: namePartition(catalog, r.report.GetLargePartition()),
+			HotPartition:   namePartition(tables, r.report.GetHotPartition()),
+			LargePartition: namePartition(tables, r.report.GetLargePartition()),
+		}
+		for _, busy := range r.report.GetBusiest() {
+			if named := namePartition(tables, busy.Key); named != nil {
+				described.Busiest = append(described.Busiest, &clusterpb.BusyPartition{Partition: named, Load: busy.Load})
+			}
 		}
 		if r.leader != nil {
 			described.Leader = r.leader.Id
@@ -52,16 +57,22 @@ func (s *Survey) Status(catalog *registry.Registry) *clusterpb.StatusResponse {
 	return status
 }
 
+func tablesByID(catalog *registry.Registry) map[uint64]*clusterpb.Table {
+	tables := make(map[uint64]*clusterpb.Table)
+	for _, table := range catalog.AllTables() {
+		tables[table.Layout.Id] = table
+	}
+	return tables
+}
+
 // namePartition returns nil for no key, and for one whose table is gone.
-func namePartition(catalog *registry.Registry, key []byte) *clusterpb.Partition {
+func namePartition(tables map[uint64]*clusterpb.Table, key []byte) *clusterpb.Partition {
 	if key == nil {
 		return nil
 	}
 	tableID, partitionKey, err := keys.NamePartition(key)
-	for _, table := range catalog.AllTables() {
-		if err == nil && table.Layout.Id == tableID {
-			return &clusterpb.Partition{Account: table.Account, Table: table.Name, PartitionKey: partitionKey}
-		}
+	if table := tables[tableID]; err == nil && table != nil {
+		return &clusterpb.Partition{Account: table.Account, Table: table.Name, PartitionKey: partitionKey}
 	}
 	return nil
 }

@@ -62,6 +62,11 @@ func (cfg Config) Addresses() []string {
 	return cfg.addressesOn(cfg.Host)
 }
 
+// ConsoleURL returns the address of the first node's console.
+func (cfg Config) ConsoleURL() string {
+	return "http://" + net.JoinHostPort(loopback, strconv.Itoa(cfg.Port+server.AdminPortOffset)) + "/"
+}
+
 func (cfg Config) addressesOn(host string) []string {
 	addresses := make([]string, cfg.Nodes)
 	for i := range addresses {

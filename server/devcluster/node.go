@@ -39,7 +39,7 @@ func (s nodeSpec) start() (*server.Node, error) {
 	}
 	return server.Start(server.Config{
 		DataDir: s.DataDir, Port: s.Port, Host: s.Host, ClusterHost: loopback, AdminHost: loopback,
-		Join: s.Join, Secrets: secrets, SplitBytes: s.SplitBytes, Logger: logger,
+		Join: s.Join, Secrets: secrets, SplitBytes: s.SplitBytes, Logger: logger, Development: true,
 	})
 }
 

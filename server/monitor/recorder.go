@@ -16,16 +16,21 @@ import (
 // DefaultSlowQuery is how long a request may take before it is logged.
 const DefaultSlowQuery = time.Second
 
+// DurationBounds are the upper ends, in seconds, of the buckets in which requests are counted.
+var DurationBounds = []float64{.0001, .00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30}
+
 // A log line has this many characters, at most, of what a client wrote.
 const (
 	maxLoggedTable  = 63
 	maxLoggedFilter = 500
 )
 
-// Recorder counts the requests of both front ends, and logs those that were slow or that the server failed.
+// Recorder counts the requests of every front end, and logs those that were slow or that the server failed.
 type Recorder struct {
 	// series saves each request a look-up by its labels.
 	series                          [len(protocolNames)][len(operationNames)][len(statusNames)]series
+	durations                       *prometheus.HistogramVec
+	since                           time.Time
 	slowAfter                       time.Duration
 	slow, rowsScanned, rowsReturned prometheus.Counter
 	// Each has its own limit, so that a flood of one kind can't hide another.
@@ -45,9 +50,11 @@ func NewRecorder(registry prometheus.Registerer, logger *slog.Logger, slowAfter 
 	counts := with.NewCounterVec(prometheus.CounterOpts{Name: "trestle_requests_total", Help: "Clients' requests that this node answered."}, labels)
 	durations := with.NewHistogramVec(prometheus.HistogramOpts{
 		Name: "trestle_request_duration_seconds", Help: "Time from a request's arrival until its answer was ready.",
-		Buckets: []float64{.0001, .00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30},
+		Buckets: DurationBounds,
 	}, labels)
 	r := &Recorder{
+		durations:    durations,
+		since:        time.Now(),
 		slowAfter:    cmp.Or(slowAfter, DefaultSlowQuery),
 		slow:         with.NewCounter(prometheus.CounterOpts{Name: "trestle_slow_requests_total", Help: "Requests that took longer than --slow-query."}),
 		rowsScanned:  with.NewCounter(prometheus.CounterOpts{Name: "trestle_rows_scanned_total", Help: "Rows read, on any node, for this node's queries."}),

@@ -45,9 +45,10 @@ type Protocol uint8
 const (
 	REST Protocol = iota
 	GRPC
+	Console
 )
 
-var protocolNames = [...]string{REST: "rest", GRPC: "grpc"}
+var protocolNames = [...]string{REST: "rest", GRPC: "grpc", Console: "console"}
 
 // Operation is what a request asks for, in terms that both protocols share.
 type Operation uint8

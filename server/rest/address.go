@@ -58,9 +58,9 @@ func accountInHost(host, domain string) (string, bool) {
 	return label, strings.TrimSuffix(parent, ".") == domain
 }
 
-// peerOf finds the client. Each proxy appends its own peer to X-Forwarded-For, so the list
+// PeerOf finds the client. Each proxy appends its own peer to X-Forwarded-For, so the list
 // is read from its end, and only for as long as the one who wrote an item is trusted.
-func peerOf(r *http.Request, proxies []netip.Prefix) auth.Peer {
+func PeerOf(r *http.Request, proxies []netip.Prefix) auth.Peer {
 	peer := auth.Peer{Addr: parseAddr(r.RemoteAddr), Secure: r.TLS != nil}
 	trusted := func() bool {
 		return slices.ContainsFunc(proxies, func(p netip.Prefix) bool { return p.Contains(peer.Addr) })

@@ -131,7 +131,7 @@ func (c *call) serve() (_ response, err error) {
 		return response{}, err
 	}
 	c.speaksXML = query.Has("comp")
-	c.peer = peerOf(c.http, c.TrustedProxies)
+	c.peer = PeerOf(c.http, c.TrustedProxies)
 	if c.address, err = addressOf(c.http.Host, path, c.Domain, c.peer.Secure); err != nil {
 		return response{}, err
 	}

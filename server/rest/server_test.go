@@ -52,7 +52,7 @@ func TestForwardedHeadersCountOnlyFromTrustedProxies(t *testing.T) {
 		if c.want != "" {
 			want.Addr = netip.MustParseAddr(c.want)
 		}
-		if got := peerOf(r, proxies); got != want {
+		if got := PeerOf(r, proxies); got != want {
 			t.Errorf("%+v: got %+v", c, got)
 		}
 	}

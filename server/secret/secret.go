@@ -24,6 +24,7 @@ const (
 	salt             = "trestle cluster secret"
 	gossipPurpose    = "gossip key v1"
 	authorityPurpose = "certificate authority v1"
+	consolePurpose   = "console token v1"
 )
 
 var errEmpty = errors.New("the cluster secret is empty")
@@ -37,7 +38,7 @@ type Ring struct {
 
 // item holds what is derived from one secret.
 type item struct {
-	gossipKey, authoritySeed [keyBytes]byte
+	gossipKey, authoritySeed, consoleKey [keyBytes]byte
 }
 
 // Parse reads secrets that are separated by newlines or commas. Space around each is ignored.
@@ -53,7 +54,9 @@ func Parse(text string) (Ring, error) {
 		case len(items) == MaxItems:
 			return Ring{}, fmt.Errorf("the cluster secret lists more than %d items", MaxItems)
 		}
-		items = append(items, item{gossipKey: derive(field, gossipPurpose), authoritySeed: derive(field, authorityPurpose)})
+		items = append(items, item{
+			gossipKey: derive(field, gossipPurpose), authoritySeed: derive(field, authorityPurpose), consoleKey: derive(field, consolePurpose),
+		})
 	}
 	if len(items) == 0 {
 		return Ring{}, errEmpty
@@ -81,6 +84,15 @@ func (r Ring) GossipKeys() [][]byte {
 	var keys [][]byte
 	for _, it := range r.list() {
 		keys = append(keys, it.gossipKey[:])
+	}
+	return keys
+}
+
+// ConsoleKeys returns the key that signs the console's tokens for each secret, in order.
+func (r Ring) ConsoleKeys() [][]byte {
+	var keys [][]byte
+	for _, it := range r.list() {
+		keys = append(keys, it.consoleKey[:])
 	}
 	return keys
 }

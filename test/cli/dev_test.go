@@ -45,7 +45,8 @@ func TestDevPrintsOnlyItsConnectionString(t *testing.T) {
 	if got := first + string(rest); got != want {
 		t.Errorf("the output is %q, want %q", got, want)
 	}
-	if want := "Trestle is ready, with its data in ./trestle-data. Ctrl-C stops it.\n"; stderr.String() != want {
+	want = fmt.Sprintf("Trestle is ready, with its data in ./trestle-data. Ctrl-C stops it.\nIts console is at http://127.0.0.1:%d/\n", port+4)
+	if stderr.String() != want {
 		t.Errorf("standard error has %q, want %q", &stderr, want)
 	}
 	_, err = os.Stat(filepath.Join(cmd.Dir, "trestle-data", "node1"))

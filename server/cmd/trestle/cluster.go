@@ -43,7 +43,8 @@ and on the default port it needs no --join either.`,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	o.register(cmd)
-	cmd.AddCommand(o.newStatusCommand(), o.newRangesCommand(), o.newDrainCommand(), o.newReplicasCommand(), o.newVerifyCommand(), o.newUpgradeCommand())
+	cmd.AddCommand(o.newStatusCommand(), o.newRangesCommand(), o.newDrainCommand(), o.newReplicasCommand(), o.newVerifyCommand(), o.newUpgradeCommand(),
+		o.newTokenCommand())
 	return cmd
 }
 

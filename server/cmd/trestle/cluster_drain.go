@@ -144,7 +144,7 @@ func (c *adminClient) awaitDrained(cmd *cobra.Command, node string) error {
 	return c.await(cmd.Context(), cmd.ErrOrStderr(), func(resp *clusterpb.StatusResponse) (string, error) {
 		n := findNode(resp, node)
 		switch began = began || n.GetNode().GetDraining(); {
-		case n == nil, n.Node.Draining && holdsNothing(n):
+		case n == nil, n.Node.Draining && n.HoldsNothing():
 			return "", nil
 		case began && !n.Node.Draining:
 			return "", errors.New("the drain was canceled")

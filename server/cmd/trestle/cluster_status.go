@@ -78,7 +78,7 @@ It works without a quorum, and exits with 0 whenever a node answers.`,
 
 func viewStatus(resp *clusterpb.StatusResponse) *statusView {
 	v := &statusView{
-		Cluster: resp.Cluster, Version: resp.Version, Replicas: resp.Replicas, Problems: []string{}, Nodes: []nodeView{},
+		Cluster: resp.Cluster, Version: resp.Version, Replicas: resp.Replicas, Nodes: []nodeView{},
 		LeaderlessRanges: []uint64{}, UnderReplicatedRanges: []uint64{}, HotPartitions: []partitionView{}, LargePartitions: []partitionView{},
 	}
 	for _, n := range resp.Nodes {
@@ -104,70 +104,15 @@ func viewStatus(resp *clusterpb.StatusResponse) *statusView {
 			v.LargePartitions = append(v.LargePartitions, partitionView{id, p.Account, p.Table, p.PartitionKey})
 		}
 	}
-	v.judge()
+	v.Health, v.Problems = resp.Health()
 	return v
 }
 
 func viewNode(n *clusterpb.NodeStatus) nodeView {
 	return nodeView{
-		ID: n.Node.Id, Name: n.Node.Name, Address: n.Node.Address, Version: n.Node.Version, Zone: n.Node.Zone, State: stateOf(n),
+		ID: n.Node.Id, Name: n.Node.Name, Address: n.Node.Address, Version: n.Node.Version, Zone: n.Node.Zone, State: n.State(),
 		Up: n.Up, Draining: n.Node.Draining, DiskLow: n.DiskLow, ClockWrong: n.ClockWrong,
 		Replicas: n.Replicas, Leaders: n.Leaders, SizeBytes: n.Size, Load: n.Load, DiskBytes: n.DiskBytes, DiskFreeBytes: n.DiskFreeBytes,
-	}
-}
-
-func stateOf(n *clusterpb.NodeStatus) string {
-	switch {
-	case n.Node.Draining && holdsNothing(n):
-		return "drained"
-	case n.Node.Dead:
-		return "dead"
-	case !n.Up:
-		return "down"
-	case n.Stopping:
-		return "stopping"
-	case n.Node.Draining:
-		return "draining"
-	case n.RouterOnly:
-		return "router-only"
-	default:
-		return "up"
-	}
-}
-
-// holdsNothing ignores the leftovers of a node that is down, which reports none.
-func holdsNothing(n *clusterpb.NodeStatus) bool { return n.Replicas == 0 && n.Leftovers == 0 }
-
-func (v *statusView) judge() {
-	note := func(n int, noun, problem string) {
-		if n > 0 {
-			v.Problems = append(v.Problems, count(n, noun)+" "+problem)
-		}
-	}
-	nodes := func(has func(nodeView) bool) (n int) {
-		for _, node := range v.Nodes {
-			if has(node) {
-				n++
-			}
-		}
-		return n
-	}
-	if v.Replicas == 0 {
-		v.Problems = append(v.Problems, "no word from the catalog, so nodes and ranges may be missing")
-	}
-	note(len(v.LeaderlessRanges), "range", "without a leader")
-	unavailable := len(v.Problems) > 0
-	note(len(v.UnderReplicatedRanges), "range", "under-replicated")
-	note(nodes(func(n nodeView) bool { return !n.Up && n.Replicas > 0 }), "node", "down")
-	note(nodes(func(n nodeView) bool { return n.DiskLow }), "node", "low on disk")
-	note(nodes(func(n nodeView) bool { return n.ClockWrong }), "node", "with a wrong clock")
-	switch {
-	case unavailable:
-		v.Health = "unavailable"
-	case len(v.Problems) > 0:
-		v.Health = "degraded"
-	default:
-		v.Health = "healthy"
 	}
 }
 

@@ -74,6 +74,7 @@ func (o *devOptions) run(cmd *cobra.Command) error {
 			place = "in memory"
 		}
 		fmt.Fprintf(o.Notices, "Trestle is ready, with its data %s. Ctrl-C stops it.\n", place)
+		fmt.Fprintf(o.Notices, "Its console is at %s\n", o.ConsoleURL())
 		var nodes []server.NodeInfo
 		for _, address := range o.Addresses() {
 			nodes = append(nodes, server.NodeInfo{Address: address})

@@ -67,7 +67,7 @@ SIGTERM and Ctrl-C finish the requests in flight, and then stop the node.`,
 	flags.IntVar(&o.Port, "port", server.DefaultPort, "`PORT` for REST, and the first of the node's five")
 	flags.StringVar(&o.Host, "host", defaultHost, "`ADDRESS` that REST and gRPC listen on; 0.0.0.0 is every interface")
 	flags.StringVar(&o.ClusterHost, "cluster-host", "", "`ADDRESS` that cluster traffic and gossip listen on (default --host)")
-	flags.StringVar(&o.AdminHost, "admin-host", "", "`ADDRESS` that health checks listen on (default --host)")
+	flags.StringVar(&o.AdminHost, "admin-host", "", "`ADDRESS` that probes, metrics and the console listen on (default --host)")
 	flags.StringVar(&o.Advertise, "advertise", "", "`ADDRESS` at which other nodes reach this one (default --cluster-host, or a private address)")
 	flags.StringSliceVar(&o.Join, "join", nil, "other nodes, as `HOST:PORT,...` with each one's --port; this node may be among them")
 	o.clusterSecret.register(flags)

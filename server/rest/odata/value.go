@@ -25,7 +25,7 @@ func (m member) value() (entity.Value, error) {
 	if typ == 0 {
 		typ = m.impliedType()
 	}
-	value, ok := parseValue(typ, m.text)
+	value, ok := ParseValue(typ, m.text)
 	// Any type may be written as a string, but some only so.
 	needsString := typ == entity.TypeString || typ == entity.TypeGUID || typ == entity.TypeBinary
 	if !ok || needsString && m.kind != '"' {
@@ -49,7 +49,8 @@ func (m member) impliedType() entity.Type {
 	return entity.TypeDouble
 }
 
-func parseValue(typ entity.Type, text string) (entity.Value, bool) {
+// ParseValue reads a value of a type from its text, without any quotes.
+func ParseValue(typ entity.Type, text string) (entity.Value, bool) {
 	switch typ {
 	case entity.TypeBoolean:
 		isTrue := strings.EqualFold(text, "true")

@@ -1,0 +1,67 @@
+package console
+
+import (
+	"context"
+	"io"
+
+	"trestle/client"
+	"trestle/client/transfer"
+	"trestle/partition/entity"
+	"trestle/partition/errcode"
+	"trestle/router"
+)
+
+// An export is read whole before any of it is sent, so that a failure is a message and not a short file.
+const (
+	maxExportEntities = 100_000
+	maxExportBytes    = 64 << 20
+	maxExports        = 2
+)
+
+type exportArgs struct {
+	queryArgs
+	Format string `json:"format"`
+}
+
+func (c *console) export(ctx context.Context, r *request, args exportArgs) (any, error) {
+	format, err := transfer.ParseFormat(args.Format)
+	if err != nil {
+		return nil, errcode.New(errcode.InvalidInput, "%.200v.", err)
+	}
+	select {
+	case c.exports <- struct{}{}:
+		r.release = append(r.release, func() { <-c.exports })
+	default:
+		return nil, errcode.New(errcode.ServerBusy, "This node is busy with %d other exports. Try again soon.", maxExports)
+	}
+	entities, err := c.readAll(ctx, r, args.queryArgs)
+	return download(func(out io.Writer) error {
+		return transfer.Write(out, format, func(yield func(client.Entity, error) bool) {
+			for _, e := range entities {
+				if !yield(portableEntity(e)) {
+					return
+				}
+			}
+		}, c.TempDir)
+	}), err
+}
+
+func (c *console) readAll(ctx context.Context, r *request, args queryArgs) (entities []entity.Entity, err error) {
+	var total int64
+	for q := args.query(router.MaxPageSize); ; {
+		page, bytes, err := c.readPage(ctx, r, args.Table, q)
+		if err != nil {
+			return nil, err
+		}
+		if entities, total = append(entities, page.Entities...), total+bytes; len(entities) > maxExportEntities || total > maxExportBytes {
+			return nil, errcode.New(errcode.InvalidInput,
+				`The console exports at most %d entities, or %d MiB. Narrow the filter, or use "trestle export".`, maxExportEntities, maxExportBytes>>20)
+		}
+		if q.Token = page.Next; q.Token == (router.Token{}) {
+			return entities, nil
+		}
+		if err := c.Router.AwaitRate(ctx, r.account); err != nil {
+			return nil, err
+		}
+	}
+}

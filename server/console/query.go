@@ -1,0 +1,65 @@
+package console
+
+import (
+	"context"
+	"time"
+
+	"trestle/router"
+)
+
+const pageSize = 100
+
+type queryArgs struct {
+	inTable
+	Filter  string   `json:"filter"`
+	Select  []string `json:"select"`
+	OrderBy string   `json:"orderBy"`
+	// From is the Next of the page before, if any.
+	From string `json:"from"`
+}
+
+func (a queryArgs) query(pageSize int) router.Query {
+	return router.Query{Filter: a.Filter, Select: a.Select, OrderBy: a.OrderBy, PageSize: pageSize, Token: router.ParseToken(a.From)}
+}
+
+type pageView struct {
+	Entities     []entityView `json:"entities"`
+	Next         string       `json:"next"`
+	Plans        []string     `json:"plans"`
+	RowsRead     int          `json:"rowsRead"`
+	IndexEntries int          `json:"indexEntries"`
+	Ranges       int          `json:"ranges"`
+	Seconds      float64      `json:"seconds"`
+}
+
+// readPage counts the page's memory against the account, and returns that size.
+func (c *console) readPage(ctx context.Context, r *request, table string, q router.Query) (page router.Page, bytes int64, err error) {
+	page, err = c.Router.Query(ctx, r.account, table, q)
+	for i := range page.Entities {
+		bytes += int64(page.Entities[i].Size())
+	}
+	r.hold(bytes)
+	r.seen.Filter = q.Filter
+	r.seen.RowsScanned += page.Scanned
+	r.seen.RowsReturned += len(page.Entities)
+	return page, bytes, err
+}
+
+func (c *console) query(ctx context.Context, r *request, args queryArgs) (any, error) {
+	began := time.Now()
+	page, _, err := c.readPage(ctx, r, args.Table, args.query(pageSize))
+	view := pageView{
+		Entities: make([]entityView, len(page.Entities)), Next: page.Next.String(), Seconds: time.Since(began).Seconds(),
+		Plans: page.Plans, RowsRead: page.Scanned, IndexEntries: page.IndexEntries, Ranges: page.Ranges,
+	}
+	for i := 0; i < len(page.Entities) && err == nil; i++ {
+		view.Entities[i], err = viewEntity(page.Entities[i])
+	}
+	return view, err
+}
+
+func (c *console) count(ctx context.Context, r *request, args queryArgs) (any, error) {
+	tally, err := c.Router.Count(ctx, r.account, args.Table, router.Query{Filter: args.Filter}, args.From)
+	r.seen.Filter, r.seen.RowsScanned = args.Filter, tally.Scanned
+	return map[string]any{"count": tally.Count, "next": tally.Next}, err
+}

@@ -1,0 +1,50 @@
+package console
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"trestle/partition/keys"
+	"trestle/proto/clusterpb"
+)
+
+const (
+	sizesLifetime = 2 * time.Second
+	sizesPatience = 2 * time.Second
+)
+
+// tableSizes is the bytes of each table's keys and values, by its id. It is nil if some range was not heard from.
+type tableSizes map[uint64]int64
+
+func (s tableSizes) of(tables ...*clusterpb.Table) *int64 {
+	if s == nil {
+		return nil
+	}
+	var total int64
+	for _, table := range tables {
+		total += s[table.Layout.Id]
+	}
+	return &total
+}
+
+func (c *console) tableSizes(ctx context.Context) tableSizes {
+	return c.sizes.get(ctx, sizesLifetime, func(ctx context.Context) tableSizes {
+		sizes, heard := tableSizes{}, map[uint64]bool{keys.CatalogID: true}
+		for _, answer := range askAll(ctx, c.Cluster.Nodes(), sizesPatience, c.Cluster.TableSizes) {
+			for _, r := range answer.Ranges {
+				// A deposed leader may answer too.
+				if !heard[r.Id] {
+					for table, size := range r.Tables {
+						sizes[table] += size
+					}
+				}
+				heard[r.Id] = true
+			}
+		}
+		if slices.ContainsFunc(c.Router.Catalog().Ranges(), func(r *clusterpb.RangeDescriptor) bool { return !heard[r.Id] }) {
+			return nil
+		}
+		return sizes
+	})
+}

@@ -1,0 +1,68 @@
+// The token is kept for this tab alone, and ends with it.
+const tokenItem = "token";
+
+export class ApiError extends Error {
+  constructor(
+    readonly code: string,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
+export const hasCode = (error: unknown, code: string) => error instanceof ApiError && error.code === code;
+
+/** Has a "change" when the token is set, dropped or refused. */
+export const session = new EventTarget();
+
+export function setToken(token: string | null) {
+  if (token === null) sessionStorage.removeItem(tokenItem);
+  else sessionStorage.setItem(tokenItem, token);
+  session.dispatchEvent(new Event("change"));
+}
+
+// The server gives up after 30 seconds, so a longer silence is a lost node.
+const patience = 90_000;
+
+interface Options {
+  token?: string;
+  signal?: AbortSignal;
+}
+
+async function post<T>(path: string, args: object, read: (response: Response) => Promise<T>, options: Options): Promise<T> {
+  const kept = sessionStorage.getItem(tokenItem);
+  const token = options.token ?? kept;
+  const request = {
+    method: "POST",
+    headers: { "Content-Type": "application/json", ...(token && { Authorization: `Bearer ${token}` }) },
+    body: JSON.stringify(args),
+    signal: options.signal ?? AbortSignal.timeout(patience),
+  };
+  let failure: { code: string; message: string };
+  try {
+    const response = await fetch(`api/${path}`, request);
+    if (response.ok) return await read(response);
+    failure = await response.json();
+  } catch {
+    throw new ApiError("Unreachable", "This node did not answer. A change that you asked for may or may not have been made.");
+  }
+  if (failure.code === "AuthenticationFailed" && kept !== null && token === kept) setToken(null);
+  throw new ApiError(failure.code, failure.message);
+}
+
+export const call = <T>(path: string, args: object = {}, options: Options = {}) =>
+  post<T>(path, args, (response) => response.json(), options);
+
+/** Where a call about data goes. The table is empty for the account as a whole. */
+export interface Place {
+  account: string;
+  table: string;
+}
+
+const pathIn = (place: Place, name: string) => `accounts/${encodeURIComponent(place.account)}/${name}`;
+
+export const callIn = <T = null>(place: Place, name: string, args: object = {}, signal?: AbortSignal) =>
+  call<T>(pathIn(place, name), { table: place.table, ...args }, { signal });
+
+export const fileFrom = (place: Place, name: string, args: object) =>
+  post(pathIn(place, name), { table: place.table, ...args }, (response) => response.blob(), {});

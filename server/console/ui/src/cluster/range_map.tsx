@@ -1,0 +1,56 @@
+import { Sheet } from "../controls";
+import { counted, rate, size } from "../format";
+import { catalogId, type Node, type Range } from "./overview";
+
+const mostShown = 200;
+
+const isSettled = (range: Range) =>
+  !range.leaderless && Object.values(range.replicas).every((state) => state === "leader" || state === "follower");
+
+export function RangeMap({ nodes, ranges }: { nodes: Node[]; ranges: Range[] }) {
+  const holders = nodes.filter((node) => node.state !== "router-only");
+  const largest = Math.max(1, ...ranges.map((range) => range.bytes));
+  const busiest = Math.max(1, ...ranges.map((range) => range.load));
+  const notable = new Set(
+    ranges.toSorted((a, b) => Number(isSettled(a)) - Number(isSettled(b)) || b.load - a.load).slice(0, mostShown),
+  );
+  const head = [
+    ...["Range", "Size", "Load"].map((title) => <th key={title}>{title}</th>),
+    ...holders.map((node) => <th key={node.id}>{node.label}</th>),
+  ];
+  return (
+    <section>
+      <h2>Ranges</h2>
+      <Sheet label="Ranges" class="short" head={head}>
+        {ranges
+          .filter((range) => notable.has(range))
+          .map((range) => (
+            <tr key={range.id}>
+              <th scope="row">
+                {range.id === catalogId ? "catalog" : range.id} {range.leaderless && <span class="pill down">no leader</span>}
+              </th>
+              <Measure share={range.bytes / largest} text={size(range.bytes)} />
+              <Measure share={range.load / busiest} text={rate(range.load)} />
+              {holders.map(({ id }) => (
+                <td key={id}>{range.replicas[id] && <span class={`pill ${range.replicas[id]}`}>{range.replicas[id]}</span>}</td>
+              ))}
+            </tr>
+          ))}
+      </Sheet>
+      {ranges.length > mostShown && (
+        <p class="muted">Not shown: {counted(ranges.length - mostShown, "range")} with less trouble and less load.</p>
+      )}
+    </section>
+  );
+}
+
+function Measure({ share, text }: { share: number; text: string }) {
+  return (
+    <td class="measure">
+      {text}
+      <span class="track">
+        <span style={{ width: `${share * 100}%` }} />
+      </span>
+    </td>
+  );
+}

@@ -1,0 +1,51 @@
+import { Button, Dialog, Problem, Sheet } from "../controls";
+import { useAction } from "../hooks";
+import { type Entity, named, type Property, same } from "./entity";
+import { Value } from "./value";
+
+interface Props {
+  opened: Property[];
+  mine: Property[];
+  theirs: Entity | null;
+  deleting: boolean;
+  onInsist: () => Promise<void>;
+  onDiscard: () => void;
+  onBack: () => void;
+}
+
+export function Conflict({ opened, mine, theirs, deleting, onInsist, onDiscard, onBack }: Props) {
+  const { error, run } = useAction();
+  const versions = [deleting ? [] : mine, theirs?.properties ?? []];
+  const names = [...new Set([opened, ...versions].flat().map((p) => p.name))];
+  const head = ["Property", "When you opened it", "Yours", "Stored now"].map((title) => <th key={title}>{title}</th>);
+  return (
+    <Dialog title={`Someone else has ${theirs ? "changed" : "deleted"} this entity`} wide onClose={onBack}>
+      <p>Nothing of yours was saved. What each of you changed is marked.</p>
+      <Sheet label="Versions" class="versions" head={head}>
+        {names.map((name) => (
+          <tr key={name}>
+            <th scope="row">{name}</th>
+            <td>
+              <Value property={named(opened, name)} typed />
+            </td>
+            {versions.map((version, i) => (
+              <td key={i} class={same(named(version, name), named(opened, name)) ? undefined : "changed"}>
+                <Value property={named(version, name)} typed />
+              </td>
+            ))}
+          </tr>
+        ))}
+      </Sheet>
+      <Problem error={error} />
+      <footer>
+        <Button class="apart" onClick={onBack}>
+          Back
+        </Button>
+        <Button onClick={onDiscard}>Keep theirs</Button>
+        <Button class={deleting ? "danger solid" : "solid"} onClick={() => run(onInsist)}>
+          {deleting ? "Delete it anyway" : theirs ? "Apply my changes to theirs" : "Add mine again"}
+        </Button>
+      </footer>
+    </Dialog>
+  );
+}

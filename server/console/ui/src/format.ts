@@ -1,0 +1,18 @@
+export const whole = (n: number) => Math.round(n).toLocaleString("en-US");
+
+export const counted = (n: number, one: string, many = `${one}s`) => `${whole(n)} ${n === 1 ? one : many}`;
+
+const brief = new Intl.NumberFormat("en-US", { notation: "compact", maximumSignificantDigits: 3 });
+
+export const rate = (n: number) => `${brief.format(n < 100 ? Math.round(n * 10) / 10 : n)}/s`;
+
+export const duration = (seconds: number) => (seconds < 1 ? `${brief.format(seconds * 1000)} ms` : `${brief.format(seconds)} s`);
+
+export function size(bytes: number | null) {
+  if (bytes === null) return "unknown";
+  const power = Math.min(4, Math.floor(Math.log2(Math.max(1, bytes)) / 10));
+  const scaled = bytes / 1024 ** power;
+  return `${scaled.toFixed(power > 0 && scaled < 10 ? 1 : 0)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
+}
+
+export const clock = (milliseconds: number) => new Date(milliseconds).toLocaleTimeString("en-GB");

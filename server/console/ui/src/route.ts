@@ -1,0 +1,34 @@
+// The whole route is in the URL's fragment, which a browser sends to no server, and so to no log.
+import { useEffect, useState } from "preact/hooks";
+
+export interface Query {
+  filter: string;
+  select: string;
+  orderBy: string;
+}
+
+export function dataLink(account = "", table = "", query?: Query) {
+  const path = ["#/data", ...[account, table].filter(Boolean).map(encodeURIComponent)].join("/");
+  const parameters = new URLSearchParams(Object.entries(query ?? {}).filter(([, value]) => value)).toString();
+  return parameters ? `${path}?${parameters}` : path;
+}
+
+export const clusterLink = "#/cluster";
+
+function parse(hash: string) {
+  const [path = "", ...search] = hash.split("?");
+  const [, section = "", account = "", table = ""] = path.split("/");
+  const parameters = new URLSearchParams(search.join("?"));
+  const text = (name: string) => parameters.get(name) ?? "";
+  return { section, account, table, query: { filter: text("filter"), select: text("select"), orderBy: text("orderBy") } };
+}
+
+export function useRoute() {
+  const [, redraw] = useState(0);
+  useEffect(() => {
+    const follow = () => redraw((n) => n + 1);
+    addEventListener("hashchange", follow);
+    return () => removeEventListener("hashchange", follow);
+  }, []);
+  return parse(location.hash);
+}

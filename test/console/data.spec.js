@@ -1,0 +1,174 @@
+import { readFile } from "node:fs/promises";
+import { expect } from "@playwright/test";
+import { clipboard, dialog, fill, look, openTable, press, tableClient, test } from "./page.js";
+
+const rows = (page) => page.getByRole("table", { name: "Entities" }).locator("tbody tr");
+const property = (page, name) => page.getByRole("group", { name, exact: true });
+
+async function runFilter(page, filter) {
+  await fill(page, "Filter", filter);
+  await page.keyboard.press("Enter");
+}
+
+test("the grid shows types, exact numbers, and what is empty or missing", async ({ page }) => {
+  await page.goto("");
+  await expect(page.getByRole("row", { name: /Orders/ })).toContainText("KiB");
+  await look(page, "tables");
+  await page.getByRole("link", { name: "Orders" }).click();
+  await expect(page.getByRole("columnheader")).toContainText(["StatusString", "TotalDecimal", "SerialInt64", "Refmixed"]);
+  await expect(rows(page).first().getByRole("cell")).toContainText([
+    "acme",
+    "order-000",
+    "12.50",
+    "9007199254740993",
+    "4100Int32",
+    "empty",
+  ]);
+  await expect(rows(page).nth(2).getByRole("img", { name: "missing" })).toBeVisible();
+  await look(page, "grid");
+
+  for (const [button, first] of [
+    ["Next", "initech"],
+    ["Next", "wayne"],
+    ["Previous", "initech"],
+  ]) {
+    await press(page, button);
+    await expect(rows(page).first()).toContainText(first);
+  }
+  await press(page, "Count all");
+  await expect(page.getByText("250 in all")).toBeVisible();
+});
+
+test("a filter points at its error, shows its plan, and is a link", async ({ page }) => {
+  await openTable(page, "Orders");
+  await runFilter(page, "Note eq '😀' and Total is 3");
+  await expect(page.locator("mark")).toHaveText("is");
+  await look(page, "filter");
+  await runFilter(page, "PartitionKey eq 'acme' and Status eq 'open' and Note ne '#?&%+'");
+  await expect(page.getByRole("status")).toContainText(/Plan: scan within one partition · 50 rows read in 1 range · [\d.]+ m?s/);
+  const found = await rows(page).count();
+  await press(page, "Copy link");
+  const link = await clipboard(page);
+  await page.goto("about:blank");
+  await page.goto(link);
+  await expect(page.getByLabel("Filter")).toHaveValue(/Note ne '#\?&%\+'$/);
+  await expect(rows(page)).toHaveCount(found);
+
+  await press(page, "Export");
+  await page.getByLabel("Format").selectOption("CSV");
+  const [download] = await Promise.all([page.waitForEvent("download"), press(page, "Download")]);
+  const lines = (await readFile(await download.path(), "utf8")).trimEnd().split("\n");
+  expect(lines).toHaveLength(found + 1);
+  expect(lines[1]).toContain("9007199254740994,Int64");
+});
+
+test("a table is made and filled by keyboard alone, and markup stays text", async ({ page }) => {
+  const markup = "<img src=x onerror=alert(1)>";
+  const keys = async (...steps) => {
+    for (const step of steps)
+      await (/^(Tab|Enter|Escape)$/.test(step) ? page.keyboard.press(step) : page.keyboard.insertText(step));
+  };
+  const activate = async (name) => {
+    const button = page.getByRole("button", { name });
+    for (let i = 0; i < 30 && !(await button.evaluate((element) => element.matches(":focus"))); i++) await keys("Tab");
+    await keys("Enter");
+  };
+  await page.goto("");
+  await activate("New table");
+  await expect(page.getByLabel("Name", { exact: true })).toBeFocused();
+  await keys("Markup", "Enter");
+  await expect(page.getByText("This table has no entities yet.")).toBeVisible();
+  await activate("Add entity");
+  await expect(page.getByLabel("PartitionKey")).toBeFocused();
+  await keys(markup, "Tab", `"><script>`, "Tab", "Enter");
+  await expect(page.getByLabel("Name")).toBeFocused();
+  await keys(markup, "Tab", "Tab", `${markup}&amp;`);
+  await activate("Save");
+  await expect(page.getByRole("alert")).toContainText(markup);
+  await fill(page, "Name", "__proto__");
+  await keys("Enter");
+  await expect(rows(page).getByRole("cell")).toContainText([markup, `"><script>`, `${markup}&amp;`]);
+  await expect(page.locator("main img, main script")).toHaveCount(0);
+
+  await activate(/^Edit/);
+  await expect(page.getByLabel("Value")).toHaveValue(`${markup}&amp;`);
+  await keys("Escape");
+  await expect(page.getByRole("button", { name: /^Edit/ })).toBeFocused();
+});
+
+test("an edit changes only what was touched, and a conflict shows both versions", async ({ page }) => {
+  const other = tableClient("Edits");
+  const keys = { partitionKey: "p", rowKey: "r" };
+  await other.createTable();
+  await other.createEntity({ ...keys, Lines: "a\r\nb", Status: "open", Count: 1, Old: true });
+  await openTable(page, "Edits");
+  await fill(page, "Select", "Status");
+  await press(page, "Run");
+  await expect(page.getByRole("columnheader", { name: "Lines" })).toBeHidden();
+  await press(page, "Edit p r");
+  await fill(property(page, "Status"), "Value", "mine");
+  await press(property(page, "Old"), "Remove");
+  await press(page, "Add property");
+  await fill(property(page, "New property"), "Name", "Big");
+  await property(page, "Big").getByLabel("Type").selectOption("Int64");
+  await fill(property(page, "Big"), "Value", "9223372036854775807");
+  await look(page, "editor");
+
+  await other.updateEntity({ ...keys, Status: "theirs", Count: 2 }, "Merge");
+  await press(page, "Save");
+  await expect(
+    dialog(page, "Someone else")
+      .getByRole("row", { name: /Status/ })
+      .getByRole("cell"),
+  ).toContainText(["open", "mine", "theirs"]);
+  await look(page, "conflict");
+  await press(page, "Apply my changes to theirs");
+  await expect(rows(page)).toContainText("mine");
+  const saved = await other.getEntity("p", "r");
+  expect(saved).toMatchObject({ Lines: "a\r\nb", Status: "mine", Count: 2, Big: 9223372036854775807n });
+  expect(saved).not.toHaveProperty("Old");
+
+  await press(page, "Edit p r");
+  await press(page, "Delete");
+  await press(dialog(page, "Delete this entity?"), "Cancel");
+  await other.updateEntity({ ...keys, Count: 3 }, "Merge");
+  await press(page, "Delete");
+  await press(page, "Delete entity");
+  await press(page, "Delete it anyway");
+  await expect(page.getByText("This table has no entities yet.")).toBeVisible();
+});
+
+test("indexes, expiry, signatures and deleting a table", async ({ page }) => {
+  const other = tableClient("Managed");
+  await other.createTable();
+  await other.createEntity({ partitionKey: "p", rowKey: "r", Status: "open" });
+  await openTable(page, "Managed");
+  await press(page, "Make a SAS");
+  await press(page, "Sign");
+  await press(page, "Copy SAS");
+  const read = await fetch(`${other.url}/Managed()?${await clipboard(page)}`, { headers: { Accept: "application/json" } });
+  expect((await read.json()).value).toHaveLength(1);
+  await press(page, "Close");
+
+  await press(page, "Settings");
+  await fill(page, "Property to index", "Status");
+  await press(page, "Create index");
+  await expect(page.getByRole("listitem")).toContainText("ready");
+  await page.getByLabel("Expire", { exact: true }).selectOption("After the last write");
+  await press(page, "Set expiry");
+  await press(page, "Change expiry");
+  await expect(page.getByText("Entities expire 30 days after their last write.")).toBeVisible();
+  await look(page, "settings");
+  await press(page, "Close");
+  await runFilter(page, "Status eq 'open'");
+  await expect(page.getByRole("status")).toContainText("index on Status");
+
+  await press(page, "Settings");
+  await press(page, "Drop the index on Status");
+  await press(page, "Drop index");
+  await expect(page.getByRole("listitem")).toHaveCount(0);
+  await press(page, "Delete table");
+  await press(dialog(page, "Delete the table Managed?"), "Delete table");
+  await expect(page.getByRole("link", { name: "Orders" })).toBeVisible();
+  await expect(page.getByRole("link", { name: "Managed" })).toBeHidden();
+});

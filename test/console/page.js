@@ -1,0 +1,55 @@
+import { join } from "node:path";
+import { TableClient } from "@azure/data-tables";
+import { test as base, expect } from "@playwright/test";
+
+/** Fails a test whose page throws, breaks its content security policy, or asks another origin for anything. */
+export const test = base.extend({
+  page: async ({ page }, use) => {
+    const faults = [];
+    page.on("pageerror", (error) => faults.push(error.message));
+    page.on("dialog", (dialog) => faults.push(`a script showed ${dialog.message()}`));
+    page.on("console", (message) => /Content Security Policy|Trusted/.test(message.text()) && faults.push(message.text()));
+    page.on("request", (request) => {
+      const url = request.url();
+      const own = [process.env.DEV_CONSOLE, process.env.SERVED_CONSOLE].some((address) => url.startsWith(address));
+      if (!own || (url.includes("?") && !url.includes("#"))) faults.push(`a request for ${url}`);
+    });
+    await use(page);
+    expect(faults).toEqual([]);
+  },
+});
+
+export const press = (within, name) => within.getByRole("button", { name, exact: true }).click();
+
+export const fill = (within, label, text) => within.getByLabel(label, { exact: true }).fill(text);
+
+export const dialog = (page, name) => page.getByRole("dialog", { name });
+
+export const clipboard = (page) => page.evaluate(() => navigator.clipboard.readText());
+
+/** Another client of the development account. */
+export const tableClient = (name) =>
+  TableClient.fromConnectionString(process.env.DEV_CONNECTION, name, { allowInsecureConnection: true });
+
+export async function openTable(page, name) {
+  await page.goto(`#/data/devstoreaccount1/${name}`);
+  await expect(page.getByRole("status")).toContainText("Plan");
+}
+
+/** Checks that the page fits a narrow window. With SCREENSHOTS set to a folder, it also saves each look there. */
+export async function look(page, name) {
+  const wide = page.viewportSize();
+  const save = (look) =>
+    process.env.SCREENSHOTS && page.screenshot({ path: join(process.env.SCREENSHOTS, `${name}-${look}.png`), fullPage: true });
+  await save("light");
+  await page.emulateMedia({ colorScheme: "dark" });
+  await expect(page.locator("body")).toHaveCSS("background-color", "rgb(16, 21, 24)");
+  await save("dark");
+  await page.emulateMedia({ colorScheme: "light" });
+  await page.setViewportSize({ width: 380, height: 760 });
+  const overflow = () =>
+    page.locator("html, dialog").evaluateAll((all) => Math.max(...all.map((box) => box.scrollWidth - box.clientWidth)));
+  await expect.poll(overflow).toBe(0);
+  await save("narrow");
+  await page.setViewportSize(wide);
+}

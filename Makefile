@@ -17,7 +17,7 @@ GOLANGCI_LINT      := $(TOOLS)/golangci-lint@$(GOLANGCI_LINT_VERSION)
 COMMIT := $(if $(wildcard .git),$(shell git rev-parse HEAD))
 STAMP  := -X main.commit=$(COMMIT) -X main.modified=$(if $(COMMIT),$(if $(shell git --no-optional-locks status --porcelain),true))
 
-.PHONY: build run test test-cities test-clients test-faults test-kubernetes test-packages test-monitoring test-azurite measure-cluster bench bench-growth test-bench generate lint
+.PHONY: build run test test-cities test-clients test-faults test-kubernetes test-packages test-monitoring test-azurite test-scale measure-cluster bench bench-growth test-bench generate lint
 
 build:
 	go build -buildvcs=false -ldflags "$(STAMP)" -o bin/ ./server/cmd/trestle
@@ -70,6 +70,11 @@ test-monitoring:
 # Copies tables to a real Azurite and back. It needs Node.js too.
 test-azurite: test/bench/node_modules
 	go test -tags azurite -count=1 -v ./test/copying -run Azurite
+
+# Takes a large table through export, import, copy, backup and restore, and prints their rates and memory. It needs Linux.
+ENTITIES ?= 1000000
+test-scale:
+	go test -tags scale -count=1 -v -timeout 0 ./test/scale -entities $(ENTITIES)
 
 # Prints how long clients wait when a leader is lost, and what idle ranges cost. It needs the same as test-faults.
 TRIALS ?= 20

@@ -61,7 +61,7 @@ dist: $(TARBALLS) $(ZIPS)
 
 $(FOLDERS): $(STAGE)/$(NAME)-%: $(STAGE)/binary/% $(COMPLETIONS) $(NOTICES)
 	rm -rf $@ && mkdir -p $@ $(OUT)
-	cp -R $</. $(COMPLETIONS) $(NOTICES) README.md docs $@
+	cp -R $</. $(COMPLETIONS) $(NOTICES) README.md CHANGELOG.md docs deploy/monitoring $@
 	chmod -R u=rwX,go=rX $@
 	find $@ -exec touch -d @$(SOURCE_DATE_EPOCH) {} +
 
@@ -76,7 +76,7 @@ deb: ROOT := $(STAGE)/deb
 deb: $(STAGE)/binary/linux-$(ARCH) $(COMPLETIONS) $(NOTICES)
 	rm -rf $(ROOT) && mkdir -p $(ROOT)/usr/share/doc/trestle $(OUT)
 	$(call install-in,$(ROOT)/usr,linux-$(ARCH),vendor-completions)
-	cp -R README.md docs $(NOTICES) $(ROOT)/usr/share/doc/trestle
+	cp -R README.md CHANGELOG.md docs deploy/monitoring $(NOTICES) $(ROOT)/usr/share/doc/trestle
 	install -D -m 644 deploy/debian/trestle.service $(ROOT)/usr/lib/systemd/system/trestle.service
 	install -D -m 644 deploy/debian/sysusers.conf $(ROOT)/usr/lib/sysusers.d/trestle.conf
 	install -D -m 644 deploy/debian/trestle.env $(ROOT)/etc/trestle/trestle.env

@@ -13,7 +13,11 @@ import (
 	"trestle/proto/clusterpb"
 )
 
-const shareInterval = 500 * time.Millisecond
+const (
+	shareInterval = 500 * time.Millisecond
+	// A share outlasts pauses in the load, or each burst would start with the whole limit.
+	shareLifetime = 30 * time.Second
+)
 
 // rateLimits holds this router's share of the limit of each account that has lately used it.
 //
@@ -26,8 +30,11 @@ type rateLimits struct {
 
 type rateShare struct {
 	*rate.Limiter
+	// of is the account's limit.
+	of uint32
 	// asked counts the requests since the last round, refused ones too.
-	asked int
+	asked   int
+	askedAt time.Time
 }
 
 func (r *Router) checkRate(account string) error {
@@ -45,11 +52,11 @@ func (l *rateLimits) allow(account string, limit uint32, now time.Time) bool {
 		l.shares = make(map[string]*rateShare)
 	}
 	share := l.shares[account]
-	if share == nil {
-		share = &rateShare{Limiter: rate.NewLimiter(rate.Limit(limit), int(limit))}
+	if share == nil || share.of != limit {
+		share = &rateShare{Limiter: rate.NewLimiter(rate.Limit(limit), int(limit)), of: limit}
 		l.shares[account] = share
 	}
-	share.asked++
+	share.asked, share.askedAt = share.asked+1, now
 	return share.AllowN(now, 1)
 }
 
@@ -61,7 +68,7 @@ func (l *rateLimits) demand(round time.Duration, now time.Time) map[string]float
 	for account, share := range l.shares {
 		if share.asked > 0 {
 			demand[account], share.asked = float64(share.asked)/round.Seconds(), 0
-		} else if share.TokensAt(now) >= float64(share.Burst()) {
+		} else if now.Sub(share.askedAt) > shareLifetime {
 			delete(l.shares, account)
 		}
 	}

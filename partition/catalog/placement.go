@@ -1,6 +1,8 @@
 package catalog
 
 import (
+	"slices"
+
 	"google.golang.org/protobuf/proto"
 
 	"trestle/partition/errcode"
@@ -70,7 +72,8 @@ func (e *edit) setReplicas(replicas uint32) *clusterpb.Outcome {
 
 func (e *edit) raiseVersion(version uint32) *clusterpb.Outcome {
 	for _, node := range e.Nodes() {
-		if !node.Dead && node.Version < version {
+		isMember := func(r *clusterpb.RangeDescriptor) bool { return r.MemberOn(node.Id) != nil }
+		if node.Version < version && (!node.Dead || slices.ContainsFunc(e.Ranges(), isMember)) {
 			return errcode.New(errcode.InvalidInput,
 				"node %s knows only cluster version %d, not %d: give it the new release first", node.Label(), node.Version, version).Outcome()
 		}

@@ -89,9 +89,9 @@ func (s *Service) Upgrade(ctx context.Context, req *clusterpb.UpgradeRequest) (*
 	}
 	for _, n := range cluster.Nodes {
 		switch {
-		case n.Node.Dead:
+		case n.Node.Dead && n.Replicas == 0:
 		case !n.Up:
-			return nil, status.Errorf(codes.FailedPrecondition, "node %s is down, and may come back with an older release: start it, or wait until it is dead", n.Node.Label())
+			return nil, status.Errorf(codes.FailedPrecondition, "node %s is down, and may come back with an older release: start it, or replace it", n.Node.Label())
 		case n.Node.Version < req.Version:
 			return nil, status.Errorf(codes.FailedPrecondition,
 				"node %s knows only cluster version %d, not %d: give it the new release first", n.Node.Label(), n.Node.Version, req.Version)

@@ -81,7 +81,9 @@ func (r SASRequest) unsigned() (token sas, err error) {
 func (s sas) checkUsable() error {
 	from, _, _ := strings.Cut(s.Get("sip"), "-")
 	addr, _ := netip.ParseAddr(from) // checkPeer explains a bad one.
-	if err := s.checkPeer(Peer{Addr: addr, Secure: true}); err != nil {
+	if err := s.checkPeer(Peer{Addr: addr, Secure: true}); errcode.Is(err, errcode.AuthorizationSourceIPMismatch) {
+		return refuse("The address range of the SAS ends before it starts.")
+	} else if err != nil {
 		return err
 	}
 	positions, err := s.positions()

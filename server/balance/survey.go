@@ -104,6 +104,10 @@ func newSurvey(catalog *registry.Registry, reports []*clusterpb.NodeReport) *Sur
 		ranges[descriptor.Id] = &shard{RangeDescriptor: descriptor}
 	}
 	for _, report := range reports {
+		// A node of too old a release is about to exit, and must be given nothing meanwhile.
+		if report.Version != 0 && report.Version < catalog.Version() {
+			continue
+		}
 		n := s.node(report.Node)
 		n.report, n.Zone, n.Address, n.Dead = report, report.Zone, report.Address, false
 		n.Name, n.Version = report.Name, report.Version

@@ -81,6 +81,7 @@ func TestAnAccountsLife(t *testing.T) {
 	writer.Await(3)
 	wantRefusal(t, "--yes", o.env, "account", "rotate", "shop", "--key", "1")
 	wantRefusal(t, "--key must be", o.env, "account", "rotate", "shop", "--yes")
+	wantRefusal(t, "has that key already", o.env, "account", "rotate", "shop", "--key", "1", "--yes", "--key-file", writeFile(t, t.TempDir(), "key", old[1]))
 	wantKeyEverywhere(t, c, "shop", old[0], true)
 	wantNote(t, succeed(t, o.env, "account", "rotate", "shop", "--key", "1", "--yes"))
 	wantKeyEverywhere(t, c, "shop", old[0], false)

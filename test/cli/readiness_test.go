@@ -38,7 +38,7 @@ func startNamed(t *testing.T, nodes int, flags ...string) (*harness.Cluster, ope
 
 func TestANodeIsReadyOnceTheNextMayBeStopped(t *testing.T) {
 	t.Parallel()
-	c, o := startNamed(t, 3)
+	c, _ := startNamed(t, 3)
 	book := fill(t, c.Nodes[0], "ledger")
 
 	// The node loses its disk and its address. Only its name says whose place it takes.
@@ -46,7 +46,7 @@ func TestANodeIsReadyOnceTheNextMayBeStopped(t *testing.T) {
 	n.Kill()
 	book.MustWrite(driver.GRPC(t, c.Nodes[0].Endpoint), 20)
 	n.Dir, n.Port = t.TempDir(), harness.Ports(t)
-	o = operatorOf(t, c)
+	o := operatorOf(t, c)
 	n.Start()
 	n.WaitForLog("msg=listening")
 	n.Eventually("the node to wait for the rebuild", func() error {
@@ -87,6 +87,12 @@ func TestDrainingAllButSomeNames(t *testing.T) {
 	o.exits(0, "drain", "--except", "n0,n1,n2,n3,n4")
 	o.exits(0, "drain", "n0")
 	book.Verify(driver.GRPC(t, c.Nodes[3].Endpoint))
+}
+
+func TestDrainingByNameIsRefusedWithoutNames(t *testing.T) {
+	t.Parallel()
+	c := harness.StartCluster(t, harness.Options{Nodes: 2, InitFlags: []string{"--replicas", "1"}})
+	wantRefusal(t, "started without --name", operatorOf(t, c).env, "cluster", "drain", "--except", c.Addresses()[0])
 }
 
 func TestInitForAJob(t *testing.T) {

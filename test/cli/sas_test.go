@@ -64,17 +64,20 @@ func TestSASAllowsWhatWasAskedAndNoMore(t *testing.T) {
 func TestSASThatCouldNeverWorkIsRefused(t *testing.T) {
 	t.Parallel()
 	for args, want := range map[string]string{
-		"table notes --permissions rxd":         `letters from "raud"`,
-		"table no":                              "3",
-		"table notes --expiry 2001-01-01":       "in the future",
-		"table notes --expiry soon":             "--expiry must be",
-		"table notes --start-rk a":              "needs its PartitionKey",
-		"table notes --start-pk b --end-pk a":   "ends before it starts",
-		"table notes --end-pk=":                 "--end-pk is empty",
-		"account --ip 10.0.0.0/8":               "must be an IP address",
-		"account --resource-types=":             "resource types",
-		"account -o xml":                        "--output must be",
-		"account --connection-string=Account=x": "not a known setting",
+		"table notes --permissions rxd":             `letters from "raud"`,
+		"table no":                                  "3",
+		"table notes --expiry 2001-01-01":           "in the future",
+		"table notes --expiry soon":                 "--expiry must be",
+		"table notes --start-rk a":                  "needs its PartitionKey",
+		"table notes --start-pk b --end-pk a":       "ends before it starts",
+		"table notes --end-pk=":                     "--end-pk is empty",
+		"account --ip 10.0.0.0/8":                   "must be an IP address",
+		"account --ip 10.0.0.9-10.0.0.1":            "ends before it starts",
+		"account --expiry 0001-01-01":               "--expiry must be",
+		"account AccountName=a;AccountKey=c2VjcmV0": `AccountKey=..."`,
+		"account --resource-types=":                 "resource types",
+		"account -o xml":                            "--output must be",
+		"account --connection-string=Account=x":     "not a known setting",
 	} {
 		wantRefusal(t, want, nil, append([]string{"sas"}, strings.Fields(args)...)...)
 	}

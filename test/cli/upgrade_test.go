@@ -34,7 +34,7 @@ func runOlder(t *testing.T, c *harness.Cluster, n *harness.Node) (node *server.N
 
 func TestNodesOfTwoVersionsServeTogetherUntilTheUpgrade(t *testing.T) {
 	t.Parallel()
-	c := harness.StartEmptyNodes(t, harness.Options{Nodes: 2})
+	c := harness.StartEmptyNodes(t, harness.Options{Nodes: 2, ServeFlags: []string{"--dead-after", "2s"}})
 	older := c.AddNode()
 	_, stopOlder, err := runOlder(t, c, older)
 	check(t, err)
@@ -48,6 +48,7 @@ func TestNodesOfTwoVersionsServeTogetherUntilTheUpgrade(t *testing.T) {
 	wantRefusal(t, "knows only cluster version 1", o.env, "cluster", "upgrade", "--yes")
 	o.exits(0, "replicas", "3")
 	stopOlder()
+	o.await("the older node to be dead", func(s status) bool { return s.node(older).State == "dead" })
 	wantRefusal(t, "is down", o.env, "cluster", "upgrade", "--yes")
 
 	// The newer release changes nothing by itself, so the older one can come back.

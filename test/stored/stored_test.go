@@ -1,7 +1,7 @@
 // Package stored_test holds every build to the data directories in testdata, which earlier builds wrote.
 // Never change one. When a release stores something new, add one with:
 //
-//	go test ./test/stored -run Record -record NAME
+//	go test ./test/stored -run Record -record version-N
 package stored_test
 
 import (
@@ -11,6 +11,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -22,6 +23,7 @@ import (
 	"trestle/client"
 	"trestle/partition/keys"
 	"trestle/partition/records"
+	"trestle/proto/clusterpb"
 	"trestle/test/driver"
 	"trestle/test/harness"
 )
@@ -47,6 +49,10 @@ func TestEarlierDataDirectoriesOpenWhole(t *testing.T) {
 	dirs, err := filepath.Glob("testdata/*/data")
 	if err != nil || len(dirs) == 0 {
 		t.Fatalf("found %v and %v", dirs, err)
+	}
+	// A version that stores something new needs a directory of its own.
+	if latest := fmt.Sprintf("testdata/version-%d/data", clusterpb.LatestVersion); !slices.Contains(dirs, filepath.FromSlash(latest)) {
+		t.Errorf("there is no %s", latest)
 	}
 	for _, dir := range dirs {
 		t.Run(filepath.Base(filepath.Dir(dir)), func(t *testing.T) {
@@ -130,8 +136,46 @@ func contents(t *testing.T, e harness.Endpoint) string {
 			}
 			text.WriteString("\n")
 		}
+		describe(t, &text, c.Table(name))
 	}
 	return text.String()
+}
+
+// describe adds nothing for a table that is like Azure's.
+func describe(t *testing.T, text *strings.Builder, table *client.Table) {
+	t.Helper()
+	d, err := table.Describe(t.Context())
+	if check(t, err); d.ExtendedTypes || d.IgnorePropertyCase {
+		fmt.Fprintf(text, "options %v %v, expiry %v %q\n", d.ExtendedTypes, d.IgnorePropertyCase, d.Expiry.TimeToLive, d.Expiry.Property)
+	}
+	for _, index := range d.Indexes {
+		check(t, table.WaitForIndex(t.Context(), index.Property, nil))
+		fmt.Fprintf(text, "index %s", index.Property)
+		for e, err := range table.Query(t.Context(), client.Query{OrderBy: index.Property + " desc"}) {
+			check(t, err)
+			fmt.Fprintf(text, " %+q", e.PartitionKey)
+		}
+		text.WriteString("\n")
+	}
+}
+
+// fillExtended makes a table with its own rules, an index, and entities that expired under a rule that is gone.
+func fillExtended(t *testing.T, e harness.Endpoint, name string) {
+	t.Helper()
+	c, ctx := harness.Client(t, e), t.Context()
+	check(t, c.CreateTableWith(ctx, name, client.TableOptions{ExtendedTypes: true, IgnorePropertyCase: true}))
+	table := c.Table(name)
+	check(t, errors.Join(table.CreateIndex(ctx, "Value", nil), table.SetExpiry(ctx, client.Expiry{Property: "Until"})))
+	offset := client.DateTimeOffset{Time: time.Date(2001, 2, 3, 4, 5, 6, 0, time.FixedZone("", -90*60))}
+	for i, value := range []any{float32(0.1), client.NewDecimal(-1250, 2), offset, int64(7), "text", []byte{0}, true, "deleted", "expired"} {
+		e := client.Entity{PartitionKey: fmt.Sprint(i), Properties: []client.Property{{Name: "VALUE", Value: value}}}
+		if value == "expired" {
+			e.Set("until", offset)
+		}
+		_, err := table.Insert(ctx, e)
+		check(t, err)
+	}
+	check(t, errors.Join(table.DeletePartition(ctx, "7"), table.SetExpiry(ctx, client.Expiry{Property: "Later"})))
 }
 
 func TestRecord(t *testing.T) {
@@ -145,6 +189,7 @@ func TestRecord(t *testing.T) {
 	n.WaitReady()
 	fill(t, n.Endpoint, "Types")
 	n.WaitForLog("step=split")
+	fillExtended(t, n.Endpoint, "Extended")
 	run(t, c, "account", "limit", account, "100000")
 	_, err := driver.Azure(t, n.Endpoint).SetProperties(t.Context(), aztables.ServiceProperties{Cors: []*aztables.CorsRule{{
 		AllowedOrigins: new("https://example.com"), AllowedMethods: new("GET"), AllowedHeaders: new(""), ExposedHeaders: new(""), MaxAgeInSeconds: new(int32(5)),
@@ -160,6 +205,7 @@ func TestRecord(t *testing.T) {
 	fill(t, n.Endpoint, "Deleted")
 	check(t, harness.Client(t, n.Endpoint).DeleteTable(t.Context(), "Deleted"))
 	fill(t, n.Endpoint, "Unapplied")
+	fillExtended(t, n.Endpoint, "ExtendedUnapplied")
 	want := contents(t, n.Endpoint)
 	n.Kill()
 	check(t, errors.Join(os.RemoveAll(state), os.CopyFS(state, os.DirFS(earlier))))

@@ -1,8 +1,10 @@
 package main
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -82,6 +84,9 @@ every SAS that was made with it. To have no downtime, move clients to the other 
 			account, err := admin.liveAccount(cmd, args[0])
 			if err != nil {
 				return err
+			}
+			if slices.ContainsFunc(account.Keys, func(current []byte) bool { return bytes.Equal(current, key) }) {
+				return errors.New("the account has that key already, so it would go on working: give a new one")
 			}
 			if !yes {
 				if err := confirm(cmd, fmt.Sprintf("Clients that use key %d of %s, or a SAS made with it, will be refused. Replace it?", number, account.Name)); err != nil {

@@ -34,7 +34,7 @@ func (o *clusterOptions) newDrainCommand() *cobra.Command {
 		Long: `Move a node's replicas to other nodes, and wait until it holds none. It can then be stopped for good.
 NODE is a node's id, the start of one, its --name, or HOST:PORT. It is refused if too few nodes would be left.
 
-With --except in place of NODE, it drains every node that has a --name other than those, and cancels any drain of those.`,
+With --except in place of NODE, it drains every node whose --name is not among those, and cancels any drain of those.`,
 		Example: `  trestle cluster drain db4:10002
   trestle cluster drain --except trestle-0,trestle-1,trestle-2`,
 		Args: func(cmd *cobra.Command, args []string) error {
@@ -47,7 +47,7 @@ With --except in place of NODE, it drains every node that has a --name other tha
 	}
 	cmd.Flags().BoolVar(&d.noWait, "no-wait", false, "return once the drain has begun")
 	cmd.Flags().BoolVar(&d.cancel, "cancel", false, "let the node hold replicas again")
-	cmd.Flags().StringSliceVar(&d.except, "except", nil, "drain the named nodes that are not among `NAME,...`")
+	cmd.Flags().StringSliceVar(&d.except, "except", nil, "drain the nodes whose --name is not among `NAME,...`")
 	cmd.MarkFlagsMutuallyExclusive("except", "cancel")
 	return cmd
 }
@@ -98,6 +98,8 @@ func (d *drainOptions) drainOthers(cmd *cobra.Command, admin *adminClient, resp 
 		kept := slices.Contains(trimAll(d.except), n.Node.Name)
 		switch {
 		case n.RouterOnly || n.Node.Dead && n.Replicas == 0:
+		case n.Node.Name == "" && !n.Node.Dead && !n.Node.Draining:
+			return fmt.Errorf("node %s was started without --name, so --except cannot tell whether to keep it: drain nodes one by one", n.Node.Label())
 		case n.Node.Name != "" && !kept:
 			leaving = append(leaving, n.Node)
 		case n.Node.Dead:

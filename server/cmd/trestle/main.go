@@ -7,11 +7,15 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"regexp"
 	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
 )
+
+// credentials finds them in a connection string that was given in the wrong place, and is quoted by an error.
+var credentials = regexp.MustCompile(`(?i)(AccountKey=|\bsig=)[^;&\s"]+`)
 
 func main() {
 	ctx, restoreSignals := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -20,7 +24,8 @@ func main() {
 	relaxCollector()
 	if err := newRootCommand().ExecuteContext(ctx); err != nil {
 		// The SDK's errors start with the same word.
-		fmt.Fprintln(os.Stderr, "trestle:", shown(strings.ReplaceAll(strings.TrimPrefix(err.Error(), "trestle: "), "\n", "; ")))
+		message := credentials.ReplaceAllString(strings.TrimPrefix(err.Error(), "trestle: "), "$1...")
+		fmt.Fprintln(os.Stderr, "trestle:", shown(strings.ReplaceAll(message, "\n", "; ")))
 		if exit, ok := errors.AsType[exitError](err); ok {
 			os.Exit(exit.code)
 		}

@@ -75,7 +75,7 @@ A SAS cannot be revoked, but by replacing that key or by changing the access pol
 	return cmd
 }
 
-func (o *sasOptions) run(cmd *cobra.Command) error {
+func (o *sasOptions) run(cmd *cobra.Command) (err error) {
 	// An empty bound is signed as none, which would allow far more than was meant.
 	for _, name := range []string{"start-pk", "start-rk", "end-pk", "end-rk", "ip", "policy", "expiry"} {
 		if flag := cmd.Flag(name); flag != nil && flag.Changed && flag.Value.String() == "" {
@@ -88,6 +88,13 @@ func (o *sasOptions) run(cmd *cobra.Command) error {
 	}
 	if account.Key == nil {
 		return errors.New("the connection string has a SAS, but only an AccountKey can sign another")
+	}
+	if o.connection.text() == developmentConnection {
+		defer func() {
+			if err == nil {
+				fmt.Fprintln(cmd.ErrOrStderr(), "This is for the development account. Name another with --connection-string or "+connectionVariable+".")
+			}
+		}()
 	}
 	if o.Policy == "" {
 		o.Permissions, o.expiry = cmp.Or(o.Permissions, "r"), cmp.Or(o.expiry, defaultSASLifetime)
@@ -138,7 +145,7 @@ func parseMoment(flag, text string) (time.Time, error) {
 	if distance, err := time.ParseDuration(text); err == nil {
 		return time.Now().Add(distance), nil
 	}
-	if ticks, ok := entity.ParseTicks(text); ok {
+	if ticks, ok := entity.ParseTicks(text); ok && ticks >= entity.MinTicks {
 		return ticks.Time(), nil
 	}
 	return time.Time{}, fmt.Errorf("%s must be a date, a time such as 2030-01-01T00:00:00Z, or a duration such as 24h, not %q", flag, text)

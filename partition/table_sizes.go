@@ -3,13 +3,17 @@ package partition
 import (
 	"context"
 	"errors"
+	"math"
 
 	"trestle/partition/keys"
 	"trestle/proto/clusterpb"
 )
 
-// A table's rows in one slot are counted up to this size. Beyond it they are estimated.
-const countedSlotBytes = 64 << 10
+// A table's rows in one slot are counted unless they pass both of these: as keys and values, and on disk.
+const (
+	countedBytes     = 64 << 10
+	countedDiskBytes = 256 << 10
+)
 
 // TableSizes shares out the size of each range that this node leads among its tables.
 func (n *Node) TableSizes(ctx context.Context) (*clusterpb.TableSizesResponse, error) {
@@ -44,19 +48,29 @@ func (r *replica) tableSizes(ctx context.Context) (sizes map[uint64]int64, err e
 	uncounted, allWeights := v.state.Size, 0.0
 	for v.skipToEntities(); v.valid && ctx.Err() == nil; {
 		table, slot := keys.TableInSlot(v.iter.Key())
-		var counted int64
-		for ; v.valid && slot.Contains(v.iter.Key()) && counted < countedSlotBytes; v.valid = v.iter.Next() {
-			value := v.iter.LazyValue()
-			counted += int64(len(v.iter.Key()) + value.Len())
-		}
-		sizes[table], uncounted = sizes[table]+counted, uncounted-counted
-		if v.valid && slot.Contains(v.iter.Key()) {
-			held := slot.Intersect(v.spans[0])
-			onDisk, err := r.node.store.state.EstimateDiskUsage(held.Start, held.End)
-			if err != nil {
-				return nil, err
+		// count reports whether it reached the end of the slot.
+		count := func(limit int64) bool {
+			for ; v.valid && slot.Contains(v.iter.Key()); v.valid = v.iter.Next() {
+				if limit <= 0 {
+					return false
+				}
+				value := v.iter.LazyValue()
+				size := int64(len(v.iter.Key()) + value.Len())
+				sizes[table], uncounted, limit = sizes[table]+size, uncounted-size, limit-size
 			}
-			weights[table], allWeights = weights[table]+float64(onDisk+1), allWeights+float64(onDisk+1)
+			return true
+		}
+		if count(countedBytes) {
+			continue
+		}
+		held := slot.Intersect(v.spans[0])
+		switch onDisk, err := r.node.store.state.EstimateDiskUsage(held.Start, held.End); {
+		case err != nil:
+			return nil, err
+		case onDisk < countedDiskBytes:
+			count(math.MaxInt64)
+		default:
+			weights[table], allWeights = weights[table]+float64(onDisk), allWeights+float64(onDisk)
 			v.valid = v.iter.SeekGE(slot.End)
 		}
 	}

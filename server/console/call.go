@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -13,6 +14,7 @@ import (
 
 	"trestle/partition/errcode"
 	"trestle/router"
+	"trestle/router/admission"
 	"trestle/server/monitor"
 )
 
@@ -49,8 +51,17 @@ var statuses = map[errcode.Code]int{
 type exchange struct {
 	*http.Request
 	writer http.ResponseWriter
+	// begun is set once some of the answer has been written.
+	begun bool
 	// release is called once the answer has been sent.
 	release []func()
+	// ticket is the request's room in the router, if it has any.
+	ticket admission.Ticket
+}
+
+type failureView struct {
+	Code    errcode.Code `json:"code"`
+	Message string       `json:"message"`
 }
 
 // download is an answer that is a file, not JSON.
@@ -60,6 +71,7 @@ func (c *console) call(serve func(*exchange) (any, error)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		x := &exchange{Request: r, writer: w}
 		defer func() {
+			x.ticket.Release()
 			for _, release := range x.release {
 				release()
 			}
@@ -83,20 +95,31 @@ func (x *exchange) limitTime(set func(*http.ResponseController, time.Time) error
 
 func (x *exchange) answer(result any, err error) {
 	x.limitTime((*http.ResponseController).SetWriteDeadline)
+	var body []byte
 	if write, isFile := result.(download); isFile && err == nil {
 		x.writer.Header().Set("Content-Type", "application/octet-stream")
-		if write(x.writer) != nil {
+		if err = write(x); err == nil {
+			return
+		} else if x.begun {
 			panic(http.ErrAbortHandler) // Half a file must not look like a whole one.
 		}
-		return
+	} else if err == nil {
+		body, err = json.Marshal(result)
 	}
 	x.writer.Header().Set("Content-Type", "application/json")
 	if err != nil {
 		failure := errcode.From(err)
 		x.writer.WriteHeader(cmp.Or(statuses[failure.Code], http.StatusBadRequest))
-		result = map[string]string{"code": string(failure.Code), "message": failure.Message}
+		body, _ = json.Marshal(failureView{failure.Code, strings.ToValidUTF8(failure.Message, "?")}) // Valid text can't fail.
 	}
-	_ = json.MarshalWrite(x.writer, result) // The client has gone.
+	// A client that is slow to take its answer holds on to that memory.
+	x.ticket.Grow(int64(len(body)))
+	_, _ = x.Write(body) // The client has gone.
+}
+
+func (x *exchange) Write(p []byte) (int, error) {
+	x.begun = true
+	return x.writer.Write(p)
 }
 
 // checkLength returns the most that the body may hold.
@@ -136,8 +159,6 @@ type request struct {
 	// key is the one that the viewer signed in with.
 	key  []byte
 	seen monitor.Request
-	// hold counts more memory against the account until the answer has been sent.
-	hold func(bytes int64)
 }
 
 // inTable is the part of a call's arguments that names a table.
@@ -168,12 +189,10 @@ func forAccount[Args interface{ tableName() string }](c *console, operation moni
 		if err != nil {
 			return nil, err
 		}
-		ticket, err := c.Router.Admit(ctx, r.account, size)
-		if err != nil {
+		if x.ticket, err = c.Router.Admit(ctx, r.account, size); err != nil {
 			r.seen.NotAdmitted(err)
 			return nil, err
 		}
-		x.release, r.hold = append(x.release, ticket.Release), ticket.Grow
 		var args Args
 		if err := x.decode(&args, size); err != nil {
 			return nil, err

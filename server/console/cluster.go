@@ -84,7 +84,7 @@ type eventView struct {
 
 // describeCluster never waits for the catalog, since it matters most when there is no quorum.
 func (c *console) describeCluster(ctx context.Context) any {
-	return c.overview.get(ctx, overviewLifetime, func(ctx context.Context) *overview {
+	return c.overview.get(ctx, func(ctx context.Context) (*overview, time.Duration) {
 		o := &overview{Time: time.Now().UnixMilli(), DurationBounds: monitor.DurationBounds}
 		var activities map[string]*clusterpb.ActivityResponse
 		var asking sync.WaitGroup
@@ -106,7 +106,7 @@ func (c *console) describeCluster(ctx context.Context) any {
 		slices.SortStableFunc(o.Hottest, func(a, b partitionView) int { return cmp.Compare(b.Load, a.Load) })
 		slices.SortStableFunc(o.Events, func(a, b eventView) int { return cmp.Compare(b.Time, a.Time) })
 		o.Hottest, o.Events = o.Hottest[:min(len(o.Hottest), shownPartitions)], o.Events[:min(len(o.Events), monitor.KeptEvents)]
-		return o
+		return o, overviewLifetime
 	})
 }
 

@@ -116,9 +116,9 @@ func TestSizesAreOfEachTablesOwnRows(t *testing.T) {
 	b.do("/create-table", object{"table": "Empty"})
 	b.do("/create-table", object{"table": "Small"})
 	fill(b, "Orders", 3, strings.Repeat("x", 10_000))
-	fill(b, "Small", 1, strings.Repeat("x", 100))
+	fill(b, "Small", 1, strings.Repeat("x", 1000))
 	tables := decode[[]struct{ Bytes int }](b, "/tables", object{})
-	for i, want := range [][2]int{{0, 0}, {3_000_000, 3_030_000}, {10_000, 20_000}} {
+	for i, want := range [][2]int{{0, 0}, {3_000_000, 3_030_000}, {100_000, 110_000}} {
 		if got := tables[i].Bytes; got < want[0] || got > want[1] {
 			t.Errorf("table %d has %d bytes, want from %d to %d", i, got, want[0], want[1])
 		}

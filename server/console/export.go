@@ -12,6 +12,7 @@ import (
 )
 
 // An export is read whole before any of it is sent, so that a failure is a message and not a short file.
+// These limits bound that memory. If it counted against the router's, one export could hold up every other request.
 const (
 	maxExportEntities = 100_000
 	maxExportBytes    = 64 << 20
@@ -47,13 +48,16 @@ func (c *console) export(ctx context.Context, r *request, args exportArgs) (any,
 }
 
 func (c *console) readAll(ctx context.Context, r *request, args queryArgs) (entities []entity.Entity, err error) {
-	var total int64
+	total := 0
 	for q := args.query(router.MaxPageSize); ; {
-		page, bytes, err := c.readPage(ctx, r, args.Table, q)
+		page, err := c.readPage(ctx, r, args.Table, q)
 		if err != nil {
 			return nil, err
 		}
-		if entities, total = append(entities, page.Entities...), total+bytes; len(entities) > maxExportEntities || total > maxExportBytes {
+		for i := range page.Entities {
+			total += page.Entities[i].Size()
+		}
+		if entities = append(entities, page.Entities...); len(entities) > maxExportEntities || total > maxExportBytes {
 			return nil, errcode.New(errcode.InvalidInput,
 				`The console exports at most %d entities, or %d MiB. Narrow the filter, or use "trestle export".`, maxExportEntities, maxExportBytes>>20)
 		}

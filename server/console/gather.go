@@ -10,16 +10,17 @@ import (
 type recent[T any] struct {
 	mu    sync.Mutex
 	value T
-	at    time.Time
+	until time.Time
 }
 
-func (r *recent[T]) get(ctx context.Context, lifetime time.Duration, gather func(context.Context) T) T {
+// get calls gather unless the last answer still stands. Gather says how long its answer does.
+func (r *recent[T]) get(ctx context.Context, gather func(context.Context) (T, time.Duration)) T {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if time.Since(r.at) >= lifetime {
+	if time.Now().After(r.until) {
 		// If a viewer who leaves could cut it short, the others would be shown nodes as down.
-		r.value = gather(context.WithoutCancel(ctx))
-		r.at = time.Now()
+		value, lifetime := gather(context.WithoutCancel(ctx))
+		r.value, r.until = value, time.Now().Add(lifetime)
 	}
 	return r.value
 }

@@ -32,22 +32,17 @@ type pageView struct {
 	Seconds      float64      `json:"seconds"`
 }
 
-// readPage counts the page's memory against the account, and returns that size.
-func (c *console) readPage(ctx context.Context, r *request, table string, q router.Query) (page router.Page, bytes int64, err error) {
-	page, err = c.Router.Query(ctx, r.account, table, q)
-	for i := range page.Entities {
-		bytes += int64(page.Entities[i].Size())
-	}
-	r.hold(bytes)
+func (c *console) readPage(ctx context.Context, r *request, table string, q router.Query) (router.Page, error) {
+	page, err := c.Router.Query(ctx, r.account, table, q)
 	r.seen.Filter = q.Filter
 	r.seen.RowsScanned += page.Scanned
 	r.seen.RowsReturned += len(page.Entities)
-	return page, bytes, err
+	return page, err
 }
 
 func (c *console) query(ctx context.Context, r *request, args queryArgs) (any, error) {
 	began := time.Now()
-	page, _, err := c.readPage(ctx, r, args.Table, args.query(pageSize))
+	page, err := c.readPage(ctx, r, args.Table, args.query(pageSize))
 	view := pageView{
 		Entities: make([]entityView, len(page.Entities)), Next: page.Next.String(), Seconds: time.Since(began).Seconds(),
 		Plans: page.Plans, RowsRead: page.Scanned, IndexEntries: page.IndexEntries, Ranges: page.Ranges,

@@ -12,6 +12,8 @@ import (
 const (
 	sizesLifetime = 2 * time.Second
 	sizesPatience = 2 * time.Second
+	// Sizes stand for at least this many times as long as they took, so that an open page costs the nodes little.
+	sizesRest = 10
 )
 
 // tableSizes is the bytes of each table's keys and values, by its id. It is nil if some range was not heard from.
@@ -29,7 +31,8 @@ func (s tableSizes) of(tables ...*clusterpb.Table) *int64 {
 }
 
 func (c *console) tableSizes(ctx context.Context) tableSizes {
-	return c.sizes.get(ctx, sizesLifetime, func(ctx context.Context) tableSizes {
+	return c.sizes.get(ctx, func(ctx context.Context) (tableSizes, time.Duration) {
+		began := time.Now()
 		sizes, heard := tableSizes{}, map[uint64]bool{keys.CatalogID: true}
 		for _, answer := range askAll(ctx, c.Cluster.Nodes(), sizesPatience, c.Cluster.TableSizes) {
 			for _, r := range answer.Ranges {
@@ -43,8 +46,8 @@ func (c *console) tableSizes(ctx context.Context) tableSizes {
 			}
 		}
 		if slices.ContainsFunc(c.Router.Catalog().Ranges(), func(r *clusterpb.RangeDescriptor) bool { return !heard[r.Id] }) {
-			return nil
+			sizes = nil
 		}
-		return sizes
+		return sizes, max(sizesLifetime, sizesRest*time.Since(began))
 	})
 }

@@ -47,7 +47,7 @@ var layers = []struct{ packages, may, never string }{
 	{"server/backup", values + " server/peers", storage + " " + raft + " " + memberlist},
 	{"server/admin", values + " router server/balance", storage + " " + raft + " " + memberlist},
 	// The console's exports are the same files as those of "trestle export".
-	{"server/console", values + " router server/auth server/balance server/monitor server/secret server/rest/... client client/transfer", storage + " " + raft + " " + memberlist},
+	{"server/console", values + " router/... server/auth server/balance server/monitor server/secret server/rest/... client client/transfer", storage + " " + raft + " " + memberlist},
 	{"server/...", values + " router/... server/auth server/monitor server/secret server/rest/...", storage + " " + raft + " " + memberlist},
 	{"test/...", "...", ""},
 }

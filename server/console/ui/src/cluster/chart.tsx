@@ -44,7 +44,7 @@ export function Chart({ title, samples, lines, format, least }: Props) {
         },
         axes: [
           { ...axis, size: 24, space: 90, values: (_u, times) => times.map((time) => clock(time * 1000)) },
-          { ...axis, size: 56, values: (_u, values) => values.map(format) },
+          { ...axis, size: 56, space: 24, values: (_u, values) => values.map(format) },
         ],
         series: [{}, ...lines.map((line) => ({ stroke: color(line.color), width: 2, points: { show: false } }))],
       },

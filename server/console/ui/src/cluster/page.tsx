@@ -134,15 +134,15 @@ function Hottest({ overview: { hottest } }: { overview: Overview }) {
       {hottest.length === 0 ? (
         <p class="card blank">No partition stands out.</p>
       ) : (
-        <Sheet label="Hottest partitions" class="short" head={headings("PartitionKey", "Table", "Range", "Load")}>
+        <Sheet label="Hottest partitions" class="short" head={headings("PartitionKey", "Load", "Table", "Range")}>
           {hottest.map((partition, i) => (
             <tr key={i}>
               <td>
                 <Text text={partition.partitionKey} />
               </td>
+              <td>{rate(partition.load)}</td>
               <td>{`${partition.account}/${partition.table}`}</td>
               <td>{partition.range}</td>
-              <td>{rate(partition.load)}</td>
             </tr>
           ))}
         </Sheet>
@@ -155,15 +155,17 @@ function Events({ overview: { events, nodes } }: { overview: Overview }) {
   return (
     <section>
       <h2>Recent events</h2>
-      <Sheet label="Recent events" class="short" head={headings("Time", "Kind", "Node", "Event")}>
+      <Sheet label="Recent events" class="short" head={headings("Time", "Node", "Event")}>
         {events.map((event, i) => (
           <tr key={i}>
             <td class="muted" title={new Date(event.time).toISOString()}>
               {clock(event.time)}
             </td>
-            <td class="muted">{event.kind}</td>
             <td>{nodes.find((node) => node.id === event.node)?.label ?? event.node}</td>
-            <td class="prose">{event.text}</td>
+            <td class="prose">
+              <span class={`dot ${event.kind}`} title={event.kind} />
+              {event.text}
+            </td>
           </tr>
         ))}
       </Sheet>

@@ -17,7 +17,7 @@ export function Conflict({ opened, mine, theirs, deleting, onInsist, onDiscard, 
   const { error, run } = useAction();
   const versions = [deleting ? [] : mine, theirs?.properties ?? []];
   const names = [...new Set([opened, ...versions].flat().map((p) => p.name))];
-  const head = ["Property", "When you opened it", "Yours", "Stored now"].map((title) => <th key={title}>{title}</th>);
+  const head = ["Property", "As opened", "Yours", "Stored now"].map((title) => <th key={title}>{title}</th>);
   return (
     <Dialog title={`Someone else has ${theirs ? "changed" : "deleted"} this entity`} wide onClose={onBack}>
       <p>Nothing of yours was saved. What each of you changed is marked.</p>
@@ -26,11 +26,11 @@ export function Conflict({ opened, mine, theirs, deleting, onInsist, onDiscard, 
           <tr key={name}>
             <th scope="row">{name}</th>
             <td>
-              <Value property={named(opened, name)} typed />
+              <Value property={named(opened, name)} typed uncut />
             </td>
             {versions.map((version, i) => (
               <td key={i} class={same(named(version, name), named(opened, name)) ? undefined : "changed"}>
-                <Value property={named(version, name)} typed />
+                <Value property={named(version, name)} typed uncut />
               </td>
             ))}
           </tr>

@@ -7,22 +7,32 @@ import (
 	"runtime/metrics"
 )
 
-// heapHeadroom is the least that a node's heap may grow between collections.
-const heapHeadroom = 48 << 20
+const (
+	// heapHeadroom is the least that a node's heap may grow between collections.
+	heapHeadroom = 48 << 20
+	// largeHeap is the size near which collections come sooner, to keep a node under 1 GiB.
+	largeHeap = 512 << 20
+)
 
-// relaxCollector has the garbage collector run less often while the heap is small, unless GOGC is set.
-// A node's data is outside Go's heap, so by default a few megabytes of requests would start a collection.
-// A fixed high GOGC would do as much, but would also multiply a heap that is large, as it is
-// in a build without cgo, where Pebble's cache is in it.
+// relaxCollector sets the garbage collector's pace by the heap's size, unless GOGC is set.
 func relaxCollector() {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
 	sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(sample)
-	// Go's least goal is 4 MiB times the percentage.
-	live := max(sample[0].Value.Uint64(), 4<<20)
-	debug.SetGCPercent(int(max(50, 100*heapHeadroom/live)))
+	debug.SetGCPercent(growthPercent(int64(sample[0].Value.Uint64())))
 	// An object that nothing holds is cleaned up after the next collection.
 	runtime.AddCleanup(new([32]byte), func(struct{}) { relaxCollector() }, struct{}{})
+}
+
+// growthPercent says how far a heap may grow before the next collection. No fixed GOGC suits both builds.
+// With cgo, a node's data is outside Go's heap, and a few megabytes of requests would start a collection.
+// Without, Pebble's cache is in it: large, but with few pointers, and so cheap to collect often.
+// A memory limit would do for that, but would have "trestle dev --in-memory" collect without end.
+func growthPercent(live int64) int {
+	// Go's least goal is 4 MiB times the percentage.
+	live = max(live, 4<<20)
+	growth := max(heapHeadroom, min(live/2, largeHeap-live), live/5)
+	return int(100 * growth / live)
 }

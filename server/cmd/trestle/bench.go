@@ -1,12 +1,8 @@
 package main
 
 import (
-	"cmp"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
-	"os"
 	"os/signal"
 	"strings"
 	"syscall"
@@ -19,9 +15,10 @@ import (
 
 type benchOptions struct {
 	load.Config
-	connectionString, protocol, caFile string
-	entitySize                         byteSize
-	json, targets                      bool
+	clientFlags
+	protocol      string
+	entitySize    byteSize
+	json, targets bool
 }
 
 func newBenchCommand() *cobra.Command {
@@ -45,9 +42,8 @@ Workloads:` + workloads.String(),
 		RunE: func(cmd *cobra.Command, _ []string) error { return o.run(cmd) },
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&o.connectionString, "connection-string", "", "`STRING` of the account (default TRESTLE_CONNECTION_STRING, or the development server)")
+	o.register(flags)
 	flags.StringVar(&o.protocol, "protocol", "rest", "`NAME` of the protocol: rest or grpc")
-	flags.StringVar(&o.caFile, "ca-file", "", "PEM `FILE` with the authorities to trust, in place of the system's")
 	flags.StringVar(&o.Workload, "workload", "insert", "`NAME` of the workload")
 	flags.IntVar(&o.Clients, "clients", load.DefaultClients, "keep `N` operations in flight, or with --rate at most so many")
 	flags.Float64Var(&o.Rate, "rate", 0, "start `N` operations a second, and count latency from when each was due")
@@ -81,7 +77,7 @@ func (o *benchOptions) run(cmd *cobra.Command) error {
 		table := load.NewTableName()
 		store, err := o.openStore(table)
 		if err == nil {
-			report.notice("Using the table " + table + ".")
+			report.shown.notice("Using the table " + table + ".")
 		}
 		return store, err
 	}
@@ -90,7 +86,7 @@ func (o *benchOptions) run(cmd *cobra.Command) error {
 		measure = o.measureTargets
 	}
 	err := measure(cmd, open, report)
-	if report.clearProgress(); err != nil && cmd.Context().Err() != nil {
+	if report.shown.stop(); err != nil && cmd.Context().Err() != nil {
 		return fmt.Errorf("interrupted: %w", err)
 	}
 	return err
@@ -127,17 +123,11 @@ func (o *benchOptions) measureTargets(cmd *cobra.Command, open func() (load.Stor
 }
 
 func (o *benchOptions) openStore(table string) (load.Store, error) {
-	var tlsConfig *tls.Config
-	if o.caFile != "" {
-		authorities, err := os.ReadFile(o.caFile)
-		if err != nil {
-			return nil, fmt.Errorf("--ca-file: %w", err)
-		}
-		if tlsConfig = (&tls.Config{RootCAs: x509.NewCertPool()}); !tlsConfig.RootCAs.AppendCertsFromPEM(authorities) {
-			return nil, errors.New("--ca-file holds no PEM certificate")
-		}
+	tlsConfig, err := o.authorities.config()
+	if err != nil {
+		return nil, err
 	}
-	connectionString := cmp.Or(o.connectionString, os.Getenv("TRESTLE_CONNECTION_STRING"), "UseDevelopmentStorage=true")
+	connectionString := o.connection.text()
 	switch o.protocol {
 	case "rest":
 		return load.OpenREST(connectionString, table, tlsConfig)

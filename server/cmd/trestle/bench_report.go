@@ -3,7 +3,7 @@ package main
 import (
 	"fmt"
 	"io"
-	"os"
+	"sync/atomic"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
@@ -11,46 +11,28 @@ import (
 	"trestle/load"
 )
 
-// benchReport prints results to out, and all else to notices.
+// benchReport shows a run's progress, and then its results.
 type benchReport struct {
-	out, notices   io.Writer
-	json, terminal bool
-	// progressWidth is the length of the line of progress that the terminal shows.
-	progressWidth int
+	out   io.Writer
+	json  bool
+	shown *progress
+	line  atomic.Value
 }
 
 func newBenchReport(cmd *cobra.Command, asJSON bool) *benchReport {
-	r := &benchReport{out: cmd.OutOrStdout(), notices: cmd.ErrOrStderr(), json: asJSON}
-	if file, ok := r.notices.(*os.File); ok {
-		info, err := file.Stat()
-		r.terminal = err == nil && info.Mode()&os.ModeCharDevice != 0
-	}
+	r := &benchReport{out: cmd.OutOrStdout(), json: asJSON}
+	r.line.Store("")
+	r.shown = startProgress(cmd, func() string { return r.line.Load().(string) })
 	return r
 }
 
-func (r *benchReport) notice(text string) {
-	r.clearProgress()
-	fmt.Fprintln(r.notices, text)
-}
-
 func (r *benchReport) progress(phase string, s load.Stats) {
-	if r.terminal {
-		line := fmt.Sprintf("%s: %.0f s, %d entities, %.0f/s, p99 %.1f ms, %d failed", phase, s.Seconds, s.Entities, s.EntitiesPerSecond, s.Latency.P99, s.Errors+s.Wrong)
-		r.progressWidth = max(r.progressWidth, len(line))
-		fmt.Fprintf(r.notices, "\r%-*s", r.progressWidth, line)
-	}
-}
-
-func (r *benchReport) clearProgress() {
-	if r.progressWidth > 0 {
-		fmt.Fprintf(r.notices, "\r%*s\r", r.progressWidth, "")
-		r.progressWidth = 0
-	}
+	r.line.Store(fmt.Sprintf("%s: %.0f s, %d entities, %.0f/s, p99 %.1f ms, %d failed", phase, s.Seconds, s.Entities, s.EntitiesPerSecond, s.Latency.P99, s.Errors+s.Wrong))
 }
 
 // print writes either value as JSON, or the columns that table writes.
 func (r *benchReport) print(value any, table func(io.Writer)) error {
-	r.clearProgress()
+	r.shown.stop()
 	if r.json {
 		return printJSON(r.out, value)
 	}

@@ -13,7 +13,6 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
-	"github.com/mattn/go-isatty"
 	"github.com/spf13/cobra"
 )
 
@@ -84,7 +83,7 @@ func roundedSize(bytes int64) string {
 
 // confirm returns nil once the user has answered yes. Only a terminal can answer.
 func confirm(cmd *cobra.Command, question string) error {
-	if in := os.Stdin.Fd(); !isatty.IsTerminal(in) && !isatty.IsCygwinTerminal(in) {
+	if !isTerminal(os.Stdin) {
 		return errors.New("nothing was done, since there is no terminal to ask on: give --yes to go ahead")
 	}
 	fmt.Fprintf(cmd.ErrOrStderr(), "%s [y/N] ", question)

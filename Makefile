@@ -17,7 +17,8 @@ GOLANGCI_LINT      := $(TOOLS)/golangci-lint@$(GOLANGCI_LINT_VERSION)
 COMMIT := $(if $(wildcard .git),$(shell git rev-parse HEAD))
 STAMP  := -X main.commit=$(COMMIT) -X main.modified=$(if $(COMMIT),$(if $(shell git --no-optional-locks status --porcelain),true))
 
-.PHONY: build run test test-cities test-clients test-faults test-kubernetes test-packages test-monitoring test-azurite test-scale measure-cluster bench bench-growth test-bench generate lint
+.PHONY: build run test generate lint console lint-console measure-cluster bench bench-growth
+.PHONY: test-azurite test-bench test-cities test-clients test-console test-faults test-kubernetes test-monitoring test-packages test-s3 test-scale
 
 build:
 	go build -buildvcs=false -ldflags "$(STAMP)" -o bin/ ./server/cmd/trestle
@@ -30,16 +31,14 @@ run: build
 	@exec bin/trestle dev $(ARGS)
 
 test:
-	go test ./...
+	go test -parallel 4 ./...
 
 # Loads the GeoNames cities through Azure's JavaScript SDK while a node is killed. It needs Node.js too.
-test-cities:
-	cd test && npm ci --ignore-scripts --no-audit --no-fund
+test-cities: test/node_modules
 	go test -tags cities -count=1 -v ./test/cities
 
 # Drives Azure's JavaScript and Python SDKs and the az command. It needs Node.js, and Debian's python3-azure and azure-cli.
-test-clients:
-	cd test && npm ci --ignore-scripts --no-audit --no-fund
+test-clients: test/node_modules
 	go test -tags clients -count=1 -v ./test/clients
 
 # Breaks clusters of real processes and checks what their clients saw. It needs Linux with user namespaces, iproute2 and
@@ -76,6 +75,14 @@ ENTITIES ?= 1000000
 test-scale:
 	go test -tags scale -count=1 -v -timeout 0 ./test/scale -entities $(ENTITIES)
 
+# Backs up to a real S3 server. It needs SeaweedFS's weed.
+test-s3:
+	go test -tags s3 -count=1 -v ./test/backup -run S3
+
+# Drives the console in a browser. It needs Node.js and chromium.
+test-console: test/node_modules
+	go test -tags console -count=1 -v ./test/console
+
 # Prints how long clients wait when a leader is lost, and what idle ranges cost. It needs the same as test-faults.
 TRIALS ?= 20
 measure-cluster: build
@@ -94,9 +101,16 @@ bench-growth: build
 test-bench:
 	go -C test/bench test ./...
 
-test/bench/node_modules: test/bench/package-lock.json
-	cd test/bench && npm ci --ignore-scripts --no-audit --no-fund
+%/node_modules: %/package-lock.json
+	cd $* && npm ci --ignore-scripts --no-audit --no-fund
 	@touch $@
+
+# Builds the console's page into server/console/dist, which is committed. It needs Node.js.
+console: server/console/ui/node_modules
+	npm --prefix server/console/ui run build
+
+lint-console: server/console/ui/node_modules
+	npm --prefix server/console/ui run lint
 
 generate: $(BUF) $(PROTOC_GEN_GO) $(PROTOC_GEN_GO_GRPC) $(VTPROTOBUF)
 	cd proto && PATH="$(CURDIR)/$(TOOLS):$$PATH" ../$(TOOLS)/buf generate

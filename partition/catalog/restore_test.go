@@ -15,7 +15,7 @@ import (
 func TestARestoreResumesOnlyItsOwnTable(t *testing.T) {
 	f := newFixture(t)
 	saved := &clusterpb.Table{
-		Account: "one", Name: "Orders", Layout: &clusterpb.TableLayout{Id: 77, Seed: 5, Slots: 4},
+		Account: "two", Name: "Orders", Layout: &clusterpb.TableLayout{Id: 77, Seed: 5, Slots: 4},
 		Policies: []*clusterpb.AccessPolicy{{Id: "read"}}, Origin: &clusterpb.Origin{Backup: "monday", TableId: 77},
 	}
 	saved.Layout.ProtoReflect().SetUnknown(protowire.AppendVarint(protowire.AppendTag(nil, 999, protowire.VarintType), 1))
@@ -24,7 +24,7 @@ func TestARestoreResumesOnlyItsOwnTable(t *testing.T) {
 	}
 	advance := func(want errcode.Code, id uint64, parts uint32, finish bool) {
 		f.apply(want, &clusterpb.Command{Kind: &clusterpb.Command_AdvanceRestore{AdvanceRestore: &clusterpb.AdvanceRestore{
-			Table: &clusterpb.TableName{Account: "one", Name: "Orders"}, TableId: id, PartsDone: parts, Finish: finish,
+			Table: &clusterpb.TableName{Account: "two", Name: "Orders"}, TableId: id, PartsDone: parts, Finish: finish,
 		}}})
 	}
 	want := proto.CloneOf(saved)
@@ -45,20 +45,21 @@ func TestARestoreResumesOnlyItsOwnTable(t *testing.T) {
 	other := proto.CloneOf(saved)
 	other.Origin.Backup = "tuesday"
 	start(errcode.TableAlreadyExists, other)
-	f.apply(errcode.TableAlreadyExists, create("one", "orders"))
-	f.apply("", create("one", "Later"))
-	if id := f.registry.Table("one", "Later").Layout.Id; id != 3 {
+	f.apply(errcode.TableAlreadyExists, create("two", "orders"))
+	f.apply("", create("two", "Later"))
+	if id := f.registry.Table("two", "Later").Layout.Id; id != 3 {
 		t.Errorf("the next table has the id %d, want 3, which is past the fence", id)
 	}
 
 	advance("", 1, 0, true)
 	advance("", 1, 6, false)
 	want.Restoring = nil
-	wantTable(f.registry.Table("one", "Orders"))
+	wantTable(f.registry.Table("two", "Orders"))
 	start(errcode.TableAlreadyExists, saved)
 
-	f.apply("", startDeletion("one", "Orders"))
+	f.apply("", startDeletion("two", "Orders"))
 	advance(errcode.TableNotFound, 1, 0, true)
+	start(errcode.TableBeingDeleted, saved)
 }
 
 func TestARestoreLeavesAnAccountInUseAlone(t *testing.T) {

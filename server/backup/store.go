@@ -18,7 +18,7 @@ type Store interface {
 	fmt.Stringer
 	// Prepare fails unless there are no files yet.
 	Prepare(ctx context.Context) error
-	// Put returns once the file is durable.
+	// Put returns once the file is durable, and keeps no hold on content.
 	Put(ctx context.Context, name string, content []byte) error
 	// Get returns up to so many bytes of a file, or an error with fs.ErrNotExist.
 	Get(ctx context.Context, name string, most int64) ([]byte, error)

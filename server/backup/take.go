@@ -203,7 +203,7 @@ func (t *taking) saveRange(ctx context.Context, span keys.Span, dropped []uint64
 }
 
 func (t *taking) saveParts(ctx context.Context, stream clusterpb.BackupService_ExportClient) (parts []Part, entities int64, err error) {
-	var content []byte
+	var content, compressed []byte
 	counts := make(map[uint64]int64)
 	for ended := false; !ended; {
 		chunk, err := stream.Recv()
@@ -217,7 +217,7 @@ func (t *taking) saveParts(ctx context.Context, stream clusterpb.BackupService_E
 			t.progress.Entities.Add(int64(r.Entities))
 		}
 		if len(content) >= cmp.Or(t.PartBytes, defaultPartBytes) || ended && len(content) > 0 {
-			compressed := compressor().EncodeAll(content, nil)
+			compressed = compressor().EncodeAll(content, slices.Grow(compressed[:0], len(content)))
 			part := Part{describe(fmt.Sprintf("%s-%06d.zst", t.id, t.lastPart.Add(1)), compressed), counts}
 			if err := t.store.Put(ctx, part.Name, compressed); err != nil {
 				return parts, entities, err

@@ -26,13 +26,13 @@ func BenchmarkRoundTrip(b *testing.B) {
 			from, dir := startSite(b, options), b.TempDir()
 			fill(b, from.Client, "Orders", *entities, perPartition)
 			want := digest(b, from.Client, "Orders")
-			measure(b, from, "backup", "backup", dir)
+			measure(b, from, *entities, "backup", "backup", dir)
 			for _, n := range from.Nodes {
 				n.Kill()
 			}
-			measure(b, from, "verify", "backup", "verify", dir)
+			measure(b, from, *entities, "verify", "backup", "verify", dir)
 			to := startSite(b, options)
-			measure(b, to, "restore", "restore", dir)
+			measure(b, to, *entities, "restore", "restore", dir)
 			wantSame(b, want, to.Client, "Orders")
 
 			saved, err := backup.Open(b.Context(), openDir(b, dir))
@@ -44,13 +44,26 @@ func BenchmarkRoundTrip(b *testing.B) {
 	}
 }
 
-func measure(b *testing.B, s *site, name string, args ...string) {
+// BenchmarkFullParts is the worst case for memory: many ranges, each with parts that do not compress.
+func BenchmarkFullParts(b *testing.B) {
+	const tables = 16
+	s, dir := startSingle(b, 8), b.TempDir()
+	for i := range tables {
+		s.fillLarge(fmt.Sprint("Large", i), largeRows)
+	}
+	measure(b, s, tables*largeRows, "backup", "backup", dir)
+	measure(b, s, tables*largeRows, "verify", "backup", "verify", dir)
+	measure(b, startSingle(b, 8), tables*largeRows, "restore", "restore", dir)
+	b.ReportMetric(0, "ns/op")
+}
+
+func measure(b *testing.B, s *site, entities int, name string, args ...string) {
 	cmd := s.command(args...)
 	started := time.Now()
 	if output, err := cmd.CombinedOutput(); err != nil {
 		b.Fatalf("%s: %v\n%s", name, err, output)
 	}
-	b.ReportMetric(float64(*entities)/time.Since(started).Seconds(), name+"-entities/s")
+	b.ReportMetric(float64(entities)/time.Since(started).Seconds(), name+"-entities/s")
 	// Linux starts a child's peak at its parent's, so this is an upper bound.
 	peak := float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss << 10)
 	if b.ReportMetric(peak/1e6, name+"-MB"); peak > memoryLimit {

@@ -17,7 +17,7 @@ func (b *Balancer) noteSilence(s *Survey) {
 }
 
 func (b *Balancer) noteStep(s step) {
-	note := func(kind, node, format string) { b.Note(kind, node, fmt.Sprintf(format, s.shard.Id)+": "+s.why) }
+	note := func(kind, node, format string) { b.Note(kind, node, fmt.Sprintf(format, s.shard.Id)+" ("+s.why+")") }
 	switch s.kind {
 	case splitRange:
 		note("split", s.shard.leader.Id, "Split range %d")

@@ -63,7 +63,7 @@ type rangeView struct {
 	Bytes      int64   `json:"bytes"`
 	Load       float64 `json:"load"`
 	Leaderless bool    `json:"leaderless"`
-	// Replicas says, for each node that has one, whether it is the leader, a follower, joining, behind or down.
+	// Replicas says, for each node that has one, whether it is the leader, a follower, joining, behind, waiting or down.
 	Replicas map[string]string `json:"replicas"`
 }
 
@@ -145,6 +145,8 @@ func replicaState(r *clusterpb.RangeStatus, member *clusterpb.Member, up bool) s
 		return "down"
 	case !member.Voter:
 		return "joining"
+	case r.Leader == "": // Only a leader knows who is behind.
+		return "waiting"
 	case member.Node == r.Leader:
 		return "leader"
 	case slices.Contains(r.Healthy, member.Node):

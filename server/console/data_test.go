@@ -58,7 +58,7 @@ func TestAnEditKeepsEveryOtherValueExactly(t *testing.T) {
 		b.expect(http.StatusBadRequest, name, order("etag", "*"))
 		b.expect(http.StatusBadRequest, name, order())
 	}
-	if got, want := decode[stored](b, "/get", order()).Properties, append(kept, changed); !slices.Equal(got, want) {
+	if got, want := decode[stored](b, "/get", order()).Properties, slices.Concat(kept, []property{changed}); !slices.Equal(got, want) {
 		t.Errorf("the entity has\n%q, want\n%q", got, want)
 	}
 }

@@ -4,7 +4,7 @@ export const counted = (n: number, one: string, many = `${one}s`) => `${whole(n)
 
 const brief = new Intl.NumberFormat("en-US", { notation: "compact", maximumSignificantDigits: 3 });
 
-export const rate = (n: number) => `${brief.format(n < 100 ? Math.round(n * 10) / 10 : n)}/s`;
+export const rate = (n: number) => `${brief.format(Math.round(n * 100) / 100)}/s`;
 
 export const duration = (seconds: number) => (seconds < 1 ? `${brief.format(seconds * 1000)} ms` : `${brief.format(seconds)} s`);
 

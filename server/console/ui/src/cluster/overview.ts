@@ -29,7 +29,7 @@ export interface Range {
   bytes: number;
   load: number;
   leaderless: boolean;
-  replicas: Record<string, "leader" | "follower" | "joining" | "behind" | "down">;
+  replicas: Record<string, "leader" | "follower" | "joining" | "behind" | "waiting" | "down">;
 }
 
 export interface Overview {

@@ -19,7 +19,8 @@ const checkpointLife = 7 * 24 * time.Hour
 type checkpoint struct {
 	Table     string
 	Overwrite bool
-	Saved     time.Time
+	// Started is when the first run began to read the table.
+	Started, Saved time.Time
 
 	// Witness is the first entity to be copied. Its ETags show that the tables are still the ones that this is about,
 	// and not others at the same addresses. TargetETag is empty until it is written, and nothing else is written till then.

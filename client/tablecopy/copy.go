@@ -61,7 +61,8 @@ func (j *Job) copyTable(ctx context.Context, p plan) (err error) {
 	if c != nil {
 		j.notify("%s: resuming, with %s copied by %s.", p.table, Entities(c.Copied), c.Saved.Format(time.RFC3339))
 	}
-	if c == nil || c.TargetETag == "" {
+	fresh := c == nil || c.TargetETag == ""
+	if fresh {
 		if c, err = j.begin(ctx, p.table); err != nil {
 			return err
 		}
@@ -73,17 +74,22 @@ func (j *Job) copyTable(ctx context.Context, p plan) (err error) {
 	}
 	j.tablesCopied.Add(1)
 	j.notify("%s: copied %s.", p.table, Entities(c.Copied))
+	if !fresh {
+		j.notify("%s: changes since %s to the part that an earlier run read were not copied: --verify finds them, and --restart with --overwrite copies them.",
+			p.table, c.Started.Format(time.RFC3339))
+	}
 	return nil
 }
 
 // begin copies the witness alone, between two checkpoints. Whenever the process dies, the target
 // then holds nothing, or only the entity that the checkpoint names, or the ETag that it names.
 func (j *Job) begin(ctx context.Context, table string) (*checkpoint, error) {
+	started := time.Now().UTC()
 	first, err := j.source.first(ctx, table, "", 1)
 	if err != nil || len(first) == 0 {
 		return &checkpoint{Done: true}, err
 	}
-	c := &checkpoint{Table: table, Overwrite: j.options.Overwrite, Witness: first[0].key, SourceETag: first[0].etag}
+	c := &checkpoint{Table: table, Overwrite: j.options.Overwrite, Started: started, Witness: first[0].key, SourceETag: first[0].etag}
 	if err := j.saveCheckpoint(c); err != nil {
 		return nil, err
 	}

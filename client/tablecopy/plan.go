@@ -58,13 +58,10 @@ func (j *Job) plan(ctx context.Context, table string) (p plan, err error) {
 	case !p.create && err != nil:
 		return p, err
 	}
-	if len(inSource) > 0 && len(inTarget) > 0 {
-		// One account can have many addresses, but two never give an entity the same ETag.
-		twin, err := j.target.find(ctx, table, inSource[0].key)
-		if err != nil {
+	if len(inTarget) > 0 {
+		if same, err := j.sharesETag(ctx, table, inSource); err != nil {
 			return p, err
-		}
-		if twin.etag == inSource[0].etag {
+		} else if same {
 			return p, errSameTable
 		}
 	}
@@ -76,6 +73,16 @@ func (j *Job) plan(ctx context.Context, table string) (p plan, err error) {
 	p.occupied = len(inTarget) > 0 && p.resumed == nil
 	p.policies, err = j.planPolicies(ctx, p)
 	return p, err
+}
+
+// sharesETag reports whether the target has the source's first entity, if any, with its ETag.
+// One account can have many addresses, but two never give an entity the same ETag.
+func (j *Job) sharesETag(ctx context.Context, table string, inSource []entity) (bool, error) {
+	if len(inSource) == 0 {
+		return false, nil
+	}
+	twin, err := j.target.find(ctx, table, inSource[0].key)
+	return err == nil && twin.etag == inSource[0].etag, err
 }
 
 // resumable returns the table's checkpoint, if it has one that still holds.
@@ -103,6 +110,9 @@ func (j *Job) resumable(ctx context.Context, table string, inTarget []entity) (*
 		reason = "the source has changed since"
 	case !onlyWitnessWritten && (!target.exists() || target.etag != c.TargetETag):
 		reason = "the target has changed since"
+	case c.Done && c.Overwrite:
+		j.notify("%s: an earlier run copied all of it, and it is read again for what has changed since.", table)
+		return nil, nil
 	default:
 		return c, nil
 	}

@@ -50,13 +50,19 @@ func (j *Job) verifyAll(ctx context.Context, tables []string) ([]Difference, err
 }
 
 func (j *Job) verifyTable(ctx context.Context, table string) (differences []string, err error) {
-	if _, err := j.source.first(ctx, table, "", 1); err != nil {
+	inSource, err := j.source.first(ctx, table, "", 1)
+	if err != nil {
 		return nil, err
 	}
 	if _, err := j.target.first(ctx, table, "", 1); isMissingTable(err) {
 		return []string{"the target has no such table"}, nil
 	} else if err != nil {
 		return nil, err
+	}
+	if same, err := j.sharesETag(ctx, table, inSource); err != nil {
+		return nil, err
+	} else if same {
+		j.notify("%s: warning: %v.", table, errSameTable)
 	}
 	if j.reachesPolicies() {
 		source, err := j.source.policies(ctx, table)

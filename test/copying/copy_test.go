@@ -96,6 +96,7 @@ func TestATableIsNotCopiedOntoItself(t *testing.T) {
 	newCopier(t, n.ConnectionString(), sas(t, n.Endpoint, "account")).run(1, "--overwrite").says("the same account")
 	alias := behindProxy(t, n.Endpoint, passOn)
 	newCopier(t, n.ConnectionString(), alias.ConnectionString()).run(1, "--overwrite").says("the same table")
+	newCopier(t, n.ConnectionString(), alias.ConnectionString()).run(0, "--verify-only").says("orders: warning: the source and the target are the same table")
 }
 
 func TestSignaturesDoWhatTheyCan(t *testing.T) {

@@ -96,7 +96,8 @@ func TestACopyResumesAfterAKill(t *testing.T) {
 			i := interruptMidway(t, args...)
 			// A new signature is still the same source.
 			i.from = sas(t, i.source.Endpoint, "account", "--permissions", "rl", "--expiry", "2h")
-			i.run(0, args...).says("orders: resuming, with 100 entities", "orders: copied 1000 entities", "Copied 900 entities")
+			i.run(0, args...).says("orders: resuming, with 100 entities", "orders: copied 1000 entities", "Copied 900 entities",
+				"orders: changes since 20", "were not copied: --verify finds them, and --restart")
 			i.target.want(t, "orders", i.entities)
 			i.run(1).says("already has entities")
 		})
@@ -162,6 +163,12 @@ func TestAStaleCheckpointSkipsNothing(t *testing.T) {
 		i.entities[5].Set("New", true)
 		recreate(t, i.source, i.entities...)
 		i.run(0, "--overwrite").says("the source has changed since")
+		i.target.want(t, "orders", i.entities)
+	})
+	t.Run("a table that an earlier run finished", func(t *testing.T) {
+		i := interruptMidway(t, "--overwrite")
+		check(t, os.WriteFile(i.checkpointPath(), bytes.Replace(i.checkpoint(), []byte(`"Done":false`), []byte(`"Done":true`), 1), 0o600))
+		i.run(0, "--overwrite").says("it is read again", "Copied 1000 entities")
 		i.target.want(t, "orders", i.entities)
 	})
 	t.Run("an old or damaged checkpoint", func(t *testing.T) {

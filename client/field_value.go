@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"reflect"
+	"slices"
 	"time"
 )
 
@@ -41,7 +42,7 @@ var (
 // converterOf is the one place that says how each Go type is stored. It returns nil for a type that cannot be.
 func converterOf(t reflect.Type) *converter {
 	switch kind := t.Kind(); {
-	case implements[PropertyMarshaler](t):
+	case implements[PropertyMarshaler](t) && !embedsBesideFields[PropertyMarshaler](t):
 		return &converter{
 			encode: func(v reflect.Value) (any, error) { return v.Addr().Interface().(PropertyMarshaler).MarshalProperty() },
 			decode: func(value any, into reflect.Value) error {
@@ -76,7 +77,7 @@ func converterOf(t reflect.Type) *converter {
 		return convertedTo[GUID]()
 	case kind == reflect.Slice && t.Elem() == reflect.TypeFor[byte]():
 		return convertedTo[[]byte]()
-	case implements[textMarshaler](t):
+	case implements[textMarshaler](t) && !embedsBesideFields[encoding.TextMarshaler](t):
 		return &converter{stored: reflect.TypeFor[string](), encode: encodeText, decode: decodeText}
 	default:
 		return nil
@@ -85,6 +86,31 @@ func converterOf(t reflect.Type) *converter {
 
 func implements[Interface any](t reflect.Type) bool {
 	return reflect.PointerTo(t).Implements(reflect.TypeFor[Interface]())
+}
+
+// embedsBesideFields reports whether a struct may have an interface's methods from an embedded field,
+// which knows nothing of the struct's other fields. Reflection cannot tell if the struct overrides them.
+func embedsBesideFields[Interface any](t reflect.Type, outer ...reflect.Type) bool {
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	if t.Kind() != reflect.Struct || slices.Contains(outer, t) {
+		return false
+	}
+	embeds, fields := false, 0
+	for i := range t.NumField() {
+		f := t.Field(i)
+		if f.Anonymous && (implements[Interface](f.Type) || f.Type.Implements(reflect.TypeFor[Interface]())) {
+			if embedsBesideFields[Interface](f.Type, append(outer, t)...) {
+				return true
+			}
+			embeds = true
+			fields++
+		} else if (f.IsExported() || f.Anonymous) && f.Tag.Get("trestle") != "-" {
+			fields++
+		}
+	}
+	return embeds && fields > 1
 }
 
 // propertyValue converts a value as it would be in a field of its type.

@@ -138,6 +138,8 @@ func (f *field) configure(declared reflect.StructField, tag string) error {
 	switch {
 	case option != "" && !f.omitEmpty:
 		return fmt.Errorf("the tag's option %q is unknown; the only one is omitempty", option)
+	case f.converter == nil && (embedsBesideFields[PropertyMarshaler](declared.Type) || embedsBesideFields[textMarshaler](declared.Type)):
+		return fmt.Errorf("a %v embeds a marshaler, which would leave out its other fields; embed it in turn, or give that field a name", declared.Type)
 	case f.converter == nil:
 		return fmt.Errorf(`a %v cannot be stored; implement client.PropertyMarshaler, or skip it with the tag "-"`, declared.Type)
 	case f.name == "ETag" && name == "":

@@ -22,6 +22,8 @@ type csvFile struct {
 	// exported says that the file came from a table, and named is the header's width without empty cells at its end.
 	exported bool
 	named    int
+	// multiline has the columns in which a cell of several lines has been pointed out.
+	multiline map[int]bool
 }
 
 // csvField is a property's column, with the place of its type's column, or -1.
@@ -35,7 +37,7 @@ func openCSV(in *input, s *schema) (*csvFile, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &csvFile{schema: s, in: in, header: header, keys: s.findKeys(header.names)}
+	f := &csvFile{schema: s, in: in, header: header, keys: s.findKeys(header.names), multiline: map[int]bool{}}
 	// A spreadsheet that writes decimal commas does not put commas between cells, and an export never writes them.
 	s.spelling.likelyPoint = header.separator == ',' || header.separator == '\t' && slices.ContainsFunc(header.names, isTypeColumn)
 	if header.titles > 0 {
@@ -139,10 +141,8 @@ func (f *csvFile) guessTypes(onRow func() error) error {
 	}
 	for _, field := range f.fields {
 		if g := guesses[field]; g != nil {
-			if note, err := g.decide(field.column); err != nil {
+			if err := g.decide(field.column, f.note); err != nil {
 				return err
-			} else if note != "" {
-				f.note("%s", note)
 			}
 		}
 	}
@@ -195,6 +195,11 @@ func (r *csvReader) scanRow() error {
 		return badRow(r.line, r.nameOf(fault), err)
 	case err != nil:
 		return &RowError{r.line, r.nameOf(fault), err}
+	case r.isOtherHeader():
+		// Skipping it would put the values below it under the wrong names.
+		return &RowError{r.line, "", fmt.Errorf("this is a header with other columns than that of line %d: import each part as a file of its own", r.header.line)}
+	case r.marked:
+		r.note("A byte-order mark at the start of a row is dropped.")
 	}
 	columns := len(r.header.names)
 	if r.width == 0 {
@@ -208,16 +213,7 @@ func (r *csvReader) scanRow() error {
 			return badRow(r.line, r.nameOf(i), errEncoding)
 		}
 	}
-	return nil
-}
-
-// repeatsHeader is so where files have been joined.
-func (r *csvReader) repeatsHeader() bool {
-	repeats := r.named > 1 && slices.Equal(r.cells, r.header.names)
-	if repeats {
-		r.note("Rows that repeat the header are not imported.")
-	}
-	return repeats
+	return r.checkLineBreaks()
 }
 
 func (r *csvReader) nameOf(at int) string {

@@ -14,6 +14,8 @@ type csvScanner struct {
 	separator byte
 	// trim drops spaces outside quotes, and trimmed says that the latest row had some.
 	trim, trimmed bool
+	// marked says that the latest row began with a byte-order mark, as where files have been joined.
+	marked bool
 
 	// The latest row began on line, and the next begins after linesRead.
 	line, linesRead int
@@ -28,6 +30,10 @@ var errAfterQuote = errors.New(`text follows a closing quote: write a quote with
 // scan reads the next row into cells, or returns io.EOF. It can go on after errAfterQuote, which concerns the cell at fault.
 func (s *csvScanner) scan() (fault int, err error) {
 	s.line, s.text, s.ends, s.size, s.trimmed = s.linesRead+1, s.text[:0], s.ends[:0], 0, false
+	ahead, _ := s.in.Peek(len(byteOrderMark)) // The next read meets any error again.
+	if s.marked = string(ahead) == byteOrderMark; s.marked {
+		_, _ = s.in.Discard(len(byteOrderMark)) // It has been peeked at.
+	}
 	if _, err := s.in.Peek(1); err != nil {
 		return 0, err
 	}

@@ -80,12 +80,10 @@ func (t *csvTable) appendRow(dst []byte, e client.Entity) ([]byte, error) {
 	return dst, nil
 }
 
-// appendCell also quotes the separators that a spreadsheet might be set to split on.
+// appendCell also quotes the separators that a spreadsheet might be set to split on, and what could pass for a byte-order mark.
 func appendCell(dst []byte, text string) []byte {
-	if needsGuard(text) {
-		text = "'" + text
-	}
-	if !strings.ContainsAny(text, ",;\t\"\r\n") && strings.Trim(text, " ") == text {
+	text = guard(text)
+	if !strings.ContainsAny(text, ",;\t\"\r\n") && strings.Trim(text, " ") == text && !strings.HasPrefix(text, byteOrderMark) {
 		return append(dst, text...)
 	}
 	return append(append(append(dst, '"'), strings.ReplaceAll(text, `"`, `""`)...), '"')

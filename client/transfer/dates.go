@@ -23,10 +23,13 @@ const (
 var (
 	// clearDates have one reading.
 	clearDates = []string{
-		"2006-1-2", "2006/1/2", "2.1.2006", "2 Jan 2006", "2-Jan-2006", "2 January 2006",
+		"2006-1-2", "2006/1/2", "2 Jan 2006", "2-Jan-2006", "2 January 2006",
 		"Jan 2, 2006", "January 2, 2006", "Jan 2 2006", "January 2 2006",
 	}
-	orderedDates = map[DateOrder][]string{DayFirst: {"2/1/2006", "2-1-2006"}, MonthFirst: {"1/2/2006", "1-2-2006"}}
+	orderedDates = map[DateOrder][]string{DayFirst: {"2/1/2006", "2-1-2006", "2.1.2006"}, MonthFirst: {"1/2/2006", "1-2-2006", "1.2.2006"}}
+
+	// dottedDate's groups are the day and the month, in either order.
+	dottedDate = regexp.MustCompile(`^\s*(\d\d?)\.(\d\d?)\.\d{4}`)
 
 	// clock's groups are the hour, minute, second, fraction, half of the day, and the offset's sign, hours and minutes.
 	clock = regexp.MustCompile(`(?i)(?:T|,? +)(\d\d?):([0-5]\d)(?::([0-5]\d)(?:[.,](\d+))?)?[ \x{202f}]?([AP]M)? ?` +
@@ -97,6 +100,9 @@ func parseDate(text string, order DateOrder) (time.Time, error) {
 	if date, ok := parseAny(clearDates, text); ok {
 		return date, nil
 	}
+	if order == "" && dottedDate.MatchString(text) {
+		order = DayFirst // As nearly everywhere that writes dots.
+	}
 	dayFirst, isDayFirst := parseAny(orderedDates[DayFirst], text)
 	monthFirst, isMonthFirst := parseAny(orderedDates[MonthFirst], text)
 	isDayFirst, isMonthFirst = isDayFirst && order != MonthFirst, isMonthFirst && order != DayFirst
@@ -109,6 +115,27 @@ func parseDate(text string, order DateOrder) (time.Time, error) {
 		return monthFirst, nil
 	default:
 		return time.Time{}, errMalformed
+	}
+}
+
+// assumesDayFirst reports whether a date would be another if its order were given as MonthFirst.
+func assumesDayFirst(text string, order DateOrder) bool {
+	parts := dottedDate.FindStringSubmatch(text)
+	return order == "" && parts != nil && amount(parts[1]) <= 12 && amount(parts[1]) != amount(parts[2])
+}
+
+// seeTime records what the reading of a time takes for granted or drops.
+func (c *column) seeTime(typ *Type, line int, text string, order DateOrder) {
+	if _, err := parseUTC(text); err == nil {
+		return
+	}
+	if assumesDayFirst(text, order) {
+		c.dayFirst.first(line, text)
+	}
+	if typ == typeDateTime && c.offset.line == 0 {
+		if parts := clock.FindStringSubmatch(strings.TrimSpace(text)); parts != nil && offsetMinutes(parts) != 0 {
+			c.offset.first(line, text)
+		}
 	}
 }
 

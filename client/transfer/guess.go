@@ -41,7 +41,24 @@ type numberReading struct {
 	finite, wide, inexact, fractional bool
 	// grouped has points, commas or spaces between thousands. Alone, it may as well be a fraction, a list or a phone number.
 	grouped sighting
+
+	// places has how many decimal places the first numbers were written with, and twin is one of those with another count.
+	places map[float64]int
+	twin   sighting
+	// padded ends in a zero, which may be more than a format if the column is uneven in its decimal places.
+	padded     sighting
+	lastPlaces int
+	uneven     bool
+	// rounded is as a spreadsheet shortens a long integer.
+	rounded sighting
 }
+
+const (
+	// numbersRemembered bounds the memory of a column's guess.
+	numbersRemembered = 256
+	// roundedFrom is the exponent from which Excel shows an integer with one.
+	roundedFrom = 11
+)
 
 func newGuess(given spelling) *guess {
 	g := &guess{given: given, boolean: true, guid: true, orders: []DateOrder{DayFirst, MonthFirst}}
@@ -49,10 +66,10 @@ func newGuess(given spelling) *guess {
 		g.orders = []DateOrder{given.order}
 	}
 	if given.decimal != ',' {
-		g.numbers = append(g.numbers, &numberReading{mark: '.'})
+		g.numbers = append(g.numbers, &numberReading{mark: '.', places: map[float64]int{}})
 	}
 	if given.decimal == ',' || given.decimal == 0 && !given.likelyPoint {
-		g.numbers = append(g.numbers, &numberReading{mark: ','})
+		g.numbers = append(g.numbers, &numberReading{mark: ',', places: map[float64]int{}})
 	}
 	return g
 }
@@ -123,7 +140,38 @@ func (r *numberReading) fits(line int, text string) bool {
 	if r.finite = true; n.grouped && strings.ContainsAny(text, "., ") {
 		r.grouped.first(line, text)
 	}
+	r.seeDigits(line, text, n)
 	return !r.fractional || !r.inexact
+}
+
+// seeDigits looks for signs that a Double is not all that was meant, as with the versions 1.1 and 1.10.
+func (r *numberReading) seeDigits(line int, text string, n number) {
+	places := len(n.fraction)
+	if power, ok := strings.CutPrefix(n.exponent, "e+"); ok && amount(power) >= roundedFrom && amount(power) > places {
+		r.rounded.first(line, text)
+	}
+	if places == 0 || n.exponent != "" {
+		return
+	}
+	r.uneven, r.lastPlaces = r.uneven || r.lastPlaces != 0 && r.lastPlaces != places, places
+	if places > 1 && strings.HasSuffix(n.fraction, "0") {
+		r.padded.first(line, text)
+	}
+	value, _ := n.float(64) // It fits a Double.
+	if before, seen := r.places[value]; seen && before != places {
+		r.twin.first(line, text)
+	} else if len(r.places) < numbersRemembered {
+		r.places[value] = places
+	}
+}
+
+func (r *numberReading) noteLosses(header string, note func(string, ...any)) {
+	if at := r.padded; at.line != 0 && r.uneven {
+		note("The numbers of %q lose their last zeros, as %.40q on line %d does: --type %q keeps them.", header, at.text, at.line, header+"=String")
+	}
+	if at := r.rounded; at.line != 0 {
+		note("%q has %.40q on line %d, which may be a long number that a spreadsheet has rounded.", header, at.text, at.line)
+	}
 }
 
 // looksLikeCode reports whether a number is more likely to be a name, such as 007, +15550100, "3." or 12E4.
@@ -132,8 +180,8 @@ func (n number) looksLikeCode() bool {
 		n.exponent != "" && !n.hasMark && allDigits(n.exponent[1:])
 }
 
-// decide gives a column its type and spelling, and a note if either could surprise.
-func (g *guess) decide(c *column) (note string, err error) {
+// decide gives a column its type and spelling, and notes whatever could surprise.
+func (g *guess) decide(c *column, note func(string, ...any)) error {
 	c.guessed = typeString
 	undecided := func(at sighting, why error) error {
 		return &RowError{at.line, c.header, fmt.Errorf("%.40q %w, or keep it as text with --type %q", at.text, why, c.header+"=String")}
@@ -145,26 +193,30 @@ func (g *guess) decide(c *column) (note string, err error) {
 	case g.guid:
 		c.guessed = typeGUID
 	case len(g.orders) == 2 && g.undecidedDate.line != 0:
-		return "", undecided(g.undecidedDate, errWhichOrder)
+		return undecided(g.undecidedDate, errWhichOrder)
 	case len(g.orders) > 0:
-		c.guessed, c.spelling.order = typeDateTime, g.orders[0]
-		if g.given.order == "" && len(g.orders) == 1 {
-			note = fmt.Sprintf("The dates of %q are read in the order %s, which alone fits them all.", c.header, g.orders[0])
+		if c.guessed = typeDateTime; g.given.order == "" && len(g.orders) == 1 {
+			c.spelling.order = g.orders[0]
+			note("The dates of %q are read in the order %s, which alone fits them all.", c.header, g.orders[0])
 		}
+	case len(g.numbers) > 0 && g.numbers[0].twin.line != 0:
+		at := g.numbers[0].twin
+		note("%q stays text, since %.40q on line %d and another of its values would be one number: give --type %q if they are.", c.header, at.text, at.line, c.header+"=Double")
 	case len(g.numbers) > 0 && g.numbers[0].finite:
 		for _, r := range g.numbers {
 			if g.given.decimal == 0 && r.grouped.line != 0 && (len(g.numbers) > 1 || !r.fractional) {
-				return "", undecided(r.grouped, errWhichDecimal)
+				return undecided(r.grouped, errWhichDecimal)
 			}
 		}
 		c.guessed, c.spelling.decimal = g.numbers[0].narrowest(), g.numbers[0].mark
+		g.numbers[0].noteLosses(c.header, note)
 		if g.given.decimal == 0 && c.spelling.decimal == ',' {
-			note = fmt.Sprintf("The numbers of %q are read with a decimal comma.", c.header)
+			note("The numbers of %q are read with a decimal comma.", c.header)
 		}
 	case g.misfit.line != 0 && 2*g.numeric >= g.values:
-		note = fmt.Sprintf("%q stays text, since line %d has %.40q.", c.header, g.misfit.line, g.misfit.text)
+		note("%q stays text, since line %d has %.40q.", c.header, g.misfit.line, g.misfit.text)
 	}
-	return note, nil
+	return nil
 }
 
 func (r *numberReading) narrowest() *Type {

@@ -32,6 +32,10 @@ type Options struct {
 	Ignore []string
 	// AllowEmptyKeys takes an empty cell for a key even in a CSV that did not come from a table.
 	AllowEmptyKeys bool
+	// AllowMultiline takes a quoted cell as it is, even if its lines look like rows.
+	AllowMultiline bool
+	// AllowPartial takes JSON that ends with a marker for a next page.
+	AllowPartial bool
 	// KeepApostrophes leaves on the apostrophe that an export puts before a formula.
 	KeepApostrophes bool
 	// IgnorePropertyCase says that the table does, so that a row with one name in two cases is bad.

@@ -2,13 +2,8 @@ package transfer
 
 import (
 	"bufio"
-	"fmt"
 	"io"
 	"os"
-
-	"golang.org/x/text/encoding/htmlindex"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 // input can be read from its start many times, by one reader at a time.
@@ -23,22 +18,16 @@ type input struct {
 }
 
 func (in *input) open() (*bufio.Reader, error) {
-	decoder := transform.Transformer(transform.Nop)
-	if in.encoding != "" {
-		named, err := htmlindex.Get(in.encoding)
-		if err != nil {
-			return nil, fmt.Errorf("--encoding %q is unknown: give a name such as windows-1252", in.encoding)
-		}
-		// UTF-8's decoder would replace bad bytes, which must be reported.
-		if named != unicode.UTF8 {
-			decoder = named.NewDecoder()
-		}
+	decoder, err := namedDecoder(in.encoding)
+	if err != nil {
+		return nil, err
 	}
 	raw, err := in.rewind()
 	if err != nil {
 		return nil, err
 	}
-	return bufio.NewReaderSize(transform.NewReader(raw, unicode.BOMOverride(decoder)), bufferBytes), nil
+	text, err := decode(raw, decoder)
+	return bufio.NewReaderSize(text, bufferBytes), err
 }
 
 func (in *input) rewind() (io.Reader, error) {

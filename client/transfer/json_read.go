@@ -22,6 +22,8 @@ const (
 	maxMembers = 4096
 )
 
+var errPartial = errors.New("the file ends with a marker for a next page, so it holds only a part of its table: give --allow-partial to import that part")
+
 type jsonFile struct {
 	*schema
 	in *input
@@ -53,6 +55,9 @@ type member struct {
 func (r *jsonReader) read(into *row) error {
 	if err := r.scanner.scan(); err != nil {
 		if errors.Is(err, io.EOF) && r.scanner.partial {
+			if !r.AllowPartial {
+				return errPartial
+			}
 			r.note("The file ends with a marker for a next page, so it holds only a part of its table.")
 		}
 		return err

@@ -138,7 +138,7 @@ func TestASpreadsheetGivesTheSameHoweverItIsSaved(t *testing.T) {
 	runCases(t, CSV, cases)
 }
 
-func TestGuessingNeverAltersAValue(t *testing.T) {
+func TestGuessingKeepsCodesAsText(t *testing.T) {
 	// Each column is written with | between its values. A question is what the user must be asked.
 	for column, want := range map[string]string{
 		"1|-2|":                           "Int32",
@@ -150,6 +150,7 @@ func TestGuessingNeverAltersAValue(t *testing.T) {
 		"2024-05-17T09:30:00.1234567Z":    "DateTime",
 		"01/01/2024|02/02/2024":           "DateTime",
 		client.GUID{1}.String():           "Guid",
+		"1.10|1.1|2.0":                    "String",
 		"1|007":                           "String",
 		"1|00.5":                          "String",
 		"1|12345678901234567890":          "String",
@@ -292,19 +293,20 @@ func TestJSONFiles(t *testing.T) {
 	runCases(t, JSON, map[string]fileCase{
 		"az": {file: azOutput, entities: lines("p/ At:String=2024-05-17T09:30:00.123456+00:00" + azRest), note: `--type "At=DateTime"`},
 		"az, with a type and a next page": {
-			file: strings.Replace(azOutput, "{}", `{"nextpartitionkey": "q"}`, 1), options: Options{Types: map[string]*Type{"At": typeDateTime}},
+			file: strings.Replace(azOutput, "{}", `{"nextpartitionkey": "q"}`, 1), options: Options{Types: map[string]*Type{"At": typeDateTime}, AllowPartial: true},
 			entities: lines("p/ At:DateTime=2024-05-17T09:30:00.123456Z" + azRest), note: "only a part of its table",
 		},
-		"az, cut short":       {file: strings.Split(azOutput, "  ],")[0], faults: lines("stopped: line 17: the file ends before its list does")},
-		"a list":              {file: "\ufeff[" + keys + `"1"},` + keys + "2}]", entities: two},
-		"pages of REST":       {file: `{"odata.metadata":"x","value":[` + keys + `"1"}]}` + `{"value":[` + keys + `"2"}]}`, entities: two},
-		"the JavaScript SDK":  {file: `{"partitionKey":"p","rowKey":"1","timestamp":"2024-05-17","etag":"W/\"datetime'x'\""}`, entities: lines("p/1")},
-		"numbers":             {file: keys + `"1","A":1,"B":3000000000,"C":1e2,"D":null,"E":true}`, entities: lines("p/1 A:Int32=1 B:Int64=3000000000 C:Double=100 E:Boolean=true")},
-		"nested JSON as text": {file: keys + `"1","A":[{"b":1}]}`, options: Options{Types: map[string]*Type{"A": typeString}}, entities: lines(`p/1 A:String=[{"b":1}]`)},
-		"a flag for no name":  {file: keys + `"1"}`, options: Options{Ignore: lines("A")}, faults: lines(`stopped: --ignore names "A"`)},
-		"nothing":             {file: "\n", faults: lines("stopped: the file is empty")},
-		"no entities":         {file: `{"items": [], "nextMarker": null}`},
-		"not JSON":            {file: "a,b\n1,2", faults: lines(`stopped: line 1: an entity's JSON object should start here, not "a,b"`)},
+		"az, with a next page": {file: strings.Replace(azOutput, "{}", `{"nextpartitionkey": "q"}`, 1), faults: lines("stopped: " + errPartial.Error())},
+		"az, cut short":        {file: strings.Split(azOutput, "  ],")[0], faults: lines("stopped: line 17: the file ends before its list does")},
+		"a list":               {file: "\ufeff[" + keys + `"1"},` + keys + "2}]", entities: two},
+		"pages of REST":        {file: `{"odata.metadata":"x","value":[` + keys + `"1"}]}` + `{"value":[` + keys + `"2"}]}`, entities: two},
+		"the JavaScript SDK":   {file: `{"partitionKey":"p","rowKey":"1","timestamp":"2024-05-17","etag":"W/\"datetime'x'\""}`, entities: lines("p/1")},
+		"numbers":              {file: keys + `"1","A":1,"B":3000000000,"C":1e2,"D":null,"E":true}`, entities: lines("p/1 A:Int32=1 B:Int64=3000000000 C:Double=100 E:Boolean=true")},
+		"nested JSON as text":  {file: keys + `"1","A":[{"b":1}]}`, options: Options{Types: map[string]*Type{"A": typeString}}, entities: lines(`p/1 A:String=[{"b":1}]`)},
+		"a flag for no name":   {file: keys + `"1"}`, options: Options{Ignore: lines("A")}, faults: lines(`stopped: --ignore names "A"`)},
+		"nothing":              {file: "\n", faults: lines("stopped: the file is empty")},
+		"no entities":          {file: `{"items": [], "nextMarker": null}`},
+		"not JSON":             {file: "a,b\n1,2", faults: lines(`stopped: line 1: an entity's JSON object should start here, not "a,b"`)},
 		"bad lines": {
 			options: Options{Format: JSONLines},
 			file: strings.Join(lines(keys+`"1"}`, keys+`"cut`, "", `{"PartitionKey":"p"}`, keys+`"3","A":12345678901234567890}`, keys+`"4","A":{"b":1}}`,

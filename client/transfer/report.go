@@ -69,6 +69,12 @@ func (report *Report) describe(s *schema) {
 		case c.name != c.header:
 			s.note("%q becomes the property %s.", c.header, c.name)
 		}
+		if at := c.dayFirst; at.line != 0 {
+			s.note("The day is assumed to come first in %q, as in %.40q on line %d: give --date-order mdy if it does not.", c.header, at.text, at.line)
+		}
+		if at := c.offset; at.line != 0 {
+			s.note("The times of %q become UTC and lose their offsets, as %.40q on line %d does: --type %q keeps them.", c.header, at.text, at.line, c.header+"=DateTimeOffset")
+		}
 		if note := c.azNote(); note != "" {
 			s.note("%s", note)
 		}

@@ -20,7 +20,7 @@ const (
 var (
 	errRowTooLong = errors.New("the row is longer than the limit of 4 MiB")
 	errEmpty      = errors.New("the file is empty")
-	errEncoding   = errors.New("the text is not UTF-8: give its --encoding, such as windows-1252")
+	errEncoding   = errors.New("the text is not UTF-8, or is not valid in its stated encoding: give its --encoding, such as windows-1252")
 )
 
 // RowError is a fault at a place in a file.
@@ -86,6 +86,9 @@ func (r *row) setKey(which int, column, text string) {
 }
 
 func (r *row) add(c *column, typ *Type, text string, s spelling) error {
+	if typ == typeDateTime || typ == typeOffset {
+		c.seeTime(typ, r.line, text, s.order)
+	}
 	value, err := typ.read(text, s)
 	if err == nil {
 		r.Properties, r.sources = append(r.Properties, client.Property{Name: c.name, Value: value}), append(r.sources, source{c, typ})

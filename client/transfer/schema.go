@@ -41,6 +41,8 @@ type column struct {
 
 	counts  map[*Type]int
 	example string
+	// dayFirst is a date whose order is assumed, and offset a time that loses its offset.
+	dayFirst, offset sighting
 	// hint follows the strings of az, which drops some types.
 	hint *guess
 }

@@ -139,14 +139,36 @@ func TestEveryFormatKeepsEveryValue(t *testing.T) {
 
 func TestNoCellOfACSVIsAFormula(t *testing.T) {
 	for text, want := range map[string]string{
-		"=1+1": "'=1+1", "+1": "'+1", "-1+1": "'-1+1", "@SUM(A1)": "'@SUM(A1)", "\t=1": "'\t=1", "\r=1": "'\r=1", " =1": "' =1", "＝1": "'＝1",
+		"=1+1": "'=1+1", "+1": "'+1", "-1+1": "'-1+1", "@SUM(A1)": "'@SUM(A1)", "\t=1": "'\t'=1", "\r=1": "'\r'=1", " =1": "' =1", "＝1": "'＝1",
 		"'=1": "''=1", `a",=1`: `a",=1`, "'a": "'a", "-1.5": "-1.5",
+		"x;=1+1;y": "x;'=1+1;y", "x\n=2+2;": "x\n'=2+2;", "x\t @a;;-b": "x\t' @a;;'-b", `x;"=1`: `x;'"=1`, "x;'=1": "x;''=1", "x;'y": "x;'y",
 	} {
 		e := client.Entity{PartitionKey: text, RowKey: text, Properties: []client.Property{{Name: "X", Value: text}}}
 		row := must(csv.NewReader(strings.NewReader(written(t, CSV, e))).ReadAll())[1]
 		if row[0] != want || row[1] != want || row[3] != want {
 			t.Errorf("%q: got %q, want %q", text, row, want)
 		}
+	}
+}
+
+func TestEveryShortTextComesBackFromItsGuards(t *testing.T) {
+	texts := []string{""}
+	for i := 0; len(texts[i]) < 5; i++ {
+		for _, c := range "';\n=-1 \"" {
+			texts = append(texts, texts[i]+string(c))
+		}
+	}
+	for _, text := range texts {
+		if got, _ := unguard(guard(text)); got != text {
+			t.Fatalf("%q came back as %q", text, got)
+		}
+	}
+}
+
+func TestAKeyMayStartLikeAByteOrderMark(t *testing.T) {
+	e := client.Entity{PartitionKey: "\ufeffp", RowKey: "r", Timestamp: stamp}
+	if got := readFrom(strings.NewReader(written(t, CSV, e)), Options{}); len(got.entities) != 1 || got.entities[0] != describe(e) {
+		t.Errorf("got %q and %q", got.entities, got.faults)
 	}
 }
 

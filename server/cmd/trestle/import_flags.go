@@ -31,6 +31,8 @@ func (f *readingFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.separator, "separator", "", "`CHARACTER` between cells, or tab (default the header's)")
 	flags.StringVar(&f.Encoding, "encoding", "", "`NAME` of the encoding, such as windows-1252 (default UTF-8, or a byte-order mark's)")
 	flags.BoolVar(&f.AllowEmptyKeys, "allow-empty-keys", false, "take a spreadsheet's empty cell for an empty key")
+	flags.BoolVar(&f.AllowMultiline, "allow-multiline", false, "take a spreadsheet's quoted cell as it is, even if its lines look like rows")
+	flags.BoolVar(&f.AllowPartial, "allow-partial", false, "import JSON that ends with a marker for a next page")
 	flags.BoolVar(&f.KeepApostrophes, "keep-apostrophes", false, "leave on an apostrophe that stands before a formula")
 }
 

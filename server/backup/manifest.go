@@ -43,6 +43,7 @@ type Manifest struct {
 	Finished       time.Time `json:"finished"`
 	Accounts       []Account `json:"accounts"`
 	Tables         []Table   `json:"tables"`
+	LeftOut        []LeftOut `json:"left_out,omitempty"`
 	// Keys is nil if the backup has no account keys.
 	Keys *File `json:"keys,omitempty"`
 	// Ranges are in order, and cover each key exactly once.
@@ -62,6 +63,17 @@ type Table struct {
 	ID       uint64                  `json:"id"`
 	Entities int64                   `json:"entities"`
 	Record   Record[clusterpb.Table] `json:"record"`
+}
+
+// LeftOut is a table that the cluster had at some time during the backup, and that the backup lacks.
+type LeftOut struct {
+	Account string `json:"account"`
+	Name    string `json:"name"`
+	Reason  string `json:"reason"`
+}
+
+func (l LeftOut) String() string {
+	return fmt.Sprintf("Table %s of account %s is left out: %s.", l.Name, l.Account, l.Reason)
 }
 
 // Record is one of the catalog's. It is stored as protobuf, which unlike JSON keeps fields that this release doesn't know.

@@ -21,6 +21,15 @@ type Selection struct {
 	As string
 }
 
+func (s Selection) has(account, table string) bool {
+	return (s.Account == "" || account == s.Account) && (s.Table == "" || strings.EqualFold(table, s.Table))
+}
+
+// leftOut returns the tables that a selection names, and that the backup knows it lacks.
+func (b *Backup) leftOut(s Selection) []LeftOut {
+	return slices.DeleteFunc(slices.Clone(b.LeftOut), func(l LeftOut) bool { return !s.has(l.Account, l.Name) })
+}
+
 // pick returns what a selection names in the backup.
 func (b *Backup) pick(s Selection) ([]Account, []Table, error) {
 	if s.As != "" {
@@ -32,14 +41,14 @@ func (b *Backup) pick(s Selection) ([]Account, []Table, error) {
 		}
 	}
 	accounts := slices.DeleteFunc(slices.Clone(b.Accounts), func(a Account) bool { return s.Account != "" && a.Name != s.Account })
-	tables := slices.DeleteFunc(slices.Clone(b.Tables), func(t Table) bool {
-		return s.Account != "" && t.Account != s.Account || s.Table != "" && !strings.EqualFold(t.Name, s.Table)
-	})
-	switch {
+	tables := slices.DeleteFunc(slices.Clone(b.Tables), func(t Table) bool { return !s.has(t.Account, t.Name) })
+	switch left := b.leftOut(s); {
 	case s.Account != "" && len(accounts) == 0:
 		return nil, nil, fmt.Errorf(`the backup has no account %.80q: "trestle backup verify" lists what it has`, s.Account)
 	case s.Table == "":
 		return accounts, tables, nil
+	case len(tables) == 0 && len(left) > 0:
+		return nil, nil, fmt.Errorf("the backup left out table %s of account %s: %s", left[0].Name, left[0].Account, left[0].Reason)
 	case len(tables) == 0:
 		return nil, nil, fmt.Errorf(`the backup has no table %.80q: "trestle backup verify" lists what it has`, s.Table)
 	case len(tables) > 1:
@@ -74,8 +83,8 @@ type plan struct {
 	finished []*clusterpb.Table
 }
 
-func (b *Backup) plan(s Selection, catalog *clusterpb.ReadCatalogResponse) (*plan, error) {
-	accounts, tables, err := b.pick(s)
+func (b *Backup) plan(o RestoreOptions, catalog *clusterpb.ReadCatalogResponse) (*plan, error) {
+	accounts, tables, err := b.pick(o.Selection)
 	if err != nil {
 		return nil, err
 	}
@@ -98,7 +107,10 @@ func (b *Backup) plan(s Selection, catalog *clusterpb.ReadCatalogResponse) (*pla
 	}
 	for _, table := range tables {
 		record := proto.CloneOf(table.Record.Value)
-		record.Name, record.Origin = cmp.Or(s.As, record.Name), &clusterpb.Origin{Backup: b.ID, TableId: table.ID}
+		record.Name, record.Origin = cmp.Or(o.As, record.Name), &clusterpb.Origin{Backup: b.ID, TableId: table.ID}
+		if o.NoExpiry && expires(record) {
+			record.Settings.Expiry = nil
+		}
 		switch found := existing[fullName(record)]; {
 		case found == nil:
 			p.targets[table.ID] = &target{table, record}
@@ -106,6 +118,8 @@ func (b *Backup) plan(s Selection, catalog *clusterpb.ReadCatalogResponse) (*pla
 			return nil, wouldOverwrite(found)
 		case found.Restoring == nil:
 			p.finished = append(p.finished, found)
+		case o.NoExpiry && expires(found):
+			return nil, fmt.Errorf("table %s of account %s is half restored with its expiry: delete it first, or resume without --no-expiry", found.Name, found.Account)
 		default:
 			p.targets[table.ID] = &target{table, found}
 		}
@@ -115,6 +129,11 @@ func (b *Backup) plan(s Selection, catalog *clusterpb.ReadCatalogResponse) (*pla
 		return nil, wouldOverwrite(p.finished[0])
 	}
 	return p, nil
+}
+
+func expires(table *clusterpb.Table) bool {
+	rule := table.GetSettings().GetExpiry()
+	return rule.GetLifetime() != 0 || rule.GetProperty() != ""
 }
 
 func wouldOverwrite(table *clusterpb.Table) error {

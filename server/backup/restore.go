@@ -30,6 +30,8 @@ type RestoreOptions struct {
 	// Identities decrypt the backup's account keys. If it has keys, making an account needs either these or NewKeys.
 	Identities []age.Identity
 	NewKeys    bool
+	// NoExpiry restores tables without their expiry, and so with the entities that have expired since the backup.
+	NoExpiry bool
 	// MakeKey returns a new account key.
 	MakeKey func() []byte
 }
@@ -39,6 +41,8 @@ type Restored struct {
 	Accounts int   `json:"accounts"`
 	Tables   int   `json:"tables"`
 	Entities int64 `json:"entities"`
+	// LeftOut is the selected tables that the backup lacks.
+	LeftOut []LeftOut `json:"left_out,omitempty"`
 }
 
 type restoring struct {
@@ -55,7 +59,7 @@ func (b *Backup) Restore(ctx context.Context, cluster *Cluster, o RestoreOptions
 		return done, err
 	}
 	r := &restoring{cluster: cluster, progress: progress}
-	if r.plan, err = b.plan(o.Selection, catalog); err != nil {
+	if r.plan, err = b.plan(o, catalog); err != nil {
 		return done, err
 	}
 	var keys accountKeys
@@ -84,11 +88,27 @@ func (b *Backup) Restore(ctx context.Context, cluster *Cluster, o RestoreOptions
 	if err != nil {
 		return done, fmt.Errorf("%w; the restore is unfinished, and the same command resumes it", err)
 	}
-	done = Restored{Accounts: len(r.accounts), Tables: len(targets)}
-	for _, t := range targets {
-		done.Entities += t.saved.Entities
+	done = Restored{Accounts: len(r.accounts), Tables: len(targets), LeftOut: b.leftOut(o.Selection)}
+	for _, saved := range b.Tables {
+		if t := r.targets[saved.ID]; t != nil {
+			done.Entities += saved.Entities
+			r.noticeExpiry(t)
+		}
+	}
+	for _, left := range done.LeftOut {
+		progress.noticef("The backup lacks table %s of account %s: %s.", left.Name, left.Account, left.Reason)
 	}
 	return done, nil
+}
+
+func (r *restoring) noticeExpiry(t *target) {
+	switch table := t.record; {
+	case expires(table):
+		r.progress.noticef("Table %s of account %s has an expiry: entities that have expired since the backup are counted, but gone. "+
+			"A restore with --no-expiry brings them back.", table.Name, table.Account)
+	case expires(t.saved.Record.Value):
+		r.progress.noticef(`Table %s of account %s is restored without its expiry: "trestle table set" gives it one.`, table.Name, table.Account)
+	}
 }
 
 // filesToCheck lets what is whole be picked out of a damaged backup.

@@ -83,7 +83,7 @@ func Take(ctx context.Context, cluster *Cluster, store Store, o TakeOptions, pro
 	if m.ClusterVersion, m.Finished = now.Version, time.Now().UTC(); m.ClusterVersion > clusterpb.LatestVersion {
 		return nil, errors.New("the cluster has been upgraded beyond this release of Trestle: take the backup with a newer one")
 	}
-	t.noticeNewTables(catalog.Tables, now.Tables)
+	t.leaveOutNewTables(m, catalog.Tables, now.Tables)
 	if err := m.check(); err != nil {
 		return nil, err
 	}
@@ -127,9 +127,9 @@ func (t *taking) saveTables(ctx context.Context, m *Manifest, tables []*clusterp
 	for _, table := range tables {
 		switch id := table.Layout.Id; {
 		case table.Restoring != nil:
-			t.progress.noticef("Table %s of account %s is left out: it is being restored.", table.Name, table.Account)
+			t.leaveOut(m, table, "it was being restored")
 		case t.dropped[id]:
-			t.progress.noticef("Table %s of account %s is left out: it was deleted during the backup.", table.Name, table.Account)
+			t.leaveOut(m, table, "it was deleted during the backup")
 		default:
 			m.Tables = append(m.Tables, Table{Account: table.Account, Name: table.Name, ID: id, Entities: counts[id], Record: Record[clusterpb.Table]{table}})
 		}
@@ -137,14 +137,20 @@ func (t *taking) saveTables(ctx context.Context, m *Manifest, tables []*clusterp
 	return nil
 }
 
-func (t *taking) noticeNewTables(before, after []*clusterpb.Table) {
+func (t *taking) leaveOut(m *Manifest, table *clusterpb.Table, reason string) {
+	left := LeftOut{Account: table.Account, Name: table.Name, Reason: reason}
+	m.LeftOut = append(m.LeftOut, left)
+	t.progress.noticef("%v", left)
+}
+
+func (t *taking) leaveOutNewTables(m *Manifest, before, after []*clusterpb.Table) {
 	existed := make(map[uint64]bool)
 	for _, table := range before {
 		existed[table.Layout.Id] = true
 	}
 	for _, table := range after {
 		if !existed[table.Layout.Id] {
-			t.progress.noticef("Table %s of account %s is left out: it was made during the backup.", table.Name, table.Account)
+			t.leaveOut(m, table, "it was made during the backup")
 		}
 	}
 }

@@ -62,8 +62,16 @@ func TestAKilledRestoreLooksUnfinishedAndResumes(t *testing.T) {
 			t.Errorf("by %v, a write, a query and a creation get %s", d, got)
 		}
 	}
-	_, stderr := to.run("backup", t.TempDir())
-	wantText(t, stderr, "Orders of account testaccount is left out: it is being restored")
+	lacking := t.TempDir()
+	stdout, stderr := to.run("backup", lacking, "--json")
+	wantText(t, stdout, `"left_out"`, `"Orders"`, `"it was being restored"`)
+	wantText(t, stderr, "Orders of account testaccount is left out: it was being restored")
+	stdout, stderr = to.run("backup", "verify", lacking)
+	wantText(t, stdout, "2 tables left out")
+	wantText(t, stderr, "Orders of account testaccount is left out: it was being restored")
+	_, stderr = to.run("restore", lacking)
+	wantText(t, stderr, "The backup lacks table Orders of account testaccount")
+	to.wantRefusal("the backup left out table Orders", "restore", lacking, "--table=orders")
 	to.wantRefusal("is half restored from backup", "restore", other)
 	check(t, to.DeleteTable(t.Context(), "Unwanted"))
 

@@ -21,6 +21,7 @@ type backupView struct {
 	Size     int64             `json:"size_bytes"`
 	Accounts []string          `json:"accounts"`
 	Tables   []backupTableView `json:"tables"`
+	LeftOut  []backup.LeftOut  `json:"left_out"`
 }
 
 type backupTableView struct {
@@ -32,7 +33,7 @@ type backupTableView struct {
 func viewBackup(store backup.Store, m *backup.Manifest) backupView {
 	view := backupView{
 		Location: store.String(), ID: m.ID, Cluster: m.Cluster, Started: m.Started, Finished: m.Finished, HasKeys: m.Keys != nil,
-		Accounts: []string{}, Tables: []backupTableView{},
+		Accounts: []string{}, Tables: []backupTableView{}, LeftOut: append([]backup.LeftOut{}, m.LeftOut...),
 	}
 	view.Entities, view.Size = m.Totals()
 	for _, account := range m.Accounts {
@@ -49,7 +50,11 @@ func (v backupView) String() string {
 	if v.HasKeys {
 		keys = "with encrypted account keys"
 	}
-	return fmt.Sprintf("%s (%s, %s)", contents(len(v.Accounts), len(v.Tables), v.Entities), roundedSize(v.Size), keys)
+	lacks := ""
+	if len(v.LeftOut) > 0 {
+		lacks = ", " + count(len(v.LeftOut), "table") + " left out"
+	}
+	return fmt.Sprintf("%s (%s, %s%s)", contents(len(v.Accounts), len(v.Tables), v.Entities), roundedSize(v.Size), keys, lacks)
 }
 
 func contents(accounts, tables int, entities int64) string {
@@ -90,6 +95,9 @@ With --identity, also check that the account keys can be decrypted. This needs n
 				if err := printTable(cmd.OutOrStdout(), rows); err != nil {
 					return err
 				}
+			}
+			for _, left := range view.LeftOut {
+				fmt.Fprintln(cmd.ErrOrStderr(), shown(left.String()))
 			}
 			return o.print(cmd, view, fmt.Sprintf("Backup %s of %s is whole: %s.", view.ID, view.Started.Format(time.RFC3339), view))
 		},

@@ -58,6 +58,7 @@ SRC is as for "trestle backup". The command finds the cluster, and uses its secr
 	flags.StringVar(&options.Account, "account", "", "restore only the account `NAME`")
 	flags.StringVar(&options.Table, "table", "", "restore only the table `NAME`")
 	flags.StringVar(&options.As, "as", "", "give that table a new `NAME`")
+	flags.BoolVar(&options.NoExpiry, "no-expiry", false, "restore tables without their expiry, to bring back what has expired since the backup")
 	o.registerIdentity(flags)
 	flags.BoolVar(&options.NewKeys, "new-keys", false, "give accounts new keys, although the backup has theirs")
 	cmd.MarkFlagsMutuallyExclusive("identity", "new-keys")

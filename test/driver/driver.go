@@ -48,6 +48,7 @@ type Driver interface {
 	// Write sends one operation by itself, and more as a batch. The ETag means nothing if all are deletes.
 	Write(ctx context.Context, table string, ops ...Op) (client.ETag, error)
 	Get(ctx context.Context, table, partitionKey, rowKey string) (client.Entity, error)
+	// Query fills q.Explain only over gRPC.
 	Query(ctx context.Context, table string, q client.Query) (client.Page, error)
 }
 

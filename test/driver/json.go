@@ -23,6 +23,12 @@ func encodeJSON(e client.Entity) ([]byte, error) {
 			value, edmType = strconv.FormatInt(v, 10), "Edm.Int64"
 		case float64:
 			value, edmType = jsonDouble(v), "Edm.Double"
+		case float32:
+			value, edmType = jsonDouble(float64(v)), "Edm.Single"
+		case client.Decimal:
+			edmType = "Edm.Decimal"
+		case client.DateTimeOffset:
+			edmType = "Edm.DateTimeOffset"
 		case time.Time:
 			value, edmType = v.Format(time.RFC3339Nano), "Edm.DateTime"
 		case client.GUID:
@@ -81,6 +87,13 @@ func decodeValue(edmType string, raw []byte) (any, error) {
 		return strconv.ParseInt(unquoted, 10, 64)
 	case edmType == "Edm.Double":
 		return strconv.ParseFloat(unquoted, 64)
+	case edmType == "Edm.Single":
+		f, err := strconv.ParseFloat(unquoted, 32)
+		return float32(f), err
+	case edmType == "Edm.Decimal":
+		return unmarshal[client.Decimal](raw)
+	case edmType == "Edm.DateTimeOffset":
+		return unmarshal[client.DateTimeOffset](raw)
 	case edmType == "Edm.DateTime":
 		return unmarshal[time.Time](raw)
 	case edmType == "Edm.Guid":
@@ -88,7 +101,7 @@ func decodeValue(edmType string, raw []byte) (any, error) {
 	case edmType == "Edm.Binary":
 		return unmarshal[[]byte](raw)
 	case edmType != "":
-		return nil, fmt.Errorf("the annotation %s is not one that Azure sends", edmType)
+		return nil, fmt.Errorf("the annotation %s is not one that a server sends", edmType)
 	case raw[0] == '"':
 		return unmarshal[string](raw)
 	case raw[0] == 't' || raw[0] == 'f':

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"regexp"
 	"strconv"
 	"strings"
@@ -43,9 +44,23 @@ type TimeLimit int
 
 // Do implements policy.Policy.
 func (seconds TimeLimit) Do(request *policy.Request) (*http.Response, error) {
-	u := request.Raw().URL
-	u.RawQuery = strings.TrimPrefix(u.RawQuery+"&timeout="+strconv.Itoa(int(seconds)), "&")
+	addParameter(request, "timeout", strconv.Itoa(int(seconds)))
 	return request.Next()
+}
+
+// orderBy is a policy that gives a request the $orderby in its context, for which the SDK has no option.
+type orderBy struct{}
+
+func (key orderBy) Do(request *policy.Request) (*http.Response, error) {
+	if order, _ := request.Raw().Context().Value(key).(string); order != "" {
+		addParameter(request, "$orderby", order)
+	}
+	return request.Next()
+}
+
+func addParameter(request *policy.Request, name, value string) {
+	u := request.Raw().URL
+	u.RawQuery = strings.TrimPrefix(u.RawQuery+"&"+name+"="+url.PathEscape(value), "&")
 }
 
 type restDriver struct {
@@ -56,7 +71,7 @@ type restDriver struct {
 // REST returns a driver that uses Azure's SDK, which cannot put an empty PartitionKey in a URL.
 // The driver reads entities from the responses themselves, since the SDK turns a Double of 5.0 into an Int32.
 func REST(t testing.TB, e harness.Endpoint, policies ...policy.Policy) Driver {
-	return restDriver{Azure(t, e, policies...), e.Address(0)}
+	return restDriver{Azure(t, e, append([]policy.Policy{orderBy{}}, policies...)...), e.Address(0)}
 }
 
 // Both returns a driver of each kind.
@@ -111,6 +126,7 @@ func (d restDriver) Query(ctx context.Context, table string, q client.Query) (pa
 		options.Select = new("PartitionKey,RowKey,Timestamp," + strings.Join(q.Select, ","))
 	}
 	var raw *http.Response
+	ctx = context.WithValue(ctx, orderBy{}, q.OrderBy)
 	response, err := d.service.NewClient(table).NewListEntitiesPager(options).NextPage(policy.WithCaptureResponse(ctx, &raw))
 	if err != nil {
 		return page, explain(err)

@@ -57,11 +57,17 @@ func runSeed(t *testing.T, seed uint64, allFaults, allWork *tally) {
 		InitFlags: []string{"--ranges", fmt.Sprint(firstRanges)},
 	})
 	w, n := newWorkload(l, rand.New(rand.NewPCG(seed, 1))), &nemesis{l, random, new(tally)}
-	growth := startGrowth(w)
+	startLargeDeletions(w)
+	startExpiry(w)
+	startRichTypes(w)
+	startFollowerPages(w)
 	startScans(w)
-	startDeletions(w)
-	w.every(2*time.Second, drainForAWhile)
 	c := startContest(w)
+	// These come last, since splits and moves would hold up the making of the others' indexes.
+	growth := startGrowth(w)
+	startDeletions(w)
+	startTruncations(w)
+	w.every(2*time.Second, drainForAWhile)
 	// The histories are judged even if the cluster never recovers.
 	defer func() {
 		w.stop()
@@ -83,6 +89,7 @@ func runSeed(t *testing.T, seed uint64, allFaults, allWork *tally) {
 	l.await("the ranges to be whole", whole)
 
 	l.note("reading everything back")
+	awaitFollowerPages(w)
 	for i, p := range c.partitions {
 		drivers := w.drivers[i%len(w.drivers)]
 		harness.Eventually(t, "a last read of "+p.key, func() error { return c.read(p, laneWriters, drivers[i%len(drivers)], wholePage) })
@@ -98,9 +105,9 @@ func startGrowth(w *workload) *ledger.Ledger {
 	growth := ledger.New(w.t, w.drivers[0][1], "growing")
 	growth.Padding = growthPadding
 	const writers = 3
-	pause := max(time.Duration(*faultCount)*2*time.Second*writers/growthWrites, 100*time.Millisecond)
+	pause := max(time.Duration(*faultCount)*1600*time.Millisecond*writers/growthWrites, 100*time.Millisecond)
 	for range writers {
-		w.every(pause, func(a *actor) {
+		w.writeEvery(pause, func(a *actor) {
 			ctx, cancel := a.request()
 			defer cancel()
 			_, _ = growth.Write(ctx, a.anyDriver()) // The ledger judges the answer.
@@ -125,6 +132,14 @@ func drainForAWhile(a *actor) {
 	a.note("drain %v: %v", req, a.drain(a.stopping, via, req))
 }
 
+var mustHappen = []string{
+	"writes", "batches", "failed conditions", "point reads", "pages", "scans", "table deletions", "splits", "moves", "snapshots",
+	pagesBy("index on Parity"), pagesBy("backward scan"), pagesBy("index on Shade"), pagesBy("index on Rank, in its order"),
+	"scans for a value", "scans upwards", "scans downwards", "counts", "indexes made", "indexes dropped",
+	"partition deletions", "large partition deletions", "truncations",
+	"expired rows hidden", "expired rows swept", "expired rows written again", "rich rows",
+}
+
 // awaitProgress fails a run in which something that it is meant to test never happens. Most runs need no wait.
 func awaitProgress(w *workload) {
 	seen := func(status *clusterpb.StatusResponse) map[string]int {
@@ -136,7 +151,7 @@ func awaitProgress(w *workload) {
 	}
 	status := w.await("progress of every kind", func(status *clusterpb.StatusResponse) error {
 		counts, changes := w.counts.all(), seen(status)
-		for _, kind := range []string{"writes", "batches", "failed conditions", "point reads", "pages", "scans", "table deletions", "splits", "moves", "snapshots"} {
+		for _, kind := range mustHappen {
 			if counts[kind]+changes[kind] <= 0 {
 				return fmt.Errorf("there have been no %s", kind)
 			}

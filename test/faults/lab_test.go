@@ -35,6 +35,8 @@ type lab struct {
 	began  time.Time
 	clocks string
 	admins []clusterpb.AdminServiceClient
+	// links names the network device that leads to each node.
+	links []string
 
 	mu       sync.Mutex
 	timeline []string

@@ -3,7 +3,11 @@
 package faults
 
 import (
+	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
 	"strings"
 	"sync/atomic"
 
@@ -22,7 +26,20 @@ func (l *lab) connect() (namespace, host string) {
 	h, err := sandbox.NewHost()
 	must(l.t, err)
 	l.t.Cleanup(func() { must(l.t, h.Remove()) })
+	l.links = append(l.links, filepath.Base(h.Namespace))
 	return h.Namespace, h.Address
+}
+
+// bytesSentTo returns all that the link to a node has carried towards it.
+func (l *lab) bytesSentTo(node int) (int, error) {
+	const sentColumn = 8
+	devices, err := os.ReadFile("/proc/net/dev")
+	for line := range strings.Lines(string(devices)) {
+		if name, counters, _ := strings.Cut(line, ":"); strings.TrimSpace(name) == l.links[node] {
+			return strconv.Atoi(strings.Fields(counters)[sentColumn])
+		}
+	}
+	return 0, errors.Join(err, fmt.Errorf("there are no counters for %s", l.links[node]))
 }
 
 // hook is where a rule sees packets.

@@ -3,6 +3,7 @@
 package faults
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -26,8 +27,10 @@ const (
 	laneWriters    = 3
 	maxOps         = 200
 	maxDoubts      = 3
+	// One write in so many deletes the partition.
+	clearOdds = 25
 
-	writePause   = 120 * time.Millisecond
+	writePause   = 100 * time.Millisecond
 	readPause    = 200 * time.Millisecond
 	checkTimeout = time.Minute
 )
@@ -61,20 +64,24 @@ type version struct {
 }
 
 func startContest(w *workload) *contest {
-	must(w.t, w.drivers[0][1].CreateTable(w.t.Context(), contestedTable))
+	w.createTable(contestedTable, client.TableOptions{}, "Parity")
 	c := &contest{workload: w}
 	for lane := range laneCount {
 		// Writers keep to different nodes, so that some can go on when one node is cut off.
 		for writer := range laneWriters {
-			w.every(writePause, func(a *actor) {
+			w.writeEvery(writePause, func(a *actor) {
 				p := c.current(lane)
-				c.write(a, p, writer, pick(a.random, w.drivers[(p.number+writer)%len(w.drivers)]))
+				if node := (p.number + writer) % len(w.drivers); a.random.IntN(clearOdds) == 0 {
+					c.clear(p, writer, node)
+				} else {
+					c.write(a, p, writer, pick(a.random, w.drivers[node]))
+				}
 			})
 		}
 		// Each node has readers that never wait for a write, so they are there to see any stale answer.
 		for node, drivers := range w.drivers {
 			w.every(readPause, func(a *actor) {
-				row := pick(a.random, []int{wholePage, a.random.IntN(history.RowCount)})
+				row := pick(a.random, []int{pick(a.random, []int{wholePage, indexedPage, backwardPage}), a.random.IntN(history.RowCount)})
 				_ = c.read(c.current(lane), laneWriters+node, pick(a.random, drivers), row) // A fault may stop any read.
 			})
 		}
@@ -110,6 +117,7 @@ func (c *contest) write(a *actor, p *partition, clientID int, d driver.Driver) {
 				change.IfMatch, part.IfMatch = seen[row].write, seen[row].etag
 			}
 		}
+		part.Entity.Set("Parity", int32(op.Write%2))
 		if part.Entity.Set("Write", int64(op.Write)); change.Replaces() {
 			part.Entity.Set("Base", int64(op.Write))
 		}
@@ -142,8 +150,50 @@ func (c *contest) write(a *actor, p *partition, clientID int, d driver.Driver) {
 	c.record(p, op, learned)
 }
 
-// wholePage is in place of a row, to read them all.
-const wholePage = -1
+func (c *contest) clear(p *partition, clientID, node int) {
+	ctx, cancel := c.request()
+	defer cancel()
+	op := history.Op{Client: clientID, Write: history.WriteID(c.lastWrite.Add(1)), Clears: true, Call: time.Since(c.began)}
+	err := c.clients[node].Table(contestedTable).DeletePartition(ctx, p.key)
+	op.Return, op.Outcome, op.Note = time.Since(c.began), outcomeOf(err), noteOf(c.drivers[node][1], err)
+	learned := make(map[int]version)
+	switch op.Outcome {
+	case history.OK:
+		for row := range history.RowCount {
+			learned[row] = version{}
+		}
+		c.counts.add("partition deletions", 1)
+	case history.Refused, history.Unknown:
+		c.counts.add("writes "+string(op.Outcome), 1)
+	default:
+		c.t.Errorf("no fault excuses this answer to %v in %s: %s", op, p.key, op.Note)
+	}
+	c.record(p, op, learned)
+}
+
+// These are in place of a row, to read them all.
+const (
+	wholePage = -1 - iota
+	indexedPage
+	backwardPage
+)
+
+// page returns the rows in the order of their keys, however it read them.
+func (c *contest) page(ctx context.Context, p *partition, d driver.Driver, way int) (client.Page, error) {
+	q := client.Query{Filter: "PartitionKey eq " + client.Quote(p.key), Explain: new(client.Stats)}
+	switch way {
+	case indexedPage:
+		// Only equality takes an index in so small a partition. Half of the writes move their rows' entries.
+		q.Filter += " and (Parity eq 0 or Parity eq 1)"
+	case backwardPage:
+		q.OrderBy = "RowKey desc"
+	}
+	page, err := d.Query(ctx, contestedTable, q)
+	if c.countPlans(q.Explain); way == backwardPage {
+		slices.Reverse(page.Entities)
+	}
+	return page, err
+}
 
 // read returns an error if it learned nothing.
 func (c *contest) read(p *partition, clientID int, d driver.Driver, row int) (err error) {
@@ -152,8 +202,8 @@ func (c *contest) read(p *partition, clientID int, d driver.Driver, row int) (er
 	op := history.Op{Client: clientID, Call: time.Since(c.began), Outcome: history.OK}
 	var page client.Page
 	kind := "pages"
-	if row == wholePage {
-		page, err = d.Query(ctx, contestedTable, client.Query{Filter: "PartitionKey eq " + client.Quote(p.key)})
+	if row < 0 {
+		page, err = c.page(ctx, p, d, row)
 		for row := range history.RowCount {
 			op.Saw = append(op.Saw, history.Sighting{Row: row})
 		}

@@ -3,12 +3,13 @@
 package faults
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"time"
-
-	"github.com/google/go-cmp/cmp"
 
 	"trestle/client"
 	"trestle/test/driver"
@@ -18,39 +19,55 @@ import (
 const (
 	scannedTable      = "scanned"
 	scannedPartitions = 40
+	shades, ranks     = 2, 12
 )
 
 // The other rows of the table come and go, before, between and after these.
 var stableRows = []string{"b", "d"}
 
-func scannedPartition(number int) string { return fmt.Sprintf("s%02d", number) }
-
 func keyOf(e client.Entity) string { return e.PartitionKey + "/" + e.RowKey }
+
+// scannedRow has a Shade and perhaps a Rank, which have indexes. Its Tint is its Shade, under an index that comes and goes.
+func scannedRow(random *rand.Rand, partition int, row string) client.Entity {
+	e, shade := client.Entity{PartitionKey: fmt.Sprintf("s%02d", partition), RowKey: row}, random.Int32N(shades)
+	e.Set("Shade", shade)
+	e.Set("Tint", shade)
+	if rank := random.Int32N(ranks); rank > 0 {
+		e.Set("Rank", rank)
+	}
+	return e
+}
 
 // startScans reads a table over and over, in small pages and each through another node, while it changes.
 func startScans(w *workload) {
-	d := w.drivers[0][1]
-	must(w.t, d.CreateTable(w.t.Context(), scannedTable))
-	var stable []string
-	for number := range scannedPartitions {
-		var ops []driver.Op
+	table := w.createTable(scannedTable, client.TableOptions{}, "Shade", "Rank")
+	var stable []client.Entity
+	for partition := range scannedPartitions {
+		var ops []client.Operation
 		for _, row := range stableRows {
-			e := client.Entity{PartitionKey: scannedPartition(number), RowKey: row}
-			ops, stable = append(ops, driver.Op{Kind: driver.Insert, Entity: e}), append(stable, keyOf(e))
+			e := scannedRow(w.random, partition, row)
+			ops, stable = append(ops, client.Insert(e)), append(stable, e)
 		}
-		_, err := d.Write(w.t.Context(), scannedTable, ops...)
-		must(w.t, err)
+		must(w.t, errorOf(table.Batch(w.t.Context(), ops...)))
 	}
-	w.every(200*time.Millisecond, churn)
+	w.writeEvery(200*time.Millisecond, churn)
+	w.writeEvery(500*time.Millisecond, makeAndDropIndex)
 	for protocol := range w.drivers[0] {
-		w.every(500*time.Millisecond, func(a *actor) { scan(a, protocol, stable) })
+		turn := 3 - 2*protocol // Between them they soon have been every way.
+		w.every(200*time.Millisecond, func(a *actor) {
+			ways := waysToScan(a.random, stable)
+			ways[turn%len(ways)].run(a, protocol)
+			turn++
+		})
 	}
+	w.every(500*time.Millisecond, func(a *actor) {
+		s := forOneValue(a.random, pick(a.random, []string{"Shade", "Tint"}), stable)
+		a.expectCount(scannedTable, fmt.Sprintf("%s and (RowKey eq '%s' or RowKey eq '%s')", s.query.Filter, stableRows[0], stableRows[1]), len(s.stable))
+	})
 }
 
 func churn(a *actor) {
-	op := driver.Op{Kind: driver.InsertOrReplace, Entity: client.Entity{
-		PartitionKey: scannedPartition(a.random.IntN(scannedPartitions)), RowKey: pick(a.random, []string{"a", "c", "e"}),
-	}}
+	op := driver.Op{Kind: driver.InsertOrReplace, Entity: scannedRow(a.random, a.random.IntN(scannedPartitions), pick(a.random, []string{"a", "c", "e"}))}
 	if a.random.IntN(2) == 0 {
 		op.Kind, op.IfMatch = driver.Delete, client.AnyETag
 	}
@@ -59,42 +76,94 @@ func churn(a *actor) {
 	_, _ = a.anyDriver().Write(ctx, scannedTable, op) // A scan may show these rows or not.
 }
 
-// scan keeps to one protocol, since each spells tokens in its own way.
-func scan(a *actor, protocol int, stable []string) {
-	var all, found []string
-	for q := (client.Query{PageSize: 3 + a.random.IntN(15)}); ; {
+// makeAndDropIndex allows for finding either done, since an earlier try may have landed.
+func makeAndDropIndex(a *actor) {
+	outcome, _ := a.insist(func(ctx context.Context, _ driver.Driver) error {
+		table := a.anyTable(scannedTable)
+		if err := table.CreateIndex(ctx, "Tint", nil); !errors.Is(err, client.ErrIndexExists) {
+			return err
+		}
+		return table.WaitForIndex(ctx, "Tint", nil)
+	})
+	if !a.expect("making an index", outcome, history.OK) {
+		return
+	}
+	a.counts.add("indexes made", 1)
+	a.pause(time.Second)
+	outcome, _ = a.insist(func(ctx context.Context, _ driver.Driver) error {
+		return a.anyTable(scannedTable).DropIndex(ctx, "Tint")
+	})
+	if a.expect("dropping an index", outcome, history.OK, "IndexNotFound") {
+		a.counts.add("indexes dropped", 1)
+	}
+}
+
+// scan is a query, with the order of its results and the stable rows that have to be among them.
+type scan struct {
+	name   string
+	query  client.Query
+	order  func(a, b client.Entity) int
+	stable []client.Entity
+}
+
+func waysToScan(random *rand.Rand, stable []client.Entity) []scan {
+	return []scan{
+		{"scans", client.Query{}, byKey, stable},
+		forOneValue(random, "Shade", stable),
+		{"scans upwards", client.Query{OrderBy: "Rank"}, byRank(1), stable},
+		forOneValue(random, "Tint", stable),
+		{"scans downwards", client.Query{OrderBy: "Rank desc"}, byRank(-1), stable},
+	}
+}
+
+func forOneValue(random *rand.Rand, property string, stable []client.Entity) scan {
+	shade := random.Int32N(shades)
+	matches := slices.DeleteFunc(slices.Clone(stable), func(e client.Entity) bool { return e.Get(property) != shade })
+	return scan{"scans for a value", client.Query{Filter: fmt.Sprint(property, " eq ", shade)}, byKey, matches}
+}
+
+func byKey(a, b client.Entity) int { return cmp.Compare(keyOf(a), keyOf(b)) }
+
+// byRank puts the rows that have none last, and in the order of their keys, whatever the direction.
+func byRank(direction int) func(a, b client.Entity) int {
+	return func(a, b client.Entity) int {
+		rankA, hasA := a.Get("Rank").(int32)
+		rankB, hasB := b.Get("Rank").(int32)
+		if hasA && hasB {
+			return direction * cmp.Or(cmp.Compare(rankA, rankB), byKey(a, b))
+		}
+		return cmp.Or(cmp.Compare(rankB, rankA), byKey(a, b))
+	}
+}
+
+// run keeps to one protocol, since each spells tokens in its own way.
+func (s scan) run(a *actor, protocol int) {
+	what, q := fmt.Sprintf("a scan for %q in the order %q", s.query.Filter, s.query.OrderBy), s.query
+	var all []client.Entity
+	for q.PageSize = 3 + a.random.IntN(15); ; {
 		var page client.Page
+		q.Explain = new(client.Stats)
 		outcome, _ := a.insist(func(ctx context.Context, _ driver.Driver) (err error) {
 			page, err = pick(a.random, a.drivers)[protocol].Query(ctx, scannedTable, q)
 			return err
 		})
-		if !a.expect("a page of a scan", outcome, history.OK) {
+		if !a.expect("a page of "+what, outcome, history.OK) {
 			return
 		}
+		a.countPlans(q.Explain)
 		for _, e := range page.Entities {
-			if len(all) > 0 && keyOf(e) <= all[len(all)-1] {
-				a.t.Errorf("a scan at %v gave %s after %v", time.Since(a.began), keyOf(e), all)
+			if len(all) > 0 && s.order(all[len(all)-1], e) >= 0 {
+				a.t.Errorf("%s at %v gave %s after %v", what, time.Since(a.began), spelled(e), spelled(all...))
 				return
 			}
-			if all = append(all, keyOf(e)); slices.Contains(stableRows, e.RowKey) {
-				found = append(found, keyOf(e))
-			}
+			all = append(all, e)
 		}
 		if q.Token = page.Next; q.Token == "" {
 			break
 		}
 	}
-	if diff := cmp.Diff(stable, found); diff != "" {
-		a.t.Errorf("the stable entities of a scan that ended at %v (-want +got):\n%s", time.Since(a.began), diff)
+	found := slices.DeleteFunc(all, func(e client.Entity) bool { return !slices.Contains(stableRows, e.RowKey) })
+	if a.expectRows("the stable entities of "+what, slices.SortedFunc(slices.Values(s.stable), s.order), found) {
+		a.counts.add(s.name, 1)
 	}
-	a.counts.add("scans", 1)
-}
-
-// expect reports whether the client can go on after what insist returned.
-func (a *actor) expect(what string, outcome history.Outcome, allowed ...history.Outcome) bool {
-	ok := slices.Contains(allowed, outcome)
-	if !ok && outcome != history.Unknown {
-		a.t.Errorf("%s at %v: got %s, want one of %v", what, time.Since(a.began), outcome, allowed)
-	}
-	return ok
 }

@@ -22,7 +22,7 @@ const (
 // startDeletions makes, fills and deletes tables, each a few times under one name.
 func startDeletions(w *workload) {
 	names := 0
-	w.every(200*time.Millisecond, func(a *actor) {
+	w.writeEvery(200*time.Millisecond, func(a *actor) {
 		names++
 		table := &mortalTable{actor: a, name: fmt.Sprint("mortal", names), buried: make(map[string]bool)}
 		for life := 0; life < livesOfATable && table.live(life); life++ {
@@ -31,12 +31,27 @@ func startDeletions(w *workload) {
 	})
 }
 
+// startTruncations fills and truncates a table until a try is in doubt, and then moves on to another.
+func startTruncations(w *workload) {
+	names := 0
+	w.writeEvery(200*time.Millisecond, func(a *actor) {
+		names++
+		table := &mortalTable{actor: a, name: fmt.Sprint("truncated", names), buried: make(map[string]bool)}
+		ok := table.change(driver.Driver.CreateTable, "TableAlreadyExists")
+		for round := 0; ok; round++ {
+			ok = table.fill(fmt.Sprint("round", round)) && table.truncate() && a.pause(500*time.Millisecond)
+		}
+	})
+}
+
 // mortalTable allows for requests in doubt, which may land in any later life of the table.
 type mortalTable struct {
 	*actor
 	name string
-	// buried has the rows that were written, with no try left in doubt, before a deletion that has ended.
+	// buried has the rows that were written, with no try left in doubt, before a deletion or truncation that has ended.
 	buried map[string]bool
+	// certain has those that the next one will bury.
+	certain []string
 	// haunted is set once the making or deleting of the table has been in doubt.
 	haunted bool
 }
@@ -45,9 +60,23 @@ func (m *mortalTable) live(life int) bool {
 	if !m.change(driver.Driver.CreateTable, "TableAlreadyExists") || !m.holds(nil) {
 		return false
 	}
-	var written, certain []string
+	if !m.fill(fmt.Sprint("life", life)) || !m.change(driver.Driver.DeleteTable, noTable, history.Missing) {
+		return false
+	}
+	if m.bury(); m.haunted {
+		return true
+	}
+	outcome, _ := m.insist(func(ctx context.Context, d driver.Driver) error {
+		_, err := d.Query(ctx, m.name, client.Query{})
+		return err
+	})
+	return m.expect("a query of the deleted table "+m.name, outcome, noTable)
+}
+
+func (m *mortalTable) fill(rowKey string) bool {
+	var written []string
 	for i := range rowsInALife {
-		e := client.Entity{PartitionKey: fmt.Sprint("p", i), RowKey: fmt.Sprint("life", life)}
+		e := client.Entity{PartitionKey: fmt.Sprint("p", i), RowKey: rowKey}
 		outcome, doubted := m.insist(func(ctx context.Context, d driver.Driver) error {
 			_, err := d.Write(ctx, m.name, driver.Op{Kind: driver.InsertOrReplace, Entity: e})
 			return err
@@ -56,23 +85,33 @@ func (m *mortalTable) live(life int) bool {
 			return false
 		}
 		if written = append(written, keyOf(e)); !doubted {
-			certain = append(certain, keyOf(e))
+			m.certain = append(m.certain, keyOf(e))
 		}
 	}
-	if !m.holds(written) || !m.change(driver.Driver.DeleteTable, noTable, history.Missing) {
-		return false
-	}
-	for _, key := range certain {
+	return m.holds(written)
+}
+
+func (m *mortalTable) bury() {
+	for _, key := range m.certain {
 		m.buried[key] = true
 	}
-	if m.haunted {
-		return true
-	}
-	outcome, _ := m.insist(func(ctx context.Context, d driver.Driver) error {
-		_, err := d.Query(ctx, m.name, client.Query{})
-		return err
+	m.certain = nil
+}
+
+// truncate returns false if a try is in doubt, since that could take any later row.
+func (m *mortalTable) truncate() bool {
+	outcome, doubted := m.insist(func(context.Context, driver.Driver) error {
+		// Each try goes to every range in turn, from the first.
+		ctx, cancel := context.WithTimeout(m.stopping, 4*requestTimeout)
+		defer cancel()
+		return m.anyTable(m.name).Truncate(ctx)
 	})
-	return m.expect("a query of the deleted table "+m.name, outcome, noTable)
+	if !m.expectTable("truncating "+m.name, outcome) {
+		return false
+	}
+	m.bury()
+	m.counts.add("truncations", 1)
+	return m.holds(nil) && !doubted
 }
 
 // change makes or deletes the table. It may find that done already only if some earlier try is in doubt.

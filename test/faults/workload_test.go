@@ -14,10 +14,13 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"trestle/client"
 	"trestle/partition/rounds"
 	"trestle/test/driver"
 	"trestle/test/faults/history"
+	"trestle/test/harness"
 )
 
 const (
@@ -25,6 +28,9 @@ const (
 	requestSeconds = 2
 	// This is for a node that can't answer, not even to say that the time is up.
 	requestTimeout = requestSeconds*time.Second + 300*time.Millisecond
+
+	// Writers rest at the end of each period, since only an idle range lets its followers serve pages.
+	lullPeriod, lullLength = 12 * time.Second, 2500 * time.Millisecond
 )
 
 // workload is the clients of one lab.
@@ -33,6 +39,8 @@ type workload struct {
 	counts *tally
 	// drivers has one for REST and one for gRPC, for each node.
 	drivers [][]driver.Driver
+	// clients has one for each node, for the calls that Azure's SDK lacks.
+	clients []*client.Client
 
 	random   *rand.Rand
 	stopping context.Context
@@ -44,21 +52,41 @@ func newWorkload(l *lab, random *rand.Rand) *workload {
 	w := &workload{lab: l, random: random, counts: new(tally)}
 	for _, n := range l.Nodes {
 		w.drivers = append(w.drivers, []driver.Driver{driver.REST(l.t, n.Endpoint, driver.TimeLimit(requestSeconds)), driver.GRPC(l.t, n.Endpoint)})
+		w.clients = append(w.clients, harness.Client(l.t, n.Endpoint))
 	}
 	w.stopping, w.cancel = context.WithCancel(l.t.Context())
 	l.t.Cleanup(w.stop)
 	return w
 }
 
+// createTable is for the start of a run, before any fault.
+func (w *workload) createTable(name string, options client.TableOptions, indexes ...string) *client.Table {
+	must(w.t, w.clients[0].CreateTableWith(w.t.Context(), name, options))
+	table := w.clients[0].Table(name)
+	var creating errgroup.Group
+	for _, property := range indexes {
+		creating.Go(func() error { return table.CreateIndex(w.t.Context(), property, nil) })
+	}
+	must(w.t, creating.Wait())
+	return table
+}
+
 // actor is one client, with choices of its own.
 type actor struct {
 	*workload
 	random *rand.Rand
+	// writes is set if it has to rest in a lull.
+	writes bool
 }
 
 // every has a new client take a step, and then pause, until the workload stops.
-func (w *workload) every(pause time.Duration, step func(*actor)) {
-	a := &actor{w, rand.New(rand.NewPCG(w.random.Uint64(), 0))}
+func (w *workload) every(pause time.Duration, step func(*actor)) { w.start(false, pause, step) }
+
+// writeEvery is every for a client that rests in a lull.
+func (w *workload) writeEvery(pause time.Duration, step func(*actor)) { w.start(true, pause, step) }
+
+func (w *workload) start(writes bool, pause time.Duration, step func(*actor)) {
+	a := &actor{w, rand.New(rand.NewPCG(w.random.Uint64(), 0)), writes}
 	w.running.Go(func() {
 		for a.pause(pause) {
 			step(a)
@@ -77,8 +105,18 @@ func (w *workload) request() (context.Context, context.CancelFunc) {
 }
 
 func (a *actor) pause(mean time.Duration) bool {
-	return rounds.Pause(a.stopping, around(a.random, mean))
+	return rounds.Pause(a.stopping, around(a.random, mean)) && (!a.writes || rounds.Pause(a.stopping, a.lullLeft()))
 }
+
+// lullLeft returns 0 outside a lull.
+func (w *workload) lullLeft() time.Duration {
+	if left := lullPeriod - time.Since(w.began)%lullPeriod; left <= lullLength {
+		return left
+	}
+	return 0
+}
+
+func (a *actor) anyTable(name string) *client.Table { return pick(a.random, a.clients).Table(name) }
 
 func (a *actor) anyDriver() driver.Driver { return pick(a.random, pick(a.random, a.drivers)) }
 

@@ -105,6 +105,9 @@ func model(stamps map[WriteID]time.Time) porcupine.Model {
 }
 
 func (s state) step(op Op, stamp time.Time) (possible bool, next state) {
+	if op.Clears {
+		return op.Outcome == OK || op.Outcome == Unknown, state{lastStamp: s.lastStamp}
+	}
 	if len(op.Changes) == 0 {
 		return !slices.ContainsFunc(op.Saw, func(seen Sighting) bool { return seen.Found != s.rows[seen.Row] }), s
 	}

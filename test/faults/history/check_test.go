@@ -21,6 +21,8 @@ func write(id WriteID, outcome Outcome, changes ...Change) Op {
 	return op
 }
 
+func wipe(outcome Outcome) Op { return Op{Clears: true, Outcome: outcome} }
+
 func insert(row int) Change               { return Change{Kind: driver.Insert, Row: row} }
 func put(row int) Change                  { return Change{Kind: driver.InsertOrReplace, Row: row} }
 func replace(row int, tag WriteID) Change { return Change{driver.Replace, row, tag} }
@@ -72,6 +74,8 @@ func TestSoundHistoriesPass(t *testing.T) {
 		"a write in doubt that happens late":   {write(1, Unknown, put(0)), write(2, OK, put(0)), read(2), readRow(Row{1, 1}, 3)},
 		"a write in doubt that can't happen":   {write(1, OK, put(0)), write(2, Unknown, insert(0)), read(1)},
 		"a condition on a write in doubt":      {write(1, Unknown, put(0)), read(1), write(2, OK, replace(0, 1))},
+		"a partition that is deleted":          {wipe(OK), write(1, OK, put(0), put(1)), wipe(OK), read(0, 0), write(2, OK, insert(0)), read(2, 0)},
+		"a wipe in doubt that happens late":    {wipe(Unknown), write(1, OK, put(0), put(1)), read(1, 1), read(0, 0)},
 		"a refused write that leaves no trace": {write(1, Refused, put(0)), read(0)},
 	} {
 		if err := Check(inTurn(ops...), time.Minute); err != nil {
@@ -101,6 +105,12 @@ func TestAnomaliesFail(t *testing.T) {
 		"a delete against itself":         {write(1, OK, put(0)), write(2, Missing, remove(0, 1))},
 		"a write that happens again":      {write(1, Unknown, put(0)), read(1), write(2, OK, remove(0, 0)), read(1)},
 		"a delete that happens again":     {write(1, OK, put(0)), write(2, Unknown, remove(0, 0)), read(0), write(3, OK, put(0)), read(0)},
+		"half of a wipe":                  {write(1, OK, put(0), put(1)), wipe(Unknown), read(0, 1)},
+		"a row that outlives a wipe":      {write(1, OK, put(0)), wipe(OK), read(1)},
+		"a wipe that happens again":       {write(1, OK, put(0)), wipe(Unknown), read(0), write(2, OK, put(0)), read(0)},
+		"a refused wipe that shows":       {write(1, OK, put(0)), wipe(Refused), read(0)},
+		"a wipe that fails a condition":   {wipe(Missing)},
+		"an ETag that a wipe sets back":   {write(5, OK, put(0)), wipe(OK), write(6, OK, put(0)).stamped(4)},
 		"an ETag that repeats":            {write(1, OK, put(0)), write(2, OK, remove(0, 0)), write(3, OK, put(0)).stamped(1)},
 		"an ETag that goes back":          {write(5, OK, put(0)), write(6, OK, put(1)).stamped(4)},
 		"a repeat that only a read shows": {write(1, OK, put(0)), write(2, Unknown, put(0)), readRow(Row{2, 2}, 1)},

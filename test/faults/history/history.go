@@ -56,7 +56,7 @@ const (
 	Mismatch Outcome = "UpdateConditionNotSatisfied"
 )
 
-// Op is one request: a write if it has Changes, and otherwise a read.
+// Op is one request: a write if it has Changes or Clears, and otherwise a read.
 type Op struct {
 	Client int
 	// Call and Return are times since the run began.
@@ -67,6 +67,8 @@ type Op struct {
 
 	Write   WriteID  `json:",omitempty"`
 	Changes []Change `json:",omitempty"`
+	// Clears is set for a deletion of the whole partition.
+	Clears bool `json:",omitempty"`
 	// Stamp is the time in the ETag that the write was given, if it was.
 	Stamp time.Time `json:",omitzero"`
 	// Culprit is the index of the change whose condition failed.
@@ -83,6 +85,9 @@ func (r Row) String() string {
 }
 
 func (op Op) String() string {
+	if op.Clears {
+		return fmt.Sprintf("w%d: delete the partition -> %s", op.Write, op.Outcome)
+	}
 	var parts []string
 	for _, s := range op.Saw {
 		parts = append(parts, fmt.Sprintf("%d=%v", s.Row, s.Found))

@@ -19,7 +19,7 @@ type growth struct {
 	rounds                         int
 	warmUp, duration, settle, long time.Duration
 	sizes, clusters                numbers
-	scaleNodes                     int
+	scaleNodes, entities           int
 	rate, steadyRate               float64
 
 	experiment string
@@ -49,17 +49,19 @@ var experiments = []experiment{
 	{"ranges", (*growth).ranges},
 	{"spread", (*growth).spread},
 	{"nodes", (*growth).costByNodes},
+	{"indexes", (*growth).indexes},
+	{"patterns", (*growth).patterns},
 }
 
 func runGrowth(ctx context.Context, args []string) error {
 	g := &growth{sizes: numbers{1_000_000, 10_000_000}, clusters: numbers{3, 5, 7}}
 	flags := flag.NewFlagSet("growth", flag.ExitOnError)
 	g.register(flags)
-	only := flags.String("only", "", "only these `EXPERIMENTS`: targets,scale,steady,idle,ranges,spread,nodes")
+	only := flags.String("only", "", "only these `EXPERIMENTS`: targets,scale,steady,idle,ranges,spread,nodes,indexes,patterns")
 	jsonPath := flags.String("json", "", "write the findings to `FILE`")
 	flags.DurationVar(&g.duration, "duration", 10*time.Second, "the length of each measurement")
 	flags.DurationVar(&g.warmUp, "warm-up", time.Second, "the load before each measurement")
-	flags.DurationVar(&g.settle, "settle", 10*time.Second, "scale, idle, nodes: the rest before measuring")
+	flags.DurationVar(&g.settle, "settle", 10*time.Second, "scale, idle, nodes, indexes: the rest before measuring")
 	flags.Var(&g.sizes, "sizes", "scale: the `NUMBERS` of entities to grow through")
 	flags.IntVar(&g.scaleNodes, "scale-nodes", 1, "scale: run `N` nodes")
 	flags.DurationVar(&g.long, "steady", 10*time.Minute, "steady: how long to write")
@@ -67,6 +69,7 @@ func runGrowth(ctx context.Context, args []string) error {
 	flags.IntVar(&g.rounds, "rounds", leastRounds, "ranges: measure `N` times")
 	flags.Var(&g.clusters, "nodes", "nodes: the `NUMBERS` of nodes")
 	flags.Float64Var(&g.rate, "rate", 1000, "nodes: `N` requests a second")
+	flags.IntVar(&g.entities, "entities", 1_000_000, "indexes: search among `N` entities")
 	if err := parseFlags(flags, args); err != nil {
 		return err
 	}
@@ -76,6 +79,9 @@ func runGrowth(ctx context.Context, args []string) error {
 	}
 	if g.rounds < 1 || g.settle <= 0 || g.long <= 0 || g.rate <= 0 {
 		return errors.New("-rounds, -settle, -steady and -rate must be positive")
+	}
+	if g.entities < 10*smallSize {
+		return fmt.Errorf("-entities must be at least %d", 10*smallSize)
 	}
 
 	// A run is long, so one failure does not cost the other experiments.

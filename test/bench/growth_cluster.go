@@ -88,27 +88,39 @@ func (g *growth) spread(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		sizes, err := g.rangeSizes(ctx, s)
+		shares, err := g.rangeShares(ctx, s)
 		if err != nil {
 			return err
 		}
-		total := 0.0
-		for _, size := range sizes {
-			total += size
-		}
-		if total == 0 {
-			return errors.New("the ranges report no data")
-		}
 		g.note("appends, with a PartitionKey for each millisecond", result.OperationsPerSecond, "/s")
 		g.noteErrors("appends", result)
-		for i, size := range sizes {
-			g.note(fmt.Sprintf("share of the data in range %d of %d", i+1, len(sizes)), 100*size/total, "%")
+		for i, share := range shares {
+			g.note(fmt.Sprintf("share of the data in range %d of %d", i+1, len(shares)), share, "%")
 		}
-		mean := total / float64(len(sizes))
-		g.atMost("the largest range against the mean", slices.Max(sizes)/mean, "times", 1.25)
-		g.atLeast("the smallest range against the mean", slices.Min(sizes)/mean, "times", 0.75)
+		mean := 100 / float64(len(shares))
+		g.atMost("the largest range against the mean", slices.Max(shares)/mean, "times", 1.25)
+		g.atLeast("the smallest range against the mean", slices.Min(shares)/mean, "times", 0.75)
 		return nil
 	})
+}
+
+// rangeShares returns the percentage of the data that is in each range.
+func (g *growth) rangeShares(ctx context.Context, s *server) (shares []float64, err error) {
+	sizes, err := g.rangeSizes(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	total := 0.0
+	for _, size := range sizes {
+		total += size
+	}
+	if total == 0 {
+		return nil, errors.New("the ranges report no data")
+	}
+	for _, size := range sizes {
+		shares = append(shares, 100*size/total)
+	}
+	return shares, nil
 }
 
 // costByNodes gives each cost both whole and net of an idle cluster's, which grows with the nodes and not the requests.

@@ -41,6 +41,8 @@ type server struct {
 	port int
 	// open returns a table, over the protocol "rest" or "grpc".
 	open func(protocol string) (load.Store, error)
+	// connectionString is set only for Trestle.
+	connectionString string
 	// nodes holds the pid of each of Trestle's nodes.
 	nodes []int
 

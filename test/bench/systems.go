@@ -32,6 +32,7 @@ func (l *lab) dev(nodes int, flags ...string) system {
 		if err != nil {
 			return err
 		}
+		s.connectionString = connectionString
 		s.open = func(protocol string) (load.Store, error) {
 			if protocol == "grpc" {
 				return load.OpenGRPC(connectionString, tableName, nil)

@@ -1,0 +1,420 @@
+package patterns
+
+import (
+	"bytes"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"trestle/client"
+)
+
+func Example_choosingKeys() {
+	type Order struct {
+		Customer string `trestle:"PartitionKey"`
+		Number   string `trestle:"RowKey"`
+	}
+	table, orders := newTable[Order]("orders")
+	for _, customer := range []string{"ada", "bob", "cyd"} {
+		check(insert(table, Order{customer, "0009"}, Order{customer, "0010"}))
+	}
+	ada, tenth := client.Eq("PartitionKey", "ada"), client.Eq("RowKey", "0010")
+	for _, filter := range []client.Filter{client.And(ada, tenth), ada, tenth} {
+		stats := must(orders.Where(filter).Explain(ctx))
+		fmt.Println(stats.RowsReturned, "of", stats.RowsRead)
+	}
+	// Output:
+	// 1 of 1
+	// 2 of 2
+	// 3 of 6
+}
+
+func Example_bulkWork() {
+	table, rows := newTable[Keys]("bulk")
+	w := client.NewBulkWriter(ctx, table, client.BulkOptions[int]{Parallel: 8})
+	for n := range 1000 {
+		check(w.Add(client.Insert(must(client.Marshal(Keys{fmt.Sprint(n % 5), fmt.Sprint(n)}))), n))
+	}
+	check(w.Flush())
+
+	var visited atomic.Int64
+	check(rows.Where().Scan(ctx, 4, func(Keys) error {
+		visited.Add(1)
+		return nil
+	}))
+	fmt.Println(visited.Load(), must(rows.Where().Count(ctx)))
+	// Output: 1000 1000
+}
+
+func Example_retries() {
+	_, payments := newTable[Keys]("payments")
+	record := func(payment Keys) (err error) {
+		for range 3 {
+			if _, err = payments.Insert(ctx, payment); !errors.Is(err, client.ErrOutcomeUnknown) {
+				break
+			}
+		}
+		if errors.Is(err, client.ErrEntityExists) {
+			return nil // An earlier try got there.
+		}
+		return err
+	}
+	check(record(Keys{"ada", "receipt-7f3a"}))
+	check(record(Keys{"ada", "receipt-7f3a"}))
+	fmt.Println(must(payments.Where().Count(ctx)))
+	// Output: 1
+}
+
+func Example_indexWithinAPartition() {
+	type Employee struct {
+		Keys
+		Name string
+	}
+	table, staff := newTable[Employee]("staff")
+	hire := func(id, email, name string) error {
+		return insert(table, Employee{Keys{"sales", "id_" + id}, name}, Employee{Keys{"sales", "email_" + email}, name})
+	}
+	check(hire("007", "ada@example.com", "Ada"))
+	fmt.Println(must(staff.Get(ctx, "sales", "email_ada@example.com")).Name)
+	fmt.Println(errors.Is(hire("008", "ada@example.com", "Adam"), client.ErrEntityExists))
+	// Output:
+	// Ada
+	// true
+}
+
+func Example_indexAcrossPartitions() {
+	type User struct {
+		Keys
+		Email string
+	}
+	type Pointer struct {
+		Keys
+		User string
+	}
+	_, users := newTable[User]("users")
+	_, emails := newTable[Pointer]("emails")
+	must(emails.Insert(ctx, Pointer{Keys{"ada@example.com", "user"}, "u1"}))
+	must(users.Insert(ctx, User{Keys{"u1", "profile"}, "ada@example.com"}))
+
+	pointer := must(emails.Get(ctx, "ada@example.com", "user"))
+	if user, err := users.Get(ctx, pointer.User, "profile"); !errors.Is(err, client.ErrEntityNotFound) {
+		check(err)
+		fmt.Println(user.PartitionKey, user.Email == pointer.PartitionKey)
+	}
+	// Output: u1 true
+}
+
+func Example_indexEntities() {
+	type List struct {
+		Keys
+		IDs string
+	}
+	table, lists := newTable[List]("members")
+	for _, id := range []string{"007", "042"} {
+		// The list comes first, so a crash leaves an id with no entity, which readers skip.
+		must(lists.InsertOrUpdate(ctx, "sales", "surname_Jones", func(list *List) error {
+			list.IDs += " " + id
+			return nil
+		}))
+		check(insert(table, Keys{"sales", id}))
+	}
+	ids := strings.Fields(must(lists.Get(ctx, "sales", "surname_Jones")).IDs)
+	fmt.Println(must(table.Where(client.Eq("PartitionKey", "sales"), client.In("RowKey", ids...)).Count(ctx)))
+	// Output: 2
+}
+
+func Example_index() {
+	type Person struct {
+		Keys
+		Surname string
+		Age     int32
+	}
+	table, people := newTable[Person]("people")
+	check(insert(table, Person{Keys{"sales", "007"}, "Jones", 51}, Person{Keys{"sales", "008"}, "Okafor", 28}))
+	check(insert(table, Person{Keys{"legal", "042"}, "Jones", 36}))
+	check(table.CreateIndex(ctx, "Surname", nil))
+	check(table.CreateIndex(ctx, "Age", nil))
+
+	stats := must(people.Where(client.Eq("Surname", "Jones")).Explain(ctx))
+	fmt.Println(stats.Plans, stats.RowsRead)
+	fmt.Println(must(people.Where().OrderBy("Age").First(ctx)).Surname)
+	// Output:
+	// [index on Surname] 2
+	// Okafor
+}
+
+func Example_eventualTransactions() {
+	type Note struct {
+		_ struct{} `trestle:"Kind=note"`
+		Keys
+		Warehouse string
+	}
+	table, notes := newTable[Note]("sales")
+	_, shipments := newTable[Keys]("shipments")
+	check(insert(table, Keys{"order-1", "order"}, Note{Keys: Keys{"order-1", "ship"}, Warehouse: "oslo"}))
+
+	check(table.CreateIndex(ctx, "Kind", nil)) // It spares the worker a scan.
+	for note, err := range notes.Where().All(ctx) {
+		check(err)
+		if _, err := shipments.Insert(ctx, Keys{note.Warehouse, note.PartitionKey}); !errors.Is(err, client.ErrEntityExists) {
+			check(err)
+		}
+		check(table.Delete(ctx, note.PartitionKey, note.RowKey, client.AnyETag))
+	}
+	fmt.Println(must(shipments.Where().Collect(ctx)), must(notes.Where().Count(ctx)))
+	// Output: [{oslo order-1}] 0
+}
+
+func Example_denormalization() {
+	type Member struct {
+		Keys
+		ETag    client.ETag
+		Manager string
+	}
+	table, members := newTable[Member]("teams")
+	check(insert(table, Member{Keys: Keys{"sales", "ada"}, Manager: "Bob"}, Member{Keys: Keys{"sales", "cyd"}, Manager: "Bob"}))
+
+	var batch []client.Operation
+	for _, m := range must(members.Where(client.Eq("PartitionKey", "sales")).Collect(ctx)) {
+		m.Manager = "Dee"
+		batch = append(batch, client.Merge(must(client.Marshal(m)), m.ETag))
+	}
+	must(table.Batch(ctx, batch...))
+	fmt.Println(must(members.Get(ctx, "sales", "cyd")).Manager)
+	// Output: Dee
+}
+
+func Example_compoundKeys() {
+	table, reviews := newTable[Keys]("reviews")
+	check(insert(table, Keys{"sales", "ada|2024|02"}, Keys{"sales", "ada|2024|11"}, Keys{"sales", "ada|2025|01"}, Keys{"sales", "adam|2024|05"}))
+	fmt.Println(must(reviews.Where(client.Eq("PartitionKey", "sales"), client.HasPrefix("RowKey", "ada|2024|")).Collect(ctx)))
+	// Output: [{sales ada|2024|02} {sales ada|2024|11}]
+}
+
+func Example_logTail() {
+	type Event struct {
+		Keys
+		Text string
+	}
+	table, events := newTable[Event]("events")
+	for i, text := range []string{"first", "second", "third"} {
+		at := time.Date(2025, 5, 17, 9, i, 0, 0, time.UTC)
+		check(insert(table, Event{Keys{"inverted", fmt.Sprintf("%019d", math.MaxInt64-at.UnixNano())}, text}))
+		check(insert(table, Event{Keys{"plain", at.Format(time.RFC3339)}, text}))
+	}
+	fmt.Println(must(events.Where(client.Eq("PartitionKey", "inverted")).First(ctx)).Text)
+	fmt.Println(must(events.Where(client.Eq("PartitionKey", "plain")).OrderByDescending("RowKey").First(ctx)).Text)
+	// Output:
+	// third
+	// third
+}
+
+func Example_tableForEachDay() {
+	for _, day := range []string{"20250516", "20250517"} {
+		table, _ := newTable[Keys]("logins" + day)
+		check(insert(table, Keys{"ada", "09:30"}))
+	}
+	check(service.DeleteTable(ctx, "logins20250516"))
+	fmt.Println(must(service.Table("logins20250517").Where().Count(ctx)))
+	// Output: 1
+}
+
+func Example_expiryAndBulkDeletes() {
+	type Session struct {
+		Keys
+		Until time.Time
+	}
+	table, sessions := newTable[Session]("sessions")
+	check(table.SetExpiry(ctx, client.Expiry{Property: "Until"}))
+	for _, user := range []string{"ada", "bob"} {
+		check(insert(table, Session{Keys{user, "old"}, time.Now().Add(-time.Hour)}, Session{Keys{user, "new"}, time.Now().Add(time.Hour)}))
+	}
+	fmt.Println(must(sessions.Where().Count(ctx)))
+	check(table.DeletePartition(ctx, "ada"))
+	fmt.Println(must(sessions.Where().Count(ctx)))
+	check(table.Truncate(ctx))
+	fmt.Println(must(sessions.Where().Count(ctx)))
+	// Output:
+	// 2
+	// 1
+	// 0
+}
+
+func Example_dataSeries() {
+	type Day struct {
+		Keys
+		Hours []client.Property
+	}
+	table, days := newTable[Day]("meters")
+	for hour, watts := range []int32{310, 295, 480} {
+		reading := Day{Keys{"meter-1", "2025-05-17"}, []client.Property{{Name: fmt.Sprintf("H%02d", hour), Value: watts}}}
+		must(table.InsertOrMerge(ctx, must(client.Marshal(reading))))
+	}
+	fmt.Println(must(days.Get(ctx, "meter-1", "2025-05-17")).Hours)
+	// Output: [{H00 310} {H01 295} {H02 480}]
+}
+
+func Example_wideEntities() {
+	type Part struct {
+		Keys
+		Answers []client.Property
+	}
+	table, parts := newTable[Part]("surveys")
+	var answers []client.Property
+	for n := range 600 {
+		answers = append(answers, client.Property{Name: fmt.Sprint("Q", n), Value: n%2 == 0})
+	}
+	var rows []any
+	for some := range slices.Chunk(answers, client.MaxProperties) {
+		rows = append(rows, Part{Keys{"ada", fmt.Sprintf("2025|%02d", len(rows))}, some})
+	}
+	check(insert(table, rows...))
+
+	for _, part := range must(parts.Where(client.Eq("PartitionKey", "ada"), client.HasPrefix("RowKey", "2025|")).Collect(ctx)) {
+		fmt.Println(part.RowKey, len(part.Answers))
+	}
+	// Output:
+	// 2025|00 252
+	// 2025|01 252
+	// 2025|02 96
+}
+
+func Example_largeEntities() {
+	type Chunk struct {
+		Keys
+		Data []byte
+	}
+	type File struct {
+		Keys
+		Content string
+	}
+	_, chunks := newTable[Chunk]("chunks")
+	_, files := newTable[File]("files")
+	photo, name := bytes.Repeat([]byte("pixel"), 300_000), rand.Text()
+	for i, data := range slices.Collect(slices.Chunk(photo, 64<<10)) {
+		must(chunks.Insert(ctx, Chunk{Keys{name, fmt.Sprintf("%06d", i)}, data}))
+	}
+	must(files.Put(ctx, File{Keys{"ada", "photo.jpg"}, name})) // DeletePartition then removes any older content.
+
+	var read []byte
+	file := must(files.Get(ctx, "ada", "photo.jpg"))
+	for _, chunk := range must(chunks.Where(client.Eq("PartitionKey", file.Content)).Collect(ctx)) {
+		read = append(read, chunk.Data...)
+	}
+	fmt.Println(len(read), bytes.Equal(read, photo))
+	// Output: 1500000 true
+}
+
+func Example_oneToOne() {
+	type Presence struct {
+		Keys
+		Visits int
+	}
+	table, presence := newTable[Presence]("accounts")
+	check(insert(table, Keys{"ada", "profile"}, Presence{Keys{"ada", "presence"}, 0}))
+	before := must(table.Get(ctx, "ada", "profile"))
+	must(presence.Update(ctx, "ada", "presence", func(p *Presence) error {
+		p.Visits++
+		return nil
+	}))
+	fmt.Println(must(table.Get(ctx, "ada", "profile")).ETag == before.ETag)
+	// Output: true
+}
+
+func Example_oneToMany() {
+	table, rows := newTable[Keys]("invoices")
+	check(insert(table, Keys{"inv-1", "head"}, Keys{"inv-1", "line|001"}, Keys{"inv-1", "line|002"}))
+	invoice := rows.Where(client.Eq("PartitionKey", "inv-1"))
+	fmt.Println(must(invoice.Where(client.HasPrefix("RowKey", "line|")).Collect(ctx)))
+	check(table.DeletePartition(ctx, "inv-1"))
+	fmt.Println(must(invoice.Count(ctx)))
+	// Output:
+	// [{inv-1 line|001} {inv-1 line|002}]
+	// 0
+}
+
+func Example_joins() {
+	type Book struct {
+		Keys
+		Author string
+	}
+	type Author struct {
+		Keys
+		Name string
+	}
+	shelf, books := newTable[Book]("books")
+	_, authors := newTable[Author]("authors")
+	check(insert(shelf, Book{Keys{"novels", "Emma"}, "a1"}, Book{Keys{"novels", "Persuasion"}, "a1"}))
+	must(authors.Insert(ctx, Author{Keys{"a1", "author"}, "Austen"}))
+
+	novels, names := must(books.Where(client.Eq("PartitionKey", "novels")).Collect(ctx)), map[string]string{}
+	for _, book := range novels {
+		names[book.Author] = "unknown"
+	}
+	for _, author := range must(authors.Where(client.In("PartitionKey", slices.Collect(maps.Keys(names))...)).Collect(ctx)) {
+		names[author.PartitionKey] = author.Name
+	}
+	for _, book := range novels {
+		fmt.Println(book.RowKey, "by", names[book.Author])
+	}
+	// Output:
+	// Emma by Austen
+	// Persuasion by Austen
+}
+
+func Example_inheritance() {
+	type Vehicle struct {
+		Keys
+		Wheels int
+	}
+	type Car struct {
+		_ struct{} `trestle:"Kind=car"`
+		Vehicle
+		Seats int
+	}
+	type Truck struct {
+		_ struct{} `trestle:"Kind=truck"`
+		Vehicle
+		Tonnes int
+	}
+	table, fleet := newTable[any]("fleet", Car{}, Truck{})
+	check(insert(table, Car{Vehicle: Vehicle{Keys{"oslo", "1"}, 4}, Seats: 5}, Truck{Vehicle: Vehicle{Keys{"oslo", "2"}, 6}, Tonnes: 18}))
+	for _, vehicle := range must(fleet.Where(client.Ge("Wheels", 4)).Collect(ctx)) {
+		switch v := vehicle.(type) {
+		case Car:
+			fmt.Println(v.Seats, "seats")
+		case Truck:
+			fmt.Println(v.Tonnes, "tonnes")
+		}
+	}
+	// Output:
+	// 5 seats
+	// 18 tonnes
+}
+
+func Example_logData() {
+	type Message struct {
+		Keys
+		At time.Time
+	}
+	table, log := newTable[Message]("log")
+	check(table.CreateIndex(ctx, "At", nil))
+	for i, source := range []string{"web-1", "web-2", "web-1"} {
+		at := time.Date(2025, 5, 17, 9, i, 0, 0, time.UTC)
+		must(log.Insert(ctx, Message{Keys{source + "|" + at.Format(time.DateOnly), at.Format(time.TimeOnly) + "|" + rand.Text()}, at}))
+	}
+	fmt.Println(must(log.Where(client.Eq("PartitionKey", "web-1|2025-05-17")).Count(ctx)))
+	for _, m := range must(log.Where().OrderByDescending("At").Take(2).Collect(ctx)) {
+		fmt.Println(m.PartitionKey, m.At.Format(time.TimeOnly))
+	}
+	// Output:
+	// 2
+	// web-1|2025-05-17 09:02:00
+	// web-2|2025-05-17 09:01:00
+}

@@ -16,3 +16,6 @@ done | LC_ALL=C sort -u | while read -r module dir; do
 		cat "$file"
 	done <<<"$files"
 done
+
+printf '\n======== The web console\n\n'
+cat server/console/dist/licenses.txt

@@ -82,9 +82,9 @@ func TestLingeringCallsShareAFrameAndAreAnsweredInAnyOrder(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newWire(t)
 		var callers sync.WaitGroup
-		for i := range time.Duration(10) {
+		for i := range 10 {
 			callers.Go(func() {
-				if err := w.call((10-i)*time.Second, time.Second, (12-i)*time.Second); err != nil {
+				if err := w.call(time.Duration(10-i)*time.Second, time.Second, time.Duration(12-i)*time.Second); err != nil {
 					t.Error(err)
 				}
 			})

@@ -37,7 +37,7 @@ func TestNearlyFullDisksRefuseWritesButNotReadsOrDeletes(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			c := newCluster(t, 3, 1, partition.Config{})
-			c.lead(1, "1")
+			c.leadFromNode1(1)
 			c.fill(2)
 			for _, id := range full {
 				c.setFreeSpace(id, 100)
@@ -68,7 +68,7 @@ func TestNearlyFullDisksRefuseWritesButNotReadsOrDeletes(t *testing.T) {
 func TestOneFullFollowerFallsBehindAndLaterCatchesUp(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, 3, 1, partition.Config{})
-	c.lead(1, "1")
+	c.leadFromNode1(1)
 	c.setFreeSpace("3", 100)
 	before := c.state(1).Index
 	c.fill(20)
@@ -83,7 +83,7 @@ func TestOneFullFollowerFallsBehindAndLaterCatchesUp(t *testing.T) {
 func TestAFullFollowerCatchesUpOnceItIsNeededForAMajority(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, 3, 1, partition.Config{})
-	c.lead(1, "1")
+	c.leadFromNode1(1)
 	c.setFreeSpace("3", 10)
 	c.fill(5)
 	c.cutPower("1")

@@ -64,7 +64,7 @@ func TestADeadNodeIsReplacedAndCleansUpWhenItReturns(t *testing.T) {
 func TestARemovedReplicaIsNeverMadeAgain(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, 3, 1, partition.Config{})
-	c.lead(1, "1")
+	c.leadFromNode1(1)
 	member := c.state(1).Range.MemberOn("3")
 	c.changeMembers(member, true)
 	eventually(t, "the replica is removed", func() bool { return c.logs.count(`"removed replica" node=3`) > 0 })
@@ -87,7 +87,7 @@ func TestALeaderWithAWrongClockHandsOver(t *testing.T) {
 	var offset atomic.Int64
 	c.settings.Clock = func() time.Time { return time.Now().Add(time.Duration(offset.Load())) }
 	c.restorePower(c.cutPower("1"))
-	c.lead(1, "1")
+	c.leadFromNode1(1)
 	before, err := c.router.Write(t.Context(), account, tableName, []entity.Op{op(entity.Insert, "p", "", 0)})
 	check(t, err)
 

@@ -116,8 +116,8 @@ func (c *cluster) changeMembers(member *clusterpb.Member, remove bool) {
 	check(c.t, err)
 }
 
-// lead makes a node the leader of a range.
-func (c *cluster) lead(rangeID uint64, id string) {
+func (c *cluster) leadFromNode1(rangeID uint64) {
+	const id = "1"
 	c.t.Helper()
 	transfer := &clusterpb.CallRequest_Transfer{Transfer: c.state(rangeID).Range.MemberOn(id)}
 	eventually(c.t, "node "+id+" leads", func() bool {

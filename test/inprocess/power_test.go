@@ -118,8 +118,8 @@ func TestAPowerCutAfterEachStep(t *testing.T) {
 // run reports whether the victim reached its cutAt'th sync. If not, its power is cut at the story's end.
 func (s story) run(t *testing.T, cutAt int) (reached bool) {
 	c := newCluster(t, 3, 1, s.settings)
-	c.lead(0, "1")
-	c.lead(1, "1")
+	c.leadFromNode1(0)
+	c.leadFromNode1(1)
 	c.fill(30)
 	if s.before != nil {
 		s.before(c)

@@ -227,7 +227,7 @@ func TestAPageAcrossRangesReadsLittleMoreThanItReturns(t *testing.T) {
 func TestAFollowerServesItsOwnRoutersScansOnlyWhileItLacksNothing(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, 3, 1, partition.Config{})
-	c.lead(1, "1")
+	c.leadFromNode1(1)
 	c.fill(1)
 	beside := router.New(onNode{c, "3"}, c.logger())
 	defer beside.Close()

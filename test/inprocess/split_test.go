@@ -201,8 +201,8 @@ func TestAPartitionTooLargeToSplitGetsARangeToItselfAndIsNamed(t *testing.T) {
 func TestVerifyWaitsForAReplicaThatHasYetToApplyTheSplit(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, 3, 1, partition.Config{})
-	c.lead(0, "1")
-	c.lead(1, "1")
+	c.leadFromNode1(0)
+	c.leadFromNode1(1)
 	c.fill(10)
 	c.isolate("3", true)
 	child := c.split(1)

@@ -21,7 +21,10 @@ func (n *Node) newHealthServer() *http.Server {
 		mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
 		mux.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
 	}
-	return &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute, ErrorLog: monitor.HTTPErrorLog(n.cfg.Logger)}
+	return &http.Server{
+		Handler: n.guardDevelopment(mux, n.listeners.admin), MaxHeaderBytes: 32 << 10, ErrorLog: monitor.HTTPErrorLog(n.cfg.Logger),
+		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 2 * time.Minute, WriteTimeout: 5 * time.Minute, IdleTimeout: time.Minute,
+	}
 }
 
 func probe(whyNot func() error) http.HandlerFunc {

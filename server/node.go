@@ -188,6 +188,7 @@ func (n *Node) serveClients() error {
 	n.rest = rest.NewServer(n.router, authenticator, rest.Options{
 		Domain: n.cfg.Domain, TrustedProxies: n.cfg.TrustedProxies, Logger: n.cfg.Logger, Recorder: n.recorder,
 	})
+	n.rest.Handler = n.guardDevelopment(n.rest.Handler, n.listeners.rest)
 	n.rest.TLSConfig = n.cfg.TLS.Clone()
 	n.serve("REST", func() error {
 		if n.cfg.TLS != nil {

@@ -58,8 +58,14 @@ func (m *Machine) purgeIndexes(batch *pebble.Batch, state *clusterpb.RangeState,
 	if err != nil && !errors.Is(err, errStepFull) {
 		return err
 	}
+	size := 0
 	for _, suspect := range suspects {
-		if err := m.purgeEntry(batch, keys.SpanOf(state.Range.Span), s, suspect.key, suspect.value); err != nil {
+		if size >= stepBytes {
+			next = suspect.key
+			break
+		}
+		read, err := m.purgeEntry(batch, keys.SpanOf(state.Range.Span), s, suspect.key, suspect.value)
+		if size += read; err != nil {
 			return err
 		}
 	}
@@ -70,15 +76,15 @@ func (m *Machine) purgeIndexes(batch *pebble.Batch, state *clusterpb.RangeState,
 }
 
 // purgeEntry keeps an entry if its entity has been written again. It must not read keys that are now another range's.
-func (m *Machine) purgeEntry(batch *pebble.Batch, held keys.Span, s State, entry, key []byte) (err error) {
+func (m *Machine) purgeEntry(batch *pebble.Batch, held keys.Span, s State, entry, key []byte) (bytesRead int, err error) {
 	var value []byte
 	if held.Contains(key) {
 		if value, _, err = records.Bytes(batch, key); err != nil {
-			return err
+			return 0, err
 		}
 	}
 	if bytes.Equal(entry, m.entryKey(s, s.indexByID(keys.IndexOf(entry)), s.row(key, value))) {
-		return nil
+		return len(value), nil
 	}
-	return batch.Delete(entry, nil)
+	return len(value), batch.Delete(entry, nil)
 }

@@ -13,6 +13,7 @@ import (
 
 	"trestle/proto/clusterpb"
 	"trestle/router"
+	"trestle/router/admission"
 	"trestle/server/balance"
 	"trestle/server/monitor"
 	"trestle/server/secret"
@@ -46,13 +47,12 @@ type console struct {
 	Config
 	overview recent[*overview]
 	sizes    recent[tableSizes]
-	// exports has an item for each that is running.
-	exports chan struct{}
+	exports *admission.Pool
 }
 
 // New returns the handler of the console's page and calls.
 func New(cfg Config) http.Handler {
-	c := &console{Config: cfg, exports: make(chan struct{}, maxExports)}
+	c := &console{Config: cfg, exports: admission.NewPool(admission.Limits{Capacity: maxExports})}
 	page, err := fs.Sub(built, "dist")
 	if err != nil {
 		panic(err)

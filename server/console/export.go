@@ -16,7 +16,8 @@ import (
 const (
 	maxExportEntities = 100_000
 	maxExportBytes    = 64 << 20
-	maxExports        = 2
+	// An account may hold half of these.
+	maxExports = 2
 )
 
 type exportArgs struct {
@@ -29,12 +30,11 @@ func (c *console) export(ctx context.Context, r *request, args exportArgs) (any,
 	if err != nil {
 		return nil, errcode.New(errcode.InvalidInput, "%.200v.", err)
 	}
-	select {
-	case c.exports <- struct{}{}:
-		r.release = append(r.release, func() { <-c.exports })
-	default:
-		return nil, errcode.New(errcode.ServerBusy, "This node is busy with %d other exports. Try again soon.", maxExports)
+	ticket, err := c.exports.Admit(ctx, r.account, 1)
+	if err != nil {
+		return nil, errcode.New(errcode.ServerBusy, "This node is busy with another export. Try again soon.")
 	}
+	r.release = append(r.release, ticket.Release)
 	entities, err := c.readAll(ctx, r, args.queryArgs)
 	return download(func(out io.Writer) error {
 		return transfer.Write(out, format, func(yield func(client.Entity, error) bool) {

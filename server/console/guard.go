@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"strings"
 
 	"trestle/server/rest"
 )
@@ -46,5 +47,6 @@ func isLoopback(address string) bool {
 // isPrivate reports whether a key or a token can travel on a request's connection without being read on the way.
 func (c *console) isPrivate(r *http.Request) bool {
 	client, neighbor := rest.PeerOf(r, c.TrustedProxies), rest.PeerOf(r, nil)
-	return client.Secure || client.Addr.IsLoopback() && neighbor.Addr.IsLoopback()
+	saysPlain := strings.EqualFold(r.Header.Get("X-Forwarded-Proto"), "http") && r.Header.Get("X-Forwarded-For") == ""
+	return client.Secure || !saysPlain && client.Addr.IsLoopback() && neighbor.Addr.IsLoopback()
 }

@@ -108,6 +108,7 @@ func TestSignInNeedsTLSOrLoopback(t *testing.T) {
 	remote.expect(http.StatusForbidden, "sign-in", credentials("shop", firstKey))
 	remote.asOperator().expect(http.StatusForbidden, "cluster", object{})
 	local.signIn(firstKey).with("X-Forwarded-For", "192.0.2.1").expect(http.StatusForbidden, "/tables", object{})
+	local.signIn(firstKey).with("X-Forwarded-Proto", "http").expect(http.StatusForbidden, "/tables", object{})
 	remote.with("X-Forwarded-Proto", "https").signIn(firstKey).do("/tables", object{})
 	if status, _, _ := remote.send(http.MethodGet, "/metrics", nil); status != http.StatusOK {
 		t.Errorf("plain /metrics answered %d", status)

@@ -128,7 +128,7 @@ type expiryArgs struct {
 
 func (c *console) setExpiry(ctx context.Context, r *request, args expiryArgs) (any, error) {
 	// A number that overflowed could come out as a short time, and expire everything.
-	if args.Seconds < 0 || args.Seconds > router.MaxLifetime.Seconds() {
+	if args.Seconds != 0 && args.Seconds < router.MinLifetime.Seconds() || args.Seconds > router.MaxLifetime.Seconds() {
 		return nil, errcode.New(errcode.OutOfRangeInput, "A time to live must be from 1 second to 100 years.")
 	}
 	return nil, c.Router.SetExpiry(ctx, r.account, args.Table, time.Duration(args.Seconds*float64(time.Second)), args.Property)

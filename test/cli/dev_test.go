@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -165,6 +166,26 @@ func TestDevCluster(t *testing.T) {
 	for _, node := range nodes {
 		if isListening(harness.Host, node.Port+server.ClusterPortOffset) {
 			t.Errorf("the node on port %d outlived its parent", node.Port)
+		}
+	}
+}
+
+func TestDevRefusesANameThatAWebPageCouldRebind(t *testing.T) {
+	t.Parallel()
+	dev := harness.StartDev(t, "--in-memory")
+	signed := succeed(t, []string{"TRESTLE_CONNECTION_STRING=" + dev.ConnectionString()}, "sas", "account", "--permissions", "l")
+	for host, want := range map[string]int{
+		"localhost:1": 200, "[::1]:1": 200, "azurite": 200, "host.docker.internal:1": 200, "page.example.com:1": 403, "localhost.example.com.": 403,
+	} {
+		for _, url := range []string{dev.REST() + "/Tables?$format=application/json&" + signed, "http://" + dev.Address(4) + "/metrics"} {
+			request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil)
+			check(t, err)
+			request.Host = host
+			response, err := http.DefaultClient.Do(request)
+			check(t, err)
+			if check(t, response.Body.Close()); response.StatusCode != want {
+				t.Errorf("as %s, %s answers %d, want %d", host, request.URL.Path, response.StatusCode, want)
+			}
 		}
 	}
 }

@@ -141,8 +141,7 @@ func (r *objectReader) read(body []byte, has HasRule) error {
 	if _, err := r.decoder.ReadToken(); !errors.Is(err, io.EOF) {
 		return errcode.New(errcode.InvalidInput, "The body goes on after its JSON object.")
 	}
-	r.annotate()
-	return nil
+	return r.annotate(has)
 }
 
 func (r *objectReader) readMember(has HasRule) error {
@@ -228,18 +227,29 @@ func (r *objectReader) readValue() (jsontext.Kind, string, error) {
 
 // annotate gives each value its declared type. A search starts where the last one ended,
 // since annotations nearly always come in the order of their values.
-func (r *objectReader) annotate() {
-	next := 0
-	for _, annotation := range r.annotations {
+func (r *objectReader) annotate(has HasRule) error {
+	next, anyCase := 0, entity.Rules{IgnoreCase: true}
+	find := func(name string, rules entity.Rules) *member {
 		for range r.values {
 			m := &r.values[next]
-			next = (next + 1) % len(r.values)
-			if m.name == annotation.name {
+			if next = (next + 1) % len(r.values); rules.SameName(m.name, name) {
+				return m
+			}
+		}
+		return nil
+	}
+	for _, annotation := range r.annotations {
+		if m := find(annotation.name, entity.Rules{}); m != nil {
+			m.typ = annotation.typ
+		} else if m := find(annotation.name, anyCase); m != nil {
+			if ignored, err := has(anyCase); err != nil {
+				return err
+			} else if ignored {
 				m.typ = annotation.typ
-				break
 			}
 		}
 	}
+	return nil
 }
 
 func syntaxError(err error) error {

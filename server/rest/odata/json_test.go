@@ -126,3 +126,12 @@ func BenchmarkEncodePage(b *testing.B) {
 		b.SetBytes(int64(len(encoder.Entities("T", page))))
 	}
 }
+
+func TestAnAnnotationInAnotherCaseCountsOnlyWhereCaseIsIgnored(t *testing.T) {
+	for ignored, want := range map[bool]entity.Value{true: entity.Int64(5), false: entity.String("5")} {
+		got, err := DecodeProperties([]byte(`{"Big":"5","big@odata.type":"Edm.Int64"}`), func(entity.Rules) (bool, error) { return ignored, nil })
+		if err != nil || got[0].Value != want {
+			t.Errorf("ignoring case is %v, and it reads as %v and %v", ignored, got, err)
+		}
+	}
+}

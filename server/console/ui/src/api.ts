@@ -36,7 +36,7 @@ async function post<T>(path: string, args: object, read: (response: Response) =>
     method: "POST",
     headers: { "Content-Type": "application/json", ...(token && { Authorization: `Bearer ${token}` }) },
     body: JSON.stringify(args),
-    signal: options.signal ?? AbortSignal.timeout(patience),
+    signal: AbortSignal.any([AbortSignal.timeout(patience), ...(options.signal ? [options.signal] : [])]),
   };
   let failure: { code: string; message: string };
   try {

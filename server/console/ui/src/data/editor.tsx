@@ -105,7 +105,7 @@ function Editor({ place, stored, types, columns, onClose, onChange }: Props & { 
           action={() => write("delete", { etag: stored?.etag })}
           onClose={() => setDeleting(false)}
         >
-          This can't be undone.
+          PartitionKey {JSON.stringify(keys.partitionKey)}, RowKey {JSON.stringify(keys.rowKey)}. This can't be undone.
         </Confirm>
       )}
       {conflict && (

@@ -5,6 +5,7 @@ import type { Property } from "./entity";
 export interface Row {
   id: number;
   property: Property;
+  untouched?: boolean;
 }
 
 export type Column = Omit<Property, "value">;
@@ -41,14 +42,17 @@ export function PropertyFields({ rows, types, columns, onChange }: Props) {
 
   const change = (row: Row, to: Partial<Property>) => {
     const property = { ...row.property, ...to };
-    if (property.type === "Boolean" && property.value !== "true") property.value = "false";
-    onChange(rows.map((other) => (other === row ? { ...row, property } : other)));
+    onChange(rows.map((other) => (other === row ? { ...row, property, untouched: row.untouched && "name" in to } : other)));
   };
+  // Until the user has chosen a type or a value, a new property has that of the column that its name matches so far.
   const rename = (row: Row, name: string) => {
-    const known = columns.find((column) => column.name === name && types.includes(column.type));
-    change(row, known && row.property.value === "" ? known : { name });
+    const type = columns.find((column) => column.name === name && types.includes(column.type))?.type ?? "String";
+    change(row, row.untouched ? { name, type } : { name });
   };
-  const add = () => onChange([...rows, { id: (rows.at(-1)?.id ?? 0) + 1, property: { name: "", type: "String", value: "" } }]);
+  const add = () => {
+    const id = (rows.at(-1)?.id ?? 0) + 1;
+    onChange([...rows, { id, untouched: true, property: { name: "", type: "String", value: "" } }]);
+  };
   return (
     <div class="stack" ref={list}>
       {rows.map((row) => (
@@ -90,7 +94,15 @@ function ValueField({ property: { type, value }, onInput }: { property: Property
   switch (type) {
     case "Boolean":
       return (
-        <select {...common} onChange={(e) => onInput(e.currentTarget.value)}>
+        <select
+          {...common}
+          required
+          value={value === "true" || value === "false" ? value : ""}
+          onChange={(e) => onInput(e.currentTarget.value)}
+        >
+          <option value="" disabled>
+            Choose
+          </option>
           <option>true</option>
           <option>false</option>
         </select>

@@ -88,6 +88,7 @@ export function TablePage({ place, query }: { place: Place; query: Query }) {
       {open === "export" && <ExportDialog place={place} query={args} onClose={close} />}
       {(open === "add" || typeof open === "object") && (
         <EntityDialog
+          key={JSON.stringify(open)}
           place={place}
           keys={open === "add" ? undefined : open}
           columns={columnsOf(page?.entities ?? [])}

@@ -47,7 +47,7 @@ type console struct {
 	Config
 	overview recent[*overview]
 	sizes    recent[tableSizes]
-	exports *admission.Pool
+	exports  *admission.Pool
 }
 
 // New returns the handler of the console's page and calls.

@@ -1,9 +1,11 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"trestle/partition/rounds"
@@ -70,21 +72,32 @@ func (n *Node) catchUp() {
 func (n *Node) checkCaughtUp(done map[uint64]bool) error {
 	catalog := n.router.Catalog()
 	self := &clusterpb.Node{Id: n.dir.Node(), Name: n.cfg.Name, Address: n.address()}
+	var behind []uint64
 	for _, descriptor := range catalog.Ranges() {
 		for _, member := range descriptor.Members {
 			if old := catalog.Node(member.Node); self.Replaces(old) {
 				return fmt.Errorf("range %d has yet to replace its replica on node %s", descriptor.Id, old.Label())
 			}
 		}
-		if done[descriptor.Id] || descriptor.MemberOn(self.Id) == nil {
-			continue
+		if !done[descriptor.Id] && descriptor.MemberOn(self.Id) != nil {
+			behind = append(behind, descriptor.Id)
 		}
-		if err := n.checkReplica(descriptor.Id, int(catalog.Settings().Replicas)); err != nil {
-			return fmt.Errorf("range %d has yet to catch up here: %w", descriptor.Id, err)
-		}
-		done[descriptor.Id] = true
 	}
-	return nil
+	// A follower may hear of a commit a second or two late, so the ranges must not wait in turn.
+	causes := make([]error, len(behind))
+	var checks sync.WaitGroup
+	for i, id := range behind {
+		checks.Go(func() {
+			if err := n.checkReplica(id, int(catalog.Settings().Replicas)); err != nil {
+				causes[i] = fmt.Errorf("range %d has yet to catch up here: %w", id, err)
+			}
+		})
+	}
+	checks.Wait()
+	for i, id := range behind {
+		done[id] = causes[i] == nil
+	}
+	return cmp.Or(causes...)
 }
 
 func (n *Node) checkReplica(rangeID uint64, wanted int) error {

@@ -109,3 +109,9 @@ func TestInitForAJob(t *testing.T) {
 		wantKeyEverywhere(t, c, n.Account, n.Key, true)
 	}
 }
+
+func TestANodeWithManyRangesBecomesReady(t *testing.T) {
+	t.Parallel()
+	c := harness.StartCluster(t, harness.Options{InitFlags: []string{"--ranges", "100"}})
+	fill(t, c.Nodes[0], "ledger").Verify(driver.GRPC(t, c.Nodes[1].Endpoint))
+}

@@ -89,7 +89,7 @@ func Open(cfg Config) (*Node, error) {
 	n.background.Go(n.correctSizes)
 	n.background.Go(n.tendReplicas)
 	n.background.Go(n.measureLoad)
-	n.background.Go(n.buildIndexes)
+	n.background.Go(n.tendIndexes)
 	n.background.Go(n.sweepExpired)
 	return n, nil
 }

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	buildCheckInterval = 100 * time.Millisecond
+	indexCheckInterval = 100 * time.Millisecond
 	// After looking through a range for expired entities, the node rests this many times as long as that took.
 	sweepingRest = 9
 )
@@ -26,10 +26,10 @@ func (n *Node) eachLedTable(visit func(*replica, table.State)) {
 	}
 }
 
-// buildIndexes takes one step at a time on the whole node, so that a range's writes get their turns between steps.
-func (n *Node) buildIndexes() {
-	for pause := buildCheckInterval; rounds.Pause(n.ctx, pause); {
-		pause = buildCheckInterval
+// tendIndexes builds and purges them, one step at a time on the whole node, so that writes get their turns between steps.
+func (n *Node) tendIndexes() {
+	for pause := indexCheckInterval; rounds.Pause(n.ctx, pause); {
+		pause = indexCheckInterval
 		n.eachLedTable(func(r *replica, s table.State) {
 			if s.NeedsUpkeep() && !r.group.ShortOfRoom() &&
 				r.proposeUpkeep(&clusterpb.Command{Kind: &clusterpb.Command_BuildIndexes{BuildIndexes: s.Layout.Id}}) {

@@ -106,7 +106,7 @@ func (r *Router) writeAcross(ctx context.Context, table *clusterpb.Table, ops []
 		writing.Go(func() error {
 			write := &clusterpb.Write{TableId: table.Layout.Id, Fence: table.Restoring.Fence, Ops: ops}
 			cmd := &clusterpb.Command{Kind: &clusterpb.Command_Write{Write: write}}
-			switch resp, err := r.send(ctx, rt, &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_Command{Command: cmd}}); {
+			switch resp, err := r.send(ctx, rt, commandRequest(cmd)); {
 			case err != nil:
 				return err
 			case resp.Refusal == clusterpb.Refusal_REFUSAL_WRONG_RANGE:

@@ -95,7 +95,7 @@ func cached[T any](ctx context.Context, r *Router, lookup func() *T) (*T, error)
 func (r *Router) ChangeCatalog(ctx context.Context, cmd *clusterpb.Command) (*clusterpb.Outcome, error) {
 	ctx, cancel := limit(ctx)
 	defer cancel()
-	resp, err := r.send(ctx, r.directory.route(keys.CatalogID), &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_Command{Command: cmd}})
+	resp, err := r.send(ctx, r.directory.route(keys.CatalogID), commandRequest(cmd))
 	if err != nil {
 		return nil, err
 	}
@@ -119,12 +119,7 @@ func (r *Router) checkVersion(ctx context.Context, needed uint32) error {
 
 // Account returns an account, which the caller must not change.
 func (r *Router) Account(ctx context.Context, name string) (*clusterpb.Account, error) {
-	account, err := cached(ctx, r, func() *clusterpb.Account {
-		if account := r.catalog.Account(name); !account.GetDeleting() {
-			return account
-		}
-		return nil
-	})
+	account, err := cached(ctx, r, func() *clusterpb.Account { return r.catalog.LiveAccount(name) })
 	if account == nil && err == nil {
 		return nil, errcode.NoAccount()
 	}

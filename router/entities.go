@@ -2,7 +2,6 @@ package router
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"unicode/utf8"
 
@@ -14,10 +13,6 @@ import (
 
 // MaxSelect is the most properties that a read may name.
 const MaxSelect = entity.MaxProperties + 3
-
-func isDropped(resp *clusterpb.CallResponse) bool {
-	return resp.GetRefusal() == clusterpb.Refusal_REFUSAL_TABLE_DROPPED
-}
 
 // Write applies operations on one partition, all or none, and returns the Timestamp that they were given.
 func (r *Router) Write(ctx context.Context, account, table string, ops []entity.Op) (entity.Ticks, error) {
@@ -32,7 +27,7 @@ func (r *Router) Write(ctx context.Context, account, table string, ops []entity.
 		write := encodeWrite(keys.TableOf(layout), ops)
 		write.IgnoreCase = layout.IgnoreCase
 		cmd := &clusterpb.Command{Kind: &clusterpb.Command_Write{Write: write}}
-		resp, err := r.sendToKey(ctx, write.Ops[0].Key, &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_Command{Command: cmd}})
+		resp, err := r.sendToKey(ctx, write.Ops[0].Key, commandRequest(cmd))
 		outcome = resp.GetOutcome()
 		return isDropped(resp), err
 	})
@@ -40,21 +35,6 @@ func (r *Router) Write(ctx context.Context, account, table string, ops []entity.
 		return 0, err
 	}
 	return entity.Ticks(outcome.Timestamp), errcode.FromOutcome(outcome)
-}
-
-// isGone asks a range whether a table is dropped. A refusal by its rules must not stand for a newer table of the same name.
-func (r *Router) isGone(ctx context.Context, layout *clusterpb.TableLayout) bool {
-	return errors.Is(r.checkTableExists(ctx, layout), errDropped)
-}
-
-// checkTableExists is for a request that would otherwise ask no range.
-func (r *Router) checkTableExists(ctx context.Context, layout *clusterpb.TableLayout) error {
-	get := &clusterpb.GetRequest{TableId: layout.Id, Key: keys.TableOf(layout).Key(keys.Position("", ""))}
-	resp, err := r.sendToKey(ctx, get.Key, &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_Get{Get: get}})
-	if isDropped(resp) {
-		return errDropped
-	}
-	return err
 }
 
 func encodeWrite(table keys.Table, ops []entity.Op) *clusterpb.Write {
@@ -89,7 +69,7 @@ func (r *Router) Get(ctx context.Context, account, table, partitionKey, rowKey s
 	row := entity.Row{Position: keys.Position(partitionKey, rowKey)}
 	err = r.inTable(ctx, account, table, func(ctx context.Context, layout *clusterpb.TableLayout) (bool, error) {
 		get := &clusterpb.GetRequest{TableId: layout.Id, Key: keys.TableOf(layout).Key(row.Position), Select: selected, IgnoreCase: layout.IgnoreCase}
-		resp, err := r.sendToKey(ctx, get.Key, &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_Get{Get: get}})
+		resp, err := r.sendToKey(ctx, get.Key, getRequest(get))
 		row.Value, row.Rules = resp.GetGet().GetValue(), entity.RulesOf(layout)
 		return isDropped(resp), err
 	})

@@ -3,6 +3,7 @@ package router
 import (
 	"context"
 
+	"trestle/partition/keys"
 	"trestle/partition/rounds"
 	"trestle/proto/clusterpb"
 )
@@ -42,10 +43,6 @@ func (r *Router) askForChild(ctx context.Context, parent *route, key []byte) boo
 	return false
 }
 
-func locateRequest(rt *route, key []byte) *clusterpb.CallRequest {
-	return &clusterpb.CallRequest{RangeId: rt.id, Kind: &clusterpb.CallRequest_Locate{Locate: &clusterpb.LocateRequest{Key: key}}}
-}
-
 // sendToKey sends a request to the range that holds key, whichever that turns out to be.
 func (r *Router) sendToKey(ctx context.Context, key []byte, req *clusterpb.CallRequest) (*clusterpb.CallResponse, error) {
 	for {
@@ -58,4 +55,28 @@ func (r *Router) sendToKey(ctx context.Context, key []byte, req *clusterpb.CallR
 			return resp, err
 		}
 	}
+}
+
+// acrossTable sends requests to ranges until their own spans have covered a table. It is for what a split passes
+// on to its child, and may reach a child both ways. visit, if not nil, is given each response.
+func (r *Router) acrossTable(ctx context.Context, table *clusterpb.TableLayout, request func() *clusterpb.CallRequest, visit func(*clusterpb.CallResponse)) error {
+	remaining := keys.TableOf(table).KeySpans(keys.Spans{keys.AllPositions()})
+	for len(remaining) > 0 {
+		rt, _, err := r.locate(ctx, remaining[0].Start)
+		if err != nil {
+			return err
+		}
+		resp, err := r.send(ctx, rt, request())
+		if err != nil {
+			return err
+		}
+		// This span is from after the request, and spans only shrink, so the request covered all of it.
+		if span := keys.SpanOf(resp.Range.Span); span.Contains(remaining[0].Start) {
+			remaining = remaining.Within(keys.Span{Start: span.End, End: keys.AllEntities().End})
+			if visit != nil {
+				visit(resp)
+			}
+		}
+	}
+	return nil
 }

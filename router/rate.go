@@ -45,6 +45,15 @@ func (r *Router) checkRate(account string) error {
 	return errcode.New(errcode.ServerBusy, "The account is over its limit of %d requests a second. Try again later.", limit)
 }
 
+// AwaitRate counts one more page of an admitted request against the account's rate limit, and waits until that allows it.
+func (r *Router) AwaitRate(ctx context.Context, account string) error {
+	for {
+		if err := r.checkRate(account); err == nil || !rounds.Pause(ctx, maxPause) {
+			return err
+		}
+	}
+}
+
 func (l *rateLimits) allow(account string, limit uint32, now time.Time) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -7,7 +7,6 @@ import (
 
 	"trestle/partition/entity"
 	"trestle/partition/errcode"
-	"trestle/partition/keys"
 	"trestle/proto/clusterpb"
 )
 
@@ -83,35 +82,7 @@ func (r *Router) settle(ctx context.Context, table *clusterpb.Table) error {
 	return err
 }
 
-func commandRequest(cmd *clusterpb.Command) *clusterpb.CallRequest {
-	return &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_Command{Command: cmd}}
-}
-
-// acrossTable sends requests to ranges until their own spans have covered a table. It is for what a split passes
-// on to its child, and may reach a child both ways. visit, if not nil, is given each response.
-func (r *Router) acrossTable(ctx context.Context, table *clusterpb.TableLayout, request func() *clusterpb.CallRequest, visit func(*clusterpb.CallResponse)) error {
-	remaining := keys.TableOf(table).KeySpans(keys.Spans{keys.AllPositions()})
-	for len(remaining) > 0 {
-		rt, _, err := r.locate(ctx, remaining[0].Start)
-		if err != nil {
-			return err
-		}
-		resp, err := r.send(ctx, rt, request())
-		if err != nil {
-			return err
-		}
-		// This span is from after the request, and spans only shrink, so the request covered all of it.
-		if span := keys.SpanOf(resp.Range.Span); span.Contains(remaining[0].Start) {
-			remaining = remaining.Within(keys.Span{Start: span.End, End: keys.AllEntities().End})
-			if visit != nil {
-				visit(resp)
-			}
-		}
-	}
-	return nil
-}
-
-// IndexStatus says how far an index has got. After a split, the two ranges build theirs again.
+// IndexStatus says how far an index has got. After a split, the new range builds its own.
 type IndexStatus struct {
 	Property string
 	// The index is ready if all of the table's Ranges are.

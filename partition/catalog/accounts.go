@@ -15,13 +15,6 @@ func accountRecord(account *clusterpb.Account) *clusterpb.Record {
 	return &clusterpb.Record{Kind: &clusterpb.Record_Account{Account: account}}
 }
 
-func (e *edit) liveAccount(name string) *clusterpb.Account {
-	if account := e.Account(name); !account.GetDeleting() {
-		return account
-	}
-	return nil
-}
-
 // createAccount knows a repeat by its keys, one of which is random.
 func (e *edit) createAccount(account *clusterpb.Account) *clusterpb.Outcome {
 	switch existing := e.Account(account.Name); {
@@ -36,7 +29,7 @@ func (e *edit) createAccount(account *clusterpb.Account) *clusterpb.Outcome {
 }
 
 func (e *edit) changeAccount(name string, change func(*clusterpb.Account)) *clusterpb.Outcome {
-	account := proto.CloneOf(e.liveAccount(name))
+	account := proto.CloneOf(e.LiveAccount(name))
 	if account == nil {
 		return errcode.NoAccount().Outcome()
 	}
@@ -46,7 +39,7 @@ func (e *edit) changeAccount(name string, change func(*clusterpb.Account)) *clus
 }
 
 func (e *edit) setAccountKey(cmd *clusterpb.SetAccountKey) *clusterpb.Outcome {
-	if account := e.liveAccount(cmd.Account); account != nil && int(cmd.Index) >= len(account.Keys) {
+	if account := e.LiveAccount(cmd.Account); account != nil && int(cmd.Index) >= len(account.Keys) {
 		return errcode.New(errcode.InvalidInput, "the account %q has no key %d", cmd.Account, cmd.Index+1).Outcome()
 	}
 	return e.changeAccount(cmd.Account, func(account *clusterpb.Account) { account.Keys[cmd.Index] = cmd.Key })
@@ -66,7 +59,7 @@ func (e *edit) setServiceProperties(cmd *clusterpb.SetServiceProperties) *cluste
 
 // deleteAccount keeps the name taken until the last table is gone, so that a new account never inherits one.
 func (e *edit) deleteAccount(name string) *clusterpb.Outcome {
-	account, tables := e.liveAccount(name), e.Tables(name)
+	account, tables := e.LiveAccount(name), e.Tables(name)
 	switch {
 	case account == nil:
 	case len(tables) == 0:

@@ -13,7 +13,7 @@ import (
 // One that has none, as "trestle init" leaves it, gets the settings that it lacks.
 func (e *edit) restoreAccount(saved *clusterpb.Account) *clusterpb.Outcome {
 	switch {
-	case e.liveAccount(saved.Name) == nil:
+	case e.LiveAccount(saved.Name) == nil:
 		return e.createAccount(saved)
 	case e.CountTables(saved.Name) > 0:
 		return &clusterpb.Outcome{}

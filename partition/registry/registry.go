@@ -142,6 +142,14 @@ func (r *Registry) Account(name string) *clusterpb.Account {
 	return r.get(accountPrefix + name).GetAccount()
 }
 
+// LiveAccount is Account, but nil for one that is being deleted.
+func (r *Registry) LiveAccount(name string) *clusterpb.Account {
+	if account := r.Account(name); !account.GetDeleting() {
+		return account
+	}
+	return nil
+}
+
 // Accounts returns so many accounts in order, from a name on.
 func (r *Registry) Accounts(from string, most int) []*clusterpb.Account {
 	return page(r, accountPrefix, from, most, (*clusterpb.Record).GetAccount)

@@ -83,9 +83,9 @@ func (m *Machine) reindex(batch *pebble.Batch, s State, indexes []*clusterpb.Ind
 	return err
 }
 
-// buildIndexes takes one step of a table's first build, and of any others that have got equally far.
+// stepIndexes takes one step of a table's first build, and of any others that have got equally far.
 // With none, it takes a step of a purge.
-func (m *Machine) buildIndexes(batch *pebble.Batch, state *clusterpb.RangeState, tableID uint64) error {
+func (m *Machine) stepIndexes(batch *pebble.Batch, state *clusterpb.RangeState, tableID uint64) error {
 	s := m.State(tableID)
 	switch {
 	case s.TableState == nil || !s.NeedsUpkeep():

@@ -65,7 +65,7 @@ func (m *Machine) Apply(batch *pebble.Batch, state *clusterpb.RangeState, cmd *c
 	case *clusterpb.Command_ConfigureTable:
 		return &clusterpb.Outcome{}, m.configure(batch, state, kind.ConfigureTable, cmd.Time)
 	case *clusterpb.Command_BuildIndexes:
-		return &clusterpb.Outcome{}, m.buildIndexes(batch, state, kind.BuildIndexes)
+		return &clusterpb.Outcome{}, m.stepIndexes(batch, state, kind.BuildIndexes)
 	case *clusterpb.Command_Expire:
 		return &clusterpb.Outcome{}, m.expire(batch, state, kind.Expire)
 	case *clusterpb.Command_Clear:

@@ -3,65 +3,13 @@ package table
 import (
 	"bytes"
 	"container/heap"
-	"errors"
 	"iter"
 	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
 
 	"trestle/partition/keys"
-	"trestle/partition/records"
 )
-
-// view is the store at one moment. Its iterators are clones of the first, so they all see the same.
-// After an error they find nothing more, and close returns it.
-type view struct {
-	store pebble.Reader
-	iters []*pebble.Iterator
-	err   error
-}
-
-// open returns nil after an error, or for an empty span.
-func (v *view) open(span keys.Span) (opened *pebble.Iterator) {
-	var err error
-	switch {
-	case v.err != nil || span.Empty():
-		return nil
-	case len(v.iters) == 0:
-		opened, err = v.store.NewIter(records.Bounds(span))
-	default:
-		opened, err = v.iters[0].Clone(pebble.CloneOptions{IterOptions: records.Bounds(span)})
-	}
-	if v.err = err; err != nil {
-		return nil
-	}
-	v.iters = append(v.iters, opened)
-	return opened
-}
-
-// holds passes on what a move of an iterator returned. The next move would clear any error, so this keeps it.
-func (v *view) holds(moved *pebble.Iterator, valid bool) bool {
-	if !valid && v.err == nil {
-		v.err = moved.Error()
-	}
-	return valid && v.err == nil
-}
-
-func (v *view) value(at *pebble.Iterator) ([]byte, bool) {
-	value, err := at.ValueAndErr()
-	if err != nil {
-		v.err = err
-	}
-	return value, v.err == nil
-}
-
-func (v *view) close() error {
-	err := v.err
-	for _, opened := range v.iters {
-		err = errors.Join(err, opened.Close())
-	}
-	return err
-}
 
 // cursor walks the wanted positions under one prefix, which is a slot of a table or a value of an index.
 type cursor struct {

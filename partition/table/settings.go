@@ -80,7 +80,7 @@ func (m *Machine) configure(batch *pebble.Batch, state *clusterpb.RangeState, cm
 		}
 	}
 	// A small table's index is then ready at once.
-	return errors.Join(m.save(batch, s), m.buildIndexes(batch, state, s.Layout.Id))
+	return errors.Join(m.save(batch, s), m.stepIndexes(batch, state, s.Layout.Id))
 }
 
 // AfterSplit gives a split's child, unless this node has no replica of it, the settings of the tables that it has keys of.

@@ -127,13 +127,13 @@ func propertiesAfter(op *clusterpb.Write_Op, value []byte, rules entity.Rules) (
 		return nil, errcode.New(errcode.UpdateConditionNotSatisfied,
 			"The update condition specified in the request was not satisfied. The entity has changed since that ETag.")
 	case exists && (kind == entity.Merge || kind == entity.InsertOrMerge):
-		return merge(&stored, op.Properties)
+		return mergedProperties(&stored, op.Properties)
 	default:
 		return op.Properties, nil
 	}
 }
 
-func merge(stored *entity.Row, encodedChanges []byte) ([]byte, error) {
+func mergedProperties(stored *entity.Row, encodedChanges []byte) ([]byte, error) {
 	merged, storedErr := stored.Decode()
 	changes, changesErr := entity.DecodeProperties(encodedChanges)
 	if err := errors.Join(storedErr, changesErr); err != nil {

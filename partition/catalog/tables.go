@@ -4,34 +4,11 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"trestle/partition/errcode"
-	"trestle/partition/registry"
 	"trestle/proto/clusterpb"
 )
 
-// edit is one command's view of the catalog, with the changes that it wants made.
-type edit struct {
-	*registry.Registry
-	changes []*clusterpb.Change
-}
-
-func (e *edit) put(record *clusterpb.Record) {
-	e.changes = append(e.changes, &clusterpb.Change{Record: record})
-}
-
-func (e *edit) remove(record *clusterpb.Record) {
-	e.changes = append(e.changes, &clusterpb.Change{Record: record, Deleted: true})
-}
-
 func tableRecord(table *clusterpb.Table) *clusterpb.Record {
 	return &clusterpb.Record{Kind: &clusterpb.Record_Table{Table: table}}
-}
-
-// newIDs returns the first of so many. It may be called once for each command.
-func (e *edit) newIDs(count uint64) uint64 {
-	settings := proto.CloneOf(e.Settings())
-	settings.NextId += count
-	e.put(&clusterpb.Record{Kind: &clusterpb.Record_Settings{Settings: settings}})
-	return settings.NextId - count
 }
 
 // A command that meets a table being deleted returns it with its failure,
@@ -40,7 +17,7 @@ func (e *edit) newIDs(count uint64) uint64 {
 // refuseName returns why no table can be made with a name, or nil.
 func (e *edit) refuseName(account, name string) *clusterpb.Outcome {
 	switch existing := e.Table(account, name); {
-	case e.liveAccount(account) == nil:
+	case e.LiveAccount(account) == nil:
 		return errcode.NoAccount().Outcome()
 	case existing.GetDeleting():
 		outcome := errcode.New(errcode.TableBeingDeleted, "The table %q is being deleted.", existing.Name).Outcome()

@@ -64,8 +64,10 @@ func TestALargeTableSurvivesEachWayOfMovingIt(t *testing.T) {
 		created, err := harness.Command(t, b.env, "account", "create", "target").Output()
 		check(t, err)
 		target := strings.TrimSpace(string(created))
+		targetClient := connect(t, target)
+		check(t, targetClient.CreateTableWith(t.Context(), table, everyType))
 		b.measure(t, "copy --verify", "copy", "--from", b.node.ConnectionString(), "--to", target, "--table", table, "--verify", "--checkpoints", t.TempDir())
-		wantGenerated(t, connect(t, target).Table(table), sameOrder)
+		wantGenerated(t, targetClient.Table(table), sameOrder)
 		check(t, harness.Command(t, b.env, "account", "delete", "target", "--yes").Run())
 	})
 	// Each step above has removed what it made, so the backup holds the one table.

@@ -24,6 +24,7 @@ const (
 )
 
 var (
+	everyType      = client.TableOptions{ExtendedTypes: true}
 	awkwardTexts   = []string{"", "007", "=1+1", "'-x", "a,\"b\"\r\nc", " é語😀 ", "12345678901234567890", "\x00\x1b"}
 	awkwardDoubles = []float64{math.NaN(), math.Inf(1), math.Inf(-1), 5, math.MaxFloat64, math.SmallestNonzeroFloat64}
 )
@@ -32,6 +33,7 @@ var (
 func generated(i int) client.Entity {
 	random := rand.New(rand.NewPCG(uint64(i), 0))
 	raw := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, random.Uint64()), random.Uint64())
+	zone := time.FixedZone("", (random.IntN(113)-56)*15*60)
 	e := client.Entity{
 		PartitionKey: fmt.Sprintf("%07d", i/partitionSize), RowKey: fmt.Sprintf("%010d", i),
 		Properties: []client.Property{
@@ -43,6 +45,9 @@ func generated(i int) client.Entity {
 			{Name: "DateTime", Value: time.Unix(random.Int64N(1<<37)-1<<33, random.Int64N(1e7)*100).UTC()},
 			{Name: "Guid", Value: client.GUID(raw)},
 			{Name: "Binary", Value: raw[:random.IntN(len(raw))]},
+			{Name: "Single", Value: random.Float32()},
+			{Name: "Decimal", Value: client.NewDecimal(int64(random.Uint64()), random.IntN(20))},
+			{Name: "DateTimeOffset", Value: client.DateTimeOffset{Time: time.Unix(random.Int64N(1<<32), random.Int64N(1e7)*100).In(zone)}},
 		},
 	}
 	switch pick := random.IntN(1 << 20); i % 10 {
@@ -58,7 +63,7 @@ func generated(i int) client.Entity {
 
 func fill(t *testing.T, c *client.Client) {
 	t.Helper()
-	check(t, c.CreateTable(t.Context(), table))
+	check(t, c.CreateTableWith(t.Context(), table, everyType))
 	writer := client.NewBulkWriter(t.Context(), c.Table(table), client.BulkOptions[int]{})
 	for i := range *entities {
 		check(t, writer.Add(client.Insert(generated(i)), i))
@@ -104,6 +109,9 @@ func sameProperty(got, want client.Property) bool {
 	case time.Time:
 		value, ok := got.Value.(time.Time)
 		return ok && value.Equal(wanted)
+	case client.DateTimeOffset:
+		value, ok := got.Value.(client.DateTimeOffset)
+		return ok && value.String() == wanted.String()
 	default:
 		return got.Value == want.Value
 	}

@@ -107,12 +107,6 @@ func (n *Node) checkReplica(rangeID uint64, wanted int) error {
 	if err != nil {
 		return errors.New("it has no leader")
 	}
-	voters := 0
-	for _, member := range state.Range.Members {
-		if member.Voter {
-			voters++
-		}
-	}
 	switch member := state.Range.MemberOn(n.dir.Node()); {
 	case member.GetVoter():
 		if n.replicas.AwaitApplied(ctx, rangeID, state.Index) != nil {
@@ -120,7 +114,7 @@ func (n *Node) checkReplica(rangeID uint64, wanted int) error {
 		}
 		return nil
 	// A replica that is only moving here for balance is not needed yet, and moves may go on for hours.
-	case member == nil || voters >= wanted:
+	case member == nil || state.Range.CountVoters() >= wanted:
 		return nil
 	default:
 		return errors.New("it is being rebuilt")

@@ -139,8 +139,8 @@ func (j *Job) Progress() Progress {
 	}
 }
 
-// Entities returns, for example, "1 entity" or "2 entities".
-func Entities(count int64) string {
+// countEntities returns, for example, "1 entity" or "2 entities".
+func countEntities(count int64) string {
 	if count == 1 {
 		return "1 entity"
 	}

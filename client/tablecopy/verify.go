@@ -106,7 +106,7 @@ func (j *Job) compareEntities(ctx context.Context, table string) ([]string, erro
 	}
 	suspect, all := suspectBuckets(&sums[0], &sums[1])
 	if len(suspect) == 0 {
-		j.notify("%s: both sides have the same %s.", table, Entities(sums[0].count()))
+		j.notify("%s: both sides have the same %s.", table, countEntities(sums[0].count()))
 		return nil, nil
 	}
 	keys, err := j.differingKeys(ctx, table, suspect)

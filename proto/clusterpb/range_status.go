@@ -1,12 +1,16 @@
 package clusterpb
 
-// Leaderless reports whether the range can't serve: it has no leader, or one without a majority behind it.
-func (r *RangeStatus) Leaderless() bool {
-	voters := 0
-	for _, member := range r.Range.Members {
+// CountVoters leaves out the members that are still joining.
+func (d *RangeDescriptor) CountVoters() (voters int) {
+	for _, member := range d.Members {
 		if member.Voter {
 			voters++
 		}
 	}
-	return r.Leader == "" || len(r.Healthy) <= voters/2
+	return voters
+}
+
+// Leaderless reports whether the range can't serve: it has no leader, or one without a majority behind it.
+func (r *RangeStatus) Leaderless() bool {
+	return r.Leader == "" || len(r.Healthy) <= r.Range.CountVoters()/2
 }

@@ -40,7 +40,7 @@ func TestOneNodeGrowsIntoThreeAndIsDrainedAway(t *testing.T) {
 	}
 
 	wantRefusal(t, "would leave 2 nodes for 3 replicas", op.env, "cluster", "drain", first.Address(0))
-	wantRefusal(t, "no node has the id or address", op.env, "cluster", "drain", "xyz")
+	wantRefusal(t, "no node has the id, name or address", op.env, "cluster", "drain", "xyz")
 	wantRefusal(t, "give --yes", append(op.env, "TRESTLE_YES=true"), "cluster", "replicas", "2")
 	op.exits(0, "replicas", "2", "--yes", "--no-wait")
 	id := ask[status](op, "status").node(first).ID

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"strconv"
@@ -176,5 +175,3 @@ func (c *adminClient) liveAccount(cmd *cobra.Command, name string) (*clusterpb.A
 	}
 	return found.GetAccount(), err
 }
-
-func encodeKey(key []byte) string { return base64.StdEncoding.EncodeToString(key) }

@@ -58,11 +58,7 @@ func (v backupView) String() string {
 }
 
 func contents(accounts, tables int, entities int64) string {
-	noun := "entities"
-	if entities == 1 {
-		noun = "entity"
-	}
-	return fmt.Sprintf("%s, %s and %d %s", count(accounts, "account"), count(tables, "table"), entities, noun)
+	return fmt.Sprintf("%s, %s and %s", count(accounts, "account"), count(tables, "table"), countEntities(entities))
 }
 
 func (o *backupOptions) newVerifyBackupCommand() *cobra.Command {

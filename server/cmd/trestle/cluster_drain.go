@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -52,15 +50,6 @@ With --except in place of NODE, it drains every node whose --name is not among t
 	return cmd
 }
 
-func oneArgument(name string) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
-		if len(args) != 1 || args[0] == "" {
-			return fmt.Errorf("give one %s (see %q)", name, cmd.CommandPath()+" --help")
-		}
-		return nil
-	}
-}
-
 func (d *drainOptions) run(cmd *cobra.Command, args []string, admin *adminClient) error {
 	ctx := cmd.Context()
 	resp, err := admin.status(ctx)
@@ -74,7 +63,7 @@ func (d *drainOptions) run(cmd *cobra.Command, args []string, admin *adminClient
 	if err != nil {
 		return err
 	}
-	result, name := drainView{Node: node.Id, Address: node.Address, Draining: !d.cancel}, nameNode(node.Id, node.Address)
+	result, name := drainView{Node: node.Id, Address: node.Address, Draining: !d.cancel}, node.Label()
 	switch err := admin.setDraining(ctx, node.Id, !d.cancel); {
 	case err != nil:
 		return err
@@ -156,40 +145,4 @@ func (c *adminClient) awaitDrained(cmd *cobra.Command, node string) error {
 			return fmt.Sprintf("the node still holds %s (%s)", count(int(n.Replicas), "replica"), roundedSize(n.Size)), nil
 		}
 	})
-}
-
-func nameNode(id, address string) string {
-	if address == "" {
-		return id
-	}
-	return id + " (" + address + ")"
-}
-
-// chooseNode returns the one node that an operator means.
-func chooseNode(ctx context.Context, nodes []*clusterpb.NodeStatus, name string) (*clusterpb.Node, error) {
-	// A name such as db1 may also be the start of an id.
-	named := slices.ContainsFunc(nodes, func(n *clusterpb.NodeStatus) bool { return n.Node.Name == name })
-	addresses := []string{name}
-	// Nodes know each other by number. If the name doesn't resolve, no node matches.
-	if host, port, err := net.SplitHostPort(name); err == nil {
-		hosts, _ := net.DefaultResolver.LookupHost(ctx, host)
-		for _, host := range hosts {
-			addresses = append(addresses, net.JoinHostPort(host, port))
-		}
-	}
-	var found *clusterpb.Node
-	var names []string
-	for _, n := range nodes {
-		if n.Node.Name == name || !named && strings.HasPrefix(n.Node.Id, name) || slices.Contains(addresses, n.Node.Address) {
-			found, names = n.Node, append(names, nameNode(n.Node.Id, n.Node.Address))
-		}
-	}
-	switch len(names) {
-	case 0:
-		return nil, fmt.Errorf(`no node has the id or address %q: "trestle cluster status" lists them`, name)
-	case 1:
-		return found, nil
-	default:
-		return nil, fmt.Errorf("%q could be any of %s: give the whole id", name, strings.Join(names, ", "))
-	}
 }

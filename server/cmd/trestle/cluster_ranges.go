@@ -57,16 +57,6 @@ func (o *clusterOptions) newRangesCommand() *cobra.Command {
 	return cmd
 }
 
-// findNode returns nil if the cluster has no node with the id.
-func findNode(resp *clusterpb.StatusResponse, id string) *clusterpb.NodeStatus {
-	for _, n := range resp.Nodes {
-		if n.Node.Id == id {
-			return n
-		}
-	}
-	return nil
-}
-
 func viewRanges(resp *clusterpb.StatusResponse) []rangeView {
 	views := make([]rangeView, len(resp.Ranges))
 	for i, r := range resp.Ranges {

@@ -87,13 +87,7 @@ func (r *replicasOptions) run(cmd *cobra.Command, args []string, admin *adminCli
 // unfinishedRanges counts those, the catalog among them, that lack a leader or the right number of voters.
 func unfinishedRanges(resp *clusterpb.StatusResponse) (left int) {
 	for _, r := range resp.Ranges {
-		var voters uint32
-		for _, member := range r.Range.Members {
-			if member.Voter {
-				voters++
-			}
-		}
-		if r.Leader == "" || voters != r.Wanted {
+		if r.Leader == "" || r.Range.CountVoters() != int(r.Wanted) {
 			left++
 		}
 	}

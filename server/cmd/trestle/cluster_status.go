@@ -181,8 +181,6 @@ func (p partitionView) String() string {
 	return fmt.Sprintf("PartitionKey %q of %s, in range %d", p.PartitionKey, shown(p.Account+"/"+p.Table), p.Range)
 }
 
-func perSecond(load float64) string { return fmt.Sprintf("%.0f/s", load) }
-
 func nameRange(id uint64) string {
 	if id == keys.CatalogID {
 		return "0 (catalog)"

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/hex"
 	"errors"
@@ -53,6 +54,7 @@ type checksumView struct {
 	Address  string `json:"address"`
 	Checksum string `json:"checksum"`
 	Problem  string `json:"problem"`
+	label    string
 }
 
 var errDifferent = errors.New("replicas differ")
@@ -195,7 +197,8 @@ func (r *rangeVerdict) judge(cluster *clusterpb.StatusResponse, resp *clusterpb.
 	sums, given := make(map[string]bool), 0
 	for _, replica := range resp.Replicas {
 		sum := hex.EncodeToString(replica.Checksum)
-		r.Replicas = append(r.Replicas, checksumView{replica.Node, findNode(cluster, replica.Node).GetNode().GetAddress(), sum, replica.Problem})
+		node := cmp.Or(findNode(cluster, replica.Node).GetNode(), &clusterpb.Node{Id: replica.Node})
+		r.Replicas = append(r.Replicas, checksumView{node.Id, node.Address, sum, replica.Problem, node.Label()})
 		if sum != "" {
 			sums[sum] = true
 			given++
@@ -244,7 +247,7 @@ func (v *verifyView) print(out io.Writer) error {
 			fmt.Fprintf(&text, "Range %s was not checked on every node:\n", nameRange(r.ID))
 		}
 		for _, replica := range r.Replicas {
-			fmt.Fprintf(&text, "  node %s: %s\n", shown(nameNode(replica.Node, replica.Address)), shown(replica.Checksum+replica.Problem))
+			fmt.Fprintf(&text, "  node %s: %s\n", shown(replica.label), shown(replica.Checksum+replica.Problem))
 		}
 	}
 	if v.Result == identical {

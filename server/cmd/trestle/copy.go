@@ -99,13 +99,13 @@ func (f *copyFlags) run(cmd *cobra.Command) error {
 	tables := count(int(done.Tables), "table")
 	if f.options.Copy {
 		fmt.Fprintf(cmd.ErrOrStderr(), "Copied %s of %s in %v%s.\n",
-			tablecopy.Entities(done.Copied), tables, time.Since(started).Round(time.Millisecond), copyRetries(done))
+			countEntities(done.Copied), tables, time.Since(started).Round(time.Millisecond), copyRetries(done))
 	}
 	if len(differences) > 0 {
 		return exitError{errors.New("the source and the target differ"), copyDiffersCode}
 	}
 	if f.options.Verify {
-		fmt.Fprintf(cmd.ErrOrStderr(), "Compared %s of %s, and found no difference.\n", tablecopy.Entities(done.Compared), tables)
+		fmt.Fprintf(cmd.ErrOrStderr(), "Compared %s of %s, and found no difference.\n", countEntities(done.Compared), tables)
 	}
 	return nil
 }
@@ -165,10 +165,10 @@ func trustAlso(path string) (*tls.Config, error) {
 
 func copyProgress(p tablecopy.Progress, elapsed time.Duration) string {
 	if p.Compared > 0 {
-		return "Compared " + tablecopy.Entities(p.Compared) + copyRetries(p)
+		return "Compared " + countEntities(p.Compared) + copyRetries(p)
 	}
 	return fmt.Sprintf("%d of %s, %s, %.0f a second%s",
-		p.TablesCopied, count(int(p.Tables), "table"), tablecopy.Entities(p.Copied), float64(p.Copied)/elapsed.Seconds(), copyRetries(p))
+		p.TablesCopied, count(int(p.Tables), "table"), countEntities(p.Copied), float64(p.Copied)/elapsed.Seconds(), copyRetries(p))
 }
 
 func copyRetries(p tablecopy.Progress) string {

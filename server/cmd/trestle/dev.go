@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"trestle/partition/keys"
 	"trestle/proto/tablepb"
 	"trestle/server"
 	"trestle/server/devcluster"
@@ -82,13 +81,6 @@ func (o *devOptions) run(cmd *cobra.Command) error {
 		return printConnectionString(cmd.OutOrStdout(), tablepb.DevAccount, tablepb.DevKey, nodes)
 	}
 	return devcluster.Run(cmd.Context(), o.Config)
-}
-
-func checkRanges(cmd *cobra.Command, ranges int) error {
-	if cmd.Flags().Changed("ranges") && (ranges < 1 || ranges > keys.MaxEvenSpans) {
-		return fmt.Errorf("--ranges must be from 1 to %d, not %d", keys.MaxEvenSpans, ranges)
-	}
-	return nil
 }
 
 func newDevNodeCommand() *cobra.Command {

@@ -14,13 +14,6 @@ import (
 	"trestle/client/transfer"
 )
 
-func countEntities(n int) string {
-	if n == 1 {
-		return "1 entity"
-	}
-	return fmt.Sprint(n, " entities")
-}
-
 func writeToOutput(cmd *cobra.Command, format transfer.Format, entities transfer.Entities) (int, error) {
 	out := cmd.OutOrStdout()
 	if !isTerminal(out) {
@@ -55,7 +48,7 @@ func (w *terminalWriter) Write(data []byte) (int, error) {
 
 func writeCounted(cmd *cobra.Command, out io.Writer, format transfer.Format, entities transfer.Entities, tempDir string) (int, error) {
 	var written atomic.Int64
-	p := startProgress(cmd, func() string { return "Read " + countEntities(int(written.Load())) })
+	p := startProgress(cmd, func() string { return "Read " + countEntities(written.Load()) })
 	defer p.stop()
 	err := transfer.Write(out, format, counting(entities, func() { written.Add(1) }), tempDir)
 	if err != nil && cmd.Context().Err() != nil {

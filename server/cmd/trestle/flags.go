@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 	"math"
 	"net"
 	"net/netip"
@@ -14,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"trestle/partition/keys"
 	"trestle/server"
 )
 
@@ -38,6 +38,13 @@ func setFromVariables(flags *pflag.FlagSet) (failure error) {
 func checkPort(port, distance int) error {
 	if highest := math.MaxUint16 - server.AdminPortOffset - distance; port < 1 || port > highest {
 		return fmt.Errorf("--port must be from 1 to %d, not %d", highest, port)
+	}
+	return nil
+}
+
+func checkRanges(cmd *cobra.Command, ranges int) error {
+	if cmd.Flags().Changed("ranges") && (ranges < 1 || ranges > keys.MaxEvenSpans) {
+		return fmt.Errorf("--ranges must be from 1 to %d, not %d", keys.MaxEvenSpans, ranges)
 	}
 	return nil
 }
@@ -85,21 +92,6 @@ func parseNetworks(items []string) (networks []netip.Prefix, err error) {
 		}
 	}
 	return networks, nil
-}
-
-// logLevel is a flag that names a slog.Level.
-type logLevel slog.Level
-
-const logLevelUsage = "least `LEVEL` to log: debug, info, warn or error"
-
-func (l *logLevel) Type() string   { return "level" }
-func (l *logLevel) String() string { return strings.ToLower(slog.Level(*l).String()) }
-
-func (l *logLevel) Set(text string) error {
-	if (*slog.Level)(l).UnmarshalText([]byte(text)) != nil {
-		return errors.New("want debug, info, warn or error")
-	}
-	return nil
 }
 
 // byteSize is a flag for a positive number of bytes, such as 32MiB.

@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"time"
 
@@ -58,16 +57,6 @@ A table that is made has extended types if the file has any.`,
 	return cmd
 }
 
-func openInput(cmd *cobra.Command, path string) (*os.File, error) {
-	if path != standardStream {
-		return os.Open(path)
-	}
-	if isTerminal(os.Stdin) {
-		fmt.Fprintln(cmd.ErrOrStderr(), "Reading from the terminal, until Ctrl-D.")
-	}
-	return os.Stdin, nil
-}
-
 func (o *importOptions) run(cmd *cobra.Command, args []string, c *client.Client) error {
 	if importOperations[o.ifExists] == nil {
 		return fmt.Errorf("--if-exists must be fail, skip, replace or merge, not %q", o.ifExists)
@@ -114,16 +103,16 @@ func (o *importOptions) run(cmd *cobra.Command, args []string, c *client.Client)
 	return o.write(cmd, source, c.Table(args[0]), report, started)
 }
 
-// findTable returns nil if there is no such table, or no way to tell.
-func (o *importOptions) findTable(cmd *cobra.Command, table *client.Table) (existing *client.Description, err error) {
+// findTable returns nil if there is no such table, or no way to tell. It fails if the table lacks an option that is wanted.
+func (o *importOptions) findTable(cmd *cobra.Command, table *client.Table) (*client.Description, error) {
 	if o.dryRun {
-		return existing, nil
+		return nil, nil
 	}
 	switch d, err := table.Describe(cmd.Context()); {
 	case err == nil:
 		return &d, o.wanted.check(d)
 	case errors.Is(err, client.ErrTableNotFound), errors.Is(err, client.ErrForbidden):
-		return existing, nil
+		return nil, nil
 	default:
 		return nil, err
 	}

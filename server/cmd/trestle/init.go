@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"os"
@@ -79,7 +78,7 @@ func (o *initOptions) run(cmd *cobra.Command) error {
 	}
 	if errors.Is(err, server.ErrInitInDoubt) && !o.quiet {
 		fmt.Fprintln(cmd.ErrOrStderr(), "If a second run says that the nodes are in a cluster, this is its connection string.")
-		err = errors.Join(err, printConnectionString(cmd.OutOrStdout(), o.Account, base64.StdEncoding.EncodeToString(key), nodes))
+		err = errors.Join(err, printConnectionString(cmd.OutOrStdout(), o.Account, encodeKey(key), nodes))
 	}
 	if err != nil {
 		return err
@@ -89,7 +88,7 @@ func (o *initOptions) run(cmd *cobra.Command) error {
 		return nil
 	}
 	fmt.Fprintf(cmd.ErrOrStderr(), "Keep its connection string safe: it holds the key of account %q.\n", o.Account)
-	return printConnectionString(cmd.OutOrStdout(), o.Account, base64.StdEncoding.EncodeToString(key), nodes)
+	return printConnectionString(cmd.OutOrStdout(), o.Account, encodeKey(key), nodes)
 }
 
 func (o *initOptions) check() error {

@@ -4,9 +4,25 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"strings"
 
 	"google.golang.org/grpc/grpclog"
 )
+
+// logLevel is a flag that names a slog.Level.
+type logLevel slog.Level
+
+const logLevelUsage = "least `LEVEL` to log: debug, info, warn or error"
+
+func (l *logLevel) Type() string   { return "level" }
+func (l *logLevel) String() string { return strings.ToLower(slog.Level(*l).String()) }
+
+func (l *logLevel) Set(text string) error {
+	if (*slog.Level)(l).UnmarshalText([]byte(text)) != nil {
+		return errors.New("want debug, info, warn or error")
+	}
+	return nil
+}
 
 // logFormat is a flag that says how lines are written.
 type logFormat string

@@ -87,7 +87,7 @@ func parseAccountKey(text string) ([]byte, error) {
 		return nil, errors.New(`the account key must be base64 ("openssl rand -base64 64" makes one)`)
 	case len(key) < minAccountKeyBytes:
 		return nil, fmt.Errorf("the account key is too short: it has %d bytes once decoded, and needs at least %d", len(key), minAccountKeyBytes)
-	case base64.StdEncoding.EncodeToString(key) == tablepb.DevKey:
+	case encodeKey(key) == tablepb.DevKey:
 		return nil, errors.New("the account key is the development account's, which is published")
 	}
 	return key, nil
@@ -98,3 +98,5 @@ func newAccountKey() []byte {
 	rand.Read(key)
 	return key
 }
+
+func encodeKey(key []byte) string { return base64.StdEncoding.EncodeToString(key) }

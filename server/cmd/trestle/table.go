@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -34,16 +33,6 @@ func newTableCommand() *cobra.Command {
 	o.register(cmd.PersistentFlags())
 	cmd.AddCommand(o.newCreateCommand(), o.newListCommand(), o.newShowCommand(), o.newSetCommand(), o.newTruncateCommand(), o.newDeleteCommand())
 	return cmd
-}
-
-// arguments requires one for each name. Any may be empty, as a key can be.
-func arguments(names ...string) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
-		if len(args) != len(names) {
-			return fmt.Errorf("give %s (see %q)", strings.Join(names, " "), cmd.CommandPath()+" --help")
-		}
-		return nil
-	}
 }
 
 func (o *tableOptions) newCreateCommand() *cobra.Command {

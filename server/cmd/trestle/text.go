@@ -1,19 +1,14 @@
 package main
 
 import (
-	"bufio"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strconv"
 	"strings"
 	"text/tabwriter"
 	"unicode/utf16"
 	"unicode/utf8"
-
-	"github.com/spf13/cobra"
 )
 
 // isPrintable reports whether a terminal would show text rather than obey it.
@@ -72,6 +67,15 @@ func count(n int, noun string) string {
 	return fmt.Sprint(n, " ", noun)
 }
 
+func countEntities[N int | int64](n N) string {
+	if n == 1 {
+		return "1 entity"
+	}
+	return fmt.Sprint(n, " entities")
+}
+
+func perSecond(load float64) string { return fmt.Sprintf("%.0f/s", load) }
+
 func roundedSize(bytes int64) string {
 	for _, unit := range sizeUnits {
 		if bytes >= unit.bytes && unit.bytes > 1 {
@@ -79,25 +83,4 @@ func roundedSize(bytes int64) string {
 		}
 	}
 	return fmt.Sprint(bytes, "B")
-}
-
-// confirm returns nil once the user has answered yes. Only a terminal can answer.
-func confirm(cmd *cobra.Command, question string) error {
-	if !isTerminal(os.Stdin) {
-		return errors.New("nothing was done, since there is no terminal to ask on: give --yes to go ahead")
-	}
-	fmt.Fprintf(cmd.ErrOrStderr(), "%s [y/N] ", question)
-	answers := make(chan string, 1)
-	go func() {
-		answer, _ := bufio.NewReader(os.Stdin).ReadString('\n') // The end of the input is not a yes.
-		answers <- strings.ToLower(strings.TrimSpace(answer))
-	}()
-	select {
-	case answer := <-answers:
-		if answer == "y" || answer == "yes" {
-			return nil
-		}
-	case <-cmd.Context().Done():
-	}
-	return errors.New("nothing was done")
 }

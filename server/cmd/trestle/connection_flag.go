@@ -31,16 +31,24 @@ func (f *connectionFlag) text() string {
 	return cmp.Or(f.given, os.Getenv(connectionVariable), developmentConnection)
 }
 
-// authoritiesFlag is whom a command trusts to certify an https endpoint.
-type authoritiesFlag struct{ given string }
+// authoritiesFlag is whom a command trusts to certify an https endpoint. A command with one endpoint trusts only them.
+type authoritiesFlag struct {
+	path string
+	// keepSystem is for a copy, where one end may be Azure while the other has a private authority.
+	keepSystem bool
+}
 
 func (f *authoritiesFlag) register(flags *pflag.FlagSet) {
-	flags.StringVar(&f.given, "tls-ca", "", "PEM `FILE` with the authorities to trust (default $"+authoritiesVariable+", or the system's)")
+	relation := "in place of"
+	if f.keepSystem {
+		relation = "besides"
+	}
+	flags.StringVar(&f.path, "tls-ca", "", "PEM `FILE` with authorities to trust "+relation+" the system's (default $"+authoritiesVariable+")")
 }
 
 // config returns nil for the system's authorities.
 func (f *authoritiesFlag) config() (*tls.Config, error) {
-	path := cmp.Or(f.given, os.Getenv(authoritiesVariable))
+	path := cmp.Or(f.path, os.Getenv(authoritiesVariable))
 	if path == "" {
 		return nil, nil
 	}
@@ -49,6 +57,11 @@ func (f *authoritiesFlag) config() (*tls.Config, error) {
 		return nil, fmt.Errorf("--tls-ca: %w", err)
 	}
 	roots := x509.NewCertPool()
+	if f.keepSystem {
+		if roots, err = x509.SystemCertPool(); err != nil {
+			return nil, fmt.Errorf("read the system's authorities: %w", err)
+		}
+	}
 	if !roots.AppendCertsFromPEM(pem) {
 		return nil, errors.New("--tls-ca holds no PEM certificate")
 	}

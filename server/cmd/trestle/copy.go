@@ -2,8 +2,6 @@ package main
 
 import (
 	"cmp"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"os"
@@ -24,13 +22,14 @@ const (
 )
 
 type copyFlags struct {
-	from, to, authorities string
-	verifyOnly            bool
-	options               tablecopy.Options
+	from, to    string
+	authorities authoritiesFlag
+	verifyOnly  bool
+	options     tablecopy.Options
 }
 
 func newCopyCommand() *cobra.Command {
-	var f copyFlags
+	f := copyFlags{authorities: authoritiesFlag{keepSystem: true}}
 	cmd := &cobra.Command{
 		Use:   "copy --from CONNECTION --to CONNECTION",
 		Short: "Copy tables between Azure, Azurite and Trestle, in any direction",
@@ -71,7 +70,7 @@ If a copy is interrupted, run the same command again to resume it.`,
 	flags.StringVar(&f.options.CheckpointDir, "checkpoints", "", "`DIR` to record progress in (default trestle/copy in your cache directory)")
 	flags.IntVar(&f.options.Parallel, "parallel", 16, "have up to `N` writes under way")
 	flags.DurationVar(&f.options.RetryTime, "retry-time", 5*time.Minute, "repeat a request for this `DURATION` while a service is busy or out of reach")
-	flags.StringVar(&f.authorities, "tls-ca", "", "PEM `FILE` with authorities to trust besides the system's (default $"+authoritiesVariable+")")
+	f.authorities.register(flags)
 	cmd.MarkFlagsMutuallyExclusive("verify-only", "overwrite")
 	cmd.MarkFlagsMutuallyExclusive("verify-only", "restart")
 	return cmd
@@ -122,8 +121,8 @@ func (f *copyFlags) completeOptions(cmd *cobra.Command) (err error) {
 	if o.To, err = copyAccount("--to", f.to, copyToVariable); err != nil {
 		return err
 	}
-	if o.TLS, err = trustAlso(cmp.Or(f.authorities, os.Getenv(authoritiesVariable))); err != nil {
-		return fmt.Errorf("--tls-ca: %w", err)
+	if o.TLS, err = f.authorities.config(); err != nil {
+		return err
 	}
 	if o.Copy && o.CheckpointDir == "" {
 		cache, err := os.UserCacheDir()
@@ -145,22 +144,6 @@ func copyAccount(flag, given, variable string) (client.Account, error) {
 		return account, fmt.Errorf("%s: %w", flag, err)
 	}
 	return account, nil
-}
-
-// trustAlso keeps the system's authorities, since one end may be Azure while the other has a private one.
-func trustAlso(path string) (*tls.Config, error) {
-	if path == "" {
-		return nil, nil
-	}
-	roots, err := x509.SystemCertPool()
-	if err != nil {
-		return nil, err
-	}
-	pem, err := os.ReadFile(path)
-	if err == nil && !roots.AppendCertsFromPEM(pem) {
-		err = errors.New("the file holds no PEM certificate")
-	}
-	return &tls.Config{RootCAs: roots}, err
 }
 
 func copyProgress(p tablecopy.Progress, elapsed time.Duration) string {

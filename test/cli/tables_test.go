@@ -67,12 +67,15 @@ func TestExpirySaysWhatItWouldDoFirst(t *testing.T) {
 	u.refused("--no-expiry", set("--expire-by", "", "--yes")...)
 	u.refused("none of the others", set("--ttl", "1h", "--no-expiry")...)
 	shows("never", "3")
-	wantText(t, u.piped("", 0, set("--expire-by", "Until", "--yes")...), "would expire 1 entity now")
+	if got, want := u.piped("", 0, set("--expire-by", "Until", "--yes")...), "This would expire 1 entity now.\nEntities of Offers expire at the time in Until.\n"; got != want {
+		t.Errorf("the first rule printed %q, want %q", got, want)
+	}
+	wantText(t, u.piped("", 1, set("--ttl", "720h")...), "replaces the rule that entities expire at the time in Until.", "--yes")
 	shows("at the time in Until", "2")
 	wantText(t, u.piped("", 0, set("--ttl", "720h", "--yes")...), "would expire 0 entities now")
 	shows("720h after their last write", "2")
 	wantText(t, succeed(t, u.env, "table", "show", "Offers", "-o", "json"), `"ttl_seconds": 2592000`)
-	u.prints("", set("--no-expiry")...)
+	wantText(t, u.piped("", 0, set("--no-expiry")...), "replaces the rule that entities expire 720h after their last write.")
 	shows("never", "2")
 }
 

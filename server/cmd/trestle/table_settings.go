@@ -76,7 +76,7 @@ func (o *tableOptions) newSetCommand() *cobra.Command {
 		Use:   "set TABLE (--ttl DURATION | --expire-by PROPERTY | --no-expiry)",
 		Short: "Say when a table's entities expire",
 		Long: `Say when a table's entities expire. A rule replaces any other, and applies at once to the entities that are there already,
-so this first says how many it would expire, and asks. What has expired never comes back.`,
+so this first names the old rule, says how many the new one would expire, and asks. What has expired never comes back.`,
 		Example: `  trestle table set Sessions --ttl 720h
   trestle table set Offers --expire-by ValidUntil
   trestle table set Offers --no-expiry`,
@@ -97,10 +97,17 @@ func (s *setOptions) run(cmd *cobra.Command, args []string, c *client.Client) er
 	switch ttl := s.rule.TimeToLive; {
 	case cmd.Flags().Changed("ttl") && (ttl < router.MinLifetime || ttl > router.MaxLifetime):
 		return fmt.Errorf("--ttl must be from 1 second to 100 years, not %v; to stop expiry, give --no-expiry", ttl)
-	case s.never:
-	case s.rule == client.Expiry{}:
+	case s.rule == client.Expiry{} && !s.never:
 		return errors.New("give --ttl DURATION, --expire-by PROPERTY or --no-expiry")
-	default:
+	}
+	current, err := table.Describe(cmd.Context())
+	if err != nil {
+		return err
+	}
+	if old := current.Expiry; old != (client.Expiry{}) && old != s.rule {
+		fmt.Fprintf(cmd.ErrOrStderr(), "This replaces the rule that entities expire %s.\n", describeExpiry(old))
+	}
+	if !s.never {
 		if err := s.warn(cmd, table); err != nil {
 			return err
 		}

@@ -73,6 +73,20 @@ func TestBadArgumentsGetOneLineAndMakeNothing(t *testing.T) {
 	}
 }
 
+func TestAnEmptyFlagIsNotTakenForItsDefault(t *testing.T) {
+	t.Parallel()
+	u, _ := newDataUser(t)
+	u.prints("", "table", "create", "Kept")
+	for _, command := range []string{
+		"table delete Kept --yes --connection-string", "sas account --connection-string", "copy --from", "copy --to",
+		"backup verify . --s3-endpoint", "backup verify . --identity", "account create shop --join " + harness.Host + ":" + freePort(t) + " --key-file",
+	} {
+		args := strings.Fields(command)
+		u.refused(args[len(args)-1]+" is empty", append(args, "")...)
+	}
+	u.prints("NAME\nKept", "table", "list")
+}
+
 func TestBusyPort(t *testing.T) {
 	port := harness.Ports(t)
 	withBusy := func(offset int, args ...string) {

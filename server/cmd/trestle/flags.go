@@ -34,6 +34,22 @@ func setFromVariables(flags *pflag.FlagSet) (failure error) {
 	return failure
 }
 
+// refuseEmptyFlags keeps a script's unset variable from being taken for a flag that was left out, where the default
+// is another account, another server, another key or every table.
+func refuseEmptyFlags(cmd *cobra.Command, _ []string) error {
+	for _, name := range []string{"connection-string", "from", "to", "s3-endpoint", "identity", "key-file", "account", "table", "as"} {
+		if isGivenEmpty(cmd, name) {
+			return fmt.Errorf("--%s is empty", name)
+		}
+	}
+	return nil
+}
+
+func isGivenEmpty(cmd *cobra.Command, name string) bool {
+	flag := cmd.Flag(name)
+	return flag != nil && flag.Changed && flag.Value.String() == ""
+}
+
 // checkPort checks a --port whose last node is at the given distance from it.
 func checkPort(port, distance int) error {
 	if highest := math.MaxUint16 - server.AdminPortOffset - distance; port < 1 || port > highest {

@@ -48,6 +48,7 @@ func newRootCommand() *cobra.Command {
 
 To develop against it, run "trestle dev" and connect with UseDevelopmentStorage=true.
 For production, run "trestle serve" on each machine, and then "trestle init" once.`,
+		PersistentPreRunE:  refuseEmptyFlags,
 		SilenceErrors:      true,
 		SilenceUsage:       true,
 		DisableSuggestions: true,

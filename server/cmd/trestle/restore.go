@@ -23,12 +23,6 @@ SRC is as for "trestle backup". The command finds the cluster, and uses its secr
   trestle restore ./monday --account shop --table Orders --as OrdersOfMonday`,
 		Args: oneArgument("SRC"),
 		RunE: o.connected(func(cmd *cobra.Command, args []string, admin *adminClient) (err error) {
-			// A script's unset variable must not turn the restore of one table into that of all.
-			for name, value := range map[string]string{"account": options.Account, "table": options.Table, "as": options.As} {
-				if cmd.Flags().Changed(name) && value == "" {
-					return fmt.Errorf("--%s is empty", name)
-				}
-			}
 			if options.Identities, err = o.identities(); err != nil {
 				return err
 			}

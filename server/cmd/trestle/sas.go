@@ -78,7 +78,7 @@ A SAS cannot be revoked, but by replacing that key or by changing the access pol
 func (o *sasOptions) run(cmd *cobra.Command) (err error) {
 	// An empty bound is signed as none, which would allow far more than was meant.
 	for _, name := range []string{"start-pk", "start-rk", "end-pk", "end-rk", "ip", "policy", "expiry"} {
-		if flag := cmd.Flag(name); flag != nil && flag.Changed && flag.Value.String() == "" {
+		if isGivenEmpty(cmd, name) {
 			return fmt.Errorf("--%s is empty, which a SAS takes as no limit: leave it out if that is meant", name)
 		}
 	}

@@ -30,8 +30,9 @@ func ParseAccount(connectionString string) (Account, error) {
 	if err == nil {
 		_, err = s.credentials()
 	}
-	if err == nil && s["TableEndpoint"] != "" {
-		_, err = parseURL("TableEndpoint", s["TableEndpoint"])
+	// An endpoint that is given but empty must not lead to Azure.
+	if endpoint, given := s["TableEndpoint"]; err == nil && (endpoint != "" || given && s["GrpcEndpoint"] == "") {
+		_, err = parseURL("TableEndpoint", endpoint)
 	}
 	if err != nil {
 		return Account{}, fmt.Errorf("connection string: %w", err)

@@ -71,6 +71,24 @@ func TestBadConnectionStringsAreExplainedWithoutTheirSecrets(t *testing.T) {
 	}
 }
 
+func TestOnlyAnAccountWithNoEndpointIsAzures(t *testing.T) {
+	for more, want := range map[string]string{
+		"":                                       "shop at https://shop.table.core.windows.net",
+		"TableEndpoint=http://a:1/shop/":         "shop at http://a:1/shop",
+		"TableEndpoint=;GrpcEndpoint=http://a:2": "shop at http://a:2",
+		"TableEndpoint=":                         "connection string: a TableEndpoint must be a URL that starts with http:// or https://",
+	} {
+		account, err := ParseAccount("AccountName=shop;AccountKey=" + secret + ";" + more)
+		got := account.String()
+		if err != nil {
+			got = err.Error()
+		}
+		if got != want {
+			t.Errorf("%q: got %q, want %q", more, got, want)
+		}
+	}
+}
+
 func TestPrintingAClientShowsNoSecret(t *testing.T) {
 	for _, credential := range []string{"AccountKey=" + secret, "SharedAccessSignature=sig=" + secret} {
 		c := open(t, "AccountName=shop;TableEndpoint=http://127.0.0.1:1;"+credential)

@@ -1,13 +1,12 @@
 package load
 
 import (
-	"cmp"
-	"encoding/base64"
 	"errors"
 	"net/url"
+	"slices"
 	"strings"
 
-	"trestle/proto/tablepb"
+	"trestle/client"
 )
 
 // account is how to reach a storage account over REST.
@@ -30,36 +29,18 @@ func setting(connectionString, name string) string {
 }
 
 // parseAccount quotes nothing in its errors, since a typo can put a key anywhere.
-func parseAccount(connectionString string) (a account, err error) {
-	get := func(name string) string { return setting(connectionString, name) }
-	name, key, sas, endpoint := get("AccountName"), get("AccountKey"), get("SharedAccessSignature"), get("TableEndpoint")
-	if strings.EqualFold(get("UseDevelopmentStorage"), "true") {
-		name, key = cmp.Or(name, tablepb.DevAccount), cmp.Or(key, tablepb.DevKey)
-		host := cmp.Or(strings.TrimSuffix(get("DevelopmentStorageProxyUri"), "/"), "http://127.0.0.1")
-		endpoint = cmp.Or(endpoint, host+":10002/"+name)
+func parseAccount(connectionString string) (account, error) {
+	parsed, err := client.ParseAccount(connectionString)
+	if err != nil {
+		return account{}, err
 	}
-	// Only a string that names Azure's domain leads there, so that a mistyped TableEndpoint does not.
-	if suffix := get("EndpointSuffix"); endpoint == "" && suffix != "" {
-		endpoint = cmp.Or(get("DefaultEndpointsProtocol"), "https") + "://" + name + ".table." + suffix
+	// Load goes to Azure, which charges for it, only if the string names Azure's domain.
+	namesPlace := slices.ContainsFunc([]string{"TableEndpoint", "EndpointSuffix", "UseDevelopmentStorage"},
+		func(name string) bool { return setting(connectionString, name) != "" })
+	endpoint, err := url.Parse(parsed.TableEndpoint)
+	if !namesPlace || err != nil || endpoint.Scheme != "http" && endpoint.Scheme != "https" {
+		return account{}, errors.New("connection string: it needs a TableEndpoint, an EndpointSuffix or UseDevelopmentStorage=true")
 	}
-	a.name = name
-	if a.endpoint, err = url.Parse(strings.TrimSuffix(endpoint, "/")); err != nil ||
-		a.endpoint.Scheme != "http" && a.endpoint.Scheme != "https" || a.endpoint.Hostname() == "" {
-		return a, errors.New("it needs a TableEndpoint that starts with http:// or https://, an EndpointSuffix or UseDevelopmentStorage=true")
-	}
-	if sas != "" {
-		query, err := url.ParseQuery(strings.TrimPrefix(sas, "?"))
-		if err != nil || !query.Has("sig") {
-			return a, errors.New("the SharedAccessSignature must be the query of a SAS URL, with its sig")
-		}
-		a.sas = query.Encode()
-		return a, nil
-	}
-	if name == "" || url.PathEscape(name) != name {
-		return a, errors.New("it needs an AccountName of letters and digits")
-	}
-	if a.key, err = base64.StdEncoding.DecodeString(key); err != nil || key == "" {
-		return a, errors.New("it needs an AccountKey in base64, or a SharedAccessSignature")
-	}
-	return a, nil
+	sas, _ := url.ParseQuery(parsed.SAS) // ParseAccount has checked it.
+	return account{name: parsed.Name, endpoint: endpoint, key: parsed.Key, sas: sas.Encode()}, nil
 }

@@ -35,7 +35,7 @@ type restStore struct {
 func OpenREST(connectionString, table string, tlsConfig *tls.Config) (Store, error) {
 	a, err := parseAccount(connectionString)
 	if err != nil {
-		return nil, fmt.Errorf("connection string: %w", err)
+		return nil, err
 	}
 	if tlsConfig != nil && a.endpoint.Scheme != "https" {
 		return nil, errors.New("a TLS configuration was given, but the endpoint is http; use https")

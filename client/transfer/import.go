@@ -95,8 +95,13 @@ func (im *Import) Check(ctx context.Context, onBad func(*RowError) error) (Repor
 		report.count(r)
 		return keys.add(r, ordinal)
 	})
-	if err == nil && im.rows > 0 && report.Bad == 0 {
-		err = im.schema.checkOptionsUsed()
+	if unused := im.schema.checkOptionsUsed(); err == nil && unused != nil && im.rows > 0 {
+		if report.Bad == 0 {
+			err = unused
+		} else {
+			// A bad object is not read to its end, so the name may be in one.
+			im.schema.note("Unless it is in a bad row, an option has no effect: %v.", unused)
+		}
 	}
 	if err == nil {
 		err = keys.repeats(func(repeat record, firstLine int) error {

@@ -303,10 +303,14 @@ func TestJSONFiles(t *testing.T) {
 		"the JavaScript SDK":   {file: `{"partitionKey":"p","rowKey":"1","timestamp":"2024-05-17","etag":"W/\"datetime'x'\""}`, entities: lines("p/1")},
 		"numbers":              {file: keys + `"1","A":1,"B":3000000000,"C":1e2,"D":null,"E":true}`, entities: lines("p/1 A:Int32=1 B:Int64=3000000000 C:Double=100 E:Boolean=true")},
 		"nested JSON as text":  {file: keys + `"1","A":[{"b":1}]}`, options: Options{Types: map[string]*Type{"A": typeString}}, entities: lines(`p/1 A:String=[{"b":1}]`)},
-		"a flag for no name":   {file: keys + `"1"}`, options: Options{Ignore: lines("A")}, faults: lines(`stopped: --ignore names "A"`)},
-		"nothing":              {file: "\n", faults: lines("stopped: the file is empty")},
-		"no entities":          {file: `{"items": [], "nextMarker": null}`},
-		"not JSON":             {file: "a,b\n1,2", faults: lines(`stopped: line 1: an entity's JSON object should start here, not "a,b"`)},
+		"a flag for no name, and a bad row": {
+			file: keys + `"1"}` + "\n{}", options: Options{Ignore: lines("A")},
+			entities: lines("p/1"), faults: lines("line 2"), note: `has no effect: --ignore names "A"`,
+		},
+		"a flag for no name": {file: keys + `"1"}`, options: Options{Ignore: lines("A")}, faults: lines(`stopped: --ignore names "A"`)},
+		"nothing":            {file: "\n", faults: lines("stopped: the file is empty")},
+		"no entities":        {file: `{"items": [], "nextMarker": null}`},
+		"not JSON":           {file: "a,b\n1,2", faults: lines(`stopped: line 1: an entity's JSON object should start here, not "a,b"`)},
 		"bad lines": {
 			options: Options{Format: JSONLines},
 			file: strings.Join(lines(keys+`"1"}`, keys+`"cut`, "", `{"PartitionKey":"p"}`, keys+`"3","A":12345678901234567890}`, keys+`"4","A":{"b":1}}`,

@@ -24,6 +24,8 @@ type csvFile struct {
 	named    int
 	// multiline has the columns in which a cell of several lines has been pointed out.
 	multiline map[int]bool
+	// roundedKey says for each key's column whether a rounded number in it has been pointed out.
+	roundedKey [2]bool
 }
 
 // csvField is a property's column, with the place of its type's column, or -1.
@@ -261,6 +263,11 @@ func (r *csvReader) readKeys(into *row, fromTable bool) error {
 			continue
 		}
 		column, key := r.nameOf(at), r.cell(at)
+		// An export is no exception, since a spreadsheet may have opened and saved it.
+		if !r.roundedKey[i] && isRoundedNumber(key) {
+			r.roundedKey[i] = true
+			r.note(roundedNote, column, key, r.line)
+		}
 		switch into.setKey(i, column, key); {
 		case fromTable:
 		case key == "" && !r.AllowEmptyKeys:
@@ -270,6 +277,14 @@ func (r *csvReader) readKeys(into *row, fromTable bool) error {
 		}
 	}
 	return nil
+}
+
+func isRoundedNumber(text string) bool {
+	if !strings.Contains(text, "E+") {
+		return false
+	}
+	n, ok := readNumber(strings.Replace(text, ",", ".", 1), '.')
+	return ok && n.looksRounded()
 }
 
 // readField takes an empty cell for a missing property, unless a type beside it says that it is an empty value.

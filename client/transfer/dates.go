@@ -30,6 +30,7 @@ var (
 
 	// dottedDate's groups are the day and the month, in either order.
 	dottedDate = regexp.MustCompile(`^\s*(\d\d?)\.(\d\d?)\.\d{4}`)
+	shortYear  = regexp.MustCompile(`^\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d\d$`)
 
 	// clock's groups are the hour, minute, second, fraction, half of the day, and the offset's sign, hours and minutes.
 	clock = regexp.MustCompile(`(?i)(?:T|,? +)(\d\d?):([0-5]\d)(?::([0-5]\d)(?:[.,](\d+))?)?[ \x{202f}]?([AP]M)? ?` +
@@ -43,7 +44,10 @@ const (
 	fractionDigits = 7
 )
 
-var errTooFine = errors.New("is finer than the 100 ns of a DateTime")
+var (
+	errTooFine   = errors.New("is finer than the 100 ns of a DateTime")
+	errShortYear = errors.New("has no century: write its year with four digits")
+)
 
 // parseDateTime takes a time with no offset to be in UTC, as the server does.
 func parseDateTime(text string, s spelling) (time.Time, error) {
@@ -113,6 +117,8 @@ func parseDate(text string, order DateOrder) (time.Time, error) {
 		return dayFirst, nil
 	case isMonthFirst:
 		return monthFirst, nil
+	case shortYear.MatchString(text):
+		return time.Time{}, errShortYear
 	default:
 		return time.Time{}, errMalformed
 	}

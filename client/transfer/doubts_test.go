@@ -31,7 +31,17 @@ func TestWhatAReadingAssumesOrDropsIsSaid(t *testing.T) {
 		"versions":   {file: "Id,X\n1,1.1\n2,1.10", entities: lines("p/1 X:String=1.1", "p/2 X:String=1.10"), note: "would be one number"},
 		"last zeros": {file: "Id,X\n1,1.9\n2,1.10", entities: lines("p/1 X:Double=1.9", "p/2 X:Double=1.1"), note: "lose their last zeros"},
 		"rounded":    {file: "Id,X\n1,4.11111E+15", entities: lines("p/1 X:Double=4.11111e+15"), note: "a spreadsheet has rounded"},
+		"a rounded key": {
+			file: "Id;X\n1;a\n6,38E+17;b", entities: lines("p/1 X:String=a", "p/6,38E+17 X:String=b"), note: `"Id" has "6,38E+17" on line 3, which may be`,
+		},
+		"no century": {
+			file: "Id,X\n1,5/17/24 9:30\n2,17-May-24", options: Options{Types: typed},
+			faults: lines(`line 2, column "X": "5/17/24 9:30" has no century`, `line 3, column "X": "17-May-24" has no century`),
+		},
 	}))
+	runCases(t, CSV, map[string]fileCase{"a rounded key in an export": {
+		file: "PartitionKey,RowKey,Timestamp\np,6.38E+17,2026-05-17T09:30:00Z", entities: lines("p/6.38E+17"), note: `"RowKey" has "6.38E+17" on line 2`,
+	}})
 }
 
 func TestJoinedFiles(t *testing.T) {

@@ -49,8 +49,7 @@ type numberReading struct {
 	padded     sighting
 	lastPlaces int
 	uneven     bool
-	// rounded is as a spreadsheet shortens a long integer.
-	rounded sighting
+	rounded    sighting
 }
 
 const (
@@ -147,7 +146,7 @@ func (r *numberReading) fits(line int, text string) bool {
 // seeDigits looks for signs that a Double is not all that was meant, as with the versions 1.1 and 1.10.
 func (r *numberReading) seeDigits(line int, text string, n number) {
 	places := len(n.fraction)
-	if power, ok := strings.CutPrefix(n.exponent, "e+"); ok && amount(power) >= roundedFrom && amount(power) > places {
+	if n.looksRounded() {
 		r.rounded.first(line, text)
 	}
 	if places == 0 || n.exponent != "" {
@@ -170,8 +169,16 @@ func (r *numberReading) noteLosses(header string, note func(string, ...any)) {
 		note("The numbers of %q lose their last zeros, as %.40q on line %d does: --type %q keeps them.", header, at.text, at.line, header+"=String")
 	}
 	if at := r.rounded; at.line != 0 {
-		note("%q has %.40q on line %d, which may be a long number that a spreadsheet has rounded.", header, at.text, at.line)
+		note(roundedNote, header, at.text, at.line)
 	}
+}
+
+const roundedNote = "%q has %.40q on line %d, which may be a long number that a spreadsheet has rounded."
+
+// looksRounded reports whether a number is as a spreadsheet shortens a long integer, such as 6.38E+17.
+func (n number) looksRounded() bool {
+	power, ok := strings.CutPrefix(n.exponent, "e+")
+	return ok && amount(power) >= roundedFrom && amount(power) > len(n.fraction)
 }
 
 // looksLikeCode reports whether a number is more likely to be a name, such as 007, +15550100, "3." or 12E4.

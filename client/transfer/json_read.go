@@ -145,6 +145,10 @@ func newMember(value jsontext.Value) member {
 
 func (m member) isNested() bool { return m.kind == '{' || m.kind == '[' }
 
+func (m member) isListOfObjects() bool {
+	return m.kind == '[' && strings.HasPrefix(strings.TrimSpace(m.text[1:]), "{")
+}
+
 // dropETag reports whether the object had the ETag by which az's output is known.
 func (r *jsonReader) dropETag() bool {
 	i := slices.Index(r.names, azETag)
@@ -158,6 +162,9 @@ func (r *jsonReader) dropETag() bool {
 func (r *jsonReader) readKeys(into *row, keys keyPlaces, fromAZ bool) error {
 	// az leaves out a key that is empty.
 	if err := keys.missing(r.schema); err != nil && (!fromAZ || !keys.native) {
+		if i := slices.IndexFunc(r.members, member.isListOfObjects); i >= 0 {
+			err = fmt.Errorf(`%w; if the entities are in the list %.80q, import that list alone`, err, r.names[i])
+		}
 		return badRow(into.line, "", err)
 	}
 	for i, at := range keys.at {

@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+
+	"google.golang.org/grpc"
 
 	"trestle/partition/exchange"
 	"trestle/proto/clusterpb"
@@ -11,7 +14,7 @@ import (
 	"trestle/server/peers"
 )
 
-// clusterView is the cluster as this node's router sees it.
+// clusterView is the cluster as this node's router, balancer, operators and console see it.
 type clusterView struct{ node *Node }
 
 func (v clusterView) Self() string { return v.node.dir.Node() }
@@ -41,26 +44,58 @@ func (v clusterView) Call(ctx context.Context, node string, req *clusterpb.CallR
 	return resp, err
 }
 
-func (v clusterView) Describe(ctx context.Context, node string) (*clusterpb.DescribeResponse, error) {
+// askNode calls one method of a node's service: here if the node is this one, and otherwise there.
+func askNode[Request, Response any](ctx context.Context, v clusterView, node string,
+	here func(nodeService, context.Context, *Request) (*Response, error),
+	there func(clusterpb.NodeServiceClient, context.Context, *Request, ...grpc.CallOption) (*Response, error),
+) (*Response, error) {
 	if node == v.Self() {
-		return nodeService{node: v.node}.Describe(ctx, nil)
+		return here(nodeService{node: v.node}, ctx, new(Request))
 	}
 	conn, err := v.node.pool.Conn(node, peers.RequestLane)
 	if err != nil {
 		return nil, err
 	}
-	return clusterpb.NewNodeServiceClient(conn).Describe(ctx, &clusterpb.DescribeRequest{})
+	return there(clusterpb.NewNodeServiceClient(conn), ctx, new(Request))
+}
+
+func (v clusterView) Describe(ctx context.Context, node string) (*clusterpb.DescribeResponse, error) {
+	return askNode(ctx, v, node, nodeService.Describe, clusterpb.NodeServiceClient.Describe)
 }
 
 func (v clusterView) Report(ctx context.Context, node string) (*clusterpb.NodeReport, error) {
-	if node == v.Self() {
-		resp, err := nodeService{node: v.node}.Report(ctx, nil)
-		return resp.GetReport(), err
-	}
-	conn, err := v.node.pool.Conn(node, peers.RequestLane)
-	if err != nil {
-		return nil, err
-	}
-	resp, err := clusterpb.NewNodeServiceClient(conn).Report(ctx, &clusterpb.ReportRequest{})
+	resp, err := askNode(ctx, v, node, nodeService.Report, clusterpb.NodeServiceClient.Report)
 	return resp.GetReport(), err
+}
+
+func (v clusterView) Activity(ctx context.Context, node string) (*clusterpb.ActivityResponse, error) {
+	return askNode(ctx, v, node, nodeService.Activity, clusterpb.NodeServiceClient.Activity)
+}
+
+func (v clusterView) TableSizes(ctx context.Context, node string) (*clusterpb.TableSizesResponse, error) {
+	return askNode(ctx, v, node, nodeService.TableSizes, clusterpb.NodeServiceClient.TableSizes)
+}
+
+// exportLane keeps a backup's bulk out of the way of clients' requests.
+const exportLane = "exports"
+
+// Export relays a range's export from the node that leads it.
+func (v clusterView) Export(ctx context.Context, node string, req *clusterpb.ExportRequest, send func(*clusterpb.ExportResponse) error) error {
+	if node == v.Self() {
+		return v.node.replicas.Export(ctx, req, send)
+	}
+	conn, err := v.node.pool.Conn(node, exportLane)
+	if err != nil {
+		return err
+	}
+	stream, err := clusterpb.NewBackupServiceClient(conn).Export(ctx, req)
+	for err == nil {
+		var chunk *clusterpb.ExportResponse
+		if chunk, err = stream.Recv(); errors.Is(err, io.EOF) {
+			return nil
+		} else if err == nil {
+			err = send(chunk)
+		}
+	}
+	return err
 }

@@ -33,7 +33,7 @@ func listen(cfg Config) (*listeners, error) {
 		{&l.rest, "REST", cfg.Host, 0},
 		{&l.public, "gRPC", cfg.Host, GRPCPortOffset},
 		{&l.cluster, "cluster traffic", cfg.ClusterHost, ClusterPortOffset},
-		{&l.admin, "health checks", cfg.AdminHost, AdminPortOffset},
+		{&l.admin, "health checks, metrics and the console", cfg.AdminHost, AdminPortOffset},
 	} {
 		address := net.JoinHostPort(port.host, strconv.Itoa(cfg.port(port.offset)))
 		listener, err := net.Listen("tcp", address)

@@ -6,40 +6,11 @@ import (
 	"slices"
 	"time"
 
-	"google.golang.org/grpc"
-
 	"trestle/partition/consensus"
 	"trestle/partition/rounds"
-	"trestle/proto/clusterpb"
-	"trestle/server/balance"
 )
 
-const (
-	goneBacklog      = 16
-	rememberInterval = time.Second
-)
-
-func (n *Node) dialLane(node string, lane consensus.Lane) (grpc.ClientConnInterface, error) {
-	return n.pool.Conn(node, string(lane))
-}
-
-func (n *Node) askLeader(ctx context.Context, rangeID uint64) (*clusterpb.RangeState, error) {
-	select {
-	case <-n.started:
-		return n.router.RangeState(ctx, rangeID)
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-}
-
-func (n *Node) clockAgrees(ctx context.Context) bool {
-	select {
-	case <-n.started:
-		return n.router.Ready() && balance.Look(ctx, clusterView{n}, n.router.Catalog()).AgreesWith(n.dir.Node())
-	default:
-		return false
-	}
-}
+const rememberInterval = time.Second
 
 // followPeers acts on what gossip and failed dials say of other nodes.
 func (n *Node) followPeers(gone <-chan string) {

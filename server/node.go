@@ -43,7 +43,7 @@ type Node struct {
 	recorder  *monitor.Recorder
 	events    monitor.Events
 
-	rest, health *http.Server
+	rest, admin *http.Server
 	public       *rpc.Server
 	cluster      *grpc.Server
 	endDiscovery func()
@@ -120,38 +120,6 @@ func (n *Node) startGossip() error {
 	return err
 }
 
-func (n *Node) openReplicas() (err error) {
-	// Replicas dial as soon as they open, which is before there is anyone to tell of a failure.
-	gone := make(chan string, goneBacklog)
-	n.pool = peers.NewPool(peers.Config{
-		Secrets: n.cfg.Secrets, Cluster: n.dir.Cluster, Resolve: n.gossip.Resolve,
-		Gone: func(node string) {
-			select {
-			case gone <- node:
-			default: // The next dial reports it again.
-			}
-		},
-	})
-	n.onClose(n.pool.Close)
-	n.replicas, err = partition.Open(partition.Config{
-		ID: n.dir.Node(), FS: n.dir.FS(), Path: n.dir.StorePath(), Dial: n.dialLane, AskLeader: n.askLeader,
-		LogBytes: n.cfg.LogBytes, SplitBytes: n.cfg.SplitBytes, SplitLoad: n.cfg.SplitLoad, SnapshotRate: n.cfg.SnapshotRate,
-		SweepInterval: n.cfg.SweepInterval, LoadWindow: n.cfg.LoadWindow, Clock: n.cfg.Clock, ClockAgrees: n.clockAgrees, Logger: n.cfg.Logger,
-		Metrics: n.storageMetrics(), Elected: n.noteElection,
-	})
-	if err != nil {
-		return err
-	}
-	n.onClose(n.replicas.Close)
-	if genesis := n.replicas.Genesis(); genesis != nil {
-		if err := n.found(genesis); err != nil {
-			return err
-		}
-	}
-	n.background.Go(func() { n.followPeers(gone) })
-	return nil
-}
-
 func (n *Node) serveCluster() (err error) {
 	n.router = router.New(router.Metered(clusterView{n}, n.metrics), n.cfg.Logger)
 	n.router.RegisterQueues(n.metrics)
@@ -198,9 +166,9 @@ func (n *Node) serveClients() error {
 	})
 
 	n.registerOwnMetrics()
-	n.health = n.newHealthServer()
-	n.serve("admin", func() error { return n.health.Serve(withOptionalTLS(n.listeners.admin, n.cfg.TLS)) })
-	n.onClose(n.health.Close)
+	n.admin = n.newAdminServer()
+	n.serve("admin", func() error { return n.admin.Serve(withOptionalTLS(n.listeners.admin, n.cfg.TLS)) })
+	n.onClose(n.admin.Close)
 	return nil
 }
 

@@ -12,7 +12,7 @@ import (
 	"trestle/proto/clusterpb"
 )
 
-// nodeService serves operators, the balancer, and the node that founds a cluster.
+// nodeService serves operators, the balancer, the console, and the node that founds a cluster.
 type nodeService struct {
 	clusterpb.UnimplementedNodeServiceServer
 	node *Node
@@ -53,6 +53,15 @@ func (s nodeService) Report(ctx context.Context, _ *clusterpb.ReportRequest) (*c
 	report.Zone, report.RouterOnly, report.Stopping = n.cfg.Zone, n.cfg.RouterOnly, n.stopping.Load()
 	report.Name, report.Address, report.Version = n.cfg.Name, n.address(), n.cfg.Version
 	return &clusterpb.ReportResponse{Report: report}, nil
+}
+
+func (s nodeService) Activity(context.Context, *clusterpb.ActivityRequest) (*clusterpb.ActivityResponse, error) {
+	traffic, err := s.node.recorder.Traffic()
+	return &clusterpb.ActivityResponse{Traffic: traffic, Events: s.node.events.Latest()}, err
+}
+
+func (s nodeService) TableSizes(ctx context.Context, _ *clusterpb.TableSizesRequest) (*clusterpb.TableSizesResponse, error) {
+	return s.node.replicas.TableSizes(ctx)
 }
 
 // address is HOST:PORT as other nodes know this one.

@@ -2,14 +2,17 @@ package server
 
 import (
 	"io"
+	"net"
 	"net/http"
 	"net/http/pprof"
 	"time"
 
+	"trestle/server/console"
 	"trestle/server/monitor"
 )
 
-func (n *Node) newHealthServer() *http.Server {
+// newAdminServer serves the probes, the metrics and the console. Operators' commands use the cluster port.
+func (n *Node) newAdminServer() *http.Server {
 	mux := http.NewServeMux()
 	mux.Handle("GET /healthz", probe(func() error { return nil }))
 	mux.Handle("GET /readyz", probe(n.whyNotReady))
@@ -35,4 +38,16 @@ func probe(whyNot func() error) http.HandlerFunc {
 		}
 		_, _ = io.WriteString(w, "ok\n")
 	}
+}
+
+func (n *Node) newConsole() http.Handler {
+	rest := n.listeners.rest.Addr().(*net.TCPAddr)
+	endpoints := console.Endpoints{REST: rest.Port, GRPC: n.listeners.public.Addr().(*net.TCPAddr).Port, TLS: n.cfg.TLS != nil}
+	if !rest.IP.IsUnspecified() && n.cfg.Host != n.cfg.AdminHost {
+		endpoints.Host = n.cfg.Host
+	}
+	return console.New(console.Config{
+		Router: n.router, Cluster: clusterView{n}, Recorder: n.recorder, Secrets: n.cfg.Secrets, Endpoints: endpoints,
+		Development: n.cfg.Development, TrustedProxies: n.cfg.TrustedProxies, TempDir: n.cfg.DataDir,
+	})
 }

@@ -1,0 +1,74 @@
+package server
+
+import (
+	"context"
+	"fmt"
+
+	"google.golang.org/grpc"
+
+	"trestle/partition"
+	"trestle/partition/consensus"
+	"trestle/proto/clusterpb"
+	"trestle/server/balance"
+	"trestle/server/peers"
+)
+
+const goneBacklog = 16
+
+func (n *Node) openReplicas() (err error) {
+	// Replicas dial as soon as they open, which is before there is anyone to tell of a failure.
+	gone := make(chan string, goneBacklog)
+	n.pool = peers.NewPool(peers.Config{
+		Secrets: n.cfg.Secrets, Cluster: n.dir.Cluster, Resolve: n.gossip.Resolve,
+		Gone: func(node string) {
+			select {
+			case gone <- node:
+			default: // The next dial reports it again.
+			}
+		},
+	})
+	n.onClose(n.pool.Close)
+	n.replicas, err = partition.Open(partition.Config{
+		ID: n.dir.Node(), FS: n.dir.FS(), Path: n.dir.StorePath(), Dial: n.dialLane, AskLeader: n.askLeader,
+		LogBytes: n.cfg.LogBytes, SplitBytes: n.cfg.SplitBytes, SplitLoad: n.cfg.SplitLoad, SnapshotRate: n.cfg.SnapshotRate,
+		SweepInterval: n.cfg.SweepInterval, LoadWindow: n.cfg.LoadWindow, Clock: n.cfg.Clock, ClockAgrees: n.clockAgrees, Logger: n.cfg.Logger,
+		Metrics: n.storageMetrics(), Elected: n.noteElection,
+	})
+	if err != nil {
+		return err
+	}
+	n.onClose(n.replicas.Close)
+	if genesis := n.replicas.Genesis(); genesis != nil {
+		if err := n.found(genesis); err != nil {
+			return err
+		}
+	}
+	n.background.Go(func() { n.followPeers(gone) })
+	return nil
+}
+
+func (n *Node) dialLane(node string, lane consensus.Lane) (grpc.ClientConnInterface, error) {
+	return n.pool.Conn(node, string(lane))
+}
+
+func (n *Node) askLeader(ctx context.Context, rangeID uint64) (*clusterpb.RangeState, error) {
+	select {
+	case <-n.started:
+		return n.router.RangeState(ctx, rangeID)
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+func (n *Node) clockAgrees(ctx context.Context) bool {
+	select {
+	case <-n.started:
+		return n.router.Ready() && balance.Look(ctx, clusterView{n}, n.router.Catalog()).AgreesWith(n.dir.Node())
+	default:
+		return false
+	}
+}
+
+func (n *Node) noteElection(rangeID uint64) {
+	n.events.Note("election", n.dir.Node(), fmt.Sprintf("Became the leader of range %d", rangeID))
+}

@@ -63,8 +63,8 @@ func newLedger(s *Survey, loads map[uint64]float64, bySize bool) *ledger {
 	return l
 }
 
-// settle notes the mean over the nodes that are to stay, once every range has been booked.
-func (l *ledger) settle(nodes []*node) {
+// noteMean notes the mean over the nodes that are to stay, once every range has been booked.
+func (l *ledger) noteMean(nodes []*node) {
 	staying := 0
 	for _, n := range nodes {
 		staying += oneIf(n.stays())

@@ -3,11 +3,6 @@ package balance
 import (
 	"slices"
 	"time"
-
-	"google.golang.org/protobuf/proto"
-
-	"trestle/partition/registry"
-	"trestle/proto/clusterpb"
 )
 
 // A silent node whose place another has taken is dead after this long: its disk was most likely emptied.
@@ -43,32 +38,4 @@ func (l *liveness) observe(s *Survey, now time.Time) {
 		n.Dead = n.Dead || silence >= l.deadAfter || replaced && silence >= replacedAfter
 	}
 	l.up, l.since = up, since
-}
-
-// CatalogUpdates returns the commands that bring the catalog level with the survey.
-func (s *Survey) CatalogUpdates(catalog *registry.Registry) []*clusterpb.Command {
-	var commands []*clusterpb.Command
-	var newer []*clusterpb.RangeDescriptor
-	holders := make(map[string]bool)
-	for _, r := range s.ranges {
-		if r.Generation > catalog.Range(r.Id).GetGeneration() {
-			newer = append(newer, r.RangeDescriptor)
-		}
-		for _, member := range r.Members {
-			holders[member.Node] = true
-		}
-	}
-	if len(newer) > 0 {
-		commands = append(commands, &clusterpb.Command{Kind: &clusterpb.Command_UpdateRanges{UpdateRanges: &clusterpb.UpdateRanges{Ranges: newer}}})
-	}
-	for _, n := range s.nodes {
-		switch {
-		case n.report.GetRouterOnly():
-		case !proto.Equal(n.Node, catalog.Node(n.Id)):
-			commands = append(commands, &clusterpb.Command{Kind: &clusterpb.Command_ObserveNode{ObserveNode: n.Node}})
-		case n.Dead && !holders[n.Id]:
-			commands = append(commands, &clusterpb.Command{Kind: &clusterpb.Command_ForgetNode{ForgetNode: n.Id}})
-		}
-	}
-	return commands
 }

@@ -83,22 +83,22 @@ func (p *planner) plan(s *Survey, splitting map[uint64]bool, now time.Time) []st
 	r := p.newRound(s, len(splitting), now)
 
 	var steps []step
-	var settled []*shard
+	var candidates []*shard
 	for _, sh := range s.ranges {
 		if sh.leader == nil || splitting[sh.Id] {
 			continue
 		}
 		if next := r.necessaryStep(sh); next != nil {
 			steps = append(steps, *next)
-		} else if r.isSettled(sh) {
-			settled = append(settled, sh)
+		} else if r.mayDisturb(sh) {
+			candidates = append(candidates, sh)
 		}
 	}
 	// The best move is booked and the rest are weighed again, so that they don't all go to one node.
 	for _, best := range []func([]*shard) *step{r.bestMove, r.bestHandover} {
-		for next := best(settled); next != nil; next = best(settled) {
+		for next := best(candidates); next != nil; next = best(candidates) {
 			steps = append(steps, *next)
-			settled = slices.DeleteFunc(settled, func(sh *shard) bool { return sh == next.shard })
+			candidates = slices.DeleteFunc(candidates, func(sh *shard) bool { return sh == next.shard })
 		}
 	}
 	return steps
@@ -132,8 +132,8 @@ func (p *planner) newRound(s *Survey, splitting int, now time.Time) *round {
 			}
 		}
 	}
-	r.replicas.settle(s.nodes)
-	r.leaders.settle(s.nodes)
+	r.replicas.noteMean(s.nodes)
+	r.leaders.noteMean(s.nodes)
 	return r
 }
 
@@ -161,8 +161,8 @@ func (p *planner) smoothLoads(s *Survey, now time.Time) map[uint64]float64 {
 	return loads
 }
 
-// isSettled reports whether a range is whole and well enough to be disturbed for balance.
-func (r *round) isSettled(sh *shard) bool {
+// mayDisturb reports whether a range is whole and well enough to be disturbed for balance.
+func (r *round) mayDisturb(sh *shard) bool {
 	return sh.Id != keys.CatalogID && r.isWhole(sh)
 }
 

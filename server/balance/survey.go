@@ -222,3 +222,31 @@ func (s *Survey) healthy(r *shard, member *clusterpb.Member) bool {
 	n := s.node(member.Node)
 	return n.up() && (n == r.leader || r.follower(member).GetCaughtUp())
 }
+
+// CatalogUpdates returns the commands that bring the catalog level with the survey.
+func (s *Survey) CatalogUpdates(catalog *registry.Registry) []*clusterpb.Command {
+	var commands []*clusterpb.Command
+	var newer []*clusterpb.RangeDescriptor
+	holders := make(map[string]bool)
+	for _, r := range s.ranges {
+		if r.Generation > catalog.Range(r.Id).GetGeneration() {
+			newer = append(newer, r.RangeDescriptor)
+		}
+		for _, member := range r.Members {
+			holders[member.Node] = true
+		}
+	}
+	if len(newer) > 0 {
+		commands = append(commands, &clusterpb.Command{Kind: &clusterpb.Command_UpdateRanges{UpdateRanges: &clusterpb.UpdateRanges{Ranges: newer}}})
+	}
+	for _, n := range s.nodes {
+		switch {
+		case n.report.GetRouterOnly():
+		case !proto.Equal(n.Node, catalog.Node(n.Id)):
+			commands = append(commands, &clusterpb.Command{Kind: &clusterpb.Command_ObserveNode{ObserveNode: n.Node}})
+		case n.Dead && !holders[n.Id]:
+			commands = append(commands, &clusterpb.Command{Kind: &clusterpb.Command_ForgetNode{ForgetNode: n.Id}})
+		}
+	}
+	return commands
+}

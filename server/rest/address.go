@@ -1,13 +1,9 @@
 package rest
 
 import (
-	"net/http"
-	"net/netip"
-	"slices"
 	"strings"
 
 	"trestle/partition/errcode"
-	"trestle/server/auth"
 )
 
 const secondarySuffix = "-secondary"
@@ -56,48 +52,4 @@ func accountInHost(host, domain string) (string, bool) {
 	hostname, _, _ := strings.Cut(strings.ToLower(host), ":")
 	label, parent, _ := strings.Cut(hostname, ".")
 	return label, strings.TrimSuffix(parent, ".") == domain
-}
-
-// PeerOf finds the client. Each proxy appends its own peer to X-Forwarded-For, so the list
-// is read from its end, and only for as long as the one who wrote an item is trusted.
-func PeerOf(r *http.Request, proxies []netip.Prefix) auth.Peer {
-	peer := auth.Peer{Addr: parseAddr(r.RemoteAddr), Secure: r.TLS != nil}
-	trusted := func() bool {
-		return slices.ContainsFunc(proxies, func(p netip.Prefix) bool { return p.Contains(peer.Addr) })
-	}
-	if !trusted() {
-		return peer
-	}
-	if protocols := listItems(r.Header.Values("X-Forwarded-Proto")); len(protocols) > 0 {
-		peer.Secure = strings.EqualFold(protocols[len(protocols)-1], "https")
-	}
-	for _, hop := range slices.Backward(listItems(r.Header.Values("X-Forwarded-For"))) {
-		if peer.Addr = parseAddr(hop); !trusted() {
-			break
-		}
-	}
-	return peer
-}
-
-// parseAddr reads an address with or without a port. For other text it gives the zero Addr, which matches nothing.
-func parseAddr(text string) netip.Addr {
-	withPort, err := netip.ParseAddrPort(text)
-	addr := withPort.Addr()
-	if err != nil {
-		addr, _ = netip.ParseAddr(text)
-	}
-	return addr.Unmap().WithZone("")
-}
-
-// listItems returns the items of a header that is a comma-separated list.
-func listItems(values []string) []string {
-	var items []string
-	for _, value := range values {
-		for item := range strings.SplitSeq(value, ",") {
-			if item = strings.TrimSpace(item); item != "" {
-				items = append(items, item)
-			}
-		}
-	}
-	return items
 }

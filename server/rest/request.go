@@ -135,3 +135,16 @@ func (c *call) checkVersion() error {
 	}
 	return nil
 }
+
+// listItems returns the items of a header that is a comma-separated list.
+func listItems(values []string) []string {
+	var items []string
+	for _, value := range values {
+		for item := range strings.SplitSeq(value, ",") {
+			if item = strings.TrimSpace(item); item != "" {
+				items = append(items, item)
+			}
+		}
+	}
+	return items
+}

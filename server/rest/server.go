@@ -6,12 +6,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
 	"net/netip"
 	"runtime/debug"
-	"strconv"
 	"strings"
 	"time"
 
@@ -23,22 +21,17 @@ import (
 	"trestle/router/admission"
 	"trestle/server/auth"
 	"trestle/server/monitor"
-	"trestle/server/rest/batch"
 )
 
 const (
 	maxBodyBytes = 4 << 20
 	// maxHeaderBytes covers the request line too, with the longest filter wholly percent-encoded.
 	maxHeaderBytes          = 256 << 10
-	maxClientRequestIDBytes = 1 << 10
 
 	headerTimeout   = 20 * time.Second
 	requestTimeout  = 2 * time.Minute // To send a whole request.
 	exchangeTimeout = 5 * time.Minute // To send a request and take its answer.
 	idleTimeout     = 5 * time.Minute
-
-	maxDiscardBytes = 64 << 20
-	discardTimeout  = 10 * time.Second
 )
 
 // Options configures a server.
@@ -76,8 +69,6 @@ type handler struct {
 	Options
 }
 
-type response = batch.Response
-
 // call is the state of one HTTP request.
 type call struct {
 	*handler
@@ -114,7 +105,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	c.record()
 	// A client that is slow to take its answer holds on to that memory.
 	c.ticket.Grow(int64(len(answer.Body)))
-	c.send(w, answer)
+	c.send(answer)
 }
 
 func (c *call) serve() (_ response, err error) {
@@ -166,41 +157,4 @@ func (c *call) serve() (_ response, err error) {
 		return response{}, err
 	}
 	return c.route(c.ctx, req)
-}
-
-func (c *call) send(w http.ResponseWriter, answer response) {
-	answer.Add("x-ms-request-id", c.id)
-	answer.Add("x-ms-version", cmp.Or(c.http.Header.Get(versionHeader), defaultVersion))
-	if id := c.http.Header.Get("X-Ms-Client-Request-Id"); len(id) <= maxClientRequestIDBytes {
-		answer.Add("x-ms-client-request-id", id)
-	}
-	answer.Add("Cache-Control", "no-cache")
-	answer.Add("X-Content-Type-Options", "nosniff")
-	if answer.Status != http.StatusNoContent {
-		answer.Add("Content-Length", strconv.Itoa(len(answer.Body)))
-	}
-	c.addCORS(&answer)
-	if !c.bodyRead {
-		// Otherwise net/http would wait for the body before it answered.
-		answer.Add("Connection", "close")
-	}
-
-	header, values := w.Header(), make([]string, len(answer.Header))
-	for i, field := range answer.Header {
-		values[i] = field.Value
-		header[field.Name] = values[i : i+1 : i+1]
-	}
-	w.WriteHeader(answer.Status)
-	if _, err := w.Write(answer.Body); err == nil && !c.bodyRead {
-		c.discardBody(w)
-	}
-}
-
-// discardBody lets a client finish sending a request that has been refused. Many read
-// nothing until then, and would see a reset connection, and retry, instead of the refusal.
-func (c *call) discardBody(w http.ResponseWriter) {
-	control := http.NewResponseController(w)
-	if control.Flush() == nil && control.SetReadDeadline(time.Now().Add(discardTimeout)) == nil {
-		_, _ = io.CopyN(io.Discard, c.http.Body, maxDiscardBytes) // The connection closes whatever happens.
-	}
 }

@@ -89,13 +89,6 @@ func noAccount(name string) error {
 	return status.Errorf(codes.NotFound, `there is no account %.80q: "trestle account list" shows those that there are`, name)
 }
 
-// sync gives up when a request would.
-func (s *Service) sync(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, catalogPatience)
-	defer cancel()
-	return statusOf(s.Router.Sync(ctx))
-}
-
 // changeAccount waits for the other routers, so that a new key works, and an old one doesn't, as soon as it returns.
 func (s *Service) changeAccount(ctx context.Context, name string, cmd *clusterpb.Command) error {
 	if _, err := s.Router.ChangeCatalog(ctx, cmd); errcode.Is(err, errcode.AuthenticationFailed) {

@@ -52,7 +52,8 @@ type Config struct {
 	// TrustedProxies are the peers whose forwarded-for headers are believed.
 	TrustedProxies []netip.Prefix
 
-	// Development opens the console to this machine without a sign-in. Only "trestle dev" sets it.
+	// Development opens the console to this machine without a sign-in, and guards against web pages, which
+	// know the development key. Only "trestle dev" sets it.
 	Development bool
 
 	// Profiling serves Go's profiles under /debug/pprof/ on the admin port.

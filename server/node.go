@@ -43,7 +43,7 @@ type Node struct {
 	recorder  *monitor.Recorder
 	events    monitor.Events
 
-	rest, admin *http.Server
+	rest, admin  *http.Server
 	public       *rpc.Server
 	cluster      *grpc.Server
 	endDiscovery func()
@@ -154,7 +154,7 @@ func (n *Node) serveClients() error {
 	n.serve("gRPC", func() error { return n.public.Serve(n.listeners.public) })
 
 	n.rest = rest.NewServer(n.router, authenticator, rest.Options{
-		Domain: n.cfg.Domain, TrustedProxies: n.cfg.TrustedProxies, Logger: n.cfg.Logger, Recorder: n.recorder,
+		Domain: n.cfg.Domain, TrustedProxies: n.cfg.TrustedProxies, KeyIsPublished: n.cfg.Development, Logger: n.cfg.Logger, Recorder: n.recorder,
 	})
 	n.rest.Handler = n.guardDevelopment(n.rest.Handler, n.listeners.rest)
 	n.rest.TLSConfig = n.cfg.TLS.Clone()

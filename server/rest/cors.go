@@ -78,6 +78,21 @@ func (c *call) preflight() (response, error) {
 	return answer, nil
 }
 
+var sameOrigin = http.NewCrossOriginProtection()
+
+// refuseBlindWrite gives a POST from another origin the verdict that its preflight would have had. A browser sends
+// one with no preflight unless it has a header such as Authorization, and any page can make a SAS of a published key.
+func (c *call) refuseBlindWrite() error {
+	if !c.KeyIsPublished || c.http.Method != http.MethodPost || c.http.Header.Get("Authorization") != "" || sameOrigin.Check(c.http) == nil {
+		return nil
+	}
+	if origin := c.http.Header.Get("Origin"); c.matchCORS(origin, http.MethodPost) == nil {
+		return errcode.New(errcode.CorsPreflightFailure,
+			"No CORS rule allows POST from the origin %.200q, and a development server lets no other web page write.", origin)
+	}
+	return nil
+}
+
 func (c *call) addCORS(answer *response) {
 	if len(c.corsRules) == 0 || c.http.Method == http.MethodOptions {
 		return

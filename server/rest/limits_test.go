@@ -7,12 +7,13 @@ import (
 	"testing"
 
 	"trestle/partition/filter"
+	"trestle/server"
 )
 
 const mebibyte = 1 << 20
 
 func TestSizeLimits(t *testing.T) {
-	s := newSession(t)
+	s := newSession(t, server.Config{})
 	s.send(message{first: "POST /Tables", body: []string{`{"TableName":"Big"}`}})
 	padded := func(size int) string { return "{" + strings.Repeat(" ", size-2) + "}" }
 	const upsert = "PUT /Big(PartitionKey='p',RowKey='r')"

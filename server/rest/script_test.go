@@ -37,7 +37,7 @@ func TestScripts(t *testing.T) {
 	for _, path := range paths {
 		t.Run(strings.TrimSuffix(filepath.Base(path), ".txt"), func(t *testing.T) {
 			t.Parallel()
-			s := newSession(t)
+			s := newSession(t, server.Config{Development: filepath.Base(path) == "development.txt"})
 			for _, step := range readScript(t, path) {
 				if words, isSetup := strings.CutPrefix(step.request.first, "MAKE "); isSetup {
 					s.makeTable(strings.Fields(words))
@@ -95,10 +95,9 @@ type session struct {
 	variables              map[string]string
 }
 
-func newSession(t *testing.T) *session {
-	node := servertest.StartWith(t, 2, server.Config{
-		Domain: "tables.test", TrustedProxies: []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8")},
-	})
+func newSession(t *testing.T, cfg server.Config) *session {
+	cfg.Domain, cfg.TrustedProxies = "tables.test", []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8")}
+	node := servertest.StartWith(t, 2, cfg)
 	addr, _, _ := strings.Cut(strings.TrimPrefix(node.REST, "http://"), "/")
 	return &session{t, addr, node.ConnectionString, map[string]string{"base": node.REST}}
 }

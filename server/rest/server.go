@@ -26,7 +26,7 @@ import (
 const (
 	maxBodyBytes = 4 << 20
 	// maxHeaderBytes covers the request line too, with the longest filter wholly percent-encoded.
-	maxHeaderBytes          = 256 << 10
+	maxHeaderBytes = 256 << 10
 
 	headerTimeout   = 20 * time.Second
 	requestTimeout  = 2 * time.Minute // To send a whole request.
@@ -40,6 +40,8 @@ type Options struct {
 	Domain string
 	// TrustedProxies are the peers whose X-Forwarded-For and X-Forwarded-Proto are believed.
 	TrustedProxies []netip.Prefix
+	// KeyIsPublished says that a signature proves nothing, so a web page needs a CORS rule to write.
+	KeyIsPublished bool
 	Logger         *slog.Logger
 	// Recorder is told of each request. With nil, requests are logged but their counts go nowhere.
 	Recorder *monitor.Recorder
@@ -140,6 +142,9 @@ func (c *call) serve() (_ response, err error) {
 	}
 	if c.http.Method == http.MethodOptions {
 		return c.preflight()
+	}
+	if err := c.refuseBlindWrite(); err != nil {
+		return response{}, err
 	}
 	if c.grant, err = c.authenticate(c.ctx, path, query); err != nil {
 		return response{}, err

@@ -8,6 +8,7 @@ import (
 	"context"
 	"embed"
 	"io/fs"
+	"log/slog"
 	"net/http"
 	"net/netip"
 
@@ -48,11 +49,12 @@ type console struct {
 	overview recent[*overview]
 	sizes    recent[tableSizes]
 	exports  *admission.Pool
+	refusals *refusalLog
 }
 
 // New returns the handler of the console's page and calls.
 func New(cfg Config) http.Handler {
-	c := &console{Config: cfg, exports: admission.NewPool(admission.Limits{Capacity: maxExports})}
+	c := &console{Config: cfg, exports: admission.NewPool(admission.Limits{Capacity: maxExports}), refusals: newRefusalLog(slog.Default())}
 	page, err := fs.Sub(built, "dist")
 	if err != nil {
 		panic(err)

@@ -43,6 +43,9 @@ func (c *console) viewerOf(x *exchange) (viewer, error) {
 			return viewer{Role: accountRole, Account: t.account, key: key}, err
 		}
 	}
+	if text != "" {
+		c.logRefusal(x, "token", "")
+	}
 	return viewer{}, errcode.New(errcode.AuthenticationFailed, "The token or session is not valid: it may have expired, or its key been replaced.")
 }
 
@@ -93,11 +96,16 @@ func (c *console) signIn(x *exchange) (any, error) {
 		return nil, err
 	}
 	given, malformed := base64.StdEncoding.DecodeString(args.Key)
-	key, err := c.findKey(x.Context(), args.Account, func(key []byte) bool { return malformed == nil && hmac.Equal(key, given) })
+	var existing string
+	key, err := c.findKey(x.Context(), args.Account, func(key []byte) bool {
+		existing = args.Account
+		return malformed == nil && hmac.Equal(key, given)
+	})
 	if err != nil {
 		return nil, err
 	}
 	if key == nil {
+		c.logRefusal(x, "key", existing)
 		return nil, errcode.New(errcode.AuthenticationFailed, "That is not a key of an account with that name.")
 	}
 	session := token{role: accountRole, account: args.Account, expires: time.Now().Add(sessionLifetime)}

@@ -9,6 +9,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -29,35 +31,106 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func TestInABrowser(t *testing.T) {
+// drive runs the tests of one file against a console. Each of env is NAME=VALUE.
+func drive(t *testing.T, spec, address string, env ...string) {
 	chromium, err := exec.LookPath("chromium")
 	check(t, err)
-	dev := harness.StartDev(t, "--nodes", "3", "--data", t.TempDir())
-	address := dev.WaitForLog(`Its console is at (\S+)`)[1]
+	playwright := exec.CommandContext(t.Context(), "node", filepath.Join("..", "node_modules", "@playwright", "test", "cli.js"), "test", spec)
+	playwright.Stdout, playwright.Stderr = os.Stdout, os.Stderr
+	playwright.Env = slices.Concat(os.Environ(), env, []string{"CHROMIUM=" + chromium, "OUTPUT=" + t.TempDir(), "CONSOLE=" + address})
+	check(t, playwright.Run())
+}
+
+func startDev(t *testing.T) (dev *harness.Dev, address string) {
+	dev = harness.StartDev(t, "--nodes", "3", "--data", t.TempDir())
+	return dev, dev.WaitForLog(`Its console is at (\S+)`)[1]
+}
+
+func consoleOf(node *harness.Node) string {
+	return "http://" + node.Address(server.AdminPortOffset) + "/"
+}
+
+func operatorToken(t *testing.T, cluster *harness.Cluster) string {
+	token, err := harness.Command(t, cluster.Env(), "cluster", "token", "--valid-for", "10m").Output()
+	check(t, err)
+	return strings.TrimSpace(string(token))
+}
+
+func TestData(t *testing.T) {
+	const readings = 5050
+	dev, address := startDev(t)
 	c := harness.Client(t, dev.Endpoint)
 	fillOrders(t, c)
+	fill(t, c, "Readings", readings, "ok")
+	drive(t, "data.spec.js", address, "CONNECTION="+dev.ConnectionString(), fmt.Sprint("READINGS=", readings))
+}
+
+func TestALostNode(t *testing.T) {
+	dev, address := startDev(t)
+	c := harness.Client(t, dev.Endpoint)
+	check(t, c.CreateTable(t.Context(), "Visits"))
 	ctx, cancel := context.WithCancel(t.Context())
 	var loading sync.WaitGroup
 	defer loading.Wait()
 	defer cancel()
-	check(t, c.CreateTable(ctx, "Visits"))
 	loading.Go(func() { keepBusy(ctx, c.Table("Visits")) })
+	drive(t, "cluster.spec.js", address, "VICTIM_PID="+dev.WaitForLog(`node 2: pid (\d+)`)[1], "VICTIM="+dev.Node(1).Address(0))
+}
 
-	served := harness.StartCluster(t, harness.Options{Nodes: 1, InitFlags: []string{"--replicas", "1"}})
-	token, err := harness.Command(t, served.Env(), "cluster", "token", "--valid-for", "10m").Output()
-	check(t, err)
-	node := served.Nodes[0]
+func TestALostQuorum(t *testing.T) {
+	cluster := harness.StartCluster(t, harness.Options{Named: true})
+	nodes := cluster.Nodes
+	drive(t, "quorum.spec.js", consoleOf(nodes[0]),
+		"TOKEN="+operatorToken(t, cluster), fmt.Sprintf("MAJORITY_PIDS=%d %d", nodes[1].Pid(), nodes[2].Pid()))
+}
 
-	playwright := exec.CommandContext(ctx, "node", filepath.Join("..", "node_modules", "@playwright", "test", "cli.js"), "test")
-	playwright.Stdout, playwright.Stderr = os.Stdout, os.Stderr
-	playwright.Env = append(os.Environ(),
-		"CHROMIUM="+chromium, "OUTPUT="+t.TempDir(), "DEV_CONSOLE="+address, "DEV_CONNECTION="+dev.ConnectionString(),
-		"VICTIM_PID="+dev.WaitForLog(`node 2: pid (\d+)`)[1], "VICTIM="+dev.Node(1).Address(0),
-		"SERVED_CONSOLE=http://"+node.Address(server.AdminPortOffset)+"/", "ACCOUNT="+node.Account, "KEY="+node.Key,
-		"TOKEN="+strings.TrimSpace(string(token)))
-	check(t, playwright.Run())
-	if log := node.Log(); strings.Contains(log, node.Key) || strings.Contains(log, strings.TrimSpace(string(token))) {
+func TestAMove(t *testing.T) {
+	cluster := harness.StartCluster(t, harness.Options{
+		Nodes: 1, Named: true, ServeFlags: []string{"--snapshot-rate", "16KiB"}, InitFlags: []string{"--replicas", "1"},
+	})
+	from, to := cluster.Nodes[0], cluster.AddNode()
+	// At that rate the move takes five minutes, which outlasts the test.
+	fill(t, harness.Client(t, from.Endpoint), "Pages", 300, strings.Repeat("x", 16<<10))
+	to.Start()
+	to.Eventually("the drain to begin", func() error {
+		if out, err := harness.Command(t, cluster.Env(), "cluster", "drain", from.Address(0), "--no-wait", "--join", from.Address(0)).CombinedOutput(); err != nil {
+			return fmt.Errorf("%w: %s", err, out)
+		}
+		return nil
+	})
+	drive(t, "move.spec.js", consoleOf(from), "TOKEN="+operatorToken(t, cluster))
+}
+
+func TestSignIn(t *testing.T) {
+	cluster := harness.StartCluster(t, harness.Options{Nodes: 1, InitFlags: []string{"--replicas", "1"}})
+	node, token := cluster.Nodes[0], operatorToken(t, cluster)
+	drive(t, "sign_in.spec.js", consoleOf(node), "ACCOUNT="+node.Account, "KEY="+node.Key, "TOKEN="+token)
+
+	var refusals []string
+	for _, match := range regexp.MustCompile(`"console sign-in refused".* client=\S+ (.*)`).FindAllStringSubmatch(node.Log(), -1) {
+		refusals = append(refusals, match[1])
+	}
+	if want := []string{"credential=key account=" + node.Account, "credential=key", "credential=token"}; !slices.Equal(refusals, want) {
+		t.Errorf("the node logged the refusals %q, want %q", refusals, want)
+	}
+	if log := node.Log(); strings.Contains(log, node.Key) || strings.Contains(log, token) {
 		t.Error("the node's log has the key or the token")
+	}
+}
+
+// fill makes a table whose RowKeys count up from 00000, in partitions that no page lines up with.
+func fill(t *testing.T, c *client.Client, table string, entities int, note string) {
+	const perPartition = 70
+	check(t, c.CreateTable(t.Context(), table))
+	for first := 0; first < entities; first += perPartition {
+		var batch []client.Operation
+		for i := first; i < min(first+perPartition, entities); i++ {
+			e := client.Entity{PartitionKey: fmt.Sprintf("from-%05d", first), RowKey: fmt.Sprintf("%05d", i)}
+			e.Set("Note", note)
+			batch = append(batch, client.Insert(e))
+		}
+		_, err := c.Table(table).Batch(t.Context(), batch...)
+		check(t, err)
 	}
 }
 

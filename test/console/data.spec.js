@@ -1,8 +1,8 @@
 import { readFile } from "node:fs/promises";
 import { expect } from "@playwright/test";
-import { clipboard, dialog, fill, look, openTable, press, tableClient, test } from "./page.js";
+import { clipboard, dialog, fill, look, openTable, press, rows, tableClient, test } from "./page.js";
 
-const rows = (page) => page.getByRole("table", { name: "Entities" }).locator("tbody tr");
+const entities = (page) => rows(page, "Entities");
 const property = (page, name) => page.getByRole("group", { name, exact: true });
 
 async function runFilter(page, filter) {
@@ -11,12 +11,17 @@ async function runFilter(page, filter) {
 }
 
 test("the grid shows types, exact numbers, and what is empty or missing", async ({ page }) => {
+  const answerLate = async (route) => {
+    await expect(page.getByText("Reading…")).toBeVisible();
+    await route.continue();
+  };
+  await page.route("**/tables", answerLate, { times: 1 });
   await page.goto("");
   await expect(page.getByRole("row", { name: /Orders/ })).toContainText("KiB");
   await look(page, "tables");
   await page.getByRole("link", { name: "Orders" }).click();
   await expect(page.getByRole("columnheader")).toContainText(["StatusString", "TotalDecimal", "SerialInt64", "Refmixed"]);
-  await expect(rows(page).first().getByRole("cell")).toContainText([
+  await expect(entities(page).first().getByRole("cell")).toContainText([
     "acme",
     "order-000",
     "12.50",
@@ -24,19 +29,35 @@ test("the grid shows types, exact numbers, and what is empty or missing", async 
     "4100Int32",
     "empty",
   ]);
-  await expect(rows(page).nth(2).getByRole("img", { name: "missing" })).toBeVisible();
+  await expect(entities(page).nth(2).getByRole("img", { name: "missing" })).toBeVisible();
   await look(page, "grid");
+});
 
-  for (const [button, first] of [
-    ["Next", "initech"],
-    ["Next", "wayne"],
-    ["Previous", "initech"],
-  ]) {
-    await press(page, button);
-    await expect(rows(page).first()).toContainText(first);
+test("paging shows each entity once, in order, and keeps only one page", async ({ page }) => {
+  const [total, pageSize] = [Number(process.env.READINGS), 100];
+  const pages = Math.ceil(total / pageSize);
+  const expectPage = async (number) => {
+    const first = (number - 1) * pageSize;
+    const keys = Array.from({ length: Math.min(pageSize, total - first) }, (_, i) => String(first + i).padStart(5, "0"));
+    await expect(entities(page).locator("td:nth-child(3)")).toHaveText(keys);
+    await expect(page.getByRole("navigation", { name: "Pages" }).getByText(`Page ${number}`, { exact: true })).toBeVisible();
+  };
+  await openTable(page, "Readings");
+  await expectPage(1);
+  const elements = await page.locator("*").count();
+  await page.getByRole("button", { name: "Next" }).focus();
+  for (let number = 2; number <= pages; number++) {
+    await page.keyboard.press("Enter");
+    await expectPage(number);
   }
+  await expect(page.getByRole("button", { name: "Next" })).toBeDisabled();
+  for (const number of [pages - 1, pages - 2]) {
+    await press(page, "Previous");
+    await expectPage(number);
+  }
+  await expect(page.locator("*")).toHaveCount(elements);
   await press(page, "Count all");
-  await expect(page.getByText("250 in all")).toBeVisible();
+  await expect(page.getByText(`${total.toLocaleString("en-US")} in all`)).toBeVisible();
 });
 
 test("a filter points at its error, shows its plan, and is a link", async ({ page }) => {
@@ -46,13 +67,13 @@ test("a filter points at its error, shows its plan, and is a link", async ({ pag
   await look(page, "filter");
   await runFilter(page, "PartitionKey eq 'acme' and Status eq 'open' and Note ne '#?&%+'");
   await expect(page.getByRole("status")).toContainText(/Plan: scan within one partition · 50 rows read in 1 range · [\d.]+ m?s/);
-  const found = await rows(page).count();
+  const found = await entities(page).count();
   await press(page, "Copy link");
   const link = await clipboard(page);
   await page.goto("about:blank");
   await page.goto(link);
   await expect(page.getByLabel("Filter")).toHaveValue(/Note ne '#\?&%\+'$/);
-  await expect(rows(page)).toHaveCount(found);
+  await expect(entities(page)).toHaveCount(found);
 
   await press(page, "Export");
   await page.getByLabel("Format").selectOption("CSV");
@@ -87,7 +108,7 @@ test("a table is made and filled by keyboard alone, and markup stays text", asyn
   await expect(page.getByRole("alert")).toContainText(markup);
   await fill(page, "Name", "__proto__");
   await keys("Enter");
-  await expect(rows(page).getByRole("cell")).toContainText([markup, `"><script>`, `${markup}&amp;`]);
+  await expect(entities(page).getByRole("cell")).toContainText([markup, `"><script>`, `${markup}&amp;`]);
   await expect(page.locator("main img, main script")).toHaveCount(0);
 
   await activate(/^Edit/);
@@ -123,7 +144,7 @@ test("an edit changes only what was touched, and a conflict shows both versions"
   ).toContainText(["open", "mine", "theirs"]);
   await look(page, "conflict");
   await press(page, "Apply my changes to theirs");
-  await expect(rows(page)).toContainText("mine");
+  await expect(entities(page)).toContainText("mine");
   const saved = await other.getEntity("p", "r");
   expect(saved).toMatchObject({ Lines: "a\r\nb", Status: "mine", Count: 2, Big: 9223372036854775807n });
   expect(saved).not.toHaveProperty("Old");

@@ -4,15 +4,14 @@ import { test as base, expect } from "@playwright/test";
 
 /** Fails a test whose page throws, breaks its content security policy, or asks another origin for anything. */
 export const test = base.extend({
-  page: async ({ page }, use) => {
+  page: async ({ page, baseURL }, use) => {
     const faults = [];
     page.on("pageerror", (error) => faults.push(error.message));
     page.on("dialog", (dialog) => faults.push(`a script showed ${dialog.message()}`));
     page.on("console", (message) => /Content Security Policy|Trusted/.test(message.text()) && faults.push(message.text()));
     page.on("request", (request) => {
       const url = request.url();
-      const own = [process.env.DEV_CONSOLE, process.env.SERVED_CONSOLE].some((address) => url.startsWith(address));
-      if (!own || (url.includes("?") && !url.includes("#"))) faults.push(`a request for ${url}`);
+      if (!url.startsWith(baseURL) || (url.includes("?") && !url.includes("#"))) faults.push(`a request for ${url}`);
     });
     await use(page);
     expect(faults).toEqual([]);
@@ -25,11 +24,21 @@ export const fill = (within, label, text) => within.getByLabel(label, { exact: t
 
 export const dialog = (page, name) => page.getByRole("dialog", { name });
 
+export const rows = (page, name) => page.getByRole("table", { name }).locator("tbody tr");
+
+export const health = (page) => page.getByRole("heading", { level: 1 });
+
 export const clipboard = (page) => page.evaluate(() => navigator.clipboard.readText());
 
 /** Another client of the development account. */
 export const tableClient = (name) =>
-  TableClient.fromConnectionString(process.env.DEV_CONNECTION, name, { allowInsecureConnection: true });
+  TableClient.fromConnectionString(process.env.CONNECTION, name, { allowInsecureConnection: true });
+
+export async function signInAsOperator(page) {
+  await page.goto("");
+  await fill(page, "Operator's token", process.env.TOKEN);
+  await press(page, "Use token");
+}
 
 export async function openTable(page, name) {
   await page.goto(`#/data/devstoreaccount1/${name}`);

@@ -1,10 +1,10 @@
 import { expect } from "@playwright/test";
-import { clipboard, fill, look, press, test } from "./page.js";
+import { clipboard, fill, health, look, press, signInAsOperator, test } from "./page.js";
 
-const { SERVED_CONSOLE, ACCOUNT, KEY, TOKEN } = process.env;
+const { ACCOUNT, KEY, TOKEN } = process.env;
 
 test("an account's key shows its data, and not the cluster", async ({ page }) => {
-  await page.goto(SERVED_CONSOLE);
+  await page.goto("");
   await fill(page, "Account", ACCOUNT);
   await fill(page, "Key", "d3Jvbmc=");
   await press(page, "Sign in");
@@ -26,12 +26,21 @@ test("an account's key shows its data, and not the cluster", async ({ page }) =>
 });
 
 test("an operator's token shows the cluster, and no data", async ({ page }) => {
-  await page.goto(SERVED_CONSOLE);
-  await fill(page, "Operator's token", TOKEN);
-  await press(page, "Use token");
-  await expect(page.getByRole("heading", { level: 1 })).toContainText("The cluster is healthy: 1 node");
+  await signInAsOperator(page);
+  await expect(health(page)).toContainText("The cluster is healthy: 1 node");
   await page.getByRole("link", { name: "Accounts" }).click();
   await expect(page.getByRole("cell", { name: ACCOUNT })).toBeVisible();
-  await page.goto(`${SERVED_CONSOLE}#/data/${ACCOUNT}`);
+  await page.goto(`#/data/${ACCOUNT}`);
   await expect(page.getByRole("alert")).toContainText("needs a key");
+});
+
+// console_test.go then looks for both refusals in the node's log, and for neither secret.
+test("a secret in the wrong field is refused", async ({ page }) => {
+  await page.goto("");
+  await fill(page, "Account", KEY);
+  await fill(page, "Key", TOKEN);
+  await press(page, "Sign in");
+  await fill(page, "Operator's token", KEY);
+  await press(page, "Use token");
+  await expect(page.getByRole("alert")).toContainText(["not a key", "not valid"]);
 });

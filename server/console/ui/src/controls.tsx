@@ -139,6 +139,8 @@ export function Confirm(props: ConfirmProps) {
   );
 }
 
+export const headings = (...titles: string[]) => titles.map((title, i) => <th key={i}>{title}</th>);
+
 /** A table that scrolls by itself, by keyboard too, so that the page never does so sideways. */
 export function Sheet(props: { label: string; class?: string; head: ComponentChildren; children: ComponentChildren }) {
   return (

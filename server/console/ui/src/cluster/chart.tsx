@@ -54,7 +54,11 @@ export function Chart({ title, samples, lines, format, least }: Props) {
     plot.current = chart;
     const resizes = new ResizeObserver(() => chart.setSize({ width: element.clientWidth, height }));
     resizes.observe(element);
+    // A canvas keeps the colors that it was drawn with.
+    const scheme = matchMedia("(prefers-color-scheme: dark)");
+    scheme.onchange = () => chart.redraw(false);
     return () => {
+      scheme.onchange = null;
       resizes.disconnect();
       chart.destroy();
     };

@@ -1,6 +1,6 @@
 import { useRef } from "preact/hooks";
 import { call, hasCode } from "../api";
-import { Problem, Sheet } from "../controls";
+import { headings, Problem, Sheet } from "../controls";
 import { Text } from "../data/value";
 import { clock, counted, duration, rate, size, whole } from "../format";
 import { useLoad } from "../hooks";
@@ -90,11 +90,20 @@ export function ClusterPage() {
   );
 }
 
+/** The catalog counts as a range here, as it does in the problems, the nodes' cards and the map. */
 function summaryOf({ problems, nodes, ranges, replicas }: Overview) {
   if (problems.length > 0) return problems.join(", ");
-  const data = ranges.filter((range) => range.id !== catalogId);
-  const bytes = data.reduce((sum, range) => sum + range.bytes, 0);
-  return `${counted(nodes.length, "node")}, ${counted(data.length, "range")}, ${counted(replicas, "replica")} of each, ${size(bytes)} of data`;
+  const bytes = ranges.reduce((sum, range) => sum + (range.id === catalogId ? 0 : range.bytes), 0);
+  return [
+    counted(nodes.length, "node"),
+    `${counted(ranges.length, "range")} including the catalog`,
+    `${size(bytes)} of data in ${counted(replicas, "replica")}`,
+  ].join(", ");
+}
+
+function tintOf({ up, state }: Node) {
+  if (!up) return "red";
+  return state === "up" || state === "router-only" ? "teal" : "amber";
 }
 
 function NodeCard({ node }: { node: Node }) {
@@ -111,7 +120,7 @@ function NodeCard({ node }: { node: Node }) {
         <span class="muted apart">{node.zone}</span>
         {node.diskLow && <span class="pill behind">disk low</span>}
         {node.clockWrong && <span class="pill behind">wrong clock</span>}
-        <span class={`pill ${node.up ? "up" : "down"}`}>{node.state}</span>
+        <span class={`pill ${tintOf(node)}`}>{node.state}</span>
       </div>
       <dl>
         {Object.entries(facts).map(([name, fact]) => (
@@ -124,8 +133,6 @@ function NodeCard({ node }: { node: Node }) {
     </li>
   );
 }
-
-const headings = (...titles: string[]) => titles.map((title) => <th key={title}>{title}</th>);
 
 function Hottest({ overview: { hottest } }: { overview: Overview }) {
   return (

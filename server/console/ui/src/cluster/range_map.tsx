@@ -1,4 +1,4 @@
-import { Sheet } from "../controls";
+import { headings, Sheet } from "../controls";
 import { counted, rate, size } from "../format";
 import { catalogId, type Node, type Range } from "./overview";
 
@@ -14,10 +14,7 @@ export function RangeMap({ nodes, ranges }: { nodes: Node[]; ranges: Range[] }) 
   const notable = new Set(
     ranges.toSorted((a, b) => Number(isSettled(a)) - Number(isSettled(b)) || b.load - a.load).slice(0, mostShown),
   );
-  const head = [
-    ...["Range", "Size", "Load"].map((title) => <th key={title}>{title}</th>),
-    ...holders.map((node) => <th key={node.id}>{node.label}</th>),
-  ];
+  const head = headings("Range", "Size", "Load", ...holders.map((node) => node.label));
   return (
     <section>
       <h2>Ranges</h2>
@@ -27,7 +24,8 @@ export function RangeMap({ nodes, ranges }: { nodes: Node[]; ranges: Range[] }) 
           .map((range) => (
             <tr key={range.id}>
               <th scope="row">
-                {range.id === catalogId ? "catalog" : range.id} {range.leaderless && <span class="pill down">no leader</span>}
+                {range.id === catalogId ? `${range.id} (catalog)` : range.id}{" "}
+                {range.leaderless && <span class="pill down">no leader</span>}
               </th>
               <Measure share={range.bytes / largest} text={size(range.bytes)} />
               <Measure share={range.load / busiest} text={rate(range.load)} />

@@ -23,18 +23,20 @@ export function ConnectionDialog({ place, onClose }: Props) {
   );
 }
 
+interface Signed {
+  sas: string;
+  connectionString: string;
+}
+
 const tablePermissions = { r: "Read", a: "Add", u: "Update", d: "Delete" };
 const accountPermissions = { ...tablePermissions, l: "List tables", c: "Create tables" };
 
 export function SasDialog({ place, onClose }: Props) {
   const [terms, setTerms] = useState({ permissions: "r", hours: "1", partitionKey: "" });
-  const [made, setMade] = useState<{ terms: object; sas: string; connectionString: string }>();
+  const [made, setMade] = useState<Signed & { terms: object }>();
   const { error, run } = useAction();
   const make = async () => {
-    const signed = await callIn<{ sas: string; connectionString: string }>(place, "sas", {
-      ...terms,
-      hours: Number(terms.hours),
-    });
+    const signed = await callIn<Signed>(place, "sas", { ...terms, hours: Number(terms.hours) });
     setMade({ ...signed, terms });
   };
   const permit = (letter: string, on: boolean) =>

@@ -1,4 +1,4 @@
-import { Button, Dialog, Problem, Sheet } from "../controls";
+import { Button, Dialog, headings, Problem, Sheet } from "../controls";
 import { useAction } from "../hooks";
 import { type Entity, named, type Property, same } from "./entity";
 import { Value } from "./value";
@@ -17,11 +17,10 @@ export function Conflict({ opened, mine, theirs, deleting, onInsist, onDiscard, 
   const { error, run } = useAction();
   const versions = [deleting ? [] : mine, theirs?.properties ?? []];
   const names = [...new Set([opened, ...versions].flat().map((p) => p.name))];
-  const head = ["Property", "As opened", "Yours", "Stored now"].map((title) => <th key={title}>{title}</th>);
   return (
     <Dialog title={`Someone else has ${theirs ? "changed" : "deleted"} this entity`} wide onClose={onBack}>
       <p>Nothing of yours was saved. What each of you changed is marked.</p>
-      <Sheet label="Versions" class="versions" head={head}>
+      <Sheet label="Versions" class="versions" head={headings("Property", "As opened", "Yours", "Stored now")}>
         {names.map((name) => (
           <tr key={name}>
             <th scope="row">{name}</th>

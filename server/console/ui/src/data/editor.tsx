@@ -3,8 +3,8 @@ import { callIn, hasCode, type Place } from "../api";
 import { Button, Confirm, Dialog, Field, Form, Problem } from "../controls";
 import { useAction, useLoad } from "../hooks";
 import { Conflict } from "./conflict";
-import { allTypes, azureTypes, changesBetween, type Entity, type Keys, keysOf, overriding } from "./entity";
-import { type Column, PropertyFields, type Row } from "./property_fields";
+import { allTypes, azureTypes, changesBetween, type Column, type Entity, type Keys, keysOf, overriding } from "./entity";
+import { PropertyFields, type Row } from "./property_fields";
 import type { Settings } from "./settings";
 
 interface Props {

@@ -5,6 +5,8 @@ export interface Property {
   value: string;
 }
 
+export type Column = Omit<Property, "value">;
+
 export interface Keys {
   partitionKey: string;
   rowKey: string;

@@ -1,6 +1,6 @@
 import { Button, Sheet } from "../controls";
 import { counted } from "../format";
-import { type Entity, named } from "./entity";
+import { type Column, type Entity, named } from "./entity";
 import { Text, Value } from "./value";
 
 // A hundred entities could have thousands of names among them.
@@ -20,7 +20,7 @@ export function Grid({ entities, onOpen }: { entities: Entity[]; onOpen: (entity
   const all = columnsOf(entities);
   const columns = all.slice(0, mostColumns);
   const alignment = (type: string) => (numbers.includes(type) ? "number" : undefined);
-  const heading = ({ name, type }: { name: string; type: string }) => (
+  const heading = ({ name, type }: Column) => (
     <th key={name} class={alignment(type)}>
       <bdi>{name}</bdi>
       <small>{type}</small>

@@ -1,14 +1,12 @@
 import { useId, useLayoutEffect, useRef } from "preact/hooks";
 import { Button } from "../controls";
-import type { Property } from "./entity";
+import type { Column, Property } from "./entity";
 
 export interface Row {
   id: number;
   property: Property;
   untouched?: boolean;
 }
-
-export type Column = Omit<Property, "value">;
 
 const examples: Record<string, string> = {
   Int32: "42",

@@ -49,6 +49,7 @@ export function TablesPage({ account }: { account: string }) {
         </Button>
       </div>
       <Problem error={error} />
+      {!value && !error && <p class="card blank">Reading…</p>}
       {value?.length === 0 && <p class="card blank">This account has no tables yet.</p>}
       {found.length > 0 && (
         <Sheet label="Tables" head={head}>

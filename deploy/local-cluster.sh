@@ -16,7 +16,7 @@ if [ ! -s "$dir/cluster-secret" ]; then
 	od -An -N32 -tx1 /dev/urandom | tr -d ' \n' >"$dir/cluster-secret"
 fi
 
-# Both "serve" and "init" read these.
+# Each of the commands below reads these.
 export TRESTLE_CLUSTER_SECRET_FILE="$dir/cluster-secret"
 export TRESTLE_JOIN="127.0.0.1:$port,127.0.0.1:$((port + 10)),127.0.0.1:$((port + 20))"
 
@@ -35,8 +35,12 @@ for node in 1 2 3; do
 	pids="$pids $!"
 done
 
-if [ ! -s "$dir/connection-string" ]; then
-	"$trestle" init >"$dir/connection-string"
-fi
-cat "$dir/connection-string"
-wait
+"$trestle" init --if-needed >/dev/null
+"$trestle" account keys trestle --connection-string
+
+# The others go on if one node ends, so that failures can be tried.
+failed=
+for pid in $pids; do
+	wait "$pid" || failed=yes
+done
+[ -z "$failed" ]

@@ -35,6 +35,7 @@ type Config struct {
 	Router    *router.Router
 	Cluster   Cluster
 	Recorder  *monitor.Recorder
+	Logger    *slog.Logger
 	Secrets   secret.Ring
 	Endpoints Endpoints
 	// Development lets this machine see and change everything without a sign-in.
@@ -49,12 +50,12 @@ type console struct {
 	overview recent[*overview]
 	sizes    recent[tableSizes]
 	exports  *admission.Pool
-	refusals *refusalLog
+	refusals *monitor.LimitedLog
 }
 
 // New returns the handler of the console's page and calls.
 func New(cfg Config) http.Handler {
-	c := &console{Config: cfg, exports: admission.NewPool(admission.Limits{Capacity: maxExports}), refusals: newRefusalLog(slog.Default())}
+	c := &console{Config: cfg, exports: admission.NewPool(admission.Limits{Capacity: maxExports}), refusals: newRefusalLog(cfg.Logger)}
 	page, err := fs.Sub(built, "dist")
 	if err != nil {
 		panic(err)

@@ -6,11 +6,14 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
-
-	"golang.org/x/time/rate"
+	"testing/synctest"
+	"time"
 )
 
-func TestRefusalsAreLoggedWithinABound(t *testing.T) {
+func TestRefusalsAreLoggedWithinABound(t *testing.T) { synctest.Test(t, floodWithRefusals) }
+
+func floodWithRefusals(t *testing.T) {
+	const refusalsAtOnce = 20
 	var log strings.Builder
 	c := &console{refusals: newRefusalLog(slog.New(slog.NewTextHandler(&log, nil)))}
 	present := func(token string) {
@@ -24,14 +27,13 @@ func TestRefusalsAreLoggedWithinABound(t *testing.T) {
 		t.Errorf("a visitor who has yet to sign in is logged: %s", &log)
 	}
 
-	c.refusals.limiter.SetLimit(0) // Only the burst is left, however long the test takes.
 	for range refusalsAtOnce + 5 {
 		present("Bearer operator..1.wrong")
 	}
 	if lines := strings.Count(log.String(), " client=192.0.2.1 credential=token\n"); lines != refusalsAtOnce {
 		t.Errorf("the log has %d refusals, want %d:\n%s", lines, refusalsAtOnce, &log)
 	}
-	c.refusals.limiter.SetLimit(rate.Inf)
+	time.Sleep(time.Second)
 	if present("Bearer wrong"); !strings.HasSuffix(log.String(), " skipped=5\n") || strings.Contains(log.String(), "wrong") {
 		t.Errorf("the log must count what it left out, and quote no token:\n%s", &log)
 	}

@@ -34,7 +34,7 @@ type Recorder struct {
 	slowAfter                       time.Duration
 	slow, rowsScanned, rowsReturned prometheus.Counter
 	// Each has its own limit, so that a flood of one kind can't hide another.
-	slowLog, unservedLog, internalLog *limitedLog
+	slowLog, unservedLog, internalLog *LimitedLog
 }
 
 type series struct {
@@ -59,9 +59,9 @@ func NewRecorder(registry prometheus.Registerer, logger *slog.Logger, slowAfter 
 		slow:         with.NewCounter(prometheus.CounterOpts{Name: "trestle_slow_requests_total", Help: "Requests that took longer than --slow-query."}),
 		rowsScanned:  with.NewCounter(prometheus.CounterOpts{Name: "trestle_rows_scanned_total", Help: "Rows read, on any node, for this node's queries."}),
 		rowsReturned: with.NewCounter(prometheus.CounterOpts{Name: "trestle_rows_returned_total", Help: "Rows that this node's queries returned."}),
-		slowLog:      newLimitedLog(logger, slog.LevelInfo, "slow query"),
-		unservedLog:  newLimitedLog(logger, slog.LevelWarn, "request not served"),
-		internalLog:  newLimitedLog(logger, slog.LevelError, "request failed"),
+		slowLog:      NewLimitedLog(logger, slog.LevelInfo, "slow query"),
+		unservedLog:  NewLimitedLog(logger, slog.LevelWarn, "request not served"),
+		internalLog:  NewLimitedLog(logger, slog.LevelError, "request failed"),
 	}
 	for p, protocol := range protocolNames {
 		for o, operation := range operationNames {
@@ -93,7 +93,7 @@ func (r *Recorder) Record(req *Request) {
 		r.rowsScanned.Add(float64(req.RowsScanned))
 		r.rowsReturned.Add(float64(req.RowsReturned))
 	}
-	var log *limitedLog
+	var log *LimitedLog
 	if r.IsSlow(req) {
 		r.slow.Inc()
 		log = r.slowLog
@@ -104,8 +104,8 @@ func (r *Recorder) Record(req *Request) {
 	case internal:
 		log = r.internalLog
 	}
-	if log != nil && log.admit() {
-		log.write(req.attributes()...)
+	if log != nil && log.Admit() {
+		log.Write(req.attributes()...)
 	}
 }
 

@@ -1,28 +1,28 @@
 package clusterpb
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+)
 
 // Health judges the cluster healthy, degraded or unavailable, and says why. The list is never nil.
 func (s *StatusResponse) Health() (health string, problems []string) {
 	problems = []string{}
-	note := func(n int, noun, problem string) {
-		if n > 1 {
-			noun += "s"
-		}
-		if n > 0 {
-			problems = append(problems, fmt.Sprint(n, " ", noun, " ", problem))
+	note := func(subject, problem string) {
+		if subject != "" {
+			problems = append(problems, subject+" "+problem)
 		}
 	}
 	if s.Replicas == 0 {
 		problems = append(problems, "no word from the catalog, so nodes and ranges may be missing")
 	}
-	note(count(s.Ranges, (*RangeStatus).Leaderless), "range", "without a leader")
+	note(s.nameRanges((*RangeStatus).Leaderless), "without a leader")
 	unavailable := len(problems) > 0
 	// Only a leader knows which replicas have caught up.
-	note(count(s.Ranges, func(r *RangeStatus) bool { return !r.Leaderless() && len(r.Healthy) < int(r.Wanted) }), "range", "under-replicated")
-	note(count(s.Nodes, func(n *NodeStatus) bool { return !n.Up && n.Replicas > 0 }), "node", "down")
-	note(count(s.Nodes, (*NodeStatus).GetDiskLow), "node", "low on disk")
-	note(count(s.Nodes, (*NodeStatus).GetClockWrong), "node", "with a wrong clock")
+	note(s.nameRanges(func(r *RangeStatus) bool { return !r.Leaderless() && len(r.Healthy) < int(r.Wanted) }), "under-replicated")
+	note(count(s.Nodes, "node", func(n *NodeStatus) bool { return !n.Up && n.Replicas > 0 }), "down")
+	note(count(s.Nodes, "node", (*NodeStatus).GetDiskLow), "low on disk")
+	note(count(s.Nodes, "node", (*NodeStatus).GetClockWrong), "with a wrong clock")
 	switch {
 	case unavailable:
 		return "unavailable", problems
@@ -33,13 +33,35 @@ func (s *StatusResponse) Health() (health string, problems []string) {
 	}
 }
 
-func count[T any](items []T, counts func(T) bool) (n int) {
+// nameRanges keeps the catalog, which is range 0, out of the number, as the total of ranges does.
+func (s *StatusResponse) nameRanges(chosen func(*RangeStatus) bool) string {
+	data := count(s.Ranges, "range", func(r *RangeStatus) bool { return r.Range.Id != 0 && chosen(r) })
+	switch {
+	case !slices.ContainsFunc(s.Ranges, func(r *RangeStatus) bool { return r.Range.Id == 0 && chosen(r) }):
+		return data
+	case data == "":
+		return "the catalog"
+	default:
+		return data + " and the catalog"
+	}
+}
+
+// count says how many items are chosen, as in "2 nodes", or returns "" for none.
+func count[T any](items []T, noun string, chosen func(T) bool) string {
+	n := 0
 	for _, item := range items {
-		if counts(item) {
+		if chosen(item) {
 			n++
 		}
 	}
-	return n
+	switch n {
+	case 0:
+		return ""
+	case 1:
+		return "1 " + noun
+	default:
+		return fmt.Sprint(n, " ", noun, "s")
+	}
 }
 
 // State describes the node in a word.

@@ -35,7 +35,7 @@ var noise = sync.OnceValues(func() (raw, encoded []byte) {
 // Preloaded entities are dealt to the partitions in turn.
 type Dataset struct {
 	// EntitySize is in bytes, by Azure's formula. Entities may be up to two bytes larger.
-	EntitySize int `json:"entitySize"`
+	EntitySize int `json:"entity_size"`
 	Partitions int `json:"partitions"`
 }
 

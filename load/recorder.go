@@ -14,11 +14,11 @@ import (
 type Stats struct {
 	Seconds float64 `json:"seconds"`
 	Counts
-	OperationsPerSecond float64 `json:"operationsPerSecond"`
-	EntitiesPerSecond   float64 `json:"entitiesPerSecond"`
-	Latency             Latency `json:"latencyMs"`
+	OperationsPerSecond float64 `json:"operations_per_second"`
+	EntitiesPerSecond   float64 `json:"entities_per_second"`
+	Latency             Latency `json:"latency_ms"`
 	// LongestStall is the most milliseconds in which no operation succeeded.
-	LongestStall float64 `json:"longestStallMs"`
+	LongestStall float64 `json:"longest_stall_ms"`
 	// Unsent counts the operations that a fixed rate called for, but that no client was free to start in time.
 	Unsent int64 `json:"unsent"`
 }
@@ -26,13 +26,13 @@ type Stats struct {
 // Counts are running totals.
 type Counts struct {
 	Operations int64 `json:"operations"`
-	Entities   int64 `json:"entitiesDone"`
+	Entities   int64 `json:"entities_done"`
 	// Conflicts are those of the Operations whose update was rightly refused, as another client's came first.
 	Conflicts  int64  `json:"conflicts"`
 	Errors     int64  `json:"errors"`
-	Wrong      int64  `json:"wrongAnswers"`
-	FirstError string `json:"firstError,omitempty"`
-	FirstWrong string `json:"firstWrongAnswer,omitempty"`
+	Wrong      int64  `json:"wrong_answers"`
+	FirstError string `json:"first_error,omitempty"`
+	FirstWrong string `json:"first_wrong_answer,omitempty"`
 }
 
 // Latency is in milliseconds, to three significant digits.

@@ -10,7 +10,7 @@ import (
 type Target struct {
 	Name string `json:"name"`
 	// PerSecond counts entities and transactions alike, as each request has one entity.
-	PerSecond float64 `json:"perSecond"`
+	PerSecond float64 `json:"per_second"`
 	Met       bool    `json:"met"`
 	Result    Result  `json:"result"`
 }

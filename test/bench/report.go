@@ -16,8 +16,8 @@ type report struct {
 	Setting       setting `json:"setting"`
 	Rounds        int     `json:"rounds"`
 	Seconds       float64 `json:"seconds"`
-	WarmUpSeconds float64 `json:"warmUpSeconds"`
-	EntitySize    int     `json:"entitySize"`
+	WarmUpSeconds float64 `json:"warm_up_seconds"`
+	EntitySize    int     `json:"entity_size"`
 	Preloaded     int     `json:"preloaded"`
 	Tables        []table `json:"tables"`
 }
@@ -45,8 +45,8 @@ type row struct {
 
 // series has a figure for each round.
 type series struct {
-	EntitiesPerSecond []float64 `json:"entitiesPerSecond"`
-	P99               []float64 `json:"p99Ms"`
+	EntitiesPerSecond []float64 `json:"entities_per_second"`
+	P99               []float64 `json:"p99_ms"`
 	Errors            int64     `json:"errors"`
 }
 

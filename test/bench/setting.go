@@ -21,7 +21,7 @@ type setting struct {
 	CPU        string `json:"cpu"`
 	Cores      int    `json:"cores"`
 	Memory     string `json:"memory"`
-	FileSystem string `json:"fileSystem"`
+	FileSystem string `json:"file_system"`
 	Commit     string `json:"commit"`
 	Go         string `json:"go"`
 	Node       string `json:"node"`

@@ -127,7 +127,7 @@ func (r *roster) doubts(p *peer) []string {
 	defer r.mu.Unlock()
 	var addrs []string
 	// Probes go round the members in turn. A longer silence may mean a new boot that knows of nobody to call.
-	silent := time.Since(p.heardAt) > time.Duration(len(r.peers))*probeInterval
+	silent := time.Since(p.heardAt) > time.Duration(r.countAlive())*probeInterval
 	for _, b := range p.alive {
 		if b.name != p.current.name || silent {
 			addrs = append(addrs, b.gossipAddr)
@@ -138,6 +138,16 @@ func (r *roster) doubts(p *peer) []string {
 	}
 	slices.Sort(addrs)
 	return slices.Compact(addrs)
+}
+
+// countAlive leaves out the nodes that have gone, of which each restart of a router-only node adds one. It needs r.mu.
+func (r *roster) countAlive() (alive int) {
+	for _, p := range r.peers {
+		if p.isAlive() {
+			alive++
+		}
+	}
+	return alive
 }
 
 // isTaken reports whether a live node has the gossip address.

@@ -68,6 +68,9 @@ func (r *jsonReader) read(into *row) error {
 	}
 	fromAZ := r.dropETag()
 	keys := r.findKeys(r.names)
+	if keys.timestamp >= 0 {
+		r.annotateTimestamp(r.names[keys.timestamp], r.members[keys.timestamp])
+	}
 	if err := r.readKeys(into, keys, fromAZ); err != nil {
 		return err
 	}
@@ -147,6 +150,16 @@ func (m member) isNested() bool { return m.kind == '{' || m.kind == '[' }
 
 func (m member) isListOfObjects() bool {
 	return m.kind == '[' && strings.HasPrefix(strings.TrimSpace(m.text[1:]), "{")
+}
+
+// annotateTimestamp keeps a table's Timestamp a time when it is renamed, since OData gives it no annotation.
+func (r *jsonReader) annotateTimestamp(name string, m member) {
+	if r.Rename[name] == "" || r.annotations[name] != "" {
+		return
+	}
+	if _, err := typeDateTime.Parse(m.text); err == nil {
+		r.annotations[name] = typeDateTime.String()
+	}
 }
 
 // dropETag reports whether the object had the ETag by which az's output is known.

@@ -303,6 +303,10 @@ func TestJSONFiles(t *testing.T) {
 		"the JavaScript SDK":   {file: `{"partitionKey":"p","rowKey":"1","timestamp":"2024-05-17","etag":"W/\"datetime'x'\""}`, entities: lines("p/1")},
 		"numbers":              {file: keys + `"1","A":1,"B":3000000000,"C":1e2,"D":null,"E":true}`, entities: lines("p/1 A:Int32=1 B:Int64=3000000000 C:Double=100 E:Boolean=true")},
 		"nested JSON as text":  {file: keys + `"1","A":[{"b":1}]}`, options: Options{Types: map[string]*Type{"A": typeString}}, entities: lines(`p/1 A:String=[{"b":1}]`)},
+		"a renamed Timestamp": {
+			file: keys + `"1","Timestamp":"2024-05-17T09:30:00Z"}` + keys + `"2","Timestamp":"soon"}`, options: Options{Rename: map[string]string{"Timestamp": "Was"}},
+			entities: lines("p/1 Was:DateTime=2024-05-17T09:30:00Z", "p/2 Was:String=soon"),
+		},
 		"a list under another name": {
 			file:   `{"PartitionKey":"p","data":[ ` + keys + `"1"}]}`,
 			faults: lines(`line 1: there is no "RowKey": choose a column with --row-key; if the entities are in the list "data"`),

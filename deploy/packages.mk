@@ -60,8 +60,9 @@ dist: $(TARBALLS) $(ZIPS)
 	cd $(OUT) && sha256sum $(^F) >SHA256SUMS
 
 $(FOLDERS): $(STAGE)/$(NAME)-%: $(STAGE)/binary/% $(COMPLETIONS) $(NOTICES)
-	rm -rf $@ && mkdir -p $@ $(OUT)
-	cp -R $</. $(COMPLETIONS) $(NOTICES) README.md CHANGELOG.md docs deploy/monitoring $@
+	rm -rf $@ && mkdir -p $@/deploy $(OUT)
+	cp -R $</. $(COMPLETIONS) $(NOTICES) README.md CHANGELOG.md docs $@
+	cp -R deploy/monitoring $@/deploy
 	chmod -R u=rwX,go=rX $@
 	find $@ -exec touch -d @$(SOURCE_DATE_EPOCH) {} +
 
@@ -74,9 +75,10 @@ $(ZIPS): $(OUT)/%.zip: $(STAGE)/%
 
 deb: ROOT := $(STAGE)/deb
 deb: $(STAGE)/binary/linux-$(ARCH) $(COMPLETIONS) $(NOTICES)
-	rm -rf $(ROOT) && mkdir -p $(ROOT)/usr/share/doc/trestle $(OUT)
+	rm -rf $(ROOT) && mkdir -p $(ROOT)/usr/share/doc/trestle/deploy $(OUT)
 	$(call install-in,$(ROOT)/usr,linux-$(ARCH),vendor-completions)
-	cp -R README.md CHANGELOG.md docs deploy/monitoring $(NOTICES) $(ROOT)/usr/share/doc/trestle
+	cp -R README.md CHANGELOG.md docs $(NOTICES) $(ROOT)/usr/share/doc/trestle
+	cp -R deploy/monitoring $(ROOT)/usr/share/doc/trestle/deploy
 	install -D -m 644 deploy/debian/trestle.service $(ROOT)/usr/lib/systemd/system/trestle.service
 	install -D -m 644 deploy/debian/sysusers.conf $(ROOT)/usr/lib/sysusers.d/trestle.conf
 	install -D -m 644 deploy/debian/trestle.env $(ROOT)/etc/trestle/trestle.env

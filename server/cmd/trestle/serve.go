@@ -51,7 +51,8 @@ func newServeCommand() *cobra.Command {
 		Long: `Run one node of a cluster. New nodes wait until "trestle init" makes a cluster of them.
 
 Every node needs the same cluster secret, from TRESTLE_CLUSTER_SECRET or a file.
-A node uses five ports from --port on: REST, gRPC, cluster traffic, gossip, and health checks.
+A node uses five ports from --port on: REST, gRPC, cluster traffic, gossip, and one for health checks, metrics
+and the console.
 Each flag also has a variable, which the flag overrides: --tls-cert is TRESTLE_TLS_CERT.
 SIGTERM and Ctrl-C finish the requests in flight, and then stop the node.`,
 		Example: `  openssl rand -hex 32 > cluster-secret

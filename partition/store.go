@@ -41,7 +41,7 @@ type store struct {
 func openStore(fs vfs.FS, path string, logger *slog.Logger, fail func(error)) (*store, error) {
 	options := func(cacheBytes int64, memTableBytes uint64) *pebble.Options {
 		return &pebble.Options{
-			FS: fs, FormatMajorVersion: pebbleFormat, CacheSize: cacheBytes, MemTableSize: memTableBytes,
+			FS: &failFastFS{fs, fail}, FormatMajorVersion: pebbleFormat, CacheSize: cacheBytes, MemTableSize: memTableBytes,
 			MemTableStopWritesThreshold: 3, L0StopWritesThreshold: stopDepth,
 			CompactionConcurrencyRange: func() (int, int) { return 1, max(2, runtime.GOMAXPROCS(0)/2) },
 			// Space comes back soon after a table's deletion or a log's truncation, even on an idle node.

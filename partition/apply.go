@@ -99,9 +99,7 @@ func (a *application) applyCommand(cmd *clusterpb.Command) (*clusterpb.Outcome, 
 	case cmd.GetSweep() != nil:
 		return &clusterpb.Outcome{}, outcomes.Sweep(a.batch, a.next)
 	case cmd.GetChecksum() != nil:
-		index := a.next.Index
-		a.afterwards = func() { a.startChecksum(index) }
-		return &clusterpb.Outcome{Number: index}, nil
+		return a.applyChecksum(cmd.GetChecksum()), nil
 	case cmd.GetSplit() != nil:
 		return a.applySplit(cmd.GetSplit())
 	case a.catalog != nil:

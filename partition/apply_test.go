@@ -27,7 +27,7 @@ type loneReplica struct {
 func newLoneReplica(tb testing.TB) *loneReplica {
 	n := &Node{cfg: Config{Logger: slog.Default()}}
 	var err error
-	n.store, err = openStore(vfs.NewMem(), "", n.cfg.Logger, n.fail)
+	n.store, err = openStore(offlineConfig(vfs.NewMem(), "", n.cfg.Logger), n.fail)
 	n.must(err)
 	tb.Cleanup(func() { n.must(n.store.close()) })
 	r := &loneReplica{replica: &replica{node: n, rangeID: 1}}

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"trestle/partition/table"
 	"trestle/proto/clusterpb"
 )
 
@@ -26,6 +27,15 @@ type checksum struct {
 	// done is closed once sum is set, or is left empty by a failure.
 	done chan struct{}
 	sum  []byte
+}
+
+func (a *application) applyChecksum(cmd *clusterpb.Checksum) *clusterpb.Outcome {
+	if cmd.KeepSum && a.table != nil {
+		table.KeepSum(a.next)
+	}
+	index := a.next.Index
+	a.afterwards = func() { a.startChecksum(index) }
+	return &clusterpb.Outcome{Number: index}
 }
 
 // startChecksum takes its view now, between two commands, and hashes it while later ones are applied.

@@ -19,6 +19,7 @@ const (
 	DefaultSplitBytes   = 256 << 20
 	DefaultSplitLoad    = 2500
 	DefaultSnapshotRate = 64 << 20
+	DefaultMemory       = 1 << 30
 
 	defaultSweepInterval = 2 * time.Minute
 	defaultLoadWindow    = 5 * time.Second
@@ -37,12 +38,16 @@ type Config struct {
 	Clock func() time.Time
 	// ClockAgrees reports whether most nodes have about this node's time. With nil, they always have.
 	ClockAgrees func(context.Context) bool
+	// ClusterVersion returns the version that the cluster is known to have reached. With nil, it has the latest.
+	ClusterVersion func() uint32
 	// Elected, if set, is told each time that one of the node's replicas becomes its range's leader. It must not wait.
 	Elected func(rangeID uint64)
 	Logger  *slog.Logger
 	// Metrics, if set, is given the node's metrics.
 	Metrics prometheus.Registerer
 
+	// Memory is the budget of the whole node, of which the store and the replicas take their part.
+	Memory int64
 	// LogBytes is how much of each range's log to keep.
 	LogBytes int64
 	// SplitBytes is the size above which a range should split.
@@ -57,6 +62,7 @@ type Config struct {
 }
 
 func (cfg *Config) setDefaults() {
+	cfg.Memory = cmp.Or(cfg.Memory, DefaultMemory)
 	cfg.LogBytes = cmp.Or(cfg.LogBytes, DefaultLogBytes)
 	cfg.SplitBytes = cmp.Or(cfg.SplitBytes, DefaultSplitBytes)
 	cfg.SplitLoad = cmp.Or(cfg.SplitLoad, DefaultSplitLoad)
@@ -65,6 +71,9 @@ func (cfg *Config) setDefaults() {
 	cfg.SweepInterval = cmp.Or(cfg.SweepInterval, defaultSweepInterval)
 	if cfg.ClockAgrees == nil {
 		cfg.ClockAgrees = func(context.Context) bool { return true }
+	}
+	if cfg.ClusterVersion == nil {
+		cfg.ClusterVersion = func() uint32 { return clusterpb.LatestVersion }
 	}
 	if cfg.Elected == nil {
 		cfg.Elected = func(uint64) {}

@@ -30,7 +30,7 @@ func TestAStorageErrorIsReportedWithoutWaitingForAnotherWrite(t *testing.T) {
 					return nil
 				}))
 				var reported error
-				s, err := openStore(disk, "/", slog.New(slog.DiscardHandler), func(err error) { reported = err })
+				s, err := openStore(offlineConfig(disk, "/", slog.New(slog.DiscardHandler)), func(err error) { reported = err })
 				noError(t, err)
 				defer func() { _ = s.close() }() // It may repeat the error.
 

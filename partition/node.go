@@ -73,7 +73,7 @@ func Open(cfg Config) (*Node, error) {
 		scanTurns: newScanTurns(), pacer: newPacer(cfg.Metrics), metrics: newMetrics(cfg.Metrics),
 	}
 	var err error
-	if n.store, err = openStore(cfg.FS, cfg.Path, cfg.Logger, n.fail); err != nil {
+	if n.store, err = openStore(&cfg, n.fail); err != nil {
 		return nil, err
 	}
 	n.ctx, n.cancel = context.WithCancel(context.Background())

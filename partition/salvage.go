@@ -109,7 +109,7 @@ func PlanSalvage(ctx context.Context, survivors []*Survivor, logger *slog.Logger
 }
 
 func (s *Salvage) readCatalog(ctx context.Context, r *remains) (err error) {
-	scratch, err := openStore(vfs.NewMem(), "/", s.logger, exitOnError(s.logger))
+	scratch, err := openStore(offlineConfig(vfs.NewMem(), "/", s.logger), exitOnError(s.logger))
 	if err != nil {
 		return err
 	}

@@ -22,8 +22,12 @@ import (
 	"trestle/proto/clusterpb"
 )
 
-// copyBatchBytes bounds the memory that copying a replica takes.
-const copyBatchBytes = 4 << 20
+const (
+	// copyBatchBytes bounds the memory that copying a replica takes.
+	copyBatchBytes = 4 << 20
+	// A store that is only read holds its write-ahead logs in memtables.
+	survivorMemTableBytes = 64 << 20
+)
 
 // Survivor is the store of a stopped node, open for reading only.
 type Survivor struct {
@@ -45,6 +49,13 @@ type remains struct {
 // exitOnError is Node.fail for a store that no node runs.
 func exitOnError(logger *slog.Logger) func(error) { return (&Node{cfg: Config{Logger: logger}}).fail }
 
+// offlineConfig describes a store that no node runs.
+func offlineConfig(disk vfs.FS, path string, logger *slog.Logger) *Config {
+	cfg := &Config{FS: disk, Path: path, Logger: logger}
+	cfg.setDefaults()
+	return cfg
+}
+
 // OpenSurvivor opens the store that a node had as its Config.Path. It creates nothing and changes nothing.
 func OpenSurvivor(node string, disk vfs.FS, path string, logger *slog.Logger) (*Survivor, error) {
 	s := &Survivor{node: node, store: store{fs: disk, path: path}, seats: make(map[uint64]*clusterpb.ReplicaRecord)}
@@ -57,7 +68,7 @@ func OpenSurvivor(node string, disk vfs.FS, path string, logger *slog.Logger) (*
 func (s *Survivor) open(logger *slog.Logger) (err error) {
 	for name, db := range map[string]**pebble.DB{"state": &s.store.state, "log": &s.store.log} {
 		*db, err = pebble.Open(s.store.fs.PathJoin(s.store.path, name), &pebble.Options{
-			FS: s.store.fs, ReadOnly: true, MemTableSize: stateMemTableBytes, Logger: pebbleLogger{logger, exitOnError(logger)},
+			FS: s.store.fs, ReadOnly: true, MemTableSize: survivorMemTableBytes, Logger: pebbleLogger{logger, exitOnError(logger)},
 			// The read that meets the damage fails too, and its caller can name the survivor.
 			EventListener: &pebble.EventListener{DataCorruption: func(pebble.DataCorruptionInfo) {}},
 		})

@@ -84,7 +84,7 @@ type wreck struct {
 }
 
 func newWreck(t *testing.T, node string) *wreck {
-	db, err := openStore(vfs.NewMem(), "/", quiet, func(err error) { panic(err) })
+	db, err := openStore(offlineConfig(vfs.NewMem(), "/", quiet), func(err error) { panic(err) })
 	noError(t, err)
 	return &wreck{t, node, db}
 }

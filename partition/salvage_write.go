@@ -19,7 +19,7 @@ import (
 
 // Write makes a new store at path, in which a node is the only member of every range. It is durable on return.
 func (s *Salvage) Write(ctx context.Context, node string, disk vfs.FS, path string) (err error) {
-	db, err := openStore(disk, path, s.logger, exitOnError(s.logger))
+	db, err := openStore(offlineConfig(disk, path, s.logger), exitOnError(s.logger))
 	if err != nil {
 		return err
 	}

@@ -6,6 +6,9 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+
+	"trestle/partition/table"
+	"trestle/proto/clusterpb"
 )
 
 // scanSlice is how long a scan runs before those that are waiting get a turn.
@@ -49,4 +52,17 @@ func (t *scanTurn) end() {
 		t.cores.Release(1)
 		t.since = time.Time{}
 	}
+}
+
+// readChunk scans in turns with others, until the chunk is full or the deadline has passed.
+func (r *replica) readChunk(ctx context.Context, scan table.Scan, deadline time.Time) (*clusterpb.ScanResponse, error) {
+	turn, err := r.node.scanTurns.take(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer turn.end()
+	scan.Late = func() bool { return !turn.share(ctx) || time.Now().After(deadline) }
+	chunk, err := r.table.Scan(ctx, r.node.store.state, scan)
+	r.node.must(err)
+	return chunk, ctx.Err()
 }

@@ -1,27 +1,17 @@
 package partition
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"trestle/partition/consensus"
-	"trestle/partition/entity"
-	"trestle/partition/filter"
-	"trestle/partition/keys"
-	"trestle/partition/outcomes"
-	"trestle/partition/table"
 	"trestle/proto/clusterpb"
 )
 
 // syncWait is how long a router's watch waits for a change before it is told that there is none.
 const syncWait = 5 * time.Second
-
-// A follower whose store has not caught up with its own state in this time leaves the scan to the leader.
-const confirmedPatience = 250 * time.Millisecond
 
 // refusedError carries a refusal as an error.
 type refusedError clusterpb.Refusal
@@ -133,104 +123,6 @@ func (n *Node) holderOf(key []byte) *clusterpb.RangeDescriptor {
 		}
 	}
 	return nil
-}
-
-// command leaves every other check to apply, since only apply can tell what became of an earlier try.
-func (r *replica) command(ctx context.Context, cmd *clusterpb.Command, inDoubt bool) (*clusterpb.Outcome, error) {
-	if !r.group.IsLeader() {
-		return nil, consensus.ErrNotLeader
-	}
-	if len(cmd.RequestId) > 0 && !inDoubt && !outcomes.Lasts(r.state.Load(), cmd.BaseIndex) {
-		return nil, refusedError(clusterpb.Refusal_REFUSAL_STALE_BASE)
-	}
-	if ops := cmd.GetWrite().GetOps(); len(ops) > 0 {
-		if r.group.ShortOfRoom() && slices.ContainsFunc(ops, needsSpace) {
-			return nil, refusedError(clusterpb.Refusal_REFUSAL_DISK_FULL)
-		}
-		if r.node.pacer.wait(ctx, cmd.SizeVT()) != nil {
-			return nil, consensus.ErrBusy
-		}
-		r.load.record(ops[0].Key, len(ops))
-	}
-	outcome, err := r.propose(ctx, cmd)
-	if cmd.GetChecksum() != nil && err == nil {
-		_ = r.group.Announce(ctx) // It only saves the followers a wait.
-	}
-	if refusal := outcome.GetRefusal(); refusal != clusterpb.Refusal_REFUSAL_UNSPECIFIED {
-		return nil, refusedError(refusal)
-	}
-	return outcome, err
-}
-
-func needsSpace(op *clusterpb.Write_Op) bool { return entity.OpKind(op.Kind) != entity.Delete }
-
-func (r *replica) get(ctx context.Context, req *clusterpb.GetRequest) (*clusterpb.GetResponse, error) {
-	if err := r.group.Read(ctx); err != nil {
-		return nil, err
-	}
-	now, err := r.timeFor(ctx, req.TableId)
-	if err != nil {
-		return nil, err
-	}
-	r.load.record(req.Key, 1)
-	found, err := r.table.Get(r.node.store.state, req, now)
-	r.node.must(err)
-	return found, r.checkRead(req.TableId, r.span().Contains(req.Key))
-}
-
-func (r *replica) scan(ctx context.Context, req *clusterpb.ScanRequest) (*clusterpb.ScanResponse, error) {
-	deadline := time.Now().Add(time.Duration(req.MaxNanos))
-	match, err := filter.ParseFor(req.Filter, entity.RulesOf(req.Table))
-	if err != nil {
-		return nil, err
-	}
-	if req.Confirmed {
-		patience, cancel := context.WithTimeout(ctx, confirmedPatience)
-		defer cancel()
-		err = r.group.AwaitApplied(patience, req.CallerIndex)
-	} else if err = r.group.Read(ctx); err == nil {
-		var now entity.Ticks
-		now, err = r.timeFor(ctx, req.Table.Id)
-		req.Now = int64(now)
-	}
-	if err != nil {
-		return nil, err
-	}
-	asked, held := keys.SpanOf(req.Keys), r.span()
-	if !held.Contains(asked.Start) {
-		return nil, refusedError(clusterpb.Refusal_REFUSAL_WRONG_RANGE)
-	}
-	if !req.Confirmed && req.CallerIndex >= r.state.Load().Index {
-		r.load.recordScan(asked, 0)
-		return &clusterpb.ScanResponse{CallerIsCurrent: true, Now: req.Now}, nil
-	}
-	turn, err := r.node.scanTurns.take(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer turn.end()
-	chunk, err := r.table.Scan(ctx, r.node.store.state, table.Scan{ScanRequest: req, Span: asked.Intersect(held), Match: match, Late: func() bool {
-		return !turn.share(ctx) || time.Now().After(deadline)
-	}})
-	if r.node.must(err); ctx.Err() != nil {
-		return nil, ctx.Err()
-	}
-	r.load.recordScan(asked, int(chunk.Looked))
-	return chunk, r.checkRead(req.Table.Id, bytes.Compare(chunk.End, r.span().End) <= 0)
-}
-
-// checkRead comes after a read, to confirm that what was read was still this replica's to serve.
-func (r *replica) checkRead(tableID uint64, withinSpan bool) error {
-	switch {
-	case r.stopped.Load():
-		return consensus.ErrNotLeader
-	case !withinSpan:
-		return refusedError(clusterpb.Refusal_REFUSAL_WRONG_RANGE)
-	case r.table.Dropped(tableID):
-		return refusedError(clusterpb.Refusal_REFUSAL_TABLE_DROPPED)
-	default:
-		return nil
-	}
 }
 
 // sync confirms its leadership last, so that "nothing has changed" is as true as any other answer.

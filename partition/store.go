@@ -4,12 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"runtime"
 	"sync/atomic"
-	"time"
 
 	"github.com/cockroachdb/pebble/v2"
-	"github.com/cockroachdb/pebble/v2/bloom"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"trestle/partition/consensus"
@@ -20,12 +17,6 @@ import (
 const (
 	// Raising the format is a one-way step for a data directory, so it is named rather than "newest".
 	pebbleFormat = pebble.FormatTableFormatV6
-
-	// Memtables count against their store's cache.
-	stateCacheBytes    = 256 << 20
-	stateMemTableBytes = 64 << 20
-	logCacheBytes      = 64 << 20
-	logMemTableBytes   = 16 << 20
 )
 
 // store is a node's disk. The state of all its replicas is in one Pebble store, written without
@@ -38,30 +29,20 @@ type store struct {
 	reading      atomic.Pointer[storeReading]
 }
 
-func openStore(fs vfs.FS, path string, logger *slog.Logger, fail func(error)) (*store, error) {
-	options := func(cacheBytes int64, memTableBytes uint64) *pebble.Options {
+func openStore(cfg *Config, fail func(error)) (*store, error) {
+	fs, path := cfg.FS, cfg.Path
+	options := func() *pebble.Options {
 		return &pebble.Options{
-			FS: &failFastFS{fs, fail}, FormatMajorVersion: pebbleFormat, CacheSize: cacheBytes, MemTableSize: memTableBytes,
-			MemTableStopWritesThreshold: 3, L0StopWritesThreshold: stopDepth,
-			CompactionConcurrencyRange: func() (int, int) { return 1, max(2, runtime.GOMAXPROCS(0)/2) },
-			// Space comes back soon after a table's deletion or a log's truncation, even on an idle node.
-			FlushDelayDeleteRange: 10 * time.Second,
-			Logger:                pebbleLogger{logger, fail},
+			FS: &failFastFS{fs, fail}, FormatMajorVersion: pebbleFormat, Logger: pebbleLogger{cfg.Logger, fail},
 			EventListener: &pebble.EventListener{
 				BackgroundError: fail,
 				DataCorruption:  func(info pebble.DataCorruptionInfo) { fail(errors.New(info.String())) },
 			},
 		}
 	}
-	s := &store{fs: fs, path: path, stateOptions: options(stateCacheBytes, stateMemTableBytes)}
-	s.stateOptions.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
-	// Each block is a system call to write, and each compaction writes its input again.
-	s.stateOptions.Levels[0].BlockSize = 16 << 10
-	s.stateOptions.L0CompactionThreshold, s.stateOptions.LBaseMaxBytes = 8, 256<<20
+	s, logOptions := &store{fs: fs, path: path, stateOptions: options()}, options()
+	tuneStores(cfg, s.stateOptions, logOptions)
 	s.stateOptions.EnsureDefaults()
-	logOptions := options(logCacheBytes, logMemTableBytes)
-	// Entries are soon deleted, so compressing them would cost more than it saved.
-	logOptions.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
 
 	// What is here was part of a snapshot that never finished arriving.
 	if err := errors.Join(fs.RemoveAll(s.incomingPath()), fs.MkdirAll(s.incomingPath(), 0o700)); err != nil {
@@ -80,23 +61,6 @@ func openStore(fs vfs.FS, path string, logger *slog.Logger, fail func(error)) (*
 func (s *store) close() error { return errors.Join(s.state.Close(), s.log.Close()) }
 
 func (s *store) incomingPath() string { return s.fs.PathJoin(s.path, "incoming") }
-
-type storeReading struct {
-	bytes, compactionDebt uint64
-	// depth is the sublevels in level 0 of the state, which grow while compaction is behind.
-	depth int
-}
-
-// measure keeps its reading for scrapes. Asking Pebble can hang with the disk, which is when they matter most.
-func (s *store) measure() *storeReading {
-	state := s.state.Metrics()
-	reading := &storeReading{
-		bytes: state.DiskSpaceUsage() + s.log.Metrics().DiskSpaceUsage(), compactionDebt: state.Compact.EstimatedDebt,
-		depth: int(state.Levels[0].Sublevels),
-	}
-	s.reading.Store(reading)
-	return reading
-}
 
 // makeDurable syncs every write to the state so far.
 func (s *store) makeDurable() error { return s.state.LogData(nil, pebble.Sync) }

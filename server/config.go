@@ -68,6 +68,8 @@ type Config struct {
 
 	// For each of these, 0 stands for the default below.
 
+	// Memory is the bytes within which the node keeps.
+	Memory int64
 	// LogBytes is how much of each range's Raft log is kept for replicas that fall behind.
 	LogBytes int64
 	// SplitBytes is the size above which a range splits.

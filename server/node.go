@@ -16,17 +16,12 @@ import (
 	"google.golang.org/grpc"
 
 	"trestle/partition"
-	"trestle/partition/keys"
 	"trestle/proto/clusterpb"
 	"trestle/router"
-	"trestle/server/admin"
-	"trestle/server/auth"
-	"trestle/server/balance"
 	"trestle/server/datadir"
 	"trestle/server/gossip"
 	"trestle/server/monitor"
 	"trestle/server/peers"
-	"trestle/server/rest"
 	"trestle/server/rpc"
 )
 
@@ -118,66 +113,6 @@ func (n *Node) startGossip() error {
 		n.onClose(n.gossip.Close)
 	}
 	return err
-}
-
-func (n *Node) serveCluster() (err error) {
-	n.router = router.New(router.Metered(clusterView{n}, n.metrics), n.cfg.Logger)
-	n.router.RegisterQueues(n.metrics)
-	n.onClose(func() error { n.router.Close(); return nil })
-	close(n.started)
-	if n.cluster, err = peers.NewServer(n.cfg.Secrets, n.dir.Node(), n.dir.Cluster, n.metrics); err != nil {
-		return err
-	}
-	n.replicas.Register(n.cluster)
-	clusterpb.RegisterNodeServiceServer(n.cluster, nodeService{node: n})
-	operators := &admin.Service{Cluster: clusterView{n}, Router: n.router, ClusterID: n.dir.Cluster, Describe: clusterView{n}.Describe}
-	clusterpb.RegisterAdminServiceServer(n.cluster, operators)
-	clusterpb.RegisterBackupServiceServer(n.cluster, &admin.Backups{Admin: operators, ExportFrom: clusterView{n}.Export})
-	n.serve("cluster", func() error { return n.cluster.Serve(n.listeners.cluster) })
-	n.onClose(func() error { n.cluster.Stop(); return nil })
-
-	balancer := &balance.Balancer{
-		Cluster: clusterView{n}, Router: n.router, Leads: func() bool { return n.replicas.Leads(keys.CatalogID) },
-		DeadAfter: n.cfg.DeadAfter, Logger: n.cfg.Logger, Note: n.events.Note,
-	}
-	n.background.Go(n.rememberPeers)
-	n.background.Go(n.followVersion)
-	n.background.Go(n.catchUp)
-	n.background.Go(func() { balancer.Run(n.ctx) })
-	return nil
-}
-
-func (n *Node) serveClients() error {
-	authenticator := auth.New(n.router)
-	n.public = rpc.NewServer(n.router, authenticator, n.cfg.TLS, n.recorder, n.metrics)
-	n.endDiscovery = rpc.RegisterDiscovery(n.public, n.whyNotServing)
-	n.serve("gRPC", func() error { return n.public.Serve(n.listeners.public) })
-
-	n.rest = rest.NewServer(n.router, authenticator, rest.Options{
-		Domain: n.cfg.Domain, TrustedProxies: n.cfg.TrustedProxies, KeyIsPublished: n.cfg.Development, Logger: n.cfg.Logger, Recorder: n.recorder,
-	})
-	n.rest.Handler = n.guardDevelopment(n.rest.Handler, n.listeners.rest)
-	n.rest.TLSConfig = n.cfg.TLS.Clone()
-	n.serve("REST", func() error {
-		if n.cfg.TLS != nil {
-			return n.rest.ServeTLS(n.listeners.rest, "", "")
-		}
-		return n.rest.Serve(n.listeners.rest)
-	})
-
-	n.registerOwnMetrics()
-	n.admin = n.newAdminServer()
-	n.serve("admin", func() error { return n.admin.Serve(withOptionalTLS(n.listeners.admin, n.cfg.TLS)) })
-	n.onClose(n.admin.Close)
-	return nil
-}
-
-func (n *Node) serve(name string, run func() error) {
-	go func() {
-		if err := run(); err != nil && !errors.Is(err, http.ErrServerClosed) && !errors.Is(err, grpc.ErrServerStopped) {
-			n.cfg.Logger.Error("stopped listening", "listener", name, "error", err)
-		}
-	}()
 }
 
 // RESTAddr returns the address that REST listens on.

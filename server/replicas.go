@@ -9,7 +9,6 @@ import (
 	"trestle/partition"
 	"trestle/partition/consensus"
 	"trestle/proto/clusterpb"
-	"trestle/server/balance"
 	"trestle/server/peers"
 )
 
@@ -32,7 +31,7 @@ func (n *Node) openReplicas() (err error) {
 		ID: n.dir.Node(), FS: n.dir.FS(), Path: n.dir.StorePath(), Dial: n.dialLane, AskLeader: n.askLeader,
 		LogBytes: n.cfg.LogBytes, SplitBytes: n.cfg.SplitBytes, SplitLoad: n.cfg.SplitLoad, SnapshotRate: n.cfg.SnapshotRate,
 		SweepInterval: n.cfg.SweepInterval, LoadWindow: n.cfg.LoadWindow, Clock: n.cfg.Clock, ClockAgrees: n.clockAgrees, Logger: n.cfg.Logger,
-		Metrics: n.storageMetrics(), Elected: n.noteElection,
+		Metrics: n.storageMetrics(), Elected: n.noteElection, Memory: n.cfg.Memory, ClusterVersion: n.clusterVersion,
 	})
 	if err != nil {
 		return err
@@ -57,15 +56,6 @@ func (n *Node) askLeader(ctx context.Context, rangeID uint64) (*clusterpb.RangeS
 		return n.router.RangeState(ctx, rangeID)
 	case <-ctx.Done():
 		return nil, ctx.Err()
-	}
-}
-
-func (n *Node) clockAgrees(ctx context.Context) bool {
-	select {
-	case <-n.started:
-		return n.router.Ready() && balance.Look(ctx, clusterView{n}, n.router.Catalog()).AgreesWith(n.dir.Node())
-	default:
-		return false
 	}
 }
 

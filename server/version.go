@@ -16,6 +16,16 @@ func (n *Node) checkKnows(version uint32) error {
 	return nil
 }
 
+// clusterVersion returns the highest version that the node knows its cluster to have reached.
+func (n *Node) clusterVersion() uint32 {
+	select {
+	case <-n.started:
+		return max(n.dir.ClusterVersion(), n.router.Catalog().Settings().GetVersion())
+	default:
+		return n.dir.ClusterVersion()
+	}
+}
+
 // followVersion keeps the cluster's version in the data directory.
 func (n *Node) followVersion() {
 	for rounds.Pause(n.ctx, versionInterval) {

@@ -44,7 +44,8 @@ func deleteUnread(batch *pebble.Batch, state *clusterpb.RangeState, spans keys.S
 	for _, span := range spans {
 		occupied, err := records.Occupied(batch, span)
 		if occupied && err == nil {
-			state.SizeGuessedAt, err = state.Index, batch.DeleteRange(span.Start, span.End, nil)
+			loseCount(state)
+			err = batch.DeleteRange(span.Start, span.End, nil)
 		}
 		if err != nil {
 			return err
@@ -55,7 +56,9 @@ func deleteUnread(batch *pebble.Batch, state *clusterpb.RangeState, spans keys.S
 
 // remove deletes one entity that is stored.
 func (m *Machine) remove(batch *pebble.Batch, state *clusterpb.RangeState, s State, key, value []byte) error {
-	state.Size -= int64(len(key) + len(value))
+	change := newTally(state)
+	change.remove(key, value)
+	change.applyTo(state)
 	// Knowing the size lets Pebble compact sooner where there is more to gain.
 	return errors.Join(batch.DeleteSized(key, uint32(len(value)), nil), m.reindex(batch, s, s.indexes(), key, value, nil))
 }

@@ -71,9 +71,10 @@ func (m *Machine) Apply(batch *pebble.Batch, state *clusterpb.RangeState, cmd *c
 	case *clusterpb.Command_Clear:
 		return m.clear(batch, state, kind.Clear)
 	case *clusterpb.Command_CorrectSize:
-		if state.SizeGuessedAt == kind.CorrectSize.GuessedAt {
-			state.Size, state.SizeGuessedAt = state.Size-kind.CorrectSize.Error, 0
-		}
+		correctSize(state, kind.CorrectSize)
+		return &clusterpb.Outcome{}, nil
+	case *clusterpb.Command_CorrectSum:
+		correctSum(state, kind.CorrectSum)
 		return &clusterpb.Outcome{}, nil
 	default:
 		return nil, fmt.Errorf("unknown command %T, perhaps from a newer version", kind)

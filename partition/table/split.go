@@ -38,7 +38,11 @@ func Split(parent *clusterpb.RangeState, split *clusterpb.Split) *clusterpb.Rang
 	child.Range.Id, child.Range.Span.Start, parent.Range.Span.End = split.ChildId, split.Key, split.Key
 	child.Clock = parent.Clock
 	parent.Size /= 2
-	child.Size, child.SizeGuessedAt, parent.SizeGuessedAt = parent.Size, child.Index, parent.Index
+	if child.Size = parent.Size; parent.Sum != nil {
+		KeepSum(child)
+	}
+	loseCount(parent)
+	loseCount(child)
 	return child
 }
 

@@ -31,7 +31,7 @@ func (m *Machine) write(batch *pebble.Batch, state *clusterpb.RangeState, write 
 		return nil, err
 	}
 	s, rules := m.State(write.TableId), entity.Rules{IgnoreCase: write.IgnoreCase}
-	properties, freed := make([][]byte, len(write.Ops)), 0
+	properties, change := make([][]byte, len(write.Ops)), newTally(state)
 	// before is kept only if there are indexes, whose entries for it have to go.
 	var before [][]byte
 	for i, op := range write.Ops {
@@ -42,7 +42,7 @@ func (m *Machine) write(batch *pebble.Batch, state *clusterpb.RangeState, write 
 			}
 		}
 		if stored != nil {
-			freed += len(op.Key) + len(stored)
+			change.remove(op.Key, stored)
 		}
 		if len(s.indexes()) > 0 {
 			before = append(before, stored)
@@ -61,7 +61,6 @@ func (m *Machine) write(batch *pebble.Batch, state *clusterpb.RangeState, write 
 
 	// The Timestamp is the ETag, so it must rise even if the leader's clock falls.
 	state.Clock = max(proposed, state.Clock+1)
-	state.Size -= int64(freed)
 	for i, op := range write.Ops {
 		var after []byte
 		var err error
@@ -73,7 +72,7 @@ func (m *Machine) write(batch *pebble.Batch, state *clusterpb.RangeState, write 
 			set := batch.SetDeferred(len(op.Key), entity.ValueSize(properties[i]))
 			copy(set.Key, op.Key)
 			entity.AppendValue(set.Value[:0], entity.Ticks(timestamp), properties[i])
-			state.Size += int64(len(set.Key) + len(set.Value))
+			change.add(set.Key, set.Value)
 			if s.Expires() {
 				m.noteExpiry(write.TableId, s.expiry(s.row(op.Key, set.Value)))
 			}
@@ -89,6 +88,7 @@ func (m *Machine) write(batch *pebble.Batch, state *clusterpb.RangeState, write 
 			return nil, err
 		}
 	}
+	change.applyTo(state)
 	return &clusterpb.Outcome{Timestamp: state.Clock}, nil
 }
 

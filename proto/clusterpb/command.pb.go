@@ -118,6 +118,8 @@ type RangeState struct {
 	SizeGuessedAt uint64 `protobuf:"varint,11,opt,name=size_guessed_at,json=sizeGuessedAt,proto3" json:"size_guessed_at,omitempty"`
 	// How many commands of the next entry are applied too. One entry's effects may need several batches.
 	CommandsAhead uint32 `protobuf:"varint,12,opt,name=commands_ahead,json=commandsAhead,proto3" json:"commands_ahead,omitempty"`
+	// Absent until the range's first scrub in a cluster of version 4.
+	Sum           *RowSum `protobuf:"bytes,13,opt,name=sum,proto3" json:"sum,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -236,6 +238,67 @@ func (x *RangeState) GetCommandsAhead() uint32 {
 	return 0
 }
 
+func (x *RangeState) GetSum() *RowSum {
+	if x != nil {
+		return x.Sum
+	}
+	return nil
+}
+
+// RowSum is the sum of the hashes of a range's entities, by which a replica can tell that it has lost or changed one.
+type RowSum struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Value uint64                 `protobuf:"fixed64,1,opt,name=value,proto3" json:"value,omitempty"`
+	// If not 0, the entry since which value has been off by an unknown amount, as after a split or a drop.
+	UnknownAt     uint64 `protobuf:"varint,2,opt,name=unknown_at,json=unknownAt,proto3" json:"unknown_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RowSum) Reset() {
+	*x = RowSum{}
+	mi := &file_clusterpb_command_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RowSum) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RowSum) ProtoMessage() {}
+
+func (x *RowSum) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_command_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RowSum.ProtoReflect.Descriptor instead.
+func (*RowSum) Descriptor() ([]byte, []int) {
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *RowSum) GetValue() uint64 {
+	if x != nil {
+		return x.Value
+	}
+	return 0
+}
+
+func (x *RowSum) GetUnknownAt() uint64 {
+	if x != nil {
+		return x.UnknownAt
+	}
+	return 0
+}
+
 // ReplicaRecord says which replica of a range a node holds. Those with lower ids are gone from it for good.
 type ReplicaRecord struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -247,7 +310,7 @@ type ReplicaRecord struct {
 
 func (x *ReplicaRecord) Reset() {
 	*x = ReplicaRecord{}
-	mi := &file_clusterpb_command_proto_msgTypes[1]
+	mi := &file_clusterpb_command_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -259,7 +322,7 @@ func (x *ReplicaRecord) String() string {
 func (*ReplicaRecord) ProtoMessage() {}
 
 func (x *ReplicaRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[1]
+	mi := &file_clusterpb_command_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -272,7 +335,7 @@ func (x *ReplicaRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplicaRecord.ProtoReflect.Descriptor instead.
 func (*ReplicaRecord) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{1}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *ReplicaRecord) GetReplica() uint64 {
@@ -310,6 +373,7 @@ type Command struct {
 	//	*Command_BuildIndexes
 	//	*Command_Expire
 	//	*Command_Clear
+	//	*Command_CorrectSum
 	//	*Command_CreateTable
 	//	*Command_StartTableDeletion
 	//	*Command_FinishTableDeletion
@@ -338,7 +402,7 @@ type Command struct {
 
 func (x *Command) Reset() {
 	*x = Command{}
-	mi := &file_clusterpb_command_proto_msgTypes[2]
+	mi := &file_clusterpb_command_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -350,7 +414,7 @@ func (x *Command) String() string {
 func (*Command) ProtoMessage() {}
 
 func (x *Command) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[2]
+	mi := &file_clusterpb_command_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -363,7 +427,7 @@ func (x *Command) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Command.ProtoReflect.Descriptor instead.
 func (*Command) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{2}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Command) GetRequestId() []byte {
@@ -479,6 +543,15 @@ func (x *Command) GetClear() *Clear {
 	if x != nil {
 		if x, ok := x.Kind.(*Command_Clear); ok {
 			return x.Clear
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetCorrectSum() *CorrectSum {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_CorrectSum); ok {
+			return x.CorrectSum
 		}
 	}
 	return nil
@@ -719,6 +792,10 @@ type Command_Clear struct {
 	Clear *Clear `protobuf:"bytes,17,opt,name=clear,proto3,oneof"`
 }
 
+type Command_CorrectSum struct {
+	CorrectSum *CorrectSum `protobuf:"bytes,18,opt,name=correct_sum,json=correctSum,proto3,oneof"`
+}
+
 type Command_CreateTable struct {
 	// For the catalog.
 	CreateTable *CreateTable `protobuf:"bytes,30,opt,name=create_table,json=createTable,proto3,oneof"`
@@ -829,6 +906,8 @@ func (*Command_Expire) isCommand_Kind() {}
 
 func (*Command_Clear) isCommand_Kind() {}
 
+func (*Command_CorrectSum) isCommand_Kind() {}
+
 func (*Command_CreateTable) isCommand_Kind() {}
 
 func (*Command_StartTableDeletion) isCommand_Kind() {}
@@ -880,7 +959,7 @@ type Sweep struct {
 
 func (x *Sweep) Reset() {
 	*x = Sweep{}
-	mi := &file_clusterpb_command_proto_msgTypes[3]
+	mi := &file_clusterpb_command_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -892,7 +971,7 @@ func (x *Sweep) String() string {
 func (*Sweep) ProtoMessage() {}
 
 func (x *Sweep) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[3]
+	mi := &file_clusterpb_command_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -905,19 +984,21 @@ func (x *Sweep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sweep.ProtoReflect.Descriptor instead.
 func (*Sweep) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{3}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{4}
 }
 
 // Checksum has each replica hash all that it holds at this point in the log.
 type Checksum struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Has a data range start to keep a RowSum, if it keeps none yet.
+	KeepSum       bool `protobuf:"varint,1,opt,name=keep_sum,json=keepSum,proto3" json:"keep_sum,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Checksum) Reset() {
 	*x = Checksum{}
-	mi := &file_clusterpb_command_proto_msgTypes[4]
+	mi := &file_clusterpb_command_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -929,7 +1010,7 @@ func (x *Checksum) String() string {
 func (*Checksum) ProtoMessage() {}
 
 func (x *Checksum) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[4]
+	mi := &file_clusterpb_command_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -942,7 +1023,68 @@ func (x *Checksum) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Checksum.ProtoReflect.Descriptor instead.
 func (*Checksum) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{4}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Checksum) GetKeepSum() bool {
+	if x != nil {
+		return x.KeepSum
+	}
+	return false
+}
+
+// CorrectSum makes a RowSum known, by the error that every replica found in it.
+type CorrectSum struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// It does nothing unless this is still the sum's unknown_at.
+	UnknownAt     uint64 `protobuf:"varint,1,opt,name=unknown_at,json=unknownAt,proto3" json:"unknown_at,omitempty"`
+	Error         uint64 `protobuf:"fixed64,2,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CorrectSum) Reset() {
+	*x = CorrectSum{}
+	mi := &file_clusterpb_command_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CorrectSum) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CorrectSum) ProtoMessage() {}
+
+func (x *CorrectSum) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_command_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CorrectSum.ProtoReflect.Descriptor instead.
+func (*CorrectSum) Descriptor() ([]byte, []int) {
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *CorrectSum) GetUnknownAt() uint64 {
+	if x != nil {
+		return x.UnknownAt
+	}
+	return 0
+}
+
+func (x *CorrectSum) GetError() uint64 {
+	if x != nil {
+		return x.Error
+	}
+	return 0
 }
 
 // Split gives the keys from a partition's start onwards to a new range with the same members.
@@ -958,7 +1100,7 @@ type Split struct {
 
 func (x *Split) Reset() {
 	*x = Split{}
-	mi := &file_clusterpb_command_proto_msgTypes[5]
+	mi := &file_clusterpb_command_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -970,7 +1112,7 @@ func (x *Split) String() string {
 func (*Split) ProtoMessage() {}
 
 func (x *Split) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[5]
+	mi := &file_clusterpb_command_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -983,7 +1125,7 @@ func (x *Split) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Split.ProtoReflect.Descriptor instead.
 func (*Split) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{5}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Split) GetKey() []byte {
@@ -1019,7 +1161,7 @@ type CorrectSize struct {
 
 func (x *CorrectSize) Reset() {
 	*x = CorrectSize{}
-	mi := &file_clusterpb_command_proto_msgTypes[6]
+	mi := &file_clusterpb_command_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1031,7 +1173,7 @@ func (x *CorrectSize) String() string {
 func (*CorrectSize) ProtoMessage() {}
 
 func (x *CorrectSize) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[6]
+	mi := &file_clusterpb_command_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1044,7 +1186,7 @@ func (x *CorrectSize) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CorrectSize.ProtoReflect.Descriptor instead.
 func (*CorrectSize) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{6}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *CorrectSize) GetGuessedAt() uint64 {
@@ -1075,7 +1217,7 @@ type Write struct {
 
 func (x *Write) Reset() {
 	*x = Write{}
-	mi := &file_clusterpb_command_proto_msgTypes[7]
+	mi := &file_clusterpb_command_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1087,7 +1229,7 @@ func (x *Write) String() string {
 func (*Write) ProtoMessage() {}
 
 func (x *Write) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[7]
+	mi := &file_clusterpb_command_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1100,7 +1242,7 @@ func (x *Write) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Write.ProtoReflect.Descriptor instead.
 func (*Write) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{7}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Write) GetTableId() uint64 {
@@ -1150,7 +1292,7 @@ type TableState struct {
 
 func (x *TableState) Reset() {
 	*x = TableState{}
-	mi := &file_clusterpb_command_proto_msgTypes[8]
+	mi := &file_clusterpb_command_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1162,7 +1304,7 @@ func (x *TableState) String() string {
 func (*TableState) ProtoMessage() {}
 
 func (x *TableState) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[8]
+	mi := &file_clusterpb_command_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1175,7 +1317,7 @@ func (x *TableState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableState.ProtoReflect.Descriptor instead.
 func (*TableState) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{8}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *TableState) GetLayout() *TableLayout {
@@ -1240,7 +1382,7 @@ type IndexBuild struct {
 
 func (x *IndexBuild) Reset() {
 	*x = IndexBuild{}
-	mi := &file_clusterpb_command_proto_msgTypes[9]
+	mi := &file_clusterpb_command_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1252,7 +1394,7 @@ func (x *IndexBuild) String() string {
 func (*IndexBuild) ProtoMessage() {}
 
 func (x *IndexBuild) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[9]
+	mi := &file_clusterpb_command_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1265,7 +1407,7 @@ func (x *IndexBuild) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IndexBuild.ProtoReflect.Descriptor instead.
 func (*IndexBuild) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{9}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *IndexBuild) GetIndex() uint64 {
@@ -1302,7 +1444,7 @@ type RetiredExpiry struct {
 
 func (x *RetiredExpiry) Reset() {
 	*x = RetiredExpiry{}
-	mi := &file_clusterpb_command_proto_msgTypes[10]
+	mi := &file_clusterpb_command_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1314,7 +1456,7 @@ func (x *RetiredExpiry) String() string {
 func (*RetiredExpiry) ProtoMessage() {}
 
 func (x *RetiredExpiry) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[10]
+	mi := &file_clusterpb_command_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1327,7 +1469,7 @@ func (x *RetiredExpiry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetiredExpiry.ProtoReflect.Descriptor instead.
 func (*RetiredExpiry) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{10}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *RetiredExpiry) GetRule() *Expiry {
@@ -1361,7 +1503,7 @@ type ConfigureTable struct {
 
 func (x *ConfigureTable) Reset() {
 	*x = ConfigureTable{}
-	mi := &file_clusterpb_command_proto_msgTypes[11]
+	mi := &file_clusterpb_command_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1373,7 +1515,7 @@ func (x *ConfigureTable) String() string {
 func (*ConfigureTable) ProtoMessage() {}
 
 func (x *ConfigureTable) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[11]
+	mi := &file_clusterpb_command_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1386,7 +1528,7 @@ func (x *ConfigureTable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfigureTable.ProtoReflect.Descriptor instead.
 func (*ConfigureTable) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{11}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ConfigureTable) GetTable() *TableLayout {
@@ -1417,7 +1559,7 @@ type Expire struct {
 
 func (x *Expire) Reset() {
 	*x = Expire{}
-	mi := &file_clusterpb_command_proto_msgTypes[12]
+	mi := &file_clusterpb_command_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1429,7 +1571,7 @@ func (x *Expire) String() string {
 func (*Expire) ProtoMessage() {}
 
 func (x *Expire) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[12]
+	mi := &file_clusterpb_command_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1442,7 +1584,7 @@ func (x *Expire) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Expire.ProtoReflect.Descriptor instead.
 func (*Expire) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{12}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Expire) GetTableId() uint64 {
@@ -1484,7 +1626,7 @@ type Clear struct {
 
 func (x *Clear) Reset() {
 	*x = Clear{}
-	mi := &file_clusterpb_command_proto_msgTypes[13]
+	mi := &file_clusterpb_command_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1496,7 +1638,7 @@ func (x *Clear) String() string {
 func (*Clear) ProtoMessage() {}
 
 func (x *Clear) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[13]
+	mi := &file_clusterpb_command_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1509,7 +1651,7 @@ func (x *Clear) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Clear.ProtoReflect.Descriptor instead.
 func (*Clear) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{13}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Clear) GetTable() *TableLayout {
@@ -1536,7 +1678,7 @@ type TableName struct {
 
 func (x *TableName) Reset() {
 	*x = TableName{}
-	mi := &file_clusterpb_command_proto_msgTypes[14]
+	mi := &file_clusterpb_command_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1548,7 +1690,7 @@ func (x *TableName) String() string {
 func (*TableName) ProtoMessage() {}
 
 func (x *TableName) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[14]
+	mi := &file_clusterpb_command_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1561,7 +1703,7 @@ func (x *TableName) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableName.ProtoReflect.Descriptor instead.
 func (*TableName) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{14}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *TableName) GetAccount() string {
@@ -1591,7 +1733,7 @@ type CreateTable struct {
 
 func (x *CreateTable) Reset() {
 	*x = CreateTable{}
-	mi := &file_clusterpb_command_proto_msgTypes[15]
+	mi := &file_clusterpb_command_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1603,7 +1745,7 @@ func (x *CreateTable) String() string {
 func (*CreateTable) ProtoMessage() {}
 
 func (x *CreateTable) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[15]
+	mi := &file_clusterpb_command_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1616,7 +1758,7 @@ func (x *CreateTable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTable.ProtoReflect.Descriptor instead.
 func (*CreateTable) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{15}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *CreateTable) GetTable() *TableName {
@@ -1669,7 +1811,7 @@ type AlterTable struct {
 
 func (x *AlterTable) Reset() {
 	*x = AlterTable{}
-	mi := &file_clusterpb_command_proto_msgTypes[16]
+	mi := &file_clusterpb_command_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1681,7 +1823,7 @@ func (x *AlterTable) String() string {
 func (*AlterTable) ProtoMessage() {}
 
 func (x *AlterTable) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[16]
+	mi := &file_clusterpb_command_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1694,7 +1836,7 @@ func (x *AlterTable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AlterTable.ProtoReflect.Descriptor instead.
 func (*AlterTable) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{16}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *AlterTable) GetTable() *TableName {
@@ -1771,7 +1913,7 @@ type SetAccessPolicies struct {
 
 func (x *SetAccessPolicies) Reset() {
 	*x = SetAccessPolicies{}
-	mi := &file_clusterpb_command_proto_msgTypes[17]
+	mi := &file_clusterpb_command_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1783,7 +1925,7 @@ func (x *SetAccessPolicies) String() string {
 func (*SetAccessPolicies) ProtoMessage() {}
 
 func (x *SetAccessPolicies) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[17]
+	mi := &file_clusterpb_command_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1796,7 +1938,7 @@ func (x *SetAccessPolicies) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetAccessPolicies.ProtoReflect.Descriptor instead.
 func (*SetAccessPolicies) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{17}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *SetAccessPolicies) GetTable() *TableName {
@@ -1823,7 +1965,7 @@ type SetServiceProperties struct {
 
 func (x *SetServiceProperties) Reset() {
 	*x = SetServiceProperties{}
-	mi := &file_clusterpb_command_proto_msgTypes[18]
+	mi := &file_clusterpb_command_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1835,7 +1977,7 @@ func (x *SetServiceProperties) String() string {
 func (*SetServiceProperties) ProtoMessage() {}
 
 func (x *SetServiceProperties) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[18]
+	mi := &file_clusterpb_command_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1848,7 +1990,7 @@ func (x *SetServiceProperties) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetServiceProperties.ProtoReflect.Descriptor instead.
 func (*SetServiceProperties) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{18}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *SetServiceProperties) GetAccount() string {
@@ -1877,7 +2019,7 @@ type SetAccountKey struct {
 
 func (x *SetAccountKey) Reset() {
 	*x = SetAccountKey{}
-	mi := &file_clusterpb_command_proto_msgTypes[19]
+	mi := &file_clusterpb_command_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1889,7 +2031,7 @@ func (x *SetAccountKey) String() string {
 func (*SetAccountKey) ProtoMessage() {}
 
 func (x *SetAccountKey) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[19]
+	mi := &file_clusterpb_command_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1902,7 +2044,7 @@ func (x *SetAccountKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetAccountKey.ProtoReflect.Descriptor instead.
 func (*SetAccountKey) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{19}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *SetAccountKey) GetAccount() string {
@@ -1936,7 +2078,7 @@ type SetRateLimit struct {
 
 func (x *SetRateLimit) Reset() {
 	*x = SetRateLimit{}
-	mi := &file_clusterpb_command_proto_msgTypes[20]
+	mi := &file_clusterpb_command_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1948,7 +2090,7 @@ func (x *SetRateLimit) String() string {
 func (*SetRateLimit) ProtoMessage() {}
 
 func (x *SetRateLimit) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[20]
+	mi := &file_clusterpb_command_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1961,7 +2103,7 @@ func (x *SetRateLimit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetRateLimit.ProtoReflect.Descriptor instead.
 func (*SetRateLimit) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{20}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *SetRateLimit) GetAccount() string {
@@ -1991,7 +2133,7 @@ type AdvanceRestore struct {
 
 func (x *AdvanceRestore) Reset() {
 	*x = AdvanceRestore{}
-	mi := &file_clusterpb_command_proto_msgTypes[21]
+	mi := &file_clusterpb_command_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2003,7 +2145,7 @@ func (x *AdvanceRestore) String() string {
 func (*AdvanceRestore) ProtoMessage() {}
 
 func (x *AdvanceRestore) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[21]
+	mi := &file_clusterpb_command_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2016,7 +2158,7 @@ func (x *AdvanceRestore) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdvanceRestore.ProtoReflect.Descriptor instead.
 func (*AdvanceRestore) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{21}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *AdvanceRestore) GetTable() *TableName {
@@ -2055,7 +2197,7 @@ type AllocateId struct {
 
 func (x *AllocateId) Reset() {
 	*x = AllocateId{}
-	mi := &file_clusterpb_command_proto_msgTypes[22]
+	mi := &file_clusterpb_command_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2067,7 +2209,7 @@ func (x *AllocateId) String() string {
 func (*AllocateId) ProtoMessage() {}
 
 func (x *AllocateId) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[22]
+	mi := &file_clusterpb_command_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2080,7 +2222,7 @@ func (x *AllocateId) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AllocateId.ProtoReflect.Descriptor instead.
 func (*AllocateId) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{22}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{24}
 }
 
 // UpdateRanges brings the directory up to date. It ignores a descriptor that is not newer than its own.
@@ -2093,7 +2235,7 @@ type UpdateRanges struct {
 
 func (x *UpdateRanges) Reset() {
 	*x = UpdateRanges{}
-	mi := &file_clusterpb_command_proto_msgTypes[23]
+	mi := &file_clusterpb_command_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2105,7 +2247,7 @@ func (x *UpdateRanges) String() string {
 func (*UpdateRanges) ProtoMessage() {}
 
 func (x *UpdateRanges) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[23]
+	mi := &file_clusterpb_command_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2118,7 +2260,7 @@ func (x *UpdateRanges) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateRanges.ProtoReflect.Descriptor instead.
 func (*UpdateRanges) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{23}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *UpdateRanges) GetRanges() []*RangeDescriptor {
@@ -2138,7 +2280,7 @@ type DrainNode struct {
 
 func (x *DrainNode) Reset() {
 	*x = DrainNode{}
-	mi := &file_clusterpb_command_proto_msgTypes[24]
+	mi := &file_clusterpb_command_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2150,7 +2292,7 @@ func (x *DrainNode) String() string {
 func (*DrainNode) ProtoMessage() {}
 
 func (x *DrainNode) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[24]
+	mi := &file_clusterpb_command_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2163,7 +2305,7 @@ func (x *DrainNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainNode.ProtoReflect.Descriptor instead.
 func (*DrainNode) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{24}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *DrainNode) GetNode() string {
@@ -2199,7 +2341,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_clusterpb_command_proto_msgTypes[25]
+	mi := &file_clusterpb_command_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2211,7 +2353,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[25]
+	mi := &file_clusterpb_command_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2224,7 +2366,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{25}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Outcome) GetRefusal() Refusal {
@@ -2281,7 +2423,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_clusterpb_command_proto_msgTypes[26]
+	mi := &file_clusterpb_command_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2293,7 +2435,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[26]
+	mi := &file_clusterpb_command_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2306,7 +2448,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{26}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Failure) GetCode() string {
@@ -2346,7 +2488,7 @@ type Write_Op struct {
 
 func (x *Write_Op) Reset() {
 	*x = Write_Op{}
-	mi := &file_clusterpb_command_proto_msgTypes[27]
+	mi := &file_clusterpb_command_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2358,7 +2500,7 @@ func (x *Write_Op) String() string {
 func (*Write_Op) ProtoMessage() {}
 
 func (x *Write_Op) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[27]
+	mi := &file_clusterpb_command_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2371,7 +2513,7 @@ func (x *Write_Op) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Write_Op.ProtoReflect.Descriptor instead.
 func (*Write_Op) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{7, 0}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{9, 0}
 }
 
 func (x *Write_Op) GetKind() uint32 {
@@ -2413,7 +2555,7 @@ var File_clusterpb_command_proto protoreflect.FileDescriptor
 
 const file_clusterpb_command_proto_rawDesc = "" +
 	"\n" +
-	"\x17clusterpb/command.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/catalog.proto\"\x99\x03\n" +
+	"\x17clusterpb/command.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/catalog.proto\"\xc7\x03\n" +
 	"\n" +
 	"RangeState\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x12\n" +
@@ -2430,10 +2572,15 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\x04size\x18\n" +
 	" \x01(\x03R\x04size\x12&\n" +
 	"\x0fsize_guessed_at\x18\v \x01(\x04R\rsizeGuessedAt\x12%\n" +
-	"\x0ecommands_ahead\x18\f \x01(\rR\rcommandsAhead\"C\n" +
+	"\x0ecommands_ahead\x18\f \x01(\rR\rcommandsAhead\x12,\n" +
+	"\x03sum\x18\r \x01(\v2\x1a.trestle.cluster.v1.RowSumR\x03sum\"=\n" +
+	"\x06RowSum\x12\x14\n" +
+	"\x05value\x18\x01 \x01(\x06R\x05value\x12\x1d\n" +
+	"\n" +
+	"unknown_at\x18\x02 \x01(\x04R\tunknownAt\"C\n" +
 	"\rReplicaRecord\x12\x18\n" +
 	"\areplica\x18\x01 \x01(\x04R\areplica\x12\x18\n" +
-	"\aremoved\x18\x02 \x01(\bR\aremoved\"\xa0\x10\n" +
+	"\aremoved\x18\x02 \x01(\bR\aremoved\"\xe3\x10\n" +
 	"\aCommand\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\fR\trequestId\x12\x1d\n" +
@@ -2451,7 +2598,9 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\x0fconfigure_table\x18\x0e \x01(\v2\".trestle.cluster.v1.ConfigureTableH\x00R\x0econfigureTable\x12%\n" +
 	"\rbuild_indexes\x18\x0f \x01(\x04H\x00R\fbuildIndexes\x124\n" +
 	"\x06expire\x18\x10 \x01(\v2\x1a.trestle.cluster.v1.ExpireH\x00R\x06expire\x121\n" +
-	"\x05clear\x18\x11 \x01(\v2\x19.trestle.cluster.v1.ClearH\x00R\x05clear\x12D\n" +
+	"\x05clear\x18\x11 \x01(\v2\x19.trestle.cluster.v1.ClearH\x00R\x05clear\x12A\n" +
+	"\vcorrect_sum\x18\x12 \x01(\v2\x1e.trestle.cluster.v1.CorrectSumH\x00R\n" +
+	"correctSum\x12D\n" +
 	"\fcreate_table\x18\x1e \x01(\v2\x1f.trestle.cluster.v1.CreateTableH\x00R\vcreateTable\x12Q\n" +
 	"\x14start_table_deletion\x18\x1f \x01(\v2\x1d.trestle.cluster.v1.TableNameH\x00R\x12startTableDeletion\x12O\n" +
 	"\x15finish_table_deletion\x18  \x01(\v2\x19.trestle.cluster.v1.TableH\x00R\x13finishTableDeletion\x12W\n" +
@@ -2478,9 +2627,14 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"alterTable\x12>\n" +
 	"\fsettle_table\x182 \x01(\v2\x19.trestle.cluster.v1.TableH\x00R\vsettleTableB\x06\n" +
 	"\x04kind\"\a\n" +
-	"\x05Sweep\"\n" +
+	"\x05Sweep\"%\n" +
+	"\bChecksum\x12\x19\n" +
+	"\bkeep_sum\x18\x01 \x01(\bR\akeepSum\"A\n" +
 	"\n" +
-	"\bChecksum\"T\n" +
+	"CorrectSum\x12\x1d\n" +
+	"\n" +
+	"unknown_at\x18\x01 \x01(\x04R\tunknownAt\x12\x14\n" +
+	"\x05error\x18\x02 \x01(\x06R\x05error\"T\n" +
 	"\x05Split\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12\x19\n" +
 	"\bchild_id\x18\x02 \x01(\x04R\achildId\x12\x1e\n" +
@@ -2621,105 +2775,109 @@ func file_clusterpb_command_proto_rawDescGZIP() []byte {
 }
 
 var file_clusterpb_command_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_clusterpb_command_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
+var file_clusterpb_command_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_clusterpb_command_proto_goTypes = []any{
 	(Refusal)(0),                 // 0: trestle.cluster.v1.Refusal
 	(*RangeState)(nil),           // 1: trestle.cluster.v1.RangeState
-	(*ReplicaRecord)(nil),        // 2: trestle.cluster.v1.ReplicaRecord
-	(*Command)(nil),              // 3: trestle.cluster.v1.Command
-	(*Sweep)(nil),                // 4: trestle.cluster.v1.Sweep
-	(*Checksum)(nil),             // 5: trestle.cluster.v1.Checksum
-	(*Split)(nil),                // 6: trestle.cluster.v1.Split
-	(*CorrectSize)(nil),          // 7: trestle.cluster.v1.CorrectSize
-	(*Write)(nil),                // 8: trestle.cluster.v1.Write
-	(*TableState)(nil),           // 9: trestle.cluster.v1.TableState
-	(*IndexBuild)(nil),           // 10: trestle.cluster.v1.IndexBuild
-	(*RetiredExpiry)(nil),        // 11: trestle.cluster.v1.RetiredExpiry
-	(*ConfigureTable)(nil),       // 12: trestle.cluster.v1.ConfigureTable
-	(*Expire)(nil),               // 13: trestle.cluster.v1.Expire
-	(*Clear)(nil),                // 14: trestle.cluster.v1.Clear
-	(*TableName)(nil),            // 15: trestle.cluster.v1.TableName
-	(*CreateTable)(nil),          // 16: trestle.cluster.v1.CreateTable
-	(*AlterTable)(nil),           // 17: trestle.cluster.v1.AlterTable
-	(*SetAccessPolicies)(nil),    // 18: trestle.cluster.v1.SetAccessPolicies
-	(*SetServiceProperties)(nil), // 19: trestle.cluster.v1.SetServiceProperties
-	(*SetAccountKey)(nil),        // 20: trestle.cluster.v1.SetAccountKey
-	(*SetRateLimit)(nil),         // 21: trestle.cluster.v1.SetRateLimit
-	(*AdvanceRestore)(nil),       // 22: trestle.cluster.v1.AdvanceRestore
-	(*AllocateId)(nil),           // 23: trestle.cluster.v1.AllocateId
-	(*UpdateRanges)(nil),         // 24: trestle.cluster.v1.UpdateRanges
-	(*DrainNode)(nil),            // 25: trestle.cluster.v1.DrainNode
-	(*Outcome)(nil),              // 26: trestle.cluster.v1.Outcome
-	(*Failure)(nil),              // 27: trestle.cluster.v1.Failure
-	(*Write_Op)(nil),             // 28: trestle.cluster.v1.Write.Op
-	(*RangeDescriptor)(nil),      // 29: trestle.cluster.v1.RangeDescriptor
-	(*TableLayout)(nil),          // 30: trestle.cluster.v1.TableLayout
-	(*Table)(nil),                // 31: trestle.cluster.v1.Table
-	(*Node)(nil),                 // 32: trestle.cluster.v1.Node
-	(*Account)(nil),              // 33: trestle.cluster.v1.Account
-	(*TableSettings)(nil),        // 34: trestle.cluster.v1.TableSettings
-	(*Span)(nil),                 // 35: trestle.cluster.v1.Span
-	(*Expiry)(nil),               // 36: trestle.cluster.v1.Expiry
-	(*AccessPolicy)(nil),         // 37: trestle.cluster.v1.AccessPolicy
-	(*ServiceProperties)(nil),    // 38: trestle.cluster.v1.ServiceProperties
+	(*RowSum)(nil),               // 2: trestle.cluster.v1.RowSum
+	(*ReplicaRecord)(nil),        // 3: trestle.cluster.v1.ReplicaRecord
+	(*Command)(nil),              // 4: trestle.cluster.v1.Command
+	(*Sweep)(nil),                // 5: trestle.cluster.v1.Sweep
+	(*Checksum)(nil),             // 6: trestle.cluster.v1.Checksum
+	(*CorrectSum)(nil),           // 7: trestle.cluster.v1.CorrectSum
+	(*Split)(nil),                // 8: trestle.cluster.v1.Split
+	(*CorrectSize)(nil),          // 9: trestle.cluster.v1.CorrectSize
+	(*Write)(nil),                // 10: trestle.cluster.v1.Write
+	(*TableState)(nil),           // 11: trestle.cluster.v1.TableState
+	(*IndexBuild)(nil),           // 12: trestle.cluster.v1.IndexBuild
+	(*RetiredExpiry)(nil),        // 13: trestle.cluster.v1.RetiredExpiry
+	(*ConfigureTable)(nil),       // 14: trestle.cluster.v1.ConfigureTable
+	(*Expire)(nil),               // 15: trestle.cluster.v1.Expire
+	(*Clear)(nil),                // 16: trestle.cluster.v1.Clear
+	(*TableName)(nil),            // 17: trestle.cluster.v1.TableName
+	(*CreateTable)(nil),          // 18: trestle.cluster.v1.CreateTable
+	(*AlterTable)(nil),           // 19: trestle.cluster.v1.AlterTable
+	(*SetAccessPolicies)(nil),    // 20: trestle.cluster.v1.SetAccessPolicies
+	(*SetServiceProperties)(nil), // 21: trestle.cluster.v1.SetServiceProperties
+	(*SetAccountKey)(nil),        // 22: trestle.cluster.v1.SetAccountKey
+	(*SetRateLimit)(nil),         // 23: trestle.cluster.v1.SetRateLimit
+	(*AdvanceRestore)(nil),       // 24: trestle.cluster.v1.AdvanceRestore
+	(*AllocateId)(nil),           // 25: trestle.cluster.v1.AllocateId
+	(*UpdateRanges)(nil),         // 26: trestle.cluster.v1.UpdateRanges
+	(*DrainNode)(nil),            // 27: trestle.cluster.v1.DrainNode
+	(*Outcome)(nil),              // 28: trestle.cluster.v1.Outcome
+	(*Failure)(nil),              // 29: trestle.cluster.v1.Failure
+	(*Write_Op)(nil),             // 30: trestle.cluster.v1.Write.Op
+	(*RangeDescriptor)(nil),      // 31: trestle.cluster.v1.RangeDescriptor
+	(*TableLayout)(nil),          // 32: trestle.cluster.v1.TableLayout
+	(*Table)(nil),                // 33: trestle.cluster.v1.Table
+	(*Node)(nil),                 // 34: trestle.cluster.v1.Node
+	(*Account)(nil),              // 35: trestle.cluster.v1.Account
+	(*TableSettings)(nil),        // 36: trestle.cluster.v1.TableSettings
+	(*Span)(nil),                 // 37: trestle.cluster.v1.Span
+	(*Expiry)(nil),               // 38: trestle.cluster.v1.Expiry
+	(*AccessPolicy)(nil),         // 39: trestle.cluster.v1.AccessPolicy
+	(*ServiceProperties)(nil),    // 40: trestle.cluster.v1.ServiceProperties
 }
 var file_clusterpb_command_proto_depIdxs = []int32{
-	29, // 0: trestle.cluster.v1.RangeState.range:type_name -> trestle.cluster.v1.RangeDescriptor
-	4,  // 1: trestle.cluster.v1.Command.sweep:type_name -> trestle.cluster.v1.Sweep
-	5,  // 2: trestle.cluster.v1.Command.checksum:type_name -> trestle.cluster.v1.Checksum
-	8,  // 3: trestle.cluster.v1.Command.write:type_name -> trestle.cluster.v1.Write
-	30, // 4: trestle.cluster.v1.Command.drop_table:type_name -> trestle.cluster.v1.TableLayout
-	6,  // 5: trestle.cluster.v1.Command.split:type_name -> trestle.cluster.v1.Split
-	7,  // 6: trestle.cluster.v1.Command.correct_size:type_name -> trestle.cluster.v1.CorrectSize
-	12, // 7: trestle.cluster.v1.Command.configure_table:type_name -> trestle.cluster.v1.ConfigureTable
-	13, // 8: trestle.cluster.v1.Command.expire:type_name -> trestle.cluster.v1.Expire
-	14, // 9: trestle.cluster.v1.Command.clear:type_name -> trestle.cluster.v1.Clear
-	16, // 10: trestle.cluster.v1.Command.create_table:type_name -> trestle.cluster.v1.CreateTable
-	15, // 11: trestle.cluster.v1.Command.start_table_deletion:type_name -> trestle.cluster.v1.TableName
-	31, // 12: trestle.cluster.v1.Command.finish_table_deletion:type_name -> trestle.cluster.v1.Table
-	18, // 13: trestle.cluster.v1.Command.set_access_policies:type_name -> trestle.cluster.v1.SetAccessPolicies
-	19, // 14: trestle.cluster.v1.Command.set_service_properties:type_name -> trestle.cluster.v1.SetServiceProperties
-	23, // 15: trestle.cluster.v1.Command.allocate_id:type_name -> trestle.cluster.v1.AllocateId
-	24, // 16: trestle.cluster.v1.Command.update_ranges:type_name -> trestle.cluster.v1.UpdateRanges
-	32, // 17: trestle.cluster.v1.Command.observe_node:type_name -> trestle.cluster.v1.Node
-	25, // 18: trestle.cluster.v1.Command.drain_node:type_name -> trestle.cluster.v1.DrainNode
-	33, // 19: trestle.cluster.v1.Command.create_account:type_name -> trestle.cluster.v1.Account
-	20, // 20: trestle.cluster.v1.Command.set_account_key:type_name -> trestle.cluster.v1.SetAccountKey
-	21, // 21: trestle.cluster.v1.Command.set_rate_limit:type_name -> trestle.cluster.v1.SetRateLimit
-	33, // 22: trestle.cluster.v1.Command.restore_account:type_name -> trestle.cluster.v1.Account
-	31, // 23: trestle.cluster.v1.Command.start_restore:type_name -> trestle.cluster.v1.Table
-	22, // 24: trestle.cluster.v1.Command.advance_restore:type_name -> trestle.cluster.v1.AdvanceRestore
-	17, // 25: trestle.cluster.v1.Command.alter_table:type_name -> trestle.cluster.v1.AlterTable
-	31, // 26: trestle.cluster.v1.Command.settle_table:type_name -> trestle.cluster.v1.Table
-	28, // 27: trestle.cluster.v1.Write.ops:type_name -> trestle.cluster.v1.Write.Op
-	30, // 28: trestle.cluster.v1.TableState.layout:type_name -> trestle.cluster.v1.TableLayout
-	34, // 29: trestle.cluster.v1.TableState.settings:type_name -> trestle.cluster.v1.TableSettings
-	10, // 30: trestle.cluster.v1.TableState.builds:type_name -> trestle.cluster.v1.IndexBuild
-	11, // 31: trestle.cluster.v1.TableState.retired:type_name -> trestle.cluster.v1.RetiredExpiry
-	35, // 32: trestle.cluster.v1.TableState.stale:type_name -> trestle.cluster.v1.Span
-	35, // 33: trestle.cluster.v1.TableState.purging:type_name -> trestle.cluster.v1.Span
-	36, // 34: trestle.cluster.v1.RetiredExpiry.rule:type_name -> trestle.cluster.v1.Expiry
-	30, // 35: trestle.cluster.v1.ConfigureTable.table:type_name -> trestle.cluster.v1.TableLayout
-	34, // 36: trestle.cluster.v1.ConfigureTable.settings:type_name -> trestle.cluster.v1.TableSettings
-	11, // 37: trestle.cluster.v1.Expire.spent:type_name -> trestle.cluster.v1.RetiredExpiry
-	30, // 38: trestle.cluster.v1.Clear.table:type_name -> trestle.cluster.v1.TableLayout
-	35, // 39: trestle.cluster.v1.Clear.keys:type_name -> trestle.cluster.v1.Span
-	15, // 40: trestle.cluster.v1.CreateTable.table:type_name -> trestle.cluster.v1.TableName
-	15, // 41: trestle.cluster.v1.AlterTable.table:type_name -> trestle.cluster.v1.TableName
-	36, // 42: trestle.cluster.v1.AlterTable.set_expiry:type_name -> trestle.cluster.v1.Expiry
-	15, // 43: trestle.cluster.v1.SetAccessPolicies.table:type_name -> trestle.cluster.v1.TableName
-	37, // 44: trestle.cluster.v1.SetAccessPolicies.policies:type_name -> trestle.cluster.v1.AccessPolicy
-	38, // 45: trestle.cluster.v1.SetServiceProperties.properties:type_name -> trestle.cluster.v1.ServiceProperties
-	15, // 46: trestle.cluster.v1.AdvanceRestore.table:type_name -> trestle.cluster.v1.TableName
-	29, // 47: trestle.cluster.v1.UpdateRanges.ranges:type_name -> trestle.cluster.v1.RangeDescriptor
-	0,  // 48: trestle.cluster.v1.Outcome.refusal:type_name -> trestle.cluster.v1.Refusal
-	27, // 49: trestle.cluster.v1.Outcome.failure:type_name -> trestle.cluster.v1.Failure
-	31, // 50: trestle.cluster.v1.Outcome.table:type_name -> trestle.cluster.v1.Table
-	51, // [51:51] is the sub-list for method output_type
-	51, // [51:51] is the sub-list for method input_type
-	51, // [51:51] is the sub-list for extension type_name
-	51, // [51:51] is the sub-list for extension extendee
-	0,  // [0:51] is the sub-list for field type_name
+	31, // 0: trestle.cluster.v1.RangeState.range:type_name -> trestle.cluster.v1.RangeDescriptor
+	2,  // 1: trestle.cluster.v1.RangeState.sum:type_name -> trestle.cluster.v1.RowSum
+	5,  // 2: trestle.cluster.v1.Command.sweep:type_name -> trestle.cluster.v1.Sweep
+	6,  // 3: trestle.cluster.v1.Command.checksum:type_name -> trestle.cluster.v1.Checksum
+	10, // 4: trestle.cluster.v1.Command.write:type_name -> trestle.cluster.v1.Write
+	32, // 5: trestle.cluster.v1.Command.drop_table:type_name -> trestle.cluster.v1.TableLayout
+	8,  // 6: trestle.cluster.v1.Command.split:type_name -> trestle.cluster.v1.Split
+	9,  // 7: trestle.cluster.v1.Command.correct_size:type_name -> trestle.cluster.v1.CorrectSize
+	14, // 8: trestle.cluster.v1.Command.configure_table:type_name -> trestle.cluster.v1.ConfigureTable
+	15, // 9: trestle.cluster.v1.Command.expire:type_name -> trestle.cluster.v1.Expire
+	16, // 10: trestle.cluster.v1.Command.clear:type_name -> trestle.cluster.v1.Clear
+	7,  // 11: trestle.cluster.v1.Command.correct_sum:type_name -> trestle.cluster.v1.CorrectSum
+	18, // 12: trestle.cluster.v1.Command.create_table:type_name -> trestle.cluster.v1.CreateTable
+	17, // 13: trestle.cluster.v1.Command.start_table_deletion:type_name -> trestle.cluster.v1.TableName
+	33, // 14: trestle.cluster.v1.Command.finish_table_deletion:type_name -> trestle.cluster.v1.Table
+	20, // 15: trestle.cluster.v1.Command.set_access_policies:type_name -> trestle.cluster.v1.SetAccessPolicies
+	21, // 16: trestle.cluster.v1.Command.set_service_properties:type_name -> trestle.cluster.v1.SetServiceProperties
+	25, // 17: trestle.cluster.v1.Command.allocate_id:type_name -> trestle.cluster.v1.AllocateId
+	26, // 18: trestle.cluster.v1.Command.update_ranges:type_name -> trestle.cluster.v1.UpdateRanges
+	34, // 19: trestle.cluster.v1.Command.observe_node:type_name -> trestle.cluster.v1.Node
+	27, // 20: trestle.cluster.v1.Command.drain_node:type_name -> trestle.cluster.v1.DrainNode
+	35, // 21: trestle.cluster.v1.Command.create_account:type_name -> trestle.cluster.v1.Account
+	22, // 22: trestle.cluster.v1.Command.set_account_key:type_name -> trestle.cluster.v1.SetAccountKey
+	23, // 23: trestle.cluster.v1.Command.set_rate_limit:type_name -> trestle.cluster.v1.SetRateLimit
+	35, // 24: trestle.cluster.v1.Command.restore_account:type_name -> trestle.cluster.v1.Account
+	33, // 25: trestle.cluster.v1.Command.start_restore:type_name -> trestle.cluster.v1.Table
+	24, // 26: trestle.cluster.v1.Command.advance_restore:type_name -> trestle.cluster.v1.AdvanceRestore
+	19, // 27: trestle.cluster.v1.Command.alter_table:type_name -> trestle.cluster.v1.AlterTable
+	33, // 28: trestle.cluster.v1.Command.settle_table:type_name -> trestle.cluster.v1.Table
+	30, // 29: trestle.cluster.v1.Write.ops:type_name -> trestle.cluster.v1.Write.Op
+	32, // 30: trestle.cluster.v1.TableState.layout:type_name -> trestle.cluster.v1.TableLayout
+	36, // 31: trestle.cluster.v1.TableState.settings:type_name -> trestle.cluster.v1.TableSettings
+	12, // 32: trestle.cluster.v1.TableState.builds:type_name -> trestle.cluster.v1.IndexBuild
+	13, // 33: trestle.cluster.v1.TableState.retired:type_name -> trestle.cluster.v1.RetiredExpiry
+	37, // 34: trestle.cluster.v1.TableState.stale:type_name -> trestle.cluster.v1.Span
+	37, // 35: trestle.cluster.v1.TableState.purging:type_name -> trestle.cluster.v1.Span
+	38, // 36: trestle.cluster.v1.RetiredExpiry.rule:type_name -> trestle.cluster.v1.Expiry
+	32, // 37: trestle.cluster.v1.ConfigureTable.table:type_name -> trestle.cluster.v1.TableLayout
+	36, // 38: trestle.cluster.v1.ConfigureTable.settings:type_name -> trestle.cluster.v1.TableSettings
+	13, // 39: trestle.cluster.v1.Expire.spent:type_name -> trestle.cluster.v1.RetiredExpiry
+	32, // 40: trestle.cluster.v1.Clear.table:type_name -> trestle.cluster.v1.TableLayout
+	37, // 41: trestle.cluster.v1.Clear.keys:type_name -> trestle.cluster.v1.Span
+	17, // 42: trestle.cluster.v1.CreateTable.table:type_name -> trestle.cluster.v1.TableName
+	17, // 43: trestle.cluster.v1.AlterTable.table:type_name -> trestle.cluster.v1.TableName
+	38, // 44: trestle.cluster.v1.AlterTable.set_expiry:type_name -> trestle.cluster.v1.Expiry
+	17, // 45: trestle.cluster.v1.SetAccessPolicies.table:type_name -> trestle.cluster.v1.TableName
+	39, // 46: trestle.cluster.v1.SetAccessPolicies.policies:type_name -> trestle.cluster.v1.AccessPolicy
+	40, // 47: trestle.cluster.v1.SetServiceProperties.properties:type_name -> trestle.cluster.v1.ServiceProperties
+	17, // 48: trestle.cluster.v1.AdvanceRestore.table:type_name -> trestle.cluster.v1.TableName
+	31, // 49: trestle.cluster.v1.UpdateRanges.ranges:type_name -> trestle.cluster.v1.RangeDescriptor
+	0,  // 50: trestle.cluster.v1.Outcome.refusal:type_name -> trestle.cluster.v1.Refusal
+	29, // 51: trestle.cluster.v1.Outcome.failure:type_name -> trestle.cluster.v1.Failure
+	33, // 52: trestle.cluster.v1.Outcome.table:type_name -> trestle.cluster.v1.Table
+	53, // [53:53] is the sub-list for method output_type
+	53, // [53:53] is the sub-list for method input_type
+	53, // [53:53] is the sub-list for extension type_name
+	53, // [53:53] is the sub-list for extension extendee
+	0,  // [0:53] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_command_proto_init() }
@@ -2728,7 +2886,7 @@ func file_clusterpb_command_proto_init() {
 		return
 	}
 	file_clusterpb_catalog_proto_init()
-	file_clusterpb_command_proto_msgTypes[2].OneofWrappers = []any{
+	file_clusterpb_command_proto_msgTypes[3].OneofWrappers = []any{
 		(*Command_Sweep)(nil),
 		(*Command_Checksum)(nil),
 		(*Command_Write)(nil),
@@ -2739,6 +2897,7 @@ func file_clusterpb_command_proto_init() {
 		(*Command_BuildIndexes)(nil),
 		(*Command_Expire)(nil),
 		(*Command_Clear)(nil),
+		(*Command_CorrectSum)(nil),
 		(*Command_CreateTable)(nil),
 		(*Command_StartTableDeletion)(nil),
 		(*Command_FinishTableDeletion)(nil),
@@ -2761,19 +2920,19 @@ func file_clusterpb_command_proto_init() {
 		(*Command_AlterTable)(nil),
 		(*Command_SettleTable)(nil),
 	}
-	file_clusterpb_command_proto_msgTypes[16].OneofWrappers = []any{
+	file_clusterpb_command_proto_msgTypes[18].OneofWrappers = []any{
 		(*AlterTable_CreateIndex)(nil),
 		(*AlterTable_DropIndex)(nil),
 		(*AlterTable_SetExpiry)(nil),
 	}
-	file_clusterpb_command_proto_msgTypes[27].OneofWrappers = []any{}
+	file_clusterpb_command_proto_msgTypes[29].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_command_proto_rawDesc), len(file_clusterpb_command_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   28,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

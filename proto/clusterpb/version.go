@@ -8,12 +8,17 @@ const (
 	SecondVersion uint32 = 2
 	// ThirdVersion has indexes, expiry, counts, bulk deletes, functions in filters, and tables with their own rules.
 	ThirdVersion uint32 = 3
+	// FourthVersion has ranges keep the sum of their rows, and judge expiry by their own clocks.
+	FourthVersion uint32 = 4
 
-	LatestVersion = ThirdVersion
+	LatestVersion = FourthVersion
 )
 
 // Version returns the cluster version that the command needs.
 func (c *Command) Version() uint32 {
+	if c.GetChecksum().GetKeepSum() || c.GetCorrectSum() != nil {
+		return FourthVersion
+	}
 	created, restored := c.GetCreateTable(), c.GetStartRestore()
 	if created.GetExtendedTypes() || created.GetIgnoreCase() ||
 		restored.GetLayout().GetExtendedTypes() || restored.GetLayout().GetIgnoreCase() || restored.GetSettings() != nil {

@@ -10,7 +10,6 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"trestle/partition/entity"
 	"trestle/partition/keys"
 	"trestle/partition/registry"
 	"trestle/proto/clusterpb"
@@ -19,8 +18,6 @@ import (
 
 const (
 	reportTimeout = time.Second
-	// A clock is wrong if it is this far from the median.
-	maxClockOffset = 5 * time.Second
 	// In a large enough cluster the catalog has this many replicas, since all else depends on it.
 	catalogReplicas = 5
 )
@@ -155,39 +152,6 @@ func (s *Survey) node(id string) *node {
 		s.nodes = slices.Insert(s.nodes, i, &node{Node: &clusterpb.Node{Id: id}})
 	}
 	return s.nodes[i]
-}
-
-// compareClocks needs three nodes to tell which is wrong.
-func (s *Survey) compareClocks() {
-	var times []int64
-	for _, n := range s.nodes {
-		if n.up() {
-			times = append(times, n.report.Time)
-		}
-	}
-	if len(times) < 3 {
-		return
-	}
-	slices.Sort(times)
-	median := entity.Ticks(times[len(times)/2]).Time()
-	for _, n := range s.nodes {
-		n.clockWrong = n.up() && entity.Ticks(n.report.Time).Time().Sub(median).Abs() > maxClockOffset
-	}
-}
-
-// AgreesWith reports whether most of the storage nodes that aren't dead have answered with about one node's time.
-func (s *Survey) AgreesWith(id string) bool {
-	own, margin := entity.Ticks(s.node(id).report.GetTime()).Time(), 0
-	for _, n := range s.nodes {
-		switch {
-		case n.Dead || n.report.GetRouterOnly():
-		case n.up() && entity.Ticks(n.report.Time).Time().Sub(own).Abs() <= maxClockOffset:
-			margin++
-		default:
-			margin--
-		}
-	}
-	return margin > 0
 }
 
 // wanted returns how many voters a range should have.

@@ -1,0 +1,72 @@
+package table
+
+import (
+	"math/bits"
+
+	"github.com/cespare/xxhash/v2"
+
+	"trestle/proto/clusterpb"
+)
+
+// A range's state record has a tally of its entities: their size, and the sum of their hashes. Whatever changes an
+// entity changes the tally in the same batch. A split or a range tombstone has no time to read what it takes away,
+// so it leaves the tally off by a fixed amount, until a count in the background finds that amount.
+
+// RowHash is an entity's part of its range's RowSum. It is stored, so it can never change.
+func RowHash(key, value []byte) uint64 {
+	high, low := bits.Mul64(xxhash.Sum64(key)|1, xxhash.Sum64(value)|1)
+	return high ^ low
+}
+
+// tally is a change to a range's size and sum.
+type tally struct {
+	summed bool
+	size   int64
+	sum    uint64
+}
+
+func newTally(state *clusterpb.RangeState) tally { return tally{summed: state.Sum != nil} }
+
+func (t *tally) add(key, value []byte) {
+	if t.size += int64(len(key) + len(value)); t.summed {
+		t.sum += RowHash(key, value)
+	}
+}
+
+func (t *tally) remove(key, value []byte) {
+	if t.size -= int64(len(key) + len(value)); t.summed {
+		t.sum -= RowHash(key, value)
+	}
+}
+
+func (t *tally) applyTo(state *clusterpb.RangeState) {
+	if state.Size += t.size; t.summed {
+		state.Sum.Value += t.sum
+	}
+}
+
+// loseCount notes that entities have left the range unread.
+func loseCount(state *clusterpb.RangeState) {
+	if state.SizeGuessedAt = state.Index; state.Sum != nil {
+		state.Sum.UnknownAt = state.Index
+	}
+}
+
+// KeepSum has a range keep a RowSum from now on.
+func KeepSum(state *clusterpb.RangeState) {
+	if state.Sum == nil {
+		state.Sum = &clusterpb.RowSum{UnknownAt: state.Index}
+	}
+}
+
+func correctSize(state *clusterpb.RangeState, cmd *clusterpb.CorrectSize) {
+	if state.SizeGuessedAt == cmd.GuessedAt {
+		state.Size, state.SizeGuessedAt = state.Size-cmd.Error, 0
+	}
+}
+
+func correctSum(state *clusterpb.RangeState, cmd *clusterpb.CorrectSum) {
+	if sum := state.Sum; sum != nil && sum.UnknownAt == cmd.UnknownAt && cmd.UnknownAt != 0 {
+		sum.Value, sum.UnknownAt = sum.Value-cmd.Error, 0
+	}
+}

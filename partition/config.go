@@ -20,6 +20,8 @@ const (
 	DefaultSplitLoad    = 2500
 	DefaultSnapshotRate = 64 << 20
 	DefaultMemory       = 1 << 30
+	DefaultScrubRate    = 16 << 20
+	DefaultScrubEvery   = 24 * time.Hour
 
 	defaultSweepInterval = 2 * time.Minute
 	defaultLoadWindow    = 5 * time.Second
@@ -42,6 +44,8 @@ type Config struct {
 	ClusterVersion func() uint32
 	// Elected, if set, is told each time that one of the node's replicas becomes its range's leader. It must not wait.
 	Elected func(rangeID uint64)
+	// Restart, if set, replaces the process once the store is marked as damaged. Otherwise the process exits.
+	Restart func() error
 	Logger  *slog.Logger
 	// Metrics, if set, is given the node's metrics.
 	Metrics prometheus.Registerer
@@ -57,6 +61,9 @@ type Config struct {
 	LoadWindow time.Duration
 	// SnapshotRate is the bytes a second at which the node sends snapshots, in all.
 	SnapshotRate int64
+	// ScrubRate is the bytes a second at which the node reads its data to check it, and ScrubEvery how often it checks its files.
+	ScrubRate  int64
+	ScrubEvery time.Duration
 	// SweepInterval is the least time for which a write can be retried, and for which an expired entity stays on disk.
 	SweepInterval time.Duration
 }
@@ -68,6 +75,8 @@ func (cfg *Config) setDefaults() {
 	cfg.SplitLoad = cmp.Or(cfg.SplitLoad, DefaultSplitLoad)
 	cfg.LoadWindow = cmp.Or(cfg.LoadWindow, defaultLoadWindow)
 	cfg.SnapshotRate = cmp.Or(cfg.SnapshotRate, DefaultSnapshotRate)
+	cfg.ScrubRate = cmp.Or(cfg.ScrubRate, DefaultScrubRate)
+	cfg.ScrubEvery = cmp.Or(cfg.ScrubEvery, DefaultScrubEvery)
 	cfg.SweepInterval = cmp.Or(cfg.SweepInterval, defaultSweepInterval)
 	if cfg.ClockAgrees == nil {
 		cfg.ClockAgrees = func(context.Context) bool { return true }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"encoding/base64"
 	"fmt"
+	"net/url"
+	"slices"
 	"strings"
 )
 
@@ -48,4 +50,40 @@ func ParseAccount(connectionString string) (Account, error) {
 		a.TableEndpoint = fmt.Sprintf("%s://%s.table.%s", cmp.Or(s["DefaultEndpointsProtocol"], "https"), a.Name, cmp.Or(s["EndpointSuffix"], "core.windows.net"))
 	}
 	return a, nil
+}
+
+// WithSAS returns the account with a shared access signature in place of its credential.
+func (a Account) WithSAS(signature url.Values) Account {
+	// Not every client reads a plus as a space.
+	a.Key, a.SAS = nil, strings.ReplaceAll(signature.Encode(), "+", "%20")
+	return a
+}
+
+// SignedURL returns the address of a table, or with "" of the account, with the SAS as its query.
+func (a Account) SignedURL(table string) string { return a.TableEndpoint + "/" + table + "?" + a.SAS }
+
+// ConnectionString returns the account as a connection string, with its credential.
+// Several of Azure's SDKs refuse one that has a GrpcEndpoint, so leave that empty in a string for them.
+func (a Account) ConnectionString() string {
+	endpoints := "TableEndpoint=" + a.TableEndpoint
+	if a.GrpcEndpoint != "" {
+		endpoints += ";GrpcEndpoint=" + a.GrpcEndpoint
+	}
+	if a.SAS != "" {
+		// Given an AccountName beside a SAS, Azure's Go SDK ignores the endpoint and sends the signature to Azure.
+		return endpoints + ";SharedAccessSignature=" + a.SAS
+	}
+	scheme, _, _ := strings.Cut(cmp.Or(a.TableEndpoint, a.GrpcEndpoint), "://")
+	return fmt.Sprintf("DefaultEndpointsProtocol=%s;AccountName=%s;AccountKey=%s;%s", scheme, a.Name, base64.StdEncoding.EncodeToString(a.Key), endpoints)
+}
+
+// NeedsGrpcEndpoint reports whether [New] would reach none of the account's gRPC endpoints from its TableEndpoint alone.
+func (a Account) NeedsGrpcEndpoint() bool {
+	if a.GrpcEndpoint == "" {
+		return false
+	}
+	s := settings{"TableEndpoint": a.TableEndpoint, "GrpcEndpoint": a.GrpcEndpoint}
+	listed, _ := s.endpoints() // A list with an error holds none.
+	implied, err := s.besideTableEndpoint()
+	return err != nil || !slices.Contains(listed, implied)
 }

@@ -2,6 +2,8 @@ package client
 
 import (
 	"fmt"
+	"net/url"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -95,6 +97,26 @@ func TestPrintingAClientShowsNoSecret(t *testing.T) {
 		printed := fmt.Sprintf("%+v", c)
 		if strings.Contains(printed, secret[:8]) || strings.Contains(printed, "115 101 99") {
 			t.Errorf("a client prints as %s", printed)
+		}
+	}
+}
+
+func TestAnAccountsConnectionStringReadsBack(t *testing.T) {
+	const rest = "TableEndpoint=https://db.example:7/shop"
+	owner := Account{Name: "shop", Key: []byte("key"), TableEndpoint: "https://db.example:7/shop"}
+	listing := owner
+	listing.GrpcEndpoint = "https://a:1,https://b:2"
+	signature := url.Values{"sig": {"x+y="}, "spk": {"a b;"}}
+	for want, account := range map[string]Account{
+		"DefaultEndpointsProtocol=https;AccountName=shop;AccountKey=a2V5;" + rest:                                           owner,
+		"DefaultEndpointsProtocol=https;AccountName=shop;AccountKey=a2V5;" + rest + ";GrpcEndpoint=https://a:1,https://b:2": listing,
+		rest + ";SharedAccessSignature=sig=x%2By%3D&spk=a%20b%3B":                                                           owner.WithSAS(signature),
+	} {
+		if got := account.ConnectionString(); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+		if back, err := ParseAccount(want); err != nil || !reflect.DeepEqual(back, account) {
+			t.Errorf("%s reads back as %#v, %v", want, back, err)
 		}
 	}
 }

@@ -3,12 +3,11 @@ package console
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
-	"fmt"
 	"net"
 	"strconv"
 	"time"
 
+	"trestle/client"
 	"trestle/partition/errcode"
 	"trestle/server/auth"
 )
@@ -32,14 +31,18 @@ func (e Endpoints) scheme() string {
 	return "http"
 }
 
-func (e Endpoints) connectionString(r *request, credential string) string {
-	return fmt.Sprintf("DefaultEndpointsProtocol=%s;AccountName=%s;%s;TableEndpoint=%s/%[2]s;GrpcEndpoint=%[5]s",
-		e.scheme(), r.account, credential, e.url(r, e.REST), e.url(r, e.GRPC))
+// account has the key that the viewer signed in with, and never the account's other one.
+func (e Endpoints) account(r *request) client.Account {
+	account := client.Account{Name: r.account, Key: r.key, TableEndpoint: e.url(r, e.REST) + "/" + r.account, GrpcEndpoint: e.url(r, e.GRPC)}
+	// Only a node that lets the system choose its ports has gRPC elsewhere than clients expect.
+	if !account.NeedsGrpcEndpoint() {
+		account.GrpcEndpoint = ""
+	}
+	return account
 }
 
-// connectionString has the key that the viewer signed in with, and never the account's other one.
 func (c *console) connectionString(_ context.Context, r *request, _ inTable) (any, error) {
-	return c.Endpoints.connectionString(r, "AccountKey="+base64.StdEncoding.EncodeToString(r.key)), nil
+	return c.Endpoints.account(r).ConnectionString(), nil
 }
 
 // sasArgs has no table for an account SAS.
@@ -62,5 +65,6 @@ func (c *console) makeSAS(_ context.Context, r *request, args sasArgs) (any, err
 	if err != nil {
 		return nil, errcode.New(errcode.InvalidInput, "The SAS cannot be made: %v.", err)
 	}
-	return map[string]string{"sas": query.Encode(), "connectionString": c.Endpoints.connectionString(r, "SharedAccessSignature="+query.Encode())}, nil
+	signed := c.Endpoints.account(r).WithSAS(query)
+	return map[string]string{"sas": signed.SAS, "url": signed.SignedURL(args.Table), "connectionString": signed.ConnectionString()}, nil
 }

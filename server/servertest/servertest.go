@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"trestle/client"
 	"trestle/proto/tablepb"
 	"trestle/server"
 	"trestle/server/secret"
@@ -63,7 +64,6 @@ func StartWith(t testing.TB, ranges int, cfg server.Config) *Server {
 		scheme = "https"
 	}
 	s := &Server{REST: fmt.Sprintf("%s://%s/%s", scheme, node.RESTAddr(), tablepb.DevAccount), GRPC: node.GRPCAddr()}
-	s.ConnectionString = fmt.Sprintf("DefaultEndpointsProtocol=%s;AccountName=%s;AccountKey=%s;TableEndpoint=%s;GrpcEndpoint=%[1]s://%[5]s",
-		scheme, tablepb.DevAccount, tablepb.DevKey, s.REST, s.GRPC)
+	s.ConnectionString = client.Account{Name: tablepb.DevAccount, Key: key, TableEndpoint: s.REST, GrpcEndpoint: scheme + "://" + s.GRPC}.ConnectionString()
 	return s
 }

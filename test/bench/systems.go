@@ -23,7 +23,7 @@ const (
 // dev is "trestle dev", on disk and with its default settings but for the given flags.
 func (l *lab) dev(nodes int, flags ...string) system {
 	return func(ctx context.Context, s *server) error {
-		args := []string{"dev", "--data", s.trestleData(), "--port", strconv.Itoa(s.port), "--nodes", strconv.Itoa(nodes)}
+		args := []string{"dev", "--data", s.trestleData(), "--port", strconv.Itoa(s.port), "--nodes", strconv.Itoa(nodes), "--grpc-endpoints"}
 		p, err := s.run(l.trestle, append(args, flags...)...)
 		if err != nil {
 			return err

@@ -175,3 +175,36 @@ func TestTenThousandTables(t *testing.T) {
 	}
 	o.await("the entities to be gone", func(s status) bool { return s.Health == "healthy" && s.Size == 0 })
 }
+
+func TestTheFailoverListIsPrintedOnlyOnRequest(t *testing.T) {
+	t.Parallel()
+	c := harness.StartEmptyNodes(t, harness.Options{})
+	join := strings.Join(c.Addresses(), ",")
+	env := append(c.Env(), "TRESTLE_JOIN="+join)
+	first := initialize(t, env, "--grpc-endpoints")
+	c.WaitReady()
+	writeNote(t, first, nil)
+	sign := func(flags ...string) string {
+		return succeed(t, nil, append([]string{"sas", "table", "notes", "-o", "connection-string", "--connection-string", first}, flags...)...)
+	}
+	listing := []string{first, succeed(t, env, "account", "keys", "trestle", "--grpc-endpoints"), sign("--grpc-endpoints")}
+	for _, connection := range append(listing,
+		succeed(t, env, "account", "create", "shop", "--grpc-endpoints"),
+		succeed(t, env, "account", "rotate", "shop", "--key", "2", "--yes", "--grpc-endpoints"),
+	) {
+		wantText(t, connection, ";GrpcEndpoint=", c.Nodes[0].GRPC(), c.Nodes[1].GRPC(), c.Nodes[2].GRPC())
+	}
+	for _, connection := range []string{
+		sign(), succeed(t, env, "account", "keys", "trestle", "--connection-string"),
+		succeed(t, env, "account", "create", "plain"), succeed(t, env, "account", "rotate", "plain", "--key", "2", "--yes"),
+	} {
+		if strings.Contains(connection, "GrpcEndpoint") {
+			t.Errorf("some of Azure's SDKs would refuse %s", connection)
+		}
+	}
+
+	c.Nodes[0].Kill()
+	for _, connection := range listing {
+		wantNote(t, connection)
+	}
+}

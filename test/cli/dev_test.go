@@ -42,7 +42,7 @@ func TestDevPrintsOnlyItsConnectionString(t *testing.T) {
 	}
 
 	want := fmt.Sprintf("DefaultEndpointsProtocol=http;AccountName=devstoreaccount1;AccountKey=%s;"+
-		"TableEndpoint=http://127.0.0.1:%d/devstoreaccount1;GrpcEndpoint=http://127.0.0.1:%d\n", tablepb.DevKey, port, port+1)
+		"TableEndpoint=http://127.0.0.1:%d/devstoreaccount1\n", tablepb.DevKey, port)
 	if got := first + string(rest); got != want {
 		t.Errorf("the output is %q, want %q", got, want)
 	}
@@ -136,7 +136,7 @@ func TestDevCluster(t *testing.T) {
 	t.Parallel()
 	port := harness.Ports(t)
 	flags := []string{"--nodes", "3", "--data", t.TempDir(), "--port", strconv.Itoa(port)}
-	dev, connection := startDev(t, flags...)
+	dev, connection := startDev(t, append(flags, "--grpc-endpoints")...)
 	nodes := make([]harness.Endpoint, 3)
 	for i := range nodes {
 		nodes[i] = harness.Endpoint{Port: port + 10*i, Account: tablepb.DevAccount, Key: tablepb.DevKey}

@@ -76,9 +76,24 @@ func TestSASThatCouldNeverWorkIsRefused(t *testing.T) {
 		"account --expiry 0001-01-01":               "--expiry must be",
 		"account AccountName=a;AccountKey=c2VjcmV0": `AccountKey=..."`,
 		"account --resource-types=":                 "resource types",
+		"account --grpc-endpoints":                  "goes with --output connection-string",
 		"account -o xml":                            "--output must be",
 		"account --connection-string=Account=x":     "not a known setting",
 	} {
 		wantRefusal(t, want, nil, append([]string{"sas"}, strings.Fields(args)...)...)
 	}
+}
+
+func TestSASSaysWhenItLeavesOutAGrpcEndpointThatIsNeeded(t *testing.T) {
+	t.Parallel()
+	const account = "AccountName=shop;AccountKey=c2VjcmV0;TableEndpoint=http://127.0.0.1:1/shop"
+	sign := []string{"sas", "account", "-o", "connection-string"}
+	for grpc, needed := range map[string]bool{"": false, "http://127.0.0.1:12,http://127.0.0.1:2": false, "http://127.0.0.1:3": true} {
+		stdout, stderr, err := run(t, []string{"TRESTLE_CONNECTION_STRING=" + account + ";GrpcEndpoint=" + grpc}, sign...)
+		check(t, err)
+		if strings.Contains(stdout, "GrpcEndpoint") || strings.Contains(stderr, "--grpc-endpoints") != needed {
+			t.Errorf("with GrpcEndpoint=%s it printed %q and %q", grpc, stdout, stderr)
+		}
+	}
+	wantRefusal(t, "needs a connection string that has them", []string{"TRESTLE_CONNECTION_STRING=" + account}, append(sign, "--grpc-endpoints")...)
 }

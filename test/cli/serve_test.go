@@ -54,8 +54,7 @@ func TestInitMakesAClusterOnce(t *testing.T) {
 	}
 
 	connection := initialize(t, c.Env(), "--join", join)
-	pattern := fmt.Sprintf(`^DefaultEndpointsProtocol=http;AccountName=trestle;AccountKey=(\S{88});TableEndpoint=http://%s/trestle;GrpcEndpoint=%s,%s,%s$`,
-		c.Addresses()[0], c.Nodes[0].GRPC(), c.Nodes[1].GRPC(), c.Nodes[2].GRPC())
+	pattern := fmt.Sprintf(`^DefaultEndpointsProtocol=http;AccountName=trestle;AccountKey=(\S{88});TableEndpoint=http://%s/trestle$`, c.Addresses()[0])
 	match := regexp.MustCompile(pattern).FindStringSubmatch(connection)
 	if match == nil {
 		t.Fatalf("the connection string is %s, want %s", connection, pattern)
@@ -141,7 +140,7 @@ func TestCertificateSecuresRESTAndGRPC(t *testing.T) {
 		return writeFile(t, t.TempDir(), "file.pem", string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: content})))
 	}
 	_, _, connection := startAlone(t, "--tls-cert", writePEM("CERTIFICATE", donor.Certificate().Raw), "--tls-key", writePEM("PRIVATE KEY", key))
-	if !strings.HasPrefix(connection, "DefaultEndpointsProtocol=https;") || strings.Count(connection, "Endpoint=https://") != 2 {
+	if !strings.HasPrefix(connection, "DefaultEndpointsProtocol=https;") || !strings.Contains(connection, ";TableEndpoint=https://") {
 		t.Fatalf("the connection string is %s, want HTTPS throughout", connection)
 	}
 	roots := x509.NewCertPool()

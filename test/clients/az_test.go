@@ -29,7 +29,7 @@ func TestAz(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, az){
 		"Tables": azTables, "Types": azTypes, "ETags": azETags, "Paging": azPaging, "SAS": azSAS,
 	} {
-		t.Run(name, func(t *testing.T) { test(t, az{s, t, s.ConnectionString()}) })
+		t.Run(name, func(t *testing.T) { test(t, az{s, t, s.withKey}) })
 	}
 }
 
@@ -151,6 +151,7 @@ func azSAS(t *testing.T, a az) {
 		return az{a.sandbox, t, "TableEndpoint=" + a.REST() + ";SharedAccessSignature=" + token}
 	}
 	const partitions = "entity query -t Shared --query items[].PartitionKey"
+	az{a.sandbox, t, a.withSAS}.expectJSON(`["a", "b", "c"]`, partitions)
 	reader := guest("--permissions r --start-pk b --end-pk b --expiry " + expiry)
 	reader.expectJSON(`["b"]`, partitions)
 	reader.expectFailure("do not have the required permissions", "entity insert -t Shared -e PartitionKey=b RowKey=2")

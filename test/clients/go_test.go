@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 	"github.com/Azure/azure-sdk-for-go/sdk/data/aztables"
 
-	"trestle/test/driver"
 	"trestle/test/harness"
 )
 
@@ -22,7 +22,9 @@ func TestGoSDK(t *testing.T) {
 	dev := harness.StartDev(t, "--in-memory", "--ranges", "4")
 	key, err := aztables.NewSharedKeyCredential(dev.Account, dev.Key)
 	must(t, err)
-	service := driver.Azure(t, dev.Endpoint)
+	service, err := aztables.NewServiceClientFromConnectionString(printedBy(t, dev).withKey,
+		&aztables.ClientOptions{ClientOptions: azcore.ClientOptions{Retry: policy.RetryOptions{MaxRetries: -1}}})
+	must(t, err)
 	for name, test := range map[string]func(*testing.T, goAccount){
 		"TableSAS": goTableSAS, "KeyRange": goKeyRange, "AccountSAS": goAccountSAS,
 		"AccessPolicies": goAccessPolicies, "ServiceProperties": goServiceProperties,

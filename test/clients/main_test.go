@@ -41,3 +41,19 @@ func outputOf(t *testing.T, cmd *exec.Cmd) string {
 	}
 	return string(output)
 }
+
+// printed holds connection strings exactly as Trestle prints them. The SAS reads the whole account.
+type printed struct{ withKey, withSAS string }
+
+func printedBy(t *testing.T, dev *harness.Dev) printed {
+	t.Helper()
+	withKey := dev.WaitForLog(`(?m)^(DefaultEndpointsProtocol=.*)\n`)[1]
+	withSAS := outputOf(t, harness.Command(t, nil, "sas", "account", "--connection-string", withKey, "-o", "connection-string"))
+	p := printed{withKey, strings.TrimSuffix(withSAS, "\n")}
+	// A wrong string could lead an SDK to Azure itself, so none gets that far.
+	endpoint := "TableEndpoint=" + dev.REST()
+	if !strings.Contains(p.withKey, endpoint) || !strings.Contains(p.withSAS, endpoint) || strings.Contains(p.withSAS, "AccountName") {
+		t.Fatalf("the strings %+v might not lead to %s", p, dev.REST())
+	}
+	return p
+}

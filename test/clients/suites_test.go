@@ -21,6 +21,7 @@ const python = "/usr/bin/python3"
 // sandbox runs clients against a node of their own.
 type sandbox struct {
 	harness.Endpoint
+	printed
 	env []string
 }
 
@@ -33,12 +34,13 @@ func newSandbox(t *testing.T) *sandbox {
 		w.WriteHeader(http.StatusForbidden)
 	}))
 	t.Cleanup(proxy.Close)
-	s := &sandbox{Endpoint: harness.StartDev(t, "--in-memory", "--ranges", "4").Endpoint}
+	dev := harness.StartDev(t, "--in-memory", "--ranges", "4")
+	s := &sandbox{Endpoint: dev.Endpoint, printed: printedBy(t, dev)}
 	s.env = slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "AZURE_") })
 	for name, value := range map[string]string{"http_proxy": proxy.URL, "https_proxy": proxy.URL, "no_proxy": harness.Host + ",localhost"} {
 		s.env = append(s.env, name+"="+value, strings.ToUpper(name)+"="+value)
 	}
-	s.env = append(s.env, "TRESTLE_CONNECTION_STRING="+s.ConnectionString(),
+	s.env = append(s.env, "TRESTLE_CONNECTION_STRING="+s.withKey, "TRESTLE_SAS_CONNECTION_STRING="+s.withSAS,
 		"TRESTLE_ENDPOINT="+s.REST(), "TRESTLE_ACCOUNT="+s.Account, "TRESTLE_ACCOUNT_KEY="+s.Key)
 	return s
 }
@@ -74,7 +76,7 @@ func TestTheFirstProgramInOtherLanguages(t *testing.T) {
 	for language, command := range map[string][]string{"js": {"node", "--input-type=module"}, "python": {python, "-"}} {
 		t.Run(language, func(t *testing.T) {
 			s := newSandbox(t)
-			program := firstProgram(t, language, "UseDevelopmentStorage=true", s.ConnectionString())
+			program := firstProgram(t, language, "UseDevelopmentStorage=true", s.withKey)
 			expectFirstOutput(t, func() *exec.Cmd {
 				cmd := s.command(t, command[0], command[1:]...)
 				cmd.Stdin = strings.NewReader(program)

@@ -19,7 +19,10 @@ type accountView struct {
 }
 
 // accountOptions has the commands of "trestle account".
-type accountOptions struct{ clusterOptions }
+type accountOptions struct {
+	clusterOptions
+	form connectionForm
+}
 
 func newAccountCommand() *cobra.Command {
 	o := new(accountOptions)
@@ -67,6 +70,7 @@ Both keys are random, unless --key-file gives the first.`,
 	cmd.Flags().StringVar(&keyFile, "key-file", "", "`FILE` with the first key: at least 32 bytes, in base64")
 	cmd.Flags().Uint32Var(&rateLimit, "rate-limit", 0, "allow `N` requests a second through all nodes together (default no limit)")
 	cmd.Flags().BoolVar(&quiet, "quiet", false, "print nothing, and so no key")
+	o.form.register(cmd.Flags())
 	return cmd
 }
 

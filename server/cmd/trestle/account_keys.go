@@ -43,7 +43,7 @@ func (o *accountOptions) newKeysCommand() *cobra.Command {
 			switch {
 			case err != nil:
 				return err
-			case asConnection || o.json:
+			case asConnection || o.form.grpcEndpoints || o.json:
 				return o.printConnection(cmd, admin, account, number-1)
 			case cmd.Flags().Changed("key"):
 				_, err := fmt.Fprintln(cmd.OutOrStdout(), encodeKey(account.Keys[number-1]))
@@ -55,6 +55,7 @@ func (o *accountOptions) newKeysCommand() *cobra.Command {
 	}
 	cmd.Flags().IntVar(&number, "key", 1, "print only key `N`, which is 1 or 2")
 	cmd.Flags().BoolVar(&asConnection, "connection-string", false, "print a connection string with that key")
+	o.form.register(cmd.Flags())
 	return cmd
 }
 
@@ -105,6 +106,7 @@ every SAS that was made with it. To have no downtime, move clients to the other 
 	cmd.Flags().StringVar(&keyFile, "key-file", "", "`FILE` with the new key: at least 32 bytes, in base64 (default a random one)")
 	cmd.Flags().BoolVar(&yes, "yes", false, "replace it without asking")
 	cmd.Flags().BoolVar(&quiet, "quiet", false, "print nothing, and so no key")
+	o.form.register(cmd.Flags())
 	return cmd
 }
 
@@ -116,7 +118,7 @@ func (o *accountOptions) printConnection(cmd *cobra.Command, admin *adminClient,
 			nodes = append(nodes, server.NodeInfo{Address: address, TLS: admin.answered.TLS})
 		}
 	}
-	connection, err := connectionString(account.Name, encodeKey(account.Keys[keyIndex]), nodes)
+	connection, err := o.form.text(account.Name, account.Keys[keyIndex], nodes)
 	if err != nil {
 		return err
 	}

@@ -7,20 +7,35 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/spf13/pflag"
+
+	"trestle/client"
 	"trestle/server"
 )
 
-func printConnectionString(out io.Writer, account, key string, nodes []server.NodeInfo) error {
-	text, err := connectionString(account, key, nodes)
+// connectionForm is how a command prints a connection string.
+type connectionForm struct{ grpcEndpoints bool }
+
+func (f *connectionForm) register(flags *pflag.FlagSet) {
+	flags.BoolVar(&f.grpcEndpoints, "grpc-endpoints", false,
+		"put GrpcEndpoint in the connection string, for failover in Trestle's Go SDK; some of Azure's SDKs refuse it")
+}
+
+func (f connectionForm) print(out io.Writer, account string, key []byte, nodes []server.NodeInfo) error {
+	text, err := f.text(account, key, nodes)
 	if err == nil {
 		_, err = fmt.Fprintln(out, text)
 	}
 	return err
 }
 
-// connectionString names the first node to Azure's SDKs, which take only one, and every node to Trestle's.
-func connectionString(account, key string, nodes []server.NodeInfo) (string, error) {
-	grpcURLs := make([]string, len(nodes))
+// text names the first node, since Azure's SDKs take only one. On request it lists them all for Trestle's.
+func (f connectionForm) text(name string, key []byte, nodes []server.NodeInfo) (string, error) {
+	account := client.Account{Name: name, Key: key, TableEndpoint: scheme(nodes[0]) + "://" + nodes[0].Address + "/" + name}
+	if !f.grpcEndpoints {
+		return account.ConnectionString(), nil
+	}
+	urls := make([]string, len(nodes))
 	for i, node := range nodes {
 		host, portText, err := net.SplitHostPort(node.Address)
 		if err != nil {
@@ -30,10 +45,10 @@ func connectionString(account, key string, nodes []server.NodeInfo) (string, err
 		if err != nil {
 			return "", err
 		}
-		grpcURLs[i] = scheme(node) + "://" + net.JoinHostPort(host, strconv.Itoa(port+server.GRPCPortOffset))
+		urls[i] = scheme(node) + "://" + net.JoinHostPort(host, strconv.Itoa(port+server.GRPCPortOffset))
 	}
-	return fmt.Sprintf("DefaultEndpointsProtocol=%[1]s;AccountName=%[2]s;AccountKey=%[3]s;TableEndpoint=%[1]s://%[4]s/%[2]s;GrpcEndpoint=%[5]s",
-		scheme(nodes[0]), account, key, nodes[0].Address, strings.Join(grpcURLs, ",")), nil
+	account.GrpcEndpoint = strings.Join(urls, ",")
+	return account.ConnectionString(), nil
 }
 
 func scheme(node server.NodeInfo) string {

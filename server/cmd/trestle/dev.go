@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -17,6 +18,7 @@ import (
 type devOptions struct {
 	devcluster.Config
 	inMemory bool
+	form     connectionForm
 }
 
 func newDevCommand() *cobra.Command {
@@ -45,6 +47,7 @@ Kill one to see what clients notice. It is started again after 3 seconds.`,
 	flags.IntVar(&o.Ranges, "ranges", 0, "start a new cluster with `N` ranges (default one for each node)")
 	flags.Var((*byteSize)(&o.SplitBytes), "split-size", splitSizeUsage)
 	flags.Var((*logLevel)(&o.LogLevel), "log-level", logLevelUsage)
+	o.form.register(flags)
 	return cmd
 }
 
@@ -74,11 +77,12 @@ func (o *devOptions) run(cmd *cobra.Command) error {
 		}
 		fmt.Fprintf(o.Notices, "Trestle is ready, with its data %s. Ctrl-C stops it.\n", place)
 		fmt.Fprintf(o.Notices, "Its console is at %s\n", o.ConsoleURL())
+		key, _ := base64.StdEncoding.DecodeString(tablepb.DevKey) // It is a constant.
 		var nodes []server.NodeInfo
 		for _, address := range o.Addresses() {
 			nodes = append(nodes, server.NodeInfo{Address: address})
 		}
-		return printConnectionString(cmd.OutOrStdout(), tablepb.DevAccount, tablepb.DevKey, nodes)
+		return o.form.print(cmd.OutOrStdout(), tablepb.DevAccount, key, nodes)
 	}
 	return devcluster.Run(cmd.Context(), o.Config)
 }

@@ -20,6 +20,7 @@ type initOptions struct {
 	nodes           []string
 	clusterSecret   clusterSecretFlag
 	accountKeyFile  string
+	form            connectionForm
 	timeout         time.Duration
 	quiet, ifNeeded bool
 }
@@ -48,6 +49,7 @@ Each flag also has a variable, which the flag overrides: --join is TRESTLE_JOIN.
 	flags.StringVar(&o.Account, "account", "trestle", "`NAME` of the first account: 3 to 24 lower-case letters and digits")
 	flags.StringVar(&o.accountKeyFile, "account-key-file", "", "`FILE` with the account's key, in place of "+accountKeyVariable)
 	o.clusterSecret.register(flags)
+	o.form.register(flags)
 	flags.BoolVar(&o.quiet, "quiet", false, "print no connection string, and so no key; the key must then be given")
 	flags.BoolVar(&o.ifNeeded, "if-needed", false, "succeed, doing nothing, if a node is in a cluster already")
 	flags.DurationVar(&o.timeout, "timeout", 30*time.Second, "how long to wait for the nodes")
@@ -78,7 +80,7 @@ func (o *initOptions) run(cmd *cobra.Command) error {
 	}
 	if errors.Is(err, server.ErrInitInDoubt) && !o.quiet {
 		fmt.Fprintln(cmd.ErrOrStderr(), "If a second run says that the nodes are in a cluster, this is its connection string.")
-		err = errors.Join(err, printConnectionString(cmd.OutOrStdout(), o.Account, encodeKey(key), nodes))
+		err = errors.Join(err, o.form.print(cmd.OutOrStdout(), o.Account, key, nodes))
 	}
 	if err != nil {
 		return err
@@ -88,7 +90,7 @@ func (o *initOptions) run(cmd *cobra.Command) error {
 		return nil
 	}
 	fmt.Fprintf(cmd.ErrOrStderr(), "Keep its connection string safe: it holds the key of account %q.\n", o.Account)
-	return printConnectionString(cmd.OutOrStdout(), o.Account, encodeKey(key), nodes)
+	return o.form.print(cmd.OutOrStdout(), o.Account, key, nodes)
 }
 
 func (o *initOptions) check() error {

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net/url"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -20,6 +18,7 @@ const defaultSASLifetime = "1h"
 type sasOptions struct {
 	auth.SASRequest
 	connection    connectionFlag
+	form          connectionForm
 	start, expiry string
 	output        string
 }
@@ -45,6 +44,7 @@ A SAS cannot be revoked, but by replacing that key or by changing the access pol
 	flags.StringVar(&o.IP, "ip", "", "allow only this `ADDRESS`, or two joined by a hyphen and those between")
 	flags.BoolVar(&o.HTTPSOnly, "https-only", false, "allow only requests over TLS")
 	flags.StringVarP(&o.output, "output", "o", "token", "`FORM` to print: token, url or connection-string")
+	o.form.register(flags)
 
 	table := &cobra.Command{
 		Use:   "table TABLE",
@@ -109,32 +109,34 @@ func (o *sasOptions) run(cmd *cobra.Command) (err error) {
 	if err != nil {
 		return err
 	}
-	text, err := o.format(account, token)
+	text, err := o.format(cmd, account.WithSAS(token))
 	if err == nil {
 		_, err = fmt.Fprintln(cmd.OutOrStdout(), text)
 	}
 	return err
 }
 
-func (o *sasOptions) format(account client.Account, token url.Values) (string, error) {
-	// Not every client reads a plus as a space.
-	query := strings.ReplaceAll(token.Encode(), "+", "%20")
+func (o *sasOptions) format(cmd *cobra.Command, signed client.Account) (string, error) {
 	switch {
+	case o.form.grpcEndpoints && o.output != "connection-string":
+		return "", errors.New("--grpc-endpoints goes with --output connection-string")
 	case o.output == "token":
-		return query, nil
+		return signed.SAS, nil
 	case o.output != "url" && o.output != "connection-string":
 		return "", fmt.Errorf("--output must be token, url or connection-string, not %q", o.output)
-	case account.TableEndpoint == "":
+	case signed.TableEndpoint == "":
 		return "", errors.New("the connection string needs a TableEndpoint for that output")
 	case o.output == "url":
-		return account.TableEndpoint + "/" + o.Table + "?" + query, nil
+		return signed.SignedURL(o.Table), nil
+	case o.form.grpcEndpoints && signed.GrpcEndpoint == "":
+		return "", errors.New(`--grpc-endpoints needs a connection string that has them, as from "trestle account keys NAME --grpc-endpoints"`)
+	case o.form.grpcEndpoints:
+		return signed.ConnectionString(), nil
+	case signed.NeedsGrpcEndpoint():
+		fmt.Fprintln(cmd.ErrOrStderr(), "This is for Azure's SDKs. Trestle's Go SDK and commands need the GrpcEndpoint too, which --grpc-endpoints keeps.")
 	}
-	// Given an AccountName beside a SAS, Azure's Go SDK ignores the endpoint and sends the signature to Azure.
-	text := "TableEndpoint=" + account.TableEndpoint
-	if account.GrpcEndpoint != "" {
-		text += ";GrpcEndpoint=" + account.GrpcEndpoint
-	}
-	return text + ";SharedAccessSignature=" + query, nil
+	signed.GrpcEndpoint = ""
+	return signed.ConnectionString(), nil
 }
 
 // parseMoment returns the zero time for no text.

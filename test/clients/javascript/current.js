@@ -185,6 +185,11 @@ test("an account SAS", async () => {
   assert.deepEqual(await keysIn(guest), ["p/r"]);
 });
 
+test("the connection string that trestle sas prints", async () => {
+  await newTable("Printed", "p/r");
+  assert.deepEqual(await keysIn(TableClient.fromConnectionString(process.env.TRESTLE_SAS_CONNECTION_STRING, "Printed", options)), ["p/r"]);
+});
+
 test("access policies", async () => {
   const table = await newTable("Policies", "p/r");
   const policies = [{ id: "readers", accessPolicy: { start: new Date("2020-01-02Z"), expiry: new Date("2999-01-02Z"), permission: "r" } }];

@@ -155,6 +155,13 @@ test("an account SAS", async () => {
   assert.deepEqual(await keysIn(guest, "ByGuest"), ["p/r"]);
 });
 
+test("the connection string that trestle sas prints", async () => {
+  await newTable("Printed", "p/r");
+  const guest = azure.createTableService(process.env.TRESTLE_SAS_CONNECTION_STRING);
+  assert.equal(guest.host.primaryHost, endpoint);
+  assert.deepEqual(await keysIn(callsTo(guest), "Printed"), ["p/r"]);
+});
+
 test("access policies", async () => {
   await newTable("Policies", "p/r");
   const policies = { readers: { Start: new Date("2020-01-02Z"), Expiry, Permissions: "r" } };

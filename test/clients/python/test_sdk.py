@@ -66,6 +66,12 @@ class ByAddress(unittest.TestCase):
         response = caught.exception.response
         self.assertEqual((response.status_code, response.headers["x-ms-error-code"]), (status, code))
 
+    def test_printed_sas_connection_string(self):
+        self.fill("p/r")
+        connection = os.environ["TRESTLE_SAS_CONNECTION_STRING"].replace("127.0.0.1", self.host)
+        guest = self.enterContext(TableServiceClient.from_connection_string(connection, retry_total=0))
+        self.assertEqual(keys_of(guest.get_table_client("Main").list_entities()), ["p/r"])
+
     def test_tables(self):
         for name in ["ListC", "ListA", "ListB", "ListA"]:
             self.service.create_table_if_not_exists(name)

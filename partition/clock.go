@@ -28,6 +28,10 @@ type clockReading struct {
 	at   time.Time
 }
 
+func (n *Node) startClock() { n.clock.asking = rounds.New(n.askAboutClock) }
+
+func (n *Node) believedTime() entity.Ticks { return n.now() }
+
 func (n *Node) askAboutClock() error {
 	reading := &clockReading{n.now(), time.Now()}
 	if !n.cfg.ClockAgrees(n.ctx) {

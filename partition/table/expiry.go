@@ -72,7 +72,7 @@ func (m *Machine) TakeSoonest(tableID uint64) entity.Ticks {
 // not yet swept would come back.
 func (s State) retire(old *clusterpb.Expiry, state *clusterpb.RangeState, now int64) {
 	if old != nil && !proto.Equal(old, s.Settings.Expiry) {
-		s.Retired = append(s.Retired, &clusterpb.RetiredExpiry{Rule: old, Until: now, WrittenBy: state.Clock})
+		s.Retired = append(s.Retired, &clusterpb.RetiredExpiry{Rule: old, Until: now, WrittenBy: max(state.Clock, aheadOf(state, s.Layout.Id))})
 	}
 }
 

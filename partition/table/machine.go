@@ -5,6 +5,7 @@ package table
 import (
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
 	"google.golang.org/protobuf/proto"
@@ -18,6 +19,8 @@ import (
 // Machine applies one range's commands, one at a time.
 type Machine struct {
 	rangeID uint64
+	// closed is the state's, and rises a moment before the store's does.
+	closed atomic.Int64
 
 	mu      sync.RWMutex
 	dropped map[uint64]bool
@@ -33,6 +36,11 @@ type Machine struct {
 // Load returns the machine of a range whose records are in store.
 func Load(store pebble.Reader, rangeID uint64) (*Machine, error) {
 	m := &Machine{rangeID: rangeID, dropped: make(map[uint64]bool), tables: make(map[uint64]State), soonest: make(map[uint64]entity.Ticks)}
+	state := new(clusterpb.RangeState)
+	if _, err := records.Get(store, keys.State(rangeID), state); err != nil {
+		return nil, err
+	}
+	m.closed.Store(state.Closed)
 	err := records.Each(store, keys.TableStates(rangeID), func(key, value []byte) error {
 		s := State{new(clusterpb.TableState)}
 		m.tables[keys.TrailingID(key)] = s
@@ -57,13 +65,23 @@ func (m *Machine) Dropped(tableID uint64) bool {
 
 // Apply adds a command's effects to an indexed batch and to state.
 func (m *Machine) Apply(batch *pebble.Batch, state *clusterpb.RangeState, cmd *clusterpb.Command) (*clusterpb.Outcome, error) {
+	now := m.closeFor(state, cmd)
+	outcome, err := m.applyAt(batch, state, cmd, now)
+	catchUp(state)
+	return outcome, err
+}
+
+func (m *Machine) applyAt(batch *pebble.Batch, state *clusterpb.RangeState, cmd *clusterpb.Command, now int64) (*clusterpb.Outcome, error) {
 	switch kind := cmd.Kind.(type) {
 	case *clusterpb.Command_Write:
-		return m.write(batch, state, kind.Write, cmd.Time)
+		return m.stamped(state, cmd, now, func() (*clusterpb.Outcome, error) { return m.write(batch, state, kind.Write, now) })
+	case *clusterpb.Command_Close:
+		return &clusterpb.Outcome{}, nil
 	case *clusterpb.Command_DropTable:
+		forgetAhead(state, kind.DropTable.Id)
 		return &clusterpb.Outcome{}, m.drop(batch, state, kind.DropTable)
 	case *clusterpb.Command_ConfigureTable:
-		return &clusterpb.Outcome{}, m.configure(batch, state, kind.ConfigureTable, cmd.Time)
+		return &clusterpb.Outcome{}, m.configure(batch, state, kind.ConfigureTable, now)
 	case *clusterpb.Command_BuildIndexes:
 		return &clusterpb.Outcome{}, m.stepIndexes(batch, state, kind.BuildIndexes)
 	case *clusterpb.Command_Expire:

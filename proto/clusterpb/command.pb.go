@@ -102,7 +102,7 @@ type RangeState struct {
 	Range *RangeDescriptor `protobuf:"bytes,3,opt,name=range,proto3" json:"range,omitempty"`
 	// The entry that set the range's members.
 	MembersIndex uint64 `protobuf:"varint,4,opt,name=members_index,json=membersIndex,proto3" json:"members_index,omitempty"`
-	// The last Timestamp given out. It only rises.
+	// The last Timestamp given out, or closed if that is later. It only rises.
 	Clock int64 `protobuf:"varint,5,opt,name=clock,proto3" json:"clock,omitempty"`
 	// Outcomes with a base index below this are gone, so such commands are refused.
 	SweptBelow uint64 `protobuf:"varint,6,opt,name=swept_below,json=sweptBelow,proto3" json:"swept_below,omitempty"`
@@ -119,7 +119,12 @@ type RangeState struct {
 	// How many commands of the next entry are applied too. One entry's effects may need several batches.
 	CommandsAhead uint32 `protobuf:"varint,12,opt,name=commands_ahead,json=commandsAhead,proto3" json:"commands_ahead,omitempty"`
 	// Absent until the range's first scrub in a cluster of version 4.
-	Sum           *RowSum `protobuf:"bytes,13,opt,name=sum,proto3" json:"sum,omitempty"`
+	Sum *RowSum `protobuf:"bytes,13,opt,name=sum,proto3" json:"sum,omitempty"`
+	// The time by which entities expire. No later write is judged earlier, or gets a Timestamp at or below it.
+	// It only rises, and is 0 until a command closes the range.
+	Closed int64 `protobuf:"varint,14,opt,name=closed,proto3" json:"closed,omitempty"`
+	// The tables that have Timestamps beyond clock, sorted by id.
+	Ahead         []*TableAhead `protobuf:"bytes,15,rep,name=ahead,proto3" json:"ahead,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -245,6 +250,153 @@ func (x *RangeState) GetSum() *RowSum {
 	return nil
 }
 
+func (x *RangeState) GetClosed() int64 {
+	if x != nil {
+		return x.Closed
+	}
+	return 0
+}
+
+func (x *RangeState) GetAhead() []*TableAhead {
+	if x != nil {
+		return x.Ahead
+	}
+	return nil
+}
+
+// TableAhead keeps one table's Timestamps from the future out of its range's clock.
+type TableAhead struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	TableId uint64                 `protobuf:"varint,1,opt,name=table_id,json=tableId,proto3" json:"table_id,omitempty"`
+	// The highest of them.
+	Timestamp     int64 `protobuf:"varint,2,opt,name=timestamp,proto3" json:"timestamp,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TableAhead) Reset() {
+	*x = TableAhead{}
+	mi := &file_clusterpb_command_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TableAhead) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TableAhead) ProtoMessage() {}
+
+func (x *TableAhead) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_command_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TableAhead.ProtoReflect.Descriptor instead.
+func (*TableAhead) Descriptor() ([]byte, []int) {
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *TableAhead) GetTableId() uint64 {
+	if x != nil {
+		return x.TableId
+	}
+	return 0
+}
+
+func (x *TableAhead) GetTimestamp() int64 {
+	if x != nil {
+		return x.Timestamp
+	}
+	return 0
+}
+
+// ClockRecord is what a node last took for the time, and its own clocks at that moment.
+type ClockRecord struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Time  int64                  `protobuf:"varint,1,opt,name=time,proto3" json:"time,omitempty"`
+	Wall  int64                  `protobuf:"varint,2,opt,name=wall,proto3" json:"wall,omitempty"`
+	// Names one run of the operating system.
+	Boot        string `protobuf:"bytes,3,opt,name=boot,proto3" json:"boot,omitempty"`
+	UptimeNanos int64  `protobuf:"varint,4,opt,name=uptime_nanos,json=uptimeNanos,proto3" json:"uptime_nanos,omitempty"`
+	// How long the wall clock had been in doubt.
+	DoubtedNanos  int64 `protobuf:"varint,5,opt,name=doubted_nanos,json=doubtedNanos,proto3" json:"doubted_nanos,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ClockRecord) Reset() {
+	*x = ClockRecord{}
+	mi := &file_clusterpb_command_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClockRecord) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClockRecord) ProtoMessage() {}
+
+func (x *ClockRecord) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_command_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClockRecord.ProtoReflect.Descriptor instead.
+func (*ClockRecord) Descriptor() ([]byte, []int) {
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *ClockRecord) GetTime() int64 {
+	if x != nil {
+		return x.Time
+	}
+	return 0
+}
+
+func (x *ClockRecord) GetWall() int64 {
+	if x != nil {
+		return x.Wall
+	}
+	return 0
+}
+
+func (x *ClockRecord) GetBoot() string {
+	if x != nil {
+		return x.Boot
+	}
+	return ""
+}
+
+func (x *ClockRecord) GetUptimeNanos() int64 {
+	if x != nil {
+		return x.UptimeNanos
+	}
+	return 0
+}
+
+func (x *ClockRecord) GetDoubtedNanos() int64 {
+	if x != nil {
+		return x.DoubtedNanos
+	}
+	return 0
+}
+
 // RowSum is the sum of the hashes of a range's entities, by which a replica can tell that it has lost or changed one.
 type RowSum struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -257,7 +409,7 @@ type RowSum struct {
 
 func (x *RowSum) Reset() {
 	*x = RowSum{}
-	mi := &file_clusterpb_command_proto_msgTypes[1]
+	mi := &file_clusterpb_command_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -269,7 +421,7 @@ func (x *RowSum) String() string {
 func (*RowSum) ProtoMessage() {}
 
 func (x *RowSum) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[1]
+	mi := &file_clusterpb_command_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -282,7 +434,7 @@ func (x *RowSum) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RowSum.ProtoReflect.Descriptor instead.
 func (*RowSum) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{1}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *RowSum) GetValue() uint64 {
@@ -310,7 +462,7 @@ type ReplicaRecord struct {
 
 func (x *ReplicaRecord) Reset() {
 	*x = ReplicaRecord{}
-	mi := &file_clusterpb_command_proto_msgTypes[2]
+	mi := &file_clusterpb_command_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -322,7 +474,7 @@ func (x *ReplicaRecord) String() string {
 func (*ReplicaRecord) ProtoMessage() {}
 
 func (x *ReplicaRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[2]
+	mi := &file_clusterpb_command_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -335,7 +487,7 @@ func (x *ReplicaRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplicaRecord.ProtoReflect.Descriptor instead.
 func (*ReplicaRecord) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{2}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ReplicaRecord) GetReplica() uint64 {
@@ -361,6 +513,10 @@ type Command struct {
 	BaseIndex uint64 `protobuf:"varint,2,opt,name=base_index,json=baseIndex,proto3" json:"base_index,omitempty"`
 	// The leader's clock when it proposed the command.
 	Time int64 `protobuf:"varint,3,opt,name=time,proto3" json:"time,omitempty"`
+	// Set to close the range at that time first. Once a range has been closed, every command with a time closes it.
+	Closes bool `protobuf:"varint,6,opt,name=closes,proto3" json:"closes,omitempty"`
+	// Set for a write while the leader is unsure of the time: the latest that it may be. A time to live counts from this.
+	LatestTime int64 `protobuf:"varint,7,opt,name=latest_time,json=latestTime,proto3" json:"latest_time,omitempty"`
 	// Types that are valid to be assigned to Kind:
 	//
 	//	*Command_Sweep
@@ -374,6 +530,7 @@ type Command struct {
 	//	*Command_Expire
 	//	*Command_Clear
 	//	*Command_CorrectSum
+	//	*Command_Close
 	//	*Command_CreateTable
 	//	*Command_StartTableDeletion
 	//	*Command_FinishTableDeletion
@@ -402,7 +559,7 @@ type Command struct {
 
 func (x *Command) Reset() {
 	*x = Command{}
-	mi := &file_clusterpb_command_proto_msgTypes[3]
+	mi := &file_clusterpb_command_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -414,7 +571,7 @@ func (x *Command) String() string {
 func (*Command) ProtoMessage() {}
 
 func (x *Command) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[3]
+	mi := &file_clusterpb_command_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -427,7 +584,7 @@ func (x *Command) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Command.ProtoReflect.Descriptor instead.
 func (*Command) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{3}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Command) GetRequestId() []byte {
@@ -447,6 +604,20 @@ func (x *Command) GetBaseIndex() uint64 {
 func (x *Command) GetTime() int64 {
 	if x != nil {
 		return x.Time
+	}
+	return 0
+}
+
+func (x *Command) GetCloses() bool {
+	if x != nil {
+		return x.Closes
+	}
+	return false
+}
+
+func (x *Command) GetLatestTime() int64 {
+	if x != nil {
+		return x.LatestTime
 	}
 	return 0
 }
@@ -552,6 +723,15 @@ func (x *Command) GetCorrectSum() *CorrectSum {
 	if x != nil {
 		if x, ok := x.Kind.(*Command_CorrectSum); ok {
 			return x.CorrectSum
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetClose() *Close {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_Close); ok {
+			return x.Close
 		}
 	}
 	return nil
@@ -796,6 +976,10 @@ type Command_CorrectSum struct {
 	CorrectSum *CorrectSum `protobuf:"bytes,18,opt,name=correct_sum,json=correctSum,proto3,oneof"`
 }
 
+type Command_Close struct {
+	Close *Close `protobuf:"bytes,19,opt,name=close,proto3,oneof"`
+}
+
 type Command_CreateTable struct {
 	// For the catalog.
 	CreateTable *CreateTable `protobuf:"bytes,30,opt,name=create_table,json=createTable,proto3,oneof"`
@@ -908,6 +1092,8 @@ func (*Command_Clear) isCommand_Kind() {}
 
 func (*Command_CorrectSum) isCommand_Kind() {}
 
+func (*Command_Close) isCommand_Kind() {}
+
 func (*Command_CreateTable) isCommand_Kind() {}
 
 func (*Command_StartTableDeletion) isCommand_Kind() {}
@@ -959,7 +1145,7 @@ type Sweep struct {
 
 func (x *Sweep) Reset() {
 	*x = Sweep{}
-	mi := &file_clusterpb_command_proto_msgTypes[4]
+	mi := &file_clusterpb_command_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -971,7 +1157,7 @@ func (x *Sweep) String() string {
 func (*Sweep) ProtoMessage() {}
 
 func (x *Sweep) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[4]
+	mi := &file_clusterpb_command_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -984,7 +1170,44 @@ func (x *Sweep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sweep.ProtoReflect.Descriptor instead.
 func (*Sweep) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{4}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{6}
+}
+
+// Close does nothing but close the range at the command's time.
+type Close struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Close) Reset() {
+	*x = Close{}
+	mi := &file_clusterpb_command_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Close) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Close) ProtoMessage() {}
+
+func (x *Close) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_command_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Close.ProtoReflect.Descriptor instead.
+func (*Close) Descriptor() ([]byte, []int) {
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{7}
 }
 
 // Checksum has each replica hash all that it holds at this point in the log.
@@ -998,7 +1221,7 @@ type Checksum struct {
 
 func (x *Checksum) Reset() {
 	*x = Checksum{}
-	mi := &file_clusterpb_command_proto_msgTypes[5]
+	mi := &file_clusterpb_command_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1010,7 +1233,7 @@ func (x *Checksum) String() string {
 func (*Checksum) ProtoMessage() {}
 
 func (x *Checksum) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[5]
+	mi := &file_clusterpb_command_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1023,7 +1246,7 @@ func (x *Checksum) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Checksum.ProtoReflect.Descriptor instead.
 func (*Checksum) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{5}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Checksum) GetKeepSum() bool {
@@ -1045,7 +1268,7 @@ type CorrectSum struct {
 
 func (x *CorrectSum) Reset() {
 	*x = CorrectSum{}
-	mi := &file_clusterpb_command_proto_msgTypes[6]
+	mi := &file_clusterpb_command_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1057,7 +1280,7 @@ func (x *CorrectSum) String() string {
 func (*CorrectSum) ProtoMessage() {}
 
 func (x *CorrectSum) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[6]
+	mi := &file_clusterpb_command_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1070,7 +1293,7 @@ func (x *CorrectSum) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CorrectSum.ProtoReflect.Descriptor instead.
 func (*CorrectSum) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{6}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *CorrectSum) GetUnknownAt() uint64 {
@@ -1100,7 +1323,7 @@ type Split struct {
 
 func (x *Split) Reset() {
 	*x = Split{}
-	mi := &file_clusterpb_command_proto_msgTypes[7]
+	mi := &file_clusterpb_command_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1112,7 +1335,7 @@ func (x *Split) String() string {
 func (*Split) ProtoMessage() {}
 
 func (x *Split) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[7]
+	mi := &file_clusterpb_command_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1125,7 +1348,7 @@ func (x *Split) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Split.ProtoReflect.Descriptor instead.
 func (*Split) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{7}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Split) GetKey() []byte {
@@ -1161,7 +1384,7 @@ type CorrectSize struct {
 
 func (x *CorrectSize) Reset() {
 	*x = CorrectSize{}
-	mi := &file_clusterpb_command_proto_msgTypes[8]
+	mi := &file_clusterpb_command_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1173,7 +1396,7 @@ func (x *CorrectSize) String() string {
 func (*CorrectSize) ProtoMessage() {}
 
 func (x *CorrectSize) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[8]
+	mi := &file_clusterpb_command_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1186,7 +1409,7 @@ func (x *CorrectSize) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CorrectSize.ProtoReflect.Descriptor instead.
 func (*CorrectSize) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{8}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *CorrectSize) GetGuessedAt() uint64 {
@@ -1217,7 +1440,7 @@ type Write struct {
 
 func (x *Write) Reset() {
 	*x = Write{}
-	mi := &file_clusterpb_command_proto_msgTypes[9]
+	mi := &file_clusterpb_command_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1229,7 +1452,7 @@ func (x *Write) String() string {
 func (*Write) ProtoMessage() {}
 
 func (x *Write) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[9]
+	mi := &file_clusterpb_command_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1242,7 +1465,7 @@ func (x *Write) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Write.ProtoReflect.Descriptor instead.
 func (*Write) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{9}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Write) GetTableId() uint64 {
@@ -1292,7 +1515,7 @@ type TableState struct {
 
 func (x *TableState) Reset() {
 	*x = TableState{}
-	mi := &file_clusterpb_command_proto_msgTypes[10]
+	mi := &file_clusterpb_command_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1304,7 +1527,7 @@ func (x *TableState) String() string {
 func (*TableState) ProtoMessage() {}
 
 func (x *TableState) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[10]
+	mi := &file_clusterpb_command_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1317,7 +1540,7 @@ func (x *TableState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableState.ProtoReflect.Descriptor instead.
 func (*TableState) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{10}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *TableState) GetLayout() *TableLayout {
@@ -1382,7 +1605,7 @@ type IndexBuild struct {
 
 func (x *IndexBuild) Reset() {
 	*x = IndexBuild{}
-	mi := &file_clusterpb_command_proto_msgTypes[11]
+	mi := &file_clusterpb_command_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1394,7 +1617,7 @@ func (x *IndexBuild) String() string {
 func (*IndexBuild) ProtoMessage() {}
 
 func (x *IndexBuild) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[11]
+	mi := &file_clusterpb_command_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1407,7 +1630,7 @@ func (x *IndexBuild) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IndexBuild.ProtoReflect.Descriptor instead.
 func (*IndexBuild) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{11}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *IndexBuild) GetIndex() uint64 {
@@ -1435,7 +1658,7 @@ func (x *IndexBuild) GetEntities() uint64 {
 type RetiredExpiry struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Rule  *Expiry                `protobuf:"bytes,1,opt,name=rule,proto3" json:"rule,omitempty"`
-	// The leader's time, and the range's clock, when the rule ended.
+	// The time, and the table's highest Timestamp, when the rule ended.
 	Until         int64 `protobuf:"varint,2,opt,name=until,proto3" json:"until,omitempty"`
 	WrittenBy     int64 `protobuf:"varint,3,opt,name=written_by,json=writtenBy,proto3" json:"written_by,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1444,7 +1667,7 @@ type RetiredExpiry struct {
 
 func (x *RetiredExpiry) Reset() {
 	*x = RetiredExpiry{}
-	mi := &file_clusterpb_command_proto_msgTypes[12]
+	mi := &file_clusterpb_command_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1456,7 +1679,7 @@ func (x *RetiredExpiry) String() string {
 func (*RetiredExpiry) ProtoMessage() {}
 
 func (x *RetiredExpiry) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[12]
+	mi := &file_clusterpb_command_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1469,7 +1692,7 @@ func (x *RetiredExpiry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetiredExpiry.ProtoReflect.Descriptor instead.
 func (*RetiredExpiry) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{12}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *RetiredExpiry) GetRule() *Expiry {
@@ -1503,7 +1726,7 @@ type ConfigureTable struct {
 
 func (x *ConfigureTable) Reset() {
 	*x = ConfigureTable{}
-	mi := &file_clusterpb_command_proto_msgTypes[13]
+	mi := &file_clusterpb_command_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1515,7 +1738,7 @@ func (x *ConfigureTable) String() string {
 func (*ConfigureTable) ProtoMessage() {}
 
 func (x *ConfigureTable) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[13]
+	mi := &file_clusterpb_command_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1528,7 +1751,7 @@ func (x *ConfigureTable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfigureTable.ProtoReflect.Descriptor instead.
 func (*ConfigureTable) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{13}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ConfigureTable) GetTable() *TableLayout {
@@ -1559,7 +1782,7 @@ type Expire struct {
 
 func (x *Expire) Reset() {
 	*x = Expire{}
-	mi := &file_clusterpb_command_proto_msgTypes[14]
+	mi := &file_clusterpb_command_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1571,7 +1794,7 @@ func (x *Expire) String() string {
 func (*Expire) ProtoMessage() {}
 
 func (x *Expire) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[14]
+	mi := &file_clusterpb_command_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1584,7 +1807,7 @@ func (x *Expire) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Expire.ProtoReflect.Descriptor instead.
 func (*Expire) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{14}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Expire) GetTableId() uint64 {
@@ -1626,7 +1849,7 @@ type Clear struct {
 
 func (x *Clear) Reset() {
 	*x = Clear{}
-	mi := &file_clusterpb_command_proto_msgTypes[15]
+	mi := &file_clusterpb_command_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1638,7 +1861,7 @@ func (x *Clear) String() string {
 func (*Clear) ProtoMessage() {}
 
 func (x *Clear) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[15]
+	mi := &file_clusterpb_command_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1651,7 +1874,7 @@ func (x *Clear) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Clear.ProtoReflect.Descriptor instead.
 func (*Clear) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{15}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Clear) GetTable() *TableLayout {
@@ -1678,7 +1901,7 @@ type TableName struct {
 
 func (x *TableName) Reset() {
 	*x = TableName{}
-	mi := &file_clusterpb_command_proto_msgTypes[16]
+	mi := &file_clusterpb_command_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1690,7 +1913,7 @@ func (x *TableName) String() string {
 func (*TableName) ProtoMessage() {}
 
 func (x *TableName) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[16]
+	mi := &file_clusterpb_command_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1703,7 +1926,7 @@ func (x *TableName) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableName.ProtoReflect.Descriptor instead.
 func (*TableName) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{16}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *TableName) GetAccount() string {
@@ -1733,7 +1956,7 @@ type CreateTable struct {
 
 func (x *CreateTable) Reset() {
 	*x = CreateTable{}
-	mi := &file_clusterpb_command_proto_msgTypes[17]
+	mi := &file_clusterpb_command_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1745,7 +1968,7 @@ func (x *CreateTable) String() string {
 func (*CreateTable) ProtoMessage() {}
 
 func (x *CreateTable) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[17]
+	mi := &file_clusterpb_command_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1758,7 +1981,7 @@ func (x *CreateTable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTable.ProtoReflect.Descriptor instead.
 func (*CreateTable) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{17}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *CreateTable) GetTable() *TableName {
@@ -1811,7 +2034,7 @@ type AlterTable struct {
 
 func (x *AlterTable) Reset() {
 	*x = AlterTable{}
-	mi := &file_clusterpb_command_proto_msgTypes[18]
+	mi := &file_clusterpb_command_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1823,7 +2046,7 @@ func (x *AlterTable) String() string {
 func (*AlterTable) ProtoMessage() {}
 
 func (x *AlterTable) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[18]
+	mi := &file_clusterpb_command_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1836,7 +2059,7 @@ func (x *AlterTable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AlterTable.ProtoReflect.Descriptor instead.
 func (*AlterTable) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{18}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *AlterTable) GetTable() *TableName {
@@ -1913,7 +2136,7 @@ type SetAccessPolicies struct {
 
 func (x *SetAccessPolicies) Reset() {
 	*x = SetAccessPolicies{}
-	mi := &file_clusterpb_command_proto_msgTypes[19]
+	mi := &file_clusterpb_command_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1925,7 +2148,7 @@ func (x *SetAccessPolicies) String() string {
 func (*SetAccessPolicies) ProtoMessage() {}
 
 func (x *SetAccessPolicies) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[19]
+	mi := &file_clusterpb_command_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1938,7 +2161,7 @@ func (x *SetAccessPolicies) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetAccessPolicies.ProtoReflect.Descriptor instead.
 func (*SetAccessPolicies) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{19}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *SetAccessPolicies) GetTable() *TableName {
@@ -1965,7 +2188,7 @@ type SetServiceProperties struct {
 
 func (x *SetServiceProperties) Reset() {
 	*x = SetServiceProperties{}
-	mi := &file_clusterpb_command_proto_msgTypes[20]
+	mi := &file_clusterpb_command_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1977,7 +2200,7 @@ func (x *SetServiceProperties) String() string {
 func (*SetServiceProperties) ProtoMessage() {}
 
 func (x *SetServiceProperties) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[20]
+	mi := &file_clusterpb_command_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1990,7 +2213,7 @@ func (x *SetServiceProperties) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetServiceProperties.ProtoReflect.Descriptor instead.
 func (*SetServiceProperties) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{20}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *SetServiceProperties) GetAccount() string {
@@ -2019,7 +2242,7 @@ type SetAccountKey struct {
 
 func (x *SetAccountKey) Reset() {
 	*x = SetAccountKey{}
-	mi := &file_clusterpb_command_proto_msgTypes[21]
+	mi := &file_clusterpb_command_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2031,7 +2254,7 @@ func (x *SetAccountKey) String() string {
 func (*SetAccountKey) ProtoMessage() {}
 
 func (x *SetAccountKey) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[21]
+	mi := &file_clusterpb_command_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2044,7 +2267,7 @@ func (x *SetAccountKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetAccountKey.ProtoReflect.Descriptor instead.
 func (*SetAccountKey) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{21}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *SetAccountKey) GetAccount() string {
@@ -2078,7 +2301,7 @@ type SetRateLimit struct {
 
 func (x *SetRateLimit) Reset() {
 	*x = SetRateLimit{}
-	mi := &file_clusterpb_command_proto_msgTypes[22]
+	mi := &file_clusterpb_command_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2090,7 +2313,7 @@ func (x *SetRateLimit) String() string {
 func (*SetRateLimit) ProtoMessage() {}
 
 func (x *SetRateLimit) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[22]
+	mi := &file_clusterpb_command_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2103,7 +2326,7 @@ func (x *SetRateLimit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetRateLimit.ProtoReflect.Descriptor instead.
 func (*SetRateLimit) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{22}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *SetRateLimit) GetAccount() string {
@@ -2133,7 +2356,7 @@ type AdvanceRestore struct {
 
 func (x *AdvanceRestore) Reset() {
 	*x = AdvanceRestore{}
-	mi := &file_clusterpb_command_proto_msgTypes[23]
+	mi := &file_clusterpb_command_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2145,7 +2368,7 @@ func (x *AdvanceRestore) String() string {
 func (*AdvanceRestore) ProtoMessage() {}
 
 func (x *AdvanceRestore) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[23]
+	mi := &file_clusterpb_command_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2158,7 +2381,7 @@ func (x *AdvanceRestore) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdvanceRestore.ProtoReflect.Descriptor instead.
 func (*AdvanceRestore) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{23}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *AdvanceRestore) GetTable() *TableName {
@@ -2197,7 +2420,7 @@ type AllocateId struct {
 
 func (x *AllocateId) Reset() {
 	*x = AllocateId{}
-	mi := &file_clusterpb_command_proto_msgTypes[24]
+	mi := &file_clusterpb_command_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2209,7 +2432,7 @@ func (x *AllocateId) String() string {
 func (*AllocateId) ProtoMessage() {}
 
 func (x *AllocateId) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[24]
+	mi := &file_clusterpb_command_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2222,7 +2445,7 @@ func (x *AllocateId) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AllocateId.ProtoReflect.Descriptor instead.
 func (*AllocateId) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{24}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{27}
 }
 
 // UpdateRanges brings the directory up to date. It ignores a descriptor that is not newer than its own.
@@ -2235,7 +2458,7 @@ type UpdateRanges struct {
 
 func (x *UpdateRanges) Reset() {
 	*x = UpdateRanges{}
-	mi := &file_clusterpb_command_proto_msgTypes[25]
+	mi := &file_clusterpb_command_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2247,7 +2470,7 @@ func (x *UpdateRanges) String() string {
 func (*UpdateRanges) ProtoMessage() {}
 
 func (x *UpdateRanges) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[25]
+	mi := &file_clusterpb_command_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2260,7 +2483,7 @@ func (x *UpdateRanges) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateRanges.ProtoReflect.Descriptor instead.
 func (*UpdateRanges) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{25}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *UpdateRanges) GetRanges() []*RangeDescriptor {
@@ -2280,7 +2503,7 @@ type DrainNode struct {
 
 func (x *DrainNode) Reset() {
 	*x = DrainNode{}
-	mi := &file_clusterpb_command_proto_msgTypes[26]
+	mi := &file_clusterpb_command_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2292,7 +2515,7 @@ func (x *DrainNode) String() string {
 func (*DrainNode) ProtoMessage() {}
 
 func (x *DrainNode) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[26]
+	mi := &file_clusterpb_command_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2305,7 +2528,7 @@ func (x *DrainNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainNode.ProtoReflect.Descriptor instead.
 func (*DrainNode) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{26}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *DrainNode) GetNode() string {
@@ -2341,7 +2564,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_clusterpb_command_proto_msgTypes[27]
+	mi := &file_clusterpb_command_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2353,7 +2576,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[27]
+	mi := &file_clusterpb_command_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2366,7 +2589,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{27}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Outcome) GetRefusal() Refusal {
@@ -2423,7 +2646,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_clusterpb_command_proto_msgTypes[28]
+	mi := &file_clusterpb_command_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2435,7 +2658,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[28]
+	mi := &file_clusterpb_command_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2448,7 +2671,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{28}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Failure) GetCode() string {
@@ -2488,7 +2711,7 @@ type Write_Op struct {
 
 func (x *Write_Op) Reset() {
 	*x = Write_Op{}
-	mi := &file_clusterpb_command_proto_msgTypes[29]
+	mi := &file_clusterpb_command_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2500,7 +2723,7 @@ func (x *Write_Op) String() string {
 func (*Write_Op) ProtoMessage() {}
 
 func (x *Write_Op) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[29]
+	mi := &file_clusterpb_command_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2513,7 +2736,7 @@ func (x *Write_Op) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Write_Op.ProtoReflect.Descriptor instead.
 func (*Write_Op) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{9, 0}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{12, 0}
 }
 
 func (x *Write_Op) GetKind() uint32 {
@@ -2555,7 +2778,7 @@ var File_clusterpb_command_proto protoreflect.FileDescriptor
 
 const file_clusterpb_command_proto_rawDesc = "" +
 	"\n" +
-	"\x17clusterpb/command.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/catalog.proto\"\xc7\x03\n" +
+	"\x17clusterpb/command.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/catalog.proto\"\x95\x04\n" +
 	"\n" +
 	"RangeState\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x12\n" +
@@ -2573,20 +2796,35 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	" \x01(\x03R\x04size\x12&\n" +
 	"\x0fsize_guessed_at\x18\v \x01(\x04R\rsizeGuessedAt\x12%\n" +
 	"\x0ecommands_ahead\x18\f \x01(\rR\rcommandsAhead\x12,\n" +
-	"\x03sum\x18\r \x01(\v2\x1a.trestle.cluster.v1.RowSumR\x03sum\"=\n" +
+	"\x03sum\x18\r \x01(\v2\x1a.trestle.cluster.v1.RowSumR\x03sum\x12\x16\n" +
+	"\x06closed\x18\x0e \x01(\x03R\x06closed\x124\n" +
+	"\x05ahead\x18\x0f \x03(\v2\x1e.trestle.cluster.v1.TableAheadR\x05ahead\"E\n" +
+	"\n" +
+	"TableAhead\x12\x19\n" +
+	"\btable_id\x18\x01 \x01(\x04R\atableId\x12\x1c\n" +
+	"\ttimestamp\x18\x02 \x01(\x03R\ttimestamp\"\x91\x01\n" +
+	"\vClockRecord\x12\x12\n" +
+	"\x04time\x18\x01 \x01(\x03R\x04time\x12\x12\n" +
+	"\x04wall\x18\x02 \x01(\x03R\x04wall\x12\x12\n" +
+	"\x04boot\x18\x03 \x01(\tR\x04boot\x12!\n" +
+	"\fuptime_nanos\x18\x04 \x01(\x03R\vuptimeNanos\x12#\n" +
+	"\rdoubted_nanos\x18\x05 \x01(\x03R\fdoubtedNanos\"=\n" +
 	"\x06RowSum\x12\x14\n" +
 	"\x05value\x18\x01 \x01(\x06R\x05value\x12\x1d\n" +
 	"\n" +
 	"unknown_at\x18\x02 \x01(\x04R\tunknownAt\"C\n" +
 	"\rReplicaRecord\x12\x18\n" +
 	"\areplica\x18\x01 \x01(\x04R\areplica\x12\x18\n" +
-	"\aremoved\x18\x02 \x01(\bR\aremoved\"\xe3\x10\n" +
+	"\aremoved\x18\x02 \x01(\bR\aremoved\"\xcf\x11\n" +
 	"\aCommand\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\fR\trequestId\x12\x1d\n" +
 	"\n" +
 	"base_index\x18\x02 \x01(\x04R\tbaseIndex\x12\x12\n" +
-	"\x04time\x18\x03 \x01(\x03R\x04time\x121\n" +
+	"\x04time\x18\x03 \x01(\x03R\x04time\x12\x16\n" +
+	"\x06closes\x18\x06 \x01(\bR\x06closes\x12\x1f\n" +
+	"\vlatest_time\x18\a \x01(\x03R\n" +
+	"latestTime\x121\n" +
 	"\x05sweep\x18\x04 \x01(\v2\x19.trestle.cluster.v1.SweepH\x00R\x05sweep\x12:\n" +
 	"\bchecksum\x18\x05 \x01(\v2\x1c.trestle.cluster.v1.ChecksumH\x00R\bchecksum\x121\n" +
 	"\x05write\x18\n" +
@@ -2600,7 +2838,8 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\x06expire\x18\x10 \x01(\v2\x1a.trestle.cluster.v1.ExpireH\x00R\x06expire\x121\n" +
 	"\x05clear\x18\x11 \x01(\v2\x19.trestle.cluster.v1.ClearH\x00R\x05clear\x12A\n" +
 	"\vcorrect_sum\x18\x12 \x01(\v2\x1e.trestle.cluster.v1.CorrectSumH\x00R\n" +
-	"correctSum\x12D\n" +
+	"correctSum\x121\n" +
+	"\x05close\x18\x13 \x01(\v2\x19.trestle.cluster.v1.CloseH\x00R\x05close\x12D\n" +
 	"\fcreate_table\x18\x1e \x01(\v2\x1f.trestle.cluster.v1.CreateTableH\x00R\vcreateTable\x12Q\n" +
 	"\x14start_table_deletion\x18\x1f \x01(\v2\x1d.trestle.cluster.v1.TableNameH\x00R\x12startTableDeletion\x12O\n" +
 	"\x15finish_table_deletion\x18  \x01(\v2\x19.trestle.cluster.v1.TableH\x00R\x13finishTableDeletion\x12W\n" +
@@ -2627,7 +2866,8 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"alterTable\x12>\n" +
 	"\fsettle_table\x182 \x01(\v2\x19.trestle.cluster.v1.TableH\x00R\vsettleTableB\x06\n" +
 	"\x04kind\"\a\n" +
-	"\x05Sweep\"%\n" +
+	"\x05Sweep\"\a\n" +
+	"\x05Close\"%\n" +
 	"\bChecksum\x12\x19\n" +
 	"\bkeep_sum\x18\x01 \x01(\bR\akeepSum\"A\n" +
 	"\n" +
@@ -2775,109 +3015,114 @@ func file_clusterpb_command_proto_rawDescGZIP() []byte {
 }
 
 var file_clusterpb_command_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_clusterpb_command_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
+var file_clusterpb_command_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
 var file_clusterpb_command_proto_goTypes = []any{
 	(Refusal)(0),                 // 0: trestle.cluster.v1.Refusal
 	(*RangeState)(nil),           // 1: trestle.cluster.v1.RangeState
-	(*RowSum)(nil),               // 2: trestle.cluster.v1.RowSum
-	(*ReplicaRecord)(nil),        // 3: trestle.cluster.v1.ReplicaRecord
-	(*Command)(nil),              // 4: trestle.cluster.v1.Command
-	(*Sweep)(nil),                // 5: trestle.cluster.v1.Sweep
-	(*Checksum)(nil),             // 6: trestle.cluster.v1.Checksum
-	(*CorrectSum)(nil),           // 7: trestle.cluster.v1.CorrectSum
-	(*Split)(nil),                // 8: trestle.cluster.v1.Split
-	(*CorrectSize)(nil),          // 9: trestle.cluster.v1.CorrectSize
-	(*Write)(nil),                // 10: trestle.cluster.v1.Write
-	(*TableState)(nil),           // 11: trestle.cluster.v1.TableState
-	(*IndexBuild)(nil),           // 12: trestle.cluster.v1.IndexBuild
-	(*RetiredExpiry)(nil),        // 13: trestle.cluster.v1.RetiredExpiry
-	(*ConfigureTable)(nil),       // 14: trestle.cluster.v1.ConfigureTable
-	(*Expire)(nil),               // 15: trestle.cluster.v1.Expire
-	(*Clear)(nil),                // 16: trestle.cluster.v1.Clear
-	(*TableName)(nil),            // 17: trestle.cluster.v1.TableName
-	(*CreateTable)(nil),          // 18: trestle.cluster.v1.CreateTable
-	(*AlterTable)(nil),           // 19: trestle.cluster.v1.AlterTable
-	(*SetAccessPolicies)(nil),    // 20: trestle.cluster.v1.SetAccessPolicies
-	(*SetServiceProperties)(nil), // 21: trestle.cluster.v1.SetServiceProperties
-	(*SetAccountKey)(nil),        // 22: trestle.cluster.v1.SetAccountKey
-	(*SetRateLimit)(nil),         // 23: trestle.cluster.v1.SetRateLimit
-	(*AdvanceRestore)(nil),       // 24: trestle.cluster.v1.AdvanceRestore
-	(*AllocateId)(nil),           // 25: trestle.cluster.v1.AllocateId
-	(*UpdateRanges)(nil),         // 26: trestle.cluster.v1.UpdateRanges
-	(*DrainNode)(nil),            // 27: trestle.cluster.v1.DrainNode
-	(*Outcome)(nil),              // 28: trestle.cluster.v1.Outcome
-	(*Failure)(nil),              // 29: trestle.cluster.v1.Failure
-	(*Write_Op)(nil),             // 30: trestle.cluster.v1.Write.Op
-	(*RangeDescriptor)(nil),      // 31: trestle.cluster.v1.RangeDescriptor
-	(*TableLayout)(nil),          // 32: trestle.cluster.v1.TableLayout
-	(*Table)(nil),                // 33: trestle.cluster.v1.Table
-	(*Node)(nil),                 // 34: trestle.cluster.v1.Node
-	(*Account)(nil),              // 35: trestle.cluster.v1.Account
-	(*TableSettings)(nil),        // 36: trestle.cluster.v1.TableSettings
-	(*Span)(nil),                 // 37: trestle.cluster.v1.Span
-	(*Expiry)(nil),               // 38: trestle.cluster.v1.Expiry
-	(*AccessPolicy)(nil),         // 39: trestle.cluster.v1.AccessPolicy
-	(*ServiceProperties)(nil),    // 40: trestle.cluster.v1.ServiceProperties
+	(*TableAhead)(nil),           // 2: trestle.cluster.v1.TableAhead
+	(*ClockRecord)(nil),          // 3: trestle.cluster.v1.ClockRecord
+	(*RowSum)(nil),               // 4: trestle.cluster.v1.RowSum
+	(*ReplicaRecord)(nil),        // 5: trestle.cluster.v1.ReplicaRecord
+	(*Command)(nil),              // 6: trestle.cluster.v1.Command
+	(*Sweep)(nil),                // 7: trestle.cluster.v1.Sweep
+	(*Close)(nil),                // 8: trestle.cluster.v1.Close
+	(*Checksum)(nil),             // 9: trestle.cluster.v1.Checksum
+	(*CorrectSum)(nil),           // 10: trestle.cluster.v1.CorrectSum
+	(*Split)(nil),                // 11: trestle.cluster.v1.Split
+	(*CorrectSize)(nil),          // 12: trestle.cluster.v1.CorrectSize
+	(*Write)(nil),                // 13: trestle.cluster.v1.Write
+	(*TableState)(nil),           // 14: trestle.cluster.v1.TableState
+	(*IndexBuild)(nil),           // 15: trestle.cluster.v1.IndexBuild
+	(*RetiredExpiry)(nil),        // 16: trestle.cluster.v1.RetiredExpiry
+	(*ConfigureTable)(nil),       // 17: trestle.cluster.v1.ConfigureTable
+	(*Expire)(nil),               // 18: trestle.cluster.v1.Expire
+	(*Clear)(nil),                // 19: trestle.cluster.v1.Clear
+	(*TableName)(nil),            // 20: trestle.cluster.v1.TableName
+	(*CreateTable)(nil),          // 21: trestle.cluster.v1.CreateTable
+	(*AlterTable)(nil),           // 22: trestle.cluster.v1.AlterTable
+	(*SetAccessPolicies)(nil),    // 23: trestle.cluster.v1.SetAccessPolicies
+	(*SetServiceProperties)(nil), // 24: trestle.cluster.v1.SetServiceProperties
+	(*SetAccountKey)(nil),        // 25: trestle.cluster.v1.SetAccountKey
+	(*SetRateLimit)(nil),         // 26: trestle.cluster.v1.SetRateLimit
+	(*AdvanceRestore)(nil),       // 27: trestle.cluster.v1.AdvanceRestore
+	(*AllocateId)(nil),           // 28: trestle.cluster.v1.AllocateId
+	(*UpdateRanges)(nil),         // 29: trestle.cluster.v1.UpdateRanges
+	(*DrainNode)(nil),            // 30: trestle.cluster.v1.DrainNode
+	(*Outcome)(nil),              // 31: trestle.cluster.v1.Outcome
+	(*Failure)(nil),              // 32: trestle.cluster.v1.Failure
+	(*Write_Op)(nil),             // 33: trestle.cluster.v1.Write.Op
+	(*RangeDescriptor)(nil),      // 34: trestle.cluster.v1.RangeDescriptor
+	(*TableLayout)(nil),          // 35: trestle.cluster.v1.TableLayout
+	(*Table)(nil),                // 36: trestle.cluster.v1.Table
+	(*Node)(nil),                 // 37: trestle.cluster.v1.Node
+	(*Account)(nil),              // 38: trestle.cluster.v1.Account
+	(*TableSettings)(nil),        // 39: trestle.cluster.v1.TableSettings
+	(*Span)(nil),                 // 40: trestle.cluster.v1.Span
+	(*Expiry)(nil),               // 41: trestle.cluster.v1.Expiry
+	(*AccessPolicy)(nil),         // 42: trestle.cluster.v1.AccessPolicy
+	(*ServiceProperties)(nil),    // 43: trestle.cluster.v1.ServiceProperties
 }
 var file_clusterpb_command_proto_depIdxs = []int32{
-	31, // 0: trestle.cluster.v1.RangeState.range:type_name -> trestle.cluster.v1.RangeDescriptor
-	2,  // 1: trestle.cluster.v1.RangeState.sum:type_name -> trestle.cluster.v1.RowSum
-	5,  // 2: trestle.cluster.v1.Command.sweep:type_name -> trestle.cluster.v1.Sweep
-	6,  // 3: trestle.cluster.v1.Command.checksum:type_name -> trestle.cluster.v1.Checksum
-	10, // 4: trestle.cluster.v1.Command.write:type_name -> trestle.cluster.v1.Write
-	32, // 5: trestle.cluster.v1.Command.drop_table:type_name -> trestle.cluster.v1.TableLayout
-	8,  // 6: trestle.cluster.v1.Command.split:type_name -> trestle.cluster.v1.Split
-	9,  // 7: trestle.cluster.v1.Command.correct_size:type_name -> trestle.cluster.v1.CorrectSize
-	14, // 8: trestle.cluster.v1.Command.configure_table:type_name -> trestle.cluster.v1.ConfigureTable
-	15, // 9: trestle.cluster.v1.Command.expire:type_name -> trestle.cluster.v1.Expire
-	16, // 10: trestle.cluster.v1.Command.clear:type_name -> trestle.cluster.v1.Clear
-	7,  // 11: trestle.cluster.v1.Command.correct_sum:type_name -> trestle.cluster.v1.CorrectSum
-	18, // 12: trestle.cluster.v1.Command.create_table:type_name -> trestle.cluster.v1.CreateTable
-	17, // 13: trestle.cluster.v1.Command.start_table_deletion:type_name -> trestle.cluster.v1.TableName
-	33, // 14: trestle.cluster.v1.Command.finish_table_deletion:type_name -> trestle.cluster.v1.Table
-	20, // 15: trestle.cluster.v1.Command.set_access_policies:type_name -> trestle.cluster.v1.SetAccessPolicies
-	21, // 16: trestle.cluster.v1.Command.set_service_properties:type_name -> trestle.cluster.v1.SetServiceProperties
-	25, // 17: trestle.cluster.v1.Command.allocate_id:type_name -> trestle.cluster.v1.AllocateId
-	26, // 18: trestle.cluster.v1.Command.update_ranges:type_name -> trestle.cluster.v1.UpdateRanges
-	34, // 19: trestle.cluster.v1.Command.observe_node:type_name -> trestle.cluster.v1.Node
-	27, // 20: trestle.cluster.v1.Command.drain_node:type_name -> trestle.cluster.v1.DrainNode
-	35, // 21: trestle.cluster.v1.Command.create_account:type_name -> trestle.cluster.v1.Account
-	22, // 22: trestle.cluster.v1.Command.set_account_key:type_name -> trestle.cluster.v1.SetAccountKey
-	23, // 23: trestle.cluster.v1.Command.set_rate_limit:type_name -> trestle.cluster.v1.SetRateLimit
-	35, // 24: trestle.cluster.v1.Command.restore_account:type_name -> trestle.cluster.v1.Account
-	33, // 25: trestle.cluster.v1.Command.start_restore:type_name -> trestle.cluster.v1.Table
-	24, // 26: trestle.cluster.v1.Command.advance_restore:type_name -> trestle.cluster.v1.AdvanceRestore
-	19, // 27: trestle.cluster.v1.Command.alter_table:type_name -> trestle.cluster.v1.AlterTable
-	33, // 28: trestle.cluster.v1.Command.settle_table:type_name -> trestle.cluster.v1.Table
-	30, // 29: trestle.cluster.v1.Write.ops:type_name -> trestle.cluster.v1.Write.Op
-	32, // 30: trestle.cluster.v1.TableState.layout:type_name -> trestle.cluster.v1.TableLayout
-	36, // 31: trestle.cluster.v1.TableState.settings:type_name -> trestle.cluster.v1.TableSettings
-	12, // 32: trestle.cluster.v1.TableState.builds:type_name -> trestle.cluster.v1.IndexBuild
-	13, // 33: trestle.cluster.v1.TableState.retired:type_name -> trestle.cluster.v1.RetiredExpiry
-	37, // 34: trestle.cluster.v1.TableState.stale:type_name -> trestle.cluster.v1.Span
-	37, // 35: trestle.cluster.v1.TableState.purging:type_name -> trestle.cluster.v1.Span
-	38, // 36: trestle.cluster.v1.RetiredExpiry.rule:type_name -> trestle.cluster.v1.Expiry
-	32, // 37: trestle.cluster.v1.ConfigureTable.table:type_name -> trestle.cluster.v1.TableLayout
-	36, // 38: trestle.cluster.v1.ConfigureTable.settings:type_name -> trestle.cluster.v1.TableSettings
-	13, // 39: trestle.cluster.v1.Expire.spent:type_name -> trestle.cluster.v1.RetiredExpiry
-	32, // 40: trestle.cluster.v1.Clear.table:type_name -> trestle.cluster.v1.TableLayout
-	37, // 41: trestle.cluster.v1.Clear.keys:type_name -> trestle.cluster.v1.Span
-	17, // 42: trestle.cluster.v1.CreateTable.table:type_name -> trestle.cluster.v1.TableName
-	17, // 43: trestle.cluster.v1.AlterTable.table:type_name -> trestle.cluster.v1.TableName
-	38, // 44: trestle.cluster.v1.AlterTable.set_expiry:type_name -> trestle.cluster.v1.Expiry
-	17, // 45: trestle.cluster.v1.SetAccessPolicies.table:type_name -> trestle.cluster.v1.TableName
-	39, // 46: trestle.cluster.v1.SetAccessPolicies.policies:type_name -> trestle.cluster.v1.AccessPolicy
-	40, // 47: trestle.cluster.v1.SetServiceProperties.properties:type_name -> trestle.cluster.v1.ServiceProperties
-	17, // 48: trestle.cluster.v1.AdvanceRestore.table:type_name -> trestle.cluster.v1.TableName
-	31, // 49: trestle.cluster.v1.UpdateRanges.ranges:type_name -> trestle.cluster.v1.RangeDescriptor
-	0,  // 50: trestle.cluster.v1.Outcome.refusal:type_name -> trestle.cluster.v1.Refusal
-	29, // 51: trestle.cluster.v1.Outcome.failure:type_name -> trestle.cluster.v1.Failure
-	33, // 52: trestle.cluster.v1.Outcome.table:type_name -> trestle.cluster.v1.Table
-	53, // [53:53] is the sub-list for method output_type
-	53, // [53:53] is the sub-list for method input_type
-	53, // [53:53] is the sub-list for extension type_name
-	53, // [53:53] is the sub-list for extension extendee
-	0,  // [0:53] is the sub-list for field type_name
+	34, // 0: trestle.cluster.v1.RangeState.range:type_name -> trestle.cluster.v1.RangeDescriptor
+	4,  // 1: trestle.cluster.v1.RangeState.sum:type_name -> trestle.cluster.v1.RowSum
+	2,  // 2: trestle.cluster.v1.RangeState.ahead:type_name -> trestle.cluster.v1.TableAhead
+	7,  // 3: trestle.cluster.v1.Command.sweep:type_name -> trestle.cluster.v1.Sweep
+	9,  // 4: trestle.cluster.v1.Command.checksum:type_name -> trestle.cluster.v1.Checksum
+	13, // 5: trestle.cluster.v1.Command.write:type_name -> trestle.cluster.v1.Write
+	35, // 6: trestle.cluster.v1.Command.drop_table:type_name -> trestle.cluster.v1.TableLayout
+	11, // 7: trestle.cluster.v1.Command.split:type_name -> trestle.cluster.v1.Split
+	12, // 8: trestle.cluster.v1.Command.correct_size:type_name -> trestle.cluster.v1.CorrectSize
+	17, // 9: trestle.cluster.v1.Command.configure_table:type_name -> trestle.cluster.v1.ConfigureTable
+	18, // 10: trestle.cluster.v1.Command.expire:type_name -> trestle.cluster.v1.Expire
+	19, // 11: trestle.cluster.v1.Command.clear:type_name -> trestle.cluster.v1.Clear
+	10, // 12: trestle.cluster.v1.Command.correct_sum:type_name -> trestle.cluster.v1.CorrectSum
+	8,  // 13: trestle.cluster.v1.Command.close:type_name -> trestle.cluster.v1.Close
+	21, // 14: trestle.cluster.v1.Command.create_table:type_name -> trestle.cluster.v1.CreateTable
+	20, // 15: trestle.cluster.v1.Command.start_table_deletion:type_name -> trestle.cluster.v1.TableName
+	36, // 16: trestle.cluster.v1.Command.finish_table_deletion:type_name -> trestle.cluster.v1.Table
+	23, // 17: trestle.cluster.v1.Command.set_access_policies:type_name -> trestle.cluster.v1.SetAccessPolicies
+	24, // 18: trestle.cluster.v1.Command.set_service_properties:type_name -> trestle.cluster.v1.SetServiceProperties
+	28, // 19: trestle.cluster.v1.Command.allocate_id:type_name -> trestle.cluster.v1.AllocateId
+	29, // 20: trestle.cluster.v1.Command.update_ranges:type_name -> trestle.cluster.v1.UpdateRanges
+	37, // 21: trestle.cluster.v1.Command.observe_node:type_name -> trestle.cluster.v1.Node
+	30, // 22: trestle.cluster.v1.Command.drain_node:type_name -> trestle.cluster.v1.DrainNode
+	38, // 23: trestle.cluster.v1.Command.create_account:type_name -> trestle.cluster.v1.Account
+	25, // 24: trestle.cluster.v1.Command.set_account_key:type_name -> trestle.cluster.v1.SetAccountKey
+	26, // 25: trestle.cluster.v1.Command.set_rate_limit:type_name -> trestle.cluster.v1.SetRateLimit
+	38, // 26: trestle.cluster.v1.Command.restore_account:type_name -> trestle.cluster.v1.Account
+	36, // 27: trestle.cluster.v1.Command.start_restore:type_name -> trestle.cluster.v1.Table
+	27, // 28: trestle.cluster.v1.Command.advance_restore:type_name -> trestle.cluster.v1.AdvanceRestore
+	22, // 29: trestle.cluster.v1.Command.alter_table:type_name -> trestle.cluster.v1.AlterTable
+	36, // 30: trestle.cluster.v1.Command.settle_table:type_name -> trestle.cluster.v1.Table
+	33, // 31: trestle.cluster.v1.Write.ops:type_name -> trestle.cluster.v1.Write.Op
+	35, // 32: trestle.cluster.v1.TableState.layout:type_name -> trestle.cluster.v1.TableLayout
+	39, // 33: trestle.cluster.v1.TableState.settings:type_name -> trestle.cluster.v1.TableSettings
+	15, // 34: trestle.cluster.v1.TableState.builds:type_name -> trestle.cluster.v1.IndexBuild
+	16, // 35: trestle.cluster.v1.TableState.retired:type_name -> trestle.cluster.v1.RetiredExpiry
+	40, // 36: trestle.cluster.v1.TableState.stale:type_name -> trestle.cluster.v1.Span
+	40, // 37: trestle.cluster.v1.TableState.purging:type_name -> trestle.cluster.v1.Span
+	41, // 38: trestle.cluster.v1.RetiredExpiry.rule:type_name -> trestle.cluster.v1.Expiry
+	35, // 39: trestle.cluster.v1.ConfigureTable.table:type_name -> trestle.cluster.v1.TableLayout
+	39, // 40: trestle.cluster.v1.ConfigureTable.settings:type_name -> trestle.cluster.v1.TableSettings
+	16, // 41: trestle.cluster.v1.Expire.spent:type_name -> trestle.cluster.v1.RetiredExpiry
+	35, // 42: trestle.cluster.v1.Clear.table:type_name -> trestle.cluster.v1.TableLayout
+	40, // 43: trestle.cluster.v1.Clear.keys:type_name -> trestle.cluster.v1.Span
+	20, // 44: trestle.cluster.v1.CreateTable.table:type_name -> trestle.cluster.v1.TableName
+	20, // 45: trestle.cluster.v1.AlterTable.table:type_name -> trestle.cluster.v1.TableName
+	41, // 46: trestle.cluster.v1.AlterTable.set_expiry:type_name -> trestle.cluster.v1.Expiry
+	20, // 47: trestle.cluster.v1.SetAccessPolicies.table:type_name -> trestle.cluster.v1.TableName
+	42, // 48: trestle.cluster.v1.SetAccessPolicies.policies:type_name -> trestle.cluster.v1.AccessPolicy
+	43, // 49: trestle.cluster.v1.SetServiceProperties.properties:type_name -> trestle.cluster.v1.ServiceProperties
+	20, // 50: trestle.cluster.v1.AdvanceRestore.table:type_name -> trestle.cluster.v1.TableName
+	34, // 51: trestle.cluster.v1.UpdateRanges.ranges:type_name -> trestle.cluster.v1.RangeDescriptor
+	0,  // 52: trestle.cluster.v1.Outcome.refusal:type_name -> trestle.cluster.v1.Refusal
+	32, // 53: trestle.cluster.v1.Outcome.failure:type_name -> trestle.cluster.v1.Failure
+	36, // 54: trestle.cluster.v1.Outcome.table:type_name -> trestle.cluster.v1.Table
+	55, // [55:55] is the sub-list for method output_type
+	55, // [55:55] is the sub-list for method input_type
+	55, // [55:55] is the sub-list for extension type_name
+	55, // [55:55] is the sub-list for extension extendee
+	0,  // [0:55] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_command_proto_init() }
@@ -2886,7 +3131,7 @@ func file_clusterpb_command_proto_init() {
 		return
 	}
 	file_clusterpb_catalog_proto_init()
-	file_clusterpb_command_proto_msgTypes[3].OneofWrappers = []any{
+	file_clusterpb_command_proto_msgTypes[5].OneofWrappers = []any{
 		(*Command_Sweep)(nil),
 		(*Command_Checksum)(nil),
 		(*Command_Write)(nil),
@@ -2898,6 +3143,7 @@ func file_clusterpb_command_proto_init() {
 		(*Command_Expire)(nil),
 		(*Command_Clear)(nil),
 		(*Command_CorrectSum)(nil),
+		(*Command_Close)(nil),
 		(*Command_CreateTable)(nil),
 		(*Command_StartTableDeletion)(nil),
 		(*Command_FinishTableDeletion)(nil),
@@ -2920,19 +3166,19 @@ func file_clusterpb_command_proto_init() {
 		(*Command_AlterTable)(nil),
 		(*Command_SettleTable)(nil),
 	}
-	file_clusterpb_command_proto_msgTypes[18].OneofWrappers = []any{
+	file_clusterpb_command_proto_msgTypes[21].OneofWrappers = []any{
 		(*AlterTable_CreateIndex)(nil),
 		(*AlterTable_DropIndex)(nil),
 		(*AlterTable_SetExpiry)(nil),
 	}
-	file_clusterpb_command_proto_msgTypes[29].OneofWrappers = []any{}
+	file_clusterpb_command_proto_msgTypes[32].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_command_proto_rawDesc), len(file_clusterpb_command_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   30,
+			NumMessages:   33,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1156,13 +1156,15 @@ type ScanRequest struct {
 	CallerIndex uint64 `protobuf:"varint,10,opt,name=caller_index,json=callerIndex,proto3" json:"caller_index,omitempty"`
 	// Set when the caller then asks its own replica.
 	Confirmed bool `protobuf:"varint,11,opt,name=confirmed,proto3" json:"confirmed,omitempty"`
-	// The leader's time, by which entities expire. The caller sets it only with confirmed.
+	// The leader's time. The caller sets it only with confirmed.
 	Now int64 `protobuf:"varint,12,opt,name=now,proto3" json:"now,omitempty"`
 	// If set, rows come in this order, from the place that is from on.
 	Order *Order `protobuf:"bytes,13,opt,name=order,proto3" json:"order,omitempty"`
 	From  []byte `protobuf:"bytes,14,opt,name=from,proto3" json:"from,omitempty"`
 	// Set to count the matches rather than return them.
-	Count         bool `protobuf:"varint,15,opt,name=count,proto3" json:"count,omitempty"`
+	Count bool `protobuf:"varint,15,opt,name=count,proto3" json:"count,omitempty"`
+	// A time at which the range is known to be closed, whatever its state record says. The replica sets it.
+	Closed        int64 `protobuf:"varint,16,opt,name=closed,proto3" json:"closed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1300,6 +1302,13 @@ func (x *ScanRequest) GetCount() bool {
 		return x.Count
 	}
 	return false
+}
+
+func (x *ScanRequest) GetClosed() int64 {
+	if x != nil {
+		return x.Closed
+	}
+	return 0
 }
 
 type Order struct {
@@ -1925,7 +1934,7 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\vignore_case\x18\x04 \x01(\bR\n" +
 	"ignoreCase\"#\n" +
 	"\vGetResponse\x12\x14\n" +
-	"\x05value\x18\x01 \x01(\fR\x05value\"\xfc\x03\n" +
+	"\x05value\x18\x01 \x01(\fR\x05value\"\x94\x04\n" +
 	"\vScanRequest\x125\n" +
 	"\x05table\x18\x01 \x01(\v2\x1f.trestle.cluster.v1.TableLayoutR\x05table\x12,\n" +
 	"\x04keys\x18\x02 \x01(\v2\x18.trestle.cluster.v1.SpanR\x04keys\x126\n" +
@@ -1943,7 +1952,8 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\x03now\x18\f \x01(\x03R\x03now\x12/\n" +
 	"\x05order\x18\r \x01(\v2\x19.trestle.cluster.v1.OrderR\x05order\x12\x12\n" +
 	"\x04from\x18\x0e \x01(\fR\x04from\x12\x14\n" +
-	"\x05count\x18\x0f \x01(\bR\x05count\"C\n" +
+	"\x05count\x18\x0f \x01(\bR\x05count\x12\x16\n" +
+	"\x06closed\x18\x10 \x01(\x03R\x06closed\"C\n" +
 	"\x05Order\x12\x1a\n" +
 	"\bproperty\x18\x01 \x01(\tR\bproperty\x12\x1e\n" +
 	"\n" +

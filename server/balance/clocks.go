@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"trestle/partition/clock"
 	"trestle/partition/entity"
 )
 
@@ -26,6 +27,16 @@ func (s *Survey) compareClocks() {
 	for _, n := range s.nodes {
 		n.clockWrong = n.up() && entity.Ticks(n.report.Time).Time().Sub(median).Abs() > maxClockOffset
 	}
+}
+
+// PeerClocks returns the clocks of the nodes, other than one, that are up and hold data.
+func (s *Survey) PeerClocks(self string) (peers []clock.Peer) {
+	for _, n := range s.nodes {
+		if n.Id != self && len(n.report.GetReplicas()) > 0 {
+			peers = append(peers, clock.Peer{Wall: entity.Ticks(n.report.Time), Believed: entity.Ticks(n.report.Time)})
+		}
+	}
+	return peers
 }
 
 // AgreesWith reports whether most of the storage nodes that aren't dead have answered with about one node's time.

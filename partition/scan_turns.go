@@ -2,6 +2,7 @@ package partition
 
 import (
 	"context"
+	"errors"
 	"runtime"
 	"time"
 
@@ -63,6 +64,9 @@ func (r *replica) readChunk(ctx context.Context, scan table.Scan, deadline time.
 	defer turn.end()
 	scan.Late = func() bool { return !turn.share(ctx) || time.Now().After(deadline) }
 	chunk, err := r.table.Scan(ctx, r.node.store.state, scan)
+	if errors.Is(err, table.ErrNotClosed) {
+		return nil, err
+	}
 	r.node.must(err)
 	return chunk, ctx.Err()
 }

@@ -3,6 +3,7 @@ package table
 import (
 	"bytes"
 	"context"
+	"errors"
 	"iter"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -20,6 +21,9 @@ const (
 	// How many rows or index entries are read between calls of Scan.Late.
 	rowsPerClockCheck = 256
 )
+
+// ErrNotClosed means that a read met an entity that has expired by the leader's time, but not yet by the range's.
+var ErrNotClosed = errors.New("the range must be closed first")
 
 // Scan is a request for the next chunk of a query.
 type Scan struct {
@@ -43,6 +47,7 @@ type reader struct {
 	rangeID   uint64
 	table     keys.Table
 	state     State
+	closed    *entity.Ticks // See matches.
 	positions keys.Spans
 	chunk     *clusterpb.ScanResponse
 

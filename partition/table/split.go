@@ -36,7 +36,7 @@ func Split(parent *clusterpb.RangeState, split *clusterpb.Split) *clusterpb.Rang
 	parent.Range.Generation++
 	child := SeedState(proto.CloneOf(parent.Range))
 	child.Range.Id, child.Range.Span.Start, parent.Range.Span.End = split.ChildId, split.Key, split.Key
-	child.Clock = parent.Clock
+	InheritTime(child, parent)
 	parent.Size /= 2
 	if child.Size = parent.Size; parent.Sum != nil {
 		KeepSum(child)

@@ -55,7 +55,8 @@ func loseCount(state *clusterpb.RangeState) {
 // KeepSum has a range keep a RowSum from now on.
 func KeepSum(state *clusterpb.RangeState) {
 	if state.Sum == nil {
-		state.Sum = &clusterpb.RowSum{UnknownAt: state.Index}
+		// A later loss in this same entry must not pass for this one.
+		state.Sum = &clusterpb.RowSum{UnknownAt: state.Index - 1}
 	}
 }
 

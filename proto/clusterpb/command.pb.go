@@ -531,6 +531,7 @@ type Command struct {
 	//	*Command_Clear
 	//	*Command_CorrectSum
 	//	*Command_Close
+	//	*Command_ContinueWrite
 	//	*Command_CreateTable
 	//	*Command_StartTableDeletion
 	//	*Command_FinishTableDeletion
@@ -735,6 +736,15 @@ func (x *Command) GetClose() *Close {
 		}
 	}
 	return nil
+}
+
+func (x *Command) GetContinueWrite() uint64 {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_ContinueWrite); ok {
+			return x.ContinueWrite
+		}
+	}
+	return 0
 }
 
 func (x *Command) GetCreateTable() *CreateTable {
@@ -980,6 +990,11 @@ type Command_Close struct {
 	Close *Close `protobuf:"bytes,19,opt,name=close,proto3,oneof"`
 }
 
+type Command_ContinueWrite struct {
+	// Takes a step in carrying out the staged write of the table with this id.
+	ContinueWrite uint64 `protobuf:"varint,25,opt,name=continue_write,json=continueWrite,proto3,oneof"`
+}
+
 type Command_CreateTable struct {
 	// For the catalog.
 	CreateTable *CreateTable `protobuf:"bytes,30,opt,name=create_table,json=createTable,proto3,oneof"`
@@ -1093,6 +1108,8 @@ func (*Command_Clear) isCommand_Kind() {}
 func (*Command_CorrectSum) isCommand_Kind() {}
 
 func (*Command_Close) isCommand_Kind() {}
+
+func (*Command_ContinueWrite) isCommand_Kind() {}
 
 func (*Command_CreateTable) isCommand_Kind() {}
 
@@ -1432,8 +1449,10 @@ type Write struct {
 	TableId uint64                 `protobuf:"varint,1,opt,name=table_id,json=tableId,proto3" json:"table_id,omitempty"`
 	Ops     []*Write_Op            `protobuf:"bytes,2,rep,name=ops,proto3" json:"ops,omitempty"`
 	// Set by a restore, to its Restoring.fence.
-	Fence         uint64 `protobuf:"varint,3,opt,name=fence,proto3" json:"fence,omitempty"`
-	IgnoreCase    bool   `protobuf:"varint,4,opt,name=ignore_case,json=ignoreCase,proto3" json:"ignore_case,omitempty"`
+	Fence      uint64 `protobuf:"varint,3,opt,name=fence,proto3" json:"fence,omitempty"`
+	IgnoreCase bool   `protobuf:"varint,4,opt,name=ignore_case,json=ignoreCase,proto3" json:"ignore_case,omitempty"`
+	// Set by the leader from version 4 on. A write with large effects is then staged, and carried out in steps.
+	MayStage      bool `protobuf:"varint,10,opt,name=may_stage,json=mayStage,proto3" json:"may_stage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1492,6 +1511,13 @@ func (x *Write) GetFence() uint64 {
 func (x *Write) GetIgnoreCase() bool {
 	if x != nil {
 		return x.IgnoreCase
+	}
+	return false
+}
+
+func (x *Write) GetMayStage() bool {
+	if x != nil {
+		return x.MayStage
 	}
 	return false
 }
@@ -2815,7 +2841,7 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"unknown_at\x18\x02 \x01(\x04R\tunknownAt\"C\n" +
 	"\rReplicaRecord\x12\x18\n" +
 	"\areplica\x18\x01 \x01(\x04R\areplica\x12\x18\n" +
-	"\aremoved\x18\x02 \x01(\bR\aremoved\"\xcf\x11\n" +
+	"\aremoved\x18\x02 \x01(\bR\aremoved\"\xf8\x11\n" +
 	"\aCommand\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\fR\trequestId\x12\x1d\n" +
@@ -2839,7 +2865,8 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\x05clear\x18\x11 \x01(\v2\x19.trestle.cluster.v1.ClearH\x00R\x05clear\x12A\n" +
 	"\vcorrect_sum\x18\x12 \x01(\v2\x1e.trestle.cluster.v1.CorrectSumH\x00R\n" +
 	"correctSum\x121\n" +
-	"\x05close\x18\x13 \x01(\v2\x19.trestle.cluster.v1.CloseH\x00R\x05close\x12D\n" +
+	"\x05close\x18\x13 \x01(\v2\x19.trestle.cluster.v1.CloseH\x00R\x05close\x12'\n" +
+	"\x0econtinue_write\x18\x19 \x01(\x04H\x00R\rcontinueWrite\x12D\n" +
 	"\fcreate_table\x18\x1e \x01(\v2\x1f.trestle.cluster.v1.CreateTableH\x00R\vcreateTable\x12Q\n" +
 	"\x14start_table_deletion\x18\x1f \x01(\v2\x1d.trestle.cluster.v1.TableNameH\x00R\x12startTableDeletion\x12O\n" +
 	"\x15finish_table_deletion\x18  \x01(\v2\x19.trestle.cluster.v1.TableH\x00R\x13finishTableDeletion\x12W\n" +
@@ -2884,13 +2911,15 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\vCorrectSize\x12\x1d\n" +
 	"\n" +
 	"guessed_at\x18\x01 \x01(\x04R\tguessedAt\x12\x14\n" +
-	"\x05error\x18\x02 \x01(\x03R\x05error\"\xb4\x02\n" +
+	"\x05error\x18\x02 \x01(\x03R\x05error\"\xd1\x02\n" +
 	"\x05Write\x12\x19\n" +
 	"\btable_id\x18\x01 \x01(\x04R\atableId\x12.\n" +
 	"\x03ops\x18\x02 \x03(\v2\x1c.trestle.cluster.v1.Write.OpR\x03ops\x12\x14\n" +
 	"\x05fence\x18\x03 \x01(\x04R\x05fence\x12\x1f\n" +
 	"\vignore_case\x18\x04 \x01(\bR\n" +
-	"ignoreCase\x1a\xa8\x01\n" +
+	"ignoreCase\x12\x1b\n" +
+	"\tmay_stage\x18\n" +
+	" \x01(\bR\bmayStage\x1a\xa8\x01\n" +
 	"\x02Op\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\rR\x04kind\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\fR\x03key\x12\x1e\n" +
@@ -3144,6 +3173,7 @@ func file_clusterpb_command_proto_init() {
 		(*Command_Clear)(nil),
 		(*Command_CorrectSum)(nil),
 		(*Command_Close)(nil),
+		(*Command_ContinueWrite)(nil),
 		(*Command_CreateTable)(nil),
 		(*Command_StartTableDeletion)(nil),
 		(*Command_FinishTableDeletion)(nil),

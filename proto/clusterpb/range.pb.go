@@ -1312,9 +1312,11 @@ func (x *ScanRequest) GetClosed() int64 {
 }
 
 type Order struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Property      string                 `protobuf:"bytes,1,opt,name=property,proto3" json:"property,omitempty"`
-	Descending    bool                   `protobuf:"varint,2,opt,name=descending,proto3" json:"descending,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Property   string                 `protobuf:"bytes,1,opt,name=property,proto3" json:"property,omitempty"`
+	Descending bool                   `protobuf:"varint,2,opt,name=descending,proto3" json:"descending,omitempty"`
+	// Set once every node knows version 4. Without it, long values are ordered only by what an index holds of them.
+	WholeValues   bool `protobuf:"varint,3,opt,name=whole_values,json=wholeValues,proto3" json:"whole_values,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1359,6 +1361,13 @@ func (x *Order) GetProperty() string {
 func (x *Order) GetDescending() bool {
 	if x != nil {
 		return x.Descending
+	}
+	return false
+}
+
+func (x *Order) GetWholeValues() bool {
+	if x != nil {
+		return x.WholeValues
 	}
 	return false
 }
@@ -1953,12 +1962,13 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\x05order\x18\r \x01(\v2\x19.trestle.cluster.v1.OrderR\x05order\x12\x12\n" +
 	"\x04from\x18\x0e \x01(\fR\x04from\x12\x14\n" +
 	"\x05count\x18\x0f \x01(\bR\x05count\x12\x16\n" +
-	"\x06closed\x18\x10 \x01(\x03R\x06closed\"C\n" +
+	"\x06closed\x18\x10 \x01(\x03R\x06closed\"f\n" +
 	"\x05Order\x12\x1a\n" +
 	"\bproperty\x18\x01 \x01(\tR\bproperty\x12\x1e\n" +
 	"\n" +
 	"descending\x18\x02 \x01(\bR\n" +
-	"descending\"\xac\x01\n" +
+	"descending\x12!\n" +
+	"\fwhole_values\x18\x03 \x01(\bR\vwholeValues\"\xac\x01\n" +
 	"\n" +
 	"CountToken\x12\x19\n" +
 	"\btable_id\x18\x01 \x01(\x04R\atableId\x129\n" +

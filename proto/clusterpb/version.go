@@ -16,7 +16,7 @@ const (
 
 // Version returns the cluster version that the command needs.
 func (c *Command) Version() uint32 {
-	if c.GetChecksum().GetKeepSum() || c.GetCorrectSum() != nil || c.GetClose() != nil {
+	if c.GetChecksum().GetKeepSum() || c.GetCorrectSum() != nil || c.GetClose() != nil || c.GetContinueWrite() != 0 {
 		return FourthVersion
 	}
 	created, restored := c.GetCreateTable(), c.GetStartRestore()

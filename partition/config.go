@@ -9,6 +9,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/prometheus/client_golang/prometheus"
 
+	"trestle/partition/clock"
 	"trestle/partition/consensus"
 	"trestle/proto/clusterpb"
 )
@@ -40,6 +41,10 @@ type Config struct {
 	Clock func() time.Time
 	// ClockAgrees reports whether most nodes have about this node's time. With nil, they always have.
 	ClockAgrees func(context.Context) bool
+	// PeerClocks asks the other nodes that are up and hold data for their time. With nil, Clock is always right.
+	PeerClocks func(context.Context) []clock.Peer
+	// Uptime is what Clock is checked against. With nil it is the system's.
+	Uptime func() clock.Uptime
 	// ClusterVersion returns the version that the cluster is known to have reached. With nil, it has the latest.
 	ClusterVersion func() uint32
 	// Elected, if set, is told each time that one of the node's replicas becomes its range's leader. It must not wait.
@@ -86,6 +91,9 @@ func (cfg *Config) setDefaults() {
 	}
 	if cfg.Elected == nil {
 		cfg.Elected = func(uint64) {}
+	}
+	if cfg.Uptime == nil {
+		cfg.Uptime = clock.SystemUptime
 	}
 	if cfg.Clock == nil {
 		cfg.Clock = time.Now

@@ -77,7 +77,7 @@ func Open(cfg Config) (*Node, error) {
 		return nil, err
 	}
 	n.ctx, n.cancel = context.WithCancel(context.Background())
-	n.clock.asking = rounds.New(n.askAboutClock)
+	n.startClock()
 	n.checkDisk()
 	if err := n.openStored(); err != nil {
 		return nil, errors.Join(err, n.Close())

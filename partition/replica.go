@@ -31,6 +31,7 @@ type replica struct {
 	state   atomic.Pointer[clusterpb.RangeState]
 	stopped atomic.Bool
 
+	closer    closer
 	load      loadMeter
 	checksums checksums
 	demands   demands

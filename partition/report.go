@@ -18,7 +18,7 @@ func (n *Node) Report(ctx context.Context) (*clusterpb.NodeReport, error) {
 	defer leave()
 	usage := n.disk.reading()
 	report := &clusterpb.NodeReport{
-		Node: n.cfg.ID, Cores: uint32(runtime.GOMAXPROCS(0)), Time: int64(entity.TicksOf(n.cfg.Clock())),
+		Node: n.cfg.ID, Cores: uint32(runtime.GOMAXPROCS(0)), Time: int64(entity.TicksOf(n.cfg.Clock())), BelievedTime: int64(n.believedTime()),
 		DiskBytes: usage.TotalBytes, DiskFreeBytes: usage.AvailBytes, DiskReserveBytes: reserveOf(usage), DiskLow: n.disk.low(),
 	}
 	for _, r := range n.replicas() {

@@ -49,7 +49,7 @@ type Salvage struct {
 	dropped map[uint64]bool
 	// The highest of each that is anywhere in the survivors.
 	highestID uint64
-	clock     int64
+	times     clusterpb.RangeState // Only what table.InheritTime sets.
 	settings  map[uint64]*clusterpb.TableState
 }
 
@@ -182,7 +182,7 @@ func (s *Salvage) layOver(ctx context.Context, r *remains, best map[uint64]*rema
 		}))
 	})
 	s.noteIDs(state.Range)
-	s.clock = max(s.clock, state.Clock)
+	table.InheritTime(&s.times, state)
 
 	whole := best[r.rangeID()] == r && s.haveMajority(state.Range)
 	part := Part{

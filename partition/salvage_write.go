@@ -37,7 +37,7 @@ func (s *Salvage) Write(ctx context.Context, node string, disk vfs.FS, path stri
 		if err != nil {
 			return err
 		}
-		s.clock = max(s.clock, state.Clock)
+		table.InheritTime(&s.times, state)
 	}
 	kept := make(map[uint64]bool)
 	for _, t := range s.Tables {
@@ -117,7 +117,8 @@ func (s *Salvage) seed(batch *pebble.Batch, node string) error {
 		if descriptor.Id == keys.CatalogID {
 			errs = append(errs, catalog.Seed(batch, state, first))
 		} else {
-			state.Clock, state.SizeGuessedAt = s.clock, state.Index
+			table.InheritTime(state, &s.times)
+			state.SizeGuessedAt = state.Index
 			for _, record := range first {
 				if t := record.GetTable(); t.GetSettings() != nil {
 					known := &clusterpb.TableState{Layout: t.Layout, Settings: t.Settings, Retired: s.settings[t.Layout.Id].GetRetired()}

@@ -43,7 +43,9 @@ type NodeReport struct {
 	DiskReserveBytes uint64 `protobuf:"varint,12,opt,name=disk_reserve_bytes,json=diskReserveBytes,proto3" json:"disk_reserve_bytes,omitempty"`
 	Name             string `protobuf:"bytes,13,opt,name=name,proto3" json:"name,omitempty"`
 	// The highest cluster version that the node knows.
-	Version       uint32 `protobuf:"varint,14,opt,name=version,proto3" json:"version,omitempty"`
+	Version uint32 `protobuf:"varint,14,opt,name=version,proto3" json:"version,omitempty"`
+	// The time as the node has counted it, whatever its wall clock says. 0 from a release that doesn't count.
+	BelievedTime  int64 `protobuf:"varint,15,opt,name=believed_time,json=believedTime,proto3" json:"believed_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -172,6 +174,13 @@ func (x *NodeReport) GetName() string {
 func (x *NodeReport) GetVersion() uint32 {
 	if x != nil {
 		return x.Version
+	}
+	return 0
+}
+
+func (x *NodeReport) GetBelievedTime() int64 {
+	if x != nil {
+		return x.BelievedTime
 	}
 	return 0
 }
@@ -469,7 +478,7 @@ var File_clusterpb_report_proto protoreflect.FileDescriptor
 
 const file_clusterpb_report_proto_rawDesc = "" +
 	"\n" +
-	"\x16clusterpb/report.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/command.proto\x1a\x15clusterpb/range.proto\"\xb2\x03\n" +
+	"\x16clusterpb/report.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/command.proto\x1a\x15clusterpb/range.proto\"\xd7\x03\n" +
 	"\n" +
 	"NodeReport\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x12\n" +
@@ -488,7 +497,8 @@ const file_clusterpb_report_proto_rawDesc = "" +
 	"\breplicas\x18\v \x03(\v2!.trestle.cluster.v1.ReplicaReportR\breplicas\x12,\n" +
 	"\x12disk_reserve_bytes\x18\f \x01(\x04R\x10diskReserveBytes\x12\x12\n" +
 	"\x04name\x18\r \x01(\tR\x04name\x12\x18\n" +
-	"\aversion\x18\x0e \x01(\rR\aversion\"\xb4\x01\n" +
+	"\aversion\x18\x0e \x01(\rR\aversion\x12#\n" +
+	"\rbelieved_time\x18\x0f \x01(\x03R\fbelievedTime\"\xb4\x01\n" +
 	"\rReplicaReport\x12\x19\n" +
 	"\brange_id\x18\x01 \x01(\x04R\arangeId\x12\x18\n" +
 	"\areplica\x18\x02 \x01(\x04R\areplica\x124\n" +

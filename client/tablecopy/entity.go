@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	stored "trestle/partition/entity"
 )
 
 const typeSuffix = "@odata.type"
@@ -197,6 +199,9 @@ func (r *pageReader) appendProperty(m member) (err error) {
 		return m.flaw
 	}
 	typeName := r.typeOf(m)
+	if _, declared := r.types[m.name]; !declared && m.kind == '0' && stored.DoubleAltersDigits(m.text) {
+		return fmt.Errorf("%s has no type, so it would be rounded to an Edm.Double: make it an Edm.Int64 in the source", m.text)
+	}
 	typ, known := valueTypes[typeName]
 	if !known {
 		return fmt.Errorf("its type, %.40q, is unknown", typeName)

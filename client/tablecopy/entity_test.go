@@ -17,6 +17,8 @@ func TestEachValueHasOneSpelling(t *testing.T) {
 	for want, spellings := range map[string][]string{
 		`"V@odata.type":"Edm.Double","V":5.0`:                            {`"V":5.0`, `"V":5E0`, `"V":"5","V@odata.type":"Edm.Double"`},
 		`"V@odata.type":"Edm.Double","V":3e+09`:                          {`"V":3000000000`, `"V":3.0E+09`},
+		`"V@odata.type":"Edm.Double","V":1.2345678901234568e+18`:         {`"V":1234567890123456800`, `"V":1234567890123456768,"V@odata.type":"Edm.Double"`},
+		`"V":"1234567890123456789"`:                                      {`"V":"1234567890123456789"`},
 		`"V@odata.type":"Edm.Double","V":0.0`:                            {`"V":-0.0`},
 		`"V@odata.type":"Edm.Double","V":"-Infinity"`:                    {`"V@odata.type":"Edm.Double","V":"-INF"`},
 		`"V@odata.type":"Edm.Int64","V":"9007199254740993"`:              {`"V":9007199254740993,"V@odata.type":"Edm.Int64"`},
@@ -39,10 +41,11 @@ func TestWhatCannotBeCopiedExactlyIsRefusedByName(t *testing.T) {
 	for properties, want := range map[string]string{
 		`"V":"1","V@odata.type":"Edm.Time"`:         `its type, "Edm.Time", is unknown`,
 		`"V":3000000000,"V@odata.type":"Edm.Int32"`: "not a valid Edm.Int32",
-		`"V":1e999`:      "not a valid Edm.Double",
-		`"V":"\ud83d"`:   "not valid Unicode",
-		"\"V\":\"\xff\"": "not a valid Edm.String",
-		`"V":[1]`:        "an object or an array",
+		`"V":1234567890123456789`:                   "make it an Edm.Int64",
+		`"V":1e999`:                                 "not a valid Edm.Double",
+		`"V":"\ud83d"`:                              "not valid Unicode",
+		"\"V\":\"\xff\"":                            "not a valid Edm.String",
+		`"V":[1]`:                                   "an object or an array",
 	} {
 		_, err := parseOne(properties)
 		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), `RowKey "r": the property "V"`) {

@@ -186,7 +186,7 @@ func parseNumber(text string) (entity.Value, error) {
 	case suffix == "":
 		var n int64
 		if n, err = strconv.ParseInt(digits, 10, 32); errors.Is(err, strconv.ErrRange) {
-			return value, fmt.Errorf("%.40s does not fit an Edm.Int32; end it with L for an Edm.Int64", text)
+			return value, tooLargeForInt32(text)
 		}
 		value = entity.Int32(int32(n))
 	}
@@ -197,4 +197,13 @@ func parseNumber(text string) (entity.Value, error) {
 		return value, fmt.Errorf("%.40q is not a number", text)
 	}
 	return value, nil
+}
+
+// tooLargeForInt32 names both types, since a number that was stored without one is a Double, which no Int64 matches.
+func tooLargeForInt32(digits string) error {
+	if _, err := strconv.ParseInt(digits, 10, 64); err != nil {
+		return fmt.Errorf("%.40s does not fit an Edm.Int32, nor with L an Edm.Int64; end it with .0 for an Edm.Double", digits)
+	}
+	return fmt.Errorf("%.40s does not fit an Edm.Int32; end it with L to match an Edm.Int64, or with .0 to match an Edm.Double, "+
+		"which is how such a number is stored if it is sent without a type", digits)
 }

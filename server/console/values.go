@@ -55,6 +55,11 @@ func parseProperties(given []property) ([]entity.Property, error) {
 		if !valid {
 			return nil, errcode.New(errcode.InvalidInput, "The property %.80q has %.40q, which is not a valid %s.", p.Name, p.Value, p.Type)
 		}
+		// The page chooses a new property's type from its column, so a Double may not be what the user meant.
+		if typ == entity.TypeDouble && entity.DoubleAltersDigits(p.Value) {
+			return nil, errcode.New(errcode.InvalidInput,
+				"The property %.80q has %.40s, which a Double would round. Make it an Edm.Int64 to keep its digits, or end it with .0 to round it.", p.Name, p.Value)
+		}
 		properties[i] = entity.Property{Name: p.Name, Value: value}
 	}
 	return properties, nil

@@ -3,7 +3,10 @@ package cli_test
 import (
 	"crypto/x509"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -202,4 +205,37 @@ func TestDataCommandsTrustAGivenAuthority(t *testing.T) {
 	_, _, connection := startAlone(t, "--tls-cert", authority, "--tls-key", writeFile(t, dir, "key", key))
 	succeed(t, nil, "table", "create", "Secure", "--connection-string", connection, "--tls-ca", authority)
 	wantRefusal(t, "no PEM certificate", []string{"TRESTLE_TLS_CA=" + writeFile(t, dir, "other", "x")}, "table", "list", "--connection-string", connection)
+}
+
+func TestALongWholeNumberKeepsItsDigitsOrIsRefused(t *testing.T) {
+	t.Parallel()
+	u, c := newDataUser(t)
+	const long = "1234567890123456789"
+	body := func(rowKey string) string { return `{"PartitionKey":"p","RowKey":"` + rowKey + `","N":` + long + `}` }
+	u.piped(body("json"), 0, "import", "Numbers", "-", "--format", "jsonl")
+	u.piped("PartitionKey,RowKey,N\np,csv,"+long+"\n", 0, "import", "Numbers", "-", "--format", "csv")
+	u.piped(body("put"), 0, "entity", "put", "Numbers", "--file", "-")
+	for _, rowKey := range []string{"json", "csv", "put"} {
+		e, err := c.Table("Numbers").Get(t.Context(), "p", rowKey)
+		check(t, err)
+		if got := e.Properties[0].Value; got != int64(1234567890123456789) {
+			t.Errorf("%s stored the %T %[2]v", rowKey, got)
+		}
+	}
+	u.refused("with L to match an Edm.Int64, or with .0", "query", "Numbers", "--filter", "N eq "+long)
+
+	// Azure's Go SDK would round the number before sending it.
+	account, sas, _ := strings.Cut(succeed(t, u.env, "sas", "account", "--permissions", "au", "-o", "url"), "?")
+	batch := strings.Join([]string{
+		"--b", "Content-Type: multipart/mixed; boundary=c", "", "--c", "Content-Type: application/http", "",
+		"MERGE " + account + "Numbers(PartitionKey='p',RowKey='batch') HTTP/1.1", "", body("batch"), "--c--", "--b--", "",
+	}, "\r\n")
+	for path, content := range map[string][2]string{"Numbers": {"application/json", body("rest")}, "$batch": {"multipart/mixed; boundary=b", batch}} {
+		response, err := http.Post(account+path+"?$format=application/json&"+sas, content[0], strings.NewReader(content[1]))
+		check(t, err)
+		answer, err := io.ReadAll(response.Body)
+		check(t, errors.Join(err, response.Body.Close()))
+		wantText(t, string(answer), "InvalidInput", "Edm.Int64")
+	}
+	u.prints("3", "query", "Numbers", "--count")
 }

@@ -28,6 +28,7 @@ var layers = []struct{ packages, may, never string }{
 	{"proto/...", "proto/...", storage + " " + raft},
 	// An import names a bad row before it writes any, so it checks rows with the server's own limits.
 	{"client/transfer", "client partition/entity partition/errcode", storage + " " + raft + " " + memberlist},
+	{"client/tablecopy", "client proto/tablepb partition/entity", storage + " " + raft + " " + memberlist},
 	{"client/...", "client proto/tablepb", storage + " " + raft + " " + memberlist},
 	{"load", "client proto/tablepb", storage + " " + raft + " " + memberlist},
 	{values, values, anyIO + " " + storage + " " + raft},

@@ -45,6 +45,13 @@ func TestValues(t *testing.T) {
 	}
 }
 
+func TestARoundedWholeNumberIsRefusedWithAdvice(t *testing.T) {
+	_, err := DecodeProperties([]byte(`{"ID":1234567890123456789}`), noRules)
+	if err == nil || !strings.Contains(err.Error(), `"ID" has 1234567890123456789`) || !strings.Contains(err.Error(), "Edm.Int64") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func withMembers(count int, format string) []byte {
 	body := []byte("{" + keyMembers)
 	for i := range count {

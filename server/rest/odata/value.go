@@ -23,7 +23,10 @@ func (m member) value() (entity.Value, error) {
 	}
 	typ := m.typ
 	if typ == 0 {
-		typ = m.impliedType()
+		if typ = m.impliedType(); typ == entity.TypeDouble && entity.DoubleAltersDigits(m.text) {
+			return entity.Value{}, errcode.New(errcode.InvalidInput,
+				"The property %.80q has %.40s and no type, so it would be rounded to an Edm.Double. Send it as an Edm.Int64 to keep its digits.", m.name, m.text)
+		}
 	}
 	value, ok := ParseValue(typ, m.text)
 	// Any type may be written as a string, but some only so.

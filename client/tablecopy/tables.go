@@ -40,8 +40,44 @@ func (j *Job) chooseTables(ctx context.Context) (names []string, err error) {
 			return nil, fmt.Errorf("%.70q is not a table's name, which is 3 to 63 letters and digits, and starts with a letter", Redact(name))
 		}
 	}
+	if err := j.refuseTwins(ctx, names); err != nil {
+		return nil, err
+	}
 	slices.SortStableFunc(names, func(a, b string) int { return strings.Compare(strings.ToLower(a), strings.ToLower(b)) })
 	return slices.CompactFunc(names, strings.EqualFold), nil
+}
+
+// refuseTwins fails if names that differ only in case are different tables of the source, as they can be in Cosmos DB.
+func (j *Job) refuseTwins(ctx context.Context, names []string) error {
+	found := twins(names)
+	if len(found) > 0 && len(j.options.Tables) > 0 {
+		// Most services take them for one table, and only the list tells.
+		listed, err := j.source.listTables(ctx)
+		if err != nil {
+			return fmt.Errorf("--table has %s, which may be different tables: give one of them, since listing the tables failed: %w", found[0], err)
+		}
+		found = twins(slices.DeleteFunc(listed, func(name string) bool { return !slices.Contains(names, name) }))
+	}
+	if len(found) > 0 {
+		return fmt.Errorf("the source has tables whose names differ only in case, and a target may take them for one: %s; "+
+			"choose one of each with --table, and copy the others to another account", strings.Join(found, ", "))
+	}
+	return nil
+}
+
+// twins returns each set of names that differ only in case, as in "Orders and orders".
+func twins(names []string) (sets []string) {
+	spellings := make(map[string][]string)
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
+		spellings[strings.ToLower(name)] = append(spellings[strings.ToLower(name)], name)
+	}
+	for _, set := range spellings {
+		if len(set) > 1 {
+			sets = append(sets, strings.Join(set, " and "))
+		}
+	}
+	slices.Sort(sets)
+	return sets
 }
 
 func (s *service) listTables(ctx context.Context) (names []string, err error) {

@@ -17,7 +17,7 @@ import (
 type Selection struct {
 	Account string
 	Table   string
-	// As is a new name for the Table.
+	// As is a new name for the Table. That is for looking at old data, so the table gets no expiry.
 	As string
 }
 
@@ -108,7 +108,7 @@ func (b *Backup) plan(o RestoreOptions, catalog *clusterpb.ReadCatalogResponse) 
 	for _, table := range tables {
 		record := proto.CloneOf(table.Record.Value)
 		record.Name, record.Origin = cmp.Or(o.As, record.Name), &clusterpb.Origin{Backup: b.ID, TableId: table.ID}
-		if o.NoExpiry && expires(record) {
+		if (o.NoExpiry || o.As != "") && expires(record) {
 			record.Settings.Expiry = nil
 		}
 		switch found := existing[fullName(record)]; {
@@ -118,6 +118,8 @@ func (b *Backup) plan(o RestoreOptions, catalog *clusterpb.ReadCatalogResponse) 
 			return nil, wouldOverwrite(found)
 		case found.Restoring == nil:
 			p.finished = append(p.finished, found)
+		case o.As != "" && expires(found):
+			return nil, fmt.Errorf("table %s of account %s is half restored with its expiry, which --as leaves off: delete it first", found.Name, found.Account)
 		case o.NoExpiry && expires(found):
 			return nil, fmt.Errorf("table %s of account %s is half restored with its expiry: delete it first, or resume without --no-expiry", found.Name, found.Account)
 		default:
@@ -129,11 +131,6 @@ func (b *Backup) plan(o RestoreOptions, catalog *clusterpb.ReadCatalogResponse) 
 		return nil, wouldOverwrite(p.finished[0])
 	}
 	return p, nil
-}
-
-func expires(table *clusterpb.Table) bool {
-	rule := table.GetSettings().GetExpiry()
-	return rule.GetLifetime() != 0 || rule.GetProperty() != ""
 }
 
 func wouldOverwrite(table *clusterpb.Table) error {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"filippo.io/age"
 	"golang.org/x/sync/errgroup"
@@ -41,6 +42,8 @@ type Restored struct {
 	Accounts int   `json:"accounts"`
 	Tables   int   `json:"tables"`
 	Entities int64 `json:"entities"`
+	// Expired is the entities that had expired by the time their tables could be read. Entities leaves them out.
+	Expired int64 `json:"expired"`
 	// LeftOut is the selected tables that the backup lacks.
 	LeftOut []LeftOut `json:"left_out,omitempty"`
 }
@@ -88,27 +91,22 @@ func (b *Backup) Restore(ctx context.Context, cluster *Cluster, o RestoreOptions
 	if err != nil {
 		return done, fmt.Errorf("%w; the restore is unfinished, and the same command resumes it", err)
 	}
+	expired, err := b.countExpired(ctx, r.targets, time.Now())
+	if err != nil {
+		return done, fmt.Errorf("the restore has finished, but its expired entities could not be counted: %w", err)
+	}
 	done = Restored{Accounts: len(r.accounts), Tables: len(targets), LeftOut: b.leftOut(o.Selection)}
 	for _, saved := range b.Tables {
 		if t := r.targets[saved.ID]; t != nil {
-			done.Entities += saved.Entities
-			r.noticeExpiry(t)
+			done.Entities += saved.Entities - expired[saved.ID]
+			done.Expired += expired[saved.ID]
+			r.noticeExpiry(t, expired[saved.ID])
 		}
 	}
 	for _, left := range done.LeftOut {
 		progress.noticef("The backup lacks table %s of account %s: %s.", left.Name, left.Account, left.Reason)
 	}
 	return done, nil
-}
-
-func (r *restoring) noticeExpiry(t *target) {
-	switch table := t.record; {
-	case expires(table):
-		r.progress.noticef("Table %s of account %s has an expiry: entities that have expired since the backup are counted, but gone. "+
-			"A restore with --no-expiry brings them back.", table.Name, table.Account)
-	case expires(t.saved.Record.Value):
-		r.progress.noticef(`Table %s of account %s is restored without its expiry: "trestle table set" gives it one.`, table.Name, table.Account)
-	}
 }
 
 // filesToCheck lets what is whole be picked out of a damaged backup.

@@ -44,14 +44,18 @@ SRC is as for "trestle backup". The command finds the cluster, and uses its secr
 			if err != nil {
 				return err
 			}
-			return o.print(cmd, done, fmt.Sprintf("Restored %s from %s.", contents(done.Accounts, done.Tables, done.Entities), store))
+			line := fmt.Sprintf("Restored %s from %s.", contents(done.Accounts, done.Tables, done.Entities), store)
+			if done.Expired > 0 {
+				line += fmt.Sprintf(" That leaves out %s that had expired.", countEntities(done.Expired))
+			}
+			return o.print(cmd, done, line)
 		}),
 	}
 	o.register(cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&options.Account, "account", "", "restore only the account `NAME`")
 	flags.StringVar(&options.Table, "table", "", "restore only the table `NAME`")
-	flags.StringVar(&options.As, "as", "", "give that table a new `NAME`")
+	flags.StringVar(&options.As, "as", "", "give that table a new `NAME`, and no expiry")
 	flags.BoolVar(&options.NoExpiry, "no-expiry", false, "restore tables without their expiry, to bring back what has expired since the backup")
 	o.registerIdentity(flags)
 	flags.BoolVar(&options.NewKeys, "new-keys", false, "give accounts new keys, although the backup has theirs")

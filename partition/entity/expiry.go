@@ -1,0 +1,23 @@
+package entity
+
+import (
+	"math"
+
+	"trestle/proto/clusterpb"
+)
+
+// Never is when an entity expires that doesn't.
+const Never Ticks = math.MaxInt64
+
+// ExpiresAt returns the time from which the row is gone under a rule, which may be nil.
+func (r *Row) ExpiresAt(rule *clusterpb.Expiry) Ticks {
+	switch {
+	case rule.GetLifetime() > 0:
+		return r.Timestamp() + Ticks(rule.Lifetime)
+	case rule.GetProperty() != "":
+		if value, _ := r.Lookup(rule.Property); value.Type().IsTime() {
+			return value.Ticks()
+		}
+	}
+	return Never
+}

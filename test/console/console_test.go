@@ -65,6 +65,11 @@ func TestData(t *testing.T) {
 	drive(t, "data.spec.js", address, "CONNECTION="+dev.ConnectionString(), fmt.Sprint("READINGS=", readings))
 }
 
+func TestClicks(t *testing.T) {
+	dev := harness.StartDev(t, "--in-memory")
+	drive(t, "clicks.spec.js", dev.WaitForLog(`Its console is at (\S+)`)[1], "CONNECTION="+dev.ConnectionString())
+}
+
 func TestALostNode(t *testing.T) {
 	dev, address := startDev(t)
 	c := harness.Client(t, dev.Endpoint)

@@ -169,6 +169,11 @@ test("indexes, expiry, signatures and deleting a table", async ({ page }) => {
   await press(page, "Copy SAS");
   const read = await fetch(`${other.url}/Managed()?${await clipboard(page)}`, { headers: { Accept: "application/json" } });
   expect((await read.json()).value).toHaveLength(1);
+  const sas = await clipboard(page);
+  await press(page, "Copy URL");
+  await expect.poll(() => clipboard(page)).toBe(`${other.url}/Managed?${sas}`);
+  await press(page, "Copy connection string");
+  await expect.poll(() => clipboard(page)).toBe(`TableEndpoint=${other.url};SharedAccessSignature=${sas}`);
   await press(page, "Close");
 
   await press(page, "Settings");

@@ -9,6 +9,7 @@ import { TablesPage } from "./data/tables";
 import { useLoad } from "./hooks";
 import { clusterLink, dataLink, useRoute } from "./route";
 import { SignIn } from "./sign_in";
+import { ignoreStrayClicks } from "./stray_clicks";
 import "uplot/dist/uPlot.min.css";
 import "./style.css";
 
@@ -90,4 +91,5 @@ function App() {
   );
 }
 
+ignoreStrayClicks();
 render(<App />, document.body);

@@ -25,6 +25,7 @@ export function ConnectionDialog({ place, onClose }: Props) {
 
 interface Signed {
   sas: string;
+  url: string;
   connectionString: string;
 }
 
@@ -75,6 +76,7 @@ export function SasDialog({ place, onClose }: Props) {
             <pre>{made.sas}</pre>
             <div class="row">
               <Copy label="Copy SAS" text={() => made.sas} />
+              <Copy label="Copy URL" text={() => made.url} />
               <Copy label="Copy connection string" text={() => made.connectionString} />
             </div>
           </>

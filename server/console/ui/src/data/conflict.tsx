@@ -8,17 +8,24 @@ interface Props {
   mine: Property[];
   theirs: Entity | null;
   deleting: boolean;
+  /** Set if the user has answered a conflict already, and the entity changed meanwhile. */
+  again: boolean;
   onInsist: () => Promise<void>;
   onDiscard: () => void;
   onBack: () => void;
 }
 
-export function Conflict({ opened, mine, theirs, deleting, onInsist, onDiscard, onBack }: Props) {
+export function Conflict({ opened, mine, theirs, deleting, again, onInsist, onDiscard, onBack }: Props) {
   const { error, run } = useAction();
   const versions = [deleting ? [] : mine, theirs?.properties ?? []];
   const names = [...new Set([opened, ...versions].flat().map((p) => p.name))];
   return (
     <Dialog title={`Someone else has ${theirs ? "changed" : "deleted"} this entity`} wide onClose={onBack}>
+      {again && (
+        <p class="problem" role="alert">
+          The entity has changed again since you last looked. Check it before you choose.
+        </p>
+      )}
       <p>Nothing of yours was saved. What each of you changed is marked.</p>
       <Sheet label="Versions" class="versions" head={headings("Property", "As opened", "Yours", "Stored now")}>
         {names.map((name) => (

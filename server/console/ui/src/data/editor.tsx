@@ -38,7 +38,7 @@ function Editor({ place, stored, types, columns, onClose, onChange }: Props & { 
   const [keys, setKeys] = useState(keysOf(stored ?? { partitionKey: "", rowKey: "" }));
   const [rows, setRows] = useState<Row[]>(stored?.properties.map((property, id) => ({ id, property })) ?? []);
   // Their version is null if they deleted the entity.
-  const [conflict, setConflict] = useState<{ theirs: Entity | null; deleting: boolean }>();
+  const [conflict, setConflict] = useState<{ theirs: Entity | null; deleting: boolean; round: number }>();
   const [deleting, setDeleting] = useState(false);
   const { error, run } = useAction();
   const mine = rows.map((row) => row.property);
@@ -57,7 +57,7 @@ function Editor({ place, stored, types, columns, onClose, onChange }: Props & { 
         hasCode(cause, "ResourceNotFound") ? null : Promise.reject(cause),
       );
       if (!theirs && name === "delete") onClose();
-      setConflict({ theirs, deleting: name === "delete" });
+      setConflict({ theirs, deleting: name === "delete", round: (conflict?.round ?? 0) + 1 });
     } finally {
       onChange();
     }
@@ -109,8 +109,12 @@ function Editor({ place, stored, types, columns, onClose, onChange }: Props & { 
         </Confirm>
       )}
       {conflict && (
+        // Each round is a new dialog, so that no click or key that was meant for the last one answers it.
         <Conflict
-          {...conflict}
+          key={conflict.round}
+          theirs={conflict.theirs}
+          deleting={conflict.deleting}
+          again={conflict.round > 1}
           opened={stored?.properties ?? []}
           mine={mine}
           onInsist={insist}

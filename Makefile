@@ -18,7 +18,7 @@ COMMIT := $(if $(wildcard .git),$(shell git rev-parse HEAD))
 STAMP  := -X main.commit=$(COMMIT) -X main.modified=$(if $(COMMIT),$(if $(shell git --no-optional-locks status --porcelain),true))
 
 .PHONY: build run test generate lint console lint-console measure-cluster bench bench-growth
-.PHONY: test-azurite test-bench test-cities test-clients test-console test-faults test-kubernetes test-monitoring test-packages test-s3 test-scale
+.PHONY: test-azurite test-bench test-cities test-clients test-console test-faults test-kubernetes test-monitoring test-packages test-race test-s3 test-scale
 
 build:
 	go build -buildvcs=false -ldflags "$(STAMP)" -o bin/ ./server/cmd/trestle
@@ -32,6 +32,10 @@ run: build
 
 test:
 	go test -parallel 4 ./...
+
+# Runs the tests of the core packages under the race detector. It needs a C compiler too.
+test-race:
+	CGO_ENABLED=1 go test -race -parallel 4 -timeout 20m ./partition/... ./router/... ./server/rpc ./client ./test/inprocess
 
 # Loads the GeoNames cities through Azure's JavaScript SDK while a node is killed. It needs Node.js too.
 test-cities: test/node_modules

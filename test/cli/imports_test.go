@@ -33,6 +33,7 @@ var layers = []struct{ packages, may, never string }{
 	{"load", "client proto/tablepb", storage + " " + raft + " " + memberlist},
 	{values, values, anyIO + " " + storage + " " + raft},
 	{"partition/exchange", "", storage + " " + raft},
+	{"partition/clock", values, network + " " + storage + " " + raft},
 	{"partition/consensus", "proto/clusterpb partition/rounds partition/exchange", memberlist},
 	{"partition", "proto/... partition/...", raft + " " + memberlist},
 	// The state machines, and what they are built from, must give the same result on every replica.
@@ -46,6 +47,7 @@ var layers = []struct{ packages, may, never string }{
 	{"server/peers", "proto/... partition/exchange server/secret", storage + " " + raft + " " + memberlist},
 	{"server/monitor", values + " router/admission", storage + " " + raft + " " + memberlist},
 	{"server/backup", values + " server/peers", storage + " " + raft + " " + memberlist},
+	{"server/balance", values + " router/... partition/clock", storage + " " + raft + " " + memberlist},
 	{"server/admin", values + " router server/balance", storage + " " + raft + " " + memberlist},
 	// The console's exports are the same files as those of "trestle export".
 	{"server/console", values + " router/... server/auth server/balance server/monitor server/secret server/rest/... client client/transfer", storage + " " + raft + " " + memberlist},

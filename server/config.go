@@ -81,6 +81,10 @@ type Config struct {
 	// DeadAfter is how long a node may be silent before its replicas are rebuilt elsewhere.
 	// The value that counts is that of the node that leads the catalog.
 	DeadAfter time.Duration
+	// ScrubRate is the bytes a second at which the node reads its data to check it.
+	ScrubRate int64
+	// ScrubEvery is how often all data is checked. For comparing replicas, the value that counts is that of the node that leads the catalog.
+	ScrubEvery time.Duration
 	// SlowQuery is how long a request may take before it is logged.
 	SlowQuery time.Duration
 
@@ -89,6 +93,9 @@ type Config struct {
 
 	// Version is the highest cluster version that the node admits to knowing. Only tests lower it.
 	Version uint32
+
+	// Restart, if set, starts the process again after the node has found damage, so that it is rebuilt. Otherwise the process exits.
+	Restart func() error
 
 	// Clock is the wall clock from which Timestamps come. With nil it is the system's.
 	Clock  func() time.Time
@@ -101,6 +108,9 @@ const (
 	DefaultSplitBytes   = partition.DefaultSplitBytes
 	DefaultSplitLoad    = partition.DefaultSplitLoad
 	DefaultSnapshotRate = partition.DefaultSnapshotRate
+	DefaultScrubRate    = partition.DefaultScrubRate
+	DefaultScrubEvery   = partition.DefaultScrubEvery
+	DefaultMemory       = partition.DefaultMemory
 	DefaultDeadAfter    = balance.DefaultDeadAfter
 	DefaultSlowQuery    = monitor.DefaultSlowQuery
 )

@@ -47,7 +47,9 @@ type Config struct {
 	Ranges int
 	// SplitBytes is the size above which a range splits. With 0 it is the default.
 	SplitBytes int64
-	LogLevel   slog.Level
+	// Memory is each node's budget. With 0 it is the default.
+	Memory   int64
+	LogLevel slog.Level
 	// Notices takes the lines that tell the user about the nodes.
 	Notices io.Writer
 	// Ready is called once, when every node can serve requests.
@@ -104,7 +106,7 @@ type cluster struct {
 
 // spec describes a node, counting from 1.
 func (c *cluster) spec(number int) nodeSpec {
-	spec := nodeSpec{Host: c.Host, Port: c.Port + (number-1)*PortStep, Secret: c.record.Secret, SplitBytes: c.SplitBytes, LogLevel: c.LogLevel}
+	spec := nodeSpec{Host: c.Host, Port: c.Port + (number-1)*PortStep, Secret: c.record.Secret, SplitBytes: c.SplitBytes, Memory: c.Memory, LogLevel: c.LogLevel}
 	if c.dir != nil {
 		spec.DataDir = c.dir.NodePath(number)
 	}

@@ -8,6 +8,7 @@ import (
 
 	"trestle/server"
 	"trestle/server/datadir"
+	"trestle/server/memory"
 	"trestle/server/secret"
 )
 
@@ -20,6 +21,7 @@ type nodeSpec struct {
 	Join          []string
 	Secret        string
 	SplitBytes    int64
+	Memory        int64
 	LogLevel      slog.Level
 }
 
@@ -40,6 +42,7 @@ func (s nodeSpec) start() (*server.Node, error) {
 	return server.Start(server.Config{
 		DataDir: s.DataDir, Port: s.Port, Host: s.Host, ClusterHost: loopback, AdminHost: loopback,
 		Join: s.Join, Secrets: secrets, SplitBytes: s.SplitBytes, Logger: logger, Development: true,
+		Memory: memory.Adopt(s.Memory, logger),
 	})
 }
 

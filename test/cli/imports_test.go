@@ -40,7 +40,7 @@ var layers = []struct{ packages, may, never string }{
 	{"partition/...", values + " partition/records partition/outcomes", anyIO + " " + raft + " time math/rand/... crypto/rand"},
 	{"router/...", values + " router/...", storage + " " + raft + " " + memberlist},
 	{"server server/cmd/... server/devcluster server/servertest", "...", raft + " " + memberlist},
-	{"server/secret", "", storage + " " + raft},
+	{"server/secret server/memory", "", storage + " " + raft},
 	{"server/datadir", "server/secret", raft},
 	{"server/certificate", "partition/rounds", storage + " " + raft},
 	{"server/gossip", "", storage + " " + raft},

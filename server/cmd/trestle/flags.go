@@ -15,6 +15,7 @@ import (
 
 	"trestle/partition/keys"
 	"trestle/server"
+	"trestle/server/memory"
 )
 
 // readVariables sets each flag that was not given from its variable: --tls-cert from TRESTLE_TLS_CERT, and so on.
@@ -24,14 +25,21 @@ func readVariables(cmd *cobra.Command, _ []string) error {
 
 func setFromVariables(flags *pflag.FlagSet) (failure error) {
 	flags.VisitAll(func(flag *pflag.Flag) {
-		name := "TRESTLE_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
-		if value := os.Getenv(name); value != "" && !flag.Changed && flag.Name != "help" && failure == nil {
-			if err := flags.Set(flag.Name, value); err != nil {
-				failure = fmt.Errorf("%s: %w", name, err)
-			}
+		if flag.Name != "help" && failure == nil {
+			failure = setFromVariable(flags, flag.Name)
 		}
 	})
 	return failure
+}
+
+func setFromVariable(flags *pflag.FlagSet, flag string) error {
+	name := "TRESTLE_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+	if value := os.Getenv(name); value != "" && !flags.Changed(flag) {
+		if err := flags.Set(flag, value); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	return nil
 }
 
 // refuseEmptyFlags keeps a script's unset variable from being taken for a flag that was left out, where the default
@@ -137,4 +145,28 @@ func (s *byteSize) Set(text string) error {
 		}
 	}
 	return errors.New("want a positive whole number of B, KiB, MiB, GiB or TiB, such as 32MiB")
+}
+
+const memoryUsage = "`SIZE` of memory that a node keeps within (default what fits its container, and at most 1GiB)"
+
+// memorySize is a flag for a node's memory budget. It is 0 if it is not given.
+type memorySize byteSize
+
+func (s memorySize) Type() string { return "size" }
+
+func (s memorySize) String() string {
+	if s == 0 {
+		return ""
+	}
+	return byteSize(s).String()
+}
+
+func (s *memorySize) Set(text string) error {
+	if err := (*byteSize)(s).Set(text); err != nil {
+		return err
+	}
+	if *s < memory.Min {
+		return fmt.Errorf("a node needs at least %v of memory", byteSize(memory.Min))
+	}
+	return nil
 }

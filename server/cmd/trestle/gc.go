@@ -7,12 +7,8 @@ import (
 	"runtime/metrics"
 )
 
-const (
-	// heapHeadroom is the least that a node's heap may grow between collections.
-	heapHeadroom = 48 << 20
-	// largeHeap is the size near which collections come sooner, to keep a node under 1 GiB.
-	largeHeap = 512 << 20
-)
+// heapHeadroom is the least that a node's heap may grow between collections.
+const heapHeadroom = 48 << 20
 
 // relaxCollector sets the garbage collector's pace by the heap's size, unless GOGC is set.
 func relaxCollector() {
@@ -29,10 +25,10 @@ func relaxCollector() {
 // growthPercent says how far a heap may grow before the next collection. No fixed GOGC suits both builds.
 // With cgo, a node's data is outside Go's heap, and a few megabytes of requests would start a collection.
 // Without, Pebble's cache is in it: large, but with few pointers, and so cheap to collect often.
-// A memory limit would do for that, but would have "trestle dev --in-memory" collect without end.
+// Near a node's budget, the limit that package memory sets makes them come sooner.
 func growthPercent(live int64) int {
 	// Go's least goal is 4 MiB times the percentage.
 	live = max(live, 4<<20)
-	growth := max(heapHeadroom, min(live/2, largeHeap-live), live/5)
+	growth := max(heapHeadroom, live/2)
 	return int(100 * growth / live)
 }

@@ -16,6 +16,7 @@ import (
 	"trestle/server"
 	"trestle/server/certificate"
 	"trestle/server/datadir"
+	"trestle/server/memory"
 )
 
 const (
@@ -44,6 +45,7 @@ type serveOptions struct {
 func newServeCommand() *cobra.Command {
 	o := &serveOptions{logFormat: textLogs, Config: server.Config{
 		LogBytes: server.DefaultLogBytes, SplitBytes: server.DefaultSplitBytes, SnapshotRate: server.DefaultSnapshotRate,
+		ScrubRate: server.DefaultScrubRate, Restart: restartProcess,
 	}}
 	cmd := &cobra.Command{
 		Use:   "serve --data DIR",
@@ -80,11 +82,14 @@ SIGTERM and Ctrl-C finish the requests in flight, and then stop the node.`,
 	flags.StringVar(&o.Name, "name", "", "`NAME` that no other node has; a node with an emptied disk takes the place of the one that had it")
 	flags.StringVar(&o.Zone, "zone", "", "`NAME` of the node's place, such as a rack; each range's replicas spread over zones")
 	flags.BoolVar(&o.RouterOnly, "router-only", false, "serve clients but hold no data; needs --join, and takes no --data")
+	flags.Var((*memorySize)(&o.Memory), "memory", memoryUsage)
 	flags.Var((*byteSize)(&o.SplitBytes), "split-size", splitSizeUsage)
 	flags.IntVar(&o.SplitLoad, "split-load", server.DefaultSplitLoad, "split a range that reads and writes more than `N` entities a second for 20 seconds")
 	flags.Var((*byteSize)(&o.SnapshotRate), "snapshot-rate", "`SIZE` that the node sends each second, at most, to build replicas on others")
 	flags.DurationVar(&o.DeadAfter, "dead-after", server.DefaultDeadAfter, "how long a node may be silent before its replicas are rebuilt elsewhere")
 	flags.Var((*byteSize)(&o.LogBytes), "raft-log-size", "`SIZE` of the log that each range keeps for replicas that fall behind")
+	flags.Var((*byteSize)(&o.ScrubRate), "scrub-rate", "`SIZE` of its data that the node reads each second, at most, to check it")
+	flags.DurationVar(&o.ScrubEvery, "scrub-every", server.DefaultScrubEvery, "how often all data is checked for damage, and replicas compared")
 	flags.BoolVar(&o.Profiling, "profiling", false, "serve Go's profiles under /debug/pprof/ on the admin port, to anyone who can reach it")
 	flags.Var((*logLevel)(&o.logLevel), "log-level", logLevelUsage)
 	flags.Var(&o.logFormat, "log-format", "`FORMAT` of the log: text or json")
@@ -104,11 +109,12 @@ func (o *serveOptions) run(cmd *cobra.Command) error {
 			return err
 		}
 	}
+	o.Memory = memory.Adopt(o.Memory, o.Logger)
 	node, err := server.Start(o.Config)
 	if err != nil {
 		return err
 	}
-	o.Logger.Info("listening", "rest", node.RESTAddr(), "grpc", node.GRPCAddr(), "tls", o.TLS != nil)
+	o.Logger.Info("listening", "rest", node.RESTAddr(), "grpc", node.GRPCAddr(), "tls", o.TLS != nil, "memory_mib", o.Memory>>20)
 	if !node.Initialized() {
 		o.Logger.Info(`not in a cluster yet: waiting for "trestle init", or to find one through --join`)
 	}
@@ -172,6 +178,10 @@ func (o *serveOptions) checkPlacement() error {
 		return fmt.Errorf("--split-load must be at least 1, not %d", o.SplitLoad)
 	case o.SnapshotRate < int64(minSnapshotRate):
 		return fmt.Errorf("--snapshot-rate must be at least %v, not %v", minSnapshotRate, byteSize(o.SnapshotRate))
+	case o.ScrubRate < int64(minSnapshotRate):
+		return fmt.Errorf("--scrub-rate must be at least %v, not %v", minSnapshotRate, byteSize(o.ScrubRate))
+	case o.ScrubEvery < time.Second:
+		return fmt.Errorf("--scrub-every must be at least %v, not %v", time.Second, o.ScrubEvery)
 	case o.DeadAfter < minDeadAfter:
 		return fmt.Errorf("--dead-after must be at least %v, not %v", minDeadAfter, o.DeadAfter)
 	default:

@@ -2,75 +2,72 @@ package partition
 
 import (
 	"context"
-	"sync/atomic"
+	"slices"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"trestle/partition/clock"
 	"trestle/partition/consensus"
 	"trestle/partition/entity"
+	"trestle/partition/keys"
+	"trestle/partition/records"
 	"trestle/partition/rounds"
 	"trestle/proto/clusterpb"
 )
 
-// maxClockJump is how far the wall clock may stray from the monotonic one before the other nodes are asked again.
-const maxClockJump = 5 * time.Second
+const clockRefreshInterval = time.Second
 
-func (n *Node) now() entity.Ticks { return entity.TicksOf(n.cfg.Clock()) }
-
-// clockCheck keeps a wrong clock from expiring live entities, which a write would then replace for good.
-// Only tables with expiry wait for it, since nothing else depends on the time.
+// clockCheck is the only source of the times that a node puts in its ranges' logs.
 type clockCheck struct {
-	asking *rounds.Runner
-	agreed atomic.Pointer[clockReading]
+	*clock.Clock
+	closes prometheus.Counter
 }
 
-type clockReading struct {
-	wall entity.Ticks
-	at   time.Time
+func (n *Node) startClock() {
+	last := new(clusterpb.ClockRecord)
+	found, err := records.Get(n.store.state, keys.Clock(), last)
+	if n.must(err); !found {
+		last = nil
+	}
+	n.clock.Clock = clock.New(n.ctx, clock.Config{
+		Wall: n.cfg.Clock, Uptime: n.cfg.Uptime, Peers: n.cfg.PeerClocks, Last: last, Save: n.saveClock, Logger: n.cfg.Logger,
+	})
+	with := promauto.With(n.cfg.Metrics)
+	n.clock.closes = with.NewCounter(prometheus.CounterOpts{
+		Name: "trestle_range_closes_total", Help: "Log entries that this node wrote so that a read could hide an entity that had just expired.",
+	})
+	with.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "trestle_clock_offset_seconds", Help: "How far the wall clock is ahead of the time that the node goes by. 0 while they agree.",
+	}, func() float64 { return n.clock.Offset().Seconds() })
+	n.background.Go(func() {
+		for rounds.Pause(n.ctx, clockRefreshInterval) {
+			n.clock.Refresh()
+		}
+	})
 }
 
-func (n *Node) startClock() { n.clock.asking = rounds.New(n.askAboutClock) }
-
-func (n *Node) believedTime() entity.Ticks { return n.now() }
-
-func (n *Node) askAboutClock() error {
-	reading := &clockReading{n.now(), time.Now()}
-	if !n.cfg.ClockAgrees(n.ctx) {
-		return consensus.ErrNotLeader
+func (n *Node) saveClock(record *clusterpb.ClockRecord) {
+	if !n.inUse.TryRLock() {
+		return
 	}
-	n.clock.agreed.Store(reading)
-	return nil
+	defer n.inUse.RUnlock()
+	n.must(n.store.write(pebble.NoSync, func(batch *pebble.Batch) error { return records.Put(batch, keys.Clock(), record) }))
 }
 
-// checkTime makes sure that a time just read from the clock is about most nodes'. If not, it fails with ErrNotLeader,
-// so that the router tries again until the balancer has found another leader.
-func (n *Node) checkTime(ctx context.Context, now entity.Ticks) error {
-	follows := func() bool {
-		agreed := n.clock.agreed.Load()
-		return agreed != nil && now.Time().Sub(agreed.wall.Time().Add(time.Since(agreed.at))).Abs() <= maxClockJump
-	}
-	if follows() || n.clock.asking.Do(ctx) == nil && follows() {
-		return nil
-	}
-	return consensus.ErrNotLeader
-}
+func (n *Node) believedTime() entity.Ticks { return n.clock.Believed() }
 
-// timeFor returns the time by which a table's entities expire.
-func (r *replica) timeFor(ctx context.Context, tableID uint64) (entity.Ticks, error) {
-	now := r.node.now()
-	if !r.table.State(tableID).Expires() {
-		return now, nil
+// now returns the time for a leader to go by. If the node can't tell, it fails with ErrNotLeader, and the router tries again.
+func (r *replica) now(ctx context.Context) (clock.Reading, error) {
+	hasOtherVoter := slices.ContainsFunc(r.state.Load().GetRange().GetMembers(), func(m *clusterpb.Member) bool {
+		return m.Voter && m.Node != r.self.Node
+	})
+	now, err := r.node.clock.Now(ctx, hasOtherVoter)
+	if err != nil {
+		return now, consensus.ErrNotLeader
 	}
-	return now, r.node.checkTime(ctx, now)
-}
-
-// expiresBy reports whether a command's time decides what has expired.
-func (r *replica) expiresBy(cmd *clusterpb.Command) bool {
-	switch kind := cmd.Kind.(type) {
-	case *clusterpb.Command_Write:
-		return r.table.State(kind.Write.TableId).Expires()
-	case *clusterpb.Command_ConfigureTable:
-		return kind.ConfigureTable.Settings.Expiry != nil || r.table.State(kind.ConfigureTable.Table.Id).Expires()
-	default:
-		return false
-	}
+	now.Earliest = r.inheritedTime(now.Earliest)
+	return now, nil
 }

@@ -2,6 +2,7 @@ package partition
 
 import (
 	"context"
+	"slices"
 
 	"trestle/partition/consensus"
 	"trestle/partition/entity"
@@ -33,15 +34,17 @@ func (n *Node) Export(ctx context.Context, req *clusterpb.ExportRequest, send fu
 	if err := r.group.Read(ctx); err != nil {
 		return err
 	}
-	// As in a point read, the rules of expiry are looked up before the entities are.
-	states, now := make(map[uint64]table.State, len(req.Tables)), n.now()
-	for _, layout := range req.Tables {
-		if states[layout.Id] = r.table.State(layout.Id); states[layout.Id].Expires() {
-			if err := n.checkTime(ctx, now); err != nil {
-				return err
-			}
+	// A stream can't begin again when it meets an entity that has just expired, so the range is closed beforehand.
+	if slices.ContainsFunc(req.Tables, func(t *clusterpb.TableLayout) bool { return r.table.State(t.Id).Expires() }) {
+		now, err := r.now(ctx)
+		if err == nil {
+			err = r.closeAt(ctx, now.Earliest)
+		}
+		if err != nil {
+			return err
 		}
 	}
+	closed := r.closer.at.Load()
 	v, err := r.view()
 	if err != nil {
 		return err
@@ -54,13 +57,14 @@ func (n *Node) Export(ctx context.Context, req *clusterpb.ExportRequest, send fu
 	}
 	v.spans = []keys.Span{asked.Intersect(held)}
 	v.enterSpan()
-	e := &export{node: n, view: v, tables: states, now: now}
+	e := &export{node: n, view: v, tables: make(map[uint64]table.State), closed: entity.Ticks(max(closed, v.state.Closed))}
 	header := &clusterpb.ExportResponse_Header{End: v.spans[0].End}
 	// As in checkRead, these checks come after the view was taken.
 	for _, layout := range req.Tables {
 		if r.table.Dropped(layout.Id) {
 			header.Dropped = append(header.Dropped, layout.Id)
-			delete(e.tables, layout.Id)
+		} else if e.tables[layout.Id], err = r.table.StateIn(v.iter, layout.Id); err != nil {
+			return err
 		}
 	}
 	if r.stopped.Load() {
@@ -82,13 +86,13 @@ type export struct {
 	node   *Node
 	view   *view
 	tables map[uint64]table.State
-	now    entity.Ticks
+	closed entity.Ticks
 }
 
 // wants reports whether an entity belongs in the backup.
 func (e *export) wants(tableID uint64, key, value []byte) bool {
 	state, asked := e.tables[tableID]
-	return asked && !state.Expired(key, value, e.now)
+	return asked && !state.Expired(key, value, e.closed)
 }
 
 // nextChunk takes turns with clients' scans, and holds none while the chunk is sent. The chunk is empty at the end.

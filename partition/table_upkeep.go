@@ -47,7 +47,7 @@ type sweep struct {
 }
 
 // sweepExpired deletes what reads already hide. Deleting can't be undone, so it takes only entities that had
-// expired a whole interval ago, by a clock that most nodes agreed with both then and now.
+// expired a whole interval ago, by the node's time both then and now.
 func (n *Node) sweepExpired() {
 	type place struct {
 		replica *replica
@@ -56,14 +56,9 @@ func (n *Node) sweepExpired() {
 	var before entity.Ticks
 	var sweeps map[place]sweep
 	for rounds.Pause(n.ctx, n.cfg.SweepInterval) {
-		wanted := false
-		n.eachLedTable(func(_ *replica, s table.State) { wanted = wanted || s.Expires() })
-		now := n.now()
-		if !wanted || !n.cfg.ClockAgrees(n.ctx) {
-			now = 0
-		}
-		cutoff := min(before, now)
-		if before = now; cutoff == 0 {
+		now, err := n.clock.Now(n.ctx, false)
+		cutoff := min(before, now.Earliest)
+		if before = now.Earliest; err != nil || cutoff == 0 {
 			continue
 		}
 		next := make(map[place]sweep)
@@ -84,6 +79,10 @@ func (n *Node) sweepExpired() {
 func (r *replica) sweepTable(s table.State, cutoff entity.Ticks) entity.Ticks {
 	// The view must hold every write that the state and TakeSoonest have told of.
 	if r.group.Read(r.node.ctx) != nil {
+		return 0
+	}
+	// The cutoff was taken with no witness.
+	if now, err := r.now(r.node.ctx); err != nil || now.Earliest < cutoff {
 		return 0
 	}
 	started := time.Now()

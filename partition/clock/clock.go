@@ -122,6 +122,12 @@ func (c *Clock) Believed() entity.Ticks {
 	return own.counted
 }
 
+// Offset returns how far the wall clock was from the believed time when they were last compared.
+func (c *Clock) Offset() time.Duration {
+	record := c.latest.Load().record
+	return entity.Ticks(record.GetWall()).Time().Sub(entity.Ticks(record.GetTime()).Time())
+}
+
 // Refresh compares the clocks if that is due. Call it about once a second.
 func (c *Clock) Refresh() {
 	if c.cfg.Peers == nil {

@@ -1,55 +1,40 @@
 package balance
 
 import (
+	"cmp"
 	"slices"
-	"time"
 
 	"trestle/partition/clock"
 	"trestle/partition/entity"
 )
 
-// A clock is wrong if it is this far from the median.
-const maxClockOffset = 5 * time.Second
-
-// compareClocks needs three nodes to tell which is wrong.
+// compareClocks marks the wall clocks that their own nodes don't follow. Among three or more, it also marks those
+// that are far from the median.
 func (s *Survey) compareClocks() {
-	var times []int64
+	var times []entity.Ticks
 	for _, n := range s.nodes {
 		if n.up() {
-			times = append(times, n.report.Time)
+			times = append(times, n.clocks().Believed)
 		}
 	}
-	if len(times) < 3 {
-		return
-	}
 	slices.Sort(times)
-	median := entity.Ticks(times[len(times)/2]).Time()
 	for _, n := range s.nodes {
-		n.clockWrong = n.up() && entity.Ticks(n.report.Time).Time().Sub(median).Abs() > maxClockOffset
+		own := n.clocks()
+		n.clockWrong = n.up() && (!clock.Agree(own.Wall, own.Believed) || len(times) >= 3 && !clock.Agree(own.Wall, times[len(times)/2]))
 	}
+}
+
+func (n *node) clocks() clock.Peer {
+	wall := n.report.GetTime()
+	return clock.Peer{Wall: entity.Ticks(wall), Believed: entity.Ticks(cmp.Or(n.report.GetBelievedTime(), wall))}
 }
 
 // PeerClocks returns the clocks of the nodes, other than one, that are up and hold data.
 func (s *Survey) PeerClocks(self string) (peers []clock.Peer) {
 	for _, n := range s.nodes {
 		if n.Id != self && len(n.report.GetReplicas()) > 0 {
-			peers = append(peers, clock.Peer{Wall: entity.Ticks(n.report.Time), Believed: entity.Ticks(n.report.Time)})
+			peers = append(peers, n.clocks())
 		}
 	}
 	return peers
-}
-
-// AgreesWith reports whether most of the storage nodes that aren't dead have answered with about one node's time.
-func (s *Survey) AgreesWith(id string) bool {
-	own, margin := entity.Ticks(s.node(id).report.GetTime()).Time(), 0
-	for _, n := range s.nodes {
-		switch {
-		case n.Dead || n.report.GetRouterOnly():
-		case n.up() && entity.Ticks(n.report.Time).Time().Sub(own).Abs() <= maxClockOffset:
-			margin++
-		default:
-			margin--
-		}
-	}
-	return margin > 0
 }

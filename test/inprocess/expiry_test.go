@@ -3,35 +3,29 @@ package inprocess
 import (
 	"context"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"trestle/partition"
 	"trestle/partition/entity"
 	"trestle/partition/errcode"
+	"trestle/proto/clusterpb"
 	"trestle/router"
 )
 
-// timedCluster has a clock that moves only when told to, and nodes that agree on it unless told not to.
-type timedCluster struct {
-	*cluster
-	seconds atomic.Int64
-	agreed  atomic.Bool
-	asked   atomic.Int64
-}
-
-const epoch = 1_000_000_000
-
-func newTimedCluster(t *testing.T) *timedCluster {
-	c := new(timedCluster)
-	c.agreed.Store(true)
-	c.cluster = newCluster(t, 3, 1, partition.Config{
-		SweepInterval: 200 * time.Millisecond,
-		Clock:         func() time.Time { return time.Unix(epoch+c.seconds.Load(), 0) },
-		ClockAgrees:   func(context.Context) bool { c.asked.Add(1); return c.agreed.Load() },
-	})
-	return c
+// inBothVersions runs a test on three nodes that can close a range, and on three that may not yet.
+func inBothVersions(t *testing.T, test func(*testing.T, *timedCluster)) {
+	for name, version := range map[string]uint32{"version 3": clusterpb.ThirdVersion, "latest": clusterpb.LatestVersion} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := newTimedCluster(t, 3, version)
+			test(t, c)
+			if closed := c.state(1).Closed; (closed == 0) != (version == clusterpb.ThirdVersion) {
+				t.Errorf("the range is closed at %d", closed)
+			}
+		})
+	}
 }
 
 func (c *timedCluster) put(kind entity.OpKind, partitionKey string, properties ...entity.Property) error {
@@ -43,32 +37,35 @@ func (c *timedCluster) want(partitionKeys string) {
 	c.t.Helper()
 	for _, q := range []router.Query{{}, {Filter: "RowKey eq ''"}, {OrderBy: "RowKey"}} {
 		if got, _ := c.list(tableName, q); strings.ReplaceAll(strings.Join(got, ""), "/", "") != partitionKeys {
-			c.t.Fatalf("at %d s, %+v finds %v, want %s", c.seconds.Load(), q, got, partitionKeys)
+			c.t.Fatalf("%+v finds %v, want %s", q, got, partitionKeys)
 		}
 	}
 	if count := c.count(tableName, ""); count != len(partitionKeys) {
-		c.t.Fatalf("at %d s, the count is %d, want %s", c.seconds.Load(), count, partitionKeys)
+		c.t.Fatalf("the count is %d, want %s", count, partitionKeys)
 	}
 	for _, key := range strings.Split("abcd", "") {
 		if _, err := c.router.Get(c.t.Context(), account, tableName, key, "", nil); (err == nil) != strings.Contains(partitionKeys, key) {
-			c.t.Fatalf("at %d s, reading %s gives %v", c.seconds.Load(), key, err)
+			c.t.Fatalf("reading %s gives %v", key, err)
 		}
 	}
 }
 
 func TestAnExpiredEntityIsGoneAtOnceAndForGood(t *testing.T) {
 	t.Parallel()
-	c := newTimedCluster(t)
+	inBothVersions(t, testExpiredEntitiesAreGone)
+}
+
+func testExpiredEntitiesAreGone(t *testing.T, c *timedCluster) {
 	c.createIndexes(tableName, "RowKey", "Old")
 	old := entity.Property{Name: "Old", Value: entity.Boolean(true)}
 	for _, key := range []string{"a", "b", "c"} {
 		check(t, c.put(entity.Insert, key, old))
 	}
-	check(t, c.router.SetExpiry(t.Context(), account, tableName, time.Minute, ""))
-	c.seconds.Store(59)
+	check(t, c.router.SetExpiry(t.Context(), account, tableName, time.Hour, ""))
+	c.pass(58 * time.Minute)
 	c.want("abc")
 	check(t, c.put(entity.Merge, "c"))
-	c.seconds.Store(61)
+	c.pass(2 * time.Minute)
 	c.want("c")
 	for _, kind := range []entity.OpKind{entity.Replace, entity.Merge, entity.Delete} {
 		if err := c.put(kind, "a"); !errcode.Is(err, errcode.ResourceNotFound) {
@@ -84,47 +81,188 @@ func TestAnExpiredEntityIsGoneAtOnceAndForGood(t *testing.T) {
 	check(t, c.router.SetExpiry(t.Context(), account, tableName, 0, ""))
 	c.split(1)
 	c.restorePower(c.cutPower(c.Nodes()...))
-	c.seconds.Store(1000)
+	c.pass(day)
 	c.want("bcd")
 	check(t, c.put(entity.Insert, "a"))
 	c.want("abcd")
 	c.verify()
 }
 
-func TestEntitiesExpireOnlyByAClockThatNodesAgreeOn(t *testing.T) {
+func (c *timedCluster) until(d time.Duration) entity.Property {
+	return entity.Property{Name: "Until", Value: entity.DateTime(entity.TicksOf(c.now().Add(d)))}
+}
+
+func TestExpiredEntitiesAreSweptAndNoOthers(t *testing.T) {
 	t.Parallel()
-	c := newTimedCluster(t)
-	c.createIndexes(tableName, "RowKey")
+	inBothVersions(t, func(t *testing.T, c *timedCluster) {
+		c.createIndexes(tableName, "RowKey")
+		check(t, c.router.SetExpiry(t.Context(), account, tableName, 0, "Until"))
+		check(t, c.put(entity.Insert, "a"))
+		check(t, c.put(entity.Insert, "b", entity.Property{Name: "Until", Value: entity.String("2000-01-01")}))
+		lasting := c.state(1).Size
+		check(t, c.put(entity.Insert, "c", c.until(time.Hour)))
+		check(t, c.put(entity.Insert, "d", c.until(2*time.Hour)))
+		all := c.state(1).Size
+
+		c.pass(time.Hour)
+		c.want("abd")
+		eventually(t, "one is swept", func() bool { return c.state(1).Size == (all+lasting)/2 })
+		c.pass(time.Hour)
+		check(t, c.router.SetExpiry(t.Context(), account, tableName, 0, ""))
+		eventually(t, "the other is swept", func() bool { return c.state(1).Size == lasting })
+		c.want("ab")
+		c.verify()
+	})
+}
+
+// readers are the ways of asking whether the table's one entity, "a", is there.
+func (c *timedCluster) readers() map[string]func() (bool, error) {
+	ctx := c.t.Context()
+	beside := router.New(onNode{c.cluster, "3"}, c.logger())
+	c.t.Cleanup(beside.Close)
+	query := func(via *router.Router, q router.Query) func() (bool, error) {
+		return func() (bool, error) {
+			page, err := via.Query(ctx, account, tableName, q)
+			return err == nil && len(page.Entities) > 0, err
+		}
+	}
+	return map[string]func() (bool, error){
+		"a page": query(c.router, router.Query{}), "a follower's page": query(beside, router.Query{}),
+		"an ordered page": query(c.router, router.Query{OrderBy: "RowKey"}),
+		"a get": func() (bool, error) {
+			_, err := c.router.Get(ctx, account, tableName, "a", "", nil)
+			if errcode.Is(err, errcode.ResourceNotFound) {
+				return false, nil
+			}
+			return err == nil, err
+		},
+		"a count": func() (bool, error) {
+			part, err := c.router.Count(ctx, account, tableName, router.Query{}, "")
+			return err == nil && part.Count > 0, err
+		},
+		"an export": func() (found bool, err error) {
+			table, err := c.router.Table(ctx, account, tableName)
+			if err != nil {
+				return false, err
+			}
+			req := &clusterpb.ExportRequest{RangeId: 1, Keys: c.state(1).Range.Span, Tables: []*clusterpb.TableLayout{table.Layout}}
+			err = c.node(c.leader(1)).Export(ctx, req, func(chunk *clusterpb.ExportResponse) error {
+				found = found || len(chunk.Runs) > 0
+				return nil
+			})
+			return found, err
+		},
+	}
+}
+
+func TestNoReaderMissesAnEntityWhoseRenewalIsOnItsWay(t *testing.T) {
+	t.Parallel()
+	inBothVersions(t, func(t *testing.T, c *timedCluster) {
+		c.createIndexes(tableName, "RowKey")
+		check(t, c.router.SetExpiry(t.Context(), account, tableName, 0, "Until"))
+		etag, err := c.router.Write(t.Context(), account, tableName, []entity.Op{{
+			Kind: entity.Insert, Entity: entity.Entity{PartitionKey: "a", Properties: []entity.Property{c.until(time.Hour)}},
+		}})
+		check(t, err)
+		readers := c.readers()
+
+		// The renewal gets its time, and then waits for the leader's disk while the entity's time runs out.
+		stamped, release := make(chan struct{}), make(chan struct{})
+		reached := sync.OnceFunc(func() { close(stamped) })
+		c.node("1").beforeSync.Store(new(func() { reached(); <-release }))
+		var running sync.WaitGroup
+		var renewal error
+		running.Go(func() {
+			renewal = c.write(t.Context(), entity.Op{
+				Kind: entity.Merge, IfMatch: &etag, Entity: entity.Entity{PartitionKey: "a", Properties: []entity.Property{c.until(day)}},
+			})
+		})
+		<-stamped
+		c.pass(time.Hour)
+		var missed sync.Map
+		for name, read := range readers {
+			running.Go(func() {
+				if found, err := read(); err != nil || !found {
+					missed.Store(name, err)
+				}
+			})
+		}
+		// A right reader waits for the renewal, and gives no sign of that. A wrong one has answered by now.
+		time.AfterFunc(300*time.Millisecond, func() { close(release) })
+		running.Wait()
+		for name, err := range missed.Range {
+			if renewal == nil || err != nil {
+				t.Errorf("%s missed the entity (%v), and the renewal got %v", name, err, renewal)
+			}
+		}
+	})
+}
+
+func TestAnExpiredEntityStaysGoneUnderALeaderWhoseClockIsBehind(t *testing.T) {
+	t.Parallel()
+	inBothVersions(t, func(t *testing.T, c *timedCluster) {
+		c.createIndexes(tableName, "RowKey")
+		check(t, c.router.SetExpiry(t.Context(), account, tableName, 0, "Until"))
+		for name, read := range c.readers() {
+			c.leadFromNode1(1)
+			c.pass(time.Minute)
+			check(t, c.put(entity.InsertOrReplace, "a", c.until(4*time.Second)))
+			c.setWall("1", 4*time.Second)
+			eventually(t, name+" misses the entity", func() bool { found, err := read(); return err == nil && !found })
+			c.setWall("1", 0)
+			_, err := c.router.CallRange(t.Context(), 1, &clusterpb.CallRequest{
+				Kind: &clusterpb.CallRequest_Transfer{Transfer: c.state(1).Range.MemberOn("2")},
+			})
+			check(t, err)
+			if err := c.put(entity.Merge, "a"); !errcode.Is(err, errcode.ResourceNotFound) {
+				t.Errorf("after %s missed the entity, a merge got %v", name, err)
+			}
+			c.want("")
+		}
+	})
+}
+
+func TestOnlyAReadThatMeetsAJustExpiredEntityWritesToTheLog(t *testing.T) {
+	t.Parallel()
+	c := newTimedCluster(t, 3, clusterpb.LatestVersion, withoutSweeps)
 	check(t, c.router.SetExpiry(t.Context(), account, tableName, 0, "Until"))
-	until := func(seconds int64) entity.Property {
-		return entity.Property{Name: "Until", Value: entity.DateTime(entity.TicksOf(time.Unix(epoch+seconds, 0)))}
-	}
-	check(t, c.put(entity.Insert, "a"))
-	check(t, c.put(entity.Insert, "b", entity.Property{Name: "Until", Value: entity.String("2000-01-01")}))
-	lasting := c.state(1).Size
-	check(t, c.put(entity.Insert, "c", until(10)))
-	check(t, c.put(entity.Insert, "d", until(20)))
-	all := c.state(1).Size
-
-	c.agreed.Store(false)
-	c.seconds.Store(1e8)
-	brief, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
-	defer cancel()
-	if err := c.write(brief, op(entity.InsertOrMerge, "c", "", 0)); !errcode.Is(err, errcode.ServerBusy) {
-		t.Errorf("a write by a wrong clock got %v", err)
-	}
-	rounds := c.asked.Load() + 4
-	eventually(t, "the leader has had its chances to sweep", func() bool { return c.asked.Load() > rounds })
-	c.seconds.Store(0)
-	c.agreed.Store(true)
-	c.want("abcd")
-
-	c.seconds.Store(10)
-	c.want("abd")
-	eventually(t, "one is swept", func() bool { return c.state(1).Size == (all+lasting)/2 })
-	c.seconds.Store(30)
-	check(t, c.router.SetExpiry(t.Context(), account, tableName, 0, ""))
-	eventually(t, "the other is swept", func() bool { return c.state(1).Size == lasting })
+	check(t, c.put(entity.Insert, "a", c.until(time.Hour)))
+	check(t, c.put(entity.Insert, "b", c.until(day)))
+	c.createIndexes(tableName, "RowKey")
+	closed := c.state(1).Closed
 	c.want("ab")
-	c.verify()
+	c.pass(time.Hour)
+	c.list(tableName, router.Query{Filter: "PartitionKey eq 'b'"})
+	_, err := c.router.Get(t.Context(), account, tableName, "b", "", nil)
+	if check(t, err); c.state(1).Closed != closed {
+		t.Error("reads of live entities closed the range")
+	}
+
+	// The disks are nearly full, and the readers all arrive while the first one's close is on its way.
+	const readers = 20
+	for _, id := range c.Nodes() {
+		c.setFreeSpace(id, 100)
+	}
+	before := c.state(1).Index
+	var arrived atomic.Int64
+	c.setIntercept(func(req *clusterpb.CallRequest, call caller) (*clusterpb.CallResponse, error) {
+		if req.GetGet() != nil {
+			arrived.Add(1)
+		}
+		return call()
+	})
+	c.node("1").beforeSync.Store(new(func() { eventually(t, "all have arrived", func() bool { return arrived.Load() >= readers }) }))
+	var reading sync.WaitGroup
+	for range readers {
+		reading.Go(func() {
+			if _, err := c.router.Get(context.Background(), account, tableName, "a", "", nil); !errcode.Is(err, errcode.ResourceNotFound) {
+				t.Errorf("a read got %v", err)
+			}
+		})
+	}
+	reading.Wait()
+	c.want("b")
+	if entries := c.state(1).Index - before; entries < 1 || entries > 2 {
+		t.Errorf("%d readers wrote %d entries", readers, entries)
+	}
 }

@@ -39,8 +39,6 @@ type Config struct {
 	AskLeader func(ctx context.Context, rangeID uint64) (*clusterpb.RangeState, error)
 	// Clock is the wall clock, from which Timestamps come. No timeout depends on it.
 	Clock func() time.Time
-	// ClockAgrees reports whether most nodes have about this node's time. With nil, they always have.
-	ClockAgrees func(context.Context) bool
 	// PeerClocks asks the other nodes that are up and hold data for their time. With nil, Clock is always right.
 	PeerClocks func(context.Context) []clock.Peer
 	// Uptime is what Clock is checked against. With nil it is the system's.
@@ -83,9 +81,6 @@ func (cfg *Config) setDefaults() {
 	cfg.ScrubRate = cmp.Or(cfg.ScrubRate, DefaultScrubRate)
 	cfg.ScrubEvery = cmp.Or(cfg.ScrubEvery, DefaultScrubEvery)
 	cfg.SweepInterval = cmp.Or(cfg.SweepInterval, defaultSweepInterval)
-	if cfg.ClockAgrees == nil {
-		cfg.ClockAgrees = func(context.Context) bool { return true }
-	}
 	if cfg.ClusterVersion == nil {
 		cfg.ClusterVersion = func() uint32 { return clusterpb.LatestVersion }
 	}

@@ -30,7 +30,7 @@ func (n *Node) openReplicas() (err error) {
 	n.replicas, err = partition.Open(partition.Config{
 		ID: n.dir.Node(), FS: n.dir.FS(), Path: n.dir.StorePath(), Dial: n.dialLane, AskLeader: n.askLeader,
 		LogBytes: n.cfg.LogBytes, SplitBytes: n.cfg.SplitBytes, SplitLoad: n.cfg.SplitLoad, SnapshotRate: n.cfg.SnapshotRate,
-		SweepInterval: n.cfg.SweepInterval, LoadWindow: n.cfg.LoadWindow, Clock: n.cfg.Clock, ClockAgrees: n.clockAgrees, PeerClocks: n.peerClocks, Logger: n.cfg.Logger,
+		SweepInterval: n.cfg.SweepInterval, LoadWindow: n.cfg.LoadWindow, Clock: n.cfg.Clock, PeerClocks: n.peerClocks, Logger: n.cfg.Logger,
 		Metrics: n.storageMetrics(), Elected: n.noteElection, Memory: n.cfg.Memory, ClusterVersion: n.clusterVersion,
 	})
 	if err != nil {

@@ -18,22 +18,39 @@ const (
 	maxEntriesInFlight = 2
 	// An entry takes no more commands once it has this much. One command may be larger.
 	entryBytes = 1 << 20
+	// Nor does it once they cost this much to apply, which every command behind them has to wait for.
+	entryCost = 2 << 20
 	// A group refuses commands while this much is waiting.
 	maxWaitingBytes = 16 << 20
 )
 
+// charge says whose a command is, and what applying it costs, in bytes.
+type charge struct {
+	flow uint64
+	cost int
+}
+
+type chargeKey struct{}
+
+// WithCost tells Propose what applying a command costs, if that is more than its size. The flows that have commands
+// waiting share each entry equally by cost.
+func WithCost(ctx context.Context, flow uint64, cost int) context.Context {
+	return context.WithValue(ctx, chargeKey{}, charge{flow, cost})
+}
+
 type proposal struct {
 	command []byte
+	charge
 	done    chan struct{}
 	outcome *clusterpb.Outcome
 	err     error
 }
 
 type proposalQueue struct {
-	mu         sync.Mutex
-	waiting    []*proposal
-	bytes      int
-	committers int
+	mu          sync.Mutex
+	waiting     []*proposal
+	bytes, cost int
+	committers  int
 }
 
 // Propose commits a command and returns what applying it gave.
@@ -43,6 +60,8 @@ func (g *Group) Propose(ctx context.Context, command []byte) (*clusterpb.Outcome
 		return nil, ErrNotLeader
 	}
 	p := &proposal{command: command, done: make(chan struct{})}
+	p.charge, _ = ctx.Value(chargeKey{}).(charge)
+	p.cost = max(p.cost, len(command))
 	admitted, needsCommitter := g.proposals.add(p)
 	if !admitted {
 		return nil, ErrBusy
@@ -67,8 +86,8 @@ func (q *proposalQueue) add(p *proposal) (admitted, needsCommitter bool) {
 	if q.bytes >= maxWaitingBytes {
 		return false, false
 	}
-	q.waiting, q.bytes = append(q.waiting, p), q.bytes+len(p.command)
-	if q.committers == maxEntriesInFlight || q.committers > 0 && q.bytes < entryBytes {
+	q.waiting, q.bytes, q.cost = append(q.waiting, p), q.bytes+len(p.command), q.cost+p.cost
+	if q.committers == maxEntriesInFlight || q.committers > 0 && !fillsEntry(q.bytes, q.cost) {
 		return true, false
 	}
 	q.committers++
@@ -81,7 +100,7 @@ func (q *proposalQueue) withdraw(p *proposal) bool {
 	defer q.mu.Unlock()
 	i := slices.Index(q.waiting, p)
 	if i >= 0 {
-		q.waiting, q.bytes = slices.Delete(q.waiting, i, i+1), q.bytes-len(p.command)
+		q.waiting, q.bytes, q.cost = slices.Delete(q.waiting, i, i+1), q.bytes-len(p.command), q.cost-p.cost
 	}
 	return i >= 0
 }
@@ -90,17 +109,46 @@ func (q *proposalQueue) withdraw(p *proposal) bool {
 func (q *proposalQueue) take() []*proposal {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	count, bytes := 0, 0
-	wanted := q.committers == 1 || q.bytes >= entryBytes
-	for ; wanted && count < len(q.waiting) && bytes < entryBytes; count++ {
-		bytes += len(q.waiting[count].command)
-	}
-	if count == 0 {
+	full := fillsEntry(q.bytes, q.cost)
+	if len(q.waiting) == 0 || q.committers > 1 && !full {
 		q.committers--
+		return nil
 	}
-	taken := slices.Clone(q.waiting[:count])
-	q.waiting, q.bytes = slices.Delete(q.waiting, 0, count), q.bytes-bytes
+	taken := q.waiting
+	if q.waiting = nil; full {
+		taken, q.waiting = fairShare(taken)
+	}
+	for _, p := range taken {
+		q.bytes, q.cost = q.bytes-len(p.command), q.cost-p.cost
+	}
 	return taken
+}
+
+func fillsEntry(bytes, cost int) bool { return bytes >= entryBytes || cost >= entryCost }
+
+// fairShare chooses one entry's proposals: those with the least cost up to them in their own flows, and then the oldest,
+// so that none waits for ever. Both lists stay in order of arrival.
+func fairShare(waiting []*proposal) (taken, left []*proposal) {
+	upTo, byFlow := make(map[*proposal]int, len(waiting)), make(map[uint64]int)
+	for _, p := range waiting {
+		byFlow[p.flow] += p.cost
+		upTo[p] = byFlow[p.flow]
+	}
+	chosen, bytes, cost := map[*proposal]bool{waiting[0]: true}, 0, 0
+	for _, p := range slices.SortedStableFunc(slices.Values(waiting), func(a, b *proposal) int { return upTo[a] - upTo[b] }) {
+		if bytes, cost = bytes+len(p.command), cost+p.cost; fillsEntry(bytes, cost) {
+			break
+		}
+		chosen[p] = true
+	}
+	for _, p := range waiting {
+		if chosen[p] {
+			taken = append(taken, p)
+		} else {
+			left = append(left, p)
+		}
+	}
+	return taken, left
 }
 
 func (g *Group) commitWaiting() {

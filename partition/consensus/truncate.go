@@ -1,6 +1,7 @@
 package consensus
 
 import (
+	"context"
 	"math"
 	"time"
 
@@ -19,6 +20,15 @@ const (
 	spentBytes = 2 << 20
 
 	truncationPause = 25 * time.Millisecond
+
+	// A log that has been idle this long is truncated once it is this large, or many idle ranges would add up.
+	idleAfter      = 20 * time.Second
+	idleSpentBytes = 128 << 10
+
+	// Raft reads its last entry for every append, so that one stays in memory. A leader that falls idle
+	// for this long after one of this size adds an empty one.
+	largeEntryPause = 100 * time.Millisecond
+	largeEntryBytes = 32 << 10
 )
 
 // needed returns the first entry that an active follower still needs, but not one below floor
@@ -40,30 +50,53 @@ func (f *followers) needed(floor uint64) uint64 {
 }
 
 func (g *Group) keepLogBounded() {
-	for {
+	for spent := int64(spentBytes); ; {
 		advanced, applied := g.advanced.Next(), g.applied.Load()
-		if g.log.size() > min(spentBytes, 2*g.cfg.LogBytes) {
-			g.truncateLog()
+		if g.log.size() > min(spent, 2*g.cfg.LogBytes) {
+			g.truncateLog(spent)
 		}
 		if !rounds.Pause(g.ctx, truncationPause) {
 			return
 		}
-		g.log.uncacheBefore(applied)
+		_, last := g.log.bounds()
+		g.log.uncacheBefore(min(applied+1, last))
 		// What holds truncation back may pass with no entry applied.
-		var again <-chan time.Time
-		if g.log.size() > 2*g.cfg.LogBytes {
+		var again, idle, afterLarge <-chan time.Time
+		if size := g.log.size(); size > 2*g.cfg.LogBytes {
 			again = time.After(time.Second)
+		} else if size > idleSpentBytes {
+			idle = time.After(idleAfter)
 		}
+		if g.IsLeader() {
+			if entry, _ := g.log.entry(last); len(entry.Data) > largeEntryBytes {
+				afterLarge = time.After(largeEntryPause)
+			}
+		}
+		spent = spentBytes
 		select {
 		case <-advanced:
 		case <-again:
+		case <-idle:
+			if spent = idleSpentBytes; g.IsLeader() && g.log.sizeBefore(g.reckonHeldByAll()) >= idleSpentBytes/2 {
+				g.addEmptyEntry()
+			}
+		case <-afterLarge:
+			g.addEmptyEntry()
 		case <-g.ctx.Done():
 			return
 		}
 	}
 }
 
-func (g *Group) truncateLog() {
+// addEmptyEntry also tells the followers how much every member holds.
+func (g *Group) addEmptyEntry() {
+	g.reckonHeldByAll()
+	ctx, cancel := context.WithTimeout(g.ctx, time.Second)
+	defer cancel()
+	_ = g.Announce(ctx) // A later round tries again.
+}
+
+func (g *Group) truncateLog(spent int64) {
 	applied := g.applied.Load()
 	if g.snapshotsOut.Load() > 0 {
 		return
@@ -77,7 +110,7 @@ func (g *Group) truncateLog() {
 		))
 	}
 	// A sync for every few entries would cost more than it saved.
-	if g.log.sizeBefore(index) < min(spentBytes, g.cfg.LogBytes)/2 {
+	if g.log.sizeBefore(index) < min(spent, g.cfg.LogBytes)/2 {
 		return
 	}
 	// Until the state is synced, the log is the only durable copy of what was applied.

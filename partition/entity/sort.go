@@ -1,6 +1,7 @@
 package entity
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math"
 	"strconv"
@@ -37,7 +38,29 @@ const (
 const MaxSortedBytes = 1024
 
 // AppendSortKey appends the value's sort key.
-func (v Value) AppendSortKey(dst []byte) []byte {
+func (v Value) AppendSortKey(dst []byte) []byte { return v.appendSortKey(dst, MaxSortedBytes) }
+
+// AppendWholeSortKey appends a key that is never cut, and is never stored. Values whose sort keys differ keep their order.
+func (v Value) AppendWholeSortKey(dst []byte) []byte { return v.appendSortKey(dst, math.MaxInt) }
+
+// LongKeyLength returns the length of the sort key that b starts with, or len(b) if b ends within it.
+// It returns 0 unless that is of a value so long that an index can't order it.
+func LongKeyLength(b []byte) int {
+	if len(b) <= MaxSortedBytes || b[0] != classString && b[0] != classBinary {
+		return 0
+	}
+	end := keys.AppendEnd(nil)
+	switch i := bytes.Index(b, end); {
+	case i < 0:
+		return len(b)
+	case i <= MaxSortedBytes:
+		return 0
+	default:
+		return i + len(end)
+	}
+}
+
+func (v Value) appendSortKey(dst []byte, limit int) []byte {
 	switch v.typ {
 	case TypeBoolean:
 		return append(dst, classBoolean, byte(v.number))
@@ -52,9 +75,9 @@ func (v Value) AppendSortKey(dst []byte) []byte {
 	case TypeGUID:
 		return append(append(dst, classGUID), v.bytes...)
 	case TypeBinary:
-		return keys.AppendEnd(keys.AppendBytesStart(append(dst, classBinary), v.bytes, MaxSortedBytes))
+		return keys.AppendEnd(keys.AppendBytesStart(append(dst, classBinary), v.bytes, limit))
 	default:
-		return keys.AppendEnd(keys.AppendTextStart(append(dst, classString), v.bytes, MaxSortedBytes))
+		return keys.AppendEnd(keys.AppendTextStart(append(dst, classString), v.bytes, limit))
 	}
 }
 

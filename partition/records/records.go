@@ -13,14 +13,23 @@ import (
 
 // Bytes returns a copy of the value of key.
 func Bytes(from pebble.Reader, key []byte) (value []byte, found bool, err error) {
+	err = Peek(from, key, func(stored []byte, exists bool) error {
+		value, found = slices.Clone(stored), exists
+		return nil
+	})
+	return value, found, err
+}
+
+// Peek calls visit with the value of key, if it has one. The value is valid only during the call.
+func Peek(from pebble.Reader, key []byte, visit func(value []byte, found bool) error) error {
 	value, closer, err := from.Get(key)
 	if errors.Is(err, pebble.ErrNotFound) {
-		return nil, false, nil
+		return visit(nil, false)
 	}
 	if err != nil {
-		return nil, false, err
+		return err
 	}
-	return slices.Clone(value), true, closer.Close()
+	return errors.Join(visit(value, true), closer.Close())
 }
 
 // Get reads the value of key into message.

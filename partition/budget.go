@@ -1,0 +1,159 @@
+package partition
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"golang.org/x/sync/semaphore"
+
+	"trestle/partition/consensus"
+)
+
+// The store takes half of Config.Memory. These are the divisors of its parts.
+const (
+	stateCacheShare = 4
+	logCacheShare   = 16
+	applyShare      = 8
+	// Commands that a leader holds. Those on their way into the log are copied about four times.
+	waitingShare   = 32
+	proposingShare = 128
+)
+
+const (
+	// largeApplyBytes bounds a batch with its last command and what that reads, and the WAL's copy of it.
+	largeApplyBytes = 32 << 20
+	// Commands that cost no more than this have a lane of their own, so that they don't wait behind a bulk load.
+	smallCommandBytes = 64 << 10
+	// A leader refuses a command that has waited this long, before its router would take it for frozen.
+	maxCommandWait = 8 * time.Second
+)
+
+func (cfg *Config) share(divisor int64) int64 { return cmp.Or(cfg.Memory, DefaultMemory) / divisor }
+
+// budget is what a node's replicas share, so that their memory has a bound however many they are.
+type budget struct {
+	// largeApplies has a place for each batch that may be above table.LargeBytes.
+	largeApplies chan struct{}
+	small, large lane
+	// heavy is held by the one command that may be staged, until it is finished.
+	heavy  *semaphore.Weighted
+	tables tableLocks
+	sizes  storedSizes
+
+	refused, staged prometheus.Counter
+}
+
+func newBudget(cfg *Config) *budget {
+	with := promauto.With(cfg.Metrics)
+	b := &budget{
+		largeApplies: make(chan struct{}, max(1, cfg.share(applyShare)/largeApplyBytes)), heavy: semaphore.NewWeighted(1),
+		refused: with.NewCounter(prometheus.CounterOpts{
+			Name: "trestle_writes_refused_busy_total", Help: "Writes that this node refused as their leader, because too many were waiting.",
+		}),
+		staged: with.NewCounter(prometheus.CounterOpts{
+			Name: "trestle_write_steps_total", Help: "Steps that this node proposed, of writes whose effects were too large for one.",
+		}),
+	}
+	for _, l := range []*lane{&b.small, &b.large} {
+		l.size, l.maxHeld = cfg.share(proposingShare), cfg.share(waitingShare)
+		l.proposing = semaphore.NewWeighted(l.size)
+	}
+	return b
+}
+
+// lane bounds the bytes of the commands that a leader holds, and the cost of those that it has proposed.
+type lane struct {
+	held, maxHeld int64
+	size          int64
+	proposing     *semaphore.Weighted
+}
+
+// turn is what one command holds. It waits for each part in order, within one limit of time.
+type turn struct {
+	ctx      context.Context
+	deadline time.Time
+	undo     []func()
+}
+
+func (t *turn) end() {
+	for _, undo := range t.undo {
+		undo()
+	}
+}
+
+// wait gives block a context that ends with the turn's time. Whatever ends it, the command has had no effect.
+func (t *turn) wait(block func(context.Context) error) error {
+	if t.deadline.IsZero() {
+		t.deadline = time.Now().Add(maxCommandWait)
+	}
+	ctx, cancel := context.WithDeadline(t.ctx, t.deadline)
+	defer cancel()
+	if block(ctx) != nil {
+		return consensus.ErrBusy
+	}
+	return nil
+}
+
+func (t *turn) acquire(s *semaphore.Weighted, n int64) error {
+	if !s.TryAcquire(n) {
+		if err := t.wait(func(ctx context.Context) error { return s.Acquire(ctx, n) }); err != nil {
+			return err
+		}
+	}
+	t.undo = append(t.undo, func() { s.Release(n) })
+	return nil
+}
+
+// join fails at once if the lane is full.
+func (t *turn) join(l *lane, bytes int64) error {
+	t.undo = append(t.undo, func() { atomic.AddInt64(&l.held, -bytes) })
+	if atomic.AddInt64(&l.held, bytes)-bytes >= l.maxHeld {
+		return consensus.ErrBusy
+	}
+	return nil
+}
+
+// tableLocks keeps other commands for a table out of a range's log while a heavy one is under way.
+// Apply would have to finish that for them in one go, and every other table would wait.
+type tableLocks struct {
+	mu    sync.Mutex
+	inUse map[tableInRange]*tableLock
+}
+
+type tableInRange struct{ rangeID, tableID uint64 }
+
+type tableLock struct {
+	*semaphore.Weighted
+	users int
+}
+
+const wholeLock = 1 << 40
+
+func (t *turn) lock(locks *tableLocks, table tableInRange, alone bool) error {
+	locks.mu.Lock()
+	lock := locks.inUse[table]
+	if lock == nil {
+		if lock = (&tableLock{Weighted: semaphore.NewWeighted(wholeLock)}); locks.inUse == nil {
+			locks.inUse = make(map[tableInRange]*tableLock)
+		}
+		locks.inUse[table] = lock
+	}
+	lock.users++
+	locks.mu.Unlock()
+	t.undo = append(t.undo, func() {
+		locks.mu.Lock()
+		defer locks.mu.Unlock()
+		if lock.users--; lock.users == 0 {
+			delete(locks.inUse, table)
+		}
+	})
+	if alone {
+		return t.acquire(lock.Weighted, wholeLock)
+	}
+	return t.acquire(lock.Weighted, 1)
+}

@@ -41,6 +41,8 @@ type scan struct {
 	// counting is set if the ranges only count their rows.
 	counting bool
 	tally    tally
+	// onPlace, if set, is given the place of each row that goes on the page.
+	onPlace func([]byte)
 }
 
 type stream struct {
@@ -89,7 +91,9 @@ func (s *scan) page(ctx context.Context) (rows []entity.Row, next []byte, err er
 			return rows, least.frontier(), nil
 		case len(least.rows) > 0:
 			row := least.rows[0]
-			least.rows = least.rows[1:]
+			if least.rows = least.rows[1:]; s.onPlace != nil {
+				s.onPlace(row.Place)
+			}
 			rows, size = append(rows, entity.Row{Position: row.Position, Value: row.Value, Rules: entity.RulesOf(s.layout)}), size+len(row.Position)+len(row.Value)
 		// A page of one partition is one chunk, which makes it a snapshot.
 		case s.positions.OnePartition() || time.Now().After(s.deadline):

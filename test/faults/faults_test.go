@@ -12,6 +12,7 @@ import (
 
 	"trestle/proto/clusterpb"
 	"trestle/test/driver"
+	"trestle/test/faults/history"
 	"trestle/test/harness"
 	"trestle/test/ledger"
 )
@@ -56,9 +57,11 @@ func runSeed(t *testing.T, seed uint64, allFaults, allWork *tally) {
 		},
 		InitFlags: []string{"--ranges", fmt.Sprint(firstRanges)},
 	})
+	l.addRouter()
 	w, n := newWorkload(l, rand.New(rand.NewPCG(seed, 1))), &nemesis{l, random, new(tally)}
 	startLargeDeletions(w)
 	startExpiry(w)
+	checkLeases := startLeases(w)
 	startRichTypes(w)
 	startFollowerPages(w)
 	startScans(w)
@@ -71,6 +74,7 @@ func runSeed(t *testing.T, seed uint64, allFaults, allWork *tally) {
 	// The histories are judged even if the cluster never recovers.
 	defer func() {
 		w.stop()
+		checkLeases()
 		c.check()
 		c.keep()
 		n.counts.addTo(allFaults)
@@ -96,6 +100,7 @@ func runSeed(t *testing.T, seed uint64, allFaults, allWork *tally) {
 	}
 	growth.Verify(driver.GRPC(t, l.Nodes[0].Endpoint))
 	l.verify()
+	l.expectNoClockAhead()
 	n.expectRunning()
 	l.note("done")
 }
@@ -138,6 +143,7 @@ var mustHappen = []string{
 	"scans for a value", "scans upwards", "scans downwards", "counts", "indexes made", "indexes dropped",
 	"partition deletions", "large partition deletions", "truncations",
 	"expired rows hidden", "expired rows swept", "expired rows written again", "rich rows",
+	renewals(history.OK, "leases"), renewals(history.Missing, "leases"), renewals(history.OK, "sessions"), renewals(history.Missing, "sessions"),
 }
 
 // awaitProgress fails a run in which something that it is meant to test never happens. Most runs need no wait.

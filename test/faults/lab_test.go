@@ -34,7 +34,11 @@ type lab struct {
 	t      *testing.T
 	began  time.Time
 	clocks string
-	admins []clusterpb.AdminServiceClient
+	// jumps are the times at which clocks may have been wrong.
+	jumps        []period
+	admins       []clusterpb.AdminServiceClient
+	reporters    []clusterpb.NodeServiceClient
+	addingRouter bool
 	// links names the network device that leads to each node.
 	links []string
 
@@ -60,29 +64,42 @@ func startLab(t *testing.T, disks diskKind, o harness.Options) *lab {
 	o.ServeFlags = append(o.ServeFlags, "--allow-plaintext")
 	o.Machine = func(index int) harness.Machine {
 		namespace, host := l.connect()
-		dir := t.TempDir()
-		if disks == memoryDisks {
-			l.mountDisk(dir)
+		machine := harness.Machine{
+			Host: host, Enter: []string{nsenter, "--net=" + namespace}, Env: []string{"TRESTLE_FAULT_CLOCK_FILE=" + l.clockFile(index)},
 		}
-		return harness.Machine{
-			Host: host, Dir: dir, Enter: []string{nsenter, "--net=" + namespace},
-			Env: []string{"TRESTLE_FAULT_CLOCK_FILE=" + l.clockFile(index)},
+		if l.addingRouter {
+			machine.Env = append(machine.Env, "TRESTLE_ROUTER_ONLY=true")
+		} else if machine.Dir = t.TempDir(); disks == memoryDisks {
+			l.mountDisk(machine.Dir)
 		}
+		return machine
 	}
 	l.Cluster = harness.StartCluster(t, o)
-	ring, err := secret.Parse(l.Secret)
-	must(t, err)
 	for _, n := range l.Nodes {
 		n.Quiet = true
-		conn, err := peers.Dial(ring, n.Address(server.ClusterPortOffset))
-		must(t, err)
-		t.Cleanup(func() { _ = conn.Close() })
-		l.admins = append(l.admins, clusterpb.NewAdminServiceClient(conn))
+		l.dial(n)
 	}
 	return l
 }
 
-func (l *lab) clockFile(index int) string { return filepath.Join(l.clocks, fmt.Sprint(index)) }
+func (l *lab) dial(n *harness.Node) {
+	ring, err := secret.Parse(l.Secret)
+	must(l.t, err)
+	conn, err := peers.Dial(ring, n.Address(server.ClusterPortOffset))
+	must(l.t, err)
+	l.t.Cleanup(func() { _ = conn.Close() })
+	l.admins, l.reporters = append(l.admins, clusterpb.NewAdminServiceClient(conn)), append(l.reporters, clusterpb.NewNodeServiceClient(conn))
+}
+
+// addRouter starts a router-only node, which has no Dir. It meets every fault but those of disks.
+func (l *lab) addRouter() {
+	l.addingRouter = true
+	n := l.AddNode()
+	l.addingRouter = false
+	l.start(n)
+	n.WaitReady()
+	l.dial(n)
+}
 
 func (l *lab) start(n *harness.Node) {
 	n.Start()

@@ -5,7 +5,6 @@ package faults
 import (
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"slices"
 	"strings"
 	"syscall"
@@ -37,7 +36,7 @@ const (
 var (
 	machineFaults = []fault{
 		{name: "kill one", weight: 3, lasts: long, inject: func(n *nemesis, nodes []*harness.Node) func() { return n.kill(nodes[:1]) }},
-		{name: "kill a majority", weight: 2, lasts: brief, inject: func(n *nemesis, nodes []*harness.Node) func() { return n.kill(nodes[:len(nodes)/2+1]) }},
+		{name: "kill a majority", weight: 2, lasts: brief, inject: func(n *nemesis, nodes []*harness.Node) func() { return n.kill(majority(nodes)) }},
 		{name: "kill all", weight: 1, lasts: rest, inject: (*nemesis).kill},
 		{name: "SIGTERM", weight: 2, lasts: brief, inject: (*nemesis).terminate},
 		{name: "SIGSTOP", weight: 3, lasts: long, inject: (*nemesis).freeze},
@@ -147,6 +146,16 @@ func (n *nemesis) some(nodes []*harness.Node) []*harness.Node {
 	return nodes[:pick(n.random, []int{1, 1, 2, len(nodes)})]
 }
 
+// withDisks leaves out router-only nodes.
+func withDisks(nodes []*harness.Node) []*harness.Node {
+	return slices.DeleteFunc(slices.Clone(nodes), func(node *harness.Node) bool { return node.Dir == "" })
+}
+
+func majority(nodes []*harness.Node) []*harness.Node {
+	nodes = withDisks(nodes)
+	return nodes[:len(nodes)/2+1]
+}
+
 func (n *nemesis) kill(nodes []*harness.Node) func() {
 	for _, node := range nodes {
 		node.Signal(syscall.SIGKILL)
@@ -179,7 +188,7 @@ func (n *nemesis) freeze(nodes []*harness.Node) func() {
 // nearlyFill leaves either less than a node's reserve, which stops writes, or less than half, which stops its replicas.
 func (n *nemesis) nearlyFill(nodes []*harness.Node) func() {
 	var heals []func()
-	for _, node := range n.some(nodes) {
+	for _, node := range n.some(withDisks(nodes)) {
 		heals = append(heals, n.fillDisk(node, pick(n.random, []int64{220 << 20, 100 << 20})))
 	}
 	return func() {
@@ -191,6 +200,7 @@ func (n *nemesis) nearlyFill(nodes []*harness.Node) func() {
 
 // fill leaves no room at all. A running node may get by on files that it has set aside, so at times it is restarted too.
 func (n *nemesis) fill(nodes []*harness.Node) func() {
+	nodes = withDisks(nodes)
 	node := nodes[0]
 	makeRoom := n.fillDisk(node, 0)
 	if n.random.IntN(2) == 0 {
@@ -214,6 +224,7 @@ func (n *nemesis) fill(nodes []*harness.Node) func() {
 }
 
 func (n *nemesis) wipe(nodes []*harness.Node) func() {
+	nodes = withDisks(nodes)
 	nodes[0].Kill()
 	n.wipeDisk(nodes[0])
 	return func() { n.start(nodes[0]) }
@@ -255,12 +266,5 @@ func (n *nemesis) loseClientReplies(nodes []*harness.Node) func() {
 
 // jump sets clocks wrong by too little for the cluster to notice, or by far more. Healing is a jump the other way.
 func (n *nemesis) jump(nodes []*harness.Node, sign int) func() {
-	nodes = n.some(nodes)
-	set := func(offset time.Duration) {
-		for _, node := range nodes {
-			must(n.t, os.WriteFile(n.clockFile(node.Index), []byte(offset.String()), 0o644))
-		}
-	}
-	set(time.Duration(sign) * pick(n.random, []time.Duration{3 * time.Second, time.Minute, 48 * time.Hour}))
-	return func() { set(0) }
+	return n.setClocks(n.some(nodes), time.Duration(sign)*pick(n.random, []time.Duration{3 * time.Second, time.Minute, 48 * time.Hour}))
 }

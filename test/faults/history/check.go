@@ -25,7 +25,11 @@ func Check(ops []Op, timeout time.Duration) error {
 	if err != nil {
 		return err
 	}
-	switch porcupine.CheckOperationsTimeout(model(stamps), operations(ops), timeout) {
+	return verdictOf(porcupine.CheckOperationsTimeout(model(stamps), operations(ops), timeout))
+}
+
+func verdictOf(result porcupine.CheckResult) error {
+	switch result {
 	case porcupine.Ok:
 		return nil
 	case porcupine.Illegal:

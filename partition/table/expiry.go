@@ -3,7 +3,6 @@ package table
 import (
 	"bytes"
 	"errors"
-	"math"
 	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -16,28 +15,16 @@ import (
 )
 
 // Never is when an entity expires that doesn't.
-const Never entity.Ticks = math.MaxInt64
+const Never = entity.Never
 
 // Expires reports whether any of the table's entities may have expired, or may yet.
 func (s State) Expires() bool { return s.GetSettings().GetExpiry() != nil || len(s.GetRetired()) > 0 }
 
-func expiryBy(rule *clusterpb.Expiry, row *entity.Row) entity.Ticks {
-	switch {
-	case rule.GetLifetime() > 0:
-		return row.Timestamp() + entity.Ticks(rule.Lifetime)
-	case rule.GetProperty() != "":
-		if value, _ := row.Lookup(rule.Property); value.Type().IsTime() {
-			return value.Ticks()
-		}
-	}
-	return Never
-}
-
 // expiry returns the time from which an entity is gone, whether or not it is still stored.
 func (s State) expiry(row *entity.Row) entity.Ticks {
-	earliest := expiryBy(s.GetSettings().GetExpiry(), row)
+	earliest := row.ExpiresAt(s.GetSettings().GetExpiry())
 	for _, retired := range s.GetRetired() {
-		if at := expiryBy(retired.Rule, row); at <= entity.Ticks(retired.Until) && row.Timestamp() <= entity.Ticks(retired.WrittenBy) {
+		if at := row.ExpiresAt(retired.Rule); at <= entity.Ticks(retired.Until) && row.Timestamp() <= entity.Ticks(retired.WrittenBy) {
 			earliest = min(earliest, at)
 		}
 	}

@@ -16,7 +16,7 @@ import (
 
 const (
 	leaseRenewals = 3
-	// The readers and the renewal meet within this time of the lease's end.
+	// The readers go on for this long after the lease's end.
 	leaseRace = 15 * time.Millisecond
 	// All the nodes have this machine's clock, which may be slewed.
 	leaseSlack = 20 * time.Millisecond
@@ -29,7 +29,9 @@ type leases struct {
 	// A lease lasts this long: as the table's time to live, or else by the time in its property.
 	length time.Duration
 	ttl    bool
-	all    []*lease
+	// early is how long before the end a renewal starts. It adapts, so that about half are in time.
+	early time.Duration
+	all   []*lease
 }
 
 type lease struct {
@@ -40,8 +42,9 @@ type lease struct {
 
 // startLeases returns the check of their histories, for when the clients have stopped.
 func startLeases(w *workload) (check func()) {
-	kinds := []*leases{{workload: w, table: "leases", length: 200 * time.Millisecond}, {workload: w, table: "sessions", length: time.Second, ttl: true}}
+	kinds := []*leases{{workload: w, table: "leases", length: 400 * time.Millisecond}, {workload: w, table: "sessions", length: time.Second, ttl: true}}
 	for _, l := range kinds {
+		l.early = leaseRace
 		rule := client.Expiry{Property: "Until"}
 		if l.ttl {
 			rule = client.Expiry{TimeToLive: l.length}
@@ -66,19 +69,24 @@ func (l *leases) race(a *actor) {
 		if l.ttl {
 			ends = held.Call + l.length
 		}
-		time.Sleep(ends - leaseRace - time.Since(l.began))
+		time.Sleep(ends - around(a.random, l.early) - time.Since(l.began))
 		var reading sync.WaitGroup
 		for range 2 {
 			node, protocol, way := a.random.IntN(len(l.drivers)), a.random.IntN(2), a.random.IntN(len(leaseReads))
 			reading.Go(func() {
 				for time.Since(l.began) < ends+leaseRace {
 					l.read(p, node, protocol, way)
+					time.Sleep(time.Millisecond)
 				}
 			})
 		}
-		time.Sleep(around(a.random, leaseRace))
 		held, etag = l.write(p, a.anyDriver(), write, held.Write, etag)
 		reading.Wait()
+		if held.Outcome == history.OK {
+			l.early = l.early * 2 / 3
+		} else {
+			l.early = min(l.early*3/2+time.Millisecond, l.length/4)
+		}
 		l.counts.add(renewals(held.Outcome, l.table), 1)
 	}
 	if a.random.IntN(2) == 0 {

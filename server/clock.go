@@ -15,5 +15,3 @@ func (n *Node) peerClocks(ctx context.Context) []clock.Peer {
 		return nil
 	}
 }
-
-func (n *Node) clockAgrees(context.Context) bool { return true }

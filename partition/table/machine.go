@@ -31,6 +31,13 @@ type Machine struct {
 	// seekDebt is the tombstones that vacantSpan last stepped over. It seeks again only after as many
 	// operations, or a partition that is used as a queue would take ever longer. No result depends on it.
 	seekDebt int
+
+	staging staging
+	gaps    records.Gaps
+	// deleted is the bytes that have been deleted one key at a time since TakeDeleted.
+	deleted atomic.Uint64
+	// OnLarge, if set, is called before a write holds more than LargeBytes of effects. It may wait.
+	OnLarge func()
 }
 
 // Load returns the machine of a range whose records are in store.

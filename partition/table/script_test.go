@@ -2,6 +2,7 @@ package table_test
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -9,35 +10,47 @@ import (
 	"github.com/cockroachdb/datadriven"
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"google.golang.org/protobuf/proto"
 
 	"trestle/partition/entity"
-	"trestle/partition/filter"
 	"trestle/partition/keys"
 	"trestle/partition/outcomes"
+	"trestle/partition/records"
 	"trestle/partition/table"
 	"trestle/proto/clusterpb"
 )
 
-// TestScripts runs the stories in testdata. Each line of a "run" is one log entry, or one read:
+// TestScripts runs the stories in testdata. Each line of a "run" is a command, or a read (see script_read_test.go).
+// Any line takes [table=N], and a command [now=N] [latest=N] [id=X base=N]. Times are in ticks.
 //
-//	KIND PK/RK [Name=value ...] [if-match=N] [stamp=N] [; KIND ...] [now=N] [id=X base=N] [table=N] [fence=N]
-//	drop [table=N] | sweep | reload | split
-//	scan [rows=N] [looked=N] [table=N] [where FILTER]
+//	KIND PK/RK [Name=value ...] [if-match=N] [stamp=N] [; KIND ...] [fence=N]
+//	fill PK rows=N [Name=value ...]      one write of the rows 0000 and on, with # for the row's number
+//	configure [index=A,B] [ttl=N] [by=Name] [version=N]
+//	step | build                         one step of the indexes' upkeep, or all of them
+//	find cutoff=N | expire               the leader's search for expired entities, and the commands that it gave
+//	clear [PK] | drop | close | sweep
+//	split [generation=N] | range N       at the middle of the keys; the child is range 2
+//	recount [at=N]                       corrects the size and the sum
+//	upgrade | reload                     commands close the range from now on; the replica restarts
 //
-// "wide=N" stands for N properties, and "big=N" for N of 64 KiB.
+// A value is a String, or with # before it an Int32, or with @ a time. "wide=N" stands for N properties, and "big=N"
+// for N of 64 KiB. After every line, each range is held to the invariants in script_check_test.go.
 func TestScripts(t *testing.T) {
 	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
-		store, err := pebble.Open("", &pebble.Options{FS: vfs.NewMem(), Logger: pebble.DefaultLogger})
+		store, err := pebble.Open("", &pebble.Options{FS: vfs.NewMem(), Logger: pebble.DefaultLogger, FormatMajorVersion: pebble.FormatNewest})
 		check(t, err)
 		defer func() { check(t, store.Close()) }()
-		s := &script{t: t, store: store, state: &clusterpb.RangeState{
-			Range: &clusterpb.RangeDescriptor{Id: 1, Span: keys.AllEntities().Proto()},
-		}}
-		s.run("reload")
+		s := &script{t: t, store: store}
+		s.open(&clusterpb.RangeState{Range: &clusterpb.RangeDescriptor{Id: 1, Span: keys.AllEntities().Proto()}, Sum: &clusterpb.RowSum{}})
+		s.replica = s.ranges[0]
 		datadriven.RunTest(t, path, func(_ *testing.T, d *datadriven.TestData) string {
 			var out []string
 			for line := range strings.Lines(d.Input) {
+				s.line = d.Pos + ": " + strings.TrimSpace(line)
 				out = append(out, s.run(strings.TrimSpace(line)))
+				for _, r := range s.ranges {
+					s.checkInvariants(r)
+				}
 			}
 			return strings.Join(out, "\n")
 		})
@@ -52,53 +65,169 @@ func check(t *testing.T, err error) {
 }
 
 type script struct {
-	t       *testing.T
-	store   *pebble.DB
+	t     *testing.T
+	line  string
+	store *pebble.DB
+	// replica is the one of ranges that lines go to.
+	*replica
+	ranges  []*replica
+	closes  bool
+	version uint64
+	found   []*clusterpb.Expire
+}
+
+type replica struct {
 	state   *clusterpb.RangeState
 	machine *table.Machine
 	keeper  *outcomes.Keeper
 }
 
-// number returns the value of a line's "name=N", or fallback.
-func number(line, name string, fallback int64) int64 {
+func (r *replica) span() keys.Span { return keys.SpanOf(r.state.Range.Span) }
+
+func (s *script) open(state *clusterpb.RangeState) {
+	r := &replica{state: state}
+	s.ranges = append(s.ranges, r)
+	s.reload(r)
+}
+
+func (s *script) reload(r *replica) {
+	var err error
+	r.machine, err = table.Load(s.store, r.state.Range.Id)
+	check(s.t, err)
+	r.keeper = outcomes.NewKeeper(r.state)
+}
+
+// option returns the value of a line's "name=value", or "".
+func option(line, name string) string {
 	for word := range strings.FieldsSeq(line) {
 		if text, ok := strings.CutPrefix(word, name+"="); ok {
-			fallback, _ = strconv.ParseInt(text, 10, 64)
+			return text
 		}
+	}
+	return ""
+}
+
+// number returns the value of a line's "name=N", or fallback.
+func number(line, name string, fallback int64) int64 {
+	if n, err := strconv.ParseInt(option(line, name), 10, 64); err == nil {
+		return n
 	}
 	return fallback
 }
 
 func (s *script) run(line string) string {
-	layout := &clusterpb.TableLayout{Id: uint64(number(line, "table", 1)), Slots: keys.DefaultSlots}
-	cmd := &clusterpb.Command{Time: number(line, "now", 0), BaseIndex: uint64(number(line, "base", 0))}
-	if id := number(line, "id", 0); id != 0 {
-		cmd.RequestId = []byte{byte(id)}
-	}
-	switch strings.Fields(line)[0] {
+	layout, words := &clusterpb.TableLayout{Id: uint64(number(line, "table", 1)), Slots: keys.DefaultSlots}, strings.Fields(line)
+	switch words[0] {
 	case "reload":
-		var err error
-		s.machine, err = table.Load(s.store, 1)
-		check(s.t, err)
-		s.keeper = outcomes.NewKeeper(s.state)
+		s.reload(s.replica)
 		return "reloaded"
-	case "split":
-		s.state.Range.Span.End = keys.EvenSpans(2)[0].End
-		return "kept the lower half"
-	case "scan":
+	case "upgrade":
+		s.closes = true
+		return "upgraded"
+	case "range":
+		s.replica = s.ranges[number("n="+words[1], "n", 0)-1]
+		return "in range " + words[1]
+	case "get":
+		return s.get(line, layout)
+	case "scan", "count":
 		return s.scan(line, layout)
+	case "state":
+		return s.describe(layout)
+	case "find":
+		return s.find(line, layout)
+	case "expire":
+		for _, expire := range s.found {
+			s.apply(line, &clusterpb.Command{Kind: &clusterpb.Command_Expire{Expire: expire}})
+		}
+		return "done"
+	case "build":
+		steps := 0
+		for ; s.machine.State(layout.Id).NeedsUpkeep() && steps < 100; steps++ {
+			s.apply(line, &clusterpb.Command{Kind: &clusterpb.Command_BuildIndexes{BuildIndexes: layout.Id}})
+		}
+		return fmt.Sprint("steps: ", steps)
+	case "recount":
+		size, sum := s.tally(s.replica)
+		s.apply(line, &clusterpb.Command{Kind: &clusterpb.Command_CorrectSize{CorrectSize: &clusterpb.CorrectSize{
+			GuessedAt: uint64(number(line, "at", int64(s.state.SizeGuessedAt))), Error: s.state.Size - size,
+		}}})
+		return s.apply(line, &clusterpb.Command{Kind: &clusterpb.Command_CorrectSum{CorrectSum: &clusterpb.CorrectSum{
+			UnknownAt: uint64(number(line, "at", int64(s.state.Sum.UnknownAt))), Error: s.state.Sum.Value - sum,
+		}}})
+	default:
+		return s.apply(line, s.command(line, layout))
+	}
+}
+
+func (s *script) command(line string, layout *clusterpb.TableLayout) *clusterpb.Command {
+	cmd, words := new(clusterpb.Command), strings.Fields(line)
+	switch words[0] {
+	case "split":
+		generation := uint64(number(line, "generation", int64(s.state.Range.Generation)))
+		cmd.Kind = &clusterpb.Command_Split{Split: &clusterpb.Split{Key: keys.EvenSpans(2)[0].End, ChildId: 2, Generation: generation}}
 	case "sweep":
 		cmd.Kind = &clusterpb.Command_Sweep{Sweep: &clusterpb.Sweep{}}
+	case "close":
+		cmd.Kind = &clusterpb.Command_Close{Close: &clusterpb.Close{}}
 	case "drop":
 		cmd.Kind = &clusterpb.Command_DropTable{DropTable: layout}
+	case "step":
+		cmd.Kind = &clusterpb.Command_BuildIndexes{BuildIndexes: layout.Id}
+	case "configure":
+		cmd.Kind = &clusterpb.Command_ConfigureTable{ConfigureTable: &clusterpb.ConfigureTable{Table: layout, Settings: s.settings(line, layout)}}
+	case "clear":
+		span := keys.Span{Start: s.span().Start, End: keys.AllEntities().End}
+		if len(words) > 1 && !strings.Contains(words[1], "=") {
+			span = keys.PartitionKeys(keys.TableOf(layout).Key(keys.Position(words[1], "")))
+		}
+		cmd.Kind = &clusterpb.Command_Clear{Clear: &clusterpb.Clear{Table: layout, Keys: span.Proto()}}
 	default:
+		texts := strings.Split(line, ";")
+		if words[0] == "fill" {
+			texts = nil
+			for row := range number(line, "rows", 0) {
+				properties := strings.ReplaceAll(strings.Join(words[2:], " ")+" ", "# ", fmt.Sprint("#", row, " "))
+				texts = append(texts, fmt.Sprintf("upsert %s/%04d %s", words[1], row, properties))
+			}
+		}
 		write := &clusterpb.Write{TableId: layout.Id, Fence: uint64(number(line, "fence", 0))}
-		for text := range strings.SplitSeq(line, ";") {
+		for _, text := range texts {
 			write.Ops = append(write.Ops, parseOp(keys.TableOf(layout), text))
 		}
 		cmd.Kind = &clusterpb.Command_Write{Write: write}
 	}
-	return s.apply(cmd)
+	return cmd
+}
+
+// settings keeps the ids of the indexes that the table has already, as the catalog does.
+func (s *script) settings(line string, layout *clusterpb.TableLayout) *clusterpb.TableSettings {
+	settings, old := new(clusterpb.TableSettings), s.machine.State(layout.Id).GetSettings().GetIndexes()
+	for property := range strings.FieldsFuncSeq(option(line, "index"), func(r rune) bool { return r == ',' }) {
+		s.version++
+		index := &clusterpb.Index{Id: s.version, Property: property}
+		if i := slices.IndexFunc(old, func(index *clusterpb.Index) bool { return index.Property == property }); i >= 0 {
+			index = old[i]
+		}
+		settings.Indexes = append(settings.Indexes, index)
+	}
+	if rule := (&clusterpb.Expiry{Lifetime: number(line, "ttl", 0), Property: option(line, "by")}); proto.Size(rule) > 0 {
+		settings.Expiry = rule
+	}
+	s.version++
+	settings.Version = uint64(number(line, "version", int64(s.version)))
+	return settings
+}
+
+func parseValue(text string) entity.Value {
+	n, err := strconv.ParseInt(strings.TrimLeft(text, "#@"), 10, 64)
+	switch {
+	case err == nil && text[0] == '#':
+		return entity.Int32(int32(n))
+	case err == nil && text[0] == '@':
+		return entity.DateTime(entity.Ticks(n))
+	default:
+		return entity.String(text)
+	}
 }
 
 var kinds = map[string]entity.OpKind{
@@ -112,7 +241,7 @@ func parseOp(in keys.Table, text string) *clusterpb.Write_Op {
 	var properties []entity.Property
 	for _, word := range words[2:] {
 		if name, value, _ := strings.Cut(word, "="); name[0] < 'a' {
-			properties = append(properties, entity.Property{Name: name, Value: entity.String(value)})
+			properties = append(properties, entity.Property{Name: name, Value: parseValue(value)})
 		}
 	}
 	for i := range number(text, "wide", 0) {
@@ -133,18 +262,36 @@ func parseOp(in keys.Table, text string) *clusterpb.Write_Op {
 	return op
 }
 
-func (s *script) apply(cmd *clusterpb.Command) string {
+func (s *script) apply(line string, cmd *clusterpb.Command) string {
+	cmd.Time, cmd.LatestTime, cmd.Closes = number(line, "now", 0), number(line, "latest", 0), s.closes
+	if cmd.BaseIndex = uint64(number(line, "base", 0)); number(line, "id", 0) != 0 {
+		cmd.RequestId = []byte{byte(number(line, "id", 0))}
+	}
 	s.state.Index++
 	batch := s.store.NewIndexedBatch()
+	var child *clusterpb.RangeState
 	outcome, err := s.keeper.Once(batch, s.state, cmd, func() (*clusterpb.Outcome, error) {
-		if cmd.GetSweep() != nil {
+		switch {
+		case cmd.GetSweep() != nil:
 			return &clusterpb.Outcome{}, outcomes.Sweep(batch, s.state)
+		case cmd.GetSplit() == nil:
+			return s.machine.Apply(batch, s.state, cmd)
 		}
-		return s.machine.Apply(batch, s.state, cmd)
+		if child = table.Split(s.state, cmd.GetSplit()); child != nil {
+			check(s.t, table.SeedChild(batch, s.state.Range.Id, child))
+			check(s.t, s.machine.AfterSplit(batch, s.state.Range, child.Range, true))
+		}
+		return &clusterpb.Outcome{}, nil
 	})
 	check(s.t, err)
+	check(s.t, records.Put(batch, keys.State(s.state.Range.Id), s.state))
 	check(s.t, batch.Commit(pebble.NoSync))
 	switch {
+	case child != nil:
+		s.open(child)
+		return "kept the lower half"
+	case cmd.GetSplit() != nil:
+		return "not split"
 	case outcome.Refusal != 0:
 		return outcome.Refusal.String()
 	case outcome.Failure != nil:
@@ -153,36 +300,28 @@ func (s *script) apply(cmd *clusterpb.Command) string {
 		return fmt.Sprintf("entry %d swept below %d; any left: %v", s.state.Index, s.state.SweptBelow, outcomes.Any(s.state))
 	case cmd.GetWrite() != nil:
 		return fmt.Sprint("etag=", outcome.Timestamp)
+	case cmd.GetClear() != nil && string(outcome.End) != string(keys.AllEntities().End):
+		return "done, as far as this range goes"
 	default:
 		return "done"
 	}
 }
 
-func (s *script) scan(line string, layout *clusterpb.TableLayout) string {
-	_, text, _ := strings.Cut(line, "where ")
-	match, err := filter.Parse(text)
+func (s *script) find(line string, layout *clusterpb.TableLayout) string {
+	s.found = nil
+	entities, spent := 0, 0
+	next, _, err := s.machine.State(layout.Id).FindExpired(s.store, s.span(), entity.Ticks(number(line, "cutoff", 0)), func(cmd *clusterpb.Expire) bool {
+		s.found, entities, spent = append(s.found, proto.CloneOf(cmd)), entities+len(cmd.Keys), spent+len(cmd.Spent)
+		return true
+	})
 	check(s.t, err)
-	req := &clusterpb.ScanRequest{
-		Table: layout, MaxRows: uint32(number(line, "rows", 1000)), MaxBytes: 1 << 20, MaxLooked: uint32(number(line, "looked", 0)),
-	}
-	for _, span := range match.Bounds() {
-		req.Positions = append(req.Positions, span.Proto())
-	}
-	chunk, err := s.machine.Scan(s.t.Context(), s.store, table.Scan{ScanRequest: req, Span: keys.AllEntities(), Match: match, Late: func() bool { return false }})
-	check(s.t, err)
+	return fmt.Sprintf("commands: %d, entities: %d, spent rules: %d, next due: %s, soonest written: %s",
+		len(s.found), entities, spent, timeText(next), timeText(s.machine.TakeSoonest(layout.Id)))
+}
 
-	out := fmt.Sprintf("looked at %d", chunk.Looked)
-	if chunk.Next != nil {
-		partitionKey, rowKey, _ := keys.SplitPosition(chunk.Next)
-		out += fmt.Sprintf(", next %s/%s", partitionKey, rowKey)
+func timeText(at entity.Ticks) string {
+	if at == table.Never {
+		return "never"
 	}
-	for _, row := range chunk.Rows {
-		e, err := (&entity.Row{Position: row.Position, Value: row.Value}).Decode()
-		check(s.t, err)
-		out += fmt.Sprintf("\n  %s/%s etag=%d", e.PartitionKey, e.RowKey, int64(e.Timestamp))
-		for _, p := range e.Properties {
-			out += fmt.Sprintf(" %s=%s", p.Name, p.Value.Text())
-		}
-	}
-	return out
+	return fmt.Sprint(int64(at))
 }

@@ -36,6 +36,7 @@ type Node struct {
 	disk      disk
 	scanTurns scanTurns
 	pacer     *pacer
+	budget    *budget
 	clock     clockCheck
 	metrics   metrics
 
@@ -70,7 +71,7 @@ func Open(cfg Config) (*Node, error) {
 	cfg.setDefaults()
 	n := &Node{
 		cfg: cfg, transport: consensus.NewTransport(cfg.Dial, cfg.SnapshotRate), seats: make(map[uint64]*seat),
-		scanTurns: newScanTurns(), pacer: newPacer(cfg.Metrics), metrics: newMetrics(cfg.Metrics),
+		scanTurns: newScanTurns(), pacer: newPacer(cfg.Metrics), budget: newBudget(&cfg), metrics: newMetrics(cfg.Metrics),
 	}
 	var err error
 	if n.store, err = openStore(&cfg, n.fail); err != nil {

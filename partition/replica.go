@@ -32,6 +32,7 @@ type replica struct {
 	stopped atomic.Bool
 
 	closer    closer
+	staged    stagedWrites
 	load      loadMeter
 	checksums checksums
 	demands   demands

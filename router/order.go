@@ -2,16 +2,11 @@ package router
 
 import (
 	"context"
-	"encoding/base64"
-	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/cespare/xxhash/v2"
-
 	"trestle/partition/entity"
 	"trestle/partition/errcode"
-	"trestle/partition/keys"
 	"trestle/proto/clusterpb"
 )
 
@@ -63,28 +58,9 @@ func (r *Router) checkOrder(ctx context.Context, account, name string, plan quer
 	return err
 }
 
-// In an ordered query, a token's first part is a place in that order, and its second says which order.
-const orderedTokenVersion = "2."
-
-func orderTag(order *clusterpb.Order) string {
-	return fmt.Sprintf("%s%x", orderedTokenVersion, uint32(xxhash.Sum64String(fmt.Sprint(strings.ToLower(order.Property), order.Descending))))
-}
-
 func orderedTokenAt(place []byte, order *clusterpb.Order) Token {
 	if place == nil {
 		return Token{}
 	}
-	return Token{orderedTokenVersion + base64.RawURLEncoding.EncodeToString(place), orderTag(order)}
-}
-
-func (t Token) place(order *clusterpb.Order) ([]byte, error) {
-	if t == (Token{}) {
-		return keys.Position("", ""), nil // It is below every place.
-	}
-	encoded, versioned := strings.CutPrefix(t.PartitionKey, orderedTokenVersion)
-	place, err := base64.RawURLEncoding.DecodeString(encoded)
-	if !versioned || err != nil || len(place) == 0 || t.RowKey != orderTag(order) {
-		return nil, errcode.New(errcode.InvalidInput, "The continuation token is not one that this service gave out for this order.")
-	}
-	return place, nil
+	return bound{head: place}.token(order)
 }

@@ -1,10 +1,12 @@
 package router
 
 import (
+	"context"
 	"encoding/base64"
 	"strings"
 	"unicode/utf8"
 
+	"trestle/partition/entity"
 	"trestle/partition/errcode"
 	"trestle/partition/keys"
 )
@@ -44,6 +46,16 @@ func tokenAt(position []byte) (Token, error) {
 		return Token{}, errcode.From(err)
 	}
 	return Token{encodeTokenPart(partitionKey), encodeTokenPart(rowKey)}, nil
+}
+
+// keyedPage is page in the order of the keys, with the token that follows it. The plan has already begun at the one before.
+func (s *scan) keyedPage(ctx context.Context, _ Token) ([]entity.Row, Token, error) {
+	rows, next, err := s.page(ctx)
+	if err != nil {
+		return nil, Token{}, err
+	}
+	token, err := tokenAt(next)
+	return rows, token, err
 }
 
 // position returns where the page starts. A token may leave out its RowKey, as Azure's do.

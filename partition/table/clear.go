@@ -37,14 +37,15 @@ func (m *Machine) clear(batch *pebble.Batch, state *clusterpb.RangeState, cmd *c
 	} else {
 		err = m.markStale(batch, s, spans.Hull())
 	}
-	return outcome, errors.Join(err, deleteUnread(batch, state, spans))
+	return outcome, errors.Join(err, m.deleteUnread(batch, state, spans))
 }
 
-func deleteUnread(batch *pebble.Batch, state *clusterpb.RangeState, spans keys.Spans) error {
+func (m *Machine) deleteUnread(batch *pebble.Batch, state *clusterpb.RangeState, spans keys.Spans) error {
 	for _, span := range spans {
 		occupied, err := records.Occupied(batch, span)
 		if occupied && err == nil {
 			loseCount(state)
+			m.gaps.Cleared(span.Start)
 			err = batch.DeleteRange(span.Start, span.End, nil)
 		}
 		if err != nil {
@@ -59,8 +60,7 @@ func (m *Machine) remove(batch *pebble.Batch, state *clusterpb.RangeState, s Sta
 	change := newTally(state)
 	change.remove(key, value)
 	change.applyTo(state)
-	// Knowing the size lets Pebble compact sooner where there is more to gain.
-	return errors.Join(batch.DeleteSized(key, uint32(len(value)), nil), m.reindex(batch, s, s.indexes(), key, value, nil))
+	return errors.Join(m.deleteKey(batch, key, len(value)), m.reindex(batch, s, s.indexes(), key, value, nil))
 }
 
 func (m *Machine) drop(batch *pebble.Batch, state *clusterpb.RangeState, table *clusterpb.TableLayout) error {
@@ -68,5 +68,5 @@ func (m *Machine) drop(batch *pebble.Batch, state *clusterpb.RangeState, table *
 	m.dropped[table.Id] = true
 	m.mu.Unlock()
 	return errors.Join(m.forget(batch, table.Id),
-		deleteUnread(batch, state, keysIn(table, keys.SpanOf(state.Range.Span))), batch.Set(keys.Dropped(m.rangeID, table.Id), nil, nil))
+		m.deleteUnread(batch, state, keysIn(table, keys.SpanOf(state.Range.Span))), batch.Set(keys.Dropped(m.rangeID, table.Id), nil, nil))
 }

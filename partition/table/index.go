@@ -49,16 +49,16 @@ func (s State) readyIndex(property string) *clusterpb.Index {
 	return nil
 }
 
-// entryKey returns nil for no row, or one without the property.
-func (m *Machine) entryKey(s State, index *clusterpb.Index, row *entity.Row) []byte {
+// appendEntryKey appends nothing for no row, or one without the property.
+func (m *Machine) appendEntryKey(dst []byte, s State, index *clusterpb.Index, row *entity.Row) []byte {
 	if row.Value == nil {
-		return nil
+		return dst
 	}
 	value, ok := row.Lookup(index.Property)
 	if !ok {
-		return nil
+		return dst
 	}
-	return append(value.AppendSortKey(keys.IndexPrefix(m.rangeID, s.Layout.Id, index.Id)), row.Position...)
+	return append(value.AppendSortKey(append(dst, keys.IndexPrefix(m.rangeID, s.Layout.Id, index.Id)...)), row.Position...)
 }
 
 func entryPosition(key, value []byte) []byte {
@@ -68,15 +68,16 @@ func entryPosition(key, value []byte) []byte {
 
 // reindex changes an entity's entries in some indexes. A nil value stands for no entity.
 func (m *Machine) reindex(batch *pebble.Batch, s State, indexes []*clusterpb.Index, key, before, after []byte) (err error) {
+	var old, next []byte
 	for _, index := range indexes {
-		old, next := m.entryKey(s, index, s.row(key, before)), m.entryKey(s, index, s.row(key, after))
+		old, next = m.appendEntryKey(old[:0], s, index, s.row(key, before)), m.appendEntryKey(next[:0], s, index, s.row(key, after))
 		if bytes.Equal(old, next) {
 			continue
 		}
-		if old != nil {
-			err = errors.Join(err, batch.Delete(old, nil))
+		if len(old) > 0 {
+			err = errors.Join(err, m.deleteKey(batch, old, 1))
 		}
-		if next != nil {
+		if len(next) > 0 {
 			err = errors.Join(err, batch.Set(next, binary.AppendUvarint(nil, uint64(len(key)-keys.PrefixSize)), nil))
 		}
 	}

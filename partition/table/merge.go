@@ -6,14 +6,13 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/cockroachdb/pebble/v2"
-
 	"trestle/partition/keys"
+	"trestle/partition/records"
 )
 
 // cursor walks the wanted positions under one prefix, which is a slot of a table or a value of an index.
 type cursor struct {
-	iter *pebble.Iterator
+	iter *records.Walker
 	// wanted.Positions loses each span once the cursor has passed it.
 	wanted   keys.SlotSpans
 	position []byte
@@ -54,7 +53,7 @@ func (v *view) merge(span keys.Span, prefixes []keys.SlotSpans) iter.Seq[*cursor
 	return func(yield func(*cursor) bool) {
 		var cursors cursorHeap
 		for _, wanted := range prefixes {
-			c := &cursor{iter: v.open(wanted.Keys().Intersect(span)), wanted: wanted}
+			c := &cursor{iter: v.walk(wanted.Keys().Intersect(span)), wanted: wanted}
 			if c.iter != nil && v.holds(c.iter, c.settle(c.iter.First())) {
 				heap.Push(&cursors, c)
 			}

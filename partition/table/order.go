@@ -17,6 +17,7 @@ import (
 //	withoutValue  its position
 //
 // So places always rise, routers merge them as they do positions, and entities that lack the property come last.
+// The sort key is the whole one, so entities whose long values share a key in the index are sorted as it is read.
 const (
 	withValue    = 1
 	withoutValue = 2
@@ -27,7 +28,13 @@ func (r *reader) placeOf(dst []byte, row *entity.Row) []byte {
 	if !ok {
 		return append(append(dst[:0], withoutValue), row.Position...)
 	}
-	return r.turned(append(value.AppendSortKey(append(dst[:0], withValue)), row.Position...))
+	if dst = append(dst[:0], withValue); r.Order.WholeValues {
+		dst = value.AppendWholeSortKey(dst)
+	} else {
+		dst = value.AppendSortKey(dst)
+	}
+	r.spend(len(dst))
+	return r.turned(append(dst, row.Position...))
 }
 
 // turned converts in place between a place withValue and the same in an index's order.
@@ -65,43 +72,17 @@ func (r *reader) isOnOrder(c filter.Cover) bool {
 
 // sorted reads every candidate, unless there are more than the limit, and keeps only enough for the chunk.
 func (r *reader) sorted(limit int) (_ rows, few bool) {
-	type found struct{ place, position []byte }
-	// One more than the chunk takes tells it where the next starts.
-	var least []found
-	var place, worst []byte
-	keep := int(r.MaxRows) + 1
-	trim := func() {
-		slices.SortFunc(least, func(a, b found) int { return bytes.Compare(a.place, b.place) })
-		if len(least) >= keep {
-			least, worst = least[:keep], least[keep-1].place
-		}
-	}
+	s := &sorter{r: r}
 	for _, row := range r.inKeyOrder() {
-		if limit--; limit < 0 || !r.goesOn() {
+		if limit--; limit < 0 || !r.spend(stepWork) {
 			return r.fetched(nil), false
 		}
-		if row == nil {
-			continue
-		}
-		if r.chunk.Looked++; !r.matches(row) {
-			continue
-		}
-		if place = r.placeOf(place, row); bytes.Compare(place, r.From) < 0 || worst != nil && bytes.Compare(place, worst) > 0 {
-			continue
-		}
-		if least = append(least, found{bytes.Clone(place), bytes.Clone(row.Position)}); len(least) == 2*keep {
-			trim()
+		if row != nil {
+			s.offer(row)
 		}
 	}
-	trim()
 	r.chunk.Plan = cmp.Or(r.chunk.Plan, "scan") + ", then sort"
-	return func(yield func([]byte, *entity.Row) bool) {
-		for _, f := range least {
-			if row := r.fetch(f.position); row != nil && !yield(f.place, row) {
-				return
-			}
-		}
-	}, true
+	return func(yield func([]byte, *entity.Row) bool) { s.drain(yield) }, true
 }
 
 // walked follows the index, and then scans for the entities that aren't in it, unless the filter rules those out.
@@ -145,7 +126,11 @@ func (r *reader) walked() rows {
 // walkIndex reports whether it reached the end.
 func (r *reader) walkIndex(values keys.Span, yield func([]byte, *entity.Row) bool) bool {
 	prefix := r.entriesOf(r.Order.Property)
-	entries := r.open(r.remaining(values).Under(prefix))
+	from := r.fromKey()
+	if entity.LongKeyLength(from) > 0 && r.Order.WholeValues {
+		from = from[:1+entity.MaxSortedBytes]
+	}
+	entries := r.walk(r.remaining(values, from).Under(prefix))
 	if entries == nil {
 		return true
 	}
@@ -153,49 +138,86 @@ func (r *reader) walkIndex(values keys.Span, yield func([]byte, *entity.Row) boo
 	if r.Order.Descending {
 		first, next = entries.Last, entries.Prev
 	}
-	var place, current []byte
-	for valid := first(); r.holds(entries, valid) && r.goesOn(); valid = next() {
+	// ties has the entities so far with the long sort key tied.
+	ties := &sorter{r: r}
+	var place, tied []byte
+	reached := func(key []byte, row *entity.Row) bool {
+		place = r.turned(append(append(place[:0], withValue), key...))
+		return bytes.Compare(place, r.From) < 0 || yield(place, row)
+	}
+	for valid := first(); r.holds(entries, valid) && r.spend(stepWork); valid = next() {
 		r.chunk.IndexEntries++
+		entry, position := entries.Key()[len(prefix):], entryPosition(entries.Key(), entries.Value())
 		// A place goes to the client in a token, so none is given out for a position that the caller may not see.
-		if position := entryPosition(entries.Key(), entries.Value()); r.positions.Contains(position) {
-			place = r.turned(append(append(place[:0], withValue), entries.Key()[len(prefix):]...))
-			row := r.fetch(position)
-			if row != nil {
-				if current = r.placeOf(current, row); !bytes.Equal(current, place) {
-					row = nil // The entry is stale, and the entity has another.
-				}
-			}
-			if bytes.Compare(place, r.From) >= 0 && !yield(place, row) {
+		if !r.positions.Contains(position) {
+			continue
+		}
+		sortKey := entry[:len(entry)-len(position)]
+		isLong := r.Order.WholeValues && entity.LongKeyLength(sortKey) > 0
+		if !bytes.Equal(sortKey, tied) {
+			if len(tied) > 0 && !ties.drain(yield) {
 				return false
 			}
+			// The chunk can end before a run of ties, at what all their places start with, but not while they are read.
+			if tied = tied[:0]; isLong {
+				if tied = append(tied, sortKey...); !reached(bytes.TrimSuffix(sortKey, keys.AppendEnd(nil)), nil) {
+					return false
+				}
+			}
+		}
+		switch row := r.indexed(sortKey, position); {
+		case !isLong && !reached(entry, row):
+			return false
+		case isLong && row != nil:
+			ties.offer(row)
 		}
 	}
-	return r.err == nil && r.ctx.Err() == nil
+	return r.err == nil && !r.abandoned && ties.drain(yield)
 }
 
-// remaining narrows a span of sort keys, each with its position, to about those from r.From on.
-func (r *reader) remaining(values keys.Span) keys.Span {
+// indexed returns the entity of an entry in the order's index, or nil if the entry is stale.
+func (r *reader) indexed(sortKey, position []byte) *entity.Row {
+	row := r.fetch(position)
+	if row == nil {
+		return nil
+	}
+	value, ok := row.Lookup(r.Order.Property)
+	if r.sortKey = value.AppendSortKey(r.sortKey[:0]); !ok || !bytes.Equal(r.sortKey, sortKey) {
+		return nil
+	}
+	return row
+}
+
+// fromKey returns r.From as it would be in an index, or nil if it is not among the places withValue.
+func (r *reader) fromKey() []byte {
 	if len(r.From) < 2 || r.From[0] != withValue {
-		return values
+		return nil
 	}
-	from := r.turned(bytes.Clone(r.From))[1:]
-	if r.Order.Descending {
-		return values.Intersect(keys.Span{End: append(from, 0xff)})
+	return r.turned(bytes.Clone(r.From))[1:]
+}
+
+// remaining narrows a span to the keys that start with from, or follow it in the query's direction.
+func (r *reader) remaining(span keys.Span, from []byte) keys.Span {
+	if !r.Order.Descending {
+		return span.Intersect(keys.Span{Start: from, End: span.End})
 	}
-	return values.Intersect(keys.Span{Start: from, End: values.End})
+	if end := keys.PrefixEnd(from); end != nil {
+		return span.Intersect(keys.Span{End: end})
+	}
+	return span
 }
 
 // backwards yields one partition from its end. Its places are inverted positions.
 func (r *reader) backwards() rows {
 	return func(yield func([]byte, *entity.Row) bool) {
-		prefix, entities := r.table.Locate(r.positions)[0].Prefix, r.open(r.Span)
+		prefix, entities := r.table.Locate(r.positions)[0].Prefix, r.walk(r.Span)
 		var place []byte
-		for _, positions := range slices.Backward(r.positions.Within(r.remaining(keys.AllPositions()))) {
+		for _, positions := range slices.Backward(r.positions.Within(r.remaining(keys.AllPositions(), r.fromKey()))) {
 			span := positions.Under(prefix).Intersect(r.Span)
 			if entities == nil || span.Empty() {
 				continue
 			}
-			entities.SetBounds(span.Start, span.End)
+			entities.Within(span)
 			for valid := entities.Last(); r.holds(entities, valid); valid = entities.Prev() {
 				var ok bool
 				r.row.Position = entities.Key()[keys.PrefixSize:]

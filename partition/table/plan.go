@@ -77,12 +77,14 @@ func (r *reader) entriesOf(property string) []byte {
 	return keys.IndexPrefix(r.rangeID, r.table.ID, r.state.readyIndex(property).Id)
 }
 
-// collect returns the wanted positions that a cover finds, in order, unless that takes more entries than the limit.
+// collect returns the wanted positions that a cover finds, in order, unless that takes more entries than the limit,
+// or more memory than a sort.
 func (r *reader) collect(cover filter.Cover, limit int) (positions [][]byte, few bool) {
-	entries := r.open(keys.Indexes(r.rangeID, r.table.ID))
+	entries := r.walk(keys.Indexes(r.rangeID, r.table.ID))
 	if entries == nil {
 		return nil, false
 	}
+	size := 0
 	for _, probe := range cover {
 		span := probe.Values.Under(r.entriesOf(probe.Property))
 		if probe.Exact {
@@ -91,14 +93,15 @@ func (r *reader) collect(cover filter.Cover, limit int) (positions [][]byte, few
 		if span.Empty() {
 			continue
 		}
-		entries.SetBounds(span.Start, span.End)
+		entries.Within(span)
+		r.spend(seekWork)
 		for valid := entries.First(); r.holds(entries, valid); valid = entries.Next() {
-			if limit--; limit < 0 {
+			if limit--; limit < 0 || size > maxSortBytes || !r.spend(stepWork+len(entries.Key())) {
 				return nil, false
 			}
 			r.chunk.IndexEntries++
 			if position := entryPosition(entries.Key(), entries.Value()); r.positions.Contains(position) {
-				positions = append(positions, bytes.Clone(position))
+				positions, size = append(positions, bytes.Clone(position)), size+len(position)
 			}
 		}
 	}

@@ -83,8 +83,8 @@ func (m *Machine) purgeEntry(batch *pebble.Batch, held keys.Span, s State, entry
 			return 0, err
 		}
 	}
-	if bytes.Equal(entry, m.entryKey(s, s.indexByID(keys.IndexOf(entry)), s.row(key, value))) {
+	if bytes.Equal(entry, m.appendEntryKey(nil, s, s.indexByID(keys.IndexOf(entry)), s.row(key, value))) {
 		return len(value), nil
 	}
-	return len(value), batch.Delete(entry, nil)
+	return len(value), m.deleteKey(batch, entry, 1)
 }

@@ -15,12 +15,8 @@ import (
 	"trestle/proto/clusterpb"
 )
 
-const (
-	// A full chunk reads on this far for the next match, so that a query's last page seldom has a token.
-	lookahead = 1000
-	// How many rows or index entries are read between calls of Scan.Late.
-	rowsPerClockCheck = 256
-)
+// A full chunk reads on this far for the next match, so that a query's last page seldom has a token.
+const lookahead = 1000
 
 // ErrNotClosed means that a read met an entity that has expired by the leader's time, but not yet by the range's.
 var ErrNotClosed = errors.New("the range must be closed first")
@@ -52,11 +48,20 @@ type reader struct {
 	chunk     *clusterpb.ScanResponse
 
 	row     entity.Row
+	sortKey []byte
 	lookups *pebble.Iterator
-	steps   int
+	// Match stands in for the Scan's.
+	Match meteredFilter
+	// inSorted is set while the rows come from a sorter, which has matched them, and whose work would be lost if the chunk ended.
+	inSorted bool
+
+	// work is what has been spent since late and abandoned were brought up to date.
+	work            int
+	late, abandoned bool
 }
 
 // Scan reads at least one row if there is one. If ctx has ended when it returns, the chunk may be wrong.
+// It fails with ErrStaged or ErrNotClosed, or else only if the store does.
 func (m *Machine) Scan(ctx context.Context, store pebble.Reader, scan Scan) (*clusterpb.ScanResponse, error) {
 	r := &reader{
 		Scan: scan, view: view{store: store}, ctx: ctx, rangeID: m.rangeID, table: keys.TableOf(scan.Table),
@@ -64,6 +69,11 @@ func (m *Machine) Scan(ctx context.Context, store pebble.Reader, scan Scan) (*cl
 	}
 	if r.positions = keys.SpansOf(scan.Positions); len(r.positions) == 0 {
 		return r.chunk, nil
+	}
+	r.Match = meteredFilter{Filter: scan.Match, r: r}
+	// The first iterator fixes the view.
+	if !m.IfWhole(func() { r.gaps = m.gaps.With(func() { r.lookups = r.open(r.Span) }) }, r.table.ID) {
+		return nil, ErrStaged
 	}
 	if m.State(r.table.ID).TableState != nil {
 		r.readState()
@@ -94,8 +104,8 @@ func (r *reader) fill(source rows) {
 	var looked, lookedAhead, size uint32
 	for place, row := range source {
 		full := !r.Count && (len(chunk.Rows) >= int(r.MaxRows) || size >= r.MaxBytes)
-		spent := looked > 0 && (looked == r.MaxLooked || looked%rowsPerClockCheck == 0 && r.Late())
-		matches := !spent && row != nil && r.matches(row)
+		spent := !r.spend(stepWork) || looked > 0 && !r.inSorted && (r.late || r.MaxLooked > 0 && looked >= r.MaxLooked)
+		matches := !spent && row != nil && (r.inSorted || r.matches(row))
 		if spent || full && (matches || lookedAhead == lookahead) {
 			chunk.Next = bytes.Clone(place)
 			break
@@ -114,18 +124,13 @@ func (r *reader) fill(source rows) {
 			if r.Order != nil {
 				found.Place = bytes.Clone(place)
 			}
-			chunk.Rows, size = append(chunk.Rows, found), size+uint32(len(found.Position)+len(found.Value))
+			chunk.Rows, size = append(chunk.Rows, found), size+uint32(len(found.Position)+len(found.Value)+len(found.Place))
+			if r.spend(len(found.Value)); r.row.Rules.IgnoreCase {
+				// Each property is then compared with each name.
+				r.spend(len(selected) * len(row.Value))
+			}
 		}
 	}
-}
-
-// goesOn is for work that can't end with the chunk's time. It lets other scans run, and is false once the caller has gone.
-func (r *reader) goesOn() bool {
-	if r.steps++; r.steps%rowsPerClockCheck != 0 {
-		return true
-	}
-	r.Late()
-	return r.ctx.Err() == nil
 }
 
 // scanned yields every entity at some positions.
@@ -134,7 +139,7 @@ func (r *reader) scanned(positions keys.Spans) rows {
 		for c := range r.merge(r.Span, r.table.Locate(positions)) {
 			var ok bool
 			r.row.Position = c.position
-			if r.row.Value, ok = r.value(c.iter); !ok || !yield(c.position, &r.row) {
+			if r.row.Value, ok = r.value(c.iter); !ok || !r.spend(len(r.row.Value)/readsPerWrite) || !yield(c.position, &r.row) {
 				return
 			}
 		}
@@ -144,9 +149,7 @@ func (r *reader) scanned(positions keys.Spans) rows {
 // fetch returns the entity at a position, or nil if it is not among the keys to read.
 func (r *reader) fetch(position []byte) *entity.Row {
 	key := r.table.Key(position)
-	if r.lookups == nil {
-		r.lookups = r.open(r.Span)
-	}
+	r.spend(seekWork)
 	// This seek, unlike SeekGE, uses the Bloom filters.
 	if r.lookups == nil || !r.Span.Contains(key) || !r.holds(r.lookups, r.lookups.SeekPrefixGE(key)) {
 		return nil
@@ -156,6 +159,7 @@ func (r *reader) fetch(position []byte) *entity.Row {
 	if r.row.Value, ok = r.value(r.lookups); !ok {
 		return nil
 	}
+	r.spend(len(r.row.Value) / readsPerWrite)
 	return &r.row
 }
 

@@ -13,6 +13,7 @@ import (
 // After an error they find nothing more, and close returns it.
 type view struct {
 	store pebble.Reader
+	gaps  records.Known
 	iters []*pebble.Iterator
 	err   error
 }
@@ -35,15 +36,29 @@ func (v *view) open(span keys.Span) (opened *pebble.Iterator) {
 	return opened
 }
 
+// walk is open for reading many keys in a row.
+func (v *view) walk(span keys.Span) *records.Walker {
+	if opened := v.open(span); opened != nil {
+		return v.gaps.Walk(opened, span)
+	}
+	return nil
+}
+
+// iterator is a Pebble iterator or a Walker.
+type iterator interface {
+	ValueAndErr() ([]byte, error)
+	Error() error
+}
+
 // holds passes on what a move of an iterator returned. The next move would clear any error, so this keeps it.
-func (v *view) holds(moved *pebble.Iterator, valid bool) bool {
+func (v *view) holds(moved iterator, valid bool) bool {
 	if !valid && v.err == nil {
 		v.err = moved.Error()
 	}
 	return valid && v.err == nil
 }
 
-func (v *view) value(at *pebble.Iterator) ([]byte, bool) {
+func (v *view) value(at iterator) ([]byte, bool) {
 	value, err := at.ValueAndErr()
 	if err != nil {
 		v.err = err

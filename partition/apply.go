@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -10,6 +11,7 @@ import (
 	"trestle/partition/keys"
 	"trestle/partition/outcomes"
 	"trestle/partition/records"
+	"trestle/partition/table"
 	"trestle/proto/clusterpb"
 )
 
@@ -24,6 +26,8 @@ type application struct {
 	next  *clusterpb.RangeState
 	// afterwards is work that needs the store just as the last command leaves it, and so ends the run.
 	afterwards func()
+	// large is set once the batch has a place among the node's large ones.
+	large bool
 }
 
 // Apply writes the commands' effects together with the new state record, and doesn't sync them:
@@ -34,27 +38,79 @@ func (r *replica) Apply(entries []*consensus.Entry) {
 	}
 	for len(entries) > 0 {
 		a := &application{replica: r, next: proto.CloneOf(r.state.Load())}
-		r.node.must(r.node.store.writeSized(expectedBytes(entries), pebble.NoSync, func(batch *pebble.Batch) error {
-			for a.batch = batch; len(entries) > 0 && a.afterwards == nil && batch.Len() < applyBatchBytes; {
-				entry := entries[0]
-				finished, err := advance(a.next, entry, func(i int, cmd *clusterpb.Command) (err error) {
-					entry.Outcomes[i], err = r.outcomes.Once(batch, a.next, cmd, func() (*clusterpb.Outcome, error) { return a.applyCommand(cmd) })
-					return err
-				})
-				if err != nil {
-					return fmt.Errorf("range %d: apply entry %d: %w", r.rangeID, entry.Index, err)
-				}
-				if finished {
-					entries = entries[1:]
-				}
-			}
-			r.state.Store(a.next)
-			return records.Put(batch, keys.State(r.rangeID), a.next)
-		}))
-		if a.afterwards != nil {
+		if entries = a.run(entries); a.afterwards != nil {
 			a.afterwards()
 		}
 	}
+	r.survey()
+}
+
+// run commits one batch, and returns the entries that it did not finish.
+func (a *application) run(entries []*consensus.Entry) []*consensus.Entry {
+	expected := expectedBytes(entries)
+	if expected > table.LargeBytes {
+		a.growLarge()
+	}
+	if a.table != nil {
+		a.table.OnLarge = a.growLarge
+	}
+	a.node.must(a.node.store.writeSized(expected, pebble.NoSync, func(batch *pebble.Batch) error {
+		for a.batch = batch; len(entries) > 0 && a.afterwards == nil && batch.Len() < applyBatchBytes; {
+			if batch.Len() > table.LargeBytes {
+				a.growLarge()
+			}
+			finished, err := a.step(entries[0])
+			if err != nil {
+				return fmt.Errorf("range %d: apply entry %d: %w", a.rangeID, entries[0].Index, err)
+			}
+			if finished {
+				entries = entries[1:]
+			}
+		}
+		a.state.Store(a.next)
+		err := records.Put(batch, keys.State(a.rangeID), a.next)
+		if a.table != nil {
+			err = errors.Join(err, a.table.Committing(batch))
+		}
+		return err
+	}))
+	if a.large {
+		<-a.node.budget.largeApplies
+	}
+	if a.table != nil && a.table.Committed() {
+		a.staged.finished.Raise()
+	}
+	return entries
+}
+
+// growLarge waits until the node has room for another large batch.
+func (a *application) growLarge() {
+	if !a.large {
+		a.large = true
+		a.node.budget.largeApplies <- struct{}{}
+	}
+}
+
+// step applies the next command of an entry, or else a part of a staged write that has to come before it.
+// The parts add up to the same wherever the batches end.
+func (a *application) step(entry *consensus.Entry) (finished bool, err error) {
+	if i := int(a.next.CommandsAhead); a.table != nil && a.table.HasStaged() && i < len(entry.Commands) {
+		cmd := new(clusterpb.Command)
+		if err := cmd.UnmarshalVTUnsafe(entry.Commands[i]); err != nil {
+			return false, err
+		}
+		if tableID, blocked := a.table.Blocker(cmd); blocked {
+			a.growLarge()
+			return false, a.table.ContinueWrite(a.batch, a.next, tableID)
+		}
+	}
+	return advance(a.next, entry, func(i int, cmd *clusterpb.Command) (err error) {
+		if isStep(cmd) {
+			a.growLarge()
+		}
+		entry.Outcomes[i], err = a.outcomes.Once(a.batch, a.next, cmd, func() (*clusterpb.Outcome, error) { return a.applyCommand(cmd) })
+		return err
+	})
 }
 
 // expectedBytes is about how large the next batch will be, unless it has merges.

@@ -26,6 +26,7 @@ type loneReplica struct {
 
 func newLoneReplica(tb testing.TB) *loneReplica {
 	n := &Node{cfg: Config{Logger: slog.Default()}}
+	n.budget = newBudget(&n.cfg)
 	var err error
 	n.store, err = openStore(offlineConfig(vfs.NewMem(), "", n.cfg.Logger), n.fail)
 	n.must(err)

@@ -48,7 +48,7 @@ func (p *pacer) follow(depth int) {
 	p.large.SetLimit(limit)
 }
 
-// wait fails at once if ctx would end before the write's turn.
+// wait takes a write's cost. It fails at once if ctx would end before the write's turn.
 func (p *pacer) wait(ctx context.Context, bytes int) error {
 	if !p.active.Load() {
 		return nil
@@ -57,7 +57,12 @@ func (p *pacer) wait(ctx context.Context, bytes int) error {
 	if bytes <= smallWriteBytes {
 		return p.small.WaitN(ctx, bytes)
 	}
-	return p.large.WaitN(ctx, min(bytes, pacingBurst))
+	err := p.large.WaitN(ctx, min(bytes, pacingBurst))
+	// Those that follow wait for the rest, or a very large write would never have its turn.
+	for bytes -= pacingBurst; bytes > 0 && err == nil; bytes -= pacingBurst {
+		p.large.ReserveN(time.Now(), min(bytes, pacingBurst))
+	}
+	return err
 }
 
 func (n *Node) paceWrites() {

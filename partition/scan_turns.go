@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"trestle/partition/consensus"
 	"trestle/partition/table"
 	"trestle/proto/clusterpb"
 )
@@ -57,16 +58,26 @@ func (t *scanTurn) end() {
 
 // readChunk scans in turns with others, until the chunk is full or the deadline has passed.
 func (r *replica) readChunk(ctx context.Context, scan table.Scan, deadline time.Time) (*clusterpb.ScanResponse, error) {
-	turn, err := r.node.scanTurns.take(ctx)
-	if err != nil {
-		return nil, err
+	defer r.survey()
+	for {
+		if err := r.awaitWhole(ctx, scan.Table.Id); err != nil {
+			return nil, err
+		}
+		turn, err := r.node.scanTurns.take(ctx)
+		if err != nil {
+			return nil, consensus.ErrBusy
+		}
+		scan.Late = func() bool { return !turn.share(ctx) || time.Now().After(deadline) }
+		chunk, err := r.table.Scan(ctx, r.node.store.state, scan)
+		switch turn.end(); {
+		case errors.Is(err, table.ErrStaged):
+			continue
+		case errors.Is(err, table.ErrNotClosed):
+			return nil, err
+		}
+		if r.node.must(err); ctx.Err() != nil {
+			return nil, consensus.ErrBusy
+		}
+		return chunk, nil
 	}
-	defer turn.end()
-	scan.Late = func() bool { return !turn.share(ctx) || time.Now().After(deadline) }
-	chunk, err := r.table.Scan(ctx, r.node.store.state, scan)
-	if errors.Is(err, table.ErrNotClosed) {
-		return nil, err
-	}
-	r.node.must(err)
-	return chunk, ctx.Err()
 }

@@ -36,13 +36,17 @@ func (c *cluster) runChildren(ctx context.Context) error {
 	defer stopChildren()
 
 	c.children = make([]atomic.Pointer[child], c.Nodes)
-	for number := 1; number <= c.Nodes; number++ {
-		started := make(chan error, 1)
-		supervisors.Go(func() { c.supervise(running, number, started) })
+	// They start together, since a node with damaged files waits to hear from the others.
+	starts := make([]chan error, c.Nodes)
+	for i := range starts {
+		starts[i] = make(chan error, 1)
+		supervisors.Go(func() { c.supervise(running, i+1, starts[i]) })
+	}
+	for i, started := range starts {
 		select {
 		case err := <-started:
 			if err != nil {
-				return fmt.Errorf("node %d: %w", number, err)
+				return fmt.Errorf("node %d: %w", i+1, err)
 			}
 		case <-ctx.Done():
 			return nil

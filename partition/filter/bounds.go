@@ -161,25 +161,52 @@ func intersect(a, b keys.Spans) keys.Spans {
 	return both
 }
 
+// copyBudget is about how many bytes of keys positions makes. Each span is a copy of a PartitionKey and of a RowKey,
+// so a long literal on one axis and many on the other would take the square of the filter's length.
+const copyBudget = 1 << 20
+
 // positions flattens the region. RowKeys can narrow only a strip that is a single partition.
 func (r region) positions() keys.Spans {
 	var spans []keys.Span
-	start := axis.Start
-	for _, s := range r {
+	start, budget := axis.Start, copyBudget
+	for i, s := range r {
 		switch {
 		case len(s.rows) == 0:
 		case s.rows.All() || !keys.IsPartition(start) || !bytes.Equal(s.end, keys.After(start)):
 			spans = append(spans, keys.Span{Start: start, End: s.end})
 		default:
-			for _, rows := range s.rows {
+			// A gap comes between any two partitions, so at most half of the strips are such.
+			for _, rows := range within(s.rows, len(start), budget/((len(r)-i+1)/2)) {
 				span := keys.Span{Start: slices.Concat(start, rows.Start), End: s.end}
 				if !bytes.Equal(rows.End, axis.End) {
 					span.End = slices.Concat(start, rows.End)
 				}
-				spans = append(spans, span)
+				spans, budget = append(spans, span), budget-len(span.Start)-len(span.End)
 			}
 		}
 		start = s.end
 	}
 	return keys.Union(spans...)
+}
+
+// within joins neighbouring spans until they would take at most some bytes, with a prefix before each end.
+func within(rows keys.Spans, prefix, budget int) keys.Spans {
+	total, longest := 0, 0
+	for _, span := range rows {
+		size := 2*prefix + len(span.Start) + len(span.End)
+		total, longest = total+size, max(longest, size)
+	}
+	if total <= budget {
+		return rows
+	}
+	// A joined span may have the long end of each of two.
+	count := budget / (2 * longest)
+	if count <= 0 {
+		return allRows
+	}
+	var joined keys.Spans
+	for run := range slices.Chunk(rows, (len(rows)+count-1)/count) {
+		joined = append(joined, run.Hull())
+	}
+	return joined
 }

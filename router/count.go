@@ -67,7 +67,7 @@ func (s *scan) count(ctx context.Context, parts []*clusterpb.CountToken_Part) (t
 		s.streams, end = append(s.streams, streams...), span.End
 	}
 	for begun := false; s.dropFinished() && (!begun || time.Now().Before(s.deadline)); begun = true {
-		if err := s.refill(ctx, 1); err != nil {
+		if err := s.refill(ctx, 1, nil); err != nil {
 			return "", err
 		}
 	}
@@ -76,10 +76,9 @@ func (s *scan) count(ctx context.Context, parts []*clusterpb.CountToken_Part) (t
 	}
 	slices.SortFunc(s.streams, func(a, b *stream) int { return bytes.Compare(a.keys.Start, b.keys.Start) })
 	left := &clusterpb.CountToken{TableId: s.layout.Id}
-	wanted := keys.TableOf(s.layout).KeySpans(s.positions)
 	for _, st := range s.streams {
 		// A stream may end where its range does, at a key that the caller may not see.
-		left.Parts = append(left.Parts, &clusterpb.CountToken_Part{Keys: wanted.Within(st.keys).Hull().Proto(), Next: st.next})
+		left.Parts = append(left.Parts, &clusterpb.CountToken_Part{Keys: s.wanted.Within(st.keys).Hull().Proto(), Next: st.next})
 	}
 	encoded, err := proto.Marshal(left)
 	return base64.RawURLEncoding.EncodeToString(encoded), err

@@ -19,6 +19,9 @@ func (r *Router) Write(ctx context.Context, account, table string, ops []entity.
 	if err := entity.CheckOps(ops); err != nil {
 		return 0, err
 	}
+	if room := roomOf(ctx); room != nil {
+		room.lower(writeCost(room.bytes, ops))
+	}
 	var outcome *clusterpb.Outcome
 	err := r.inTable(ctx, account, table, func(ctx context.Context, layout *clusterpb.TableLayout) (bool, error) {
 		if err := entity.RulesOf(layout).Check(ops); err != nil {
@@ -66,7 +69,19 @@ func (r *Router) Get(ctx context.Context, account, table, partitionKey, rowKey s
 	if err != nil {
 		return entity.Entity{}, err
 	}
-	row := entity.Row{Position: keys.Position(partitionKey, rowKey)}
+	for room := roomOf(ctx); ; {
+		found, size, err := r.get(ctx, account, table, keys.Position(partitionKey, rowKey), selected)
+		if err != nil || room.need(size.cost()) {
+			return found, err
+		}
+		if err := room.await(ctx, size.cost()); err != nil {
+			return entity.Entity{}, err
+		}
+	}
+}
+
+func (r *Router) get(ctx context.Context, account, table string, position []byte, selected []string) (e entity.Entity, size answerSize, err error) {
+	row := entity.Row{Position: position}
 	err = r.inTable(ctx, account, table, func(ctx context.Context, layout *clusterpb.TableLayout) (bool, error) {
 		get := &clusterpb.GetRequest{TableId: layout.Id, Key: keys.TableOf(layout).Key(row.Position), Select: selected, IgnoreCase: layout.IgnoreCase}
 		resp, err := r.sendToKey(ctx, get.Key, getRequest(get))
@@ -74,19 +89,21 @@ func (r *Router) Get(ctx context.Context, account, table, partitionKey, rowKey s
 		return isDropped(resp), err
 	})
 	if err != nil {
-		return entity.Entity{}, err
+		return e, size, err
 	}
 	if len(row.Value) == 0 {
-		return entity.Entity{}, errcode.NoEntity()
+		return e, size, errcode.NoEntity()
 	}
-	return decode(row)
+	e, err = decode(row, &size)
+	return e, size, err
 }
 
-func decode(row entity.Row) (entity.Entity, error) {
+func decode(row entity.Row, size *answerSize) (entity.Entity, error) {
 	e, err := row.Decode()
 	if err != nil {
 		return e, errcode.From(err)
 	}
+	size.add(row, &e)
 	return e, nil
 }
 

@@ -51,6 +51,11 @@ func (r *Router) ListTables(ctx context.Context, account string, q TableQuery) (
 	if err := r.Sync(ctx); err != nil {
 		return page, err
 	}
+	if room, cost := roomOf(ctx), int64(len(r.catalog.TablesFrom(account, from, size)))*listedTableCost; !room.need(cost) {
+		if err := room.await(ctx, cost); err != nil {
+			return page, err
+		}
+	}
 	for {
 		tables := r.catalog.TablesFrom(account, from, size+1)
 		if len(tables) == 0 {

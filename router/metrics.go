@@ -10,8 +10,9 @@ import (
 	"trestle/router/admission"
 )
 
-// RegisterQueues adds the counts of the requests that the router's queues refuse to a registry.
+// RegisterQueues adds the metrics of the router's queues to a registry.
 func (r *Router) RegisterQueues(registry prometheus.Registerer) {
+	r.pools.uploads.Register(registry, "uploads")
 	r.pools.requests.Register(registry, "requests")
 	r.pools.scans.Register(registry, "scans")
 	r.pools.partitionPages.Register(registry, "partition_pages")

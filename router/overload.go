@@ -2,44 +2,65 @@ package router
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"trestle/router/admission"
 )
 
-// requestOverhead is what a request counts as besides its body.
-const requestOverhead = 16 << 10
-
-// An account may hold half of each of these.
+// These two count queries, which take turns at the cores. They are apart so that scans, which may take seconds,
+// don't hold up pages of one partition. An account may hold half of each, and any table has two places of its own.
 var (
-	// requestLimits is in bytes. A body takes several times its size on its way to the log.
-	requestLimits = admission.Limits{Capacity: 64 << 20, MaxWaiting: 1024, MaxWaitingAmount: 64 << 20, MaxWait: 5 * time.Second}
-	// These two count queries, each of which may build a page of 16 MiB. They are apart so that
-	// scans, which may take seconds, don't hold up pages of one partition.
-	scanLimits          = admission.Limits{Capacity: 8, MaxWaiting: 256, MaxWaitingAmount: 256, MaxWait: 20 * time.Second}
-	partitionPageLimits = admission.Limits{Capacity: 32, MaxWaiting: 1024, MaxWaitingAmount: 1024, MaxWait: 10 * time.Second}
+	scanLimits          = admission.Limits{Capacity: 8, Modest: 2, Spare: 32, Queue: 512, MaxWait: 20 * time.Second}
+	partitionPageLimits = admission.Limits{Capacity: 32, Modest: 2, Spare: 32, Queue: 2048, MaxWait: 10 * time.Second}
 )
 
 type pools struct {
-	requests, scans, partitionPages *admission.Pool
+	// These count bytes.
+	uploads, requests     *admission.Pool
+	scans, partitionPages *admission.Pool
 }
 
-func newPools() pools {
-	return pools{admission.NewPool(requestLimits), admission.NewPool(scanLimits), admission.NewPool(partitionPageLimits)}
+func newPools(budget admission.Budget) pools {
+	return pools{
+		admission.NewPool(budget.Uploads()), admission.NewPool(budget.Requests()),
+		admission.NewPool(scanLimits), admission.NewPool(partitionPageLimits),
+	}
 }
 
-// Admit makes room for a request with a body of some size, or fails with ServerBusy.
-// A front end calls it once it knows the account, and holds the ticket until it has answered.
-func (r *Router) Admit(ctx context.Context, account string, bodyBytes int64) (admission.Ticket, error) {
+// Uploads returns the queue in which front ends receive large requests.
+func (r *Router) Uploads() *admission.Pool { return r.pools.uploads }
+
+// Admit makes room for a request of some bytes, or fails with ServerBusy. A front end calls it once it knows the
+// account, before it decodes anything. It makes its calls in Room.Context, and holds the Room until it has answered.
+func (r *Router) Admit(ctx context.Context, account, table string, bytes int) (*Room, error) {
 	if err := r.checkRate(account); err != nil {
-		return admission.Ticket{}, err
+		return nil, err
 	}
-	return r.pools.requests.Admit(ctx, account, requestOverhead+bodyBytes)
+	return r.admit(ctx, account, table, int64(bytes), requestCost(int64(bytes)))
 }
 
-func (r *Router) admitQuery(ctx context.Context, account string, plan queryPlan) (admission.Ticket, error) {
-	if plan.positions.OnePartition() {
-		return r.pools.partitionPages.Admit(ctx, account, 1)
+// AdmitTransfer makes room for a part of a backup or a restore. They count as one more account.
+func (r *Router) AdmitTransfer(ctx context.Context, bytes int) (*Room, error) {
+	return r.admit(ctx, "", "", int64(bytes), requestOverhead+requestCopies*int64(bytes))
+}
+
+func (r *Router) admit(ctx context.Context, account, table string, bytes, cost int64) (*Room, error) {
+	claim := admission.Claim{Owner: account, Group: GroupOf(table), Amount: cost, Holding: waitingCost(min(bytes, admission.SmallBody))}
+	ticket, err := r.pools.requests.Admit(ctx, claim)
+	if err != nil {
+		return nil, err
 	}
-	return r.pools.scans.Admit(ctx, account, 1)
+	return &Room{pool: r.pools.requests, ticket: ticket, bytes: bytes}, nil
+}
+
+// GroupOf returns a table's group in a queue. The name need not have been checked.
+func GroupOf(table string) string { return strings.ToLower(table[:min(len(table), 64)]) }
+
+func (r *Router) admitQuery(ctx context.Context, account, table string, plan queryPlan) (admission.Ticket, error) {
+	claim := admission.Claim{Owner: account, Group: GroupOf(table), Amount: 1}
+	if plan.positions.OnePartition() {
+		return r.pools.partitionPages.Admit(ctx, claim)
+	}
+	return r.pools.scans.Admit(ctx, claim)
 }

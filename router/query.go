@@ -12,7 +12,7 @@ import (
 	"trestle/proto/clusterpb"
 )
 
-// A page ends at whichever of these comes first.
+// A page ends at whichever of these comes first, or sooner if the node is short of memory.
 const (
 	MaxPageSize  = 1000
 	maxPageBytes = 16 << 20
@@ -41,6 +41,8 @@ type Page struct {
 	Entities []entity.Entity
 	// Next is the zero Token on the last page.
 	Next Token
+	// Bytes is the memory that the entities take, with the JSON of any one of them.
+	Bytes int
 	Stats
 }
 
@@ -57,24 +59,45 @@ func pageSize(asked int) (int, error) {
 // Query returns one page. If the filter keeps to one partition, the page is one snapshot.
 // Otherwise it is not, but the pages together hold each entity that existed throughout exactly once.
 // In another order than that of the keys, an entity whose place changes meanwhile may be missed, or come twice.
-func (r *Router) Query(ctx context.Context, account, table string, q Query) (page Page, err error) {
+func (r *Router) Query(ctx context.Context, account, table string, q Query) (Page, error) {
+	for pageBytes := int64(0); ; {
+		page, err := r.tryQuery(ctx, account, table, q, pageBytes)
+		short, ok := errors.AsType[noRoomError](err)
+		if !ok {
+			return page, err
+		}
+		// This holds no place among the queries, for which those that have the room may be waiting.
+		if err := roomOf(ctx).await(ctx, short.cost); err != nil {
+			return Page{}, err
+		}
+		pageBytes = short.pageBytes
+	}
+}
+
+// tryQuery takes the bytes for which it has waited for room, or 0.
+func (r *Router) tryQuery(ctx context.Context, account, table string, q Query, pageBytes int64) (page Page, err error) {
 	page.Stats, err = r.runScan(ctx, account, table, q, func(ctx context.Context, s *scan) error {
-		rows, next, err := s.page(ctx)
+		s.maxBytes, s.waited = pageBytes, pageBytes > 0
+		read := s.keyedPage
+		if s.order != nil {
+			read = s.orderedPage
+		}
+		rows, next, err := read(ctx, q.Token)
 		if err != nil {
 			return err
 		}
+		var size answerSize
 		entities := make([]entity.Entity, len(rows))
 		for i, row := range rows {
-			if entities[i], err = decode(row); err != nil {
+			if entities[i], err = decode(row, &size); err != nil {
 				return err
 			}
 		}
-		if page.Entities = entities; s.order != nil {
-			page.Next = orderedTokenAt(next, s.order)
-		} else {
-			page.Next, err = tokenAt(next)
+		if !s.room.need(size.cost()) {
+			return noRoomError{s.maxBytes, max(pageCost(s.maxBytes), size.cost())}
 		}
-		return err
+		page.Entities, page.Next, page.Bytes = entities, next, int(size.streamed())
+		return nil
 	})
 	return page, err
 }
@@ -92,7 +115,10 @@ func (r *Router) runScan(ctx context.Context, account, table string, q Query, ru
 	}
 	ctx, cancel := limit(ctx)
 	defer cancel()
-	ticket, err := r.admitQuery(ctx, account, lenient)
+	if err := roomOf(ctx).addPlan(ctx, lenient.positions); err != nil {
+		return stats, err
+	}
+	ticket, err := r.admitQuery(ctx, account, table, lenient)
 	if err != nil {
 		return stats, err
 	}

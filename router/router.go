@@ -15,6 +15,7 @@ import (
 	"trestle/partition/registry"
 	"trestle/partition/rounds"
 	"trestle/proto/clusterpb"
+	"trestle/router/admission"
 )
 
 const (
@@ -38,10 +39,11 @@ type Cluster interface {
 
 // Router is safe for concurrent use.
 type Router struct {
-	cluster Cluster
-	logger  *slog.Logger
-	pools   pools
-	rates   rateLimits
+	cluster    Cluster
+	logger     *slog.Logger
+	pools      pools
+	pageLimits pageLimits
+	rates      rateLimits
 
 	ctx        context.Context
 	cancel     context.CancelFunc
@@ -55,8 +57,11 @@ type Router struct {
 }
 
 // New returns a router, which watches the catalog until it is closed.
-func New(cluster Cluster, logger *slog.Logger) *Router {
-	r := &Router{cluster: cluster, logger: logger, pools: newPools()}
+func New(cluster Cluster, logger *slog.Logger) *Router { return NewWithin(0, cluster, logger) }
+
+// NewWithin is New for a node with a memory budget other than the default.
+func NewWithin(budget admission.Budget, cluster Cluster, logger *slog.Logger) *Router {
+	r := &Router{cluster: cluster, logger: logger, pools: newPools(budget), pageLimits: pageLimitsFor(budget.Requests().Capacity)}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	r.syncs = rounds.New(func() error { return r.syncOnce(false) })
 	r.background.Go(r.watchCatalog)

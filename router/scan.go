@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -21,7 +22,9 @@ const (
 	// With several streams, a chunk ends after reading this many rows.
 	// Otherwise a range with no match would hold up a page that the others could fill.
 	maxLookedPerChunk = 20_000
+	// Each range is sent the spans and parses the filter, so if those cost much fewer are asked at once.
 	maxParallelChunks = 32
+	maxParallelCost   = 2 << 20
 )
 
 var errDropped = errors.New("the table is dropped")
@@ -43,6 +46,16 @@ type scan struct {
 	tally    tally
 	// onPlace, if set, is given the place of each row that goes on the page.
 	onPlace func([]byte)
+	// wanted is the keys that may hold the query's positions. The first cover sets it.
+	wanted keys.Spans
+
+	room *Room
+	// maxBytes is the size at which the page ends. waited is set if the query has had to wait for its room.
+	maxBytes int64
+	waited   bool
+	// held is the size of the chunks that have been kept, and used that of their rows on the page.
+	held atomic.Int64
+	used int64
 }
 
 type stream struct {
@@ -51,6 +64,8 @@ type stream struct {
 	// next is the position to read from once rows are used up, or nil if there is no more.
 	next      []byte
 	chunkRows int
+	// parked is set if there was no room for its chunk, which is read again when the page reaches it.
+	parked bool
 }
 
 func (st *stream) frontier() []byte {
@@ -72,34 +87,47 @@ func newScan(ctx context.Context, r *Router, layout *clusterpb.TableLayout, plan
 
 // page returns the rows, and the position at which the next page starts, or nil.
 func (s *scan) page(ctx context.Context) (rows []entity.Row, next []byte, err error) {
+	if s.room = roomOf(ctx); s.maxBytes == 0 {
+		s.maxBytes = s.firstPageBytes()
+	}
 	if s.streams, err = s.cover(ctx, s.segment, s.start); err != nil {
 		return nil, nil, err
 	}
 	if len(s.streams) == 0 {
 		return nil, nil, s.router.checkTableExists(ctx, s.layout)
 	}
-	if err := s.refill(ctx, s.pageSize); err != nil {
+	if err := s.refill(ctx, s.pageSize, nil); err != nil {
 		return nil, nil, err
 	}
-	for size := 0; ; {
+	for {
 		if !s.dropFinished() {
 			return rows, nil, nil
 		}
 		least := slices.MinFunc(s.streams, func(a, b *stream) int { return bytes.Compare(a.frontier(), b.frontier()) })
 		switch {
-		case len(rows) == s.pageSize || size >= maxPageBytes:
+		case len(rows) == s.pageSize, s.used >= s.maxBytes && time.Now().After(s.deadline):
 			return rows, least.frontier(), nil
+		case s.used >= s.maxBytes:
+			if grown, err := s.grow(len(rows)); !grown {
+				return rows, least.frontier(), err
+			}
+			if s.positions.OnePartition() {
+				s.held.Store(0)
+				s.used, s.tally = 0, tally{}
+				return s.page(ctx)
+			}
 		case len(least.rows) > 0:
 			row := least.rows[0]
 			if least.rows = least.rows[1:]; s.onPlace != nil {
 				s.onPlace(row.Place)
 			}
-			rows, size = append(rows, entity.Row{Position: row.Position, Value: row.Value, Rules: entity.RulesOf(s.layout)}), size+len(row.Position)+len(row.Value)
+			rows = append(rows, entity.Row{Position: row.Position, Value: row.Value, Rules: entity.RulesOf(s.layout)})
+			s.used += sizeOf(row)
 		// A page of one partition is one chunk, which makes it a snapshot.
 		case s.positions.OnePartition() || time.Now().After(s.deadline):
 			return rows, least.frontier(), nil
 		default:
-			if err := s.refill(ctx, s.pageSize-len(rows)); err != nil {
+			if err := s.refill(ctx, s.pageSize-len(rows), least); err != nil {
 				return nil, nil, err
 			}
 		}
@@ -114,8 +142,11 @@ func (s *scan) dropFinished() bool {
 
 // cover returns a stream for each range that is thought to hold wanted keys in span, from a position on.
 func (s *scan) cover(ctx context.Context, span keys.Span, from []byte) ([]*stream, error) {
+	if s.wanted == nil {
+		s.wanted = keys.TableOf(s.layout).KeySpans(s.positions)
+	}
 	var streams []*stream
-	wanted := keys.TableOf(s.layout).KeySpans(s.positions).Within(span)
+	wanted := s.wanted.Within(span)
 	for len(wanted) > 0 {
 		_, end, err := s.router.locate(ctx, wanted[0].Start)
 		if err != nil {
@@ -129,16 +160,22 @@ func (s *scan) cover(ctx context.Context, span keys.Span, from []byte) ([]*strea
 
 // refill reads a chunk for every stream that has run dry. If a range turns out to have split,
 // its stream is cut to what the range covered, and new streams read the rest.
-func (s *scan) refill(ctx context.Context, rowsNeeded int) error {
-	dry := slices.DeleteFunc(slices.Clone(s.streams), func(st *stream) bool { return len(st.rows) > 0 })
+// The page can't go on without the least stream, if there is one.
+func (s *scan) refill(ctx context.Context, rowsNeeded int, least *stream) error {
+	dry := slices.DeleteFunc(slices.Clone(s.streams), func(st *stream) bool { return len(st.rows) > 0 || st.parked && st != least })
 	for len(dry) > 0 {
 		added := make([][]*stream, len(dry))
 		group, ctx := errgroup.WithContext(ctx)
-		group.SetLimit(maxParallelChunks)
+		group.SetLimit(int(min(maxParallelChunks, 1+maxParallelCost/(requestCost(int64(len(s.filter)))+spansCost(s.positions)))))
+		share := max(1, (s.maxBytes+s.used-s.held.Load())/int64(len(dry)))
 		for i, st := range dry {
 			st.chunkRows = min(rowsNeeded, max(2*st.chunkRows, rowsNeeded/len(s.streams)+spareRows))
 			group.Go(func() (err error) {
-				added[i], err = s.read(ctx, st)
+				if st == least || len(s.streams) == 1 {
+					added[i], err = s.read(ctx, st, max(share, s.maxBytes/4), true)
+				} else {
+					added[i], err = s.read(ctx, st, share, false)
+				}
 				return err
 			})
 		}
@@ -152,10 +189,10 @@ func (s *scan) refill(ctx context.Context, rowsNeeded int) error {
 }
 
 // read gives a stream its next chunk, and returns new streams for any keys that its range no longer holds.
-func (s *scan) read(ctx context.Context, st *stream) ([]*stream, error) {
+func (s *scan) read(ctx context.Context, st *stream, maxBytes int64, needed bool) ([]*stream, error) {
 	req := &clusterpb.ScanRequest{
 		Table: s.layout, Keys: st.keys.Proto(), Filter: s.filter, Select: s.selected, Count: s.counting,
-		MaxRows: uint32(st.chunkRows), MaxBytes: uint32(maxPageBytes / len(s.streams)), MaxNanos: int64(time.Until(s.deadline)),
+		MaxRows: uint32(st.chunkRows), MaxBytes: uint32(maxBytes), MaxNanos: int64(time.Until(s.deadline)),
 	}
 	if len(s.streams) > 1 && !s.counting {
 		req.MaxLooked = maxLookedPerChunk
@@ -179,8 +216,26 @@ func (s *scan) read(ctx context.Context, st *stream) ([]*stream, error) {
 	s.tally.add(resp.Range.GetId(), chunk, s.unindexedPlan())
 	rest := keys.Span{Start: chunk.End, End: st.keys.End}
 	st.keys.End, st.rows, st.next = chunk.End, chunk.Rows, chunk.Next
+	s.keep(st, needed)
 	if rest.Empty() {
 		return nil, nil
 	}
 	return s.cover(ctx, rest, from)
+}
+
+// keep charges the page for a stream's new chunk, or parks the stream. A chunk has at least one row however small
+// its share, so many ranges of large rows would otherwise hold many times the page.
+func (s *scan) keep(st *stream, needed bool) {
+	var size int64
+	for _, row := range st.rows {
+		size += sizeOf(row)
+	}
+	if st.parked = s.held.Add(size) > 2*s.maxBytes && size > 0 && !needed; st.parked {
+		s.held.Add(-size)
+		st.rows, st.next = nil, bytes.Clone(st.frontier())
+	}
+}
+
+func sizeOf(row *clusterpb.ScanResponse_Row) int64 {
+	return int64(len(row.Position) + len(row.Value) + len(row.Place))
 }

@@ -44,10 +44,11 @@ func (r *Router) send(ctx context.Context, rt *route, req *clusterpb.CallRequest
 		identify(cmd, rt)
 	}
 	var fullSince time.Time
+	var failed bool
 	search := leaderSearch{router: r, route: rt}
 	for node := search.next(ctx, rt.lastLeader()); node != ""; {
 		resp, err := r.try(ctx, rt, node, req)
-		if err != nil {
+		if failed = err != nil && ctx.Err() == nil; err != nil {
 			req.InDoubt = req.InDoubt || cmd != nil && !errors.Is(err, ErrNotSent)
 			node = search.next(ctx, resp.GetLeader())
 			continue
@@ -79,7 +80,36 @@ func (r *Router) send(ctx context.Context, rt *route, req *clusterpb.CallRequest
 		}
 		node = search.next(ctx, resp.Leader)
 	}
+	if !failed && r.isLed(ctx, rt) {
+		return nil, tooSlow(req)
+	}
 	return nil, unanswered(req)
+}
+
+// isLed is for a request that has run out of time. A leader steps down soon after it loses its majority,
+// so a range that has one is only busy.
+func (r *Router) isLed(ctx context.Context, rt *route) bool {
+	if !errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), maxAnswerTime/2)
+	defer cancel()
+	node := rt.lastLeader()
+	if self := r.cluster.Self(); rt.current().MemberOn(self) != nil {
+		node = self
+	}
+	if node == "" {
+		return false
+	}
+	resp, _ := r.cluster.Call(ctx, node, locateRequest(rt, nil))
+	return resp.GetLeader() != ""
+}
+
+func tooSlow(req *clusterpb.CallRequest) *errcode.Error {
+	if req.InDoubt {
+		return errcode.New(errcode.OperationTimedOut, "The server is busy, and did not confirm the write in time. It may or may not have happened.")
+	}
+	return errcode.New(errcode.ServerBusy, "The server is busy, and did not carry out the request in time. Try again later.")
 }
 
 // identify makes cmd a new request.

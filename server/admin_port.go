@@ -7,6 +7,9 @@ import (
 	"net/http/pprof"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
+	"trestle/server/conns"
 	"trestle/server/console"
 	"trestle/server/monitor"
 )
@@ -25,9 +28,23 @@ func (n *Node) newAdminServer() *http.Server {
 		mux.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
 	}
 	return &http.Server{
-		Handler: n.guardDevelopment(mux, n.listeners.admin), MaxHeaderBytes: 32 << 10, ErrorLog: monitor.HTTPErrorLog(n.cfg.Logger),
+		Handler: n.guardDevelopment(keepOpen(mux, n.listeners.limits.Admin/2), n.listeners.admin), ConnContext: conns.WithConn,
+		MaxHeaderBytes: 32 << 10, ErrorLog: monitor.HTTPErrorLog(n.cfg.Logger),
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 2 * time.Minute, WriteTimeout: 5 * time.Minute, IdleTimeout: time.Minute,
 	}
+}
+
+// keepOpen protects the connections of up to some requests at once. The port's other places stay open to probes.
+func keepOpen(next http.Handler, most int) http.Handler {
+	places := semaphore.NewWeighted(int64(most))
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if conn := conns.From(r.Context()); places.TryAcquire(1) {
+			conn.Begin()
+			defer places.Release(1)
+			defer conn.End()
+		}
+		next.ServeHTTP(w, r)
+	})
 }
 
 func probe(whyNot func() error) http.HandlerFunc {

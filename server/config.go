@@ -1,12 +1,14 @@
 package server
 
 import (
+	"cmp"
 	"crypto/tls"
 	"log/slog"
 	"net/netip"
 	"time"
 
 	"trestle/partition"
+	"trestle/router/admission"
 	"trestle/server/balance"
 	"trestle/server/monitor"
 	"trestle/server/secret"
@@ -114,3 +116,7 @@ const (
 	DefaultDeadAfter    = balance.DefaultDeadAfter
 	DefaultSlowQuery    = monitor.DefaultSlowQuery
 )
+
+func (cfg Config) budget() admission.Budget {
+	return admission.Budget(cmp.Or(cfg.Memory, DefaultMemory))
+}

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -8,11 +9,16 @@ import (
 	"os"
 	"slices"
 	"strconv"
+
+	"trestle/server/conns"
 )
 
 // listeners is a node's ports but for gossip, which opens its own.
 type listeners struct {
 	rest, public, cluster, admin net.Listener
+	limits                       conns.Limits
+	// limiters are by the names that metrics give the ports.
+	limiters map[string]*conns.Limiter
 }
 
 func (cfg Config) port(offset int) int {
@@ -23,17 +29,23 @@ func (cfg Config) port(offset int) int {
 }
 
 func listen(cfg Config) (*listeners, error) {
-	l := new(listeners)
+	limits := conns.LimitsFor(cfg.budget().Connections())
+	l := &listeners{limits: limits, limiters: map[string]*conns.Limiter{
+		"clients": conns.NewLimiter(limits.Clients), "cluster": conns.NewLimiter(limits.Cluster),
+		"admin": conns.NewLimiter(limits.Admin), "gossip": conns.NewLimiter(limits.Gossip),
+	}}
 	for _, port := range []struct {
 		listener *net.Listener
 		purpose  string
 		host     string
 		offset   int
+		limiter  string
+		weight   int
 	}{
-		{&l.rest, "REST", cfg.Host, 0},
-		{&l.public, "gRPC", cfg.Host, GRPCPortOffset},
-		{&l.cluster, "cluster traffic", cfg.ClusterHost, ClusterPortOffset},
-		{&l.admin, "health checks, metrics and the console", cfg.AdminHost, AdminPortOffset},
+		{&l.rest, "REST", cfg.Host, 0, "clients", 1},
+		{&l.public, "gRPC", cfg.Host, GRPCPortOffset, "clients", conns.GRPCWeight},
+		{&l.cluster, "cluster traffic", cfg.ClusterHost, ClusterPortOffset, "cluster", 1},
+		{&l.admin, "health checks, metrics and the console", cfg.AdminHost, AdminPortOffset, "admin", 1},
 	} {
 		address := net.JoinHostPort(port.host, strconv.Itoa(cfg.port(port.offset)))
 		listener, err := net.Listen("tcp", address)
@@ -43,9 +55,13 @@ func listen(cfg Config) (*listeners, error) {
 			}
 			return nil, errors.Join(fmt.Errorf("cannot listen for %s on %s: %w", port.purpose, address, err), l.close())
 		}
-		*port.listener = listener
+		*port.listener = l.limiters[port.limiter].Listen(listener, port.weight)
 	}
 	return l, nil
+}
+
+func (l *listeners) admitGossip(ctx context.Context, conn net.Conn) (net.Conn, error) {
+	return l.limiters["gossip"].Admit(ctx, conn, 1)
 }
 
 // close closes the listeners that no server has taken over and closed.

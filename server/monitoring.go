@@ -28,7 +28,11 @@ func (n *Node) storageMetrics() prometheus.Registerer {
 // registerOwnMetrics adds the metrics that belong to no one part of the node.
 func (n *Node) registerOwnMetrics() {
 	n.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	for port, limiter := range n.listeners.limiters {
+		limiter.Register(n.metrics, port)
+	}
 	with := promauto.With(n.metrics)
+	with.NewGauge(prometheus.GaugeOpts{Name: "trestle_memory_budget_bytes", Help: "The memory that the node keeps within."}).Set(float64(n.cfg.budget()))
 	with.NewGauge(prometheus.GaugeOpts{
 		Name: "trestle_node_info", Help: "Always 1. Its label is the node's id.", ConstLabels: prometheus.Labels{"node_id": n.dir.Node()},
 	}).Set(1)

@@ -87,3 +87,5 @@ type peekedConn struct {
 }
 
 func (c peekedConn) Read(p []byte) (int, error) { return c.reader.Read(p) }
+
+func (c peekedConn) NetConn() net.Conn { return c.Conn }

@@ -18,7 +18,7 @@ import (
 )
 
 func (n *Node) serveCluster() (err error) {
-	n.router = router.New(router.Metered(clusterView{n}, n.metrics), n.cfg.Logger)
+	n.router = router.NewWithin(n.cfg.budget(), router.Metered(clusterView{n}, n.metrics), n.cfg.Logger)
 	n.router.RegisterQueues(n.metrics)
 	n.onClose(func() error { n.router.Close(); return nil })
 	close(n.started)
@@ -46,7 +46,9 @@ func (n *Node) serveCluster() (err error) {
 
 func (n *Node) serveClients() error {
 	authenticator := auth.New(n.router)
-	n.public = rpc.NewServer(n.router, authenticator, n.cfg.TLS, n.recorder, n.metrics)
+	n.public = rpc.NewServer(n.router, authenticator, rpc.Options{
+		TLS: n.cfg.TLS, Budget: n.cfg.budget(), Uploads: n.router.Uploads(), Recorder: n.recorder, Metrics: n.metrics,
+	})
 	n.endDiscovery = rpc.RegisterDiscovery(n.public, n.whyNotServing)
 	n.serve("gRPC", func() error { return n.public.Serve(n.listeners.public) })
 
@@ -56,10 +58,11 @@ func (n *Node) serveClients() error {
 	n.rest.Handler = n.guardDevelopment(n.rest.Handler, n.listeners.rest)
 	n.rest.TLSConfig = n.cfg.TLS.Clone()
 	n.serve("REST", func() error {
+		listener := rest.ChargeHeaders(n.listeners.rest, n.router.Uploads())
 		if n.cfg.TLS != nil {
-			return n.rest.ServeTLS(n.listeners.rest, "", "")
+			return n.rest.ServeTLS(listener, "", "")
 		}
-		return n.rest.Serve(n.listeners.rest)
+		return n.rest.Serve(listener)
 	})
 
 	n.registerOwnMetrics()

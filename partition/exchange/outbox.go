@@ -3,6 +3,7 @@ package exchange
 import (
 	"context"
 	"runtime"
+	"slices"
 	"sync"
 	"time"
 )
@@ -14,9 +15,18 @@ const maxFrameBytes = 1 << 20
 type outbox[M Message] struct {
 	wake chan struct{}
 
-	mu      sync.Mutex
-	waiting []M
-	timed   bool
+	mu            sync.Mutex
+	waiting       []M
+	timed, closed bool
+}
+
+// done tells those of the messages that have a Done method that they have been sent, or never will be.
+func done[M Message](messages ...M) {
+	for _, message := range messages {
+		if holder, ok := any(message).(interface{ Done() }); ok {
+			holder.Done()
+		}
+	}
 }
 
 func newOutbox[M Message]() *outbox[M] { return &outbox[M]{wake: make(chan struct{}, 1)} }
@@ -25,6 +35,10 @@ func newOutbox[M Message]() *outbox[M] { return &outbox[M]{wake: make(chan struc
 func (o *outbox[M]) put(message M, linger time.Duration) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	if o.closed {
+		done(message)
+		return
+	}
 	o.waiting = append(o.waiting, message)
 	if linger == 0 {
 		o.flush()
@@ -43,6 +57,13 @@ func (o *outbox[M]) flush() {
 
 // drain sends frames until ctx ends or send fails.
 func (o *outbox[M]) drain(ctx context.Context, send func([]M) error) error {
+	var messages []M
+	defer func() {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		done(append(messages, o.waiting...)...)
+		o.waiting, o.closed = nil, true
+	}()
 	for {
 		select {
 		case <-o.wake:
@@ -52,7 +73,7 @@ func (o *outbox[M]) drain(ctx context.Context, send func([]M) error) error {
 		// On a busy node, goroutines that are ready to run add to the frame. On an idle one this costs nothing.
 		runtime.Gosched()
 		o.mu.Lock()
-		messages := o.waiting
+		messages = o.waiting
 		o.waiting, o.timed = nil, false
 		o.mu.Unlock()
 
@@ -64,7 +85,8 @@ func (o *outbox[M]) drain(ctx context.Context, send func([]M) error) error {
 			if err := send(messages[:count]); err != nil {
 				return err
 			}
-			messages = messages[count:]
+			done(messages[:count]...)
+			messages = slices.Clone(messages[count:]) // This lets go of those that were sent.
 		}
 	}
 }

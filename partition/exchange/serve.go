@@ -2,11 +2,16 @@ package exchange
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 )
 
+// maxIdleWorkers bounds the stacks that a burst of calls leaves behind.
+const maxIdleWorkers = 64
+
 // Serve answers a stream's calls, all at once, until it fails or ctx ends.
-// Each reply may wait up to the linger that comes with it for company.
+// Each reply may wait up to the linger that comes with it for company. If it has a Done method, that is called
+// once it has been sent or dropped.
 func Serve[Call, Reply Message](ctx context.Context, stream Stream[Reply, Call], answer func(context.Context, Call) (Reply, time.Duration)) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -14,9 +19,13 @@ func Serve[Call, Reply Message](ctx context.Context, stream Stream[Reply, Call],
 
 	// A worker stays for more calls, since growing a new goroutine's stack costs more than many calls do.
 	toIdleWorker := make(chan Call)
+	var idle atomic.Int32
 	work := func(call Call) {
-		for more := true; more; call, more = <-toIdleWorker {
+		for more := true; more; idle.Add(-1) {
 			replies.put(answer(ctx, call))
+			if more = idle.Add(1) <= maxIdleWorkers; more {
+				call, more = <-toIdleWorker
+			}
 		}
 	}
 	go func() {

@@ -13,7 +13,21 @@ func RefusalsOf(queue string) prometheus.CounterOpts {
 	}
 }
 
-// Register adds the count of the Pool's refusals to a registry, unless that is nil.
+// Register adds the Pool's metrics to a registry, unless that is nil.
 func (p *Pool) Register(registry prometheus.Registerer, queue string) {
-	promauto.With(registry).NewCounterFunc(RefusalsOf(queue), func() float64 { return float64(p.refusals.Load()) })
+	with, labels := promauto.With(registry), prometheus.Labels{"queue": queue}
+	with.NewCounterFunc(RefusalsOf(queue), func() float64 { return float64(p.refusals.Load()) })
+	with.NewCounterFunc(prometheus.CounterOpts{
+		Name: "trestle_slow_clients_cut_total", Help: "Requests and answers that were cut off because their client was too slow.", ConstLabels: labels,
+	}, func() float64 { return float64(p.cuts.Load()) })
+	with.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "trestle_queue_used_ratio", Help: "How much of a queue's capacity is lent. One account's share is a half.", ConstLabels: labels,
+	}, p.Used)
+}
+
+// Used returns the part of the capacity that is lent.
+func (p *Pool) Used() float64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return 1 - float64(p.free)/float64(p.limits.Capacity)
 }

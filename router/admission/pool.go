@@ -3,6 +3,7 @@ package admission
 
 import (
 	"context"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -11,86 +12,114 @@ import (
 	"trestle/partition/errcode"
 )
 
-// Limits describes a Pool.
+// Limits describes a Pool. Amounts are in any unit that the Pool's users agree on.
 type Limits struct {
-	// Capacity is in any unit that the Pool's users agree on. No one request may need more than half of it.
 	Capacity int64
-	// Each owner may have this many requests waiting, which need this much in all.
-	MaxWaiting       int
-	MaxWaitingAmount int64
-	// MaxWait is how long a request waits before it is refused.
+	// A claim of up to Small never waits behind a larger one.
+	Small int64
+	// A group that would hold no more than Modest may go beyond its owner's share, and beyond the capacity by Spare.
+	Modest, Spare int64
+	// Queue is what the claims that wait may be holding in all. It is shared as the capacity is. With 0, none waits.
+	Queue int64
+	// MaxWait is how long a claim waits before it is refused.
 	MaxWait time.Duration
 }
 
+// Claim asks a Pool for an amount.
+type Claim struct {
+	// Owner is an account, say, and Group one of its tables.
+	Owner, Group string
+	Amount       int64
+	// Holding is what the claim takes up in the queue. It is at least 1.
+	Holding int64
+}
+
 // Pool lends out a capacity. An owner may hold at most as much as it leaves free. So one owner gets half,
-// each of n greedy ones gets 1/(n+1), and whatever they do there is room for a modest one.
+// each of n greedy ones gets 1/(n+1), and whatever they do there is room for another.
+//
+// Within an owner each group has its own queue, and one that holds little may borrow from the half that is
+// left free. So a busy table doesn't hold up a quiet one, even in the same account.
 type Pool struct {
-	limits   Limits
-	refusals atomic.Uint64
+	limits Limits
+	queue  *Pool
+	// shortages counts the claims that have had to wait, or were refused.
+	shortages, refusals, cuts atomic.Uint64
 
 	mu     sync.Mutex
 	free   int64
 	owners map[string]*owner
-	// queued is the owners that have requests waiting, the next to be served first.
+	groups map[groupKey]*group
+	// queued is the owners that have claims waiting, the next to be served first.
 	queued []*owner
 }
 
 type owner struct {
-	name          string
-	held          int64
-	waiting       []*waiter
-	waitingAmount int64
+	held   int64
+	groups int
+	// queued is the groups that have claims waiting.
+	queued []*group
+}
+
+type groupKey struct {
+	owner, name string
+	large       bool
+}
+
+type group struct {
+	key   groupKey
+	owner *owner
+	held  int64
+	// users counts its tickets and its waiters.
+	users   int
+	waiting []*waiter
 }
 
 type waiter struct {
-	amount   int64
+	amount int64
+	// turn rises from one waiter to the next.
+	turn     uint64
 	admitted chan struct{}
 }
 
+// newcomer is the turn of a claim that has not waited.
+const newcomer = math.MaxUint64
+
 // NewPool returns a Pool with nothing lent.
 func NewPool(limits Limits) *Pool {
-	return &Pool{limits: limits, free: limits.Capacity, owners: make(map[string]*owner)}
-}
-
-// Ticket is a loan from a Pool. The zero Ticket is none.
-type Ticket struct {
-	pool   *Pool
-	owner  *owner
-	amount int64
+	p := &Pool{limits: limits, free: limits.Capacity, owners: make(map[string]*owner), groups: make(map[groupKey]*group)}
+	if limits.Queue > 0 {
+		p.queue = NewPool(Limits{Capacity: limits.Queue, Modest: limits.Queue / modestShare})
+	}
+	return p
 }
 
 // ErrFull is a Pool's only error.
 var ErrFull = errcode.New(errcode.ServerBusy, "The server has too many requests in hand, and did not carry out this one. Try again later.")
 
-func (p *Pool) refuse() error {
+// Refuse counts a claim that there was no room for, and returns ErrFull.
+func (p *Pool) Refuse() error {
 	p.refusals.Add(1)
 	return ErrFull
 }
 
-// Admit waits its turn for an amount, or fails with ServerBusy.
-func (p *Pool) Admit(ctx context.Context, name string, amount int64) (Ticket, error) {
+// Admit waits its turn for a claim, or fails with ServerBusy.
+func (p *Pool) Admit(ctx context.Context, claim Claim) (Ticket, error) {
+	amount := p.capped(claim.Amount)
 	p.mu.Lock()
-	o := p.owners[name]
-	if o == nil {
-		o = &owner{name: name}
-		p.owners[name] = o
-	}
-	ticket := Ticket{p, o, amount}
-	if len(o.waiting) == 0 && p.lend(o, amount) {
+	g := p.join(groupKey{claim.Owner, claim.Group, amount > p.limits.Small})
+	ticket := Ticket{p, g, amount}
+	if len(g.waiting) == 0 && p.allows(g, amount, newcomer) {
+		p.lend(g, amount)
 		p.mu.Unlock()
 		return ticket, nil
 	}
-	if len(o.waiting) >= p.limits.MaxWaiting || o.waitingAmount+amount > p.limits.MaxWaitingAmount {
-		p.tidy(o)
-		p.mu.Unlock()
-		return Ticket{}, p.refuse()
-	}
-	w := &waiter{amount, make(chan struct{})}
-	if len(o.waiting) == 0 {
-		p.queued = append(p.queued, o)
-	}
-	o.waiting, o.waitingAmount = append(o.waiting, w), o.waitingAmount+amount
+	w := &waiter{amount, p.shortages.Add(1), make(chan struct{})}
+	place, ok := p.enqueue(ctx, g, w, claim.Holding)
 	p.mu.Unlock()
+	if !ok {
+		return Ticket{}, p.Refuse()
+	}
+	defer place.Release()
 
 	select {
 	case <-w.admitted:
@@ -100,84 +129,110 @@ func (p *Pool) Admit(ctx context.Context, name string, amount int64) (Ticket, er
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	i := slices.Index(o.waiting, w)
+	i := slices.Index(g.waiting, w)
 	if i < 0 {
 		return ticket, nil
 	}
-	o.waiting, o.waitingAmount = slices.Delete(o.waiting, i, i+1), o.waitingAmount-amount
+	p.dequeue(g, i)
+	p.leave(g)
 	p.serveWaiting()
-	p.tidy(o)
-	return Ticket{}, p.refuse()
+	return Ticket{}, p.Refuse()
 }
 
-func (p *Pool) lend(o *owner, amount int64) bool {
-	if o.held+amount > p.free-amount {
-		return false
+// Capacity returns that of the Pool's Limits.
+func (p *Pool) Capacity() int64 { return p.limits.Capacity }
+
+// capped lets through a claim that would never fit, though only one at a time.
+func (p *Pool) capped(amount int64) int64 { return min(amount, max(1, p.limits.Capacity*3/8)) }
+
+func (p *Pool) join(key groupKey) *group {
+	g := p.groups[key]
+	if g == nil {
+		o := p.owners[key.owner]
+		if o == nil {
+			o = new(owner)
+			p.owners[key.owner] = o
+		}
+		g = &group{key: key, owner: o}
+		p.groups[key] = g
+		o.groups++
 	}
-	o.held, p.free = o.held+amount, p.free-amount
-	return true
+	g.users++
+	return g
 }
 
-// serveWaiting admits one request of each owner in turn, for as long as any fits.
+func (p *Pool) leave(g *group) {
+	if g.users--; g.users > 0 {
+		return
+	}
+	delete(p.groups, g.key)
+	if g.owner.groups--; g.owner.groups == 0 {
+		delete(p.owners, g.key.owner)
+	}
+}
+
+// enqueue finds a waiter a place, or else takes it out of its group.
+func (p *Pool) enqueue(ctx context.Context, g *group, w *waiter, holding int64) (place Ticket, ok bool) {
+	if p.queue != nil {
+		place, _ = p.queue.Admit(ctx, Claim{Owner: g.key.owner, Group: g.key.name, Amount: max(1, holding)})
+	}
+	if place.group == nil {
+		p.leave(g)
+		return place, false
+	}
+	if len(g.owner.queued) == 0 {
+		p.queued = append(p.queued, g.owner)
+	}
+	if len(g.waiting) == 0 {
+		g.owner.queued = append(g.owner.queued, g)
+	}
+	g.waiting = append(g.waiting, w)
+	return place, true
+}
+
+func (p *Pool) dequeue(g *group, i int) {
+	if g.waiting = slices.Delete(g.waiting, i, i+1); len(g.waiting) == 0 {
+		g.owner.queued = without(g.owner.queued, g)
+	}
+	if len(g.owner.queued) == 0 {
+		p.queued = without(p.queued, g.owner)
+	}
+}
+
+func without[T comparable](list []T, item T) []T {
+	return slices.DeleteFunc(list, func(other T) bool { return other == item })
+}
+
+// allows reports whether a group may have an amount more. An owner's large claims are served in their order,
+// or the largest would never find room.
+func (p *Pool) allows(g *group, amount int64, turn uint64) bool {
+	held, free := g.owner.held+amount, p.free-amount
+	if g.held+amount <= p.limits.Modest {
+		// Large claims may take the owner to two thirds of the capacity, and small ones to three quarters.
+		free += p.limits.Spare
+		return held <= 2*free || !g.key.large && held <= 3*free
+	}
+	isAhead := func(other *group) bool { return g.key.large && other.key.large && other.waiting[0].turn < turn }
+	return held <= free && !slices.ContainsFunc(g.owner.queued, isAhead)
+}
+
+func (p *Pool) lend(g *group, amount int64) {
+	g.held, g.owner.held, p.free = g.held+amount, g.owner.held+amount, p.free-amount
+}
+
+// serveWaiting admits one claim of each owner in turn, for as long as any fits.
 func (p *Pool) serveWaiting() {
-	for refused := 0; refused < len(p.queued); {
-		o := p.queued[0]
-		p.queued = p.queued[1:]
-		if len(o.waiting) == 0 {
+	for i := 0; i < len(p.queued); i++ {
+		o := p.queued[i]
+		next := slices.IndexFunc(o.queued, func(g *group) bool { return p.allows(g, g.waiting[0].amount, g.waiting[0].turn) })
+		if next < 0 {
 			continue
 		}
-		if w := o.waiting[0]; p.lend(o, w.amount) {
-			o.waiting, o.waitingAmount, refused = o.waiting[1:], o.waitingAmount-w.amount, 0
-			close(w.admitted)
-		} else {
-			refused++
-		}
-		if len(o.waiting) > 0 {
-			p.queued = append(p.queued, o)
-		}
+		g := o.queued[next]
+		p.lend(g, g.waiting[0].amount)
+		close(g.waiting[0].admitted)
+		o.queued, p.queued = append(without(o.queued, g), g), append(without(p.queued, o), o)
+		p.dequeue(g, 0)
+		i = -1
 	}
-}
-
-func (p *Pool) tidy(o *owner) {
-	if o.held == 0 && len(o.waiting) == 0 {
-		delete(p.owners, o.name)
-	}
-}
-
-// Grow adds to a loan without waiting, for memory that is already in use. Later requests wait instead.
-// A negative amount gives back part of it.
-func (t *Ticket) Grow(amount int64) {
-	if t.pool == nil {
-		return
-	}
-	t.pool.mu.Lock()
-	defer t.pool.mu.Unlock()
-	t.amount, t.owner.held, t.pool.free = t.amount+amount, t.owner.held+amount, t.pool.free-amount
-	if amount < 0 {
-		t.pool.serveWaiting()
-	}
-}
-
-// TryGrow adds to a loan if the owner's share has room at once, and otherwise fails with ServerBusy.
-func (t *Ticket) TryGrow(amount int64) error {
-	t.pool.mu.Lock()
-	defer t.pool.mu.Unlock()
-	if !t.pool.lend(t.owner, amount) {
-		return t.pool.refuse()
-	}
-	t.amount += amount
-	return nil
-}
-
-// Release ends the loan.
-func (t *Ticket) Release() {
-	p := t.pool
-	if p == nil {
-		return
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	t.owner.held, p.free, t.pool = t.owner.held-t.amount, p.free+t.amount, nil
-	p.serveWaiting()
-	p.tidy(t.owner)
 }

@@ -16,6 +16,9 @@ import (
 	"trestle/proto/clusterpb"
 )
 
+// exportBytes is about a chunk of an export.
+const exportBytes = 512 << 10
+
 // Backups implements clusterpb.BackupServiceServer.
 type Backups struct {
 	clusterpb.UnimplementedBackupServiceServer
@@ -63,6 +66,11 @@ func (b *Backups) Export(req *clusterpb.ExportRequest, stream clusterpb.BackupSe
 			return repeatable(err)
 		}
 	}
+	room, err := b.Admin.Router.AdmitTransfer(ctx, exportBytes)
+	if err != nil {
+		return repeatable(err)
+	}
+	defer room.Release()
 	if err := b.ExportFrom(ctx, leader, req, stream.Send); err != nil {
 		return status.Error(codes.Unavailable, status.Convert(err).Message())
 	}
@@ -92,6 +100,11 @@ func (b *Backups) StartRestore(ctx context.Context, req *clusterpb.StartRestoreR
 }
 
 func (b *Backups) Load(ctx context.Context, req *clusterpb.LoadRequest) (*clusterpb.LoadResponse, error) {
+	room, err := b.Admin.Router.AdmitTransfer(ctx, len(req.Rows))
+	if err != nil {
+		return nil, repeatable(err)
+	}
+	defer room.Release()
 	return &clusterpb.LoadResponse{}, repeatable(b.Admin.Router.Load(ctx, req))
 }
 

@@ -24,6 +24,8 @@ const (
 	maxSignInBytes = 4 << 10
 	// A client has this long to send its request, and again to take the answer.
 	clientPatience = time.Minute
+	// A call names its table in its body, so all of an account's wait in one queue. No table has this name.
+	consoleGroup = "/console"
 )
 
 // These are the console's own codes.
@@ -55,8 +57,10 @@ type exchange struct {
 	begun bool
 	// release is called once the answer has been sent.
 	release []func()
-	// ticket is the request's room in the router, if it has any.
-	ticket admission.Ticket
+	// room is the request's in the router, if it has any.
+	room *router.Room
+	// watch is set while an answer that holds some room is being sent.
+	watch *admission.Watch
 }
 
 type failureView struct {
@@ -71,7 +75,7 @@ func (c *console) call(serve func(*exchange) (any, error)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		x := &exchange{Request: r, writer: w}
 		defer func() {
-			x.ticket.Release()
+			x.room.Release()
 			for _, release := range x.release {
 				release()
 			}
@@ -95,30 +99,35 @@ func (x *exchange) limitTime(set func(*http.ResponseController, time.Time) error
 
 func (x *exchange) answer(result any, err error) {
 	x.limitTime((*http.ResponseController).SetWriteDeadline)
-	var body []byte
+	if x.room != nil {
+		control := http.NewResponseController(x.writer)
+		x.watch = x.room.Watch(func() { _ = control.SetWriteDeadline(time.Now()) }) // If it fails, the connection has.
+		defer x.watch.Stop()
+	}
 	if write, isFile := result.(download); isFile && err == nil {
 		x.writer.Header().Set("Content-Type", "application/octet-stream")
-		if err = write(x); err == nil {
-			return
-		} else if x.begun {
-			panic(http.ErrAbortHandler) // Half a file must not look like a whole one.
-		}
+		err = write(x)
 	} else if err == nil {
-		body, err = json.Marshal(result)
+		// JSON may take many times what the request has room for, so it is sent as it is made.
+		x.writer.Header().Set("Content-Type", "application/json")
+		err = json.MarshalWrite(x, result)
 	}
+	if err == nil {
+		return
+	}
+	if x.begun {
+		panic(http.ErrAbortHandler) // Half an answer must not look like a whole one.
+	}
+	failure := errcode.From(err)
 	x.writer.Header().Set("Content-Type", "application/json")
-	if err != nil {
-		failure := errcode.From(err)
-		x.writer.WriteHeader(cmp.Or(statuses[failure.Code], http.StatusBadRequest))
-		body, _ = json.Marshal(failureView{failure.Code, strings.ToValidUTF8(failure.Message, "?")}) // Valid text can't fail.
-	}
-	// A client that is slow to take its answer holds on to that memory.
-	x.ticket.Grow(int64(len(body)))
-	_, _ = x.Write(body) // The client has gone.
+	x.writer.WriteHeader(cmp.Or(statuses[failure.Code], http.StatusBadRequest))
+	_ = json.MarshalWrite(x, failureView{failure.Code, strings.ToValidUTF8(failure.Message, "?")}) // The client has gone.
 }
 
 func (x *exchange) Write(p []byte) (int, error) {
-	x.begun = true
+	if x.begun = true; x.watch != nil {
+		x.watch.Moved(len(p))
+	}
 	return x.writer.Write(p)
 }
 
@@ -189,7 +198,7 @@ func forAccount[Args interface{ tableName() string }](c *console, operation moni
 		if err != nil {
 			return nil, err
 		}
-		if x.ticket, err = c.Router.Admit(ctx, r.account, size); err != nil {
+		if x.room, err = c.Router.Admit(ctx, r.account, consoleGroup, int(size)); err != nil {
 			r.seen.NotAdmitted(err)
 			return nil, err
 		}
@@ -198,6 +207,6 @@ func forAccount[Args interface{ tableName() string }](c *console, operation moni
 			return nil, err
 		}
 		r.seen.Table = args.tableName()
-		return serve(ctx, r, args)
+		return serve(x.room.Context(ctx), r, args)
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log"
 	"log/slog"
+	"net"
 	"strings"
 	"sync"
 	"time"
@@ -50,7 +51,9 @@ type Config struct {
 	// Remembered holds where nodes' gossip was in an earlier run. They may well have moved.
 	Remembered []string
 	// Keys encrypt all gossip: the first for sending, and any for receiving.
-	Keys   [][]byte
+	Keys [][]byte
+	// Admit, if set, waits until there is room for a connection, or closes it.
+	Admit  func(context.Context, net.Conn) (net.Conn, error)
 	Logger *slog.Logger
 }
 
@@ -105,9 +108,14 @@ func Start(cfg Config) (*Gossip, error) {
 		g.keepInTouch(p)
 	})
 	c.Delegate, c.Events, c.Ping = delegate{g.roster}, delegate{g.roster}, delegate{g.roster}
-	if g.list, err = memberlist.Create(c); err != nil {
+	transport, err := listen(c, cfg.Admit)
+	if err == nil {
+		c.Transport = transport
+		g.list, err = memberlist.Create(c) // If it fails, it shuts the transport down.
+	}
+	if err != nil {
 		g.cancel()
-		// memberlist flattens the cause into text, behind three prefixes.
+		// memberlist flattens the cause into text, behind a prefix.
 		if _, cause, ok := strings.Cut(err.Error(), ": listen "); ok {
 			return nil, fmt.Errorf("the gossip port cannot be used: listen %s", cause)
 		}

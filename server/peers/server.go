@@ -2,9 +2,11 @@ package peers
 
 import (
 	"context"
+	"net"
 	"runtime"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -17,10 +19,14 @@ import (
 
 	"trestle/proto/clusterpb"
 	"trestle/proto/tablepb"
+	"trestle/server/conns"
 	"trestle/server/secret"
 )
 
-const clusterHeader = "trestle-cluster"
+const (
+	clusterHeader    = "trestle-cluster"
+	handshakeTimeout = 10 * time.Second
+)
 
 // otherCluster is the status of a call that was refused, unread, because it came from another cluster.
 const otherCluster = codes.FailedPrecondition
@@ -58,7 +64,8 @@ func NewServer(secrets secret.Ring, node string, cluster func() string, metrics 
 		return status.Errorf(otherCluster, "node %s is not in the caller's cluster", node)
 	}
 	return grpc.NewServer(
-		grpc.Creds(credentials.NewTLS(tlsConfig)),
+		grpc.Creds(trusting{credentials.NewTLS(tlsConfig)}),
+		grpc.ConnectionTimeout(handshakeTimeout),
 		grpc.ForceServerCodecV2(tablepb.Codec()),
 		grpc.MaxRecvMsgSize(maxMessageBytes),
 		grpc.StaticStreamWindowSize(streamWindowBytes),
@@ -81,6 +88,19 @@ func NewServer(secrets secret.Ring, node string, cluster func() string, metrics 
 			return handle(srv, countedStream{stream, messages})
 		}),
 	), nil
+}
+
+// trusting keeps a connection's place on the port for good, once the other end has shown that it has the secret.
+type trusting struct {
+	credentials.TransportCredentials
+}
+
+func (t trusting) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	conn, info, err := t.TransportCredentials.ServerHandshake(raw)
+	if err == nil {
+		conns.Of(raw).Begin()
+	}
+	return conn, info, err
 }
 
 func isOf(service grpc.ServiceDesc, method string) bool {

@@ -6,7 +6,11 @@ import (
 	"trestle/partition/errcode"
 )
 
-const secondarySuffix = "-secondary"
+const (
+	secondarySuffix = "-secondary"
+	// maxHostBytes is the longest name in DNS, and a port. An answer may repeat it for each entity.
+	maxHostBytes = 260
+)
 
 // address is what a request's host and path say about its account.
 type address struct {
@@ -30,6 +34,9 @@ func splitTarget(target string) (path, query string) {
 }
 
 func addressOf(host, path, domain string, secure bool) (address, error) {
+	if len(host) > maxHostBytes {
+		return address{}, errcode.New(errcode.InvalidURI, "The Host has %d bytes; the limit is %d.", len(host), maxHostBytes)
+	}
 	a := address{base: "http://" + host, resourcePath: path}
 	if secure {
 		a.base = "https://" + host

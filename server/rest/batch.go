@@ -41,6 +41,15 @@ func (c *call) runBatch(ctx context.Context, req *request) (response, error) {
 	return out.Finish(), nil
 }
 
+// firstTable returns the table whose queue a batch waits in, or "" for one that will be refused.
+func (c *call) firstTable(body []byte) string {
+	req, err := c.innerRequest(&batch.Request{Method: http.MethodGet, Target: batch.FirstTarget(body)})
+	if err != nil {
+		return ""
+	}
+	return strings.Clone(req.Table)
+}
+
 // failsOuterRequest picks out the server's own troubles, since SDKs retry by the outer status alone.
 func failsOuterRequest(err error) bool {
 	return errcode.Is(err, errcode.ServerBusy) || errcode.Is(err, errcode.OperationTimedOut) || errcode.Is(err, errcode.InternalError)

@@ -9,21 +9,43 @@ import (
 	"time"
 
 	"trestle/partition/errcode"
+	"trestle/router"
 	"trestle/router/admission"
+	"trestle/server/rest/odata"
 	"trestle/server/rest/settings"
 )
 
 const (
-	// A body is read in pieces of this size. The first comes before admission, so an idle client holds nothing.
-	pieceBytes = 64 << 10
-	// Each later piece must come within this time.
+	// firstBytes of a body come before it has any room, so an idle client holds nothing.
+	firstBytes = 8 << 10
+	// Each later piece must come within pieceTimeout.
+	pieceBytes   = 64 << 10
 	pieceTimeout = 10 * time.Second
 	// Room is kept this long for the rest of a body. After that it is charged as it arrives.
 	reservationTime = time.Second
 )
 
-// readBody reads the body, and waits until the node has room for the request.
-func (c *call) readBody() (body []byte, err error) {
+// admit reads a request's body, and waits until the node has room for all that the request takes.
+func (c *call) admit(req *request) (err error) {
+	var upload admission.Ticket
+	defer upload.Release()
+	if req.body, err = c.readBody(req.Table, &upload); err != nil {
+		return err
+	}
+	if len(req.body) <= admission.SmallBody {
+		upload.Release()
+	}
+	table := req.Table
+	if req.Kind == odata.Batch {
+		table = c.firstTable(req.body)
+	}
+	if c.room, err = c.router.Admit(c.ctx, c.account, table, len(c.http.RequestURI)+len(req.body)); err != nil {
+		c.seen.NotAdmitted(err)
+	}
+	return err
+}
+
+func (c *call) readBody(table string, upload *admission.Ticket) (body []byte, err error) {
 	limit := maxBodyBytes
 	if c.speaksXML {
 		limit = settings.MaxBytes
@@ -38,30 +60,28 @@ func (c *call) readBody() (body []byte, err error) {
 	if !c.bodyRead {
 		// The spare byte is where the end, or an excess, shows.
 		start := time.Now()
-		body, err = c.readPiece(make([]byte, 0, min(most, pieceBytes)+1))
+		body, err = c.readPiece(make([]byte, 0, min(most, firstBytes)+1))
 		c.excuse(time.Since(start))
 		if err != nil {
 			return nil, err
 		}
 	}
-	if c.bodyRead {
-		most = len(body)
-	}
-	if c.ticket, err = c.router.Admit(c.ctx, c.account, int64(most)); err != nil {
-		c.seen.NotAdmitted(err)
-		return nil, err
-	}
 	if !c.bodyRead {
+		claim := admission.Claim{Owner: c.account, Group: router.GroupOf(table), Amount: int64(most)}
+		if most <= admission.SmallBody {
+			claim.Group += "/small" // These never wait for the router while they hold their room.
+		}
+		if *upload, err = c.router.Uploads().Admit(c.ctx, claim); err != nil {
+			return nil, err
+		}
 		start := time.Now()
-		body, err = c.readRest(body, most)
+		body, err = c.readRest(body, most, &reservation{pool: c.router.Uploads(), ticket: upload, used: len(body)})
 		c.excuse(time.Since(start))
 		if err != nil {
-			c.ticket.Release()
 			return nil, err
 		}
 	}
 	if len(body) > limit {
-		c.ticket.Release()
 		return nil, bodyTooLarge(limit)
 	}
 	return body, nil
@@ -85,14 +105,13 @@ func (c *call) readPiece(body []byte) ([]byte, error) {
 }
 
 // readRest reads until the body ends or has more than most bytes, for which the ticket has room.
-func (c *call) readRest(body []byte, most int) ([]byte, error) {
-	room := &reservation{ticket: &c.ticket, charged: most, used: min(most, len(body))}
-	defer room.trim()
+func (c *call) readRest(body []byte, most int, room *reservation) ([]byte, error) {
+	defer room.end()
 	defer time.AfterFunc(reservationTime, room.trim).Stop()
 	control := http.NewResponseController(c.writer)
 	for !c.bodyRead && len(body) <= most {
 		if len(body) == cap(body) {
-			size := min(2*len(body), most)
+			size := min(max(2*len(body), 2*pieceBytes), most)
 			if err := room.use(size); err != nil {
 				return nil, err
 			}
@@ -109,22 +128,21 @@ func (c *call) readRest(body []byte, most int) ([]byte, error) {
 	return body, nil
 }
 
-// reservation is the part of a ticket that stands for a body.
+// reservation is a body's room while it arrives.
 type reservation struct {
-	mu            sync.Mutex
-	ticket        *admission.Ticket
-	charged, used int
+	pool *admission.Pool
+
+	mu     sync.Mutex
+	ticket *admission.Ticket // Nil once the body has come.
+	used   int
 }
 
 // use does not wait for room, since bodies that had half arrived would wait for each other.
 func (r *reservation) use(size int) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if size > r.charged {
-		if err := r.ticket.TryGrow(int64(size - r.charged)); err != nil {
-			return err
-		}
-		r.charged = size
+	if !r.ticket.Need(int64(size)) {
+		return r.pool.Refuse()
 	}
 	r.used = size
 	return nil
@@ -134,10 +152,16 @@ func (r *reservation) use(size int) error {
 func (r *reservation) trim() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.used < r.charged {
-		r.ticket.Grow(int64(r.used - r.charged))
-		r.charged = r.used
+	if r.ticket != nil {
+		r.ticket.Set(min(int64(r.used), r.ticket.Amount()))
 	}
+}
+
+func (r *reservation) end() {
+	r.trim()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.ticket = nil
 }
 
 // excuse puts off the request's deadline by time spent waiting for the client, unless that is too little to matter.

@@ -9,6 +9,8 @@ import (
 	"trestle/partition/errcode"
 	"trestle/partition/filter"
 	"trestle/router"
+	"trestle/server/rest/batch"
+	"trestle/server/rest/odata"
 )
 
 func (c *call) getEntity(ctx context.Context, req *request) (response, error) {
@@ -86,7 +88,11 @@ func (c *call) queryEntities(ctx context.Context, req *request) (response, error
 	if err != nil {
 		return response{}, err
 	}
-	answer := content(http.StatusOK, encoder.Level.ContentType(), encoder.Entities(req.Table, page.Entities))
+	answer, table := content(http.StatusOK, encoder.Level.ContentType(), nil), req.Table
+	answer.Stream = &batch.Stream{
+		Holds: page.Bytes + min(odata.PieceBytes, len(page.Entities)*len(c.http.RequestURI)+page.Bytes),
+		Write: func(emit func([]byte, bool) error) error { return encoder.StreamEntities(table, page.Entities, emit) },
+	}
 	answer.Add("x-ms-continuation-NextPartitionKey", page.Next.PartitionKey)
 	answer.Add("x-ms-continuation-NextRowKey", page.Next.RowKey)
 	return answer, nil

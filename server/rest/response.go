@@ -4,16 +4,21 @@ import (
 	"cmp"
 	"io"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"trestle/router/admission"
 	"trestle/server/rest/batch"
 	"trestle/server/rest/odata"
 )
 
 const (
 	maxClientRequestIDBytes = 1 << 10
+
+	// An answer of this size fits in a socket's buffer.
+	unwatchedBytes = 4 << 10
 
 	maxDiscardBytes = 64 << 20
 	discardTimeout  = 10 * time.Second
@@ -83,12 +88,9 @@ func (c *call) send(answer response) {
 	}
 	answer.Add("Cache-Control", "no-cache")
 	answer.Add("X-Content-Type-Options", "nosniff")
-	if answer.Status != http.StatusNoContent {
-		answer.Add("Content-Length", strconv.Itoa(len(answer.Body)))
-	}
 	c.addCORS(&answer)
-	if !c.bodyRead {
-		// Otherwise net/http would wait for the body before it answered.
+	// Otherwise net/http would wait for the body before it answered, or busy clients would keep a full port to themselves.
+	if !c.bodyRead || c.conn.Crowded() {
 		answer.Add("Connection", "close")
 	}
 
@@ -97,9 +99,54 @@ func (c *call) send(answer response) {
 		values[i] = field.Value
 		header[field.Name] = values[i : i+1 : i+1]
 	}
-	c.writer.WriteHeader(answer.Status)
-	if _, err := c.writer.Write(answer.Body); err == nil && !c.bodyRead {
+	out := sender{call: c, status: answer.Status}
+	defer out.stopWatching()
+	var err error
+	if answer.Stream == nil {
+		c.room.Keep(cap(answer.Body) + len(c.http.RequestURI))
+		err = out.emit(answer.Body, true)
+	} else {
+		c.room.Keep(answer.Stream.Holds + len(c.http.RequestURI))
+		err = answer.Stream.Write(out.emit)
+	}
+	if err == nil && !c.bodyRead {
 		c.discardBody()
+	}
+}
+
+// sender writes a body. A client that is slow to take it holds on to the request's room.
+type sender struct {
+	*call
+	status int
+	begun  bool
+	watch  *admission.Watch
+}
+
+func (s *sender) emit(piece []byte, last bool) error {
+	if !s.begun {
+		if s.begun = true; last && s.status != http.StatusNoContent {
+			s.writer.Header()["Content-Length"] = []string{strconv.Itoa(len(piece))}
+		}
+		s.writer.WriteHeader(s.status)
+		if s.room != nil && len(piece) > unwatchedBytes {
+			control := http.NewResponseController(s.writer)
+			s.watch = s.room.Watch(func() { _ = control.SetWriteDeadline(time.Now()) }) // If it fails, the connection has.
+		}
+	}
+	for part := range slices.Chunk(piece, 2*odata.PieceBytes) {
+		if _, err := s.writer.Write(part); err != nil {
+			return err
+		}
+		if s.watch != nil {
+			s.watch.Moved(len(part))
+		}
+	}
+	return nil
+}
+
+func (s *sender) stopWatching() {
+	if s.watch != nil {
+		s.watch.Stop()
 	}
 }
 

@@ -18,8 +18,8 @@ import (
 	"trestle/partition/errcode"
 	"trestle/proto/clusterpb"
 	"trestle/router"
-	"trestle/router/admission"
 	"trestle/server/auth"
+	"trestle/server/conns"
 	"trestle/server/monitor"
 )
 
@@ -54,7 +54,13 @@ func NewServer(r *router.Router, a *auth.Authenticator, o Options) *http.Server 
 		o.Recorder = monitor.NewRecorder(nil, o.Logger, 0)
 	}
 	o.Domain = strings.ToLower(strings.Trim(o.Domain, "."))
+	// HTTP/2 would let one connection have many requests under way, each with buffers that no queue could count.
+	var protocols http.Protocols
+	protocols.SetHTTP1(true)
 	return &http.Server{
+		Protocols:         &protocols,
+		ConnContext:       conns.WithConn,
+		ConnState:         followState,
 		Handler:           &handler{r, a, o},
 		MaxHeaderBytes:    maxHeaderBytes,
 		ReadHeaderTimeout: headerTimeout,
@@ -87,9 +93,11 @@ type call struct {
 	cancel context.CancelFunc
 
 	address
-	peer      auth.Peer
-	grant     auth.Grant
-	ticket    admission.Ticket
+	peer  auth.Peer
+	grant auth.Grant
+	room  *router.Room
+	// conn is set once the caller has shown who it is.
+	conn      *conns.Conn
 	corsRules []*corsRule
 	// confirmed is a table that the catalog's leader has been asked about, if one has.
 	confirmed *clusterpb.Table
@@ -99,15 +107,18 @@ type call struct {
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	c := &call{handler: h, http: r, writer: w, began: time.Now(), id: uuid.NewString(), bodyRead: r.ContentLength == 0}
-	defer c.ticket.Release()
+	defer c.release()
 	answer, err := c.serve()
 	if err != nil {
 		answer = c.failure("", errcode.From(err))
 	}
 	c.record()
-	// A client that is slow to take its answer holds on to that memory.
-	c.ticket.Grow(int64(len(answer.Body)))
 	c.send(answer)
+}
+
+func (c *call) release() {
+	c.room.Release()
+	c.conn.End()
 }
 
 func (c *call) serve() (_ response, err error) {
@@ -149,7 +160,8 @@ func (c *call) serve() (_ response, err error) {
 	if c.grant, err = c.authenticate(c.ctx, path, query); err != nil {
 		return response{}, err
 	}
-	c.seen.Account = c.account
+	c.seen.Account, c.conn = c.account, conns.From(c.ctx)
+	c.conn.Begin()
 	if err := c.checkVersion(); err != nil {
 		return response{}, err
 	}
@@ -158,8 +170,8 @@ func (c *call) serve() (_ response, err error) {
 		return response{}, err
 	}
 	c.seen.Operation, c.seen.Table = req.operation(), req.Table
-	if req.body, err = c.readBody(); err != nil {
+	if err := c.admit(req); err != nil {
 		return response{}, err
 	}
-	return c.route(c.ctx, req)
+	return c.route(c.room.Context(c.ctx), req)
 }

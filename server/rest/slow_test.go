@@ -18,6 +18,7 @@ import (
 
 	"trestle/proto/clusterpb"
 	"trestle/router"
+	"trestle/router/admission"
 	"trestle/server/auth"
 )
 
@@ -95,7 +96,7 @@ func TestStalledUploadsLeaveTheAccountItsShare(t *testing.T) {
 			server, listener := NewServer(alone, auth.New(oneKey{}), Options{}), make(pipeListener)
 			go func() { _ = server.Serve(listener) }()
 			defer server.Close()
-			for range 16 {
+			for range 8 {
 				client, served := net.Pipe()
 				defer func() { _ = client.Close() }()
 				listener <- served
@@ -103,7 +104,7 @@ func TestStalledUploadsLeaveTheAccountItsShare(t *testing.T) {
 				go func() { _, _ = io.WriteString(client, signedHead("", maxBodyBytes)+strings.Repeat(" ", sent)) }()
 			}
 			synctest.Wait()
-			if _, err := alone.Admit(t.Context(), "shop", maxBodyBytes); err != nil {
+			if _, err := alone.Uploads().Admit(t.Context(), admission.Claim{Owner: "shop", Amount: maxBodyBytes}); err != nil {
 				t.Errorf("behind uploads that stalled after %d bytes: %v", sent, err)
 			}
 			time.Sleep(2 * requestTimeout)

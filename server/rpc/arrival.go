@@ -2,123 +2,134 @@ package rpc
 
 import (
 	"context"
-	"sync"
+	"math"
+	"strings"
+	"sync/atomic"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/status"
+	"google.golang.org/grpc/tap"
 
 	"trestle/partition/errcode"
+	"trestle/proto/tablepb"
 	"trestle/router/admission"
 )
 
 const (
-	// After this long a request makes way for others, and goes on only if there is room among the slow ones.
-	promptArrival  = 2 * time.Second
-	arrivalTimeout = 30 * time.Second
+	// A request that stalls for arrivalPatience makes way if others need its room.
+	arrivalPatience = 2 * time.Second
+	arrivalTimeout  = 30 * time.Second
+	// callBytes is what gRPC keeps for a call besides its metadata and its messages.
+	callBytes = 4 << 10
 )
 
-var (
-	promptLimits = admission.Limits{Capacity: 32, MaxWaiting: 2048, MaxWaitingAmount: 2048, MaxWait: 5 * time.Second}
-	slowLimits   = admission.Limits{Capacity: 32}
-)
-
-// arrivals counts, by address, the requests that are still arriving, whose size and account are not yet known.
+// arrivals charges a call to its address until it has all come, since its account is not known before.
 type arrivals struct {
-	prompt, slow *admission.Pool
-	// spare has arrivals whose timer never fired, so that a prompt request allocates none.
-	spare sync.Pool
+	// places is for what gRPC takes in unasked: a call's metadata, and a window's worth of its request.
+	places *admission.Pool
+	// uploads is for a request that is larger than that.
+	uploads *admission.Pool
 }
 
-func newArrivals(registry prometheus.Registerer) *arrivals {
-	s := &arrivals{prompt: admission.NewPool(promptLimits), slow: admission.NewPool(slowLimits)}
-	s.prompt.Register(registry, "grpc_arrivals")
-	s.slow.Register(registry, "grpc_slow_arrivals")
-	return s
+var tableMethods = "/" + tablepb.TableService_ServiceDesc.ServiceName + "/"
+
+// open is gRPC's tap handle. It never waits, and so a call that finds no place costs nothing more.
+func (a arrivals) open(ctx context.Context, info *tap.Info) (_ context.Context, err error) {
+	claim := admission.Claim{Owner: peerOf(ctx).Addr.String(), Amount: callBytes}
+	for name, values := range info.Header {
+		for _, value := range values {
+			claim.Amount += int64(len(name)+len(value)) + 64
+		}
+	}
+	in := &inbound{news: make(chan struct{}, 1), broken: make(chan struct{})}
+	switch method := info.FullMethodName; {
+	case strings.HasPrefix(method, tableMethods):
+		in.maxBytes = math.MaxUint32 // gRPC has the limit.
+	case method == tablepb.MultiplexService_Multiplex_FullMethodName:
+		in.maxBytes, in.streaming = tablepb.MaxMultiplexBytes, true
+	default:
+		// Anyone may keep these open, so they have a share of their own.
+		claim.Owner, claim.Group, claim.Amount = "discovery "+claim.Owner, method, claim.Amount+streamWindowBytes
+		in.maxBytes, in.streaming = maxOpenRequestBytes, true
+	}
+	if in.place, err = a.places.Admit(ctx, claim); err != nil {
+		return ctx, err
+	}
+	connOf(ctx).follow(in)
+	in.stopCleanup = context.AfterFunc(ctx, in.end)
+	return context.WithValue(ctx, inboundKey{}, in), nil
 }
 
-type arrival struct {
-	timer *time.Timer
-
-	mu          sync.Mutex
-	stream      grpc.ServerTransportStream
-	address     string
-	ticket      admission.Ticket
-	slow, ended bool
-	refusal     error
+// receive takes in the one request of a call, and leaves in.place at its size. An error is an *errcode.Error or gRPC's own.
+func (a arrivals) receive(ctx context.Context, in *inbound, receive func(any) error) (request rawRequest, err error) {
+	if err := in.await(ctx, a.places, func() bool { return in.size.Load() > 0 || in.ended.Load() }); err != nil {
+		return nil, err
+	}
+	switch size := in.size.Load(); {
+	case size > tablepb.MaxWriteBytes+messagePrefixBytes: // gRPC refuses it unread.
+	case size > streamWindowBytes:
+		return a.upload(ctx, in, receive)
+	case size > callBytes/2 && !in.place.Need(in.place.Amount()+size):
+		return nil, a.places.Refuse()
+	default:
+		if err := in.await(ctx, a.places, in.ended.Load); err != nil {
+			return nil, err
+		}
+	}
+	return request, receive(&request)
 }
 
-// await receives a request, and returns its place for the caller to release. An error is an *errcode.Error or gRPC's own.
-func (s *arrivals) await(ctx context.Context, receive func(any) error, request *rawRequest) (admission.Ticket, error) {
+// upload waits for room before it asks for the rest of a request.
+func (a arrivals) upload(ctx context.Context, in *inbound, receive func(any) error) (rawRequest, error) {
 	address := peerOf(ctx).Addr.String()
-	ticket, err := s.prompt.Admit(ctx, address, 1)
+	waiting, err := a.places.Admit(ctx, admission.Claim{Owner: address, Group: "uploads", Amount: in.place.Amount() + streamWindowBytes})
 	if err != nil {
-		return ticket, err
+		return nil, err
 	}
-	a, reused := s.spare.Get().(*arrival)
-	if !reused {
-		a = s.newArrival()
+	in.place.Release()
+	in.place, err = a.uploads.Admit(ctx, admission.Claim{Owner: address, Amount: waiting.Amount() - streamWindowBytes + in.size.Load()})
+	if waiting.Release(); err != nil {
+		return nil, err
 	}
-	a.mu.Lock()
-	a.stream, a.address, a.ticket = grpc.ServerTransportStreamFromContext(ctx), address, ticket
-	a.timer.Reset(promptArrival)
-	a.mu.Unlock()
 
-	err = receive(request)
-
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	ticket, a.stream = a.ticket, nil
-	if a.timer.Stop() && !a.slow {
-		s.spare.Put(a)
-	} else {
-		a.ended = true
+	// Only the handler's return interrupts a receive and still gives the client a status of our own.
+	var request rawRequest
+	var failure error
+	var done atomic.Bool
+	go func() {
+		failure = receive(&request)
+		done.Store(true)
+		in.signal()
+	}()
+	if err := in.await(ctx, a.uploads, done.Load); err != nil {
+		return nil, err
 	}
-	if a.refusal != nil {
-		err = a.refusal // Even if the last byte has just come: the client was told that nothing was done.
-	}
-	if err != nil {
-		ticket.Release()
-	}
-	return ticket, err
+	return request, failure
 }
 
-func (s *arrivals) newArrival() *arrival {
-	a := &arrival{}
-	a.timer = time.AfterFunc(arrivalTimeout, func() { s.overdue(a) })
-	return a
-}
-
-func (s *arrivals) overdue(a *arrival) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.ended {
-		return
+// await waits for the client, while the call holds some of a pool.
+func (in *inbound) await(ctx context.Context, pool *admission.Pool, done func() bool) error {
+	var cut chan bool
+	for !done() && !in.isBroken() {
+		if cut == nil {
+			cut = make(chan bool, 1)
+			watch := pool.Watch(arrivalPatience, arrivalTimeout, func(stalled bool) { cut <- stalled })
+			defer watch.Stop()
+			in.watch.Store(watch)
+		}
+		select {
+		case <-in.news:
+		case <-in.broken:
+		case <-ctx.Done():
+			return ctx.Err()
+		case stalled := <-cut:
+			if stalled {
+				return errcode.New(errcode.ServerBusy, "Too many requests are arriving slowly, and this one was not carried out. Try again later.")
+			}
+			return errcode.New(errcode.InvalidInput, "The request took more than %v to arrive.", arrivalTimeout)
+		}
 	}
-	if a.slow {
-		a.refuse(errcode.New(errcode.InvalidInput, "The request took more than %v to arrive.", arrivalTimeout))
-		return
+	if in.isBroken() {
+		return errcode.New(errcode.InvalidInput, "The call has more than one request.")
 	}
-	ticket, err := s.slow.Admit(context.Background(), a.address, 1)
-	if err != nil {
-		a.refuse(errcode.New(errcode.ServerBusy, "Too many requests are arriving slowly, and this one was not carried out. Try again later."))
-		return
-	}
-	a.ticket.Release()
-	a.ticket, a.slow = ticket, true
-	a.timer.Reset(arrivalTimeout - promptArrival)
-}
-
-func (a *arrival) refuse(cause *errcode.Error) {
-	a.refusal = cause
-	endStream(a.stream, status.Convert(statusOf(cause, "")))
-}
-
-// endStream interrupts a receive. Cancelling the stream's context would too, but the client
-// would hear only Canceled. The method is not in gRPC's interface, so a test holds gRPC to it.
-func endStream(stream grpc.ServerTransportStream, why *status.Status) {
-	if stream, ok := stream.(interface{ WriteStatus(*status.Status) error }); ok {
-		_ = stream.WriteStatus(why) // It fails only if the stream has already gone.
-	}
+	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -23,6 +24,7 @@ const (
 	streamClosingTime = router.MaxTimeout + 5*time.Second
 	// While this much waits for the client to take it, the responses to reads are dropped. Other replies are small.
 	maxUnsentBytes = 1 << 20
+	maxIdleWorkers = 256
 )
 
 // callStream runs the calls of one stream, all at once, and gathers their replies into frames.
@@ -30,20 +32,27 @@ const (
 // It closes as HTTP/2 does: it names the last call that it took, and answers those up to it. So the client
 // knows that later ones had no effect, and the server need not wait for the client to agree.
 type callStream struct {
-	answer func(context.Context, *tablepb.Call) ([]byte, error)
+	answer answerFunc
 	// room has a token for each call from when it is read until its reply is sent.
 	room chan struct{}
 	wake chan struct{}
 
-	mu          sync.Mutex
-	running     map[uint64]context.CancelFunc
-	replies     []*tablepb.Reply
-	unsentBytes int
-	lastTaken   uint64
-	closing     bool
+	mu             sync.Mutex
+	running        map[uint64]context.CancelFunc
+	replies        []*tablepb.Reply
+	holds          []hold
+	unsentBytes    int
+	lastTaken      uint64
+	closing, ended bool
 }
 
-func newCallStream(answer func(context.Context, *tablepb.Call) ([]byte, error)) *callStream {
+// answerFunc returns a call's response, and what must be held until that has left. sendFunc takes the holds over.
+type (
+	answerFunc func(context.Context, *tablepb.Call) ([]byte, hold, error)
+	sendFunc   func(*tablepb.MultiplexResponse, []hold) error
+)
+
+func newCallStream(answer answerFunc) *callStream {
 	return &callStream{
 		answer: answer, running: map[uint64]context.CancelFunc{},
 		room: make(chan struct{}, tablepb.MaxUnansweredCalls), wake: make(chan struct{}, 1),
@@ -51,9 +60,10 @@ func newCallStream(answer func(context.Context, *tablepb.Call) ([]byte, error)) 
 }
 
 // serve returns when the stream has closed or failed. The caller must then end it, which interrupts receive and send.
-func (s *callStream) serve(ctx, stopping context.Context, receive func() (*tablepb.MultiplexRequest, error), send func(*tablepb.MultiplexResponse) error) error {
+func (s *callStream) serve(ctx, stopping context.Context, receive func() (*tablepb.MultiplexRequest, error), send sendFunc) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	defer s.end()
 	open, stopTaking := context.WithTimeout(stopping, streamLifetime)
 	defer stopTaking()
 	ended := make(chan error, 2)
@@ -68,6 +78,8 @@ func (s *callStream) serve(ctx, stopping context.Context, receive func() (*table
 	select {
 	case err := <-ended:
 		return err
+	case <-ctx.Done():
+		return ctx.Err()
 	case <-open.Done():
 	}
 
@@ -78,9 +90,19 @@ func (s *callStream) serve(ctx, stopping context.Context, receive func() (*table
 	select {
 	case err := <-ended:
 		return err
+	case <-ctx.Done():
+		return ctx.Err()
 	case <-time.After(streamClosingTime):
 		return status.Error(codes.DeadlineExceeded, "The client did not take the stream's replies in time.")
 	}
+}
+
+// end gives up the replies that will never be sent.
+func (s *callStream) end() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	releaseAll(s.holds)
+	s.holds, s.ended = nil, true
 }
 
 func (s *callStream) takeCalls(ctx context.Context, receive func() (*tablepb.MultiplexRequest, error)) error {
@@ -148,8 +170,8 @@ func (s *callStream) cancel(ids []uint64) {
 }
 
 func (s *callStream) work(call takenCall, later <-chan takenCall) {
-	for more := true; more; call, more = <-later {
-		response, err := s.answer(call.ctx, call.Call)
+	for more := true; more; call, more = nextCall(later) {
+		response, held, err := s.answer(call.ctx, call.Call)
 		reply := &tablepb.Reply{Id: call.Id, Response: response}
 		if err != nil {
 			reply.Failure = tablepb.FailureOf(err)
@@ -157,6 +179,11 @@ func (s *callStream) work(call takenCall, later <-chan takenCall) {
 		s.mu.Lock()
 		if s.unsentBytes >= maxUnsentBytes && call.Method == tablepb.TableService_GetEntity_FullMethodName && err == nil {
 			reply.Response, reply.Dropped = nil, true
+		}
+		if reply.Dropped || s.ended {
+			held.release()
+		} else if err == nil {
+			s.holds = append(s.holds, held)
 		}
 		s.replies, s.unsentBytes = append(s.replies, reply), s.unsentBytes+len(reply.Response)
 		cancel := s.running[call.Id]
@@ -167,6 +194,17 @@ func (s *callStream) work(call takenCall, later <-chan takenCall) {
 	}
 }
 
+// idleWorkers counts those of all streams, since each keeps its stack.
+var idleWorkers atomic.Int32
+
+func nextCall(later <-chan takenCall) (call takenCall, ok bool) {
+	defer idleWorkers.Add(-1)
+	if idleWorkers.Add(1) <= maxIdleWorkers {
+		call, ok = <-later
+	}
+	return call, ok
+}
+
 func (s *callStream) wakeSender() {
 	select {
 	case s.wake <- struct{}{}:
@@ -175,11 +213,12 @@ func (s *callStream) wakeSender() {
 }
 
 // sendReplies begins with an empty frame, and returns nil once the stream is closing and every call is answered.
-func (s *callStream) sendReplies(ctx context.Context, send func(*tablepb.MultiplexResponse) error) error {
+func (s *callStream) sendReplies(ctx context.Context, send sendFunc) error {
 	for {
 		s.mu.Lock()
 		frame, bytes, last := &tablepb.MultiplexResponse{Replies: s.replies}, s.unsentBytes, s.closing && len(s.running) == 0
-		if s.replies = nil; s.closing {
+		holds := s.holds
+		if s.replies, s.holds = nil, nil; s.closing {
 			frame.LastTaken = new(s.lastTaken)
 		}
 		select {
@@ -187,7 +226,7 @@ func (s *callStream) sendReplies(ctx context.Context, send func(*tablepb.Multipl
 		default:
 		}
 		s.mu.Unlock()
-		if err := send(frame); err != nil || last {
+		if err := send(frame, holds); err != nil || last {
 			return err
 		}
 		s.mu.Lock()

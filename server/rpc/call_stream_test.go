@@ -32,7 +32,7 @@ func openPipe(t *testing.T, answer func(context.Context, *tablepb.Call) ([]byte,
 			return nil, t.Context().Err()
 		}
 	}
-	send := func(frame *tablepb.MultiplexResponse) error {
+	send := func(frame *tablepb.MultiplexResponse, _ []hold) error {
 		select {
 		case p.responses <- frame:
 			return nil
@@ -40,7 +40,11 @@ func openPipe(t *testing.T, answer func(context.Context, *tablepb.Call) ([]byte,
 			return t.Context().Err()
 		}
 	}
-	go func() { p.ended <- newCallStream(answer).serve(t.Context(), stopping, receive, send) }()
+	unheld := func(ctx context.Context, call *tablepb.Call) ([]byte, hold, error) {
+		response, err := answer(ctx, call)
+		return response, hold{}, err
+	}
+	go func() { p.ended <- newCallStream(unheld).serve(t.Context(), stopping, receive, send) }()
 	<-p.responses
 	return p
 }

@@ -20,10 +20,17 @@ const maxFields = 150_000
 // rawRequest is a request that has been received but not yet decoded.
 type rawRequest []byte
 
-// codec leaves a rawRequest as it came.
+// codec leaves a rawRequest as it came, and an answer as it is.
 type codec struct{ encoding.CodecV2 }
 
 func newCodec() codec { return codec{tablepb.Codec()} }
+
+func (c codec) Marshal(v any) (mem.BufferSlice, error) {
+	if a, ok := v.(*answer); ok {
+		return a.buffers(), nil
+	}
+	return c.CodecV2.Marshal(v)
+}
 
 func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
 	if raw, ok := v.(*rawRequest); ok {
@@ -33,18 +40,39 @@ func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
 	return c.CodecV2.Unmarshal(data, v)
 }
 
+// table returns the table that a request names, if any, and decodes nothing else.
+func (r rawRequest) table(message protoreflect.MessageDescriptor) (string, error) {
+	var table []byte
+	for field := message.Fields().ByName("table"); field != nil && len(r) > 0; {
+		number, wireType, length := protowire.ConsumeField(r)
+		if length < 0 {
+			return "", notValid(message, protowire.ParseError(length))
+		}
+		if number == field.Number() && wireType == protowire.BytesType {
+			_, _, tagLength := protowire.ConsumeTag(r)
+			table, _ = protowire.ConsumeBytes(r[tagLength:])
+		}
+		r = r[length:]
+	}
+	return string(table), nil
+}
+
+func notValid(message protoreflect.MessageDescriptor, cause error) error {
+	return errcode.New(errcode.InvalidInput, "The request is not a valid %s: %v.", message.Name(), cause)
+}
+
 func (r rawRequest) decode(v any) error {
 	descriptor := v.(proto.Message).ProtoReflect().Descriptor()
 	if len(r) > maxFields {
 		switch count, err := countFields(r, descriptor); {
 		case err != nil:
-			return errcode.New(errcode.InvalidInput, "The request is not a valid %s: %v.", descriptor.Name(), err)
+			return notValid(descriptor, err)
 		case count > maxFields:
 			return errcode.New(errcode.InvalidInput, "The request has more than %d fields, which no valid one has.", maxFields)
 		}
 	}
 	if err := v.(tablepb.Decodable).UnmarshalVT(r); err != nil {
-		return errcode.New(errcode.InvalidInput, "The request is not a valid %s: %v.", descriptor.Name(), err)
+		return notValid(descriptor, err)
 	}
 	return nil
 }

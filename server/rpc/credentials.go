@@ -60,7 +60,7 @@ func (g *gate) verifySAS(ctx context.Context, account string) (auth.Grant, error
 // peerOf describes the other end of the connection. What a proxy says about its own client is not believed.
 func peerOf(ctx context.Context) (from auth.Peer) {
 	if p, ok := peer.FromContext(ctx); ok {
-		_, from.Secure = p.AuthInfo.(credentials.TLSInfo)
+		_, from.Secure = p.AuthInfo.(watchedInfo).AuthInfo.(credentials.TLSInfo)
 		if tcp, ok := p.Addr.(*net.TCPAddr); ok {
 			from.Addr = tcp.AddrPort().Addr()
 		}

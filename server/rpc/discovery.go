@@ -3,6 +3,7 @@ package rpc
 import (
 	"context"
 	"slices"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -10,8 +11,6 @@ import (
 	"google.golang.org/grpc/reflection"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
-
-	"trestle/router/admission"
 )
 
 // maxOpenRequestBytes is room for any name that reflection or health could be asked about.
@@ -23,17 +22,15 @@ var errStopping = status.Error(codes.Unavailable, "The node is shutting down.")
 // would hold up a graceful stop, so call endStreams first.
 func RegisterDiscovery(server reflection.GRPCServer, whyNotServing func() error) (endStreams func()) {
 	stopping, endStreams := context.WithCancel(context.Background())
-	// Each has its own pool, so that idle reflection streams cannot fail a health check.
-	grpc_health_v1.RegisterHealthServer(openGate{server, stopping, admission.NewPool(promptLimits)}, &health{whyNotServing: whyNotServing, stopping: stopping})
-	reflection.Register(openGate{server, stopping, admission.NewPool(promptLimits)})
+	grpc_health_v1.RegisterHealthServer(openGate{server, stopping}, &health{whyNotServing: whyNotServing, stopping: stopping})
+	reflection.Register(openGate{server, stopping})
 	return endStreams
 }
 
-// openGate registers services that anyone may call. It bounds how many requests are awaited, and for how long.
+// openGate registers services that anyone may call. It bounds how large their requests are, and how long each is awaited.
 type openGate struct {
 	reflection.GRPCServer
 	stopping context.Context
-	awaited  *admission.Pool
 }
 
 func (g openGate) RegisterService(plain *grpc.ServiceDesc, service any) {
@@ -53,27 +50,23 @@ func (g openGate) RegisterService(plain *grpc.ServiceDesc, service any) {
 }
 
 func (g openGate) await(ctx context.Context, receive func(any) error, request any) error {
-	ticket, err := g.awaited.Admit(ctx, peerOf(ctx).Addr.String(), 1)
-	if err != nil {
-		return status.Error(codes.ResourceExhausted, "Too many calls are open. Try again later.")
-	}
-	defer ticket.Release()
-	patience, cancel := context.WithTimeout(g.stopping, arrivalTimeout)
-	defer cancel()
-	defer context.AfterFunc(patience, func() {
-		why := status.Newf(codes.DeadlineExceeded, "No request came for %v.", arrivalTimeout)
-		if g.stopping.Err() != nil {
-			why = status.Convert(errStopping)
-		}
-		endStream(grpc.ServerTransportStreamFromContext(ctx), why)
-	})()
-
 	var raw rawRequest
-	if err := receive(&raw); err != nil {
-		return err
+	in, received := inboundOf(ctx), make(chan error, 1)
+	// The handler's return ends this.
+	go func() { received <- receive(&raw) }()
+	select {
+	case err := <-received:
+		if err != nil {
+			return err
+		}
+	case <-in.broken:
+	case <-g.stopping.Done():
+		return errStopping
+	case <-time.After(arrivalTimeout):
+		return status.Errorf(codes.DeadlineExceeded, "No request came for %v.", arrivalTimeout)
 	}
-	if len(raw) > maxOpenRequestBytes {
-		return status.Errorf(codes.InvalidArgument, "The request takes %d bytes; the limit is %d.", len(raw), maxOpenRequestBytes)
+	if in.isBroken() {
+		return status.Errorf(codes.InvalidArgument, "The request takes more than %d bytes, which is the limit.", maxOpenRequestBytes)
 	}
 	if err := proto.Unmarshal(raw, request.(proto.Message)); err != nil {
 		return status.Errorf(codes.InvalidArgument, "The request is not valid: %v.", err)

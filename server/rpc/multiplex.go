@@ -2,11 +2,9 @@ package rpc
 
 import (
 	"context"
-	"encoding/binary"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
@@ -17,54 +15,62 @@ import (
 	"trestle/server/monitor"
 )
 
-// streamLimits counts streams, and an account may hold half. A client that gets none makes its calls one by one.
-var streamLimits = admission.Limits{Capacity: 128}
-
-// multiplexer serves MultiplexService. Each call goes through the handler that it would have met outside the stream.
+// multiplexer serves MultiplexService. Each call goes through the gate as it would have outside the stream.
 type multiplexer struct {
 	tablepb.UnimplementedMultiplexServiceServer
-	gate     *gate
-	service  *service
-	handlers map[string]grpc.MethodHandler
-	places   *admission.Pool
+	gate    *gate
+	methods map[string]*method
+	places  *admission.Pool
 	// stopping ends when the server begins a graceful stop.
 	stopping context.Context
 }
 
-func newMultiplexer(stopping context.Context, g *gate, s *service, guarded *grpc.ServiceDesc) *multiplexer {
-	m := &multiplexer{gate: g, service: s, handlers: map[string]grpc.MethodHandler{}, places: admission.NewPool(streamLimits), stopping: stopping}
-	for _, method := range guarded.Methods {
-		if name := "/" + guarded.ServiceName + "/" + method.MethodName; tablepb.CanMultiplex(name) {
-			m.handlers[name] = method.Handler
-		}
-	}
-	return m
-}
-
 func (m *multiplexer) Multiplex(stream tablepb.MultiplexService_MultiplexServer) error {
+	in, err := begin(stream.Context())
+	if err != nil {
+		return err
+	}
+	defer in.end()
 	place, err := m.admit(stream.Context())
 	if err != nil {
 		return statusOf(errcode.From(err), "")
 	}
 	defer place.Release()
-	frames := grpc.ServerTransportStreamFromContext(stream.Context()).(frameReader)
+	in.place.Release()
+
 	// A call must not reach the stream's own headers and trailers.
-	ctx := grpc.NewContextWithServerTransportStream(stream.Context(), nil)
-	return newCallStream(m.answer).serve(ctx, m.stopping, func() (*tablepb.MultiplexRequest, error) { return readFrame(frames) }, stream.Send)
+	ctx, cancel := context.WithCancel(grpc.NewContextWithServerTransportStream(stream.Context(), nil))
+	defer cancel()
+	go func() {
+		select {
+		case <-in.broken:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	err = newCallStream(m.answer).serve(ctx, m.stopping,
+		func() (*tablepb.MultiplexRequest, error) { return receiveFrame(stream, in) },
+		func(frame *tablepb.MultiplexResponse, holds []hold) error {
+			body, err := frame.MarshalVT()
+			if err != nil {
+				releaseAll(holds)
+				return err
+			}
+			return stream.SendMsg(&answer{body: body, holds: holds})
+		})
+	if in.isBroken() {
+		return errLargeFrame
+	}
+	return err
 }
 
 // admit keeps strangers from holding streams, and so from holding the memory that goes with one.
 func (m *multiplexer) admit(ctx context.Context) (none admission.Ticket, err error) {
 	ctx, cancel := context.WithTimeout(ctx, router.MaxTimeout)
 	defer cancel()
-	arrival, err := m.gate.arrivals.prompt.Admit(ctx, peerOf(ctx).Addr.String(), 1)
-	if err != nil {
-		return none, err
-	}
-	defer arrival.Release()
 	var from caller
-	_, err = surviving(&from.seen, func() (any, error) {
-		return nil, m.gate.authenticate(ctx, &from, tablepb.MultiplexService_Multiplex_FullMethodName, "")
+	err = surviving(&from.seen, func() error {
+		return m.gate.authenticate(ctx, &from, tablepb.MultiplexService_Multiplex_FullMethodName, "")
 	})
 	if from.seen.Panic != "" {
 		from.seen.Protocol, from.seen.Failure = monitor.GRPC, errcode.From(err)
@@ -73,44 +79,36 @@ func (m *multiplexer) admit(ctx context.Context) (none admission.Ticket, err err
 	if err != nil {
 		return none, err
 	}
-	return m.places.Admit(ctx, from.account, 1)
+	return m.places.Admit(ctx, admission.Claim{Owner: from.account, Amount: 1})
 }
 
-func (m *multiplexer) answer(ctx context.Context, call *tablepb.Call) ([]byte, error) {
-	ctx = metadata.NewIncomingContext(ctx, metadata.Pairs(call.Metadata...))
-	response, err := m.handlers[call.Method](m.service, ctx, func(request any) error {
-		*request.(*rawRequest) = call.Request
-		return nil
-	}, nil)
+func (m *multiplexer) answer(ctx context.Context, call *tablepb.Call) ([]byte, hold, error) {
+	method := m.methods[call.Method]
+	place, err := m.gate.arrivals.places.Admit(ctx, admission.Claim{Owner: peerOf(ctx).Addr.String(), Amount: callBytes + int64(len(call.Request))})
 	if err != nil {
-		return nil, err
+		return nil, hold{}, m.gate.finishUnread(new(method.seen()), err)
 	}
-	return response.(tablepb.Encodable).MarshalVT()
-}
-
-// frameReader is how gRPC itself reads a stream. Its Recv would take in as much as the largest write before
-// a frame could be refused. The methods are not in gRPC's interface, so a test holds gRPC to them.
-type frameReader interface {
-	ReadMessageHeader([]byte) error
-	Read(n int) (mem.BufferSlice, error)
-}
-
-func readFrame(stream frameReader) (*tablepb.MultiplexRequest, error) {
-	var header [5]byte
-	if err := stream.ReadMessageHeader(header[:]); err != nil {
-		return nil, err
-	}
-	compressed, size := header[0] != 0, binary.BigEndian.Uint32(header[1:])
-	if compressed || size > tablepb.MaxMultiplexBytes {
-		return nil, brokenRule("a MultiplexRequest may take %d bytes, and may not be compressed", tablepb.MaxMultiplexBytes)
-	}
-	data, err := stream.Read(int(size))
+	reply, err := m.gate.serve(metadata.NewIncomingContext(ctx, metadata.Pairs(call.Metadata...)), method, call.Request, &place)
 	if err != nil {
+		return nil, hold{}, err
+	}
+	// These methods' responses have either an entity or other fields. A frame will hold a copy.
+	reply.holds[0].room.Keep(2 * cap(reply.body))
+	return reply.body, reply.holds[0], nil
+}
+
+var errLargeFrame = brokenRule("a MultiplexRequest may take %d bytes", tablepb.MaxMultiplexBytes)
+
+func receiveFrame(stream grpc.ServerStream, in *inbound) (*tablepb.MultiplexRequest, error) {
+	var raw rawRequest
+	if err := stream.RecvMsg(&raw); err != nil {
 		return nil, err
 	}
-	defer data.Free()
+	if in.isBroken() {
+		return nil, errLargeFrame
+	}
 	frame := new(tablepb.MultiplexRequest)
-	if err := tablepb.Codec().Unmarshal(data, frame); err != nil {
+	if err := frame.UnmarshalVT(raw); err != nil {
 		return nil, brokenRule("it is not a valid MultiplexRequest: %v", err)
 	}
 	return frame, checkFrame(frame)

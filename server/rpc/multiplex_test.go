@@ -136,7 +136,7 @@ func (devDirectory) Account(context.Context, string) (*clusterpb.Account, error)
 
 func TestCallsAreCountedAndAnIdleStreamDoesNotHoldUpAStop(t *testing.T) {
 	registry := prometheus.NewRegistry()
-	server := rpc.NewServer(nil, auth.New(devDirectory{}), nil, monitor.NewRecorder(registry, slog.Default(), 0), registry)
+	server := rpc.NewServer(nil, auth.New(devDirectory{}), rpc.Options{Recorder: monitor.NewRecorder(registry, slog.Default(), 0), Metrics: registry})
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	go func() { _ = server.Serve(listener) }()

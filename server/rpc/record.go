@@ -20,11 +20,15 @@ var operations = map[string]monitor.Operation{
 	"TruncateTable": monitor.BulkDelete, "DeletePartition": monitor.BulkDelete,
 }
 
-func describe(seen *monitor.Request, request any) {
-	seen.Table = tablepb.TableOf(request)
+// describe completes the record of a decoded request, which must be for the table that was authenticated.
+func describe(seen *monitor.Request, request any) error {
+	if seen.Table != tablepb.TableOf(request) {
+		return errcode.New(errcode.InvalidInput, "The request names its table in a way that is not valid.")
+	}
 	if write, ok := request.(*tablepb.WriteRequest); ok && len(write.Operations) > 1 {
 		seen.Operation = monitor.Batch
 	}
+	return nil
 }
 
 // finishUnread counts a call whose request never arrived whole, and returns its status.

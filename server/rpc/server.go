@@ -11,10 +11,12 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/keepalive"
 
 	"trestle/proto/tablepb"
 	"trestle/router"
+	"trestle/router/admission"
 	"trestle/server/auth"
 	"trestle/server/monitor"
 )
@@ -30,9 +32,30 @@ const (
 	connWindowBytes   = 16 << 20
 )
 
-// NewServer returns a server of the public API, for the caller to serve and stop. With no TLS config it is plain text.
-func NewServer(r *router.Router, a *auth.Authenticator, tlsConfig *tls.Config, recorder *monitor.Recorder, registry prometheus.Registerer) *Server {
-	options := []grpc.ServerOption{
+// Options configures a server.
+type Options struct {
+	// TLS is nil for plain text.
+	TLS    *tls.Config
+	Budget admission.Budget
+	// Uploads is the router's.
+	Uploads  *admission.Pool
+	Recorder *monitor.Recorder
+	// Metrics may be nil.
+	Metrics prometheus.Registerer
+}
+
+// NewServer returns a server of the public API, for the caller to serve and stop.
+func NewServer(r *router.Router, a *auth.Authenticator, o Options) *Server {
+	g := &gate{router: r, service: &service{router: r}, auth: a, recorder: o.Recorder, arrivals: arrivals{admission.NewPool(o.Budget.Arrivals()), o.Uploads}}
+	g.arrivals.places.Register(o.Metrics, "grpc_arrivals")
+	security := insecure.NewCredentials()
+	if o.TLS != nil {
+		security = credentials.NewTLS(o.TLS)
+	}
+	server := grpc.NewServer(
+		grpc.Creds(watchingCredentials{security}),
+		grpc.ReadBufferSize(0), // A watchedConn has one.
+		grpc.InTapHandle(g.open),
 		grpc.ForceServerCodecV2(newCodec()),
 		grpc.MaxRecvMsgSize(tablepb.MaxWriteBytes),
 		grpc.MaxHeaderListSize(maxMetadataBytes),
@@ -40,27 +63,24 @@ func NewServer(r *router.Router, a *auth.Authenticator, tlsConfig *tls.Config, r
 		grpc.StaticStreamWindowSize(streamWindowBytes),
 		grpc.StaticConnWindowSize(connWindowBytes),
 		// Workers keep their grown stacks from one call to the next.
-		grpc.NumStreamWorkers(uint32(32 * runtime.GOMAXPROCS(0))),
+		grpc.NumStreamWorkers(uint32(32*runtime.GOMAXPROCS(0))),
 		grpc.ConnectionTimeout(handshakeTimeout),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: minPingInterval, PermitWithoutStream: true}),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute}),
-	}
-	if tlsConfig != nil {
-		options = append(options, grpc.Creds(credentials.NewTLS(tlsConfig)))
-	}
-	server := grpc.NewServer(options...)
+	)
 
 	// An interceptor would run only after decoding, and so could not answer for a malformed request.
-	g := &gate{router: r, auth: a, recorder: recorder, arrivals: newArrivals(registry)}
-	description := tablepb.TableService_ServiceDesc
+	description, methods := tablepb.TableService_ServiceDesc, map[string]*method{}
 	description.Methods = slices.Clone(description.Methods)
-	for i, method := range description.Methods {
-		description.Methods[i].Handler = g.guard(method)
+	for i, plain := range description.Methods {
+		m := methodOf(plain)
+		description.Methods[i].Handler, methods[m.fullName] = g.guard(m), m
 	}
-	tables := &service{router: r}
-	server.RegisterService(&description, tables)
+	server.RegisterService(&description, g.service)
 	stopping, closeStreams := context.WithCancel(context.Background())
-	tablepb.RegisterMultiplexServiceServer(server, newMultiplexer(stopping, g, tables, &description))
+	// An account may hold half of the streams. A client that gets none makes its calls one by one.
+	places := admission.NewPool(admission.Limits{Capacity: o.Budget.Streams() / streamWindowBytes})
+	tablepb.RegisterMultiplexServiceServer(server, &multiplexer{gate: g, methods: methods, places: places, stopping: stopping})
 	return &Server{server, closeStreams}
 }
 

@@ -269,7 +269,7 @@ func TestPropertiesKeepTheirOrder(t *testing.T) {
 func TestAPanicFailsOnlyItsCall(t *testing.T) {
 	var log bytes.Buffer
 	// Without an authenticator, every call that has credentials panics.
-	server := rpc.NewServer(nil, nil, nil, monitor.NewRecorder(nil, slog.New(slog.NewTextHandler(&log, nil)), 0), nil)
+	server := rpc.NewServer(nil, nil, rpc.Options{Recorder: monitor.NewRecorder(nil, slog.New(slog.NewTextHandler(&log, nil)), 0)})
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	go func() { _ = server.Serve(listener) }()

@@ -35,7 +35,7 @@ func TestOneAccountsScansAreRefusedBeforeTheyHoldUpAnother(t *testing.T) {
 	defer close(finish)
 	for range scans {
 		scanning.Go(func() {
-			ticket, err := c.router.Admit(t.Context(), account, 0)
+			ticket, err := c.router.Admit(t.Context(), account, tableName, 0)
 			if err == nil {
 				defer ticket.Release()
 				_, err = c.router.Query(t.Context(), account, tableName, router.Query{Filter: slowFilter})
@@ -47,7 +47,7 @@ func TestOneAccountsScansAreRefusedBeforeTheyHoldUpAnother(t *testing.T) {
 	}
 	eventually(t, "4 scans run, 256 wait, and the rest are refused", func() bool { return running.Load() == 4 && refused.Load() == scans-4-256 })
 
-	ticket, err := c.router.Admit(t.Context(), otherAccount, 0)
+	ticket, err := c.router.Admit(t.Context(), otherAccount, tableName, 0)
 	check(t, err)
 	defer ticket.Release()
 	_, err = c.router.Get(t.Context(), otherAccount, tableName, "p", "r", nil)

@@ -117,7 +117,7 @@ func firstPart(t *testing.T, contentType string, body io.Reader) *multipart.Part
 
 func TestAnswerIsStrictMIME(t *testing.T) {
 	w := NewWriter()
-	w.ChangeSet(Response{http.StatusCreated, []Field{{"ETag", "e"}}, []byte("{}")})
+	w.ChangeSet(Response{Status: http.StatusCreated, Header: []Field{{"ETag", "e"}}, Body: []byte("{}")})
 	answer := w.Finish()
 	changeSet := firstPart(t, answer.Header[0].Value, strings.NewReader(string(answer.Body)))
 	got, err := io.ReadAll(firstPart(t, changeSet.Header.Get("Content-Type"), changeSet))

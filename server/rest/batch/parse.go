@@ -96,6 +96,17 @@ func Parse(contentType string, body []byte) (Batch, error) {
 	return batch, nil
 }
 
+// FirstTarget returns the target of a batch's first request without its query, or "". It parses nothing else.
+func FirstTarget(body []byte) string {
+	end := bytes.Index(body, []byte(" HTTP/1.1"))
+	if end < 0 {
+		return ""
+	}
+	_, target, _ := bytes.Cut(body[bytes.LastIndexByte(body[:end], '\n')+1:end], []byte(" "))
+	target, _, _ = bytes.Cut(target, []byte("?"))
+	return string(target)
+}
+
 func parseRetrieve(content []byte) (Batch, error) {
 	request, err := parseRequest(content)
 	if err != nil {

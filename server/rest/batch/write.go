@@ -3,6 +3,7 @@ package batch
 import (
 	"bytes"
 	"net/http"
+	"slices"
 	"strconv"
 
 	"github.com/google/uuid"
@@ -13,6 +14,16 @@ type Response struct {
 	Status int
 	Header []Field
 	Body   []byte
+	// Stream, if set, stands for Body.
+	Stream *Stream
+}
+
+// Stream is a body that is made as it is sent.
+type Stream struct {
+	// Holds is the memory that it takes until then.
+	Holds int
+	// Write calls emit with each piece, which is valid only during the call.
+	Write func(emit func(piece []byte, last bool) error) error
 }
 
 // Field is a header. Its name is sent as it is spelt, since some SDKs match on the spelling.
@@ -29,6 +40,9 @@ func (r *Response) Add(name, value string) {
 type Writer struct {
 	boundary string
 	body     bytes.Buffer
+	// stream, if set, belongs at streamAt in body.
+	stream   *Stream
+	streamAt int
 }
 
 // NewWriter starts an answer.
@@ -67,11 +81,28 @@ func (w *Writer) part(boundary string, response Response) {
 	}
 	w.line()
 	w.body.Write(response.Body)
+	if response.Stream != nil {
+		w.stream, w.streamAt = response.Stream, w.body.Len()
+	}
 	w.line()
 }
 
 // Finish returns the whole answer.
 func (w *Writer) Finish() Response {
 	w.line("--", w.boundary, "--")
-	return Response{http.StatusAccepted, []Field{{"Content-Type", "multipart/mixed; boundary=" + w.boundary}}, w.body.Bytes()}
+	answer := Response{Status: http.StatusAccepted, Header: []Field{{"Content-Type", "multipart/mixed; boundary=" + w.boundary}}}
+	if w.stream == nil {
+		answer.Body = w.body.Bytes()
+		return answer
+	}
+	before, after := w.body.Bytes()[:w.streamAt], w.body.Bytes()[w.streamAt:]
+	answer.Stream = &Stream{Holds: w.stream.Holds + w.body.Len(), Write: func(emit func([]byte, bool) error) error {
+		return w.stream.Write(func(piece []byte, last bool) error {
+			if piece, before = slices.Concat(before, piece), nil; last {
+				piece = append(piece, after...)
+			}
+			return emit(piece, last)
+		})
+	}}
+	return answer
 }

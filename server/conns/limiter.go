@@ -1,0 +1,160 @@
+// Package conns limits the connections that a node accepts.
+package conns
+
+import (
+	"context"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+)
+
+const (
+	// A full Limiter replaces up to this many connections a second, which soon clears the system's backlog.
+	turnover = 2048
+	// A stranger that the node is not waiting for may be waiting for the node, but not for this long.
+	strangerPatience = 5 * time.Second
+)
+
+// Limiter keeps connections within a capacity. When it is full it closes one to make room: a stranger's if it can,
+// and otherwise the one that has been idle longest. While all are in use, newcomers wait in the system's backlog.
+type Limiter struct {
+	capacity int
+	// grace is how long a connection has to show who it is, or to send its next request.
+	grace   time.Duration
+	waiting atomic.Int32
+	evicted atomic.Uint64
+
+	mu   sync.Mutex
+	used int
+	open map[*Conn]struct{}
+}
+
+// NewLimiter returns a Limiter, which several listeners may share.
+func NewLimiter(capacity int) *Limiter {
+	return &Limiter{capacity: capacity, grace: time.Duration(capacity) * time.Second / turnover, open: make(map[*Conn]struct{})}
+}
+
+// Register adds the Limiter's metrics to a registry.
+func (l *Limiter) Register(registry prometheus.Registerer, port string) {
+	with, labels := promauto.With(registry), prometheus.Labels{"port": port}
+	with.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "trestle_connections_used_ratio", Help: "How much of a port's limit on connections is in use.", ConstLabels: labels,
+	}, func() float64 {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		return float64(l.used) / float64(l.capacity)
+	})
+	with.NewCounterFunc(prometheus.CounterOpts{
+		Name: "trestle_connections_evicted_total", Help: "Idle connections that were closed to make room for new ones.", ConstLabels: labels,
+	}, func() float64 { return float64(l.evicted.Load()) })
+}
+
+// Admit waits for room for a connection that counts as weight. If ctx ends first, it closes the connection.
+func (l *Limiter) Admit(ctx context.Context, raw net.Conn, weight int) (*Conn, error) {
+	for {
+		conn, victim := l.tryAdmit(raw, weight)
+		if conn != nil {
+			return conn, nil
+		}
+		if victim != nil {
+			l.evicted.Add(1)
+			_ = victim.Close() // It is gone either way.
+			continue
+		}
+		l.waiting.Add(1)
+		select {
+		case <-time.After(min(l.grace/2, 10*time.Millisecond)):
+		case <-ctx.Done():
+		}
+		if l.waiting.Add(-1); ctx.Err() != nil {
+			_ = raw.Close() // Nothing was read from it.
+			return nil, net.ErrClosed
+		}
+	}
+}
+
+func (l *Limiter) tryAdmit(raw net.Conn, weight int) (admitted, victim *Conn) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.used+weight > l.capacity {
+		return nil, l.victim()
+	}
+	conn := newConn(l, raw, weight)
+	l.open[conn], l.used = struct{}{}, l.used+weight
+	return conn, nil
+}
+
+// victim looks at every connection, so that a request need not keep a list in order.
+func (l *Limiter) victim() *Conn {
+	var stranger, known *Conn
+	strangers := 0
+	for c := range l.open {
+		trusted, idle := c.trusted.Load(), c.idle()
+		if !trusted {
+			strangers += c.weight
+		}
+		switch {
+		case c.calls.Load() > 0 || idle < l.grace:
+		case trusted:
+			known = longerIdle(known, c)
+		case c.reading.Load() || idle > strangerPatience:
+			stranger = longerIdle(stranger, c)
+		}
+	}
+	// With many strangers, one of them will soon do.
+	if stranger != nil || strangers > l.capacity/4 {
+		return stranger
+	}
+	return known
+}
+
+func longerIdle(a, b *Conn) *Conn {
+	if a != nil && a.usedAt.Load() <= b.usedAt.Load() {
+		return a
+	}
+	return b
+}
+
+func (l *Limiter) forget(c *Conn) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if _, open := l.open[c]; open {
+		delete(l.open, c)
+		l.used -= c.weight
+	}
+}
+
+// Listen returns a listener whose connections are Conns, and each count as weight.
+func (l *Limiter) Listen(inner net.Listener, weight int) net.Listener {
+	ctx, cancel := context.WithCancel(context.Background())
+	return &listener{inner, l, weight, ctx, cancel}
+}
+
+type listener struct {
+	net.Listener
+	limiter *Limiter
+	weight  int
+	ctx     context.Context
+	cancel  context.CancelFunc
+}
+
+func (l *listener) Accept() (net.Conn, error) {
+	raw, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	conn, err := l.limiter.Admit(l.ctx, raw, l.weight)
+	if err != nil {
+		return nil, err
+	}
+	return conn, nil
+}
+
+func (l *listener) Close() error {
+	l.cancel()
+	return l.Listener.Close()
+}

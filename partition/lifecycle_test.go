@@ -1,0 +1,86 @@
+package partition
+
+import (
+	"context"
+	"io"
+	"slices"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"trestle/partition/consensus"
+	"trestle/partition/entity"
+	"trestle/partition/keys"
+	"trestle/partition/records"
+	"trestle/proto/clusterpb"
+)
+
+// storedKeys lists range 1's own records, and every entity on the node.
+func (s *solo) storedKeys() (stored []string) {
+	for _, span := range []keys.Span{keys.RangeRecords(1), keys.AllEntities()} {
+		noError(s.t, records.Each(s.store.state, span, func(key, _ []byte) error {
+			stored = append(stored, string(key))
+			return nil
+		}))
+	}
+	return stored
+}
+
+func TestASnapshotReplacesAllThatTheReplicaHad(t *testing.T) {
+	behind, ahead := startSolo(t, Config{}), startSolo(t, Config{})
+	indexed := &clusterpb.TableSettings{Version: 1, Indexes: []*clusterpb.Index{{Id: 1, Property: entity.RowKey}}}
+	behind.run(put("a", 0), put("deleted", 0), put("z", 0), configureNotes(indexed))
+	for range 10 {
+		ahead.run(put("a", 0), put("z", 0))
+	}
+	ahead.splitAt("m")
+
+	snapshot, err := ahead.replica(1).Snapshot()
+	noError(t, err)
+	defer func() { noError(t, snapshot.Close()) }()
+	var sent []string
+	header := &clusterpb.SnapshotRequest_Header{To: soloMember, Term: 100, State: snapshot.State()}
+	_, err = host{behind.Node}.InstallSnapshot(t.Context(), header, func() ([]*consensus.Pair, error) {
+		pairs, err := snapshot.Next()
+		if err == nil && len(pairs) == 0 {
+			return nil, io.EOF
+		}
+		for _, pair := range pairs {
+			sent = append(sent, string(pair.Key))
+		}
+		return pairs, err
+	})
+	noError(t, err)
+	if got := behind.storedKeys(); !slices.Equal(got, sent) {
+		t.Errorf("the snapshot had %q, and the store has %q", sent, got)
+	}
+}
+
+func TestASplitIsOnDiskBeforeItsChildStarts(t *testing.T) {
+	s := startSolo(t, Config{})
+	s.run(put("a", 0), put("z", 0))
+	s.splitAt("m")
+	survivor, err := OpenSurvivor(s.cfg.ID, s.files.CrashClone(vfs.CrashCloneCfg{}), s.cfg.Path, quiet)
+	noError(t, err)
+	defer func() { noError(t, survivor.Close()) }()
+	child := new(clusterpb.RangeState)
+	if found, err := records.Get(survivor.store.state, keys.State(2), child); !found || child.Clock != s.rangeState().Clock {
+		t.Errorf("after a power cut, the child's state is %v: %v", child, err)
+	}
+}
+
+func TestAReplicaIsDeletedOnlyByMembersAsNewAsItsOwn(t *testing.T) {
+	others := &clusterpb.RangeState{Index: 1000, Range: &clusterpb.RangeDescriptor{Members: []*clusterpb.Member{{Node: "other", Replica: 2}}}}
+	s := startSolo(t, Config{AskLeader: func(context.Context, uint64) (*clusterpb.RangeState, error) { return others, nil }})
+	s.run(put("a", 0))
+	stored := s.storedKeys()
+
+	others.MembersIndex = s.rangeState().MembersIndex - 1
+	if s.removeIfLeftOut(s.replica(1)); s.replica(1) == nil || !slices.Equal(s.storedKeys(), stored) {
+		t.Fatal("older members had the replica deleted")
+	}
+	others.MembersIndex++
+	if s.removeIfLeftOut(s.replica(1)); s.replica(1) != nil || len(s.storedKeys()) > 0 {
+		t.Errorf("the node still has %q", s.storedKeys())
+	}
+}

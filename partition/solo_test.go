@@ -1,0 +1,127 @@
+package partition
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"google.golang.org/grpc"
+
+	"trestle/partition/consensus"
+	"trestle/partition/entity"
+	"trestle/partition/keys"
+	"trestle/proto/clusterpb"
+)
+
+// solo is a running node that is the only member of range 1, which has all the keys. Its clock moves when told to.
+type solo struct {
+	*Node
+	t     *testing.T
+	files *vfs.MemFS
+	ticks atomic.Int64
+}
+
+var soloMember = &clusterpb.Member{Node: "solo", Replica: 1, Voter: true}
+
+func startSolo(t *testing.T, cfg Config) *solo {
+	s := &solo{t: t, files: vfs.NewCrashableMem()}
+	s.ticks.Store(1000)
+	cfg.ID, cfg.FS, cfg.Path, cfg.Logger = soloMember.Node, s.files, "/", quiet
+	cfg.Clock = func() time.Time { return entity.Ticks(s.ticks.Load()).Time() }
+	cfg.Dial = func(string, consensus.Lane) (grpc.ClientConnInterface, error) {
+		return nil, errors.New("there is no other node")
+	}
+	var err error
+	s.Node, err = Open(cfg)
+	noError(t, err)
+	t.Cleanup(func() { noError(t, s.Close()) })
+	descriptor := &clusterpb.RangeDescriptor{Id: 1, Span: keys.AllEntities().Proto(), Generation: 1, Members: []*clusterpb.Member{soloMember}}
+	noError(t, s.Bootstrap(t.Context(), []*clusterpb.Record{{Kind: &clusterpb.Record_Range{Range: descriptor}}}, true))
+	s.await("it leads", func() bool { return s.Leads(1) })
+	return s
+}
+
+func (s *solo) await(what string, done func() bool) {
+	s.t.Helper()
+	for deadline := time.Now().Add(30 * time.Second); !done(); time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			s.t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
+func (s *solo) call(req *clusterpb.CallRequest) *clusterpb.CallResponse {
+	s.t.Helper()
+	req.RangeId = 1
+	resp, err := s.Call(s.t.Context(), req)
+	noError(s.t, err)
+	return resp
+}
+
+func (s *solo) try(cmd *clusterpb.Command) clusterpb.Refusal {
+	s.t.Helper()
+	resp := s.call(&clusterpb.CallRequest{Kind: &clusterpb.CallRequest_Command{Command: cmd}})
+	if failure := resp.GetOutcome().GetFailure(); failure != nil {
+		s.t.Fatalf("%v failed: %v", cmd, failure)
+	}
+	return resp.Refusal
+}
+
+func (s *solo) run(commands ...*clusterpb.Command) {
+	s.t.Helper()
+	for _, cmd := range commands {
+		if refusal := s.try(cmd); refusal != 0 {
+			s.t.Fatalf("%v got %v", cmd, refusal)
+		}
+	}
+}
+
+func (s *solo) rangeState() *clusterpb.RangeState { return s.replica(1).state.Load() }
+
+func (s *solo) splitAt(partitionKey string) {
+	s.t.Helper()
+	split := &clusterpb.Split{Key: cutAt(partitionKey), ChildId: 2, Generation: s.rangeState().Range.Generation}
+	s.run(&clusterpb.Command{Kind: &clusterpb.Command_Split{Split: split}})
+}
+
+func configureNotes(settings *clusterpb.TableSettings) *clusterpb.Command {
+	return &clusterpb.Command{Kind: &clusterpb.Command_ConfigureTable{ConfigureTable: &clusterpb.ConfigureTable{Table: layoutOf(notes), Settings: settings}}}
+}
+
+func expireNotesAfter(ticks int64) *clusterpb.Command {
+	return configureNotes(&clusterpb.TableSettings{Version: 1, Expiry: &clusterpb.Expiry{Lifetime: ticks}})
+}
+
+func (s *solo) getNote(partitionKey string) *clusterpb.CallResponse {
+	return s.call(&clusterpb.CallRequest{Kind: &clusterpb.CallRequest_Get{Get: &clusterpb.GetRequest{TableId: notes, Key: keyOf(notes, partitionKey)}}})
+}
+
+func (s *solo) scanNotes(callerIndex uint64) *clusterpb.CallResponse {
+	all := keys.Spans{keys.AllPositions()}
+	return s.call(&clusterpb.CallRequest{Kind: &clusterpb.CallRequest_Scan{Scan: &clusterpb.ScanRequest{
+		Table: layoutOf(notes), Keys: keys.TableOf(layoutOf(notes)).KeySpans(all).Hull().Proto(), Positions: all.Proto(),
+		MaxRows: 100, MaxBytes: 1 << 20, MaxNanos: int64(time.Minute), CallerIndex: callerIndex,
+	}}})
+}
+
+// exportNotes returns the tables and partitions that an export of notes gives.
+func (s *solo) exportNotes() string {
+	var found []string
+	req := &clusterpb.ExportRequest{RangeId: 1, Keys: keys.AllEntities().Proto(), Tables: []*clusterpb.TableLayout{layoutOf(notes)}}
+	noError(s.t, s.Export(context.Background(), req, func(chunk *clusterpb.ExportResponse) (err error) {
+		for _, run := range chunk.Runs {
+			err = errors.Join(err, entity.EachRow(run.Rows, func(row entity.Row) error {
+				partitionKey, _, err := keys.SplitPosition(row.Position)
+				found = append(found, fmt.Sprint(run.TableId, ":", partitionKey))
+				return err
+			}))
+		}
+		return err
+	}))
+	return strings.Join(found, " ")
+}

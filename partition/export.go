@@ -45,7 +45,7 @@ func (n *Node) Export(ctx context.Context, req *clusterpb.ExportRequest, send fu
 		}
 	}
 	closed := r.closer.at.Load()
-	v, err := r.view()
+	v, err := r.wholeView(ctx, req.Tables)
 	if err != nil {
 		return err
 	}

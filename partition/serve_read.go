@@ -49,7 +49,10 @@ func (r *replica) get(ctx context.Context, req *clusterpb.GetRequest) (found *cl
 	}
 	r.load.record(req.Key, 1)
 	err = r.readAt(ctx, req.TableId, now, func(at table.ReadTime) (err error) {
-		if found, err = r.table.Get(r.node.store.state, req, at); !errors.Is(err, table.ErrNotClosed) {
+		if waitErr := r.whenWhole(ctx, func() { found, err = r.table.Get(r.node.store.state, req, at) }, req.TableId); waitErr != nil {
+			return waitErr
+		}
+		if !errors.Is(err, table.ErrNotClosed) {
 			r.node.must(err)
 		}
 		return err

@@ -3,6 +3,7 @@
 package table
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -53,7 +54,7 @@ func Load(store pebble.Reader, rangeID uint64) (*Machine, error) {
 		m.tables[keys.TrailingID(key)] = s
 		return proto.Unmarshal(value, s.TableState)
 	})
-	if err != nil {
+	if err = errors.Join(err, m.loadStaged(store)); err != nil {
 		return nil, err
 	}
 	return m, records.Each(store, keys.AllDropped(rangeID), func(key, _ []byte) error {
@@ -72,6 +73,9 @@ func (m *Machine) Dropped(tableID uint64) bool {
 
 // Apply adds a command's effects to an indexed batch and to state.
 func (m *Machine) Apply(batch *pebble.Batch, state *clusterpb.RangeState, cmd *clusterpb.Command) (*clusterpb.Outcome, error) {
+	if err := m.finishBlockers(batch, state, cmd); err != nil {
+		return nil, err
+	}
 	now := m.closeFor(state, cmd)
 	outcome, err := m.applyAt(batch, state, cmd, now)
 	catchUp(state)
@@ -82,6 +86,8 @@ func (m *Machine) applyAt(batch *pebble.Batch, state *clusterpb.RangeState, cmd 
 	switch kind := cmd.Kind.(type) {
 	case *clusterpb.Command_Write:
 		return m.stamped(state, cmd, now, func() (*clusterpb.Outcome, error) { return m.write(batch, state, kind.Write, now) })
+	case *clusterpb.Command_ContinueWrite:
+		return &clusterpb.Outcome{}, m.ContinueWrite(batch, state, kind.ContinueWrite)
 	case *clusterpb.Command_Close:
 		return &clusterpb.Outcome{}, nil
 	case *clusterpb.Command_DropTable:

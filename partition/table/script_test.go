@@ -285,7 +285,9 @@ func (s *script) apply(line string, cmd *clusterpb.Command) string {
 	})
 	check(s.t, err)
 	check(s.t, records.Put(batch, keys.State(s.state.Range.Id), s.state))
+	check(s.t, s.machine.Committing(batch))
 	check(s.t, batch.Commit(pebble.NoSync))
+	s.machine.Committed()
 	switch {
 	case child != nil:
 		s.open(child)

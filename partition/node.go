@@ -118,7 +118,6 @@ func (n *Node) openStored() error {
 
 // Register serves the calls of other nodes' routers and replicas.
 func (n *Node) Register(server grpc.ServiceRegistrar) {
-	clusterpb.RegisterRangeServiceServer(server, rangeService{node: n})
 	consensus.Register(server, host{n})
 }
 

@@ -100,7 +100,7 @@ func (n *Node) startGossip() error {
 	cfg := gossip.Config{
 		Node: n.dir.Node(), Cluster: n.dir.Cluster(), BindHost: n.cfg.ClusterHost, AdvertiseHost: n.cfg.Advertise,
 		Port: n.cfg.port(GossipPortOffset), ClusterPort: n.listeners.cluster.Addr().(*net.TCPAddr).Port,
-		Keys: n.cfg.Secrets.GossipKeys(), Logger: n.cfg.Logger,
+		Keys: n.cfg.Secrets.GossipKeys(), Admit: n.listeners.admitGossip, Logger: n.cfg.Logger,
 	}
 	var err error
 	if cfg.Join, err = gossipAddresses(n.cfg.Join); err != nil {

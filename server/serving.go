@@ -9,6 +9,7 @@ import (
 	"trestle/partition/keys"
 	"trestle/proto/clusterpb"
 	"trestle/router"
+	"trestle/router/admission"
 	"trestle/server/admin"
 	"trestle/server/auth"
 	"trestle/server/balance"
@@ -26,6 +27,9 @@ func (n *Node) serveCluster() (err error) {
 		return err
 	}
 	n.replicas.Register(n.cluster)
+	forwarded := admission.NewPool(n.cfg.budget().Forwarded())
+	forwarded.Register(n.metrics, "forwarded")
+	peers.RegisterRanges(n.cluster, n.replicas.Call, forwarded)
 	clusterpb.RegisterNodeServiceServer(n.cluster, nodeService{node: n})
 	operators := &admin.Service{Cluster: clusterView{n}, Router: n.router, ClusterID: n.dir.Cluster, Describe: clusterView{n}.Describe}
 	clusterpb.RegisterAdminServiceServer(n.cluster, operators)

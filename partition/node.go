@@ -87,6 +87,7 @@ func Open(cfg Config) (*Node, error) {
 	n.background.Go(n.sweepOutcomes)
 	n.background.Go(n.watchDisk)
 	n.background.Go(n.paceWrites)
+	n.background.Go(n.reclaimSpace)
 	n.background.Go(n.correctSizes)
 	n.background.Go(n.tendReplicas)
 	n.background.Go(n.measureLoad)

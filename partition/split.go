@@ -23,7 +23,7 @@ func (r *replica) split(ctx context.Context, req *clusterpb.SplitRequest) error 
 		return errors.New("there is no key to split at")
 	}
 	split := &clusterpb.Split{Key: key, ChildId: req.ChildId, Generation: req.Generation}
-	if _, err := r.propose(ctx, &clusterpb.Command{Kind: &clusterpb.Command_Split{Split: split}}); err != nil {
+	if _, err := r.proposeInTurn(ctx, &clusterpb.Command{Kind: &clusterpb.Command_Split{Split: split}}); err != nil {
 		return err
 	}
 	child := r.node.replica(req.ChildId)

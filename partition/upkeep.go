@@ -20,7 +20,7 @@ const (
 func (r *replica) proposeUpkeep(cmd *clusterpb.Command) bool {
 	ctx, cancel := context.WithTimeout(r.node.ctx, upkeepTimeout)
 	defer cancel()
-	_, err := r.propose(ctx, cmd)
+	_, err := r.proposeInTurn(ctx, cmd)
 	return err == nil
 }
 

@@ -2,6 +2,7 @@ package consensus
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -15,7 +16,7 @@ const readTimeout = 2 * time.Second
 const witnessPatience = 10 * time.Millisecond
 
 // Read returns once the state machine holds every write that was acknowledged before the call.
-// It fails with ErrNotLeader, or with the context's error.
+// It fails with ErrNotLeader or ErrBusy, or with the context's error.
 //
 // Raft's own VerifyLeader counts non-voters, and answers to heartbeats sent before the read, so
 // it proves nothing. These steps do, in this order:
@@ -59,7 +60,14 @@ func (g *Group) confirmReads() error {
 		g.servingTerm.Store(term)
 	}
 	index := g.raft.CommitIndex()
-	if !g.majorityWithin(ctx, term) || g.AwaitApplied(ctx, index) != nil {
+	if !g.majorityWithin(ctx, term) {
+		return ErrNotLeader
+	}
+	// The majority has answered, so if time runs out now, this leader is only behind with applying.
+	err := g.AwaitApplied(ctx, index)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return ErrBusy
+	} else if err != nil {
 		return ErrNotLeader
 	}
 	return nil

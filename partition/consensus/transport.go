@@ -39,6 +39,7 @@ type raftLink = exchange.Link[*clusterpb.RaftCall, *clusterpb.RaftReply]
 
 // Transport sends the Raft calls of all of a node's groups.
 type Transport struct {
+	backlog       backlog
 	dial          Dialer
 	snapshotTurns *semaphore.Weighted
 	snapshotRate  *rate.Limiter

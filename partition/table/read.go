@@ -63,17 +63,23 @@ type reader struct {
 // Scan reads at least one row if there is one. If ctx has ended when it returns, the chunk may be wrong.
 // It fails with ErrStaged or ErrNotClosed, or else only if the store does.
 func (m *Machine) Scan(ctx context.Context, store pebble.Reader, scan Scan) (*clusterpb.ScanResponse, error) {
+	r := m.read(ctx, store, scan)
+	return r.chunk, r.close()
+}
+
+func (m *Machine) read(ctx context.Context, store pebble.Reader, scan Scan) *reader {
 	r := &reader{
 		Scan: scan, view: view{store: store}, ctx: ctx, rangeID: m.rangeID, table: keys.TableOf(scan.Table),
 		chunk: &clusterpb.ScanResponse{End: scan.Span.End}, row: entity.Row{Rules: entity.RulesOf(scan.Table)},
 	}
 	if r.positions = keys.SpansOf(scan.Positions); len(r.positions) == 0 {
-		return r.chunk, nil
+		return r
 	}
 	r.Match = meteredFilter{Filter: scan.Match, r: r}
 	// The first iterator fixes the view.
 	if !m.IfWhole(func() { r.gaps = m.gaps.With(func() { r.lookups = r.open(r.Span) }) }, r.table.ID) {
-		return nil, ErrStaged
+		r.err = ErrStaged
+		return r
 	}
 	if m.State(r.table.ID).TableState != nil {
 		r.readState()
@@ -83,7 +89,7 @@ func (m *Machine) Scan(ctx context.Context, store pebble.Reader, scan Scan) (*cl
 	} else {
 		r.fill(r.inOrder())
 	}
-	return r.chunk, r.close()
+	return r
 }
 
 // readState takes the table's state from the view, so that an index that it calls whole is whole there.

@@ -121,6 +121,9 @@ func (m *Machine) restartIndexes(batch *pebble.Batch, s State) error {
 	if len(s.indexes()) == 0 {
 		return nil
 	}
+	for _, index := range s.indexes() {
+		m.gaps.Cleared(keys.IndexPrefix(m.rangeID, s.Layout.Id, index.Id))
+	}
 	return errors.Join(records.Clear(batch, keys.Indexes(m.rangeID, s.Layout.Id)), m.save(batch, s.unbuilt()))
 }
 

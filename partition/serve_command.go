@@ -25,6 +25,7 @@ func (r *replica) command(ctx context.Context, cmd *clusterpb.Command, inDoubt b
 			return nil, refusedError(clusterpb.Refusal_REFUSAL_DISK_FULL)
 		}
 		r.load.record(ops[0].Key, len(ops))
+		cmd.GetWrite().MayStage = len(ops) > 1 && r.node.cfg.ClusterVersion() >= clusterpb.FourthVersion
 	}
 	outcome, err := r.proposeInTurn(ctx, cmd)
 	if cmd.GetChecksum() != nil && err == nil {

@@ -57,10 +57,3 @@ func (r *Router) checkOrder(ctx context.Context, account, name string, plan quer
 	}
 	return err
 }
-
-func orderedTokenAt(place []byte, order *clusterpb.Order) Token {
-	if place == nil {
-		return Token{}
-	}
-	return bound{head: place}.token(order)
-}

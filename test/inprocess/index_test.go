@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"unicode/utf16"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -167,6 +168,18 @@ func (x *indexTrial) filter(depth int) string {
 	}
 }
 
+// compareValues orders Strings and Binaries without their sort keys, which are cut.
+func compareValues(one, other entity.Value) int {
+	switch both := one.Type(); {
+	case both == other.Type() && both == entity.TypeString:
+		return slices.Compare(utf16.Encode([]rune(one.Text())), utf16.Encode([]rune(other.Text())))
+	case both == other.Type() && both == entity.TypeBinary:
+		return strings.Compare(one.Text(), other.Text())
+	default:
+		return bytes.Compare(one.AppendSortKey(nil), other.AppendSortKey(nil))
+	}
+}
+
 func (x *indexTrial) expected(q router.Query) (names []string) {
 	match, err := filter.ParseFor(q.Filter, x.rules)
 	check(x.t, err)
@@ -191,7 +204,7 @@ func (x *indexTrial) expected(q router.Query) (names []string) {
 		case descending:
 			one, other, a, b = other, one, b, a
 		}
-		return bytes.Compare(append(one.AppendSortKey(nil), a...), append(other.AppendSortKey(nil), b...))
+		return compareValues(one, other)*2 + strings.Compare(a, b)
 	})
 	for _, position := range found {
 		names = append(names, x.model[position].PartitionKey+"/"+x.model[position].RowKey)

@@ -69,6 +69,14 @@ func blobs(count, size int) (properties []entity.Property) {
 }
 
 // A Pebble batch takes one sequence number for each key, so they show how many state records were written.
+func (r *loneReplica) sequence() uint64 {
+	batch := r.node.store.state.NewBatch()
+	defer batch.Close()
+	r.node.must(batch.Set([]byte("probe"), nil, nil))
+	r.node.must(batch.Commit(pebble.NoSync))
+	return uint64(batch.SeqNum())
+}
+
 func TestAnEntryOfSmallMergesIntoLargeEntitiesTakesManyBatches(t *testing.T) {
 	const merges = 40
 	r := newLoneReplica(t)
@@ -77,16 +85,9 @@ func TestAnEntryOfSmallMergesIntoLargeEntitiesTakesManyBatches(t *testing.T) {
 	for i := range int32(merges) {
 		commands = append(commands, r.command(entity.Merge, "r", []entity.Property{{Name: "N", Value: entity.Int32(i)}}))
 	}
-	sequence := func() uint64 {
-		batch := r.node.store.state.NewBatch()
-		defer batch.Close()
-		r.node.must(batch.Set([]byte("probe"), nil, nil))
-		r.node.must(batch.Commit(pebble.NoSync))
-		return uint64(batch.SeqNum())
-	}
-	before := sequence()
+	before := r.sequence()
 	r.Apply(r.entry(commands...))
-	if batches := sequence() - before - 1 - 2*merges; batches != merges/5 {
+	if batches := r.sequence() - before - 1 - 2*merges; batches != merges/5 {
 		t.Errorf("40 MiB of effects took %d batches", batches)
 	}
 	if state := r.state.Load(); state.Clock != 1+merges || state.CommandsAhead != 0 {

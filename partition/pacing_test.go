@@ -29,6 +29,21 @@ func TestWritesSlowByStepsAsLevelZeroDeepens(t *testing.T) {
 	})
 }
 
+func TestAVeryLargeWriteIsPaidForByThoseThatFollow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, started := newPacer(nil), time.Now()
+		p.follow(slowDepth)
+		for _, bytes := range []int{2 * fullSpeedBytes, pacingBurst} {
+			if err := p.wait(t.Context(), bytes); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if took := time.Since(started).Round(time.Millisecond); took != 2*time.Second {
+			t.Errorf("the second waited %v", took)
+		}
+	})
+}
+
 func TestASmallWriteDoesNotWaitBehindLargeOnes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p, started := newPacer(nil), time.Now()

@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/hashicorp/raft"
 	"golang.org/x/sync/semaphore"
+
+	"trestle/proto/clusterpb"
 )
 
 // Raft reads entries by count, whatever their size: thousands ahead of the state machine, and a full append for each
@@ -84,4 +87,25 @@ func (l *raftLog) load(index, term uint64) ([]byte, error) {
 		return nil, fmt.Errorf("entry %d: %w", index, errEntryGone)
 	}
 	return entry.Data, nil
+}
+
+// sendAppend makes one try of an append, with the data of any entries that lack it.
+func (g *Group) sendAppend(to *clusterpb.Member, term uint64, try *clusterpb.Append) (*clusterpb.RaftReply, error) {
+	if slices.ContainsFunc(try.Entries, func(entry *clusterpb.Append_Entry) bool { return isUnloaded(entry.Data) }) {
+		release, err := g.cfg.Transport.backlog.admit(g.ctx, to.Node)
+		if err != nil {
+			return nil, err
+		}
+		defer release()
+		try.Entries = slices.Clone(try.Entries)
+		for i, entry := range try.Entries {
+			if isUnloaded(entry.Data) {
+				try.Entries[i] = &clusterpb.Append_Entry{Term: entry.Term, Type: entry.Type}
+				if try.Entries[i].Data, err = g.log.load(try.PreviousIndex+1+uint64(i), entry.Term); err != nil {
+					return nil, err
+				}
+			}
+		}
+	}
+	return g.call(g.ctx, to, &clusterpb.RaftCall{Term: term, Kind: &clusterpb.RaftCall_Append{Append: try}})
 }

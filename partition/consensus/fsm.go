@@ -1,9 +1,11 @@
 package consensus
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/hashicorp/raft"
 
@@ -35,19 +37,43 @@ type fsm struct{ *Group }
 var _ raft.BatchingFSM = fsm{}
 
 func (f fsm) ApplyBatch(logs []*raft.Log) []any {
+	responses := make([]any, 0, len(logs))
+	for len(logs) > 0 {
+		// An entry that has to be loaded goes by itself.
+		count := slices.IndexFunc(logs, func(log *raft.Log) bool { return isUnloaded(log.Data) })
+		if count < 0 {
+			count = len(logs)
+		}
+		for _, entry := range f.apply(logs[:max(1, count)]) {
+			entry.Commands, responses = nil, append(responses, entry)
+		}
+		logs = logs[max(1, count):]
+	}
+	return responses
+}
+
+func (f fsm) apply(logs []*raft.Log) []*Entry {
+	if isUnloaded(logs[0].Data) {
+		// Those that hold a place always finish, and a group that stops must still apply what it was handed.
+		release, _ := f.cfg.Transport.backlog.admit(context.Background(), "")
+		defer release()
+		loaded, err := *logs[0], error(nil)
+		if loaded.Data, err = f.log.load(loaded.Index, loaded.Term); err != nil {
+			f.cfg.Fail(fmt.Errorf("range %d: %w", f.cfg.RangeID, err))
+		}
+		logs = []*raft.Log{&loaded}
+	}
 	entries := make([]*Entry, len(logs))
-	responses := make([]any, len(logs))
 	for i, log := range logs {
-		entry, err := entryOf(log)
-		if err != nil {
+		var err error
+		if entries[i], err = entryOf(log); err != nil {
 			f.cfg.Fail(fmt.Errorf("range %d: entry %d: %w", f.cfg.RangeID, log.Index, err))
 		}
-		entries[i], responses[i] = entry, entry
 	}
 	f.cfg.Machine.Apply(entries)
 	f.applied.Store(logs[len(logs)-1].Index)
 	f.advanced.Raise()
-	return responses
+	return entries
 }
 
 func (f fsm) Apply(log *raft.Log) any { return f.ApplyBatch([]*raft.Log{log})[0] }

@@ -113,3 +113,15 @@ func TestAHeavyWriteSurvivesAPowerCutBetweenItsSteps(t *testing.T) {
 	}
 	c.verify()
 }
+
+func TestAFollowerCatchesUpOnLargeEntriesFromTheLog(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 3, 1, partition.Config{LogBytes: 64 << 20})
+	c.leadFromNode1(1)
+	disks := c.cutPower("3")
+	check(t, c.write(t.Context(), c.fillLarge()(1)...))
+	c.restorePower(disks)
+	if c.verify(); c.logs.count("installed snapshot") > 0 {
+		t.Error("the follower was sent a snapshot")
+	}
+}

@@ -1,6 +1,38 @@
 package partition
 
-import "github.com/cockroachdb/pebble/v2/vfs"
+import (
+	"errors"
+	"io/fs"
+	"os"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"trestle/partition/integrity"
+)
+
+// fail ends the process. After a failed write or sync, what is on the disk is unknown, and going on could acknowledge
+// what is not there. Damage is first marked in the store, so that the next run deals with it rather than serve from it.
+func (n *Node) fail(err error) {
+	if !integrity.IsDamage(err) {
+		n.cfg.Logger.Error("stopping after a storage error", "error", err)
+		os.Exit(1)
+	}
+	n.failing.Lock()
+	n.cfg.Logger.Error("stopping after finding damage", "error", err)
+	if err = integrity.Mark(n.cfg.FS, n.cfg.Path, err); err == nil && n.cfg.Restart != nil {
+		err = n.cfg.Restart()
+	}
+	if err != nil {
+		n.cfg.Logger.Error("cannot start again to deal with the damage", "error", err)
+	}
+	os.Exit(1)
+}
+
+func (n *Node) must(err error) {
+	if err != nil {
+		n.fail(err)
+	}
+}
 
 // failFastFS reports a failed write or sync at once. Pebble would keep an error from an unsynced write to itself,
 // and panic with it at the next commit, which may come long after the disk has been mended.
@@ -19,30 +51,39 @@ func (fail failure) on(err error) error {
 	return err
 }
 
-func (fs *failFastFS) Unwrap() vfs.FS { return fs.FS }
+func (f *failFastFS) Unwrap() vfs.FS { return f.FS }
 
-func (fs *failFastFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	return fs.watch(fs.FS.Create(name, category))
+func (f *failFastFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	return f.watch(f.FS.Create(name, category))
 }
 
-func (fs *failFastFS) ReuseForWrite(oldName, newName string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	return fs.watch(fs.FS.ReuseForWrite(oldName, newName, category))
+func (f *failFastFS) ReuseForWrite(oldName, newName string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	return f.watch(f.FS.ReuseForWrite(oldName, newName, category))
+}
+
+// Open reports a table file that has gone, which Pebble would do only in words.
+func (f *failFastFS) Open(name string, options ...vfs.OpenOption) (vfs.File, error) {
+	file, err := f.FS.Open(name, options...)
+	if errors.Is(err, fs.ErrNotExist) && integrity.IsTable(name) {
+		f.fail(integrity.Damaged("%s/%s is missing", f.PathBase(f.PathDir(name)), f.PathBase(name)))
+	}
+	return file, err
 }
 
 // OpenDir may fail harmlessly, as Pebble looks for directories that it has yet to make.
-func (fs *failFastFS) OpenDir(name string) (vfs.File, error) {
-	dir, err := fs.FS.OpenDir(name)
+func (f *failFastFS) OpenDir(name string) (vfs.File, error) {
+	dir, err := f.FS.OpenDir(name)
 	if err != nil {
 		return nil, err
 	}
-	return failFastFile{dir, fs.fail}, nil
+	return failFastFile{dir, f.fail}, nil
 }
 
-func (fs *failFastFS) watch(file vfs.File, err error) (vfs.File, error) {
-	if fs.fail.on(err) != nil {
+func (f *failFastFS) watch(file vfs.File, err error) (vfs.File, error) {
+	if f.fail.on(err) != nil {
 		return nil, err
 	}
-	return failFastFile{file, fs.fail}, nil
+	return failFastFile{file, f.fail}, nil
 }
 
 type failFastFile struct {

@@ -32,7 +32,7 @@ func TestAStorageErrorIsReportedWithoutWaitingForAnotherWrite(t *testing.T) {
 				var reported error
 				s, err := openStore(offlineConfig(disk, "/", slog.New(slog.DiscardHandler)), func(err error) { reported = err })
 				noError(t, err)
-				defer func() { _ = s.close() }() // It may repeat the error.
+				defer func() { _ = errors.Join(s.state.Close(), s.log.Close()) }() // It may repeat the error.
 
 				broken.Store(true)
 				if name == "writing" {

@@ -12,6 +12,8 @@ type metrics struct {
 	groups                               *consensus.Metrics
 	splits                               prometheus.Counter
 	snapshotsInstalled, snapshotsRefused prometheus.Counter
+	fileScrubs, rangeScrubs              prometheus.Counter
+	scrubbedBytes, mendedFiles           prometheus.Counter
 }
 
 func newMetrics(registry prometheus.Registerer) metrics {
@@ -19,7 +21,15 @@ func newMetrics(registry prometheus.Registerer) metrics {
 	snapshots := with.NewCounterVec(prometheus.CounterOpts{
 		Name: "trestle_snapshots_received_total", Help: "Snapshots that this node installed, or refused or failed to receive.",
 	}, []string{"result"})
+	scrubs := with.NewCounterVec(prometheus.CounterOpts{
+		Name: "trestle_scrubs_total", Help: "Times that this node has checked all its files, or one of its replicas.",
+	}, []string{"of"})
 	return metrics{
+		fileScrubs: scrubs.WithLabelValues("files"), rangeScrubs: scrubs.WithLabelValues("replica"),
+		scrubbedBytes: with.NewCounter(prometheus.CounterOpts{Name: "trestle_scrubbed_bytes_total", Help: "Bytes that this node has read to check them."}),
+		mendedFiles: with.NewCounter(prometheus.CounterOpts{
+			Name: "trestle_mended_files_total", Help: "Write-ahead logs that were damaged while the node ran, and whose content it saved from memory.",
+		}),
 		groups:             consensus.NewMetrics(registry),
 		splits:             with.NewCounter(prometheus.CounterOpts{Name: "trestle_splits_total", Help: "Ranges that this node split as their leader."}),
 		snapshotsInstalled: snapshots.WithLabelValues("installed"), snapshotsRefused: snapshots.WithLabelValues("refused"),

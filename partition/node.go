@@ -6,11 +6,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
@@ -32,7 +32,9 @@ var errClosed = errors.New("the node is shutting down")
 type Node struct {
 	cfg       Config
 	store     *store
+	lineage   *consensus.Lineage
 	transport *consensus.Transport
+	scrubRate *rate.Limiter
 	disk      disk
 	scanTurns scanTurns
 	pacer     *pacer
@@ -49,6 +51,8 @@ type Node struct {
 
 	mu    sync.RWMutex
 	seats map[uint64]*seat
+	// failing is taken for good by the first call of fail.
+	failing sync.Mutex
 	// opened is raised whenever a replica starts.
 	opened rounds.Signal
 }
@@ -66,17 +70,21 @@ type seat struct {
 	replica atomic.Pointer[replica]
 }
 
-// Open opens a node's store and starts the replicas in it.
+// Open opens a node's store and starts the replicas in it. If the store is damaged, integrity.IsDamage says so of the error.
 func Open(cfg Config) (*Node, error) {
 	cfg.setDefaults()
 	n := &Node{
-		cfg: cfg, transport: consensus.NewTransport(cfg.Dial, cfg.SnapshotRate), seats: make(map[uint64]*seat),
+		cfg: cfg, scrubRate: rate.NewLimiter(rate.Limit(cfg.ScrubRate), scrubStepBytes), seats: make(map[uint64]*seat),
 		scanTurns: newScanTurns(), pacer: newPacer(cfg.Metrics), budget: newBudget(&cfg), metrics: newMetrics(cfg.Metrics),
 	}
 	var err error
 	if n.store, err = openStore(&cfg, n.fail); err != nil {
 		return nil, err
 	}
+	if n.lineage, err = consensus.OpenLineage(cfg.ID, n.store.log, n.fail); err != nil {
+		return nil, errors.Join(err, n.store.close())
+	}
+	n.transport = consensus.NewTransport(cfg.Dial, n.lineage, cfg.SnapshotRate)
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	n.startClock()
 	n.checkDisk()
@@ -86,6 +94,10 @@ func Open(cfg Config) (*Node, error) {
 	n.registerGauges()
 	n.background.Go(n.sweepOutcomes)
 	n.background.Go(n.watchDisk)
+	n.background.Go(n.watchFiles)
+	n.background.Go(n.scrubFiles)
+	n.background.Go(n.copyCatalog)
+	n.background.Go(func() { n.lineage.Keep(n.ctx) })
 	n.background.Go(n.paceWrites)
 	n.background.Go(n.reclaimSpace)
 	n.background.Go(n.correctSizes)
@@ -117,9 +129,9 @@ func (n *Node) openStored() error {
 	return err
 }
 
-// Register serves the calls of other nodes' routers and replicas.
+// Register serves the calls of other nodes' replicas.
 func (n *Node) Register(server grpc.ServiceRegistrar) {
-	consensus.Register(server, host{n})
+	consensus.Register(server, host{n}, n.lineage)
 }
 
 // Close stops the replicas, waits for calls in progress, and closes the store.
@@ -157,19 +169,6 @@ func (n *Node) enter(ctx context.Context) (_ context.Context, leave func(), err 
 		cancel()
 		n.inUse.RUnlock()
 	}, nil
-}
-
-// fail ends the process. After a failed write or sync, what is on the disk is unknown,
-// and going on could acknowledge what is not there.
-func (n *Node) fail(err error) {
-	n.cfg.Logger.Error("stopping after a storage error", "error", err)
-	os.Exit(1)
-}
-
-func (n *Node) must(err error) {
-	if err != nil {
-		n.fail(err)
-	}
 }
 
 // seat returns the seat of a range, and makes it if need be.

@@ -36,6 +36,7 @@ func (n *Node) removeIfLeftOut(r *replica) {
 		return
 	}
 
+	r.forgetScrubs()
 	// The tombstone goes in with the deletion, and before the vote is dropped with the log.
 	// Otherwise a late call could make the same replica anew, and it could vote twice in one term.
 	s.record = &clusterpb.ReplicaRecord{Replica: r.self.Replica, Removed: true}

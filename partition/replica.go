@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"errors"
 	"sync/atomic"
 
 	"trestle/partition/catalog"
@@ -51,7 +52,7 @@ func (n *Node) open(s *seat) error {
 	}
 	r.state.Store(state)
 	r.outcomes = outcomes.NewKeeper(state)
-	if err := n.claim(s, r.span()); err != nil {
+	if err := errors.Join(r.loadScrubs(), n.claim(s, r.span())); err != nil {
 		return err
 	}
 	if s.rangeID == keys.CatalogID {
@@ -63,7 +64,7 @@ func (n *Node) open(s *seat) error {
 		return err
 	}
 
-	log, err := n.store.openLog(s.rangeID, r.self.Replica, state.GetIndex() > table.SeedIndex)
+	log, err := n.store.openLog(n.lineage, s.rangeID, r.self.Replica, state.GetIndex() > table.SeedIndex)
 	if err != nil {
 		return err
 	}

@@ -27,6 +27,8 @@ func (n *Node) Report(ctx context.Context) (*clusterpb.NodeReport, error) {
 			return nil, errors.New("the disk has stalled")
 		}
 		replica := &clusterpb.ReplicaReport{RangeId: r.rangeID, Replica: r.self.Replica, State: r.state.Load()}
+		replica.Scrubbing, replica.Scrubs = r.checksums.running.Load() > 0, r.checksums.scrubs.Load().Latest
+		replica.AtRest = r.group.Committed() == replica.State.GetIndex()
 		if r.group.IsLeader() {
 			replica.Leader = r.leaderReport(replica.State)
 		}

@@ -30,12 +30,15 @@ var ErrNoCatalog = errors.New("no survivor holds the catalog, which alone knows 
 // Replicas are laid over each other, so that each key comes from the newest that spans it. A range's start never
 // changes and a split's child starts after its parent, so they go in the order of their starts. Those of one range
 // go in the order of an election: the best comes last, and the others show only where they missed a split
-// whose child did not survive. Each replica's log is applied to its end, since any of it may have been acknowledged.
+// whose child did not survive. One that is damaged comes before any that is not.
+// Each replica's log is applied to its end, since any of it may have been acknowledged.
 type Salvage struct {
 	// Parts tile the keys of entities, in order.
 	Parts []Part
 	// CatalogWhole is Part.Whole for the catalog.
 	CatalogWhole bool
+	// CatalogDamaged is Part.Damaged for the catalog.
+	CatalogDamaged bool
 	// Tables are kept. Deleted are those that the catalog lists, but whose deletion had begun.
 	Tables, Deleted []*clusterpb.Table
 	// Unknown has the ids of tables that have entities but are not in the catalog. They are left out.
@@ -59,6 +62,8 @@ type Part struct {
 	RangeID uint64
 	// Whole means that the survivors include a majority of the range's voters, and so hold every acknowledged write.
 	Whole bool
+	// Damaged means that the keys come from damaged files, so that any of their entities may be missing or out of date.
+	Damaged bool
 	// Last is the time of the last write that the survivors have. No acknowledged write up to then is missing,
 	// unless the log ends with entries of a deposed leader. Even so, none is up to Applied.
 	Last, Applied entity.Ticks
@@ -82,7 +87,8 @@ func PlanSalvage(ctx context.Context, survivors []*Survivor, logger *slog.Logger
 		}
 	}
 	slices.SortStableFunc(all, func(a, b *remains) int {
-		return cmp.Or(bytes.Compare(a.span().Start, b.span().Start), a.tail.Compare(b.tail), cmp.Compare(a.state.Index, b.state.Index))
+		return cmp.Or(bytes.Compare(a.span().Start, b.span().Start), cmp.Compare(oneIf(b.damaged), oneIf(a.damaged)),
+			a.tail.Compare(b.tail), cmp.Compare(a.state.Index, b.state.Index))
 	})
 	best := make(map[uint64]*remains)
 	for _, r := range all {
@@ -94,6 +100,7 @@ func PlanSalvage(ctx context.Context, survivors []*Survivor, logger *slog.Logger
 	if err := s.readCatalog(ctx, best[keys.CatalogID]); err != nil {
 		return nil, err
 	}
+	all = append(s.stateless(), all...)
 	for _, r := range all {
 		if r.rangeID() == keys.CatalogID {
 			continue
@@ -106,6 +113,20 @@ func PlanSalvage(ctx context.Context, survivors []*Survivor, logger *slog.Logger
 		return !slices.ContainsFunc(s.Parts, func(p Part) bool { return p.from == r })
 	})
 	return s, s.sortTables()
+}
+
+// stateless returns the replicas that the catalog places on survivors whose damage has taken their state records.
+// Some of their entities may be left.
+func (s *Salvage) stateless() (found []*remains) {
+	for _, survivor := range s.survivors {
+		for _, descriptor := range s.catalog.Ranges() {
+			if survivor.scavenged && descriptor.Id != keys.CatalogID && descriptor.MemberOn(survivor.node) != nil &&
+				!slices.ContainsFunc(survivor.remains, func(r *remains) bool { return r.rangeID() == descriptor.Id }) {
+				found = append(found, &remains{Survivor: survivor, from: survivor.store.state, state: table.SeedState(descriptor), damaged: true})
+			}
+		}
+	}
+	return found
 }
 
 func (s *Salvage) readCatalog(ctx context.Context, r *remains) (err error) {
@@ -123,8 +144,8 @@ func (s *Salvage) readCatalog(ctx context.Context, r *remains) (err error) {
 		return err
 	}
 	s.catalog.Update(machine.Since(0))
-	s.CatalogWhole = s.haveMajority(state.Range)
-	s.highestID = max(s.highestID, s.catalog.Settings().NextId-1)
+	s.CatalogWhole, s.CatalogDamaged = s.haveMajority(state.Range), r.damaged
+	s.highestID = max(s.highestID+1, s.catalog.Settings().GetNextId()) - 1
 	s.noteIDs(state.Range)
 	return nil
 }
@@ -153,7 +174,7 @@ func (s *Salvage) haveMajority(descriptor *clusterpb.RangeDescriptor) bool {
 
 // layOver follows a replica's log for its splits and drops, and gives the replica the keys that it spans.
 func (s *Salvage) layOver(ctx context.Context, r *remains, best map[uint64]*remains) error {
-	err := records.Each(r.store.state, keys.AllDropped(r.rangeID()), func(key, _ []byte) error {
+	err := records.Each(r.from, keys.AllDropped(r.rangeID()), func(key, _ []byte) error {
 		s.dropped[keys.TrailingID(key)] = true
 		return nil
 	})
@@ -186,7 +207,7 @@ func (s *Salvage) layOver(ctx context.Context, r *remains, best map[uint64]*rema
 
 	whole := best[r.rangeID()] == r && s.haveMajority(state.Range)
 	part := Part{
-		Span: keys.SpanOf(state.Range.Span), RangeID: r.rangeID(), Whole: whole,
+		Span: keys.SpanOf(state.Range.Span), RangeID: r.rangeID(), Whole: whole, Damaged: r.damaged,
 		Last: entity.Ticks(state.Clock), Applied: entity.Ticks(r.state.Clock), from: r, written: written,
 	}
 	s.cover(part)
@@ -215,7 +236,7 @@ func (s *Salvage) sortTables() error {
 			continue
 		}
 		maps.Copy(unknown, part.written)
-		err := eachTable(part.from.store.state, part.Span, func(tableID uint64, _ keys.Span) error {
+		err := eachTable(part.from.from, part.Span, func(tableID uint64, _ keys.Span) error {
 			unknown[tableID], s.highestID = true, max(s.highestID, tableID)
 			return nil
 		})

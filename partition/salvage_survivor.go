@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"log/slog"
 	"slices"
 
@@ -15,6 +14,7 @@ import (
 
 	"trestle/partition/catalog"
 	"trestle/partition/consensus"
+	"trestle/partition/integrity"
 	"trestle/partition/keys"
 	"trestle/partition/outcomes"
 	"trestle/partition/records"
@@ -22,28 +22,34 @@ import (
 	"trestle/proto/clusterpb"
 )
 
-const (
-	// copyBatchBytes bounds the memory that copying a replica takes.
-	copyBatchBytes = 4 << 20
-	// A store that is only read holds its write-ahead logs in memtables.
-	survivorMemTableBytes = 64 << 20
-)
+// copyBatchBytes bounds the memory that copying a replica takes.
+const copyBatchBytes = 4 << 20
 
 // Survivor is the store of a stopped node, open for reading only.
 type Survivor struct {
+	// Damage says what is wrong with its files. All that can still be read of them is used.
+	Damage []string
+
 	node    string
 	store   store
+	scratch Scratch
 	closers []io.Closer
 	// seats has each range that the node holds or has held, and remains the replicas that have state.
 	seats   map[uint64]*clusterpb.ReplicaRecord
 	remains []*remains
+	// scavenged is set if its state was damaged, and forgetful if it may lack entries that it acknowledged.
+	scavenged, forgetful bool
 }
 
 // remains is what a survivor holds of one range.
 type remains struct {
 	*Survivor
+	// from has its records.
+	from  pebble.Reader
 	state *clusterpb.RangeState
 	tail  consensus.Tail
+	// damaged is set if some of its records may be missing or out of date, and logDamaged if only the latest writes may be.
+	damaged, logDamaged bool
 }
 
 // exitOnError is Node.fail for a store that no node runs.
@@ -56,57 +62,119 @@ func offlineConfig(disk vfs.FS, path string, logger *slog.Logger) *Config {
 	return cfg
 }
 
-// OpenSurvivor opens the store that a node had as its Config.Path. It creates nothing and changes nothing.
-func OpenSurvivor(node string, disk vfs.FS, path string, logger *slog.Logger) (*Survivor, error) {
-	s := &Survivor{node: node, store: store{fs: disk, path: path}, seats: make(map[uint64]*clusterpb.ReplicaRecord)}
-	if err := s.open(logger); err != nil {
+// OpenSurvivor opens the store that a node had as its Config.Path, and reads all of it to check it. It changes nothing there.
+func OpenSurvivor(ctx context.Context, node string, disk vfs.FS, path string, scratch Scratch) (*Survivor, error) {
+	s := &Survivor{node: node, store: store{fs: disk, path: path}, scratch: scratch}
+	if err := s.open(ctx); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
 }
 
-func (s *Survivor) open(logger *slog.Logger) (err error) {
-	for name, db := range map[string]**pebble.DB{"state": &s.store.state, "log": &s.store.log} {
-		*db, err = pebble.Open(s.store.fs.PathJoin(s.store.path, name), &pebble.Options{
-			FS: s.store.fs, ReadOnly: true, MemTableSize: survivorMemTableBytes, Logger: pebbleLogger{logger, exitOnError(logger)},
-			// The read that meets the damage fails too, and its caller can name the survivor.
-			EventListener: &pebble.EventListener{DataCorruption: func(pebble.DataCorruptionInfo) {}},
-		})
-		if err != nil {
-			return err
-		}
-		s.closers = append(s.closers, *db)
-	}
-	return records.Each(s.store.state, keys.Replicas(), func(key, value []byte) error {
-		rangeID, record := keys.TrailingID(key), new(clusterpb.ReplicaRecord)
-		err := proto.Unmarshal(value, record)
-		if s.seats[rangeID] = record; err == nil && !record.Removed {
-			err = s.findRemains(rangeID, record.Replica)
-		}
-		if err != nil {
-			return fmt.Errorf("range %d: %w", rangeID, err)
-		}
-		return nil
-	})
-}
-
-func (s *Survivor) findRemains(rangeID, replica uint64) error {
-	r := &remains{Survivor: s, state: new(clusterpb.RangeState)}
-	found, err := records.Get(s.store.state, keys.State(rangeID), r.state)
-	if !found || err != nil {
+func (s *Survivor) open(ctx context.Context) (err error) {
+	if s.store.seals, err = integrity.ReadSeals(s.store.fs, s.store.path); err != nil {
 		return err
 	}
-	log := consensus.SharedLog(s.store.log, rangeID, replica)
-	if s.store.usesBolt(rangeID) {
-		// Only a replica that has never run may have no log.
-		if log, err = consensus.ReadBolt(s.store.boltPath(replica)); err == nil {
-			s.closers = append(s.closers, log)
-		} else if !errors.Is(err, fs.ErrNotExist) || r.state.Index > table.SeedIndex {
+	broken, err := s.store.seals.Check(integrity.AtFullSpeed)
+	if err != nil {
+		return err
+	}
+	state, err := s.openPebble(ctx, stateFolder, broken)
+	if err != nil {
+		return err
+	}
+	log, err := s.openPebble(ctx, logFolder, broken)
+	if err != nil {
+		return err
+	}
+	s.scavenged, s.store.log = state.scavenged, log.db
+	// A mark that no file explains is that of a directory that was put back, or whose entities don't match their sum.
+	if mark := integrity.CheckMark(s.store.fs, s.store.path); mark != nil && len(s.Damage)+len(broken) == 0 {
+		if err := s.noteDamage(mark); err != nil {
 			return err
 		}
+		s.forgetful = true
 	}
-	r.tail, err = consensus.ReadTail(log, r.state.Index, r.state.Term)
-	s.remains = append(s.remains, r)
+	if err := s.findRemains(state, log); err != nil || state.brokenWAL == "" {
+		return err
+	}
+	return s.preferPrefix(ctx, state, log)
+}
+
+func (s *Survivor) findRemains(state, log *opened) error {
+	s.store.state, s.seats, s.remains = state.db, make(map[uint64]*clusterpb.ReplicaRecord), nil
+	err := records.Each(state.db, keys.Replicas(), func(key, value []byte) error {
+		record := new(clusterpb.ReplicaRecord)
+		s.seats[keys.TrailingID(key)] = record
+		return proto.Unmarshal(value, record)
+	})
+	if err != nil {
+		return err
+	}
+	find := func(from *opened, stored *clusterpb.RangeState) error {
+		r := &remains{Survivor: s, from: from.db, state: stored}
+		if s.seats[r.rangeID()] == nil {
+			s.seats[r.rangeID()] = &clusterpb.ReplicaRecord{Replica: stored.Range.MemberOn(s.node).GetReplica()}
+		}
+		if s.seats[r.rangeID()].Removed {
+			return nil
+		}
+		s.remains = append(s.remains, r)
+		if err := errors.Join(r.checkState(from), r.readTail(log)); err != nil {
+			return fmt.Errorf("range %d: %w", r.rangeID(), err)
+		}
+		return nil
+	}
+	if err := eachState(state.db, func(stored *clusterpb.RangeState) error { return find(state, stored) }); err != nil || !state.scavenged {
+		return err
+	}
+	// The catalog's second copy takes its chances with the first.
+	spare := new(clusterpb.RangeState)
+	if found, err := records.Get(log.db, keys.State(keys.CatalogID), spare); !found || err != nil {
+		return err
+	}
+	return find(log, spare)
+}
+
+// checkState counts the replica's entities if there is any doubt of them.
+func (r *remains) checkState(state *opened) error {
+	if !state.scavenged && !r.forgetful {
+		return nil
+	}
+	whole, known, err := recount(state.db, r.state)
+	if !known {
+		// Only the MANIFEST says how a snapshot that a replica was sent is ordered among its other files.
+		whole = state.lossless && (state.plan.ManifestIsWhole || len(r.state.Range.Members) == 1)
+	}
+	r.damaged = !whole
+	return err
+}
+
+func (r *remains) readTail(from *opened) (err error) {
+	replica := r.seats[r.rangeID()].Replica
+	log := consensus.SharedLog(from.db, r.rangeID(), replica)
+	if r.logDamaged = !from.lossless; r.store.usesBolt(r.rangeID()) {
+		path, seal := r.store.bolt(replica)
+		if log, err = consensus.ReadBolt(path, seal); err != nil {
+			r.tail, _ = consensus.ReadTail(nil, r.state.Index, r.state.Term)
+			// Only a replica that has never run may have no log.
+			if r.logDamaged = seal.Exists() || r.state.Index > table.SeedIndex; !r.logDamaged && integrity.IsDamage(err) {
+				return nil
+			}
+			return r.noteDamage(err)
+		}
+		r.closers, r.logDamaged = append(r.closers, log), false
+	}
+	if r.tail, err = consensus.ReadTail(log, r.state.Index, r.state.Term); !r.logDamaged && !integrity.IsDamage(err) {
+		return err
+	}
+	if len(r.Damage) == 0 {
+		_ = r.noteDamage(err) // It is damage, since nothing else has been found.
+	}
+	gapless := false
+	if r.tail, gapless, err = consensus.ReadPatchyTail(log, r.state.Index, r.state.Term); !gapless {
+		r.damaged, r.state.CommandsAhead = true, 0
+	}
 	return err
 }
 
@@ -123,6 +191,10 @@ func (s *Survivor) Close() error {
 // or has never had it. One that has deleted it shows only that the list of members is out of date.
 func (s *Survivor) speaksFor(rangeID uint64, member *clusterpb.Member) bool {
 	seat := s.seats[rangeID]
+	whole := slices.ContainsFunc(s.remains, func(r *remains) bool { return r.rangeID() == rangeID && !r.damaged && !r.logDamaged })
+	if s.forgetful || len(s.Damage) > 0 && !whole {
+		return false
+	}
 	return s.node == member.Node && (seat.GetReplica() < member.Replica || seat.GetReplica() == member.Replica && !seat.GetRemoved())
 }
 
@@ -142,18 +214,21 @@ func (r *remains) explain(err error) error {
 func (r *remains) restore(ctx context.Context, db *store) (*clusterpb.RangeState, error) {
 	state := proto.CloneOf(r.state)
 	for _, span := range spansOf(r.rangeID(), r.span()) {
-		if err := copySpan(ctx, r.store.state, db, span); err != nil {
+		if err := copySpan(ctx, r.from, db, span); err != nil {
 			return nil, r.explain(err)
 		}
 	}
 	var machine interface {
 		Apply(*pebble.Batch, *clusterpb.RangeState, *clusterpb.Command) (*clusterpb.Outcome, error)
 	}
+	finishStaged := func() error { return nil }
 	var err error
 	if r.rangeID() == keys.CatalogID {
 		machine, err = catalog.Load(db.state, state)
 	} else {
-		machine, err = table.Load(db.state, r.rangeID())
+		var tables *table.Machine
+		tables, err = table.Load(db.state, r.rangeID())
+		machine, finishStaged = tables, func() error { return r.finishStaged(db, tables, state) }
 	}
 	if err != nil {
 		return nil, r.explain(err)
@@ -170,14 +245,24 @@ func (r *remains) restore(ctx context.Context, db *store) (*clusterpb.RangeState
 		return &clusterpb.Outcome{}, nil
 	}
 	keeper := outcomes.NewKeeper(state)
-	return state, r.explain(r.tail.Each(func(entry *consensus.Entry) error {
+	// Each staged write is finished at once, which comes to the same as in its later steps.
+	return state, r.explain(errors.Join(finishStaged(), r.tail.Each(func(entry *consensus.Entry) error {
 		return errors.Join(ctx.Err(), advanceThrough(state, entry, func(_ int, cmd *clusterpb.Command) error {
-			return db.write(pebble.NoSync, func(batch *pebble.Batch) error {
+			return errors.Join(db.write(pebble.NoSync, func(batch *pebble.Batch) error {
 				_, err := keeper.Once(batch, state, cmd, func() (*clusterpb.Outcome, error) { return apply(batch, cmd) })
 				return err
-			})
+			}), finishStaged())
 		}))
-	}))
+	})))
+}
+
+// finishStaged goes on past the operations that a damaged replica has lost.
+func (r *remains) finishStaged(db *store, machine *table.Machine, state *clusterpb.RangeState) error {
+	for {
+		if err := finishAll(db, machine, state); err == nil || !r.damaged {
+			return err
+		}
+	}
 }
 
 // advanceThrough applies all that is left of an entry.

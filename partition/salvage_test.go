@@ -147,7 +147,7 @@ func planFrom(t *testing.T, wrecks ...*wreck) (*Salvage, error) {
 	var survivors []*Survivor
 	for _, w := range wrecks {
 		noError(t, w.close())
-		survivor, err := OpenSurvivor(w.node, w.fs, w.path, quiet)
+		survivor, err := OpenSurvivor(t.Context(), w.node, w.fs, w.path, nil)
 		noError(t, err)
 		t.Cleanup(func() { noError(t, survivor.Close()) })
 		survivors = append(survivors, survivor)
@@ -162,7 +162,7 @@ func salvage(t *testing.T, wantParts, wantEntities string, wrecks ...*wreck) (*S
 	noError(t, err)
 	disk := vfs.NewCrashableMem()
 	noError(t, plan.Write(t.Context(), "new", disk, "/"))
-	result, err := OpenSurvivor("new", disk.CrashClone(vfs.CrashCloneCfg{}), "/", quiet)
+	result, err := OpenSurvivor(t.Context(), "new", disk.CrashClone(vfs.CrashCloneCfg{}), "/", nil)
 	noError(t, err)
 	t.Cleanup(func() { noError(t, result.Close()) })
 

@@ -13,6 +13,7 @@ import (
 
 	"trestle/partition/consensus"
 	"trestle/partition/keys"
+	"trestle/partition/table"
 	"trestle/proto/clusterpb"
 )
 
@@ -57,6 +58,10 @@ func (h host) InstallSnapshot(ctx context.Context, header *clusterpb.SnapshotReq
 	if err != nil {
 		return 0, err
 	}
+	// The sender has checked too. If it was wrong, that is no damage of this node's.
+	if checkSum(state, files.sum) != nil {
+		return 0, errors.New("the snapshot's entities do not match their sum")
+	}
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -77,6 +82,7 @@ func (h host) InstallSnapshot(ctx context.Context, header *clusterpb.SnapshotReq
 	if err := h.claim(s, span); err != nil {
 		return 0, err
 	}
+	old.forgetScrubs()
 	h.must(files.ingest(spansOf(s.rangeID, span)))
 	h.metrics.snapshotsInstalled.Inc()
 	h.cfg.Logger.Info("installed snapshot", "range", s.rangeID, "index", state.Index)
@@ -103,6 +109,8 @@ type incomingFiles struct {
 	store   *store
 	paths   []string
 	writers []*sstable.Writer
+	// sum is that of the entities so far.
+	sum uint64
 }
 
 func (f *incomingFiles) receive(spans []keys.Span, next func() ([]*consensus.Pair, error)) error {
@@ -129,6 +137,9 @@ func (f *incomingFiles) receive(spans []keys.Span, next func() ([]*consensus.Pai
 				if current++; current == len(spans) {
 					return errors.New("the snapshot has a key outside its range")
 				}
+			}
+			if current > 0 {
+				f.sum += table.RowHash(pair.Key, pair.Value)
 			}
 			if err := f.writers[current].Set(pair.Key, pair.Value); err != nil {
 				return err

@@ -10,6 +10,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"trestle/partition/consensus"
+	"trestle/partition/integrity"
 	"trestle/partition/keys"
 	"trestle/partition/records"
 )
@@ -17,6 +18,9 @@ import (
 const (
 	// Raising the format is a one-way step for a data directory, so it is named rather than "newest".
 	pebbleFormat = pebble.FormatTableFormatV6
+
+	stateFolder = "state"
+	logFolder   = "log"
 )
 
 // store is a node's disk. The state of all its replicas is in one Pebble store, written without
@@ -26,39 +30,78 @@ type store struct {
 	path         string
 	state, log   *pebble.DB
 	stateOptions *pebble.Options
+	seals        *integrity.Seals
 	reading      atomic.Pointer[storeReading]
 }
 
-func openStore(cfg *Config, fail func(error)) (*store, error) {
-	fs, path := cfg.FS, cfg.Path
+// openStore fails with a DamageError, and without having changed a file, if the store is not as it was left.
+func openStore(cfg *Config, fail func(error)) (_ *store, err error) {
+	s := &store{fs: cfg.FS, path: cfg.Path}
+	disk := &failFastFS{cfg.FS, fail}
+	if s.seals, err = integrity.ReadSeals(disk, s.path); err != nil {
+		return nil, err
+	}
+	if err := s.checkBeforeOpening(); err != nil {
+		return nil, err
+	}
+	// What is here was part of a snapshot that never finished arriving.
+	if err := errors.Join(s.fs.RemoveAll(s.incomingPath()), s.fs.MkdirAll(s.incomingPath(), 0o700)); err != nil {
+		return nil, err
+	}
+	if err := s.seals.Begin(); err != nil {
+		return nil, err
+	}
+
 	options := func() *pebble.Options {
 		return &pebble.Options{
-			FS: &failFastFS{fs, fail}, FormatMajorVersion: pebbleFormat, Logger: pebbleLogger{cfg.Logger, fail},
+			FormatMajorVersion: pebbleFormat, Logger: pebbleLogger{cfg.Logger, fail},
 			EventListener: &pebble.EventListener{
 				BackgroundError: fail,
-				DataCorruption:  func(info pebble.DataCorruptionInfo) { fail(errors.New(info.String())) },
+				DataCorruption:  func(info pebble.DataCorruptionInfo) { fail(s.corruption(info)) },
 			},
 		}
 	}
-	s, logOptions := &store{fs: fs, path: path, stateOptions: options()}, options()
+	logOptions := options()
+	s.stateOptions = options()
 	tuneStores(cfg, s.stateOptions, logOptions)
-	s.stateOptions.EnsureDefaults()
-
-	// What is here was part of a snapshot that never finished arriving.
-	if err := errors.Join(fs.RemoveAll(s.incomingPath()), fs.MkdirAll(s.incomingPath(), 0o700)); err != nil {
-		return nil, err
+	if s.log, err = s.openPebble(logFolder, logOptions); err != nil {
+		return nil, errors.Join(err, s.seals.Close())
 	}
-	var err error
-	if s.log, err = pebble.Open(fs.PathJoin(path, "log"), logOptions); err != nil {
-		return nil, fmt.Errorf("open the Raft log: %w", err)
-	}
-	if s.state, err = pebble.Open(fs.PathJoin(path, "state"), s.stateOptions); err != nil {
-		return nil, errors.Join(fmt.Errorf("open the store: %w", err), s.log.Close())
+	if s.state, err = s.openPebble(stateFolder, s.stateOptions); err != nil {
+		return nil, errors.Join(err, s.log.Close(), s.seals.Close())
 	}
 	return s, nil
 }
 
-func (s *store) close() error { return errors.Join(s.state.Close(), s.log.Close()) }
+func (s *store) files(folder string) integrity.Store {
+	return integrity.Store{Disk: s.fs, Folder: s.path, Name: folder}
+}
+
+func (s *store) openPebble(folder string, options *pebble.Options) (*pebble.DB, error) {
+	sealing := s.seals.FS(folder)
+	options.FS = sealing
+	options.EnsureDefaults()
+	db, err := pebble.Open(s.files(folder).Path(), options)
+	if err != nil {
+		return nil, s.files(folder).Diagnose(fmt.Errorf("open the %s store: %w", folder, err))
+	}
+	if err := sealing.Adopt(); err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return db, nil
+}
+
+// flush writes all that is in memory to table files, after which the write-ahead logs so far hold nothing that matters.
+func (s *store) flush() error { return errors.Join(s.state.Flush(), s.log.Flush()) }
+
+// close leaves nothing in the write-ahead logs, which look to people and their scripts like files that can go.
+func (s *store) close() error {
+	err := errors.Join(s.copyCatalog(), s.flush(), s.state.Close(), s.log.Close())
+	if err == nil {
+		err = s.seals.Forget(integrity.IsWAL)
+	}
+	return errors.Join(err, s.seals.Close())
+}
 
 func (s *store) incomingPath() string { return s.fs.PathJoin(s.path, "incoming") }
 
@@ -86,37 +129,38 @@ func (s *store) usesBolt(rangeID uint64) bool {
 	return rangeID == keys.CatalogID && s.fs == vfs.Default
 }
 
-func (s *store) boltPath(replica uint64) string {
-	return s.fs.PathJoin(s.path, fmt.Sprintf("catalog-%d.db", replica))
+// bolt returns the path and the seal of the catalog's log.
+func (s *store) bolt(replica uint64) (string, integrity.Digest) {
+	name := fmt.Sprintf("catalog-%d.db", replica)
+	return s.fs.PathJoin(s.path, name), s.seals.Digest(name)
 }
 
 // openLog is told whether the replica has run before. If so, it must not start afresh with its vote forgotten.
-func (s *store) openLog(rangeID, replica uint64, hasRun bool) (consensus.Storage, error) {
+func (s *store) openLog(lineage *consensus.Lineage, rangeID, replica uint64, hasRun bool) (consensus.Storage, error) {
 	if !s.usesBolt(rangeID) {
-		return consensus.SharedLog(s.log, rangeID, replica), nil
+		return lineage.SharedLog(rangeID, replica), nil
 	}
-	if _, err := s.fs.Stat(s.boltPath(replica)); hasRun && err != nil {
-		return nil, fmt.Errorf("the catalog's log is missing; if it is gone for good, empty the data directory to start as a new node: %w", err)
+	path, seal := s.bolt(replica)
+	if hasRun || seal.Exists() {
+		log, err := consensus.ReadBolt(path, seal)
+		if err == nil {
+			err = log.Close()
+		}
+		if err != nil {
+			return nil, err
+		}
 	}
-	log, err := consensus.OpenBolt(s.boltPath(replica))
-	if err != nil {
-		return nil, err
-	}
-	// Bolt syncs its file but not the file's name.
-	dir, err := s.fs.OpenDir(s.path)
-	if err == nil {
-		err = errors.Join(dir.Sync(), dir.Close())
-	}
-	if err != nil {
-		return nil, errors.Join(err, log.Close())
-	}
-	return log, nil
+	return consensus.OpenBolt(path, seal, lineage.WroteElsewhere)
 }
 
 // dropLog deletes the log of a removed replica. It need not be durable, since each start does it again.
 func (s *store) dropLog(rangeID, replica uint64) error {
 	if s.usesBolt(rangeID) {
-		return s.fs.RemoveAll(s.boltPath(replica))
+		path, seal := s.bolt(replica)
+		if err := seal.Forget(); err != nil {
+			return err
+		}
+		return s.fs.RemoveAll(path)
 	}
 	start, end := consensus.SharedLogKeys(rangeID, replica)
 	if occupied, err := records.Occupied(s.log, keys.Span{Start: start, End: end}); !occupied || err != nil {

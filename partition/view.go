@@ -11,18 +11,27 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"trestle/partition/consensus"
+	"trestle/partition/integrity"
 	"trestle/partition/keys"
+	"trestle/partition/table"
 	"trestle/proto/clusterpb"
 )
 
 // view is all of one range at one index. It reads through a single iterator, which keeps its
 // view whatever happens to the store.
+//
+// Whoever reads all the entities also checks them against the range's sum, before being told that they have ended.
+// So no snapshot or backup is finished from a replica that has lost or changed one.
 type view struct {
 	state *clusterpb.RangeState
 	iter  *pebble.Iterator
 	// spans is what is left to read. If valid, the iterator is on the next key of the first.
 	spans []keys.Span
 	valid bool
+	// read counts the keys of that span so far. sum adds them up if summing, which is when they are all of the entities.
+	read, sum uint64
+	summing   bool
+	fail      func(error)
 }
 
 // spansOf returns the keys of a range, in order.
@@ -41,7 +50,7 @@ func (r *replica) view() (*view, error) {
 	if err != nil {
 		return nil, err
 	}
-	v := &view{state: new(clusterpb.RangeState), iter: iter}
+	v := &view{state: new(clusterpb.RangeState), iter: iter, fail: r.node.fail}
 	if key := keys.State(r.rangeID); !iter.SeekGE(key) || !bytes.Equal(iter.Key(), key) {
 		return nil, errors.Join(fmt.Errorf("range %d has no state here", r.rangeID), iter.Close())
 	}
@@ -56,6 +65,29 @@ func (r *replica) view() (*view, error) {
 func (v *view) enterSpan() {
 	v.iter.SetBounds(v.spans[0].Start, v.spans[0].End)
 	v.valid = v.iter.First()
+	all := keys.SpanOf(v.state.Range.Span)
+	v.summing = v.state.Sum != nil && bytes.Equal(v.spans[0].Start, all.Start) && bytes.Equal(v.spans[0].End, all.End)
+	v.read, v.sum = 0, 0
+}
+
+// checkSum fails if a sum that is known is not that of all of a range's entities.
+func checkSum(state *clusterpb.RangeState, found uint64) error {
+	if sum := state.Sum; sum != nil && sum.UnknownAt == 0 && sum.Value != found {
+		return integrity.Damaged("the entities of range %d are not those that were written to it", state.Range.Id)
+	}
+	return nil
+}
+
+// finish comes after the last key.
+func (v *view) finish() error {
+	err := v.iter.Error()
+	if err == nil && v.summing {
+		err = checkSum(v.state, v.sum)
+	}
+	if integrity.IsDamage(err) {
+		v.fail(err)
+	}
+	return err
 }
 
 func (v *view) State() *clusterpb.RangeState { return v.state }
@@ -77,8 +109,8 @@ func (v *view) Close() error { return v.iter.Close() }
 func (v *view) each(ctx context.Context, visit func(key, value []byte) bool) error {
 	for {
 		if !v.valid {
-			if err := v.iter.Error(); err != nil || len(v.spans) == 1 {
-				return err
+			if v.iter.Error() != nil || len(v.spans) == 1 {
+				return v.finish()
 			}
 			v.spans = v.spans[1:]
 			v.enterSpan()
@@ -87,6 +119,9 @@ func (v *view) each(ctx context.Context, visit func(key, value []byte) bool) err
 		value, err := v.iter.ValueAndErr()
 		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return err
+		}
+		if v.read++; v.summing {
+			v.sum += table.RowHash(v.iter.Key(), value)
 		}
 		more := visit(v.iter.Key(), value)
 		if v.valid = v.iter.Next(); !more {

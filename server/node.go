@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc"
 
 	"trestle/partition"
+	"trestle/partition/integrity"
 	"trestle/proto/clusterpb"
 	"trestle/router"
 	"trestle/server/datadir"
@@ -55,20 +56,31 @@ type Node struct {
 	// behind says why the node has yet to catch up, and is nil once it has.
 	behind   atomic.Pointer[error]
 	outdated chan error
+	// setAside is the size of the damaged files in the data directory.
+	setAside atomic.Int64
 	// closers undo Start, last first.
 	closers []func() error
 }
 
 // Start starts a node. It doesn't wait for other nodes, or for the cluster to be made.
+// Only a node whose files are damaged waits, to learn whether the others can rebuild it.
 func Start(cfg Config) (*Node, error) {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
+	n, err := start(cfg)
+	if damage, ok := errors.AsType[*integrity.DamageError](err); ok {
+		return startAnew(cfg, damage)
+	}
+	return n, err
+}
+
+func start(cfg Config) (*Node, error) {
 	cfg.DeadAfter = cmp.Or(cfg.DeadAfter, DefaultDeadAfter)
 	cfg.Version = cmp.Or(cfg.Version, clusterpb.LatestVersion)
 	n := &Node{cfg: cfg, metrics: prometheus.NewRegistry(), started: make(chan struct{}), outdated: make(chan error, 1)}
 	n.recorder = monitor.NewRecorder(n.metrics, cfg.Logger, cfg.SlowQuery)
 	n.behind.Store(&errStarting)
 	n.ctx, n.cancel = context.WithCancel(context.Background())
-	for _, step := range []func() error{n.openDir, n.listen, n.startGossip, n.openReplicas, n.serveCluster, n.serveClients} {
+	for _, step := range []func() error{n.openDir, n.watchSetAside, n.listen, n.startGossip, n.openReplicas, n.serveCluster, n.serveClients} {
 		if err := step(); err != nil {
 			return nil, errors.Join(err, n.close())
 		}
@@ -86,7 +98,7 @@ func (n *Node) openDir() (err error) {
 	}
 	n.onClose(n.dir.Close)
 	n.events.Note("node", n.dir.Node(), "Started")
-	return n.checkKnows(n.dir.ClusterVersion())
+	return cmp.Or(n.checkKnows(n.dir.ClusterVersion()), n.dir.CheckStores())
 }
 
 func (n *Node) listen() (err error) {

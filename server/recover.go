@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -22,12 +23,15 @@ type Recovery struct {
 	*partition.Salvage
 	// OldCluster is the id of the survivors' cluster.
 	OldCluster string
+	// Damage says what is wrong with the survivors' files, a line for each fault.
+	Damage []string
 
 	to      string
 	closers []io.Closer
 }
 
-// PlanRecovery reads the survivors' data directories, and checks that another can take the result. It writes nothing.
+// PlanRecovery reads the survivors' data directories, and checks that another can take the result.
+// Only what it reads from a damaged one does it write there, until Close.
 func PlanRecovery(ctx context.Context, from []string, to string, logger *slog.Logger) (*Recovery, error) {
 	r := &Recovery{to: to}
 	if err := r.plan(ctx, from, logger); err != nil {
@@ -40,6 +44,8 @@ func (r *Recovery) plan(ctx context.Context, from []string, logger *slog.Logger)
 	if err := datadir.CheckUnused(r.to); err != nil {
 		return err
 	}
+	scratch := &datadir.Scratch{Path: r.to}
+	r.closers = append(r.closers, scratch)
 	var survivors []*partition.Survivor
 	var nodes []string
 	for i, path := range from {
@@ -61,15 +67,20 @@ func (r *Recovery) plan(ctx context.Context, from []string, logger *slog.Logger)
 		if twin := slices.Index(nodes, dir.Node()); twin >= 0 {
 			return fmt.Errorf("%s and %s are copies of the same node: name only the newer", from[twin], path)
 		}
-		survivor, err := partition.OpenSurvivor(dir.Node(), dir.FS(), dir.StorePath(), logger)
+		survivor, err := partition.OpenSurvivor(ctx, dir.Node(), dir.FS(), dir.StorePath(), scratch.Folder)
 		if err != nil {
 			return fmt.Errorf("data directory %s cannot be read: %w", path, err)
+		}
+		for _, problem := range survivor.Damage {
+			r.Damage = append(r.Damage, path+": "+problem)
 		}
 		r.OldCluster, r.closers = dir.Cluster(), append(r.closers, survivor)
 		survivors, nodes = append(survivors, survivor), append(nodes, dir.Node())
 	}
 	var err error
-	r.Salvage, err = partition.PlanSalvage(ctx, survivors, logger)
+	if r.Salvage, err = partition.PlanSalvage(ctx, survivors, logger); err != nil && len(r.Damage) > 0 {
+		return fmt.Errorf("%w (%s)", err, strings.Join(r.Damage, "; "))
+	}
 	return err
 }
 

@@ -3,11 +3,13 @@ package server
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"google.golang.org/grpc"
 
 	"trestle/partition"
 	"trestle/partition/consensus"
+	"trestle/partition/integrity"
 	"trestle/proto/clusterpb"
 	"trestle/server/peers"
 )
@@ -32,8 +34,11 @@ func (n *Node) openReplicas() (err error) {
 		LogBytes: n.cfg.LogBytes, SplitBytes: n.cfg.SplitBytes, SplitLoad: n.cfg.SplitLoad, SnapshotRate: n.cfg.SnapshotRate,
 		SweepInterval: n.cfg.SweepInterval, LoadWindow: n.cfg.LoadWindow, Clock: n.cfg.Clock, PeerClocks: n.peerClocks, Logger: n.cfg.Logger,
 		Metrics: n.storageMetrics(), Elected: n.noteElection, Memory: n.cfg.Memory, ClusterVersion: n.clusterVersion,
+		ScrubRate: n.cfg.ScrubRate, ScrubEvery: n.cfg.ScrubEvery, Restart: n.cfg.Restart,
 	})
-	if err != nil {
+	if integrity.IsDamage(err) {
+		return integrity.Damaged("%s", strings.ReplaceAll(err.Error(), "\n", "; "))
+	} else if err != nil {
 		return err
 	}
 	n.onClose(n.replicas.Close)

@@ -21,6 +21,22 @@ groups:
           summary: "{{ $value }} ranges have too few replicas that are up and caught up."
           runbook: docs/runbook.md#trestlerangesunderreplicated
 
+      # A node that is cut off sees fewer replicas, and so fewer differences.
+      - alert: TrestleReplicasDiffer
+        expr: max by (namespace, job, cluster_id) (trestle_cluster_differing_ranges) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} ranges have replicas that don't hold the same data."
+          runbook: docs/runbook.md#trestlereplicasdiffer
+
+      - alert: TrestleDamageFound
+        expr: trestle_set_aside_bytes > 0 or increase(trestle_mended_files_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has found damage in its data directory."
+          runbook: docs/runbook.md#trestledamagefound
+
       - alert: TrestleNodeDown
         expr: min by (namespace, job, cluster_id) (trestle_cluster_nodes_down) > 0
         for: 5m

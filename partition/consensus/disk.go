@@ -84,9 +84,9 @@ func (s *timedStorage) StoreLogs(entries []*raft.Log) error {
 	return s.Storage.StoreLogs(entries)
 }
 
-func (s *timedStorage) Set(key, value []byte) error {
+func (s *timedStorage) SetVote(vote []byte) error {
 	defer s.endWrite(s.beginWrite())
-	return s.Storage.Set(key, value)
+	return s.Storage.SetVote(vote)
 }
 
 // Stalled reports whether the replica is stuck on its disk. A leader that is stops sending heartbeats,

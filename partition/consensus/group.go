@@ -103,6 +103,7 @@ type Group struct {
 	// heldByAll is an entry that every member holds, as the leader last reckoned. If it is wrong, the cost is a snapshot.
 	heldByAll atomic.Uint64
 	handover  handover
+	preVote   atomic.Pointer[candidacy]
 }
 
 // Open starts a replica. Boot, a split and a snapshot's installation all come through here.
@@ -174,6 +175,9 @@ func (g *Group) IsLeader() bool { return g.raft.State() == raft.Leader }
 
 // Term returns the highest term that the replica has seen.
 func (g *Group) Term() uint64 { return g.votes.term() }
+
+// Committed returns the last entry that the replica knows to be committed. No later one has begun to be applied.
+func (g *Group) Committed() uint64 { return g.raft.CommitIndex() }
 
 // wait waits for a future, which may never resolve if the group stops.
 func (g *Group) wait(ctx context.Context, future raft.Future) error {

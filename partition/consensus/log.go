@@ -8,6 +8,8 @@ import (
 	"sync"
 
 	"github.com/hashicorp/raft"
+
+	"trestle/partition/integrity"
 )
 
 const (
@@ -49,7 +51,7 @@ func openLog(storage Storage, index, term uint64, fail func(error)) (*raftLog, e
 		return nil, err
 	}
 	if l.first > index {
-		return nil, fmt.Errorf("the log starts at %d, but the state ends at %d", l.first, index)
+		return nil, integrity.Damaged("the log starts at %d, but the state ends at %d", l.first, index)
 	}
 	if index == 0 {
 		return l, nil
@@ -81,7 +83,7 @@ func (l *raftLog) stored(index uint64) (entry raft.Log, found bool) {
 func (l *raftLog) offsetAt(index uint64) int64 {
 	entry, found := l.entry(index)
 	if !found {
-		panic(fmt.Sprintf("raft log: entry %d is missing", index))
+		l.fail(integrity.Damaged("entry %d of a range's log is missing", index))
 	}
 	return offsetOf(&entry)
 }

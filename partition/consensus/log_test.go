@@ -2,7 +2,6 @@ package consensus
 
 import (
 	"fmt"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -35,9 +34,7 @@ func eachStorage(t *testing.T, test func(t *testing.T, storage Storage, fail fun
 		check(t, db.Close())
 	})
 	t.Run("bolt", func(t *testing.T) {
-		storage, err := OpenBolt(filepath.Join(t.TempDir(), "log"))
-		check(t, err)
-		run(t, storage)
+		run(t, newBoltFile(t).open())
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"trestle/partition/integrity"
 	"trestle/proto/clusterpb"
 )
 
@@ -22,7 +23,6 @@ var errStopped = errors.New("the replica is stopped")
 
 // receive is a group's incoming side.
 func (g *Group) receive(ctx context.Context, call *clusterpb.RaftCall) (*clusterpb.RaftReply, error) {
-	header := headerOf(call.From)
 	var request any
 	switch kind := call.Kind.(type) {
 	case *clusterpb.RaftCall_AskTerm:
@@ -40,15 +40,20 @@ func (g *Group) receive(ctx context.Context, call *clusterpb.RaftCall) (*cluster
 			g.heldByAll.Store(kind.Append.HeldByAll)
 			g.letStateCatchUp(ctx)
 		}
-		request = g.appendRequest(header, call.Term, kind.Append)
+		if err := g.checkHistory(call.Term, kind.Append); err != nil {
+			g.cfg.Fail(err)
+			return nil, err
+		}
+		defer g.forgetEndedPreVote()
+		request = g.appendRequest(headerOf(call.From), call.Term, kind.Append)
 	case *clusterpb.RaftCall_Vote:
 		request = &raft.RequestVoteRequest{
-			RPCHeader: header, Term: call.Term, LastLogIndex: kind.Vote.LastIndex, LastLogTerm: kind.Vote.LastTerm,
+			RPCHeader: g.candidateHeader(call.From, kind.Vote), Term: call.Term, LastLogIndex: kind.Vote.LastIndex, LastLogTerm: kind.Vote.LastTerm,
 			LeadershipTransfer: kind.Vote.LeadershipTransfer,
 		}
 	case *clusterpb.RaftCall_PreVote:
 		request = &raft.RequestPreVoteRequest{
-			RPCHeader: header, Term: call.Term, LastLogIndex: kind.PreVote.LastIndex, LastLogTerm: kind.PreVote.LastTerm,
+			RPCHeader: g.candidateHeader(call.From, kind.PreVote), Term: call.Term, LastLogIndex: kind.PreVote.LastIndex, LastLogTerm: kind.PreVote.LastTerm,
 		}
 	case *clusterpb.RaftCall_TimeoutNow:
 		if g.handover.retiring.Load() {
@@ -80,6 +85,28 @@ func (g *Group) letStateCatchUp(ctx context.Context) {
 		defer cancel()
 		_ = g.AwaitApplied(ctx, committed-maxUnappliedEntries) // The wait only slows the leader.
 	}
+}
+
+// checkHistory fails if a leader has another entry where this replica has a committed one. Raft rules that out, unless
+// a majority has forgotten what it acknowledged. The replicas have then taken different paths, and can never be alike again.
+func (g *Group) checkHistory(term uint64, a *clusterpb.Append) error {
+	committed := max(g.applied.Load(), g.raft.CommitIndex())
+	// If two logs agree on an entry, they agree on all before it.
+	index, theirs := min(committed, a.PreviousIndex+uint64(len(a.Entries))), a.PreviousTerm
+	switch {
+	case index == 0 || index < a.PreviousIndex:
+		return nil
+	case index > a.PreviousIndex:
+		theirs = a.Entries[index-a.PreviousIndex-1].Term
+	}
+	// Of an entry that is truncated, it is known only that its term was no later than the first one's that is left.
+	first, _ := g.log.bounds()
+	ours, found := g.log.entry(max(index, first))
+	// The term is read last. Only a leader that is at least as new as the commit must have the entry.
+	if found && (theirs > ours.Term || theirs < ours.Term && index >= first) && term >= g.Term() {
+		return integrity.Damaged("entry %d of range %d is committed here, but its leader has another: this copy may hold writes that the other replicas have lost", index, g.cfg.RangeID)
+	}
+	return nil
 }
 
 // appendRequest converts an append, less any entries that this replica has applied and truncated.

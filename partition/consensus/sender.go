@@ -133,6 +133,9 @@ func splitAppend(req *raft.AppendEntriesRequest) []*clusterpb.Append {
 }
 
 func (s *sender) RequestVote(id raft.ServerID, node raft.ServerAddress, req *raft.RequestVoteRequest, resp *raft.RequestVoteResponse) error {
+	if err := s.checkQuorumIsCurrent(req); err != nil {
+		return err
+	}
 	ballot := &clusterpb.Ballot{LastIndex: req.LastLogIndex, LastTerm: req.LastLogTerm, LeadershipTransfer: req.LeadershipTransfer}
 	reply, err := s.call(s.ctx, memberAt(id, node), &clusterpb.RaftCall{Term: req.Term, Kind: &clusterpb.RaftCall_Vote{Vote: ballot}})
 	resp.Term, resp.Granted = reply.GetTerm(), reply.GetSuccess()
@@ -140,6 +143,7 @@ func (s *sender) RequestVote(id raft.ServerID, node raft.ServerAddress, req *raf
 }
 
 func (s *sender) RequestPreVote(id raft.ServerID, node raft.ServerAddress, req *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse) error {
+	s.preVote.Store(&candidacy{req.Term, req.LastLogIndex, req.LastLogTerm})
 	ballot := &clusterpb.Ballot{LastIndex: req.LastLogIndex, LastTerm: req.LastLogTerm}
 	reply, err := s.call(s.ctx, memberAt(id, node), &clusterpb.RaftCall{Term: req.Term, Kind: &clusterpb.RaftCall_PreVote{PreVote: ballot}})
 	resp.Term, resp.Granted = reply.GetTerm(), reply.GetSuccess()

@@ -26,22 +26,38 @@ const heartbeatReplyLinger = 2 * time.Millisecond
 
 type service struct {
 	clusterpb.UnimplementedRaftServiceServer
-	host Host
+	host    Host
+	lineage *Lineage
 }
 
 // Register serves the calls that other nodes' Transports make.
-func Register(server grpc.ServiceRegistrar, host Host) {
-	clusterpb.RegisterRaftServiceServer(server, service{host: host})
+func Register(server grpc.ServiceRegistrar, host Host, lineage *Lineage) {
+	clusterpb.RegisterRaftServiceServer(server, service{host: host, lineage: lineage})
 }
 
 func (s service) Exchange(stream clusterpb.RaftService_ExchangeServer) error {
+	peer := s.lineage.meet("")
+	send := func(replies []*clusterpb.RaftReply) error {
+		return stream.Send(&clusterpb.ExchangeResponse{Replies: replies, Standing: peer.outgoing()})
+	}
+	frame, err := stream.Recv()
+	if err != nil {
+		return err
+	}
+	if err := peer.incoming(frame.Standing); err != nil {
+		// From this the caller learns that it has been put back.
+		return errors.Join(err, send(nil))
+	}
 	return exchange.Serve(stream.Context(), exchange.Stream[*clusterpb.RaftReply, *clusterpb.RaftCall]{
-		Send: func(replies []*clusterpb.RaftReply) error {
-			return stream.Send(&clusterpb.ExchangeResponse{Replies: replies})
-		},
-		Recv: func() ([]*clusterpb.RaftCall, error) {
-			frame, err := stream.Recv()
-			return frame.GetCalls(), err
+		Send: send,
+		Recv: func() (calls []*clusterpb.RaftCall, err error) {
+			if frame == nil {
+				if frame, err = stream.Recv(); err == nil {
+					err = peer.incoming(frame.Standing)
+				}
+			}
+			calls, frame = frame.GetCalls(), nil
+			return calls, err
 		},
 	}, s.answer)
 }

@@ -3,13 +3,12 @@ package consensus
 import (
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"math"
 	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/batchrepr"
 	"github.com/hashicorp/raft"
-	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 )
 
 // Storage keeps one replica's log and vote. Every write is on disk when it returns.
@@ -19,39 +18,33 @@ type Storage interface {
 	GetLog(index uint64, entry *raft.Log) error
 	StoreLogs(entries []*raft.Log) error
 	DeleteRange(first, last uint64) error
-	// Get fails with raftboltdb.ErrKeyNotFound if the key was never set.
-	Get(key []byte) ([]byte, error)
-	Set(key, value []byte) error
+	// Vote returns nil if none was ever set.
+	Vote() ([]byte, error)
+	SetVote(vote []byte) error
 	Close() error
-}
-
-// OpenBolt returns a Storage in a file of its own, where other groups' writes can't hold it up.
-func OpenBolt(path string) (Storage, error) {
-	store, err := raftboltdb.NewBoltStore(path)
-	if err != nil {
-		return nil, fmt.Errorf("open %s: %w", path, err)
-	}
-	// A killed process may have left writes that can be read but would not survive a power cut.
-	if err := store.Sync(); err != nil {
-		return nil, errors.Join(err, store.Close())
-	}
-	return store, nil
 }
 
 // sharedLog is one replica's part of a Pebble store that many replicas share, and so share fsyncs.
 //
 //	range id · replica id · 'e' · index → term · type · extensions length · extensions · data
-//	range id · replica id · 'v' · key   → value
+//	range id · replica id · 'v' · "vote" → vote
 type sharedLog struct {
 	db     *pebble.DB
 	prefix []byte
+	// synced is told the number of each write.
+	synced func(uint64)
 }
 
 const entryHeaderSize = 8 + 1 + 1
 
-// SharedLog returns the Storage of one replica within db.
+// SharedLog returns the Storage of one replica within the store of a node that is not running.
 func SharedLog(db *pebble.DB, rangeID, replica uint64) Storage {
-	return &sharedLog{db: db, prefix: logPrefix(rangeID, replica)}
+	return &sharedLog{db, logPrefix(rangeID, replica), func(uint64) {}}
+}
+
+// SharedLog returns the Storage of one of the node's replicas.
+func (l *Lineage) SharedLog(rangeID, replica uint64) Storage {
+	return &sharedLog{l.db, logPrefix(rangeID, replica), l.synced}
 }
 
 // SharedLogKeys returns the keys that a replica's SharedLog takes up.
@@ -68,7 +61,7 @@ func (s *sharedLog) entryKey(index uint64) []byte {
 	return binary.BigEndian.AppendUint64(append(key, 'e'), index)
 }
 
-func (s *sharedLog) valueKey(key []byte) []byte { return slices.Concat(s.prefix, []byte{'v'}, key) }
+func (s *sharedLog) voteKey() []byte { return slices.Concat(s.prefix, []byte("v"+keyVote)) }
 
 func (s *sharedLog) FirstIndex() (uint64, error) { return s.edge((*pebble.Iterator).First) }
 
@@ -86,7 +79,7 @@ func (s *sharedLog) edge(seek func(*pebble.Iterator) bool) (index uint64, err er
 }
 
 func (s *sharedLog) GetLog(index uint64, entry *raft.Log) error {
-	value, err := s.read(s.entryKey(index), raft.ErrLogNotFound)
+	value, err := read(s.db, s.entryKey(index), raft.ErrLogNotFound)
 	if err != nil {
 		return err
 	}
@@ -115,25 +108,44 @@ func (s *sharedLog) StoreLogs(entries []*raft.Log) error {
 			return errors.Join(err, batch.Close())
 		}
 	}
-	return errors.Join(batch.Commit(pebble.Sync), batch.Close())
+	return s.sync(batch, nil)
 }
 
 func (s *sharedLog) DeleteRange(first, last uint64) error {
-	return s.db.DeleteRange(s.entryKey(first), s.entryKey(last+1), pebble.Sync)
+	batch := s.db.NewBatch()
+	return s.sync(batch, batch.DeleteRange(s.entryKey(first), s.entryKey(last+1), nil))
 }
 
-func (s *sharedLog) Get(key []byte) ([]byte, error) {
-	return s.read(s.valueKey(key), raftboltdb.ErrKeyNotFound)
-}
+func (s *sharedLog) Vote() ([]byte, error) { return read(s.db, s.voteKey(), nil) }
 
-func (s *sharedLog) Set(key, value []byte) error {
-	return s.db.Set(s.valueKey(key), value, pebble.Sync)
+func (s *sharedLog) SetVote(vote []byte) error {
+	batch := s.db.NewBatch()
+	return s.sync(batch, batch.Set(s.voteKey(), vote, nil))
 }
 
 func (s *sharedLog) Close() error { return nil }
 
-func (s *sharedLog) read(key []byte, notFound error) ([]byte, error) {
-	value, closer, err := s.db.Get(key)
+func (s *sharedLog) sync(batch *pebble.Batch, filling error) error {
+	number, err := commit(batch, filling, pebble.Sync)
+	if err == nil {
+		s.synced(number)
+	}
+	return err
+}
+
+// commit commits a batch unless filling it failed, closes it, and returns its sequence number.
+func commit(batch *pebble.Batch, filling error, options *pebble.WriteOptions) (uint64, error) {
+	// Pebble takes the bytes of a large batch away from it, and with them its number.
+	content, err := batch.Repr(), filling
+	if err == nil {
+		err = batch.Commit(options)
+	}
+	number := uint64(batchrepr.ReadSeqNum(content))
+	return number, errors.Join(err, batch.Close())
+}
+
+func read(db *pebble.DB, key []byte, notFound error) ([]byte, error) {
+	value, closer, err := db.Get(key)
 	if errors.Is(err, pebble.ErrNotFound) {
 		return nil, notFound
 	}

@@ -4,30 +4,18 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 
 	"github.com/hashicorp/raft"
-	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
-	"go.etcd.io/bbolt"
-)
 
-// ReadBolt opens the file of an OpenBolt that is not in use, and never changes it.
-func ReadBolt(path string) (Storage, error) {
-	// Bolt would create the file, even to read it.
-	if _, err := os.Stat(path); err != nil {
-		return nil, err
-	}
-	store, err := raftboltdb.New(raftboltdb.Options{Path: path, BoltOptions: &bbolt.Options{ReadOnly: true}})
-	if err != nil {
-		return nil, fmt.Errorf("open %s: %w", path, err)
-	}
-	return store, nil
-}
+	"trestle/partition/integrity"
+)
 
 // Tail is the entries that a stopped replica holds beyond its state. They may or may not be committed.
 type Tail struct {
 	storage                 Storage
 	applied, lastTerm, last uint64
+	// patchy is set if entries may be missing.
+	patchy bool
 }
 
 // ReadTail returns what openLog would keep after a state with the given index and term. A nil storage is empty.
@@ -41,7 +29,7 @@ func ReadTail(storage Storage, index, term uint64) (Tail, error) {
 		return tail, err
 	}
 	if first > index {
-		return tail, fmt.Errorf("the log starts at %d, but the state ends at %d", first, index)
+		return tail, integrity.Damaged("the log starts at %d, but the state ends at %d", first, index)
 	}
 	var entry raft.Log
 	if err = storage.GetLog(index, &entry); errors.Is(err, raft.ErrLogNotFound) || err == nil && entry.Term != term {
@@ -57,6 +45,28 @@ func ReadTail(storage Storage, index, term uint64) (Tail, error) {
 	return tail, err
 }
 
+// ReadPatchyTail returns whichever entries a damaged log has after a state. It reports whether none between is missing.
+func ReadPatchyTail(storage Storage, index, term uint64) (tail Tail, gapless bool, err error) {
+	first, firstErr := storage.FirstIndex()
+	last, lastErr := storage.LastIndex()
+	tail = Tail{storage: storage, applied: max(index+1, first) - 1, lastTerm: term, last: index, patchy: true}
+	gapless, err = tail.applied == index, errors.Join(firstErr, lastErr)
+	for next := tail.applied + 1; next <= last && err == nil; next++ {
+		var entry raft.Log
+		if err = storage.GetLog(next, &entry); errors.Is(err, raft.ErrLogNotFound) {
+			gapless, err = false, nil
+		} else if entry.Term < tail.lastTerm {
+			break // The rest is from before a snapshot, or was overwritten.
+		} else {
+			tail.last, tail.lastTerm = next, entry.Term
+		}
+	}
+	return tail, gapless, err
+}
+
+// Last returns the index that the replica reaches with its tail.
+func (t Tail) Last() uint64 { return t.last }
+
 // Compare orders two replicas of a range as an election does: the one that is more up to date is greater.
 func (t Tail) Compare(other Tail) int {
 	return cmp.Or(cmp.Compare(t.lastTerm, other.lastTerm), cmp.Compare(t.last, other.last))
@@ -67,6 +77,9 @@ func (t Tail) Each(visit func(*Entry) error) error {
 	for index := t.applied + 1; index <= t.last; index++ {
 		var log raft.Log
 		err := t.storage.GetLog(index, &log)
+		if t.patchy && errors.Is(err, raft.ErrLogNotFound) {
+			continue
+		}
 		if err == nil && (log.Type == raft.LogCommand || log.Type == raft.LogConfiguration) {
 			var entry *Entry
 			if entry, err = entryOf(&log); err == nil {

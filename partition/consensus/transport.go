@@ -41,6 +41,7 @@ type raftLink = exchange.Link[*clusterpb.RaftCall, *clusterpb.RaftReply]
 type Transport struct {
 	backlog       backlog
 	dial          Dialer
+	lineage       *Lineage
 	snapshotTurns *semaphore.Weighted
 	snapshotRate  *rate.Limiter
 
@@ -55,9 +56,9 @@ type route struct {
 
 // NewTransport returns a Transport that sends snapshots at so many bytes a second in all.
 // Its streams end when their connections close.
-func NewTransport(dial Dialer, snapshotRate int64) *Transport {
+func NewTransport(dial Dialer, lineage *Lineage, snapshotRate int64) *Transport {
 	return &Transport{
-		dial: dial, links: make(map[route]*raftLink),
+		dial: dial, lineage: lineage, links: make(map[route]*raftLink),
 		snapshotTurns: semaphore.NewWeighted(maxSnapshotsOut), snapshotRate: rate.NewLimiter(rate.Limit(snapshotRate), SnapshotChunkBytes),
 	}
 }
@@ -90,9 +91,15 @@ func (t *Transport) link(r route) *raftLink {
 				return ends, err
 			}
 			stream, err := clusterpb.NewRaftServiceClient(conn).Exchange(ctx)
-			ends.Send = func(calls []*clusterpb.RaftCall) error { return stream.Send(&clusterpb.ExchangeRequest{Calls: calls}) }
+			peer := t.lineage.meet(r.node)
+			ends.Send = func(calls []*clusterpb.RaftCall) error {
+				return stream.Send(&clusterpb.ExchangeRequest{Calls: calls, Standing: peer.outgoing()})
+			}
 			ends.Recv = func() ([]*clusterpb.RaftReply, error) {
 				frame, err := stream.Recv()
+				if err == nil {
+					err = peer.incoming(frame.Standing)
+				}
 				return frame.GetReplies(), err
 			}
 			return ends, err

@@ -1,11 +1,9 @@
 package consensus
 
 import (
-	"errors"
 	"fmt"
 	"sync/atomic"
 
-	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"google.golang.org/protobuf/proto"
 
 	"trestle/proto/clusterpb"
@@ -33,8 +31,8 @@ type voteStore struct {
 // openVotes loads a replica's vote, and raises its term to that of its state if that is higher.
 func openVotes(storage Storage, stateTerm uint64, fail func(error)) (*voteStore, error) {
 	vote := new(clusterpb.Vote)
-	data, err := storage.Get([]byte(keyVote))
-	if err != nil && !errors.Is(err, raftboltdb.ErrKeyNotFound) {
+	data, err := storage.Vote()
+	if err != nil {
 		return nil, err
 	}
 	if err := proto.Unmarshal(data, vote); err != nil {
@@ -56,7 +54,7 @@ func (s *voteStore) update(change func(*clusterpb.Vote)) error {
 	}
 	data, err := proto.Marshal(vote)
 	if err == nil {
-		err = s.storage.Set([]byte(keyVote), data)
+		err = s.storage.SetVote(data)
 	}
 	if err != nil {
 		s.fail(fmt.Errorf("store vote: %w", err))

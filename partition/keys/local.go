@@ -20,6 +20,11 @@ func Replica(rangeID uint64) []byte {
 // Replicas spans every Replica key.
 func Replicas() Span { return Span{[]byte{nodePrefix, 'r'}, []byte{nodePrefix, 'r' + 1}} }
 
+// Scrubs is the key of what the node's replica of a range found when it last read itself.
+func Scrubs(rangeID uint64) []byte {
+	return binary.BigEndian.AppendUint64([]byte{nodePrefix, 's'}, rangeID)
+}
+
 // Genesis is the key of the cluster that the node is founding, until every member has its share.
 func Genesis() []byte { return []byte{nodePrefix, 'g'} }
 
@@ -34,6 +39,12 @@ func rangeKeys(rangeID uint64, kind byte) Span {
 
 // RangeRecords spans all that a range keeps besides its entities.
 func RangeRecords(rangeID uint64) Span { return Span{rangeKey(rangeID, 0), rangeKey(rangeID, 0xff)} }
+
+// AllRangeRecords spans the RangeRecords of every range.
+func AllRangeRecords() Span { return Span{[]byte{rangePrefix}, []byte{rangePrefix + 1}} }
+
+// RangeOf returns the id of the range that one of those keys belongs to.
+func RangeOf(key []byte) uint64 { return binary.BigEndian.Uint64(key[1:]) }
 
 // State is the key of a range's state record.
 func State(rangeID uint64) []byte { return rangeKey(rangeID, 's') }

@@ -20,6 +20,7 @@ func (s *StatusResponse) Health() (health string, problems []string) {
 	unavailable := len(problems) > 0
 	// Only a leader knows which replicas have caught up.
 	note(s.nameRanges(func(r *RangeStatus) bool { return !r.Leaderless() && len(r.Healthy) < int(r.Wanted) }), "under-replicated")
+	note(s.nameRanges((*RangeStatus).Differs), "with replicas that differ")
 	note(count(s.Nodes, "node", func(n *NodeStatus) bool { return !n.Up && n.Replicas > 0 }), "down")
 	note(count(s.Nodes, "node", (*NodeStatus).GetDiskLow), "low on disk")
 	note(count(s.Nodes, "node", (*NodeStatus).GetClockWrong), "with a wrong clock")
@@ -31,6 +32,18 @@ func (s *StatusResponse) Health() (health string, problems []string) {
 	default:
 		return "healthy", problems
 	}
+}
+
+// CanSpare fails unless each range that a node votes in has a leader, and a majority that is up and caught up, without it.
+func (s *StatusResponse) CanSpare(node string) error {
+	needy := s.nameRanges(func(r *RangeStatus) bool {
+		others := slices.DeleteFunc(slices.Clone(r.Healthy), func(healthy string) bool { return healthy == node })
+		return r.Range.MemberOn(node).GetVoter() && (r.Leader == "" || r.Leader == node || len(others) <= r.Range.CountVoters()/2)
+	})
+	if needy != "" {
+		return fmt.Errorf("the other nodes are no majority of %s", needy)
+	}
+	return nil
 }
 
 // nameRanges keeps the catalog, which is range 0, out of the number, as the total of ranges does.

@@ -24,6 +24,7 @@ const (
 type ExchangeRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Calls         []*RaftCall            `protobuf:"bytes,1,rep,name=calls,proto3" json:"calls,omitempty"`
+	Standing      *Standing              `protobuf:"bytes,2,opt,name=standing,proto3" json:"standing,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -65,9 +66,17 @@ func (x *ExchangeRequest) GetCalls() []*RaftCall {
 	return nil
 }
 
+func (x *ExchangeRequest) GetStanding() *Standing {
+	if x != nil {
+		return x.Standing
+	}
+	return nil
+}
+
 type ExchangeResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Replies       []*RaftReply           `protobuf:"bytes,1,rep,name=replies,proto3" json:"replies,omitempty"`
+	Standing      *Standing              `protobuf:"bytes,2,opt,name=standing,proto3" json:"standing,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -109,6 +118,193 @@ func (x *ExchangeResponse) GetReplies() []*RaftReply {
 	return nil
 }
 
+func (x *ExchangeResponse) GetStanding() *Standing {
+	if x != nil {
+		return x.Standing
+	}
+	return nil
+}
+
+// Mark is a point in a node's life.
+type Mark struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Chosen at random when the node starts.
+	Run uint64 `protobuf:"fixed64,1,opt,name=run,proto3" json:"run,omitempty"`
+	// The number of its last synced write. It only rises, across runs too.
+	Writes        uint64 `protobuf:"varint,2,opt,name=writes,proto3" json:"writes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Mark) Reset() {
+	*x = Mark{}
+	mi := &file_clusterpb_raft_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Mark) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Mark) ProtoMessage() {}
+
+func (x *Mark) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_raft_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Mark.ProtoReflect.Descriptor instead.
+func (*Mark) Descriptor() ([]byte, []int) {
+	return file_clusterpb_raft_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Mark) GetRun() uint64 {
+	if x != nil {
+		return x.Run
+	}
+	return 0
+}
+
+func (x *Mark) GetWrites() uint64 {
+	if x != nil {
+		return x.Writes
+	}
+	return 0
+}
+
+// Standing is what a frame says of its sender, by which a node that has been put back to an earlier state is found out.
+type Standing struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Writes uint64                 `protobuf:"varint,1,opt,name=writes,proto3" json:"writes,omitempty"`
+	// The rest is only in a stream's first frame.
+	Node string  `protobuf:"bytes,2,opt,name=node,proto3" json:"node,omitempty"`
+	Runs []*Mark `protobuf:"bytes,3,rep,name=runs,proto3" json:"runs,omitempty"`
+	// The latest that the sender has seen of the receiver.
+	Seen          *Mark `protobuf:"bytes,4,opt,name=seen,proto3" json:"seen,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Standing) Reset() {
+	*x = Standing{}
+	mi := &file_clusterpb_raft_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Standing) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Standing) ProtoMessage() {}
+
+func (x *Standing) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_raft_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Standing.ProtoReflect.Descriptor instead.
+func (*Standing) Descriptor() ([]byte, []int) {
+	return file_clusterpb_raft_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Standing) GetWrites() uint64 {
+	if x != nil {
+		return x.Writes
+	}
+	return 0
+}
+
+func (x *Standing) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *Standing) GetRuns() []*Mark {
+	if x != nil {
+		return x.Runs
+	}
+	return nil
+}
+
+func (x *Standing) GetSeen() *Mark {
+	if x != nil {
+		return x.Seen
+	}
+	return nil
+}
+
+// Lineage is what a node stores for that.
+type Lineage struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Where its latest runs began, oldest first.
+	Runs          []*Mark          `protobuf:"bytes,1,rep,name=runs,proto3" json:"runs,omitempty"`
+	Peers         map[string]*Mark `protobuf:"bytes,2,rep,name=peers,proto3" json:"peers,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Lineage) Reset() {
+	*x = Lineage{}
+	mi := &file_clusterpb_raft_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Lineage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Lineage) ProtoMessage() {}
+
+func (x *Lineage) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_raft_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Lineage.ProtoReflect.Descriptor instead.
+func (*Lineage) Descriptor() ([]byte, []int) {
+	return file_clusterpb_raft_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Lineage) GetRuns() []*Mark {
+	if x != nil {
+		return x.Runs
+	}
+	return nil
+}
+
+func (x *Lineage) GetPeers() map[string]*Mark {
+	if x != nil {
+		return x.Peers
+	}
+	return nil
+}
+
 type RaftCall struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Id      uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -130,7 +326,7 @@ type RaftCall struct {
 
 func (x *RaftCall) Reset() {
 	*x = RaftCall{}
-	mi := &file_clusterpb_raft_proto_msgTypes[2]
+	mi := &file_clusterpb_raft_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -142,7 +338,7 @@ func (x *RaftCall) String() string {
 func (*RaftCall) ProtoMessage() {}
 
 func (x *RaftCall) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_raft_proto_msgTypes[2]
+	mi := &file_clusterpb_raft_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -155,7 +351,7 @@ func (x *RaftCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RaftCall.ProtoReflect.Descriptor instead.
 func (*RaftCall) Descriptor() ([]byte, []int) {
-	return file_clusterpb_raft_proto_rawDescGZIP(), []int{2}
+	return file_clusterpb_raft_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *RaftCall) GetId() uint64 {
@@ -297,7 +493,7 @@ type Append struct {
 
 func (x *Append) Reset() {
 	*x = Append{}
-	mi := &file_clusterpb_raft_proto_msgTypes[3]
+	mi := &file_clusterpb_raft_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -309,7 +505,7 @@ func (x *Append) String() string {
 func (*Append) ProtoMessage() {}
 
 func (x *Append) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_raft_proto_msgTypes[3]
+	mi := &file_clusterpb_raft_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -322,7 +518,7 @@ func (x *Append) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Append.ProtoReflect.Descriptor instead.
 func (*Append) Descriptor() ([]byte, []int) {
-	return file_clusterpb_raft_proto_rawDescGZIP(), []int{3}
+	return file_clusterpb_raft_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Append) GetPreviousIndex() uint64 {
@@ -378,7 +574,7 @@ type Ballot struct {
 
 func (x *Ballot) Reset() {
 	*x = Ballot{}
-	mi := &file_clusterpb_raft_proto_msgTypes[4]
+	mi := &file_clusterpb_raft_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -390,7 +586,7 @@ func (x *Ballot) String() string {
 func (*Ballot) ProtoMessage() {}
 
 func (x *Ballot) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_raft_proto_msgTypes[4]
+	mi := &file_clusterpb_raft_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -403,7 +599,7 @@ func (x *Ballot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ballot.ProtoReflect.Descriptor instead.
 func (*Ballot) Descriptor() ([]byte, []int) {
-	return file_clusterpb_raft_proto_rawDescGZIP(), []int{4}
+	return file_clusterpb_raft_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Ballot) GetLastIndex() uint64 {
@@ -435,7 +631,7 @@ type TimeoutNow struct {
 
 func (x *TimeoutNow) Reset() {
 	*x = TimeoutNow{}
-	mi := &file_clusterpb_raft_proto_msgTypes[5]
+	mi := &file_clusterpb_raft_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -447,7 +643,7 @@ func (x *TimeoutNow) String() string {
 func (*TimeoutNow) ProtoMessage() {}
 
 func (x *TimeoutNow) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_raft_proto_msgTypes[5]
+	mi := &file_clusterpb_raft_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -460,7 +656,7 @@ func (x *TimeoutNow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TimeoutNow.ProtoReflect.Descriptor instead.
 func (*TimeoutNow) Descriptor() ([]byte, []int) {
-	return file_clusterpb_raft_proto_rawDescGZIP(), []int{5}
+	return file_clusterpb_raft_proto_rawDescGZIP(), []int{8}
 }
 
 // AskTerm asks a voter for its term, to confirm a read.
@@ -472,7 +668,7 @@ type AskTerm struct {
 
 func (x *AskTerm) Reset() {
 	*x = AskTerm{}
-	mi := &file_clusterpb_raft_proto_msgTypes[6]
+	mi := &file_clusterpb_raft_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -484,7 +680,7 @@ func (x *AskTerm) String() string {
 func (*AskTerm) ProtoMessage() {}
 
 func (x *AskTerm) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_raft_proto_msgTypes[6]
+	mi := &file_clusterpb_raft_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -497,7 +693,7 @@ func (x *AskTerm) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AskTerm.ProtoReflect.Descriptor instead.
 func (*AskTerm) Descriptor() ([]byte, []int) {
-	return file_clusterpb_raft_proto_rawDescGZIP(), []int{6}
+	return file_clusterpb_raft_proto_rawDescGZIP(), []int{9}
 }
 
 type RaftReply struct {
@@ -516,7 +712,7 @@ type RaftReply struct {
 
 func (x *RaftReply) Reset() {
 	*x = RaftReply{}
-	mi := &file_clusterpb_raft_proto_msgTypes[7]
+	mi := &file_clusterpb_raft_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -528,7 +724,7 @@ func (x *RaftReply) String() string {
 func (*RaftReply) ProtoMessage() {}
 
 func (x *RaftReply) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_raft_proto_msgTypes[7]
+	mi := &file_clusterpb_raft_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -541,7 +737,7 @@ func (x *RaftReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RaftReply.ProtoReflect.Descriptor instead.
 func (*RaftReply) Descriptor() ([]byte, []int) {
-	return file_clusterpb_raft_proto_rawDescGZIP(), []int{7}
+	return file_clusterpb_raft_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *RaftReply) GetId() uint64 {
@@ -605,7 +801,7 @@ type SnapshotRequest struct {
 
 func (x *SnapshotRequest) Reset() {
 	*x = SnapshotRequest{}
-	mi := &file_clusterpb_raft_proto_msgTypes[8]
+	mi := &file_clusterpb_raft_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -617,7 +813,7 @@ func (x *SnapshotRequest) String() string {
 func (*SnapshotRequest) ProtoMessage() {}
 
 func (x *SnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_raft_proto_msgTypes[8]
+	mi := &file_clusterpb_raft_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -630,7 +826,7 @@ func (x *SnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotRequest.ProtoReflect.Descriptor instead.
 func (*SnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_raft_proto_rawDescGZIP(), []int{8}
+	return file_clusterpb_raft_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *SnapshotRequest) GetHeader() *SnapshotRequest_Header {
@@ -664,7 +860,7 @@ type SnapshotResponse struct {
 
 func (x *SnapshotResponse) Reset() {
 	*x = SnapshotResponse{}
-	mi := &file_clusterpb_raft_proto_msgTypes[9]
+	mi := &file_clusterpb_raft_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -676,7 +872,7 @@ func (x *SnapshotResponse) String() string {
 func (*SnapshotResponse) ProtoMessage() {}
 
 func (x *SnapshotResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_raft_proto_msgTypes[9]
+	mi := &file_clusterpb_raft_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -689,7 +885,7 @@ func (x *SnapshotResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotResponse.ProtoReflect.Descriptor instead.
 func (*SnapshotResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_raft_proto_rawDescGZIP(), []int{9}
+	return file_clusterpb_raft_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *SnapshotResponse) GetTerm() uint64 {
@@ -709,7 +905,7 @@ type Proposals struct {
 
 func (x *Proposals) Reset() {
 	*x = Proposals{}
-	mi := &file_clusterpb_raft_proto_msgTypes[10]
+	mi := &file_clusterpb_raft_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -721,7 +917,7 @@ func (x *Proposals) String() string {
 func (*Proposals) ProtoMessage() {}
 
 func (x *Proposals) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_raft_proto_msgTypes[10]
+	mi := &file_clusterpb_raft_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -734,7 +930,7 @@ func (x *Proposals) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Proposals.ProtoReflect.Descriptor instead.
 func (*Proposals) Descriptor() ([]byte, []int) {
-	return file_clusterpb_raft_proto_rawDescGZIP(), []int{10}
+	return file_clusterpb_raft_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Proposals) GetCommands() [][]byte {
@@ -756,7 +952,7 @@ type Vote struct {
 
 func (x *Vote) Reset() {
 	*x = Vote{}
-	mi := &file_clusterpb_raft_proto_msgTypes[11]
+	mi := &file_clusterpb_raft_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -768,7 +964,7 @@ func (x *Vote) String() string {
 func (*Vote) ProtoMessage() {}
 
 func (x *Vote) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_raft_proto_msgTypes[11]
+	mi := &file_clusterpb_raft_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -781,7 +977,7 @@ func (x *Vote) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Vote.ProtoReflect.Descriptor instead.
 func (*Vote) Descriptor() ([]byte, []int) {
-	return file_clusterpb_raft_proto_rawDescGZIP(), []int{11}
+	return file_clusterpb_raft_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Vote) GetCurrentTerm() uint64 {
@@ -816,7 +1012,7 @@ type Append_Entry struct {
 
 func (x *Append_Entry) Reset() {
 	*x = Append_Entry{}
-	mi := &file_clusterpb_raft_proto_msgTypes[12]
+	mi := &file_clusterpb_raft_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -828,7 +1024,7 @@ func (x *Append_Entry) String() string {
 func (*Append_Entry) ProtoMessage() {}
 
 func (x *Append_Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_raft_proto_msgTypes[12]
+	mi := &file_clusterpb_raft_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -841,7 +1037,7 @@ func (x *Append_Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Append_Entry.ProtoReflect.Descriptor instead.
 func (*Append_Entry) Descriptor() ([]byte, []int) {
-	return file_clusterpb_raft_proto_rawDescGZIP(), []int{3, 0}
+	return file_clusterpb_raft_proto_rawDescGZIP(), []int{6, 0}
 }
 
 func (x *Append_Entry) GetTerm() uint64 {
@@ -877,7 +1073,7 @@ type SnapshotRequest_Header struct {
 
 func (x *SnapshotRequest_Header) Reset() {
 	*x = SnapshotRequest_Header{}
-	mi := &file_clusterpb_raft_proto_msgTypes[13]
+	mi := &file_clusterpb_raft_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -889,7 +1085,7 @@ func (x *SnapshotRequest_Header) String() string {
 func (*SnapshotRequest_Header) ProtoMessage() {}
 
 func (x *SnapshotRequest_Header) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_raft_proto_msgTypes[13]
+	mi := &file_clusterpb_raft_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -902,7 +1098,7 @@ func (x *SnapshotRequest_Header) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotRequest_Header.ProtoReflect.Descriptor instead.
 func (*SnapshotRequest_Header) Descriptor() ([]byte, []int) {
-	return file_clusterpb_raft_proto_rawDescGZIP(), []int{8, 0}
+	return file_clusterpb_raft_proto_rawDescGZIP(), []int{11, 0}
 }
 
 func (x *SnapshotRequest_Header) GetTo() *Member {
@@ -936,7 +1132,7 @@ type SnapshotRequest_Pair struct {
 
 func (x *SnapshotRequest_Pair) Reset() {
 	*x = SnapshotRequest_Pair{}
-	mi := &file_clusterpb_raft_proto_msgTypes[14]
+	mi := &file_clusterpb_raft_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -948,7 +1144,7 @@ func (x *SnapshotRequest_Pair) String() string {
 func (*SnapshotRequest_Pair) ProtoMessage() {}
 
 func (x *SnapshotRequest_Pair) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_raft_proto_msgTypes[14]
+	mi := &file_clusterpb_raft_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -961,7 +1157,7 @@ func (x *SnapshotRequest_Pair) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotRequest_Pair.ProtoReflect.Descriptor instead.
 func (*SnapshotRequest_Pair) Descriptor() ([]byte, []int) {
-	return file_clusterpb_raft_proto_rawDescGZIP(), []int{8, 1}
+	return file_clusterpb_raft_proto_rawDescGZIP(), []int{11, 1}
 }
 
 func (x *SnapshotRequest_Pair) GetKey() []byte {
@@ -982,11 +1178,28 @@ var File_clusterpb_raft_proto protoreflect.FileDescriptor
 
 const file_clusterpb_raft_proto_rawDesc = "" +
 	"\n" +
-	"\x14clusterpb/raft.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/catalog.proto\x1a\x17clusterpb/command.proto\"E\n" +
+	"\x14clusterpb/raft.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/catalog.proto\x1a\x17clusterpb/command.proto\"\x7f\n" +
 	"\x0fExchangeRequest\x122\n" +
-	"\x05calls\x18\x01 \x03(\v2\x1c.trestle.cluster.v1.RaftCallR\x05calls\"K\n" +
+	"\x05calls\x18\x01 \x03(\v2\x1c.trestle.cluster.v1.RaftCallR\x05calls\x128\n" +
+	"\bstanding\x18\x02 \x01(\v2\x1c.trestle.cluster.v1.StandingR\bstanding\"\x85\x01\n" +
 	"\x10ExchangeResponse\x127\n" +
-	"\areplies\x18\x01 \x03(\v2\x1d.trestle.cluster.v1.RaftReplyR\areplies\"\xcb\x03\n" +
+	"\areplies\x18\x01 \x03(\v2\x1d.trestle.cluster.v1.RaftReplyR\areplies\x128\n" +
+	"\bstanding\x18\x02 \x01(\v2\x1c.trestle.cluster.v1.StandingR\bstanding\"0\n" +
+	"\x04Mark\x12\x10\n" +
+	"\x03run\x18\x01 \x01(\x06R\x03run\x12\x16\n" +
+	"\x06writes\x18\x02 \x01(\x04R\x06writes\"\x92\x01\n" +
+	"\bStanding\x12\x16\n" +
+	"\x06writes\x18\x01 \x01(\x04R\x06writes\x12\x12\n" +
+	"\x04node\x18\x02 \x01(\tR\x04node\x12,\n" +
+	"\x04runs\x18\x03 \x03(\v2\x18.trestle.cluster.v1.MarkR\x04runs\x12,\n" +
+	"\x04seen\x18\x04 \x01(\v2\x18.trestle.cluster.v1.MarkR\x04seen\"\xc9\x01\n" +
+	"\aLineage\x12,\n" +
+	"\x04runs\x18\x01 \x03(\v2\x18.trestle.cluster.v1.MarkR\x04runs\x12<\n" +
+	"\x05peers\x18\x02 \x03(\v2&.trestle.cluster.v1.Lineage.PeersEntryR\x05peers\x1aR\n" +
+	"\n" +
+	"PeersEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12.\n" +
+	"\x05value\x18\x02 \x01(\v2\x18.trestle.cluster.v1.MarkR\x05value:\x028\x01\"\xcb\x03\n" +
 	"\bRaftCall\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x19\n" +
 	"\brange_id\x18\x02 \x01(\x04R\arangeId\x12.\n" +
@@ -1065,50 +1278,61 @@ func file_clusterpb_raft_proto_rawDescGZIP() []byte {
 	return file_clusterpb_raft_proto_rawDescData
 }
 
-var file_clusterpb_raft_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_clusterpb_raft_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_clusterpb_raft_proto_goTypes = []any{
 	(*ExchangeRequest)(nil),        // 0: trestle.cluster.v1.ExchangeRequest
 	(*ExchangeResponse)(nil),       // 1: trestle.cluster.v1.ExchangeResponse
-	(*RaftCall)(nil),               // 2: trestle.cluster.v1.RaftCall
-	(*Append)(nil),                 // 3: trestle.cluster.v1.Append
-	(*Ballot)(nil),                 // 4: trestle.cluster.v1.Ballot
-	(*TimeoutNow)(nil),             // 5: trestle.cluster.v1.TimeoutNow
-	(*AskTerm)(nil),                // 6: trestle.cluster.v1.AskTerm
-	(*RaftReply)(nil),              // 7: trestle.cluster.v1.RaftReply
-	(*SnapshotRequest)(nil),        // 8: trestle.cluster.v1.SnapshotRequest
-	(*SnapshotResponse)(nil),       // 9: trestle.cluster.v1.SnapshotResponse
-	(*Proposals)(nil),              // 10: trestle.cluster.v1.Proposals
-	(*Vote)(nil),                   // 11: trestle.cluster.v1.Vote
-	(*Append_Entry)(nil),           // 12: trestle.cluster.v1.Append.Entry
-	(*SnapshotRequest_Header)(nil), // 13: trestle.cluster.v1.SnapshotRequest.Header
-	(*SnapshotRequest_Pair)(nil),   // 14: trestle.cluster.v1.SnapshotRequest.Pair
-	(*Member)(nil),                 // 15: trestle.cluster.v1.Member
-	(*RangeState)(nil),             // 16: trestle.cluster.v1.RangeState
+	(*Mark)(nil),                   // 2: trestle.cluster.v1.Mark
+	(*Standing)(nil),               // 3: trestle.cluster.v1.Standing
+	(*Lineage)(nil),                // 4: trestle.cluster.v1.Lineage
+	(*RaftCall)(nil),               // 5: trestle.cluster.v1.RaftCall
+	(*Append)(nil),                 // 6: trestle.cluster.v1.Append
+	(*Ballot)(nil),                 // 7: trestle.cluster.v1.Ballot
+	(*TimeoutNow)(nil),             // 8: trestle.cluster.v1.TimeoutNow
+	(*AskTerm)(nil),                // 9: trestle.cluster.v1.AskTerm
+	(*RaftReply)(nil),              // 10: trestle.cluster.v1.RaftReply
+	(*SnapshotRequest)(nil),        // 11: trestle.cluster.v1.SnapshotRequest
+	(*SnapshotResponse)(nil),       // 12: trestle.cluster.v1.SnapshotResponse
+	(*Proposals)(nil),              // 13: trestle.cluster.v1.Proposals
+	(*Vote)(nil),                   // 14: trestle.cluster.v1.Vote
+	nil,                            // 15: trestle.cluster.v1.Lineage.PeersEntry
+	(*Append_Entry)(nil),           // 16: trestle.cluster.v1.Append.Entry
+	(*SnapshotRequest_Header)(nil), // 17: trestle.cluster.v1.SnapshotRequest.Header
+	(*SnapshotRequest_Pair)(nil),   // 18: trestle.cluster.v1.SnapshotRequest.Pair
+	(*Member)(nil),                 // 19: trestle.cluster.v1.Member
+	(*RangeState)(nil),             // 20: trestle.cluster.v1.RangeState
 }
 var file_clusterpb_raft_proto_depIdxs = []int32{
-	2,  // 0: trestle.cluster.v1.ExchangeRequest.calls:type_name -> trestle.cluster.v1.RaftCall
-	7,  // 1: trestle.cluster.v1.ExchangeResponse.replies:type_name -> trestle.cluster.v1.RaftReply
-	15, // 2: trestle.cluster.v1.RaftCall.from:type_name -> trestle.cluster.v1.Member
-	15, // 3: trestle.cluster.v1.RaftCall.to:type_name -> trestle.cluster.v1.Member
-	3,  // 4: trestle.cluster.v1.RaftCall.append:type_name -> trestle.cluster.v1.Append
-	4,  // 5: trestle.cluster.v1.RaftCall.vote:type_name -> trestle.cluster.v1.Ballot
-	4,  // 6: trestle.cluster.v1.RaftCall.pre_vote:type_name -> trestle.cluster.v1.Ballot
-	5,  // 7: trestle.cluster.v1.RaftCall.timeout_now:type_name -> trestle.cluster.v1.TimeoutNow
-	6,  // 8: trestle.cluster.v1.RaftCall.ask_term:type_name -> trestle.cluster.v1.AskTerm
-	12, // 9: trestle.cluster.v1.Append.entries:type_name -> trestle.cluster.v1.Append.Entry
-	13, // 10: trestle.cluster.v1.SnapshotRequest.header:type_name -> trestle.cluster.v1.SnapshotRequest.Header
-	14, // 11: trestle.cluster.v1.SnapshotRequest.pairs:type_name -> trestle.cluster.v1.SnapshotRequest.Pair
-	15, // 12: trestle.cluster.v1.SnapshotRequest.Header.to:type_name -> trestle.cluster.v1.Member
-	16, // 13: trestle.cluster.v1.SnapshotRequest.Header.state:type_name -> trestle.cluster.v1.RangeState
-	0,  // 14: trestle.cluster.v1.RaftService.Exchange:input_type -> trestle.cluster.v1.ExchangeRequest
-	8,  // 15: trestle.cluster.v1.RaftService.Snapshot:input_type -> trestle.cluster.v1.SnapshotRequest
-	1,  // 16: trestle.cluster.v1.RaftService.Exchange:output_type -> trestle.cluster.v1.ExchangeResponse
-	9,  // 17: trestle.cluster.v1.RaftService.Snapshot:output_type -> trestle.cluster.v1.SnapshotResponse
-	16, // [16:18] is the sub-list for method output_type
-	14, // [14:16] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	5,  // 0: trestle.cluster.v1.ExchangeRequest.calls:type_name -> trestle.cluster.v1.RaftCall
+	3,  // 1: trestle.cluster.v1.ExchangeRequest.standing:type_name -> trestle.cluster.v1.Standing
+	10, // 2: trestle.cluster.v1.ExchangeResponse.replies:type_name -> trestle.cluster.v1.RaftReply
+	3,  // 3: trestle.cluster.v1.ExchangeResponse.standing:type_name -> trestle.cluster.v1.Standing
+	2,  // 4: trestle.cluster.v1.Standing.runs:type_name -> trestle.cluster.v1.Mark
+	2,  // 5: trestle.cluster.v1.Standing.seen:type_name -> trestle.cluster.v1.Mark
+	2,  // 6: trestle.cluster.v1.Lineage.runs:type_name -> trestle.cluster.v1.Mark
+	15, // 7: trestle.cluster.v1.Lineage.peers:type_name -> trestle.cluster.v1.Lineage.PeersEntry
+	19, // 8: trestle.cluster.v1.RaftCall.from:type_name -> trestle.cluster.v1.Member
+	19, // 9: trestle.cluster.v1.RaftCall.to:type_name -> trestle.cluster.v1.Member
+	6,  // 10: trestle.cluster.v1.RaftCall.append:type_name -> trestle.cluster.v1.Append
+	7,  // 11: trestle.cluster.v1.RaftCall.vote:type_name -> trestle.cluster.v1.Ballot
+	7,  // 12: trestle.cluster.v1.RaftCall.pre_vote:type_name -> trestle.cluster.v1.Ballot
+	8,  // 13: trestle.cluster.v1.RaftCall.timeout_now:type_name -> trestle.cluster.v1.TimeoutNow
+	9,  // 14: trestle.cluster.v1.RaftCall.ask_term:type_name -> trestle.cluster.v1.AskTerm
+	16, // 15: trestle.cluster.v1.Append.entries:type_name -> trestle.cluster.v1.Append.Entry
+	17, // 16: trestle.cluster.v1.SnapshotRequest.header:type_name -> trestle.cluster.v1.SnapshotRequest.Header
+	18, // 17: trestle.cluster.v1.SnapshotRequest.pairs:type_name -> trestle.cluster.v1.SnapshotRequest.Pair
+	2,  // 18: trestle.cluster.v1.Lineage.PeersEntry.value:type_name -> trestle.cluster.v1.Mark
+	19, // 19: trestle.cluster.v1.SnapshotRequest.Header.to:type_name -> trestle.cluster.v1.Member
+	20, // 20: trestle.cluster.v1.SnapshotRequest.Header.state:type_name -> trestle.cluster.v1.RangeState
+	0,  // 21: trestle.cluster.v1.RaftService.Exchange:input_type -> trestle.cluster.v1.ExchangeRequest
+	11, // 22: trestle.cluster.v1.RaftService.Snapshot:input_type -> trestle.cluster.v1.SnapshotRequest
+	1,  // 23: trestle.cluster.v1.RaftService.Exchange:output_type -> trestle.cluster.v1.ExchangeResponse
+	12, // 24: trestle.cluster.v1.RaftService.Snapshot:output_type -> trestle.cluster.v1.SnapshotResponse
+	23, // [23:25] is the sub-list for method output_type
+	21, // [21:23] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_raft_proto_init() }
@@ -1118,7 +1342,7 @@ func file_clusterpb_raft_proto_init() {
 	}
 	file_clusterpb_catalog_proto_init()
 	file_clusterpb_command_proto_init()
-	file_clusterpb_raft_proto_msgTypes[2].OneofWrappers = []any{
+	file_clusterpb_raft_proto_msgTypes[5].OneofWrappers = []any{
 		(*RaftCall_Append)(nil),
 		(*RaftCall_Vote)(nil),
 		(*RaftCall_PreVote)(nil),
@@ -1131,7 +1355,7 @@ func file_clusterpb_raft_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_raft_proto_rawDesc), len(file_clusterpb_raft_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   15,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

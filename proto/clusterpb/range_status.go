@@ -14,3 +14,6 @@ func (d *RangeDescriptor) CountVoters() (voters int) {
 func (r *RangeStatus) Leaderless() bool {
 	return r.Leader == "" || len(r.Healthy) <= r.Range.CountVoters()/2
 }
+
+// Differs reports whether the range's replicas are known not to hold the same.
+func (r *RangeStatus) Differs() bool { return len(r.Differing) > 0 }

@@ -45,7 +45,9 @@ type NodeReport struct {
 	// The highest cluster version that the node knows.
 	Version uint32 `protobuf:"varint,14,opt,name=version,proto3" json:"version,omitempty"`
 	// The time as the node has counted it, whatever its wall clock says. 0 from a release that doesn't count.
-	BelievedTime  int64 `protobuf:"varint,15,opt,name=believed_time,json=believedTime,proto3" json:"believed_time,omitempty"`
+	BelievedTime int64 `protobuf:"varint,15,opt,name=believed_time,json=believedTime,proto3" json:"believed_time,omitempty"`
+	// The size of the damaged files that it has set aside.
+	SetAsideBytes uint64 `protobuf:"varint,16,opt,name=set_aside_bytes,json=setAsideBytes,proto3" json:"set_aside_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -185,6 +187,13 @@ func (x *NodeReport) GetBelievedTime() int64 {
 	return 0
 }
 
+func (x *NodeReport) GetSetAsideBytes() uint64 {
+	if x != nil {
+		return x.SetAsideBytes
+	}
+	return 0
+}
+
 type ReplicaReport struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	RangeId uint64                 `protobuf:"varint,1,opt,name=range_id,json=rangeId,proto3" json:"range_id,omitempty"`
@@ -192,7 +201,13 @@ type ReplicaReport struct {
 	// Absent until the replica has had its first snapshot.
 	State *RangeState `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
 	// Present if the replica believes that it leads.
-	Leader        *LeaderReport `protobuf:"bytes,4,opt,name=leader,proto3" json:"leader,omitempty"`
+	Leader *LeaderReport `protobuf:"bytes,4,opt,name=leader,proto3" json:"leader,omitempty"`
+	// The latest few, oldest first.
+	Scrubs []*Scrub `protobuf:"bytes,5,rep,name=scrubs,proto3" json:"scrubs,omitempty"`
+	// Whether another is under way.
+	Scrubbing bool `protobuf:"varint,6,opt,name=scrubbing,proto3" json:"scrubbing,omitempty"`
+	// Set if state is just as its entry left it, with no part of a later one applied.
+	AtRest        bool `protobuf:"varint,7,opt,name=at_rest,json=atRest,proto3" json:"at_rest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -255,6 +270,161 @@ func (x *ReplicaReport) GetLeader() *LeaderReport {
 	return nil
 }
 
+func (x *ReplicaReport) GetScrubs() []*Scrub {
+	if x != nil {
+		return x.Scrubs
+	}
+	return nil
+}
+
+func (x *ReplicaReport) GetScrubbing() bool {
+	if x != nil {
+		return x.Scrubbing
+	}
+	return false
+}
+
+func (x *ReplicaReport) GetAtRest() bool {
+	if x != nil {
+		return x.AtRest
+	}
+	return false
+}
+
+// Scrub is what a replica found when it read all that it held at one point in its log.
+type Scrub struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in RangeState.
+	Index         uint64 `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
+	CommandsAhead uint32 `protobuf:"varint,2,opt,name=commands_ahead,json=commandsAhead,proto3" json:"commands_ahead,omitempty"`
+	// The start of the checksum.
+	Checksum uint64 `protobuf:"fixed64,3,opt,name=checksum,proto3" json:"checksum,omitempty"`
+	Entities uint64 `protobuf:"varint,4,opt,name=entities,proto3" json:"entities,omitempty"`
+	// The node's wall clock when it finished.
+	Time int64 `protobuf:"varint,5,opt,name=time,proto3" json:"time,omitempty"`
+	// Set if the range's RowSum was unknown, and can be made known by this.
+	Correction    *CorrectSum `protobuf:"bytes,6,opt,name=correction,proto3" json:"correction,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Scrub) Reset() {
+	*x = Scrub{}
+	mi := &file_clusterpb_report_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Scrub) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Scrub) ProtoMessage() {}
+
+func (x *Scrub) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_report_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Scrub.ProtoReflect.Descriptor instead.
+func (*Scrub) Descriptor() ([]byte, []int) {
+	return file_clusterpb_report_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Scrub) GetIndex() uint64 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *Scrub) GetCommandsAhead() uint32 {
+	if x != nil {
+		return x.CommandsAhead
+	}
+	return 0
+}
+
+func (x *Scrub) GetChecksum() uint64 {
+	if x != nil {
+		return x.Checksum
+	}
+	return 0
+}
+
+func (x *Scrub) GetEntities() uint64 {
+	if x != nil {
+		return x.Entities
+	}
+	return 0
+}
+
+func (x *Scrub) GetTime() int64 {
+	if x != nil {
+		return x.Time
+	}
+	return 0
+}
+
+func (x *Scrub) GetCorrection() *CorrectSum {
+	if x != nil {
+		return x.Correction
+	}
+	return nil
+}
+
+// Scrubs is how a replica stores them.
+type Scrubs struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Latest        []*Scrub               `protobuf:"bytes,1,rep,name=latest,proto3" json:"latest,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Scrubs) Reset() {
+	*x = Scrubs{}
+	mi := &file_clusterpb_report_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Scrubs) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Scrubs) ProtoMessage() {}
+
+func (x *Scrubs) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_report_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Scrubs.ProtoReflect.Descriptor instead.
+func (*Scrubs) Descriptor() ([]byte, []int) {
+	return file_clusterpb_report_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Scrubs) GetLatest() []*Scrub {
+	if x != nil {
+		return x.Latest
+	}
+	return nil
+}
+
 type LeaderReport struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Term      uint64                 `protobuf:"varint,1,opt,name=term,proto3" json:"term,omitempty"`
@@ -274,7 +444,7 @@ type LeaderReport struct {
 
 func (x *LeaderReport) Reset() {
 	*x = LeaderReport{}
-	mi := &file_clusterpb_report_proto_msgTypes[2]
+	mi := &file_clusterpb_report_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -286,7 +456,7 @@ func (x *LeaderReport) String() string {
 func (*LeaderReport) ProtoMessage() {}
 
 func (x *LeaderReport) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_report_proto_msgTypes[2]
+	mi := &file_clusterpb_report_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -299,7 +469,7 @@ func (x *LeaderReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaderReport.ProtoReflect.Descriptor instead.
 func (*LeaderReport) Descriptor() ([]byte, []int) {
-	return file_clusterpb_report_proto_rawDescGZIP(), []int{2}
+	return file_clusterpb_report_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *LeaderReport) GetTerm() uint64 {
@@ -361,7 +531,7 @@ type PartitionLoad struct {
 
 func (x *PartitionLoad) Reset() {
 	*x = PartitionLoad{}
-	mi := &file_clusterpb_report_proto_msgTypes[3]
+	mi := &file_clusterpb_report_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -373,7 +543,7 @@ func (x *PartitionLoad) String() string {
 func (*PartitionLoad) ProtoMessage() {}
 
 func (x *PartitionLoad) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_report_proto_msgTypes[3]
+	mi := &file_clusterpb_report_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -386,7 +556,7 @@ func (x *PartitionLoad) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PartitionLoad.ProtoReflect.Descriptor instead.
 func (*PartitionLoad) Descriptor() ([]byte, []int) {
-	return file_clusterpb_report_proto_rawDescGZIP(), []int{3}
+	return file_clusterpb_report_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *PartitionLoad) GetKey() []byte {
@@ -418,7 +588,7 @@ type FollowerReport struct {
 
 func (x *FollowerReport) Reset() {
 	*x = FollowerReport{}
-	mi := &file_clusterpb_report_proto_msgTypes[4]
+	mi := &file_clusterpb_report_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -430,7 +600,7 @@ func (x *FollowerReport) String() string {
 func (*FollowerReport) ProtoMessage() {}
 
 func (x *FollowerReport) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_report_proto_msgTypes[4]
+	mi := &file_clusterpb_report_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -443,7 +613,7 @@ func (x *FollowerReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FollowerReport.ProtoReflect.Descriptor instead.
 func (*FollowerReport) Descriptor() ([]byte, []int) {
-	return file_clusterpb_report_proto_rawDescGZIP(), []int{4}
+	return file_clusterpb_report_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *FollowerReport) GetReplica() uint64 {
@@ -478,7 +648,7 @@ var File_clusterpb_report_proto protoreflect.FileDescriptor
 
 const file_clusterpb_report_proto_rawDesc = "" +
 	"\n" +
-	"\x16clusterpb/report.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/command.proto\x1a\x15clusterpb/range.proto\"\xd7\x03\n" +
+	"\x16clusterpb/report.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/command.proto\x1a\x15clusterpb/range.proto\"\xff\x03\n" +
 	"\n" +
 	"NodeReport\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x12\n" +
@@ -498,12 +668,27 @@ const file_clusterpb_report_proto_rawDesc = "" +
 	"\x12disk_reserve_bytes\x18\f \x01(\x04R\x10diskReserveBytes\x12\x12\n" +
 	"\x04name\x18\r \x01(\tR\x04name\x12\x18\n" +
 	"\aversion\x18\x0e \x01(\rR\aversion\x12#\n" +
-	"\rbelieved_time\x18\x0f \x01(\x03R\fbelievedTime\"\xb4\x01\n" +
+	"\rbelieved_time\x18\x0f \x01(\x03R\fbelievedTime\x12&\n" +
+	"\x0fset_aside_bytes\x18\x10 \x01(\x04R\rsetAsideBytes\"\x9e\x02\n" +
 	"\rReplicaReport\x12\x19\n" +
 	"\brange_id\x18\x01 \x01(\x04R\arangeId\x12\x18\n" +
 	"\areplica\x18\x02 \x01(\x04R\areplica\x124\n" +
 	"\x05state\x18\x03 \x01(\v2\x1e.trestle.cluster.v1.RangeStateR\x05state\x128\n" +
-	"\x06leader\x18\x04 \x01(\v2 .trestle.cluster.v1.LeaderReportR\x06leader\"\xc8\x02\n" +
+	"\x06leader\x18\x04 \x01(\v2 .trestle.cluster.v1.LeaderReportR\x06leader\x121\n" +
+	"\x06scrubs\x18\x05 \x03(\v2\x19.trestle.cluster.v1.ScrubR\x06scrubs\x12\x1c\n" +
+	"\tscrubbing\x18\x06 \x01(\bR\tscrubbing\x12\x17\n" +
+	"\aat_rest\x18\a \x01(\bR\x06atRest\"\xd0\x01\n" +
+	"\x05Scrub\x12\x14\n" +
+	"\x05index\x18\x01 \x01(\x04R\x05index\x12%\n" +
+	"\x0ecommands_ahead\x18\x02 \x01(\rR\rcommandsAhead\x12\x1a\n" +
+	"\bchecksum\x18\x03 \x01(\x06R\bchecksum\x12\x1a\n" +
+	"\bentities\x18\x04 \x01(\x04R\bentities\x12\x12\n" +
+	"\x04time\x18\x05 \x01(\x03R\x04time\x12>\n" +
+	"\n" +
+	"correction\x18\x06 \x01(\v2\x1e.trestle.cluster.v1.CorrectSumR\n" +
+	"correction\";\n" +
+	"\x06Scrubs\x121\n" +
+	"\x06latest\x18\x01 \x03(\v2\x19.trestle.cluster.v1.ScrubR\x06latest\"\xc8\x02\n" +
 	"\fLeaderReport\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x04R\x04term\x12@\n" +
 	"\tfollowers\x18\x02 \x03(\v2\".trestle.cluster.v1.FollowerReportR\tfollowers\x12\x17\n" +
@@ -534,28 +719,34 @@ func file_clusterpb_report_proto_rawDescGZIP() []byte {
 	return file_clusterpb_report_proto_rawDescData
 }
 
-var file_clusterpb_report_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_clusterpb_report_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_clusterpb_report_proto_goTypes = []any{
 	(*NodeReport)(nil),     // 0: trestle.cluster.v1.NodeReport
 	(*ReplicaReport)(nil),  // 1: trestle.cluster.v1.ReplicaReport
-	(*LeaderReport)(nil),   // 2: trestle.cluster.v1.LeaderReport
-	(*PartitionLoad)(nil),  // 3: trestle.cluster.v1.PartitionLoad
-	(*FollowerReport)(nil), // 4: trestle.cluster.v1.FollowerReport
-	(*RangeState)(nil),     // 5: trestle.cluster.v1.RangeState
-	(SplitReason)(0),       // 6: trestle.cluster.v1.SplitReason
+	(*Scrub)(nil),          // 2: trestle.cluster.v1.Scrub
+	(*Scrubs)(nil),         // 3: trestle.cluster.v1.Scrubs
+	(*LeaderReport)(nil),   // 4: trestle.cluster.v1.LeaderReport
+	(*PartitionLoad)(nil),  // 5: trestle.cluster.v1.PartitionLoad
+	(*FollowerReport)(nil), // 6: trestle.cluster.v1.FollowerReport
+	(*RangeState)(nil),     // 7: trestle.cluster.v1.RangeState
+	(*CorrectSum)(nil),     // 8: trestle.cluster.v1.CorrectSum
+	(SplitReason)(0),       // 9: trestle.cluster.v1.SplitReason
 }
 var file_clusterpb_report_proto_depIdxs = []int32{
 	1, // 0: trestle.cluster.v1.NodeReport.replicas:type_name -> trestle.cluster.v1.ReplicaReport
-	5, // 1: trestle.cluster.v1.ReplicaReport.state:type_name -> trestle.cluster.v1.RangeState
-	2, // 2: trestle.cluster.v1.ReplicaReport.leader:type_name -> trestle.cluster.v1.LeaderReport
-	4, // 3: trestle.cluster.v1.LeaderReport.followers:type_name -> trestle.cluster.v1.FollowerReport
-	6, // 4: trestle.cluster.v1.LeaderReport.split:type_name -> trestle.cluster.v1.SplitReason
-	3, // 5: trestle.cluster.v1.LeaderReport.busiest:type_name -> trestle.cluster.v1.PartitionLoad
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	7, // 1: trestle.cluster.v1.ReplicaReport.state:type_name -> trestle.cluster.v1.RangeState
+	4, // 2: trestle.cluster.v1.ReplicaReport.leader:type_name -> trestle.cluster.v1.LeaderReport
+	2, // 3: trestle.cluster.v1.ReplicaReport.scrubs:type_name -> trestle.cluster.v1.Scrub
+	8, // 4: trestle.cluster.v1.Scrub.correction:type_name -> trestle.cluster.v1.CorrectSum
+	2, // 5: trestle.cluster.v1.Scrubs.latest:type_name -> trestle.cluster.v1.Scrub
+	6, // 6: trestle.cluster.v1.LeaderReport.followers:type_name -> trestle.cluster.v1.FollowerReport
+	9, // 7: trestle.cluster.v1.LeaderReport.split:type_name -> trestle.cluster.v1.SplitReason
+	5, // 8: trestle.cluster.v1.LeaderReport.busiest:type_name -> trestle.cluster.v1.PartitionLoad
+	9, // [9:9] is the sub-list for method output_type
+	9, // [9:9] is the sub-list for method input_type
+	9, // [9:9] is the sub-list for extension type_name
+	9, // [9:9] is the sub-list for extension extendee
+	0, // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_report_proto_init() }
@@ -565,14 +756,14 @@ func file_clusterpb_report_proto_init() {
 	}
 	file_clusterpb_command_proto_init()
 	file_clusterpb_range_proto_init()
-	file_clusterpb_report_proto_msgTypes[2].OneofWrappers = []any{}
+	file_clusterpb_report_proto_msgTypes[4].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_report_proto_rawDesc), len(file_clusterpb_report_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

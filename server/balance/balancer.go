@@ -6,6 +6,7 @@
 package balance
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -39,12 +40,15 @@ type Balancer struct {
 	// Leads reports whether this node leads the catalog.
 	Leads     func() bool
 	DeadAfter time.Duration
-	Logger    *slog.Logger
+	// ScrubEvery is how often each range's replicas are compared.
+	ScrubEvery time.Duration
+	Logger     *slog.Logger
 	// Note is told what the balancer does, and sees of the nodes. It must not wait.
 	Note func(kind, node, text string)
 
 	// silent has the nodes that did not answer the last survey.
-	silent map[string]bool
+	silent   map[string]bool
+	scrubber scrubber
 
 	splits    sync.WaitGroup
 	mu        sync.Mutex
@@ -55,6 +59,7 @@ type Balancer struct {
 func (b *Balancer) Run(ctx context.Context) {
 	defer b.splits.Wait()
 	b.splitting = make(map[uint64]bool)
+	b.scrubber.every = cmp.Or(b.ScrubEvery, 24*time.Hour)
 	var p *planner
 	var steppedAt time.Time
 	for interval := busyInterval; rounds.Pause(ctx, interval); {
@@ -101,7 +106,25 @@ func (b *Balancer) round(ctx context.Context, p *planner) bool {
 			return false
 		}
 	}
-	return b.takeAll(ctx, steps) || len(splitting) > 0
+	stepped := b.takeAll(ctx, steps)
+	return b.scrub(ctx, survey, catalog.Version()) || stepped || len(splitting) > 0
+}
+
+// scrub reports whether it has started any, since a small range is done at once.
+func (b *Balancer) scrub(ctx context.Context, survey *Survey, version uint32) bool {
+	commands := b.scrubber.plan(survey, version, time.Now())
+	var sending sync.WaitGroup
+	for _, cmd := range commands {
+		sending.Go(func() {
+			// One that fails is planned again.
+			_ = within(ctx, stepTimeout, func(ctx context.Context) error {
+				_, err := b.Router.CallRange(ctx, cmd.rangeID, &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_Command{Command: cmd.Command}})
+				return err
+			})
+		})
+	}
+	sending.Wait()
+	return len(commands) > 0
 }
 
 // takeAll waits for all but splits, so that the next survey shows what the steps did.

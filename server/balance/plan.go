@@ -85,7 +85,8 @@ func (p *planner) plan(s *Survey, splitting map[uint64]bool, now time.Time) []st
 	var steps []step
 	var candidates []*shard
 	for _, sh := range s.ranges {
-		if sh.leader == nil || splitting[sh.Id] {
+		// Which of two differing replicas is right is for an operator to say. Until then, none is copied or removed.
+		if sh.leader == nil || splitting[sh.Id] || len(sh.differing()) > 0 {
 			continue
 		}
 		if next := r.necessaryStep(sh); next != nil {

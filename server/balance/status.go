@@ -1,10 +1,17 @@
 package balance
 
 import (
+	"cmp"
+	"time"
+
+	"trestle/partition/entity"
 	"trestle/partition/keys"
 	"trestle/partition/registry"
 	"trestle/proto/clusterpb"
 )
+
+// A range whose clock is this far ahead has had a write under a wrong clock, or one restored from the future.
+const farAhead = time.Minute
 
 // Status describes the survey for an operator.
 func (s *Survey) Status(catalog *registry.Registry) *clusterpb.StatusResponse {
@@ -14,7 +21,7 @@ func (s *Survey) Status(catalog *registry.Registry) *clusterpb.StatusResponse {
 		nodes[n.Id] = &clusterpb.NodeStatus{
 			Node: n.Node, Up: n.up(), RouterOnly: n.report.GetRouterOnly(), Stopping: n.report.GetStopping(),
 			DiskLow: n.report.GetDiskLow(), ClockWrong: n.clockWrong,
-			DiskBytes: n.report.GetDiskBytes(), DiskFreeBytes: n.report.GetDiskFreeBytes(),
+			DiskBytes: n.report.GetDiskBytes(), DiskFreeBytes: n.report.GetDiskFreeBytes(), SetAsideBytes: n.report.GetSetAsideBytes(),
 		}
 		status.Nodes = append(status.Nodes, nodes[n.Id])
 	}
@@ -26,6 +33,7 @@ func (s *Survey) Status(catalog *registry.Registry) *clusterpb.StatusResponse {
 			Range: r.RangeDescriptor, Size: r.state.GetSize(), Load: r.report.GetLoad(), Wanted: uint32(s.wanted(r)),
 			HotPartition:   namePartition(tables, r.report.GetHotPartition()),
 			LargePartition: namePartition(tables, r.report.GetLargePartition()),
+			Differing:      r.differing(), ClockAhead: int64(r.clockAhead()),
 		}
 		for _, busy := range r.report.GetBusiest() {
 			if named := namePartition(tables, busy.Key); named != nil {
@@ -57,6 +65,18 @@ func (s *Survey) Status(catalog *registry.Registry) *clusterpb.StatusResponse {
 	return status
 }
 
+// clockAhead returns how far the range's Timestamps are ahead of its leader's time, or 0 if that is within what clocks may differ by.
+func (r *shard) clockAhead() time.Duration {
+	if r.leader == nil {
+		return 0
+	}
+	now := cmp.Or(r.leader.report.BelievedTime, r.leader.report.Time)
+	if ahead := entity.Ticks(r.state.GetClock()).Time().Sub(entity.Ticks(now).Time()); ahead > farAhead {
+		return ahead
+	}
+	return 0
+}
+
 func tablesByID(catalog *registry.Registry) map[uint64]*clusterpb.Table {
 	tables := make(map[uint64]*clusterpb.Table)
 	for _, table := range catalog.AllTables() {
@@ -75,4 +95,16 @@ func namePartition(tables map[uint64]*clusterpb.Table, key []byte) *clusterpb.Pa
 		return &clusterpb.Partition{Account: table.Account, Table: table.Name, PartitionKey: partitionKey}
 	}
 	return nil
+}
+
+// KnowsEveryRange reports whether a status has the catalog, and leaves out no key.
+func KnowsEveryRange(resp *clusterpb.StatusResponse) bool {
+	next, hasCatalog := keys.AllEntities().Start, false
+	for _, r := range resp.Ranges {
+		hasCatalog = hasCatalog || r.Range.Id == keys.CatalogID
+		if span := keys.SpanOf(r.Range.Span); span.Contains(next) {
+			next = span.End
+		}
+	}
+	return hasCatalog && !keys.AllEntities().Contains(next)
 }

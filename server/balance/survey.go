@@ -65,6 +65,8 @@ type shard struct {
 	// leader and report are nil if no node leads the range.
 	leader *node
 	report *clusterpb.LeaderReport
+	// replicas has each that has state, members or not.
+	replicas []held
 }
 
 // Look asks every node that gossip or the catalog knows of.
@@ -134,6 +136,7 @@ func newSurvey(catalog *registry.Registry, reports []*clusterpb.NodeReport) *Sur
 }
 
 func (r *shard) hear(n *node, replica *clusterpb.ReplicaReport) {
+	r.replicas = append(r.replicas, held{n, replica})
 	if replica.State.Range.Generation > r.Generation {
 		r.RangeDescriptor = replica.State.Range
 	}

@@ -1,7 +1,7 @@
 // Package datadir owns a node's directory: its lock, its identity, and the folder for its stores.
 //
 // A node that came back under its old id without its stores would have forgotten its votes, and could help to
-// elect two leaders. So the identity and the stores are accepted only together.
+// elect two leaders. So a node runs only if it has both.
 package datadir
 
 import (
@@ -23,6 +23,8 @@ const Format = 1
 const (
 	identityFile = "identity.json"
 	storeFolder  = "store"
+	// The identity has a copy, which stands in for it if it is damaged.
+	spareIdentityFile = storeFolder + "/" + identityFile
 )
 
 var nodeIDPattern = regexp.MustCompile(`^[0-9a-f]{16}$`)
@@ -49,6 +51,7 @@ type Dir struct {
 }
 
 // Open locks and checks the directory at path. If it is missing or empty, it becomes that of a new node.
+// An identity that is damaged is mended from its copy.
 func Open(path string) (*Dir, error) { return open(folder{vfs.Default, path}, false) }
 
 // InMemory returns a new node's directory on a file system of its own, in memory.
@@ -81,37 +84,55 @@ func madeBy(development bool) error {
 }
 
 func open(f folder, development bool) (*Dir, error) {
-	if f.has(developmentFile) {
-		return nil, f.explain(madeBy(true))
-	}
-	lock, err := f.claim(identityFile, storeFolder)
+	d, err := lock(f)
 	if err != nil {
-		return nil, f.explain(err)
+		return nil, err
 	}
-	d := &Dir{folder: f, lock: lock}
-	if f.has(identityFile) {
-		err = d.load()
-	} else {
+	if !f.has(identityFile) && !f.has(spareIdentityFile) {
 		err = d.create(development)
+	} else if err = d.load(); err == nil && !(d.holds(identityFile, d.identity) && d.holds(spareIdentityFile, d.identity)) {
+		err = d.writeIdentity(d.identity)
 	}
 	if err != nil {
-		return nil, errors.Join(f.explain(err), lock.Close())
+		return nil, errors.Join(f.explain(err), d.Close())
 	}
 	return d, nil
 }
 
-// create writes the identity last, so that a crash leaves only what the next try takes for an empty directory.
+func lock(f folder) (*Dir, error) {
+	if f.has(developmentFile) {
+		return nil, f.explain(madeBy(true))
+	}
+	marker := identityFile
+	if f.has(spareIdentityFile) {
+		marker = storeFolder
+	}
+	lock, err := f.claim(marker, storeFolder)
+	if err != nil {
+		return nil, f.explain(err)
+	}
+	return &Dir{folder: f, lock: lock}, nil
+}
+
+// create leaves, if it crashes, either the identity or only what the next try takes for an empty directory.
 func (d *Dir) create(development bool) error {
 	if stores, err := d.fs.List(d.StorePath()); len(stores) > 0 {
 		return fmt.Errorf("has data but has lost its %s: %s", identityFile, startAfresh)
 	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return unusable(err)
 	}
+	d.identity = identity{Format: Format, Node: newID(), Development: development}
+	return d.writeIdentity(d.identity)
+}
+
+func (d *Dir) writeIdentity(id identity) error {
 	if err := (folder{d.fs, d.StorePath()}).make(); err != nil {
 		return unusable(err)
 	}
-	d.identity = identity{Format: Format, Node: newID(), Development: development}
-	return d.writeJSON(identityFile, d.identity)
+	if err := d.writeJSON(identityFile, id); err != nil {
+		return err
+	}
+	return folder{d.fs, d.StorePath()}.writeJSON(identityFile, id)
 }
 
 func newID() string {
@@ -123,30 +144,20 @@ func newID() string {
 const startAfresh = "if that is gone for good, empty the directory to start as a new node"
 
 func (d *Dir) load() error {
-	if err := d.readJSON(identityFile, &d.identity); err != nil {
+	err := d.loadFrom(identityFile)
+	if err != nil && !errors.Is(err, errNewerFormat) && d.loadFrom(spareIdentityFile) == nil {
+		return nil
+	}
+	return err
+}
+
+func (d *Dir) loadFrom(name string) error {
+	d.identity = identity{}
+	if err := d.readJSON(name, &d.identity); err != nil {
 		return err
 	}
 	if !nodeIDPattern.MatchString(d.identity.Node) {
-		return fmt.Errorf("has a damaged %s: it names no node", identityFile)
-	}
-	if err := d.checkStore(storeFolder, d.identity.Cluster != ""); err != nil {
-		return err
-	}
-	for _, name := range d.identity.Stores {
-		if err := d.checkStore(d.fs.PathJoin(storeFolder, name), true); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (d *Dir) checkStore(name string, mustHoldData bool) error {
-	entries, err := d.fs.List(d.join(name))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return unusable(err)
-	}
-	if err != nil || mustHoldData && len(entries) == 0 {
-		return fmt.Errorf("belongs to node %s but has lost its data in %q: %s", d.identity.Node, name, startAfresh)
+		return fmt.Errorf("has a damaged %s: it names no node", name)
 	}
 	return nil
 }
@@ -165,8 +176,8 @@ func (d *Dir) Cluster() string {
 	return d.identity.Cluster
 }
 
-// SetCluster durably records the node's cluster. The stores must exist by then: from now on, Open refuses
-// the directory if any of their folders is missing or empty.
+// SetCluster durably records the node's cluster. The stores must exist by then: from now on, CheckStores fails
+// if any of their folders is missing or empty.
 func (d *Dir) SetCluster(id string) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -200,7 +211,7 @@ func (d *Dir) SetClusterVersion(version uint32) error {
 
 // replaceIdentity needs d.mu.
 func (d *Dir) replaceIdentity(next identity) error {
-	if err := d.writeJSON(identityFile, next); err != nil {
+	if err := d.writeIdentity(next); err != nil {
 		return d.explain(err)
 	}
 	d.identity = next

@@ -1,15 +1,21 @@
 package datadir
 
 import (
+	"bytes"
+	"errors"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
+
+	"trestle/partition/integrity"
 )
 
 func must[T any](value T, err error) T {
@@ -100,34 +106,103 @@ func TestForeignDirectoryIsLeftAlone(t *testing.T) {
 	check(must(Open(path)).Close())
 }
 
-func TestDamageIsRefused(t *testing.T) {
-	for _, c := range []struct {
-		remove         []string
-		identity, want string
-	}{
-		{remove: []string{"store"}, want: `lost its data in "store"`},
-		{remove: []string{"store/data", "store/log"}, want: `lost its data in "store"`},
-		{remove: []string{"store/log"}, want: `log"`},
-		{remove: []string{"store/log/content"}, want: `log"`},
-		{remove: []string{identityFile}, want: "has lost its identity.json"},
-		{identity: `{"format": 2, "node": {}}`, want: "has format 2, which is newer"},
-		{identity: `{"format": 1, "no`, want: "damaged"},
-		{identity: `{"format": 1}`, want: "names no node"},
-		{identity: `{}`, want: "names no format"},
-	} {
-		path := t.TempDir()
-		d := must(Open(path))
-		join(d)
-		check(d.Close())
-		for _, name := range c.remove {
-			check(os.RemoveAll(filepath.Join(path, name)))
+func joined(t *testing.T) (path, node string) {
+	path = t.TempDir()
+	d := must(Open(path))
+	defer d.Close()
+	join(d)
+	return path, d.Node()
+}
+
+func TestALostStoreIsDamage(t *testing.T) {
+	for lost, want := range map[string]string{"store": "data is missing", "store/log": "log is missing", "store/log/content": "log is missing"} {
+		path, node := joined(t)
+		check(os.RemoveAll(filepath.Join(path, lost)))
+		for range 2 { // Opening must not hide the loss from the next time.
+			d := must(Open(path))
+			err := d.CheckStores()
+			if wantLine(t, err, want); !integrity.IsDamage(err) || d.Node() != node {
+				t.Errorf("without %s, node %s opened as %s with %v", lost, node, d.Node(), err)
+			}
+			check(d.Close())
 		}
-		if c.identity != "" {
-			check(os.WriteFile(filepath.Join(path, identityFile), []byte(c.identity), 0o600))
+	}
+}
+
+func TestEitherCopyOfTheIdentityMendsTheOther(t *testing.T) {
+	path, node := joined(t)
+	for _, name := range []string{identityFile, spareIdentityFile} {
+		file := filepath.Join(path, name)
+		whole := must(os.ReadFile(file))
+		damaged := [][]byte{nil, {}, whole[:len(whole)/2]}
+		for i := range whole {
+			flipped := slices.Clone(whole)
+			flipped[i] ^= 1 << (i % 3)
+			damaged = append(damaged, flipped)
+		}
+		for _, content := range damaged {
+			if check(os.Remove(file)); content != nil {
+				check(os.WriteFile(file, content, 0o600))
+			}
+			d := must(Open(path))
+			if check(d.Close()); d.Node() != node || d.Cluster() != "c1" || !bytes.Equal(must(os.ReadFile(file)), whole) {
+				t.Fatalf("with %s as %q, node %s opened as %s of %q, and left %q", name, content, node, d.Node(), d.Cluster(), must(os.ReadFile(file)))
+			}
+		}
+	}
+}
+
+func TestAnIdentityWithNoCopyLeftIsRefused(t *testing.T) {
+	for identity, want := range map[string]string{
+		"":                  "has lost its identity.json",
+		`{"format": 1, "no`: "damaged",
+		`{"format": 1}`:     "names no node",
+		`{}`:                "names no format",
+	} {
+		path, _ := joined(t)
+		check(errors.Join(os.Remove(filepath.Join(path, identityFile)), os.Remove(filepath.Join(path, spareIdentityFile))))
+		if identity != "" {
+			check(os.WriteFile(filepath.Join(path, identityFile), []byte(identity), 0o600))
 		}
 		for range 2 { // A refusal must not mend the directory, nor keep it locked.
 			_, err := Open(path)
-			wantLine(t, err, c.want)
+			wantLine(t, err, want)
+		}
+	}
+}
+
+func TestANewerFormatIsRefusedWhateverTheCopySays(t *testing.T) {
+	path, _ := joined(t)
+	check(folder{vfs.Default, path}.writeJSON(identityFile, map[string]any{"format": 2, "node": struct{}{}}))
+	_, err := Open(path)
+	wantLine(t, err, "has format 2, which is newer")
+}
+
+func TestAPowerCutWhileSettingAsideLosesNothing(t *testing.T) {
+	var cuts []*vfs.MemFS
+	disk, random, cutting := vfs.NewCrashableMem(), rand.New(rand.NewPCG(1, 2)), false
+	cutPower := func(errorfs.Op) error {
+		for _, kept := range []int{0, 100} {
+			if cutting {
+				cuts = append(cuts, disk.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: kept, RNG: random}))
+			}
+		}
+		return nil
+	}
+	d := must(open(folder{errorfs.Wrap(disk, errorfs.InjectorFunc(cutPower)), "/trestle"}, false))
+	join(d)
+	old := d.Node()
+	cutting = true
+	aside := must(d.SetAside(time.Unix(0, 0)))
+	check(cutPower(errorfs.Op{}))
+	if cutting = false; d.Node() == old || d.Cluster() != "" || d.SetAsideBytes() == 0 {
+		t.Errorf("node %s became %s of %q, with %d bytes set aside", old, d.Node(), d.Cluster(), d.SetAsideBytes())
+	}
+	for i, disk := range cuts {
+		d := must(open(folder{disk, "/trestle"}, false))
+		here, there := d.has("store/log/content"), folder{disk, aside}.has("store/log/content")
+		if !here && !there || here && d.Node() != old || !here && d.Node() == old && d.CheckStores() == nil {
+			t.Fatalf("cut %d: node %s came back as %s; its data is here: %v, and set aside: %v", i, old, d.Node(), here, there)
 		}
 	}
 }

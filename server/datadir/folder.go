@@ -1,15 +1,20 @@
 package datadir
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"io/fs"
 	"os"
+	"regexp"
 	"slices"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"trestle/partition/integrity"
 )
 
 const (
@@ -85,13 +90,7 @@ func (f folder) make() error {
 	return parent.sync()
 }
 
-func (f folder) sync() error {
-	dir, err := f.fs.OpenDir(f.path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
-}
+func (f folder) sync() error { return integrity.SyncFolder(f.fs, f.path) }
 
 // syncFolders makes the folder's entries durable, and returns the names of those that are folders with content.
 func (f folder) syncFolders() ([]string, error) {
@@ -117,16 +116,43 @@ func (f folder) chmod(path string, mode fs.FileMode) error {
 	return os.Chmod(path, mode)
 }
 
+// A file's last field is the CRC-32 of all that comes before it. The first release wrote none.
+var checksumField = regexp.MustCompile(`,\n  "checksum": "([0-9a-f]{8})"\n}\n$`)
+
+var errNewerFormat = errors.New("upgrade Trestle")
+
+func encodeJSON(value any) ([]byte, error) {
+	content, err := json.MarshalIndent(value, "", "  ")
+	content = bytes.TrimSuffix(content, []byte("\n}"))
+	return fmt.Appendf(content, ",\n  \"checksum\": \"%08x\"\n}\n", crc32.ChecksumIEEE(content)), err
+}
+
 // writeJSON replaces a private file, so that a crash leaves either all of the old content or all of the new.
 func (f folder) writeJSON(name string, value any) error {
-	content, err := json.MarshalIndent(value, "", "  ")
+	content, err := encodeJSON(value)
 	if err == nil {
-		err = f.replace(f.join(name), append(content, '\n'))
+		err = f.replace(f.join(name), content)
 	}
 	if err != nil {
 		return unusable(err)
 	}
 	return nil
+}
+
+// holds reports whether a file is just as writeJSON would write it.
+func (f folder) holds(name string, value any) bool {
+	want, encodeErr := encodeJSON(value)
+	content, err := f.read(name)
+	return encodeErr == nil && err == nil && bytes.Equal(content, want)
+}
+
+func (f folder) read(name string) ([]byte, error) {
+	file, err := f.fs.Open(f.join(name))
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, maxFileBytes))
 }
 
 func (f folder) replace(path string, content []byte) error {
@@ -152,13 +178,12 @@ func (f folder) replace(path string, content []byte) error {
 
 // readJSON checks a file's format number before the rest, whose shape a newer format may have changed.
 func (f folder) readJSON(name string, value any) error {
-	file, err := f.fs.Open(f.join(name))
+	content, err := f.read(name)
 	if err != nil {
 		return unusable(err)
 	}
-	content, err := io.ReadAll(io.LimitReader(file, maxFileBytes))
-	if err := errors.Join(err, file.Close()); err != nil {
-		return unusable(err)
+	if at := checksumField.FindSubmatchIndex(content); at != nil && string(content[at[2]:at[3]]) != fmt.Sprintf("%08x", crc32.ChecksumIEEE(content[:at[0]])) {
+		return fmt.Errorf("has a damaged %s: it fails its checksum", name)
 	}
 	var header struct {
 		Format int `json:"format"`
@@ -166,7 +191,7 @@ func (f folder) readJSON(name string, value any) error {
 	switch err = json.Unmarshal(content, &header); {
 	case err != nil:
 	case header.Format > Format:
-		return fmt.Errorf("has format %d, which is newer than this build's %d: upgrade Trestle", header.Format, Format)
+		return fmt.Errorf("has format %d, which is newer than this build's %d: %w", header.Format, Format, errNewerFormat)
 	case header.Format < 1:
 		err = errors.New("it names no format")
 	default:

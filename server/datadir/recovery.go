@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -12,22 +14,29 @@ import (
 // unfinishedFolder holds a recovery's stores until they are whole. A directory that has it is refused as foreign.
 const unfinishedFolder = "unfinished-recovery"
 
-// OpenSurvivor locks the directory of a node that was in a production cluster. It never makes one.
+// scratchFolder holds what a recovery has read from damaged survivors.
+const scratchFolder = "unfinished-scavenging"
+
+// OpenSurvivor locks the directory of a node that was in a production cluster. It never makes or mends one.
 func OpenSurvivor(path string) (*Dir, error) {
 	f := folder{vfs.Default, path}
 	development := errors.New(`was made by "trestle dev" and holds the published development account, so it cannot become a real cluster`)
 	switch _, err := f.fs.Stat(f.join(identityFile)); {
 	case f.has(developmentFile):
 		return nil, f.explain(development)
+	case f.has(spareIdentityFile):
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, f.explain(fmt.Errorf("is not a node's: it has no %s", identityFile))
 	case err != nil:
 		return nil, f.explain(unusable(err))
 	}
-	d, err := Open(path)
-	switch {
-	case err != nil:
+	d, err := lock(f)
+	if err != nil {
 		return nil, err
+	}
+	switch err := d.load(); {
+	case err != nil:
+		return nil, errors.Join(f.explain(err), d.Close())
 	case d.identity.Development:
 		return nil, errors.Join(f.explain(development), d.Close())
 	case d.identity.Cluster == "":
@@ -38,32 +47,62 @@ func OpenSurvivor(path string) (*Dir, error) {
 }
 
 // CheckUnused fails unless path is missing or empty. It makes nothing.
-func CheckUnused(path string) error {
-	f := folder{vfs.Default, path}
-	names, err := f.fs.List(path)
+func CheckUnused(path string) error { return folder{vfs.Default, path}.checkUnused() }
+
+func (f folder) checkUnused(except ...string) error {
+	names, err := f.fs.List(f.path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return f.explain(unusable(err))
 	}
 	slices.Sort(names)
 	for _, name := range names {
-		if name != "lost+found" && name != lockFile {
+		if name != "lost+found" && name != lockFile && !slices.Contains(except, name) {
 			return f.explain(fmt.Errorf("must be empty or missing, but holds %q", name))
 		}
 	}
 	return nil
 }
 
+// Scratch is room for a recovery's work, within the directory that it is to fill.
+type Scratch struct {
+	Path string
+	// used is set once the room has been made, and made if the directory had to be too.
+	used, made bool
+}
+
+// Folder returns a new, empty folder.
+func (s *Scratch) Folder() (string, error) {
+	f := folder{vfs.Default, s.Path}
+	s.used, s.made = true, s.made || !f.has(".")
+	if err := (folder{f.fs, f.join(scratchFolder)}).make(); err != nil {
+		return "", f.explain(unusable(err))
+	}
+	return os.MkdirTemp(f.join(scratchFolder), "")
+}
+
+// Close leaves the directory as it was, unless Found has filled it.
+func (s *Scratch) Close() error {
+	if !s.used {
+		return nil
+	}
+	err := os.RemoveAll(filepath.Join(s.Path, scratchFolder))
+	if s.made {
+		_ = os.Remove(s.Path) // It fails unless it is empty.
+	}
+	return err
+}
+
 // Found makes an unused directory that of the only node of a new cluster, whose stores fill writes durably.
 // The identity comes last, so what a crash leaves is refused by Open, rather than served.
 func Found(path string, fill func(node, storePath string) error) (node, cluster string, err error) {
 	f := folder{vfs.Default, path}
-	lock, err := f.claim(identityFile)
+	lock, err := f.claim(identityFile, scratchFolder)
 	if err != nil {
 		return "", "", f.explain(err)
 	}
 	d := &Dir{folder: f, lock: lock, identity: identity{Format: Format, Node: newID()}}
 	defer func() { err = errors.Join(err, d.Close()) }()
-	if err := CheckUnused(path); err != nil {
+	if err := f.checkUnused(scratchFolder); err != nil {
 		return "", "", err
 	}
 	unfinished := folder{f.fs, f.join(unfinishedFolder)}

@@ -43,6 +43,10 @@ var rangeGauges = map[*prometheus.Desc]func(*clusterpb.RangeStatus) bool{
 	gauge("trestle_cluster_under_replicated_ranges", "Ranges with too few replicas up and caught up, the leaderless included."): func(r *clusterpb.RangeStatus) bool {
 		return r.Leaderless() || len(r.Healthy) < int(r.Wanted)
 	},
+	gauge("trestle_cluster_differing_ranges", "Ranges whose replicas are known not to hold the same."): (*clusterpb.RangeStatus).Differs,
+	gauge("trestle_cluster_ranges_ahead", "Ranges whose clock is over a minute ahead of their leader's."): func(r *clusterpb.RangeStatus) bool {
+		return r.ClockAhead > 0
+	},
 	gauge("trestle_cluster_unsplittable_ranges", "Ranges in which one partition is too hot or too large."): func(r *clusterpb.RangeStatus) bool {
 		return r.HotPartition != nil || r.LargePartition != nil
 	},

@@ -80,7 +80,7 @@ func StartEmptyNodes(t testing.TB, o Options) *Cluster {
 	if o.Nodes == 0 {
 		o.Nodes = 3
 	}
-	c := &Cluster{Secret: secret.Generate(), t: t, options: o, key: NewKey()}
+	c := NewCluster(t, o)
 	for range o.Nodes {
 		c.AddNode()
 	}
@@ -88,6 +88,11 @@ func StartEmptyNodes(t testing.TB, o Options) *Cluster {
 		n.Start()
 	}
 	return c
+}
+
+// NewCluster returns a cluster with no nodes yet.
+func NewCluster(t testing.TB, o Options) *Cluster {
+	return &Cluster{Secret: secret.Generate(), t: t, options: o, key: NewKey()}
 }
 
 // AddNode makes room for one more node, and returns it without starting it.

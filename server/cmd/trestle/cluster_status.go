@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -16,18 +17,20 @@ import (
 // The JSON names of this command and its siblings are documented, and scripts rely on them. No list is ever null.
 
 type statusView struct {
-	Cluster               string          `json:"cluster"`
-	Health                string          `json:"health"`
-	Problems              []string        `json:"problems"`
-	Version               uint32          `json:"version"`
-	Replicas              uint32          `json:"replicas"`
-	Ranges                int             `json:"ranges"`
-	SizeBytes             int64           `json:"size_bytes"`
-	Nodes                 []nodeView      `json:"nodes"`
-	LeaderlessRanges      []uint64        `json:"leaderless_ranges"`
-	UnderReplicatedRanges []uint64        `json:"under_replicated_ranges"`
-	HotPartitions         []partitionView `json:"hot_partitions"`
-	LargePartitions       []partitionView `json:"large_partitions"`
+	Cluster               string           `json:"cluster"`
+	Health                string           `json:"health"`
+	Problems              []string         `json:"problems"`
+	Version               uint32           `json:"version"`
+	Replicas              uint32           `json:"replicas"`
+	Ranges                int              `json:"ranges"`
+	SizeBytes             int64            `json:"size_bytes"`
+	Nodes                 []nodeView       `json:"nodes"`
+	LeaderlessRanges      []uint64         `json:"leaderless_ranges"`
+	UnderReplicatedRanges []uint64         `json:"under_replicated_ranges"`
+	DifferingRanges       []differenceView `json:"differing_ranges"`
+	RangesAhead           []aheadView      `json:"ranges_ahead"`
+	HotPartitions         []partitionView  `json:"hot_partitions"`
+	LargePartitions       []partitionView  `json:"large_partitions"`
 }
 
 type nodeView struct {
@@ -47,7 +50,30 @@ type nodeView struct {
 	Load          float64 `json:"load"`
 	DiskBytes     uint64  `json:"disk_bytes"`
 	DiskFreeBytes uint64  `json:"disk_free_bytes"`
+	SetAsideBytes uint64  `json:"set_aside_bytes"`
 }
+
+type differenceView struct {
+	Range    uint64     `json:"range"`
+	Replicas []copyView `json:"replicas"`
+}
+
+type copyView struct {
+	Node     string `json:"node"`
+	Checksum string `json:"checksum"`
+	// Entities is null until a scrub has counted them.
+	Entities *uint64 `json:"entities"`
+	label    string
+}
+
+type aheadView struct {
+	Range   uint64 `json:"range"`
+	Seconds int64  `json:"seconds"`
+}
+
+// adviceOnDifference never has a copy deleted: the odd one out may be the only one that is right.
+const adviceOnDifference = `Empty no directory: the replica that differs from the rest may be the right one. The manual's "Replicas that differ" has the steps.
+`
 
 type partitionView struct {
 	Range        uint64 `json:"range"`
@@ -80,6 +106,7 @@ func viewStatus(resp *clusterpb.StatusResponse) *statusView {
 	v := &statusView{
 		Cluster: resp.Cluster, Version: resp.Version, Replicas: resp.Replicas, Nodes: []nodeView{},
 		LeaderlessRanges: []uint64{}, UnderReplicatedRanges: []uint64{}, HotPartitions: []partitionView{}, LargePartitions: []partitionView{},
+		DifferingRanges: []differenceView{}, RangesAhead: []aheadView{},
 	}
 	for _, n := range resp.Nodes {
 		v.Nodes = append(v.Nodes, viewNode(n))
@@ -97,6 +124,12 @@ func viewStatus(resp *clusterpb.StatusResponse) *statusView {
 		} else if len(r.Healthy) < int(r.Wanted) {
 			v.UnderReplicatedRanges = append(v.UnderReplicatedRanges, id)
 		}
+		if r.Differs() {
+			v.DifferingRanges = append(v.DifferingRanges, viewDifference(resp, r))
+		}
+		if r.ClockAhead > 0 {
+			v.RangesAhead = append(v.RangesAhead, aheadView{id, int64(time.Duration(r.ClockAhead).Seconds())})
+		}
 		if p := r.HotPartition; p != nil {
 			v.HotPartitions = append(v.HotPartitions, partitionView{id, p.Account, p.Table, p.PartitionKey})
 		}
@@ -108,11 +141,20 @@ func viewStatus(resp *clusterpb.StatusResponse) *statusView {
 	return v
 }
 
+func viewDifference(resp *clusterpb.StatusResponse, r *clusterpb.RangeStatus) differenceView {
+	view := differenceView{Range: r.Range.Id}
+	for _, c := range r.Differing {
+		view.Replicas = append(view.Replicas, copyView{c.Node, fmt.Sprintf("%016x", c.Checksum), c.Entities, findNode(resp, c.Node).Node.Label()})
+	}
+	return view
+}
+
 func viewNode(n *clusterpb.NodeStatus) nodeView {
 	return nodeView{
 		ID: n.Node.Id, Name: n.Node.Name, Address: n.Node.Address, Version: n.Node.Version, Zone: n.Node.Zone, State: n.State(),
 		Up: n.Up, Draining: n.Node.Draining, DiskLow: n.DiskLow, ClockWrong: n.ClockWrong,
 		Replicas: n.Replicas, Leaders: n.Leaders, SizeBytes: n.Size, Load: n.Load, DiskBytes: n.DiskBytes, DiskFreeBytes: n.DiskFreeBytes,
+		SetAsideBytes: n.SetAsideBytes,
 	}
 }
 
@@ -143,6 +185,20 @@ func (v *statusView) print(out io.Writer) error {
 	if len(v.UnderReplicatedRanges) > 0 {
 		fmt.Fprintf(&notes, "Under-replicated ranges: %s\n", nameRanges(v.UnderReplicatedRanges))
 	}
+	for _, d := range v.DifferingRanges {
+		d.print(&notes)
+	}
+	if len(v.DifferingRanges) > 0 {
+		notes.WriteString(adviceOnDifference)
+	}
+	for _, r := range v.RangesAhead {
+		fmt.Fprintf(&notes, "The clock of range %s is ahead by %v, and so are the Timestamps that it gives.\n", nameRange(r.Range), time.Duration(r.Seconds)*time.Second)
+	}
+	for _, n := range v.Nodes {
+		if n.SetAsideBytes > 0 {
+			fmt.Fprintf(&notes, "Node %s has set aside %s of damaged files, as damaged-* in its data directory.\n", n.ID, roundedSize(int64(n.SetAsideBytes)))
+		}
+	}
 	for _, p := range v.HotPartitions {
 		fmt.Fprintf(&notes, "Too hot to split: %v\n", p)
 	}
@@ -157,6 +213,17 @@ func (v *statusView) print(out io.Writer) error {
 	}
 	_, err := fmt.Fprint(out, "\n", notes.String())
 	return err
+}
+
+func (d differenceView) print(out io.Writer) {
+	fmt.Fprintf(out, "The replicas of range %s differ:\n", nameRange(d.Range))
+	for _, c := range d.Replicas {
+		fmt.Fprintf(out, "  node %s: checksum %s", shown(c.label), c.Checksum)
+		if c.Entities != nil && d.Range != keys.CatalogID {
+			fmt.Fprintf(out, ", entities: %d", *c.Entities)
+		}
+		fmt.Fprintln(out)
+	}
 }
 
 func (n nodeView) describe() string {

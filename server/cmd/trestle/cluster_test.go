@@ -7,6 +7,7 @@ import (
 
 	"trestle/partition/keys"
 	"trestle/proto/clusterpb"
+	"trestle/server/balance"
 )
 
 // statusOf describes a well cluster of the nodes a1 and a2, with the given data ranges.
@@ -103,14 +104,14 @@ func TestVerifyGoesBackForSplitsAndRestarts(t *testing.T) {
 	// Range 1 has split, its child has yet to show, and the node that gave no checksum is down.
 	now := statusOf(halves[0])
 	now.Nodes[1].Up = false
-	if plan(now, 0, true); coversEverything(now) {
+	if plan(now, 0, true); balance.KnowsEveryRange(now) {
 		t.Error("the child was not missed")
 	}
 	now = statusOf(halves...)
 	due = plan(now, 2, true)
 	due[0].judge(now, answer("x"))
 	due[1].judge(now, answer("y"))
-	if plan(now, 0, false); !coversEverything(now) || v.view(true).Result != different {
+	if plan(now, 0, false); !balance.KnowsEveryRange(now) || v.view(true).Result != different {
 		t.Errorf("the result is %s", v.view(true).Result)
 	}
 }

@@ -15,9 +15,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
-	"trestle/partition/keys"
 	"trestle/partition/rounds"
 	"trestle/proto/clusterpb"
+	"trestle/server/balance"
 )
 
 const (
@@ -119,7 +119,7 @@ func (v *verifier) run(ctx context.Context) error {
 			first, deadline = resp, time.Now().Add(verifyPatience)
 		}
 		due, hopeful := v.plan(first, resp)
-		switch whole := coversEverything(resp); {
+		switch whole := balance.KnowsEveryRange(resp); {
 		case len(due) > 0:
 			v.checkAll(ctx, resp, due)
 			deadline = time.Now().Add(verifyPatience)
@@ -157,17 +157,6 @@ func (v *verifier) plan(first, now *clusterpb.StatusResponse) (due []*rangeVerdi
 		hopeful = hopeful || ready
 	}
 	return due, hopeful
-}
-
-func coversEverything(resp *clusterpb.StatusResponse) bool {
-	next, hasCatalog := keys.AllEntities().Start, false
-	for _, r := range resp.Ranges {
-		hasCatalog = hasCatalog || r.Range.Id == keys.CatalogID
-		if span := keys.SpanOf(r.Range.Span); span.Contains(next) {
-			next = span.End
-		}
-	}
-	return hasCatalog && !keys.AllEntities().Contains(next)
 }
 
 func (v *verifier) checkAll(ctx context.Context, cluster *clusterpb.StatusResponse, due []*rangeVerdict) {
@@ -249,6 +238,9 @@ func (v *verifyView) print(out io.Writer) error {
 		for _, replica := range r.Replicas {
 			fmt.Fprintf(&text, "  node %s: %s\n", shown(replica.label), shown(replica.Checksum+replica.Problem))
 		}
+	}
+	if v.Result == different {
+		text.WriteString(adviceOnDifference)
 	}
 	if v.Result == identical {
 		fmt.Fprintf(&text, "The replicas are identical, in the catalog and in %s.\n", count(len(v.Ranges)-1, "range"))

@@ -34,7 +34,7 @@ func newRecoverCommand() *cobra.Command {
 		Use:   "recover --data DIR [--data DIR ...] --to NEWDIR",
 		Short: "Make a new cluster from the survivors of one that has lost a majority",
 		Long: `Make a new cluster from the data directories of the survivors of one that has lost a majority for good.
-If the lost nodes can be brought back, do that instead: it loses nothing.
+It also saves what it can from directories that are damaged. If the lost nodes can be brought back, do that instead: it loses nothing.
 
 Stop every survivor, and name them all. They are only read. The command says what may be lost, asks,
 and then writes a cluster of one node into NEWDIR. It has a new id, so none of the old nodes can join it.`,
@@ -62,7 +62,7 @@ func (o *recoverOptions) run(cmd *cobra.Command) error {
 	out := cmd.OutOrStdout()
 	fmt.Fprintf(out, "From %s of cluster %s, %s can be recovered.\n\n",
 		count(len(o.from), "survivor"), shown(recovery.OldCluster), count(len(recovery.Tables), "table"))
-	printLosses(out, recovery.Salvage)
+	printLosses(out, recovery)
 	if !o.yes {
 		if err := confirm(cmd, "Write the new cluster to "+shown(o.to)+"?"); err != nil {
 			return err
@@ -80,15 +80,17 @@ func (o *recoverOptions) run(cmd *cobra.Command) error {
 	return err
 }
 
-func printLosses(out io.Writer, plan *partition.Salvage) {
+func printLosses(out io.Writer, plan *server.Recovery) {
 	var whole int
-	var doubtful, lost []string
+	var doubtful, damaged, lost []string
 	for _, part := range plan.Parts {
 		switch {
 		case part.Whole:
 			whole++
 		case part.Lost():
 			lost = append(lost, fmt.Sprintf("%s, with partitions of: %s", describeKeys(part.Span), nameTables(tablesIn(plan.Tables, part.Span))))
+		case part.Damaged:
+			damaged = append(damaged, fmt.Sprintf("range %d, %s, with partitions of: %s", part.RangeID, describeKeys(part.Span), nameTables(tablesIn(plan.Tables, part.Span))))
 		default:
 			doubtful = append(doubtful, fmt.Sprintf("range %d, %s: %s", part.RangeID, describeKeys(part.Span), describeDoubt(part)))
 		}
@@ -98,14 +100,22 @@ func printLosses(out io.Writer, plan *partition.Salvage) {
 			fmt.Fprintf(out, "%s:\n  %s\n\n", heading, strings.Join(lines, "\n  "))
 		}
 	}
+	var faults []string
+	for _, problem := range plan.Damage {
+		faults = append(faults, shown(problem))
+	}
+	section("These files are damaged. All that can be read of them is used, but a damaged replica counts for no majority", faults)
 	if plan.CatalogWhole && whole == len(plan.Parts) {
 		fmt.Fprint(out, "No acknowledged write is lost: the survivors include a majority of every range, and of the catalog.\n\n")
 	} else if whole > 0 {
 		fmt.Fprintf(out, "No acknowledged write is lost from %s, of which the survivors include a majority.\n\n", count(whole, "range"))
 	}
 	section("The survivors are a minority of these ranges. Writes that were never acknowledged may appear", doubtful)
+	section("Only damaged copies are left of these ranges. Entities may be LOST or out of date, and deleted ones may be back", damaged)
 	section("No survivor holds these keys, so their entities are LOST", lost)
-	if !plan.CatalogWhole {
+	if plan.CatalogDamaged && !plan.CatalogWhole {
+		fmt.Fprint(out, "Only a damaged copy is left of the catalog. Accounts, tables, keys and access policies may be missing or out of date.\n\n")
+	} else if !plan.CatalogWhole {
 		fmt.Fprint(out, "The survivors are a minority of the catalog. The latest changes to tables, keys and access policies may be missing.\n\n")
 	}
 	if len(plan.Deleted) > 0 {

@@ -1,0 +1,237 @@
+package consensus
+
+import (
+	"encoding/binary"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"syscall"
+
+	"github.com/cespare/xxhash/v2"
+	"github.com/hashicorp/raft"
+	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
+	"go.etcd.io/bbolt"
+
+	"trestle/partition/integrity"
+)
+
+// boltLog is a Storage in a file of its own, where other groups' writes can't hold it up.
+//
+// Bolt has no checksums on its data, goes back one transaction if its newest header is damaged, and panics or faults
+// on a page that makes no sense. So this keeps a hash of each entry, checks each read against it, and seals their sum.
+type boltLog struct {
+	store *raftboltdb.BoltStore
+	name  string
+	seal  integrity.Digest
+	// written is called after each write.
+	written func()
+
+	mu sync.RWMutex
+	// hashes has one for each entry from first on.
+	first  uint64
+	hashes []uint64
+	// vote is the only value that is ever set.
+	vote []byte
+	// digest is the sum of the hashes and of the vote's.
+	digest uint64
+}
+
+// OpenBolt opens a log for writing, and makes it if need be. If it may be damaged, ReadBolt must have checked it.
+func OpenBolt(path string, seal integrity.Digest, written func()) (Storage, error) {
+	log, err := openBolt(path, seal, &bbolt.Options{})
+	if err != nil {
+		return nil, err
+	}
+	log.written = written
+	// A killed process may have left writes that can be read but would not survive a power cut.
+	if err := errors.Join(log.store.Sync(), seal.Adopt(log.digest)); err != nil {
+		return nil, errors.Join(err, log.Close())
+	}
+	return log, nil
+}
+
+// ReadBolt opens and checks the file of an OpenBolt that is not in use, and never changes it.
+func ReadBolt(path string, seal integrity.Digest) (Storage, error) {
+	// Bolt would create the file, or fill an empty one, even to read it.
+	switch info, err := os.Stat(path); {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, integrity.Damaged("%s is missing", filepath.Base(path))
+	case err != nil:
+		return nil, err
+	case info.Size() == 0:
+		return nil, integrity.Damaged("%s is empty", filepath.Base(path))
+	}
+	log, err := openBolt(path, seal, &bbolt.Options{ReadOnly: true})
+	if err != nil {
+		return nil, err
+	}
+	return log, nil
+}
+
+func openBolt(path string, seal integrity.Digest, options *bbolt.Options) (*boltLog, error) {
+	l := &boltLog{name: filepath.Base(path), seal: seal}
+	err := l.guard(func() (err error) {
+		if options.ReadOnly {
+			if err := checkBoltPages(path); err != nil {
+				return err
+			}
+		}
+		if l.store, err = raftboltdb.New(raftboltdb.Options{Path: path, BoltOptions: options}); err != nil {
+			return err
+		}
+		return l.load()
+	})
+	if err == nil && !seal.Allows(l.digest) {
+		err = l.changed()
+	}
+	if err != nil && l.store != nil {
+		err = errors.Join(err, l.Close())
+	}
+	return l, err
+}
+
+func (l *boltLog) changed() error {
+	return integrity.Damaged("%s has changed since it was written", l.name)
+}
+
+// guard takes any failure of Bolt's for damage, unless it comes from the system.
+func (l *boltLog) guard(use func() error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if recover() != nil {
+			err = integrity.Damaged("%s has a page that cannot be read", l.name)
+		}
+	}()
+	err = use()
+	if _, system := errors.AsType[syscall.Errno](err); err != nil && !system {
+		return integrity.Damaged("%s cannot be read: %v", l.name, err)
+	}
+	return err
+}
+
+func (l *boltLog) load() (err error) {
+	if l.vote, err = l.store.Get([]byte(keyVote)); err != nil && !errors.Is(err, raftboltdb.ErrKeyNotFound) {
+		return err
+	}
+	l.digest = xxhash.Sum64(l.vote)
+	first, firstErr := l.store.FirstIndex()
+	last, lastErr := l.store.LastIndex()
+	if err := errors.Join(firstErr, lastErr); err != nil {
+		return err
+	}
+	for l.first = first; first != 0 && first <= last; first++ {
+		var entry raft.Log
+		if err := l.store.GetLog(first, &entry); err != nil {
+			return err
+		}
+		if entry.Index != first {
+			return raft.ErrLogNotFound
+		}
+		hash := hashOf(&entry)
+		l.hashes, l.digest = append(l.hashes, hash), l.digest+hash
+	}
+	return nil
+}
+
+func hashOf(entry *raft.Log) uint64 {
+	var header []byte
+	for _, number := range []uint64{entry.Index, entry.Term, uint64(entry.Type), xxhash.Sum64(entry.Extensions), xxhash.Sum64(entry.Data)} {
+		header = binary.BigEndian.AppendUint64(header, number)
+	}
+	return xxhash.Sum64(header)
+}
+
+func (l *boltLog) FirstIndex() (uint64, error) {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	if len(l.hashes) == 0 {
+		return 0, nil
+	}
+	return l.first, nil
+}
+
+func (l *boltLog) LastIndex() (uint64, error) {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	if len(l.hashes) == 0 {
+		return 0, nil
+	}
+	return l.end() - 1, nil
+}
+
+func (l *boltLog) end() uint64 { return l.first + uint64(len(l.hashes)) }
+
+func (l *boltLog) GetLog(index uint64, entry *raft.Log) error {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	if index < l.first || index >= l.end() {
+		return raft.ErrLogNotFound
+	}
+	*entry = raft.Log{}
+	err := l.guard(func() error { return l.store.GetLog(index, entry) })
+	if err == nil && hashOf(entry) != l.hashes[index-l.first] {
+		return l.changed()
+	}
+	return err
+}
+
+// change makes a write that adds to the digest. It needs l.mu.
+func (l *boltLog) change(added uint64, write func() error) error {
+	defer l.written()
+	from := l.digest
+	l.digest += added
+	return l.seal.Change(from, l.digest, func() error { return l.guard(write) })
+}
+
+// StoreLogs takes entries that follow the last.
+func (l *boltLog) StoreLogs(entries []*raft.Log) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.hashes) == 0 {
+		l.first = entries[0].Index
+	}
+	var added uint64
+	for _, entry := range entries {
+		hash := hashOf(entry)
+		l.hashes, added = append(l.hashes, hash), added+hash
+	}
+	return l.change(added, func() error { return l.store.StoreLogs(entries) })
+}
+
+// DeleteRange takes a head or a tail of the log.
+func (l *boltLog) DeleteRange(first, last uint64) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	from, to := max(first, l.first), min(last+1, l.end())
+	if from >= to {
+		return nil
+	}
+	var added uint64
+	for _, hash := range l.hashes[from-l.first : to-l.first] {
+		added -= hash
+	}
+	if l.hashes = slices.Delete(l.hashes, int(from-l.first), int(to-l.first)); from == l.first {
+		l.first = to
+	}
+	return l.change(added, func() error { return l.store.DeleteRange(first, last) })
+}
+
+func (l *boltLog) Vote() ([]byte, error) {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.vote, nil
+}
+
+func (l *boltLog) SetVote(vote []byte) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	added := xxhash.Sum64(vote) - xxhash.Sum64(l.vote)
+	l.vote = vote
+	return l.change(added, func() error { return l.store.Set([]byte(keyVote), vote) })
+}
+
+func (l *boltLog) Close() error { return l.store.Close() }

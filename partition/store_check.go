@@ -1,0 +1,95 @@
+package partition
+
+import (
+	"errors"
+	"path"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"trestle/partition/integrity"
+	"trestle/partition/keys"
+	"trestle/partition/records"
+	"trestle/partition/table"
+	"trestle/proto/clusterpb"
+)
+
+// checkBeforeOpening looks for the damage that Pebble would overlook, and then make worse. It changes nothing.
+func (s *store) checkBeforeOpening() error {
+	if err := integrity.CheckMark(s.fs, s.path); err != nil {
+		return err
+	}
+	if !s.seals.Found() {
+		if err := s.checkUnsealed(logFolder); err != nil {
+			return err
+		}
+		return s.checkUnsealed(stateFolder)
+	}
+	broken, err := s.seals.Check(integrity.AtFullSpeed)
+	if len(broken) > 0 {
+		return broken[0].Err()
+	}
+	return err
+}
+
+// checkUnsealed is for a store that a release without seals has written, or whose seals are lost.
+// If Pebble would delete a table file, the ranges are first counted, to show that they can do without it.
+func (s *store) checkUnsealed(folder string) error {
+	unlisted, err := s.files(folder).CheckUnsealed()
+	if err != nil || !unlisted || folder != stateFolder {
+		return err
+	}
+	db, err := s.files(folder).OpenToRead()
+	if err != nil {
+		return err
+	}
+	return errors.Join(eachState(db, func(state *clusterpb.RangeState) error {
+		_, seated, err := records.Bytes(db, keys.Replica(state.Range.Id))
+		if err != nil {
+			return err
+		}
+		if whole, known, err := recount(db, state); err != nil || seated && (whole || !known) {
+			return err
+		}
+		return integrity.Damaged("range %d has lost data, which may be in table files that the MANIFEST no longer lists", state.Range.Id)
+	}), db.Close())
+}
+
+// eachState visits every state record in a store, with one seek for each range.
+func eachState(db pebble.Reader, visit func(*clusterpb.RangeState) error) error {
+	iter, err := db.NewIter(records.Bounds(keys.AllRangeRecords()))
+	if err != nil {
+		return err
+	}
+	for valid := iter.First(); valid && err == nil; {
+		rangeID, state, found := keys.RangeOf(iter.Key()), new(clusterpb.RangeState), false
+		if found, err = records.Get(db, keys.State(rangeID), state); found && err == nil {
+			err = visit(state)
+		}
+		valid = iter.SeekGE(keys.RangeRecords(rangeID).End)
+	}
+	return errors.Join(err, iter.Close())
+}
+
+// recount reports whether a range's entities add up to what its state record says, if that says anything for sure.
+func recount(db pebble.Reader, state *clusterpb.RangeState) (whole, known bool, err error) {
+	bySum := state.Sum != nil && state.Sum.UnknownAt == 0
+	if state.Range.Id == keys.CatalogID || !bySum && state.SizeGuessedAt != 0 {
+		return false, false, nil
+	}
+	var size int64
+	var sum uint64
+	err = records.Each(db, keys.SpanOf(state.Range.Span), func(key, value []byte) error {
+		size, sum = size+int64(len(key)+len(value)), sum+table.RowHash(key, value)
+		return nil
+	})
+	if bySum {
+		return sum == state.Sum.Value, true, err
+	}
+	return size == state.Size, true, err
+}
+
+// corruption names the file in which one of Pebble's reads has met damage.
+func (s *store) corruption(info pebble.DataCorruptionInfo) error {
+	name := path.Join(s.fs.PathBase(s.fs.PathDir(info.Path)), s.fs.PathBase(info.Path))
+	return integrity.Broken{Name: name, Problem: "has a block that cannot be read"}.Err()
+}

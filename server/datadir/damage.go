@@ -1,0 +1,80 @@
+package datadir
+
+import (
+	"errors"
+	"io/fs"
+	"strings"
+	"time"
+
+	"trestle/partition/integrity"
+)
+
+const setAsidePrefix = "damaged-"
+
+// CheckStores fails with a DamageError if a whole folder of the node's data is missing or empty.
+func (d *Dir) CheckStores() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, name := range d.identity.Stores {
+		name = d.fs.PathJoin(storeFolder, name)
+		entries, err := d.fs.List(d.join(name))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return d.explain(unusable(err))
+		}
+		if len(entries) == 0 {
+			return integrity.Damaged("all that was in %s is missing", name)
+		}
+	}
+	return nil
+}
+
+// SetAside moves the node's identity and stores to a new folder within the directory, which is then a data directory of
+// its own, and returns its path. What is left is a new node's. A crash leaves either that, or the old node without its stores.
+func (d *Dir) SetAside(now time.Time) (string, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	aside := folder{d.fs, d.join(setAsidePrefix + now.UTC().Format("20060102T150405Z-") + d.identity.Node)}
+	err := aside.make()
+	if err == nil {
+		err = aside.writeJSON(identityFile, d.identity)
+	}
+	if err == nil && d.has(storeFolder) {
+		err = d.fs.Rename(d.StorePath(), aside.join(storeFolder))
+	}
+	if err == nil {
+		err = errors.Join(aside.sync(), d.sync())
+	}
+	if err == nil {
+		err = d.create(d.identity.Development)
+	}
+	if err != nil {
+		return "", d.explain(unusable(err))
+	}
+	return aside.path, nil
+}
+
+// SetAsideBytes returns the size of all that SetAside has moved and nobody has deleted yet.
+func (d *Dir) SetAsideBytes() (bytes int64) {
+	names, _ := d.fs.List(d.path) // It is only for show.
+	for _, name := range names {
+		if strings.HasPrefix(name, setAsidePrefix) {
+			bytes += d.sizeOf(d.join(name))
+		}
+	}
+	return bytes
+}
+
+func (f folder) sizeOf(path string) (bytes int64) {
+	info, err := f.fs.Stat(path)
+	if err != nil {
+		return 0
+	}
+	if !info.IsDir() {
+		return info.Size()
+	}
+	names, _ := f.fs.List(path)
+	for _, name := range names {
+		bytes += f.sizeOf(f.fs.PathJoin(path, name))
+	}
+	return bytes
+}

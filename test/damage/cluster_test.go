@@ -1,0 +1,148 @@
+package damage_test
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"trestle/partition/keys"
+	"trestle/proto/clusterpb"
+	"trestle/test/harness"
+)
+
+func TestADamagedNodeIsRebuilt(t *testing.T) {
+	t.Parallel()
+	c, want := startFilled(t, harness.Options{})
+
+	n := c.Nodes[0]
+	n.Kill()
+	harness.Flip.To(t, n.Newest("state", "MANIFEST-*"), 0.5)
+	damaged := hashes(t, filepath.Join(n.Dir, "store"))
+	n.Start()
+	wantRebuilt(t, c, n, want, "state/MANIFEST-")
+	aside, _ := filepath.Glob(filepath.Join(n.Dir, "damaged-*"))
+	if len(aside) != 1 {
+		t.Fatalf("the node has set aside %q", aside)
+	}
+	kept := hashes(t, filepath.Join(aside[0], "store"))
+	for file, sum := range damaged {
+		if kept[file] != sum {
+			t.Errorf("%s was not set aside as it was", file)
+		}
+	}
+	output, err := command(t, c, "cluster", "status")
+	check(t, err)
+	wantText(t, output, "of damaged files, as damaged-* in its data directory")
+	old := *n
+	old.Dir = aside[0]
+	if _, saved, err := recoverFrom(t, &old); err != nil || len(saved) < len(want)/2 {
+		t.Errorf("%d entities were saved from what was set aside, with %v", len(saved), err)
+	}
+
+	// This one finds out while it runs.
+	n = c.Nodes[1]
+	harness.Delete.To(t, n.Newest("state", "MANIFEST-*"), 0)
+	wantRebuilt(t, c, n, want, "is missing")
+}
+
+func TestADamagedNodeThatTheOthersNeedStopsAndChangesNothing(t *testing.T) {
+	t.Parallel()
+	c, want := startFilled(t, harness.Options{})
+	n := c.Nodes[0]
+	n.Kill()
+	c.Nodes[1].Kill()
+	harness.Cut.To(t, n.Newest("log", "*.log"), 0.5)
+	before := hashes(t, n.Dir)
+	n.Start()
+	n.Wait()
+	wantText(t, wantOneLine(t, n), "has been cut short", "the other nodes are no majority of 3 ranges and the catalog")
+	for file, sum := range hashes(t, n.Dir) {
+		if before[file] != sum {
+			t.Errorf("%s has changed", file)
+		}
+	}
+
+	c.Nodes[1].Start()
+	n.Start()
+	wantRebuilt(t, c, n, want, "has been cut short")
+}
+
+// The node that was put back, and one that was down, would be a majority that lacks acknowledged writes.
+func TestADirectoryThatWasPutBackIsRefused(t *testing.T) {
+	t.Parallel()
+	c, _ := startFilled(t, harness.Options{})
+	witness, n, absent := c.Nodes[0], c.Nodes[1], c.Nodes[2]
+	n.Kill()
+	snapshot := t.TempDir()
+	check(t, os.CopyFS(snapshot, os.DirFS(n.Dir)))
+	n.Start()
+	n.WaitReady()
+	absent.Stop()
+	write(t, witness, 40, 45)
+	want := mustRead(t, witness)
+	n.Kill()
+	// What it has seen of the others outlasts its own restart.
+	witness.Stop()
+	witness.Start()
+
+	n.Dir = snapshot
+	n.Start()
+	n.WaitForLog("stopping after finding damage.*put back to an earlier state")
+	absent.Start()
+	wantRebuilt(t, c, n, want, "put back to an earlier state")
+}
+
+func TestAReplicaThatHasLostAnEntityKnowsItself(t *testing.T) {
+	t.Parallel()
+	c, want := startFilled(t, harness.Options{ServeFlags: []string{"--scrub-every", "1s"}})
+	n := c.Nodes[2]
+	awaitSums(t, n)
+	tamper(t, n, func(db *pebble.DB, _ []*clusterpb.RangeState) { deleteFirst(t, db, keys.AllEntities()) })
+	n.Start()
+	wantRebuilt(t, c, n, want, "are not those that were written")
+}
+
+// No sum covers an index, so nobody can tell which replica is right.
+func TestADifferenceShowsUntilAReplicaIsReplaced(t *testing.T) {
+	t.Parallel()
+	c, want := startFilled(t, harness.Options{ServeFlags: []string{"--scrub-every", "1s"}, InitFlags: []string{"--ranges", "1"}})
+	table := harness.Client(t, c.Nodes[0].Endpoint).Table(tableName)
+	check(t, table.CreateIndex(t.Context(), "Row", nil))
+	check(t, table.WaitForIndex(t.Context(), "Row", nil))
+	_, err := command(t, c, "cluster", "verify") // Now every replica has the index.
+	check(t, err)
+	n := c.Nodes[2]
+	n.Stop()
+	tamper(t, n, func(db *pebble.DB, states []*clusterpb.RangeState) {
+		deleteFirst(t, db, keys.Span{Start: keys.IndexPrefix(states[0].Range.Id, 0, 0), End: keys.IndexPrefix(states[0].Range.Id, 1<<62, 0)})
+	})
+	n.Start()
+	harness.Eventually(t, "the difference to show", func() error {
+		output, _ := command(t, c, "cluster", "status")
+		for _, part := range []string{"is degraded: 1 range with replicas that differ.", "The replicas of range 1 differ:", "entities: 761", "Empty no directory"} {
+			if !strings.Contains(output, part) {
+				return errors.New(output)
+			}
+		}
+		return nil
+	})
+	metrics, err := adminPage(c.Nodes[0], "/metrics")
+	if check(t, err); !regexp.MustCompile(`trestle_cluster_differing_ranges{.*} 1`).MatchString(metrics) {
+		t.Error("the metric does not show the difference")
+	}
+	if s := awaitStatus(t, c, "degraded"); len(s.DifferingRanges) != 1 {
+		t.Errorf("the status is %+v", s)
+	}
+
+	n.Stop()
+	n.Dir = t.TempDir()
+	n.Start()
+	n.WaitReady()
+	awaitStatus(t, c, "healthy")
+	want.mustEqual(t, mustRead(t, n))
+}

@@ -1,0 +1,220 @@
+// Package damage_test damages the files of real nodes.
+package damage_test
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"math/rand/v2"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"trestle/client"
+	"trestle/partition/keys"
+	"trestle/partition/records"
+	"trestle/proto/clusterpb"
+	"trestle/server"
+	"trestle/test/harness"
+)
+
+func TestMain(m *testing.M) { harness.Main(m) }
+
+const tableName = "things"
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func wantText(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q is missing from:\n%s", part, text)
+		}
+	}
+}
+
+// entities maps each key to its ETag and its content.
+type entities map[string]string
+
+func read(t *testing.T, n *harness.Node) (entities, error) {
+	found := make(entities)
+	for e, err := range harness.Client(t, n.Endpoint).Table(tableName).Query(t.Context(), client.Query{}) {
+		if err != nil {
+			return found, err
+		}
+		found[e.PartitionKey+"/"+e.RowKey] = fmt.Sprintf("%s %x", e.ETag, sha256.Sum256(fmt.Append(nil, e.Properties)))
+	}
+	return found, nil
+}
+
+func mustRead(t *testing.T, n *harness.Node) (found entities) {
+	t.Helper()
+	n.Eventually("the table to be read", func() (err error) {
+		found, err = read(t, n)
+		return err
+	})
+	return found
+}
+
+// same counts the entities that another has just so.
+func (e entities) same(other entities) (count int) {
+	for key, content := range e {
+		if other[key] == content {
+			count++
+		}
+	}
+	return count
+}
+
+func (e entities) mustEqual(t *testing.T, got entities) {
+	t.Helper()
+	if same := e.same(got); same != len(e) || len(got) != len(e) {
+		t.Fatalf("of %d entities, %d were read as written, and %d others", len(e), same, len(got)-same)
+	}
+}
+
+// write adds batches of 20 entities of a kilobyte that doesn't compress. It also changes and deletes some from the batch before.
+func write(t *testing.T, n *harness.Node, from, to int) {
+	t.Helper()
+	table := harness.Client(t, n.Endpoint).Table(tableName)
+	for batch := from; batch < to; batch++ {
+		var ops []client.Operation
+		random := rand.NewChaCha8([32]byte{byte(batch)})
+		for row := range 20 {
+			content := make([]byte, 1000)
+			_, _ = random.Read(content)
+			properties := []client.Property{{Name: "Content", Value: content}, {Name: "Row", Value: int32(row)}}
+			ops = append(ops, client.Insert(client.Entity{PartitionKey: fmt.Sprint(batch), RowKey: fmt.Sprint(row), Properties: properties}))
+		}
+		_, err := table.Batch(t.Context(), ops...)
+		if check(t, err); batch > 0 {
+			before := fmt.Sprint(batch - 1)
+			_, err = table.Batch(t.Context(), client.Delete(before, "0", client.AnyETag), client.Replace(client.Entity{PartitionKey: before, RowKey: "1"}, client.AnyETag))
+			check(t, err)
+		}
+	}
+}
+
+// startFilled returns a cluster whose nodes have entities both in table files and in write-ahead logs.
+func startFilled(t *testing.T, o harness.Options) (*harness.Cluster, entities) {
+	c := harness.StartCluster(t, o)
+	check(t, harness.Client(t, c.Nodes[0].Endpoint).CreateTable(t.Context(), tableName))
+	write(t, c.Nodes[0], 0, 30)
+	for _, n := range c.Nodes {
+		n.Stop()
+	}
+	for _, n := range c.Nodes {
+		n.Start()
+	}
+	c.WaitReady()
+	check(t, harness.Client(t, c.Nodes[0].Endpoint).CreateTable(t.Context(), "later"))
+	write(t, c.Nodes[0], 30, 40)
+	return c, mustRead(t, c.Nodes[0])
+}
+
+func command(t *testing.T, c *harness.Cluster, args ...string) (string, error) {
+	output, err := harness.Command(t, append(c.Env(), "TRESTLE_JOIN="+strings.Join(c.Addresses(), ",")), args...).CombinedOutput()
+	return string(output), err
+}
+
+type status struct {
+	Health string
+	Nodes  []struct {
+		ID            string
+		SetAsideBytes int `json:"set_aside_bytes"`
+	}
+	DifferingRanges []struct{ Range int } `json:"differing_ranges"`
+}
+
+func awaitStatus(t *testing.T, c *harness.Cluster, health string) (s status) {
+	t.Helper()
+	harness.Eventually(t, "the cluster to be "+health, func() error {
+		output, err := command(t, c, "cluster", "status", "--json")
+		s = status{}
+		if err != nil || json.Unmarshal([]byte(output), &s) != nil || s.Health != health || len(s.Nodes) != len(c.Nodes) {
+			return errors.New(output)
+		}
+		return nil
+	})
+	return s
+}
+
+// wantRebuilt waits for a node to have been replaced, and checks that every replica is then whole.
+func wantRebuilt(t *testing.T, c *harness.Cluster, n *harness.Node, want entities, why string) {
+	t.Helper()
+	n.WaitForLog(`starting as a new node.*` + why)
+	n.WaitReady()
+	awaitStatus(t, c, "healthy")
+	want.mustEqual(t, mustRead(t, n))
+	if output, err := command(t, c, "cluster", "verify"); err != nil {
+		t.Fatalf("%v: %s", err, output)
+	}
+}
+
+func adminPage(n *harness.Node, path string) (string, error) {
+	response, err := http.Get("http://" + n.Address(server.AdminPortOffset) + path)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	page, err := io.ReadAll(response.Body)
+	return string(page), err
+}
+
+// hashes has one for each file under a directory.
+func hashes(t *testing.T, dir string) map[string][sha256.Size]byte {
+	t.Helper()
+	sums := make(map[string][sha256.Size]byte)
+	check(t, fs.WalkDir(os.DirFS(dir), ".", func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() || path == "trestle.lock" {
+			return err
+		}
+		content, err := os.ReadFile(filepath.Join(dir, path))
+		sums[path] = sha256.Sum256(content)
+		return err
+	}))
+	return sums
+}
+
+// tamper changes the state of a stopped node through Pebble itself, so that every file is sound.
+func tamper(t *testing.T, n *harness.Node, change func(db *pebble.DB, states []*clusterpb.RangeState)) {
+	t.Helper()
+	db, err := pebble.Open(filepath.Join(n.Dir, "store", "state"), &pebble.Options{Logger: quiet{pebble.DefaultLogger}})
+	check(t, err)
+	var states []*clusterpb.RangeState
+	check(t, records.Each(db, keys.Replicas(), func(key, _ []byte) error {
+		state := new(clusterpb.RangeState)
+		_, err := records.Get(db, keys.State(keys.TrailingID(key)), state)
+		states = append(states, state)
+		return err
+	}))
+	change(db, slices.DeleteFunc(states, func(s *clusterpb.RangeState) bool { return s.GetRange().GetId() == keys.CatalogID }))
+	check(t, db.Close())
+}
+
+func deleteFirst(t *testing.T, db *pebble.DB, span keys.Span) {
+	t.Helper()
+	iter, err := db.NewIter(records.Bounds(span))
+	check(t, err)
+	if !iter.First() {
+		t.Fatal("there is nothing to delete")
+	}
+	check(t, errors.Join(db.Delete(iter.Key(), pebble.Sync), iter.Close()))
+}
+
+type quiet struct{ pebble.Logger }
+
+func (quiet) Infof(string, ...any) {}

@@ -1,0 +1,82 @@
+package harness
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+// Damage is one thing that can happen to a file.
+type Damage struct {
+	Name string
+	// do is given a place in the file, as a share of its length.
+	do func(file *os.File, at int64) error
+}
+
+// The kinds of damage.
+var (
+	Flip = Damage{"flipped", func(file *os.File, at int64) error {
+		b := make([]byte, 1)
+		if n, _ := file.ReadAt(b, at); n == 0 {
+			return nil
+		}
+		_, err := file.WriteAt([]byte{b[0] ^ 0x10}, at)
+		return err
+	}}
+	Cut    = Damage{"cut", (*os.File).Truncate}
+	Empty  = Damage{"emptied", func(file *os.File, _ int64) error { return file.Truncate(0) }}
+	Delete = Damage{"deleted", func(file *os.File, _ int64) error { return os.Remove(file.Name()) }}
+
+	Damages = []Damage{Flip, Cut, Empty, Delete}
+)
+
+// To damages a file in place, so that a process that has it open is affected too. The share says how far into it.
+func (d Damage) To(t testing.TB, path string, share float64) {
+	t.Helper()
+	file, err := os.OpenFile(path, os.O_RDWR, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err == nil {
+		err = d.do(file, int64(float64(info.Size())*share))
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Files returns the paths, within the node's directory and in order, of its files whose names match a pattern.
+// It leaves out those that the node has set aside.
+func (n *Node) Files(pattern string) (files []string) {
+	n.cluster.t.Helper()
+	err := fs.WalkDir(os.DirFS(n.Dir), ".", func(path string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		if strings.HasPrefix(path, "damaged-") {
+			return fs.SkipDir
+		}
+		if matches, _ := filepath.Match(pattern, entry.Name()); matches && !entry.IsDir() {
+			files = append(files, path)
+		}
+		return nil
+	})
+	if err != nil {
+		n.cluster.t.Fatal(err)
+	}
+	return files
+}
+
+// Newest returns the full path of the last file in one of the node's stores, "state" or "log", that matches a pattern.
+func (n *Node) Newest(store, pattern string) string {
+	n.cluster.t.Helper()
+	files, err := filepath.Glob(filepath.Join(n.Dir, "store", store, pattern))
+	if len(files) == 0 {
+		n.cluster.t.Fatalf("the %s store has no %s: %v", store, pattern, err)
+	}
+	return files[len(files)-1]
+}

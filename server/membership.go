@@ -10,12 +10,15 @@ import (
 	"trestle/partition/rounds"
 )
 
-const rememberInterval = time.Second
+const (
+	rememberInterval = time.Second
+	pruneInterval    = time.Minute
+)
 
 // followPeers acts on what gossip and failed dials say of other nodes.
 func (n *Node) followPeers(gone <-chan string) {
 	stopWatching := make(map[string]context.CancelFunc)
-	for {
+	for prunes := time.Tick(pruneInterval); ; {
 		changed := n.gossip.Changed()
 		n.adoptCluster()
 		alive := clusterView{n}.Nodes()
@@ -34,6 +37,8 @@ func (n *Node) followPeers(gone <-chan string) {
 		}
 		select {
 		case <-changed:
+		case <-prunes:
+			n.pool.Prune()
 		case node := <-gone:
 			n.replicas.NodeGone(node)
 		case <-n.ctx.Done():

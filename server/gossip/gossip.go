@@ -133,7 +133,7 @@ func Start(cfg Config) (*Gossip, error) {
 // Members returns the nodes that are thought to be alive, this one included, sorted by id.
 func (g *Gossip) Members() []Member { return g.roster.members() }
 
-// Resolve returns the last known address of a node's cluster gRPC, even if the node is suspected or dead.
+// Resolve returns the last known address of a node's cluster gRPC, even if the node is suspected or lately dead.
 func (g *Gossip) Resolve(node string) (addr string, ok bool) { return g.roster.resolve(node) }
 
 // Changed returns a channel that is closed at the next change of Members or of an address.

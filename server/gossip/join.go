@@ -21,6 +21,8 @@ const (
 	seedPatience = 10 * time.Second
 	// giveUpAfter is how long a dead node's last address is called, unless it is a seed's.
 	giveUpAfter = 24 * time.Hour
+	// forgetAfter is the least time for which a dead node is remembered.
+	forgetAfter = 10 * time.Minute
 )
 
 func (g *Gossip) followSeed(seed string) {
@@ -81,7 +83,7 @@ func (g *Gossip) callSeed(seed string) error {
 }
 
 func (g *Gossip) keepInTouch(p *peer) {
-	for retry := firstRetry; g.ctx.Err() == nil; {
+	for retry := firstRetry; g.ctx.Err() == nil && !g.roster.forget(p); {
 		// What a call finds reaches the roster through the delegate, and a failure leaves the doubt standing.
 		g.call(g.roster.doubts(p))
 		select {

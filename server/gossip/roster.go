@@ -3,6 +3,7 @@ package gossip
 import (
 	"cmp"
 	"log/slog"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -133,14 +134,31 @@ func (r *roster) doubts(p *peer) []string {
 			addrs = append(addrs, b.gossipAddr)
 		}
 	}
-	if !p.isAlive() && time.Since(p.lostAt) < giveUpAfter && !r.isTakenLocked(p.current.gossipAddr) {
+	if !p.isAlive() && r.isCalled(p) {
 		addrs = append(addrs, p.current.gossipAddr)
 	}
 	slices.Sort(addrs)
 	return slices.Compact(addrs)
 }
 
-// countAlive leaves out the nodes that have gone, of which each restart of a router-only node adds one. It needs r.mu.
+// forget drops a peer that is long dead and no longer called, and reports whether it did. Each restart of a
+// router-only node leaves one. If it does come back, it is a new peer.
+func (r *roster) forget(p *peer) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(p.alive) > 0 || time.Since(p.lostAt) < forgetAfter || r.isCalled(p) {
+		return false
+	}
+	maps.DeleteFunc(r.peers, func(_ string, other *peer) bool { return other == p })
+	return true
+}
+
+// isCalled reports whether a dead peer may yet answer at its last address. It needs r.mu.
+func (r *roster) isCalled(p *peer) bool {
+	return time.Since(p.lostAt) < giveUpAfter && !r.isTakenLocked(p.current.gossipAddr)
+}
+
+// countAlive needs r.mu.
 func (r *roster) countAlive() (alive int) {
 	for _, p := range r.peers {
 		if p.isAlive() {

@@ -115,6 +115,20 @@ func (p *Pool) Watch(ctx context.Context, node, lane string) {
 	}
 }
 
+// Prune drops what is kept for the nodes whose address is no longer known, and that nothing has called of late.
+func (p *Pool) Prune() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for key, conn := range p.conns {
+		if _, known := p.cfg.Resolve(key.node); !known && conn.GetState() == connectivity.Idle {
+			_ = conn.Close() // It has no socket.
+			if delete(p.conns, key); key.lane == RequestLane {
+				p.links.Delete(key.node)
+			}
+		}
+	}
+}
+
 // Close closes the connections.
 func (p *Pool) Close() error {
 	p.mu.Lock()

@@ -160,3 +160,26 @@ func TestTwoPrefixesDoNotPassForOnePartition(t *testing.T) {
 	text := "(startswith(PartitionKey,'a') or PartitionKey gt 'a' and PartitionKey lt 'b' and not startswith(PartitionKey,'b')) and RowKey eq 'b'"
 	checkBounds(t, text, mustParse(t, text), grid(awkwardKeys))
 }
+
+func TestALongKeyIsNotCopiedForEachOfManyOthers(t *testing.T) {
+	for _, length := range []int{1000, 30_000} {
+		long := strings.Repeat("k", length)
+		for _, axes := range [][2]string{{entity.PartitionKey, entity.RowKey}, {entity.RowKey, entity.PartitionKey}} {
+			var terms []string
+			var entities []entity.Entity
+			for i := range 1000 {
+				terms = append(terms, fmt.Sprintf("%s eq '%d'", axes[1], i))
+				entities = append(entities, entity.Entity{PartitionKey: long, RowKey: fmt.Sprint(i)}, entity.Entity{PartitionKey: fmt.Sprint(i), RowKey: long})
+			}
+			text := fmt.Sprintf("%s eq '%s' and (%s)", axes[0], long, strings.Join(terms, " or "))
+			f, size := mustParse(t, text), 0
+			for _, span := range f.Bounds() {
+				size += len(span.Start) + len(span.End)
+			}
+			if size > copyBudget+2*MaxBytes || axes[0] == entity.PartitionKey && !f.Bounds().OnePartition() {
+				t.Errorf("a %s of %d bytes: the bounds take %d, in one partition: %v", axes[0], length, size, f.Bounds().OnePartition())
+			}
+			checkBounds(t, text, f, append(entities[:40:40], entities[len(entities)-40:]...))
+		}
+	}
+}

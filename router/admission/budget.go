@@ -42,5 +42,5 @@ func (b Budget) Uploads() Limits { return bytesPool(b.share(28), b.Connections()
 // Requests is for all that an admitted request takes, until its answer has been sent.
 func (b Budget) Requests() Limits { return bytesPool(b.share(104), b.share(20)) }
 
-// Forwarded is for the calls of other nodes' routers.
-func (b Budget) Forwarded() Limits { return bytesPool(b.share(20), b.share(8)) }
+// Forwarded is for the calls of other nodes' routers. They are one owner, and so take at most 28 of these 38.
+func (b Budget) Forwarded() Limits { return bytesPool(b.share(32), b.share(6)) }

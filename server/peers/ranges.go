@@ -18,12 +18,12 @@ const (
 	// callOverhead is a goroutine's stack, a call's state, and smallReply.
 	callOverhead = 32 << 10
 	smallReply   = 8 << 10
-	// A message is there as itself and encoded, and then in a frame or in a log entry.
-	copies = 3
+	// A read's messages are there both decoded and encoded. A write's copy in the log is counted with the log.
+	copies = 2
 	// A parsed filter takes this many times its text.
 	filterGrowth = 24
 	// A chunk waits for room for this part of the capacity, and is larger only if there is room at once.
-	assuredChunkShare = 5
+	assuredChunkShare = 8
 )
 
 // Replicas serves routers' calls.
@@ -102,7 +102,10 @@ func (s *rangeService) serve(ctx context.Context, req *clusterpb.CallRequest, ro
 		return s.replicas(ctx, req)
 	}
 	size := int64(req.SizeVT())
-	cost := callOverhead + copies*size + filterGrowth*int64(len(req.GetScan().GetFilter()))
+	cost := callOverhead + size
+	if req.GetCommand() == nil {
+		cost += size + filterGrowth*int64(len(req.GetScan().GetFilter()))
+	}
 	*room, err = s.pool.Admit(ctx, admission.Claim{Group: strconv.FormatUint(table, 10), Amount: cost, Holding: smallReply + size})
 	switch {
 	case err != nil:

@@ -1,7 +1,10 @@
 package rest
 
 import (
+	"bytes"
 	"context"
+	"crypto/tls"
+	"io"
 	"net"
 	"net/http"
 	"sync"
@@ -9,6 +12,7 @@ import (
 	"time"
 
 	"trestle/router/admission"
+	"trestle/server/rest/odata"
 )
 
 const (
@@ -44,10 +48,11 @@ type headerConn struct {
 	// serving is set from the end of a request's headers to the end of its answer.
 	serving atomic.Bool
 
-	mu     sync.Mutex
-	read   int64
-	ticket admission.Ticket
-	watch  *admission.Watch
+	mu      sync.Mutex
+	read    int64
+	ticket  admission.Ticket
+	watch   *admission.Watch
+	refused bool
 }
 
 func (c *headerConn) NetConn() net.Conn { return c.Conn }
@@ -67,9 +72,9 @@ func (c *headerConn) Read(p []byte) (int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.read > freeHeaderBytes && c.watch == nil {
-		if err := c.charge(); err != nil {
-			// For this kind of error net/http closes the connection, rather than blame the request.
-			return 0, &net.OpError{Op: "read", Net: "tcp", Err: err}
+		if c.refused = c.refused || c.charge() != nil; c.refused {
+			// For this kind of error net/http writes nothing, and so leaves the answer to followState.
+			return 0, &net.OpError{Op: "read", Net: "tcp", Err: admission.ErrFull}
 		}
 	}
 	n, err := c.Conn.Read(p)
@@ -90,15 +95,30 @@ func (c *headerConn) charge() (err error) {
 
 // followState is an http.Server's ConnState.
 func followState(conn net.Conn, state http.ConnState) {
-	if secured, ok := conn.(interface{ NetConn() net.Conn }); ok {
-		if inner, ok := secured.NetConn().(*headerConn); ok {
-			conn = inner
-		}
+	inner := conn
+	if secured, ok := conn.(*tls.Conn); ok {
+		inner = secured.NetConn()
 	}
-	c, ok := conn.(*headerConn)
-	if !ok {
-		return
+	if c, ok := inner.(*headerConn); ok && c.enter(state) {
+		refuseHeaders(conn, inner)
 	}
+}
+
+// refuseHeaders answers a request that no handler will see, and lets the client finish sending it.
+func refuseHeaders(conn, inner net.Conn) {
+	body := odata.Error(admission.ErrFull.Code, admission.ErrFull.Message)
+	answer := http.Response{
+		StatusCode: http.StatusServiceUnavailable, ProtoMajor: 1, ProtoMinor: 1, Close: true,
+		Header: http.Header{"Content-Type": {odata.MinimalMetadata.ContentType()}, "X-Ms-Error-Code": {string(admission.ErrFull.Code)}},
+		Body:   io.NopCloser(bytes.NewReader(body)), ContentLength: int64(len(body)),
+	}
+	if conn.SetDeadline(time.Now().Add(discardTimeout)) == nil && answer.Write(conn) == nil {
+		_, _ = io.CopyN(io.Discard, inner, maxDiscardBytes) // The connection closes whatever happens.
+	}
+}
+
+// enter reports whether the state is that of a request whose headers there was no room for.
+func (c *headerConn) enter(state http.ConnState) (refused bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.watch != nil {
@@ -110,4 +130,5 @@ func followState(conn net.Conn, state http.ConnState) {
 		c.ticket.Release()
 	}
 	c.read, c.watch = 0, nil
+	return c.refused && state == http.StateActive
 }

@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -141,4 +142,52 @@ func TestOneTimeLimitCoversAllButTheUpload(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestLargeHeadersWaitForRoomAndSmallOnesDoNot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		alone := router.New(noCluster{}, slog.Default())
+		defer alone.Close()
+		server, listener := NewServer(alone, auth.New(oneKey{}), Options{}), make(pipeListener)
+		go func() { _ = server.Serve(ChargeHeaders(listener, alone.Uploads())) }()
+		defer server.Close()
+		var taken, answered, busy atomic.Int32
+		send := func(padding int, ending string) {
+			client, served := net.Pipe()
+			listener <- served
+			go func() {
+				if _, err := io.WriteString(client, "GET / HTTP/1.1\r\nHost: h\r\nX: "+strings.Repeat("x", padding)+ending); err == nil {
+					taken.Add(1)
+				}
+			}()
+			go func() {
+				defer func() { _ = client.Close() }()
+				if answer, err := http.ReadResponse(bufio.NewReader(client), nil); err == nil && answer.StatusCode == http.StatusServiceUnavailable {
+					busy.Add(1)
+				} else if err == nil && ending != "" {
+					answered.Add(1)
+				}
+			}()
+			synctest.Wait()
+		}
+		for range 20 {
+			send(200<<10, "")
+		}
+		if send(20<<10, "\r\n\r\n"); taken.Load() != 14+1 || answered.Load() != 1 {
+			t.Errorf("%d requests were read and %d answered, want 15 and 1", taken.Load(), answered.Load())
+		}
+		send(200<<10, "\r\n\r\n")
+		if time.Sleep(2*headerPatience + time.Millisecond); answered.Load() != 2 {
+			t.Error("a whole request still waits behind those that stalled")
+		}
+		if time.Sleep(2 * headerTimeout); alone.Uploads().Used() != 0 {
+			t.Errorf("%v of the room was not given back", alone.Uploads().Used())
+		}
+		hog, _ := alone.Uploads().Admit(t.Context(), admission.Claim{Amount: 1})
+		hog.Set(alone.Uploads().Capacity())
+		send(200<<10, "\r\n\r\n")
+		if time.Sleep(headerTimeout); busy.Load() != 1 {
+			t.Error("with no room, the client is not told that the server is busy")
+		}
+	})
 }

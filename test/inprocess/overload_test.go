@@ -1,15 +1,21 @@
 package inprocess
 
 import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"trestle/partition"
 	"trestle/partition/entity"
 	"trestle/partition/errcode"
 	"trestle/proto/clusterpb"
 	"trestle/router"
+	"trestle/router/admission"
 )
 
 func TestOneAccountsScansAreRefusedBeforeTheyHoldUpAnother(t *testing.T) {
@@ -57,4 +63,189 @@ func TestOneAccountsScansAreRefusedBeforeTheyHoldUpAnother(t *testing.T) {
 	if got := c.all(router.Query{Filter: "PartitionKey eq 'p0000'"}); len(got) != 1 {
 		t.Errorf("the scanning account's own partition page has %d rows", len(got))
 	}
+}
+
+func TestSlowScansOfOneTableHoldUpNoOther(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 1, 1, partition.Config{})
+	check(t, c.router.CreateTable(t.Context(), account, "others"))
+	finish := make(chan struct{})
+	var running atomic.Int64
+	c.setIntercept(func(req *clusterpb.CallRequest, call caller) (*clusterpb.CallResponse, error) {
+		if req.GetScan().GetFilter() != "" {
+			running.Add(1)
+			<-finish
+		}
+		return call()
+	})
+	var scanning sync.WaitGroup
+	defer scanning.Wait()
+	defer close(finish)
+	for range 20 {
+		scanning.Go(func() { _, _ = c.router.Query(t.Context(), account, tableName, router.Query{Filter: "N eq 1"}) })
+	}
+	eventually(t, "the account's share of the scans is taken", func() bool { return running.Load() == 4 })
+	_, err := c.router.Query(t.Context(), account, "others", router.Query{})
+	check(t, err)
+}
+
+const largeRowBytes = 60 << 10
+
+func (c *cluster) fillLarge(partitions, rows int) {
+	for i := range partitions * rows {
+		large := op(entity.Insert, fmt.Sprint("p", i/rows), fmt.Sprintf("%03d", i%rows), i)
+		large.Entity.Properties[1].Value = entity.Binary(make([]byte, largeRowBytes))
+		check(c.t, c.write(c.t.Context(), large))
+	}
+}
+
+// smallRouter has 6.5 MiB for requests, and so pages of 1 MiB, of which a quarter is assured.
+func (c *cluster) smallRouter() *router.Router {
+	r := router.NewWithin(64<<20, c, c.logger())
+	c.t.Cleanup(r.Close)
+	return r
+}
+
+func admitted(t *testing.T, r *router.Router, table string) (context.Context, *router.Room) {
+	room, err := r.Admit(t.Context(), account, table, 0)
+	check(t, err)
+	t.Cleanup(room.Release)
+	return room.Context(t.Context()), room
+}
+
+func TestAPageIsAsLargeAsThereIsRoomFor(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 1, 4, partition.Config{})
+	c.fillLarge(1, 40)
+	r := c.smallRouter()
+	for _, q := range []router.Query{{Filter: "PartitionKey eq 'p0'"}, {}, {Filter: "PartitionKey eq 'p0'", PageSize: 30}, {PageSize: 30}} {
+		for taken, want := range map[int][2]int{0: {18, 18}, 2 << 20: {5, 9}} {
+			_, other := admitted(t, r, "others")
+			other.Keep(taken)
+			var sizes []int
+			next := 0
+			for q.Token = (router.Token{}); next == 0 || q.Token != (router.Token{}); {
+				ctx, room := admitted(t, r, tableName)
+				page, err := r.Query(ctx, account, tableName, q)
+				check(t, err)
+				for _, e := range page.Entities {
+					if e.RowKey != fmt.Sprintf("%03d", next) {
+						t.Fatalf("row %d is %s", next, e.RowKey)
+					}
+					next++
+				}
+				sizes, q.Token = append(sizes, len(page.Entities)), page.Next
+				room.Release()
+			}
+			if other.Release(); next != 40 || sizes[0] < want[0] || sizes[0] > want[1] {
+				t.Errorf("%+v with %d bytes taken: the pages have %v rows, want %d to %d", q, taken, sizes, want[0], want[1])
+			}
+		}
+	}
+}
+
+func TestALargeResultWaitsForRoomAndIsReadAgain(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 1, 1, partition.Config{})
+	c.fillLarge(1, 4)
+	r := c.smallRouter()
+	for name, read := range map[string]func(context.Context) (rows int, err error){
+		"an entity": func(ctx context.Context) (int, error) {
+			_, err := r.Get(ctx, account, tableName, "p0", "000", nil)
+			return 4, err
+		},
+		"a page": func(ctx context.Context) (int, error) {
+			page, err := r.Query(ctx, account, tableName, router.Query{Filter: "PartitionKey eq 'p0'"})
+			return len(page.Entities), err
+		},
+	} {
+		_, other := admitted(t, r, "others")
+		other.Keep(13 << 18)
+		ctx, room := admitted(t, r, tableName)
+		brief, cancel := context.WithCancel(ctx)
+		c.setIntercept(func(req *clusterpb.CallRequest, call caller) (*clusterpb.CallResponse, error) {
+			if req.GetGet() != nil || req.GetScan() != nil {
+				defer cancel()
+			}
+			return call()
+		})
+		if _, err := read(brief); !errors.Is(err, admission.ErrFull) {
+			t.Errorf("%s with no room: got %v", name, err)
+		}
+		room.Release()
+
+		ctx, room = admitted(t, r, tableName)
+		var once sync.Once
+		c.setIntercept(func(req *clusterpb.CallRequest, call caller) (*clusterpb.CallResponse, error) {
+			if req.GetGet() != nil || req.GetScan() != nil {
+				once.Do(func() { time.AfterFunc(50*time.Millisecond, other.Release) })
+			}
+			return call()
+		})
+		if rows, err := read(ctx); err != nil || rows != 4 {
+			t.Errorf("%s once there was room: got %d rows, %v", name, rows, err)
+		}
+		room.Release()
+	}
+}
+
+// Each range's first chunk has a row, which is far more than its share of the page.
+func TestAScanKeepsOnlyTheChunksThatItHasRoomFor(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 1, 16, partition.Config{})
+	c.fillLarge(64, 1)
+	r := c.smallRouter()
+	var mu sync.Mutex
+	reads := map[string]int{}
+	c.setIntercept(func(_ *clusterpb.CallRequest, call caller) (*clusterpb.CallResponse, error) {
+		resp, err := call()
+		mu.Lock()
+		defer mu.Unlock()
+		for _, row := range resp.GetScan().GetRows() {
+			reads[string(row.Position)]++
+		}
+		return resp, err
+	})
+	ctx, _ := admitted(t, r, tableName)
+	page, err := r.Query(ctx, account, tableName, router.Query{PageSize: 12})
+	check(t, err)
+	total := 0
+	for _, count := range reads {
+		total += count
+	}
+	if total == len(reads) || total > 3*16 {
+		t.Errorf("%d rows were read %d times; want some dropped, and read again only when needed", len(reads), total)
+	}
+	c.setIntercept(nil)
+	for i, e := range c.all(router.Query{})[:12] {
+		if i >= len(page.Entities) || page.Entities[i].PartitionKey != e.PartitionKey {
+			t.Fatalf("row %d of %d is not %s", i, len(page.Entities), e.PartitionKey)
+		}
+	}
+}
+
+func TestOnlyARangeWithoutALeaderBlamesItsMajority(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 3, 1, partition.Config{})
+	c.fill(1)
+	failure := func() string {
+		ctx, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
+		defer cancel()
+		c.setIntercept(func(req *clusterpb.CallRequest, call caller) (*clusterpb.CallResponse, error) {
+			if req.GetGet() != nil {
+				<-ctx.Done()
+				return nil, ctx.Err()
+			}
+			return call()
+		})
+		_, err := c.router.Get(ctx, account, tableName, "p0000", "", nil)
+		return fmt.Sprint(err)
+	}
+	if got := failure(); !strings.Contains(got, "server is busy") {
+		t.Errorf("a slow leader: %s", got)
+	}
+	for _, id := range c.Nodes() {
+		c.isolate(id, true)
+	}
+	eventually(t, "the majority is blamed", func() bool { return strings.Contains(failure(), "majority") })
 }

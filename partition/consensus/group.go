@@ -151,7 +151,7 @@ func (g *Group) start() (err error) {
 		NoSnapshotRestoreOnStart: true,
 		NoLegacyTelemetry:        true,
 		Logger:                   newRaftLogger(g.cfg.Logger),
-	}, fsm{g}, g.log, g.votes, snapshotStore{g}, sender)
+	}, fsm{g}, lazyLog{g.log, g}, g.votes, snapshotStore{g}, sender)
 	return err
 }
 

@@ -97,8 +97,8 @@ func (s *sender) deliverAppend(to *clusterpb.Member, term uint64, part *clusterp
 			PreviousIndex: part.PreviousIndex, PreviousTerm: part.PreviousTerm, Entries: part.Entries, CommitIndex: part.CommitIndex,
 			Essential: len(part.Entries) > 0 && s.needsFullFollower(), HeldByAll: s.heldByAll.Load(),
 		}
-		reply, err := s.call(s.ctx, to, &clusterpb.RaftCall{Term: term, Kind: &clusterpb.RaftCall_Append{Append: try}})
-		if err == nil || isHeartbeat(part) {
+		reply, err := s.sendAppend(to, term, try)
+		if err == nil || isHeartbeat(part) || errors.Is(err, errEntryGone) {
 			return reply, err
 		}
 		s.followers.lost(to.Replica)

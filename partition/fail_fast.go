@@ -3,6 +3,7 @@ package partition
 import (
 	"errors"
 	"io/fs"
+	"log/slog"
 	"os"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -14,8 +15,7 @@ import (
 // what is not there. Damage is first marked in the store, so that the next run deals with it rather than serve from it.
 func (n *Node) fail(err error) {
 	if !integrity.IsDamage(err) {
-		n.cfg.Logger.Error("stopping after a storage error", "error", err)
-		os.Exit(1)
+		exitOnError(n.cfg.Logger)(err)
 	}
 	n.failing.Lock()
 	n.cfg.Logger.Error("stopping after finding damage", "error", err)
@@ -26,6 +26,13 @@ func (n *Node) fail(err error) {
 		n.cfg.Logger.Error("cannot start again to deal with the damage", "error", err)
 	}
 	os.Exit(1)
+}
+
+func exitOnError(logger *slog.Logger) func(error) {
+	return func(err error) {
+		logger.Error("stopping after a storage error", "error", err)
+		os.Exit(1)
+	}
 }
 
 func (n *Node) must(err error) {

@@ -52,9 +52,6 @@ type remains struct {
 	damaged, logDamaged bool
 }
 
-// exitOnError is Node.fail for a store that no node runs.
-func exitOnError(logger *slog.Logger) func(error) { return (&Node{cfg: Config{Logger: logger}}).fail }
-
 // offlineConfig describes a store that no node runs.
 func offlineConfig(disk vfs.FS, path string, logger *slog.Logger) *Config {
 	cfg := &Config{FS: disk, Path: path, Logger: logger}

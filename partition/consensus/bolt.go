@@ -77,13 +77,13 @@ func openBolt(path string, seal integrity.Digest, options *bbolt.Options) (*bolt
 	err := l.guard(func() (err error) {
 		if options.ReadOnly {
 			if err := checkBoltPages(path); err != nil {
-				return err
+				return l.unreadable(err)
 			}
 		}
 		if l.store, err = raftboltdb.New(raftboltdb.Options{Path: path, BoltOptions: options}); err != nil {
 			return err
 		}
-		return l.load()
+		return l.unreadable(l.load())
 	})
 	if err == nil && !seal.Allows(l.digest) {
 		err = l.changed()
@@ -98,7 +98,7 @@ func (l *boltLog) changed() error {
 	return integrity.Damaged("%s has changed since it was written", l.name)
 }
 
-// guard takes any failure of Bolt's for damage, unless it comes from the system.
+// guard takes a panic or a fault in Bolt for damage.
 func (l *boltLog) guard(use func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
@@ -106,7 +106,12 @@ func (l *boltLog) guard(use func() error) (err error) {
 			err = integrity.Damaged("%s has a page that cannot be read", l.name)
 		}
 	}()
-	err = use()
+	return use()
+}
+
+// unreadable takes a read's failure for damage too, unless it comes from the system.
+// A write's is never taken so: Bolt tells of a full disk only in words.
+func (l *boltLog) unreadable(err error) error {
 	if _, system := errors.AsType[syscall.Errno](err); err != nil && !system {
 		return integrity.Damaged("%s cannot be read: %v", l.name, err)
 	}
@@ -172,7 +177,7 @@ func (l *boltLog) GetLog(index uint64, entry *raft.Log) error {
 		return raft.ErrLogNotFound
 	}
 	*entry = raft.Log{}
-	err := l.guard(func() error { return l.store.GetLog(index, entry) })
+	err := l.guard(func() error { return l.unreadable(l.store.GetLog(index, entry)) })
 	if err == nil && hashOf(entry) != l.hashes[index-l.first] {
 		return l.changed()
 	}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -18,8 +19,9 @@ import (
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
-func TestCitiesSurviveTheDeathOfANode(t *testing.T) {
-	dev := harness.StartDev(t, "--nodes", "3", "--data", t.TempDir())
+func TestCitiesSurviveTheDeathAndDamageOfANode(t *testing.T) {
+	data := t.TempDir()
+	dev := harness.StartDev(t, "--nodes", "3", "--data", data)
 	dev.WaitForLog("Trestle is ready")
 	const victim, victimLine = 1, `node 2: pid (\d+)`
 
@@ -29,6 +31,8 @@ func TestCitiesSurviveTheDeathOfANode(t *testing.T) {
 		if _, err := fmt.Sscanf(line, "loaded %d of %d", &loaded, &total); err == nil && killedAt == 0 && loaded > total/3 {
 			kill(t, dev.WaitForLog(victimLine)[1])
 			killedAt = loaded
+			manifests, _ := filepath.Glob(filepath.Join(data, "node2", "store", "state", "MANIFEST-*"))
+			harness.Flip.To(t, manifests[len(manifests)-1], 0.5)
 		}
 	})
 	loadTime := time.Since(started)
@@ -36,7 +40,8 @@ func TestCitiesSurviveTheDeathOfANode(t *testing.T) {
 		t.Fatalf("%d of %d cities were loaded, and the node was killed at %d", loaded, total, killedAt)
 	}
 
-	// The node that died is started again, and is the one to read through.
+	// The node that died is started again and rebuilt, and is the one to read through.
+	dev.WaitForLog(`starting as a new node.*state/MANIFEST-`)
 	dev.WaitForLog(`(?s)` + victimLine + `.*` + victimLine)
 	dev.Eventually("the killed node to be ready", dev.Node(victim).Ready)
 	started = time.Now()
@@ -45,7 +50,7 @@ func TestCitiesSurviveTheDeathOfANode(t *testing.T) {
 	if want := fmt.Sprintf("verified %d cities", total); verdict != want {
 		t.Fatalf("the script said %q, want %q", verdict, want)
 	}
-	t.Logf("%d cities: loaded in %.1f s, with a node killed after %d; read back and compared in %.1f s",
+	t.Logf("%d cities: loaded in %.1f s, with a node killed and damaged after %d; read back and compared in %.1f s",
 		total, loadTime.Seconds(), killedAt, time.Since(started).Seconds())
 }
 

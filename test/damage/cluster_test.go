@@ -4,7 +4,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -131,10 +130,7 @@ func TestADifferenceShowsUntilAReplicaIsReplaced(t *testing.T) {
 		}
 		return nil
 	})
-	metrics, err := adminPage(c.Nodes[0], "/metrics")
-	if check(t, err); !regexp.MustCompile(`trestle_cluster_differing_ranges{.*} 1`).MatchString(metrics) {
-		t.Error("the metric does not show the difference")
-	}
+	harness.Eventually(t, "the metric to show it", func() error { return c.Nodes[0].HasMetric(`trestle_cluster_differing_ranges{.*} 1`) })
 	if s := awaitStatus(t, c, "degraded"); len(s.DifferingRanges) != 1 {
 		t.Errorf("the status is %+v", s)
 	}

@@ -1,11 +1,9 @@
 package damage_test
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -27,8 +25,6 @@ func copyOf(t *testing.T, original *harness.Node) (*harness.Cluster, *harness.No
 	return c, n
 }
 
-var scrubbed = regexp.MustCompile(`trestle_scrubs_total{of="files"} [1-9]`)
-
 // servesOrStops starts a node, and reports whether it has read all its files and serves. Meanwhile it must give no wrong answer.
 func servesOrStops(t *testing.T, n *harness.Node, want entities) (serves bool) {
 	t.Helper()
@@ -45,11 +41,9 @@ func servesOrStops(t *testing.T, n *harness.Node, want entities) (serves bool) {
 			return err
 		}
 		want.mustEqual(t, got)
-		if metrics, _ := adminPage(n, "/metrics"); !scrubbed.MatchString(metrics) {
-			return errors.New("it has yet to read its files")
-		}
-		serves = true
-		return nil
+		err = n.Scrubbed()
+		serves = err == nil
+		return err
 	})
 	return serves
 }
@@ -175,12 +169,7 @@ func TestALogCleaner(t *testing.T) {
 	write(t, n, 40, 42)
 	want = mustRead(t, n)
 	deleteLogs(t, n)
-	n.Eventually("a running node to save what its logs held", func() error {
-		if metrics, _ := adminPage(n, "/metrics"); !regexp.MustCompile(`trestle_mended_files_total [2-9]`).MatchString(metrics) {
-			return errors.New("it has not")
-		}
-		return nil
-	})
+	n.Eventually("a running node to save what its logs held", func() error { return n.HasMetric(`trestle_mended_files_total [2-9]`) })
 	if n.Kill(); !servesOrStops(t, n, want) {
 		t.Fatal("the node has stopped, though it had saved all")
 	}
@@ -258,12 +247,7 @@ func awaitSums(t *testing.T, n *harness.Node) {
 		if err != nil {
 			n.Start()
 			n.WaitReady()
-			n.Eventually("a scrub", func() error {
-				if metrics, _ := adminPage(n, "/metrics"); !regexp.MustCompile(`trestle_scrubs_total{of="replica"} [1-9]`).MatchString(metrics) {
-					return err
-				}
-				return nil
-			})
+			n.Eventually("a scrub", func() error { return n.HasMetric(`trestle_scrubs_total{of="replica"} [1-9]`) })
 		}
 		return err
 	})

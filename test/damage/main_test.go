@@ -6,10 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"math/rand/v2"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -22,7 +20,6 @@ import (
 	"trestle/partition/keys"
 	"trestle/partition/records"
 	"trestle/proto/clusterpb"
-	"trestle/server"
 	"trestle/test/harness"
 )
 
@@ -162,16 +159,6 @@ func wantRebuilt(t *testing.T, c *harness.Cluster, n *harness.Node, want entitie
 	if output, err := command(t, c, "cluster", "verify"); err != nil {
 		t.Fatalf("%v: %s", err, output)
 	}
-}
-
-func adminPage(n *harness.Node, path string) (string, error) {
-	response, err := http.Get("http://" + n.Address(server.AdminPortOffset) + path)
-	if err != nil {
-		return "", err
-	}
-	defer response.Body.Close()
-	page, err := io.ReadAll(response.Body)
-	return string(page), err
 }
 
 // hashes has one for each file under a directory.

@@ -53,7 +53,7 @@ func runSeed(t *testing.T, seed uint64, allFaults, allWork *tally) {
 		Nodes: 4 + random.IntN(2),
 		ServeFlags: []string{
 			"--split-size", "96KiB", "--raft-log-size", "16KiB", "--dead-after", "2s",
-			"--sweep-interval", "3s", "--split-load", "30", "--load-window", "500ms",
+			"--sweep-interval", "3s", "--split-load", "30", "--load-window", "500ms", "--scrub-every", "3s",
 		},
 		InitFlags: []string{"--ranges", fmt.Sprint(firstRanges)},
 	})
@@ -101,6 +101,7 @@ func runSeed(t *testing.T, seed uint64, allFaults, allWork *tally) {
 	growth.Verify(driver.GRPC(t, l.Nodes[0].Endpoint))
 	l.verify()
 	l.expectNoClockAhead()
+	n.expectNoFalseDamage()
 	n.expectRunning()
 	l.note("done")
 }
@@ -152,7 +153,8 @@ func awaitProgress(w *workload) {
 		return map[string]int{
 			"splits": len(status.Ranges) - 1 - firstRanges,
 			"moves":  w.logged(`step="promote a replica"`), "snapshots": w.logged("installed snapshot"),
-			"errors for lack of space": w.logged(syscall.ENOSPC.Error()),
+			"nodes rebuilt after damage": w.logged(rebuilt),
+			"errors for lack of space":   w.logged(syscall.ENOSPC.Error()),
 		}
 	}
 	status := w.await("progress of every kind", func(status *clusterpb.StatusResponse) error {

@@ -43,6 +43,8 @@ var (
 		{name: "nearly full disk", weight: 2, lasts: brief, inject: (*nemesis).nearlyFill},
 		{name: "full disk", weight: 2, lasts: brief, inject: (*nemesis).fill},
 		{name: "wiped disk", weight: 1, lasts: rest, inject: (*nemesis).wipe, alone: true},
+		{name: "damaged file", weight: 3, lasts: brief, inject: (*nemesis).damageFile, alone: true},
+		{name: "directory put back", weight: 2, lasts: brief, inject: (*nemesis).putBack, alone: true},
 	}
 	otherFaults = []fault{
 		{name: "partition", weight: 3, lasts: long, inject: (*nemesis).partition},

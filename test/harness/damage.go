@@ -1,18 +1,22 @@
 package harness
 
 import (
+	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
+
+	"trestle/server"
 )
 
 // Damage is one thing that can happen to a file.
 type Damage struct {
 	Name string
-	// do is given a place in the file, as a share of its length.
-	do func(file *os.File, at int64) error
+	do   func(file *os.File, at int64) error
 }
 
 // The kinds of damage.
@@ -35,19 +39,41 @@ var (
 // To damages a file in place, so that a process that has it open is affected too. The share says how far into it.
 func (d Damage) To(t testing.TB, path string, share float64) {
 	t.Helper()
-	file, err := os.OpenFile(path, os.O_RDWR, 0)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer file.Close()
-	info, err := file.Stat()
-	if err == nil {
-		err = d.do(file, int64(float64(info.Size())*share))
-	}
-	if err != nil {
+	if err := d.Try(path, share); err != nil {
 		t.Fatal(err)
 	}
 }
+
+// Try is To for a file that may be gone.
+func (d Damage) Try(path string, share float64) error {
+	file, err := os.OpenFile(path, os.O_RDWR, 0)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	return d.do(file, int64(float64(info.Size())*share))
+}
+
+// HasMetric returns nil if some line of the node's metrics matches a regular expression.
+func (e Endpoint) HasMetric(pattern string) error {
+	response, err := probeClient.Get("http://" + e.Address(server.AdminPortOffset) + "/metrics")
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	page, err := io.ReadAll(response.Body)
+	if err == nil && !regexp.MustCompile(pattern).Match(page) {
+		return fmt.Errorf("no metric matches %s", pattern)
+	}
+	return err
+}
+
+// Scrubbed returns nil once the node has read all its files since it started.
+func (e Endpoint) Scrubbed() error { return e.HasMetric(`trestle_scrubs_total{of="files"} [1-9]`) }
 
 // Files returns the paths, within the node's directory and in order, of its files whose names match a pattern.
 // It leaves out those that the node has set aside.

@@ -197,7 +197,7 @@ func TestRecord(t *testing.T) {
 	check(t, err)
 	n.Stop()
 
-	// Applied state is not synced, so an earlier copy of it is what a power cut may leave.
+	// Applied state is not synced, so an earlier copy of it is what a power cut may leave. But the seals would know better.
 	state, earlier := filepath.Join(n.Dir, "store", "state"), t.TempDir()
 	check(t, os.CopyFS(earlier, os.DirFS(state)))
 	n.Start()
@@ -208,7 +208,7 @@ func TestRecord(t *testing.T) {
 	fillExtended(t, n.Endpoint, "ExtendedUnapplied")
 	want := contents(t, n.Endpoint)
 	n.Kill()
-	check(t, errors.Join(os.RemoveAll(state), os.CopyFS(state, os.DirFS(earlier))))
+	check(t, errors.Join(os.RemoveAll(state), os.CopyFS(state, os.DirFS(earlier)), os.Remove(filepath.Join(n.Dir, "store", "SEALS"))))
 	wantUnappliedLog(t, n.Dir, want)
 
 	to := filepath.Join("testdata", *record)

@@ -60,7 +60,7 @@ func TestASplitIsOnDiskBeforeItsChildStarts(t *testing.T) {
 	s := startSolo(t, Config{})
 	s.run(put("a", 0), put("z", 0))
 	s.splitAt("m")
-	survivor, err := OpenSurvivor(s.cfg.ID, s.files.CrashClone(vfs.CrashCloneCfg{}), s.cfg.Path, quiet)
+	survivor, err := OpenSurvivor(t.Context(), s.cfg.ID, s.files.CrashClone(vfs.CrashCloneCfg{}), s.cfg.Path, nil)
 	noError(t, err)
 	defer func() { noError(t, survivor.Close()) }()
 	child := new(clusterpb.RangeState)

@@ -35,8 +35,9 @@ Kill one to see what clients notice. It is started again after 3 seconds.`,
 		Example: `  trestle dev
   trestle dev --in-memory --port 20002
   trestle dev --nodes 3 --data /tmp/cluster`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return o.run(cmd) },
+		Args:    cobra.NoArgs,
+		PreRunE: func(cmd *cobra.Command, _ []string) error { return setFromVariable(cmd.Flags(), "memory") },
+		RunE:    func(cmd *cobra.Command, _ []string) error { return o.run(cmd) },
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&o.DataDir, "data", "./trestle-data", "`DIR` in which the data is kept")
@@ -46,6 +47,7 @@ Kill one to see what clients notice. It is started again after 3 seconds.`,
 	flags.IntVar(&o.Nodes, "nodes", 1, "run `N` nodes")
 	flags.IntVar(&o.Ranges, "ranges", 0, "start a new cluster with `N` ranges (default one for each node)")
 	flags.Var((*byteSize)(&o.SplitBytes), "split-size", splitSizeUsage)
+	flags.Var((*memorySize)(&o.Memory), "memory", memoryUsage)
 	flags.Var((*logLevel)(&o.LogLevel), "log-level", logLevelUsage)
 	o.form.register(flags)
 	return cmd

@@ -95,3 +95,30 @@ func TestALeaderOfVersion3NeverGoesBackBehindARead(t *testing.T) {
 		t.Errorf("an older release would not have stored %v", state)
 	}
 }
+
+func TestARenewalThatIsOvertakenByAReadAgreesWithIt(t *testing.T) {
+	for _, version := range []uint32{clusterpb.ThirdVersion, clusterpb.LatestVersion} {
+		s := startSolo(t, Config{ClusterVersion: func() uint32 { return version }})
+		s.run(expireNotesAfter(100), put("a", 0))
+		s.ticks.Add(90)
+		read, closing := make(chan *clusterpb.CallResponse, 1), &s.replica(1).closer.mu
+		// The renewal has its time but is not yet in the log when the entity expires and is read.
+		s.afterClock.Store(new(func() {
+			s.ticks.Add(20)
+			go func() { read <- s.getNote("a") }()
+			held := 0
+			s.await("the read has ended, or waits for the renewal", func() bool {
+				if !closing.TryRLock() {
+					held++
+				} else {
+					closing.RUnlock()
+				}
+				return len(read) > 0 || held > 100
+			})
+		}))
+		renewal := s.call(&clusterpb.CallRequest{Kind: &clusterpb.CallRequest_Command{Command: write(entity.Merge, notes, "a", 0)}}).GetOutcome()
+		if found := (<-read).GetGet().GetValue() != nil; found != (renewal.GetFailure() == nil) {
+			t.Errorf("in version %d, the read found the entity: %v, and the renewal got %v", version, found, renewal)
+		}
+	}
+}

@@ -24,6 +24,8 @@ type solo struct {
 	t     *testing.T
 	files *vfs.MemFS
 	ticks atomic.Int64
+	// afterClock, if set, is called once, when the clock has next been read.
+	afterClock atomic.Pointer[func()]
 }
 
 var soloMember = &clusterpb.Member{Node: "solo", Replica: 1, Voter: true}
@@ -32,7 +34,13 @@ func startSolo(t *testing.T, cfg Config) *solo {
 	s := &solo{t: t, files: vfs.NewCrashableMem()}
 	s.ticks.Store(1000)
 	cfg.ID, cfg.FS, cfg.Path, cfg.Logger = soloMember.Node, s.files, "/", quiet
-	cfg.Clock = func() time.Time { return entity.Ticks(s.ticks.Load()).Time() }
+	cfg.Clock = func() time.Time {
+		now := entity.Ticks(s.ticks.Load()).Time()
+		if hook := s.afterClock.Swap(nil); hook != nil {
+			(*hook)()
+		}
+		return now
+	}
 	cfg.Dial = func(string, consensus.Lane) (grpc.ClientConnInterface, error) {
 		return nil, errors.New("there is no other node")
 	}

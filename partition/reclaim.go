@@ -91,6 +91,7 @@ func (r *reclaimer) releaseMemory() {
 	if r.held = max(r.held, bytes); bytes < r.held-r.held/10 {
 		r.held = bytes
 		debug.FreeOSMemory()
+		trimC()
 	}
 }
 

@@ -46,7 +46,7 @@ func (s Scavenge) readFiles(into *changes) (allRead bool, err error) {
 	names, err := list(s.Disk, s.Path())
 	listed, listErr := s.listedTables()
 	onlyListed := s.ManifestIsWhole && listErr == nil
-	allRead = true
+	allRead = onlyListed || !s.ManifestIsWhole
 	for name := range listed {
 		allRead = allRead && (!onlyListed || slices.Contains(names, name))
 	}

@@ -40,6 +40,8 @@ func fileNumber(name string) uint64 {
 	return number
 }
 
+func tableName(number uint64) string { return fmt.Sprintf("%06d.sst", number) }
+
 // tables is what a MANIFEST lists, by the name of the file. Several tables may be parts of one file.
 type tables map[string][]pebble.SSTableInfo
 
@@ -47,7 +49,7 @@ func tablesOf(db *pebble.DB) (tables, error) {
 	levels, err := db.SSTables()
 	listed := make(tables)
 	for _, table := range slices.Concat(levels...) {
-		name := fmt.Sprintf("%06d.sst", uint64(table.BackingSSTNum))
+		name := tableName(uint64(table.BackingSSTNum))
 		listed[name] = append(listed[name], table)
 	}
 	return listed, err
@@ -55,7 +57,7 @@ func tablesOf(db *pebble.DB) (tables, error) {
 
 // listedTables reads only the MANIFEST of a store that is not in use.
 func (s Store) listedTables() (tables, error) {
-	db, err := s.openToRead(&withoutWALs{s.Disk}, true)
+	db, err := s.openToRead(&manifestOnly{s.Disk}, true)
 	if err != nil {
 		return nil, err
 	}

@@ -185,15 +185,15 @@ func TestALogCleaner(t *testing.T) {
 // A directory of the first release has no seals.
 func TestADamagedManifestWithoutSeals(t *testing.T) {
 	t.Parallel()
-	c, want := startFilled(t, lone)
-	c.Nodes[0].Stop()
+	c, _ := startFilled(t, lone)
+	// As it starts, it moves its log's entities to a table file, which the MANIFEST's last record lists.
+	c.Nodes[0].Kill()
+	c.Nodes[0].Start()
+	c.Nodes[0].WaitReady()
+	write(t, c.Nodes[0], 40, 45)
+	want := mustRead(t, c.Nodes[0])
+	c.Nodes[0].Kill()
 	check(t, os.Remove(filepath.Join(c.Nodes[0].Dir, "store", "SEALS")))
-	// Pebble keeps spent logs to use again. They would make up for the damage.
-	for _, file := range c.Nodes[0].Files("*.log") {
-		if path := filepath.Join(c.Nodes[0].Dir, file); strings.Contains(file, "state") && path != c.Nodes[0].Newest("state", "*.log") {
-			check(t, os.Remove(path))
-		}
-	}
 	for name, damage := range map[string]func(n *harness.Node){
 		"flipped":        func(n *harness.Node) { harness.Flip.To(t, n.Newest("state", "MANIFEST-*"), 0.9) },
 		"cut":            func(n *harness.Node) { harness.Cut.To(t, n.Newest("state", "MANIFEST-*"), 0.9) },

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -40,6 +41,7 @@ type nodeView struct {
 	Up            bool    `json:"up"`
 	DiskLow       bool    `json:"diskLow"`
 	ClockWrong    bool    `json:"clockWrong"`
+	SetAside      bool    `json:"setAside"`
 	Replicas      uint32  `json:"replicas"`
 	Leaders       uint32  `json:"leaders"`
 	Bytes         int64   `json:"bytes"`
@@ -65,6 +67,13 @@ type rangeView struct {
 	Leaderless bool    `json:"leaderless"`
 	// Replicas says, for each node that has one, whether it is the leader, a follower, joining, behind, waiting or down.
 	Replicas map[string]string `json:"replicas"`
+	// Differing is empty unless the replicas differ. It then says what each node holds.
+	Differing map[string]copyView `json:"differing"`
+}
+
+type copyView struct {
+	Checksum string  `json:"checksum"`
+	Entities *uint64 `json:"entities"`
 }
 
 type partitionView struct {
@@ -115,7 +124,7 @@ func milliseconds(ticks int64) int64 { return entity.Ticks(ticks).Time().UnixMil
 func (o *overview) addNode(n *clusterpb.NodeStatus, activity *clusterpb.ActivityResponse) {
 	view := nodeView{
 		ID: n.Node.Id, Label: cmp.Or(n.Node.Name, n.Node.Address, n.Node.Id), Zone: n.Node.Zone, State: n.State(),
-		Up: n.Up, DiskLow: n.DiskLow, ClockWrong: n.ClockWrong,
+		Up: n.Up, DiskLow: n.DiskLow, ClockWrong: n.ClockWrong, SetAside: n.SetAsideBytes > 0,
 		Replicas: n.Replicas, Leaders: n.Leaders, Bytes: n.Size, Load: n.Load, DiskFreeBytes: n.DiskFreeBytes,
 	}
 	if t := activity.GetTraffic(); t != nil {
@@ -131,6 +140,10 @@ func (o *overview) addRange(r *clusterpb.RangeStatus, up map[string]bool) {
 	view := rangeView{ID: r.Range.Id, Bytes: r.Size, Load: r.Load, Leaderless: r.Leaderless(), Replicas: make(map[string]string)}
 	for _, member := range r.Range.Members {
 		view.Replicas[member.Node] = replicaState(r, member, up[member.Node])
+	}
+	view.Differing = make(map[string]copyView)
+	for _, held := range r.Differing {
+		view.Differing[held.Node] = copyView{strconv.FormatUint(held.Checksum, 16), held.Entities}
 	}
 	o.Ranges = append(o.Ranges, view)
 	for _, busy := range r.Busiest {

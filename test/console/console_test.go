@@ -106,6 +106,20 @@ func TestAMove(t *testing.T) {
 	drive(t, "move.spec.js", consoleOf(from), "TOKEN="+operatorToken(t, cluster))
 }
 
+func TestReplicasThatDiffer(t *testing.T) {
+	cluster := harness.StartCluster(t, harness.Options{Named: true, ServeFlags: []string{"--scrub-every", "1s"}, InitFlags: []string{"--ranges", "1"}})
+	c, odd := harness.Client(t, cluster.Nodes[0].Endpoint), cluster.Nodes[2]
+	fill(t, c, "Pages", 10, "ok")
+	check(t, c.Table("Pages").CreateIndex(t.Context(), "Note", nil))
+	// Every replica then has the index.
+	check(t, harness.Command(t, cluster.Env(), "cluster", "verify", "--join", odd.Address(0)).Run())
+	odd.Stop()
+	odd.LoseIndexEntry()
+	odd.Start()
+	odd.WaitReady()
+	drive(t, "differ.spec.js", consoleOf(cluster.Nodes[0]), "TOKEN="+operatorToken(t, cluster))
+}
+
 func TestSignIn(t *testing.T) {
 	cluster := harness.StartCluster(t, harness.Options{Nodes: 1, InitFlags: []string{"--replicas", "1"}})
 	node, token := cluster.Nodes[0], operatorToken(t, cluster)

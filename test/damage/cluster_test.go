@@ -7,10 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cockroachdb/pebble/v2"
-
-	"trestle/partition/keys"
-	"trestle/proto/clusterpb"
 	"trestle/test/harness"
 )
 
@@ -101,7 +97,7 @@ func TestAReplicaThatHasLostAnEntityKnowsItself(t *testing.T) {
 	c, want := startFilled(t, harness.Options{ServeFlags: []string{"--scrub-every", "1s"}})
 	n := c.Nodes[2]
 	awaitSums(t, n)
-	tamper(t, n, func(db *pebble.DB, _ []*clusterpb.RangeState) { deleteFirst(t, db, keys.AllEntities()) })
+	n.LoseEntity()
 	n.Start()
 	wantRebuilt(t, c, n, want, "are not those that were written")
 }
@@ -117,9 +113,7 @@ func TestADifferenceShowsUntilAReplicaIsReplaced(t *testing.T) {
 	check(t, err)
 	n := c.Nodes[2]
 	n.Stop()
-	tamper(t, n, func(db *pebble.DB, states []*clusterpb.RangeState) {
-		deleteFirst(t, db, keys.Span{Start: keys.IndexPrefix(states[0].Range.Id, 0, 0), End: keys.IndexPrefix(states[0].Range.Id, 1<<62, 0)})
-	})
+	n.LoseIndexEntry()
 	n.Start()
 	harness.Eventually(t, "the difference to show", func() error {
 		output, _ := command(t, c, "cluster", "status")

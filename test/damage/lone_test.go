@@ -7,10 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cockroachdb/pebble/v2"
-
-	"trestle/partition/keys"
-	"trestle/proto/clusterpb"
 	"trestle/test/harness"
 )
 
@@ -221,7 +217,7 @@ func TestNoBackupIsTakenOfARangeThatHasLostAnEntity(t *testing.T) {
 	c, _ := startFilled(t, lone)
 	n := c.Nodes[0]
 	awaitSums(t, n)
-	tamper(t, n, func(db *pebble.DB, _ []*clusterpb.RangeState) { deleteFirst(t, db, keys.AllEntities()) })
+	n.LoseEntity()
 	n.Start()
 	n.WaitReady()
 	backup := harness.Start(t, "trestle backup", harness.Command(t, append(c.Env(), "TRESTLE_JOIN="+n.Address(0)), "backup", t.TempDir()))
@@ -237,13 +233,11 @@ func awaitSums(t *testing.T, n *harness.Node) {
 	t.Helper()
 	harness.Eventually(t, "the sums to be known", func() (err error) {
 		n.Stop()
-		tamper(t, n, func(_ *pebble.DB, states []*clusterpb.RangeState) {
-			for _, state := range states {
-				if state.Sum == nil || state.Sum.UnknownAt != 0 {
-					err = fmt.Errorf("range %d has the sum %v", state.Range.Id, state.Sum)
-				}
+		for _, state := range n.RangeStates() {
+			if state.Sum == nil || state.Sum.UnknownAt != 0 {
+				err = fmt.Errorf("range %d has the sum %v", state.Range.Id, state.Sum)
 			}
-		})
+		}
 		if err != nil {
 			n.Start()
 			n.WaitReady()

@@ -10,16 +10,10 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
-	"github.com/cockroachdb/pebble/v2"
-
 	"trestle/client"
-	"trestle/partition/keys"
-	"trestle/partition/records"
-	"trestle/proto/clusterpb"
 	"trestle/test/harness"
 )
 
@@ -175,33 +169,3 @@ func hashes(t *testing.T, dir string) map[string][sha256.Size]byte {
 	}))
 	return sums
 }
-
-// tamper changes the state of a stopped node through Pebble itself, so that every file is sound.
-func tamper(t *testing.T, n *harness.Node, change func(db *pebble.DB, states []*clusterpb.RangeState)) {
-	t.Helper()
-	db, err := pebble.Open(filepath.Join(n.Dir, "store", "state"), &pebble.Options{Logger: quiet{pebble.DefaultLogger}})
-	check(t, err)
-	var states []*clusterpb.RangeState
-	check(t, records.Each(db, keys.Replicas(), func(key, _ []byte) error {
-		state := new(clusterpb.RangeState)
-		_, err := records.Get(db, keys.State(keys.TrailingID(key)), state)
-		states = append(states, state)
-		return err
-	}))
-	change(db, slices.DeleteFunc(states, func(s *clusterpb.RangeState) bool { return s.GetRange().GetId() == keys.CatalogID }))
-	check(t, db.Close())
-}
-
-func deleteFirst(t *testing.T, db *pebble.DB, span keys.Span) {
-	t.Helper()
-	iter, err := db.NewIter(records.Bounds(span))
-	check(t, err)
-	if !iter.First() {
-		t.Fatal("there is nothing to delete")
-	}
-	check(t, errors.Join(db.Delete(iter.Key(), pebble.Sync), iter.Close()))
-}
-
-type quiet struct{ pebble.Logger }
-
-func (quiet) Infof(string, ...any) {}

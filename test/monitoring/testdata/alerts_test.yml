@@ -42,6 +42,41 @@ tests:
               summary: 2 ranges have too few replicas that are up and caught up.
               runbook: docs/runbook.md#trestlerangesunderreplicated
 
+  # A difference fires even if a node that is cut off can't see it.
+  - interval: 1m
+    input_series:
+      - {series: 'trestle_cluster_differing_ranges{job="trestle",instance="a",cluster_id="c1"}', values: 0 0 1x5}
+      - {series: 'trestle_cluster_differing_ranges{job="trestle",instance="b",cluster_id="c1"}', values: 0x7}
+    alert_rule_test:
+      - {alertname: TrestleReplicasDiffer, eval_time: 1m, exp_alerts: []}
+      - alertname: TrestleReplicasDiffer
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: trestle, cluster_id: c1}
+            exp_annotations:
+              summary: 1 ranges have replicas that don't hold the same data.
+              runbook: docs/runbook.md#trestlereplicasdiffer
+
+  # Files that were set aside fire until they are deleted, and one that was mended for an hour.
+  - interval: 1m
+    input_series:
+      - {series: 'trestle_set_aside_bytes{job="trestle",instance="a"}', values: 0 0 9x10 0x70}
+      - {series: 'trestle_mended_files_total{job="trestle",instance="b"}', values: 0 0 2x80}
+    alert_rule_test:
+      - {alertname: TrestleDamageFound, eval_time: 1m, exp_alerts: []}
+      - alertname: TrestleDamageFound
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: trestle, instance: a}
+            exp_annotations:
+              summary: a has found damage in its data directory.
+              runbook: docs/runbook.md#trestledamagefound
+          - exp_labels: {severity: warning, job: trestle, instance: b}
+            exp_annotations:
+              summary: b has found damage in its data directory.
+              runbook: docs/runbook.md#trestledamagefound
+      - {alertname: TrestleDamageFound, eval_time: 70m, exp_alerts: []}
+
   # A restart is quiet.
   - interval: 1m
     input_series:

@@ -16,6 +16,7 @@ export interface Node {
   up: boolean;
   diskLow: boolean;
   clockWrong: boolean;
+  setAside: boolean;
   replicas: number;
   leaders: number;
   bytes: number;
@@ -30,6 +31,7 @@ export interface Range {
   load: number;
   leaderless: boolean;
   replicas: Record<string, "leader" | "follower" | "joining" | "behind" | "waiting" | "down">;
+  differing: Record<string, { checksum: string; entities: number | null }>;
 }
 
 export interface Overview {

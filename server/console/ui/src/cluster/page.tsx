@@ -120,6 +120,7 @@ function NodeCard({ node }: { node: Node }) {
         <span class="muted apart">{node.zone}</span>
         {node.diskLow && <span class="pill behind">disk low</span>}
         {node.clockWrong && <span class="pill behind">wrong clock</span>}
+        {node.setAside && <span class="pill behind">damage set aside</span>}
         <span class={`pill ${tintOf(node)}`}>{node.state}</span>
       </div>
       <dl>

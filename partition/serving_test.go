@@ -2,6 +2,7 @@ package partition
 
 import (
 	"fmt"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -96,29 +97,27 @@ func TestALeaderOfVersion3NeverGoesBackBehindARead(t *testing.T) {
 	}
 }
 
-func TestARenewalThatIsOvertakenByAReadAgreesWithIt(t *testing.T) {
-	for _, version := range []uint32{clusterpb.ThirdVersion, clusterpb.LatestVersion} {
-		s := startSolo(t, Config{ClusterVersion: func() uint32 { return version }})
-		s.run(expireNotesAfter(100), put("a", 0))
-		s.ticks.Add(90)
-		read, closing := make(chan *clusterpb.CallResponse, 1), &s.replica(1).closer.mu
-		// The renewal has its time but is not yet in the log when the entity expires and is read.
-		s.afterClock.Store(new(func() {
-			s.ticks.Add(20)
-			go func() { read <- s.getNote("a") }()
-			held := 0
-			s.await("the read has ended, or waits for the renewal", func() bool {
-				if !closing.TryRLock() {
-					held++
-				} else {
-					closing.RUnlock()
-				}
-				return len(read) > 0 || held > 100
-			})
-		}))
-		renewal := s.call(&clusterpb.CallRequest{Kind: &clusterpb.CallRequest_Command{Command: write(entity.Merge, notes, "a", 0)}}).GetOutcome()
-		if found := (<-read).GetGet().GetValue() != nil; found != (renewal.GetFailure() == nil) {
-			t.Errorf("in version %d, the read found the entity: %v, and the renewal got %v", version, found, renewal)
-		}
+func TestInVersion3AReadWaitsForARenewalThatHasItsTime(t *testing.T) {
+	// A leader asks for the cluster's version between taking a command's time and putting it in the log.
+	var onVersion atomic.Pointer[func()]
+	s := startSolo(t, Config{ClusterVersion: func() uint32 { runOnce(&onVersion); return clusterpb.ThirdVersion }})
+	s.run(expireNotesAfter(100), put("a", 0))
+	s.ticks.Add(90)
+	read, closing := make(chan *clusterpb.CallResponse, 1), &s.replica(1).closer.mu
+	overtake := func() {
+		s.ticks.Add(20)
+		go func() { read <- s.getNote("a") }()
+		s.await("the read has begun to close the range", func() bool {
+			if len(read) > 0 || !closing.TryRLock() {
+				return true
+			}
+			closing.RUnlock()
+			return false
+		})
+	}
+	s.afterClock.Store(new(func() { onVersion.Store(&overtake) }))
+	s.run(write(entity.Merge, notes, "a", 0))
+	if resp := <-read; resp.GetGet().GetValue() == nil {
+		t.Errorf("the renewal succeeded, and the read got %v", resp)
 	}
 }

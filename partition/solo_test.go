@@ -36,9 +36,7 @@ func startSolo(t *testing.T, cfg Config) *solo {
 	cfg.ID, cfg.FS, cfg.Path, cfg.Logger = soloMember.Node, s.files, "/", quiet
 	cfg.Clock = func() time.Time {
 		now := entity.Ticks(s.ticks.Load()).Time()
-		if hook := s.afterClock.Swap(nil); hook != nil {
-			(*hook)()
-		}
+		runOnce(&s.afterClock)
 		return now
 	}
 	cfg.Dial = func(string, consensus.Lane) (grpc.ClientConnInterface, error) {
@@ -52,6 +50,12 @@ func startSolo(t *testing.T, cfg Config) *solo {
 	noError(t, s.Bootstrap(t.Context(), []*clusterpb.Record{{Kind: &clusterpb.Record_Range{Range: descriptor}}}, true))
 	s.await("it leads", func() bool { return s.Leads(1) })
 	return s
+}
+
+func runOnce(hook *atomic.Pointer[func()]) {
+	if run := hook.Swap(nil); run != nil {
+		(*run)()
+	}
 }
 
 func (s *solo) await(what string, done func() bool) {

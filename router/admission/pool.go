@@ -45,10 +45,11 @@ type Pool struct {
 	// shortages counts the claims that have had to wait, or were refused.
 	shortages, refusals, cuts atomic.Uint64
 
-	mu     sync.Mutex
-	free   int64
-	owners map[string]*owner
-	groups map[groupKey]*group
+	mu      sync.Mutex
+	free    int64
+	owners  map[string]*owner
+	groups  map[groupKey]*group
+	sweepAt int
 	// queued is the owners that have claims waiting, the next to be served first.
 	queued []*owner
 }
@@ -80,6 +81,9 @@ type waiter struct {
 	turn     uint64
 	admitted chan struct{}
 }
+
+// idleGroups is about how many groups are kept that hold nothing.
+const idleGroups = 64
 
 // newcomer is the turn of a claim that has not waited.
 const newcomer = math.MaxUint64
@@ -161,14 +165,21 @@ func (p *Pool) join(key groupKey) *group {
 	return g
 }
 
+// leave keeps a group that falls idle, since its next request is likely to come soon. Now and then it drops all such.
 func (p *Pool) leave(g *group) {
-	if g.users--; g.users > 0 {
+	if g.users--; g.users > 0 || len(p.groups) < p.sweepAt {
 		return
 	}
-	delete(p.groups, g.key)
-	if g.owner.groups--; g.owner.groups == 0 {
-		delete(p.owners, g.key.owner)
+	for key, idle := range p.groups {
+		if idle.users > 0 {
+			continue
+		}
+		delete(p.groups, key)
+		if idle.owner.groups--; idle.owner.groups == 0 {
+			delete(p.owners, key.owner)
+		}
 	}
+	p.sweepAt = 2*len(p.groups) + idleGroups
 }
 
 // enqueue finds a waiter a place, or else takes it out of its group.

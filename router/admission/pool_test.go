@@ -93,7 +93,7 @@ func TestNothingIsLostOrOverspentUnderContention(t *testing.T) {
 			})
 		}
 		workers.Wait()
-		if p.free != limits.Capacity || p.queue.Used() != 0 || len(p.owners)+len(p.groups)+len(p.queued) > 0 || admitted.Load() < 500 {
+		if p.free != limits.Capacity || p.queue.Used() != 0 || len(p.queued) > 0 || admitted.Load() < 500 {
 			t.Errorf("after %d loans, %d is free, with owners %v and queue %v", admitted.Load(), p.free, p.owners, p.queued)
 		}
 	})
@@ -201,5 +201,17 @@ func TestAStalledClientIsCutOffOnlyIfOthersNeedItsRoom(t *testing.T) {
 				t.Errorf("%s: not cut once, after %v", name, c.want)
 			}
 		})
+	}
+}
+
+func TestOwnersThatHaveGoneAreForgotten(t *testing.T) {
+	p := NewPool(Limits{Capacity: limits.Capacity})
+	held := takeAll(p, Claim{Owner: "stays", Amount: 1})
+	for i := range 10_000 {
+		ticket, _ := p.Admit(t.Context(), Claim{Owner: fmt.Sprint(i), Amount: 1 + int64(i%2)*limits.Capacity})
+		ticket.Release()
+	}
+	if len(p.owners) > 2*idleGroups || len(p.groups) > 2*idleGroups || p.owners["stays"].held != int64(len(held)) {
+		t.Errorf("%d owners and %d groups are kept", len(p.owners), len(p.groups))
 	}
 }

@@ -39,7 +39,7 @@ func (n *Node) serveCluster() (err error) {
 
 	balancer := &balance.Balancer{
 		Cluster: clusterView{n}, Router: n.router, Leads: func() bool { return n.replicas.Leads(keys.CatalogID) },
-		DeadAfter: n.cfg.DeadAfter, Logger: n.cfg.Logger, Note: n.events.Note,
+		DeadAfter: n.cfg.DeadAfter, ScrubEvery: n.cfg.ScrubEvery, Logger: n.cfg.Logger, Note: n.events.Note,
 	}
 	n.background.Go(n.rememberPeers)
 	n.background.Go(n.followVersion)

@@ -70,8 +70,12 @@ func (g *gate) guard(m *method) grpc.MethodHandler {
 // serve answers a request that has arrived, and releases its place. It decodes nothing until there is room for that.
 func (g *gate) serve(ctx context.Context, m *method, request rawRequest, place *admission.Ticket) (reply *answer, _ error) {
 	from, began := &caller{seen: m.seen()}, time.Now()
-	limited, cancel := context.WithDeadline(ctx, began.Add(router.MaxTimeout))
-	defer cancel()
+	limited := ctx
+	if deadline, ok := ctx.Deadline(); !ok || deadline.Sub(began) > router.MaxTimeout {
+		var cancel context.CancelFunc
+		limited, cancel = context.WithTimeout(ctx, router.MaxTimeout)
+		defer cancel()
+	}
 	var held hold
 	err := surviving(&from.seen, func() (err error) {
 		if held, err = g.admit(limited, m, from, request, place); err != nil {

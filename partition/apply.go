@@ -153,6 +153,8 @@ func advance(state *clusterpb.RangeState, entry *consensus.Entry, apply func(i i
 func (a *application) applyCommand(cmd *clusterpb.Command) (*clusterpb.Outcome, error) {
 	switch {
 	case cmd.GetSweep() != nil:
+		// An idle range then keeps no request ids in memory.
+		a.outcomes = outcomes.NewKeeper(a.next)
 		return &clusterpb.Outcome{}, outcomes.Sweep(a.batch, a.next)
 	case cmd.GetChecksum() != nil:
 		return a.applyChecksum(cmd.GetChecksum()), nil

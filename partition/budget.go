@@ -45,17 +45,18 @@ type budget struct {
 	tables tableLocks
 	sizes  storedSizes
 
-	refused, staged prometheus.Counter
+	refused, steps prometheus.Counter
 }
 
 func newBudget(cfg *Config) *budget {
 	with := promauto.With(cfg.Metrics)
 	b := &budget{
 		largeApplies: make(chan struct{}, max(1, cfg.share(applyShare)/largeApplyBytes)), heavy: semaphore.NewWeighted(1),
+		tables: tableLocks{inUse: make(map[tableInRange]tableLock)},
 		refused: with.NewCounter(prometheus.CounterOpts{
 			Name: "trestle_writes_refused_busy_total", Help: "Writes that this node refused as their leader, because too many were waiting.",
 		}),
-		staged: with.NewCounter(prometheus.CounterOpts{
+		steps: with.NewCounter(prometheus.CounterOpts{
 			Name: "trestle_write_steps_total", Help: "Steps that this node proposed, of writes whose effects were too large for one.",
 		}),
 	}
@@ -68,8 +69,8 @@ func newBudget(cfg *Config) *budget {
 
 // lane bounds the bytes of the commands that a leader holds, and the cost of those that it has proposed.
 type lane struct {
-	held, maxHeld int64
-	size          int64
+	held          atomic.Int64
+	maxHeld, size int64
 	proposing     *semaphore.Weighted
 }
 
@@ -77,12 +78,30 @@ type lane struct {
 type turn struct {
 	ctx      context.Context
 	deadline time.Time
-	undo     []func()
+
+	lane  *lane
+	bytes int64
+	locks *tableLocks
+	table tableInRange
+	// acquired has room for the heavy one, a table's lock and a lane.
+	acquired [3]acquired
+	count    int
+}
+
+type acquired struct {
+	from   *semaphore.Weighted
+	amount int64
 }
 
 func (t *turn) end() {
-	for _, undo := range t.undo {
-		undo()
+	for _, a := range t.acquired[:t.count] {
+		a.from.Release(a.amount)
+	}
+	if t.locks != nil {
+		t.locks.leave(t.table)
+	}
+	if t.lane != nil {
+		t.lane.held.Add(-t.bytes)
 	}
 }
 
@@ -105,14 +124,14 @@ func (t *turn) acquire(s *semaphore.Weighted, n int64) error {
 			return err
 		}
 	}
-	t.undo = append(t.undo, func() { s.Release(n) })
+	t.acquired[t.count] = acquired{s, n}
+	t.count++
 	return nil
 }
 
 // join fails at once if the lane is full.
 func (t *turn) join(l *lane, bytes int64) error {
-	t.undo = append(t.undo, func() { atomic.AddInt64(&l.held, -bytes) })
-	if atomic.AddInt64(&l.held, bytes)-bytes >= l.maxHeld {
+	if t.lane, t.bytes = l, bytes; l.held.Add(bytes)-bytes >= l.maxHeld {
 		return consensus.ErrBusy
 	}
 	return nil
@@ -122,7 +141,7 @@ func (t *turn) join(l *lane, bytes int64) error {
 // Apply would have to finish that for them in one go, and every other table would wait.
 type tableLocks struct {
 	mu    sync.Mutex
-	inUse map[tableInRange]*tableLock
+	inUse map[tableInRange]tableLock
 }
 
 type tableInRange struct{ rangeID, tableID uint64 }
@@ -134,26 +153,31 @@ type tableLock struct {
 
 const wholeLock = 1 << 40
 
+func (l *tableLocks) enter(table tableInRange) *semaphore.Weighted {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	lock := l.inUse[table]
+	if lock.users++; lock.users == 1 {
+		lock.Weighted = semaphore.NewWeighted(wholeLock)
+	}
+	l.inUse[table] = lock
+	return lock.Weighted
+}
+
+func (l *tableLocks) leave(table tableInRange) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	lock := l.inUse[table]
+	if lock.users--; lock.users == 0 {
+		delete(l.inUse, table)
+	} else {
+		l.inUse[table] = lock
+	}
+}
+
 func (t *turn) lock(locks *tableLocks, table tableInRange, alone bool) error {
-	locks.mu.Lock()
-	lock := locks.inUse[table]
-	if lock == nil {
-		if lock = (&tableLock{Weighted: semaphore.NewWeighted(wholeLock)}); locks.inUse == nil {
-			locks.inUse = make(map[tableInRange]*tableLock)
-		}
-		locks.inUse[table] = lock
+	if t.locks, t.table = locks, table; alone {
+		return t.acquire(locks.enter(table), wholeLock)
 	}
-	lock.users++
-	locks.mu.Unlock()
-	t.undo = append(t.undo, func() {
-		locks.mu.Lock()
-		defer locks.mu.Unlock()
-		if lock.users--; lock.users == 0 {
-			delete(locks.inUse, table)
-		}
-	})
-	if alone {
-		return t.acquire(lock.Weighted, wholeLock)
-	}
-	return t.acquire(lock.Weighted, 1)
+	return t.acquire(locks.enter(table), 1)
 }

@@ -90,7 +90,7 @@ func (r *replica) finishStaged() {
 			step := &clusterpb.Command{Kind: &clusterpb.Command_ContinueWrite{ContinueWrite: slices.Min(tables)}}
 			if err = r.node.store.awaitFlushes(ctx); err == nil {
 				_, err = r.propose(consensus.WithCost(ctx, step.GetContinueWrite(), stepCost), step)
-				r.node.budget.staged.Inc()
+				r.node.budget.steps.Inc()
 			}
 		}
 		if err != nil {

@@ -7,8 +7,8 @@ import (
 
 // A scan's work is counted in bytes read.
 const (
-	// workPerClockCheck is the work between calls of Scan.Late: some tens of microseconds.
-	workPerClockCheck = 32 << 10
+	// workPerClockCheck is the work between calls of Scan.Late: about a tenth of a millisecond.
+	workPerClockCheck = 128 << 10
 	// stepWork is that of moving to a row or an index entry, and seekWork that of looking one up.
 	stepWork = 128
 	seekWork = 2 << 10

@@ -93,14 +93,14 @@ func TestAScanYieldsWithinOneRow(t *testing.T) {
 	const terms = 500
 	x := newTrial(t, "N")
 	for _, rowKey := range []string{"a", "b", "c"} {
-		x.mustWrite(x.op(entity.Insert, rowKey, number("N", 1), entity.Property{Name: "T", Value: entity.String(strings.Repeat("x", workPerClockCheck))}))
+		x.mustWrite(x.op(entity.Insert, rowKey, number("N", 1), entity.Property{Name: "T", Value: entity.String(strings.Repeat("x", workPerClockCheck/4))}))
 	}
 	heavy := strings.Repeat("contains(T,'y') or ", terms-1) + "contains(T,'x')"
 	for _, order := range []*clusterpb.Order{nil, {Property: "N"}} {
 		scan, yields := x.scanOf(heavy, order, 10), 0
 		scan.Late = func() bool { yields++; return true }
 		chunk, err := x.Scan(t.Context(), x.store, scan)
-		if x.check(err); yields < terms || len(chunk.Rows) != 1 || chunk.Next == nil {
+		if x.check(err); yields < terms/4 || len(chunk.Rows) != 1 || chunk.Next == nil {
 			t.Errorf("a late scan yielded %d times, and found %d rows", yields, len(chunk.Rows))
 		}
 

@@ -41,7 +41,7 @@ func TestOnlyACallerThatLacksNoEntryIsLeftToReadForItself(t *testing.T) {
 
 func TestANearlyFullDiskTakesOnlyDeletesAndCloses(t *testing.T) {
 	s := startSolo(t, Config{})
-	s.run(expireNotesAfter(100), put("a", 0), put("b", 0))
+	s.run(expireNotes(), put("a", 0), put("b", 0))
 	s.files.TestingSetDiskUsage(vfs.DiskUsage{TotalBytes: 10 << 30, AvailBytes: 1 << 20})
 	s.checkDisk()
 	for _, kind := range []entity.OpKind{entity.Insert, entity.Replace, entity.Merge, entity.InsertOrReplace, entity.InsertOrMerge} {
@@ -59,7 +59,7 @@ func TestANearlyFullDiskTakesOnlyDeletesAndCloses(t *testing.T) {
 func TestAnExportHasOnlyTheLiveEntitiesOfTheTablesThatItNames(t *testing.T) {
 	for _, version := range []uint32{clusterpb.ThirdVersion, clusterpb.LatestVersion} {
 		s := startSolo(t, Config{ClusterVersion: func() uint32 { return version }})
-		s.run(expireNotesAfter(100), put("a", 0))
+		s.run(expireNotes(), put("a", 0))
 		s.ticks.Add(50)
 		s.run(put("b", 0), write(entity.Insert, notes+1, "c", 0))
 		s.ticks.Add(60)
@@ -71,7 +71,7 @@ func TestAnExportHasOnlyTheLiveEntitiesOfTheTablesThatItNames(t *testing.T) {
 
 func TestTheSweepWakesForAnEntityThatWasWrittenSinceItLooked(t *testing.T) {
 	s := startSolo(t, Config{SweepInterval: 5 * time.Millisecond})
-	s.run(expireNotesAfter(100))
+	s.run(expireNotes())
 	// After the first sweep nothing is left, so none is due.
 	for _, partitionKey := range []string{"a", "b", "c"} {
 		s.run(put(partitionKey, 0))
@@ -82,7 +82,7 @@ func TestTheSweepWakesForAnEntityThatWasWrittenSinceItLooked(t *testing.T) {
 
 func TestALeaderOfVersion3NeverGoesBackBehindARead(t *testing.T) {
 	s := startSolo(t, Config{ClusterVersion: func() uint32 { return clusterpb.ThirdVersion }})
-	s.run(expireNotesAfter(100), put("a", 0))
+	s.run(expireNotes(), put("a", 0))
 	s.ticks.Add(100)
 	if resp := s.scanNotes(s.rangeState().Index).GetScan(); resp.CallerIsCurrent || len(resp.Rows) > 0 {
 		t.Errorf("a scan got %v", resp)
@@ -101,7 +101,7 @@ func TestInVersion3AReadWaitsForARenewalThatHasItsTime(t *testing.T) {
 	// A leader asks for the cluster's version between taking a command's time and putting it in the log.
 	var onVersion atomic.Pointer[func()]
 	s := startSolo(t, Config{ClusterVersion: func() uint32 { runOnce(&onVersion); return clusterpb.ThirdVersion }})
-	s.run(expireNotesAfter(100), put("a", 0))
+	s.run(expireNotes(), put("a", 0))
 	s.ticks.Add(90)
 	read, closing := make(chan *clusterpb.CallResponse, 1), &s.replica(1).closer.mu
 	overtake := func() {

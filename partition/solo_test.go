@@ -105,8 +105,9 @@ func configureNotes(settings *clusterpb.TableSettings) *clusterpb.Command {
 	return &clusterpb.Command{Kind: &clusterpb.Command_ConfigureTable{ConfigureTable: &clusterpb.ConfigureTable{Table: layoutOf(notes), Settings: settings}}}
 }
 
-func expireNotesAfter(ticks int64) *clusterpb.Command {
-	return configureNotes(&clusterpb.TableSettings{Version: 1, Expiry: &clusterpb.Expiry{Lifetime: ticks}})
+// expireNotes gives notes a time to live of 100 ticks.
+func expireNotes() *clusterpb.Command {
+	return configureNotes(&clusterpb.TableSettings{Version: 1, Expiry: &clusterpb.Expiry{Lifetime: 100}})
 }
 
 func (s *solo) getNote(partitionKey string) *clusterpb.CallResponse {

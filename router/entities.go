@@ -19,7 +19,8 @@ func (r *Router) Write(ctx context.Context, account, table string, ops []entity.
 	if err := entity.CheckOps(ops); err != nil {
 		return 0, err
 	}
-	if room := roomOf(ctx); room != nil {
+	// Room that an earlier read took is still in use.
+	if room := roomOf(ctx); room != nil && room.ticket.Amount() <= requestCost(room.bytes) {
 		room.lower(writeCost(room.bytes, ops))
 	}
 	var outcome *clusterpb.Outcome

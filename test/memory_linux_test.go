@@ -74,13 +74,12 @@ type heavyLoad struct {
 
 func heavyLoads(t *testing.T, node *harness.Node) []heavyLoad {
 	sdk, drivers := harness.Client(t, node.Endpoint), driver.Both(t, node.Endpoint)
-	signed, err := harness.Command(t, []string{"TRESTLE_CONNECTION_STRING=" + node.ConnectionString()}, "sas", "account", "--permissions", "r").Output()
-	must(t, err)
+	signed := readingSAS(t, node)
 	web := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
 	// fetch pauses before it reads the answer, so that many are under way at once.
 	fetch := func(path string, query url.Values) func(context.Context, int) error {
 		return func(ctx context.Context, _ int) error {
-			request, _ := http.NewRequestWithContext(ctx, http.MethodGet, node.REST()+"/"+path+"?"+strings.TrimSpace(string(signed))+"&"+query.Encode(), nil)
+			request, _ := http.NewRequestWithContext(ctx, http.MethodGet, node.REST()+"/"+path+"?"+signed+"&"+query.Encode(), nil)
 			request.Header.Set("Accept", "application/json;odata=fullmetadata")
 			response, err := web.Do(request)
 			if err != nil {

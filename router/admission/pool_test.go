@@ -116,21 +116,17 @@ func inBackground(t *testing.T, p *Pool, claim Claim) (admitted func() bool) {
 }
 
 func TestBusyTablesLeaveRoomForAQuietOneOfTheSameOwner(t *testing.T) {
-	for _, amount := range []int64{5, 40} {
+	for amount, busyTables := range map[int64]int{5: 4, 20: 100} {
 		synctest.Test(t, func(t *testing.T) {
 			p := NewPool(tables)
-			for i := range 4 + amount {
+			for i := range busyTables {
 				busy := Claim{Group: fmt.Sprint(i), Amount: amount}
-				takeAll(p, busy)
-				if i < 4 && inBackground(t, p, busy)() {
+				if takeAll(p, busy); inBackground(t, p, busy)() {
 					t.Fatal("a busy table was given more")
 				}
-				if amount < tables.Small && i == 3 {
-					break
-				}
 			}
-			if !inBackground(t, p, Claim{Group: "quiet", Amount: 5})() {
-				t.Errorf("a small claim waits behind other tables' claims of %d", amount)
+			if got := len(takeAll(p, Claim{Group: "quiet", Amount: 5})); got != 8 {
+				t.Errorf("behind other tables' claims of %d, %d small ones were admitted, want 8", amount, got)
 			}
 			if used := p.Used(); used > 0.75 {
 				t.Errorf("one owner has %v of the capacity", used)

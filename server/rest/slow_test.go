@@ -191,3 +191,24 @@ func TestLargeHeadersWaitForRoomAndSmallOnesDoNot(t *testing.T) {
 		}
 	})
 }
+
+func TestABatchWaitsInTheQueueOfItsTable(t *testing.T) {
+	c := &call{address: address{account: "shop"}}
+	for line, want := range map[string]string{
+		"POST http://h/shop/Orders?$filter=x HTTP/1.1":       "Orders",
+		"PUT /Items(PartitionKey='a b',RowKey='c') HTTP/1.1": "Items",
+		"POST /shop/Orders": "",
+	} {
+		if got := c.firstTable([]byte("--batch\r\nContent-Type: application/http\r\n\r\n" + line + "\r\n\r\n{}")); got != want {
+			t.Errorf("%s waits for %q, want %q", line, got, want)
+		}
+	}
+}
+
+func TestAHostThatCouldBeNoNameIsRefused(t *testing.T) {
+	for length, refused := range map[int]bool{maxHostBytes: false, maxHostBytes + 1: true} {
+		if _, err := addressOf(strings.Repeat("h", length), "/shop", "", false); (err != nil) != refused {
+			t.Errorf("%d bytes: %v", length, err)
+		}
+	}
+}

@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"mime"
@@ -145,4 +146,20 @@ func FuzzParse(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestAStreamedPartComesInItsPlace(t *testing.T) {
+	w := NewWriter()
+	w.Single(Response{Status: http.StatusOK, Stream: &Stream{Write: func(emit func([]byte, bool) error) error {
+		return errors.Join(emit([]byte("one "), false), emit([]byte("two"), true))
+	}}})
+	answer, whole := w.Finish(), new(strings.Builder)
+	err := answer.Stream.Write(func(piece []byte, _ bool) error {
+		_, err := whole.Write(piece)
+		return err
+	})
+	got, readErr := io.ReadAll(firstPart(t, answer.Header[0].Value, strings.NewReader(whole.String())))
+	if want := "HTTP/1.1 200 OK\r\n\r\none two"; string(got) != want || err != nil || readErr != nil {
+		t.Errorf("got %q, %v, %v; want %q", got, err, readErr, want)
+	}
 }

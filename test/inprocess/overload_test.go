@@ -91,7 +91,7 @@ func TestSlowScansOfOneTableHoldUpNoOther(t *testing.T) {
 
 const largeRowBytes = 60 << 10
 
-func (c *cluster) fillLarge(partitions, rows int) {
+func (c *cluster) fillLargeRows(partitions, rows int) {
 	for i := range partitions * rows {
 		large := op(entity.Insert, fmt.Sprint("p", i/rows), fmt.Sprintf("%03d", i%rows), i)
 		large.Entity.Properties[1].Value = entity.Binary(make([]byte, largeRowBytes))
@@ -116,7 +116,7 @@ func admitted(t *testing.T, r *router.Router, table string) (context.Context, *r
 func TestAPageIsAsLargeAsThereIsRoomFor(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, 1, 4, partition.Config{})
-	c.fillLarge(1, 40)
+	c.fillLargeRows(1, 40)
 	r := c.smallRouter()
 	for _, q := range []router.Query{{Filter: "PartitionKey eq 'p0'"}, {}, {Filter: "PartitionKey eq 'p0'", PageSize: 30}, {PageSize: 30}} {
 		for taken, want := range map[int][2]int{0: {18, 18}, 2 << 20: {5, 9}} {
@@ -147,7 +147,7 @@ func TestAPageIsAsLargeAsThereIsRoomFor(t *testing.T) {
 func TestALargeResultWaitsForRoomAndIsReadAgain(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, 1, 1, partition.Config{})
-	c.fillLarge(1, 4)
+	c.fillLargeRows(1, 4)
 	r := c.smallRouter()
 	for name, read := range map[string]func(context.Context) (rows int, err error){
 		"an entity": func(ctx context.Context) (int, error) {
@@ -193,7 +193,7 @@ func TestALargeResultWaitsForRoomAndIsReadAgain(t *testing.T) {
 func TestAScanKeepsOnlyTheChunksThatItHasRoomFor(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, 1, 16, partition.Config{})
-	c.fillLarge(64, 1)
+	c.fillLargeRows(64, 1)
 	r := c.smallRouter()
 	var mu sync.Mutex
 	reads := map[string]int{}

@@ -10,8 +10,13 @@ import (
 	"trestle/partition/records"
 )
 
+// An iterator holds a block of each level of the store in memory, and a block holds at least one whole value.
+// So a cursor that has to wait for its turn on a value this large gives its iterator up meanwhile.
+const parkedValueBytes = 256 << 10
+
 // cursor walks the wanted positions under one prefix, which is a slot of a table or a value of an index.
 type cursor struct {
+	// iter is nil while the cursor is parked.
 	iter *records.Walker
 	// wanted.Positions loses each span once the cursor has passed it.
 	wanted   keys.SlotSpans
@@ -55,15 +60,35 @@ func (v *view) merge(span keys.Span, prefixes []keys.SlotSpans) iter.Seq[*cursor
 		for _, wanted := range prefixes {
 			c := &cursor{iter: v.walk(wanted.Keys().Intersect(span)), wanted: wanted}
 			if c.iter != nil && v.holds(c.iter, c.settle(c.iter.First())) {
-				heap.Push(&cursors, c)
+				if heap.Push(&cursors, c); len(prefixes) > 1 {
+					v.parkIfLarge(c)
+				}
 			}
 		}
-		for len(cursors) > 0 && v.err == nil && yield(cursors[0]) {
-			if least := cursors[0]; v.holds(least.iter, least.settle(least.iter.Next())) {
-				heap.Fix(&cursors, 0)
-			} else {
+		for len(cursors) > 0 && v.resume(cursors[0], span) && yield(cursors[0]) {
+			least := cursors[0]
+			if !v.holds(least.iter, least.settle(least.iter.Next())) {
 				heap.Pop(&cursors)
+			} else if heap.Fix(&cursors, 0); cursors[0] != least {
+				v.parkIfLarge(least)
 			}
 		}
 	}
+}
+
+func (v *view) parkIfLarge(c *cursor) {
+	if value := c.iter.LazyValue(); value.Len() >= parkedValueBytes {
+		c.position = bytes.Clone(c.position)
+		v.release(c.iter.Iterator)
+		c.iter = nil
+	}
+}
+
+// resume puts a parked cursor back on its key. It is false after an error.
+func (v *view) resume(c *cursor, span keys.Span) bool {
+	if c.iter == nil {
+		c.iter = v.walk(c.wanted.Keys().Intersect(span))
+		return c.iter != nil && v.holds(c.iter, c.settle(c.iter.SeekGE(slices.Concat(c.wanted.Prefix, c.position))))
+	}
+	return v.err == nil
 }

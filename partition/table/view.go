@@ -2,6 +2,7 @@ package table
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -42,6 +43,14 @@ func (v *view) walk(span keys.Span) *records.Walker {
 		return v.gaps.Walk(opened, span)
 	}
 	return nil
+}
+
+// release closes an iterator early. It must not be the first.
+func (v *view) release(opened *pebble.Iterator) {
+	v.iters = slices.DeleteFunc(v.iters, func(other *pebble.Iterator) bool { return other == opened })
+	if err := opened.Close(); err != nil {
+		v.err = err
+	}
 }
 
 // iterator is a Pebble iterator or a Walker.

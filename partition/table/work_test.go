@@ -3,8 +3,11 @@ package table
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
+
+	"github.com/cockroachdb/pebble/v2"
 
 	"trestle/partition/entity"
 	"trestle/partition/keys"
@@ -132,5 +135,28 @@ func TestASortKeepsAFewMegabytesOfLongValues(t *testing.T) {
 			n--
 		}
 		scan.From = chunk.Next
+	}
+}
+
+func TestAScanOfLargeEntitiesKeepsFewIteratorsOpen(t *testing.T) {
+	const entities = 40
+	x := newTrial(t)
+	x.layout.Slots = keys.DefaultSlots
+	for n := range entities {
+		op := x.op(entity.Insert, "", entity.Property{Name: "B", Value: entity.Binary(make([]byte, parkedValueBytes))})
+		op.Key = keys.TableOf(x.layout).Key(keys.Position(fmt.Sprintf("%02d", n), ""))
+		x.mustWrite(op)
+	}
+	for _, rows := range []uint32{10, entities} {
+		r := x.read(t.Context(), x.store, x.scanOf("", nil, rows))
+		holding := slices.DeleteFunc(slices.Clone(r.iters), func(iter *pebble.Iterator) bool { return !iter.Valid() || len(iter.Value()) < parkedValueBytes })
+		if x.check(r.close()); len(holding) > 1 || len(r.chunk.Rows) != int(rows) {
+			t.Fatalf("%d iterators are on a value, after %d rows", len(holding), len(r.chunk.Rows))
+		}
+		for n, row := range r.chunk.Rows {
+			if partitionKey, _, _ := keys.SplitPosition(row.Position); partitionKey != fmt.Sprintf("%02d", n) {
+				t.Fatalf("row %d is %s", n, partitionKey)
+			}
+		}
 	}
 }

@@ -114,9 +114,10 @@ func TestAHeavyWriteHoldsUpOnlyItsOwnTableAndOtherHeavyOnes(t *testing.T) {
 			go func() {
 				turn, got := try(1, 1<<20, blobs(16, entity.MaxBinaryBytes))
 				defer turn.end()
-				if got == "true after 0s" {
+				switch got {
+				case "true after 0s":
 					refusedAtOnce.Add(1)
-				} else if got == "false after 0s" {
+				case "false after 0s":
 					admitted.Add(1)
 					time.Sleep(time.Minute)
 				}

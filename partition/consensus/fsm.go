@@ -57,11 +57,11 @@ func (f fsm) apply(logs []*raft.Log) []*Entry {
 		// Those that hold a place always finish, and a group that stops must still apply what it was handed.
 		release, _ := f.cfg.Transport.backlog.admit(context.Background(), "")
 		defer release()
-		loaded, err := *logs[0], error(nil)
-		if loaded.Data, err = f.log.load(loaded.Index, loaded.Term); err != nil {
+		data, err := f.log.load(logs[0].Index, logs[0].Term)
+		if err != nil {
 			f.cfg.Fail(fmt.Errorf("range %d: %w", f.cfg.RangeID, err))
 		}
-		logs = []*raft.Log{&loaded}
+		logs = []*raft.Log{{Index: logs[0].Index, Term: logs[0].Term, Type: raft.LogCommand, Data: data}}
 	}
 	entries := make([]*Entry, len(logs))
 	for i, log := range logs {

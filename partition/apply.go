@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -26,8 +27,8 @@ type application struct {
 	next  *clusterpb.RangeState
 	// afterwards is work that needs the store just as the last command leaves it, and so ends the run.
 	afterwards func()
-	// large is set once the batch has a place among the node's large ones.
-	large bool
+	// These are set once the batch has a place among the node's large ones, and once it is its one huge one.
+	large, huge bool
 }
 
 // Apply writes the commands' effects together with the new state record, and doesn't sync them:
@@ -52,7 +53,7 @@ func (a *application) run(entries []*consensus.Entry) []*consensus.Entry {
 		a.growLarge()
 	}
 	if a.table != nil {
-		a.table.OnLarge = a.growLarge
+		a.table.OnLarge, a.table.OnHuge = a.growLarge, a.growHuge
 	}
 	a.node.must(a.node.store.writeSized(expected, pebble.NoSync, func(batch *pebble.Batch) error {
 		for a.batch = batch; len(entries) > 0 && a.afterwards == nil && batch.Len() < applyBatchBytes; {
@@ -74,6 +75,9 @@ func (a *application) run(entries []*consensus.Entry) []*consensus.Entry {
 		}
 		return err
 	}))
+	if a.huge {
+		<-a.node.budget.hugeApply
+	}
 	if a.large {
 		<-a.node.budget.largeApplies
 	}
@@ -88,6 +92,15 @@ func (a *application) growLarge() {
 	if !a.large {
 		a.large = true
 		a.node.budget.largeApplies <- struct{}{}
+	}
+}
+
+// growHuge waits until no other huge batch is being made, or is still in memory.
+func (a *application) growHuge() {
+	if !a.huge {
+		a.huge = true
+		a.node.budget.hugeApply <- struct{}{}
+		_ = a.node.store.awaitFlushes(context.Background()) // Only the context could make it fail.
 	}
 }
 

@@ -39,6 +39,8 @@ func (cfg *Config) share(divisor int64) int64 { return cmp.Or(cfg.Memory, Defaul
 type budget struct {
 	// largeApplies has a place for each batch that may be above table.LargeBytes.
 	largeApplies chan struct{}
+	// hugeApply has one, for a write that a cluster of version 3 must apply in one batch, however large.
+	hugeApply    chan struct{}
 	small, large lane
 	// heavy is held by the one command that may be staged, until it is finished.
 	heavy  *semaphore.Weighted
@@ -51,8 +53,8 @@ type budget struct {
 func newBudget(cfg *Config) *budget {
 	with := promauto.With(cfg.Metrics)
 	b := &budget{
-		largeApplies: make(chan struct{}, max(1, cfg.share(applyShare)/largeApplyBytes)), heavy: semaphore.NewWeighted(1),
-		tables: tableLocks{inUse: make(map[tableInRange]tableLock)},
+		largeApplies: make(chan struct{}, max(1, cfg.share(applyShare)/largeApplyBytes)), hugeApply: make(chan struct{}, 1),
+		heavy: semaphore.NewWeighted(1), tables: tableLocks{inUse: make(map[tableInRange]tableLock)},
 		refused: with.NewCounter(prometheus.CounterOpts{
 			Name: "trestle_writes_refused_busy_total", Help: "Writes that this node refused as their leader, because too many were waiting.",
 		}),

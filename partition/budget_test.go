@@ -160,6 +160,22 @@ func TestOnlyAFewLargeBatchesAreMadeAtOnce(t *testing.T) {
 	})
 }
 
+func TestOnlyOneWriteOfAnEarlierReleaseIsHugeAtATime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, huge := newLoneReplica(t), writeTo(1, entity.Insert, 8, blobs(15, entity.MaxBinaryBytes))
+		huge.GetWrite().MayStage = false
+		r.node.budget.hugeApply <- struct{}{}
+		go r.applyAll(huge)
+		if synctest.Wait(); r.state.Load().Size > 0 {
+			t.Fatal("it did not wait")
+		}
+		<-r.node.budget.hugeApply
+		if time.Sleep(time.Minute); r.state.Load().Size < table.StagedBytes || len(r.node.budget.hugeApply) > 0 {
+			t.Error("it was not applied, or has kept its place")
+		}
+	})
+}
+
 // A replica that replays its log meets this, as does one whose leader took a heavy write for a light one.
 func TestACommandBehindAStagedWriteFinishesItInManyBatches(t *testing.T) {
 	const rows = 30

@@ -39,6 +39,8 @@ type Machine struct {
 	deleted atomic.Uint64
 	// OnLarge, if set, is called before a write holds more than LargeBytes of effects. It may wait.
 	OnLarge func()
+	// OnHuge, if set, is called before one that may not be staged adds more than StagedBytes to a batch. It may wait too.
+	OnHuge func()
 }
 
 // Load returns the machine of a range whose records are in store.

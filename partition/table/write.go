@@ -24,6 +24,13 @@ func (m *Machine) write(batch *pebble.Batch, state *clusterpb.RangeState, write 
 		return clusterpb.Refused(clusterpb.Refusal_REFUSAL_TABLE_DROPPED), nil
 	}
 	outcome, _, err := m.writeChecked(batch, state, write, proposed)
+	// An earlier release must never meet a staged write. Taking all its steps in this batch leaves no trace of them.
+	for !write.MayStage && m.staging.left[write.TableId] > 0 && err == nil {
+		if m.OnHuge != nil {
+			m.OnHuge()
+		}
+		err = m.ContinueWrite(batch, state, write.TableId)
+	}
 	return outcome, err
 }
 
@@ -49,7 +56,7 @@ func (m *Machine) writeChecked(batch *pebble.Batch, state *clusterpb.RangeState,
 			if cost.Add(s.OpCost(op, len(stored))); cost.Effects > LargeBytes && m.OnLarge != nil {
 				m.OnLarge()
 			}
-			staged = write.MayStage && cost.Effects > StagedBytes
+			staged = len(write.Ops) > 1 && cost.Effects > StagedBytes
 			c := &checked[i]
 			if c.storedBytes = len(stored); exists && !staged {
 				if change.remove(op.Key, stored); len(s.indexes()) > 0 {

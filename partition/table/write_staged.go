@@ -47,9 +47,12 @@ func (m *Machine) loadStaged(store pebble.Reader) error {
 
 // stage stores operations that have been checked. A merge into nothing, or into an expired entity, becomes a replace.
 func (m *Machine) stage(batch *pebble.Batch, state *clusterpb.RangeState, write *clusterpb.Write, checked []checkedOp) error {
-	m.staging.mu.Lock()
-	m.staging.unfinished = append(m.staging.unfinished, write.TableId)
-	m.staging.mu.Unlock()
+	// Otherwise it ends in this batch. A reader that waited for it would propose a step, which an earlier release can't apply.
+	if write.MayStage {
+		m.staging.mu.Lock()
+		m.staging.unfinished = append(m.staging.unfinished, write.TableId)
+		m.staging.mu.Unlock()
+	}
 	m.staging.left[write.TableId] = len(write.Ops)
 	for i, op := range write.Ops {
 		kind := entity.InsertOrReplace

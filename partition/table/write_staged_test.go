@@ -61,11 +61,38 @@ func withManyIndexes(t *testing.T) (*trial, *clusterpb.Command) {
 func TestAStagedWriteStoresTheSameInSmallBatches(t *testing.T) {
 	for name, prepare := range map[string]func(*testing.T) (*trial, *clusterpb.Command){"merges": withLargeEntities, "indexes": withManyIndexes} {
 		t.Run(name, func(t *testing.T) {
+			singly, cmd := prepare(t)
+			want := &clusterpb.Outcome{Timestamp: max(cmd.Time, singly.state.Clock+1)}
+			for _, op := range cmd.GetWrite().Ops {
+				if op.Timestamp == nil {
+					op.Timestamp = new(want.Timestamp)
+				}
+				one := writeOf(op)
+				one.Time, want.Timestamp = cmd.Time, *op.Timestamp
+				singly.apply(one)
+			}
+			singly.state.Clock = want.Timestamp
+			wantSame := func(x *trial) {
+				t.Helper()
+				if x.state.Index = singly.state.Index; !proto.Equal(x.state, singly.state) || !slices.EqualFunc(x.contents(), singly.contents(), bytes.Equal) {
+					t.Errorf("the stores differ; the state is %v, want %v", x.state, singly.state)
+				}
+				if len(x.Unfinished()) > 0 {
+					t.Errorf("reads still wait for %v", x.Unfinished())
+				}
+			}
 			whole, cmd := prepare(t)
-			want := whole.apply(cmd)
+			whole.OnHuge = func() {
+				if len(whole.Unfinished()) > 0 {
+					t.Error("reads wait for a write that may not be staged")
+				}
+			}
+			whole.apply(cmd)
+			wantSame(whole)
+
 			x, cmd := prepare(t)
 			cmd.GetWrite().MayStage = true
-			if got := x.apply(cmd); !proto.Equal(got, want) || want.Timestamp == 0 {
+			if got := x.apply(cmd); !proto.Equal(got, want) {
 				t.Fatalf("the outcome is %v, want %v", got, want)
 			}
 			for steps := 0; x.HasStaged(); steps++ {
@@ -82,12 +109,7 @@ func TestAStagedWriteStoresTheSameInSmallBatches(t *testing.T) {
 			if x.largestBatch > StagedBytes || whole.largestBatch < 2*StagedBytes {
 				t.Errorf("the largest batch has %d bytes, against %d for the whole", x.largestBatch, whole.largestBatch)
 			}
-			if x.state.Index = whole.state.Index; !proto.Equal(x.state, whole.state) || !slices.EqualFunc(x.contents(), whole.contents(), bytes.Equal) {
-				t.Errorf("the stores differ; the state is %v, want %v", x.state, whole.state)
-			}
-			if len(x.Unfinished()) > 0 {
-				t.Errorf("reads still wait for %v", x.Unfinished())
-			}
+			wantSame(x)
 		})
 	}
 }

@@ -168,7 +168,7 @@ func (r *remains) readTail(from *opened) (err error) {
 	if len(r.Damage) == 0 {
 		_ = r.noteDamage(err) // It is damage, since nothing else has been found.
 	}
-	gapless := false
+	var gapless bool
 	if r.tail, gapless, err = consensus.ReadPatchyTail(log, r.state.Index, r.state.Term); !gapless {
 		r.damaged, r.state.CommandsAhead = true, 0
 	}

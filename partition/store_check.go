@@ -61,7 +61,8 @@ func eachState(db pebble.Reader, visit func(*clusterpb.RangeState) error) error 
 		return err
 	}
 	for valid := iter.First(); valid && err == nil; {
-		rangeID, state, found := keys.RangeOf(iter.Key()), new(clusterpb.RangeState), false
+		rangeID, state := keys.RangeOf(iter.Key()), new(clusterpb.RangeState)
+		var found bool
 		if found, err = records.Get(db, keys.State(rangeID), state); found && err == nil {
 			err = visit(state)
 		}

@@ -133,7 +133,7 @@ func (s *Seals) change(edit func()) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	edit()
-	out := append(s.encoded[:0], make([]byte, sealsHeaderSize)...)
+	out := slices.Grow(s.encoded[:0], sealsHeaderSize)[:sealsHeaderSize]
 	for name, seal := range s.byName {
 		kind := byte(0)
 		if seal.inPlace {

@@ -90,7 +90,7 @@ func open(f folder, development bool) (*Dir, error) {
 	}
 	if !f.has(identityFile) && !f.has(spareIdentityFile) {
 		err = d.create(development)
-	} else if err = d.load(); err == nil && !(d.holds(identityFile, d.identity) && d.holds(spareIdentityFile, d.identity)) {
+	} else if err = d.load(); err == nil && (!d.holds(identityFile, d.identity) || !d.holds(spareIdentityFile, d.identity)) {
 		err = d.writeIdentity(d.identity)
 	}
 	if err != nil {

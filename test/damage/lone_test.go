@@ -13,12 +13,11 @@ import (
 var lone = harness.Options{Nodes: 1, InitFlags: []string{"--replicas", "1", "--ranges", "2"}}
 
 // copyOf returns a node of a cluster of its own, not yet started, with a copy of another's directory.
-func copyOf(t *testing.T, original *harness.Node) (*harness.Cluster, *harness.Node) {
-	c := harness.NewCluster(t, harness.Options{})
-	n := c.AddNode()
+func copyOf(t *testing.T, original *harness.Node) *harness.Node {
+	n := harness.NewCluster(t, harness.Options{}).AddNode()
 	n.Key = original.Key
 	check(t, os.CopyFS(n.Dir, os.DirFS(original.Dir)))
-	return c, n
+	return n
 }
 
 // servesOrStops starts a node, and reports whether it has read all its files and serves. Meanwhile it must give no wrong answer.
@@ -90,7 +89,7 @@ func TestEachFileOfALoneNodeIsDamagedInEachWay(t *testing.T) {
 			}
 			t.Run(strings.ReplaceAll(file, "/", " ")+" "+damage.Name, func(t *testing.T) {
 				t.Parallel()
-				_, n := copyOf(t, original)
+				n := copyOf(t, original)
 				damage.To(t, filepath.Join(n.Dir, file), 0.5)
 				before := hashes(t, n.Dir)
 				if servesOrStops(t, n, want) {
@@ -151,7 +150,7 @@ func TestALogCleaner(t *testing.T) {
 	n := c.Nodes[0]
 
 	n.Kill()
-	_, killed := copyOf(t, n)
+	killed := copyOf(t, n)
 	if deleteLogs(t, killed); servesOrStops(t, killed, want) {
 		t.Fatal("a killed node serves without its logs")
 	}
@@ -195,7 +194,7 @@ func TestADamagedManifestWithoutSeals(t *testing.T) {
 		"cut":            func(n *harness.Node) { harness.Cut.To(t, n.Newest("state", "MANIFEST-*"), 0.9) },
 		"without marker": func(n *harness.Node) { harness.Delete.To(t, n.Newest("state", "marker.manifest*"), 0) },
 	} {
-		_, n := copyOf(t, c.Nodes[0])
+		n := copyOf(t, c.Nodes[0])
 		damage(n)
 		before := hashes(t, n.Dir)
 		if servesOrStops(t, n, want) {

@@ -57,6 +57,9 @@ func (r *Router) Sync(ctx context.Context) error {
 	}
 	for r.syncs.Do(ctx) != nil {
 		if !rounds.Pause(ctx, minPause) || r.ctx.Err() != nil {
+			if r.isLed(ctx, r.directory.route(keys.CatalogID)) {
+				return tooSlow(false)
+			}
 			return unavailable()
 		}
 	}

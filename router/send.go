@@ -81,7 +81,7 @@ func (r *Router) send(ctx context.Context, rt *route, req *clusterpb.CallRequest
 		node = search.next(ctx, resp.Leader)
 	}
 	if !failed && r.isLed(ctx, rt) {
-		return nil, tooSlow(req)
+		return nil, tooSlow(req.InDoubt)
 	}
 	return nil, unanswered(req)
 }
@@ -105,8 +105,8 @@ func (r *Router) isLed(ctx context.Context, rt *route) bool {
 	return resp.GetLeader() != ""
 }
 
-func tooSlow(req *clusterpb.CallRequest) *errcode.Error {
-	if req.InDoubt {
+func tooSlow(inDoubt bool) *errcode.Error {
+	if inDoubt {
 		return errcode.New(errcode.OperationTimedOut, "The server is busy, and did not confirm the write in time. It may or may not have happened.")
 	}
 	return errcode.New(errcode.ServerBusy, "The server is busy, and did not carry out the request in time. Try again later.")

@@ -57,10 +57,10 @@ func (n *Node) serveClients() error {
 	n.serve("gRPC", func() error { return n.public.Serve(n.listeners.public) })
 
 	n.rest = rest.NewServer(n.router, authenticator, rest.Options{
-		Domain: n.cfg.Domain, TrustedProxies: n.cfg.TrustedProxies, KeyIsPublished: n.cfg.Development, Logger: n.cfg.Logger, Recorder: n.recorder,
+		TLS: n.cfg.TLS, Domain: n.cfg.Domain, TrustedProxies: n.cfg.TrustedProxies, KeyIsPublished: n.cfg.Development,
+		Logger: n.cfg.Logger, Recorder: n.recorder,
 	})
 	n.rest.Handler = n.guardDevelopment(n.rest.Handler, n.listeners.rest)
-	n.rest.TLSConfig = n.cfg.TLS.Clone()
 	n.serve("REST", func() error {
 		listener := rest.ChargeHeaders(n.listeners.rest, n.router.Uploads())
 		if n.cfg.TLS != nil {

@@ -5,6 +5,7 @@ package rest
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -36,6 +37,8 @@ const (
 
 // Options configures a server.
 type Options struct {
+	// TLS, if set, is for ServeTLS.
+	TLS *tls.Config
 	// Domain, if set, lets clients address an account as the host ACCOUNT.Domain.
 	Domain string
 	// TrustedProxies are the peers whose X-Forwarded-For and X-Forwarded-Proto are believed.
@@ -54,11 +57,15 @@ func NewServer(r *router.Router, a *auth.Authenticator, o Options) *http.Server 
 		o.Recorder = monitor.NewRecorder(nil, o.Logger, 0)
 	}
 	o.Domain = strings.ToLower(strings.Trim(o.Domain, "."))
-	// HTTP/2 would let one connection have many requests under way, each with buffers that no queue could count.
-	var protocols http.Protocols
-	protocols.SetHTTP1(true)
+	// The limits count one request for each connection. So HTTP/2 is kept to that, and to clients that have nothing else.
+	if o.TLS = o.TLS.Clone(); o.TLS != nil {
+		o.TLS.NextProtos = []string{"http/1.1", "h2"}
+	}
 	return &http.Server{
-		Protocols:         &protocols,
+		TLSConfig: o.TLS,
+		HTTP2: &http.HTTP2Config{
+			MaxConcurrentStreams: 1, MaxReadFrameSize: 16 << 10, MaxReceiveBufferPerConnection: pieceBytes, MaxReceiveBufferPerStream: pieceBytes,
+		},
 		ConnContext:       conns.WithConn,
 		ConnState:         followState,
 		Handler:           &handler{r, a, o},

@@ -162,9 +162,13 @@ func TestLargeHeadersWaitForRoomAndSmallOnesDoNot(t *testing.T) {
 			}()
 			go func() {
 				defer func() { _ = client.Close() }()
-				if answer, err := http.ReadResponse(bufio.NewReader(client), nil); err == nil && answer.StatusCode == http.StatusServiceUnavailable {
+				answer, err := http.ReadResponse(bufio.NewReader(client), nil)
+				if err != nil || answer.Body.Close() != nil {
+					return
+				}
+				if answer.StatusCode == http.StatusServiceUnavailable {
 					busy.Add(1)
-				} else if err == nil && ending != "" {
+				} else if ending != "" {
 					answered.Add(1)
 				}
 			}()

@@ -40,7 +40,7 @@ func openPipe(t *testing.T, answer func(context.Context, *tablepb.Call) ([]byte,
 			return t.Context().Err()
 		}
 	}
-	unheld := func(ctx context.Context, call *tablepb.Call) ([]byte, hold, error) {
+	var unheld answerFunc = func(ctx context.Context, call *tablepb.Call) ([]byte, hold, error) {
 		response, err := answer(ctx, call)
 		return response, hold{}, err
 	}

@@ -11,8 +11,8 @@ import (
 )
 
 func frameOf(kind, flags byte, stream uint32, payload ...byte) []byte {
-	header := append(binary.BigEndian.AppendUint32(nil, uint32(len(payload)))[1:], kind, flags)
-	return append(binary.BigEndian.AppendUint32(header, stream), payload...)
+	length := binary.BigEndian.AppendUint32(nil, uint32(len(payload)))[1:]
+	return slices.Concat(length, []byte{kind, flags}, binary.BigEndian.AppendUint32(nil, stream), payload)
 }
 
 type readerConn struct {

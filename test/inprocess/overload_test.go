@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -148,15 +150,25 @@ func TestALargeResultWaitsForRoomAndIsReadAgain(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, 1, 1, partition.Config{})
 	c.fillLargeRows(1, 4)
+	for i := range 100 {
+		small := op(entity.Insert, "small", fmt.Sprint(i), i)
+		small.Entity.Properties[1].Value = entity.Binary(make([]byte, 2000))
+		check(t, c.write(t.Context(), small))
+	}
 	r := c.smallRouter()
-	for name, read := range map[string]func(context.Context) (rows int, err error){
-		"an entity": func(ctx context.Context) (int, error) {
+	for name, read := range map[string]func(context.Context) (whole bool, err error){
+		"an entity": func(ctx context.Context) (bool, error) {
 			_, err := r.Get(ctx, account, tableName, "p0", "000", nil)
-			return 4, err
+			return true, err
 		},
-		"a page": func(ctx context.Context) (int, error) {
+		"a page": func(ctx context.Context) (bool, error) {
 			page, err := r.Query(ctx, account, tableName, router.Query{Filter: "PartitionKey eq 'p0'"})
-			return len(page.Entities), err
+			return len(page.Entities) == 4, err
+		},
+		// It is within the size that is assured, so it is not cut short.
+		"a page of small rows": func(ctx context.Context) (bool, error) {
+			page, err := r.Query(ctx, account, tableName, router.Query{Filter: "PartitionKey eq 'small'"})
+			return len(page.Entities) == 100, err
 		},
 	} {
 		_, other := admitted(t, r, "others")
@@ -182,8 +194,8 @@ func TestALargeResultWaitsForRoomAndIsReadAgain(t *testing.T) {
 			}
 			return call()
 		})
-		if rows, err := read(ctx); err != nil || rows != 4 {
-			t.Errorf("%s once there was room: got %d rows, %v", name, rows, err)
+		if whole, err := read(ctx); err != nil || !whole {
+			t.Errorf("%s once there was room: whole %v, %v", name, whole, err)
 		}
 		room.Release()
 	}
@@ -209,12 +221,8 @@ func TestAScanKeepsOnlyTheChunksThatItHasRoomFor(t *testing.T) {
 	ctx, _ := admitted(t, r, tableName)
 	page, err := r.Query(ctx, account, tableName, router.Query{PageSize: 12})
 	check(t, err)
-	total := 0
-	for _, count := range reads {
-		total += count
-	}
-	if total == len(reads) || total > 3*16 {
-		t.Errorf("%d rows were read %d times; want some dropped, and read again only when needed", len(reads), total)
+	if most := slices.Max(slices.Collect(maps.Values(reads))); most != 2 {
+		t.Errorf("a row was read at most %d times; want some dropped, and read again only when needed", most)
 	}
 	c.setIntercept(nil)
 	for i, e := range c.all(router.Query{})[:12] {

@@ -2,7 +2,6 @@ package odata
 
 import (
 	"bytes"
-	"slices"
 
 	"trestle/partition/entity"
 	"trestle/partition/errcode"
@@ -62,20 +61,6 @@ func (e *Encoder) open(set, suffix string, room int) document {
 	return d.text("odata.metadata", e.Base+"/$metadata#"+set+suffix+e.Select.suffix)
 }
 
-// maxReserveBytes bounds the room set aside for a list on the evidence of its first item.
-const maxReserveBytes = 4 << 20
-
-func (e *Encoder) list(set string, count int, members func(d document, i int) document) []byte {
-	d := append(e.open(set, "", 0), `"value":[`...)
-	for i := range count {
-		d = append(members(append(d, '{'), i).closed('}'), ',')
-		if i == 0 {
-			d = slices.Grow(d, min(len(d)*(count-1), maxReserveBytes))
-		}
-	}
-	return append(d.closed(']'), '}')
-}
-
 // Entity returns the JSON of one entity.
 func (e *Encoder) Entity(table string, item *entity.Entity) []byte {
 	room := 0
@@ -85,11 +70,6 @@ func (e *Encoder) Entity(table string, item *entity.Entity) []byte {
 	return e.entityMembers(e.open(table, element, room), table, item).closed('}')
 }
 
-// Entities returns the JSON of a page of entities.
-func (e *Encoder) Entities(table string, items []entity.Entity) []byte {
-	return e.list(table, len(items), func(d document, i int) document { return e.entityMembers(d, table, &items[i]) })
-}
-
 // Table returns the JSON of one table.
 func (e *Encoder) Table(name string) []byte {
 	return e.tableMembers(e.open(tablesName, element, 0), name).closed('}')
@@ -97,7 +77,11 @@ func (e *Encoder) Table(name string) []byte {
 
 // Tables returns the JSON of a page of tables.
 func (e *Encoder) Tables(names []string) []byte {
-	return e.list(tablesName, len(names), func(d document, i int) document { return e.tableMembers(d, names[i]) })
+	d := append(e.open(tablesName, "", 0), `"value":[`...)
+	for _, name := range names {
+		d = append(e.tableMembers(append(d, '{'), name).closed('}'), ',')
+	}
+	return append(d.closed(']'), '}')
 }
 
 func (e *Encoder) tableMembers(d document, name string) document {

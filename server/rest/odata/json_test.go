@@ -130,7 +130,9 @@ func BenchmarkEncodePage(b *testing.B) {
 	}
 	page, encoder := slices.Repeat([]entity.Entity{e}, 1000), Encoder{Level: MinimalMetadata}
 	for b.Loop() {
-		b.SetBytes(int64(len(encoder.Entities("T", page))))
+		size := 0
+		_ = encoder.StreamEntities("T", page, func(piece []byte, _ bool) error { size += len(piece); return nil })
+		b.SetBytes(int64(size))
 	}
 }
 

@@ -9,7 +9,7 @@ import (
 )
 
 // A Walker looks at the cost of only its first moves. Later ones share a gap's cost with the rows before them.
-const watchedMoves = 16
+const watchedMoves = 4
 
 // Walker is an iterator that seeks past known gaps, and reports unknown ones. It keeps to one direction between seeks.
 //
@@ -52,9 +52,9 @@ func (w *Walker) SeekGE(key []byte) bool {
 	return w.wentForward(w.forwardFrom(2*passed, key))
 }
 
-// Next moves to the next key. Unlike Pebble's Next, NextPrefix seeks past a key's old versions.
+// Next moves to the next key.
 func (w *Walker) Next() bool {
-	valid := w.piece%2 == 0 && w.NextPrefix()
+	valid := w.piece%2 == 0 && w.Iterator.Next()
 	return w.wentForward(valid || w.Error() == nil && w.forwardFrom(w.piece+1, w.span.Start))
 }
 

@@ -2,7 +2,6 @@ package table
 
 import (
 	"bytes"
-	"container/heap"
 	"iter"
 	"slices"
 
@@ -40,36 +39,44 @@ func (c *cursor) settle(valid bool) bool {
 	return false
 }
 
+// cursorHeap has the least position first. With container/heap, calls through its interface took a fifth of a scan's time.
 type cursorHeap []*cursor
 
-func (h cursorHeap) Len() int           { return len(h) }
-func (h cursorHeap) Less(i, j int) bool { return bytes.Compare(h[i].position, h[j].position) < 0 }
-func (h cursorHeap) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
-func (h *cursorHeap) Push(c any)        { *h = append(*h, c.(*cursor)) }
-
-func (h *cursorHeap) Pop() any {
-	last := (*h)[len(*h)-1]
-	*h = (*h)[:len(*h)-1]
-	return last
+// sink moves the first cursor down to its place.
+func (h cursorHeap) sink() {
+	moved, at := h[0], 0
+	for child := 1; child < len(h); child = 2*at + 1 {
+		if child+1 < len(h) && bytes.Compare(h[child+1].position, h[child].position) < 0 {
+			child++
+		}
+		if bytes.Compare(moved.position, h[child].position) <= 0 {
+			break
+		}
+		h[at], at = h[child], child
+	}
+	h[at] = moved
 }
 
 // merge yields the keys under several prefixes that lie in span, in the order of their positions.
 func (v *view) merge(span keys.Span, prefixes []keys.SlotSpans) iter.Seq[*cursor] {
 	return func(yield func(*cursor) bool) {
-		var cursors cursorHeap
+		cursors := make(cursorHeap, 0, len(prefixes))
 		for _, wanted := range prefixes {
 			c := &cursor{iter: v.walk(wanted.Keys().Intersect(span)), wanted: wanted}
 			if c.iter != nil && v.holds(c.iter, c.settle(c.iter.First())) {
-				if heap.Push(&cursors, c); len(prefixes) > 1 {
+				if cursors = append(cursors, c); len(prefixes) > 1 {
 					v.parkIfLarge(c)
 				}
 			}
 		}
+		slices.SortFunc(cursors, func(a, b *cursor) int { return bytes.Compare(a.position, b.position) })
 		for len(cursors) > 0 && v.resume(cursors[0], span) && yield(cursors[0]) {
-			least := cursors[0]
+			least, last := cursors[0], len(cursors)-1
 			if !v.holds(least.iter, least.settle(least.iter.Next())) {
-				heap.Pop(&cursors)
-			} else if heap.Fix(&cursors, 0); cursors[0] != least {
+				if cursors[0], cursors = cursors[last], cursors[:last]; last > 0 {
+					cursors.sink()
+				}
+			} else if cursors.sink(); v.sawLarge && cursors[0] != least {
 				v.parkIfLarge(least)
 			}
 		}

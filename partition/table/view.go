@@ -17,6 +17,8 @@ type view struct {
 	gaps  records.Known
 	iters []*pebble.Iterator
 	err   error
+	// sawLarge is set once a value has been read that a cursor would park on.
+	sawLarge bool
 }
 
 // open returns nil after an error, or for an empty span.
@@ -72,6 +74,7 @@ func (v *view) value(at iterator) ([]byte, bool) {
 	if err != nil {
 		v.err = err
 	}
+	v.sawLarge = v.sawLarge || len(value) >= parkedValueBytes
 	return value, v.err == nil
 }
 

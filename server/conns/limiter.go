@@ -2,6 +2,7 @@
 package conns
 
 import (
+	"cmp"
 	"context"
 	"net"
 	"sync"
@@ -15,7 +16,7 @@ import (
 const (
 	// A full Limiter replaces up to this many connections a second, which soon clears the system's backlog.
 	turnover = 2048
-	// A stranger that the node is not waiting for may be waiting for the node, but not for this long.
+	// A stranger has this long, unless the node is waiting for it and there are many such.
 	strangerPatience = 5 * time.Second
 )
 
@@ -90,7 +91,7 @@ func (l *Limiter) tryAdmit(raw net.Conn, weight int) (admitted, victim *Conn) {
 
 // victim looks at every connection, so that a request need not keep a list in order.
 func (l *Limiter) victim() *Conn {
-	var stranger, known *Conn
+	var stale, silent, known *Conn
 	strangers := 0
 	for c := range l.open {
 		trusted, idle := c.trusted.Load(), c.idle()
@@ -101,15 +102,17 @@ func (l *Limiter) victim() *Conn {
 		case c.calls.Load() > 0 || idle < l.grace:
 		case trusted:
 			known = longerIdle(known, c)
-		case c.reading.Load() || idle > strangerPatience:
-			stranger = longerIdle(stranger, c)
+		case idle > strangerPatience:
+			stale = longerIdle(stale, c)
+		case c.reading.Load():
+			silent = longerIdle(silent, c)
 		}
 	}
-	// With many strangers, one of them will soon do.
-	if stranger != nil || strangers > l.capacity/4 {
-		return stranger
+	// A few young strangers are likely to be clients that are slow to begin. Of many, one will soon do.
+	if strangers > l.capacity/2 {
+		return cmp.Or(stale, silent)
 	}
-	return known
+	return cmp.Or(stale, known)
 }
 
 func longerIdle(a, b *Conn) *Conn {

@@ -129,3 +129,14 @@ func TestTheStoreKeepsItsDescriptors(t *testing.T) {
 		}
 	}
 }
+
+func TestASlowClientAmongBusyOnesIsNotTakenForAFlood(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, start := NewLimiter(capacity), time.Now()
+		slow := connect(t, l, 1)
+		connect(t, l, capacity-1).Begin()
+		if connect(t, l, 1); slow.isOpen() || time.Since(start) < strangerPatience {
+			t.Errorf("after %v it is open: %v", time.Since(start), slow.isOpen())
+		}
+	})
+}

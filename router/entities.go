@@ -70,13 +70,16 @@ func (r *Router) Get(ctx context.Context, account, table, partitionKey, rowKey s
 	if err != nil {
 		return entity.Entity{}, err
 	}
-	for room := roomOf(ctx); ; {
-		found, size, err := r.get(ctx, account, table, keys.Position(partitionKey, rowKey), selected)
-		if err != nil || room.need(size.cost()) {
-			return found, err
+	room := roomOf(ctx)
+	for cost := r.stampedes.expectedCost(account, table); ; {
+		if cost > 0 && !room.hope(cost) {
+			if err := r.stampedes.await(ctx, room, account, table, cost); err != nil {
+				return entity.Entity{}, err
+			}
 		}
-		if err := room.await(ctx, size.cost()); err != nil {
-			return entity.Entity{}, err
+		found, size, err := r.get(ctx, account, table, keys.Position(partitionKey, rowKey), selected)
+		if cost = size.cost(); err != nil || room.need(cost) {
+			return found, err
 		}
 	}
 }

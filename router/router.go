@@ -43,6 +43,7 @@ type Router struct {
 	logger     *slog.Logger
 	pools      pools
 	pageLimits pageLimits
+	stampedes  stampedes
 	rates      rateLimits
 
 	ctx        context.Context

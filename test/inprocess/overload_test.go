@@ -257,3 +257,47 @@ func TestOnlyARangeWithoutALeaderBlamesItsMajority(t *testing.T) {
 	}
 	eventually(t, "the majority is blamed", func() bool { return strings.Contains(failure(), "majority") })
 }
+
+func TestAStampedeOnLargeEntitiesWaitsBeforeItReads(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 1, 1, partition.Config{})
+	c.fillLargeRows(1, 1)
+	check(t, c.router.CreateTable(t.Context(), account, "others"))
+	r := c.smallRouter()
+	var reads atomic.Int64
+	c.setIntercept(func(req *clusterpb.CallRequest, call caller) (*clusterpb.CallResponse, error) {
+		if req.GetGet() != nil {
+			reads.Add(1)
+		}
+		return call()
+	})
+	// isRead reports whether a point read gets as far as the range.
+	isRead := func(table string) bool {
+		ctx, room := admitted(t, r, table)
+		defer room.Release()
+		ctx, cancel := context.WithTimeout(ctx, 50*time.Millisecond)
+		defer cancel()
+		before := reads.Load()
+		_, err := r.Get(ctx, account, table, "p0", "none", nil)
+		return reads.Load() > before || !errors.Is(err, admission.ErrFull)
+	}
+	_, other := admitted(t, r, "hog")
+	other.Keep(13 << 18)
+	var calling sync.WaitGroup
+	for i := range int64(16) {
+		ctx, room := admitted(t, r, tableName)
+		calling.Go(func() {
+			defer room.Release()
+			_, _ = r.Get(ctx, account, tableName, "p0", "000", nil)
+		})
+		eventually(t, "the caller has read its entity", func() bool { return reads.Load() > i })
+	}
+	eventually(t, "a later caller waits first", func() bool { return !isRead(tableName) })
+	if !isRead("others") {
+		t.Error("a read of another table waits too")
+	}
+	other.Release()
+	if calling.Wait(); !isRead(tableName) {
+		t.Error("a read still waits after the stampede")
+	}
+}

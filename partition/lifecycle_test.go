@@ -2,7 +2,6 @@ package partition
 
 import (
 	"context"
-	"io"
 	"slices"
 	"testing"
 
@@ -40,16 +39,7 @@ func TestASnapshotReplacesAllThatTheReplicaHad(t *testing.T) {
 	defer func() { noError(t, snapshot.Close()) }()
 	var sent []string
 	header := &clusterpb.SnapshotRequest_Header{To: soloMember, Term: 100, State: snapshot.State()}
-	_, err = host{behind.Node}.InstallSnapshot(t.Context(), header, func() ([]*consensus.Pair, error) {
-		pairs, err := snapshot.Next()
-		if err == nil && len(pairs) == 0 {
-			return nil, io.EOF
-		}
-		for _, pair := range pairs {
-			sent = append(sent, string(pair.Key))
-		}
-		return pairs, err
-	})
+	_, err = host{behind.Node}.InstallSnapshot(t.Context(), header, streamOf(snapshot, func(pair *consensus.Pair) { sent = append(sent, string(pair.Key)) }))
 	noError(t, err)
 	if got := behind.storedKeys(); !slices.Equal(got, sent) {
 		t.Errorf("the snapshot had %q, and the store has %q", sent, got)

@@ -198,6 +198,24 @@ func TestSalvageAppliesATailAsItsRangeWould(t *testing.T) {
 	}
 }
 
+func TestSalvageFinishesAStagedWrite(t *testing.T) {
+	heavy := func(time int64, prefix string) *clusterpb.Command {
+		cmd := &clusterpb.Command{Time: time, Kind: &clusterpb.Command_Write{Write: &clusterpb.Write{TableId: notes, MayStage: true}}}
+		for i := range 8 {
+			op := &clusterpb.Write_Op{Kind: uint32(entity.Insert), Key: keyOf(notes, fmt.Sprint(prefix, i)), Properties: entity.EncodeProperties(blobs(15, entity.MaxBinaryBytes))}
+			cmd.GetWrite().Ops = append(cmd.GetWrite().Ops, op)
+		}
+		return cmd
+	}
+	stored := newWreck(t, "a").holdsCatalog().holds(rangeOf(1, "", ""), heavy(100, "a"))
+	if staged, err := records.Occupied(stored.state, keys.StagedOps(1)); !staged {
+		t.Fatalf("the write was not staged: %v", err)
+	}
+	const entities = "a0@100 a1@100 a2@100 a3@100 a4@100 a5@100 a6@100 a7@100"
+	salvage(t, "1 through 100", entities, stored)
+	salvage(t, "1 through 100", entities, newWreck(t, "a").holdsCatalog().holds(rangeOf(1, "", "")).logs(1, 1, heavy(100, "a")))
+}
+
 func TestSalvagePrefersTheHigherTermToTheLongerLog(t *testing.T) {
 	a := newWreck(t, "a").holdsCatalog().holds(rangeOf(1, "", "")).logs(1, 3, put("new", 200))
 	b := newWreck(t, "b").holds(rangeOf(1, "", "")).logs(1, 2, put("deposed", 100), put("deposed", 110))

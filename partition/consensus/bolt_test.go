@@ -84,8 +84,9 @@ func TestADamagedBoltFileIsWholeOrRefused(t *testing.T) {
 		}
 		check(t, storage.Close())
 	}
-	if refused < 20 {
-		t.Errorf("only %d of %d damaged files were refused", refused, len(damaged))
+	// Some of the damage is to free pages.
+	if refused < 20 || refused == len(damaged) {
+		t.Errorf("%d of %d damaged files were refused", refused, len(damaged))
 	}
 }
 

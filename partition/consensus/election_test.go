@@ -126,6 +126,14 @@ func TestACandidateThatTakesNewVotersDoesNotWinWithTheOldQuorum(t *testing.T) {
 	}
 }
 
+func TestAPreVoteThatCameToNothingDoesNotHoldUpALaterCampaign(t *testing.T) {
+	t.Parallel()
+	g := newTestGroup(t, []*clusterpb.Member{member(1), member(2), member(3)}, refuseAll)
+	g.preVote.Store(&candidacy{term: 2, lastIndex: 10, lastTerm: 1})
+	check(t, g.append(1, &clusterpb.Append{PreviousIndex: 10, PreviousTerm: 1, Entries: []*clusterpb.Append_Entry{{Term: 1, Type: uint32(raft.LogNoop)}}}))
+	check(t, g.checkQuorumIsCurrent(&raft.RequestVoteRequest{Term: 2, LastLogIndex: 11, LastLogTerm: 1}))
+}
+
 func TestAVoterHearsACandidateThatItDoesNotYetKnowAsOne(t *testing.T) {
 	t.Parallel()
 	joining := member(3)

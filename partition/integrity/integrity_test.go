@@ -268,6 +268,9 @@ func TestABadBlockCostsOnlyItsKeys(t *testing.T) {
 	check(t, err)
 	name := slices.MaxFunc(slices.Collect(maps.Keys(listed)), func(a, b string) int { return int(listed[a][0].Size) - int(listed[b][0].Size) })
 	check(t, storeOn(disk).CheckTables(s.DB, AtFullSpeed))
+	if wrong, _ := scavenged(t, Scavenge{Store: storeOn(disk), ManifestIsWhole: true}, s.want); wrong > 0 {
+		t.Errorf("%d keys are wrong before any damage", wrong)
+	}
 	rewrite(t, disk, "/state/"+name, flipAt(middle))
 	if err := storeOn(disk).CheckTables(s.DB, AtFullSpeed); !IsDamage(err) || !strings.Contains(err.Error(), name) {
 		t.Errorf("checking the tables gave %v", err)

@@ -26,3 +26,25 @@ func TestHealthNamesTheCatalogApartFromTheRanges(t *testing.T) {
 		}
 	}
 }
+
+func TestANodeIsSparedOnlyByAMajorityOfOthersWithALeader(t *testing.T) {
+	for _, c := range []struct {
+		voters, healthy, leader string
+		spared                  bool
+	}{
+		{"a b c", "b c", "b", true},
+		{"a b c", "a b", "b", false},
+		{"a b c", "b c", "", false},
+		{"a b c", "a b c", "a", false},
+		{"a b c d", "b c", "b", false},
+		{"b c d", "", "", true},
+	} {
+		r := &RangeStatus{Range: &RangeDescriptor{Id: 1}, Healthy: strings.Fields(c.healthy), Leader: c.leader}
+		for node := range strings.FieldsSeq(c.voters) {
+			r.Range.Members = append(r.Range.Members, &Member{Node: node, Voter: true})
+		}
+		if err := (&StatusResponse{Ranges: []*RangeStatus{r}}).CanSpare("a"); (err == nil) != c.spared {
+			t.Errorf("%+v: %v", c, err)
+		}
+	}
+}

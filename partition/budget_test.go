@@ -126,6 +126,7 @@ func TestAHeavyWriteHoldsUpOnlyItsOwnTableAndOtherHeavyOnes(t *testing.T) {
 		}
 		wantBusy("a small write among a flood of large ones", 2, 100, "false after 0s")
 		time.Sleep(2 * time.Minute)
+		synctest.Wait()
 		if b := r.node.budget; admitted.Load() != 7 || refusedAtOnce.Load() != 68 || len(b.tables.inUse) > 0 {
 			t.Errorf("%d MiB were proposed and %d refused at once, and %d locks are left", admitted.Load(), refusedAtOnce.Load(), len(b.tables.inUse))
 		}

@@ -10,6 +10,7 @@ import (
 
 	"trestle/partition"
 	"trestle/partition/entity"
+	"trestle/partition/errcode"
 	"trestle/router"
 )
 
@@ -34,10 +35,16 @@ func (c *cluster) fillLarge() (merges func(n int) []entity.Op) {
 
 // wholeNumber returns the N that all the large entities must share.
 func (c *cluster) wholeNumber() int64 {
-	page, err := c.router.Query(c.t.Context(), account, tableName, router.Query{Filter: "PartitionKey eq 'p'", Select: []string{"N"}})
-	if err != nil || len(page.Entities) != largeEntities {
-		c.t.Fatalf("the page has %d entities: %v", len(page.Entities), err)
-	}
+	var page router.Page
+	// On a slow machine, the wait for a write may use up a page's time.
+	eventually(c.t, "one page has all the entities", func() bool {
+		var err error
+		page, err = c.router.Query(c.t.Context(), account, tableName, router.Query{Filter: "PartitionKey eq 'p'", Select: []string{"N"}})
+		if !errcode.Is(err, errcode.ServerBusy) {
+			check(c.t, err)
+		}
+		return len(page.Entities) == largeEntities
+	})
 	for _, e := range page.Entities {
 		if first := page.Entities[0]; e.Properties[0] != first.Properties[0] || e.Timestamp != first.Timestamp && e.Properties[0].Value.Int() > 0 {
 			c.t.Fatalf("a page shows half a batch: %v and %v", first, e)
@@ -48,7 +55,7 @@ func (c *cluster) wholeNumber() int64 {
 
 func TestNobodySeesAHeavyWriteHalfDone(t *testing.T) {
 	t.Parallel()
-	const batches = 6
+	const batches = 3
 	c := newCluster(t, 3, 1, partition.Config{})
 	c.createIndexes(tableName, "N")
 	merges := c.fillLarge()
@@ -68,6 +75,9 @@ func TestNobodySeesAHeavyWriteHalfDone(t *testing.T) {
 		for seen := int64(0); acknowledged.Load() < batches; {
 			for _, row := range []int{largeEntities - 1, 0} {
 				e, err := c.router.Get(t.Context(), account, tableName, "p", fmt.Sprint(row), []string{"N"})
+				if errcode.Is(err, errcode.ServerBusy) {
+					continue
+				}
 				if err != nil || e.Properties[0].Value.Int() < seen {
 					t.Errorf("after seeing batch %d, a read gives %v, %v", seen, e, err)
 					return

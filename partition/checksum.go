@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
+	"google.golang.org/protobuf/proto"
 
 	"trestle/partition/entity"
 	"trestle/partition/keys"
@@ -119,17 +120,23 @@ func (r *replica) noteScrub(v *view, checksum []byte) {
 		scrub.Correction = &clusterpb.CorrectSum{UnknownAt: sum.UnknownAt, Error: sum.Value - v.sum}
 	}
 	r.node.metrics.rangeScrubs.Inc()
+	r.changeScrubs(func(scrubs *clusterpb.Scrubs) {
+		scrubs.Latest = append(scrubs.Latest, scrub)
+		slices.SortStableFunc(scrubs.Latest, func(a, b *clusterpb.Scrub) int {
+			return cmp.Or(cmp.Compare(a.Index, b.Index), cmp.Compare(a.CommandsAhead, b.CommandsAhead))
+		})
+		scrubs.Latest = scrubs.Latest[max(0, len(scrubs.Latest)-keptScrubs):]
+	})
+}
 
+func (r *replica) changeScrubs(change func(*clusterpb.Scrubs)) {
 	r.checksums.storing.Lock()
 	defer r.checksums.storing.Unlock()
 	if r.stopped.Load() {
 		return
 	}
-	latest := append(slices.Clone(r.checksums.scrubs.Load().Latest), scrub)
-	slices.SortStableFunc(latest, func(a, b *clusterpb.Scrub) int {
-		return cmp.Or(cmp.Compare(a.Index, b.Index), cmp.Compare(a.CommandsAhead, b.CommandsAhead))
-	})
-	scrubs := &clusterpb.Scrubs{Latest: latest[max(0, len(latest)-keptScrubs):]}
+	scrubs := proto.CloneOf(r.checksums.scrubs.Load())
+	change(scrubs)
 	r.node.must(r.node.store.write(pebble.Sync, func(batch *pebble.Batch) error { return records.Put(batch, keys.Scrubs(r.rangeID), scrubs) }))
 	r.checksums.scrubs.Store(scrubs)
 }
@@ -139,13 +146,6 @@ func (r *replica) loadScrubs() error {
 	_, err := records.Get(r.node.store.state, keys.Scrubs(r.rangeID), scrubs)
 	r.checksums.scrubs.Store(scrubs)
 	return err
-}
-
-// forgetScrubs comes between a replica's stop and the end of its state, of which they tell.
-func (r *replica) forgetScrubs() {
-	r.checksums.storing.Lock()
-	defer r.checksums.storing.Unlock()
-	r.node.must(r.node.store.state.Delete(keys.Scrubs(r.rangeID), pebble.NoSync))
 }
 
 // checksum waits for the hash that an entry called for. It returns nil if this replica made none.

@@ -47,6 +47,8 @@ type Config struct {
 	ClusterVersion func() uint32
 	// Elected, if set, is told each time that one of the node's replicas becomes its range's leader. It must not wait.
 	Elected func(rangeID uint64)
+	// SetAside makes a folder that nothing deletes, has fill write a store in it, and returns where it is. It is for a replica that differs from the others.
+	SetAside func(rangeID uint64, fill func(storePath string) error) (string, error)
 	// Restart, if set, replaces the process once the store is marked as damaged. Otherwise the process exits.
 	Restart func() error
 	Logger  *slog.Logger

@@ -232,6 +232,9 @@ func (n *Node) checkFree(s *seat, span keys.Span) error {
 	return nil
 }
 
+// Greet has this node and another check and note each other's lineage.
+func (n *Node) Greet(ctx context.Context, node string) { n.transport.Greet(ctx, node) }
+
 // NodeGone tells the replicas that another node refuses connections, and so leads nothing.
 func (n *Node) NodeGone(node string) {
 	for _, r := range n.replicas() {

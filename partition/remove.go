@@ -31,12 +31,11 @@ func (n *Node) removeIfLeftOut(r *replica) {
 	}
 	// Once it has stopped, neither its members nor its span can change.
 	n.must(s.stop())
-	if r.state.Load().GetMembersIndex() > current.MembersIndex {
+	if r.state.Load().GetMembersIndex() > current.MembersIndex || r.retireState(n.ctx) != nil {
 		n.must(n.open(s))
 		return
 	}
 
-	r.forgetScrubs()
 	// The tombstone goes in with the deletion, and before the vote is dropped with the log.
 	// Otherwise a late call could make the same replica anew, and it could vote twice in one term.
 	s.record = &clusterpb.ReplicaRecord{Replica: r.self.Replica, Removed: true}

@@ -27,7 +27,9 @@ func (n *Node) Report(ctx context.Context) (*clusterpb.NodeReport, error) {
 			return nil, errors.New("the disk has stalled")
 		}
 		replica := &clusterpb.ReplicaReport{RangeId: r.rangeID, Replica: r.self.Replica, State: r.state.Load()}
-		replica.Scrubbing, replica.Scrubs = r.checksums.running.Load() > 0, r.checksums.scrubs.Load().Latest
+		replica.Scrubbing = r.checksums.running.Load() > 0
+		scrubs := r.checksums.scrubs.Load()
+		replica.Scrubs, replica.Disputed = scrubs.Latest, scrubs.Disputed
 		replica.AtRest = r.group.Committed() == replica.State.GetIndex()
 		if r.group.IsLeader() {
 			replica.Leader = r.leaderReport(replica.State)

@@ -9,6 +9,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"trestle/partition/integrity"
+	"trestle/partition/keys"
 	"trestle/partition/rounds"
 )
 
@@ -56,6 +57,9 @@ func (n *Node) scrubFiles() {
 	for {
 		began := time.Now()
 		err := errors.Join(n.store.files(stateFolder).CheckTables(n.store.state, read), n.store.files(logFolder).CheckTables(n.store.log, read))
+		if r := n.replica(keys.CatalogID); r != nil {
+			err = errors.Join(err, r.group.CheckLog())
+		}
 		if integrity.IsDamage(err) {
 			// A recovery can then use what is in memory too.
 			n.must(errors.Join(err, n.store.flush()))

@@ -81,6 +81,9 @@ func (r *replica) serve(ctx context.Context, req *clusterpb.CallRequest, resp *c
 		sum, err := r.checksum(ctx, kind.Checksum)
 		resp.Kind = &clusterpb.CallResponse_Checksum{Checksum: sum}
 		return err
+	case *clusterpb.CallRequest_Dispute:
+		r.dispute(kind.Dispute.Copies)
+		return nil
 	case *clusterpb.CallRequest_Command:
 		outcome, err := r.command(ctx, kind.Command, req.InDoubt)
 		resp.Kind = &clusterpb.CallResponse_Outcome{Outcome: outcome}

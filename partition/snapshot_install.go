@@ -82,7 +82,9 @@ func (h host) InstallSnapshot(ctx context.Context, header *clusterpb.SnapshotReq
 	if err := h.claim(s, span); err != nil {
 		return 0, err
 	}
-	old.forgetScrubs()
+	if err := old.retireState(ctx); err != nil {
+		return 0, err
+	}
 	h.must(files.ingest(spansOf(s.rangeID, span)))
 	h.metrics.snapshotsInstalled.Inc()
 	h.cfg.Logger.Info("installed snapshot", "range", s.rangeID, "index", state.Index)

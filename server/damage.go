@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"trestle/partition/integrity"
+	"trestle/partition/keys"
 	"trestle/partition/rounds"
 	"trestle/proto/clusterpb"
 	"trestle/server/balance"
@@ -24,6 +26,7 @@ const (
 	statusTimeout   = 3 * time.Second
 
 	setAsideInterval = 5 * time.Second
+	greetingInterval = time.Second
 )
 
 // startAnew replaces a damaged node with a new one in the same place, which the cluster then rebuilds as after a lost disk.
@@ -108,16 +111,43 @@ func askStatus(ctx context.Context, cfg Config, address string) (*clusterpb.Stat
 	return clusterpb.NewAdminServiceClient(conn).Status(ctx, &clusterpb.StatusRequest{})
 }
 
-// watchSetAside keeps the size of the files that were set aside, for as long as there are any.
+func (n *Node) setAsideReplica(rangeID uint64, fill func(storePath string) error) (string, error) {
+	defer func() { n.setAside.Store(n.dir.SetAsideBytes()) }()
+	return n.dir.SetAsideCopy(time.Now(), rangeID, fill)
+}
+
+// watchSetAside keeps the size of the files that were set aside, which an operator may delete.
 func (n *Node) watchSetAside() error {
 	promauto.With(n.metrics).NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "trestle_set_aside_bytes", Help: "Size of the damaged files that the node has set aside in its data directory.",
 	}, func() float64 { return float64(n.setAside.Load()) })
 	n.setAside.Store(n.dir.SetAsideBytes())
 	n.background.Go(func() {
-		for n.setAside.Load() > 0 && rounds.Pause(n.ctx, setAsideInterval) {
-			n.setAside.Store(n.dir.SetAsideBytes())
+		for rounds.Pause(n.ctx, setAsideInterval) {
+			if n.setAside.Load() > 0 {
+				n.setAside.Store(n.dir.SetAsideBytes())
+			}
 		}
 	})
 	return nil
+}
+
+// greetPeers lets nodes that share no range, as with one replica of each, find out that one of them was put back.
+// A starting node greets every other, and the catalog's leader then keeps up with them all.
+func (n *Node) greetPeers() {
+	if n.cfg.RouterOnly || n.WaitReady(n.ctx) != nil {
+		return
+	}
+	for starting := true; starting || rounds.Pause(n.ctx, greetingInterval); starting = false {
+		if !starting && !n.replicas.Leads(keys.CatalogID) {
+			continue
+		}
+		var greeting sync.WaitGroup
+		for _, peer := range n.router.Catalog().Nodes() {
+			if peer.Id != n.dir.Node() && !peer.Dead {
+				greeting.Go(func() { n.replicas.Greet(n.ctx, peer.Id) })
+			}
+		}
+		greeting.Wait()
+	}
 }

@@ -85,6 +85,7 @@ func start(cfg Config) (*Node, error) {
 			return nil, errors.Join(err, n.close())
 		}
 	}
+	n.background.Go(n.greetPeers)
 	return n, nil
 }
 

@@ -24,9 +24,9 @@ import (
 // Bolt has no checksums on its data, goes back one transaction if its newest header is damaged, and panics or faults
 // on a page that makes no sense. So this keeps a hash of each entry, checks each read against it, and seals their sum.
 type boltLog struct {
-	store *raftboltdb.BoltStore
-	name  string
-	seal  integrity.Digest
+	store      *raftboltdb.BoltStore
+	path, name string
+	seal       integrity.Digest
 	// written is called after each write.
 	written func()
 
@@ -38,6 +38,7 @@ type boltLog struct {
 	vote []byte
 	// digest is the sum of the hashes and of the vote's.
 	digest uint64
+	closed bool
 }
 
 // OpenBolt opens a log for writing, and makes it if need be. If it may be damaged, ReadBolt must have checked it.
@@ -73,7 +74,7 @@ func ReadBolt(path string, seal integrity.Digest) (Storage, error) {
 }
 
 func openBolt(path string, seal integrity.Digest, options *bbolt.Options) (*boltLog, error) {
-	l := &boltLog{name: filepath.Base(path), seal: seal}
+	l := &boltLog{path: path, name: filepath.Base(path), seal: seal}
 	err := l.guard(func() (err error) {
 		if options.ReadOnly {
 			if err := checkBoltPages(path); err != nil {
@@ -239,4 +240,37 @@ func (l *boltLog) SetVote(vote []byte) error {
 	return l.change(added, func() error { return l.store.Set([]byte(keyVote), vote) })
 }
 
-func (l *boltLog) Close() error { return l.store.Close() }
+// check reads the whole file again.
+func (l *boltLog) check() error {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	if l.closed {
+		return nil
+	}
+	again := &boltLog{store: l.store}
+	err := l.guard(func() error {
+		if err := checkBoltPages(l.path); err != nil {
+			return l.unreadable(err)
+		}
+		return l.unreadable(again.load())
+	})
+	if err == nil && again.digest != l.digest {
+		return l.changed()
+	}
+	return err
+}
+
+// CheckLog reads all of the replica's log, if that has a file of its own.
+func (g *Group) CheckLog() error {
+	if own, ok := g.cfg.Storage.(*boltLog); ok {
+		return own.check()
+	}
+	return nil
+}
+
+func (l *boltLog) Close() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.closed = true
+	return l.store.Close()
+}

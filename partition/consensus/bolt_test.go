@@ -10,6 +10,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/hashicorp/raft"
+	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 
 	"trestle/partition/integrity"
 )
@@ -63,7 +64,7 @@ func TestADamagedBoltFileIsWholeOrRefused(t *testing.T) {
 
 	damaged := [][]byte{{}, whole[:100], whole[:8192], whole[:16384]}
 	for page := 0; page < len(whole); page += 4096 {
-		for _, at := range []int{0, 8, 10, 20, 24, 29, 33, 64, 75, 90, 130, 1500} {
+		for _, at := range []int{0, 8, 10, 12, 16, 18, 20, 24, 29, 33, 64, 75, 90, 130, 1500} {
 			flipped := slices.Clone(whole)
 			flipped[page+at] ^= 0x10
 			damaged = append(damaged, flipped)
@@ -83,6 +84,14 @@ func TestADamagedBoltFileIsWholeOrRefused(t *testing.T) {
 			t.Errorf("damage %d: the file opened with the vote %q, and other entries or %v", i, vote, err)
 		}
 		check(t, storage.Close())
+
+		// What passes must also be safe to write to.
+		log, err := raftboltdb.NewBoltStore(file.path)
+		check(t, err)
+		check(t, errors.Join(log.StoreLogs(entries(15, 2, 2, 2, 2, 2, 2, 2, 2)), log.Close(), checkBoltPages(file.path)))
+		if info, err := os.Stat(file.path); err != nil || info.Size() > int64(2*len(whole)) {
+			t.Fatalf("damage %d: a write has left the file as %v, %v", i, info, err)
+		}
 	}
 	// Some of the damage is to free pages.
 	if refused < 20 || refused == len(damaged) {
@@ -95,6 +104,7 @@ func TestAnEntryThatChangesInAnOpenBoltFileIsNotServed(t *testing.T) {
 	storage := file.open()
 	defer storage.Close()
 	check(t, storage.StoreLogs([]*raft.Log{{Index: 5, Term: 1, Data: []byte("the entry")}}))
+	check(t, storage.(*boltLog).check())
 	content, err := os.ReadFile(file.path)
 	check(t, err)
 	raw, err := os.OpenFile(file.path, os.O_WRONLY, 0)
@@ -103,5 +113,8 @@ func TestAnEntryThatChangesInAnOpenBoltFileIsNotServed(t *testing.T) {
 	check(t, errors.Join(err, raw.Close()))
 	if err := storage.GetLog(5, new(raft.Log)); !integrity.IsDamage(err) {
 		t.Errorf("reading the entry gave %v", err)
+	}
+	if err := storage.(*boltLog).check(); !integrity.IsDamage(err) {
+		t.Errorf("checking the file gave %v", err)
 	}
 }

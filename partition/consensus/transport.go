@@ -81,6 +81,14 @@ func (t *Transport) call(ctx context.Context, call *clusterpb.RaftCall) (*cluste
 	return reply, err
 }
 
+// Greet exchanges frames with a node, for the sake of the Standing in them. The call is for no replica, and is refused.
+func (t *Transport) Greet(ctx context.Context, node string) {
+	ctx, cancel := context.WithTimeout(ctx, controlTimeout)
+	defer cancel()
+	link := t.link(route{node, ControlLane})
+	_, _ = link.Call(ctx, &clusterpb.RaftCall{Id: link.NewID()}, 0)
+}
+
 func (t *Transport) link(r route) *raftLink {
 	t.mu.Lock()
 	defer t.mu.Unlock()

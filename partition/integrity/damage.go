@@ -11,6 +11,7 @@ import (
 	"io"
 	"io/fs"
 	"strings"
+	"syscall"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -28,7 +29,14 @@ func Damaged(format string, args ...any) error { return &DamageError{fmt.Sprintf
 // A read ends early only in a table file that has been cut.
 func IsDamage(err error) bool {
 	_, ours := errors.AsType[*DamageError](err)
-	return ours || pebble.IsCorruptionError(err) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
+	return ours || pebble.IsCorruptionError(err) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || isBadSector(err)
+}
+
+// isBadSector reports whether the disk could not read part of a file, or the file system found that it fails a checksum.
+// If the whole disk has gone, no mark can be written either, and so the node merely stops.
+func isBadSector(err error) bool {
+	failure, ok := errors.AsType[*fs.PathError](err)
+	return ok && failure.Op == "read" && (errors.Is(failure.Err, syscall.EIO) || errors.Is(failure.Err, syscall.EBADMSG))
 }
 
 // markFile keeps a store out of use once damage has been found in it, since the next run might not meet it as soon.

@@ -3,11 +3,13 @@ package integrity
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -298,5 +300,38 @@ func TestALogIsReadOnAfterAFault(t *testing.T) {
 	upTo, _ := scavenged(t, Scavenge{Store: storeOn(disk), LastWAL: name}, s.want)
 	if allRead || past == 0 || past > 45 || upTo < 100 {
 		t.Errorf("%d keys are wrong when reading past the fault, and %d when stopping at it", past, upTo)
+	}
+}
+
+func TestABadSectorIsDamageAndCostsOnlyItsBlock(t *testing.T) {
+	disk := vfs.NewMem()
+	s := openBusy(t, disk, 1)
+	s.work(200)
+	check(t, s.Flush())
+	s.close()
+	table, manifest := newest(t, disk, IsTable), newest(t, disk, isManifest)
+	failing := func(name string, from, to int64) Store {
+		return storeOn(errorfs.Wrap(disk, errorfs.InjectorFunc(func(op errorfs.Op) error {
+			if op.Kind == errorfs.OpFileReadAt && strings.HasSuffix(op.Path, name) && from <= op.Offset && op.Offset < to {
+				return &fs.PathError{Op: "read", Path: op.Path, Err: syscall.EIO}
+			}
+			return nil
+		})))
+	}
+	if broken, _ := brokenOn(t, failing(manifest, 0, 1).Disk); !slices.Equal(broken, []string{"state/" + manifest}) {
+		t.Errorf("%q are broken", broken)
+	}
+	store := failing(table, 50_000, 54_096)
+	db, err := store.OpenToRead()
+	check(t, err)
+	defer db.Close()
+	if err := store.CheckTables(db, AtFullSpeed); !IsDamage(err) || !strings.Contains(err.Error(), table+" has a part that the disk cannot read") {
+		t.Errorf("checking the tables gave %v", err)
+	}
+	if wrong, allRead := scavenged(t, Scavenge{Store: store, ManifestIsWhole: true}, s.want); wrong > 15 || allRead {
+		t.Errorf("%d keys are wrong, and all was read: %v", wrong, allRead)
+	}
+	if IsDamage(&fs.PathError{Op: "write", Err: syscall.EIO}) {
+		t.Error("a failed write is taken for damage")
 	}
 }

@@ -92,10 +92,11 @@ func (s Store) readWAL(name string, stopAtFault bool, into *changes) (fault erro
 func nextBlock(file io.ReaderAt, after int64, log uint64) int64 {
 	var header [11]byte
 	for start := (after/walBlockBytes + 1) * walBlockBytes; ; start += walBlockBytes {
-		if _, err := file.ReadAt(header[:], start); err != nil {
+		_, err := file.ReadAt(header[:], start)
+		if err != nil && !isBadSector(err) {
 			return 0
 		}
-		if binary.LittleEndian.Uint32(header[7:]) == uint32(log) {
+		if err == nil && binary.LittleEndian.Uint32(header[7:]) == uint32(log) {
 			return start
 		}
 	}

@@ -57,7 +57,7 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 func ReadSeals(disk vfs.FS, folder string) (*Seals, error) {
 	s := &Seals{disk: disk, folder: folder}
 	content, err := readFile(disk, disk.PathJoin(folder, sealsFile))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err != nil && !errors.Is(err, fs.ErrNotExist) && !isBadSector(err) {
 		return nil, err
 	}
 	s.byName = decodeSeals(content)
@@ -232,6 +232,9 @@ func (s *Seals) checkFile(name string, sealed seal, read Reading) (problem strin
 		return "", nil
 	}
 	found, err := sealOf(read(file), int64(sealed.first))
+	if isBadSector(err) {
+		return "has a part that the disk cannot read", nil
+	}
 	if err == nil && found != sealed {
 		return "has changed since it was written", nil
 	}

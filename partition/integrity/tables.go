@@ -131,6 +131,8 @@ func (s Store) checkTable(name string, parts []pebble.SSTableInfo, read Reading)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return s.damaged(name, "is missing")
+	case isBadSector(err):
+		return s.damaged(name, "has a part that the disk cannot read")
 	case IsDamage(err):
 		return s.damaged(name, "has a block that fails its checksum")
 	default:

@@ -419,69 +419,6 @@ func (x *RangeStatus) GetClockAhead() int64 {
 	return 0
 }
 
-// Copy is one replica of a range whose replicas differ.
-type Copy struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	Node  string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
-	// Copies that are alike have the same checksum.
-	Checksum uint64 `protobuf:"fixed64,2,opt,name=checksum,proto3" json:"checksum,omitempty"`
-	// Absent until a scrub has counted them.
-	Entities      *uint64 `protobuf:"varint,3,opt,name=entities,proto3,oneof" json:"entities,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Copy) Reset() {
-	*x = Copy{}
-	mi := &file_clusterpb_admin_proto_msgTypes[4]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Copy) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Copy) ProtoMessage() {}
-
-func (x *Copy) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[4]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Copy.ProtoReflect.Descriptor instead.
-func (*Copy) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{4}
-}
-
-func (x *Copy) GetNode() string {
-	if x != nil {
-		return x.Node
-	}
-	return ""
-}
-
-func (x *Copy) GetChecksum() uint64 {
-	if x != nil {
-		return x.Checksum
-	}
-	return 0
-}
-
-func (x *Copy) GetEntities() uint64 {
-	if x != nil && x.Entities != nil {
-		return *x.Entities
-	}
-	return 0
-}
-
 type BusyPartition struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Partition     *Partition             `protobuf:"bytes,1,opt,name=partition,proto3" json:"partition,omitempty"`
@@ -492,7 +429,7 @@ type BusyPartition struct {
 
 func (x *BusyPartition) Reset() {
 	*x = BusyPartition{}
-	mi := &file_clusterpb_admin_proto_msgTypes[5]
+	mi := &file_clusterpb_admin_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -504,7 +441,7 @@ func (x *BusyPartition) String() string {
 func (*BusyPartition) ProtoMessage() {}
 
 func (x *BusyPartition) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[5]
+	mi := &file_clusterpb_admin_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -517,7 +454,7 @@ func (x *BusyPartition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BusyPartition.ProtoReflect.Descriptor instead.
 func (*BusyPartition) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{5}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *BusyPartition) GetPartition() *Partition {
@@ -545,7 +482,7 @@ type Partition struct {
 
 func (x *Partition) Reset() {
 	*x = Partition{}
-	mi := &file_clusterpb_admin_proto_msgTypes[6]
+	mi := &file_clusterpb_admin_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -557,7 +494,7 @@ func (x *Partition) String() string {
 func (*Partition) ProtoMessage() {}
 
 func (x *Partition) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[6]
+	mi := &file_clusterpb_admin_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -570,7 +507,7 @@ func (x *Partition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Partition.ProtoReflect.Descriptor instead.
 func (*Partition) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{6}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Partition) GetAccount() string {
@@ -605,7 +542,7 @@ type DrainRequest struct {
 
 func (x *DrainRequest) Reset() {
 	*x = DrainRequest{}
-	mi := &file_clusterpb_admin_proto_msgTypes[7]
+	mi := &file_clusterpb_admin_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -617,7 +554,7 @@ func (x *DrainRequest) String() string {
 func (*DrainRequest) ProtoMessage() {}
 
 func (x *DrainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[7]
+	mi := &file_clusterpb_admin_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -630,7 +567,7 @@ func (x *DrainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainRequest.ProtoReflect.Descriptor instead.
 func (*DrainRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{7}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *DrainRequest) GetNode() string {
@@ -655,7 +592,7 @@ type DrainResponse struct {
 
 func (x *DrainResponse) Reset() {
 	*x = DrainResponse{}
-	mi := &file_clusterpb_admin_proto_msgTypes[8]
+	mi := &file_clusterpb_admin_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -667,7 +604,7 @@ func (x *DrainResponse) String() string {
 func (*DrainResponse) ProtoMessage() {}
 
 func (x *DrainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[8]
+	mi := &file_clusterpb_admin_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -680,7 +617,7 @@ func (x *DrainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainResponse.ProtoReflect.Descriptor instead.
 func (*DrainResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{8}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{7}
 }
 
 // SetReplicasRequest is refused if there are too few nodes.
@@ -693,7 +630,7 @@ type SetReplicasRequest struct {
 
 func (x *SetReplicasRequest) Reset() {
 	*x = SetReplicasRequest{}
-	mi := &file_clusterpb_admin_proto_msgTypes[9]
+	mi := &file_clusterpb_admin_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -705,7 +642,7 @@ func (x *SetReplicasRequest) String() string {
 func (*SetReplicasRequest) ProtoMessage() {}
 
 func (x *SetReplicasRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[9]
+	mi := &file_clusterpb_admin_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -718,7 +655,7 @@ func (x *SetReplicasRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetReplicasRequest.ProtoReflect.Descriptor instead.
 func (*SetReplicasRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{9}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *SetReplicasRequest) GetReplicas() uint32 {
@@ -736,7 +673,7 @@ type SetReplicasResponse struct {
 
 func (x *SetReplicasResponse) Reset() {
 	*x = SetReplicasResponse{}
-	mi := &file_clusterpb_admin_proto_msgTypes[10]
+	mi := &file_clusterpb_admin_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -748,7 +685,7 @@ func (x *SetReplicasResponse) String() string {
 func (*SetReplicasResponse) ProtoMessage() {}
 
 func (x *SetReplicasResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[10]
+	mi := &file_clusterpb_admin_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -761,7 +698,7 @@ func (x *SetReplicasResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetReplicasResponse.ProtoReflect.Descriptor instead.
 func (*SetReplicasResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{10}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{9}
 }
 
 type VerifyRequest struct {
@@ -773,7 +710,7 @@ type VerifyRequest struct {
 
 func (x *VerifyRequest) Reset() {
 	*x = VerifyRequest{}
-	mi := &file_clusterpb_admin_proto_msgTypes[11]
+	mi := &file_clusterpb_admin_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -785,7 +722,7 @@ func (x *VerifyRequest) String() string {
 func (*VerifyRequest) ProtoMessage() {}
 
 func (x *VerifyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[11]
+	mi := &file_clusterpb_admin_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -798,7 +735,7 @@ func (x *VerifyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyRequest.ProtoReflect.Descriptor instead.
 func (*VerifyRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{11}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *VerifyRequest) GetRangeId() uint64 {
@@ -819,7 +756,7 @@ type VerifyResponse struct {
 
 func (x *VerifyResponse) Reset() {
 	*x = VerifyResponse{}
-	mi := &file_clusterpb_admin_proto_msgTypes[12]
+	mi := &file_clusterpb_admin_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -831,7 +768,7 @@ func (x *VerifyResponse) String() string {
 func (*VerifyResponse) ProtoMessage() {}
 
 func (x *VerifyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[12]
+	mi := &file_clusterpb_admin_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -844,7 +781,7 @@ func (x *VerifyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyResponse.ProtoReflect.Descriptor instead.
 func (*VerifyResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{12}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *VerifyResponse) GetIndex() uint64 {
@@ -870,7 +807,7 @@ type UpgradeRequest struct {
 
 func (x *UpgradeRequest) Reset() {
 	*x = UpgradeRequest{}
-	mi := &file_clusterpb_admin_proto_msgTypes[13]
+	mi := &file_clusterpb_admin_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -882,7 +819,7 @@ func (x *UpgradeRequest) String() string {
 func (*UpgradeRequest) ProtoMessage() {}
 
 func (x *UpgradeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[13]
+	mi := &file_clusterpb_admin_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -895,7 +832,7 @@ func (x *UpgradeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpgradeRequest.ProtoReflect.Descriptor instead.
 func (*UpgradeRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{13}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *UpgradeRequest) GetVersion() uint32 {
@@ -913,7 +850,7 @@ type UpgradeResponse struct {
 
 func (x *UpgradeResponse) Reset() {
 	*x = UpgradeResponse{}
-	mi := &file_clusterpb_admin_proto_msgTypes[14]
+	mi := &file_clusterpb_admin_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -925,7 +862,7 @@ func (x *UpgradeResponse) String() string {
 func (*UpgradeResponse) ProtoMessage() {}
 
 func (x *UpgradeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[14]
+	mi := &file_clusterpb_admin_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -938,7 +875,7 @@ func (x *UpgradeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpgradeResponse.ProtoReflect.Descriptor instead.
 func (*UpgradeResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{14}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{13}
 }
 
 type CreateAccountRequest struct {
@@ -950,7 +887,7 @@ type CreateAccountRequest struct {
 
 func (x *CreateAccountRequest) Reset() {
 	*x = CreateAccountRequest{}
-	mi := &file_clusterpb_admin_proto_msgTypes[15]
+	mi := &file_clusterpb_admin_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -962,7 +899,7 @@ func (x *CreateAccountRequest) String() string {
 func (*CreateAccountRequest) ProtoMessage() {}
 
 func (x *CreateAccountRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[15]
+	mi := &file_clusterpb_admin_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -975,7 +912,7 @@ func (x *CreateAccountRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateAccountRequest.ProtoReflect.Descriptor instead.
 func (*CreateAccountRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{15}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *CreateAccountRequest) GetAccount() *Account {
@@ -993,7 +930,7 @@ type CreateAccountResponse struct {
 
 func (x *CreateAccountResponse) Reset() {
 	*x = CreateAccountResponse{}
-	mi := &file_clusterpb_admin_proto_msgTypes[16]
+	mi := &file_clusterpb_admin_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1005,7 +942,7 @@ func (x *CreateAccountResponse) String() string {
 func (*CreateAccountResponse) ProtoMessage() {}
 
 func (x *CreateAccountResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[16]
+	mi := &file_clusterpb_admin_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1018,7 +955,7 @@ func (x *CreateAccountResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateAccountResponse.ProtoReflect.Descriptor instead.
 func (*CreateAccountResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{16}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{15}
 }
 
 type ListAccountsRequest struct {
@@ -1031,7 +968,7 @@ type ListAccountsRequest struct {
 
 func (x *ListAccountsRequest) Reset() {
 	*x = ListAccountsRequest{}
-	mi := &file_clusterpb_admin_proto_msgTypes[17]
+	mi := &file_clusterpb_admin_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1043,7 +980,7 @@ func (x *ListAccountsRequest) String() string {
 func (*ListAccountsRequest) ProtoMessage() {}
 
 func (x *ListAccountsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[17]
+	mi := &file_clusterpb_admin_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1056,7 +993,7 @@ func (x *ListAccountsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAccountsRequest.ProtoReflect.Descriptor instead.
 func (*ListAccountsRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{17}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ListAccountsRequest) GetAfter() string {
@@ -1076,7 +1013,7 @@ type ListAccountsResponse struct {
 
 func (x *ListAccountsResponse) Reset() {
 	*x = ListAccountsResponse{}
-	mi := &file_clusterpb_admin_proto_msgTypes[18]
+	mi := &file_clusterpb_admin_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1088,7 +1025,7 @@ func (x *ListAccountsResponse) String() string {
 func (*ListAccountsResponse) ProtoMessage() {}
 
 func (x *ListAccountsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[18]
+	mi := &file_clusterpb_admin_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1101,7 +1038,7 @@ func (x *ListAccountsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAccountsResponse.ProtoReflect.Descriptor instead.
 func (*ListAccountsResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{18}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ListAccountsResponse) GetAccounts() []*ListAccountsResponse_Entry {
@@ -1120,7 +1057,7 @@ type GetAccountRequest struct {
 
 func (x *GetAccountRequest) Reset() {
 	*x = GetAccountRequest{}
-	mi := &file_clusterpb_admin_proto_msgTypes[19]
+	mi := &file_clusterpb_admin_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1132,7 +1069,7 @@ func (x *GetAccountRequest) String() string {
 func (*GetAccountRequest) ProtoMessage() {}
 
 func (x *GetAccountRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[19]
+	mi := &file_clusterpb_admin_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1145,7 +1082,7 @@ func (x *GetAccountRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetAccountRequest.ProtoReflect.Descriptor instead.
 func (*GetAccountRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{19}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *GetAccountRequest) GetName() string {
@@ -1165,7 +1102,7 @@ type GetAccountResponse struct {
 
 func (x *GetAccountResponse) Reset() {
 	*x = GetAccountResponse{}
-	mi := &file_clusterpb_admin_proto_msgTypes[20]
+	mi := &file_clusterpb_admin_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1177,7 +1114,7 @@ func (x *GetAccountResponse) String() string {
 func (*GetAccountResponse) ProtoMessage() {}
 
 func (x *GetAccountResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[20]
+	mi := &file_clusterpb_admin_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1190,7 +1127,7 @@ func (x *GetAccountResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetAccountResponse.ProtoReflect.Descriptor instead.
 func (*GetAccountResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{20}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *GetAccountResponse) GetAccount() *Account {
@@ -1216,7 +1153,7 @@ type RotateKeyRequest struct {
 
 func (x *RotateKeyRequest) Reset() {
 	*x = RotateKeyRequest{}
-	mi := &file_clusterpb_admin_proto_msgTypes[21]
+	mi := &file_clusterpb_admin_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1228,7 +1165,7 @@ func (x *RotateKeyRequest) String() string {
 func (*RotateKeyRequest) ProtoMessage() {}
 
 func (x *RotateKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[21]
+	mi := &file_clusterpb_admin_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1241,7 +1178,7 @@ func (x *RotateKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RotateKeyRequest.ProtoReflect.Descriptor instead.
 func (*RotateKeyRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{21}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *RotateKeyRequest) GetKey() *SetAccountKey {
@@ -1259,7 +1196,7 @@ type RotateKeyResponse struct {
 
 func (x *RotateKeyResponse) Reset() {
 	*x = RotateKeyResponse{}
-	mi := &file_clusterpb_admin_proto_msgTypes[22]
+	mi := &file_clusterpb_admin_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1271,7 +1208,7 @@ func (x *RotateKeyResponse) String() string {
 func (*RotateKeyResponse) ProtoMessage() {}
 
 func (x *RotateKeyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[22]
+	mi := &file_clusterpb_admin_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1284,7 +1221,7 @@ func (x *RotateKeyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RotateKeyResponse.ProtoReflect.Descriptor instead.
 func (*RotateKeyResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{22}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{21}
 }
 
 type LimitRateRequest struct {
@@ -1296,7 +1233,7 @@ type LimitRateRequest struct {
 
 func (x *LimitRateRequest) Reset() {
 	*x = LimitRateRequest{}
-	mi := &file_clusterpb_admin_proto_msgTypes[23]
+	mi := &file_clusterpb_admin_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1308,7 +1245,7 @@ func (x *LimitRateRequest) String() string {
 func (*LimitRateRequest) ProtoMessage() {}
 
 func (x *LimitRateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[23]
+	mi := &file_clusterpb_admin_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1321,7 +1258,7 @@ func (x *LimitRateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LimitRateRequest.ProtoReflect.Descriptor instead.
 func (*LimitRateRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{23}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *LimitRateRequest) GetLimit() *SetRateLimit {
@@ -1339,7 +1276,7 @@ type LimitRateResponse struct {
 
 func (x *LimitRateResponse) Reset() {
 	*x = LimitRateResponse{}
-	mi := &file_clusterpb_admin_proto_msgTypes[24]
+	mi := &file_clusterpb_admin_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1351,7 +1288,7 @@ func (x *LimitRateResponse) String() string {
 func (*LimitRateResponse) ProtoMessage() {}
 
 func (x *LimitRateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[24]
+	mi := &file_clusterpb_admin_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1364,7 +1301,7 @@ func (x *LimitRateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LimitRateResponse.ProtoReflect.Descriptor instead.
 func (*LimitRateResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{24}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{23}
 }
 
 type DeleteAccountRequest struct {
@@ -1378,7 +1315,7 @@ type DeleteAccountRequest struct {
 
 func (x *DeleteAccountRequest) Reset() {
 	*x = DeleteAccountRequest{}
-	mi := &file_clusterpb_admin_proto_msgTypes[25]
+	mi := &file_clusterpb_admin_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1390,7 +1327,7 @@ func (x *DeleteAccountRequest) String() string {
 func (*DeleteAccountRequest) ProtoMessage() {}
 
 func (x *DeleteAccountRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[25]
+	mi := &file_clusterpb_admin_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1403,7 +1340,7 @@ func (x *DeleteAccountRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteAccountRequest.ProtoReflect.Descriptor instead.
 func (*DeleteAccountRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{25}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *DeleteAccountRequest) GetName() string {
@@ -1429,7 +1366,7 @@ type DeleteAccountResponse struct {
 
 func (x *DeleteAccountResponse) Reset() {
 	*x = DeleteAccountResponse{}
-	mi := &file_clusterpb_admin_proto_msgTypes[26]
+	mi := &file_clusterpb_admin_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1441,7 +1378,7 @@ func (x *DeleteAccountResponse) String() string {
 func (*DeleteAccountResponse) ProtoMessage() {}
 
 func (x *DeleteAccountResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[26]
+	mi := &file_clusterpb_admin_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1454,7 +1391,7 @@ func (x *DeleteAccountResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteAccountResponse.ProtoReflect.Descriptor instead.
 func (*DeleteAccountResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{26}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *DeleteAccountResponse) GetTablesLeft() uint32 {
@@ -1476,7 +1413,7 @@ type VerifyResponse_Replica struct {
 
 func (x *VerifyResponse_Replica) Reset() {
 	*x = VerifyResponse_Replica{}
-	mi := &file_clusterpb_admin_proto_msgTypes[27]
+	mi := &file_clusterpb_admin_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1488,7 +1425,7 @@ func (x *VerifyResponse_Replica) String() string {
 func (*VerifyResponse_Replica) ProtoMessage() {}
 
 func (x *VerifyResponse_Replica) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[27]
+	mi := &file_clusterpb_admin_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1501,7 +1438,7 @@ func (x *VerifyResponse_Replica) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyResponse_Replica.ProtoReflect.Descriptor instead.
 func (*VerifyResponse_Replica) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{12, 0}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{11, 0}
 }
 
 func (x *VerifyResponse_Replica) GetNode() string {
@@ -1537,7 +1474,7 @@ type ListAccountsResponse_Entry struct {
 
 func (x *ListAccountsResponse_Entry) Reset() {
 	*x = ListAccountsResponse_Entry{}
-	mi := &file_clusterpb_admin_proto_msgTypes[28]
+	mi := &file_clusterpb_admin_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1549,7 +1486,7 @@ func (x *ListAccountsResponse_Entry) String() string {
 func (*ListAccountsResponse_Entry) ProtoMessage() {}
 
 func (x *ListAccountsResponse_Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[28]
+	mi := &file_clusterpb_admin_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1562,7 +1499,7 @@ func (x *ListAccountsResponse_Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAccountsResponse_Entry.ProtoReflect.Descriptor instead.
 func (*ListAccountsResponse_Entry) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{18, 0}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{17, 0}
 }
 
 func (x *ListAccountsResponse_Entry) GetName() string {
@@ -1597,7 +1534,7 @@ var File_clusterpb_admin_proto protoreflect.FileDescriptor
 
 const file_clusterpb_admin_proto_rawDesc = "" +
 	"\n" +
-	"\x15clusterpb/admin.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/catalog.proto\x1a\x17clusterpb/command.proto\"\x0f\n" +
+	"\x15clusterpb/admin.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/catalog.proto\x1a\x17clusterpb/command.proto\x1a\x15clusterpb/range.proto\"\x0f\n" +
 	"\rStatusRequest\"\xcf\x01\n" +
 	"\x0eStatusResponse\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x1a\n" +
@@ -1638,12 +1575,7 @@ const file_clusterpb_admin_proto_rawDesc = "" +
 	"\tdiffering\x18\n" +
 	" \x03(\v2\x18.trestle.cluster.v1.CopyR\tdiffering\x12\x1f\n" +
 	"\vclock_ahead\x18\v \x01(\x03R\n" +
-	"clockAhead\"d\n" +
-	"\x04Copy\x12\x12\n" +
-	"\x04node\x18\x01 \x01(\tR\x04node\x12\x1a\n" +
-	"\bchecksum\x18\x02 \x01(\x06R\bchecksum\x12\x1f\n" +
-	"\bentities\x18\x03 \x01(\x04H\x00R\bentities\x88\x01\x01B\v\n" +
-	"\t_entities\"`\n" +
+	"clockAhead\"`\n" +
 	"\rBusyPartition\x12;\n" +
 	"\tpartition\x18\x01 \x01(\v2\x1d.trestle.cluster.v1.PartitionR\tpartition\x12\x12\n" +
 	"\x04load\x18\x02 \x01(\x01R\x04load\"`\n" +
@@ -1726,39 +1658,39 @@ func file_clusterpb_admin_proto_rawDescGZIP() []byte {
 	return file_clusterpb_admin_proto_rawDescData
 }
 
-var file_clusterpb_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_clusterpb_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_clusterpb_admin_proto_goTypes = []any{
 	(*StatusRequest)(nil),              // 0: trestle.cluster.v1.StatusRequest
 	(*StatusResponse)(nil),             // 1: trestle.cluster.v1.StatusResponse
 	(*NodeStatus)(nil),                 // 2: trestle.cluster.v1.NodeStatus
 	(*RangeStatus)(nil),                // 3: trestle.cluster.v1.RangeStatus
-	(*Copy)(nil),                       // 4: trestle.cluster.v1.Copy
-	(*BusyPartition)(nil),              // 5: trestle.cluster.v1.BusyPartition
-	(*Partition)(nil),                  // 6: trestle.cluster.v1.Partition
-	(*DrainRequest)(nil),               // 7: trestle.cluster.v1.DrainRequest
-	(*DrainResponse)(nil),              // 8: trestle.cluster.v1.DrainResponse
-	(*SetReplicasRequest)(nil),         // 9: trestle.cluster.v1.SetReplicasRequest
-	(*SetReplicasResponse)(nil),        // 10: trestle.cluster.v1.SetReplicasResponse
-	(*VerifyRequest)(nil),              // 11: trestle.cluster.v1.VerifyRequest
-	(*VerifyResponse)(nil),             // 12: trestle.cluster.v1.VerifyResponse
-	(*UpgradeRequest)(nil),             // 13: trestle.cluster.v1.UpgradeRequest
-	(*UpgradeResponse)(nil),            // 14: trestle.cluster.v1.UpgradeResponse
-	(*CreateAccountRequest)(nil),       // 15: trestle.cluster.v1.CreateAccountRequest
-	(*CreateAccountResponse)(nil),      // 16: trestle.cluster.v1.CreateAccountResponse
-	(*ListAccountsRequest)(nil),        // 17: trestle.cluster.v1.ListAccountsRequest
-	(*ListAccountsResponse)(nil),       // 18: trestle.cluster.v1.ListAccountsResponse
-	(*GetAccountRequest)(nil),          // 19: trestle.cluster.v1.GetAccountRequest
-	(*GetAccountResponse)(nil),         // 20: trestle.cluster.v1.GetAccountResponse
-	(*RotateKeyRequest)(nil),           // 21: trestle.cluster.v1.RotateKeyRequest
-	(*RotateKeyResponse)(nil),          // 22: trestle.cluster.v1.RotateKeyResponse
-	(*LimitRateRequest)(nil),           // 23: trestle.cluster.v1.LimitRateRequest
-	(*LimitRateResponse)(nil),          // 24: trestle.cluster.v1.LimitRateResponse
-	(*DeleteAccountRequest)(nil),       // 25: trestle.cluster.v1.DeleteAccountRequest
-	(*DeleteAccountResponse)(nil),      // 26: trestle.cluster.v1.DeleteAccountResponse
-	(*VerifyResponse_Replica)(nil),     // 27: trestle.cluster.v1.VerifyResponse.Replica
-	(*ListAccountsResponse_Entry)(nil), // 28: trestle.cluster.v1.ListAccountsResponse.Entry
-	(*Node)(nil),                       // 29: trestle.cluster.v1.Node
-	(*RangeDescriptor)(nil),            // 30: trestle.cluster.v1.RangeDescriptor
+	(*BusyPartition)(nil),              // 4: trestle.cluster.v1.BusyPartition
+	(*Partition)(nil),                  // 5: trestle.cluster.v1.Partition
+	(*DrainRequest)(nil),               // 6: trestle.cluster.v1.DrainRequest
+	(*DrainResponse)(nil),              // 7: trestle.cluster.v1.DrainResponse
+	(*SetReplicasRequest)(nil),         // 8: trestle.cluster.v1.SetReplicasRequest
+	(*SetReplicasResponse)(nil),        // 9: trestle.cluster.v1.SetReplicasResponse
+	(*VerifyRequest)(nil),              // 10: trestle.cluster.v1.VerifyRequest
+	(*VerifyResponse)(nil),             // 11: trestle.cluster.v1.VerifyResponse
+	(*UpgradeRequest)(nil),             // 12: trestle.cluster.v1.UpgradeRequest
+	(*UpgradeResponse)(nil),            // 13: trestle.cluster.v1.UpgradeResponse
+	(*CreateAccountRequest)(nil),       // 14: trestle.cluster.v1.CreateAccountRequest
+	(*CreateAccountResponse)(nil),      // 15: trestle.cluster.v1.CreateAccountResponse
+	(*ListAccountsRequest)(nil),        // 16: trestle.cluster.v1.ListAccountsRequest
+	(*ListAccountsResponse)(nil),       // 17: trestle.cluster.v1.ListAccountsResponse
+	(*GetAccountRequest)(nil),          // 18: trestle.cluster.v1.GetAccountRequest
+	(*GetAccountResponse)(nil),         // 19: trestle.cluster.v1.GetAccountResponse
+	(*RotateKeyRequest)(nil),           // 20: trestle.cluster.v1.RotateKeyRequest
+	(*RotateKeyResponse)(nil),          // 21: trestle.cluster.v1.RotateKeyResponse
+	(*LimitRateRequest)(nil),           // 22: trestle.cluster.v1.LimitRateRequest
+	(*LimitRateResponse)(nil),          // 23: trestle.cluster.v1.LimitRateResponse
+	(*DeleteAccountRequest)(nil),       // 24: trestle.cluster.v1.DeleteAccountRequest
+	(*DeleteAccountResponse)(nil),      // 25: trestle.cluster.v1.DeleteAccountResponse
+	(*VerifyResponse_Replica)(nil),     // 26: trestle.cluster.v1.VerifyResponse.Replica
+	(*ListAccountsResponse_Entry)(nil), // 27: trestle.cluster.v1.ListAccountsResponse.Entry
+	(*Node)(nil),                       // 28: trestle.cluster.v1.Node
+	(*RangeDescriptor)(nil),            // 29: trestle.cluster.v1.RangeDescriptor
+	(*Copy)(nil),                       // 30: trestle.cluster.v1.Copy
 	(*Account)(nil),                    // 31: trestle.cluster.v1.Account
 	(*SetAccountKey)(nil),              // 32: trestle.cluster.v1.SetAccountKey
 	(*SetRateLimit)(nil),               // 33: trestle.cluster.v1.SetRateLimit
@@ -1766,41 +1698,41 @@ var file_clusterpb_admin_proto_goTypes = []any{
 var file_clusterpb_admin_proto_depIdxs = []int32{
 	2,  // 0: trestle.cluster.v1.StatusResponse.nodes:type_name -> trestle.cluster.v1.NodeStatus
 	3,  // 1: trestle.cluster.v1.StatusResponse.ranges:type_name -> trestle.cluster.v1.RangeStatus
-	29, // 2: trestle.cluster.v1.NodeStatus.node:type_name -> trestle.cluster.v1.Node
-	30, // 3: trestle.cluster.v1.RangeStatus.range:type_name -> trestle.cluster.v1.RangeDescriptor
-	6,  // 4: trestle.cluster.v1.RangeStatus.hot_partition:type_name -> trestle.cluster.v1.Partition
-	6,  // 5: trestle.cluster.v1.RangeStatus.large_partition:type_name -> trestle.cluster.v1.Partition
-	5,  // 6: trestle.cluster.v1.RangeStatus.busiest:type_name -> trestle.cluster.v1.BusyPartition
-	4,  // 7: trestle.cluster.v1.RangeStatus.differing:type_name -> trestle.cluster.v1.Copy
-	6,  // 8: trestle.cluster.v1.BusyPartition.partition:type_name -> trestle.cluster.v1.Partition
-	27, // 9: trestle.cluster.v1.VerifyResponse.replicas:type_name -> trestle.cluster.v1.VerifyResponse.Replica
+	28, // 2: trestle.cluster.v1.NodeStatus.node:type_name -> trestle.cluster.v1.Node
+	29, // 3: trestle.cluster.v1.RangeStatus.range:type_name -> trestle.cluster.v1.RangeDescriptor
+	5,  // 4: trestle.cluster.v1.RangeStatus.hot_partition:type_name -> trestle.cluster.v1.Partition
+	5,  // 5: trestle.cluster.v1.RangeStatus.large_partition:type_name -> trestle.cluster.v1.Partition
+	4,  // 6: trestle.cluster.v1.RangeStatus.busiest:type_name -> trestle.cluster.v1.BusyPartition
+	30, // 7: trestle.cluster.v1.RangeStatus.differing:type_name -> trestle.cluster.v1.Copy
+	5,  // 8: trestle.cluster.v1.BusyPartition.partition:type_name -> trestle.cluster.v1.Partition
+	26, // 9: trestle.cluster.v1.VerifyResponse.replicas:type_name -> trestle.cluster.v1.VerifyResponse.Replica
 	31, // 10: trestle.cluster.v1.CreateAccountRequest.account:type_name -> trestle.cluster.v1.Account
-	28, // 11: trestle.cluster.v1.ListAccountsResponse.accounts:type_name -> trestle.cluster.v1.ListAccountsResponse.Entry
+	27, // 11: trestle.cluster.v1.ListAccountsResponse.accounts:type_name -> trestle.cluster.v1.ListAccountsResponse.Entry
 	31, // 12: trestle.cluster.v1.GetAccountResponse.account:type_name -> trestle.cluster.v1.Account
 	32, // 13: trestle.cluster.v1.RotateKeyRequest.key:type_name -> trestle.cluster.v1.SetAccountKey
 	33, // 14: trestle.cluster.v1.LimitRateRequest.limit:type_name -> trestle.cluster.v1.SetRateLimit
 	0,  // 15: trestle.cluster.v1.AdminService.Status:input_type -> trestle.cluster.v1.StatusRequest
-	7,  // 16: trestle.cluster.v1.AdminService.Drain:input_type -> trestle.cluster.v1.DrainRequest
-	9,  // 17: trestle.cluster.v1.AdminService.SetReplicas:input_type -> trestle.cluster.v1.SetReplicasRequest
-	11, // 18: trestle.cluster.v1.AdminService.Verify:input_type -> trestle.cluster.v1.VerifyRequest
-	13, // 19: trestle.cluster.v1.AdminService.Upgrade:input_type -> trestle.cluster.v1.UpgradeRequest
-	15, // 20: trestle.cluster.v1.AdminService.CreateAccount:input_type -> trestle.cluster.v1.CreateAccountRequest
-	17, // 21: trestle.cluster.v1.AdminService.ListAccounts:input_type -> trestle.cluster.v1.ListAccountsRequest
-	19, // 22: trestle.cluster.v1.AdminService.GetAccount:input_type -> trestle.cluster.v1.GetAccountRequest
-	21, // 23: trestle.cluster.v1.AdminService.RotateKey:input_type -> trestle.cluster.v1.RotateKeyRequest
-	23, // 24: trestle.cluster.v1.AdminService.LimitRate:input_type -> trestle.cluster.v1.LimitRateRequest
-	25, // 25: trestle.cluster.v1.AdminService.DeleteAccount:input_type -> trestle.cluster.v1.DeleteAccountRequest
+	6,  // 16: trestle.cluster.v1.AdminService.Drain:input_type -> trestle.cluster.v1.DrainRequest
+	8,  // 17: trestle.cluster.v1.AdminService.SetReplicas:input_type -> trestle.cluster.v1.SetReplicasRequest
+	10, // 18: trestle.cluster.v1.AdminService.Verify:input_type -> trestle.cluster.v1.VerifyRequest
+	12, // 19: trestle.cluster.v1.AdminService.Upgrade:input_type -> trestle.cluster.v1.UpgradeRequest
+	14, // 20: trestle.cluster.v1.AdminService.CreateAccount:input_type -> trestle.cluster.v1.CreateAccountRequest
+	16, // 21: trestle.cluster.v1.AdminService.ListAccounts:input_type -> trestle.cluster.v1.ListAccountsRequest
+	18, // 22: trestle.cluster.v1.AdminService.GetAccount:input_type -> trestle.cluster.v1.GetAccountRequest
+	20, // 23: trestle.cluster.v1.AdminService.RotateKey:input_type -> trestle.cluster.v1.RotateKeyRequest
+	22, // 24: trestle.cluster.v1.AdminService.LimitRate:input_type -> trestle.cluster.v1.LimitRateRequest
+	24, // 25: trestle.cluster.v1.AdminService.DeleteAccount:input_type -> trestle.cluster.v1.DeleteAccountRequest
 	1,  // 26: trestle.cluster.v1.AdminService.Status:output_type -> trestle.cluster.v1.StatusResponse
-	8,  // 27: trestle.cluster.v1.AdminService.Drain:output_type -> trestle.cluster.v1.DrainResponse
-	10, // 28: trestle.cluster.v1.AdminService.SetReplicas:output_type -> trestle.cluster.v1.SetReplicasResponse
-	12, // 29: trestle.cluster.v1.AdminService.Verify:output_type -> trestle.cluster.v1.VerifyResponse
-	14, // 30: trestle.cluster.v1.AdminService.Upgrade:output_type -> trestle.cluster.v1.UpgradeResponse
-	16, // 31: trestle.cluster.v1.AdminService.CreateAccount:output_type -> trestle.cluster.v1.CreateAccountResponse
-	18, // 32: trestle.cluster.v1.AdminService.ListAccounts:output_type -> trestle.cluster.v1.ListAccountsResponse
-	20, // 33: trestle.cluster.v1.AdminService.GetAccount:output_type -> trestle.cluster.v1.GetAccountResponse
-	22, // 34: trestle.cluster.v1.AdminService.RotateKey:output_type -> trestle.cluster.v1.RotateKeyResponse
-	24, // 35: trestle.cluster.v1.AdminService.LimitRate:output_type -> trestle.cluster.v1.LimitRateResponse
-	26, // 36: trestle.cluster.v1.AdminService.DeleteAccount:output_type -> trestle.cluster.v1.DeleteAccountResponse
+	7,  // 27: trestle.cluster.v1.AdminService.Drain:output_type -> trestle.cluster.v1.DrainResponse
+	9,  // 28: trestle.cluster.v1.AdminService.SetReplicas:output_type -> trestle.cluster.v1.SetReplicasResponse
+	11, // 29: trestle.cluster.v1.AdminService.Verify:output_type -> trestle.cluster.v1.VerifyResponse
+	13, // 30: trestle.cluster.v1.AdminService.Upgrade:output_type -> trestle.cluster.v1.UpgradeResponse
+	15, // 31: trestle.cluster.v1.AdminService.CreateAccount:output_type -> trestle.cluster.v1.CreateAccountResponse
+	17, // 32: trestle.cluster.v1.AdminService.ListAccounts:output_type -> trestle.cluster.v1.ListAccountsResponse
+	19, // 33: trestle.cluster.v1.AdminService.GetAccount:output_type -> trestle.cluster.v1.GetAccountResponse
+	21, // 34: trestle.cluster.v1.AdminService.RotateKey:output_type -> trestle.cluster.v1.RotateKeyResponse
+	23, // 35: trestle.cluster.v1.AdminService.LimitRate:output_type -> trestle.cluster.v1.LimitRateResponse
+	25, // 36: trestle.cluster.v1.AdminService.DeleteAccount:output_type -> trestle.cluster.v1.DeleteAccountResponse
 	26, // [26:37] is the sub-list for method output_type
 	15, // [15:26] is the sub-list for method input_type
 	15, // [15:15] is the sub-list for extension type_name
@@ -1815,14 +1747,14 @@ func file_clusterpb_admin_proto_init() {
 	}
 	file_clusterpb_catalog_proto_init()
 	file_clusterpb_command_proto_init()
-	file_clusterpb_admin_proto_msgTypes[4].OneofWrappers = []any{}
+	file_clusterpb_range_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_admin_proto_rawDesc), len(file_clusterpb_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   29,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

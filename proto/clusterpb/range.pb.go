@@ -248,6 +248,7 @@ type CallRequest struct {
 	//	*CallRequest_Checksum
 	//	*CallRequest_Demand
 	//	*CallRequest_TableState
+	//	*CallRequest_Dispute
 	Kind          isCallRequest_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -412,6 +413,15 @@ func (x *CallRequest) GetTableState() uint64 {
 	return 0
 }
 
+func (x *CallRequest) GetDispute() *Dispute {
+	if x != nil {
+		if x, ok := x.Kind.(*CallRequest_Dispute); ok {
+			return x.Dispute
+		}
+	}
+	return nil
+}
+
 type isCallRequest_Kind interface {
 	isCallRequest_Kind()
 }
@@ -466,6 +476,10 @@ type CallRequest_TableState struct {
 	TableState uint64 `protobuf:"varint,14,opt,name=table_state,json=tableState,proto3,oneof"`
 }
 
+type CallRequest_Dispute struct {
+	Dispute *Dispute `protobuf:"bytes,15,opt,name=dispute,proto3,oneof"`
+}
+
 func (*CallRequest_Command) isCallRequest_Kind() {}
 
 func (*CallRequest_Get) isCallRequest_Kind() {}
@@ -489,6 +503,116 @@ func (*CallRequest_Checksum) isCallRequest_Kind() {}
 func (*CallRequest_Demand) isCallRequest_Kind() {}
 
 func (*CallRequest_TableState) isCallRequest_Kind() {}
+
+func (*CallRequest_Dispute) isCallRequest_Kind() {}
+
+// Dispute tells any replica how its range's replicas differ or, with no copies, that they agree again.
+type Dispute struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Copies        []*Copy                `protobuf:"bytes,1,rep,name=copies,proto3" json:"copies,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Dispute) Reset() {
+	*x = Dispute{}
+	mi := &file_clusterpb_range_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Dispute) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Dispute) ProtoMessage() {}
+
+func (x *Dispute) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_range_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Dispute.ProtoReflect.Descriptor instead.
+func (*Dispute) Descriptor() ([]byte, []int) {
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Dispute) GetCopies() []*Copy {
+	if x != nil {
+		return x.Copies
+	}
+	return nil
+}
+
+// Copy is one replica of a range whose replicas differ.
+type Copy struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Node  string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	// Copies that are alike have the same checksum.
+	Checksum uint64 `protobuf:"fixed64,2,opt,name=checksum,proto3" json:"checksum,omitempty"`
+	// Absent until a scrub has counted them.
+	Entities      *uint64 `protobuf:"varint,3,opt,name=entities,proto3,oneof" json:"entities,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Copy) Reset() {
+	*x = Copy{}
+	mi := &file_clusterpb_range_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Copy) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Copy) ProtoMessage() {}
+
+func (x *Copy) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_range_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Copy.ProtoReflect.Descriptor instead.
+func (*Copy) Descriptor() ([]byte, []int) {
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Copy) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *Copy) GetChecksum() uint64 {
+	if x != nil {
+		return x.Checksum
+	}
+	return 0
+}
+
+func (x *Copy) GetEntities() uint64 {
+	if x != nil && x.Entities != nil {
+		return *x.Entities
+	}
+	return 0
+}
 
 type CallResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -516,7 +640,7 @@ type CallResponse struct {
 
 func (x *CallResponse) Reset() {
 	*x = CallResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[4]
+	mi := &file_clusterpb_range_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -528,7 +652,7 @@ func (x *CallResponse) String() string {
 func (*CallResponse) ProtoMessage() {}
 
 func (x *CallResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[4]
+	mi := &file_clusterpb_range_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -541,7 +665,7 @@ func (x *CallResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallResponse.ProtoReflect.Descriptor instead.
 func (*CallResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{4}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *CallResponse) GetRefusal() Refusal {
@@ -730,7 +854,7 @@ type LocateRequest struct {
 
 func (x *LocateRequest) Reset() {
 	*x = LocateRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[5]
+	mi := &file_clusterpb_range_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -742,7 +866,7 @@ func (x *LocateRequest) String() string {
 func (*LocateRequest) ProtoMessage() {}
 
 func (x *LocateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[5]
+	mi := &file_clusterpb_range_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -755,7 +879,7 @@ func (x *LocateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateRequest.ProtoReflect.Descriptor instead.
 func (*LocateRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{5}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *LocateRequest) GetKey() []byte {
@@ -774,7 +898,7 @@ type LocateResponse struct {
 
 func (x *LocateResponse) Reset() {
 	*x = LocateResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[6]
+	mi := &file_clusterpb_range_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -786,7 +910,7 @@ func (x *LocateResponse) String() string {
 func (*LocateResponse) ProtoMessage() {}
 
 func (x *LocateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[6]
+	mi := &file_clusterpb_range_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -799,7 +923,7 @@ func (x *LocateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateResponse.ProtoReflect.Descriptor instead.
 func (*LocateResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{6}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *LocateResponse) GetHolder() *RangeDescriptor {
@@ -818,7 +942,7 @@ type StateRequest struct {
 
 func (x *StateRequest) Reset() {
 	*x = StateRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[7]
+	mi := &file_clusterpb_range_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -830,7 +954,7 @@ func (x *StateRequest) String() string {
 func (*StateRequest) ProtoMessage() {}
 
 func (x *StateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[7]
+	mi := &file_clusterpb_range_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -843,7 +967,7 @@ func (x *StateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StateRequest.ProtoReflect.Descriptor instead.
 func (*StateRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{7}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{9}
 }
 
 // SplitRequest asks the leader to choose a key and split there.
@@ -858,7 +982,7 @@ type SplitRequest struct {
 
 func (x *SplitRequest) Reset() {
 	*x = SplitRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[8]
+	mi := &file_clusterpb_range_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -870,7 +994,7 @@ func (x *SplitRequest) String() string {
 func (*SplitRequest) ProtoMessage() {}
 
 func (x *SplitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[8]
+	mi := &file_clusterpb_range_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -883,7 +1007,7 @@ func (x *SplitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SplitRequest.ProtoReflect.Descriptor instead.
 func (*SplitRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{8}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *SplitRequest) GetChildId() uint64 {
@@ -920,7 +1044,7 @@ type ChangeMembersRequest struct {
 
 func (x *ChangeMembersRequest) Reset() {
 	*x = ChangeMembersRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[9]
+	mi := &file_clusterpb_range_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -932,7 +1056,7 @@ func (x *ChangeMembersRequest) String() string {
 func (*ChangeMembersRequest) ProtoMessage() {}
 
 func (x *ChangeMembersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[9]
+	mi := &file_clusterpb_range_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -945,7 +1069,7 @@ func (x *ChangeMembersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeMembersRequest.ProtoReflect.Descriptor instead.
 func (*ChangeMembersRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{9}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ChangeMembersRequest) GetMember() *Member {
@@ -981,7 +1105,7 @@ type ChecksumRequest struct {
 
 func (x *ChecksumRequest) Reset() {
 	*x = ChecksumRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[10]
+	mi := &file_clusterpb_range_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -993,7 +1117,7 @@ func (x *ChecksumRequest) String() string {
 func (*ChecksumRequest) ProtoMessage() {}
 
 func (x *ChecksumRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[10]
+	mi := &file_clusterpb_range_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1006,7 +1130,7 @@ func (x *ChecksumRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChecksumRequest.ProtoReflect.Descriptor instead.
 func (*ChecksumRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{10}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ChecksumRequest) GetIndex() uint64 {
@@ -1035,7 +1159,7 @@ type GetRequest struct {
 
 func (x *GetRequest) Reset() {
 	*x = GetRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[11]
+	mi := &file_clusterpb_range_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1047,7 +1171,7 @@ func (x *GetRequest) String() string {
 func (*GetRequest) ProtoMessage() {}
 
 func (x *GetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[11]
+	mi := &file_clusterpb_range_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1060,7 +1184,7 @@ func (x *GetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRequest.ProtoReflect.Descriptor instead.
 func (*GetRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{11}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *GetRequest) GetTableId() uint64 {
@@ -1101,7 +1225,7 @@ type GetResponse struct {
 
 func (x *GetResponse) Reset() {
 	*x = GetResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[12]
+	mi := &file_clusterpb_range_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1113,7 +1237,7 @@ func (x *GetResponse) String() string {
 func (*GetResponse) ProtoMessage() {}
 
 func (x *GetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[12]
+	mi := &file_clusterpb_range_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1126,7 +1250,7 @@ func (x *GetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetResponse.ProtoReflect.Descriptor instead.
 func (*GetResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{12}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *GetResponse) GetValue() []byte {
@@ -1171,7 +1295,7 @@ type ScanRequest struct {
 
 func (x *ScanRequest) Reset() {
 	*x = ScanRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[13]
+	mi := &file_clusterpb_range_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1183,7 +1307,7 @@ func (x *ScanRequest) String() string {
 func (*ScanRequest) ProtoMessage() {}
 
 func (x *ScanRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[13]
+	mi := &file_clusterpb_range_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1196,7 +1320,7 @@ func (x *ScanRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanRequest.ProtoReflect.Descriptor instead.
 func (*ScanRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{13}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ScanRequest) GetTable() *TableLayout {
@@ -1323,7 +1447,7 @@ type Order struct {
 
 func (x *Order) Reset() {
 	*x = Order{}
-	mi := &file_clusterpb_range_proto_msgTypes[14]
+	mi := &file_clusterpb_range_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1335,7 +1459,7 @@ func (x *Order) String() string {
 func (*Order) ProtoMessage() {}
 
 func (x *Order) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[14]
+	mi := &file_clusterpb_range_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1348,7 +1472,7 @@ func (x *Order) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Order.ProtoReflect.Descriptor instead.
 func (*Order) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{14}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Order) GetProperty() string {
@@ -1384,7 +1508,7 @@ type CountToken struct {
 
 func (x *CountToken) Reset() {
 	*x = CountToken{}
-	mi := &file_clusterpb_range_proto_msgTypes[15]
+	mi := &file_clusterpb_range_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1396,7 +1520,7 @@ func (x *CountToken) String() string {
 func (*CountToken) ProtoMessage() {}
 
 func (x *CountToken) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[15]
+	mi := &file_clusterpb_range_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1409,7 +1533,7 @@ func (x *CountToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CountToken.ProtoReflect.Descriptor instead.
 func (*CountToken) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{15}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *CountToken) GetTableId() uint64 {
@@ -1449,7 +1573,7 @@ type ScanResponse struct {
 
 func (x *ScanResponse) Reset() {
 	*x = ScanResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[16]
+	mi := &file_clusterpb_range_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1461,7 +1585,7 @@ func (x *ScanResponse) String() string {
 func (*ScanResponse) ProtoMessage() {}
 
 func (x *ScanResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[16]
+	mi := &file_clusterpb_range_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1474,7 +1598,7 @@ func (x *ScanResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanResponse.ProtoReflect.Descriptor instead.
 func (*ScanResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{16}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ScanResponse) GetRows() []*ScanResponse_Row {
@@ -1553,7 +1677,7 @@ type SyncRequest struct {
 
 func (x *SyncRequest) Reset() {
 	*x = SyncRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[17]
+	mi := &file_clusterpb_range_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1565,7 +1689,7 @@ func (x *SyncRequest) String() string {
 func (*SyncRequest) ProtoMessage() {}
 
 func (x *SyncRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[17]
+	mi := &file_clusterpb_range_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1578,7 +1702,7 @@ func (x *SyncRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncRequest.ProtoReflect.Descriptor instead.
 func (*SyncRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{17}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *SyncRequest) GetRevision() uint64 {
@@ -1607,7 +1731,7 @@ type SyncResponse struct {
 
 func (x *SyncResponse) Reset() {
 	*x = SyncResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[18]
+	mi := &file_clusterpb_range_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1619,7 +1743,7 @@ func (x *SyncResponse) String() string {
 func (*SyncResponse) ProtoMessage() {}
 
 func (x *SyncResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[18]
+	mi := &file_clusterpb_range_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1632,7 +1756,7 @@ func (x *SyncResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncResponse.ProtoReflect.Descriptor instead.
 func (*SyncResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{18}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *SyncResponse) GetRevision() uint64 {
@@ -1667,7 +1791,7 @@ type DemandRequest struct {
 
 func (x *DemandRequest) Reset() {
 	*x = DemandRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[19]
+	mi := &file_clusterpb_range_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1679,7 +1803,7 @@ func (x *DemandRequest) String() string {
 func (*DemandRequest) ProtoMessage() {}
 
 func (x *DemandRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[19]
+	mi := &file_clusterpb_range_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1692,7 +1816,7 @@ func (x *DemandRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DemandRequest.ProtoReflect.Descriptor instead.
 func (*DemandRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{19}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *DemandRequest) GetNode() string {
@@ -1719,7 +1843,7 @@ type DemandResponse struct {
 
 func (x *DemandResponse) Reset() {
 	*x = DemandResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[20]
+	mi := &file_clusterpb_range_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1731,7 +1855,7 @@ func (x *DemandResponse) String() string {
 func (*DemandResponse) ProtoMessage() {}
 
 func (x *DemandResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[20]
+	mi := &file_clusterpb_range_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1744,7 +1868,7 @@ func (x *DemandResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DemandResponse.ProtoReflect.Descriptor instead.
 func (*DemandResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{20}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *DemandResponse) GetOthers() map[string]float64 {
@@ -1765,7 +1889,7 @@ type CountToken_Part struct {
 
 func (x *CountToken_Part) Reset() {
 	*x = CountToken_Part{}
-	mi := &file_clusterpb_range_proto_msgTypes[21]
+	mi := &file_clusterpb_range_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1777,7 +1901,7 @@ func (x *CountToken_Part) String() string {
 func (*CountToken_Part) ProtoMessage() {}
 
 func (x *CountToken_Part) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[21]
+	mi := &file_clusterpb_range_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1790,7 +1914,7 @@ func (x *CountToken_Part) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CountToken_Part.ProtoReflect.Descriptor instead.
 func (*CountToken_Part) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{15, 0}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{17, 0}
 }
 
 func (x *CountToken_Part) GetKeys() *Span {
@@ -1819,7 +1943,7 @@ type ScanResponse_Row struct {
 
 func (x *ScanResponse_Row) Reset() {
 	*x = ScanResponse_Row{}
-	mi := &file_clusterpb_range_proto_msgTypes[22]
+	mi := &file_clusterpb_range_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1831,7 +1955,7 @@ func (x *ScanResponse_Row) String() string {
 func (*ScanResponse_Row) ProtoMessage() {}
 
 func (x *ScanResponse_Row) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[22]
+	mi := &file_clusterpb_range_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1844,7 +1968,7 @@ func (x *ScanResponse_Row) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanResponse_Row.ProtoReflect.Descriptor instead.
 func (*ScanResponse_Row) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{16, 0}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{18, 0}
 }
 
 func (x *ScanResponse_Row) GetPosition() []byte {
@@ -1881,7 +2005,7 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\fR\amessage\x12#\n" +
 	"\rtimeout_nanos\x18\x03 \x01(\x03R\ftimeoutNanos\x12\x14\n" +
-	"\x05error\x18\x04 \x01(\tR\x05error\"\x87\x06\n" +
+	"\x05error\x18\x04 \x01(\tR\x05error\"\xc0\x06\n" +
 	"\vCallRequest\x12\x19\n" +
 	"\brange_id\x18\x01 \x01(\x04R\arangeId\x12\x19\n" +
 	"\bin_doubt\x18\x02 \x01(\bR\ainDoubt\x127\n" +
@@ -1898,8 +2022,16 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\bchecksum\x18\f \x01(\v2#.trestle.cluster.v1.ChecksumRequestH\x00R\bchecksum\x12;\n" +
 	"\x06demand\x18\r \x01(\v2!.trestle.cluster.v1.DemandRequestH\x00R\x06demand\x12!\n" +
 	"\vtable_state\x18\x0e \x01(\x04H\x00R\n" +
-	"tableStateB\x06\n" +
-	"\x04kind\"\xa9\x05\n" +
+	"tableState\x127\n" +
+	"\adispute\x18\x0f \x01(\v2\x1b.trestle.cluster.v1.DisputeH\x00R\adisputeB\x06\n" +
+	"\x04kind\";\n" +
+	"\aDispute\x120\n" +
+	"\x06copies\x18\x01 \x03(\v2\x18.trestle.cluster.v1.CopyR\x06copies\"d\n" +
+	"\x04Copy\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\x12\x1a\n" +
+	"\bchecksum\x18\x02 \x01(\x06R\bchecksum\x12\x1f\n" +
+	"\bentities\x18\x03 \x01(\x04H\x00R\bentities\x88\x01\x01B\v\n" +
+	"\t_entities\"\xa9\x05\n" +
 	"\fCallResponse\x125\n" +
 	"\arefusal\x18\x01 \x01(\x0e2\x1b.trestle.cluster.v1.RefusalR\arefusal\x12\x16\n" +
 	"\x06leader\x18\x02 \x01(\tR\x06leader\x129\n" +
@@ -2029,91 +2161,95 @@ func file_clusterpb_range_proto_rawDescGZIP() []byte {
 }
 
 var file_clusterpb_range_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_clusterpb_range_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_clusterpb_range_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_clusterpb_range_proto_goTypes = []any{
 	(SplitReason)(0),             // 0: trestle.cluster.v1.SplitReason
 	(*ForwardRequest)(nil),       // 1: trestle.cluster.v1.ForwardRequest
 	(*ForwardResponse)(nil),      // 2: trestle.cluster.v1.ForwardResponse
 	(*Forwarded)(nil),            // 3: trestle.cluster.v1.Forwarded
 	(*CallRequest)(nil),          // 4: trestle.cluster.v1.CallRequest
-	(*CallResponse)(nil),         // 5: trestle.cluster.v1.CallResponse
-	(*LocateRequest)(nil),        // 6: trestle.cluster.v1.LocateRequest
-	(*LocateResponse)(nil),       // 7: trestle.cluster.v1.LocateResponse
-	(*StateRequest)(nil),         // 8: trestle.cluster.v1.StateRequest
-	(*SplitRequest)(nil),         // 9: trestle.cluster.v1.SplitRequest
-	(*ChangeMembersRequest)(nil), // 10: trestle.cluster.v1.ChangeMembersRequest
-	(*ChecksumRequest)(nil),      // 11: trestle.cluster.v1.ChecksumRequest
-	(*GetRequest)(nil),           // 12: trestle.cluster.v1.GetRequest
-	(*GetResponse)(nil),          // 13: trestle.cluster.v1.GetResponse
-	(*ScanRequest)(nil),          // 14: trestle.cluster.v1.ScanRequest
-	(*Order)(nil),                // 15: trestle.cluster.v1.Order
-	(*CountToken)(nil),           // 16: trestle.cluster.v1.CountToken
-	(*ScanResponse)(nil),         // 17: trestle.cluster.v1.ScanResponse
-	(*SyncRequest)(nil),          // 18: trestle.cluster.v1.SyncRequest
-	(*SyncResponse)(nil),         // 19: trestle.cluster.v1.SyncResponse
-	(*DemandRequest)(nil),        // 20: trestle.cluster.v1.DemandRequest
-	(*DemandResponse)(nil),       // 21: trestle.cluster.v1.DemandResponse
-	(*CountToken_Part)(nil),      // 22: trestle.cluster.v1.CountToken.Part
-	(*ScanResponse_Row)(nil),     // 23: trestle.cluster.v1.ScanResponse.Row
-	nil,                          // 24: trestle.cluster.v1.DemandRequest.AccountsEntry
-	nil,                          // 25: trestle.cluster.v1.DemandResponse.OthersEntry
-	(*Command)(nil),              // 26: trestle.cluster.v1.Command
-	(*Member)(nil),               // 27: trestle.cluster.v1.Member
-	(Refusal)(0),                 // 28: trestle.cluster.v1.Refusal
-	(*RangeDescriptor)(nil),      // 29: trestle.cluster.v1.RangeDescriptor
-	(*Outcome)(nil),              // 30: trestle.cluster.v1.Outcome
-	(*RangeState)(nil),           // 31: trestle.cluster.v1.RangeState
-	(*TableState)(nil),           // 32: trestle.cluster.v1.TableState
-	(*TableLayout)(nil),          // 33: trestle.cluster.v1.TableLayout
-	(*Span)(nil),                 // 34: trestle.cluster.v1.Span
-	(*Change)(nil),               // 35: trestle.cluster.v1.Change
+	(*Dispute)(nil),              // 5: trestle.cluster.v1.Dispute
+	(*Copy)(nil),                 // 6: trestle.cluster.v1.Copy
+	(*CallResponse)(nil),         // 7: trestle.cluster.v1.CallResponse
+	(*LocateRequest)(nil),        // 8: trestle.cluster.v1.LocateRequest
+	(*LocateResponse)(nil),       // 9: trestle.cluster.v1.LocateResponse
+	(*StateRequest)(nil),         // 10: trestle.cluster.v1.StateRequest
+	(*SplitRequest)(nil),         // 11: trestle.cluster.v1.SplitRequest
+	(*ChangeMembersRequest)(nil), // 12: trestle.cluster.v1.ChangeMembersRequest
+	(*ChecksumRequest)(nil),      // 13: trestle.cluster.v1.ChecksumRequest
+	(*GetRequest)(nil),           // 14: trestle.cluster.v1.GetRequest
+	(*GetResponse)(nil),          // 15: trestle.cluster.v1.GetResponse
+	(*ScanRequest)(nil),          // 16: trestle.cluster.v1.ScanRequest
+	(*Order)(nil),                // 17: trestle.cluster.v1.Order
+	(*CountToken)(nil),           // 18: trestle.cluster.v1.CountToken
+	(*ScanResponse)(nil),         // 19: trestle.cluster.v1.ScanResponse
+	(*SyncRequest)(nil),          // 20: trestle.cluster.v1.SyncRequest
+	(*SyncResponse)(nil),         // 21: trestle.cluster.v1.SyncResponse
+	(*DemandRequest)(nil),        // 22: trestle.cluster.v1.DemandRequest
+	(*DemandResponse)(nil),       // 23: trestle.cluster.v1.DemandResponse
+	(*CountToken_Part)(nil),      // 24: trestle.cluster.v1.CountToken.Part
+	(*ScanResponse_Row)(nil),     // 25: trestle.cluster.v1.ScanResponse.Row
+	nil,                          // 26: trestle.cluster.v1.DemandRequest.AccountsEntry
+	nil,                          // 27: trestle.cluster.v1.DemandResponse.OthersEntry
+	(*Command)(nil),              // 28: trestle.cluster.v1.Command
+	(*Member)(nil),               // 29: trestle.cluster.v1.Member
+	(Refusal)(0),                 // 30: trestle.cluster.v1.Refusal
+	(*RangeDescriptor)(nil),      // 31: trestle.cluster.v1.RangeDescriptor
+	(*Outcome)(nil),              // 32: trestle.cluster.v1.Outcome
+	(*RangeState)(nil),           // 33: trestle.cluster.v1.RangeState
+	(*TableState)(nil),           // 34: trestle.cluster.v1.TableState
+	(*TableLayout)(nil),          // 35: trestle.cluster.v1.TableLayout
+	(*Span)(nil),                 // 36: trestle.cluster.v1.Span
+	(*Change)(nil),               // 37: trestle.cluster.v1.Change
 }
 var file_clusterpb_range_proto_depIdxs = []int32{
 	3,  // 0: trestle.cluster.v1.ForwardRequest.calls:type_name -> trestle.cluster.v1.Forwarded
 	3,  // 1: trestle.cluster.v1.ForwardResponse.replies:type_name -> trestle.cluster.v1.Forwarded
-	26, // 2: trestle.cluster.v1.CallRequest.command:type_name -> trestle.cluster.v1.Command
-	12, // 3: trestle.cluster.v1.CallRequest.get:type_name -> trestle.cluster.v1.GetRequest
-	14, // 4: trestle.cluster.v1.CallRequest.scan:type_name -> trestle.cluster.v1.ScanRequest
-	18, // 5: trestle.cluster.v1.CallRequest.sync:type_name -> trestle.cluster.v1.SyncRequest
-	6,  // 6: trestle.cluster.v1.CallRequest.locate:type_name -> trestle.cluster.v1.LocateRequest
-	8,  // 7: trestle.cluster.v1.CallRequest.state:type_name -> trestle.cluster.v1.StateRequest
-	9,  // 8: trestle.cluster.v1.CallRequest.split:type_name -> trestle.cluster.v1.SplitRequest
-	10, // 9: trestle.cluster.v1.CallRequest.change_members:type_name -> trestle.cluster.v1.ChangeMembersRequest
-	27, // 10: trestle.cluster.v1.CallRequest.transfer:type_name -> trestle.cluster.v1.Member
-	11, // 11: trestle.cluster.v1.CallRequest.checksum:type_name -> trestle.cluster.v1.ChecksumRequest
-	20, // 12: trestle.cluster.v1.CallRequest.demand:type_name -> trestle.cluster.v1.DemandRequest
-	28, // 13: trestle.cluster.v1.CallResponse.refusal:type_name -> trestle.cluster.v1.Refusal
-	29, // 14: trestle.cluster.v1.CallResponse.range:type_name -> trestle.cluster.v1.RangeDescriptor
-	30, // 15: trestle.cluster.v1.CallResponse.outcome:type_name -> trestle.cluster.v1.Outcome
-	13, // 16: trestle.cluster.v1.CallResponse.get:type_name -> trestle.cluster.v1.GetResponse
-	17, // 17: trestle.cluster.v1.CallResponse.scan:type_name -> trestle.cluster.v1.ScanResponse
-	19, // 18: trestle.cluster.v1.CallResponse.sync:type_name -> trestle.cluster.v1.SyncResponse
-	7,  // 19: trestle.cluster.v1.CallResponse.locate:type_name -> trestle.cluster.v1.LocateResponse
-	31, // 20: trestle.cluster.v1.CallResponse.state:type_name -> trestle.cluster.v1.RangeState
-	21, // 21: trestle.cluster.v1.CallResponse.demand:type_name -> trestle.cluster.v1.DemandResponse
-	32, // 22: trestle.cluster.v1.CallResponse.table_state:type_name -> trestle.cluster.v1.TableState
-	29, // 23: trestle.cluster.v1.LocateResponse.holder:type_name -> trestle.cluster.v1.RangeDescriptor
-	0,  // 24: trestle.cluster.v1.SplitRequest.reason:type_name -> trestle.cluster.v1.SplitReason
-	27, // 25: trestle.cluster.v1.ChangeMembersRequest.member:type_name -> trestle.cluster.v1.Member
-	33, // 26: trestle.cluster.v1.ScanRequest.table:type_name -> trestle.cluster.v1.TableLayout
-	34, // 27: trestle.cluster.v1.ScanRequest.keys:type_name -> trestle.cluster.v1.Span
-	34, // 28: trestle.cluster.v1.ScanRequest.positions:type_name -> trestle.cluster.v1.Span
-	15, // 29: trestle.cluster.v1.ScanRequest.order:type_name -> trestle.cluster.v1.Order
-	22, // 30: trestle.cluster.v1.CountToken.parts:type_name -> trestle.cluster.v1.CountToken.Part
-	23, // 31: trestle.cluster.v1.ScanResponse.rows:type_name -> trestle.cluster.v1.ScanResponse.Row
-	35, // 32: trestle.cluster.v1.SyncResponse.changes:type_name -> trestle.cluster.v1.Change
-	24, // 33: trestle.cluster.v1.DemandRequest.accounts:type_name -> trestle.cluster.v1.DemandRequest.AccountsEntry
-	25, // 34: trestle.cluster.v1.DemandResponse.others:type_name -> trestle.cluster.v1.DemandResponse.OthersEntry
-	34, // 35: trestle.cluster.v1.CountToken.Part.keys:type_name -> trestle.cluster.v1.Span
-	4,  // 36: trestle.cluster.v1.RangeService.Call:input_type -> trestle.cluster.v1.CallRequest
-	1,  // 37: trestle.cluster.v1.RangeService.Forward:input_type -> trestle.cluster.v1.ForwardRequest
-	5,  // 38: trestle.cluster.v1.RangeService.Call:output_type -> trestle.cluster.v1.CallResponse
-	2,  // 39: trestle.cluster.v1.RangeService.Forward:output_type -> trestle.cluster.v1.ForwardResponse
-	38, // [38:40] is the sub-list for method output_type
-	36, // [36:38] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	28, // 2: trestle.cluster.v1.CallRequest.command:type_name -> trestle.cluster.v1.Command
+	14, // 3: trestle.cluster.v1.CallRequest.get:type_name -> trestle.cluster.v1.GetRequest
+	16, // 4: trestle.cluster.v1.CallRequest.scan:type_name -> trestle.cluster.v1.ScanRequest
+	20, // 5: trestle.cluster.v1.CallRequest.sync:type_name -> trestle.cluster.v1.SyncRequest
+	8,  // 6: trestle.cluster.v1.CallRequest.locate:type_name -> trestle.cluster.v1.LocateRequest
+	10, // 7: trestle.cluster.v1.CallRequest.state:type_name -> trestle.cluster.v1.StateRequest
+	11, // 8: trestle.cluster.v1.CallRequest.split:type_name -> trestle.cluster.v1.SplitRequest
+	12, // 9: trestle.cluster.v1.CallRequest.change_members:type_name -> trestle.cluster.v1.ChangeMembersRequest
+	29, // 10: trestle.cluster.v1.CallRequest.transfer:type_name -> trestle.cluster.v1.Member
+	13, // 11: trestle.cluster.v1.CallRequest.checksum:type_name -> trestle.cluster.v1.ChecksumRequest
+	22, // 12: trestle.cluster.v1.CallRequest.demand:type_name -> trestle.cluster.v1.DemandRequest
+	5,  // 13: trestle.cluster.v1.CallRequest.dispute:type_name -> trestle.cluster.v1.Dispute
+	6,  // 14: trestle.cluster.v1.Dispute.copies:type_name -> trestle.cluster.v1.Copy
+	30, // 15: trestle.cluster.v1.CallResponse.refusal:type_name -> trestle.cluster.v1.Refusal
+	31, // 16: trestle.cluster.v1.CallResponse.range:type_name -> trestle.cluster.v1.RangeDescriptor
+	32, // 17: trestle.cluster.v1.CallResponse.outcome:type_name -> trestle.cluster.v1.Outcome
+	15, // 18: trestle.cluster.v1.CallResponse.get:type_name -> trestle.cluster.v1.GetResponse
+	19, // 19: trestle.cluster.v1.CallResponse.scan:type_name -> trestle.cluster.v1.ScanResponse
+	21, // 20: trestle.cluster.v1.CallResponse.sync:type_name -> trestle.cluster.v1.SyncResponse
+	9,  // 21: trestle.cluster.v1.CallResponse.locate:type_name -> trestle.cluster.v1.LocateResponse
+	33, // 22: trestle.cluster.v1.CallResponse.state:type_name -> trestle.cluster.v1.RangeState
+	23, // 23: trestle.cluster.v1.CallResponse.demand:type_name -> trestle.cluster.v1.DemandResponse
+	34, // 24: trestle.cluster.v1.CallResponse.table_state:type_name -> trestle.cluster.v1.TableState
+	31, // 25: trestle.cluster.v1.LocateResponse.holder:type_name -> trestle.cluster.v1.RangeDescriptor
+	0,  // 26: trestle.cluster.v1.SplitRequest.reason:type_name -> trestle.cluster.v1.SplitReason
+	29, // 27: trestle.cluster.v1.ChangeMembersRequest.member:type_name -> trestle.cluster.v1.Member
+	35, // 28: trestle.cluster.v1.ScanRequest.table:type_name -> trestle.cluster.v1.TableLayout
+	36, // 29: trestle.cluster.v1.ScanRequest.keys:type_name -> trestle.cluster.v1.Span
+	36, // 30: trestle.cluster.v1.ScanRequest.positions:type_name -> trestle.cluster.v1.Span
+	17, // 31: trestle.cluster.v1.ScanRequest.order:type_name -> trestle.cluster.v1.Order
+	24, // 32: trestle.cluster.v1.CountToken.parts:type_name -> trestle.cluster.v1.CountToken.Part
+	25, // 33: trestle.cluster.v1.ScanResponse.rows:type_name -> trestle.cluster.v1.ScanResponse.Row
+	37, // 34: trestle.cluster.v1.SyncResponse.changes:type_name -> trestle.cluster.v1.Change
+	26, // 35: trestle.cluster.v1.DemandRequest.accounts:type_name -> trestle.cluster.v1.DemandRequest.AccountsEntry
+	27, // 36: trestle.cluster.v1.DemandResponse.others:type_name -> trestle.cluster.v1.DemandResponse.OthersEntry
+	36, // 37: trestle.cluster.v1.CountToken.Part.keys:type_name -> trestle.cluster.v1.Span
+	4,  // 38: trestle.cluster.v1.RangeService.Call:input_type -> trestle.cluster.v1.CallRequest
+	1,  // 39: trestle.cluster.v1.RangeService.Forward:input_type -> trestle.cluster.v1.ForwardRequest
+	7,  // 40: trestle.cluster.v1.RangeService.Call:output_type -> trestle.cluster.v1.CallResponse
+	2,  // 41: trestle.cluster.v1.RangeService.Forward:output_type -> trestle.cluster.v1.ForwardResponse
+	40, // [40:42] is the sub-list for method output_type
+	38, // [38:40] is the sub-list for method input_type
+	38, // [38:38] is the sub-list for extension type_name
+	38, // [38:38] is the sub-list for extension extendee
+	0,  // [0:38] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_range_proto_init() }
@@ -2136,8 +2272,10 @@ func file_clusterpb_range_proto_init() {
 		(*CallRequest_Checksum)(nil),
 		(*CallRequest_Demand)(nil),
 		(*CallRequest_TableState)(nil),
+		(*CallRequest_Dispute)(nil),
 	}
-	file_clusterpb_range_proto_msgTypes[4].OneofWrappers = []any{
+	file_clusterpb_range_proto_msgTypes[5].OneofWrappers = []any{}
+	file_clusterpb_range_proto_msgTypes[6].OneofWrappers = []any{
 		(*CallResponse_Outcome)(nil),
 		(*CallResponse_Get)(nil),
 		(*CallResponse_Scan)(nil),
@@ -2154,7 +2292,7 @@ func file_clusterpb_range_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_range_proto_rawDesc), len(file_clusterpb_range_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   25,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -207,7 +207,9 @@ type ReplicaReport struct {
 	// Whether another is under way.
 	Scrubbing bool `protobuf:"varint,6,opt,name=scrubbing,proto3" json:"scrubbing,omitempty"`
 	// Set if state is just as its entry left it, with no part of a later one applied.
-	AtRest        bool `protobuf:"varint,7,opt,name=at_rest,json=atRest,proto3" json:"at_rest,omitempty"`
+	AtRest bool `protobuf:"varint,7,opt,name=at_rest,json=atRest,proto3" json:"at_rest,omitempty"`
+	// As in Scrubs.
+	Disputed      []*Copy `protobuf:"bytes,8,rep,name=disputed,proto3" json:"disputed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -289,6 +291,13 @@ func (x *ReplicaReport) GetAtRest() bool {
 		return x.AtRest
 	}
 	return false
+}
+
+func (x *ReplicaReport) GetDisputed() []*Copy {
+	if x != nil {
+		return x.Disputed
+	}
+	return nil
 }
 
 // Scrub is what a replica found when it read all that it held at one point in its log.
@@ -382,8 +391,10 @@ func (x *Scrub) GetCorrection() *CorrectSum {
 
 // Scrubs is how a replica stores them.
 type Scrubs struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Latest        []*Scrub               `protobuf:"bytes,1,rep,name=latest,proto3" json:"latest,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Latest []*Scrub               `protobuf:"bytes,1,rep,name=latest,proto3" json:"latest,omitempty"`
+	// How the range's replicas were last known to differ, unless they have all agreed since.
+	Disputed      []*Copy `protobuf:"bytes,2,rep,name=disputed,proto3" json:"disputed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -421,6 +432,13 @@ func (*Scrubs) Descriptor() ([]byte, []int) {
 func (x *Scrubs) GetLatest() []*Scrub {
 	if x != nil {
 		return x.Latest
+	}
+	return nil
+}
+
+func (x *Scrubs) GetDisputed() []*Copy {
+	if x != nil {
+		return x.Disputed
 	}
 	return nil
 }
@@ -669,7 +687,7 @@ const file_clusterpb_report_proto_rawDesc = "" +
 	"\x04name\x18\r \x01(\tR\x04name\x12\x18\n" +
 	"\aversion\x18\x0e \x01(\rR\aversion\x12#\n" +
 	"\rbelieved_time\x18\x0f \x01(\x03R\fbelievedTime\x12&\n" +
-	"\x0fset_aside_bytes\x18\x10 \x01(\x04R\rsetAsideBytes\"\x9e\x02\n" +
+	"\x0fset_aside_bytes\x18\x10 \x01(\x04R\rsetAsideBytes\"\xd4\x02\n" +
 	"\rReplicaReport\x12\x19\n" +
 	"\brange_id\x18\x01 \x01(\x04R\arangeId\x12\x18\n" +
 	"\areplica\x18\x02 \x01(\x04R\areplica\x124\n" +
@@ -677,7 +695,8 @@ const file_clusterpb_report_proto_rawDesc = "" +
 	"\x06leader\x18\x04 \x01(\v2 .trestle.cluster.v1.LeaderReportR\x06leader\x121\n" +
 	"\x06scrubs\x18\x05 \x03(\v2\x19.trestle.cluster.v1.ScrubR\x06scrubs\x12\x1c\n" +
 	"\tscrubbing\x18\x06 \x01(\bR\tscrubbing\x12\x17\n" +
-	"\aat_rest\x18\a \x01(\bR\x06atRest\"\xd0\x01\n" +
+	"\aat_rest\x18\a \x01(\bR\x06atRest\x124\n" +
+	"\bdisputed\x18\b \x03(\v2\x18.trestle.cluster.v1.CopyR\bdisputed\"\xd0\x01\n" +
 	"\x05Scrub\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12%\n" +
 	"\x0ecommands_ahead\x18\x02 \x01(\rR\rcommandsAhead\x12\x1a\n" +
@@ -686,9 +705,10 @@ const file_clusterpb_report_proto_rawDesc = "" +
 	"\x04time\x18\x05 \x01(\x03R\x04time\x12>\n" +
 	"\n" +
 	"correction\x18\x06 \x01(\v2\x1e.trestle.cluster.v1.CorrectSumR\n" +
-	"correction\";\n" +
+	"correction\"q\n" +
 	"\x06Scrubs\x121\n" +
-	"\x06latest\x18\x01 \x03(\v2\x19.trestle.cluster.v1.ScrubR\x06latest\"\xc8\x02\n" +
+	"\x06latest\x18\x01 \x03(\v2\x19.trestle.cluster.v1.ScrubR\x06latest\x124\n" +
+	"\bdisputed\x18\x02 \x03(\v2\x18.trestle.cluster.v1.CopyR\bdisputed\"\xc8\x02\n" +
 	"\fLeaderReport\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x04R\x04term\x12@\n" +
 	"\tfollowers\x18\x02 \x03(\v2\".trestle.cluster.v1.FollowerReportR\tfollowers\x12\x17\n" +
@@ -729,24 +749,27 @@ var file_clusterpb_report_proto_goTypes = []any{
 	(*PartitionLoad)(nil),  // 5: trestle.cluster.v1.PartitionLoad
 	(*FollowerReport)(nil), // 6: trestle.cluster.v1.FollowerReport
 	(*RangeState)(nil),     // 7: trestle.cluster.v1.RangeState
-	(*CorrectSum)(nil),     // 8: trestle.cluster.v1.CorrectSum
-	(SplitReason)(0),       // 9: trestle.cluster.v1.SplitReason
+	(*Copy)(nil),           // 8: trestle.cluster.v1.Copy
+	(*CorrectSum)(nil),     // 9: trestle.cluster.v1.CorrectSum
+	(SplitReason)(0),       // 10: trestle.cluster.v1.SplitReason
 }
 var file_clusterpb_report_proto_depIdxs = []int32{
-	1, // 0: trestle.cluster.v1.NodeReport.replicas:type_name -> trestle.cluster.v1.ReplicaReport
-	7, // 1: trestle.cluster.v1.ReplicaReport.state:type_name -> trestle.cluster.v1.RangeState
-	4, // 2: trestle.cluster.v1.ReplicaReport.leader:type_name -> trestle.cluster.v1.LeaderReport
-	2, // 3: trestle.cluster.v1.ReplicaReport.scrubs:type_name -> trestle.cluster.v1.Scrub
-	8, // 4: trestle.cluster.v1.Scrub.correction:type_name -> trestle.cluster.v1.CorrectSum
-	2, // 5: trestle.cluster.v1.Scrubs.latest:type_name -> trestle.cluster.v1.Scrub
-	6, // 6: trestle.cluster.v1.LeaderReport.followers:type_name -> trestle.cluster.v1.FollowerReport
-	9, // 7: trestle.cluster.v1.LeaderReport.split:type_name -> trestle.cluster.v1.SplitReason
-	5, // 8: trestle.cluster.v1.LeaderReport.busiest:type_name -> trestle.cluster.v1.PartitionLoad
-	9, // [9:9] is the sub-list for method output_type
-	9, // [9:9] is the sub-list for method input_type
-	9, // [9:9] is the sub-list for extension type_name
-	9, // [9:9] is the sub-list for extension extendee
-	0, // [0:9] is the sub-list for field type_name
+	1,  // 0: trestle.cluster.v1.NodeReport.replicas:type_name -> trestle.cluster.v1.ReplicaReport
+	7,  // 1: trestle.cluster.v1.ReplicaReport.state:type_name -> trestle.cluster.v1.RangeState
+	4,  // 2: trestle.cluster.v1.ReplicaReport.leader:type_name -> trestle.cluster.v1.LeaderReport
+	2,  // 3: trestle.cluster.v1.ReplicaReport.scrubs:type_name -> trestle.cluster.v1.Scrub
+	8,  // 4: trestle.cluster.v1.ReplicaReport.disputed:type_name -> trestle.cluster.v1.Copy
+	9,  // 5: trestle.cluster.v1.Scrub.correction:type_name -> trestle.cluster.v1.CorrectSum
+	2,  // 6: trestle.cluster.v1.Scrubs.latest:type_name -> trestle.cluster.v1.Scrub
+	8,  // 7: trestle.cluster.v1.Scrubs.disputed:type_name -> trestle.cluster.v1.Copy
+	6,  // 8: trestle.cluster.v1.LeaderReport.followers:type_name -> trestle.cluster.v1.FollowerReport
+	10, // 9: trestle.cluster.v1.LeaderReport.split:type_name -> trestle.cluster.v1.SplitReason
+	5,  // 10: trestle.cluster.v1.LeaderReport.busiest:type_name -> trestle.cluster.v1.PartitionLoad
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_report_proto_init() }

@@ -110,13 +110,20 @@ func (b *Balancer) round(ctx context.Context, p *planner) bool {
 	return b.scrub(ctx, survey, catalog.Version()) || stepped || len(splitting) > 0
 }
 
-// scrub reports whether it has started any, since a small range is done at once.
+// scrub reports whether it has started any, since a small range is done at once. Whatever fails is planned again.
 func (b *Balancer) scrub(ctx context.Context, survey *Survey, version uint32) bool {
 	commands := b.scrubber.plan(survey, version, time.Now())
 	var sending sync.WaitGroup
+	for _, d := range survey.disputes() {
+		sending.Go(func() {
+			_ = within(ctx, stepTimeout, func(ctx context.Context) error {
+				_, err := b.Cluster.Call(ctx, d.node.Id, &clusterpb.CallRequest{RangeId: d.RangeId, Kind: &clusterpb.CallRequest_Dispute{Dispute: &clusterpb.Dispute{Copies: d.copies}}})
+				return err
+			})
+		})
+	}
 	for _, cmd := range commands {
 		sending.Go(func() {
-			// One that fails is planned again.
 			_ = within(ctx, stepTimeout, func(ctx context.Context) error {
 				_, err := b.Router.CallRange(ctx, cmd.rangeID, &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_Command{Command: cmd.Command}})
 				return err

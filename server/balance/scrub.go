@@ -14,7 +14,8 @@ import (
 )
 
 // To scrub a range is to have each of its replicas read and hash all that it holds, at one point in the log.
-// The replicas keep and report their latest results, so any survey can compare them, and no verdict is stored.
+// The replicas keep and report their latest results, so any survey can compare them. A difference is then told to
+// each of them, so that it outlasts the absence of the one that differs.
 
 const (
 	// A range whose sum is unknown, or whose replicas have no result in common, is scrubbed again after this long.
@@ -64,6 +65,38 @@ func (r *shard) differing() []*clusterpb.Copy {
 		}
 	}
 	return nil
+}
+
+// disputed is differing, or else how the replicas were last known to differ, if they have not all agreed since.
+func (r *shard) disputed() []*clusterpb.Copy {
+	known := r.differing()
+	for _, h := range r.copies() {
+		if len(known) == 0 {
+			known = h.Disputed
+		}
+	}
+	return known
+}
+
+type dispute struct {
+	held
+	copies []*clusterpb.Copy
+}
+
+// disputes returns what to tell the replicas that have yet to hear of a difference, or of its end.
+func (s *Survey) disputes() (news []dispute) {
+	for _, r := range s.ranges {
+		differing := r.differing()
+		last, _ := r.lastScrub()
+		agreed := len(differing) == 0 && last != nil && s.canScrub(r) && !slices.ContainsFunc(r.copies(), func(h held) bool { return h.Scrubbing })
+		for _, h := range r.copies() {
+			// A difference in state records brings on a scrub, which says more.
+			if agreed && len(h.Disputed) > 0 || len(differing) > 0 && differing[0].Entities != nil && len(h.Disputed) == 0 {
+				news = append(news, dispute{h, differing})
+			}
+		}
+	}
+	return news
 }
 
 func describeScrub(copies []held, at *clusterpb.Scrub) (described []*clusterpb.Copy) {

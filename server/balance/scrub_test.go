@@ -151,6 +151,36 @@ func TestARangeWhoseReplicasDifferIsLeftAsItIs(t *testing.T) {
 	}
 }
 
+func TestADifferenceIsRememberedUntilAllAgreeAgain(t *testing.T) {
+	s := newScrubbed()
+	tell := func(want int) {
+		t.Helper()
+		news := s.survey().disputes()
+		for _, d := range news {
+			d.Disputed = d.copies
+		}
+		if len(news) != want {
+			t.Errorf("%d replicas are told, want %d", len(news), want)
+		}
+	}
+	tell(0)
+	s.replica(2).Scrubs[0].Checksum = 2
+	tell(3)
+	tell(0)
+	all := s.reports
+	s.reports = all[:2]
+	if tell(0); !s.survey().Status(&s.catalog).Ranges[0].Differs() {
+		t.Error("the difference is forgotten while the odd one is down")
+	}
+	s.reports = all
+	s.replica(2).Scrubs, s.replica(2).Disputed = nil, nil
+	tell(0)
+	s.each(func(r *clusterpb.ReplicaReport) { r.Scrubs = append(r.Scrubs, &clusterpb.Scrub{Index: 60}) })
+	if tell(2); s.survey().Status(&s.catalog).Ranges[0].Differs() {
+		t.Error("the difference outlasts a scrub at which all agree")
+	}
+}
+
 func TestARangeWhoseClockIsAheadIsNamed(t *testing.T) {
 	s := newScrubbed()
 	s.replica(0).State.Clock = int64(entity.TicksOf(s.now.Add(time.Hour)))

@@ -2,6 +2,7 @@ package datadir
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"strings"
 	"time"
@@ -33,11 +34,7 @@ func (d *Dir) CheckStores() error {
 func (d *Dir) SetAside(now time.Time) (string, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	aside := folder{d.fs, d.join(setAsidePrefix + now.UTC().Format("20060102T150405Z-") + d.identity.Node)}
-	err := aside.make()
-	if err == nil {
-		err = aside.writeJSON(identityFile, d.identity)
-	}
+	aside, err := d.makeAside(now, "")
 	if err == nil && d.has(storeFolder) {
 		err = d.fs.Rename(d.StorePath(), aside.join(storeFolder))
 	}
@@ -53,7 +50,34 @@ func (d *Dir) SetAside(now time.Time) (string, error) {
 	return aside.path, nil
 }
 
-// SetAsideBytes returns the size of all that SetAside has moved and nobody has deleted yet.
+// makeAside makes a folder with the node's identity. It needs d.mu.
+func (d *Dir) makeAside(now time.Time, suffix string) (folder, error) {
+	aside := folder{d.fs, d.join(setAsidePrefix + now.UTC().Format("20060102T150405Z-") + d.identity.Node + suffix)}
+	if err := aside.make(); err != nil {
+		return aside, err
+	}
+	return aside, aside.writeJSON(identityFile, d.identity)
+}
+
+// SetAsideCopy makes such a folder for a copy of one range, whose store fill writes durably. The node runs on.
+func (d *Dir) SetAsideCopy(now time.Time, rangeID uint64, fill func(storePath string) error) (string, error) {
+	d.mu.Lock()
+	aside, err := d.makeAside(now, fmt.Sprint("-range-", rangeID))
+	d.mu.Unlock()
+	store := folder{d.fs, aside.join(storeFolder)}
+	if err == nil {
+		err = store.make()
+	}
+	if err == nil {
+		err = fill(store.path)
+	}
+	if err != nil {
+		return "", errors.Join(d.explain(unusable(err)), d.fs.RemoveAll(aside.path))
+	}
+	return aside.path, nil
+}
+
+// SetAsideBytes returns the size of all that has been set aside, and nobody has deleted yet.
 func (d *Dir) SetAsideBytes() (bytes int64) {
 	names, _ := d.fs.List(d.path) // It is only for show.
 	for _, name := range names {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -103,9 +104,9 @@ func TestAReplicaThatHasLostAnEntityKnowsItself(t *testing.T) {
 }
 
 // No sum covers an index, so nobody can tell which replica is right.
-func TestADifferenceShowsUntilAReplicaIsReplaced(t *testing.T) {
+func TestADifferenceShowsAndTheOddReplicaIsNeverDestroyed(t *testing.T) {
 	t.Parallel()
-	c, want := startFilled(t, harness.Options{ServeFlags: []string{"--scrub-every", "1s"}, InitFlags: []string{"--ranges", "1"}})
+	c, want := startFilled(t, harness.Options{ServeFlags: []string{"--scrub-every", "1s", "--raft-log-size", "16KiB"}, InitFlags: []string{"--ranges", "1"}})
 	table := harness.Client(t, c.Nodes[0].Endpoint).Table(tableName)
 	check(t, table.CreateIndex(t.Context(), "Row", nil))
 	check(t, table.WaitForIndex(t.Context(), "Row", nil))
@@ -129,10 +130,43 @@ func TestADifferenceShowsUntilAReplicaIsReplaced(t *testing.T) {
 		t.Errorf("the status is %+v", s)
 	}
 
+	// The others move on without it, so it comes back to a snapshot.
+	harness.Eventually(t, "the odd one to have been told", func() error {
+		n.Stop()
+		if n.Disputed() {
+			return nil
+		}
+		n.Start()
+		n.WaitReady()
+		return errors.New("it has not")
+	})
+	if s := awaitStatus(t, c, "degraded"); len(s.DifferingRanges) != 1 {
+		t.Errorf("with the odd one down, the status is %+v", s)
+	}
+	write(t, c.Nodes[0], 40, 50)
+	n.Start()
+	aside := *n
+	aside.Dir = n.WaitForLog(`set aside a replica that differed.* set_aside=(\S+)`)[1]
+	awaitStatus(t, c, "healthy")
+	report, saved, err := recoverFrom(t, &aside)
+	if err != nil {
+		t.Fatal(report)
+	}
+	want.mustEqual(t, saved)
+}
+
+func TestADirectoryThatWasPutBackIsRefusedByANodeThatSharesNoRange(t *testing.T) {
+	t.Parallel()
+	c, _ := startFilled(t, harness.Options{Nodes: 2, InitFlags: []string{"--replicas", "1"}})
+	n := c.Nodes[slices.IndexFunc(c.Nodes, func(n *harness.Node) bool { return len(n.Files("catalog-*")) == 0 })]
 	n.Stop()
-	n.Dir = t.TempDir()
+	snapshot := t.TempDir()
+	check(t, os.CopyFS(snapshot, os.DirFS(n.Dir)))
 	n.Start()
 	n.WaitReady()
-	awaitStatus(t, c, "healthy")
-	want.mustEqual(t, mustRead(t, n))
+	write(t, n, 40, 45)
+	n.Stop()
+	n.Dir = snapshot
+	n.Start()
+	n.WaitForLog("stopping after finding damage.*put back to an earlier state")
 }

@@ -43,6 +43,16 @@ func (n *Node) RangeStates() (states []*clusterpb.RangeState) {
 	return states
 }
 
+// Disputed reports whether a stopped node knows that the replicas of its first range differ.
+func (n *Node) Disputed() bool {
+	rangeID, scrubs := n.RangeStates()[0].Range.Id, new(clusterpb.Scrubs)
+	n.withState(func(db *pebble.DB) error {
+		_, err := records.Get(db, keys.Scrubs(rangeID), scrubs)
+		return err
+	})
+	return len(scrubs.Disputed) > 0
+}
+
 // LoseEntity takes one entity from a stopped node, and leaves no sign of that in its files.
 func (n *Node) LoseEntity() { n.loseFirst(keys.AllEntities()) }
 

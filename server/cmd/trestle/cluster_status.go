@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -144,7 +145,8 @@ func viewStatus(resp *clusterpb.StatusResponse) *statusView {
 func viewDifference(resp *clusterpb.StatusResponse, r *clusterpb.RangeStatus) differenceView {
 	view := differenceView{Range: r.Range.Id}
 	for _, c := range r.Differing {
-		view.Replicas = append(view.Replicas, copyView{c.Node, fmt.Sprintf("%016x", c.Checksum), c.Entities, findNode(resp, c.Node).Node.Label()})
+		node := cmp.Or(findNode(resp, c.Node).GetNode(), &clusterpb.Node{Id: c.Node})
+		view.Replicas = append(view.Replicas, copyView{c.Node, fmt.Sprintf("%016x", c.Checksum), c.Entities, node.Label()})
 	}
 	return view
 }

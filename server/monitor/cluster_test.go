@@ -38,8 +38,8 @@ func TestClusterHealthFollowsTheSurvey(t *testing.T) {
 			},
 			Ranges: []*clusterpb.RangeStatus{
 				{Range: three, Wanted: 3, Leader: "a", Healthy: []string{"a", "b", "c"}, Size: 10, HotPartition: &clusterpb.Partition{}},
-				{Range: three, Wanted: 3, Leader: "a", Healthy: []string{"a", "b"}, Size: 20},
-				{Range: three, Wanted: 3, Leader: "a", Healthy: []string{"a"}},
+				{Range: three, Wanted: 3, Leader: "a", Healthy: []string{"a", "b"}, Size: 20, Differing: []*clusterpb.Copy{{}, {}}, ClockAhead: 1},
+				{Range: three, Wanted: 3, Leader: "a", Healthy: []string{"a"}, ClockAhead: 1},
 				{Range: three}, // Without the catalog, a node doesn't know how many are wanted.
 			},
 		}
@@ -48,6 +48,7 @@ func TestClusterHealthFollowsTheSurvey(t *testing.T) {
 		expect(map[string]float64{
 			"trestle_cluster_ranges": 4, "trestle_cluster_leaderless_ranges": 2, "trestle_cluster_under_replicated_ranges": 3,
 			"trestle_cluster_unsplittable_ranges": 1, "trestle_cluster_nodes_down": 1, "trestle_cluster_data_bytes": 30, "trestle_clock_wrong": 1,
+			"trestle_cluster_differing_ranges": 1, "trestle_cluster_ranges_ahead": 2,
 		})
 		if surveys != 2 {
 			t.Errorf("there were %d surveys", surveys)

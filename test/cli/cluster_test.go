@@ -8,10 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cockroachdb/pebble/v2"
-
 	"trestle/client"
-	"trestle/partition/keys"
 	"trestle/server"
 	"trestle/test/driver"
 	"trestle/test/harness"
@@ -148,27 +145,18 @@ func TestARollingRestartFailsNoRequest(t *testing.T) {
 func TestVerifyFindsAReplicaThatWasAltered(t *testing.T) {
 	t.Parallel()
 	c, _, op := startFilled(t, harness.Options{InitFlags: []string{"--ranges", "1"}})
+	// A replica that had lost an entity would know that by its sum, and be rebuilt.
+	check(t, harness.Client(t, c.Nodes[0].Endpoint).Table("ledger").CreateIndex(t.Context(), "RowKey", nil))
 	wantText(t, op.exits(0, "verify"), "identical, in the catalog and in 1 range")
 	altered := c.Nodes[2]
 	wantCleanStop(t, altered.Process)
-	db, err := pebble.Open(filepath.Join(altered.Dir, "store", "state"), &pebble.Options{Logger: testLogger{t}})
-	check(t, err)
-	iter, err := db.NewIter(nil)
-	check(t, err)
-	if !iter.SeekGE(keys.AllEntities().Start) {
-		t.Fatal("the node holds no entity")
-	}
-	value := slices.Clone(iter.Value())
-	value[len(value)-1] ^= 1
-	check(t, db.Set(iter.Key(), value, pebble.Sync))
-	check(t, iter.Close())
-	check(t, db.Close())
+	altered.LoseIndexEntry()
 	altered.Start()
 	altered.WaitReady()
 
 	s := op.awaitHealthy()
 	report := op.exits(1, "verify")
-	wantText(t, report, "Range 1 differs")
+	wantText(t, report, "Range 1 differs", "Empty no directory")
 	_, line, _ := strings.Cut(report, fmt.Sprintf("node %s (%s): ", s.node(altered).ID, altered.Address(0)))
 	if sum, _, _ := strings.Cut(line, "\n"); strings.Count(report, sum) != 1 || strings.Contains(report, "catalog") {
 		t.Errorf("the altered node does not stand out:\n%s", report)
@@ -176,10 +164,6 @@ func TestVerifyFindsAReplicaThatWasAltered(t *testing.T) {
 	wantText(t, op.exits(1, "verify", "--json"), `"result": "different"`)
 	operator{t, secretEnv}.exits(2, "verify", "--join", altered.Address(0))
 }
-
-type testLogger struct{ *testing.T }
-
-func (l testLogger) Infof(format string, args ...any) { l.Logf(format, args...) }
 
 func TestDevNeedsNoFlags(t *testing.T) {
 	t.Parallel()

@@ -134,7 +134,7 @@ func TestUnfitDirectories(t *testing.T) {
 	refuse("is not Trestle's", "serve", "--data", foreign)
 
 	check(t, os.RemoveAll(filepath.Join(devData, "node1", "store", "log")))
-	refuse("has lost its data", "dev", "--data", devData)
+	refuse("is damaged (all that was in store/log is missing)", "dev", "--data", devData)
 
 	writeFile(t, devData, "development.json", `{"format": 999}`)
 	writeFile(t, serveData, "identity.json", `{"format": 999}`)

@@ -32,7 +32,7 @@ func TestAScrubMakesTheSumKnownThroughLaterWrites(t *testing.T) {
 	s := startSolo(t, Config{})
 	s.run(put("a", 0), put("b", 0), put("z", 0))
 	s.knowSum()
-	s.splitAt("m")
+	s.splitAt("n")
 	scrub := s.scrub()
 	s.run(put("c", 0), write(entity.Delete, notes, "a", 0), &clusterpb.Command{Kind: &clusterpb.Command_CorrectSum{CorrectSum: scrub.Correction}})
 	state := s.rangeState()

@@ -3,6 +3,7 @@ package inprocess
 import (
 	"bytes"
 	"log/slog"
+	"os"
 	"sync"
 	"testing"
 )
@@ -32,6 +33,10 @@ func (w *logWatcher) Write(line []byte) (int, error) {
 	defer w.mu.Unlock()
 	if bytes.Contains(line, []byte("msg=pebble")) {
 		return len(line), nil
+	}
+	// The node is about to end the process, and with it this log.
+	if bytes.Contains(line, []byte(`msg="stopping after`)) {
+		_, _ = os.Stderr.Write(line)
 	}
 	return w.text.Write(line)
 }

@@ -32,7 +32,7 @@ func (c *cluster) dial(from string, n *node, to string) (grpc.ClientConnInterfac
 			return lossyStream{stream, func() bool {
 				c.mu.Lock()
 				defer c.mu.Unlock()
-				return c.nodes[from] == n && c.nodes[to] == target && !c.isolated[from] && !c.isolated[to]
+				return c.nodes[from] == n && target != nil && c.nodes[to] == target && !c.isolated[from] && !c.isolated[to]
 			}}, err
 		}))
 	if err != nil {

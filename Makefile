@@ -35,7 +35,7 @@ test:
 
 # Runs the tests of the core packages under the race detector. It needs a C compiler too.
 test-race:
-	CGO_ENABLED=1 go test -race -parallel 4 -timeout 20m ./partition/... ./router/... ./server/rpc ./client ./test/inprocess
+	CGO_ENABLED=1 go test -race -parallel 4 -timeout 20m ./proto/... ./partition/... ./router/... ./server/internal/rpc ./client ./server/internal/inprocess
 
 # Loads the GeoNames cities through Azure's JavaScript SDK while a node is killed. It needs Node.js too.
 test-cities: test/node_modules
@@ -52,7 +52,7 @@ SEEDS   ?= 6
 FAULTS  ?= 10
 AT_ONCE ?= 2
 test-faults: build
-	go test -tags faults -count=1 -parallel 16 ./test/inprocess -run PowerCut
+	go test -tags faults -count=1 -parallel 16 ./server/internal/inprocess -run PowerCut
 	go test -tags faults -count=1 ./test -run 'Overload|Memory'
 	go test -tags faults -count=1 -v -timeout 0 -parallel $(AT_ONCE) ./test/faults -seed $(SEED) -seeds $(SEEDS) -faults $(FAULTS)
 
@@ -81,7 +81,7 @@ test-scale:
 
 # Backs up to a real S3 server. It needs SeaweedFS's weed.
 test-s3:
-	go test -tags s3 -count=1 -v ./test/backup -run S3
+	go test -tags s3 -count=1 -v ./server/internal/backup -run S3
 
 # Drives the console in a browser. It needs Node.js and chromium.
 test-console: test/node_modules
@@ -109,12 +109,12 @@ test-bench:
 	cd $* && npm ci --ignore-scripts --no-audit --no-fund
 	@touch $@
 
-# Builds the console's page into server/console/dist, which is committed. It needs Node.js.
-console: server/console/ui/node_modules
-	npm --prefix server/console/ui run build
+# Builds the console's page into server/internal/console/dist, which is committed. It needs Node.js.
+console: server/internal/console/ui/node_modules
+	npm --prefix server/internal/console/ui run build
 
-lint-console: server/console/ui/node_modules
-	npm --prefix server/console/ui run lint
+lint-console: server/internal/console/ui/node_modules
+	npm --prefix server/internal/console/ui run lint
 
 generate: $(BUF) $(PROTOC_GEN_GO) $(PROTOC_GEN_GO_GRPC) $(VTPROTOBUF)
 	cd proto && PATH="$(CURDIR)/$(TOOLS):$$PATH" ../$(TOOLS)/buf generate

@@ -100,6 +100,6 @@ require (
 )
 
 ignore (
-	./server/console/ui/node_modules
+	./server/internal/console/ui/node_modules
 	./test/node_modules
 )

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"trestle/client"
+	"trestle/test/must"
 )
 
 // Whatever the batches turn out to be, the table and the failures are those of writing one by one.
@@ -47,9 +48,9 @@ func TestBulkWritesActAsIfMadeInTurn(t *testing.T) {
 				default:
 					want[keyOf(e)] = int64(i)
 				}
-				must(t, w.Add(operation, i))
+				must.OK(t, w.Add(operation, i))
 			}
-			must(t, w.Flush())
+			must.OK(t, w.Flush())
 
 			got := map[string]any{}
 			for _, e := range queryAll(t, table, client.Query{}) {
@@ -76,7 +77,7 @@ func TestBulkWriterFillsBatchesFromInterleavedPartitions(t *testing.T) {
 		})
 	}
 	adders.Wait()
-	must(t, w.Flush())
+	must.OK(t, w.Flush())
 
 	// The entities of a batch share an ETag.
 	batches := map[string]int{}
@@ -97,15 +98,15 @@ func TestBulkWriterKeepsToTheLimitsOfARequest(t *testing.T) {
 	blob := make([]byte, 64<<10)
 	for i := range 70 {
 		blob[0] = byte(i) // The writer must have taken a copy.
-		must(t, w.Add(client.Insert(entityWith("p", fmt.Sprintf("%02d", i), "Blob", blob)), ""))
+		must.OK(t, w.Add(client.Insert(entityWith("p", fmt.Sprintf("%02d", i), "Blob", blob)), ""))
 	}
 	wide := entityWith("p", "wide")
 	for i := range 100_000 {
 		wide.Properties = append(wide.Properties, client.Property{Name: fmt.Sprint("P", i), Value: true})
 	}
-	must(t, w.Add(client.Insert(wide), "wide"))
-	must(t, w.Add(client.Insert(entityWith("p", "huge", "Blob", make([]byte, 5<<20))), "huge"))
-	must(t, w.Flush())
+	must.OK(t, w.Add(client.Insert(wide), "wide"))
+	must.OK(t, w.Add(client.Insert(entityWith("p", "huge", "Blob", make([]byte, 5<<20))), "huge"))
+	must.OK(t, w.Flush())
 
 	expectEqual(t, len(failed), 2)
 	expectFailure(t, failed["wide"], client.ErrInvalid, "TooManyProperties")
@@ -121,7 +122,7 @@ func TestBulkWriterStops(t *testing.T) {
 	table, taken := emptyTable(t), entityWith("p", "taken")
 	fill(t, table, taken)
 	c, err := client.New(connectionString)
-	must(t, err)
+	must.OK(t, err)
 	defer c.Close()
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()
@@ -163,9 +164,9 @@ func BenchmarkBulkWriter(b *testing.B) {
 			w := client.NewBulkWriter(b.Context(), emptyTable(b), client.BulkOptions[int]{})
 			b.ResetTimer()
 			for i := range b.N {
-				must(b, w.Add(client.Insert(entityWith(fmt.Sprint(partitionOf(i)), fmt.Sprintf("%09d", i), "Name", "a few words", "Count", i)), i))
+				must.OK(b, w.Add(client.Insert(entityWith(fmt.Sprint(partitionOf(i)), fmt.Sprintf("%09d", i), "Name", "a few words", "Count", i)), i))
 			}
-			must(b, w.Flush())
+			must.OK(b, w.Flush())
 			b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "entities/s")
 		})
 	}

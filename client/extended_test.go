@@ -12,7 +12,8 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"trestle/client"
-	"trestle/partition/entity"
+	"trestle/proto/entity"
+	"trestle/test/must"
 )
 
 // asText tells offsets and trailing zeros apart.
@@ -34,10 +35,10 @@ func TestADecimalIsReadAsTheServerReadsIt(t *testing.T) {
 	}
 	made := []client.Decimal{{}, client.NewDecimal(0, 2), client.NewDecimal(-5, 3), client.NewDecimal(math.MinInt64, 38), client.NewDecimal(1250, 2)}
 	encoded, err := json.Marshal(made)
-	must(t, err)
+	must.OK(t, err)
 	expectEqual(t, string(encoded), `["0","0.00","-0.005","-0.00000000000000000009223372036854775808","12.50"]`)
 	var decoded []client.Decimal
-	must(t, json.Unmarshal(encoded, &decoded))
+	must.OK(t, json.Unmarshal(encoded, &decoded))
 	expectEqual(t, decoded, made, cmpopts.EquateComparable(client.Decimal{}))
 	expectEqual(t, []int{made[0].Compare(made[1]), made[2].Compare(made[3]), made[4].Compare(client.NewDecimal(9, 0))}, []int{0, -1, 1})
 }
@@ -45,23 +46,23 @@ func TestADecimalIsReadAsTheServerReadsIt(t *testing.T) {
 func TestOnlyATableWithExtendedTypesTakesThem(t *testing.T) {
 	table, plain, ctx := tableWith(t, extendedTypes), emptyTable(t), t.Context()
 	longest, err := client.ParseDecimal("-1234567890123456789.0123456789012345670")
-	must(t, err)
+	must.OK(t, err)
 	for _, value := range []any{float32(0.1), float32(math.Inf(-1)), float32(math.NaN()), client.Decimal{}, longest, at(9, -210), at(9, 0), at(23, 840)} {
 		e := entityWith("p", "r", "V", value)
-		must(t, errorOf(table.InsertOrReplace(ctx, e)))
+		must.OK(t, must.ErrorOf(table.InsertOrReplace(ctx, e)))
 		got, err := table.Get(ctx, "p", "r")
-		must(t, err)
+		must.OK(t, err)
 		expectEqual(t, got.Properties, e.Properties, asText, cmpopts.EquateNaNs())
-		expectFailure(t, errorOf(plain.Insert(ctx, e)), client.ErrInvalid, "extended types")
+		expectFailure(t, must.ErrorOf(plain.Insert(ctx, e)), client.ErrInvalid, "extended types")
 	}
 	for want, value := range map[string]time.Time{
 		"not whole minutes": time.Now().In(time.FixedZone("", 3601)), "14 hours": at(9, 841).Time, "1601 to 9999": {},
 		`has "10000-`: time.Date(10000, 1, 1, 0, 0, 0, 0, time.UTC),
 	} {
-		expectFailure(t, errorOf(table.Insert(ctx, entityWith("p", "new", "V", client.DateTimeOffset{Time: value}))), client.ErrInvalid, want)
+		expectFailure(t, must.ErrorOf(table.Insert(ctx, entityWith("p", "new", "V", client.DateTimeOffset{Time: value}))), client.ErrInvalid, want)
 	}
 	size, err := entityWith("", "", "A", float32(0), "B", longest, "C", at(9, 0)).Size()
-	must(t, err)
+	must.OK(t, err)
 	expectEqual(t, size, 4+3*(8+2)+4+16+10)
 }
 
@@ -79,17 +80,17 @@ type reading struct {
 func TestStructsAndFiltersHaveTheExtendedTypes(t *testing.T) {
 	table, ctx := tableWith(t, extendedTypes), t.Context()
 	readings, err := client.NewTyped[reading](table)
-	must(t, err)
+	must.OK(t, err)
 	want := []reading{
 		{keys{"p", "a"}, 0.1, client.NewDecimal(1050, 2), new(money(client.NewDecimal(21, 1))), at(9, 120), float32(2)},
 		{keys{"p", "b"}, 20.1, client.NewDecimal(1, 1), nil, at(8, 0), at(1, -60)},
 		{keys: keys{"p", "c"}},
 	}
 	for _, r := range want {
-		must(t, errorOf(readings.Insert(ctx, r)))
+		must.OK(t, must.ErrorOf(readings.Insert(ctx, r)))
 	}
 	got, err := readings.Where().Collect(ctx)
-	must(t, err)
+	must.OK(t, err)
 	expectEqual(t, got, want, asText, cmp.AllowUnexported(reading{}), cmpopts.EquateComparable(money{}))
 
 	for want, filters := range map[string][]client.Filter{
@@ -102,7 +103,7 @@ func TestStructsAndFiltersHaveTheExtendedTypes(t *testing.T) {
 	} {
 		for _, filter := range filters {
 			found, err := readings.Where(filter).Collect(ctx)
-			must(t, err)
+			must.OK(t, err)
 			rows := ""
 			for _, r := range found {
 				rows += r.RowKey
@@ -112,10 +113,10 @@ func TestStructsAndFiltersHaveTheExtendedTypes(t *testing.T) {
 			}
 		}
 	}
-	expectFailure(t, errorOf(readings.Where(client.Eq("Price", "1")).Collect(ctx)), client.ErrInvalid, "is stored as client.Decimal")
+	expectFailure(t, must.ErrorOf(readings.Where(client.Eq("Price", "1")).Collect(ctx)), client.ErrInvalid, "is stored as client.Decimal")
 
 	var r reading
-	must(t, client.Unmarshal(entityWith("p", "r", "Price", int32(7)), &r))
+	must.OK(t, client.Unmarshal(entityWith("p", "r", "Price", int32(7)), &r))
 	expectEqual(t, r.Price.String(), "7")
 	for _, e := range []client.Entity{entityWith("p", "r", "Price", 0.1), entityWith("p", "r", "Level", client.NewDecimal(1, 1)), entityWith("p", "r", "Taken", time.Now())} {
 		expectFailure(t, client.Unmarshal(e, &r), client.ErrMapping, e.Properties[0].Name)
@@ -133,18 +134,18 @@ func TestAStructFindsItsPropertiesInAnyCaseWhereTheTableDoes(t *testing.T) {
 	table, ctx := tableWith(t, client.TableOptions{IgnorePropertyCase: true}), t.Context()
 	fill(t, table, entityWith("p", "r", "KIND", "pet", "name", "Tom", "AGE", int32(3), "colour", "grey"))
 	pets, err := client.NewTyped[pet](table)
-	must(t, err)
+	must.OK(t, err)
 	tom, err := pets.Where(client.Eq("Name", "Tom")).First(ctx)
-	must(t, err)
+	must.OK(t, err)
 	expectEqual(t, fmt.Sprintf("%s %d %v", tom.Name, tom.Age, tom.Others), "Tom 3 [{colour grey}]")
 
-	must(t, errorOf(pets.Update(ctx, "p", "r", func(p *pet) error {
+	must.OK(t, must.ErrorOf(pets.Update(ctx, "p", "r", func(p *pet) error {
 		p.Age, p.Name = p.Age+1, "Tim"
 		return nil
 	})))
 	stored, err := table.Get(ctx, "p", "r")
-	must(t, err)
+	must.OK(t, err)
 	expectEqual(t, fmt.Sprint(stored.Properties, stored.Get("Colour")), "[{AGE 4} {KIND pet} {colour grey} {name Tim}]grey")
-	must(t, table.CreateIndex(ctx, "rowkey", nil))
-	expectFailure(t, errorOf(table.CountExpiring(ctx, client.Expiry{Property: "timestamp"})), client.ErrInvalid, "other than")
+	must.OK(t, table.CreateIndex(ctx, "rowkey", nil))
+	expectFailure(t, must.ErrorOf(table.CountExpiring(ctx, client.Expiry{Property: "timestamp"})), client.ErrInvalid, "other than")
 }

@@ -13,6 +13,7 @@ import (
 	"unicode/utf16"
 
 	"trestle/client"
+	"trestle/test/must"
 )
 
 // generator makes entities and filters from so few values that comparisons often land on an edge.
@@ -159,14 +160,14 @@ func TestAServerReadsEveryFilterAsItWasMeant(t *testing.T) {
 		unique[keyOf(e)] = e
 	}
 	for _, e := range unique {
-		must(t, errorOf(table.Insert(t.Context(), e)))
+		must.OK(t, must.ErrorOf(table.Insert(t.Context(), e)))
 	}
 	entities, telling := queryAll(t, table, client.Query{}), 0
 	const filters = 1000
 	for i := range filters {
 		filter, matches := g.filter(i % 4)
 		text, err := filter.Text()
-		must(t, err)
+		must.OK(t, err)
 		var got, want []string
 		for _, e := range queryAll(t, table, client.Query{Filter: text, Select: []string{"RowKey"}}) {
 			got = append(got, keyOf(e))
@@ -217,7 +218,7 @@ func TestAFilterThatCannotBeWrittenIsRefused(t *testing.T) {
 		"never has type int": client.Eq("RowKey", 7),
 		"never has type str": client.Gt("Timestamp", "2024-05-17"),
 	} {
-		expectFailure(t, errorOf(filter.Text()), client.ErrInvalid, mention)
+		expectFailure(t, must.ErrorOf(filter.Text()), client.ErrInvalid, mention)
 	}
 }
 
@@ -227,5 +228,5 @@ func TestAFilterBuiltInALoopStaysFlat(t *testing.T) {
 	for i := range 2000 {
 		filter = client.Or(filter, client.Eq("A", i))
 	}
-	must(t, errorOf(table.Where(filter).First(t.Context())))
+	must.OK(t, must.ErrorOf(table.Where(filter).First(t.Context())))
 }

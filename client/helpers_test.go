@@ -10,6 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"trestle/client"
+	"trestle/test/must"
 )
 
 var tablesMade atomic.Int32
@@ -27,21 +28,12 @@ var extendedTypes = client.TableOptions{ExtendedTypes: true}
 func tableWith(t testing.TB, options client.TableOptions) *client.Table {
 	t.Helper()
 	c, err := client.New(connectionString)
-	must(t, err)
+	must.OK(t, err)
 	t.Cleanup(func() { _ = c.Close() })
 	name := fmt.Sprint("test", tablesMade.Add(1))
-	must(t, c.CreateTableWith(t.Context(), name, options))
+	must.OK(t, c.CreateTableWith(t.Context(), name, options))
 	return c.Table(name)
 }
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func errorOf[T any](_ T, err error) error { return err }
 
 func expectEqual[T any](t *testing.T, got, want T, options ...cmp.Option) {
 	t.Helper()
@@ -70,9 +62,9 @@ func fill(t testing.TB, table *client.Table, entities ...client.Entity) {
 	t.Helper()
 	w := client.NewBulkWriter(t.Context(), table, client.BulkOptions[int]{})
 	for i, e := range entities {
-		must(t, w.Add(client.Insert(e), i))
+		must.OK(t, w.Add(client.Insert(e), i))
 	}
-	must(t, w.Flush())
+	must.OK(t, w.Flush())
 }
 
 func keyOf(e client.Entity) string { return e.PartitionKey + "/" + e.RowKey }
@@ -80,7 +72,7 @@ func keyOf(e client.Entity) string { return e.PartitionKey + "/" + e.RowKey }
 func queryAll(t *testing.T, table *client.Table, q client.Query) (found []client.Entity) {
 	t.Helper()
 	for e, err := range table.Query(t.Context(), q) {
-		must(t, err)
+		must.OK(t, err)
 		found = append(found, e)
 	}
 	return found

@@ -14,6 +14,7 @@ import (
 	"github.com/google/uuid"
 
 	"trestle/client"
+	"trestle/test/must"
 )
 
 type keys struct{ PartitionKey, RowKey string }
@@ -96,16 +97,16 @@ func TestAStructComesBackFromTheServerAsItWent(t *testing.T) {
 		},
 	} {
 		e, err := client.Marshal(test.value)
-		must(t, err)
+		must.OK(t, err)
 		version, err := table.Insert(t.Context(), e)
-		must(t, err)
+		must.OK(t, err)
 		stored, err := table.Get(t.Context(), e.PartitionKey, e.RowKey)
-		must(t, err)
+		must.OK(t, err)
 		expectEqual(t, stored, test.want, cmpopts.IgnoreFields(client.Entity{}, "Timestamp", "ETag"))
 
 		// What the struct held before must not show through.
 		got := everything{Maybe: new(int32(7)), Note: "old", Tags: tags{"old"}, Others: []client.Property{{}}}
-		must(t, client.Unmarshal(stored, &got))
+		must.OK(t, client.Unmarshal(stored, &got))
 		if test.value.Changed, test.value.Version = version.Timestamp, version.ETag; !reflect.DeepEqual(got, test.value) {
 			t.Errorf("got %+v\nwant %+v", got, test.value)
 		}
@@ -175,7 +176,7 @@ func TestAValueOfAnotherTypeIsNotRead(t *testing.T) {
 		{"", int32(65)}, {"", []byte("a")}, {[]byte{}, "a"}, {0, "1"}, {false, int32(1)}, {time.Time{}, "2024-05-17"},
 		{uuid.UUID{}, make([]byte, 16)}, {new(string), true}, {netip.Addr{}, "no address"}, {netip.Addr{}, true}, {tags{}, true},
 	} {
-		expectFailure(t, errorOf(readInto(reflect.TypeOf(test[0]), test[1])), client.ErrMapping, `entity ("p", "r"): field struct.Amount`)
+		expectFailure(t, must.ErrorOf(readInto(reflect.TypeOf(test[0]), test[1])), client.ErrMapping, `entity ("p", "r"): field struct.Amount`)
 	}
 }
 
@@ -224,7 +225,7 @@ func TestWhatCannotBeMappedIsRefusedByName(t *testing.T) {
 			Kind string
 		}{},
 	} {
-		expectFailure(t, errorOf(client.Marshal(value)), client.ErrMapping, mention)
+		expectFailure(t, must.ErrorOf(client.Marshal(value)), client.ErrMapping, mention)
 	}
 	expectFailure(t, client.Unmarshal(client.Entity{}, keys{}), client.ErrMapping, "needs a pointer")
 }

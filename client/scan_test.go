@@ -9,7 +9,8 @@ import (
 	"testing"
 
 	"trestle/client"
-	layout "trestle/partition/keys"
+	layout "trestle/proto/keys"
+	"trestle/test/must"
 )
 
 const scanPartitions, scanRows = 400, 3
@@ -54,7 +55,7 @@ func TestSegmentsDivideATable(t *testing.T) {
 		}
 	}
 	for _, bad := range [][2]int{{1, 0}, {2, 2}, {-1, 2}, {0, -1}, {0, 257}} {
-		expectFailure(t, errorOf(table.QueryPage(t.Context(), client.Query{Segment: bad[0], Segments: bad[1]})), client.ErrInvalid, "no segment")
+		expectFailure(t, must.ErrorOf(table.QueryPage(t.Context(), client.Query{Segment: bad[0], Segments: bad[1]})), client.ErrInvalid, "no segment")
 	}
 }
 
@@ -63,7 +64,7 @@ func TestScanVisitsEachEntityOnceAndInParallel(t *testing.T) {
 	var mu sync.Mutex
 	var running, arrived atomic.Int32
 	rows, allThere := map[string]string{}, make(chan struct{})
-	must(t, tableToScan(t).Scan(t.Context(), client.Query{PageSize: 20}, parallel, func(e client.Entity) error {
+	must.OK(t, tableToScan(t).Scan(t.Context(), client.Query{PageSize: 20}, parallel, func(e client.Entity) error {
 		defer running.Add(-1)
 		if now := running.Add(1); now > parallel {
 			return fmt.Errorf("%d visits at once", now)
@@ -103,7 +104,7 @@ func BenchmarkScan(b *testing.B) {
 	for _, parallel := range []int{1, 2, 4} {
 		b.Run(fmt.Sprint(parallel, " at once"), func(b *testing.B) {
 			for b.Loop() {
-				must(b, table.Scan(b.Context(), client.Query{}, parallel, func(client.Entity) error { return nil }))
+				must.OK(b, table.Scan(b.Context(), client.Query{}, parallel, func(client.Entity) error { return nil }))
 			}
 			b.ReportMetric(float64(b.N*count)/b.Elapsed().Seconds(), "entities/s")
 		})

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"trestle/client"
+	"trestle/test/must"
 )
 
 // numberedTable has the N from 0 to count-1, spread over ten partitions.
@@ -22,7 +23,7 @@ func numberedTable(t *testing.T, count int) *client.Table {
 func expectRows(t *testing.T, query client.Selection[client.Entity], want string) {
 	t.Helper()
 	found, err := query.Collect(t.Context())
-	must(t, err)
+	must.OK(t, err)
 	rows := make([]string, len(found))
 	for i, e := range found {
 		rows[i] = e.RowKey
@@ -33,7 +34,7 @@ func expectRows(t *testing.T, query client.Selection[client.Entity], want string
 func expectCount(t *testing.T, query client.Selection[client.Entity], want int) {
 	t.Helper()
 	got, err := query.Count(t.Context())
-	must(t, err)
+	must.OK(t, err)
 	expectEqual(t, got, want)
 }
 
@@ -42,18 +43,18 @@ func TestAnIndexNarrowsAndOrdersQueries(t *testing.T) {
 	table, ctx := numberedTable(t, entities), t.Context()
 	explain := func(filter client.Filter) string {
 		stats, err := table.Where(filter).Explain(ctx)
-		must(t, err)
+		must.OK(t, err)
 		return fmt.Sprintf("%q: %d of %d", stats.Plans, stats.RowsReturned, stats.RowsRead)
 	}
 	expectEqual(t, explain(client.Eq("N", 7)), `["scan"]: 1 of 5000`)
-	expectFailure(t, errorOf(table.Where().OrderBy("N").First(ctx)), client.ErrInvalid, "needs an index")
+	expectFailure(t, must.ErrorOf(table.Where().OrderBy("N").First(ctx)), client.ErrInvalid, "needs an index")
 	expectRows(t, table.Where(client.Eq("PartitionKey", "3")).OrderByDescending("RowKey").Take(2), "4993 4983")
 
 	var last client.Index
-	must(t, table.CreateIndex(ctx, "N", func(index client.Index) { last = index }))
-	must(t, table.CreateIndex(ctx, "Text", nil))
+	must.OK(t, table.CreateIndex(ctx, "N", func(index client.Index) { last = index }))
+	must.OK(t, table.CreateIndex(ctx, "Text", nil))
 	indexes, err := table.Indexes(ctx)
-	must(t, err)
+	must.OK(t, err)
 	expectEqual(t, indexes, []client.Index{last, {Property: "Text", Ranges: 2, RangesReady: 2}})
 	expectFailure(t, table.CreateIndex(ctx, "N", nil), client.ErrIndexExists, `"N"`)
 	expectEqual(t, explain(client.Eq("N", 7)), `["index on N"]: 1 of 1`)
@@ -67,10 +68,10 @@ func TestAnIndexNarrowsAndOrdersQueries(t *testing.T) {
 		}
 	}
 	expectEqual(t, want, 0)
-	expectFailure(t, errorOf(table.Where().OrderBy("N desc").First(ctx)), client.ErrInvalid, "cannot be ordered")
+	expectFailure(t, must.ErrorOf(table.Where().OrderBy("N desc").First(ctx)), client.ErrInvalid, "cannot be ordered")
 	expectFailure(t, table.Where().OrderBy("N").Scan(ctx, 2, nil), client.ErrInvalid, "neither ordered")
 
-	must(t, table.DropIndex(ctx, "N"))
+	must.OK(t, table.DropIndex(ctx, "N"))
 	expectEqual(t, explain(client.Eq("N", 7)), `["scan"]: 1 of 5000`)
 	expectFailure(t, table.DropIndex(ctx, "N"), client.ErrIndexNotFound, `"N"`)
 	expectFailure(t, table.WaitForIndex(ctx, "text", nil), client.ErrIndexNotFound, `"text"`)
@@ -80,16 +81,16 @@ func TestCountsAndBulkDeletes(t *testing.T) {
 	table, ctx := numberedTable(t, 2000), t.Context()
 	var stats client.Stats
 	count, err := table.Count(ctx, client.Query{Filter: "N ge 500", Explain: &stats})
-	must(t, err)
+	must.OK(t, err)
 	expectEqual(t, []int{count, stats.RowsReturned, stats.RowsRead, stats.Pages}, []int{1500, 1500, 2000, 1})
 	expectCount(t, table.Where().Take(3), 3)
-	expectFailure(t, errorOf(table.Count(ctx, client.Query{Segments: 2})), client.ErrInvalid, "no token or segment")
+	expectFailure(t, must.ErrorOf(table.Count(ctx, client.Query{Segments: 2})), client.ErrInvalid, "no token or segment")
 
-	must(t, table.DeletePartition(ctx, "3"))
-	must(t, table.DeletePartition(ctx, "absent"))
+	must.OK(t, table.DeletePartition(ctx, "3"))
+	must.OK(t, table.DeletePartition(ctx, "absent"))
 	expectCount(t, table.Where(), 1800)
 	expectCount(t, table.Where(client.Eq("PartitionKey", "3")), 0)
-	must(t, table.Truncate(ctx))
+	must.OK(t, table.Truncate(ctx))
 	expectCount(t, table.Where(), 0)
 }
 
@@ -101,18 +102,18 @@ func TestExpiryIsCountedFirstAndNeverUndone(t *testing.T) {
 	byProperty, byAge := client.Expiry{Property: "Until"}, client.Expiry{TimeToLive: 720 * time.Hour}
 	for rule, want := range map[client.Expiry]int{byProperty: 2, byAge: 0, {}: 0, {TimeToLive: time.Nanosecond}: 4} {
 		got, err := table.CountExpiring(ctx, rule)
-		must(t, err)
+		must.OK(t, err)
 		expectEqual(t, got, want)
 	}
 	for _, rule := range []client.Expiry{byProperty, byAge, {}} {
-		must(t, table.SetExpiry(ctx, rule))
+		must.OK(t, table.SetExpiry(ctx, rule))
 		d, err := table.Describe(ctx)
-		must(t, err)
+		must.OK(t, err)
 		expectEqual(t, d, client.Description{Name: table.Name(), TableOptions: extendedTypes, Expiry: rule, Now: d.Now})
 		expectRows(t, table.Where(), "future text")
 	}
 	for _, rule := range []client.Expiry{{TimeToLive: -time.Hour}, {TimeToLive: time.Hour, Property: "Until"}, {Property: "Timestamp"}, {Property: "a b"}} {
 		expectFailure(t, table.SetExpiry(ctx, rule), client.ErrInvalid, "")
-		expectFailure(t, errorOf(table.CountExpiring(ctx, rule)), client.ErrInvalid, "")
+		expectFailure(t, must.ErrorOf(table.CountExpiring(ctx, rule)), client.ErrInvalid, "")
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"trestle/client"
+	"trestle/test/must"
 )
 
 func TestSizeIsTheServersToTheByte(t *testing.T) {
@@ -20,12 +21,12 @@ func TestSizeIsTheServersToTheByte(t *testing.T) {
 			e.Set(fmt.Sprint("Padding", i), make([]byte, 64<<10))
 		}
 		size, err := e.Size()
-		must(t, err)
+		must.OK(t, err)
 		fits := 64<<10 - (size - client.MaxEntityBytes)
 		e.Set("Padding0", make([]byte, fits))
-		must(t, errorOf(table.InsertOrReplace(t.Context(), e)))
+		must.OK(t, must.ErrorOf(table.InsertOrReplace(t.Context(), e)))
 		e.Set("Padding0", make([]byte, fits+1))
-		expectFailure(t, errorOf(table.InsertOrReplace(t.Context(), e)), client.ErrInvalid, fmt.Sprint(client.MaxEntityBytes+1, " bytes"))
+		expectFailure(t, must.ErrorOf(table.InsertOrReplace(t.Context(), e)), client.ErrInvalid, fmt.Sprint(client.MaxEntityBytes+1, " bytes"))
 	}
-	expectFailure(t, errorOf(entityWith("p", "r", "Odd", 1i).Size()), client.ErrInvalid, "Odd")
+	expectFailure(t, must.ErrorOf(entityWith("p", "r", "Odd", 1i).Size()), client.ErrInvalid, "Odd")
 }

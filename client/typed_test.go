@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"trestle/client"
+	"trestle/test/must"
 )
 
 type item struct {
@@ -21,14 +22,14 @@ type item struct {
 func typed[T any](t *testing.T, table *client.Table, kinds ...T) *client.Typed[T] {
 	t.Helper()
 	view, err := client.NewTyped(table, kinds...)
-	must(t, err)
+	must.OK(t, err)
 	return view
 }
 
 func stored(t *testing.T, table *client.Table, rowKey string) map[string]any {
 	t.Helper()
 	e, err := table.Get(t.Context(), "p", rowKey)
-	must(t, err)
+	must.OK(t, err)
 	properties := map[string]any{}
 	for _, p := range e.Properties {
 		properties[p.Name] = p.Value
@@ -44,21 +45,21 @@ func TestNoWriteThroughAStructDisturbsWhatItDidNotChange(t *testing.T) {
 		return nil
 	}
 	changed := func(v item, err error) item {
-		must(t, err)
-		must(t, change(&v))
+		must.OK(t, err)
+		must.OK(t, change(&v))
 		return v
 	}
 	for name, write := range map[string]func(rowKey string) error{
-		"Update":         func(r string) error { return errorOf(items.Update(ctx, "p", r, change)) },
-		"InsertOrUpdate": func(r string) error { return errorOf(items.InsertOrUpdate(ctx, "p", r, change)) },
-		"Save":           func(r string) error { return errorOf(items.Save(ctx, changed(items.Get(ctx, "p", r)))) },
-		"Put":            func(r string) error { return errorOf(items.Put(ctx, changed(items.Get(ctx, "p", r)))) },
+		"Update":         func(r string) error { return must.ErrorOf(items.Update(ctx, "p", r, change)) },
+		"InsertOrUpdate": func(r string) error { return must.ErrorOf(items.InsertOrUpdate(ctx, "p", r, change)) },
+		"Save":           func(r string) error { return must.ErrorOf(items.Save(ctx, changed(items.Get(ctx, "p", r)))) },
+		"Put":            func(r string) error { return must.ErrorOf(items.Put(ctx, changed(items.Get(ctx, "p", r)))) },
 		"Save after a query": func(r string) error {
-			return errorOf(items.Save(ctx, changed(items.Where(client.Eq("RowKey", r)).First(ctx))))
+			return must.ErrorOf(items.Save(ctx, changed(items.Where(client.Eq("RowKey", r)).First(ctx))))
 		},
 	} {
 		fill(t, table, entityWith("p", name, "Unknown", "kept", "Count", int32(3), "Price", int32(2), "Note", "old", "Data", []byte{1}))
-		must(t, write(name))
+		must.OK(t, write(name))
 		expectEqual(t, stored(t, table, name), map[string]any{"Unknown": "kept", "Count": int32(3), "Price": 2.5, "Data": []byte{9}})
 	}
 }
@@ -66,21 +67,21 @@ func TestNoWriteThroughAStructDisturbsWhatItDidNotChange(t *testing.T) {
 func TestSaveAndDeleteNeedTheCurrentETag(t *testing.T) {
 	ctx, table := t.Context(), emptyTable(t)
 	items := typed[*item](t, table)
-	must(t, errorOf(items.Put(ctx, &item{PartitionKey: "p", RowKey: "r", Count: 1})))
+	must.OK(t, must.ErrorOf(items.Put(ctx, &item{PartitionKey: "p", RowKey: "r", Count: 1})))
 	stale, err := items.Get(ctx, "p", "r")
-	must(t, err)
+	must.OK(t, err)
 	current, err := items.Update(ctx, "p", "r", func(v **item) error { (*v).Count++; return nil })
-	must(t, err)
+	must.OK(t, err)
 	partial, err := items.Where().Select("Price").First(ctx)
-	must(t, err)
+	must.OK(t, err)
 
-	expectFailure(t, errorOf(items.Save(ctx, stale)), client.ErrETagMismatch, "")
+	expectFailure(t, must.ErrorOf(items.Save(ctx, stale)), client.ErrETagMismatch, "")
 	expectFailure(t, items.Delete(ctx, stale), client.ErrETagMismatch, "")
-	expectFailure(t, errorOf(items.Save(ctx, partial)), client.ErrInvalid, "no ETag")
-	expectFailure(t, errorOf(items.Insert(ctx, current)), client.ErrEntityExists, "")
+	expectFailure(t, must.ErrorOf(items.Save(ctx, partial)), client.ErrInvalid, "no ETag")
+	expectFailure(t, must.ErrorOf(items.Insert(ctx, current)), client.ErrEntityExists, "")
 	expectEqual(t, stored(t, table, "r")["Count"], any(int64(2)))
-	must(t, items.Delete(ctx, current))
-	expectFailure(t, errorOf(items.Save(ctx, current)), client.ErrEntityNotFound, "")
+	must.OK(t, items.Delete(ctx, current))
+	expectFailure(t, must.ErrorOf(items.Save(ctx, current)), client.ErrEntityNotFound, "")
 }
 
 func TestConcurrentUpdatesLoseNothing(t *testing.T) {
@@ -110,13 +111,13 @@ func TestAnUpdateStartsAgainAfterEachKindOfRace(t *testing.T) {
 	var seen []any
 	written, err := table.InsertOrUpdate(ctx, "p", "r", func(e *client.Entity) error {
 		if len(seen) < len(rivals) {
-			must(t, errorOf(table.Batch(ctx, rivals[len(seen)])))
+			must.OK(t, must.ErrorOf(table.Batch(ctx, rivals[len(seen)])))
 		}
 		seen, e.ETag = append(seen, e.Get("By")), client.AnyETag // The condition is not the function's to change.
 		e.Set("By", "update")
 		return nil
 	})
-	must(t, err)
+	must.OK(t, err)
 	expectEqual(t, seen, []any{nil, "insert", "replace", nil})
 	expectEqual(t, queryAll(t, table, client.Query{}), []client.Entity{written})
 }
@@ -126,7 +127,7 @@ func TestAnUpdateThatFailsWritesNothing(t *testing.T) {
 	fill(t, table, entityWith("p", "r", "Count", 1), entityWith("p", "odd", "Count", 1.5))
 	items, before, errNo := typed[item](t, table), queryAll(t, table, client.Query{}), errors.New("no")
 	update := func(rowKey string, change func(*item) error) error {
-		return errorOf(items.Update(ctx, "p", rowKey, change))
+		return must.ErrorOf(items.Update(ctx, "p", rowKey, change))
 	}
 
 	expectFailure(t, update("r", func(v *item) error { v.Count++; return errNo }), errNo, "")
@@ -153,28 +154,28 @@ func TestKindsShareATable(t *testing.T) {
 	tom, leo := Cat{PartitionKey: "p", RowKey: "tom", Lives: 9}, &lion{Cat: Cat{PartitionKey: "p", RowKey: "leo"}, Pride: "north"}
 	cats, both := typed[Cat](t, table), typed[any](t, table, Cat{}, &lion{})
 	fill(t, table, entityWith("p", "bowl"), entityWith("p", "rex", "Kind", "dog"), entityWith("p", "odd", "Kind", []byte{1}))
-	must(t, errorOf(both.Insert(ctx, leo)))
-	must(t, errorOf(cats.InsertOrUpdate(ctx, "p", "tom", func(c *Cat) error { c.Lives = 9; return nil })))
+	must.OK(t, must.ErrorOf(both.Insert(ctx, leo)))
+	must.OK(t, must.ErrorOf(cats.InsertOrUpdate(ctx, "p", "tom", func(c *Cat) error { c.Lives = 9; return nil })))
 
 	all, err := both.Where().Collect(ctx)
-	must(t, err)
+	must.OK(t, err)
 	expectEqual(t, all, []any{leo, tom})
 	all, err = both.Where(client.Eq("Pride", "north")).Select("Pride").Collect(ctx)
-	must(t, err)
+	must.OK(t, err)
 	expectEqual(t, all, []any{leo})
 	count, err := cats.Where().Count(ctx)
-	must(t, err)
+	must.OK(t, err)
 	expectEqual(t, count, 1)
 
-	expectFailure(t, errorOf(cats.Get(ctx, "p", "leo")), client.ErrWrongKind, `Kind "lion"`)
-	expectFailure(t, errorOf(both.Get(ctx, "p", "odd")), client.ErrWrongKind, `"odd"`)
-	expectFailure(t, errorOf(cats.Put(ctx, leo.Cat)), client.ErrWrongKind, `Kind "lion"`)
-	expectFailure(t, errorOf(both.Put(ctx, leo.Cat)), client.ErrWrongKind, `Kind "lion"`)
-	expectFailure(t, errorOf(both.Insert(ctx, item{})), client.ErrWrongKind, "item")
+	expectFailure(t, must.ErrorOf(cats.Get(ctx, "p", "leo")), client.ErrWrongKind, `Kind "lion"`)
+	expectFailure(t, must.ErrorOf(both.Get(ctx, "p", "odd")), client.ErrWrongKind, `"odd"`)
+	expectFailure(t, must.ErrorOf(cats.Put(ctx, leo.Cat)), client.ErrWrongKind, `Kind "lion"`)
+	expectFailure(t, must.ErrorOf(both.Put(ctx, leo.Cat)), client.ErrWrongKind, `Kind "lion"`)
+	expectFailure(t, must.ErrorOf(both.Insert(ctx, item{})), client.ErrWrongKind, "item")
 	expectFailure(t, client.Unmarshal(entityWith("p", "bowl"), &tom), client.ErrWrongKind, `"bowl"`)
-	expectFailure(t, errorOf(client.NewTyped[any](table)), client.ErrMapping, "a value of each kind")
-	expectFailure(t, errorOf(client.NewTyped[any](table, Cat{}, &Cat{})), client.ErrMapping, "different kinds")
-	expectFailure(t, errorOf(client.NewTyped[any](table, Cat{}, item{})), client.ErrMapping, "different kinds")
+	expectFailure(t, must.ErrorOf(client.NewTyped[any](table)), client.ErrMapping, "a value of each kind")
+	expectFailure(t, must.ErrorOf(client.NewTyped[any](table, Cat{}, &Cat{})), client.ErrMapping, "different kinds")
+	expectFailure(t, must.ErrorOf(client.NewTyped[any](table, Cat{}, item{})), client.ErrMapping, "different kinds")
 }
 
 func TestATypedQueryIsCheckedAgainstItsStruct(t *testing.T) {
@@ -182,7 +183,7 @@ func TestATypedQueryIsCheckedAgainstItsStruct(t *testing.T) {
 	fill(t, table, entityWith("p", "r", "Price", 5e9, "Count", int32(4)))
 	items := typed[item](t, table)
 	for _, filter := range []client.Filter{client.Eq("Price", int64(5e9)), client.Gt("Price", 1), client.Eq("Count", 4.0), client.Eq("Count", uint8(4))} {
-		must(t, errorOf(items.Where(filter).First(ctx)))
+		must.OK(t, must.ErrorOf(items.Where(filter).First(ctx)))
 	}
 	for mention, query := range map[string]client.Selection[item]{
 		`"Cuont": client_test.item has no such property`: items.Where(client.Not(client.Eq("Cuont", 1))),
@@ -192,7 +193,7 @@ func TestATypedQueryIsCheckedAgainstItsStruct(t *testing.T) {
 		"item.Note is stored as string, not bool": items.Where(client.Eq("Note", true)),
 		"cannot take -1":                          items.Where().Take(-1),
 	} {
-		expectFailure(t, errorOf(query.Collect(ctx)), client.ErrInvalid, mention)
+		expectFailure(t, must.ErrorOf(query.Collect(ctx)), client.ErrInvalid, mention)
 	}
 }
 
@@ -218,19 +219,19 @@ func TestASelectionIsTakenAndPagedAcrossServerPages(t *testing.T) {
 		count int
 	}{{base.Where(client.Lt("Count", 150)), 50}, {base.Take(1001), 1001}, {base.Take(3).Take(5), 3}, {base.Take(0), 0}, {base, 2200}} {
 		found, err := test.query.Collect(ctx)
-		must(t, err)
+		must.OK(t, err)
 		expectRun(found, 100, test.count)
 		count, err := test.query.Count(ctx)
-		must(t, err)
+		must.OK(t, err)
 		expectEqual(t, count, test.count)
 	}
 
 	first, token, err := base.Page(ctx, 1500, "")
-	must(t, err)
+	must.OK(t, err)
 	expectRun(first, 100, 1500)
 	second, token, err := base.Page(ctx, 1500, token)
-	must(t, err)
+	must.OK(t, err)
 	expectRun(second, 1600, 700)
 	expectEqual(t, token, "")
-	expectFailure(t, errorOf(base.Where(client.Lt("Count", 0)).First(ctx)), client.ErrEntityNotFound, "")
+	expectFailure(t, must.ErrorOf(base.Where(client.Lt("Count", 0)).First(ctx)), client.ErrEntityNotFound, "")
 }

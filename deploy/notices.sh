@@ -18,4 +18,4 @@ done | LC_ALL=C sort -u | while read -r module dir; do
 done
 
 printf '\n======== The web console\n\n'
-cat server/console/dist/licenses.txt
+cat server/internal/console/dist/licenses.txt

@@ -8,12 +8,12 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"google.golang.org/protobuf/proto"
 
-	"trestle/partition/consensus"
-	"trestle/partition/keys"
-	"trestle/partition/outcomes"
-	"trestle/partition/records"
-	"trestle/partition/table"
+	"trestle/partition/internal/consensus"
+	"trestle/partition/internal/outcomes"
+	"trestle/partition/internal/records"
+	"trestle/partition/internal/table"
 	"trestle/proto/clusterpb"
+	"trestle/proto/keys"
 )
 
 // A batch takes no more commands once it is this large. The size of an entry is no guide:

@@ -9,13 +9,13 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"google.golang.org/protobuf/proto"
 
-	"trestle/partition/consensus"
-	"trestle/partition/entity"
-	"trestle/partition/keys"
-	"trestle/partition/outcomes"
-	"trestle/partition/records"
-	"trestle/partition/table"
+	"trestle/partition/internal/consensus"
+	"trestle/partition/internal/outcomes"
+	"trestle/partition/internal/records"
+	"trestle/partition/internal/table"
 	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
+	"trestle/proto/keys"
 )
 
 // loneReplica is a replica with a store but no Raft group, to which a test gives entries itself.

@@ -11,7 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"golang.org/x/sync/semaphore"
 
-	"trestle/partition/consensus"
+	"trestle/partition/internal/consensus"
 )
 
 // The store takes half of Config.Memory. These are the divisors of its parts.

@@ -6,9 +6,9 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
-	"trestle/partition/keys"
-	"trestle/partition/records"
-	"trestle/partition/rounds"
+	"trestle/partition/internal/records"
+	"trestle/proto/keys"
+	"trestle/proto/wait"
 )
 
 const (
@@ -22,7 +22,7 @@ const (
 // it none of them can be read.
 func (n *Node) copyCatalog() {
 	copied := ^uint64(0)
-	for pause := time.Duration(0); rounds.Pause(n.ctx, pause); {
+	for pause := time.Duration(0); wait.Pause(n.ctx, pause); {
 		began, revision := time.Now(), uint64(0)
 		if r := n.replica(keys.CatalogID); r != nil {
 			revision = r.state.Load().GetRevision()

@@ -10,12 +10,12 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"trestle/partition/clock"
-	"trestle/partition/consensus"
-	"trestle/partition/entity"
-	"trestle/partition/keys"
-	"trestle/partition/records"
-	"trestle/partition/rounds"
+	"trestle/partition/internal/consensus"
+	"trestle/partition/internal/records"
 	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
+	"trestle/proto/keys"
+	"trestle/proto/wait"
 )
 
 const clockRefreshInterval = time.Second
@@ -43,7 +43,7 @@ func (n *Node) startClock() {
 		Name: "trestle_clock_offset_seconds", Help: "How far the wall clock is ahead of the time that the node goes by. 0 while they agree.",
 	}, func() float64 { return n.clock.Offset().Seconds() })
 	n.background.Go(func() {
-		for rounds.Pause(n.ctx, clockRefreshInterval) {
+		for wait.Pause(n.ctx, clockRefreshInterval) {
 			n.clock.Refresh()
 		}
 	})

@@ -5,9 +5,9 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"trestle/partition/consensus"
-	"trestle/partition/entity"
+	"trestle/partition/internal/consensus"
 	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
 )
 
 // closer is what a leader knows of the closing of its range.

@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"trestle/partition/clock"
-	"trestle/partition/entity"
 	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
 )
 
 // In a cluster of version 3, apply judges a write at whatever time it carries, so the leader has to keep the times in

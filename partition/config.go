@@ -10,7 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"trestle/partition/clock"
-	"trestle/partition/consensus"
+	"trestle/partition/internal/consensus"
 	"trestle/proto/clusterpb"
 )
 
@@ -96,3 +96,8 @@ func (cfg *Config) setDefaults() {
 		cfg.Clock = time.Now
 	}
 }
+
+// Lane names one of the connections between two nodes. Heartbeats and votes take the ControlLane.
+type Lane = consensus.Lane
+
+const ControlLane = consensus.ControlLane

@@ -4,10 +4,10 @@ import (
 	"math/rand/v2"
 	"sync"
 
-	"trestle/partition/entity"
-	"trestle/partition/records"
-	"trestle/partition/table"
+	"trestle/partition/internal/records"
+	"trestle/partition/internal/table"
 	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
 )
 
 const (

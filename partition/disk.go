@@ -7,8 +7,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"trestle/partition/consensus"
-	"trestle/partition/rounds"
+	"trestle/partition/internal/consensus"
+	"trestle/proto/wait"
 )
 
 const (
@@ -66,7 +66,7 @@ func (n *Node) checkDisk() {
 }
 
 func (n *Node) watchDisk() {
-	for rounds.Pause(n.ctx, diskCheckInterval) {
+	for wait.Pause(n.ctx, diskCheckInterval) {
 		n.checkDisk()
 	}
 }

@@ -7,8 +7,8 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"trestle/partition/integrity"
-	"trestle/partition/keys"
 	"trestle/proto/clusterpb"
+	"trestle/proto/keys"
 )
 
 // Once a range's replicas are known to differ, any of them may be the only one that is right. Each is told so, and

@@ -4,11 +4,11 @@ import (
 	"context"
 	"slices"
 
-	"trestle/partition/consensus"
-	"trestle/partition/entity"
-	"trestle/partition/keys"
-	"trestle/partition/table"
+	"trestle/partition/internal/consensus"
+	"trestle/partition/internal/table"
 	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
+	"trestle/proto/keys"
 )
 
 const (

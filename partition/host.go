@@ -7,10 +7,10 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
-	"trestle/partition/consensus"
-	"trestle/partition/keys"
-	"trestle/partition/records"
+	"trestle/partition/internal/consensus"
+	"trestle/partition/internal/records"
 	"trestle/proto/clusterpb"
+	"trestle/proto/keys"
 )
 
 // seedPatience is how long a call for an unknown replica waits in case it is about to be seeded.

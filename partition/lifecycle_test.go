@@ -7,11 +7,11 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"trestle/partition/consensus"
-	"trestle/partition/entity"
-	"trestle/partition/keys"
-	"trestle/partition/records"
+	"trestle/partition/internal/consensus"
+	"trestle/partition/internal/records"
 	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
+	"trestle/proto/keys"
 )
 
 // storedKeys lists range 1's own records, and every entity on the node.

@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"trestle/partition/keys"
-	"trestle/partition/rounds"
 	"trestle/proto/clusterpb"
+	"trestle/proto/keys"
+	"trestle/proto/wait"
 )
 
 const (
@@ -145,7 +145,7 @@ func (m *loadMeter) reset() {
 func (n *Node) measureLoad() {
 	type tenure struct{ term, generation uint64 }
 	var before map[*replica]tenure
-	for started := time.Now(); rounds.Pause(n.ctx, n.cfg.LoadWindow); started = time.Now() {
+	for started := time.Now(); wait.Pause(n.ctx, n.cfg.LoadWindow); started = time.Now() {
 		leading := make(map[*replica]tenure)
 		for _, r := range n.replicas() {
 			if r.group.IsLeader() {

@@ -4,7 +4,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"trestle/partition/consensus"
+	"trestle/partition/internal/consensus"
 )
 
 // metrics is what a node counts as it happens.

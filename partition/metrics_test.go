@@ -11,7 +11,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/prometheus/client_golang/prometheus"
 
-	"trestle/partition/keys"
+	"trestle/proto/keys"
 )
 
 type nearlyFullFS struct{ vfs.FS }

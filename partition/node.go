@@ -14,11 +14,11 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
-	"trestle/partition/consensus"
-	"trestle/partition/keys"
-	"trestle/partition/records"
-	"trestle/partition/rounds"
+	"trestle/partition/internal/consensus"
+	"trestle/partition/internal/records"
 	"trestle/proto/clusterpb"
+	"trestle/proto/keys"
+	"trestle/proto/wait"
 )
 
 const (
@@ -54,7 +54,7 @@ type Node struct {
 	// failing is taken for good by the first call of fail.
 	failing sync.Mutex
 	// opened is raised whenever a replica starts.
-	opened rounds.Signal
+	opened wait.Signal
 }
 
 // seat is a node's place for one range. It outlives the replicas that occupy it.
@@ -249,7 +249,7 @@ func (n *Node) HandOver(ctx context.Context) {
 	for _, r := range n.replicas() {
 		handovers.Go(func() {
 			for range handOverTries {
-				if r.group.Retire(ctx) || !rounds.Pause(ctx, handOverPause) {
+				if r.group.Retire(ctx) || !wait.Pause(ctx, handOverPause) {
 					return
 				}
 			}

@@ -9,7 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"golang.org/x/time/rate"
 
-	"trestle/partition/rounds"
+	"trestle/proto/wait"
 )
 
 const (
@@ -66,7 +66,7 @@ func (p *pacer) wait(ctx context.Context, bytes int) error {
 }
 
 func (n *Node) paceWrites() {
-	for rounds.Pause(n.ctx, pacingInterval) {
+	for wait.Pause(n.ctx, pacingInterval) {
 		n.pacer.follow(n.store.measure().depth)
 	}
 }

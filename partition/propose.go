@@ -5,10 +5,10 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"trestle/partition/entity"
-	"trestle/partition/errcode"
-	"trestle/partition/table"
+	"trestle/partition/internal/table"
 	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
+	"trestle/proto/errcode"
 )
 
 // propose commits a command, with the time if it needs one.

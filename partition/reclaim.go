@@ -8,8 +8,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"trestle/partition/garbage"
-	"trestle/partition/rounds"
+	"trestle/partition/internal/garbage"
+	"trestle/proto/wait"
 )
 
 const (
@@ -52,7 +52,7 @@ func newReclaimer(n *Node) *reclaimer {
 
 func (n *Node) reclaimSpace() {
 	r := newReclaimer(n)
-	for pause := reclaimInterval; rounds.Pause(n.ctx, pause); {
+	for pause := reclaimInterval; wait.Pause(n.ctx, pause); {
 		started := time.Now()
 		r.round(n.ctx, n.replicas())
 		pause = max(reclaimInterval, min(reclaimRest*time.Since(started), maxReclaimRest))

@@ -9,9 +9,9 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
-	"trestle/partition/entity"
-	"trestle/partition/keys"
 	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
+	"trestle/proto/keys"
 )
 
 // bytesIn returns the size of the files of one of a node's stores.

@@ -6,9 +6,9 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
-	"trestle/partition/keys"
-	"trestle/partition/records"
+	"trestle/partition/internal/records"
 	"trestle/proto/clusterpb"
+	"trestle/proto/keys"
 )
 
 // removeIfLeftOut deletes a replica that its range no longer has. This is the only way that one is deleted.

@@ -4,13 +4,13 @@ import (
 	"errors"
 	"sync/atomic"
 
-	"trestle/partition/catalog"
-	"trestle/partition/consensus"
-	"trestle/partition/keys"
-	"trestle/partition/outcomes"
-	"trestle/partition/records"
-	"trestle/partition/table"
+	"trestle/partition/internal/catalog"
+	"trestle/partition/internal/consensus"
+	"trestle/partition/internal/outcomes"
+	"trestle/partition/internal/records"
+	"trestle/partition/internal/table"
 	"trestle/proto/clusterpb"
+	"trestle/proto/keys"
 )
 
 // replica joins one Raft group to its state machine and the store.

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"runtime"
 
-	"trestle/partition/entity"
 	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
 )
 
 // Report says how the node's disk and replicas are.

@@ -12,14 +12,14 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"google.golang.org/protobuf/proto"
 
-	"trestle/partition/catalog"
-	"trestle/partition/consensus"
-	"trestle/partition/entity"
-	"trestle/partition/keys"
-	"trestle/partition/records"
-	"trestle/partition/registry"
-	"trestle/partition/table"
+	"trestle/partition/internal/catalog"
+	"trestle/partition/internal/consensus"
+	"trestle/partition/internal/records"
+	"trestle/partition/internal/table"
 	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
+	"trestle/proto/keys"
+	"trestle/proto/registry"
 )
 
 // ErrNoCatalog means that the survivors' entities can't be told apart, or served.

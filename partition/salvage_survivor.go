@@ -12,14 +12,14 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"google.golang.org/protobuf/proto"
 
-	"trestle/partition/catalog"
-	"trestle/partition/consensus"
 	"trestle/partition/integrity"
-	"trestle/partition/keys"
-	"trestle/partition/outcomes"
-	"trestle/partition/records"
-	"trestle/partition/table"
+	"trestle/partition/internal/catalog"
+	"trestle/partition/internal/consensus"
+	"trestle/partition/internal/outcomes"
+	"trestle/partition/internal/records"
+	"trestle/partition/internal/table"
 	"trestle/proto/clusterpb"
+	"trestle/proto/keys"
 )
 
 // copyBatchBytes bounds the memory that copying a replica takes.

@@ -13,13 +13,13 @@ import (
 	"github.com/hashicorp/raft"
 	"google.golang.org/protobuf/proto"
 
-	"trestle/partition/catalog"
-	"trestle/partition/consensus"
-	"trestle/partition/entity"
-	"trestle/partition/keys"
-	"trestle/partition/records"
-	"trestle/partition/table"
+	"trestle/partition/internal/catalog"
+	"trestle/partition/internal/consensus"
+	"trestle/partition/internal/records"
+	"trestle/partition/internal/table"
 	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
+	"trestle/proto/keys"
 )
 
 // These tests write survivors' stores by hand, to get states that a real crash leaves only by luck.

@@ -10,11 +10,11 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"google.golang.org/protobuf/proto"
 
-	"trestle/partition/catalog"
-	"trestle/partition/keys"
-	"trestle/partition/records"
-	"trestle/partition/table"
+	"trestle/partition/internal/catalog"
+	"trestle/partition/internal/records"
+	"trestle/partition/internal/table"
 	"trestle/proto/clusterpb"
+	"trestle/proto/keys"
 )
 
 // Write makes a new store at path, in which a node is the only member of every range. It is durable on return.

@@ -9,8 +9,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"trestle/partition/integrity"
-	"trestle/partition/keys"
-	"trestle/partition/rounds"
+	"trestle/proto/keys"
+	"trestle/proto/wait"
 )
 
 const (
@@ -21,7 +21,7 @@ const (
 
 // watchFiles soon notices a file that is deleted or cut while the node runs, and keeps the seals on disk recent.
 func (n *Node) watchFiles() {
-	for rounds.Pause(n.ctx, fileWatchInterval) {
+	for wait.Pause(n.ctx, fileWatchInterval) {
 		n.must(n.checkSealed(nil))
 		if n.store.seals.Dirty() {
 			n.must(n.store.seals.Sync())
@@ -71,7 +71,7 @@ func (n *Node) scrubFiles() {
 		}
 		n.must(err)
 		n.metrics.fileScrubs.Inc()
-		if !rounds.Pause(n.ctx, n.cfg.ScrubEvery-time.Since(began)) {
+		if !wait.Pause(n.ctx, n.cfg.ScrubEvery-time.Since(began)) {
 			return
 		}
 	}

@@ -5,11 +5,11 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
-	"trestle/partition/catalog"
-	"trestle/partition/keys"
-	"trestle/partition/records"
-	"trestle/partition/table"
+	"trestle/partition/internal/catalog"
+	"trestle/partition/internal/records"
+	"trestle/partition/internal/table"
 	"trestle/proto/clusterpb"
+	"trestle/proto/keys"
 )
 
 // Genesis returns what SetGenesis last stored, or nil.

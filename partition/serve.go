@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"trestle/partition/consensus"
+	"trestle/partition/internal/consensus"
 	"trestle/proto/clusterpb"
 )
 

@@ -5,11 +5,11 @@ import (
 	"errors"
 	"slices"
 
-	"trestle/partition/consensus"
-	"trestle/partition/entity"
-	"trestle/partition/outcomes"
-	"trestle/partition/table"
+	"trestle/partition/internal/consensus"
+	"trestle/partition/internal/outcomes"
+	"trestle/partition/internal/table"
 	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
 )
 
 // command leaves every other check to apply, since only apply can tell what became of an earlier try.

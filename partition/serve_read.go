@@ -6,12 +6,12 @@ import (
 	"errors"
 	"time"
 
-	"trestle/partition/consensus"
-	"trestle/partition/entity"
-	"trestle/partition/filter"
-	"trestle/partition/keys"
-	"trestle/partition/table"
+	"trestle/partition/internal/consensus"
+	"trestle/partition/internal/table"
 	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
+	"trestle/proto/filter"
+	"trestle/proto/keys"
 )
 
 // A follower whose store has not caught up with its own state in this time leaves the scan to the leader.

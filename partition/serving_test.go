@@ -8,8 +8,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"trestle/partition/entity"
 	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
 )
 
 func TestReadsAreRefusedForKeysAndTablesThatAreGone(t *testing.T) {

@@ -6,10 +6,10 @@ import (
 	"errors"
 	"time"
 
-	"trestle/partition/keys"
-	"trestle/partition/records"
-	"trestle/partition/rounds"
+	"trestle/partition/internal/records"
 	"trestle/proto/clusterpb"
+	"trestle/proto/keys"
+	"trestle/proto/wait"
 )
 
 const (
@@ -20,7 +20,7 @@ const (
 
 // correctSizes counts the ranges that this node leads whose size is a guess, one at a time.
 func (n *Node) correctSizes() {
-	for rounds.Pause(n.ctx, sizeCheckInterval) {
+	for wait.Pause(n.ctx, sizeCheckInterval) {
 		for _, r := range n.replicas() {
 			if r.state.Load().GetSizeGuessedAt() == 0 || !r.group.IsLeader() {
 				continue
@@ -31,7 +31,7 @@ func (n *Node) correctSizes() {
 			if err == nil {
 				r.proposeUpkeep(&clusterpb.Command{Kind: &clusterpb.Command_CorrectSize{CorrectSize: correction}})
 			}
-			rounds.Pause(n.ctx, countingRest*took)
+			wait.Pause(n.ctx, countingRest*took)
 		}
 	}
 }

@@ -11,10 +11,10 @@ import (
 	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"trestle/partition/consensus"
-	"trestle/partition/keys"
-	"trestle/partition/table"
+	"trestle/partition/internal/consensus"
+	"trestle/partition/internal/table"
 	"trestle/proto/clusterpb"
+	"trestle/proto/keys"
 )
 
 // InstallSnapshot replaces a replica's state. Raft's own way can loop for ever, so this goes around it:

@@ -12,10 +12,10 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"google.golang.org/grpc"
 
-	"trestle/partition/consensus"
-	"trestle/partition/entity"
-	"trestle/partition/keys"
+	"trestle/partition/internal/consensus"
 	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
+	"trestle/proto/keys"
 )
 
 // solo is a running node that is the only member of range 1, which has all the keys. Its clock moves when told to.

@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 
-	"trestle/partition/keys"
-	"trestle/partition/records"
-	"trestle/partition/table"
+	"trestle/partition/internal/records"
+	"trestle/partition/internal/table"
 	"trestle/proto/clusterpb"
+	"trestle/proto/keys"
 )
 
 // split is the leader's part: it chooses the key, and gets the child going without an election timeout.

@@ -8,10 +8,10 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
-	"trestle/partition/consensus"
-	"trestle/partition/rounds"
-	"trestle/partition/table"
+	"trestle/partition/internal/consensus"
+	"trestle/partition/internal/table"
 	"trestle/proto/clusterpb"
+	"trestle/proto/wait"
 )
 
 // stepRetryPause keeps those who wait from starting the steps again at once, as they would during a handover.
@@ -21,7 +21,7 @@ const stepRetryPause = 20 * time.Millisecond
 type stagedWrites struct {
 	stepping atomic.Bool
 	// finished is raised when one is, and when the steps stop.
-	finished rounds.Signal
+	finished wait.Signal
 }
 
 // whenWhole calls read at a moment when none of the tables has a write half done. Apply waits for read.
@@ -94,7 +94,7 @@ func (r *replica) finishStaged() {
 			}
 		}
 		if err != nil {
-			rounds.Pause(ctx, stepRetryPause)
+			wait.Pause(ctx, stepRetryPause)
 		}
 	}()
 }

@@ -9,10 +9,10 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"trestle/partition/consensus"
 	"trestle/partition/integrity"
-	"trestle/partition/keys"
-	"trestle/partition/records"
+	"trestle/partition/internal/consensus"
+	"trestle/partition/internal/records"
+	"trestle/proto/keys"
 )
 
 const (

@@ -7,10 +7,10 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"trestle/partition/integrity"
-	"trestle/partition/keys"
-	"trestle/partition/records"
-	"trestle/partition/table"
+	"trestle/partition/internal/records"
+	"trestle/partition/internal/table"
 	"trestle/proto/clusterpb"
+	"trestle/proto/keys"
 )
 
 // checkBeforeOpening looks for the damage that Pebble would overlook, and then make worse. It changes nothing.

@@ -9,7 +9,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/bloom"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"trestle/partition/rounds"
+	"trestle/proto/wait"
 )
 
 const (
@@ -77,7 +77,7 @@ type archiver struct{ pebble.ArchiveCleaner }
 // awaitFlushes waits while two memtables are full. The last is for small writes: Pebble stops them all once that is too.
 func (s *store) awaitFlushes(ctx context.Context) error {
 	for s.state.Metrics().MemTable.Size > 2*s.stateOptions.MemTableSize {
-		if !rounds.Pause(ctx, flushCheckInterval) {
+		if !wait.Pause(ctx, flushCheckInterval) {
 			return ctx.Err()
 		}
 	}

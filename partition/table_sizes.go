@@ -5,8 +5,8 @@ import (
 	"errors"
 	"math"
 
-	"trestle/partition/keys"
 	"trestle/proto/clusterpb"
+	"trestle/proto/keys"
 )
 
 // A table's rows in one slot are counted unless they pass both of these: as keys and values, and on disk.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
-	"trestle/partition/keys"
-	"trestle/partition/records"
+	"trestle/partition/internal/records"
+	"trestle/proto/keys"
 )
 
 func TestTableSizesAreExactUnlessLargeOnDisk(t *testing.T) {

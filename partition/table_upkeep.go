@@ -3,10 +3,10 @@ package partition
 import (
 	"time"
 
-	"trestle/partition/entity"
-	"trestle/partition/rounds"
-	"trestle/partition/table"
+	"trestle/partition/internal/table"
 	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
+	"trestle/proto/wait"
 )
 
 const (
@@ -28,7 +28,7 @@ func (n *Node) eachLedTable(visit func(*replica, table.State)) {
 
 // tendIndexes builds and purges them, one step at a time on the whole node, so that writes get their turns between steps.
 func (n *Node) tendIndexes() {
-	for pause := indexCheckInterval; rounds.Pause(n.ctx, pause); {
+	for pause := indexCheckInterval; wait.Pause(n.ctx, pause); {
 		pause = indexCheckInterval
 		n.eachLedTable(func(r *replica, s table.State) {
 			if s.NeedsUpkeep() && !r.group.ShortOfRoom() &&
@@ -55,7 +55,7 @@ func (n *Node) sweepExpired() {
 	}
 	var before entity.Ticks
 	var sweeps map[place]sweep
-	for rounds.Pause(n.ctx, n.cfg.SweepInterval) {
+	for wait.Pause(n.ctx, n.cfg.SweepInterval) {
 		now, err := n.clock.Now(n.ctx, false)
 		cutoff := min(before, now.Earliest)
 		if before = now.Earliest; err != nil || cutoff == 0 {
@@ -90,7 +90,7 @@ func (r *replica) sweepTable(s table.State, cutoff entity.Ticks) entity.Ticks {
 		return r.proposeUpkeep(&clusterpb.Command{Kind: &clusterpb.Command_Expire{Expire: expire}})
 	})
 	r.node.must(err)
-	if rounds.Pause(r.node.ctx, sweepingRest*time.Since(started)); !finished {
+	if wait.Pause(r.node.ctx, sweepingRest*time.Since(started)); !finished {
 		return 0
 	}
 	return due

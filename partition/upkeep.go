@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
-	"trestle/partition/outcomes"
-	"trestle/partition/rounds"
+	"trestle/partition/internal/outcomes"
 	"trestle/proto/clusterpb"
+	"trestle/proto/wait"
 )
 
 const (
@@ -28,7 +28,7 @@ func (r *replica) proposeUpkeep(cmd *clusterpb.Command) bool {
 // without a sweep from anyone, or a change of leader could bring two sweeps close together.
 func (n *Node) sweepOutcomes() {
 	lastSweep := make(map[uint64]uint64)
-	for rounds.Pause(n.ctx, n.cfg.SweepInterval) {
+	for wait.Pause(n.ctx, n.cfg.SweepInterval) {
 		for _, r := range n.replicas() {
 			before, seen := lastSweep[r.rangeID]
 			if state := r.state.Load(); seen && r.group.IsLeader() && before == state.GetSweepNext() && outcomes.Any(state) {
@@ -42,7 +42,7 @@ func (n *Node) sweepOutcomes() {
 // tendReplicas looks after replicas that are stuck, or that their range has left behind.
 func (n *Node) tendReplicas() {
 	var nextCheck map[*replica]time.Time
-	for rounds.Pause(n.ctx, tendInterval) {
+	for wait.Pause(n.ctx, tendInterval) {
 		leaderless := make(map[*replica]time.Time)
 		for _, r := range n.replicas() {
 			if r.group.Wedged() {

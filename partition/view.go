@@ -10,11 +10,11 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"google.golang.org/protobuf/proto"
 
-	"trestle/partition/consensus"
 	"trestle/partition/integrity"
-	"trestle/partition/keys"
-	"trestle/partition/table"
+	"trestle/partition/internal/consensus"
+	"trestle/partition/internal/table"
 	"trestle/proto/clusterpb"
+	"trestle/proto/keys"
 )
 
 // view is all of one range at one index. It reads through a single iterator, which keeps its

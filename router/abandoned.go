@@ -3,8 +3,8 @@ package router
 import (
 	"time"
 
-	"trestle/partition/keys"
-	"trestle/partition/rounds"
+	"trestle/proto/keys"
+	"trestle/proto/wait"
 )
 
 // A change to a table that has been under way this long has likely lost the router that began it.
@@ -13,7 +13,7 @@ const abandonedAfter = 10 * time.Second
 // finishAbandonedChanges finishes deletions, and changes of settings. It acts only on the node that leads the catalog.
 func (r *Router) finishAbandonedChanges() {
 	var before map[uint64]bool
-	for rounds.Pause(r.ctx, abandonedAfter) {
+	for wait.Pause(r.ctx, abandonedAfter) {
 		if r.directory.route(keys.CatalogID).lastLeader() != r.cluster.Self() {
 			continue
 		}

@@ -3,9 +3,9 @@ package router
 import (
 	"context"
 
-	"trestle/partition/errcode"
-	"trestle/partition/registry"
 	"trestle/proto/clusterpb"
+	"trestle/proto/errcode"
+	"trestle/proto/registry"
 )
 
 // What follows is for the cluster's own upkeep, not for clients.

@@ -4,10 +4,10 @@ import (
 	"context"
 	"time"
 
-	"trestle/partition/errcode"
-	"trestle/partition/keys"
-	"trestle/partition/rounds"
 	"trestle/proto/clusterpb"
+	"trestle/proto/errcode"
+	"trestle/proto/keys"
+	"trestle/proto/wait"
 )
 
 const (
@@ -21,7 +21,7 @@ const (
 func (r *Router) watchCatalog() {
 	for r.ctx.Err() == nil {
 		if len(r.cluster.Nodes()) == 0 || r.syncOnce(true) != nil {
-			rounds.Pause(r.ctx, maxPause)
+			wait.Pause(r.ctx, maxPause)
 		}
 	}
 }
@@ -56,7 +56,7 @@ func (r *Router) Sync(ctx context.Context) error {
 		return errcode.New(errcode.ServerBusy, "This node is not part of a cluster yet. Make one with trestle init.")
 	}
 	for r.syncs.Do(ctx) != nil {
-		if !rounds.Pause(ctx, minPause) || r.ctx.Err() != nil {
+		if !wait.Pause(ctx, minPause) || r.ctx.Err() != nil {
 			if r.isLed(ctx, r.directory.route(keys.CatalogID)) {
 				return tooSlow(false)
 			}

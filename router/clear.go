@@ -3,10 +3,10 @@ package router
 import (
 	"context"
 
-	"trestle/partition/entity"
-	"trestle/partition/errcode"
-	"trestle/partition/keys"
 	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
+	"trestle/proto/errcode"
+	"trestle/proto/keys"
 )
 
 // DeletePartition deletes all of a partition's entities at once.

@@ -1,8 +1,8 @@
 package router
 
 import (
-	"trestle/partition/entity"
-	"trestle/partition/keys"
+	"trestle/proto/entity"
+	"trestle/proto/keys"
 )
 
 // What requests cost, in bytes of memory at their peak.

@@ -9,9 +9,9 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"trestle/partition/errcode"
-	"trestle/partition/keys"
 	"trestle/proto/clusterpb"
+	"trestle/proto/errcode"
+	"trestle/proto/keys"
 )
 
 // maxCountParts is far more than the ranges of a table.

@@ -5,9 +5,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"trestle/partition/entity"
-	"trestle/partition/errcode"
 	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
+	"trestle/proto/errcode"
 )
 
 // Deletions that run together share log entries.

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"sync"
 
-	"trestle/partition/keys"
 	"trestle/proto/clusterpb"
+	"trestle/proto/keys"
 )
 
 // directory is what the router has heard of the ranges. Any of it may be out of date:

@@ -5,10 +5,10 @@ import (
 	"slices"
 	"unicode/utf8"
 
-	"trestle/partition/entity"
-	"trestle/partition/errcode"
-	"trestle/partition/keys"
 	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
+	"trestle/proto/errcode"
+	"trestle/proto/keys"
 )
 
 // MaxSelect is the most properties that a read may name.

@@ -4,8 +4,8 @@ import (
 	"context"
 	"strings"
 
-	"trestle/partition/entity"
-	"trestle/partition/filter"
+	"trestle/proto/entity"
+	"trestle/proto/filter"
 )
 
 // TableQuery asks for a page of an account's tables.

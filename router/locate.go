@@ -3,9 +3,9 @@ package router
 import (
 	"context"
 
-	"trestle/partition/keys"
-	"trestle/partition/rounds"
 	"trestle/proto/clusterpb"
+	"trestle/proto/keys"
+	"trestle/proto/wait"
 )
 
 // locate returns the range that holds key, and where it is thought to end.
@@ -18,7 +18,7 @@ func (r *Router) locate(ctx context.Context, key []byte) (*route, []byte, error)
 		if rt != nil && r.askForChild(ctx, rt, key) {
 			continue
 		}
-		if !rounds.Pause(ctx, pause) {
+		if !wait.Pause(ctx, pause) {
 			return nil, nil, unavailable()
 		}
 	}

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"trestle/partition/entity"
-	"trestle/partition/errcode"
 	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
+	"trestle/proto/errcode"
 )
 
 // parseOrder reads an $orderby. It returns nil for any that means the table's own order.

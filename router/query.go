@@ -5,11 +5,11 @@ import (
 	"errors"
 	"time"
 
-	"trestle/partition/entity"
-	"trestle/partition/errcode"
-	"trestle/partition/filter"
-	"trestle/partition/keys"
 	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
+	"trestle/proto/errcode"
+	"trestle/proto/filter"
+	"trestle/proto/keys"
 )
 
 // A page ends at whichever of these comes first, or sooner if the node is short of memory.

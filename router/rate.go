@@ -7,10 +7,10 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"trestle/partition/errcode"
-	"trestle/partition/keys"
-	"trestle/partition/rounds"
 	"trestle/proto/clusterpb"
+	"trestle/proto/errcode"
+	"trestle/proto/keys"
+	"trestle/proto/wait"
 )
 
 const (
@@ -48,7 +48,7 @@ func (r *Router) checkRate(account string) error {
 // AwaitRate counts one more page of an admitted request against the account's rate limit, and waits until that allows it.
 func (r *Router) AwaitRate(ctx context.Context, account string) error {
 	for {
-		if err := r.checkRate(account); err == nil || !rounds.Pause(ctx, maxPause) {
+		if err := r.checkRate(account); err == nil || !wait.Pause(ctx, maxPause) {
 			return err
 		}
 	}
@@ -98,7 +98,7 @@ func (l *rateLimits) reshare(account string, limit uint32, own, others float64, 
 }
 
 func (r *Router) shareRateLimits() {
-	for began := time.Now(); rounds.Pause(r.ctx, shareInterval); {
+	for began := time.Now(); wait.Pause(r.ctx, shareInterval); {
 		now := time.Now()
 		demand := r.rates.demand(now.Sub(began), now)
 		if began = now; len(demand) == 0 {

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"trestle/partition/keys"
+	"trestle/proto/keys"
 	"trestle/router/admission"
 )
 

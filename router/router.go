@@ -12,9 +12,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"trestle/partition/registry"
-	"trestle/partition/rounds"
 	"trestle/proto/clusterpb"
+	"trestle/proto/registry"
+	"trestle/proto/wait"
 	"trestle/router/admission"
 )
 
@@ -52,7 +52,7 @@ type Router struct {
 
 	directory directory
 	catalog   registry.Registry
-	syncs     *rounds.Runner
+	syncs     *wait.Rounds
 	// syncedAt is when the last sync that succeeded was sent.
 	syncedAt atomic.Pointer[time.Time]
 }
@@ -64,7 +64,7 @@ func New(cluster Cluster, logger *slog.Logger) *Router { return NewWithin(0, clu
 func NewWithin(budget admission.Budget, cluster Cluster, logger *slog.Logger) *Router {
 	r := &Router{cluster: cluster, logger: logger, pools: newPools(budget), pageLimits: pageLimitsFor(budget.Requests().Capacity)}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
-	r.syncs = rounds.New(func() error { return r.syncOnce(false) })
+	r.syncs = wait.NewRounds(func() error { return r.syncOnce(false) })
 	r.background.Go(r.watchCatalog)
 	r.background.Go(r.finishAbandonedChanges)
 	r.background.Go(r.shareRateLimits)

@@ -3,8 +3,8 @@ package router
 import (
 	"cmp"
 
-	"trestle/partition/errcode"
-	"trestle/partition/keys"
+	"trestle/proto/errcode"
+	"trestle/proto/keys"
 )
 
 // Segment is one of several parts of a table, for readers that share a scan. The zero value is all of it.

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"time"
 
-	"trestle/partition/errcode"
-	"trestle/partition/keys"
-	"trestle/partition/rounds"
 	"trestle/proto/clusterpb"
+	"trestle/proto/errcode"
+	"trestle/proto/keys"
+	"trestle/proto/wait"
 )
 
 const (
@@ -164,7 +164,7 @@ func (s *leaderSearch) next(ctx context.Context, hint string) string {
 			return node
 		}
 		s.tried, s.pause = s.tried[:0], min(max(2*s.pause, minPause), maxPause)
-		rounds.Pause(ctx, s.pause)
+		wait.Pause(ctx, s.pause)
 	}
 	return ""
 }

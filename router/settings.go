@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"trestle/partition/entity"
-	"trestle/partition/errcode"
 	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
+	"trestle/proto/errcode"
 )
 
 // The bounds of a time to live.

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"math/rand/v2"
 
-	"trestle/partition/entity"
-	"trestle/partition/errcode"
-	"trestle/partition/keys"
 	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
+	"trestle/proto/errcode"
+	"trestle/proto/keys"
 )
 
 // CreateTable makes an empty table that behaves as Azure's do.

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"trestle/partition/entity"
-	"trestle/partition/errcode"
-	"trestle/partition/keys"
+	"trestle/proto/entity"
+	"trestle/proto/errcode"
+	"trestle/proto/keys"
 )
 
 // Token says where a query's next page starts. It holds a version and two keys alone, so it works

@@ -13,10 +13,10 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"trestle/partition/entity"
-	"trestle/partition/errcode"
-	"trestle/partition/keys"
 	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
+	"trestle/proto/errcode"
+	"trestle/proto/keys"
 )
 
 // In an ordered query, a token's first part is a place in that order, and its second says which order.

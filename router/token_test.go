@@ -6,9 +6,9 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"trestle/partition/entity"
-	"trestle/partition/errcode"
-	"trestle/partition/keys"
+	"trestle/proto/entity"
+	"trestle/proto/errcode"
+	"trestle/proto/keys"
 )
 
 func FuzzTokenRoundTrip(f *testing.F) {

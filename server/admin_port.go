@@ -9,9 +9,9 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"trestle/server/conns"
-	"trestle/server/console"
-	"trestle/server/monitor"
+	"trestle/server/internal/conns"
+	"trestle/server/internal/console"
+	"trestle/server/internal/monitor"
 )
 
 // newAdminServer serves the probes, the metrics and the console. Operators' commands use the cluster port.

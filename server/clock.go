@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"trestle/partition/clock"
-	"trestle/server/balance"
+	"trestle/server/internal/balance"
 )
 
 func (n *Node) peerClocks(ctx context.Context) []clock.Peer {

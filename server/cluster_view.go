@@ -8,10 +8,10 @@ import (
 
 	"google.golang.org/grpc"
 
-	"trestle/partition/exchange"
 	"trestle/proto/clusterpb"
+	"trestle/proto/multiplex"
 	"trestle/router"
-	"trestle/server/peers"
+	"trestle/server/internal/peers"
 )
 
 // clusterView is the cluster as this node's router, balancer, operators and console see it.
@@ -38,7 +38,7 @@ func (v clusterView) Call(ctx context.Context, node string, req *clusterpb.CallR
 		return v.node.replicas.Call(ctx, req)
 	}
 	resp, err := v.node.pool.Call(ctx, node, req)
-	if errors.Is(err, exchange.ErrNotSent) {
+	if errors.Is(err, multiplex.ErrNotSent) {
 		return nil, fmt.Errorf("%w: %w", router.ErrNotSent, err)
 	}
 	return resp, err

@@ -9,8 +9,8 @@ import (
 
 	"trestle/partition"
 	"trestle/router/admission"
-	"trestle/server/balance"
-	"trestle/server/monitor"
+	"trestle/server/internal/balance"
+	"trestle/server/internal/monitor"
 	"trestle/server/secret"
 )
 

@@ -12,11 +12,11 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"trestle/partition/integrity"
-	"trestle/partition/keys"
-	"trestle/partition/rounds"
 	"trestle/proto/clusterpb"
-	"trestle/server/balance"
-	"trestle/server/datadir"
+	"trestle/proto/keys"
+	"trestle/proto/wait"
+	"trestle/server/internal/balance"
+	"trestle/server/internal/datadir"
 )
 
 const (
@@ -94,7 +94,7 @@ func awaitSpared(cfg Config, dir *datadir.Dir) error {
 				return nil
 			}
 		}
-		if alone || !rounds.Pause(ctx, sparingPause) {
+		if alone || !wait.Pause(ctx, sparingPause) {
 			return why
 		}
 	}
@@ -123,7 +123,7 @@ func (n *Node) watchSetAside() error {
 	}, func() float64 { return float64(n.setAside.Load()) })
 	n.setAside.Store(n.dir.SetAsideBytes())
 	n.background.Go(func() {
-		for rounds.Pause(n.ctx, setAsideInterval) {
+		for wait.Pause(n.ctx, setAsideInterval) {
 			if n.setAside.Load() > 0 {
 				n.setAside.Store(n.dir.SetAsideBytes())
 			}
@@ -138,7 +138,7 @@ func (n *Node) greetPeers() {
 	if n.cfg.RouterOnly || n.WaitReady(n.ctx) != nil {
 		return
 	}
-	for starting := true; starting || rounds.Pause(n.ctx, greetingInterval); starting = false {
+	for starting := true; starting || wait.Pause(n.ctx, greetingInterval); starting = false {
 		if !starting && !n.replicas.Leads(keys.CatalogID) {
 			continue
 		}

@@ -3,7 +3,7 @@ package server
 import (
 	"google.golang.org/grpc"
 
-	"trestle/server/peers"
+	"trestle/server/internal/peers"
 	"trestle/server/secret"
 )
 

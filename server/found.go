@@ -8,9 +8,9 @@ import (
 
 	"google.golang.org/grpc"
 
-	"trestle/partition/rounds"
 	"trestle/proto/clusterpb"
-	"trestle/server/peers"
+	"trestle/proto/wait"
+	"trestle/server/internal/peers"
 )
 
 // ErrAlreadyInitialized means that a node already belongs to a cluster.
@@ -79,7 +79,7 @@ func (n *Node) bootstrapAll(nodes []string, req *clusterpb.BootstrapRequest) boo
 		if len(waiting) == 0 {
 			return true
 		}
-		if !rounds.Pause(n.ctx, bootstrapPause) {
+		if !wait.Pause(n.ctx, bootstrapPause) {
 			return false
 		}
 	}

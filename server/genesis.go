@@ -5,8 +5,8 @@ import (
 	"encoding/hex"
 	"fmt"
 
-	"trestle/partition/keys"
 	"trestle/proto/clusterpb"
+	"trestle/proto/keys"
 )
 
 // Genesis describes a new cluster and its first account.

@@ -12,9 +12,9 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"trestle/partition/rounds"
 	"trestle/proto/clusterpb"
-	"trestle/server/peers"
+	"trestle/proto/wait"
+	"trestle/server/internal/peers"
 	"trestle/server/secret"
 )
 
@@ -122,7 +122,7 @@ func (c *candidate) await(ctx context.Context, done func() bool) error {
 		} else if status.Code(err) == codes.Unavailable {
 			cause = peers.Explain(err)
 		}
-		if !rounds.Pause(ctx, initPoll) {
+		if !wait.Pause(ctx, initPoll) {
 			return fmt.Errorf("cannot reach node %s: %s", c.address, cause)
 		}
 	}
@@ -137,7 +137,7 @@ func (c *candidate) init(ctx context.Context, genesis *clusterpb.Genesis) error 
 			return nil
 		case code == codes.AlreadyExists:
 			return c.taken()
-		case code != codes.Unavailable || !rounds.Pause(ctx, initPoll):
+		case code != codes.Unavailable || !wait.Pause(ctx, initPoll):
 			return fmt.Errorf("node %s stopped answering (%s): %w", c.address, peers.Explain(err), ErrInitInDoubt)
 		}
 	}

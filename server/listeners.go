@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strconv"
 
-	"trestle/server/conns"
+	"trestle/server/internal/conns"
 )
 
 // listeners is a node's ports but for gossip, which opens its own.

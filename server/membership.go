@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"trestle/partition/consensus"
-	"trestle/partition/rounds"
+	"trestle/partition"
+	"trestle/proto/wait"
 )
 
 const (
@@ -26,7 +26,7 @@ func (n *Node) followPeers(gone <-chan string) {
 			if stopWatching[node] == nil && node != n.dir.Node() {
 				ctx, stop := context.WithCancel(n.ctx)
 				stopWatching[node] = stop
-				go n.pool.Watch(ctx, node, string(consensus.ControlLane))
+				go n.pool.Watch(ctx, node, string(partition.ControlLane))
 			}
 		}
 		for node, stop := range stopWatching {
@@ -50,7 +50,7 @@ func (n *Node) followPeers(gone <-chan string) {
 // rememberPeers keeps the catalog's addresses on disk, so that a cluster that is
 // restarted as a whole finds itself even if the nodes that --join names have left it.
 func (n *Node) rememberPeers() {
-	for stored := n.dir.Peers(); rounds.Pause(n.ctx, rememberInterval); {
+	for stored := n.dir.Peers(); wait.Pause(n.ctx, rememberInterval); {
 		var peers []string
 		for _, node := range n.router.Catalog().Nodes() {
 			if node.Id != n.dir.Node() && node.Address != "" && !node.Dead {

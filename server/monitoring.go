@@ -10,8 +10,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"trestle/proto/clusterpb"
-	"trestle/server/balance"
-	"trestle/server/monitor"
+	"trestle/server/internal/balance"
+	"trestle/server/internal/monitor"
 )
 
 // maxScrapes bounds what those who reach the admin port can make the node do at once.

@@ -19,11 +19,11 @@ import (
 	"trestle/partition/integrity"
 	"trestle/proto/clusterpb"
 	"trestle/router"
-	"trestle/server/datadir"
-	"trestle/server/gossip"
-	"trestle/server/monitor"
-	"trestle/server/peers"
-	"trestle/server/rpc"
+	"trestle/server/internal/datadir"
+	"trestle/server/internal/gossip"
+	"trestle/server/internal/monitor"
+	"trestle/server/internal/peers"
+	"trestle/server/internal/rpc"
 )
 
 // Node is a running node.

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"trestle/partition/rounds"
 	"trestle/proto/clusterpb"
+	"trestle/proto/wait"
 )
 
 const (
@@ -61,7 +61,7 @@ func (n *Node) catchUp() {
 			return
 		}
 		n.behind.Store(&err)
-		rounds.Pause(n.ctx, pause)
+		wait.Pause(n.ctx, pause)
 		if n.ctx.Err() != nil {
 			return
 		}

@@ -14,7 +14,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"trestle/partition"
-	"trestle/server/datadir"
+	"trestle/server/internal/datadir"
 )
 
 // Recovery is a plan to make a new cluster of one node out of the survivors of one that has lost a majority.

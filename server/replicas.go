@@ -8,10 +8,9 @@ import (
 	"google.golang.org/grpc"
 
 	"trestle/partition"
-	"trestle/partition/consensus"
 	"trestle/partition/integrity"
 	"trestle/proto/clusterpb"
-	"trestle/server/peers"
+	"trestle/server/internal/peers"
 )
 
 const goneBacklog = 16
@@ -51,7 +50,7 @@ func (n *Node) openReplicas() (err error) {
 	return nil
 }
 
-func (n *Node) dialLane(node string, lane consensus.Lane) (grpc.ClientConnInterface, error) {
+func (n *Node) dialLane(node string, lane partition.Lane) (grpc.ClientConnInterface, error) {
 	return n.pool.Conn(node, string(lane))
 }
 

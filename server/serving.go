@@ -6,16 +6,16 @@ import (
 
 	"google.golang.org/grpc"
 
-	"trestle/partition/keys"
 	"trestle/proto/clusterpb"
+	"trestle/proto/keys"
 	"trestle/router"
 	"trestle/router/admission"
-	"trestle/server/admin"
-	"trestle/server/auth"
-	"trestle/server/balance"
-	"trestle/server/peers"
-	"trestle/server/rest"
-	"trestle/server/rpc"
+	"trestle/server/internal/admin"
+	"trestle/server/internal/auth"
+	"trestle/server/internal/balance"
+	"trestle/server/internal/peers"
+	"trestle/server/internal/rest"
+	"trestle/server/internal/rpc"
 )
 
 func (n *Node) serveCluster() (err error) {

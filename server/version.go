@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"trestle/partition/rounds"
+	"trestle/proto/wait"
 )
 
 const versionInterval = 200 * time.Millisecond
@@ -28,7 +28,7 @@ func (n *Node) clusterVersion() uint32 {
 
 // followVersion keeps the cluster's version in the data directory.
 func (n *Node) followVersion() {
-	for rounds.Pause(n.ctx, versionInterval) {
+	for wait.Pause(n.ctx, versionInterval) {
 		version := n.router.Catalog().Settings().GetVersion()
 		if version > n.dir.ClusterVersion() {
 			_ = n.dir.SetClusterVersion(version) // The store reports a disk that has failed. This is tried again.

@@ -19,7 +19,8 @@ import (
 	"trestle/client"
 	"trestle/test/driver"
 	"trestle/test/harness"
-	"trestle/test/ledger"
+	"trestle/test/internal/ledger"
+	"trestle/test/must"
 )
 
 func startCluster(t *testing.T, serveFlags ...string) (*harness.Cluster, *ledger.Ledger) {
@@ -59,7 +60,7 @@ func TestKillingOneNodeIsOnlyAPauseForClientsOfTheOthers(t *testing.T) {
 		victim.Start()
 		victim.WaitReady()
 		for _, w := range survivors {
-			must(t, w.Stop())
+			must.OK(t, w.Stop())
 		}
 	}
 	for _, node := range cluster.Nodes {
@@ -72,13 +73,13 @@ func TestTheSDKMovesToAnotherNodeInTheMiddleOfAQuery(t *testing.T) {
 	cluster, _ := startCluster(t)
 	nodes := cluster.Nodes
 	c := harness.Client(t, nodes[0].Endpoint, nodes[1].Endpoint, nodes[2].Endpoint)
-	must(t, c.CreateTable(t.Context(), "roaming"))
+	must.OK(t, c.CreateTable(t.Context(), "roaming"))
 	var want, got []client.Entity
 	for i := range 10 {
 		want = append(want, store(t, driver.GRPC(t, nodes[0].Endpoint), "roaming", numbered(fmt.Sprint(i), 3)...)...)
 	}
 	for e, err := range c.Table("roaming").Query(t.Context(), client.Query{PageSize: 4}) {
-		must(t, err)
+		must.OK(t, err)
 		if got = append(got, e); len(got) == 10 {
 			nodes[0].Kill()
 		}
@@ -87,7 +88,7 @@ func TestTheSDKMovesToAnotherNodeInTheMiddleOfAQuery(t *testing.T) {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 	// A new client has never reached the dead node, so its write can go to the next.
-	must(t, errorOf(harness.Client(t, nodes[0].Endpoint, nodes[1].Endpoint).Table("roaming").Insert(t.Context(), row("new", "r"))))
+	must.OK(t, must.ErrorOf(harness.Client(t, nodes[0].Endpoint, nodes[1].Endpoint).Table("roaming").Insert(t.Context(), row("new", "r"))))
 }
 
 func TestKillingEveryNodeLosesNothing(t *testing.T) {
@@ -116,12 +117,12 @@ func TestANodeThatMissedTheLogCatchesUpBySnapshot(t *testing.T) {
 	cluster, book := startCluster(t, "--raft-log-size", "64KiB")
 	first, second, laggard := cluster.Nodes[0], cluster.Nodes[1], cluster.Nodes[2]
 	viaSecond := driver.GRPC(t, second.Endpoint)
-	must(t, viaSecond.CreateTable(t.Context(), "emptied"))
+	must.OK(t, viaSecond.CreateTable(t.Context(), "emptied"))
 	store(t, viaSecond, "emptied", row("p", "r"))
 	book.MustWrite(viaSecond, ledger.Partitions)
 
 	laggard.Kill()
-	must(t, errorOf(viaSecond.Write(t.Context(), "emptied", driver.Op{Kind: driver.Delete, Entity: row("p", "r"), IfMatch: client.AnyETag})))
+	must.OK(t, must.ErrorOf(viaSecond.Write(t.Context(), "emptied", driver.Op{Kind: driver.Delete, Entity: row("p", "r"), IfMatch: client.AnyETag})))
 	book.Padding = 4 << 10
 	book.MustWrite(viaSecond, 5*ledger.Partitions)
 	laggard.Start()
@@ -173,7 +174,7 @@ func TestWithNoQuorumRequestsFailInTimeAndTruthfully(t *testing.T) {
 	// REST's limit is its ?timeout=; its context only catches a server that ignores that. gRPC's limit is the context.
 	limits := []time.Duration{5 * time.Second, time.Second}
 	// A leader takes a moment to notice that it is alone. Until then writes are in doubt; afterwards they are refused.
-	harness.Eventually(t, "every write to be refused outright", func() error {
+	must.Eventually(t, "every write to be refused outright", func() error {
 		doubts := make([]error, 12)
 		var requests sync.WaitGroup
 		for i := range doubts {
@@ -225,7 +226,7 @@ func TestEveryNodeSeesATableComeAndGoAtOnce(t *testing.T) {
 	}
 	const table = "fleeting"
 	for round := range 2 * len(drivers) {
-		must(t, drivers[round%len(drivers)].CreateTable(t.Context(), table))
+		must.OK(t, drivers[round%len(drivers)].CreateTable(t.Context(), table))
 		var want []client.Entity
 		for i, d := range drivers {
 			// Whether a node's first request is a read or a write, it must reach the new table.
@@ -237,11 +238,11 @@ func TestEveryNodeSeesATableComeAndGoAtOnce(t *testing.T) {
 		for _, d := range drivers {
 			expectTable(t, d, table, want...)
 		}
-		must(t, drivers[(round+3)%len(drivers)].DeleteTable(t.Context(), table))
+		must.OK(t, drivers[(round+3)%len(drivers)].DeleteTable(t.Context(), table))
 		// In other rounds, nodes get no request between the old table and the new.
 		if round%3 == 0 {
 			for _, d := range drivers {
-				expectCode(t, fmt.Sprint("a query by ", d), errorOf(d.Query(t.Context(), table, client.Query{})), "TableNotFound")
+				expectCode(t, fmt.Sprint("a query by ", d), must.ErrorOf(d.Query(t.Context(), table, client.Query{})), "TableNotFound")
 			}
 		}
 	}
@@ -251,7 +252,7 @@ func TestAClusterFindsItselfAgainWithoutTheNodeThatItJoinedThrough(t *testing.T)
 	t.Parallel()
 	cluster, book := startCluster(t)
 	for _, node := range cluster.Nodes {
-		harness.Eventually(t, "the node knows its peers", func() error {
+		must.Eventually(t, "the node knows its peers", func() error {
 			peers, err := os.ReadFile(filepath.Join(node.Dir, "peers.json"))
 			if count := strings.Count(string(peers), harness.Host); err == nil && count != 2 {
 				return fmt.Errorf("it knows %d", count)
@@ -266,6 +267,6 @@ func TestAClusterFindsItselfAgainWithoutTheNodeThatItJoinedThrough(t *testing.T)
 		harness.Start(t, "restarted", harness.Command(t, cluster.Env(), "serve", "--data", node.Dir,
 			"--port", strconv.Itoa(node.Port), "--join", cluster.Addresses()[0]))
 	}
-	harness.Eventually(t, "the two are ready", cluster.Nodes[1].Ready)
+	must.Eventually(t, "the two are ready", cluster.Nodes[1].Ready)
 	book.Verify(driver.GRPC(t, cluster.Nodes[1].Endpoint))
 }

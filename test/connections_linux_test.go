@@ -11,6 +11,7 @@ import (
 	"trestle/server"
 	"trestle/test/driver"
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 func TestIdleConnectionsLockNobodyOut(t *testing.T) {
@@ -30,7 +31,7 @@ func TestIdleConnectionsLockNobodyOut(t *testing.T) {
 	} {
 		for range files {
 			conn, err := net.DialTimeout("tcp", crowded.Address(offset), time.Minute)
-			must(t, err)
+			must.OK(t, err)
 			defer conn.Close()
 			_, _ = conn.Write([]byte(greeting)) // The node may have closed it already.
 		}
@@ -43,10 +44,10 @@ func TestIdleConnectionsLockNobodyOut(t *testing.T) {
 	for _, node := range cluster.Nodes {
 		for i, d := range driver.Both(t, node.Endpoint) {
 			table := fmt.Sprintf("things%d%d", node.Index, i)
-			must(t, d.CreateTable(t.Context(), table))
+			must.OK(t, d.CreateTable(t.Context(), table))
 			for key := range 8 {
 				_, err := d.Write(t.Context(), table, inserts(row(fmt.Sprint(key), "r"))...)
-				must(t, err)
+				must.OK(t, err)
 			}
 		}
 	}

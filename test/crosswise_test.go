@@ -13,6 +13,7 @@ import (
 	"trestle/client"
 	"trestle/test/driver"
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 // crossing is an empty table, with one SDK to write to it and the other to read it.
@@ -31,7 +32,7 @@ func TestEachSDKReadsWhatTheOtherWrote(t *testing.T) {
 	} {
 		for _, c := range []crossing{{rest, grpc, name + "FromREST"}, {grpc, rest, name + "FromGRPC"}} {
 			t.Run(c.table, func(t *testing.T) {
-				must(t, c.writer.CreateTable(t.Context(), c.table))
+				must.OK(t, c.writer.CreateTable(t.Context(), c.table))
 				test(t, c)
 			})
 		}
@@ -63,7 +64,7 @@ func crossValues(t *testing.T, c crossing) {
 	want := store(t, c.writer, c.table, e)
 	expectTable(t, c.reader, c.table, want...)
 	got, err := c.reader.Get(t.Context(), c.table, "p", "r")
-	must(t, err)
+	must.OK(t, err)
 	if diff := driver.Diff(want, []client.Entity{got}); diff != "" {
 		t.Errorf("(-want +got):\n%.4000s", diff)
 	}
@@ -87,7 +88,7 @@ func crossKeys(t *testing.T, c crossing) {
 	}
 	want = append(store(t, c.writer, c.table, row("", "")), want...)
 	got, err := driver.All(t.Context(), c.reader, c.table, client.Query{PageSize: 1})
-	must(t, err)
+	must.OK(t, err)
 	if diff := driver.Diff(want, got); diff != "" {
 		t.Errorf("(-want +got):\n%.4000s", diff)
 	}
@@ -134,13 +135,13 @@ func crossLimits(t *testing.T, c crossing) {
 		"forbidden in keys": {row("a#b", "r"), "OutOfRangeInput"},
 		"before 1601":       {row("p", "r", "T", time.Date(1600, 12, 31, 23, 59, 59, 999999900, time.UTC)), "OutOfRangeInput"},
 	} {
-		expectCode(t, name, errorOf(c.writer.Write(t.Context(), c.table, driver.Op{Kind: driver.InsertOrMerge, Entity: test.entity})), test.code)
+		expectCode(t, name, must.ErrorOf(c.writer.Write(t.Context(), c.table, driver.Op{Kind: driver.InsertOrMerge, Entity: test.entity})), test.code)
 	}
 	var huge []client.Entity
 	for i := range 5 {
 		huge = append(huge, sized(fmt.Sprint(i), 900<<10))
 	}
-	expectCode(t, "a batch over 4 MiB", errorOf(c.writer.Write(t.Context(), c.table, inserts(huge...)...)), "RequestBodyTooLarge")
+	expectCode(t, "a batch over 4 MiB", must.ErrorOf(c.writer.Write(t.Context(), c.table, inserts(huge...)...)), "RequestBodyTooLarge")
 	expectTable(t, c.reader, c.table, want...)
 }
 
@@ -209,32 +210,32 @@ func crossPaging(t *testing.T, c crossing) {
 		want = append(want, store(t, c.writer, c.table, numbered(fmt.Sprintf("p%02d", i), 50)...)...)
 	}
 	page, err := c.reader.Query(t.Context(), c.table, client.Query{})
-	must(t, err)
+	must.OK(t, err)
 	if len(page.Entities) > 1000 || page.Next == "" {
 		t.Errorf("the first page of 1,050 entities has %d, and the token %q", len(page.Entities), page.Next)
 	}
 	expectTable(t, c.reader, c.table, want...)
-	expectCode(t, "a page of 1,001", errorOf(c.reader.Query(t.Context(), c.table, client.Query{PageSize: 1001})), "InvalidInput")
-	expectCode(t, "a made-up token", errorOf(c.reader.Query(t.Context(), c.table, client.Query{Token: "nonsense"})), "InvalidInput")
-	expectCode(t, "half a filter", errorOf(c.reader.Query(t.Context(), c.table, client.Query{Filter: "N eq"})), "InvalidInput")
+	expectCode(t, "a page of 1,001", must.ErrorOf(c.reader.Query(t.Context(), c.table, client.Query{PageSize: 1001})), "InvalidInput")
+	expectCode(t, "a made-up token", must.ErrorOf(c.reader.Query(t.Context(), c.table, client.Query{Token: "nonsense"})), "InvalidInput")
+	expectCode(t, "half a filter", must.ErrorOf(c.reader.Query(t.Context(), c.table, client.Query{Filter: "N eq"})), "InvalidInput")
 }
 
 func crossTables(t *testing.T, c crossing) {
 	ctx := t.Context()
 	want := []string{c.table, c.table + "1", c.table + "2", c.table + "3"}
 	for _, name := range want[1:] {
-		must(t, c.writer.CreateTable(ctx, name))
+		must.OK(t, c.writer.CreateTable(ctx, name))
 	}
 	expectCode(t, "the same name in capitals", c.reader.CreateTable(ctx, strings.ToUpper(c.table)), "TableAlreadyExists")
 	expectCode(t, "a name with a hyphen", c.writer.CreateTable(ctx, "a-b"), "InvalidResourceName")
-	must(t, c.writer.DeleteTable(ctx, want[3]))
-	expectCode(t, "a read of a deleted table", errorOf(c.reader.Get(ctx, want[3], "p", "r")), "TableNotFound")
+	must.OK(t, c.writer.DeleteTable(ctx, want[3]))
+	expectCode(t, "a read of a deleted table", must.ErrorOf(c.reader.Get(ctx, want[3], "p", "r")), "TableNotFound")
 
 	var got []string
 	query := client.TableQuery{Filter: fmt.Sprintf("TableName ge '%s' and TableName lt '%[1]s{'", c.table), PageSize: 2}
 	for more := true; more && len(got) <= len(want); more = query.Token != "" {
 		page, err := c.reader.ListTables(ctx, query)
-		must(t, err)
+		must.OK(t, err)
 		if len(page.Names) > query.PageSize {
 			t.Errorf("a page of %d holds %q", query.PageSize, page.Names)
 		}

@@ -7,18 +7,10 @@ import (
 	"trestle/client"
 	"trestle/test/driver"
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func errorOf[T any](_ T, err error) error { return err }
 
 func expectCode(t *testing.T, what string, err error, want string) {
 	t.Helper()
@@ -31,7 +23,7 @@ func expectCode(t *testing.T, what string, err error, want string) {
 func expectTable(t *testing.T, d driver.Driver, table string, want ...client.Entity) {
 	t.Helper()
 	got, err := driver.All(t.Context(), d, table, client.Query{})
-	must(t, err)
+	must.OK(t, err)
 	if diff := driver.Diff(want, got); diff != "" {
 		t.Fatalf("the table %s by %v (-want +got):\n%.4000s", table, d, diff)
 	}
@@ -58,7 +50,7 @@ func inserts(entities ...client.Entity) []driver.Op {
 func store(t *testing.T, d driver.Driver, table string, entities ...client.Entity) []client.Entity {
 	t.Helper()
 	etag, err := d.Write(t.Context(), table, inserts(entities...)...)
-	must(t, err)
+	must.OK(t, err)
 	stored := make([]client.Entity, len(entities))
 	for i, e := range entities {
 		e.ETag = etag

@@ -19,6 +19,7 @@ import (
 	"trestle/client"
 	"trestle/test/driver"
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 const budgetMiB = 256
@@ -26,14 +27,14 @@ const budgetMiB = 256
 // heavyTables has a table for each way in which an answer can be large.
 func heavyTables(t *testing.T, sdk *client.Client) {
 	fill := func(name string, count, perBatch int, entity func(i int) client.Entity) {
-		must(t, sdk.CreateTable(t.Context(), name))
+		must.OK(t, sdk.CreateTable(t.Context(), name))
 		for first := 0; first < count; first += perBatch {
 			var batch []client.Operation
 			for i := first; i < first+perBatch; i++ {
 				batch = append(batch, client.Insert(entity(i)))
 			}
 			_, err := sdk.Table(name).Batch(t.Context(), batch...)
-			must(t, err)
+			must.OK(t, err)
 		}
 	}
 	fill("pages", 1000, 100, func(i int) client.Entity { return withBlobs(row("p", fmt.Sprint(i)), 1, 17_000) })
@@ -46,7 +47,7 @@ func heavyTables(t *testing.T, sdk *client.Client) {
 		}
 		return e
 	})
-	must(t, sdk.CreateTable(t.Context(), "written"))
+	must.OK(t, sdk.CreateTable(t.Context(), "written"))
 }
 
 func withBlobs(e client.Entity, count, size int) client.Entity {

@@ -10,7 +10,8 @@ import (
 	"trestle/client"
 	"trestle/test/driver"
 	"trestle/test/harness"
-	"trestle/test/model"
+	"trestle/test/internal/model"
+	"trestle/test/must"
 )
 
 var (
@@ -51,9 +52,9 @@ func runModel(t *testing.T, steps int, endpoints ...harness.Endpoint) {
 	for _, e := range endpoints {
 		r.rest, r.grpc = append(r.rest, driver.REST(t, e)), append(r.grpc, driver.GRPC(t, e))
 	}
-	must(t, r.grpc[0].CreateTable(t.Context(), modelTable))
+	must.OK(t, r.grpc[0].CreateTable(t.Context(), modelTable))
 	// A neighbour with the same keys shows up any read that strays from its table.
-	must(t, r.grpc[0].CreateTable(t.Context(), "neighbour"))
+	must.OK(t, r.grpc[0].CreateTable(t.Context(), "neighbour"))
 	store(t, r.grpc[0], "neighbour", row("a", ""), row("a", "a"))
 
 	step := 0

@@ -18,14 +18,15 @@ import (
 	"trestle/client"
 	"trestle/test/driver"
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 func peakMemory(t *testing.T, pid int) int {
 	t.Helper()
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	must(t, err)
+	must.OK(t, err)
 	kibibytes, err := strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]))
-	must(t, err)
+	must.OK(t, err)
 	return kibibytes << 10
 }
 
@@ -36,7 +37,7 @@ func TestOverloadIsRefusedInBoundedMemory(t *testing.T) {
 	node := cluster.Nodes[0]
 	drivers := driver.Both(t, node.Endpoint)
 	// This also connects gRPC, whose dial could time out once the flood has taken the test's own CPU.
-	must(t, drivers[1].CreateTable(t.Context(), "flood"))
+	must.OK(t, drivers[1].CreateTable(t.Context(), "flood"))
 	blob := make([]byte, blobBytes)
 	rand.Read(blob)
 	large := func(partitionKey, rowKey string) client.Entity {
@@ -64,7 +65,7 @@ func TestOverloadIsRefusedInBoundedMemory(t *testing.T) {
 			}
 		})
 	}
-	harness.Eventually(t, "most writes are refused", func() error {
+	must.Eventually(t, "most writes are refused", func() error {
 		if count := refused.Load(); count < writers*9/10 {
 			return fmt.Errorf("%d of %d", count, writers)
 		}

@@ -16,6 +16,7 @@ import (
 	"trestle/server"
 	"trestle/test/driver"
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 var queueUse = regexp.MustCompile(`(?m)^trestle_queue_used_ratio\{queue="(\w+)"\} (\S+)$`)
@@ -23,10 +24,10 @@ var queueUse = regexp.MustCompile(`(?m)^trestle_queue_used_ratio\{queue="(\w+)"\
 // queuesInUse returns the part that is lent of each queue that has lent anything.
 func queuesInUse(t *testing.T, node *harness.Node) map[string]float64 {
 	response, err := http.Get("http://" + node.Address(server.AdminPortOffset) + "/metrics")
-	must(t, err)
+	must.OK(t, err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
-	must(t, err)
+	must.OK(t, err)
 	queues, used := queueUse.FindAllStringSubmatch(string(text), -1), map[string]float64{}
 	if len(queues) == 0 {
 		t.Fatal("the metrics name no queue")
@@ -44,7 +45,7 @@ func TestRoomIsHeldUntilAnAnswerIsTakenAndNoLonger(t *testing.T) {
 	cluster := harness.StartCluster(t, harness.Options{Nodes: 2, InitFlags: []string{"--replicas", "1", "--ranges", "4"}})
 	node := cluster.Nodes[0]
 	drivers := driver.Both(t, node.Endpoint)
-	must(t, drivers[0].CreateTable(t.Context(), "things"))
+	must.OK(t, drivers[0].CreateTable(t.Context(), "things"))
 
 	// Some of these fail, and some are given up, at any stage.
 	var calling sync.WaitGroup
@@ -73,7 +74,7 @@ func TestRoomIsHeldUntilAnAnswerIsTakenAndNoLonger(t *testing.T) {
 	awaitEmpty := func() {
 		t.Helper()
 		for _, node := range cluster.Nodes {
-			harness.Eventually(t, "all room is given back", func() error {
+			must.Eventually(t, "all room is given back", func() error {
 				if used := queuesInUse(t, node); len(used) > 0 {
 					return fmt.Errorf("in use: %v", used)
 				}
@@ -85,16 +86,16 @@ func TestRoomIsHeldUntilAnAnswerIsTakenAndNoLonger(t *testing.T) {
 
 	// This page's JSON is more than the system's buffers take.
 	unread, err := http.Get(node.REST() + "/things()?" + readingSAS(t, node))
-	must(t, err)
+	must.OK(t, err)
 	if used := queuesInUse(t, node)["requests"]; unread.StatusCode != http.StatusOK || used < 0.03 {
 		t.Errorf("an unread page of 3.5 MiB has status %d, and holds %v of the queue", unread.StatusCode, used)
 	}
-	must(t, unread.Body.Close())
+	must.OK(t, unread.Body.Close())
 	awaitEmpty()
 }
 
 func readingSAS(t *testing.T, node *harness.Node) string {
 	signed, err := harness.Command(t, []string{"TRESTLE_CONNECTION_STRING=" + node.ConnectionString()}, "sas", "account", "--permissions", "r").Output()
-	must(t, err)
+	must.OK(t, err)
 	return strings.TrimSpace(string(signed))
 }

@@ -18,6 +18,7 @@ import (
 	"trestle/server/secret"
 	"trestle/test/driver"
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 // The REST driver has its own JSON, so this test covers what Azure's SDK does with its typed entities.
@@ -25,7 +26,7 @@ func TestAzuresTypedEntities(t *testing.T) {
 	t.Parallel()
 	dev := harness.StartDev(t, "--in-memory")
 	theirs, ours := driver.Azure(t, dev.Endpoint).NewClient("typed"), harness.Client(t, dev.Endpoint).Table("typed")
-	must(t, errorOf(theirs.CreateTable(t.Context(), nil)))
+	must.OK(t, must.ErrorOf(theirs.CreateTable(t.Context(), nil)))
 
 	when, id := time.Date(2024, 5, 17, 9, 30, 0, 123456700, time.UTC), client.GUID{0: 0xc9, 15: 0x33}
 	properties := map[string]any{
@@ -33,10 +34,10 @@ func TestAzuresTypedEntities(t *testing.T) {
 		"Guid": aztables.EDMGUID(id.String()), "Int32": int32(-7), "Int64": aztables.EDMInt64(1<<62 + 1), "String": "é",
 	}
 	body, err := json.Marshal(aztables.EDMEntity{Entity: aztables.Entity{PartitionKey: "p", RowKey: "theirs"}, Properties: properties})
-	must(t, err)
-	must(t, errorOf(theirs.AddEntity(t.Context(), body, nil)))
+	must.OK(t, err)
+	must.OK(t, must.ErrorOf(theirs.AddEntity(t.Context(), body, nil)))
 	e, err := ours.Get(t.Context(), "p", "theirs")
-	must(t, err)
+	must.OK(t, err)
 	want := row("", "", "Binary", []byte{0, 255}, "Boolean", true, "DateTime", when, "Double", 2.5,
 		"Guid", id, "Int32", int32(-7), "Int64", int64(1<<62+1), "String", "é")
 	if diff := cmp.Diff(want.Properties, e.Properties); diff != "" {
@@ -44,11 +45,11 @@ func TestAzuresTypedEntities(t *testing.T) {
 	}
 
 	e.RowKey = "ours"
-	must(t, errorOf(ours.Insert(t.Context(), e)))
+	must.OK(t, must.ErrorOf(ours.Insert(t.Context(), e)))
 	response, err := theirs.GetEntity(t.Context(), "p", "ours", nil)
-	must(t, err)
+	must.OK(t, err)
 	var got aztables.EDMEntity
-	must(t, json.Unmarshal(response.Value, &got))
+	must.OK(t, json.Unmarshal(response.Value, &got))
 	sameTime := cmp.Comparer(func(a, b aztables.EDMDateTime) bool { return time.Time(a).Equal(time.Time(b)) })
 	if diff := cmp.Diff(properties, got.Properties, sameTime); diff != "" {
 		t.Errorf("by Azure's SDK (-want +got):\n%s", diff)
@@ -67,17 +68,17 @@ func TestEitherKeyOpensAnAccountAndNoOtherDoes(t *testing.T) {
 	genesis := server.Genesis{Replicas: 1, Ranges: 1, Account: first.Account}
 	for _, encoded := range []string{first.Key, second.Key} {
 		key, err := base64.StdEncoding.DecodeString(encoded)
-		must(t, err)
+		must.OK(t, err)
 		genesis.Keys = append(genesis.Keys, key)
 	}
 	ring, err := secret.Parse(cluster.Secret)
-	must(t, err)
-	ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
+	must.OK(t, err)
+	ctx, cancel := context.WithTimeout(t.Context(), must.Timeout)
 	defer cancel()
-	must(t, errorOf(server.Init(ctx, ring, cluster.Addresses(), genesis)))
+	must.OK(t, must.ErrorOf(server.Init(ctx, ring, cluster.Addresses(), genesis)))
 	cluster.WaitReady()
 
-	must(t, driver.GRPC(t, first).CreateTable(ctx, "guarded"))
+	must.OK(t, driver.GRPC(t, first).CreateTable(ctx, "guarded"))
 	var want []client.Entity
 	for i, d := range slices.Concat(driver.Both(t, first), driver.Both(t, second)) {
 		want = append(want, store(t, d, "guarded", row("p", fmt.Sprint(i)))...)
@@ -86,11 +87,11 @@ func TestEitherKeyOpensAnAccountAndNoOtherDoes(t *testing.T) {
 		for call, err := range map[string]error{
 			"create table": d.CreateTable(ctx, "other"),
 			"delete table": d.DeleteTable(ctx, "guarded"),
-			"list tables":  errorOf(d.ListTables(ctx, client.TableQuery{})),
-			"get":          errorOf(d.Get(ctx, "guarded", "p", "0")),
-			"query":        errorOf(d.Query(ctx, "guarded", client.Query{})),
-			"insert":       errorOf(d.Write(ctx, "guarded", inserts(row("p", "x"))...)),
-			"batch":        errorOf(d.Write(ctx, "guarded", inserts(row("p", "y"), row("p", "z"))...)),
+			"list tables":  must.ErrorOf(d.ListTables(ctx, client.TableQuery{})),
+			"get":          must.ErrorOf(d.Get(ctx, "guarded", "p", "0")),
+			"query":        must.ErrorOf(d.Query(ctx, "guarded", client.Query{})),
+			"insert":       must.ErrorOf(d.Write(ctx, "guarded", inserts(row("p", "x"))...)),
+			"batch":        must.ErrorOf(d.Write(ctx, "guarded", inserts(row("p", "y"), row("p", "z"))...)),
 		} {
 			expectCode(t, fmt.Sprint(call, " by ", d), err, "AuthenticationFailed")
 		}

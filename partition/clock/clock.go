@@ -12,9 +12,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"trestle/partition/entity"
-	"trestle/partition/rounds"
 	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
+	"trestle/proto/wait"
 )
 
 const (
@@ -60,7 +60,7 @@ type Reading struct{ Earliest, Latest entity.Ticks }
 type Clock struct {
 	cfg    Config
 	ctx    context.Context
-	asking *rounds.Runner
+	asking *wait.Rounds
 	latest atomic.Pointer[check]
 }
 
@@ -78,7 +78,7 @@ type check struct {
 // New returns a clock that asks other nodes until ctx ends.
 func New(ctx context.Context, cfg Config) *Clock {
 	c := &Clock{cfg: cfg, ctx: ctx}
-	c.asking = rounds.New(c.compare)
+	c.asking = wait.NewRounds(c.compare)
 	c.latest.Store(&check{record: cfg.Last})
 	return c
 }

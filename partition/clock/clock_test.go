@@ -8,8 +8,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"trestle/partition/entity"
 	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
 )
 
 const day, year = 24 * time.Hour, 365 * 24 * time.Hour

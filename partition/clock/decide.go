@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"trestle/partition/entity"
 	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
 )
 
 // evidence is what a node can tell by itself.

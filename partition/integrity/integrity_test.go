@@ -17,14 +17,9 @@ import (
 	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
-)
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+	"trestle/test/must"
+)
 
 func storeOn(disk vfs.FS) Store { return Store{Disk: disk, Folder: "/", Name: "state"} }
 
@@ -42,17 +37,17 @@ func openBusy(t *testing.T, disk vfs.FS, seed uint64) *busyStore {
 	s := &busyStore{t: t, disk: disk, random: rand.New(rand.NewPCG(seed, 0)), want: make(map[string]string)}
 	var err error
 	s.seals, err = ReadSeals(disk, "/")
-	check(t, errors.Join(err, s.seals.Begin()))
+	must.OK(t, errors.Join(err, s.seals.Begin()))
 	sealing := s.seals.FS("state")
 	s.DB, err = pebble.Open("/state", &pebble.Options{
 		FS: sealing, FormatMajorVersion: pebble.FormatTableFormatV6, MemTableSize: 256 << 10, MaxManifestFileSize: 1, Logger: silent{},
 	})
-	check(t, err)
-	check(t, sealing.Adopt())
+	must.OK(t, err)
+	must.OK(t, sealing.Adopt())
 	return s
 }
 
-func (s *busyStore) close() { check(s.t, errors.Join(s.Close(), s.seals.Close())) }
+func (s *busyStore) close() { must.OK(s.t, errors.Join(s.Close(), s.seals.Close())) }
 
 func (s *busyStore) key() string { return fmt.Sprintf("%04d", s.random.IntN(2000)) }
 
@@ -63,17 +58,17 @@ func (s *busyStore) work(steps int) {
 		case 0:
 			end := key[:3] + "9x"
 			maps.DeleteFunc(s.want, func(k, _ string) bool { return key <= k && k < end })
-			check(s.t, s.DeleteRange([]byte(key), []byte(end), options))
+			must.OK(s.t, s.DeleteRange([]byte(key), []byte(end), options))
 		case 1, 2, 3, 4, 5:
 			delete(s.want, key)
-			check(s.t, s.Delete([]byte(key), options))
+			must.OK(s.t, s.Delete([]byte(key), options))
 		default:
 			var value strings.Builder
 			for range 50 {
 				fmt.Fprintf(&value, "%x", s.random.Uint64())
 			}
 			s.want[key] = value.String()
-			check(s.t, s.Set([]byte(key), []byte(s.want[key]), options))
+			must.OK(s.t, s.Set([]byte(key), []byte(s.want[key]), options))
 		}
 	}
 }
@@ -81,9 +76,9 @@ func (s *busyStore) work(steps int) {
 func brokenOn(t *testing.T, disk vfs.FS) (names []string, found bool) {
 	t.Helper()
 	seals, err := ReadSeals(disk, "/")
-	check(t, err)
+	must.OK(t, err)
 	broken, err := seals.Check(AtFullSpeed)
-	check(t, err)
+	must.OK(t, err)
 	for _, file := range broken {
 		names = append(names, file.Name)
 	}
@@ -122,11 +117,11 @@ func TestAPowerCutAtAnyMomentIsNoDamage(t *testing.T) {
 func rewrite(t *testing.T, disk vfs.FS, path string, change func([]byte) []byte) {
 	t.Helper()
 	content, err := readFile(disk, path)
-	check(t, err)
+	must.OK(t, err)
 	file, err := disk.Create(path, vfs.WriteCategoryUnspecified)
-	check(t, err)
+	must.OK(t, err)
 	_, err = file.Write(change(content))
-	check(t, errors.Join(err, file.Close()))
+	must.OK(t, errors.Join(err, file.Close()))
 }
 
 func flipAt(at func(length int) int) func([]byte) []byte {
@@ -145,7 +140,7 @@ func killed(disk *vfs.MemFS) *vfs.MemFS {
 
 func newest(t *testing.T, disk vfs.FS, is func(string) bool) string {
 	names, err := disk.List("/state")
-	check(t, err)
+	must.OK(t, err)
 	return slices.Max(slices.DeleteFunc(names, func(name string) bool { return !is(name) }))
 }
 
@@ -170,10 +165,10 @@ func TestTheLastSyncedByteIsSealed(t *testing.T) {
 func TestFilesOfEarlierRunsAreSealedToo(t *testing.T) {
 	disk := vfs.NewCrashableMem()
 	db, err := pebble.Open("/state", &pebble.Options{FS: disk, FormatMajorVersion: pebble.FormatTableFormatV6, Logger: silent{}})
-	check(t, errors.Join(err, db.Close()))
+	must.OK(t, errors.Join(err, db.Close()))
 	openBusy(t, disk, 1).close()
 	name := newest(t, disk, func(name string) bool { return strings.HasPrefix(name, "marker.format") })
-	check(t, disk.Remove("/state/"+name))
+	must.OK(t, disk.Remove("/state/"+name))
 	if broken, _ := brokenOn(t, disk); !slices.Equal(broken, []string{"state/" + name}) {
 		t.Errorf("%q are broken", broken)
 	}
@@ -185,7 +180,7 @@ func TestSealsAreVoidOnceAReleaseWithoutThemHasRun(t *testing.T) {
 	s.work(100)
 	s.close()
 	db, err := pebble.Open("/state", &pebble.Options{FS: disk, Logger: silent{}})
-	check(t, errors.Join(err, db.Close()))
+	must.OK(t, errors.Join(err, db.Close()))
 	if broken, found := brokenOn(t, disk); found || len(broken) > 0 {
 		t.Errorf("seals were found: %v, and %q are broken", found, broken)
 	}
@@ -222,10 +217,10 @@ func TestAnUnsealedManifestMayBeTornButNotFlipped(t *testing.T) {
 func scavenged(t *testing.T, plan Scavenge, want map[string]string) (wrong int, allRead bool) {
 	t.Helper()
 	db, allRead, err := plan.Into(t.Context(), vfs.NewMem(), "/")
-	check(t, err)
+	must.OK(t, err)
 	defer db.Close()
 	iter, err := db.NewIter(nil)
-	check(t, err)
+	must.OK(t, err)
 	defer iter.Close()
 	wrong = len(want)
 	for valid := iter.First(); valid; valid = iter.Next() {
@@ -244,7 +239,7 @@ func TestAStoreIsRebuiltWithoutItsManifest(t *testing.T) {
 		s := openBusy(t, disk, seed)
 		s.work(3000)
 		s.close()
-		check(t, disk.Remove("/state/"+newest(t, disk, isManifest)))
+		must.OK(t, disk.Remove("/state/"+newest(t, disk, isManifest)))
 		if wrong, allRead := scavenged(t, Scavenge{Store: storeOn(disk)}, s.want); wrong > 0 || !allRead {
 			t.Errorf("seed %d: %d of %d keys are wrong, and all was read: %v", seed, wrong, len(s.want), allRead)
 		}
@@ -255,21 +250,21 @@ func TestABadBlockCostsOnlyItsKeys(t *testing.T) {
 	disk := vfs.NewMem()
 	s := openBusy(t, disk, 1)
 	s.work(2000)
-	check(t, s.Compact(t.Context(), nil, []byte("x"), false))
+	must.OK(t, s.Compact(t.Context(), nil, []byte("x"), false))
 
 	// A snapshot's file replaces older keys, though its own have no sequence number.
 	file, err := disk.Create("/snapshot", vfs.WriteCategoryUnspecified)
-	check(t, err)
+	must.OK(t, err)
 	writer := sstable.NewWriter(objstorageprovider.NewFileWritable(file), sstable.WriterOptions{TableFormat: s.TableFormat()})
-	check(t, errors.Join(writer.DeleteRange([]byte("01"), []byte("03")), writer.Set([]byte("0200"), []byte("new")), writer.Close()))
-	check(t, s.Ingest(t.Context(), []string{"/snapshot"}))
+	must.OK(t, errors.Join(writer.DeleteRange([]byte("01"), []byte("03")), writer.Set([]byte("0200"), []byte("new")), writer.Close()))
+	must.OK(t, s.Ingest(t.Context(), []string{"/snapshot"}))
 	maps.DeleteFunc(s.want, func(key, _ string) bool { return "01" <= key && key < "03" })
 	s.want["0200"] = "new"
 
 	listed, err := tablesOf(s.DB)
-	check(t, err)
+	must.OK(t, err)
 	name := slices.MaxFunc(slices.Collect(maps.Keys(listed)), func(a, b string) int { return int(listed[a][0].Size) - int(listed[b][0].Size) })
-	check(t, storeOn(disk).CheckTables(s.DB, AtFullSpeed))
+	must.OK(t, storeOn(disk).CheckTables(s.DB, AtFullSpeed))
 	if wrong, _ := scavenged(t, Scavenge{Store: storeOn(disk), ManifestIsWhole: true}, s.want); wrong > 0 {
 		t.Errorf("%d keys are wrong before any damage", wrong)
 	}
@@ -280,9 +275,9 @@ func TestABadBlockCostsOnlyItsKeys(t *testing.T) {
 	s.close()
 	// The spent logs would make up for the block.
 	names, err := disk.List("/state")
-	check(t, err)
+	must.OK(t, err)
 	for _, log := range slices.DeleteFunc(names, func(name string) bool { return !IsWAL(name) }) {
-		check(t, disk.Remove("/state/"+log))
+		must.OK(t, disk.Remove("/state/"+log))
 	}
 	if wrong, allRead := scavenged(t, Scavenge{Store: storeOn(disk), ManifestIsWhole: true}, s.want); wrong == 0 || wrong > 10 || allRead {
 		t.Errorf("%d of %d keys are wrong, and all was read: %v", wrong, len(s.want), allRead)
@@ -307,7 +302,7 @@ func TestABadSectorIsDamageAndCostsOnlyItsBlock(t *testing.T) {
 	disk := vfs.NewMem()
 	s := openBusy(t, disk, 1)
 	s.work(200)
-	check(t, s.Flush())
+	must.OK(t, s.Flush())
 	s.close()
 	table, manifest := newest(t, disk, IsTable), newest(t, disk, isManifest)
 	failing := func(name string, from, to int64) Store {
@@ -323,7 +318,7 @@ func TestABadSectorIsDamageAndCostsOnlyItsBlock(t *testing.T) {
 	}
 	store := failing(table, 50_000, 54_096)
 	db, err := store.OpenToRead()
-	check(t, err)
+	must.OK(t, err)
 	defer db.Close()
 	if err := store.CheckTables(db, AtFullSpeed); !IsDamage(err) || !strings.Contains(err.Error(), table+" has a part that the disk cannot read") {
 		t.Errorf("checking the tables gave %v", err)

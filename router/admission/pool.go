@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"trestle/partition/errcode"
+	"trestle/proto/errcode"
 )
 
 // Limits describes a Pool. Amounts are in any unit that the Pool's users agree on.

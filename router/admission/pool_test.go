@@ -10,7 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"trestle/partition/errcode"
+	"trestle/proto/errcode"
 )
 
 var limits = Limits{Capacity: 120, Queue: 20, MaxWait: time.Second}

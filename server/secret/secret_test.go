@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"trestle/test/must"
 )
 
 var (
@@ -18,17 +20,10 @@ var (
 	newSecret = strings.Repeat("b", MinLength)
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func TestParseAcceptsEitherSeparator(t *testing.T) {
-	want := append(must(Parse(oldSecret)).GossipKeys(), must(Parse(newSecret)).GossipKeys()...)
+	want := append(must.Get(Parse(oldSecret)).GossipKeys(), must.Get(Parse(newSecret)).GossipKeys()...)
 	for _, text := range []string{oldSecret + "," + newSecret, oldSecret + "\r\n\r\n " + newSecret + "\n"} {
-		if diff := cmp.Diff(want, must(Parse(text)).GossipKeys()); diff != "" {
+		if diff := cmp.Diff(want, must.Get(Parse(text)).GossipKeys()); diff != "" {
 			t.Errorf("%q: %s", text, diff)
 		}
 	}
@@ -50,7 +45,7 @@ func TestParseRefuses(t *testing.T) {
 
 // The expected values come from another implementation of HKDF.
 func TestDerivedKeysNeverChange(t *testing.T) {
-	it := must(Parse(oldSecret)).list()[0]
+	it := must.Get(Parse(oldSecret)).list()[0]
 	const want = "0e5d3ecf4bca5d6913a63d27afda5ad6b8edc701a2d7982aa12373dc5ecc7d69 c72a7afc38a96197ff2712e161930da84f759c8f960c0041a4a1e65aacf19314"
 	if got := fmt.Sprintf("%x %x", it.gossipKey, it.authoritySeed); got != want {
 		t.Errorf("got %s, want %s", got, want)
@@ -58,13 +53,13 @@ func TestDerivedKeysNeverChange(t *testing.T) {
 }
 
 func TestGeneratedSecretsDiffer(t *testing.T) {
-	if keys := must(Parse(Generate() + "," + Generate())).GossipKeys(); bytes.Equal(keys[0], keys[1]) {
+	if keys := must.Get(Parse(Generate() + "," + Generate())).GossipKeys(); bytes.Equal(keys[0], keys[1]) {
 		t.Error("two generated secrets gave one key")
 	}
 }
 
 func TestRingIsNeverPrinted(t *testing.T) {
-	ring := must(Parse(oldSecret))
+	ring := must.Get(Parse(oldSecret))
 	var out bytes.Buffer
 	for _, value := range []any{ring, &ring, struct{ Shown, hidden Ring }{ring, ring}} {
 		for _, verb := range []string{"%v", "%+v", "%#v", "%s", "%x", "%d"} {
@@ -83,15 +78,15 @@ func TestRingIsNeverPrinted(t *testing.T) {
 
 func handshake(t *testing.T, server, client *tls.Config) error {
 	t.Helper()
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	listener := must.Get(net.Listen("tcp", "127.0.0.1:0"))
 	defer listener.Close()
 	served := make(chan error)
 	go func() {
-		conn := tls.Server(must(listener.Accept()), server)
+		conn := tls.Server(must.Get(listener.Accept()), server)
 		defer conn.Close()
 		served <- conn.Handshake()
 	}()
-	conn := tls.Client(must(net.Dial("tcp", listener.Addr().String())), client)
+	conn := tls.Client(must.Get(net.Dial("tcp", listener.Addr().String())), client)
 	defer conn.Close()
 	return errors.Join(conn.Handshake(), <-served)
 }
@@ -114,7 +109,7 @@ func TestHandshake(t *testing.T) {
 		{"client signs with a dropped secret", newSecret, oldFirst, "n1", "unknown authority"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			err := handshake(t, must(must(Parse(c.server)).ServerTLS("n1")), must(must(Parse(c.client)).ClientTLS(c.node)))
+			err := handshake(t, must.Get(must.Get(Parse(c.server)).ServerTLS("n1")), must.Get(must.Get(Parse(c.client)).ClientTLS(c.node)))
 			if (err == nil) != (c.wantErr == "") || !strings.Contains(fmt.Sprint(err), c.wantErr) {
 				t.Errorf("got %v, want %q", err, c.wantErr)
 			}
@@ -123,14 +118,14 @@ func TestHandshake(t *testing.T) {
 }
 
 func TestServerRefusesWeakerClients(t *testing.T) {
-	ring := must(Parse(oldSecret))
+	ring := must.Get(Parse(oldSecret))
 	for name, weaken := range map[string]func(*tls.Config){
 		"no certificate": func(c *tls.Config) { c.Certificates = nil },
 		"TLS 1.2":        func(c *tls.Config) { c.MinVersion, c.MaxVersion = tls.VersionTLS12, tls.VersionTLS12 },
 	} {
-		client := must(ring.ClientTLS(""))
+		client := must.Get(ring.ClientTLS(""))
 		weaken(client)
-		if handshake(t, must(ring.ServerTLS("n1")), client) == nil {
+		if handshake(t, must.Get(ring.ServerTLS("n1")), client) == nil {
 			t.Errorf("a client with %s was accepted", name)
 		}
 	}

@@ -11,8 +11,6 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
-
-	"trestle/load"
 )
 
 func TestMain(m *testing.M) {
@@ -40,8 +38,8 @@ func TestPeersGiveRightAnswers(t *testing.T) {
 			}
 			defer store.Close()
 			for workload := range strings.FieldsSeq(c.workloads) {
-				plan := load.Plan{Workload: workload, Clients: 3, Duration: 300 * time.Millisecond, SkipAudit: name == "ceiling"}
-				result, err := load.Run(t.Context(), store, load.Config{Plan: plan, Dataset: onePartition, Preload: load.DefaultEntities}, nil)
+				plan := workload.Plan{Workload: workload, Clients: 3, Duration: 300 * time.Millisecond, SkipAudit: name == "ceiling"}
+				result, err := workload.Run(t.Context(), store, workload.Config{Plan: plan, Dataset: onePartition, Preload: workload.DefaultEntities}, nil)
 				if err != nil || result.Err() != nil || result.Errors > 0 {
 					t.Errorf("%s, %s: got %v and %+v, want only successes", name, workload, err, result.Counts)
 				}

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"trestle/load"
+	"trestle/server/bench"
 )
 
 // serveCeiling shows the most that net/http and the generator can do on this machine. It checks nothing and keeps
@@ -38,9 +38,9 @@ func serveCeiling(address string) error {
 
 // ceilingAnswers are by the last part of the path. They are those of a table with one partition, as it is preloaded.
 func ceilingAnswers() map[string][]byte {
-	answers := map[string][]byte{"$batch": []byte(strings.Repeat("HTTP/1.1 204 No Content\r\n\r\n", load.BatchRows))}
+	answers := map[string][]byte{"$batch": []byte(strings.Repeat("HTTP/1.1 204 No Content\r\n\r\n", bench.BatchRows))}
 	var rows []string
-	for n := range load.DefaultEntities {
+	for n := range bench.DefaultEntities {
 		row := onePartition.Row(n)
 		rows = append(rows, fmt.Sprintf(`{"PartitionKey":%q,"RowKey":%q,"Bucket":%d,"Version":0,"Label":%q,"Payload":%q}`,
 			row.Partition, row.Row, row.Bucket, row.Label, row.PayloadBase64))

@@ -10,30 +10,30 @@ import (
 	"slices"
 	"time"
 
-	"trestle/load"
+	"trestle/server/bench"
 )
 
 // leastRounds is the fewest from which results are written to a file.
 const leastRounds = 5
 
 var (
-	onePartition   = load.Dataset{EntitySize: load.DefaultEntitySize, Partitions: 1}
-	manyPartitions = load.Dataset{EntitySize: load.DefaultEntitySize, Partitions: 100}
+	onePartition   = bench.Dataset{EntitySize: bench.DefaultEntitySize, Partitions: 1}
+	manyPartitions = bench.Dataset{EntitySize: bench.DefaultEntitySize, Partitions: 100}
 )
 
 // work is a row of the comparison.
 type work struct {
 	workload, title string
 	clients         int
-	data            load.Dataset
+	data            bench.Dataset
 	// targets holds the least ratio to the peer, by protocol.
 	targets map[string]float64
 }
 
 var works = []work{
-	{"insert", "Inserts", load.DefaultClients, manyPartitions, map[string]float64{"rest": 4, "grpc": 1.5}},
-	{"read", "Point reads", load.DefaultClients, manyPartitions, map[string]float64{"rest": 8, "grpc": 1.5}},
-	{"batch", "Entities in batches of 100", load.DefaultClients, manyPartitions, map[string]float64{"rest": 4, "grpc": 1.5}},
+	{"insert", "Inserts", bench.DefaultClients, manyPartitions, map[string]float64{"rest": 4, "grpc": 1.5}},
+	{"read", "Point reads", bench.DefaultClients, manyPartitions, map[string]float64{"rest": 8, "grpc": 1.5}},
+	{"batch", "Entities in batches of 100", bench.DefaultClients, manyPartitions, map[string]float64{"rest": 4, "grpc": 1.5}},
 	{"page", "A page of 1,000, one client", 1, onePartition, map[string]float64{"rest": 4, "grpc": 1}},
 }
 
@@ -77,7 +77,7 @@ func runCompare(ctx context.Context, args []string) error {
 
 	r := report{
 		Setting: c.describe(), Rounds: c.rounds, Seconds: c.duration.Seconds(), WarmUpSeconds: c.warmUp.Seconds(),
-		EntitySize: load.DefaultEntitySize, Preloaded: load.DefaultEntities,
+		EntitySize: bench.DefaultEntitySize, Preloaded: bench.DefaultEntities,
 	}
 	var err error
 	if r.Tables, err = c.compare(ctx, matches, rows); err != nil {
@@ -131,7 +131,7 @@ func (c *comparer) measureRow(ctx context.Context, round int, m match, w work, r
 		sides = append(sides, side{"ceiling", startCeiling, r.Ceiling})
 	}
 	for _, side := range sides {
-		plan, data := load.Plan{Workload: w.workload, Clients: w.clients, WarmUp: c.warmUp, Duration: c.duration}, w.data
+		plan, data := bench.Plan{Workload: w.workload, Clients: w.clients, WarmUp: c.warmUp, Duration: c.duration}, w.data
 		if side.into == r.Ceiling {
 			// It is only for scale, and has nothing to settle.
 			plan.WarmUp, plan.Duration, plan.SkipAudit, data = c.warmUp/10, c.duration/3, true, onePartition
@@ -156,9 +156,9 @@ func (c *comparer) measureRow(ctx context.Context, round int, m match, w work, r
 }
 
 // measure runs a plan on a new table of the default size. A wrong answer is an error.
-func (s *server) measure(ctx context.Context, protocol string, data load.Dataset, plan load.Plan) (result load.Result, err error) {
-	err = s.withTable(ctx, protocol, data, func(t *load.Table) error {
-		if _, err := t.Preload(ctx, load.DefaultEntities, load.DefaultClients); err != nil {
+func (s *server) measure(ctx context.Context, protocol string, data bench.Dataset, plan bench.Plan) (result bench.Result, err error) {
+	err = s.withTable(ctx, protocol, data, func(t *bench.Table) error {
+		if _, err := t.Preload(ctx, bench.DefaultEntities, bench.DefaultClients); err != nil {
 			return err
 		}
 		result, err = measure(ctx, t, plan)
@@ -167,7 +167,7 @@ func (s *server) measure(ctx context.Context, protocol string, data load.Dataset
 	return result, err
 }
 
-func measure(ctx context.Context, t *load.Table, plan load.Plan) (load.Result, error) {
+func measure(ctx context.Context, t *bench.Table, plan bench.Plan) (bench.Result, error) {
 	result, err := t.Measure(ctx, plan)
 	return result, cmp.Or(err, result.Err())
 }
@@ -176,18 +176,18 @@ func measure(ctx context.Context, t *load.Table, plan load.Plan) (load.Result, e
 // one node happened to be the leader.
 func (s *server) scanInTurn(nodes int) {
 	open := s.open
-	s.open = func(protocol string) (load.Store, error) {
+	s.open = func(protocol string) (bench.Store, error) {
 		store, err := open(protocol)
 		return turningStore{store, nodes}, err
 	}
 }
 
 type turningStore struct {
-	load.Store
+	bench.Store
 	nodes int
 }
 
-func (s turningStore) Session(client int) load.Session {
+func (s turningStore) Session(client int) bench.Session {
 	turning := new(turningSession)
 	for node := range s.nodes {
 		turning.all = append(turning.all, s.Store.Session(client+node))
@@ -197,12 +197,12 @@ func (s turningStore) Session(client int) load.Session {
 }
 
 type turningSession struct {
-	load.Session
-	all   []load.Session
+	bench.Session
+	all   []bench.Session
 	turns int
 }
 
-func (s *turningSession) Scan(ctx context.Context, query load.Query, visit func(*load.Row) error) error {
+func (s *turningSession) Scan(ctx context.Context, query bench.Query, visit func(*bench.Row) error) error {
 	s.turns++
 	return s.all[s.turns%len(s.all)].Scan(ctx, query, visit)
 }

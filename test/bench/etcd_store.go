@@ -11,14 +11,14 @@ import (
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"trestle/load"
+	"trestle/server/bench"
 )
 
 // etcdStore keeps entities under PartitionKey/RowKey. As with Trestle, there is one connection to each node,
 // sessions take turns among them, and reads are linearizable.
 type etcdStore []*clientv3.Client
 
-func openEtcd(endpoints []string) (load.Store, error) {
+func openEtcd(endpoints []string) (bench.Store, error) {
 	var s etcdStore
 	for _, endpoint := range endpoints {
 		c, err := clientv3.New(clientv3.Config{Endpoints: []string{endpoint}})
@@ -38,7 +38,7 @@ func (s etcdStore) Remove(ctx context.Context) error {
 	return err
 }
 
-func (s etcdStore) Session(client int) load.Session { return &etcdSession{kv: s[client%len(s)]} }
+func (s etcdStore) Session(client int) bench.Session { return &etcdSession{kv: s[client%len(s)]} }
 
 func (s etcdStore) Close() (err error) {
 	for _, c := range s {
@@ -49,17 +49,17 @@ func (s etcdStore) Close() (err error) {
 
 type etcdSession struct {
 	kv  clientv3.KV
-	row load.Row
+	row bench.Row
 }
 
 func (*etcdSession) Close() {}
 
-func (s *etcdSession) Insert(ctx context.Context, row load.Row) error {
-	return s.InsertBatch(ctx, []load.Row{row})
+func (s *etcdSession) Insert(ctx context.Context, row bench.Row) error {
+	return s.InsertBatch(ctx, []bench.Row{row})
 }
 
-func (s *etcdSession) InsertBatch(ctx context.Context, rows []load.Row) error {
-	ctx, cancel := context.WithTimeout(ctx, load.RequestTimeout)
+func (s *etcdSession) InsertBatch(ctx context.Context, rows []bench.Row) error {
+	ctx, cancel := context.WithTimeout(ctx, bench.RequestTimeout)
 	defer cancel()
 	absent, puts := make([]clientv3.Cmp, len(rows)), make([]clientv3.Op, len(rows))
 	for i, row := range rows {
@@ -68,17 +68,17 @@ func (s *etcdSession) InsertBatch(ctx context.Context, rows []load.Row) error {
 	}
 	response, err := s.kv.Txn(ctx).If(absent...).Then(puts...).Commit()
 	if err == nil && !response.Succeeded {
-		return fmt.Errorf("%w: a new key already exists", load.ErrWrong)
+		return fmt.Errorf("%w: a new key already exists", bench.ErrWrong)
 	}
 	return err
 }
 
-func (s *etcdSession) Update(ctx context.Context, row load.Row, etag string) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, load.RequestTimeout)
+func (s *etcdSession) Update(ctx context.Context, row bench.Row, etag string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, bench.RequestTimeout)
 	defer cancel()
 	key := etcdKey(row.Key)
 	condition := clientv3.Compare(clientv3.ModRevision(key), ">", 0)
-	if etag != load.AnyETag {
+	if etag != bench.AnyETag {
 		revision, err := strconv.ParseInt(etag, 10, 64)
 		if err != nil {
 			return "", err
@@ -90,33 +90,33 @@ func (s *etcdSession) Update(ctx context.Context, row load.Row, etag string) (st
 	case err != nil:
 		return "", err
 	case !response.Succeeded:
-		return "", load.ErrConflict
+		return "", bench.ErrConflict
 	default:
 		return strconv.FormatInt(response.Header.Revision, 10), nil
 	}
 }
 
-func (s *etcdSession) Get(ctx context.Context, key load.Key) (load.Row, string, error) {
-	ctx, cancel := context.WithTimeout(ctx, load.RequestTimeout)
+func (s *etcdSession) Get(ctx context.Context, key bench.Key) (bench.Row, string, error) {
+	ctx, cancel := context.WithTimeout(ctx, bench.RequestTimeout)
 	defer cancel()
 	response, err := s.kv.Get(ctx, etcdKey(key))
 	switch {
 	case err != nil:
-		return load.Row{}, "", err
+		return bench.Row{}, "", err
 	case len(response.Kvs) != 1:
-		return load.Row{}, "", fmt.Errorf("%w: %q is missing", load.ErrWrong, key)
+		return bench.Row{}, "", fmt.Errorf("%w: %q is missing", bench.ErrWrong, key)
 	default:
 		return etcdRow(response.Kvs[0]), strconv.FormatInt(response.Kvs[0].ModRevision, 10), nil
 	}
 }
 
-func (s *etcdSession) Scan(ctx context.Context, query load.Query, visit func(*load.Row) error) error {
+func (s *etcdSession) Scan(ctx context.Context, query bench.Query, visit func(*bench.Row) error) error {
 	if query.Filtered {
 		return fmt.Errorf("etcd cannot filter by value: %w", errors.ErrUnsupported)
 	}
-	ctx, cancel := context.WithTimeout(ctx, load.RequestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, bench.RequestTimeout)
 	defer cancel()
-	end := clientv3.GetPrefixRangeEnd(etcdKey(load.Key{Partition: query.From.Partition}))
+	end := clientv3.GetPrefixRangeEnd(etcdKey(bench.Key{Partition: query.From.Partition}))
 	response, err := s.kv.Get(ctx, etcdKey(query.From), clientv3.WithRange(end), clientv3.WithLimit(int64(query.Limit)))
 	if err != nil {
 		return err
@@ -130,19 +130,19 @@ func (s *etcdSession) Scan(ctx context.Context, query load.Query, visit func(*lo
 	return nil
 }
 
-func etcdKey(key load.Key) string { return key.Partition + "/" + key.Row }
+func etcdKey(key bench.Key) string { return key.Partition + "/" + key.Row }
 
 // etcdHeader is the length of a value's two numbers and its label's length. The label and the payload follow.
 const etcdHeader = 4 + 4 + 1
 
-func etcdValue(row load.Row) string {
+func etcdValue(row bench.Row) string {
 	header := binary.BigEndian.AppendUint32(make([]byte, 0, etcdHeader), uint32(row.Bucket))
 	header = append(binary.BigEndian.AppendUint32(header, uint32(row.Version)), byte(len(row.Label)))
 	return string(header) + row.Label + string(row.Payload)
 }
 
 // etcdRow leaves a malformed value's properties empty, which fails the generator's check.
-func etcdRow(kv *mvccpb.KeyValue) (row load.Row) {
+func etcdRow(kv *mvccpb.KeyValue) (row bench.Row) {
 	row.Partition, row.Row, _ = strings.Cut(string(kv.Key), "/")
 	if v := kv.Value; len(v) >= etcdHeader && len(v) >= etcdHeader+int(v[etcdHeader-1]) {
 		payload := etcdHeader + int(v[etcdHeader-1])

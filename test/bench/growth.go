@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"trestle/load"
+	"trestle/server/bench"
 )
 
 // growth runs the experiments that show how Trestle scales.
@@ -100,8 +100,8 @@ func runGrowth(ctx context.Context, args []string) error {
 	return err
 }
 
-func (g *growth) plan(workload string, clients int) load.Plan {
-	return load.Plan{Workload: workload, Clients: clients, WarmUp: g.warmUp, Duration: g.duration}
+func (g *growth) plan(workload string, clients int) bench.Plan {
+	return bench.Plan{Workload: workload, Clients: clients, WarmUp: g.warmUp, Duration: g.duration}
 }
 
 func (g *growth) note(name string, value float64, unit string) {
@@ -117,7 +117,7 @@ func (g *growth) atLeast(name string, value float64, unit string, limit float64)
 }
 
 // noteErrors shows the requests that failed, if any did.
-func (g *growth) noteErrors(name string, result load.Result) {
+func (g *growth) noteErrors(name string, result bench.Result) {
 	if result.Errors > 0 {
 		g.atMost(fmt.Sprintf("%s: errors such as %q", name, result.FirstError), float64(result.Errors), "", 0)
 	}

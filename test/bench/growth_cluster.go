@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strconv"
 
-	"trestle/load"
+	"trestle/server/bench"
 )
 
 const (
@@ -20,8 +20,8 @@ func (g *growth) targets(ctx context.Context) error {
 	for _, nodes := range []int{1, 3} {
 		for _, protocol := range []string{"rest", "grpc"} {
 			err := g.with(ctx, g.dev(nodes), func(s *server) error {
-				open := func() (load.Store, error) { return s.open(protocol) }
-				targets, err := load.CheckTargets(ctx, open, load.DefaultClients, g.warmUp, g.duration, nil)
+				open := func() (bench.Store, error) { return s.open(protocol) }
+				targets, err := bench.CheckTargets(ctx, open, bench.DefaultClients, g.warmUp, g.duration, nil)
 				for _, t := range targets {
 					name := fmt.Sprintf("%s, %s: %s", nodesText(nodes), protocol, t.Name)
 					g.atLeast(name, t.Result.OperationsPerSecond, "/s", t.PerSecond)
@@ -63,7 +63,7 @@ func (g *growth) ranges(ctx context.Context) error {
 
 func (g *growth) insertRate(ctx context.Context, nodes, ranges int) (rate float64, err error) {
 	err = g.with(ctx, g.dev(nodes, "--ranges", strconv.Itoa(ranges)), func(s *server) error {
-		result, err := s.measure(ctx, "grpc", manyPartitions, g.plan("insert", load.DefaultClients))
+		result, err := s.measure(ctx, "grpc", manyPartitions, g.plan("insert", bench.DefaultClients))
 		if err != nil {
 			return err
 		}
@@ -80,9 +80,9 @@ func (g *growth) insertRate(ctx context.Context, nodes, ranges int) (rate float6
 
 func (g *growth) spread(ctx context.Context) error {
 	return g.with(ctx, g.dev(3, "--ranges", strconv.Itoa(manyRanges)), func(s *server) error {
-		var result load.Result
-		err := s.withTable(ctx, "grpc", onePartition, func(t *load.Table) (err error) {
-			result, err = measure(ctx, t, g.plan("append", load.DefaultClients))
+		var result bench.Result
+		err := s.withTable(ctx, "grpc", onePartition, func(t *bench.Table) (err error) {
+			result, err = measure(ctx, t, g.plan("append", bench.DefaultClients))
 			return err
 		})
 		if err != nil {
@@ -127,7 +127,7 @@ func (g *growth) rangeShares(ctx context.Context, s *server) (shares []float64, 
 func (g *growth) costByNodes(ctx context.Context) error {
 	for _, nodes := range g.clusters {
 		err := g.with(ctx, g.dev(nodes), func(s *server) error {
-			return s.withTable(ctx, "grpc", manyPartitions, func(t *load.Table) error { return g.costs(ctx, s, t) })
+			return s.withTable(ctx, "grpc", manyPartitions, func(t *bench.Table) error { return g.costs(ctx, s, t) })
 		})
 		if err != nil {
 			return err
@@ -136,9 +136,9 @@ func (g *growth) costByNodes(ctx context.Context) error {
 	return nil
 }
 
-func (g *growth) costs(ctx context.Context, s *server, t *load.Table) error {
+func (g *growth) costs(ctx context.Context, s *server, t *bench.Table) error {
 	on := nodesText(len(s.nodes)) + ", "
-	if _, err := t.Preload(ctx, load.DefaultEntities, load.DefaultClients); err != nil {
+	if _, err := t.Preload(ctx, bench.DefaultEntities, bench.DefaultClients); err != nil {
 		return err
 	}
 	if err := rest(ctx, g.settle); err != nil {
@@ -152,14 +152,14 @@ func (g *growth) costs(ctx context.Context, s *server, t *load.Table) error {
 	g.note(on+"idle: messages of all nodes", idle.messages/idle.seconds, "/s")
 	for _, workload := range []string{"insert", "read"} {
 		// Nothing but the measured requests may fall between the two readings.
-		plan := load.Plan{Workload: workload, Clients: load.DefaultClients, Rate: g.rate, Duration: g.warmUp}
+		plan := bench.Plan{Workload: workload, Clients: bench.DefaultClients, Rate: g.rate, Duration: g.warmUp}
 		if g.warmUp > 0 {
 			if _, err := measure(ctx, t, plan); err != nil {
 				return err
 			}
 		}
 		plan.Duration, plan.SkipAudit = g.duration, true
-		var result load.Result
+		var result bench.Result
 		busy, err := s.costOf(ctx, func() (err error) {
 			result, err = measure(ctx, t, plan)
 			return err

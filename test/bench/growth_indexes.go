@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"trestle/client"
-	"trestle/load"
+	"trestle/server/bench"
 )
 
 const (
@@ -49,7 +49,7 @@ func (g *growth) indexes(ctx context.Context) error {
 }
 
 // withBothTables runs a node, and calls use with its one table as the generator and as the SDK have it.
-func (g *growth) withBothTables(ctx context.Context, data load.Dataset, change func(*load.Row), use func(*load.Table, *client.Table) error) error {
+func (g *growth) withBothTables(ctx context.Context, data bench.Dataset, change func(*bench.Row), use func(*bench.Table, *client.Table) error) error {
 	return g.with(ctx, g.dev(1), func(s *server) error {
 		c, err := client.New(s.connectionString)
 		if err != nil {
@@ -57,20 +57,20 @@ func (g *growth) withBothTables(ctx context.Context, data load.Dataset, change f
 		}
 		defer c.Close()
 		s.rewriteRows(change)
-		return s.withTable(ctx, "grpc", data, func(t *load.Table) error { return use(t, c.Table(tableName)) })
+		return s.withTable(ctx, "grpc", data, func(t *bench.Table) error { return use(t, c.Table(tableName)) })
 	})
 }
 
-func (g *growth) withEntities(ctx context.Context, data load.Dataset, entities int, use func(*client.Table) error) error {
+func (g *growth) withEntities(ctx context.Context, data bench.Dataset, entities int, use func(*client.Table) error) error {
 	numberOf := func(key string) int {
 		number, _ := strconv.Atoi(key[1:]) // A search checks how many it finds.
 		return number
 	}
-	share := func(row *load.Row) {
+	share := func(row *bench.Row) {
 		row.Bucket = int32((numberOf(row.Row)*data.Partitions + numberOf(row.Partition)) / matches)
 	}
-	return g.withBothTables(ctx, data, share, func(t *load.Table, table *client.Table) error {
-		if _, err := t.Preload(ctx, entities, load.DefaultClients); err != nil {
+	return g.withBothTables(ctx, data, share, func(t *bench.Table, table *client.Table) error {
+		if _, err := t.Preload(ctx, entities, bench.DefaultClients); err != nil {
 			return err
 		}
 		return use(table)
@@ -141,14 +141,14 @@ func (g *growth) timeDeletion(ctx context.Context, table *client.Table, what str
 
 // costToWrites indexes random values, which is the worst case. Each measurement has half the time, as there are six.
 func (g *growth) costToWrites(ctx context.Context, workload, title string) error {
-	scatter := func(row *load.Row) {
+	scatter := func(row *bench.Row) {
 		row.Bucket, row.Version, row.Label = rand.Int32(), rand.Int32(), fmt.Sprintf("%05x", rand.IntN(1<<20))
 	}
-	plan := g.plan(workload, load.DefaultClients)
+	plan := g.plan(workload, bench.DefaultClients)
 	plan.Duration, plan.SkipAudit = g.duration/2, true
 	var without float64
 	for _, indexes := range [][]string{{}, {"Bucket"}, {"Bucket", "Version", "Label", "RowKey"}} {
-		err := g.withBothTables(ctx, manyPartitions, scatter, func(t *load.Table, table *client.Table) error {
+		err := g.withBothTables(ctx, manyPartitions, scatter, func(t *bench.Table, table *client.Table) error {
 			for _, property := range indexes {
 				if err := table.CreateIndex(ctx, property, nil); err != nil {
 					return err
@@ -196,7 +196,7 @@ func timeInTurn(trials int, duration time.Duration, requests ...func() error) (m
 
 func expectNumber(got, want int, err error) error {
 	if err == nil && got != want {
-		return fmt.Errorf("%w: there are %d entities, want %d", load.ErrWrong, got, want)
+		return fmt.Errorf("%w: there are %d entities, want %d", bench.ErrWrong, got, want)
 	}
 	return err
 }

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"time"
 
-	"trestle/load"
+	"trestle/server/bench"
 )
 
 // keyPattern gives the key of an entity that is written at a time. The suffix makes a RowKey unique.
@@ -47,11 +47,11 @@ func (g *growth) patterns(ctx context.Context) error {
 	var random float64
 	for i, pattern := range keyPatterns {
 		err := g.with(ctx, g.dev(3, "--ranges", strconv.Itoa(manyRanges)), func(s *server) error {
-			s.rewriteRows(func(row *load.Row) { row.Partition, row.Row = pattern.key(time.Now(), row.Row) })
-			plan := g.plan("insert", load.DefaultClients)
+			s.rewriteRows(func(row *bench.Row) { row.Partition, row.Row = pattern.key(time.Now(), row.Row) })
+			plan := g.plan("insert", bench.DefaultClients)
 			plan.SkipAudit = true
-			var result load.Result
-			err := s.withTable(ctx, "grpc", onePartition, func(t *load.Table) (err error) {
+			var result bench.Result
+			err := s.withTable(ctx, "grpc", onePartition, func(t *bench.Table) (err error) {
 				result, err = measure(ctx, t, plan)
 				return err
 			})

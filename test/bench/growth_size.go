@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"trestle/load"
+	"trestle/server/bench"
 )
 
 const (
@@ -20,9 +20,9 @@ const (
 
 // scale grows one table through the sizes. Its partitions are as long as a page at the first, and grow from there.
 func (g *growth) scale(ctx context.Context) error {
-	data := load.Dataset{EntitySize: load.DefaultEntitySize, Partitions: max(1, g.sizes[0]/load.PageRows)}
+	data := bench.Dataset{EntitySize: bench.DefaultEntitySize, Partitions: max(1, g.sizes[0]/bench.PageRows)}
 	return g.with(ctx, g.dev(g.scaleNodes), func(s *server) error {
-		return s.withTable(ctx, "grpc", data, func(t *load.Table) error {
+		return s.withTable(ctx, "grpc", data, func(t *bench.Table) error {
 			atFirst := map[string]float64{}
 			for _, size := range g.sizes {
 				if err := g.growTo(ctx, s, t, size, atFirst); err != nil {
@@ -35,9 +35,9 @@ func (g *growth) scale(ctx context.Context) error {
 }
 
 // growTo compares each workload's median latency with that in atFirst, or else puts it there.
-func (g *growth) growTo(ctx context.Context, s *server, t *load.Table, size int, atFirst map[string]float64) error {
+func (g *growth) growTo(ctx context.Context, s *server, t *bench.Table, size int, atFirst map[string]float64) error {
 	at := grouped(float64(size)) + " entities: "
-	loading, err := t.Preload(ctx, size, load.DefaultClients)
+	loading, err := t.Preload(ctx, size, bench.DefaultClients)
 	if err != nil {
 		return err
 	}
@@ -72,16 +72,16 @@ func (g *growth) steady(ctx context.Context) error {
 	return g.with(ctx, g.dev(3), func(s *server) error {
 		group, writing := errgroup.WithContext(ctx)
 		group.Go(func() error { return g.watchLog(writing, s) })
-		var result load.Result
+		var result bench.Result
 		group.Go(func() (err error) {
-			result, err = s.measure(writing, "grpc", manyPartitions, load.Plan{Workload: "insert", Clients: load.DefaultClients, Rate: g.steadyRate, Duration: g.long})
+			result, err = s.measure(writing, "grpc", manyPartitions, bench.Plan{Workload: "insert", Clients: bench.DefaultClients, Rate: g.steadyRate, Duration: g.long})
 			return err
 		})
 		if err := group.Wait(); err != nil {
 			return err
 		}
 		g.note("3 nodes: inserts", result.OperationsPerSecond, "/s")
-		g.note("3 nodes: payload written", float64(result.Entities)*load.DefaultEntitySize/mib, "MiB")
+		g.note("3 nodes: payload written", float64(result.Entities)*bench.DefaultEntitySize/mib, "MiB")
 		g.note("3 nodes: p99", result.Latency.P99, "ms")
 		g.atMost("3 nodes: slowest insert", result.Latency.Max, "ms", stallLimitMs)
 		g.atMost("3 nodes: longest stall", result.LongestStall, "ms", stallLimitMs)

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"trestle/load"
+	"trestle/server/bench"
 )
 
 // report is what a comparison found.
@@ -50,7 +50,7 @@ type series struct {
 	Errors            int64     `json:"errors"`
 }
 
-func (s *series) add(stats load.Stats) {
+func (s *series) add(stats bench.Stats) {
 	s.EntitiesPerSecond, s.P99 = append(s.EntitiesPerSecond, stats.EntitiesPerSecond), append(s.P99, stats.Latency.P99)
 	s.Errors += stats.Errors
 }
@@ -97,7 +97,7 @@ func (r row) speed(s *series) string {
 	case s == nil:
 		return "-"
 	case r.Workload == "page":
-		return fmt.Sprintf("%.1f ms", 1000*load.PageRows/median(s.EntitiesPerSecond))
+		return fmt.Sprintf("%.1f ms", 1000*bench.PageRows/median(s.EntitiesPerSecond))
 	default:
 		return grouped(median(s.EntitiesPerSecond)) + "/s"
 	}

@@ -16,7 +16,7 @@ import (
 	"syscall"
 	"time"
 
-	"trestle/load"
+	"trestle/server/bench"
 )
 
 const (
@@ -40,7 +40,7 @@ type server struct {
 	dir  string
 	port int
 	// open returns a table, over the protocol "rest" or "grpc".
-	open func(protocol string) (load.Store, error)
+	open func(protocol string) (bench.Store, error)
 	// connectionString is set only for Trestle.
 	connectionString string
 	// nodes holds the pid of each of Trestle's nodes.
@@ -82,16 +82,16 @@ func (l *lab) with(ctx context.Context, start system, use func(*server) error) (
 }
 
 // withTable calls use with a new table, which is left to go with the server's data.
-func (s *server) withTable(ctx context.Context, protocol string, data load.Dataset, use func(*load.Table) error) error {
+func (s *server) withTable(ctx context.Context, protocol string, data bench.Dataset, use func(*bench.Table) error) error {
 	store, err := s.open(protocol)
 	if err != nil {
 		return err
 	}
 	defer store.Close()
-	return load.WithTable(ctx, neverRemoved{store}, data, nil, use)
+	return bench.WithTable(ctx, neverRemoved{store}, data, nil, use)
 }
 
-type neverRemoved struct{ load.Store }
+type neverRemoved struct{ bench.Store }
 
 func (neverRemoved) Remove(context.Context) error { return nil }
 

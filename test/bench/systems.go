@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 	"strconv"
 
-	"trestle/load"
 	"trestle/proto/tablepb"
+	"trestle/server/bench"
 )
 
 const (
@@ -33,11 +33,11 @@ func (l *lab) dev(nodes int, flags ...string) system {
 			return err
 		}
 		s.connectionString = connectionString
-		s.open = func(protocol string) (load.Store, error) {
+		s.open = func(protocol string) (bench.Store, error) {
 			if protocol == "grpc" {
-				return load.OpenGRPC(connectionString, tableName, nil)
+				return bench.OpenGRPC(connectionString, tableName, nil)
 			}
-			return load.OpenREST(connectionString, tableName, nil)
+			return bench.OpenREST(connectionString, tableName, nil)
 		}
 		if nodes == 1 {
 			s.nodes = []int{p.cmd.Process.Pid}
@@ -68,8 +68,8 @@ func (l *lab) startAzurite(ctx context.Context, s *server) error {
 	return err
 }
 
-func (s *server) openEmulator(string) (load.Store, error) {
-	return load.OpenREST("UseDevelopmentStorage=true;TableEndpoint=http://"+s.address(0)+"/"+tablepb.DevAccount, tableName, nil)
+func (s *server) openEmulator(string) (bench.Store, error) {
+	return bench.OpenREST("UseDevelopmentStorage=true;TableEndpoint=http://"+s.address(0)+"/"+tablepb.DevAccount, tableName, nil)
 }
 
 func startCeiling(ctx context.Context, s *server) error {
@@ -84,7 +84,7 @@ func startEtcd(ctx context.Context, s *server) error {
 		commands = append(commands, []string{etcdCommand, s.dir, strconv.Itoa(s.port), strconv.Itoa(node)})
 		endpoints = append(endpoints, s.address(node*portStep))
 	}
-	s.open = func(string) (load.Store, error) { return openEtcd(endpoints) }
+	s.open = func(string) (bench.Store, error) { return openEtcd(endpoints) }
 	return s.runSelf(ctx, commands...)
 }
 

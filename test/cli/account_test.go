@@ -13,7 +13,8 @@ import (
 	"trestle/client"
 	"trestle/test/driver"
 	"trestle/test/harness"
-	"trestle/test/ledger"
+	"trestle/test/internal/ledger"
+	"trestle/test/must"
 )
 
 // succeed runs a command that must succeed, and returns its standard output without the final newline.
@@ -29,7 +30,7 @@ func succeed(t *testing.T, env []string, args ...string) string {
 func connect(t *testing.T, connectionString string) *client.Client {
 	t.Helper()
 	c, err := client.New(connectionString, client.WithRetryTime(0))
-	check(t, err)
+	must.OK(t, err)
 	t.Cleanup(func() { _ = c.Close() })
 	return c
 }
@@ -43,7 +44,7 @@ func as(n *harness.Node, account, key string) harness.Endpoint {
 func keysOf(t *testing.T, o operator, account string) []string {
 	t.Helper()
 	var shown struct{ Keys []string }
-	check(t, json.Unmarshal([]byte(succeed(t, o.env, "account", "keys", account, "--json")), &shown))
+	must.OK(t, json.Unmarshal([]byte(succeed(t, o.env, "account", "keys", account, "--json")), &shown))
 	return shown.Keys
 }
 
@@ -87,7 +88,7 @@ func TestAnAccountsLife(t *testing.T) {
 	wantKeyEverywhere(t, c, "shop", old[0], false)
 	wantKeyEverywhere(t, c, "shop", succeed(t, o.env, "account", "keys", "shop", "--key", "1"), true)
 	writer.Await(3)
-	check(t, writer.Stop())
+	must.OK(t, writer.Stop())
 	book.Verify(second)
 
 	wantRefusal(t, "would delete 2 tables", o.env, "account", "delete", "shop")
@@ -115,7 +116,7 @@ func TestARateLimitHoldsOneAccountAlone(t *testing.T) {
 	key := keysOf(t, o, "shop")[0]
 	for _, n := range c.Nodes {
 		for _, d := range driver.Both(t, as(n, "shop", key)) {
-			harness.Eventually(t, d.String()+" to refuse", func() error {
+			must.Eventually(t, d.String()+" to refuse", func() error {
 				if _, err := d.ListTables(t.Context(), client.TableQuery{}); err == nil || !strings.Contains(err.Error(), "limit of 1 requests a second") {
 					return errors.Join(errors.New("it did not"), err)
 				}
@@ -150,7 +151,7 @@ func TestTenThousandTables(t *testing.T) {
 			return err
 		})
 	}
-	check(t, group.Wait())
+	must.OK(t, group.Wait())
 
 	n.Kill()
 	n.Start()
@@ -158,14 +159,14 @@ func TestTenThousandTables(t *testing.T) {
 	shop = connect(t, succeed(t, o.env, "account", "keys", "shop", "--connection-string"))
 	var got []string
 	for name, err := range shop.ListTables(t.Context(), client.TableQuery{}) {
-		check(t, err)
+		must.OK(t, err)
 		got = append(got, name)
 		group.Go(func() error {
 			_, err := shop.Table(name).Get(t.Context(), "p", name)
 			return err
 		})
 	}
-	check(t, group.Wait())
+	must.OK(t, group.Wait())
 	if !slices.Equal(got, want) {
 		t.Fatalf("listed %d tables, want %d in order", len(got), tables)
 	}

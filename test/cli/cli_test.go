@@ -21,6 +21,7 @@ import (
 	"trestle/client"
 	"trestle/server/secret"
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }
@@ -29,19 +30,12 @@ const connectionStringPattern = `(?m)^DefaultEndpointsProtocol=.*\n`
 
 var secretEnv = []string{"TRESTLE_CLUSTER_SECRET=" + secret.Generate()}
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func freePort(t *testing.T) string { return strconv.Itoa(harness.Ports(t)) }
 
 func writeFile(t *testing.T, dir, name, content string) string {
 	t.Helper()
 	path := filepath.Join(dir, name)
-	check(t, os.WriteFile(path, []byte(content), 0o600))
+	must.OK(t, os.WriteFile(path, []byte(content), 0o600))
 	return path
 }
 
@@ -51,8 +45,8 @@ func run(t *testing.T, env []string, args ...string) (stdout, stderr string, err
 	var out, errOut bytes.Buffer
 	cmd := harness.Command(t, env, args...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = t.TempDir(), &out, &errOut
-	check(t, cmd.Start())
-	defer time.AfterFunc(harness.Patience, func() { _ = cmd.Process.Kill() }).Stop()
+	must.OK(t, cmd.Start())
+	defer time.AfterFunc(must.Timeout, func() { _ = cmd.Process.Kill() }).Stop()
 	err = cmd.Wait()
 	return out.String(), errOut.String(), err
 }
@@ -109,7 +103,7 @@ func azureTable(t *testing.T, connectionString string, transport policy.Transpor
 	t.Helper()
 	options := azcore.ClientOptions{Transport: transport, Retry: policy.RetryOptions{MaxRetries: -1}}
 	service, err := aztables.NewServiceClientFromConnectionString(connectionString, &aztables.ClientOptions{ClientOptions: options})
-	check(t, err)
+	must.OK(t, err)
 	return service.NewClient("notes")
 }
 
@@ -120,16 +114,16 @@ func writeNote(t *testing.T, connectionString string, transport policy.Transport
 	t.Helper()
 	table := azureTable(t, connectionString, transport)
 	_, err := table.CreateTable(t.Context(), nil)
-	check(t, err)
+	must.OK(t, err)
 	_, err = table.AddEntity(t.Context(), []byte(note), nil)
-	check(t, err)
+	must.OK(t, err)
 }
 
 // wantNote reads that entity back, over gRPC.
 func wantNote(t *testing.T, connectionString string, options ...client.Option) {
 	t.Helper()
 	c, err := client.New(connectionString, options...)
-	check(t, err)
+	must.OK(t, err)
 	defer c.Close()
 	e, err := c.Table("notes").Get(t.Context(), "p", "r")
 	if err != nil || e.Get("Text") != "kept" {
@@ -138,13 +132,13 @@ func wantNote(t *testing.T, connectionString string, options ...client.Option) {
 }
 
 func isListening(host string, port int) bool {
-	conn, err := net.DialTimeout("tcp", net.JoinHostPort(host, strconv.Itoa(port)), harness.Patience)
+	conn, err := net.DialTimeout("tcp", net.JoinHostPort(host, strconv.Itoa(port)), must.Timeout)
 	return err == nil && conn.Close() == nil
 }
 
 func waitUntilClosed(t *testing.T, ports ...int) {
 	t.Helper()
-	harness.Eventually(t, "the ports to close", func() error {
+	must.Eventually(t, "the ports to close", func() error {
 		for _, port := range ports {
 			if isListening(harness.Host, port) {
 				return fmt.Errorf("%d is open", port)
@@ -174,5 +168,5 @@ func needOtherHost(t *testing.T) {
 	if err != nil {
 		t.Skipf("this system has only one loopback address: %v", err)
 	}
-	check(t, listener.Close())
+	must.OK(t, listener.Close())
 }

@@ -9,10 +9,12 @@ import (
 	"testing"
 
 	"trestle/client"
+	"trestle/partition/storetest"
 	"trestle/server"
 	"trestle/test/driver"
 	"trestle/test/harness"
-	"trestle/test/ledger"
+	"trestle/test/internal/ledger"
+	"trestle/test/must"
 )
 
 var alone = harness.Options{Nodes: 1, InitFlags: []string{"--replicas", "1", "--ranges", "2"}}
@@ -50,7 +52,7 @@ func TestOneNodeGrowsIntoThreeAndIsDrainedAway(t *testing.T) {
 	// With two replicas, any that was left on the node would stop its range.
 	first.Kill()
 	writer.Await(ledger.Partitions)
-	check(t, writer.Stop())
+	must.OK(t, writer.Stop())
 	book.Verify(driver.GRPC(t, c.Nodes[2].Endpoint))
 	if s := op.awaitHealthy(); s.node(first).State != "drained" {
 		t.Errorf("the drained node is %+v", s.node(first))
@@ -63,7 +65,7 @@ func TestReplicasSpreadOverZonesAndAvoidARouterOnlyNode(t *testing.T) {
 	front, west := c.AddNode(), c.AddNode()
 	startWith(t, c, front, "--router-only", "--zone", "north")
 	startWith(t, c, west, "--data", west.Dir, "--zone", "west")
-	harness.Eventually(t, "every range to be in both zones", func() error {
+	must.Eventually(t, "every range to be in both zones", func() error {
 		for _, r := range ask[[]rangeStatus](op, "ranges", "--all") {
 			var zones []string
 			for _, replica := range r.Replicas {
@@ -98,7 +100,7 @@ func TestANodeWithAnEmptiedDiskRejoinsByItself(t *testing.T) {
 	})
 	wantText(t, op.exits(2, "verify"), "Range 0 (catalog) was not checked on every node", old)
 
-	check(t, os.RemoveAll(wiped.Dir))
+	must.OK(t, os.RemoveAll(wiped.Dir))
 	wiped.Start()
 	if s := op.awaitHealthy(); s.node(wiped).ID == old || s.node(wiped).Replicas != 4 {
 		t.Errorf("the node was %s, and is %+v", old, s.node(wiped))
@@ -135,7 +137,7 @@ func TestARollingRestartFailsNoRequest(t *testing.T) {
 		restarted.WaitReady()
 		for _, w := range writers {
 			w.Await(20)
-			check(t, w.Stop())
+			must.OK(t, w.Stop())
 		}
 	}
 	book.Verify(driver.GRPC(t, c.Nodes[0].Endpoint))
@@ -146,11 +148,11 @@ func TestVerifyFindsAReplicaThatWasAltered(t *testing.T) {
 	t.Parallel()
 	c, _, op := startFilled(t, harness.Options{InitFlags: []string{"--ranges", "1"}})
 	// A replica that had lost an entity would know that by its sum, and be rebuilt.
-	check(t, harness.Client(t, c.Nodes[0].Endpoint).Table("ledger").CreateIndex(t.Context(), "RowKey", nil))
+	must.OK(t, harness.Client(t, c.Nodes[0].Endpoint).Table("ledger").CreateIndex(t.Context(), "RowKey", nil))
 	wantText(t, op.exits(0, "verify"), "identical, in the catalog and in 1 range")
 	altered := c.Nodes[2]
 	wantCleanStop(t, altered.Process)
-	altered.LoseIndexEntry()
+	storetest.LoseIndexEntry(t, altered.Dir)
 	altered.Start()
 	altered.WaitReady()
 
@@ -177,21 +179,21 @@ func TestDevNeedsNoFlags(t *testing.T) {
 	}
 
 	// The default port may be someone else's, so this run's record is given its name.
-	check(t, filepath.WalkDir(home, func(path string, entry os.DirEntry, err error) error {
+	must.OK(t, filepath.WalkDir(home, func(path string, entry os.DirEntry, err error) error {
 		if err == nil && entry.Name() == fmt.Sprintf("dev-%d.json", port) {
 			err = os.Rename(path, filepath.Join(filepath.Dir(path), fmt.Sprintf("dev-%d.json", server.DefaultPort)))
 		}
 		return err
 	}))
 	sdk, err := client.New(connection)
-	check(t, err)
+	must.OK(t, err)
 	defer sdk.Close()
-	check(t, sdk.CreateTable(t.Context(), "notes"))
+	must.OK(t, sdk.CreateTable(t.Context(), "notes"))
 	for partition, size := range map[string]int{"small": 100, "large": 20_000} {
 		_, err = sdk.Table("notes").Insert(t.Context(), client.Entity{
 			PartitionKey: partition, Properties: []client.Property{{Name: "Text", Value: strings.Repeat("x", size)}},
 		})
-		check(t, err)
+		must.OK(t, err)
 	}
 	op.await("a split that leaves the large partition alone", func(s status) bool {
 		return s.Ranges == 2 && s.Health == "healthy" && fmt.Sprint(s.Large) == "[{notes large}]"

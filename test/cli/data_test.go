@@ -15,6 +15,7 @@ import (
 
 	"trestle/client"
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 // dataUser runs the commands that work on one account's data.
@@ -79,7 +80,7 @@ func TestTablesAndEntitiesFromTheCommandLine(t *testing.T) {
 
 	printed := succeed(t, u.env, entity("get")...)
 	var got map[string]string
-	check(t, json.Unmarshal([]byte(printed), &got))
+	must.OK(t, json.Unmarshal([]byte(printed), &got))
 	if got["odata.etag"] != second || got["Count"] != "11" || got["Count@odata.type"] != "Edm.Int64" || got["Colour"] != "a=b" {
 		t.Errorf("got %s", printed)
 	}
@@ -146,16 +147,16 @@ func TestExportedFilesImportAsTheyWere(t *testing.T) {
 	u, c := newDataUser(t)
 	// More than two pages, with a property that only the last has.
 	const entities = 2100
-	check(t, c.CreateTable(t.Context(), "Source"))
+	must.OK(t, c.CreateTable(t.Context(), "Source"))
 	writer := client.NewBulkWriter(t.Context(), c.Table("Source"), client.BulkOptions[int]{})
 	for i := range entities {
 		e := client.Entity{PartitionKey: fmt.Sprint(i / 700), RowKey: fmt.Sprintf("%04d", i)}
 		if e.Set("A", []any{"=1", "", int64(i), 0.5, []byte{}}[i%5]); i == entities-1 {
 			e.Set("Last", true)
 		}
-		check(t, writer.Add(client.Insert(e), i))
+		must.OK(t, writer.Add(client.Insert(e), i))
 	}
-	check(t, writer.Flush())
+	must.OK(t, writer.Flush())
 	contents := func(table string) string {
 		return anyTimestamp.ReplaceAllString(succeed(t, u.env, "export", table, "-", "--format", "jsonl"), "")
 	}
@@ -179,7 +180,7 @@ func TestExportedFilesImportAsTheyWere(t *testing.T) {
 func TestExportLosesNoFile(t *testing.T) {
 	t.Parallel()
 	u, c := newDataUser(t)
-	check(t, c.CreateTable(t.Context(), "Empty"))
+	must.OK(t, c.CreateTable(t.Context(), "Empty"))
 	path := writeFile(t, u.dir, "old.json", "precious")
 	holds := func(want string) {
 		t.Helper()
@@ -217,7 +218,7 @@ func TestALongWholeNumberKeepsItsDigitsOrIsRefused(t *testing.T) {
 	u.piped(body("put"), 0, "entity", "put", "Numbers", "--file", "-")
 	for _, rowKey := range []string{"json", "csv", "put"} {
 		e, err := c.Table("Numbers").Get(t.Context(), "p", rowKey)
-		check(t, err)
+		must.OK(t, err)
 		if got := e.Properties[0].Value; got != int64(1234567890123456789) {
 			t.Errorf("%s stored the %T %[2]v", rowKey, got)
 		}
@@ -232,9 +233,9 @@ func TestALongWholeNumberKeepsItsDigitsOrIsRefused(t *testing.T) {
 	}, "\r\n")
 	for path, content := range map[string][2]string{"Numbers": {"application/json", body("rest")}, "$batch": {"multipart/mixed; boundary=b", batch}} {
 		response, err := http.Post(account+path+"?$format=application/json&"+sas, content[0], strings.NewReader(content[1]))
-		check(t, err)
+		must.OK(t, err)
 		answer, err := io.ReadAll(response.Body)
-		check(t, errors.Join(err, response.Body.Close()))
+		must.OK(t, errors.Join(err, response.Body.Close()))
 		wantText(t, string(answer), "InvalidInput", "Edm.Int64")
 	}
 	u.prints("3", "query", "Numbers", "--count")

@@ -10,13 +10,14 @@ import (
 	"testing"
 
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 func TestLocalClusterScript(t *testing.T) {
 	t.Parallel()
 	path := filepath.Join("..", "..", "deploy", "local-cluster.sh")
 	_, err := os.Stat(path) // This also tells the test cache that the result depends on the script.
-	check(t, err)
+	must.OK(t, err)
 	dir, port := filepath.Join(t.TempDir(), "my cluster"), harness.Ports(t)
 	for _, use := range []func(connectionString string){
 		func(connection string) { writeNote(t, connection, nil) },

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 func TestFrozenChildDiesWithItsParent(t *testing.T) {
@@ -12,7 +13,7 @@ func TestFrozenChildDiesWithItsParent(t *testing.T) {
 	dev := harness.StartDev(t, "--nodes", "3", "--data", t.TempDir())
 	frozen := firstRun(t, dev.Process, 3)
 	t.Cleanup(func() { _ = frozen.Kill() })
-	check(t, frozen.Signal(syscall.SIGSTOP))
+	must.OK(t, frozen.Signal(syscall.SIGSTOP))
 	dev.Kill()
 	waitUntilClosed(t, dev.Port, dev.Node(1).Port, dev.Node(2).Port)
 }

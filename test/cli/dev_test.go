@@ -3,6 +3,7 @@ package cli_test
 import (
 	"bufio"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -17,9 +18,9 @@ import (
 
 	"trestle/proto/tablepb"
 	"trestle/server"
-	"trestle/server/devcluster"
 	"trestle/server/secret"
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 func TestDevPrintsOnlyItsConnectionString(t *testing.T) {
@@ -28,13 +29,13 @@ func TestDevPrintsOnlyItsConnectionString(t *testing.T) {
 	var stderr strings.Builder
 	cmd.Dir, cmd.Stderr = t.TempDir(), &stderr
 	pipe, err := cmd.StdoutPipe()
-	check(t, err)
-	check(t, cmd.Start())
-	defer time.AfterFunc(harness.Patience, func() { _ = cmd.Process.Kill() }).Stop()
+	must.OK(t, err)
+	must.OK(t, cmd.Start())
+	defer time.AfterFunc(must.Timeout, func() { _ = cmd.Process.Kill() }).Stop()
 	stdout := bufio.NewReader(pipe)
 	first, _ := stdout.ReadString('\n')
 	if cmd.Process.Signal(os.Interrupt) != nil { // Windows cannot send it.
-		check(t, cmd.Process.Kill())
+		must.OK(t, cmd.Process.Kill())
 	}
 	rest, _ := io.ReadAll(stdout)
 	if err := cmd.Wait(); err != nil && os.PathSeparator == '/' {
@@ -51,7 +52,7 @@ func TestDevPrintsOnlyItsConnectionString(t *testing.T) {
 		t.Errorf("standard error has %q, want %q", &stderr, want)
 	}
 	_, err = os.Stat(filepath.Join(cmd.Dir, "trestle-data", "node1"))
-	check(t, err)
+	must.OK(t, err)
 }
 
 func TestDevKeepsItsDataAcrossRestarts(t *testing.T) {
@@ -98,11 +99,15 @@ func TestDevTellsItsUserTheSecretWhileItRuns(t *testing.T) {
 	dev, _ := startDev(t, "--in-memory", "--port", strconv.Itoa(port))
 	wantRefusal(t, "cannot listen", nil, "dev", "--in-memory", "--port", strconv.Itoa(port))
 
-	record, err := devcluster.Find(port)
-	check(t, err)
+	var record struct {
+		Nodes  []string `json:"nodes"`
+		Secret string   `json:"clusterSecret"`
+	}
+	recordPath := filepath.Join(must.Get(os.UserCacheDir()), "trestle", fmt.Sprintf("dev-%d.json", port))
+	must.OK(t, json.Unmarshal(must.Get(os.ReadFile(recordPath)), &record))
 	secrets, err := secret.Parse(record.Secret)
-	check(t, err)
-	ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
+	must.OK(t, err)
+	ctx, cancel := context.WithTimeout(t.Context(), must.Timeout)
 	defer cancel()
 	if _, err := server.Init(ctx, secrets, record.Nodes, server.Genesis{Replicas: 1, Ranges: 1}); !errors.Is(err, server.ErrAlreadyInitialized) {
 		t.Errorf("with the recorded secret, the node says %v", err)
@@ -110,14 +115,14 @@ func TestDevTellsItsUserTheSecretWhileItRuns(t *testing.T) {
 	if os.PathSeparator != '/' {
 		return // Windows has neither permission bits nor SIGTERM.
 	}
-	check(t, filepath.Walk(home, func(path string, info fs.FileInfo, err error) error {
+	must.OK(t, filepath.Walk(home, func(path string, info fs.FileInfo, err error) error {
 		if err == nil && path != home && info.Mode()&0o077 != 0 {
 			t.Errorf("%s has mode %v", path, info.Mode())
 		}
 		return err
 	}))
 	wantCleanStop(t, dev)
-	if _, err := devcluster.Find(port); !errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.Stat(recordPath); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("after the exit, looking for the record gives %v", err)
 	}
 }
@@ -126,9 +131,9 @@ func TestDevTellsItsUserTheSecretWhileItRuns(t *testing.T) {
 func firstRun(t *testing.T, dev *harness.Process, number int) *os.Process {
 	t.Helper()
 	pid, err := strconv.Atoi(dev.WaitForLog(fmt.Sprintf(`node %d: pid (\d+)`, number))[1])
-	check(t, err)
+	must.OK(t, err)
 	process, err := os.FindProcess(pid)
-	check(t, err)
+	must.OK(t, err)
 	return process
 }
 
@@ -141,14 +146,14 @@ func TestDevCluster(t *testing.T) {
 	for i := range nodes {
 		nodes[i] = harness.Endpoint{Port: port + 10*i, Account: tablepb.DevAccount, Key: tablepb.DevKey}
 		dev.WaitForLog(fmt.Sprintf(`node %d: pid \d+, endpoint %s\n`, i+1, nodes[i].REST()))
-		check(t, nodes[i].Ready())
+		must.OK(t, nodes[i].Ready())
 	}
 	if want := "GrpcEndpoint=" + nodes[0].GRPC() + "," + nodes[1].GRPC() + "," + nodes[2].GRPC(); !strings.HasSuffix(connection, want) {
 		t.Errorf("the connection string is %s, want it to end in %s", connection, want)
 	}
 
 	killed := firstRun(t, dev, 2)
-	check(t, killed.Kill())
+	must.OK(t, killed.Kill())
 	writeNote(t, connection, nil)
 	if restarted := dev.WaitForLog(`node 2: ended .* again in 3s\n(?s:.*)node 2: pid (\d+)`)[1]; restarted == strconv.Itoa(killed.Pid) {
 		t.Errorf("the new pid is the old one, %s", restarted)
@@ -179,11 +184,11 @@ func TestDevRefusesANameThatAWebPageCouldRebind(t *testing.T) {
 	} {
 		for _, url := range []string{dev.REST() + "/Tables?$format=application/json&" + signed, "http://" + dev.Address(4) + "/metrics"} {
 			request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil)
-			check(t, err)
+			must.OK(t, err)
 			request.Host = host
 			response, err := http.DefaultClient.Do(request)
-			check(t, err)
-			if check(t, response.Body.Close()); response.StatusCode != want {
+			must.OK(t, err)
+			if must.OK(t, response.Body.Close()); response.StatusCode != want {
 				t.Errorf("as %s, %s answers %d, want %d", host, request.URL.Path, response.StatusCode, want)
 			}
 		}

@@ -11,7 +11,8 @@ import (
 
 	"trestle/test/driver"
 	"trestle/test/harness"
-	"trestle/test/ledger"
+	"trestle/test/internal/ledger"
+	"trestle/test/must"
 )
 
 // The shapes that docs/cluster.md promises, as far as the tests use them.
@@ -73,13 +74,13 @@ func (o operator) exits(want int, args ...string) string {
 
 func ask[T any](o operator, args ...string) (result T) {
 	o.t.Helper()
-	check(o.t, json.Unmarshal([]byte(o.exits(0, append(args, "--json")...)), &result))
+	must.OK(o.t, json.Unmarshal([]byte(o.exits(0, append(args, "--json")...)), &result))
 	return result
 }
 
 func (o operator) await(what string, done func(status) bool) (s status) {
 	o.t.Helper()
-	harness.Eventually(o.t, what, func() error {
+	must.Eventually(o.t, what, func() error {
 		stdout, stderr, err := run(o.t, o.env, "cluster", "status", "--json")
 		if s = (status{}); err == nil && json.Unmarshal([]byte(stdout), &s) == nil && done(s) {
 			return nil

@@ -11,15 +11,16 @@ import (
 	"trestle/server"
 	"trestle/test/driver"
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 func probe(t *testing.T, n *harness.Node, path string) string {
 	t.Helper()
 	response, err := http.Get("http://" + n.Address(server.AdminPortOffset) + path)
-	check(t, err)
+	must.OK(t, err)
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
-	check(t, err)
+	must.OK(t, err)
 	return strings.TrimSpace(string(body))
 }
 
@@ -66,7 +67,7 @@ func TestANodeIsReadyOnceTheNextMayBeStopped(t *testing.T) {
 
 	c.Nodes[1].Kill()
 	o.await("the quorum to be lost", func(s status) bool { return s.Health == "unavailable" })
-	check(t, n.Ready())
+	must.OK(t, n.Ready())
 	n.Kill()
 	n.Start()
 	n.WaitForLog("msg=listening")

@@ -13,7 +13,8 @@ import (
 
 	"trestle/test/driver"
 	"trestle/test/harness"
-	"trestle/test/ledger"
+	"trestle/test/internal/ledger"
+	"trestle/test/must"
 )
 
 const nothingLost = "No acknowledged write is lost: the survivors include a majority of every range"
@@ -25,7 +26,7 @@ func contentOf(t *testing.T, nodes ...*harness.Node) map[string][sha256.Size]byt
 	t.Helper()
 	sums := make(map[string][sha256.Size]byte)
 	for _, n := range nodes {
-		check(t, filepath.WalkDir(n.Dir, func(path string, entry fs.DirEntry, err error) error {
+		must.OK(t, filepath.WalkDir(n.Dir, func(path string, entry fs.DirEntry, err error) error {
 			var content []byte
 			if err == nil && !entry.IsDir() {
 				content, err = os.ReadFile(path)
@@ -116,7 +117,7 @@ func TestRecoverWithASurvivorThatMissedTheSplits(t *testing.T) {
 	doomed.MustWrite(d, 5)
 	op.exits(0, "verify")
 	old[2].Kill()
-	check(t, d.DeleteTable(t.Context(), "doomed"))
+	must.OK(t, d.DeleteTable(t.Context(), "doomed"))
 	book := fill(t, old[0], "ledger")
 	op.await("splits", func(s status) bool { return s.Ranges >= 3 && len(s.Leaderless) == 0 })
 	book.MustWrite(d, ledger.Partitions)
@@ -139,15 +140,15 @@ func TestRecoverAppliesWhatOnlyTheLogHolds(t *testing.T) {
 	old := c.Nodes[0]
 	old.Kill()
 	state, saved := filepath.Join(old.Dir, "store", "state"), filepath.Join(t.TempDir(), "state")
-	check(t, os.CopyFS(saved, os.DirFS(state)))
+	must.OK(t, os.CopyFS(saved, os.DirFS(state)))
 	old.Start()
 	old.WaitReady()
 	book.MustWrite(driver.GRPC(t, old.Endpoint), ledger.Partitions)
 	later := fill(t, old, "later")
 	old.Kill()
 	// Applied state is not synced, so a power cut can do this.
-	check(t, os.RemoveAll(state))
-	check(t, os.Rename(saved, state))
+	must.OK(t, os.RemoveAll(state))
+	must.OK(t, os.Rename(saved, state))
 
 	n, report := recoverFrom(t, c, old)
 	wantText(t, report, nothingLost, "2 tables can be recovered")
@@ -179,7 +180,7 @@ func TestRecoverNamesLostKeysAndRefusesBadInput(t *testing.T) {
 	refuse("must not be inside", filepath.Join(first, "new"), first)
 
 	twin, devData := filepath.Join(t.TempDir(), "twin"), t.TempDir()
-	check(t, os.CopyFS(twin, os.DirFS(first)))
+	must.OK(t, os.CopyFS(twin, os.DirFS(first)))
 	refuse("copies of the same node", to, first, twin)
 	dev, _ := startDev(t, "--data", devData, "--port", freePort(t))
 	dev.Kill()

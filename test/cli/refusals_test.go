@@ -11,6 +11,7 @@ import (
 
 	"trestle/proto/tablepb"
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 func TestBadArgumentsGetOneLineAndMakeNothing(t *testing.T) {
@@ -97,7 +98,7 @@ func TestBusyPort(t *testing.T) {
 	withBusy := func(offset int, args ...string) {
 		t.Helper()
 		listener, err := net.Listen("tcp", harness.Address(port+offset))
-		check(t, err)
+		must.OK(t, err)
 		defer listener.Close()
 		wantRefusal(t, listener.Addr().String(), secretEnv, append(args, "--port", strconv.Itoa(port))...)
 	}
@@ -133,7 +134,7 @@ func TestUnfitDirectories(t *testing.T) {
 	refuse("is not Trestle's", "dev", "--data", foreign)
 	refuse("is not Trestle's", "serve", "--data", foreign)
 
-	check(t, os.RemoveAll(filepath.Join(devData, "node1", "store", "log")))
+	must.OK(t, os.RemoveAll(filepath.Join(devData, "node1", "store", "log")))
 	refuse("is damaged (all that was in store/log is missing)", "dev", "--data", devData)
 
 	writeFile(t, devData, "development.json", `{"format": 999}`)

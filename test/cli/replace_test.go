@@ -19,6 +19,7 @@ import (
 	"trestle/server/secret"
 	"trestle/test/driver"
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 func TestTheClusterSecretIsReplacedWithoutAFailedRequest(t *testing.T) {
@@ -32,7 +33,7 @@ func TestTheClusterSecretIsReplacedWithoutAFailedRequest(t *testing.T) {
 			n.Start()
 			n.WaitReady()
 			writer.Await(2)
-			check(t, writer.Stop())
+			must.OK(t, writer.Stop())
 		}
 	}
 	book.Verify(driver.GRPC(t, c.Nodes[0].Endpoint))
@@ -44,12 +45,12 @@ func TestTheClusterSecretIsReplacedWithoutAFailedRequest(t *testing.T) {
 func newCertificate(t *testing.T, serial int64, roots *x509.CertPool) (certPEM, keyPEM string) {
 	t.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	check(t, err)
+	must.OK(t, err)
 	template := &x509.Certificate{SerialNumber: big.NewInt(serial), NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.ParseIP(harness.Host)}}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	check(t, err)
+	must.OK(t, err)
 	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
-	check(t, err)
+	must.OK(t, err)
 	cert := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
 	roots.AppendCertsFromPEM(cert)
 	return string(cert), string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}))
@@ -66,23 +67,23 @@ func TestTheCertificateIsReplacedWithoutARestart(t *testing.T) {
 			config := trust.Clone()
 			config.NextProtos = []string{"h2"}
 			conn, err := tls.Dial("tcp", harness.Address(port), config)
-			check(t, err)
+			must.OK(t, err)
 			got := conn.ConnectionState().PeerCertificates[0].SerialNumber
-			if check(t, conn.Close()); got.Int64() != serial {
+			if must.OK(t, conn.Close()); got.Int64() != serial {
 				return fmt.Errorf("port %d serves certificate %v", port, got)
 			}
 		}
 		return nil
 	}
 	kept, err := client.New(connection, client.WithTLS(trust), client.WithRetryTime(0))
-	check(t, err)
+	must.OK(t, err)
 	defer kept.Close()
-	check(t, kept.CreateTable(t.Context(), "before"))
+	must.OK(t, kept.CreateTable(t.Context(), "before"))
 
 	writeFile(t, dir, "crt", nextCert)
 	node.WaitForLog("cannot load the TLS certificate")
-	check(t, serves(1))
-	check(t, os.Rename(writeFile(t, dir, "new", nextKey), filepath.Join(dir, "key")))
+	must.OK(t, serves(1))
+	must.OK(t, os.Rename(writeFile(t, dir, "new", nextKey), filepath.Join(dir, "key")))
 	node.Eventually("the new certificate", func() error { return serves(2) })
-	check(t, kept.CreateTable(t.Context(), "after"))
+	must.OK(t, kept.CreateTable(t.Context(), "after"))
 }

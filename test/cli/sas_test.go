@@ -10,6 +10,7 @@ import (
 
 	"trestle/client"
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 func TestSASAllowsWhatWasAskedAndNoMore(t *testing.T) {
@@ -31,15 +32,15 @@ func TestSASAllowsWhatWasAskedAndNoMore(t *testing.T) {
 		t.Fatal("with an AccountName, Azure's Go SDK would send the signature to Azure")
 	}
 	azure, err := aztables.NewClientWithNoCredential(dev.REST()+"/notes?"+succeed(t, env, "sas", "table", "notes"), nil)
-	check(t, err)
+	must.OK(t, err)
 	_, err = azure.GetEntity(t.Context(), "p", "r", nil)
-	check(t, err)
+	must.OK(t, err)
 	const odd = "a b&c=+;é"
 	ranged := sign("table", "notes", "--permissions", "ua", "--start-pk", odd, "--end-pk", odd, "--ip", "127.0.0.1-127.0.0.9", "--start", "-1h")
-	check(t, insert(ranged, odd))
+	must.OK(t, insert(ranged, odd))
 	whole := sign("account", "--permissions", "clau", "--expiry", "2100-01-01")
-	check(t, connect(t, whole).CreateTable(t.Context(), "more"))
-	check(t, insert(whole, "any"))
+	must.OK(t, connect(t, whole).CreateTable(t.Context(), "more"))
+	must.OK(t, insert(whole, "any"))
 	for what, err := range map[string]error{
 		"a write by a reader":  insert(reader, "p"),
 		"a key out of range":   insert(ranged, "p"),
@@ -54,7 +55,7 @@ func TestSASAllowsWhatWasAskedAndNoMore(t *testing.T) {
 	}
 
 	response, err := http.Get(succeed(t, env, "sas", "table", "notes", "-o", "url") + "&$format=application/json")
-	check(t, err)
+	must.OK(t, err)
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
 		t.Errorf("the URL answers %s", response.Status)
@@ -90,7 +91,7 @@ func TestSASSaysWhenItLeavesOutAGrpcEndpointThatIsNeeded(t *testing.T) {
 	sign := []string{"sas", "account", "-o", "connection-string"}
 	for grpc, needed := range map[string]bool{"": false, "http://127.0.0.1:12,http://127.0.0.1:2": false, "http://127.0.0.1:3": true} {
 		stdout, stderr, err := run(t, []string{"TRESTLE_CONNECTION_STRING=" + account + ";GrpcEndpoint=" + grpc}, sign...)
-		check(t, err)
+		must.OK(t, err)
 		if strings.Contains(stdout, "GrpcEndpoint") || strings.Contains(stderr, "--grpc-endpoints") != needed {
 			t.Errorf("with GrpcEndpoint=%s it printed %q and %q", grpc, stdout, stderr)
 		}

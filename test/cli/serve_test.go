@@ -19,12 +19,13 @@ import (
 	"trestle/proto/tablepb"
 	"trestle/server/secret"
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 // wantInitToGiveUp tries again if a busy machine made the short timeout strike before the expected cause was found.
 func wantInitToGiveUp(t *testing.T, want string, env []string, join string) {
 	t.Helper()
-	harness.Eventually(t, "init to report "+want, func() error {
+	must.Eventually(t, "init to report "+want, func() error {
 		stdout, stderr, err := run(t, env, "init", "--join", join, "--timeout", "500ms")
 		if err == nil || stdout != "" || strings.Count(stderr, "\n") != 1 {
 			t.Fatalf("got %v, output %q and errors %q; want a refusal in one line", err, stdout, stderr)
@@ -135,7 +136,7 @@ func TestCertificateSecuresRESTAndGRPC(t *testing.T) {
 	donor := httptest.NewTLSServer(nil)
 	defer donor.Close()
 	key, err := x509.MarshalPKCS8PrivateKey(donor.TLS.Certificates[0].PrivateKey)
-	check(t, err)
+	must.OK(t, err)
 	writePEM := func(kind string, content []byte) string {
 		return writeFile(t, t.TempDir(), "file.pem", string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: content})))
 	}
@@ -153,7 +154,7 @@ func TestCertificateSecuresRESTAndGRPC(t *testing.T) {
 		t.Error("REST answered in plain text")
 	}
 	c, err := client.New(plain, client.WithRetryTime(0))
-	check(t, err)
+	must.OK(t, err)
 	defer c.Close()
 	if _, err := c.Table("notes").Get(t.Context(), "p", "r"); err == nil {
 		t.Error("gRPC answered in plain text")

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 // pausingTransport calls pause once the server has begun on a request and asked for its body.
@@ -20,7 +21,7 @@ type pausingTransport struct{ pause func() }
 func (p pausingTransport) Do(request *http.Request) (*http.Response, error) {
 	request.Header.Set("Expect", "100-continue")
 	request.Body = pausedBody{request.Body, sync.OnceFunc(p.pause)}
-	return (&http.Transport{ExpectContinueTimeout: harness.Patience, DisableKeepAlives: true}).RoundTrip(request)
+	return (&http.Transport{ExpectContinueTimeout: must.Timeout, DisableKeepAlives: true}).RoundTrip(request)
 }
 
 type pausedBody struct {
@@ -37,7 +38,7 @@ func (b pausedBody) Read(p []byte) (int, error) {
 func wantWriteToFinish(t *testing.T, p *harness.Process, signal os.Signal, connectionString string, ports ...int) {
 	t.Helper()
 	_, err := azureTable(t, connectionString, nil).CreateTable(t.Context(), nil)
-	check(t, err)
+	must.OK(t, err)
 	paused, resume, written := make(chan struct{}), make(chan struct{}), make(chan error, 1)
 	table := azureTable(t, connectionString, pausingTransport{func() { close(paused); <-resume }})
 	go func() {
@@ -52,7 +53,7 @@ func wantWriteToFinish(t *testing.T, p *harness.Process, signal os.Signal, conne
 	p.Signal(signal)
 	waitUntilClosed(t, ports...)
 	close(resume)
-	check(t, <-written)
+	must.OK(t, <-written)
 	if code := p.Wait(); code != 0 {
 		t.Errorf("the exit code is %d", code)
 	}

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"trestle/test/must"
 )
 
 func TestIndexesCountsAndBulkDeletesFromTheCommandLine(t *testing.T) {
@@ -32,7 +34,7 @@ func TestIndexesCountsAndBulkDeletesFromTheCommandLine(t *testing.T) {
 		RowsRead     int `json:"rows_read"`
 		RowsReturned int `json:"rows_returned"`
 	}
-	check(t, json.Unmarshal([]byte(explain("--filter", "N lt 7", "--count", "-o", "json")), &stats))
+	must.OK(t, json.Unmarshal([]byte(explain("--filter", "N lt 7", "--count", "-o", "json")), &stats))
 	if got := fmt.Sprint(stats); got != "{[index on N] 7 7}" {
 		t.Errorf("the count was explained as %s", got)
 	}

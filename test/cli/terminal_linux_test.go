@@ -11,6 +11,7 @@ import (
 
 	"trestle/client"
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 // terminal is the far side of a pseudo-terminal.
@@ -23,12 +24,12 @@ type terminal struct {
 func openTerminal(t *testing.T) *terminal {
 	t.Helper()
 	fd, err := unix.Open("/dev/ptmx", unix.O_RDWR|unix.O_NOCTTY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
-	check(t, err)
-	check(t, unix.IoctlSetPointerInt(fd, unix.TIOCSPTLCK, 0))
+	must.OK(t, err)
+	must.OK(t, unix.IoctlSetPointerInt(fd, unix.TIOCSPTLCK, 0))
 	number, err := unix.IoctlGetUint32(fd, unix.TIOCGPTN)
-	check(t, err)
+	must.OK(t, err)
 	in, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
-	check(t, err)
+	must.OK(t, err)
 	term := &terminal{t: t, keyboard: os.NewFile(uintptr(fd), "ptmx"), in: in}
 	t.Cleanup(func() { _, _ = term.keyboard.Close(), in.Close() })
 	return term
@@ -37,7 +38,7 @@ func openTerminal(t *testing.T) *terminal {
 // await reads the screen up to some text, and returns what came before it.
 func (term *terminal) await(text string) (before string) {
 	term.t.Helper()
-	check(term.t, term.keyboard.SetReadDeadline(time.Now().Add(harness.Patience)))
+	must.OK(term.t, term.keyboard.SetReadDeadline(time.Now().Add(must.Timeout)))
 	for buffer := make([]byte, 4096); !strings.Contains(term.screen, text); {
 		n, err := term.keyboard.Read(buffer)
 		if term.screen += string(buffer[:n]); err != nil {
@@ -52,7 +53,7 @@ func (term *terminal) await(text string) (before string) {
 func (term *terminal) run(u dataUser, stdin *os.File, args ...string) func() error {
 	cmd := harness.Command(term.t, u.env, args...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, term.in, term.in
-	check(term.t, cmd.Start())
+	must.OK(term.t, cmd.Start())
 	term.t.Cleanup(func() { _ = cmd.Process.Kill() })
 	return cmd.Wait
 }
@@ -64,19 +65,19 @@ func TestDataCommandsOnATerminal(t *testing.T) {
 
 	// The import waits for the rest of its input, so it has time to show progress.
 	from, to, err := os.Pipe()
-	check(t, err)
+	must.OK(t, err)
 	defer from.Close()
 	wait := term.run(u, from, "import", "Notes", "-", "--format", "csv")
 	fmt.Fprint(to, "PartitionKey,RowKey,Text\np,r,\x1b[2J\u009bé\n")
 	term.await("\rChecked ")
-	check(t, to.Close())
+	must.OK(t, to.Close())
 	term.await("Imported 1 entity")
-	check(t, wait())
+	must.OK(t, wait())
 
 	for _, form := range []string{"csv", "jsonl"} {
 		wait = term.run(u, term.in, "query", "Notes", "-o", form)
 		term.await(`\u001b[2J\u009bé`)
-		check(t, wait())
+		must.OK(t, wait())
 	}
 
 	for _, answer := range []string{"", "y"} {
@@ -85,7 +86,7 @@ func TestDataCommandsOnATerminal(t *testing.T) {
 		fmt.Fprintln(term.keyboard, answer)
 		succeeded := wait() == nil
 		left, err := c.ListTablesPage(t.Context(), client.TableQuery{})
-		if check(t, err); succeeded != (answer == "y") || succeeded != (len(left.Names) == 0) {
+		if must.OK(t, err); succeeded != (answer == "y") || succeeded != (len(left.Names) == 0) {
 			t.Errorf("the answer %q gave success %v, and left %q", answer, succeeded, left.Names)
 		}
 	}

@@ -11,20 +11,21 @@ import (
 	"trestle/server/secret"
 	"trestle/test/driver"
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 // runOlder runs one of a cluster's nodes in this process, as a release that knows only the first cluster version.
 func runOlder(t *testing.T, c *harness.Cluster, n *harness.Node) (node *server.Node, stop func(), err error) {
 	t.Helper()
 	secrets, err := secret.Parse(c.Secret)
-	check(t, err)
+	must.OK(t, err)
 	node, err = server.Start(server.Config{
 		Version: clusterpb.FirstVersion, DataDir: n.Dir, Port: n.Port, Join: c.Addresses(), Secrets: secrets,
 		Host: harness.Host, ClusterHost: harness.Host, AdminHost: harness.Host, Logger: slog.New(slog.DiscardHandler),
 	})
 	stop = func() {
 		if node != nil {
-			check(t, node.Shutdown(context.Background()))
+			must.OK(t, node.Shutdown(context.Background()))
 			node = nil
 		}
 	}
@@ -37,7 +38,7 @@ func TestNodesOfTwoVersionsServeTogetherUntilTheUpgrade(t *testing.T) {
 	c := harness.StartEmptyNodes(t, harness.Options{Nodes: 2, ServeFlags: []string{"--dead-after", "2s"}})
 	older := c.AddNode()
 	_, stopOlder, err := runOlder(t, c, older)
-	check(t, err)
+	must.OK(t, err)
 	o := operatorOf(t, c)
 	initialize(t, append(o.env, "TRESTLE_ACCOUNT_KEY="+older.Key), "--account", older.Account)
 	book := fill(t, older, "ledger")
@@ -57,8 +58,8 @@ func TestNodesOfTwoVersionsServeTogetherUntilTheUpgrade(t *testing.T) {
 	wantRefusal(t, `run "trestle cluster upgrade"`, o.env, "account", "create", "shop")
 	wantCleanStop(t, older.Process)
 	_, stopOlder, err = runOlder(t, c, older)
-	check(t, err)
-	harness.Eventually(t, "the older release to be ready", older.Ready)
+	must.OK(t, err)
+	must.Eventually(t, "the older release to be ready", older.Ready)
 	book.MustWrite(driver.REST(t, older.Endpoint), 5)
 	stopOlder()
 
@@ -69,13 +70,13 @@ func TestNodesOfTwoVersionsServeTogetherUntilTheUpgrade(t *testing.T) {
 	wantText(t, o.exits(0, "upgrade", "--yes"), "now at version")
 	writeNote(t, succeed(t, o.env, "account", "create", "shop"), nil)
 	writer.Await(3)
-	check(t, writer.Stop())
+	must.OK(t, writer.Stop())
 	book.Verify(driver.REST(t, older.Endpoint))
 	o.exits(0, "verify")
 
 	// Now the older release is refused, on an empty directory and on one that it once wrote.
 	stranger, _, err := runOlder(t, c, c.AddNode())
-	check(t, err)
+	must.OK(t, err)
 	wantText(t, (<-stranger.Outdated()).Error(), "knows only up to 1")
 	wantCleanStop(t, older.Process)
 	if _, _, err := runOlder(t, c, older); err == nil || !strings.Contains(err.Error(), "knows only up to 1") {

@@ -15,6 +15,7 @@ import (
 
 	"trestle/client"
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 // The az command has no batches.
@@ -24,7 +25,7 @@ func TestAz(t *testing.T) {
 	s.env = append(s.env, "AZURE_CONFIG_DIR="+config, "AZURE_CORE_COLLECT_TELEMETRY=0", "AZURE_CORE_SURVEY_MESSAGE=0")
 	// Unless its directory says that it has done so, az looks for a newer version on the internet.
 	version := outputOf(t, s.command(t, python, "-c", "import azure.cli.core as core; print(core.__version__, end='')"))
-	must(t, os.WriteFile(filepath.Join(config, "versionCheck.json"), fmt.Appendf(nil, `{"versions":{"core":{"local":%q}}}`, version), 0o600))
+	must.OK(t, os.WriteFile(filepath.Join(config, "versionCheck.json"), fmt.Appendf(nil, `{"versions":{"core":{"local":%q}}}`, version), 0o600))
 
 	for name, test := range map[string]func(*testing.T, az){
 		"Tables": azTables, "Types": azTypes, "ETags": azETags, "Paging": azPaging, "SAS": azSAS,
@@ -66,10 +67,10 @@ func (a az) expectJSON(want, line string) {
 func (a az) fill(name string, keys ...string) *client.Table {
 	a.t.Helper()
 	c := harness.Client(a.t, a.Endpoint)
-	must(a.t, c.CreateTable(a.t.Context(), name))
+	must.OK(a.t, c.CreateTable(a.t.Context(), name))
 	for _, key := range keys {
 		partitionKey, rowKey, _ := strings.Cut(key, "/")
-		must(a.t, errorOf(c.Table(name).Insert(a.t.Context(), client.Entity{PartitionKey: partitionKey, RowKey: rowKey})))
+		must.OK(a.t, must.ErrorOf(c.Table(name).Insert(a.t.Context(), client.Entity{PartitionKey: partitionKey, RowKey: rowKey})))
 	}
 	return c.Table(name)
 }
@@ -97,7 +98,7 @@ func azTypes(t *testing.T, a az) {
 		At=2024-05-17T09:30:00.123456Z At@odata.type=Edm.DateTime Binary=AP8= Binary@odata.type=Edm.Binary
 		Guid=c9000000-0000-0000-0000-000000000033 Guid@odata.type=Edm.Guid`)
 	stored, err := table.Get(t.Context(), "o'clock", "007")
-	must(t, err)
+	must.OK(t, err)
 	got := map[string]any{}
 	for _, property := range stored.Properties {
 		got[property.Name] = property.Value

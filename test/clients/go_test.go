@@ -14,6 +14,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/data/aztables"
 
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 // The tests in the folder above take this SDK through tables, types, ETags, batches and paging.
@@ -21,19 +22,19 @@ func TestGoSDK(t *testing.T) {
 	t.Parallel()
 	dev := harness.StartDev(t, "--in-memory", "--ranges", "4")
 	key, err := aztables.NewSharedKeyCredential(dev.Account, dev.Key)
-	must(t, err)
+	must.OK(t, err)
 	service, err := aztables.NewServiceClientFromConnectionString(printedBy(t, dev).withKey,
 		&aztables.ClientOptions{ClientOptions: azcore.ClientOptions{Retry: policy.RetryOptions{MaxRetries: -1}}})
-	must(t, err)
+	must.OK(t, err)
 	for name, test := range map[string]func(*testing.T, goAccount){
 		"TableSAS": goTableSAS, "KeyRange": goKeyRange, "AccountSAS": goAccountSAS,
 		"AccessPolicies": goAccessPolicies, "ServiceProperties": goServiceProperties,
 	} {
 		t.Run(name, func(t *testing.T) {
 			a := goAccount{service, service.NewClient(name), name, dev.REST(), key}
-			must(t, errorOf(a.table.CreateTable(t.Context(), nil)))
+			must.OK(t, must.ErrorOf(a.table.CreateTable(t.Context(), nil)))
 			for _, key := range strings.Fields("a/1 b/1 b/2 c/1 c/2") {
-				must(t, errorOf(a.table.AddEntity(t.Context(), entityAt(key), nil)))
+				must.OK(t, must.ErrorOf(a.table.AddEntity(t.Context(), entityAt(key), nil)))
 			}
 			test(t, a)
 		})
@@ -52,14 +53,14 @@ func (a goAccount) sign(t *testing.T, terms aztables.SASSignatureValues) string 
 	t.Helper()
 	terms.TableName = a.tableName
 	token, err := terms.Sign(a.key)
-	must(t, err)
+	must.OK(t, err)
 	return token
 }
 
 func (a goAccount) guest(t *testing.T, token string) *aztables.ServiceClient {
 	t.Helper()
 	service, err := aztables.NewServiceClientWithNoCredential(a.url+"/?"+token, nil)
-	must(t, err)
+	must.OK(t, err)
 	return service
 }
 
@@ -82,10 +83,10 @@ func keysIn(t *testing.T, table *aztables.Client) string {
 	var keys []string
 	for pages := table.NewListEntitiesPager(&aztables.ListEntitiesOptions{Top: new(int32(2))}); pages.More(); {
 		page, err := pages.NextPage(t.Context())
-		must(t, err)
+		must.OK(t, err)
 		for _, body := range page.Entities {
 			var e aztables.Entity
-			must(t, json.Unmarshal(body, &e))
+			must.OK(t, json.Unmarshal(body, &e))
 			keys = append(keys, e.PartitionKey+"/"+e.RowKey)
 		}
 	}
@@ -103,12 +104,12 @@ func goTableSAS(t *testing.T, a goAccount) {
 	ctx := t.Context()
 	guest := a.guest(t, a.sign(t, aztables.SASSignatureValues{Permissions: "ra", ExpiryTime: inAnHour()}))
 	table := guest.NewClient(a.tableName)
-	must(t, errorOf(table.AddEntity(ctx, entityAt("d/1"), nil)))
-	must(t, errorOf(table.SubmitTransaction(ctx, additions("d/2", "d/3"), nil)))
-	expectRefusal(t, errorOf(table.UpsertEntity(ctx, entityAt("d/4"), nil)), "AuthorizationPermissionMismatch")
-	expectRefusal(t, errorOf(table.DeleteEntity(ctx, "a", "1", nil)), "AuthorizationPermissionMismatch")
-	expectRefusal(t, errorOf(table.Delete(ctx, nil)), "AuthorizationFailure")
-	expectRefusal(t, errorOf(guest.NewClient("Another").GetEntity(ctx, "a", "1", nil)), "AuthorizationFailure")
+	must.OK(t, must.ErrorOf(table.AddEntity(ctx, entityAt("d/1"), nil)))
+	must.OK(t, must.ErrorOf(table.SubmitTransaction(ctx, additions("d/2", "d/3"), nil)))
+	expectRefusal(t, must.ErrorOf(table.UpsertEntity(ctx, entityAt("d/4"), nil)), "AuthorizationPermissionMismatch")
+	expectRefusal(t, must.ErrorOf(table.DeleteEntity(ctx, "a", "1", nil)), "AuthorizationPermissionMismatch")
+	expectRefusal(t, must.ErrorOf(table.Delete(ctx, nil)), "AuthorizationFailure")
+	expectRefusal(t, must.ErrorOf(guest.NewClient("Another").GetEntity(ctx, "a", "1", nil)), "AuthorizationFailure")
 	expect(t, "the keys", keysIn(t, table), "a/1 b/1 b/2 c/1 c/2 d/1 d/2 d/3")
 
 	for code, terms := range map[string]aztables.SASSignatureValues{
@@ -117,7 +118,7 @@ func goTableSAS(t *testing.T, a goAccount) {
 		"AuthorizationSourceIPMismatch": {ExpiryTime: inAnHour(), IPRange: aztables.IPRange{Start: []byte{192, 0, 2, 1}}},
 	} {
 		terms.Permissions = "r"
-		expectRefusal(t, errorOf(a.guest(t, a.sign(t, terms)).NewClient(a.tableName).GetEntity(ctx, "a", "1", nil)), code)
+		expectRefusal(t, must.ErrorOf(a.guest(t, a.sign(t, terms)).NewClient(a.tableName).GetEntity(ctx, "a", "1", nil)), code)
 	}
 }
 
@@ -127,18 +128,18 @@ func goKeyRange(t *testing.T, a goAccount) {
 		Permissions: "raud", ExpiryTime: inAnHour(), StartPartitionKey: "b", StartRowKey: "2", EndPartitionKey: "c", EndRowKey: "1",
 	})
 	// The SDK signs the range, but leaves it out of the token.
-	expectRefusal(t, errorOf(a.guest(t, token).NewClient(a.tableName).GetEntity(ctx, "b", "2", nil)), "AuthenticationFailed")
+	expectRefusal(t, must.ErrorOf(a.guest(t, token).NewClient(a.tableName).GetEntity(ctx, "b", "2", nil)), "AuthenticationFailed")
 	table := a.guest(t, token+"&spk=b&srk=2&epk=c&erk=1").NewClient(a.tableName)
 
-	must(t, errorOf(table.AddEntity(ctx, entityAt("b/3"), nil)))
-	expectRefusal(t, errorOf(table.GetEntity(ctx, "b", "1", nil)), "AuthorizationFailure")
-	expectRefusal(t, errorOf(table.DeleteEntity(ctx, "c", "2", nil)), "AuthorizationFailure")
-	failure, ok := errors.AsType[*azcore.ResponseError](errorOf(table.SubmitTransaction(ctx, additions("c/0", "c/3"), nil)))
+	must.OK(t, must.ErrorOf(table.AddEntity(ctx, entityAt("b/3"), nil)))
+	expectRefusal(t, must.ErrorOf(table.GetEntity(ctx, "b", "1", nil)), "AuthorizationFailure")
+	expectRefusal(t, must.ErrorOf(table.DeleteEntity(ctx, "c", "2", nil)), "AuthorizationFailure")
+	failure, ok := errors.AsType[*azcore.ResponseError](must.ErrorOf(table.SubmitTransaction(ctx, additions("c/0", "c/3"), nil)))
 	if !ok {
 		t.Fatal("a batch that leaves the range was not refused")
 	}
 	answer, err := runtime.Payload(failure.RawResponse)
-	if must(t, err); !strings.Contains(string(answer), `"AuthorizationFailure"`) {
+	if must.OK(t, err); !strings.Contains(string(answer), `"AuthorizationFailure"`) {
 		t.Errorf("a batch that leaves the range got:\n%s", answer)
 	}
 	expect(t, "the guest's keys", keysIn(t, table), "b/2 b/3 c/1")
@@ -148,23 +149,23 @@ func goKeyRange(t *testing.T, a goAccount) {
 func goAccountSAS(t *testing.T, a goAccount) {
 	ctx := t.Context()
 	token, err := aztables.AccountSASSignatureValues{Services: "t", ResourceTypes: "co", Permissions: "rlac", ExpiryTime: inAnHour()}.Sign(a.key)
-	must(t, err)
+	must.OK(t, err)
 	guest := a.guest(t, token.Encode())
-	must(t, errorOf(guest.CreateTable(ctx, "ByGuest", nil)))
-	must(t, errorOf(guest.NewClient("ByGuest").AddEntity(ctx, entityAt("x/y"), nil)))
-	expectRefusal(t, errorOf(guest.DeleteTable(ctx, "ByGuest", nil)), "AuthorizationPermissionMismatch")
-	expectRefusal(t, errorOf(guest.GetProperties(ctx, nil)), "AuthorizationResourceTypeMismatch")
-	expectRefusal(t, errorOf(guest.NewClient("ByGuest").GetAccessPolicy(ctx, nil)), "AuthorizationFailure")
+	must.OK(t, must.ErrorOf(guest.CreateTable(ctx, "ByGuest", nil)))
+	must.OK(t, must.ErrorOf(guest.NewClient("ByGuest").AddEntity(ctx, entityAt("x/y"), nil)))
+	expectRefusal(t, must.ErrorOf(guest.DeleteTable(ctx, "ByGuest", nil)), "AuthorizationPermissionMismatch")
+	expectRefusal(t, must.ErrorOf(guest.GetProperties(ctx, nil)), "AuthorizationResourceTypeMismatch")
+	expectRefusal(t, must.ErrorOf(guest.NewClient("ByGuest").GetAccessPolicy(ctx, nil)), "AuthorizationFailure")
 	page, err := guest.NewListTablesPager(&aztables.ListTablesOptions{Filter: new("TableName eq 'ByGuest'")}).NextPage(ctx)
-	must(t, err)
+	must.OK(t, err)
 	expect(t, "the number of tables", len(page.Tables), 1)
 	expect(t, "the keys", keysIn(t, guest.NewClient("ByGuest")), "x/y")
 
 	// This shortcut always asks for HTTPS.
 	url, err := a.service.GetAccountSASURL(aztables.AccountSASResourceTypes{Service: true}, aztables.AccountSASPermissions{Read: true}, time.Time{}, inAnHour())
-	must(t, err)
+	must.OK(t, err)
 	_, query, _ := strings.Cut(url, "?")
-	expectRefusal(t, errorOf(a.guest(t, query).GetProperties(ctx, nil)), "AuthorizationProtocolMismatch")
+	expectRefusal(t, must.ErrorOf(a.guest(t, query).GetProperties(ctx, nil)), "AuthorizationProtocolMismatch")
 }
 
 func goAccessPolicies(t *testing.T, a goAccount) {
@@ -174,20 +175,20 @@ func goAccessPolicies(t *testing.T, a goAccount) {
 		{ID: new("readers"), AccessPolicy: &aztables.AccessPolicy{Start: &start, Expiry: new(inAnHour()), Permission: new("r")}},
 		{ID: new("past"), AccessPolicy: &aztables.AccessPolicy{Start: &start, Expiry: new(start.Add(time.Hour)), Permission: new("raud")}},
 	}
-	must(t, errorOf(a.table.SetAccessPolicy(ctx, &aztables.SetAccessPolicyOptions{TableACL: policies})))
+	must.OK(t, must.ErrorOf(a.table.SetAccessPolicy(ctx, &aztables.SetAccessPolicyOptions{TableACL: policies})))
 	stored, err := a.table.GetAccessPolicy(ctx, nil)
-	must(t, err)
+	must.OK(t, err)
 	expect(t, "the policies", stored.SignedIdentifiers, policies)
 
 	under := func(policy string) *aztables.Client {
 		return a.guest(t, a.sign(t, aztables.SASSignatureValues{Identifier: policy})).NewClient(a.tableName)
 	}
 	expect(t, "the keys", keysIn(t, under("readers")), "a/1 b/1 b/2 c/1 c/2")
-	expectRefusal(t, errorOf(under("readers").AddEntity(ctx, entityAt("d/1"), nil)), "AuthorizationPermissionMismatch")
-	expectRefusal(t, errorOf(under("past").GetEntity(ctx, "a", "1", nil)), "AuthenticationFailed")
+	expectRefusal(t, must.ErrorOf(under("readers").AddEntity(ctx, entityAt("d/1"), nil)), "AuthorizationPermissionMismatch")
+	expectRefusal(t, must.ErrorOf(under("past").GetEntity(ctx, "a", "1", nil)), "AuthenticationFailed")
 
-	must(t, errorOf(a.table.SetAccessPolicy(ctx, &aztables.SetAccessPolicyOptions{})))
-	expectRefusal(t, errorOf(under("readers").GetEntity(ctx, "a", "1", nil)), "AuthenticationFailed")
+	must.OK(t, must.ErrorOf(a.table.SetAccessPolicy(ctx, &aztables.SetAccessPolicyOptions{})))
+	expectRefusal(t, must.ErrorOf(under("readers").GetEntity(ctx, "a", "1", nil)), "AuthenticationFailed")
 }
 
 func goServiceProperties(t *testing.T, a goAccount) {
@@ -201,13 +202,13 @@ func goServiceProperties(t *testing.T, a goAccount) {
 			RetentionPolicy: &aztables.RetentionPolicy{Enabled: new(true), Days: new(int32(7))},
 		},
 	}
-	must(t, errorOf(a.service.SetProperties(t.Context(), want, nil)))
+	must.OK(t, must.ErrorOf(a.service.SetProperties(t.Context(), want, nil)))
 	got, err := a.service.GetProperties(t.Context(), nil)
-	must(t, err)
+	must.OK(t, err)
 	expect(t, "the CORS rules", got.Cors, want.Cors)
 	expect(t, "the hour metrics", got.HourMetrics, want.HourMetrics)
 
 	statistics, err := a.service.GetStatistics(t.Context(), nil)
-	must(t, err)
+	must.OK(t, err)
 	expect(t, "the status", statistics.GeoReplication.Status, new(aztables.GeoReplicationStatusLive))
 }

@@ -9,13 +9,14 @@ import (
 	"testing"
 
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 func TestTheFirstProgramInGo(t *testing.T) {
 	t.Parallel()
 	dev := harness.StartDev(t, "--in-memory")
 	path := filepath.Join(t.TempDir(), "first.go")
-	must(t, os.WriteFile(path, []byte(firstProgram(t, "go", "127.0.0.1:10002", harness.Address(dev.Port))), 0o600))
+	must.OK(t, os.WriteFile(path, []byte(firstProgram(t, "go", "127.0.0.1:10002", harness.Address(dev.Port))), 0o600))
 	expectFirstOutput(t, func() *exec.Cmd { return exec.CommandContext(t.Context(), "go", "run", "-ldflags=-w", path) })
 }
 
@@ -40,7 +41,7 @@ func expectFirstOutput(t *testing.T, command func() *exec.Cmd) {
 func readmeBlock(t *testing.T, language string) string {
 	t.Helper()
 	readme, err := os.ReadFile("../../README.md")
-	must(t, err)
+	must.OK(t, err)
 	_, section, _ := strings.Cut(strings.ReplaceAll(string(readme), "\r\n", "\n"), "\n## A first program\n")
 	section, _, _ = strings.Cut(section, "\n## ")
 	blocks := regexp.MustCompile("(?s)\n```"+language+"\n(.+?)```\n").FindAllStringSubmatch(section, -1)

@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 // python is the one for which Debian installs its packages.
@@ -64,7 +65,7 @@ func TestSuites(t *testing.T) {
 			t.Parallel()
 			output, err := newSandbox(t).command(t, command[0], command[1:]...).CombinedOutput()
 			t.Logf("%s", output)
-			if must(t, err); !someRan.Match(output) {
+			if must.OK(t, err); !someRan.Match(output) {
 				t.Error("no test ran")
 			}
 		})

@@ -17,28 +17,23 @@ import (
 	"time"
 
 	"trestle/client"
-	"trestle/partition/rounds"
+	"trestle/partition/storetest"
+	"trestle/proto/wait"
 	"trestle/server"
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // drive runs the tests of one file against a console. Each of env is NAME=VALUE.
 func drive(t *testing.T, spec, address string, env ...string) {
 	chromium, err := exec.LookPath("chromium")
-	check(t, err)
+	must.OK(t, err)
 	playwright := exec.CommandContext(t.Context(), "node", filepath.Join("..", "node_modules", "@playwright", "test", "cli.js"), "test", spec)
 	playwright.Stdout, playwright.Stderr = os.Stdout, os.Stderr
 	playwright.Env = slices.Concat(os.Environ(), env, []string{"CHROMIUM=" + chromium, "OUTPUT=" + t.TempDir(), "CONSOLE=" + address})
-	check(t, playwright.Run())
+	must.OK(t, playwright.Run())
 }
 
 func startDev(t *testing.T) (dev *harness.Dev, address string) {
@@ -52,7 +47,7 @@ func consoleOf(node *harness.Node) string {
 
 func operatorToken(t *testing.T, cluster *harness.Cluster) string {
 	token, err := harness.Command(t, cluster.Env(), "cluster", "token", "--valid-for", "10m").Output()
-	check(t, err)
+	must.OK(t, err)
 	return strings.TrimSpace(string(token))
 }
 
@@ -73,7 +68,7 @@ func TestClicks(t *testing.T) {
 func TestALostNode(t *testing.T) {
 	dev, address := startDev(t)
 	c := harness.Client(t, dev.Endpoint)
-	check(t, c.CreateTable(t.Context(), "Visits"))
+	must.OK(t, c.CreateTable(t.Context(), "Visits"))
 	ctx, cancel := context.WithCancel(t.Context())
 	var loading sync.WaitGroup
 	defer loading.Wait()
@@ -110,11 +105,11 @@ func TestReplicasThatDiffer(t *testing.T) {
 	cluster := harness.StartCluster(t, harness.Options{Named: true, ServeFlags: []string{"--scrub-every", "1s"}, InitFlags: []string{"--ranges", "1"}})
 	c, odd := harness.Client(t, cluster.Nodes[0].Endpoint), cluster.Nodes[2]
 	fill(t, c, "Pages", 10, "ok")
-	check(t, c.Table("Pages").CreateIndex(t.Context(), "Note", nil))
+	must.OK(t, c.Table("Pages").CreateIndex(t.Context(), "Note", nil))
 	// Every replica then has the index.
-	check(t, harness.Command(t, cluster.Env(), "cluster", "verify", "--join", odd.Address(0)).Run())
+	must.OK(t, harness.Command(t, cluster.Env(), "cluster", "verify", "--join", odd.Address(0)).Run())
 	odd.Stop()
-	odd.LoseIndexEntry()
+	storetest.LoseIndexEntry(t, odd.Dir)
 	odd.Start()
 	odd.WaitReady()
 	drive(t, "differ.spec.js", consoleOf(cluster.Nodes[0]), "TOKEN="+operatorToken(t, cluster))
@@ -140,7 +135,7 @@ func TestSignIn(t *testing.T) {
 // fill makes a table whose RowKeys count up from 00000, in partitions that no page lines up with.
 func fill(t *testing.T, c *client.Client, table string, entities int, note string) {
 	const perPartition = 70
-	check(t, c.CreateTable(t.Context(), table))
+	must.OK(t, c.CreateTable(t.Context(), table))
 	for first := 0; first < entities; first += perPartition {
 		var batch []client.Operation
 		for i := first; i < min(first+perPartition, entities); i++ {
@@ -149,13 +144,13 @@ func fill(t *testing.T, c *client.Client, table string, entities int, note strin
 			batch = append(batch, client.Insert(e))
 		}
 		_, err := c.Table(table).Batch(t.Context(), batch...)
-		check(t, err)
+		must.OK(t, err)
 	}
 }
 
 // fillOrders writes 250 entities of mixed shapes.
 func fillOrders(t *testing.T, c *client.Client) {
-	check(t, c.CreateTableWith(t.Context(), "Orders", client.TableOptions{ExtendedTypes: true}))
+	must.OK(t, c.CreateTableWith(t.Context(), "Orders", client.TableOptions{ExtendedTypes: true}))
 	for _, customer := range []string{"acme", "globex", "initech", "umbrella", "wayne"} {
 		var batch []client.Operation
 		for i := range 50 {
@@ -170,13 +165,13 @@ func fillOrders(t *testing.T, c *client.Client) {
 			batch = append(batch, client.Insert(e))
 		}
 		_, err := c.Table("Orders").Batch(t.Context(), batch...)
-		check(t, err)
+		must.OK(t, err)
 	}
 }
 
 // keepBusy gives the charts something to show, and one partition most of it.
 func keepBusy(ctx context.Context, table *client.Table) {
-	for i := 0; rounds.Pause(ctx, 40*time.Millisecond); i++ {
+	for i := 0; wait.Pause(ctx, 40*time.Millisecond); i++ {
 		page := []string{"home", "pricing", "home", "search", "home"}[i%5]
 		// Some of these fail while a node is killed.
 		_, _ = table.InsertOrMerge(ctx, client.Entity{PartitionKey: page, RowKey: fmt.Sprint(i % 500)})

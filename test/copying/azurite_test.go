@@ -15,13 +15,14 @@ import (
 	"trestle/client"
 	"trestle/proto/tablepb"
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 func startAzurite(t *testing.T) harness.Endpoint {
 	t.Helper()
 	e := harness.Endpoint{Port: harness.Ports(t), Account: tablepb.DevAccount, Key: tablepb.DevKey}
 	program, err := filepath.Abs("../bench/node_modules/azurite/dist/src/table/main.js")
-	check(t, err)
+	must.OK(t, err)
 	cmd := exec.Command("node", program, "--disableTelemetry", "--inMemoryPersistence", "--silent",
 		"--tableHost", harness.Host, "--tablePort", strconv.Itoa(e.Port))
 	cmd.Dir = t.TempDir()
@@ -79,8 +80,8 @@ func TestFromAzuriteAsAnotherClientFilledIt(t *testing.T) {
 	t.Parallel()
 	azurite, target := startAzurite(t), startNode(t)
 	table := azureTable(t, azurite, "orders")
-	check(t, errorOf(table.CreateTable(t.Context(), nil)))
-	check(t, errorOf(table.AddEntity(t.Context(), json.RawMessage(`{"PartitionKey": "p", "RowKey": "r", "Nothing": null,
+	must.OK(t, must.ErrorOf(table.CreateTable(t.Context(), nil)))
+	must.OK(t, must.ErrorOf(table.AddEntity(t.Context(), json.RawMessage(`{"PartitionKey": "p", "RowKey": "r", "Nothing": null,
 		"Whole": 5, "Whole@odata.type": "Edm.Double", "Wide": 3000000000, "Big": "9007199254740993", "Big@odata.type": "Edm.Int64",
 		"When": "2024-05-06T09:00:00.1200000+02:00", "When@odata.type": "Edm.DateTime",
 		"Id": "AB000000-0000-0000-0000-0000000000CD", "Id@odata.type": "Edm.Guid"}`), nil)))

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"trestle/client"
+	"trestle/test/must"
 )
 
 var benchEntities = flag.Int("entities", 1_000_000, "how many entities BenchmarkCopy copies")
@@ -25,10 +26,10 @@ func BenchmarkCopy(b *testing.B) {
 			for _, e := range numbered(first, min(client.MaxBatchOperations, *benchEntities-first)) {
 				batch = append(batch, client.Insert(e))
 			}
-			return errorOf(source.Table("orders").Batch(b.Context(), batch...))
+			return must.ErrorOf(source.Table("orders").Batch(b.Context(), batch...))
 		})
 	}
-	check(b, fill.Wait())
+	must.OK(b, fill.Wait())
 
 	for b.Loop() {
 		c := newCopier(b, source.ConnectionString(), startNode(b, "--data", b.TempDir()).ConnectionString())

@@ -11,6 +11,7 @@ import (
 
 	"trestle/client"
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 func startPair(t *testing.T) (source, target node, c copier) {
@@ -61,7 +62,7 @@ func TestOnlyOverwriteTouchesATableWithEntities(t *testing.T) {
 	}
 	target.put(t, "last", stale...)
 	before, err := target.Table("last").Get(t.Context(), same.PartitionKey, same.RowKey)
-	check(t, err)
+	must.OK(t, err)
 
 	c.run(1).says("nothing was copied", "already has entities in last", "--overwrite")
 	target.wantTables(t, "last")
@@ -178,14 +179,14 @@ func TestExtendedTypesAreCopiedOnlyToATableThatTakesThem(t *testing.T) {
 		row("p", "1", "Price", client.NewDecimal(-900719925474099310, 2), "Level", float32(0.1)),
 		row("p", "2", "At", client.DateTimeOffset{Time: time.Date(2024, 5, 17, 9, 30, 0, 100, time.FixedZone("", -210*60))}),
 	}
-	check(t, source.CreateTableWith(t.Context(), "ledger", extended))
+	must.OK(t, source.CreateTableWith(t.Context(), "ledger", extended))
 	source.put(t, "ledger", entities...)
 
 	c.run(1).says(`RowKey "1"`, "made with extended types")
 	target.want(t, "ledger", nil)
 
-	check(t, target.DeleteTable(t.Context(), "ledger"))
-	check(t, target.CreateTableWith(t.Context(), "ledger", extended))
+	must.OK(t, target.DeleteTable(t.Context(), "ledger"))
+	must.OK(t, target.CreateTableWith(t.Context(), "ledger", extended))
 	c.run(0, "--verify").says("found no difference")
 	target.want(t, "ledger", entities)
 }

@@ -16,6 +16,7 @@ import (
 
 	"trestle/client"
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 func row(partitionKey, rowKey string, namesAndValues ...any) client.Entity {
@@ -78,14 +79,14 @@ func numbered(first, count int) (entities []client.Entity) {
 func (n node) put(t testing.TB, table string, entities ...client.Entity) {
 	t.Helper()
 	if err := n.CreateTable(t.Context(), table); !errors.Is(err, client.ErrTableExists) {
-		check(t, err)
+		must.OK(t, err)
 	}
 	var batch []client.Operation
 	for i, e := range entities {
 		batch = append(batch, client.InsertOrReplace(e))
 		const manyProperties = 10
 		if i+1 == len(entities) || entities[i+1].PartitionKey != e.PartitionKey || len(batch) == client.MaxBatchOperations || len(e.Properties) >= manyProperties {
-			check(t, errorOf(n.Table(table).Batch(t.Context(), batch...)))
+			must.OK(t, must.ErrorOf(n.Table(table).Batch(t.Context(), batch...)))
 			batch = nil
 		}
 	}
@@ -94,7 +95,7 @@ func (n node) put(t testing.TB, table string, entities ...client.Entity) {
 func (n node) all(t testing.TB, table string) (entities []client.Entity) {
 	t.Helper()
 	for e, err := range n.Table(table).Query(t.Context(), client.Query{}) {
-		check(t, err)
+		must.OK(t, err)
 		entities = append(entities, e)
 	}
 	return entities
@@ -125,7 +126,7 @@ func (n node) want(t *testing.T, table string, want []client.Entity) {
 func (n node) wantTables(t *testing.T, want ...string) {
 	t.Helper()
 	page, err := n.ListTablesPage(t.Context(), client.TableQuery{})
-	check(t, err)
+	must.OK(t, err)
 	if !slices.Equal(page.Names, want) {
 		t.Errorf("the tables are %q, want %q", page.Names, want)
 	}
@@ -138,13 +139,13 @@ func policy(id, permission string) *aztables.SignedIdentifier {
 
 func setPolicies(t *testing.T, e harness.Endpoint, table string, policies ...*aztables.SignedIdentifier) {
 	t.Helper()
-	check(t, errorOf(azureTable(t, e, table).SetAccessPolicy(t.Context(), &aztables.SetAccessPolicyOptions{TableACL: policies})))
+	must.OK(t, must.ErrorOf(azureTable(t, e, table).SetAccessPolicy(t.Context(), &aztables.SetAccessPolicyOptions{TableACL: policies})))
 }
 
 func wantPolicies(t *testing.T, e harness.Endpoint, table string, want ...*aztables.SignedIdentifier) {
 	t.Helper()
 	got, err := azureTable(t, e, table).GetAccessPolicy(t.Context(), nil)
-	check(t, err)
+	must.OK(t, err)
 	if diff := cmp.Diff(want, got.SignedIdentifiers, cmpopts.EquateEmpty()); diff != "" {
 		t.Errorf("the policies of %s (-want +got):\n%s", table, diff)
 	}

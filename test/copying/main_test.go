@@ -14,18 +14,10 @@ import (
 
 	"trestle/client"
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func errorOf[T any](_ T, err error) error { return err }
 
 // node is a development server. Tests fill and read it over gRPC, which a copy doesn't use.
 type node struct {
@@ -47,7 +39,7 @@ func connect(t testing.TB, e harness.Endpoint) node { return node{e, harness.Cli
 func sas(t *testing.T, e harness.Endpoint, args ...string) string {
 	t.Helper()
 	token, err := harness.Command(t, nil, append([]string{"sas", "--connection-string", e.ConnectionString()}, args...)...).Output()
-	check(t, err)
+	must.OK(t, err)
 	// With an AccountName, some clients would ignore the endpoint.
 	return "AccountName=" + e.Account + ";TableEndpoint=" + e.REST() + ";SharedAccessSignature=" + strings.TrimSpace(string(token))
 }
@@ -55,9 +47,9 @@ func sas(t *testing.T, e harness.Endpoint, args ...string) string {
 func azureTable(t *testing.T, e harness.Endpoint, table string) *aztables.Client {
 	t.Helper()
 	key, err := aztables.NewSharedKeyCredential(e.Account, e.Key)
-	check(t, err)
+	must.OK(t, err)
 	c, err := aztables.NewClientWithSharedKey(e.REST()+"/"+table, key, nil)
-	check(t, err)
+	must.OK(t, err)
 	return c
 }
 
@@ -73,7 +65,7 @@ func (c copier) command(args ...string) *exec.Cmd {
 	c.t.Helper()
 	for _, text := range []string{c.from, c.to} {
 		account, err := client.ParseAccount(text)
-		check(c.t, err)
+		must.OK(c.t, err)
 		if endpoint, err := url.Parse(account.TableEndpoint); err != nil || endpoint.Hostname() != harness.Host {
 			c.t.Fatalf("%v is not on this machine", account)
 		}
@@ -93,8 +85,8 @@ func (c copier) run(code int, args ...string) outcome {
 	var stdout, stderr strings.Builder
 	cmd := c.command(args...)
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	check(c.t, cmd.Start())
-	defer time.AfterFunc(5*harness.Patience, func() { _ = cmd.Process.Kill() }).Stop()
+	must.OK(c.t, cmd.Start())
+	defer time.AfterFunc(5*must.Timeout, func() { _ = cmd.Process.Kill() }).Stop()
 	err := cmd.Wait()
 	if cmd.ProcessState.ExitCode() != code {
 		c.t.Fatalf("copy %q ended with %v, want exit status %d; it printed:\n%s%s", args, err, code, &stdout, &stderr)

@@ -16,6 +16,7 @@ import (
 
 	"trestle/client"
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 // interruption is a copy of the table "orders", which is killed while the target holds back one write.
@@ -81,7 +82,7 @@ func (i interruption) checkpointPath() string {
 func (i interruption) checkpoint() []byte {
 	i.t.Helper()
 	text, err := os.ReadFile(i.checkpointPath())
-	check(i.t, err)
+	must.OK(i.t, err)
 	return text
 }
 
@@ -144,7 +145,7 @@ func TestACheckpointIsNoLicenceToOverwrite(t *testing.T) {
 
 func TestAStaleCheckpointSkipsNothing(t *testing.T) {
 	recreate := func(t *testing.T, n node, entities ...client.Entity) {
-		check(t, n.DeleteTable(t.Context(), "orders"))
+		must.OK(t, n.DeleteTable(t.Context(), "orders"))
 		n.put(t, "orders", entities...)
 	}
 	t.Run("an emptied target", func(t *testing.T) {
@@ -167,15 +168,15 @@ func TestAStaleCheckpointSkipsNothing(t *testing.T) {
 	})
 	t.Run("a table that an earlier run finished", func(t *testing.T) {
 		i := interruptMidway(t, "--overwrite")
-		check(t, os.WriteFile(i.checkpointPath(), bytes.Replace(i.checkpoint(), []byte(`"Done":false`), []byte(`"Done":true`), 1), 0o600))
+		must.OK(t, os.WriteFile(i.checkpointPath(), bytes.Replace(i.checkpoint(), []byte(`"Done":false`), []byte(`"Done":true`), 1), 0o600))
 		i.run(0, "--overwrite").says("it is read again", "Copied 1000 entities")
 		i.target.want(t, "orders", i.entities)
 	})
 	t.Run("an old or damaged checkpoint", func(t *testing.T) {
 		i := interruptMidway(t)
-		check(t, os.WriteFile(i.checkpointPath(), bytes.Replace(i.checkpoint(), []byte(`"Saved":"20`), []byte(`"Saved":"19`), 1), 0o600))
+		must.OK(t, os.WriteFile(i.checkpointPath(), bytes.Replace(i.checkpoint(), []byte(`"Saved":"20`), []byte(`"Saved":"19`), 1), 0o600))
 		i.run(1).says("over a week old", "already has entities")
-		check(t, os.WriteFile(i.checkpointPath(), []byte("{"), 0o600))
+		must.OK(t, os.WriteFile(i.checkpointPath(), []byte("{"), 0o600))
 		i.run(1).says("its checkpoint cannot be read")
 		i.run(0, "--restart", "--overwrite").says("Copied 1000 entities")
 		i.target.want(t, "orders", i.entities)

@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 // troubled fails the first try of each request, in one way after another.
@@ -176,7 +177,7 @@ func TestTablesAndTheirBatchesAreWrittenAtOnce(t *testing.T) {
 			}
 			select {
 			case <-all:
-			case <-time.After(harness.Patience):
+			case <-time.After(must.Timeout):
 				t.Errorf("only %d of the 4 batches were under way together", arrived.Load())
 			}
 		}
@@ -208,7 +209,7 @@ func TestAPrivateAuthorityIsTrustedOnlyWhenGiven(t *testing.T) {
 	c.run(1).says("the target cannot be reached", "certificate")
 
 	authority := filepath.Join(t.TempDir(), "ca.pem")
-	check(t, os.WriteFile(authority, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw}), 0o600))
+	must.OK(t, os.WriteFile(authority, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw}), 0o600))
 	c.run(0, "--tls-ca", authority)
 	target.want(t, "orders", entities)
 }

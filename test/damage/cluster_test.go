@@ -8,7 +8,9 @@ import (
 	"strings"
 	"testing"
 
+	"trestle/partition/storetest"
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 func TestADamagedNodeIsRebuilt(t *testing.T) {
@@ -32,7 +34,7 @@ func TestADamagedNodeIsRebuilt(t *testing.T) {
 		}
 	}
 	output, err := command(t, c, "cluster", "status")
-	check(t, err)
+	must.OK(t, err)
 	wantText(t, output, "of damaged files, as damaged-* in its data directory")
 	old := *n
 	old.Dir = aside[0]
@@ -75,7 +77,7 @@ func TestADirectoryThatWasPutBackIsRefused(t *testing.T) {
 	witness, n, absent := c.Nodes[0], c.Nodes[1], c.Nodes[2]
 	n.Kill()
 	snapshot := t.TempDir()
-	check(t, os.CopyFS(snapshot, os.DirFS(n.Dir)))
+	must.OK(t, os.CopyFS(snapshot, os.DirFS(n.Dir)))
 	n.Start()
 	n.WaitReady()
 	absent.Stop()
@@ -98,7 +100,7 @@ func TestAReplicaThatHasLostAnEntityKnowsItself(t *testing.T) {
 	c, want := startFilled(t, harness.Options{ServeFlags: []string{"--scrub-every", "1s"}})
 	n := c.Nodes[2]
 	awaitSums(t, n)
-	n.LoseEntity()
+	storetest.LoseEntity(t, n.Dir)
 	n.Start()
 	wantRebuilt(t, c, n, want, "are not those that were written")
 }
@@ -108,15 +110,15 @@ func TestADifferenceShowsAndTheOddReplicaIsNeverDestroyed(t *testing.T) {
 	t.Parallel()
 	c, want := startFilled(t, harness.Options{ServeFlags: []string{"--scrub-every", "1s", "--raft-log-size", "16KiB"}, InitFlags: []string{"--ranges", "1"}})
 	table := harness.Client(t, c.Nodes[0].Endpoint).Table(tableName)
-	check(t, table.CreateIndex(t.Context(), "Row", nil))
-	check(t, table.WaitForIndex(t.Context(), "Row", nil))
+	must.OK(t, table.CreateIndex(t.Context(), "Row", nil))
+	must.OK(t, table.WaitForIndex(t.Context(), "Row", nil))
 	_, err := command(t, c, "cluster", "verify") // Now every replica has the index.
-	check(t, err)
+	must.OK(t, err)
 	n := c.Nodes[2]
 	n.Stop()
-	n.LoseIndexEntry()
+	storetest.LoseIndexEntry(t, n.Dir)
 	n.Start()
-	harness.Eventually(t, "the difference to show", func() error {
+	must.Eventually(t, "the difference to show", func() error {
 		output, _ := command(t, c, "cluster", "status")
 		for _, part := range []string{"is degraded: 1 range with replicas that differ.", "The replicas of range 1 differ:", "entities: 761", "Empty no directory"} {
 			if !strings.Contains(output, part) {
@@ -125,15 +127,15 @@ func TestADifferenceShowsAndTheOddReplicaIsNeverDestroyed(t *testing.T) {
 		}
 		return nil
 	})
-	harness.Eventually(t, "the metric to show it", func() error { return c.Nodes[0].HasMetric(`trestle_cluster_differing_ranges{.*} 1`) })
+	must.Eventually(t, "the metric to show it", func() error { return c.Nodes[0].HasMetric(`trestle_cluster_differing_ranges{.*} 1`) })
 	if s := awaitStatus(t, c, "degraded"); len(s.DifferingRanges) != 1 {
 		t.Errorf("the status is %+v", s)
 	}
 
 	// The others move on without it, so it comes back to a snapshot.
-	harness.Eventually(t, "the odd one to have been told", func() error {
+	must.Eventually(t, "the odd one to have been told", func() error {
 		n.Stop()
-		if n.Disputed() {
+		if storetest.Disputed(t, n.Dir) {
 			return nil
 		}
 		n.Start()
@@ -161,7 +163,7 @@ func TestADirectoryThatWasPutBackIsRefusedByANodeThatSharesNoRange(t *testing.T)
 	n := c.Nodes[slices.IndexFunc(c.Nodes, func(n *harness.Node) bool { return len(n.Files("catalog-*")) == 0 })]
 	n.Stop()
 	snapshot := t.TempDir()
-	check(t, os.CopyFS(snapshot, os.DirFS(n.Dir)))
+	must.OK(t, os.CopyFS(snapshot, os.DirFS(n.Dir)))
 	n.Start()
 	n.WaitReady()
 	write(t, n, 40, 45)

@@ -7,7 +7,9 @@ import (
 	"strings"
 	"testing"
 
+	"trestle/partition/storetest"
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 var lone = harness.Options{Nodes: 1, InitFlags: []string{"--replicas", "1", "--ranges", "2"}}
@@ -16,7 +18,7 @@ var lone = harness.Options{Nodes: 1, InitFlags: []string{"--replicas", "1", "--r
 func copyOf(t *testing.T, original *harness.Node) *harness.Node {
 	n := harness.NewCluster(t, harness.Options{}).AddNode()
 	n.Key = original.Key
-	check(t, os.CopyFS(n.Dir, os.DirFS(original.Dir)))
+	must.OK(t, os.CopyFS(n.Dir, os.DirFS(original.Dir)))
 	return n
 }
 
@@ -24,7 +26,7 @@ func copyOf(t *testing.T, original *harness.Node) *harness.Node {
 func servesOrStops(t *testing.T, n *harness.Node, want entities) (serves bool) {
 	t.Helper()
 	n.Start()
-	harness.Eventually(t, "the node to serve or to stop", func() error {
+	must.Eventually(t, "the node to serve or to stop", func() error {
 		if n.Exited() {
 			return nil
 		}
@@ -82,7 +84,7 @@ func TestEachFileOfALoneNodeIsDamagedInEachWay(t *testing.T) {
 	original.Kill()
 	for _, file := range original.Files("*") {
 		info, err := os.Stat(filepath.Join(original.Dir, file))
-		check(t, err)
+		must.OK(t, err)
 		for _, damage := range harness.Damages {
 			if info.Size() == 0 && damage.Name != harness.Delete.Name {
 				continue
@@ -188,7 +190,7 @@ func TestADamagedManifestWithoutSeals(t *testing.T) {
 	write(t, c.Nodes[0], 40, 45)
 	want := mustRead(t, c.Nodes[0])
 	c.Nodes[0].Kill()
-	check(t, os.Remove(filepath.Join(c.Nodes[0].Dir, "store", "SEALS")))
+	must.OK(t, os.Remove(filepath.Join(c.Nodes[0].Dir, "store", "SEALS")))
 	for name, damage := range map[string]func(n *harness.Node){
 		"flipped":        func(n *harness.Node) { harness.Flip.To(t, n.Newest("state", "MANIFEST-*"), 0.9) },
 		"cut":            func(n *harness.Node) { harness.Cut.To(t, n.Newest("state", "MANIFEST-*"), 0.9) },
@@ -203,7 +205,7 @@ func TestADamagedManifestWithoutSeals(t *testing.T) {
 		wantOneLine(t, n)
 		wantTablesKept(t, before, hashes(t, n.Dir))
 		_, saved, err := recoverFrom(t, n)
-		check(t, err)
+		must.OK(t, err)
 		want.mustEqual(t, saved)
 	}
 	if !servesOrStops(t, c.Nodes[0], want) {
@@ -216,7 +218,7 @@ func TestNoBackupIsTakenOfARangeThatHasLostAnEntity(t *testing.T) {
 	c, _ := startFilled(t, lone)
 	n := c.Nodes[0]
 	awaitSums(t, n)
-	n.LoseEntity()
+	storetest.LoseEntity(t, n.Dir)
 	n.Start()
 	n.WaitReady()
 	backup := harness.Start(t, "trestle backup", harness.Command(t, append(c.Env(), "TRESTLE_JOIN="+n.Address(0)), "backup", t.TempDir()))
@@ -230,9 +232,9 @@ func TestNoBackupIsTakenOfARangeThatHasLostAnEntity(t *testing.T) {
 // awaitSums leaves a node stopped, once the sum of each of its ranges is known.
 func awaitSums(t *testing.T, n *harness.Node) {
 	t.Helper()
-	harness.Eventually(t, "the sums to be known", func() (err error) {
+	must.Eventually(t, "the sums to be known", func() (err error) {
 		n.Stop()
-		for _, state := range n.RangeStates() {
+		for _, state := range storetest.RangeStates(t, n.Dir) {
 			if state.Sum == nil || state.Sum.UnknownAt != 0 {
 				err = fmt.Errorf("range %d has the sum %v", state.Range.Id, state.Sum)
 			}

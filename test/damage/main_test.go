@@ -15,18 +15,12 @@ import (
 
 	"trestle/client"
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
 const tableName = "things"
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func wantText(t *testing.T, text string, parts ...string) {
 	t.Helper()
@@ -91,10 +85,10 @@ func write(t *testing.T, n *harness.Node, from, to int) {
 			ops = append(ops, client.Insert(client.Entity{PartitionKey: fmt.Sprint(batch), RowKey: fmt.Sprint(row), Properties: properties}))
 		}
 		_, err := table.Batch(t.Context(), ops...)
-		if check(t, err); batch > 0 {
+		if must.OK(t, err); batch > 0 {
 			before := fmt.Sprint(batch - 1)
 			_, err = table.Batch(t.Context(), client.Delete(before, "0", client.AnyETag), client.Replace(client.Entity{PartitionKey: before, RowKey: "1"}, client.AnyETag))
-			check(t, err)
+			must.OK(t, err)
 		}
 	}
 }
@@ -102,7 +96,7 @@ func write(t *testing.T, n *harness.Node, from, to int) {
 // startFilled returns a cluster whose nodes have entities both in table files and in write-ahead logs.
 func startFilled(t *testing.T, o harness.Options) (*harness.Cluster, entities) {
 	c := harness.StartCluster(t, o)
-	check(t, harness.Client(t, c.Nodes[0].Endpoint).CreateTable(t.Context(), tableName))
+	must.OK(t, harness.Client(t, c.Nodes[0].Endpoint).CreateTable(t.Context(), tableName))
 	write(t, c.Nodes[0], 0, 30)
 	for _, n := range c.Nodes {
 		n.Stop()
@@ -111,7 +105,7 @@ func startFilled(t *testing.T, o harness.Options) (*harness.Cluster, entities) {
 		n.Start()
 	}
 	c.WaitReady()
-	check(t, harness.Client(t, c.Nodes[0].Endpoint).CreateTable(t.Context(), "later"))
+	must.OK(t, harness.Client(t, c.Nodes[0].Endpoint).CreateTable(t.Context(), "later"))
 	write(t, c.Nodes[0], 30, 40)
 	return c, mustRead(t, c.Nodes[0])
 }
@@ -132,7 +126,7 @@ type status struct {
 
 func awaitStatus(t *testing.T, c *harness.Cluster, health string) (s status) {
 	t.Helper()
-	harness.Eventually(t, "the cluster to be "+health, func() error {
+	must.Eventually(t, "the cluster to be "+health, func() error {
 		output, err := command(t, c, "cluster", "status", "--json")
 		s = status{}
 		if err != nil || json.Unmarshal([]byte(output), &s) != nil || s.Health != health || len(s.Nodes) != len(c.Nodes) {
@@ -159,7 +153,7 @@ func wantRebuilt(t *testing.T, c *harness.Cluster, n *harness.Node, want entitie
 func hashes(t *testing.T, dir string) map[string][sha256.Size]byte {
 	t.Helper()
 	sums := make(map[string][sha256.Size]byte)
-	check(t, fs.WalkDir(os.DirFS(dir), ".", func(path string, entry fs.DirEntry, err error) error {
+	must.OK(t, fs.WalkDir(os.DirFS(dir), ".", func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() || path == "trestle.lock" {
 			return err
 		}

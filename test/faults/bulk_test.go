@@ -9,7 +9,8 @@ import (
 
 	"trestle/client"
 	"trestle/test/driver"
-	"trestle/test/faults/history"
+	"trestle/test/internal/history"
+	"trestle/test/must"
 )
 
 const (
@@ -32,7 +33,7 @@ func startLargeDeletions(w *workload) {
 	}
 	for number := range bystanders {
 		// Each of these keys sorts just after one that is deleted.
-		must(w.t, errorOf(table.Insert(w.t.Context(), row(fmt.Sprint("c", number+1, " "), 0, 0))))
+		must.OK(w.t, must.ErrorOf(table.Insert(w.t.Context(), row(fmt.Sprint("c", number+1, " "), 0, 0))))
 	}
 	round, partition := 0, 1
 	w.writeEvery(time.Second, func(a *actor) {

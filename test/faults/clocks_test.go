@@ -10,9 +10,10 @@ import (
 	"time"
 
 	"trestle/partition/clock"
-	"trestle/partition/entity"
 	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 // A jump too small to notice leaves ranges' clocks ahead, and nodes that were outvoted off, for up to this long.
@@ -27,7 +28,7 @@ func (l *lab) clockFile(index int) string { return filepath.Join(l.clocks, fmt.S
 func (l *lab) setClocks(nodes []*harness.Node, offset time.Duration) (heal func()) {
 	set := func(offset time.Duration) {
 		for _, node := range nodes {
-			must(l.t, os.WriteFile(l.clockFile(node.Index), []byte(offset.String()), 0o644))
+			must.OK(l.t, os.WriteFile(l.clockFile(node.Index), []byte(offset.String()), 0o644))
 		}
 	}
 	from := time.Since(l.began)
@@ -47,7 +48,7 @@ func (l *lab) clocksWrongBetween(from, to time.Duration) bool {
 func (l *lab) expectNoClockAhead() {
 	for i, node := range l.reporters {
 		resp, err := node.Report(l.t.Context(), &clusterpb.ReportRequest{})
-		must(l.t, err)
+		must.OK(l.t, err)
 		for _, replica := range resp.Report.Replicas {
 			if last := entity.Ticks(replica.State.GetClock()).Time(); time.Until(last) > clock.MaxOffset {
 				l.t.Errorf("node %d has the clock of range %d at %v", i, replica.RangeId, last)

@@ -12,6 +12,7 @@ import (
 
 	"trestle/proto/clusterpb"
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 const rebuilt = "starting as a new node"
@@ -24,7 +25,7 @@ func (n *nemesis) damageFile(nodes []*harness.Node) func() {
 		node.Kill()
 	}
 	// A running node replaces its files.
-	harness.Eventually(n.t, "a file to be damaged", func() error {
+	must.Eventually(n.t, "a file to be damaged", func() error {
 		files := node.Files("*")
 		file := files[which%uint32(len(files))]
 		n.note("%s is %s, with the node running: %v", file, damage.Name, running)
@@ -46,13 +47,13 @@ func (n *nemesis) putBack(nodes []*harness.Node) func() {
 	})]
 	node.Kill()
 	snapshot := n.t.TempDir()
-	must(n.t, os.CopyFS(snapshot, os.DirFS(node.Dir)))
+	must.OK(n.t, os.CopyFS(snapshot, os.DirFS(node.Dir)))
 	n.start(node)
 	node.WaitReady()
 	return func() {
 		node.Kill()
 		n.wipeDisk(node)
-		must(n.t, os.CopyFS(node.Dir, os.DirFS(snapshot)))
+		must.OK(n.t, os.CopyFS(node.Dir, os.DirFS(snapshot)))
 		before := strings.Count(logOf(node), rebuilt)
 		n.start(node)
 		n.awaitMended(node, func() error {
@@ -66,7 +67,7 @@ func (n *nemesis) putBack(nodes []*harness.Node) func() {
 
 // awaitMended starts the node again if it has given up waiting for a busy cluster to show that it can be spared.
 func (n *nemesis) awaitMended(node *harness.Node, mended func() error) {
-	harness.Eventually(n.t, fmt.Sprintf("node %d to be mended", node.Index), func() error {
+	must.Eventually(n.t, fmt.Sprintf("node %d to be mended", node.Index), func() error {
 		if node.Exited() {
 			if n.note("node %d has exited", node.Index); !strings.Contains(node.Log(), " is damaged (") {
 				n.t.Fatalf("node %d exited without naming its damage", node.Index)

@@ -12,7 +12,8 @@ import (
 
 	"trestle/client"
 	"trestle/test/driver"
-	"trestle/test/faults/history"
+	"trestle/test/internal/history"
+	"trestle/test/must"
 )
 
 // expect reports whether the client can go on after what insist returned.
@@ -47,7 +48,7 @@ func spelled(entities ...client.Entity) (texts []string) {
 
 // write is insist for a write, which has to succeed. A try in doubt may still land at any time.
 func (a *actor) write(table string, ops ...driver.Op) (ok, doubted bool) {
-	outcome, doubted := a.insist(func(ctx context.Context, d driver.Driver) error { return errorOf(d.Write(ctx, table, ops...)) })
+	outcome, doubted := a.insist(func(ctx context.Context, d driver.Driver) error { return must.ErrorOf(d.Write(ctx, table, ops...)) })
 	return a.expect("a write to "+table, outcome, history.OK), doubted
 }
 

@@ -9,7 +9,8 @@ import (
 
 	"trestle/client"
 	"trestle/test/driver"
-	"trestle/test/faults/history"
+	"trestle/test/internal/history"
+	"trestle/test/must"
 )
 
 const expiringTable = "expiring"
@@ -31,7 +32,7 @@ func (p *expiringPartition) row(rowKey string, until time.Time) client.Entity {
 // startExpiry adds partitions, and goes back to earlier ones, which the sweep may be deleting from at that moment.
 func startExpiry(w *workload) {
 	table := w.createTable(expiringTable, client.TableOptions{}, "Until")
-	must(w.t, table.SetExpiry(w.t.Context(), client.Expiry{Property: "Until"}))
+	must.OK(w.t, table.SetExpiry(w.t.Context(), client.Expiry{Property: "Until"}))
 	var partitions []*expiringPartition
 	w.writeEvery(300*time.Millisecond, func(a *actor) {
 		p := &expiringPartition{key: fmt.Sprintf("e%04d", len(partitions))}
@@ -55,7 +56,7 @@ func startExpiry(w *workload) {
 // swap's insert succeeds only if the expired row is gone for conditions too.
 func (p *expiringPartition) swap(a *actor) bool {
 	outcome, doubted := a.insist(func(ctx context.Context, d driver.Driver) error {
-		return errorOf(d.Write(ctx, expiringTable,
+		return must.ErrorOf(d.Write(ctx, expiringTable,
 			driver.Op{Kind: driver.Insert, Entity: p.row("rises", farOff)},
 			driver.Op{Kind: driver.Merge, Entity: p.row("falls", longPast), IfMatch: client.AnyETag}))
 	})
@@ -101,7 +102,7 @@ func (p *expiringPartition) lookForSweep(a *actor) {
 	a.counts.add("expired rows hidden", stats.RowsRead)
 	a.counts.add("expired rows swept", 1-stats.RowsRead)
 	outcome, _ = a.insist(func(ctx context.Context, d driver.Driver) error {
-		return errorOf(d.Get(ctx, expiringTable, p.key, "dead"))
+		return must.ErrorOf(d.Get(ctx, expiringTable, p.key, "dead"))
 	})
 	a.expect("a read of the expired row of "+p.key, outcome, history.Missing)
 }

@@ -12,9 +12,10 @@ import (
 
 	"trestle/proto/clusterpb"
 	"trestle/test/driver"
-	"trestle/test/faults/history"
 	"trestle/test/harness"
-	"trestle/test/ledger"
+	"trestle/test/internal/history"
+	"trestle/test/internal/ledger"
+	"trestle/test/must"
 )
 
 const (
@@ -96,7 +97,7 @@ func runSeed(t *testing.T, seed uint64, allFaults, allWork *tally) {
 	awaitFollowerPages(w)
 	for i, p := range c.partitions {
 		drivers := w.drivers[i%len(w.drivers)]
-		harness.Eventually(t, "a last read of "+p.key, func() error { return c.read(p, laneWriters, drivers[i%len(drivers)], wholePage) })
+		must.Eventually(t, "a last read of "+p.key, func() error { return c.read(p, laneWriters, drivers[i%len(drivers)], wholePage) })
 	}
 	growth.Verify(driver.GRPC(t, l.Nodes[0].Endpoint))
 	l.verify()

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"trestle/client"
-	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 // No answer says which replica gave its rows. But a node that returns a page larger than all that it was sent
@@ -33,7 +33,7 @@ var bulkyValue = sync.OnceValue(func() []byte {
 func startFollowerPages(w *workload) {
 	e := client.Entity{PartitionKey: "p", RowKey: "r"}
 	e.Set("Value", bulkyValue())
-	must(w.t, errorOf(w.createTable(bulkyTable, client.TableOptions{}).Insert(w.t.Context(), e)))
+	must.OK(w.t, must.ErrorOf(w.createTable(bulkyTable, client.TableOptions{}).Insert(w.t.Context(), e)))
 	w.every(300*time.Millisecond, func(*actor) {
 		if w.lullLeft() > 0 {
 			w.counts.add(followerPages, readEverywhere(w))
@@ -43,7 +43,7 @@ func startFollowerPages(w *workload) {
 
 // awaitFollowerPages is for when the writers have stopped, as faults may have filled every lull.
 func awaitFollowerPages(w *workload) {
-	harness.Eventually(w.t, followerPages, func() error {
+	must.Eventually(w.t, followerPages, func() error {
 		if w.counts.all()[followerPages] > 0 {
 			return nil
 		}

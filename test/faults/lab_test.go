@@ -17,9 +17,9 @@ import (
 
 	"trestle/proto/clusterpb"
 	"trestle/server"
-	"trestle/server/peers"
 	"trestle/server/secret"
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 const (
@@ -60,7 +60,7 @@ func startLab(t *testing.T, disks diskKind, o harness.Options) *lab {
 	l := &lab{t: t, began: time.Now(), clocks: t.TempDir()}
 	t.Cleanup(l.keepLogs)
 	nsenter, err := exec.LookPath("nsenter")
-	must(t, err)
+	must.OK(t, err)
 	o.ServeFlags = append(o.ServeFlags, "--allow-plaintext")
 	o.Machine = func(index int) harness.Machine {
 		namespace, host := l.connect()
@@ -84,9 +84,9 @@ func startLab(t *testing.T, disks diskKind, o harness.Options) *lab {
 
 func (l *lab) dial(n *harness.Node) {
 	ring, err := secret.Parse(l.Secret)
-	must(l.t, err)
-	conn, err := peers.Dial(ring, n.Address(server.ClusterPortOffset))
-	must(l.t, err)
+	must.OK(l.t, err)
+	conn, err := server.Dial(ring, n.Address(0))
+	must.OK(l.t, err)
 	l.t.Cleanup(func() { _ = conn.Close() })
 	l.admins, l.reporters = append(l.admins, clusterpb.NewAdminServiceClient(conn)), append(l.reporters, clusterpb.NewNodeServiceClient(conn))
 }
@@ -139,7 +139,7 @@ func (l *lab) nodeOf(status *clusterpb.StatusResponse, id string) *harness.Node 
 // await returns the first status that passes a check.
 func (l *lab) await(what string, check func(*clusterpb.StatusResponse) error) (status *clusterpb.StatusResponse) {
 	l.t.Helper()
-	harness.Eventually(l.t, what, func() (err error) {
+	must.Eventually(l.t, what, func() (err error) {
 		if status, err = l.status(l.t.Context(), 0); err == nil {
 			err = check(status)
 		}
@@ -187,9 +187,9 @@ func (l *lab) note(format string, args ...any) {
 // evidencePath names a file that will outlast the test.
 func (l *lab) evidencePath(name string) string {
 	if l.evidence == "" {
-		must(l.t, os.MkdirAll(*keepIn, 0o755))
+		must.OK(l.t, os.MkdirAll(*keepIn, 0o755))
 		dir, err := os.MkdirTemp(*keepIn, "trestle-"+filepath.Base(l.t.Name())+"-")
-		must(l.t, err)
+		must.OK(l.t, err)
 		l.evidence = dir
 	}
 	return filepath.Join(l.evidence, name)
@@ -199,9 +199,9 @@ func (l *lab) keepLogs() {
 	if !l.t.Failed() || l.Cluster == nil {
 		return
 	}
-	must(l.t, os.WriteFile(l.evidencePath("timeline.txt"), []byte(strings.Join(l.timeline, "")), 0o644))
+	must.OK(l.t, os.WriteFile(l.evidencePath("timeline.txt"), []byte(strings.Join(l.timeline, "")), 0o644))
 	for _, n := range l.Nodes {
-		must(l.t, os.WriteFile(l.evidencePath(fmt.Sprintf("node-%d.log", n.Index)), []byte(logOf(n)), 0o644))
+		must.OK(l.t, os.WriteFile(l.evidencePath(fmt.Sprintf("node-%d.log", n.Index)), []byte(logOf(n)), 0o644))
 	}
 	l.t.Logf("the timeline, the nodes' logs and any history are in %s", l.evidence)
 }

@@ -11,7 +11,8 @@ import (
 
 	"trestle/client"
 	"trestle/test/driver"
-	"trestle/test/faults/history"
+	"trestle/test/internal/history"
+	"trestle/test/must"
 )
 
 const (
@@ -49,7 +50,7 @@ func startLeases(w *workload) (check func()) {
 		if l.ttl {
 			rule = client.Expiry{TimeToLive: l.length}
 		}
-		must(w.t, w.createTable(l.table, client.TableOptions{}, "Write").SetExpiry(w.t.Context(), rule))
+		must.OK(w.t, w.createTable(l.table, client.TableOptions{}, "Write").SetExpiry(w.t.Context(), rule))
 		w.writeEvery(100*time.Millisecond, l.race)
 	}
 	return func() {

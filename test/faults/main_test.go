@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"trestle/test/harness"
-	"trestle/test/sandbox"
+	"trestle/test/internal/sandbox"
 )
 
 var (
@@ -32,11 +32,4 @@ func TestMain(m *testing.M) {
 		os.Exit(1)
 	}
 	harness.Main(m)
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

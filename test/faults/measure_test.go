@@ -14,6 +14,7 @@ import (
 
 	"trestle/proto/clusterpb"
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 // These print figures, which depend on the machine. They fail only if a client gets an error or loses a write.
@@ -99,10 +100,10 @@ func TestMeasureIdleCPU(t *testing.T) {
 func cpuTime(t *testing.T, n *harness.Node) (total time.Duration) {
 	const tick = 10 * time.Millisecond
 	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", n.Pid()))
-	must(t, err)
+	must.OK(t, err)
 	for _, field := range strings.Fields(string(stat))[13:15] {
 		ticks, err := strconv.Atoi(field)
-		must(t, err)
+		must.OK(t, err)
 		total += time.Duration(ticks) * tick
 	}
 	return total

@@ -12,6 +12,7 @@ import (
 
 	"trestle/server"
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 // fault is one way to break a cluster.
@@ -211,7 +212,7 @@ func (n *nemesis) fill(nodes []*harness.Node) func() {
 	return func() {
 		makeRoom()
 		// A node that has met the error may be yet to exit.
-		harness.Eventually(n.t, fmt.Sprintf("node %d to be ready once its disk has room", node.Index), func() error {
+		must.Eventually(n.t, fmt.Sprintf("node %d to be ready once its disk has room", node.Index), func() error {
 			err := node.Ready()
 			if node.Exited() {
 				if n.note("node %d has exited", node.Index); !strings.Contains(node.Log(), syscall.ENOSPC.Error()) {

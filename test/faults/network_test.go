@@ -13,7 +13,8 @@ import (
 
 	"trestle/server"
 	"trestle/test/harness"
-	"trestle/test/sandbox"
+	"trestle/test/internal/sandbox"
+	"trestle/test/must"
 )
 
 // Each node has a network namespace, with one link to the tests' own. That one routes between the nodes and
@@ -24,8 +25,8 @@ var ruleTables atomic.Int32
 // connect makes a namespace, and returns its path and its address.
 func (l *lab) connect() (namespace, host string) {
 	h, err := sandbox.NewHost()
-	must(l.t, err)
-	l.t.Cleanup(func() { must(l.t, h.Remove()) })
+	must.OK(l.t, err)
+	l.t.Cleanup(func() { must.OK(l.t, h.Remove()) })
 	l.links = append(l.links, filepath.Base(h.Namespace))
 	return h.Namespace, h.Address
 }
@@ -53,9 +54,9 @@ const (
 // filter puts nftables rules in force, all at one instant, until heal is called.
 func (l *lab) filter(where hook, rules ...string) (heal func()) {
 	table := fmt.Sprint("fault", ruleTables.Add(1))
-	must(l.t, sandbox.Run(fmt.Sprintf("table ip %s {\nchain rules {\ntype filter hook %s priority 0\n%s\n}\n}\n",
+	must.OK(l.t, sandbox.Run(fmt.Sprintf("table ip %s {\nchain rules {\ntype filter hook %s priority 0\n%s\n}\n}\n",
 		table, where, strings.Join(rules, "\n")), "nft", "-f", "-"))
-	return func() { must(l.t, sandbox.Run("", "nft", "delete", "table", "ip", table)) }
+	return func() { must.OK(l.t, sandbox.Run("", "nft", "delete", "table", "ip", table)) }
 }
 
 func hosts(nodes []*harness.Node) string {

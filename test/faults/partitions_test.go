@@ -14,9 +14,10 @@ import (
 	"time"
 
 	"trestle/client"
-	"trestle/partition/entity"
+	"trestle/proto/entity"
 	"trestle/test/driver"
-	"trestle/test/faults/history"
+	"trestle/test/internal/history"
+	"trestle/test/must"
 )
 
 // The checker's work can double with each operation that overlaps others, and one in doubt overlaps all that follow.
@@ -280,7 +281,7 @@ func (c *contest) check() {
 		if err := history.Check(p.ops, checkTimeout); err != nil {
 			picture := c.evidencePath(p.key + ".html")
 			c.t.Errorf("partition %s: %v; see %s", p.key, err, picture)
-			must(c.t, history.Visualize(p.ops, checkTimeout, picture))
+			must.OK(c.t, history.Visualize(p.ops, checkTimeout, picture))
 		}
 	}
 }
@@ -294,9 +295,9 @@ func (c *contest) keep() {
 		var lines []byte
 		for _, op := range slices.SortedFunc(slices.Values(p.ops), func(a, b history.Op) int { return int(a.Call - b.Call) }) {
 			line, err := json.Marshal(op)
-			must(c.t, err)
+			must.OK(c.t, err)
 			lines = append(append(lines, line...), '\n')
 		}
-		must(c.t, os.WriteFile(c.evidencePath(p.key+".jsonl"), lines, 0o644))
+		must.OK(c.t, os.WriteFile(c.evidencePath(p.key+".jsonl"), lines, 0o644))
 	}
 }

@@ -10,10 +10,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"trestle/partition/rounds"
+	"trestle/proto/wait"
 	"trestle/test/driver"
 	"trestle/test/harness"
-	"trestle/test/ledger"
+	"trestle/test/internal/ledger"
+	"trestle/test/must"
 )
 
 const probePause = 10 * time.Millisecond
@@ -43,10 +44,10 @@ func (l *lab) startProbes(tables []*ledger.Ledger, drivers []driver.Driver) *pro
 			p.longest[i] = max(p.longest[i], time.Since(began))
 		}
 		p.running.Go(func() {
-			for rounds.Pause(ctx, probePause) && !l.t.Failed() {
-				timed(func(ctx context.Context) error { return errorOf(tables[i].Write(ctx, d)) })
+			for wait.Pause(ctx, probePause) && !l.t.Failed() {
+				timed(func(ctx context.Context) error { return must.ErrorOf(tables[i].Write(ctx, d)) })
 				timed(func(ctx context.Context) error {
-					err := errorOf(d.Get(ctx, probeTable(i), fmt.Sprint(p.writes[i].Load()), "absent"))
+					err := must.ErrorOf(d.Get(ctx, probeTable(i), fmt.Sprint(p.writes[i].Load()), "absent"))
 					if driver.Code(err) == "ResourceNotFound" {
 						return nil
 					}
@@ -58,8 +59,6 @@ func (l *lab) startProbes(tables []*ledger.Ledger, drivers []driver.Driver) *pro
 	}
 	return p
 }
-
-func errorOf[T any](_ T, err error) error { return err }
 
 func probeTable(index int) string { return fmt.Sprint("probe", index) }
 
@@ -85,7 +84,7 @@ func (p *probes) awaitRound() {
 	for i := range goals {
 		goals[i] = p.writes[i].Load() + ledger.Partitions + 1
 	}
-	harness.Eventually(p.t, "a round of requests", func() error {
+	must.Eventually(p.t, "a round of requests", func() error {
 		if p.t.Failed() {
 			p.t.FailNow()
 		}

@@ -9,6 +9,7 @@ import (
 
 	"trestle/proto/clusterpb"
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 func TestGrowingToFiveNodesAndDrainingBackFailsNoRequest(t *testing.T) {
@@ -33,7 +34,7 @@ func TestGrowingToFiveNodesAndDrainingBackFailsNoRequest(t *testing.T) {
 	leaving := []*harness.Node{l.Nodes[2], added[0]}
 	for _, n := range status.Nodes {
 		if slices.Contains(leaving, l.nodeOf(status, n.Node.Id)) {
-			must(t, l.drain(t.Context(), 0, &clusterpb.DrainRequest{Node: n.Node.Id}))
+			must.OK(t, l.drain(t.Context(), 0, &clusterpb.DrainRequest{Node: n.Node.Id}))
 		}
 	}
 	l.awaitEach("the nodes to be drained", leaving, func(n *clusterpb.NodeStatus, _ int) bool { return n.Replicas == 0 })

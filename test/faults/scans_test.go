@@ -13,7 +13,8 @@ import (
 
 	"trestle/client"
 	"trestle/test/driver"
-	"trestle/test/faults/history"
+	"trestle/test/internal/history"
+	"trestle/test/must"
 )
 
 const (
@@ -48,7 +49,7 @@ func startScans(w *workload) {
 			e := scannedRow(w.random, partition, row)
 			ops, stable = append(ops, client.Insert(e)), append(stable, e)
 		}
-		must(w.t, errorOf(table.Batch(w.t.Context(), ops...)))
+		must.OK(w.t, must.ErrorOf(table.Batch(w.t.Context(), ops...)))
 	}
 	w.writeEvery(200*time.Millisecond, churn)
 	w.writeEvery(500*time.Millisecond, makeAndDropIndex)

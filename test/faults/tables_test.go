@@ -9,7 +9,7 @@ import (
 
 	"trestle/client"
 	"trestle/test/driver"
-	"trestle/test/faults/history"
+	"trestle/test/internal/history"
 )
 
 const (

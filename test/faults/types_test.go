@@ -10,7 +10,8 @@ import (
 
 	"trestle/client"
 	"trestle/test/driver"
-	"trestle/test/faults/history"
+	"trestle/test/internal/history"
+	"trestle/test/must"
 )
 
 const richTable = "rich"
@@ -32,7 +33,7 @@ func startRichTypes(w *workload) {
 
 		// A late try of either write changes nothing.
 		outcome, doubted := a.insist(func(ctx context.Context, d driver.Driver) error {
-			return errorOf(d.Write(ctx, richTable, driver.Op{Kind: driver.Insert, Entity: e}))
+			return must.ErrorOf(d.Write(ctx, richTable, driver.Op{Kind: driver.Insert, Entity: e}))
 		})
 		if (!doubted || outcome != history.Exists) && !a.expect("an insert of extended types", outcome, history.OK) {
 			return

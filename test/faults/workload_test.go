@@ -17,10 +17,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"trestle/client"
-	"trestle/partition/rounds"
+	"trestle/proto/wait"
 	"trestle/test/driver"
-	"trestle/test/faults/history"
 	"trestle/test/harness"
+	"trestle/test/internal/history"
+	"trestle/test/must"
 )
 
 const (
@@ -61,13 +62,13 @@ func newWorkload(l *lab, random *rand.Rand) *workload {
 
 // createTable is for the start of a run, before any fault.
 func (w *workload) createTable(name string, options client.TableOptions, indexes ...string) *client.Table {
-	must(w.t, w.clients[0].CreateTableWith(w.t.Context(), name, options))
+	must.OK(w.t, w.clients[0].CreateTableWith(w.t.Context(), name, options))
 	table := w.clients[0].Table(name)
 	var creating errgroup.Group
 	for _, property := range indexes {
 		creating.Go(func() error { return table.CreateIndex(w.t.Context(), property, nil) })
 	}
-	must(w.t, creating.Wait())
+	must.OK(w.t, creating.Wait())
 	return table
 }
 
@@ -105,7 +106,7 @@ func (w *workload) request() (context.Context, context.CancelFunc) {
 }
 
 func (a *actor) pause(mean time.Duration) bool {
-	return rounds.Pause(a.stopping, around(a.random, mean)) && (!a.writes || rounds.Pause(a.stopping, a.lullLeft()))
+	return wait.Pause(a.stopping, around(a.random, mean)) && (!a.writes || wait.Pause(a.stopping, a.lullLeft()))
 }
 
 // lullLeft returns 0 outside a lull.

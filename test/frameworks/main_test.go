@@ -8,6 +8,7 @@ import (
 	"trestle/client"
 	"trestle/test/driver"
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }
@@ -25,7 +26,7 @@ func TestFrameworks(t *testing.T) {
 		"OrleansReminders": orleansReminders, "Streamstone": streamstone,
 	} {
 		t.Run(name, func(t *testing.T) {
-			must(t, nodes[0].CreateTable(t.Context(), name))
+			must.OK(t, nodes[0].CreateTable(t.Context(), name))
 			test(t, table{t, name, nodes})
 		})
 	}
@@ -41,14 +42,14 @@ type table struct {
 func (tb table) write(ops ...driver.Op) client.ETag {
 	tb.t.Helper()
 	etag, err := tb.nodes[0].Write(tb.t.Context(), tb.name, ops...)
-	must(tb.t, err)
+	must.OK(tb.t, err)
 	return etag
 }
 
 func (tb table) page(q client.Query) client.Page {
 	tb.t.Helper()
 	page, err := tb.nodes[1].Query(tb.t.Context(), tb.name, q)
-	must(tb.t, err)
+	must.OK(tb.t, err)
 	return page
 }
 
@@ -63,13 +64,6 @@ func (tb table) expectPage(q client.Query, want ...client.Entity) {
 	tb.t.Helper()
 	if page := tb.page(q); driver.Diff(want, page.Entities) != "" || page.Next != "" {
 		tb.t.Errorf("%q gave the token %q, and (-want +got):\n%.4000s", q.Filter, page.Next, driver.Diff(want, page.Entities))
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 
 	"trestle/client"
 	"trestle/test/driver"
-	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 const (
@@ -42,9 +42,9 @@ func orleansMembership(t *testing.T, tb table) {
 		tb.write(batch...)
 	}
 	before, err := readMembership(t.Context(), tb.nodes[0], tb.name)
-	must(t, err)
+	must.OK(t, err)
 
-	ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), must.Timeout)
 	defer cancel()
 	group, ctx := errgroup.WithContext(ctx)
 	var accepted atomic.Int32
@@ -80,12 +80,12 @@ func orleansMembership(t *testing.T, tb table) {
 			return nil
 		})
 	}
-	must(t, group.Wait())
+	must.OK(t, group.Wait())
 
 	// The last silo's own row is as it was, but its view of the version is old.
 	tb.expectRefusal("UpdateConditionNotSatisfied", 1, changed(before[silos-1]), changed(before[silos]))
 	after, err := readMembership(t.Context(), tb.nodes[0], tb.name)
-	must(t, err)
+	must.OK(t, err)
 	if version := changesOf(after[silos]); version != total {
 		t.Errorf("the version is %d after %d changes", version, total)
 	}

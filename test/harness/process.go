@@ -10,27 +10,11 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"trestle/test/must"
 )
 
-const (
-	// Patience is how long any wait lasts before it fails the test. It allows for a very busy machine.
-	Patience = time.Minute
-
-	pollInterval  = 10 * time.Millisecond
-	shownLogLines = 100
-)
-
-// Eventually waits until check returns nil, and fails the test with its last error if it never does.
-func Eventually(t testing.TB, what string, check func() error) {
-	t.Helper()
-	deadline := time.Now().Add(Patience)
-	for err := check(); err != nil; err = check() {
-		if time.Now().After(deadline) {
-			t.Fatalf("waited %v for %s: %v", Patience, what, err)
-		}
-		time.Sleep(pollInterval)
-	}
-}
+const shownLogLines = 100
 
 // Process is one run of a command. Its methods belong on the test's own goroutine.
 type Process struct {
@@ -108,8 +92,8 @@ func (p *Process) Wait() int {
 	p.t.Helper()
 	select {
 	case <-p.exited:
-	case <-time.After(Patience):
-		p.t.Fatalf("waited %v for %s to exit", Patience, p.name)
+	case <-time.After(must.Timeout):
+		p.t.Fatalf("waited %v for %s to exit", must.Timeout, p.name)
 	}
 	return p.cmd.ProcessState.ExitCode()
 }
@@ -137,10 +121,10 @@ func (p *Process) Stop() int {
 	return p.Wait()
 }
 
-// Eventually is the package's Eventually, except that it fails at once if the process ends.
+// Eventually is must.Eventually, except that it fails at once if the process ends.
 func (p *Process) Eventually(what string, check func() error) {
 	p.t.Helper()
-	Eventually(p.t, what, func() error {
+	must.Eventually(p.t, what, func() error {
 		exited, err := p.Exited(), check()
 		if exited && err != nil {
 			p.t.Fatalf("%s ended (%v) during the wait for %s", p.name, p.cmd.ProcessState, what)

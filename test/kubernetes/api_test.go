@@ -13,7 +13,7 @@ import (
 	"net/http"
 	"os"
 
-	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 // errGone means that an object doesn't exist, or that another has taken its name.
@@ -28,7 +28,7 @@ type api struct {
 func newAPI(certificateFile, token string) (*api, error) {
 	config, err := trusting(certificateFile)
 	transport := &http.Transport{TLSClientConfig: config, ForceAttemptHTTP2: true}
-	return &api{client: &http.Client{Transport: transport, Timeout: harness.Patience}, token: token}, err
+	return &api{client: &http.Client{Transport: transport, Timeout: must.Timeout}, token: token}, err
 }
 
 // trusting returns a configuration that accepts only the authorities in a file.

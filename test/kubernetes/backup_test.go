@@ -7,7 +7,8 @@ import (
 	"strings"
 
 	"trestle/test/driver"
-	"trestle/test/ledger"
+	"trestle/test/internal/ledger"
+	"trestle/test/must"
 )
 
 const backupClaim = `
@@ -32,7 +33,7 @@ func testScheduledBackups(c *cluster) {
 	}
 	volume := strings.TrimSpace(r.run("kubectl", "get", "pvc", "backups", "--output=jsonpath={.spec.volumeName}"))
 	manifests, err := filepath.Glob(filepath.Join(r.kubelet.dir, "volumes", volume, "*", "manifest.json"))
-	if must(t, err); len(manifests) != 2 {
+	if must.OK(t, err); len(manifests) != 2 {
 		t.Fatalf("two runs have left %q", manifests)
 	}
 	for _, manifest := range manifests {

@@ -17,7 +17,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"trestle/test/sandbox"
+	"trestle/test/internal/sandbox"
 )
 
 const secretRefresh = time.Second

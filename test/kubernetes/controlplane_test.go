@@ -11,7 +11,8 @@ import (
 	"testing"
 
 	"trestle/test/harness"
-	"trestle/test/sandbox"
+	"trestle/test/internal/sandbox"
+	"trestle/test/must"
 )
 
 const (
@@ -36,7 +37,7 @@ func startCluster(t *testing.T) *cluster {
 	c := &cluster{terminal: newTerminal(t)}
 	binary := harness.Binary(t)
 	// What a pod sends to one that has gone gets no answer, as on most real networks.
-	must(t, sandbox.Run(fmt.Sprintf("address add %[1]s dev lo\nroute add %[2]s dev lo src %[1]s\nroute add blackhole %[3]s\n",
+	must.OK(t, sandbox.Run(fmt.Sprintf("address add %[1]s dev lo\nroute add %[2]s dev lo src %[1]s\nroute add blackhole %[3]s\n",
 		sandboxAddress, serviceNetwork, sandbox.HostNetwork), "ip", "-batch", "-"))
 	c.startAPIServer()
 	c.apply(machinesAndVolumes())
@@ -72,7 +73,7 @@ func (c *cluster) start(name string, args ...string) *harness.Process {
 
 func (c *cluster) startAPIServer() {
 	token := rand.Text()
-	must(c.t, os.WriteFile(filepath.Join(c.home, "tokens.csv"), []byte(token+",admin,admin,system:masters\n"), 0o600))
+	must.OK(c.t, os.WriteFile(filepath.Join(c.home, "tokens.csv"), []byte(token+",admin,admin,system:masters\n"), 0o600))
 	c.run("openssl", "ecparam", "-genkey", "-name", "prime256v1", "-noout", "-out", "accounts.key")
 	c.start("etcd", "--data-dir=etcd", "--unsafe-no-fsync")
 	server := c.start("kube-apiserver", "--etcd-servers=http://127.0.0.1:2379", "--cert-dir=certificates",

@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/miekg/dns"
+
+	"trestle/test/must"
 )
 
 const clusterDomain = "cluster.local"
@@ -18,7 +20,7 @@ const clusterDomain = "cluster.local"
 func serveDNS(t *testing.T, a *api) {
 	address := net.JoinHostPort(sandboxAddress, "53")
 	conn, err := net.ListenPacket("udp", address)
-	must(t, err)
+	must.OK(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
 	go func() {
 		_ = dns.ActivateAndServe(nil, conn, dns.HandlerFunc(func(w dns.ResponseWriter, query *dns.Msg) { // It ends with conn.

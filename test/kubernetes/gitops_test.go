@@ -9,7 +9,8 @@ import (
 	"strings"
 
 	"trestle/test/driver"
-	"trestle/test/ledger"
+	"trestle/test/internal/ledger"
+	"trestle/test/must"
 )
 
 func testGitOps(c *cluster) {
@@ -26,7 +27,7 @@ func testGitOps(c *cluster) {
 		t.Errorf("there are %d Secrets, but the user made 3", len(secrets))
 	}
 	config, err := trusting(filepath.Join(r.home, "tls.crt"))
-	must(t, err)
+	must.OK(t, err)
 	rest, grpc := driver.OverTLS(t, "the Service", fmt.Sprintf("AccountName=trestle;AccountKey=%s;TableEndpoint=https://trestle.tables.svc.%s:10002/trestle",
 		strings.TrimSpace(string(secrets["my-account"].Data["account-key"])), clusterDomain), config)
 	written := ledger.New(t, rest, "GitOps")

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"trestle/partition/rounds"
-	"trestle/test/sandbox"
+	"trestle/proto/wait"
+	"trestle/test/internal/sandbox"
 )
 
 const (
@@ -39,7 +39,7 @@ type kubelet struct {
 func startKubelet(t *testing.T, a *api, binary string) *kubelet {
 	k := &kubelet{t: t, api: a, binary: binary, dir: t.TempDir()}
 	k.running.Go(func() {
-		for rounds.Pause(t.Context(), syncInterval) {
+		for wait.Pause(t.Context(), syncInterval) {
 			if err := k.sync(t.Context()); err != nil {
 				t.Errorf("the kubelet has stopped: %v", err)
 				return

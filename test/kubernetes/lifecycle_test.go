@@ -17,7 +17,8 @@ import (
 	"testing"
 
 	"trestle/test/driver"
-	"trestle/test/ledger"
+	"trestle/test/internal/ledger"
+	"trestle/test/must"
 )
 
 func TestInKubernetes(t *testing.T) {
@@ -140,7 +141,7 @@ func (l *life) rollOut() {
 	before := l.pods("storage")
 	l.load.unnoticed(l.t, 3, func() {
 		// The shorter delay speeds up the steps that follow. It must still outlast kube-proxy's lag.
-		must(l.t, l.tryUpgrade("--set=image.tag=next,shutdownDelaySeconds=2"))
+		must.OK(l.t, l.tryUpgrade("--set=image.tag=next,shutdownDelaySeconds=2"))
 		eventually(l.t, "every pod to be replaced", func() error {
 			var unready, old int
 			pods := l.pods("storage")
@@ -171,7 +172,7 @@ func (l *life) rollOut() {
 func (l *life) failToRollOut() {
 	before := l.pods("storage")
 	l.load.unnoticed(l.t, 1, func() {
-		must(l.t, l.tryUpgrade("--set=image.tag=missing"))
+		must.OK(l.t, l.tryUpgrade("--set=image.tag=missing"))
 		eventually(l.t, "the last pod to be replaced", func() error {
 			if l.latest("trestle-2").container().Image == nextImage {
 				return errors.New("it has not been")
@@ -240,7 +241,7 @@ func (l *life) loseVolumes() {
 				}
 				return nil
 			})
-			must(l.t, os.RemoveAll(run.box.Load().dataDir))
+			must.OK(l.t, os.RemoveAll(run.box.Load().dataDir))
 			l.script(strings.ReplaceAll(manual(l.t, "A lost volume"), "trestle-1", name))
 			l.awaitPods("storage", 3)
 			if status := l.status(); status.node(name).Replicas != status.Ranges+1 {

@@ -11,9 +11,10 @@ import (
 	"time"
 
 	"trestle/client"
-	"trestle/partition/rounds"
+	"trestle/proto/wait"
 	"trestle/test/driver"
-	"trestle/test/ledger"
+	"trestle/test/internal/ledger"
+	"trestle/test/must"
 )
 
 const (
@@ -56,9 +57,9 @@ func (w workload) during(t *testing.T, change func()) (failed failures) {
 		drivers = append(drivers, w.drivers(t)...)
 	}
 	for _, d := range drivers {
-		must(t, w.write(d))
+		must.OK(t, w.write(d))
 		writers.Go(func() {
-			for i := 0; i < maxWrites && rounds.Pause(writing, writePause); i++ {
+			for i := 0; i < maxWrites && wait.Pause(writing, writePause); i++ {
 				err := w.write(d)
 				mu.Lock()
 				if _, answered := errors.AsType[*client.Error](err); answered {
@@ -80,7 +81,7 @@ func (w workload) during(t *testing.T, change func()) (failed failures) {
 		t.Fatal("the change was not made under load")
 	}
 	for _, d := range drivers {
-		must(t, w.write(d))
+		must.OK(t, w.write(d))
 	}
 	w.Verify(drivers[1])
 	return failed

@@ -17,7 +17,8 @@ import (
 	"time"
 
 	"trestle/test/harness"
-	"trestle/test/sandbox"
+	"trestle/test/internal/sandbox"
+	"trestle/test/must"
 )
 
 const needs = `The Kubernetes tests need Linux with user namespaces, util-linux, iproute2, nftables and openssl,
@@ -45,17 +46,10 @@ func prepare() (err error) {
 	return errors.Join(sandbox.Enter(), os.Setenv("CGO_ENABLED", "0"), os.Setenv("GOFLAGS", "-trimpath"))
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // eventually is the harness's, with a longer pause: each check costs the API server or a node far more than it does us.
 func eventually(t *testing.T, what string, check func() error) {
 	t.Helper()
-	harness.Eventually(t, what, func() error {
+	must.Eventually(t, what, func() error {
 		err := check()
 		if err != nil {
 			time.Sleep(syncInterval)
@@ -87,7 +81,7 @@ func (u terminal) try(input, name string, args ...string) (string, error) {
 func (u terminal) run(name string, args ...string) string {
 	u.t.Helper()
 	printed, err := u.try("", name, args...)
-	must(u.t, err)
+	must.OK(u.t, err)
 	return printed
 }
 
@@ -100,7 +94,7 @@ func (u terminal) script(lines string) string {
 func (u terminal) apply(manifest string, flags ...string) string {
 	u.t.Helper()
 	printed, err := u.try(manifest, "kubectl", append([]string{"apply", "--filename=-"}, flags...)...)
-	must(u.t, err)
+	must.OK(u.t, err)
 	return printed
 }
 

@@ -14,8 +14,8 @@ import (
 	"syscall"
 	"time"
 
-	"trestle/partition/rounds"
-	"trestle/test/sandbox"
+	"trestle/proto/wait"
+	"trestle/test/internal/sandbox"
 )
 
 // podRun is the life of one pod, which has one container. That is never started twice.
@@ -47,7 +47,7 @@ func (r *podRun) run(ctx context.Context) error {
 		return err
 	}
 	for r.gracePeriod.Load() == nil && ctx.Err() == nil {
-		rounds.Pause(ctx, syncInterval)
+		wait.Pause(ctx, syncInterval)
 	}
 	return errors.Join(host.Remove(), ignoreGone(r.kubelet.api.call(http.MethodDelete, r.pod.path(),
 		object{"gracePeriodSeconds": 0, "preconditions": object{"uid": r.Metadata.UID}}, nil)))
@@ -122,11 +122,11 @@ func (r *podRun) supervise(alive context.Context, b *box, cmd *exec.Cmd) error {
 	c := r.container()
 	startup, liveness, readiness := b.prober(c.StartupProbe), b.prober(c.LivenessProbe), b.prober(c.ReadinessProbe)
 	err := r.reportPhase("Running", false)
-	for ready := false; err == nil && rounds.Pause(alive, syncInterval) && !r.broken.Load(); {
+	for ready := false; err == nil && wait.Pause(alive, syncInterval) && !r.broken.Load(); {
 		if grace := r.gracePeriod.Load(); grace != nil {
 			stopping, cancel := context.WithTimeout(alive, *grace)
 			defer cancel()
-			rounds.Pause(stopping, time.Duration(c.Lifecycle.PreStop.Sleep.Seconds)*time.Second)
+			wait.Pause(stopping, time.Duration(c.Lifecycle.PreStop.Sleep.Seconds)*time.Second)
 			_ = cmd.Process.Signal(syscall.SIGTERM) // It fails only if the process has ended already.
 			<-stopping.Done()
 			return nil

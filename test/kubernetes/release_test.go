@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"trestle/test/must"
 )
 
 // chart is its path from a terminal's home, as it is from a checkout.
@@ -21,8 +23,8 @@ const chart = "deploy/helm/trestle"
 func newTerminal(t *testing.T) terminal {
 	u := terminal{t, t.TempDir()}
 	deploy, err := filepath.Abs("../../deploy")
-	must(t, err)
-	must(t, os.Symlink(deploy, filepath.Join(u.home, "deploy")))
+	must.OK(t, err)
+	must.OK(t, os.Symlink(deploy, filepath.Join(u.home, "deploy")))
 	return u
 }
 
@@ -30,7 +32,7 @@ func newTerminal(t *testing.T) terminal {
 func manual(t *testing.T, heading string) string {
 	t.Helper()
 	text, err := os.ReadFile("../../docs/kubernetes.md")
-	must(t, err)
+	must.OK(t, err)
 	_, section, _ := strings.Cut(string(text), "# "+heading+"\n")
 	section, _, _ = strings.Cut(section, "\n##")
 	block := regexp.MustCompile("(?s)```sh\n(.*?)```").FindStringSubmatch(section)
@@ -60,14 +62,14 @@ func (r release) tryUpgrade(flags ...string) error {
 
 func (r release) upgrade(flags ...string) {
 	r.t.Helper()
-	must(r.t, r.tryUpgrade(append(flags, "--wait")...))
+	must.OK(r.t, r.tryUpgrade(append(flags, "--wait")...))
 }
 
 // pods returns a component's pods by name.
 func (r release) pods(component string) map[string]pod {
 	r.t.Helper()
 	pods, err := list[pod](r.api, "/api/v1/namespaces/"+r.namespace+"/pods?labelSelector=app.kubernetes.io/component="+component)
-	must(r.t, err)
+	must.OK(r.t, err)
 	named := map[string]pod{}
 	for _, p := range pods {
 		named[p.Metadata.Name] = p
@@ -97,7 +99,7 @@ func (r release) latest(name string) *podRun {
 func (r release) exec(pod string, args ...string) string {
 	r.t.Helper()
 	printed, err := output(r.latest(pod).box.Load().command(args...))
-	must(r.t, err)
+	must.OK(r.t, err)
 	return printed
 }
 
@@ -115,7 +117,7 @@ type nodeStatus struct {
 
 func (r release) status() (status clusterStatus) {
 	r.t.Helper()
-	must(r.t, json.Unmarshal([]byte(r.exec("trestle-0", "cluster", "status", "--json")), &status))
+	must.OK(r.t, json.Unmarshal([]byte(r.exec("trestle-0", "cluster", "status", "--json")), &status))
 	return status
 }
 
@@ -155,7 +157,7 @@ func (r release) awaitHolders(count int) {
 func (r release) secrets() map[string]secret {
 	r.t.Helper()
 	secrets, err := list[secret](r.api, "/api/v1/namespaces/"+r.namespace+"/secrets?labelSelector=owner!=helm")
-	must(r.t, err)
+	must.OK(r.t, err)
 	named := map[string]secret{}
 	for _, s := range secrets {
 		named[s.Metadata.Name] = s
@@ -176,6 +178,6 @@ func (r release) followNotes() (connectionString string, config *tls.Config) {
 	}
 	printed := strings.Split(strings.TrimSpace(r.script(script.String())), "\n")
 	config, err := trusting(filepath.Join(r.home, "trestle-ca.crt"))
-	must(r.t, err)
+	must.OK(r.t, err)
 	return printed[len(printed)-1], config
 }

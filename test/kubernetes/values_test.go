@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"trestle/test/must"
 )
 
 func TestTheChartPassesLint(t *testing.T) {
@@ -47,7 +49,7 @@ func TestBadValuesAreRefused(t *testing.T) {
 func testOptions(c *cluster) {
 	t := c.t
 	testdata, err := filepath.Abs("testdata")
-	must(t, err)
+	must.OK(t, err)
 	c.run("kubectl", "apply", "--filename", testdata+"/service-monitor-crd.yaml")
 	c.run("kubectl", "wait", "crd", "--all", "--for=condition=Established")
 	c.createNamespace("options")

@@ -11,7 +11,8 @@ import (
 	"trestle/client"
 	"trestle/test/driver"
 	"trestle/test/harness"
-	"trestle/test/ledger"
+	"trestle/test/internal/ledger"
+	"trestle/test/must"
 )
 
 func TestMetricsFollowTheLossOfANodeAndOfAMajority(t *testing.T) {
@@ -62,11 +63,11 @@ func TestMetricsFollowTheLossOfANodeAndOfAMajority(t *testing.T) {
 func writeBulk(t *testing.T, node *harness.Node, rows int) {
 	t.Helper()
 	d := driver.GRPC(t, node.Endpoint)
-	must(t, d.CreateTable(t.Context(), "bulk"))
+	must.OK(t, d.CreateTable(t.Context(), "bulk"))
 	for i := range rows {
 		op := insert("r", client.Property{Name: "Text", Value: strings.Repeat("x", 20_000)})
 		op.Entity.PartitionKey = fmt.Sprint(i)
-		must(t, errorOf(d.Write(t.Context(), "bulk", op)))
+		must.OK(t, must.ErrorOf(d.Write(t.Context(), "bulk", op)))
 	}
 }
 
@@ -74,7 +75,7 @@ func TestEachSplitIsCountedOnce(t *testing.T) {
 	t.Parallel()
 	nodes := harness.StartCluster(t, harness.Options{ServeFlags: []string{"--split-size", "128KiB"}, InitFlags: []string{"--ranges", "1"}}).Nodes
 	writeBulk(t, nodes[0], 20)
-	harness.Eventually(t, "as many splits as new ranges", func() error {
+	must.Eventually(t, "as many splits as new ranges", func() error {
 		splits, ranges := scrape(t, nodes...).sum("trestle_splits_total"), scrape(t, nodes[0]).sum("trestle_cluster_ranges")
 		if splits < 2 || ranges != 2+splits {
 			return fmt.Errorf("there are %v splits and %v ranges", splits, ranges)
@@ -91,7 +92,7 @@ func TestSnapshotsAreCountedAtBothEnds(t *testing.T) {
 	senders, receiver := nodes[:2], nodes[2]
 	startReceiving := func() {
 		incoming := filepath.Join(receiver.Dir, "store", "incoming")
-		must(t, os.RemoveAll(incoming))
+		must.OK(t, os.RemoveAll(incoming))
 		receiver.Start()
 		receiver.Eventually("a snapshot to be on its way", func() error {
 			if files, _ := os.ReadDir(incoming); len(files) == 0 {

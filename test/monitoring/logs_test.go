@@ -25,7 +25,8 @@ import (
 	"trestle/server"
 	"trestle/test/driver"
 	"trestle/test/harness"
-	"trestle/test/ledger"
+	"trestle/test/internal/ledger"
+	"trestle/test/must"
 )
 
 type line map[string]any
@@ -63,7 +64,7 @@ func TestASlowQueryIsLoggedUnderTheClientsIDAndWithoutItsSecrets(t *testing.T) {
 	_, node := startNode(t, "--log-format", "json", "--slow-query", "1ns")
 	filter := "PartitionKey eq 'private-partition' and " + fill(t, driver.REST(t, node.Endpoint), "Things")
 	signed, err := driver.Azure(t, node.Endpoint).NewClient("Things").GetTableSASURL(aztables.SASPermissions{Read: true}, time.Time{}, time.Now().Add(time.Hour))
-	must(t, err)
+	must.OK(t, err)
 	want := line{
 		"level": "INFO", "msg": "slow query", "protocol": "rest", "operation": "query", "status": "ok", "account": node.Account, "table": "Things",
 		"filter": "PartitionKey eq ? and Name eq ?", "rows_scanned": 10.0, "rows_returned": 1.0,
@@ -72,21 +73,21 @@ func TestASlowQueryIsLoggedUnderTheClientsIDAndWithoutItsSecrets(t *testing.T) {
 	var response *http.Response
 	_, token, _ := strings.Cut(signed, "?")
 	table, err := aztables.NewClientWithNoCredential(node.REST()+"/Things?"+token, nil)
-	must(t, err)
-	must(t, errorOf(table.NewListEntitiesPager(&aztables.ListEntitiesOptions{Filter: &filter}).NextPage(policy.WithCaptureResponse(t.Context(), &response))))
+	must.OK(t, err)
+	must.OK(t, must.ErrorOf(table.NewListEntitiesPager(&aztables.ListEntitiesOptions{Filter: &filter}).NextPage(policy.WithCaptureResponse(t.Context(), &response))))
 	expectLine(t, node, response.Header.Get("X-Ms-Request-Id"), want)
 
 	conn, err := grpc.NewClient(node.Address(server.GRPCPortOffset), grpc.WithTransportCredentials(insecure.NewCredentials()))
-	must(t, err)
+	must.OK(t, err)
 	defer conn.Close()
 	var trailer metadata.MD
 	ctx := metadata.AppendToOutgoingContext(t.Context(), tablepb.AccountHeader, node.Account, tablepb.SASHeader, token)
-	must(t, errorOf(tablepb.NewTableServiceClient(conn).Query(ctx, &tablepb.QueryRequest{Table: "Things", Filter: filter}, grpc.Trailer(&trailer))))
+	must.OK(t, must.ErrorOf(tablepb.NewTableServiceClient(conn).Query(ctx, &tablepb.QueryRequest{Table: "Things", Filter: filter}, grpc.Trailer(&trailer))))
 	want["protocol"] = "grpc"
 	expectLine(t, node, strings.Join(trailer[tablepb.RequestIDTrailer], ""), want)
 
 	for _, d := range driver.Both(t, node.Endpoint) {
-		must(t, errorOf(d.Get(t.Context(), "Things", "private-partition", "private-row-1")))
+		must.OK(t, must.ErrorOf(d.Get(t.Context(), "Things", "private-partition", "private-row-1")))
 		_, _ = d.Write(t.Context(), "Things", insert("private/row"))
 		_, _ = d.Query(t.Context(), "Things", client.Query{Filter: "Name eq private_unquoted"})
 	}
@@ -111,7 +112,7 @@ func TestARequestThatTheServerFailsIsLoggedUnderTheClientsID(t *testing.T) {
 	expectLine(t, nodes[0], response.Header.Get("X-Ms-Request-Id"), want)
 
 	var refusal *client.Error
-	harness.Eventually(t, "a refusal that comes before the client's deadline", func() (err error) {
+	must.Eventually(t, "a refusal that comes before the client's deadline", func() (err error) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		if _, err = d.Get(ctx, "things", "p", "r"); errors.As(err, &refusal) {
@@ -137,7 +138,7 @@ func TestLoadAndARollingRestartAreQuiet(t *testing.T) {
 		node.Start()
 		node.WaitReady()
 		writer.Await(10)
-		must(t, writer.Stop())
+		must.OK(t, writer.Stop())
 	}
 	events := regexp.MustCompile(`^(listening|not in a cluster yet.*|joined a cluster|ready|stopping.*|a node is (up|gone)|changed a range)$`)
 	for _, node := range cluster.Nodes {
@@ -165,19 +166,19 @@ func TestProbesAndStrangersLeaveNoLine(t *testing.T) {
 		for offset := range server.AdminPortOffset + 1 {
 			for _, text := range []string{"", "GET / HTTP/1.1\r\nHost: x\r\n\r\n", "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + rand.Text(), "\x16\x03\x01\x00\x1a" + rand.Text()} {
 				conn, err := net.Dial("tcp", node.Address(offset))
-				must(t, err)
-				must(t, conn.SetDeadline(time.Now().Add(harness.Patience)))
+				must.OK(t, err)
+				must.OK(t, conn.SetDeadline(time.Now().Add(must.Timeout)))
 				// The node may hang up at any point. Reading waits until it has.
 				_, _ = io.WriteString(conn, text)
 				_ = conn.(*net.TCPConn).CloseWrite()
 				_, _ = io.Copy(io.Discard, conn)
-				must(t, conn.Close())
+				must.OK(t, conn.Close())
 			}
 		}
 		stranger := node.Endpoint
 		stranger.Key = harness.NewKey()
 		for _, d := range driver.Both(t, stranger) {
-			if errorOf(d.Get(t.Context(), "things", "p", "r")) == nil {
+			if must.ErrorOf(d.Get(t.Context(), "things", "p", "r")) == nil {
 				t.Errorf("%v was served", d)
 			}
 		}

@@ -21,6 +21,7 @@ import (
 
 	"trestle/server"
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 const (
@@ -32,19 +33,10 @@ const (
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func errorOf[T any](_ T, err error) error { return err }
-
 func read(t *testing.T, path string) string {
 	t.Helper()
 	text, err := os.ReadFile(path)
-	must(t, err)
+	must.OK(t, err)
 	return string(text)
 }
 
@@ -58,14 +50,14 @@ func startNode(t *testing.T, serveFlags ...string) (*harness.Cluster, *harness.N
 func writeCertificate(t *testing.T, dir string, expires time.Time) []string {
 	t.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	must(t, err)
+	must.OK(t, err)
 	template := &x509.Certificate{NotAfter: expires}
 	certificate, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	must(t, err)
+	must.OK(t, err)
 	private, err := x509.MarshalPKCS8PrivateKey(key)
-	must(t, err)
+	must.OK(t, err)
 	path := filepath.Join(dir, "tls.pem")
-	must(t, os.WriteFile(path, slices.Concat(
+	must.OK(t, os.WriteFile(path, slices.Concat(
 		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}),
 	), 0o600))
 	return []string{"--tls-cert", path, "--tls-key", path}
@@ -77,14 +69,14 @@ func scrape(t *testing.T, nodes ...*harness.Node) (all samples) {
 	t.Helper()
 	for _, node := range nodes {
 		response, err := http.Get("http://" + node.Address(server.AdminPortOffset) + "/metrics")
-		must(t, err)
+		must.OK(t, err)
 		parser := expfmt.NewTextParser(model.LegacyValidation)
 		families, err := parser.TextToMetricFamilies(response.Body)
-		must(t, err)
-		must(t, response.Body.Close())
+		must.OK(t, err)
+		must.OK(t, response.Body.Close())
 		for _, family := range families {
 			vector, err := expfmt.ExtractSamples(&expfmt.DecodeOptions{}, family)
-			must(t, err)
+			must.OK(t, err)
 			all = append(all, vector...)
 		}
 	}
@@ -124,7 +116,7 @@ func await(t *testing.T, selector string, want float64, nodes ...*harness.Node) 
 // awaitAbove waits until the sum over the nodes is above a value.
 func awaitAbove(t *testing.T, selector string, floor float64, nodes ...*harness.Node) {
 	t.Helper()
-	harness.Eventually(t, fmt.Sprint(selector, " to pass ", floor), func() error {
+	must.Eventually(t, fmt.Sprint(selector, " to pass ", floor), func() error {
 		if got := scrape(t, nodes...).sum(selector); got <= floor {
 			return fmt.Errorf("it is %v", got)
 		}

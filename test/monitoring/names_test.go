@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/common/model"
 
 	"trestle/test/driver"
+	"trestle/test/must"
 )
 
 var (
@@ -22,7 +23,7 @@ var (
 func TestEveryMetricThatIsNamedExistsAndEveryOneIsDocumented(t *testing.T) {
 	t.Parallel()
 	_, plain := startNode(t)
-	must(t, driver.GRPC(t, plain.Endpoint).CreateTable(t.Context(), "things"))
+	must.OK(t, driver.GRPC(t, plain.Endpoint).CreateTable(t.Context(), "things"))
 	_, secure := startNode(t, writeCertificate(t, t.TempDir(), time.Now())...)
 	awaitAbove(t, "trestle_cluster_ranges", 0, plain)
 

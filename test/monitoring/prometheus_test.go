@@ -18,7 +18,8 @@ import (
 	"trestle/server"
 	"trestle/test/driver"
 	"trestle/test/harness"
-	"trestle/test/ledger"
+	"trestle/test/internal/ledger"
+	"trestle/test/must"
 )
 
 func TestAlertsFireAndStayQuiet(t *testing.T) {
@@ -40,8 +41,8 @@ func startPrometheus(t *testing.T, nodes []*harness.Node) func(query string) (in
 	config := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindStringSubmatch(read(t, manualFile))[1]
 	config = regexp.MustCompile(`targets: .*`).ReplaceAllString(config, "targets: ["+strings.Join(targets, ", ")+"]")
 	config = "global: {evaluation_interval: 1s}\n" + strings.Replace(config, "15s", "1s", 1)
-	must(t, os.WriteFile(filepath.Join(dir, "prometheus.yml"), []byte(config), 0o600))
-	must(t, os.WriteFile(filepath.Join(dir, "alerts.yml"), []byte(read(t, alertsFile)), 0o600))
+	must.OK(t, os.WriteFile(filepath.Join(dir, "prometheus.yml"), []byte(config), 0o600))
+	must.OK(t, os.WriteFile(filepath.Join(dir, "alerts.yml"), []byte(read(t, alertsFile)), 0o600))
 	cmd := exec.Command("prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=data", "--web.listen-address="+address)
 	cmd.Dir = dir
 	harness.Start(t, "prometheus", cmd)
@@ -71,7 +72,7 @@ func TestPrometheusFillsEveryPanelAndSeesALostNode(t *testing.T) {
 	count := startPrometheus(t, nodes)
 	awaitResults := func(query string, wanted bool) {
 		t.Helper()
-		harness.Eventually(t, query, func() error {
+		must.Eventually(t, query, func() error {
 			if n, err := count(query); err != nil || n > 0 != wanted {
 				return errors.Join(err, fmt.Errorf("it has %d results", n))
 			}
@@ -85,7 +86,7 @@ func TestPrometheusFillsEveryPanelAndSeesALostNode(t *testing.T) {
 			Targets     []struct{ Expr string }
 		}
 	}
-	must(t, json.Unmarshal([]byte(read(t, dashboardFile)), &dashboard))
+	must.OK(t, json.Unmarshal([]byte(read(t, dashboardFile)), &dashboard))
 	variables := strings.NewReplacer("$namespace", ".*", "$job", "trestle", "$instance", ".*", "$__rate_interval", "1m")
 	for _, panel := range dashboard.Panels {
 		if len(panel.Targets) == 0 && panel.Type != "row" {
@@ -95,7 +96,7 @@ func TestPrometheusFillsEveryPanelAndSeesALostNode(t *testing.T) {
 			awaitResults(variables.Replace(target.Expr), true)
 		}
 	}
-	must(t, writer.Stop())
+	must.OK(t, writer.Stop())
 
 	// Those left out depend on the machine that runs the test.
 	awaitResults(`ALERTS{alertname!~"TrestleDisk(FillingUp|Slow)|TrestleRequestsSlow"}`, false)

@@ -13,6 +13,7 @@ import (
 	"trestle/client"
 	"trestle/test/driver"
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 func insert(rowKey string, properties ...client.Property) driver.Op {
@@ -22,12 +23,12 @@ func insert(rowKey string, properties ...client.Property) driver.Op {
 // fill makes a table of ten rows, one of which matches the filter that it returns.
 func fill(t *testing.T, d driver.Driver, table string) (filter string) {
 	t.Helper()
-	must(t, d.CreateTable(t.Context(), table))
+	must.OK(t, d.CreateTable(t.Context(), table))
 	var ops []driver.Op
 	for i := range 10 {
 		ops = append(ops, insert(fmt.Sprint("private-row-", i), client.Property{Name: "Name", Value: fmt.Sprint("private-value-", i)}))
 	}
-	must(t, errorOf(d.Write(t.Context(), table, ops...)))
+	must.OK(t, must.ErrorOf(d.Write(t.Context(), table, ops...)))
 	return "Name eq 'private-value-3'"
 }
 
@@ -40,15 +41,15 @@ func TestRequestsAreCountedByProtocolOperationAndStatus(t *testing.T) {
 	for i, protocol := range []string{"rest", "grpc"} {
 		d := driver.Both(t, node.Endpoint)[i]
 		filter := fill(t, d, "things")
-		must(t, errorOf(d.Write(ctx, "things", insert("one"))))
+		must.OK(t, must.ErrorOf(d.Write(ctx, "things", insert("one"))))
 		_, _ = d.Write(ctx, "things", insert("one"))
 		_, _ = d.Write(ctx, "things", insert("two"), insert("one"))
-		must(t, errorOf(d.Get(ctx, "things", "private-partition", "one")))
+		must.OK(t, must.ErrorOf(d.Get(ctx, "things", "private-partition", "one")))
 		_, _ = d.Get(ctx, "things", "private-partition", "two")
-		must(t, errorOf(d.Query(ctx, "things", client.Query{Filter: filter})))
+		must.OK(t, must.ErrorOf(d.Query(ctx, "things", client.Query{Filter: filter})))
 		_, _ = d.Query(ctx, "things", client.Query{Filter: "Name is"})
-		must(t, errorOf(d.ListTables(ctx, client.TableQuery{})))
-		must(t, d.DeleteTable(ctx, "things"))
+		must.OK(t, must.ErrorOf(d.ListTables(ctx, client.TableQuery{})))
+		must.OK(t, d.DeleteTable(ctx, "things"))
 		_, _ = driver.Both(t, stranger)[i].Get(ctx, "things", "p", "r")
 		for _, kind := range []string{
 			"create_table ok", "batch ok", "write ok", "write conflict", "batch conflict", "get ok", "get not_found",
@@ -57,7 +58,7 @@ func TestRequestsAreCountedByProtocolOperationAndStatus(t *testing.T) {
 			want[protocol+" "+kind] = 1
 		}
 	}
-	must(t, errorOf(driver.Azure(t, node.Endpoint).GetProperties(ctx, nil)))
+	must.OK(t, must.ErrorOf(driver.Azure(t, node.Endpoint).GetProperties(ctx, nil)))
 
 	metrics := scrape(t, node)
 	for _, name := range []string{"trestle_requests_total", "trestle_request_duration_seconds_count"} {
@@ -90,15 +91,15 @@ func TestNoClientCanAddSeries(t *testing.T) {
 		stranger.Account = word
 		for i, d := range driver.Both(t, node.Endpoint) {
 			table := fmt.Sprint(word, "x", i)
-			must(t, errorOf(d.Query(t.Context(), table, client.Query{Filter: fill(t, d, table) + " or " + word + " eq 1"})))
+			must.OK(t, must.ErrorOf(d.Query(t.Context(), table, client.Query{Filter: fill(t, d, table) + " or " + word + " eq 1"})))
 			_, _ = d.Get(t.Context(), table, word, word)
 			_, _ = driver.Both(t, stranger)[i].Get(t.Context(), table, word, word)
 		}
 		request, err := http.NewRequest(strings.ToUpper(word), node.REST()+"/"+word+"?comp="+word, nil)
-		must(t, err)
+		must.OK(t, err)
 		response, err := http.DefaultClient.Do(request)
-		must(t, err)
-		must(t, response.Body.Close())
+		must.OK(t, err)
+		must.OK(t, response.Body.Close())
 
 		awaitAbove(t, "trestle_cluster_ranges", 0, node)
 		found := make(map[string]bool)
@@ -119,7 +120,7 @@ func TestAnAccountsOwnLimitIsNoFailureOfTheServer(t *testing.T) {
 		t.Fatalf("%v: %s", err, output)
 	}
 	for _, d := range driver.Both(t, node.Endpoint) {
-		harness.Eventually(t, "a refusal", func() error {
+		must.Eventually(t, "a refusal", func() error {
 			if _, err := d.ListTables(t.Context(), client.TableQuery{}); driver.Code(err) != "ServerBusy" {
 				return fmt.Errorf("got %q", driver.Code(err))
 			}
@@ -138,7 +139,7 @@ func TestAClientThatLeavesIsNoFailureOfTheServer(t *testing.T) {
 	fill(t, driver.GRPC(t, node.Endpoint), "things")
 	cluster.Nodes[1].Kill()
 	for i, d := range driver.Both(t, node.Endpoint) {
-		harness.Eventually(t, "the node to have a request that is given up", func() error {
+		must.Eventually(t, "the node to have a request that is given up", func() error {
 			ctx, cancel := context.WithCancel(t.Context())
 			defer time.AfterFunc(200*time.Millisecond, cancel).Stop()
 			_, err := d.Get(ctx, "things", "p", "r")

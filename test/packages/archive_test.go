@@ -10,6 +10,8 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+
+	"trestle/test/must"
 )
 
 // Each platform is a whole build, so these stand for all: every system, and both architectures.
@@ -31,7 +33,7 @@ func TestArchives(t *testing.T) {
 
 		dir := filepath.Join(unpacked, name+platform)
 		built, err := buildinfo.ReadFile(filepath.Join(dir, program))
-		check(t, err)
+		must.OK(t, err)
 		wantText(t, built.String(), "GOOS="+system)
 		wantText(t, built.String(), "GOARCH="+arch)
 		notices := readFile(t, dir, "THIRD-PARTY-NOTICES.txt")
@@ -67,7 +69,7 @@ func devIn(t *testing.T, trestle string) *exec.Cmd {
 func wantStatic(t *testing.T, path string) {
 	t.Helper()
 	file, err := elf.Open(path)
-	check(t, err)
+	must.OK(t, err)
 	defer file.Close()
 	for _, segment := range file.Progs {
 		if segment.Type == elf.PT_INTERP {

@@ -8,6 +8,8 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+
+	"trestle/test/must"
 )
 
 const (
@@ -20,7 +22,7 @@ const (
 func TestDeb(t *testing.T) {
 	deb := readFile(t, filepath.Join(build(t, "deb"), "trestle_"+version(t)+"_"+runtime.GOARCH+".deb"))
 	install := func(m machine) string {
-		check(t, os.WriteFile(m.path("/tmp/trestle.deb"), []byte(deb), 0o600))
+		must.OK(t, os.WriteFile(m.path("/tmp/trestle.deb"), []byte(deb), 0o600))
 		m.run(t, "dpkg", "--install", "/tmp/trestle.deb")
 		return readFile(t, m.path(secretPath))
 	}
@@ -57,7 +59,7 @@ func TestDeb(t *testing.T) {
 
 	t.Log("An upgrade keeps the settings, the secret and the data.")
 	settings := readFile(t, m.path(settingsPath)) + "TRESTLE_ZONE=attic\n"
-	check(t, os.WriteFile(m.path(settingsPath), []byte(settings), 0o644))
+	must.OK(t, os.WriteFile(m.path(settingsPath), []byte(settings), 0o644))
 	wantKept := func() {
 		t.Helper()
 		if install(m) != secret {

@@ -24,6 +24,7 @@ import (
 	"trestle/proto/tablepb"
 	"trestle/server/secret"
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 func TestImage(t *testing.T) {
@@ -41,7 +42,7 @@ func TestImage(t *testing.T) {
 			}
 		}
 	}
-	check(t, json.Unmarshal([]byte(output(t, buildah("inspect", "--type=image", image))), &inspected))
+	must.OK(t, json.Unmarshal([]byte(output(t, buildah("inspect", "--type=image", image))), &inspected))
 	config := inspected.OCIv1.Config
 	if config.User != "65532:65532" || !slices.Equal(config.Entrypoint, []string{"/trestle"}) {
 		t.Fatalf("the chart relies on the image's user and entrypoint, which are %+v", config)
@@ -105,12 +106,12 @@ func startBadlySignedServer(t *testing.T) (url string) {
 	t.Helper()
 	block, _ := pem.Decode([]byte(readFile(t, "/usr/share/ca-certificates/mozilla/ISRG_Root_X2.crt")))
 	authority, err := x509.ParseCertificate(block.Bytes)
-	check(t, err)
+	must.OK(t, err)
 	key, err := ecdsa.GenerateKey(elliptic.P384(), rand.Reader)
-	check(t, err)
+	must.OK(t, err)
 	leaf := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
 	der, err := x509.CreateCertificate(rand.Reader, leaf, &x509.Certificate{RawSubject: authority.RawSubject}, key.Public(), key)
-	check(t, err)
+	must.OK(t, err)
 
 	server := httptest.NewUnstartedServer(http.NotFoundHandler())
 	server.TLS = &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: key}}}

@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"trestle/test/must"
 )
 
 // A clone has only what is committed.
@@ -22,12 +24,12 @@ func TestInstallFromAClone(t *testing.T) {
 	}
 
 	output(t, command(clone, "git", "worktree", "add", "--detach", worktree))
-	check(t, os.WriteFile(filepath.Join(worktree, "README.md"), nil, 0o600))
+	must.OK(t, os.WriteFile(filepath.Join(worktree, "README.md"), nil, 0o600))
 	output(t, command(worktree, "make", "install", "DESTDIR="+dir, "PREFIX=/staged"))
 	wantVersion(t, command("/", filepath.Join(dir, "staged/bin/trestle"), "version"), worktree)
 
-	check(t, os.RemoveAll(clone))
-	check(t, os.RemoveAll(worktree))
+	must.OK(t, os.RemoveAll(clone))
+	must.OK(t, os.RemoveAll(worktree))
 	wantDevServes(t, devIn(t, trestle))
 	wantBashCompletes(t, filepath.Join(prefix, "share/bash-completion/completions/trestle"))
 }

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 // machine is the root of a throwaway copy of this one: an overlay that keeps its changes in memory.
@@ -22,13 +23,13 @@ func newMachine(t *testing.T) machine {
 	dir := t.TempDir()
 	mount := func(kind, target, options string) {
 		t.Helper()
-		check(t, os.MkdirAll(target, 0o755))
-		check(t, syscall.Mount(kind, target, kind, 0, options))
+		must.OK(t, os.MkdirAll(target, 0o755))
+		must.OK(t, syscall.Mount(kind, target, kind, 0, options))
 	}
 	mount("tmpfs", dir, "")
-	t.Cleanup(func() { check(t, syscall.Unmount(dir, syscall.MNT_DETACH)) })
-	check(t, os.Mkdir(dir+"/changes", 0o755))
-	check(t, os.Mkdir(dir+"/work", 0o755))
+	t.Cleanup(func() { must.OK(t, syscall.Unmount(dir, syscall.MNT_DETACH)) })
+	must.OK(t, os.Mkdir(dir+"/changes", 0o755))
+	must.OK(t, os.Mkdir(dir+"/work", 0o755))
 
 	m := machine(dir + "/root")
 	mount("overlay", m.path("/"), "lowerdir=/,upperdir="+dir+"/changes,workdir="+dir+"/work")
@@ -38,8 +39,8 @@ func newMachine(t *testing.T) machine {
 		mount("tmpfs", m.path(emptied), "")
 	}
 	for _, device := range []string{"/dev/null", "/dev/urandom"} {
-		check(t, os.WriteFile(m.path(device), nil, 0o600))
-		check(t, syscall.Mount(device, m.path(device), "", syscall.MS_BIND, ""))
+		must.OK(t, os.WriteFile(m.path(device), nil, 0o600))
+		must.OK(t, syscall.Mount(device, m.path(device), "", syscall.MS_BIND, ""))
 	}
 	return m
 }

@@ -22,6 +22,7 @@ import (
 
 	"trestle/client"
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 const isolatedVariable = "PACKAGES_ISOLATED"
@@ -57,17 +58,10 @@ func isolate() error {
 	return syscall.Exec("/usr/bin/unshare", args, append(os.Environ(), isolatedVariable+"=1"))
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func readFile(t *testing.T, path ...string) string {
 	t.Helper()
 	content, err := os.ReadFile(filepath.Join(path...))
-	check(t, err)
+	must.OK(t, err)
 	return string(content)
 }
 
@@ -148,21 +142,21 @@ func wantDevServes(t *testing.T, cmd *exec.Cmd) {
 func store(t *testing.T, connection string) {
 	t.Helper()
 	service, err := aztables.NewServiceClientFromConnectionString(connection, nil)
-	check(t, err)
+	must.OK(t, err)
 	_, err = service.CreateTable(t.Context(), "stock", nil)
-	check(t, err)
+	must.OK(t, err)
 	_, err = service.NewClient("stock").AddEntity(t.Context(), []byte(`{"PartitionKey": "fruit", "RowKey": "apple", "Colour": "red"}`), nil)
-	check(t, err)
+	must.OK(t, err)
 }
 
 // wantStored reads that entity over gRPC.
 func wantStored(t *testing.T, connection string) {
 	t.Helper()
 	c, err := client.New(connection)
-	check(t, err)
+	must.OK(t, err)
 	defer c.Close()
 	apple, err := c.Table("stock").Get(t.Context(), "fruit", "apple")
-	check(t, err)
+	must.OK(t, err)
 	if got := apple.Get("Colour"); got != "red" {
 		t.Fatalf("the apple's colour is %v", got)
 	}

@@ -17,6 +17,7 @@ import (
 
 	"trestle/client"
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 var entities = flag.Int("entities", 1_000_000, "how many entities the table has")
@@ -27,13 +28,6 @@ const (
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // bench is a node on disk, whose table is full.
 type bench struct {
@@ -57,18 +51,18 @@ func TestALargeTableSurvivesEachWayOfMovingIt(t *testing.T) {
 			b.measure(t, "export, "+format, "export", table, path)
 			b.measure(t, "import, "+format, "import", imported, path)
 			wantGenerated(t, b.client.Table(imported), format != "csv")
-			check(t, b.client.DeleteTable(t.Context(), imported))
+			must.OK(t, b.client.DeleteTable(t.Context(), imported))
 		})
 	}
 	t.Run("copy", func(t *testing.T) {
 		created, err := harness.Command(t, b.env, "account", "create", "target").Output()
-		check(t, err)
+		must.OK(t, err)
 		target := strings.TrimSpace(string(created))
 		targetClient := connect(t, target)
-		check(t, targetClient.CreateTableWith(t.Context(), table, everyType))
+		must.OK(t, targetClient.CreateTableWith(t.Context(), table, everyType))
 		b.measure(t, "copy --verify", "copy", "--from", b.node.ConnectionString(), "--to", target, "--table", table, "--verify", "--checkpoints", t.TempDir())
 		wantGenerated(t, targetClient.Table(table), sameOrder)
-		check(t, harness.Command(t, b.env, "account", "delete", "target", "--yes").Run())
+		must.OK(t, harness.Command(t, b.env, "account", "delete", "target", "--yes").Run())
 	})
 	// Each step above has removed what it made, so the backup holds the one table.
 	t.Run("backup", func(t *testing.T) {
@@ -86,7 +80,7 @@ func TestALargeTableSurvivesEachWayOfMovingIt(t *testing.T) {
 func connect(t *testing.T, connectionString string) *client.Client {
 	t.Helper()
 	c, err := client.New(connectionString)
-	check(t, err)
+	must.OK(t, err)
 	t.Cleanup(func() { _ = c.Close() })
 	return c
 }
@@ -100,7 +94,7 @@ func (b *bench) measure(t *testing.T, name string, args ...string) {
 	cmd := harness.Command(t, b.env, args...)
 	cmd.Stdout, cmd.Stderr = &output, &output
 	started := time.Now()
-	check(t, cmd.Start())
+	must.OK(t, cmd.Start())
 	ended := make(chan error)
 	go func() { ended <- cmd.Wait() }()
 	peak := 0
@@ -110,7 +104,7 @@ func (b *bench) measure(t *testing.T, name string, args ...string) {
 			status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid)) // It may have just ended.
 			if match := peakResident.FindSubmatch(status); match != nil {
 				kibibytes, err := strconv.Atoi(string(match[1]))
-				check(t, err)
+				must.OK(t, err)
 				peak = max(peak, kibibytes<<10)
 			}
 		case err := <-ended:

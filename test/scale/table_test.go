@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"trestle/client"
-	"trestle/client/transfer"
+	"trestle/test/must"
 )
 
 const (
@@ -63,12 +63,12 @@ func generated(i int) client.Entity {
 
 func fill(t *testing.T, c *client.Client) {
 	t.Helper()
-	check(t, c.CreateTableWith(t.Context(), table, everyType))
+	must.OK(t, c.CreateTableWith(t.Context(), table, everyType))
 	writer := client.NewBulkWriter(t.Context(), c.Table(table), client.BulkOptions[int]{})
 	for i := range *entities {
-		check(t, writer.Add(client.Insert(generated(i)), i))
+		must.OK(t, writer.Add(client.Insert(generated(i)), i))
 	}
-	check(t, writer.Flush())
+	must.OK(t, writer.Flush())
 }
 
 // wantGenerated reads a whole table, which must have the generated entities and no others. It returns a digest of their versions.
@@ -76,8 +76,8 @@ func wantGenerated(t *testing.T, from *client.Table, ordered bool) (versions str
 	t.Helper()
 	byName := func(a, b client.Property) int { return strings.Compare(a.Name, b.Name) }
 	i, digest := 0, sha256.New()
-	for got, err := range transfer.ReadAhead(t.Context(), from, client.Query{}) {
-		check(t, err)
+	for got, err := range from.Query(t.Context(), client.Query{}) {
+		must.OK(t, err)
 		want := generated(i)
 		if !ordered {
 			slices.SortFunc(got.Properties, byName)

@@ -17,15 +17,14 @@ import (
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/data/aztables"
-	"github.com/cockroachdb/pebble/v2"
 	"github.com/google/go-cmp/cmp"
 
 	"trestle/client"
-	"trestle/partition/keys"
-	"trestle/partition/records"
+	"trestle/partition/storetest"
 	"trestle/proto/clusterpb"
 	"trestle/test/driver"
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }
@@ -37,13 +36,6 @@ const (
 	// key is these directories' alone.
 	key = "c3RvcmVkIHN0b3JlZCBzdG9yZWQgc3RvcmVkIHN0b3JlZCBzdG9yZWQ="
 )
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func TestEarlierDataDirectoriesOpenWhole(t *testing.T) {
 	dirs, err := filepath.Glob("testdata/*/data")
@@ -58,12 +50,12 @@ func TestEarlierDataDirectoriesOpenWhole(t *testing.T) {
 		t.Run(filepath.Base(filepath.Dir(dir)), func(t *testing.T) {
 			t.Parallel()
 			want, err := os.ReadFile(filepath.Join(dir, "..", "contents.txt"))
-			check(t, err)
+			must.OK(t, err)
 			c := harness.StartEmptyNodes(t, harness.Options{Nodes: 1})
 			n := c.Nodes[0]
 			n.Kill()
 			n.Dir, n.Account, n.Key = t.TempDir(), account, key
-			check(t, os.CopyFS(n.Dir, os.DirFS(dir)))
+			must.OK(t, os.CopyFS(n.Dir, os.DirFS(dir)))
 			wantUnappliedLog(t, n.Dir, string(want))
 			n.Start()
 			n.WaitReady()
@@ -75,7 +67,7 @@ func TestEarlierDataDirectoriesOpenWhole(t *testing.T) {
 			run(t, c, "account", "create", "another", "--quiet")
 			table := harness.Client(t, n.Endpoint).Table("Types")
 			_, err = table.Insert(t.Context(), client.Entity{PartitionKey: "new"})
-			check(t, errors.Join(err, table.Delete(t.Context(), "new", "", client.AnyETag)))
+			must.OK(t, errors.Join(err, table.Delete(t.Context(), "new", "", client.AnyETag)))
 			n.Kill()
 			n.Start()
 			n.WaitReady()
@@ -96,19 +88,11 @@ func run(t *testing.T, c *harness.Cluster, args ...string) {
 // wantUnappliedLog checks that some entities are only in the Raft log, and that some are not.
 func wantUnappliedLog(t *testing.T, dir, contents string) {
 	t.Helper()
-	db, err := pebble.Open(filepath.Join(dir, "store", "state"), &pebble.Options{ReadOnly: true, Logger: quiet{pebble.DefaultLogger}})
-	check(t, err)
-	defer db.Close()
-	applied := 0
-	check(t, records.Each(db, keys.AllEntities(), func(_, _ []byte) error { applied++; return nil }))
+	applied := storetest.CountEntities(t, dir)
 	if all := strings.Count(contents, "\nentity "); applied == 0 || applied >= all {
 		t.Fatalf("%d of %d entities are applied", applied, all)
 	}
 }
-
-type quiet struct{ pebble.Logger }
-
-func (quiet) Infof(string, ...any) {}
 
 // contents is all that a client can see of the account.
 func contents(t *testing.T, e harness.Endpoint) string {
@@ -116,20 +100,20 @@ func contents(t *testing.T, e harness.Endpoint) string {
 	var text strings.Builder
 	c, azure := harness.Client(t, e), driver.Azure(t, e)
 	service, err := azure.GetProperties(t.Context(), nil)
-	check(t, err)
+	must.OK(t, err)
 	for _, rule := range service.Cors {
 		fmt.Fprintf(&text, "cors %s %s\n", *rule.AllowedOrigins, *rule.AllowedMethods)
 	}
 	for name, err := range c.ListTables(t.Context(), client.TableQuery{}) {
-		check(t, err)
+		must.OK(t, err)
 		fmt.Fprintf(&text, "table %s\n", name)
 		policies, err := azure.NewClient(name).GetAccessPolicy(t.Context(), nil)
-		check(t, err)
+		must.OK(t, err)
 		for _, p := range policies.SignedIdentifiers {
 			fmt.Fprintf(&text, "policy %s %s %d\n", *p.ID, *p.AccessPolicy.Permission, p.AccessPolicy.Expiry.Unix())
 		}
 		for e, err := range c.Table(name).Query(t.Context(), client.Query{}) {
-			check(t, err)
+			must.OK(t, err)
 			fmt.Fprintf(&text, "entity %+q %+q %s", e.PartitionKey, e.RowKey, e.ETag)
 			for _, p := range e.Properties {
 				fmt.Fprintf(&text, " %s=%T:%+q", p.Name, p.Value, fmt.Sprint(p.Value))
@@ -145,14 +129,14 @@ func contents(t *testing.T, e harness.Endpoint) string {
 func describe(t *testing.T, text *strings.Builder, table *client.Table) {
 	t.Helper()
 	d, err := table.Describe(t.Context())
-	if check(t, err); d.ExtendedTypes || d.IgnorePropertyCase {
+	if must.OK(t, err); d.ExtendedTypes || d.IgnorePropertyCase {
 		fmt.Fprintf(text, "options %v %v, expiry %v %q\n", d.ExtendedTypes, d.IgnorePropertyCase, d.Expiry.TimeToLive, d.Expiry.Property)
 	}
 	for _, index := range d.Indexes {
-		check(t, table.WaitForIndex(t.Context(), index.Property, nil))
+		must.OK(t, table.WaitForIndex(t.Context(), index.Property, nil))
 		fmt.Fprintf(text, "index %s", index.Property)
 		for e, err := range table.Query(t.Context(), client.Query{OrderBy: index.Property + " desc"}) {
-			check(t, err)
+			must.OK(t, err)
 			fmt.Fprintf(text, " %+q", e.PartitionKey)
 		}
 		text.WriteString("\n")
@@ -163,9 +147,9 @@ func describe(t *testing.T, text *strings.Builder, table *client.Table) {
 func fillExtended(t *testing.T, e harness.Endpoint, name string) {
 	t.Helper()
 	c, ctx := harness.Client(t, e), t.Context()
-	check(t, c.CreateTableWith(ctx, name, client.TableOptions{ExtendedTypes: true, IgnorePropertyCase: true}))
+	must.OK(t, c.CreateTableWith(ctx, name, client.TableOptions{ExtendedTypes: true, IgnorePropertyCase: true}))
 	table := c.Table(name)
-	check(t, errors.Join(table.CreateIndex(ctx, "Value", nil), table.SetExpiry(ctx, client.Expiry{Property: "Until"})))
+	must.OK(t, errors.Join(table.CreateIndex(ctx, "Value", nil), table.SetExpiry(ctx, client.Expiry{Property: "Until"})))
 	offset := client.DateTimeOffset{Time: time.Date(2001, 2, 3, 4, 5, 6, 0, time.FixedZone("", -90*60))}
 	for i, value := range []any{float32(0.1), client.NewDecimal(-1250, 2), offset, int64(7), "text", []byte{0}, true, "deleted", "expired"} {
 		e := client.Entity{PartitionKey: fmt.Sprint(i), Properties: []client.Property{{Name: "VALUE", Value: value}}}
@@ -173,9 +157,9 @@ func fillExtended(t *testing.T, e harness.Endpoint, name string) {
 			e.Set("until", offset)
 		}
 		_, err := table.Insert(ctx, e)
-		check(t, err)
+		must.OK(t, err)
 	}
-	check(t, errors.Join(table.DeletePartition(ctx, "7"), table.SetExpiry(ctx, client.Expiry{Property: "Later"})))
+	must.OK(t, errors.Join(table.DeletePartition(ctx, "7"), table.SetExpiry(ctx, client.Expiry{Property: "Later"})))
 }
 
 func TestRecord(t *testing.T) {
@@ -194,31 +178,31 @@ func TestRecord(t *testing.T) {
 	_, err := driver.Azure(t, n.Endpoint).SetProperties(t.Context(), aztables.ServiceProperties{Cors: []*aztables.CorsRule{{
 		AllowedOrigins: new("https://example.com"), AllowedMethods: new("GET"), AllowedHeaders: new(""), ExposedHeaders: new(""), MaxAgeInSeconds: new(int32(5)),
 	}}}, nil)
-	check(t, err)
+	must.OK(t, err)
 	n.Stop()
 
 	// Applied state is not synced, so an earlier copy of it is what a power cut may leave. But the seals would know better.
 	state, earlier := filepath.Join(n.Dir, "store", "state"), t.TempDir()
-	check(t, os.CopyFS(earlier, os.DirFS(state)))
+	must.OK(t, os.CopyFS(earlier, os.DirFS(state)))
 	n.Start()
 	n.WaitReady()
 	fill(t, n.Endpoint, "Deleted")
-	check(t, harness.Client(t, n.Endpoint).DeleteTable(t.Context(), "Deleted"))
+	must.OK(t, harness.Client(t, n.Endpoint).DeleteTable(t.Context(), "Deleted"))
 	fill(t, n.Endpoint, "Unapplied")
 	fillExtended(t, n.Endpoint, "ExtendedUnapplied")
 	want := contents(t, n.Endpoint)
 	n.Kill()
-	check(t, errors.Join(os.RemoveAll(state), os.CopyFS(state, os.DirFS(earlier)), os.Remove(filepath.Join(n.Dir, "store", "SEALS"))))
+	must.OK(t, errors.Join(os.RemoveAll(state), os.CopyFS(state, os.DirFS(earlier)), os.Remove(filepath.Join(n.Dir, "store", "SEALS"))))
 	wantUnappliedLog(t, n.Dir, want)
 
 	to := filepath.Join("testdata", *record)
-	check(t, os.CopyFS(filepath.Join(to, "data"), os.DirFS(n.Dir)))
-	check(t, os.WriteFile(filepath.Join(to, "contents.txt"), []byte(want), 0o600))
+	must.OK(t, os.CopyFS(filepath.Join(to, "data"), os.DirFS(n.Dir)))
+	must.OK(t, os.WriteFile(filepath.Join(to, "contents.txt"), []byte(want), 0o600))
 }
 
 func writeKey(t *testing.T) string {
 	path := filepath.Join(t.TempDir(), "key")
-	check(t, os.WriteFile(path, []byte(key), 0o600))
+	must.OK(t, os.WriteFile(path, []byte(key), 0o600))
 	return path
 }
 
@@ -226,11 +210,11 @@ func writeKey(t *testing.T) string {
 func fill(t *testing.T, e harness.Endpoint, name string) {
 	t.Helper()
 	c := harness.Client(t, e)
-	check(t, c.CreateTable(t.Context(), name))
+	must.OK(t, c.CreateTable(t.Context(), name))
 	_, err := driver.Azure(t, e).NewClient(name).SetAccessPolicy(t.Context(), &aztables.SetAccessPolicyOptions{TableACL: []*aztables.SignedIdentifier{{
 		ID: new("readers"), AccessPolicy: &aztables.AccessPolicy{Permission: new("r"), Start: new(time.Unix(0, 0)), Expiry: new(time.Unix(4e9, 0))},
 	}}})
-	check(t, err)
+	must.OK(t, err)
 	for i, partition := range []string{"", "a", "it's", "é", "\uffee", "😀", "007", "z z"} {
 		row := func(rowKey string, properties ...client.Property) client.Entity {
 			return client.Entity{PartitionKey: partition, RowKey: rowKey, Properties: properties}
@@ -248,7 +232,7 @@ func fill(t *testing.T, e harness.Endpoint, name string) {
 			{client.Merge(row("merged", two), client.AnyETag), client.Replace(row("replaced", two), client.AnyETag), client.Delete(partition, "gone", client.AnyETag)},
 		} {
 			_, err := c.Table(name).Batch(t.Context(), batch...)
-			check(t, err)
+			must.OK(t, err)
 		}
 		if _, err := c.Table(name).Insert(t.Context(), row("merged")); !errors.Is(err, client.ErrEntityExists) {
 			t.Fatalf("a second insert got %v", err)

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"runtime"
 	"runtime/debug"
-
-	"github.com/spf13/cobra"
 )
 
 // The Makefile reads this line, to name the image, the package and the archives.
@@ -14,18 +12,9 @@ const version = "0.1.0"
 // The Makefile sets these, since Go records no commit in a git worktree, or where GOFLAGS has -buildvcs=false.
 var commit, modified string
 
-func newVersionCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "version",
-		Short: "Print the version, and the commit that it was built from",
-		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			build, _ := debug.ReadBuildInfo()
-			_, err := fmt.Fprintf(cmd.OutOrStdout(), "trestle %s (%s) %s %s/%s\n",
-				version, describeSource(commit, modified, build.Settings), runtime.Version(), runtime.GOOS, runtime.GOARCH)
-			return err
-		},
-	}
+func describeBuild() string {
+	build, _ := debug.ReadBuildInfo()
+	return fmt.Sprintf("%s (%s) %s %s/%s", version, describeSource(commit, modified, build.Settings), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }
 
 // describeSource prefers what Go recorded, which it does only in a plain "go build" or "go install".

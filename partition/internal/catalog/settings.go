@@ -1,0 +1,79 @@
+package catalog
+
+import (
+	"cmp"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
+	"trestle/proto/errcode"
+)
+
+// alterTable changes a table's settings here. The router then gives them to the ranges, and says when it has.
+// A failure still returns the table, so that repeating a change that was cut short finishes it.
+func (e *edit) alterTable(cmd *clusterpb.AlterTable) *clusterpb.Outcome {
+	stored := e.Table(cmd.Table.Account, cmd.Table.Name)
+	if stored == nil || stored.Deleting {
+		return errcode.NoTable(cmd.Table.Name).Outcome()
+	}
+	if stored.Restoring != nil {
+		return errcode.BeingRestored(stored.Name).Outcome()
+	}
+	table := proto.CloneOf(stored)
+	table.Settings = cmp.Or(table.Settings, new(clusterpb.TableSettings))
+	table.Settings.Version++
+	if err := alter(table.Settings, entity.RulesOf(table.Layout), cmd); err != nil {
+		outcome := err.Outcome()
+		outcome.Table = stored
+		return outcome
+	}
+	e.put(tableRecord(table))
+	return &clusterpb.Outcome{Table: table}
+}
+
+func alter(settings *clusterpb.TableSettings, rules entity.Rules, cmd *clusterpb.AlterTable) *errcode.Error {
+	find := func(property string) int {
+		return slices.IndexFunc(settings.Indexes, func(index *clusterpb.Index) bool { return rules.SameName(index.Property, property) })
+	}
+	switch change := cmd.Change.(type) {
+	case *clusterpb.AlterTable_CreateIndex:
+		switch property := rules.Canonical(change.CreateIndex); {
+		case property == entity.PartitionKey:
+			return errcode.New(errcode.InvalidInput, "PartitionKey needs no index, since the table is sorted by it.")
+		case find(property) >= 0:
+			return errcode.New(errcode.IndexAlreadyExists, "The table already has an index on %q.", property)
+		case len(settings.Indexes) >= entity.MaxIndexes:
+			return errcode.New(errcode.InvalidInput, "The table has %d indexes, which is the limit.", entity.MaxIndexes)
+		default:
+			settings.Indexes = append(settings.Indexes, &clusterpb.Index{Id: settings.Version, Property: property})
+		}
+	case *clusterpb.AlterTable_DropIndex:
+		i := find(change.DropIndex)
+		if i < 0 {
+			return errcode.New(errcode.IndexNotFound, "The table has no index on %q.", change.DropIndex)
+		}
+		settings.Indexes = slices.Delete(settings.Indexes, i, i+1)
+	case *clusterpb.AlterTable_SetExpiry:
+		switch property := rules.Canonical(change.SetExpiry.Property); {
+		case property == entity.PartitionKey || property == entity.RowKey || property == entity.Timestamp:
+			return errcode.New(errcode.InvalidInput, "Entities cannot expire by %s. To count from the last write, set a time to live.", property)
+		case property == "" && change.SetExpiry.Lifetime == 0:
+			settings.Expiry = nil
+		default:
+			settings.Expiry = change.SetExpiry
+		}
+	}
+	return nil
+}
+
+// settleTable may come late, or twice.
+func (e *edit) settleTable(settled *clusterpb.Table) *clusterpb.Outcome {
+	table := proto.CloneOf(e.Table(settled.Account, settled.Name))
+	if table.GetLayout().GetId() == settled.Layout.Id && !table.Deleting && table.SettledVersion < settled.Settings.Version {
+		table.SettledVersion = settled.Settings.Version
+		e.put(tableRecord(table))
+	}
+	return &clusterpb.Outcome{}
+}

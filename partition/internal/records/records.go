@@ -1,0 +1,91 @@
+// Package records reads and writes a Pebble store in the few ways that the state machines share.
+package records
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2"
+	"google.golang.org/protobuf/proto"
+
+	"trestle/proto/keys"
+)
+
+// Bytes returns a copy of the value of key.
+func Bytes(from pebble.Reader, key []byte) (value []byte, found bool, err error) {
+	err = Peek(from, key, func(stored []byte, exists bool) error {
+		value, found = slices.Clone(stored), exists
+		return nil
+	})
+	return value, found, err
+}
+
+// Peek calls visit with the value of key, if it has one. The value is valid only during the call.
+func Peek(from pebble.Reader, key []byte, visit func(value []byte, found bool) error) error {
+	value, closer, err := from.Get(key)
+	if errors.Is(err, pebble.ErrNotFound) {
+		return visit(nil, false)
+	}
+	if err != nil {
+		return err
+	}
+	return errors.Join(visit(value, true), closer.Close())
+}
+
+// Get reads the value of key into message.
+func Get(from pebble.Reader, key []byte, message proto.Message) (found bool, err error) {
+	value, found, err := Bytes(from, key)
+	if !found || err != nil {
+		return false, err
+	}
+	return true, proto.Unmarshal(value, message)
+}
+
+// Put makes message the value of key. Replicas write the same bytes for the same message.
+func Put(batch *pebble.Batch, key []byte, message proto.Message) error {
+	value, err := proto.MarshalOptions{Deterministic: true}.Marshal(message)
+	if err != nil {
+		return err
+	}
+	return batch.Set(key, value, nil)
+}
+
+// Bounds returns the options for an iterator over span.
+func Bounds(span keys.Span) *pebble.IterOptions {
+	return &pebble.IterOptions{LowerBound: span.Start, UpperBound: span.End}
+}
+
+// Each calls visit for each key in span, in order, from one view. Its arguments are valid only during the call.
+func Each(from pebble.Reader, span keys.Span, visit func(key, value []byte) error) error {
+	iter, err := from.NewIter(Bounds(span))
+	if err != nil {
+		return err
+	}
+	for valid := iter.First(); valid && err == nil; valid = iter.Next() {
+		var value []byte
+		if value, err = iter.ValueAndErr(); err == nil {
+			err = visit(iter.Key(), value)
+		}
+	}
+	return errors.Join(err, iter.Close())
+}
+
+// Occupied reports whether there is any key in span.
+func Occupied(in pebble.Reader, span keys.Span) (bool, error) {
+	if span.Empty() {
+		return false, nil
+	}
+	iter, err := in.NewIter(Bounds(span))
+	if err != nil {
+		return false, err
+	}
+	return iter.First(), iter.Close()
+}
+
+// Clear deletes the keys in span. It leaves no tombstone over nothing, since each one slows later reads.
+func Clear(batch *pebble.Batch, span keys.Span) error {
+	if occupied, err := Occupied(batch, span); !occupied || err != nil {
+		return err
+	}
+	return batch.DeleteRange(span.Start, span.End, nil)
+}

@@ -1,0 +1,72 @@
+package table
+
+import (
+	"bytes"
+	"errors"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"trestle/partition/internal/records"
+	"trestle/proto/clusterpb"
+	"trestle/proto/keys"
+)
+
+// clear deletes a table's entities in a span, as far as this range holds it, in a time that has a bound.
+//
+// A few are deleted one by one, which keeps the range's size and its indexes exact. More go by ranges of keys,
+// without being read; the size is then counted again, and the indexes are purged.
+func (m *Machine) clear(batch *pebble.Batch, state *clusterpb.RangeState, cmd *clusterpb.Clear) (*clusterpb.Outcome, error) {
+	held, asked := keys.SpanOf(state.Range.Span), keys.SpanOf(cmd.Keys)
+	if refusal := m.refuse(held, asked.Start, cmd.Table.Id); refusal != nil {
+		return refusal, nil
+	}
+	s, spans := m.State(cmd.Table.Id), keysIn(cmd.Table, held.Intersect(asked))
+	outcome := &clusterpb.Outcome{End: held.End}
+	rows, next, err := readStep(batch, spans, 1+len(s.indexes()))
+	if err != nil {
+		return nil, err
+	}
+	if next == nil {
+		for _, row := range rows {
+			err = errors.Join(err, m.remove(batch, state, s, row.key, row.value))
+		}
+		return outcome, err
+	}
+	if all := keysIn(cmd.Table, held).Hull(); asked.Contains(all.Start) && bytes.Compare(all.End, asked.End) <= 0 {
+		err = m.restartIndexes(batch, s)
+	} else {
+		err = m.markStale(batch, s, spans.Hull())
+	}
+	return outcome, errors.Join(err, m.deleteUnread(batch, state, spans))
+}
+
+func (m *Machine) deleteUnread(batch *pebble.Batch, state *clusterpb.RangeState, spans keys.Spans) error {
+	for _, span := range spans {
+		occupied, err := records.Occupied(batch, span)
+		if occupied && err == nil {
+			loseCount(state)
+			m.gaps.Cleared(span.Start)
+			err = batch.DeleteRange(span.Start, span.End, nil)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// remove deletes one entity that is stored.
+func (m *Machine) remove(batch *pebble.Batch, state *clusterpb.RangeState, s State, key, value []byte) error {
+	change := newTally(state)
+	change.remove(key, value)
+	change.applyTo(state)
+	return errors.Join(m.deleteKey(batch, key, len(value)), m.reindex(batch, s, s.indexes(), key, value, nil))
+}
+
+func (m *Machine) drop(batch *pebble.Batch, state *clusterpb.RangeState, table *clusterpb.TableLayout) error {
+	m.mu.Lock()
+	m.dropped[table.Id] = true
+	m.mu.Unlock()
+	return errors.Join(m.forget(batch, table.Id),
+		m.deleteUnread(batch, state, keysIn(table, keys.SpanOf(state.Range.Span))), batch.Set(keys.Dropped(m.rangeID, table.Id), nil, nil))
+}

@@ -1,0 +1,127 @@
+// Package table is the state machine of a data range: a command and a store batch in, an outcome out.
+// It uses no Raft, network or clock. An error from it means that the store has failed.
+package table
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/cockroachdb/pebble/v2"
+	"google.golang.org/protobuf/proto"
+
+	"trestle/partition/internal/records"
+	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
+	"trestle/proto/keys"
+)
+
+// Machine applies one range's commands, one at a time.
+type Machine struct {
+	rangeID uint64
+	// closed is the state's, and rises a moment before the store's does.
+	closed atomic.Int64
+
+	mu      sync.RWMutex
+	dropped map[uint64]bool
+	tables  map[uint64]State
+	// soonest is, by table, the earliest expiry that has been written since TakeSoonest. It is not replicated.
+	soonest map[uint64]entity.Ticks
+
+	// seekDebt is the tombstones that vacantSpan last stepped over. It seeks again only after as many
+	// operations, or a partition that is used as a queue would take ever longer. No result depends on it.
+	seekDebt int
+
+	staging staging
+	gaps    records.Gaps
+	// deleted is the bytes that have been deleted one key at a time since TakeDeleted.
+	deleted atomic.Uint64
+	// OnLarge, if set, is called before a write holds more than LargeBytes of effects. It may wait.
+	OnLarge func()
+	// OnHuge, if set, is called before one that may not be staged adds more than StagedBytes to a batch. It may wait too.
+	OnHuge func()
+}
+
+// Load returns the machine of a range whose records are in store.
+func Load(store pebble.Reader, rangeID uint64) (*Machine, error) {
+	m := &Machine{rangeID: rangeID, dropped: make(map[uint64]bool), tables: make(map[uint64]State), soonest: make(map[uint64]entity.Ticks)}
+	state := new(clusterpb.RangeState)
+	if _, err := records.Get(store, keys.State(rangeID), state); err != nil {
+		return nil, err
+	}
+	m.closed.Store(state.Closed)
+	err := records.Each(store, keys.TableStates(rangeID), func(key, value []byte) error {
+		s := State{new(clusterpb.TableState)}
+		m.tables[keys.TrailingID(key)] = s
+		return proto.Unmarshal(value, s.TableState)
+	})
+	if err = errors.Join(err, m.loadStaged(store)); err != nil {
+		return nil, err
+	}
+	return m, records.Each(store, keys.AllDropped(rangeID), func(key, _ []byte) error {
+		m.dropped[keys.TrailingID(key)] = true
+		return nil
+	})
+}
+
+// Dropped reports whether a table is deleted. It turns true before the table's entities vanish,
+// so a reader that gets false after reading has read them whole.
+func (m *Machine) Dropped(tableID uint64) bool {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.dropped[tableID]
+}
+
+// Apply adds a command's effects to an indexed batch and to state.
+func (m *Machine) Apply(batch *pebble.Batch, state *clusterpb.RangeState, cmd *clusterpb.Command) (*clusterpb.Outcome, error) {
+	if err := m.finishBlockers(batch, state, cmd); err != nil {
+		return nil, err
+	}
+	now := m.closeFor(state, cmd)
+	outcome, err := m.applyAt(batch, state, cmd, now)
+	catchUp(state)
+	return outcome, err
+}
+
+func (m *Machine) applyAt(batch *pebble.Batch, state *clusterpb.RangeState, cmd *clusterpb.Command, now int64) (*clusterpb.Outcome, error) {
+	switch kind := cmd.Kind.(type) {
+	case *clusterpb.Command_Write:
+		return m.stamped(state, cmd, now, func() (*clusterpb.Outcome, error) { return m.write(batch, state, kind.Write, now) })
+	case *clusterpb.Command_ContinueWrite:
+		return &clusterpb.Outcome{}, m.ContinueWrite(batch, state, kind.ContinueWrite)
+	case *clusterpb.Command_Close:
+		return &clusterpb.Outcome{}, nil
+	case *clusterpb.Command_DropTable:
+		forgetAhead(state, kind.DropTable.Id)
+		return &clusterpb.Outcome{}, m.drop(batch, state, kind.DropTable)
+	case *clusterpb.Command_ConfigureTable:
+		return &clusterpb.Outcome{}, m.configure(batch, state, kind.ConfigureTable, now)
+	case *clusterpb.Command_BuildIndexes:
+		return &clusterpb.Outcome{}, m.stepIndexes(batch, state, kind.BuildIndexes)
+	case *clusterpb.Command_Expire:
+		return &clusterpb.Outcome{}, m.expire(batch, state, kind.Expire)
+	case *clusterpb.Command_Clear:
+		return m.clear(batch, state, kind.Clear)
+	case *clusterpb.Command_CorrectSize:
+		correctSize(state, kind.CorrectSize)
+		return &clusterpb.Outcome{}, nil
+	case *clusterpb.Command_CorrectSum:
+		correctSum(state, kind.CorrectSum)
+		return &clusterpb.Outcome{}, nil
+	default:
+		return nil, fmt.Errorf("unknown command %T, perhaps from a newer version", kind)
+	}
+}
+
+// refuse returns why a command for a key of a table can't be applied here, or nil.
+func (m *Machine) refuse(held keys.Span, key []byte, tableID uint64) *clusterpb.Outcome {
+	switch {
+	case !held.Contains(key):
+		return clusterpb.Refused(clusterpb.Refusal_REFUSAL_WRONG_RANGE)
+	case m.Dropped(tableID):
+		return clusterpb.Refused(clusterpb.Refusal_REFUSAL_TABLE_DROPPED)
+	default:
+		return nil
+	}
+}

@@ -1,0 +1,140 @@
+package table
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+
+	"trestle/proto/entity"
+	"trestle/proto/filter"
+	"trestle/proto/keys"
+)
+
+// An index's entries for one value are in key order, so they can be streamed, however many there are. Those for
+// a span of values must all be read and sorted for each chunk, which pays only if they are few.
+const (
+	fewEntries        = 2048
+	veryFewEntries    = 32
+	maxStreamedProbes = 32
+)
+
+// inKeyOrder chooses between a scan and the indexes. Either way the filter decides what matches.
+func (r *reader) inKeyOrder() rows {
+	covers := r.covers()
+	streamable := len(covers) > 0 && covers[0].Exact() && len(covers[0]) <= maxStreamedProbes
+	if !streamable || len(covers) > 1 {
+		// Counting a little of each index is all the statistics that there are.
+		for _, limit := range []int{veryFewEntries, fewEntries} {
+			if len(covers) > 0 && r.hasFewKeys(limit) {
+				return r.scanned(r.positions)
+			}
+			for _, cover := range covers {
+				if positions, few := r.collect(cover, limit); few {
+					r.chunk.Plan = planOf(cover)
+					return r.fetched(positions)
+				}
+			}
+		}
+	}
+	if streamable {
+		r.chunk.Plan = planOf(covers[0])
+		return r.streamed(covers[0])
+	}
+	return r.scanned(r.positions)
+}
+
+// hasFewKeys reports whether the conditions on keys alone leave no more entities than the limit.
+func (r *reader) hasFewKeys(limit int) bool {
+	if !r.positions.OnePartition() {
+		return false
+	}
+	for range r.merge(r.Span, r.table.Locate(r.positions)) {
+		if limit--; limit < 0 {
+			return false
+		}
+	}
+	return true
+}
+
+func (r *reader) covers() []filter.Cover {
+	if len(r.state.indexes()) == 0 {
+		return nil
+	}
+	return r.Match.Covers(func(property string) bool { return r.state.readyIndex(property) != nil })
+}
+
+func planOf(cover filter.Cover) string {
+	var properties []string
+	for _, probe := range cover {
+		properties = append(properties, probe.Property)
+	}
+	slices.Sort(properties)
+	return "index on " + strings.Join(slices.Compact(properties), " and ")
+}
+
+// entriesOf returns the prefix of the entries of a property's index, which must be ready.
+func (r *reader) entriesOf(property string) []byte {
+	return keys.IndexPrefix(r.rangeID, r.table.ID, r.state.readyIndex(property).Id)
+}
+
+// collect returns the wanted positions that a cover finds, in order, unless that takes more entries than the limit,
+// or more memory than a sort.
+func (r *reader) collect(cover filter.Cover, limit int) (positions [][]byte, few bool) {
+	entries := r.walk(keys.Indexes(r.rangeID, r.table.ID))
+	if entries == nil {
+		return nil, false
+	}
+	size := 0
+	for _, probe := range cover {
+		span := probe.Values.Under(r.entriesOf(probe.Property))
+		if probe.Exact {
+			span = r.positions.Hull().Under(span.Start)
+		}
+		if span.Empty() {
+			continue
+		}
+		entries.Within(span)
+		r.spend(seekWork)
+		for valid := entries.First(); r.holds(entries, valid); valid = entries.Next() {
+			if limit--; limit < 0 || size > maxSortBytes || !r.spend(stepWork+len(entries.Key())) {
+				return nil, false
+			}
+			r.chunk.IndexEntries++
+			if position := entryPosition(entries.Key(), entries.Value()); r.positions.Contains(position) {
+				positions, size = append(positions, bytes.Clone(position)), size+len(position)
+			}
+		}
+	}
+	slices.SortFunc(positions, bytes.Compare)
+	return slices.CompactFunc(positions, bytes.Equal), true
+}
+
+func (r *reader) fetched(positions [][]byte) rows {
+	return func(yield func([]byte, *entity.Row) bool) {
+		for _, position := range positions {
+			if row := r.fetch(position); row != nil && !yield(position, row) {
+				return
+			}
+		}
+	}
+}
+
+func (r *reader) streamed(cover filter.Cover) rows {
+	values := make([]keys.SlotSpans, len(cover))
+	for i, probe := range cover {
+		values[i] = keys.SlotSpans{Prefix: slices.Concat(r.entriesOf(probe.Property), probe.Values.Start), Positions: r.positions}
+	}
+	return func(yield func([]byte, *entity.Row) bool) {
+		var last []byte
+		for c := range r.merge(keys.Indexes(r.rangeID, r.table.ID), values) {
+			// Two probes may find the same entity.
+			if r.chunk.IndexEntries++; bytes.Equal(c.position, last) {
+				continue
+			}
+			last = append(last[:0], c.position...)
+			if !yield(last, r.fetch(last)) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,124 @@
+package table
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2"
+	"google.golang.org/protobuf/proto"
+
+	"trestle/partition/internal/records"
+	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
+	"trestle/proto/keys"
+)
+
+// State is what a range knows of a table that has, or has had, indexes or expiry. For any other it is the zero State.
+// It is shared, so a change is made to a copy.
+type State struct{ *clusterpb.TableState }
+
+func (s State) rules() entity.Rules { return entity.RulesOf(s.GetLayout()) }
+
+func (s State) row(key, value []byte) *entity.Row {
+	return &entity.Row{Position: key[keys.PrefixSize:], Value: value, Rules: s.rules()}
+}
+
+// keysIn returns the table's keys within a span.
+func keysIn(layout *clusterpb.TableLayout, span keys.Span) keys.Spans {
+	return keys.TableOf(layout).KeySpans(keys.Spans{keys.AllPositions()}).Within(span)
+}
+
+// State returns a table's state. It changes a moment before the store does.
+func (m *Machine) State(tableID uint64) State {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.tables[tableID]
+}
+
+// States returns every State that is not zero, by table id.
+func (m *Machine) States() []State {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	var states []State
+	for _, id := range slices.Sorted(maps.Keys(m.tables)) {
+		states = append(states, m.tables[id])
+	}
+	return states
+}
+
+func (s State) clone() State { return State{proto.CloneOf(s.TableState)} }
+
+func (m *Machine) save(batch *pebble.Batch, s State) error {
+	m.mu.Lock()
+	m.tables[s.Layout.Id] = s
+	m.mu.Unlock()
+	return records.Put(batch, keys.TableState(m.rangeID, s.Layout.Id), s.TableState)
+}
+
+// configure ignores settings that are not newer than the range's, so it is safe to repeat.
+func (m *Machine) configure(batch *pebble.Batch, state *clusterpb.RangeState, cmd *clusterpb.ConfigureTable, now int64) error {
+	old := m.State(cmd.Table.Id)
+	if m.Dropped(cmd.Table.Id) || cmd.Settings.Version <= old.GetSettings().GetVersion() {
+		return nil
+	}
+	s := State{cmp.Or(old.clone().TableState, new(clusterpb.TableState))}
+	s.Layout, s.Settings = cmd.Table, cmd.Settings
+	s.retire(old.GetSettings().GetExpiry(), state, now)
+	for _, index := range old.GetSettings().GetIndexes() {
+		if s.indexByID(index.Id) == nil {
+			s.Builds = slices.DeleteFunc(s.Builds, func(build *clusterpb.IndexBuild) bool { return build.Index == index.Id })
+			if err := records.Clear(batch, keys.Index(m.rangeID, s.Layout.Id, index.Id)); err != nil {
+				return err
+			}
+		}
+	}
+	for _, index := range s.Settings.Indexes {
+		if old.indexByID(index.Id) == nil {
+			s.Builds = append(s.Builds, &clusterpb.IndexBuild{Index: index.Id})
+		}
+	}
+	// A small table's index is then ready at once.
+	return errors.Join(m.save(batch, s), m.stepIndexes(batch, state, s.Layout.Id))
+}
+
+// AfterSplit gives a split's child, unless this node has no replica of it, the settings of the tables that it has keys of.
+// An index is in the order of its values, so it can't be cut where the keys are. The child builds its own, and scans
+// until then, and the parent purges what is no longer its.
+func (m *Machine) AfterSplit(batch *pebble.Batch, parent, child *clusterpb.RangeDescriptor, childIsHere bool) (err error) {
+	given := keys.SpanOf(child.Span)
+	for _, s := range m.States() {
+		if len(keysIn(s.Layout, given)) == 0 {
+			continue
+		}
+		if childIsHere {
+			err = errors.Join(err, SeedSettings(batch, child, s))
+		}
+		if len(keysIn(s.Layout, keys.SpanOf(parent.Span))) == 0 {
+			err = errors.Join(err, m.forget(batch, s.Layout.Id))
+		} else {
+			err = errors.Join(err, m.markStale(batch, s, given))
+		}
+	}
+	return err
+}
+
+// SeedSettings gives a new range, which has entities but no indexes yet, the settings of a table if it has keys of it.
+func SeedSettings(batch *pebble.Batch, seeded *clusterpb.RangeDescriptor, s State) error {
+	if len(keysIn(s.Layout, keys.SpanOf(seeded.Span))) == 0 {
+		return nil
+	}
+	return records.Put(batch, keys.TableState(seeded.Id, s.Layout.Id), s.unbuilt().TableState)
+}
+
+func (m *Machine) forget(batch *pebble.Batch, tableID uint64) error {
+	if m.State(tableID).TableState == nil {
+		return nil
+	}
+	m.mu.Lock()
+	delete(m.tables, tableID)
+	delete(m.soonest, tableID)
+	m.mu.Unlock()
+	return errors.Join(batch.Delete(keys.TableState(m.rangeID, tableID), nil), records.Clear(batch, keys.Indexes(m.rangeID, tableID)))
+}

@@ -1,0 +1,87 @@
+package table
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"trestle/partition/internal/records"
+	"trestle/proto/keys"
+)
+
+// view is the store at one moment. Its iterators are clones of the first, so they all see the same.
+// After an error they find nothing more, and close returns it.
+type view struct {
+	store pebble.Reader
+	gaps  records.Known
+	iters []*pebble.Iterator
+	err   error
+	// sawLarge is set once a value has been read that a cursor would park on.
+	sawLarge bool
+}
+
+// open returns nil after an error, or for an empty span.
+func (v *view) open(span keys.Span) (opened *pebble.Iterator) {
+	var err error
+	switch {
+	case v.err != nil || span.Empty():
+		return nil
+	case len(v.iters) == 0:
+		opened, err = v.store.NewIter(records.Bounds(span))
+	default:
+		opened, err = v.iters[0].Clone(pebble.CloneOptions{IterOptions: records.Bounds(span)})
+	}
+	if v.err = err; err != nil {
+		return nil
+	}
+	v.iters = append(v.iters, opened)
+	return opened
+}
+
+// walk is open for reading many keys in a row.
+func (v *view) walk(span keys.Span) *records.Walker {
+	if opened := v.open(span); opened != nil {
+		return v.gaps.Walk(opened, span)
+	}
+	return nil
+}
+
+// release closes an iterator early. It must not be the first.
+func (v *view) release(opened *pebble.Iterator) {
+	v.iters = slices.DeleteFunc(v.iters, func(other *pebble.Iterator) bool { return other == opened })
+	if err := opened.Close(); err != nil {
+		v.err = err
+	}
+}
+
+// iterator is a Pebble iterator or a Walker.
+type iterator interface {
+	ValueAndErr() ([]byte, error)
+	Error() error
+}
+
+// holds passes on what a move of an iterator returned. The next move would clear any error, so this keeps it.
+func (v *view) holds(moved iterator, valid bool) bool {
+	if !valid && v.err == nil {
+		v.err = moved.Error()
+	}
+	return valid && v.err == nil
+}
+
+func (v *view) value(at iterator) ([]byte, bool) {
+	value, err := at.ValueAndErr()
+	if err != nil {
+		v.err = err
+	}
+	v.sawLarge = v.sawLarge || len(value) >= parkedValueBytes
+	return value, v.err == nil
+}
+
+func (v *view) close() error {
+	err := v.err
+	for _, opened := range v.iters {
+		err = errors.Join(err, opened.Close())
+	}
+	return err
+}

@@ -1,0 +1,92 @@
+package multiplex
+
+import (
+	"context"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+)
+
+// maxFrameBytes is when a frame takes no more messages. One message may be larger.
+const maxFrameBytes = 1 << 20
+
+// outbox gathers the messages for one stream, so that they share frames.
+type outbox[M Message] struct {
+	wake chan struct{}
+
+	mu            sync.Mutex
+	waiting       []M
+	timed, closed bool
+}
+
+// done tells those of the messages that have a Done method that they have been sent, or never will be.
+func done[M Message](messages ...M) {
+	for _, message := range messages {
+		if holder, ok := any(message).(interface{ Done() }); ok {
+			holder.Done()
+		}
+	}
+}
+
+func newOutbox[M Message]() *outbox[M] { return &outbox[M]{wake: make(chan struct{}, 1)} }
+
+// put queues a message, which may wait up to linger for company.
+func (o *outbox[M]) put(message M, linger time.Duration) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.closed {
+		done(message)
+		return
+	}
+	o.waiting = append(o.waiting, message)
+	if linger == 0 {
+		o.flush()
+	} else if !o.timed {
+		o.timed = true
+		time.AfterFunc(linger, o.flush)
+	}
+}
+
+func (o *outbox[M]) flush() {
+	select {
+	case o.wake <- struct{}{}:
+	default:
+	}
+}
+
+// drain sends frames until ctx ends or send fails.
+func (o *outbox[M]) drain(ctx context.Context, send func([]M) error) error {
+	var messages []M
+	defer func() {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		done(append(messages, o.waiting...)...)
+		o.waiting, o.closed = nil, true
+	}()
+	for {
+		select {
+		case <-o.wake:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		// On a busy node, goroutines that are ready to run add to the frame. On an idle one this costs nothing.
+		runtime.Gosched()
+		o.mu.Lock()
+		messages = o.waiting
+		o.waiting, o.timed = nil, false
+		o.mu.Unlock()
+
+		for len(messages) > 0 {
+			count := 0
+			for bytes := 0; count < len(messages) && bytes < maxFrameBytes; count++ {
+				bytes += messages[count].SizeVT()
+			}
+			if err := send(messages[:count]); err != nil {
+				return err
+			}
+			done(messages[:count]...)
+			messages = slices.Clone(messages[count:]) // This lets go of those that were sent.
+		}
+	}
+}

@@ -1,0 +1,107 @@
+// Package admin serves what operators ask of a cluster.
+package admin
+
+import (
+	"context"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"trestle/proto/clusterpb"
+	"trestle/proto/errcode"
+	"trestle/router"
+	"trestle/server/internal/balance"
+)
+
+const (
+	// Status waits this long for the catalog, and then makes do with its copy.
+	syncPatience = time.Second
+	// Any other call waits this long.
+	catalogPatience = 15 * time.Second
+)
+
+// Service implements clusterpb.AdminServiceServer.
+type Service struct {
+	clusterpb.UnimplementedAdminServiceServer
+	Cluster balance.Cluster
+	Router  *router.Router
+	// ClusterID returns the id of this node's cluster, or "".
+	ClusterID func() string
+	// Describe asks a node about itself.
+	Describe func(ctx context.Context, node string) (*clusterpb.DescribeResponse, error)
+}
+
+func statusOf(err error) error {
+	if err == nil {
+		return nil
+	}
+	switch failure := errcode.From(err); failure.Code {
+	case errcode.ResourceNotFound:
+		return status.Error(codes.NotFound, failure.Message)
+	case errcode.InvalidInput:
+		return status.Error(codes.InvalidArgument, failure.Message)
+	default:
+		return status.Error(codes.Aborted, failure.Message)
+	}
+}
+
+// sync gives up when a request would.
+func (s *Service) sync(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, catalogPatience)
+	defer cancel()
+	return statusOf(s.Router.Sync(ctx))
+}
+
+// Status describes every node and range.
+func (s *Service) Status(ctx context.Context, _ *clusterpb.StatusRequest) (*clusterpb.StatusResponse, error) {
+	syncing, cancel := context.WithTimeout(ctx, syncPatience)
+	defer cancel()
+	if err := s.Router.Sync(syncing); s.ClusterID() == "" {
+		return nil, statusOf(err)
+	}
+	resp := balance.Look(ctx, s.Cluster, s.Router.Catalog()).Status(s.Router.Catalog())
+	resp.Cluster = s.ClusterID()
+	// Verify may be asked next about a range that the catalog has yet to hear of.
+	for _, r := range resp.Ranges {
+		s.Router.Learn(r.Range)
+	}
+	return resp, nil
+}
+
+// Drain starts or cancels the draining of a node.
+func (s *Service) Drain(ctx context.Context, req *clusterpb.DrainRequest) (*clusterpb.DrainResponse, error) {
+	drain := &clusterpb.DrainNode{Node: req.Node, Draining: !req.Cancel}
+	return &clusterpb.DrainResponse{}, s.change(ctx, &clusterpb.Command{Kind: &clusterpb.Command_DrainNode{DrainNode: drain}})
+}
+
+// SetReplicas changes how many replicas each range should have.
+func (s *Service) SetReplicas(ctx context.Context, req *clusterpb.SetReplicasRequest) (*clusterpb.SetReplicasResponse, error) {
+	return &clusterpb.SetReplicasResponse{}, s.change(ctx, &clusterpb.Command{Kind: &clusterpb.Command_SetReplicas{SetReplicas: req.Replicas}})
+}
+
+// change makes a command that depends on what the catalog says of the nodes.
+func (s *Service) change(ctx context.Context, cmd *clusterpb.Command) error {
+	survey, err := s.survey(ctx)
+	if err != nil {
+		return err
+	}
+	return s.changeAfter(ctx, survey, cmd)
+}
+
+func (s *Service) survey(ctx context.Context) (*balance.Survey, error) {
+	if err := s.sync(ctx); err != nil {
+		return nil, err
+	}
+	return balance.Look(ctx, s.Cluster, s.Router.Catalog()), nil
+}
+
+// changeAfter first has the catalog record the survey, since a node may have only just joined or restarted.
+func (s *Service) changeAfter(ctx context.Context, survey *balance.Survey, cmd *clusterpb.Command) error {
+	for _, next := range append(survey.CatalogUpdates(s.Router.Catalog()), cmd) {
+		if _, err := s.Router.ChangeCatalog(ctx, next); err != nil {
+			return statusOf(err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,57 @@
+package admin
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"trestle/proto/clusterpb"
+	"trestle/proto/wait"
+)
+
+const (
+	// A replica has this long to reach the checksum's index. Hashing may then take as long as it needs.
+	catchUpPatience = 20 * time.Second
+	absentPause     = 100 * time.Millisecond
+)
+
+// Verify collects the checksums of a range's voters at one index.
+func (s *Service) Verify(ctx context.Context, req *clusterpb.VerifyRequest) (*clusterpb.VerifyResponse, error) {
+	cmd := &clusterpb.Command{Kind: &clusterpb.Command_Checksum{Checksum: &clusterpb.Checksum{}}}
+	committed, err := s.Router.CallRange(ctx, req.RangeId, &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_Command{Command: cmd}})
+	if err != nil {
+		return nil, statusOf(err)
+	}
+	resp := &clusterpb.VerifyResponse{Index: committed.GetOutcome().Number}
+	var asking sync.WaitGroup
+	for _, member := range committed.Range.Members {
+		if member.Voter {
+			replica := &clusterpb.VerifyResponse_Replica{Node: member.Node}
+			resp.Replicas = append(resp.Replicas, replica)
+			asking.Go(func() { replica.Checksum, replica.Problem = s.checksum(ctx, member.Node, req.RangeId, resp.Index) })
+		}
+	}
+	asking.Wait()
+	return resp, nil
+}
+
+func (s *Service) checksum(ctx context.Context, node string, rangeID, index uint64) (sum []byte, problem string) {
+	ask := &clusterpb.ChecksumRequest{Index: index, CatchUpNanos: int64(catchUpPatience)}
+	req := &clusterpb.CallRequest{RangeId: rangeID, Kind: &clusterpb.CallRequest_Checksum{Checksum: ask}}
+	giveUp := time.Now().Add(catchUpPatience)
+	resp, err := s.Cluster.Call(ctx, node, req)
+	// A replica that isn't running may be the child of a split that its node has yet to apply.
+	for resp.GetRefusal() != clusterpb.Refusal_REFUSAL_UNSPECIFIED && time.Now().Before(giveUp) && wait.Pause(ctx, absentPause) {
+		resp, err = s.Cluster.Call(ctx, node, req)
+	}
+	switch {
+	case err != nil:
+		return nil, "its node did not answer"
+	case resp.Refusal != clusterpb.Refusal_REFUSAL_UNSPECIFIED:
+		return nil, "it is not running, or is far behind"
+	case len(resp.GetChecksum()) == 0:
+		return nil, "it restarted or took a snapshot meanwhile"
+	default:
+		return resp.GetChecksum(), ""
+	}
+}

@@ -1,0 +1,61 @@
+package backup
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
+)
+
+func expires(table *clusterpb.Table) bool {
+	rule := table.GetSettings().GetExpiry()
+	return rule.GetLifetime() != 0 || rule.GetProperty() != ""
+}
+
+// countExpired returns how many of each target's entities have expired at a time, by the table's id in the backup.
+// It reads their parts again: the time isn't known while they are loaded, and an earlier run may have loaded them.
+func (b *Backup) countExpired(ctx context.Context, targets map[uint64]*target, at time.Time) (map[uint64]int64, error) {
+	expiring := func(id uint64) bool { return targets[id] != nil && expires(targets[id].record) }
+	parts := slices.DeleteFunc(slices.Clone(b.parts()), func(part Part) bool {
+		for id := range part.Entities {
+			if expiring(id) {
+				return false
+			}
+		}
+		return true
+	})
+	expired, now := make(map[uint64]int64), entity.TicksOf(at)
+	err := b.eachPart(ctx, parts, func(i int, runs []run) error {
+		for _, r := range runs {
+			if !expiring(r.tableID) {
+				continue
+			}
+			table := targets[r.tableID].record
+			err := entity.EachRow(r.rows, func(row entity.Row) error {
+				if row.Rules = entity.RulesOf(table.Layout); row.ExpiresAt(table.Settings.Expiry) <= now {
+					expired[r.tableID]++
+				}
+				return nil
+			})
+			if err != nil {
+				return damaged("%s: %v", parts[i].Name, err)
+			}
+		}
+		return nil
+	})
+	return expired, err
+}
+
+func (r *restoring) noticeExpiry(t *target, expired int64) {
+	switch table := t.record; {
+	case expired > 0:
+		r.progress.noticef("Table %s of account %s has an expiry, and %d of its %d entities had expired before they could be read. "+
+			"A restore with --as or --no-expiry brings them back.", table.Name, table.Account, expired, t.saved.Entities)
+	case expires(table):
+		r.progress.noticef("Table %s of account %s has an expiry, which goes on from the entities' old times.", table.Name, table.Account)
+	case expires(t.saved.Record.Value):
+		r.progress.noticef(`Table %s of account %s is restored without its expiry: "trestle table set" gives it one.`, table.Name, table.Account)
+	}
+}

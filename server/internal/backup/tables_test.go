@@ -1,0 +1,44 @@
+package backup_test
+
+import (
+	"path/filepath"
+	"testing"
+
+	"trestle/test/harness"
+	"trestle/test/must"
+)
+
+func TestARestoreBringsBackOptionsIndexesAndExpiry(t *testing.T) {
+	t.Parallel()
+	from, to, dir := startSingle(t, 3), startSingle(t, 2), filepath.Join(t.TempDir(), "backup")
+	onData := func(s *site, args ...string) string {
+		t.Helper()
+		output, err := harness.Command(t, []string{"TRESTLE_CONNECTION_STRING=" + s.Nodes[0].ConnectionString()}, args...).Output()
+		if err != nil {
+			t.Fatalf("trestle %q: %v", args, err)
+		}
+		return string(output)
+	}
+	onData(from, "table", "create", "Ledger", "--extended-types", "--ignore-property-case")
+	onData(from, "entity", "put", "Ledger", "a", "kept", "Total:Decimal=12.50", "Level:Single=0.1", "Until:DateTimeOffset=2999-01-01T00:00+05:30")
+	onData(from, "entity", "put", "Ledger", "b", "kept", "TOTAL:Decimal=99.0")
+	onData(from, "entity", "put", "Ledger", "c", "expired", "Total:Decimal=12.50", "Closed:DateTime=2001-01-01")
+	onData(from, "index", "create", "Ledger", "Total")
+	// What a rule expired stays gone, though the backup has only the rule that replaced it.
+	onData(from, "table", "set", "Ledger", "--expire-by", "Closed", "--yes")
+	onData(from, "table", "set", "Ledger", "--expire-by", "until", "--yes")
+
+	from.run("backup", dir)
+	to.run("restore", dir)
+	must.OK(t, to.Table("Ledger").WaitForIndex(t.Context(), "Total", nil))
+	for _, args := range [][]string{{"table", "show", "Ledger"}, {"query", "Ledger", "--orderby", "total desc", "-o", "jsonl"}} {
+		if want, got := onData(from, args...), onData(to, args...); got != want {
+			t.Errorf("trestle %q printed:\n%swant:\n%s", args, got, want)
+		}
+	}
+	wantText(t, onData(to, "query", "Ledger", "--filter", "total eq 12.5m", "--explain"), "index on", "Rows returned       1\n")
+	onData(to, "entity", "put", "Ledger", "d", "late", "Until:DateTime=2001-01-01")
+	if got := onData(to, "query", "Ledger", "--count"); got != "2\n" {
+		t.Errorf("the restored table has %q entities, want 2", got)
+	}
+}

@@ -1,0 +1,235 @@
+package backup
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"filippo.io/age"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
+	"google.golang.org/grpc/status"
+
+	"trestle/proto/clusterpb"
+	"trestle/proto/keys"
+	"trestle/server/internal/peers"
+)
+
+// rangesAtOnce bounds the command's memory, and the views that nodes hold open for it.
+const rangesAtOnce = 4
+
+// TakeOptions describe a backup.
+type TakeOptions struct {
+	// Recipients can decrypt the account keys. With none, the keys never leave the cluster.
+	Recipients []age.Recipient
+	// PartBytes is 8 MiB if it is 0.
+	PartBytes int
+}
+
+// taking is a backup in progress.
+type taking struct {
+	TakeOptions
+	cluster  *Cluster
+	store    Store
+	progress *Progress
+	id       string
+	layouts  []*clusterpb.TableLayout
+
+	exports  *errgroup.Group
+	turns    *semaphore.Weighted
+	lastPart atomic.Int64
+
+	mu      sync.Mutex
+	ranges  []Range
+	dropped map[uint64]bool
+}
+
+// Take backs up the tables that exist from its start to its end.
+func Take(ctx context.Context, cluster *Cluster, store Store, o TakeOptions, progress *Progress) (*Manifest, error) {
+	if err := store.Prepare(ctx); err != nil {
+		return nil, err
+	}
+	id := make([]byte, 8)
+	rand.Read(id)
+	m := &Manifest{Format: format, ID: hex.EncodeToString(id), Cluster: cluster.ID, Started: time.Now().UTC()}
+	catalog, err := readCatalog(ctx, cluster, len(o.Recipients) > 0)
+	if err != nil {
+		return nil, err
+	}
+	t := &taking{
+		TakeOptions: o, cluster: cluster, store: store, progress: progress, id: m.ID,
+		turns: semaphore.NewWeighted(rangesAtOnce), dropped: make(map[uint64]bool),
+	}
+	if err := t.saveAccounts(ctx, m, catalog.Accounts); err != nil {
+		return nil, err
+	}
+	if err := t.saveTables(ctx, m, catalog.Tables); err != nil {
+		return nil, err
+	}
+	// The entities may use whatever an upgrade during the backup has allowed.
+	now, err := readCatalog(ctx, cluster, false)
+	if err != nil {
+		return nil, err
+	}
+	if m.ClusterVersion, m.Finished = now.Version, time.Now().UTC(); m.ClusterVersion > clusterpb.LatestVersion {
+		return nil, errors.New("the cluster has been upgraded beyond this release of Trestle: take the backup with a newer one")
+	}
+	t.leaveOutNewTables(m, catalog.Tables, now.Tables)
+	if err := m.check(); err != nil {
+		return nil, err
+	}
+	return m, m.write(ctx, store)
+}
+
+func readCatalog(ctx context.Context, cluster *Cluster, withKeys bool) (*clusterpb.ReadCatalogResponse, error) {
+	return ask(ctx, cluster, clusterpb.BackupServiceClient.ReadCatalog, &clusterpb.ReadCatalogRequest{WithKeys: withKeys})
+}
+
+func (t *taking) saveAccounts(ctx context.Context, m *Manifest, accounts []*clusterpb.Account) error {
+	secret := make(accountKeys)
+	for _, account := range accounts {
+		secret[account.Name], account.Keys = account.Keys, nil
+		m.Accounts = append(m.Accounts, Account{Name: account.Name, Record: Record[clusterpb.Account]{account}})
+	}
+	if len(t.Recipients) == 0 {
+		return nil
+	}
+	encrypted, err := secret.encrypt(t.Recipients)
+	if err != nil {
+		return err
+	}
+	m.Keys = new(describe(t.id+"-keys.age", encrypted))
+	return t.store.Put(ctx, m.Keys.Name, encrypted)
+}
+
+func (t *taking) saveTables(ctx context.Context, m *Manifest, tables []*clusterpb.Table) error {
+	for _, table := range tables {
+		if table.Restoring == nil {
+			t.layouts = append(t.layouts, table.Layout)
+		}
+	}
+	t.exports, ctx = errgroup.WithContext(ctx)
+	t.export(ctx, keys.AllEntities())
+	if err := t.exports.Wait(); err != nil {
+		return err
+	}
+	m.Ranges = slices.SortedFunc(slices.Values(t.ranges), func(a, b Range) int { return bytes.Compare(a.Start, b.Start) })
+	counts := m.entitiesByTable()
+	for _, table := range tables {
+		switch id := table.Layout.Id; {
+		case table.Restoring != nil:
+			t.leaveOut(m, table, "it was being restored")
+		case t.dropped[id]:
+			t.leaveOut(m, table, "it was deleted during the backup")
+		default:
+			m.Tables = append(m.Tables, Table{Account: table.Account, Name: table.Name, ID: id, Entities: counts[id], Record: Record[clusterpb.Table]{table}})
+		}
+	}
+	return nil
+}
+
+func (t *taking) leaveOut(m *Manifest, table *clusterpb.Table, reason string) {
+	left := LeftOut{Account: table.Account, Name: table.Name, Reason: reason}
+	m.LeftOut = append(m.LeftOut, left)
+	t.progress.noticef("%v", left)
+}
+
+func (t *taking) leaveOutNewTables(m *Manifest, before, after []*clusterpb.Table) {
+	existed := make(map[uint64]bool)
+	for _, table := range before {
+		existed[table.Layout.Id] = true
+	}
+	for _, table := range after {
+		if !existed[table.Layout.Id] {
+			t.leaveOut(m, table, "it was made during the backup")
+		}
+	}
+}
+
+// export saves a span in the background. It needs no list of ranges, which splits would outdate:
+// the range that answers says where it ends, and the rest of the span becomes another export.
+func (t *taking) export(ctx context.Context, span keys.Span) {
+	t.exports.Go(func() error {
+		if err := t.turns.Acquire(ctx, 1); err != nil {
+			return err
+		}
+		defer t.turns.Release(1)
+		return t.cluster.try(ctx, func(call context.Context, node clusterpb.BackupServiceClient) error {
+			call, cancel := context.WithCancel(call)
+			defer cancel()
+			stream, err := node.Export(call, &clusterpb.ExportRequest{Keys: span.Proto(), Tables: t.layouts})
+			if err != nil {
+				return err
+			}
+			first, err := stream.Recv()
+			if err != nil {
+				return err
+			}
+			rest := keys.Span{Start: first.Header.GetEnd(), End: span.End}
+			if span.End = rest.Start; span.Empty() {
+				return fmt.Errorf("a range covered none of the keys from %x", span.Start)
+			}
+			if !rest.Empty() {
+				t.export(ctx, rest)
+			}
+			return t.saveRange(ctx, span, first.Header.Dropped, stream)
+		})
+	})
+}
+
+// saveRange keeps all of a stream or none: its rest could come only from another view.
+func (t *taking) saveRange(ctx context.Context, span keys.Span, dropped []uint64, stream clusterpb.BackupService_ExportClient) error {
+	parts, entities, err := t.saveParts(ctx, stream)
+	if err == nil {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.ranges = append(t.ranges, Range{Start: span.Start, End: span.End, Parts: parts})
+		for _, id := range dropped {
+			t.dropped[id] = true
+		}
+	} else if _, broke := status.FromError(err); broke && ctx.Err() == nil {
+		t.progress.Entities.Add(-entities)
+		t.progress.noticef("A range has to be read again: %s", peers.Explain(err))
+		for _, part := range parts {
+			if err := t.store.Remove(ctx, part.Name); err != nil {
+				t.progress.noticef("A file that the backup does not need is left in it: %v", err)
+			}
+		}
+	}
+	return err
+}
+
+func (t *taking) saveParts(ctx context.Context, stream clusterpb.BackupService_ExportClient) (parts []Part, entities int64, err error) {
+	var content, compressed []byte
+	counts := make(map[uint64]int64)
+	for ended := false; !ended; {
+		chunk, err := stream.Recv()
+		if ended = errors.Is(err, io.EOF); err != nil && !ended {
+			return parts, entities, err
+		}
+		for _, r := range chunk.GetRuns() {
+			content = appendRun(content, run{tableID: r.TableId, entities: int64(r.Entities), rows: r.Rows})
+			counts[r.TableId] += int64(r.Entities)
+			entities += int64(r.Entities)
+			t.progress.Entities.Add(int64(r.Entities))
+		}
+		if len(content) >= cmp.Or(t.PartBytes, defaultPartBytes) || ended && len(content) > 0 {
+			compressed = compressor().EncodeAll(content, slices.Grow(compressed[:0], len(content)))
+			part := Part{describe(fmt.Sprintf("%s-%06d.zst", t.id, t.lastPart.Add(1)), compressed), counts}
+			if err := t.store.Put(ctx, part.Name, compressed); err != nil {
+				return parts, entities, err
+			}
+			parts, content, counts = append(parts, part), content[:0], make(map[uint64]int64)
+		}
+	}
+	return parts, entities, nil
+}

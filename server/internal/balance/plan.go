@@ -1,0 +1,221 @@
+package balance
+
+import (
+	"slices"
+	"time"
+
+	"trestle/proto/clusterpb"
+	"trestle/proto/keys"
+)
+
+const (
+	// A node receives this many new replicas at once.
+	maxIncoming = 4
+	maxSplits   = 4
+	// A non-voter that gets nowhere for this long is removed, and the move is tried afresh.
+	stuckAfter = 30 * time.Second
+	// A range that was moved or handed over for balance is left alone this long.
+	moveRest     = 30 * time.Second
+	handoverRest = 10 * time.Second
+	// A node is given nothing for balance until it has been up this long.
+	settlingTime = 3 * time.Second
+	// Each new figure for a range's load counts for this much, each second.
+	loadSmoothing = 0.1
+)
+
+type stepKind string
+
+const (
+	addReplica     stepKind = "add a replica"
+	promoteReplica stepKind = "promote a replica"
+	removeReplica  stepKind = "remove a replica"
+	handOver       stepKind = "hand over leadership"
+	splitRange     stepKind = "split"
+)
+
+// step is one change to one range, which its leader carries out.
+type step struct {
+	kind  stepKind
+	shard *shard
+	// member is the replica concerned. One that is to be added has no id yet.
+	member *clusterpb.Member
+	why    string
+}
+
+// planner decides the next steps from each survey. A move is several steps, each of which follows from
+// what the survey shows, so a new planner takes up where a lost one stopped. What it remembers
+// only keeps it from changing its mind.
+type planner struct {
+	liveness *liveness
+	memory   map[uint64]*rangeMemory
+	lastPlan time.Time
+}
+
+type rangeMemory struct {
+	load float64
+	// leaving is the node that the move in progress is meant to relieve.
+	leaving               string
+	movedAt, handedOverAt time.Time
+	// nonVoter is the last sight of the replica being added, at its last progress.
+	nonVoter, match uint64
+	progressAt      time.Time
+}
+
+// round is the making of one plan.
+type round struct {
+	*planner
+	*Survey
+	now               time.Time
+	replicas, leaders *ledger
+	incoming          map[*node]int
+	incomingBytes     map[*node]int64
+	// splitsLeft and loadSplitsLeft are how many more may begin.
+	splitsLeft, loadSplitsLeft int
+}
+
+func newPlanner(deadAfter time.Duration) *planner {
+	return &planner{liveness: newLiveness(deadAfter), memory: make(map[uint64]*rangeMemory)}
+}
+
+// plan returns at most one step for each range. Those that are splitting get none.
+func (p *planner) plan(s *Survey, splitting map[uint64]bool, now time.Time) []step {
+	p.liveness.observe(s, now)
+	r := p.newRound(s, len(splitting), now)
+
+	var steps []step
+	var candidates []*shard
+	for _, sh := range s.ranges {
+		// Which of two differing replicas is right is for an operator to say. Until then, none is copied or removed.
+		if sh.leader == nil || splitting[sh.Id] || len(sh.differing()) > 0 {
+			continue
+		}
+		if next := r.necessaryStep(sh); next != nil {
+			steps = append(steps, *next)
+		} else if r.mayDisturb(sh) {
+			candidates = append(candidates, sh)
+		}
+	}
+	// The best move is booked and the rest are weighed again, so that they don't all go to one node.
+	for _, best := range []func([]*shard) *step{r.bestMove, r.bestHandover} {
+		for next := best(candidates); next != nil; next = best(candidates) {
+			steps = append(steps, *next)
+			candidates = slices.DeleteFunc(candidates, func(sh *shard) bool { return sh == next.shard })
+		}
+	}
+	return steps
+}
+
+func (p *planner) newRound(s *Survey, splitting int, now time.Time) *round {
+	loads := p.smoothLoads(s, now)
+	r := &round{
+		planner: p, Survey: s, now: now, replicas: newLedger(s, loads, true), leaders: newLedger(s, loads, false),
+		incoming: make(map[*node]int), incomingBytes: make(map[*node]int64), splitsLeft: maxSplits - splitting,
+		// Ranges never merge, and more of them than cores would serve no more load.
+		loadSplitsLeft: 1 - len(s.ranges) - splitting,
+	}
+	for _, n := range s.nodes {
+		if n.stays() {
+			r.loadSplitsLeft += int(n.report.GetCores())
+		}
+	}
+	for _, sh := range s.ranges {
+		memory := p.memory[sh.Id]
+		if len(sh.Members) <= s.wanted(sh) && sh.leader != nil {
+			memory.leaving = ""
+		}
+		r.leaders.move(sh, nil, sh.leader)
+		for _, member := range sh.Members {
+			if member.Node != memory.leaving {
+				r.replicas.move(sh, nil, s.node(member.Node))
+			}
+			if !member.Voter {
+				r.expect(sh, s.node(member.Node))
+			}
+		}
+	}
+	r.replicas.noteMean(s.nodes)
+	r.leaders.noteMean(s.nodes)
+	return r
+}
+
+// expect notes that a node is receiving a replica.
+func (r *round) expect(sh *shard, to *node) {
+	r.incoming[to]++
+	r.incomingBytes[to] += sh.state.GetSize()
+}
+
+// smoothLoads keeps a range's last figure while a new leader has none.
+func (p *planner) smoothLoads(s *Survey, now time.Time) map[uint64]float64 {
+	weight := min(1, loadSmoothing*now.Sub(p.lastPlan).Seconds())
+	p.lastPlan = now
+	loads := make(map[uint64]float64)
+	for _, sh := range s.ranges {
+		if p.memory[sh.Id] == nil {
+			p.memory[sh.Id] = &rangeMemory{load: sh.report.GetLoad()}
+		}
+		memory := p.memory[sh.Id]
+		if sh.report != nil && sh.report.Load != nil {
+			memory.load += weight * (*sh.report.Load - memory.load)
+		}
+		loads[sh.Id] = memory.load
+	}
+	return loads
+}
+
+// mayDisturb reports whether a range is whole and well enough to be disturbed for balance.
+func (r *round) mayDisturb(sh *shard) bool {
+	return sh.Id != keys.CatalogID && r.isWhole(sh)
+}
+
+func (r *round) isWhole(sh *shard) bool {
+	return len(sh.Members) == r.wanted(sh) &&
+		!slices.ContainsFunc(sh.Members, func(m *clusterpb.Member) bool { return !m.Voter || !r.healthy(sh, m) })
+}
+
+func (r *round) hasSettled(n *node) bool { return r.now.Sub(r.liveness.since[n.Id]) >= settlingTime }
+
+// bestMove returns the first step of the move that does most for balance, or nil if none is worth making.
+func (r *round) bestMove(ranges []*shard) *step {
+	var best *shard
+	var from, to *node
+	bestGain := 0.0
+	for _, sh := range ranges {
+		if r.now.Sub(r.memory[sh.Id].movedAt) < moveRest {
+			continue
+		}
+		for _, member := range sh.Members {
+			source := r.node(member.Node)
+			target := r.bestTarget(sh, source)
+			if target == nil || !r.hasSettled(target) || r.zonePeers(sh, target, source) > r.zonePeers(sh, source, source) {
+				continue
+			}
+			if gain := r.replicas.gain(sh, source, target); gain > bestGain {
+				best, from, to, bestGain = sh, source, target, gain
+			}
+		}
+	}
+	if best == nil {
+		return nil
+	}
+	return r.startMove(best, from, to, "to even out size and load")
+}
+
+// bestHandover returns the change of leader that does most for balance, or nil if none is worth making.
+func (r *round) bestHandover(ranges []*shard) *step {
+	var best *shard
+	var to *clusterpb.Member
+	bestGain := 0.0
+	for _, sh := range ranges {
+		heir := r.bestHeir(sh)
+		if heir == nil || !r.hasSettled(r.node(heir.Node)) || r.now.Sub(r.memory[sh.Id].handedOverAt) < handoverRest {
+			continue
+		}
+		if gain := r.leaders.gain(sh, sh.leader, r.node(heir.Node)); gain > bestGain {
+			best, to, bestGain = sh, heir, gain
+		}
+	}
+	if best == nil {
+		return nil
+	}
+	return r.handOver(best, to, "to even out load")
+}

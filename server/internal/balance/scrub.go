@@ -1,0 +1,208 @@
+package balance
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+	"google.golang.org/protobuf/proto"
+
+	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
+	"trestle/proto/keys"
+)
+
+// To scrub a range is to have each of its replicas read and hash all that it holds, at one point in the log.
+// The replicas keep and report their latest results, so any survey can compare them. A difference is then told to
+// each of them, so that it outlasts the absence of the one that differs.
+
+const (
+	// A range whose sum is unknown, or whose replicas have no result in common, is scrubbed again after this long.
+	// Any sooner, and one with many bulk deletes would be read without end.
+	rescrubAfter = time.Minute
+	// A scrub that has been asked for has this long to show in the reports.
+	scrubPatience = 10 * time.Second
+)
+
+// held is a node's report of its replica of a range.
+type held struct {
+	node *node
+	*clusterpb.ReplicaReport
+}
+
+// copies returns the reports of the range's members that have state.
+func (r *shard) copies() []held {
+	return slices.DeleteFunc(slices.Clone(r.replicas), func(h held) bool { return clusterpb.FindReplica(r.Members, h.Replica) == nil })
+}
+
+func (h held) scrubAt(at *clusterpb.Scrub) *clusterpb.Scrub {
+	if i := slices.IndexFunc(h.Scrubs, func(s *clusterpb.Scrub) bool { return s.Index == at.Index && s.CommandsAhead == at.CommandsAhead }); i >= 0 {
+		return h.Scrubs[i]
+	}
+	return nil
+}
+
+// differing says what each replica holds, if any two are known to differ.
+func (r *shard) differing() []*clusterpb.Copy {
+	copies := r.copies()
+	for i, a := range copies {
+		for _, b := range copies[:i] {
+			for _, ours := range slices.Backward(a.Scrubs) {
+				if theirs := b.scrubAt(ours); theirs != nil && theirs.Checksum != ours.Checksum {
+					return describeScrub(copies, ours)
+				} else if theirs != nil {
+					break
+				}
+			}
+		}
+	}
+	// Two replicas that have applied the same entries must have the same state record, with its size and its sum.
+	for _, a := range copies {
+		level := slices.DeleteFunc(slices.Clone(copies), func(b held) bool { return !a.AtRest || !b.AtRest || b.State.Index != a.State.Index })
+		if slices.ContainsFunc(level, func(b held) bool { return !proto.Equal(a.State, b.State) }) {
+			return describeStates(level)
+		}
+	}
+	return nil
+}
+
+// disputed is differing, or else how the replicas were last known to differ, if they have not all agreed since.
+func (r *shard) disputed() []*clusterpb.Copy {
+	known := r.differing()
+	for _, h := range r.copies() {
+		if len(known) == 0 {
+			known = h.Disputed
+		}
+	}
+	return known
+}
+
+type dispute struct {
+	held
+	copies []*clusterpb.Copy
+}
+
+// disputes returns what to tell the replicas that have yet to hear of a difference, or of its end.
+func (s *Survey) disputes() (news []dispute) {
+	for _, r := range s.ranges {
+		differing := r.differing()
+		last, _ := r.lastScrub()
+		agreed := len(differing) == 0 && last != nil && s.canScrub(r) && !slices.ContainsFunc(r.copies(), func(h held) bool { return h.Scrubbing })
+		for _, h := range r.copies() {
+			// A difference in state records brings on a scrub, which says more.
+			if agreed && len(h.Disputed) > 0 || len(differing) > 0 && differing[0].Entities != nil && len(h.Disputed) == 0 {
+				news = append(news, dispute{h, differing})
+			}
+		}
+	}
+	return news
+}
+
+func describeScrub(copies []held, at *clusterpb.Scrub) (described []*clusterpb.Copy) {
+	for _, h := range copies {
+		if scrub := h.scrubAt(at); scrub != nil {
+			described = append(described, &clusterpb.Copy{Node: h.node.Id, Checksum: scrub.Checksum, Entities: &scrub.Entities})
+		}
+	}
+	return described
+}
+
+func describeStates(copies []held) (described []*clusterpb.Copy) {
+	for _, h := range copies {
+		content, _ := proto.MarshalOptions{Deterministic: true}.Marshal(h.State) // It has just been unmarshalled, or stored.
+		described = append(described, &clusterpb.Copy{Node: h.node.Id, Checksum: xxhash.Sum64(content)})
+	}
+	return described
+}
+
+// lastScrub returns the latest result that every voter has, as the first of them found it, and its age by that node's clock.
+func (r *shard) lastScrub() (*clusterpb.Scrub, time.Duration) {
+	voters := slices.DeleteFunc(r.copies(), func(h held) bool { return !clusterpb.FindReplica(r.Members, h.Replica).Voter })
+	if len(voters) == 0 || len(voters) < r.CountVoters() {
+		return nil, 0
+	}
+	for _, scrub := range slices.Backward(voters[0].Scrubs) {
+		if !slices.ContainsFunc(voters, func(h held) bool { return h.scrubAt(scrub) == nil }) {
+			return scrub, entity.Ticks(voters[0].node.report.Time).Time().Sub(entity.Ticks(scrub.Time).Time()).Abs()
+		}
+	}
+	return nil, 0
+}
+
+// scrubber decides which ranges to scrub, so that no node reads for two at once.
+type scrubber struct {
+	every time.Duration
+	// asked has the ranges whose scrub has yet to show, with what was then the last.
+	asked map[uint64]askedScrub
+}
+
+type askedScrub struct {
+	at   time.Time
+	last uint64
+}
+
+type rangeCommand struct {
+	rangeID uint64
+	*clusterpb.Command
+}
+
+// plan returns the commands that start scrubs, and those that make sums known on which all of a range's voters agree.
+func (sc *scrubber) plan(s *Survey, version uint32, now time.Time) (commands []rangeCommand) {
+	type candidate struct {
+		*shard
+		last    uint64
+		overdue time.Duration
+	}
+	var due []candidate
+	busy, asked := make(map[string]bool), make(map[uint64]askedScrub)
+	for _, r := range s.ranges {
+		last, age := r.lastScrub()
+		earlier, waiting := sc.asked[r.Id]
+		if waiting = waiting && earlier.last == last.GetIndex() && now.Sub(earlier.at) < scrubPatience; waiting {
+			asked[r.Id] = earlier
+		}
+		for _, h := range r.copies() {
+			busy[h.node.Id] = busy[h.node.Id] || h.Scrubbing || waiting
+		}
+		if !s.canScrub(r) {
+			continue
+		}
+		differing, sum, wait := r.differing(), r.state.Sum, sc.every
+		switch correction := last.GetCorrection(); {
+		case last == nil, len(differing) > 0 && differing[0].Entities == nil && last.Index < r.state.Index:
+			wait = 0
+		case len(differing) > 0, r.Id == keys.CatalogID, version < clusterpb.FourthVersion:
+		case sum == nil:
+			wait = 0
+		case correction != nil && correction.UnknownAt == sum.UnknownAt:
+			commands = append(commands, rangeCommand{r.Id, &clusterpb.Command{Kind: &clusterpb.Command_CorrectSum{CorrectSum: correction}}})
+		case sum.UnknownAt != 0:
+			wait = min(wait, rescrubAfter)
+		}
+		if age >= wait {
+			due = append(due, candidate{r, last.GetIndex(), age - wait})
+		}
+	}
+	slices.SortStableFunc(due, func(a, b candidate) int { return cmp.Compare(b.overdue, a.overdue) })
+	for _, r := range due {
+		if slices.ContainsFunc(r.Members, func(m *clusterpb.Member) bool { return busy[m.Node] }) {
+			continue
+		}
+		for _, member := range r.Members {
+			busy[member.Node] = true
+		}
+		asked[r.Id] = askedScrub{now, r.last}
+		checksum := &clusterpb.Checksum{KeepSum: version >= clusterpb.FourthVersion}
+		commands = append(commands, rangeCommand{r.Id, &clusterpb.Command{Kind: &clusterpb.Command_Checksum{Checksum: checksum}}})
+	}
+	sc.asked = asked
+	return commands
+}
+
+// canScrub reports whether every member would take part. A release before the fourth version would hash at full speed, and report nothing.
+func (s *Survey) canScrub(r *shard) bool {
+	return r.leader != nil && !slices.ContainsFunc(r.Members, func(m *clusterpb.Member) bool {
+		return !m.Voter || !s.healthy(r, m) || s.node(m.Node).report.Version < clusterpb.FourthVersion
+	})
+}

@@ -1,0 +1,120 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/netip"
+	"os"
+	"strconv"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"trestle/server"
+	"trestle/server/internal/devcluster"
+	"trestle/server/secret"
+)
+
+// clusterOptions are what every command that needs the cluster secret takes.
+type clusterOptions struct {
+	// target is the flags that say which cluster. They alone have variables: TRESTLE_YES would be a trap.
+	target        *pflag.FlagSet
+	nodes         []string
+	clusterSecret clusterSecretFlag
+	json          bool
+}
+
+func newClusterCommand() *cobra.Command {
+	o := new(clusterOptions)
+	cmd := &cobra.Command{
+		Use:   "cluster",
+		Short: "Look at a running cluster, or change it",
+		Long: `Look at a running cluster, or change it.
+
+Name any of its nodes with --join or TRESTLE_JOIN, and give the cluster secret with
+--cluster-secret-file or TRESTLE_CLUSTER_SECRET. Your own "trestle dev" needs no secret,
+and on the default port it needs no --join either.`,
+		Example: `  trestle cluster status
+  trestle cluster ranges --json --join 127.0.0.1:20002
+  trestle cluster drain db4:10002 --cluster-secret-file cluster-secret --join db1:10002,db2:10002`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	o.register(cmd)
+	cmd.AddCommand(o.newStatusCommand(), o.newRangesCommand(), o.newDrainCommand(), o.newReplicasCommand(), o.newVerifyCommand(), o.newUpgradeCommand(),
+		o.newTokenCommand())
+	return cmd
+}
+
+func (o *clusterOptions) register(cmd *cobra.Command) {
+	o.target = new(pflag.FlagSet)
+	o.target.StringSliceVar(&o.nodes, "join", nil, "nodes, as `HOST:PORT,...` with each one's --port; the first that answers is used")
+	o.clusterSecret.register(o.target)
+	cmd.PersistentFlags().AddFlagSet(o.target)
+	cmd.PersistentFlags().BoolVar(&o.json, "json", false, "print the result as JSON")
+}
+
+// connected makes a command's RunE of a function that needs the cluster.
+func (o *clusterOptions) connected(run func(*cobra.Command, []string, *adminClient) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		if err := setFromVariables(o.target); err != nil {
+			return err
+		}
+		nodes, secrets, err := o.findCluster(cmd)
+		if err != nil {
+			return err
+		}
+		admin, err := dialAdmin(secrets, nodes)
+		if err != nil {
+			return err
+		}
+		defer admin.close()
+		return run(cmd, args, admin)
+	}
+}
+
+// findCluster falls back on the record of this user's "trestle dev" for what the flags leave out.
+func (o *clusterOptions) findCluster(cmd *cobra.Command) (nodes []string, secrets secret.Ring, err error) {
+	nodes = trimAll(o.nodes)
+	hasSecret := o.clusterSecret.path != "" || os.Getenv(clusterSecretVariable) != ""
+	if len(nodes) == 0 {
+		dev, err := devcluster.Find(server.DefaultPort)
+		switch {
+		case o.clusterSecret.path != "" || errors.Is(err, fs.ErrNotExist):
+			return nil, secrets, errors.New(`name a node with --join HOST:PORT or TRESTLE_JOIN: only a running "trestle dev" on the default port needs none`)
+		case err != nil:
+			return nil, secrets, fmt.Errorf(`there is no --join, and "trestle dev" cannot be looked for: %w`, err)
+		case hasSecret:
+			fmt.Fprintln(cmd.ErrOrStderr(), `There is no --join, so this is about your "trestle dev".`)
+		}
+		secrets, err = secret.Parse(dev.Secret)
+		return dev.Nodes, secrets, err
+	}
+	if port, local := localPort(nodes[0]); local && !hasSecret {
+		if dev, err := devcluster.FindNode(port); err == nil {
+			secrets, err = secret.Parse(dev.Secret)
+			return nodes, secrets, err
+		}
+	}
+	secrets, err = o.clusterSecret.load()
+	return nodes, secrets, err
+}
+
+// localPort returns the port of a node that is named by a loopback address.
+func localPort(node string) (port int, local bool) {
+	host, portText, _ := net.SplitHostPort(node) // An error leaves both empty.
+	addr, _ := netip.ParseAddr(host)
+	port, err := strconv.Atoi(portText)
+	return port, err == nil && (host == "localhost" || addr.IsLoopback())
+}
+
+// print gives a command's result as JSON, or as a line of text.
+func (o *clusterOptions) print(cmd *cobra.Command, result any, line string) error {
+	if o.json {
+		return printJSON(cmd.OutOrStdout(), result)
+	}
+	_, err := fmt.Fprintln(cmd.OutOrStdout(), shown(line))
+	return err
+}

@@ -1,0 +1,266 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"trestle/proto/clusterpb"
+	"trestle/proto/keys"
+)
+
+// The JSON names of this command and its siblings are documented, and scripts rely on them. No list is ever null.
+
+type statusView struct {
+	Cluster               string           `json:"cluster"`
+	Health                string           `json:"health"`
+	Problems              []string         `json:"problems"`
+	Version               uint32           `json:"version"`
+	Replicas              uint32           `json:"replicas"`
+	Ranges                int              `json:"ranges"`
+	SizeBytes             int64            `json:"size_bytes"`
+	Nodes                 []nodeView       `json:"nodes"`
+	LeaderlessRanges      []uint64         `json:"leaderless_ranges"`
+	UnderReplicatedRanges []uint64         `json:"under_replicated_ranges"`
+	DifferingRanges       []differenceView `json:"differing_ranges"`
+	RangesAhead           []aheadView      `json:"ranges_ahead"`
+	HotPartitions         []partitionView  `json:"hot_partitions"`
+	LargePartitions       []partitionView  `json:"large_partitions"`
+}
+
+type nodeView struct {
+	ID            string  `json:"id"`
+	Name          string  `json:"name"`
+	Address       string  `json:"address"`
+	Version       uint32  `json:"version"`
+	Zone          string  `json:"zone"`
+	State         string  `json:"state"`
+	Up            bool    `json:"up"`
+	Draining      bool    `json:"draining"`
+	DiskLow       bool    `json:"disk_low"`
+	ClockWrong    bool    `json:"clock_wrong"`
+	Replicas      uint32  `json:"replicas"`
+	Leaders       uint32  `json:"leaders"`
+	SizeBytes     int64   `json:"size_bytes"`
+	Load          float64 `json:"load"`
+	DiskBytes     uint64  `json:"disk_bytes"`
+	DiskFreeBytes uint64  `json:"disk_free_bytes"`
+	SetAsideBytes uint64  `json:"set_aside_bytes"`
+}
+
+type differenceView struct {
+	Range    uint64     `json:"range"`
+	Replicas []copyView `json:"replicas"`
+}
+
+type copyView struct {
+	Node     string `json:"node"`
+	Checksum string `json:"checksum"`
+	// Entities is null until a scrub has counted them.
+	Entities *uint64 `json:"entities"`
+	label    string
+}
+
+type aheadView struct {
+	Range   uint64 `json:"range"`
+	Seconds int64  `json:"seconds"`
+}
+
+// adviceOnDifference never has a copy deleted: the odd one out may be the only one that is right.
+const adviceOnDifference = `Empty no directory: the replica that differs from the rest may be the right one. The manual's "Replicas that differ" has the steps.
+`
+
+type partitionView struct {
+	Range        uint64 `json:"range"`
+	Account      string `json:"account"`
+	Table        string `json:"table"`
+	PartitionKey string `json:"partition_key"`
+}
+
+func (o *clusterOptions) newStatusCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "status",
+		Short: "Show the cluster's health and its nodes",
+		Long: `Show the cluster's health, its nodes, and the ranges and partitions that need attention.
+It works without a quorum, and exits with 0 whenever a node answers.`,
+		Args: cobra.NoArgs,
+		RunE: o.connected(func(cmd *cobra.Command, _ []string, admin *adminClient) error {
+			resp, err := admin.status(cmd.Context())
+			if err != nil {
+				return err
+			}
+			if o.json {
+				return printJSON(cmd.OutOrStdout(), viewStatus(resp))
+			}
+			return viewStatus(resp).print(cmd.OutOrStdout())
+		}),
+	}
+}
+
+func viewStatus(resp *clusterpb.StatusResponse) *statusView {
+	v := &statusView{
+		Cluster: resp.Cluster, Version: resp.Version, Replicas: resp.Replicas, Nodes: []nodeView{},
+		LeaderlessRanges: []uint64{}, UnderReplicatedRanges: []uint64{}, HotPartitions: []partitionView{}, LargePartitions: []partitionView{},
+		DifferingRanges: []differenceView{}, RangesAhead: []aheadView{},
+	}
+	for _, n := range resp.Nodes {
+		v.Nodes = append(v.Nodes, viewNode(n))
+	}
+	slices.SortStableFunc(v.Nodes, func(a, b nodeView) int { return strings.Compare(a.Address, b.Address) })
+	for _, r := range resp.Ranges {
+		id := r.Range.Id
+		if id != keys.CatalogID {
+			v.Ranges++
+			v.SizeBytes += r.Size
+		}
+		// Only a leader knows which replicas have caught up.
+		if r.Leaderless() {
+			v.LeaderlessRanges = append(v.LeaderlessRanges, id)
+		} else if len(r.Healthy) < int(r.Wanted) {
+			v.UnderReplicatedRanges = append(v.UnderReplicatedRanges, id)
+		}
+		if r.Differs() {
+			v.DifferingRanges = append(v.DifferingRanges, viewDifference(resp, r))
+		}
+		if r.ClockAhead > 0 {
+			v.RangesAhead = append(v.RangesAhead, aheadView{id, int64(time.Duration(r.ClockAhead).Seconds())})
+		}
+		if p := r.HotPartition; p != nil {
+			v.HotPartitions = append(v.HotPartitions, partitionView{id, p.Account, p.Table, p.PartitionKey})
+		}
+		if p := r.LargePartition; p != nil {
+			v.LargePartitions = append(v.LargePartitions, partitionView{id, p.Account, p.Table, p.PartitionKey})
+		}
+	}
+	v.Health, v.Problems = resp.Health()
+	return v
+}
+
+func viewDifference(resp *clusterpb.StatusResponse, r *clusterpb.RangeStatus) differenceView {
+	view := differenceView{Range: r.Range.Id}
+	for _, c := range r.Differing {
+		node := cmp.Or(findNode(resp, c.Node).GetNode(), &clusterpb.Node{Id: c.Node})
+		view.Replicas = append(view.Replicas, copyView{c.Node, fmt.Sprintf("%016x", c.Checksum), c.Entities, node.Label()})
+	}
+	return view
+}
+
+func viewNode(n *clusterpb.NodeStatus) nodeView {
+	return nodeView{
+		ID: n.Node.Id, Name: n.Node.Name, Address: n.Node.Address, Version: n.Node.Version, Zone: n.Node.Zone, State: n.State(),
+		Up: n.Up, Draining: n.Node.Draining, DiskLow: n.DiskLow, ClockWrong: n.ClockWrong,
+		Replicas: n.Replicas, Leaders: n.Leaders, SizeBytes: n.Size, Load: n.Load, DiskBytes: n.DiskBytes, DiskFreeBytes: n.DiskFreeBytes,
+		SetAsideBytes: n.SetAsideBytes,
+	}
+}
+
+func (v *statusView) print(out io.Writer) error {
+	summary := strings.Join(v.Problems, ", ")
+	if summary == "" {
+		summary = fmt.Sprintf("%s, %s, %s of each, %s of data",
+			count(len(v.Nodes), "node"), count(v.Ranges, "range"), count(int(v.Replicas), "replica"), roundedSize(v.SizeBytes))
+	}
+	fmt.Fprintf(out, "Cluster %s is %s: %s.\n\n", shown(v.Cluster), v.Health, summary)
+
+	rows := [][]any{{"NODE", "NAME", "ADDRESS", "ZONE", "STATE", "REPLICAS", "LEADS", "SIZE", "LOAD", "DISK FREE"}}
+	for _, n := range v.Nodes {
+		free := ""
+		if n.DiskBytes > 0 {
+			free = roundedSize(int64(n.DiskFreeBytes))
+		}
+		rows = append(rows, []any{n.ID, n.Name, n.Address, n.Zone, n.describe(), n.Replicas, n.Leaders, roundedSize(n.SizeBytes), perSecond(n.Load), free})
+	}
+	if err := printTable(out, rows); err != nil {
+		return err
+	}
+
+	var notes strings.Builder
+	if len(v.LeaderlessRanges) > 0 {
+		fmt.Fprintf(&notes, "Ranges without a leader: %s\n", nameRanges(v.LeaderlessRanges))
+	}
+	if len(v.UnderReplicatedRanges) > 0 {
+		fmt.Fprintf(&notes, "Under-replicated ranges: %s\n", nameRanges(v.UnderReplicatedRanges))
+	}
+	for _, d := range v.DifferingRanges {
+		d.print(&notes)
+	}
+	if len(v.DifferingRanges) > 0 {
+		notes.WriteString(adviceOnDifference)
+	}
+	for _, r := range v.RangesAhead {
+		fmt.Fprintf(&notes, "The clock of range %s is ahead by %v, and so are the Timestamps that it gives.\n", nameRange(r.Range), time.Duration(r.Seconds)*time.Second)
+	}
+	for _, n := range v.Nodes {
+		if n.SetAsideBytes > 0 {
+			fmt.Fprintf(&notes, "Node %s has set aside %s of damaged files, as damaged-* in its data directory.\n", n.ID, roundedSize(int64(n.SetAsideBytes)))
+		}
+	}
+	for _, p := range v.HotPartitions {
+		fmt.Fprintf(&notes, "Too hot to split: %v\n", p)
+	}
+	for _, p := range v.LargePartitions {
+		fmt.Fprintf(&notes, "Too large to split: %v\n", p)
+	}
+	if v.Replicas > 0 && slices.ContainsFunc(v.Nodes, func(n nodeView) bool { return n.Version > v.Version }) {
+		fmt.Fprintf(&notes, "The cluster is at version %d. Once every node has the new release, run \"trestle cluster upgrade\".\n", v.Version)
+	}
+	if notes.Len() == 0 {
+		return nil
+	}
+	_, err := fmt.Fprint(out, "\n", notes.String())
+	return err
+}
+
+func (d differenceView) print(out io.Writer) {
+	fmt.Fprintf(out, "The replicas of range %s differ:\n", nameRange(d.Range))
+	for _, c := range d.Replicas {
+		fmt.Fprintf(out, "  node %s: checksum %s", shown(c.label), c.Checksum)
+		if c.Entities != nil && d.Range != keys.CatalogID {
+			fmt.Fprintf(out, ", entities: %d", *c.Entities)
+		}
+		fmt.Fprintln(out)
+	}
+}
+
+func (n nodeView) describe() string {
+	words := []string{n.State}
+	for _, also := range []struct {
+		applies bool
+		word    string
+	}{
+		{n.State == "drained" && !n.Up, "down"},
+		{n.Draining && n.State != "draining" && n.State != "drained", "draining"},
+		{n.DiskLow, "disk low"},
+		{n.ClockWrong, "wrong clock"},
+	} {
+		if also.applies {
+			words = append(words, also.word)
+		}
+	}
+	return strings.Join(words, ", ")
+}
+
+func (p partitionView) String() string {
+	return fmt.Sprintf("PartitionKey %q of %s, in range %d", p.PartitionKey, shown(p.Account+"/"+p.Table), p.Range)
+}
+
+func nameRange(id uint64) string {
+	if id == keys.CatalogID {
+		return "0 (catalog)"
+	}
+	return strconv.FormatUint(id, 10)
+}
+
+func nameRanges(ids []uint64) string {
+	names := make([]string, len(ids))
+	for i, id := range ids {
+		names[i] = nameRange(id)
+	}
+	return strings.Join(names, ", ")
+}

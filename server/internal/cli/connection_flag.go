@@ -1,0 +1,109 @@
+package cli
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"trestle/client"
+)
+
+const (
+	connectionVariable    = "TRESTLE_CONNECTION_STRING"
+	authoritiesVariable   = "TRESTLE_TLS_CA"
+	developmentConnection = "UseDevelopmentStorage=true"
+)
+
+// connectionFlag is where a command finds an account.
+type connectionFlag struct{ given string }
+
+func (f *connectionFlag) register(flags *pflag.FlagSet) {
+	flags.StringVar(&f.given, "connection-string", "", "`STRING` that names the account (default $"+connectionVariable+", or the development server)")
+}
+
+func (f *connectionFlag) text() string {
+	return cmp.Or(f.given, os.Getenv(connectionVariable), developmentConnection)
+}
+
+// authoritiesFlag is whom a command trusts to certify an https endpoint. A command with one endpoint trusts only them.
+type authoritiesFlag struct {
+	path string
+	// keepSystem is for a copy, where one end may be Azure while the other has a private authority.
+	keepSystem bool
+}
+
+func (f *authoritiesFlag) register(flags *pflag.FlagSet) {
+	relation := "in place of"
+	if f.keepSystem {
+		relation = "besides"
+	}
+	flags.StringVar(&f.path, "tls-ca", "", "PEM `FILE` with authorities to trust "+relation+" the system's (default $"+authoritiesVariable+")")
+}
+
+// config returns nil for the system's authorities.
+func (f *authoritiesFlag) config() (*tls.Config, error) {
+	path := cmp.Or(f.path, os.Getenv(authoritiesVariable))
+	if path == "" {
+		return nil, nil
+	}
+	pem, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("--tls-ca: %w", err)
+	}
+	roots := x509.NewCertPool()
+	if f.keepSystem {
+		if roots, err = x509.SystemCertPool(); err != nil {
+			return nil, fmt.Errorf("read the system's authorities: %w", err)
+		}
+	}
+	if !roots.AppendCertsFromPEM(pem) {
+		return nil, errors.New("--tls-ca holds no PEM certificate")
+	}
+	return &tls.Config{RootCAs: roots}, nil
+}
+
+// clientFlags are those of a command that uses the SDK.
+type clientFlags struct {
+	connection  connectionFlag
+	authorities authoritiesFlag
+}
+
+func (f *clientFlags) register(flags *pflag.FlagSet) {
+	f.connection.register(flags)
+	f.authorities.register(flags)
+}
+
+func (f *clientFlags) dial() (*client.Client, error) {
+	config, err := f.authorities.config()
+	if err != nil {
+		return nil, err
+	}
+	return client.New(f.connection.text(), client.WithTLS(config))
+}
+
+// connected gives run a client, for as long as it runs.
+func (f *clientFlags) connected(run func(*cobra.Command, []string, *client.Client) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		c, err := f.dial()
+		if err != nil {
+			return err
+		}
+		defer c.Close()
+		return run(cmd, args, c)
+	}
+}
+
+// confirmOn names the account in a question, since a forgotten variable may have chosen it.
+func (f *clientFlags) confirmOn(cmd *cobra.Command, question string) error {
+	account, err := client.ParseAccount(f.connection.text())
+	if err != nil {
+		return err
+	}
+	return confirm(cmd, fmt.Sprintf("%s, in %s?", question, shown(account.String())))
+}

@@ -1,0 +1,172 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"net"
+	"net/netip"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"trestle/proto/keys"
+	"trestle/server"
+	"trestle/server/internal/memory"
+)
+
+// readVariables sets each flag that was not given from its variable: --tls-cert from TRESTLE_TLS_CERT, and so on.
+func readVariables(cmd *cobra.Command, _ []string) error {
+	return setFromVariables(cmd.Flags())
+}
+
+func setFromVariables(flags *pflag.FlagSet) (failure error) {
+	flags.VisitAll(func(flag *pflag.Flag) {
+		if flag.Name != "help" && failure == nil {
+			failure = setFromVariable(flags, flag.Name)
+		}
+	})
+	return failure
+}
+
+func setFromVariable(flags *pflag.FlagSet, flag string) error {
+	name := "TRESTLE_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+	if value := os.Getenv(name); value != "" && !flags.Changed(flag) {
+		if err := flags.Set(flag, value); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+// refuseEmptyFlags keeps a script's unset variable from being taken for a flag that was left out, where the default
+// is another account, another server, another key or every table.
+func refuseEmptyFlags(cmd *cobra.Command, _ []string) error {
+	for _, name := range []string{"connection-string", "from", "to", "s3-endpoint", "identity", "key-file", "account", "table", "as"} {
+		if isGivenEmpty(cmd, name) {
+			return fmt.Errorf("--%s is empty", name)
+		}
+	}
+	return nil
+}
+
+func isGivenEmpty(cmd *cobra.Command, name string) bool {
+	flag := cmd.Flag(name)
+	return flag != nil && flag.Changed && flag.Value.String() == ""
+}
+
+// checkPort checks a --port whose last node is at the given distance from it.
+func checkPort(port, distance int) error {
+	if highest := math.MaxUint16 - server.AdminPortOffset - distance; port < 1 || port > highest {
+		return fmt.Errorf("--port must be from 1 to %d, not %d", highest, port)
+	}
+	return nil
+}
+
+func checkRanges(cmd *cobra.Command, ranges int) error {
+	if cmd.Flags().Changed("ranges") && (ranges < 1 || ranges > keys.MaxEvenSpans) {
+		return fmt.Errorf("--ranges must be from 1 to %d, not %d", keys.MaxEvenSpans, ranges)
+	}
+	return nil
+}
+
+const (
+	splitSizeUsage = "split a range that grows beyond `SIZE`"
+	// Each range is a Raft group, so a size that was meant as MiB but given in bytes would swamp the nodes.
+	minSplitSize byteSize = 4 << 10
+)
+
+func checkSplitSize(bytes int64) error {
+	if byteSize(bytes) < minSplitSize {
+		return fmt.Errorf("--split-size must be at least %v, not %v", minSplitSize, byteSize(bytes))
+	}
+	return nil
+}
+
+// isLoopback reports whether only this machine can reach a listener on host.
+func isLoopback(host string) (bool, error) {
+	addr, err := net.ResolveIPAddr("ip", host)
+	if err != nil {
+		return false, fmt.Errorf("--host must be an address or a name of this machine, with no port: %w", err)
+	}
+	return addr.IP.IsLoopback(), nil
+}
+
+// trimAll lets a list be written with spaces after its commas.
+func trimAll(items []string) (trimmed []string) {
+	for _, item := range items {
+		if item = strings.TrimSpace(item); item != "" {
+			trimmed = append(trimmed, item)
+		}
+	}
+	return trimmed
+}
+
+func parseNetworks(items []string) (networks []netip.Prefix, err error) {
+	for _, item := range trimAll(items) {
+		if addr, err := netip.ParseAddr(item); err == nil {
+			networks = append(networks, netip.PrefixFrom(addr, addr.BitLen()))
+		} else if network, err := netip.ParsePrefix(item); err == nil {
+			networks = append(networks, network.Masked())
+		} else {
+			return nil, fmt.Errorf("%q is neither an IP address nor a network such as 10.0.0.0/8", item)
+		}
+	}
+	return networks, nil
+}
+
+// byteSize is a flag for a positive number of bytes, such as 32MiB.
+type byteSize int64
+
+var sizeUnits = []struct {
+	suffix string
+	bytes  int64
+}{{"TiB", 1 << 40}, {"GiB", 1 << 30}, {"MiB", 1 << 20}, {"KiB", 1 << 10}, {"B", 1}, {"", 1}}
+
+func (s byteSize) Type() string { return "size" }
+
+func (s byteSize) String() string {
+	unit := 0
+	for int64(s)%sizeUnits[unit].bytes != 0 {
+		unit++
+	}
+	return fmt.Sprint(int64(s)/sizeUnits[unit].bytes, sizeUnits[unit].suffix)
+}
+
+func (s *byteSize) Set(text string) error {
+	for _, unit := range sizeUnits {
+		digits, ok := strings.CutSuffix(text, unit.suffix)
+		if count, err := strconv.ParseInt(digits, 10, 64); ok && err == nil && count > 0 && count <= math.MaxInt64/unit.bytes {
+			*s = byteSize(count * unit.bytes)
+			return nil
+		}
+	}
+	return errors.New("want a positive whole number of B, KiB, MiB, GiB or TiB, such as 32MiB")
+}
+
+const memoryUsage = "`SIZE` of memory that a node keeps within (default what fits its container, and at most 1GiB)"
+
+// memorySize is a flag for a node's memory budget. It is 0 if it is not given.
+type memorySize byteSize
+
+func (s memorySize) Type() string { return "size" }
+
+func (s memorySize) String() string {
+	if s == 0 {
+		return ""
+	}
+	return byteSize(s).String()
+}
+
+func (s *memorySize) Set(text string) error {
+	if err := (*byteSize)(s).Set(text); err != nil {
+		return err
+	}
+	if *s < memory.Min {
+		return fmt.Errorf("a node needs at least %v of memory", byteSize(memory.Min))
+	}
+	return nil
+}

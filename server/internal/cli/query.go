@@ -1,0 +1,95 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"trestle/client"
+	"trestle/server/internal/transfer"
+)
+
+// queryFlags choose entities, for "trestle query" and "trestle export".
+type queryFlags struct {
+	client.Query
+	top uint
+}
+
+func (f *queryFlags) register(flags *pflag.FlagSet) {
+	flags.StringVar(&f.Filter, "filter", "", "take only the entities that match this OData `FILTER`")
+	flags.StringSliceVar(&f.Select, "select", nil, "take only the properties with these `NAMES`, and the keys and Timestamp")
+	flags.UintVar(&f.top, "top", 0, "take only the first `N` entities (default all)")
+}
+
+func (f *queryFlags) query() client.Query {
+	q := f.Query
+	q.Select, q.PageSize = trimAll(q.Select), int(min(f.top, client.MaxPageSize))
+	return q
+}
+
+func (f *queryFlags) entities(ctx context.Context, table *client.Table) transfer.Entities {
+	if f.top == 0 {
+		return transfer.ReadAhead(ctx, table, f.query())
+	}
+	return func(yield func(client.Entity, error) bool) {
+		left := f.top
+		for e, err := range table.Query(ctx, f.query()) {
+			if left--; !yield(e, err) || left == 0 {
+				return
+			}
+		}
+	}
+}
+
+type queryOptions struct {
+	clientFlags
+	chosen         queryFlags
+	output         string
+	count, explain bool
+}
+
+func newQueryCommand() *cobra.Command {
+	o := new(queryOptions)
+	cmd := &cobra.Command{
+		Use:   "query TABLE",
+		Short: "Print or count a table's entities",
+		Long:  "Print a table's entities, in order of PartitionKey and then RowKey unless --orderby gives another.",
+		Example: `  trestle query Stock --top 10
+  trestle query Stock --filter "PartitionKey eq 'fruit' and Count gt 10" --select Colour,Count
+  trestle query Stock -o jsonl | jq .Count
+  trestle query Stock --orderby "Count desc" --top 3
+  trestle query Stock --filter "startswith(Colour,'r')" --count
+  trestle query Stock --filter "Count eq 12" --explain`,
+		Args: oneArgument("TABLE"),
+		RunE: o.connected(o.run),
+	}
+	o.chosen.register(cmd.Flags())
+	cmd.Flags().StringVarP(&o.output, "output", "o", "table", "`FORM` to print: table, json, jsonl, csv or tsv")
+	cmd.Flags().StringVar(&o.chosen.OrderBy, "orderby", "", "sort by an indexed `PROPERTY`, or by RowKey within one partition; add \" desc\" to reverse it")
+	cmd.Flags().BoolVar(&o.count, "count", false, "count the entities on the servers, and print only the number")
+	cmd.Flags().BoolVar(&o.explain, "explain", false, "run the query, and print its plan and the rows read in place of the results")
+	for _, other := range []string{"select", "top", "orderby"} {
+		cmd.MarkFlagsMutuallyExclusive("count", other)
+	}
+	o.register(cmd.Flags())
+	return cmd
+}
+
+func (o *queryOptions) run(cmd *cobra.Command, args []string, c *client.Client) error {
+	table := c.Table(args[0])
+	if o.count || o.explain {
+		return o.summarize(cmd, table)
+	}
+	entities := o.chosen.entities(cmd.Context(), table)
+	if o.output == "table" {
+		return printEntities(cmd, entities, o.chosen.query().Select)
+	}
+	format, err := transfer.ParseFormat(o.output)
+	if err != nil {
+		return fmt.Errorf("--output must be table, json, jsonl, csv or tsv, not %q", o.output)
+	}
+	_, err = writeToOutput(cmd, format, entities)
+	return err
+}

@@ -1,0 +1,78 @@
+// Package cli is the command line. A command parses its arguments, calls the package of its subject, and prints.
+// Data goes to standard output, and all else to standard error.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+
+	"github.com/spf13/cobra"
+)
+
+// credentials finds them in a connection string that was given in the wrong place, and is quoted by an error.
+var credentials = regexp.MustCompile(`(?i)(AccountKey=|\bsig=)[^;&\s"]+`)
+
+// Run carries out the process's arguments, and returns its exit code. "trestle version" prints version.
+func Run(ctx context.Context, version string) int {
+	err := newRootCommand(version).ExecuteContext(ctx)
+	if err == nil {
+		return 0
+	}
+	// The SDK's errors start with the same word.
+	message := credentials.ReplaceAllString(strings.TrimPrefix(err.Error(), "trestle: "), "$1...")
+	fmt.Fprintln(os.Stderr, "trestle:", shown(strings.ReplaceAll(message, "\n", "; ")))
+	if exit, ok := errors.AsType[exitError](err); ok {
+		return exit.code
+	}
+	return 1
+}
+
+// exitError is a failure with an exit code of its own.
+type exitError struct {
+	error
+	code int
+}
+
+func newRootCommand(version string) *cobra.Command {
+	cobra.EnableCommandSorting = false
+	root := &cobra.Command{
+		Use:   "trestle",
+		Short: "Replicated table storage that speaks Azure Table storage's protocol and gRPC",
+		Long: `Trestle is replicated table storage that speaks Azure Table storage's protocol and gRPC.
+
+To develop against it, run "trestle dev" and connect with UseDevelopmentStorage=true.
+For production, run "trestle serve" on each machine, and then "trestle init" once.`,
+		PersistentPreRunE:  refuseEmptyFlags,
+		SilenceErrors:      true,
+		SilenceUsage:       true,
+		DisableSuggestions: true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w (see %q)", err, cmd.CommandPath()+" --help")
+	})
+	root.AddCommand(newDevCommand(), newServeCommand(), newInitCommand())
+	root.AddCommand(newTableCommand(), newIndexCommand(), newPartitionCommand(), newEntityCommand(), newQueryCommand())
+	root.AddCommand(newImportCommand(), newExportCommand(), newCopyCommand(), newBackupCommand(), newRestoreCommand())
+	root.AddCommand(newClusterCommand(), newAccountCommand(), newSASCommand(),
+		newRecoverCommand(), newBenchCommand(), newVersionCommand(version), newDevNodeCommand())
+	for _, cmd := range root.Commands() {
+		cmd.Flags().SortFlags = false
+	}
+	return root
+}
+
+func newVersionCommand(version string) *cobra.Command {
+	return &cobra.Command{
+		Use:   "version",
+		Short: "Print the version, and the commit that it was built from",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), "trestle", version)
+			return err
+		},
+	}
+}

@@ -1,0 +1,186 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"trestle/client"
+)
+
+// tableOptions has the commands of "trestle table".
+type tableOptions struct{ clientFlags }
+
+type tableView struct {
+	Name string `json:"name"`
+}
+
+func newTableCommand() *cobra.Command {
+	o := new(tableOptions)
+	cmd := &cobra.Command{
+		Use:   "table",
+		Short: "Make, list, change and delete an account's tables",
+		Example: `  trestle table create Orders
+  trestle table list
+  trestle table set Orders --ttl 720h
+  trestle table delete Orders`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	o.register(cmd.PersistentFlags())
+	cmd.AddCommand(o.newCreateCommand(), o.newListCommand(), o.newShowCommand(), o.newSetCommand(), o.newTruncateCommand(), o.newDeleteCommand())
+	return cmd
+}
+
+func (o *tableOptions) newCreateCommand() *cobra.Command {
+	var ifMissing bool
+	var wanted tableOptionFlags
+	cmd := &cobra.Command{
+		Use:   "create TABLE",
+		Short: "Make an empty table",
+		Long: `Make an empty table. Its name is 3 to 63 letters and digits, and starts with a letter.
+Without options it behaves as Azure's do. They cannot be changed later.`,
+		Example: `  trestle table create Orders
+  trestle table create Orders --if-missing
+  trestle table create Ledger --extended-types --ignore-property-case`,
+		Args: oneArgument("TABLE"),
+		RunE: o.connected(func(cmd *cobra.Command, args []string, c *client.Client) error {
+			switch err := c.CreateTableWith(cmd.Context(), args[0], client.TableOptions(wanted)); {
+			case err == nil:
+				fmt.Fprintf(cmd.ErrOrStderr(), "Made the table %s.\n", args[0])
+			case !ifMissing || !errors.Is(err, client.ErrTableExists):
+				return err
+			case wanted != tableOptionFlags{}:
+				existing, err := c.Table(args[0]).Describe(cmd.Context())
+				if err != nil {
+					return fmt.Errorf("the table exists, but its options could not be read: %w", err)
+				}
+				return wanted.check(existing)
+			}
+			return nil
+		}),
+	}
+	cmd.Flags().BoolVar(&ifMissing, "if-missing", false, "succeed if the table exists already, with the options given")
+	wanted.register(cmd.Flags())
+	return cmd
+}
+
+// tableOptionFlags are those of a command that may make a table.
+type tableOptionFlags client.TableOptions
+
+func (f *tableOptionFlags) register(flags *pflag.FlagSet) {
+	flags.BoolVar(&f.ExtendedTypes, "extended-types", false, "let the table hold the types Single, Decimal and DateTimeOffset")
+	flags.BoolVar(&f.IgnorePropertyCase, "ignore-property-case", false, "have the table take names that differ only in case for one property")
+}
+
+// check fails if a table lacks an option that is wanted.
+func (f *tableOptionFlags) check(existing client.Description) error {
+	const lacks = "the table %s was made without %s, which cannot be added"
+	switch {
+	case f.ExtendedTypes && !existing.ExtendedTypes:
+		return fmt.Errorf(lacks, existing.Name, "--extended-types")
+	case f.IgnorePropertyCase && !existing.IgnorePropertyCase:
+		return fmt.Errorf(lacks, existing.Name, "--ignore-property-case")
+	}
+	return nil
+}
+
+func (o *tableOptions) newListCommand() *cobra.Command {
+	var output string
+	cmd := &cobra.Command{
+		Use:   "list",
+		Short: "List the tables",
+		Example: `  trestle table list
+  trestle table list -o name | xargs -I{} trestle export {} {}.jsonl`,
+		Args: cobra.NoArgs,
+		RunE: o.connected(func(cmd *cobra.Command, _ []string, c *client.Client) error {
+			show, known := tableListForms[output]
+			if !known {
+				return fmt.Errorf("--output must be table, name or json, not %q", output)
+			}
+			views := []tableView{}
+			for name, err := range c.ListTables(cmd.Context(), client.TableQuery{}) {
+				if err != nil {
+					return err
+				}
+				views = append(views, tableView{Name: name})
+			}
+			return show(cmd.OutOrStdout(), views)
+		}),
+	}
+	cmd.Flags().StringVarP(&output, "output", "o", "table", "`FORM` to print: table, name or json")
+	return cmd
+}
+
+var tableListForms = map[string]func(io.Writer, []tableView) error{
+	"json": func(out io.Writer, views []tableView) error { return printJSON(out, views) },
+	"table": func(out io.Writer, views []tableView) error {
+		rows := [][]any{{"NAME"}}
+		for _, v := range views {
+			rows = append(rows, []any{v.Name})
+		}
+		return printTable(out, rows)
+	},
+	"name": func(out io.Writer, views []tableView) error {
+		for _, v := range views {
+			if _, err := fmt.Fprintln(out, shown(v.Name)); err != nil {
+				return err
+			}
+		}
+		return nil
+	},
+}
+
+func (o *tableOptions) newDeleteCommand() *cobra.Command {
+	var yes bool
+	cmd := &cobra.Command{
+		Use:   "delete TABLE",
+		Short: "Delete a table and its entities, after asking",
+		Example: `  trestle table delete Orders
+  trestle table delete Orders --yes`,
+		Args: oneArgument("TABLE"),
+		RunE: o.connected(func(cmd *cobra.Command, args []string, c *client.Client) error {
+			if !yes {
+				if err := o.confirmOn(cmd, fmt.Sprintf("Delete the table %s and all its entities", shown(args[0]))); err != nil {
+					return err
+				}
+			}
+			if err := c.DeleteTable(cmd.Context(), args[0]); err != nil {
+				return err
+			}
+			fmt.Fprintf(cmd.ErrOrStderr(), "Deleted the table %s.\n", args[0])
+			return nil
+		}),
+	}
+	cmd.Flags().BoolVar(&yes, "yes", false, "delete without asking")
+	return cmd
+}
+
+func (o *tableOptions) newTruncateCommand() *cobra.Command {
+	var yes bool
+	cmd := &cobra.Command{
+		Use:   "truncate TABLE",
+		Short: "Delete all of a table's entities, after asking",
+		Long: `Delete all of a table's entities, and keep its indexes, expiry and access policies.
+Each partition is emptied at one moment, but not all at the same moment.`,
+		Example: "  trestle table truncate Orders",
+		Args:    oneArgument("TABLE"),
+		RunE: o.connected(func(cmd *cobra.Command, args []string, c *client.Client) error {
+			if !yes {
+				if err := o.confirmOn(cmd, "Delete all the entities of "+shown(args[0])); err != nil {
+					return err
+				}
+			}
+			if err := c.Table(args[0]).Truncate(cmd.Context()); err != nil {
+				return err
+			}
+			fmt.Fprintf(cmd.ErrOrStderr(), "Emptied the table %s.\n", args[0])
+			return nil
+		}),
+	}
+	cmd.Flags().BoolVar(&yes, "yes", false, "delete without asking")
+	return cmd
+}

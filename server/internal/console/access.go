@@ -1,0 +1,70 @@
+package console
+
+import (
+	"cmp"
+	"context"
+	"net"
+	"strconv"
+	"time"
+
+	"trestle/client"
+	"trestle/proto/errcode"
+	"trestle/server/internal/auth"
+)
+
+// Endpoints is where clients reach this node.
+type Endpoints struct {
+	// Host is empty if the name by which a browser reached the console will do.
+	Host       string
+	REST, GRPC int
+	TLS        bool
+}
+
+func (e Endpoints) url(r *request, port int) string {
+	return e.scheme() + "://" + net.JoinHostPort(cmp.Or(e.Host, hostOf(r.Request)), strconv.Itoa(port))
+}
+
+func (e Endpoints) scheme() string {
+	if e.TLS {
+		return "https"
+	}
+	return "http"
+}
+
+// account has the key that the viewer signed in with, and never the account's other one.
+func (e Endpoints) account(r *request) client.Account {
+	account := client.Account{Name: r.account, Key: r.key, TableEndpoint: e.url(r, e.REST) + "/" + r.account, GrpcEndpoint: e.url(r, e.GRPC)}
+	// Only a node that lets the system choose its ports has gRPC elsewhere than clients expect.
+	if !account.NeedsGrpcEndpoint() {
+		account.GrpcEndpoint = ""
+	}
+	return account
+}
+
+func (c *console) connectionString(_ context.Context, r *request, _ inTable) (any, error) {
+	return c.Endpoints.account(r).ConnectionString(), nil
+}
+
+// sasArgs has no table for an account SAS.
+type sasArgs struct {
+	inTable
+	Permissions  string `json:"permissions"`
+	Hours        uint16 `json:"hours"`
+	PartitionKey string `json:"partitionKey"`
+}
+
+func (c *console) makeSAS(_ context.Context, r *request, args sasArgs) (any, error) {
+	if args.Permissions == "" {
+		return nil, errcode.New(errcode.InvalidInput, "A SAS needs at least one permission.")
+	}
+	sas := auth.SASRequest{
+		Table: args.Table, ResourceTypes: "sco", Permissions: args.Permissions, Expiry: time.Now().Add(time.Duration(args.Hours) * time.Hour),
+		HTTPSOnly: c.Endpoints.TLS, StartPartitionKey: args.PartitionKey, EndPartitionKey: args.PartitionKey,
+	}
+	query, err := sas.Sign(r.account, r.key)
+	if err != nil {
+		return nil, errcode.New(errcode.InvalidInput, "The SAS cannot be made: %v.", err)
+	}
+	signed := c.Endpoints.account(r).WithSAS(query)
+	return map[string]string{"sas": signed.SAS, "url": signed.SignedURL(args.Table), "connectionString": signed.ConnectionString()}, nil
+}

@@ -1,0 +1,84 @@
+package console
+
+import (
+	"context"
+	"io"
+	"math"
+	"os"
+
+	"trestle/client"
+	"trestle/proto/errcode"
+	"trestle/router"
+	"trestle/router/admission"
+	"trestle/server/internal/transfer"
+)
+
+// An export is read whole before any of it is sent, so that a failure is a message and not a short file.
+// It waits in a temporary file, which these limits bound.
+const (
+	maxExportEntities = 100_000
+	maxExportBytes    = 64 << 20
+	// An account may hold half of these.
+	maxExports = 2
+)
+
+type exportArgs struct {
+	queryArgs
+	Format string `json:"format"`
+}
+
+func (c *console) export(ctx context.Context, r *request, args exportArgs) (any, error) {
+	format, err := transfer.ParseFormat(args.Format)
+	if err != nil {
+		return nil, errcode.New(errcode.InvalidInput, "%.200v.", err)
+	}
+	ticket, err := c.exports.Admit(ctx, admission.Claim{Owner: r.account, Amount: 1})
+	if err != nil {
+		return nil, errcode.New(errcode.ServerBusy, "This node is busy with another export. Try again soon.")
+	}
+	r.release = append(r.release, ticket.Release)
+	file, err := os.CreateTemp(c.TempDir, ".trestle-*")
+	if err != nil {
+		return nil, err
+	}
+	// Where an open file can be removed, even a crash leaves nothing behind.
+	_ = os.Remove(file.Name())
+	r.release = append(r.release, func() { _, _ = file.Close(), os.Remove(file.Name()) })
+	if err := transfer.Write(file, format, c.readAll(ctx, r, args.queryArgs), c.TempDir); err != nil {
+		return nil, err
+	}
+	r.room.Keep(admission.SmallBody)
+	return download(func(out io.Writer) error {
+		_, err := io.Copy(out, io.NewSectionReader(file, 0, math.MaxInt64))
+		return err
+	}), nil
+}
+
+func (c *console) readAll(ctx context.Context, r *request, args queryArgs) transfer.Entities {
+	return func(yield func(client.Entity, error) bool) {
+		count, total := 0, 0
+		for q := args.query(router.MaxPageSize); ; {
+			page, err := c.readPage(ctx, r, args.Table, q)
+			for i := range page.Entities {
+				if count, total = count+1, total+page.Entities[i].Size(); count > maxExportEntities || total > maxExportBytes {
+					err = errcode.New(errcode.InvalidInput,
+						`The console exports at most %d entities, or %d MiB. Narrow the filter, or use "trestle export".`, maxExportEntities, maxExportBytes>>20)
+					break
+				}
+				if !yield(portableEntity(page.Entities[i])) {
+					return
+				}
+			}
+			if q.Token = page.Next; err == nil && q.Token == (router.Token{}) {
+				return
+			}
+			if err == nil {
+				err = c.Router.AwaitRate(ctx, r.account)
+			}
+			if err != nil {
+				yield(client.Entity{}, err)
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,78 @@
+package console
+
+import (
+	"context"
+	"slices"
+
+	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
+	"trestle/proto/registry"
+	"trestle/router"
+)
+
+type tableView struct {
+	Name string `json:"name"`
+	// Bytes is nil while a range that may hold some of the table has no leader.
+	Bytes         *int64 `json:"bytes"`
+	ExtendedTypes bool   `json:"extendedTypes"`
+	IgnoreCase    bool   `json:"ignoreCase"`
+	Indexes       int    `json:"indexes"`
+	Expires       bool   `json:"expires"`
+}
+
+// usableTables leaves out those that clients can't see either.
+func usableTables(catalog *registry.Registry, account string) []*clusterpb.Table {
+	return slices.DeleteFunc(catalog.Tables(account), func(t *clusterpb.Table) bool { return t.Deleting || t.Restoring != nil })
+}
+
+func (c *console) listTables(ctx context.Context, r *request, _ inTable) (any, error) {
+	if err := c.Router.Sync(ctx); err != nil {
+		return nil, err
+	}
+	var tables []tableView
+	sizes := c.tableSizes(ctx)
+	for _, t := range usableTables(c.Router.Catalog(), r.account) {
+		expiry := t.Settings.GetExpiry()
+		tables = append(tables, tableView{
+			Name: t.Name, Bytes: sizes.of(t), ExtendedTypes: t.Layout.ExtendedTypes, IgnoreCase: t.Layout.IgnoreCase,
+			Indexes: len(t.Settings.GetIndexes()), Expires: expiry.GetLifetime() != 0 || expiry.GetProperty() != "",
+		})
+	}
+	return tables, nil
+}
+
+type accountView struct {
+	Name      string `json:"name"`
+	Tables    int    `json:"tables"`
+	Bytes     *int64 `json:"bytes"`
+	RateLimit uint32 `json:"rateLimit"`
+}
+
+// listAccounts uses this node's copy of the catalog, so that it works without a quorum.
+func (c *console) listAccounts(ctx context.Context) any {
+	var accounts []accountView
+	sizes, catalog := c.tableSizes(ctx), c.Router.Catalog()
+	next := func(from string) []*clusterpb.Account { return catalog.Accounts(from, router.MaxPageSize) }
+	for page := next(""); len(page) > 0; page = next(page[len(page)-1].Name + "\x00") {
+		for _, account := range page {
+			if tables := usableTables(catalog, account.Name); !account.Deleting {
+				accounts = append(accounts, accountView{account.Name, len(tables), sizes.of(tables...), account.RateLimit})
+			}
+		}
+	}
+	return accounts
+}
+
+type createArgs struct {
+	inTable
+	ExtendedTypes bool `json:"extendedTypes"`
+	IgnoreCase    bool `json:"ignoreCase"`
+}
+
+func (c *console) createTable(ctx context.Context, r *request, args createArgs) (any, error) {
+	return nil, c.Router.CreateTableWith(ctx, r.account, args.Table, entity.Rules{ExtendedTypes: args.ExtendedTypes, IgnoreCase: args.IgnoreCase})
+}
+
+func (c *console) deleteTable(ctx context.Context, r *request, args inTable) (any, error) {
+	return nil, c.Router.DeleteTable(ctx, r.account, args.Table)
+}

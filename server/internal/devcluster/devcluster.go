@@ -1,0 +1,189 @@
+// Package devcluster runs the development account on this machine: on one node in this process,
+// or on several child processes that are restarted when they die.
+package devcluster
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"strconv"
+	"sync/atomic"
+
+	"google.golang.org/grpc/status"
+
+	"trestle/proto/clusterpb"
+	"trestle/proto/tablepb"
+	"trestle/server"
+	"trestle/server/internal/datadir"
+	"trestle/server/secret"
+)
+
+const (
+	// PortStep is the distance between the nodes' ports.
+	PortStep = 10
+	// MaxNodes is the most that a cluster may have.
+	MaxNodes = 9
+
+	loopback    = "127.0.0.1"
+	maxReplicas = 3
+)
+
+// Config describes a development cluster.
+type Config struct {
+	// DataDir is empty to keep the data in memory, which needs Nodes to be 1.
+	DataDir string
+	// Host is where REST and public gRPC listen. All other ports are on loopback.
+	Host string
+	// Port is the first node's.
+	Port  int
+	Nodes int
+	// Ranges is how many a new cluster has. With 0 it has one for each node.
+	Ranges int
+	// SplitBytes is the size above which a range splits. With 0 it is the default.
+	SplitBytes int64
+	// Memory is each node's budget. With 0 it is the default.
+	Memory   int64
+	LogLevel slog.Level
+	// Notices takes the lines that tell the user about the nodes.
+	Notices io.Writer
+	// Ready is called once, when every node can serve requests.
+	Ready func() error
+}
+
+// Addresses returns the HOST:PORT at which a client on this machine reaches each node.
+func (cfg Config) Addresses() []string {
+	if ip := net.ParseIP(cfg.Host); cfg.Host == "" || ip.IsUnspecified() {
+		return cfg.addressesOn(loopback)
+	}
+	return cfg.addressesOn(cfg.Host)
+}
+
+// ConsoleURL returns the address of the first node's console.
+func (cfg Config) ConsoleURL() string {
+	return "http://" + net.JoinHostPort(loopback, strconv.Itoa(cfg.Port+server.AdminPortOffset)) + "/"
+}
+
+func (cfg Config) addressesOn(host string) []string {
+	addresses := make([]string, cfg.Nodes)
+	for i := range addresses {
+		addresses[i] = net.JoinHostPort(host, strconv.Itoa(cfg.Port+i*PortStep))
+	}
+	return addresses
+}
+
+// Run runs the cluster until ctx ends.
+func Run(ctx context.Context, cfg Config) error {
+	c := &cluster{Config: cfg, record: Record{Nodes: cfg.addressesOn(loopback), Secret: secret.Generate()}}
+	if cfg.DataDir != "" {
+		dir, err := datadir.OpenDevelopment(cfg.DataDir, cfg.Nodes)
+		if err != nil {
+			return err
+		}
+		defer dir.Close()
+		c.dir, c.record.Secret = dir, dir.Secret()
+	} else if cfg.Nodes > 1 {
+		return errors.New("--in-memory needs --nodes 1: a node that is restarted must find its data and its votes on disk")
+	}
+	if cfg.Nodes == 1 {
+		return c.runHere(ctx)
+	}
+	return c.runChildren(ctx)
+}
+
+type cluster struct {
+	Config
+	dir    *datadir.Development // nil in memory
+	record Record
+	// children holds the latest process of each node, if there are several nodes.
+	children []atomic.Pointer[child]
+}
+
+// spec describes a node, counting from 1.
+func (c *cluster) spec(number int) nodeSpec {
+	spec := nodeSpec{Host: c.Host, Port: c.Port + (number-1)*PortStep, Secret: c.record.Secret, SplitBytes: c.SplitBytes, Memory: c.Memory, LogLevel: c.LogLevel}
+	if c.dir != nil {
+		spec.DataDir = c.dir.NodePath(number)
+	}
+	if c.Nodes > 1 {
+		spec.Join = c.record.Nodes
+	}
+	return spec
+}
+
+func (c *cluster) runHere(ctx context.Context) error {
+	node, err := c.spec(1).start()
+	if err != nil {
+		return err
+	}
+	err = c.serve(ctx, node.WaitReady, func(g server.Genesis) error { return node.Init(ctx, g) })
+	return errors.Join(err, stop(node))
+}
+
+// serve takes nodes that are listening, makes them a cluster unless they are one, and waits until ctx ends.
+func (c *cluster) serve(ctx context.Context, waitReady func(context.Context) error, found func(server.Genesis) error) error {
+	// The record is kept only while the port is held, so it never replaces or removes that of another run.
+	if remove, err := c.record.publish(c.Port); err != nil {
+		c.notify("Other trestle commands will not find this cluster by themselves: %v", err)
+	} else {
+		defer remove()
+	}
+	err := found(c.genesis())
+	if errors.Is(err, server.ErrAlreadyInitialized) {
+		err = nil
+		if c.Ranges != 0 {
+			c.notify("--ranges applies only to a new data directory, and this one keeps the ranges that it has.")
+		}
+	}
+	if err == nil {
+		err = waitReady(ctx)
+	}
+	if err == nil {
+		err = c.upgrade(ctx)
+	}
+	if err == nil {
+		err = c.Ready()
+	}
+	if err != nil && ctx.Err() == nil {
+		return err
+	}
+	<-ctx.Done()
+	return nil
+}
+
+// upgrade spares a developer the step that lets an operator go back to an older release.
+func (c *cluster) upgrade(ctx context.Context) error {
+	secrets, err := secret.Parse(c.record.Secret)
+	if err != nil {
+		return err
+	}
+	conn, err := server.Dial(secrets, c.record.Nodes[0])
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	if _, err := clusterpb.NewAdminServiceClient(conn).Upgrade(ctx, &clusterpb.UpgradeRequest{Version: clusterpb.LatestVersion}); err != nil && ctx.Err() == nil {
+		c.notify(`The newest features need "trestle cluster upgrade", which has failed: %s`, status.Convert(err).Message())
+	}
+	return nil
+}
+
+func (c *cluster) genesis() server.Genesis {
+	published, err := base64.StdEncoding.DecodeString(tablepb.DevKey)
+	if err != nil {
+		panic(fmt.Sprintf("the development key is not base64: %v", err))
+	}
+	second := make([]byte, len(published))
+	rand.Read(second)
+	return server.Genesis{
+		Replicas: min(c.Nodes, maxReplicas), Ranges: cmp.Or(c.Ranges, c.Nodes),
+		Account: tablepb.DevAccount, Keys: [][]byte{published, second},
+	}
+}
+
+func (c *cluster) notify(format string, args ...any) { fmt.Fprintf(c.Notices, format+"\n", args...) }

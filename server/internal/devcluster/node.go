@@ -1,0 +1,53 @@
+package devcluster
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"time"
+
+	"trestle/server"
+	"trestle/server/internal/datadir"
+	"trestle/server/internal/memory"
+	"trestle/server/secret"
+)
+
+const stopTimeout = 10 * time.Second
+
+// nodeSpec describes one node. A child reads it from standard input, where other users cannot see the secret.
+type nodeSpec struct {
+	DataDir, Host string
+	Port          int
+	Join          []string
+	Secret        string
+	SplitBytes    int64
+	Memory        int64
+	LogLevel      slog.Level
+}
+
+func (s nodeSpec) start() (*server.Node, error) {
+	secrets, err := secret.Parse(s.Secret)
+	if err != nil {
+		return nil, err
+	}
+	if s.DataDir != "" {
+		if err := datadir.Prepare(s.DataDir, true); err != nil {
+			return nil, err
+		}
+	}
+	logger := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: s.LogLevel}))
+	if len(s.Join) > 0 {
+		logger = logger.With("port", s.Port)
+	}
+	return server.Start(server.Config{
+		DataDir: s.DataDir, Port: s.Port, Host: s.Host, ClusterHost: loopback, AdminHost: loopback,
+		Join: s.Join, Secrets: secrets, SplitBytes: s.SplitBytes, Logger: logger, Development: true,
+		Memory: memory.Adopt(s.Memory, logger),
+	})
+}
+
+func stop(node *server.Node) error {
+	ctx, cancel := context.WithTimeout(context.Background(), stopTimeout)
+	defer cancel()
+	return node.Shutdown(ctx)
+}

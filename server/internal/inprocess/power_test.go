@@ -1,0 +1,158 @@
+//go:build faults
+
+package inprocess
+
+import (
+	"fmt"
+	"sync"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"trestle/partition"
+	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
+	"trestle/test/must"
+)
+
+// A story is something that happens to the victim, node 3, while it may lose power.
+type story struct {
+	settings partition.Config
+	// before runs with the power on.
+	before func(c *cluster)
+	// during starts the thing, and done says whether the victim is through with it.
+	during func(c *cluster)
+	done   func(c *cluster) bool
+}
+
+const victim = "3"
+
+var stories = map[string]story{
+	"split": {
+		during: func(c *cluster) { c.split(1) },
+		done: func(c *cluster) bool {
+			// The child must have voted or taken an entry, since that is what a lost split would betray.
+			child := c.status().Ranges[2].Range.Id
+			c.state(child)
+			return c.locate(victim, child).GetIndex() > 10
+		},
+	},
+	"snapshot install": {
+		before: func(c *cluster) { c.changeMembers(c.state(1).Range.MemberOn(victim), true); c.awaitRemoval() },
+		during: func(c *cluster) { c.changeMembers(&clusterpb.Member{Node: victim, Replica: 50}, false) },
+		done:   func(c *cluster) bool { return c.locate(victim, 1).GetRange() != nil },
+	},
+	"snapshot over an older, wider state": {
+		settings: partition.Config{LogBytes: 1 << 10},
+		before: func(c *cluster) {
+			c.isolate(victim, true)
+			c.split(1)
+			c.overflowLogs()
+		},
+		during: func(c *cluster) { c.isolate(victim, false) },
+		done:   func(c *cluster) bool { return c.logs.count(`"installed snapshot" node=3`) >= 2 },
+	},
+	"log truncation": {
+		settings: partition.Config{LogBytes: 16 << 10},
+		during: func(c *cluster) {
+			for _, partitionKey := range []string{"a", "b", "c"} {
+				must.OK(c.t, c.write(c.t.Context(), hundredRows(partitionKey)...))
+			}
+		},
+		done: func(c *cluster) bool { return c.logs.count(`"truncated the log" node=3`) > 0 },
+	},
+	"removal": {
+		during: func(c *cluster) { c.changeMembers(c.state(1).Range.MemberOn(victim), true) },
+		done:   func(c *cluster) bool { return c.logs.count(`"removed replica" node=3`) > 0 },
+	},
+}
+
+func hundredRows(partitionKey string) (ops []entity.Op) {
+	for row := range 100 {
+		ops = append(ops, op(entity.InsertOrReplace, partitionKey, fmt.Sprint(row), row))
+	}
+	return ops
+}
+
+func (c *cluster) awaitRemoval() {
+	eventually(c.t, "the victim's replica is removed", func() bool { return c.logs.count(`"removed replica" node=3`) > 0 })
+}
+
+// overflowLogs writes until the leader of range 1 has cut its log twice more.
+func (c *cluster) overflowLogs() {
+	line := `"truncated the log" node=` + c.leader(1) + " range=1 "
+	target, i := c.logs.count(line)+2, 0
+	eventually(c.t, "the log is truncated", func() bool {
+		i++
+		must.OK(c.t, c.write(c.t.Context(), hundredRows(fmt.Sprint("overflow", i%20))...))
+		return c.logs.count(line) >= target
+	})
+}
+
+// TestAPowerCutAfterEachStep cuts the victim's power at its first sync in a story, then in a new cluster at
+// its second, and so on until the story ends first. What a disk holds after a cut changes only at a sync,
+// so this covers every step. Each time, the victim must come back and end up equal to the others.
+func TestAPowerCutAfterEachStep(t *testing.T) {
+	t.Parallel()
+	for name, s := range stories {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			// Most of a run is spent waiting on Raft's timers, so several go at once.
+			const together = 6
+			for first, ended := 1, false; !ended && !t.Failed(); first += together {
+				var runs sync.WaitGroup
+				for cutAt := first; cutAt < first+together; cutAt++ {
+					runs.Go(func() {
+						t.Run(fmt.Sprint("at sync ", cutAt), func(t *testing.T) {
+							if !s.run(t, cutAt) && cutAt == first+together-1 {
+								ended = true
+							}
+						})
+					})
+				}
+				runs.Wait()
+			}
+		})
+	}
+}
+
+// run reports whether the victim reached its cutAt'th sync. If not, its power is cut at the story's end.
+func (s story) run(t *testing.T, cutAt int) (reached bool) {
+	c := newCluster(t, 3, 1, s.settings)
+	c.leadFromNode1(0)
+	c.leadFromNode1(1)
+	c.fill(30)
+	if s.before != nil {
+		s.before(c)
+	}
+
+	n, disks := c.node(victim), make(chan *vfs.MemFS, 1)
+	var mu sync.Mutex
+	syncs := 0
+	step := func(last bool) {
+		mu.Lock()
+		defer mu.Unlock()
+		if last && syncs < cutAt {
+			syncs = cutAt
+		} else if syncs++; syncs == cutAt {
+			reached = true
+		} else {
+			return
+		}
+		c.detach(victim)
+		disks <- n.disk.CrashClone(vfs.CrashCloneCfg{})
+	}
+	n.beforeSync.Store(new(func() { step(false) }))
+	s.during(c)
+	eventually(t, "the story ends", func() bool { return len(disks) > 0 || s.done(c) })
+	step(true)
+	disk := <-disks
+	c.stop(n)
+
+	c.start(victim, disk)
+	c.balance(patience)
+	must.OK(t, c.write(t.Context(), op(entity.Insert, "afterwards", "", 0)))
+	c.awaitWhole()
+	c.verify()
+	return reached
+}

@@ -1,0 +1,135 @@
+// Package monitor shows operators what a node does: it counts and logs clients' requests, and measures the cluster's health.
+//
+// A label's values come from a list in the code, so neither clients nor growth can add series.
+package monitor
+
+import (
+	"errors"
+	"time"
+
+	"trestle/proto/errcode"
+	"trestle/router/admission"
+)
+
+// Request is what a front end has learned of one request by the time that it answers.
+type Request struct {
+	Protocol  Protocol
+	Operation Operation
+	// ID is what the client is told. It is needed only if the request failed or was slow.
+	ID string
+	// Account is set once the caller has proved who it is.
+	Account string
+	Table   string
+	// Filter is as the client sent it. Only its shape is logged.
+	Filter                    string
+	RowsScanned, RowsReturned int
+	// Duration leaves out the time that the client took to send the request and to take the answer.
+	Duration time.Duration
+	Failure  *errcode.Error
+	// Abandoned says that the client did not wait for the answer.
+	Abandoned bool
+	// Panic is the value and stack of the panic that caused the Failure, if one did.
+	Panic string
+
+	overRate bool
+}
+
+// NotAdmitted notes why Router.Admit refused the request. Unless the node was full, it was for the account's
+// own limit, which the client hears of as ServerBusy too but is no trouble of the server's.
+func (r *Request) NotAdmitted(err error) { r.overRate = !errors.Is(err, admission.ErrFull) }
+
+// Protocol is a front end.
+type Protocol uint8
+
+// The protocols.
+const (
+	REST Protocol = iota
+	GRPC
+	Console
+)
+
+var protocolNames = [...]string{REST: "rest", GRPC: "grpc", Console: "console"}
+
+// Operation is what a request asks for, in terms that both protocols share.
+type Operation uint8
+
+// The operations.
+const (
+	// Other is a CORS preflight, or a request that was refused before it was understood.
+	Other Operation = iota
+	Get
+	// Query is a page, or a part of a count.
+	Query
+	// Write changes one entity.
+	Write
+	Batch
+	// BulkDelete empties a table or a partition.
+	BulkDelete
+	CreateTable
+	DeleteTable
+	ListTables
+	// Settings reads or writes access policies, service properties, indexes or expiry.
+	Settings
+)
+
+var operationNames = [...]string{
+	Other: "other", Get: "get", Query: "query", Write: "write", Batch: "batch", BulkDelete: "bulk_delete",
+	CreateTable: "create_table", DeleteTable: "delete_table", ListTables: "list_tables", Settings: "settings",
+}
+
+// status groups Azure's error codes by what an operator would do about them.
+type status uint8
+
+const (
+	ok status = iota
+	notFound
+	conflict
+	invalid
+	denied
+	throttled
+	abandoned
+	busy
+	timedOut
+	internal
+)
+
+var statusNames = [...]string{
+	ok: "ok", notFound: "not_found", conflict: "conflict", invalid: "invalid", denied: "denied",
+	throttled: "throttled", abandoned: "abandoned", busy: "busy", timedOut: "timed_out", internal: "internal",
+}
+
+func (r *Request) status() status {
+	if r.Failure == nil {
+		return ok
+	}
+	switch r.Failure.Code {
+	case errcode.ResourceNotFound, errcode.TableNotFound, errcode.IndexNotFound:
+		return notFound
+	case errcode.EntityAlreadyExists, errcode.TableAlreadyExists, errcode.TableBeingDeleted, errcode.IndexAlreadyExists,
+		errcode.ConditionNotMet, errcode.UpdateConditionNotSatisfied:
+		return conflict
+	case errcode.AuthenticationFailed, errcode.InvalidAuthenticationInfo, errcode.InsufficientAccountPermissions, errcode.CorsPreflightFailure,
+		errcode.AuthorizationFailure, errcode.AuthorizationPermissionMismatch, errcode.AuthorizationProtocolMismatch,
+		errcode.AuthorizationResourceTypeMismatch, errcode.AuthorizationServiceMismatch, errcode.AuthorizationSourceIPMismatch:
+		return denied
+	case errcode.ServerBusy:
+		if r.overRate {
+			return throttled
+		}
+		return r.unlessAbandoned(busy)
+	case errcode.OperationTimedOut:
+		return r.unlessAbandoned(timedOut)
+	case errcode.InternalError:
+		return internal
+	default:
+		return invalid
+	}
+}
+
+// The router fails a request in the same way whether its time ran out or its client left.
+func (r *Request) unlessAbandoned(s status) status {
+	if r.Abandoned {
+		return abandoned
+	}
+	return s
+}

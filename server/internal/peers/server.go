@@ -1,0 +1,123 @@
+package peers
+
+import (
+	"context"
+	"net"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+
+	"trestle/proto/clusterpb"
+	"trestle/proto/tablepb"
+	"trestle/server/internal/conns"
+	"trestle/server/secret"
+)
+
+const (
+	clusterHeader    = "trestle-cluster"
+	handshakeTimeout = 10 * time.Second
+)
+
+// otherCluster is the status of a call that was refused, unread, because it came from another cluster.
+const otherCluster = codes.FailedPrecondition
+
+// clusterName names the caller's cluster in each call.
+type clusterName func() string
+
+func (name clusterName) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
+	return map[string]string{clusterHeader: name()}, nil
+}
+
+func (clusterName) RequireTransportSecurity() bool { return true }
+
+// InCluster returns a context whose calls only the nodes of one cluster will serve.
+func InCluster(ctx context.Context, cluster string) context.Context {
+	return metadata.AppendToOutgoingContext(ctx, clusterHeader, cluster)
+}
+
+// NewServer returns the server for a node's cluster port. Two clusters may share a secret, so Raft's
+// and routers' calls, unlike operators', also need the caller to name this node's cluster.
+func NewServer(secrets secret.Ring, node string, cluster func() string, metrics prometheus.Registerer) (*grpc.Server, error) {
+	tlsConfig, err := secrets.ServerTLS(node)
+	if err != nil {
+		return nil, err
+	}
+	messages := promauto.With(metrics).NewCounter(prometheus.CounterOpts{
+		Name: "trestle_peer_messages_total", Help: "Messages in and out of the cluster port. One may carry many calls.",
+	})
+	check := func(ctx context.Context, method string) error {
+		own := cluster()
+		if own != "" && slices.Contains(metadata.ValueFromIncomingContext(ctx, clusterHeader), own) ||
+			isOf(clusterpb.NodeService_ServiceDesc, method) || isOf(clusterpb.AdminService_ServiceDesc, method) {
+			return nil
+		}
+		return status.Errorf(otherCluster, "node %s is not in the caller's cluster", node)
+	}
+	return grpc.NewServer(
+		grpc.Creds(trusting{credentials.NewTLS(tlsConfig)}),
+		grpc.ConnectionTimeout(handshakeTimeout),
+		grpc.ForceServerCodecV2(tablepb.Codec()),
+		grpc.MaxRecvMsgSize(maxMessageBytes),
+		grpc.StaticStreamWindowSize(streamWindowBytes),
+		grpc.StaticConnWindowSize(connWindowBytes),
+		// Workers keep their grown stacks from one call to the next.
+		grpc.NumStreamWorkers(uint32(32*runtime.GOMAXPROCS(0))),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: keepaliveIdle, Timeout: keepaliveTimeout}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: keepaliveIdle / 2, PermitWithoutStream: true}),
+		grpc.UnaryInterceptor(func(ctx context.Context, req any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+			if err := check(ctx, info.FullMethod); err != nil {
+				return nil, err
+			}
+			messages.Add(2)
+			return handle(ctx, req)
+		}),
+		grpc.StreamInterceptor(func(srv any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
+			if err := check(stream.Context(), info.FullMethod); err != nil {
+				return err
+			}
+			return handle(srv, countedStream{stream, messages})
+		}),
+	), nil
+}
+
+// trusting keeps a connection's place on the port for good, once the other end has shown that it has the secret.
+type trusting struct {
+	credentials.TransportCredentials
+}
+
+func (t trusting) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	conn, info, err := t.TransportCredentials.ServerHandshake(raw)
+	if err == nil {
+		conns.Of(raw).Begin()
+	}
+	return conn, info, err
+}
+
+func isOf(service grpc.ServiceDesc, method string) bool {
+	return strings.HasPrefix(method, "/"+service.ServiceName+"/")
+}
+
+type countedStream struct {
+	grpc.ServerStream
+	messages prometheus.Counter
+}
+
+func (s countedStream) SendMsg(m any) error {
+	s.messages.Inc()
+	return s.ServerStream.SendMsg(m)
+}
+
+func (s countedStream) RecvMsg(m any) error {
+	defer s.messages.Inc()
+	return s.ServerStream.RecvMsg(m)
+}

@@ -1,0 +1,62 @@
+package rest
+
+import (
+	"strings"
+
+	"trestle/proto/errcode"
+)
+
+const (
+	secondarySuffix = "-secondary"
+	// maxHostBytes is the longest name in DNS, and a port. An answer may repeat it for each entity.
+	maxHostBytes = 260
+)
+
+// address is what a request's host and path say about its account.
+type address struct {
+	account string
+	// secondary says that the account was named as its read-only twin.
+	secondary bool
+	// base is the account's URL as the client knows it, without a final slash.
+	base string
+	// resourcePath is the path below the account, still encoded.
+	resourcePath string
+}
+
+// splitTarget returns the path and query of a request's target exactly as they were sent.
+func splitTarget(target string) (path, query string) {
+	path, query, _ = strings.Cut(target, "?")
+	if scheme, rest, found := strings.Cut(path, "://"); found && !strings.Contains(scheme, "/") {
+		_, path, _ = strings.Cut(rest, "/")
+		path = "/" + path
+	}
+	return path, query
+}
+
+func addressOf(host, path, domain string, secure bool) (address, error) {
+	if len(host) > maxHostBytes {
+		return address{}, errcode.New(errcode.InvalidURI, "The Host has %d bytes; the limit is %d.", len(host), maxHostBytes)
+	}
+	a := address{base: "http://" + host, resourcePath: path}
+	if secure {
+		a.base = "https://" + host
+	}
+	name, ok := accountInHost(host, domain)
+	if !ok {
+		name, a.resourcePath, _ = strings.Cut(strings.TrimPrefix(path, "/"), "/")
+		a.base += "/" + name
+	}
+	if a.account, a.secondary = strings.CutSuffix(name, secondarySuffix); a.account == "" {
+		return a, errcode.New(errcode.InvalidURI, "The path must start with the name of an account.")
+	}
+	return a, nil
+}
+
+func accountInHost(host, domain string) (string, bool) {
+	if domain == "" {
+		return "", false
+	}
+	hostname, _, _ := strings.Cut(strings.ToLower(host), ":")
+	label, parent, _ := strings.Cut(hostname, ".")
+	return label, strings.TrimSuffix(parent, ".") == domain
+}

@@ -1,0 +1,63 @@
+package rest
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"trestle/proto/errcode"
+	"trestle/server/internal/auth"
+)
+
+func (c *call) authenticate(ctx context.Context, path string, query url.Values) (auth.Grant, error) {
+	authorization := c.http.Header.Get("Authorization")
+	switch {
+	case authorization == "" && query.Has("sig"):
+		return c.authenticator.VerifySAS(ctx, c.account, query, c.peer)
+	case authorization == "":
+		return auth.Grant{}, errcode.New(errcode.AuthenticationFailed, "The request has neither an Authorization header nor a SAS.")
+	}
+	if err := c.verifySharedKey(ctx, authorization, path, query); err != nil {
+		return auth.Grant{}, err
+	}
+	return auth.KeyGrant(), nil
+}
+
+func (c *call) verifySharedKey(ctx context.Context, authorization, path string, query url.Values) error {
+	scheme, credentials, _ := strings.Cut(authorization, " ")
+	account, signature, wellFormed := strings.Cut(credentials, ":")
+	switch {
+	case scheme == "Bearer":
+		return errcode.New(errcode.AuthenticationFailed, "Bearer tokens are not supported; use an account key or a SAS.")
+	case !wellFormed || scheme != "SharedKey" && scheme != "SharedKeyLite":
+		return errcode.New(errcode.InvalidAuthenticationInfo, "Authorization must be SharedKey or SharedKeyLite, then ACCOUNT:SIGNATURE.")
+	case account != c.account:
+		return errcode.New(errcode.AuthenticationFailed,
+			"The request is signed for the account %.80q, but its URL names the account %.80q.", account, c.account)
+	}
+
+	header := c.http.Header
+	date := cmp.Or(header.Get("X-Ms-Date"), header.Get("Date"))
+	signedAt, err := http.ParseTime(date)
+	if err != nil {
+		return errcode.New(errcode.AuthenticationFailed,
+			"A signed request needs an x-ms-date or Date such as %q, not %.40q.", http.TimeFormat, date)
+	}
+	var before, after string
+	if scheme == "SharedKey" {
+		before = c.http.Method + "\n" + header.Get("Content-Md5") + "\n" + header.Get("Content-Type") + "\n"
+	}
+	if query.Has("comp") {
+		after = "?comp=" + query.Get("comp")
+	}
+	verify := func(path string) error {
+		return c.authenticator.VerifyKey(ctx, account, before+date+"\n/"+account+path+after, signature, signedAt)
+	}
+	// Some SDKs sign a secondary's path as if it were the primary's.
+	if rest, ok := strings.CutPrefix(path, "/"+account+secondarySuffix); ok && verify("/"+account+rest) == nil {
+		return nil
+	}
+	return verify(path)
+}

@@ -1,0 +1,48 @@
+package rest
+
+import (
+	"bytes"
+	"crypto/tls"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"trestle/router"
+	"trestle/server/internal/auth"
+)
+
+func TestHTTP2IsOnlyForClientsThatHaveNothingElse(t *testing.T) {
+	certified := httptest.NewTLSServer(nil)
+	certified.Close()
+	alone := router.New(noCluster{}, slog.Default())
+	defer alone.Close()
+	server := NewServer(alone, auth.New(oneKey{}), Options{TLS: &tls.Config{Certificates: certified.TLS.Certificates}})
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	go func() { _ = server.ServeTLS(ChargeHeaders(listener, alone.Uploads()), "", "") }()
+	defer server.Close()
+
+	for _, want := range []int{1, 2} {
+		transport := &http.Transport{TLSClientConfig: certified.Client().Transport.(*http.Transport).TLSClientConfig.Clone(), Protocols: new(http.Protocols)}
+		defer transport.CloseIdleConnections()
+		transport.TLSClientConfig.NextProtos = nil
+		transport.Protocols.SetHTTP1(want == 1)
+		transport.Protocols.SetHTTP2(true)
+		for _, padding := range []int{0, 100 << 10, 0} {
+			response, err := (&http.Client{Transport: transport}).Get("https://" + listener.Addr().String() + "/shop/Tables?p=" + strings.Repeat("x", padding))
+			if err != nil {
+				t.Fatal(err)
+			}
+			body, _ := io.ReadAll(response.Body)
+			if _ = response.Body.Close(); response.ProtoMajor != want || !bytes.Contains(body, []byte("odata.error")) {
+				t.Errorf("got %s over %s, want a refusal over HTTP/%d", body, response.Proto, want)
+			}
+		}
+	}
+}

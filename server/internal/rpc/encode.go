@@ -1,0 +1,104 @@
+package rpc
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+
+	"trestle/proto/entity"
+	"trestle/proto/tablepb"
+)
+
+// withEntities puts entities in a GetEntityResponse or a QueryResponse. Building a tablepb.Entity for each would
+// cost more than reading it did, so they go in already encoded, as fields that the generated code only copies.
+func withEntities[M proto.Message](response M, entities ...entity.Entity) M {
+	// Only an estimate, of all but the text: tags, lengths, numbers, times and the ETag.
+	const perEntity, perProperty = 96, 24
+	size := 0
+	for i := range entities {
+		size += perEntity + len(entities[i].PartitionKey) + len(entities[i].RowKey)
+		for _, p := range entities[i].Properties {
+			size += perProperty + len(p.Name) + len(p.Value.Text())
+		}
+	}
+	w := make(wire, 0, size)
+	for i := range entities {
+		w = w.entity(tablepb.TagEntity, &entities[i])
+	}
+	response.ProtoReflect().SetUnknown([]byte(w))
+	return response
+}
+
+// wire is a protobuf message under construction.
+type wire []byte
+
+func (w wire) entity(tag byte, e *entity.Entity) wire {
+	w, start := w.open(tag)
+	w = w.text(tablepb.TagPartitionKey, e.PartitionKey).text(tablepb.TagRowKey, e.RowKey)
+	for _, p := range e.Properties {
+		opened, start := w.open(tablepb.TagProperty)
+		w = opened.text(tablepb.TagName, p.Name).value(p.Value).close(start)
+	}
+	if e.Rules.IgnoreCase {
+		w = w.number(tablepb.TagIgnoreCase, 1)
+	}
+	w, etag := w.time(tablepb.TagTimestamp, e.Timestamp).open(tablepb.TagETag)
+	return wire(e.Timestamp.AppendETag(w)).close(etag).close(start)
+}
+
+func (w wire) value(v entity.Value) wire {
+	switch v.Type() {
+	case entity.TypeString:
+		w = w.text(tablepb.TagString, v.Text())
+	case entity.TypeBoolean:
+		w = protowire.AppendVarint(append(w, tablepb.TagBool), protowire.EncodeBool(v.Bool()))
+	case entity.TypeInt32:
+		w = w.number(tablepb.TagInt32, v.Int())
+	case entity.TypeInt64:
+		w = w.number(tablepb.TagInt64, v.Int())
+	case entity.TypeDouble:
+		w = protowire.AppendFixed64(append(w, tablepb.TagDouble), math.Float64bits(v.Float()))
+	case entity.TypeDateTime:
+		w = w.time(tablepb.TagDateTime, v.Ticks())
+	case entity.TypeGUID:
+		w = w.text(tablepb.TagGUID, v.Text())
+	case entity.TypeBinary:
+		w = w.text(tablepb.TagBinary, v.Text())
+	case entity.TypeSingle:
+		w = protowire.AppendFixed32(append(w, tablepb.TagSingle), math.Float32bits(float32(v.Float())))
+	case entity.TypeDecimal:
+		w = w.text(tablepb.TagDecimal, v.Text())
+	case entity.TypeDateTimeOffset:
+		w = w.text(tablepb.TagDateTimeOffset, v.OffsetTime().Format(time.RFC3339Nano))
+	}
+	return w
+}
+
+func (w wire) time(tag byte, ticks entity.Ticks) wire {
+	t := ticks.Time()
+	w, start := w.open(tag)
+	return w.number(tablepb.TagSeconds, t.Unix()).number(tablepb.TagNanos, int64(t.Nanosecond())).close(start)
+}
+
+func (w wire) text(tag byte, text string) wire { return protowire.AppendString(append(w, tag), text) }
+
+func (w wire) number(tag byte, n int64) wire {
+	return protowire.AppendVarint(append(w, tag), uint64(n))
+}
+
+// open begins a field whose length is not yet known, and leaves one byte for it.
+func (w wire) open(tag byte) (_ wire, start int) { return append(w, tag, 0), len(w) + 2 }
+
+// close fills in the length of the field that began at start, and moves the field up if that needs more room.
+func (w wire) close(start int) wire {
+	length := len(w) - start
+	if extra := protowire.SizeVarint(uint64(length)) - 1; extra > 0 {
+		w = slices.Grow(w, extra)[:len(w)+extra]
+		copy(w[start+extra:], w[start:])
+	}
+	protowire.AppendVarint(w[:start-1], uint64(length))
+	return w
+}

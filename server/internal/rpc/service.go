@@ -1,0 +1,147 @@
+package rpc
+
+import (
+	"context"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"trestle/proto/entity"
+	"trestle/proto/keys"
+	"trestle/proto/tablepb"
+	"trestle/router"
+	"trestle/server/internal/auth"
+)
+
+type service struct {
+	tablepb.UnimplementedTableServiceServer
+	router *router.Router
+}
+
+func (s *service) CreateTable(ctx context.Context, request *tablepb.CreateTableRequest) (*tablepb.CreateTableResponse, error) {
+	caller := callerOf(ctx)
+	if err := caller.Allow(auth.CreateTable); err != nil {
+		return nil, err
+	}
+	rules := entity.Rules{ExtendedTypes: request.Options.GetExtendedTypes(), IgnoreCase: request.Options.GetIgnorePropertyCase()}
+	return &tablepb.CreateTableResponse{}, s.router.CreateTableWith(ctx, caller.account, request.Table, rules)
+}
+
+func (s *service) DeleteTable(ctx context.Context, request *tablepb.DeleteTableRequest) (*tablepb.DeleteTableResponse, error) {
+	caller := callerOf(ctx)
+	if err := caller.Allow(auth.DeleteTable); err != nil {
+		return nil, err
+	}
+	return &tablepb.DeleteTableResponse{}, s.router.DeleteTable(ctx, caller.account, request.Table)
+}
+
+func (s *service) TruncateTable(ctx context.Context, request *tablepb.TruncateTableRequest) (*tablepb.TruncateTableResponse, error) {
+	caller := callerOf(ctx)
+	if err := caller.Allow(auth.TruncateTable); err != nil {
+		return nil, err
+	}
+	return &tablepb.TruncateTableResponse{}, s.router.TruncateTable(ctx, caller.account, request.Table)
+}
+
+func (s *service) DeletePartition(ctx context.Context, request *tablepb.DeletePartitionRequest) (*tablepb.DeletePartitionResponse, error) {
+	caller := callerOf(ctx)
+	if err := caller.AllowDeletePartition(request.Table, request.PartitionKey); err != nil {
+		return nil, err
+	}
+	return &tablepb.DeletePartitionResponse{}, s.router.DeletePartition(ctx, caller.account, request.Table, request.PartitionKey)
+}
+
+func (s *service) ListTables(ctx context.Context, request *tablepb.ListTablesRequest) (*tablepb.ListTablesResponse, error) {
+	caller := callerOf(ctx)
+	if err := caller.Allow(auth.ListTables); err != nil {
+		return nil, err
+	}
+	query := router.TableQuery{Filter: request.Filter, PageSize: int(request.PageSize), Token: request.PageToken}
+	page, err := s.router.ListTables(ctx, caller.account, query)
+	if err != nil {
+		return nil, err
+	}
+	return &tablepb.ListTablesResponse{Tables: page.Names, NextPageToken: page.Next}, nil
+}
+
+func (s *service) GetEntity(ctx context.Context, request *tablepb.GetEntityRequest) (*tablepb.GetEntityResponse, error) {
+	caller := callerOf(ctx)
+	if err := caller.AllowGet(request.Table, request.PartitionKey, request.RowKey); err != nil {
+		return nil, err
+	}
+	found, err := s.router.Get(ctx, caller.account, request.Table, request.PartitionKey, request.RowKey, request.Select)
+	if err != nil {
+		return nil, err
+	}
+	return withEntities(&tablepb.GetEntityResponse{}, found), nil
+}
+
+func (s *service) Write(ctx context.Context, request *tablepb.WriteRequest) (*tablepb.WriteResponse, error) {
+	ops, err := decodeOps(request.Operations)
+	if err != nil {
+		return nil, err
+	}
+	caller := callerOf(ctx)
+	if err := caller.AllowWrite(request.Table, ops); err != nil {
+		return nil, err
+	}
+	written, err := s.router.Write(ctx, caller.account, request.Table, ops)
+	if err != nil {
+		return nil, err
+	}
+	return &tablepb.WriteResponse{Timestamp: timestamppb.New(written.Time()), Etag: written.ETag()}, nil
+}
+
+func (s *service) Query(ctx context.Context, request *tablepb.QueryRequest) (*tablepb.QueryResponse, error) {
+	caller := callerOf(ctx)
+	within, err := caller.allowQuery(request.Table, request.Explain)
+	if err != nil {
+		return nil, err
+	}
+	page, err := s.router.Query(ctx, caller.account, request.Table, router.Query{
+		Filter:   request.Filter,
+		Select:   request.Select,
+		PageSize: int(request.PageSize),
+		OrderBy:  request.OrderBy,
+		Token:    router.ParseToken(request.PageToken),
+		Within:   within,
+		Segment:  router.Segment{Index: int(request.Segment), Count: int(request.Segments)},
+	})
+	caller.seen.Filter, caller.seen.RowsScanned, caller.seen.RowsReturned = request.Filter, page.Scanned, len(page.Entities)
+	if err != nil {
+		return nil, err
+	}
+	response := &tablepb.QueryResponse{NextPageToken: page.Next.String()}
+	if request.Explain {
+		response.Stats = encodeStats(page.Stats)
+	}
+	return withEntities(response, page.Entities...), nil
+}
+
+func (s *service) Count(ctx context.Context, request *tablepb.CountRequest) (*tablepb.CountResponse, error) {
+	caller := callerOf(ctx)
+	within, err := caller.allowQuery(request.Table, request.Explain)
+	if err != nil {
+		return nil, err
+	}
+	tally, err := s.router.Count(ctx, caller.account, request.Table, router.Query{Filter: request.Filter, Within: within}, request.PageToken)
+	caller.seen.Filter, caller.seen.RowsScanned, caller.seen.RowsReturned = request.Filter, tally.Scanned, int(tally.Count)
+	if err != nil {
+		return nil, err
+	}
+	response := &tablepb.CountResponse{Count: int64(tally.Count), NextPageToken: tally.Next}
+	if request.Explain {
+		response.Stats = encodeStats(tally.Stats)
+	}
+	return response, nil
+}
+
+func (c *caller) allowQuery(table string, explain bool) (*keys.Span, error) {
+	if explain {
+		return nil, c.AllowExplain(table)
+	}
+	return c.AllowQuery(table)
+}
+
+func encodeStats(stats router.Stats) *tablepb.QueryStats {
+	return &tablepb.QueryStats{Plans: stats.Plans, RowsRead: int64(stats.Scanned), IndexEntriesRead: int64(stats.IndexEntries), Ranges: int32(stats.Ranges)}
+}

@@ -1,0 +1,123 @@
+package imports_test
+
+import (
+	"go/parser"
+	"go/token"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"trestle/test/must"
+)
+
+const (
+	storage    = "github.com/cockroachdb/pebble/v2/..."
+	raft       = "github.com/hashicorp/raft/... github.com/hashicorp/raft-boltdb/..."
+	memberlist = "github.com/hashicorp/memberlist"
+	network    = "net net/http/... google.golang.org/grpc/..."
+	anyIO      = network + " os/... syscall"
+
+	// shared is what has no I/O, and so may be used by every layer of the server.
+	shared   = "proto/clusterpb proto/tablepb proto/entity proto/keys proto/filter proto/errcode proto/registry proto/wait"
+	stores   = storage + " " + raft
+	nodeOnly = stores + " " + memberlist
+)
+
+// layers says, for each package, which of Trestle's packages it may import, and which others it must not.
+// The first match applies, so a new package has the rule of the folder that it is in.
+var layers = []struct{ packages, may, never string }{
+	{"proto/clusterpb proto/tablepb proto/multiplex", "", nodeOnly},
+	{"proto/...", shared, anyIO + " " + nodeOnly},
+	{"client", "proto/tablepb proto/wait", nodeOnly},
+
+	{"partition/clock", shared, network + " " + nodeOnly},
+	{"partition/integrity", "", network + " " + raft},
+	{"partition/internal/consensus", "proto/clusterpb proto/wait proto/multiplex partition/integrity", memberlist},
+	{"partition/storetest", shared + " partition/internal/records test/must", raft},
+	{"partition", "proto/... partition/...", raft + " " + memberlist},
+	// The state machines, and what they are built from, must give the same result on every replica.
+	{"partition/...", shared + " partition/internal/records partition/internal/outcomes", anyIO + " " + raft + " time math/rand/... crypto/rand"},
+
+	{"router/...", shared + " router/...", nodeOnly},
+
+	{"server server/cmd/... server/internal/cli server/internal/devcluster server/servertest", "...", raft + " " + memberlist},
+	{"server/internal/gossip", "proto/wait", stores},
+	{"server/internal/datadir", "server/secret partition/integrity", raft},
+	{"server/internal/balance", shared + " router/... partition/clock", nodeOnly},
+	// The rest reaches data only through the router or the SDK.
+	{"server/...", "proto/... client router/... server/secret server/internal/...", nodeOnly},
+
+	{"test/must", "", ""},
+	{"test/...", "...", ""},
+}
+
+// matches takes patterns as the go command does, separated by spaces.
+func matches(patterns, path string) bool {
+	return slices.ContainsFunc(strings.Fields(patterns), func(pattern string) bool {
+		prefix, wild := strings.CutSuffix(pattern, "...")
+		return pattern == path || wild && strings.HasPrefix(path+"/", prefix)
+	})
+}
+
+func mayImport(from, to string) bool {
+	for _, layer := range layers {
+		if !matches(layer.packages, from) {
+			continue
+		}
+		if own, ok := strings.CutPrefix(to, "trestle/"); ok {
+			return matches(layer.may, own)
+		}
+		return !matches(layer.never, to)
+	}
+	return false
+}
+
+func TestImportsFollowTheLayers(t *testing.T) {
+	root, checked := filepath.Join("..", ".."), 0
+	must.OK(t, filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+		name, _ := filepath.Rel(root, path)
+		switch {
+		case err != nil:
+			return err
+		case entry.IsDir() && slices.Contains([]string{".git", "bin", "node_modules", "testdata", "trestle-data"}, entry.Name()):
+			return fs.SkipDir
+		case !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go"):
+			return nil
+		}
+		file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.ImportsOnly)
+		if err != nil {
+			return err
+		}
+		for _, spec := range file.Imports {
+			checked++
+			if to, _ := strconv.Unquote(spec.Path.Value); !mayImport(filepath.ToSlash(filepath.Dir(name)), to) {
+				t.Errorf("%s must not import %s", name, to)
+			}
+		}
+		return nil
+	}))
+	if checked == 0 {
+		t.Error("no imports were found")
+	}
+}
+
+func TestLayersRefuseWrongImports(t *testing.T) {
+	for from, to := range map[string]string{
+		"client":                       "trestle/proto/clusterpb",
+		"router":                       "github.com/hashicorp/raft",
+		"router/cache":                 "trestle/partition/internal/table",
+		"proto/filter":                 "os",
+		"partition/internal/table":     "time",
+		"partition/internal/consensus": "trestle/proto/entity",
+		"server/internal/rest":         "trestle/partition",
+		"server/internal/rpc":          "github.com/cockroachdb/pebble/v2",
+		"deploy":                       "fmt",
+	} {
+		if mayImport(from, to) {
+			t.Errorf("%s may import %s", from, to)
+		}
+	}
+}

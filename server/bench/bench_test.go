@@ -82,7 +82,7 @@ func TestEveryWorkload(t *testing.T) {
 	for protocol, with := range protocols {
 		for _, workload := range bench.Workloads() {
 			t.Run(protocol+"/"+workload.Name, func(t *testing.T) {
-				wantClean(t, runSome(t, open(t, with, s.ConnectionString, nil), small(bench.Name)))
+				wantClean(t, runSome(t, open(t, with, s.ConnectionString, nil), small(workload.Name)))
 			})
 		}
 	}

@@ -56,15 +56,15 @@ func TestANearlyFullDiskTakesOnlyDeletesAndCloses(t *testing.T) {
 	}
 }
 
-func TestAnExportHasOnlyTheLiveEntitiesOfTheTablesThatItNames(t *testing.T) {
+func TestReadRangeHasOnlyTheLiveEntitiesOfTheTablesThatItNames(t *testing.T) {
 	for _, version := range []uint32{clusterpb.ThirdVersion, clusterpb.LatestVersion} {
 		s := startSolo(t, Config{ClusterVersion: func() uint32 { return version }})
 		s.run(expireNotes(), put("a", 0))
 		s.ticks.Add(50)
 		s.run(put("b", 0), write(entity.Insert, notes+1, "c", 0))
 		s.ticks.Add(60)
-		if got := s.exportNotes(); got != fmt.Sprint(notes, ":b") {
-			t.Errorf("in version %d, the export has %s", version, got)
+		if got := s.backUpNotes(); got != fmt.Sprint(notes, ":b") {
+			t.Errorf("in version %d, the backup has %s", version, got)
 		}
 	}
 }

@@ -122,11 +122,11 @@ func (s *solo) scanNotes(callerIndex uint64) *clusterpb.CallResponse {
 	}}})
 }
 
-// exportNotes returns the tables and partitions that an export of notes gives.
-func (s *solo) exportNotes() string {
+// backUpNotes returns the tables and partitions that a backup of notes gives.
+func (s *solo) backUpNotes() string {
 	var found []string
-	req := &clusterpb.ExportRequest{RangeId: 1, Keys: keys.AllEntities().Proto(), Tables: []*clusterpb.TableLayout{layoutOf(notes)}}
-	noError(s.t, s.Export(context.Background(), req, func(chunk *clusterpb.ExportResponse) (err error) {
+	req := &clusterpb.ReadRangeRequest{RangeId: 1, Keys: keys.AllEntities().Proto(), Tables: []*clusterpb.TableLayout{layoutOf(notes)}}
+	noError(s.t, s.ReadRange(context.Background(), req, func(chunk *clusterpb.ReadRangeResponse) (err error) {
 		for _, run := range chunk.Runs {
 			err = errors.Join(err, entity.EachRow(run.Rows, func(row entity.Row) error {
 				partitionKey, _, err := keys.SplitPosition(row.Position)

@@ -29,7 +29,7 @@ func (r *Router) LeaderOf(ctx context.Context, key []byte) (rangeID uint64, node
 	}
 }
 
-// StartRestore makes a table that only Load can write to, or returns the one that an earlier call made.
+// StartRestore makes a table that only RestoreRows can write to, or returns the one that an earlier call made.
 func (r *Router) StartRestore(ctx context.Context, saved *clusterpb.Table) (*clusterpb.Table, error) {
 	if err := entity.CheckTableName(saved.GetName()); err != nil {
 		return nil, err
@@ -62,8 +62,8 @@ func (r *Router) restoring(ctx context.Context, name *clusterpb.TableName, id ui
 	})
 }
 
-// Load writes entities with the Timestamps that they have. It is not atomic, but is safe to repeat.
-func (r *Router) Load(ctx context.Context, req *clusterpb.LoadRequest) error {
+// RestoreRows writes entities with the Timestamps that they have. It is not atomic, but is safe to repeat.
+func (r *Router) RestoreRows(ctx context.Context, req *clusterpb.RestoreRowsRequest) error {
 	ctx, cancel := limit(ctx)
 	defer cancel()
 	table, err := r.restoring(ctx, req.Table, req.TableId)
@@ -123,7 +123,7 @@ func (r *Router) writeAcross(ctx context.Context, table *clusterpb.Table, ops []
 
 // AdvanceRestore records a restore's progress, or finishes it.
 //
-// A Load that was given up on may still be on its way, and would undo a client's later write.
+// A call of RestoreRows that was given up on may still be on its way, and would undo a client's later write.
 // So every range drops the restore's fence first, and only then are clients let in.
 func (r *Router) AdvanceRestore(ctx context.Context, advance *clusterpb.AdvanceRestore) error {
 	if err := entity.CheckTableName(advance.GetTable().GetName()); err != nil {

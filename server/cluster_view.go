@@ -80,9 +80,9 @@ func (v clusterView) TableSizes(ctx context.Context, node string) (*clusterpb.Ta
 const exportLane = "exports"
 
 // Export relays a range's export from the node that leads it.
-func (v clusterView) Export(ctx context.Context, node string, req *clusterpb.ExportRequest, send func(*clusterpb.ExportResponse) error) error {
+func (v clusterView) Export(ctx context.Context, node string, req *clusterpb.ReadRangeRequest, send func(*clusterpb.ReadRangeResponse) error) error {
 	if node == v.Self() {
-		return v.node.replicas.Export(ctx, req, send)
+		return v.node.replicas.ReadRange(ctx, req, send)
 	}
 	conn, err := v.node.pool.Conn(node, exportLane)
 	if err != nil {
@@ -90,7 +90,7 @@ func (v clusterView) Export(ctx context.Context, node string, req *clusterpb.Exp
 	}
 	stream, err := clusterpb.NewBackupServiceClient(conn).Export(ctx, req)
 	for err == nil {
-		var chunk *clusterpb.ExportResponse
+		var chunk *clusterpb.ReadRangeResponse
 		if chunk, err = stream.Recv(); errors.Is(err, io.EOF) {
 			return nil
 		} else if err == nil {

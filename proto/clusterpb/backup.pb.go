@@ -126,7 +126,7 @@ func (x *ReadCatalogResponse) GetTables() []*Table {
 	return nil
 }
 
-type ExportRequest struct {
+type ReadRangeRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The range that holds the first of these keys answers, and may end before the last.
 	Keys   *Span          `protobuf:"bytes,1,opt,name=keys,proto3" json:"keys,omitempty"`
@@ -137,20 +137,20 @@ type ExportRequest struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *ExportRequest) Reset() {
-	*x = ExportRequest{}
+func (x *ReadRangeRequest) Reset() {
+	*x = ReadRangeRequest{}
 	mi := &file_clusterpb_backup_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *ExportRequest) String() string {
+func (x *ReadRangeRequest) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*ExportRequest) ProtoMessage() {}
+func (*ReadRangeRequest) ProtoMessage() {}
 
-func (x *ExportRequest) ProtoReflect() protoreflect.Message {
+func (x *ReadRangeRequest) ProtoReflect() protoreflect.Message {
 	mi := &file_clusterpb_backup_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -162,26 +162,26 @@ func (x *ExportRequest) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use ExportRequest.ProtoReflect.Descriptor instead.
-func (*ExportRequest) Descriptor() ([]byte, []int) {
+// Deprecated: Use ReadRangeRequest.ProtoReflect.Descriptor instead.
+func (*ReadRangeRequest) Descriptor() ([]byte, []int) {
 	return file_clusterpb_backup_proto_rawDescGZIP(), []int{2}
 }
 
-func (x *ExportRequest) GetKeys() *Span {
+func (x *ReadRangeRequest) GetKeys() *Span {
 	if x != nil {
 		return x.Keys
 	}
 	return nil
 }
 
-func (x *ExportRequest) GetTables() []*TableLayout {
+func (x *ReadRangeRequest) GetTables() []*TableLayout {
 	if x != nil {
 		return x.Tables
 	}
 	return nil
 }
 
-func (x *ExportRequest) GetRangeId() uint64 {
+func (x *ReadRangeRequest) GetRangeId() uint64 {
 	if x != nil {
 		return x.RangeId
 	}
@@ -189,28 +189,28 @@ func (x *ExportRequest) GetRangeId() uint64 {
 }
 
 // The first message of an export has the header alone. The rest have entities, in the order of their keys.
-type ExportResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Header        *ExportResponse_Header `protobuf:"bytes,1,opt,name=header,proto3" json:"header,omitempty"`
-	Runs          []*ExportResponse_Run  `protobuf:"bytes,2,rep,name=runs,proto3" json:"runs,omitempty"`
+type ReadRangeResponse struct {
+	state         protoimpl.MessageState    `protogen:"open.v1"`
+	Header        *ReadRangeResponse_Header `protobuf:"bytes,1,opt,name=header,proto3" json:"header,omitempty"`
+	Runs          []*ReadRangeResponse_Run  `protobuf:"bytes,2,rep,name=runs,proto3" json:"runs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *ExportResponse) Reset() {
-	*x = ExportResponse{}
+func (x *ReadRangeResponse) Reset() {
+	*x = ReadRangeResponse{}
 	mi := &file_clusterpb_backup_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *ExportResponse) String() string {
+func (x *ReadRangeResponse) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*ExportResponse) ProtoMessage() {}
+func (*ReadRangeResponse) ProtoMessage() {}
 
-func (x *ExportResponse) ProtoReflect() protoreflect.Message {
+func (x *ReadRangeResponse) ProtoReflect() protoreflect.Message {
 	mi := &file_clusterpb_backup_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -222,19 +222,19 @@ func (x *ExportResponse) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use ExportResponse.ProtoReflect.Descriptor instead.
-func (*ExportResponse) Descriptor() ([]byte, []int) {
+// Deprecated: Use ReadRangeResponse.ProtoReflect.Descriptor instead.
+func (*ReadRangeResponse) Descriptor() ([]byte, []int) {
 	return file_clusterpb_backup_proto_rawDescGZIP(), []int{3}
 }
 
-func (x *ExportResponse) GetHeader() *ExportResponse_Header {
+func (x *ReadRangeResponse) GetHeader() *ReadRangeResponse_Header {
 	if x != nil {
 		return x.Header
 	}
 	return nil
 }
 
-func (x *ExportResponse) GetRuns() []*ExportResponse_Run {
+func (x *ReadRangeResponse) GetRuns() []*ReadRangeResponse_Run {
 	if x != nil {
 		return x.Runs
 	}
@@ -420,7 +420,7 @@ func (x *StartRestoreResponse) GetTable() *Table {
 	return nil
 }
 
-type LoadRequest struct {
+type RestoreRowsRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Table   *TableName             `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
 	TableId uint64                 `protobuf:"varint,2,opt,name=table_id,json=tableId,proto3" json:"table_id,omitempty"`
@@ -430,20 +430,20 @@ type LoadRequest struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *LoadRequest) Reset() {
-	*x = LoadRequest{}
+func (x *RestoreRowsRequest) Reset() {
+	*x = RestoreRowsRequest{}
 	mi := &file_clusterpb_backup_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *LoadRequest) String() string {
+func (x *RestoreRowsRequest) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*LoadRequest) ProtoMessage() {}
+func (*RestoreRowsRequest) ProtoMessage() {}
 
-func (x *LoadRequest) ProtoReflect() protoreflect.Message {
+func (x *RestoreRowsRequest) ProtoReflect() protoreflect.Message {
 	mi := &file_clusterpb_backup_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -455,52 +455,52 @@ func (x *LoadRequest) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use LoadRequest.ProtoReflect.Descriptor instead.
-func (*LoadRequest) Descriptor() ([]byte, []int) {
+// Deprecated: Use RestoreRowsRequest.ProtoReflect.Descriptor instead.
+func (*RestoreRowsRequest) Descriptor() ([]byte, []int) {
 	return file_clusterpb_backup_proto_rawDescGZIP(), []int{8}
 }
 
-func (x *LoadRequest) GetTable() *TableName {
+func (x *RestoreRowsRequest) GetTable() *TableName {
 	if x != nil {
 		return x.Table
 	}
 	return nil
 }
 
-func (x *LoadRequest) GetTableId() uint64 {
+func (x *RestoreRowsRequest) GetTableId() uint64 {
 	if x != nil {
 		return x.TableId
 	}
 	return 0
 }
 
-func (x *LoadRequest) GetRows() []byte {
+func (x *RestoreRowsRequest) GetRows() []byte {
 	if x != nil {
 		return x.Rows
 	}
 	return nil
 }
 
-type LoadResponse struct {
+type RestoreRowsResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *LoadResponse) Reset() {
-	*x = LoadResponse{}
+func (x *RestoreRowsResponse) Reset() {
+	*x = RestoreRowsResponse{}
 	mi := &file_clusterpb_backup_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *LoadResponse) String() string {
+func (x *RestoreRowsResponse) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*LoadResponse) ProtoMessage() {}
+func (*RestoreRowsResponse) ProtoMessage() {}
 
-func (x *LoadResponse) ProtoReflect() protoreflect.Message {
+func (x *RestoreRowsResponse) ProtoReflect() protoreflect.Message {
 	mi := &file_clusterpb_backup_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -512,8 +512,8 @@ func (x *LoadResponse) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use LoadResponse.ProtoReflect.Descriptor instead.
-func (*LoadResponse) Descriptor() ([]byte, []int) {
+// Deprecated: Use RestoreRowsResponse.ProtoReflect.Descriptor instead.
+func (*RestoreRowsResponse) Descriptor() ([]byte, []int) {
 	return file_clusterpb_backup_proto_rawDescGZIP(), []int{9}
 }
 
@@ -597,7 +597,7 @@ func (*AdvanceResponse) Descriptor() ([]byte, []int) {
 	return file_clusterpb_backup_proto_rawDescGZIP(), []int{11}
 }
 
-type ExportResponse_Header struct {
+type ReadRangeResponse_Header struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Where the keys that this export covers end.
 	End []byte `protobuf:"bytes,1,opt,name=end,proto3" json:"end,omitempty"`
@@ -607,20 +607,20 @@ type ExportResponse_Header struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *ExportResponse_Header) Reset() {
-	*x = ExportResponse_Header{}
+func (x *ReadRangeResponse_Header) Reset() {
+	*x = ReadRangeResponse_Header{}
 	mi := &file_clusterpb_backup_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *ExportResponse_Header) String() string {
+func (x *ReadRangeResponse_Header) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*ExportResponse_Header) ProtoMessage() {}
+func (*ReadRangeResponse_Header) ProtoMessage() {}
 
-func (x *ExportResponse_Header) ProtoReflect() protoreflect.Message {
+func (x *ReadRangeResponse_Header) ProtoReflect() protoreflect.Message {
 	mi := &file_clusterpb_backup_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -632,26 +632,26 @@ func (x *ExportResponse_Header) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use ExportResponse_Header.ProtoReflect.Descriptor instead.
-func (*ExportResponse_Header) Descriptor() ([]byte, []int) {
+// Deprecated: Use ReadRangeResponse_Header.ProtoReflect.Descriptor instead.
+func (*ReadRangeResponse_Header) Descriptor() ([]byte, []int) {
 	return file_clusterpb_backup_proto_rawDescGZIP(), []int{3, 0}
 }
 
-func (x *ExportResponse_Header) GetEnd() []byte {
+func (x *ReadRangeResponse_Header) GetEnd() []byte {
 	if x != nil {
 		return x.End
 	}
 	return nil
 }
 
-func (x *ExportResponse_Header) GetDropped() []uint64 {
+func (x *ReadRangeResponse_Header) GetDropped() []uint64 {
 	if x != nil {
 		return x.Dropped
 	}
 	return nil
 }
 
-type ExportResponse_Run struct {
+type ReadRangeResponse_Run struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	TableId  uint64                 `protobuf:"varint,1,opt,name=table_id,json=tableId,proto3" json:"table_id,omitempty"`
 	Entities uint32                 `protobuf:"varint,2,opt,name=entities,proto3" json:"entities,omitempty"`
@@ -661,20 +661,20 @@ type ExportResponse_Run struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *ExportResponse_Run) Reset() {
-	*x = ExportResponse_Run{}
+func (x *ReadRangeResponse_Run) Reset() {
+	*x = ReadRangeResponse_Run{}
 	mi := &file_clusterpb_backup_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *ExportResponse_Run) String() string {
+func (x *ReadRangeResponse_Run) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*ExportResponse_Run) ProtoMessage() {}
+func (*ReadRangeResponse_Run) ProtoMessage() {}
 
-func (x *ExportResponse_Run) ProtoReflect() protoreflect.Message {
+func (x *ReadRangeResponse_Run) ProtoReflect() protoreflect.Message {
 	mi := &file_clusterpb_backup_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -686,26 +686,26 @@ func (x *ExportResponse_Run) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use ExportResponse_Run.ProtoReflect.Descriptor instead.
-func (*ExportResponse_Run) Descriptor() ([]byte, []int) {
+// Deprecated: Use ReadRangeResponse_Run.ProtoReflect.Descriptor instead.
+func (*ReadRangeResponse_Run) Descriptor() ([]byte, []int) {
 	return file_clusterpb_backup_proto_rawDescGZIP(), []int{3, 1}
 }
 
-func (x *ExportResponse_Run) GetTableId() uint64 {
+func (x *ReadRangeResponse_Run) GetTableId() uint64 {
 	if x != nil {
 		return x.TableId
 	}
 	return 0
 }
 
-func (x *ExportResponse_Run) GetEntities() uint32 {
+func (x *ReadRangeResponse_Run) GetEntities() uint32 {
 	if x != nil {
 		return x.Entities
 	}
 	return 0
 }
 
-func (x *ExportResponse_Run) GetRows() []byte {
+func (x *ReadRangeResponse_Run) GetRows() []byte {
 	if x != nil {
 		return x.Rows
 	}
@@ -722,14 +722,14 @@ const file_clusterpb_backup_proto_rawDesc = "" +
 	"\x13ReadCatalogResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x127\n" +
 	"\baccounts\x18\x02 \x03(\v2\x1b.trestle.cluster.v1.AccountR\baccounts\x121\n" +
-	"\x06tables\x18\x03 \x03(\v2\x19.trestle.cluster.v1.TableR\x06tables\"\x91\x01\n" +
-	"\rExportRequest\x12,\n" +
+	"\x06tables\x18\x03 \x03(\v2\x19.trestle.cluster.v1.TableR\x06tables\"\x94\x01\n" +
+	"\x10ReadRangeRequest\x12,\n" +
 	"\x04keys\x18\x01 \x01(\v2\x18.trestle.cluster.v1.SpanR\x04keys\x127\n" +
 	"\x06tables\x18\x02 \x03(\v2\x1f.trestle.cluster.v1.TableLayoutR\x06tables\x12\x19\n" +
-	"\brange_id\x18\x03 \x01(\x04R\arangeId\"\x97\x02\n" +
-	"\x0eExportResponse\x12A\n" +
-	"\x06header\x18\x01 \x01(\v2).trestle.cluster.v1.ExportResponse.HeaderR\x06header\x12:\n" +
-	"\x04runs\x18\x02 \x03(\v2&.trestle.cluster.v1.ExportResponse.RunR\x04runs\x1a4\n" +
+	"\brange_id\x18\x03 \x01(\x04R\arangeId\"\xa0\x02\n" +
+	"\x11ReadRangeResponse\x12D\n" +
+	"\x06header\x18\x01 \x01(\v2,.trestle.cluster.v1.ReadRangeResponse.HeaderR\x06header\x12=\n" +
+	"\x04runs\x18\x02 \x03(\v2).trestle.cluster.v1.ReadRangeResponse.RunR\x04runs\x1a4\n" +
 	"\x06Header\x12\x10\n" +
 	"\x03end\x18\x01 \x01(\fR\x03end\x12\x18\n" +
 	"\adropped\x18\x02 \x03(\x04R\adropped\x1aP\n" +
@@ -744,21 +744,21 @@ const file_clusterpb_backup_proto_rawDesc = "" +
 	"\x13StartRestoreRequest\x12/\n" +
 	"\x05table\x18\x01 \x01(\v2\x19.trestle.cluster.v1.TableR\x05table\"G\n" +
 	"\x14StartRestoreResponse\x12/\n" +
-	"\x05table\x18\x01 \x01(\v2\x19.trestle.cluster.v1.TableR\x05table\"q\n" +
-	"\vLoadRequest\x123\n" +
+	"\x05table\x18\x01 \x01(\v2\x19.trestle.cluster.v1.TableR\x05table\"x\n" +
+	"\x12RestoreRowsRequest\x123\n" +
 	"\x05table\x18\x01 \x01(\v2\x1d.trestle.cluster.v1.TableNameR\x05table\x12\x19\n" +
 	"\btable_id\x18\x02 \x01(\x04R\atableId\x12\x12\n" +
-	"\x04rows\x18\x03 \x01(\fR\x04rows\"\x0e\n" +
-	"\fLoadResponse\"N\n" +
+	"\x04rows\x18\x03 \x01(\fR\x04rows\"\x15\n" +
+	"\x13RestoreRowsResponse\"N\n" +
 	"\x0eAdvanceRequest\x12<\n" +
 	"\aadvance\x18\x01 \x01(\v2\".trestle.cluster.v1.AdvanceRestoreR\aadvance\"\x11\n" +
-	"\x0fAdvanceResponse2\xad\x04\n" +
+	"\x0fAdvanceResponse2\xc1\x04\n" +
 	"\rBackupService\x12^\n" +
-	"\vReadCatalog\x12&.trestle.cluster.v1.ReadCatalogRequest\x1a'.trestle.cluster.v1.ReadCatalogResponse\x12Q\n" +
-	"\x06Export\x12!.trestle.cluster.v1.ExportRequest\x1a\".trestle.cluster.v1.ExportResponse0\x01\x12g\n" +
+	"\vReadCatalog\x12&.trestle.cluster.v1.ReadCatalogRequest\x1a'.trestle.cluster.v1.ReadCatalogResponse\x12W\n" +
+	"\x06Export\x12$.trestle.cluster.v1.ReadRangeRequest\x1a%.trestle.cluster.v1.ReadRangeResponse0\x01\x12g\n" +
 	"\x0eRestoreAccount\x12).trestle.cluster.v1.RestoreAccountRequest\x1a*.trestle.cluster.v1.RestoreAccountResponse\x12a\n" +
-	"\fStartRestore\x12'.trestle.cluster.v1.StartRestoreRequest\x1a(.trestle.cluster.v1.StartRestoreResponse\x12I\n" +
-	"\x04Load\x12\x1f.trestle.cluster.v1.LoadRequest\x1a .trestle.cluster.v1.LoadResponse\x12R\n" +
+	"\fStartRestore\x12'.trestle.cluster.v1.StartRestoreRequest\x1a(.trestle.cluster.v1.StartRestoreResponse\x12W\n" +
+	"\x04Load\x12&.trestle.cluster.v1.RestoreRowsRequest\x1a'.trestle.cluster.v1.RestoreRowsResponse\x12R\n" +
 	"\aAdvance\x12\".trestle.cluster.v1.AdvanceRequest\x1a#.trestle.cluster.v1.AdvanceResponseB\x19Z\x17trestle/proto/clusterpbb\x06proto3"
 
 var (
@@ -775,50 +775,50 @@ func file_clusterpb_backup_proto_rawDescGZIP() []byte {
 
 var file_clusterpb_backup_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_clusterpb_backup_proto_goTypes = []any{
-	(*ReadCatalogRequest)(nil),     // 0: trestle.cluster.v1.ReadCatalogRequest
-	(*ReadCatalogResponse)(nil),    // 1: trestle.cluster.v1.ReadCatalogResponse
-	(*ExportRequest)(nil),          // 2: trestle.cluster.v1.ExportRequest
-	(*ExportResponse)(nil),         // 3: trestle.cluster.v1.ExportResponse
-	(*RestoreAccountRequest)(nil),  // 4: trestle.cluster.v1.RestoreAccountRequest
-	(*RestoreAccountResponse)(nil), // 5: trestle.cluster.v1.RestoreAccountResponse
-	(*StartRestoreRequest)(nil),    // 6: trestle.cluster.v1.StartRestoreRequest
-	(*StartRestoreResponse)(nil),   // 7: trestle.cluster.v1.StartRestoreResponse
-	(*LoadRequest)(nil),            // 8: trestle.cluster.v1.LoadRequest
-	(*LoadResponse)(nil),           // 9: trestle.cluster.v1.LoadResponse
-	(*AdvanceRequest)(nil),         // 10: trestle.cluster.v1.AdvanceRequest
-	(*AdvanceResponse)(nil),        // 11: trestle.cluster.v1.AdvanceResponse
-	(*ExportResponse_Header)(nil),  // 12: trestle.cluster.v1.ExportResponse.Header
-	(*ExportResponse_Run)(nil),     // 13: trestle.cluster.v1.ExportResponse.Run
-	(*Account)(nil),                // 14: trestle.cluster.v1.Account
-	(*Table)(nil),                  // 15: trestle.cluster.v1.Table
-	(*Span)(nil),                   // 16: trestle.cluster.v1.Span
-	(*TableLayout)(nil),            // 17: trestle.cluster.v1.TableLayout
-	(*TableName)(nil),              // 18: trestle.cluster.v1.TableName
-	(*AdvanceRestore)(nil),         // 19: trestle.cluster.v1.AdvanceRestore
+	(*ReadCatalogRequest)(nil),       // 0: trestle.cluster.v1.ReadCatalogRequest
+	(*ReadCatalogResponse)(nil),      // 1: trestle.cluster.v1.ReadCatalogResponse
+	(*ReadRangeRequest)(nil),         // 2: trestle.cluster.v1.ReadRangeRequest
+	(*ReadRangeResponse)(nil),        // 3: trestle.cluster.v1.ReadRangeResponse
+	(*RestoreAccountRequest)(nil),    // 4: trestle.cluster.v1.RestoreAccountRequest
+	(*RestoreAccountResponse)(nil),   // 5: trestle.cluster.v1.RestoreAccountResponse
+	(*StartRestoreRequest)(nil),      // 6: trestle.cluster.v1.StartRestoreRequest
+	(*StartRestoreResponse)(nil),     // 7: trestle.cluster.v1.StartRestoreResponse
+	(*RestoreRowsRequest)(nil),       // 8: trestle.cluster.v1.RestoreRowsRequest
+	(*RestoreRowsResponse)(nil),      // 9: trestle.cluster.v1.RestoreRowsResponse
+	(*AdvanceRequest)(nil),           // 10: trestle.cluster.v1.AdvanceRequest
+	(*AdvanceResponse)(nil),          // 11: trestle.cluster.v1.AdvanceResponse
+	(*ReadRangeResponse_Header)(nil), // 12: trestle.cluster.v1.ReadRangeResponse.Header
+	(*ReadRangeResponse_Run)(nil),    // 13: trestle.cluster.v1.ReadRangeResponse.Run
+	(*Account)(nil),                  // 14: trestle.cluster.v1.Account
+	(*Table)(nil),                    // 15: trestle.cluster.v1.Table
+	(*Span)(nil),                     // 16: trestle.cluster.v1.Span
+	(*TableLayout)(nil),              // 17: trestle.cluster.v1.TableLayout
+	(*TableName)(nil),                // 18: trestle.cluster.v1.TableName
+	(*AdvanceRestore)(nil),           // 19: trestle.cluster.v1.AdvanceRestore
 }
 var file_clusterpb_backup_proto_depIdxs = []int32{
 	14, // 0: trestle.cluster.v1.ReadCatalogResponse.accounts:type_name -> trestle.cluster.v1.Account
 	15, // 1: trestle.cluster.v1.ReadCatalogResponse.tables:type_name -> trestle.cluster.v1.Table
-	16, // 2: trestle.cluster.v1.ExportRequest.keys:type_name -> trestle.cluster.v1.Span
-	17, // 3: trestle.cluster.v1.ExportRequest.tables:type_name -> trestle.cluster.v1.TableLayout
-	12, // 4: trestle.cluster.v1.ExportResponse.header:type_name -> trestle.cluster.v1.ExportResponse.Header
-	13, // 5: trestle.cluster.v1.ExportResponse.runs:type_name -> trestle.cluster.v1.ExportResponse.Run
+	16, // 2: trestle.cluster.v1.ReadRangeRequest.keys:type_name -> trestle.cluster.v1.Span
+	17, // 3: trestle.cluster.v1.ReadRangeRequest.tables:type_name -> trestle.cluster.v1.TableLayout
+	12, // 4: trestle.cluster.v1.ReadRangeResponse.header:type_name -> trestle.cluster.v1.ReadRangeResponse.Header
+	13, // 5: trestle.cluster.v1.ReadRangeResponse.runs:type_name -> trestle.cluster.v1.ReadRangeResponse.Run
 	14, // 6: trestle.cluster.v1.RestoreAccountRequest.account:type_name -> trestle.cluster.v1.Account
 	15, // 7: trestle.cluster.v1.StartRestoreRequest.table:type_name -> trestle.cluster.v1.Table
 	15, // 8: trestle.cluster.v1.StartRestoreResponse.table:type_name -> trestle.cluster.v1.Table
-	18, // 9: trestle.cluster.v1.LoadRequest.table:type_name -> trestle.cluster.v1.TableName
+	18, // 9: trestle.cluster.v1.RestoreRowsRequest.table:type_name -> trestle.cluster.v1.TableName
 	19, // 10: trestle.cluster.v1.AdvanceRequest.advance:type_name -> trestle.cluster.v1.AdvanceRestore
 	0,  // 11: trestle.cluster.v1.BackupService.ReadCatalog:input_type -> trestle.cluster.v1.ReadCatalogRequest
-	2,  // 12: trestle.cluster.v1.BackupService.Export:input_type -> trestle.cluster.v1.ExportRequest
+	2,  // 12: trestle.cluster.v1.BackupService.Export:input_type -> trestle.cluster.v1.ReadRangeRequest
 	4,  // 13: trestle.cluster.v1.BackupService.RestoreAccount:input_type -> trestle.cluster.v1.RestoreAccountRequest
 	6,  // 14: trestle.cluster.v1.BackupService.StartRestore:input_type -> trestle.cluster.v1.StartRestoreRequest
-	8,  // 15: trestle.cluster.v1.BackupService.Load:input_type -> trestle.cluster.v1.LoadRequest
+	8,  // 15: trestle.cluster.v1.BackupService.Load:input_type -> trestle.cluster.v1.RestoreRowsRequest
 	10, // 16: trestle.cluster.v1.BackupService.Advance:input_type -> trestle.cluster.v1.AdvanceRequest
 	1,  // 17: trestle.cluster.v1.BackupService.ReadCatalog:output_type -> trestle.cluster.v1.ReadCatalogResponse
-	3,  // 18: trestle.cluster.v1.BackupService.Export:output_type -> trestle.cluster.v1.ExportResponse
+	3,  // 18: trestle.cluster.v1.BackupService.Export:output_type -> trestle.cluster.v1.ReadRangeResponse
 	5,  // 19: trestle.cluster.v1.BackupService.RestoreAccount:output_type -> trestle.cluster.v1.RestoreAccountResponse
 	7,  // 20: trestle.cluster.v1.BackupService.StartRestore:output_type -> trestle.cluster.v1.StartRestoreResponse
-	9,  // 21: trestle.cluster.v1.BackupService.Load:output_type -> trestle.cluster.v1.LoadResponse
+	9,  // 21: trestle.cluster.v1.BackupService.Load:output_type -> trestle.cluster.v1.RestoreRowsResponse
 	11, // 22: trestle.cluster.v1.BackupService.Advance:output_type -> trestle.cluster.v1.AdvanceResponse
 	17, // [17:23] is the sub-list for method output_type
 	11, // [11:17] is the sub-list for method input_type

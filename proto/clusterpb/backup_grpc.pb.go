@@ -36,10 +36,10 @@ const (
 type BackupServiceClient interface {
 	ReadCatalog(ctx context.Context, in *ReadCatalogRequest, opts ...grpc.CallOption) (*ReadCatalogResponse, error)
 	// Export sends entities from one view of one range. Only a stream that ends without an error has them all.
-	Export(ctx context.Context, in *ExportRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ExportResponse], error)
+	Export(ctx context.Context, in *ReadRangeRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadRangeResponse], error)
 	RestoreAccount(ctx context.Context, in *RestoreAccountRequest, opts ...grpc.CallOption) (*RestoreAccountResponse, error)
 	StartRestore(ctx context.Context, in *StartRestoreRequest, opts ...grpc.CallOption) (*StartRestoreResponse, error)
-	Load(ctx context.Context, in *LoadRequest, opts ...grpc.CallOption) (*LoadResponse, error)
+	Load(ctx context.Context, in *RestoreRowsRequest, opts ...grpc.CallOption) (*RestoreRowsResponse, error)
 	Advance(ctx context.Context, in *AdvanceRequest, opts ...grpc.CallOption) (*AdvanceResponse, error)
 }
 
@@ -61,13 +61,13 @@ func (c *backupServiceClient) ReadCatalog(ctx context.Context, in *ReadCatalogRe
 	return out, nil
 }
 
-func (c *backupServiceClient) Export(ctx context.Context, in *ExportRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ExportResponse], error) {
+func (c *backupServiceClient) Export(ctx context.Context, in *ReadRangeRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadRangeResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	stream, err := c.cc.NewStream(ctx, &BackupService_ServiceDesc.Streams[0], BackupService_Export_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
-	x := &grpc.GenericClientStream[ExportRequest, ExportResponse]{ClientStream: stream}
+	x := &grpc.GenericClientStream[ReadRangeRequest, ReadRangeResponse]{ClientStream: stream}
 	if err := x.ClientStream.SendMsg(in); err != nil {
 		return nil, err
 	}
@@ -78,7 +78,7 @@ func (c *backupServiceClient) Export(ctx context.Context, in *ExportRequest, opt
 }
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type BackupService_ExportClient = grpc.ServerStreamingClient[ExportResponse]
+type BackupService_ExportClient = grpc.ServerStreamingClient[ReadRangeResponse]
 
 func (c *backupServiceClient) RestoreAccount(ctx context.Context, in *RestoreAccountRequest, opts ...grpc.CallOption) (*RestoreAccountResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
@@ -100,9 +100,9 @@ func (c *backupServiceClient) StartRestore(ctx context.Context, in *StartRestore
 	return out, nil
 }
 
-func (c *backupServiceClient) Load(ctx context.Context, in *LoadRequest, opts ...grpc.CallOption) (*LoadResponse, error) {
+func (c *backupServiceClient) Load(ctx context.Context, in *RestoreRowsRequest, opts ...grpc.CallOption) (*RestoreRowsResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(LoadResponse)
+	out := new(RestoreRowsResponse)
 	err := c.cc.Invoke(ctx, BackupService_Load_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
@@ -129,10 +129,10 @@ func (c *backupServiceClient) Advance(ctx context.Context, in *AdvanceRequest, o
 type BackupServiceServer interface {
 	ReadCatalog(context.Context, *ReadCatalogRequest) (*ReadCatalogResponse, error)
 	// Export sends entities from one view of one range. Only a stream that ends without an error has them all.
-	Export(*ExportRequest, grpc.ServerStreamingServer[ExportResponse]) error
+	Export(*ReadRangeRequest, grpc.ServerStreamingServer[ReadRangeResponse]) error
 	RestoreAccount(context.Context, *RestoreAccountRequest) (*RestoreAccountResponse, error)
 	StartRestore(context.Context, *StartRestoreRequest) (*StartRestoreResponse, error)
-	Load(context.Context, *LoadRequest) (*LoadResponse, error)
+	Load(context.Context, *RestoreRowsRequest) (*RestoreRowsResponse, error)
 	Advance(context.Context, *AdvanceRequest) (*AdvanceResponse, error)
 	mustEmbedUnimplementedBackupServiceServer()
 }
@@ -147,7 +147,7 @@ type UnimplementedBackupServiceServer struct{}
 func (UnimplementedBackupServiceServer) ReadCatalog(context.Context, *ReadCatalogRequest) (*ReadCatalogResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ReadCatalog not implemented")
 }
-func (UnimplementedBackupServiceServer) Export(*ExportRequest, grpc.ServerStreamingServer[ExportResponse]) error {
+func (UnimplementedBackupServiceServer) Export(*ReadRangeRequest, grpc.ServerStreamingServer[ReadRangeResponse]) error {
 	return status.Error(codes.Unimplemented, "method Export not implemented")
 }
 func (UnimplementedBackupServiceServer) RestoreAccount(context.Context, *RestoreAccountRequest) (*RestoreAccountResponse, error) {
@@ -156,7 +156,7 @@ func (UnimplementedBackupServiceServer) RestoreAccount(context.Context, *Restore
 func (UnimplementedBackupServiceServer) StartRestore(context.Context, *StartRestoreRequest) (*StartRestoreResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method StartRestore not implemented")
 }
-func (UnimplementedBackupServiceServer) Load(context.Context, *LoadRequest) (*LoadResponse, error) {
+func (UnimplementedBackupServiceServer) Load(context.Context, *RestoreRowsRequest) (*RestoreRowsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Load not implemented")
 }
 func (UnimplementedBackupServiceServer) Advance(context.Context, *AdvanceRequest) (*AdvanceResponse, error) {
@@ -202,15 +202,15 @@ func _BackupService_ReadCatalog_Handler(srv interface{}, ctx context.Context, de
 }
 
 func _BackupService_Export_Handler(srv interface{}, stream grpc.ServerStream) error {
-	m := new(ExportRequest)
+	m := new(ReadRangeRequest)
 	if err := stream.RecvMsg(m); err != nil {
 		return err
 	}
-	return srv.(BackupServiceServer).Export(m, &grpc.GenericServerStream[ExportRequest, ExportResponse]{ServerStream: stream})
+	return srv.(BackupServiceServer).Export(m, &grpc.GenericServerStream[ReadRangeRequest, ReadRangeResponse]{ServerStream: stream})
 }
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type BackupService_ExportServer = grpc.ServerStreamingServer[ExportResponse]
+type BackupService_ExportServer = grpc.ServerStreamingServer[ReadRangeResponse]
 
 func _BackupService_RestoreAccount_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(RestoreAccountRequest)
@@ -249,7 +249,7 @@ func _BackupService_StartRestore_Handler(srv interface{}, ctx context.Context, d
 }
 
 func _BackupService_Load_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(LoadRequest)
+	in := new(RestoreRowsRequest)
 	if err := dec(in); err != nil {
 		return nil, err
 	}
@@ -261,7 +261,7 @@ func _BackupService_Load_Handler(srv interface{}, ctx context.Context, dec func(
 		FullMethod: BackupService_Load_FullMethodName,
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(BackupServiceServer).Load(ctx, req.(*LoadRequest))
+		return srv.(BackupServiceServer).Load(ctx, req.(*RestoreRowsRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }

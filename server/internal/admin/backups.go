@@ -24,7 +24,7 @@ type Backups struct {
 	clusterpb.UnimplementedBackupServiceServer
 	Admin *Service
 	// ExportFrom has a node export a range that it leads.
-	ExportFrom func(ctx context.Context, node string, req *clusterpb.ExportRequest, send func(*clusterpb.ExportResponse) error) error
+	ExportFrom func(ctx context.Context, node string, req *clusterpb.ReadRangeRequest, send func(*clusterpb.ReadRangeResponse) error) error
 }
 
 // repeatable is statusOf for a caller that tries again for as long as it is told Unavailable.
@@ -55,7 +55,7 @@ func (b *Backups) ReadCatalog(ctx context.Context, req *clusterpb.ReadCatalogReq
 }
 
 // Export finds the range's leader, so that an operator needs to reach only one node.
-func (b *Backups) Export(req *clusterpb.ExportRequest, stream clusterpb.BackupService_ExportServer) (err error) {
+func (b *Backups) Export(req *clusterpb.ReadRangeRequest, stream clusterpb.BackupService_ExportServer) (err error) {
 	span := keys.SpanOf(req.Keys)
 	if span.Empty() || !keys.AllEntities().Contains(span.Start) {
 		return status.Error(codes.InvalidArgument, "the keys to export are not those of entities")
@@ -99,13 +99,13 @@ func (b *Backups) StartRestore(ctx context.Context, req *clusterpb.StartRestoreR
 	return &clusterpb.StartRestoreResponse{Table: table}, repeatable(err)
 }
 
-func (b *Backups) Load(ctx context.Context, req *clusterpb.LoadRequest) (*clusterpb.LoadResponse, error) {
+func (b *Backups) Load(ctx context.Context, req *clusterpb.RestoreRowsRequest) (*clusterpb.RestoreRowsResponse, error) {
 	room, err := b.Admin.Router.AdmitTransfer(ctx, len(req.Rows))
 	if err != nil {
 		return nil, repeatable(err)
 	}
 	defer room.Release()
-	return &clusterpb.LoadResponse{}, repeatable(b.Admin.Router.Load(ctx, req))
+	return &clusterpb.RestoreRowsResponse{}, repeatable(b.Admin.Router.RestoreRows(ctx, req))
 }
 
 func (b *Backups) Advance(ctx context.Context, req *clusterpb.AdvanceRequest) (*clusterpb.AdvanceResponse, error) {

@@ -186,7 +186,7 @@ func (r *restoring) load(ctx context.Context, number int, runs []run) error {
 		}
 		loads.Go(func() error {
 			defer room.Release(weight)
-			req := &clusterpb.LoadRequest{Table: t.name(), TableId: t.record.Layout.Id, Rows: next.rows}
+			req := &clusterpb.RestoreRowsRequest{Table: t.name(), TableId: t.record.Layout.Id, Rows: next.rows}
 			_, err := ask(loading, r.cluster, clusterpb.BackupServiceClient.Load, req)
 			r.progress.Entities.Add(next.entities)
 			return err

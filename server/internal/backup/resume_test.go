@@ -77,7 +77,7 @@ func TestAKilledRestoreLooksUnfinishedAndResumes(t *testing.T) {
 	must.OK(t, to.DeleteTable(t.Context(), "Unwanted"))
 
 	operator := to.operator()
-	late := &clusterpb.LoadRequest{
+	late := &clusterpb.RestoreRowsRequest{
 		Table: &clusterpb.TableName{Account: "testaccount", Name: "Orders"}, TableId: catalog(t, operator).Tables[0].Layout.Id,
 		Rows: entity.AppendRow(nil, entity.Row{Position: keys.Position("late", ""), Value: entity.AppendValue(nil, 1, nil)}),
 	}

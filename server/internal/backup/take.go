@@ -166,7 +166,7 @@ func (t *taking) export(ctx context.Context, span keys.Span) {
 		return t.cluster.try(ctx, func(call context.Context, node clusterpb.BackupServiceClient) error {
 			call, cancel := context.WithCancel(call)
 			defer cancel()
-			stream, err := node.Export(call, &clusterpb.ExportRequest{Keys: span.Proto(), Tables: t.layouts})
+			stream, err := node.Export(call, &clusterpb.ReadRangeRequest{Keys: span.Proto(), Tables: t.layouts})
 			if err != nil {
 				return err
 			}

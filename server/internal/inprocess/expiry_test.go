@@ -141,13 +141,13 @@ func (c *timedCluster) readers() map[string]func() (bool, error) {
 			part, err := c.router.Count(ctx, account, tableName, router.Query{}, "")
 			return err == nil && part.Count > 0, err
 		},
-		"an export": func() (found bool, err error) {
+		"a backup": func() (found bool, err error) {
 			table, err := c.router.Table(ctx, account, tableName)
 			if err != nil {
 				return false, err
 			}
-			req := &clusterpb.ExportRequest{RangeId: 1, Keys: c.state(1).Range.Span, Tables: []*clusterpb.TableLayout{table.Layout}}
-			err = c.node(c.leader(1)).Export(ctx, req, func(chunk *clusterpb.ExportResponse) error {
+			req := &clusterpb.ReadRangeRequest{RangeId: 1, Keys: c.state(1).Range.Span, Tables: []*clusterpb.TableLayout{table.Layout}}
+			err = c.node(c.leader(1)).ReadRange(ctx, req, func(chunk *clusterpb.ReadRangeResponse) error {
 				found = found || len(chunk.Runs) > 0
 				return nil
 			})

@@ -12,16 +12,16 @@ import (
 )
 
 const (
-	exportChunkBytes = 512 << 10
-	// How many rows an export reads between looks at the clock.
-	exportRowsPerShare = 256
+	rangeChunkBytes = 512 << 10
+	// How many rows ReadRange reads between looks at the clock.
+	rowsPerClockCheck = 256
 )
 
-// Export sends the entities of a range that this node leads. They all come from one view, which holds
+// ReadRange sends the entities of a range that this node leads. They all come from one view, which holds
 // every write that was acknowledged before the call. After any error, another try may succeed.
 //
 // The view outlives a split, a move or a change of leader. send must return soon after ctx ends.
-func (n *Node) Export(ctx context.Context, req *clusterpb.ExportRequest, send func(*clusterpb.ExportResponse) error) error {
+func (n *Node) ReadRange(ctx context.Context, req *clusterpb.ReadRangeRequest, send func(*clusterpb.ReadRangeResponse) error) error {
 	ctx, leave, err := n.enter(ctx)
 	if err != nil {
 		return err
@@ -57,13 +57,13 @@ func (n *Node) Export(ctx context.Context, req *clusterpb.ExportRequest, send fu
 	}
 	v.spans = []keys.Span{asked.Intersect(held)}
 	v.enterSpan()
-	e := &export{node: n, view: v, tables: make(map[uint64]table.State), closed: entity.Ticks(max(closed, v.state.Closed))}
-	header := &clusterpb.ExportResponse_Header{End: v.spans[0].End}
+	reader := &rangeReader{node: n, view: v, tables: make(map[uint64]table.State), closed: entity.Ticks(max(closed, v.state.Closed))}
+	header := &clusterpb.ReadRangeResponse_Header{End: v.spans[0].End}
 	// As in checkRead, these checks come after the view was taken.
 	for _, layout := range req.Tables {
 		if r.table.Dropped(layout.Id) {
 			header.Dropped = append(header.Dropped, layout.Id)
-		} else if e.tables[layout.Id], err = r.table.StateIn(v.iter, layout.Id); err != nil {
+		} else if reader.tables[layout.Id], err = r.table.StateIn(v.iter, layout.Id); err != nil {
 			return err
 		}
 	}
@@ -71,18 +71,18 @@ func (n *Node) Export(ctx context.Context, req *clusterpb.ExportRequest, send fu
 		return consensus.ErrNotLeader
 	}
 
-	for chunk := (&clusterpb.ExportResponse{Header: header}); chunk.Header != nil || len(chunk.Runs) > 0; {
+	for chunk := (&clusterpb.ReadRangeResponse{Header: header}); chunk.Header != nil || len(chunk.Runs) > 0; {
 		if err := send(chunk); err != nil {
 			return err
 		}
-		if chunk, err = e.nextChunk(ctx); err != nil {
+		if chunk, err = reader.nextChunk(ctx); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-type export struct {
+type rangeReader struct {
 	node   *Node
 	view   *view
 	tables map[uint64]table.State
@@ -90,37 +90,37 @@ type export struct {
 }
 
 // wants reports whether an entity belongs in the backup.
-func (e *export) wants(tableID uint64, key, value []byte) bool {
-	state, asked := e.tables[tableID]
-	return asked && !state.Expired(key, value, e.closed)
+func (r *rangeReader) wants(tableID uint64, key, value []byte) bool {
+	state, asked := r.tables[tableID]
+	return asked && !state.Expired(key, value, r.closed)
 }
 
 // nextChunk takes turns with clients' scans, and holds none while the chunk is sent. The chunk is empty at the end.
-func (e *export) nextChunk(ctx context.Context) (*clusterpb.ExportResponse, error) {
-	turn, err := e.node.scanTurns.take(ctx)
+func (r *rangeReader) nextChunk(ctx context.Context) (*clusterpb.ReadRangeResponse, error) {
+	turn, err := r.node.scanTurns.take(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer turn.end()
-	chunk, run := new(clusterpb.ExportResponse), new(clusterpb.ExportResponse_Run)
+	chunk, run := new(clusterpb.ReadRangeResponse), new(clusterpb.ReadRangeResponse_Run)
 	size, looked := 0, 0
-	err = e.view.each(ctx, func(key, value []byte) bool {
+	err = r.view.each(ctx, func(key, value []byte) bool {
 		tableID, row := keys.TrailingID(key[:keys.PrefixSize]), entity.Row{Position: key[keys.PrefixSize:], Value: value}
-		if e.wants(tableID, key, value) {
+		if r.wants(tableID, key, value) {
 			if run.TableId != tableID {
-				run = &clusterpb.ExportResponse_Run{TableId: tableID}
+				run = &clusterpb.ReadRangeResponse_Run{TableId: tableID}
 				chunk.Runs = append(chunk.Runs, run)
 			}
 			run.Rows, size = entity.AppendRow(run.Rows, row), size+len(key)+len(value)
 			run.Entities++
 		}
 		looked++
-		return size < exportChunkBytes && (looked%exportRowsPerShare != 0 || turn.share(ctx))
+		return size < rangeChunkBytes && (looked%rowsPerClockCheck != 0 || turn.share(ctx))
 	})
 	// A turn that was lost to ctx must not pass for the end of the view.
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
-	e.node.must(err)
+	r.node.must(err)
 	return chunk, nil
 }

@@ -76,19 +76,19 @@ func (v clusterView) TableSizes(ctx context.Context, node string) (*clusterpb.Ta
 	return askNode(ctx, v, node, nodeService.TableSizes, clusterpb.NodeServiceClient.TableSizes)
 }
 
-// exportLane keeps a backup's bulk out of the way of clients' requests.
-const exportLane = "exports"
+// backupLane keeps a backup's bulk out of the way of clients' requests.
+const backupLane = "backups"
 
-// Export relays a range's export from the node that leads it.
-func (v clusterView) Export(ctx context.Context, node string, req *clusterpb.ReadRangeRequest, send func(*clusterpb.ReadRangeResponse) error) error {
+// ReadRange passes to send what the leader of a range streams of it.
+func (v clusterView) ReadRange(ctx context.Context, node string, req *clusterpb.ReadRangeRequest, send func(*clusterpb.ReadRangeResponse) error) error {
 	if node == v.Self() {
 		return v.node.replicas.ReadRange(ctx, req, send)
 	}
-	conn, err := v.node.pool.Conn(node, exportLane)
+	conn, err := v.node.pool.Conn(node, backupLane)
 	if err != nil {
 		return err
 	}
-	stream, err := clusterpb.NewBackupServiceClient(conn).Export(ctx, req)
+	stream, err := clusterpb.NewNodeServiceClient(peers.AtVersion(conn, v.node.clusterVersion())).ReadRange(ctx, req)
 	for err == nil {
 		var chunk *clusterpb.ReadRangeResponse
 		if chunk, err = stream.Recv(); errors.Is(err, io.EOF) {

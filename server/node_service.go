@@ -10,9 +10,12 @@ import (
 	"google.golang.org/grpc/status"
 
 	"trestle/proto/clusterpb"
+	"trestle/proto/errcode"
+	"trestle/proto/keys"
+	"trestle/server/internal/admin"
 )
 
-// nodeService serves operators, the balancer, the console, and the node that founds a cluster.
+// nodeService serves operators, the balancer, the console, a node that relays a backup, and the node that bootstraps a cluster.
 type nodeService struct {
 	clusterpb.UnimplementedNodeServiceServer
 	node *Node
@@ -63,6 +66,18 @@ func (s nodeService) Activity(context.Context, *clusterpb.ActivityRequest) (*clu
 
 func (s nodeService) TableSizes(ctx context.Context, _ *clusterpb.TableSizesRequest) (*clusterpb.TableSizesResponse, error) {
 	return s.node.replicas.TableSizes(ctx)
+}
+
+func (s nodeService) ReadRange(req *clusterpb.ReadRangeRequest, stream clusterpb.NodeService_ReadRangeServer) error {
+	if req.RangeId == keys.CatalogID || keys.SpanOf(req.Keys).Empty() {
+		return status.Error(codes.InvalidArgument, "the keys to read are not those of entities")
+	}
+	room, err := s.node.router.AdmitTransfer(stream.Context(), admin.ChunkBytes)
+	if err != nil {
+		return status.Error(codes.Unavailable, errcode.From(err).Message)
+	}
+	defer room.Release()
+	return s.node.replicas.ReadRange(stream.Context(), req, stream.Send)
 }
 
 // address is HOST:PORT as other nodes know this one.

@@ -33,7 +33,7 @@ func (n *Node) serveCluster() (err error) {
 	clusterpb.RegisterNodeServiceServer(n.cluster, nodeService{node: n})
 	operators := &admin.Service{Cluster: clusterView{n}, Router: n.router, ClusterID: n.dir.Cluster, Describe: clusterView{n}.Describe}
 	clusterpb.RegisterAdminServiceServer(n.cluster, operators)
-	clusterpb.RegisterBackupServiceServer(n.cluster, &admin.Backups{Admin: operators, ExportFrom: clusterView{n}.Export})
+	peers.RegisterBackups(n.cluster, &admin.Backups{Admin: operators, ReadRange: clusterView{n}.ReadRange}, nodeService{node: n})
 	n.serve("cluster", func() error { return n.cluster.Serve(n.listeners.cluster) })
 	n.onClose(func() error { n.cluster.Stop(); return nil })
 

@@ -126,20 +126,72 @@ func (x *ReadCatalogResponse) GetTables() []*Table {
 	return nil
 }
 
-type ReadRangeRequest struct {
+type ReadSpanRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The range that holds the first of these keys answers, and may end before the last.
-	Keys   *Span          `protobuf:"bytes,1,opt,name=keys,proto3" json:"keys,omitempty"`
-	Tables []*TableLayout `protobuf:"bytes,2,rep,name=tables,proto3" json:"tables,omitempty"`
-	// Set by the node that passes the request on to that range's leader.
-	RangeId       uint64 `protobuf:"varint,3,opt,name=range_id,json=rangeId,proto3" json:"range_id,omitempty"`
+	Keys          *Span          `protobuf:"bytes,1,opt,name=keys,proto3" json:"keys,omitempty"`
+	Tables        []*TableLayout `protobuf:"bytes,2,rep,name=tables,proto3" json:"tables,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadSpanRequest) Reset() {
+	*x = ReadSpanRequest{}
+	mi := &file_clusterpb_backup_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadSpanRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadSpanRequest) ProtoMessage() {}
+
+func (x *ReadSpanRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_backup_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadSpanRequest.ProtoReflect.Descriptor instead.
+func (*ReadSpanRequest) Descriptor() ([]byte, []int) {
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *ReadSpanRequest) GetKeys() *Span {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+func (x *ReadSpanRequest) GetTables() []*TableLayout {
+	if x != nil {
+		return x.Tables
+	}
+	return nil
+}
+
+// ReadRangeRequest is a ReadSpanRequest whose range has been found.
+type ReadRangeRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Keys          *Span                  `protobuf:"bytes,1,opt,name=keys,proto3" json:"keys,omitempty"`
+	Tables        []*TableLayout         `protobuf:"bytes,2,rep,name=tables,proto3" json:"tables,omitempty"`
+	RangeId       uint64                 `protobuf:"varint,3,opt,name=range_id,json=rangeId,proto3" json:"range_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ReadRangeRequest) Reset() {
 	*x = ReadRangeRequest{}
-	mi := &file_clusterpb_backup_proto_msgTypes[2]
+	mi := &file_clusterpb_backup_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -151,7 +203,7 @@ func (x *ReadRangeRequest) String() string {
 func (*ReadRangeRequest) ProtoMessage() {}
 
 func (x *ReadRangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[2]
+	mi := &file_clusterpb_backup_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -164,7 +216,7 @@ func (x *ReadRangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRangeRequest.ProtoReflect.Descriptor instead.
 func (*ReadRangeRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{2}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ReadRangeRequest) GetKeys() *Span {
@@ -188,7 +240,7 @@ func (x *ReadRangeRequest) GetRangeId() uint64 {
 	return 0
 }
 
-// The first message of an export has the header alone. The rest have entities, in the order of their keys.
+// The first message of a stream has the header alone. The rest have entities, in the order of their keys.
 type ReadRangeResponse struct {
 	state         protoimpl.MessageState    `protogen:"open.v1"`
 	Header        *ReadRangeResponse_Header `protobuf:"bytes,1,opt,name=header,proto3" json:"header,omitempty"`
@@ -199,7 +251,7 @@ type ReadRangeResponse struct {
 
 func (x *ReadRangeResponse) Reset() {
 	*x = ReadRangeResponse{}
-	mi := &file_clusterpb_backup_proto_msgTypes[3]
+	mi := &file_clusterpb_backup_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -211,7 +263,7 @@ func (x *ReadRangeResponse) String() string {
 func (*ReadRangeResponse) ProtoMessage() {}
 
 func (x *ReadRangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[3]
+	mi := &file_clusterpb_backup_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -224,7 +276,7 @@ func (x *ReadRangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRangeResponse.ProtoReflect.Descriptor instead.
 func (*ReadRangeResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{3}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ReadRangeResponse) GetHeader() *ReadRangeResponse_Header {
@@ -250,7 +302,7 @@ type RestoreAccountRequest struct {
 
 func (x *RestoreAccountRequest) Reset() {
 	*x = RestoreAccountRequest{}
-	mi := &file_clusterpb_backup_proto_msgTypes[4]
+	mi := &file_clusterpb_backup_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -262,7 +314,7 @@ func (x *RestoreAccountRequest) String() string {
 func (*RestoreAccountRequest) ProtoMessage() {}
 
 func (x *RestoreAccountRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[4]
+	mi := &file_clusterpb_backup_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -275,7 +327,7 @@ func (x *RestoreAccountRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreAccountRequest.ProtoReflect.Descriptor instead.
 func (*RestoreAccountRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{4}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *RestoreAccountRequest) GetAccount() *Account {
@@ -295,7 +347,7 @@ type RestoreAccountResponse struct {
 
 func (x *RestoreAccountResponse) Reset() {
 	*x = RestoreAccountResponse{}
-	mi := &file_clusterpb_backup_proto_msgTypes[5]
+	mi := &file_clusterpb_backup_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -307,7 +359,7 @@ func (x *RestoreAccountResponse) String() string {
 func (*RestoreAccountResponse) ProtoMessage() {}
 
 func (x *RestoreAccountResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[5]
+	mi := &file_clusterpb_backup_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -320,7 +372,7 @@ func (x *RestoreAccountResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreAccountResponse.ProtoReflect.Descriptor instead.
 func (*RestoreAccountResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{5}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *RestoreAccountResponse) GetTookKeys() bool {
@@ -340,7 +392,7 @@ type StartRestoreRequest struct {
 
 func (x *StartRestoreRequest) Reset() {
 	*x = StartRestoreRequest{}
-	mi := &file_clusterpb_backup_proto_msgTypes[6]
+	mi := &file_clusterpb_backup_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -352,7 +404,7 @@ func (x *StartRestoreRequest) String() string {
 func (*StartRestoreRequest) ProtoMessage() {}
 
 func (x *StartRestoreRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[6]
+	mi := &file_clusterpb_backup_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -365,7 +417,7 @@ func (x *StartRestoreRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartRestoreRequest.ProtoReflect.Descriptor instead.
 func (*StartRestoreRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{6}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *StartRestoreRequest) GetTable() *Table {
@@ -385,7 +437,7 @@ type StartRestoreResponse struct {
 
 func (x *StartRestoreResponse) Reset() {
 	*x = StartRestoreResponse{}
-	mi := &file_clusterpb_backup_proto_msgTypes[7]
+	mi := &file_clusterpb_backup_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -397,7 +449,7 @@ func (x *StartRestoreResponse) String() string {
 func (*StartRestoreResponse) ProtoMessage() {}
 
 func (x *StartRestoreResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[7]
+	mi := &file_clusterpb_backup_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -410,7 +462,7 @@ func (x *StartRestoreResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartRestoreResponse.ProtoReflect.Descriptor instead.
 func (*StartRestoreResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{7}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *StartRestoreResponse) GetTable() *Table {
@@ -432,7 +484,7 @@ type RestoreRowsRequest struct {
 
 func (x *RestoreRowsRequest) Reset() {
 	*x = RestoreRowsRequest{}
-	mi := &file_clusterpb_backup_proto_msgTypes[8]
+	mi := &file_clusterpb_backup_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -444,7 +496,7 @@ func (x *RestoreRowsRequest) String() string {
 func (*RestoreRowsRequest) ProtoMessage() {}
 
 func (x *RestoreRowsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[8]
+	mi := &file_clusterpb_backup_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -457,7 +509,7 @@ func (x *RestoreRowsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreRowsRequest.ProtoReflect.Descriptor instead.
 func (*RestoreRowsRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{8}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *RestoreRowsRequest) GetTable() *TableName {
@@ -489,7 +541,7 @@ type RestoreRowsResponse struct {
 
 func (x *RestoreRowsResponse) Reset() {
 	*x = RestoreRowsResponse{}
-	mi := &file_clusterpb_backup_proto_msgTypes[9]
+	mi := &file_clusterpb_backup_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -501,7 +553,7 @@ func (x *RestoreRowsResponse) String() string {
 func (*RestoreRowsResponse) ProtoMessage() {}
 
 func (x *RestoreRowsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[9]
+	mi := &file_clusterpb_backup_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -514,7 +566,7 @@ func (x *RestoreRowsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreRowsResponse.ProtoReflect.Descriptor instead.
 func (*RestoreRowsResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{9}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{10}
 }
 
 type AdvanceRequest struct {
@@ -526,7 +578,7 @@ type AdvanceRequest struct {
 
 func (x *AdvanceRequest) Reset() {
 	*x = AdvanceRequest{}
-	mi := &file_clusterpb_backup_proto_msgTypes[10]
+	mi := &file_clusterpb_backup_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -538,7 +590,7 @@ func (x *AdvanceRequest) String() string {
 func (*AdvanceRequest) ProtoMessage() {}
 
 func (x *AdvanceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[10]
+	mi := &file_clusterpb_backup_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -551,7 +603,7 @@ func (x *AdvanceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdvanceRequest.ProtoReflect.Descriptor instead.
 func (*AdvanceRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{10}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *AdvanceRequest) GetAdvance() *AdvanceRestore {
@@ -569,7 +621,7 @@ type AdvanceResponse struct {
 
 func (x *AdvanceResponse) Reset() {
 	*x = AdvanceResponse{}
-	mi := &file_clusterpb_backup_proto_msgTypes[11]
+	mi := &file_clusterpb_backup_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -581,7 +633,7 @@ func (x *AdvanceResponse) String() string {
 func (*AdvanceResponse) ProtoMessage() {}
 
 func (x *AdvanceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[11]
+	mi := &file_clusterpb_backup_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -594,12 +646,12 @@ func (x *AdvanceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdvanceResponse.ProtoReflect.Descriptor instead.
 func (*AdvanceResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{11}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{12}
 }
 
 type ReadRangeResponse_Header struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Where the keys that this export covers end.
+	// Where the keys that this stream covers end.
 	End []byte `protobuf:"bytes,1,opt,name=end,proto3" json:"end,omitempty"`
 	// The tables, of those asked for, that are deleted.
 	Dropped       []uint64 `protobuf:"varint,2,rep,packed,name=dropped,proto3" json:"dropped,omitempty"`
@@ -609,7 +661,7 @@ type ReadRangeResponse_Header struct {
 
 func (x *ReadRangeResponse_Header) Reset() {
 	*x = ReadRangeResponse_Header{}
-	mi := &file_clusterpb_backup_proto_msgTypes[12]
+	mi := &file_clusterpb_backup_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -621,7 +673,7 @@ func (x *ReadRangeResponse_Header) String() string {
 func (*ReadRangeResponse_Header) ProtoMessage() {}
 
 func (x *ReadRangeResponse_Header) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[12]
+	mi := &file_clusterpb_backup_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -634,7 +686,7 @@ func (x *ReadRangeResponse_Header) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRangeResponse_Header.ProtoReflect.Descriptor instead.
 func (*ReadRangeResponse_Header) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{3, 0}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{4, 0}
 }
 
 func (x *ReadRangeResponse_Header) GetEnd() []byte {
@@ -663,7 +715,7 @@ type ReadRangeResponse_Run struct {
 
 func (x *ReadRangeResponse_Run) Reset() {
 	*x = ReadRangeResponse_Run{}
-	mi := &file_clusterpb_backup_proto_msgTypes[13]
+	mi := &file_clusterpb_backup_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -675,7 +727,7 @@ func (x *ReadRangeResponse_Run) String() string {
 func (*ReadRangeResponse_Run) ProtoMessage() {}
 
 func (x *ReadRangeResponse_Run) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[13]
+	mi := &file_clusterpb_backup_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -688,7 +740,7 @@ func (x *ReadRangeResponse_Run) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRangeResponse_Run.ProtoReflect.Descriptor instead.
 func (*ReadRangeResponse_Run) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{3, 1}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{4, 1}
 }
 
 func (x *ReadRangeResponse_Run) GetTableId() uint64 {
@@ -722,7 +774,10 @@ const file_clusterpb_backup_proto_rawDesc = "" +
 	"\x13ReadCatalogResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x127\n" +
 	"\baccounts\x18\x02 \x03(\v2\x1b.trestle.cluster.v1.AccountR\baccounts\x121\n" +
-	"\x06tables\x18\x03 \x03(\v2\x19.trestle.cluster.v1.TableR\x06tables\"\x94\x01\n" +
+	"\x06tables\x18\x03 \x03(\v2\x19.trestle.cluster.v1.TableR\x06tables\"x\n" +
+	"\x0fReadSpanRequest\x12,\n" +
+	"\x04keys\x18\x01 \x01(\v2\x18.trestle.cluster.v1.SpanR\x04keys\x127\n" +
+	"\x06tables\x18\x02 \x03(\v2\x1f.trestle.cluster.v1.TableLayoutR\x06tables\"\x94\x01\n" +
 	"\x10ReadRangeRequest\x12,\n" +
 	"\x04keys\x18\x01 \x01(\v2\x18.trestle.cluster.v1.SpanR\x04keys\x127\n" +
 	"\x06tables\x18\x02 \x03(\v2\x1f.trestle.cluster.v1.TableLayoutR\x06tables\x12\x19\n" +
@@ -752,13 +807,13 @@ const file_clusterpb_backup_proto_rawDesc = "" +
 	"\x13RestoreRowsResponse\"N\n" +
 	"\x0eAdvanceRequest\x12<\n" +
 	"\aadvance\x18\x01 \x01(\v2\".trestle.cluster.v1.AdvanceRestoreR\aadvance\"\x11\n" +
-	"\x0fAdvanceResponse2\xc1\x04\n" +
+	"\x0fAdvanceResponse2\xc9\x04\n" +
 	"\rBackupService\x12^\n" +
-	"\vReadCatalog\x12&.trestle.cluster.v1.ReadCatalogRequest\x1a'.trestle.cluster.v1.ReadCatalogResponse\x12W\n" +
-	"\x06Export\x12$.trestle.cluster.v1.ReadRangeRequest\x1a%.trestle.cluster.v1.ReadRangeResponse0\x01\x12g\n" +
+	"\vReadCatalog\x12&.trestle.cluster.v1.ReadCatalogRequest\x1a'.trestle.cluster.v1.ReadCatalogResponse\x12X\n" +
+	"\bReadSpan\x12#.trestle.cluster.v1.ReadSpanRequest\x1a%.trestle.cluster.v1.ReadRangeResponse0\x01\x12g\n" +
 	"\x0eRestoreAccount\x12).trestle.cluster.v1.RestoreAccountRequest\x1a*.trestle.cluster.v1.RestoreAccountResponse\x12a\n" +
-	"\fStartRestore\x12'.trestle.cluster.v1.StartRestoreRequest\x1a(.trestle.cluster.v1.StartRestoreResponse\x12W\n" +
-	"\x04Load\x12&.trestle.cluster.v1.RestoreRowsRequest\x1a'.trestle.cluster.v1.RestoreRowsResponse\x12R\n" +
+	"\fStartRestore\x12'.trestle.cluster.v1.StartRestoreRequest\x1a(.trestle.cluster.v1.StartRestoreResponse\x12^\n" +
+	"\vRestoreRows\x12&.trestle.cluster.v1.RestoreRowsRequest\x1a'.trestle.cluster.v1.RestoreRowsResponse\x12R\n" +
 	"\aAdvance\x12\".trestle.cluster.v1.AdvanceRequest\x1a#.trestle.cluster.v1.AdvanceResponseB\x19Z\x17trestle/proto/clusterpbb\x06proto3"
 
 var (
@@ -773,58 +828,61 @@ func file_clusterpb_backup_proto_rawDescGZIP() []byte {
 	return file_clusterpb_backup_proto_rawDescData
 }
 
-var file_clusterpb_backup_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_clusterpb_backup_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_clusterpb_backup_proto_goTypes = []any{
 	(*ReadCatalogRequest)(nil),       // 0: trestle.cluster.v1.ReadCatalogRequest
 	(*ReadCatalogResponse)(nil),      // 1: trestle.cluster.v1.ReadCatalogResponse
-	(*ReadRangeRequest)(nil),         // 2: trestle.cluster.v1.ReadRangeRequest
-	(*ReadRangeResponse)(nil),        // 3: trestle.cluster.v1.ReadRangeResponse
-	(*RestoreAccountRequest)(nil),    // 4: trestle.cluster.v1.RestoreAccountRequest
-	(*RestoreAccountResponse)(nil),   // 5: trestle.cluster.v1.RestoreAccountResponse
-	(*StartRestoreRequest)(nil),      // 6: trestle.cluster.v1.StartRestoreRequest
-	(*StartRestoreResponse)(nil),     // 7: trestle.cluster.v1.StartRestoreResponse
-	(*RestoreRowsRequest)(nil),       // 8: trestle.cluster.v1.RestoreRowsRequest
-	(*RestoreRowsResponse)(nil),      // 9: trestle.cluster.v1.RestoreRowsResponse
-	(*AdvanceRequest)(nil),           // 10: trestle.cluster.v1.AdvanceRequest
-	(*AdvanceResponse)(nil),          // 11: trestle.cluster.v1.AdvanceResponse
-	(*ReadRangeResponse_Header)(nil), // 12: trestle.cluster.v1.ReadRangeResponse.Header
-	(*ReadRangeResponse_Run)(nil),    // 13: trestle.cluster.v1.ReadRangeResponse.Run
-	(*Account)(nil),                  // 14: trestle.cluster.v1.Account
-	(*Table)(nil),                    // 15: trestle.cluster.v1.Table
-	(*Span)(nil),                     // 16: trestle.cluster.v1.Span
-	(*TableLayout)(nil),              // 17: trestle.cluster.v1.TableLayout
-	(*TableName)(nil),                // 18: trestle.cluster.v1.TableName
-	(*AdvanceRestore)(nil),           // 19: trestle.cluster.v1.AdvanceRestore
+	(*ReadSpanRequest)(nil),          // 2: trestle.cluster.v1.ReadSpanRequest
+	(*ReadRangeRequest)(nil),         // 3: trestle.cluster.v1.ReadRangeRequest
+	(*ReadRangeResponse)(nil),        // 4: trestle.cluster.v1.ReadRangeResponse
+	(*RestoreAccountRequest)(nil),    // 5: trestle.cluster.v1.RestoreAccountRequest
+	(*RestoreAccountResponse)(nil),   // 6: trestle.cluster.v1.RestoreAccountResponse
+	(*StartRestoreRequest)(nil),      // 7: trestle.cluster.v1.StartRestoreRequest
+	(*StartRestoreResponse)(nil),     // 8: trestle.cluster.v1.StartRestoreResponse
+	(*RestoreRowsRequest)(nil),       // 9: trestle.cluster.v1.RestoreRowsRequest
+	(*RestoreRowsResponse)(nil),      // 10: trestle.cluster.v1.RestoreRowsResponse
+	(*AdvanceRequest)(nil),           // 11: trestle.cluster.v1.AdvanceRequest
+	(*AdvanceResponse)(nil),          // 12: trestle.cluster.v1.AdvanceResponse
+	(*ReadRangeResponse_Header)(nil), // 13: trestle.cluster.v1.ReadRangeResponse.Header
+	(*ReadRangeResponse_Run)(nil),    // 14: trestle.cluster.v1.ReadRangeResponse.Run
+	(*Account)(nil),                  // 15: trestle.cluster.v1.Account
+	(*Table)(nil),                    // 16: trestle.cluster.v1.Table
+	(*Span)(nil),                     // 17: trestle.cluster.v1.Span
+	(*TableLayout)(nil),              // 18: trestle.cluster.v1.TableLayout
+	(*TableName)(nil),                // 19: trestle.cluster.v1.TableName
+	(*AdvanceRestore)(nil),           // 20: trestle.cluster.v1.AdvanceRestore
 }
 var file_clusterpb_backup_proto_depIdxs = []int32{
-	14, // 0: trestle.cluster.v1.ReadCatalogResponse.accounts:type_name -> trestle.cluster.v1.Account
-	15, // 1: trestle.cluster.v1.ReadCatalogResponse.tables:type_name -> trestle.cluster.v1.Table
-	16, // 2: trestle.cluster.v1.ReadRangeRequest.keys:type_name -> trestle.cluster.v1.Span
-	17, // 3: trestle.cluster.v1.ReadRangeRequest.tables:type_name -> trestle.cluster.v1.TableLayout
-	12, // 4: trestle.cluster.v1.ReadRangeResponse.header:type_name -> trestle.cluster.v1.ReadRangeResponse.Header
-	13, // 5: trestle.cluster.v1.ReadRangeResponse.runs:type_name -> trestle.cluster.v1.ReadRangeResponse.Run
-	14, // 6: trestle.cluster.v1.RestoreAccountRequest.account:type_name -> trestle.cluster.v1.Account
-	15, // 7: trestle.cluster.v1.StartRestoreRequest.table:type_name -> trestle.cluster.v1.Table
-	15, // 8: trestle.cluster.v1.StartRestoreResponse.table:type_name -> trestle.cluster.v1.Table
-	18, // 9: trestle.cluster.v1.RestoreRowsRequest.table:type_name -> trestle.cluster.v1.TableName
-	19, // 10: trestle.cluster.v1.AdvanceRequest.advance:type_name -> trestle.cluster.v1.AdvanceRestore
-	0,  // 11: trestle.cluster.v1.BackupService.ReadCatalog:input_type -> trestle.cluster.v1.ReadCatalogRequest
-	2,  // 12: trestle.cluster.v1.BackupService.Export:input_type -> trestle.cluster.v1.ReadRangeRequest
-	4,  // 13: trestle.cluster.v1.BackupService.RestoreAccount:input_type -> trestle.cluster.v1.RestoreAccountRequest
-	6,  // 14: trestle.cluster.v1.BackupService.StartRestore:input_type -> trestle.cluster.v1.StartRestoreRequest
-	8,  // 15: trestle.cluster.v1.BackupService.Load:input_type -> trestle.cluster.v1.RestoreRowsRequest
-	10, // 16: trestle.cluster.v1.BackupService.Advance:input_type -> trestle.cluster.v1.AdvanceRequest
-	1,  // 17: trestle.cluster.v1.BackupService.ReadCatalog:output_type -> trestle.cluster.v1.ReadCatalogResponse
-	3,  // 18: trestle.cluster.v1.BackupService.Export:output_type -> trestle.cluster.v1.ReadRangeResponse
-	5,  // 19: trestle.cluster.v1.BackupService.RestoreAccount:output_type -> trestle.cluster.v1.RestoreAccountResponse
-	7,  // 20: trestle.cluster.v1.BackupService.StartRestore:output_type -> trestle.cluster.v1.StartRestoreResponse
-	9,  // 21: trestle.cluster.v1.BackupService.Load:output_type -> trestle.cluster.v1.RestoreRowsResponse
-	11, // 22: trestle.cluster.v1.BackupService.Advance:output_type -> trestle.cluster.v1.AdvanceResponse
-	17, // [17:23] is the sub-list for method output_type
-	11, // [11:17] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	15, // 0: trestle.cluster.v1.ReadCatalogResponse.accounts:type_name -> trestle.cluster.v1.Account
+	16, // 1: trestle.cluster.v1.ReadCatalogResponse.tables:type_name -> trestle.cluster.v1.Table
+	17, // 2: trestle.cluster.v1.ReadSpanRequest.keys:type_name -> trestle.cluster.v1.Span
+	18, // 3: trestle.cluster.v1.ReadSpanRequest.tables:type_name -> trestle.cluster.v1.TableLayout
+	17, // 4: trestle.cluster.v1.ReadRangeRequest.keys:type_name -> trestle.cluster.v1.Span
+	18, // 5: trestle.cluster.v1.ReadRangeRequest.tables:type_name -> trestle.cluster.v1.TableLayout
+	13, // 6: trestle.cluster.v1.ReadRangeResponse.header:type_name -> trestle.cluster.v1.ReadRangeResponse.Header
+	14, // 7: trestle.cluster.v1.ReadRangeResponse.runs:type_name -> trestle.cluster.v1.ReadRangeResponse.Run
+	15, // 8: trestle.cluster.v1.RestoreAccountRequest.account:type_name -> trestle.cluster.v1.Account
+	16, // 9: trestle.cluster.v1.StartRestoreRequest.table:type_name -> trestle.cluster.v1.Table
+	16, // 10: trestle.cluster.v1.StartRestoreResponse.table:type_name -> trestle.cluster.v1.Table
+	19, // 11: trestle.cluster.v1.RestoreRowsRequest.table:type_name -> trestle.cluster.v1.TableName
+	20, // 12: trestle.cluster.v1.AdvanceRequest.advance:type_name -> trestle.cluster.v1.AdvanceRestore
+	0,  // 13: trestle.cluster.v1.BackupService.ReadCatalog:input_type -> trestle.cluster.v1.ReadCatalogRequest
+	2,  // 14: trestle.cluster.v1.BackupService.ReadSpan:input_type -> trestle.cluster.v1.ReadSpanRequest
+	5,  // 15: trestle.cluster.v1.BackupService.RestoreAccount:input_type -> trestle.cluster.v1.RestoreAccountRequest
+	7,  // 16: trestle.cluster.v1.BackupService.StartRestore:input_type -> trestle.cluster.v1.StartRestoreRequest
+	9,  // 17: trestle.cluster.v1.BackupService.RestoreRows:input_type -> trestle.cluster.v1.RestoreRowsRequest
+	11, // 18: trestle.cluster.v1.BackupService.Advance:input_type -> trestle.cluster.v1.AdvanceRequest
+	1,  // 19: trestle.cluster.v1.BackupService.ReadCatalog:output_type -> trestle.cluster.v1.ReadCatalogResponse
+	4,  // 20: trestle.cluster.v1.BackupService.ReadSpan:output_type -> trestle.cluster.v1.ReadRangeResponse
+	6,  // 21: trestle.cluster.v1.BackupService.RestoreAccount:output_type -> trestle.cluster.v1.RestoreAccountResponse
+	8,  // 22: trestle.cluster.v1.BackupService.StartRestore:output_type -> trestle.cluster.v1.StartRestoreResponse
+	10, // 23: trestle.cluster.v1.BackupService.RestoreRows:output_type -> trestle.cluster.v1.RestoreRowsResponse
+	12, // 24: trestle.cluster.v1.BackupService.Advance:output_type -> trestle.cluster.v1.AdvanceResponse
+	19, // [19:25] is the sub-list for method output_type
+	13, // [13:19] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_backup_proto_init() }
@@ -840,7 +898,7 @@ func file_clusterpb_backup_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_backup_proto_rawDesc), len(file_clusterpb_backup_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   14,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -20,10 +20,10 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	BackupService_ReadCatalog_FullMethodName    = "/trestle.cluster.v1.BackupService/ReadCatalog"
-	BackupService_Export_FullMethodName         = "/trestle.cluster.v1.BackupService/Export"
+	BackupService_ReadSpan_FullMethodName       = "/trestle.cluster.v1.BackupService/ReadSpan"
 	BackupService_RestoreAccount_FullMethodName = "/trestle.cluster.v1.BackupService/RestoreAccount"
 	BackupService_StartRestore_FullMethodName   = "/trestle.cluster.v1.BackupService/StartRestore"
-	BackupService_Load_FullMethodName           = "/trestle.cluster.v1.BackupService/Load"
+	BackupService_RestoreRows_FullMethodName    = "/trestle.cluster.v1.BackupService/RestoreRows"
 	BackupService_Advance_FullMethodName        = "/trestle.cluster.v1.BackupService/Advance"
 )
 
@@ -35,11 +35,14 @@ const (
 // and must name the cluster as a node's does, since a table's id means nothing in another.
 type BackupServiceClient interface {
 	ReadCatalog(ctx context.Context, in *ReadCatalogRequest, opts ...grpc.CallOption) (*ReadCatalogResponse, error)
-	// Export sends entities from one view of one range. Only a stream that ends without an error has them all.
-	Export(ctx context.Context, in *ReadRangeRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadRangeResponse], error)
+	// ReadSpan finds the range that holds the start of a span, and relays NodeService's ReadRange from its leader.
+	// So an operator needs to reach only one node.
+	// buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
+	// buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
+	ReadSpan(ctx context.Context, in *ReadSpanRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadRangeResponse], error)
 	RestoreAccount(ctx context.Context, in *RestoreAccountRequest, opts ...grpc.CallOption) (*RestoreAccountResponse, error)
 	StartRestore(ctx context.Context, in *StartRestoreRequest, opts ...grpc.CallOption) (*StartRestoreResponse, error)
-	Load(ctx context.Context, in *RestoreRowsRequest, opts ...grpc.CallOption) (*RestoreRowsResponse, error)
+	RestoreRows(ctx context.Context, in *RestoreRowsRequest, opts ...grpc.CallOption) (*RestoreRowsResponse, error)
 	Advance(ctx context.Context, in *AdvanceRequest, opts ...grpc.CallOption) (*AdvanceResponse, error)
 }
 
@@ -61,13 +64,13 @@ func (c *backupServiceClient) ReadCatalog(ctx context.Context, in *ReadCatalogRe
 	return out, nil
 }
 
-func (c *backupServiceClient) Export(ctx context.Context, in *ReadRangeRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadRangeResponse], error) {
+func (c *backupServiceClient) ReadSpan(ctx context.Context, in *ReadSpanRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadRangeResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &BackupService_ServiceDesc.Streams[0], BackupService_Export_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &BackupService_ServiceDesc.Streams[0], BackupService_ReadSpan_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
-	x := &grpc.GenericClientStream[ReadRangeRequest, ReadRangeResponse]{ClientStream: stream}
+	x := &grpc.GenericClientStream[ReadSpanRequest, ReadRangeResponse]{ClientStream: stream}
 	if err := x.ClientStream.SendMsg(in); err != nil {
 		return nil, err
 	}
@@ -78,7 +81,7 @@ func (c *backupServiceClient) Export(ctx context.Context, in *ReadRangeRequest, 
 }
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type BackupService_ExportClient = grpc.ServerStreamingClient[ReadRangeResponse]
+type BackupService_ReadSpanClient = grpc.ServerStreamingClient[ReadRangeResponse]
 
 func (c *backupServiceClient) RestoreAccount(ctx context.Context, in *RestoreAccountRequest, opts ...grpc.CallOption) (*RestoreAccountResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
@@ -100,10 +103,10 @@ func (c *backupServiceClient) StartRestore(ctx context.Context, in *StartRestore
 	return out, nil
 }
 
-func (c *backupServiceClient) Load(ctx context.Context, in *RestoreRowsRequest, opts ...grpc.CallOption) (*RestoreRowsResponse, error) {
+func (c *backupServiceClient) RestoreRows(ctx context.Context, in *RestoreRowsRequest, opts ...grpc.CallOption) (*RestoreRowsResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(RestoreRowsResponse)
-	err := c.cc.Invoke(ctx, BackupService_Load_FullMethodName, in, out, cOpts...)
+	err := c.cc.Invoke(ctx, BackupService_RestoreRows_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -128,11 +131,14 @@ func (c *backupServiceClient) Advance(ctx context.Context, in *AdvanceRequest, o
 // and must name the cluster as a node's does, since a table's id means nothing in another.
 type BackupServiceServer interface {
 	ReadCatalog(context.Context, *ReadCatalogRequest) (*ReadCatalogResponse, error)
-	// Export sends entities from one view of one range. Only a stream that ends without an error has them all.
-	Export(*ReadRangeRequest, grpc.ServerStreamingServer[ReadRangeResponse]) error
+	// ReadSpan finds the range that holds the start of a span, and relays NodeService's ReadRange from its leader.
+	// So an operator needs to reach only one node.
+	// buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
+	// buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
+	ReadSpan(*ReadSpanRequest, grpc.ServerStreamingServer[ReadRangeResponse]) error
 	RestoreAccount(context.Context, *RestoreAccountRequest) (*RestoreAccountResponse, error)
 	StartRestore(context.Context, *StartRestoreRequest) (*StartRestoreResponse, error)
-	Load(context.Context, *RestoreRowsRequest) (*RestoreRowsResponse, error)
+	RestoreRows(context.Context, *RestoreRowsRequest) (*RestoreRowsResponse, error)
 	Advance(context.Context, *AdvanceRequest) (*AdvanceResponse, error)
 	mustEmbedUnimplementedBackupServiceServer()
 }
@@ -147,8 +153,8 @@ type UnimplementedBackupServiceServer struct{}
 func (UnimplementedBackupServiceServer) ReadCatalog(context.Context, *ReadCatalogRequest) (*ReadCatalogResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ReadCatalog not implemented")
 }
-func (UnimplementedBackupServiceServer) Export(*ReadRangeRequest, grpc.ServerStreamingServer[ReadRangeResponse]) error {
-	return status.Error(codes.Unimplemented, "method Export not implemented")
+func (UnimplementedBackupServiceServer) ReadSpan(*ReadSpanRequest, grpc.ServerStreamingServer[ReadRangeResponse]) error {
+	return status.Error(codes.Unimplemented, "method ReadSpan not implemented")
 }
 func (UnimplementedBackupServiceServer) RestoreAccount(context.Context, *RestoreAccountRequest) (*RestoreAccountResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RestoreAccount not implemented")
@@ -156,8 +162,8 @@ func (UnimplementedBackupServiceServer) RestoreAccount(context.Context, *Restore
 func (UnimplementedBackupServiceServer) StartRestore(context.Context, *StartRestoreRequest) (*StartRestoreResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method StartRestore not implemented")
 }
-func (UnimplementedBackupServiceServer) Load(context.Context, *RestoreRowsRequest) (*RestoreRowsResponse, error) {
-	return nil, status.Error(codes.Unimplemented, "method Load not implemented")
+func (UnimplementedBackupServiceServer) RestoreRows(context.Context, *RestoreRowsRequest) (*RestoreRowsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RestoreRows not implemented")
 }
 func (UnimplementedBackupServiceServer) Advance(context.Context, *AdvanceRequest) (*AdvanceResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Advance not implemented")
@@ -201,16 +207,16 @@ func _BackupService_ReadCatalog_Handler(srv interface{}, ctx context.Context, de
 	return interceptor(ctx, in, info, handler)
 }
 
-func _BackupService_Export_Handler(srv interface{}, stream grpc.ServerStream) error {
-	m := new(ReadRangeRequest)
+func _BackupService_ReadSpan_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(ReadSpanRequest)
 	if err := stream.RecvMsg(m); err != nil {
 		return err
 	}
-	return srv.(BackupServiceServer).Export(m, &grpc.GenericServerStream[ReadRangeRequest, ReadRangeResponse]{ServerStream: stream})
+	return srv.(BackupServiceServer).ReadSpan(m, &grpc.GenericServerStream[ReadSpanRequest, ReadRangeResponse]{ServerStream: stream})
 }
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type BackupService_ExportServer = grpc.ServerStreamingServer[ReadRangeResponse]
+type BackupService_ReadSpanServer = grpc.ServerStreamingServer[ReadRangeResponse]
 
 func _BackupService_RestoreAccount_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(RestoreAccountRequest)
@@ -248,20 +254,20 @@ func _BackupService_StartRestore_Handler(srv interface{}, ctx context.Context, d
 	return interceptor(ctx, in, info, handler)
 }
 
-func _BackupService_Load_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+func _BackupService_RestoreRows_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(RestoreRowsRequest)
 	if err := dec(in); err != nil {
 		return nil, err
 	}
 	if interceptor == nil {
-		return srv.(BackupServiceServer).Load(ctx, in)
+		return srv.(BackupServiceServer).RestoreRows(ctx, in)
 	}
 	info := &grpc.UnaryServerInfo{
 		Server:     srv,
-		FullMethod: BackupService_Load_FullMethodName,
+		FullMethod: BackupService_RestoreRows_FullMethodName,
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(BackupServiceServer).Load(ctx, req.(*RestoreRowsRequest))
+		return srv.(BackupServiceServer).RestoreRows(ctx, req.(*RestoreRowsRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -304,8 +310,8 @@ var BackupService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _BackupService_StartRestore_Handler,
 		},
 		{
-			MethodName: "Load",
-			Handler:    _BackupService_Load_Handler,
+			MethodName: "RestoreRows",
+			Handler:    _BackupService_RestoreRows_Handler,
 		},
 		{
 			MethodName: "Advance",
@@ -314,8 +320,8 @@ var BackupService_ServiceDesc = grpc.ServiceDesc{
 	},
 	Streams: []grpc.StreamDesc{
 		{
-			StreamName:    "Export",
-			Handler:       _BackupService_Export_Handler,
+			StreamName:    "ReadSpan",
+			Handler:       _BackupService_ReadSpan_Handler,
 			ServerStreams: true,
 		},
 	},

@@ -852,7 +852,7 @@ var File_clusterpb_node_proto protoreflect.FileDescriptor
 
 const file_clusterpb_node_proto_rawDesc = "" +
 	"\n" +
-	"\x14clusterpb/node.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/catalog.proto\x1a\x16clusterpb/report.proto\"\x11\n" +
+	"\x14clusterpb/node.proto\x12\x12trestle.cluster.v1\x1a\x16clusterpb/backup.proto\x1a\x17clusterpb/catalog.proto\x1a\x16clusterpb/report.proto\"\x11\n" +
 	"\x0fDescribeRequest\"\xe4\x01\n" +
 	"\x10DescribeResponse\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x18\n" +
@@ -901,7 +901,7 @@ const file_clusterpb_node_proto_rawDesc = "" +
 	"\x06tables\x18\x02 \x03(\v28.trestle.cluster.v1.TableSizesResponse.Range.TablesEntryR\x06tables\x1a9\n" +
 	"\vTablesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x04R\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x012\x8e\x04\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x012\xea\x04\n" +
 	"\vNodeService\x12U\n" +
 	"\bDescribe\x12#.trestle.cluster.v1.DescribeRequest\x1a$.trestle.cluster.v1.DescribeResponse\x12I\n" +
 	"\x04Init\x12\x1f.trestle.cluster.v1.InitRequest\x1a .trestle.cluster.v1.InitResponse\x12X\n" +
@@ -909,7 +909,8 @@ const file_clusterpb_node_proto_rawDesc = "" +
 	"\x06Report\x12!.trestle.cluster.v1.ReportRequest\x1a\".trestle.cluster.v1.ReportResponse\x12U\n" +
 	"\bActivity\x12#.trestle.cluster.v1.ActivityRequest\x1a$.trestle.cluster.v1.ActivityResponse\x12[\n" +
 	"\n" +
-	"TableSizes\x12%.trestle.cluster.v1.TableSizesRequest\x1a&.trestle.cluster.v1.TableSizesResponseB\x19Z\x17trestle/proto/clusterpbb\x06proto3"
+	"TableSizes\x12%.trestle.cluster.v1.TableSizesRequest\x1a&.trestle.cluster.v1.TableSizesResponse\x12Z\n" +
+	"\tReadRange\x12$.trestle.cluster.v1.ReadRangeRequest\x1a%.trestle.cluster.v1.ReadRangeResponse0\x01B\x19Z\x17trestle/proto/clusterpbb\x06proto3"
 
 var (
 	file_clusterpb_node_proto_rawDescOnce sync.Once
@@ -944,6 +945,8 @@ var file_clusterpb_node_proto_goTypes = []any{
 	nil,                              // 16: trestle.cluster.v1.TableSizesResponse.Range.TablesEntry
 	(*Record)(nil),                   // 17: trestle.cluster.v1.Record
 	(*NodeReport)(nil),               // 18: trestle.cluster.v1.NodeReport
+	(*ReadRangeRequest)(nil),         // 19: trestle.cluster.v1.ReadRangeRequest
+	(*ReadRangeResponse)(nil),        // 20: trestle.cluster.v1.ReadRangeResponse
 }
 var file_clusterpb_node_proto_depIdxs = []int32{
 	17, // 0: trestle.cluster.v1.Genesis.records:type_name -> trestle.cluster.v1.Record
@@ -960,14 +963,16 @@ var file_clusterpb_node_proto_depIdxs = []int32{
 	7,  // 11: trestle.cluster.v1.NodeService.Report:input_type -> trestle.cluster.v1.ReportRequest
 	9,  // 12: trestle.cluster.v1.NodeService.Activity:input_type -> trestle.cluster.v1.ActivityRequest
 	13, // 13: trestle.cluster.v1.NodeService.TableSizes:input_type -> trestle.cluster.v1.TableSizesRequest
-	1,  // 14: trestle.cluster.v1.NodeService.Describe:output_type -> trestle.cluster.v1.DescribeResponse
-	4,  // 15: trestle.cluster.v1.NodeService.Init:output_type -> trestle.cluster.v1.InitResponse
-	6,  // 16: trestle.cluster.v1.NodeService.Bootstrap:output_type -> trestle.cluster.v1.BootstrapResponse
-	8,  // 17: trestle.cluster.v1.NodeService.Report:output_type -> trestle.cluster.v1.ReportResponse
-	10, // 18: trestle.cluster.v1.NodeService.Activity:output_type -> trestle.cluster.v1.ActivityResponse
-	14, // 19: trestle.cluster.v1.NodeService.TableSizes:output_type -> trestle.cluster.v1.TableSizesResponse
-	14, // [14:20] is the sub-list for method output_type
-	8,  // [8:14] is the sub-list for method input_type
+	19, // 14: trestle.cluster.v1.NodeService.ReadRange:input_type -> trestle.cluster.v1.ReadRangeRequest
+	1,  // 15: trestle.cluster.v1.NodeService.Describe:output_type -> trestle.cluster.v1.DescribeResponse
+	4,  // 16: trestle.cluster.v1.NodeService.Init:output_type -> trestle.cluster.v1.InitResponse
+	6,  // 17: trestle.cluster.v1.NodeService.Bootstrap:output_type -> trestle.cluster.v1.BootstrapResponse
+	8,  // 18: trestle.cluster.v1.NodeService.Report:output_type -> trestle.cluster.v1.ReportResponse
+	10, // 19: trestle.cluster.v1.NodeService.Activity:output_type -> trestle.cluster.v1.ActivityResponse
+	14, // 20: trestle.cluster.v1.NodeService.TableSizes:output_type -> trestle.cluster.v1.TableSizesResponse
+	20, // 21: trestle.cluster.v1.NodeService.ReadRange:output_type -> trestle.cluster.v1.ReadRangeResponse
+	15, // [15:22] is the sub-list for method output_type
+	8,  // [8:15] is the sub-list for method input_type
 	8,  // [8:8] is the sub-list for extension type_name
 	8,  // [8:8] is the sub-list for extension extendee
 	0,  // [0:8] is the sub-list for field type_name
@@ -978,6 +983,7 @@ func file_clusterpb_node_proto_init() {
 	if File_clusterpb_node_proto != nil {
 		return
 	}
+	file_clusterpb_backup_proto_init()
 	file_clusterpb_catalog_proto_init()
 	file_clusterpb_report_proto_init()
 	type x struct{}

@@ -25,6 +25,7 @@ const (
 	NodeService_Report_FullMethodName     = "/trestle.cluster.v1.NodeService/Report"
 	NodeService_Activity_FullMethodName   = "/trestle.cluster.v1.NodeService/Activity"
 	NodeService_TableSizes_FullMethodName = "/trestle.cluster.v1.NodeService/TableSizes"
+	NodeService_ReadRange_FullMethodName  = "/trestle.cluster.v1.NodeService/ReadRange"
 )
 
 // NodeServiceClient is the client API for NodeService service.
@@ -34,7 +35,7 @@ const (
 // NodeService is for whoever holds the cluster secret, whether or not the node is in a cluster yet.
 type NodeServiceClient interface {
 	Describe(ctx context.Context, in *DescribeRequest, opts ...grpc.CallOption) (*DescribeResponse, error)
-	// Init has an empty node found a cluster. Once it succeeds, that node sees to the rest, even across restarts.
+	// Init has an empty node bootstrap a cluster. Once it succeeds, that node sees to the rest, even across restarts.
 	Init(ctx context.Context, in *InitRequest, opts ...grpc.CallOption) (*InitResponse, error)
 	// Bootstrap gives a node its share of a new cluster. Repeating it does no harm.
 	Bootstrap(ctx context.Context, in *BootstrapRequest, opts ...grpc.CallOption) (*BootstrapResponse, error)
@@ -44,6 +45,10 @@ type NodeServiceClient interface {
 	Activity(ctx context.Context, in *ActivityRequest, opts ...grpc.CallOption) (*ActivityResponse, error)
 	// TableSizes shares out the size of each range that this node leads among its tables.
 	TableSizes(ctx context.Context, in *TableSizesRequest, opts ...grpc.CallOption) (*TableSizesResponse, error)
+	// ReadRange sends entities from one view of a range that this node leads. Only a stream that ends without an error
+	// has them all. Unlike the other calls, it must name the node's cluster.
+	// buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
+	ReadRange(ctx context.Context, in *ReadRangeRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadRangeResponse], error)
 }
 
 type nodeServiceClient struct {
@@ -114,6 +119,25 @@ func (c *nodeServiceClient) TableSizes(ctx context.Context, in *TableSizesReques
 	return out, nil
 }
 
+func (c *nodeServiceClient) ReadRange(ctx context.Context, in *ReadRangeRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadRangeResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &NodeService_ServiceDesc.Streams[0], NodeService_ReadRange_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[ReadRangeRequest, ReadRangeResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type NodeService_ReadRangeClient = grpc.ServerStreamingClient[ReadRangeResponse]
+
 // NodeServiceServer is the server API for NodeService service.
 // All implementations must embed UnimplementedNodeServiceServer
 // for forward compatibility.
@@ -121,7 +145,7 @@ func (c *nodeServiceClient) TableSizes(ctx context.Context, in *TableSizesReques
 // NodeService is for whoever holds the cluster secret, whether or not the node is in a cluster yet.
 type NodeServiceServer interface {
 	Describe(context.Context, *DescribeRequest) (*DescribeResponse, error)
-	// Init has an empty node found a cluster. Once it succeeds, that node sees to the rest, even across restarts.
+	// Init has an empty node bootstrap a cluster. Once it succeeds, that node sees to the rest, even across restarts.
 	Init(context.Context, *InitRequest) (*InitResponse, error)
 	// Bootstrap gives a node its share of a new cluster. Repeating it does no harm.
 	Bootstrap(context.Context, *BootstrapRequest) (*BootstrapResponse, error)
@@ -131,6 +155,10 @@ type NodeServiceServer interface {
 	Activity(context.Context, *ActivityRequest) (*ActivityResponse, error)
 	// TableSizes shares out the size of each range that this node leads among its tables.
 	TableSizes(context.Context, *TableSizesRequest) (*TableSizesResponse, error)
+	// ReadRange sends entities from one view of a range that this node leads. Only a stream that ends without an error
+	// has them all. Unlike the other calls, it must name the node's cluster.
+	// buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
+	ReadRange(*ReadRangeRequest, grpc.ServerStreamingServer[ReadRangeResponse]) error
 	mustEmbedUnimplementedNodeServiceServer()
 }
 
@@ -158,6 +186,9 @@ func (UnimplementedNodeServiceServer) Activity(context.Context, *ActivityRequest
 }
 func (UnimplementedNodeServiceServer) TableSizes(context.Context, *TableSizesRequest) (*TableSizesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method TableSizes not implemented")
+}
+func (UnimplementedNodeServiceServer) ReadRange(*ReadRangeRequest, grpc.ServerStreamingServer[ReadRangeResponse]) error {
+	return status.Error(codes.Unimplemented, "method ReadRange not implemented")
 }
 func (UnimplementedNodeServiceServer) mustEmbedUnimplementedNodeServiceServer() {}
 func (UnimplementedNodeServiceServer) testEmbeddedByValue()                     {}
@@ -288,6 +319,17 @@ func _NodeService_TableSizes_Handler(srv interface{}, ctx context.Context, dec f
 	return interceptor(ctx, in, info, handler)
 }
 
+func _NodeService_ReadRange_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(ReadRangeRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(NodeServiceServer).ReadRange(m, &grpc.GenericServerStream[ReadRangeRequest, ReadRangeResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type NodeService_ReadRangeServer = grpc.ServerStreamingServer[ReadRangeResponse]
+
 // NodeService_ServiceDesc is the grpc.ServiceDesc for NodeService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -320,6 +362,12 @@ var NodeService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _NodeService_TableSizes_Handler,
 		},
 	},
-	Streams:  []grpc.StreamDesc{},
+	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "ReadRange",
+			Handler:       _NodeService_ReadRange_Handler,
+			ServerStreams: true,
+		},
+	},
 	Metadata: "clusterpb/node.proto",
 }

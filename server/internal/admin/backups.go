@@ -16,15 +16,15 @@ import (
 	"trestle/proto/registry"
 )
 
-// exportBytes is about a chunk of an export.
-const exportBytes = 512 << 10
+// ChunkBytes is the memory that a node sets aside while it sends or relays a range: about one ReadRangeResponse.
+const ChunkBytes = 512 << 10
 
 // Backups implements clusterpb.BackupServiceServer.
 type Backups struct {
 	clusterpb.UnimplementedBackupServiceServer
 	Admin *Service
-	// ExportFrom has a node export a range that it leads.
-	ExportFrom func(ctx context.Context, node string, req *clusterpb.ReadRangeRequest, send func(*clusterpb.ReadRangeResponse) error) error
+	// ReadRange asks a node, which may be this one, for a range that it leads.
+	ReadRange func(ctx context.Context, node string, req *clusterpb.ReadRangeRequest, send func(*clusterpb.ReadRangeResponse) error) error
 }
 
 // repeatable is statusOf for a caller that tries again for as long as it is told Unavailable.
@@ -54,24 +54,22 @@ func (b *Backups) ReadCatalog(ctx context.Context, req *clusterpb.ReadCatalogReq
 	return resp, nil
 }
 
-// Export finds the range's leader, so that an operator needs to reach only one node.
-func (b *Backups) Export(req *clusterpb.ReadRangeRequest, stream clusterpb.BackupService_ExportServer) (err error) {
-	span := keys.SpanOf(req.Keys)
+// ReadSpan relays the start of a span from the leader of the range that holds it.
+func (b *Backups) ReadSpan(req *clusterpb.ReadSpanRequest, stream clusterpb.BackupService_ReadSpanServer) error {
+	ctx, span := stream.Context(), keys.SpanOf(req.Keys)
 	if span.Empty() || !keys.AllEntities().Contains(span.Start) {
-		return status.Error(codes.InvalidArgument, "the keys to export are not those of entities")
+		return status.Error(codes.InvalidArgument, "the keys to read are not those of entities")
 	}
-	ctx, leader := stream.Context(), b.Admin.Cluster.Self()
-	if req.RangeId == 0 {
-		if req.RangeId, leader, err = b.Admin.Router.LeaderOf(ctx, span.Start); err != nil {
-			return repeatable(err)
-		}
+	rangeID, leader, err := b.Admin.Router.LeaderOf(ctx, span.Start)
+	if err != nil {
+		return repeatable(err)
 	}
-	room, err := b.Admin.Router.AdmitTransfer(ctx, exportBytes)
+	room, err := b.Admin.Router.AdmitTransfer(ctx, ChunkBytes)
 	if err != nil {
 		return repeatable(err)
 	}
 	defer room.Release()
-	if err := b.ExportFrom(ctx, leader, req, stream.Send); err != nil {
+	if err := b.ReadRange(ctx, leader, &clusterpb.ReadRangeRequest{RangeId: rangeID, Keys: req.Keys, Tables: req.Tables}, stream.Send); err != nil {
 		return status.Error(codes.Unavailable, status.Convert(err).Message())
 	}
 	return nil
@@ -99,7 +97,7 @@ func (b *Backups) StartRestore(ctx context.Context, req *clusterpb.StartRestoreR
 	return &clusterpb.StartRestoreResponse{Table: table}, repeatable(err)
 }
 
-func (b *Backups) Load(ctx context.Context, req *clusterpb.RestoreRowsRequest) (*clusterpb.RestoreRowsResponse, error) {
+func (b *Backups) RestoreRows(ctx context.Context, req *clusterpb.RestoreRowsRequest) (*clusterpb.RestoreRowsResponse, error) {
 	room, err := b.Admin.Router.AdmitTransfer(ctx, len(req.Rows))
 	if err != nil {
 		return nil, repeatable(err)

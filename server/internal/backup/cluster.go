@@ -16,13 +16,10 @@ import (
 	"trestle/server/internal/peers"
 )
 
+// A call is given up once it has failed both for retryTime and leastTries times, since one read of a range may take longer.
 const (
-	// A call is given up once it has failed for this long, and this often: one try of an export may take longer.
-	patience   = 2 * time.Minute
+	retryTime  = 2 * time.Minute
 	leastTries = 5
-
-	minPause = 20 * time.Millisecond
-	maxPause = time.Second
 )
 
 // Cluster makes calls through one node until that fails, and then through the next.
@@ -32,14 +29,17 @@ type Cluster struct {
 	Nodes []*grpc.ClientConn
 
 	current atomic.Int64
+	// version is the cluster's, as readCatalog last found it.
+	version atomic.Uint32
 }
 
 // try repeats a call through failovers and restarts. An error that is not a gRPC status ends it at once.
 func (c *Cluster) try(ctx context.Context, call func(context.Context, clusterpb.BackupServiceClient) error) error {
 	var firstFailure time.Time
-	for tries, pause := 1, minPause; ; tries, pause = tries+1, min(2*pause, maxPause) {
+	backoff := wait.Backoff{First: 20 * time.Millisecond, Longest: time.Second}
+	for tries := 1; ; tries++ {
 		node := c.current.Load()
-		err := call(peers.InCluster(ctx, c.ID), clusterpb.NewBackupServiceClient(c.Nodes[node]))
+		err := call(peers.InCluster(ctx, c.ID), clusterpb.NewBackupServiceClient(peers.AtVersion(c.Nodes[node], c.version.Load())))
 		failure, isStatus := status.FromError(err)
 		if err == nil || !isStatus {
 			return err
@@ -47,19 +47,17 @@ func (c *Cluster) try(ctx context.Context, call func(context.Context, clusterpb.
 		switch failure.Code() {
 		// FailedPrecondition is from a node of another cluster, or of none.
 		case codes.Unavailable, codes.Canceled, codes.DeadlineExceeded, codes.FailedPrecondition:
-		case codes.Unimplemented:
-			return errors.New("the node has a release of Trestle that has no backups")
 		default:
 			return errors.New(failure.Message())
 		}
 		if tries == 1 {
 			firstFailure = time.Now()
 		}
-		if tries >= leastTries && time.Since(firstFailure) > patience {
-			return fmt.Errorf("gave up on the cluster after %v: %s", patience, peers.Explain(err))
+		if tries >= leastTries && time.Since(firstFailure) > retryTime {
+			return fmt.Errorf("gave up on the cluster after %v: %s", retryTime, peers.Explain(err))
 		}
 		c.current.CompareAndSwap(node, (node+1)%int64(len(c.Nodes)))
-		if !wait.Pause(ctx, pause) {
+		if !backoff.Pause(ctx) {
 			return ctx.Err()
 		}
 	}
@@ -74,4 +72,10 @@ func ask[Request, Response any](ctx context.Context, c *Cluster,
 		return err
 	})
 	return resp, err
+}
+
+func (c *Cluster) readCatalog(ctx context.Context, withKeys bool) (*clusterpb.ReadCatalogResponse, error) {
+	catalog, err := ask(ctx, c, clusterpb.BackupServiceClient.ReadCatalog, &clusterpb.ReadCatalogRequest{WithKeys: withKeys})
+	c.version.Store(catalog.GetVersion())
+	return catalog, err
 }

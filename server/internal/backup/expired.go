@@ -15,7 +15,7 @@ func expires(table *clusterpb.Table) bool {
 }
 
 // countExpired returns how many of each target's entities have expired at a time, by the table's id in the backup.
-// It reads their parts again: the time isn't known while they are loaded, and an earlier run may have loaded them.
+// It reads their parts again: the time isn't known while they are written, and an earlier run may have written them.
 func (b *Backup) countExpired(ctx context.Context, targets map[uint64]*target, at time.Time) (map[uint64]int64, error) {
 	expiring := func(id uint64) bool { return targets[id] != nil && expires(targets[id].record) }
 	parts := slices.DeleteFunc(slices.Clone(b.parts()), func(part Part) bool {

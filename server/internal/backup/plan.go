@@ -88,8 +88,8 @@ func (b *Backup) plan(o RestoreOptions, catalog *clusterpb.ReadCatalogResponse) 
 	if err != nil {
 		return nil, err
 	}
-	if needed := max(b.ClusterVersion, clusterpb.SecondVersion); catalog.Version < needed {
-		return nil, fmt.Errorf(`this restore needs cluster version %d, and the cluster is at %d: see "trestle cluster upgrade"`, needed, catalog.Version)
+	if catalog.Version < b.ClusterVersion {
+		return nil, fmt.Errorf(`this restore needs cluster version %d, and the cluster is at %d: see "trestle cluster upgrade"`, b.ClusterVersion, catalog.Version)
 	}
 	p := &plan{accounts: accounts, targets: make(map[uint64]*target)}
 	hasAccount := make(map[string]bool)

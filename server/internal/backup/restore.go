@@ -21,8 +21,8 @@ import (
 const (
 	// Changes that are made together share log entries.
 	changesAtOnce = 64
-	// loadBytes bounds the entities on their way into the cluster.
-	loadBytes = 4 << 20
+	// bytesInFlight bounds the entities on their way into the cluster.
+	bytesInFlight = 4 << 20
 )
 
 // RestoreOptions describe a restore.
@@ -57,7 +57,7 @@ type restoring struct {
 // Restore changes nothing until it has checked the names, the keys and the files. It keeps its progress
 // in the cluster's catalog, so the same call from any machine goes on where an interrupted one stopped.
 func (b *Backup) Restore(ctx context.Context, cluster *Cluster, o RestoreOptions, progress *Progress) (done Restored, err error) {
-	catalog, err := readCatalog(ctx, cluster, false)
+	catalog, err := cluster.readCatalog(ctx, false)
 	if err != nil {
 		return done, err
 	}
@@ -162,7 +162,7 @@ func (r *restoring) restoreTables(ctx context.Context, b *Backup, targets []*tar
 		}
 	}
 	err = b.eachPart(ctx, parts, func(i int, runs []run) error {
-		if err := r.load(ctx, numbers[i], runs); err != nil {
+		if err := r.restorePart(ctx, numbers[i], runs); err != nil {
 			return err
 		}
 		return r.advance(ctx, r.targetsOf(parts[i], numbers[i]), &clusterpb.AdvanceRestore{PartsDone: uint32(numbers[i] + 1)})
@@ -173,27 +173,27 @@ func (r *restoring) restoreTables(ctx context.Context, b *Backup, targets []*tar
 	return r.advance(ctx, targets, &clusterpb.AdvanceRestore{Finish: true})
 }
 
-func (r *restoring) load(ctx context.Context, number int, runs []run) error {
-	loads, loading := errgroup.WithContext(ctx)
-	room := semaphore.NewWeighted(loadBytes)
+func (r *restoring) restorePart(ctx context.Context, number int, runs []run) error {
+	writes, writing := errgroup.WithContext(ctx)
+	room := semaphore.NewWeighted(bytesInFlight)
 	for _, next := range runs {
-		t, weight := r.targets[next.tableID], min(max(int64(len(next.rows)), loadBytes/changesAtOnce), loadBytes)
+		t, weight := r.targets[next.tableID], min(max(int64(len(next.rows)), bytesInFlight/changesAtOnce), bytesInFlight)
 		if t == nil || !t.needs(number) {
 			continue
 		}
-		if room.Acquire(loading, weight) != nil {
+		if room.Acquire(writing, weight) != nil {
 			break
 		}
-		loads.Go(func() error {
+		writes.Go(func() error {
 			defer room.Release(weight)
 			req := &clusterpb.RestoreRowsRequest{Table: t.name(), TableId: t.record.Layout.Id, Rows: next.rows}
-			_, err := ask(loading, r.cluster, clusterpb.BackupServiceClient.Load, req)
+			_, err := ask(writing, r.cluster, clusterpb.BackupServiceClient.RestoreRows, req)
 			r.progress.Entities.Add(next.entities)
 			return err
 		})
 	}
-	// If ctx has ended, runs may have been left out although no load failed.
-	return cmp.Or(loads.Wait(), ctx.Err())
+	// If ctx has ended, runs may have been left out although no write failed.
+	return cmp.Or(writes.Wait(), ctx.Err())
 }
 
 func (r *restoring) advance(ctx context.Context, targets []*target, step *clusterpb.AdvanceRestore) error {

@@ -84,7 +84,7 @@ func TestAKilledRestoreLooksUnfinishedAndResumes(t *testing.T) {
 	must.OK(t, os.Remove(partsOf(t, dir)[0])) // What is done is not read again.
 	to.run("restore", dir, "--table=Orders")
 	ctx, node := service(t, operator)
-	_, err := node.Load(ctx, late)
+	_, err := node.RestoreRows(ctx, late)
 	wantText(t, fmt.Sprint(err), "another restore has finished it")
 	wantSame(t, digest(t, from.Client, "Orders"), to.Client, "Orders")
 }

@@ -44,7 +44,7 @@ type taking struct {
 	id       string
 	layouts  []*clusterpb.TableLayout
 
-	exports  *errgroup.Group
+	reads    *errgroup.Group
 	turns    *semaphore.Weighted
 	lastPart atomic.Int64
 
@@ -61,7 +61,7 @@ func Take(ctx context.Context, cluster *Cluster, store Store, o TakeOptions, pro
 	id := make([]byte, 8)
 	rand.Read(id)
 	m := &Manifest{Format: format, ID: hex.EncodeToString(id), Cluster: cluster.ID, Started: time.Now().UTC()}
-	catalog, err := readCatalog(ctx, cluster, len(o.Recipients) > 0)
+	catalog, err := cluster.readCatalog(ctx, len(o.Recipients) > 0)
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +76,7 @@ func Take(ctx context.Context, cluster *Cluster, store Store, o TakeOptions, pro
 		return nil, err
 	}
 	// The entities may use whatever an upgrade during the backup has allowed.
-	now, err := readCatalog(ctx, cluster, false)
+	now, err := cluster.readCatalog(ctx, false)
 	if err != nil {
 		return nil, err
 	}
@@ -88,10 +88,6 @@ func Take(ctx context.Context, cluster *Cluster, store Store, o TakeOptions, pro
 		return nil, err
 	}
 	return m, m.write(ctx, store)
-}
-
-func readCatalog(ctx context.Context, cluster *Cluster, withKeys bool) (*clusterpb.ReadCatalogResponse, error) {
-	return ask(ctx, cluster, clusterpb.BackupServiceClient.ReadCatalog, &clusterpb.ReadCatalogRequest{WithKeys: withKeys})
 }
 
 func (t *taking) saveAccounts(ctx context.Context, m *Manifest, accounts []*clusterpb.Account) error {
@@ -117,9 +113,9 @@ func (t *taking) saveTables(ctx context.Context, m *Manifest, tables []*clusterp
 			t.layouts = append(t.layouts, table.Layout)
 		}
 	}
-	t.exports, ctx = errgroup.WithContext(ctx)
-	t.export(ctx, keys.AllEntities())
-	if err := t.exports.Wait(); err != nil {
+	t.reads, ctx = errgroup.WithContext(ctx)
+	t.saveSpan(ctx, keys.AllEntities())
+	if err := t.reads.Wait(); err != nil {
 		return err
 	}
 	m.Ranges = slices.SortedFunc(slices.Values(t.ranges), func(a, b Range) int { return bytes.Compare(a.Start, b.Start) })
@@ -155,10 +151,10 @@ func (t *taking) leaveOutNewTables(m *Manifest, before, after []*clusterpb.Table
 	}
 }
 
-// export saves a span in the background. It needs no list of ranges, which splits would outdate:
-// the range that answers says where it ends, and the rest of the span becomes another export.
-func (t *taking) export(ctx context.Context, span keys.Span) {
-	t.exports.Go(func() error {
+// saveSpan saves a span in the background. It needs no list of ranges, which splits would outdate:
+// the range that answers says where it ends, and the rest of the span is saved in the same way.
+func (t *taking) saveSpan(ctx context.Context, span keys.Span) {
+	t.reads.Go(func() error {
 		if err := t.turns.Acquire(ctx, 1); err != nil {
 			return err
 		}
@@ -166,7 +162,7 @@ func (t *taking) export(ctx context.Context, span keys.Span) {
 		return t.cluster.try(ctx, func(call context.Context, node clusterpb.BackupServiceClient) error {
 			call, cancel := context.WithCancel(call)
 			defer cancel()
-			stream, err := node.Export(call, &clusterpb.ReadRangeRequest{Keys: span.Proto(), Tables: t.layouts})
+			stream, err := node.ReadSpan(call, &clusterpb.ReadSpanRequest{Keys: span.Proto(), Tables: t.layouts})
 			if err != nil {
 				return err
 			}
@@ -179,7 +175,7 @@ func (t *taking) export(ctx context.Context, span keys.Span) {
 				return fmt.Errorf("a range covered none of the keys from %x", span.Start)
 			}
 			if !rest.Empty() {
-				t.export(ctx, rest)
+				t.saveSpan(ctx, rest)
 			}
 			return t.saveRange(ctx, span, first.Header.Dropped, stream)
 		})
@@ -187,7 +183,7 @@ func (t *taking) export(ctx context.Context, span keys.Span) {
 }
 
 // saveRange keeps all of a stream or none: its rest could come only from another view.
-func (t *taking) saveRange(ctx context.Context, span keys.Span, dropped []uint64, stream clusterpb.BackupService_ExportClient) error {
+func (t *taking) saveRange(ctx context.Context, span keys.Span, dropped []uint64, stream clusterpb.BackupService_ReadSpanClient) error {
 	parts, entities, err := t.saveParts(ctx, stream)
 	if err == nil {
 		t.mu.Lock()
@@ -208,7 +204,7 @@ func (t *taking) saveRange(ctx context.Context, span keys.Span, dropped []uint64
 	return err
 }
 
-func (t *taking) saveParts(ctx context.Context, stream clusterpb.BackupService_ExportClient) (parts []Part, entities int64, err error) {
+func (t *taking) saveParts(ctx context.Context, stream clusterpb.BackupService_ReadSpanClient) (parts []Part, entities int64, err error) {
 	var content, compressed []byte
 	counts := make(map[uint64]int64)
 	for ended := false; !ended; {

@@ -45,8 +45,8 @@ func InCluster(ctx context.Context, cluster string) context.Context {
 	return metadata.AppendToOutgoingContext(ctx, clusterHeader, cluster)
 }
 
-// NewServer returns the server for a node's cluster port. Two clusters may share a secret, so Raft's
-// and routers' calls, unlike operators', also need the caller to name this node's cluster.
+// NewServer returns the server for a node's cluster port. Two clusters may share a secret, so a call
+// that names a range or a table by its id must also name this node's cluster.
 func NewServer(secrets secret.Ring, node string, cluster func() string, metrics prometheus.Registerer) (*grpc.Server, error) {
 	tlsConfig, err := secrets.ServerTLS(node)
 	if err != nil {
@@ -57,8 +57,7 @@ func NewServer(secrets secret.Ring, node string, cluster func() string, metrics 
 	})
 	check := func(ctx context.Context, method string) error {
 		own := cluster()
-		if own != "" && slices.Contains(metadata.ValueFromIncomingContext(ctx, clusterHeader), own) ||
-			isOf(clusterpb.NodeService_ServiceDesc, method) || isOf(clusterpb.AdminService_ServiceDesc, method) {
+		if own != "" && slices.Contains(metadata.ValueFromIncomingContext(ctx, clusterHeader), own) || isForAnyCluster(method) {
 			return nil
 		}
 		return status.Errorf(otherCluster, "node %s is not in the caller's cluster", node)
@@ -103,8 +102,9 @@ func (t trusting) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo,
 	return conn, info, err
 }
 
-func isOf(service grpc.ServiceDesc, method string) bool {
-	return strings.HasPrefix(method, "/"+service.ServiceName+"/")
+func isForAnyCluster(method string) bool {
+	isOf := func(service grpc.ServiceDesc) bool { return strings.HasPrefix(method, "/"+service.ServiceName+"/") }
+	return isOf(clusterpb.AdminService_ServiceDesc) || isOf(clusterpb.NodeService_ServiceDesc) && method != clusterpb.NodeService_ReadRange_FullMethodName
 }
 
 type countedStream struct {

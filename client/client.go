@@ -28,10 +28,10 @@ const DefaultRetryTime = 10 * time.Second
 type Client struct {
 	endpoints []*link
 	// preferred is the index of the endpoint that calls try first. It moves on when that one fails.
-	preferred    atomic.Int32
-	retryTime    time.Duration
-	readPatience time.Duration
-	closed       atomic.Bool
+	preferred   atomic.Int32
+	retryTime   time.Duration
+	readTimeout time.Duration
+	closed      atomic.Bool
 }
 
 // Option changes how [New] makes a client.
@@ -59,7 +59,7 @@ func New(connectionString string, opts ...Option) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("trestle: connection string: %w", err)
 	}
-	c := &Client{retryTime: o.retryTime, readPatience: readPatience}
+	c := &Client{retryTime: o.retryTime, readTimeout: readTimeout}
 	for _, e := range parsed.endpoints {
 		conn, err := dial(e, o.tls)
 		if err != nil {

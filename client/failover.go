@@ -4,21 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"trestle/proto/tablepb"
+	"trestle/proto/wait"
 )
 
-const (
-	firstPause   = 25 * time.Millisecond
-	longestPause = time.Second
-	// readPatience is how long a read waits for one endpoint while others are untried. A page takes up to 5 s.
-	readPatience = 8 * time.Second
-)
+// readTimeout is how long a read waits for one endpoint while others are untried. A page takes up to 5 s.
+const readTimeout = 8 * time.Second
 
 // call is one request, on its way through however many attempts it takes.
 type call struct {
@@ -59,14 +55,13 @@ func (c *Client) invoke(ctx context.Context, call call) error {
 		return err
 	}
 	giveUp := time.Now().Add(c.retryTime)
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+	backoff := wait.Backoff{First: 25 * time.Millisecond, Longest: time.Second, Jitter: 0.5}
+	for {
 		again, err := c.round(ctx, call)
 		if !again || !time.Now().Before(giveUp) {
 			return err
 		}
-		select {
-		case <-time.After(min(pause/2+rand.N(pause/2), time.Until(giveUp))):
-		case <-ctx.Done():
+		if !wait.Pause(ctx, min(backoff.Next(), time.Until(giveUp))) {
 			return fmt.Errorf("%w (%w)", err, ctx.Err())
 		}
 	}
@@ -104,7 +99,7 @@ func (c *Client) round(ctx context.Context, call call) (again bool, err error) {
 func (c *Client) attempt(ctx context.Context, conn *link, call call, last bool) (verdict, error) {
 	if !call.writes && !last {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, c.readPatience)
+		ctx, cancel = context.WithTimeout(ctx, c.readTimeout)
 		defer cancel()
 	}
 	sent, err := conn.send(ctx, call)

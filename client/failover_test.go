@@ -124,7 +124,7 @@ func aReadLeavesASilentEndpoint(t *testing.T, connect connectFunc) {
 	})
 	second := healthy(t)
 	c := connect(t, []string{silent.address, second.address})
-	c.readPatience = 50 * time.Millisecond
+	c.readTimeout = 50 * time.Millisecond
 	expectError(t, get(t.Context(), c), nil)
 	second.expectCalls(t, 1)
 }

@@ -7,11 +7,7 @@ import (
 	"time"
 
 	"trestle/proto/tablepb"
-)
-
-const (
-	firstIndexPause   = 10 * time.Millisecond
-	longestIndexPause = 500 * time.Millisecond
+	"trestle/proto/wait"
 )
 
 // Index is a secondary index, and how far it has got. Queries give the same results whether or not it is ready.
@@ -45,7 +41,8 @@ func (t *Table) CreateIndex(ctx context.Context, property string, progress func(
 // WaitForIndex returns once an index is ready, or fails with [ErrIndexNotFound].
 // Unless progress is nil, it is given the index now and then, and last when it is ready.
 func (t *Table) WaitForIndex(ctx context.Context, property string, progress func(Index)) error {
-	for pause := firstIndexPause; ; pause = min(2*pause, longestIndexPause) {
+	backoff := wait.Backoff{First: 10 * time.Millisecond, Longest: 500 * time.Millisecond}
+	for {
 		d, err := t.Describe(ctx)
 		if err != nil {
 			return err
@@ -61,9 +58,7 @@ func (t *Table) WaitForIndex(ctx context.Context, property string, progress func
 		if d.Indexes[i].Ready() {
 			return nil
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !backoff.Pause(ctx) {
 			return ctx.Err()
 		}
 	}

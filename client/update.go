@@ -4,17 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"time"
+
+	"trestle/proto/wait"
 )
 
 // MaxUpdateTries is how often an update tries before it gives up with [ErrETagMismatch].
 const MaxUpdateTries = 100
-
-const (
-	firstUpdatePause   = 2 * time.Millisecond
-	longestUpdatePause = 250 * time.Millisecond
-)
 
 // Update reads an entity, lets change alter it, and writes it back unless another write came between.
 // If one did, it starts again, so change may run several times. An error from change ends it with nothing written.
@@ -29,7 +25,8 @@ func (t *Table) InsertOrUpdate(ctx context.Context, partitionKey, rowKey string,
 }
 
 func (t *Table) update(ctx context.Context, partitionKey, rowKey string, mayInsert bool, change func(*Entity) error) (Entity, error) {
-	for tries, pause := 1, firstUpdatePause; ; tries, pause = tries+1, min(2*pause, longestUpdatePause) {
+	backoff := wait.Backoff{First: 2 * time.Millisecond, Longest: 250 * time.Millisecond, Jitter: 1}
+	for tries := 1; ; tries++ {
 		e, err := t.Get(ctx, partitionKey, rowKey)
 		if mayInsert && errors.Is(err, ErrEntityNotFound) {
 			e = Entity{PartitionKey: partitionKey, RowKey: rowKey}
@@ -58,9 +55,7 @@ func (t *Table) update(ctx context.Context, partitionKey, rowKey string, mayInse
 		case tries == MaxUpdateTries:
 			return Entity{}, fmt.Errorf("%w: %s changed during each of %d tries", ErrETagMismatch, nameEntity(partitionKey, rowKey), tries)
 		}
-		select {
-		case <-time.After(rand.N(pause)):
-		case <-ctx.Done():
+		if !backoff.Pause(ctx) {
 			return Entity{}, ctx.Err()
 		}
 	}

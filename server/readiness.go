@@ -12,11 +12,7 @@ import (
 	"trestle/proto/wait"
 )
 
-const (
-	catchUpPause    = 20 * time.Millisecond
-	maxCatchUpPause = time.Second
-	catchUpPatience = 3 * time.Second
-)
+const catchUpTimeout = 3 * time.Second
 
 var (
 	errStarting  = errors.New("starting")
@@ -54,15 +50,15 @@ func (n *Node) whyNotReady() error {
 
 func (n *Node) catchUp() {
 	caughtUp := make(map[uint64]bool)
-	for pause := catchUpPause; n.WaitReady(n.ctx) == nil; pause = min(2*pause, maxCatchUpPause) {
+	backoff := wait.Backoff{First: 20 * time.Millisecond, Longest: time.Second}
+	for n.WaitReady(n.ctx) == nil {
 		err := n.checkCaughtUp(caughtUp)
 		if err == nil {
 			n.behind.Store(nil)
 			return
 		}
 		n.behind.Store(&err)
-		wait.Pause(n.ctx, pause)
-		if n.ctx.Err() != nil {
+		if !backoff.Pause(n.ctx) {
 			return
 		}
 	}
@@ -101,7 +97,7 @@ func (n *Node) checkCaughtUp(done map[uint64]bool) error {
 }
 
 func (n *Node) checkReplica(rangeID uint64, wanted int) error {
-	ctx, cancel := context.WithTimeout(n.ctx, catchUpPatience)
+	ctx, cancel := context.WithTimeout(n.ctx, catchUpTimeout)
 	defer cancel()
 	state, err := n.router.RangeState(ctx, rangeID)
 	if err != nil {

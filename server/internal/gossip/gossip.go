@@ -2,6 +2,7 @@
 package gossip
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -84,10 +85,7 @@ func Start(cfg Config) (*Gossip, error) {
 	if err != nil {
 		return nil, err
 	}
-	g := &Gossip{logger: cfg.Logger}
-	if g.logger == nil {
-		g.logger = slog.Default()
-	}
+	g := &Gossip{logger: cmp.Or(cfg.Logger, slog.Default())}
 	g.ctx, g.cancel = context.WithCancel(context.Background())
 
 	c := memberlist.DefaultLANConfig()
@@ -137,7 +135,7 @@ func (g *Gossip) Members() []Member { return g.roster.members() }
 func (g *Gossip) Resolve(node string) (addr string, ok bool) { return g.roster.resolve(node) }
 
 // Changed returns a channel that is closed at the next change of Members or of an address.
-func (g *Gossip) Changed() <-chan struct{} { return g.roster.nextChange() }
+func (g *Gossip) Changed() <-chan struct{} { return g.roster.changed.Next() }
 
 // SetCluster tells the others which cluster this node belongs to. It does not wait for them to hear.
 func (g *Gossip) SetCluster(id string) {

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"trestle/proto/wait"
 )
 
 // memberlist joins once, and forgets the dead, so by itself it would never heal a long split.
@@ -17,8 +19,8 @@ const (
 	lastRetry  = time.Second
 	// seedRefresh is how often a seed that answers is looked up again, in case its name has gained a node.
 	seedRefresh = 5 * time.Second
-	// seedPatience is how long a seed may be missing before that is worth a warning.
-	seedPatience = 10 * time.Second
+	// warnAfter is how long a seed may be missing before that is worth a warning.
+	warnAfter = 10 * time.Second
 	// giveUpAfter is how long a dead node's last address is called, unless it is a seed's.
 	giveUpAfter = 24 * time.Hour
 	// forgetAfter is the least time for which a dead node is remembered.
@@ -26,35 +28,28 @@ const (
 )
 
 func (g *Gossip) followSeed(seed string) {
-	retry, reachedAt, warned := firstRetry, time.Now(), false
-	for {
-		wait := seedRefresh
-		if err := g.callSeed(seed); err == nil {
-			retry, reachedAt, warned = firstRetry, time.Now(), false
-		} else {
-			wait, retry = retry, min(2*retry, lastRetry)
-			if !warned && time.Since(reachedAt) > seedPatience && g.ctx.Err() == nil {
-				g.logger.Warn("cannot reach a node to join; still trying", "gossip", seed, "error", err)
-				warned = true
-			}
+	backoff := wait.Backoff{First: firstRetry, Longest: lastRetry}
+	for reachedAt, warned := time.Now(), false; g.ctx.Err() == nil; {
+		err := g.callSeed(seed)
+		if err == nil {
+			reachedAt, warned = time.Now(), false
+			backoff.Reset()
+			wait.Pause(g.ctx, seedRefresh)
+			continue
 		}
-		select {
-		case <-time.After(wait):
-		case <-g.ctx.Done():
-			return
+		if !warned && time.Since(reachedAt) > warnAfter && g.ctx.Err() == nil {
+			g.logger.Warn("cannot reach a node to join; still trying", "gossip", seed, "error", err)
+			warned = true
 		}
+		backoff.Pause(g.ctx)
 	}
 }
 
 // tryRemembered ends once some node is at the address. It never warns, and calls ever less often:
 // a node that starts there later has addresses of its own to call.
 func (g *Gossip) tryRemembered(addr string) {
-	for retry := firstRetry; retry < giveUpAfter && g.callSeed(addr) != nil; retry += retry / 2 {
-		select {
-		case <-time.After(retry):
-		case <-g.ctx.Done():
-			return
-		}
+	for pause := firstRetry; pause < giveUpAfter && g.callSeed(addr) != nil && wait.Pause(g.ctx, pause); {
+		pause += pause / 2
 	}
 }
 
@@ -83,14 +78,14 @@ func (g *Gossip) callSeed(seed string) error {
 }
 
 func (g *Gossip) keepInTouch(p *peer) {
-	for retry := firstRetry; g.ctx.Err() == nil && !g.roster.forget(p); {
+	backoff := wait.Backoff{First: firstRetry, Longest: lastRetry}
+	for g.ctx.Err() == nil && !g.roster.forget(p) {
 		// What a call finds reaches the roster through the delegate, and a failure leaves the doubt standing.
 		g.call(g.roster.doubts(p))
 		select {
 		case <-p.news:
-			retry = firstRetry
-		case <-time.After(retry):
-			retry = min(2*retry, lastRetry)
+			backoff.Reset()
+		case <-time.After(backoff.Next()):
 		case <-g.ctx.Done():
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"trestle/proto/wait"
 )
 
 // boot is one run of a node, and one member to memberlist.
@@ -39,18 +41,18 @@ func (p *peer) isAlive() bool {
 
 // roster reduces memberlist's boots to nodes. memberlist calls it with its own lock held, so it never calls back.
 type roster struct {
-	name   string // of this boot
-	logs   *logBridge
-	follow func(*peer) // runs in a goroutine of its own for each other node
+	name    string // of this boot
+	logs    *logBridge
+	follow  func(*peer) // runs in a goroutine of its own for each other node
+	changed wait.Signal
 
-	mu      sync.Mutex
-	local   metadata
-	peers   map[string]*peer // by node id, this node included
-	changed chan struct{}
+	mu    sync.Mutex
+	local metadata
+	peers map[string]*peer // by node id, this node included
 }
 
 func newRoster(name string, local metadata, logs *logBridge, follow func(*peer)) *roster {
-	return &roster{name: name, local: local, logs: logs, follow: follow, peers: map[string]*peer{}, changed: make(chan struct{})}
+	return &roster{name: name, local: local, logs: logs, follow: follow, peers: map[string]*peer{}}
 }
 
 // observe takes memberlist's word that a boot is alive or dead.
@@ -110,8 +112,7 @@ func (r *roster) update(p *peer, change func()) {
 	if p.current == before && p.isAlive() == wasAlive {
 		return
 	}
-	close(r.changed)
-	r.changed = make(chan struct{})
+	r.changed.Raise()
 	switch {
 	case p.current.name == r.name:
 	case !p.isAlive():
@@ -204,12 +205,6 @@ func (r *roster) resolve(node string) (string, bool) {
 		return p.current.Addr, true
 	}
 	return "", false
-}
-
-func (r *roster) nextChange() <-chan struct{} {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.changed
 }
 
 func (r *roster) localMetadata() metadata {

@@ -76,7 +76,7 @@ func TestTheSDKMovesToAnotherNodeInTheMiddleOfAQuery(t *testing.T) {
 	must.OK(t, c.CreateTable(t.Context(), "roaming"))
 	var want, got []client.Entity
 	for i := range 10 {
-		want = append(want, store(t, driver.GRPC(t, nodes[0].Endpoint), "roaming", numbered(fmt.Sprint(i), 3)...)...)
+		want = append(want, driver.Store(t, driver.GRPC(t, nodes[0].Endpoint), "roaming", driver.Numbered(fmt.Sprint(i), 3)...)...)
 	}
 	for e, err := range c.Table("roaming").Query(t.Context(), client.Query{PageSize: 4}) {
 		must.OK(t, err)
@@ -88,7 +88,7 @@ func TestTheSDKMovesToAnotherNodeInTheMiddleOfAQuery(t *testing.T) {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 	// A new client has never reached the dead node, so its write can go to the next.
-	must.OK(t, must.ErrorOf(harness.Client(t, nodes[0].Endpoint, nodes[1].Endpoint).Table("roaming").Insert(t.Context(), row("new", "r"))))
+	must.OK(t, must.ErrorOf(harness.Client(t, nodes[0].Endpoint, nodes[1].Endpoint).Table("roaming").Insert(t.Context(), driver.Row("new", "r"))))
 }
 
 func TestKillingEveryNodeLosesNothing(t *testing.T) {
@@ -118,11 +118,11 @@ func TestANodeThatMissedTheLogCatchesUpBySnapshot(t *testing.T) {
 	first, second, laggard := cluster.Nodes[0], cluster.Nodes[1], cluster.Nodes[2]
 	viaSecond := driver.GRPC(t, second.Endpoint)
 	must.OK(t, viaSecond.CreateTable(t.Context(), "emptied"))
-	store(t, viaSecond, "emptied", row("p", "r"))
+	driver.Store(t, viaSecond, "emptied", driver.Row("p", "r"))
 	book.MustWrite(viaSecond, ledger.Partitions)
 
 	laggard.Kill()
-	must.OK(t, must.ErrorOf(viaSecond.Write(t.Context(), "emptied", driver.Op{Kind: driver.Delete, Entity: row("p", "r"), IfMatch: client.AnyETag})))
+	must.OK(t, must.ErrorOf(viaSecond.Write(t.Context(), "emptied", driver.Op{Kind: driver.Delete, Entity: driver.Row("p", "r"), IfMatch: client.AnyETag})))
 	book.Padding = 4 << 10
 	book.MustWrite(viaSecond, 5*ledger.Partitions)
 	laggard.Start()
@@ -138,7 +138,7 @@ func TestANodeThatMissedTheLogCatchesUpBySnapshot(t *testing.T) {
 	second.Kill()
 	first.Start()
 	book.Verify(viaLaggard)
-	expectTable(t, viaLaggard, "emptied")
+	driver.WantTable(t, viaLaggard, "emptied")
 }
 
 func TestANodeRejoinsOnANewPort(t *testing.T) {
@@ -231,18 +231,18 @@ func TestEveryNodeSeesATableComeAndGoAtOnce(t *testing.T) {
 		for i, d := range drivers {
 			// Whether a node's first request is a read or a write, it must reach the new table.
 			if round%2 == 0 {
-				expectTable(t, d, table, want...)
+				driver.WantTable(t, d, table, want...)
 			}
-			want = append(want, store(t, d, table, row(fmt.Sprint(i), "r"))...)
+			want = append(want, driver.Store(t, d, table, driver.Row(fmt.Sprint(i), "r"))...)
 		}
 		for _, d := range drivers {
-			expectTable(t, d, table, want...)
+			driver.WantTable(t, d, table, want...)
 		}
 		must.OK(t, drivers[(round+3)%len(drivers)].DeleteTable(t.Context(), table))
 		// In other rounds, nodes get no request between the old table and the new.
 		if round%3 == 0 {
 			for _, d := range drivers {
-				expectCode(t, fmt.Sprint("a query by ", d), must.ErrorOf(d.Query(t.Context(), table, client.Query{})), "TableNotFound")
+				driver.WantCode(t, fmt.Sprint("a query by ", d), must.ErrorOf(d.Query(t.Context(), table, client.Query{})), "TableNotFound")
 			}
 		}
 	}

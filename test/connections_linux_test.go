@@ -46,7 +46,7 @@ func TestIdleConnectionsLockNobodyOut(t *testing.T) {
 			table := fmt.Sprintf("things%d%d", node.Index, i)
 			must.OK(t, d.CreateTable(t.Context(), table))
 			for key := range 8 {
-				_, err := d.Write(t.Context(), table, inserts(row(fmt.Sprint(key), "r"))...)
+				_, err := d.Write(t.Context(), table, driver.Inserts(driver.Row(fmt.Sprint(key), "r"))...)
 				must.OK(t, err)
 			}
 		}

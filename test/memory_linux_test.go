@@ -37,11 +37,11 @@ func heavyTables(t *testing.T, sdk *client.Client) {
 			must.OK(t, err)
 		}
 	}
-	fill("pages", 1000, 100, func(i int) client.Entity { return withBlobs(row("p", fmt.Sprint(i)), 1, 17_000) })
-	fill("large", 48, 1, func(i int) client.Entity { return withBlobs(row(fmt.Sprint(i), "r"), 15, 64<<10) })
-	fill("wide", 1000, 100, func(i int) client.Entity { return withFlags(row("p", fmt.Sprint(i))) })
+	fill("pages", 1000, 100, func(i int) client.Entity { return withBlobs(driver.Row("p", fmt.Sprint(i)), 1, 17_000) })
+	fill("large", 48, 1, func(i int) client.Entity { return withBlobs(driver.Row(fmt.Sprint(i), "r"), 15, 64<<10) })
+	fill("wide", 1000, 100, func(i int) client.Entity { return withFlags(driver.Row("p", fmt.Sprint(i))) })
 	fill("escaped", 8, 1, func(i int) client.Entity {
-		e := row("p", fmt.Sprint(i))
+		e := driver.Row("p", fmt.Sprint(i))
 		for i := range 15 {
 			e.Set(fmt.Sprint("S", i), strings.Repeat("\x01", 32<<10))
 		}
@@ -107,7 +107,7 @@ func heavyLoads(t *testing.T, node *harness.Node) []heavyLoad {
 			for i := range batch {
 				batch[i].PartitionKey = fmt.Sprint(len(entities), "-", caller)
 			}
-			_, err := drivers[caller%2].Write(ctx, "written", inserts(batch...)...)
+			_, err := drivers[caller%2].Write(ctx, "written", driver.Inserts(batch...)...)
 			return err
 		}
 	}
@@ -120,7 +120,7 @@ func heavyLoads(t *testing.T, node *harness.Node) []heavyLoad {
 		rowKeys = append(rowKeys, fmt.Sprintf("RowKey eq '%d'", i))
 	}
 	for i := range 100 {
-		flagged = append(flagged, withFlags(row("", fmt.Sprint(i))))
+		flagged = append(flagged, withFlags(driver.Row("", fmt.Sprint(i))))
 	}
 	squared := "PartitionKey eq '" + strings.Repeat("p", 32<<10) + "' and (" + strings.Join(rowKeys, " or ") + ")"
 	return []heavyLoad{
@@ -136,7 +136,7 @@ func heavyLoads(t *testing.T, node *harness.Node) []heavyLoad {
 		}},
 		{"a long filter over gRPC", 64, page("pages", squared)},
 		{"a long filter over REST", 64, fetch("pages()", url.Values{"$filter": {squared}})},
-		{"large batches", 60, write(withBlobs(row("", "a"), 15, 64<<10), withBlobs(row("", "b"), 15, 64<<10))},
+		{"large batches", 60, write(withBlobs(driver.Row("", "a"), 15, 64<<10), withBlobs(driver.Row("", "b"), 15, 64<<10))},
 		{"batches of many properties", 60, write(flagged...)},
 	}
 }

@@ -55,14 +55,14 @@ func runModel(t *testing.T, steps int, endpoints ...harness.Endpoint) {
 	must.OK(t, r.grpc[0].CreateTable(t.Context(), modelTable))
 	// A neighbour with the same keys shows up any read that strays from its table.
 	must.OK(t, r.grpc[0].CreateTable(t.Context(), "neighbour"))
-	store(t, r.grpc[0], "neighbour", row("a", ""), row("a", "a"))
+	driver.Store(t, r.grpc[0], "neighbour", driver.Row("a", ""), driver.Row("a", "a"))
 
 	step := 0
 	defer func() { t.Logf("-model.seed=%d reached step %d, having seen %v", *modelSeed, step, r.seen) }()
 	for ; step < steps; step++ {
 		model.Pick(r.source, []func(){r.write, r.write, r.write, r.get, r.query, r.query})()
 	}
-	expectTable(t, r.rest[0], modelTable, r.table.Query(model.Everything, nil)...)
+	driver.WantTable(t, r.rest[0], modelTable, r.table.Query(model.Everything, nil)...)
 	for _, result := range []string{"written", "EntityAlreadyExists", "ResourceNotFound", "UpdateConditionNotSatisfied", "found", "further page"} {
 		if r.seen[result] == 0 {
 			t.Errorf("no request had the result %q", result)

@@ -41,7 +41,7 @@ func TestOverloadIsRefusedInBoundedMemory(t *testing.T) {
 	blob := make([]byte, blobBytes)
 	rand.Read(blob)
 	large := func(partitionKey, rowKey string) client.Entity {
-		e := row(partitionKey, rowKey)
+		e := driver.Row(partitionKey, rowKey)
 		for i := range blobs {
 			e.Set(fmt.Sprint("Blob", i), blob)
 		}
@@ -59,7 +59,7 @@ func TestOverloadIsRefusedInBoundedMemory(t *testing.T) {
 	for i := range writers {
 		flood.Go(func() {
 			key := fmt.Sprint(i)
-			_, results[i] = drivers[i%2].Write(ctx, "flood", inserts(large(key, "a"), large(key, "b"))...)
+			_, results[i] = drivers[i%2].Write(ctx, "flood", driver.Inserts(large(key, "a"), large(key, "b"))...)
 			if driver.Code(results[i]) == "ServerBusy" {
 				refused.Add(1)
 			}
@@ -85,9 +85,9 @@ func TestOverloadIsRefusedInBoundedMemory(t *testing.T) {
 		_, err := drivers[1].Get(t.Context(), "flood", fmt.Sprint(i), "b")
 		switch code := driver.Code(result); code {
 		case "":
-			expectCode(t, "a write that succeeded", err, "")
+			driver.WantCode(t, "a write that succeeded", err, "")
 		case "ServerBusy":
-			expectCode(t, "a write that was refused", err, "ResourceNotFound")
+			driver.WantCode(t, "a write that was refused", err, "ResourceNotFound")
 		case "OperationTimedOut":
 		default:
 			t.Errorf("write %d: %.300s", i, code)

@@ -51,11 +51,11 @@ func TestRoomIsHeldUntilAnAnswerIsTakenAndNoLonger(t *testing.T) {
 	var calling sync.WaitGroup
 	for caller := range 32 {
 		calling.Go(func() {
-			d, e := drivers[min(caller%4, 1)], row(fmt.Sprint(caller), "r")
+			d, e := drivers[min(caller%4, 1)], driver.Row(fmt.Sprint(caller), "r")
 			for i := range caller % 8 {
 				e.Set(fmt.Sprint("Text", i), strings.Repeat("\x01", 32<<10))
 			}
-			if _, err := d.Write(t.Context(), "things", inserts(e)...); err != nil {
+			if _, err := d.Write(t.Context(), "things", driver.Inserts(e)...); err != nil {
 				t.Error(err)
 			}
 			for i := range 10 {
@@ -65,7 +65,7 @@ func TestRoomIsHeldUntilAnAnswerIsTakenAndNoLonger(t *testing.T) {
 				}
 				_, _ = d.Get(ctx, "things", e.PartitionKey, []string{"r", "r", "none"}[i%3])
 				_, _ = d.Query(ctx, "things", client.Query{Filter: fmt.Sprintf("PartitionKey eq '%d'", caller)})
-				_, _ = d.Write(ctx, "things", inserts(row(e.PartitionKey, "r"))...)
+				_, _ = d.Write(ctx, "things", driver.Inserts(driver.Row(e.PartitionKey, "r"))...)
 				cancel()
 			}
 		})

@@ -38,7 +38,7 @@ func TestAzuresTypedEntities(t *testing.T) {
 	must.OK(t, must.ErrorOf(theirs.AddEntity(t.Context(), body, nil)))
 	e, err := ours.Get(t.Context(), "p", "theirs")
 	must.OK(t, err)
-	want := row("", "", "Binary", []byte{0, 255}, "Boolean", true, "DateTime", when, "Double", 2.5,
+	want := driver.Row("", "", "Binary", []byte{0, 255}, "Boolean", true, "DateTime", when, "Double", 2.5,
 		"Guid", id, "Int32", int32(-7), "Int64", int64(1<<62+1), "String", "é")
 	if diff := cmp.Diff(want.Properties, e.Properties); diff != "" {
 		t.Errorf("by Trestle's SDK (-want +got):\n%s", diff)
@@ -81,7 +81,7 @@ func TestEitherKeyOpensAnAccountAndNoOtherDoes(t *testing.T) {
 	must.OK(t, driver.GRPC(t, first).CreateTable(ctx, "guarded"))
 	var want []client.Entity
 	for i, d := range slices.Concat(driver.Both(t, first), driver.Both(t, second)) {
-		want = append(want, store(t, d, "guarded", row("p", fmt.Sprint(i)))...)
+		want = append(want, driver.Store(t, d, "guarded", driver.Row("p", fmt.Sprint(i)))...)
 	}
 	for _, d := range slices.Concat(driver.Both(t, wrongKey), driver.Both(t, wrongAccount), driver.Both(t, development)) {
 		for call, err := range map[string]error{
@@ -90,11 +90,11 @@ func TestEitherKeyOpensAnAccountAndNoOtherDoes(t *testing.T) {
 			"list tables":  must.ErrorOf(d.ListTables(ctx, client.TableQuery{})),
 			"get":          must.ErrorOf(d.Get(ctx, "guarded", "p", "0")),
 			"query":        must.ErrorOf(d.Query(ctx, "guarded", client.Query{})),
-			"insert":       must.ErrorOf(d.Write(ctx, "guarded", inserts(row("p", "x"))...)),
-			"batch":        must.ErrorOf(d.Write(ctx, "guarded", inserts(row("p", "y"), row("p", "z"))...)),
+			"insert":       must.ErrorOf(d.Write(ctx, "guarded", driver.Inserts(driver.Row("p", "x"))...)),
+			"batch":        must.ErrorOf(d.Write(ctx, "guarded", driver.Inserts(driver.Row("p", "y"), driver.Row("p", "z"))...)),
 		} {
-			expectCode(t, fmt.Sprint(call, " by ", d), err, "AuthenticationFailed")
+			driver.WantCode(t, fmt.Sprint(call, " by ", d), err, "AuthenticationFailed")
 		}
 	}
-	expectTable(t, driver.REST(t, second), "guarded", want...)
+	driver.WantTable(t, driver.REST(t, second), "guarded", want...)
 }

@@ -133,7 +133,7 @@ func (c *comparer) measureRow(ctx context.Context, round int, m match, w work, r
 	for _, side := range sides {
 		plan, data := bench.Plan{Workload: w.workload, Clients: w.clients, WarmUp: c.warmUp, Duration: c.duration}, w.data
 		if side.into == r.Ceiling {
-			// It is only for scale, and has nothing to settle.
+			// It is only for scale, and has no background work to finish.
 			plan.WarmUp, plan.Duration, plan.SkipAudit, data = c.warmUp/10, c.duration/3, true, onePartition
 		}
 		err := c.with(ctx, side.start, func(s *server) error {

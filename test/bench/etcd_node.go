@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"go.etcd.io/etcd/server/v3/embed"
+
+	"trestle/test/internal/process"
 )
 
 const etcdNodes = 3
@@ -22,7 +24,7 @@ func serveEtcd(dir, firstPortText, nodeText string) error {
 		return err
 	}
 	at := func(node, offset int) []url.URL {
-		return []url.URL{{Scheme: "http", Host: loopback(port + node*portStep + offset)}}
+		return []url.URL{{Scheme: "http", Host: process.Address(port + node*portStep + offset)}}
 	}
 	var members []string
 	for member := range etcdNodes {

@@ -16,11 +16,11 @@ import (
 // growth runs the experiments that show how Trestle scales.
 type growth struct {
 	lab
-	rounds                         int
-	warmUp, duration, settle, long time.Duration
-	sizes, clusters                numbers
-	scaleNodes, entities           int
-	rate, steadyRate               float64
+	rounds                       int
+	warmUp, duration, rest, long time.Duration
+	sizes, clusters              numbers
+	scaleNodes, entities         int
+	rate, steadyRate             float64
 
 	experiment string
 	findings   []finding
@@ -61,7 +61,7 @@ func runGrowth(ctx context.Context, args []string) error {
 	jsonPath := flags.String("json", "", "write the findings to `FILE`")
 	flags.DurationVar(&g.duration, "duration", 10*time.Second, "the length of each measurement")
 	flags.DurationVar(&g.warmUp, "warm-up", time.Second, "the load before each measurement")
-	flags.DurationVar(&g.settle, "settle", 10*time.Second, "scale, idle, nodes, indexes: the rest before measuring")
+	flags.DurationVar(&g.rest, "rest", 10*time.Second, "scale, idle, nodes, indexes: the rest before measuring")
 	flags.Var(&g.sizes, "sizes", "scale: the `NUMBERS` of entities to grow through")
 	flags.IntVar(&g.scaleNodes, "scale-nodes", 1, "scale: run `N` nodes")
 	flags.DurationVar(&g.long, "steady", 10*time.Minute, "steady: how long to write")
@@ -77,8 +77,8 @@ func runGrowth(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	if g.rounds < 1 || g.settle <= 0 || g.long <= 0 || g.rate <= 0 {
-		return errors.New("-rounds, -settle, -steady and -rate must be positive")
+	if g.rounds < 1 || g.rest <= 0 || g.long <= 0 || g.rate <= 0 {
+		return errors.New("-rounds, -rest, -steady and -rate must be positive")
 	}
 	if g.entities < 10*smallSize {
 		return fmt.Errorf("-entities must be at least %d", 10*smallSize)

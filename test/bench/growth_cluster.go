@@ -141,7 +141,7 @@ func (g *growth) costs(ctx context.Context, s *server, t *bench.Table) error {
 	if _, err := t.Preload(ctx, bench.DefaultEntities, bench.DefaultClients); err != nil {
 		return err
 	}
-	if err := rest(ctx, g.settle); err != nil {
+	if err := rest(ctx, g.rest); err != nil {
 		return err
 	}
 	idle, err := s.costOf(ctx, func() error { return rest(ctx, g.duration) })

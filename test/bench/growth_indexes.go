@@ -94,7 +94,7 @@ func (g *growth) search(ctx context.Context, table *client.Table) error {
 		counted, err := table.Count(ctx, client.Query{})
 		return expectNumber(counted, g.entities, err)
 	}
-	if err := rest(ctx, g.settle); err != nil {
+	if err := rest(ctx, g.rest); err != nil {
 		return err
 	}
 	slow, err := timeInTurn(slowTrials, 0, find, count)

@@ -44,7 +44,7 @@ func (g *growth) growTo(ctx context.Context, s *server, t *bench.Table, size int
 	g.note(at+"loaded in batches", loading.EntitiesPerSecond, "/s")
 	g.note(at+"longest stall in loading", loading.LongestStall, "ms")
 	g.note(at+"slowest batch", loading.Latency.Max, "ms")
-	if err := rest(ctx, g.settle); err != nil {
+	if err := rest(ctx, g.rest); err != nil {
 		return err
 	}
 	for _, workload := range []string{"read", "page"} {
@@ -117,12 +117,12 @@ func (g *growth) watchLog(ctx context.Context, s *server) error {
 
 func (g *growth) idle(ctx context.Context) error {
 	return g.with(ctx, g.dev(1), func(s *server) error {
-		if err := rest(ctx, g.settle); err != nil {
+		if err := rest(ctx, g.rest); err != nil {
 			return err
 		}
 		used, err := s.usage()
 		if err == nil {
-			g.atMost(fmt.Sprintf("a dev node's RSS after %v", g.settle), used.rss/1e6, "MB", idleLimitMB)
+			g.atMost(fmt.Sprintf("a dev node's RSS after %v", g.rest), used.rss/1e6, "MB", idleLimitMB)
 		}
 		return err
 	})

@@ -76,7 +76,7 @@ func (s *server) messages(ctx context.Context) (total float64, err error) {
 
 // readCounter sums a Prometheus counter over its labels.
 func readCounter(ctx context.Context, url, name string) (sum float64, err error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {

@@ -5,26 +5,17 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
-	"strconv"
 	"sync"
-	"syscall"
-	"time"
 
 	"trestle/server/bench"
+	"trestle/test/internal/process"
 )
 
-const (
-	patience = time.Minute
-
-	// The blocks of ports lie above those of the tests, and below those for outgoing connections.
-	firstPort, blockSize, blockCount = 30000, 100, 27
-)
+// The ports lie above those of the tests, and below those for outgoing connections.
+var ports = process.PortBlocks{First: 30000, Size: 100, Count: 27}
 
 // lab says where the programs are, and where their data goes.
 type lab struct{ trestle, azurite, data string }
@@ -46,7 +37,7 @@ type server struct {
 	// nodes holds the pid of each of Trestle's nodes.
 	nodes []int
 
-	processes []*process
+	processes []*process.Process
 }
 
 // system starts the processes of a server, and returns once it is ready.
@@ -54,7 +45,7 @@ type system func(context.Context, *server) error
 
 // with runs a new server while it calls use. It then ends the server, and removes its data.
 func (l *lab) with(ctx context.Context, start system, use func(*server) error) (err error) {
-	port, reservation, err := reservePorts()
+	port, reservation, err := ports.Reserve()
 	if err != nil {
 		return err
 	}
@@ -73,9 +64,10 @@ func (l *lab) with(ctx context.Context, start system, use func(*server) error) (
 	var group sync.WaitGroup
 	for _, p := range s.processes {
 		if err != nil && ctx.Err() == nil {
-			err = fmt.Errorf("%w\nthe output of %s ends:\n%s", err, p.cmd, p.tail())
+			log := p.Log()
+			err = fmt.Errorf("%w\nthe output of %s ends:\n%s", err, p.Cmd, log[max(0, len(log)-2000):])
 		}
-		group.Go(p.stop)
+		group.Go(func() { p.Terminate() })
 	}
 	group.Wait()
 	return err
@@ -95,91 +87,14 @@ type neverRemoved struct{ bench.Store }
 
 func (neverRemoved) Remove(context.Context) error { return nil }
 
-func (s *server) address(offset int) string { return loopback(s.port + offset) }
+func (s *server) address(offset int) string { return process.Address(s.port + offset) }
 
-func loopback(port int) string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(port)) }
-
-// reservePorts holds a block against other runs by listening on its last port.
-func reservePorts() (first int, reservation net.Listener, err error) {
-	for _, block := range rand.Perm(blockCount) {
-		first = firstPort + block*blockSize
-		if reservation, err = net.Listen("tcp", loopback(first+blockSize-1)); err != nil {
-			continue
-		}
-		for port := first; port < first+blockSize-1 && err == nil; port++ {
-			var probe net.Listener
-			if probe, err = net.Listen("tcp", loopback(port)); err == nil {
-				err = probe.Close()
-			}
-		}
-		if err == nil {
-			return first, reservation, nil
-		}
-		_ = reservation.Close()
+func (s *server) run(program string, args ...string) (*process.Process, error) {
+	cmd := exec.Command(program, args...)
+	cmd.SysProcAttr = process.EndWithParent()
+	p, err := process.Start(cmd, filepath.Join(s.dir, fmt.Sprint("output-", len(s.processes))))
+	if err == nil {
+		s.processes = append(s.processes, p)
 	}
-	return 0, nil, fmt.Errorf("no block of ports from %d on is free: %w", firstPort, err)
-}
-
-type process struct {
-	cmd     *exec.Cmd
-	logPath string
-	exited  chan struct{}
-}
-
-func (s *server) run(program string, args ...string) (*process, error) {
-	p := &process{exec.Command(program, args...), filepath.Join(s.dir, fmt.Sprint("output-", len(s.processes))), make(chan struct{})}
-	log, err := os.Create(p.logPath)
-	if err != nil {
-		return nil, err
-	}
-	defer log.Close()
-	p.cmd.Stdout, p.cmd.Stderr, p.cmd.SysProcAttr = log, log, endWithParent()
-	if err := p.cmd.Start(); err != nil {
-		return nil, err
-	}
-	go func() {
-		_ = p.cmd.Wait() // ProcessState keeps the result.
-		close(p.exited)
-	}()
-	s.processes = append(s.processes, p)
-	return p, nil
-}
-
-// await waits until the process has printed a match of the pattern, and returns the match's last group.
-func (p *process) await(ctx context.Context, pattern string) (string, error) {
-	expression, giveUp := regexp.MustCompile(pattern), time.After(patience)
-	for {
-		output, err := os.ReadFile(p.logPath)
-		if err != nil {
-			return "", err
-		}
-		if match := expression.FindSubmatch(output); match != nil {
-			return string(match[len(match)-1]), nil
-		}
-		select {
-		case <-time.After(10 * time.Millisecond):
-		case <-p.exited:
-			return "", fmt.Errorf("a server ended before it was ready: %v", p.cmd.ProcessState)
-		case <-giveUp:
-			return "", fmt.Errorf("a server was not ready within %v", patience)
-		case <-ctx.Done():
-			return "", ctx.Err()
-		}
-	}
-}
-
-func (p *process) tail() []byte {
-	output, _ := os.ReadFile(p.logPath) // It only adds to another error.
-	return output[max(0, len(output)-2000):]
-}
-
-func (p *process) stop() {
-	if p.cmd.Process.Signal(syscall.SIGTERM) == nil {
-		select {
-		case <-p.exited:
-		case <-time.After(patience):
-		}
-	}
-	_ = p.cmd.Process.Kill() // It fails only if the process has ended already.
-	<-p.exited
+	return p, err
 }

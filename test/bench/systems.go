@@ -28,27 +28,27 @@ func (l *lab) dev(nodes int, flags ...string) system {
 		if err != nil {
 			return err
 		}
-		connectionString, err := p.await(ctx, `(DefaultEndpointsProtocol=.*)\n`)
+		printed, err := p.Match(ctx, `(DefaultEndpointsProtocol=.*)\n`)
 		if err != nil {
 			return err
 		}
-		s.connectionString = connectionString
+		s.connectionString = printed[1]
 		s.open = func(protocol string) (bench.Store, error) {
 			if protocol == "grpc" {
-				return bench.OpenGRPC(connectionString, tableName, nil)
+				return bench.OpenGRPC(s.connectionString, tableName, nil)
 			}
-			return bench.OpenREST(connectionString, tableName, nil)
+			return bench.OpenREST(s.connectionString, tableName, nil)
 		}
 		if nodes == 1 {
-			s.nodes = []int{p.cmd.Process.Pid}
+			s.nodes = []int{p.Pid()}
 			return nil
 		}
 		for node := range nodes {
-			digits, err := p.await(ctx, fmt.Sprintf(`node %d: pid (\d+),`, node+1))
+			digits, err := p.Match(ctx, fmt.Sprintf(`node %d: pid (\d+),`, node+1))
 			if err != nil {
 				return err
 			}
-			pid, _ := strconv.Atoi(digits) // The pattern allows nothing else.
+			pid, _ := strconv.Atoi(digits[1]) // The pattern allows nothing else.
 			s.nodes = append(s.nodes, pid)
 		}
 		return nil
@@ -62,7 +62,7 @@ func (l *lab) startAzurite(ctx context.Context, s *server) error {
 	p, err := s.run("node", filepath.Join(l.azurite, "dist", "src", "table", "main.js"), "--disableTelemetry",
 		"--inMemoryPersistence", "--silent", "--tableHost", "127.0.0.1", "--tablePort", strconv.Itoa(s.port))
 	if err == nil {
-		_, err = p.await(ctx, "successfully started")
+		_, err = p.Match(ctx, "successfully started")
 	}
 	s.open = s.openEmulator
 	return err
@@ -100,7 +100,7 @@ func (s *server) runSelf(ctx context.Context, commands ...[]string) error {
 		}
 	}
 	for _, p := range s.processes {
-		if _, err := p.await(ctx, readyLine); err != nil {
+		if _, err := p.Match(ctx, readyLine); err != nil {
 			return err
 		}
 	}

@@ -9,9 +9,6 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-
-	"trestle/server"
-	"trestle/server/secret"
 )
 
 // Options describe a cluster.
@@ -20,13 +17,15 @@ type Options struct {
 	Nodes int
 	// ServeFlags and InitFlags are added to those of "trestle serve" and "trestle init".
 	ServeFlags, InitFlags []string
+	// Binary is the path of the command that makes the cluster, or "" for the one built from this source.
+	Binary string
 	// Named gives the nodes the names n0, n1 and so on.
 	Named bool
 	// Machine, if set, says where the node with an index runs. Otherwise all share this machine's loopback address.
 	Machine func(index int) Machine
 }
 
-// Machine is a place where one node has an address, and so every port, to itself.
+// Machine gives one node an address, and so every port, to itself.
 type Machine struct {
 	Host, Dir string
 	// Enter is a command, by its full path, that replaces itself with the rest of its arguments on the machine.
@@ -51,6 +50,9 @@ type Node struct {
 	Endpoint
 	Dir   string
 	Index int
+	// Binary and ServeFlags are for the next run. They begin as in the cluster's Options.
+	Binary     string
+	ServeFlags []string
 	// Runs ends with the latest.
 	Runs []*Process
 
@@ -63,9 +65,9 @@ func StartCluster(t testing.TB, o Options) *Cluster {
 	t.Helper()
 	c := StartEmptyNodes(t, o)
 	first := c.Nodes[0]
-	cmd := Command(t, append(c.Env(), "TRESTLE_ACCOUNT_KEY="+first.Key),
-		append([]string{"init", "--join", strings.Join(c.Addresses(), ","), "--account", first.Account}, o.InitFlags...)...)
-	p := Start(t, "trestle init", cmd)
+	sh := c.Shell().With("TRESTLE_ACCOUNT_KEY=" + first.Key)
+	sh.Binary = o.Binary
+	p := sh.Start(append([]string{"init", "--account", first.Account}, o.InitFlags...)...)
 	if code := p.Wait(); code != 0 {
 		t.Fatalf("trestle init exited with %d", code)
 	}
@@ -92,18 +94,19 @@ func StartEmptyNodes(t testing.TB, o Options) *Cluster {
 
 // NewCluster returns a cluster with no nodes yet.
 func NewCluster(t testing.TB, o Options) *Cluster {
-	return &Cluster{Secret: secret.Generate(), t: t, options: o, key: NewKey()}
+	return &Cluster{Secret: NewKey(), t: t, options: o, key: NewKey()}
 }
 
 // AddNode makes room for one more node, and returns it without starting it.
 func (c *Cluster) AddNode() *Node {
 	c.t.Helper()
 	n := &Node{Endpoint: Endpoint{Account: "testaccount", Key: c.key}, Index: len(c.Nodes), cluster: c}
+	n.Binary, n.ServeFlags = c.options.Binary, c.options.ServeFlags
 	if c.options.Machine == nil {
 		n.Port, n.Dir = Ports(c.t), c.t.TempDir()
 	} else {
 		n.machine = c.options.Machine(n.Index)
-		n.Host, n.Port, n.Dir = n.machine.Host, server.DefaultPort, n.machine.Dir
+		n.Host, n.Port, n.Dir = n.machine.Host, defaultPort, n.machine.Dir
 	}
 	c.Nodes = append(c.Nodes, n)
 	return n
@@ -118,6 +121,19 @@ func NewKey() string {
 
 // Env returns the variables that a command needs to talk to the cluster's nodes.
 func (c *Cluster) Env() []string { return []string{"TRESTLE_CLUSTER_SECRET=" + c.Secret} }
+
+// Shell returns an operator's shell, which has the cluster's secret and the addresses of the nodes that it has now.
+func (c *Cluster) Shell() Shell {
+	return NewShell(c.t, "TRESTLE_CLUSTER_SECRET="+c.Secret, "TRESTLE_JOIN="+strings.Join(c.Addresses(), ","))
+}
+
+// Endpoints returns each node's endpoint.
+func (c *Cluster) Endpoints() (endpoints []Endpoint) {
+	for _, n := range c.Nodes {
+		endpoints = append(endpoints, n.Endpoint)
+	}
+	return endpoints
+}
 
 // Addresses names each node as --join does.
 func (c *Cluster) Addresses() []string {
@@ -144,7 +160,9 @@ func (n *Node) Start() {
 	if c.options.Named {
 		args = append(args, "--name", fmt.Sprint("n", n.Index))
 	}
-	cmd := Command(c.t, append(c.Env(), n.machine.Env...), append(args, c.options.ServeFlags...)...)
+	sh := NewShell(c.t, "TRESTLE_CLUSTER_SECRET="+c.Secret).With(n.machine.Env...)
+	sh.Binary = n.Binary
+	cmd := sh.Command(append(args, n.ServeFlags...)...)
 	if enter := n.machine.Enter; len(enter) > 0 {
 		cmd.Path, cmd.Args = enter[0], slices.Concat(enter, cmd.Args)
 	}
@@ -156,4 +174,11 @@ func (n *Node) Start() {
 func (n *Node) WaitReady() {
 	n.cluster.t.Helper()
 	n.Eventually(n.name+" to be ready", n.Ready)
+}
+
+// StartAndWait runs the node, and waits until it has caught up.
+func (n *Node) StartAndWait() {
+	n.cluster.t.Helper()
+	n.Start()
+	n.WaitReady()
 }

@@ -1,16 +1,11 @@
 package harness
 
 import (
-	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
-
-	"trestle/server"
 )
 
 // Damage is one thing that can happen to a file.
@@ -57,23 +52,6 @@ func (d Damage) Try(path string, share float64) error {
 	}
 	return d.do(file, int64(float64(info.Size())*share))
 }
-
-// HasMetric returns nil if some line of the node's metrics matches a regular expression.
-func (e Endpoint) HasMetric(pattern string) error {
-	response, err := probeClient.Get("http://" + e.Address(server.AdminPortOffset) + "/metrics")
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	page, err := io.ReadAll(response.Body)
-	if err == nil && !regexp.MustCompile(pattern).Match(page) {
-		return fmt.Errorf("no metric matches %s", pattern)
-	}
-	return err
-}
-
-// Scrubbed returns nil once the node has read all its files since it started.
-func (e Endpoint) Scrubbed() error { return e.HasMetric(`trestle_scrubs_total{of="files"} [1-9]`) }
 
 // Files returns the paths, within the node's directory and in order, of its files whose names match a pattern.
 // It leaves out those that the node has set aside.

@@ -1,10 +1,16 @@
 package harness
 
 import (
+	"context"
+	"fmt"
+	"path/filepath"
 	"strconv"
+	"sync"
 	"testing"
 
 	"trestle/proto/tablepb"
+	"trestle/test/internal/process"
+	"trestle/test/must"
 )
 
 // Dev is a run of "trestle dev". Its Endpoint is that of the first node.
@@ -18,7 +24,7 @@ type Dev struct {
 func StartDev(t testing.TB, flags ...string) *Dev {
 	t.Helper()
 	d := &Dev{Endpoint: Endpoint{Port: Ports(t), Account: tablepb.DevAccount, Key: tablepb.DevKey}}
-	cmd := Command(t, nil, append([]string{"dev", "--port", strconv.Itoa(d.Port)}, flags...)...)
+	cmd := NewShell(t).Command(append([]string{"dev", "--port", strconv.Itoa(d.Port)}, flags...)...)
 	cmd.Dir = t.TempDir()
 	d.Process = Start(t, "trestle dev", cmd)
 	// Stopping it, rather than killing it, lets it end any child processes before their data is removed.
@@ -33,3 +39,24 @@ func (d *Dev) Node(i int) Endpoint {
 	e.Port += 10 * i
 	return e
 }
+
+var stopSharedDev = func() {}
+
+// SharedDev returns the connection string of a "trestle dev" in memory, with two ranges, that lasts until Main ends.
+// It starts on first use, and panics if it can't. It is for examples, which have no testing.T.
+var SharedDev = sync.OnceValue(func() string {
+	port, reservation, err := ports.Reserve()
+	cmd := Shell{Binary: must.Get(binary())}.command("dev", "--in-memory", "--ranges", "2", "--port", strconv.Itoa(must.Get(port, err)))
+	dev := must.Get(process.Start(cmd, filepath.Join(scratch, "dev.log")))
+	stopSharedDev = func() {
+		defer reservation.Close()
+		if !dev.Terminate() || crashReport.MatchString(dev.Log()) {
+			panic("trestle dev hung or crashed:\n" + dev.Log())
+		}
+	}
+	printed, err := dev.Match(context.Background(), connectionStringLine)
+	if err != nil {
+		panic(fmt.Sprintf("trestle dev: %v\n%s", err, dev.Log()))
+	}
+	return printed[1]
+})

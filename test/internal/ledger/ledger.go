@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"trestle/client"
 	"trestle/test/driver"
@@ -32,6 +33,8 @@ const Partitions = 64
 type Ledger struct {
 	// Padding is how many bytes of text each entity carries.
 	Padding int
+	// Pause is how long a Writer rests after each write.
+	Pause time.Duration
 
 	t      testing.TB
 	table  string

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync/atomic"
+	"time"
 
 	"trestle/test/driver"
 	"trestle/test/must"
@@ -29,6 +30,7 @@ func (l *Ledger) StartWriter(d driver.Driver) *Writer {
 		defer close(w.done)
 		for i := 0; i < maxWrites && w.err == nil && !w.stopping.Load(); i++ {
 			w.err = w.step(l.t.Context())
+			time.Sleep(l.Pause)
 		}
 	}()
 	l.t.Cleanup(func() { _ = w.Stop() })

@@ -18,7 +18,7 @@ COMMIT := $(if $(wildcard .git),$(shell git rev-parse HEAD))
 STAMP  := -X main.commit=$(COMMIT) -X main.modified=$(if $(COMMIT),$(if $(shell git --no-optional-locks status --porcelain),true))
 
 .PHONY: build run test generate lint console lint-console measure-cluster bench bench-growth
-.PHONY: test-azurite test-bench test-cities test-clients test-console test-faults test-kubernetes test-monitoring test-packages test-race test-s3 test-scale
+.PHONY: test-azurite test-bench test-cities test-clients test-console test-faults test-kubernetes test-monitoring test-packages test-race test-s3 test-scale test-upgrade
 
 build:
 	go build -buildvcs=false -ldflags "$(STAMP)" -o bin/ ./server/cmd/trestle
@@ -37,7 +37,11 @@ test:
 test-race:
 	CGO_ENABLED=1 go test -race -parallel 4 -timeout 20m ./proto/... ./partition/... ./router/... ./server/internal/rpc ./client ./server/internal/inprocess
 
-# Loads the GeoNames cities through Azure's JavaScript SDK while a node is killed. It needs Node.js too.
+# Upgrades a cluster of the last release, which it builds from the repository's history. It needs git and tar too.
+test-upgrade:
+	go test -tags upgrade -count=1 -v ./test/upgrade
+
+# Inserts the GeoNames cities through Azure's JavaScript SDK while a node is killed. It needs Node.js too.
 test-cities: test/node_modules
 	go test -tags cities -count=1 -v ./test/cities
 

@@ -23,13 +23,6 @@ var ErrInitInDoubt = errors.New("it may or may not have made the cluster")
 
 const initPoll = 25 * time.Millisecond
 
-// NodeInfo says how clients reach a node.
-type NodeInfo struct {
-	// Address is HOST:PORT, as the node was named.
-	Address string
-	TLS     bool
-}
-
 // candidate is a node that is named for a new cluster.
 type candidate struct {
 	address string

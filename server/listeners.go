@@ -4,10 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"net"
 	"os"
-	"slices"
 	"strconv"
 
 	"trestle/server/internal/conns"
@@ -76,25 +74,4 @@ func (l *listeners) close() error {
 		}
 	}
 	return errors.Join(errs...)
-}
-
-// addressOf returns the address of one of a node's ports, given the HOST:PORT that names the node.
-func addressOf(node string, offset int) (string, error) {
-	host, portText, err := net.SplitHostPort(node)
-	port, _ := strconv.Atoi(portText)
-	if err != nil || port < 1 || port+AdminPortOffset > math.MaxUint16 {
-		return "", fmt.Errorf("%q does not name a node: give HOST:PORT, with the node's --port", node)
-	}
-	return net.JoinHostPort(host, strconv.Itoa(port+offset)), nil
-}
-
-func gossipAddresses(nodes []string) (addresses []string, err error) {
-	for _, node := range slices.Compact(slices.Sorted(slices.Values(nodes))) {
-		address, err := addressOf(node, GossipPortOffset)
-		if err != nil {
-			return nil, err
-		}
-		addresses = append(addresses, address)
-	}
-	return addresses, nil
 }

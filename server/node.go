@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
@@ -161,6 +162,31 @@ func (n *Node) Drain(ctx context.Context) error {
 	err := n.rest.Shutdown(ctx)
 	draining.Wait()
 	return errors.Join(err, n.rest.Close())
+}
+
+// shutdownTimeout lets the slowest request finish.
+const shutdownTimeout = router.MaxTimeout + 5*time.Second
+
+// Run logs the node's progress until ctx ends or the node is outdated, and then shuts it down.
+func (n *Node) Run(ctx context.Context) error {
+	if !n.Initialized() {
+		n.cfg.Logger.Info(`not in a cluster yet: waiting for "trestle init", or to find one through --join`)
+	}
+	if n.WaitReady(ctx) == nil {
+		n.cfg.Logger.Info("ready")
+	}
+	var outdated error
+	select {
+	case outdated = <-n.Outdated():
+	case <-ctx.Done():
+		n.cfg.Logger.Info("stopping once the requests in flight have finished")
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), shutdownTimeout)
+	defer cancel()
+	if err := n.Shutdown(ctx); err != nil {
+		return errors.Join(outdated, fmt.Errorf("stop the node: %w", err))
+	}
+	return outdated
 }
 
 // handOverPatience is how long a stopping node tries to find new leaders. Any that it fails to find are elected.

@@ -43,7 +43,7 @@ var layers = []struct{ packages, may, never string }{
 
 	{"router/...", shared + " router/...", nodeOnly},
 
-	{"server server/cmd/... server/internal/cli server/internal/devcluster server/servertest", "...", raft + " " + memberlist},
+	{"server server/cmd/... server/internal/cli server/internal/devcluster server/internal/operator server/internal/survivors server/servertest", "...", raft + " " + memberlist},
 	{"server/internal/gossip", "proto/wait", stores},
 	{"server/internal/datadir", "server/secret partition/integrity", raft},
 	{"server/internal/balance", shared + " router/... partition/clock", nodeOnly},

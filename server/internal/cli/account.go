@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"strconv"
 
@@ -9,6 +8,8 @@ import (
 
 	"trestle/proto/clusterpb"
 	"trestle/proto/tablepb"
+	"trestle/server/internal/human"
+	"trestle/server/internal/operator"
 )
 
 type accountView struct {
@@ -34,12 +35,9 @@ These commands find the cluster, and use its secret, as "trestle cluster" does.`
 		Example: `  trestle account create shop --rate-limit 5000
   trestle account keys shop --connection-string
   trestle account rotate shop --key 2`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	o.register(cmd)
-	cmd.AddCommand(o.newCreateCommand(), o.newListCommand(), o.newKeysCommand(), o.newRotateCommand(), o.newLimitCommand(), o.newDeleteCommand())
-	return cmd
+	return group(cmd, o.newCreateCommand(), o.newListCommand(), o.newKeysCommand(), o.newRotateCommand(), o.newLimitCommand(), o.newDeleteCommand())
 }
 
 func (o *accountOptions) newCreateCommand() *cobra.Command {
@@ -52,7 +50,7 @@ func (o *accountOptions) newCreateCommand() *cobra.Command {
 		Long: `Make an account, and print its connection string. NAME is 3 to 24 lower-case letters and digits.
 Both keys are random, unless --key-file gives the first.`,
 		Args: oneArgument("NAME"),
-		RunE: o.connected(func(cmd *cobra.Command, args []string, admin *adminClient) error {
+		RunE: o.connected(func(cmd *cobra.Command, args []string, c *operator.Client) error {
 			if args[0] == tablepb.DevAccount {
 				return fmt.Errorf(`%s is the development account, which only "trestle dev" makes: choose another name`, args[0])
 			}
@@ -61,10 +59,10 @@ Both keys are random, unless --key-file gives the first.`,
 				return err
 			}
 			account := &clusterpb.Account{Name: args[0], Keys: [][]byte{key, newAccountKey()}, RateLimit: rateLimit}
-			if _, err := ask(cmd.Context(), admin, clusterpb.AdminServiceClient.CreateAccount, &clusterpb.CreateAccountRequest{Account: account}); err != nil || quiet {
+			if err := c.CreateAccount(cmd.Context(), account); err != nil || quiet {
 				return err
 			}
-			return o.printConnection(cmd, admin, account, 0)
+			return o.printConnection(cmd, c, account, 0)
 		}),
 	}
 	cmd.Flags().StringVar(&keyFile, "key-file", "", "`FILE` with the first key: at least 32 bytes, in base64")
@@ -79,32 +77,23 @@ func (o *accountOptions) newListCommand() *cobra.Command {
 		Use:   "list",
 		Short: "List the accounts",
 		Args:  cobra.NoArgs,
-		RunE: o.connected(func(cmd *cobra.Command, _ []string, admin *adminClient) error {
+		RunE: o.connected(func(cmd *cobra.Command, _ []string, c *operator.Client) error {
+			accounts, err := c.ListAccounts(cmd.Context())
+			if err != nil {
+				return err
+			}
 			views, rows := []accountView{}, [][]any{{"ACCOUNT", "TABLES", "RATE LIMIT", "STATE"}}
-			for after := ""; ; {
-				page, err := ask(cmd.Context(), admin, clusterpb.AdminServiceClient.ListAccounts, &clusterpb.ListAccountsRequest{After: after})
-				if err != nil {
-					return err
+			for _, a := range accounts {
+				limit, state := "", "active"
+				if a.RateLimit > 0 {
+					limit = perSecond(float64(a.RateLimit))
 				}
-				if len(page.Accounts) == 0 {
-					break
+				if a.Deleting {
+					state = "deleting"
 				}
-				for _, a := range page.Accounts {
-					limit, state := "", "active"
-					if a.RateLimit > 0 {
-						limit = perSecond(float64(a.RateLimit))
-					}
-					if a.Deleting {
-						state = "deleting"
-					}
-					views, rows = append(views, accountView{a.Name, a.Tables, a.RateLimit, a.Deleting}), append(rows, []any{a.Name, a.Tables, limit, state})
-					after = a.Name
-				}
+				views, rows = append(views, accountView{a.Name, a.Tables, a.RateLimit, a.Deleting}), append(rows, []any{a.Name, a.Tables, limit, state})
 			}
-			if o.json {
-				return printJSON(cmd.OutOrStdout(), views)
-			}
-			return printTable(cmd.OutOrStdout(), rows)
+			return summaryForm{o.json}.print(cmd, rows, views)
 		}),
 	}
 }
@@ -117,65 +106,45 @@ func (o *accountOptions) newLimitCommand() *cobra.Command {
 A batch is one request. Those over the limit get 503 ServerBusy, which Azure's SDKs retry.`,
 		Example: "  trestle account limit shop 5000",
 		Args:    cobra.ExactArgs(2),
-		RunE: o.connected(func(cmd *cobra.Command, args []string, admin *adminClient) error {
+		RunE: o.connected(func(cmd *cobra.Command, args []string, c *operator.Client) error {
 			rate, err := strconv.ParseUint(args[1], 10, 31)
 			if err != nil {
 				return fmt.Errorf("RATE must be a whole number of requests a second, or 0 for no limit, not %q", args[1])
 			}
-			limit := &clusterpb.SetRateLimit{Account: args[0], RateLimit: uint32(rate)}
-			if _, err := ask(cmd.Context(), admin, clusterpb.AdminServiceClient.LimitRate, &clusterpb.LimitRateRequest{Limit: limit}); err != nil {
+			if err := c.LimitRate(cmd.Context(), args[0], uint32(rate)); err != nil {
 				return err
 			}
-			line := fmt.Sprintf("Account %s may make %s a second.", args[0], count(int(rate), "request"))
+			result := map[string]any{"name": args[0], "rate_limit": rate}
 			if rate == 0 {
-				line = fmt.Sprintf("Account %s has no limit.", args[0])
+				return o.printf(cmd, result, "Account %s has no limit.", args[0])
 			}
-			return o.print(cmd, map[string]any{"name": args[0], "rate_limit": rate}, line)
+			return o.printf(cmd, result, "Account %s may make %s a second.", args[0], human.Count(rate, "request"))
 		}),
 	}
 }
 
 func (o *accountOptions) newDeleteCommand() *cobra.Command {
-	var yes bool
-	cmd := &cobra.Command{
+	return withYes("delete without asking", &cobra.Command{
 		Use:   "delete NAME",
 		Short: "Delete an account with all its tables",
 		Long: `Delete an account with all its tables, after asking. Its keys stop working at once.
 If the command is interrupted, the cluster finishes the deletion by itself.`,
 		Args: oneArgument("NAME"),
-		RunE: o.connected(func(cmd *cobra.Command, args []string, admin *adminClient) error {
-			ctx, name := cmd.Context(), args[0]
-			found, err := ask(ctx, admin, clusterpb.AdminServiceClient.GetAccount, &clusterpb.GetAccountRequest{Name: name})
+		RunE: o.connected(func(cmd *cobra.Command, args []string, c *operator.Client) error {
+			account, number, err := c.GetAccount(cmd.Context(), args[0])
 			if err != nil {
 				return err
 			}
-			tables := count(int(found.Tables), "table")
-			if !yes && !found.Account.Deleting {
-				if err := confirm(cmd, fmt.Sprintf("Delete the account %s and its %s for good?", name, tables)); err != nil {
+			tables := human.Count(number, "table")
+			if !account.Deleting {
+				if err := confirm(cmd, "Delete the account %s and its %s for good?", account.Name, tables); err != nil {
 					return fmt.Errorf("this would delete %s; %w", tables, err)
 				}
 			}
-			for resume := found.Account.Deleting; ; resume = true {
-				resp, err := ask(ctx, admin, clusterpb.AdminServiceClient.DeleteAccount, &clusterpb.DeleteAccountRequest{Name: name, Resume: resume})
-				if err != nil {
-					return err
-				}
-				if resp.TablesLeft == 0 {
-					return o.print(cmd, map[string]any{"name": name, "tables": found.Tables}, fmt.Sprintf("Deleted the account %s and its %s.", name, tables))
-				}
-				fmt.Fprintf(cmd.ErrOrStderr(), "Waiting: %s to go\n", count(int(resp.TablesLeft), "table"))
+			if err := c.DeleteAccount(cmd.Context(), account); err != nil {
+				return err
 			}
+			return o.printf(cmd, map[string]any{"name": account.Name, "tables": number}, "Deleted the account %s and its %s.", account.Name, tables)
 		}),
-	}
-	cmd.Flags().BoolVar(&yes, "yes", false, "delete without asking")
-	return cmd
-}
-
-// liveAccount returns an account that has its keys.
-func (c *adminClient) liveAccount(cmd *cobra.Command, name string) (*clusterpb.Account, error) {
-	found, err := ask(cmd.Context(), c, clusterpb.AdminServiceClient.GetAccount, &clusterpb.GetAccountRequest{Name: name})
-	if found.GetAccount().GetDeleting() {
-		err = errors.New("the account is being deleted, and has no keys")
-	}
-	return found.GetAccount(), err
+	})
 }

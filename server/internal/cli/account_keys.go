@@ -10,7 +10,7 @@ import (
 
 	"trestle/proto/clusterpb"
 	"trestle/proto/tablepb"
-	"trestle/server"
+	"trestle/server/internal/operator"
 )
 
 type keysView struct {
@@ -35,19 +35,18 @@ func (o *accountOptions) newKeysCommand() *cobra.Command {
 		Example: `  trestle account keys shop
   trestle account keys shop --key 2 --connection-string`,
 		Args: oneArgument("NAME"),
-		RunE: o.connected(func(cmd *cobra.Command, args []string, admin *adminClient) error {
+		RunE: o.connected(func(cmd *cobra.Command, args []string, c *operator.Client) error {
 			if err := checkKeyNumber(number); err != nil {
 				return err
 			}
-			account, err := admin.liveAccount(cmd, args[0])
+			account, err := c.LiveAccount(cmd.Context(), args[0])
 			switch {
 			case err != nil:
 				return err
 			case asConnection || o.form.grpcEndpoints || o.json:
-				return o.printConnection(cmd, admin, account, number-1)
+				return o.printConnection(cmd, c, account, number-1)
 			case cmd.Flags().Changed("key"):
-				_, err := fmt.Fprintln(cmd.OutOrStdout(), encodeKey(account.Keys[number-1]))
-				return err
+				return printLine(cmd, encodeKey(account.Keys[number-1]))
 			default:
 				return printTable(cmd.OutOrStdout(), [][]any{{"KEY", "VALUE"}, {1, encodeKey(account.Keys[0])}, {2, encodeKey(account.Keys[1])}})
 			}
@@ -62,7 +61,7 @@ func (o *accountOptions) newKeysCommand() *cobra.Command {
 func (o *accountOptions) newRotateCommand() *cobra.Command {
 	var number int
 	var keyFile string
-	var yes, quiet bool
+	var quiet bool
 	cmd := &cobra.Command{
 		Use:   "rotate NAME --key N",
 		Short: "Replace one of an account's keys, and print the new connection string",
@@ -71,7 +70,7 @@ every SAS that was made with it. To have no downtime, move clients to the other 
 		Example: `  trestle account keys shop --key 2 --connection-string   # give this to the clients, and then:
   trestle account rotate shop --key 1`,
 		Args: oneArgument("NAME"),
-		RunE: o.connected(func(cmd *cobra.Command, args []string, admin *adminClient) error {
+		RunE: o.connected(func(cmd *cobra.Command, args []string, c *operator.Client) error {
 			if err := checkKeyNumber(number); err != nil {
 				return err
 			}
@@ -82,45 +81,32 @@ every SAS that was made with it. To have no downtime, move clients to the other 
 			if err != nil {
 				return err
 			}
-			account, err := admin.liveAccount(cmd, args[0])
+			account, err := c.LiveAccount(cmd.Context(), args[0])
 			if err != nil {
 				return err
 			}
 			if slices.ContainsFunc(account.Keys, func(current []byte) bool { return bytes.Equal(current, key) }) {
 				return errors.New("the account has that key already, so it would go on working: give a new one")
 			}
-			if !yes {
-				if err := confirm(cmd, fmt.Sprintf("Clients that use key %d of %s, or a SAS made with it, will be refused. Replace it?", number, account.Name)); err != nil {
-					return fmt.Errorf("this would lock out the clients of key %d; %w", number, err)
-				}
+			if err := confirm(cmd, "Clients that use key %d of %s, or a SAS made with it, will be refused. Replace it?", number, account.Name); err != nil {
+				return fmt.Errorf("this would lock out the clients of key %d; %w", number, err)
 			}
-			change := &clusterpb.SetAccountKey{Account: account.Name, Index: uint32(number - 1), Key: key}
-			if _, err := ask(cmd.Context(), admin, clusterpb.AdminServiceClient.RotateKey, &clusterpb.RotateKeyRequest{Key: change}); err != nil || quiet {
+			if err := c.RotateKey(cmd.Context(), account.Name, number-1, key); err != nil || quiet {
 				return err
 			}
 			account.Keys[number-1] = key
-			return o.printConnection(cmd, admin, account, number-1)
+			return o.printConnection(cmd, c, account, number-1)
 		}),
 	}
 	cmd.Flags().IntVar(&number, "key", 0, "replace key `N`, which is 1 or 2 (required)")
 	cmd.Flags().StringVar(&keyFile, "key-file", "", "`FILE` with the new key: at least 32 bytes, in base64 (default a random one)")
-	cmd.Flags().BoolVar(&yes, "yes", false, "replace it without asking")
 	cmd.Flags().BoolVar(&quiet, "quiet", false, "print nothing, and so no key")
 	o.form.register(cmd.Flags())
-	return cmd
+	return withYes("replace it without asking", cmd)
 }
 
 // printConnection names the nodes as --join did, with the one that answered first.
-func (o *accountOptions) printConnection(cmd *cobra.Command, admin *adminClient, account *clusterpb.Account, keyIndex int) error {
-	nodes := []server.NodeInfo{admin.answered}
-	for _, address := range admin.nodes {
-		if address != admin.answered.Address {
-			nodes = append(nodes, server.NodeInfo{Address: address, TLS: admin.answered.TLS})
-		}
-	}
-	connection, err := o.form.text(account.Name, account.Keys[keyIndex], nodes)
-	if err != nil {
-		return err
-	}
-	return o.print(cmd, keysView{account.Name, []string{encodeKey(account.Keys[0]), encodeKey(account.Keys[1])}, connection}, connection)
+func (o *accountOptions) printConnection(cmd *cobra.Command, c *operator.Client, account *clusterpb.Account, keyIndex int) error {
+	connection := o.form.text(account.Name, account.Keys[keyIndex], c.Nodes())
+	return o.printf(cmd, keysView{account.Name, []string{encodeKey(account.Keys[0]), encodeKey(account.Keys[1])}, connection}, "%s", connection)
 }

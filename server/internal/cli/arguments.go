@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 
@@ -11,7 +12,7 @@ import (
 func arguments(names ...string) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if len(args) != len(names) {
-			return fmt.Errorf("give %s (see %q)", strings.Join(names, " "), cmd.CommandPath()+" --help")
+			return misuse(cmd, errors.New("give "+strings.Join(names, " ")))
 		}
 		return nil
 	}
@@ -21,8 +22,13 @@ func arguments(names ...string) cobra.PositionalArgs {
 func oneArgument(name string) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if len(args) != 1 || args[0] == "" {
-			return fmt.Errorf("give one %s (see %q)", name, cmd.CommandPath()+" --help")
+			return misuse(cmd, errors.New("give one "+name))
 		}
 		return nil
 	}
+}
+
+// misuse points to the help of a command that was given the wrong arguments or flags.
+func misuse(cmd *cobra.Command, err error) error {
+	return fmt.Errorf("%w (see %q)", err, cmd.CommandPath()+" --help")
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"trestle/server/internal/backup"
+	"trestle/server/internal/operator"
 )
 
 // backupOptions are what the commands for backups share.
@@ -45,7 +46,7 @@ Entities are not encrypted. The command finds the cluster, and uses its secret, 
   trestle backup s3://backups/trestle --dated --verify --encrypt-keys-to "$(age-keygen -y backup.key)"
   trestle backup verify ./monday`,
 		Args: oneArgument("DEST"),
-		RunE: o.connected(func(cmd *cobra.Command, args []string, admin *adminClient) (err error) {
+		RunE: o.connected(func(cmd *cobra.Command, args []string, c *operator.Client) (err error) {
 			var options backup.TakeOptions
 			if len(recipients) > 0 {
 				// The library's error could quote a private key that was given by mistake.
@@ -61,7 +62,7 @@ Entities are not encrypted. The command finds the cluster, and uses its secret, 
 			if err != nil {
 				return err
 			}
-			cluster, err := admin.forBackups(cmd)
+			cluster, err := c.ForBackups(cmd.Context())
 			if err != nil {
 				return err
 			}
@@ -75,7 +76,7 @@ Entities are not encrypted. The command finds the cluster, and uses its secret, 
 				return err
 			}
 			view := viewBackup(store, manifest)
-			return o.print(cmd, view, fmt.Sprintf("Backed up %s to %s.", view, store))
+			return o.printf(cmd, view, "Backed up %s to %s.", view, store)
 		}),
 	}
 	o.register(cmd)
@@ -84,12 +85,6 @@ Entities are not encrypted. The command finds the cluster, and uses its secret, 
 	cmd.Flags().BoolVar(&verify, "verify", false, "read the backup back, and check it")
 	cmd.AddCommand(o.newVerifyBackupCommand())
 	return cmd
-}
-
-// forBackups fails at once if no node can be used, while calls through its result are patient.
-func (c *adminClient) forBackups(cmd *cobra.Command) (*backup.Cluster, error) {
-	status, err := c.status(cmd.Context())
-	return &backup.Cluster{ID: status.GetCluster(), Nodes: c.conns}, err
 }
 
 func withProgress[T any](cmd *cobra.Command, doing string, work func(*backup.Progress) (T, error)) (T, error) {

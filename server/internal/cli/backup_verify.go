@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"trestle/server/internal/backup"
+	"trestle/server/internal/human"
 )
 
 type backupView struct {
@@ -52,13 +53,13 @@ func (v backupView) String() string {
 	}
 	lacks := ""
 	if len(v.LeftOut) > 0 {
-		lacks = ", " + count(len(v.LeftOut), "table") + " left out"
+		lacks = ", " + human.Count(len(v.LeftOut), "table") + " left out"
 	}
-	return fmt.Sprintf("%s (%s, %s%s)", contents(len(v.Accounts), len(v.Tables), v.Entities), roundedSize(v.Size), keys, lacks)
+	return fmt.Sprintf("%s (%s, %s%s)", contents(len(v.Accounts), len(v.Tables), v.Entities), human.Size(v.Size), keys, lacks)
 }
 
 func contents(accounts, tables int, entities int64) string {
-	return fmt.Sprintf("%s, %s and %s", count(accounts, "account"), count(tables, "table"), countEntities(entities))
+	return fmt.Sprintf("%s, %s and %s", human.Count(accounts, "account"), human.Count(tables, "table"), human.Entities(entities))
 }
 
 func (o *backupOptions) newVerifyBackupCommand() *cobra.Command {
@@ -93,9 +94,9 @@ With --identity, also check that the account keys can be decrypted. This needs n
 				}
 			}
 			for _, left := range view.LeftOut {
-				fmt.Fprintln(cmd.ErrOrStderr(), shown(left.String()))
+				notef(cmd, "%s", human.Safe(left.String()))
 			}
-			return o.print(cmd, view, fmt.Sprintf("Backup %s of %s is whole: %s.", view.ID, view.Started.Format(time.RFC3339), view))
+			return o.printf(cmd, view, "Backup %s of %s is whole: %s.", view.ID, view.Started.Format(time.RFC3339), view)
 		},
 	}
 	o.registerIdentity(cmd.Flags())

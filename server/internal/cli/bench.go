@@ -11,13 +11,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"trestle/server/bench"
+	"trestle/server/internal/human"
 )
 
 type benchOptions struct {
 	bench.Config
 	clientFlags
 	protocol      string
-	entitySize    byteSize
+	entitySize    human.Bytes
 	json, targets bool
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"trestle/server/bench"
+	"trestle/server/internal/human"
 )
 
 // benchReport shows a run's progress, and then its results.
@@ -47,7 +48,7 @@ func (r *benchReport) result(protocol string, result bench.Result) error {
 		bench.Result
 	}{protocol, result}, func(w io.Writer) {
 		fmt.Fprintf(w, "Workload\t%s over %s, %d clients, %s keys, %.1f s\n", result.Workload, protocol, result.Clients, result.Keys, result.Seconds)
-		fmt.Fprintf(w, "Table\t%d entities of %v preloaded, partitions: %d\n", result.Preload, byteSize(result.EntitySize), result.Partitions)
+		fmt.Fprintf(w, "Table\t%d entities of %v preloaded, partitions: %d\n", result.Preload, human.Bytes(result.EntitySize), result.Partitions)
 		fmt.Fprintf(w, "Throughput\t%.0f operations/s, %.0f entities/s\n", result.OperationsPerSecond, result.EntitiesPerSecond)
 		if result.Rate > 0 {
 			fmt.Fprintf(w, "Rate\t%v/s asked for, %d operations left unsent\n", result.Rate, result.Unsent)

@@ -4,16 +4,15 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net"
-	"net/netip"
 	"os"
-	"strconv"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"trestle/server"
 	"trestle/server/internal/devcluster"
+	"trestle/server/internal/human"
+	"trestle/server/internal/operator"
 	"trestle/server/secret"
 )
 
@@ -39,13 +38,10 @@ and on the default port it needs no --join either.`,
 		Example: `  trestle cluster status
   trestle cluster ranges --json --join 127.0.0.1:20002
   trestle cluster drain db4:10002 --cluster-secret-file cluster-secret --join db1:10002,db2:10002`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	o.register(cmd)
-	cmd.AddCommand(o.newStatusCommand(), o.newRangesCommand(), o.newDrainCommand(), o.newReplicasCommand(), o.newVerifyCommand(), o.newUpgradeCommand(),
+	return group(cmd, o.newStatusCommand(), o.newRangesCommand(), o.newDrainCommand(), o.newReplicasCommand(), o.newVerifyCommand(), o.newUpgradeCommand(),
 		o.newTokenCommand())
-	return cmd
 }
 
 func (o *clusterOptions) register(cmd *cobra.Command) {
@@ -57,7 +53,7 @@ func (o *clusterOptions) register(cmd *cobra.Command) {
 }
 
 // connected makes a command's RunE of a function that needs the cluster.
-func (o *clusterOptions) connected(run func(*cobra.Command, []string, *adminClient) error) func(*cobra.Command, []string) error {
+func (o *clusterOptions) connected(run func(*cobra.Command, []string, *operator.Client) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		if err := setFromVariables(o.target); err != nil {
 			return err
@@ -66,12 +62,13 @@ func (o *clusterOptions) connected(run func(*cobra.Command, []string, *adminClie
 		if err != nil {
 			return err
 		}
-		admin, err := dialAdmin(secrets, nodes)
+		c, err := operator.Dial(secrets, nodes)
 		if err != nil {
 			return err
 		}
-		defer admin.close()
-		return run(cmd, args, admin)
+		defer c.Close()
+		c.Waiting = func(left string) { notef(cmd, "Waiting: %s", human.Safe(left)) }
+		return run(cmd, args, c)
 	}
 }
 
@@ -87,13 +84,13 @@ func (o *clusterOptions) findCluster(cmd *cobra.Command) (nodes []string, secret
 		case err != nil:
 			return nil, secrets, fmt.Errorf(`there is no --join, and "trestle dev" cannot be looked for: %w`, err)
 		case hasSecret:
-			fmt.Fprintln(cmd.ErrOrStderr(), `There is no --join, so this is about your "trestle dev".`)
+			notef(cmd, `There is no --join, so this is about your "trestle dev".`)
 		}
 		secrets, err = secret.Parse(dev.Secret)
 		return dev.Nodes, secrets, err
 	}
-	if port, local := localPort(nodes[0]); local && !hasSecret {
-		if dev, err := devcluster.FindNode(port); err == nil {
+	if !hasSecret {
+		if dev, err := devcluster.FindNode(nodes[0]); err == nil {
 			secrets, err = secret.Parse(dev.Secret)
 			return nodes, secrets, err
 		}
@@ -102,19 +99,10 @@ func (o *clusterOptions) findCluster(cmd *cobra.Command) (nodes []string, secret
 	return nodes, secrets, err
 }
 
-// localPort returns the port of a node that is named by a loopback address.
-func localPort(node string) (port int, local bool) {
-	host, portText, _ := net.SplitHostPort(node) // An error leaves both empty.
-	addr, _ := netip.ParseAddr(host)
-	port, err := strconv.Atoi(portText)
-	return port, err == nil && (host == "localhost" || addr.IsLoopback())
-}
-
-// print gives a command's result as JSON, or as a line of text.
-func (o *clusterOptions) print(cmd *cobra.Command, result any, line string) error {
+// printf gives a command's result as JSON, or else as a line of text.
+func (o *clusterOptions) printf(cmd *cobra.Command, result any, format string, args ...any) error {
 	if o.json {
 		return printJSON(cmd.OutOrStdout(), result)
 	}
-	_, err := fmt.Fprintln(cmd.OutOrStdout(), shown(line))
-	return err
+	return printLine(cmd, human.Safe(fmt.Sprintf(format, args...)))
 }

@@ -1,14 +1,11 @@
 package cli
 
 import (
-	"context"
-	"errors"
-	"fmt"
-	"slices"
-
 	"github.com/spf13/cobra"
 
 	"trestle/proto/clusterpb"
+	"trestle/server/internal/human"
+	"trestle/server/internal/operator"
 )
 
 type drainView struct {
@@ -50,99 +47,52 @@ With --except in place of NODE, it drains every node whose --name is not among t
 	return cmd
 }
 
-func (d *drainOptions) run(cmd *cobra.Command, args []string, admin *adminClient) error {
-	ctx := cmd.Context()
-	resp, err := admin.status(ctx)
-	if err != nil {
-		return err
-	}
+func (d *drainOptions) run(cmd *cobra.Command, args []string, c *operator.Client) error {
 	if len(args) == 0 {
-		return d.drainOthers(cmd, admin, resp)
+		return d.drainOthers(cmd, c)
 	}
-	node, err := chooseNode(ctx, resp.Nodes, args[0])
+	node, err := c.ChooseNode(cmd.Context(), args[0])
 	if err != nil {
 		return err
 	}
-	result, name := drainView{Node: node.Id, Address: node.Address, Draining: !d.cancel}, node.Label()
-	switch err := admin.setDraining(ctx, node.Id, !d.cancel); {
+	if err := c.SetDraining(cmd.Context(), node.Id, !d.cancel); err != nil {
+		return err
+	}
+	result, err := d.finish(cmd, c, node)
+	switch {
 	case err != nil:
 		return err
-	case d.cancel:
-		return d.print(cmd, result, fmt.Sprintf("Node %s can hold replicas again.", name))
-	case d.noWait:
-		return d.print(cmd, result, fmt.Sprintf("Node %s is draining.", name))
+	case result.Drained:
+		return d.printf(cmd, result, "Node %s holds nothing, and can be stopped.", node.Label())
+	case result.Draining:
+		return d.printf(cmd, result, "Node %s is draining.", node.Label())
+	default:
+		return d.printf(cmd, result, "Node %s can hold replicas again.", node.Label())
 	}
-	if err := admin.awaitDrained(cmd, node.Id); err != nil {
-		return err
-	}
-	result.Drained = true
-	return d.print(cmd, result, fmt.Sprintf("Node %s holds nothing, and can be stopped.", name))
 }
 
-// drainOthers changes nothing unless enough nodes would be left when all of it is done.
-func (d *drainOptions) drainOthers(cmd *cobra.Command, admin *adminClient, resp *clusterpb.StatusResponse) error {
-	var leaving, returning []*clusterpb.Node
-	var staying uint32
-	for _, n := range resp.Nodes {
-		kept := slices.Contains(trimAll(d.except), n.Node.Name)
-		switch {
-		case n.RouterOnly || n.Node.Dead && n.Replicas == 0:
-		case n.Node.Name == "" && !n.Node.Dead && !n.Node.Draining:
-			return fmt.Errorf("node %s was started without --name, so --except cannot tell whether to keep it: drain nodes one by one", n.Node.Label())
-		case n.Node.Name != "" && !kept:
-			leaving = append(leaving, n.Node)
-		case n.Node.Dead:
-		case n.Node.Draining && kept:
-			returning, staying = append(returning, n.Node), staying+1
-		case !n.Node.Draining:
-			staying++
-		}
+func (d *drainOptions) drainOthers(cmd *cobra.Command, c *operator.Client) error {
+	leaving, err := c.DrainAllBut(cmd.Context(), trimAll(d.except))
+	if err != nil {
+		return err
 	}
-	switch {
-	case resp.Replicas == 0:
-		return errNoCatalog
-	case len(leaving) > 0 && staying < resp.Replicas:
-		return fmt.Errorf("that would leave %s for %s: keep more nodes, or lower the number of replicas",
-			count(int(staying), "node"), count(int(resp.Replicas), "replica"))
-	}
-	for _, node := range slices.Concat(returning, leaving) {
-		if err := admin.setDraining(cmd.Context(), node.Id, slices.Contains(leaving, node)); err != nil {
+	results := make([]drainView, len(leaving))
+	for i, node := range leaving {
+		if results[i], err = d.finish(cmd, c, node); err != nil {
 			return err
 		}
 	}
-	results := []drainView{}
-	for _, node := range leaving {
-		if !d.noWait {
-			if err := admin.awaitDrained(cmd, node.Id); err != nil {
-				return err
-			}
-		}
-		results = append(results, drainView{Node: node.Id, Address: node.Address, Draining: true, Drained: !d.noWait})
-	}
 	if d.noWait {
-		return d.print(cmd, results, fmt.Sprintf("Draining %s.", count(len(results), "node")))
+		return d.printf(cmd, results, "Draining %s.", human.Count(len(results), "node"))
 	}
-	return d.print(cmd, results, fmt.Sprintf("Drained %s.", count(len(results), "node")))
+	return d.printf(cmd, results, "Drained %s.", human.Count(len(results), "node"))
 }
 
-func (c *adminClient) setDraining(ctx context.Context, node string, draining bool) error {
-	_, err := ask(ctx, c, clusterpb.AdminServiceClient.Drain, &clusterpb.DrainRequest{Node: node, Cancel: !draining})
-	return err
-}
-
-func (c *adminClient) awaitDrained(cmd *cobra.Command, node string) error {
-	began := false // The first status may be from before the change.
-	return c.await(cmd.Context(), cmd.ErrOrStderr(), func(resp *clusterpb.StatusResponse) (string, error) {
-		n := findNode(resp, node)
-		switch began = began || n.GetNode().GetDraining(); {
-		case n == nil, n.Node.Draining && n.HoldsNothing():
-			return "", nil
-		case began && !n.Node.Draining:
-			return "", errors.New("the drain was canceled")
-		case n.Replicas == 0:
-			return "the node has yet to delete " + count(int(n.Leftovers), "replica"), nil
-		default:
-			return fmt.Sprintf("the node still holds %s (%s)", count(int(n.Replicas), "replica"), roundedSize(n.Size)), nil
-		}
-	})
+// finish waits for a node's drain, unless the flags say not to.
+func (d *drainOptions) finish(cmd *cobra.Command, c *operator.Client, node *clusterpb.Node) (drainView, error) {
+	result := drainView{Node: node.Id, Address: node.Address, Draining: !d.cancel, Drained: !d.cancel && !d.noWait}
+	if !result.Drained {
+		return result, nil
+	}
+	return result, c.AwaitDrained(cmd.Context(), node.Id)
 }

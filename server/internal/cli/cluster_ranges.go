@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"encoding/hex"
-	"io"
 	"slices"
 	"strings"
 
@@ -11,6 +10,8 @@ import (
 
 	"trestle/proto/clusterpb"
 	"trestle/proto/keys"
+	"trestle/server/internal/human"
+	"trestle/server/internal/operator"
 )
 
 type rangeView struct {
@@ -41,16 +42,13 @@ func (o *clusterOptions) newRangesCommand() *cobra.Command {
 		Short: "List the ranges, with their leaders and replicas",
 		Long:  "List the ranges that hold entities, in the order of their keys, with their leaders and replicas.",
 		Args:  cobra.NoArgs,
-		RunE: o.connected(func(cmd *cobra.Command, _ []string, admin *adminClient) error {
-			resp, err := admin.status(cmd.Context())
+		RunE: o.connected(func(cmd *cobra.Command, _ []string, c *operator.Client) error {
+			resp, err := c.Status(cmd.Context())
 			if err != nil {
 				return err
 			}
 			ranges := slices.DeleteFunc(viewRanges(resp), func(r rangeView) bool { return r.Catalog && !all })
-			if o.json {
-				return printJSON(cmd.OutOrStdout(), ranges)
-			}
-			return printRanges(cmd.OutOrStdout(), ranges)
+			return summaryForm{o.json}.print(cmd, rangeRows(ranges), ranges)
 		}),
 	}
 	cmd.Flags().BoolVar(&all, "all", false, "also list the catalog, which is range 0")
@@ -66,7 +64,7 @@ func viewRanges(resp *clusterpb.StatusResponse) []rangeView {
 			Generation: r.Range.Generation, Leader: r.Leader, SizeBytes: r.Size, Load: r.Load, WantedReplicas: r.Wanted,
 		}
 		for _, member := range r.Range.Members {
-			node := findNode(resp, member.Node).GetNode()
+			node := resp.Node(member.Node).GetNode()
 			views[i].Replicas = append(views[i].Replicas, replicaView{
 				Node: member.Node, Address: node.GetAddress(), Zone: node.GetZone(), Voter: member.Voter, Healthy: slices.Contains(r.Healthy, member.Node),
 			})
@@ -75,17 +73,7 @@ func viewRanges(resp *clusterpb.StatusResponse) []rangeView {
 	return views
 }
 
-// shownKeyDigits covers a key's slot and table, and the start of its PartitionKey.
-const shownKeyDigits = 2 * (keys.PrefixSize + 6)
-
-func shortKey(hexadecimal string) string {
-	if len(hexadecimal) > shownKeyDigits {
-		return hexadecimal[:shownKeyDigits] + "..."
-	}
-	return hexadecimal
-}
-
-func printRanges(out io.Writer, ranges []rangeView) error {
+func rangeRows(ranges []rangeView) [][]any {
 	rows := [][]any{{"RANGE", "START", "SIZE", "LOAD", "LEADER", "OTHER REPLICAS"}}
 	for _, r := range ranges {
 		var leader string
@@ -103,7 +91,7 @@ func printRanges(out io.Writer, ranges []rangeView) error {
 			}
 		}
 		slices.Sort(others)
-		rows = append(rows, []any{nameRange(r.ID), shortKey(r.Start), roundedSize(r.SizeBytes), perSecond(r.Load), leader, strings.Join(others, ", ")})
+		rows = append(rows, []any{nameRange(r.ID), human.ShortKey(r.Start), human.Size(r.SizeBytes), perSecond(r.Load), leader, strings.Join(others, ", ")})
 	}
-	return printTable(out, rows)
+	return rows
 }

@@ -6,7 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"trestle/proto/clusterpb"
+	"trestle/server/internal/human"
+	"trestle/server/internal/operator"
 )
 
 type replicasView struct {
@@ -17,7 +18,7 @@ type replicasView struct {
 
 type replicasOptions struct {
 	*clusterOptions
-	yes, noWait bool
+	noWait bool
 }
 
 func (o *clusterOptions) newReplicasCommand() *cobra.Command {
@@ -31,65 +32,34 @@ It needs at least N storage nodes. It asks before it lowers the number.`,
 		RunE: o.connected(r.run),
 	}
 	cmd.Flags().BoolVar(&r.noWait, "no-wait", false, "return once the change has begun")
-	cmd.Flags().BoolVar(&r.yes, "yes", false, "lower the number without asking")
-	return cmd
+	return withYes("lower the number without asking", cmd)
 }
 
-func (r *replicasOptions) run(cmd *cobra.Command, args []string, admin *adminClient) error {
+func (r *replicasOptions) run(cmd *cobra.Command, args []string, c *operator.Client) error {
 	ctx := cmd.Context()
 	number, err := strconv.ParseUint(args[0], 10, 16)
 	if err != nil || number == 0 {
 		return fmt.Errorf("the number of replicas must be from 1 to the number of storage nodes, not %q", args[0])
 	}
-	resp, err := admin.status(ctx)
+	previous, err := c.Replicas(ctx)
 	if err != nil {
 		return err
 	}
-	result, replicas := replicasView{Replicas: uint32(number), Previous: resp.Replicas}, count(int(number), "replica")
-	if result.Previous == 0 {
-		return errNoCatalog
-	}
-	if result.Replicas < result.Previous && !r.yes {
-		question := fmt.Sprintf("With %s in place of %d, the cluster will survive the loss of %s. Delete the other copies?",
-			replicas, result.Previous, count(int(number-1)/2, "node"))
-		if err := confirm(cmd, question); err != nil {
-			return fmt.Errorf("going from %d to %s deletes copies; %w", result.Previous, replicas, err)
+	result, replicas := replicasView{Replicas: uint32(number), Previous: previous, Reached: !r.noWait}, human.Count(number, "replica")
+	if result.Replicas < previous {
+		err := confirm(cmd, "With %s in place of %d, the cluster will survive the loss of %s. Delete the other copies?", replicas, previous, human.Count((number-1)/2, "node"))
+		if err != nil {
+			return fmt.Errorf("going from %d to %s deletes copies; %w", previous, replicas, err)
 		}
 	}
-	if _, err := ask(ctx, admin, clusterpb.AdminServiceClient.SetReplicas, &clusterpb.SetReplicasRequest{Replicas: result.Replicas}); err != nil {
+	if err := c.SetReplicas(ctx, result.Replicas); err != nil {
 		return err
 	}
 	if r.noWait {
-		return r.print(cmd, result, fmt.Sprintf("Every range is to have %s.", replicas))
+		return r.printf(cmd, result, "Every range is to have %s.", replicas)
 	}
-
-	began := false // The first status may be from before the change.
-	err = admin.await(ctx, cmd.ErrOrStderr(), func(resp *clusterpb.StatusResponse) (string, error) {
-		current, left := resp.Replicas == result.Replicas, unfinishedRanges(resp)
-		switch began = began || current; {
-		case began && !current:
-			return "", fmt.Errorf("the number of replicas was changed again, to %d", resp.Replicas)
-		case !current:
-			return "the change has yet to show", nil
-		case left > 0:
-			return count(left, "range") + " to go", nil
-		default:
-			return "", nil
-		}
-	})
-	if err != nil {
+	if err := c.AwaitReplicas(ctx, result.Replicas); err != nil {
 		return err
 	}
-	result.Reached = true
-	return r.print(cmd, result, fmt.Sprintf("Every range has %s.", replicas))
-}
-
-// unfinishedRanges counts those, the catalog among them, that lack a leader or the right number of voters.
-func unfinishedRanges(resp *clusterpb.StatusResponse) (left int) {
-	for _, r := range resp.Ranges {
-		if r.Leader == "" || r.Range.CountVoters() != int(r.Wanted) {
-			left++
-		}
-	}
-	return left
+	return r.printf(cmd, result, "Every range has %s.", replicas)
 }

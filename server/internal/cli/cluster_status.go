@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -13,6 +12,8 @@ import (
 
 	"trestle/proto/clusterpb"
 	"trestle/proto/keys"
+	"trestle/server/internal/human"
+	"trestle/server/internal/operator"
 )
 
 // The JSON names of this command and its siblings are documented, and scripts rely on them. No list is ever null.
@@ -90,8 +91,8 @@ func (o *clusterOptions) newStatusCommand() *cobra.Command {
 		Long: `Show the cluster's health, its nodes, and the ranges and partitions that need attention.
 It works without a quorum, and exits with 0 whenever a node answers.`,
 		Args: cobra.NoArgs,
-		RunE: o.connected(func(cmd *cobra.Command, _ []string, admin *adminClient) error {
-			resp, err := admin.status(cmd.Context())
+		RunE: o.connected(func(cmd *cobra.Command, _ []string, c *operator.Client) error {
+			resp, err := c.Status(cmd.Context())
 			if err != nil {
 				return err
 			}
@@ -145,8 +146,7 @@ func viewStatus(resp *clusterpb.StatusResponse) *statusView {
 func viewDifference(resp *clusterpb.StatusResponse, r *clusterpb.RangeStatus) differenceView {
 	view := differenceView{Range: r.Range.Id}
 	for _, c := range r.Differing {
-		node := cmp.Or(findNode(resp, c.Node).GetNode(), &clusterpb.Node{Id: c.Node})
-		view.Replicas = append(view.Replicas, copyView{c.Node, fmt.Sprintf("%016x", c.Checksum), c.Entities, node.Label()})
+		view.Replicas = append(view.Replicas, copyView{c.Node, fmt.Sprintf("%016x", c.Checksum), c.Entities, resp.Label(c.Node)})
 	}
 	return view
 }
@@ -164,17 +164,17 @@ func (v *statusView) print(out io.Writer) error {
 	summary := strings.Join(v.Problems, ", ")
 	if summary == "" {
 		summary = fmt.Sprintf("%s, %s, %s of each, %s of data",
-			count(len(v.Nodes), "node"), count(v.Ranges, "range"), count(int(v.Replicas), "replica"), roundedSize(v.SizeBytes))
+			human.Count(len(v.Nodes), "node"), human.Count(v.Ranges, "range"), human.Count(v.Replicas, "replica"), human.Size(v.SizeBytes))
 	}
-	fmt.Fprintf(out, "Cluster %s is %s: %s.\n\n", shown(v.Cluster), v.Health, summary)
+	fmt.Fprintf(out, "Cluster %s is %s: %s.\n\n", human.Safe(v.Cluster), v.Health, summary)
 
 	rows := [][]any{{"NODE", "NAME", "ADDRESS", "ZONE", "STATE", "REPLICAS", "LEADS", "SIZE", "LOAD", "DISK FREE"}}
 	for _, n := range v.Nodes {
 		free := ""
 		if n.DiskBytes > 0 {
-			free = roundedSize(int64(n.DiskFreeBytes))
+			free = human.Size(n.DiskFreeBytes)
 		}
-		rows = append(rows, []any{n.ID, n.Name, n.Address, n.Zone, n.describe(), n.Replicas, n.Leaders, roundedSize(n.SizeBytes), perSecond(n.Load), free})
+		rows = append(rows, []any{n.ID, n.Name, n.Address, n.Zone, n.describe(), n.Replicas, n.Leaders, human.Size(n.SizeBytes), perSecond(n.Load), free})
 	}
 	if err := printTable(out, rows); err != nil {
 		return err
@@ -198,7 +198,7 @@ func (v *statusView) print(out io.Writer) error {
 	}
 	for _, n := range v.Nodes {
 		if n.SetAsideBytes > 0 {
-			fmt.Fprintf(&notes, "Node %s has set aside %s of damaged files, as damaged-* in its data directory.\n", n.ID, roundedSize(int64(n.SetAsideBytes)))
+			fmt.Fprintf(&notes, "Node %s has set aside %s of damaged files, as damaged-* in its data directory.\n", n.ID, human.Size(n.SetAsideBytes))
 		}
 	}
 	for _, p := range v.HotPartitions {
@@ -220,7 +220,7 @@ func (v *statusView) print(out io.Writer) error {
 func (d differenceView) print(out io.Writer) {
 	fmt.Fprintf(out, "The replicas of range %s differ:\n", nameRange(d.Range))
 	for _, c := range d.Replicas {
-		fmt.Fprintf(out, "  node %s: checksum %s", shown(c.label), c.Checksum)
+		fmt.Fprintf(out, "  node %s: checksum %s", human.Safe(c.label), c.Checksum)
 		if c.Entities != nil && d.Range != keys.CatalogID {
 			fmt.Fprintf(out, ", entities: %d", *c.Entities)
 		}
@@ -247,7 +247,7 @@ func (n nodeView) describe() string {
 }
 
 func (p partitionView) String() string {
-	return fmt.Sprintf("PartitionKey %q of %s, in range %d", p.PartitionKey, shown(p.Account+"/"+p.Table), p.Range)
+	return fmt.Sprintf("PartitionKey %q of %s, in range %d", p.PartitionKey, human.Safe(p.Account+"/"+p.Table), p.Range)
 }
 
 func nameRange(id uint64) string {

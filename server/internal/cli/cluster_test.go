@@ -7,16 +7,16 @@ import (
 
 	"trestle/proto/clusterpb"
 	"trestle/proto/keys"
-	"trestle/server/internal/balance"
+	"trestle/server/internal/human"
 )
 
-// statusOf describes a well cluster of the nodes a1 and a2, with the given data ranges.
-func statusOf(spans ...keys.Span) *clusterpb.StatusResponse {
+// healthyStatus describes a cluster of the nodes a1 and a2, with one data range.
+func healthyStatus() *clusterpb.StatusResponse {
 	resp := &clusterpb.StatusResponse{Cluster: "c", Replicas: 2, Nodes: []*clusterpb.NodeStatus{
 		{Node: &clusterpb.Node{Id: "a1", Address: "127.0.0.1:1"}, Up: true, Replicas: 1},
 		{Node: &clusterpb.Node{Id: "a2", Address: "127.0.0.1:2"}, Up: true, Replicas: 1},
 	}}
-	for id, span := range append([]keys.Span{{}}, spans...) {
+	for id, span := range []keys.Span{{}, keys.AllEntities()} {
 		members := []*clusterpb.Member{{Node: "a1", Voter: true}, {Node: "a2", Voter: true}}
 		resp.Ranges = append(resp.Ranges, &clusterpb.RangeStatus{
 			Range: &clusterpb.RangeDescriptor{Id: uint64(id), Span: span.Proto(), Members: members}, Leader: "a1", Wanted: 2, Healthy: []string{"a1", "a2"},
@@ -48,7 +48,7 @@ func TestStatusNamesEachTrouble(t *testing.T) {
 			"healthy", `Too hot to split: PartitionKey "é" of shop/carts, in range 1`,
 		},
 	} {
-		resp, out := statusOf(keys.AllEntities()), new(strings.Builder)
+		resp, out := healthyStatus(), new(strings.Builder)
 		c.change(resp)
 		if err := viewStatus(resp).print(out); err != nil || !strings.HasPrefix(out.String(), "Cluster c is "+c.health+":") || !strings.Contains(out.String(), c.want) {
 			t.Errorf("want %s and %q, got %v and:\n%s", c.health, c.want, err, out)
@@ -58,7 +58,7 @@ func TestStatusNamesEachTrouble(t *testing.T) {
 
 func TestUsersTextCannotDriveATerminal(t *testing.T) {
 	const hostile = "\x1b[2J\u009b\u202e\U000e0041\x7f\t\r\nCluster"
-	resp := statusOf(keys.AllEntities())
+	resp := healthyStatus()
 	resp.Nodes[0].Node.Zone, resp.Ranges[1].LargePartition = hostile, &clusterpb.Partition{PartitionKey: hostile}
 	var text, encoded strings.Builder
 	var decoded statusView
@@ -67,51 +67,10 @@ func TestUsersTextCannotDriveATerminal(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if both := text.String() + encoded.String(); !isPrintable(strings.ReplaceAll(both, "\n", "")) || strings.Contains(both, "\nCluster") {
+	if both := text.String() + encoded.String(); !human.IsPrintable(strings.ReplaceAll(both, "\n", "")) || strings.Contains(both, "\nCluster") {
 		t.Errorf("the output is %q", both)
 	}
 	if decoded.Nodes[0].Zone != hostile || decoded.LargePartitions[0].PartitionKey != hostile {
 		t.Errorf("JSON changed the text: %+v", decoded)
-	}
-}
-
-func TestChooseNode(t *testing.T) {
-	for name, want := range map[string]string{"a2": "a2", "127.0.0.1:1": "a1", "localhost:2": "a2", "a": "", "b": "", "127.0.0.1:3": ""} {
-		if node, err := chooseNode(t.Context(), statusOf().Nodes, name); node.GetId() != want || (err == nil) != (want != "") {
-			t.Errorf("%s: got %v and %v, want %q", name, node, err, want)
-		}
-	}
-}
-
-func TestVerifyGoesBackForSplitsAndRestarts(t *testing.T) {
-	halves, v := keys.EvenSpans(2), &verifier{verdicts: make(map[uint64]*rangeVerdict)}
-	first := statusOf(keys.AllEntities())
-	answer := func(second string) *clusterpb.VerifyResponse {
-		return &clusterpb.VerifyResponse{Replicas: []*clusterpb.VerifyResponse_Replica{{Node: "a1", Checksum: []byte("x")}, {Node: "a2", Checksum: []byte(second)}}}
-	}
-	plan := func(now *clusterpb.StatusResponse, wantDue int, wantHope bool) []*rangeVerdict {
-		t.Helper()
-		due, hopeful := v.plan(first, now)
-		if len(due) != wantDue || hopeful != wantHope {
-			t.Fatalf("%d ranges are due and hope is %v, want %d and %v", len(due), hopeful, wantDue, wantHope)
-		}
-		return due
-	}
-	due := plan(first, 2, true)
-	due[0].judge(first, answer("x"))
-	due[1].judge(first, answer(""))
-
-	// Range 1 has split, its child has yet to show, and the node that gave no checksum is down.
-	now := statusOf(halves[0])
-	now.Nodes[1].Up = false
-	if plan(now, 0, true); balance.KnowsEveryRange(now) {
-		t.Error("the child was not missed")
-	}
-	now = statusOf(halves...)
-	due = plan(now, 2, true)
-	due[0].judge(now, answer("x"))
-	due[1].judge(now, answer("y"))
-	if plan(now, 0, false); !balance.KnowsEveryRange(now) || v.view(true).Result != different {
-		t.Errorf("the result is %s", v.view(true).Result)
 	}
 }

@@ -33,11 +33,7 @@ It is made from the cluster secret alone, so no node is asked.`,
 			}
 			expires := time.Now().Add(lifetime).UTC().Truncate(time.Second)
 			token := console.OperatorToken(secrets, expires)
-			if o.json {
-				return printJSON(cmd.OutOrStdout(), map[string]any{"token": token, "expires": expires})
-			}
-			_, err = fmt.Fprintln(cmd.OutOrStdout(), token)
-			return err
+			return o.printf(cmd, map[string]any{"token": token, "expires": expires}, "%s", token)
 		},
 	}
 	cmd.Flags().DurationVar(&lifetime, "valid-for", time.Hour, "how long the token works, as a `DURATION` of at most 24h")

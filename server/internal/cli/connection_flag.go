@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"trestle/client"
+	"trestle/server/internal/human"
 )
 
 const (
@@ -79,18 +80,14 @@ func (f *clientFlags) register(flags *pflag.FlagSet) {
 	f.authorities.register(flags)
 }
 
-func (f *clientFlags) dial() (*client.Client, error) {
-	config, err := f.authorities.config()
-	if err != nil {
-		return nil, err
-	}
-	return client.New(f.connection.text(), client.WithTLS(config))
-}
-
 // connected gives run a client, for as long as it runs.
 func (f *clientFlags) connected(run func(*cobra.Command, []string, *client.Client) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		c, err := f.dial()
+		config, err := f.authorities.config()
+		if err != nil {
+			return err
+		}
+		c, err := client.New(f.connection.text(), client.WithTLS(config))
 		if err != nil {
 			return err
 		}
@@ -100,10 +97,13 @@ func (f *clientFlags) connected(run func(*cobra.Command, []string, *client.Clien
 }
 
 // confirmOn names the account in a question, since a forgotten variable may have chosen it.
-func (f *clientFlags) confirmOn(cmd *cobra.Command, question string) error {
+func (f *clientFlags) confirmOn(cmd *cobra.Command, question string, args ...any) error {
+	if saidYes(cmd) {
+		return nil
+	}
 	account, err := client.ParseAccount(f.connection.text())
 	if err != nil {
 		return err
 	}
-	return confirm(cmd, fmt.Sprintf("%s, in %s?", question, shown(account.String())))
+	return confirm(cmd, "%s, in %s?", fmt.Sprintf(question, args...), human.Safe(account.String()))
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"trestle/client"
+	"trestle/server/internal/human"
 	"trestle/server/internal/tablecopy"
 )
 
@@ -57,7 +58,7 @@ If a copy is interrupted, run the same command again to resume it.`,
 		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
 	}
 	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return cmd.Root().FlagErrorFunc()(cmd, errors.New(tablecopy.Redact(err.Error())))
+		return misuse(cmd, errors.New(tablecopy.Redact(err.Error())))
 	})
 	flags := cmd.Flags()
 	flags.StringVar(&f.from, "from", "", "`CONNECTION` string of the source (default $"+copyFromVariable+")")
@@ -89,22 +90,22 @@ func (f *copyFlags) run(cmd *cobra.Command) error {
 	differences, err := job.Run(cmd.Context(), p.notice)
 	p.stop()
 	for _, difference := range differences {
-		fmt.Fprintln(cmd.OutOrStdout(), shown(difference.String()))
+		fmt.Fprintln(cmd.OutOrStdout(), human.Safe(difference.String()))
 	}
 	if err != nil {
 		return err
 	}
 	done := job.Progress()
-	tables := count(int(done.Tables), "table")
+	tables := human.Count(done.Tables, "table")
 	if f.options.Copy {
-		fmt.Fprintf(cmd.ErrOrStderr(), "Copied %s of %s in %v%s.\n",
-			countEntities(done.Copied), tables, time.Since(started).Round(time.Millisecond), copyRetries(done))
+		notef(cmd, "Copied %s of %s in %v%s.",
+			human.Entities(done.Copied), tables, since(started), copyRetries(done))
 	}
 	if len(differences) > 0 {
 		return exitError{errors.New("the source and the target differ"), copyDiffersCode}
 	}
 	if f.options.Verify {
-		fmt.Fprintf(cmd.ErrOrStderr(), "Compared %s of %s, and found no difference.\n", countEntities(done.Compared), tables)
+		notef(cmd, "Compared %s of %s, and found no difference.", human.Entities(done.Compared), tables)
 	}
 	return nil
 }
@@ -148,15 +149,15 @@ func copyAccount(flag, given, variable string) (client.Account, error) {
 
 func copyProgress(p tablecopy.Progress, elapsed time.Duration) string {
 	if p.Compared > 0 {
-		return "Compared " + countEntities(p.Compared) + copyRetries(p)
+		return "Compared " + human.Entities(p.Compared) + copyRetries(p)
 	}
 	return fmt.Sprintf("%d of %s, %s, %.0f a second%s",
-		p.TablesCopied, count(int(p.Tables), "table"), countEntities(p.Copied), float64(p.Copied)/elapsed.Seconds(), copyRetries(p))
+		p.TablesCopied, human.Count(p.Tables, "table"), human.Entities(p.Copied), float64(p.Copied)/elapsed.Seconds(), copyRetries(p))
 }
 
 func copyRetries(p tablecopy.Progress) string {
 	if p.Retries == 0 {
 		return ""
 	}
-	return ", with " + count(int(p.Retries), "request") + " repeated"
+	return ", with " + human.Count(p.Retries, "request") + " repeated"
 }

@@ -13,6 +13,7 @@ import (
 	"trestle/proto/tablepb"
 	"trestle/server"
 	"trestle/server/internal/devcluster"
+	"trestle/server/internal/human"
 )
 
 type devOptions struct {
@@ -46,7 +47,7 @@ Kill one to see what clients notice. It is started again after 3 seconds.`,
 	flags.BoolVar(&o.inMemory, "in-memory", false, "keep the data in memory, and lose it on exit")
 	flags.IntVar(&o.Nodes, "nodes", 1, "run `N` nodes")
 	flags.IntVar(&o.Ranges, "ranges", 0, "start a new cluster with `N` ranges (default one for each node)")
-	flags.Var((*byteSize)(&o.SplitBytes), "split-size", splitSizeUsage)
+	flags.Var((*human.Bytes)(&o.SplitBytes), "split-size", splitSizeUsage)
 	flags.Var((*memorySize)(&o.Memory), "memory", memoryUsage)
 	flags.Var((*logLevel)(&o.LogLevel), "log-level", logLevelUsage)
 	o.form.register(flags)
@@ -84,7 +85,7 @@ func (o *devOptions) run(cmd *cobra.Command) error {
 		for _, address := range o.Addresses() {
 			nodes = append(nodes, server.NodeInfo{Address: address})
 		}
-		return o.form.print(cmd.OutOrStdout(), tablepb.DevAccount, key, nodes)
+		return printLine(cmd, o.form.text(tablepb.DevAccount, key, nodes))
 	}
 	return devcluster.Run(cmd.Context(), o.Config)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"trestle/client"
+	"trestle/server/internal/human"
 	"trestle/server/internal/transfer"
 )
 
@@ -23,12 +24,9 @@ func newEntityCommand() *cobra.Command {
 		Example: `  trestle entity put Stock fruit apple Colour=red Count:Int32=12
   trestle entity get Stock fruit apple
   trestle entity delete Stock fruit apple`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	o.register(cmd.PersistentFlags())
-	cmd.AddCommand(o.newGetCommand(), o.newPutCommand(), o.newDeleteCommand())
-	return cmd
+	return group(cmd, o.newGetCommand(), o.newPutCommand(), o.newDeleteCommand())
 }
 
 func (o *entityOptions) newGetCommand() *cobra.Command {
@@ -72,7 +70,7 @@ A value is a String unless its type is given: ` + transfer.TypeNames() + `.`,
   trestle entity get Stock fruit apple | jq '.RowKey = "pear"' | trestle entity put Stock --file -`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if p.file != "" && len(args) != 1 || p.file == "" && len(args) < 3 {
-				return fmt.Errorf("give TABLE, and either PARTITION-KEY ROW-KEY or --file (see %q)", cmd.CommandPath()+" --help")
+				return misuse(cmd, errors.New("give TABLE, and either PARTITION-KEY ROW-KEY or --file"))
 			}
 			return nil
 		},
@@ -112,8 +110,7 @@ func (p *putOptions) run(cmd *cobra.Command, args []string, c *client.Client) er
 	} else if err != nil {
 		return err
 	}
-	_, err = fmt.Fprintln(cmd.OutOrStdout(), shown(string(version.ETag)))
-	return err
+	return printLine(cmd, human.Safe(string(version.ETag)))
 }
 
 func (p *putOptions) entity(cmd *cobra.Command, args []string) (client.Entity, error) {
@@ -175,7 +172,6 @@ func readEntity(cmd *cobra.Command, path string) (only client.Entity, err error)
 }
 
 func (o *entityOptions) newDeleteCommand() *cobra.Command {
-	var yes bool
 	var ifMatch string
 	cmd := &cobra.Command{
 		Use:   "delete TABLE PARTITION-KEY ROW-KEY",
@@ -184,15 +180,12 @@ func (o *entityOptions) newDeleteCommand() *cobra.Command {
   trestle entity delete Stock fruit apple --if-match "$etag" --yes`,
 		Args: arguments("TABLE", "PARTITION-KEY", "ROW-KEY"),
 		RunE: o.connected(func(cmd *cobra.Command, args []string, c *client.Client) error {
-			if !yes {
-				if err := o.confirmOn(cmd, fmt.Sprintf("Delete the entity (%q, %q) of %s", args[1], args[2], shown(args[0]))); err != nil {
-					return err
-				}
+			if err := o.confirmOn(cmd, "Delete the entity (%q, %q) of %s", args[1], args[2], human.Safe(args[0])); err != nil {
+				return err
 			}
 			return c.Table(args[0]).Delete(cmd.Context(), args[1], args[2], client.ETag(ifMatch))
 		}),
 	}
 	cmd.Flags().StringVar(&ifMatch, "if-match", string(client.AnyETag), "delete it only if it has this `ETAG`")
-	cmd.Flags().BoolVar(&yes, "yes", false, "delete without asking")
-	return cmd
+	return withYes("delete without asking", cmd)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"trestle/client"
+	"trestle/server/internal/human"
 	"trestle/server/internal/transfer"
 )
 
@@ -48,7 +49,7 @@ func (w *terminalWriter) Write(data []byte) (int, error) {
 
 func writeCounted(cmd *cobra.Command, out io.Writer, format transfer.Format, entities transfer.Entities, tempDir string) (int, error) {
 	var written atomic.Int64
-	p := startProgress(cmd, func() string { return "Read " + countEntities(written.Load()) })
+	p := startProgress(cmd, func() string { return "Read " + human.Entities(written.Load()) })
 	defer p.stop()
 	err := transfer.Write(out, format, counting(entities, func() { written.Add(1) }), tempDir)
 	if err != nil && cmd.Context().Err() != nil {

@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -11,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"trestle/client"
+	"trestle/server/internal/human"
 	"trestle/server/internal/transfer"
 )
 
@@ -18,7 +20,6 @@ type exportOptions struct {
 	clientFlags
 	format formatFlag
 	chosen queryFlags
-	yes    bool
 }
 
 func newExportCommand() *cobra.Command {
@@ -38,7 +39,7 @@ The file gets its name only once it is whole. An export is not one snapshot of a
 	}
 	o.format.register(cmd.Flags())
 	o.chosen.register(cmd.Flags())
-	cmd.Flags().BoolVar(&o.yes, "yes", false, "overwrite the file without asking")
+	withYes("overwrite the file without asking", cmd)
 	o.register(cmd.Flags())
 	return cmd
 }
@@ -53,41 +54,18 @@ func (o *exportOptions) run(cmd *cobra.Command, args []string, c *client.Client)
 	if args[1] == standardStream {
 		written, err = writeToOutput(cmd, format, entities)
 	} else {
-		written, err = o.writeToFile(cmd, args[1], format, entities)
+		err = transfer.ReplaceFile(args[1], func() error { return mayWrite(cmd, args[1]) }, func(file io.Writer) (err error) {
+			written, err = writeCounted(cmd, file, format, entities, filepath.Dir(args[1]))
+			return err
+		})
 	}
 	if err == nil {
-		fmt.Fprintf(cmd.ErrOrStderr(), "Exported %s in %v.\n", countEntities(written), time.Since(started).Round(time.Millisecond))
+		notef(cmd, "Exported %s in %v.", human.Entities(written), since(started))
 	}
 	return err
 }
 
-// writeToFile renames last, so that neither a failure nor a power cut leaves a file that looks whole and is not.
-func (o *exportOptions) writeToFile(cmd *cobra.Command, path string, format transfer.Format, entities transfer.Entities) (int, error) {
-	if err := o.mayWrite(cmd, path); err != nil {
-		return 0, err
-	}
-	dir := filepath.Dir(path)
-	file, err := os.CreateTemp(dir, filepath.Base(path)+".*.partial")
-	if err != nil {
-		return 0, err
-	}
-	defer os.RemoveAll(file.Name())
-	defer file.Close()
-	written, err := writeCounted(cmd, file, format, entities, dir)
-	if err != nil {
-		return 0, err
-	}
-	if err := errors.Join(file.Sync(), file.Close()); err != nil {
-		return 0, err
-	}
-	// The name may have been taken in the meantime.
-	if err := o.mayWrite(cmd, path); err != nil {
-		return 0, err
-	}
-	return written, os.Rename(file.Name(), path)
-}
-
-func (o *exportOptions) mayWrite(cmd *cobra.Command, path string) error {
+func mayWrite(cmd *cobra.Command, path string) error {
 	switch info, err := os.Lstat(path); {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil
@@ -95,12 +73,9 @@ func (o *exportOptions) mayWrite(cmd *cobra.Command, path string) error {
 		return err
 	case !info.Mode().IsRegular():
 		return fmt.Errorf("%s is not a regular file: to write to a pipe or a device, give - and redirect the output", path)
-	case o.yes:
-		return nil
 	}
-	if err := confirm(cmd, fmt.Sprintf("Overwrite %s?", shown(path))); err != nil {
+	if err := confirm(cmd, "Overwrite %s?", human.Safe(path)); err != nil {
 		return fmt.Errorf("%s exists, and %w", path, err)
 	}
-	o.yes = true
 	return nil
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -32,7 +31,7 @@ func openInput(cmd *cobra.Command, path string) (*os.File, error) {
 		return os.Open(path)
 	}
 	if isTerminal(os.Stdin) {
-		fmt.Fprintln(cmd.ErrOrStderr(), "Reading from the terminal, until Ctrl-D.")
+		notef(cmd, "Reading from the terminal, until Ctrl-D.")
 	}
 	return os.Stdin, nil
 }

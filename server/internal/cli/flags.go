@@ -1,13 +1,11 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"math"
 	"net"
 	"net/netip"
 	"os"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -15,6 +13,7 @@ import (
 
 	"trestle/proto/keys"
 	"trestle/server"
+	"trestle/server/internal/human"
 	"trestle/server/internal/memory"
 )
 
@@ -76,12 +75,12 @@ func checkRanges(cmd *cobra.Command, ranges int) error {
 const (
 	splitSizeUsage = "split a range that grows beyond `SIZE`"
 	// Each range is a Raft group, so a size that was meant as MiB but given in bytes would swamp the nodes.
-	minSplitSize byteSize = 4 << 10
+	minSplitSize human.Bytes = 4 << 10
 )
 
 func checkSplitSize(bytes int64) error {
-	if byteSize(bytes) < minSplitSize {
-		return fmt.Errorf("--split-size must be at least %v, not %v", minSplitSize, byteSize(bytes))
+	if human.Bytes(bytes) < minSplitSize {
+		return fmt.Errorf("--split-size must be at least %v, not %v", minSplitSize, human.Bytes(bytes))
 	}
 	return nil
 }
@@ -118,39 +117,10 @@ func parseNetworks(items []string) (networks []netip.Prefix, err error) {
 	return networks, nil
 }
 
-// byteSize is a flag for a positive number of bytes, such as 32MiB.
-type byteSize int64
-
-var sizeUnits = []struct {
-	suffix string
-	bytes  int64
-}{{"TiB", 1 << 40}, {"GiB", 1 << 30}, {"MiB", 1 << 20}, {"KiB", 1 << 10}, {"B", 1}, {"", 1}}
-
-func (s byteSize) Type() string { return "size" }
-
-func (s byteSize) String() string {
-	unit := 0
-	for int64(s)%sizeUnits[unit].bytes != 0 {
-		unit++
-	}
-	return fmt.Sprint(int64(s)/sizeUnits[unit].bytes, sizeUnits[unit].suffix)
-}
-
-func (s *byteSize) Set(text string) error {
-	for _, unit := range sizeUnits {
-		digits, ok := strings.CutSuffix(text, unit.suffix)
-		if count, err := strconv.ParseInt(digits, 10, 64); ok && err == nil && count > 0 && count <= math.MaxInt64/unit.bytes {
-			*s = byteSize(count * unit.bytes)
-			return nil
-		}
-	}
-	return errors.New("want a positive whole number of B, KiB, MiB, GiB or TiB, such as 32MiB")
-}
-
 const memoryUsage = "`SIZE` of memory that a node keeps within (default what fits its container, and at most 1GiB)"
 
 // memorySize is a flag for a node's memory budget. It is 0 if it is not given.
-type memorySize byteSize
+type memorySize human.Bytes
 
 func (s memorySize) Type() string { return "size" }
 
@@ -158,15 +128,15 @@ func (s memorySize) String() string {
 	if s == 0 {
 		return ""
 	}
-	return byteSize(s).String()
+	return human.Bytes(s).String()
 }
 
 func (s *memorySize) Set(text string) error {
-	if err := (*byteSize)(s).Set(text); err != nil {
+	if err := (*human.Bytes)(s).Set(text); err != nil {
 		return err
 	}
 	if *s < memory.Min {
-		return fmt.Errorf("a node needs at least %v of memory", byteSize(memory.Min))
+		return fmt.Errorf("a node needs at least %v of memory", human.Bytes(memory.Min))
 	}
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"trestle/client"
 	"trestle/proto/entity"
+	"trestle/server/internal/human"
 	"trestle/server/internal/transfer"
 )
 
@@ -88,7 +89,7 @@ func (o *importOptions) run(cmd *cobra.Command, args []string, c *client.Client)
 	case o.dryRun:
 		return o.describe(cmd, report)
 	case report.Bad > 0 && !o.skipBadRows:
-		return badRowsError(count(report.Bad, "bad row"))
+		return badRowsError(human.Count(report.Bad, "bad row"))
 	}
 	printNotes(cmd, report)
 	o.wanted.ExtendedTypes = o.wanted.ExtendedTypes || report.ExtendedTypes
@@ -123,7 +124,7 @@ func badRowsError(howMany string) error {
 }
 
 func (o *importOptions) check(cmd *cobra.Command, source *transfer.Import) (transfer.Report, error) {
-	p := startProgress(cmd, func() string { return "Checked " + count(source.Progress(), "row") })
+	p := startProgress(cmd, func() string { return "Checked " + human.Count(source.Progress(), "row") })
 	defer p.stop()
 	bad := 0
 	report, err := source.Check(cmd.Context(), func(fault *transfer.RowError) error {
@@ -143,7 +144,7 @@ func (o *importOptions) check(cmd *cobra.Command, source *transfer.Import) (tran
 
 func printNotes(cmd *cobra.Command, report transfer.Report) {
 	for _, note := range report.Notes {
-		fmt.Fprintln(cmd.ErrOrStderr(), shown(note))
+		notef(cmd, "%s", human.Safe(note))
 	}
 }
 
@@ -160,9 +161,9 @@ func (o *importOptions) describe(cmd *cobra.Command, report transfer.Report) err
 		return err
 	}
 	if printNotes(cmd, report); report.Bad > 0 && !o.skipBadRows {
-		return fmt.Errorf("the file has %s", count(report.Bad, "bad row"))
+		return fmt.Errorf("the file has %s", human.Count(report.Bad, "bad row"))
 	}
-	fmt.Fprintf(cmd.ErrOrStderr(), "Would import %s.\n", countEntities(report.Entities))
+	notef(cmd, "Would import %s.", human.Entities(report.Entities))
 	return nil
 }
 
@@ -170,9 +171,9 @@ func (o *importOptions) describe(cmd *cobra.Command, report transfer.Report) err
 func ensureTable(cmd *cobra.Command, c *client.Client, name string, options client.TableOptions) error {
 	switch err := c.CreateTableWith(cmd.Context(), name, options); {
 	case err == nil && options.ExtendedTypes:
-		fmt.Fprintf(cmd.ErrOrStderr(), "Made the table %s, with extended types.\n", name)
+		notef(cmd, "Made the table %s, with extended types.", name)
 	case err == nil:
-		fmt.Fprintf(cmd.ErrOrStderr(), "Made the table %s.\n", name)
+		notef(cmd, "Made the table %s.", name)
 	case !errors.Is(err, client.ErrTableExists) && !errors.Is(err, client.ErrForbidden):
 		return err
 	}
@@ -200,21 +201,21 @@ func (o *importOptions) write(cmd *cobra.Command, source *transfer.Import, table
 		if o.ifExists == "fail" {
 			again += " with --if-exists skip"
 		}
-		return fmt.Errorf("the import stopped after %d of %s (to finish, %s): %w", written, countEntities(report.Entities), again, err)
+		return fmt.Errorf("the import stopped after %d of %s (to finish, %s): %w", written, human.Entities(report.Entities), again, err)
 	}
-	summary := fmt.Sprintf("Imported %s in %v", countEntities(written), time.Since(started).Round(time.Millisecond))
+	summary := fmt.Sprintf("Imported %s in %v", human.Entities(written), since(started))
 	if existing > 0 {
 		summary += fmt.Sprintf("; left %d that the table had already", existing)
 	}
 	if report.Bad+refused > 0 {
-		summary += "; left out " + count(report.Bad+refused, "bad row")
+		summary += "; left out " + human.Count(report.Bad+refused, "bad row")
 	}
-	fmt.Fprintln(cmd.ErrOrStderr(), summary+".")
+	notef(cmd, "%s.", summary)
 	switch {
 	case existing > 0 && o.ifExists == "fail":
-		return fmt.Errorf("the table had %s of the file already: give --if-exists skip, replace or merge", countEntities(existing))
+		return fmt.Errorf("the table had %s of the file already: give --if-exists skip, replace or merge", human.Entities(existing))
 	case refused > 0 && !o.skipBadRows:
-		return fmt.Errorf("the table refused %s", countEntities(refused))
+		return fmt.Errorf("the table refused %s", human.Entities(refused))
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"trestle/client"
+	"trestle/server/internal/human"
 )
 
 // indexOptions has the commands of "trestle index".
@@ -34,7 +35,7 @@ func indexState(index client.Index) string {
 	if index.Ready() {
 		return "ready"
 	}
-	return fmt.Sprintf("building: %d of %s ready, and %s into the rest", index.RangesReady, count(index.Ranges, "range"), countEntities(index.EntitiesBuilt))
+	return fmt.Sprintf("building: %d of %s ready, and %s into the rest", index.RangesReady, human.Count(index.Ranges, "range"), human.Entities(index.EntitiesBuilt))
 }
 
 func newIndexCommand() *cobra.Command {
@@ -45,12 +46,9 @@ func newIndexCommand() *cobra.Command {
 		Example: `  trestle index create Orders Customer
   trestle index list Orders
   trestle index drop Orders Customer`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	o.register(cmd.PersistentFlags())
-	cmd.AddCommand(o.newCreateCommand(), o.newListCommand(), o.newDropCommand())
-	return cmd
+	return group(cmd, o.newCreateCommand(), o.newListCommand(), o.newDropCommand())
 }
 
 func (o *indexOptions) newCreateCommand() *cobra.Command {
@@ -83,7 +81,7 @@ func createIndex(cmd *cobra.Command, table *client.Table, property string, ifMis
 	p.stop()
 	switch {
 	case err == nil:
-		fmt.Fprintf(cmd.ErrOrStderr(), "The index on %s is ready, after %v.\n", shown(property), time.Since(started).Round(time.Millisecond))
+		notef(cmd, "The index on %s is ready, after %v.", human.Safe(property), since(started))
 	case cmd.Context().Err() != nil:
 		return errors.New(`interrupted, but a build that has begun goes on: "trestle index list" shows it`)
 	}
@@ -124,7 +122,7 @@ func (o *indexOptions) newDropCommand() *cobra.Command {
 			if err := c.Table(args[0]).DropIndex(cmd.Context(), args[1]); err != nil {
 				return err
 			}
-			fmt.Fprintf(cmd.ErrOrStderr(), "Dropped the index on %s.\n", shown(args[1]))
+			notef(cmd, "Dropped the index on %s.", human.Safe(args[1]))
 			return nil
 		}),
 	}

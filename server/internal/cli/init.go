@@ -75,22 +75,22 @@ func (o *initOptions) run(cmd *cobra.Command) error {
 	defer cancel()
 	nodes, err := server.Init(ctx, secrets, o.nodes, o.Genesis)
 	if errors.Is(err, server.ErrAlreadyInitialized) && o.ifNeeded {
-		fmt.Fprintln(cmd.ErrOrStderr(), "The nodes are in a cluster already, so nothing was done.")
+		notef(cmd, "The nodes are in a cluster already, so nothing was done.")
 		return nil
 	}
 	if errors.Is(err, server.ErrInitInDoubt) && !o.quiet {
-		fmt.Fprintln(cmd.ErrOrStderr(), "If a second run says that the nodes are in a cluster, this is its connection string.")
-		err = errors.Join(err, o.form.print(cmd.OutOrStdout(), o.Account, key, nodes))
+		notef(cmd, "If a second run says that the nodes are in a cluster, this is its connection string.")
+		err = errors.Join(err, printLine(cmd, o.form.text(o.Account, key, nodes)))
 	}
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(cmd.ErrOrStderr(), "Made a cluster (nodes: %d, replicas: %d, ranges: %d).\n", len(nodes), o.Replicas, o.Ranges)
+	notef(cmd, "Made a cluster (nodes: %d, replicas: %d, ranges: %d).", len(nodes), o.Replicas, o.Ranges)
 	if o.quiet {
 		return nil
 	}
-	fmt.Fprintf(cmd.ErrOrStderr(), "Keep its connection string safe: it holds the key of account %q.\n", o.Account)
-	return o.form.print(cmd.OutOrStdout(), o.Account, key, nodes)
+	notef(cmd, "Keep its connection string safe: it holds the key of account %q.", o.Account)
+	return printLine(cmd, o.form.text(o.Account, key, nodes))
 }
 
 func (o *initOptions) check() error {

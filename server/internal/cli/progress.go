@@ -10,6 +10,8 @@ import (
 
 	"github.com/mattn/go-isatty"
 	"github.com/spf13/cobra"
+
+	"trestle/server/internal/human"
 )
 
 const progressInterval = 250 * time.Millisecond
@@ -42,7 +44,7 @@ func isTerminal(stream any) bool {
 }
 
 func (p *progress) draw() {
-	line := shown(p.line())
+	line := human.Safe(p.line())
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if !p.stopped {
@@ -57,7 +59,7 @@ func (p *progress) notice(text string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.erase()
-	fmt.Fprintln(p.out, shown(text))
+	fmt.Fprintln(p.out, human.Safe(text))
 }
 
 // stop erases the line. It may be called more than once.

@@ -36,8 +36,7 @@ func (o *queryOptions) summarize(cmd *cobra.Command, table *client.Table) error 
 		return err
 	}
 	if !o.explain {
-		_, err := fmt.Fprintln(cmd.OutOrStdout(), found)
-		return err
+		return printLine(cmd, found)
 	}
 	took, plan := time.Since(started), strings.Join(stats.Plans, "; ")
 	if plan == "" {

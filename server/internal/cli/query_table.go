@@ -51,7 +51,7 @@ func printEntities(cmd *cobra.Command, entities transfer.Entities, selected []st
 		}
 	}
 	if len(b.rows) == 0 {
-		fmt.Fprintln(cmd.ErrOrStderr(), "There are no such entities.")
+		notef(cmd, "There are no such entities.")
 		return nil
 	}
 	return b.print(out, printed)

@@ -6,6 +6,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"trestle/server/internal/backup"
+	"trestle/server/internal/human"
+	"trestle/server/internal/operator"
 )
 
 func newRestoreCommand() *cobra.Command {
@@ -22,7 +24,7 @@ SRC is as for "trestle backup". The command finds the cluster, and uses its secr
   trestle restore s3://backups/trestle/monday --identity backup.key
   trestle restore ./monday --account shop --table Orders --as OrdersOfMonday`,
 		Args: oneArgument("SRC"),
-		RunE: o.connected(func(cmd *cobra.Command, args []string, admin *adminClient) (err error) {
+		RunE: o.connected(func(cmd *cobra.Command, args []string, c *operator.Client) (err error) {
 			if options.Identities, err = o.identities(); err != nil {
 				return err
 			}
@@ -34,7 +36,7 @@ SRC is as for "trestle backup". The command finds the cluster, and uses its secr
 			if err != nil {
 				return err
 			}
-			cluster, err := admin.forBackups(cmd)
+			cluster, err := c.ForBackups(cmd.Context())
 			if err != nil {
 				return err
 			}
@@ -46,9 +48,9 @@ SRC is as for "trestle backup". The command finds the cluster, and uses its secr
 			}
 			line := fmt.Sprintf("Restored %s from %s.", contents(done.Accounts, done.Tables, done.Entities), store)
 			if done.Expired > 0 {
-				line += fmt.Sprintf(" That leaves out %s that had expired.", countEntities(done.Expired))
+				line += fmt.Sprintf(" That leaves out %s that had expired.", human.Entities(done.Expired))
 			}
-			return o.print(cmd, done, line)
+			return o.printf(cmd, done, "%s", line)
 		}),
 	}
 	o.register(cmd)

@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"trestle/server/internal/human"
 )
 
 // credentials finds them in a connection string that was given in the wrong place, and is quoted by an error.
@@ -24,7 +26,7 @@ func Run(ctx context.Context, version string) int {
 	}
 	// The SDK's errors start with the same word.
 	message := credentials.ReplaceAllString(strings.TrimPrefix(err.Error(), "trestle: "), "$1...")
-	fmt.Fprintln(os.Stderr, "trestle:", shown(strings.ReplaceAll(message, "\n", "; ")))
+	fmt.Fprintln(os.Stderr, "trestle:", human.Safe(strings.ReplaceAll(message, "\n", "; ")))
 	if exit, ok := errors.AsType[exitError](err); ok {
 		return exit.code
 	}
@@ -51,9 +53,7 @@ For production, run "trestle serve" on each machine, and then "trestle init" onc
 		SilenceUsage:       true,
 		DisableSuggestions: true,
 	}
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fmt.Errorf("%w (see %q)", err, cmd.CommandPath()+" --help")
-	})
+	root.SetFlagErrorFunc(misuse)
 	root.AddCommand(newDevCommand(), newServeCommand(), newInitCommand())
 	root.AddCommand(newTableCommand(), newIndexCommand(), newPartitionCommand(), newEntityCommand(), newQueryCommand())
 	root.AddCommand(newImportCommand(), newExportCommand(), newCopyCommand(), newBackupCommand(), newRestoreCommand())
@@ -65,14 +65,18 @@ For production, run "trestle serve" on each machine, and then "trestle init" onc
 	return root
 }
 
+// group completes a command that only holds others. By itself it shows its help.
+func group(cmd *cobra.Command, commands ...*cobra.Command) *cobra.Command {
+	cmd.Args, cmd.RunE = cobra.NoArgs, func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+	cmd.AddCommand(commands...)
+	return cmd
+}
+
 func newVersionCommand(version string) *cobra.Command {
 	return &cobra.Command{
 		Use:   "version",
 		Short: "Print the version, and the commit that it was built from",
 		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			_, err := fmt.Fprintln(cmd.OutOrStdout(), "trestle", version)
-			return err
-		},
+		RunE:  func(cmd *cobra.Command, _ []string) error { return printLine(cmd, "trestle "+version) },
 	}
 }

@@ -34,8 +34,6 @@ A SAS cannot be revoked, but by replacing that key or by changing the access pol
 		Example: `  trestle sas table Orders --permissions r --expiry 24h
   trestle sas table Orders --permissions raud --start-pk acme --end-pk acme -o connection-string
   trestle sas account --permissions rl --expiry 2030-01-01T00:00:00Z`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	flags := cmd.PersistentFlags()
 	o.connection.register(flags)
@@ -71,8 +69,7 @@ A SAS cannot be revoked, but by replacing that key or by changing the access pol
 	account.Flags().StringVar(&o.Permissions, "permissions", "",
 		"`LETTERS` from r (read), w (write settings), d (delete), l (list tables), a (add), c (create tables) and u (update) (default r)")
 	account.Flags().StringVar(&o.ResourceTypes, "resource-types", "sco", "`LETTERS` from s (the service), c (tables) and o (entities)")
-	cmd.AddCommand(table, account)
-	return cmd
+	return group(cmd, table, account)
 }
 
 func (o *sasOptions) run(cmd *cobra.Command) (err error) {
@@ -92,7 +89,7 @@ func (o *sasOptions) run(cmd *cobra.Command) (err error) {
 	if o.connection.text() == developmentConnection {
 		defer func() {
 			if err == nil {
-				fmt.Fprintln(cmd.ErrOrStderr(), "This is for the development account. Name another with --connection-string or "+connectionVariable+".")
+				notef(cmd, "This is for the development account. Name another with --connection-string or "+connectionVariable+".")
 			}
 		}()
 	}
@@ -110,10 +107,10 @@ func (o *sasOptions) run(cmd *cobra.Command) (err error) {
 		return err
 	}
 	text, err := o.format(cmd, account.WithSAS(token))
-	if err == nil {
-		_, err = fmt.Fprintln(cmd.OutOrStdout(), text)
+	if err != nil {
+		return err
 	}
-	return err
+	return printLine(cmd, text)
 }
 
 func (o *sasOptions) format(cmd *cobra.Command, signed client.Account) (string, error) {
@@ -133,7 +130,7 @@ func (o *sasOptions) format(cmd *cobra.Command, signed client.Account) (string, 
 	case o.form.grpcEndpoints:
 		return signed.ConnectionString(), nil
 	case signed.NeedsGrpcEndpoint():
-		fmt.Fprintln(cmd.ErrOrStderr(), "This is for Azure's SDKs. Trestle's Go SDK and commands need the GrpcEndpoint too, which --grpc-endpoints keeps.")
+		notef(cmd, "This is for Azure's SDKs. Trestle's Go SDK and commands need the GrpcEndpoint too, which --grpc-endpoints keeps.")
 	}
 	signed.GrpcEndpoint = ""
 	return signed.ConnectionString(), nil

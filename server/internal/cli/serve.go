@@ -12,24 +12,22 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"trestle/router"
 	"trestle/server"
 	"trestle/server/internal/certificate"
 	"trestle/server/internal/datadir"
+	"trestle/server/internal/human"
 	"trestle/server/internal/memory"
 )
 
 const (
 	defaultHost = "127.0.0.1"
-	// shutdownTimeout lets the slowest request finish.
-	shutdownTimeout = router.MaxTimeout + 5*time.Second
 
 	maxZoneBytes = 63
 	maxNameBytes = 253
 	// A node that misses one survey, which waits a second, is not dead.
 	minDeadAfter = 2 * time.Second
 	// Any slower, and a range of the default size would take hours to rebuild.
-	minSnapshotRate byteSize = 16 << 10
+	minSnapshotRate human.Bytes = 16 << 10
 )
 
 type serveOptions struct {
@@ -83,12 +81,12 @@ SIGTERM and Ctrl-C finish the requests in flight, and then stop the node.`,
 	flags.StringVar(&o.Zone, "zone", "", "`NAME` of the node's place, such as a rack; each range's replicas spread over zones")
 	flags.BoolVar(&o.RouterOnly, "router-only", false, "serve clients but hold no data; needs --join, and takes no --data")
 	flags.Var((*memorySize)(&o.Memory), "memory", memoryUsage)
-	flags.Var((*byteSize)(&o.SplitBytes), "split-size", splitSizeUsage)
+	flags.Var((*human.Bytes)(&o.SplitBytes), "split-size", splitSizeUsage)
 	flags.IntVar(&o.SplitLoad, "split-load", server.DefaultSplitLoad, "split a range that reads and writes more than `N` entities a second for 20 seconds")
-	flags.Var((*byteSize)(&o.SnapshotRate), "snapshot-rate", "`SIZE` that the node sends each second, at most, to build replicas on others")
+	flags.Var((*human.Bytes)(&o.SnapshotRate), "snapshot-rate", "`SIZE` that the node sends each second, at most, to build replicas on others")
 	flags.DurationVar(&o.DeadAfter, "dead-after", server.DefaultDeadAfter, "how long a node may be silent before its replicas are rebuilt elsewhere")
-	flags.Var((*byteSize)(&o.LogBytes), "raft-log-size", "`SIZE` of the log that each range keeps for replicas that fall behind")
-	flags.Var((*byteSize)(&o.ScrubRate), "scrub-rate", "`SIZE` of its data that the node reads each second, at most, to check it")
+	flags.Var((*human.Bytes)(&o.LogBytes), "raft-log-size", "`SIZE` of the log that each range keeps for replicas that fall behind")
+	flags.Var((*human.Bytes)(&o.ScrubRate), "scrub-rate", "`SIZE` of its data that the node reads each second, at most, to check it")
 	flags.DurationVar(&o.ScrubEvery, "scrub-every", server.DefaultScrubEvery, "how often all data is checked for damage, and replicas compared")
 	flags.BoolVar(&o.Profiling, "profiling", false, "serve Go's profiles under /debug/pprof/ on the admin port, to anyone who can reach it")
 	flags.Var((*logLevel)(&o.logLevel), "log-level", logLevelUsage)
@@ -115,24 +113,7 @@ func (o *serveOptions) run(cmd *cobra.Command) error {
 		return err
 	}
 	o.Logger.Info("listening", "rest", node.RESTAddr(), "grpc", node.GRPCAddr(), "tls", o.TLS != nil, "memory_mib", o.Memory>>20)
-	if !node.Initialized() {
-		o.Logger.Info(`not in a cluster yet: waiting for "trestle init", or to find one through --join`)
-	}
-	if node.WaitReady(cmd.Context()) == nil {
-		o.Logger.Info("ready")
-	}
-	var outdated error
-	select {
-	case outdated = <-node.Outdated():
-	case <-cmd.Context().Done():
-		o.Logger.Info("stopping once the requests in flight have finished")
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), shutdownTimeout)
-	defer cancel()
-	if err := node.Shutdown(ctx); err != nil {
-		return errors.Join(outdated, fmt.Errorf("stop the node: %w", err))
-	}
-	return outdated
+	return node.Run(cmd.Context())
 }
 
 // complete checks the flags and fills in the rest of the Config, before anything is made on disk.
@@ -170,16 +151,16 @@ func (o *serveOptions) checkRole() error {
 
 func (o *serveOptions) checkPlacement() error {
 	switch {
-	case len(o.Zone) > maxZoneBytes || !isPrintable(o.Zone):
+	case len(o.Zone) > maxZoneBytes || !human.IsPrintable(o.Zone):
 		return fmt.Errorf("--zone must be at most %d bytes of printable text", maxZoneBytes)
-	case len(o.Name) > maxNameBytes || !isPrintable(o.Name) || strings.ContainsAny(o.Name, ", "):
+	case len(o.Name) > maxNameBytes || !human.IsPrintable(o.Name) || strings.ContainsAny(o.Name, ", "):
 		return fmt.Errorf("--name must be at most %d bytes of printable text, without commas or spaces", maxNameBytes)
 	case o.SplitLoad < 1:
 		return fmt.Errorf("--split-load must be at least 1, not %d", o.SplitLoad)
 	case o.SnapshotRate < int64(minSnapshotRate):
-		return fmt.Errorf("--snapshot-rate must be at least %v, not %v", minSnapshotRate, byteSize(o.SnapshotRate))
+		return fmt.Errorf("--snapshot-rate must be at least %v, not %v", minSnapshotRate, human.Bytes(o.SnapshotRate))
 	case o.ScrubRate < int64(minSnapshotRate):
-		return fmt.Errorf("--scrub-rate must be at least %v, not %v", minSnapshotRate, byteSize(o.ScrubRate))
+		return fmt.Errorf("--scrub-rate must be at least %v, not %v", minSnapshotRate, human.Bytes(o.ScrubRate))
 	case o.ScrubEvery < time.Second:
 		return fmt.Errorf("--scrub-every must be at least %v, not %v", time.Second, o.ScrubEvery)
 	case o.DeadAfter < minDeadAfter:

@@ -30,7 +30,7 @@ func (f *summaryForm) Set(text string) error {
 	return nil
 }
 
-func (f *summaryForm) print(cmd *cobra.Command, rows [][]any, view any) error {
+func (f summaryForm) print(cmd *cobra.Command, rows [][]any, view any) error {
 	if f.json {
 		return printJSON(cmd.OutOrStdout(), view)
 	}

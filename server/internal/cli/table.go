@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"trestle/client"
+	"trestle/server/internal/human"
 )
 
 // tableOptions has the commands of "trestle table".
@@ -27,12 +28,9 @@ func newTableCommand() *cobra.Command {
   trestle table list
   trestle table set Orders --ttl 720h
   trestle table delete Orders`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	o.register(cmd.PersistentFlags())
-	cmd.AddCommand(o.newCreateCommand(), o.newListCommand(), o.newShowCommand(), o.newSetCommand(), o.newTruncateCommand(), o.newDeleteCommand())
-	return cmd
+	return group(cmd, o.newCreateCommand(), o.newListCommand(), o.newShowCommand(), o.newSetCommand(), o.newTruncateCommand(), o.newDeleteCommand())
 }
 
 func (o *tableOptions) newCreateCommand() *cobra.Command {
@@ -50,7 +48,7 @@ Without options it behaves as Azure's do. They cannot be changed later.`,
 		RunE: o.connected(func(cmd *cobra.Command, args []string, c *client.Client) error {
 			switch err := c.CreateTableWith(cmd.Context(), args[0], client.TableOptions(wanted)); {
 			case err == nil:
-				fmt.Fprintf(cmd.ErrOrStderr(), "Made the table %s.\n", args[0])
+				notef(cmd, "Made the table %s.", args[0])
 			case !ifMissing || !errors.Is(err, client.ErrTableExists):
 				return err
 			case wanted != tableOptionFlags{}:
@@ -126,7 +124,7 @@ var tableListForms = map[string]func(io.Writer, []tableView) error{
 	},
 	"name": func(out io.Writer, views []tableView) error {
 		for _, v := range views {
-			if _, err := fmt.Fprintln(out, shown(v.Name)); err != nil {
+			if _, err := fmt.Fprintln(out, human.Safe(v.Name)); err != nil {
 				return err
 			}
 		}
@@ -135,33 +133,27 @@ var tableListForms = map[string]func(io.Writer, []tableView) error{
 }
 
 func (o *tableOptions) newDeleteCommand() *cobra.Command {
-	var yes bool
-	cmd := &cobra.Command{
+	return withYes("delete without asking", &cobra.Command{
 		Use:   "delete TABLE",
 		Short: "Delete a table and its entities, after asking",
 		Example: `  trestle table delete Orders
   trestle table delete Orders --yes`,
 		Args: oneArgument("TABLE"),
 		RunE: o.connected(func(cmd *cobra.Command, args []string, c *client.Client) error {
-			if !yes {
-				if err := o.confirmOn(cmd, fmt.Sprintf("Delete the table %s and all its entities", shown(args[0]))); err != nil {
-					return err
-				}
+			if err := o.confirmOn(cmd, "Delete the table %s and all its entities", human.Safe(args[0])); err != nil {
+				return err
 			}
 			if err := c.DeleteTable(cmd.Context(), args[0]); err != nil {
 				return err
 			}
-			fmt.Fprintf(cmd.ErrOrStderr(), "Deleted the table %s.\n", args[0])
+			notef(cmd, "Deleted the table %s.", args[0])
 			return nil
 		}),
-	}
-	cmd.Flags().BoolVar(&yes, "yes", false, "delete without asking")
-	return cmd
+	})
 }
 
 func (o *tableOptions) newTruncateCommand() *cobra.Command {
-	var yes bool
-	cmd := &cobra.Command{
+	return withYes("delete without asking", &cobra.Command{
 		Use:   "truncate TABLE",
 		Short: "Delete all of a table's entities, after asking",
 		Long: `Delete all of a table's entities, and keep its indexes, expiry and access policies.
@@ -169,18 +161,14 @@ Each partition is emptied at one moment, but not all at the same moment.`,
 		Example: "  trestle table truncate Orders",
 		Args:    oneArgument("TABLE"),
 		RunE: o.connected(func(cmd *cobra.Command, args []string, c *client.Client) error {
-			if !yes {
-				if err := o.confirmOn(cmd, "Delete all the entities of "+shown(args[0])); err != nil {
-					return err
-				}
+			if err := o.confirmOn(cmd, "Delete all the entities of %s", human.Safe(args[0])); err != nil {
+				return err
 			}
 			if err := c.Table(args[0]).Truncate(cmd.Context()); err != nil {
 				return err
 			}
-			fmt.Fprintf(cmd.ErrOrStderr(), "Emptied the table %s.\n", args[0])
+			notef(cmd, "Emptied the table %s.", args[0])
 			return nil
 		}),
-	}
-	cmd.Flags().BoolVar(&yes, "yes", false, "delete without asking")
-	return cmd
+	})
 }

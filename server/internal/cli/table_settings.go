@@ -10,6 +10,7 @@ import (
 
 	"trestle/client"
 	"trestle/router"
+	"trestle/server/internal/human"
 )
 
 type descriptionView struct {
@@ -54,7 +55,7 @@ func (o *tableOptions) newShowCommand() *cobra.Command {
 func describeExpiry(rule client.Expiry) string {
 	switch lifetime := rule.TimeToLive.String(); {
 	case rule.Property != "":
-		return "at the time in " + shown(rule.Property)
+		return "at the time in " + human.Safe(rule.Property)
 	case rule.TimeToLive == 0:
 		return "never"
 	case rule.TimeToLive%time.Hour == 0:
@@ -66,8 +67,8 @@ func describeExpiry(rule client.Expiry) string {
 
 type setOptions struct {
 	*clientFlags
-	rule       client.Expiry
-	never, yes bool
+	rule  client.Expiry
+	never bool
 }
 
 func (o *tableOptions) newSetCommand() *cobra.Command {
@@ -87,9 +88,8 @@ so this first names the old rule, says how many the new one would expire, and as
 	flags.DurationVar(&s.rule.TimeToLive, "ttl", 0, "expire an entity this `DURATION` after its last write, such as 90m or 720h")
 	flags.StringVar(&s.rule.Property, "expire-by", "", "expire an entity at the time in this `PROPERTY`, and never if it has none")
 	flags.BoolVar(&s.never, "no-expiry", false, "expire no more entities")
-	flags.BoolVar(&s.yes, "yes", false, "set it without asking")
 	cmd.MarkFlagsMutuallyExclusive("ttl", "expire-by", "no-expiry")
-	return cmd
+	return withYes("set it without asking", cmd)
 }
 
 func (s *setOptions) run(cmd *cobra.Command, args []string, c *client.Client) error {
@@ -105,7 +105,7 @@ func (s *setOptions) run(cmd *cobra.Command, args []string, c *client.Client) er
 		return err
 	}
 	if old := current.Expiry; old != (client.Expiry{}) && old != s.rule {
-		fmt.Fprintf(cmd.ErrOrStderr(), "This replaces the rule that entities expire %s.\n", describeExpiry(old))
+		notef(cmd, "This replaces the rule that entities expire %s.", describeExpiry(old))
 	}
 	if !s.never {
 		if err := s.warn(cmd, table); err != nil {
@@ -115,7 +115,7 @@ func (s *setOptions) run(cmd *cobra.Command, args []string, c *client.Client) er
 	if err := table.SetExpiry(cmd.Context(), s.rule); err != nil {
 		return err
 	}
-	fmt.Fprintf(cmd.ErrOrStderr(), "Entities of %s expire %s.\n", args[0], describeExpiry(s.rule))
+	notef(cmd, "Entities of %s expire %s.", args[0], describeExpiry(s.rule))
 	return nil
 }
 
@@ -125,9 +125,6 @@ func (s *setOptions) warn(cmd *cobra.Command, table *client.Table) error {
 	if p.stop(); err != nil {
 		return err
 	}
-	fmt.Fprintf(cmd.ErrOrStderr(), "This would expire %s now.\n", countEntities(expiring))
-	if s.yes {
-		return nil
-	}
-	return s.confirmOn(cmd, fmt.Sprintf("Have the entities of %s expire %s", table.Name(), describeExpiry(s.rule)))
+	notef(cmd, "This would expire %s now.", human.Entities(expiring))
+	return s.confirmOn(cmd, "Have the entities of %s expire %s", table.Name(), describeExpiry(s.rule))
 }

@@ -5,8 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
+	"net/netip"
 	"os"
 	"path/filepath"
+	"strconv"
 )
 
 // Record lets a user's other commands manage that user's running development cluster with no flags.
@@ -34,8 +37,14 @@ func Find(port int) (Record, error) {
 	return r, nil
 }
 
-// FindNode is Find for the cluster that has a node on a port, which need not be its first.
-func FindNode(port int) (Record, error) {
+// FindNode is Find for the cluster that has a node at HOST:PORT, which need not be its first. HOST must be loopback.
+func FindNode(node string) (Record, error) {
+	host, portText, _ := net.SplitHostPort(node) // An error leaves both empty.
+	addr, _ := netip.ParseAddr(host)
+	port, err := strconv.Atoi(portText)
+	if err != nil || host != "localhost" && !addr.IsLoopback() {
+		return Record{}, fs.ErrNotExist
+	}
 	for first := port; first > port-MaxNodes*PortStep; first -= PortStep {
 		r, err := Find(first)
 		if err == nil && len(r.Nodes) > (port-first)/PortStep || err != nil && !errors.Is(err, fs.ErrNotExist) {

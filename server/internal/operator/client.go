@@ -1,10 +1,11 @@
-package cli
+// Package operator is the operator's end of the calls that package admin serves. It has the work of
+// "trestle cluster" and "trestle account" that takes more than one call: choosing, repeating and waiting.
+package operator
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 	"sync"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"trestle/proto/clusterpb"
 	"trestle/proto/wait"
 	"trestle/server"
+	"trestle/server/internal/backup"
 	"trestle/server/internal/peers"
 	"trestle/server/secret"
 )
@@ -23,28 +25,33 @@ import (
 const (
 	describeTimeout = 3 * time.Second
 	statusTimeout   = 15 * time.Second
-	progressPoll    = 250 * time.Millisecond
+	pollInterval    = 250 * time.Millisecond
 	// A wait outlasts a restart of the nodes that it asks, but not their loss.
-	silencePatience = time.Minute
+	silenceTimeout = time.Minute
 )
 
 var errNoCatalog = errors.New(`the node has had no word from the catalog: see "trestle cluster status"`)
 
-// adminClient makes each call through the first of its nodes that answers. Every call is safe to repeat.
-type adminClient struct {
+// Client makes each call through the first of its nodes that answers. Every call is safe to repeat.
+type Client struct {
+	// Waiting is told what a call that takes long is waiting for, each time that changes.
+	Waiting func(left string)
+
 	nodes []string
 	conns []*grpc.ClientConn
-	// answered is the node that last did.
+
+	mu sync.Mutex
+	// answered is the last node that answered.
 	answered server.NodeInfo
-	mu       sync.Mutex
 }
 
-func dialAdmin(secrets secret.Ring, nodes []string) (*adminClient, error) {
-	c := &adminClient{nodes: nodes}
+// Dial takes nodes as HOST:PORT, each with its --port.
+func Dial(secrets secret.Ring, nodes []string) (*Client, error) {
+	c := &Client{nodes: nodes, Waiting: func(string) {}}
 	for _, node := range nodes {
 		conn, err := server.Dial(secrets, node)
 		if err != nil {
-			c.close()
+			c.Close()
 			return nil, err
 		}
 		c.conns = append(c.conns, conn)
@@ -52,13 +59,14 @@ func dialAdmin(secrets secret.Ring, nodes []string) (*adminClient, error) {
 	return c, nil
 }
 
-func (c *adminClient) close() {
+// Close closes the connections.
+func (c *Client) Close() {
 	for _, conn := range c.conns {
 		_ = conn.Close() // It fails only if it is closed already.
 	}
 }
 
-func (c *adminClient) call(ctx context.Context, do func(clusterpb.AdminServiceClient) error) error {
+func (c *Client) call(ctx context.Context, do func(clusterpb.AdminServiceClient) error) error {
 	var causes []string
 	for i, conn := range c.conns {
 		described, err := checkMember(ctx, conn)
@@ -82,7 +90,7 @@ func (c *adminClient) call(ctx context.Context, do func(clusterpb.AdminServiceCl
 }
 
 // ask is call for one method.
-func ask[Request, Response any](ctx context.Context, c *adminClient,
+func ask[Request, Response any](ctx context.Context, c *Client,
 	method func(clusterpb.AdminServiceClient, context.Context, Request, ...grpc.CallOption) (Response, error), req Request,
 ) (resp Response, err error) {
 	err = c.call(ctx, func(admin clusterpb.AdminServiceClient) error {
@@ -90,6 +98,14 @@ func ask[Request, Response any](ctx context.Context, c *adminClient,
 		return err
 	})
 	return resp, err
+}
+
+// tell is ask for a method whose response is empty.
+func tell[Request, Response any](ctx context.Context, c *Client,
+	method func(clusterpb.AdminServiceClient, context.Context, Request, ...grpc.CallOption) (Response, error), req Request,
+) error {
+	_, err := ask(ctx, c, method, req)
+	return err
 }
 
 // checkMember is a quick call, so that a frozen or empty node is passed over before a slow one is given to it.
@@ -103,7 +119,8 @@ func checkMember(ctx context.Context, conn *grpc.ClientConn) (*clusterpb.Describ
 	return described, err
 }
 
-func (c *adminClient) status(ctx context.Context) (resp *clusterpb.StatusResponse, err error) {
+// Status works without a quorum.
+func (c *Client) Status(ctx context.Context) (resp *clusterpb.StatusResponse, err error) {
 	err = c.call(ctx, func(admin clusterpb.AdminServiceClient) error {
 		ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 		defer cancel()
@@ -113,15 +130,43 @@ func (c *adminClient) status(ctx context.Context) (resp *clusterpb.StatusRespons
 	return resp, err
 }
 
-// await polls the status until check finds nothing left to do, and shows what is left each time that changes.
-func (c *adminClient) await(ctx context.Context, progress io.Writer, check func(*clusterpb.StatusResponse) (left string, err error)) error {
+// fullStatus fails unless the status includes what the catalog knows.
+func (c *Client) fullStatus(ctx context.Context) (*clusterpb.StatusResponse, error) {
+	resp, err := c.Status(ctx)
+	if err == nil && resp.Replicas == 0 {
+		return nil, errNoCatalog
+	}
+	return resp, err
+}
+
+// Nodes returns the nodes as they were named, but with the last that answered first.
+func (c *Client) Nodes() []server.NodeInfo {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	nodes := []server.NodeInfo{c.answered}
+	for _, address := range c.nodes {
+		if address != c.answered.Address {
+			nodes = append(nodes, server.NodeInfo{Address: address, TLS: c.answered.TLS})
+		}
+	}
+	return nodes
+}
+
+// ForBackups fails at once if no node can be used, whereas calls through its result retry for minutes.
+func (c *Client) ForBackups(ctx context.Context) (*backup.Cluster, error) {
+	resp, err := c.Status(ctx)
+	return &backup.Cluster{ID: resp.GetCluster(), Nodes: c.conns}, err
+}
+
+// await polls the status until check finds nothing left to do.
+func (c *Client) await(ctx context.Context, check func(*clusterpb.StatusResponse) (left string, err error)) error {
 	var last string
 	for heardAt := time.Now(); ; {
 		var left string
-		switch resp, err := c.status(ctx); {
+		switch resp, err := c.Status(ctx); {
 		case ctx.Err() != nil:
 			return errors.New("stopped waiting, but the cluster goes on with the change")
-		case err != nil && time.Since(heardAt) > silencePatience:
+		case err != nil && time.Since(heardAt) > silenceTimeout:
 			return fmt.Errorf("stopped waiting, but the cluster goes on with the change: %w", err)
 		case err != nil:
 			left = err.Error()
@@ -134,9 +179,9 @@ func (c *adminClient) await(ctx context.Context, progress io.Writer, check func(
 			heardAt = time.Now()
 		}
 		if left != last {
-			fmt.Fprintf(progress, "Waiting: %s\n", shown(left))
+			c.Waiting(left)
 		}
 		last = left
-		wait.Pause(ctx, progressPoll)
+		wait.Pause(ctx, pollInterval)
 	}
 }

@@ -7,22 +7,27 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
+	"time"
 	"unicode/utf16"
-	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"trestle/server/internal/human"
 )
 
-// isPrintable reports whether a terminal would show text rather than obey it.
-func isPrintable(text string) bool {
-	return utf8.ValidString(text) && !strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) })
+// printLine writes a line of a command's result.
+func printLine(cmd *cobra.Command, value any) error {
+	_, err := fmt.Fprintln(cmd.OutOrStdout(), value)
+	return err
 }
 
-// shown makes text from elsewhere safe for a terminal.
-func shown(text string) string {
-	if isPrintable(text) {
-		return text
-	}
-	return strconv.Quote(text)
+// notef writes a line that is no part of a command's result.
+func notef(cmd *cobra.Command, format string, args ...any) {
+	fmt.Fprintf(cmd.ErrOrStderr(), format+"\n", args...)
 }
+
+// since is the time that a command has taken, as it reports it.
+func since(started time.Time) time.Duration { return time.Since(started).Round(time.Millisecond) }
 
 // printJSON also escapes what JSON allows but a terminal may obey, such as U+009B.
 func printJSON(out io.Writer, value any) error {
@@ -50,7 +55,7 @@ func printTable(out io.Writer, rows [][]any) error {
 	for _, row := range rows {
 		cells := make([]string, len(row))
 		for i, cell := range row {
-			if cells[i] = shown(fmt.Sprint(cell)); cells[i] == "" {
+			if cells[i] = human.Safe(fmt.Sprint(cell)); cells[i] == "" {
 				cells[i] = "-"
 			}
 		}
@@ -59,28 +64,4 @@ func printTable(out io.Writer, rows [][]any) error {
 	return table.Flush()
 }
 
-// count returns, for example, "1 range" or "2 ranges".
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
-}
-
-func countEntities[N int | int64](n N) string {
-	if n == 1 {
-		return "1 entity"
-	}
-	return fmt.Sprint(n, " entities")
-}
-
 func perSecond(load float64) string { return fmt.Sprintf("%.0f/s", load) }
-
-func roundedSize(bytes int64) string {
-	for _, unit := range sizeUnits {
-		if bytes >= unit.bytes && unit.bytes > 1 {
-			return fmt.Sprintf("%.1f%s", float64(bytes)/float64(unit.bytes), unit.suffix)
-		}
-	}
-	return fmt.Sprint(bytes, "B")
-}

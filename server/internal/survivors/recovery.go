@@ -1,4 +1,6 @@
-package server
+// Package survivors is "trestle recover": it reads the data directories that are left of a cluster, reports what may be
+// lost, and writes the directory of a new cluster's only node.
+package survivors
 
 import (
 	"context"
@@ -21,19 +23,20 @@ import (
 // It keeps the survivors locked until Close, and never changes them.
 type Recovery struct {
 	*partition.Salvage
-	// OldCluster is the id of the survivors' cluster.
-	OldCluster string
-	// Damage says what is wrong with the survivors' files, a line for each fault.
-	Damage []string
 
+	// oldCluster is the id of the survivors' cluster.
+	oldCluster string
+	// damage says what is wrong with the survivors' files, a line for each fault.
+	damage  []string
+	from    []string
 	to      string
 	closers []io.Closer
 }
 
 // PlanRecovery reads the survivors' data directories, and checks that another can take the result.
-// Only what it reads from a damaged one does it write there, until Close.
+// Until Close, that directory also holds whatever could be read from a damaged survivor.
 func PlanRecovery(ctx context.Context, from []string, to string, logger *slog.Logger) (*Recovery, error) {
-	r := &Recovery{to: to}
+	r := &Recovery{from: from, to: to}
 	if err := r.plan(ctx, from, logger); err != nil {
 		return nil, errors.Join(err, r.Close())
 	}
@@ -61,8 +64,8 @@ func (r *Recovery) plan(ctx context.Context, from []string, logger *slog.Logger)
 			return err
 		}
 		r.closers = append(r.closers, dir)
-		if i > 0 && dir.Cluster() != r.OldCluster {
-			return fmt.Errorf("the survivors are of different clusters: %s is of %s, and %s of %s", from[0], r.OldCluster, path, dir.Cluster())
+		if i > 0 && dir.Cluster() != r.oldCluster {
+			return fmt.Errorf("the survivors are of different clusters: %s is of %s, and %s of %s", from[0], r.oldCluster, path, dir.Cluster())
 		}
 		if twin := slices.Index(nodes, dir.Node()); twin >= 0 {
 			return fmt.Errorf("%s and %s are copies of the same node: name only the newer", from[twin], path)
@@ -72,14 +75,14 @@ func (r *Recovery) plan(ctx context.Context, from []string, logger *slog.Logger)
 			return fmt.Errorf("data directory %s cannot be read: %w", path, err)
 		}
 		for _, problem := range survivor.Damage {
-			r.Damage = append(r.Damage, path+": "+problem)
+			r.damage = append(r.damage, path+": "+problem)
 		}
-		r.OldCluster, r.closers = dir.Cluster(), append(r.closers, survivor)
+		r.oldCluster, r.closers = dir.Cluster(), append(r.closers, survivor)
 		survivors, nodes = append(survivors, survivor), append(nodes, dir.Node())
 	}
 	var err error
-	if r.Salvage, err = partition.PlanSalvage(ctx, survivors, logger); err != nil && len(r.Damage) > 0 {
-		return fmt.Errorf("%w (%s)", err, strings.Join(r.Damage, "; "))
+	if r.Salvage, err = partition.PlanSalvage(ctx, survivors, logger); err != nil && len(r.damage) > 0 {
+		return fmt.Errorf("%w (%s)", err, strings.Join(r.damage, "; "))
 	}
 	return err
 }

@@ -1,0 +1,62 @@
+package operator
+
+import (
+	"context"
+	"errors"
+
+	"trestle/proto/clusterpb"
+	"trestle/server/internal/human"
+)
+
+// CreateAccount adds an account, whose keys the caller has chosen.
+func (c *Client) CreateAccount(ctx context.Context, account *clusterpb.Account) error {
+	return tell(ctx, c, clusterpb.AdminServiceClient.CreateAccount, &clusterpb.CreateAccountRequest{Account: account})
+}
+
+// ListAccounts returns all the accounts, by name.
+func (c *Client) ListAccounts(ctx context.Context) (accounts []*clusterpb.ListAccountsResponse_Entry, err error) {
+	for after := ""; ; after = accounts[len(accounts)-1].Name {
+		page, err := ask(ctx, c, clusterpb.AdminServiceClient.ListAccounts, &clusterpb.ListAccountsRequest{After: after})
+		if len(page.GetAccounts()) == 0 {
+			return accounts, err
+		}
+		accounts = append(accounts, page.Accounts...)
+	}
+}
+
+// GetAccount returns an account, which may be one that is being deleted, and its number of tables.
+func (c *Client) GetAccount(ctx context.Context, name string) (_ *clusterpb.Account, tables uint32, _ error) {
+	resp, err := ask(ctx, c, clusterpb.AdminServiceClient.GetAccount, &clusterpb.GetAccountRequest{Name: name})
+	return resp.GetAccount(), resp.GetTables(), err
+}
+
+// LiveAccount returns an account that has its keys.
+func (c *Client) LiveAccount(ctx context.Context, name string) (*clusterpb.Account, error) {
+	account, _, err := c.GetAccount(ctx, name)
+	if account.GetDeleting() {
+		return nil, errors.New("the account is being deleted, and has no keys")
+	}
+	return account, err
+}
+
+// RotateKey replaces the account's key at an index, from 0.
+func (c *Client) RotateKey(ctx context.Context, name string, index int, key []byte) error {
+	change := &clusterpb.SetAccountKey{Account: name, Index: uint32(index), Key: key}
+	return tell(ctx, c, clusterpb.AdminServiceClient.RotateKey, &clusterpb.RotateKeyRequest{Key: change})
+}
+
+// LimitRate allows an account so many requests a second, or with 0 any number.
+func (c *Client) LimitRate(ctx context.Context, name string, rate uint32) error {
+	return tell(ctx, c, clusterpb.AdminServiceClient.LimitRate, &clusterpb.LimitRateRequest{Limit: &clusterpb.SetRateLimit{Account: name, RateLimit: rate}})
+}
+
+// DeleteAccount starts or resumes the deletion of an account that GetAccount returned, and waits until its tables are gone.
+func (c *Client) DeleteAccount(ctx context.Context, account *clusterpb.Account) error {
+	for resume := account.Deleting; ; resume = true {
+		resp, err := ask(ctx, c, clusterpb.AdminServiceClient.DeleteAccount, &clusterpb.DeleteAccountRequest{Name: account.Name, Resume: resume})
+		if resp.GetTablesLeft() == 0 {
+			return err
+		}
+		c.Waiting(human.Count(resp.TablesLeft, "table") + " to go")
+	}
+}

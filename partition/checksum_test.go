@@ -9,19 +9,26 @@ import (
 
 	"trestle/partition/integrity"
 	"trestle/partition/internal/consensus"
+	"trestle/partition/internal/fixture"
+	"trestle/partition/internal/store"
 	"trestle/partition/internal/table"
 	"trestle/proto/clusterpb"
 	"trestle/proto/entity"
 	"trestle/proto/keys"
+	"trestle/test/must"
 )
 
 // scrub returns the result of a scrub of range 1.
 func (s *solo) scrub() *clusterpb.Scrub {
 	s.run(&clusterpb.Command{Kind: &clusterpb.Command_Checksum{Checksum: &clusterpb.Checksum{KeepSum: true}}})
-	checksums := &s.replica(1).checksums
-	s.await("the scrub ends", func() bool { return checksums.running.Load() == 0 })
-	latest := checksums.scrubs.Load().Latest
+	s.await("the scrub ends", func() bool { _, running := s.replica(1).Scrubs(); return !running })
+	latest := s.scrubs()
 	return latest[len(latest)-1]
+}
+
+func (s *solo) scrubs() []*clusterpb.Scrub {
+	scrubs, _ := s.replica(1).Scrubs()
+	return scrubs.Latest
 }
 
 func (s *solo) knowSum() {
@@ -30,33 +37,17 @@ func (s *solo) knowSum() {
 
 func TestAScrubMakesTheSumKnownThroughLaterWrites(t *testing.T) {
 	s := startSolo(t, Config{})
-	s.run(put("a", 0), put("b", 0), put("z", 0))
+	s.run(fixture.Put("a", 0), fixture.Put("b", 0), fixture.Put("z", 0))
 	s.knowSum()
 	s.splitAt("n")
 	scrub := s.scrub()
-	s.run(put("c", 0), write(entity.Delete, notes, "a", 0), &clusterpb.Command{Kind: &clusterpb.Command_CorrectSum{CorrectSum: scrub.Correction}})
+	s.run(fixture.Put("c", 0), fixture.Write(entity.Delete, fixture.Notes, "a", 0), &clusterpb.Command{Kind: &clusterpb.Command_CorrectSum{CorrectSum: scrub.Correction}})
 	state := s.rangeState()
-	if whole, _, err := recount(s.store.state, state); !whole || state.Sum.UnknownAt != 0 || scrub.Entities != 2 || err != nil {
+	if whole, _, err := store.Recount(s.store.State, state); !whole || state.Sum.UnknownAt != 0 || scrub.Entities != 2 || err != nil {
 		t.Errorf("after %v, the sum is %v, and is right: %v, %v", scrub, state.Sum, whole, err)
 	}
-	if s.reopen(s.replica(1)); len(s.replica(1).checksums.scrubs.Load().Latest) != keptScrubs {
+	if s.reopen(s.replica(1)); len(s.scrubs()) != 2 {
 		t.Error("the results were not stored")
-	}
-}
-
-// A second loss in the same entry would have the same number, and a correction for the first would make the sum wrong.
-func TestNoCorrectionComesOfALossInTheChecksumsOwnEntry(t *testing.T) {
-	s := startSolo(t, Config{})
-	for _, c := range []struct {
-		index         uint64
-		commandsAhead uint32
-		corrects      bool
-	}{{49, 2, false}, {50, 0, false}, {50, 1, true}, {51, 0, true}} {
-		state := &clusterpb.RangeState{Index: c.index, CommandsAhead: c.commandsAhead, Sum: &clusterpb.RowSum{UnknownAt: 50}}
-		s.replica(1).noteScrub(&view{state: state}, make([]byte, 8))
-		if latest := s.replica(1).checksums.scrubs.Load().Latest; (latest[len(latest)-1].Correction != nil) != c.corrects {
-			t.Errorf("at %+v the results are %v", c, latest)
-		}
 	}
 }
 
@@ -76,14 +67,14 @@ func streamOf(snapshot consensus.Snapshot, alter func(*consensus.Pair)) func() (
 
 func TestNoSnapshotWithAWrongEntityIsSentOrInstalled(t *testing.T) {
 	behind, ahead := startSolo(t, Config{}), startSolo(t, Config{})
-	ahead.run(put("a", 0), put("b", 0))
+	ahead.run(fixture.Put("a", 0), fixture.Put("b", 0))
 	ahead.knowSum()
 	install := func(alter func(*consensus.Pair)) (senderFailed, err error) {
-		v, err := ahead.replica(1).view()
-		noError(t, err)
+		v, err := ahead.store.View(1)
+		must.OK(t, err)
 		defer v.Close()
-		v.fail = func(err error) { senderFailed = err }
-		_, err = host{behind.Node}.InstallSnapshot(t.Context(), &clusterpb.SnapshotRequest_Header{To: soloMember, Term: 100, State: v.state}, streamOf(v, alter))
+		ahead.store.Fail = func(err error) { senderFailed = err }
+		_, err = host{behind.Node}.InstallSnapshot(t.Context(), &clusterpb.SnapshotRequest_Header{To: soloMember, Term: 100, State: v.State()}, streamOf(v, alter))
 		return senderFailed, err
 	}
 	failed, err := install(func(pair *consensus.Pair) {
@@ -94,7 +85,7 @@ func TestNoSnapshotWithAWrongEntityIsSentOrInstalled(t *testing.T) {
 	if failed != nil || err == nil || !strings.Contains(err.Error(), "do not match their sum") {
 		t.Errorf("with entities changed on the way, the sender got %v and the receiver %v", failed, err)
 	}
-	noError(t, ahead.store.state.Delete(keyOf(notes, "b"), pebble.NoSync))
+	must.OK(t, ahead.store.State.Delete(fixture.Key(fixture.Notes, "b"), pebble.NoSync))
 	if failed, err = install(func(*consensus.Pair) {}); !integrity.IsDamage(failed) || err == nil {
 		t.Errorf("with an entity lost, the sender got %v and the receiver %v", failed, err)
 	}

@@ -35,8 +35,8 @@ type Config struct {
 	FS   vfs.FS
 	Path string
 	Dial consensus.Dialer
-	// AskLeader returns a range's state as its leader confirms it.
-	AskLeader func(ctx context.Context, rangeID uint64) (*clusterpb.RangeState, error)
+	// CallLeader sends a request to the leader of a range.
+	CallLeader func(ctx context.Context, rangeID uint64, req *clusterpb.CallRequest) (*clusterpb.CallResponse, error)
 	// Clock is the wall clock, from which Timestamps come. No timeout depends on it.
 	Clock func() time.Time
 	// PeerClocks asks the other nodes that are up and hold data for their time. With nil, Clock is always right.

@@ -7,7 +7,8 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"trestle/partition/integrity"
-	"trestle/proto/clusterpb"
+	"trestle/partition/internal/replica"
+	"trestle/partition/internal/store"
 	"trestle/proto/keys"
 )
 
@@ -18,41 +19,31 @@ import (
 // copyMemory is the budget of the store that takes such a copy.
 const copyMemory = 64 << 20
 
-// dispute stores what the balancer has found. With no copies, the replicas agree again.
-func (r *replica) dispute(copies []*clusterpb.Copy) {
-	r.changeScrubs(func(scrubs *clusterpb.Scrubs) { scrubs.Disputed = copies })
-}
-
 // retireState comes between a replica's stop and the end of its state. If it fails, the state must stay.
-func (r *replica) retireState(ctx context.Context) error {
-	n := r.node
-	// A change that began before the stop is stored first.
-	r.checksums.storing.Lock()
-	defer r.checksums.storing.Unlock()
-	if len(r.checksums.scrubs.Load().Disputed) > 0 {
-		if n.disk.low() {
-			return errDiskLow
+func (n *Node) retireState(ctx context.Context, r *replica.Replica) error {
+	if r.Disputed() {
+		if n.store.Low() {
+			return store.ErrDiskLow
 		}
-		path, err := n.cfg.SetAside(r.rangeID, func(path string) error { return r.copyTo(ctx, path) })
+		path, err := n.cfg.SetAside(r.RangeID, func(path string) error { return n.copyReplica(ctx, r, path) })
 		if err != nil {
 			return err
 		}
-		n.cfg.Logger.Warn("set aside a replica that differed from the others, before replacing or removing it", "range", r.rangeID, "set_aside", path)
+		n.cfg.Logger.Warn("set aside a replica that differed from the others, before replacing or removing it", "range", r.RangeID, "set_aside", path)
 	}
-	n.must(n.store.state.Delete(keys.Scrubs(r.rangeID), pebble.NoSync))
+	n.must(n.store.State.Delete(keys.Scrubs(r.RangeID), pebble.NoSync))
 	return nil
 }
 
-// copyTo makes a store that a recovery can read, with the replica and whatever the node has of the catalog.
-func (r *replica) copyTo(ctx context.Context, path string) error {
-	cfg := offlineConfig(r.node.cfg.FS, path, r.node.cfg.Logger)
-	cfg.Memory = copyMemory
-	to, err := openStore(cfg, exitOnError(cfg.Logger))
+// copyReplica makes a store that a recovery can read, with the replica and whatever the node has of the catalog.
+func (n *Node) copyReplica(ctx context.Context, r *replica.Replica, path string) error {
+	to, err := store.Open(store.Config{FS: n.cfg.FS, Path: path, Logger: n.cfg.Logger, Memory: copyMemory})
 	if err != nil {
 		return err
 	}
-	for _, span := range append(spansOf(r.rangeID, r.span()), keys.RangeRecords(keys.CatalogID)) {
-		err = errors.Join(err, copySpan(ctx, r.node.store.state, to, span))
+	for _, span := range append(store.SpansOf(r.RangeID, r.Span()), keys.RangeRecords(keys.CatalogID)) {
+		err = errors.Join(err, to.CopyFrom(ctx, n.store.State, span))
 	}
-	return errors.Join(err, to.close(), integrity.Mark(cfg.FS, path, integrity.Damaged("this is only a copy of range %d, whose replicas differed", r.rangeID)))
+	mark := integrity.Damaged("this is only a copy of range %d, whose replicas differed", r.RangeID)
+	return errors.Join(err, to.Close(), integrity.Mark(n.cfg.FS, path, mark))
 }

@@ -13,9 +13,9 @@ import (
 	"trestle/proto/keys"
 )
 
-// seedPatience is how long a call for an unknown replica waits in case it is about to be seeded.
+// seedTimeout is how long a call for an unknown replica waits in case it is about to be seeded.
 // A replica made without state needs a snapshot.
-const seedPatience = time.Second
+const seedTimeout = time.Second
 
 // host is the node as other nodes' Raft groups see it.
 type host struct{ *Node }
@@ -32,30 +32,30 @@ func (h host) Group(ctx context.Context, rangeID uint64, to *clusterpb.Member) (
 		}
 		r = h.replica(rangeID)
 	}
-	if r == nil || r.self.Replica != to.Replica {
+	if r == nil || r.Self.Replica != to.Replica {
 		return nil, fmt.Errorf("replica %d of range %d is not here", to.Replica, rangeID)
 	}
-	return r.group, nil
+	return r.Group, nil
 }
 
-func (n *Node) admit(ctx context.Context, rangeID, replica uint64) error {
-	ctx, leave, err := n.enter(ctx)
+func (n *Node) admit(ctx context.Context, rangeID, id uint64) error {
+	ctx, leave, err := n.shared.Enter(ctx)
 	if err != nil {
 		return err
 	}
 	defer leave()
-	patience, cancel := context.WithTimeout(ctx, seedPatience)
+	seeding, cancel := context.WithTimeout(ctx, seedTimeout)
 	defer cancel()
-	if n.opened.Until(patience, func() bool { return n.replica(rangeID) != nil }) == nil || ctx.Err() != nil {
+	if n.opened.Until(seeding, func() bool { return n.replica(rangeID) != nil }) == nil || ctx.Err() != nil {
 		return ctx.Err()
 	}
 
-	s := n.seat(rangeID)
+	s := n.slot(rangeID)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.admits(replica) {
-		s.record = &clusterpb.ReplicaRecord{Replica: replica}
-		n.must(n.store.write(pebble.Sync, func(batch *pebble.Batch) error {
+	if s.admits(id) {
+		s.record = &clusterpb.ReplicaRecord{Replica: id}
+		n.must(n.store.Write(pebble.Sync, func(batch *pebble.Batch) error {
 			return records.Put(batch, keys.Replica(rangeID), s.record)
 		}))
 		n.must(n.open(s))

@@ -8,16 +8,19 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"trestle/partition/internal/consensus"
+	"trestle/partition/internal/fixture"
 	"trestle/partition/internal/records"
+	"trestle/partition/internal/store"
 	"trestle/proto/clusterpb"
 	"trestle/proto/entity"
 	"trestle/proto/keys"
+	"trestle/test/must"
 )
 
 // storedKeys lists range 1's own records, and every entity on the node.
 func (s *solo) storedKeys() (stored []string) {
 	for _, span := range []keys.Span{keys.RangeRecords(1), keys.AllEntities()} {
-		noError(s.t, records.Each(s.store.state, span, func(key, _ []byte) error {
+		must.OK(s.t, records.Each(s.store.State, span, func(key, _ []byte) error {
 			stored = append(stored, string(key))
 			return nil
 		}))
@@ -28,19 +31,19 @@ func (s *solo) storedKeys() (stored []string) {
 func TestASnapshotReplacesAllThatTheReplicaHad(t *testing.T) {
 	behind, ahead := startSolo(t, Config{}), startSolo(t, Config{})
 	indexed := &clusterpb.TableSettings{Version: 1, Indexes: []*clusterpb.Index{{Id: 1, Property: entity.RowKey}}}
-	behind.run(put("a", 0), put("deleted", 0), put("z", 0), configureNotes(indexed))
+	behind.run(fixture.Put("a", 0), fixture.Put("deleted", 0), fixture.Put("z", 0), configureNotes(indexed))
 	for range 10 {
-		ahead.run(put("a", 0), put("z", 0))
+		ahead.run(fixture.Put("a", 0), fixture.Put("z", 0))
 	}
 	ahead.splitAt("m")
 
 	snapshot, err := ahead.replica(1).Snapshot()
-	noError(t, err)
-	defer func() { noError(t, snapshot.Close()) }()
+	must.OK(t, err)
+	defer func() { must.OK(t, snapshot.Close()) }()
 	var sent []string
 	header := &clusterpb.SnapshotRequest_Header{To: soloMember, Term: 100, State: snapshot.State()}
 	_, err = host{behind.Node}.InstallSnapshot(t.Context(), header, streamOf(snapshot, func(pair *consensus.Pair) { sent = append(sent, string(pair.Key)) }))
-	noError(t, err)
+	must.OK(t, err)
 	if got := behind.storedKeys(); !slices.Equal(got, sent) {
 		t.Errorf("the snapshot had %q, and the store has %q", sent, got)
 	}
@@ -48,21 +51,23 @@ func TestASnapshotReplacesAllThatTheReplicaHad(t *testing.T) {
 
 func TestASplitIsOnDiskBeforeItsChildStarts(t *testing.T) {
 	s := startSolo(t, Config{})
-	s.run(put("a", 0), put("z", 0))
+	s.run(fixture.Put("a", 0), fixture.Put("z", 0))
 	s.splitAt("m")
-	survivor, err := OpenSurvivor(t.Context(), s.cfg.ID, s.files.CrashClone(vfs.CrashCloneCfg{}), s.cfg.Path, nil)
-	noError(t, err)
-	defer func() { noError(t, survivor.Close()) }()
+	survivor, err := store.Open(store.Config{FS: s.files.CrashClone(vfs.CrashCloneCfg{}), Path: s.cfg.Path, Logger: s.cfg.Logger})
+	must.OK(t, err)
+	defer func() { must.OK(t, survivor.Close()) }()
 	child := new(clusterpb.RangeState)
-	if found, err := records.Get(survivor.store.state, keys.State(2), child); !found || child.Clock != s.rangeState().Clock {
+	if found, err := records.Get(survivor.State, keys.State(2), child); !found || child.Clock != s.rangeState().Clock {
 		t.Errorf("after a power cut, the child's state is %v: %v", child, err)
 	}
 }
 
 func TestAReplicaIsDeletedOnlyByMembersAsNewAsItsOwn(t *testing.T) {
 	others := &clusterpb.RangeState{Index: 1000, Range: &clusterpb.RangeDescriptor{Members: []*clusterpb.Member{{Node: "other", Replica: 2}}}}
-	s := startSolo(t, Config{AskLeader: func(context.Context, uint64) (*clusterpb.RangeState, error) { return others, nil }})
-	s.run(put("a", 0))
+	s := startSolo(t, Config{CallLeader: func(context.Context, uint64, *clusterpb.CallRequest) (*clusterpb.CallResponse, error) {
+		return &clusterpb.CallResponse{Kind: &clusterpb.CallResponse_State{State: others}}, nil
+	}})
+	s.run(fixture.Put("a", 0))
 	stored := s.storedKeys()
 
 	others.MembersIndex = s.rangeState().MembersIndex - 1

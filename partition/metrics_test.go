@@ -46,12 +46,12 @@ func testGauges(t *testing.T) {
 	}
 
 	// Each flush of the same key adds a sublevel, and the first is compacted to give the rest a level to go to.
-	all, state := keys.AllEntities(), n.store.state
+	all, state := keys.AllEntities(), n.store.State
 	flush := func() error { return errors.Join(state.Set(all.Start, nil, pebble.NoSync), state.Flush()) }
 	if err := errors.Join(flush(), state.Compact(t.Context(), all.Start, all.End, false), flush(), flush()); err != nil {
 		t.Fatal(err)
 	}
-	time.Sleep(2 * pacingInterval)
+	time.Sleep(time.Second)
 	after := gauges()
 	for _, name := range []string{"trestle_compaction_depth", "trestle_compaction_debt_bytes", "trestle_store_bytes"} {
 		if after[name] <= before[name] {

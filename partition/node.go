@@ -1,22 +1,27 @@
-// Package partition runs the replicas that one node holds: it opens them, serves routers' calls
+// Package partition is the life of the replicas that one node holds: it opens them, passes routers' calls
 // to them, splits them, replaces their state with snapshots, and removes them.
 package partition
 
 import (
 	"context"
 	"errors"
-	"fmt"
+	"os"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
+	"trestle/partition/clock"
+	"trestle/partition/integrity"
 	"trestle/partition/internal/consensus"
+	"trestle/partition/internal/datarange"
 	"trestle/partition/internal/records"
+	"trestle/partition/internal/replica"
+	"trestle/partition/internal/store"
+	"trestle/partition/internal/upkeep"
 	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
 	"trestle/proto/keys"
 	"trestle/proto/wait"
 )
@@ -26,101 +31,86 @@ const (
 	handOverPause = 50 * time.Millisecond
 )
 
-var errClosed = errors.New("the node is shutting down")
-
 // Node holds a node's replicas.
 type Node struct {
-	cfg       Config
-	store     *store
-	lineage   *consensus.Lineage
-	transport *consensus.Transport
-	scrubRate *rate.Limiter
-	disk      disk
-	scanTurns scanTurns
-	pacer     *pacer
-	budget    *budget
-	clock     clockCheck
-	metrics   metrics
+	cfg        Config
+	store      *store.Store
+	shared     *replica.Node
+	dataRanges *datarange.Shared
+	lineage    *consensus.Lineage
+	transport  *consensus.Transport
+	clock      *clock.Clock
+	metrics    metrics
 
 	// ctx ends when the node starts to close.
 	ctx        context.Context
 	cancel     context.CancelFunc
 	background sync.WaitGroup
-	// inUse is held for reading by each call that touches the store, and taken for good by Close.
-	inUse sync.RWMutex
 
 	mu    sync.RWMutex
-	seats map[uint64]*seat
+	slots map[uint64]*slot
 	// failing is taken for good by the first call of fail.
 	failing sync.Mutex
 	// opened is raised whenever a replica starts.
 	opened wait.Signal
 }
 
-// seat is a node's place for one range. It outlives the replicas that occupy it.
-type seat struct {
-	rangeID uint64
-	// span is the entities in the store that are this range's. No two seats' spans overlap.
-	// Node.mu guards it.
-	span keys.Span
-
-	// mu is held while the replica is made, replaced or stopped.
-	mu      sync.Mutex
-	record  *clusterpb.ReplicaRecord
-	replica atomic.Pointer[replica]
-}
-
 // Open opens a node's store and starts the replicas in it. If the store is damaged, integrity.IsDamage says so of the error.
 func Open(cfg Config) (*Node, error) {
 	cfg.setDefaults()
-	n := &Node{
-		cfg: cfg, scrubRate: rate.NewLimiter(rate.Limit(cfg.ScrubRate), scrubStepBytes), seats: make(map[uint64]*seat),
-		scanTurns: newScanTurns(), pacer: newPacer(cfg.Metrics), budget: newBudget(&cfg), metrics: newMetrics(cfg.Metrics),
-	}
+	n := &Node{cfg: cfg, slots: make(map[uint64]*slot), metrics: newMetrics(cfg.Metrics)}
 	var err error
-	if n.store, err = openStore(&cfg, n.fail); err != nil {
+	n.store, err = store.Open(store.Config{
+		FS: cfg.FS, Path: cfg.Path, Logger: cfg.Logger, Fail: n.fail, Metrics: cfg.Metrics, Memory: cfg.Memory, ScrubRate: cfg.ScrubRate, ScrubEvery: cfg.ScrubEvery,
+	})
+	if err != nil {
 		return nil, err
 	}
-	if n.lineage, err = consensus.OpenLineage(cfg.ID, n.store.log, n.fail); err != nil {
-		return nil, errors.Join(err, n.store.close())
+	if n.lineage, err = consensus.OpenLineage(cfg.ID, n.store.Log, n.fail); err != nil {
+		return nil, errors.Join(err, n.store.Close())
 	}
 	n.transport = consensus.NewTransport(cfg.Dial, n.lineage, cfg.SnapshotRate)
 	n.ctx, n.cancel = context.WithCancel(context.Background())
+	n.shared = &replica.Node{Store: n.store, Ctx: n.ctx, WallTime: func() entity.Ticks { return entity.TicksOf(cfg.Clock()) }, Split: n.applySplit}
 	n.startClock()
-	n.checkDisk()
+	n.dataRanges = datarange.NewShared(datarange.Config{
+		Clock: n.clock, ClusterVersion: cfg.ClusterVersion, CallLeader: cfg.CallLeader, Memory: cfg.Memory, Metrics: cfg.Metrics,
+	})
 	if err := n.openStored(); err != nil {
 		return nil, errors.Join(err, n.Close())
 	}
 	n.registerGauges()
-	n.background.Go(n.sweepOutcomes)
-	n.background.Go(n.watchDisk)
-	n.background.Go(n.watchFiles)
-	n.background.Go(n.scrubFiles)
-	n.background.Go(n.copyCatalog)
+	n.background.Go(func() { n.store.Run(n.ctx, n.checkCatalogLog) })
 	n.background.Go(func() { n.lineage.Keep(n.ctx) })
-	n.background.Go(n.paceWrites)
-	n.background.Go(n.reclaimSpace)
-	n.background.Go(n.correctSizes)
+	n.background.Go(func() {
+		upkeep.Upkeep{Led: n.ledDataRanges, Clock: n.clock, SweepInterval: cfg.SweepInterval}.Run(n.ctx)
+	})
+	n.background.Go(n.sweepOutcomes)
 	n.background.Go(n.tendReplicas)
 	n.background.Go(n.measureLoad)
-	n.background.Go(n.tendIndexes)
-	n.background.Go(n.sweepExpired)
 	return n, nil
 }
 
-// openStored fills in every seat before it starts a replica, since one that runs may split.
+func (n *Node) checkCatalogLog() error {
+	if r := n.replica(keys.CatalogID); r != nil {
+		return r.Group.CheckLog()
+	}
+	return nil
+}
+
+// openStored fills in every slot before it starts a replica, since one that runs may split.
 func (n *Node) openStored() error {
-	err := records.Each(n.store.state, keys.Replicas(), func(key, value []byte) error {
-		s := n.seat(keys.TrailingID(key))
+	err := records.Each(n.store.State, keys.Replicas(), func(key, value []byte) error {
+		s := n.slot(keys.TrailingID(key))
 		s.record = new(clusterpb.ReplicaRecord)
 		return proto.Unmarshal(value, s.record)
 	})
-	for _, s := range n.allSeats() {
+	for _, s := range n.allSlots() {
 		s.mu.Lock()
 		switch {
 		case err != nil || s.replica.Load() != nil:
 		case s.record.Removed:
-			err = n.store.dropLog(s.rangeID, s.record.Replica)
+			err = n.store.DropLog(s.rangeID, s.record.Replica)
 		default:
 			err = n.open(s)
 		}
@@ -139,16 +129,16 @@ func (n *Node) Close() error {
 	n.cancel()
 	n.background.Wait()
 	err := n.stopAll()
-	n.inUse.Lock()
+	n.shared.InUse.Lock()
 	// A call that was in progress may have started another.
-	return errors.Join(err, n.stopAll(), n.store.close())
+	return errors.Join(err, n.stopAll(), n.store.Close())
 }
 
 func (n *Node) stopAll() error {
 	var errs []error
 	// A replica that splits as it stops leaves another running.
 	for again := true; again; again = len(n.replicas()) > 0 {
-		for _, s := range n.allSeats() {
+		for _, s := range n.allSlots() {
 			s.mu.Lock()
 			errs = append(errs, s.stop())
 			s.mu.Unlock()
@@ -157,88 +147,13 @@ func (n *Node) stopAll() error {
 	return errors.Join(errs...)
 }
 
-// enter keeps the store open until leave is called. The context that it returns ends early if the node closes.
-func (n *Node) enter(ctx context.Context) (_ context.Context, leave func(), err error) {
-	if !n.inUse.TryRLock() {
-		return nil, nil, errClosed
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	release := context.AfterFunc(n.ctx, cancel)
-	return ctx, func() {
-		release()
-		cancel()
-		n.inUse.RUnlock()
-	}, nil
-}
-
-// seat returns the seat of a range, and makes it if need be.
-func (n *Node) seat(rangeID uint64) *seat {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if n.seats[rangeID] == nil {
-		n.seats[rangeID] = &seat{rangeID: rangeID}
-	}
-	return n.seats[rangeID]
-}
-
-func (n *Node) allSeats() []*seat {
-	n.mu.RLock()
-	defer n.mu.RUnlock()
-	seats := make([]*seat, 0, len(n.seats))
-	for _, s := range n.seats {
-		seats = append(seats, s)
-	}
-	return seats
-}
-
-// replica returns the running replica of a range, or nil.
-func (n *Node) replica(rangeID uint64) *replica {
-	n.mu.RLock()
-	defer n.mu.RUnlock()
-	if s := n.seats[rangeID]; s != nil {
-		return s.replica.Load()
-	}
-	return nil
-}
-
-func (n *Node) replicas() []*replica {
-	var running []*replica
-	for _, s := range n.allSeats() {
-		if r := s.replica.Load(); r != nil {
-			running = append(running, r)
-		}
-	}
-	return running
-}
-
-// claim gives a seat a span of entities, unless another seat has part of it.
-func (n *Node) claim(s *seat, span keys.Span) error {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if err := n.checkFree(s, span); err != nil {
-		return err
-	}
-	s.span = span
-	return nil
-}
-
-// checkFree needs n.mu.
-func (n *Node) checkFree(s *seat, span keys.Span) error {
-	for _, other := range n.seats {
-		if other != s && other.span.Overlaps(span) {
-			return fmt.Errorf("range %d overlaps this node's replica of range %d", s.rangeID, other.rangeID)
-		}
-	}
-	return nil
-}
-
 // Greet has this node and another check and note each other's lineage.
 func (n *Node) Greet(ctx context.Context, node string) { n.transport.Greet(ctx, node) }
 
 // NodeGone tells the replicas that another node refuses connections, and so leads nothing.
 func (n *Node) NodeGone(node string) {
 	for _, r := range n.replicas() {
-		r.group.LeaderGone(node)
+		r.Group.LeaderGone(node)
 	}
 }
 
@@ -249,7 +164,7 @@ func (n *Node) HandOver(ctx context.Context) {
 	for _, r := range n.replicas() {
 		handovers.Go(func() {
 			for range handOverTries {
-				if r.group.Retire(ctx) || !wait.Pause(ctx, handOverPause) {
+				if r.Group.Retire(ctx) || !wait.Pause(ctx, handOverPause) {
 					return
 				}
 			}
@@ -257,3 +172,22 @@ func (n *Node) HandOver(ctx context.Context) {
 	}
 	handovers.Wait()
 }
+
+// fail ends the process. After a failed write or sync, what is on the disk is unknown, and going on could acknowledge
+// what is not there. Damage is first marked in the store, so that the next run deals with it rather than serve from it.
+func (n *Node) fail(err error) {
+	if !integrity.IsDamage(err) {
+		store.ExitOnError(n.cfg.Logger)(err)
+	}
+	n.failing.Lock()
+	n.cfg.Logger.Error("stopping after finding damage", "error", err)
+	if err = integrity.Mark(n.cfg.FS, n.cfg.Path, err); err == nil && n.cfg.Restart != nil {
+		err = n.cfg.Restart()
+	}
+	if err != nil {
+		n.cfg.Logger.Error("cannot start again to deal with the damage", "error", err)
+	}
+	os.Exit(1)
+}
+
+func (n *Node) must(err error) { n.store.Must(err) }

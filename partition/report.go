@@ -5,49 +5,50 @@ import (
 	"errors"
 	"runtime"
 
+	"trestle/partition/internal/replica"
+	"trestle/partition/internal/store"
 	"trestle/proto/clusterpb"
-	"trestle/proto/entity"
 )
 
 // Report says how the node's disk and replicas are.
 func (n *Node) Report(ctx context.Context) (*clusterpb.NodeReport, error) {
-	_, leave, err := n.enter(ctx)
+	_, leave, err := n.shared.Enter(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer leave()
-	usage := n.disk.reading()
+	usage := n.store.Usage()
 	report := &clusterpb.NodeReport{
-		Node: n.cfg.ID, Cores: uint32(runtime.GOMAXPROCS(0)), Time: int64(entity.TicksOf(n.cfg.Clock())), BelievedTime: int64(n.believedTime()),
-		DiskBytes: usage.TotalBytes, DiskFreeBytes: usage.AvailBytes, DiskReserveBytes: reserveOf(usage), DiskLow: n.disk.low(),
+		Node: n.cfg.ID, Cores: uint32(runtime.GOMAXPROCS(0)), Time: int64(n.shared.WallTime()), BelievedTime: int64(n.clock.Believed()),
+		DiskBytes: usage.TotalBytes, DiskFreeBytes: usage.AvailBytes, DiskReserveBytes: store.ReserveOf(usage), DiskLow: n.store.Low(),
 	}
 	for _, r := range n.replicas() {
 		// To the balancer, a node that can't write is as good as down.
-		if r.group.Stalled() {
+		if r.Group.Stalled() {
 			return nil, errors.New("the disk has stalled")
 		}
-		replica := &clusterpb.ReplicaReport{RangeId: r.rangeID, Replica: r.self.Replica, State: r.state.Load()}
-		replica.Scrubbing = r.checksums.running.Load() > 0
-		scrubs := r.checksums.scrubs.Load()
-		replica.Scrubs, replica.Disputed = scrubs.Latest, scrubs.Disputed
-		replica.AtRest = r.group.Committed() == replica.State.GetIndex()
-		if r.group.IsLeader() {
-			replica.Leader = r.leaderReport(replica.State)
+		scrubs, scrubbing := r.Scrubs()
+		of := &clusterpb.ReplicaReport{
+			RangeId: r.RangeID, Replica: r.Self.Replica, State: r.State(), Scrubbing: scrubbing, Scrubs: scrubs.Latest, Disputed: scrubs.Disputed,
 		}
-		report.Replicas = append(report.Replicas, replica)
+		of.AtRest = r.Group.Committed() == of.State.GetIndex()
+		if r.Group.IsLeader() {
+			of.Leader = n.leaderReport(r, of.State)
+		}
+		report.Replicas = append(report.Replicas, of)
 	}
 	return report, nil
 }
 
-func (r *replica) leaderReport(state *clusterpb.RangeState) *clusterpb.LeaderReport {
-	report := &clusterpb.LeaderReport{Term: r.group.Term(), Followers: r.group.Followers(), Load: r.load.lastRate(), Busiest: r.load.lastBusiest()}
+func (n *Node) leaderReport(r *replica.Replica, state *clusterpb.RangeState) *clusterpb.LeaderReport {
+	report := &clusterpb.LeaderReport{Term: r.Group.Term(), Followers: r.Group.Followers(), Load: r.Load.LastRate(), Busiest: r.Load.LastBusiest()}
 	var splitKey []byte
-	if splitKey, report.HotPartition = r.load.verdict(); splitKey != nil {
+	if splitKey, report.HotPartition = r.Load.Verdict(); splitKey != nil {
 		report.Split = clusterpb.SplitReason_SPLIT_REASON_LOAD
 	}
 	// After a split, a guess would have both halves of a lopsided range split again.
-	if state.Size > r.node.cfg.SplitBytes && (state.SizeGuessedAt == 0 || state.Size > 2*r.node.cfg.SplitBytes) {
-		if report.LargePartition = r.solePartition(); report.LargePartition == nil {
+	if state.Size > n.cfg.SplitBytes && (state.SizeGuessedAt == 0 || state.Size > 2*n.cfg.SplitBytes) {
+		if report.LargePartition = n.store.SolePartition(r.Span()); report.LargePartition == nil {
 			report.Split = clusterpb.SplitReason_SPLIT_REASON_SIZE
 		}
 	}
@@ -57,7 +58,7 @@ func (r *replica) leaderReport(state *clusterpb.RangeState) *clusterpb.LeaderRep
 // Leads reports whether this node believes that it leads a range.
 func (n *Node) Leads(rangeID uint64) bool {
 	r := n.replica(rangeID)
-	return r != nil && r.group.IsLeader()
+	return r != nil && r.Group.IsLeader()
 }
 
 // AwaitApplied waits until this node's replica of a range has applied the entry at an index.
@@ -66,5 +67,23 @@ func (n *Node) AwaitApplied(ctx context.Context, rangeID, index uint64) error {
 	if r == nil {
 		return errors.New("the replica is not running")
 	}
-	return r.group.AwaitApplied(ctx, index)
+	return r.Group.AwaitApplied(ctx, index)
+}
+
+// TableSizes shares out the size of each range that this node leads among its tables.
+func (n *Node) TableSizes(ctx context.Context) (*clusterpb.TableSizesResponse, error) {
+	ctx, leave, err := n.shared.Enter(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer leave()
+	resp := new(clusterpb.TableSizesResponse)
+	for _, r := range n.ledDataRanges() {
+		tables, err := n.store.TableSizes(ctx, r.RangeID)
+		if err != nil {
+			return nil, err
+		}
+		resp.Ranges = append(resp.Ranges, &clusterpb.TableSizesResponse_Range{Id: r.RangeID, Tables: tables})
+	}
+	return resp, nil
 }

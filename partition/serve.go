@@ -3,47 +3,38 @@ package partition
 import (
 	"context"
 	"errors"
-	"fmt"
-	"time"
 
 	"trestle/partition/internal/consensus"
+	"trestle/partition/internal/replica"
 	"trestle/proto/clusterpb"
 )
-
-// syncWait is how long a router's watch waits for a change before it is told that there is none.
-const syncWait = 5 * time.Second
-
-// refusedError carries a refusal as an error.
-type refusedError clusterpb.Refusal
-
-func (r refusedError) Error() string { return clusterpb.Refusal(r).String() }
 
 // Call serves one request of a router. What a router can mend by retrying is a Refusal, not an error.
 func (n *Node) Call(ctx context.Context, req *clusterpb.CallRequest) (*clusterpb.CallResponse, error) {
 	resp := &clusterpb.CallResponse{Refusal: clusterpb.Refusal_REFUSAL_NOT_LEADER}
-	// This is enter without a context of its own, which every request would pay for.
+	// This is Enter without a context of its own, which every request would pay for.
 	// A closing node ends these calls by stopping their replicas, and the servers that they came through.
-	if !n.inUse.TryRLock() {
+	if !n.shared.InUse.TryRLock() {
 		return resp, nil
 	}
-	defer n.inUse.RUnlock()
+	defer n.shared.InUse.RUnlock()
 	r := n.replica(req.RangeId)
 	if r == nil {
 		return resp, nil
 	}
 
 	var err error
-	resp.Refusal, err = refusalFor(r.serve(ctx, req, resp))
+	resp.Refusal, err = refusalFor(n.serve(ctx, r, req, resp))
 	if resp.Refusal != clusterpb.Refusal_REFUSAL_UNSPECIFIED {
 		resp.Kind = nil
 	}
-	state := r.state.Load()
-	resp.Leader, resp.Range, resp.Index = r.group.Leader(), state.GetRange(), state.GetIndex()
+	state := r.State()
+	resp.Leader, resp.Range, resp.Index = r.Group.Leader(), state.GetRange(), state.GetIndex()
 	return resp, err
 }
 
 func refusalFor(err error) (clusterpb.Refusal, error) {
-	if refusal, ok := errors.AsType[refusedError](err); ok {
+	if refusal, ok := errors.AsType[replica.RefusedError](err); ok {
 		return clusterpb.Refusal(refusal), nil
 	}
 	switch {
@@ -58,60 +49,16 @@ func refusalFor(err error) (clusterpb.Refusal, error) {
 	}
 }
 
-func (r *replica) serve(ctx context.Context, req *clusterpb.CallRequest, resp *clusterpb.CallResponse) error {
+// serve answers what concerns the node's other replicas too, and leaves the rest to this one.
+func (n *Node) serve(ctx context.Context, r *replica.Replica, req *clusterpb.CallRequest, resp *clusterpb.CallResponse) error {
 	switch kind := req.Kind.(type) {
 	case *clusterpb.CallRequest_Locate:
-		resp.Kind = &clusterpb.CallResponse_Locate{Locate: &clusterpb.LocateResponse{Holder: r.node.holderOf(kind.Locate.Key)}}
+		resp.Kind = &clusterpb.CallResponse_Locate{Locate: &clusterpb.LocateResponse{Holder: n.holderOf(kind.Locate.Key)}}
 		return nil
-	case *clusterpb.CallRequest_State:
-		err := r.group.Read(ctx)
-		resp.Kind = &clusterpb.CallResponse_State{State: r.state.Load()}
-		return err
 	case *clusterpb.CallRequest_Split:
-		err := r.split(ctx, kind.Split)
-		if r.node.replica(kind.Split.ChildId) != nil {
-			r.node.metrics.splits.Inc()
-		}
-		return err
-	case *clusterpb.CallRequest_ChangeMembers:
-		return r.group.ChangeMembers(ctx, kind.ChangeMembers)
-	case *clusterpb.CallRequest_Transfer:
-		return r.group.Transfer(ctx, kind.Transfer)
-	case *clusterpb.CallRequest_Checksum:
-		sum, err := r.checksum(ctx, kind.Checksum)
-		resp.Kind = &clusterpb.CallResponse_Checksum{Checksum: sum}
-		return err
-	case *clusterpb.CallRequest_Dispute:
-		r.dispute(kind.Dispute.Copies)
-		return nil
-	case *clusterpb.CallRequest_Command:
-		outcome, err := r.command(ctx, kind.Command, req.InDoubt)
-		resp.Kind = &clusterpb.CallResponse_Outcome{Outcome: outcome}
-		return err
-	case *clusterpb.CallRequest_Get:
-		found, err := r.get(ctx, kind.Get)
-		resp.Kind = &clusterpb.CallResponse_Get{Get: found}
-		return err
-	case *clusterpb.CallRequest_Scan:
-		chunk, err := r.scan(ctx, kind.Scan)
-		resp.Kind = &clusterpb.CallResponse_Scan{Scan: chunk}
-		return err
-	case *clusterpb.CallRequest_Sync:
-		update, err := r.sync(ctx, kind.Sync)
-		resp.Kind = &clusterpb.CallResponse_Sync{Sync: update}
-		return err
-	case *clusterpb.CallRequest_TableState:
-		err := r.group.Read(ctx)
-		resp.Kind = &clusterpb.CallResponse_TableState{TableState: r.table.State(kind.TableState).TableState}
-		return err
-	case *clusterpb.CallRequest_Demand:
-		if !r.group.IsLeader() {
-			return consensus.ErrNotLeader
-		}
-		resp.Kind = &clusterpb.CallResponse_Demand{Demand: r.demands.exchange(kind.Demand, time.Now())}
-		return nil
+		return n.split(ctx, r, kind.Split)
 	default:
-		return fmt.Errorf("unknown request %T", kind)
+		return r.Serve(ctx, req, resp)
 	}
 }
 
@@ -121,25 +68,23 @@ func (n *Node) holderOf(key []byte) *clusterpb.RangeDescriptor {
 		return nil
 	}
 	for _, r := range n.replicas() {
-		if r.span().Contains(key) {
-			return r.state.Load().Range
+		if r.Span().Contains(key) {
+			return r.State().Range
 		}
 	}
 	return nil
 }
 
-// sync confirms its leadership last, so that "nothing has changed" is as true as any other answer.
-func (r *replica) sync(ctx context.Context, req *clusterpb.SyncRequest) (*clusterpb.SyncResponse, error) {
-	if revision, changed := r.catalog.Revision(); req.Wait && revision == req.Revision && r.group.IsLeader() {
-		select {
-		case <-changed:
-		case <-time.After(syncWait):
-		case <-ctx.Done():
-		case <-r.node.ctx.Done():
-		}
+// ReadRange sends the entities of a range that this node leads, for a backup. After any error, another try may succeed.
+func (n *Node) ReadRange(ctx context.Context, req *clusterpb.ReadRangeRequest, send func(*clusterpb.ReadRangeResponse) error) error {
+	ctx, leave, err := n.shared.Enter(ctx)
+	if err != nil {
+		return err
 	}
-	if err := r.group.Read(ctx); err != nil {
-		return nil, err
+	defer leave()
+	r := n.dataRange(req.RangeId)
+	if r == nil {
+		return consensus.ErrNotLeader
 	}
-	return r.catalog.Since(req.Revision), nil
+	return r.ReadRange(ctx, req, send)
 }

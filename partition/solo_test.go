@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -12,10 +13,11 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"google.golang.org/grpc"
 
-	"trestle/partition/internal/consensus"
+	"trestle/partition/internal/fixture"
 	"trestle/proto/clusterpb"
 	"trestle/proto/entity"
 	"trestle/proto/keys"
+	"trestle/test/must"
 )
 
 // solo is a running node that is the only member of range 1, which has all the keys. Its clock moves when told to.
@@ -33,21 +35,21 @@ var soloMember = &clusterpb.Member{Node: "solo", Replica: 1, Voter: true}
 func startSolo(t *testing.T, cfg Config) *solo {
 	s := &solo{t: t, files: vfs.NewCrashableMem()}
 	s.ticks.Store(1000)
-	cfg.ID, cfg.FS, cfg.Path, cfg.Logger = soloMember.Node, s.files, "/", quiet
+	cfg.ID, cfg.FS, cfg.Path, cfg.Logger = soloMember.Node, s.files, "/", slog.New(slog.DiscardHandler)
 	cfg.Clock = func() time.Time {
 		now := entity.Ticks(s.ticks.Load()).Time()
 		runOnce(&s.afterClock)
 		return now
 	}
-	cfg.Dial = func(string, consensus.Lane) (grpc.ClientConnInterface, error) {
+	cfg.Dial = func(string, Lane) (grpc.ClientConnInterface, error) {
 		return nil, errors.New("there is no other node")
 	}
 	var err error
 	s.Node, err = Open(cfg)
-	noError(t, err)
-	t.Cleanup(func() { noError(t, s.Close()) })
+	must.OK(t, err)
+	t.Cleanup(func() { must.OK(t, s.Close()) })
 	descriptor := &clusterpb.RangeDescriptor{Id: 1, Span: keys.AllEntities().Proto(), Generation: 1, Members: []*clusterpb.Member{soloMember}}
-	noError(t, s.Bootstrap(t.Context(), []*clusterpb.Record{{Kind: &clusterpb.Record_Range{Range: descriptor}}}, true))
+	must.OK(t, s.Bootstrap(t.Context(), []*clusterpb.Record{{Kind: &clusterpb.Record_Range{Range: descriptor}}}, true))
 	s.await("it leads", func() bool { return s.Leads(1) })
 	return s
 }
@@ -71,7 +73,7 @@ func (s *solo) call(req *clusterpb.CallRequest) *clusterpb.CallResponse {
 	s.t.Helper()
 	req.RangeId = 1
 	resp, err := s.Call(s.t.Context(), req)
-	noError(s.t, err)
+	must.OK(s.t, err)
 	return resp
 }
 
@@ -93,16 +95,16 @@ func (s *solo) run(commands ...*clusterpb.Command) {
 	}
 }
 
-func (s *solo) rangeState() *clusterpb.RangeState { return s.replica(1).state.Load() }
+func (s *solo) rangeState() *clusterpb.RangeState { return s.replica(1).State() }
 
 func (s *solo) splitAt(partitionKey string) {
 	s.t.Helper()
-	split := &clusterpb.Split{Key: cutAt(partitionKey), ChildId: 2, Generation: s.rangeState().Range.Generation}
+	split := &clusterpb.Split{Key: fixture.CutAt(partitionKey), ChildId: 2, Generation: s.rangeState().Range.Generation}
 	s.run(&clusterpb.Command{Kind: &clusterpb.Command_Split{Split: split}})
 }
 
 func configureNotes(settings *clusterpb.TableSettings) *clusterpb.Command {
-	return &clusterpb.Command{Kind: &clusterpb.Command_ConfigureTable{ConfigureTable: &clusterpb.ConfigureTable{Table: layoutOf(notes), Settings: settings}}}
+	return &clusterpb.Command{Kind: &clusterpb.Command_ConfigureTable{ConfigureTable: &clusterpb.ConfigureTable{Table: fixture.Layout(fixture.Notes), Settings: settings}}}
 }
 
 // expireNotes gives notes a time to live of 100 ticks.
@@ -111,22 +113,22 @@ func expireNotes() *clusterpb.Command {
 }
 
 func (s *solo) getNote(partitionKey string) *clusterpb.CallResponse {
-	return s.call(&clusterpb.CallRequest{Kind: &clusterpb.CallRequest_Get{Get: &clusterpb.GetRequest{TableId: notes, Key: keyOf(notes, partitionKey)}}})
+	return s.call(&clusterpb.CallRequest{Kind: &clusterpb.CallRequest_Get{Get: &clusterpb.GetRequest{TableId: fixture.Notes, Key: fixture.Key(fixture.Notes, partitionKey)}}})
 }
 
-func (s *solo) scanNotes(callerIndex uint64) *clusterpb.CallResponse {
+func (s *solo) scanNotes() *clusterpb.CallResponse {
 	all := keys.Spans{keys.AllPositions()}
 	return s.call(&clusterpb.CallRequest{Kind: &clusterpb.CallRequest_Scan{Scan: &clusterpb.ScanRequest{
-		Table: layoutOf(notes), Keys: keys.TableOf(layoutOf(notes)).KeySpans(all).Hull().Proto(), Positions: all.Proto(),
-		MaxRows: 100, MaxBytes: 1 << 20, MaxNanos: int64(time.Minute), CallerIndex: callerIndex,
+		Table: fixture.Layout(fixture.Notes), Keys: keys.TableOf(fixture.Layout(fixture.Notes)).KeySpans(all).Hull().Proto(), Positions: all.Proto(),
+		MaxRows: 100, MaxBytes: 1 << 20, MaxNanos: int64(time.Minute),
 	}}})
 }
 
 // backUpNotes returns the tables and partitions that a backup of notes gives.
 func (s *solo) backUpNotes() string {
 	var found []string
-	req := &clusterpb.ReadRangeRequest{RangeId: 1, Keys: keys.AllEntities().Proto(), Tables: []*clusterpb.TableLayout{layoutOf(notes)}}
-	noError(s.t, s.ReadRange(context.Background(), req, func(chunk *clusterpb.ReadRangeResponse) (err error) {
+	req := &clusterpb.ReadRangeRequest{RangeId: 1, Keys: keys.AllEntities().Proto(), Tables: []*clusterpb.TableLayout{fixture.Layout(fixture.Notes)}}
+	must.OK(s.t, s.ReadRange(context.Background(), req, func(chunk *clusterpb.ReadRangeResponse) (err error) {
 		for _, run := range chunk.Runs {
 			err = errors.Join(err, entity.EachRow(run.Rows, func(row entity.Row) error {
 				partitionKey, _, err := keys.SplitPosition(row.Position)

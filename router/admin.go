@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"trestle/proto/clusterpb"
-	"trestle/proto/errcode"
 	"trestle/proto/registry"
 )
 
@@ -14,21 +13,32 @@ import (
 func (r *Router) Catalog() *registry.Registry { return &r.catalog }
 
 // Learn tells the router of a range that it may not have heard of.
-func (r *Router) Learn(descriptor *clusterpb.RangeDescriptor) { r.directory.learn(descriptor) }
+func (r *Router) Learn(descriptor *clusterpb.RangeDescriptor) { r.ranges.Learn(descriptor) }
 
 // CallRange sends a request to the leader of a range.
 func (r *Router) CallRange(ctx context.Context, rangeID uint64, req *clusterpb.CallRequest) (*clusterpb.CallResponse, error) {
-	rt := r.directory.route(rangeID)
-	if rt == nil {
-		return nil, errcode.New(errcode.ResourceNotFound, "Range %d is not known.", rangeID)
-	}
 	ctx, cancel := limit(ctx)
 	defer cancel()
-	return r.send(ctx, rt, req)
+	return r.ranges.Send(ctx, rangeID, req)
 }
 
 // RangeState returns a range's state as its leader confirms it.
 func (r *Router) RangeState(ctx context.Context, rangeID uint64) (*clusterpb.RangeState, error) {
 	resp, err := r.CallRange(ctx, rangeID, &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_State{State: &clusterpb.StateRequest{}}})
 	return resp.GetState(), err
+}
+
+// IsChanging reports whether a table's deletion, or a change of its settings, has yet to reach all its ranges.
+func IsChanging(table *clusterpb.Table) bool {
+	return table.Deleting || table.PropagatedVersion < table.Settings.GetVersion()
+}
+
+// FinishChange takes such a change to its end. It is safe to repeat.
+func (r *Router) FinishChange(ctx context.Context, table *clusterpb.Table) error {
+	ctx, cancel := limit(ctx)
+	defer cancel()
+	if table.Deleting {
+		return r.finishDeletion(ctx, table)
+	}
+	return r.propagate(ctx, table)
 }

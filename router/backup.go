@@ -18,13 +18,13 @@ func (r *Router) LeaderOf(ctx context.Context, key []byte) (rangeID uint64, node
 	ctx, cancel := limit(ctx)
 	defer cancel()
 	for {
-		rt, _, err := r.locate(ctx, key)
+		rangeID, _, err := r.ranges.Locate(ctx, key)
 		if err != nil {
 			return 0, "", err
 		}
-		state, err := r.RangeState(ctx, rt.id)
+		state, err := r.RangeState(ctx, rangeID)
 		if err != nil || keys.SpanOf(state.Range.Span).Contains(key) {
-			return rt.id, rt.lastLeader(), err
+			return rangeID, r.ranges.LastLeader(rangeID), err
 		}
 	}
 }
@@ -45,7 +45,7 @@ func (r *Router) StartRestore(ctx context.Context, saved *clusterpb.Table) (*clu
 		outcome, err := r.ChangeCatalog(ctx, &clusterpb.Command{Kind: &clusterpb.Command_StartRestore{StartRestore: table}})
 		if !errcode.Is(err, errcode.TableBeingDeleted) || r.finishDeletion(ctx, outcome.Table) != nil {
 			if err == nil {
-				err = r.settle(ctx, outcome.Table)
+				err = r.propagate(ctx, outcome.Table)
 			}
 			return outcome.GetTable(), err
 		}
@@ -93,20 +93,20 @@ func (r *Router) RestoreRows(ctx context.Context, req *clusterpb.RestoreRowsRequ
 
 // writeAcross makes one write for each range, however many partitions that is.
 func (r *Router) writeAcross(ctx context.Context, table *clusterpb.Table, ops []*clusterpb.Write_Op) error {
-	byRange := make(map[*route][]*clusterpb.Write_Op)
+	byRange := make(map[uint64][]*clusterpb.Write_Op)
 	for _, op := range ops {
-		rt, _, err := r.locate(ctx, op.Key)
+		rangeID, _, err := r.ranges.Locate(ctx, op.Key)
 		if err != nil {
 			return err
 		}
-		byRange[rt] = append(byRange[rt], op)
+		byRange[rangeID] = append(byRange[rangeID], op)
 	}
 	var writing errgroup.Group
-	for rt, ops := range byRange {
+	for rangeID, ops := range byRange {
 		writing.Go(func() error {
 			write := &clusterpb.Write{TableId: table.Layout.Id, Fence: table.Restoring.Fence, Ops: ops}
 			cmd := &clusterpb.Command{Kind: &clusterpb.Command_Write{Write: write}}
-			switch resp, err := r.send(ctx, rt, commandRequest(cmd)); {
+			switch resp, err := r.ranges.Send(ctx, rangeID, commandRequest(cmd)); {
 			case err != nil:
 				return err
 			case resp.Refusal == clusterpb.Refusal_REFUSAL_WRONG_RANGE:

@@ -10,10 +10,6 @@ func getRequest(get *clusterpb.GetRequest) *clusterpb.CallRequest {
 	return &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_Get{Get: get}}
 }
 
-func locateRequest(rt *route, key []byte) *clusterpb.CallRequest {
-	return &clusterpb.CallRequest{RangeId: rt.id, Kind: &clusterpb.CallRequest_Locate{Locate: &clusterpb.LocateRequest{Key: key}}}
-}
-
 func isDropped(resp *clusterpb.CallResponse) bool {
 	return resp.GetRefusal() == clusterpb.Refusal_REFUSAL_TABLE_DROPPED
 }

@@ -2,26 +2,24 @@ package router
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"trestle/proto/clusterpb"
 	"trestle/proto/errcode"
 	"trestle/proto/keys"
 	"trestle/proto/wait"
+	"trestle/router/internal/ranges"
 )
 
-const (
-	// A router with no word from the catalog's leader for this long stops serving.
-	// That bounds how long a revoked key or policy goes on working.
-	maxCatalogAge = 30 * time.Second
-	// The catalog's leader answers a watch sooner than this, even if nothing has changed.
-	watchPatience = 6 * time.Second
-)
+// A router with no word from the catalog's leader for this long stops serving.
+// That bounds how long a revoked key or policy goes on working.
+const maxCatalogAge = 30 * time.Second
 
 func (r *Router) watchCatalog() {
 	for r.ctx.Err() == nil {
 		if len(r.cluster.Nodes()) == 0 || r.syncOnce(true) != nil {
-			wait.Pause(r.ctx, maxPause)
+			wait.Pause(r.ctx, ranges.LongestPause)
 		}
 	}
 }
@@ -32,13 +30,13 @@ func (r *Router) syncOnce(wait bool) error {
 	defer cancel()
 	sentAt := time.Now()
 	req := &clusterpb.SyncRequest{Revision: r.catalog.Revision(), Wait: wait}
-	resp, err := r.send(ctx, r.directory.route(keys.CatalogID), &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_Sync{Sync: req}})
+	resp, err := r.ranges.Send(ctx, keys.CatalogID, &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_Sync{Sync: req}})
 	if err != nil {
 		return err
 	}
 	for _, change := range resp.GetSync().Changes {
 		if descriptor := change.Record.GetRange(); descriptor != nil {
-			r.directory.learn(descriptor)
+			r.ranges.Learn(descriptor)
 		}
 	}
 	r.catalog.Update(resp.GetSync())
@@ -56,11 +54,8 @@ func (r *Router) Sync(ctx context.Context) error {
 		return errcode.New(errcode.ServerBusy, "This node is not part of a cluster yet. Make one with trestle init.")
 	}
 	for r.syncs.Do(ctx) != nil {
-		if !wait.Pause(ctx, minPause) || r.ctx.Err() != nil {
-			if r.isLed(ctx, r.directory.route(keys.CatalogID)) {
-				return tooSlow(false)
-			}
-			return unavailable()
+		if !wait.Pause(ctx, ranges.FirstPause) || r.ctx.Err() != nil {
+			return r.ranges.Explain(ctx, keys.CatalogID)
 		}
 	}
 	return nil
@@ -98,7 +93,7 @@ func cached[T any](ctx context.Context, r *Router, lookup func() *T) (*T, error)
 func (r *Router) ChangeCatalog(ctx context.Context, cmd *clusterpb.Command) (*clusterpb.Outcome, error) {
 	ctx, cancel := limit(ctx)
 	defer cancel()
-	resp, err := r.send(ctx, r.directory.route(keys.CatalogID), commandRequest(cmd))
+	resp, err := r.ranges.Send(ctx, keys.CatalogID, commandRequest(cmd))
 	if err != nil {
 		return nil, err
 	}
@@ -109,7 +104,7 @@ func (r *Router) ChangeCatalog(ctx context.Context, cmd *clusterpb.Command) (*cl
 
 // checkVersion refuses what some node may not know. A version only rises, so a copy that allows it is right.
 func (r *Router) checkVersion(ctx context.Context, needed uint32) error {
-	if needed == clusterpb.FirstVersion || needed <= r.catalog.Version() {
+	if needed <= r.catalog.Version() {
 		return nil
 	}
 	if err := r.Sync(ctx); err != nil || needed <= r.catalog.Version() {
@@ -135,4 +130,11 @@ func (r *Router) SetServiceProperties(ctx context.Context, account string, prope
 		SetServiceProperties: &clusterpb.SetServiceProperties{Account: account, Properties: properties},
 	}})
 	return err
+}
+
+// allKnow reports whether every node that may answer has a release that knows a cluster version.
+func (r *Router) allKnow(version uint32) bool {
+	return r.catalog.Version() >= version || !slices.ContainsFunc(r.catalog.Nodes(), func(node *clusterpb.Node) bool {
+		return node.Version < version && !node.Dead
+	})
 }

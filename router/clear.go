@@ -24,7 +24,7 @@ func (r *Router) DeletePartition(ctx context.Context, account, table, partitionK
 // moment, but not all at the same moment.
 func (r *Router) TruncateTable(ctx context.Context, account, table string) error {
 	return r.inTable(ctx, account, table, func(ctx context.Context, layout *clusterpb.TableLayout) (bool, error) {
-		remaining := keys.TableOf(layout).KeySpans(keys.Spans{keys.AllPositions()})
+		remaining := keys.TableOf(layout).AllKeys()
 		for begun := false; len(remaining) > 0; begun = true {
 			resp, err := r.clear(ctx, layout, remaining.Hull())
 			switch {
@@ -43,5 +43,5 @@ func (r *Router) TruncateTable(ctx context.Context, account, table string) error
 
 func (r *Router) clear(ctx context.Context, layout *clusterpb.TableLayout, span keys.Span) (*clusterpb.CallResponse, error) {
 	cmd := &clusterpb.Command{Kind: &clusterpb.Command_Clear{Clear: &clusterpb.Clear{Table: layout, Keys: span.Proto()}}}
-	return r.sendToKey(ctx, span.Start, commandRequest(cmd))
+	return r.ranges.SendToKey(ctx, span.Start, commandRequest(cmd))
 }

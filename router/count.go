@@ -48,9 +48,6 @@ func (r *Router) Count(ctx context.Context, account, table string, q Query, toke
 
 // count lets each range go at its own pace, so its token holds a position for each.
 func (s *scan) count(ctx context.Context, parts []*clusterpb.CountToken_Part) (token string, err error) {
-	if err := s.router.checkVersion(ctx, clusterpb.ThirdVersion); err != nil {
-		return "", err
-	}
 	if s.counting = true; len(s.positions) == 0 {
 		return "", s.router.checkTableExists(ctx, s.layout)
 	}

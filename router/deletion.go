@@ -8,6 +8,7 @@ import (
 	"trestle/proto/clusterpb"
 	"trestle/proto/entity"
 	"trestle/proto/errcode"
+	"trestle/proto/keys"
 )
 
 // Deletions that run together share log entries.
@@ -33,7 +34,7 @@ func (r *Router) DeleteTable(ctx context.Context, account, name string) error {
 
 // dropAcross has a table's ranges drop an id.
 func (r *Router) dropAcross(ctx context.Context, table, dropped *clusterpb.TableLayout) error {
-	return r.acrossTable(ctx, table, func() *clusterpb.CallRequest {
+	return r.ranges.SendAcross(ctx, keys.TableOf(table).AllKeys(), func() *clusterpb.CallRequest {
 		return commandRequest(&clusterpb.Command{Kind: &clusterpb.Command_DropTable{DropTable: dropped}})
 	}, nil)
 }

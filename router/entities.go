@@ -31,7 +31,7 @@ func (r *Router) Write(ctx context.Context, account, table string, ops []entity.
 		write := encodeWrite(keys.TableOf(layout), ops)
 		write.IgnoreCase = layout.IgnoreCase
 		cmd := &clusterpb.Command{Kind: &clusterpb.Command_Write{Write: write}}
-		resp, err := r.sendToKey(ctx, write.Ops[0].Key, commandRequest(cmd))
+		resp, err := r.ranges.SendToKey(ctx, write.Ops[0].Key, commandRequest(cmd))
 		outcome = resp.GetOutcome()
 		return isDropped(resp), err
 	})
@@ -88,7 +88,7 @@ func (r *Router) get(ctx context.Context, account, table string, position []byte
 	row := entity.Row{Position: position}
 	err = r.inTable(ctx, account, table, func(ctx context.Context, layout *clusterpb.TableLayout) (bool, error) {
 		get := &clusterpb.GetRequest{TableId: layout.Id, Key: keys.TableOf(layout).Key(row.Position), Select: selected, IgnoreCase: layout.IgnoreCase}
-		resp, err := r.sendToKey(ctx, get.Key, getRequest(get))
+		resp, err := r.ranges.SendToKey(ctx, get.Key, getRequest(get))
 		row.Value, row.Rules = resp.GetGet().GetValue(), entity.RulesOf(layout)
 		return isDropped(resp), err
 	})

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"trestle/router/admission"
 )
 
@@ -21,10 +23,15 @@ type pools struct {
 	scans, partitionPages *admission.Pool
 }
 
-func newPools(budget admission.Budget) pools {
+func newPools(budget admission.Budget, registry prometheus.Registerer) pools {
+	pool := func(name string, limits admission.Limits) *admission.Pool {
+		p := admission.NewPool(limits)
+		p.Register(registry, name)
+		return p
+	}
 	return pools{
-		admission.NewPool(budget.Uploads()), admission.NewPool(budget.Requests()),
-		admission.NewPool(scanLimits), admission.NewPool(partitionPageLimits),
+		pool("uploads", budget.Uploads()), pool("requests", budget.Requests()),
+		pool("scans", scanLimits), pool("partition_pages", partitionPageLimits),
 	}
 }
 

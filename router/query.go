@@ -58,7 +58,7 @@ func pageSize(asked int) (int, error) {
 
 // Query returns one page. If the filter keeps to one partition, the page is one snapshot.
 // Otherwise it is not, but the pages together hold each entity that existed throughout exactly once.
-// In another order than that of the keys, an entity whose place changes meanwhile may be missed, or come twice.
+// In another order than that of the keys, an entity whose order key changes meanwhile may be missed, or come twice.
 func (r *Router) Query(ctx context.Context, account, table string, q Query) (Page, error) {
 	for pageBytes := int64(0); ; {
 		page, err := r.tryQuery(ctx, account, table, q, pageBytes)
@@ -141,9 +141,6 @@ func (r *Router) runScan(ctx context.Context, account, table string, q Query, ru
 // planFor is for a query, or a table, that goes beyond Azure's.
 func (r *Router) planFor(ctx context.Context, account, table string, layout *clusterpb.TableLayout, q Query) (queryPlan, error) {
 	plan, err := q.plan(entity.RulesOf(layout))
-	if err == nil {
-		err = r.checkVersion(ctx, clusterpb.ThirdVersion)
-	}
 	if err == nil && plan.order != nil {
 		err = r.checkOrder(ctx, account, table, plan)
 	}
@@ -162,7 +159,7 @@ type queryPlan struct {
 	segment keys.Span
 	// order is nil for that of the keys.
 	order *clusterpb.Order
-	// start is the least position, or place in that order.
+	// start is the least position, or order key in that order.
 	start []byte
 }
 
@@ -189,7 +186,7 @@ func (q Query) plan(rules entity.Rules) (plan queryPlan, err error) {
 		return plan, err
 	}
 	if plan.order != nil {
-		plan.start, err = q.Token.place(plan.order)
+		plan.start, err = q.Token.orderKey(plan.order)
 		return plan, err
 	}
 	plan.start, err = q.Token.position()

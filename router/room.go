@@ -8,11 +8,11 @@ import (
 	"trestle/router/admission"
 )
 
-// A client that takes nothing of its answer for answerPatience is cut off if others need the room,
+// A client that takes nothing of its answer for answerTimeout is cut off if others need the room,
 // and after maxAnswerWait in any case.
 const (
-	answerPatience = 10 * time.Second
-	maxAnswerWait  = 5 * time.Minute
+	answerTimeout = 10 * time.Second
+	maxAnswerWait = 5 * time.Minute
 )
 
 // Room is the memory that one request may use. A nil Room is that of the node's own work, and has no limit.
@@ -77,7 +77,7 @@ func (r *Room) Keep(bytes int) {
 
 // Watch calls cut if the client is too slow to take its answer.
 func (r *Room) Watch(cut func()) *admission.Watch {
-	return r.pool.Watch(answerPatience, maxAnswerWait, func(bool) { cut() })
+	return r.pool.Watch(answerTimeout, maxAnswerWait, func(bool) { cut() })
 }
 
 // Release gives the room back.

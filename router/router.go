@@ -1,73 +1,69 @@
-// Package router carries out clients' requests. It checks each, finds the range that holds its keys
-// and that range's leader, and retries through failovers. It keeps nothing but caches.
+// Package router carries out clients' requests. It checks each, turns it into calls to the ranges that
+// hold the table's keys, and merges their answers. It keeps nothing but caches.
 //
 // Every error that it returns is an *errcode.Error.
 package router
 
 import (
 	"context"
-	"errors"
-	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"trestle/proto/clusterpb"
+	"github.com/prometheus/client_golang/prometheus"
+
 	"trestle/proto/registry"
 	"trestle/proto/wait"
 	"trestle/router/admission"
+	"trestle/router/internal/ranges"
+	"trestle/router/internal/ratelimit"
 )
 
-const (
-	// MaxTimeout is the longest that a request may take.
-	MaxTimeout = 30 * time.Second
-	// The router gives up this long before a request's deadline, so that its answer arrives in time.
-	maxAnswerTime = 250 * time.Millisecond
-)
-
-// ErrNotSent is in the chain of a Cluster's error if the request certainly never left this node.
-var ErrNotSent = errors.New("not sent")
+// MaxTimeout is the longest that a request may take.
+const MaxTimeout = 30 * time.Second
 
 // Cluster is the router's way to the nodes, its own included.
-type Cluster interface {
-	// Self returns this node's id.
-	Self() string
-	// Nodes returns the nodes that seem to be alive, or none if this node is in no cluster yet.
-	Nodes() []string
-	Call(ctx context.Context, node string, req *clusterpb.CallRequest) (*clusterpb.CallResponse, error)
+type Cluster = ranges.Cluster
+
+// ErrNotSent is in the chain of a Cluster's error if the request certainly never left this node.
+var ErrNotSent = ranges.ErrNotSent
+
+// Config describes a router.
+type Config struct {
+	Cluster Cluster
+	// Budget is the node's memory, or 0 for the default.
+	Budget admission.Budget
+	// Metrics, if set, is given the router's metrics.
+	Metrics prometheus.Registerer
 }
 
 // Router is safe for concurrent use.
 type Router struct {
 	cluster    Cluster
-	logger     *slog.Logger
+	ranges     *ranges.Client
 	pools      pools
 	pageLimits pageLimits
 	stampedes  stampedes
-	rates      rateLimits
+	rates      ratelimit.Shares
 
 	ctx        context.Context
 	cancel     context.CancelFunc
 	background sync.WaitGroup
 
-	directory directory
-	catalog   registry.Registry
-	syncs     *wait.Rounds
+	catalog registry.Registry
+	syncs   *wait.Rounds
 	// syncedAt is when the last sync that succeeded was sent.
 	syncedAt atomic.Pointer[time.Time]
 }
 
 // New returns a router, which watches the catalog until it is closed.
-func New(cluster Cluster, logger *slog.Logger) *Router { return NewWithin(0, cluster, logger) }
-
-// NewWithin is New for a node with a memory budget other than the default.
-func NewWithin(budget admission.Budget, cluster Cluster, logger *slog.Logger) *Router {
-	r := &Router{cluster: cluster, logger: logger, pools: newPools(budget), pageLimits: pageLimitsFor(budget.Requests().Capacity)}
+func New(cfg Config) *Router {
+	r := &Router{cluster: cfg.Cluster, pools: newPools(cfg.Budget, cfg.Metrics), pageLimits: pageLimitsFor(cfg.Budget.Requests().Capacity)}
+	r.ranges = ranges.NewClient(cfg.Cluster, r.checkVersion, cfg.Metrics)
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	r.syncs = wait.NewRounds(func() error { return r.syncOnce(false) })
 	r.background.Go(r.watchCatalog)
-	r.background.Go(r.finishAbandonedChanges)
-	r.background.Go(r.shareRateLimits)
+	r.background.Go(func() { r.rates.Run(r.ctx, r.rateLimit, r.reportDemand) })
 	return r
 }
 
@@ -83,5 +79,5 @@ func limit(ctx context.Context) (context.Context, context.CancelFunc) {
 	if deadline, ok := ctx.Deadline(); ok {
 		timeout = min(timeout, time.Until(deadline))
 	}
-	return context.WithTimeout(ctx, timeout-min(maxAnswerTime, timeout/5))
+	return context.WithTimeout(ctx, timeout-min(ranges.AnswerTime, timeout/5))
 }

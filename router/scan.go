@@ -33,7 +33,7 @@ var errDropped = errors.New("the table is dropped")
 //
 // A stream's frontier is the least position that it may still deliver. A row goes on the page only
 // when it is the least frontier of all, and the least frontier that is left is where the next page starts.
-// In an ordered query, places stand in for positions.
+// In an ordered query, order keys stand in for positions.
 type scan struct {
 	queryPlan
 	router   *Router
@@ -44,8 +44,8 @@ type scan struct {
 	// counting is set if the ranges only count their rows.
 	counting bool
 	tally    tally
-	// onPlace, if set, is given the place of each row that goes on the page.
-	onPlace func([]byte)
+	// onOrderKey, if set, is given the order key of each row that goes on the page.
+	onOrderKey func([]byte)
 	// wanted is the keys that may hold the query's positions. The first cover sets it.
 	wanted keys.Spans
 
@@ -72,8 +72,8 @@ func (st *stream) frontier() []byte {
 	switch {
 	case len(st.rows) == 0:
 		return st.next
-	case st.rows[0].Place != nil:
-		return st.rows[0].Place
+	case st.rows[0].OrderKey != nil:
+		return st.rows[0].OrderKey
 	default:
 		return st.rows[0].Position
 	}
@@ -118,8 +118,8 @@ func (s *scan) page(ctx context.Context) (rows []entity.Row, next []byte, err er
 			}
 		case len(least.rows) > 0:
 			row := least.rows[0]
-			if least.rows = least.rows[1:]; s.onPlace != nil {
-				s.onPlace(row.Place)
+			if least.rows = least.rows[1:]; s.onOrderKey != nil {
+				s.onOrderKey(row.OrderKey)
 			}
 			rows = append(rows, entity.Row{Position: row.Position, Value: row.Value, Rules: entity.RulesOf(s.layout)})
 			s.used += sizeOf(row)
@@ -148,7 +148,7 @@ func (s *scan) cover(ctx context.Context, span keys.Span, from []byte) ([]*strea
 	var streams []*stream
 	wanted := s.wanted.Within(span)
 	for len(wanted) > 0 {
-		_, end, err := s.router.locate(ctx, wanted[0].Start)
+		_, end, err := s.router.ranges.Locate(ctx, wanted[0].Start)
 		if err != nil {
 			return nil, err
 		}
@@ -204,7 +204,12 @@ func (s *scan) read(ctx context.Context, st *stream, maxBytes int64, needed bool
 		positions = positions.Within(onwards(st.next))
 	}
 	req.Positions = positions.Proto()
-	resp, err := s.router.readChunk(ctx, req)
+	send := s.router.ranges.SendToKey
+	// A leader of version 3 gives no read index.
+	if s.router.allKnow(clusterpb.FourthVersion) {
+		send = s.router.ranges.ReadNearby
+	}
+	resp, err := send(ctx, st.keys.Start, &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_Scan{Scan: req}})
 	if err != nil {
 		return nil, err
 	}
@@ -237,5 +242,5 @@ func (s *scan) keep(st *stream, needed bool) {
 }
 
 func sizeOf(row *clusterpb.ScanResponse_Row) int64 {
-	return int64(len(row.Position) + len(row.Value) + len(row.Place))
+	return int64(len(row.Position) + len(row.Value) + len(row.OrderKey))
 }

@@ -8,6 +8,7 @@ import (
 	"trestle/proto/clusterpb"
 	"trestle/proto/entity"
 	"trestle/proto/errcode"
+	"trestle/proto/keys"
 )
 
 // The bounds of a time to live.
@@ -57,27 +58,23 @@ func (r *Router) alterTable(ctx context.Context, account, name string, change *c
 	defer cancel()
 	change.Table = &clusterpb.TableName{Account: account, Name: name}
 	outcome, err := r.ChangeCatalog(ctx, &clusterpb.Command{Kind: &clusterpb.Command_AlterTable{AlterTable: change}})
-	if table := outcome.GetTable(); table != nil && r.settle(ctx, table) != nil {
+	if table := outcome.GetTable(); table != nil && r.propagate(ctx, table) != nil {
 		return errcode.New(errcode.OperationTimedOut, "The change to table %q has begun but did not end in time. It will go on by itself.", name)
 	}
 	return err
 }
 
-func isUnsettled(table *clusterpb.Table) bool {
-	return table.SettledVersion < table.Settings.GetVersion()
-}
-
-// settle gives a table's settings to its ranges, since apply never reads the catalog. It is safe to repeat.
-func (r *Router) settle(ctx context.Context, table *clusterpb.Table) error {
-	if !isUnsettled(table) {
+// propagate gives a table's settings to its ranges, since apply never reads the catalog. It is safe to repeat.
+func (r *Router) propagate(ctx context.Context, table *clusterpb.Table) error {
+	if table.PropagatedVersion >= table.Settings.GetVersion() {
 		return nil
 	}
 	configure := &clusterpb.ConfigureTable{Table: table.Layout, Settings: table.Settings}
-	err := r.acrossTable(ctx, table.Layout, func() *clusterpb.CallRequest {
+	err := r.ranges.SendAcross(ctx, keys.TableOf(table.Layout).AllKeys(), func() *clusterpb.CallRequest {
 		return commandRequest(&clusterpb.Command{Kind: &clusterpb.Command_ConfigureTable{ConfigureTable: configure}})
 	}, nil)
 	if err == nil {
-		_, err = r.ChangeCatalog(ctx, &clusterpb.Command{Kind: &clusterpb.Command_SettleTable{SettleTable: table}})
+		_, err = r.ChangeCatalog(ctx, &clusterpb.Command{Kind: &clusterpb.Command_FinishTableChange{FinishTableChange: table}})
 	}
 	return err
 }
@@ -100,7 +97,7 @@ func (r *Router) Indexes(ctx context.Context, table *clusterpb.Table) ([]IndexSt
 	ctx, cancel := limit(ctx)
 	defer cancel()
 	statuses := make([]IndexStatus, len(indexes))
-	err := r.acrossTable(ctx, table.Layout, func() *clusterpb.CallRequest {
+	err := r.ranges.SendAcross(ctx, keys.TableOf(table.Layout).AllKeys(), func() *clusterpb.CallRequest {
 		return &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_TableState{TableState: table.Layout.Id}}
 	}, func(resp *clusterpb.CallResponse) {
 		state := resp.GetTableState()

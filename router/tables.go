@@ -114,7 +114,7 @@ func (r *Router) isGone(ctx context.Context, layout *clusterpb.TableLayout) bool
 // checkTableExists is for a request that would otherwise ask no range.
 func (r *Router) checkTableExists(ctx context.Context, layout *clusterpb.TableLayout) error {
 	get := &clusterpb.GetRequest{TableId: layout.Id, Key: keys.TableOf(layout).Key(keys.Position("", ""))}
-	resp, err := r.sendToKey(ctx, get.Key, getRequest(get))
+	resp, err := r.ranges.SendToKey(ctx, get.Key, getRequest(get))
 	if isDropped(resp) {
 		return errDropped
 	}

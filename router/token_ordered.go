@@ -19,10 +19,10 @@ import (
 	"trestle/proto/keys"
 )
 
-// In an ordered query, a token's first part is a place in that order, and its second says which order.
+// In an ordered query, a token's first part is an order key in that order, and its second says which order.
 //
-// A place holds a whole value, which may be too long for a header. The token then takes the shortest bound between the
-// two pages, and if that is still too long, leaves out its middle and gives a hash instead. Any entity whose place
+// An order key holds a whole value, which may be too long for a header. The token then takes the shortest bound between the
+// two pages, and if that is still too long, leaves out its middle and gives a hash instead. Any entity whose order key
 // starts with the same bytes can supply them. If none is left, the page starts at the first part, so it may repeat
 // entities that begin alike, but misses none.
 const (
@@ -30,7 +30,7 @@ const (
 	cutTokenVersion   = "2."
 	wholeTokenVersion = "3."
 
-	// tokenHeadBytes is a place's first byte, its value's class, and what an index holds of the value.
+	// tokenHeadBytes is an order key's first byte, its value's class, and what an index holds of the value.
 	tokenHeadBytes = 2 + entity.MaxSortedBytes
 	// tokenTailBytes is the end of a bound that is kept too, so that entities that differ only there can supply the rest.
 	tokenTailBytes = 256
@@ -44,7 +44,7 @@ type bound struct {
 	length int
 	hash   []byte
 	tail   []byte
-	// position is that of an entity that had the prefix, if known. If exact, the bound ends with it, and so is its place.
+	// position is that of an entity that had the prefix, if known. If exact, the bound ends with it, and so is its order key.
 	position []byte
 	exact    bool
 }
@@ -54,7 +54,7 @@ func hashOfPrefix(prefix []byte) []byte {
 	return sum[:tokenHashBytes]
 }
 
-// turned returns a copy of part of a place, converted to or from the ascending order.
+// turned returns a copy of part of an order key, converted to or from the ascending order.
 func turned(part []byte, order *clusterpb.Order) []byte {
 	if part = bytes.Clone(part); order.Descending {
 		keys.Invert(part)
@@ -62,7 +62,7 @@ func turned(part []byte, order *clusterpb.Order) []byte {
 	return part
 }
 
-// boundBetween returns a bound above the place last, which may be nil, and not above next.
+// boundBetween returns a bound above the order key last, which may be nil, and not above next.
 func boundBetween(last, next []byte, order *clusterpb.Order) bound {
 	valueEnd := 1 + entity.LongKeyLength(turned(next[1:], order))
 	if valueEnd <= tokenHeadBytes+tokenTailBytes {
@@ -84,15 +84,15 @@ func boundBetween(last, next []byte, order *clusterpb.Order) bound {
 	}
 }
 
-// completedBy returns the whole bound, if a place has its prefix.
-func (b bound) completedBy(place []byte, order *clusterpb.Order) []byte {
-	if len(place) < b.length || !bytes.Equal(hashOfPrefix(place[:b.length]), b.hash) {
+// completedBy returns the whole bound, if an order key has its prefix.
+func (b bound) completedBy(orderKey []byte, order *clusterpb.Order) []byte {
+	if len(orderKey) < b.length || !bytes.Equal(hashOfPrefix(orderKey[:b.length]), b.hash) {
 		return nil
 	}
 	if b.exact {
-		return slices.Concat(place[:b.length], b.tail, turned(b.position, order))
+		return slices.Concat(orderKey[:b.length], b.tail, turned(b.position, order))
 	}
-	return slices.Concat(place[:b.length], b.tail)
+	return slices.Concat(orderKey[:b.length], b.tail)
 }
 
 func orderTag(order *clusterpb.Order) string {
@@ -117,7 +117,7 @@ func (b bound) token(order *clusterpb.Order) Token {
 
 func (t Token) bound(order *clusterpb.Order) (b bound, err error) {
 	if t == (Token{}) {
-		return bound{head: keys.Position("", "")}, nil // It is below every place.
+		return bound{head: keys.Position("", "")}, nil // It is below every order key.
 	}
 	refusal := errcode.New(errcode.InvalidInput, "The continuation token is not one that this service gave out for this order.")
 	rest, tagged := strings.CutPrefix(t.RowKey, orderTag(order))
@@ -140,8 +140,8 @@ func (t Token) bound(order *clusterpb.Order) (b bound, err error) {
 	return b, nil
 }
 
-// place returns a place that is not above the token's bound.
-func (t Token) place(order *clusterpb.Order) ([]byte, error) {
+// order key returns an order key that is not above the token's bound.
+func (t Token) orderKey(order *clusterpb.Order) ([]byte, error) {
 	b, err := t.bound(order)
 	return b.head, err
 }
@@ -157,13 +157,13 @@ func (s *scan) orderedPage(ctx context.Context, from Token) (rows []entity.Row, 
 		return nil, Token{}, err
 	}
 	var last []byte
-	s.onPlace = func(place []byte) { last = place }
+	s.onOrderKey = func(orderKey []byte) { last = orderKey }
 	rows, next, err := s.page(ctx)
 	switch {
 	case next == nil || err != nil:
 		return rows, Token{}, err
 	case !s.order.WholeValues || s.order.Property == entity.RowKey && s.order.Descending && s.positions.OnePartition():
-		// These places hold no whole value.
+		// These order keys hold no whole value.
 		return rows, bound{head: next}.token(s.order), nil
 	default:
 		return rows, boundBetween(last, next, s.order).token(s.order), nil
@@ -178,9 +178,9 @@ func (s *scan) complete(ctx context.Context, b bound) (start []byte, err error) 
 	deadline := time.Now().Add(time.Until(s.deadline) / 2)
 	look := func(positions keys.Spans) (next []byte, err error) {
 		search.positions = positions
-		_, next, err = (&scan{queryPlan: search, router: s.router, layout: s.layout, deadline: deadline, onPlace: func(place []byte) {
+		_, next, err = (&scan{queryPlan: search, router: s.router, layout: s.layout, deadline: deadline, onOrderKey: func(orderKey []byte) {
 			if start == nil {
-				start = b.completedBy(place, s.order)
+				start = b.completedBy(orderKey, s.order)
 			}
 		}}).page(ctx)
 		return next, err
@@ -196,11 +196,4 @@ func (s *scan) complete(ctx context.Context, b bound) (start []byte, err error) 
 		start = b.head
 	}
 	return start, err
-}
-
-// allKnow reports whether every node that may answer has a release that knows a cluster version.
-func (r *Router) allKnow(version uint32) bool {
-	return r.catalog.Version() >= version || !slices.ContainsFunc(r.catalog.Nodes(), func(node *clusterpb.Node) bool {
-		return node.Version < version && !node.Dead
-	})
 }

@@ -35,7 +35,7 @@ func (v clusterView) Nodes() []string {
 
 func (v clusterView) Call(ctx context.Context, node string, req *clusterpb.CallRequest) (*clusterpb.CallResponse, error) {
 	if node == v.Self() {
-		return v.node.replicas.Call(ctx, req)
+		return v.node.serveCall(ctx, req)
 	}
 	resp, err := v.node.pool.Call(ctx, node, req)
 	if errors.Is(err, multiplex.ErrNotSent) {

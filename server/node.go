@@ -35,6 +35,7 @@ type Node struct {
 	gossip    *gossip.Gossip
 	pool      *peers.Pool
 	replicas  *partition.Node
+	serveCall router.Handler
 	router    *router.Router
 	metrics   *prometheus.Registry
 	recorder  *monitor.Recorder

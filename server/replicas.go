@@ -29,7 +29,7 @@ func (n *Node) openReplicas() (err error) {
 	})
 	n.onClose(n.pool.Close)
 	n.replicas, err = partition.Open(partition.Config{
-		ID: n.dir.Node(), FS: n.dir.FS(), Path: n.dir.StorePath(), Dial: n.dialLane, AskLeader: n.askLeader,
+		ID: n.dir.Node(), FS: n.dir.FS(), Path: n.dir.StorePath(), Dial: n.dialLane, CallLeader: n.callLeader,
 		LogBytes: n.cfg.LogBytes, SplitBytes: n.cfg.SplitBytes, SplitLoad: n.cfg.SplitLoad, SnapshotRate: n.cfg.SnapshotRate,
 		SweepInterval: n.cfg.SweepInterval, LoadWindow: n.cfg.LoadWindow, Clock: n.cfg.Clock, PeerClocks: n.peerClocks, Logger: n.cfg.Logger,
 		Metrics: n.storageMetrics(), Elected: n.noteElection, Memory: n.cfg.Memory, ClusterVersion: n.clusterVersion,
@@ -54,10 +54,10 @@ func (n *Node) dialLane(node string, lane partition.Lane) (grpc.ClientConnInterf
 	return n.pool.Conn(node, string(lane))
 }
 
-func (n *Node) askLeader(ctx context.Context, rangeID uint64) (*clusterpb.RangeState, error) {
+func (n *Node) callLeader(ctx context.Context, rangeID uint64, req *clusterpb.CallRequest) (*clusterpb.CallResponse, error) {
 	select {
 	case <-n.started:
-		return n.router.RangeState(ctx, rangeID)
+		return n.router.CallRange(ctx, rangeID, req)
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}

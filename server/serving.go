@@ -13,14 +13,15 @@ import (
 	"trestle/server/internal/admin"
 	"trestle/server/internal/auth"
 	"trestle/server/internal/balance"
+	"trestle/server/internal/janitor"
 	"trestle/server/internal/peers"
 	"trestle/server/internal/rest"
 	"trestle/server/internal/rpc"
 )
 
 func (n *Node) serveCluster() (err error) {
-	n.router = router.NewWithin(n.cfg.budget(), router.Metered(clusterView{n}, n.metrics), n.cfg.Logger)
-	n.router.RegisterQueues(n.metrics)
+	n.serveCall = router.WithRateExchange(n.dir.Node(), n.replicas.Call)
+	n.router = router.New(router.Config{Cluster: clusterView{n}, Budget: n.cfg.budget(), Metrics: n.metrics})
 	n.onClose(func() error { n.router.Close(); return nil })
 	close(n.started)
 	if n.cluster, err = peers.NewServer(n.cfg.Secrets, n.dir.Node(), n.dir.Cluster, n.metrics); err != nil {
@@ -29,7 +30,7 @@ func (n *Node) serveCluster() (err error) {
 	n.replicas.Register(n.cluster)
 	forwarded := admission.NewPool(n.cfg.budget().Forwarded())
 	forwarded.Register(n.metrics, "forwarded")
-	peers.RegisterRanges(n.cluster, n.replicas.Call, forwarded)
+	peers.RegisterRanges(n.cluster, n.serveCall, forwarded)
 	clusterpb.RegisterNodeServiceServer(n.cluster, nodeService{node: n})
 	operators := &admin.Service{Cluster: clusterView{n}, Router: n.router, ClusterID: n.dir.Cluster, Describe: clusterView{n}.Describe}
 	clusterpb.RegisterAdminServiceServer(n.cluster, operators)
@@ -45,6 +46,7 @@ func (n *Node) serveCluster() (err error) {
 	n.background.Go(n.followVersion)
 	n.background.Go(n.catchUp)
 	n.background.Go(func() { balancer.Run(n.ctx) })
+	n.background.Go(func() { janitor.Run(n.ctx, n.router, janitor.Interval, balancer.Leads, n.cfg.Logger) })
 	return nil
 }
 

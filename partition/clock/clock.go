@@ -26,8 +26,8 @@ const (
 	maxDowntime = 30 * 24 * time.Hour
 
 	// The other nodes are asked again this often while the wall clock is not followed, and otherwise seldom.
-	unsettledInterval = 2 * time.Second
-	settledInterval   = 10 * time.Minute
+	doubtInterval = 2 * time.Second
+	sureInterval  = 10 * time.Minute
 	// Answers that took longer than this may be too old to compare.
 	maxAskTime = 3 * time.Second
 )
@@ -133,9 +133,9 @@ func (c *Clock) Refresh() {
 	if c.cfg.Peers == nil {
 		return
 	}
-	k, interval := c.latest.Load(), settledInterval
+	k, interval := c.latest.Load(), sureInterval
 	if !k.followsWall() {
-		interval = unsettledInterval
+		interval = doubtInterval
 	}
 	if !k.holds(c.wall()) || c.cfg.Uptime().Elapsed-time.Duration(k.record.UptimeNanos) >= interval {
 		_ = c.asking.Do(context.WithoutCancel(c.ctx)) // The next call tries again.

@@ -462,9 +462,9 @@ type Table struct {
 	Restoring *Restoring     `protobuf:"bytes,7,opt,name=restoring,proto3" json:"restoring,omitempty"`
 	Settings  *TableSettings `protobuf:"bytes,8,opt,name=settings,proto3" json:"settings,omitempty"`
 	// The version of the settings that every range is known to have.
-	SettledVersion uint64 `protobuf:"varint,9,opt,name=settled_version,json=settledVersion,proto3" json:"settled_version,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	PropagatedVersion uint64 `protobuf:"varint,9,opt,name=propagated_version,json=propagatedVersion,proto3" json:"propagated_version,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Table) Reset() {
@@ -553,9 +553,9 @@ func (x *Table) GetSettings() *TableSettings {
 	return nil
 }
 
-func (x *Table) GetSettledVersion() uint64 {
+func (x *Table) GetPropagatedVersion() uint64 {
 	if x != nil {
-		return x.SettledVersion
+		return x.PropagatedVersion
 	}
 	return 0
 }
@@ -1537,7 +1537,7 @@ const file_clusterpb_catalog_proto_rawDesc = "" +
 	"properties\x12\x1d\n" +
 	"\n" +
 	"rate_limit\x18\x04 \x01(\rR\trateLimit\x12\x1a\n" +
-	"\bdeleting\x18\x05 \x01(\bR\bdeleting\"\xa1\x03\n" +
+	"\bdeleting\x18\x05 \x01(\bR\bdeleting\"\xa7\x03\n" +
 	"\x05Table\x12\x18\n" +
 	"\aaccount\x18\x01 \x01(\tR\aaccount\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x127\n" +
@@ -1546,8 +1546,8 @@ const file_clusterpb_catalog_proto_rawDesc = "" +
 	"\bpolicies\x18\x05 \x03(\v2 .trestle.cluster.v1.AccessPolicyR\bpolicies\x122\n" +
 	"\x06origin\x18\x06 \x01(\v2\x1a.trestle.cluster.v1.OriginR\x06origin\x12;\n" +
 	"\trestoring\x18\a \x01(\v2\x1d.trestle.cluster.v1.RestoringR\trestoring\x12=\n" +
-	"\bsettings\x18\b \x01(\v2!.trestle.cluster.v1.TableSettingsR\bsettings\x12'\n" +
-	"\x0fsettled_version\x18\t \x01(\x04R\x0esettledVersion\";\n" +
+	"\bsettings\x18\b \x01(\v2!.trestle.cluster.v1.TableSettingsR\bsettings\x12-\n" +
+	"\x12propagated_version\x18\t \x01(\x04R\x11propagatedVersion\";\n" +
 	"\x06Origin\x12\x16\n" +
 	"\x06backup\x18\x01 \x01(\tR\x06backup\x12\x19\n" +
 	"\btable_id\x18\x02 \x01(\x04R\atableId\"@\n" +

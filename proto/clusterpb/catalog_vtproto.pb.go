@@ -467,8 +467,8 @@ func (m *Table) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
-	if m.SettledVersion != 0 {
-		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.SettledVersion))
+	if m.PropagatedVersion != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.PropagatedVersion))
 		i--
 		dAtA[i] = 0x48
 	}
@@ -1636,8 +1636,8 @@ func (m *Table) SizeVT() (n int) {
 		l = m.Settings.SizeVT()
 		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 	}
-	if m.SettledVersion != 0 {
-		n += 1 + protohelpers.SizeOfVarint(uint64(m.SettledVersion))
+	if m.PropagatedVersion != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.PropagatedVersion))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -3166,9 +3166,9 @@ func (m *Table) UnmarshalVT(dAtA []byte) error {
 			iNdEx = postIndex
 		case 9:
 			if wireType != 0 {
-				return fmt.Errorf("proto: wrong wireType = %d for field SettledVersion", wireType)
+				return fmt.Errorf("proto: wrong wireType = %d for field PropagatedVersion", wireType)
 			}
-			m.SettledVersion = 0
+			m.PropagatedVersion = 0
 			for shift := uint(0); ; shift += 7 {
 				if shift >= 64 {
 					return protohelpers.ErrIntOverflow
@@ -3178,7 +3178,7 @@ func (m *Table) UnmarshalVT(dAtA []byte) error {
 				}
 				b := dAtA[iNdEx]
 				iNdEx++
-				m.SettledVersion |= uint64(b&0x7F) << shift
+				m.PropagatedVersion |= uint64(b&0x7F) << shift
 				if b < 0x80 {
 					break
 				}
@@ -6445,9 +6445,9 @@ func (m *Table) UnmarshalVTUnsafe(dAtA []byte) error {
 			iNdEx = postIndex
 		case 9:
 			if wireType != 0 {
-				return fmt.Errorf("proto: wrong wireType = %d for field SettledVersion", wireType)
+				return fmt.Errorf("proto: wrong wireType = %d for field PropagatedVersion", wireType)
 			}
-			m.SettledVersion = 0
+			m.PropagatedVersion = 0
 			for shift := uint(0); ; shift += 7 {
 				if shift >= 64 {
 					return protohelpers.ErrIntOverflow
@@ -6457,7 +6457,7 @@ func (m *Table) UnmarshalVTUnsafe(dAtA []byte) error {
 				}
 				b := dAtA[iNdEx]
 				iNdEx++
-				m.SettledVersion |= uint64(b&0x7F) << shift
+				m.PropagatedVersion |= uint64(b&0x7F) << shift
 				if b < 0x80 {
 					break
 				}

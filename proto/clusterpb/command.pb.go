@@ -552,7 +552,7 @@ type Command struct {
 	//	*Command_StartRestore
 	//	*Command_AdvanceRestore
 	//	*Command_AlterTable
-	//	*Command_SettleTable
+	//	*Command_FinishTableChange
 	Kind          isCommand_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -927,10 +927,10 @@ func (x *Command) GetAlterTable() *AlterTable {
 	return nil
 }
 
-func (x *Command) GetSettleTable() *Table {
+func (x *Command) GetFinishTableChange() *Table {
 	if x != nil {
-		if x, ok := x.Kind.(*Command_SettleTable); ok {
-			return x.SettleTable
+		if x, ok := x.Kind.(*Command_FinishTableChange); ok {
+			return x.FinishTableChange
 		}
 	}
 	return nil
@@ -1080,9 +1080,9 @@ type Command_AlterTable struct {
 	AlterTable *AlterTable `protobuf:"bytes,49,opt,name=alter_table,json=alterTable,proto3,oneof"`
 }
 
-type Command_SettleTable struct {
+type Command_FinishTableChange struct {
 	// Says that every range has this table's settings.
-	SettleTable *Table `protobuf:"bytes,50,opt,name=settle_table,json=settleTable,proto3,oneof"`
+	FinishTableChange *Table `protobuf:"bytes,50,opt,name=finish_table_change,json=finishTableChange,proto3,oneof"`
 }
 
 func (*Command_Sweep) isCommand_Kind() {}
@@ -1151,7 +1151,7 @@ func (*Command_AdvanceRestore) isCommand_Kind() {}
 
 func (*Command_AlterTable) isCommand_Kind() {}
 
-func (*Command_SettleTable) isCommand_Kind() {}
+func (*Command_FinishTableChange) isCommand_Kind() {}
 
 // Sweep forgets the outcomes that were already there at the sweep before it.
 type Sweep struct {
@@ -2841,7 +2841,7 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"unknown_at\x18\x02 \x01(\x04R\tunknownAt\"C\n" +
 	"\rReplicaRecord\x12\x18\n" +
 	"\areplica\x18\x01 \x01(\x04R\areplica\x12\x18\n" +
-	"\aremoved\x18\x02 \x01(\bR\aremoved\"\xf8\x11\n" +
+	"\aremoved\x18\x02 \x01(\bR\aremoved\"\x85\x12\n" +
 	"\aCommand\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\fR\trequestId\x12\x1d\n" +
@@ -2890,8 +2890,8 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\rstart_restore\x18/ \x01(\v2\x19.trestle.cluster.v1.TableH\x00R\fstartRestore\x12M\n" +
 	"\x0fadvance_restore\x180 \x01(\v2\".trestle.cluster.v1.AdvanceRestoreH\x00R\x0eadvanceRestore\x12A\n" +
 	"\valter_table\x181 \x01(\v2\x1e.trestle.cluster.v1.AlterTableH\x00R\n" +
-	"alterTable\x12>\n" +
-	"\fsettle_table\x182 \x01(\v2\x19.trestle.cluster.v1.TableH\x00R\vsettleTableB\x06\n" +
+	"alterTable\x12K\n" +
+	"\x13finish_table_change\x182 \x01(\v2\x19.trestle.cluster.v1.TableH\x00R\x11finishTableChangeB\x06\n" +
 	"\x04kind\"\a\n" +
 	"\x05Sweep\"\a\n" +
 	"\x05Close\"%\n" +
@@ -3122,7 +3122,7 @@ var file_clusterpb_command_proto_depIdxs = []int32{
 	36, // 27: trestle.cluster.v1.Command.start_restore:type_name -> trestle.cluster.v1.Table
 	27, // 28: trestle.cluster.v1.Command.advance_restore:type_name -> trestle.cluster.v1.AdvanceRestore
 	22, // 29: trestle.cluster.v1.Command.alter_table:type_name -> trestle.cluster.v1.AlterTable
-	36, // 30: trestle.cluster.v1.Command.settle_table:type_name -> trestle.cluster.v1.Table
+	36, // 30: trestle.cluster.v1.Command.finish_table_change:type_name -> trestle.cluster.v1.Table
 	33, // 31: trestle.cluster.v1.Write.ops:type_name -> trestle.cluster.v1.Write.Op
 	35, // 32: trestle.cluster.v1.TableState.layout:type_name -> trestle.cluster.v1.TableLayout
 	39, // 33: trestle.cluster.v1.TableState.settings:type_name -> trestle.cluster.v1.TableSettings
@@ -3194,7 +3194,7 @@ func file_clusterpb_command_proto_init() {
 		(*Command_StartRestore)(nil),
 		(*Command_AdvanceRestore)(nil),
 		(*Command_AlterTable)(nil),
-		(*Command_SettleTable)(nil),
+		(*Command_FinishTableChange)(nil),
 	}
 	file_clusterpb_command_proto_msgTypes[21].OneofWrappers = []any{
 		(*AlterTable_CreateIndex)(nil),

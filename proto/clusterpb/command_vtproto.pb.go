@@ -1093,15 +1093,15 @@ func (m *Command_AlterTable) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	}
 	return len(dAtA) - i, nil
 }
-func (m *Command_SettleTable) MarshalToVT(dAtA []byte) (int, error) {
+func (m *Command_FinishTableChange) MarshalToVT(dAtA []byte) (int, error) {
 	size := m.SizeVT()
 	return m.MarshalToSizedBufferVT(dAtA[:size])
 }
 
-func (m *Command_SettleTable) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
+func (m *Command_FinishTableChange) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	i := len(dAtA)
-	if m.SettleTable != nil {
-		size, err := m.SettleTable.MarshalToSizedBufferVT(dAtA[:i])
+	if m.FinishTableChange != nil {
+		size, err := m.FinishTableChange.MarshalToSizedBufferVT(dAtA[:i])
 		if err != nil {
 			return 0, err
 		}
@@ -3182,14 +3182,14 @@ func (m *Command_AlterTable) SizeVT() (n int) {
 	}
 	return n
 }
-func (m *Command_SettleTable) SizeVT() (n int) {
+func (m *Command_FinishTableChange) SizeVT() (n int) {
 	if m == nil {
 		return 0
 	}
 	var l int
 	_ = l
-	if m.SettleTable != nil {
-		l = m.SettleTable.SizeVT()
+	if m.FinishTableChange != nil {
+		l = m.FinishTableChange.SizeVT()
 		n += 2 + l + protohelpers.SizeOfVarint(uint64(l))
 	} else {
 		n += 3
@@ -5722,7 +5722,7 @@ func (m *Command) UnmarshalVT(dAtA []byte) error {
 			iNdEx = postIndex
 		case 50:
 			if wireType != 2 {
-				return fmt.Errorf("proto: wrong wireType = %d for field SettleTable", wireType)
+				return fmt.Errorf("proto: wrong wireType = %d for field FinishTableChange", wireType)
 			}
 			var msglen int
 			for shift := uint(0); ; shift += 7 {
@@ -5749,8 +5749,8 @@ func (m *Command) UnmarshalVT(dAtA []byte) error {
 			if postIndex > l {
 				return io.ErrUnexpectedEOF
 			}
-			if oneof, ok := m.Kind.(*Command_SettleTable); ok {
-				if err := oneof.SettleTable.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
+			if oneof, ok := m.Kind.(*Command_FinishTableChange); ok {
+				if err := oneof.FinishTableChange.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
 					return err
 				}
 			} else {
@@ -5758,7 +5758,7 @@ func (m *Command) UnmarshalVT(dAtA []byte) error {
 				if err := v.UnmarshalVT(dAtA[iNdEx:postIndex]); err != nil {
 					return err
 				}
-				m.Kind = &Command_SettleTable{SettleTable: v}
+				m.Kind = &Command_FinishTableChange{FinishTableChange: v}
 			}
 			iNdEx = postIndex
 		default:
@@ -11167,7 +11167,7 @@ func (m *Command) UnmarshalVTUnsafe(dAtA []byte) error {
 			iNdEx = postIndex
 		case 50:
 			if wireType != 2 {
-				return fmt.Errorf("proto: wrong wireType = %d for field SettleTable", wireType)
+				return fmt.Errorf("proto: wrong wireType = %d for field FinishTableChange", wireType)
 			}
 			var msglen int
 			for shift := uint(0); ; shift += 7 {
@@ -11194,8 +11194,8 @@ func (m *Command) UnmarshalVTUnsafe(dAtA []byte) error {
 			if postIndex > l {
 				return io.ErrUnexpectedEOF
 			}
-			if oneof, ok := m.Kind.(*Command_SettleTable); ok {
-				if err := oneof.SettleTable.UnmarshalVTUnsafe(dAtA[iNdEx:postIndex]); err != nil {
+			if oneof, ok := m.Kind.(*Command_FinishTableChange); ok {
+				if err := oneof.FinishTableChange.UnmarshalVTUnsafe(dAtA[iNdEx:postIndex]); err != nil {
 					return err
 				}
 			} else {
@@ -11203,7 +11203,7 @@ func (m *Command) UnmarshalVTUnsafe(dAtA []byte) error {
 				if err := v.UnmarshalVTUnsafe(dAtA[iNdEx:postIndex]); err != nil {
 					return err
 				}
-				m.Kind = &Command_SettleTable{SettleTable: v}
+				m.Kind = &Command_FinishTableChange{FinishTableChange: v}
 			}
 			iNdEx = postIndex
 		default:

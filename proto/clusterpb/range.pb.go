@@ -249,7 +249,10 @@ type CallRequest struct {
 	//	*CallRequest_Demand
 	//	*CallRequest_TableState
 	//	*CallRequest_Dispute
-	Kind          isCallRequest_Kind `protobuf_oneof:"kind"`
+	//	*CallRequest_ReadIndex
+	Kind isCallRequest_Kind `protobuf_oneof:"kind"`
+	// Set on a scan that a follower may serve, once its leader has given it a read index.
+	FollowerRead  bool `protobuf:"varint,17,opt,name=follower_read,json=followerRead,proto3" json:"follower_read,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -422,6 +425,22 @@ func (x *CallRequest) GetDispute() *Dispute {
 	return nil
 }
 
+func (x *CallRequest) GetReadIndex() *ReadIndexRequest {
+	if x != nil {
+		if x, ok := x.Kind.(*CallRequest_ReadIndex); ok {
+			return x.ReadIndex
+		}
+	}
+	return nil
+}
+
+func (x *CallRequest) GetFollowerRead() bool {
+	if x != nil {
+		return x.FollowerRead
+	}
+	return false
+}
+
 type isCallRequest_Kind interface {
 	isCallRequest_Kind()
 }
@@ -480,6 +499,10 @@ type CallRequest_Dispute struct {
 	Dispute *Dispute `protobuf:"bytes,15,opt,name=dispute,proto3,oneof"`
 }
 
+type CallRequest_ReadIndex struct {
+	ReadIndex *ReadIndexRequest `protobuf:"bytes,16,opt,name=read_index,json=readIndex,proto3,oneof"`
+}
+
 func (*CallRequest_Command) isCallRequest_Kind() {}
 
 func (*CallRequest_Get) isCallRequest_Kind() {}
@@ -505,6 +528,8 @@ func (*CallRequest_Demand) isCallRequest_Kind() {}
 func (*CallRequest_TableState) isCallRequest_Kind() {}
 
 func (*CallRequest_Dispute) isCallRequest_Kind() {}
+
+func (*CallRequest_ReadIndex) isCallRequest_Kind() {}
 
 // Dispute tells any replica how its range's replicas differ or, with no copies, that they agree again.
 type Dispute struct {
@@ -633,6 +658,7 @@ type CallResponse struct {
 	//	*CallResponse_Checksum
 	//	*CallResponse_Demand
 	//	*CallResponse_TableState
+	//	*CallResponse_ReadIndex
 	Kind          isCallResponse_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -784,6 +810,15 @@ func (x *CallResponse) GetTableState() *TableState {
 	return nil
 }
 
+func (x *CallResponse) GetReadIndex() *ReadIndexResponse {
+	if x != nil {
+		if x, ok := x.Kind.(*CallResponse_ReadIndex); ok {
+			return x.ReadIndex
+		}
+	}
+	return nil
+}
+
 type isCallResponse_Kind interface {
 	isCallResponse_Kind()
 }
@@ -825,6 +860,10 @@ type CallResponse_TableState struct {
 	TableState *TableState `protobuf:"bytes,13,opt,name=table_state,json=tableState,proto3,oneof"`
 }
 
+type CallResponse_ReadIndex struct {
+	ReadIndex *ReadIndexResponse `protobuf:"bytes,14,opt,name=read_index,json=readIndex,proto3,oneof"`
+}
+
 func (*CallResponse_Outcome) isCallResponse_Kind() {}
 
 func (*CallResponse_Get) isCallResponse_Kind() {}
@@ -842,6 +881,8 @@ func (*CallResponse_Checksum) isCallResponse_Kind() {}
 func (*CallResponse_Demand) isCallResponse_Kind() {}
 
 func (*CallResponse_TableState) isCallResponse_Kind() {}
+
+func (*CallResponse_ReadIndex) isCallResponse_Kind() {}
 
 // LocateRequest asks any replica for the fields that every response has.
 type LocateRequest struct {
@@ -1147,6 +1188,113 @@ func (x *ChecksumRequest) GetCatchUpNanos() int64 {
 	return 0
 }
 
+// ReadIndexRequest asks the leader how far a follower must have applied the log to serve a scan.
+type ReadIndexRequest struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	TableId uint64                 `protobuf:"varint,1,opt,name=table_id,json=tableId,proto3" json:"table_id,omitempty"`
+	// The keys to be read, for the leader's measure of the range's load.
+	Keys          *Span `protobuf:"bytes,2,opt,name=keys,proto3" json:"keys,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadIndexRequest) Reset() {
+	*x = ReadIndexRequest{}
+	mi := &file_clusterpb_range_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadIndexRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadIndexRequest) ProtoMessage() {}
+
+func (x *ReadIndexRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_range_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadIndexRequest.ProtoReflect.Descriptor instead.
+func (*ReadIndexRequest) Descriptor() ([]byte, []int) {
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *ReadIndexRequest) GetTableId() uint64 {
+	if x != nil {
+		return x.TableId
+	}
+	return 0
+}
+
+func (x *ReadIndexRequest) GetKeys() *Span {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+type ReadIndexResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Index uint64                 `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
+	// The leader's time, or 0 if the table has no expiry.
+	Now           int64 `protobuf:"varint,2,opt,name=now,proto3" json:"now,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadIndexResponse) Reset() {
+	*x = ReadIndexResponse{}
+	mi := &file_clusterpb_range_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadIndexResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadIndexResponse) ProtoMessage() {}
+
+func (x *ReadIndexResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_range_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadIndexResponse.ProtoReflect.Descriptor instead.
+func (*ReadIndexResponse) Descriptor() ([]byte, []int) {
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *ReadIndexResponse) GetIndex() uint64 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *ReadIndexResponse) GetNow() int64 {
+	if x != nil {
+		return x.Now
+	}
+	return 0
+}
+
 type GetRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	TableId       uint64                 `protobuf:"varint,1,opt,name=table_id,json=tableId,proto3" json:"table_id,omitempty"`
@@ -1159,7 +1307,7 @@ type GetRequest struct {
 
 func (x *GetRequest) Reset() {
 	*x = GetRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[13]
+	mi := &file_clusterpb_range_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1171,7 +1319,7 @@ func (x *GetRequest) String() string {
 func (*GetRequest) ProtoMessage() {}
 
 func (x *GetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[13]
+	mi := &file_clusterpb_range_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1184,7 +1332,7 @@ func (x *GetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRequest.ProtoReflect.Descriptor instead.
 func (*GetRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{13}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *GetRequest) GetTableId() uint64 {
@@ -1225,7 +1373,7 @@ type GetResponse struct {
 
 func (x *GetResponse) Reset() {
 	*x = GetResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[14]
+	mi := &file_clusterpb_range_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1237,7 +1385,7 @@ func (x *GetResponse) String() string {
 func (*GetResponse) ProtoMessage() {}
 
 func (x *GetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[14]
+	mi := &file_clusterpb_range_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1250,7 +1398,7 @@ func (x *GetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetResponse.ProtoReflect.Descriptor instead.
 func (*GetResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{14}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *GetResponse) GetValue() []byte {
@@ -1275,27 +1423,18 @@ type ScanRequest struct {
 	MaxBytes  uint32 `protobuf:"varint,7,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
 	MaxLooked uint32 `protobuf:"varint,8,opt,name=max_looked,json=maxLooked,proto3" json:"max_looked,omitempty"`
 	MaxNanos  int64  `protobuf:"varint,9,opt,name=max_nanos,json=maxNanos,proto3" json:"max_nanos,omitempty"`
-	// The index that the caller's own replica has reached, if it has one. If that is all there is,
-	// the leader says so rather than send rows that the caller has.
-	CallerIndex uint64 `protobuf:"varint,10,opt,name=caller_index,json=callerIndex,proto3" json:"caller_index,omitempty"`
-	// Set when the caller then asks its own replica.
-	Confirmed bool `protobuf:"varint,11,opt,name=confirmed,proto3" json:"confirmed,omitempty"`
-	// The leader's time. The caller sets it only with confirmed.
-	Now int64 `protobuf:"varint,12,opt,name=now,proto3" json:"now,omitempty"`
-	// If set, rows come in this order, from the place that is from on.
+	// If set, rows come in this order, starting at the order key in from.
 	Order *Order `protobuf:"bytes,13,opt,name=order,proto3" json:"order,omitempty"`
 	From  []byte `protobuf:"bytes,14,opt,name=from,proto3" json:"from,omitempty"`
 	// Set to count the matches rather than return them.
-	Count bool `protobuf:"varint,15,opt,name=count,proto3" json:"count,omitempty"`
-	// A time at which the range is known to be closed, whatever its state record says. The replica sets it.
-	Closed        int64 `protobuf:"varint,16,opt,name=closed,proto3" json:"closed,omitempty"`
+	Count         bool `protobuf:"varint,15,opt,name=count,proto3" json:"count,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ScanRequest) Reset() {
 	*x = ScanRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[15]
+	mi := &file_clusterpb_range_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1307,7 +1446,7 @@ func (x *ScanRequest) String() string {
 func (*ScanRequest) ProtoMessage() {}
 
 func (x *ScanRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[15]
+	mi := &file_clusterpb_range_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1320,7 +1459,7 @@ func (x *ScanRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanRequest.ProtoReflect.Descriptor instead.
 func (*ScanRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{15}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ScanRequest) GetTable() *TableLayout {
@@ -1386,27 +1525,6 @@ func (x *ScanRequest) GetMaxNanos() int64 {
 	return 0
 }
 
-func (x *ScanRequest) GetCallerIndex() uint64 {
-	if x != nil {
-		return x.CallerIndex
-	}
-	return 0
-}
-
-func (x *ScanRequest) GetConfirmed() bool {
-	if x != nil {
-		return x.Confirmed
-	}
-	return false
-}
-
-func (x *ScanRequest) GetNow() int64 {
-	if x != nil {
-		return x.Now
-	}
-	return 0
-}
-
 func (x *ScanRequest) GetOrder() *Order {
 	if x != nil {
 		return x.Order
@@ -1428,13 +1546,6 @@ func (x *ScanRequest) GetCount() bool {
 	return false
 }
 
-func (x *ScanRequest) GetClosed() int64 {
-	if x != nil {
-		return x.Closed
-	}
-	return 0
-}
-
 type Order struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Property   string                 `protobuf:"bytes,1,opt,name=property,proto3" json:"property,omitempty"`
@@ -1447,7 +1558,7 @@ type Order struct {
 
 func (x *Order) Reset() {
 	*x = Order{}
-	mi := &file_clusterpb_range_proto_msgTypes[16]
+	mi := &file_clusterpb_range_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1459,7 +1570,7 @@ func (x *Order) String() string {
 func (*Order) ProtoMessage() {}
 
 func (x *Order) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[16]
+	mi := &file_clusterpb_range_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1472,7 +1583,7 @@ func (x *Order) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Order.ProtoReflect.Descriptor instead.
 func (*Order) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{16}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Order) GetProperty() string {
@@ -1508,7 +1619,7 @@ type CountToken struct {
 
 func (x *CountToken) Reset() {
 	*x = CountToken{}
-	mi := &file_clusterpb_range_proto_msgTypes[17]
+	mi := &file_clusterpb_range_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1520,7 +1631,7 @@ func (x *CountToken) String() string {
 func (*CountToken) ProtoMessage() {}
 
 func (x *CountToken) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[17]
+	mi := &file_clusterpb_range_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1533,7 +1644,7 @@ func (x *CountToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CountToken.ProtoReflect.Descriptor instead.
 func (*CountToken) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{17}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *CountToken) GetTableId() uint64 {
@@ -1560,10 +1671,7 @@ type ScanResponse struct {
 	End []byte `protobuf:"bytes,3,opt,name=end,proto3" json:"end,omitempty"`
 	// How many rows were read to find these.
 	Looked uint32 `protobuf:"varint,4,opt,name=looked,proto3" json:"looked,omitempty"`
-	// If set, no other field is but now: the caller's replica is as current as any read.
-	CallerIsCurrent bool   `protobuf:"varint,5,opt,name=caller_is_current,json=callerIsCurrent,proto3" json:"caller_is_current,omitempty"`
-	Now             int64  `protobuf:"varint,6,opt,name=now,proto3" json:"now,omitempty"`
-	Count           uint64 `protobuf:"varint,7,opt,name=count,proto3" json:"count,omitempty"`
+	Count  uint64 `protobuf:"varint,7,opt,name=count,proto3" json:"count,omitempty"`
 	// How the rows were found, or empty for a plain scan.
 	Plan          string `protobuf:"bytes,8,opt,name=plan,proto3" json:"plan,omitempty"`
 	IndexEntries  uint32 `protobuf:"varint,9,opt,name=index_entries,json=indexEntries,proto3" json:"index_entries,omitempty"`
@@ -1573,7 +1681,7 @@ type ScanResponse struct {
 
 func (x *ScanResponse) Reset() {
 	*x = ScanResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[18]
+	mi := &file_clusterpb_range_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1585,7 +1693,7 @@ func (x *ScanResponse) String() string {
 func (*ScanResponse) ProtoMessage() {}
 
 func (x *ScanResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[18]
+	mi := &file_clusterpb_range_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1598,7 +1706,7 @@ func (x *ScanResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanResponse.ProtoReflect.Descriptor instead.
 func (*ScanResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{18}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ScanResponse) GetRows() []*ScanResponse_Row {
@@ -1625,20 +1733,6 @@ func (x *ScanResponse) GetEnd() []byte {
 func (x *ScanResponse) GetLooked() uint32 {
 	if x != nil {
 		return x.Looked
-	}
-	return 0
-}
-
-func (x *ScanResponse) GetCallerIsCurrent() bool {
-	if x != nil {
-		return x.CallerIsCurrent
-	}
-	return false
-}
-
-func (x *ScanResponse) GetNow() int64 {
-	if x != nil {
-		return x.Now
 	}
 	return 0
 }
@@ -1677,7 +1771,7 @@ type SyncRequest struct {
 
 func (x *SyncRequest) Reset() {
 	*x = SyncRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[19]
+	mi := &file_clusterpb_range_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1689,7 +1783,7 @@ func (x *SyncRequest) String() string {
 func (*SyncRequest) ProtoMessage() {}
 
 func (x *SyncRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[19]
+	mi := &file_clusterpb_range_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1702,7 +1796,7 @@ func (x *SyncRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncRequest.ProtoReflect.Descriptor instead.
 func (*SyncRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{19}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *SyncRequest) GetRevision() uint64 {
@@ -1731,7 +1825,7 @@ type SyncResponse struct {
 
 func (x *SyncResponse) Reset() {
 	*x = SyncResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[20]
+	mi := &file_clusterpb_range_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1743,7 +1837,7 @@ func (x *SyncResponse) String() string {
 func (*SyncResponse) ProtoMessage() {}
 
 func (x *SyncResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[20]
+	mi := &file_clusterpb_range_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1756,7 +1850,7 @@ func (x *SyncResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncResponse.ProtoReflect.Descriptor instead.
 func (*SyncResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{20}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *SyncResponse) GetRevision() uint64 {
@@ -1791,7 +1885,7 @@ type DemandRequest struct {
 
 func (x *DemandRequest) Reset() {
 	*x = DemandRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[21]
+	mi := &file_clusterpb_range_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1803,7 +1897,7 @@ func (x *DemandRequest) String() string {
 func (*DemandRequest) ProtoMessage() {}
 
 func (x *DemandRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[21]
+	mi := &file_clusterpb_range_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1816,7 +1910,7 @@ func (x *DemandRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DemandRequest.ProtoReflect.Descriptor instead.
 func (*DemandRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{21}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *DemandRequest) GetNode() string {
@@ -1843,7 +1937,7 @@ type DemandResponse struct {
 
 func (x *DemandResponse) Reset() {
 	*x = DemandResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[22]
+	mi := &file_clusterpb_range_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1855,7 +1949,7 @@ func (x *DemandResponse) String() string {
 func (*DemandResponse) ProtoMessage() {}
 
 func (x *DemandResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[22]
+	mi := &file_clusterpb_range_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1868,7 +1962,7 @@ func (x *DemandResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DemandResponse.ProtoReflect.Descriptor instead.
 func (*DemandResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{22}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *DemandResponse) GetOthers() map[string]float64 {
@@ -1889,7 +1983,7 @@ type CountToken_Part struct {
 
 func (x *CountToken_Part) Reset() {
 	*x = CountToken_Part{}
-	mi := &file_clusterpb_range_proto_msgTypes[23]
+	mi := &file_clusterpb_range_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1901,7 +1995,7 @@ func (x *CountToken_Part) String() string {
 func (*CountToken_Part) ProtoMessage() {}
 
 func (x *CountToken_Part) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[23]
+	mi := &file_clusterpb_range_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1914,7 +2008,7 @@ func (x *CountToken_Part) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CountToken_Part.ProtoReflect.Descriptor instead.
 func (*CountToken_Part) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{17, 0}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{19, 0}
 }
 
 func (x *CountToken_Part) GetKeys() *Span {
@@ -1936,14 +2030,14 @@ type ScanResponse_Row struct {
 	Position []byte                 `protobuf:"bytes,1,opt,name=position,proto3" json:"position,omitempty"`
 	Value    []byte                 `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
 	// In an ordered scan, bytes that sort as the row does. They stand in for positions in rows' order and in next.
-	Place         []byte `protobuf:"bytes,3,opt,name=place,proto3" json:"place,omitempty"`
+	OrderKey      []byte `protobuf:"bytes,3,opt,name=order_key,json=orderKey,proto3" json:"order_key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ScanResponse_Row) Reset() {
 	*x = ScanResponse_Row{}
-	mi := &file_clusterpb_range_proto_msgTypes[24]
+	mi := &file_clusterpb_range_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1955,7 +2049,7 @@ func (x *ScanResponse_Row) String() string {
 func (*ScanResponse_Row) ProtoMessage() {}
 
 func (x *ScanResponse_Row) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[24]
+	mi := &file_clusterpb_range_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1968,7 +2062,7 @@ func (x *ScanResponse_Row) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanResponse_Row.ProtoReflect.Descriptor instead.
 func (*ScanResponse_Row) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{18, 0}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{20, 0}
 }
 
 func (x *ScanResponse_Row) GetPosition() []byte {
@@ -1985,9 +2079,9 @@ func (x *ScanResponse_Row) GetValue() []byte {
 	return nil
 }
 
-func (x *ScanResponse_Row) GetPlace() []byte {
+func (x *ScanResponse_Row) GetOrderKey() []byte {
 	if x != nil {
-		return x.Place
+		return x.OrderKey
 	}
 	return nil
 }
@@ -2005,7 +2099,7 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\fR\amessage\x12#\n" +
 	"\rtimeout_nanos\x18\x03 \x01(\x03R\ftimeoutNanos\x12\x14\n" +
-	"\x05error\x18\x04 \x01(\tR\x05error\"\xc0\x06\n" +
+	"\x05error\x18\x04 \x01(\tR\x05error\"\xac\a\n" +
 	"\vCallRequest\x12\x19\n" +
 	"\brange_id\x18\x01 \x01(\x04R\arangeId\x12\x19\n" +
 	"\bin_doubt\x18\x02 \x01(\bR\ainDoubt\x127\n" +
@@ -2023,7 +2117,10 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\x06demand\x18\r \x01(\v2!.trestle.cluster.v1.DemandRequestH\x00R\x06demand\x12!\n" +
 	"\vtable_state\x18\x0e \x01(\x04H\x00R\n" +
 	"tableState\x127\n" +
-	"\adispute\x18\x0f \x01(\v2\x1b.trestle.cluster.v1.DisputeH\x00R\adisputeB\x06\n" +
+	"\adispute\x18\x0f \x01(\v2\x1b.trestle.cluster.v1.DisputeH\x00R\adispute\x12E\n" +
+	"\n" +
+	"read_index\x18\x10 \x01(\v2$.trestle.cluster.v1.ReadIndexRequestH\x00R\treadIndex\x12#\n" +
+	"\rfollower_read\x18\x11 \x01(\bR\ffollowerReadB\x06\n" +
 	"\x04kind\";\n" +
 	"\aDispute\x120\n" +
 	"\x06copies\x18\x01 \x03(\v2\x18.trestle.cluster.v1.CopyR\x06copies\"d\n" +
@@ -2031,7 +2128,7 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x1a\n" +
 	"\bchecksum\x18\x02 \x01(\x06R\bchecksum\x12\x1f\n" +
 	"\bentities\x18\x03 \x01(\x04H\x00R\bentities\x88\x01\x01B\v\n" +
-	"\t_entities\"\xa9\x05\n" +
+	"\t_entities\"\xf1\x05\n" +
 	"\fCallResponse\x125\n" +
 	"\arefusal\x18\x01 \x01(\x0e2\x1b.trestle.cluster.v1.RefusalR\arefusal\x12\x16\n" +
 	"\x06leader\x18\x02 \x01(\tR\x06leader\x129\n" +
@@ -2047,7 +2144,9 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\bchecksum\x18\v \x01(\fH\x00R\bchecksum\x12<\n" +
 	"\x06demand\x18\f \x01(\v2\".trestle.cluster.v1.DemandResponseH\x00R\x06demand\x12A\n" +
 	"\vtable_state\x18\r \x01(\v2\x1e.trestle.cluster.v1.TableStateH\x00R\n" +
-	"tableStateB\x06\n" +
+	"tableState\x12F\n" +
+	"\n" +
+	"read_index\x18\x0e \x01(\v2%.trestle.cluster.v1.ReadIndexResponseH\x00R\treadIndexB\x06\n" +
 	"\x04kind\"!\n" +
 	"\rLocateRequest\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\"M\n" +
@@ -2066,7 +2165,13 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\rmembers_index\x18\x03 \x01(\x04R\fmembersIndex\"M\n" +
 	"\x0fChecksumRequest\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12$\n" +
-	"\x0ecatch_up_nanos\x18\x02 \x01(\x03R\fcatchUpNanos\"r\n" +
+	"\x0ecatch_up_nanos\x18\x02 \x01(\x03R\fcatchUpNanos\"[\n" +
+	"\x10ReadIndexRequest\x12\x19\n" +
+	"\btable_id\x18\x01 \x01(\x04R\atableId\x12,\n" +
+	"\x04keys\x18\x02 \x01(\v2\x18.trestle.cluster.v1.SpanR\x04keys\";\n" +
+	"\x11ReadIndexResponse\x12\x14\n" +
+	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x10\n" +
+	"\x03now\x18\x02 \x01(\x03R\x03now\"r\n" +
 	"\n" +
 	"GetRequest\x12\x19\n" +
 	"\btable_id\x18\x01 \x01(\x04R\atableId\x12\x10\n" +
@@ -2075,7 +2180,7 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\vignore_case\x18\x04 \x01(\bR\n" +
 	"ignoreCase\"#\n" +
 	"\vGetResponse\x12\x14\n" +
-	"\x05value\x18\x01 \x01(\fR\x05value\"\x94\x04\n" +
+	"\x05value\x18\x01 \x01(\fR\x05value\"\xaf\x03\n" +
 	"\vScanRequest\x125\n" +
 	"\x05table\x18\x01 \x01(\v2\x1f.trestle.cluster.v1.TableLayoutR\x05table\x12,\n" +
 	"\x04keys\x18\x02 \x01(\v2\x18.trestle.cluster.v1.SpanR\x04keys\x126\n" +
@@ -2086,15 +2191,11 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\tmax_bytes\x18\a \x01(\rR\bmaxBytes\x12\x1d\n" +
 	"\n" +
 	"max_looked\x18\b \x01(\rR\tmaxLooked\x12\x1b\n" +
-	"\tmax_nanos\x18\t \x01(\x03R\bmaxNanos\x12!\n" +
-	"\fcaller_index\x18\n" +
-	" \x01(\x04R\vcallerIndex\x12\x1c\n" +
-	"\tconfirmed\x18\v \x01(\bR\tconfirmed\x12\x10\n" +
-	"\x03now\x18\f \x01(\x03R\x03now\x12/\n" +
+	"\tmax_nanos\x18\t \x01(\x03R\bmaxNanos\x12/\n" +
 	"\x05order\x18\r \x01(\v2\x19.trestle.cluster.v1.OrderR\x05order\x12\x12\n" +
 	"\x04from\x18\x0e \x01(\fR\x04from\x12\x14\n" +
-	"\x05count\x18\x0f \x01(\bR\x05count\x12\x16\n" +
-	"\x06closed\x18\x10 \x01(\x03R\x06closed\"f\n" +
+	"\x05count\x18\x0f \x01(\bR\x05countJ\x04\b\n" +
+	"\x10\r\"f\n" +
 	"\x05Order\x12\x1a\n" +
 	"\bproperty\x18\x01 \x01(\tR\bproperty\x12\x1e\n" +
 	"\n" +
@@ -2107,21 +2208,19 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\x05parts\x18\x02 \x03(\v2#.trestle.cluster.v1.CountToken.PartR\x05parts\x1aH\n" +
 	"\x04Part\x12,\n" +
 	"\x04keys\x18\x01 \x01(\v2\x18.trestle.cluster.v1.SpanR\x04keys\x12\x12\n" +
-	"\x04next\x18\x02 \x01(\fR\x04next\"\xe2\x02\n" +
+	"\x04next\x18\x02 \x01(\fR\x04next\"\xb7\x02\n" +
 	"\fScanResponse\x128\n" +
 	"\x04rows\x18\x01 \x03(\v2$.trestle.cluster.v1.ScanResponse.RowR\x04rows\x12\x12\n" +
 	"\x04next\x18\x02 \x01(\fR\x04next\x12\x10\n" +
 	"\x03end\x18\x03 \x01(\fR\x03end\x12\x16\n" +
-	"\x06looked\x18\x04 \x01(\rR\x06looked\x12*\n" +
-	"\x11caller_is_current\x18\x05 \x01(\bR\x0fcallerIsCurrent\x12\x10\n" +
-	"\x03now\x18\x06 \x01(\x03R\x03now\x12\x14\n" +
+	"\x06looked\x18\x04 \x01(\rR\x06looked\x12\x14\n" +
 	"\x05count\x18\a \x01(\x04R\x05count\x12\x12\n" +
 	"\x04plan\x18\b \x01(\tR\x04plan\x12#\n" +
-	"\rindex_entries\x18\t \x01(\rR\findexEntries\x1aM\n" +
+	"\rindex_entries\x18\t \x01(\rR\findexEntries\x1aT\n" +
 	"\x03Row\x12\x1a\n" +
 	"\bposition\x18\x01 \x01(\fR\bposition\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value\x12\x14\n" +
-	"\x05place\x18\x03 \x01(\fR\x05place\"=\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value\x12\x1b\n" +
+	"\torder_key\x18\x03 \x01(\fR\borderKeyJ\x04\b\x05\x10\x06J\x04\b\x06\x10\a\"=\n" +
 	"\vSyncRequest\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x12\n" +
 	"\x04wait\x18\x02 \x01(\bR\x04wait\"v\n" +
@@ -2161,7 +2260,7 @@ func file_clusterpb_range_proto_rawDescGZIP() []byte {
 }
 
 var file_clusterpb_range_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_clusterpb_range_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_clusterpb_range_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_clusterpb_range_proto_goTypes = []any{
 	(SplitReason)(0),             // 0: trestle.cluster.v1.SplitReason
 	(*ForwardRequest)(nil),       // 1: trestle.cluster.v1.ForwardRequest
@@ -2177,79 +2276,84 @@ var file_clusterpb_range_proto_goTypes = []any{
 	(*SplitRequest)(nil),         // 11: trestle.cluster.v1.SplitRequest
 	(*ChangeMembersRequest)(nil), // 12: trestle.cluster.v1.ChangeMembersRequest
 	(*ChecksumRequest)(nil),      // 13: trestle.cluster.v1.ChecksumRequest
-	(*GetRequest)(nil),           // 14: trestle.cluster.v1.GetRequest
-	(*GetResponse)(nil),          // 15: trestle.cluster.v1.GetResponse
-	(*ScanRequest)(nil),          // 16: trestle.cluster.v1.ScanRequest
-	(*Order)(nil),                // 17: trestle.cluster.v1.Order
-	(*CountToken)(nil),           // 18: trestle.cluster.v1.CountToken
-	(*ScanResponse)(nil),         // 19: trestle.cluster.v1.ScanResponse
-	(*SyncRequest)(nil),          // 20: trestle.cluster.v1.SyncRequest
-	(*SyncResponse)(nil),         // 21: trestle.cluster.v1.SyncResponse
-	(*DemandRequest)(nil),        // 22: trestle.cluster.v1.DemandRequest
-	(*DemandResponse)(nil),       // 23: trestle.cluster.v1.DemandResponse
-	(*CountToken_Part)(nil),      // 24: trestle.cluster.v1.CountToken.Part
-	(*ScanResponse_Row)(nil),     // 25: trestle.cluster.v1.ScanResponse.Row
-	nil,                          // 26: trestle.cluster.v1.DemandRequest.AccountsEntry
-	nil,                          // 27: trestle.cluster.v1.DemandResponse.OthersEntry
-	(*Command)(nil),              // 28: trestle.cluster.v1.Command
-	(*Member)(nil),               // 29: trestle.cluster.v1.Member
-	(Refusal)(0),                 // 30: trestle.cluster.v1.Refusal
-	(*RangeDescriptor)(nil),      // 31: trestle.cluster.v1.RangeDescriptor
-	(*Outcome)(nil),              // 32: trestle.cluster.v1.Outcome
-	(*RangeState)(nil),           // 33: trestle.cluster.v1.RangeState
-	(*TableState)(nil),           // 34: trestle.cluster.v1.TableState
-	(*TableLayout)(nil),          // 35: trestle.cluster.v1.TableLayout
-	(*Span)(nil),                 // 36: trestle.cluster.v1.Span
-	(*Change)(nil),               // 37: trestle.cluster.v1.Change
+	(*ReadIndexRequest)(nil),     // 14: trestle.cluster.v1.ReadIndexRequest
+	(*ReadIndexResponse)(nil),    // 15: trestle.cluster.v1.ReadIndexResponse
+	(*GetRequest)(nil),           // 16: trestle.cluster.v1.GetRequest
+	(*GetResponse)(nil),          // 17: trestle.cluster.v1.GetResponse
+	(*ScanRequest)(nil),          // 18: trestle.cluster.v1.ScanRequest
+	(*Order)(nil),                // 19: trestle.cluster.v1.Order
+	(*CountToken)(nil),           // 20: trestle.cluster.v1.CountToken
+	(*ScanResponse)(nil),         // 21: trestle.cluster.v1.ScanResponse
+	(*SyncRequest)(nil),          // 22: trestle.cluster.v1.SyncRequest
+	(*SyncResponse)(nil),         // 23: trestle.cluster.v1.SyncResponse
+	(*DemandRequest)(nil),        // 24: trestle.cluster.v1.DemandRequest
+	(*DemandResponse)(nil),       // 25: trestle.cluster.v1.DemandResponse
+	(*CountToken_Part)(nil),      // 26: trestle.cluster.v1.CountToken.Part
+	(*ScanResponse_Row)(nil),     // 27: trestle.cluster.v1.ScanResponse.Row
+	nil,                          // 28: trestle.cluster.v1.DemandRequest.AccountsEntry
+	nil,                          // 29: trestle.cluster.v1.DemandResponse.OthersEntry
+	(*Command)(nil),              // 30: trestle.cluster.v1.Command
+	(*Member)(nil),               // 31: trestle.cluster.v1.Member
+	(Refusal)(0),                 // 32: trestle.cluster.v1.Refusal
+	(*RangeDescriptor)(nil),      // 33: trestle.cluster.v1.RangeDescriptor
+	(*Outcome)(nil),              // 34: trestle.cluster.v1.Outcome
+	(*RangeState)(nil),           // 35: trestle.cluster.v1.RangeState
+	(*TableState)(nil),           // 36: trestle.cluster.v1.TableState
+	(*Span)(nil),                 // 37: trestle.cluster.v1.Span
+	(*TableLayout)(nil),          // 38: trestle.cluster.v1.TableLayout
+	(*Change)(nil),               // 39: trestle.cluster.v1.Change
 }
 var file_clusterpb_range_proto_depIdxs = []int32{
 	3,  // 0: trestle.cluster.v1.ForwardRequest.calls:type_name -> trestle.cluster.v1.Forwarded
 	3,  // 1: trestle.cluster.v1.ForwardResponse.replies:type_name -> trestle.cluster.v1.Forwarded
-	28, // 2: trestle.cluster.v1.CallRequest.command:type_name -> trestle.cluster.v1.Command
-	14, // 3: trestle.cluster.v1.CallRequest.get:type_name -> trestle.cluster.v1.GetRequest
-	16, // 4: trestle.cluster.v1.CallRequest.scan:type_name -> trestle.cluster.v1.ScanRequest
-	20, // 5: trestle.cluster.v1.CallRequest.sync:type_name -> trestle.cluster.v1.SyncRequest
+	30, // 2: trestle.cluster.v1.CallRequest.command:type_name -> trestle.cluster.v1.Command
+	16, // 3: trestle.cluster.v1.CallRequest.get:type_name -> trestle.cluster.v1.GetRequest
+	18, // 4: trestle.cluster.v1.CallRequest.scan:type_name -> trestle.cluster.v1.ScanRequest
+	22, // 5: trestle.cluster.v1.CallRequest.sync:type_name -> trestle.cluster.v1.SyncRequest
 	8,  // 6: trestle.cluster.v1.CallRequest.locate:type_name -> trestle.cluster.v1.LocateRequest
 	10, // 7: trestle.cluster.v1.CallRequest.state:type_name -> trestle.cluster.v1.StateRequest
 	11, // 8: trestle.cluster.v1.CallRequest.split:type_name -> trestle.cluster.v1.SplitRequest
 	12, // 9: trestle.cluster.v1.CallRequest.change_members:type_name -> trestle.cluster.v1.ChangeMembersRequest
-	29, // 10: trestle.cluster.v1.CallRequest.transfer:type_name -> trestle.cluster.v1.Member
+	31, // 10: trestle.cluster.v1.CallRequest.transfer:type_name -> trestle.cluster.v1.Member
 	13, // 11: trestle.cluster.v1.CallRequest.checksum:type_name -> trestle.cluster.v1.ChecksumRequest
-	22, // 12: trestle.cluster.v1.CallRequest.demand:type_name -> trestle.cluster.v1.DemandRequest
+	24, // 12: trestle.cluster.v1.CallRequest.demand:type_name -> trestle.cluster.v1.DemandRequest
 	5,  // 13: trestle.cluster.v1.CallRequest.dispute:type_name -> trestle.cluster.v1.Dispute
-	6,  // 14: trestle.cluster.v1.Dispute.copies:type_name -> trestle.cluster.v1.Copy
-	30, // 15: trestle.cluster.v1.CallResponse.refusal:type_name -> trestle.cluster.v1.Refusal
-	31, // 16: trestle.cluster.v1.CallResponse.range:type_name -> trestle.cluster.v1.RangeDescriptor
-	32, // 17: trestle.cluster.v1.CallResponse.outcome:type_name -> trestle.cluster.v1.Outcome
-	15, // 18: trestle.cluster.v1.CallResponse.get:type_name -> trestle.cluster.v1.GetResponse
-	19, // 19: trestle.cluster.v1.CallResponse.scan:type_name -> trestle.cluster.v1.ScanResponse
-	21, // 20: trestle.cluster.v1.CallResponse.sync:type_name -> trestle.cluster.v1.SyncResponse
-	9,  // 21: trestle.cluster.v1.CallResponse.locate:type_name -> trestle.cluster.v1.LocateResponse
-	33, // 22: trestle.cluster.v1.CallResponse.state:type_name -> trestle.cluster.v1.RangeState
-	23, // 23: trestle.cluster.v1.CallResponse.demand:type_name -> trestle.cluster.v1.DemandResponse
-	34, // 24: trestle.cluster.v1.CallResponse.table_state:type_name -> trestle.cluster.v1.TableState
-	31, // 25: trestle.cluster.v1.LocateResponse.holder:type_name -> trestle.cluster.v1.RangeDescriptor
-	0,  // 26: trestle.cluster.v1.SplitRequest.reason:type_name -> trestle.cluster.v1.SplitReason
-	29, // 27: trestle.cluster.v1.ChangeMembersRequest.member:type_name -> trestle.cluster.v1.Member
-	35, // 28: trestle.cluster.v1.ScanRequest.table:type_name -> trestle.cluster.v1.TableLayout
-	36, // 29: trestle.cluster.v1.ScanRequest.keys:type_name -> trestle.cluster.v1.Span
-	36, // 30: trestle.cluster.v1.ScanRequest.positions:type_name -> trestle.cluster.v1.Span
-	17, // 31: trestle.cluster.v1.ScanRequest.order:type_name -> trestle.cluster.v1.Order
-	24, // 32: trestle.cluster.v1.CountToken.parts:type_name -> trestle.cluster.v1.CountToken.Part
-	25, // 33: trestle.cluster.v1.ScanResponse.rows:type_name -> trestle.cluster.v1.ScanResponse.Row
-	37, // 34: trestle.cluster.v1.SyncResponse.changes:type_name -> trestle.cluster.v1.Change
-	26, // 35: trestle.cluster.v1.DemandRequest.accounts:type_name -> trestle.cluster.v1.DemandRequest.AccountsEntry
-	27, // 36: trestle.cluster.v1.DemandResponse.others:type_name -> trestle.cluster.v1.DemandResponse.OthersEntry
-	36, // 37: trestle.cluster.v1.CountToken.Part.keys:type_name -> trestle.cluster.v1.Span
-	4,  // 38: trestle.cluster.v1.RangeService.Call:input_type -> trestle.cluster.v1.CallRequest
-	1,  // 39: trestle.cluster.v1.RangeService.Forward:input_type -> trestle.cluster.v1.ForwardRequest
-	7,  // 40: trestle.cluster.v1.RangeService.Call:output_type -> trestle.cluster.v1.CallResponse
-	2,  // 41: trestle.cluster.v1.RangeService.Forward:output_type -> trestle.cluster.v1.ForwardResponse
-	40, // [40:42] is the sub-list for method output_type
-	38, // [38:40] is the sub-list for method input_type
-	38, // [38:38] is the sub-list for extension type_name
-	38, // [38:38] is the sub-list for extension extendee
-	0,  // [0:38] is the sub-list for field type_name
+	14, // 14: trestle.cluster.v1.CallRequest.read_index:type_name -> trestle.cluster.v1.ReadIndexRequest
+	6,  // 15: trestle.cluster.v1.Dispute.copies:type_name -> trestle.cluster.v1.Copy
+	32, // 16: trestle.cluster.v1.CallResponse.refusal:type_name -> trestle.cluster.v1.Refusal
+	33, // 17: trestle.cluster.v1.CallResponse.range:type_name -> trestle.cluster.v1.RangeDescriptor
+	34, // 18: trestle.cluster.v1.CallResponse.outcome:type_name -> trestle.cluster.v1.Outcome
+	17, // 19: trestle.cluster.v1.CallResponse.get:type_name -> trestle.cluster.v1.GetResponse
+	21, // 20: trestle.cluster.v1.CallResponse.scan:type_name -> trestle.cluster.v1.ScanResponse
+	23, // 21: trestle.cluster.v1.CallResponse.sync:type_name -> trestle.cluster.v1.SyncResponse
+	9,  // 22: trestle.cluster.v1.CallResponse.locate:type_name -> trestle.cluster.v1.LocateResponse
+	35, // 23: trestle.cluster.v1.CallResponse.state:type_name -> trestle.cluster.v1.RangeState
+	25, // 24: trestle.cluster.v1.CallResponse.demand:type_name -> trestle.cluster.v1.DemandResponse
+	36, // 25: trestle.cluster.v1.CallResponse.table_state:type_name -> trestle.cluster.v1.TableState
+	15, // 26: trestle.cluster.v1.CallResponse.read_index:type_name -> trestle.cluster.v1.ReadIndexResponse
+	33, // 27: trestle.cluster.v1.LocateResponse.holder:type_name -> trestle.cluster.v1.RangeDescriptor
+	0,  // 28: trestle.cluster.v1.SplitRequest.reason:type_name -> trestle.cluster.v1.SplitReason
+	31, // 29: trestle.cluster.v1.ChangeMembersRequest.member:type_name -> trestle.cluster.v1.Member
+	37, // 30: trestle.cluster.v1.ReadIndexRequest.keys:type_name -> trestle.cluster.v1.Span
+	38, // 31: trestle.cluster.v1.ScanRequest.table:type_name -> trestle.cluster.v1.TableLayout
+	37, // 32: trestle.cluster.v1.ScanRequest.keys:type_name -> trestle.cluster.v1.Span
+	37, // 33: trestle.cluster.v1.ScanRequest.positions:type_name -> trestle.cluster.v1.Span
+	19, // 34: trestle.cluster.v1.ScanRequest.order:type_name -> trestle.cluster.v1.Order
+	26, // 35: trestle.cluster.v1.CountToken.parts:type_name -> trestle.cluster.v1.CountToken.Part
+	27, // 36: trestle.cluster.v1.ScanResponse.rows:type_name -> trestle.cluster.v1.ScanResponse.Row
+	39, // 37: trestle.cluster.v1.SyncResponse.changes:type_name -> trestle.cluster.v1.Change
+	28, // 38: trestle.cluster.v1.DemandRequest.accounts:type_name -> trestle.cluster.v1.DemandRequest.AccountsEntry
+	29, // 39: trestle.cluster.v1.DemandResponse.others:type_name -> trestle.cluster.v1.DemandResponse.OthersEntry
+	37, // 40: trestle.cluster.v1.CountToken.Part.keys:type_name -> trestle.cluster.v1.Span
+	4,  // 41: trestle.cluster.v1.RangeService.Call:input_type -> trestle.cluster.v1.CallRequest
+	1,  // 42: trestle.cluster.v1.RangeService.Forward:input_type -> trestle.cluster.v1.ForwardRequest
+	7,  // 43: trestle.cluster.v1.RangeService.Call:output_type -> trestle.cluster.v1.CallResponse
+	2,  // 44: trestle.cluster.v1.RangeService.Forward:output_type -> trestle.cluster.v1.ForwardResponse
+	43, // [43:45] is the sub-list for method output_type
+	41, // [41:43] is the sub-list for method input_type
+	41, // [41:41] is the sub-list for extension type_name
+	41, // [41:41] is the sub-list for extension extendee
+	0,  // [0:41] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_range_proto_init() }
@@ -2273,6 +2377,7 @@ func file_clusterpb_range_proto_init() {
 		(*CallRequest_Demand)(nil),
 		(*CallRequest_TableState)(nil),
 		(*CallRequest_Dispute)(nil),
+		(*CallRequest_ReadIndex)(nil),
 	}
 	file_clusterpb_range_proto_msgTypes[5].OneofWrappers = []any{}
 	file_clusterpb_range_proto_msgTypes[6].OneofWrappers = []any{
@@ -2285,6 +2390,7 @@ func file_clusterpb_range_proto_init() {
 		(*CallResponse_Checksum)(nil),
 		(*CallResponse_Demand)(nil),
 		(*CallResponse_TableState)(nil),
+		(*CallResponse_ReadIndex)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -2292,7 +2398,7 @@ func file_clusterpb_range_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_range_proto_rawDesc), len(file_clusterpb_range_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   27,
+			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

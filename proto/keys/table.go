@@ -130,3 +130,6 @@ func EvenSpans(n int) []Span {
 	}
 	return spans
 }
+
+// AllKeys returns the table's keys, as a span for each slot.
+func (t Table) AllKeys() Spans { return t.KeySpans(Spans{AllPositions()}) }

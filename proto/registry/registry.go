@@ -135,7 +135,7 @@ func page[T any](r *Registry, prefix, from string, most int, content func(*clust
 func (r *Registry) Settings() *clusterpb.Settings { return r.get(settingsName).GetSettings() }
 
 // Version returns the cluster's version.
-func (r *Registry) Version() uint32 { return max(r.Settings().GetVersion(), clusterpb.FirstVersion) }
+func (r *Registry) Version() uint32 { return max(r.Settings().GetVersion(), clusterpb.ThirdVersion) }
 
 // Account returns an account, even one that is being deleted, or nil.
 func (r *Registry) Account(name string) *clusterpb.Account {

@@ -37,7 +37,8 @@ var layers = []struct{ packages, may, never string }{
 	{"partition/integrity", "", network + " " + raft},
 	{"partition/internal/consensus", "proto/clusterpb proto/wait proto/multiplex partition/integrity", memberlist},
 	{"partition/storetest", shared + " partition/internal/records test/must", raft},
-	{"partition", "proto/... partition/...", raft + " " + memberlist},
+	{"partition partition/recovery partition/internal/store partition/internal/replica partition/internal/datarange partition/internal/upkeep",
+		"proto/... partition/...", raft + " " + memberlist},
 	// The state machines, and what they are built from, must give the same result on every replica.
 	{"partition/...", shared + " partition/internal/records partition/internal/outcomes", anyIO + " " + raft + " time math/rand/... crypto/rand"},
 

@@ -41,7 +41,7 @@ func newFixture(t *testing.T) *fixture {
 		{Kind: &clusterpb.Record_Account{Account: &clusterpb.Account{Name: "two"}}},
 	}))
 	f.check(batch.Commit(nil))
-	f.Machine, err = Load(f.store, f.state)
+	f.Machine, err = Open(f.store, f.state)
 	f.check(err)
 	return f
 }
@@ -106,7 +106,7 @@ func TestCopiesCatchUpFromAnyRevision(t *testing.T) {
 		eager.Update(update)
 	}
 	lazy.Update(f.Since(lazy.Revision()))
-	again, err := Load(f.store, f.state)
+	again, err := Open(f.store, f.state)
 	f.check(err)
 	reloaded.Update(again.Since(0))
 

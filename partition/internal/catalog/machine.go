@@ -41,8 +41,8 @@ func Seed(batch *pebble.Batch, state *clusterpb.RangeState, first []*clusterpb.R
 	return nil
 }
 
-// Load returns the machine of the catalog in store.
-func Load(store pebble.Reader, state *clusterpb.RangeState) (*Machine, error) {
+// Open returns the machine of the catalog in store.
+func Open(store pebble.Reader, state *clusterpb.RangeState) (*Machine, error) {
 	whole := &clusterpb.SyncResponse{Revision: state.GetRevision(), Whole: true}
 	err := records.Each(store, keys.CatalogRecords(), func(_, value []byte) error {
 		record := new(clusterpb.Record)
@@ -99,8 +99,8 @@ func (m *Machine) Apply(batch *pebble.Batch, state *clusterpb.RangeState, cmd *c
 		outcome = e.advanceRestore(kind.AdvanceRestore)
 	case *clusterpb.Command_AlterTable:
 		outcome = e.alterTable(kind.AlterTable)
-	case *clusterpb.Command_SettleTable:
-		outcome = e.settleTable(kind.SettleTable)
+	case *clusterpb.Command_FinishTableChange:
+		outcome = e.finishTableChange(kind.FinishTableChange)
 	default:
 		return nil, fmt.Errorf("unknown command %T, perhaps from a newer version", kind)
 	}

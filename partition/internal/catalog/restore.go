@@ -34,7 +34,7 @@ func (e *edit) startRestore(saved *clusterpb.Table) *clusterpb.Outcome {
 		return refusal
 	}
 	table := proto.CloneOf(saved)
-	table.Layout.Id, table.SettledVersion = e.newIDs(2), 0
+	table.Layout.Id, table.PropagatedVersion = e.newIDs(2), 0
 	table.Restoring = &clusterpb.Restoring{Fence: table.Layout.Id + 1}
 	e.put(tableRecord(table))
 	return &clusterpb.Outcome{Table: table}

@@ -68,11 +68,11 @@ func alter(settings *clusterpb.TableSettings, rules entity.Rules, cmd *clusterpb
 	return nil
 }
 
-// settleTable may come late, or twice.
-func (e *edit) settleTable(settled *clusterpb.Table) *clusterpb.Outcome {
-	table := proto.CloneOf(e.Table(settled.Account, settled.Name))
-	if table.GetLayout().GetId() == settled.Layout.Id && !table.Deleting && table.SettledVersion < settled.Settings.Version {
-		table.SettledVersion = settled.Settings.Version
+// finishTableChange may come late, or twice.
+func (e *edit) finishTableChange(changed *clusterpb.Table) *clusterpb.Outcome {
+	table := proto.CloneOf(e.Table(changed.Account, changed.Name))
+	if table.GetLayout().GetId() == changed.Layout.Id && !table.Deleting && table.PropagatedVersion < changed.Settings.Version {
+		table.PropagatedVersion = changed.Settings.Version
 		e.put(tableRecord(table))
 	}
 	return &clusterpb.Outcome{}

@@ -179,6 +179,9 @@ func (g *Group) Term() uint64 { return g.votes.term() }
 // Committed returns the last entry that the replica knows to be committed. No later one has begun to be applied.
 func (g *Group) Committed() uint64 { return g.raft.CommitIndex() }
 
+// Behind reports whether the replica's log has entries that it has not applied.
+func (g *Group) Behind() bool { return g.raft.LastIndex() > g.applied.Load() }
+
 // wait waits for a future, which may never resolve if the group stops.
 func (g *Group) wait(ctx context.Context, future raft.Future) error {
 	resolved := make(chan error, 1)

@@ -9,11 +9,11 @@ import (
 	"trestle/proto/clusterpb"
 )
 
-// readTimeout bounds one round of reads. A leader that can't finish in this time has likely lost its place.
+// readTimeout bounds one round of reads. A leader that can't finish in this time has likely been replaced.
 const readTimeout = 2 * time.Second
 
-// witnessPatience is how long a read waits for the first voters that it asks before it asks the rest.
-const witnessPatience = 10 * time.Millisecond
+// witnessTimeout is how long a read waits for the first voters that it asks before it asks the rest.
+const witnessTimeout = 10 * time.Millisecond
 
 // Read returns once the state machine holds every write that was acknowledged before the call.
 // It fails with ErrNotLeader or ErrBusy, or with the context's error.
@@ -109,7 +109,7 @@ func (g *Group) majorityWithin(ctx context.Context, term uint64) bool {
 		}
 	}
 	askUpTo(needed)
-	slow := time.After(witnessPatience)
+	slow := time.After(witnessTimeout)
 	for answered := 0; needed > 0 && answered < len(others); {
 		select {
 		case voter := <-answers:

@@ -6,7 +6,6 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
-	"trestle/partition/internal/records"
 	"trestle/proto/clusterpb"
 	"trestle/proto/keys"
 )
@@ -28,7 +27,7 @@ func (m *Machine) clear(batch *pebble.Batch, state *clusterpb.RangeState, cmd *c
 	}
 	if next == nil {
 		for _, row := range rows {
-			err = errors.Join(err, m.remove(batch, state, s, row.key, row.value))
+			err = errors.Join(err, m.change(batch, state, s, row.key, row.value, nil))
 		}
 		return outcome, err
 	}
@@ -38,29 +37,6 @@ func (m *Machine) clear(batch *pebble.Batch, state *clusterpb.RangeState, cmd *c
 		err = m.markStale(batch, s, spans.Hull())
 	}
 	return outcome, errors.Join(err, m.deleteUnread(batch, state, spans))
-}
-
-func (m *Machine) deleteUnread(batch *pebble.Batch, state *clusterpb.RangeState, spans keys.Spans) error {
-	for _, span := range spans {
-		occupied, err := records.Occupied(batch, span)
-		if occupied && err == nil {
-			loseCount(state)
-			m.gaps.Cleared(span.Start)
-			err = batch.DeleteRange(span.Start, span.End, nil)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// remove deletes one entity that is stored.
-func (m *Machine) remove(batch *pebble.Batch, state *clusterpb.RangeState, s State, key, value []byte) error {
-	change := newTally(state)
-	change.remove(key, value)
-	change.applyTo(state)
-	return errors.Join(m.deleteKey(batch, key, len(value)), m.reindex(batch, s, s.indexes(), key, value, nil))
 }
 
 func (m *Machine) drop(batch *pebble.Batch, state *clusterpb.RangeState, table *clusterpb.TableLayout) error {

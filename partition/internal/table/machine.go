@@ -43,8 +43,8 @@ type Machine struct {
 	OnHuge func()
 }
 
-// Load returns the machine of a range whose records are in store.
-func Load(store pebble.Reader, rangeID uint64) (*Machine, error) {
+// Open returns the machine of a range whose records are in store.
+func Open(store pebble.Reader, rangeID uint64) (*Machine, error) {
 	m := &Machine{rangeID: rangeID, dropped: make(map[uint64]bool), tables: make(map[uint64]State), soonest: make(map[uint64]entity.Ticks)}
 	state := new(clusterpb.RangeState)
 	if _, err := records.Get(store, keys.State(rangeID), state); err != nil {
@@ -56,7 +56,7 @@ func Load(store pebble.Reader, rangeID uint64) (*Machine, error) {
 		m.tables[keys.TrailingID(key)] = s
 		return proto.Unmarshal(value, s.TableState)
 	})
-	if err = errors.Join(err, m.loadStaged(store)); err != nil {
+	if err = errors.Join(err, m.findStaged(store)); err != nil {
 		return nil, err
 	}
 	return m, records.Each(store, keys.AllDropped(rangeID), func(key, _ []byte) error {

@@ -22,8 +22,8 @@ type cursor struct {
 	position []byte
 }
 
-// settle moves on from where the iterator has landed to the first wanted position, if there is one.
-func (c *cursor) settle(valid bool) bool {
+// seekWanted moves on from where the iterator has landed to the first wanted position, if there is one.
+func (c *cursor) seekWanted(valid bool) bool {
 	for valid {
 		c.position = c.iter.Key()[len(c.wanted.Prefix):]
 		// The iterator's bounds keep it below the end of the last span.
@@ -63,7 +63,7 @@ func (v *view) merge(span keys.Span, prefixes []keys.SlotSpans) iter.Seq[*cursor
 		cursors := make(cursorHeap, 0, len(prefixes))
 		for _, wanted := range prefixes {
 			c := &cursor{iter: v.walk(wanted.Keys().Intersect(span)), wanted: wanted}
-			if c.iter != nil && v.holds(c.iter, c.settle(c.iter.First())) {
+			if c.iter != nil && v.holds(c.iter, c.seekWanted(c.iter.First())) {
 				if cursors = append(cursors, c); len(prefixes) > 1 {
 					v.parkIfLarge(c)
 				}
@@ -72,7 +72,7 @@ func (v *view) merge(span keys.Span, prefixes []keys.SlotSpans) iter.Seq[*cursor
 		slices.SortFunc(cursors, func(a, b *cursor) int { return bytes.Compare(a.position, b.position) })
 		for len(cursors) > 0 && v.resume(cursors[0], span) && yield(cursors[0]) {
 			least, last := cursors[0], len(cursors)-1
-			if !v.holds(least.iter, least.settle(least.iter.Next())) {
+			if !v.holds(least.iter, least.seekWanted(least.iter.Next())) {
 				if cursors[0], cursors = cursors[last], cursors[:last]; last > 0 {
 					cursors.sink()
 				}
@@ -95,7 +95,7 @@ func (v *view) parkIfLarge(c *cursor) {
 func (v *view) resume(c *cursor, span keys.Span) bool {
 	if c.iter == nil {
 		c.iter = v.walk(c.wanted.Keys().Intersect(span))
-		return c.iter != nil && v.holds(c.iter, c.settle(c.iter.SeekGE(slices.Concat(c.wanted.Prefix, c.position))))
+		return c.iter != nil && v.holds(c.iter, c.seekWanted(c.iter.SeekGE(slices.Concat(c.wanted.Prefix, c.position))))
 	}
 	return v.err == nil
 }

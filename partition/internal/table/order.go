@@ -11,19 +11,19 @@ import (
 	"trestle/proto/keys"
 )
 
-// In an ordered query, an entity's place is one of these and then:
+// In an ordered query, an entity's order key is one of these and then:
 //
 //	withValue     its sort key · its position, both inverted if the order is descending
 //	withoutValue  its position
 //
-// So places always rise, routers merge them as they do positions, and entities that lack the property come last.
+// So order keys always rise, routers merge them as they do positions, and entities that lack the property come last.
 // The sort key is the whole one, so entities whose long values share a key in the index are sorted as it is read.
 const (
 	withValue    = 1
 	withoutValue = 2
 )
 
-func (r *reader) placeOf(dst []byte, row *entity.Row) []byte {
+func (r *reader) orderKeyOf(dst []byte, row *entity.Row) []byte {
 	value, ok := row.Lookup(r.Order.Property)
 	if !ok {
 		return append(append(dst[:0], withoutValue), row.Position...)
@@ -37,15 +37,15 @@ func (r *reader) placeOf(dst []byte, row *entity.Row) []byte {
 	return r.turned(append(dst, row.Position...))
 }
 
-// turned converts in place between a place withValue and the same in an index's order.
-func (r *reader) turned(place []byte) []byte {
+// turned converts in place between an order key withValue and the same in an index's order.
+func (r *reader) turned(orderKey []byte) []byte {
 	if r.Order.Descending {
-		keys.Invert(place[1:])
+		keys.Invert(orderKey[1:])
 	}
-	return place
+	return orderKey
 }
 
-// inOrder yields the entities from the place r.From on.
+// inOrder yields the entities from the order key r.From on.
 func (r *reader) inOrder() rows {
 	switch {
 	case r.Order.Property == entity.RowKey && r.Order.Descending && r.positions.OnePartition():
@@ -110,13 +110,13 @@ func (r *reader) walked() rows {
 		if bounded {
 			return
 		}
-		var place []byte
+		var orderKey []byte
 		for _, row := range r.scanned(r.positions.Within(keys.Span{Start: from[1:], End: keys.AllPositions().End})) {
 			if _, has := row.Lookup(r.Order.Property); has {
 				// The chunk may end here, but this entity has had its turn.
 				row = nil
 			}
-			if place = append(append(place[:0], withoutValue), r.row.Position...); !yield(place, row) {
+			if orderKey = append(append(orderKey[:0], withoutValue), r.row.Position...); !yield(orderKey, row) {
 				return
 			}
 		}
@@ -140,15 +140,15 @@ func (r *reader) walkIndex(values keys.Span, yield func([]byte, *entity.Row) boo
 	}
 	// ties has the entities so far with the long sort key tied.
 	ties := &sorter{r: r}
-	var place, tied []byte
+	var orderKey, tied []byte
 	reached := func(key []byte, row *entity.Row) bool {
-		place = r.turned(append(append(place[:0], withValue), key...))
-		return bytes.Compare(place, r.From) < 0 || yield(place, row)
+		orderKey = r.turned(append(append(orderKey[:0], withValue), key...))
+		return bytes.Compare(orderKey, r.From) < 0 || yield(orderKey, row)
 	}
 	for valid := first(); r.holds(entries, valid) && r.spend(stepWork); valid = next() {
 		r.chunk.IndexEntries++
 		entry, position := entries.Key()[len(prefix):], entryPosition(entries.Key(), entries.Value())
-		// A place goes to the client in a token, so none is given out for a position that the caller may not see.
+		// An order key goes to the client in a token, so none is given out for a position that the caller may not see.
 		if !r.positions.Contains(position) {
 			continue
 		}
@@ -158,7 +158,7 @@ func (r *reader) walkIndex(values keys.Span, yield func([]byte, *entity.Row) boo
 			if len(tied) > 0 && !ties.drain(yield) {
 				return false
 			}
-			// The chunk can end before a run of ties, at what all their places start with, but not while they are read.
+			// The chunk can end before a run of ties, at what all their order keys start with, but not while they are read.
 			if tied = tied[:0]; isLong {
 				if tied = append(tied, sortKey...); !reached(bytes.TrimSuffix(sortKey, keys.AppendEnd(nil)), nil) {
 					return false
@@ -188,7 +188,7 @@ func (r *reader) indexed(sortKey, position []byte) *entity.Row {
 	return row
 }
 
-// fromKey returns r.From as it would be in an index, or nil if it is not among the places withValue.
+// fromKey returns r.From as it would be in an index, or nil if it is not among the order keys withValue.
 func (r *reader) fromKey() []byte {
 	if len(r.From) < 2 || r.From[0] != withValue {
 		return nil
@@ -207,11 +207,11 @@ func (r *reader) remaining(span keys.Span, from []byte) keys.Span {
 	return span
 }
 
-// backwards yields one partition from its end. Its places are inverted positions.
+// backwards yields one partition from its end. Its order keys are inverted positions.
 func (r *reader) backwards() rows {
 	return func(yield func([]byte, *entity.Row) bool) {
 		prefix, entities := r.table.Locate(r.positions)[0].Prefix, r.walk(r.Span)
-		var place []byte
+		var orderKey []byte
 		for _, positions := range slices.Backward(r.positions.Within(r.remaining(keys.AllPositions(), r.fromKey()))) {
 			span := positions.Under(prefix).Intersect(r.Span)
 			if entities == nil || span.Empty() {
@@ -221,8 +221,8 @@ func (r *reader) backwards() rows {
 			for valid := entities.Last(); r.holds(entities, valid); valid = entities.Prev() {
 				var ok bool
 				r.row.Position = entities.Key()[keys.PrefixSize:]
-				place = r.turned(append(append(place[:0], withValue), r.row.Position...))
-				if r.row.Value, ok = r.value(entities); !ok || bytes.Compare(place, r.From) >= 0 && !yield(place, &r.row) {
+				orderKey = r.turned(append(append(orderKey[:0], withValue), r.row.Position...))
+				if r.row.Value, ok = r.value(entities); !ok || bytes.Compare(orderKey, r.From) >= 0 && !yield(orderKey, &r.row) {
 					return
 				}
 			}

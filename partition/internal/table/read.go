@@ -27,12 +27,13 @@ type Scan struct {
 	// Span is the keys to read, which the range must hold.
 	Span  keys.Span
 	Match *filter.Filter
+	ReadTime
 	// Late is called now and then. The chunk ends as soon as it can after that turns true.
 	Late func() bool
 }
 
-// rows yields entities with their places in the query's order, rising. Both are valid only during the call.
-// In the table's own order, a place is a position. A nil row only marks progress.
+// rows yields entities with their order keys in the query's order, rising. Both are valid only during the call.
+// In the table's own order, an order key is a position. A nil row only marks progress.
 type rows = iter.Seq2[[]byte, *entity.Row]
 
 // reader reads one chunk from one view.
@@ -108,12 +109,12 @@ func (r *reader) fill(source rows) {
 	chunk, selected := r.chunk, entity.Select(r.Select)
 	var copies rowCopies
 	var looked, lookedAhead, size uint32
-	for place, row := range source {
+	for orderKey, row := range source {
 		full := !r.Count && (len(chunk.Rows) >= int(r.MaxRows) || size >= r.MaxBytes)
 		spent := !r.spend(stepWork) || looked > 0 && !r.inSorted && (r.late || r.MaxLooked > 0 && looked >= r.MaxLooked)
 		matches := !spent && row != nil && (r.inSorted || r.matches(row))
 		if spent || full && (matches || lookedAhead == lookahead) {
-			chunk.Next = bytes.Clone(place)
+			chunk.Next = bytes.Clone(orderKey)
 			break
 		}
 		if row != nil {
@@ -128,9 +129,9 @@ func (r *reader) fill(source rows) {
 		default:
 			found := copies.of(row, selected)
 			if r.Order != nil {
-				found.Place = bytes.Clone(place)
+				found.OrderKey = bytes.Clone(orderKey)
 			}
-			chunk.Rows, size = append(chunk.Rows, found), size+uint32(len(found.Position)+len(found.Value)+len(found.Place))
+			chunk.Rows, size = append(chunk.Rows, found), size+uint32(len(found.Position)+len(found.Value)+len(found.OrderKey))
 			if r.spend(len(found.Value)); r.row.Rules.IgnoreCase {
 				// Each property is then compared with each name.
 				r.spend(len(selected) * len(row.Value))

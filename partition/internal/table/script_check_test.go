@@ -26,7 +26,7 @@ func (s *script) checkInvariants(r *replica) {
 	if r.state.Clock < r.state.Closed {
 		s.t.Fatalf("%s: the next Timestamp may be at or below the closed time: %v", s.line, r.state)
 	}
-	restarted, err := table.Load(s.store, r.state.Range.Id)
+	restarted, err := table.Open(s.store, r.state.Range.Id)
 	must.OK(s.t, err)
 	if !slices.EqualFunc(restarted.States(), r.machine.States(), func(a, b table.State) bool { return proto.Equal(a.TableState, b.TableState) }) {
 		s.t.Fatalf("%s: the machine has %v, and the store %v", s.line, r.machine.States(), restarted.States())

@@ -60,11 +60,12 @@ func (s *script) scan(line string, layout *clusterpb.TableLayout) string {
 	must.OK(s.t, err)
 	req := &clusterpb.ScanRequest{
 		Table: layout, MaxRows: uint32(number(line, "rows", 1000)), MaxBytes: 1 << 20, MaxLooked: uint32(number(line, "looked", 0)),
-		Now: number(line, "now", 0), Closed: number(line, "closed", 0), Count: strings.HasPrefix(line, "count"), Positions: match.Bounds().Proto(),
+		Count: strings.HasPrefix(line, "count"), Positions: match.Bounds().Proto(),
 	}
 	if property, descending := strings.CutPrefix(option(line, "order"), "-"); property != "" {
 		req.Order = &clusterpb.Order{Property: property, Descending: descending, WholeValues: s.closes}
 	}
+	s.readTime = table.ReadTime{Now: entity.Ticks(number(line, "now", 0)), Closed: entity.Ticks(number(line, "closed", 0))}
 	chunk, err := s.readChunk(req, match)
 	if errors.Is(err, table.ErrNotClosed) {
 		return "must close first"
@@ -95,7 +96,7 @@ func (s *script) scan(line string, layout *clusterpb.TableLayout) string {
 }
 
 func (s *script) readChunk(req *clusterpb.ScanRequest, match *filter.Filter) (*clusterpb.ScanResponse, error) {
-	return s.machine.Scan(s.t.Context(), s.store, table.Scan{ScanRequest: req, Span: s.span(), Match: match, Late: func() bool { return false }})
+	return s.machine.Scan(s.t.Context(), s.store, table.Scan{ScanRequest: req, Span: s.span(), Match: match, ReadTime: s.readTime, Late: func() bool { return false }})
 }
 
 // checkPaging reads a query again in small chunks, as a router would, and wants the same rows.

@@ -64,10 +64,11 @@ type script struct {
 	store *pebble.DB
 	// replica is the one of ranges that lines go to.
 	*replica
-	ranges  []*replica
-	closes  bool
-	version uint64
-	found   []*clusterpb.Expire
+	ranges   []*replica
+	closes   bool
+	version  uint64
+	readTime table.ReadTime
+	found    []*clusterpb.Expire
 }
 
 type replica struct {
@@ -86,7 +87,7 @@ func (s *script) open(state *clusterpb.RangeState) {
 
 func (s *script) reload(r *replica) {
 	var err error
-	r.machine, err = table.Load(s.store, r.state.Range.Id)
+	r.machine, err = table.Open(s.store, r.state.Range.Id)
 	must.OK(s.t, err)
 	r.keeper = outcomes.NewKeeper(r.state)
 }

@@ -27,7 +27,7 @@ func (s State) row(key, value []byte) *entity.Row {
 
 // keysIn returns the table's keys within a span.
 func keysIn(layout *clusterpb.TableLayout, span keys.Span) keys.Spans {
-	return keys.TableOf(layout).KeySpans(keys.Spans{keys.AllPositions()}).Within(span)
+	return keys.TableOf(layout).AllKeys().Within(span)
 }
 
 // State returns a table's state. It changes a moment before the store does.

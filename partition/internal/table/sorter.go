@@ -7,45 +7,45 @@ import (
 	"trestle/proto/entity"
 )
 
-// A sort keeps about this much, and at most twice as much. A place holds its whole value, which may take 128 KiB.
+// A sort keeps about this much, and at most twice as much. An order key holds its whole value, which may take 128 KiB.
 const maxSortBytes = 2 << 20
 
 // sorter finds, among the entities that it is offered, the first matches in the query's order from r.From on.
 // It keeps no more than one chunk can take.
 type sorter struct {
-	r     *reader
-	least []sortedRow
-	bytes int
-	place []byte
-	// beyond is the least place that has been dropped, if any. The chunk must end there.
+	r        *reader
+	least    []sortedRow
+	bytes    int
+	orderKey []byte
+	// beyond is the least order key that has been dropped, if any. The chunk must end there.
 	beyond []byte
 }
 
-type sortedRow struct{ place, position []byte }
+type sortedRow struct{ orderKey, position []byte }
 
 func (s *sorter) offer(row *entity.Row) {
 	if s.r.chunk.Looked++; !s.r.matches(row) {
 		return
 	}
-	s.place = s.r.placeOf(s.place, row)
-	if bytes.Compare(s.place, s.r.From) < 0 || s.beyond != nil && bytes.Compare(s.place, s.beyond) > 0 {
+	s.orderKey = s.r.orderKeyOf(s.orderKey, row)
+	if bytes.Compare(s.orderKey, s.r.From) < 0 || s.beyond != nil && bytes.Compare(s.orderKey, s.beyond) > 0 {
 		return
 	}
-	s.least = append(s.least, sortedRow{bytes.Clone(s.place), bytes.Clone(row.Position)})
-	if s.bytes += len(s.place) + len(row.Position); len(s.least) > 2*int(s.r.MaxRows) || s.bytes >= 2*maxSortBytes {
+	s.least = append(s.least, sortedRow{bytes.Clone(s.orderKey), bytes.Clone(row.Position)})
+	if s.bytes += len(s.orderKey) + len(row.Position); len(s.least) > 2*int(s.r.MaxRows) || s.bytes >= 2*maxSortBytes {
 		s.trim()
 	}
 }
 
 func (s *sorter) trim() {
-	slices.SortFunc(s.least, func(a, b sortedRow) int { return bytes.Compare(a.place, b.place) })
+	slices.SortFunc(s.least, func(a, b sortedRow) int { return bytes.Compare(a.orderKey, b.orderKey) })
 	s.bytes = 0
 	for i, row := range s.least {
 		if i >= int(s.r.MaxRows) || s.bytes >= maxSortBytes {
-			s.least, s.beyond = slices.Delete(s.least, i, len(s.least)), row.place
+			s.least, s.beyond = slices.Delete(s.least, i, len(s.least)), row.orderKey
 			return
 		}
-		s.bytes += len(row.place) + len(row.position)
+		s.bytes += len(row.orderKey) + len(row.position)
 	}
 }
 
@@ -55,7 +55,7 @@ func (s *sorter) drain(yield func([]byte, *entity.Row) bool) bool {
 	s.r.inSorted = true
 	defer func() { s.r.inSorted, s.least, s.bytes = false, s.least[:0], 0 }()
 	for _, kept := range s.least {
-		if row := s.r.fetch(kept.position); row != nil && !yield(kept.place, row) {
+		if row := s.r.fetch(kept.position); row != nil && !yield(kept.orderKey, row) {
 			return false
 		}
 	}

@@ -18,30 +18,17 @@ func RowHash(key, value []byte) uint64 {
 	return high ^ low
 }
 
-// tally is a change to a range's size and sum.
-type tally struct {
-	summed bool
-	size   int64
-	sum    uint64
-}
-
-func newTally(state *clusterpb.RangeState) tally { return tally{summed: state.Sum != nil} }
-
-func (t *tally) add(key, value []byte) {
-	if t.size += int64(len(key) + len(value)); t.summed {
-		t.sum += RowHash(key, value)
+// retally takes an entity's old and new values, with nil for none.
+func retally(state *clusterpb.RangeState, key, before, after []byte) {
+	if before != nil {
+		if state.Size -= int64(len(key) + len(before)); state.Sum != nil {
+			state.Sum.Value -= RowHash(key, before)
+		}
 	}
-}
-
-func (t *tally) remove(key, value []byte) {
-	if t.size -= int64(len(key) + len(value)); t.summed {
-		t.sum -= RowHash(key, value)
-	}
-}
-
-func (t *tally) applyTo(state *clusterpb.RangeState) {
-	if state.Size += t.size; t.summed {
-		state.Sum.Value += t.sum
+	if after != nil {
+		if state.Size += int64(len(key) + len(after)); state.Sum != nil {
+			state.Sum.Value += RowHash(key, after)
+		}
 	}
 }
 

@@ -50,7 +50,7 @@ func (x *trial) check(err error) {
 
 func (x *trial) reload() {
 	var err error
-	x.Machine, err = Load(x.store, 1)
+	x.Machine, err = Open(x.store, 1)
 	x.check(err)
 }
 

@@ -56,7 +56,7 @@ func (m *Machine) StateIn(iter *pebble.Iterator, tableID uint64) (State, error) 
 // stateReader returns a reader that can only judge a table's entities.
 func (m *Machine) stateReader(v view, tableID uint64, at ReadTime) *reader {
 	r := &reader{view: v, rangeID: m.rangeID, table: keys.Table{ID: tableID}}
-	r.ScanRequest = &clusterpb.ScanRequest{Now: int64(at.Now), Closed: int64(at.Closed)}
+	r.ReadTime = at
 	r.readState()
 	return r
 }
@@ -81,7 +81,7 @@ func (r *reader) live(row *entity.Row) bool {
 	if expiry <= r.closedAt() {
 		return false
 	}
-	if expiry <= entity.Ticks(r.Now) && r.err == nil {
+	if expiry <= r.Now && r.err == nil {
 		r.err = ErrNotClosed
 	}
 	return r.err == nil
@@ -93,7 +93,7 @@ func (r *reader) closedAt() entity.Ticks {
 		if record, found := r.get(keys.State(r.rangeID)); found {
 			r.err = state.UnmarshalVT(record)
 		}
-		r.closed = new(entity.Ticks(max(state.Closed, r.Closed)))
+		r.closed = new(max(entity.Ticks(state.Closed), r.Closed))
 	}
 	return *r.closed
 }

@@ -35,7 +35,7 @@ type staging struct {
 	unfinished []uint64
 }
 
-func (m *Machine) loadStaged(store pebble.Reader) error {
+func (m *Machine) findStaged(store pebble.Reader) error {
 	m.staging.left = make(map[uint64]int)
 	err := records.Each(store, keys.StagedOps(m.rangeID), func(key, _ []byte) error {
 		m.staging.left[keys.TrailingID(key)]++
@@ -83,14 +83,16 @@ func (m *Machine) ContinueWrite(batch *pebble.Batch, state *clusterpb.RangeState
 		if err != nil {
 			return err
 		}
-		outcome, cost, err := m.writeChecked(batch, state, staged, math.MinInt64)
-		if err == nil && (!found || outcome.Failure != nil) {
-			err = fmt.Errorf("a staged operation of table %d is missing or has failed: %v", tableID, outcome.Failure)
+		checked, err := m.check(batch, staged, math.MinInt64)
+		if err == nil && (!found || checked.failure != nil) {
+			err = fmt.Errorf("a staged operation of table %d is missing or has failed: %s", tableID, fmt.Sprint(checked.failure))
+		} else if err == nil {
+			err = m.store(batch, state, staged, checked.ops)
 		}
 		if err = errors.Join(err, batch.Delete(key, nil)); err != nil {
 			return err
 		}
-		spent += cost.Total()
+		spent += checked.cost.Total()
 	}
 	return nil
 }

@@ -73,7 +73,7 @@ func newCluster(t *testing.T, nodes, ranges int, settings partition.Config) *clu
 			c.stop(c.detach(id))
 		}
 	})
-	c.router = router.New(c, c.logger())
+	c.router = router.New(router.Config{Cluster: c})
 	t.Cleanup(c.router.Close)
 	for i := range nodes {
 		c.start(fmt.Sprint(i+1), vfs.NewCrashableMem())
@@ -116,9 +116,7 @@ func (c *cluster) start(id string, disk *vfs.MemFS) {
 		}
 		return nil
 	}))
-	cfg.AskLeader = func(ctx context.Context, rangeID uint64) (*clusterpb.RangeState, error) {
-		return c.router.RangeState(ctx, rangeID)
-	}
+	cfg.CallLeader = c.router.CallRange
 	cfg.LogBytes = cmp.Or(cfg.LogBytes, 1<<20)
 	cfg.Dial = func(to string, _ partition.Lane) (grpc.ClientConnInterface, error) { return c.dial(id, n, to) }
 	var err error

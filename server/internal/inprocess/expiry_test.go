@@ -119,7 +119,7 @@ func TestExpiredEntitiesAreSweptAndNoOthers(t *testing.T) {
 // readers are the ways of asking whether the table's one entity, "a", is there.
 func (c *timedCluster) readers() map[string]func() (bool, error) {
 	ctx := c.t.Context()
-	beside := router.New(onNode{c.cluster, "3"}, c.logger())
+	beside := router.New(router.Config{Cluster: onNode{c.cluster, "3"}})
 	c.t.Cleanup(beside.Close)
 	query := func(via *router.Router, q router.Query) func() (bool, error) {
 		return func() (bool, error) {

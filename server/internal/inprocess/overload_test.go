@@ -104,7 +104,7 @@ func (c *cluster) fillLargeRows(partitions, rows int) {
 
 // smallRouter has 6.5 MiB for requests, and so pages of 1 MiB, of which a quarter is assured.
 func (c *cluster) smallRouter() *router.Router {
-	r := router.NewWithin(64<<20, c, c.logger())
+	r := router.New(router.Config{Cluster: c, Budget: 64 << 20})
 	c.t.Cleanup(r.Close)
 	return r
 }

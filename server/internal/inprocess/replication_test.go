@@ -230,14 +230,15 @@ func TestAFollowerServesItsOwnRoutersScansOnlyWhileItLacksNothing(t *testing.T) 
 	c := newCluster(t, 3, 1, partition.Config{})
 	c.leadFromNode1(1)
 	c.fill(1)
-	beside := router.New(onNode{c, "3"}, c.logger())
+	beside := router.New(router.Config{Cluster: onNode{c, "3"}})
 	defer beside.Close()
 	var local atomic.Int64
 	c.setIntercept(func(req *clusterpb.CallRequest, call caller) (*clusterpb.CallResponse, error) {
-		if req.GetScan().GetConfirmed() {
+		resp, err := call()
+		if req.FollowerRead && resp.GetScan() != nil {
 			local.Add(1)
 		}
-		return call()
+		return resp, err
 	})
 	scan := func(want int) {
 		t.Helper()

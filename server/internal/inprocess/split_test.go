@@ -85,7 +85,7 @@ func TestARouterThatMissedASplitIsTurnedAway(t *testing.T) {
 	c := newCluster(t, 1, 1, partition.Config{})
 	c.fill(40)
 	stale := func() *router.Router {
-		r := router.New(c, c.logger())
+		r := router.New(router.Config{Cluster: c})
 		t.Cleanup(r.Close)
 		must.OK(t, r.WaitReady(t.Context()))
 		return r

@@ -7,7 +7,6 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"io"
-	"log/slog"
 	"net"
 	"net/http"
 	"strconv"
@@ -57,7 +56,7 @@ func signedHead(query string, length int) string {
 
 // trickle sends opening and then a byte now and again, and returns how long the server put up with it.
 func trickle(opening string) time.Duration {
-	alone := router.New(noCluster{}, slog.Default())
+	alone := router.New(router.Config{Cluster: noCluster{}})
 	defer alone.Close()
 	server, listener := NewServer(alone, auth.New(oneKey{}), Options{}), make(pipeListener)
 	go func() { _ = server.Serve(listener) }()
@@ -92,7 +91,7 @@ func TestSlowClientsAreCutOff(t *testing.T) {
 func TestStalledUploadsLeaveTheAccountItsShare(t *testing.T) {
 	for _, sent := range []int{0, 2 * pieceBytes} {
 		synctest.Test(t, func(t *testing.T) {
-			alone := router.New(noCluster{}, slog.Default())
+			alone := router.New(router.Config{Cluster: noCluster{}})
 			defer alone.Close()
 			server, listener := NewServer(alone, auth.New(oneKey{}), Options{}), make(pipeListener)
 			go func() { _ = server.Serve(listener) }()
@@ -126,7 +125,7 @@ func (k slowKeys) Account(ctx context.Context, name string) (*clusterpb.Account,
 func TestOneTimeLimitCoversAllButTheUpload(t *testing.T) {
 	for query, limit := range map[string]time.Duration{"": router.MaxTimeout, "?timeout=1": time.Second} {
 		synctest.Test(t, func(t *testing.T) {
-			alone := router.New(noCluster{}, slog.Default())
+			alone := router.New(router.Config{Cluster: noCluster{}})
 			defer alone.Close()
 			r, err := http.ReadRequest(bufio.NewReader(strings.NewReader(signedHead(query, 1))))
 			if err != nil {
@@ -146,7 +145,7 @@ func TestOneTimeLimitCoversAllButTheUpload(t *testing.T) {
 
 func TestLargeHeadersWaitForRoomAndSmallOnesDoNot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		alone := router.New(noCluster{}, slog.Default())
+		alone := router.New(router.Config{Cluster: noCluster{}})
 		defer alone.Close()
 		server, listener := NewServer(alone, auth.New(oneKey{}), Options{}), make(pipeListener)
 		go func() { _ = server.Serve(ChargeHeaders(listener, alone.Uploads())) }()

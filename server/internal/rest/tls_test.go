@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"crypto/tls"
 	"io"
-	"log/slog"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -18,7 +17,7 @@ import (
 func TestHTTP2IsOnlyForClientsThatHaveNothingElse(t *testing.T) {
 	certified := httptest.NewTLSServer(nil)
 	certified.Close()
-	alone := router.New(noCluster{}, slog.Default())
+	alone := router.New(router.Config{Cluster: noCluster{}})
 	defer alone.Close()
 	server := NewServer(alone, auth.New(oneKey{}), Options{TLS: &tls.Config{Certificates: certified.TLS.Certificates}})
 	listener, err := net.Listen("tcp", "127.0.0.1:0")

@@ -1,7 +1,6 @@
 package rpc
 
 import (
-	"log/slog"
 	"net"
 	"runtime"
 	"testing"
@@ -29,9 +28,9 @@ type queued struct {
 }
 
 func queue(t *testing.T, size int) queued {
-	alone, registry := router.New(noCluster{}, slog.Default()), prometheus.NewRegistry()
+	registry := prometheus.NewRegistry()
+	alone := router.New(router.Config{Cluster: noCluster{}, Metrics: registry})
 	t.Cleanup(alone.Close)
-	alone.RegisterQueues(registry)
 	room, err := alone.Admit(t.Context(), "shop", "things", 0)
 	if err != nil {
 		t.Fatal(err)

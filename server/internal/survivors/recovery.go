@@ -15,14 +15,14 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"trestle/partition"
+	"trestle/partition/recovery"
 	"trestle/server/internal/datadir"
 )
 
 // Recovery is a plan to make a new cluster of one node out of the survivors of one that has lost a majority.
 // It keeps the survivors locked until Close, and never changes them.
 type Recovery struct {
-	*partition.Salvage
+	*recovery.Plan
 
 	// oldCluster is the id of the survivors' cluster.
 	oldCluster string
@@ -49,7 +49,7 @@ func (r *Recovery) plan(ctx context.Context, from []string, logger *slog.Logger)
 	}
 	scratch := &datadir.Scratch{Path: r.to}
 	r.closers = append(r.closers, scratch)
-	var survivors []*partition.Survivor
+	var survivors []*recovery.Survivor
 	var nodes []string
 	for i, path := range from {
 		// Locking a directory twice, under two names, would succeed, and the first unlock would end both.
@@ -70,7 +70,7 @@ func (r *Recovery) plan(ctx context.Context, from []string, logger *slog.Logger)
 		if twin := slices.Index(nodes, dir.Node()); twin >= 0 {
 			return fmt.Errorf("%s and %s are copies of the same node: name only the newer", from[twin], path)
 		}
-		survivor, err := partition.OpenSurvivor(ctx, dir.Node(), dir.FS(), dir.StorePath(), scratch.Folder)
+		survivor, err := recovery.OpenSurvivor(ctx, dir.Node(), dir.FS(), dir.StorePath(), scratch.Folder)
 		if err != nil {
 			return fmt.Errorf("data directory %s cannot be read: %w", path, err)
 		}
@@ -81,7 +81,7 @@ func (r *Recovery) plan(ctx context.Context, from []string, logger *slog.Logger)
 		survivors, nodes = append(survivors, survivor), append(nodes, dir.Node())
 	}
 	var err error
-	if r.Salvage, err = partition.PlanSalvage(ctx, survivors, logger); err != nil && len(r.damage) > 0 {
+	if r.Plan, err = recovery.NewPlan(ctx, survivors, logger); err != nil && len(r.damage) > 0 {
 		return fmt.Errorf("%w (%s)", err, strings.Join(r.damage, "; "))
 	}
 	return err

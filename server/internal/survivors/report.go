@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"trestle/partition"
+	"trestle/partition/recovery"
 	"trestle/proto/clusterpb"
 	"trestle/proto/entity"
 	"trestle/proto/keys"
@@ -66,7 +66,7 @@ func (r *Recovery) Report(out io.Writer) {
 	}
 }
 
-func describeDoubt(part partition.Part) string {
+func describeDoubt(part recovery.Part) string {
 	after := func(ticks entity.Ticks) string {
 		if ticks == 0 {
 			return "any writes"

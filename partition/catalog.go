@@ -1,0 +1,60 @@
+package partition
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"trestle/partition/internal/catalog"
+	"trestle/partition/internal/replica"
+	"trestle/proto/clusterpb"
+)
+
+// syncWait is how long a router's watch waits for a change before it is told that there is none.
+const syncWait = 5 * time.Second
+
+// catalogRange is the replica.Machine of the catalog. Its commands are small, and need no time.
+type catalogRange struct {
+	*catalog.Machine
+	of *replica.Replica
+}
+
+func openCatalog(r *replica.Replica) (catalogRange, error) {
+	machine, err := catalog.Open(r.Store.State, r.State())
+	return catalogRange{machine, r}, err
+}
+
+// Serve confirms its leadership last, so that "nothing has changed" is as true as any other answer.
+func (c catalogRange) Serve(ctx context.Context, req *clusterpb.CallRequest, resp *clusterpb.CallResponse) error {
+	sync := req.GetSync()
+	if sync == nil {
+		return fmt.Errorf("the catalog does not serve %T", req.Kind)
+	}
+	if revision, changed := c.Revision(); sync.Wait && revision == sync.Revision && c.of.Group.IsLeader() {
+		select {
+		case <-changed:
+		case <-time.After(syncWait):
+		case <-ctx.Done():
+		case <-c.of.Ctx.Done():
+		}
+	}
+	if err := c.of.Group.Read(ctx); err != nil {
+		return err
+	}
+	resp.Kind = &clusterpb.CallResponse_Sync{Sync: c.Since(sync.Revision)}
+	return nil
+}
+
+func (c catalogRange) Propose(ctx context.Context, cmd *clusterpb.Command) (*clusterpb.Outcome, error) {
+	return c.of.Commit(ctx, cmd)
+}
+
+func (catalogRange) Reserve(int)                    {}
+func (catalogRange) Committing(*pebble.Batch) error { return nil }
+func (catalogRange) Committed()                     {}
+
+func (catalogRange) Unblock(*pebble.Batch, *clusterpb.RangeState, []byte) (bool, error) {
+	return false, nil
+}

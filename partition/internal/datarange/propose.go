@@ -1,0 +1,68 @@
+package datarange
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"trestle/partition/internal/consensus"
+	"trestle/partition/internal/replica"
+	"trestle/partition/internal/table"
+	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
+)
+
+// Propose proposes a command once the node can afford to apply it, and returns once it is wholly applied.
+func (r *Range) Propose(ctx context.Context, cmd *clusterpb.Command) (*clusterpb.Outcome, error) {
+	if ops := cmd.GetWrite().GetOps(); len(ops) > 0 {
+		if r.Group.ShortOfRoom() && slices.ContainsFunc(ops, needsSpace) {
+			return nil, replica.RefusedError(clusterpb.Refusal_REFUSAL_DISK_FULL)
+		}
+		r.Load.Record(ops[0].Key, len(ops))
+		cmd.GetWrite().MayStage = len(ops) > 1 && r.shared.ClusterVersion() >= clusterpb.FourthVersion
+	}
+	cost, tableID, t := r.costOf(cmd).Total(), table.Changes(cmd), &turn{ctx: ctx}
+	defer t.end()
+	err := r.awaitTurn(t, cmd, tableID, cost)
+	var outcome *clusterpb.Outcome
+	if err == nil {
+		outcome, err = r.stampAndCommit(consensus.WithCost(ctx, tableID, cost), cmd)
+	}
+	if errors.Is(err, consensus.ErrBusy) {
+		r.shared.budget.refused.Inc()
+	} else if err == nil && cmd.GetWrite().GetMayStage() {
+		_ = r.awaitWhole(ctx, tableID) // The outcome stands, and reads wait for the rest.
+	}
+	return outcome, err
+}
+
+func (r *Range) awaitTurn(t *turn, cmd *clusterpb.Command, tableID uint64, cost int) error {
+	b, pacer, bytes := r.shared.budget, r.Store.Pacer, cmd.SizeVT()
+	lane, weight := &b.small, max(cost, bytes)
+	if weight > smallCommandBytes {
+		lane = &b.large
+	}
+	err := t.join(lane, int64(bytes))
+	if err == nil && cost > 0 && pacer.Active() {
+		err = t.wait(func(ctx context.Context) error { return pacer.Wait(ctx, cost) })
+	}
+	// A split has to finish any staged write first.
+	heavy := cost > table.StagedBytes
+	if err == nil && (heavy || cmd.GetSplit() != nil) {
+		err, weight = t.acquire(b.heavy, 1), bytes+stepCost
+	}
+	if err == nil && tableID != 0 {
+		if err = t.lock(&b.tables, tableInRange{r.RangeID, tableID}, heavy); err == nil {
+			err = r.awaitWhole(t.ctx, tableID)
+		}
+	}
+	if err == nil {
+		err = t.acquire(lane.proposing, min(int64(weight), lane.size))
+	}
+	if err == nil && weight > table.LargeBytes {
+		err = t.wait(r.Store.AwaitFlushes)
+	}
+	return err
+}
+
+func needsSpace(op *clusterpb.Write_Op) bool { return entity.OpKind(op.Kind) != entity.Delete }

@@ -1,0 +1,70 @@
+package table
+
+import (
+	"errors"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"trestle/partition/internal/records"
+	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
+	"trestle/proto/keys"
+)
+
+// version is an entity's new value.
+type version struct {
+	timestamp  entity.Ticks
+	properties []byte
+}
+
+// change stores an entity's next version or, with nil, deletes it. before is its stored value, or nil if it has none.
+//
+// Every write, expiry and bulk delete of an entity comes here, so this is where all that follows from its old and new
+// values is kept up to date: the range's size and sum, the indexes, and the hints for reads and for the expiry sweep.
+func (m *Machine) change(batch *pebble.Batch, state *clusterpb.RangeState, s State, key, before []byte, next *version) (err error) {
+	var after []byte
+	if next == nil {
+		err = m.deleteKey(batch, key, len(before))
+	} else {
+		// The value is built in the batch. A batch that grows leaves its old bytes as they are, so it stays valid.
+		set := batch.SetDeferred(len(key), entity.ValueSize(next.properties))
+		copy(set.Key, key)
+		after = entity.AppendValue(set.Value[:0], next.timestamp, next.properties)
+		if err = set.Finish(); before != nil {
+			m.gaps.Superseded(key)
+		}
+		if s.Expires() {
+			m.noteExpiry(s.Layout.Id, s.expiry(s.row(key, after)))
+		}
+	}
+	retally(state, key, before, after)
+	return errors.Join(err, m.reindex(batch, s, s.indexes(), key, before, after))
+}
+
+// deleteUnread is the one way around change. It removes any number of entities with range tombstones, in a fixed time,
+// because it never reads them. So what change keeps has to be worked out again: the size and the sum are counted in
+// the background, and the caller has the indexes purged or dropped.
+func (m *Machine) deleteUnread(batch *pebble.Batch, state *clusterpb.RangeState, spans keys.Spans) error {
+	for _, span := range spans {
+		occupied, err := records.Occupied(batch, span)
+		if occupied && err == nil {
+			loseCount(state)
+			m.gaps.Cleared(span.Start)
+			err = batch.DeleteRange(span.Start, span.End, nil)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// deleteKey gives Pebble the size of the value, by which the store can tell where there is space to be had back.
+func (m *Machine) deleteKey(batch *pebble.Batch, key []byte, valueBytes int) error {
+	m.gaps.Superseded(key)
+	m.deleted.Add(uint64(len(key) + valueBytes))
+	return batch.DeleteSized(key, uint32(valueBytes), nil)
+}
+
+// TakeDeleted returns the bytes that have been deleted one key at a time since the last call.
+func (m *Machine) TakeDeleted() uint64 { return m.deleted.Swap(0) }

@@ -1,0 +1,128 @@
+package table
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"trestle/partition/internal/records"
+	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
+	"trestle/proto/errcode"
+	"trestle/proto/keys"
+)
+
+// checkedWrite is what checking a write has found.
+type checkedWrite struct {
+	// failure is set if one of its operations can't be made. The rest is then incomplete.
+	failure *errcode.Error
+	ops     []checkedOp
+	cost    Cost
+	// heavy is set if it must be staged. Its operations then keep no values.
+	heavy bool
+}
+
+type checkedOp struct {
+	exists, merges bool
+	// before is the stored value, unless keeping that would take too much memory.
+	before []byte
+	// properties are those to store, after any merge.
+	properties []byte
+}
+
+// check judges a write against the stored entities at a time. It changes nothing, so a write that fails leaves no
+// trace. No two operations share a key, so none needs to see another's effect.
+func (m *Machine) check(store pebble.Reader, write *clusterpb.Write, now int64) (w checkedWrite, err error) {
+	vacant, err := m.vacantSpan(store, write.Ops)
+	if err != nil {
+		return w, err
+	}
+	s, rules := m.State(write.TableId), entity.Rules{IgnoreCase: write.IgnoreCase}
+	w.ops = make([]checkedOp, len(write.Ops))
+	for i, op := range write.Ops {
+		checkAgainst := func(stored []byte, exists bool) error {
+			if w.cost.Add(s.OpCost(op, len(stored))); w.cost.Effects > LargeBytes && m.OnLarge != nil {
+				m.OnLarge()
+			}
+			w.heavy = len(write.Ops) > 1 && w.cost.Effects > StagedBytes
+			c := &w.ops[i]
+			if c.exists = exists; exists && !w.heavy && w.cost.Read <= LargeBytes {
+				c.before = bytes.Clone(stored)
+			}
+			if exists && s.Expired(op.Key, stored, entity.Ticks(now)) {
+				stored = nil
+			}
+			merged, err := checkOp(op, stored, rules)
+			if c.merges, c.properties = merged != nil, op.Properties; c.merges && !w.heavy {
+				c.properties = entity.EncodeProperties(merged.Properties)
+			}
+			return err
+		}
+		if vacant.Contains(op.Key) {
+			err = checkAgainst(nil, false)
+		} else {
+			err = records.Peek(store, op.Key, checkAgainst)
+		}
+		if failure, ok := errors.AsType[*errcode.Error](err); ok {
+			w.failure = failure.At(i)
+			return w, nil
+		}
+		if err != nil {
+			return w, err
+		}
+	}
+	return w, nil
+}
+
+// One seek costs about as much as looking up this many keys, which Bloom filters mostly answer.
+const lookupsPerSeek = 8
+
+// vacantSpan returns keys that are known to hold nothing. A batch of new rows often falls
+// between two stored ones, and then one seek answers for all of it.
+func (m *Machine) vacantSpan(store pebble.Reader, ops []*clusterpb.Write_Op) (keys.Span, error) {
+	if m.seekDebt = max(0, m.seekDebt-len(ops)); len(ops) < lookupsPerSeek || m.seekDebt > 0 {
+		return keys.Span{}, nil
+	}
+	byKey := func(a, b *clusterpb.Write_Op) int { return bytes.Compare(a.Key, b.Key) }
+	span := keys.Span{Start: slices.MinFunc(ops, byKey).Key, End: keys.After(slices.MaxFunc(ops, byKey).Key)}
+	iter, err := store.NewIter(records.Bounds(span))
+	if err != nil {
+		return keys.Span{}, err
+	}
+	if iter.First() {
+		span.End = bytes.Clone(iter.Key())
+	}
+	m.seekDebt = iter.Stats().ForwardStepCount[pebble.InternalIterCall]
+	return span, iter.Close()
+}
+
+// checkOp checks an operation against the stored value, if any. If it merges into that, it returns the result.
+func checkOp(op *clusterpb.Write_Op, value []byte, rules entity.Rules) (merged *entity.Entity, err error) {
+	kind, exists := entity.OpKind(op.Kind), value != nil
+	stored := entity.Row{Position: op.Key[keys.PrefixSize:], Value: value, Rules: rules}
+	switch {
+	case exists && kind == entity.Insert:
+		return nil, errcode.New(errcode.EntityAlreadyExists, "The specified entity already exists.")
+	case !exists && kind.NeedsEntity():
+		return nil, errcode.NoEntity()
+	case op.IfMatch != nil && entity.Ticks(*op.IfMatch) != stored.Timestamp():
+		return nil, errcode.New(errcode.UpdateConditionNotSatisfied,
+			"The update condition specified in the request was not satisfied. The entity has changed since that ETag.")
+	case exists && (kind == entity.Merge || kind == entity.InsertOrMerge):
+		return mergeInto(&stored, op.Properties)
+	default:
+		return nil, nil
+	}
+}
+
+func mergeInto(stored *entity.Row, encodedChanges []byte) (*entity.Entity, error) {
+	merged, storedErr := stored.Decode()
+	changes, changesErr := entity.DecodeProperties(encodedChanges)
+	if err := errors.Join(storedErr, changesErr); err != nil {
+		return nil, err
+	}
+	merged.Properties = stored.Rules.Merged(merged.Properties, changes)
+	return &merged, merged.CheckTotals()
+}

@@ -1,0 +1,80 @@
+// Package upkeep is a leader's background work on tables: it builds and purges indexes, deletes expired entities and
+// counts sizes. All of it goes through the log, in bounded steps, so a new leader carries on where the last one stopped.
+package upkeep
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"trestle/partition/clock"
+	"trestle/partition/internal/datarange"
+	"trestle/partition/internal/table"
+	"trestle/proto/clusterpb"
+	"trestle/proto/wait"
+)
+
+const (
+	indexCheckInterval = 100 * time.Millisecond
+	sizeCheckInterval  = 250 * time.Millisecond
+	// After counting a range, the node rests this many times as long as that took.
+	countingRest = 4
+)
+
+// Upkeep is that of one node.
+type Upkeep struct {
+	// Led returns the data ranges that the node leads.
+	Led   func() []*datarange.Range
+	Clock *clock.Clock
+	// SweepInterval is the least time for which an expired entity stays on disk.
+	SweepInterval time.Duration
+}
+
+// Run works until ctx ends.
+func (u Upkeep) Run(ctx context.Context) {
+	var loops sync.WaitGroup
+	for _, loop := range []func(context.Context){u.tendIndexes, u.correctSizes, u.sweepExpired} {
+		loops.Go(func() { loop(ctx) })
+	}
+	loops.Wait()
+}
+
+// eachLedTable visits the tables that have indexes or expiry, or have had.
+func (u Upkeep) eachLedTable(visit func(*datarange.Range, table.State)) {
+	for _, r := range u.Led() {
+		for _, s := range r.Tables.States() {
+			visit(r, s)
+		}
+	}
+}
+
+// tendIndexes builds and purges them, one step at a time on the whole node, so that writes get their turns between steps.
+func (u Upkeep) tendIndexes(ctx context.Context) {
+	for pause := indexCheckInterval; wait.Pause(ctx, pause); {
+		pause = indexCheckInterval
+		u.eachLedTable(func(r *datarange.Range, s table.State) {
+			if s.NeedsUpkeep() && !r.Group.ShortOfRoom() &&
+				r.ProposeUpkeep(&clusterpb.Command{Kind: &clusterpb.Command_BuildIndexes{BuildIndexes: s.Layout.Id}}) {
+				pause = 0
+			}
+		})
+	}
+}
+
+// correctSizes counts the ranges whose size is a guess, one at a time.
+func (u Upkeep) correctSizes(ctx context.Context) {
+	for wait.Pause(ctx, sizeCheckInterval) {
+		for _, r := range u.Led() {
+			if r.State().GetSizeGuessedAt() == 0 || !r.Group.IsLeader() {
+				continue
+			}
+			started := time.Now()
+			correction, err := r.Store.CountSize(ctx, r.RangeID)
+			took := time.Since(started)
+			if err == nil {
+				r.ProposeUpkeep(&clusterpb.Command{Kind: &clusterpb.Command_CorrectSize{CorrectSize: correction}})
+			}
+			wait.Pause(ctx, countingRest*took)
+		}
+	}
+}

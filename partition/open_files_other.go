@@ -1,7 +1,0 @@
-//go:build !unix
-
-package partition
-
-import "math"
-
-func openFileLimit() int { return math.MaxInt32 }

@@ -1,0 +1,84 @@
+package recovery
+
+import (
+	"context"
+	"errors"
+
+	"github.com/cockroachdb/pebble/v2"
+	"google.golang.org/protobuf/proto"
+
+	"trestle/partition/internal/catalog"
+	"trestle/partition/internal/consensus"
+	"trestle/partition/internal/outcomes"
+	"trestle/partition/internal/replica"
+	"trestle/partition/internal/store"
+	"trestle/partition/internal/table"
+	"trestle/proto/clusterpb"
+	"trestle/proto/keys"
+)
+
+// restore puts the replica in place of whatever db has of its keys, applies its tail, and returns its state after that.
+// It writes no state record. A split only shrinks the span, and leaves the child's entities where they are.
+func (r *remains) restore(ctx context.Context, db *store.Store) (*clusterpb.RangeState, error) {
+	state := proto.CloneOf(r.state)
+	for _, span := range store.SpansOf(r.rangeID(), r.span()) {
+		if err := db.CopyFrom(ctx, r.from, span); err != nil {
+			return nil, r.explain(err)
+		}
+	}
+	var machine interface {
+		Apply(*pebble.Batch, *clusterpb.RangeState, *clusterpb.Command) (*clusterpb.Outcome, error)
+	}
+	finishStaged := func() error { return nil }
+	var err error
+	if r.rangeID() == keys.CatalogID {
+		machine, err = catalog.Open(db.State, state)
+	} else {
+		var tables *table.Machine
+		tables, err = table.Open(db.State, r.rangeID())
+		machine, finishStaged = tables, func() error { return r.finishStaged(db, tables, state) }
+	}
+	if err != nil {
+		return nil, r.explain(err)
+	}
+	apply := func(batch *pebble.Batch, cmd *clusterpb.Command) (*clusterpb.Outcome, error) {
+		switch {
+		case cmd.GetSweep() != nil:
+			return &clusterpb.Outcome{}, outcomes.Sweep(batch, state)
+		case cmd.GetSplit() != nil:
+			table.Split(state, cmd.GetSplit())
+		case cmd.GetChecksum() == nil:
+			return machine.Apply(batch, state, cmd)
+		}
+		return &clusterpb.Outcome{}, nil
+	}
+	keeper := outcomes.NewKeeper(state)
+	// Each staged write is finished at once, which comes to the same as in its later steps.
+	return state, r.explain(errors.Join(finishStaged(), r.tail.Each(func(entry *consensus.Entry) error {
+		return errors.Join(ctx.Err(), advanceThrough(state, entry, func(_ int, cmd *clusterpb.Command) error {
+			return errors.Join(db.Write(pebble.NoSync, func(batch *pebble.Batch) error {
+				_, err := keeper.Once(batch, state, cmd, func() (*clusterpb.Outcome, error) { return apply(batch, cmd) })
+				return err
+			}), finishStaged())
+		}))
+	})))
+}
+
+// finishStaged goes on past the operations that a damaged replica has lost.
+func (r *remains) finishStaged(db *store.Store, machine *table.Machine, state *clusterpb.RangeState) error {
+	for machine.HasStaged() {
+		err := db.Write(pebble.NoSync, func(batch *pebble.Batch) error { return machine.ContinueWrite(batch, state, machine.FirstStaged()) })
+		if err != nil && !r.damaged {
+			return err
+		}
+	}
+	return nil
+}
+
+// advanceThrough applies all that is left of an entry.
+func advanceThrough(state *clusterpb.RangeState, entry *consensus.Entry, apply func(i int, cmd *clusterpb.Command) error) (err error) {
+	for finished := false; !finished && err == nil; {
+		finished, err = replica.Advance(state, entry, apply)
+	}
+	return err
+}

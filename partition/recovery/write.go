@@ -1,0 +1,155 @@
+package recovery
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"google.golang.org/protobuf/proto"
+
+	"trestle/partition/internal/catalog"
+	"trestle/partition/internal/records"
+	"trestle/partition/internal/store"
+	"trestle/partition/internal/table"
+	"trestle/proto/clusterpb"
+	"trestle/proto/keys"
+)
+
+// Write makes a new store at path, in which a node is the only member of every range. It is durable on return.
+func (p *Plan) Write(ctx context.Context, node string, disk vfs.FS, path string) (err error) {
+	db, err := store.Open(store.Config{FS: disk, Path: path, Logger: p.logger})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, db.Close()) }()
+	p.settings = make(map[uint64]*clusterpb.TableState)
+	for _, r := range p.layers {
+		state, err := r.restore(ctx, db)
+		if err == nil {
+			err = p.keepSettings(db, r.rangeID())
+		}
+		if err == nil {
+			// No router of the old cluster can retry here, so the outcomes go with the rest.
+			err = db.Write(pebble.NoSync, func(batch *pebble.Batch) error { return records.Clear(batch, keys.RangeRecords(r.rangeID())) })
+		}
+		if err != nil {
+			return err
+		}
+		table.InheritTime(&p.times, state)
+	}
+	kept := make(map[uint64]bool)
+	for _, t := range p.Tables {
+		kept[t.Layout.Id] = true
+	}
+	return db.Write(pebble.Sync, func(batch *pebble.Batch) error {
+		err := eachTable(db.State, keys.AllEntities(), func(tableID uint64, slot keys.Span) error {
+			if kept[tableID] {
+				return nil
+			}
+			return batch.DeleteRange(slot.Start, slot.End, nil)
+		})
+		return errors.Join(err, p.seed(batch, node), ctx.Err())
+	})
+}
+
+// keepSettings notes what a range knew of tables. It may be ahead of the catalog, and alone knows the retired rules of expiry.
+func (p *Plan) keepSettings(db *store.Store, rangeID uint64) error {
+	machine, err := table.Open(db.State, rangeID)
+	if err != nil {
+		return err
+	}
+	for _, known := range machine.States() {
+		kept := p.settings[known.Layout.Id]
+		retired := slices.Concat(kept.GetRetired(), known.Retired)
+		if known.Settings.Version > kept.GetSettings().GetVersion() {
+			kept = known.TableState
+		}
+		kept.Retired, p.settings[known.Layout.Id] = retired, kept
+	}
+	return nil
+}
+
+// seed writes the new ranges, and a catalog that keeps only the old one's accounts and tables.
+func (p *Plan) seed(batch *pebble.Batch, node string) error {
+	nextID := p.highestID + 1
+	descriptors := []*clusterpb.RangeDescriptor{{Id: keys.CatalogID, Span: keys.Span{}.Proto()}}
+	for _, span := range p.newSpans() {
+		descriptors = append(descriptors, &clusterpb.RangeDescriptor{Id: nextID, Span: span.Proto()})
+		nextID++
+	}
+	var first []*clusterpb.Record
+	for _, descriptor := range descriptors {
+		descriptor.Generation, descriptor.Members = 1, []*clusterpb.Member{{Node: node, Replica: nextID, Voter: true}}
+		first = append(first, &clusterpb.Record{Kind: &clusterpb.Record_Range{Range: descriptor}})
+		nextID++
+	}
+	// A survivor's ranges may have used a version that its catalog had yet to hear of.
+	settings := &clusterpb.Settings{Replicas: 1, NextId: nextID, Version: clusterpb.LatestVersion}
+	first = append(first, &clusterpb.Record{Kind: &clusterpb.Record_Settings{Settings: settings}})
+	for _, change := range p.catalog.Whole().Changes {
+		switch kind := change.Record.Kind.(type) {
+		case *clusterpb.Record_Settings, *clusterpb.Record_Range, *clusterpb.Record_Node:
+		case *clusterpb.Record_Account:
+			if !kind.Account.Deleting {
+				first = append(first, change.Record)
+			}
+		case *clusterpb.Record_Table:
+			if !kind.Table.Deleting && !p.dropped[kind.Table.Layout.Id] {
+				record := proto.CloneOf(change.Record)
+				if restoring := record.GetTable().Restoring; restoring != nil {
+					restoring.PartsDone = 0 // What it had loaded may be lost.
+				}
+				if newer := p.settings[kind.Table.Layout.Id].GetSettings(); newer.GetVersion() > kind.Table.Settings.GetVersion() {
+					record.GetTable().Settings = newer
+				}
+				first = append(first, record)
+			}
+		default:
+			first = append(first, change.Record)
+		}
+	}
+
+	var errs []error
+	for _, descriptor := range descriptors {
+		state := table.SeedState(descriptor)
+		if descriptor.Id == keys.CatalogID {
+			errs = append(errs, catalog.Seed(batch, state, first))
+		} else {
+			table.InheritTime(state, &p.times)
+			state.SizeGuessedAt = state.Index
+			for _, record := range first {
+				if t := record.GetTable(); t.GetSettings() != nil {
+					known := &clusterpb.TableState{Layout: t.Layout, Settings: t.Settings, Retired: p.settings[t.Layout.Id].GetRetired()}
+					errs = append(errs, table.SeedSettings(batch, descriptor, table.State{TableState: known}))
+				}
+			}
+		}
+		errs = append(errs,
+			records.Put(batch, keys.State(descriptor.Id), state),
+			records.Put(batch, keys.Replica(descriptor.Id), &clusterpb.ReplicaRecord{Replica: descriptor.Members[0].Replica}))
+	}
+	return errors.Join(errs...)
+}
+
+// newSpans cuts the keys wherever a survivor or the directory shows that an old range began.
+func (p *Plan) newSpans() []keys.Span {
+	cuts := [][]byte{keys.AllEntities().End}
+	for _, part := range p.Parts {
+		cuts = append(cuts, part.Span.Start)
+	}
+	for _, descriptor := range p.catalog.Ranges() {
+		if descriptor.Id != keys.CatalogID {
+			cuts = append(cuts, descriptor.Span.Start)
+		}
+	}
+	slices.SortFunc(cuts, bytes.Compare)
+	cuts = slices.CompactFunc(cuts, bytes.Equal)
+	spans := make([]keys.Span, len(cuts)-1)
+	for i := range spans {
+		spans[i] = keys.Span{Start: cuts[i], End: cuts[i+1]}
+	}
+	return spans
+}

@@ -1,0 +1,165 @@
+package partition
+
+import (
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"trestle/partition/internal/consensus"
+	"trestle/partition/internal/datarange"
+	"trestle/partition/internal/replica"
+	"trestle/partition/internal/table"
+	"trestle/proto/clusterpb"
+	"trestle/proto/keys"
+)
+
+// slot is where a node keeps its replica of one range. It outlives the replicas that occupy it.
+type slot struct {
+	rangeID uint64
+	// span is the entities in the store that are this range's. No two slots' spans overlap.
+	// Node.mu guards it.
+	span keys.Span
+
+	// mu is held while the replica is made, replaced or stopped.
+	mu      sync.Mutex
+	record  *clusterpb.ReplicaRecord
+	replica atomic.Pointer[replica.Replica]
+}
+
+// open starts the replica that a slot's record names, from what is in the store. It needs s.mu.
+func (n *Node) open(s *slot) error {
+	r, err := replica.Open(n.shared, s.rangeID, &clusterpb.Member{Node: n.cfg.ID, Replica: s.record.Replica})
+	if err == nil {
+		err = n.claim(s, r.Span())
+	}
+	if err != nil {
+		return err
+	}
+	if s.rangeID == keys.CatalogID {
+		r.Machine, err = openCatalog(r)
+	} else {
+		r.Machine, err = n.dataRanges.Open(r)
+	}
+	if err != nil {
+		return err
+	}
+
+	log, err := n.store.OpenLog(n.lineage, s.rangeID, r.Self.Replica, r.State().GetIndex() > table.SeedIndex)
+	if err != nil {
+		return err
+	}
+	r.Group, err = consensus.Open(consensus.Config{
+		RangeID: s.rangeID, Self: r.Self, State: r.State(), Machine: r, Storage: log, Transport: n.transport,
+		LogBytes: n.cfg.LogBytes, Logger: n.cfg.Logger.With("range", s.rangeID), Fail: n.fail, Room: n.store.Room,
+		Metrics: n.metrics.groups, Elected: func() { n.cfg.Elected(s.rangeID) },
+	})
+	if err != nil {
+		return err
+	}
+	s.replica.Store(r)
+	n.opened.Raise()
+	return nil
+}
+
+// stop stops the slot's replica, if it is running. It needs s.mu.
+func (s *slot) stop() error {
+	r := s.replica.Swap(nil)
+	if r == nil {
+		return nil
+	}
+	return r.Stop()
+}
+
+// awaitsState reports whether the given replica is new to the slot, or is there without state. It needs s.mu.
+func (s *slot) awaitsState(id uint64) bool {
+	if s.admits(id) {
+		return true
+	}
+	// A replica that isn't running is one that a starting node has yet to open. If it had state,
+	// its keys could not be the caller's to give.
+	r := s.replica.Load()
+	return s.record.Replica == id && !s.record.Removed && (r == nil || r.State() == nil)
+}
+
+// admits reports whether the slot is free for a replica that it has never held. It needs s.mu.
+func (s *slot) admits(id uint64) bool {
+	return s.record == nil || s.record.Removed && id > s.record.Replica
+}
+
+// slot returns the slot of a range, and makes it if need be.
+func (n *Node) slot(rangeID uint64) *slot {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.slots[rangeID] == nil {
+		n.slots[rangeID] = &slot{rangeID: rangeID}
+	}
+	return n.slots[rangeID]
+}
+
+func (n *Node) allSlots() []*slot {
+	n.mu.RLock()
+	defer n.mu.RUnlock()
+	slots := make([]*slot, 0, len(n.slots))
+	for _, s := range n.slots {
+		slots = append(slots, s)
+	}
+	return slots
+}
+
+// replica returns the running replica of a range, or nil.
+func (n *Node) replica(rangeID uint64) *replica.Replica {
+	n.mu.RLock()
+	defer n.mu.RUnlock()
+	if s := n.slots[rangeID]; s != nil {
+		return s.replica.Load()
+	}
+	return nil
+}
+
+func (n *Node) replicas() []*replica.Replica {
+	var running []*replica.Replica
+	for _, s := range n.allSlots() {
+		if r := s.replica.Load(); r != nil {
+			running = append(running, r)
+		}
+	}
+	return running
+}
+
+// claim gives a slot a span of entities, unless another slot has part of it.
+func (n *Node) claim(s *slot, span keys.Span) error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if err := n.checkFree(s, span); err != nil {
+		return err
+	}
+	s.span = span
+	return nil
+}
+
+// checkFree needs n.mu.
+func (n *Node) checkFree(s *slot, span keys.Span) error {
+	for _, other := range n.slots {
+		if other != s && other.span.Overlaps(span) {
+			return fmt.Errorf("range %d overlaps this node's replica of range %d", s.rangeID, other.rangeID)
+		}
+	}
+	return nil
+}
+
+// dataRange returns the running replica of a range of entities, or nil.
+func (n *Node) dataRange(rangeID uint64) (found *datarange.Range) {
+	if r := n.replica(rangeID); r != nil {
+		found, _ = r.Machine.(*datarange.Range)
+	}
+	return found
+}
+
+func (n *Node) ledDataRanges() (led []*datarange.Range) {
+	for _, r := range n.replicas() {
+		if data, ok := r.Machine.(*datarange.Range); ok && r.Group.IsLeader() {
+			led = append(led, data)
+		}
+	}
+	return led
+}

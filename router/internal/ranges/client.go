@@ -1,0 +1,48 @@
+// Package ranges is the way to a range. It knows which range holds a key and which node leads it, and retries through
+// failovers and splits. It knows nothing of tables.
+//
+// Every error that it returns is an *errcode.Error.
+package ranges
+
+import (
+	"context"
+	"errors"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"trestle/proto/clusterpb"
+)
+
+// ErrNotSent is in the chain of a Cluster's error if the request certainly never left this node.
+var ErrNotSent = errors.New("not sent")
+
+// Cluster is the way to the nodes, its own included.
+type Cluster interface {
+	// Self returns this node's id.
+	Self() string
+	// Nodes returns the nodes that seem to be alive, or none if this node is in no cluster yet.
+	Nodes() []string
+	Call(ctx context.Context, node string, req *clusterpb.CallRequest) (*clusterpb.CallResponse, error)
+}
+
+// Client sends requests to ranges. It is safe for concurrent use.
+type Client struct {
+	cluster      Cluster
+	checkVersion func(ctx context.Context, needed uint32) error
+	directory    directory
+}
+
+// NewClient returns a client that sends a command only if checkVersion allows the cluster version that it needs.
+func NewClient(cluster Cluster, checkVersion func(ctx context.Context, needed uint32) error, registry prometheus.Registerer) *Client {
+	return &Client{cluster: metered(cluster, registry), checkVersion: checkVersion}
+}
+
+// Learn tells the client of a range that it may not have heard of.
+func (c *Client) Learn(descriptor *clusterpb.RangeDescriptor) { c.directory.learn(descriptor) }
+
+// LastLeader returns the node that last served a request for a range that the client knows.
+func (c *Client) LastLeader(rangeID uint64) string { return c.directory.route(rangeID).lastLeader() }
+
+func locateRequest(rt *route, key []byte) *clusterpb.CallRequest {
+	return &clusterpb.CallRequest{RangeId: rt.id, Kind: &clusterpb.CallRequest_Locate{Locate: &clusterpb.LocateRequest{Key: key}}}
+}

@@ -1,0 +1,105 @@
+package ranges
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"time"
+
+	"trestle/proto/clusterpb"
+	"trestle/proto/errcode"
+	"trestle/proto/wait"
+)
+
+const (
+	// After a round in which no replica served, a request pauses, for longer each time.
+	FirstPause   = 2 * time.Millisecond
+	LongestPause = 100 * time.Millisecond
+
+	// AnswerTime is how long before its caller's deadline a request should end, so that a failure is explained in time.
+	AnswerTime = 250 * time.Millisecond
+
+	// A try that has run this long is checked on, in case its node is frozen or cut off.
+	suspectAfter = 750 * time.Millisecond
+	// The catalog's leader answers a watch sooner than this, even if nothing has changed.
+	suspectWatchAfter = 6 * time.Second
+	locateEvery       = 250 * time.Millisecond
+	// No try runs longer than this, which leaves a scan its full time.
+	maxTryTime = 10 * time.Second
+
+	diskFullTimeout = 2 * time.Second
+
+	requestIDBytes = 16
+)
+
+func newBackoff() wait.Backoff { return wait.Backoff{First: FirstPause, Longest: LongestPause} }
+
+// Send delivers a request to the leader of one range, and returns once that has served it or has refused it for good.
+func (c *Client) Send(ctx context.Context, rangeID uint64, req *clusterpb.CallRequest) (*clusterpb.CallResponse, error) {
+	rt := c.directory.route(rangeID)
+	if rt == nil {
+		return nil, errcode.New(errcode.ResourceNotFound, "Range %d is not known.", rangeID)
+	}
+	return c.send(ctx, rt, req)
+}
+
+// A command keeps one request id through all its tries, and stays with this range even if the range
+// has split meanwhile: only this range knows whether an earlier try was applied.
+func (c *Client) send(ctx context.Context, rt *route, req *clusterpb.CallRequest) (*clusterpb.CallResponse, error) {
+	req.RangeId, req.InDoubt = rt.id, false
+	cmd := req.GetCommand()
+	if cmd != nil {
+		if err := c.checkVersion(ctx, cmd.Version()); err != nil {
+			return nil, err
+		}
+		identify(cmd, rt)
+	}
+	var fullSince time.Time
+	var failed bool
+	search := leaderSearch{client: c, route: rt, backoff: newBackoff()}
+	for node := search.next(ctx, rt.lastLeader()); node != ""; {
+		resp, err := c.try(ctx, rt, node, req)
+		if failed = err != nil && ctx.Err() == nil; err != nil {
+			req.InDoubt = req.InDoubt || cmd != nil && !errors.Is(err, ErrNotSent)
+			node = search.next(ctx, resp.GetLeader())
+			continue
+		}
+		if resp.Refusal.IsFinal() {
+			rt.setLeader(node)
+			return resp, nil
+		}
+		switch resp.Refusal {
+		case clusterpb.Refusal_REFUSAL_STALE_BASE:
+			if req.InDoubt {
+				return nil, unanswered(req)
+			}
+			identify(cmd, rt)
+			continue
+		case clusterpb.Refusal_REFUSAL_BUSY:
+			if !req.InDoubt {
+				return nil, errcode.New(errcode.ServerBusy, "The server is busy, and did not carry out the request. Try again later.")
+			}
+		case clusterpb.Refusal_REFUSAL_DISK_FULL:
+			// If other replicas have room, one of them is about to be made the leader.
+			if fullSince.IsZero() {
+				fullSince = time.Now()
+			} else if time.Since(fullSince) > diskFullTimeout && !req.InDoubt {
+				return nil, errcode.New(errcode.ServerBusy, "The server's disk is nearly full, so it takes only reads and deletes.")
+			}
+		case clusterpb.Refusal_REFUSAL_NOT_LEADER:
+		default:
+			req.InDoubt = cmd != nil
+		}
+		node = search.next(ctx, resp.Leader)
+	}
+	if !failed && c.isLed(ctx, rt) {
+		return nil, tooSlow(req.InDoubt)
+	}
+	return nil, unanswered(req)
+}
+
+// identify makes cmd a new request.
+func identify(cmd *clusterpb.Command, rt *route) {
+	cmd.RequestId, cmd.BaseIndex = make([]byte, requestIDBytes), rt.knownIndex()
+	_, _ = rand.Read(cmd.RequestId) // It cannot fail.
+}

@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"errors"
-	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -11,6 +10,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"trestle/proto/multiplex"
 	"trestle/proto/tablepb"
 )
 
@@ -22,7 +22,7 @@ const maxQueuedBytes = tablepb.MaxMultiplexBytes - 32*tablepb.MaxUnansweredCalls
 
 // callStream is one stream of MultiplexService. Calls that are made at about the same time share a frame.
 type callStream struct {
-	wake chan struct{}
+	frames multiplex.Gatherer
 
 	mu sync.Mutex
 	// unanswered has each call from when it is queued until its outcome is known, even if its caller has gone.
@@ -41,7 +41,7 @@ type outcome struct {
 }
 
 func newCallStream() *callStream {
-	return &callStream{wake: make(chan struct{}, 1), unanswered: map[uint64]chan outcome{}}
+	return &callStream{frames: multiplex.NewGatherer(), unanswered: map[uint64]chan outcome{}}
 }
 
 func (s *callStream) isOpen() bool {
@@ -90,7 +90,7 @@ func (s *callStream) queue(message *tablepb.Call, result chan outcome) bool {
 	}
 	s.lastID, s.unanswered[message.Id] = message.Id, result
 	s.queued.Calls, s.queuedBytes = append(s.queued.Calls, message), s.queuedBytes+size
-	s.wakeSender()
+	s.frames.Flush()
 	return true
 }
 
@@ -100,22 +100,15 @@ func (s *callStream) withdraw(message *tablepb.Call, result chan outcome, cause 
 	defer s.mu.Unlock()
 	if i := slices.Index(s.queued.Calls, message); i >= 0 {
 		s.queued.Calls, s.queuedBytes = slices.Delete(s.queued.Calls, i, i+1), s.queuedBytes-message.SizeVT()
-		s.settle(message.Id, outcome{err: errNotTaken})
+		s.finish(message.Id, outcome{err: errNotTaken})
 	}
 	if s.unanswered[message.Id] == nil {
 		return <-result
 	}
 	// Those that have been answered meanwhile go, which keeps the list within a frame's limit.
 	s.queued.Cancelled = slices.DeleteFunc(append(s.queued.Cancelled, message.Id), func(id uint64) bool { return s.unanswered[id] == nil })
-	s.wakeSender()
+	s.frames.Flush()
 	return outcome{err: status.FromContextError(cause).Err()}
-}
-
-func (s *callStream) wakeSender() {
-	select {
-	case s.wake <- struct{}{}:
-	default:
-	}
 }
 
 // run returns when the stream has ended, and every call has its outcome. end must interrupt a send.
@@ -138,19 +131,12 @@ func (s *callStream) run(frames tablepb.MultiplexService_MultiplexClient, end co
 	// Whatever the stream's status says, it is not the answer to any call.
 	broken := status.Errorf(codes.Unavailable, "the stream ended before the reply: %v", err)
 	for id := range s.unanswered {
-		s.settle(id, outcome{err: broken})
+		s.finish(id, outcome{err: broken})
 	}
 }
 
 func (s *callStream) sendCalls(send func(*tablepb.MultiplexRequest) error, ended <-chan struct{}) {
-	for {
-		select {
-		case <-s.wake:
-		case <-ended:
-			return
-		}
-		// In a busy program, goroutines that are ready to run add to the frame. In an idle one this costs nothing.
-		runtime.Gosched()
+	for s.frames.Wait(ended) {
 		s.mu.Lock()
 		frame, sentBefore := &tablepb.MultiplexRequest{Calls: s.queued.Calls, Cancelled: s.queued.Cancelled}, s.lastSent
 		s.queued.Calls, s.queued.Cancelled, s.queuedBytes, s.lastSent = nil, nil, 0, s.lastID
@@ -175,7 +161,7 @@ func (s *callStream) deliver(frame *tablepb.MultiplexResponse) {
 		} else if reply.Dropped {
 			o.err = errNotTaken
 		}
-		s.settle(reply.Id, o)
+		s.finish(reply.Id, o)
 	}
 	if frame.LastTaken != nil {
 		s.closeAfter(*frame.LastTaken)
@@ -187,12 +173,12 @@ func (s *callStream) closeAfter(last uint64) {
 	s.closed, s.queued.Calls = true, nil
 	for id := range s.unanswered {
 		if id > last {
-			s.settle(id, outcome{err: errNotTaken})
+			s.finish(id, outcome{err: errNotTaken})
 		}
 	}
 }
 
-func (s *callStream) settle(id uint64, o outcome) {
+func (s *callStream) finish(id uint64, o outcome) {
 	if result, ok := s.unanswered[id]; ok {
 		result <- o
 		delete(s.unanswered, id)

@@ -34,6 +34,18 @@ func BenchmarkPointRead(b *testing.B) {
 			must(things.Get(b.Context(), "p", "r"))
 		}
 	})
+	// Calls that overlap share a stream.
+	b.Run("stream", func(b *testing.B) {
+		b.ReportAllocs()
+		b.SetParallelism(16)
+		b.RunParallel(func(pb *testing.PB) {
+			for pb.Next() {
+				if _, err := things.Get(b.Context(), "p", "r"); err != nil {
+					b.Error(err)
+				}
+			}
+		})
+	})
 	b.Run("REST", func(b *testing.B) {
 		request, err := http.NewRequest(http.MethodGet, node.REST+"/things(PartitionKey='p',RowKey='r')", nil)
 		must(nil, err)

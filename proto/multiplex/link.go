@@ -1,5 +1,8 @@
 // Package multiplex carries many calls and their replies over one stream. Calls that are made at about
 // the same time share a frame, and so share most of what a gRPC call costs.
+//
+// Link and Serve are the two ends of the streams between nodes. The SDK's streams have a stricter protocol, with limits,
+// cancellation and a graceful close, and are built from the same Workers and Gatherer.
 package multiplex
 
 import (
@@ -117,7 +120,7 @@ func (s *session[Call, Reply]) close(err error) {
 // maxSilence is how long a stream may bring nothing while calls on it are given up.
 const maxSilence = 2 * time.Second
 
-// Call sends a call, which may first wait up to linger for company and must not change afterwards.
+// Call sends a call, which may first wait up to linger for others to share its frame. It must not change afterwards.
 func (l *Link[Call, Reply]) Call(ctx context.Context, call Call, linger time.Duration) (none Reply, err error) {
 	replies, sentAt := make(chan Reply, 1), time.Now()
 	s := l.await(call.GetId(), replies)

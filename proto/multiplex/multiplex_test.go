@@ -7,6 +7,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"trestle/proto/wait"
 )
 
 // message asks for its reply after a delay.
@@ -20,7 +22,7 @@ func (message) SizeVT() int     { return 1 }
 
 // wire joins a Link to a Serve.
 type wire struct {
-	t *testing.T
+	t testing.TB
 	*Link[message, message]
 	refusing        bool
 	streams, frames int
@@ -29,7 +31,7 @@ type wire struct {
 
 var errRefused = errors.New("refused")
 
-func newWire(t *testing.T) *wire {
+func newWire(t testing.TB) *wire {
 	w := &wire{t: t}
 	w.Link = NewLink(func(ctx context.Context) (Stream[message, message], error) {
 		if w.refusing {
@@ -54,9 +56,8 @@ func newWire(t *testing.T) *wire {
 		calls, replies := make(chan []message, 100), make(chan []message, 100)
 		go func() {
 			_ = Serve(ctx, end(replies, calls), func(ctx context.Context, call message) (message, time.Duration) {
-				select {
-				case <-time.After(call.delay):
-				case <-ctx.Done():
+				if call.delay > 0 {
+					wait.Pause(ctx, call.delay)
 				}
 				return call, 0
 			})
@@ -130,6 +131,19 @@ func TestASilentStreamIsReplacedButOneSlowCallIsNotSilence(t *testing.T) {
 		synctest.Wait()
 		if err := w.call(0, 0, time.Second); err != nil || w.streams != 2 {
 			t.Errorf("after silence there have been %d streams: %v", w.streams, err)
+		}
+	})
+}
+
+func BenchmarkCall(b *testing.B) {
+	w := newWire(b)
+	b.ReportAllocs()
+	b.SetParallelism(16)
+	b.RunParallel(func(pb *testing.PB) {
+		for pb.Next() {
+			if _, err := w.Call(b.Context(), message{id: w.NewID()}, 0); err != nil {
+				b.Error(err)
+			}
 		}
 	})
 }

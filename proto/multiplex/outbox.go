@@ -2,7 +2,6 @@ package multiplex
 
 import (
 	"context"
-	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -13,7 +12,7 @@ const maxFrameBytes = 1 << 20
 
 // outbox gathers the messages for one stream, so that they share frames.
 type outbox[M Message] struct {
-	wake chan struct{}
+	frames Gatherer
 
 	mu            sync.Mutex
 	waiting       []M
@@ -29,9 +28,9 @@ func done[M Message](messages ...M) {
 	}
 }
 
-func newOutbox[M Message]() *outbox[M] { return &outbox[M]{wake: make(chan struct{}, 1)} }
+func newOutbox[M Message]() *outbox[M] { return &outbox[M]{frames: NewGatherer()} }
 
-// put queues a message, which may wait up to linger for company.
+// put queues a message, which may wait up to linger for others to share its frame.
 func (o *outbox[M]) put(message M, linger time.Duration) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -41,17 +40,10 @@ func (o *outbox[M]) put(message M, linger time.Duration) {
 	}
 	o.waiting = append(o.waiting, message)
 	if linger == 0 {
-		o.flush()
+		o.frames.Flush()
 	} else if !o.timed {
 		o.timed = true
-		time.AfterFunc(linger, o.flush)
-	}
-}
-
-func (o *outbox[M]) flush() {
-	select {
-	case o.wake <- struct{}{}:
-	default:
+		time.AfterFunc(linger, o.frames.Flush)
 	}
 }
 
@@ -64,14 +56,7 @@ func (o *outbox[M]) drain(ctx context.Context, send func([]M) error) error {
 		done(append(messages, o.waiting...)...)
 		o.waiting, o.closed = nil, true
 	}()
-	for {
-		select {
-		case <-o.wake:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-		// On a busy node, goroutines that are ready to run add to the frame. On an idle one this costs nothing.
-		runtime.Gosched()
+	for o.frames.Wait(ctx.Done()) {
 		o.mu.Lock()
 		messages = o.waiting
 		o.waiting, o.timed = nil, false
@@ -89,4 +74,5 @@ func (o *outbox[M]) drain(ctx context.Context, send func([]M) error) error {
 			messages = slices.Clone(messages[count:]) // This lets go of those that were sent.
 		}
 	}
+	return ctx.Err()
 }

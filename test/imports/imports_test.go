@@ -31,7 +31,7 @@ const (
 var layers = []struct{ packages, may, never string }{
 	{"proto/clusterpb proto/tablepb proto/multiplex", "", nodeOnly},
 	{"proto/...", shared, anyIO + " " + nodeOnly},
-	{"client", "proto/tablepb proto/wait", nodeOnly},
+	{"client", "proto/tablepb proto/wait proto/multiplex", nodeOnly},
 
 	{"partition/clock", shared, network + " " + nodeOnly},
 	{"partition/integrity", "", network + " " + raft},

@@ -5,14 +5,13 @@ import (
 	"context"
 	"errors"
 	"io"
-	"runtime"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"trestle/proto/multiplex"
 	"trestle/proto/tablepb"
 	"trestle/router"
 )
@@ -24,8 +23,10 @@ const (
 	streamClosingTime = router.MaxTimeout + 5*time.Second
 	// While this much waits for the client to take it, the responses to reads are dropped. Other replies are small.
 	maxUnsentBytes = 1 << 20
-	maxIdleWorkers = 256
 )
+
+// idleWorkers is shared by all streams, since clients choose how many streams there are.
+var idleWorkers = multiplex.IdleLimit{Max: 256}
 
 // callStream runs the calls of one stream, all at once, and gathers their replies into frames.
 //
@@ -34,8 +35,8 @@ const (
 type callStream struct {
 	answer answerFunc
 	// room has a token for each call from when it is read until its reply is sent.
-	room chan struct{}
-	wake chan struct{}
+	room   chan struct{}
+	frames multiplex.Gatherer
 
 	mu             sync.Mutex
 	running        map[uint64]context.CancelFunc
@@ -55,7 +56,7 @@ type (
 func newCallStream(answer answerFunc) *callStream {
 	return &callStream{
 		answer: answer, running: map[uint64]context.CancelFunc{},
-		room: make(chan struct{}, tablepb.MaxUnansweredCalls), wake: make(chan struct{}, 1),
+		room: make(chan struct{}, tablepb.MaxUnansweredCalls), frames: multiplex.NewGatherer(),
 	}
 }
 
@@ -86,7 +87,7 @@ func (s *callStream) serve(ctx, stopping context.Context, receive func() (*table
 	s.mu.Lock()
 	s.closing = true
 	s.mu.Unlock()
-	s.wakeSender()
+	s.frames.Flush()
 	select {
 	case err := <-ended:
 		return err
@@ -106,9 +107,8 @@ func (s *callStream) end() {
 }
 
 func (s *callStream) takeCalls(ctx context.Context, receive func() (*tablepb.MultiplexRequest, error)) error {
-	// A worker stays for more calls, since growing a new goroutine's stack costs more than many calls do.
-	toIdleWorker := make(chan takenCall)
-	defer close(toIdleWorker)
+	workers := multiplex.NewWorkers(&idleWorkers, s.run)
+	defer workers.Close()
 	for {
 		frame, err := receive()
 		if err != nil {
@@ -122,11 +122,7 @@ func (s *callStream) takeCalls(ctx context.Context, receive func() (*tablepb.Mul
 			if taken.Call == nil {
 				break
 			}
-			select {
-			case toIdleWorker <- taken:
-			default:
-				go s.work(taken, toIdleWorker)
-			}
+			workers.Go(taken)
 		}
 		s.cancel(frame.Cancelled)
 	}
@@ -169,47 +165,27 @@ func (s *callStream) cancel(ids []uint64) {
 	}
 }
 
-func (s *callStream) work(call takenCall, later <-chan takenCall) {
-	for more := true; more; call, more = nextCall(later) {
-		response, held, err := s.answer(call.ctx, call.Call)
-		reply := &tablepb.Reply{Id: call.Id, Response: response}
-		if err != nil {
-			reply.Failure = tablepb.FailureOf(err)
-		}
-		s.mu.Lock()
-		if s.unsentBytes >= maxUnsentBytes && call.Method == tablepb.TableService_GetEntity_FullMethodName && err == nil {
-			reply.Response, reply.Dropped = nil, true
-		}
-		if reply.Dropped || s.ended {
-			held.release()
-		} else if err == nil {
-			s.holds = append(s.holds, held)
-		}
-		s.replies, s.unsentBytes = append(s.replies, reply), s.unsentBytes+len(reply.Response)
-		cancel := s.running[call.Id]
-		delete(s.running, call.Id)
-		s.mu.Unlock()
-		s.wakeSender()
-		cancel()
+func (s *callStream) run(call takenCall) {
+	response, held, err := s.answer(call.ctx, call.Call)
+	reply := &tablepb.Reply{Id: call.Id, Response: response}
+	if err != nil {
+		reply.Failure = tablepb.FailureOf(err)
 	}
-}
-
-// idleWorkers counts those of all streams, since each keeps its stack.
-var idleWorkers atomic.Int32
-
-func nextCall(later <-chan takenCall) (call takenCall, ok bool) {
-	defer idleWorkers.Add(-1)
-	if idleWorkers.Add(1) <= maxIdleWorkers {
-		call, ok = <-later
+	s.mu.Lock()
+	if s.unsentBytes >= maxUnsentBytes && call.Method == tablepb.TableService_GetEntity_FullMethodName && err == nil {
+		reply.Response, reply.Dropped = nil, true
 	}
-	return call, ok
-}
-
-func (s *callStream) wakeSender() {
-	select {
-	case s.wake <- struct{}{}:
-	default:
+	if reply.Dropped || s.ended {
+		held.release()
+	} else if err == nil {
+		s.holds = append(s.holds, held)
 	}
+	s.replies, s.unsentBytes = append(s.replies, reply), s.unsentBytes+len(reply.Response)
+	cancel := s.running[call.Id]
+	delete(s.running, call.Id)
+	s.mu.Unlock()
+	s.frames.Flush()
+	cancel()
 }
 
 // sendReplies begins with an empty frame, and returns nil once the stream is closing and every call is answered.
@@ -221,10 +197,7 @@ func (s *callStream) sendReplies(ctx context.Context, send sendFunc) error {
 		if s.replies, s.holds = nil, nil; s.closing {
 			frame.LastTaken = new(s.lastTaken)
 		}
-		select {
-		case <-s.wake: // This frame has whatever it was for.
-		default:
-		}
+		s.frames.Taken()
 		s.mu.Unlock()
 		if err := send(frame, holds); err != nil || last {
 			return err
@@ -235,13 +208,8 @@ func (s *callStream) sendReplies(ctx context.Context, send sendFunc) error {
 		for range frame.Replies {
 			<-s.room
 		}
-
-		select {
-		case <-s.wake:
-		case <-ctx.Done():
+		if !s.frames.Wait(ctx.Done()) {
 			return ctx.Err()
 		}
-		// On a busy node, calls that are about to finish add to the frame. On an idle one this costs nothing.
-		runtime.Gosched()
 	}
 }

@@ -35,3 +35,17 @@ func BenchmarkMergeSlots(b *testing.B) {
 		}
 	}
 }
+
+func TestCopiesOfSelectedPropertiesHoldNoRoomForTheRest(t *testing.T) {
+	const rows = 100
+	properties := entity.EncodeProperties([]entity.Property{
+		{Name: "Large", Value: entity.Binary(make([]byte, 2*maxCopiesBytes))}, {Name: "Small", Value: entity.Int32(1)},
+	})
+	row := &entity.Row{Position: keys.Position("p", "r"), Value: entity.AppendValue(nil, 1, properties)}
+	var copies rowCopies
+	for range rows {
+		if found := copies.of(row, entity.Select([]string{"Small"})); cap(found.Value) > rows*(len(found.Position)+len(found.Value)) {
+			t.Fatalf("a row of %d bytes holds %d", len(found.Value), cap(found.Value))
+		}
+	}
+}

@@ -173,13 +173,19 @@ func (r *reader) fetch(position []byte) *entity.Row {
 const maxCopiesBytes = 128 << 10
 
 // rowCopies copies rows out of the store into a few large allocations, each twice the last.
-type rowCopies struct{ block []byte }
+type rowCopies struct{ block, projected []byte }
 
 func (c *rowCopies) of(row *entity.Row, selected entity.Selection) *clusterpb.ScanResponse_Row {
-	if needed := len(row.Position) + len(row.Value); needed > cap(c.block)-len(c.block) {
+	value := row.Value
+	// Room for the whole row would be held for as long as the few properties that are wanted of it.
+	if len(selected) > 0 {
+		c.projected = row.AppendProjection(c.projected[:0], selected)
+		value = c.projected
+	}
+	if needed := len(row.Position) + len(value); needed > cap(c.block)-len(c.block) {
 		c.block = make([]byte, 0, max(needed, min(2*cap(c.block), maxCopiesBytes)))
 	}
 	start, middle := len(c.block), len(c.block)+len(row.Position)
-	c.block = row.AppendProjection(append(c.block, row.Position...), selected)
+	c.block = append(append(c.block, row.Position...), value...)
 	return &clusterpb.ScanResponse_Row{Position: c.block[start:middle], Value: c.block[middle:]}
 }

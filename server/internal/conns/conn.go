@@ -11,8 +11,8 @@ import (
 // epoch makes times fit an atomic, and keeps them monotonic.
 var epoch = time.Now()
 
-// Conn is a connection that a Limiter may close, unless a call is under way. Begin, End and Crowded take a nil Conn
-// for one that has no limit.
+// Conn is a connection that a Limiter may close, unless a call is under way. Begin, Resume, End and Crowded take
+// a nil Conn for one that has no limit.
 type Conn struct {
 	net.Conn
 	limiter *Limiter
@@ -62,6 +62,16 @@ func (c *Conn) Begin() {
 		c.calls.Add(1)
 		c.trusted.Store(true)
 	}
+}
+
+// Resume is for a call whose caller is not yet known. If an earlier one on the connection has shown who it is,
+// it does as Begin does, and reports true.
+func (c *Conn) Resume() bool {
+	if c == nil || !c.trusted.Load() {
+		return false
+	}
+	c.Begin()
+	return true
 }
 
 // End undoes one Begin.

@@ -55,6 +55,8 @@ func (a arrivals) open(ctx context.Context, info *tap.Info) (_ context.Context, 
 		return ctx, err
 	}
 	connOf(ctx).follow(in)
+	// A write that lost its connection as it arrived would be in doubt. A stream may stay open idle, and so holds none.
+	in.holdsConn = !in.streaming && in.conn.limited.Resume()
 	in.stopCleanup = context.AfterFunc(ctx, in.end)
 	return context.WithValue(ctx, inboundKey{}, in), nil
 }

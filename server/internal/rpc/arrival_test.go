@@ -19,6 +19,7 @@ import (
 	"trestle/proto/tablepb"
 	"trestle/router/admission"
 	"trestle/server/internal/auth"
+	"trestle/server/internal/conns"
 	"trestle/server/internal/monitor"
 )
 
@@ -26,9 +27,13 @@ const listMethod = tablepb.TableService_ListTables_FullMethodName
 
 // dialInMemory connects to a server that has no accounts, on which a simulated clock can run.
 func dialInMemory(t *testing.T, o Options) *grpc.ClientConn {
+	return dialThrough(t, o, func(listener net.Listener) net.Listener { return listener })
+}
+
+func dialThrough(t *testing.T, o Options, wrap func(net.Listener) net.Listener) *grpc.ClientConn {
 	o.Recorder = monitor.NewRecorder(nil, slog.Default(), 0)
 	server, listener := NewServer(nil, auth.New(nil), o), bufconn.Listen(1<<20)
-	go func() { _ = server.Serve(listener) }()
+	go func() { _ = server.Serve(wrap(listener)) }()
 	t.Cleanup(server.Stop)
 	conn, err := grpc.NewClient("passthrough:///memory", grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) { return listener.Dial() }))
@@ -110,6 +115,35 @@ func TestALargeRequestWaitsUnreadAndASmallOnePassesIt(t *testing.T) {
 		}
 		if synctest.Wait(); uploads.Used() != 0 {
 			t.Errorf("%v of the room was not given back", uploads.Used())
+		}
+	})
+}
+
+// trustingListener accepts connections as if an account had made a call on each.
+type trustingListener struct{ net.Listener }
+
+func (l trustingListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	conns.Of(conn).Begin()
+	conns.Of(conn).End()
+	return conn, err
+}
+
+func TestAFullPortSparesAnAccountsConnectionWhileARequestArrives(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		limiter := conns.NewLimiter(conns.GRPCWeight)
+		conn := dialThrough(t, Options{}, func(inner net.Listener) net.Listener {
+			return trustingListener{limiter.Listen(inner, conns.GRPCWeight)}
+		})
+		stalled := make(chan map[ending]int, 1)
+		go func() { stalled <- stall(t, conn, 1) }()
+		time.Sleep(time.Second)
+		_, newcomer := net.Pipe()
+		if _, err := limiter.Admit(t.Context(), newcomer, 1); err != nil {
+			t.Fatal(err)
+		}
+		if got := <-stalled; got[ending{codes.InvalidArgument, arrivalTimeout}] != 1 {
+			t.Errorf("the call ended as %v", got)
 		}
 	})
 }

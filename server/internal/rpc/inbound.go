@@ -20,6 +20,7 @@ type inbound struct {
 	streaming bool
 	// place is the call's among the arrivals. It is the handler's, if one begins.
 	place       admission.Ticket
+	holdsConn   bool
 	stopCleanup func() bool
 
 	// news is signalled when size or ended has changed, and broken is closed at a message that is not allowed.
@@ -95,4 +96,7 @@ func begin(ctx context.Context) (*inbound, error) {
 func (in *inbound) end() {
 	in.place.Release()
 	in.conn.forget(in)
+	if in.holdsConn {
+		in.conn.limited.End()
+	}
 }

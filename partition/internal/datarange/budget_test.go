@@ -3,6 +3,7 @@ package datarange
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -14,6 +15,7 @@ import (
 	"trestle/partition/internal/table"
 	"trestle/proto/clusterpb"
 	"trestle/proto/entity"
+	"trestle/proto/filter"
 	"trestle/proto/keys"
 )
 
@@ -173,5 +175,39 @@ func TestACommandBehindAStagedWriteFinishesItInManyBatches(t *testing.T) {
 	r.applyAll(writeTo(1, entity.Delete, 1, nil))
 	if batches := r.sequence() - before - 1 - 2*rows - 1; batches < rows/10 || len(r.Tables.Unfinished()) > 0 {
 		t.Errorf("30 MiB of effects took %d batches, and left %v staged", batches, r.Tables.Unfinished())
+	}
+}
+
+func TestOnlyAScanOfLargeEntitiesWaitsForAPermit(t *testing.T) {
+	const rows = 40
+	r := newLoneReplica(t)
+	r.applyAll(writeTo(1, entity.Insert, rows, fixture.Blobs(2, entity.MaxBinaryBytes)), writeTo(2, entity.Insert, rows, fixture.Blobs(1, 1<<10)))
+	// The filter makes each scan take many turns.
+	match, err := filter.Parse(strings.Repeat("Absent eq 1 or ", 2000) + "RowKey ne ''")
+	r.Store.Must(err)
+	count := func(tableID uint64) uint64 {
+		chunk, err := r.readChunk(t.Context(), table.Scan{Span: keys.AllEntities(), Match: match, ScanRequest: &clusterpb.ScanRequest{
+			Table: &clusterpb.TableLayout{Id: tableID, Slots: 1}, Positions: keys.Spans{keys.AllPositions()}.Proto(), Count: true,
+		}}, time.Now().Add(time.Hour))
+		r.Store.Must(err)
+		return chunk.Count
+	}
+	permits, taken := r.shared.scanTurns.large, int64(0)
+	for permits.TryAcquire(1) {
+		taken++
+	}
+	large := make(chan uint64, 1)
+	go func() { large <- count(1) }()
+	if got := count(2); got != rows {
+		t.Errorf("the scan of small entities counted %d", got)
+	}
+	select {
+	case <-large:
+		t.Fatal("the scan of large entities went on without a permit")
+	case <-time.After(300 * time.Millisecond):
+	}
+	permits.Release(taken)
+	if got, free := <-large, permits.TryAcquire(taken); got != rows || !free {
+		t.Errorf("the scan of large entities counted %d, and gave its permit back: %v", got, free)
 	}
 }

@@ -38,7 +38,7 @@ func NewShared(cfg Config) *Shared {
 	closes := promauto.With(cfg.Metrics).NewCounter(prometheus.CounterOpts{
 		Name: "trestle_range_closes_total", Help: "Log entries that this node wrote so that a read could hide an entity that had just expired.",
 	})
-	return &Shared{Config: cfg, budget: newBudget(cfg.Memory, cfg.Metrics), scanTurns: newScanTurns(), closes: closes}
+	return &Shared{Config: cfg, budget: newBudget(cfg.Memory, cfg.Metrics), scanTurns: newScanTurns(cfg.Memory), closes: closes}
 }
 
 // Range is the Machine of one replica.

@@ -11,7 +11,7 @@ import (
 
 // An iterator holds a block of each level of the store in memory, and a block holds at least one whole value.
 // So a cursor that has to wait for its turn on a value this large gives its iterator up meanwhile.
-const parkedValueBytes = 256 << 10
+const parkedValueBytes = 64 << 10
 
 // cursor walks the wanted positions under one prefix, which is a slot of a table or a value of an index.
 type cursor struct {

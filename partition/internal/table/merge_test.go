@@ -30,7 +30,7 @@ func BenchmarkMergeSlots(b *testing.B) {
 	everything, _ := filter.Parse("")
 	req := &clusterpb.ScanRequest{Table: layout, Positions: []*clusterpb.Span{keys.AllPositions().Proto()}, MaxRows: 1000, MaxBytes: 16 << 20}
 	for b.Loop() {
-		if chunk, err := new(Machine).Scan(b.Context(), store, Scan{req, keys.AllEntities(), everything, ReadTime{}, func() bool { return false }}); err != nil || len(chunk.Rows) != 1000 {
+		if chunk, err := new(Machine).Scan(b.Context(), store, Scan{ScanRequest: req, Span: keys.AllEntities(), Match: everything, Late: func() bool { return false }}); err != nil || len(chunk.Rows) != 1000 {
 			b.Fatal(len(chunk.GetRows()), err)
 		}
 	}

@@ -30,6 +30,8 @@ type Scan struct {
 	ReadTime
 	// Late is called now and then. The chunk ends as soon as it can after that turns true.
 	Late func() bool
+	// OnLarge, if set, is called before Late once the scan has met a large entity, and so holds much memory.
+	OnLarge func()
 }
 
 // rows yields entities with their order keys in the query's order, rising. Both are valid only during the call.

@@ -17,6 +17,9 @@ const (
 // spend counts work, and lets other scans run when enough has been done. It is false once the caller has gone.
 func (r *reader) spend(work int) bool {
 	if r.work += work; r.work >= workPerClockCheck && !r.abandoned {
+		if r.sawLarge && r.OnLarge != nil {
+			r.OnLarge()
+		}
 		r.work, r.late = 0, r.Late()
 		r.abandoned = r.ctx.Err() != nil
 	}

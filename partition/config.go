@@ -69,7 +69,7 @@ type Config struct {
 	// ScrubRate is the bytes a second at which the node reads its data to check it, and ScrubEvery how often it checks its files.
 	ScrubRate  int64
 	ScrubEvery time.Duration
-	// SweepInterval is the least time for which a write can be retried, and for which an expired entity stays on disk.
+	// SweepInterval is the least time for which a write can be retried, and the longest between looks for expired entities.
 	SweepInterval time.Duration
 }
 

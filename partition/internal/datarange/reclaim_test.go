@@ -75,3 +75,18 @@ func TestSpaceComesBackAfterALogIsDropped(t *testing.T) {
 	r.Store.Must(log.Flush())
 	r.awaitSpace(t, "log")
 }
+
+func TestSpaceComesBackAfterLargeEntitiesAreEmptied(t *testing.T) {
+	const rows = 200
+	empty := writeTo(1, entity.InsertOrReplace, rows, nil)
+	remove := writeTo(1, entity.Delete, rows, nil)
+	for kind, commands := range map[string][]*clusterpb.Command{"kept": {empty}, "then deleted": {empty, remove}, "first deleted": {remove, empty}} {
+		t.Run(kind, func(t *testing.T) {
+			r := newLoneReplica(t)
+			r.applyAll(writeTo(1, entity.Insert, rows, []entity.Property{{Name: "B", Value: entity.Binary(randomBlob(30_000))}}))
+			r.Store.Must(r.Store.State.Flush())
+			r.applyAll(commands...)
+			r.awaitSpace(t, "state")
+		})
+	}
+}

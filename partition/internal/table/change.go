@@ -38,7 +38,19 @@ func (m *Machine) change(batch *pebble.Batch, state *clusterpb.RangeState, s Sta
 		}
 	}
 	retally(state, key, before, after)
-	return errors.Join(err, m.reindex(batch, s, s.indexes(), key, before, after))
+	return errors.Join(err, m.markFreed(batch, key, len(before), len(after)), m.reindex(batch, s, s.indexes(), key, before, after))
+}
+
+// An entity must shrink by this much, or have this size when it is deleted, to be worth a tombstone of markFreed's.
+const leastShrunkBytes, leastDeletedBytes = 512, 4 << 10
+
+// markFreed deletes the key after an entity's, which no entity can have. The store finds space to give back by its
+// tombstones, but an overwrite leaves none, and hides that of a delete just before it.
+func (m *Machine) markFreed(batch *pebble.Batch, key []byte, before, after int) error {
+	if freed := before - after; freed >= max(leastShrunkBytes, before/2) && (after > 0 || before >= leastDeletedBytes) {
+		return m.deleteKey(batch, keys.Successor(key), freed)
+	}
+	return nil
 }
 
 // deleteUnread is the one way around change. It removes any number of entities with range tombstones, in a fixed time,

@@ -11,8 +11,12 @@ import (
 	"trestle/proto/wait"
 )
 
-// After looking through a range for expired entities, the node rests this many times as long as that took.
-const sweepingRest = 9
+const (
+	// After looking through a range for expired entities, the node rests this many times as long as that took.
+	sweepingRest = 9
+	// While sweeps are quick, there are this many in each SweepInterval, so that space soon comes back.
+	quickSweeps = 5
+)
 
 // sweep is what the last look through a range's table found.
 type sweep struct {
@@ -22,7 +26,7 @@ type sweep struct {
 }
 
 // sweepExpired deletes what reads already hide. Deleting can't be undone, so it takes only entities that had
-// expired a whole interval ago, by the node's time both then and now.
+// expired by the sweep before, by the node's time both then and now.
 func (u Upkeep) sweepExpired(ctx context.Context) {
 	type sweptTable struct {
 		in      *datarange.Range
@@ -30,13 +34,13 @@ func (u Upkeep) sweepExpired(ctx context.Context) {
 	}
 	var before entity.Ticks
 	var sweeps map[sweptTable]sweep
-	for wait.Pause(ctx, u.SweepInterval) {
+	for pause := u.SweepInterval / quickSweeps; wait.Pause(ctx, pause); {
 		now, err := u.Clock.Now(ctx, false)
 		cutoff := min(before, now.Earliest)
 		if before = now.Earliest; err != nil || cutoff == 0 {
 			continue
 		}
-		next := make(map[sweptTable]sweep)
+		next, began := make(map[sweptTable]sweep), time.Now()
 		u.eachLedTable(func(r *datarange.Range, s table.State) {
 			at := sweptTable{r, s.Layout.Id}
 			last := sweeps[at]
@@ -46,7 +50,7 @@ func (u Upkeep) sweepExpired(ctx context.Context) {
 				next[at] = sweep{s.Settings.Version, sweepTable(r, s, cutoff)}
 			}
 		})
-		sweeps = next
+		sweeps, pause = next, min(max(quickSweeps*time.Since(began), u.SweepInterval/quickSweeps), u.SweepInterval)
 	}
 }
 

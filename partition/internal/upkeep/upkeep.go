@@ -26,7 +26,7 @@ type Upkeep struct {
 	// Led returns the data ranges that the node leads.
 	Led   func() []*datarange.Range
 	Clock *clock.Clock
-	// SweepInterval is the least time for which an expired entity stays on disk.
+	// SweepInterval is the longest pause between looks for expired entities.
 	SweepInterval time.Duration
 }
 

@@ -21,7 +21,7 @@ import (
 // scrub returns the result of a scrub of range 1.
 func (s *solo) scrub() *clusterpb.Scrub {
 	s.run(&clusterpb.Command{Kind: &clusterpb.Command_Checksum{Checksum: &clusterpb.Checksum{KeepSum: true}}})
-	s.await("the scrub ends", func() bool { _, running := s.replica(1).Scrubs(); return !running })
+	must.Await(s.t, "the scrub ends", func() bool { _, running := s.replica(1).Scrubs(); return !running })
 	latest := s.scrubs()
 	return latest[len(latest)-1]
 }

@@ -22,7 +22,7 @@ func (n *Node) Genesis() *clusterpb.Genesis {
 	return genesis
 }
 
-// SetGenesis durably stores the cluster that this node is founding, or with nil forgets it.
+// SetGenesis durably stores the cluster that this node is bootstrapping, or with nil forgets it.
 func (n *Node) SetGenesis(genesis *clusterpb.Genesis) {
 	n.must(n.store.Write(pebble.Sync, func(batch *pebble.Batch) error {
 		if genesis == nil {

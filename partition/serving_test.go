@@ -95,7 +95,7 @@ func TestTheSweepWakesForAnEntityThatWasWrittenSinceItLooked(t *testing.T) {
 	for _, partitionKey := range []string{"a", "b", "c"} {
 		s.run(fixture.Put(partitionKey, 0))
 		s.ticks.Add(200)
-		s.await(partitionKey+" is swept", func() bool { return s.rangeState().Size == 0 })
+		must.Await(s.t, partitionKey+" is swept", func() bool { return s.rangeState().Size == 0 })
 	}
 }
 
@@ -109,7 +109,7 @@ func TestALeaderOfVersion3NeverGoesBackBehindARead(t *testing.T) {
 	s.ticks.Add(-50)
 	s.reopen(s.replica(1))
 	s.replica(1).Group.Campaign()
-	s.await("it leads again", func() bool { return s.Leads(1) })
+	must.Await(s.t, "it leads again", func() bool { return s.Leads(1) })
 	s.run(fixture.Write(entity.Insert, fixture.Notes, "a", 0))
 	if state := s.rangeState(); state.Closed != 0 || len(state.Ahead) > 0 {
 		t.Errorf("an older release would not have stored %v", state)
@@ -126,7 +126,7 @@ func TestInVersion3AReadWaitsForARenewalThatHasItsTime(t *testing.T) {
 	overtake := func() {
 		s.ticks.Add(20)
 		go func() { read <- s.getNote("a") }()
-		s.await("the read has begun to close the range", func() bool {
+		must.Await(s.t, "the read has begun to close the range", func() bool {
 			var stacks strings.Builder
 			must.OK(t, pprof.Lookup("goroutine").WriteTo(&stacks, 1))
 			return len(read) > 0 || strings.Contains(stacks.String(), ".closeAt+")

@@ -50,22 +50,13 @@ func startSolo(t *testing.T, cfg Config) *solo {
 	t.Cleanup(func() { must.OK(t, s.Close()) })
 	descriptor := &clusterpb.RangeDescriptor{Id: 1, Span: keys.AllEntities().Proto(), Generation: 1, Members: []*clusterpb.Member{soloMember}}
 	must.OK(t, s.Bootstrap(t.Context(), []*clusterpb.Record{{Kind: &clusterpb.Record_Range{Range: descriptor}}}, true))
-	s.await("it leads", func() bool { return s.Leads(1) })
+	must.Await(s.t, "it leads", func() bool { return s.Leads(1) })
 	return s
 }
 
 func runOnce(hook *atomic.Pointer[func()]) {
 	if run := hook.Swap(nil); run != nil {
 		(*run)()
-	}
-}
-
-func (s *solo) await(what string, done func() bool) {
-	s.t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); !done(); time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			s.t.Fatalf("gave up waiting until %s", what)
-		}
 	}
 }
 

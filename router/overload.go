@@ -11,7 +11,7 @@ import (
 )
 
 // These two count queries, which take turns at the cores. They are apart so that scans, which may take seconds,
-// don't hold up pages of one partition. An account may hold half of each, and any table has two places of its own.
+// don't hold up pages of one partition. An account may hold half of each, and any table may run two beyond that.
 var (
 	scanLimits          = admission.Limits{Capacity: 8, Modest: 2, Spare: 32, Queue: 512, MaxWait: 20 * time.Second}
 	partitionPageLimits = admission.Limits{Capacity: 32, Modest: 2, Spare: 32, Queue: 2048, MaxWait: 10 * time.Second}

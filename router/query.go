@@ -66,7 +66,7 @@ func (r *Router) Query(ctx context.Context, account, table string, q Query) (Pag
 		if !ok {
 			return page, err
 		}
-		// This holds no place among the queries, for which those that have the room may be waiting.
+		// This holds no turn among the queries, for which those that have the room may be waiting.
 		if err := roomOf(ctx).await(ctx, short.cost); err != nil {
 			return Page{}, err
 		}

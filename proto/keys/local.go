@@ -25,7 +25,7 @@ func Scrubs(rangeID uint64) []byte {
 	return binary.BigEndian.AppendUint64([]byte{nodePrefix, 's'}, rangeID)
 }
 
-// Genesis is the key of the cluster that the node is founding, until every member has its share.
+// Genesis is the key of the cluster that the node is bootstrapping, until every member has its share.
 func Genesis() []byte { return []byte{nodePrefix, 'g'} }
 
 func rangeKey(rangeID uint64, kind byte) []byte {

@@ -4,7 +4,7 @@
 //
 //	prefix (1 byte) · slot (1 byte) · table id (8 bytes) · position
 //
-// and its position, PartitionKey · RowKey, is its place in the table's order whatever its slot.
+// and its position, PartitionKey · RowKey, gives the table's order, whatever the slot.
 package keys
 
 import (
@@ -107,7 +107,7 @@ func Partition(partitionKey string) []byte {
 	return appendText(make([]byte, 0, len(partitionKey)+len(textEnd)), partitionKey)
 }
 
-// Position returns an entity's place in its table. Both keys must be valid UTF-8.
+// Position returns an entity's two keys as bytes that sort in the table's order. Both keys must be valid UTF-8.
 func Position(partitionKey, rowKey string) []byte {
 	position := make([]byte, 0, len(partitionKey)+len(rowKey)+2*len(textEnd))
 	return appendText(appendText(position, partitionKey), rowKey)

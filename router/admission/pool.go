@@ -118,12 +118,12 @@ func (p *Pool) Admit(ctx context.Context, claim Claim) (Ticket, error) {
 		return ticket, nil
 	}
 	w := &waiter{amount, p.shortages.Add(1), make(chan struct{})}
-	place, ok := p.enqueue(ctx, g, w, claim.Holding)
+	queued, ok := p.enqueue(ctx, g, w, claim.Holding)
 	p.mu.Unlock()
 	if !ok {
 		return Ticket{}, p.Refuse()
 	}
-	defer place.Release()
+	defer queued.Release()
 
 	select {
 	case <-w.admitted:
@@ -182,14 +182,14 @@ func (p *Pool) leave(g *group) {
 	p.sweepAt = 2*len(p.groups) + idleGroups
 }
 
-// enqueue finds a waiter a place, or else takes it out of its group.
-func (p *Pool) enqueue(ctx context.Context, g *group, w *waiter, holding int64) (place Ticket, ok bool) {
+// enqueue gives a waiter room in the queue, or else takes it out of its group.
+func (p *Pool) enqueue(ctx context.Context, g *group, w *waiter, holding int64) (queued Ticket, ok bool) {
 	if p.queue != nil {
-		place, _ = p.queue.Admit(ctx, Claim{Owner: g.key.owner, Group: g.key.name, Amount: max(1, holding)})
+		queued, _ = p.queue.Admit(ctx, Claim{Owner: g.key.owner, Group: g.key.name, Amount: max(1, holding)})
 	}
-	if place.group == nil {
+	if queued.group == nil {
 		p.leave(g)
-		return place, false
+		return queued, false
 	}
 	if len(g.owner.queued) == 0 {
 		p.queued = append(p.queued, g.owner)
@@ -198,7 +198,7 @@ func (p *Pool) enqueue(ctx context.Context, g *group, w *waiter, holding int64) 
 		g.owner.queued = append(g.owner.queued, g)
 	}
 	g.waiting = append(g.waiting, w)
-	return place, true
+	return queued, true
 }
 
 func (p *Pool) dequeue(g *group, i int) {

@@ -54,7 +54,7 @@ func (f fsm) ApplyBatch(logs []*raft.Log) []any {
 
 func (f fsm) apply(logs []*raft.Log) []*Entry {
 	if isUnloaded(logs[0].Data) {
-		// Those that hold a place always finish, and a group that stops must still apply what it was handed.
+		// Those that have been admitted always finish, and a group that stops must still apply what it was handed.
 		release, _ := f.cfg.Transport.backlog.admit(context.Background(), "")
 		defer release()
 		data, err := f.log.load(logs[0].Index, logs[0].Term)

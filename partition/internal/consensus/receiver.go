@@ -16,7 +16,7 @@ const (
 	// Raft queues thousands of committed entries for the state machine, whatever their size.
 	// So a follower that has this many still to apply waits a while before it takes more.
 	maxUnappliedEntries = 2 * maxAppendEntries
-	unappliedPatience   = time.Second
+	unappliedTimeout    = time.Second
 )
 
 var errStopped = errors.New("the replica is stopped")
@@ -81,7 +81,7 @@ func (g *Group) receive(ctx context.Context, call *clusterpb.RaftCall) (*cluster
 
 func (g *Group) letStateCatchUp(ctx context.Context) {
 	if committed := g.raft.CommitIndex(); committed > g.applied.Load()+maxUnappliedEntries {
-		ctx, cancel := context.WithTimeout(ctx, unappliedPatience)
+		ctx, cancel := context.WithTimeout(ctx, unappliedTimeout)
 		defer cancel()
 		_ = g.AwaitApplied(ctx, committed-maxUnappliedEntries) // The wait only slows the leader.
 	}

@@ -43,11 +43,11 @@ func (s *Store) CheckUnsealed(folder string) error {
 		return err
 	}
 	return errors.Join(EachState(db, func(state *clusterpb.RangeState) error {
-		_, seated, err := records.Bytes(db, keys.Replica(state.Range.Id))
+		_, hasSlot, err := records.Bytes(db, keys.Replica(state.Range.Id))
 		if err != nil {
 			return err
 		}
-		if whole, known, err := Recount(db, state); err != nil || seated && (whole || !known) {
+		if whole, known, err := Recount(db, state); err != nil || hasSlot && (whole || !known) {
 			return err
 		}
 		return integrity.Damaged("range %d has lost data, which may be in table files that the MANIFEST no longer lists", state.Range.Id)

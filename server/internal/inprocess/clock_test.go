@@ -99,7 +99,7 @@ func (c *timedCluster) awaitSweeps() {
 	for range 2 {
 		c.wantRightTime()
 		index := c.state(1).Index
-		eventually(c.t, "the leader has swept", func() bool { return c.state(1).SweepNext >= index })
+		must.Await(c.t, "the leader has swept", func() bool { return c.state(1).SweepNext >= index })
 	}
 }
 

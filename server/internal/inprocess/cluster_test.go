@@ -10,7 +10,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
@@ -28,7 +27,6 @@ const (
 	account      = "tester"
 	otherAccount = "neighbour"
 	tableName    = "things"
-	patience     = 60 * time.Second
 )
 
 // cluster is some nodes, named "1", "2" and so on, and a router that is apart from them all.
@@ -54,15 +52,6 @@ type node struct {
 	server     *grpc.Server
 	listener   *bufconn.Listener
 	conns      sync.Map
-}
-
-func eventually(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
 }
 
 // newCluster makes a cluster in which every node holds every range, and creates the table.
@@ -224,7 +213,7 @@ func (c *cluster) locate(id string, rangeID uint64) *clusterpb.CallResponse {
 // leader waits for a node that is not isolated to lead a range.
 func (c *cluster) leader(rangeID uint64) (leader string) {
 	c.t.Helper()
-	eventually(c.t, "the range has a leader", func() bool {
+	must.Await(c.t, "the range has a leader", func() bool {
 		return slices.ContainsFunc(c.Nodes(), func(id string) bool {
 			leads := c.locate(id, rangeID).GetLeader() == id
 			c.mu.Lock()

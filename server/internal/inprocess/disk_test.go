@@ -29,7 +29,7 @@ func TestALeaderWhoseDiskHangsIsReplaced(t *testing.T) {
 
 func (c *cluster) setFreeSpace(id string, mebibytes uint64) {
 	c.node(id).disk.TestingSetDiskUsage(vfs.DiskUsage{TotalBytes: 10 << 30, AvailBytes: mebibytes << 20})
-	eventually(c.t, "the node has noticed", func() bool { return c.nodeStatus(id).DiskFreeBytes == mebibytes<<20 })
+	must.Await(c.t, "the node has noticed", func() bool { return c.nodeStatus(id).DiskFreeBytes == mebibytes<<20 })
 }
 
 func TestNearlyFullDisksRefuseWritesButNotReadsOrDeletes(t *testing.T) {
@@ -44,7 +44,7 @@ func TestNearlyFullDisksRefuseWritesButNotReadsOrDeletes(t *testing.T) {
 				c.setFreeSpace(id, 100)
 			}
 			// The leader hears of its followers' disks with the next heartbeat. A write before that must still finish.
-			eventually(t, "writes are refused", func() bool {
+			must.Await(t, "writes are refused", func() bool {
 				err := c.write(t.Context(), op(entity.InsertOrReplace, "p0000", "", 0))
 				if err != nil && (!errcode.Is(err, errcode.ServerBusy) || !strings.Contains(err.Error(), "disk")) {
 					t.Fatal(err)

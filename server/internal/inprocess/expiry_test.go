@@ -107,10 +107,10 @@ func TestExpiredEntitiesAreSweptAndNoOthers(t *testing.T) {
 
 		c.pass(time.Hour)
 		c.want("abd")
-		eventually(t, "one is swept", func() bool { return c.state(1).Size == (all+lasting)/2 })
+		must.Await(t, "one is swept", func() bool { return c.state(1).Size == (all+lasting)/2 })
 		c.pass(time.Hour)
 		must.OK(t, c.router.SetExpiry(t.Context(), account, tableName, 0, ""))
-		eventually(t, "the other is swept", func() bool { return c.state(1).Size == lasting })
+		must.Await(t, "the other is swept", func() bool { return c.state(1).Size == lasting })
 		c.want("ab")
 		c.verify()
 	})
@@ -209,7 +209,7 @@ func TestAnExpiredEntityStaysGoneUnderALeaderWhoseClockIsBehind(t *testing.T) {
 			c.pass(time.Minute)
 			must.OK(t, c.put(entity.InsertOrReplace, "a", c.until(4*time.Second)))
 			c.setWall("1", 4*time.Second)
-			eventually(t, name+" misses the entity", func() bool { found, err := read(); return err == nil && !found })
+			must.Await(t, name+" misses the entity", func() bool { found, err := read(); return err == nil && !found })
 			c.setWall("1", 0)
 			_, err := c.router.CallRange(t.Context(), 1, &clusterpb.CallRequest{
 				Kind: &clusterpb.CallRequest_Transfer{Transfer: c.state(1).Range.MemberOn("2")},
@@ -252,7 +252,7 @@ func TestOnlyAReadThatMeetsAJustExpiredEntityWritesToTheLog(t *testing.T) {
 		}
 		return call()
 	})
-	c.node("1").beforeSync.Store(new(func() { eventually(t, "all have arrived", func() bool { return arrived.Load() >= readers }) }))
+	c.node("1").beforeSync.Store(new(func() { must.Await(t, "all have arrived", func() bool { return arrived.Load() >= readers }) }))
 	var reading sync.WaitGroup
 	for range readers {
 		reading.Go(func() {

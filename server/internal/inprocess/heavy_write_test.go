@@ -38,7 +38,7 @@ func (c *cluster) fillLarge() (merges func(n int) []entity.Op) {
 func (c *cluster) wholeNumber() int64 {
 	var page router.Page
 	// On a slow machine, the wait for a write may use up a page's time.
-	eventually(c.t, "one page has all the entities", func() bool {
+	must.Await(c.t, "one page has all the entities", func() bool {
 		var err error
 		page, err = c.router.Query(c.t.Context(), account, tableName, router.Query{Filter: "PartitionKey eq 'p'", Select: []string{"N"}})
 		if !errcode.Is(err, errcode.ServerBusy) {

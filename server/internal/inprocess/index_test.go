@@ -30,7 +30,7 @@ func (c *cluster) createIndexes(table string, properties ...string) {
 
 func (c *cluster) awaitIndexes(name string) {
 	c.t.Helper()
-	eventually(c.t, "the indexes are ready", func() bool {
+	must.Await(c.t, "the indexes are ready", func() bool {
 		table, err := c.router.Table(c.t.Context(), account, name)
 		must.OK(c.t, err)
 		indexes, err := c.router.Indexes(c.t.Context(), table)
@@ -373,7 +373,7 @@ func TestBulkDeletesKeepIndexesAndSizesRight(t *testing.T) {
 		t.Errorf("just after a large deletion, found %v with %+v", got, stats)
 	}
 	want(6002)
-	eventually(t, "the old entries are purged", func() bool {
+	must.Await(t, "the old entries are purged", func() bool {
 		page, err := c.router.Query(t.Context(), account, tableName, router.Query{Filter: "N lt 100"})
 		return err == nil && len(page.Entities) == 2 && page.IndexEntries == 2
 	})
@@ -384,7 +384,7 @@ func TestBulkDeletesKeepIndexesAndSizesRight(t *testing.T) {
 	want(6001)
 	must.OK(t, c.router.TruncateTable(t.Context(), account, tableName))
 	want(0)
-	eventually(t, "the size is that of the other table", func() bool { return c.state(1).Size+c.state(2).Size == otherSize })
+	must.Await(t, "the size is that of the other table", func() bool { return c.state(1).Size+c.state(2).Size == otherSize })
 	c.fillNumbered(100, 1)
 	if got, stats := c.list(tableName, router.Query{Filter: "N eq 5"}); len(got) != 1 || stats.Scanned != 1 {
 		t.Errorf("after truncating, found %v with %+v", got, stats)

@@ -29,8 +29,8 @@ func TestChangesThatADeadRouterBeganAreFinished(t *testing.T) {
 	defer running.Wait()
 	defer stop()
 	running.Go(func() { janitor.Run(ctx, c.router, time.Millisecond, func() bool { return true }, c.logger()) })
-	eventually(t, "the name is free", func() bool { return c.router.Catalog().Table(account, "doomed") == nil })
-	eventually(t, "both ranges have the index", func() bool {
+	must.Await(t, "the name is free", func() bool { return c.router.Catalog().Table(account, "doomed") == nil })
+	must.Await(t, "both ranges have the index", func() bool {
 		indexes := must.Get(c.router.Indexes(ctx, c.router.Catalog().Table(account, tableName)))
 		return indexes[0].RangesReady == 2
 	})

@@ -35,7 +35,7 @@ func TestOneNodeGrowsIntoThreeAndTheFirstIsDrained(t *testing.T) {
 	if _, err := c.admin().Drain(t.Context(), &clusterpb.DrainRequest{Node: "2"}); err == nil {
 		t.Error("a drain was allowed to leave two nodes for three replicas")
 	}
-	eventually(t, "node 1 is empty", func() bool { status := c.nodeStatus("1"); return status.Replicas+status.Leftovers == 0 })
+	must.Await(t, "node 1 is empty", func() bool { status := c.nodeStatus("1"); return status.Replicas+status.Leftovers == 0 })
 	c.awaitWhole()
 	c.cutPower("1")
 	load.await(10)
@@ -50,11 +50,11 @@ func TestADeadNodeIsReplacedAndCleansUpWhenItReturns(t *testing.T) {
 	c.balance(500 * time.Millisecond)
 	c.start("4", vfs.NewCrashableMem())
 	disks := c.cutPower("1")
-	eventually(t, "node 1 is forgotten", func() bool { return c.nodeStatus("1") == nil })
+	must.Await(t, "node 1 is forgotten", func() bool { return c.nodeStatus("1") == nil })
 	c.awaitWhole()
 
 	c.restorePower(disks)
-	eventually(t, "node 1 has removed its replicas", func() bool { return c.logs.count(`"removed replica" node=1`) >= 3 })
+	must.Await(t, "node 1 has removed its replicas", func() bool { return c.logs.count(`"removed replica" node=1`) >= 3 })
 	c.awaitWhole()
 	c.verify()
 	if got := len(c.all(router.Query{})); got != 50 {
@@ -68,7 +68,7 @@ func TestARemovedReplicaIsNeverMadeAgain(t *testing.T) {
 	c.leadFromNode1(1)
 	member := c.state(1).Range.MemberOn("3")
 	c.changeMembers(member, true)
-	eventually(t, "the replica is removed", func() bool { return c.logs.count(`"removed replica" node=3`) > 0 })
+	must.Await(t, "the replica is removed", func() bool { return c.logs.count(`"removed replica" node=3`) > 0 })
 	c.restorePower(c.cutPower("3"))
 
 	// Its old id is refused even when a leader calls for it, and a new one is let in.
@@ -76,7 +76,7 @@ func TestARemovedReplicaIsNeverMadeAgain(t *testing.T) {
 	must.OK(t, c.write(t.Context(), op(entity.Insert, "p", "", 0)))
 	c.changeMembers(member, true)
 	c.changeMembers(&clusterpb.Member{Node: "3", Replica: 77}, false)
-	eventually(t, "the new replica has the range", func() bool { return c.locate("3", 1).GetRange().MemberOn("3").GetReplica() == 77 })
+	must.Await(t, "the new replica has the range", func() bool { return c.locate("3", 1).GetRange().MemberOn("3").GetReplica() == 77 })
 	if installs := c.logs.count(`"installed snapshot" node=3`); installs != 1 {
 		t.Errorf("node 3 installed %d snapshots", installs)
 	}
@@ -98,7 +98,7 @@ func TestALeaderWithAWrongClockHandsOver(t *testing.T) {
 		t.Errorf("the Timestamp went from %v to %v, %v", before, after, err)
 	}
 	c.balance(time.Hour)
-	eventually(t, "node 1 leads nothing", func() bool { status := c.nodeStatus("1"); return status.ClockWrong && status.Leaders == 0 })
+	must.Await(t, "node 1 leads nothing", func() bool { status := c.nodeStatus("1"); return status.ClockWrong && status.Leaders == 0 })
 }
 
 func TestAStoppingNodeHandsOverItsLeaderships(t *testing.T) {

@@ -61,7 +61,7 @@ func (c *cluster) nodeStatus(id string) *clusterpb.NodeStatus {
 // awaitWhole waits until every range has just the replicas that it should, all caught up.
 func (c *cluster) awaitWhole() {
 	c.t.Helper()
-	eventually(c.t, "every range is whole", func() bool {
+	must.Await(c.t, "every range is whole", func() bool {
 		return !slices.ContainsFunc(c.status().Ranges, func(r *clusterpb.RangeStatus) bool {
 			return len(r.Healthy) != int(r.Wanted) || len(r.Range.Members) != int(r.Wanted)
 		})
@@ -72,7 +72,7 @@ func (c *cluster) awaitWhole() {
 func (c *cluster) verify() {
 	c.t.Helper()
 	for _, r := range c.status().Ranges {
-		eventually(c.t, fmt.Sprintf("range %d is verified", r.Range.Id), func() bool {
+		must.Await(c.t, fmt.Sprintf("range %d is verified", r.Range.Id), func() bool {
 			resp, err := c.admin().Verify(c.t.Context(), &clusterpb.VerifyRequest{RangeId: r.Range.Id})
 			must.OK(c.t, err)
 			for _, replica := range resp.Replicas {
@@ -121,7 +121,7 @@ func (c *cluster) leadFromNode1(rangeID uint64) {
 	const id = "1"
 	c.t.Helper()
 	transfer := &clusterpb.CallRequest_Transfer{Transfer: c.state(rangeID).Range.MemberOn(id)}
-	eventually(c.t, "node "+id+" leads", func() bool {
+	must.Await(c.t, "node "+id+" leads", func() bool {
 		leader := c.leader(rangeID)
 		if leader != id {
 			_, _ = c.Call(c.t.Context(), leader, &clusterpb.CallRequest{RangeId: rangeID, Kind: transfer})

@@ -170,7 +170,7 @@ func TestAQueryThatAnEarlierReleaseBeganEndsInItsOrder(t *testing.T) {
 	x := newLongTable(t, values)
 	page, err := x.router.Query(t.Context(), account, tableName, router.Query{OrderBy: "S desc", PageSize: 1})
 	must.OK(t, err)
-	// The place 0x01 is before every value.
+	// The order key 0x01 is before every value.
 	tag, _, _ := strings.Cut(page.Next.RowKey[2:], ".")
 	got, _ := x.list(tableName, router.Query{OrderBy: "S desc", PageSize: 3, Token: router.Token{PartitionKey: "2.AQ", RowKey: "2." + tag}})
 	_, want := x.inOrder("S")

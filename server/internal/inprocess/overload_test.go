@@ -54,7 +54,7 @@ func TestOneAccountsScansAreRefusedBeforeTheyHoldUpAnother(t *testing.T) {
 			}
 		})
 	}
-	eventually(t, "4 scans run, 256 wait, and the rest are refused", func() bool { return running.Load() == 4 && refused.Load() == scans-4-256 })
+	must.Await(t, "4 scans run, 256 wait, and the rest are refused", func() bool { return running.Load() == 4 && refused.Load() == scans-4-256 })
 
 	ticket, err := c.router.Admit(t.Context(), otherAccount, tableName, 0)
 	must.OK(t, err)
@@ -87,7 +87,7 @@ func TestSlowScansOfOneTableHoldUpNoOther(t *testing.T) {
 	for range 20 {
 		scanning.Go(func() { _, _ = c.router.Query(t.Context(), account, tableName, router.Query{Filter: "N eq 1"}) })
 	}
-	eventually(t, "the account's share of the scans is taken", func() bool { return running.Load() == 4 })
+	must.Await(t, "the account's share of the scans is taken", func() bool { return running.Load() == 4 })
 	_, err := c.router.Query(t.Context(), account, "others", router.Query{})
 	must.OK(t, err)
 }
@@ -256,7 +256,7 @@ func TestOnlyARangeWithoutALeaderBlamesItsMajority(t *testing.T) {
 	for _, id := range c.Nodes() {
 		c.isolate(id, true)
 	}
-	eventually(t, "the majority is blamed", func() bool { return strings.Contains(failure(), "majority") })
+	must.Await(t, "the majority is blamed", func() bool { return strings.Contains(failure(), "majority") })
 }
 
 func TestAStampedeOnLargeEntitiesWaitsBeforeItReads(t *testing.T) {
@@ -291,9 +291,9 @@ func TestAStampedeOnLargeEntitiesWaitsBeforeItReads(t *testing.T) {
 			defer room.Release()
 			_, _ = r.Get(ctx, account, tableName, "p0", "000", nil)
 		})
-		eventually(t, "the caller has read its entity", func() bool { return reads.Load() > i })
+		must.Await(t, "the caller has read its entity", func() bool { return reads.Load() > i })
 	}
-	eventually(t, "a later caller waits first", func() bool { return !isRead(tableName) })
+	must.Await(t, "a later caller waits first", func() bool { return !isRead(tableName) })
 	if !isRead("others") {
 		t.Error("a read of another table waits too")
 	}

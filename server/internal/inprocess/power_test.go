@@ -75,14 +75,14 @@ func hundredRows(partitionKey string) (ops []entity.Op) {
 }
 
 func (c *cluster) awaitRemoval() {
-	eventually(c.t, "the victim's replica is removed", func() bool { return c.logs.count(`"removed replica" node=3`) > 0 })
+	must.Await(c.t, "the victim's replica is removed", func() bool { return c.logs.count(`"removed replica" node=3`) > 0 })
 }
 
 // overflowLogs writes until the leader of range 1 has cut its log twice more.
 func (c *cluster) overflowLogs() {
 	line := `"truncated the log" node=` + c.leader(1) + " range=1 "
 	target, i := c.logs.count(line)+2, 0
-	eventually(c.t, "the log is truncated", func() bool {
+	must.Await(c.t, "the log is truncated", func() bool {
 		i++
 		must.OK(c.t, c.write(c.t.Context(), hundredRows(fmt.Sprint("overflow", i%20))...))
 		return c.logs.count(line) >= target
@@ -144,13 +144,13 @@ func (s story) run(t *testing.T, cutAt int) (reached bool) {
 	}
 	n.beforeSync.Store(new(func() { step(false) }))
 	s.during(c)
-	eventually(t, "the story ends", func() bool { return len(disks) > 0 || s.done(c) })
+	must.Await(t, "the story ends", func() bool { return len(disks) > 0 || s.done(c) })
 	step(true)
 	disk := <-disks
 	c.stop(n)
 
 	c.start(victim, disk)
-	c.balance(patience)
+	c.balance(must.Timeout)
 	must.OK(t, c.write(t.Context(), op(entity.Insert, "afterwards", "", 0)))
 	c.awaitWhole()
 	c.verify()

@@ -48,7 +48,7 @@ func TestAReplicaThatWasDownPastTruncationCatchesUpBySnapshot(t *testing.T) {
 	load := c.startLoad(4)
 	load.await(1500)
 	c.restorePower(disks)
-	eventually(t, "a snapshot is installed", func() bool { return c.logs.count(`"installed snapshot" node=`+behind+" range=1") > 0 })
+	must.Await(t, "a snapshot is installed", func() bool { return c.logs.count(`"installed snapshot" node=`+behind+" range=1") > 0 })
 
 	// With the third node off, no write commits without the one that was behind. Then only it can lead.
 	leader := c.leader(1)
@@ -101,7 +101,7 @@ func TestADelayedTryIsRefusedOnceItsOutcomeIsSwept(t *testing.T) {
 	must.OK(t, c.write(t.Context(), op(entity.Delete, "p", "r", 0)))
 
 	delayed.InDoubt = true
-	eventually(t, "the outcome is swept", func() bool {
+	must.Await(t, "the outcome is swept", func() bool {
 		resp, err := c.Call(t.Context(), "1", delayed)
 		must.OK(t, err)
 		return resp.Refusal == clusterpb.Refusal_REFUSAL_STALE_BASE
@@ -247,7 +247,7 @@ func TestAFollowerServesItsOwnRoutersScansOnlyWhileItLacksNothing(t *testing.T) 
 			t.Fatalf("got %d rows, want %d: %v", len(page.Entities), want, err)
 		}
 	}
-	eventually(t, "the follower serves a scan", func() bool { scan(1); return local.Load() > 0 })
+	must.Await(t, "the follower serves a scan", func() bool { scan(1); return local.Load() > 0 })
 
 	c.isolate("3", true)
 	must.OK(t, c.write(t.Context(), op(entity.Insert, "unseen", "", 0)))

@@ -42,7 +42,7 @@ func TestRangesSplitBySizeUnderLoadAndKeepExactSizes(t *testing.T) {
 	for _, e := range c.all(router.Query{}) {
 		want += int64(10 + len(e.PartitionKey) + len(e.RowKey) + 4 + len(entity.AppendValue(nil, 0, entity.EncodeProperties(e.Properties))))
 	}
-	eventually(t, "every range is under the limit, and the sizes add up", func() bool {
+	must.Await(t, "every range is under the limit, and the sizes add up", func() bool {
 		var total int64
 		for _, r := range c.status().Ranges {
 			if total += r.Size; r.Size > limit {
@@ -163,7 +163,7 @@ func TestLoadSplitsARangeUnlessOnePartitionHasItAll(t *testing.T) {
 	c.fill(10)
 	c.balance(time.Hour)
 	readUntil := func(what string, partitions int, done func([]*clusterpb.RangeStatus) bool) {
-		eventually(t, what, func() bool {
+		must.Await(t, what, func() bool {
 			for i := range 50 {
 				_, err := c.router.Get(t.Context(), account, tableName, fmt.Sprintf("p%04d", i%partitions), "", nil)
 				must.OK(t, err)
@@ -188,7 +188,7 @@ func TestAPartitionTooLargeToSplitGetsARangeToItselfAndIsNamed(t *testing.T) {
 		must.OK(t, c.write(t.Context(), op(entity.Insert, "large", fmt.Sprint(i), 0)))
 	}
 	c.balance(time.Hour)
-	eventually(t, "the partition is named", func() bool {
+	must.Await(t, "the partition is named", func() bool {
 		return slices.ContainsFunc(c.status().Ranges, func(r *clusterpb.RangeStatus) bool { return r.LargePartition.GetPartitionKey() == "large" })
 	})
 	if ranges := len(c.status().Ranges) - 1; ranges > 3 {

@@ -100,7 +100,7 @@ func (c *cluster) startPacedLoad() *load {
 func (l *load) await(batches int64) {
 	l.c.t.Helper()
 	target := l.acked.Load() + batches
-	eventually(l.c.t, "writes succeed", func() bool { return l.acked.Load() >= target })
+	must.Await(l.c.t, "writes succeed", func() bool { return l.acked.Load() >= target })
 }
 
 // finish stops the load, and checks each batch against what its writer was told.

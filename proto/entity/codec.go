@@ -12,17 +12,12 @@ import (
 //
 //	type (1 byte) · name length (uvarint) · name · value length (uvarint) · value
 //
-// Strings and Decimals are text, and a Guid or Binary is its bytes. A DateTimeOffset is its instant (8 bytes) and its offset
-// in minutes (2), big-endian. All else is a zig-zag varint, a Single being widened to a Double first.
+// A value is stored as its bytes or as a zig-zag varint, as its row in types says.
 // Every value has a length so that a reader can skip those that it doesn't need.
 const timestampSize = 8
 
 // ErrCorrupt means that stored bytes are not an entity.
 var ErrCorrupt = errors.New("corrupt entity")
-
-func (t Type) isBytes() bool {
-	return t == TypeString || t == TypeGUID || t == TypeBinary || t == TypeDecimal || t == TypeDateTimeOffset
-}
 
 // EncodeProperties returns the stored form of properties.
 func EncodeProperties(properties []Property) []byte {
@@ -33,7 +28,7 @@ func EncodeProperties(properties []Property) []byte {
 	encoded := make([]byte, 0, size)
 	for _, p := range properties {
 		encoded = appendField(append(encoded, byte(p.Value.typ)), p.Name)
-		if p.Value.typ.isBytes() {
+		if types[p.Value.typ].isBytes {
 			encoded = appendField(encoded, p.Value.bytes)
 		} else {
 			var number [binary.MaxVarintLen64]byte
@@ -55,7 +50,7 @@ type rawProperty struct {
 
 func cutProperty(encoded []byte) (p rawProperty, rest []byte, err error) {
 	p.typ = Type(encoded[0])
-	if p.typ < TypeString || p.typ > lastType {
+	if p.typ < TypeString || int(p.typ) >= len(types) {
 		return p, nil, ErrCorrupt
 	}
 	if p.name, rest, err = cutField(encoded[1:]); err != nil {
@@ -74,7 +69,7 @@ func cutField(encoded []byte) (field, rest []byte, err error) {
 }
 
 func (p rawProperty) decode() Value {
-	if p.typ.isBytes() {
+	if types[p.typ].isBytes {
 		return Value{typ: p.typ, bytes: asText(p.value)}
 	}
 	number, _ := binary.Varint(p.value)

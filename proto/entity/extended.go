@@ -12,18 +12,7 @@ const MaxDecimalDigits = 38
 
 const maxOffset = 14 * time.Hour
 
-// Extended reports whether the type is one that Azure lacks, and that only some tables take.
-func (t Type) Extended() bool { return t > TypeBinary }
-
-// IsNumber reports whether the type is one of the five kinds of number.
-func (t Type) IsNumber() bool {
-	return t == TypeInt32 || t == TypeInt64 || t == TypeDouble || t == TypeSingle || t == TypeDecimal
-}
-
-// IsTime reports whether values of the type are instants.
-func (t Type) IsTime() bool { return t == TypeDateTime || t == TypeDateTimeOffset }
-
-// Single returns an Edm.Single. Negative zero becomes zero.
+// Single returns an Edm.Single, which is stored widened to a Double. Negative zero becomes zero.
 func Single(f float32) Value {
 	if f == 0 {
 		return Value{typ: TypeSingle}
@@ -31,7 +20,7 @@ func Single(f float32) Value {
 	return Value{typ: TypeSingle, number: int64(math.Float64bits(float64(f)))}
 }
 
-// ParseDecimal reads an Edm.Decimal such as -12.50, which keeps its trailing zeros.
+// ParseDecimal reads an Edm.Decimal such as -12.50, which is stored as text with its trailing zeros.
 func ParseDecimal(text string) (Value, bool) {
 	sign := ""
 	if strings.HasPrefix(text, "-") {
@@ -59,6 +48,7 @@ func ParseDecimal(text string) (Value, bool) {
 
 // DateTimeOffset returns an Edm.DateTimeOffset, unless t's offset is not whole minutes within 14 hours,
 // or its year, there or in UTC, is outside a DateTime's.
+// It is stored as its instant (8 bytes) and its offset in minutes (2), big-endian.
 func DateTimeOffset(t time.Time) (Value, bool) {
 	_, seconds := t.Zone()
 	inRange := func(year int) bool { return 1601 <= year && year <= 9999 }

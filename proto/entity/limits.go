@@ -45,21 +45,13 @@ func (e *Entity) Size() int {
 }
 
 func (v Value) size() int {
-	switch v.typ {
+	switch size := types[v.typ].size; v.typ {
 	case TypeString:
-		return 4 + 2*utf16Length(v.bytes)
+		return size + 2*utf16Length(v.bytes)
 	case TypeBinary:
-		return 4 + len(v.bytes)
-	case TypeGUID, TypeDecimal:
-		return 16
-	case TypeDateTimeOffset:
-		return 10
-	case TypeInt32, TypeSingle:
-		return 4
-	case TypeBoolean:
-		return 1
+		return size + len(v.bytes)
 	default:
-		return 8
+		return size
 	}
 }
 

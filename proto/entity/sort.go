@@ -61,20 +61,22 @@ func LongKeyLength(b []byte) int {
 }
 
 func (v Value) appendSortKey(dst []byte, limit int) []byte {
-	switch v.typ {
-	case TypeBoolean:
+	switch types[v.typ].class {
+	case classBoolean:
 		return append(dst, classBoolean, byte(v.number))
-	case TypeInt32, TypeInt64:
+	case classNumber:
+		switch {
+		case v.typ.IsFloat():
+			return appendFloatKey(dst, v.Float())
+		case types[v.typ].isBytes:
+			return appendNumberKey(dst, v.bytes)
+		}
 		return appendNumberKey(dst, strconv.FormatInt(v.number, 10))
-	case TypeDecimal:
-		return appendNumberKey(dst, v.bytes)
-	case TypeDouble, TypeSingle:
-		return appendFloatKey(dst, v.Float())
-	case TypeDateTime, TypeDateTimeOffset:
+	case classTime:
 		return binary.BigEndian.AppendUint64(append(dst, classTime), uint64(v.Ticks())^1<<63)
-	case TypeGUID:
+	case classGUID:
 		return append(append(dst, classGUID), v.bytes...)
-	case TypeBinary:
+	case classBinary:
 		return keys.AppendEnd(keys.AppendBytesStart(append(dst, classBinary), v.bytes, limit))
 	default:
 		return keys.AppendEnd(keys.AppendTextStart(append(dst, classString), v.bytes, limit))
@@ -98,7 +100,7 @@ func SortKeysFrom(prefix string) keys.Span {
 	return keys.WithPrefix(keys.AppendTextStart([]byte{classString}, prefix, MaxSortedBytes))
 }
 
-// appendFloatKey uses the shortest decimal that reads back as f, which keeps the order of floats.
+// appendFloatKey uses the fewest digits that read back as f, which keeps the order of floats.
 func appendFloatKey(dst []byte, f float64) []byte {
 	switch {
 	case math.IsNaN(f):
@@ -112,10 +114,10 @@ func appendFloatKey(dst []byte, f float64) []byte {
 	}
 }
 
-// appendNumberKey writes a plain decimal as its sign, its power of ten and its digits. A negative one's are inverted.
-func appendNumberKey(dst []byte, decimal string) []byte {
-	decimal, isNegative := strings.CutPrefix(decimal, "-")
-	whole, fraction, _ := strings.Cut(decimal, ".")
+// appendNumberKey writes a number such as -12.5 as its sign, its power of ten and its digits. A negative one's are inverted.
+func appendNumberKey(dst []byte, text string) []byte {
+	text, isNegative := strings.CutPrefix(text, "-")
+	whole, fraction, _ := strings.Cut(text, ".")
 	digits := strings.TrimLeft(whole+fraction, "0")
 	if digits == "" {
 		return append(dst, zero)

@@ -6,46 +6,6 @@ import (
 	"unsafe"
 )
 
-// Type is a property's type. The numbers are part of the disk format.
-type Type uint8
-
-// The property types.
-const (
-	TypeString Type = iota + 1
-	TypeBoolean
-	TypeInt32
-	TypeInt64
-	TypeDouble
-	TypeDateTime
-	TypeGUID
-	TypeBinary
-	// These are Extended.
-	TypeSingle
-	TypeDecimal
-	TypeDateTimeOffset
-
-	lastType = TypeDateTimeOffset
-)
-
-var typeNames = [...]string{
-	TypeString: "Edm.String", TypeBoolean: "Edm.Boolean", TypeInt32: "Edm.Int32", TypeInt64: "Edm.Int64",
-	TypeDouble: "Edm.Double", TypeDateTime: "Edm.DateTime", TypeGUID: "Edm.Guid", TypeBinary: "Edm.Binary",
-	TypeSingle: "Edm.Single", TypeDecimal: "Edm.Decimal", TypeDateTimeOffset: "Edm.DateTimeOffset",
-}
-
-// String returns the type's OData name.
-func (t Type) String() string { return typeNames[t] }
-
-// ParseType returns the type with the given OData name.
-func ParseType(name string) (Type, bool) {
-	for t := TypeString; t <= lastType; t++ {
-		if typeNames[t] == name {
-			return t, true
-		}
-	}
-	return 0, false
-}
-
 // Value is a typed, immutable property value. Values can be compared with ==.
 // Each accessor is meaningful only for the types that it names.
 type Value struct {
@@ -93,7 +53,7 @@ const guidSize = 16
 // Type returns the value's type.
 func (v Value) Type() Type { return v.typ }
 
-// Text returns a String or Decimal, or the bytes of a Binary or Guid without copying them.
+// Text returns, without a copy, the bytes of a value whose type is stored as bytes.
 func (v Value) Text() string { return v.bytes }
 
 // Bytes returns a Binary or Guid without copying it. The caller must not change it.
@@ -107,6 +67,11 @@ func (v Value) Int() int64 { return v.number }
 
 // Float returns a Double or Single.
 func (v Value) Float() float64 { return math.Float64frombits(uint64(v.number)) }
+
+// IsFiniteFloat reports whether the value is a Double or Single other than NaN and the infinities.
+func (v Value) IsFiniteFloat() bool {
+	return v.typ.IsFloat() && !math.IsNaN(v.Float()) && !math.IsInf(v.Float(), 0)
+}
 
 // Ticks returns the instant of a DateTime or DateTimeOffset.
 func (v Value) Ticks() Ticks {

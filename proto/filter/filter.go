@@ -131,14 +131,14 @@ func (c *comparison) match(s Source) bool {
 	}
 }
 
-// matchExtended compares a Single or Decimal with any number, and a DateTimeOffset with any time.
+// matchExtended compares numbers of any two types, or times of any two, when one of the types is extended.
 func (c *comparison) matchExtended(value entity.Value) bool {
 	switch own, other := value.Type(), c.literal.Type(); {
 	case own.IsTime() && other.IsTime():
 		return c.operator.holds(cmp.Compare(value.Ticks(), c.literal.Ticks()))
 	case !own.IsNumber() || !other.IsNumber():
 		return false
-	case (own == entity.TypeDouble || own == entity.TypeSingle) && math.IsNaN(value.Float()):
+	case own.IsFloat() && math.IsNaN(value.Float()):
 		return c.operator == less|greater
 	default:
 		return c.operator.holds(bytes.Compare(value.AppendSortKey(nil), c.literal.AppendSortKey(nil)))

@@ -140,7 +140,7 @@ func parseProperty(argument string) (client.Property, error) {
 	}
 	typ, err := transfer.ParseType(typeName)
 	if err == nil {
-		p.Value, err = typ.Parse(text)
+		p.Value, err = transfer.ParseValue(typ, text)
 	}
 	if err != nil {
 		return p, fmt.Errorf("the property %q: %w", name, err)

@@ -153,7 +153,7 @@ func (o *importOptions) describe(cmd *cobra.Command, report transfer.Report) err
 	for _, c := range report.Columns {
 		names := make([]string, len(c.Types))
 		for i, t := range c.Types {
-			names[i] = t.String()
+			names[i] = t.Name()
 		}
 		rows = append(rows, []any{c.Header, c.Property, strings.Join(names, ", "), c.Values, plainCell(c.Example)})
 	}

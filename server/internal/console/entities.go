@@ -28,7 +28,7 @@ func (c *console) get(ctx context.Context, r *request, args entityArgs) (any, er
 	if err != nil {
 		return nil, err
 	}
-	return viewEntity(e)
+	return viewEntity(e), nil
 }
 
 func (c *console) insert(ctx context.Context, r *request, args changeArgs) (any, error) {

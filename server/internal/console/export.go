@@ -10,6 +10,7 @@ import (
 	"trestle/proto/errcode"
 	"trestle/router"
 	"trestle/router/admission"
+	"trestle/server/internal/sdkvalue"
 	"trestle/server/internal/transfer"
 )
 
@@ -65,7 +66,7 @@ func (c *console) readAll(ctx context.Context, r *request, args queryArgs) trans
 						`The console exports at most %d entities, or %d MiB. Narrow the filter, or use "trestle export".`, maxExportEntities, maxExportBytes>>20)
 					break
 				}
-				if !yield(portableEntity(page.Entities[i])) {
+				if !yield(sdkvalue.Entity(&page.Entities[i]), nil) {
 					return
 				}
 			}

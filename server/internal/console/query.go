@@ -47,8 +47,8 @@ func (c *console) query(ctx context.Context, r *request, args queryArgs) (any, e
 		Entities: make([]entityView, len(page.Entities)), Next: page.Next.String(), Seconds: time.Since(began).Seconds(),
 		Plans: page.Plans, RowsRead: page.Scanned, IndexEntries: page.IndexEntries, Ranges: page.Ranges,
 	}
-	for i := 0; i < len(page.Entities) && err == nil; i++ {
-		view.Entities[i], err = viewEntity(page.Entities[i])
+	for i, e := range page.Entities {
+		view.Entities[i] = viewEntity(e)
 	}
 	return view, err
 }

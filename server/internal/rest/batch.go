@@ -8,8 +8,8 @@ import (
 
 	"trestle/proto/entity"
 	"trestle/proto/errcode"
+	"trestle/server/internal/odata"
 	"trestle/server/internal/rest/batch"
-	"trestle/server/internal/rest/odata"
 )
 
 func (c *call) runBatch(ctx context.Context, req *request) (response, error) {

@@ -11,7 +11,7 @@ import (
 	"trestle/proto/errcode"
 	"trestle/router"
 	"trestle/router/admission"
-	"trestle/server/internal/rest/odata"
+	"trestle/server/internal/odata"
 	"trestle/server/internal/rest/settings"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"trestle/proto/entity"
 	"trestle/proto/errcode"
-	"trestle/server/internal/rest/odata"
+	"trestle/server/internal/odata"
 	"trestle/server/internal/rest/settings"
 )
 

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"trestle/router/admission"
-	"trestle/server/internal/rest/odata"
+	"trestle/server/internal/odata"
 )
 
 const (

@@ -9,8 +9,8 @@ import (
 	"trestle/proto/errcode"
 	"trestle/proto/filter"
 	"trestle/router"
+	"trestle/server/internal/odata"
 	"trestle/server/internal/rest/batch"
-	"trestle/server/internal/rest/odata"
 )
 
 func (c *call) getEntity(ctx context.Context, req *request) (response, error) {

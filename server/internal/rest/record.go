@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"trestle/server/internal/monitor"
-	"trestle/server/internal/rest/odata"
+	"trestle/server/internal/odata"
 )
 
 // operation names what route will do with the request.

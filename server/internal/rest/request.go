@@ -10,7 +10,7 @@ import (
 
 	"trestle/proto/errcode"
 	"trestle/router"
-	"trestle/server/internal/rest/odata"
+	"trestle/server/internal/odata"
 )
 
 const (

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"trestle/router/admission"
+	"trestle/server/internal/odata"
 	"trestle/server/internal/rest/batch"
-	"trestle/server/internal/rest/odata"
 )
 
 const (

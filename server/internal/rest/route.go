@@ -5,7 +5,7 @@ import (
 	"net/http"
 
 	"trestle/proto/errcode"
-	"trestle/server/internal/rest/odata"
+	"trestle/server/internal/odata"
 )
 
 func (c *call) route(ctx context.Context, req *request) (response, error) {

@@ -7,7 +7,7 @@ import (
 
 	"trestle/proto/errcode"
 	"trestle/server/internal/auth"
-	"trestle/server/internal/rest/odata"
+	"trestle/server/internal/odata"
 	"trestle/server/internal/rest/settings"
 )
 

@@ -7,7 +7,7 @@ import (
 	"trestle/proto/errcode"
 	"trestle/router"
 	"trestle/server/internal/auth"
-	"trestle/server/internal/rest/odata"
+	"trestle/server/internal/odata"
 )
 
 func (c *call) createTable(ctx context.Context, req *request) (response, error) {

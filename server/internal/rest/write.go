@@ -6,7 +6,7 @@ import (
 
 	"trestle/proto/entity"
 	"trestle/proto/errcode"
-	"trestle/server/internal/rest/odata"
+	"trestle/server/internal/odata"
 )
 
 // write is a decoded request to change one entity. All that could make its answer fail is settled

@@ -1,10 +1,9 @@
 package tablecopy
 
 import (
-	"encoding/base64"
+	"bytes"
 	"encoding/hex"
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,117 +11,33 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
-	"github.com/go-json-experiment/json/jsontext"
-
-	"trestle/client"
+	stored "trestle/proto/entity"
+	"trestle/server/internal/odata"
 )
 
-// A valueType rewrites the ways in which services spell a value as one, which they all accept.
+// appendCanonical rewrites the ways in which services spell a value as one, which they all accept.
 // So two values are equal if their JSON is.
-type valueType struct {
-	// plain says that the JSON shows the type, with no annotation.
-	plain      bool
-	appendJSON func(dst []byte, text string) ([]byte, error)
-}
-
-var valueTypes = map[string]valueType{
-	"Edm.String":   {true, appendString},
-	"Edm.Boolean":  {true, appendBoolean},
-	"Edm.Int32":    {true, appendInt32},
-	"Edm.Int64":    {false, appendInt64},
-	"Edm.Double":   {false, appendFloat(64)},
-	"Edm.DateTime": {false, appendDateTime},
-	"Edm.Guid":     {false, appendGUID},
-	"Edm.Binary":   {false, appendBinary},
-	// Only a Trestle table with extended types has these, and any other refuses them.
-	"Edm.Single":         {false, appendFloat(32)},
-	"Edm.Decimal":        {false, appendDecimal},
-	"Edm.DateTimeOffset": {false, appendDateTimeOffset},
-}
-
-// impliedType is the type of a value that has no annotation.
-func impliedType(kind jsontext.Kind, text string) string {
-	switch kind {
-	case '"':
-		return "Edm.String"
-	case 't', 'f':
-		return "Edm.Boolean"
+func appendCanonical(d odata.Document, name string, typ stored.Type, text string) (_ odata.Document, ok bool) {
+	if typ.Is(stored.Annotated) {
+		d = d.Annotation(name, typ)
 	}
-	if _, err := strconv.ParseInt(text, 10, 32); err == nil {
-		return "Edm.Int32"
+	if typ == stored.TypeDateTime {
+		// Azurite keeps digits below 100 ns, which a stored value would drop without a word.
+		instant, err := parseTime(text)
+		return d.Text(name, instant.Format(time.RFC3339Nano)), err == nil
 	}
-	return "Edm.Double"
-}
-
-// appendString writes only ASCII. Azurite decodes the body of a single write a piece at a time, and
-// would store U+FFFD for a character whose bytes arrive in two pieces.
-func appendString(dst []byte, text string) ([]byte, error) {
-	start := len(dst)
-	dst, err := jsontext.AppendQuote(dst, text)
-	wide := slices.IndexFunc(dst[start:], func(b byte) bool { return b >= utf8.RuneSelf })
-	if wide < 0 {
-		return dst, err
-	}
-	dst, rest := dst[:start+wide], string(dst[start+wide:])
-	for _, unit := range utf16.Encode([]rune(rest)) {
-		if unit < utf8.RuneSelf {
-			dst = append(dst, byte(unit))
-		} else {
-			dst = hex.AppendEncode(append(dst, `\u`...), []byte{byte(unit >> 8), byte(unit)})
-		}
-	}
-	return dst, err
-}
-
-func appendBoolean(dst []byte, text string) ([]byte, error) {
-	value, err := strconv.ParseBool(text)
-	return strconv.AppendBool(dst, value), err
-}
-
-func appendInt32(dst []byte, text string) ([]byte, error) {
-	value, err := strconv.ParseInt(text, 10, 32)
-	return strconv.AppendInt(dst, value, 10), err
-}
-
-func appendInt64(dst []byte, text string) ([]byte, error) {
-	value, err := strconv.ParseInt(text, 10, 64)
-	return append(strconv.AppendInt(append(dst, '"'), value, 10), '"'), err
-}
-
-func appendFloat(bits int) func([]byte, string) ([]byte, error) {
-	return func(dst []byte, text string) ([]byte, error) {
-		value, err := strconv.ParseFloat(text, bits)
-		switch {
-		case math.IsNaN(value):
-			return append(dst, `"NaN"`...), err
-		case math.IsInf(value, 1):
-			return append(dst, `"Infinity"`...), err
-		case math.IsInf(value, -1):
-			return append(dst, `"-Infinity"`...), err
-		case value == 0:
-			return append(dst, "0.0"...), err // The protocol has no negative zero.
-		}
-		digits := strconv.FormatFloat(value, 'g', -1, bits)
+	switch value, ok := typ.Parse(text); {
+	case !ok || !utf8.ValidString(text):
+		return d, false
+	case value.IsFiniteFloat():
+		digits := strconv.FormatFloat(value.Float(), 'g', -1, typ.Bits())
 		if !strings.ContainsAny(digits, ".e") {
 			digits += ".0"
 		}
-		return append(dst, digits...), err
+		return append(append(d.Name(name), digits...), ','), true
+	default:
+		return d.Value(name, value), true
 	}
-}
-
-func appendDecimal(dst []byte, text string) ([]byte, error) {
-	value, err := client.ParseDecimal(text)
-	return append(append(append(dst, '"'), value.String()...), '"'), err
-}
-
-func appendDateTimeOffset(dst []byte, text string) ([]byte, error) {
-	value, err := time.Parse(time.RFC3339, text)
-	return append(value.AppendFormat(append(dst, '"'), time.RFC3339Nano), '"'), err
-}
-
-func appendDateTime(dst []byte, text string) ([]byte, error) {
-	value, err := parseTime(text)
-	return append(value.AppendFormat(append(dst, '"'), time.RFC3339Nano), '"'), err
 }
 
 // parseTime takes the shorter forms too, since Azurite answers with whichever it was given.
@@ -135,12 +50,20 @@ func parseTime(text string) (time.Time, error) {
 	return time.Time{}, fmt.Errorf("%.40q is not a time", text)
 }
 
-func appendGUID(dst []byte, text string) ([]byte, error) {
-	_, err := client.ParseGUID(text)
-	return append(append(append(dst, '"'), strings.ToLower(text)...), '"'), err
-}
-
-func appendBinary(dst []byte, text string) ([]byte, error) {
-	value, err := base64.StdEncoding.DecodeString(text)
-	return append(base64.StdEncoding.AppendEncode(append(dst, '"'), value), '"'), err
+// asciiCopy returns JSON with every character beyond ASCII escaped. Azurite decodes the body of a single write
+// a piece at a time, and would store U+FFFD for a character whose bytes arrive in two pieces.
+func asciiCopy(json []byte) []byte {
+	wide := slices.IndexFunc(json, func(b byte) bool { return b >= utf8.RuneSelf })
+	if wide < 0 {
+		return bytes.Clone(json)
+	}
+	escaped := append(make([]byte, 0, len(json)), json[:wide]...)
+	for _, unit := range utf16.Encode(bytes.Runes(json[wide:])) {
+		if unit < utf8.RuneSelf {
+			escaped = append(escaped, byte(unit))
+		} else {
+			escaped = hex.AppendEncode(append(escaped, `\u`...), []byte{byte(unit >> 8), byte(unit)})
+		}
+	}
+	return escaped
 }

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"trestle/proto/entity"
 )
 
 const csvTypeSuffix = "@type"
@@ -120,7 +122,7 @@ func (f *csvFile) placeFields(names []string) error {
 func (f *csvFile) guessTypes(onRow func() error) error {
 	guesses := map[csvField]*guess{}
 	for _, field := range f.fields {
-		if field.typeAt < 0 && field.forced == nil {
+		if field.typeAt < 0 && field.forced == 0 {
 			guesses[field] = newGuess(f.spelling)
 		}
 	}
@@ -162,7 +164,7 @@ type csvReader struct {
 }
 
 type statedTypes struct {
-	latest  *Type
+	latest  entity.Type
 	several bool
 }
 
@@ -295,20 +297,20 @@ func (r *csvReader) readField(into *row, field csvField, stated *statedTypes) er
 	}
 	typ := field.guessed
 	switch {
-	case field.forced != nil:
+	case field.forced != 0:
 		typ = field.forced
 	case typeName != "":
 		var err error
 		if typ, err = ParseType(typeName); err != nil {
 			return err
 		}
-		stated.latest, stated.several = typ, stated.several || stated.latest != nil && stated.latest != typ
-	case field.typeAt >= 0 && (stated.latest == nil || stated.several):
+		stated.latest, stated.several = typ, stated.several || stated.latest != 0 && stated.latest != typ
+	case field.typeAt >= 0 && (stated.latest == 0 || stated.several):
 		return fmt.Errorf("%.40q has no type beside it, and the rows above do not give one: give --type %q", text, field.header+"=TYPE")
 	case field.typeAt >= 0:
 		typ = stated.latest
 	}
-	if typ != typeString && typ != typeBinary && strings.TrimSpace(text) == "" {
+	if typ != entity.TypeString && typ != entity.TypeBinary && strings.TrimSpace(text) == "" {
 		return nil
 	}
 	return into.add(field.column, typ, text, field.spelling)

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"trestle/client"
+	"trestle/proto/entity"
+	"trestle/server/internal/sdkvalue"
 )
 
 // csvTable gives each property two columns, in the order in which the properties are first seen.
@@ -63,19 +65,19 @@ func (t *csvTable) appendRow(dst []byte, e client.Entity) ([]byte, error) {
 	}
 	dst = append(appendCell(dst, e.PartitionKey), t.separator)
 	dst = append(appendCell(dst, e.RowKey), t.separator)
-	dst = appendDateTime(dst, e.Timestamp)
+	dst = entity.TicksOf(e.Timestamp).Append(dst)
 	var room [64]byte
 	for _, p := range t.values {
 		if p == nil {
 			dst = append(dst, t.separator, t.separator)
 			continue
 		}
-		typ, err := typeOf(*p)
+		value, err := sdkvalue.Stored(*p)
 		if err != nil {
 			return nil, err
 		}
-		dst = appendCell(append(dst, t.separator), string(typ.append(room[:0], p.Value)))
-		dst = append(append(dst, t.separator), typ.name...)
+		dst = appendCell(append(dst, t.separator), string(value.AppendTo(room[:0])))
+		dst = append(append(dst, t.separator), value.Type().Name()...)
 	}
 	return dst, nil
 }

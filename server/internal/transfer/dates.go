@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"trestle/client"
 	"trestle/proto/entity"
 )
 
@@ -50,10 +49,10 @@ var (
 )
 
 // parseDateTime takes a time with no offset to be in UTC, as the server does.
-func parseDateTime(text string, s spelling) (time.Time, error) {
+func parseDateTime(text string, order DateOrder) (time.Time, error) {
 	t, err := parseUTC(text)
 	if err != nil {
-		t, err = parseSpelledTime(text, s.order)
+		t, err = parseSpelledTime(text, order)
 	}
 	if ticks := entity.TicksOf(t); err == nil && (ticks < entity.MinTicks || ticks > entity.MaxTicks) {
 		err = errors.New("is outside the years 1601 to 9999")
@@ -62,18 +61,19 @@ func parseDateTime(text string, s spelling) (time.Time, error) {
 }
 
 // parseOffsetTime reads all that parseDateTime does, so a time with no offset is in UTC here too.
-func parseOffsetTime(text string, s spelling) (client.DateTimeOffset, error) {
-	t, err := parseDateTime(text, s)
+func parseOffsetTime(text string, order DateOrder) (entity.Value, error) {
+	t, err := parseDateTime(text, order)
 	if err != nil {
-		return client.DateTimeOffset{}, err
+		return entity.Value{}, err
 	}
 	if parts := clock.FindStringSubmatch(text); parts != nil {
 		t = t.In(time.FixedZone("", 60*offsetMinutes(parts)))
 	}
-	if _, ok := entity.DateTimeOffset(t); !ok {
+	value, ok := entity.DateTimeOffset(t)
+	if !ok {
 		err = errors.New("has an offset of more than 14 hours, or is outside the years 1601 to 9999")
 	}
-	return client.DateTimeOffset{Time: t}, err
+	return value, err
 }
 
 // parseUTC is the quick way for what an export holds.
@@ -131,14 +131,14 @@ func assumesDayFirst(text string, order DateOrder) bool {
 }
 
 // seeTime records what the reading of a time takes for granted or drops.
-func (c *column) seeTime(typ *Type, line int, text string, order DateOrder) {
+func (c *column) seeTime(typ entity.Type, line int, text string, order DateOrder) {
 	if _, err := parseUTC(text); err == nil {
 		return
 	}
 	if assumesDayFirst(text, order) {
 		c.dayFirst.first(line, text)
 	}
-	if typ == typeDateTime && c.offset.line == 0 {
+	if typ == entity.TypeDateTime && c.offset.line == 0 {
 		if parts := clock.FindStringSubmatch(strings.TrimSpace(text)); parts != nil && offsetMinutes(parts) != 0 {
 			c.offset.first(line, text)
 		}

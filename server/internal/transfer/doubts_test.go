@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"trestle/proto/entity"
 	"trestle/test/must"
 )
 
@@ -21,7 +22,7 @@ func byID(cases map[string]fileCase) map[string]fileCase {
 
 func TestWhatAReadingAssumesOrDropsIsSaid(t *testing.T) {
 	const dotted = "Id,X\n1,01.02.2026"
-	february, typed := lines("p/1 X:DateTime=2026-02-01T00:00:00Z"), map[string]*Type{"X": typeDateTime}
+	february, typed := lines("p/1 X:DateTime=2026-02-01T00:00:00Z"), map[string]entity.Type{"X": entity.TypeDateTime}
 	runCases(t, CSV, byID(map[string]fileCase{
 		"dots":              {file: dotted, entities: february, note: "day is assumed to come first"},
 		"dots, typed":       {file: dotted, options: Options{Types: typed}, entities: february, note: "day is assumed to come first"},

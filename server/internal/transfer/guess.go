@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"trestle/client"
+	"trestle/proto/entity"
 )
 
 // sighting is a value and its line. The zero value is none.
@@ -97,13 +98,13 @@ func (g *guess) see(line int, text string) {
 
 func (g *guess) seeDate(line int, text string) {
 	if len(g.orders) == 2 {
-		_, err := parseDateTime(text, spelling{})
+		_, err := parseDateTime(text, "")
 		if errors.Is(err, errWhichOrder) {
 			g.undecidedDate.first(line, text)
 		}
 	}
 	g.orders = slices.DeleteFunc(g.orders, func(order DateOrder) bool {
-		_, err := parseDateTime(text, spelling{order: order})
+		_, err := parseDateTime(text, order)
 		return err != nil
 	})
 }
@@ -129,11 +130,11 @@ func (r *numberReading) fits(line int, text string) bool {
 		return false
 	}
 	switch n.narrowest() {
-	case nil:
+	case 0:
 		return false
-	case typeInt64:
+	case entity.TypeInt64:
 		r.wide, r.inexact = true, r.inexact || !n.fitsDouble()
-	case typeDouble:
+	case entity.TypeDouble:
 		r.fractional = true
 	}
 	if r.finite = true; n.grouped && strings.ContainsAny(text, "., ") {
@@ -189,20 +190,20 @@ func (n number) looksLikeCode() bool {
 
 // decide gives a column its type and spelling, and notes whatever could surprise.
 func (g *guess) decide(c *column, note func(string, ...any)) error {
-	c.guessed = typeString
+	c.guessed = entity.TypeString
 	undecided := func(at sighting, why error) error {
 		return &RowError{at.line, c.header, fmt.Errorf("%.40q %w, or keep it as text with --type %q", at.text, why, c.header+"=String")}
 	}
 	switch {
 	case g.values == 0:
 	case g.boolean:
-		c.guessed = typeBoolean
+		c.guessed = entity.TypeBoolean
 	case g.guid:
-		c.guessed = typeGUID
+		c.guessed = entity.TypeGUID
 	case len(g.orders) == 2 && g.undecidedDate.line != 0:
 		return undecided(g.undecidedDate, errWhichOrder)
 	case len(g.orders) > 0:
-		if c.guessed = typeDateTime; g.given.order == "" && len(g.orders) == 1 {
+		if c.guessed = entity.TypeDateTime; g.given.order == "" && len(g.orders) == 1 {
 			c.spelling.order = g.orders[0]
 			note("The dates of %q are read in the order %s, which alone fits them all.", c.header, g.orders[0])
 		}
@@ -226,13 +227,13 @@ func (g *guess) decide(c *column, note func(string, ...any)) error {
 	return nil
 }
 
-func (r *numberReading) narrowest() *Type {
+func (r *numberReading) narrowest() entity.Type {
 	switch {
 	case r.fractional:
-		return typeDouble
+		return entity.TypeDouble
 	case r.wide:
-		return typeInt64
+		return entity.TypeInt64
 	default:
-		return typeInt32
+		return entity.TypeInt32
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"trestle/client"
 	"trestle/proto/entity"
+	"trestle/server/internal/sdkvalue"
 )
 
 // Options say how to read a file. Only Format is required.
@@ -27,7 +28,7 @@ type Options struct {
 	// Partition is the PartitionKey of every row, in place of a column.
 	Partition *string
 	// Types, Rename and Ignore go by the file's names for its columns.
-	Types  map[string]*Type
+	Types  map[string]entity.Type
 	Rename map[string]string
 	Ignore []string
 	// AllowEmptyKeys takes an empty cell for a key even in a CSV that did not come from a table.
@@ -167,7 +168,7 @@ func (im *Import) each(ctx context.Context, visit func(ordinal int, r *row, faul
 
 var errChanged = errors.New("the file has changed since it was checked")
 
-// Entities calls use with each entity that Check found good, and its line. It reuses the entity's Properties.
+// Entities calls use with each entity that Check found good, and its line.
 func (im *Import) Entities(ctx context.Context, use func(e client.Entity, line int) error) error {
 	rows, err := im.each(ctx, func(ordinal int, r *row, fault error) error {
 		switch {
@@ -176,7 +177,7 @@ func (im *Import) Entities(ctx context.Context, use func(e client.Entity, line i
 		case fault != nil:
 			return fmt.Errorf("%w: %w", errChanged, fault)
 		default:
-			return use(r.Entity, r.line)
+			return use(sdkvalue.Entity(&r.Entity), r.line)
 		}
 	})
 	if err == nil && rows != im.rows {

@@ -12,15 +12,13 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"trestle/proto/entity"
+	"trestle/server/internal/odata"
 )
 
-const (
-	jsonTypeSuffix = "@odata.type"
-	// azETag is the member in which az and the JavaScript SDK put an entity's ETag.
-	azETag = "etag"
-	// maxMembers counts nulls and annotations too.
-	maxMembers = 4096
-)
+// azETag is the member in which az and the JavaScript SDK put an entity's ETag.
+const azETag = "etag"
 
 var errPartial = errors.New("the file ends with a marker for a next page, so it holds only a part of its table: give --allow-partial to import that part")
 
@@ -38,18 +36,12 @@ func (f jsonFile) rows() (rowReader, error) {
 type jsonReader struct {
 	*schema
 	scanner jsonScanner
-	decoder jsontext.Decoder
+	reader  odata.Reader
 
 	// These hold one object. names and members correspond, and leave out nulls and annotations.
 	names       []string
-	members     []member
+	members     []odata.Member
 	annotations map[string]string
-}
-
-// member has a string's text without its quotes, and any other value's as it was written.
-type member struct {
-	kind jsontext.Kind
-	text string
 }
 
 func (r *jsonReader) read(into *row) error {
@@ -69,7 +61,7 @@ func (r *jsonReader) read(into *row) error {
 	fromAZ := r.dropETag()
 	keys := r.findKeys(r.names)
 	if keys.timestamp >= 0 {
-		r.annotateTimestamp(r.names[keys.timestamp], r.members[keys.timestamp])
+		r.annotateTimestamp(r.members[keys.timestamp])
 	}
 	if err := r.readKeys(into, keys, fromAZ); err != nil {
 		return err
@@ -94,16 +86,19 @@ func (r *jsonReader) decode() error {
 	if !utf8.Valid(text) {
 		return badRow(line, "", errEncoding)
 	}
-	r.decoder.Reset(bytes.NewBuffer(text))
-	_, err := r.decoder.ReadToken()
-	for count := 0; err == nil && r.decoder.PeekKind() != '}'; count++ {
-		if count == maxMembers {
-			return badRow(line, "", fmt.Errorf("the object has more than %d members", maxMembers))
+	r.reader.Reset(text)
+	err := r.reader.ReadObject(func(m odata.Member) error {
+		switch owner, isType := cutSuffixFold(m.Name, odata.TypeSuffix); {
+		case m.Kind == 'n' || strings.HasPrefix(strings.TrimPrefix(m.Name, "@"), odata.MetadataPrefix):
+		case isType:
+			r.annotations[owner] = m.Text
+		default:
+			r.names, r.members = append(r.names, m.Name), append(r.members, m)
 		}
-		err = r.decodeMember()
-	}
-	if err == nil {
-		_, err = r.decoder.ReadToken()
+		return nil
+	})
+	if errors.Is(err, odata.ErrTooManyMembers) {
+		return badRow(line, "", err)
 	}
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		line += bytes.Count(text[:min(int(syntax.ByteOffset), len(text))], []byte("\n"))
@@ -112,60 +107,24 @@ func (r *jsonReader) decode() error {
 	return err
 }
 
-func (r *jsonReader) decodeMember() error {
-	token, err := r.decoder.ReadToken()
-	if err != nil {
-		return err
-	}
-	name := token.String()
-	value, err := r.decoder.ReadValue()
-	if err != nil {
-		return err
-	}
-	m := newMember(value)
-	owner, isType := cutSuffixFold(name, jsonTypeSuffix)
-	switch {
-	case m.kind == 'n' || strings.HasPrefix(strings.TrimPrefix(name, "@"), "odata."):
-	case isType:
-		r.annotations[owner] = m.text
-	default:
-		r.names, r.members = append(r.names, name), append(r.members, m)
-	}
-	return nil
-}
-
-func newMember(value jsontext.Value) member {
-	m := member{kind: value.Kind()}
-	if m.kind == '"' {
-		var room [128]byte
-		unquoted, _ := jsontext.AppendUnquote(room[:0], value) // A decoder has checked it.
-		m.text = string(unquoted)
-	} else {
-		m.text = string(value)
-	}
-	return m
-}
-
-func (m member) isNested() bool { return m.kind == '{' || m.kind == '[' }
-
-func (m member) isListOfObjects() bool {
-	return m.kind == '[' && strings.HasPrefix(strings.TrimSpace(m.text[1:]), "{")
+func isListOfObjects(m odata.Member) bool {
+	return m.Kind == '[' && strings.HasPrefix(strings.TrimSpace(m.Text[1:]), "{")
 }
 
 // annotateTimestamp keeps a table's Timestamp a time when it is renamed, since OData gives it no annotation.
-func (r *jsonReader) annotateTimestamp(name string, m member) {
-	if r.Rename[name] == "" || r.annotations[name] != "" {
+func (r *jsonReader) annotateTimestamp(m odata.Member) {
+	if r.Rename[m.Name] == "" || r.annotations[m.Name] != "" {
 		return
 	}
-	if _, err := typeDateTime.Parse(m.text); err == nil {
-		r.annotations[name] = typeDateTime.String()
+	if _, err := (spelling{}).read(entity.TypeDateTime, m.Text); err == nil {
+		r.annotations[m.Name] = entity.TypeDateTime.String()
 	}
 }
 
 // dropETag reports whether the object had the ETag by which az's output is known.
 func (r *jsonReader) dropETag() bool {
 	i := slices.Index(r.names, azETag)
-	if i < 0 || r.annotations[azETag] != "" || !strings.HasPrefix(r.members[i].text, `W/"datetime'`) {
+	if i < 0 || r.annotations[azETag] != "" || !strings.HasPrefix(r.members[i].Text, `W/"datetime'`) {
 		return false
 	}
 	r.names, r.members = slices.Delete(r.names, i, i+1), slices.Delete(r.members, i, i+1)
@@ -175,7 +134,7 @@ func (r *jsonReader) dropETag() bool {
 func (r *jsonReader) readKeys(into *row, keys keyPlaces, fromAZ bool) error {
 	// az leaves out a key that is empty.
 	if err := keys.missing(r.schema); err != nil && (!fromAZ || !keys.native) {
-		if i := slices.IndexFunc(r.members, member.isListOfObjects); i >= 0 {
+		if i := slices.IndexFunc(r.members, isListOfObjects); i >= 0 {
 			err = fmt.Errorf(`%w; if the entities are in the list %.80q, import that list alone`, err, r.names[i])
 		}
 		return badRow(into.line, "", err)
@@ -186,65 +145,63 @@ func (r *jsonReader) readKeys(into *row, keys keyPlaces, fromAZ bool) error {
 			into.setKey(i, "", *r.Partition)
 		case at < 0:
 			into.setKey(i, "", "")
-		case r.members[at].isNested():
+		case r.members[at].IsNested():
 			return badRow(into.line, r.names[at], errors.New("a key must be text or a number"))
 		default:
-			into.setKey(i, r.names[at], r.members[at].text)
+			into.setKey(i, r.names[at], r.members[at].Text)
 		}
 	}
 	return nil
 }
 
-func (r *jsonReader) readProperty(into *row, c *column, m member, fromAZ bool) (err error) {
+func (r *jsonReader) readProperty(into *row, c *column, m odata.Member, fromAZ bool) (err error) {
 	if c.err != nil {
 		return c.err
 	}
 	annotation := r.annotations[c.header]
-	if m.kind == '{' {
+	if m.Kind == '{' {
 		var typed struct {
 			Type  string         `json:"edm_type"`
 			Value jsontext.Value `json:"value"`
 		}
-		if json.Unmarshal([]byte(m.text), &typed, json.RejectUnknownMembers(true)) == nil && typed.Type != "" && typed.Value != nil {
-			if m, annotation = newMember(typed.Value), cmp.Or(annotation, typed.Type); m.kind == 'n' {
+		if json.Unmarshal([]byte(m.Text), &typed, json.RejectUnknownMembers(true)) == nil && typed.Type != "" && typed.Value != nil {
+			if m, annotation = odata.NewMember(m.Name, typed.Value.Kind(), string(typed.Value)), cmp.Or(annotation, typed.Type); m.Kind == 'n' {
 				return nil
 			}
 		}
 	}
 	typ := c.forced
 	switch {
-	case m.isNested() && typ != typeString:
+	case m.IsNested() && typ != entity.TypeString:
 		return fmt.Errorf("entities are flat, but this is an object or a list: keep its JSON as text with --type %q", c.header+"=String")
-	case typ != nil:
+	case typ != 0:
 	case annotation != "":
 		typ, err = ParseType(annotation)
 	default:
-		if typ, err = impliedType(c, m); fromAZ && typ == typeString {
-			c.seeAZString(into.line, m.text)
+		if typ, err = impliedType(c, m); fromAZ && typ == entity.TypeString {
+			c.seeAZString(into.line, m.Text)
 		}
 	}
 	if err != nil {
 		return err
 	}
 	spelt := c.spelling
-	if m.kind == '0' {
+	if m.Kind == '0' {
 		spelt.decimal = '.' // Whatever --decimal says of the numbers in strings.
 	}
-	return into.add(c, typ, m.text, spelt)
+	return into.add(c, typ, m.Text, spelt)
 }
 
-func impliedType(c *column, m member) (*Type, error) {
-	switch m.kind {
-	case '"':
-		return typeString, nil
-	case 't', 'f':
-		return typeBoolean, nil
+// impliedType differs from the protocol in making a long whole number an Int64, where the server would round or refuse it.
+func impliedType(c *column, m odata.Member) (entity.Type, error) {
+	if m.Kind != '0' {
+		return m.ImpliedType(), nil
 	}
-	n, _ := readNumber(m.text, '.') // A decoder has checked it.
-	if typ := n.narrowest(); typ != nil {
+	n, _ := readNumber(m.Text, '.') // A decoder has checked it.
+	if typ := n.narrowest(); typ != 0 {
 		return typ, nil
 	}
-	return nil, fmt.Errorf("no type of number keeps every digit of %.40s: give --type %q, or round it with --type %q", m.text, c.header+"=String", c.header+"=Double")
+	return 0, fmt.Errorf("no type of number keeps every digit of %.40s: give --type %q, or round it with --type %q", m.Text, c.header+"=String", c.header+"=Double")
 }
 
 func (c *column) seeAZString(line int, text string) {
@@ -259,9 +216,9 @@ func (c *column) azNote() string {
 	if c.hint == nil || c.hint.values == 0 || c.hint.misfit.line != 0 {
 		return ""
 	}
-	likely := typeDateTime
+	likely := entity.TypeDateTime
 	if c.hint.guid {
-		likely = typeGUID
+		likely = entity.TypeGUID
 	}
-	return fmt.Sprintf("%q stays text, since az does not write its type; give --type %q if it was one.", c.header, c.header+"="+likely.name)
+	return fmt.Sprintf("%q stays text, since az does not write its type; give --type %q if it was one.", c.header, c.header+"="+likely.Name())
 }

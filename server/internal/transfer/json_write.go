@@ -3,9 +3,10 @@ package transfer
 import (
 	"bufio"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"trestle/client"
+	"trestle/proto/entity"
+	"trestle/server/internal/odata"
+	"trestle/server/internal/sdkvalue"
 )
 
 // jsonLayout is what surrounds the objects.
@@ -38,52 +39,23 @@ func writeJSON(out *bufio.Writer, entities Entities, layout jsonLayout) error {
 
 // AppendJSON appends an entity as one line of OData JSON, with its Timestamp and ETag if it has them.
 func AppendJSON(dst []byte, e client.Entity) ([]byte, error) {
-	o := jsonObject{text: append(dst, '{')}
-	o.add(partitionKey, e.PartitionKey, true)
-	o.add(rowKey, e.RowKey, true)
-	var room [64]byte
+	d := odata.Document(append(dst, '{')).Text(partitionKey, e.PartitionKey).Text(rowKey, e.RowKey)
 	if !e.Timestamp.IsZero() {
-		o.add(timestamp, string(appendDateTime(room[:0], e.Timestamp)), true)
+		d = d.Value(timestamp, entity.DateTime(entity.TicksOf(e.Timestamp)))
 	}
 	if e.ETag != "" {
-		o.add("odata.etag", string(e.ETag), true)
+		d = d.Text(odata.ETagName, string(e.ETag))
 	}
 	for _, p := range e.Properties {
-		t, err := typeOf(p)
+		value, err := sdkvalue.Stored(p)
 		if err != nil {
 			return nil, err
 		}
 		// An annotation keeps a property called etag from being taken for the one that az adds.
-		if t.json.annotated || p.Name == azETag {
-			o.add(p.Name+jsonTypeSuffix, "Edm."+t.name, true)
+		if value.Type().Is(entity.Annotated) || p.Name == azETag {
+			d = d.Annotation(p.Name, value.Type())
 		}
-		text := string(t.append(room[:0], p.Value))
-		_, hasNoLiteral := nonFinite[text]
-		o.add(p.Name, text, t.json.quoted || hasNoLiteral)
+		d = d.Value(p.Name, value)
 	}
-	o.text[len(o.text)-1] = '}'
-	return o.text, o.err
-}
-
-// jsonObject is an open object, with a comma after each member.
-type jsonObject struct {
-	text []byte
-	err  error
-}
-
-func (o *jsonObject) add(name, value string, quoted bool) {
-	o.quote(name)
-	if o.text = append(o.text, ':'); quoted {
-		o.quote(value)
-	} else {
-		o.text = append(o.text, value...)
-	}
-	o.text = append(o.text, ',')
-}
-
-func (o *jsonObject) quote(text string) {
-	var err error
-	if o.text, err = jsontext.AppendQuote(o.text, text); err != nil {
-		o.err = err
-	}
+	return d.Close('}'), nil
 }

@@ -4,11 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"reflect"
 	"strconv"
 	"strings"
 
-	"trestle/client"
+	"trestle/proto/entity"
 )
 
 // number is decimal text, taken apart.
@@ -77,21 +76,21 @@ func (n number) float(bits int) (float64, error) {
 	return strconv.ParseFloat(n.sign+n.whole+"."+n.fraction+n.exponent, bits)
 }
 
-// narrowest returns the first of Int32, Int64 and Double that keeps every digit, or nil.
-func (n number) narrowest() *Type {
+// narrowest returns the first of Int32, Int64 and Double that keeps every digit, or 0.
+func (n number) narrowest() entity.Type {
 	if !n.isInteger() {
 		if n.fitsDouble() {
-			return typeDouble
+			return entity.TypeDouble
 		}
-		return nil
+		return 0
 	}
 	switch value, err := strconv.ParseInt(n.sign+n.whole, 10, 64); {
 	case err != nil:
-		return nil
+		return 0
 	case value == int64(int32(value)):
-		return typeInt32
+		return entity.TypeInt32
 	default:
-		return typeInt64
+		return entity.TypeInt64
 	}
 }
 
@@ -130,26 +129,21 @@ func (s spelling) number(text string) (number, error) {
 	}
 }
 
-func parseInteger[T int32 | int64](text string, s spelling) (T, error) {
+func (s spelling) parseInteger(typ entity.Type, text string) (value entity.Value, err error) {
 	n, err := s.number(text)
-	if err != nil {
-		return 0, err
+	switch {
+	case err != nil:
+		return value, err
+	case n.exponent != "":
+		return value, errors.New("has an exponent, as when a spreadsheet has rounded a long integer")
+	case n.fraction == "000" && s.decimal == 0:
+		return value, errWhichDecimal
 	}
-	if n.exponent != "" {
-		return 0, errors.New("has an exponent, as when a spreadsheet has rounded a long integer")
+	value, ok := typ.Parse(n.sign + n.whole)
+	if !ok || strings.Trim(n.fraction, "0") != "" {
+		return value, errMalformed
 	}
-	if n.fraction == "000" && s.decimal == 0 {
-		return 0, errWhichDecimal
-	}
-	value, err := strconv.ParseInt(n.sign+n.whole, 10, 64)
-	if err != nil || int64(T(value)) != value || strings.Trim(n.fraction, "0") != "" {
-		return 0, errMalformed
-	}
-	return T(value), nil
-}
-
-func appendInteger[T int32 | int64](dst []byte, n T) []byte {
-	return strconv.AppendInt(dst, int64(n), 10)
+	return value, nil
 }
 
 // nonFinite has the spellings of JavaScript, OData and Python.
@@ -159,48 +153,21 @@ var nonFinite = map[string]float64{
 	"-Infinity": math.Inf(-1), "-INF": math.Inf(-1), "-inf": math.Inf(-1),
 }
 
-func parseFloat[T float32 | float64](text string, s spelling) (T, error) {
-	if f, ok := nonFinite[text]; ok {
-		return T(f), nil
+func (s spelling) parseFloat(typ entity.Type, text string) (value entity.Value, err error) {
+	f, named := nonFinite[text]
+	if !named {
+		n, err := s.number(text)
+		if err != nil {
+			return value, err
+		}
+		if f, err = n.float(typ.Bits()); err != nil || f == 0 && strings.Trim(n.whole+n.fraction, "0") != "" {
+			return value, fmt.Errorf("is out of the range of a %s", typ.Name())
+		}
 	}
-	n, err := s.number(text)
-	if err != nil {
-		return 0, err
+	if typ == entity.TypeSingle {
+		return entity.Single(float32(f)), nil
 	}
-	f, err := n.float(reflect.TypeFor[T]().Bits())
-	if err != nil || f == 0 && strings.Trim(n.whole+n.fraction, "0") != "" {
-		return 0, fmt.Errorf("is out of the range of a %s", map[int]string{32: "Single", 64: "Double"}[reflect.TypeFor[T]().Bits()])
-	}
-	return T(f), nil
-}
-
-func appendFloat[T float32 | float64](dst []byte, value T) []byte {
-	f, bits := float64(value), reflect.TypeFor[T]().Bits()
-	switch size := math.Abs(f); {
-	case math.IsInf(f, 1):
-		return append(dst, "Infinity"...)
-	case math.IsInf(f, -1):
-		return append(dst, "-Infinity"...)
-	case size >= 1e15 || size < 1e-5 && size != 0:
-		return strconv.AppendFloat(dst, f, 'e', -1, bits)
-	default:
-		return strconv.AppendFloat(dst, f, 'f', -1, bits)
-	}
-}
-
-func parseDecimal(text string, s spelling) (client.Decimal, error) {
-	n, err := s.number(text)
-	if err != nil {
-		return client.Decimal{}, err
-	}
-	if n.exponent != "" {
-		return client.Decimal{}, errors.New("has an exponent, as when a spreadsheet has rounded a long number")
-	}
-	d, err := client.ParseDecimal(strings.TrimSuffix(n.sign+"0"+n.whole+"."+n.fraction, "."))
-	if err != nil {
-		return d, fmt.Errorf("has more than the %d digits of a Decimal", client.MaxDecimalDigits)
-	}
-	return d, nil
+	return entity.Double(f), nil
 }
 
 // isPlainNumber reports whether text is a number as JSON or this package writes one.

@@ -16,6 +16,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"trestle/client"
+	"trestle/proto/entity"
+	"trestle/server/internal/sdkvalue"
 	"trestle/test/must"
 )
 
@@ -23,7 +25,7 @@ import (
 func describe(e client.Entity) string {
 	text := e.PartitionKey + "/" + e.RowKey
 	for _, p := range e.Properties {
-		text += fmt.Sprintf(" %s:%s=%s", p.Name, must.Get(typeOf(p)), must.Get(Text(p)))
+		text += fmt.Sprintf(" %s:%s=%s", p.Name, must.Get(sdkvalue.Stored(p)).Type().Name(), must.Get(Text(p)))
 	}
 	return text
 }
@@ -184,7 +186,7 @@ func TestGuessingKeepsCodesAsText(t *testing.T) {
 			if len(got.faults) != 1 || !strings.Contains(got.faults[0], want) || got.entities != nil {
 				t.Errorf("%s: got %q and %q, want a message with %s", column, got.entities, got.faults, want)
 			}
-		case got.faults != nil || fmt.Sprint(got.report.Columns[2].Types) != "["+want+"]" || want == "String" && !slices.Equal(got.entities, asText):
+		case got.faults != nil || fmt.Sprint(got.report.Columns[2].Types) != "[Edm."+want+"]" || want == "String" && !slices.Equal(got.entities, asText):
 			t.Errorf("%s: got %q and %q, want the type %s", column, got.entities, got.faults, want)
 		}
 	}
@@ -202,7 +204,7 @@ func TestSpreadsheets(t *testing.T) {
 		"names":                      {file: keys + "Price (€),2nd,\np,r,a,b,c", entities: lines("p/r Price:String=a _2nd:String=b Column5:String=c"), note: `"2nd" becomes`},
 		"flags": {
 			file:     keys + "Unit Price,Junk,N\np,r,1,x,",
-			options:  Options{Types: map[string]*Type{"unit_price": typeInt64, "N": typeString}, Rename: map[string]string{"Unit Price": "P", "RowKey": "Id"}, Ignore: lines("junk")},
+			options:  Options{Types: map[string]entity.Type{"unit_price": entity.TypeInt64, "N": entity.TypeString}, Rename: map[string]string{"Unit Price": "P", "RowKey": "Id"}, Ignore: lines("junk")},
 			entities: lines("p/r Id:String=r P:Int64=1"),
 		},
 		"a flag for no column":   {file: keys + "X\np,r,1", options: Options{Ignore: lines("Y")}, faults: lines(`stopped: --ignore names "Y"`)},
@@ -219,7 +221,7 @@ func TestSpreadsheets(t *testing.T) {
 		"bad rows": {
 			file: keys + "X,N\r\np,1,\"two\r\nlines\",1\r\np,2,a\r\np,3,a,1,more\r\np,a/b,a,1\r\nTotal,,,9\r\np,4,\xeb,1\r\np,5,\"a\"b,1\r\np,6,a,1.5\r\n" +
 				"p,7," + strings.Repeat("x", 32769) + ",1\r\np,1,again,1\r\np,8,last,2",
-			options:  Options{Types: map[string]*Type{"N": typeInt32}},
+			options:  Options{Types: map[string]entity.Type{"N": entity.TypeInt32}},
 			entities: lines("p/1 X:String=two\r\nlines N:Int32=1", "p/8 X:String=last N:Int32=2"),
 			faults: lines(`line 4, column "N": the row has 3 cells`, `line 5, column "Column5": the row has 5 cells`, `line 6, column "RowKey": the RowKey holds '/'`,
 				`line 7, column "RowKey": the key is empty`, `line 8, column "X": the text is not UTF-8`, `line 9, column "X": text follows a closing quote`,
@@ -287,7 +289,7 @@ func TestJSONFiles(t *testing.T) {
 	runCases(t, JSON, map[string]fileCase{
 		"az": {file: azOutput, entities: lines("p/ At:String=2024-05-17T09:30:00.123456+00:00" + azRest), note: `--type "At=DateTime"`},
 		"az, with a type and a next page": {
-			file: strings.Replace(azOutput, "{}", `{"nextpartitionkey": "q"}`, 1), options: Options{Types: map[string]*Type{"At": typeDateTime}, AllowPartial: true},
+			file: strings.Replace(azOutput, "{}", `{"nextpartitionkey": "q"}`, 1), options: Options{Types: map[string]entity.Type{"At": entity.TypeDateTime}, AllowPartial: true},
 			entities: lines("p/ At:DateTime=2024-05-17T09:30:00.123456Z" + azRest), note: "only a part of its table",
 		},
 		"az, with a next page": {file: strings.Replace(azOutput, "{}", `{"nextpartitionkey": "q"}`, 1), faults: lines("stopped: " + errPartial.Error())},
@@ -296,7 +298,7 @@ func TestJSONFiles(t *testing.T) {
 		"pages of REST":        {file: `{"odata.metadata":"x","value":[` + keys + `"1"}]}` + `{"value":[` + keys + `"2"}]}`, entities: two},
 		"the JavaScript SDK":   {file: `{"partitionKey":"p","rowKey":"1","timestamp":"2024-05-17","etag":"W/\"datetime'x'\""}`, entities: lines("p/1")},
 		"numbers":              {file: keys + `"1","A":1,"B":3000000000,"C":1e2,"D":null,"E":true}`, entities: lines("p/1 A:Int32=1 B:Int64=3000000000 C:Double=100 E:Boolean=true")},
-		"nested JSON as text":  {file: keys + `"1","A":[{"b":1}]}`, options: Options{Types: map[string]*Type{"A": typeString}}, entities: lines(`p/1 A:String=[{"b":1}]`)},
+		"nested JSON as text":  {file: keys + `"1","A":[{"b":1}]}`, options: Options{Types: map[string]entity.Type{"A": entity.TypeString}}, entities: lines(`p/1 A:String=[{"b":1}]`)},
 		"a renamed Timestamp": {
 			file: keys + `"1","Timestamp":"2024-05-17T09:30:00Z"}` + keys + `"2","Timestamp":"soon"}`, options: Options{Rename: map[string]string{"Timestamp": "Was"}},
 			entities: lines("p/1 Was:DateTime=2024-05-17T09:30:00Z", "p/2 Was:String=soon"),

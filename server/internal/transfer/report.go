@@ -3,6 +3,8 @@ package transfer
 import (
 	"fmt"
 	"strings"
+
+	"trestle/proto/entity"
 )
 
 // Report is what a check of a file found.
@@ -21,7 +23,7 @@ type Report struct {
 type Column struct {
 	Header, Property string
 	// Types has more than one where rows differ.
-	Types   []*Type
+	Types   []entity.Type
 	Values  int
 	Example string
 }
@@ -33,19 +35,19 @@ func example(text string) string { return fmt.Sprintf("%.*s", exampleCharacters,
 func (report *Report) count(r *row) {
 	if report.Columns == nil {
 		report.Columns = []Column{
-			{Header: strings.Clone(r.keyColumns[0]), Property: partitionKey, Types: []*Type{typeString}, Example: example(r.PartitionKey)},
-			{Header: strings.Clone(r.keyColumns[1]), Property: rowKey, Types: []*Type{typeString}, Example: example(r.RowKey)},
+			{Header: strings.Clone(r.keyColumns[0]), Property: partitionKey, Types: []entity.Type{entity.TypeString}, Example: example(r.PartitionKey)},
+			{Header: strings.Clone(r.keyColumns[1]), Property: rowKey, Types: []entity.Type{entity.TypeString}, Example: example(r.RowKey)},
 		}
 	}
 	report.Columns[0].Values++
 	report.Columns[1].Values++
-	for i, from := range r.sources {
-		c := from.column
+	for i, c := range r.sources {
+		value := r.Properties[i].Value
 		if c.counts == nil {
-			c.counts, c.example = map[*Type]int{}, example(string(from.typ.append(nil, r.Properties[i].Value)))
+			c.counts, c.example = map[entity.Type]int{}, example(string(value.AppendTo(nil)))
 		}
-		c.counts[from.typ]++
-		report.ExtendedTypes = report.ExtendedTypes || r.stored[i].Value.Type().Extended()
+		c.counts[value.Type()]++
+		report.ExtendedTypes = report.ExtendedTypes || value.Type().Extended()
 	}
 }
 
@@ -56,7 +58,7 @@ func (report *Report) describe(s *schema) {
 			continue
 		}
 		described := Column{Header: c.header, Property: c.name, Example: c.example}
-		for _, t := range types {
+		for t := range entity.Types {
 			if c.counts[t] > 0 {
 				described.Types, described.Values = append(described.Types, t), described.Values+c.counts[t]
 			}
@@ -78,8 +80,8 @@ func (report *Report) describe(s *schema) {
 		if note := c.azNote(); note != "" {
 			s.note("%s", note)
 		}
-		if c.guessed != nil && c.guessed != typeString {
-			guessed = append(guessed, c.name+" "+c.guessed.name)
+		if c.guessed != 0 && c.guessed != entity.TypeString {
+			guessed = append(guessed, c.name+" "+c.guessed.Name())
 		}
 	}
 	if len(guessed) > 0 {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"strings"
 
-	"trestle/client"
 	"trestle/proto/entity"
 	"trestle/proto/errcode"
 )
@@ -58,17 +57,11 @@ type rowReader interface{ read(into *row) error }
 
 // row is an entity, with where it came from.
 type row struct {
-	client.Entity
+	entity.Entity
 	line       int
 	keyColumns [2]string
-	// sources and stored have an item for each property.
-	sources []source
-	stored  []entity.Property
-}
-
-type source struct {
-	column *column
-	typ    *Type
+	// sources has the column of each property.
+	sources []*column
 }
 
 func (r *row) reset(line int) {
@@ -85,26 +78,22 @@ func (r *row) setKey(which int, column, text string) {
 	}
 }
 
-func (r *row) add(c *column, typ *Type, text string, s spelling) error {
-	if typ == typeDateTime || typ == typeOffset {
+func (r *row) add(c *column, typ entity.Type, text string, s spelling) error {
+	if typ.IsTime() {
 		c.seeTime(typ, r.line, text, s.order)
 	}
-	value, err := typ.read(text, s)
+	value, err := s.read(typ, text)
 	if err == nil {
-		r.Properties, r.sources = append(r.Properties, client.Property{Name: c.name, Value: value}), append(r.sources, source{c, typ})
+		r.Properties, r.sources = append(r.Properties, entity.Property{Name: c.name, Value: value}), append(r.sources, c)
 	}
 	return err
 }
 
 // check finds what the server would refuse.
 func (r *row) check(rules entity.Rules) error {
-	r.stored = r.stored[:0]
-	for i, p := range r.Properties {
-		r.stored = append(r.stored, entity.Property{Name: p.Name, Value: r.sources[i].typ.stored(p.Value)})
-	}
-	whole := (&entity.Entity{PartitionKey: r.PartitionKey, RowKey: r.RowKey, Properties: r.stored}).Check()
+	whole := r.Check()
 	if whole == nil {
-		if err := rules.Check([]entity.Op{{Kind: entity.Insert, Entity: entity.Entity{Properties: r.stored}}}); err != nil {
+		if err := rules.Check([]entity.Op{{Kind: entity.Insert, Entity: r.Entity}}); err != nil {
 			return badRow(r.line, "", errors.New(limitMessage(err)))
 		}
 		return nil
@@ -112,7 +101,7 @@ func (r *row) check(rules entity.Rules) error {
 	parts := []entity.Entity{{PartitionKey: r.PartitionKey}, {RowKey: r.RowKey}}
 	columns := []string{r.keyColumns[0], r.keyColumns[1]}
 	for i, from := range r.sources {
-		parts, columns = append(parts, entity.Entity{Properties: r.stored[i : i+1]}), append(columns, from.column.header)
+		parts, columns = append(parts, entity.Entity{Properties: r.Properties[i : i+1]}), append(columns, from.header)
 	}
 	for i, part := range parts {
 		if err := part.Check(); err != nil {

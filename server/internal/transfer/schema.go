@@ -36,10 +36,10 @@ type column struct {
 	ignored, unnamed bool
 	// err is why the column cannot be a property.
 	err             error
-	forced, guessed *Type
+	forced, guessed entity.Type
 	spelling        spelling
 
-	counts  map[*Type]int
+	counts  map[entity.Type]int
 	example string
 	// dayFirst is a date whose order is assumed, and offset a time that loses its offset.
 	dayFirst, offset sighting
@@ -76,7 +76,7 @@ func (s *schema) column(header string) *column {
 	if err := probe.Check(); err != nil {
 		c.err = fmt.Errorf("%s: give --rename %q or --ignore %q", limitMessage(err), header+"=NAME", header)
 	}
-	if c.ignored || c.forced != nil || s.Rename[header] != "" {
+	if c.ignored || c.forced != 0 || s.Rename[header] != "" {
 		s.used[c.header] = true
 	}
 	if len(s.columns) < maxColumns && len(header) <= 4*entity.MaxNameLength {

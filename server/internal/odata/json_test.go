@@ -21,7 +21,7 @@ func valueCases(t testing.TB) (bodies, wants []string) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for line := range strings.Lines(strings.ReplaceAll(string(script), `@"`, typeSuffix+`"`)) {
+	for line := range strings.Lines(strings.ReplaceAll(string(script), `@"`, TypeSuffix+`"`)) {
 		if members, want, ok := strings.Cut(strings.TrimSpace(line), " => "); ok && line[0] != '#' {
 			bodies, wants = append(bodies, "{"+keyMembers+","+members+"}"), append(wants, want)
 		}
@@ -68,8 +68,8 @@ func TestWholeBodies(t *testing.T) {
 	}{
 		{withMembers(entity.MaxProperties, typed), ""},
 		{withMembers(entity.MaxProperties+1, typed), errcode.TooManyProperties},
-		{withMembers(maxMembers-2, `"P%d":null`), ""},
-		{withMembers(maxMembers-1, `"P%d":null`), errcode.TooManyProperties},
+		{withMembers(MaxMembers-2, `"P%d":null`), ""},
+		{withMembers(MaxMembers-1, `"P%d":null`), errcode.TooManyProperties},
 		{withMembers(1, "\"P%d\":\"\xff\""), errcode.InvalidInput},
 		{withMembers(1, `"P%d":`+strings.Repeat("[", 1<<20)), errcode.InvalidInput},
 		{[]byte("\ufeff {" + keyMembers + "}\n"), ""},

@@ -2,6 +2,7 @@ package odata
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"slices"
@@ -14,43 +15,32 @@ import (
 	"trestle/proto/errcode"
 )
 
-const (
-	typeSuffix     = "@odata.type"
-	metadataPrefix = "odata."
-
-	// maxMembers bounds a JSON object, counting nulls and annotations, which are not properties.
-	maxMembers = 4096
-	maxValues  = entity.MaxProperties + 2 // With the keys.
-)
+const maxValues = entity.MaxProperties + 2 // With the keys.
 
 // member is a JSON member that is neither null nor metadata.
 type member struct {
-	name string
-	kind jsontext.Kind
-	text string      // Without quotes or escapes.
-	typ  entity.Type // From an annotation, or 0.
+	Member
+	typ entity.Type // From an annotation, or 0.
 }
 
-// objectReader reads one flat object. Unless they have escapes, its strings are slices of one copy of the body.
-type objectReader struct {
-	input               bytes.Buffer // The decoder reads a Buffer in place.
-	decoder             jsontext.Decoder
-	body                string
+// bodyReader reads the one object in the body of a request.
+type bodyReader struct {
+	Reader
 	values, annotations []member
 }
 
-var readers = sync.Pool{New: func() any { return new(objectReader) }}
+var readers = sync.Pool{New: func() any { return new(bodyReader) }}
 
-func (r *objectReader) release() {
+func (r *bodyReader) release() {
 	clear(r.values)
 	clear(r.annotations)
-	r.input, r.body, r.values, r.annotations = bytes.Buffer{}, "", r.values[:0], r.annotations[:0]
-	r.decoder.Reset(&r.input)
+	r.values, r.annotations = r.values[:0], r.annotations[:0]
+	r.Reset(nil)
 	readers.Put(r)
 }
 
-// HasRule reports whether a body's table has the one rule that is set in its argument.
-// It is asked only about a body whose meaning depends on that.
+// HasRule reports whether the request's table has the one rule that is set in its argument.
+// The decoder calls it only when the meaning of the body depends on that rule.
 type HasRule func(entity.Rules) (bool, error)
 
 func noRules(entity.Rules) (bool, error) { return false, nil }
@@ -67,7 +57,7 @@ func DecodeProperties(body []byte, has HasRule) ([]entity.Property, error) {
 }
 
 func decodeEntity(body []byte, has HasRule, withKeys bool) (e entity.Entity, err error) {
-	r := readers.Get().(*objectReader)
+	r := readers.Get().(*bodyReader)
 	defer r.release()
 	if err := r.read(body, has); err != nil {
 		return e, err
@@ -85,21 +75,21 @@ func decodeEntity(body []byte, has HasRule, withKeys bool) (e entity.Entity, err
 	}
 	e.Properties = make([]entity.Property, 0, len(r.values))
 	for _, m := range r.values {
-		if m.name == entity.PartitionKey || m.name == entity.RowKey {
+		if m.Name == entity.PartitionKey || m.Name == entity.RowKey {
 			continue
 		}
 		value, err := m.value()
 		if err != nil {
 			return e, err
 		}
-		e.Properties = append(e.Properties, entity.Property{Name: m.name, Value: value})
+		e.Properties = append(e.Properties, entity.Property{Name: m.Name, Value: value})
 	}
 	return e, nil
 }
 
 // DecodeTableName reads the body of Create Table.
 func DecodeTableName(body []byte) (string, error) {
-	r := readers.Get().(*objectReader)
+	r := readers.Get().(*bodyReader)
 	defer r.release()
 	if err := r.read(body, noRules); err != nil {
 		return "", err
@@ -107,36 +97,31 @@ func DecodeTableName(body []byte) (string, error) {
 	return r.requiredString("TableName")
 }
 
-func (r *objectReader) requiredString(name string) (string, error) {
+func (r *bodyReader) requiredString(name string) (string, error) {
 	for _, m := range r.values {
-		if m.name != name {
+		if m.Name != name {
 			continue
 		}
-		if m.kind != '"' || m.typ != 0 && m.typ != entity.TypeString {
+		if m.Kind != '"' || m.typ != 0 && m.typ != entity.TypeString {
 			return "", errcode.New(errcode.InvalidInput, "The %s must be a string.", name)
 		}
-		return m.text, nil
+		return m.Text, nil
 	}
 	return "", errcode.New(errcode.PropertiesNeedValue, "The body has no %s.", name)
 }
 
-func (r *objectReader) read(body []byte, has HasRule) error {
-	body = bytes.TrimPrefix(body, []byte("\ufeff"))
-	r.input, r.body = *bytes.NewBuffer(body), string(body)
-	r.decoder.Reset(&r.input)
-	if opening, err := r.decoder.ReadToken(); err != nil || opening.Kind() != '{' {
+func (r *bodyReader) read(body []byte, has HasRule) error {
+	r.Reset(bytes.TrimPrefix(body, []byte("\ufeff")))
+	if r.expect('{') != nil {
 		return errcode.New(errcode.InvalidInput, "The body must be a JSON object.")
 	}
-	for count := 0; r.decoder.PeekKind() != '}'; count++ {
-		if count == maxMembers {
-			return errcode.New(errcode.TooManyProperties, "The body has more than %d members, with nulls and annotations.", maxMembers)
-		}
-		if err := r.readMember(has); err != nil {
-			return err
-		}
-	}
-	if _, err := r.decoder.ReadToken(); err != nil {
-		return syntaxError(err)
+	var refusal error
+	err := r.readMembers(func(m Member) error {
+		refusal = r.add(m, has)
+		return refusal
+	})
+	if err != nil {
+		return cmp.Or(refusal, syntaxError(err))
 	}
 	if _, err := r.decoder.ReadToken(); !errors.Is(err, io.EOF) {
 		return errcode.New(errcode.InvalidInput, "The body goes on after its JSON object.")
@@ -144,28 +129,20 @@ func (r *objectReader) read(body []byte, has HasRule) error {
 	return r.annotate(has)
 }
 
-func (r *objectReader) readMember(has HasRule) error {
-	_, name, err := r.readValue()
-	if err != nil {
-		return err
-	}
-	kind, text, err := r.readValue()
-	if err != nil {
-		return err
-	}
-	switch name, isAnnotation := strings.CutSuffix(name, typeSuffix); {
-	case kind == 'n' || name == entity.Timestamp || strings.HasPrefix(name, metadataPrefix):
+func (r *bodyReader) add(m Member, has HasRule) error {
+	switch name, isAnnotation := strings.CutSuffix(m.Name, TypeSuffix); {
+	case m.Kind == 'n' || name == entity.Timestamp || strings.HasPrefix(name, MetadataPrefix):
 	case isAnnotation:
-		typ, err := parseAnnotation(name, text, has)
+		typ, err := parseAnnotation(name, m.Text, has)
 		if err != nil {
 			return err
 		}
-		r.annotations = append(r.annotations, member{name: name, typ: typ})
+		r.annotations = append(r.annotations, member{Member{Name: name}, typ})
 	case len(r.values) == maxValues:
 		return errcode.New(errcode.TooManyProperties,
 			"The entity has more than %d properties besides its keys and Timestamp, which is the limit.", entity.MaxProperties)
 	default:
-		r.values = append(r.values, member{name: name, kind: kind, text: text})
+		r.values = append(r.values, member{Member: m})
 	}
 	return nil
 }
@@ -188,60 +165,41 @@ func parseAnnotation(name, text string, has HasRule) (entity.Type, error) {
 
 // respellKeys finds the keys in any case, if the table ignores it. A "timestamp" is left for the table to refuse:
 // taking it for the Timestamp would drop what is more likely the application's own.
-func (r *objectReader) respellKeys(has HasRule) error {
+func (r *bodyReader) respellKeys(has HasRule) error {
 	anyCase := entity.Rules{IgnoreCase: true}
 	for i := range r.values {
-		key := anyCase.Canonical(r.values[i].name)
-		if key == r.values[i].name || key == entity.Timestamp {
+		key := anyCase.Canonical(r.values[i].Name)
+		if key == r.values[i].Name || key == entity.Timestamp {
 			continue
 		}
 		if ignored, err := has(anyCase); !ignored {
 			return err
 		}
-		if slices.ContainsFunc(r.values, func(m member) bool { return m.name == key }) {
+		if slices.ContainsFunc(r.values, func(m member) bool { return m.Name == key }) {
 			return errcode.New(errcode.DuplicatePropertiesSpecified, "This table ignores case, so the %s is given more than once.", key)
 		}
-		r.values[i].name = key
+		r.values[i].Name = key
 	}
 	return nil
 }
 
-func (r *objectReader) readValue() (jsontext.Kind, string, error) {
-	raw, err := r.decoder.ReadValue()
-	if err != nil {
-		return 0, "", syntaxError(err)
-	}
-	end := int(r.decoder.InputOffset())
-	switch kind, text := raw.Kind(), r.body[end-len(raw):end]; {
-	case kind != '"':
-		return kind, text, nil
-	case !strings.Contains(text, `\`):
-		return kind, text[1 : len(text)-1], nil
-	}
-	unquoted, err := jsontext.AppendUnquote(nil, raw)
-	if err != nil {
-		return 0, "", syntaxError(err)
-	}
-	return '"', string(unquoted), nil
-}
-
 // annotate gives each value its declared type. A search starts where the last one ended,
 // since annotations nearly always come in the order of their values.
-func (r *objectReader) annotate(has HasRule) error {
+func (r *bodyReader) annotate(has HasRule) error {
 	next, anyCase := 0, entity.Rules{IgnoreCase: true}
 	find := func(name string, rules entity.Rules) *member {
 		for range r.values {
 			m := &r.values[next]
-			if next = (next + 1) % len(r.values); rules.SameName(m.name, name) {
+			if next = (next + 1) % len(r.values); rules.SameName(m.Name, name) {
 				return m
 			}
 		}
 		return nil
 	}
 	for _, annotation := range r.annotations {
-		if m := find(annotation.name, entity.Rules{}); m != nil {
+		if m := find(annotation.Name, entity.Rules{}); m != nil {
 			m.typ = annotation.typ
-		} else if m := find(annotation.name, anyCase); m != nil {
+		} else if m := find(annotation.Name, anyCase); m != nil {
 			if ignored, err := has(anyCase); err != nil {
 				return err
 			} else if ignored {
@@ -252,9 +210,29 @@ func (r *objectReader) annotate(has HasRule) error {
 	return nil
 }
 
+func (m member) value() (entity.Value, error) {
+	if m.IsNested() {
+		return entity.Value{}, errcode.New(errcode.InvalidInput, "The property %.80q is an array or an object; entities are flat.", m.Name)
+	}
+	typ := m.typ
+	if typ == 0 {
+		if typ = m.ImpliedType(); typ == entity.TypeDouble && entity.DoubleAltersDigits(m.Text) {
+			return entity.Value{}, errcode.New(errcode.InvalidInput,
+				"The property %.80q has %.40s and no type, so it would be rounded to an Edm.Double. Send it as an Edm.Int64 to keep its digits.", m.Name, m.Text)
+		}
+	}
+	value, ok := typ.Parse(m.Text)
+	if !ok || m.Kind != '"' && typ.Is(entity.OnlyQuoted) {
+		return value, errcode.New(errcode.InvalidInput, "The property %.80q has %.40q, which is not a valid %v.", m.Name, m.Text, typ)
+	}
+	return value, nil
+}
+
 func syntaxError(err error) error {
 	syntax, ok := errors.AsType[*jsontext.SyntacticError](err)
 	switch {
+	case errors.Is(err, ErrTooManyMembers):
+		return errcode.New(errcode.TooManyProperties, "The body has more than %d members, with nulls and annotations.", MaxMembers)
 	case !ok:
 		return errcode.New(errcode.InvalidInput, "The body is not valid JSON: %v.", err)
 	case errors.Is(err, jsontext.ErrDuplicateName):

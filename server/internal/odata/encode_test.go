@@ -17,7 +17,7 @@ func TestShortcutsWriteWhatTheGeneralCodeWould(t *testing.T) {
 			t.Fatalf("%x became %s, want %s", data, got, want)
 		}
 		timestamp := entity.Ticks(random.Uint64() % uint64(entity.MaxTicks))
-		if got, want := string(document("x").etag(timestamp)), string(document("x").text("odata.etag", timestamp.ETag())); got != want {
+		if got, want := string(Document("x").etag(timestamp)), string(Document("x").Text("odata.etag", timestamp.ETag())); got != want {
 			t.Fatalf("got %s, want %s", got, want)
 		}
 	}

@@ -1,4 +1,7 @@
-// Package odata reads and writes the protocol's resource paths and JSON. Every error is an *errcode.Error.
+// Package odata reads and writes the protocol's resource paths and JSON.
+//
+// [Reader] and [Document] are the format itself, which the server, import, export and copy share. The server's rules
+// are built on them in [DecodeEntity] and [Encoder], and its errors are of type *errcode.Error.
 package odata
 
 import (

@@ -34,9 +34,9 @@ func ParseSelect(text string) (Selection, error) {
 		case name == "":
 		case name == "*":
 			all = true
-		case !isIdentifier(strings.TrimPrefix(name, metadataPrefix)):
+		case !isIdentifier(strings.TrimPrefix(name, MetadataPrefix)):
 			return Selection{}, errcode.New(errcode.InvalidInput, "$select has %.80q, which is not a property's name.", name)
-		case strings.HasPrefix(name, metadataPrefix):
+		case strings.HasPrefix(name, MetadataPrefix):
 			// Metadata follows the level alone. As a missing property, odata.etag would come twice.
 		case !slices.Contains(s.names, name):
 			s.names = append(s.names, name)

@@ -20,10 +20,10 @@ func (e *Encoder) StreamEntities(table string, items []entity.Entity, emit func(
 			}
 			d = d[:0]
 		}
-		d = append(e.entityMembers(append(d, '{'), table, &items[i]).closed('}'), ',')
+		d = append(e.entityMembers(append(d, '{'), table, &items[i]).Close('}'), ',')
 		if i == 0 {
 			d = slices.Grow(d, min(len(d)*(len(items)-1), PieceBytes+PieceBytes/8))
 		}
 	}
-	return emit(append(d.closed(']'), '}'), true)
+	return emit(append(d.Close(']'), '}'), true)
 }

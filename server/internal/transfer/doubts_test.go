@@ -83,11 +83,14 @@ func TestBadBytesMakeABadRowInAnyEncoding(t *testing.T) {
 	file := little("Id,X\n1,") + "\x3d\xd8" + little("\n2,\ufffd😀\n")
 	good, bad := lines("p/2 X:String=\ufffd😀"), lines(`line 2, column "X": `+errEncoding.Error())
 	runCases(t, CSV, byID(map[string]fileCase{
-		"half a pair":   {file: "\xff\xfe" + file, entities: good, faults: bad},
-		"named UTF-16":  {file: file, options: Options{Encoding: "utf-16le"}, entities: good, faults: bad},
-		"half a unit":   {file: little("\ufeffId,X\n1,a") + "b", faults: bad},
-		"UTF-8, marked": {file: "\ufeffId,X\n1,\xe9\n2,\ufffd😀", entities: good, faults: bad},
-		"Shift JIS":     {file: "Id,X\n1,caf\xe9\n2,\x82\xa0", options: Options{Encoding: "shift_jis"}, entities: lines("p/2 X:String=あ"), faults: bad},
+		"half a pair":                  {file: "\xff\xfe" + file, entities: good, faults: bad},
+		"named UTF-16":                 {file: file, options: Options{Encoding: "utf-16le"}, entities: good, faults: bad},
+		"half a unit":                  {file: little("\ufeffId,X\n1,a") + "b", faults: bad},
+		"two low halves":               {file: little("\ufeffId,X\n1,") + "\x00\xdc\x00\xdc" + little("\n2,\ufffd😀\n"), entities: good, faults: bad},
+		"half a unit that looks whole": {file: little("\ufeffId,X\n1,\ufd00") + "\xff", faults: bad},
+		"big-endian":                   {file: "\xfe\xff\x00I\x00d\x00,\x00X\x00\n\x002\x00,\xff\xfd\xd8\x3d\xde\x00", entities: good},
+		"UTF-8, marked":                {file: "\ufeffId,X\n1,\xe9\n2,\ufffd😀", entities: good, faults: bad},
+		"Shift JIS":                    {file: "Id,X\n1,caf\xe9\n2,\x82\xa0", options: Options{Encoding: "shift_jis"}, entities: lines("p/2 X:String=あ"), faults: bad},
 	}))
 	long := strings.Repeat("a😀", 3000)
 	got := readFrom(iotest.OneByteReader(strings.NewReader(little("\ufeffPartitionKey,RowKey,X\np,r,"+long))), Options{})

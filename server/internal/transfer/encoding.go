@@ -4,25 +4,25 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
-	"unicode/utf16"
-	"unicode/utf8"
 
 	"golang.org/x/text/encoding/htmlindex"
+	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
-const byteOrderMark = "\ufeff"
-
-// notText is never in UTF-8. Decoders write it for bad input, so that the row which has it is reported.
-const notText = 0xff
+const (
+	byteOrderMark = "\ufeff"
+	// x/text decodes bad input as the replacement character. notText has the same length, and is not UTF-8.
+	replacement, notText = "\ufffd", "\xff\xff\xff"
+)
 
 var (
-	littleUTF16 = utf16Decoder{order: binary.LittleEndian}
-	bigUTF16    = utf16Decoder{order: binary.BigEndian}
+	// Decoders that ignore byte-order marks have no state, so these can be shared.
+	littleUTF16 = strictDecoder{unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder(), "\xfd\xff"}
+	bigUTF16    = strictDecoder{unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder(), "\xff\xfd"}
 
 	markedDecoders = map[string]transform.Transformer{byteOrderMark: transform.Nop, "\xff\xfe": littleUTF16, "\xfe\xff": bigUTF16}
 )
@@ -40,11 +40,11 @@ func namedDecoder(name string) (transform.Transformer, error) {
 	case "utf-16be":
 		return bigUTF16, nil
 	default:
-		return strictDecoder{named.NewDecoder()}, nil
+		return strictDecoder{Transformer: named.NewDecoder()}, nil
 	}
 }
 
-// decode goes by a byte-order mark, or else uses the decoder.
+// decode obeys a byte-order mark, or else uses the decoder. With unicode.BOMOverride, bad UTF-16 would go unreported.
 func decode(raw io.Reader, decoder transform.Transformer) (io.Reader, error) {
 	buffered := bufio.NewReader(raw)
 	start, err := buffered.Peek(len(byteOrderMark))
@@ -60,51 +60,29 @@ func decode(raw io.Reader, decoder transform.Transformer) (io.Reader, error) {
 	return transform.NewReader(buffered, decoder), nil
 }
 
-// strictDecoder takes each U+FFFD of a decoder for bad input.
-type strictDecoder struct{ transform.Transformer }
+// strictDecoder turns bad input into notText, so that the row which has it is reported.
+type strictDecoder struct {
+	transform.Transformer
+	// spelled is the replacement character in UTF-16, where a file may really hold one. It is empty for other encodings.
+	spelled string
+}
 
 func (d strictDecoder) Transform(dst, src []byte, atEOF bool) (written, read int, err error) {
 	written, read, err = d.Transformer.Transform(dst, src, atEOF)
-	copy(dst, bytes.ReplaceAll(dst[:written], []byte("\ufffd"), []byte{notText, notText, notText}))
-	return written, read, err
-}
-
-// utf16Decoder tells bad input from a U+FFFD that is in the text, which that of x/text cannot.
-type utf16Decoder struct {
-	transform.NopResetter
-	order binary.ByteOrder
-}
-
-func (d utf16Decoder) Transform(dst, src []byte, atEOF bool) (written, read int, err error) {
-	for read < len(src) {
-		if len(dst)-written < utf8.UTFMax {
-			return written, read, transform.ErrShortDst
+	for text, from := dst[:written], 0; ; {
+		at := bytes.Index(text, []byte(replacement))
+		if at < 0 {
+			return written, read, err
 		}
-		if len(src)-read < 4 && !atEOF {
-			return written, read, transform.ErrShortSrc
+		end := at + len(replacement)
+		if d.spelled != "" {
+			// Decoding again, with room only up to this character, finds the end of its source.
+			_, used, _ := d.Transformer.Transform(text[:end], src[from:], atEOF)
+			from += used
 		}
-		r, size, ok := d.next(src[read:])
-		if read += size; ok {
-			written += utf8.EncodeRune(dst[written:], r)
-		} else {
-			dst[written] = notText
-			written++
+		if d.spelled == "" || from%2 == 1 || string(src[from-2:from]) != d.spelled {
+			copy(text[at:], notText)
 		}
+		text = text[end:]
 	}
-	return written, read, nil
-}
-
-func (d utf16Decoder) next(src []byte) (r rune, size int, ok bool) {
-	if len(src) < 2 {
-		return 0, 1, false
-	}
-	if r = rune(d.order.Uint16(src)); !utf16.IsSurrogate(r) {
-		return r, 2, true
-	}
-	if len(src) >= 4 {
-		if r = utf16.DecodeRune(r, rune(d.order.Uint16(src[2:]))); r != utf8.RuneError {
-			return r, 4, true
-		}
-	}
-	return 0, 2, false
 }

@@ -6,20 +6,19 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"trestle/server/internal/odata"
 )
 
-var (
-	// listOpening starts a list of entities in an object, as az and the REST protocol write one.
-	listOpening = regexp.MustCompile(`^\{\s*("(odata\.\w+|nextMarker)"\s*:\s*("[^"]*"|null|\{[^{}]*\})\s*,\s*)*"(items|value)"\s*:\s*\[`)
-	nextPage    = regexp.MustCompile(`(?i)"(nextpartitionkey|nextrowkey|odata\.nextLink)"\s*:\s*"`)
-)
-
-// listWithin is how many bytes of an object are searched for listOpening.
+// listWithin is how far into an object its list of entities may start.
 const listWithin = 8 << 10
 
 // jsonScanner finds the text of each entity, whether they follow one another or are in lists.
-// A JSON decoder can do neither of the other things that it does: bound an entity's length, and let az's bare NaN through.
+// It counts braces itself because a JSON decoder stops for good at a bad line, has no limit on an entity's length,
+// and refuses the bare NaN that az writes.
 type jsonScanner struct {
 	in *bufio.Reader
 	// byLine ends an unfinished object with its line, so that the next can be read.
@@ -90,8 +89,8 @@ func (s *jsonScanner) follows(text string) bool {
 func (s *jsonScanner) openList() bool {
 	_ = s.in.UnreadByte() // It has just been read.
 	ahead, _ := s.in.Peek(listWithin)
-	opening := listOpening.Find(ahead)
-	s.inList, s.wrapped, s.partial = opening != nil, opening != nil, nextPage.Match(opening)
+	opening := listOpening(ahead)
+	s.inList, s.wrapped, s.partial = opening != nil, opening != nil, hasNextPage(opening)
 	s.linesRead += bytes.Count(opening, []byte("\n"))
 	_, _ = s.in.Discard(max(1, len(opening))) // It has been peeked at.
 	return s.inList
@@ -103,8 +102,31 @@ func (s *jsonScanner) closeList() error {
 		return nil
 	}
 	err := s.scanObject(false)
-	s.partial = s.partial || nextPage.Match(s.text)
+	s.partial = s.partial || hasNextPage(s.text)
 	return err
+}
+
+// listOpening returns an object up to the bracket of its list of entities, if it is a page from az or REST, or else nil.
+func listOpening(object []byte) []byte {
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(object), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+	for _, err := decoder.ReadToken(); err == nil; err = decoder.SkipValue() {
+		token, _ := decoder.ReadToken() // After an error, no name matches.
+		switch name := token.String(); {
+		case (name == "items" || name == "value") && decoder.PeekKind() == '[':
+			_, _ = decoder.ReadToken() // It has been peeked at.
+			return object[:decoder.InputOffset()]
+		case name != "nextMarker" && !strings.HasPrefix(name, odata.MetadataPrefix):
+			return nil
+		}
+	}
+	return nil
+}
+
+// hasNextPage reports whether the text around a list has a continuation token. It searches rather than decodes,
+// so that a stray character before the token cannot make a part of a table pass for the whole.
+func hasNextPage(around []byte) bool {
+	text := strings.ToLower(strings.Join(strings.Fields(string(around)), ""))
+	return strings.Contains(text, `"nextpartitionkey":"`) || strings.Contains(text, `"nextrowkey":"`) || strings.Contains(text, `"odata.nextlink":"`)
 }
 
 // scanObject reads to the end of an object whose opening brace has been read.

@@ -18,6 +18,8 @@ type Account struct {
 	// TableEndpoint has no final slash. If the string leaves it to be worked out, it is Azure's.
 	TableEndpoint string
 	GrpcEndpoint  string
+	// DefaultsToAzure says that the string has no endpoint and no EndpointSuffix, so nothing in it names Azure's host.
+	DefaultsToAzure bool
 }
 
 // String leaves out the credentials.
@@ -25,10 +27,7 @@ func (a Account) String() string { return a.Name + " at " + cmp.Or(a.TableEndpoi
 
 // ParseAccount reads a connection string, which may be for Azure or any other table service.
 func ParseAccount(connectionString string) (Account, error) {
-	s, err := splitSettings(connectionString)
-	if err == nil {
-		err = s.applyDevelopmentDefaults()
-	}
+	s, err := parseSettings(connectionString)
 	if err == nil {
 		_, err = s.credentials()
 	}
@@ -48,6 +47,7 @@ func ParseAccount(connectionString string) (Account, error) {
 	}
 	if a.TableEndpoint == "" && a.GrpcEndpoint == "" {
 		a.TableEndpoint = fmt.Sprintf("%s://%s.table.%s", cmp.Or(s["DefaultEndpointsProtocol"], "https"), a.Name, cmp.Or(s["EndpointSuffix"], "core.windows.net"))
+		a.DefaultsToAzure = s["EndpointSuffix"] == ""
 	}
 	return a, nil
 }

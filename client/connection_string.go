@@ -38,11 +38,8 @@ type connection struct {
 type settings map[string]string
 
 func parseConnectionString(text string) (connection, error) {
-	s, err := splitSettings(text)
+	s, err := parseSettings(text)
 	if err != nil {
-		return connection{}, err
-	}
-	if err := s.applyDevelopmentDefaults(); err != nil {
 		return connection{}, err
 	}
 	endpoints, err := s.endpoints()
@@ -53,7 +50,7 @@ func parseConnectionString(text string) (connection, error) {
 	return connection{endpoints, credentials}, err
 }
 
-func splitSettings(text string) (settings, error) {
+func parseSettings(text string) (settings, error) {
 	s := settings{}
 	for i, part := range strings.Split(text, ";") {
 		if strings.TrimSpace(part) == "" {
@@ -70,7 +67,7 @@ func splitSettings(text string) (settings, error) {
 		}
 		s[name] = strings.TrimSpace(value)
 	}
-	return s, nil
+	return s, s.applyDevelopmentDefaults()
 }
 
 func (s settings) applyDevelopmentDefaults() error {

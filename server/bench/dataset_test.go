@@ -83,14 +83,14 @@ func TestConnectionStrings(t *testing.T) {
 		"AccountName=a;AccountKey=?;TableEndpoint=http://h.test":         "refused",
 	} {
 		got := "refused"
-		if a, err := parseAccount(text); err == nil {
-			got = a.endpoint.String()
+		if store, err := OpenREST(text, "T", nil); err == nil {
+			got = store.(*restStore).account.TableEndpoint
 		}
 		if got != want {
 			t.Errorf("%s: got %s, want %s", text, got, want)
 		}
 	}
-	want := []string{"GrpcEndpoint=http://a,http://b;AccountName=n", "GrpcEndpoint=http://b,http://a;AccountName=n"}
+	want := []string{"GrpcEndpoint=http://a,http://b;AccountName=n;AccountKey=AA==", "GrpcEndpoint=http://b,http://a;AccountName=n;AccountKey=AA=="}
 	if diff := cmp.Diff(want, rotateEndpoints(want[0])); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}

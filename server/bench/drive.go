@@ -7,13 +7,15 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"trestle/proto/wait"
 )
 
 const (
 	// errorPause keeps clients from spinning on a server that is down.
 	errorPause = 10 * time.Millisecond
-	// busyPatience is how long work that has to be done waits for a server that keeps refusing it.
-	busyPatience = time.Minute
+	// busyTimeout is how long a preload, an audit or a removal is retried while the server is busy.
+	busyTimeout = time.Minute
 
 	maxUnsentSamples = 100_000
 )
@@ -36,20 +38,20 @@ func drive(ctx context.Context, clients int, rate float64, duration time.Duratio
 				if rate > 0 {
 					turn := claimed.Add(1) - 1
 					began = dueAt(turn)
-					if turn >= due || !sleep(ctx, time.Until(began)) {
+					if turn >= due || !wait.Pause(ctx, time.Until(began)) {
 						return
 					}
 					sent.Add(1)
 				}
 				entities, err := step(client)
 				if ctx.Err() == nil && !r.record(began, entities, err) {
-					sleep(ctx, errorPause)
+					wait.Pause(ctx, errorPause)
 				}
 			}
 		})
 	}
 	group.Wait()
-	sleep(ctx, time.Until(end))
+	wait.Pause(ctx, time.Until(end))
 	if ctx.Err() != nil {
 		return r.stats()
 	}
@@ -63,21 +65,10 @@ func drive(ctx context.Context, clients int, rate float64, duration time.Duratio
 	return stats
 }
 
-// sleep reports whether ctx outlasted the pause.
-func sleep(ctx context.Context, pause time.Duration) bool {
-	if pause > 0 {
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-		}
-	}
-	return ctx.Err() == nil
-}
-
 func whileBusy(ctx context.Context, try func() error) error {
-	giveUp := time.Now().Add(busyPatience)
-	for pause := errorPause; ; pause = min(2*pause, time.Second) {
-		if err := try(); !errors.Is(err, ErrBusy) || time.Now().After(giveUp) || !sleep(ctx, pause) {
+	giveUp, backoff := time.Now().Add(busyTimeout), wait.Backoff{First: errorPause, Longest: time.Second}
+	for {
+		if err := try(); !errors.Is(err, ErrBusy) || time.Now().After(giveUp) || !backoff.Pause(ctx) {
 			return err
 		}
 	}

@@ -33,7 +33,8 @@ func OpenGRPC(connectionString, table string, tlsConfig *tls.Config) (Store, err
 
 // rotateEndpoints returns a connection string for each gRPC endpoint, with that one first.
 func rotateEndpoints(connectionString string) (rotated []string) {
-	list := setting(connectionString, "GrpcEndpoint")
+	account, _ := client.ParseAccount(connectionString) // A bad string comes back as it is, for client.New to explain.
+	list := account.GrpcEndpoint
 	endpoints := strings.Split(list, ",")
 	for i := range endpoints {
 		rotated = append(rotated, strings.Replace(connectionString, list, strings.Join(slices.Concat(endpoints[i:], endpoints[:i]), ","), 1))

@@ -1,31 +1,25 @@
 package bench
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
-	"regexp"
 	"strconv"
-	"strings"
 	"time"
+
+	"trestle/client"
+	"trestle/server/internal/odata"
+	"trestle/server/internal/restclient"
 )
 
-const (
-	// acceptJSON asks for the level of metadata that Azure's SDKs ask for.
-	acceptJSON   = "Accept: application/json;odata=minimalmetadata\r\n"
-	sendJSON     = "Content-Type: application/json\r\n"
-	insertHeader = sendJSON + "Prefer: return-no-content\r\n"
-
-	batchBoundary     = "batch_6f0c5b1e-3a52-4d0e-9c47-1b8e2d7a90f3"
-	changeSetBoundary = "changeset_b27d94c0-58e1-4f6a-8d33-c5a1e07f624b"
-)
+// maxAnswerBytes is above a page of the largest entities.
+const maxAnswerBytes = 2 * PageRows * MaxEntitySize
 
 type restStore struct {
-	account   account
+	account   client.Account
 	table     string
 	tlsConfig *tls.Config
 }
@@ -33,145 +27,117 @@ type restStore struct {
 // OpenREST returns a table of any server that speaks Azure Table storage's protocol.
 // Each session has a connection of its own. tlsConfig may be nil.
 func OpenREST(connectionString, table string, tlsConfig *tls.Config) (Store, error) {
-	a, err := parseAccount(connectionString)
+	account, err := client.ParseAccount(connectionString)
 	if err != nil {
 		return nil, err
 	}
-	if tlsConfig != nil && a.endpoint.Scheme != "https" {
+	switch endpoint, err := url.Parse(account.TableEndpoint); {
+	// Load goes to Azure, which charges for it, only if the string names Azure's domain.
+	case account.DefaultsToAzure || err != nil || endpoint.Scheme != "http" && endpoint.Scheme != "https":
+		return nil, errors.New("connection string: it needs a TableEndpoint, an EndpointSuffix or UseDevelopmentStorage=true")
+	case tlsConfig != nil && endpoint.Scheme != "https":
 		return nil, errors.New("a TLS configuration was given, but the endpoint is http; use https")
 	}
-	return &restStore{a, table, tlsConfig}, nil
+	return &restStore{account, table, tlsConfig}, nil
 }
 
 func (s *restStore) Create(ctx context.Context) error {
-	body := fmt.Appendf(nil, `{"TableName":%q}`, s.table)
-	return s.once(ctx, request{method: http.MethodPost, path: "/Tables", header: insertHeader, body: body}, http.StatusCreated)
+	return s.once(ctx, restclient.CreateTable(s.table), http.StatusCreated)
 }
 
 func (s *restStore) Remove(ctx context.Context) error {
-	return s.once(ctx, request{method: http.MethodDelete, path: "/Tables('" + s.table + "')"}, http.StatusNotFound)
+	return s.once(ctx, restclient.Request{Method: http.MethodDelete, Path: "/" + odata.TablePath(s.table)}, http.StatusNotFound)
 }
 
 // once makes a request that should be answered with no content, or else with the other status.
-func (s *restStore) once(ctx context.Context, r request, other int) error {
-	c := newConnection(s.account, s.tlsConfig)
-	defer c.Close()
-	a, err := c.do(ctx, r)
-	if err == nil && a.status != http.StatusNoContent && a.status != other {
-		return refusal(a.status, a.body)
+func (s *restStore) once(ctx context.Context, r restclient.Request, other int) error {
+	session := s.connect()
+	defer session.Close()
+	if a, err := session.expect(ctx, http.StatusNoContent, r); a.Status != other {
+		return err
 	}
-	return err
+	return nil
 }
 
-func (s *restStore) Session(int) Session {
-	return &restSession{
-		connection: newConnection(s.account, s.tlsConfig),
-		tablePath:  "/" + s.table,
-		batchPart: "--" + changeSetBoundary + "\r\nContent-Type: application/http\r\nContent-Transfer-Encoding: binary\r\n\r\n" +
-			"POST " + s.account.endpoint.JoinPath(s.table).String() + " HTTP/1.1\r\n" + acceptJSON + insertHeader + "\r\n",
-	}
+func (s *restStore) Session(int) Session { return s.connect() }
+
+func (s *restStore) connect() *restSession {
+	options := restclient.Options{TLS: s.tlsConfig, Timeout: RequestTimeout, MaxAnswerBytes: maxAnswerBytes, Parallel: 1}
+	return &restSession{Client: restclient.New(s.account, options), tablePath: "/" + s.table}
 }
 
 func (s *restStore) Close() error { return nil }
 
 type restSession struct {
-	*connection
+	*restclient.Client
 	tablePath string
-	// batchPart comes before each entity of a batch.
-	batchPart string
 	body      []byte
 	row       Row
 }
 
-func (s *restSession) expect(ctx context.Context, status int, r request) (answer, error) {
-	a, err := s.do(ctx, r)
-	if err == nil && a.status != status {
-		err = refusal(a.status, a.body)
+func (s *restSession) expect(ctx context.Context, status int, r restclient.Request) (restclient.Answer, error) {
+	a, err := s.Do(ctx, r)
+	short, isShort := errors.AsType[*restclient.UnconfirmedError](err)
+	if (err == nil || isShort) && a.Status != status {
+		err = restclient.NewRefusal(a.Status, a.Body)
+	} else if isShort {
+		err = wrong("a batch of %d inserts had %d answers", short.Writes, short.Confirmed)
+	}
+	if refused, ok := errors.AsType[*restclient.RefusalError](err); ok {
+		err = classifyRefusal(refused.Status, refused.Code)
 	}
 	return a, err
 }
 
-func (s *restSession) entityPath(key Key) string {
-	return s.tablePath + "(PartitionKey='" + key.Partition + "',RowKey='" + key.Row + "')"
-}
-
 func (s *restSession) Insert(ctx context.Context, row Row) error {
 	s.body = appendRow(s.body[:0], row)
-	_, err := s.expect(ctx, http.StatusNoContent, request{method: http.MethodPost, path: s.tablePath, header: insertHeader, body: s.body})
+	_, err := s.expect(ctx, http.StatusNoContent, restclient.Request{Method: http.MethodPost, Path: s.tablePath, Body: s.body})
 	return err
 }
 
 func (s *restSession) InsertBatch(ctx context.Context, rows []Row) error {
-	s.body = append(s.body[:0], "--"+batchBoundary+"\r\nContent-Type: multipart/mixed; boundary="+changeSetBoundary+"\r\n\r\n"...)
-	for _, row := range rows {
-		s.body = append(appendRow(append(s.body, s.batchPart...), row), "\r\n"...)
-	}
-	s.body = append(s.body, "--"+changeSetBoundary+"--\r\n--"+batchBoundary+"--\r\n"...)
-	const header = "Content-Type: multipart/mixed; boundary=" + batchBoundary + "\r\n"
-	a, err := s.expect(ctx, http.StatusAccepted, request{method: http.MethodPost, path: "/$batch", header: header, body: s.body})
-	if err != nil {
-		return err
-	}
-	done := bytes.Count(a.body, []byte("HTTP/1.1 204 "))
-	if done == len(rows) {
-		return nil
-	}
-	if failed := failedPart.FindSubmatch(a.body); failed != nil {
-		status, _ := strconv.Atoi(string(failed[1])) // It is three digits.
-		return refusal(status, a.body)
-	}
-	return wrong("a batch of %d inserts had %d answers", len(rows), done)
+	r := s.Batch(s.body[:0], http.MethodPost, len(rows),
+		func(int) string { return s.tablePath },
+		func(dst []byte, i int) []byte { return appendRow(dst, rows[i]) })
+	s.body = r.Body
+	_, err := s.expect(ctx, http.StatusAccepted, r)
+	return err
 }
 
 func (s *restSession) Update(ctx context.Context, row Row, etag string) (string, error) {
 	s.body = appendRow(s.body[:0], row)
-	header := sendJSON + "If-Match: " + etag + "\r\n"
-	a, err := s.expect(ctx, http.StatusNoContent, request{method: http.MethodPut, path: s.entityPath(row.Key), header: header, body: s.body})
-	return a.header.Get("Etag"), err
+	path := odata.EntityPath(s.tablePath, row.Partition, row.Row)
+	a, err := s.expect(ctx, http.StatusNoContent, restclient.Request{Method: http.MethodPut, Path: path, IfMatch: etag, Body: s.body})
+	return a.Header.Get("Etag"), err
 }
 
 func (s *restSession) Get(ctx context.Context, key Key) (Row, string, error) {
-	a, err := s.expect(ctx, http.StatusOK, request{method: http.MethodGet, path: s.entityPath(key)})
+	a, err := s.expect(ctx, http.StatusOK, restclient.Request{Method: http.MethodGet, Path: odata.EntityPath(s.tablePath, key.Partition, key.Row)})
 	if err == nil {
-		err = readRow(a.body, &s.row)
+		err = readRow(a.Body, &s.row)
 	}
-	return s.row, a.header.Get("Etag"), err
+	return s.row, a.Header.Get("Etag"), err
 }
 
 func (s *restSession) Scan(ctx context.Context, query Query, visit func(*Row) error) error {
-	filter := "$filter=" + strings.ReplaceAll(url.QueryEscape(query.filter()), "+", "%20")
-	left, continuation := query.Limit, ""
+	left, from := query.Limit, restclient.Token(nil)
 	for giveUp := time.Now().Add(RequestTimeout); time.Now().Before(giveUp); {
-		r := request{method: http.MethodGet, path: s.tablePath + "()", query: filter + "&$top=" + strconv.Itoa(left) + continuation}
-		a, err := s.expect(ctx, http.StatusOK, r)
+		parameters := from.Query()
+		parameters.Set("$filter", query.filter())
+		parameters.Set("$top", strconv.Itoa(left))
+		a, err := s.expect(ctx, http.StatusOK, restclient.Request{Method: http.MethodGet, Path: s.tablePath + "()", Query: parameters})
 		if err != nil {
 			return err
 		}
-		count, err := readRows(a.body, &s.row, visit)
-		continuation = ""
-		for _, name := range []string{"NextPartitionKey", "NextRowKey"} {
-			if token := a.header.Get("x-ms-continuation-" + name); token != "" {
-				continuation += "&" + name + "=" + url.QueryEscape(token)
-			}
-		}
-		if left -= count; err != nil || left <= 0 || continuation == "" {
+		count, err := readRows(a.Body, &s.row, visit)
+		if left, from = left-count, a.Next("NextPartitionKey", "NextRowKey"); err != nil || left <= 0 || from == nil {
 			return err
 		}
 	}
 	return fmt.Errorf("a query still had more pages after %v", RequestTimeout)
 }
 
-var (
-	failedPart = regexp.MustCompile(`(?m)^HTTP/1\.1 ([45]\d\d) `)
-	errorCode  = regexp.MustCompile(`(?i)(?:"code"\s*:\s*"|code>)(\w{1,64})`)
-)
-
-// refusal shows only an answer's status and code, since its message may quote a signature.
-func refusal(status int, body []byte) error {
-	code := http.StatusText(status)
-	if found := errorCode.FindSubmatch(body); found != nil {
-		code = string(found[1])
-	}
+func classifyRefusal(status int, code string) error {
 	switch {
 	case status == http.StatusPreconditionFailed:
 		return ErrConflict

@@ -12,6 +12,7 @@ import (
 
 	"trestle/client"
 	"trestle/server/internal/human"
+	"trestle/server/internal/restclient"
 	"trestle/server/internal/tablecopy"
 )
 
@@ -58,7 +59,7 @@ If a copy is interrupted, run the same command again to resume it.`,
 		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
 	}
 	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return misuse(cmd, errors.New(tablecopy.Redact(err.Error())))
+		return misuse(cmd, errors.New(restclient.Redact(err.Error())))
 	})
 	flags := cmd.Flags()
 	flags.StringVar(&f.from, "from", "", "`CONNECTION` string of the source (default $"+copyFromVariable+")")

@@ -45,15 +45,12 @@ func (c *call) verifySharedKey(ctx context.Context, authorization, path string, 
 		return errcode.New(errcode.AuthenticationFailed,
 			"A signed request needs an x-ms-date or Date such as %q, not %.40q.", http.TimeFormat, date)
 	}
-	var before, after string
+	var before string
 	if scheme == "SharedKey" {
 		before = c.http.Method + "\n" + header.Get("Content-Md5") + "\n" + header.Get("Content-Type") + "\n"
 	}
-	if query.Has("comp") {
-		after = "?comp=" + query.Get("comp")
-	}
 	verify := func(path string) error {
-		return c.authenticator.VerifyKey(ctx, account, before+date+"\n/"+account+path+after, signature, signedAt)
+		return c.authenticator.VerifyKey(ctx, account, before+auth.SharedKeyLiteText(date, account, path, query), signature, signedAt)
 	}
 	// Some SDKs sign a secondary's path as if it were the primary's.
 	if rest, ok := strings.CutPrefix(path, "/"+account+secondarySuffix); ok && verify("/"+account+rest) == nil {

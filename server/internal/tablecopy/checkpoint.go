@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"trestle/server/internal/restclient"
 )
 
 // checkpointLife is how long after its last progress a copy can be resumed.
@@ -28,7 +30,7 @@ type checkpoint struct {
 	SourceETag, TargetETag string
 
 	// The target has all the entities before Next, which number Copied.
-	Next   token
+	Next   restclient.Token
 	Copied int64
 	Done   bool
 }
@@ -40,8 +42,8 @@ func (j *Job) checkpointPath(table string) string {
 	return filepath.Join(j.options.CheckpointDir, fmt.Sprintf("%x.json", sha256.Sum256(owner)))
 }
 
-// loadCheckpoint returns nil if there is none.
-func (j *Job) loadCheckpoint(table string) (*checkpoint, error) {
+// readCheckpoint returns nil if there is none.
+func (j *Job) readCheckpoint(table string) (*checkpoint, error) {
 	path := j.checkpointPath(table)
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {

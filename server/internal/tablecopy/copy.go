@@ -8,6 +8,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"trestle/server/internal/restclient"
 )
 
 const (
@@ -111,7 +113,7 @@ func (j *Job) begin(ctx context.Context, table string) (*checkpoint, error) {
 type pageWrites struct {
 	sync.WaitGroup
 	count int
-	next  token
+	next  restclient.Token
 }
 
 // copyPages reads in order and writes in any order. The checkpoint passes a page

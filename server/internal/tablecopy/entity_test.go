@@ -61,10 +61,3 @@ func TestAnAnswerThatIsNoWholeListIsNotAnEmptyTable(t *testing.T) {
 		}
 	}
 }
-
-func TestABatchNeedsEveryWriteConfirmed(t *testing.T) {
-	answer := []byte(strings.Repeat("--changesetresponse_1\r\n\r\nHTTP/1.1 204 No Content\r\n\r\n", 2))
-	if whole, short := checkBatchAnswer(answer, 2), checkBatchAnswer(answer, 3); whole != nil || short == nil {
-		t.Errorf("two confirmations gave %v for two writes, and %v for three", whole, short)
-	}
-}

@@ -77,8 +77,8 @@ func New(options Options) (j *Job, err error) {
 
 // Run does the job, and returns the differences that verifying finds. It gives notice sentences for the user, one at a time.
 func (j *Job) Run(ctx context.Context, notice func(string)) (differences []Difference, err error) {
-	defer j.source.transport.CloseIdleConnections()
-	defer j.target.transport.CloseIdleConnections()
+	defer j.source.rest.Close()
+	defer j.target.rest.Close()
 	j.notice = notice
 	tables, err := j.chooseTables(ctx)
 	if err != nil {

@@ -87,7 +87,7 @@ func (j *Job) sharesETag(ctx context.Context, table string, inSource []entity) (
 
 // resumable returns the table's checkpoint, if it has one that still holds.
 func (j *Job) resumable(ctx context.Context, table string, inTarget []entity) (*checkpoint, error) {
-	c, err := j.loadCheckpoint(table)
+	c, err := j.readCheckpoint(table)
 	if c == nil {
 		return nil, err
 	}

@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+
+	"trestle/server/internal/restclient"
 )
 
 const maxPolicies = 5
@@ -28,8 +30,8 @@ type policyList struct {
 	Policies []policy `xml:"SignedIdentifier"`
 }
 
-func policyRequest(method, table string) request {
-	return request{method: method, path: "/" + table, query: url.Values{"comp": {"acl"}}, contentType: "application/xml"}
+func policyRequest(method, table string) restclient.Request {
+	return restclient.Request{Method: method, Path: "/" + table, Query: url.Values{"comp": {"acl"}}, ContentType: "application/xml"}
 }
 
 func (s *service) policies(ctx context.Context, table string) ([]policy, error) {
@@ -38,7 +40,7 @@ func (s *service) policies(ctx context.Context, table string) ([]policy, error) 
 		return nil, fmt.Errorf("read the access policies: %w", err)
 	}
 	var list policyList
-	if err := xml.Unmarshal(a.body, &list); err != nil {
+	if err := xml.Unmarshal(a.Body, &list); err != nil {
 		return nil, fmt.Errorf("the %s's access policies: %w", s.role, err)
 	}
 	for i := range list.Policies {
@@ -60,7 +62,7 @@ func (s *service) setPolicies(ctx context.Context, table string, policies []poli
 	list, err := xml.Marshal(policyList{Policies: policies})
 	if err == nil {
 		r := policyRequest(http.MethodPut, table)
-		r.body = append([]byte(xml.Header), list...)
+		r.Body = append([]byte(xml.Header), list...)
 		_, err = s.do(ctx, r)
 	}
 	if err != nil {

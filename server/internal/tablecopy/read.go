@@ -7,10 +7,10 @@ import (
 	"iter"
 	"maps"
 	"net/http"
-	"net/url"
 	"strconv"
 
 	"trestle/client"
+	"trestle/server/internal/restclient"
 )
 
 const (
@@ -22,41 +22,16 @@ const (
 	pageGrowth    = 4
 )
 
-// token says where a listing goes on, as the parameters to send. Nil is the start, or the end.
-type token map[string]string
-
-// nextToken keeps a part that is empty, which is how Azurite writes an empty key.
-func nextToken(header http.Header, names ...string) token {
-	next, more := token{}, false
-	for _, name := range names {
-		for _, value := range header.Values("x-ms-continuation-" + name) {
-			next[name], more = value, more || value != ""
-		}
-	}
-	if !more {
-		return nil
-	}
-	return next
-}
-
-func (t token) query() url.Values {
-	query := url.Values{}
-	for name, value := range t {
-		query.Set(name, value)
-	}
-	return query
-}
-
 type query struct {
 	table, filter string
-	from          token
+	from          restclient.Token
 	pageSize      int
 }
 
 // page may be empty with more to come.
 type page struct {
 	entities []entity
-	next     token
+	next     restclient.Token
 }
 
 func (s *service) pages(ctx context.Context, q query) iter.Seq2[page, error] {
@@ -72,12 +47,12 @@ func (s *service) pages(ctx context.Context, q query) iter.Seq2[page, error] {
 
 // readPage moves q on to the page after.
 func (s *service) readPage(ctx context.Context, q *query) (page, error) {
-	parameters := q.from.query()
+	parameters := q.from.Query()
 	parameters.Set("$top", strconv.Itoa(q.pageSize))
 	if q.filter != "" {
 		parameters.Set("$filter", q.filter)
 	}
-	a, err := s.do(ctx, request{method: http.MethodGet, path: "/" + q.table + "()", query: parameters})
+	a, err := s.do(ctx, restclient.Request{Method: http.MethodGet, Path: "/" + q.table + "()", Query: parameters})
 	if errors.Is(err, errAnswerTooLarge) && q.pageSize > 1 {
 		q.pageSize = max(1, q.pageSize/pageGrowth)
 		return s.readPage(ctx, q)
@@ -85,15 +60,15 @@ func (s *service) readPage(ctx context.Context, q *query) (page, error) {
 	if err != nil {
 		return page{}, err
 	}
-	p := page{next: nextToken(a.header, "NextPartitionKey", "NextRowKey")}
-	if p.entities, err = parseEntities(a.body); err != nil {
+	p := page{next: a.Next("NextPartitionKey", "NextRowKey")}
+	if p.entities, err = parseEntities(a.Body); err != nil {
 		return page{}, fmt.Errorf("in the %s, %w", s.role, err)
 	}
 	if count := len(p.entities); count > 0 {
 		if p.next != nil && maps.Equal(p.next, q.from) {
 			return page{}, fmt.Errorf("the %s sends the same page again and again", s.role)
 		}
-		q.pageSize = max(1, min(maxPageSize, q.pageSize*pageGrowth, count*pageBytes/len(a.body)))
+		q.pageSize = max(1, min(maxPageSize, q.pageSize*pageGrowth, count*pageBytes/len(a.Body)))
 	}
 	q.from = p.next
 	return p, nil

@@ -9,6 +9,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"trestle/server/internal/restclient"
 )
 
 // A name goes into URLs as it is.
@@ -37,7 +39,7 @@ func (j *Job) chooseTables(ctx context.Context) (names []string, err error) {
 	}
 	for _, name := range names {
 		if !tableName.MatchString(name) || strings.EqualFold(name, "Tables") {
-			return nil, fmt.Errorf("%.70q is not a table's name, which is 3 to 63 letters and digits, and starts with a letter", Redact(name))
+			return nil, fmt.Errorf("%.70q is not a table's name, which is 3 to 63 letters and digits, and starts with a letter", restclient.Redact(name))
 		}
 	}
 	if err := j.refuseTwins(ctx, names); err != nil {
@@ -81,25 +83,25 @@ func twins(names []string) (sets []string) {
 }
 
 func (s *service) listTables(ctx context.Context) (names []string, err error) {
-	for from := (token{}); from != nil; {
-		a, err := s.do(ctx, request{method: http.MethodGet, path: "/Tables", query: from.query()})
+	for from := (restclient.Token{}); from != nil; {
+		a, err := s.do(ctx, restclient.Request{Method: http.MethodGet, Path: "/Tables", Query: from.Query()})
 		if err != nil {
 			return nil, err
 		}
 		var list struct{ Value []struct{ TableName string } }
-		if err := json.Unmarshal(a.body, &list); err != nil || list.Value == nil {
+		if err := json.Unmarshal(a.Body, &list); err != nil || list.Value == nil {
 			return nil, errors.New("the answer is not a list of tables")
 		}
 		for _, table := range list.Value {
 			names = append(names, table.TableName)
 		}
-		from = nextToken(a.header, "NextTableName")
+		from = a.Next("NextTableName")
 	}
 	return names, nil
 }
 
 func (s *service) createTable(ctx context.Context, name string) error {
-	_, err := s.do(ctx, request{method: http.MethodPost, path: "/Tables", body: fmt.Appendf(nil, `{"TableName":%q}`, name)})
+	_, err := s.do(ctx, restclient.CreateTable(name))
 	if err != nil && !hasCode(err, "TableAlreadyExists") {
 		return fmt.Errorf("create it: %w", err)
 	}

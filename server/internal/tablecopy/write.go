@@ -1,18 +1,16 @@
 package tablecopy
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"iter"
 	"net/http"
-	"net/url"
-	"regexp"
 	"strconv"
 	"strings"
 
-	"trestle/client"
+	"trestle/server/internal/odata"
+	"trestle/server/internal/restclient"
 )
 
 const (
@@ -21,10 +19,6 @@ const (
 	maxBatchBytes = 4<<20 - 4<<10
 	// operationBytes covers an operation's headers and its URL, but for the keys.
 	operationBytes = 1 << 10
-
-	// A boundary starts a line, and the JSON has no line breaks. So no entity can imitate one.
-	batchBoundary     = "batch_3d1c7a52-90be-4f08-a6d4-5e27c8b1f943"
-	changeSetBoundary = "changeset_84f2b6e0-1c7d-4a39-b5e8-d09a63f7c21e"
 )
 
 // requestBytes is the most that an entity adds to a batch. Escaping can triple a key, and a quote is doubled first.
@@ -63,10 +57,7 @@ func (kind writeKind) path(table string, k key) string {
 	if kind == insert {
 		return "/" + table
 	}
-	escaped := func(text string) string {
-		return strings.NewReplacer("+", "%20", "%27", "'").Replace(url.QueryEscape(client.Quote(text)))
-	}
-	return "/" + table + "(PartitionKey=" + escaped(k.Partition) + ",RowKey=" + escaped(k.Row) + ")"
+	return "/" + odata.EntityPath(table, k.Partition, k.Row)
 }
 
 // write stores all of a batch or none of it.
@@ -74,14 +65,20 @@ func (s *service) write(ctx context.Context, table string, kind writeKind, batch
 	if len(batch) == 0 {
 		return nil
 	}
-	r := request{method: string(kind), path: kind.path(table, batch[0].key), body: batch[0].body}
+	r := restclient.Request{Method: string(kind), Path: kind.path(table, batch[0].key), Body: batch[0].body}
 	if len(batch) > 1 {
-		r = s.batchRequest(table, kind, batch)
+		size := 0
+		for _, e := range batch {
+			size += e.requestBytes()
+		}
+		r = s.rest.Batch(make([]byte, 0, size), r.Method, len(batch),
+			func(i int) string { return kind.path(table, batch[i].key) },
+			func(dst []byte, i int) []byte { return append(dst, batch[i].body...) })
 	}
 	_, err := s.do(ctx, r)
-	if refused, ok := errors.AsType[*refusalError](err); ok && !refused.mayPass() {
-		// The message about a batch starts with the place of the operation that failed.
-		prefix, _, _ := strings.Cut(refused.message, ":")
+	if refused, ok := errors.AsType[*restclient.RefusalError](err); ok && !s.isTransient(err) {
+		// The message about a batch starts with the index of the operation that failed.
+		prefix, _, _ := strings.Cut(refused.Message, ":")
 		if len(batch) == 1 {
 			prefix = "0"
 		}
@@ -91,40 +88,4 @@ func (s *service) write(ctx context.Context, table string, kind writeKind, batch
 		return fmt.Errorf("%d entities from %v: %w", len(batch), batch[0].key, err)
 	}
 	return err
-}
-
-func (s *service) batchRequest(table string, kind writeKind, batch []entity) request {
-	var body bytes.Buffer
-	size := 0
-	for _, e := range batch {
-		size += e.requestBytes()
-	}
-	body.Grow(size)
-	body.WriteString("--" + batchBoundary + "\r\nContent-Type: multipart/mixed; boundary=" + changeSetBoundary + "\r\n\r\n")
-	for _, e := range batch {
-		body.WriteString("--" + changeSetBoundary + "\r\nContent-Type: application/http\r\nContent-Transfer-Encoding: binary\r\n\r\n")
-		body.WriteString(string(kind) + " " + s.account.TableEndpoint + kind.path(table, e.key) + " HTTP/1.1\r\n")
-		body.WriteString("Content-Type: application/json\r\nAccept: " + acceptJSON + "\r\nPrefer: return-no-content\r\nDataServiceVersion: 3.0\r\n\r\n")
-		body.Write(e.body)
-		body.WriteString("\r\n")
-	}
-	body.WriteString("--" + changeSetBoundary + "--\r\n--" + batchBoundary + "--\r\n")
-	return request{
-		method: http.MethodPost, path: "/$batch", contentType: "multipart/mixed; boundary=" + batchBoundary, body: body.Bytes(),
-		check: func(answer []byte) error { return checkBatchAnswer(answer, len(batch)) },
-	}
-}
-
-var failedOperation = regexp.MustCompile(`(?m)^HTTP/1\.1 ([3-5]\d\d) `)
-
-func checkBatchAnswer(answer []byte, operations int) error {
-	done := bytes.Count(answer, []byte("\nHTTP/1.1 20"))
-	if done == operations {
-		return nil
-	}
-	if failed := failedOperation.FindSubmatch(answer); failed != nil {
-		status, _ := strconv.Atoi(string(failed[1])) // It is three digits.
-		return newRefusal(status, answer)
-	}
-	return fmt.Errorf("confirmed %d of a batch's %d writes", done, operations)
 }

@@ -1,7 +1,7 @@
-// Package batch reads the multipart body of a $batch request, and writes that of its answer.
+// Package batch reads and writes the multipart body of a $batch request, and writes that of its answer.
 //
 // Clients disagree on line ends, blank lines, the case of header names and Content-Length. So the body is
-// cut at its boundary lines alone, in place, which mime/multipart and net/http would neither allow nor do.
+// cut at its boundary lines alone, without a copy, which mime/multipart and net/http would neither allow nor do.
 package batch
 
 import (

@@ -9,18 +9,39 @@ import (
 	"github.com/google/uuid"
 )
 
+const (
+	multipartType = "multipart/mixed; boundary="
+	partHeader    = "\r\nContent-Type: application/http\r\nContent-Transfer-Encoding: binary\r\n"
+
+	// A boundary starts a line, and a client's JSON has no line breaks. So no entity can imitate these.
+	requestBoundary   = "batch_3d1c7a52-90be-4f08-a6d4-5e27c8b1f943"
+	changeSetBoundary = "changeset_84f2b6e0-1c7d-4a39-b5e8-d09a63f7c21e"
+
+	// RequestType is the Content-Type of what AppendRequest writes.
+	RequestType = multipartType + requestBoundary
+)
+
+// AppendRequest appends the body of a batch with one change set. appendPart appends the ith HTTP request of the set.
+func AppendRequest(dst []byte, parts int, appendPart func(dst []byte, i int) []byte) []byte {
+	dst = append(dst, "--"+requestBoundary+"\r\nContent-Type: "+multipartType+changeSetBoundary+"\r\n\r\n"...)
+	for i := range parts {
+		dst = append(appendPart(append(dst, "--"+changeSetBoundary+partHeader+"\r\n"...), i), "\r\n"...)
+	}
+	return append(dst, "--"+changeSetBoundary+"--\r\n--"+requestBoundary+"--\r\n"...)
+}
+
 // Response is an HTTP response, within a batch or on its own.
 type Response struct {
 	Status int
 	Header []Field
 	Body   []byte
-	// Stream, if set, stands for Body.
+	// Stream, if set, is sent instead of Body.
 	Stream *Stream
 }
 
 // Stream is a body that is made as it is sent.
 type Stream struct {
-	// Holds is the memory that it takes until then.
+	// Holds is the bytes of memory that the stream keeps until it has been sent.
 	Holds int
 	// Write calls emit with each piece, which is valid only during the call.
 	Write func(emit func(piece []byte, last bool) error) error
@@ -58,9 +79,7 @@ func (w *Writer) line(pieces ...string) {
 // ChangeSet adds the responses to one change set.
 func (w *Writer) ChangeSet(responses ...Response) {
 	boundary := "changesetresponse_" + uuid.NewString()
-	w.line("--", w.boundary)
-	w.line("Content-Type: multipart/mixed; boundary=", boundary)
-	w.line()
+	w.line("--", w.boundary, "\r\nContent-Type: ", multipartType, boundary, "\r\n")
 	for _, response := range responses {
 		w.part(boundary, response)
 	}
@@ -71,10 +90,7 @@ func (w *Writer) ChangeSet(responses ...Response) {
 func (w *Writer) Single(response Response) { w.part(w.boundary, response) }
 
 func (w *Writer) part(boundary string, response Response) {
-	w.line("--", boundary)
-	w.line("Content-Type: application/http")
-	w.line("Content-Transfer-Encoding: binary")
-	w.line()
+	w.line("--", boundary, partHeader)
 	w.line("HTTP/1.1 ", strconv.Itoa(response.Status), " ", http.StatusText(response.Status))
 	for _, field := range response.Header {
 		w.line(field.Name, ": ", field.Value)
@@ -90,7 +106,7 @@ func (w *Writer) part(boundary string, response Response) {
 // Finish returns the whole answer.
 func (w *Writer) Finish() Response {
 	w.line("--", w.boundary, "--")
-	answer := Response{Status: http.StatusAccepted, Header: []Field{{"Content-Type", "multipart/mixed; boundary=" + w.boundary}}}
+	answer := Response{Status: http.StatusAccepted, Header: []Field{{"Content-Type", multipartType + w.boundary}}}
 	if w.stream == nil {
 		answer.Body = w.body.Bytes()
 		return answer

@@ -16,7 +16,7 @@ import (
 
 const developmentPort = "10002"
 
-// settingNames include those of Azure's other services, so that a whole account's string can be used as it is.
+// settingNames include those of Azure's other services, so that a storage account's full connection string is accepted.
 var settingNames = []string{
 	"UseDevelopmentStorage", "DevelopmentStorageProxyUri", "AccountName", "AccountKey",
 	"SharedAccessSignature", "TableEndpoint", "GrpcEndpoint",

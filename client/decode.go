@@ -1,10 +1,7 @@
 package client
 
 import (
-	"bytes"
 	"errors"
-	"fmt"
-	"math"
 	"time"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -13,7 +10,7 @@ import (
 )
 
 // entityReply reads a GetEntityResponse or a QueryResponse straight into entities, since the generated
-// messages would take most of a page's time. An entity that is kept holds on to no other's values.
+// messages would take most of a page's time. Keeping one entity keeps no other entity's values in memory.
 type entityReply struct {
 	Page
 	stats tablepb.QueryStats
@@ -50,7 +47,7 @@ func (r *entityReply) UnmarshalVT(data []byte) error {
 	return nil
 }
 
-// entity shares the previous one's strings where they are the same, as names and the PartitionKey mostly are.
+// entity reuses the previous entity's strings where they are equal, as names and the PartitionKey mostly are.
 func (r *entityReply) entity(data []byte, previous *Entity) (e Entity) {
 	var room [16]Property
 	properties := room[:0]
@@ -85,49 +82,6 @@ func reuse(likely string, text []byte) string {
 	return string(text)
 }
 
-func (r *entityReply) property(data []byte, likelyName string) (p Property) {
-	for f := (fields{rest: data}); r.next(&f); {
-		switch f.tag {
-		case tablepb.TagName:
-			p.Name = reuse(likelyName, f.bytes)
-		case tablepb.TagString:
-			p.Value = string(f.bytes)
-		case tablepb.TagBool:
-			p.Value = f.number != 0
-		case tablepb.TagInt32:
-			p.Value = int32(f.number)
-		case tablepb.TagInt64:
-			p.Value = int64(f.number)
-		case tablepb.TagDouble:
-			p.Value = math.Float64frombits(f.number)
-		case tablepb.TagDateTime:
-			p.Value = r.time(f.bytes)
-		case tablepb.TagGUID:
-			if len(f.bytes) == len(GUID{}) {
-				p.Value = GUID(f.bytes)
-			}
-		case tablepb.TagBinary:
-			p.Value = bytes.Clone(f.bytes)
-		case tablepb.TagSingle:
-			p.Value = math.Float32frombits(uint32(f.number))
-		case tablepb.TagDecimal:
-			if d, err := ParseDecimal(string(f.bytes)); err == nil {
-				p.Value = d
-			}
-		case tablepb.TagDateTimeOffset:
-			// Parse would give an offset that happens to be this machine's a zone with summer time.
-			if t, err := time.ParseInLocation(time.RFC3339, string(f.bytes), time.UTC); err == nil {
-				p.Value = DateTimeOffset{t}
-			}
-		}
-	}
-	if p.Value == nil {
-		// Were it left out, writing the entity back would lose it.
-		r.unreadable = fmt.Errorf("trestle: the property %q has a value that this SDK cannot read", p.Name)
-	}
-	return p
-}
-
 func (r *entityReply) time(data []byte) time.Time {
 	var seconds, nanos int64
 	for f := (fields{rest: data}); r.next(&f); {
@@ -141,7 +95,7 @@ func (r *entityReply) time(data []byte) time.Time {
 	return time.Unix(seconds, nanos).UTC()
 }
 
-// fields is a place in an encoded message: one field, whose value is its number or its bytes, and the rest.
+// fields is a cursor over an encoded message. It holds the current field, as a number or as bytes, and the unread rest.
 type fields struct {
 	tag, number uint64
 	bytes, rest []byte

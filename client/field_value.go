@@ -50,7 +50,7 @@ func converterOf(t reflect.Type) *converter {
 			},
 		}
 	case implements[interface{ MarshalProperty() (any, error) }](t), implements[interface{ UnmarshalProperty(any) error }](t):
-		return nil // With half of the interface, a value would not come back as it went.
+		return nil // With only one of the two methods, a value would not read back as it was written.
 	case kind == reflect.Pointer && t.Elem().Kind() != reflect.Pointer:
 		return optional(converterOf(t.Elem()))
 	case kind == reflect.Interface && t.NumMethod() == 0:
@@ -215,7 +215,7 @@ func isNumber(value any) bool {
 // convertExactly converts a number to another numeric type, and fails unless it is still the same number.
 func convertExactly(v reflect.Value, t reflect.Type) (reflect.Value, error) {
 	converted := v.Convert(t)
-	// The way back shows a loss of digits. It may not show a wrapped sign or a saturated float, but the nearest floats do.
+	// Converting back shows a loss of digits. It can hide a wrapped sign or a saturated float, so those are checked apart.
 	before, after := nearestFloat(v), nearestFloat(converted)
 	same := before == after && converted.Convert(v.Type()).Equal(v) && !saturates(v, converted) && !saturates(converted, v)
 	if !same && (!math.IsNaN(before) || !math.IsNaN(after)) {

@@ -1,6 +1,9 @@
 package client
 
 import (
+	"bytes"
+	"fmt"
+	"math"
 	"time"
 	"unicode/utf8"
 
@@ -66,7 +69,7 @@ func encodeProperty(p Property) (*tablepb.Property, *Error) {
 	case Decimal:
 		encoded.Value = &tablepb.Property_DecimalValue{DecimalValue: v.String()}
 	case DateTimeOffset:
-		// The text has no place for an offset's seconds, and without them would name another instant.
+		// The text cannot hold an offset's seconds, and without them would name another instant.
 		if _, offset := v.Zone(); offset%60 != 0 {
 			return nil, invalid("InvalidInput", "The property %q has an offset of %v, which is not whole minutes.", p.Name, time.Duration(offset)*time.Second)
 		}
@@ -77,4 +80,48 @@ func encodeProperty(p Property) (*tablepb.Property, *Error) {
 				"or with extended types float32, client.Decimal or client.DateTimeOffset.", p.Name, v)
 	}
 	return encoded, nil
+}
+
+// property is the inverse of encodeProperty.
+func (r *entityReply) property(data []byte, likelyName string) (p Property) {
+	for f := (fields{rest: data}); r.next(&f); {
+		switch f.tag {
+		case tablepb.TagName:
+			p.Name = reuse(likelyName, f.bytes)
+		case tablepb.TagString:
+			p.Value = string(f.bytes)
+		case tablepb.TagBool:
+			p.Value = f.number != 0
+		case tablepb.TagInt32:
+			p.Value = int32(f.number)
+		case tablepb.TagInt64:
+			p.Value = int64(f.number)
+		case tablepb.TagDouble:
+			p.Value = math.Float64frombits(f.number)
+		case tablepb.TagDateTime:
+			p.Value = r.time(f.bytes)
+		case tablepb.TagGUID:
+			if len(f.bytes) == len(GUID{}) {
+				p.Value = GUID(f.bytes)
+			}
+		case tablepb.TagBinary:
+			p.Value = bytes.Clone(f.bytes)
+		case tablepb.TagSingle:
+			p.Value = math.Float32frombits(uint32(f.number))
+		case tablepb.TagDecimal:
+			if d, err := ParseDecimal(string(f.bytes)); err == nil {
+				p.Value = d
+			}
+		case tablepb.TagDateTimeOffset:
+			// Parse would give an offset that happens to be this machine's a zone with summer time.
+			if t, err := time.ParseInLocation(time.RFC3339, string(f.bytes), time.UTC); err == nil {
+				p.Value = DateTimeOffset{t}
+			}
+		}
+	}
+	if p.Value == nil {
+		// If the property were left out, writing the entity back would lose it.
+		r.unreadable = fmt.Errorf("trestle: the property %q has a value that this SDK cannot read", p.Name)
+	}
+	return p
 }

@@ -6,7 +6,7 @@ import (
 	"trestle/proto/clusterpb"
 )
 
-// Never is when an entity expires that doesn't.
+// Never is the expiry time of an entity that does not expire.
 const Never Ticks = math.MaxInt64
 
 // ExpiresAt returns the time from which the row is gone under a rule, which may be nil.

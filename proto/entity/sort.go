@@ -114,7 +114,7 @@ func appendFloatKey(dst []byte, f float64) []byte {
 	}
 }
 
-// appendNumberKey writes a number such as -12.5 as its sign, its power of ten and its digits. A negative one's are inverted.
+// appendNumberKey writes a number such as -12.5 as its sign, its power of ten and its digits. A negative number's bytes are inverted.
 func appendNumberKey(dst []byte, text string) []byte {
 	text, isNegative := strings.CutPrefix(text, "-")
 	whole, fraction, _ := strings.Cut(text, ".")

@@ -54,7 +54,7 @@ func ParseTicks(text string) (Ticks, bool) {
 	return 0, false
 }
 
-// laxTime spots what time.Parse lets through: an hour of one digit, a decimal comma, and an offset of 24 hours or 60 minutes.
+// laxTime spots what time.Parse lets through: an hour of one digit, a comma before the fraction, and an offset of 24 hours or 60 minutes.
 func laxTime(text string) bool {
 	_, clock, found := strings.Cut(text, "T")
 	if !found {

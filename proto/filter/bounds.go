@@ -175,7 +175,7 @@ func (r region) positions() keys.Spans {
 		case s.rows.All() || !keys.IsPartition(start) || !bytes.Equal(s.end, keys.After(start)):
 			spans = append(spans, keys.Span{Start: start, End: s.end})
 		default:
-			// A gap comes between any two partitions, so at most half of the strips are such.
+			// A gap comes between any two partitions, so at most half of the strips are single partitions.
 			for _, rows := range within(s.rows, len(start), budget/((len(r)-i+1)/2)) {
 				span := keys.Span{Start: slices.Concat(start, rows.Start), End: s.end}
 				if !bytes.Equal(rows.End, axis.End) {
@@ -189,7 +189,7 @@ func (r region) positions() keys.Spans {
 	return keys.Union(spans...)
 }
 
-// within joins neighbouring spans until they would take at most some bytes, with a prefix before each end.
+// within joins neighbouring spans until they fit a budget of bytes, counting a prefix before each end.
 func within(rows keys.Spans, prefix, budget int) keys.Spans {
 	total, longest := 0, 0
 	for _, span := range rows {

@@ -54,7 +54,7 @@ func (d Dataset) preloaded(n int) record {
 }
 
 // added returns the record with a serial number, from 1, that is written during a run. Its key sorts after the
-// partition's preloaded ones, at a random place.
+// partition's preloaded ones, at a random position.
 func added(partition string, serial uint64) record {
 	return record{Key{partition, padded('x', mix(serial), 16, 16)}, serial + MaxEntities, buckets}
 }

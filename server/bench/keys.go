@@ -86,7 +86,7 @@ func (r *recent) add(latest record) {
 	r.count++
 }
 
-// at returns the insert that has had age more after it, if that is still held.
+// at returns the insert that is age inserts older than the latest, if it is still held.
 func (r *recent) at(age int) (record, bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

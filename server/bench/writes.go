@@ -33,11 +33,11 @@ func (w *worker) add(ctx context.Context, r record) error {
 	return nil
 }
 
-// insertBatch writes neighbouring rows, at a random place in a partition.
+// insertBatch writes neighbouring rows, at a random position in a partition.
 func (w *worker) insertBatch(ctx context.Context) (int, error) {
-	place := added(partitionKey(w.anyPartition.pick(w.random)), w.serial.Add(BatchRows))
+	base := added(partitionKey(w.anyPartition.pick(w.random)), w.serial.Add(BatchRows))
 	nth := func(i int) record {
-		return record{Key{place.Partition, place.Row + padded('-', uint64(i), 10, 2)}, place.seed - uint64(i), place.bucket}
+		return record{Key{base.Partition, base.Row + padded('-', uint64(i), 10, 2)}, base.seed - uint64(i), base.bucket}
 	}
 	w.batch = w.batch[:0]
 	for i := range BatchRows {

@@ -34,7 +34,7 @@ func (e Endpoints) scheme() string {
 // account has the key that the viewer signed in with, and never the account's other one.
 func (e Endpoints) account(r *request) client.Account {
 	account := client.Account{Name: r.account, Key: r.key, TableEndpoint: e.url(r, e.REST) + "/" + r.account, GrpcEndpoint: e.url(r, e.GRPC)}
-	// Only a node that lets the system choose its ports has gRPC elsewhere than clients expect.
+	// gRPC is on the port after REST's, as clients expect, unless the system chose the ports.
 	if !account.NeedsGrpcEndpoint() {
 		account.GrpcEndpoint = ""
 	}

@@ -23,8 +23,8 @@ const (
 	maxBodyBytes   = 4 << 20
 	maxSignInBytes = 4 << 10
 	// A client has this long to send its request, and again to take the answer.
-	clientPatience = time.Minute
-	// A call names its table in its body, so all of an account's wait in one queue. No table has this name.
+	clientTimeout = time.Minute
+	// A call names its table in its body, so all of an account's calls wait in one queue. No table has this name.
 	consoleGroup = "/console"
 )
 
@@ -49,7 +49,7 @@ var statuses = map[errcode.Code]int{
 	errcode.ServerBusy:                  http.StatusServiceUnavailable,
 }
 
-// exchange is one call of the page's.
+// exchange is one call from the page.
 type exchange struct {
 	*http.Request
 	writer http.ResponseWriter
@@ -57,9 +57,9 @@ type exchange struct {
 	begun bool
 	// release is called once the answer has been sent.
 	release []func()
-	// room is the request's in the router, if it has any.
+	// room is the request's memory reservation in the router, if it has one.
 	room *router.Room
-	// watch is set while an answer that holds some room is being sent.
+	// watch is set while an answer that holds reserved memory is being sent.
 	watch *admission.Watch
 }
 
@@ -94,7 +94,7 @@ func (c *console) call(serve func(*exchange) (any, error)) http.Handler {
 }
 
 func (x *exchange) limitTime(set func(*http.ResponseController, time.Time) error) {
-	_ = set(http.NewResponseController(x.writer), time.Now().Add(clientPatience)) // If it fails, the connection has.
+	_ = set(http.NewResponseController(x.writer), time.Now().Add(clientTimeout)) // If it fails, the connection has.
 }
 
 func (x *exchange) answer(result any, err error) {
@@ -108,7 +108,7 @@ func (x *exchange) answer(result any, err error) {
 		x.writer.Header().Set("Content-Type", "application/octet-stream")
 		err = write(x)
 	} else if err == nil {
-		// JSON may take many times what the request has room for, so it is sent as it is made.
+		// The JSON may be many times the request's memory reservation, so it is streamed.
 		x.writer.Header().Set("Content-Type", "application/json")
 		err = json.MarshalWrite(x, result)
 	}

@@ -16,7 +16,7 @@ import (
 
 const (
 	overviewLifetime = 500 * time.Millisecond
-	activityPatience = time.Second
+	activityTimeout  = time.Second
 	shownPartitions  = 10
 )
 
@@ -97,7 +97,7 @@ func (c *console) describeCluster(ctx context.Context) any {
 		o := &overview{Time: time.Now().UnixMilli(), DurationBounds: monitor.DurationBounds}
 		var activities map[string]*clusterpb.ActivityResponse
 		var asking sync.WaitGroup
-		asking.Go(func() { activities = askAll(ctx, c.Cluster.Nodes(), activityPatience, c.Cluster.Activity) })
+		asking.Go(func() { activities = askAll(ctx, c.Cluster.Nodes(), activityTimeout, c.Cluster.Activity) })
 		status := balance.Look(ctx, c.Cluster, c.Router.Catalog()).Status(c.Router.Catalog())
 		asking.Wait()
 

@@ -23,7 +23,7 @@ import (
 //go:embed dist
 var built embed.FS
 
-// Cluster is the way to the nodes, this one included.
+// Cluster reaches the nodes, including this one.
 type Cluster interface {
 	balance.Cluster
 	Activity(ctx context.Context, node string) (*clusterpb.ActivityResponse, error)

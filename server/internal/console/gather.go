@@ -6,19 +6,19 @@ import (
 	"time"
 )
 
-// recent keeps an answer for which every node was asked, so that many viewers cost no more than one.
+// recent caches an answer that was gathered from every node, so that many viewers cost no more than one.
 type recent[T any] struct {
 	mu    sync.Mutex
 	value T
 	until time.Time
 }
 
-// get calls gather unless the last answer still stands. Gather says how long its answer does.
+// get returns the cached answer, or calls gather if that has expired. gather also says how long to keep its answer.
 func (r *recent[T]) get(ctx context.Context, gather func(context.Context) (T, time.Duration)) T {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if time.Now().After(r.until) {
-		// If a viewer who leaves could cut it short, the others would be shown nodes as down.
+		// A viewer who leaves must not cancel the gathering, or the other viewers would see nodes as down.
 		value, lifetime := gather(context.WithoutCancel(ctx))
 		r.value, r.until = value, time.Now().Add(lifetime)
 	}
@@ -26,8 +26,8 @@ func (r *recent[T]) get(ctx context.Context, gather func(context.Context) (T, ti
 }
 
 // askAll returns the answers of the nodes that give one in time.
-func askAll[T any](ctx context.Context, nodes []string, patience time.Duration, ask func(context.Context, string) (T, error)) map[string]T {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func askAll[T any](ctx context.Context, nodes []string, timeout time.Duration, ask func(context.Context, string) (T, error)) map[string]T {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	var mu sync.Mutex
 	var asking sync.WaitGroup

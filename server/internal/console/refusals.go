@@ -7,7 +7,7 @@ import (
 	"trestle/server/internal/rest"
 )
 
-// newRefusalLog tells operators of wrong keys and tokens. A stranger can be refused at will, so it takes only so many.
+// newRefusalLog tells operators of wrong keys and tokens. Anyone can cause a refusal, so the log is rate-limited.
 func newRefusalLog(logger *slog.Logger) *monitor.LimitedLog {
 	return monitor.NewLimitedLog(logger, slog.LevelWarn, "console sign-in refused")
 }

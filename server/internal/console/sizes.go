@@ -11,8 +11,8 @@ import (
 
 const (
 	sizesLifetime = 2 * time.Second
-	sizesPatience = 2 * time.Second
-	// Sizes stand for at least this many times as long as they took, so that an open page costs the nodes little.
+	sizesTimeout  = 2 * time.Second
+	// Sizes are cached for at least this many times as long as they took to gather, so that an open page costs the nodes little.
 	sizesRest = 10
 )
 
@@ -34,7 +34,7 @@ func (c *console) tableSizes(ctx context.Context) tableSizes {
 	return c.sizes.get(ctx, func(ctx context.Context) (tableSizes, time.Duration) {
 		began := time.Now()
 		sizes, heard := tableSizes{}, map[uint64]bool{keys.CatalogID: true}
-		for _, answer := range askAll(ctx, c.Cluster.Nodes(), sizesPatience, c.Cluster.TableSizes) {
+		for _, answer := range askAll(ctx, c.Cluster.Nodes(), sizesTimeout, c.Cluster.TableSizes) {
 			for _, r := range answer.Ranges {
 				// A deposed leader may answer too.
 				if !heard[r.Id] {

@@ -20,7 +20,7 @@ type tableView struct {
 	Expires       bool   `json:"expires"`
 }
 
-// usableTables leaves out those that clients can't see either.
+// usableTables leaves out the tables that clients can't see either.
 func usableTables(catalog *registry.Registry, account string) []*clusterpb.Table {
 	return slices.DeleteFunc(catalog.Tables(account), func(t *clusterpb.Table) bool { return t.Deleting || t.Restoring != nil })
 }

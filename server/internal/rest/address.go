@@ -15,7 +15,7 @@ const (
 // address is what a request's host and path say about its account.
 type address struct {
 	account string
-	// secondary says that the account was named as its read-only twin.
+	// secondary says that the account was named by its read-only secondary endpoint.
 	secondary bool
 	// base is the account's URL as the client knows it, without a final slash.
 	base string

@@ -50,7 +50,7 @@ func (c *call) firstTable(body []byte) string {
 	return strings.Clone(req.Table)
 }
 
-// failsOuterRequest picks out the server's own troubles, since SDKs retry by the outer status alone.
+// failsOuterRequest picks out the server's own failures, since SDKs retry by the outer status alone.
 func failsOuterRequest(err error) bool {
 	return errcode.Is(err, errcode.ServerBusy) || errcode.Is(err, errcode.OperationTimedOut) || errcode.Is(err, errcode.InternalError)
 }

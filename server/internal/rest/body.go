@@ -16,16 +16,16 @@ import (
 )
 
 const (
-	// firstBytes of a body come before it has any room, so an idle client holds nothing.
+	// The first firstBytes of a body are read before any memory is reserved, so an idle client holds none.
 	firstBytes = 8 << 10
 	// Each later piece must come within pieceTimeout.
 	pieceBytes   = 64 << 10
 	pieceTimeout = 10 * time.Second
-	// Room is kept this long for the rest of a body. After that it is charged as it arrives.
+	// Memory stays reserved this long for the rest of a body. After that, the body is charged as it arrives.
 	reservationTime = time.Second
 )
 
-// admit reads a request's body, and waits until the node has room for all that the request takes.
+// admit reads a request's body, and waits until the node has the memory that the request needs.
 func (c *call) admit(req *request) (err error) {
 	var upload admission.Ticket
 	defer upload.Release()
@@ -58,10 +58,10 @@ func (c *call) readBody(table string, upload *admission.Ticket) (body []byte, er
 		most = int(c.http.ContentLength)
 	}
 	if !c.bodyRead {
-		// The spare byte is where the end, or an excess, shows.
+		// The spare byte lets the read see the end of the body, or that it is too long.
 		start := time.Now()
 		body, err = c.readPiece(make([]byte, 0, min(most, firstBytes)+1))
-		c.excuse(time.Since(start))
+		c.extendDeadline(time.Since(start))
 		if err != nil {
 			return nil, err
 		}
@@ -69,14 +69,14 @@ func (c *call) readBody(table string, upload *admission.Ticket) (body []byte, er
 	if !c.bodyRead {
 		claim := admission.Claim{Owner: c.account, Group: router.GroupOf(table), Amount: int64(most)}
 		if most <= admission.SmallBody {
-			claim.Group += "/small" // These never wait for the router while they hold their room.
+			claim.Group += "/small" // Small bodies never wait for the router while they hold their reservation.
 		}
 		if *upload, err = c.router.Uploads().Admit(c.ctx, claim); err != nil {
 			return nil, err
 		}
 		start := time.Now()
 		body, err = c.readRest(body, most, &reservation{pool: c.router.Uploads(), ticket: upload, used: len(body)})
-		c.excuse(time.Since(start))
+		c.extendDeadline(time.Since(start))
 		if err != nil {
 			return nil, err
 		}
@@ -117,8 +117,8 @@ func (c *call) readRest(body []byte, most int, room *reservation) ([]byte, error
 			}
 			body = append(make([]byte, 0, size+1), body...)
 		}
-		patience := min(pieceTimeout, requestTimeout-time.Since(c.began))
-		_ = control.SetReadDeadline(time.Now().Add(patience)) // If the connection has gone, the read says so.
+		timeout := min(pieceTimeout, requestTimeout-time.Since(c.began))
+		_ = control.SetReadDeadline(time.Now().Add(timeout)) // If the connection has gone, the read says so.
 		piece, err := c.readPiece(body[len(body):len(body):min(len(body)+pieceBytes, cap(body))])
 		if err != nil {
 			return nil, err
@@ -128,7 +128,7 @@ func (c *call) readRest(body []byte, most int, room *reservation) ([]byte, error
 	return body, nil
 }
 
-// reservation is a body's room while it arrives.
+// reservation is the memory that a body holds while it arrives.
 type reservation struct {
 	pool *admission.Pool
 
@@ -137,7 +137,7 @@ type reservation struct {
 	used   int
 }
 
-// use does not wait for room, since bodies that had half arrived would wait for each other.
+// use does not wait for memory, since half-read bodies could then deadlock.
 func (r *reservation) use(size int) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -164,10 +164,10 @@ func (r *reservation) end() {
 	r.ticket = nil
 }
 
-// excuse puts off the request's deadline by time spent waiting for the client, unless that is too little to matter.
-func (c *call) excuse(waited time.Duration) {
+// extendDeadline moves the request's deadline by the time spent waiting for the client, unless that is too little to matter.
+func (c *call) extendDeadline(waited time.Duration) {
 	if waited > 10*time.Millisecond {
-		c.excused += waited
+		c.clientWait += waited
 		deadline, _ := c.ctx.Deadline()
 		c.cancel()
 		c.ctx, c.cancel = context.WithDeadline(c.http.Context(), deadline.Add(waited))

@@ -14,8 +14,8 @@ import (
 
 type corsRule = clusterpb.ServiceProperties_CorsRule
 
-// loadCORS runs before authentication, since a browser needs CORS headers to read a refusal too.
-func (c *call) loadCORS(ctx context.Context) error {
+// fetchCORS runs before authentication, since a browser needs CORS headers to read a refusal too.
+func (c *call) fetchCORS(ctx context.Context) error {
 	if c.http.Header.Get("Origin") == "" && !c.cacheable() {
 		return nil
 	}
@@ -80,9 +80,9 @@ func (c *call) preflight() (response, error) {
 
 var sameOrigin = http.NewCrossOriginProtection()
 
-// refuseBlindWrite gives a POST from another origin the verdict that its preflight would have had. A browser sends
+// refuseCrossOriginPost gives a POST from another origin the verdict that its preflight would have had. A browser sends
 // one with no preflight unless it has a header such as Authorization, and any page can make a SAS of a published key.
-func (c *call) refuseBlindWrite() error {
+func (c *call) refuseCrossOriginPost() error {
 	if !c.KeyIsPublished || c.http.Method != http.MethodPost || c.http.Header.Get("Authorization") != "" || sameOrigin.Check(c.http) == nil {
 		return nil
 	}

@@ -16,15 +16,15 @@ import (
 )
 
 const (
-	// freeHeaderBytes is counted with the connection. It has room for a TLS handshake and a whole record.
+	// freeHeaderBytes is already charged to each connection. It is enough for a TLS handshake and a whole record.
 	freeHeaderBytes = 24 << 10
-	// Headers are there as they came, as text, and decoded.
-	headerCopies   = 4
-	headerPatience = 2 * time.Second
+	// net/http holds headers several times over: as they came, as text, and decoded.
+	headerCopies       = 4
+	headerStallTimeout = 2 * time.Second
 )
 
-// ChargeHeaders returns a listener for a server of NewServer's, on which a request with large headers waits for
-// room among the uploads. net/http reads them all before any handler could.
+// ChargeHeaders wraps the listener of a [NewServer], so that large headers wait for memory from the uploads' pool.
+// A handler could not do that, since net/http reads all of the headers before it calls one.
 func ChargeHeaders(listener net.Listener, uploads *admission.Pool) net.Listener {
 	return headerListener{listener, uploads}
 }
@@ -88,7 +88,7 @@ func (c *headerConn) charge() (err error) {
 	host, _, _ := net.SplitHostPort(c.RemoteAddr().String())
 	c.ticket, err = c.uploads.Admit(context.Background(), admission.Claim{Owner: "headers " + host, Amount: headerCopies * maxHeaderBytes})
 	if err == nil {
-		c.watch = c.uploads.Watch(headerPatience, headerTimeout, func(bool) { _ = c.SetReadDeadline(time.Now()) })
+		c.watch = c.uploads.Watch(headerStallTimeout, headerTimeout, func(bool) { _ = c.SetReadDeadline(time.Now()) })
 	}
 	return err
 }
@@ -117,7 +117,7 @@ func refuseHeaders(conn, inner net.Conn) {
 	}
 }
 
-// enter reports whether the state is that of a request whose headers there was no room for.
+// enter records a change of state. It reports whether a request has begun whose headers were refused for lack of memory.
 func (c *headerConn) enter(state http.ConnState) (refused bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -33,7 +33,7 @@ func (r *request) operation() monitor.Operation {
 }
 
 func (c *call) record() {
-	c.seen.Protocol, c.seen.ID, c.seen.Duration = monitor.REST, c.id, time.Since(c.began)-c.excused
+	c.seen.Protocol, c.seen.ID, c.seen.Duration = monitor.REST, c.id, time.Since(c.began)-c.clientWait
 	c.seen.Abandoned = c.seen.Failure != nil && c.http.Context().Err() != nil
 	c.Recorder.Record(&c.seen)
 }

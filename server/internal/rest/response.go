@@ -89,7 +89,7 @@ func (c *call) send(answer response) {
 	answer.Add("Cache-Control", "no-cache")
 	answer.Add("X-Content-Type-Options", "nosniff")
 	c.addCORS(&answer)
-	// Otherwise net/http would wait for the body before it answered, or busy clients would keep a full port to themselves.
+	// Closing keeps net/http from waiting for an unread body, and lets other clients in when the port is at its limit.
 	if !c.bodyRead || c.conn.Crowded() {
 		answer.Add("Connection", "close")
 	}
@@ -114,7 +114,7 @@ func (c *call) send(answer response) {
 	}
 }
 
-// sender writes a body. A client that is slow to take it holds on to the request's room.
+// sender writes a body. It watches for a slow client, which would pin the request's memory.
 type sender struct {
 	*call
 	status int

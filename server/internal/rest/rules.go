@@ -15,7 +15,7 @@ func (c *call) tableHas(name string, rule entity.Rules) (bool, error) {
 	table, err := c.confirmed, error(nil)
 	if table == nil || !strings.EqualFold(table.Name, name) {
 		table, err = c.router.CachedTable(c.ctx, c.account, name)
-		// The cache may still have an older table of the name. That must not refuse a type, or make a key of a property.
+		// The cache may hold an older table of this name, whose rules must not refuse a type or turn a property into a key.
 		if cached := entity.RulesOf(table.GetLayout()); err == nil && (rule.ExtendedTypes && !cached.ExtendedTypes || rule.IgnoreCase && cached.IgnoreCase) {
 			table, err = c.router.Table(c.ctx, c.account, name)
 			c.confirmed = table

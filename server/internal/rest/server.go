@@ -57,7 +57,7 @@ func NewServer(r *router.Router, a *auth.Authenticator, o Options) *http.Server 
 		o.Recorder = monitor.NewRecorder(nil, o.Logger, 0)
 	}
 	o.Domain = strings.ToLower(strings.Trim(o.Domain, "."))
-	// The limits count one request for each connection. So HTTP/2 is kept to that, and to clients that have nothing else.
+	// The limits count one request for each connection. So HTTP/2 gets one stream, and HTTP/1.1 is preferred.
 	if o.TLS = o.TLS.Clone(); o.TLS != nil {
 		o.TLS.NextProtos = []string{"http/1.1", "h2"}
 	}
@@ -92,9 +92,9 @@ type call struct {
 
 	writer http.ResponseWriter
 	began  time.Time
-	// excused is the time spent waiting for the client.
-	excused time.Duration
-	seen    monitor.Request
+	// clientWait is the time spent waiting for the client.
+	clientWait time.Duration
+	seen       monitor.Request
 	// ctx has the one time limit of all the server's work on the request.
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -103,10 +103,10 @@ type call struct {
 	peer  auth.Peer
 	grant auth.Grant
 	room  *router.Room
-	// conn is set once the caller has shown who it is.
+	// conn is set once the caller is authenticated.
 	conn      *conns.Conn
 	corsRules []*corsRule
-	// confirmed is a table that the catalog's leader has been asked about, if one has.
+	// confirmed is the table as the catalog's leader returned it, if this request had to ask.
 	confirmed *clusterpb.Table
 	speaksXML bool
 	bodyRead  bool
@@ -155,13 +155,13 @@ func (c *call) serve() (_ response, err error) {
 	c.ctx, c.cancel = context.WithDeadline(c.http.Context(), c.began.Add(timeout))
 	defer func() { c.cancel() }()
 
-	if err := c.loadCORS(c.ctx); err != nil {
+	if err := c.fetchCORS(c.ctx); err != nil {
 		return response{}, err
 	}
 	if c.http.Method == http.MethodOptions {
 		return c.preflight()
 	}
-	if err := c.refuseBlindWrite(); err != nil {
+	if err := c.refuseCrossOriginPost(); err != nil {
 		return response{}, err
 	}
 	if c.grant, err = c.authenticate(c.ctx, path, query); err != nil {

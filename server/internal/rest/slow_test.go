@@ -180,7 +180,7 @@ func TestLargeHeadersWaitForRoomAndSmallOnesDoNot(t *testing.T) {
 			t.Errorf("%d requests were read and %d answered, want 15 and 1", taken.Load(), answered.Load())
 		}
 		send(200<<10, "\r\n\r\n")
-		if time.Sleep(2*headerPatience + time.Millisecond); answered.Load() != 2 {
+		if time.Sleep(2*headerStallTimeout + time.Millisecond); answered.Load() != 2 {
 			t.Error("a whole request still waits behind those that stalled")
 		}
 		if time.Sleep(2 * headerTimeout); alone.Uploads().Used() != 0 {

@@ -9,8 +9,8 @@ import (
 	"trestle/server/internal/odata"
 )
 
-// write is a decoded request to change one entity. All that could make its answer fail is settled
-// here, so that no error is ever reported for a write that has happened.
+// write is a decoded request to change one entity. Whatever could make its answer fail is checked
+// while decoding, so that no error is ever reported for a write that has happened.
 type write struct {
 	*request
 	op      entity.Op

@@ -18,7 +18,7 @@ const idleLimit = 4 * time.Second
 
 // connection is the transport for one caller: an HTTP/1.1 connection, which it opens again whenever it has to.
 // It does on the caller's goroutine, with one write, what http.Transport hands between three goroutines.
-// In bench's BenchmarkREST, a small request and its handler take about 38 µs of CPU this way, and 64 µs through a Transport.
+// In bench's BenchmarkREST, a small request and its handler take about 37 µs of CPU this way, and 64 µs through a Transport.
 type connection struct {
 	Options
 	endpoint *url.URL

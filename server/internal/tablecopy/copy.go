@@ -29,7 +29,7 @@ func (j *Job) copyAll(ctx context.Context, tables []string) error {
 		return fmt.Errorf("nothing was copied: %w", err)
 	}
 	j.notify("The target gives each entity a new Timestamp and ETag.")
-	// A credential that cannot create tables should fail now, and not hours on.
+	// A credential that cannot create tables should fail now, and not hours later.
 	err = eachTable(ctx, tables, func(ctx context.Context, i int) error { return j.prepare(ctx, plans[i]) })
 	if err != nil {
 		return err
@@ -154,7 +154,7 @@ func (j *Job) startWrites(ctx context.Context, fail func(error), from checkpoint
 			j.copied.Add(1)
 		}
 		for batch, size := range batches(p.entities) {
-			// A least weight makes the one semaphore bound requests as well as bytes.
+			// With a minimum weight, one semaphore bounds requests as well as bytes.
 			weight := int64(max(size, writingBytes/j.options.Parallel))
 			if j.writing.Acquire(ctx, weight) != nil {
 				break

@@ -75,7 +75,7 @@ func New(options Options) (j *Job, err error) {
 	return j, nil
 }
 
-// Run does the job, and returns the differences that verifying finds. It gives notice sentences for the user, one at a time.
+// Run does the job, and returns the differences that verifying finds. It calls notice with each message for the user, one at a time.
 func (j *Job) Run(ctx context.Context, notice func(string)) (differences []Difference, err error) {
 	defer j.source.rest.Close()
 	defer j.target.rest.Close()
@@ -97,7 +97,7 @@ func (j *Job) Run(ctx context.Context, notice func(string)) (differences []Diffe
 		}
 	}
 	if j.options.Copy {
-		// Until now, running the same job again had to get past the tables that were done.
+		// The checkpoints were kept until now, so that a repeated run could skip the finished tables.
 		err = eachTable(ctx, tables, func(_ context.Context, i int) error { return j.removeCheckpoint(tables[i]) })
 	}
 	return differences, err

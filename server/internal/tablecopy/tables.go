@@ -53,7 +53,7 @@ func (j *Job) chooseTables(ctx context.Context) (names []string, err error) {
 func (j *Job) refuseTwins(ctx context.Context, names []string) error {
 	found := twins(names)
 	if len(found) > 0 && len(j.options.Tables) > 0 {
-		// Most services take them for one table, and only the list tells.
+		// Most services take such names for one table. Only the list of tables shows whether this one does.
 		listed, err := j.source.listTables(ctx)
 		if err != nil {
 			return fmt.Errorf("--table has %s, which may be different tables: give one of them, since listing the tables failed: %w", found[0], err)

@@ -10,7 +10,7 @@ import (
 
 func isNamed(cell, name string) bool { return strings.EqualFold(strings.TrimSpace(cell), name) }
 
-// repeatsHeader is so where files with the same columns have been joined.
+// repeatsHeader reports whether the row repeats the header, as it does where files with the same columns were joined.
 func (r *csvReader) repeatsHeader() bool {
 	repeats := (r.named > 1 || r.marked) && len(r.cells) >= r.named &&
 		slices.EqualFunc(r.cells[:r.named], r.header.names[:r.named], isNamed) && isBlank(r.cells[r.named:])
@@ -42,7 +42,7 @@ func (r *csvReader) isOtherHeader() bool {
 
 var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
-// checkLineBreaks doubts a cell of several lines, unless a table's export wrote it.
+// checkLineBreaks refuses a cell whose lines look like rows, and notes any other with several lines. It trusts an export.
 func (r *csvReader) checkLineBreaks() error {
 	if r.linesRead == r.line || r.exported || r.AllowMultiline {
 		return nil

@@ -19,7 +19,7 @@ type csvFile struct {
 	*schema
 	in     *input
 	header csvHeader
-	keys   keyPlaces
+	keys   keyIndexes
 	fields []csvField
 	// exported says that the file came from a table, and named is the header's width without empty cells at its end.
 	exported bool
@@ -30,7 +30,7 @@ type csvFile struct {
 	roundedKey [2]bool
 }
 
-// csvField is a property's column, with the place of its type's column, or -1.
+// csvField is a property's column, with the index of its type's column, or -1.
 type csvField struct {
 	*column
 	at, typeAt int
@@ -59,7 +59,7 @@ func openCSV(in *input, s *schema) (*csvFile, error) {
 		}
 	}
 	s.matchOptionsTo(names)
-	if err := f.placeFields(names); err != nil {
+	if err := f.mapFields(names); err != nil {
 		return nil, err
 	}
 	return f, nil
@@ -70,21 +70,21 @@ func isTypeColumn(name string) bool {
 	return is
 }
 
-func (f *csvFile) placeFields(names []string) error {
+func (f *csvFile) mapFields(names []string) error {
 	refuse := func(i int, format string, args ...any) error {
 		return &RowError{f.header.line, names[i], fmt.Errorf(format, args...)}
 	}
 	typeAt := map[int]int{}
-	places := make(map[string]int, len(names))
+	indexes := make(map[string]int, len(names))
 	for i, name := range names {
-		if _, repeated := places[name]; repeated {
+		if _, repeated := indexes[name]; repeated {
 			return refuse(i, "the header has this name twice")
 		}
-		places[name] = i
+		indexes[name] = i
 	}
 	for i, name := range names {
 		if owner, isType := cutSuffixFold(name, csvTypeSuffix); isType {
-			at, exact := places[owner]
+			at, exact := indexes[owner]
 			if !exact {
 				at = findName(names, owner)
 			}
@@ -257,7 +257,8 @@ func (r *csvReader) read(into *row) error {
 	return cmp.Or(r.readKeys(into, fromTable && r.exported), fault)
 }
 
-// readKeys doubts an odd key, unless the row came from a table. A row of totals that was added to an export did not.
+// readKeys refuses an empty key and notes a padded one, unless the row came from a table.
+// A row of totals that someone added to an export does not count as from a table.
 func (r *csvReader) readKeys(into *row, fromTable bool) error {
 	for i, at := range r.keys.at {
 		if at < 0 {

@@ -17,8 +17,8 @@ import (
 type csvTable struct {
 	separator byte
 	header    []byte
-	places    map[string]int
-	// values has those of one entity, by place.
+	indexes   map[string]int
+	// values has one entity's properties, by their index in the header.
 	values []*client.Property
 }
 
@@ -32,7 +32,7 @@ func writeCSV(out *bufio.Writer, entities Entities, separator byte, tempDir stri
 	}
 	defer rows.discard()
 	header := strings.Join([]string{partitionKey, rowKey, timestamp}, string(separator))
-	t := &csvTable{separator: separator, header: []byte(header), places: map[string]int{}}
+	t := &csvTable{separator: separator, header: []byte(header), indexes: map[string]int{}}
 	var row record
 	for e, err := range entities {
 		if err != nil {
@@ -52,16 +52,16 @@ func writeCSV(out *bufio.Writer, entities Entities, separator byte, tempDir stri
 func (t *csvTable) appendRow(dst []byte, e client.Entity) ([]byte, error) {
 	clear(t.values)
 	for i, p := range e.Properties {
-		place, known := t.places[p.Name]
+		index, known := t.indexes[p.Name]
 		if !known {
-			if place = len(t.values); place == mostCSVProperties {
-				return nil, fmt.Errorf("the entities have more than %d different properties, which is too wide for a CSV: use JSON Lines", place)
+			if index = len(t.values); index == mostCSVProperties {
+				return nil, fmt.Errorf("the entities have more than %d different properties, which is too wide for a CSV: use JSON Lines", index)
 			}
-			t.places[strings.Clone(p.Name)], t.values = place, append(t.values, nil)
+			t.indexes[strings.Clone(p.Name)], t.values = index, append(t.values, nil)
 			t.header = appendCell(append(t.header, t.separator), p.Name)
 			t.header = appendCell(append(t.header, t.separator), p.Name+csvTypeSuffix)
 		}
-		t.values[place] = &e.Properties[i]
+		t.values[index] = &e.Properties[i]
 	}
 	dst = append(appendCell(dst, e.PartitionKey), t.separator)
 	dst = append(appendCell(dst, e.RowKey), t.separator)

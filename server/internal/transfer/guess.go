@@ -32,7 +32,7 @@ type guess struct {
 	orders        []DateOrder
 
 	values, numeric int
-	// misfit left no reading, and undecidedDate has two.
+	// misfit is the value that ruled out the last reading. undecidedDate is the first date that has two readings.
 	misfit, undecidedDate sighting
 }
 

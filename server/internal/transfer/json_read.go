@@ -131,7 +131,7 @@ func (r *jsonReader) dropETag() bool {
 	return true
 }
 
-func (r *jsonReader) readKeys(into *row, keys keyPlaces, fromAZ bool) error {
+func (r *jsonReader) readKeys(into *row, keys keyIndexes, fromAZ bool) error {
 	// az leaves out a key that is empty.
 	if err := keys.missing(r.schema); err != nil && (!fromAZ || !keys.native) {
 		if i := slices.IndexFunc(r.members, isListOfObjects); i >= 0 {

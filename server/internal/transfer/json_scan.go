@@ -27,9 +27,9 @@ type jsonScanner struct {
 	// The latest object began on line.
 	line, linesRead int
 	text            []byte
-	// inList is within brackets, and wrapped within the braces around those.
+	// inList is set inside a list of entities, and wrapped if that list is a member of an object.
 	inList, wrapped bool
-	// bare has seen an entity outside any list, and listed the end of a list.
+	// bare is set after an entity outside any list, and listed after the end of a list.
 	bare, listed bool
 	// partial says that the latest list is a page with more to come.
 	partial bool

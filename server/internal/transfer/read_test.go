@@ -196,9 +196,9 @@ func TestSpreadsheets(t *testing.T) {
 	const keys = "PartitionKey,RowKey,"
 	runCases(t, CSV, map[string]fileCase{
 		"a point between semicolons": {file: "PartitionKey;RowKey;X\np;r;1.234", faults: lines(`stopped: line 2, column "X": "1.234" may have a decimal mark`)},
-		"settled by --decimal":       {file: "PartitionKey;RowKey;X\np;r;1.234", options: Options{Decimal: ','}, entities: lines("p/r X:Int32=1234")},
-		"settled by another row":     {file: "PartitionKey;RowKey;X\np;r;1.234\np;s;0.5", entities: lines("p/r X:Double=1.234", "p/s X:Double=0.5")},
-		"settled by --date-order":    {file: keys + "X\np,r,01/02/2024 1:05 PM", options: Options{DateOrder: DayFirst}, entities: lines("p/r X:DateTime=2024-02-01T13:05:00Z")},
+		"decided by --decimal":       {file: "PartitionKey;RowKey;X\np;r;1.234", options: Options{Decimal: ','}, entities: lines("p/r X:Int32=1234")},
+		"decided by another row":     {file: "PartitionKey;RowKey;X\np;r;1.234\np;s;0.5", entities: lines("p/r X:Double=1.234", "p/s X:Double=0.5")},
+		"decided by --date-order":    {file: keys + "X\np,r,01/02/2024 1:05 PM", options: Options{DateOrder: DayFirst}, entities: lines("p/r X:DateTime=2024-02-01T13:05:00Z")},
 		"why a column is text":       {file: keys + "X\np,r,1\np,s,n/a", entities: lines("p/r X:String=1", "p/s X:String=n/a"), note: `line 3 has "n/a"`},
 		"text is kept as it is":      {file: keys + "X,Y,Z\np,r, a ,5\" disk,'=1", entities: lines(`p/r X:String= a  Y:String=5" disk Z:String='=1`)},
 		"names":                      {file: keys + "Price (€),2nd,\np,r,a,b,c", entities: lines("p/r Price:String=a _2nd:String=b Column5:String=c"), note: `"2nd" becomes`},

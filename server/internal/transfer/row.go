@@ -22,7 +22,7 @@ var (
 	errEncoding   = errors.New("the text is not UTF-8, or is not valid in its stated encoding: give its --encoding, such as windows-1252")
 )
 
-// RowError is a fault at a place in a file.
+// RowError is a fault in one row of a file.
 type RowError struct {
 	// Line is where the row starts, counting from 1.
 	Line int

@@ -43,7 +43,7 @@ type column struct {
 	example string
 	// dayFirst is a date whose order is assumed, and offset a time that loses its offset.
 	dayFirst, offset sighting
-	// hint follows the strings of az, which drops some types.
+	// hint guesses the type of the strings in az's output, which omits some types.
 	hint *guess
 }
 
@@ -65,7 +65,7 @@ func (s *schema) note(format string, args ...any) {
 	}
 }
 
-// column remembers only so many, since JSON can have new names without end.
+// column returns the column for a header. It remembers a limited number, since JSON can have new names without end.
 func (s *schema) column(header string) *column {
 	if c := s.byHeader[header]; c != nil {
 		return c
@@ -94,7 +94,7 @@ func propertyName(header string) string {
 	return name
 }
 
-// findName returns the place of want, or else of the first name that differs only in case, spaces and punctuation, or -1.
+// findName returns the index of want, or else of the first name that differs only in case, spaces and punctuation, or -1.
 func findName(names []string, want string) int {
 	if i := slices.Index(names, want); i >= 0 || simplified(want) == "" {
 		return i
@@ -155,8 +155,8 @@ func (s *schema) checkOptionsUsed() error {
 	return nil
 }
 
-// keyPlaces is where a row has its system properties, with -1 for one that it lacks.
-type keyPlaces struct {
+// keyIndexes is where a row has its system properties, with -1 for one that it lacks.
+type keyIndexes struct {
 	at        [2]int
 	timestamp int
 	// native says that the keys are under their own names, as in a file that came from a table.
@@ -167,9 +167,9 @@ func (s *schema) keyColumns() [2]string {
 	return [2]string{cmp.Or(s.PartitionKey, partitionKey), cmp.Or(s.RowKey, rowKey)}
 }
 
-func (s *schema) findKeys(names []string) keyPlaces {
+func (s *schema) findKeys(names []string) keyIndexes {
 	wanted := s.keyColumns()
-	k := keyPlaces{at: [2]int{-1, findName(names, wanted[1])}, timestamp: -1}
+	k := keyIndexes{at: [2]int{-1, findName(names, wanted[1])}, timestamp: -1}
 	if s.Partition == nil {
 		k.at[0] = findName(names, wanted[0])
 	}
@@ -183,7 +183,7 @@ func (s *schema) findKeys(names []string) keyPlaces {
 	return k
 }
 
-func (k keyPlaces) missing(s *schema) error {
+func (k keyIndexes) missing(s *schema) error {
 	switch wanted := s.keyColumns(); {
 	case k.at[0] < 0 && s.Partition == nil && k.at[1] < 0:
 		return fmt.Errorf("there is no %q and no %q: choose the key columns with --partition-key and --row-key", wanted[0], wanted[1])
@@ -196,7 +196,7 @@ func (k keyPlaces) missing(s *schema) error {
 }
 
 // isSystem reports whether a row's ith name is a key, or a Timestamp that is to be dropped.
-func (s *schema) isSystem(k keyPlaces, i int, name string) bool {
+func (s *schema) isSystem(k keyIndexes, i int, name string) bool {
 	if i == k.timestamp && s.Rename[name] == "" && !slices.Contains(s.Ignore, name) {
 		s.note("The file's Timestamps are not kept, since the table gives its own.")
 		return true

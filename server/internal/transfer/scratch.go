@@ -40,7 +40,7 @@ func (s *scratch) since(offset int64) (io.Reader, error) {
 	return io.NewSectionReader(s.file, offset, s.size-offset), s.buffer.Flush()
 }
 
-// discard does nothing to nil.
+// discard closes and removes the file. It does nothing if s is nil.
 func (s *scratch) discard() {
 	if s != nil {
 		_ = s.file.Close() // Nothing in it is wanted.

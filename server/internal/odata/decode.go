@@ -74,7 +74,8 @@ func decodeEntity(body []byte, has HasRule, withKeys bool) (e entity.Entity, err
 		}
 	}
 	e.Properties = make([]entity.Property, 0, len(r.values))
-	for _, m := range r.values {
+	for i := range r.values {
+		m := &r.values[i]
 		if m.Name == entity.PartitionKey || m.Name == entity.RowKey {
 			continue
 		}
@@ -117,7 +118,7 @@ func (r *bodyReader) read(body []byte, has HasRule) error {
 	}
 	var refusal error
 	err := r.readMembers(func(m Member) error {
-		refusal = r.add(m, has)
+		refusal = r.add(&m, has)
 		return refusal
 	})
 	if err != nil {
@@ -129,7 +130,7 @@ func (r *bodyReader) read(body []byte, has HasRule) error {
 	return r.annotate(has)
 }
 
-func (r *bodyReader) add(m Member, has HasRule) error {
+func (r *bodyReader) add(m *Member, has HasRule) error {
 	switch name, isAnnotation := strings.CutSuffix(m.Name, TypeSuffix); {
 	case m.Kind == 'n' || name == entity.Timestamp || strings.HasPrefix(name, MetadataPrefix):
 	case isAnnotation:
@@ -142,7 +143,7 @@ func (r *bodyReader) add(m Member, has HasRule) error {
 		return errcode.New(errcode.TooManyProperties,
 			"The entity has more than %d properties besides its keys and Timestamp, which is the limit.", entity.MaxProperties)
 	default:
-		r.values = append(r.values, member{Member: m})
+		r.values = append(r.values, member{Member: *m})
 	}
 	return nil
 }
@@ -210,7 +211,7 @@ func (r *bodyReader) annotate(has HasRule) error {
 	return nil
 }
 
-func (m member) value() (entity.Value, error) {
+func (m *member) value() (entity.Value, error) {
 	if m.IsNested() {
 		return entity.Value{}, errcode.New(errcode.InvalidInput, "The property %.80q is an array or an object; entities are flat.", m.Name)
 	}

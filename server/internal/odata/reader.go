@@ -38,16 +38,16 @@ type Member struct {
 	BadEscape bool
 }
 
-// NewMember returns the member for a value whose JSON has been checked.
-func NewMember(name string, kind jsontext.Kind, raw string) Member {
+// Unquote returns the [Member.Text] of a value whose JSON has been checked, and whether it has a bad escape.
+func Unquote(raw string) (text string, badEscape bool) {
 	switch {
-	case kind != '"':
-		return Member{Name: name, Text: raw, Kind: kind}
+	case raw[0] != '"':
+		return raw, false
 	case !strings.Contains(raw, `\`):
-		return Member{Name: name, Text: raw[1 : len(raw)-1], Kind: kind}
+		return raw[1 : len(raw)-1], false
 	}
-	text, err := jsontext.AppendUnquote(nil, raw)
-	return Member{name, string(text), kind, err != nil}
+	unquoted, err := jsontext.AppendUnquote(nil, raw)
+	return string(unquoted), err != nil
 }
 
 // IsNested reports whether the value is an object or an array, which no property can be.
@@ -102,17 +102,17 @@ func (r *Reader) readMembers(visit func(Member) error) error {
 		if count == MaxMembers && !r.Lenient {
 			return ErrTooManyMembers
 		}
-		name, err := r.readValue("")
+		_, name, badName, err := r.readValue()
 		if err != nil {
 			return err
-		} else if name.BadEscape {
+		} else if badName {
 			return ErrBadUnicode
 		}
-		m, err := r.readValue(name.Text)
+		kind, text, badEscape, err := r.readValue()
 		if err != nil {
 			return err
 		}
-		if err := visit(m); err != nil {
+		if err := visit(Member{name, text, kind, badEscape}); err != nil {
 			return err
 		}
 	}
@@ -123,8 +123,8 @@ func (r *Reader) readMembers(visit func(Member) error) error {
 func (r *Reader) OpenPage() error {
 	err := r.expect('{')
 	for err == nil {
-		var name Member
-		if name, err = r.readValue(""); err == nil && name.Text == "value" {
+		var name string
+		if _, name, _, err = r.readValue(); err == nil && name == "value" {
 			return r.expect('[')
 		} else if err == nil {
 			err = r.decoder.SkipValue()
@@ -144,11 +144,12 @@ func (r *Reader) expect(kind jsontext.Kind) error {
 	return err
 }
 
-func (r *Reader) readValue(name string) (Member, error) {
+func (r *Reader) readValue() (kind jsontext.Kind, text string, badEscape bool, err error) {
 	raw, err := r.decoder.ReadValue()
 	if err != nil {
-		return Member{}, err
+		return 0, "", false, err
 	}
 	end := int(r.decoder.InputOffset())
-	return NewMember(name, raw.Kind(), r.text[end-len(raw):end]), nil
+	text, badEscape = Unquote(r.text[end-len(raw) : end])
+	return raw.Kind(), text, badEscape, nil
 }

@@ -165,7 +165,8 @@ func (r *jsonReader) readProperty(into *row, c *column, m odata.Member, fromAZ b
 			Value jsontext.Value `json:"value"`
 		}
 		if json.Unmarshal([]byte(m.Text), &typed, json.RejectUnknownMembers(true)) == nil && typed.Type != "" && typed.Value != nil {
-			if m, annotation = odata.NewMember(m.Name, typed.Value.Kind(), string(typed.Value)), cmp.Or(annotation, typed.Type); m.Kind == 'n' {
+			m.Text, _ = odata.Unquote(string(typed.Value)) // The Reader has refused bad escapes.
+			if m.Kind, annotation = typed.Value.Kind(), cmp.Or(annotation, typed.Type); m.Kind == 'n' {
 				return nil
 			}
 		}

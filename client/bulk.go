@@ -92,7 +92,7 @@ func (w *BulkWriter[Tag]) Add(operation Operation, tag Tag) error {
 	case unsendable != nil:
 		w.report(partitionKey, bulkFailure[Tag]{op.rowKey, tag, unsendable})
 	default:
-		w.place(partitionKey, op)
+		w.enqueue(partitionKey, op)
 	}
 	return w.stopped
 }
@@ -114,7 +114,7 @@ func (w *BulkWriter[Tag]) Flush() error {
 // Written returns how many operations are known to have taken effect. It never waits.
 func (w *BulkWriter[Tag]) Written() int64 { return w.written.Load() }
 
-func (w *BulkWriter[Tag]) place(partitionKey string, op bulkOperation[Tag]) {
+func (w *BulkWriter[Tag]) enqueue(partitionKey string, op bulkOperation[Tag]) {
 	if open := w.filling[partitionKey]; open != nil && !open.Value.(*bulkBatch[Tag]).canTake(op) {
 		w.dispatch(open)
 	}
@@ -176,7 +176,7 @@ func (w *BulkWriter[Tag]) report(partitionKey string, failure bulkFailure[Tag]) 
 	if w.stopped != nil {
 		return
 	}
-	// The caller never saw the batch, so a place in it would mean nothing.
+	// The caller never saw the batch, so an index into it would mean nothing.
 	failure.err.Operation = NoOperation
 	if w.options.OnFailure == nil {
 		w.stop(fmt.Errorf("%s: %w", nameEntity(partitionKey, failure.rowKey), failure.err))

@@ -171,7 +171,7 @@ func (s *schema) resolveNames() error {
 	return nil
 }
 
-// knows reports whether a property has a place of its own in the struct.
+// knows reports whether a property has a field of its own in the struct.
 func (s *schema) knows(name string) bool { return s.byName[name] != nil || name == s.kind.Name }
 
 // knowsIn is knows for a property of an entity whose table may ignore case.

@@ -34,13 +34,13 @@ func (n *Node) newAdminServer() *http.Server {
 	}
 }
 
-// keepOpen protects the connections of up to some requests at once. The port's other places stay open to probes.
+// keepOpen protects the connections of at most so many requests from eviction. The port's other connections are left for probes.
 func keepOpen(next http.Handler, most int) http.Handler {
-	places := semaphore.NewWeighted(int64(most))
+	slots := semaphore.NewWeighted(int64(most))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if conn := conns.From(r.Context()); places.TryAcquire(1) {
+		if conn := conns.From(r.Context()); slots.TryAcquire(1) {
 			conn.Begin()
-			defer places.Release(1)
+			defer slots.Release(1)
 			defer conn.End()
 		}
 		next.ServeHTTP(w, r)

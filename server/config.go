@@ -63,7 +63,7 @@ type Config struct {
 
 	// Name, if set, says which node this one replaces when its disk is new. Otherwise its address does.
 	Name string
-	// Zone names the node's place, such as a rack. A range's replicas spread over zones.
+	// Zone names the node's failure domain, such as a rack. A range's replicas spread over zones.
 	Zone string
 	// RouterOnly makes a node that serves clients but holds no replica. It needs no DataDir.
 	RouterOnly bool

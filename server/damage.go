@@ -20,21 +20,21 @@ import (
 )
 
 const (
-	// sparingPatience is how long a damaged node waits for the others to show that they can do without it.
-	sparingPatience = 15 * time.Second
-	sparingPause    = 200 * time.Millisecond
-	statusTimeout   = 3 * time.Second
+	// spareTimeout is how long a damaged node waits for the others to show that they can do without it.
+	spareTimeout  = 15 * time.Second
+	sparePoll     = 200 * time.Millisecond
+	statusTimeout = 3 * time.Second
 
 	setAsideInterval = 5 * time.Second
 	greetingInterval = time.Second
 )
 
-// startAnew replaces a damaged node with a new one in the same place, which the cluster then rebuilds as after a lost disk.
+// replaceDamaged replaces a damaged node with a new one in the same directory, which the cluster then rebuilds as after a lost disk.
 // It never runs on under its old id, since it may have forgotten votes and entries that it acknowledged.
 //
 // That is safe at any time. But unless the others can do without the node, the cluster would be no better off, and the
 // operator needs the files where they are. So it then changes nothing, and fails.
-func startAnew(cfg Config, damage *integrity.DamageError) (*Node, error) {
+func replaceDamaged(cfg Config, damage *integrity.DamageError) (*Node, error) {
 	dir, err := datadir.Open(cfg.DataDir)
 	if err != nil {
 		return nil, err
@@ -42,7 +42,7 @@ func startAnew(cfg Config, damage *integrity.DamageError) (*Node, error) {
 	defer dir.Close()
 	old, cluster := dir.Node(), dir.Cluster()
 	if cluster != "" {
-		if err := awaitSpared(cfg, dir); err != nil {
+		if err := awaitRedundancy(cfg, dir); err != nil {
 			return nil, fmt.Errorf("data directory %s is damaged (%w), and %w: %s", cfg.DataDir, damage, err, adviceOnDamage(cfg))
 		}
 	}
@@ -72,11 +72,11 @@ func adviceOnDamage(cfg Config) string {
 	return `start any other nodes and then this one, or save what is left with "trestle recover"`
 }
 
-// awaitSpared waits until some other node reports that every range of this one has a majority without it.
-func awaitSpared(cfg Config, dir *datadir.Dir) error {
-	// A node that has never had company has none to wait for. One address in --join may be its own.
+// awaitRedundancy waits until some other node reports that every range of this one has a majority without it.
+func awaitRedundancy(cfg Config, dir *datadir.Dir) error {
+	// A node that has never had peers has none to wait for. One address in --join may be its own.
 	alone := len(dir.Peers()) == 0 && len(cfg.Join) <= 1
-	ctx, cancel := context.WithTimeout(context.Background(), sparingPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), spareTimeout)
 	defer cancel()
 	addresses := slices.Compact(slices.Sorted(slices.Values(slices.Concat(cfg.Join, dir.Peers()))))
 	why := errors.New("no other node of its cluster answers")
@@ -94,7 +94,7 @@ func awaitSpared(cfg Config, dir *datadir.Dir) error {
 				return nil
 			}
 		}
-		if alone || !wait.Pause(ctx, sparingPause) {
+		if alone || !wait.Pause(ctx, sparePoll) {
 			return why
 		}
 	}
@@ -132,7 +132,7 @@ func (n *Node) watchSetAside() error {
 	return nil
 }
 
-// greetPeers lets nodes that share no range, as with one replica of each, find out that one of them was put back.
+// greetPeers lets nodes that share no range, as with one replica of each, find out that one of them was rolled back to an older copy of its disk.
 // A starting node greets every other, and the catalog's leader then keeps up with them all.
 func (n *Node) greetPeers() {
 	if n.cfg.RouterOnly || n.WaitReady(n.ctx) != nil {

@@ -1,12 +1,11 @@
 package server
 
 import (
-	"crypto/rand"
-	"encoding/hex"
 	"fmt"
 
 	"trestle/proto/clusterpb"
 	"trestle/proto/keys"
+	"trestle/server/internal/datadir"
 )
 
 // Genesis describes a new cluster and its first account.
@@ -33,9 +32,7 @@ func (g Genesis) check(nodes int) error {
 
 // plan gives the cluster an id, and deals the catalog and the ranges out to the nodes in turn.
 func (g Genesis) plan(nodes []string, version uint32) *clusterpb.Genesis {
-	id := make([]byte, 8)
-	_, _ = rand.Read(id) // It cannot fail.
-	genesis := &clusterpb.Genesis{Cluster: hex.EncodeToString(id)}
+	genesis := &clusterpb.Genesis{Cluster: datadir.NewID()}
 
 	nextID := uint64(g.Ranges) + 1
 	for i, span := range append([]keys.Span{keys.CatalogID: {}}, keys.EvenSpans(g.Ranges)...) {

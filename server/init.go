@@ -51,13 +51,13 @@ func Init(ctx context.Context, secrets secret.Ring, nodes []string, g Genesis) (
 		return nil, err
 	}
 
-	// Two runs at once choose the same founder, so only one of them succeeds.
-	founder := slices.MinFunc(candidates, func(a, b *candidate) int { return strings.Compare(a.Node, b.Node) })
-	infos, version := make([]NodeInfo, len(candidates)), founder.Version
+	// Two runs at once choose the same coordinator, so only one of them succeeds.
+	coordinator := slices.MinFunc(candidates, func(a, b *candidate) int { return strings.Compare(a.Node, b.Node) })
+	infos, version := make([]NodeInfo, len(candidates)), coordinator.Version
 	for i, c := range candidates {
 		infos[i], version = NodeInfo{Address: c.address, TLS: c.Tls}, min(version, c.Version)
 	}
-	if err := founder.init(ctx, g.plan(ids, version)); err != nil {
+	if err := coordinator.init(ctx, g.plan(ids, version)); err != nil {
 		return infos, err
 	}
 	// The cluster now exists, and its caller must learn the key however long the nodes take to be ready.

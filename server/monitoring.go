@@ -64,7 +64,7 @@ func (n *Node) metricsHandler() http.Handler {
 	if !n.cfg.RouterOnly {
 		health.MustRegister(monitor.NewCluster(n.dir.Node(), func() *clusterpb.StatusResponse {
 			catalog := n.router.Catalog()
-			status := balance.Look(n.ctx, clusterView{n}, catalog).Status(catalog)
+			status := balance.TakeSurvey(n.ctx, clusterView{n}, catalog).Status(catalog)
 			status.Cluster = n.dir.Cluster()
 			return status
 		}))

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -70,7 +71,7 @@ func Start(cfg Config) (*Node, error) {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	n, err := start(cfg)
 	if damage, ok := errors.AsType[*integrity.DamageError](err); ok {
-		return startAnew(cfg, damage)
+		return replaceDamaged(cfg, damage)
 	}
 	return n, err
 }
@@ -190,13 +191,13 @@ func (n *Node) Run(ctx context.Context) error {
 	return outdated
 }
 
-// handOverPatience is how long a stopping node tries to find new leaders. Any that it fails to find are elected.
-const handOverPatience = 3 * time.Second
+// handOverTimeout is how long a stopping node tries to find new leaders. Any that it fails to find are elected.
+const handOverTimeout = 3 * time.Second
 
 // Shutdown hands over the node's leaderships, drains it and stops it.
 func (n *Node) Shutdown(ctx context.Context) error {
 	n.stopping.Store(true)
-	handingOver, cancel := context.WithTimeout(ctx, handOverPatience)
+	handingOver, cancel := context.WithTimeout(ctx, handOverTimeout)
 	defer cancel()
 	n.replicas.HandOver(handingOver)
 	return errors.Join(n.Drain(ctx), n.close())
@@ -206,8 +207,8 @@ func (n *Node) close() error {
 	n.cancel()
 	n.background.Wait()
 	var errs []error
-	for i := len(n.closers) - 1; i >= 0; i-- {
-		errs = append(errs, n.closers[i]())
+	for _, closer := range slices.Backward(n.closers) {
+		errs = append(errs, closer())
 	}
 	n.closers = nil
 	return errors.Join(errs...)

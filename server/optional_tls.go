@@ -11,7 +11,7 @@ import (
 const (
 	// A TLS client begins with a handshake record, and no HTTP method begins with this byte.
 	tlsHandshakeRecord = 0x16
-	firstBytePatience  = 10 * time.Second
+	firstByteTimeout   = 10 * time.Second
 )
 
 // optionalTLS serves TLS and plain text on one port: probes and Prometheus use the one, and the console needs the other.
@@ -42,7 +42,7 @@ func (l *optionalTLS) run() {
 	for {
 		switch conn, err := l.Listener.Accept(); {
 		case err == nil:
-			go l.sort(conn) // A silent client must not hold up the others.
+			go l.sniff(conn) // A silent client must not hold up the others.
 		case errors.Is(err, net.ErrClosed):
 			return
 		default:
@@ -54,9 +54,9 @@ func (l *optionalTLS) run() {
 	}
 }
 
-func (l *optionalTLS) sort(conn net.Conn) {
+func (l *optionalTLS) sniff(conn net.Conn) {
 	reader := bufio.NewReaderSize(conn, 1)
-	_ = conn.SetReadDeadline(time.Now().Add(firstBytePatience)) // If it fails, so does the read.
+	_ = conn.SetReadDeadline(time.Now().Add(firstByteTimeout)) // If it fails, so does the read.
 	first, err := reader.Peek(1)
 	if err != nil || conn.SetReadDeadline(time.Time{}) != nil {
 		_ = conn.Close()

@@ -8,8 +8,10 @@ import (
 	"google.golang.org/grpc"
 
 	"trestle/partition"
+	"trestle/partition/clock"
 	"trestle/partition/integrity"
 	"trestle/proto/clusterpb"
+	"trestle/server/internal/balance"
 	"trestle/server/internal/peers"
 )
 
@@ -42,7 +44,7 @@ func (n *Node) openReplicas() (err error) {
 	}
 	n.onClose(n.replicas.Close)
 	if genesis := n.replicas.Genesis(); genesis != nil {
-		if err := n.found(genesis); err != nil {
+		if err := n.spreadGenesis(genesis); err != nil {
 			return err
 		}
 	}
@@ -65,4 +67,13 @@ func (n *Node) callLeader(ctx context.Context, rangeID uint64, req *clusterpb.Ca
 
 func (n *Node) noteElection(rangeID uint64) {
 	n.events.Note("election", n.dir.Node(), fmt.Sprintf("Became the leader of range %d", rangeID))
+}
+
+func (n *Node) peerClocks(ctx context.Context) []clock.Peer {
+	select {
+	case <-n.started:
+		return balance.TakeSurvey(ctx, clusterView{n}, n.router.Catalog()).PeerClocks(n.dir.Node())
+	case <-ctx.Done():
+		return nil
+	}
 }

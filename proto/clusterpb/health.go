@@ -18,8 +18,7 @@ func (s *StatusResponse) Health() (health string, problems []string) {
 	}
 	note(s.nameRanges((*RangeStatus).Leaderless), "without a leader")
 	unavailable := len(problems) > 0
-	// Only a leader knows which replicas have caught up.
-	note(s.nameRanges(func(r *RangeStatus) bool { return !r.Leaderless() && len(r.Healthy) < int(r.Wanted) }), "under-replicated")
+	note(s.nameRanges((*RangeStatus).UnderReplicated), "under-replicated")
 	note(s.nameRanges((*RangeStatus).Differs), "with replicas that differ")
 	note(count(s.Nodes, "node", func(n *NodeStatus) bool { return !n.Up && n.Replicas > 0 }), "down")
 	note(count(s.Nodes, "node", (*NodeStatus).GetDiskLow), "low on disk")

@@ -17,3 +17,8 @@ func (s *StatusResponse) Label(id string) string {
 	}
 	return id
 }
+
+// UnderReplicated is false of a leaderless range, since only a leader knows which replicas have caught up.
+func (r *RangeStatus) UnderReplicated() bool {
+	return !r.Leaderless() && len(r.Healthy) < int(r.Wanted)
+}

@@ -17,9 +17,9 @@ import (
 const (
 	accountsPerPage = 1000
 	// A node that has not heard of a change in this time is cut off, and soon stops serving.
-	spreadPatience = 2 * time.Second
-	spreadPause    = 5 * time.Millisecond
-	deletionTurn   = time.Second
+	propagationTimeout  = 2 * time.Second
+	propagationPoll     = 5 * time.Millisecond
+	deletionTimePerCall = time.Second
 )
 
 // CreateAccount adds an account, whose keys the caller has chosen.
@@ -69,7 +69,7 @@ func (s *Service) LimitRate(ctx context.Context, req *clusterpb.LimitRateRequest
 	return &clusterpb.LimitRateResponse{}, s.changeAccount(ctx, req.Limit.GetAccount(), cmd)
 }
 
-// DeleteAccount takes away an account's keys, and takes a turn at deleting its tables.
+// DeleteAccount takes away an account's keys, and deletes its tables for a limited time.
 func (s *Service) DeleteAccount(ctx context.Context, req *clusterpb.DeleteAccountRequest) (*clusterpb.DeleteAccountResponse, error) {
 	err := s.sync(ctx)
 	if err == nil && !req.Resume {
@@ -78,7 +78,7 @@ func (s *Service) DeleteAccount(ctx context.Context, req *clusterpb.DeleteAccoun
 	if err != nil {
 		return nil, err
 	}
-	for end := time.Now().Add(deletionTurn); ; {
+	for end := time.Now().Add(deletionTimePerCall); ; {
 		if left, err := s.Router.FinishAccountDeletion(ctx, req.Name); left == 0 || time.Now().After(end) {
 			return &clusterpb.DeleteAccountResponse{TablesLeft: uint32(left)}, statusOf(err)
 		}
@@ -97,13 +97,13 @@ func (s *Service) changeAccount(ctx context.Context, name string, cmd *clusterpb
 		return statusOf(err)
 	}
 	revision := s.Router.Catalog().Revision()
-	ctx, cancel := context.WithTimeout(ctx, spreadPatience)
+	ctx, cancel := context.WithTimeout(ctx, propagationTimeout)
 	defer cancel()
 	var asking sync.WaitGroup
 	for _, node := range s.Cluster.Nodes() {
 		asking.Go(func() {
 			for {
-				if described, err := s.Describe(ctx, node); err != nil || described.CatalogRevision >= revision || !wait.Pause(ctx, spreadPause) {
+				if described, err := s.Describe(ctx, node); err != nil || described.CatalogRevision >= revision || !wait.Pause(ctx, propagationPoll) {
 					return
 				}
 			}

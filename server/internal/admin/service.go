@@ -15,10 +15,10 @@ import (
 )
 
 const (
-	// Status waits this long for the catalog, and then makes do with its copy.
-	syncPatience = time.Second
+	// Status waits this long for the catalog, and then uses the router's copy.
+	statusSyncTimeout = time.Second
 	// Any other call waits this long.
-	catalogPatience = 15 * time.Second
+	syncTimeout = 15 * time.Second
 )
 
 // Service implements clusterpb.AdminServiceServer.
@@ -48,19 +48,19 @@ func statusOf(err error) error {
 
 // sync gives up when a request would.
 func (s *Service) sync(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, catalogPatience)
+	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
 	defer cancel()
 	return statusOf(s.Router.Sync(ctx))
 }
 
 // Status describes every node and range.
 func (s *Service) Status(ctx context.Context, _ *clusterpb.StatusRequest) (*clusterpb.StatusResponse, error) {
-	syncing, cancel := context.WithTimeout(ctx, syncPatience)
+	syncing, cancel := context.WithTimeout(ctx, statusSyncTimeout)
 	defer cancel()
 	if err := s.Router.Sync(syncing); s.ClusterID() == "" {
 		return nil, statusOf(err)
 	}
-	resp := balance.Look(ctx, s.Cluster, s.Router.Catalog()).Status(s.Router.Catalog())
+	resp := balance.TakeSurvey(ctx, s.Cluster, s.Router.Catalog()).Status(s.Router.Catalog())
 	resp.Cluster = s.ClusterID()
 	// Verify may be asked next about a range that the catalog has yet to hear of.
 	for _, r := range resp.Ranges {
@@ -93,7 +93,7 @@ func (s *Service) survey(ctx context.Context) (*balance.Survey, error) {
 	if err := s.sync(ctx); err != nil {
 		return nil, err
 	}
-	return balance.Look(ctx, s.Cluster, s.Router.Catalog()), nil
+	return balance.TakeSurvey(ctx, s.Cluster, s.Router.Catalog()), nil
 }
 
 // changeAfter first has the catalog record the survey, since a node may have only just joined or restarted.

@@ -11,8 +11,8 @@ import (
 
 const (
 	// A replica has this long to reach the checksum's index. Hashing may then take as long as it needs.
-	catchUpPatience = 20 * time.Second
-	absentPause     = 100 * time.Millisecond
+	catchUpTimeout = 20 * time.Second
+	absentPoll     = 100 * time.Millisecond
 )
 
 // Verify collects the checksums of a range's voters at one index.
@@ -36,12 +36,12 @@ func (s *Service) Verify(ctx context.Context, req *clusterpb.VerifyRequest) (*cl
 }
 
 func (s *Service) checksum(ctx context.Context, node string, rangeID, index uint64) (sum []byte, problem string) {
-	ask := &clusterpb.ChecksumRequest{Index: index, CatchUpNanos: int64(catchUpPatience)}
+	ask := &clusterpb.ChecksumRequest{Index: index, CatchUpNanos: int64(catchUpTimeout)}
 	req := &clusterpb.CallRequest{RangeId: rangeID, Kind: &clusterpb.CallRequest_Checksum{Checksum: ask}}
-	giveUp := time.Now().Add(catchUpPatience)
+	giveUp := time.Now().Add(catchUpTimeout)
 	resp, err := s.Cluster.Call(ctx, node, req)
 	// A replica that isn't running may be the child of a split that its node has yet to apply.
-	for resp.GetRefusal() != clusterpb.Refusal_REFUSAL_UNSPECIFIED && time.Now().Before(giveUp) && wait.Pause(ctx, absentPause) {
+	for resp.GetRefusal() != clusterpb.Refusal_REFUSAL_UNSPECIFIED && time.Now().Before(giveUp) && wait.Pause(ctx, absentPoll) {
 		resp, err = s.Cluster.Call(ctx, node, req)
 	}
 	switch {

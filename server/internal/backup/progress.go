@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 )
 
-// Progress is how work reports on itself. It may be read while the work goes on.
+// Progress counts the work of a backup, a restore or a verification. It may be read while that goes on.
 type Progress struct {
 	// Entities is how many are done, of Total if that is known.
 	Entities, Total atomic.Int64

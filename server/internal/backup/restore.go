@@ -109,7 +109,7 @@ func (b *Backup) Restore(ctx context.Context, cluster *Cluster, o RestoreOptions
 	return done, nil
 }
 
-// filesToCheck lets what is whole be picked out of a damaged backup.
+// filesToCheck returns only the files that a selection needs, so that an intact table can be restored from a damaged backup.
 func (r *restoring) filesToCheck(b *Backup, s Selection) (files []File) {
 	if s == (Selection{}) {
 		return b.files()

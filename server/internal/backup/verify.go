@@ -51,7 +51,7 @@ func (b *Backup) Verify(ctx context.Context, identities []age.Identity, progress
 	})
 }
 
-// check wants keys that rise from the last one and stay in a span, so that no entity is in a backup twice.
+// check fails unless the keys rise from the last one and stay in a span, so that no entity is in a backup twice.
 func (r run) check(layout keys.Table, span keys.Span, last []byte) ([]byte, error) {
 	var found int64
 	err := entity.EachRow(r.rows, func(row entity.Row) error {

@@ -89,7 +89,7 @@ func (b *Balancer) round(ctx context.Context, p *planner) bool {
 	splitting := maps.Clone(b.splitting)
 	b.mu.Unlock()
 	catalog := b.Router.Catalog()
-	survey := Look(ctx, b.Cluster, catalog)
+	survey := TakeSurvey(ctx, b.Cluster, catalog)
 	b.noteSilence(survey)
 	steps := p.plan(survey, splitting, time.Now())
 

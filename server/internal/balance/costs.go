@@ -36,7 +36,7 @@ func (s share) dot(other share) (sum float64) {
 	return sum
 }
 
-// ledger is how much each node carries, as a holder of replicas or as a leader.
+// ledger records how much each node carries, as a holder of replicas or as a leader.
 type ledger struct {
 	weights map[*shard]share
 	carried map[*node]share

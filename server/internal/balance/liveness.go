@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// A silent node whose place another has taken is dead after this long: its disk was most likely emptied.
+// A silent node that another has replaced is dead after this long: its disk was most likely emptied.
 const replacedAfter = 3 * time.Second
 
 // liveness is when nodes were last seen to come or go. A new balancer starts the clocks afresh,

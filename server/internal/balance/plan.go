@@ -15,10 +15,10 @@ const (
 	// A non-voter that gets nowhere for this long is removed, and the move is tried afresh.
 	stuckAfter = 30 * time.Second
 	// A range that was moved or handed over for balance is left alone this long.
-	moveRest     = 30 * time.Second
-	handoverRest = 10 * time.Second
+	moveCooldown     = 30 * time.Second
+	handoverCooldown = 10 * time.Second
 	// A node is given nothing for balance until it has been up this long.
-	settlingTime = 3 * time.Second
+	minUptime = 3 * time.Second
 	// Each new figure for a range's load counts for this much, each second.
 	loadSmoothing = 0.1
 )
@@ -56,7 +56,7 @@ type rangeMemory struct {
 	// leaving is the node that the move in progress is meant to relieve.
 	leaving               string
 	movedAt, handedOverAt time.Time
-	// nonVoter is the last sight of the replica being added, at its last progress.
+	// nonVoter is the replica that is being added. It last made progress at progressAt, when it reached the index match.
 	nonVoter, match uint64
 	progressAt      time.Time
 }
@@ -162,7 +162,7 @@ func (p *planner) smoothLoads(s *Survey, now time.Time) map[uint64]float64 {
 	return loads
 }
 
-// mayDisturb reports whether a range is whole and well enough to be disturbed for balance.
+// mayDisturb reports whether a range is complete and healthy, so that it may be changed for balance.
 func (r *round) mayDisturb(sh *shard) bool {
 	return sh.Id != keys.CatalogID && r.isWhole(sh)
 }
@@ -172,7 +172,7 @@ func (r *round) isWhole(sh *shard) bool {
 		!slices.ContainsFunc(sh.Members, func(m *clusterpb.Member) bool { return !m.Voter || !r.healthy(sh, m) })
 }
 
-func (r *round) hasSettled(n *node) bool { return r.now.Sub(r.liveness.since[n.Id]) >= settlingTime }
+func (r *round) isStable(n *node) bool { return r.now.Sub(r.liveness.since[n.Id]) >= minUptime }
 
 // bestMove returns the first step of the move that does most for balance, or nil if none is worth making.
 func (r *round) bestMove(ranges []*shard) *step {
@@ -180,13 +180,13 @@ func (r *round) bestMove(ranges []*shard) *step {
 	var from, to *node
 	bestGain := 0.0
 	for _, sh := range ranges {
-		if r.now.Sub(r.memory[sh.Id].movedAt) < moveRest {
+		if r.now.Sub(r.memory[sh.Id].movedAt) < moveCooldown {
 			continue
 		}
 		for _, member := range sh.Members {
 			source := r.node(member.Node)
 			target := r.bestTarget(sh, source)
-			if target == nil || !r.hasSettled(target) || r.zonePeers(sh, target, source) > r.zonePeers(sh, source, source) {
+			if target == nil || !r.isStable(target) || r.zonePeers(sh, target, source) > r.zonePeers(sh, source, source) {
 				continue
 			}
 			if gain := r.replicas.gain(sh, source, target); gain > bestGain {
@@ -206,12 +206,12 @@ func (r *round) bestHandover(ranges []*shard) *step {
 	var to *clusterpb.Member
 	bestGain := 0.0
 	for _, sh := range ranges {
-		heir := r.bestHeir(sh)
-		if heir == nil || !r.hasSettled(r.node(heir.Node)) || r.now.Sub(r.memory[sh.Id].handedOverAt) < handoverRest {
+		successor := r.bestSuccessor(sh)
+		if successor == nil || !r.isStable(r.node(successor.Node)) || r.now.Sub(r.memory[sh.Id].handedOverAt) < handoverCooldown {
 			continue
 		}
-		if gain := r.leaders.gain(sh, sh.leader, r.node(heir.Node)); gain > bestGain {
-			best, to, bestGain = sh, heir, gain
+		if gain := r.leaders.gain(sh, sh.leader, r.node(successor.Node)); gain > bestGain {
+			best, to, bestGain = sh, successor, gain
 		}
 	}
 	if best == nil {

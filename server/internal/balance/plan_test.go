@@ -67,7 +67,7 @@ func newWorld(t *testing.T, seed uint64, ranges int, zones ...string) *world {
 }
 
 func (w *world) join(id, zone string) {
-	w.nodes[id] = &clusterpb.NodeReport{Node: id, Zone: zone, Address: "host" + id, Cores: 2}
+	w.nodes[id] = &clusterpb.NodeReport{Node: id, Zone: zone, Address: "host" + id, Cores: 2, Version: clusterpb.LatestVersion}
 }
 
 func (w *world) record(record *clusterpb.Record, deleted bool) {
@@ -207,7 +207,7 @@ func TestANewPlannerFinishesMovesWithoutUndoingThem(t *testing.T) {
 	w.join("4", "")
 	for range 40 {
 		w.planner = newPlanner(deadAfter)
-		w.run(settlingTime + time.Second)
+		w.run(minUptime + time.Second)
 	}
 	w.run(time.Minute)
 	w.wantQuiet()

@@ -12,18 +12,18 @@ import (
 // A replica is replaced by adding a non-voter and waiting until it has caught up. Then it is promoted and
 // the old one removed, in whichever order keeps the number of failures that the range can survive.
 func (r *round) necessaryStep(sh *shard) *step {
-	if heir := r.bestHeir(sh); heir != nil && !sh.leader.fitToLead() {
-		return r.handOver(sh, heir, "the leader is draining, stopping, short of disk or has a wrong clock")
+	if successor := r.bestSuccessor(sh); successor != nil && !sh.leader.fitToLead() {
+		return r.handOver(sh, successor, "the leader is draining, stopping, short of disk or has a wrong clock")
 	}
 	if i := slices.IndexFunc(sh.Members, func(m *clusterpb.Member) bool { return !m.Voter }); i >= 0 {
-		return r.tendNonVoter(sh, sh.Members[i])
+		return r.advanceNonVoter(sh, sh.Members[i])
 	}
 	if len(sh.Members) > r.wanted(sh) {
-		if next := r.shed(sh); next != nil {
+		if next := r.removeSurplus(sh); next != nil {
 			return next
 		}
 	}
-	if next := r.replenish(sh); next != nil {
+	if next := r.addMissing(sh); next != nil {
 		return next
 	}
 	if next := r.split(sh); next != nil {
@@ -32,7 +32,7 @@ func (r *round) necessaryStep(sh *shard) *step {
 	return r.relocate(sh)
 }
 
-func (r *round) tendNonVoter(sh *shard, member *clusterpb.Member) *step {
+func (r *round) advanceNonVoter(sh *shard, member *clusterpb.Member) *step {
 	memory, follower, n := r.memory[sh.Id], sh.follower(member), r.node(member.Node)
 	if memory.nonVoter != member.Replica || memory.match != follower.GetMatch() || follower.GetSnapshotting() {
 		memory.nonVoter, memory.match, memory.progressAt = member.Replica, follower.GetMatch(), r.now
@@ -55,8 +55,8 @@ func (r *round) tendNonVoter(sh *shard, member *clusterpb.Member) *step {
 	}
 }
 
-// shed removes the voter that the range needs least, provided that a healthy majority is left.
-func (r *round) shed(sh *shard) *step {
+// removeSurplus removes the voter that the range needs least, provided that a healthy majority is left.
+func (r *round) removeSurplus(sh *shard) *step {
 	rank := func(member *clusterpb.Member) []int {
 		n := r.node(member.Node)
 		return []int{
@@ -81,8 +81,8 @@ func (r *round) shed(sh *shard) *step {
 	if spare.Node != sh.leader.Id {
 		return &step{removeReplica, sh, spare, "the range has one too many"}
 	}
-	if heir := r.bestHeir(sh); heir != nil {
-		return r.handOver(sh, heir, "the leader's replica is to be removed")
+	if successor := r.bestSuccessor(sh); successor != nil {
+		return r.handOver(sh, successor, "the leader's replica is to be removed")
 	}
 	return nil
 }
@@ -94,8 +94,8 @@ func oneIf(condition bool) int {
 	return 0
 }
 
-// replenish adds a replica to a range that has too few on nodes that are to stay.
-func (r *round) replenish(sh *shard) *step {
+// addMissing adds a replica to a range that has too few on nodes that are to stay.
+func (r *round) addMissing(sh *shard) *step {
 	staying := 0
 	for _, member := range sh.Members {
 		staying += oneIf(r.node(member.Node).stays())
@@ -131,7 +131,7 @@ func (r *round) relocate(sh *shard) *step {
 		if source.report.GetDiskLow() {
 			return r.startMove(sh, source, target, "a disk is nearly full")
 		}
-		if r.isWhole(sh) && r.hasSettled(target) && r.zonePeers(sh, target, source) < r.zonePeers(sh, source, source) {
+		if r.isWhole(sh) && r.isStable(target) && r.zonePeers(sh, target, source) < r.zonePeers(sh, source, source) {
 			return r.startMove(sh, source, target, "to spread over zones")
 		}
 	}

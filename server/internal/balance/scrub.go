@@ -22,21 +22,21 @@ const (
 	// Any sooner, and one with many bulk deletes would be read without end.
 	rescrubAfter = time.Minute
 	// A scrub that has been asked for has this long to show in the reports.
-	scrubPatience = 10 * time.Second
+	scrubTimeout = 10 * time.Second
 )
 
-// held is a node's report of its replica of a range.
-type held struct {
+// hostedReplica is a node's report of its replica of a range.
+type hostedReplica struct {
 	node *node
 	*clusterpb.ReplicaReport
 }
 
 // copies returns the reports of the range's members that have state.
-func (r *shard) copies() []held {
-	return slices.DeleteFunc(slices.Clone(r.replicas), func(h held) bool { return clusterpb.FindReplica(r.Members, h.Replica) == nil })
+func (r *shard) copies() []hostedReplica {
+	return slices.DeleteFunc(slices.Clone(r.replicas), func(h hostedReplica) bool { return clusterpb.FindReplica(r.Members, h.Replica) == nil })
 }
 
-func (h held) scrubAt(at *clusterpb.Scrub) *clusterpb.Scrub {
+func (h hostedReplica) scrubAt(at *clusterpb.Scrub) *clusterpb.Scrub {
 	if i := slices.IndexFunc(h.Scrubs, func(s *clusterpb.Scrub) bool { return s.Index == at.Index && s.CommandsAhead == at.CommandsAhead }); i >= 0 {
 		return h.Scrubs[i]
 	}
@@ -59,8 +59,8 @@ func (r *shard) differing() []*clusterpb.Copy {
 	}
 	// Two replicas that have applied the same entries must have the same state record, with its size and its sum.
 	for _, a := range copies {
-		level := slices.DeleteFunc(slices.Clone(copies), func(b held) bool { return !a.AtRest || !b.AtRest || b.State.Index != a.State.Index })
-		if slices.ContainsFunc(level, func(b held) bool { return !proto.Equal(a.State, b.State) }) {
+		level := slices.DeleteFunc(slices.Clone(copies), func(b hostedReplica) bool { return !a.AtRest || !b.AtRest || b.State.Index != a.State.Index })
+		if slices.ContainsFunc(level, func(b hostedReplica) bool { return !proto.Equal(a.State, b.State) }) {
 			return describeStates(level)
 		}
 	}
@@ -79,7 +79,7 @@ func (r *shard) disputed() []*clusterpb.Copy {
 }
 
 type dispute struct {
-	held
+	hostedReplica
 	copies []*clusterpb.Copy
 }
 
@@ -88,7 +88,7 @@ func (s *Survey) disputes() (news []dispute) {
 	for _, r := range s.ranges {
 		differing := r.differing()
 		last, _ := r.lastScrub()
-		agreed := len(differing) == 0 && last != nil && s.canScrub(r) && !slices.ContainsFunc(r.copies(), func(h held) bool { return h.Scrubbing })
+		agreed := len(differing) == 0 && last != nil && s.canScrub(r) && !slices.ContainsFunc(r.copies(), func(h hostedReplica) bool { return h.Scrubbing })
 		for _, h := range r.copies() {
 			// A difference in state records brings on a scrub, which says more.
 			if agreed && len(h.Disputed) > 0 || len(differing) > 0 && differing[0].Entities != nil && len(h.Disputed) == 0 {
@@ -99,7 +99,7 @@ func (s *Survey) disputes() (news []dispute) {
 	return news
 }
 
-func describeScrub(copies []held, at *clusterpb.Scrub) (described []*clusterpb.Copy) {
+func describeScrub(copies []hostedReplica, at *clusterpb.Scrub) (described []*clusterpb.Copy) {
 	for _, h := range copies {
 		if scrub := h.scrubAt(at); scrub != nil {
 			described = append(described, &clusterpb.Copy{Node: h.node.Id, Checksum: scrub.Checksum, Entities: &scrub.Entities})
@@ -108,7 +108,7 @@ func describeScrub(copies []held, at *clusterpb.Scrub) (described []*clusterpb.C
 	return described
 }
 
-func describeStates(copies []held) (described []*clusterpb.Copy) {
+func describeStates(copies []hostedReplica) (described []*clusterpb.Copy) {
 	for _, h := range copies {
 		content, _ := proto.MarshalOptions{Deterministic: true}.Marshal(h.State) // It has just been unmarshalled, or stored.
 		described = append(described, &clusterpb.Copy{Node: h.node.Id, Checksum: xxhash.Sum64(content)})
@@ -118,12 +118,12 @@ func describeStates(copies []held) (described []*clusterpb.Copy) {
 
 // lastScrub returns the latest result that every voter has, as the first of them found it, and its age by that node's clock.
 func (r *shard) lastScrub() (*clusterpb.Scrub, time.Duration) {
-	voters := slices.DeleteFunc(r.copies(), func(h held) bool { return !clusterpb.FindReplica(r.Members, h.Replica).Voter })
+	voters := slices.DeleteFunc(r.copies(), func(h hostedReplica) bool { return !clusterpb.FindReplica(r.Members, h.Replica).Voter })
 	if len(voters) == 0 || len(voters) < r.CountVoters() {
 		return nil, 0
 	}
 	for _, scrub := range slices.Backward(voters[0].Scrubs) {
-		if !slices.ContainsFunc(voters, func(h held) bool { return h.scrubAt(scrub) == nil }) {
+		if !slices.ContainsFunc(voters, func(h hostedReplica) bool { return h.scrubAt(scrub) == nil }) {
 			return scrub, entity.Ticks(voters[0].node.report.Time).Time().Sub(entity.Ticks(scrub.Time).Time()).Abs()
 		}
 	}
@@ -133,7 +133,7 @@ func (r *shard) lastScrub() (*clusterpb.Scrub, time.Duration) {
 // scrubber decides which ranges to scrub, so that no node reads for two at once.
 type scrubber struct {
 	every time.Duration
-	// asked has the ranges whose scrub has yet to show, with what was then the last.
+	// asked has the ranges whose scrub has been asked for but not yet reported, each with the index of the scrub before.
 	asked map[uint64]askedScrub
 }
 
@@ -147,7 +147,7 @@ type rangeCommand struct {
 	*clusterpb.Command
 }
 
-// plan returns the commands that start scrubs, and those that make sums known on which all of a range's voters agree.
+// plan returns the commands that start scrubs, and those that record a range's sum once all its voters agree on it.
 func (sc *scrubber) plan(s *Survey, version uint32, now time.Time) (commands []rangeCommand) {
 	type candidate struct {
 		*shard
@@ -159,7 +159,7 @@ func (sc *scrubber) plan(s *Survey, version uint32, now time.Time) (commands []r
 	for _, r := range s.ranges {
 		last, age := r.lastScrub()
 		earlier, waiting := sc.asked[r.Id]
-		if waiting = waiting && earlier.last == last.GetIndex() && now.Sub(earlier.at) < scrubPatience; waiting {
+		if waiting = waiting && earlier.last == last.GetIndex() && now.Sub(earlier.at) < scrubTimeout; waiting {
 			asked[r.Id] = earlier
 		}
 		for _, h := range r.copies() {

@@ -135,7 +135,7 @@ func TestANodeScrubsOneRangeAtATime(t *testing.T) {
 		r.Scrubs = append(r.Scrubs, &clusterpb.Scrub{Index: 51, Time: s.reports[0].Time})
 	})
 	want("scrub 2 for version 1")
-	s.now = s.now.Add(scrubPatience)
+	s.now = s.now.Add(scrubTimeout)
 	want("scrub 2 for version 1")
 }
 

@@ -22,7 +22,7 @@ const (
 	catalogReplicas = 5
 )
 
-// Cluster is the way to the nodes, this one included.
+// Cluster reaches the nodes, this one included.
 type Cluster interface {
 	router.Cluster
 	Report(ctx context.Context, node string) (*clusterpb.NodeReport, error)
@@ -57,7 +57,7 @@ func (n *node) takesReplicas() bool {
 
 func (n *node) fitToLead() bool { return n.takesReplicas() && !n.clockWrong }
 
-// shard is a range, a name that Go has taken.
+// shard is a range as the survey found it. "range" is a keyword.
 type shard struct {
 	*clusterpb.RangeDescriptor
 	// state is the leader's, or else the newest that any replica has, or nil.
@@ -65,12 +65,12 @@ type shard struct {
 	// leader and report are nil if no node leads the range.
 	leader *node
 	report *clusterpb.LeaderReport
-	// replicas has each that has state, members or not.
-	replicas []held
+	// replicas has every replica that has state, whether or not it is a member.
+	replicas []hostedReplica
 }
 
-// Look asks every node that gossip or the catalog knows of.
-func Look(ctx context.Context, cluster Cluster, catalog *registry.Registry) *Survey {
+// TakeSurvey asks every node that gossip or the catalog knows of.
+func TakeSurvey(ctx context.Context, cluster Cluster, catalog *registry.Registry) *Survey {
 	ids := cluster.Nodes()
 	for _, record := range catalog.Nodes() {
 		ids = append(ids, record.Id)
@@ -104,7 +104,7 @@ func newSurvey(catalog *registry.Registry, reports []*clusterpb.NodeReport) *Sur
 	}
 	for _, report := range reports {
 		// A node of too old a release is about to exit, and must be given nothing meanwhile.
-		if report.Version != 0 && report.Version < catalog.Version() {
+		if report.Version < catalog.Version() {
 			continue
 		}
 		n := s.node(report.Node)
@@ -136,7 +136,7 @@ func newSurvey(catalog *registry.Registry, reports []*clusterpb.NodeReport) *Sur
 }
 
 func (r *shard) hear(n *node, replica *clusterpb.ReplicaReport) {
-	r.replicas = append(r.replicas, held{n, replica})
+	r.replicas = append(r.replicas, hostedReplica{n, replica})
 	if replica.State.Range.Generation > r.Generation {
 		r.RangeDescriptor = replica.State.Range
 	}
@@ -190,7 +190,7 @@ func (s *Survey) healthy(r *shard, member *clusterpb.Member) bool {
 	return n.up() && (n == r.leader || r.follower(member).GetCaughtUp())
 }
 
-// CatalogUpdates returns the commands that bring the catalog level with the survey.
+// CatalogUpdates returns the commands that bring the catalog up to date with the survey.
 func (s *Survey) CatalogUpdates(catalog *registry.Registry) []*clusterpb.Command {
 	var commands []*clusterpb.Command
 	var newer []*clusterpb.RangeDescriptor

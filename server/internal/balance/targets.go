@@ -7,7 +7,7 @@ import (
 )
 
 // bestTarget returns the node for a new replica, which may be in place of the one on another. It is nil
-// if the best is busy receiving others: settling for the next best would only call for a second move.
+// if the best is busy receiving others: choosing the next best would only lead to a second move.
 func (r *round) bestTarget(sh *shard, inPlaceOf *node) *node {
 	var best *node
 	for _, n := range r.nodes {
@@ -27,7 +27,7 @@ func (r *round) bestTarget(sh *shard, inPlaceOf *node) *node {
 	return best
 }
 
-// zonePeers counts the range's lasting replicas in a node's zone, but for the one on except.
+// zonePeers counts the range's lasting replicas in a node's zone, apart from the one on except.
 func (r *round) zonePeers(sh *shard, of, except *node) (peers int) {
 	for _, member := range sh.Members {
 		n := r.node(member.Node)
@@ -46,8 +46,8 @@ func (r *round) hasRoom(n *node, sh *shard, repair bool) bool {
 	return n.report.DiskBytes == 0 || n.report.DiskFreeBytes >= needed
 }
 
-// bestHeir returns the follower that is best placed to lead, or nil if none is fit to.
-func (r *round) bestHeir(sh *shard) *clusterpb.Member {
+// bestSuccessor returns the follower that should lead next, or nil if none is fit to.
+func (r *round) bestSuccessor(sh *shard) *clusterpb.Member {
 	var best *clusterpb.Member
 	for _, member := range sh.voters() {
 		n := r.node(member.Node)
@@ -72,8 +72,8 @@ func (r *round) startMove(sh *shard, from, to *node, why string) *step {
 	return &step{addReplica, sh, &clusterpb.Member{Node: to.Id}, why}
 }
 
-func (r *round) handOver(sh *shard, heir *clusterpb.Member, why string) *step {
+func (r *round) handOver(sh *shard, successor *clusterpb.Member, why string) *step {
 	r.memory[sh.Id].handedOverAt = r.now
-	r.leaders.move(sh, sh.leader, r.node(heir.Node))
-	return &step{handOver, sh, heir, why}
+	r.leaders.move(sh, sh.leader, r.node(successor.Node))
+	return &step{handOver, sh, successor, why}
 }

@@ -120,10 +120,9 @@ func viewStatus(resp *clusterpb.StatusResponse) *statusView {
 			v.Ranges++
 			v.SizeBytes += r.Size
 		}
-		// Only a leader knows which replicas have caught up.
 		if r.Leaderless() {
 			v.LeaderlessRanges = append(v.LeaderlessRanges, id)
-		} else if len(r.Healthy) < int(r.Wanted) {
+		} else if r.UnderReplicated() {
 			v.UnderReplicatedRanges = append(v.UnderReplicatedRanges, id)
 		}
 		if r.Differs() {

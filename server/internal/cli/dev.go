@@ -74,11 +74,11 @@ func (o *devOptions) run(cmd *cobra.Command) error {
 		if !private {
 			fmt.Fprintln(o.Notices, "Warning: the development account's key is published, so whoever can reach this port can read and change everything.")
 		}
-		place := "in " + o.DataDir
+		location := "in " + o.DataDir
 		if o.inMemory {
-			place = "in memory"
+			location = "in memory"
 		}
-		fmt.Fprintf(o.Notices, "Trestle is ready, with its data %s. Ctrl-C stops it.\n", place)
+		fmt.Fprintf(o.Notices, "Trestle is ready, with its data %s. Ctrl-C stops it.\n", location)
 		fmt.Fprintf(o.Notices, "Its console is at %s\n", o.ConsoleURL())
 		key, _ := base64.StdEncoding.DecodeString(tablepb.DevKey) // It is a constant.
 		var nodes []server.NodeInfo

@@ -7,7 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -114,6 +116,15 @@ func (o *serveOptions) run(cmd *cobra.Command) error {
 	}
 	o.Logger.Info("listening", "rest", node.RESTAddr(), "grpc", node.GRPCAddr(), "tls", o.TLS != nil, "memory_mib", o.Memory>>20)
 	return node.Run(cmd.Context())
+}
+
+// restartProcess replaces the process with a new run of the same command, and returns only if it can't, as on Windows.
+func restartProcess() error {
+	program, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	return syscall.Exec(program, os.Args, os.Environ())
 }
 
 // complete checks the flags and fills in the rest of the Config, before anything is made on disk.

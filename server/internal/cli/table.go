@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"io"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -95,41 +94,25 @@ func (o *tableOptions) newListCommand() *cobra.Command {
   trestle table list -o name | xargs -I{} trestle export {} {}.jsonl`,
 		Args: cobra.NoArgs,
 		RunE: o.connected(func(cmd *cobra.Command, _ []string, c *client.Client) error {
-			show, known := tableListForms[output]
-			if !known {
+			var form summaryForm
+			if output != "name" && form.Set(output) != nil {
 				return fmt.Errorf("--output must be table, name or json, not %q", output)
 			}
-			views := []tableView{}
+			views, rows := []tableView{}, [][]any{{"NAME"}}
 			for name, err := range c.ListTables(cmd.Context(), client.TableQuery{}) {
 				if err != nil {
 					return err
 				}
-				views = append(views, tableView{Name: name})
+				views, rows = append(views, tableView{name}), append(rows, []any{name})
 			}
-			return show(cmd.OutOrStdout(), views)
+			if output == "name" {
+				rows = rows[1:]
+			}
+			return form.print(cmd, rows, views)
 		}),
 	}
 	cmd.Flags().StringVarP(&output, "output", "o", "table", "`FORM` to print: table, name or json")
 	return cmd
-}
-
-var tableListForms = map[string]func(io.Writer, []tableView) error{
-	"json": func(out io.Writer, views []tableView) error { return printJSON(out, views) },
-	"table": func(out io.Writer, views []tableView) error {
-		rows := [][]any{{"NAME"}}
-		for _, v := range views {
-			rows = append(rows, []any{v.Name})
-		}
-		return printTable(out, rows)
-	},
-	"name": func(out io.Writer, views []tableView) error {
-		for _, v := range views {
-			if _, err := fmt.Fprintln(out, human.Safe(v.Name)); err != nil {
-				return err
-			}
-		}
-		return nil
-	},
 }
 
 func (o *tableOptions) newDeleteCommand() *cobra.Command {

@@ -82,7 +82,7 @@ func (c *Conn) End() {
 	}
 }
 
-// Crowded reports whether a newcomer is waiting for a place.
+// Crowded reports whether a new connection is waiting to be admitted.
 func (c *Conn) Crowded() bool { return c != nil && c.limiter.waiting.Load() > 0 }
 
 func (c *Conn) idle() time.Duration { return time.Since(epoch) - time.Duration(c.usedAt.Load()) }
@@ -101,7 +101,7 @@ func (c *Conn) CloseWrite() error {
 	return errors.ErrUnsupported
 }
 
-// Close gives the connection's place back, once its descriptor is free.
+// Close returns the connection's weight to the Limiter, once its descriptor is free.
 func (c *Conn) Close() error {
 	defer c.limiter.forget(c)
 	return c.Conn.Close()

@@ -16,8 +16,9 @@ import (
 const (
 	// A full Limiter replaces up to this many connections a second, which soon clears the system's backlog.
 	turnover = 2048
-	// A stranger has this long, unless the node is waiting for it and there are many such.
-	strangerPatience = 5 * time.Second
+	// A stranger, which is a connection that has yet to authenticate, is safe from eviction for this long.
+	// The exception is one that sends nothing while strangers fill half of the capacity.
+	authenticationTimeout = 5 * time.Second
 )
 
 // Limiter keeps connections within a capacity. When it is full it closes one to make room: a stranger's if it can,
@@ -102,13 +103,13 @@ func (l *Limiter) victim() *Conn {
 		case c.calls.Load() > 0 || idle < l.grace:
 		case trusted:
 			known = longerIdle(known, c)
-		case idle > strangerPatience:
+		case idle > authenticationTimeout:
 			stale = longerIdle(stale, c)
 		case c.reading.Load():
 			silent = longerIdle(silent, c)
 		}
 	}
-	// A few young strangers are likely to be clients that are slow to begin. Of many, one will soon do.
+	// A few new strangers are probably slow clients, and are spared. If there are many, one of them can soon be evicted.
 	if strangers > l.capacity/2 {
 		return cmp.Or(stale, silent)
 	}

@@ -35,7 +35,7 @@ func connect(t *testing.T, l *Limiter, weight int) client {
 	defer cancel()
 	conn, err := l.Admit(ctx, near, weight)
 	if err != nil {
-		t.Fatalf("no place after a minute: %v", err)
+		t.Fatalf("not admitted after a minute: %v", err)
 	}
 	c := client{conn, make(chan struct{})}
 	go func() {
@@ -83,7 +83,7 @@ func TestANewcomerHasTimeToShowWhoItIs(t *testing.T) {
 		if _, err := l.Admit(t.Context(), near, capacity); err != nil {
 			t.Fatal(err)
 		}
-		if connect(t, l, 1); time.Since(start) < strangerPatience {
+		if connect(t, l, 1); time.Since(start) < authenticationTimeout {
 			t.Errorf("one that was waiting for the node was closed after %v", time.Since(start))
 		}
 	})
@@ -116,7 +116,7 @@ func TestAFullPortWaitsForAConnectionToFallIdle(t *testing.T) {
 		}
 		_, _ = clients[5].Close(), clients[0].Close()
 		if l.used != capacity-1 {
-			t.Errorf("%d places are in use, want %d", l.used, capacity-1)
+			t.Errorf("a weight of %d is in use, want %d", l.used, capacity-1)
 		}
 	})
 }
@@ -135,7 +135,7 @@ func TestASlowClientAmongBusyOnesIsNotTakenForAFlood(t *testing.T) {
 		l, start := NewLimiter(capacity), time.Now()
 		slow := connect(t, l, 1)
 		connect(t, l, capacity-1).Begin()
-		if connect(t, l, 1); slow.isOpen() || time.Since(start) < strangerPatience {
+		if connect(t, l, 1); slow.isOpen() || time.Since(start) < authenticationTimeout {
 			t.Errorf("after %v it is open: %v", time.Since(start), slow.isOpen())
 		}
 	})

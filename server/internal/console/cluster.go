@@ -98,7 +98,7 @@ func (c *console) describeCluster(ctx context.Context) any {
 		var activities map[string]*clusterpb.ActivityResponse
 		var asking sync.WaitGroup
 		asking.Go(func() { activities = askAll(ctx, c.Cluster.Nodes(), activityTimeout, c.Cluster.Activity) })
-		status := balance.Look(ctx, c.Cluster, c.Router.Catalog()).Status(c.Router.Catalog())
+		status := balance.TakeSurvey(ctx, c.Cluster, c.Router.Catalog()).Status(c.Router.Catalog())
 		asking.Wait()
 
 		o.Replicas = status.Replicas

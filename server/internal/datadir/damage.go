@@ -59,7 +59,7 @@ func (d *Dir) makeAside(now time.Time, suffix string) (folder, error) {
 	return aside, aside.writeJSON(identityFile, d.identity)
 }
 
-// SetAsideCopy makes such a folder for a copy of one range, whose store fill writes durably. The node runs on.
+// SetAsideCopy is SetAside for a copy of one range, and the node runs on. fill must write the copy's store durably.
 func (d *Dir) SetAsideCopy(now time.Time, rangeID uint64, fill func(storePath string) error) (string, error) {
 	d.mu.Lock()
 	aside, err := d.makeAside(now, fmt.Sprint("-range-", rangeID))

@@ -121,7 +121,7 @@ func (d *Dir) create(development bool) error {
 	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return unusable(err)
 	}
-	d.identity = identity{Format: Format, Node: newID(), Development: development}
+	d.identity = identity{Format: Format, Node: NewID(), Development: development}
 	return d.writeIdentity(d.identity)
 }
 
@@ -135,7 +135,8 @@ func (d *Dir) writeIdentity(id identity) error {
 	return folder{d.fs, d.StorePath()}.writeJSON(identityFile, id)
 }
 
-func newID() string {
+// NewID returns a random id for a node or a cluster.
+func NewID() string {
 	id := make([]byte, 8)
 	rand.Read(id)
 	return hex.EncodeToString(id)

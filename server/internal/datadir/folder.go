@@ -116,7 +116,7 @@ func (f folder) chmod(path string, mode fs.FileMode) error {
 	return os.Chmod(path, mode)
 }
 
-// A file's last field is the CRC-32 of all that comes before it. The first release wrote none.
+// A file's last field is the CRC-32 of all that comes before it. The release of cluster version 3 wrote none.
 var checksumField = regexp.MustCompile(`,\n  "checksum": "([0-9a-f]{8})"\n}\n$`)
 
 var errNewerFormat = errors.New("upgrade Trestle")

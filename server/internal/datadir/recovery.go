@@ -80,7 +80,7 @@ func (s *Scratch) Folder() (string, error) {
 	return os.MkdirTemp(f.join(scratchFolder), "")
 }
 
-// Close leaves the directory as it was, unless Found has filled it.
+// Close leaves the directory as it was, unless Bootstrap has filled it.
 func (s *Scratch) Close() error {
 	if !s.used {
 		return nil
@@ -92,15 +92,15 @@ func (s *Scratch) Close() error {
 	return err
 }
 
-// Found makes an unused directory that of the only node of a new cluster, whose stores fill writes durably.
+// Bootstrap turns an unused directory into that of a new cluster's only node. fill must write the stores durably.
 // The identity comes last, so what a crash leaves is refused by Open, rather than served.
-func Found(path string, fill func(node, storePath string) error) (node, cluster string, err error) {
+func Bootstrap(path string, fill func(node, storePath string) error) (node, cluster string, err error) {
 	f := folder{vfs.Default, path}
 	lock, err := f.claim(identityFile, scratchFolder)
 	if err != nil {
 		return "", "", f.explain(err)
 	}
-	d := &Dir{folder: f, lock: lock, identity: identity{Format: Format, Node: newID()}}
+	d := &Dir{folder: f, lock: lock, identity: identity{Format: Format, Node: NewID()}}
 	defer func() { err = errors.Join(err, d.Close()) }()
 	if err := f.checkUnused(scratchFolder); err != nil {
 		return "", "", err
@@ -116,7 +116,7 @@ func Found(path string, fill func(node, storePath string) error) (node, cluster 
 		return "", "", errors.Join(err, f.fs.RemoveAll(unfinished.path))
 	}
 	if err = f.sync(); err == nil {
-		err = d.SetCluster(newID())
+		err = d.SetCluster(NewID())
 	}
 	return d.identity.Node, d.identity.Cluster, err
 }

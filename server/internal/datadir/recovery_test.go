@@ -10,7 +10,7 @@ import (
 
 func TestAFailedRecoveryLeavesNothingThatLooksFinished(t *testing.T) {
 	path, crashed, failure := t.TempDir(), filepath.Join(t.TempDir(), "crashed"), errors.New("no room")
-	_, _, err := Found(path, func(_, storePath string) error {
+	_, _, err := Bootstrap(path, func(_, storePath string) error {
 		// The copy is what a crash at this moment would leave.
 		return errors.Join(failure, os.Mkdir(filepath.Join(storePath, "state"), 0o700), os.CopyFS(crashed, os.DirFS(path)))
 	})

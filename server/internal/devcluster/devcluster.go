@@ -126,14 +126,14 @@ func (c *cluster) runHere(ctx context.Context) error {
 }
 
 // serve takes nodes that are listening, makes them a cluster unless they are one, and waits until ctx ends.
-func (c *cluster) serve(ctx context.Context, waitReady func(context.Context) error, found func(server.Genesis) error) error {
+func (c *cluster) serve(ctx context.Context, waitReady func(context.Context) error, initialize func(server.Genesis) error) error {
 	// The record is kept only while the port is held, so it never replaces or removes that of another run.
 	if remove, err := c.record.publish(c.Port); err != nil {
 		c.notify("Other trestle commands will not find this cluster by themselves: %v", err)
 	} else {
 		defer remove()
 	}
-	err := found(c.genesis())
+	err := initialize(c.genesis())
 	if errors.Is(err, server.ErrAlreadyInitialized) {
 		err = nil
 		if c.Ranges != 0 {

@@ -43,7 +43,7 @@ func (d delegate) observe(n *memberlist.Node, alive bool) {
 	d.roster.observe(boot{Member{meta.Node, meta.Cluster, addr}, n.Name, n.Address()}, alive)
 }
 
-// A boot speaks for itself by giving its name, both in an exchange of state and in its answer to a probe.
+// A boot shows that it is running by giving its name, both in an exchange of state and in its answer to a probe.
 
 func (d delegate) LocalState(bool) []byte { return []byte(d.roster.name) }
 func (d delegate) AckPayload() []byte     { return []byte(d.roster.name) }

@@ -1,4 +1,4 @@
-// Package gossip finds the other nodes and keeps track of their addresses. It suspects, but decides nothing.
+// Package gossip finds the other nodes and keeps track of their addresses. It reports which nodes seem alive, and decides nothing.
 package gossip
 
 import (
@@ -103,7 +103,7 @@ func Start(cfg Config) (*Gossip, error) {
 	defer close(created)
 	g.roster = newRoster(c.Name, metadata{Node: cfg.Node, Cluster: cfg.Cluster, ClusterPort: cfg.ClusterPort}, logs, func(p *peer) {
 		<-created
-		g.keepInTouch(p)
+		g.followPeer(p)
 	})
 	c.Delegate, c.Events, c.Ping = delegate{g.roster}, delegate{g.roster}, delegate{g.roster}
 	transport, err := listen(c, cfg.Admit)

@@ -221,7 +221,7 @@ func TestOnlyDoubtfulPeersAreCalled(t *testing.T) {
 	b := boot{member("b", "", 2), "b-1", "address"}
 	wantCalled := func(state string, want bool) {
 		t.Helper()
-		if got := r.doubts(r.peers["b"]); slices.Contains(got, b.gossipAddr) != want {
+		if got := r.addressesToCall(r.peers["b"]); slices.Contains(got, b.gossipAddr) != want {
 			t.Errorf("%s: the calls are %q", state, got)
 		}
 	}

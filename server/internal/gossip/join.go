@@ -65,23 +65,23 @@ func (g *Gossip) callSeed(seed string) error {
 	if err != nil {
 		return err
 	}
-	var strangers []string
+	var unknown []string
 	for _, ip := range ips {
 		if addr := net.JoinHostPort(ip.String(), port); !g.roster.isTaken(addr) {
-			strangers = append(strangers, addr)
+			unknown = append(unknown, addr)
 		}
 	}
-	if errs := g.call(strangers); len(errs) == len(ips) {
+	if errs := g.call(unknown); len(errs) == len(ips) {
 		return errors.Join(errs...)
 	}
 	return nil
 }
 
-func (g *Gossip) keepInTouch(p *peer) {
+func (g *Gossip) followPeer(p *peer) {
 	backoff := wait.Backoff{First: firstRetry, Longest: lastRetry}
 	for g.ctx.Err() == nil && !g.roster.forget(p) {
-		// What a call finds reaches the roster through the delegate, and a failure leaves the doubt standing.
-		g.call(g.roster.doubts(p))
+		// What a call finds reaches the roster through the delegate, and a call that fails is made again.
+		g.call(g.roster.addressesToCall(p))
 		select {
 		case <-p.news:
 			backoff.Reset()

@@ -20,11 +20,11 @@ type boot struct {
 // peer is what is known of one node id.
 //
 // After a quick restart, memberlist takes both the old boot and the new for alive, and rumour alone cannot say
-// which is later: clocks may be wrong, and rumours come in any order. But only a running boot can speak for
-// itself. So the current boot is the one last heard at first hand, and every other is called, to see if it answers.
+// which is later: clocks may be wrong, and rumours come in any order. But only a running boot can answer
+// directly. So the current boot is the one that last did, and every other is called to see whether it answers.
 type peer struct {
 	current boot
-	// heardAt is when current last spoke for itself, or zero if it is only rumoured.
+	// heardAt is when current last answered directly, or zero if it is only rumoured.
 	heardAt time.Time
 	// lostAt is when current was given up for dead.
 	lostAt time.Time
@@ -55,7 +55,7 @@ func newRoster(name string, local metadata, logs *logBridge, follow func(*peer))
 	return &roster{name: name, local: local, logs: logs, follow: follow, peers: map[string]*peer{}}
 }
 
-// observe takes memberlist's word that a boot is alive or dead.
+// observe records memberlist's report that a boot is alive or dead.
 func (r *roster) observe(b boot, alive bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -91,7 +91,7 @@ func (r *roster) observe(b boot, alive bool) {
 	}
 }
 
-// hear notes that a boot has just spoken for itself.
+// hear notes that a boot has just answered directly.
 func (r *roster) hear(node, name string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -123,8 +123,8 @@ func (r *roster) update(p *peer, change func()) {
 	}
 }
 
-// doubts returns the gossip addresses at which a call would tell something new about a peer.
-func (r *roster) doubts(p *peer) []string {
+// addressesToCall returns the gossip addresses at which a call would tell something new about a peer.
+func (r *roster) addressesToCall(p *peer) []string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	var addrs []string

@@ -17,7 +17,7 @@ func TestNodesThatHaveGoneDoNotDelayTheCallToASilentOne(t *testing.T) {
 	r.observe(boot{Member: Member{Node: "silent"}, name: "quiet", gossipAddr: "127.0.0.1:1"}, true)
 	silent := r.peers["silent"]
 	silent.heardAt = time.Now().Add(-3 * probeInterval)
-	if addrs := r.doubts(silent); len(addrs) != 1 {
+	if addrs := r.addressesToCall(silent); len(addrs) != 1 {
 		t.Errorf("it would call %v, want the silent node", addrs)
 	}
 }

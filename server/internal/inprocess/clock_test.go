@@ -60,7 +60,9 @@ func (c *timedCluster) restart(ids ...string) {
 			wrong, _ := c.wrong.LoadOrStore(id, time.Duration(0))
 			return c.now().Add(wrong.(time.Duration))
 		}
-		c.settings.PeerClocks = func(ctx context.Context) []clock.Peer { return balance.Look(ctx, c, c.router.Catalog()).PeerClocks(id) }
+		c.settings.PeerClocks = func(ctx context.Context) []clock.Peer {
+			return balance.TakeSurvey(ctx, c, c.router.Catalog()).PeerClocks(id)
+		}
 		c.start(id, n.disk)
 	}
 }

@@ -41,7 +41,7 @@ var rangeGauges = map[*prometheus.Desc]func(*clusterpb.RangeStatus) bool{
 	gauge("trestle_cluster_leaderless_ranges", "Ranges with no leader that has a majority behind it."): (*clusterpb.RangeStatus).Leaderless,
 	// If the leaderless were left out, a node that is cut off would report too few.
 	gauge("trestle_cluster_under_replicated_ranges", "Ranges with too few replicas up and caught up, the leaderless included."): func(r *clusterpb.RangeStatus) bool {
-		return r.Leaderless() || len(r.Healthy) < int(r.Wanted)
+		return r.Leaderless() || r.UnderReplicated()
 	},
 	gauge("trestle_cluster_differing_ranges", "Ranges whose replicas are known not to hold the same."): (*clusterpb.RangeStatus).Differs,
 	gauge("trestle_cluster_ranges_ahead", "Ranges whose clock is over a minute ahead of their leader's."): func(r *clusterpb.RangeStatus) bool {

@@ -76,10 +76,10 @@ func NewRecorder(registry prometheus.Registerer, logger *slog.Logger, slowAfter 
 	return r
 }
 
-// IsSlow reports whether a request is worth a line in the log for its duration. A stranger's never is.
+// IsSlow reports whether a request is worth a line in the log for its duration. An unauthenticated one never is.
 func (r *Recorder) IsSlow(req *Request) bool { return req.Duration >= r.slowAfter && req.Account != "" }
 
-// Count is Record without the log, for refusals that a stranger could cause at will.
+// Count is Record without the log, for refusals that anyone could cause at will.
 func (r *Recorder) Count(req *Request) {
 	s := &r.series[req.Protocol][req.Operation][req.status()]
 	s.count.Inc()

@@ -115,7 +115,7 @@ func (p *Pool) Watch(ctx context.Context, node, lane string) {
 	}
 }
 
-// Prune drops what is kept for the nodes whose address is no longer known, and that nothing has called of late.
+// Prune drops what is kept for the nodes whose address is no longer known, and that nothing has called recently.
 func (p *Pool) Prune() {
 	p.mu.Lock()
 	defer p.mu.Unlock()

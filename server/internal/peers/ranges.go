@@ -54,7 +54,7 @@ type forwardedReply struct {
 	room admission.Ticket
 }
 
-// Done is for package exchange.
+// Done is called by multiplex.Serve.
 func (r *forwardedReply) Done() { r.room.Release() }
 
 func (s *rangeService) Forward(stream clusterpb.RangeService_ForwardServer) error {

@@ -89,7 +89,7 @@ func NewServer(secrets secret.Ring, node string, cluster func() string, metrics 
 	), nil
 }
 
-// trusting keeps a connection's place on the port for good, once the other end has shown that it has the secret.
+// trusting protects a connection from eviction, once the other end has shown that it has the secret.
 type trusting struct {
 	credentials.TransportCredentials
 }

@@ -58,7 +58,7 @@ func newAnswer(response any, held hold) (*answer, error) {
 	return &answer{head: rest, body: entities, holds: []hold{held}}, err
 }
 
-// leastTrackedBytes is a capacity that mem.NewBuffer reports the end of.
+// leastTrackedBytes is the least capacity of a buffer whose freeing mem.NewBuffer reports.
 var leastTrackedBytes = func() (size int) {
 	for size = 64; mem.IsBelowBufferPoolingThreshold(size); {
 		size += 64

@@ -15,24 +15,24 @@ import (
 )
 
 const (
-	// A request that stalls for arrivalPatience makes way if others need its room.
-	arrivalPatience = 2 * time.Second
-	arrivalTimeout  = 30 * time.Second
+	// A request that stalls for stallTimeout is cut off if others need its memory.
+	stallTimeout   = 2 * time.Second
+	arrivalTimeout = 30 * time.Second
 	// callBytes is what gRPC keeps for a call besides its metadata and its messages.
 	callBytes = 4 << 10
 )
 
-// arrivals charges a call to its address until it has all come, since its account is not known before.
+// arrivals charges a call's memory to the client's address until the whole request has arrived. Only then is its account known.
 type arrivals struct {
-	// places is for what gRPC takes in unasked: a call's metadata, and a window's worth of its request.
-	places *admission.Pool
+	// calls is for what gRPC takes in unasked: a call's metadata, and a window's worth of its request.
+	calls *admission.Pool
 	// uploads is for a request that is larger than that.
 	uploads *admission.Pool
 }
 
 var tableMethods = "/" + tablepb.TableService_ServiceDesc.ServiceName + "/"
 
-// open is gRPC's tap handle. It never waits, and so a call that finds no place costs nothing more.
+// open is gRPC's tap handle. It never waits, and so a call that is refused costs nothing more.
 func (a arrivals) open(ctx context.Context, info *tap.Info) (_ context.Context, err error) {
 	claim := admission.Claim{Owner: peerOf(ctx).Addr.String(), Amount: callBytes}
 	for name, values := range info.Header {
@@ -51,7 +51,7 @@ func (a arrivals) open(ctx context.Context, info *tap.Info) (_ context.Context, 
 		claim.Owner, claim.Group, claim.Amount = "discovery "+claim.Owner, method, claim.Amount+streamWindowBytes
 		in.maxBytes, in.streaming = maxOpenRequestBytes, true
 	}
-	if in.place, err = a.places.Admit(ctx, claim); err != nil {
+	if in.ticket, err = a.calls.Admit(ctx, claim); err != nil {
 		return ctx, err
 	}
 	connOf(ctx).follow(in)
@@ -61,19 +61,19 @@ func (a arrivals) open(ctx context.Context, info *tap.Info) (_ context.Context, 
 	return context.WithValue(ctx, inboundKey{}, in), nil
 }
 
-// receive takes in the one request of a call, and leaves in.place at its size. An error is an *errcode.Error or gRPC's own.
+// receive takes in the one request of a call, and leaves in.ticket at its size. An error is an *errcode.Error or gRPC's own.
 func (a arrivals) receive(ctx context.Context, in *inbound, receive func(any) error) (request rawRequest, err error) {
-	if err := in.await(ctx, a.places, func() bool { return in.size.Load() > 0 || in.ended.Load() }); err != nil {
+	if err := in.await(ctx, a.calls, func() bool { return in.size.Load() > 0 || in.ended.Load() }); err != nil {
 		return nil, err
 	}
 	switch size := in.size.Load(); {
 	case size > tablepb.MaxWriteBytes+messagePrefixBytes: // gRPC refuses it unread.
 	case size > streamWindowBytes:
 		return a.upload(ctx, in, receive)
-	case size > callBytes/2 && !in.place.Need(in.place.Amount()+size):
-		return nil, a.places.Refuse()
+	case size > callBytes/2 && !in.ticket.Need(in.ticket.Amount()+size):
+		return nil, a.calls.Refuse()
 	default:
-		if err := in.await(ctx, a.places, in.ended.Load); err != nil {
+		if err := in.await(ctx, a.calls, in.ended.Load); err != nil {
 			return nil, err
 		}
 	}
@@ -83,12 +83,12 @@ func (a arrivals) receive(ctx context.Context, in *inbound, receive func(any) er
 // upload waits for room before it asks for the rest of a request.
 func (a arrivals) upload(ctx context.Context, in *inbound, receive func(any) error) (rawRequest, error) {
 	address := peerOf(ctx).Addr.String()
-	waiting, err := a.places.Admit(ctx, admission.Claim{Owner: address, Group: "uploads", Amount: in.place.Amount() + streamWindowBytes})
+	waiting, err := a.calls.Admit(ctx, admission.Claim{Owner: address, Group: "uploads", Amount: in.ticket.Amount() + streamWindowBytes})
 	if err != nil {
 		return nil, err
 	}
-	in.place.Release()
-	in.place, err = a.uploads.Admit(ctx, admission.Claim{Owner: address, Amount: waiting.Amount() - streamWindowBytes + in.size.Load()})
+	in.ticket.Release()
+	in.ticket, err = a.uploads.Admit(ctx, admission.Claim{Owner: address, Amount: waiting.Amount() - streamWindowBytes + in.size.Load()})
 	if waiting.Release(); err != nil {
 		return nil, err
 	}
@@ -114,7 +114,7 @@ func (in *inbound) await(ctx context.Context, pool *admission.Pool, done func() 
 	for !done() && !in.isBroken() {
 		if cut == nil {
 			cut = make(chan bool, 1)
-			watch := pool.Watch(arrivalPatience, arrivalTimeout, func(stalled bool) { cut <- stalled })
+			watch := pool.Watch(stallTimeout, arrivalTimeout, func(stalled bool) { cut <- stalled })
 			defer watch.Stop()
 			in.watch.Store(watch)
 		}

@@ -80,7 +80,7 @@ func TestStalledRequestsAreCutOffAndSoonerIfTheyAreInTheWay(t *testing.T) {
 			time.Sleep(time.Second)
 			_ = conn.Invoke(t.Context(), listMethod, &emptypb.Empty{}, &emptypb.Empty{})
 		}()
-		if got := stall(t, conn, 100); got[ending{codes.Unavailable, 0}] < 60 || got[ending{codes.Unavailable, arrivalPatience}] < 30 || len(got) > 2 {
+		if got := stall(t, conn, 100); got[ending{codes.Unavailable, 0}] < 60 || got[ending{codes.Unavailable, stallTimeout}] < 30 || len(got) > 2 {
 			t.Errorf("too many calls ended as %v", got)
 		}
 		if err := conn.Invoke(t.Context(), listMethod, &emptypb.Empty{}, &emptypb.Empty{}); status.Code(err) != codes.Unauthenticated {
@@ -110,7 +110,7 @@ func TestALargeRequestWaitsUnreadAndASmallOnePassesIt(t *testing.T) {
 				t.Errorf("a request of %d bytes got %v after %v", size, err, time.Since(start))
 			}
 		}
-		if got := <-stalled; got[ending{codes.Unavailable, 2 * arrivalPatience}] != 4 || got[ending{codes.InvalidArgument, 2*arrivalPatience + arrivalTimeout}] != 4 {
+		if got := <-stalled; got[ending{codes.Unavailable, 2 * stallTimeout}] != 4 || got[ending{codes.InvalidArgument, 2*stallTimeout + arrivalTimeout}] != 4 {
 			t.Errorf("the large requests ended as %v", got)
 		}
 		if synctest.Wait(); uploads.Used() != 0 {

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// A stream takes calls for this long. So an idle client, or one whose key is revoked, gives up its place.
+	// A stream takes calls for this long. So an idle client, or one whose key is revoked, gives up its stream.
 	streamLifetime = time.Minute
 	// After that its calls have their time, and the client a little more to take the replies.
 	streamClosingTime = router.MaxTimeout + 5*time.Second

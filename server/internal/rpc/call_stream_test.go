@@ -93,7 +93,7 @@ func TestAStreamClosesAfterTheCallsThatItTook(t *testing.T) {
 	})
 }
 
-func TestAnIdleStreamGivesUpItsPlace(t *testing.T) {
+func TestAnIdleStreamIsClosed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p, start := openPipe(t, untilGivenUp), time.Now()
 		if frame, err := <-p.responses, <-p.ended; frame.LastTaken == nil || err != nil || time.Since(start) != streamLifetime {

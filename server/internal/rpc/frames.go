@@ -134,7 +134,7 @@ func (c *watchedConn) nextFrame() error {
 	return nil
 }
 
-// follow is for the tap handle. It has the new call told of its data, until forget.
+// follow is for the tap handle. From now until forget, the new call observes its data.
 func (c *watchedConn) follow(call *inbound) {
 	call.conn, call.stream = c, c.headers.stream
 	call.observe(nil, c.headers.ends)
@@ -149,7 +149,7 @@ func (c *watchedConn) forget(call *inbound) {
 	delete(c.calls, call.stream)
 }
 
-// abort skips TLS's farewell, which would wait for a client that reads nothing. gRPC then closes the connection.
+// abort skips TLS's close_notify, which would wait for a client that reads nothing. gRPC then closes the connection.
 func (c *watchedConn) abort() { _ = c.raw.Close() }
 
 func (c *watchedConn) Close() error {

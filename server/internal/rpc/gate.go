@@ -63,12 +63,12 @@ func (g *gate) guard(m *method) grpc.MethodHandler {
 		if err != nil {
 			return nil, g.finishUnread(new(m.seen()), err)
 		}
-		return g.serve(ctx, m, request, &in.place)
+		return g.serve(ctx, m, request, &in.ticket)
 	}
 }
 
-// serve answers a request that has arrived, and releases its place. It decodes nothing until there is room for that.
-func (g *gate) serve(ctx context.Context, m *method, request rawRequest, place *admission.Ticket) (reply *answer, _ error) {
+// serve answers a request that has arrived, and releases its ticket. It decodes nothing until there is room for that.
+func (g *gate) serve(ctx context.Context, m *method, request rawRequest, ticket *admission.Ticket) (reply *answer, _ error) {
 	from, began := &caller{seen: m.seen()}, time.Now()
 	limited := ctx
 	if deadline, ok := ctx.Deadline(); !ok || deadline.Sub(began) > router.MaxTimeout {
@@ -77,8 +77,8 @@ func (g *gate) serve(ctx context.Context, m *method, request rawRequest, place *
 		defer cancel()
 	}
 	var held hold
-	err := surviving(&from.seen, func() (err error) {
-		if held, err = g.admit(limited, m, from, request, place); err != nil {
+	err := catchPanic(&from.seen, func() (err error) {
+		if held, err = g.admit(limited, m, from, request, ticket); err != nil {
 			return err
 		}
 		response, err := m.Handler(g.service, held.room.Context(context.WithValue(limited, callerKey{}, from)), func(into any) error {
@@ -92,14 +92,14 @@ func (g *gate) serve(ctx context.Context, m *method, request rawRequest, place *
 		}
 		return err
 	})
-	if place.Release(); err != nil {
+	if ticket.Release(); err != nil {
 		held.release()
 	}
 	from.seen.Duration = time.Since(began)
 	return reply, g.finish(ctx, &from.seen, err)
 }
 
-func (g *gate) admit(ctx context.Context, m *method, from *caller, request rawRequest, place *admission.Ticket) (none hold, err error) {
+func (g *gate) admit(ctx context.Context, m *method, from *caller, request rawRequest, ticket *admission.Ticket) (none hold, err error) {
 	if from.seen.Table, err = request.table(m.request); err != nil {
 		return none, err
 	}
@@ -111,18 +111,18 @@ func (g *gate) admit(ctx context.Context, m *method, from *caller, request rawRe
 	conn.limited.Begin()
 	defer conn.limited.End()
 	if len(request) <= admission.SmallBody {
-		place.Release()
+		ticket.Release()
 	}
 	room, err := g.router.Admit(ctx, from.account, from.seen.Table, len(request))
-	if place.Release(); err != nil {
+	if ticket.Release(); err != nil {
 		from.seen.NotAdmitted(err)
 		return none, err
 	}
 	return newHold(room, conn), nil
 }
 
-// surviving turns a panic into the failure of one call.
-func surviving(seen *monitor.Request, handle func() error) (err error) {
+// catchPanic turns a panic into the failure of one call.
+func catchPanic(seen *monitor.Request, handle func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			seen.Panic = fmt.Sprintf("%v\n%s", cause, debug.Stack())

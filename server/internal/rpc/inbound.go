@@ -11,15 +11,15 @@ import (
 // messagePrefixBytes is a flag for compression, and then the message's size.
 const messagePrefixBytes = 5
 
-// inbound is what has come of one call so far.
+// inbound follows the arrival of one call.
 type inbound struct {
 	conn   *watchedConn
 	stream uint32
 	// A message may have up to maxBytes, and only a stream may have a second one.
 	maxBytes  int64
 	streaming bool
-	// place is the call's among the arrivals. It is the handler's, if one begins.
-	place       admission.Ticket
+	// ticket holds the call's memory in the pools of arrivals. If a handler begins, the handler releases it.
+	ticket      admission.Ticket
 	holdsConn   bool
 	stopCleanup func() bool
 
@@ -94,7 +94,7 @@ func begin(ctx context.Context) (*inbound, error) {
 }
 
 func (in *inbound) end() {
-	in.place.Release()
+	in.ticket.Release()
 	in.conn.forget(in)
 	if in.holdsConn {
 		in.conn.limited.End()

@@ -20,7 +20,7 @@ type multiplexer struct {
 	tablepb.UnimplementedMultiplexServiceServer
 	gate    *gate
 	methods map[string]*method
-	places  *admission.Pool
+	streams *admission.Pool
 	// stopping ends when the server begins a graceful stop.
 	stopping context.Context
 }
@@ -31,12 +31,12 @@ func (m *multiplexer) Multiplex(stream tablepb.MultiplexService_MultiplexServer)
 		return err
 	}
 	defer in.end()
-	place, err := m.admit(stream.Context())
+	ticket, err := m.admit(stream.Context())
 	if err != nil {
 		return statusOf(errcode.From(err), "")
 	}
-	defer place.Release()
-	in.place.Release()
+	defer ticket.Release()
+	in.ticket.Release()
 
 	// A call must not reach the stream's own headers and trailers.
 	ctx, cancel := context.WithCancel(grpc.NewContextWithServerTransportStream(stream.Context(), nil))
@@ -64,12 +64,12 @@ func (m *multiplexer) Multiplex(stream tablepb.MultiplexService_MultiplexServer)
 	return err
 }
 
-// admit keeps strangers from holding streams, and so from holding the memory that goes with one.
+// admit keeps unauthenticated callers from holding streams, and so from holding the memory that goes with one.
 func (m *multiplexer) admit(ctx context.Context) (none admission.Ticket, err error) {
 	ctx, cancel := context.WithTimeout(ctx, router.MaxTimeout)
 	defer cancel()
 	var from caller
-	err = surviving(&from.seen, func() error {
+	err = catchPanic(&from.seen, func() error {
 		return m.gate.authenticate(ctx, &from, tablepb.MultiplexService_Multiplex_FullMethodName, "")
 	})
 	if from.seen.Panic != "" {
@@ -79,16 +79,16 @@ func (m *multiplexer) admit(ctx context.Context) (none admission.Ticket, err err
 	if err != nil {
 		return none, err
 	}
-	return m.places.Admit(ctx, admission.Claim{Owner: from.account, Amount: 1})
+	return m.streams.Admit(ctx, admission.Claim{Owner: from.account, Amount: 1})
 }
 
 func (m *multiplexer) answer(ctx context.Context, call *tablepb.Call) ([]byte, hold, error) {
 	method := m.methods[call.Method]
-	place, err := m.gate.arrivals.places.Admit(ctx, admission.Claim{Owner: peerOf(ctx).Addr.String(), Amount: callBytes + int64(len(call.Request))})
+	ticket, err := m.gate.arrivals.calls.Admit(ctx, admission.Claim{Owner: peerOf(ctx).Addr.String(), Amount: callBytes + int64(len(call.Request))})
 	if err != nil {
 		return nil, hold{}, m.gate.finishUnread(new(method.seen()), err)
 	}
-	reply, err := m.gate.serve(metadata.NewIncomingContext(ctx, metadata.Pairs(call.Metadata...)), method, call.Request, &place)
+	reply, err := m.gate.serve(metadata.NewIncomingContext(ctx, metadata.Pairs(call.Metadata...)), method, call.Request, &ticket)
 	if err != nil {
 		return nil, hold{}, err
 	}

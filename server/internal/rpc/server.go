@@ -47,7 +47,7 @@ type Options struct {
 // NewServer returns a server of the public API, for the caller to serve and stop.
 func NewServer(r *router.Router, a *auth.Authenticator, o Options) *Server {
 	g := &gate{router: r, service: &service{router: r}, auth: a, recorder: o.Recorder, arrivals: arrivals{admission.NewPool(o.Budget.Arrivals()), o.Uploads}}
-	g.arrivals.places.Register(o.Metrics, "grpc_arrivals")
+	g.arrivals.calls.Register(o.Metrics, "grpc_arrivals")
 	security := insecure.NewCredentials()
 	if o.TLS != nil {
 		security = credentials.NewTLS(o.TLS)
@@ -79,8 +79,8 @@ func NewServer(r *router.Router, a *auth.Authenticator, o Options) *Server {
 	server.RegisterService(&description, g.service)
 	stopping, closeStreams := context.WithCancel(context.Background())
 	// An account may hold half of the streams. A client that gets none makes its calls one by one.
-	places := admission.NewPool(admission.Limits{Capacity: o.Budget.Streams() / streamWindowBytes})
-	tablepb.RegisterMultiplexServiceServer(server, &multiplexer{gate: g, methods: methods, places: places, stopping: stopping})
+	streams := admission.NewPool(admission.Limits{Capacity: o.Budget.Streams() / streamWindowBytes})
+	tablepb.RegisterMultiplexServiceServer(server, &multiplexer{gate: g, methods: methods, streams: streams, stopping: stopping})
 	return &Server{server, closeStreams}
 }
 

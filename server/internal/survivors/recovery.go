@@ -109,7 +109,7 @@ func isWithin(path, dir string) bool {
 
 // Run writes the new node's data directory, and returns the ids of the node and of its cluster.
 func (r *Recovery) Run(ctx context.Context) (node, cluster string, err error) {
-	return datadir.Found(r.to, func(node, storePath string) error { return r.Write(ctx, node, vfs.Default, storePath) })
+	return datadir.Bootstrap(r.to, func(node, storePath string) error { return r.Write(ctx, node, vfs.Default, storePath) })
 }
 
 // Close unlocks the survivors.

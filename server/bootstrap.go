@@ -38,11 +38,11 @@ func (n *Node) init(genesis *clusterpb.Genesis) error {
 		return n.join(genesis.Cluster)
 	}
 	n.replicas.SetGenesis(genesis)
-	return n.found(genesis)
+	return n.spreadGenesis(genesis)
 }
 
-// found starts this node's share of a stored genesis, and sends the other nodes theirs.
-func (n *Node) found(genesis *clusterpb.Genesis) error {
+// spreadGenesis starts this node's replicas of a stored genesis, and has the other nodes start theirs.
+func (n *Node) spreadGenesis(genesis *clusterpb.Genesis) error {
 	if err := n.bootstrap(n.ctx, &clusterpb.BootstrapRequest{Genesis: genesis}); err != nil {
 		return err
 	}

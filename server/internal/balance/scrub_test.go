@@ -129,14 +129,14 @@ func TestANodeScrubsOneRangeAtATime(t *testing.T) {
 			t.Errorf("the plan is %q, want %q", got, plan)
 		}
 	}
-	want("scrub 1 for version 1")
+	want("scrub 1 for version 3")
 	want("")
 	s.each(func(r *clusterpb.ReplicaReport) {
 		r.Scrubs = append(r.Scrubs, &clusterpb.Scrub{Index: 51, Time: s.reports[0].Time})
 	})
-	want("scrub 2 for version 1")
+	want("scrub 2 for version 3")
 	s.now = s.now.Add(scrubTimeout)
-	want("scrub 2 for version 1")
+	want("scrub 2 for version 3")
 }
 
 func TestARangeWhoseReplicasDifferIsLeftAsItIs(t *testing.T) {

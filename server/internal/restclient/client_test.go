@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"trestle/client"
+	"trestle/proto/tablepb"
 	"trestle/test/must"
 )
 
@@ -48,6 +49,18 @@ func TestBothTransportsSendAndReadAlike(t *testing.T) {
 		a, err := send("status=200", "fits")
 		if seen := a.Header.Get("Seen"); err != nil || string(a.Body) != "fits" || seen != "/a/T(K='%2F')?status=200&sig=x%20y *" {
 			t.Errorf("%d: got %q and %v for %q", parallel, a.Body, err, seen)
+		}
+	}
+}
+
+func TestEachRequestHasItsOwnSignature(t *testing.T) {
+	key := []byte("key")
+	c := New(client.Account{Name: "a", Key: key, TableEndpoint: "http://127.0.0.1/a"}, Options{Parallel: 1})
+	for target, query := range map[string]url.Values{"/a/T": nil, "/a/U": {"$top": {"1"}}, "/a/T?comp=acl": {"comp": {"acl"}}} {
+		path, _, _ := strings.Cut(target, "?")
+		date, got := c.sign(path, query)
+		if want := "SharedKeyLite a:" + tablepb.Sign(key, date+"\n/a"+target); got != want {
+			t.Errorf("%s: got %s, want %s", target, got, want)
 		}
 	}
 }

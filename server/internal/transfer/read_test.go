@@ -186,7 +186,7 @@ func TestGuessingKeepsCodesAsText(t *testing.T) {
 			if len(got.faults) != 1 || !strings.Contains(got.faults[0], want) || got.entities != nil {
 				t.Errorf("%s: got %q and %q, want a message with %s", column, got.entities, got.faults, want)
 			}
-		case got.faults != nil || fmt.Sprint(got.report.Columns[2].Types) != "[Edm."+want+"]" || want == "String" && !slices.Equal(got.entities, asText):
+		case got.faults != nil || !slices.Equal(got.report.Columns[2].Types, []entity.Type{must.Get(ParseType(want))}) || want == "String" && !slices.Equal(got.entities, asText):
 			t.Errorf("%s: got %q and %q, want the type %s", column, got.entities, got.faults, want)
 		}
 	}

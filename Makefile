@@ -57,7 +57,7 @@ FAULTS  ?= 10
 AT_ONCE ?= 2
 test-faults: build
 	go test -tags faults -count=1 -parallel 16 ./server/internal/inprocess -run PowerCut
-	go test -tags faults -count=1 ./test -run 'Overload|Memory'
+	go test -tags faults -count=1 ./test/limits -run 'Overload|Memory'
 	go test -tags faults -count=1 -v -timeout 0 -parallel $(AT_ONCE) ./test/faults -seed $(SEED) -seeds $(SEEDS) -faults $(FAULTS)
 
 # Installs the chart against a real API server, with the pods as processes. docs/kubernetes.md says what it needs.

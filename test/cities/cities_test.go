@@ -1,6 +1,6 @@
 //go:build cities
 
-// Package cities loads real data through Azure's JavaScript SDK. Run it with "make test-cities".
+// Package cities inserts real data through Azure's JavaScript SDK. Run it with "make test-cities".
 package cities
 
 import (
@@ -9,12 +9,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }
@@ -26,18 +26,18 @@ func TestCitiesSurviveTheDeathAndDamageOfANode(t *testing.T) {
 	const victim, victimLine = 1, `node 2: pid (\d+)`
 
 	started, killedAt := time.Now(), 0
-	var loaded, total int
-	runScript(t, "load", dev.Node(0), func(line string) {
-		if _, err := fmt.Sscanf(line, "loaded %d of %d", &loaded, &total); err == nil && killedAt == 0 && loaded > total/3 {
-			kill(t, dev.WaitForLog(victimLine)[1])
-			killedAt = loaded
+	var inserted, total int
+	runScript(t, "insert", dev.Node(0), func(line string) {
+		if _, err := fmt.Sscanf(line, "inserted %d of %d", &inserted, &total); err == nil && killedAt == 0 && inserted > total/3 {
+			must.OK(t, dev.Child(victim).Kill())
+			killedAt = inserted
 			manifests, _ := filepath.Glob(filepath.Join(data, "node2", "store", "state", "MANIFEST-*"))
 			harness.Flip.To(t, manifests[len(manifests)-1], 0.5)
 		}
 	})
-	loadTime := time.Since(started)
-	if killedAt == 0 || killedAt == total || loaded != total {
-		t.Fatalf("%d of %d cities were loaded, and the node was killed at %d", loaded, total, killedAt)
+	insertTime := time.Since(started)
+	if killedAt == 0 || killedAt == total || inserted != total {
+		t.Fatalf("%d of %d cities were inserted, and the node was killed at %d", inserted, total, killedAt)
 	}
 
 	// The node that died is started again and rebuilt, and is the one to read through.
@@ -50,8 +50,8 @@ func TestCitiesSurviveTheDeathAndDamageOfANode(t *testing.T) {
 	if want := fmt.Sprintf("verified %d cities", total); verdict != want {
 		t.Fatalf("the script said %q, want %q", verdict, want)
 	}
-	t.Logf("%d cities: loaded in %.1f s, with a node killed and damaged after %d; read back and compared in %.1f s",
-		total, loadTime.Seconds(), killedAt, time.Since(started).Seconds())
+	t.Logf("%d cities: inserted in %.1f s, with a node killed and damaged after %d; read back and compared in %.1f s",
+		total, insertTime.Seconds(), killedAt, time.Since(started).Seconds())
 }
 
 // runScript runs a command of cities.js, and hands over each line of its output as it comes.
@@ -62,31 +62,12 @@ func runScript(t *testing.T, command string, e harness.Endpoint, onLine func(str
 	var complaints strings.Builder
 	cmd.Stderr = &complaints
 	output, err := cmd.StdoutPipe()
-	if err == nil {
-		err = cmd.Start()
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.OK(t, err)
+	must.OK(t, cmd.Start())
 	for lines := bufio.NewScanner(output); lines.Scan(); {
 		onLine(lines.Text())
 	}
 	if err := cmd.Wait(); err != nil {
 		t.Fatalf("cities.js %s: %v\n%.8000s", command, err, complaints.String())
-	}
-}
-
-func kill(t *testing.T, pidText string) {
-	t.Helper()
-	pid, err := strconv.Atoi(pidText)
-	if err != nil {
-		t.Fatal(err)
-	}
-	process, err := os.FindProcess(pid)
-	if err == nil {
-		err = process.Kill()
-	}
-	if err != nil {
-		t.Fatal(err)
 	}
 }

@@ -1,7 +1,6 @@
 package cli_test
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -14,38 +13,22 @@ import (
 	"trestle/test/driver"
 	"trestle/test/harness"
 	"trestle/test/internal/ledger"
+	"trestle/test/internal/note"
 	"trestle/test/must"
 )
 
-// succeed runs a command that must succeed, and returns its standard output without the final newline.
-func succeed(t *testing.T, env []string, args ...string) string {
-	t.Helper()
-	stdout, stderr, err := run(t, env, args...)
-	if err != nil {
-		t.Fatalf("trestle %q: %v; it printed:\n%s%s", args, err, stdout, stderr)
-	}
-	return strings.TrimSuffix(stdout, "\n")
+func connect(t *testing.T, connectionString string) *client.Client {
+	return harness.Connect(t, connectionString, client.WithRetryTime(0))
 }
 
-func connect(t *testing.T, connectionString string) *client.Client {
-	t.Helper()
-	c, err := client.New(connectionString, client.WithRetryTime(0))
-	must.OK(t, err)
-	t.Cleanup(func() { _ = c.Close() })
-	return c
+func keysOf(sh harness.Shell, account string) []string {
+	return harness.JSON[struct{ Keys []string }](sh, "account", "keys", account).Keys
 }
 
 func as(n *harness.Node, account, key string) harness.Endpoint {
 	e := n.Endpoint
 	e.Account, e.Key = account, key
 	return e
-}
-
-func keysOf(t *testing.T, o operator, account string) []string {
-	t.Helper()
-	var shown struct{ Keys []string }
-	must.OK(t, json.Unmarshal([]byte(succeed(t, o.env, "account", "keys", account, "--json")), &shown))
-	return shown.Keys
 }
 
 func wantKeyEverywhere(t *testing.T, c *harness.Cluster, account, key string, works bool) {
@@ -62,40 +45,40 @@ func wantKeyEverywhere(t *testing.T, c *harness.Cluster, account, key string, wo
 func TestAnAccountsLife(t *testing.T) {
 	t.Parallel()
 	c, other, o := startFilled(t, harness.Options{})
-	connection := succeed(t, o.env, "account", "create", "shop")
-	writeNote(t, connection, nil)
-	wantNote(t, connection)
-	wantRefusal(t, `"shop" already exists`, o.env, "account", "create", "shop")
-	wantRefusal(t, "3 to 24 lower-case", o.env, "account", "create", "My/Shop")
-	wantRefusal(t, "development account", o.env, "account", "create", "devstoreaccount1")
-	wantRefusal(t, `no account "absent"`, o.env, "account", "keys", "absent")
-	wantRefusal(t, `no account "absent"`, o.env, "account", "limit", "absent", "5")
-	if got := strings.Join(strings.Fields(succeed(t, o.env, "account", "list")), " "); !strings.HasSuffix(got, "shop 1 - active testaccount 1 - active") {
+	connection := o.Run("account", "create", "shop")
+	note.Write(t, connection, nil)
+	note.Want(t, connection)
+	o.Refuses(`"shop" already exists`, "account", "create", "shop")
+	o.Refuses("3 to 24 lower-case", "account", "create", "My/Shop")
+	o.Refuses("development account", "account", "create", "devstoreaccount1")
+	o.Refuses(`no account "absent"`, "account", "keys", "absent")
+	o.Refuses(`no account "absent"`, "account", "limit", "absent", "5")
+	if got := strings.Join(strings.Fields(o.Run("account", "list")), " "); !strings.HasSuffix(got, "shop 1 - active testaccount 1 - active") {
 		t.Errorf("the list is %q", got)
 	}
 
 	// Clients of the second key notice nothing while the first is replaced.
-	old := keysOf(t, o, "shop")
+	old := keysOf(o, "shop")
 	second := driver.REST(t, as(c.Nodes[1], "shop", old[1]))
 	book := ledger.New(t, second, "ledger")
 	writer := book.StartWriter(second)
 	writer.Await(3)
-	wantRefusal(t, "--yes", o.env, "account", "rotate", "shop", "--key", "1")
-	wantRefusal(t, "--key must be", o.env, "account", "rotate", "shop", "--yes")
-	wantRefusal(t, "has that key already", o.env, "account", "rotate", "shop", "--key", "1", "--yes", "--key-file", writeFile(t, t.TempDir(), "key", old[1]))
+	o.Refuses("--yes", "account", "rotate", "shop", "--key", "1")
+	o.Refuses("--key must be", "account", "rotate", "shop", "--yes")
+	o.Refuses("has that key already", "account", "rotate", "shop", "--key", "1", "--yes", "--key-file", must.TempFile(t, old[1]))
 	wantKeyEverywhere(t, c, "shop", old[0], true)
-	wantNote(t, succeed(t, o.env, "account", "rotate", "shop", "--key", "1", "--yes"))
+	note.Want(t, o.Run("account", "rotate", "shop", "--key", "1", "--yes"))
 	wantKeyEverywhere(t, c, "shop", old[0], false)
-	wantKeyEverywhere(t, c, "shop", succeed(t, o.env, "account", "keys", "shop", "--key", "1"), true)
+	wantKeyEverywhere(t, c, "shop", o.Run("account", "keys", "shop", "--key", "1"), true)
 	writer.Await(3)
 	must.OK(t, writer.Stop())
 	book.Verify(second)
 
-	wantRefusal(t, "would delete 2 tables", o.env, "account", "delete", "shop")
-	wantText(t, succeed(t, o.env, "account", "delete", "shop", "--yes"), "2 tables")
+	o.Refuses("would delete 2 tables", "account", "delete", "shop")
+	must.Contain(t, o.Run("account", "delete", "shop", "--yes"), "2 tables")
 	wantKeyEverywhere(t, c, "shop", old[1], false)
 	chosen := harness.NewKey()
-	if out := succeed(t, o.env, "account", "create", "shop", "--quiet", "--key-file", writeFile(t, t.TempDir(), "key", chosen+"\n")); out != "" {
+	if out := o.Run("account", "create", "shop", "--quiet", "--key-file", must.TempFile(t, chosen+"\n")); out != "" {
 		t.Errorf("--quiet printed %q", out)
 	}
 	if page, err := driver.GRPC(t, as(c.Nodes[2], "shop", chosen)).ListTables(t.Context(), client.TableQuery{}); err != nil || len(page.Names) > 0 {
@@ -112,8 +95,8 @@ func TestAnAccountsLife(t *testing.T) {
 func TestARateLimitHoldsOneAccountAlone(t *testing.T) {
 	t.Parallel()
 	c, other, o := startFilled(t, harness.Options{})
-	succeed(t, o.env, "account", "create", "shop", "--rate-limit", "1")
-	key := keysOf(t, o, "shop")[0]
+	o.Run("account", "create", "shop", "--rate-limit", "1")
+	key := keysOf(o, "shop")[0]
 	for _, n := range c.Nodes {
 		for _, d := range driver.Both(t, as(n, "shop", key)) {
 			must.Eventually(t, d.String()+" to refuse", func() error {
@@ -125,7 +108,7 @@ func TestARateLimitHoldsOneAccountAlone(t *testing.T) {
 		}
 	}
 	other.MustWrite(driver.GRPC(t, c.Nodes[0].Endpoint), 20)
-	succeed(t, o.env, "account", "limit", "shop", "0")
+	o.Run("account", "limit", "shop", "0")
 	for range 3 {
 		wantKeyEverywhere(t, c, "shop", key, true)
 	}
@@ -135,8 +118,8 @@ func TestTenThousandTables(t *testing.T) {
 	t.Parallel()
 	const tables = 10_000
 	c := harness.StartCluster(t, harness.Options{Nodes: 1, InitFlags: []string{"--replicas", "1"}})
-	o, n := operatorOf(t, c), c.Nodes[0]
-	shop := connect(t, succeed(t, o.env, "account", "create", "shop"))
+	o, n := c.Shell(), c.Nodes[0]
+	shop := connect(t, o.Run("account", "create", "shop"))
 	var want []string
 	var group errgroup.Group
 	group.SetLimit(200)
@@ -154,9 +137,8 @@ func TestTenThousandTables(t *testing.T) {
 	must.OK(t, group.Wait())
 
 	n.Kill()
-	n.Start()
-	n.WaitReady()
-	shop = connect(t, succeed(t, o.env, "account", "keys", "shop", "--connection-string"))
+	n.StartAndWait()
+	shop = connect(t, o.Run("account", "keys", "shop", "--connection-string"))
 	var got []string
 	for name, err := range shop.ListTables(t.Context(), client.TableQuery{}) {
 		must.OK(t, err)
@@ -170,34 +152,33 @@ func TestTenThousandTables(t *testing.T) {
 	if !slices.Equal(got, want) {
 		t.Fatalf("listed %d tables, want %d in order", len(got), tables)
 	}
-	wantText(t, succeed(t, o.env, "account", "delete", "shop", "--yes"), "10000 tables")
-	if list := succeed(t, o.env, "account", "list"); strings.Contains(list, "shop") {
+	must.Contain(t, o.Run("account", "delete", "shop", "--yes"), "10000 tables")
+	if list := o.Run("account", "list"); strings.Contains(list, "shop") {
 		t.Errorf("the account is still listed:\n%s", list)
 	}
-	o.await("the entities to be gone", func(s status) bool { return s.Health == "healthy" && s.Size == 0 })
+	o.AwaitStatus("the entities to be gone", func(s harness.Status) bool { return s.Health == "healthy" && s.Size == 0 })
 }
 
 func TestTheFailoverListIsPrintedOnlyOnRequest(t *testing.T) {
 	t.Parallel()
 	c := harness.StartEmptyNodes(t, harness.Options{})
-	join := strings.Join(c.Addresses(), ",")
-	env := append(c.Env(), "TRESTLE_JOIN="+join)
-	first := initialize(t, env, "--grpc-endpoints")
+	sh := c.Shell()
+	first := initialize(t, sh, "--grpc-endpoints")
 	c.WaitReady()
-	writeNote(t, first, nil)
+	note.Write(t, first, nil)
 	sign := func(flags ...string) string {
-		return succeed(t, nil, append([]string{"sas", "table", "notes", "-o", "connection-string", "--connection-string", first}, flags...)...)
+		return harness.NewShell(t).Run(append([]string{"sas", "table", "notes", "-o", "connection-string", "--connection-string", first}, flags...)...)
 	}
-	listing := []string{first, succeed(t, env, "account", "keys", "trestle", "--grpc-endpoints"), sign("--grpc-endpoints")}
+	listing := []string{first, sh.Run("account", "keys", "trestle", "--grpc-endpoints"), sign("--grpc-endpoints")}
 	for _, connection := range append(listing,
-		succeed(t, env, "account", "create", "shop", "--grpc-endpoints"),
-		succeed(t, env, "account", "rotate", "shop", "--key", "2", "--yes", "--grpc-endpoints"),
+		sh.Run("account", "create", "shop", "--grpc-endpoints"),
+		sh.Run("account", "rotate", "shop", "--key", "2", "--yes", "--grpc-endpoints"),
 	) {
-		wantText(t, connection, ";GrpcEndpoint=", c.Nodes[0].GRPC(), c.Nodes[1].GRPC(), c.Nodes[2].GRPC())
+		must.Contain(t, connection, ";GrpcEndpoint=", c.Nodes[0].GRPC(), c.Nodes[1].GRPC(), c.Nodes[2].GRPC())
 	}
 	for _, connection := range []string{
-		sign(), succeed(t, env, "account", "keys", "trestle", "--connection-string"),
-		succeed(t, env, "account", "create", "plain"), succeed(t, env, "account", "rotate", "plain", "--key", "2", "--yes"),
+		sign(), sh.Run("account", "keys", "trestle", "--connection-string"),
+		sh.Run("account", "create", "plain"), sh.Run("account", "rotate", "plain", "--key", "2", "--yes"),
 	} {
 		if strings.Contains(connection, "GrpcEndpoint") {
 			t.Errorf("some of Azure's SDKs would refuse %s", connection)
@@ -206,6 +187,6 @@ func TestTheFailoverListIsPrintedOnlyOnRequest(t *testing.T) {
 
 	c.Nodes[0].Kill()
 	for _, connection := range listing {
-		wantNote(t, connection)
+		note.Want(t, connection)
 	}
 }

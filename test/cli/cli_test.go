@@ -2,133 +2,81 @@
 package cli_test
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
 	"net"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
-	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
-	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
-	"github.com/Azure/azure-sdk-for-go/sdk/data/aztables"
-
-	"trestle/client"
-	"trestle/server/secret"
+	"trestle/test/driver"
 	"trestle/test/harness"
+	"trestle/test/internal/ledger"
 	"trestle/test/must"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
-const connectionStringPattern = `(?m)^DefaultEndpointsProtocol=.*\n`
+var someSecret = "TRESTLE_CLUSTER_SECRET=" + harness.NewKey()
 
-var secretEnv = []string{"TRESTLE_CLUSTER_SECRET=" + secret.Generate()}
+// withSecret returns a shell that has a cluster secret, but not that of any harness.Cluster.
+func withSecret(t *testing.T) harness.Shell { return harness.NewShell(t, someSecret) }
 
 func freePort(t *testing.T) string { return strconv.Itoa(harness.Ports(t)) }
 
-func writeFile(t *testing.T, dir, name, content string) string {
+// initialize runs "trestle init", and returns the one line that it prints on standard output.
+func initialize(t *testing.T, sh harness.Shell, args ...string) string {
 	t.Helper()
-	path := filepath.Join(dir, name)
-	must.OK(t, os.WriteFile(path, []byte(content), 0o600))
-	return path
-}
-
-// run runs a command to its end, with its two outputs apart.
-func run(t *testing.T, env []string, args ...string) (stdout, stderr string, err error) {
-	t.Helper()
-	var out, errOut bytes.Buffer
-	cmd := harness.Command(t, env, args...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = t.TempDir(), &out, &errOut
-	must.OK(t, cmd.Start())
-	defer time.AfterFunc(must.Timeout, func() { _ = cmd.Process.Kill() }).Stop()
-	err = cmd.Wait()
-	return out.String(), errOut.String(), err
-}
-
-// wantRefusal runs a command that must fail with one line, on standard error, that holds want.
-func wantRefusal(t *testing.T, want string, env []string, args ...string) {
-	t.Helper()
-	stdout, stderr, err := run(t, env, args...)
-	exit, _ := errors.AsType[*exec.ExitError](err)
-	if exit == nil || exit.ExitCode() != 1 || stdout != "" ||
-		!strings.HasPrefix(stderr, "trestle: ") || !strings.Contains(stderr, want) || strings.Count(stderr, "\n") != 1 {
-		t.Errorf("trestle %q: got %v, output %q and errors %q; want exit status 1 and one line with %q", args, err, stdout, stderr, want)
+	r := sh.Exits(0, append([]string{"init"}, args...)...)
+	if strings.Count(r.Stdout, "\n") != 1 {
+		t.Fatalf("trestle init ended with %v", r)
 	}
-}
-
-// initialize runs "trestle init", and returns all that it prints on standard output.
-func initialize(t *testing.T, env []string, args ...string) string {
-	t.Helper()
-	stdout, stderr, err := run(t, env, append([]string{"init"}, args...)...)
-	if err != nil || strings.Count(stdout, "\n") != 1 {
-		t.Fatalf("trestle init: got %v, output %q and errors %q", err, stdout, stderr)
-	}
-	return strings.TrimSpace(stdout)
-}
-
-// start runs a command in the background until its output matches a pattern, and returns the match.
-func start(t *testing.T, pattern string, env []string, args ...string) (*harness.Process, string) {
-	t.Helper()
-	p := harness.Start(t, "trestle "+args[0], harness.Command(t, env, args...))
-	t.Cleanup(func() { p.Stop() })
-	return p, strings.TrimSpace(p.WaitForLog(pattern)[0])
+	return strings.TrimSpace(r.Stdout)
 }
 
 func startDev(t *testing.T, flags ...string) (dev *harness.Process, connectionString string) {
 	t.Helper()
-	return start(t, connectionStringPattern, nil, append([]string{"dev"}, flags...)...)
+	dev = harness.NewShell(t).Start(append([]string{"dev"}, flags...)...)
+	t.Cleanup(func() { dev.Stop() })
+	return dev, dev.WaitForConnectionString()
 }
 
-func startServe(t *testing.T, env []string, flags ...string) *harness.Process {
+func startServe(t *testing.T, sh harness.Shell, flags ...string) *harness.Process {
 	t.Helper()
-	p, _ := start(t, "msg=listening", env, append([]string{"serve"}, flags...)...)
+	p := sh.Start(append([]string{"serve"}, flags...)...)
+	t.Cleanup(func() { p.Stop() })
+	p.WaitForLog("msg=listening")
 	return p
 }
 
-func wantCleanStop(t *testing.T, p *harness.Process) {
+// startFilled starts a cluster with a table that has an entity in every range.
+func startFilled(t *testing.T, o harness.Options) (*harness.Cluster, *ledger.Ledger, harness.Shell) {
 	t.Helper()
-	if code := p.Stop(); code != 0 && os.PathSeparator == '/' { // Windows has no SIGTERM.
-		t.Errorf("the exit code after SIGTERM is %d", code)
-	}
+	c := harness.StartCluster(t, o)
+	return c, fill(t, c.Nodes[0], "ledger"), c.Shell()
 }
 
-// azureTable returns the official SDK's client of the tests' table. It never retries.
-func azureTable(t *testing.T, connectionString string, transport policy.Transporter) *aztables.Client {
+func fill(t *testing.T, n *harness.Node, table string) *ledger.Ledger {
 	t.Helper()
-	options := azcore.ClientOptions{Transport: transport, Retry: policy.RetryOptions{MaxRetries: -1}}
-	service, err := aztables.NewServiceClientFromConnectionString(connectionString, &aztables.ClientOptions{ClientOptions: options})
-	must.OK(t, err)
-	return service.NewClient("notes")
+	d := driver.GRPC(t, n.Endpoint)
+	book := ledger.New(t, d, table)
+	book.MustWrite(d, ledger.Partitions)
+	return book
 }
 
-const note = `{"PartitionKey": "p", "RowKey": "r", "Text": "kept"}`
-
-// writeNote makes a table with one entity, over REST.
-func writeNote(t *testing.T, connectionString string, transport policy.Transporter) {
-	t.Helper()
-	table := azureTable(t, connectionString, transport)
-	_, err := table.CreateTable(t.Context(), nil)
-	must.OK(t, err)
-	_, err = table.AddEntity(t.Context(), []byte(note), nil)
-	must.OK(t, err)
+// allRanges returns the output of "trestle cluster ranges --all" that docs/cluster.md promises, as far as the tests use it.
+func allRanges(sh harness.Shell) []rangeStatus {
+	return harness.JSON[[]rangeStatus](sh, "cluster", "ranges", "--all")
 }
 
-// wantNote reads that entity back, over gRPC.
-func wantNote(t *testing.T, connectionString string, options ...client.Option) {
-	t.Helper()
-	c, err := client.New(connectionString, options...)
-	must.OK(t, err)
-	defer c.Close()
-	e, err := c.Table("notes").Get(t.Context(), "p", "r")
-	if err != nil || e.Get("Text") != "kept" {
-		t.Fatalf("read %v and %v, want the note", e, err)
-	}
+type rangeStatus struct {
+	ID       int
+	Catalog  bool
+	Replicas []replicaStatus
+}
+
+type replicaStatus struct {
+	Address, Zone string
+	Voter         bool
 }
 
 func isListening(host string, port int) bool {

@@ -6,10 +6,10 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
-	"strings"
 	"testing"
 
 	"trestle/test/harness"
+	"trestle/test/internal/note"
 	"trestle/test/must"
 )
 
@@ -20,17 +20,17 @@ func TestLocalClusterScript(t *testing.T) {
 	must.OK(t, err)
 	dir, port := filepath.Join(t.TempDir(), "my cluster"), harness.Ports(t)
 	for _, use := range []func(connectionString string){
-		func(connection string) { writeNote(t, connection, nil) },
-		func(connection string) { wantNote(t, connection) },
+		func(connection string) { note.Write(t, connection, nil) },
+		func(connection string) { note.Want(t, connection) },
 	} {
-		cmd := harness.Command(t, []string{"TRESTLE=" + harness.Binary(t)})
+		cmd := harness.NewShell(t, "TRESTLE="+harness.Binary(t)).Command()
 		cmd.Path, cmd.Args = path, []string{path, dir, strconv.Itoa(port)}
 		script := harness.Start(t, "local-cluster.sh", cmd)
 		t.Cleanup(func() { script.Stop() })
-		connection := strings.TrimSpace(script.WaitForLog(connectionStringPattern)[0])
+		connection := script.WaitForConnectionString()
 		script.WaitForLog(`(?s)(msg=ready.*){3}`)
 		use(connection)
-		wantCleanStop(t, script)
+		script.StopCleanly()
 		if isListening(harness.Host, port) || isListening(harness.Host, port+10) || isListening(harness.Host, port+20) {
 			t.Fatal("a node outlived the script")
 		}

@@ -11,7 +11,7 @@ import (
 func TestFrozenChildDiesWithItsParent(t *testing.T) {
 	t.Parallel()
 	dev := harness.StartDev(t, "--nodes", "3", "--data", t.TempDir())
-	frozen := firstRun(t, dev.Process, 3)
+	frozen := dev.Child(2)
 	t.Cleanup(func() { _ = frozen.Kill() })
 	must.OK(t, frozen.Signal(syscall.SIGSTOP))
 	dev.Kill()

@@ -20,12 +20,13 @@ import (
 	"trestle/server"
 	"trestle/server/secret"
 	"trestle/test/harness"
+	"trestle/test/internal/note"
 	"trestle/test/must"
 )
 
 func TestDevPrintsOnlyItsConnectionString(t *testing.T) {
 	port := harness.Ports(t)
-	cmd := harness.Command(t, nil, "dev", "--port", strconv.Itoa(port))
+	cmd := harness.NewShell(t).Command("dev", "--port", strconv.Itoa(port))
 	var stderr strings.Builder
 	cmd.Dir, cmd.Stderr = t.TempDir(), &stderr
 	pipe, err := cmd.StdoutPipe()
@@ -58,15 +59,15 @@ func TestDevPrintsOnlyItsConnectionString(t *testing.T) {
 func TestDevKeepsItsDataAcrossRestarts(t *testing.T) {
 	data := t.TempDir()
 	dev, connection := startDev(t, "--data", data, "--port", freePort(t), "--ranges", "2")
-	writeNote(t, connection, nil)
+	note.Write(t, connection, nil)
 	dev.Kill()
 
 	dev, connection = startDev(t, "--data", data, "--port", freePort(t))
-	wantNote(t, connection)
-	wantCleanStop(t, dev)
+	note.Want(t, connection)
+	dev.StopCleanly()
 
 	dev, connection = startDev(t, "--data", data, "--port", freePort(t), "--ranges", "4")
-	wantNote(t, connection)
+	note.Want(t, connection)
 	dev.WaitForLog("--ranges applies only to a new data directory")
 }
 
@@ -74,9 +75,9 @@ func TestDevInMemoryStartsEmpty(t *testing.T) {
 	port := freePort(t)
 	for range 2 {
 		dev, connection := startDev(t, "--in-memory", "--port", port)
-		writeNote(t, connection, nil) // It fails if the table exists.
-		wantNote(t, connection)
-		wantCleanStop(t, dev)
+		note.Write(t, connection, nil) // It fails if the table exists.
+		note.Want(t, connection)
+		dev.StopCleanly()
 	}
 }
 
@@ -85,8 +86,8 @@ func TestOnlyRESTAndGRPCFollowDevsHost(t *testing.T) {
 	port := harness.Ports(t)
 	_, connection := startDev(t, "--in-memory", "--host", otherHost, "--port", strconv.Itoa(port))
 	wantHosts(t, port, [5]string{otherHost, otherHost, harness.Host, harness.Host, harness.Host})
-	writeNote(t, connection, nil)
-	wantNote(t, connection)
+	note.Write(t, connection, nil)
+	note.Want(t, connection)
 }
 
 func TestDevTellsItsUserTheSecretWhileItRuns(t *testing.T) {
@@ -97,7 +98,7 @@ func TestDevTellsItsUserTheSecretWhileItRuns(t *testing.T) {
 	}
 	port := harness.Ports(t)
 	dev, _ := startDev(t, "--in-memory", "--port", strconv.Itoa(port))
-	wantRefusal(t, "cannot listen", nil, "dev", "--in-memory", "--port", strconv.Itoa(port))
+	harness.NewShell(t).Refuses("cannot listen", "dev", "--in-memory", "--port", strconv.Itoa(port))
 
 	var record struct {
 		Nodes  []string `json:"nodes"`
@@ -121,20 +122,10 @@ func TestDevTellsItsUserTheSecretWhileItRuns(t *testing.T) {
 		}
 		return err
 	}))
-	wantCleanStop(t, dev)
+	dev.StopCleanly()
 	if _, err := os.Stat(recordPath); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("after the exit, looking for the record gives %v", err)
 	}
-}
-
-// firstRun returns the process that "trestle dev" first started for a node.
-func firstRun(t *testing.T, dev *harness.Process, number int) *os.Process {
-	t.Helper()
-	pid, err := strconv.Atoi(dev.WaitForLog(fmt.Sprintf(`node %d: pid (\d+)`, number))[1])
-	must.OK(t, err)
-	process, err := os.FindProcess(pid)
-	must.OK(t, err)
-	return process
 }
 
 func TestDevCluster(t *testing.T) {
@@ -152,22 +143,22 @@ func TestDevCluster(t *testing.T) {
 		t.Errorf("the connection string is %s, want it to end in %s", connection, want)
 	}
 
-	killed := firstRun(t, dev, 2)
+	killed := (&harness.Dev{Process: dev}).Child(1)
 	must.OK(t, killed.Kill())
-	writeNote(t, connection, nil)
+	note.Write(t, connection, nil)
 	if restarted := dev.WaitForLog(`node 2: ended .* again in 3s\n(?s:.*)node 2: pid (\d+)`)[1]; restarted == strconv.Itoa(killed.Pid) {
 		t.Errorf("the new pid is the old one, %s", restarted)
 	}
 	dev.Eventually("node 2 to be ready again", nodes[1].Ready)
-	wantNote(t, nodes[1].ConnectionString())
+	note.Want(t, nodes[1].ConnectionString())
 
 	dev.Kill()
 	for _, node := range nodes {
 		waitUntilClosed(t, node.Port, node.Port+server.ClusterPortOffset, node.Port+server.GossipPortOffset)
 	}
 	dev, connection = startDev(t, flags...)
-	wantNote(t, connection)
-	wantCleanStop(t, dev)
+	note.Want(t, connection)
+	dev.StopCleanly()
 	for _, node := range nodes {
 		if isListening(harness.Host, node.Port+server.ClusterPortOffset) {
 			t.Errorf("the node on port %d outlived its parent", node.Port)
@@ -178,11 +169,11 @@ func TestDevCluster(t *testing.T) {
 func TestDevRefusesANameThatAWebPageCouldRebind(t *testing.T) {
 	t.Parallel()
 	dev := harness.StartDev(t, "--in-memory")
-	signed := succeed(t, []string{"TRESTLE_CONNECTION_STRING=" + dev.ConnectionString()}, "sas", "account", "--permissions", "l")
+	signed := dev.Shell(t).Run("sas", "account", "--permissions", "l")
 	for host, want := range map[string]int{
 		"localhost:1": 200, "[::1]:1": 200, "azurite": 200, "host.docker.internal:1": 200, "page.example.com:1": 403, "localhost.example.com.": 403,
 	} {
-		for _, url := range []string{dev.REST() + "/Tables?$format=application/json&" + signed, "http://" + dev.Address(4) + "/metrics"} {
+		for _, url := range []string{dev.REST() + "/Tables?$format=application/json&" + signed, dev.Admin("/metrics")} {
 			request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil)
 			must.OK(t, err)
 			request.Host = host

@@ -4,7 +4,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -65,15 +64,15 @@ func TestBadArgumentsGetOneLineAndMakeNothing(t *testing.T) {
 		{"init", "", "TRESTLE_ACCOUNT_KEY=not base64", "must be base64"},
 		{"init", "", "TRESTLE_CLUSTER_SECRET=hunter2", "too short"},
 	} {
-		env := slices.Clone(secretEnv)
+		sh := withSecret(t)
 		if c.variable != "" {
-			env = append(env, c.variable)
+			sh = sh.With(c.variable)
 		}
-		wantRefusal(t, c.want, env, append(commands[c.command], strings.Fields(c.flags)...)...)
+		sh.Refuses(c.want, append(commands[c.command], strings.Fields(c.flags)...)...)
 	}
-	wantRefusal(t, "--join HOST:PORT", secretEnv, "init")
-	wantRefusal(t, "does not name a node", secretEnv, "init", "--join", harness.Host, "--replicas", "1")
-	wantRefusal(t, "too short", nil, "serve", "--data", data, "--port", port, "--cluster-secret-file", writeFile(t, t.TempDir(), "secret", "hunter2\n"))
+	withSecret(t).Refuses("--join HOST:PORT", "init")
+	withSecret(t).Refuses("does not name a node", "init", "--join", harness.Host, "--replicas", "1")
+	harness.NewShell(t).Refuses("too short", "serve", "--data", data, "--port", port, "--cluster-secret-file", must.TempFile(t, "hunter2\n"))
 	if entries, _ := os.ReadDir(dir); len(entries) > 0 {
 		t.Errorf("the refused commands left %v", entries)
 	}
@@ -88,7 +87,7 @@ func TestAnEmptyFlagIsNotTakenForItsDefault(t *testing.T) {
 		"backup verify . --s3-endpoint", "backup verify . --identity", "account create shop --join " + harness.Host + ":" + freePort(t) + " --key-file",
 	} {
 		args := strings.Fields(command)
-		u.refused(args[len(args)-1]+" is empty", append(args, "")...)
+		u.Refuses(args[len(args)-1]+" is empty", append(args, "")...)
 	}
 	u.prints("NAME\nKept", "table", "list")
 }
@@ -100,7 +99,7 @@ func TestBusyPort(t *testing.T) {
 		listener, err := net.Listen("tcp", harness.Address(port+offset))
 		must.OK(t, err)
 		defer listener.Close()
-		wantRefusal(t, listener.Addr().String(), secretEnv, append(args, "--port", strconv.Itoa(port))...)
+		withSecret(t).Refuses(listener.Addr().String(), append(args, "--port", strconv.Itoa(port))...)
 	}
 	for offset := range 5 {
 		withBusy(offset, "dev", "--in-memory")
@@ -116,29 +115,29 @@ func TestUnfitDirectories(t *testing.T) {
 	devData, serveData, foreign, port := t.TempDir(), t.TempDir(), t.TempDir(), freePort(t)
 	refuse := func(want string, args ...string) {
 		t.Helper()
-		wantRefusal(t, want, secretEnv, append(args, "--port", port)...)
+		withSecret(t).Refuses(want, append(args, "--port", port)...)
 	}
 	dev, _ := startDev(t, "--data", devData, "--port", freePort(t))
-	serve := startServe(t, secretEnv, "--data", serveData, "--port", freePort(t))
+	serve := startServe(t, withSecret(t), "--data", serveData, "--port", freePort(t))
 	refuse("is locked", "dev", "--data", devData)
 	refuse("is locked", "serve", "--data", serveData)
-	wantCleanStop(t, dev)
-	wantCleanStop(t, serve)
+	dev.StopCleanly()
+	serve.StopCleanly()
 
 	refuse(`made by "trestle dev"`, "serve", "--data", devData)
 	refuse(`made by "trestle dev"`, "serve", "--data", filepath.Join(devData, "node1"))
 	refuse(`"trestle dev" will not use it`, "dev", "--data", serveData)
 	refuse("made with --nodes 1", "dev", "--data", devData, "--nodes", "3")
 
-	writeFile(t, foreign, "thesis.txt", "")
+	must.WriteFile(t, filepath.Join(foreign, "thesis.txt"), "")
 	refuse("is not Trestle's", "dev", "--data", foreign)
 	refuse("is not Trestle's", "serve", "--data", foreign)
 
 	must.OK(t, os.RemoveAll(filepath.Join(devData, "node1", "store", "log")))
 	refuse("is damaged (all that was in store/log is missing)", "dev", "--data", devData)
 
-	writeFile(t, devData, "development.json", `{"format": 999}`)
-	writeFile(t, serveData, "identity.json", `{"format": 999}`)
+	must.WriteFile(t, filepath.Join(devData, "development.json"), `{"format": 999}`)
+	must.WriteFile(t, filepath.Join(serveData, "identity.json"), `{"format": 999}`)
 	refuse("newer than this build's", "dev", "--data", devData)
 	refuse("newer than this build's", "serve", "--data", serveData)
 }

@@ -10,16 +10,17 @@ import (
 
 	"trestle/client"
 	"trestle/test/harness"
+	"trestle/test/internal/note"
 	"trestle/test/must"
 )
 
 func TestSASAllowsWhatWasAskedAndNoMore(t *testing.T) {
 	t.Parallel()
 	dev := harness.StartDev(t, "--in-memory")
-	env := []string{"TRESTLE_CONNECTION_STRING=" + dev.ConnectionString()}
-	writeNote(t, dev.ConnectionString(), nil)
+	sh := dev.Shell(t)
+	note.Write(t, dev.ConnectionString(), nil)
 	sign := func(args ...string) string {
-		return succeed(t, env, append([]string{"sas", "-o", "connection-string"}, args...)...)
+		return sh.Run(append([]string{"sas", "-o", "connection-string"}, args...)...)
 	}
 	insert := func(connection, partitionKey string) error {
 		_, err := connect(t, connection).Table("notes").InsertOrMerge(t.Context(), client.Entity{PartitionKey: partitionKey, RowKey: "new"})
@@ -27,11 +28,11 @@ func TestSASAllowsWhatWasAskedAndNoMore(t *testing.T) {
 	}
 
 	reader := sign("table", "notes")
-	wantNote(t, reader)
+	note.Want(t, reader)
 	if strings.Contains(reader, "AccountName") {
 		t.Fatal("with an AccountName, Azure's Go SDK would send the signature to Azure")
 	}
-	azure, err := aztables.NewClientWithNoCredential(dev.REST()+"/notes?"+succeed(t, env, "sas", "table", "notes"), nil)
+	azure, err := aztables.NewClientWithNoCredential(dev.REST()+"/notes?"+sh.Run("sas", "table", "notes"), nil)
 	must.OK(t, err)
 	_, err = azure.GetEntity(t.Context(), "p", "r", nil)
 	must.OK(t, err)
@@ -54,7 +55,7 @@ func TestSASAllowsWhatWasAskedAndNoMore(t *testing.T) {
 		}
 	}
 
-	response, err := http.Get(succeed(t, env, "sas", "table", "notes", "-o", "url") + "&$format=application/json")
+	response, err := http.Get(sh.Run("sas", "table", "notes", "-o", "url") + "&$format=application/json")
 	must.OK(t, err)
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
@@ -81,7 +82,7 @@ func TestSASThatCouldNeverWorkIsRefused(t *testing.T) {
 		"account -o xml":                            "--output must be",
 		"account --connection-string=Account=x":     "not a known setting",
 	} {
-		wantRefusal(t, want, nil, append([]string{"sas"}, strings.Fields(args)...)...)
+		harness.NewShell(t).Refuses(want, append([]string{"sas"}, strings.Fields(args)...)...)
 	}
 }
 
@@ -90,11 +91,10 @@ func TestSASSaysWhenItLeavesOutAGrpcEndpointThatIsNeeded(t *testing.T) {
 	const account = "AccountName=shop;AccountKey=c2VjcmV0;TableEndpoint=http://127.0.0.1:1/shop"
 	sign := []string{"sas", "account", "-o", "connection-string"}
 	for grpc, needed := range map[string]bool{"": false, "http://127.0.0.1:12,http://127.0.0.1:2": false, "http://127.0.0.1:3": true} {
-		stdout, stderr, err := run(t, []string{"TRESTLE_CONNECTION_STRING=" + account + ";GrpcEndpoint=" + grpc}, sign...)
-		must.OK(t, err)
-		if strings.Contains(stdout, "GrpcEndpoint") || strings.Contains(stderr, "--grpc-endpoints") != needed {
-			t.Errorf("with GrpcEndpoint=%s it printed %q and %q", grpc, stdout, stderr)
+		r := harness.NewShell(t, "TRESTLE_CONNECTION_STRING="+account+";GrpcEndpoint="+grpc).Exits(0, sign...)
+		if strings.Contains(r.Stdout, "GrpcEndpoint") || strings.Contains(r.Stderr, "--grpc-endpoints") != needed {
+			t.Errorf("with GrpcEndpoint=%s it ended with %v", grpc, r)
 		}
 	}
-	wantRefusal(t, "needs a connection string that has them", []string{"TRESTLE_CONNECTION_STRING=" + account}, append(sign, "--grpc-endpoints")...)
+	harness.NewShell(t, "TRESTLE_CONNECTION_STRING="+account).Refuses("needs a connection string that has them", append(sign, "--grpc-endpoints")...)
 }

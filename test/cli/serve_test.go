@@ -3,15 +3,14 @@ package cli_test
 import (
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"regexp"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 
@@ -19,19 +18,20 @@ import (
 	"trestle/proto/tablepb"
 	"trestle/server/secret"
 	"trestle/test/harness"
+	"trestle/test/internal/note"
 	"trestle/test/must"
 )
 
 // wantInitToGiveUp tries again if a busy machine made the short timeout strike before the expected cause was found.
-func wantInitToGiveUp(t *testing.T, want string, env []string, join string) {
+func wantInitToGiveUp(t *testing.T, want string, sh harness.Shell, join string) {
 	t.Helper()
 	must.Eventually(t, "init to report "+want, func() error {
-		stdout, stderr, err := run(t, env, "init", "--join", join, "--timeout", "500ms")
-		if err == nil || stdout != "" || strings.Count(stderr, "\n") != 1 {
-			t.Fatalf("got %v, output %q and errors %q; want a refusal in one line", err, stdout, stderr)
+		r := sh.Exits(1, "init", "--join", join, "--timeout", "500ms")
+		if r.Stdout != "" || strings.Count(r.Stderr, "\n") != 1 {
+			t.Fatalf("want a refusal in one line, got %v", r)
 		}
-		if !strings.Contains(stderr, want) {
-			return errors.New(stderr)
+		if !strings.Contains(r.Stderr, want) {
+			return errors.New(r.Stderr)
 		}
 		return nil
 	})
@@ -46,31 +46,31 @@ func TestInitMakesAClusterOnce(t *testing.T) {
 	}
 
 	absent := harness.Address(harness.Ports(t))
-	wantInitToGiveUp(t, "cannot reach node "+absent, c.Env(), join+","+absent)
-	wantInitToGiveUp(t, "another cluster secret", secretEnv, join)
+	wantInitToGiveUp(t, "cannot reach node "+absent, c.Shell(), join+","+absent)
+	wantInitToGiveUp(t, "another cluster secret", withSecret(t), join)
 	for _, node := range c.Nodes {
 		if node.Ready() == nil {
 			t.Fatal("a refused init made a cluster")
 		}
 	}
 
-	connection := initialize(t, c.Env(), "--join", join)
+	connection := initialize(t, c.Shell(), "--join", join)
 	pattern := fmt.Sprintf(`^DefaultEndpointsProtocol=http;AccountName=trestle;AccountKey=(\S{88});TableEndpoint=http://%s/trestle$`, c.Addresses()[0])
 	match := regexp.MustCompile(pattern).FindStringSubmatch(connection)
 	if match == nil {
 		t.Fatalf("the connection string is %s, want %s", connection, pattern)
 	}
-	writeNote(t, connection, nil)
-	wantRefusal(t, "already in a cluster", c.Env(), "init", "--join", join)
-	wantNote(t, connection)
+	note.Write(t, connection, nil)
+	c.Shell().Refuses("already in a cluster", "init", "--join", join)
+	note.Want(t, connection)
 
 	development := harness.Endpoint{Port: c.Nodes[0].Port, Account: tablepb.DevAccount, Key: tablepb.DevKey}
-	_, err := azureTable(t, development.ConnectionString(), nil).CreateTable(t.Context(), nil)
+	_, err := note.Table(t, development.ConnectionString(), nil).CreateTable(t.Context(), nil)
 	if refusal, ok := errors.AsType[*azcore.ResponseError](err); !ok || refusal.StatusCode != http.StatusForbidden {
 		t.Errorf("the development account got %v, want status 403", err)
 	}
 	for _, node := range c.Nodes {
-		wantCleanStop(t, node.Process)
+		node.StopCleanly()
 		if log := node.Log(); strings.Contains(log, c.Secret) || strings.Contains(log, match[1]) {
 			t.Error("a secret reached the log")
 		}
@@ -79,23 +79,23 @@ func TestInitMakesAClusterOnce(t *testing.T) {
 
 func TestVariablesStandInForFlags(t *testing.T) {
 	t.Parallel()
-	port, files, key := harness.Ports(t), t.TempDir(), harness.NewKey()
-	env := []string{
-		"TRESTLE_DATA=" + t.TempDir(),
-		"TRESTLE_PORT=" + strconv.Itoa(port),
-		"TRESTLE_JOIN=" + harness.Address(port),
-		"TRESTLE_CLUSTER_SECRET_FILE=" + writeFile(t, files, "secret", secret.Generate()+"\n"),
+	port, key := harness.Ports(t), harness.NewKey()
+	sh := harness.NewShell(t,
+		"TRESTLE_DATA="+t.TempDir(),
+		"TRESTLE_PORT="+strconv.Itoa(port),
+		"TRESTLE_JOIN="+harness.Address(port),
+		"TRESTLE_CLUSTER_SECRET_FILE="+must.TempFile(t, secret.Generate()+"\n"),
 		"TRESTLE_REPLICAS=1",
 		"TRESTLE_ACCOUNT=shop",
-		"TRESTLE_ACCOUNT_KEY_FILE=" + writeFile(t, files, "key", key+"\n"),
-	}
-	node := startServe(t, env)
-	initialize(t, env)
-	writeNote(t, harness.Endpoint{Port: port, Account: "shop", Key: key}.ConnectionString(), nil)
-	wantCleanStop(t, node)
+		"TRESTLE_ACCOUNT_KEY_FILE="+must.TempFile(t, key+"\n"),
+	)
+	node := startServe(t, sh)
+	initialize(t, sh)
+	note.Write(t, harness.Endpoint{Port: port, Account: "shop", Key: key}.ConnectionString(), nil)
+	node.StopCleanly()
 
-	startServe(t, env, "--port", strconv.Itoa(port+10)).WaitForLog("msg=ready")
-	wantNote(t, harness.Endpoint{Port: port + 10, Account: "shop", Key: key}.ConnectionString())
+	startServe(t, sh, "--port", strconv.Itoa(port+10)).WaitForLog("msg=ready")
+	note.Want(t, harness.Endpoint{Port: port + 10, Account: "shop", Key: key}.ConnectionString())
 }
 
 func TestServesListenersFollowHostUnlessSet(t *testing.T) {
@@ -109,9 +109,9 @@ func TestServesListenersFollowHostUnlessSet(t *testing.T) {
 		"--admin-host " + other:   {local, local, local, local, other},
 	} {
 		port := harness.Ports(t)
-		node := startServe(t, secretEnv, append(strings.Fields(flags), "--data", t.TempDir(), "--port", strconv.Itoa(port))...)
+		node := startServe(t, withSecret(t), append(strings.Fields(flags), "--data", t.TempDir(), "--port", strconv.Itoa(port))...)
 		wantHosts(t, port, hosts)
-		wantCleanStop(t, node)
+		node.StopCleanly()
 	}
 }
 
@@ -119,44 +119,34 @@ func TestServesListenersFollowHostUnlessSet(t *testing.T) {
 func startAlone(t *testing.T, flags ...string) (node *harness.Process, port int, connectionString string) {
 	t.Helper()
 	port = harness.Ports(t)
-	node = startServe(t, secretEnv, append(flags, "--data", t.TempDir(), "--port", strconv.Itoa(port))...)
-	return node, port, initialize(t, secretEnv, "--join", harness.Address(port), "--replicas", "1")
+	node = startServe(t, withSecret(t), append(flags, "--data", t.TempDir(), "--port", strconv.Itoa(port))...)
+	return node, port, initialize(t, withSecret(t), "--join", harness.Address(port), "--replicas", "1")
 }
 
 func TestPlainTextBeyondLoopbackWhenTold(t *testing.T) {
 	t.Parallel()
 	_, _, connection := startAlone(t, "--host", "0.0.0.0", "--allow-plaintext", "--cluster-host", harness.Host, "--admin-host", harness.Host)
-	writeNote(t, connection, nil)
-	wantNote(t, connection)
+	note.Write(t, connection, nil)
+	note.Want(t, connection)
 }
 
 func TestCertificateSecuresRESTAndGRPC(t *testing.T) {
 	t.Parallel()
-	// httptest has a certificate for 127.0.0.1, and a client that trusts it.
-	donor := httptest.NewTLSServer(nil)
-	defer donor.Close()
-	key, err := x509.MarshalPKCS8PrivateKey(donor.TLS.Certificates[0].PrivateKey)
-	must.OK(t, err)
-	writePEM := func(kind string, content []byte) string {
-		return writeFile(t, t.TempDir(), "file.pem", string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: content})))
-	}
-	_, _, connection := startAlone(t, "--tls-cert", writePEM("CERTIFICATE", donor.Certificate().Raw), "--tls-key", writePEM("PRIVATE KEY", key))
+	cert, key := harness.NewCertificate(time.Now().Add(time.Hour))
+	_, _, connection := startAlone(t, "--tls-cert", must.TempFile(t, cert), "--tls-key", must.TempFile(t, key))
 	if !strings.HasPrefix(connection, "DefaultEndpointsProtocol=https;") || !strings.Contains(connection, ";TableEndpoint=https://") {
 		t.Fatalf("the connection string is %s, want HTTPS throughout", connection)
 	}
 	roots := x509.NewCertPool()
-	roots.AddCert(donor.Certificate())
-	writeNote(t, connection, donor.Client())
-	wantNote(t, connection, client.WithTLS(&tls.Config{RootCAs: roots}))
+	roots.AppendCertsFromPEM([]byte(cert))
+	note.Write(t, connection, &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true}})
+	note.Want(t, connection, client.WithTLS(&tls.Config{RootCAs: roots}))
 
 	plain := strings.ReplaceAll(connection, "=https", "=http")
-	if _, err := azureTable(t, plain, nil).GetEntity(t.Context(), "p", "r", nil); err == nil {
+	if _, err := note.Table(t, plain, nil).GetEntity(t.Context(), "p", "r", nil); err == nil {
 		t.Error("REST answered in plain text")
 	}
-	c, err := client.New(plain, client.WithRetryTime(0))
-	must.OK(t, err)
-	defer c.Close()
-	if _, err := c.Table("notes").Get(t.Context(), "p", "r"); err == nil {
+	if _, err := connect(t, plain).Table("notes").Get(t.Context(), "p", "r"); err == nil {
 		t.Error("gRPC answered in plain text")
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"trestle/test/harness"
+	"trestle/test/internal/note"
 	"trestle/test/must"
 )
 
@@ -37,12 +38,12 @@ func (b pausedBody) Read(p []byte) (int, error) {
 // wantWriteToFinish sends a signal in the middle of a write, and sends the rest once the ports have closed.
 func wantWriteToFinish(t *testing.T, p *harness.Process, signal os.Signal, connectionString string, ports ...int) {
 	t.Helper()
-	_, err := azureTable(t, connectionString, nil).CreateTable(t.Context(), nil)
+	_, err := note.Table(t, connectionString, nil).CreateTable(t.Context(), nil)
 	must.OK(t, err)
 	paused, resume, written := make(chan struct{}), make(chan struct{}), make(chan error, 1)
-	table := azureTable(t, connectionString, pausingTransport{func() { close(paused); <-resume }})
+	table := note.Table(t, connectionString, pausingTransport{func() { close(paused); <-resume }})
 	go func() {
-		_, err := table.AddEntity(t.Context(), []byte(note), nil)
+		_, err := table.AddEntity(t.Context(), []byte(note.JSON), nil)
 		written <- err
 	}()
 	select {
@@ -71,7 +72,7 @@ func TestSignalsFinishRequestsInFlight(t *testing.T) {
 		dev, connection := startDev(t, flags...)
 		wantWriteToFinish(t, dev, syscall.SIGINT, connection, port)
 		startDev(t, flags...)
-		wantNote(t, connection)
+		note.Want(t, connection)
 	})
 	t.Run("dev with three nodes", func(t *testing.T) {
 		port := harness.Ports(t)

@@ -19,14 +19,14 @@ func TestIndexesCountsAndBulkDeletesFromTheCommandLine(t *testing.T) {
 	}
 	u.piped(file, 0, "import", "Items", "-", "--format", "csv")
 	explain := func(flags ...string) string {
-		return succeed(t, u.env, append([]string{"query", "Items", "--explain"}, flags...)...)
+		return u.Run(append([]string{"query", "Items", "--explain"}, flags...)...)
 	}
-	wantText(t, explain("--filter", "N eq 7"), "Plan                scan\nRows read           1200\nRows returned       1\n")
-	wantText(t, explain(), "Rows returned       1200\n", "Pages               2\n")
-	u.refused("trestle index create", "query", "Items", "--orderby", "N")
+	must.Contain(t, explain("--filter", "N eq 7"), "Plan                scan\nRows read           1200\nRows returned       1\n")
+	must.Contain(t, explain(), "Rows returned       1200\n", "Pages               2\n")
+	u.Refuses("trestle index create", "query", "Items", "--orderby", "N")
 
-	wantText(t, u.piped("", 0, "index", "create", "Items", "N"), "The index on N is ready")
-	u.refused("IndexAlreadyExists", "index", "create", "Items", "N")
+	must.Contain(t, u.piped("", 0, "index", "create", "Items", "N"), "The index on N is ready")
+	u.Refuses("IndexAlreadyExists", "index", "create", "Items", "N")
 	u.prints("", "index", "create", "Items", "N", "--if-missing")
 	u.prints("PROPERTY  STATE\nN         ready", "index", "list", "Items")
 	var stats struct {
@@ -40,17 +40,17 @@ func TestIndexesCountsAndBulkDeletesFromTheCommandLine(t *testing.T) {
 	}
 	u.prints("PartitionKey  RowKey  N\np2            1199    1199\np1            1198    1198", "query", "Items", "--orderby", "N desc", "--top", "2", "--select", "N")
 	u.prints("12", "query", "Items", "--count", "--filter", "endswith(RowKey,'99')")
-	u.refused("count", "query", "Items", "--count", "--top", "1")
-	u.refused("table or json", "query", "Items", "--explain", "-o", "csv")
+	u.Refuses("count", "query", "Items", "--count", "--top", "1")
+	u.Refuses("table or json", "query", "Items", "--explain", "-o", "csv")
 
-	u.refused("--yes", "partition", "delete", "Items", "p1")
-	u.refused("--yes", "table", "truncate", "Items")
+	u.Refuses("--yes", "partition", "delete", "Items", "p1")
+	u.Refuses("--yes", "table", "truncate", "Items")
 	u.prints("", "partition", "delete", "Items", "p1", "--yes")
 	u.prints("800", "query", "Items", "--count")
 	u.prints("", "table", "truncate", "Items", "--yes")
 	u.prints("0", "query", "Items", "--count")
 	u.prints("", "index", "drop", "Items", "N")
-	u.refused("IndexNotFound", "index", "drop", "Items", "N")
+	u.Refuses("IndexNotFound", "index", "drop", "Items", "N")
 	u.prints("[]", "index", "list", "Items", "-o", "json")
 }
 
@@ -64,20 +64,20 @@ func TestExpirySaysWhatItWouldDoFirst(t *testing.T) {
 		u.prints("Name                  Offers\nExtended types        no\nIgnore property case  no\nEntities expire       "+want, "table", "show", "offers")
 		u.prints(count, "query", "Offers", "--count")
 	}
-	wantText(t, u.piped("", 1, set("--expire-by", "Until")...), "would expire 1 entity now", "--yes")
-	u.refused("--no-expiry", set("--ttl", "0", "--yes")...)
-	u.refused("--no-expiry", set("--expire-by", "", "--yes")...)
-	u.refused("none of the others", set("--ttl", "1h", "--no-expiry")...)
+	must.Contain(t, u.piped("", 1, set("--expire-by", "Until")...), "would expire 1 entity now", "--yes")
+	u.Refuses("--no-expiry", set("--ttl", "0", "--yes")...)
+	u.Refuses("--no-expiry", set("--expire-by", "", "--yes")...)
+	u.Refuses("none of the others", set("--ttl", "1h", "--no-expiry")...)
 	shows("never", "3")
 	if got, want := u.piped("", 0, set("--expire-by", "Until", "--yes")...), "This would expire 1 entity now.\nEntities of Offers expire at the time in Until.\n"; got != want {
 		t.Errorf("the first rule printed %q, want %q", got, want)
 	}
-	wantText(t, u.piped("", 1, set("--ttl", "720h")...), "replaces the rule that entities expire at the time in Until.", "--yes")
+	must.Contain(t, u.piped("", 1, set("--ttl", "720h")...), "replaces the rule that entities expire at the time in Until.", "--yes")
 	shows("at the time in Until", "2")
-	wantText(t, u.piped("", 0, set("--ttl", "720h", "--yes")...), "would expire 0 entities now")
+	must.Contain(t, u.piped("", 0, set("--ttl", "720h", "--yes")...), "would expire 0 entities now")
 	shows("720h after their last write", "2")
-	wantText(t, succeed(t, u.env, "table", "show", "Offers", "-o", "json"), `"ttl_seconds": 2592000`)
-	wantText(t, u.piped("", 0, set("--no-expiry")...), "replaces the rule that entities expire 720h after their last write.")
+	must.Contain(t, u.Run("table", "show", "Offers", "-o", "json"), `"ttl_seconds": 2592000`)
+	must.Contain(t, u.piped("", 0, set("--no-expiry")...), "replaces the rule that entities expire 720h after their last write.")
 	shows("never", "2")
 }
 
@@ -87,9 +87,9 @@ func TestFilesCarryExtendedTypesToATableThatTakesThem(t *testing.T) {
 	u.prints("", "table", "create", "Ledger", "--extended-types", "--ignore-property-case")
 	u.prints("", "table", "create", "Ledger", "--extended-types", "--if-missing")
 	u.prints("", "table", "create", "Plain")
-	u.refused("without --extended-types", "table", "create", "Plain", "--extended-types", "--if-missing")
-	succeed(t, u.env, "entity", "put", "Ledger", "p", "1", "Price:Decimal=-9007199254740993.10", "Level:Single=0.1", "At:DateTimeOffset=2001-05-17 09:30-03:30")
-	succeed(t, u.env, "entity", "put", "Ledger", "p", "2", "PRICE:Decimal=1.500")
+	u.Refuses("without --extended-types", "table", "create", "Plain", "--extended-types", "--if-missing")
+	u.Run("entity", "put", "Ledger", "p", "1", "Price:Decimal=-9007199254740993.10", "Level:Single=0.1", "At:DateTimeOffset=2001-05-17 09:30-03:30")
+	u.Run("entity", "put", "Ledger", "p", "2", "PRICE:Decimal=1.500")
 	u.prints("PartitionKey  RowKey  price                 rowkey\np             1       -9007199254740993.10  1\np             2       1.500                 2",
 		"query", "Ledger", "--select", "price,rowkey")
 
@@ -99,13 +99,13 @@ func TestFilesCarryExtendedTypesToATableThatTakesThem(t *testing.T) {
 	for _, format := range []string{"jsonl", "csv"} {
 		path := filepath.Join(u.dir, "ledger."+format)
 		u.prints("", "export", "Ledger", path)
-		wantText(t, u.piped("", 0, "import", "From"+format, path, "--ignore-property-case"), "with extended types")
+		must.Contain(t, u.piped("", 0, "import", "From"+format, path, "--ignore-property-case"), "with extended types")
 		u.prints(want, "query", "From"+format, "-o", "jsonl")
-		wantText(t, succeed(t, u.env, "table", "show", "From"+format), "Ignore property case  yes")
-		wantText(t, u.piped("", 1, "import", "Plain", path), "nothing was imported", "without --extended-types")
-		u.refused("without --ignore-property-case", "import", "Plain", path, "--ignore-property-case")
+		must.Contain(t, u.Run("table", "show", "From"+format), "Ignore property case  yes")
+		must.Contain(t, u.piped("", 1, "import", "Plain", path), "nothing was imported", "without --extended-types")
+		u.Refuses("without --ignore-property-case", "import", "Plain", path, "--ignore-property-case")
 	}
 	twice := strings.Join([]string{"PartitionKey,RowKey,A,a", "q,1,x,", "q,2,x,y"}, "\n")
-	wantText(t, u.piped(twice, 1, "import", "Ledger", "-", "--format", "csv"), "line 3: this table ignores case", "nothing was imported")
+	must.Contain(t, u.piped(twice, 1, "import", "Ledger", "-", "--format", "csv"), "line 3: this table ignores case", "nothing was imported")
 	u.prints("2", "query", "Ledger", "--count")
 }

@@ -10,7 +10,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"trestle/client"
-	"trestle/test/harness"
 	"trestle/test/must"
 )
 
@@ -51,7 +50,7 @@ func (term *terminal) await(text string) (before string) {
 
 // run starts a command on the terminal, and returns a function that waits for its success or failure.
 func (term *terminal) run(u dataUser, stdin *os.File, args ...string) func() error {
-	cmd := harness.Command(term.t, u.env, args...)
+	cmd := u.Command(args...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, term.in, term.in
 	must.OK(term.t, cmd.Start())
 	term.t.Cleanup(func() { _ = cmd.Process.Kill() })
@@ -82,7 +81,7 @@ func TestDataCommandsOnATerminal(t *testing.T) {
 
 	for _, answer := range []string{"", "y"} {
 		wait = term.run(u, term.in, "table", "delete", "Notes")
-		wantText(t, term.await("[y/N]"), "Delete the table Notes", "devstoreaccount1 at http://")
+		must.Contain(t, term.await("[y/N]"), "Delete the table Notes", "devstoreaccount1 at http://")
 		fmt.Fprintln(term.keyboard, answer)
 		succeeded := wait() == nil
 		left, err := c.ListTablesPage(t.Context(), client.TableQuery{})
@@ -99,7 +98,7 @@ func TestExpiryIsSetOnlyAfterAYes(t *testing.T) {
 	u.piped("PartitionKey,RowKey,Until\np,r,2001-01-01\n", 0, "import", "Offers", "-", "--format", "csv")
 	for _, step := range []struct{ answer, left string }{{"n", "1"}, {"y", "0"}} {
 		wait := term.run(u, term.in, "table", "set", "Offers", "--expire-by", "Until")
-		wantText(t, term.await("[y/N]"), "would expire 1 entity now", "expire at the time in Until, in devstoreaccount1")
+		must.Contain(t, term.await("[y/N]"), "would expire 1 entity now", "expire at the time in Until, in devstoreaccount1")
 		fmt.Fprintln(term.keyboard, step.answer)
 		if err := wait(); (err == nil) != (step.answer == "y") {
 			t.Errorf("the answer %q gave %v", step.answer, err)

@@ -24,7 +24,7 @@ func TestAz(t *testing.T) {
 	s, config := newSandbox(t), t.TempDir()
 	s.env = append(s.env, "AZURE_CONFIG_DIR="+config, "AZURE_CORE_COLLECT_TELEMETRY=0", "AZURE_CORE_SURVEY_MESSAGE=0")
 	// Unless its directory says that it has done so, az looks for a newer version on the internet.
-	version := outputOf(t, s.command(t, python, "-c", "import azure.cli.core as core; print(core.__version__, end='')"))
+	version := harness.Output(t, s.command(t, python, "-c", "import azure.cli.core as core; print(core.__version__, end='')"))
 	must.OK(t, os.WriteFile(filepath.Join(config, "versionCheck.json"), fmt.Appendf(nil, `{"versions":{"core":{"local":%q}}}`, version), 0o600))
 
 	for name, test := range map[string]func(*testing.T, az){
@@ -48,7 +48,7 @@ func (a az) storage(line string, more []string) *exec.Cmd {
 
 func (a az) run(line string, more ...string) string {
 	a.t.Helper()
-	return outputOf(a.t, a.storage(line, more))
+	return harness.Output(a.t, a.storage(line, more))
 }
 
 func (a az) expectFailure(want, line string, more ...string) {

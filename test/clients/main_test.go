@@ -3,7 +3,6 @@
 package clients
 
 import (
-	"os/exec"
 	"strings"
 	"testing"
 
@@ -21,26 +20,13 @@ func expect[T any](t *testing.T, what string, got, want T) {
 	}
 }
 
-// outputOf runs a command that must succeed, and returns its standard output.
-func outputOf(t *testing.T, cmd *exec.Cmd) string {
-	t.Helper()
-	var complaints strings.Builder
-	cmd.Stderr = &complaints
-	output, err := cmd.Output()
-	if err != nil {
-		t.Fatalf("%v: %v\n%s%s", cmd, err, output, &complaints)
-	}
-	return string(output)
-}
-
 // printed holds connection strings exactly as Trestle prints them. The SAS reads the whole account.
 type printed struct{ withKey, withSAS string }
 
 func printedBy(t *testing.T, dev *harness.Dev) printed {
 	t.Helper()
-	withKey := dev.WaitForLog(`(?m)^(DefaultEndpointsProtocol=.*)\n`)[1]
-	withSAS := outputOf(t, harness.Command(t, nil, "sas", "account", "--connection-string", withKey, "-o", "connection-string"))
-	p := printed{withKey, strings.TrimSuffix(withSAS, "\n")}
+	withKey := dev.WaitForConnectionString()
+	p := printed{withKey, harness.NewShell(t).Run("sas", "account", "--connection-string", withKey, "-o", "connection-string")}
 	// A wrong string could lead an SDK to Azure itself, so none gets that far.
 	endpoint := "TableEndpoint=" + dev.REST()
 	if !strings.Contains(p.withKey, endpoint) || !strings.Contains(p.withSAS, endpoint) || strings.Contains(p.withSAS, "AccountName") {

@@ -34,15 +34,13 @@ func firstProgram(t *testing.T, language, usualServer, testServer string) string
 func expectFirstOutput(t *testing.T, command func() *exec.Cmd) {
 	t.Helper()
 	for _, run := range []string{"the first run", "the second run"} {
-		expect(t, run, outputOf(t, command()), readmeBlock(t, "text"))
+		expect(t, run, harness.Output(t, command()), readmeBlock(t, "text"))
 	}
 }
 
 func readmeBlock(t *testing.T, language string) string {
 	t.Helper()
-	readme, err := os.ReadFile("../../README.md")
-	must.OK(t, err)
-	_, section, _ := strings.Cut(strings.ReplaceAll(string(readme), "\r\n", "\n"), "\n## A first program\n")
+	_, section, _ := strings.Cut(strings.ReplaceAll(must.ReadFile(t, "../../README.md"), "\r\n", "\n"), "\n## A first program\n")
 	section, _, _ = strings.Cut(section, "\n## ")
 	blocks := regexp.MustCompile("(?s)\n```"+language+"\n(.+?)```\n").FindAllStringSubmatch(section, -1)
 	if len(blocks) != 1 {

@@ -19,7 +19,6 @@ import (
 	"trestle/client"
 	"trestle/partition/storetest"
 	"trestle/proto/wait"
-	"trestle/server"
 	"trestle/test/harness"
 	"trestle/test/must"
 )
@@ -41,14 +40,8 @@ func startDev(t *testing.T) (dev *harness.Dev, address string) {
 	return dev, dev.WaitForLog(`Its console is at (\S+)`)[1]
 }
 
-func consoleOf(node *harness.Node) string {
-	return "http://" + node.Address(server.AdminPortOffset) + "/"
-}
-
-func operatorToken(t *testing.T, cluster *harness.Cluster) string {
-	token, err := harness.Command(t, cluster.Env(), "cluster", "token", "--valid-for", "10m").Output()
-	must.OK(t, err)
-	return strings.TrimSpace(string(token))
+func operatorToken(cluster *harness.Cluster) string {
+	return cluster.Shell().Run("cluster", "token", "--valid-for", "10m")
 }
 
 func TestData(t *testing.T) {
@@ -74,14 +67,14 @@ func TestALostNode(t *testing.T) {
 	defer loading.Wait()
 	defer cancel()
 	loading.Go(func() { keepBusy(ctx, c.Table("Visits")) })
-	drive(t, "cluster.spec.js", address, "VICTIM_PID="+dev.WaitForLog(`node 2: pid (\d+)`)[1], "VICTIM="+dev.Node(1).Address(0))
+	drive(t, "cluster.spec.js", address, fmt.Sprint("VICTIM_PID=", dev.Child(1).Pid), "VICTIM="+dev.Node(1).Address(0))
 }
 
 func TestALostQuorum(t *testing.T) {
 	cluster := harness.StartCluster(t, harness.Options{Named: true})
 	nodes := cluster.Nodes
-	drive(t, "quorum.spec.js", consoleOf(nodes[0]),
-		"TOKEN="+operatorToken(t, cluster), fmt.Sprintf("MAJORITY_PIDS=%d %d", nodes[1].Pid(), nodes[2].Pid()))
+	drive(t, "quorum.spec.js", nodes[0].Admin("/"),
+		"TOKEN="+operatorToken(cluster), fmt.Sprintf("MAJORITY_PIDS=%d %d", nodes[1].Pid(), nodes[2].Pid()))
 }
 
 func TestAMove(t *testing.T) {
@@ -93,12 +86,9 @@ func TestAMove(t *testing.T) {
 	fill(t, harness.Client(t, from.Endpoint), "Pages", 300, strings.Repeat("x", 16<<10))
 	to.Start()
 	to.Eventually("the drain to begin", func() error {
-		if out, err := harness.Command(t, cluster.Env(), "cluster", "drain", from.Address(0), "--no-wait", "--join", from.Address(0)).CombinedOutput(); err != nil {
-			return fmt.Errorf("%w: %s", err, out)
-		}
-		return nil
+		return cluster.Shell().Try("cluster", "drain", from.Address(0), "--no-wait", "--join", from.Address(0)).Err()
 	})
-	drive(t, "move.spec.js", consoleOf(from), "TOKEN="+operatorToken(t, cluster))
+	drive(t, "move.spec.js", from.Admin("/"), "TOKEN="+operatorToken(cluster))
 }
 
 func TestReplicasThatDiffer(t *testing.T) {
@@ -107,18 +97,17 @@ func TestReplicasThatDiffer(t *testing.T) {
 	fill(t, c, "Pages", 10, "ok")
 	must.OK(t, c.Table("Pages").CreateIndex(t.Context(), "Note", nil))
 	// Every replica then has the index.
-	must.OK(t, harness.Command(t, cluster.Env(), "cluster", "verify", "--join", odd.Address(0)).Run())
+	cluster.Shell().Run("cluster", "verify")
 	odd.Stop()
 	storetest.LoseIndexEntry(t, odd.Dir)
-	odd.Start()
-	odd.WaitReady()
-	drive(t, "differ.spec.js", consoleOf(cluster.Nodes[0]), "TOKEN="+operatorToken(t, cluster))
+	odd.StartAndWait()
+	drive(t, "differ.spec.js", cluster.Nodes[0].Admin("/"), "TOKEN="+operatorToken(cluster))
 }
 
 func TestSignIn(t *testing.T) {
 	cluster := harness.StartCluster(t, harness.Options{Nodes: 1, InitFlags: []string{"--replicas", "1"}})
-	node, token := cluster.Nodes[0], operatorToken(t, cluster)
-	drive(t, "sign_in.spec.js", consoleOf(node), "ACCOUNT="+node.Account, "KEY="+node.Key, "TOKEN="+token)
+	node, token := cluster.Nodes[0], operatorToken(cluster)
+	drive(t, "sign_in.spec.js", node.Admin("/"), "ACCOUNT="+node.Account, "KEY="+node.Key, "TOKEN="+token)
 
 	var refusals []string
 	for _, match := range regexp.MustCompile(`"console sign-in refused".* client=\S+ (.*)`).FindAllStringSubmatch(node.Log(), -1) {

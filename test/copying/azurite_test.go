@@ -14,6 +14,7 @@ import (
 
 	"trestle/client"
 	"trestle/proto/tablepb"
+	"trestle/test/driver"
 	"trestle/test/harness"
 	"trestle/test/must"
 )
@@ -40,8 +41,8 @@ func TestToAzuriteAndBack(t *testing.T) {
 	tables["alone"] = large("text", 1, 5, strings.Repeat("語", 32_000))
 	// Pages end at an empty PartitionKey, and at an empty RowKey.
 	for i := range 600 {
-		tables["emptyPartition"] = append(tables["emptyPartition"], row("", fmt.Sprint(i)))
-		tables["emptyRows"] = append(tables["emptyRows"], row(fmt.Sprint(i), ""))
+		tables["emptyPartition"] = append(tables["emptyPartition"], driver.Row("", fmt.Sprint(i)))
+		tables["emptyRows"] = append(tables["emptyRows"], driver.Row(fmt.Sprint(i), ""))
 	}
 	for name, entities := range tables {
 		first.put(t, name, entities...)
@@ -63,7 +64,7 @@ func TestOverwritingInAzurite(t *testing.T) {
 	azurite := startAzurite(t)
 	for i, e := range awkward() {
 		if i%3 != 0 {
-			first.put(t, "orders", row(e.PartitionKey, e.RowKey, "Stale", true))
+			first.put(t, "orders", driver.Row(e.PartitionKey, e.RowKey, "Stale", true))
 		}
 	}
 	there := newCopier(t, first.ConnectionString(), azurite.ConnectionString())
@@ -87,7 +88,7 @@ func TestFromAzuriteAsAnotherClientFilledIt(t *testing.T) {
 		"Id": "AB000000-0000-0000-0000-0000000000CD", "Id@odata.type": "Edm.Guid"}`), nil)))
 
 	newCopier(t, sas(t, azurite, "table", "orders"), target.ConnectionString()).run(0, "--verify")
-	want := row("p", "r", "Whole", 5.0, "Wide", 3e9, "Big", int64(1<<53+1),
+	want := driver.Row("p", "r", "Whole", 5.0, "Wide", 3e9, "Big", int64(1<<53+1),
 		"When", time.Date(2024, 5, 6, 7, 0, 0, 12e7, time.UTC), "Id", client.GUID{0: 0xab, 15: 0xcd})
 	target.want(t, "orders", []client.Entity{want})
 

@@ -2,9 +2,7 @@ package copying
 
 import (
 	"flag"
-	"syscall"
 	"testing"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -34,12 +32,9 @@ func BenchmarkCopy(b *testing.B) {
 	for b.Loop() {
 		c := newCopier(b, source.ConnectionString(), startNode(b, "--data", b.TempDir()).ConnectionString())
 		measure := func(step string, args ...string) {
-			cmd, started := c.command(args...), time.Now()
-			if output, err := cmd.CombinedOutput(); err != nil {
-				b.Fatalf("%v: %s", err, output)
-			}
-			b.ReportMetric(float64(*benchEntities)/time.Since(started).Seconds(), step+"-entities/s")
-			b.ReportMetric(float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)*1024/1e6, step+"-peak-MB")
+			took, peak := c.shell().Measure(c.command(args...)...)
+			b.ReportMetric(float64(*benchEntities)/took.Seconds(), step+"-entities/s")
+			b.ReportMetric(float64(peak)/1e6, step+"-peak-MB")
 		}
 		measure("copy")
 		measure("verify", "--verify-only")

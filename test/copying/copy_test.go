@@ -10,6 +10,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/data/aztables"
 
 	"trestle/client"
+	"trestle/test/driver"
 	"trestle/test/harness"
 	"trestle/test/must"
 )
@@ -34,8 +35,8 @@ func TestEverythingIsCopiedExactly(t *testing.T) {
 	policies := []*aztables.SignedIdentifier{policy("<readers> & 'others'", "r"), {ID: new("bare")}}
 	setPolicies(t, source.Endpoint, "empty", policies...)
 
-	if got := c.run(0, "--verify").says("new Timestamp", "numbered: copied 1500 entities", "of 4 tables, and found no difference"); got.stdout != "" {
-		t.Errorf("the standard output has %q", got.stdout)
+	if got := c.run(0, "--verify").says("new Timestamp", "numbered: copied 1500 entities", "of 4 tables, and found no difference"); got.Stdout != "" {
+		t.Errorf("the standard output has %q", got.Stdout)
 	}
 	target.wantTables(t, "Awkward", "empty", "large", "numbered")
 	for name, entities := range tables {
@@ -50,14 +51,14 @@ func TestEverythingIsCopiedExactly(t *testing.T) {
 
 func TestOnlyOverwriteTouchesATableWithEntities(t *testing.T) {
 	source, target, c := startPair(t)
-	source.put(t, "first", row("p", "r"))
+	source.put(t, "first", driver.Row("p", "r"))
 	source.put(t, "last", awkward()...)
 	setPolicies(t, source.Endpoint, "last", policy("shared", "r"))
-	same, own := awkward()[0], row("values", "00 is only here")
+	same, own := awkward()[0], driver.Row("values", "00 is only here")
 	stale := []client.Entity{same, own}
 	for i, e := range awkward()[1:] {
 		if i%3 != 0 {
-			stale = append(stale, row(e.PartitionKey, e.RowKey, "Stale", true))
+			stale = append(stale, driver.Row(e.PartitionKey, e.RowKey, "Stale", true))
 		}
 	}
 	target.put(t, "last", stale...)
@@ -80,7 +81,7 @@ func TestOnlyOverwriteTouchesATableWithEntities(t *testing.T) {
 
 func TestTheTargetsPoliciesAreNotLost(t *testing.T) {
 	source, target, c := startPair(t)
-	source.put(t, "orders", row("p", "r"))
+	source.put(t, "orders", driver.Row("p", "r"))
 	target.put(t, "orders")
 	setPolicies(t, source.Endpoint, "orders", policy("a", "r"))
 	setPolicies(t, target.Endpoint, "orders", policy("a", "u"))
@@ -93,7 +94,7 @@ func TestTheTargetsPoliciesAreNotLost(t *testing.T) {
 func TestATableIsNotCopiedOntoItself(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
-	n.put(t, "orders", row("p", "r"))
+	n.put(t, "orders", driver.Row("p", "r"))
 	newCopier(t, n.ConnectionString(), sas(t, n.Endpoint, "account")).run(1, "--overwrite").says("the same account")
 	alias := behindProxy(t, n.Endpoint, passOn)
 	newCopier(t, n.ConnectionString(), alias.ConnectionString()).run(1, "--overwrite").says("the same table")
@@ -124,7 +125,7 @@ func TestSignaturesDoWhatTheyCan(t *testing.T) {
 
 func TestBadInputIsExplained(t *testing.T) {
 	source, target, c := startPair(t)
-	source.put(t, "orders", row("p", "r"))
+	source.put(t, "orders", driver.Row("p", "r"))
 	for want, args := range map[string][]string{
 		"table absent: the source answered 404 TableNotFound": {"--table", "orders,absent"},
 		"is not a table's name":                               {"--table", "orders()?$top=1"},
@@ -149,8 +150,8 @@ func TestVerifyNamesEachDifference(t *testing.T) {
 	source, target, c := startPair(t)
 	common := numbered(0, 300)
 	source.put(t, "absent")
-	source.put(t, "orders", append(common, row("p", "lost"), row("p", "type", "V", 5.0), row("p", "a", "V", "1", "W", true), row("p", "b", "V", "2"))...)
-	target.put(t, "orders", append(common, row("p", "\u202eown"), row("p", "type", "V", int32(5)), row("p", "a", "V", "2"), row("p", "b", "V", "1"))...)
+	source.put(t, "orders", append(common, driver.Row("p", "lost"), driver.Row("p", "type", "V", 5.0), driver.Row("p", "a", "V", "1", "W", true), driver.Row("p", "b", "V", "2"))...)
+	target.put(t, "orders", append(common, driver.Row("p", "\u202eown"), driver.Row("p", "type", "V", int32(5)), driver.Row("p", "a", "V", "2"), driver.Row("p", "b", "V", "1"))...)
 	setPolicies(t, source.Endpoint, "orders", policy("readers", "r"))
 	want := `absent: the target has no such table
 orders: access policy "readers": only in the source
@@ -160,13 +161,13 @@ orders: PartitionKey "p", RowKey "lost": only in the source
 orders: PartitionKey "p", RowKey "type": V is Double "5.0" in the source and Int32 "5" in the target
 orders: PartitionKey "p", RowKey "\u202eown": only in the target
 `
-	if got := c.run(2, "--verify-only").says("differ").stdout; got != want {
+	if got := c.run(2, "--verify-only").says("differ").Stdout; got != want {
 		t.Errorf("got:\n%swant:\n%s", got, want)
 	}
 	target.wantTables(t, "orders")
 
 	target.put(t, "absent", common...)
-	lines := strings.Split(c.run(2, "--verify-only", "--table", "absent").stdout, "\n")
+	lines := strings.Split(c.run(2, "--verify-only", "--table", "absent").Stdout, "\n")
 	if !slices.Equal(lines[100:], []string{"absent: more entities differ; the source has 0 and the target 300", ""}) {
 		t.Errorf("after 100 differences come %q", lines[100:])
 	}
@@ -176,8 +177,8 @@ func TestExtendedTypesAreCopiedOnlyToATableThatTakesThem(t *testing.T) {
 	source, target, c := startPair(t)
 	extended := client.TableOptions{ExtendedTypes: true}
 	entities := []client.Entity{
-		row("p", "1", "Price", client.NewDecimal(-900719925474099310, 2), "Level", float32(0.1)),
-		row("p", "2", "At", client.DateTimeOffset{Time: time.Date(2024, 5, 17, 9, 30, 0, 100, time.FixedZone("", -210*60))}),
+		driver.Row("p", "1", "Price", client.NewDecimal(-900719925474099310, 2), "Level", float32(0.1)),
+		driver.Row("p", "2", "At", client.DateTimeOffset{Time: time.Date(2024, 5, 17, 9, 30, 0, 100, time.FixedZone("", -210*60))}),
 	}
 	must.OK(t, source.CreateTableWith(t.Context(), "ledger", extended))
 	source.put(t, "ledger", entities...)

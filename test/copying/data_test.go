@@ -15,17 +15,10 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"trestle/client"
+	"trestle/test/driver"
 	"trestle/test/harness"
 	"trestle/test/must"
 )
-
-func row(partitionKey, rowKey string, namesAndValues ...any) client.Entity {
-	e := client.Entity{PartitionKey: partitionKey, RowKey: rowKey}
-	for pair := range slices.Chunk(namesAndValues, 2) {
-		e.Set(pair[0].(string), pair[1])
-	}
-	return e
-}
 
 // awkward has values and keys that are easily changed on the way. Each is in a batch, and alone in its partition.
 func awkward() (entities []client.Entity) {
@@ -39,13 +32,13 @@ func awkward() (entities []client.Entity) {
 	}
 	for i, value := range values {
 		name := fmt.Sprintf("%02d", i)
-		entities = append(entities, row("values", name, "V", value, "größe", value), row("value"+name, "r", "V", value))
+		entities = append(entities, driver.Row("values", name, "V", value, "größe", value), driver.Row("value"+name, "r", "V", value))
 	}
 	keys := []string{"", " ", "'", "''", "a',RowKey='b')", "%", "%27", "%2F", "a+b c", "&=;$", `"{}"`, "é", "\u2028", "😀", "\uff5e"}
 	for i, partitionKey := range keys {
-		entities = append(entities, row(partitionKey+"alone", partitionKey))
+		entities = append(entities, driver.Row(partitionKey+"alone", partitionKey))
 		for _, rowKey := range keys {
-			entities = append(entities, row(partitionKey, rowKey, "timestamp", int32(i), "ETag", rowKey))
+			entities = append(entities, driver.Row(partitionKey, rowKey, "timestamp", int32(i), "ETag", rowKey))
 		}
 	}
 	return entities
@@ -54,7 +47,7 @@ func awkward() (entities []client.Entity) {
 // large returns entities of one partition that each have count copies of a value.
 func large(partitionKey string, entities, count int, value any) (all []client.Entity) {
 	for i := range entities {
-		e := row(partitionKey, fmt.Sprint(i))
+		e := driver.Row(partitionKey, fmt.Sprint(i))
 		for p := range count {
 			e.Set(fmt.Sprint("P", p), value)
 		}
@@ -68,7 +61,7 @@ var fullBinary = bytes.Repeat([]byte{0xfb}, 65_500)
 // numbered returns entities of every type, from first on, in partitions of 100.
 func numbered(first, count int) (entities []client.Entity) {
 	for i := first; i < first+count; i++ {
-		entities = append(entities, row(fmt.Sprintf("p%06d", i/100), fmt.Sprintf("r%02d", i%100),
+		entities = append(entities, driver.Row(fmt.Sprintf("p%06d", i/100), fmt.Sprintf("r%02d", i%100),
 			"Text", strings.Repeat(fmt.Sprint(i, " "), 8), "Flag", i%2 == 0, "Small", int32(i), "Big", int64(i)<<32, "Real", float64(i)/4,
 			"When", time.Unix(int64(i), 100).UTC(), "Id", client.GUID{byte(i), byte(i >> 8)}, "Data", fmt.Append(nil, i)))
 	}

@@ -5,10 +5,8 @@ package copying
 import (
 	"cmp"
 	"net/url"
-	"os/exec"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/data/aztables"
 
@@ -38,10 +36,9 @@ func connect(t testing.TB, e harness.Endpoint) node { return node{e, harness.Cli
 // sas returns a connection string with a signature that "trestle sas" makes from args.
 func sas(t *testing.T, e harness.Endpoint, args ...string) string {
 	t.Helper()
-	token, err := harness.Command(t, nil, append([]string{"sas", "--connection-string", e.ConnectionString()}, args...)...).Output()
-	must.OK(t, err)
+	token := e.Shell(t).Run(append([]string{"sas"}, args...)...)
 	// With an AccountName, some clients would ignore the endpoint.
-	return "AccountName=" + e.Account + ";TableEndpoint=" + e.REST() + ";SharedAccessSignature=" + strings.TrimSpace(string(token))
+	return "AccountName=" + e.Account + ";TableEndpoint=" + e.REST() + ";SharedAccessSignature=" + token
 }
 
 func azureTable(t *testing.T, e harness.Endpoint, table string) *aztables.Client {
@@ -61,7 +58,8 @@ type copier struct {
 
 func newCopier(t testing.TB, from, to string) copier { return copier{t, from, to, t.TempDir()} }
 
-func (c copier) command(args ...string) *exec.Cmd {
+// shell has "trestle copy" work between the copier's two accounts, which must be on this machine.
+func (c copier) shell() harness.Shell {
 	c.t.Helper()
 	for _, text := range []string{c.from, c.to} {
 		account, err := client.ParseAccount(text)
@@ -70,29 +68,24 @@ func (c copier) command(args ...string) *exec.Cmd {
 			c.t.Fatalf("%v is not on this machine", account)
 		}
 	}
-	env := []string{"TRESTLE_COPY_FROM=" + c.from, "TRESTLE_COPY_TO=" + c.to}
-	return harness.Command(c.t, env, append([]string{"copy", "--checkpoints", c.checkpoints}, args...)...)
+	return harness.NewShell(c.t, "TRESTLE_COPY_FROM="+c.from, "TRESTLE_COPY_TO="+c.to)
+}
+
+func (c copier) command(flags ...string) []string {
+	return append([]string{"copy", "--checkpoints", c.checkpoints}, flags...)
 }
 
 type outcome struct {
-	t              testing.TB
-	stdout, stderr string
+	harness.Result
+	t testing.TB
 }
 
 // run fails the test unless the command exits with the code, and keeps the credentials to itself.
 func (c copier) run(code int, args ...string) outcome {
 	c.t.Helper()
-	var stdout, stderr strings.Builder
-	cmd := c.command(args...)
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	must.OK(c.t, cmd.Start())
-	defer time.AfterFunc(5*must.Timeout, func() { _ = cmd.Process.Kill() }).Stop()
-	err := cmd.Wait()
-	if cmd.ProcessState.ExitCode() != code {
-		c.t.Fatalf("copy %q ended with %v, want exit status %d; it printed:\n%s%s", args, err, code, &stdout, &stderr)
-	}
-	c.wantNoSecret(stdout.String() + stderr.String())
-	return outcome{c.t, stdout.String(), stderr.String()}
+	r := c.shell().Exits(code, c.command(args...)...)
+	c.wantNoSecret(r.Stdout + r.Stderr)
+	return outcome{r, c.t}
 }
 
 func (c copier) wantNoSecret(text string) {
@@ -110,10 +103,6 @@ func (c copier) wantNoSecret(text string) {
 
 func (o outcome) says(wanted ...string) outcome {
 	o.t.Helper()
-	for _, want := range wanted {
-		if !strings.Contains(o.stderr, want) {
-			o.t.Errorf("want %q in:\n%s", want, o.stderr)
-		}
-	}
+	must.Contain(o.t, o.Stderr, wanted...)
 	return o
 }

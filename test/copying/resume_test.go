@@ -15,7 +15,7 @@ import (
 	"testing"
 
 	"trestle/client"
-	"trestle/test/harness"
+	"trestle/test/driver"
 	"trestle/test/must"
 )
 
@@ -49,7 +49,7 @@ func interrupt(t *testing.T, heldKey string, applied bool, recorded int64, args 
 		<-r.Context().Done()
 	}).ConnectionString()
 
-	p := harness.Start(t, "trestle copy", i.command(args...))
+	p := i.shell().Start(i.command(args...)...)
 	p.Eventually("a write to be held, and the checkpoint", func() error {
 		if !holding.Load() {
 			return errors.New("no write is held")
@@ -116,7 +116,7 @@ func TestACopyResumesAfterAKillAtItsFirstWrite(t *testing.T) {
 }
 
 func TestACheckpointIsNoLicenceToOverwrite(t *testing.T) {
-	newer := row("p000003", "r07", "Written", "by someone else")
+	newer := driver.Row("p000003", "r07", "Written", "by someone else")
 
 	t.Run("an entity that came since", func(t *testing.T) {
 		i := interruptMidway(t)

@@ -19,6 +19,7 @@ import (
 	"testing"
 	"time"
 
+	"trestle/test/driver"
 	"trestle/test/harness"
 	"trestle/test/must"
 )
@@ -65,7 +66,7 @@ func TestFailuresThatPassAreRetried(t *testing.T) {
 
 func TestABusyServiceIsAskedLessAndLess(t *testing.T) {
 	source, target, c := startPair(t)
-	source.put(t, "orders", row("p", "r"))
+	source.put(t, "orders", driver.Row("p", "r"))
 	for retryAfter, most := range map[string]int64{"": 7, "1": 2} {
 		var requests atomic.Int64
 		c.to = behindProxy(t, target.Endpoint, func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
@@ -84,13 +85,7 @@ func TestAnAccountsRateLimitOnlySlowsACopy(t *testing.T) {
 	t.Parallel()
 	source, cluster := startNode(t), harness.StartCluster(t, harness.Options{Nodes: 1, InitFlags: []string{"--replicas", "1"}})
 	target := connect(t, cluster.Nodes[0].Endpoint)
-	limit := func(rate string) {
-		t.Helper()
-		cmd := harness.Command(t, cluster.Env(), "account", "limit", target.Account, rate, "--join", cluster.Addresses()[0])
-		if output, err := cmd.CombinedOutput(); err != nil {
-			t.Fatalf("%v: %s", err, output)
-		}
-	}
+	limit := func(rate string) { cluster.Shell().Run("account", "limit", target.Account, rate) }
 	entities := numbered(0, 2500)
 	source.put(t, "orders", entities...)
 	limit("10")
@@ -158,7 +153,7 @@ func TestTheTwoSidesMaySortDifferently(t *testing.T) {
 	source, target, c := startPair(t)
 	entities := numbered(0, 250)
 	source.put(t, "orders", entities...)
-	target.put(t, "orders", entities[10], row(entities[120].PartitionKey, entities[120].RowKey))
+	target.put(t, "orders", entities[10], driver.Row(entities[120].PartitionKey, entities[120].RowKey))
 	c.from = behindProxy(t, source.Endpoint, backwards).ConnectionString()
 	c.run(0, "--overwrite", "--verify")
 	target.want(t, "orders", entities)

@@ -33,9 +33,7 @@ func TestADamagedNodeIsRebuilt(t *testing.T) {
 			t.Errorf("%s was not set aside as it was", file)
 		}
 	}
-	output, err := command(t, c, "cluster", "status")
-	must.OK(t, err)
-	wantText(t, output, "of damaged files, as damaged-* in its data directory")
+	must.Contain(t, c.Shell().Run("cluster", "status"), "of damaged files, as damaged-* in its data directory")
 	old := *n
 	old.Dir = aside[0]
 	if _, saved, err := recoverFrom(t, &old); err != nil || len(saved) < len(want)/2 {
@@ -58,7 +56,7 @@ func TestADamagedNodeThatTheOthersNeedStopsAndChangesNothing(t *testing.T) {
 	before := hashes(t, n.Dir)
 	n.Start()
 	n.Wait()
-	wantText(t, wantOneLine(t, n), "has been cut short", "the other nodes are no majority of 3 ranges and the catalog")
+	must.Contain(t, wantOneLine(t, n), "has been cut short", "the other nodes are no majority of 3 ranges and the catalog")
 	for file, sum := range hashes(t, n.Dir) {
 		if before[file] != sum {
 			t.Errorf("%s has changed", file)
@@ -78,8 +76,7 @@ func TestADirectoryThatWasPutBackIsRefused(t *testing.T) {
 	n.Kill()
 	snapshot := t.TempDir()
 	must.OK(t, os.CopyFS(snapshot, os.DirFS(n.Dir)))
-	n.Start()
-	n.WaitReady()
+	n.StartAndWait()
 	absent.Stop()
 	write(t, witness, 40, 45)
 	want := mustRead(t, witness)
@@ -112,14 +109,13 @@ func TestADifferenceShowsAndTheOddReplicaIsNeverDestroyed(t *testing.T) {
 	table := harness.Client(t, c.Nodes[0].Endpoint).Table(tableName)
 	must.OK(t, table.CreateIndex(t.Context(), "Row", nil))
 	must.OK(t, table.WaitForIndex(t.Context(), "Row", nil))
-	_, err := command(t, c, "cluster", "verify") // Now every replica has the index.
-	must.OK(t, err)
+	c.Shell().Run("cluster", "verify") // Now every replica has the index.
 	n := c.Nodes[2]
 	n.Stop()
 	storetest.LoseIndexEntry(t, n.Dir)
 	n.Start()
 	must.Eventually(t, "the difference to show", func() error {
-		output, _ := command(t, c, "cluster", "status")
+		output := c.Shell().Try("cluster", "status").Stdout
 		for _, part := range []string{"is degraded: 1 range with replicas that differ.", "The replicas of range 1 differ:", "entities: 761", "Empty no directory"} {
 			if !strings.Contains(output, part) {
 				return errors.New(output)
@@ -128,7 +124,7 @@ func TestADifferenceShowsAndTheOddReplicaIsNeverDestroyed(t *testing.T) {
 		return nil
 	})
 	must.Eventually(t, "the metric to show it", func() error { return c.Nodes[0].HasMetric(`trestle_cluster_differing_ranges{.*} 1`) })
-	if s := awaitStatus(t, c, "degraded"); len(s.DifferingRanges) != 1 {
+	if s := c.Shell().AwaitHealth("degraded", len(c.Nodes)); len(s.Differing) != 1 {
 		t.Errorf("the status is %+v", s)
 	}
 
@@ -138,18 +134,17 @@ func TestADifferenceShowsAndTheOddReplicaIsNeverDestroyed(t *testing.T) {
 		if storetest.Disputed(t, n.Dir) {
 			return nil
 		}
-		n.Start()
-		n.WaitReady()
+		n.StartAndWait()
 		return errors.New("it has not")
 	})
-	if s := awaitStatus(t, c, "degraded"); len(s.DifferingRanges) != 1 {
+	if s := c.Shell().AwaitHealth("degraded", len(c.Nodes)); len(s.Differing) != 1 {
 		t.Errorf("with the odd one down, the status is %+v", s)
 	}
 	write(t, c.Nodes[0], 40, 50)
 	n.Start()
 	aside := *n
 	aside.Dir = n.WaitForLog(`set aside a replica that differed.* set_aside=(\S+)`)[1]
-	awaitStatus(t, c, "healthy")
+	c.Shell().AwaitHealth("healthy", len(c.Nodes))
 	report, saved, err := recoverFrom(t, &aside)
 	if err != nil {
 		t.Fatal(report)
@@ -164,8 +159,7 @@ func TestADirectoryThatWasPutBackIsRefusedByANodeThatSharesNoRange(t *testing.T)
 	n.Stop()
 	snapshot := t.TempDir()
 	must.OK(t, os.CopyFS(snapshot, os.DirFS(n.Dir)))
-	n.Start()
-	n.WaitReady()
+	n.StartAndWait()
 	write(t, n, 40, 45)
 	n.Stop()
 	n.Dir = snapshot

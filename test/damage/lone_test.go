@@ -50,7 +50,7 @@ func wantOneLine(t *testing.T, n *harness.Node) (line string) {
 	t.Helper()
 	lines := strings.Split(strings.TrimSpace(n.Log()), "\n")
 	line = lines[len(lines)-1]
-	if wantText(t, line, "trestle: data directory "+n.Dir+" is damaged (", `"trestle recover"`); n.Wait() != 1 || strings.Count(n.Log(), "trestle: ") != 1 {
+	if must.Contain(t, line, "trestle: data directory "+n.Dir+" is damaged (", `"trestle recover"`); n.Wait() != 1 || strings.Count(n.Log(), "trestle: ") != 1 {
 		t.Errorf("the node ended with %d", n.Wait())
 	}
 	return line
@@ -62,16 +62,16 @@ func recoverFrom(t *testing.T, from *harness.Node) (report string, saved entitie
 	c := harness.NewCluster(t, harness.Options{})
 	n, before := c.AddNode(), hashes(t, from.Dir)
 	n.Key = from.Key
-	if report, err = command(t, c, "recover", "--yes", "--data", from.Dir, "--to", n.Dir); err == nil {
-		n.Start()
-		n.WaitReady()
+	r := c.Shell().Try("recover", "--yes", "--data", from.Dir, "--to", n.Dir)
+	if r.Code == 0 {
+		n.StartAndWait()
 		saved, _ = read(t, n) // A table that is lost has no entities.
 		n.Kill()
 	}
 	if fmt.Sprint(before) != fmt.Sprint(hashes(t, from.Dir)) {
 		t.Error("the recovery has changed the damaged directory")
 	}
-	return report, saved, err
+	return r.Stdout + r.Stderr, saved, r.Err()
 }
 
 const nothingLost = "No acknowledged write is lost: the survivors include a majority of every range"
@@ -98,7 +98,7 @@ func TestEachFileOfALoneNodeIsDamagedInEachWay(t *testing.T) {
 					return
 				}
 				line := wantOneLine(t, n)
-				wantText(t, line, filepath.Base(file))
+				must.Contain(t, line, filepath.Base(file))
 				if !strings.Contains(n.Log(), "stopping after finding damage") && !strings.Contains(file, "catalog") {
 					wantTablesKept(t, before, hashes(t, n.Dir))
 				}
@@ -111,16 +111,16 @@ func TestEachFileOfALoneNodeIsDamagedInEachWay(t *testing.T) {
 					t.Errorf("the recovery failed: %v", err)
 				case isTable && damage.Name != harness.Flip.Name:
 					// The file had the first three quarters, and the catalog.
-					if wantText(t, report, "Entities may be LOST"); same < len(want)/5 {
+					if must.Contain(t, report, "Entities may be LOST"); same < len(want)/5 {
 						t.Errorf("only %d entities were saved", same)
 					}
 				case isTable:
-					if wantText(t, report, "Entities may be LOST"); same < len(want)*9/10 {
+					if must.Contain(t, report, "Entities may be LOST"); same < len(want)*9/10 {
 						t.Errorf("one bad block has cost %d entities", len(want)-same)
 					}
 				case strings.HasPrefix(file, "store/log/") && !strings.Contains(report, nothingLost):
 					// The state was not synced, so it may end a little before the log did.
-					if wantText(t, report, "may be"); same < len(want)*9/10 {
+					if must.Contain(t, report, "may be"); same < len(want)*9/10 {
 						t.Errorf("a bad log has cost %d entities", len(want)-same)
 					}
 				default:
@@ -156,13 +156,12 @@ func TestALogCleaner(t *testing.T) {
 	if deleteLogs(t, killed); servesOrStops(t, killed, want) {
 		t.Fatal("a killed node serves without its logs")
 	}
-	wantText(t, wantOneLine(t, killed), ".log is missing")
+	must.Contain(t, wantOneLine(t, killed), ".log is missing")
 	if report, saved, err := recoverFrom(t, killed); err != nil || strings.Contains(report, nothingLost) || len(saved) < len(want)/2 {
 		t.Errorf("%d of %d entities were saved, with %v:\n%s", len(saved), len(want), err, report)
 	}
 
-	n.Start()
-	n.WaitReady()
+	n.StartAndWait()
 	write(t, n, 40, 42)
 	want = mustRead(t, n)
 	deleteLogs(t, n)
@@ -185,8 +184,7 @@ func TestADamagedManifestWithoutSeals(t *testing.T) {
 	c, _ := startFilled(t, lone)
 	// As it starts, it moves its log's entities to a table file, which the MANIFEST's last record lists.
 	c.Nodes[0].Kill()
-	c.Nodes[0].Start()
-	c.Nodes[0].WaitReady()
+	c.Nodes[0].StartAndWait()
 	write(t, c.Nodes[0], 40, 45)
 	want := mustRead(t, c.Nodes[0])
 	c.Nodes[0].Kill()
@@ -219,11 +217,10 @@ func TestNoBackupIsTakenOfARangeThatHasLostAnEntity(t *testing.T) {
 	n := c.Nodes[0]
 	awaitSums(t, n)
 	storetest.LoseEntity(t, n.Dir)
-	n.Start()
-	n.WaitReady()
-	backup := harness.Start(t, "trestle backup", harness.Command(t, append(c.Env(), "TRESTLE_JOIN="+n.Address(0)), "backup", t.TempDir()))
+	n.StartAndWait()
+	backup := c.Shell().Start("backup", t.TempDir())
 	n.Wait()
-	wantText(t, wantOneLine(t, n), "are not those that were written")
+	must.Contain(t, wantOneLine(t, n), "are not those that were written")
 	if backup.Exited() && backup.Wait() == 0 {
 		t.Error("the backup succeeded")
 	}
@@ -240,8 +237,7 @@ func awaitSums(t *testing.T, n *harness.Node) {
 			}
 		}
 		if err != nil {
-			n.Start()
-			n.WaitReady()
+			n.StartAndWait()
 			n.Eventually("a scrub", func() error { return n.HasMetric(`trestle_scrubs_total{of="replica"} [1-9]`) })
 		}
 		return err

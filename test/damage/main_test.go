@@ -3,14 +3,8 @@ package damage_test
 
 import (
 	"crypto/sha256"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
-	"strings"
 	"testing"
 
 	"trestle/client"
@@ -21,15 +15,6 @@ import (
 func TestMain(m *testing.M) { harness.Main(m) }
 
 const tableName = "things"
-
-func wantText(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q is missing from:\n%s", part, text)
-		}
-	}
-}
 
 // entities maps each key to its ETag and its content.
 type entities map[string]string
@@ -110,56 +95,19 @@ func startFilled(t *testing.T, o harness.Options) (*harness.Cluster, entities) {
 	return c, mustRead(t, c.Nodes[0])
 }
 
-func command(t *testing.T, c *harness.Cluster, args ...string) (string, error) {
-	output, err := harness.Command(t, append(c.Env(), "TRESTLE_JOIN="+strings.Join(c.Addresses(), ",")), args...).CombinedOutput()
-	return string(output), err
-}
-
-type status struct {
-	Health string
-	Nodes  []struct {
-		ID            string
-		SetAsideBytes int `json:"set_aside_bytes"`
-	}
-	DifferingRanges []struct{ Range int } `json:"differing_ranges"`
-}
-
-func awaitStatus(t *testing.T, c *harness.Cluster, health string) (s status) {
-	t.Helper()
-	must.Eventually(t, "the cluster to be "+health, func() error {
-		output, err := command(t, c, "cluster", "status", "--json")
-		s = status{}
-		if err != nil || json.Unmarshal([]byte(output), &s) != nil || s.Health != health || len(s.Nodes) != len(c.Nodes) {
-			return errors.New(output)
-		}
-		return nil
-	})
-	return s
-}
-
 // wantRebuilt waits for a node to have been replaced, and checks that every replica is then whole.
 func wantRebuilt(t *testing.T, c *harness.Cluster, n *harness.Node, want entities, why string) {
 	t.Helper()
 	n.WaitForLog(`starting as a new node.*` + why)
 	n.WaitReady()
-	awaitStatus(t, c, "healthy")
+	c.Shell().AwaitHealth("healthy", len(c.Nodes))
 	want.mustEqual(t, mustRead(t, n))
-	if output, err := command(t, c, "cluster", "verify"); err != nil {
-		t.Fatalf("%v: %s", err, output)
-	}
+	c.Shell().Run("cluster", "verify")
 }
 
-// hashes has one for each file under a directory.
+// hashes leaves out the lock file, which any start may make.
 func hashes(t *testing.T, dir string) map[string][sha256.Size]byte {
-	t.Helper()
-	sums := make(map[string][sha256.Size]byte)
-	must.OK(t, fs.WalkDir(os.DirFS(dir), ".", func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() || path == "trestle.lock" {
-			return err
-		}
-		content, err := os.ReadFile(filepath.Join(dir, path))
-		sums[path] = sha256.Sum256(content)
-		return err
-	}))
+	sums := harness.Hashes(t, dir)
+	delete(sums, "trestle.lock")
 	return sums
 }

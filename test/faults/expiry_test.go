@@ -18,7 +18,8 @@ const expiringTable = "expiring"
 // No jump of a clock reaches either.
 var longPast, farOff = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC), time.Date(2999, 1, 1, 0, 0, 0, 0, time.UTC)
 
-// expiringPartition has a row "dead" that has expired and a row "live" that has not. Later two others may change places.
+// expiringPartition has a row "dead" that has expired and a row "live" that has not. Later the row "falls" may be made
+// to expire, and "rises" be written again.
 type expiringPartition struct {
 	key string
 	// unsure is set if a try in doubt could undo that, so they never do.

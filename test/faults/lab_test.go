@@ -169,10 +169,8 @@ func whole(status *clusterpb.StatusResponse) error {
 func (l *lab) verify() {
 	l.t.Helper()
 	l.await("the ranges to be whole", whole)
-	cmd := harness.Command(l.t, l.Env(), "cluster", "verify", "--join", l.Nodes[0].Address(0))
-	p := harness.Start(l.t, "trestle cluster verify", cmd)
-	if p.Quiet = true; p.Wait() != 0 {
-		l.t.Errorf("trestle cluster verify failed:\n%s", p.Log())
+	if r := l.Shell().Try("cluster", "verify", "--join", l.Nodes[0].Address(0)); r.Code != 0 {
+		l.t.Errorf("trestle cluster verify ended with %v", r)
 	}
 }
 

@@ -73,9 +73,9 @@ func TestMeasureFailover(t *testing.T) {
 func TestMeasureIdleCPU(t *testing.T) {
 	skipUnlessMeasuring(t)
 	const (
-		ranges   = 100
-		settling = 10 * time.Second
-		window   = 30 * time.Second
+		ranges = 100
+		warmUp = 10 * time.Second
+		window = 30 * time.Second
 	)
 	l := startLab(t, realDisks, harness.Options{InitFlags: []string{"--ranges", strconv.Itoa(ranges)}})
 	l.await("every range to be whole", func(status *clusterpb.StatusResponse) error {
@@ -84,7 +84,7 @@ func TestMeasureIdleCPU(t *testing.T) {
 		}
 		return whole(status)
 	})
-	time.Sleep(settling)
+	time.Sleep(warmUp)
 	var before []time.Duration
 	for _, n := range l.Nodes {
 		before = append(before, cpuTime(t, n))

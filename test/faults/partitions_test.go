@@ -236,7 +236,7 @@ func (c *contest) read(p *partition, clientID int, d driver.Driver, row int) (er
 		}
 	}
 	if len(page.Entities) > 0 || page.Next != "" {
-		c.t.Errorf("a read of %s by %v has rows out of place, or is unfinished: %+v", p.key, d, page)
+		c.t.Errorf("a read of %s by %v has rows out of order, or is unfinished: %+v", p.key, d, page)
 	}
 	c.counts.add(kind, 1)
 	c.record(p, op, learned)

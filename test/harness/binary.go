@@ -97,8 +97,3 @@ func Build(name, source string, env []string, flags ...string) (string, error) {
 	}
 	return path, nil
 }
-
-// Command prepares a run of trestle.
-func Command(t testing.TB, env []string, args ...string) *exec.Cmd {
-	return NewShell(t, env...).Command(args...)
-}

@@ -119,9 +119,6 @@ func NewKey() string {
 	return base64.StdEncoding.EncodeToString(key)
 }
 
-// Env returns the variables that a command needs to talk to the cluster's nodes.
-func (c *Cluster) Env() []string { return []string{"TRESTLE_CLUSTER_SECRET=" + c.Secret} }
-
 // Shell returns an operator's shell, which has the cluster's secret and the addresses of the nodes that it has now.
 func (c *Cluster) Shell() Shell {
 	return NewShell(c.t, "TRESTLE_CLUSTER_SECRET="+c.Secret, "TRESTLE_JOIN="+strings.Join(c.Addresses(), ","))

@@ -1,11 +1,14 @@
 package harness
 
 import (
+	"crypto/sha256"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"trestle/test/must"
 )
 
 // Damage is one thing that can happen to a file.
@@ -34,9 +37,7 @@ var (
 // To damages a file in place, so that a process that has it open is affected too. The share says how far into it.
 func (d Damage) To(t testing.TB, path string, share float64) {
 	t.Helper()
-	if err := d.Try(path, share); err != nil {
-		t.Fatal(err)
-	}
+	must.OK(t, d.Try(path, share))
 }
 
 // Try is To for a file that may be gone.
@@ -69,9 +70,7 @@ func (n *Node) Files(pattern string) (files []string) {
 		}
 		return nil
 	})
-	if err != nil {
-		n.cluster.t.Fatal(err)
-	}
+	must.OK(n.cluster.t, err)
 	return files
 }
 
@@ -83,4 +82,19 @@ func (n *Node) Newest(store, pattern string) string {
 		n.cluster.t.Fatalf("the %s store has no %s: %v", store, pattern, err)
 	}
 	return files[len(files)-1]
+}
+
+// Hashes has the hash of each file under a directory, by its path there. A directory counts as an empty file.
+func Hashes(t testing.TB, dir string) map[string][sha256.Size]byte {
+	t.Helper()
+	sums := make(map[string][sha256.Size]byte)
+	must.OK(t, fs.WalkDir(os.DirFS(dir), ".", func(path string, entry fs.DirEntry, err error) error {
+		var content []byte
+		if err == nil && !entry.IsDir() {
+			content, err = os.ReadFile(filepath.Join(dir, path))
+		}
+		sums[path] = sha256.Sum256(content)
+		return err
+	}))
+	return sums
 }

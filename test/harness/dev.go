@@ -3,6 +3,7 @@ package harness
 import (
 	"context"
 	"fmt"
+	"os"
 	"path/filepath"
 	"strconv"
 	"sync"
@@ -38,6 +39,12 @@ func (d *Dev) Node(i int) Endpoint {
 	e := d.Endpoint
 	e.Port += 10 * i
 	return e
+}
+
+// Child returns the process that was first started for one of the nodes of --nodes, counting from 0.
+func (d *Dev) Child(i int) *os.Process {
+	d.t.Helper()
+	return must.Get(os.FindProcess(must.Get(strconv.Atoi(d.WaitForLog(fmt.Sprintf(`node %d: pid (\d+)`, i+1))[1]))))
 }
 
 var stopSharedDev = func() {}

@@ -82,7 +82,7 @@ func (l *life) install() {
 		if !p.ready() {
 			l.t.Errorf("helm has not waited for %s", name)
 		}
-		zones[status.node(name).Zone], machines[p.Spec.NodeName] = true, true
+		zones[named(status, name).Zone], machines[p.Spec.NodeName] = true, true
 	}
 	if len(zones) != 3 || len(machines) != 3 {
 		l.t.Errorf("the nodes are in the zones %v, on %v", zones, machines)
@@ -244,7 +244,7 @@ func (l *life) loseVolumes() {
 			must.OK(l.t, os.RemoveAll(run.box.Load().dataDir))
 			l.script(strings.ReplaceAll(manual(l.t, "A lost volume"), "trestle-1", name))
 			l.awaitPods("storage", 3)
-			if status := l.status(); status.node(name).Replicas != status.Ranges+1 {
+			if status := l.status(); named(status, name).Replicas != status.Ranges+1 {
 				l.t.Fatalf("%s is ready without all its replicas: %+v", name, status)
 			}
 		}
@@ -267,7 +267,7 @@ func (l *life) addRouters() {
 	}
 	for name := range l.awaitPods("router", 1) {
 		eventually(l.t, "the router to be listed", func() error {
-			if n := l.status().node(name); n.State != "router-only" {
+			if n := named(l.status(), name); n.State != "router-only" {
 				return fmt.Errorf("%s is %+v", name, n)
 			}
 			return nil

@@ -7,7 +7,6 @@
 package kubernetes
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"os"
@@ -46,7 +45,7 @@ func prepare() (err error) {
 	return errors.Join(sandbox.Enter(), os.Setenv("CGO_ENABLED", "0"), os.Setenv("GOFLAGS", "-trimpath"))
 }
 
-// eventually is the harness's, with a longer pause: each check costs the API server or a node far more than it does us.
+// eventually is must.Eventually with a longer pause, since each check is costly for the API server or a node.
 func eventually(t *testing.T, what string, check func() error) {
 	t.Helper()
 	must.Eventually(t, what, func() error {
@@ -74,8 +73,13 @@ func (u terminal) command(name string, args ...string) *exec.Cmd {
 // try returns a command's standard output. An error holds its standard error.
 func (u terminal) try(input, name string, args ...string) (string, error) {
 	cmd := u.command(name, args...)
-	cmd.Stdin = strings.NewReader(input)
-	return output(cmd)
+	var stderr strings.Builder
+	cmd.Stdin, cmd.Stderr = strings.NewReader(input), &stderr
+	stdout, err := cmd.Output()
+	if err != nil {
+		err = &commandError{fmt.Sprintf("%v: %v", cmd, err), stderr.String()}
+	}
+	return string(stdout), err
 }
 
 func (u terminal) run(name string, args ...string) string {
@@ -101,16 +105,6 @@ func (u terminal) apply(manifest string, flags ...string) string {
 type commandError struct{ summary, stderr string }
 
 func (e *commandError) Error() string { return e.summary + "\n" + e.stderr }
-
-func output(cmd *exec.Cmd) (string, error) {
-	var stderr bytes.Buffer
-	cmd.Stderr = &stderr
-	stdout, err := cmd.Output()
-	if err != nil {
-		err = &commandError{fmt.Sprintf("%v: %v", cmd, err), stderr.String()}
-	}
-	return string(stdout), err
-}
 
 // refused fails the test unless there is an error that mentions the cause.
 func refused(t *testing.T, err error, cause string) {

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"testing"
 
+	"trestle/test/harness"
 	"trestle/test/must"
 )
 
@@ -31,9 +32,7 @@ func newTerminal(t *testing.T) terminal {
 // manual returns the first block of shell under a heading of docs/kubernetes.md.
 func manual(t *testing.T, heading string) string {
 	t.Helper()
-	text, err := os.ReadFile("../../docs/kubernetes.md")
-	must.OK(t, err)
-	_, section, _ := strings.Cut(string(text), "# "+heading+"\n")
+	_, section, _ := strings.Cut(must.ReadFile(t, "../../docs/kubernetes.md"), "# "+heading+"\n")
 	section, _, _ = strings.Cut(section, "\n##")
 	block := regexp.MustCompile("(?s)```sh\n(.*?)```").FindStringSubmatch(section)
 	if block == nil {
@@ -98,31 +97,17 @@ func (r release) latest(name string) *podRun {
 // exec stands in for "kubectl exec POD -- /trestle", which needs a kubelet's streaming server.
 func (r release) exec(pod string, args ...string) string {
 	r.t.Helper()
-	printed, err := output(r.latest(pod).box.Load().command(args...))
-	must.OK(r.t, err)
-	return printed
+	return harness.Output(r.t, r.latest(pod).box.Load().command(args...))
 }
 
-type clusterStatus struct {
-	Cluster, Health string
-	Ranges          int
-	Nodes           []nodeStatus
-}
-
-type nodeStatus struct {
-	ID, Name, Zone, State string
-	Up, Draining          bool
-	Replicas              int
-}
-
-func (r release) status() (status clusterStatus) {
+func (r release) status() (status harness.Status) {
 	r.t.Helper()
 	must.OK(r.t, json.Unmarshal([]byte(r.exec("trestle-0", "cluster", "status", "--json")), &status))
 	return status
 }
 
-// node returns the node of that name that is up, or failing that any of that name.
-func (s clusterStatus) node(name string) (found nodeStatus) {
+// named returns the node of that name that is up, or failing that any of that name.
+func named(s harness.Status, name string) (found harness.NodeStatus) {
 	for _, n := range s.Nodes {
 		if n.Name == name && !found.Up {
 			found = n

@@ -108,8 +108,8 @@ func TestSnapshotsAreCountedAtBothEnds(t *testing.T) {
 	awaitAbove(t, "trestle_snapshots_sent_total result=failed", 0, senders...)
 
 	startReceiving()
-	flags[3] = "64MiB"
 	for _, sender := range senders {
+		sender.ServeFlags = append(flags, "--snapshot-rate", "64MiB")
 		sender.Kill()
 		sender.Start()
 		sender.WaitForLog("listening")

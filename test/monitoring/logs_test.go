@@ -135,8 +135,7 @@ func TestLoadAndARollingRestartAreQuiet(t *testing.T) {
 		writer := book.StartWriter(driver.Both(t, cluster.Nodes[(i+1)%3].Endpoint)[i%2])
 		writer.Await(10)
 		node.Stop()
-		node.Start()
-		node.WaitReady()
+		node.StartAndWait()
 		writer.Await(10)
 		must.OK(t, writer.Stop())
 	}

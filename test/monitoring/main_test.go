@@ -2,14 +2,7 @@
 package monitoring
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
-	"crypto/x509"
-	"encoding/pem"
 	"fmt"
-	"net/http"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -19,7 +12,6 @@ import (
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
 
-	"trestle/server"
 	"trestle/test/harness"
 	"trestle/test/must"
 )
@@ -33,13 +25,6 @@ const (
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
-func read(t *testing.T, path string) string {
-	t.Helper()
-	text, err := os.ReadFile(path)
-	must.OK(t, err)
-	return string(text)
-}
-
 func startNode(t *testing.T, serveFlags ...string) (*harness.Cluster, *harness.Node) {
 	t.Helper()
 	cluster := harness.StartCluster(t, harness.Options{Nodes: 1, ServeFlags: serveFlags, InitFlags: []string{"--replicas", "1", "--ranges", "2"}})
@@ -49,17 +34,8 @@ func startNode(t *testing.T, serveFlags ...string) (*harness.Cluster, *harness.N
 // writeCertificate returns the flags that serve it.
 func writeCertificate(t *testing.T, dir string, expires time.Time) []string {
 	t.Helper()
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	must.OK(t, err)
-	template := &x509.Certificate{NotAfter: expires}
-	certificate, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	must.OK(t, err)
-	private, err := x509.MarshalPKCS8PrivateKey(key)
-	must.OK(t, err)
-	path := filepath.Join(dir, "tls.pem")
-	must.OK(t, os.WriteFile(path, slices.Concat(
-		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}),
-	), 0o600))
+	cert, key := harness.NewCertificate(expires)
+	path := must.WriteFile(t, filepath.Join(dir, "tls.pem"), cert+key)
 	return []string{"--tls-cert", path, "--tls-key", path}
 }
 
@@ -68,12 +44,11 @@ type samples model.Vector
 func scrape(t *testing.T, nodes ...*harness.Node) (all samples) {
 	t.Helper()
 	for _, node := range nodes {
-		response, err := http.Get("http://" + node.Address(server.AdminPortOffset) + "/metrics")
+		page, err := node.Probe("/metrics")
 		must.OK(t, err)
 		parser := expfmt.NewTextParser(model.LegacyValidation)
-		families, err := parser.TextToMetricFamilies(response.Body)
+		families, err := parser.TextToMetricFamilies(strings.NewReader(page))
 		must.OK(t, err)
-		must.OK(t, response.Body.Close())
 		for _, family := range families {
 			vector, err := expfmt.ExtractSamples(&expfmt.DecodeOptions{}, family)
 			must.OK(t, err)

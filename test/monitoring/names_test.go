@@ -27,7 +27,7 @@ func TestEveryMetricThatIsNamedExistsAndEveryOneIsDocumented(t *testing.T) {
 	_, secure := startNode(t, writeCertificate(t, t.TempDir(), time.Now())...)
 	awaitAbove(t, "trestle_cluster_ranges", 0, plain)
 
-	names, labels, docs := map[string]bool{}, map[string]bool{}, read(t, manualFile)+read(t, runbookFile)
+	names, labels, docs := map[string]bool{}, map[string]bool{}, must.ReadFile(t, manualFile)+must.ReadFile(t, runbookFile)
 	for _, sample := range scrape(t, plain, secure) {
 		name := string(sample.Metric[model.MetricNameLabel])
 		names[name] = true
@@ -44,7 +44,7 @@ func TestEveryMetricThatIsNamedExistsAndEveryOneIsDocumented(t *testing.T) {
 	}
 
 	for _, file := range []string{alertsFile, dashboardFile, manualFile, runbookFile} {
-		text, isProse := read(t, file), strings.HasSuffix(file, ".md")
+		text, isProse := must.ReadFile(t, file), strings.HasSuffix(file, ".md")
 		named := metricName.FindAllString(text, -1)
 		if len(named) == 0 {
 			t.Errorf("%s names no metric", file)
@@ -65,8 +65,8 @@ func TestEveryMetricThatIsNamedExistsAndEveryOneIsDocumented(t *testing.T) {
 }
 
 func TestEveryAlertHasItsSectionInTheRunbookAndATest(t *testing.T) {
-	rules, tests := strings.Split(read(t, alertsFile), "- alert: ")[1:], read(t, "testdata/alerts_test.yml")
-	sections := regexp.MustCompile(`(?m)^## (.*)$`).FindAllStringSubmatch(read(t, runbookFile), -1)
+	rules, tests := strings.Split(must.ReadFile(t, alertsFile), "- alert: ")[1:], must.ReadFile(t, "testdata/alerts_test.yml")
+	sections := regexp.MustCompile(`(?m)^## (.*)$`).FindAllStringSubmatch(must.ReadFile(t, runbookFile), -1)
 	if len(rules) == 0 || len(rules) != len(sections) {
 		t.Errorf("there are %d alerts and %d sections", len(rules), len(sections))
 	}

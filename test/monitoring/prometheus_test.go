@@ -38,11 +38,11 @@ func startPrometheus(t *testing.T, nodes []*harness.Node) func(query string) (in
 		targets = append(targets, node.Address(server.AdminPortOffset))
 	}
 	dir, address := t.TempDir(), harness.Address(harness.Ports(t))
-	config := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindStringSubmatch(read(t, manualFile))[1]
+	config := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindStringSubmatch(must.ReadFile(t, manualFile))[1]
 	config = regexp.MustCompile(`targets: .*`).ReplaceAllString(config, "targets: ["+strings.Join(targets, ", ")+"]")
 	config = "global: {evaluation_interval: 1s}\n" + strings.Replace(config, "15s", "1s", 1)
 	must.OK(t, os.WriteFile(filepath.Join(dir, "prometheus.yml"), []byte(config), 0o600))
-	must.OK(t, os.WriteFile(filepath.Join(dir, "alerts.yml"), []byte(read(t, alertsFile)), 0o600))
+	must.OK(t, os.WriteFile(filepath.Join(dir, "alerts.yml"), []byte(must.ReadFile(t, alertsFile)), 0o600))
 	cmd := exec.Command("prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=data", "--web.listen-address="+address)
 	cmd.Dir = dir
 	harness.Start(t, "prometheus", cmd)
@@ -86,7 +86,7 @@ func TestPrometheusFillsEveryPanelAndSeesALostNode(t *testing.T) {
 			Targets     []struct{ Expr string }
 		}
 	}
-	must.OK(t, json.Unmarshal([]byte(read(t, dashboardFile)), &dashboard))
+	must.OK(t, json.Unmarshal([]byte(must.ReadFile(t, dashboardFile)), &dashboard))
 	variables := strings.NewReplacer("$namespace", ".*", "$job", "trestle", "$instance", ".*", "$__rate_interval", "1m")
 	for _, panel := range dashboard.Panels {
 		if len(panel.Targets) == 0 && panel.Type != "row" {

@@ -116,9 +116,7 @@ func TestNoClientCanAddSeries(t *testing.T) {
 func TestAnAccountsOwnLimitIsNoFailureOfTheServer(t *testing.T) {
 	t.Parallel()
 	cluster, node := startNode(t)
-	if output, err := harness.Command(t, cluster.Env(), "account", "limit", node.Account, "1", "--join", node.Address(0)).CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, output)
-	}
+	cluster.Shell().Run("account", "limit", node.Account, "1")
 	for _, d := range driver.Both(t, node.Endpoint) {
 		must.Eventually(t, "a refusal", func() error {
 			if _, err := d.ListTables(t.Context(), client.TableQuery{}); driver.Code(err) != "ServerBusy" {

@@ -28,22 +28,22 @@ func TestArchives(t *testing.T) {
 		if system == "windows" {
 			archive, unpack, program = name+platform+".zip", []string{"unzip", "-q"}, "trestle.exe"
 		}
-		wantText(t, verified, archive+": OK")
+		must.Contain(t, verified, archive+": OK")
 		output(t, command(unpacked, unpack[0], unpack[1], filepath.Join(out, archive)))
 
 		dir := filepath.Join(unpacked, name+platform)
 		built, err := buildinfo.ReadFile(filepath.Join(dir, program))
 		must.OK(t, err)
-		wantText(t, built.String(), "GOOS="+system)
-		wantText(t, built.String(), "GOARCH="+arch)
-		notices := readFile(t, dir, "THIRD-PARTY-NOTICES.txt")
+		must.Contain(t, built.String(), "GOOS="+system)
+		must.Contain(t, built.String(), "GOARCH="+arch)
+		notices := must.ReadFile(t, dir, "THIRD-PARTY-NOTICES.txt")
 		for _, module := range built.Deps {
-			wantText(t, notices, module.Path+"@"+module.Version)
+			must.Contain(t, notices, module.Path+"@"+module.Version)
 		}
-		wantText(t, readFile(t, dir, "docs/install.md"), "make dist")
-		wantText(t, readFile(t, dir, "completions/_trestle"), "#compdef trestle")
-		wantText(t, readFile(t, dir, "completions/trestle.fish"), "complete -c trestle")
-		wantText(t, readFile(t, dir, "completions/trestle.ps1"), "Register-ArgumentCompleter")
+		must.Contain(t, must.ReadFile(t, dir, "docs/install.md"), "make dist")
+		must.Contain(t, must.ReadFile(t, dir, "completions/_trestle"), "#compdef trestle")
+		must.Contain(t, must.ReadFile(t, dir, "completions/trestle.fish"), "complete -c trestle")
+		must.Contain(t, must.ReadFile(t, dir, "completions/trestle.ps1"), "Register-ArgumentCompleter")
 		wantBashCompletes(t, filepath.Join(dir, "completions/trestle.bash"))
 	}
 
@@ -56,7 +56,7 @@ func TestArchives(t *testing.T) {
 func TestASecondBuildGivesTheSameBytes(t *testing.T) {
 	targets := []string{"dist", "deb", "PLATFORMS=" + platforms[0] + " windows-amd64"}
 	first, second := build(t, targets...), build(t, append(targets, "STAGE="+t.TempDir())...)
-	wantText(t, output(t, command("/", "diff", "--recursive", "--report-identical-files", first, second)), ".deb are identical")
+	must.Contain(t, output(t, command("/", "diff", "--recursive", "--report-identical-files", first, second)), ".deb are identical")
 }
 
 // devIn prepares "trestle dev" in a new directory, which is also its home.
@@ -80,5 +80,5 @@ func wantStatic(t *testing.T, path string) {
 
 func wantBashCompletes(t *testing.T, script string) {
 	t.Helper()
-	wantText(t, output(t, command("/", "bash", "-c", `source "$0" && complete -p trestle`, script)), "__start_trestle")
+	must.Contain(t, output(t, command("/", "bash", "-c", `source "$0" && complete -p trestle`, script)), "__start_trestle")
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"trestle/test/internal/note"
 	"trestle/test/must"
 )
 
@@ -20,11 +21,11 @@ const (
 )
 
 func TestDeb(t *testing.T) {
-	deb := readFile(t, filepath.Join(build(t, "deb"), "trestle_"+version(t)+"_"+runtime.GOARCH+".deb"))
+	deb := must.ReadFile(t, filepath.Join(build(t, "deb"), "trestle_"+version(t)+"_"+runtime.GOARCH+".deb"))
 	install := func(m machine) string {
 		must.OK(t, os.WriteFile(m.path("/tmp/trestle.deb"), []byte(deb), 0o600))
 		m.run(t, "dpkg", "--install", "/tmp/trestle.deb")
-		return readFile(t, m.path(secretPath))
+		return must.ReadFile(t, m.path(secretPath))
 	}
 	m := newMachine(t)
 	secret := install(m)
@@ -33,7 +34,7 @@ func TestDeb(t *testing.T) {
 	if other := install(newMachine(t)); other == secret {
 		t.Error("two machines got the same cluster secret")
 	}
-	wantText(t, m.run(t, "stat", "--format=%a %U:%G", secretPath), "640 root:trestle")
+	must.Contain(t, m.run(t, "stat", "--format=%a %U:%G", secretPath), "640 root:trestle")
 	if m.has(enabledPath) {
 		t.Error("the service was enabled before it was configured")
 	}
@@ -51,14 +52,14 @@ func TestDeb(t *testing.T) {
 	node.WaitForLog("msg=listening")
 	connection := m.run(t, "trestle", "init", "--cluster-secret-file", secretPath, "--join", "127.0.0.1:10002", "--replicas", "1")
 	node.WaitForLog("msg=ready")
-	store(t, connection)
+	note.Write(t, connection, nil)
 	for socket := range strings.Lines(m.run(t, "ss", "--no-header", "--listening", "--numeric", "--tcp", "--udp")) {
-		wantText(t, socket, " 127.0.0.1:")
+		must.Contain(t, socket, " 127.0.0.1:")
 	}
-	stop(t, node)
+	node.StopCleanly()
 
 	t.Log("An upgrade keeps the settings, the secret and the data.")
-	settings := readFile(t, m.path(settingsPath)) + "TRESTLE_ZONE=attic\n"
+	settings := must.ReadFile(t, m.path(settingsPath)) + "TRESTLE_ZONE=attic\n"
 	must.OK(t, os.WriteFile(m.path(settingsPath), []byte(settings), 0o644))
 	wantKept := func() {
 		t.Helper()
@@ -67,18 +68,18 @@ func TestDeb(t *testing.T) {
 		}
 		node := m.startService(t, unitPath)
 		node.WaitForLog("msg=ready")
-		wantStored(t, connection)
-		stop(t, node)
+		note.Want(t, connection)
+		node.StopCleanly()
 	}
 	wantKept()
-	if readFile(t, m.path(settingsPath)) != settings || !m.has(enabledPath) {
+	if must.ReadFile(t, m.path(settingsPath)) != settings || !m.has(enabledPath) {
 		t.Error("the upgrade changed the settings, or disabled the service")
 	}
 
 	t.Log("A purge removes the settings, but keeps the secret and the data, and says so.")
 	purged := m.run(t, "dpkg", "--purge", "trestle")
-	wantText(t, purged, "Keeping /var/lib/trestle")
-	wantText(t, purged, "Keeping "+secretPath)
+	must.Contain(t, purged, "Keeping /var/lib/trestle")
+	must.Contain(t, purged, "Keeping "+secretPath)
 	for _, path := range []string{"/usr/bin/trestle", unitPath, enabledPath, settingsPath} {
 		if m.has(path) {
 			t.Errorf("the purge left %s", path)

@@ -24,6 +24,7 @@ import (
 	"trestle/proto/tablepb"
 	"trestle/server/secret"
 	"trestle/test/harness"
+	"trestle/test/internal/note"
 	"trestle/test/must"
 )
 
@@ -60,10 +61,10 @@ func TestImage(t *testing.T) {
 	t.Run("dev", func(t *testing.T) {
 		run := newContainer(t)
 		dev := start(t, run("dev", "--host", "0.0.0.0", "--nodes", "3"))
-		connection := dev.WaitForLog(`(?m)^(DefaultEndpointsProtocol=.*)\n`)[1]
-		store(t, connection)
-		wantStored(t, connection)
-		wantText(t, output(t, run("cluster", "status")), "127.0.0.1:10022")
+		connection := dev.WaitForConnectionString()
+		note.Write(t, connection, nil)
+		note.Want(t, connection)
+		must.Contain(t, output(t, run("cluster", "status")), "127.0.0.1:10022")
 		stopContainer(t, dev)
 	})
 
@@ -73,16 +74,16 @@ func TestImage(t *testing.T) {
 		node.WaitForLog("msg=listening")
 		connection := output(t, run("init", "--join", "127.0.0.1:10002", "--replicas", "1"))
 		node.WaitForLog("msg=ready")
-		store(t, connection)
+		note.Write(t, connection, nil)
 		stopContainer(t, node)
 		start(t, run(serve...)).WaitForLog("msg=ready")
-		wantStored(t, connection)
+		note.Want(t, connection)
 	})
 
 	t.Run("roots", func(t *testing.T) {
 		connection := "AccountName=mock;AccountKey=" + tablepb.DevKey + ";TableEndpoint=" + startBadlySignedServer(t) + "/mock"
 		refusal, _ := newContainer(t)("bench", "--connection-string", connection).CombinedOutput()
-		wantText(t, string(refusal), `while trying to verify candidate authority certificate "ISRG Root X2"`)
+		must.Contain(t, string(refusal), `while trying to verify candidate authority certificate "ISRG Root X2"`)
 	})
 }
 
@@ -90,10 +91,10 @@ func TestImage(t *testing.T) {
 func stopContainer(t *testing.T, buildah *harness.Process) {
 	t.Helper()
 	pid := strconv.Itoa(buildah.Pid())
-	for !strings.HasPrefix(readFile(t, "/proc", pid, "cmdline"), "/trestle") {
+	for !strings.HasPrefix(must.ReadFile(t, "/proc", pid, "cmdline"), "/trestle") {
 		pid = output(t, command("/", "pgrep", "--oldest", "--parent", pid))
 	}
-	wantText(t, readFile(t, "/proc", pid, "status"), "Uid:\t65532\t65532")
+	must.Contain(t, must.ReadFile(t, "/proc", pid, "status"), "Uid:\t65532\t65532")
 	output(t, command("/", "kill", pid))
 	if code := buildah.Wait(); code != 0 {
 		t.Fatalf("the exit code after SIGTERM is %d", code)
@@ -104,7 +105,7 @@ func stopContainer(t *testing.T, buildah *harness.Process) {
 // Every client refuses it, and one that knows the authority says that it tried. That shows its roots with no network.
 func startBadlySignedServer(t *testing.T) (url string) {
 	t.Helper()
-	block, _ := pem.Decode([]byte(readFile(t, "/usr/share/ca-certificates/mozilla/ISRG_Root_X2.crt")))
+	block, _ := pem.Decode([]byte(must.ReadFile(t, "/usr/share/ca-certificates/mozilla/ISRG_Root_X2.crt")))
 	authority, err := x509.ParseCertificate(block.Bytes)
 	must.OK(t, err)
 	key, err := ecdsa.GenerateKey(elliptic.P384(), rand.Reader)

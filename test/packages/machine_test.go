@@ -70,7 +70,7 @@ func (m machine) run(t *testing.T, args ...string) string {
 func (m machine) startService(t *testing.T, unitPath string) *harness.Process {
 	t.Helper()
 	unit := map[string]string{}
-	for _, line := range assignments(readFile(t, m.path(unitPath))) {
+	for _, line := range assignments(must.ReadFile(t, m.path(unitPath))) {
 		name, value, _ := strings.Cut(line, "=")
 		unit[name] = value
 	}
@@ -78,7 +78,7 @@ func (m machine) startService(t *testing.T, unitPath string) *harness.Process {
 	cmd := m.command(append([]string{
 		"setpriv", "--reuid", unit["User"], "--regid", unit["Group"], "--init-groups", "--no-new-privs", "--bounding-set=-all",
 	}, strings.Fields(unit["ExecStart"])...)...)
-	cmd.Env = append(cmd.Env, assignments(readFile(t, m.path(unit["EnvironmentFile"])))...)
+	cmd.Env = append(cmd.Env, assignments(must.ReadFile(t, m.path(unit["EnvironmentFile"])))...)
 	return start(t, cmd)
 }
 

@@ -7,7 +7,6 @@
 package packages
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"os"
@@ -18,10 +17,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/Azure/azure-sdk-for-go/sdk/data/aztables"
-
-	"trestle/client"
 	"trestle/test/harness"
+	"trestle/test/internal/note"
 	"trestle/test/must"
 )
 
@@ -58,20 +55,6 @@ func isolate() error {
 	return syscall.Exec("/usr/bin/unshare", args, append(os.Environ(), isolatedVariable+"=1"))
 }
 
-func readFile(t *testing.T, path ...string) string {
-	t.Helper()
-	content, err := os.ReadFile(filepath.Join(path...))
-	must.OK(t, err)
-	return string(content)
-}
-
-func wantText(t *testing.T, text, want string) {
-	t.Helper()
-	if !strings.Contains(text, want) {
-		t.Errorf("%q is missing from:\n%.2000s", want, text)
-	}
-}
-
 func command(dir, name string, args ...string) *exec.Cmd {
 	cmd := exec.Command(name, args...)
 	cmd.Dir = dir
@@ -81,13 +64,7 @@ func command(dir, name string, args ...string) *exec.Cmd {
 // output runs a command that must succeed, and returns its standard output.
 func output(t *testing.T, cmd *exec.Cmd) string {
 	t.Helper()
-	var stderr bytes.Buffer
-	cmd.Stderr = &stderr
-	stdout, err := cmd.Output()
-	if err != nil {
-		t.Fatalf("%v: %v\n%s%s", cmd, err, stdout, &stderr)
-	}
-	return strings.TrimSpace(string(stdout))
+	return strings.TrimSpace(harness.Output(t, cmd))
 }
 
 // build runs make in the checkout, and returns the directory of the results. Its umask hides
@@ -101,7 +78,7 @@ func build(t *testing.T, args ...string) (out string) {
 
 func version(t *testing.T) string {
 	t.Helper()
-	return regexp.MustCompile(`const version = "(.+)"`).FindStringSubmatch(readFile(t, checkout, "server/cmd/trestle/version.go"))[1]
+	return regexp.MustCompile(`const version = "(.+)"`).FindStringSubmatch(must.ReadFile(t, checkout, "server/cmd/trestle/version.go"))[1]
 }
 
 // wantVersion checks that a run of "trestle version" describes the tree in dir.
@@ -111,7 +88,7 @@ func wantVersion(t *testing.T, cmd *exec.Cmd, dir string) {
 	if output(t, command(dir, "git", "status", "--porcelain")) != "" {
 		source += ", modified"
 	}
-	wantText(t, output(t, cmd), fmt.Sprintf("trestle %s (commit %s) go", version(t), source))
+	must.Contain(t, output(t, cmd), fmt.Sprintf("trestle %s (commit %s) go", version(t), source))
 }
 
 func start(t *testing.T, cmd *exec.Cmd) *harness.Process {
@@ -121,43 +98,12 @@ func start(t *testing.T, cmd *exec.Cmd) *harness.Process {
 	return p
 }
 
-func stop(t *testing.T, p *harness.Process) {
-	t.Helper()
-	if code := p.Stop(); code != 0 {
-		t.Fatalf("the exit code after SIGTERM is %d", code)
-	}
-}
-
 // wantDevServes has a run of "trestle dev" store an entity and give it back.
 func wantDevServes(t *testing.T, cmd *exec.Cmd) {
 	t.Helper()
 	dev := start(t, cmd)
-	connection := dev.WaitForLog(`(?m)^(DefaultEndpointsProtocol=.*)\n`)[1]
-	store(t, connection)
-	wantStored(t, connection)
-	stop(t, dev)
-}
-
-// store writes an entity through Azure's SDK.
-func store(t *testing.T, connection string) {
-	t.Helper()
-	service, err := aztables.NewServiceClientFromConnectionString(connection, nil)
-	must.OK(t, err)
-	_, err = service.CreateTable(t.Context(), "stock", nil)
-	must.OK(t, err)
-	_, err = service.NewClient("stock").AddEntity(t.Context(), []byte(`{"PartitionKey": "fruit", "RowKey": "apple", "Colour": "red"}`), nil)
-	must.OK(t, err)
-}
-
-// wantStored reads that entity over gRPC.
-func wantStored(t *testing.T, connection string) {
-	t.Helper()
-	c, err := client.New(connection)
-	must.OK(t, err)
-	defer c.Close()
-	apple, err := c.Table("stock").Get(t.Context(), "fruit", "apple")
-	must.OK(t, err)
-	if got := apple.Get("Colour"); got != "red" {
-		t.Fatalf("the apple's colour is %v", got)
-	}
+	connection := dev.WaitForConnectionString()
+	note.Write(t, connection, nil)
+	note.Want(t, connection)
+	dev.StopCleanly()
 }

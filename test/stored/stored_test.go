@@ -49,39 +49,28 @@ func TestEarlierDataDirectoriesOpenWhole(t *testing.T) {
 	for _, dir := range dirs {
 		t.Run(filepath.Base(filepath.Dir(dir)), func(t *testing.T) {
 			t.Parallel()
-			want, err := os.ReadFile(filepath.Join(dir, "..", "contents.txt"))
-			must.OK(t, err)
-			c := harness.StartEmptyNodes(t, harness.Options{Nodes: 1})
-			n := c.Nodes[0]
-			n.Kill()
-			n.Dir, n.Account, n.Key = t.TempDir(), account, key
+			want := must.ReadFile(t, dir, "..", "contents.txt")
+			c := harness.NewCluster(t, harness.Options{})
+			n := c.AddNode()
+			n.Account, n.Key = account, key
 			must.OK(t, os.CopyFS(n.Dir, os.DirFS(dir)))
-			wantUnappliedLog(t, n.Dir, string(want))
-			n.Start()
-			n.WaitReady()
-			if diff := cmp.Diff(string(want), contents(t, n.Endpoint)); diff != "" {
+			wantUnappliedLog(t, n.Dir, want)
+			n.StartAndWait()
+			if diff := cmp.Diff(want, contents(t, n.Endpoint)); diff != "" {
 				t.Fatalf("the contents differ (-want +got):\n%s", diff)
 			}
 
-			run(t, c, "cluster", "upgrade", "--yes")
-			run(t, c, "account", "create", "another", "--quiet")
+			c.Shell().Run("cluster", "upgrade", "--yes")
+			c.Shell().Run("account", "create", "another", "--quiet")
 			table := harness.Client(t, n.Endpoint).Table("Types")
-			_, err = table.Insert(t.Context(), client.Entity{PartitionKey: "new"})
+			_, err := table.Insert(t.Context(), client.Entity{PartitionKey: "new"})
 			must.OK(t, errors.Join(err, table.Delete(t.Context(), "new", "", client.AnyETag)))
 			n.Kill()
-			n.Start()
-			n.WaitReady()
-			if diff := cmp.Diff(string(want), contents(t, n.Endpoint)); diff != "" {
+			n.StartAndWait()
+			if diff := cmp.Diff(want, contents(t, n.Endpoint)); diff != "" {
 				t.Errorf("after an upgrade and a restart, the contents differ (-want +got):\n%s", diff)
 			}
 		})
-	}
-}
-
-func run(t *testing.T, c *harness.Cluster, args ...string) {
-	t.Helper()
-	if output, err := harness.Command(t, append(c.Env(), "TRESTLE_JOIN="+c.Addresses()[0]), args...).CombinedOutput(); err != nil {
-		t.Fatalf("trestle %q: %v\n%s", args, err, output)
 	}
 }
 
@@ -169,12 +158,12 @@ func TestRecord(t *testing.T) {
 	c := harness.StartEmptyNodes(t, harness.Options{Nodes: 1, ServeFlags: []string{"--split-size", "4KiB"}})
 	n := c.Nodes[0]
 	n.Account, n.Key = account, key
-	run(t, c, "init", "--replicas", "1", "--account", account, "--account-key-file", writeKey(t))
+	c.Shell().Run("init", "--replicas", "1", "--account", account, "--account-key-file", must.TempFile(t, key))
 	n.WaitReady()
 	fill(t, n.Endpoint, "Types")
 	n.WaitForLog("step=split")
 	fillExtended(t, n.Endpoint, "Extended")
-	run(t, c, "account", "limit", account, "100000")
+	c.Shell().Run("account", "limit", account, "100000")
 	_, err := driver.Azure(t, n.Endpoint).SetProperties(t.Context(), aztables.ServiceProperties{Cors: []*aztables.CorsRule{{
 		AllowedOrigins: new("https://example.com"), AllowedMethods: new("GET"), AllowedHeaders: new(""), ExposedHeaders: new(""), MaxAgeInSeconds: new(int32(5)),
 	}}}, nil)
@@ -184,8 +173,7 @@ func TestRecord(t *testing.T) {
 	// Applied state is not synced, so an earlier copy of it is what a power cut may leave. But the seals would know better.
 	state, earlier := filepath.Join(n.Dir, "store", "state"), t.TempDir()
 	must.OK(t, os.CopyFS(earlier, os.DirFS(state)))
-	n.Start()
-	n.WaitReady()
+	n.StartAndWait()
 	fill(t, n.Endpoint, "Deleted")
 	must.OK(t, harness.Client(t, n.Endpoint).DeleteTable(t.Context(), "Deleted"))
 	fill(t, n.Endpoint, "Unapplied")
@@ -198,12 +186,6 @@ func TestRecord(t *testing.T) {
 	to := filepath.Join("testdata", *record)
 	must.OK(t, os.CopyFS(filepath.Join(to, "data"), os.DirFS(n.Dir)))
 	must.OK(t, os.WriteFile(filepath.Join(to, "contents.txt"), []byte(want), 0o600))
-}
-
-func writeKey(t *testing.T) string {
-	path := filepath.Join(t.TempDir(), "key")
-	must.OK(t, os.WriteFile(path, []byte(key), 0o600))
-	return path
 }
 
 // fill makes a table with every type, awkward keys, and every kind of write.

@@ -26,7 +26,7 @@ import (
 func newIdentity(t *testing.T) (file, recipient string) {
 	identity, err := age.GenerateX25519Identity()
 	must.OK(t, err)
-	return writeFile(t, filepath.Join(t.TempDir(), "key"), []byte(identity.String())), identity.Recipient().String()
+	return must.WriteFile(t, filepath.Join(t.TempDir(), "key"), []byte(identity.String())), identity.Recipient().String()
 }
 
 func TestARestoreBringsBackEverythingInAClusterOfAnotherShape(t *testing.T) {
@@ -47,19 +47,19 @@ func TestARestoreBringsBackEverythingInAClusterOfAnotherShape(t *testing.T) {
 	otherIdentity, _ := newIdentity(t)
 
 	stdout, _ := from.run("backup", dir, "--encrypt-keys-to", recipient)
-	wantText(t, stdout, "Backed up 2 accounts, 3 tables and 3300 entities", "with encrypted account keys")
+	must.Contain(t, stdout, "Backed up 2 accounts, 3 tables and 3300 entities", "with encrypted account keys")
 	want := catalog(t, from.operator())
 	wantNoSecrets(t, dir, want, from.Secret)
 	stdout, _ = to.run("backup", "verify", dir, "--identity", identity)
-	wantText(t, stdout, "testaccount  Sparse  300\n", "is whole")
+	must.Contain(t, stdout, "testaccount  Sparse  300\n", "is whole")
 
 	to.wantRefusal("decrypt the account keys", "backup", "verify", dir, "--identity", otherIdentity)
 	to.wantRefusal("decrypt the account keys", "restore", dir, "--identity", otherIdentity)
 	to.wantRefusal("give --identity to restore them", "restore", dir)
 	to.run("restore", dir, "--table=sparse")
 	stdout, stderr := to.run("restore", dir, "--identity", identity)
-	wantText(t, stdout, "Restored 2 accounts, 2 tables and 3000 entities")
-	wantText(t, stderr, "Account testaccount already exists, and keeps its keys", "Table Sparse of account testaccount was restored before")
+	must.Contain(t, stdout, "Restored 2 accounts, 2 tables and 3000 entities")
+	must.Contain(t, stderr, "Account testaccount already exists, and keeps its keys", "Table Sparse of account testaccount was restored before")
 	for _, table := range from.tables() {
 		wantSame(t, digest(t, from.Client, table), to.Client, table)
 	}
@@ -88,12 +88,12 @@ func wantNoSecrets(t *testing.T, dir string, catalog *clusterpb.ReadCatalogRespo
 	var manifest struct {
 		Backup struct{ Accounts []struct{ Record []byte } }
 	}
-	must.OK(t, json.Unmarshal(readFile(t, filepath.Join(dir, "manifest.json")), &manifest))
+	must.OK(t, json.Unmarshal(must.Get(os.ReadFile(filepath.Join(dir, "manifest.json"))), &manifest))
 	all := manifest.Backup.Accounts[0].Record
 	files, err := os.ReadDir(dir)
 	must.OK(t, err)
 	for _, file := range files {
-		all = append(all, readFile(t, filepath.Join(dir, file.Name()))...)
+		all = append(all, must.Get(os.ReadFile(filepath.Join(dir, file.Name())))...)
 	}
 	for _, key := range append(catalog.Accounts[0].Keys, []byte(clusterSecret)) {
 		if bytes.Contains(all, key) || bytes.Contains(all, []byte(base64.StdEncoding.EncodeToString(key))) {
@@ -105,18 +105,18 @@ func wantNoSecrets(t *testing.T, dir string, catalog *clusterpb.ReadCatalogRespo
 func TestAccountsGetNewKeysRatherThanNoneOrPublishedOnes(t *testing.T) {
 	t.Parallel()
 	dev, to := harness.StartDev(t, "--in-memory"), startSingle(t, 1)
-	from := &site{Client: harness.Client(t, dev.Endpoint), t: t, env: []string{"TRESTLE_JOIN=" + dev.Address(0)}}
+	from := &site{Client: harness.Client(t, dev.Endpoint), t: t, sh: harness.NewShell(t, "TRESTLE_JOIN="+dev.Address(0))}
 	fill(t, from.Client, "Orders", 10, 5)
 	identity, recipient := newIdentity(t)
 	withKeys, without := t.TempDir(), t.TempDir()
 	from.run("backup", withKeys, "--encrypt-keys-to", recipient)
 	stdout, _ := from.run("backup", without)
-	wantText(t, stdout, "without account keys")
+	must.Contain(t, stdout, "without account keys")
 	to.wantRefusal("has no account keys", "restore", without, "--identity", identity)
 
 	for _, args := range [][]string{{withKeys, "--identity", identity}, {withKeys, "--new-keys"}, {without}} {
 		_, stderr := to.run(append([]string{"restore"}, args...)...)
-		wantText(t, stderr, "Account devstoreaccount1 has new keys")
+		must.Contain(t, stderr, "Account devstoreaccount1 has new keys")
 		keys, _ := to.run("account", "keys", tablepb.DevAccount)
 		if strings.Contains(keys, tablepb.DevKey) {
 			t.Errorf("%q restored the published key", args)
@@ -160,25 +160,25 @@ func TestBadInputChangesNothing(t *testing.T) {
 
 	must.OK(t, s.DeleteTable(t.Context(), "Orders"))
 	parts, manifest := partsOf(t, dir), filepath.Join(dir, "manifest.json")
-	last := readFile(t, parts[1])
+	last := must.Get(os.ReadFile(parts[1]))
 	flipped := slices.Clone(last)
 	flipped[len(flipped)/2] ^= 4
 	for _, damage := range []struct {
 		path    string
 		content []byte
 	}{
-		{parts[1], flipped}, {parts[1], last[:len(last)-1]}, {parts[1], readFile(t, parts[0])}, {parts[1], nil},
-		{manifest, bytes.ReplaceAll(readFile(t, manifest), []byte(`"started": "2`), []byte(`"started": "3`))},
+		{parts[1], flipped}, {parts[1], last[:len(last)-1]}, {parts[1], must.Get(os.ReadFile(parts[0]))}, {parts[1], nil},
+		{manifest, bytes.ReplaceAll(must.Get(os.ReadFile(manifest)), []byte(`"started": "2`), []byte(`"started": "3`))},
 	} {
-		whole := readFile(t, damage.path)
-		if writeFile(t, damage.path, damage.content); damage.content == nil {
+		whole := must.Get(os.ReadFile(damage.path))
+		if must.WriteFile(t, damage.path, damage.content); damage.content == nil {
 			must.OK(t, os.Remove(damage.path))
 		}
 		want := "the backup is damaged: " + filepath.Base(damage.path)
 		s.wantRefusal(want, "backup", "verify", dir)
 		s.wantRefusal(want, "restore", dir)
 		s.wantRefusal(want, "restore", dir, "--table=Orders")
-		writeFile(t, damage.path, whole)
+		must.WriteFile(t, damage.path, whole)
 	}
 	if tables := catalog(t, s.operator()).Tables; len(tables) > 0 {
 		t.Errorf("restores that were refused have left %v", tables)

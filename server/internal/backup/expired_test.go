@@ -25,7 +25,7 @@ func replaceExpiries(t *testing.T, dir string, rules map[string]*clusterpb.Expir
 	}
 	body, err := json.Marshal(saved.Manifest)
 	must.OK(t, err)
-	writeFile(t, filepath.Join(dir, "manifest.json"), fmt.Appendf(nil, "{\"sha256\": \"%x\", \"backup\":\n%s}\n", sha256.Sum256(body), body))
+	must.WriteFile(t, filepath.Join(dir, "manifest.json"), fmt.Appendf(nil, "{\"sha256\": \"%x\", \"backup\":\n%s}\n", sha256.Sum256(body), body))
 }
 
 func TestARestoreCountsWhatHasExpiredOrLeavesTheExpiryOff(t *testing.T) {
@@ -56,19 +56,19 @@ func TestARestoreCountsWhatHasExpiredOrLeavesTheExpiryOff(t *testing.T) {
 	if done.Entities != 14 || done.Expired != 7 {
 		t.Errorf("got %s, want 14 entities and 7 expired", stdout)
 	}
-	wantText(t, stderr, "Table Visits of account testaccount has an expiry, and 3 of its 5", "4 of its 4", "Table Lasting of account testaccount has an expiry, which")
+	must.Contain(t, stderr, "Table Visits of account testaccount has an expiry, and 3 of its 5", "4 of its 4", "Table Lasting of account testaccount has an expiry, which")
 	for table, count := range map[string]int{"Plain": 7, "Lasting": 5, "Brief": 0, "Visits": 2} {
 		to.wantCount(table, count)
 	}
 
 	must.OK(t, to.DeleteTable(ctx, "Visits"))
 	stdout, _ = to.run("restore", dir, "--table=Visits")
-	wantText(t, stdout, "1 table and 2 entities", "leaves out 3 entities that had expired")
+	must.Contain(t, stdout, "1 table and 2 entities", "leaves out 3 entities that had expired")
 
 	must.OK(t, to.DeleteTable(ctx, "Visits"))
 	for table, flag := range map[string]string{"Visits": "--no-expiry", "Old": "--as=Old"} {
 		stdout, stderr = to.run("restore", dir, "--table=Visits", flag)
-		wantText(t, stdout+stderr, "1 table and 5 entities", "Table "+table+" of account testaccount is restored without its expiry")
+		must.Contain(t, stdout+stderr, "1 table and 5 entities", "Table "+table+" of account testaccount is restored without its expiry")
 		wantSame(t, want, to.Client, table)
 	}
 }

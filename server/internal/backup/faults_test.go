@@ -164,13 +164,12 @@ func TestNoBatchIsHalfInABackupThroughWritesSplitsAndALeadersDeath(t *testing.T)
 			}
 			return nil
 		})
-		// Leadership may have moved since the export began, so the node that it goes through is restarted too.
+		// Leadership may have moved since the read began, so the node that it goes through is restarted too.
 		leader.Kill()
-		leader.Start()
-		leader.WaitReady()
+		leader.StartAndWait()
 		from.Nodes[0].Kill()
 	}))
-	wantText(t, held.notices, "A range has to be read again", "Late of account testaccount is left out: it was made")
+	must.Contain(t, held.notices, "A range has to be read again", "Late of account testaccount is left out: it was made")
 
 	to.run("backup", "verify", dir)
 	to.run("restore", dir)
@@ -220,9 +219,7 @@ func TestAStalledBackupHoldsUpNothingAndAnInterruptedOneIsNotWhole(t *testing.T)
 	err := startHeldBackup(ctx, s.operator(), openDir(t, dir)).atEachStop(t, func(stop int) {
 		if stop == 1 {
 			s.wantCount("Busy", largeRows)
-			if code := s.Nodes[0].Stop(); code != 0 && os.PathSeparator == '/' { // Windows has no SIGTERM.
-				t.Errorf("the node exits with %d", code)
-			}
+			s.Nodes[0].StopCleanly()
 			interrupt()
 		}
 	})
@@ -258,5 +255,5 @@ func TestATableThatIsDeletedMeanwhileIsLeftOutRatherThanEmpty(t *testing.T) {
 	if must.OK(t, err); len(manifest.Tables) != 1 || manifest.Tables[0].Name != "Kept" || manifest.Tables[0].Entities != 100 {
 		t.Errorf("the backup has %+v", manifest.Tables)
 	}
-	wantText(t, notices, "Remade of account testaccount is left out: it was deleted")
+	must.Contain(t, notices, "Remade of account testaccount is left out: it was deleted")
 }

@@ -2,16 +2,12 @@
 package backup_test
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"os"
-	"os/exec"
 	"path/filepath"
-	"strings"
 	"testing"
 	"time"
 
@@ -33,52 +29,30 @@ func TestMain(m *testing.M) { harness.Main(m) }
 type site struct {
 	*harness.Cluster
 	*client.Client
-	t   testing.TB
-	env []string
+	t  testing.TB
+	sh harness.Shell
 }
 
 func startSite(t testing.TB, o harness.Options) *site {
 	c := harness.StartCluster(t, o)
-	var endpoints []harness.Endpoint
-	for _, n := range c.Nodes {
-		endpoints = append(endpoints, n.Endpoint)
-	}
-	return &site{c, harness.Client(t, endpoints...), t, append(c.Env(), "TRESTLE_JOIN="+strings.Join(c.Addresses(), ","))}
+	return &site{c, harness.Client(t, c.Endpoints()...), t, c.Shell()}
 }
 
 func startSingle(t testing.TB, ranges int, serveFlags ...string) *site {
 	return startSite(t, harness.Options{Nodes: 1, InitFlags: []string{"--replicas=1", fmt.Sprint("--ranges=", ranges)}, ServeFlags: serveFlags})
 }
 
-func (s *site) command(args ...string) *exec.Cmd { return harness.Command(s.t, s.env, args...) }
-
 // run runs a command that must succeed, and returns its two outputs.
 func (s *site) run(args ...string) (stdout, stderr string) {
 	s.t.Helper()
-	var out, errOut bytes.Buffer
-	cmd := s.command(args...)
-	cmd.Stdout, cmd.Stderr = &out, &errOut
-	if err := cmd.Run(); err != nil {
-		s.t.Fatalf("trestle %q: %v\n%s%s", args, err, &out, &errOut)
-	}
-	return out.String(), errOut.String()
+	r := s.sh.Exits(0, args...)
+	return r.Stdout, r.Stderr
 }
 
+// wantRefusal allows for notices before the error, which Shell.Refuses does not.
 func (s *site) wantRefusal(want string, args ...string) {
 	s.t.Helper()
-	cmd := s.command(args...)
-	if output, _ := cmd.CombinedOutput(); cmd.ProcessState.ExitCode() != 1 || !strings.Contains(string(output), want) {
-		s.t.Errorf("trestle %q: got %v and %q, want exit status 1 and %q", args, cmd.ProcessState, output, want)
-	}
-}
-
-func wantText(t testing.TB, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q is not in:\n%s", part, text)
-		}
-	}
+	must.Contain(s.t, s.sh.Exits(1, args...).Stderr, want)
 }
 
 // operator returns connections to the nodes' cluster ports.
@@ -181,15 +155,4 @@ func partsOf(t testing.TB, dir string) (paths []string) {
 		}
 	}
 	return paths
-}
-
-func readFile(t testing.TB, path string) []byte {
-	content, err := os.ReadFile(path)
-	must.OK(t, err)
-	return content
-}
-
-func writeFile(t testing.TB, path string, content []byte) string {
-	must.OK(t, os.WriteFile(path, content, 0o600))
-	return path
 }

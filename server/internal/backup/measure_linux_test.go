@@ -3,9 +3,7 @@ package backup_test
 import (
 	"flag"
 	"fmt"
-	"syscall"
 	"testing"
-	"time"
 
 	"trestle/server/internal/backup"
 	"trestle/test/harness"
@@ -59,15 +57,9 @@ func BenchmarkFullParts(b *testing.B) {
 }
 
 func measure(b *testing.B, s *site, entities int, name string, args ...string) {
-	cmd := s.command(args...)
-	started := time.Now()
-	if output, err := cmd.CombinedOutput(); err != nil {
-		b.Fatalf("%s: %v\n%s", name, err, output)
-	}
-	b.ReportMetric(float64(entities)/time.Since(started).Seconds(), name+"-entities/s")
-	// Linux starts a child's peak at its parent's, so this is an upper bound.
-	peak := float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss << 10)
-	if b.ReportMetric(peak/1e6, name+"-MB"); peak > memoryLimit {
-		b.Errorf("%s took %.0f MB of memory", name, peak/1e6)
+	took, peak := s.sh.Measure(args...)
+	b.ReportMetric(float64(entities)/took.Seconds(), name+"-entities/s")
+	if b.ReportMetric(float64(peak)/1e6, name+"-MB"); peak > memoryLimit {
+		b.Errorf("%s took %d MB of memory", name, peak/1e6)
 	}
 }

@@ -23,10 +23,10 @@ import (
 func killHalfWay(t *testing.T, s *site, dir string) {
 	parts, operator := partsOf(t, dir), s.operator()
 	last := parts[len(parts)-1]
-	content := readFile(t, last)
+	content := must.Get(os.ReadFile(last))
 	// A pipe gives the part once, to be checked, and then never again.
 	must.OK(t, errors.Join(os.Remove(last), syscall.Mkfifo(last, 0o600)))
-	restore := harness.Start(t, "trestle restore", s.command("restore", dir))
+	restore := s.sh.Start("restore", dir)
 	go func() { _ = os.WriteFile(last, content, 0) }() // If this fails, so does the wait below.
 	restore.Eventually("the first part to be restored", func() error {
 		tables := catalog(t, operator).Tables
@@ -37,7 +37,7 @@ func killHalfWay(t *testing.T, s *site, dir string) {
 	})
 	restore.Kill()
 	must.OK(t, os.Remove(last))
-	writeFile(t, last, content)
+	must.WriteFile(t, last, content)
 }
 
 func TestAKilledRestoreLooksUnfinishedAndResumes(t *testing.T) {
@@ -65,13 +65,13 @@ func TestAKilledRestoreLooksUnfinishedAndResumes(t *testing.T) {
 	}
 	lacking := t.TempDir()
 	stdout, stderr := to.run("backup", lacking, "--json")
-	wantText(t, stdout, `"left_out"`, `"Orders"`, `"it was being restored"`)
-	wantText(t, stderr, "Orders of account testaccount is left out: it was being restored")
+	must.Contain(t, stdout, `"left_out"`, `"Orders"`, `"it was being restored"`)
+	must.Contain(t, stderr, "Orders of account testaccount is left out: it was being restored")
 	stdout, stderr = to.run("backup", "verify", lacking)
-	wantText(t, stdout, "2 tables left out")
-	wantText(t, stderr, "Orders of account testaccount is left out: it was being restored")
+	must.Contain(t, stdout, "2 tables left out")
+	must.Contain(t, stderr, "Orders of account testaccount is left out: it was being restored")
 	_, stderr = to.run("restore", lacking)
-	wantText(t, stderr, "The backup lacks table Orders of account testaccount")
+	must.Contain(t, stderr, "The backup lacks table Orders of account testaccount")
 	to.wantRefusal("the backup left out table Orders", "restore", lacking, "--table=orders")
 	to.wantRefusal("is half restored from backup", "restore", other)
 	must.OK(t, to.DeleteTable(t.Context(), "Unwanted"))
@@ -85,6 +85,6 @@ func TestAKilledRestoreLooksUnfinishedAndResumes(t *testing.T) {
 	to.run("restore", dir, "--table=Orders")
 	ctx, node := service(t, operator)
 	_, err := node.RestoreRows(ctx, late)
-	wantText(t, fmt.Sprint(err), "another restore has finished it")
+	must.Contain(t, fmt.Sprint(err), "another restore has finished it")
 	wantSame(t, digest(t, from.Client, "Orders"), to.Client, "Orders")
 }

@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -23,7 +22,7 @@ const accessKey, bucket = "operator", "backups"
 // startSeaweed runs SeaweedFS's "weed", which must be on the PATH, with one empty bucket.
 func startSeaweed(t *testing.T, secretKey string) *minio.Client {
 	port, dir := harness.Ports(t), t.TempDir()
-	config := writeFile(t, filepath.Join(dir, "s3.json"), fmt.Appendf(nil,
+	config := must.WriteFile(t, filepath.Join(dir, "s3.json"), fmt.Appendf(nil,
 		`{"identities": [{"name": "operator", "credentials": [{"accessKey": %q, "secretKey": %q}], "actions": ["Admin"]}]}`, accessKey, secretKey))
 	args := []string{
 		"server", "-dir=" + dir, "-ip=" + harness.Host, "-s3", "-s3.config=" + config, "-s3.port.iceberg=0",
@@ -51,19 +50,19 @@ func TestS3(t *testing.T) {
 		}
 	}
 	endpoint, keyFile := s3.EndpointURL().String(), filepath.Join(home, "credentials")
-	base := slices.Concat(s.env, []string{"AWS_ENDPOINT_URL=" + endpoint, "AWS_CONFIG_FILE=" + filepath.Join(home, "config"), "AWS_SHARED_CREDENTIALS_FILE=" + keyFile})
-	withKey := func(secret string) []string {
-		return slices.Concat(base, []string{"AWS_ACCESS_KEY_ID=" + accessKey, "AWS_SECRET_ACCESS_KEY=" + secret})
+	base := s.sh.With("AWS_ENDPOINT_URL="+endpoint, "AWS_CONFIG_FILE="+filepath.Join(home, "config"), "AWS_SHARED_CREDENTIALS_FILE="+keyFile)
+	withKey := func(secret string) harness.Shell {
+		return base.With("AWS_ACCESS_KEY_ID="+accessKey, "AWS_SECRET_ACCESS_KEY="+secret)
 	}
 	fill(t, s.Client, "Orders", 100_000, 100)
 	const prefix = "daily/a b+c"
 	const url = "s3://" + bucket + "/" + prefix
 
-	s.env = base
+	s.sh = base
 	s.wantRefusal("no S3 credentials", "backup", url)
-	s.env = withKey("wrong")
+	s.sh = withKey("wrong")
 	s.wantRefusal("signature", "backup", url)
-	s.env = withKey(secretKey)
+	s.sh = withKey(secretKey)
 	s.wantRefusal("bucket does not exist", "backup", "s3://missing/monday")
 	s.wantRefusal("one that did not finish", "backup", "verify", url)
 	s.run("backup", url+"2")
@@ -71,12 +70,12 @@ func TestS3(t *testing.T) {
 	s.run("backup", url+"/", "--verify", "--encrypt-keys-to", recipient)
 	s.wantRefusal("is not empty", "backup", url)
 
-	s.env = slices.Concat(base, []string{"AWS_ENDPOINT_URL=not a URL"})
-	writeFile(t, keyFile, fmt.Appendf(nil, "[default]\naws_access_key_id = %s\naws_secret_access_key = %s\n", accessKey, secretKey))
+	s.sh = base.With("AWS_ENDPOINT_URL=not a URL")
+	must.WriteFile(t, keyFile, fmt.Appendf(nil, "[default]\naws_access_key_id = %s\naws_secret_access_key = %s\n", accessKey, secretKey))
 	s.run("restore", url, "--s3-endpoint", endpoint, "--identity", identity, "--table=Orders", "--as=Copy")
 	wantSame(t, digest(t, s.Client, "Orders"), s.Client, "Copy")
 
-	s.env = base
+	s.sh = base
 	var part string
 	for object := range s3.ListObjectsIter(t.Context(), bucket, minio.ListObjectsOptions{Prefix: prefix + "/"}) {
 		if must.OK(t, object.Err); strings.HasSuffix(object.Key, ".zst") {

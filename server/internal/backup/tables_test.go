@@ -4,7 +4,6 @@ import (
 	"path/filepath"
 	"testing"
 
-	"trestle/test/harness"
 	"trestle/test/must"
 )
 
@@ -13,11 +12,7 @@ func TestARestoreBringsBackOptionsIndexesAndExpiry(t *testing.T) {
 	from, to, dir := startSingle(t, 3), startSingle(t, 2), filepath.Join(t.TempDir(), "backup")
 	onData := func(s *site, args ...string) string {
 		t.Helper()
-		output, err := harness.Command(t, []string{"TRESTLE_CONNECTION_STRING=" + s.Nodes[0].ConnectionString()}, args...).Output()
-		if err != nil {
-			t.Fatalf("trestle %q: %v", args, err)
-		}
-		return string(output)
+		return s.Nodes[0].Shell(t).Exits(0, args...).Stdout
 	}
 	onData(from, "table", "create", "Ledger", "--extended-types", "--ignore-property-case")
 	onData(from, "entity", "put", "Ledger", "a", "kept", "Total:Decimal=12.50", "Level:Single=0.1", "Until:DateTimeOffset=2999-01-01T00:00+05:30")
@@ -36,7 +31,7 @@ func TestARestoreBringsBackOptionsIndexesAndExpiry(t *testing.T) {
 			t.Errorf("trestle %q printed:\n%swant:\n%s", args, got, want)
 		}
 	}
-	wantText(t, onData(to, "query", "Ledger", "--filter", "total eq 12.5m", "--explain"), "index on", "Rows returned       1\n")
+	must.Contain(t, onData(to, "query", "Ledger", "--filter", "total eq 12.5m", "--explain"), "index on", "Rows returned       1\n")
 	onData(to, "entity", "put", "Ledger", "d", "late", "Until:DateTime=2001-01-01")
 	if got := onData(to, "query", "Ledger", "--count"); got != "2\n" {
 		t.Errorf("the restored table has %q entities, want 2", got)

@@ -1,6 +1,6 @@
 //go:build faults
 
-package test
+package limits
 
 import (
 	"context"
@@ -168,7 +168,7 @@ func TestANodeKeepsWithinItsMemory(t *testing.T) {
 		cancel()
 		peak := 0
 		for _, node := range cluster.Nodes {
-			peak = max(peak, peakMemory(t, node.Pid())>>20)
+			peak = max(peak, node.PeakMemory()>>20)
 		}
 		t.Logf("%s: %d of %d served in %v; the peak so far is %d MiB", load.name, served.Load(), load.callers, time.Since(began).Round(time.Second), peak)
 		if served.Load() == 0 || peak > budgetMiB {

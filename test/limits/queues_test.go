@@ -1,9 +1,8 @@
-package test
+package limits
 
 import (
 	"context"
 	"fmt"
-	"io"
 	"net/http"
 	"regexp"
 	"strconv"
@@ -13,7 +12,6 @@ import (
 	"time"
 
 	"trestle/client"
-	"trestle/server"
 	"trestle/test/driver"
 	"trestle/test/harness"
 	"trestle/test/must"
@@ -23,12 +21,9 @@ var queueUse = regexp.MustCompile(`(?m)^trestle_queue_used_ratio\{queue="(\w+)"\
 
 // queuesInUse returns the part that is lent of each queue that has lent anything.
 func queuesInUse(t *testing.T, node *harness.Node) map[string]float64 {
-	response, err := http.Get("http://" + node.Address(server.AdminPortOffset) + "/metrics")
+	text, err := node.Probe("/metrics")
 	must.OK(t, err)
-	defer response.Body.Close()
-	text, err := io.ReadAll(response.Body)
-	must.OK(t, err)
-	queues, used := queueUse.FindAllStringSubmatch(string(text), -1), map[string]float64{}
+	queues, used := queueUse.FindAllStringSubmatch(text, -1), map[string]float64{}
 	if len(queues) == 0 {
 		t.Fatal("the metrics name no queue")
 	}
@@ -95,7 +90,5 @@ func TestRoomIsHeldUntilAnAnswerIsTakenAndNoLonger(t *testing.T) {
 }
 
 func readingSAS(t *testing.T, node *harness.Node) string {
-	signed, err := harness.Command(t, []string{"TRESTLE_CONNECTION_STRING=" + node.ConnectionString()}, "sas", "account", "--permissions", "r").Output()
-	must.OK(t, err)
-	return strings.TrimSpace(string(signed))
+	return node.Shell(t).Run("sas", "account", "--permissions", "r")
 }

@@ -1,4 +1,4 @@
-package test
+package protocols
 
 import (
 	"context"

@@ -1,14 +1,11 @@
 //go:build faults
 
-package test
+package limits
 
 import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"os"
-	"regexp"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -20,15 +17,6 @@ import (
 	"trestle/test/harness"
 	"trestle/test/must"
 )
-
-func peakMemory(t *testing.T, pid int) int {
-	t.Helper()
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	must.OK(t, err)
-	kibibytes, err := strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]))
-	must.OK(t, err)
-	return kibibytes << 10
-}
 
 // With its peers frozen, a node can finish nothing, so all that it accepts piles up.
 func TestOverloadIsRefusedInBoundedMemory(t *testing.T) {
@@ -76,7 +64,7 @@ func TestOverloadIsRefusedInBoundedMemory(t *testing.T) {
 	}
 	flood.Wait()
 
-	peak := peakMemory(t, node.Pid())
+	peak := node.PeakMemory()
 	t.Logf("offered %d MiB; the node's memory peaked at %d MiB", writers*2*blobs*blobBytes>>20, peak>>20)
 	if peak > memoryLimit {
 		t.Errorf("that is more than %d MiB", memoryLimit>>20)

@@ -1,4 +1,4 @@
-package test
+package failover
 
 import (
 	"context"
@@ -57,8 +57,7 @@ func TestKillingOneNodeIsOnlyAPauseForClientsOfTheOthers(t *testing.T) {
 		for _, w := range survivors {
 			w.Await(20)
 		}
-		victim.Start()
-		victim.WaitReady()
+		victim.StartAndWait()
 		for _, w := range survivors {
 			must.OK(t, w.Stop())
 		}
@@ -72,7 +71,7 @@ func TestTheSDKMovesToAnotherNodeInTheMiddleOfAQuery(t *testing.T) {
 	t.Parallel()
 	cluster, _ := startCluster(t)
 	nodes := cluster.Nodes
-	c := harness.Client(t, nodes[0].Endpoint, nodes[1].Endpoint, nodes[2].Endpoint)
+	c := harness.Client(t, cluster.Endpoints()...)
 	must.OK(t, c.CreateTable(t.Context(), "roaming"))
 	var want, got []client.Entity
 	for i := range 10 {
@@ -148,8 +147,7 @@ func TestANodeRejoinsOnANewPort(t *testing.T) {
 	book.MustWrite(driver.GRPC(t, mover.Endpoint), ledger.Partitions)
 	mover.Kill()
 	mover.Port = harness.Ports(t)
-	mover.Start()
-	mover.WaitReady()
+	mover.StartAndWait()
 
 	cluster.Nodes[0].Kill()
 	book.MustWrite(driver.GRPC(t, cluster.Nodes[1].Endpoint), ledger.Partitions)
@@ -264,8 +262,8 @@ func TestAClusterFindsItselfAgainWithoutTheNodeThatItJoinedThrough(t *testing.T)
 		node.Kill()
 	}
 	for _, node := range cluster.Nodes[1:] {
-		harness.Start(t, "restarted", harness.Command(t, cluster.Env(), "serve", "--data", node.Dir,
-			"--port", strconv.Itoa(node.Port), "--join", cluster.Addresses()[0]))
+		harness.NewShell(t, "TRESTLE_CLUSTER_SECRET="+cluster.Secret).Start("serve", "--data", node.Dir,
+			"--port", strconv.Itoa(node.Port), "--join", cluster.Addresses()[0])
 	}
 	must.Eventually(t, "the two are ready", cluster.Nodes[1].Ready)
 	book.Verify(driver.GRPC(t, cluster.Nodes[1].Endpoint))

@@ -26,7 +26,7 @@ func (n *Node) Init(_ context.Context, g Genesis) error {
 	if err := g.check(1); err != nil {
 		return err
 	}
-	return n.init(g.plan([]string{n.dir.Node()}, n.cfg.Version))
+	return n.init(g.plan([]string{n.dir.Node()}, clusterpb.LatestVersion))
 }
 
 // init decides on a cluster with one synced write. All that follows is repeated after a crash,

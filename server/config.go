@@ -93,9 +93,6 @@ type Config struct {
 	// SweepInterval and LoadWindow are those of partition.Config. Only tests shorten them.
 	SweepInterval, LoadWindow time.Duration
 
-	// Version is the highest cluster version that the node admits to knowing. Only tests lower it.
-	Version uint32
-
 	// Restart, if set, starts the process again after the node has found damage, so that it is rebuilt. Otherwise the process exits.
 	Restart func() error
 

@@ -19,7 +19,6 @@ import (
 
 	"trestle/partition"
 	"trestle/partition/integrity"
-	"trestle/proto/clusterpb"
 	"trestle/router"
 	"trestle/server/internal/datadir"
 	"trestle/server/internal/gossip"
@@ -78,7 +77,6 @@ func Start(cfg Config) (*Node, error) {
 
 func start(cfg Config) (*Node, error) {
 	cfg.DeadAfter = cmp.Or(cfg.DeadAfter, DefaultDeadAfter)
-	cfg.Version = cmp.Or(cfg.Version, clusterpb.LatestVersion)
 	n := &Node{cfg: cfg, metrics: prometheus.NewRegistry(), started: make(chan struct{}), outdated: make(chan error, 1)}
 	n.recorder = monitor.NewRecorder(n.metrics, cfg.Logger, cfg.SlowQuery)
 	n.behind.Store(&errStarting)
@@ -102,7 +100,7 @@ func (n *Node) openDir() (err error) {
 	}
 	n.onClose(n.dir.Close)
 	n.events.Note("node", n.dir.Node(), "Started")
-	return cmp.Or(n.checkKnows(n.dir.ClusterVersion()), n.dir.CheckStores())
+	return cmp.Or(checkKnows(n.dir.ClusterVersion()), n.dir.CheckStores())
 }
 
 func (n *Node) listen() (err error) {

@@ -25,7 +25,7 @@ func (s nodeService) Describe(context.Context, *clusterpb.DescribeRequest) (*clu
 	n := s.node
 	resp := &clusterpb.DescribeResponse{
 		Node: n.dir.Node(), Cluster: n.dir.Cluster(), Tls: n.cfg.TLS != nil, Ready: n.router.Ready(),
-		RouterOnly: n.cfg.RouterOnly, Version: n.cfg.Version, CatalogRevision: n.router.Catalog().Revision(),
+		RouterOnly: n.cfg.RouterOnly, Version: clusterpb.LatestVersion, CatalogRevision: n.router.Catalog().Revision(),
 	}
 	for _, member := range n.gossip.Members() {
 		resp.Peers = append(resp.Peers, member.Node)
@@ -54,7 +54,7 @@ func (s nodeService) Report(ctx context.Context, _ *clusterpb.ReportRequest) (*c
 		return nil, err
 	}
 	report.Zone, report.RouterOnly, report.Stopping = n.cfg.Zone, n.cfg.RouterOnly, n.stopping.Load()
-	report.Name, report.Address, report.Version = n.cfg.Name, n.address(), n.cfg.Version
+	report.Name, report.Address, report.Version = n.cfg.Name, n.address(), clusterpb.LatestVersion
 	report.SetAsideBytes = uint64(n.setAside.Load())
 	return &clusterpb.ReportResponse{Report: report}, nil
 }

@@ -4,14 +4,15 @@ import (
 	"fmt"
 	"time"
 
+	"trestle/proto/clusterpb"
 	"trestle/proto/wait"
 )
 
 const versionInterval = 200 * time.Millisecond
 
-func (n *Node) checkKnows(version uint32) error {
-	if version > n.cfg.Version {
-		return fmt.Errorf("the cluster is at version %d, but this release of Trestle knows only up to %d: install a newer one", version, n.cfg.Version)
+func checkKnows(version uint32) error {
+	if version > clusterpb.LatestVersion {
+		return fmt.Errorf("the cluster is at version %d, but this release of Trestle knows only up to %d: install a newer one", version, clusterpb.LatestVersion)
 	}
 	return nil
 }
@@ -33,7 +34,7 @@ func (n *Node) followVersion() {
 		if version > n.dir.ClusterVersion() {
 			_ = n.dir.SetClusterVersion(version) // The store reports a disk that has failed. This is tried again.
 		}
-		if err := n.checkKnows(version); err != nil {
+		if err := checkKnows(version); err != nil {
 			n.outdated <- err
 			return
 		}

@@ -50,6 +50,5 @@ func wallClock(ctx context.Context) func() time.Time {
 // addFaultFlags lets a test bring within its reach what otherwise takes minutes.
 func addFaultFlags(flags *pflag.FlagSet, cfg *server.Config) {
 	flags.DurationVar(&cfg.SweepInterval, "sweep-interval", 0, "the least time for which a write can be retried")
-	flags.Uint32Var(&cfg.Version, "known-version", 0, "act as a release that knows no later cluster version")
 	flags.DurationVar(&cfg.LoadWindow, "load-window", 0, "the time over which a range's load is measured")
 }

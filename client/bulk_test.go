@@ -56,9 +56,9 @@ func TestBulkWritesActAsIfMadeInTurn(t *testing.T) {
 			for _, e := range queryAll(t, table, client.Query{}) {
 				got[keyOf(e)] = e.Get("Step")
 			}
-			expectEqual(t, got, want)
-			expectEqual(t, failed, wantFailed)
-			expectEqual(t, w.Written(), int64(count-len(wantFailed)))
+			must.Equal(t, got, want)
+			must.Equal(t, failed, wantFailed)
+			must.Equal(t, w.Written(), int64(count-len(wantFailed)))
 		})
 	}
 }
@@ -84,9 +84,9 @@ func TestBulkWriterFillsBatchesFromInterleavedPartitions(t *testing.T) {
 	for _, e := range queryAll(t, table, client.Query{}) {
 		batches[e.PartitionKey+string(e.ETag)]++
 	}
-	expectEqual(t, len(batches), 10)
+	must.Equal(t, len(batches), 10)
 	for _, size := range batches {
-		expectEqual(t, size, client.MaxBatchOperations)
+		must.Equal(t, size, client.MaxBatchOperations)
 	}
 }
 
@@ -108,20 +108,20 @@ func TestBulkWriterKeepsToTheLimitsOfARequest(t *testing.T) {
 	must.OK(t, w.Add(client.Insert(entityWith("p", "huge", "Blob", make([]byte, 5<<20))), "huge"))
 	must.OK(t, w.Flush())
 
-	expectEqual(t, len(failed), 2)
+	must.Equal(t, len(failed), 2)
 	expectFailure(t, failed["wide"], client.ErrInvalid, "TooManyProperties")
 	expectFailure(t, failed["huge"], client.ErrInvalid, "EntityTooLarge")
 	stored := queryAll(t, table, client.Query{})
-	expectEqual(t, len(stored), 70)
+	must.Equal(t, len(stored), 70)
 	for i, e := range stored {
-		expectEqual(t, e.Get("Blob").([]byte)[0], byte(i))
+		must.Equal(t, e.Get("Blob").([]byte)[0], byte(i))
 	}
 }
 
 func TestBulkWriterStops(t *testing.T) {
 	table, taken := emptyTable(t), entityWith("p", "taken")
 	fill(t, table, taken)
-	c, err := client.New(connectionString)
+	c, err := client.New(connectionString())
 	must.OK(t, err)
 	defer c.Close()
 	cancelled, cancel := context.WithCancel(t.Context())
@@ -148,8 +148,8 @@ func TestBulkWriterStops(t *testing.T) {
 			_ = w.Add(client.Delete("p", "taken", client.AnyETag), 1)
 			expectFailure(t, w.Flush(), test.kind, test.mentions)
 			expectFailure(t, w.Add(client.Insert(entityWith("p", "later")), 2), test.kind, test.mentions)
-			expectEqual(t, w.Written(), 0)
-			expectEqual(t, len(queryAll(t, table, client.Query{})), 1)
+			must.Equal(t, w.Written(), 0)
+			must.Equal(t, len(queryAll(t, table, client.Query{})), 1)
 		})
 	}
 }

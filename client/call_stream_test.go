@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"trestle/proto/tablepb"
+	"trestle/test/must"
 )
 
 func (s *stub) expectMultiplexed(t *testing.T, want int32) {
@@ -35,7 +36,7 @@ func TestOnlySmallCallsThatOverlapOpenAStream(t *testing.T) {
 	for range 2 {
 		callers.Go(func() { expectError(t, get(t.Context(), c), nil) })
 	}
-	await(t, func() bool { return c.endpoints[0].stream.Load().isOpen() })
+	must.Await(t, "a stream to open", func() bool { return c.endpoints[0].stream.Load().isOpen() })
 	together.Done()
 	callers.Wait()
 
@@ -79,7 +80,7 @@ func TestCallsBeyondAFullStreamGoAlone(t *testing.T) {
 	for range calls {
 		callers.Go(func() { expectError(t, insert(ctx, c), ErrOutcomeUnknown, context.Canceled) })
 	}
-	await(t, func() bool { return s.calls.Load() == calls })
+	must.Await(t, "the calls to arrive", func() bool { return s.calls.Load() == calls })
 	s.expectMultiplexed(t, tablepb.MaxUnansweredCalls)
 	cancel()
 	callers.Wait()

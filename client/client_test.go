@@ -10,13 +10,12 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"trestle/proto/tablepb"
+	"trestle/test/must"
 )
 
 func TestTheSDKLinksNoServerCode(t *testing.T) {
 	output, err := exec.Command("go", "list", "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}", ".").Output()
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.OK(t, err)
 	var others []string
 	for path := range strings.FieldsSeq(string(output)) {
 		if !strings.HasPrefix(path, "google.golang.org/") && !strings.HasPrefix(path, "golang.org/x/") {

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"trestle/proto/tablepb"
+	"trestle/test/must"
 )
 
 // newerFields are one of each wire type, with a number that no message has yet.
@@ -41,17 +42,13 @@ func generatedForm(t testing.TB, page Page) []byte {
 	response.ProtoReflect().SetUnknown(newerFields)
 	for _, e := range page.Entities {
 		encoded, err := encodeEntity(e)
-		if err != nil {
-			t.Fatal(err)
-		}
+		must.OK(t, err)
 		encoded.Timestamp, encoded.Etag, encoded.IgnorePropertyCase = timestamppb.New(e.Timestamp), string(e.ETag), e.IgnoreCase
 		encoded.ProtoReflect().SetUnknown(newerFields)
 		response.Entities = append(response.Entities, encoded)
 	}
 	data, err := proto.Marshal(response)
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.OK(t, err)
 	return data
 }
 

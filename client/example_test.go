@@ -10,7 +10,7 @@ import (
 
 func Example() {
 	ctx := context.Background()
-	c, err := client.New(connectionString)
+	c, err := client.New(connectionString())
 	check(err)
 	defer c.Close()
 	check(c.CreateTable(ctx, "cities"))
@@ -34,7 +34,7 @@ func Example() {
 
 // newTable returns a table that holds the given entities.
 func newTable(name string, entities ...client.Entity) (table *client.Table, c *client.Client) {
-	c, err := client.New(connectionString)
+	c, err := client.New(connectionString())
 	check(err)
 	check(c.CreateTable(context.Background(), name))
 	for _, e := range entities {
@@ -118,7 +118,7 @@ func ExampleTable_QueryPage() {
 
 func ExampleClient_ListTables() {
 	ctx := context.Background()
-	c, err := client.New(connectionString)
+	c, err := client.New(connectionString())
 	check(err)
 	defer c.Close()
 	for _, name := range []string{"log2025", "log2024", "metrics"} {

@@ -36,11 +36,11 @@ func TestADecimalIsReadAsTheServerReadsIt(t *testing.T) {
 	made := []client.Decimal{{}, client.NewDecimal(0, 2), client.NewDecimal(-5, 3), client.NewDecimal(math.MinInt64, 38), client.NewDecimal(1250, 2)}
 	encoded, err := json.Marshal(made)
 	must.OK(t, err)
-	expectEqual(t, string(encoded), `["0","0.00","-0.005","-0.00000000000000000009223372036854775808","12.50"]`)
+	must.Equal(t, string(encoded), `["0","0.00","-0.005","-0.00000000000000000009223372036854775808","12.50"]`)
 	var decoded []client.Decimal
 	must.OK(t, json.Unmarshal(encoded, &decoded))
-	expectEqual(t, decoded, made, cmpopts.EquateComparable(client.Decimal{}))
-	expectEqual(t, []int{made[0].Compare(made[1]), made[2].Compare(made[3]), made[4].Compare(client.NewDecimal(9, 0))}, []int{0, -1, 1})
+	must.Equal(t, decoded, made, cmpopts.EquateComparable(client.Decimal{}))
+	must.Equal(t, []int{made[0].Compare(made[1]), made[2].Compare(made[3]), made[4].Compare(client.NewDecimal(9, 0))}, []int{0, -1, 1})
 }
 
 func TestOnlyATableWithExtendedTypesTakesThem(t *testing.T) {
@@ -52,7 +52,7 @@ func TestOnlyATableWithExtendedTypesTakesThem(t *testing.T) {
 		must.OK(t, must.ErrorOf(table.InsertOrReplace(ctx, e)))
 		got, err := table.Get(ctx, "p", "r")
 		must.OK(t, err)
-		expectEqual(t, got.Properties, e.Properties, asText, cmpopts.EquateNaNs())
+		must.Equal(t, got.Properties, e.Properties, asText, cmpopts.EquateNaNs())
 		expectFailure(t, must.ErrorOf(plain.Insert(ctx, e)), client.ErrInvalid, "extended types")
 	}
 	for want, value := range map[string]time.Time{
@@ -63,7 +63,7 @@ func TestOnlyATableWithExtendedTypesTakesThem(t *testing.T) {
 	}
 	size, err := entityWith("", "", "A", float32(0), "B", longest, "C", at(9, 0)).Size()
 	must.OK(t, err)
-	expectEqual(t, size, 4+3*(8+2)+4+16+10)
+	must.Equal(t, size, 4+3*(8+2)+4+16+10)
 }
 
 type money client.Decimal
@@ -91,7 +91,7 @@ func TestStructsAndFiltersHaveTheExtendedTypes(t *testing.T) {
 	}
 	got, err := readings.Where().Collect(ctx)
 	must.OK(t, err)
-	expectEqual(t, got, want, asText, cmp.AllowUnexported(reading{}), cmpopts.EquateComparable(money{}))
+	must.Equal(t, got, want, asText, cmp.AllowUnexported(reading{}), cmpopts.EquateComparable(money{}))
 
 	for want, filters := range map[string][]client.Filter{
 		"a": {
@@ -117,7 +117,7 @@ func TestStructsAndFiltersHaveTheExtendedTypes(t *testing.T) {
 
 	var r reading
 	must.OK(t, client.Unmarshal(entityWith("p", "r", "Price", int32(7)), &r))
-	expectEqual(t, r.Price.String(), "7")
+	must.Equal(t, r.Price.String(), "7")
 	for _, e := range []client.Entity{entityWith("p", "r", "Price", 0.1), entityWith("p", "r", "Level", client.NewDecimal(1, 1)), entityWith("p", "r", "Taken", time.Now())} {
 		expectFailure(t, client.Unmarshal(e, &r), client.ErrMapping, e.Properties[0].Name)
 	}
@@ -137,7 +137,7 @@ func TestAStructFindsItsPropertiesInAnyCaseWhereTheTableDoes(t *testing.T) {
 	must.OK(t, err)
 	tom, err := pets.Where(client.Eq("Name", "Tom")).First(ctx)
 	must.OK(t, err)
-	expectEqual(t, fmt.Sprintf("%s %d %v", tom.Name, tom.Age, tom.Others), "Tom 3 [{colour grey}]")
+	must.Equal(t, fmt.Sprintf("%s %d %v", tom.Name, tom.Age, tom.Others), "Tom 3 [{colour grey}]")
 
 	must.OK(t, must.ErrorOf(pets.Update(ctx, "p", "r", func(p *pet) error {
 		p.Age, p.Name = p.Age+1, "Tim"
@@ -145,7 +145,7 @@ func TestAStructFindsItsPropertiesInAnyCaseWhereTheTableDoes(t *testing.T) {
 	})))
 	stored, err := table.Get(ctx, "p", "r")
 	must.OK(t, err)
-	expectEqual(t, fmt.Sprint(stored.Properties, stored.Get("Colour")), "[{AGE 4} {KIND pet} {colour grey} {name Tim}]grey")
+	must.Equal(t, fmt.Sprint(stored.Properties, stored.Get("Colour")), "[{AGE 4} {KIND pet} {colour grey} {name Tim}]grey")
 	must.OK(t, table.CreateIndex(ctx, "rowkey", nil))
 	expectFailure(t, must.ErrorOf(table.CountExpiring(ctx, client.Expiry{Property: "timestamp"})), client.ErrInvalid, "other than")
 }

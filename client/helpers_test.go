@@ -7,9 +7,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
-
 	"trestle/client"
+	"trestle/test/harness"
 	"trestle/test/must"
 )
 
@@ -18,28 +17,17 @@ var tablesMade atomic.Int32
 // emptyTable returns a table of the test's own, on the real node.
 func emptyTable(t testing.TB) *client.Table {
 	t.Helper()
-	table, c := newTable(fmt.Sprint("test", tablesMade.Add(1)))
-	t.Cleanup(func() { _ = c.Close() })
-	return table
+	return tableWith(t, client.TableOptions{})
 }
 
 var extendedTypes = client.TableOptions{ExtendedTypes: true}
 
 func tableWith(t testing.TB, options client.TableOptions) *client.Table {
 	t.Helper()
-	c, err := client.New(connectionString)
-	must.OK(t, err)
-	t.Cleanup(func() { _ = c.Close() })
+	c := harness.Connect(t, connectionString())
 	name := fmt.Sprint("test", tablesMade.Add(1))
 	must.OK(t, c.CreateTableWith(t.Context(), name, options))
 	return c.Table(name)
-}
-
-func expectEqual[T any](t *testing.T, got, want T, options ...cmp.Option) {
-	t.Helper()
-	if diff := cmp.Diff(want, got, options...); diff != "" {
-		t.Errorf("(-want +got):\n%s", diff)
-	}
 }
 
 func expectFailure(t *testing.T, err, kind error, mentions string) {

@@ -102,7 +102,7 @@ func TestAStructComesBackFromTheServerAsItWent(t *testing.T) {
 		must.OK(t, err)
 		stored, err := table.Get(t.Context(), e.PartitionKey, e.RowKey)
 		must.OK(t, err)
-		expectEqual(t, stored, test.want, cmpopts.IgnoreFields(client.Entity{}, "Timestamp", "ETag"))
+		must.Equal(t, stored, test.want, cmpopts.IgnoreFields(client.Entity{}, "Timestamp", "ETag"))
 
 		// What the struct held before must not show through.
 		got := everything{Maybe: new(int32(7)), Note: "old", Tags: tags{"old"}, Others: []client.Property{{}}}

@@ -33,7 +33,7 @@ func keysOf(entities []client.Entity) (found []string) {
 }
 
 func TestSegmentsDivideATable(t *testing.T) {
-	expectEqual(t, client.ScanSegments, layout.DefaultSlots)
+	must.Equal(t, client.ScanSegments, layout.DefaultSlots)
 	table := tableToScan(t)
 	for _, filter := range []string{"", "PartitionKey ge '100' and N lt 900", "PartitionKey eq '007'", "PartitionKey eq '007' or PartitionKey eq '300'"} {
 		want := keysOf(queryAll(t, table, client.Query{Filter: filter}))
@@ -48,9 +48,9 @@ func TestSegmentsDivideATable(t *testing.T) {
 				got, filled = append(got, part...), filled+min(len(part), 1)
 			}
 			slices.Sort(got)
-			expectEqual(t, got, want)
+			must.Equal(t, got, want)
 			if filter == "" {
-				expectEqual(t, filled, min(segments, client.ScanSegments))
+				must.Equal(t, filled, min(segments, client.ScanSegments))
 			}
 		}
 	}
@@ -78,16 +78,16 @@ func TestScanVisitsEachEntityOnceAndInParallel(t *testing.T) {
 		rows[e.PartitionKey] += e.RowKey
 		return nil
 	}))
-	expectEqual(t, len(rows), scanPartitions)
+	must.Equal(t, len(rows), scanPartitions)
 	for _, visited := range rows {
-		expectEqual(t, visited, "012")
+		must.Equal(t, visited, "012")
 	}
 }
 
 func TestScanEndsAtTheFirstError(t *testing.T) {
 	table, errEnough, visits := tableToScan(t), errors.New("enough"), 0
 	expectFailure(t, table.Where().Scan(t.Context(), 1, func(client.Entity) error { visits++; return errEnough }), errEnough, "")
-	expectEqual(t, visits, 1)
+	must.Equal(t, visits, 1)
 	expectFailure(t, table.Scan(t.Context(), client.Query{Filter: "N eq"}, 4, nil), client.ErrInvalid, "filter")
 	expectFailure(t, table.Scan(t.Context(), client.Query{}, 0, nil), client.ErrInvalid, "at least 1")
 	expectFailure(t, table.Scan(t.Context(), client.Query{Token: "t"}, 1, nil), client.ErrInvalid, "tokens")

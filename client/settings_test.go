@@ -28,14 +28,14 @@ func expectRows(t *testing.T, query client.Selection[client.Entity], want string
 	for i, e := range found {
 		rows[i] = e.RowKey
 	}
-	expectEqual(t, strings.Join(rows, " "), want)
+	must.Equal(t, strings.Join(rows, " "), want)
 }
 
 func expectCount(t *testing.T, query client.Selection[client.Entity], want int) {
 	t.Helper()
 	got, err := query.Count(t.Context())
 	must.OK(t, err)
-	expectEqual(t, got, want)
+	must.Equal(t, got, want)
 }
 
 func TestAnIndexNarrowsAndOrdersQueries(t *testing.T) {
@@ -46,7 +46,7 @@ func TestAnIndexNarrowsAndOrdersQueries(t *testing.T) {
 		must.OK(t, err)
 		return fmt.Sprintf("%q: %d of %d", stats.Plans, stats.RowsReturned, stats.RowsRead)
 	}
-	expectEqual(t, explain(client.Eq("N", 7)), `["scan"]: 1 of 5000`)
+	must.Equal(t, explain(client.Eq("N", 7)), `["scan"]: 1 of 5000`)
 	expectFailure(t, must.ErrorOf(table.Where().OrderBy("N").First(ctx)), client.ErrInvalid, "needs an index")
 	expectRows(t, table.Where(client.Eq("PartitionKey", "3")).OrderByDescending("RowKey").Take(2), "4993 4983")
 
@@ -55,10 +55,10 @@ func TestAnIndexNarrowsAndOrdersQueries(t *testing.T) {
 	must.OK(t, table.CreateIndex(ctx, "Text", nil))
 	indexes, err := table.Indexes(ctx)
 	must.OK(t, err)
-	expectEqual(t, indexes, []client.Index{last, {Property: "Text", Ranges: 2, RangesReady: 2}})
+	must.Equal(t, indexes, []client.Index{last, {Property: "Text", Ranges: 2, RangesReady: 2}})
 	expectFailure(t, table.CreateIndex(ctx, "N", nil), client.ErrIndexExists, `"N"`)
-	expectEqual(t, explain(client.Eq("N", 7)), `["index on N"]: 1 of 1`)
-	expectEqual(t, explain(client.HasPrefix("Text", "t499")), `["index on Text"]: 11 of 11`)
+	must.Equal(t, explain(client.Eq("N", 7)), `["index on N"]: 1 of 1`)
+	must.Equal(t, explain(client.HasPrefix("Text", "t499")), `["index on Text"]: 11 of 11`)
 	expectRows(t, table.Where(client.HasSuffix("Text", "999"), client.Not(client.Contains("Text", "t2"))).OrderByDescending("N"), "4999 3999 1999 0999")
 
 	want := int32(entities)
@@ -67,12 +67,12 @@ func TestAnIndexNarrowsAndOrdersQueries(t *testing.T) {
 			t.Fatalf("got %v and %v, want %d", e, err, want)
 		}
 	}
-	expectEqual(t, want, 0)
+	must.Equal(t, want, 0)
 	expectFailure(t, must.ErrorOf(table.Where().OrderBy("N desc").First(ctx)), client.ErrInvalid, "cannot be ordered")
 	expectFailure(t, table.Where().OrderBy("N").Scan(ctx, 2, nil), client.ErrInvalid, "neither ordered")
 
 	must.OK(t, table.DropIndex(ctx, "N"))
-	expectEqual(t, explain(client.Eq("N", 7)), `["scan"]: 1 of 5000`)
+	must.Equal(t, explain(client.Eq("N", 7)), `["scan"]: 1 of 5000`)
 	expectFailure(t, table.DropIndex(ctx, "N"), client.ErrIndexNotFound, `"N"`)
 	expectFailure(t, table.WaitForIndex(ctx, "text", nil), client.ErrIndexNotFound, `"text"`)
 }
@@ -82,7 +82,7 @@ func TestCountsAndBulkDeletes(t *testing.T) {
 	var stats client.Stats
 	count, err := table.Count(ctx, client.Query{Filter: "N ge 500", Explain: &stats})
 	must.OK(t, err)
-	expectEqual(t, []int{count, stats.RowsReturned, stats.RowsRead, stats.Pages}, []int{1500, 1500, 2000, 1})
+	must.Equal(t, []int{count, stats.RowsReturned, stats.RowsRead, stats.Pages}, []int{1500, 1500, 2000, 1})
 	expectCount(t, table.Where().Take(3), 3)
 	expectFailure(t, must.ErrorOf(table.Count(ctx, client.Query{Segments: 2})), client.ErrInvalid, "no token or segment")
 
@@ -103,13 +103,13 @@ func TestExpiryIsCountedFirstAndNeverUndone(t *testing.T) {
 	for rule, want := range map[client.Expiry]int{byProperty: 2, byAge: 0, {}: 0, {TimeToLive: time.Nanosecond}: 4} {
 		got, err := table.CountExpiring(ctx, rule)
 		must.OK(t, err)
-		expectEqual(t, got, want)
+		must.Equal(t, got, want)
 	}
 	for _, rule := range []client.Expiry{byProperty, byAge, {}} {
 		must.OK(t, table.SetExpiry(ctx, rule))
 		d, err := table.Describe(ctx)
 		must.OK(t, err)
-		expectEqual(t, d, client.Description{Name: table.Name(), TableOptions: extendedTypes, Expiry: rule, Now: d.Now})
+		must.Equal(t, d, client.Description{Name: table.Name(), TableOptions: extendedTypes, Expiry: rule, Now: d.Now})
 		expectRows(t, table.Where(), "future text")
 	}
 	for _, rule := range []client.Expiry{{TimeToLive: -time.Hour}, {TimeToLive: time.Hour, Property: "Until"}, {Property: "Timestamp"}, {Property: "a b"}} {

@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"trestle/proto/tablepb"
+	"trestle/test/must"
 )
 
 // stub is a gRPC server that counts calls and fails them on demand.
@@ -148,9 +149,7 @@ func (s *stub) expectCalls(t *testing.T, want int32) {
 func listen(t *testing.T) net.Listener {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.OK(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
 	return listener
 }
@@ -161,9 +160,7 @@ func closedPort(t *testing.T) string {
 	t.Helper()
 	dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}}
 	conn, err := dialer.Dial("tcp", listen(t).Addr().String())
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.OK(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
 	return conn.LocalAddr().String()
 }
@@ -222,26 +219,15 @@ func connectWithStreams(t *testing.T, addresses []string, options ...Option) *Cl
 	c := connect(t, addresses, options...)
 	for _, conn := range c.endpoints {
 		conn.openStream()
-		await(t, func() bool { return conn.stream.Load().isOpen() })
+		must.Await(t, "a stream to open", func() bool { return conn.stream.Load().isOpen() })
 	}
 	return c
-}
-
-func await(t *testing.T, condition func() bool) {
-	t.Helper()
-	for giveUp := time.Now().Add(20 * time.Second); !condition(); time.Sleep(time.Millisecond) {
-		if time.Now().After(giveUp) {
-			t.Fatal("the condition never held")
-		}
-	}
 }
 
 func open(t *testing.T, connectionString string, options ...Option) *Client {
 	t.Helper()
 	c, err := New(connectionString, append([]Option{WithRetryTime(0)}, options...)...)
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.OK(t, err)
 	t.Cleanup(func() { _ = c.Close() })
 	return c
 }

@@ -60,7 +60,7 @@ func TestNoWriteThroughAStructDisturbsWhatItDidNotChange(t *testing.T) {
 	} {
 		fill(t, table, entityWith("p", name, "Unknown", "kept", "Count", int32(3), "Price", int32(2), "Note", "old", "Data", []byte{1}))
 		must.OK(t, write(name))
-		expectEqual(t, stored(t, table, name), map[string]any{"Unknown": "kept", "Count": int32(3), "Price": 2.5, "Data": []byte{9}})
+		must.Equal(t, stored(t, table, name), map[string]any{"Unknown": "kept", "Count": int32(3), "Price": 2.5, "Data": []byte{9}})
 	}
 }
 
@@ -79,7 +79,7 @@ func TestSaveAndDeleteNeedTheCurrentETag(t *testing.T) {
 	expectFailure(t, items.Delete(ctx, stale), client.ErrETagMismatch, "")
 	expectFailure(t, must.ErrorOf(items.Save(ctx, partial)), client.ErrInvalid, "no ETag")
 	expectFailure(t, must.ErrorOf(items.Insert(ctx, current)), client.ErrEntityExists, "")
-	expectEqual(t, stored(t, table, "r")["Count"], any(int64(2)))
+	must.Equal(t, stored(t, table, "r")["Count"], any(int64(2)))
 	must.OK(t, items.Delete(ctx, current))
 	expectFailure(t, must.ErrorOf(items.Save(ctx, current)), client.ErrEntityNotFound, "")
 }
@@ -98,7 +98,7 @@ func TestConcurrentUpdatesLoseNothing(t *testing.T) {
 		})
 	}
 	writers.Wait()
-	expectEqual(t, stored(t, table, "r")["Count"], any(int64(80)))
+	must.Equal(t, stored(t, table, "r")["Count"], any(int64(80)))
 }
 
 func TestAnUpdateStartsAgainAfterEachKindOfRace(t *testing.T) {
@@ -118,8 +118,8 @@ func TestAnUpdateStartsAgainAfterEachKindOfRace(t *testing.T) {
 		return nil
 	})
 	must.OK(t, err)
-	expectEqual(t, seen, []any{nil, "insert", "replace", nil})
-	expectEqual(t, queryAll(t, table, client.Query{}), []client.Entity{written})
+	must.Equal(t, seen, []any{nil, "insert", "replace", nil})
+	must.Equal(t, queryAll(t, table, client.Query{}), []client.Entity{written})
 }
 
 func TestAnUpdateThatFailsWritesNothing(t *testing.T) {
@@ -134,7 +134,7 @@ func TestAnUpdateThatFailsWritesNothing(t *testing.T) {
 	expectFailure(t, update("r", func(v *item) error { v.RowKey = "odd"; return nil }), client.ErrInvalid, "keys")
 	expectFailure(t, update("odd", nil), client.ErrMapping, "item.Count")
 	expectFailure(t, update("absent", nil), client.ErrEntityNotFound, "")
-	expectEqual(t, queryAll(t, table, client.Query{}), before)
+	must.Equal(t, queryAll(t, table, client.Query{}), before)
 }
 
 type Cat struct {
@@ -159,13 +159,13 @@ func TestKindsShareATable(t *testing.T) {
 
 	all, err := both.Where().Collect(ctx)
 	must.OK(t, err)
-	expectEqual(t, all, []any{leo, tom})
+	must.Equal(t, all, []any{leo, tom})
 	all, err = both.Where(client.Eq("Pride", "north")).Select("Pride").Collect(ctx)
 	must.OK(t, err)
-	expectEqual(t, all, []any{leo})
+	must.Equal(t, all, []any{leo})
 	count, err := cats.Where().Count(ctx)
 	must.OK(t, err)
-	expectEqual(t, count, 1)
+	must.Equal(t, count, 1)
 
 	expectFailure(t, must.ErrorOf(cats.Get(ctx, "p", "leo")), client.ErrWrongKind, `Kind "lion"`)
 	expectFailure(t, must.ErrorOf(both.Get(ctx, "p", "odd")), client.ErrWrongKind, `"odd"`)
@@ -207,7 +207,7 @@ func TestASelectionIsTakenAndPagedAcrossServerPages(t *testing.T) {
 	base := typed[item](t, table).Where(client.Ge("Count", 100))
 	expectRun := func(found []item, from, count int) {
 		t.Helper()
-		expectEqual(t, len(found), count)
+		must.Equal(t, len(found), count)
 		for i, v := range found {
 			if v.Count != from+i {
 				t.Fatalf("result %d has Count %d, want %d", i, v.Count, from+i)
@@ -223,7 +223,7 @@ func TestASelectionIsTakenAndPagedAcrossServerPages(t *testing.T) {
 		expectRun(found, 100, test.count)
 		count, err := test.query.Count(ctx)
 		must.OK(t, err)
-		expectEqual(t, count, test.count)
+		must.Equal(t, count, test.count)
 	}
 
 	first, token, err := base.Page(ctx, 1500, "")
@@ -232,6 +232,6 @@ func TestASelectionIsTakenAndPagedAcrossServerPages(t *testing.T) {
 	second, token, err := base.Page(ctx, 1500, token)
 	must.OK(t, err)
 	expectRun(second, 1600, 700)
-	expectEqual(t, token, "")
+	must.Equal(t, token, "")
 	expectFailure(t, must.ErrorOf(base.Where(client.Lt("Count", 0)).First(ctx)), client.ErrEntityNotFound, "")
 }

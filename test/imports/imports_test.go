@@ -1,16 +1,10 @@
+// Package imports_test holds the source tree to its layout, and each package to what it may import.
 package imports_test
 
 import (
-	"go/parser"
-	"go/token"
-	"io/fs"
-	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
-
-	"trestle/test/must"
 )
 
 const (
@@ -77,31 +71,12 @@ func mayImport(from, to string) bool {
 }
 
 func TestImportsFollowTheLayers(t *testing.T) {
-	root, checked := filepath.Join("..", ".."), 0
-	must.OK(t, filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-		name, _ := filepath.Rel(root, path)
-		switch {
-		case err != nil:
-			return err
-		case entry.IsDir() && slices.Contains([]string{".git", "bin", "node_modules", "testdata", "trestle-data"}, entry.Name()):
-			return fs.SkipDir
-		case !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go"):
-			return nil
-		}
-		file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.ImportsOnly)
-		if err != nil {
-			return err
-		}
-		for _, spec := range file.Imports {
-			checked++
-			if to, _ := strconv.Unquote(spec.Path.Value); !mayImport(filepath.ToSlash(filepath.Dir(name)), to) {
-				t.Errorf("%s must not import %s", name, to)
+	for name, p := range readPackages(t) {
+		for to, file := range p.imports {
+			if !mayImport(name, to) {
+				t.Errorf("%s must not import %s", file, to)
 			}
 		}
-		return nil
-	}))
-	if checked == 0 {
-		t.Error("no imports were found")
 	}
 }
 

@@ -3,9 +3,7 @@ package patterns
 
 import (
 	"context"
-	"encoding/base64"
 	"errors"
-	"log/slog"
 	"os"
 	"regexp"
 	"strings"
@@ -14,9 +12,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"trestle/client"
-	"trestle/proto/tablepb"
 	"trestle/server"
-	"trestle/server/secret"
+	"trestle/server/servertest"
 )
 
 var (
@@ -25,16 +22,10 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	const host = "127.0.0.1"
-	node := must(server.Start(server.Config{
-		Host: host, ClusterHost: host, AdminHost: host, Secrets: must(secret.Parse(secret.Generate())), Logger: slog.New(slog.DiscardHandler),
-	}))
-	key := must(base64.StdEncoding.DecodeString(tablepb.DevKey))
-	check(node.Init(ctx, server.Genesis{Replicas: 1, Ranges: 2, Account: tablepb.DevAccount, Keys: [][]byte{key, key}}))
-	check(node.WaitReady(ctx))
-	service = must(client.New("UseDevelopmentStorage=true;GrpcEndpoint=http://" + node.GRPCAddr()))
+	node := must(servertest.Run(ctx, 2, server.Config{}))
+	service = must(client.New(node.ConnectionString))
 	m.Run()
-	check(errors.Join(service.Close(), node.Shutdown(ctx)))
+	check(errors.Join(service.Close(), node.Close()))
 }
 
 func TestThePageShowsTheCodeThatRuns(t *testing.T) {

@@ -16,6 +16,7 @@ import (
 	"trestle/server"
 	"trestle/server/internal/console"
 	"trestle/server/secret"
+	"trestle/server/servertest"
 	"trestle/test/harness"
 	"trestle/test/must"
 )
@@ -38,10 +39,8 @@ func start(t *testing.T, cfg server.Config) browser {
 	t.Parallel()
 	b := browser{t: t, client: &http.Client{Transport: new(http.Transport)}, scheme: "http", header: http.Header{"Content-Type": {"application/json"}}}
 	b.node = harness.Endpoint{Port: harness.Ports(t), Account: "shop", Key: base64.StdEncoding.EncodeToString(firstKey)}
-	var err error
-	b.secrets, err = secret.Parse(secret.Generate())
-	must.OK(t, err)
-	cfg.Port, cfg.Secrets, cfg.Host, cfg.ClusterHost, cfg.AdminHost = b.node.Port, b.secrets, harness.Host, harness.Host, harness.Host
+	cfg = servertest.Local(cfg)
+	cfg.Port, b.secrets = b.node.Port, cfg.Secrets
 	cfg.Logger = slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
 	node, err := server.Start(cfg)
 	must.OK(t, err)

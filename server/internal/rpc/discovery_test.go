@@ -2,7 +2,6 @@ package rpc_test
 
 import (
 	"context"
-	"log/slog"
 	"slices"
 	"strings"
 	"testing"
@@ -20,7 +19,7 @@ import (
 
 	"trestle/proto/tablepb"
 	"trestle/server"
-	"trestle/server/secret"
+	"trestle/server/servertest"
 	"trestle/test/must"
 )
 
@@ -61,10 +60,7 @@ func TestHealthFollowsTheNodeAndDoesNotHoldUpItsShutdown(t *testing.T) {
 	// This is less than any stream would last by itself.
 	ctx, cancel := context.WithTimeout(t.Context(), 25*time.Second)
 	defer cancel()
-	secrets, err := secret.Parse(secret.Generate())
-	must.OK(t, err)
-	const host = "127.0.0.1"
-	node, err := server.Start(server.Config{Host: host, ClusterHost: host, AdminHost: host, Secrets: secrets, Logger: slog.New(slog.DiscardHandler)})
+	node, err := server.Start(servertest.Local(server.Config{}))
 	must.OK(t, err)
 	conn := dial(t, node.GRPCAddr())
 	health := healthpb.NewHealthClient(conn)

@@ -3,33 +3,13 @@ package client
 import (
 	"errors"
 	"math"
-	"os/exec"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 
 	"trestle/proto/tablepb"
-	"trestle/test/must"
 )
-
-func TestTheSDKLinksNoServerCode(t *testing.T) {
-	output, err := exec.Command("go", "list", "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}", ".").Output()
-	must.OK(t, err)
-	var others []string
-	for path := range strings.FieldsSeq(string(output)) {
-		if !strings.HasPrefix(path, "google.golang.org/") && !strings.HasPrefix(path, "golang.org/x/") {
-			others = append(others, path)
-		}
-	}
-	want := []string{
-		"github.com/planetscale/vtprotobuf/protohelpers", "github.com/planetscale/vtprotobuf/types/known/durationpb", "github.com/planetscale/vtprotobuf/types/known/timestamppb",
-		"trestle/proto/tablepb", "trestle/client",
-	}
-	if diff := cmp.Diff(want, others); diff != "" {
-		t.Errorf("packages besides gRPC's (-want +got):\n%s", diff)
-	}
-}
 
 func TestRequestsThatCannotBeSentAreInvalidRatherThanInDoubt(t *testing.T) {
 	s := healthy(t)

@@ -42,7 +42,9 @@ func generatedForm(t testing.TB, page Page) []byte {
 	response.ProtoReflect().SetUnknown(newerFields)
 	for _, e := range page.Entities {
 		encoded, err := encodeEntity(e)
-		must.OK(t, err)
+		if err != nil {
+			t.Fatal(err)
+		}
 		encoded.Timestamp, encoded.Etag, encoded.IgnorePropertyCase = timestamppb.New(e.Timestamp), string(e.ETag), e.IgnoreCase
 		encoded.ProtoReflect().SetUnknown(newerFields)
 		response.Entities = append(response.Entities, encoded)

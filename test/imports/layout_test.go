@@ -89,30 +89,33 @@ func TestWhatOnlyItsOwnFolderUsesIsInternal(t *testing.T) {
 	}
 }
 
-// sdkDownloads is all that a user of the SDK may have to download.
-const sdkDownloads = "google.golang.org/grpc/... google.golang.org/protobuf/... google.golang.org/genproto/googleapis/rpc/... " +
-	"golang.org/x/sync/... github.com/planetscale/vtprotobuf/... github.com/cespare/xxhash/... github.com/google/go-cmp/... github.com/google/uuid"
+const (
+	// sdkLinks is all that the SDK may add to a program, besides Trestle's own packages.
+	sdkLinks = "google.golang.org/... golang.org/x/... github.com/planetscale/vtprotobuf/..."
+	// sdkTestsLink is all that its tests may have a user download.
+	sdkTestsLink = sdkLinks + " github.com/cespare/xxhash/... github.com/google/go-cmp/... github.com/google/uuid"
+)
 
 // In a module that imports the SDK, "go mod tidy" downloads what the SDK needs, and also what the tests of all those packages need.
 func TestTheSDKAndItsTestsNeedNoServerCode(t *testing.T) {
 	packages := readPackages(t)
-	var follow func(imports map[string]string, seen map[string]bool)
-	follow = func(imports map[string]string, seen map[string]bool) {
+	var follow func(imports map[string]string, allowed string, seen map[string]bool)
+	follow = func(imports map[string]string, allowed string, seen map[string]bool) {
 		for to, file := range imports {
 			own, isOwn := strings.CutPrefix(to, "trestle/")
 			switch {
-			case isOwn && !matches("client proto/... test/...", own), !isOwn && strings.Contains(topFolder(to), ".") && !matches(sdkDownloads, to):
+			case isOwn && !matches("client proto/... test/...", own), !isOwn && strings.Contains(topFolder(to), ".") && !matches(allowed, to):
 				t.Errorf("%s imports %s, which every user of the SDK would then depend on", file, to)
 			case isOwn && !seen[own]:
 				seen[own] = true
-				follow(packages[own].imports, seen)
+				follow(packages[own].imports, allowed, seen)
 			}
 		}
 	}
 	sdk := map[string]bool{}
-	follow(map[string]string{"trestle/client": "a user's program"}, sdk)
+	follow(map[string]string{"trestle/client": "a user's program"}, sdkLinks, sdk)
 	seen := maps.Clone(sdk)
 	for name := range sdk {
-		follow(packages[name].testImports, seen)
+		follow(packages[name].testImports, sdkTestsLink, seen)
 	}
 }

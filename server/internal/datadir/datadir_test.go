@@ -19,12 +19,6 @@ import (
 	"trestle/test/must"
 )
 
-func check(err error) {
-	if err != nil {
-		panic(err)
-	}
-}
-
 func wantLine(t *testing.T, err error, want string) {
 	t.Helper()
 	if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
@@ -32,27 +26,27 @@ func wantLine(t *testing.T, err error, want string) {
 	}
 }
 
-func join(d *Dir) {
+func join(t *testing.T, d *Dir) {
 	for _, name := range []string{"data", "log"} {
 		store := folder{d.FS(), d.FS().PathJoin(d.StorePath(), name)}
-		check(store.make())
-		check(store.writeJSON("content", name))
+		must.OK(t, store.make())
+		must.OK(t, store.writeJSON("content", name))
 	}
-	check(d.SetCluster("c1"))
+	must.OK(t, d.SetCluster("c1"))
 }
 
 func TestIdentityLasts(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "a", "b")
 	d := must.Get(Open(path))
 	node := d.Node()
-	check(d.Close())
+	must.OK(t, d.Close())
 
 	d = must.Get(Open(path))
 	if d.Node() != node || d.Cluster() != "" || !nodeIDPattern.MatchString(node) {
 		t.Errorf("node %q came back as %q of %q", node, d.Node(), d.Cluster())
 	}
-	join(d)
-	check(d.Close())
+	join(t, d)
+	must.OK(t, d.Close())
 
 	d = must.Get(Open(path))
 	defer d.Close()
@@ -69,10 +63,10 @@ func TestFilesArePrivate(t *testing.T) {
 		t.Skip("Windows has no permission bits")
 	}
 	path := t.TempDir()
-	check(os.Chmod(path, 0o755))
+	must.OK(t, os.Chmod(path, 0o755))
 	dev := must.Get(OpenDevelopment(path, 1))
 	defer dev.Close()
-	check(Prepare(dev.NodePath(1), true))
+	must.OK(t, Prepare(dev.NodePath(1), true))
 	for _, name := range []string{".", developmentFile, "node1", "node1/" + identityFile, "node1/" + storeFolder} {
 		if mode := must.Get(os.Stat(filepath.Join(path, name))).Mode(); mode&0o077 != 0 {
 			t.Errorf("%s has mode %v", name, mode)
@@ -89,8 +83,8 @@ func TestLocked(t *testing.T) {
 
 func TestForeignDirectoryIsLeftAlone(t *testing.T) {
 	path := t.TempDir()
-	check(os.Mkdir(filepath.Join(path, "lost+found"), 0o700))
-	check(os.WriteFile(filepath.Join(path, "notes.txt"), nil, 0o600))
+	must.OK(t, os.Mkdir(filepath.Join(path, "lost+found"), 0o700))
+	must.OK(t, os.WriteFile(filepath.Join(path, "notes.txt"), nil, 0o600))
 	_, err := Open(path)
 	wantLine(t, err, `is not Trestle's: it holds "notes.txt"`)
 	_, err = Open(filepath.Join(path, "notes.txt"))
@@ -98,29 +92,29 @@ func TestForeignDirectoryIsLeftAlone(t *testing.T) {
 	if entries := must.Get(os.ReadDir(path)); len(entries) != 2 {
 		t.Errorf("the directory now holds %v", entries)
 	}
-	check(os.Remove(filepath.Join(path, "notes.txt")))
-	check(must.Get(Open(path)).Close())
+	must.OK(t, os.Remove(filepath.Join(path, "notes.txt")))
+	must.OK(t, must.Get(Open(path)).Close())
 }
 
 func joined(t *testing.T) (path, node string) {
 	path = t.TempDir()
 	d := must.Get(Open(path))
 	defer d.Close()
-	join(d)
+	join(t, d)
 	return path, d.Node()
 }
 
 func TestALostStoreIsDamage(t *testing.T) {
 	for lost, want := range map[string]string{"store": "data is missing", "store/log": "log is missing", "store/log/content": "log is missing"} {
 		path, node := joined(t)
-		check(os.RemoveAll(filepath.Join(path, lost)))
+		must.OK(t, os.RemoveAll(filepath.Join(path, lost)))
 		for range 2 { // Opening must not hide the loss from the next time.
 			d := must.Get(Open(path))
 			err := d.CheckStores()
 			if wantLine(t, err, want); !integrity.IsDamage(err) || d.Node() != node {
 				t.Errorf("without %s, node %s opened as %s with %v", lost, node, d.Node(), err)
 			}
-			check(d.Close())
+			must.OK(t, d.Close())
 		}
 	}
 }
@@ -137,11 +131,11 @@ func TestEitherCopyOfTheIdentityMendsTheOther(t *testing.T) {
 			damaged = append(damaged, flipped)
 		}
 		for _, content := range damaged {
-			if check(os.Remove(file)); content != nil {
-				check(os.WriteFile(file, content, 0o600))
+			if must.OK(t, os.Remove(file)); content != nil {
+				must.OK(t, os.WriteFile(file, content, 0o600))
 			}
 			d := must.Get(Open(path))
-			if check(d.Close()); d.Node() != node || d.Cluster() != "c1" || !bytes.Equal(must.Get(os.ReadFile(file)), whole) {
+			if must.OK(t, d.Close()); d.Node() != node || d.Cluster() != "c1" || !bytes.Equal(must.Get(os.ReadFile(file)), whole) {
 				t.Fatalf("with %s as %q, node %s opened as %s of %q, and left %q", name, content, node, d.Node(), d.Cluster(), must.Get(os.ReadFile(file)))
 			}
 		}
@@ -156,9 +150,9 @@ func TestAnIdentityWithNoCopyLeftIsRefused(t *testing.T) {
 		`{}`:                "names no format",
 	} {
 		path, _ := joined(t)
-		check(errors.Join(os.Remove(filepath.Join(path, identityFile)), os.Remove(filepath.Join(path, spareIdentityFile))))
+		must.OK(t, errors.Join(os.Remove(filepath.Join(path, identityFile)), os.Remove(filepath.Join(path, spareIdentityFile))))
 		if identity != "" {
-			check(os.WriteFile(filepath.Join(path, identityFile), []byte(identity), 0o600))
+			must.OK(t, os.WriteFile(filepath.Join(path, identityFile), []byte(identity), 0o600))
 		}
 		for range 2 { // A refusal must not mend the directory, nor keep it locked.
 			_, err := Open(path)
@@ -169,7 +163,7 @@ func TestAnIdentityWithNoCopyLeftIsRefused(t *testing.T) {
 
 func TestANewerFormatIsRefusedWhateverTheCopySays(t *testing.T) {
 	path, _ := joined(t)
-	check(folder{vfs.Default, path}.writeJSON(identityFile, map[string]any{"format": 2, "node": struct{}{}}))
+	must.OK(t, folder{vfs.Default, path}.writeJSON(identityFile, map[string]any{"format": 2, "node": struct{}{}}))
 	_, err := Open(path)
 	wantLine(t, err, "has format 2, which is newer")
 }
@@ -186,11 +180,11 @@ func TestAPowerCutWhileSettingAsideLosesNothing(t *testing.T) {
 		return nil
 	}
 	d := must.Get(open(folder{errorfs.Wrap(disk, errorfs.InjectorFunc(cutPower)), "/trestle"}, false))
-	join(d)
+	join(t, d)
 	old := d.Node()
 	cutting = true
 	aside := must.Get(d.SetAside(time.Unix(0, 0)))
-	check(cutPower(errorfs.Op{}))
+	must.OK(t, cutPower(errorfs.Op{}))
 	if cutting = false; d.Node() == old || d.Cluster() != "" || d.SetAsideBytes() == 0 {
 		t.Errorf("node %s became %s of %q, with %d bytes set aside", old, d.Node(), d.Cluster(), d.SetAsideBytes())
 	}
@@ -219,9 +213,9 @@ func TestPowerCutAtEveryStep(t *testing.T) {
 	}
 	d := must.Get(open(folder{errorfs.Wrap(disk, errorfs.InjectorFunc(cutPower)), "/var/trestle"}, false))
 	node = d.Node()
-	join(d)
+	join(t, d)
 	cluster = d.Cluster()
-	check(cutPower(errorfs.Op{}))
+	must.OK(t, cutPower(errorfs.Op{}))
 
 	for i, c := range cuts {
 		d, err := open(folder{c.disk, "/var/trestle"}, false)
@@ -237,9 +231,9 @@ func TestPowerCutAtEveryStep(t *testing.T) {
 func TestDevelopmentAndProductionStayApart(t *testing.T) {
 	devPath, servePath := t.TempDir(), t.TempDir()
 	dev := must.Get(OpenDevelopment(devPath, 3))
-	check(Prepare(dev.NodePath(1), true))
-	check(dev.Close())
-	check(Prepare(servePath, false))
+	must.OK(t, Prepare(dev.NodePath(1), true))
+	must.OK(t, dev.Close())
+	must.OK(t, Prepare(servePath, false))
 
 	wantLine(t, Prepare(devPath, false), `made by "trestle dev"`)
 	wantLine(t, Prepare(dev.NodePath(1), false), `made by "trestle dev"`)

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/memberlist"
+
+	"trestle/test/must"
 )
 
 var oldKey, newKey = bytes.Repeat([]byte{1}, 32), bytes.Repeat([]byte{2}, 32)
@@ -79,11 +81,12 @@ func await(t *testing.T, n *testNode, want ...Member) {
 
 func awaitWarning(t *testing.T, n *testNode, want string) {
 	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !strings.Contains(n.warned(), want); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("the warnings are %q, want %q", n.warned(), want)
+	must.Eventually(t, "the warning "+want, func() error {
+		if !strings.Contains(n.warned(), want) {
+			return fmt.Errorf("the warnings are %q", n.warned())
 		}
-	}
+		return nil
+	})
 }
 
 func TestNodesFindEachOtherThroughOneSeed(t *testing.T) {

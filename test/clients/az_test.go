@@ -5,7 +5,6 @@ package clients
 import (
 	"encoding/json"
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -25,7 +24,7 @@ func TestAz(t *testing.T) {
 	s.env = append(s.env, "AZURE_CONFIG_DIR="+config, "AZURE_CORE_COLLECT_TELEMETRY=0", "AZURE_CORE_SURVEY_MESSAGE=0")
 	// Unless its directory says that it has done so, az looks for a newer version on the internet.
 	version := harness.Output(t, s.command(t, python, "-c", "import azure.cli.core as core; print(core.__version__, end='')"))
-	must.OK(t, os.WriteFile(filepath.Join(config, "versionCheck.json"), fmt.Appendf(nil, `{"versions":{"core":{"local":%q}}}`, version), 0o600))
+	must.WriteFile(t, filepath.Join(config, "versionCheck.json"), fmt.Appendf(nil, `{"versions":{"core":{"local":%q}}}`, version))
 
 	for name, test := range map[string]func(*testing.T, az){
 		"Tables": azTables, "Types": azTypes, "ETags": azETags, "Paging": azPaging, "SAS": azSAS,
@@ -60,7 +59,7 @@ func (a az) expectFailure(want, line string, more ...string) {
 
 func (a az) expectJSON(want, line string) {
 	a.t.Helper()
-	expect(a.t, "az storage "+line, decode[any](a.t, a.run(line)), decode[any](a.t, want))
+	must.Equal(a.t, decode[any](a.t, a.run(line)), decode[any](a.t, want))
 }
 
 // fill makes a table by a quicker way than az. Each key is PARTITION/ROW.
@@ -103,7 +102,7 @@ func azTypes(t *testing.T, a az) {
 	for _, property := range stored.Properties {
 		got[property.Name] = property.Value
 	}
-	expect(t, "what is stored", got, map[string]any{
+	must.Equal(t, got, map[string]any{
 		"Text": "é語😀", "Int32": int32(-7), "Double": 2.5, "Int64": int64(1<<53 + 1), "Whole": 5.0, "Flag": true,
 		"At": time.Date(2024, 5, 17, 9, 30, 0, 123456000, time.UTC), "Guid": client.GUID{0: 0xc9, 15: 0x33},
 		"Binary": []byte("AP8="), // az takes the text's own bytes.
@@ -141,7 +140,7 @@ func azPaging(t *testing.T, a az) {
 		}
 		marker = []string{"--marker", "nextpartitionkey=" + page.NextMarker.NextPartitionKey, "nextrowkey=" + page.NextMarker.NextRowKey}
 	}
-	expect(t, "the pages", pages, []string{"[{a 1} {a é}]", "[{b 1} {b 語}]", "[{c 1}]"})
+	must.Equal(t, pages, []string{"[{a 1} {a é}]", "[{b 1} {b 語}]", "[{c 1}]"})
 }
 
 func azSAS(t *testing.T, a az) {

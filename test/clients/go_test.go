@@ -110,7 +110,7 @@ func goTableSAS(t *testing.T, a goAccount) {
 	expectRefusal(t, must.ErrorOf(table.DeleteEntity(ctx, "a", "1", nil)), "AuthorizationPermissionMismatch")
 	expectRefusal(t, must.ErrorOf(table.Delete(ctx, nil)), "AuthorizationFailure")
 	expectRefusal(t, must.ErrorOf(guest.NewClient("Another").GetEntity(ctx, "a", "1", nil)), "AuthorizationFailure")
-	expect(t, "the keys", keysIn(t, table), "a/1 b/1 b/2 c/1 c/2 d/1 d/2 d/3")
+	must.Equal(t, keysIn(t, table), "a/1 b/1 b/2 c/1 c/2 d/1 d/2 d/3")
 
 	for code, terms := range map[string]aztables.SASSignatureValues{
 		"AuthenticationFailed":          {ExpiryTime: time.Now().UTC().Add(-time.Minute)},
@@ -142,8 +142,8 @@ func goKeyRange(t *testing.T, a goAccount) {
 	if must.OK(t, err); !strings.Contains(string(answer), `"AuthorizationFailure"`) {
 		t.Errorf("a batch that leaves the range got:\n%s", answer)
 	}
-	expect(t, "the guest's keys", keysIn(t, table), "b/2 b/3 c/1")
-	expect(t, "the owner's keys", keysIn(t, a.table), "a/1 b/1 b/2 b/3 c/1 c/2")
+	must.Equal(t, keysIn(t, table), "b/2 b/3 c/1")
+	must.Equal(t, keysIn(t, a.table), "a/1 b/1 b/2 b/3 c/1 c/2")
 }
 
 func goAccountSAS(t *testing.T, a goAccount) {
@@ -158,8 +158,8 @@ func goAccountSAS(t *testing.T, a goAccount) {
 	expectRefusal(t, must.ErrorOf(guest.NewClient("ByGuest").GetAccessPolicy(ctx, nil)), "AuthorizationFailure")
 	page, err := guest.NewListTablesPager(&aztables.ListTablesOptions{Filter: new("TableName eq 'ByGuest'")}).NextPage(ctx)
 	must.OK(t, err)
-	expect(t, "the number of tables", len(page.Tables), 1)
-	expect(t, "the keys", keysIn(t, guest.NewClient("ByGuest")), "x/y")
+	must.Equal(t, len(page.Tables), 1)
+	must.Equal(t, keysIn(t, guest.NewClient("ByGuest")), "x/y")
 
 	// This shortcut always asks for HTTPS.
 	url, err := a.service.GetAccountSASURL(aztables.AccountSASResourceTypes{Service: true}, aztables.AccountSASPermissions{Read: true}, time.Time{}, inAnHour())
@@ -178,12 +178,12 @@ func goAccessPolicies(t *testing.T, a goAccount) {
 	must.OK(t, must.ErrorOf(a.table.SetAccessPolicy(ctx, &aztables.SetAccessPolicyOptions{TableACL: policies})))
 	stored, err := a.table.GetAccessPolicy(ctx, nil)
 	must.OK(t, err)
-	expect(t, "the policies", stored.SignedIdentifiers, policies)
+	must.Equal(t, stored.SignedIdentifiers, policies)
 
 	under := func(policy string) *aztables.Client {
 		return a.guest(t, a.sign(t, aztables.SASSignatureValues{Identifier: policy})).NewClient(a.tableName)
 	}
-	expect(t, "the keys", keysIn(t, under("readers")), "a/1 b/1 b/2 c/1 c/2")
+	must.Equal(t, keysIn(t, under("readers")), "a/1 b/1 b/2 c/1 c/2")
 	expectRefusal(t, must.ErrorOf(under("readers").AddEntity(ctx, entityAt("d/1"), nil)), "AuthorizationPermissionMismatch")
 	expectRefusal(t, must.ErrorOf(under("past").GetEntity(ctx, "a", "1", nil)), "AuthenticationFailed")
 
@@ -205,10 +205,10 @@ func goServiceProperties(t *testing.T, a goAccount) {
 	must.OK(t, must.ErrorOf(a.service.SetProperties(t.Context(), want, nil)))
 	got, err := a.service.GetProperties(t.Context(), nil)
 	must.OK(t, err)
-	expect(t, "the CORS rules", got.Cors, want.Cors)
-	expect(t, "the hour metrics", got.HourMetrics, want.HourMetrics)
+	must.Equal(t, got.Cors, want.Cors)
+	must.Equal(t, got.HourMetrics, want.HourMetrics)
 
 	statistics, err := a.service.GetStatistics(t.Context(), nil)
 	must.OK(t, err)
-	expect(t, "the status", statistics.GeoReplication.Status, new(aztables.GeoReplicationStatusLive))
+	must.Equal(t, statistics.GeoReplication.Status, new(aztables.GeoReplicationStatusLive))
 }

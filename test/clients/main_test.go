@@ -6,19 +6,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
-
 	"trestle/test/harness"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }
-
-func expect[T any](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("%s (-want +got):\n%s", what, diff)
-	}
-}
 
 // printed holds connection strings exactly as Trestle prints them. The SAS reads the whole account.
 type printed struct{ withKey, withSAS string }

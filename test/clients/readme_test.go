@@ -1,7 +1,6 @@
 package clients
 
 import (
-	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -16,7 +15,7 @@ func TestTheFirstProgramInGo(t *testing.T) {
 	t.Parallel()
 	dev := harness.StartDev(t, "--in-memory")
 	path := filepath.Join(t.TempDir(), "first.go")
-	must.OK(t, os.WriteFile(path, []byte(firstProgram(t, "go", "127.0.0.1:10002", harness.Address(dev.Port))), 0o600))
+	must.WriteFile(t, path, firstProgram(t, "go", "127.0.0.1:10002", harness.Address(dev.Port)))
 	expectFirstOutput(t, func() *exec.Cmd { return exec.CommandContext(t.Context(), "go", "run", "-ldflags=-w", path) })
 }
 
@@ -33,8 +32,8 @@ func firstProgram(t *testing.T, language, usualServer, testServer string) string
 // expectFirstOutput runs a program twice, since the second run finds its table already there.
 func expectFirstOutput(t *testing.T, command func() *exec.Cmd) {
 	t.Helper()
-	for _, run := range []string{"the first run", "the second run"} {
-		expect(t, run, harness.Output(t, command()), readmeBlock(t, "text"))
+	for range 2 {
+		must.Equal(t, harness.Output(t, command()), readmeBlock(t, "text"))
 	}
 }
 

@@ -168,15 +168,15 @@ func TestAStaleCheckpointSkipsNothing(t *testing.T) {
 	})
 	t.Run("a table that an earlier run finished", func(t *testing.T) {
 		i := interruptMidway(t, "--overwrite")
-		must.OK(t, os.WriteFile(i.checkpointPath(), bytes.Replace(i.checkpoint(), []byte(`"Done":false`), []byte(`"Done":true`), 1), 0o600))
+		must.WriteFile(t, i.checkpointPath(), bytes.Replace(i.checkpoint(), []byte(`"Done":false`), []byte(`"Done":true`), 1))
 		i.run(0, "--overwrite").says("it is read again", "Copied 1000 entities")
 		i.target.want(t, "orders", i.entities)
 	})
 	t.Run("an old or damaged checkpoint", func(t *testing.T) {
 		i := interruptMidway(t)
-		must.OK(t, os.WriteFile(i.checkpointPath(), bytes.Replace(i.checkpoint(), []byte(`"Saved":"20`), []byte(`"Saved":"19`), 1), 0o600))
+		must.WriteFile(t, i.checkpointPath(), bytes.Replace(i.checkpoint(), []byte(`"Saved":"20`), []byte(`"Saved":"19`), 1))
 		i.run(1).says("over a week old", "already has entities")
-		must.OK(t, os.WriteFile(i.checkpointPath(), []byte("{"), 0o600))
+		must.WriteFile(t, i.checkpointPath(), "{")
 		i.run(1).says("its checkpoint cannot be read")
 		i.run(0, "--restart", "--overwrite").says("Copied 1000 entities")
 		i.target.want(t, "orders", i.entities)

@@ -10,7 +10,6 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -204,7 +203,7 @@ func TestAPrivateAuthorityIsTrustedOnlyWhenGiven(t *testing.T) {
 	c.run(1).says("the target cannot be reached", "certificate")
 
 	authority := filepath.Join(t.TempDir(), "ca.pem")
-	must.OK(t, os.WriteFile(authority, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw}), 0o600))
+	must.WriteFile(t, authority, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw}))
 	c.run(0, "--tls-ca", authority)
 	target.want(t, "orders", entities)
 }

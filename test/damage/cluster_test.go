@@ -40,7 +40,7 @@ func TestADamagedNodeIsRebuilt(t *testing.T) {
 		t.Errorf("%d entities were saved from what was set aside, with %v", len(saved), err)
 	}
 
-	// This one finds out while it runs.
+	// The second node finds its damage while it runs.
 	n = c.Nodes[1]
 	harness.Delete.To(t, n.Newest("state", "MANIFEST-*"), 0)
 	wantRebuilt(t, c, n, want, "is missing")
@@ -81,7 +81,7 @@ func TestADirectoryThatWasPutBackIsRefused(t *testing.T) {
 	write(t, witness, 40, 45)
 	want := mustRead(t, witness)
 	n.Kill()
-	// What it has seen of the others outlasts its own restart.
+	// The witness remembers what it has seen of the others across its own restart.
 	witness.Stop()
 	witness.Start()
 

@@ -39,7 +39,7 @@ func mustRead(t *testing.T, n *harness.Node) (found entities) {
 	return found
 }
 
-// same counts the entities that another has just so.
+// same counts the entities that are identical in other.
 func (e entities) same(other entities) (count int) {
 	for key, content := range e {
 		if other[key] == content {

@@ -16,7 +16,7 @@ import (
 	"trestle/test/must"
 )
 
-// A jump too small to notice leaves ranges' clocks ahead, and nodes that were outvoted off, for up to this long.
+// For up to this long after a jump, a range's clock may still be ahead, and the clock of an outvoted node may be wrong.
 const jumpAftermath = 2 * clock.MaxOffset
 
 // period is a part of a run.

@@ -79,7 +79,7 @@ func (a *actor) expectCount(table, filter string, allowed ...int) bool {
 	return true
 }
 
-// countPlans notes how the ranges found a page, so that a run can be held to have used each index.
+// countPlans notes how the ranges found a page, so that the test can check that a run used each index.
 func (w *workload) countPlans(stats *client.Stats) {
 	for _, plan := range stats.Plans {
 		w.counts.add(pagesBy(plan), 1)

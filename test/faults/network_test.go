@@ -76,7 +76,7 @@ func (l *lab) isolate(nodes ...*harness.Node) (heal func()) {
 	return l.filter(betweenNodes, path(nodes, l.others(nodes...))+" drop", path(l.others(nodes...), nodes)+" drop")
 }
 
-// loseReplies lets requests to some ports through, but breaks the connection in place of a part of the answers.
+// loseReplies lets requests to some ports through, but breaks the connection when some of the answers are sent.
 // Merely dropping them would only delay them, since TCP sends them again.
 func loseReplies(from []*harness.Node, percent int, portOffsets ...int) (rules []string) {
 	for _, offset := range portOffsets {

@@ -172,7 +172,7 @@ func (c *contest) clear(p *partition, clientID, node int) {
 	c.record(p, op, learned)
 }
 
-// These are in place of a row, to read them all.
+// A read takes one of these, rather than a row's number, to read all the rows.
 const (
 	wholePage = -1 - iota
 	indexedPage

@@ -24,7 +24,7 @@ func startDeletions(w *workload) {
 	names := 0
 	w.writeEvery(200*time.Millisecond, func(a *actor) {
 		names++
-		table := &mortalTable{actor: a, name: fmt.Sprint("mortal", names), buried: make(map[string]bool)}
+		table := &recreatedTable{actor: a, name: fmt.Sprint("recreated", names), deleted: make(map[string]bool)}
 		for life := 0; life < livesOfATable && table.live(life); life++ {
 			a.counts.add("table deletions", 1)
 		}
@@ -36,7 +36,7 @@ func startTruncations(w *workload) {
 	names := 0
 	w.writeEvery(200*time.Millisecond, func(a *actor) {
 		names++
-		table := &mortalTable{actor: a, name: fmt.Sprint("truncated", names), buried: make(map[string]bool)}
+		table := &recreatedTable{actor: a, name: fmt.Sprint("truncated", names), deleted: make(map[string]bool)}
 		ok := table.change(driver.Driver.CreateTable, "TableAlreadyExists")
 		for round := 0; ok; round++ {
 			ok = table.fill(fmt.Sprint("round", round)) && table.truncate() && a.pause(500*time.Millisecond)
@@ -44,26 +44,26 @@ func startTruncations(w *workload) {
 	})
 }
 
-// mortalTable allows for requests in doubt, which may land in any later life of the table.
-type mortalTable struct {
+// recreatedTable allows for requests in doubt, which may land in any later life of the table.
+type recreatedTable struct {
 	*actor
 	name string
-	// buried has the rows that were written, with no try left in doubt, before a deletion or truncation that has ended.
-	buried map[string]bool
-	// certain has those that the next one will bury.
+	// deleted has the rows that were written, with no try left in doubt, before a deletion or truncation that has ended.
+	deleted map[string]bool
+	// certain has those that the next one will delete.
 	certain []string
-	// haunted is set once the making or deleting of the table has been in doubt.
-	haunted bool
+	// inDoubt is set once the making or deleting of the table has been in doubt.
+	inDoubt bool
 }
 
-func (m *mortalTable) live(life int) bool {
+func (m *recreatedTable) live(life int) bool {
 	if !m.change(driver.Driver.CreateTable, "TableAlreadyExists") || !m.holds(nil) {
 		return false
 	}
 	if !m.fill(fmt.Sprint("life", life)) || !m.change(driver.Driver.DeleteTable, noTable, history.Missing) {
 		return false
 	}
-	if m.bury(); m.haunted {
+	if m.noteDeletion(); m.inDoubt {
 		return true
 	}
 	outcome, _ := m.insist(func(ctx context.Context, d driver.Driver) error {
@@ -73,7 +73,7 @@ func (m *mortalTable) live(life int) bool {
 	return m.expect("a query of the deleted table "+m.name, outcome, noTable)
 }
 
-func (m *mortalTable) fill(rowKey string) bool {
+func (m *recreatedTable) fill(rowKey string) bool {
 	var written []string
 	for i := range rowsInALife {
 		e := client.Entity{PartitionKey: fmt.Sprint("p", i), RowKey: rowKey}
@@ -91,15 +91,15 @@ func (m *mortalTable) fill(rowKey string) bool {
 	return m.holds(written)
 }
 
-func (m *mortalTable) bury() {
+func (m *recreatedTable) noteDeletion() {
 	for _, key := range m.certain {
-		m.buried[key] = true
+		m.deleted[key] = true
 	}
 	m.certain = nil
 }
 
 // truncate returns false if a try is in doubt, since that could take any later row.
-func (m *mortalTable) truncate() bool {
+func (m *recreatedTable) truncate() bool {
 	outcome, doubted := m.insist(func(context.Context, driver.Driver) error {
 		// Each try goes to every range in turn, from the first.
 		ctx, cancel := context.WithTimeout(m.stopping, 4*requestTimeout)
@@ -109,26 +109,26 @@ func (m *mortalTable) truncate() bool {
 	if !m.expectTable("truncating "+m.name, outcome) {
 		return false
 	}
-	m.bury()
+	m.noteDeletion()
 	m.counts.add("truncations", 1)
 	return m.holds(nil) && !doubted
 }
 
 // change makes or deletes the table. It may find that done already only if some earlier try is in doubt.
-func (m *mortalTable) change(do func(driver.Driver, context.Context, string) error, alreadyDone ...history.Outcome) bool {
+func (m *recreatedTable) change(do func(driver.Driver, context.Context, string) error, alreadyDone ...history.Outcome) bool {
 	outcome, doubted := m.insist(func(ctx context.Context, d driver.Driver) error { return do(d, ctx, m.name) })
-	if m.haunted = m.haunted || doubted; !m.haunted {
+	if m.inDoubt = m.inDoubt || doubted; !m.inDoubt {
 		alreadyDone = nil
 	}
 	return m.expect("making or deleting "+m.name, outcome, append(alreadyDone, history.OK)...)
 }
 
-func (m *mortalTable) expectTable(what string, outcome history.Outcome) bool {
-	return (!m.haunted || outcome != noTable) && m.expect(what, outcome, history.OK)
+func (m *recreatedTable) expectTable(what string, outcome history.Outcome) bool {
+	return (!m.inDoubt || outcome != noTable) && m.expect(what, outcome, history.OK)
 }
 
 // holds checks that the table has the given rows, and none from an earlier life.
-func (m *mortalTable) holds(want []string) bool {
+func (m *recreatedTable) holds(want []string) bool {
 	var entities []client.Entity
 	outcome, _ := m.insist(func(ctx context.Context, d driver.Driver) (err error) {
 		entities, err = driver.All(ctx, d, m.name, client.Query{})
@@ -139,12 +139,12 @@ func (m *mortalTable) holds(want []string) bool {
 	}
 	found := make(map[string]bool)
 	for _, e := range entities {
-		if found[keyOf(e)] = true; m.buried[keyOf(e)] {
+		if found[keyOf(e)] = true; m.deleted[keyOf(e)] {
 			m.t.Errorf("at %v, %s shows %s from before it was deleted", time.Since(m.began), m.name, keyOf(e))
 		}
 	}
 	for _, key := range want {
-		if !found[key] && !m.haunted {
+		if !found[key] && !m.inDoubt {
 			m.t.Errorf("at %v, %s lacks %s", time.Since(m.began), m.name, key)
 		}
 	}

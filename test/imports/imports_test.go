@@ -1,4 +1,4 @@
-// Package imports_test holds the source tree to its layout, and each package to what it may import.
+// Package imports_test checks the layout of the source tree, and what each package imports.
 package imports_test
 
 import (

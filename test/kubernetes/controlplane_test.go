@@ -5,7 +5,6 @@ package kubernetes
 import (
 	"crypto/rand"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -73,7 +72,7 @@ func (c *cluster) start(name string, args ...string) *harness.Process {
 
 func (c *cluster) startAPIServer() {
 	token := rand.Text()
-	must.OK(c.t, os.WriteFile(filepath.Join(c.home, "tokens.csv"), []byte(token+",admin,admin,system:masters\n"), 0o600))
+	must.WriteFile(c.t, filepath.Join(c.home, "tokens.csv"), token+",admin,admin,system:masters\n")
 	c.run("openssl", "ecparam", "-genkey", "-name", "prime256v1", "-noout", "-out", "accounts.key")
 	c.start("etcd", "--data-dir=etcd", "--unsafe-no-fsync")
 	server := c.start("kube-apiserver", "--etcd-servers=http://127.0.0.1:2379", "--cert-dir=certificates",

@@ -41,7 +41,7 @@ func (w workload) drivers(t *testing.T) []driver.Driver {
 	return []driver.Driver{rest, grpc}
 }
 
-// during writes from before a change until after it, and then holds the table to all the answers so far.
+// during writes from before a change until after it, and then checks the table against all the answers so far.
 func (w workload) during(t *testing.T, change func()) (failed failures) {
 	t.Helper()
 	var (

@@ -66,7 +66,7 @@ func withFlags(e client.Entity) client.Entity {
 	return e
 }
 
-// heavyLoad is some callers that each make one call.
+// heavyLoad is a burst of callers that each make one call.
 type heavyLoad struct {
 	name    string
 	callers int

@@ -19,7 +19,7 @@ import (
 
 var queueUse = regexp.MustCompile(`(?m)^trestle_queue_used_ratio\{queue="(\w+)"\} (\S+)$`)
 
-// queuesInUse returns the part that is lent of each queue that has lent anything.
+// queuesInUse returns the used share of each queue that is not empty.
 func queuesInUse(t *testing.T, node *harness.Node) map[string]float64 {
 	text, err := node.Probe("/metrics")
 	must.OK(t, err)

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -41,8 +40,8 @@ func startPrometheus(t *testing.T, nodes []*harness.Node) func(query string) (in
 	config := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindStringSubmatch(must.ReadFile(t, manualFile))[1]
 	config = regexp.MustCompile(`targets: .*`).ReplaceAllString(config, "targets: ["+strings.Join(targets, ", ")+"]")
 	config = "global: {evaluation_interval: 1s}\n" + strings.Replace(config, "15s", "1s", 1)
-	must.OK(t, os.WriteFile(filepath.Join(dir, "prometheus.yml"), []byte(config), 0o600))
-	must.OK(t, os.WriteFile(filepath.Join(dir, "alerts.yml"), []byte(must.ReadFile(t, alertsFile)), 0o600))
+	must.WriteFile(t, filepath.Join(dir, "prometheus.yml"), config)
+	must.WriteFile(t, filepath.Join(dir, "alerts.yml"), must.ReadFile(t, alertsFile))
 	cmd := exec.Command("prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=data", "--web.listen-address="+address)
 	cmd.Dir = dir
 	harness.Start(t, "prometheus", cmd)

@@ -23,7 +23,7 @@ const (
 func TestDeb(t *testing.T) {
 	deb := must.ReadFile(t, filepath.Join(build(t, "deb"), "trestle_"+version(t)+"_"+runtime.GOARCH+".deb"))
 	install := func(m machine) string {
-		must.OK(t, os.WriteFile(m.path("/tmp/trestle.deb"), []byte(deb), 0o600))
+		must.WriteFile(t, m.path("/tmp/trestle.deb"), deb)
 		m.run(t, "dpkg", "--install", "/tmp/trestle.deb")
 		return must.ReadFile(t, m.path(secretPath))
 	}

@@ -24,7 +24,7 @@ func TestInstallFromAClone(t *testing.T) {
 	}
 
 	output(t, command(clone, "git", "worktree", "add", "--detach", worktree))
-	must.OK(t, os.WriteFile(filepath.Join(worktree, "README.md"), nil, 0o600))
+	must.WriteFile(t, filepath.Join(worktree, "README.md"), "")
 	output(t, command(worktree, "make", "install", "DESTDIR="+dir, "PREFIX=/staged"))
 	wantVersion(t, command("/", filepath.Join(dir, "staged/bin/trestle"), "version"), worktree)
 

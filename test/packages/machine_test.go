@@ -39,7 +39,7 @@ func newMachine(t *testing.T) machine {
 		mount("tmpfs", m.path(emptied), "")
 	}
 	for _, device := range []string{"/dev/null", "/dev/urandom"} {
-		must.OK(t, os.WriteFile(m.path(device), nil, 0o600))
+		must.WriteFile(t, m.path(device), "")
 		must.OK(t, syscall.Mount(device, m.path(device), "", syscall.MS_BIND, ""))
 	}
 	return m

@@ -1,4 +1,4 @@
-// Package stored_test holds every build to the data directories in testdata, which earlier builds wrote.
+// Package stored_test checks that this build opens the data directories in testdata, which earlier builds wrote.
 // Never change one. When a release stores something new, add one with:
 //
 //	go test ./test/stored -run Record -record version-N
@@ -17,7 +17,6 @@ import (
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/data/aztables"
-	"github.com/google/go-cmp/cmp"
 
 	"trestle/client"
 	"trestle/partition/storetest"
@@ -56,9 +55,7 @@ func TestEarlierDataDirectoriesOpenWhole(t *testing.T) {
 			must.OK(t, os.CopyFS(n.Dir, os.DirFS(dir)))
 			wantUnappliedLog(t, n.Dir, want)
 			n.StartAndWait()
-			if diff := cmp.Diff(want, contents(t, n.Endpoint)); diff != "" {
-				t.Fatalf("the contents differ (-want +got):\n%s", diff)
-			}
+			must.Equal(t, contents(t, n.Endpoint), want)
 
 			c.Shell().Run("cluster", "upgrade", "--yes")
 			c.Shell().Run("account", "create", "another", "--quiet")
@@ -67,9 +64,7 @@ func TestEarlierDataDirectoriesOpenWhole(t *testing.T) {
 			must.OK(t, errors.Join(err, table.Delete(t.Context(), "new", "", client.AnyETag)))
 			n.Kill()
 			n.StartAndWait()
-			if diff := cmp.Diff(want, contents(t, n.Endpoint)); diff != "" {
-				t.Errorf("after an upgrade and a restart, the contents differ (-want +got):\n%s", diff)
-			}
+			must.Equal(t, contents(t, n.Endpoint), want)
 		})
 	}
 }
@@ -170,7 +165,7 @@ func TestRecord(t *testing.T) {
 	must.OK(t, err)
 	n.Stop()
 
-	// Applied state is not synced, so an earlier copy of it is what a power cut may leave. But the seals would know better.
+	// Applied state is not synced, so a power cut may leave an earlier copy of it. The seals would take that for damage, so they go too.
 	state, earlier := filepath.Join(n.Dir, "store", "state"), t.TempDir()
 	must.OK(t, os.CopyFS(earlier, os.DirFS(state)))
 	n.StartAndWait()
@@ -185,7 +180,7 @@ func TestRecord(t *testing.T) {
 
 	to := filepath.Join("testdata", *record)
 	must.OK(t, os.CopyFS(filepath.Join(to, "data"), os.DirFS(n.Dir)))
-	must.OK(t, os.WriteFile(filepath.Join(to, "contents.txt"), []byte(want), 0o600))
+	must.WriteFile(t, filepath.Join(to, "contents.txt"), want)
 }
 
 // fill makes a table with every type, awkward keys, and every kind of write.

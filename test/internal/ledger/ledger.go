@@ -1,4 +1,4 @@
-// Package ledger writes to a table while faults happen, keeps every answer, and then holds the table to them.
+// Package ledger writes to a table while faults happen, keeps every answer, and then checks the table against them.
 package ledger
 
 import (

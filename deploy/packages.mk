@@ -61,7 +61,7 @@ dist: $(TARBALLS) $(ZIPS)
 
 $(FOLDERS): $(STAGE)/$(NAME)-%: $(STAGE)/binary/% $(COMPLETIONS) $(NOTICES)
 	rm -rf $@ && mkdir -p $@/deploy $(OUT)
-	cp -R $</. $(COMPLETIONS) $(NOTICES) README.md CHANGELOG.md docs $@
+	cp -R $</. $(COMPLETIONS) $(NOTICES) README.md CHANGELOG.md CONTRIBUTING.md docs $@
 	cp -R deploy/monitoring $@/deploy
 	chmod -R u=rwX,go=rX $@
 	find $@ -exec touch -d @$(SOURCE_DATE_EPOCH) {} +
@@ -77,7 +77,7 @@ deb: ROOT := $(STAGE)/deb
 deb: $(STAGE)/binary/linux-$(ARCH) $(COMPLETIONS) $(NOTICES)
 	rm -rf $(ROOT) && mkdir -p $(ROOT)/usr/share/doc/trestle/deploy $(OUT)
 	$(call install-in,$(ROOT)/usr,linux-$(ARCH),vendor-completions)
-	cp -R README.md CHANGELOG.md docs $(NOTICES) $(ROOT)/usr/share/doc/trestle
+	cp -R README.md CHANGELOG.md CONTRIBUTING.md docs $(NOTICES) $(ROOT)/usr/share/doc/trestle
 	cp -R deploy/monitoring $(ROOT)/usr/share/doc/trestle/deploy
 	install -D -m 644 deploy/debian/trestle.service $(ROOT)/usr/lib/systemd/system/trestle.service
 	install -D -m 644 deploy/debian/sysusers.conf $(ROOT)/usr/lib/sysusers.d/trestle.conf

@@ -15,8 +15,8 @@ import (
 
 const (
 	clearedTable = "cleared"
-	// A step of a deletion counts each entity once for each index. With so many, one batch is more than a step's worth,
-	// so the range deletes it unread, and leaves its entries to be cleaned up.
+	// A deletion's cost counts each entity once for each index. With this many indexes, one batch is large enough
+	// for a range tombstone, which leaves the index entries to be cleaned up.
 	clearedIndexes = 21
 	bystanders     = 16
 )

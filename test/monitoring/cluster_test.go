@@ -109,7 +109,7 @@ func TestSnapshotsAreCountedAtBothEnds(t *testing.T) {
 
 	startReceiving()
 	for _, sender := range senders {
-		sender.ServeFlags = append(flags, "--snapshot-rate", "64MiB")
+		sender.ServeFlags = []string{"--raft-log-size", "4KiB", "--snapshot-rate", "64MiB"}
 		sender.Kill()
 		sender.Start()
 		sender.WaitForLog("listening")

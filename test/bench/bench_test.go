@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+
+	"trestle/server/bench"
 )
 
 func TestMain(m *testing.M) {
@@ -37,11 +39,11 @@ func TestPeersGiveRightAnswers(t *testing.T) {
 				return err
 			}
 			defer store.Close()
-			for workload := range strings.FieldsSeq(c.workloads) {
-				plan := workload.Plan{Workload: workload, Clients: 3, Duration: 300 * time.Millisecond, SkipAudit: name == "ceiling"}
-				result, err := workload.Run(t.Context(), store, workload.Config{Plan: plan, Dataset: onePartition, Preload: workload.DefaultEntities}, nil)
+			for kind := range strings.FieldsSeq(c.workloads) {
+				plan := bench.Plan{Workload: kind, Clients: 3, Duration: 300 * time.Millisecond, SkipAudit: name == "ceiling"}
+				result, err := bench.Run(t.Context(), store, bench.Config{Plan: plan, Dataset: onePartition, Preload: bench.DefaultEntities}, nil)
 				if err != nil || result.Err() != nil || result.Errors > 0 {
-					t.Errorf("%s, %s: got %v and %+v, want only successes", name, workload, err, result.Counts)
+					t.Errorf("%s, %s: got %v and %+v, want only successes", name, kind, err, result.Counts)
 				}
 			}
 			return nil

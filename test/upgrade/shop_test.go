@@ -58,6 +58,7 @@ func (s *shop) query(ctx context.Context, drivers ...driver.Driver) error {
 	}{
 		{"Stock", client.Query{PageSize: 50}, s.stock},
 		{"Stock", client.Query{PageSize: 4, Filter: "PartitionKey eq 'p01'"}, s.stock[stockRows : 2*stockRows]},
+		{"Stock", client.Query{Filter: "RowKey eq '3'"}, slices.DeleteFunc(slices.Clone(s.stock), func(e client.Entity) bool { return e.RowKey != "3" })},
 		{"Stock", client.Query{Filter: "Price eq 100"}, s.byPrice[100:101]},
 		{"Stock", client.Query{PageSize: 20, Filter: "Price lt 70", OrderBy: "Price"}, s.byPrice[:70]},
 		{"Stock", client.Query{PageSize: 50, OrderBy: "Price desc"}, dearestFirst},

@@ -55,6 +55,7 @@ func TestARollingUpgradeFromTheLastRelease(t *testing.T) {
 		r.newCLI.AwaitStatus("the old node to be dead", func(s harness.Status) bool { return s.Node(nodes[2]).State == "dead" })
 		r.newCLI.Refuses("is down", "cluster", "upgrade", "--yes")
 	})
+	r.checkIdle()
 	r.wantUpgradeDue()
 
 	t.Log("A node goes back to the old release, and forward again.")
@@ -80,8 +81,7 @@ func TestARollingUpgradeFromTheLastRelease(t *testing.T) {
 	})
 
 	t.Log("Every entity is intact.")
-	r.newCLI.Run("cluster", "verify")
-	r.shop.check(r.as("shop")...)
+	r.checkIdle()
 	for _, n := range nodes {
 		r.busy.Verify(driver.GRPC(t, n.Endpoint))
 		r.bulk.Verify(driver.GRPC(t, n.Endpoint))
@@ -162,10 +162,16 @@ func (r *rollout) replace(n *harness.Node, binary string, whileDown func()) {
 	})
 }
 
+// checkIdle is for scans through followers, which serve one only if they have applied all that their leader has.
+// A verification waits for that.
+func (r *rollout) checkIdle() {
+	r.newCLI.Run("cluster", "verify")
+	r.shop.check(r.as("shop")...)
+}
+
 // checkMixed is for a cluster that has nodes of both releases.
 func (r *rollout) checkMixed() {
-	// A follower serves a scan only if it has all that its leader has, which is certain only while nobody writes.
-	r.shop.check(r.as("shop")...)
+	r.checkIdle()
 	r.underLoad(r.Nodes, func() {
 		r.shop.check(r.as("shop")...)
 		r.checkChanges()

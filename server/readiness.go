@@ -5,11 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"trestle/proto/clusterpb"
 	"trestle/proto/wait"
+	"trestle/server/internal/parallel"
 )
 
 const catchUpTimeout = 3 * time.Second
@@ -80,16 +80,12 @@ func (n *Node) checkCaughtUp(done map[uint64]bool) error {
 		}
 	}
 	// A follower may hear of a commit a second or two late, so the ranges must not wait in turn.
-	causes := make([]error, len(behind))
-	var checks sync.WaitGroup
-	for i, id := range behind {
-		checks.Go(func() {
-			if err := n.checkReplica(id, int(catalog.Settings().Replicas)); err != nil {
-				causes[i] = fmt.Errorf("range %d has yet to catch up here: %w", id, err)
-			}
-		})
-	}
-	checks.Wait()
+	causes := parallel.Map(behind, func(id uint64) error {
+		if err := n.checkReplica(id, int(catalog.Settings().Replicas)); err != nil {
+			return fmt.Errorf("range %d has yet to catch up here: %w", id, err)
+		}
+		return nil
+	})
 	for i, id := range behind {
 		done[id] = causes[i] == nil
 	}

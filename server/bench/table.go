@@ -6,11 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"trestle/server/internal/parallel"
 )
 
 // Table is a store's table, with what the generator knows of its contents. It does one thing at a time.
@@ -129,13 +130,7 @@ func (t *Table) Measure(ctx context.Context, plan Plan) (Result, error) {
 	result.Wrong, result.FirstWrong = result.Wrong+warmUp.Wrong, cmp.Or(warmUp.FirstWrong, result.FirstWrong)
 
 	if !c.SkipAudit && ctx.Err() == nil {
-		var group sync.WaitGroup
-		failures := make([]error, len(workers))
-		for i, w := range workers {
-			group.Go(func() { failures[i] = w.audit(ctx) })
-		}
-		group.Wait()
-		for _, err := range failures {
+		for _, err := range parallel.Map(workers, func(w *worker) error { return w.audit(ctx) }) {
 			if err != nil && ctx.Err() == nil {
 				result.fail(err)
 			}

@@ -39,9 +39,9 @@ var layers = []struct{ packages, may, never string }{
 	{"router/...", shared + " router/...", nodeOnly},
 
 	{"server server/cmd/... server/internal/cli server/internal/devcluster server/internal/operator server/internal/survivors server/servertest", "...", raft + " " + memberlist},
-	{"server/internal/gossip", "proto/wait", stores},
+	{"server/internal/gossip", "proto/wait server/internal/parallel", stores},
 	{"server/internal/datadir", "server/secret partition/integrity", raft},
-	{"server/internal/balance", shared + " router/... partition/clock", nodeOnly},
+	{"server/internal/balance", shared + " router/... partition/clock server/internal/parallel", nodeOnly},
 	// The rest reaches data only through the router or the SDK.
 	{"server/...", "proto/... client router/... server/secret server/internal/...", nodeOnly},
 

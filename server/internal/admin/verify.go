@@ -2,11 +2,12 @@ package admin
 
 import (
 	"context"
-	"sync"
+	"slices"
 	"time"
 
 	"trestle/proto/clusterpb"
 	"trestle/proto/wait"
+	"trestle/server/internal/parallel"
 )
 
 const (
@@ -22,17 +23,13 @@ func (s *Service) Verify(ctx context.Context, req *clusterpb.VerifyRequest) (*cl
 	if err != nil {
 		return nil, statusOf(err)
 	}
-	resp := &clusterpb.VerifyResponse{Index: committed.GetOutcome().Number}
-	var asking sync.WaitGroup
-	for _, member := range committed.Range.Members {
-		if member.Voter {
-			replica := &clusterpb.VerifyResponse_Replica{Node: member.Node}
-			resp.Replicas = append(resp.Replicas, replica)
-			asking.Go(func() { replica.Checksum, replica.Problem = s.checksum(ctx, member.Node, req.RangeId, resp.Index) })
-		}
-	}
-	asking.Wait()
-	return resp, nil
+	index := committed.GetOutcome().Number
+	voters := slices.DeleteFunc(slices.Clone(committed.Range.Members), func(m *clusterpb.Member) bool { return !m.Voter })
+	replicas := parallel.Map(voters, func(voter *clusterpb.Member) *clusterpb.VerifyResponse_Replica {
+		sum, problem := s.checksum(ctx, voter.Node, req.RangeId, index)
+		return &clusterpb.VerifyResponse_Replica{Node: voter.Node, Checksum: sum, Problem: problem}
+	})
+	return &clusterpb.VerifyResponse{Index: index, Replicas: replicas}, nil
 }
 
 func (s *Service) checksum(ctx context.Context, node string, rangeID, index uint64) (sum []byte, problem string) {

@@ -11,12 +11,14 @@ import (
 	"errors"
 	"log/slog"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
 	"trestle/proto/clusterpb"
 	"trestle/proto/wait"
 	"trestle/router"
+	"trestle/server/internal/parallel"
 )
 
 const (
@@ -136,15 +138,10 @@ func (b *Balancer) scrub(ctx context.Context, survey *Survey, version uint32) bo
 
 // takeAll waits for all but splits, so that the next survey shows what the steps did.
 func (b *Balancer) takeAll(ctx context.Context, steps []step) (anyTaken bool) {
-	var quick sync.WaitGroup
+	var quick []step
 	for _, s := range steps {
 		if s.kind != splitRange {
-			quick.Go(func() {
-				taken := b.take(ctx, s, stepTimeout)
-				b.mu.Lock()
-				defer b.mu.Unlock()
-				anyTaken = anyTaken || taken
-			})
+			quick = append(quick, s)
 			continue
 		}
 		b.mu.Lock()
@@ -159,8 +156,8 @@ func (b *Balancer) takeAll(ctx context.Context, steps []step) (anyTaken bool) {
 			delete(b.splitting, s.shard.Id)
 		})
 	}
-	quick.Wait()
-	return anyTaken
+	taken := parallel.Map(quick, func(s step) bool { return b.take(ctx, s, stepTimeout) })
+	return anyTaken || slices.Contains(taken, true)
 }
 
 func (b *Balancer) take(ctx context.Context, s step, timeout time.Duration) bool {

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -14,6 +13,7 @@ import (
 	"trestle/proto/keys"
 	"trestle/proto/registry"
 	"trestle/router"
+	"trestle/server/internal/parallel"
 )
 
 const (
@@ -80,16 +80,12 @@ func TakeSurvey(ctx context.Context, cluster Cluster, catalog *registry.Registry
 
 	ctx, cancel := context.WithTimeout(ctx, reportTimeout)
 	defer cancel()
-	reports := make([]*clusterpb.NodeReport, len(ids))
-	var asking sync.WaitGroup
-	for i, id := range ids {
-		asking.Go(func() {
-			if report, err := cluster.Report(ctx, id); err == nil {
-				reports[i] = report
-			}
-		})
-	}
-	asking.Wait()
+	reports := parallel.Map(ids, func(id string) *clusterpb.NodeReport {
+		if report, err := cluster.Report(ctx, id); err == nil {
+			return report
+		}
+		return nil
+	})
 	return newSurvey(catalog, slices.DeleteFunc(reports, func(r *clusterpb.NodeReport) bool { return r == nil }))
 }
 

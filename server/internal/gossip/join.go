@@ -6,10 +6,10 @@ import (
 	"errors"
 	"net"
 	"slices"
-	"sync"
 	"time"
 
 	"trestle/proto/wait"
+	"trestle/server/internal/parallel"
 )
 
 // memberlist joins once, and forgets the dead, so by itself it would never heal a long split.
@@ -93,15 +93,10 @@ func (g *Gossip) followPeer(p *peer) {
 
 // call exchanges state with all the addresses at once, so that a silent one delays no other. It returns the failures.
 func (g *Gossip) call(addrs []string) []error {
-	errs := make([]error, len(addrs))
-	var calls sync.WaitGroup
-	for i, addr := range addrs {
-		calls.Go(func() {
-			_, err := g.list.Join([]string{addr})
-			// The cause comes wrapped in a list that prints on several lines.
-			errs[i] = cmp.Or(errors.Unwrap(err), err)
-		})
-	}
-	calls.Wait()
+	errs := parallel.Map(addrs, func(addr string) error {
+		_, err := g.list.Join([]string{addr})
+		// The cause comes wrapped in a list that prints on several lines.
+		return cmp.Or(errors.Unwrap(err), err)
+	})
 	return slices.DeleteFunc(errs, func(err error) bool { return err == nil })
 }

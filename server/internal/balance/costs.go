@@ -64,12 +64,9 @@ func newLedger(s *Survey, loads map[uint64]float64, bySize bool) *ledger {
 }
 
 // noteMean notes the mean over the nodes that are to stay, once every range has been booked.
-func (l *ledger) noteMean(nodes []*node) {
-	staying := 0
-	for _, n := range nodes {
-		staying += oneIf(n.stays())
-	}
-	for _, n := range nodes {
+func (l *ledger) noteMean(s *Survey) {
+	staying := s.staying()
+	for _, n := range s.nodes {
 		l.mean = l.mean.plus(l.carried[n], 1/float64(max(staying, 1)))
 	}
 }

@@ -16,10 +16,6 @@ type liveness struct {
 	since     map[string]time.Time
 }
 
-func newLiveness(deadAfter time.Duration) *liveness {
-	return &liveness{deadAfter: deadAfter}
-}
-
 // observe marks the nodes in a survey that have been silent too long as dead.
 func (l *liveness) observe(s *Survey, now time.Time) {
 	up, since := make(map[string]bool), make(map[string]time.Time)

@@ -74,7 +74,7 @@ type round struct {
 }
 
 func newPlanner(deadAfter time.Duration) *planner {
-	return &planner{liveness: newLiveness(deadAfter), memory: make(map[uint64]*rangeMemory)}
+	return &planner{liveness: &liveness{deadAfter: deadAfter}, memory: make(map[uint64]*rangeMemory)}
 }
 
 // plan returns at most one step for each range. Those that are splitting get none.
@@ -133,8 +133,8 @@ func (p *planner) newRound(s *Survey, splitting int, now time.Time) *round {
 			}
 		}
 	}
-	r.replicas.noteMean(s.nodes)
-	r.leaders.noteMean(s.nodes)
+	r.replicas.noteMean(s)
+	r.leaders.noteMean(s)
 	return r
 }
 

@@ -153,15 +153,17 @@ func (s *Survey) node(id string) *node {
 	return s.nodes[i]
 }
 
+// staying counts the nodes that are to stay.
+func (s *Survey) staying() (count int) {
+	for _, n := range s.nodes {
+		count += oneIf(n.stays())
+	}
+	return count
+}
+
 // wanted returns how many voters a range should have.
 func (s *Survey) wanted(r *shard) int {
-	staying := 0
-	for _, n := range s.nodes {
-		if n.stays() {
-			staying++
-		}
-	}
-	if r.Id == keys.CatalogID && s.replicas >= 3 && staying >= catalogReplicas {
+	if r.Id == keys.CatalogID && s.replicas >= 3 && s.staying() >= catalogReplicas {
 		return max(s.replicas, catalogReplicas)
 	}
 	return s.replicas

@@ -69,18 +69,6 @@ func loadAccountKey(path string) ([]byte, error) {
 	if text == "" && path == "" {
 		return newAccountKey(), nil
 	}
-	return parseAccountKey(text)
-}
-
-// chooseKey is loadAccountKey without the variable, which would give every account the same key.
-func chooseKey(path string) ([]byte, error) {
-	if path == "" {
-		return newAccountKey(), nil
-	}
-	return loadAccountKey(path)
-}
-
-func parseAccountKey(text string) ([]byte, error) {
 	key, err := base64.StdEncoding.DecodeString(strings.TrimSpace(text))
 	switch {
 	case err != nil:
@@ -91,6 +79,14 @@ func parseAccountKey(text string) ([]byte, error) {
 		return nil, errors.New("the account key is the development account's, which is published")
 	}
 	return key, nil
+}
+
+// chooseKey is loadAccountKey without the variable, which would give every account the same key.
+func chooseKey(path string) ([]byte, error) {
+	if path == "" {
+		return newAccountKey(), nil
+	}
+	return loadAccountKey(path)
 }
 
 func newAccountKey() []byte {

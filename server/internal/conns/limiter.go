@@ -11,6 +11,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"trestle/proto/wait"
 )
 
 const (
@@ -68,10 +70,7 @@ func (l *Limiter) Admit(ctx context.Context, raw net.Conn, weight int) (*Conn, e
 			continue
 		}
 		l.waiting.Add(1)
-		select {
-		case <-time.After(min(l.grace/2, 10*time.Millisecond)):
-		case <-ctx.Done():
-		}
+		wait.Pause(ctx, min(l.grace/2, 10*time.Millisecond))
 		if l.waiting.Add(-1); ctx.Err() != nil {
 			_ = raw.Close() // Nothing was read from it.
 			return nil, net.ErrClosed

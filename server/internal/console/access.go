@@ -21,14 +21,11 @@ type Endpoints struct {
 }
 
 func (e Endpoints) url(r *request, port int) string {
-	return e.scheme() + "://" + net.JoinHostPort(cmp.Or(e.Host, hostOf(r.Request)), strconv.Itoa(port))
-}
-
-func (e Endpoints) scheme() string {
+	scheme := "http://"
 	if e.TLS {
-		return "https"
+		scheme = "https://"
 	}
-	return "http"
+	return scheme + net.JoinHostPort(cmp.Or(e.Host, hostOf(r.Request)), strconv.Itoa(port))
 }
 
 // account has the key that the viewer signed in with, and never the account's other one.

@@ -93,7 +93,7 @@ type eventView struct {
 
 // describeCluster never waits for the catalog, since it matters most when there is no quorum.
 func (c *console) describeCluster(ctx context.Context) any {
-	return c.overview.get(ctx, func(ctx context.Context) (*overview, time.Duration) {
+	return c.overview.Get(ctx, func(ctx context.Context) (*overview, time.Duration) {
 		o := &overview{Time: time.Now().UnixMilli(), DurationBounds: monitor.DurationBounds}
 		var activities map[string]*clusterpb.ActivityResponse
 		var asking sync.WaitGroup

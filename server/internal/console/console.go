@@ -47,8 +47,8 @@ type Config struct {
 
 type console struct {
 	Config
-	overview recent[*overview]
-	sizes    recent[tableSizes]
+	overview monitor.Recent[*overview]
+	sizes    monitor.Recent[tableSizes]
 	exports  *admission.Pool
 	refusals *monitor.LimitedLog
 }

@@ -31,7 +31,7 @@ func (s tableSizes) of(tables ...*clusterpb.Table) *int64 {
 }
 
 func (c *console) tableSizes(ctx context.Context) tableSizes {
-	return c.sizes.get(ctx, func(ctx context.Context) (tableSizes, time.Duration) {
+	return c.sizes.Get(ctx, func(ctx context.Context) (tableSizes, time.Duration) {
 		began := time.Now()
 		sizes, heard := tableSizes{}, map[uint64]bool{keys.CatalogID: true}
 		for _, answer := range askAll(ctx, c.Cluster.Nodes(), sizesTimeout, c.Cluster.TableSizes) {

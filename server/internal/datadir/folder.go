@@ -51,11 +51,8 @@ func (f folder) claim(marker string, early ...string) (io.Closer, error) {
 		return nil, unusable(err)
 	}
 	if !slices.Contains(names, marker) {
-		slices.Sort(names)
-		for _, name := range names {
-			if !slices.Contains(early, name) && !slices.Contains([]string{"lost+found", lockFile, marker + temporarySuffix}, name) {
-				return nil, fmt.Errorf("is not empty and is not Trestle's: it holds %q", name)
-			}
+		if name := firstForeign(names, append(early, marker+temporarySuffix)); name != "" {
+			return nil, fmt.Errorf("is not empty and is not Trestle's: it holds %q", name)
 		}
 		// A mounted volume's root may belong to another user. What is made inside it is private all the same.
 		_ = f.chmod(f.path, 0o700)
@@ -67,6 +64,16 @@ func (f folder) claim(marker string, early ...string) (io.Closer, error) {
 		return nil, fmt.Errorf("is locked: another Trestle process is using it (%w)", err)
 	}
 	return lock, nil
+}
+
+// firstForeign returns the first name that is neither expected nor one that an unused folder may have, or "".
+func firstForeign(names, expected []string) string {
+	for _, name := range slices.Sorted(slices.Values(names)) {
+		if name != "lost+found" && name != lockFile && !slices.Contains(expected, name) {
+			return name
+		}
+	}
+	return ""
 }
 
 // make creates the folder and any missing parents, durably.

@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
@@ -54,11 +53,8 @@ func (f folder) checkUnused(except ...string) error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return f.explain(unusable(err))
 	}
-	slices.Sort(names)
-	for _, name := range names {
-		if name != "lost+found" && name != lockFile && !slices.Contains(except, name) {
-			return f.explain(fmt.Errorf("must be empty or missing, but holds %q", name))
-		}
+	if name := firstForeign(names, except); name != "" {
+		return f.explain(fmt.Errorf("must be empty or missing, but holds %q", name))
 	}
 	return nil
 }

@@ -14,7 +14,6 @@ import (
 	"trestle/proto/tablepb"
 	"trestle/proto/wait"
 	"trestle/server"
-	"trestle/server/secret"
 )
 
 const (
@@ -25,10 +24,6 @@ const (
 )
 
 func (c *cluster) runChildren(ctx context.Context) error {
-	secrets, err := secret.Parse(c.record.Secret)
-	if err != nil {
-		return err
-	}
 	// The children outlast ctx, until serve has removed the record.
 	running, stopChildren := context.WithCancel(context.WithoutCancel(ctx))
 	var supervisors sync.WaitGroup
@@ -59,7 +54,7 @@ func (c *cluster) runChildren(ctx context.Context) error {
 	return c.serve(ctx, c.waitChildrenReady, func(g server.Genesis) error {
 		ctx, cancel := context.WithTimeout(ctx, initTimeout)
 		defer cancel()
-		_, err := server.Init(ctx, secrets, c.record.Nodes, g)
+		_, err := server.Init(ctx, c.secrets, c.record.Nodes, g)
 		return err
 	})
 }

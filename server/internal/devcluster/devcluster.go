@@ -78,7 +78,7 @@ func (cfg Config) addressesOn(host string) []string {
 }
 
 // Run runs the cluster until ctx ends.
-func Run(ctx context.Context, cfg Config) error {
+func Run(ctx context.Context, cfg Config) (err error) {
 	c := &cluster{Config: cfg, record: Record{Nodes: cfg.addressesOn(loopback), Secret: secret.Generate()}}
 	if cfg.DataDir != "" {
 		dir, err := datadir.OpenDevelopment(cfg.DataDir, cfg.Nodes)
@@ -90,6 +90,9 @@ func Run(ctx context.Context, cfg Config) error {
 	} else if cfg.Nodes > 1 {
 		return errors.New("--in-memory needs --nodes 1: a node that is restarted must find its data and its votes on disk")
 	}
+	if c.secrets, err = secret.Parse(c.record.Secret); err != nil {
+		return err
+	}
 	if cfg.Nodes == 1 {
 		return c.runHere(ctx)
 	}
@@ -98,8 +101,9 @@ func Run(ctx context.Context, cfg Config) error {
 
 type cluster struct {
 	Config
-	dir    *datadir.Development // nil in memory
-	record Record
+	dir     *datadir.Development // nil in memory
+	record  Record
+	secrets secret.Ring
 	// children holds the latest process of each node, if there are several nodes.
 	children []atomic.Pointer[child]
 }
@@ -158,11 +162,7 @@ func (c *cluster) serve(ctx context.Context, waitReady func(context.Context) err
 
 // upgrade spares a developer the step that lets an operator go back to an older release.
 func (c *cluster) upgrade(ctx context.Context) error {
-	secrets, err := secret.Parse(c.record.Secret)
-	if err != nil {
-		return err
-	}
-	conn, err := server.Dial(secrets, c.record.Nodes[0])
+	conn, err := server.Dial(c.secrets, c.record.Nodes[0])
 	if err != nil {
 		return err
 	}
@@ -174,10 +174,7 @@ func (c *cluster) upgrade(ctx context.Context) error {
 }
 
 func (c *cluster) genesis() server.Genesis {
-	published, err := base64.StdEncoding.DecodeString(tablepb.DevKey)
-	if err != nil {
-		panic(fmt.Sprintf("the development key is not base64: %v", err))
-	}
+	published, _ := base64.StdEncoding.DecodeString(tablepb.DevKey) // It is a constant.
 	second := make([]byte, len(published))
 	rand.Read(second)
 	return server.Genesis{

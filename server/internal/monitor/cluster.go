@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"context"
 	"sync"
 	"time"
 
@@ -20,10 +21,7 @@ const surveyLifetime = time.Second
 type Cluster struct {
 	self   string
 	survey func() *clusterpb.StatusResponse
-
-	mu         sync.Mutex
-	status     *clusterpb.StatusResponse
-	surveyedAt time.Time
+	status Recent[*clusterpb.StatusResponse]
 }
 
 // NewCluster returns the collector of the node with the id self.
@@ -70,7 +68,7 @@ func (*Cluster) Describe(descs chan<- *prometheus.Desc) {
 
 // Collect implements prometheus.Collector. It takes a second if a node is frozen.
 func (c *Cluster) Collect(metrics chan<- prometheus.Metric) {
-	status := c.recentStatus()
+	status := c.status.Get(context.Background(), func(context.Context) (*clusterpb.StatusResponse, time.Duration) { return c.survey(), surveyLifetime })
 	// A node that knows of no range would report that none is in trouble.
 	if len(status.Ranges) == 0 {
 		return
@@ -90,16 +88,6 @@ func (c *Cluster) Collect(metrics chan<- prometheus.Metric) {
 	report(dataBytes, size)
 }
 
-func (c *Cluster) recentStatus() *clusterpb.StatusResponse {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if time.Since(c.surveyedAt) >= surveyLifetime {
-		c.status = c.survey()
-		c.surveyedAt = time.Now()
-	}
-	return c.status
-}
-
 func count[T any](items []T, counts func(T) bool) (n int64) {
 	for _, item := range items {
 		if counts(item) {
@@ -107,4 +95,23 @@ func count[T any](items []T, counts func(T) bool) (n int64) {
 		}
 	}
 	return n
+}
+
+// Recent caches an answer that was gathered from every node, so that many viewers cost no more than one.
+type Recent[T any] struct {
+	mu    sync.Mutex
+	value T
+	until time.Time
+}
+
+// Get returns the cached answer, or calls gather if that has expired. gather also says how long to keep its answer.
+func (r *Recent[T]) Get(ctx context.Context, gather func(context.Context) (T, time.Duration)) T {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !time.Now().Before(r.until) {
+		// A viewer who leaves must not cancel the gathering, or the other viewers would see nodes as down.
+		value, lifetime := gather(context.WithoutCancel(ctx))
+		r.value, r.until = value, time.Now().Add(lifetime)
+	}
+	return r.value
 }

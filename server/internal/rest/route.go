@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"trestle/proto/errcode"
+	"trestle/server/internal/monitor"
 	"trestle/server/internal/odata"
 )
 
@@ -15,28 +16,52 @@ func (c *call) route(ctx context.Context, req *request) (response, error) {
 			return response{}, err
 		}
 	}
-	if req.query.Has("comp") || req.Kind == odata.Service {
+	switch req.operation() {
+	case monitor.Settings:
 		return c.routeSettings(ctx, req)
-	}
-	switch {
-	case req.is(http.MethodGet, odata.Entity):
+	case monitor.Get:
 		return c.getEntity(ctx, req)
-	case req.is(http.MethodGet, odata.Entities):
+	case monitor.Query:
 		return c.queryEntities(ctx, req)
-	case req.Kind == odata.Entity || req.Kind == odata.Entities:
+	case monitor.Write:
 		return c.writeEntity(ctx, req)
-	case req.is(http.MethodPost, odata.Batch):
+	case monitor.Batch:
 		return c.runBatch(ctx, req)
-	case req.is(http.MethodGet, odata.Tables):
+	case monitor.ListTables:
+		if req.Kind == odata.Table {
+			return c.getTable(ctx, req)
+		}
 		return c.listTables(ctx, req)
-	case req.is(http.MethodPost, odata.Tables):
+	case monitor.CreateTable:
 		return c.createTable(ctx, req)
-	case req.is(http.MethodGet, odata.Table):
-		return c.getTable(ctx, req)
-	case req.is(http.MethodDelete, odata.Table):
+	case monitor.DeleteTable:
 		return c.deleteTable(ctx, req)
 	}
 	return response{}, req.unsupportedMethod()
+}
+
+// operation names what route will do with the request.
+func (r *request) operation() monitor.Operation {
+	switch {
+	case r.query.Has("comp") || r.Kind == odata.Service:
+		return monitor.Settings
+	case r.is(http.MethodGet, odata.Entity):
+		return monitor.Get
+	case r.is(http.MethodGet, odata.Entities):
+		return monitor.Query
+	case r.Kind == odata.Entity || r.Kind == odata.Entities:
+		return monitor.Write
+	case r.is(http.MethodPost, odata.Batch):
+		return monitor.Batch
+	case r.is(http.MethodGet, odata.Tables), r.is(http.MethodGet, odata.Table):
+		return monitor.ListTables
+	case r.is(http.MethodPost, odata.Tables):
+		return monitor.CreateTable
+	case r.is(http.MethodDelete, odata.Table):
+		return monitor.DeleteTable
+	default:
+		return monitor.Other
+	}
 }
 
 func (r *request) is(method string, kind odata.Kind) bool {

@@ -182,3 +182,9 @@ func (c *call) serve() (_ response, err error) {
 	}
 	return c.route(c.room.Context(c.ctx), req)
 }
+
+func (c *call) record() {
+	c.seen.Protocol, c.seen.ID, c.seen.Duration = monitor.REST, c.id, time.Since(c.began)-c.clientWait
+	c.seen.Abandoned = c.seen.Failure != nil && c.http.Context().Err() != nil
+	c.Recorder.Record(&c.seen)
+}

@@ -23,8 +23,6 @@ type rawRequest []byte
 // codec leaves a rawRequest as it came, and an answer as it is.
 type codec struct{ encoding.CodecV2 }
 
-func newCodec() codec { return codec{tablepb.Codec()} }
-
 func (c codec) Marshal(v any) (mem.BufferSlice, error) {
 	if a, ok := v.(*answer); ok {
 		return a.buffers(), nil

@@ -56,7 +56,7 @@ func NewServer(r *router.Router, a *auth.Authenticator, o Options) *Server {
 		grpc.Creds(watchingCredentials{security}),
 		grpc.ReadBufferSize(0), // A watchedConn has one.
 		grpc.InTapHandle(g.open),
-		grpc.ForceServerCodecV2(newCodec()),
+		grpc.ForceServerCodecV2(codec{tablepb.Codec()}),
 		grpc.MaxRecvMsgSize(tablepb.MaxWriteBytes),
 		grpc.MaxHeaderListSize(maxMetadataBytes),
 		grpc.MaxConcurrentStreams(maxCallsPerConnection),

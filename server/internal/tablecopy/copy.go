@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"trestle/server/internal/human"
 	"trestle/server/internal/restclient"
 )
 
@@ -61,7 +62,7 @@ func (j *Job) prepare(ctx context.Context, p plan) error {
 func (j *Job) copyTable(ctx context.Context, p plan) (err error) {
 	c := p.resumed
 	if c != nil {
-		j.notify("%s: resuming, with %s copied by %s.", p.table, countEntities(c.Copied), c.Saved.Format(time.RFC3339))
+		j.notify("%s: resuming, with %s copied by %s.", p.table, human.Entities(c.Copied), c.Saved.Format(time.RFC3339))
 	}
 	fresh := c == nil || c.TargetETag == ""
 	if fresh {
@@ -75,7 +76,7 @@ func (j *Job) copyTable(ctx context.Context, p plan) (err error) {
 		}
 	}
 	j.tablesCopied.Add(1)
-	j.notify("%s: copied %s.", p.table, countEntities(c.Copied))
+	j.notify("%s: copied %s.", p.table, human.Entities(c.Copied))
 	if !fresh {
 		j.notify("%s: changes since %s to the part that an earlier run read were not copied: --verify finds them, and --restart with --overwrite copies them.",
 			p.table, c.Started.Format(time.RFC3339))

@@ -139,14 +139,6 @@ func (j *Job) Progress() Progress {
 	}
 }
 
-// countEntities returns, for example, "1 entity" or "2 entities".
-func countEntities(count int64) string {
-	if count == 1 {
-		return "1 entity"
-	}
-	return fmt.Sprint(count, " entities")
-}
-
 // eachTable works on a few tables at a time, until one fails.
 func eachTable(ctx context.Context, tables []string, work func(ctx context.Context, i int) error) error {
 	group, ctx := errgroup.WithContext(ctx)

@@ -74,18 +74,6 @@ func (s *service) readPage(ctx context.Context, q *query) (page, error) {
 	return p, nil
 }
 
-func (s *service) each(ctx context.Context, q query, visit func(entity)) error {
-	for p, err := range s.pages(ctx, q) {
-		if err != nil {
-			return err
-		}
-		for _, e := range p.entities {
-			visit(e)
-		}
-	}
-	return nil
-}
-
 // first returns up to limit entities.
 func (s *service) first(ctx context.Context, table, filter string, limit int) (entities []entity, err error) {
 	for p, err := range s.pages(ctx, query{table: table, filter: filter, pageSize: limit}) {

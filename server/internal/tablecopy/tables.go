@@ -6,15 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"regexp"
 	"slices"
 	"strings"
 
+	stored "trestle/proto/entity"
 	"trestle/server/internal/restclient"
 )
-
-// A name goes into URLs as it is.
-var tableName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9]{2,62}$`)
 
 // chooseTables returns the tables that were asked for, or else all that both credentials reach.
 func (j *Job) chooseTables(ctx context.Context) (names []string, err error) {
@@ -38,7 +35,8 @@ func (j *Job) chooseTables(ctx context.Context) (names []string, err error) {
 		}
 	}
 	for _, name := range names {
-		if !tableName.MatchString(name) || strings.EqualFold(name, "Tables") {
+		// A name goes into URLs as it is.
+		if stored.CheckTableName(name) != nil {
 			return nil, fmt.Errorf("%.70q is not a table's name, which is 3 to 63 letters and digits, and starts with a letter", restclient.Redact(name))
 		}
 	}

@@ -11,6 +11,8 @@ import (
 	"sync"
 
 	"golang.org/x/sync/errgroup"
+
+	"trestle/server/internal/human"
 )
 
 const (
@@ -84,7 +86,15 @@ func (j *Job) scanBoth(ctx context.Context, table string, visit func(side int, e
 	group, ctx := errgroup.WithContext(ctx)
 	for side, s := range []*service{j.source, j.target} {
 		group.Go(func() error {
-			return s.each(ctx, query{table: table, pageSize: firstPageSize}, func(e entity) { visit(side, e) })
+			for p, err := range s.pages(ctx, query{table: table, pageSize: firstPageSize}) {
+				if err != nil {
+					return err
+				}
+				for _, e := range p.entities {
+					visit(side, e)
+				}
+			}
+			return nil
 		})
 	}
 	return group.Wait()
@@ -106,7 +116,7 @@ func (j *Job) compareEntities(ctx context.Context, table string) ([]string, erro
 	}
 	suspect, all := suspectBuckets(&sums[0], &sums[1])
 	if len(suspect) == 0 {
-		j.notify("%s: both sides have the same %s.", table, countEntities(sums[0].count()))
+		j.notify("%s: both sides have the same %s.", table, human.Entities(sums[0].count()))
 		return nil, nil
 	}
 	keys, err := j.differingKeys(ctx, table, suspect)

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
-	"container/heap"
 	"errors"
 	"io"
 	"slices"
@@ -65,15 +64,23 @@ func (l *keyLog) spillRun() (err error) {
 // repeats calls found with each record whose key an earlier row has, and the line of the first such row.
 func (l *keyLog) repeats(found func(repeat record, firstLine int) error) error {
 	slices.SortFunc(l.run, compareRecords)
-	var cursors runHeap
+	// The cursors are kept in order. There is only one for each run, so a sorted slice will do.
+	var cursors []*runCursor
+	advance := func(c *runCursor) error {
+		if err := c.advance(); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		at, _ := slices.BinarySearchFunc(cursors, c, func(a, b *runCursor) int { return compareRecords(a.record, b.record) })
+		cursors = slices.Insert(cursors, at, c)
+		return nil
+	}
 	for _, c := range append(l.spilled, &runCursor{memory: l.run}) {
-		if err := c.advance(); err == nil {
-			cursors = append(cursors, c)
-		} else if !errors.Is(err, io.EOF) {
+		if err := advance(c); err != nil {
 			return err
 		}
 	}
-	heap.Init(&cursors)
 	var first record
 	for len(cursors) > 0 {
 		least := cursors[0]
@@ -82,12 +89,8 @@ func (l *keyLog) repeats(found func(repeat record, firstLine int) error) error {
 		} else if err := found(least.record, first.numbers[1]); err != nil {
 			return err
 		}
-		switch err := least.advance(); {
-		case err == nil:
-			heap.Fix(&cursors, 0)
-		case errors.Is(err, io.EOF):
-			heap.Pop(&cursors)
-		default:
+		cursors = slices.Delete(cursors, 0, 1)
+		if err := advance(least); err != nil {
 			return err
 		}
 	}
@@ -110,19 +113,6 @@ func (c *runCursor) advance() error {
 	}
 	c.record, c.memory = c.memory[0], c.memory[1:]
 	return nil
-}
-
-type runHeap []*runCursor
-
-func (h runHeap) Len() int           { return len(h) }
-func (h runHeap) Less(i, j int) bool { return compareRecords(h[i].record, h[j].record) < 0 }
-func (h runHeap) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
-func (h *runHeap) Push(c any)        { *h = append(*h, c.(*runCursor)) }
-
-func (h *runHeap) Pop() any {
-	last := (*h)[len(*h)-1]
-	*h = (*h)[:len(*h)-1]
-	return last
 }
 
 // rowSet has one bit for each row up to the last that is in it.

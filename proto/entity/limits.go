@@ -2,6 +2,7 @@ package entity
 
 import (
 	"encoding/binary"
+	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf16"
@@ -198,3 +199,8 @@ func CheckTableName(name string) error {
 	}
 	return nil
 }
+
+var accountName = regexp.MustCompile(`^[a-z0-9]{3,24}$`)
+
+// IsAccountName applies Azure's rule, which some of its SDKs rely on.
+func IsAccountName(name string) bool { return accountName.MatchString(name) }

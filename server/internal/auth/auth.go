@@ -7,6 +7,7 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/base64"
+	"net/url"
 	"time"
 
 	"trestle/proto/clusterpb"
@@ -58,4 +59,14 @@ func (a *Authenticator) verify(ctx context.Context, name, text, signature string
 	}
 	return errcode.New(errcode.AuthenticationFailed,
 		"The signature matches no key of an account named %.80q. The text to sign was %.1000q.", name, text)
+}
+
+// SharedKeyLiteText returns what a REST request signs under SharedKeyLite. SharedKey signs three more lines before it.
+// The path is as it was sent, still encoded.
+func SharedKeyLiteText(date, account, path string, query url.Values) string {
+	var component string
+	if query.Has("comp") {
+		component = "?comp=" + query.Get("comp")
+	}
+	return date + "\n/" + account + path + component
 }

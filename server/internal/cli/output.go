@@ -2,6 +2,7 @@ package cli
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"strconv"
@@ -11,6 +12,7 @@ import (
 	"unicode/utf16"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"trestle/server/internal/human"
 )
@@ -65,3 +67,33 @@ func printTable(out io.Writer, rows [][]any) error {
 }
 
 func perSecond(load float64) string { return fmt.Sprintf("%.0f/s", load) }
+
+// summaryForm is the --output of a command that prints a table unless it is asked for JSON.
+type summaryForm struct{ json bool }
+
+func (f *summaryForm) register(flags *pflag.FlagSet) {
+	flags.VarP(f, "output", "o", "`FORM` to print: table or json")
+}
+
+func (f *summaryForm) Type() string { return "form" }
+
+func (f *summaryForm) String() string {
+	if f.json {
+		return "json"
+	}
+	return "table"
+}
+
+func (f *summaryForm) Set(text string) error {
+	if f.json = text == "json"; !f.json && text != "table" {
+		return errors.New("want table or json")
+	}
+	return nil
+}
+
+func (f summaryForm) print(cmd *cobra.Command, rows [][]any, view any) error {
+	if f.json {
+		return printJSON(cmd.OutOrStdout(), view)
+	}
+	return printTable(cmd.OutOrStdout(), rows)
+}

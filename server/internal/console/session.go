@@ -4,12 +4,15 @@ import (
 	"context"
 	"crypto/hmac"
 	"encoding/base64"
+	"log/slog"
 	"strings"
 	"time"
 
 	"trestle/proto/entity"
 	"trestle/proto/errcode"
 	"trestle/proto/tablepb"
+	"trestle/server/internal/monitor"
+	"trestle/server/internal/rest"
 )
 
 type role string
@@ -110,4 +113,21 @@ func (c *console) signIn(x *exchange) (any, error) {
 	}
 	session := token{role: accountRole, account: args.Account, expires: time.Now().Add(sessionLifetime)}
 	return map[string]string{"token": session.sign(c.Secrets.ConsoleKeys()[0], key)}, nil
+}
+
+// newRefusalLog tells operators of wrong keys and tokens. Anyone can cause a refusal, so the log is rate-limited.
+func newRefusalLog(logger *slog.Logger) *monitor.LimitedLog {
+	return monitor.NewLimitedLog(logger, slog.LevelWarn, "console sign-in refused")
+}
+
+// logRefusal must be given only an account that exists, or none: what was typed for a name may be a secret.
+func (c *console) logRefusal(x *exchange, credential, account string) {
+	if !c.refusals.Admit() {
+		return
+	}
+	attributes := []slog.Attr{slog.String("client", rest.PeerOf(x.Request, c.TrustedProxies).Addr.String()), slog.String("credential", credential)}
+	if account != "" {
+		attributes = append(attributes, slog.String("account", account))
+	}
+	c.refusals.Write(attributes...)
 }

@@ -3,9 +3,12 @@ package transfer
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"iter"
+	"os"
+	"path/filepath"
 
 	"trestle/client"
 )
@@ -69,4 +72,28 @@ func ReadAhead(ctx context.Context, table *client.Table, q client.Query) Entitie
 			}
 		}
 	}
+}
+
+// ReplaceFile renames last, so that neither a failure nor a power cut leaves a file that looks whole and is not.
+// It calls mayWrite both first and last, since the name may be taken in the meantime.
+func ReplaceFile(path string, mayWrite func() error, write func(io.Writer) error) error {
+	if err := mayWrite(); err != nil {
+		return err
+	}
+	file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*.partial")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(file.Name())
+	defer file.Close()
+	if err := write(file); err != nil {
+		return err
+	}
+	if err := errors.Join(file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	if err := mayWrite(); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), path)
 }

@@ -10,16 +10,14 @@ import (
 	"trestle/proto/entity"
 	"trestle/proto/errcode"
 	"trestle/proto/keys"
+	"trestle/test/must"
 )
 
 type scriptLine struct{ where, filter, want string }
 
 func readScript(t testing.TB, name string) []scriptLine {
 	t.Helper()
-	text, err := os.ReadFile("testdata/" + name)
-	if err != nil {
-		t.Fatal(err)
-	}
+	text := must.Get(os.ReadFile("testdata/" + name))
 	var lines []scriptLine
 	for i, line := range strings.Split(string(text), "\n") {
 		if strings.TrimSpace(line) == "" || line[0] == '#' {

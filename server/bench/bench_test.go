@@ -13,6 +13,7 @@ import (
 	"trestle/server"
 	"trestle/server/bench"
 	"trestle/server/servertest"
+	"trestle/test/must"
 )
 
 type opener func(connectionString, table string, tlsConfig *tls.Config) (bench.Store, error)
@@ -21,10 +22,7 @@ var protocols = map[string]opener{"rest": bench.OpenREST, "grpc": bench.OpenGRPC
 
 func open(t *testing.T, with opener, connectionString string, tlsConfig *tls.Config) bench.Store {
 	t.Helper()
-	store, err := with(connectionString, bench.NewTableName(), tlsConfig)
-	if err != nil {
-		t.Fatal(err)
-	}
+	store := must.Get(with(connectionString, bench.NewTableName(), tlsConfig))
 	t.Cleanup(func() { _ = store.Close() })
 	return store
 }
@@ -41,10 +39,7 @@ func small(workload string) bench.Config {
 func runSome(t *testing.T, store bench.Store, c bench.Config) bench.Result {
 	t.Helper()
 	for ; c.Duration < time.Minute; c.Duration *= 2 {
-		result, err := bench.Run(t.Context(), store, c, nil)
-		if err != nil {
-			t.Fatal(err)
-		}
+		result := must.Get(bench.Run(t.Context(), store, c, nil))
 		if result.Operations+result.Errors+result.Wrong > 0 {
 			return result
 		}
@@ -62,10 +57,7 @@ func wantClean(t *testing.T, result bench.Result) {
 
 func sdk(t *testing.T, s *servertest.Server) *client.Client {
 	t.Helper()
-	c, err := client.New(s.ConnectionString)
-	if err != nil {
-		t.Fatal(err)
-	}
+	c := must.Get(client.New(s.ConnectionString))
 	t.Cleanup(func() { _ = c.Close() })
 	return c
 }
@@ -119,9 +111,7 @@ func TestOverTLS(t *testing.T) {
 func TestPreloadInStepsWritesEachEntityOnce(t *testing.T) {
 	s := servertest.Start(t, 1)
 	store, err := bench.OpenREST(s.ConnectionString, "Steps", nil)
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.OK(t, err)
 	err = bench.WithTable(t.Context(), store, bench.Dataset{EntitySize: 256, Partitions: 7}, nil, func(table *bench.Table) error {
 		for _, want := range []int{3, 705, 1500} {
 			if _, err := table.Preload(t.Context(), want, 3); err != nil {

@@ -16,6 +16,7 @@ import (
 
 	"trestle/server/bench"
 	"trestle/server/servertest"
+	"trestle/test/must"
 )
 
 // lie answers a request in place of the honest server, which it may ask.
@@ -61,10 +62,7 @@ func dropping(method, inBody string, status int, answer string) lie {
 }
 
 func behind(t *testing.T, s *servertest.Server, tell lie) bench.Store {
-	target, err := url.Parse(s.REST)
-	if err != nil {
-		t.Fatal(err)
-	}
+	target := must.Get(url.Parse(s.REST))
 	honest := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: target.Scheme, Host: target.Host})
 	liar := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { tell(w, r, honest) }))
 	t.Cleanup(liar.Close)

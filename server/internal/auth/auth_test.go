@@ -16,6 +16,7 @@ import (
 	"trestle/proto/clusterpb"
 	"trestle/proto/entity"
 	"trestle/proto/errcode"
+	"trestle/test/must"
 )
 
 // directory has the account "shop", with the table "Orders". The account "busy" cannot be looked up.
@@ -106,10 +107,7 @@ func attempt(g Grant, words []string) error {
 }
 
 func scriptLines(t testing.TB) []string {
-	script, err := os.ReadFile("testdata/sas.txt")
-	if err != nil {
-		t.Fatal(err)
-	}
+	script := must.Get(os.ReadFile("testdata/sas.txt"))
 	return strings.Split(string(script), "\n")
 }
 

@@ -8,6 +8,7 @@ import (
 	"trestle/proto/clusterpb"
 	"trestle/proto/keys"
 	"trestle/server/internal/human"
+	"trestle/test/must"
 )
 
 // healthyStatus describes a cluster of the nodes a1 and a2, with one data range.
@@ -63,9 +64,7 @@ func TestUsersTextCannotDriveATerminal(t *testing.T) {
 	var text, encoded strings.Builder
 	var decoded statusView
 	for _, err := range []error{viewStatus(resp).print(&text), printJSON(&encoded, viewStatus(resp)), json.Unmarshal([]byte(encoded.String()), &decoded)} {
-		if err != nil {
-			t.Fatal(err)
-		}
+		must.OK(t, err)
 	}
 	if both := text.String() + encoded.String(); !human.IsPrintable(strings.ReplaceAll(both, "\n", "")) || strings.Contains(both, "\nCluster") {
 		t.Errorf("the output is %q", both)

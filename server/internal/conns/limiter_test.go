@@ -7,6 +7,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"trestle/test/must"
 )
 
 const capacity = 8
@@ -80,9 +82,7 @@ func TestANewcomerHasTimeToShowWhoItIs(t *testing.T) {
 		// Nothing reads from this one, as if the node had yet to get to it.
 		l, start = NewLimiter(capacity), time.Now()
 		_, near := net.Pipe()
-		if _, err := l.Admit(t.Context(), near, capacity); err != nil {
-			t.Fatal(err)
-		}
+		must.Get(l.Admit(t.Context(), near, capacity))
 		if connect(t, l, 1); time.Since(start) < authenticationTimeout {
 			t.Errorf("one that was waiting for the node was closed after %v", time.Since(start))
 		}

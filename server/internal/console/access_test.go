@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/data/aztables"
+
+	"trestle/test/must"
 )
 
 func TestConnectionStringsSuitAzuresSDKs(t *testing.T) {
@@ -18,10 +20,7 @@ func TestConnectionStringsSuitAzuresSDKs(t *testing.T) {
 		t.Errorf("got %v, %v; want %s", got, err, want)
 	}
 
-	answer, err := c.makeSAS(t.Context(), r, sasArgs{inTable: inTable{Table: "Orders"}, Permissions: "r", Hours: 1, PartitionKey: "a b"})
-	if err != nil {
-		t.Fatal(err)
-	}
+	answer := must.Get(c.makeSAS(t.Context(), r, sasArgs{inTable: inTable{Table: "Orders"}, Permissions: "r", Hours: 1, PartitionKey: "a b"}))
 	made := answer.(map[string]string)
 	if sas := made["sas"]; !strings.Contains(sas, "spk=a%20b") || made["url"] != rest+"/Orders?"+sas ||
 		made["connectionString"] != "TableEndpoint="+rest+";SharedAccessSignature="+sas {

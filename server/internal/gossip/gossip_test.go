@@ -98,9 +98,7 @@ func TestNodesFindEachOtherThroughOneSeed(t *testing.T) {
 		await(t, n, member("a", "", 1), member("b", "y", 2), member("c", "x", 3))
 	}
 
-	if err := c.Close(); err != nil {
-		t.Fatal(err)
-	}
+	must.OK(t, c.Close())
 	await(t, a, member("a", "", 1), member("b", "y", 2))
 	if addr, ok := a.Resolve("c"); !ok || addr != "127.0.0.1:3" {
 		t.Errorf("a node that left resolves to %q, %v", addr, ok)
@@ -189,9 +187,7 @@ func TestCopiedNodeIsReported(t *testing.T) {
 
 func TestBusyPort(t *testing.T) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.OK(t, err)
 	defer listener.Close()
 	_, err = Start(Config{Node: "a", BindHost: "127.0.0.1", Port: listener.Addr().(*net.TCPAddr).Port, Keys: [][]byte{oldKey}})
 	if want := "the gossip port cannot be used: listen tcp " + listener.Addr().String(); !strings.HasPrefix(fmt.Sprint(err), want) {

@@ -10,6 +10,7 @@ import (
 
 	"trestle/proto/entity"
 	"trestle/proto/errcode"
+	"trestle/test/must"
 )
 
 const keyMembers = `"PartitionKey":"p","RowKey":"r"`
@@ -17,10 +18,7 @@ const keyMembers = `"PartitionKey":"p","RowKey":"r"`
 func extendedTypes(rule entity.Rules) (bool, error) { return rule.ExtendedTypes, nil }
 
 func valueCases(t testing.TB) (bodies, wants []string) {
-	script, err := os.ReadFile("testdata/values.txt")
-	if err != nil {
-		t.Fatal(err)
-	}
+	script := must.Get(os.ReadFile("testdata/values.txt"))
 	for line := range strings.Lines(strings.ReplaceAll(string(script), `@"`, TypeSuffix+`"`)) {
 		if members, want, ok := strings.Cut(strings.TrimSpace(line), " => "); ok && line[0] != '#' {
 			bodies, wants = append(bodies, "{"+keyMembers+","+members+"}"), append(wants, want)
@@ -124,10 +122,7 @@ func BenchmarkDecodeEntity(b *testing.B) {
 }
 
 func BenchmarkEncodePage(b *testing.B) {
-	e, err := DecodeEntity(typicalBody, noRules)
-	if err != nil {
-		b.Fatal(err)
-	}
+	e := must.Get(DecodeEntity(typicalBody, noRules))
 	page, encoder := slices.Repeat([]entity.Entity{e}, 1000), Encoder{Level: MinimalMetadata}
 	for b.Loop() {
 		size := 0

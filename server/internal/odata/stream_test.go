@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"trestle/proto/entity"
+	"trestle/test/must"
 )
 
 func TestAPageIsStreamedInPiecesThatMakeOneDocument(t *testing.T) {
@@ -14,10 +15,7 @@ func TestAPageIsStreamedInPiecesThatMakeOneDocument(t *testing.T) {
 	for i := range 100 {
 		names = append(names, fmt.Sprint(strings.Repeat("N", 200), i))
 	}
-	selection, err := ParseSelect(strings.Join(names, ","))
-	if err != nil {
-		t.Fatal(err)
-	}
+	selection := must.Get(ParseSelect(strings.Join(names, ",")))
 	for _, count := range []int{0, 1, 13, 14, 100} {
 		var whole []byte
 		ended := false

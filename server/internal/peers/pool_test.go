@@ -4,21 +4,16 @@ import (
 	"testing"
 
 	"trestle/server/secret"
+	"trestle/test/must"
 )
 
 func TestOnlyUnknownAndUnusedNodesArePruned(t *testing.T) {
-	secrets, err := secret.Parse(secret.Generate())
-	if err != nil {
-		t.Fatal(err)
-	}
+	secrets := must.Get(secret.Parse(secret.Generate()))
 	p := NewPool(Config{Secrets: secrets, Resolve: func(node string) (string, bool) { return "", node == "known" }})
 	defer func() { _ = p.Close() }()
 	kept := map[string]bool{"known": true, "called": true, "gone": false}
 	for node := range kept {
-		conn, err := p.Conn(node, RequestLane)
-		if err != nil {
-			t.Fatal(err)
-		}
+		conn := must.Get(p.Conn(node, RequestLane))
 		if p.link(node); node == "called" {
 			conn.Connect()
 		}

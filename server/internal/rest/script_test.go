@@ -26,6 +26,7 @@ import (
 	"trestle/proto/tablepb"
 	"trestle/server"
 	"trestle/server/servertest"
+	"trestle/test/must"
 )
 
 // TestScripts runs each file in testdata against a node of its own. testdata/README.md describes the format.
@@ -63,10 +64,7 @@ type step struct {
 }
 
 func readScript(t *testing.T, path string) []*step {
-	text, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
+	text := must.Get(os.ReadFile(path))
 	var steps []*step
 	current := &message{}
 	for i, line := range strings.Split(string(text), "\n") {

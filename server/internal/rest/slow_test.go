@@ -20,6 +20,7 @@ import (
 	"trestle/router"
 	"trestle/router/admission"
 	"trestle/server/internal/auth"
+	"trestle/test/must"
 )
 
 // pipeListener accepts in-memory connections, on which a simulated clock can run.
@@ -128,9 +129,7 @@ func TestOneTimeLimitCoversAllButTheUpload(t *testing.T) {
 			alone := router.New(router.Config{Cluster: noCluster{}})
 			defer alone.Close()
 			r, err := http.ReadRequest(bufio.NewReader(strings.NewReader(signedHead(query, 1))))
-			if err != nil {
-				t.Fatal(err)
-			}
+			must.OK(t, err)
 			body, sender := io.Pipe()
 			r.Body = body
 			time.AfterFunc(lookupTime+time.Minute, func() { _ = sender.Close() })

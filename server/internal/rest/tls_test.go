@@ -12,6 +12,7 @@ import (
 
 	"trestle/router"
 	"trestle/server/internal/auth"
+	"trestle/test/must"
 )
 
 func TestHTTP2IsOnlyForClientsThatHaveNothingElse(t *testing.T) {
@@ -20,10 +21,7 @@ func TestHTTP2IsOnlyForClientsThatHaveNothingElse(t *testing.T) {
 	alone := router.New(router.Config{Cluster: noCluster{}})
 	defer alone.Close()
 	server := NewServer(alone, auth.New(oneKey{}), Options{TLS: &tls.Config{Certificates: certified.TLS.Certificates}})
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
+	listener := must.Get(net.Listen("tcp", "127.0.0.1:0"))
 	go func() { _ = server.ServeTLS(ChargeHeaders(listener, alone.Uploads()), "", "") }()
 	defer server.Close()
 
@@ -35,9 +33,7 @@ func TestHTTP2IsOnlyForClientsThatHaveNothingElse(t *testing.T) {
 		transport.Protocols.SetHTTP2(true)
 		for _, padding := range []int{0, 100 << 10, 0} {
 			response, err := (&http.Client{Transport: transport}).Get("https://" + listener.Addr().String() + "/shop/Tables?p=" + strings.Repeat("x", padding))
-			if err != nil {
-				t.Fatal(err)
-			}
+			must.OK(t, err)
 			body, _ := io.ReadAll(response.Body)
 			if _ = response.Body.Close(); response.ProtoMajor != want || !bytes.Contains(body, []byte("odata.error")) {
 				t.Errorf("got %s over %s, want a refusal over HTTP/%d", body, response.Proto, want)

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/mem"
 
 	"trestle/router"
+	"trestle/test/must"
 )
 
 type noCluster struct{ router.Cluster }
@@ -31,10 +32,7 @@ func queue(t *testing.T, size int) queued {
 	registry := prometheus.NewRegistry()
 	alone := router.New(router.Config{Cluster: noCluster{}, Metrics: registry})
 	t.Cleanup(alone.Close)
-	room, err := alone.Admit(t.Context(), "shop", "things", 0)
-	if err != nil {
-		t.Fatal(err)
-	}
+	room := must.Get(alone.Admit(t.Context(), "shop", "things", 0))
 	client, served := net.Pipe()
 	conn := newWatchedConn(served, served)
 	t.Cleanup(func() { _ = conn.Close() })

@@ -21,6 +21,7 @@ import (
 	"trestle/server/internal/auth"
 	"trestle/server/internal/conns"
 	"trestle/server/internal/monitor"
+	"trestle/test/must"
 )
 
 const listMethod = tablepb.TableService_ListTables_FullMethodName
@@ -37,9 +38,7 @@ func dialThrough(t *testing.T, o Options, wrap func(net.Listener) net.Listener) 
 	t.Cleanup(server.Stop)
 	conn, err := grpc.NewClient("passthrough:///memory", grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) { return listener.Dial() }))
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.OK(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
 	return conn
 }
@@ -139,9 +138,7 @@ func TestAFullPortSparesAnAccountsConnectionWhileARequestArrives(t *testing.T) {
 		go func() { stalled <- stall(t, conn, 1) }()
 		time.Sleep(time.Second)
 		_, newcomer := net.Pipe()
-		if _, err := limiter.Admit(t.Context(), newcomer, 1); err != nil {
-			t.Fatal(err)
-		}
+		must.Get(limiter.Admit(t.Context(), newcomer, 1))
 		if got := <-stalled; got[ending{codes.InvalidArgument, arrivalTimeout}] != 1 {
 			t.Errorf("the call ended as %v", got)
 		}

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"testing"
 	"testing/iotest"
+
+	"trestle/test/must"
 )
 
 func frameOf(kind, flags byte, stream uint32, payload ...byte) []byte {
@@ -48,9 +50,7 @@ func TestEachCallLearnsItsOwnSizeHoweverItsBytesAreCut(t *testing.T) {
 			// A reader that takes all it can get must still stop at the headers.
 			for read := 0; read < len(part); {
 				n, err := conn.Read(buffer)
-				if err != nil {
-					t.Fatal(err)
-				}
+				must.OK(t, err)
 				read += n
 			}
 			calls = append(calls, &inbound{maxBytes: 255, news: make(chan struct{}, 1), broken: make(chan struct{})})

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"trestle/client"
+	"trestle/test/must"
 )
 
 // BenchmarkFormats measures writing and checking files of 10,000 entities with every type, with no server.
@@ -25,15 +26,11 @@ func BenchmarkFormats(b *testing.B) {
 	}
 	for _, format := range []Format{JSONLines, CSV} {
 		var file bytes.Buffer
-		if err := Write(&file, format, entities, ""); err != nil {
-			b.Fatal(err)
-		}
+		must.OK(b, Write(&file, format, entities, ""))
 		measure := func(name string, run func() error) {
 			b.Run(name+"/"+string(format), func(b *testing.B) {
 				for b.Loop() {
-					if err := run(); err != nil {
-						b.Fatal(err)
-					}
+					must.OK(b, run())
 				}
 				b.ReportMetric(float64(count*b.N)/b.Elapsed().Seconds(), "entities/s")
 			})

@@ -397,9 +397,7 @@ func TestAFileThatChangesAfterItsCheckIsNoticed(t *testing.T) {
 	for _, changed := range []string{header + "p,1,1\n", header + "p,1,1\np,2,x\n"} {
 		path := filepath.Join(t.TempDir(), "file")
 		write := func(content string) {
-			if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
-				t.Fatal(err)
-			}
+			must.OK(t, os.WriteFile(path, []byte(content), 0o600))
 		}
 		write(header + "p,1,1\np,2,2\n")
 		file := must.Get(os.Open(path))

@@ -28,9 +28,7 @@ func written(t *testing.T, format Format, entities ...client.Entity) string {
 	all := func(yield func(client.Entity, error) bool) {
 		_ = slices.ContainsFunc(entities, func(e client.Entity) bool { return !yield(e, nil) })
 	}
-	if err := Write(&out, format, all, ""); err != nil {
-		t.Fatal(err)
-	}
+	must.OK(t, Write(&out, format, all, ""))
 	return out.String()
 }
 

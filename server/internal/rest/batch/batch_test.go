@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"trestle/proto/errcode"
+	"trestle/test/must"
 )
 
 const contentType = `multipart/mixed; charset="utf-8"; boundary=b`
@@ -106,13 +107,8 @@ func TestReadingStopsPastTheLimit(t *testing.T) {
 func firstPart(t *testing.T, contentType string, body io.Reader) *multipart.Part {
 	t.Helper()
 	_, parameters, err := mime.ParseMediaType(contentType)
-	if err != nil {
-		t.Fatal(err)
-	}
-	part, err := multipart.NewReader(body, parameters["boundary"]).NextPart()
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.OK(t, err)
+	part := must.Get(multipart.NewReader(body, parameters["boundary"]).NextPart())
 	return part
 }
 

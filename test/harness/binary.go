@@ -62,7 +62,7 @@ var binary = sync.OnceValues(func() (string, error) {
 	if err := dependOnSource(); err != nil {
 		return "", err
 	}
-	return Build(name, Root, nil, flags...)
+	return Build(name, Root, flags...)
 })
 
 // dependOnSource looks at the command's source. The go command reuses a test's result unless something that
@@ -76,11 +76,11 @@ func dependOnSource() error {
 	return nil
 }
 
-// Build builds the trestle command of a source tree, with more variables and flags for the go command, and returns its path.
+// Build builds the trestle command of a source tree, with more flags for the go command, and returns its path.
 //
 // Linking takes seconds, and the go command skips it if its output is up to date. So each build starts from a hard link
 // to the last one of the same name, which is kept in bin. The go command replaces the link, and never writes through it.
-func Build(name, source string, env []string, flags ...string) (string, error) {
+func Build(name, source string, flags ...string) (string, error) {
 	if runtime.GOOS == "windows" {
 		name += ".exe"
 	}
@@ -88,7 +88,7 @@ func Build(name, source string, env []string, flags ...string) (string, error) {
 	_ = os.Link(last, path) // There may be none.
 	// Leaving out debug information halves the time to link. Stack traces don't need it.
 	cmd := exec.Command("go", append(append([]string{"build", "-buildvcs=false", "-ldflags=-w", "-o", path}, flags...), "./server/cmd/trestle")...)
-	cmd.Dir, cmd.Env = source, append(os.Environ(), env...)
+	cmd.Dir = source
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build %s: %w\n%s", name, err, output)
 	}

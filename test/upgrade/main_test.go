@@ -21,14 +21,13 @@ const (
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
-// buildRelease builds the release as it was shipped. With -trimpath, Go's cache serves a build in any directory.
 func buildRelease(t *testing.T) string {
 	archive, source := filepath.Join(t.TempDir(), "source.tar"), t.TempDir()
 	if output, err := exec.Command("git", "-C", harness.Root, "archive", "--output", archive, releaseCommit).CombinedOutput(); err != nil {
 		t.Fatalf("this test needs commit %.7s in the repository's history, so run it in a full clone: %v: %s", releaseCommit, err, output)
 	}
 	harness.Output(t, exec.Command("tar", "-xf", archive, "-C", source))
-	path, err := harness.Build("trestle-test-release", source, []string{"CGO_ENABLED=0"}, "-trimpath")
+	path, err := harness.Build("trestle-test-release", source)
 	must.OK(t, err)
 	return path
 }

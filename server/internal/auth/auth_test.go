@@ -106,14 +106,14 @@ func attempt(g Grant, words []string) error {
 	return g.AllowWrite(table, []entity.Op{{Kind: writes[words[0]], Entity: entity.Entity{PartitionKey: partitionKey, RowKey: rowKey}}})
 }
 
-func scriptLines(t testing.TB) []string {
+func scriptLines() []string {
 	script := must.Get(os.ReadFile("testdata/sas.txt"))
 	return strings.Split(string(script), "\n")
 }
 
 func TestSAS(t *testing.T) {
 	var grant Grant
-	for i, line := range scriptLines(t) {
+	for i, line := range scriptLines() {
 		if line == "" || line[0] == '#' {
 			continue
 		}
@@ -150,7 +150,7 @@ func TestZeroGrantAllowsNothing(t *testing.T) {
 // FuzzSAS signs each input, to reach past the signature, and then checks that the signature
 // is no good for a token that differs in one field.
 func FuzzSAS(f *testing.F) {
-	for i, line := range scriptLines(f) {
+	for i, line := range scriptLines() {
 		if words := strings.Fields(line); len(words) > 1 && words[0] == "sas" {
 			f.Add(words[1], uint8(i), "x")
 		}

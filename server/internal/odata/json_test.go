@@ -17,7 +17,7 @@ const keyMembers = `"PartitionKey":"p","RowKey":"r"`
 
 func extendedTypes(rule entity.Rules) (bool, error) { return rule.ExtendedTypes, nil }
 
-func valueCases(t testing.TB) (bodies, wants []string) {
+func valueCases() (bodies, wants []string) {
 	script := must.Get(os.ReadFile("testdata/values.txt"))
 	for line := range strings.Lines(strings.ReplaceAll(string(script), `@"`, TypeSuffix+`"`)) {
 		if members, want, ok := strings.Cut(strings.TrimSpace(line), " => "); ok && line[0] != '#' {
@@ -28,7 +28,7 @@ func valueCases(t testing.TB) (bodies, wants []string) {
 }
 
 func TestValues(t *testing.T) {
-	bodies, wants := valueCases(t)
+	bodies, wants := valueCases()
 	for i, body := range bodies {
 		var got string
 		if e, err := DecodeEntity([]byte(body), extendedTypes); err != nil {
@@ -85,7 +85,7 @@ func TestWholeBodies(t *testing.T) {
 
 // FuzzEntity checks that whatever is accepted comes back the same from its own answer.
 func FuzzEntity(f *testing.F) {
-	bodies, _ := valueCases(f)
+	bodies, _ := valueCases()
 	for _, body := range bodies {
 		f.Add([]byte(body))
 	}

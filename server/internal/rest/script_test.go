@@ -39,7 +39,7 @@ func TestScripts(t *testing.T) {
 		t.Run(strings.TrimSuffix(filepath.Base(path), ".txt"), func(t *testing.T) {
 			t.Parallel()
 			s := newSession(t, server.Config{Development: filepath.Base(path) == "development.txt"})
-			for _, step := range readScript(t, path) {
+			for _, step := range readScript(path) {
 				if words, isSetup := strings.CutPrefix(step.request.first, "MAKE "); isSetup {
 					s.makeTable(strings.Fields(words))
 				} else {
@@ -63,7 +63,7 @@ type step struct {
 	request, want message
 }
 
-func readScript(t *testing.T, path string) []*step {
+func readScript(path string) []*step {
 	text := must.Get(os.ReadFile(path))
 	var steps []*step
 	current := &message{}

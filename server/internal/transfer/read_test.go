@@ -192,6 +192,15 @@ func TestGuessingKeepsCodesAsText(t *testing.T) {
 	}
 }
 
+func TestTheSpellingsOfABoolean(t *testing.T) {
+	// Case folding takes a long s for an s.
+	for text, want := range map[string]any{"TRUE": true, "Yes": true, "1": true, "false": false, "NO": false, "0": false, "yeſ": nil, "falſe": nil} {
+		if got, err := ParseValue(entity.TypeBoolean, text); (err != nil) != (want == nil) || err == nil && got != want {
+			t.Errorf("%q gave %v, %v; want %v", text, got, err, want)
+		}
+	}
+}
+
 func TestSpreadsheets(t *testing.T) {
 	const keys = "PartitionKey,RowKey,"
 	runCases(t, CSV, map[string]fileCase{

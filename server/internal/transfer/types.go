@@ -84,9 +84,13 @@ func (s spelling) read(typ entity.Type, text string) (entity.Value, error) {
 func (s spelling) parse(typ entity.Type, text string) (entity.Value, error) {
 	switch typ {
 	case entity.TypeBoolean:
-		if yes := text == "1" || strings.EqualFold(text, "yes"); yes || text == "0" || strings.EqualFold(text, "no") {
-			return entity.Boolean(yes), nil
+		switch strings.ToLower(text) {
+		case "true", "yes", "1":
+			return entity.Boolean(true), nil
+		case "false", "no", "0":
+			return entity.Boolean(false), nil
 		}
+		return entity.Value{}, errMalformed
 	case entity.TypeInt32, entity.TypeInt64:
 		return s.parseInteger(typ, text)
 	case entity.TypeDouble, entity.TypeSingle:

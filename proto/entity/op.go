@@ -18,6 +18,9 @@ const (
 // NeedsEntity reports whether the kind fails unless the entity exists. These kinds take a condition.
 func (k OpKind) NeedsEntity() bool { return k == Replace || k == Merge || k == Delete }
 
+// Merges reports whether the kind keeps the stored properties that it does not name.
+func (k OpKind) Merges() bool { return k == Merge || k == InsertOrMerge }
+
 // Op is one write to one entity.
 type Op struct {
 	Kind OpKind

@@ -110,7 +110,7 @@ func checkOp(op *clusterpb.Write_Op, value []byte, rules entity.Rules) (merged *
 	case op.IfMatch != nil && entity.Ticks(*op.IfMatch) != stored.Timestamp():
 		return nil, errcode.New(errcode.UpdateConditionNotSatisfied,
 			"The update condition specified in the request was not satisfied. The entity has changed since that ETag.")
-	case exists && (kind == entity.Merge || kind == entity.InsertOrMerge):
+	case exists && kind.Merges():
 		return mergeInto(&stored, op.Properties)
 	default:
 		return nil, nil

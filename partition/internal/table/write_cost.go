@@ -35,7 +35,7 @@ func (c Cost) Total() int { return c.Effects + c.Read/readsPerWrite }
 // OpCost returns the cost of an operation on a stored value of some size, which is 0 if there is none.
 func (s State) OpCost(op *clusterpb.Write_Op, storedBytes int) Cost {
 	kind, indexes, written := entity.OpKind(op.Kind), len(s.indexes()), len(op.Properties)
-	if kind == entity.Merge || kind == entity.InsertOrMerge {
+	if kind.Merges() {
 		written += storedBytes
 	}
 	cost := Cost{Effects: len(op.Key) + written, Read: storedBytes}

@@ -48,7 +48,7 @@ type Node struct {
 	background sync.WaitGroup
 
 	mu    sync.RWMutex
-	slots map[uint64]*slot
+	slots map[uint64]*replicaSlot
 	// failing is taken for good by the first call of fail.
 	failing sync.Mutex
 	// opened is raised whenever a replica starts.
@@ -58,7 +58,7 @@ type Node struct {
 // Open opens a node's store and starts the replicas in it. If the store is damaged, integrity.IsDamage says so of the error.
 func Open(cfg Config) (*Node, error) {
 	cfg.setDefaults()
-	n := &Node{cfg: cfg, slots: make(map[uint64]*slot), metrics: newMetrics(cfg.Metrics)}
+	n := &Node{cfg: cfg, slots: make(map[uint64]*replicaSlot), metrics: newMetrics(cfg.Metrics)}
 	var err error
 	n.store, err = store.Open(store.Config{
 		FS: cfg.FS, Path: cfg.Path, Logger: cfg.Logger, Fail: n.fail, Metrics: cfg.Metrics, Memory: cfg.Memory, ScrubRate: cfg.ScrubRate, ScrubEvery: cfg.ScrubEvery,

@@ -86,7 +86,7 @@ func (h host) InstallSnapshot(ctx context.Context, header *clusterpb.SnapshotReq
 }
 
 // needsSnapshot returns the replica's term, and whether the snapshot can and should be installed.
-func (n *Node) needsSnapshot(s *slot, header *clusterpb.SnapshotRequest_Header) (term uint64, needed bool, err error) {
+func (n *Node) needsSnapshot(s *replicaSlot, header *clusterpb.SnapshotRequest_Header) (term uint64, needed bool, err error) {
 	r := s.replica.Load()
 	if r == nil || r.Self.Replica != header.To.Replica {
 		return 0, false, fmt.Errorf("replica %d of range %d is not running", header.To.Replica, s.rangeID)

@@ -13,8 +13,8 @@ import (
 	"trestle/proto/keys"
 )
 
-// slot is where a node keeps its replica of one range. It outlives the replicas that occupy it.
-type slot struct {
+// replicaSlot is where a node keeps its replica of one range. It outlives the replicas that occupy it.
+type replicaSlot struct {
 	rangeID uint64
 	// span is the entities in the store that are this range's. No two slots' spans overlap.
 	// Node.mu guards it.
@@ -27,7 +27,7 @@ type slot struct {
 }
 
 // open starts the replica that a slot's record names, from what is in the store. It needs s.mu.
-func (n *Node) open(s *slot) error {
+func (n *Node) open(s *replicaSlot) error {
 	r, err := replica.Open(n.shared, s.rangeID, &clusterpb.Member{Node: n.cfg.ID, Replica: s.record.Replica})
 	if err == nil {
 		err = n.claim(s, r.Span())
@@ -62,7 +62,7 @@ func (n *Node) open(s *slot) error {
 }
 
 // stop stops the slot's replica, if it is running. It needs s.mu.
-func (s *slot) stop() error {
+func (s *replicaSlot) stop() error {
 	r := s.replica.Swap(nil)
 	if r == nil {
 		return nil
@@ -71,7 +71,7 @@ func (s *slot) stop() error {
 }
 
 // awaitsState reports whether the given replica is new to the slot, or is there without state. It needs s.mu.
-func (s *slot) awaitsState(id uint64) bool {
+func (s *replicaSlot) awaitsState(id uint64) bool {
 	if s.admits(id) {
 		return true
 	}
@@ -82,24 +82,24 @@ func (s *slot) awaitsState(id uint64) bool {
 }
 
 // admits reports whether the slot is free for a replica that it has never held. It needs s.mu.
-func (s *slot) admits(id uint64) bool {
+func (s *replicaSlot) admits(id uint64) bool {
 	return s.record == nil || s.record.Removed && id > s.record.Replica
 }
 
 // slot returns the slot of a range, and makes it if need be.
-func (n *Node) slot(rangeID uint64) *slot {
+func (n *Node) slot(rangeID uint64) *replicaSlot {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.slots[rangeID] == nil {
-		n.slots[rangeID] = &slot{rangeID: rangeID}
+		n.slots[rangeID] = &replicaSlot{rangeID: rangeID}
 	}
 	return n.slots[rangeID]
 }
 
-func (n *Node) allSlots() []*slot {
+func (n *Node) allSlots() []*replicaSlot {
 	n.mu.RLock()
 	defer n.mu.RUnlock()
-	slots := make([]*slot, 0, len(n.slots))
+	slots := make([]*replicaSlot, 0, len(n.slots))
 	for _, s := range n.slots {
 		slots = append(slots, s)
 	}
@@ -127,7 +127,7 @@ func (n *Node) replicas() []*replica.Replica {
 }
 
 // claim gives a slot a span of entities, unless another slot has part of it.
-func (n *Node) claim(s *slot, span keys.Span) error {
+func (n *Node) claim(s *replicaSlot, span keys.Span) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if err := n.checkFree(s, span); err != nil {
@@ -138,7 +138,7 @@ func (n *Node) claim(s *slot, span keys.Span) error {
 }
 
 // checkFree needs n.mu.
-func (n *Node) checkFree(s *slot, span keys.Span) error {
+func (n *Node) checkFree(s *replicaSlot, span keys.Span) error {
 	for _, other := range n.slots {
 		if other != s && other.span.Overlaps(span) {
 			return fmt.Errorf("range %d overlaps this node's replica of range %d", s.rangeID, other.rangeID)

@@ -16,8 +16,8 @@ func (n *Node) Replaces(other *Node) bool {
 
 // Label names the node for an operator.
 func (n *Node) Label() string {
-	if place := cmp.Or(n.Name, n.Address); place != "" {
-		return n.Id + " (" + place + ")"
+	if name := cmp.Or(n.Name, n.Address); name != "" {
+		return n.Id + " (" + name + ")"
 	}
 	return n.Id
 }

@@ -16,8 +16,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// dropPatience is how long a connection must go unanswered to count as dropped.
-const dropPatience = 500 * time.Millisecond
+// dropTimeout is how long a connection must go unanswered to count as dropped.
+const dropTimeout = 500 * time.Millisecond
 
 func (l *life) checkNetworkPolicy() {
 	target := l.pods("storage")["trestle-0"].Status.PodIP
@@ -66,7 +66,7 @@ func dialFrom(namespace, address string) error {
 	if err := unix.Setns(int(file.Fd()), unix.CLONE_NEWNET); err != nil {
 		return err
 	}
-	conn, err := net.DialTimeout("tcp", address, dropPatience)
+	conn, err := net.DialTimeout("tcp", address, dropTimeout)
 	if err != nil {
 		return err
 	}

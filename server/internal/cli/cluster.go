@@ -95,7 +95,7 @@ func (o *clusterOptions) findCluster(cmd *cobra.Command) (nodes []string, secret
 			return nodes, secrets, err
 		}
 	}
-	secrets, err = o.clusterSecret.load()
+	secrets, err = o.clusterSecret.read()
 	return nodes, secrets, err
 }
 

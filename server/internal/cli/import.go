@@ -34,8 +34,8 @@ func newImportCommand() *cobra.Command {
 	o := new(importOptions)
 	cmd := &cobra.Command{
 		Use:   "import TABLE FILE",
-		Short: "Load a table from a JSON Lines, JSON or CSV file",
-		Long: `Load a table, which is made if need be, from a file or with - from standard input. It may come from
+		Short: "Fill a table from a JSON Lines, JSON or CSV file",
+		Long: `Fill a table, which is made if need be, from a file or with - from standard input. It may come from
 "trestle export", Storage Explorer, "az storage entity query" or a spreadsheet.
 
 The whole file is checked first, and nothing is written if a row is bad or repeats another's keys.

@@ -61,11 +61,11 @@ func (o *initOptions) run(cmd *cobra.Command) error {
 	if err := cmp.Or(o.check(), checkRanges(cmd, o.Ranges)); err != nil {
 		return err
 	}
-	secrets, err := o.clusterSecret.load()
+	secrets, err := o.clusterSecret.read()
 	if err != nil {
 		return err
 	}
-	key, err := loadAccountKey(o.accountKeyFile)
+	key, err := readAccountKey(o.accountKeyFile)
 	if err != nil {
 		return err
 	}

@@ -49,7 +49,7 @@ func (f *clusterSecretFlag) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.path, "cluster-secret-file", "", "`FILE` with the cluster secret, in place of "+clusterSecretVariable)
 }
 
-func (f *clusterSecretFlag) load() (secret.Ring, error) {
+func (f *clusterSecretFlag) read() (secret.Ring, error) {
 	text, err := readSecret(f.path, clusterSecretVariable)
 	if err != nil {
 		return secret.Ring{}, fmt.Errorf("read the cluster secret: %w", err)
@@ -60,8 +60,8 @@ func (f *clusterSecretFlag) load() (secret.Ring, error) {
 	return secret.Parse(text)
 }
 
-// loadAccountKey returns the key that the user chose, or else a random one.
-func loadAccountKey(path string) ([]byte, error) {
+// readAccountKey returns the key that the user chose, or else a random one.
+func readAccountKey(path string) ([]byte, error) {
 	text, err := readSecret(path, accountKeyVariable)
 	if err != nil {
 		return nil, fmt.Errorf("read the account key: %w", err)
@@ -81,12 +81,12 @@ func loadAccountKey(path string) ([]byte, error) {
 	return key, nil
 }
 
-// chooseKey is loadAccountKey without the variable, which would give every account the same key.
+// chooseKey is readAccountKey without the variable, which would give every account the same key.
 func chooseKey(path string) ([]byte, error) {
 	if path == "" {
 		return newAccountKey(), nil
 	}
-	return loadAccountKey(path)
+	return readAccountKey(path)
 }
 
 func newAccountKey() []byte {

@@ -139,7 +139,7 @@ func (o *serveOptions) complete(ctx context.Context) (err error) {
 	if o.TrustedProxies, err = parseNetworks(o.trustedProxies); err != nil {
 		return fmt.Errorf("--trusted-proxies: %w", err)
 	}
-	if o.Secrets, err = o.clusterSecret.load(); err != nil {
+	if o.Secrets, err = o.clusterSecret.read(); err != nil {
 		return err
 	}
 	o.ClusterHost, o.AdminHost = cmp.Or(o.ClusterHost, o.Host), cmp.Or(o.AdminHost, o.Host)

@@ -90,7 +90,7 @@ func open(f folder, development bool) (*Dir, error) {
 	}
 	if !f.has(identityFile) && !f.has(spareIdentityFile) {
 		err = d.create(development)
-	} else if err = d.load(); err == nil && (!d.holds(identityFile, d.identity) || !d.holds(spareIdentityFile, d.identity)) {
+	} else if err = d.readIdentity(); err == nil && (!d.holds(identityFile, d.identity) || !d.holds(spareIdentityFile, d.identity)) {
 		err = d.writeIdentity(d.identity)
 	}
 	if err != nil {
@@ -144,15 +144,15 @@ func NewID() string {
 
 const startAfresh = "if that is gone for good, empty the directory to start as a new node"
 
-func (d *Dir) load() error {
-	err := d.loadFrom(identityFile)
-	if err != nil && !errors.Is(err, errNewerFormat) && d.loadFrom(spareIdentityFile) == nil {
+func (d *Dir) readIdentity() error {
+	err := d.readIdentityFrom(identityFile)
+	if err != nil && !errors.Is(err, errNewerFormat) && d.readIdentityFrom(spareIdentityFile) == nil {
 		return nil
 	}
 	return err
 }
 
-func (d *Dir) loadFrom(name string) error {
+func (d *Dir) readIdentityFrom(name string) error {
 	d.identity = identity{}
 	if err := d.readJSON(name, &d.identity); err != nil {
 		return err

@@ -33,7 +33,7 @@ func OpenSurvivor(path string) (*Dir, error) {
 	if err != nil {
 		return nil, err
 	}
-	switch err := d.load(); {
+	switch err := d.readIdentity(); {
 	case err != nil:
 		return nil, errors.Join(f.explain(err), d.Close())
 	case d.identity.Development:

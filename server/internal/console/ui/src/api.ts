@@ -22,7 +22,7 @@ export function setToken(token: string | null) {
 }
 
 // The server gives up after 30 seconds, so a longer silence is a lost node.
-const patience = 90_000;
+const requestTimeout = 90_000;
 
 interface Options {
   token?: string;
@@ -36,7 +36,7 @@ async function post<T>(path: string, args: object, read: (response: Response) =>
     method: "POST",
     headers: { "Content-Type": "application/json", ...(token && { Authorization: `Bearer ${token}` }) },
     body: JSON.stringify(args),
-    signal: AbortSignal.any([AbortSignal.timeout(patience), ...(options.signal ? [options.signal] : [])]),
+    signal: AbortSignal.any([AbortSignal.timeout(requestTimeout), ...(options.signal ? [options.signal] : [])]),
   };
   let failure: { code: string; message: string };
   try {

@@ -10,13 +10,13 @@ import { RangeMap } from "./range_map";
 import { type Sample, sampleBetween } from "./samples";
 
 const pause = 1000;
-const patience = 5000;
+const pollTimeout = 5000;
 
 export function ClusterPage() {
   const history = useRef<{ overview?: Overview; samples: Sample[] }>({ samples: [] });
   const { value: overview, error } = useLoad(
     async () => {
-      const next = await call<Overview>("cluster", {}, { signal: AbortSignal.timeout(patience) });
+      const next = await call<Overview>("cluster", {}, { signal: AbortSignal.timeout(pollTimeout) });
       const { overview: last, samples } = history.current;
       const added = last && next.time > last.time ? [sampleBetween(last, next)] : [];
       history.current = {

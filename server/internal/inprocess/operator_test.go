@@ -24,7 +24,7 @@ func (c *cluster) Report(ctx context.Context, id string) (*clusterpb.NodeReport,
 	}
 	report, err := n.Report(ctx)
 	if err == nil {
-		report.Address = id
+		report.Address, report.Version = id, clusterpb.LatestVersion
 	}
 	return report, err
 }

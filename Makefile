@@ -96,7 +96,7 @@ TRIALS ?= 20
 measure-cluster: build
 	go test -tags faults -count=1 -v -timeout 0 ./test/faults -run Measure -trials $(TRIALS)
 
-# Measures Trestle beside Azurite and etcd. It needs Node.js too. Pass flags in ARGS, and see them with ARGS=-h.
+# Measures Trestle beside Azurite, etcd and PostgreSQL. It needs Node.js and PostgreSQL too. Pass flags in ARGS, and see them with ARGS=-h.
 bench: build test/bench/node_modules
 	go -C test/bench build -o ../../bin/bench .
 	bin/bench compare $(ARGS)
@@ -106,6 +106,7 @@ bench-growth: build
 	go -C test/bench build -o ../../bin/bench .
 	bin/bench growth $(ARGS)
 
+# Tests the code of the benchmarks. It needs PostgreSQL's programs on PATH.
 test-bench:
 	go -C test/bench test ./...
 

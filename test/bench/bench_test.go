@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/xml"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -13,6 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"trestle/server/bench"
+	"trestle/test/must"
 )
 
 func TestMain(m *testing.M) {
@@ -23,15 +25,25 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
+// newLab does without t.TempDir, which the user that PostgreSQL runs as may not be able to reach.
+func newLab(t *testing.T) *lab {
+	data, err := os.MkdirTemp("", "bench")
+	must.OK(t, err)
+	t.Cleanup(func() { must.OK(t, os.RemoveAll(data)) })
+	must.OK(t, os.Chmod(data, dataMode))
+	return &lab{data: data}
+}
+
 func TestPeersGiveRightAnswers(t *testing.T) {
+	l := newLab(t)
 	for name, c := range map[string]struct {
 		start     system
 		workloads string
 	}{
-		"etcd":    {startEtcd, "insert read batch page update ycsb-a ycsb-e"},
-		"ceiling": {startCeiling, "insert read batch page"},
+		"etcd":     {startEtcd, "insert read batch page update ycsb-a ycsb-e"},
+		"postgres": {l.startPostgres, "insert read batch"},
+		"ceiling":  {startCeiling, "insert read batch page"},
 	} {
-		l := &lab{data: t.TempDir()}
 		err := l.with(t.Context(), c.start, func(s *server) error {
 			s.scanInTurn(etcdNodes)
 			store, err := s.open("")
@@ -52,6 +64,69 @@ func TestPeersGiveRightAnswers(t *testing.T) {
 			t.Errorf("%s: got %v, and %v is left", name, err, left)
 		}
 	}
+}
+
+func TestPostgresCommitsWholeBatchesOnAQuorum(t *testing.T) {
+	l, ctx := newLab(t), t.Context()
+	must.OK(t, l.with(ctx, l.startPostgres, func(s *server) error {
+		store := postgresStore(s.postgresURL())
+		if err := store.Create(ctx); err != nil {
+			return err
+		}
+		session := store.Session(0).(*postgresSession)
+		defer session.Close()
+		first, second := onePartition.Row(0), onePartition.Row(1)
+		if err := session.Insert(ctx, second); err != nil {
+			return err
+		}
+		if err := session.InsertBatch(ctx, []bench.Row{first, second}); !errors.Is(err, bench.ErrWrong) {
+			t.Errorf("a batch with a key that exists: got %v", err)
+		}
+		if _, _, err := session.Get(ctx, first.Key); !errors.Is(err, bench.ErrWrong) {
+			t.Errorf("a read from the batch that failed: got %v", err)
+		}
+		if err := session.InsertBatch(ctx, []bench.Row{first}); err != nil {
+			return err
+		}
+		var got string
+		err := session.conn.QueryRow(ctx, `SELECT concat_ws(' ', current_setting('fsync'), current_setting('synchronous_commit'),
+			(SELECT string_agg(sync_state, ' ') FROM pg_stat_replication),
+			(SELECT count(*) FROM pg_prepared_statements WHERE statement = ANY($1)))`, []string{postgresInsert, postgresBatch, postgresGet}).Scan(&got)
+		if want := "on on quorum quorum 3"; got != want {
+			t.Errorf("fsync, synchronous_commit, the standbys and the prepared statements are %q, want %q", got, want)
+		}
+		return err
+	}))
+}
+
+func TestAMissingPostgresIsNamedBeforeAnythingRuns(t *testing.T) {
+	err := runCompare(t.Context(), []string{"-postgres", t.TempDir(), "-data", t.TempDir()})
+	must.Contain(t, fmt.Sprint(err), "conda-forge postgresql", "-peers")
+}
+
+func TestOneRunOfTrestleServesEachPeerOfItsSetup(t *testing.T) {
+	peers := []peer{{name: etcd, setup: threeNodes}, {name: azurite, setup: oneNode}, {name: postgres, setup: threeNodes}}
+	tables, comparisons := new(comparer).arrange(peers, works[2:])
+	var runs, rows []string
+	for _, one := range comparisons {
+		for _, side := range one.sides {
+			runs = append(runs, one.workload+" "+side.name)
+			for _, into := range side.into {
+				into.add(bench.Stats{EntitiesPerSecond: float64(len(runs))})
+			}
+		}
+	}
+	for _, table := range tables {
+		for _, r := range table.Rows {
+			rows = append(rows, fmt.Sprint(table.Peer, " ", r.Workload, r.Trestle.EntitiesPerSecond, r.Peer.EntitiesPerSecond, r.Target))
+		}
+	}
+	must.Equal(t, runs, []string{
+		"batch etcd", "batch Trestle", "batch PostgreSQL", "page Trestle", "page etcd", "batch Trestle", "batch Azurite", "page Trestle", "page Azurite",
+	})
+	must.Equal(t, rows, []string{
+		"etcd batch[2] [1] 2", "etcd page[4] [5] 1.25", "Azurite batch[6] [7] 8", "Azurite page[8] [9] 5", "PostgreSQL batch[2] [3] 1",
+	})
 }
 
 // sampleRow's median ratio is 2, though the ratio of its medians is 3.
@@ -81,7 +156,7 @@ func TestVerdicts(t *testing.T) {
 func TestChartIsDrawnToScale(t *testing.T) {
 	r := sampleRow()
 	r.summarize()
-	svg, err := drawChart(report{Tables: []table{{Rows: []row{r}}}})
+	svg, err := drawChart(report{Tables: []table{{Rows: []*row{&r}}}})
 	if err != nil {
 		t.Fatal(err)
 	}

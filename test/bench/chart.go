@@ -69,7 +69,7 @@ func drawChart(r report) ([]byte, error) {
 		p, unit := panel{table: t, Y: c.Height}, barsWidth/longest
 		for i, r := range t.Rows {
 			p.Bars = append(p.Bars, bars{
-				row: r, Y: panelHeading + i*rowHeight,
+				row: *r, Y: panelHeading + i*rowHeight,
 				Length: r.Ratio.Median * unit, PeerLength: unit, Least: r.Ratio.Least * unit, Most: r.Ratio.Most * unit,
 				TargetX: r.Target * unit, TextX: barsWidth + 16,
 				Speed: r.speed(&r.Trestle), PeerSpeed: r.speed(&r.Peer), Verdict: r.verdict(),

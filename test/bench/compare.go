@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"trestle/server/bench"
@@ -26,22 +27,32 @@ type work struct {
 	workload, title string
 	clients         int
 	data            bench.Dataset
-	// targets holds the least ratio to the peer, by protocol.
+	// targets holds the least ratio to each peer that does this work.
 	targets map[string]float64
 }
 
+const azurite, etcd, postgres, ceiling = "Azurite", "etcd", "PostgreSQL", "ceiling"
+
 var works = []work{
-	{"insert", "Inserts", bench.DefaultClients, manyPartitions, map[string]float64{"rest": 4, "grpc": 1.5}},
-	{"read", "Point reads", bench.DefaultClients, manyPartitions, map[string]float64{"rest": 8, "grpc": 1.5}},
-	{"batch", "Entities in batches of 100", bench.DefaultClients, manyPartitions, map[string]float64{"rest": 4, "grpc": 1.5}},
-	{"page", "A page of 1,000, one client", 1, onePartition, map[string]float64{"rest": 4, "grpc": 1}},
+	{"insert", "Inserts", bench.DefaultClients, manyPartitions, map[string]float64{azurite: 6, etcd: 2, postgres: 1}},
+	{"read", "Point reads", bench.DefaultClients, manyPartitions, map[string]float64{azurite: 10, etcd: 2, postgres: 0.7}},
+	{"batch", "Entities in batches of 100", bench.DefaultClients, manyPartitions, map[string]float64{azurite: 8, etcd: 2, postgres: 1}},
+	{"page", "A page of 1,000, one client", 1, onePartition, map[string]float64{azurite: 5, etcd: 1.25}},
 }
 
-// match sets Trestle against a peer.
-type match struct {
-	protocol, title, peerName string
-	nodes                     int
-	peer                      system
+// setup is how Trestle is run and reached.
+type setup struct {
+	protocol string
+	nodes    int
+}
+
+var oneNode, threeNodes = setup{"rest", 1}, setup{"grpc", 3}
+
+// peer is a system that Trestle is set against.
+type peer struct {
+	name, title string
+	setup
+	start system
 }
 
 type comparer struct {
@@ -58,18 +69,28 @@ func runCompare(ctx context.Context, args []string) error {
 	flags.DurationVar(&c.duration, "duration", 3*time.Second, "the length of each measurement")
 	flags.DurationVar(&c.warmUp, "warm-up", time.Second, "the load before each measurement")
 	rowList := flags.String("rows", "", "only these `ROWS`: insert,read,batch,page")
-	protocolList := flags.String("protocols", "", "only these `PROTOCOLS`: rest (against Azurite),grpc (against etcd)")
+	peerList := flags.String("peers", "", "only these `PEERS`: azurite,etcd,postgresql")
 	jsonPath := flags.String("json", "", "write the results to `FILE`.json, and their chart to FILE.svg")
 	if err := parseFlags(flags, args); err != nil {
 		return err
 	}
 	rows, rowErr := choose(*rowList, works, func(w work) string { return w.workload })
-	matches, matchErr := choose(*protocolList, []match{
-		{"rest", "One durable node over REST, against Azurite in memory", "Azurite", 1, c.startAzurite},
-		{"grpc", "Three nodes over gRPC, against three of etcd", "etcd", etcdNodes, startEtcd},
-	}, func(m match) string { return m.protocol })
-	if err := errors.Join(rowErr, matchErr); err != nil {
+	peers, peerErr := choose(strings.ToLower(*peerList), []peer{
+		{azurite, "One durable node over REST, against Azurite in memory", oneNode, c.startAzurite},
+		{etcd, "Three nodes over gRPC, against three of etcd", threeNodes, startEtcd},
+		{postgres, "Three nodes over gRPC, against a PostgreSQL primary with two standbys", threeNodes, c.startPostgres},
+	}, func(p peer) string { return strings.ToLower(p.name) })
+	if err := errors.Join(rowErr, peerErr); err != nil {
 		return err
+	}
+	tables, comparisons := c.arrange(peers, rows)
+	if len(tables) == 0 {
+		return errors.New("none of those peers does any of those rows")
+	}
+	if slices.ContainsFunc(tables, func(t table) bool { return t.Peer == postgres }) {
+		if _, err := c.findPostgres(); err != nil {
+			return fmt.Errorf("%w, or leave PostgreSQL out with -peers", err)
+		}
 	}
 	if c.rounds < 1 || *jsonPath != "" && c.rounds < leastRounds {
 		return fmt.Errorf("-rounds must be at least 1, and with -json at least %d", leastRounds)
@@ -77,11 +98,14 @@ func runCompare(ctx context.Context, args []string) error {
 
 	r := report{
 		Setting: c.describe(), Rounds: c.rounds, Seconds: c.duration.Seconds(), WarmUpSeconds: c.warmUp.Seconds(),
-		EntitySize: bench.DefaultEntitySize, Preloaded: bench.DefaultEntities,
+		EntitySize: bench.DefaultEntitySize, Preloaded: bench.DefaultEntities, Tables: tables,
 	}
-	var err error
-	if r.Tables, err = c.compare(ctx, matches, rows); err != nil {
-		return err
+	for round := range c.rounds {
+		for _, one := range comparisons {
+			if err := c.compare(ctx, round, one); err != nil {
+				return err
+			}
+		}
 	}
 	if err := r.print(os.Stdout); err != nil || *jsonPath == "" {
 		return err
@@ -92,65 +116,91 @@ func runCompare(ctx context.Context, args []string) error {
 	return drawChartOf(*jsonPath)
 }
 
-// compare measures Trestle and its peer one straight after the other, and lets them take turns to go first.
-// The machine's speed drifts, but it is then much the same on both sides of each ratio.
-func (c *comparer) compare(ctx context.Context, matches []match, rows []work) ([]table, error) {
-	tables := make([]table, len(matches))
-	for i, m := range matches {
-		tables[i] = table{Protocol: m.protocol, Title: m.title, Peer: m.peerName}
-		for _, w := range rows {
-			tables[i].Rows = append(tables[i].Rows, row{Workload: w.workload, Title: w.title, Clients: w.clients, Target: w.targets[m.protocol]})
-		}
-	}
-	for round := range c.rounds {
-		for i, m := range matches {
-			for j, w := range rows {
-				r := &tables[i].Rows[j]
-				if err := c.measureRow(ctx, round, m, w, r); err != nil {
-					return nil, err
-				}
-				r.summarize()
-			}
-		}
-	}
-	return tables, nil
+// comparison is one row's work on one setup of Trestle, and on each peer of that setup.
+type comparison struct {
+	work
+	setup
+	// sides has Trestle in the middle, so that it runs next to each peer.
+	sides []side
+	rows  []*row
 }
 
-func (c *comparer) measureRow(ctx context.Context, round int, m match, w work, r *row) error {
-	type side struct {
-		name  string
-		start system
-		into  *series
+// side is one measurement in each round, and the series that it is added to.
+type side struct {
+	name  string
+	start system
+	into  []*series
+}
+
+// arrange returns a table for each peer that has any of the rows, and the comparisons that fill the tables in.
+func (c *comparer) arrange(peers []peer, rows []work) (tables []table, comparisons []comparison) {
+	for _, p := range peers {
+		t := table{Protocol: p.protocol, Title: p.title, Peer: p.name}
+		for _, w := range rows {
+			target, does := w.targets[p.name]
+			if !does {
+				continue
+			}
+			r := &row{Workload: w.workload, Title: w.title, Clients: w.clients, Target: target}
+			i := slices.IndexFunc(comparisons, func(one comparison) bool { return one.setup == p.setup && one.workload == w.workload })
+			if i < 0 {
+				i, comparisons = len(comparisons), append(comparisons, comparison{work: w, setup: p.setup})
+			}
+			comparisons[i].sides = append(comparisons[i].sides, side{p.name, p.start, []*series{&r.Peer}})
+			comparisons[i].rows, t.Rows = append(comparisons[i].rows, r), append(t.Rows, r)
+		}
+		if len(t.Rows) > 0 {
+			tables = append(tables, t)
+		}
 	}
-	sides := []side{{"Trestle", c.dev(m.nodes), &r.Trestle}, {m.peerName, m.peer, &r.Peer}}
+	for i, one := range comparisons {
+		trestle := side{name: "Trestle", start: c.dev(one.nodes)}
+		for _, r := range one.rows {
+			trestle.into = append(trestle.into, &r.Trestle)
+		}
+		comparisons[i].sides = slices.Insert(one.sides, len(one.sides)/2, trestle)
+	}
+	return tables, comparisons
+}
+
+// compare measures Trestle and its peers one straight after the other, and in the opposite order in the next round.
+// The machine's speed drifts, but it is then much the same on both sides of each ratio.
+func (c *comparer) compare(ctx context.Context, round int, one comparison) error {
+	sides := slices.Clone(one.sides)
 	if round%2 == 1 {
 		slices.Reverse(sides)
 	}
-	if m.protocol == "rest" {
+	if r := one.rows[0]; one.protocol == "rest" {
 		r.Ceiling = cmp.Or(r.Ceiling, new(series))
-		sides = append(sides, side{"ceiling", startCeiling, r.Ceiling})
+		sides = append(sides, side{ceiling, startCeiling, []*series{r.Ceiling}})
 	}
 	for _, side := range sides {
-		plan, data := bench.Plan{Workload: w.workload, Clients: w.clients, WarmUp: c.warmUp, Duration: c.duration}, w.data
-		if side.into == r.Ceiling {
+		plan, data := bench.Plan{Workload: one.workload, Clients: one.clients, WarmUp: c.warmUp, Duration: c.duration}, one.data
+		if side.name == ceiling {
 			// It is only for scale, and has no background work to finish.
 			plan.WarmUp, plan.Duration, plan.SkipAudit, data = c.warmUp/10, c.duration/3, true, onePartition
 		}
 		err := c.with(ctx, side.start, func(s *server) error {
-			if w.clients < m.nodes {
-				s.scanInTurn(m.nodes)
+			if one.clients < one.nodes {
+				s.scanInTurn(one.nodes)
 			}
-			result, err := s.measure(ctx, m.protocol, data, plan)
-			if err == nil {
-				side.into.add(result.Stats)
-				fmt.Fprintf(os.Stderr, "round %d/%d  %s %-6s  %-7s %8.0f entities/s  p99 %7.1f ms  %d errors %s\n", round+1, c.rounds,
-					m.protocol, w.workload, side.name, result.EntitiesPerSecond, result.Latency.P99, result.Errors, result.FirstError)
+			result, err := s.measure(ctx, one.protocol, data, plan)
+			if err != nil {
+				return err
 			}
-			return err
+			for _, into := range side.into {
+				into.add(result.Stats)
+			}
+			fmt.Fprintf(os.Stderr, "round %d/%d  %s %-6s  %-10s %8.0f entities/s  p99 %7.1f ms  %d errors %s\n", round+1, c.rounds,
+				one.protocol, one.workload, side.name, result.EntitiesPerSecond, result.Latency.P99, result.Errors, result.FirstError)
+			return nil
 		})
 		if err != nil {
-			return fmt.Errorf("%s, %s over %s: %w", side.name, w.workload, m.protocol, err)
+			return fmt.Errorf("%s, %s over %s: %w", side.name, one.workload, one.protocol, err)
 		}
+	}
+	for _, r := range one.rows {
+		r.summarize()
 	}
 	return nil
 }

@@ -1,5 +1,5 @@
-// Command bench measures Trestle beside Azurite and etcd, and as it grows. Run it with "make bench" and
-// "make bench-growth". It is a module of its own, so that Trestle's does not depend on etcd.
+// Command bench measures Trestle beside Azurite, etcd and PostgreSQL, and as it grows. Run it with "make bench" and
+// "make bench-growth". It is a module of its own, so that Trestle's does not depend on etcd or pgx.
 package main
 
 import (

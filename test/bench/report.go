@@ -26,7 +26,7 @@ type table struct {
 	Protocol string `json:"protocol"`
 	Title    string `json:"title"`
 	Peer     string `json:"peer"`
-	Rows     []row  `json:"rows"`
+	Rows     []*row `json:"rows"`
 }
 
 type row struct {

@@ -18,11 +18,15 @@ import (
 var ports = process.PortBlocks{First: 30000, Size: 100, Count: 27}
 
 // lab says where the programs are, and where their data goes.
-type lab struct{ trestle, azurite, data string }
+type lab struct{ trestle, azurite, postgres, data string }
+
+// dataMode lets a server that runs as another user reach its own directory.
+const dataMode = 0o711
 
 func (l *lab) register(flags *flag.FlagSet) {
 	flags.StringVar(&l.trestle, "trestle", "bin/trestle", "`PATH` of the trestle command")
 	flags.StringVar(&l.azurite, "azurite", "test/bench/node_modules/azurite", "`DIR` of Azurite's package")
+	flags.StringVar(&l.postgres, "postgres", "", "`DIR` of PostgreSQL's programs, if they are not on PATH")
 	flags.StringVar(&l.data, "data", "bin/bench-data", "`DIR` for the servers' data, which has to be on a real disk")
 }
 
@@ -38,6 +42,8 @@ type server struct {
 	nodes []int
 
 	processes []*process.Process
+	// endWith, if set, is sent to the processes before SIGTERM.
+	endWith os.Signal
 }
 
 // system starts the processes of a server, and returns once it is ready.
@@ -51,7 +57,7 @@ func (l *lab) with(ctx context.Context, start system, use func(*server) error) (
 	}
 	defer reservation.Close()
 	s := &server{port: port}
-	if err := os.MkdirAll(l.data, 0o700); err != nil {
+	if err := os.MkdirAll(l.data, dataMode); err != nil {
 		return err
 	}
 	if s.dir, err = os.MkdirTemp(l.data, ""); err != nil {
@@ -66,6 +72,9 @@ func (l *lab) with(ctx context.Context, start system, use func(*server) error) (
 		if err != nil && ctx.Err() == nil {
 			log := p.Log()
 			err = fmt.Errorf("%w\nthe output of %s ends:\n%s", err, p.Cmd, log[max(0, len(log)-2000):])
+		}
+		if s.endWith != nil {
+			_ = p.Cmd.Process.Signal(s.endWith) // Terminate makes sure.
 		}
 		group.Go(func() { p.Terminate() })
 	}
@@ -92,6 +101,10 @@ func (s *server) address(offset int) string { return process.Address(s.port + of
 func (s *server) run(program string, args ...string) (*process.Process, error) {
 	cmd := exec.Command(program, args...)
 	cmd.SysProcAttr = process.EndWithParent()
+	return s.start(cmd)
+}
+
+func (s *server) start(cmd *exec.Cmd) (*process.Process, error) {
 	p, err := process.Start(cmd, filepath.Join(s.dir, fmt.Sprint("output-", len(s.processes))))
 	if err == nil {
 		s.processes = append(s.processes, p)

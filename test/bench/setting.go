@@ -27,6 +27,7 @@ type setting struct {
 	Node       string `json:"node"`
 	Azurite    string `json:"azurite"`
 	Etcd       string `json:"etcd"`
+	PostgreSQL string `json:"postgresql"`
 }
 
 func (l *lab) describe() setting {
@@ -41,7 +42,7 @@ func (l *lab) describe() setting {
 		}
 		return ""
 	}
-	_ = os.MkdirAll(l.data, 0o700) // The first server reports a failure.
+	_ = os.MkdirAll(l.data, dataMode) // The first server reports a failure.
 	s := setting{
 		Date:       time.Now().UTC().Format(time.DateOnly),
 		System:     cmp.Or(output("uname", "-srm"), runtime.GOOS),
@@ -54,6 +55,9 @@ func (l *lab) describe() setting {
 		Node:       output("node", "--version"),
 		Azurite:    find(filepath.Join(l.azurite, "package.json"), `"version": "(.*)"`),
 		Etcd:       version.Version,
+	}
+	if programs, err := l.findPostgres(); err == nil {
+		s.PostgreSQL = regexp.MustCompile(`\d[\w.]*`).FindString(output(filepath.Join(programs, "postgres"), "--version"))
 	}
 	if s.FileSystem == "tmpfs" {
 		fmt.Fprintf(os.Stderr, "Warning: %s is in memory, where an fsync costs nothing. Name a disk with -data.\n", l.data)

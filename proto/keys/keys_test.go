@@ -96,6 +96,20 @@ func TestKeySpansHoldExactlyTheWantedRows(t *testing.T) {
 	}
 }
 
+func TestManySpansAreNotCopiedForEachSlot(t *testing.T) {
+	var positions Spans
+	for n := range 1000 {
+		// The spans are of one partition and of several, by turns.
+		positions = append(positions, Span{Position(fmt.Sprintf("%03d", n), "a"), Position(fmt.Sprintf("%03d%s", n, "x"[:n%2]), "b")})
+	}
+	located := Table{ID: 1, Slots: 256}.Locate(positions)
+	if len(located) != 256 || slices.ContainsFunc(located, func(slot SlotSpans) bool {
+		return &slot.Positions[0] != &positions[0] || len(slot.Positions) != len(positions)
+	}) {
+		t.Errorf("the %d slots don't share all the spans", len(located))
+	}
+}
+
 func TestOnePartitionIsInOneSlot(t *testing.T) {
 	table := Table{ID: 1, Slots: DefaultSlots}
 	one := Spans{{Position("a", "1"), Position("a", "2")}, {Position("a", "7"), After(Partition("a"))}}

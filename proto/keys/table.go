@@ -83,21 +83,34 @@ type SlotSpans struct {
 // Keys returns the least span of keys that covers s.
 func (s SlotSpans) Keys() Span { return s.Positions.Hull().Under(s.Prefix) }
 
-// Locate returns, in key order, the slots that may hold the given positions.
+// maxSpanCopies bounds the memory that goes on giving each slot its own list of spans.
+const maxSpanCopies = 4096
+
+// Locate returns, in key order, the slots that may hold the given positions. Their Positions must not be changed.
 func (t Table) Locate(positions Spans) []SlotSpans {
 	var bySlot [allSlots]Spans
+	copies := 0
 	for _, span := range positions {
 		if partition, ok := span.partition(); ok {
 			slot := t.slotOf(partition)
 			bySlot[slot] = append(bySlot[slot], span)
 			continue
 		}
+		// Every slot needs this span. If they share one list, each also looks for partitions that it doesn't have.
+		copies += t.Slots
+		share := len(positions) == 1 || copies > maxSpanCopies
 		for n := range t.Slots {
-			slot := t.nthSlot(n)
-			bySlot[slot] = append(bySlot[slot], span)
+			if slot := t.nthSlot(n); share {
+				bySlot[slot] = positions
+			} else {
+				bySlot[slot] = append(bySlot[slot], span)
+			}
+		}
+		if share {
+			break
 		}
 	}
-	var located []SlotSpans
+	located := make([]SlotSpans, 0, min(t.Slots, copies+len(positions)))
 	for slot := range bySlot {
 		if len(bySlot[slot]) > 0 {
 			located = append(located, SlotSpans{t.keyIn(byte(slot), nil), bySlot[slot]})

@@ -148,7 +148,7 @@ func (r *reader) scanned(positions keys.Spans) rows {
 		for c := range r.merge(r.Span, r.table.Locate(positions)) {
 			var ok bool
 			r.row.Position = c.position
-			if r.row.Value, ok = r.value(c.iter); !ok || !r.spend(len(r.row.Value)/readsPerWrite) || !yield(c.position, &r.row) {
+			if r.row.Value, ok = r.valueOf(c); !ok || !r.spend(len(r.row.Value)/readsPerWrite) || !yield(c.position, &r.row) {
 				return
 			}
 		}

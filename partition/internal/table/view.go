@@ -16,6 +16,8 @@ type view struct {
 	store pebble.Reader
 	gaps  records.Known
 	iters []*pebble.Iterator
+	// spare is one of iters that is no longer in use. Moving it costs far less than a new one does.
+	spare *pebble.Iterator
 	err   error
 	// sawLarge is set once a value has been read that a cursor would park on.
 	sawLarge bool
@@ -27,6 +29,11 @@ func (v *view) open(span keys.Span) (opened *pebble.Iterator) {
 	switch {
 	case v.err != nil || span.Empty():
 		return nil
+	case v.spare != nil:
+		opened, v.spare = v.spare, nil
+		opened.SetBounds(span.Start, span.End)
+		opened.ResetStats() // A Walker goes by them.
+		return opened
 	case len(v.iters) == 0:
 		opened, err = v.store.NewIter(records.Bounds(span))
 	default:
@@ -47,8 +54,12 @@ func (v *view) walk(span keys.Span) *records.Walker {
 	return nil
 }
 
-// release closes an iterator early. It must not be the first.
+// release gives an iterator up early. It must not be the first.
 func (v *view) release(opened *pebble.Iterator) {
+	if v.spare == nil {
+		v.spare = opened
+		return
+	}
 	v.iters = slices.DeleteFunc(v.iters, func(other *pebble.Iterator) bool { return other == opened })
 	if err := opened.Close(); err != nil {
 		v.err = err

@@ -11,6 +11,7 @@ import (
 )
 
 // The kinds of failure, for errors.Is. A write that fails has had no effect, unless its error is ErrOutcomeUnknown.
+// [Client.CreateTableWith] names the one exception.
 var (
 	// ErrInvalid means that the request is malformed or breaks a limit.
 	ErrInvalid = errors.New("trestle: invalid request")

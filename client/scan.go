@@ -6,7 +6,7 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// ScanSegments is how many segments of a table hold partitions. With more, some are empty.
+// ScanSegments is how many segments [Table.Scan] reads. With more segments than a table has slots, some are empty.
 const ScanSegments = 16
 
 // Scan calls visit for each entity that q chooses, from up to parallel goroutines at once. Each reads

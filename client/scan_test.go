@@ -10,6 +10,7 @@ import (
 
 	"trestle/client"
 	layout "trestle/proto/keys"
+	"trestle/test/harness"
 	"trestle/test/must"
 )
 
@@ -56,6 +57,47 @@ func TestSegmentsDivideATable(t *testing.T) {
 	}
 	for _, bad := range [][2]int{{1, 0}, {2, 2}, {-1, 2}, {0, -1}, {0, 257}} {
 		expectFailure(t, must.ErrorOf(table.QueryPage(t.Context(), client.Query{Segment: bad[0], Segments: bad[1]})), client.ErrInvalid, "no segment")
+	}
+}
+
+func TestATableMayHaveAnyPowerOfTwoOfSlots(t *testing.T) {
+	c, ctx := harness.Connect(t, connectionString()), t.Context()
+	for _, bad := range []int{-16, 3, 48, 512} {
+		expectFailure(t, c.CreateTableWith(ctx, "never", client.TableOptions{Slots: bad}), client.ErrInvalid, "power of two")
+	}
+	for _, slots := range []int{1, 256} {
+		table := tableWith(t, client.TableOptions{Slots: slots})
+		d, err := table.Describe(ctx)
+		must.OK(t, err)
+		must.Equal(t, d.Slots, slots)
+		var entities []client.Entity
+		for i := range 1500 {
+			entities = append(entities, entityWith(fmt.Sprintf("%04d", i), "", "N", i))
+		}
+		fill(t, table, entities...)
+		must.Equal(t, keysOf(queryAll(t, table, client.Query{PageSize: 170})), keysOf(entities))
+
+		var got []string
+		filled := 0
+		for segment := range 256 {
+			part := keysOf(queryAll(t, table, client.Query{Segment: segment, Segments: 256}))
+			got, filled = append(got, part...), filled+min(len(part), 1)
+		}
+		must.Equal(t, slices.Sorted(slices.Values(got)), keysOf(entities))
+		if filled > slots || filled <= slots/2 {
+			t.Errorf("%d segments have entities, with %d slots", filled, slots)
+		}
+
+		expectCount := func(want int) {
+			t.Helper()
+			count, err := table.Count(ctx, client.Query{Filter: "N ge 500"})
+			must.OK(t, err)
+			must.Equal(t, count, want)
+		}
+		must.OK(t, table.DeletePartition(ctx, "0700"))
+		expectCount(999)
+		must.OK(t, table.Truncate(ctx))
+		expectCount(0)
 	}
 }
 

@@ -1,7 +1,10 @@
 package client
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"iter"
 	"time"
 
@@ -31,15 +34,37 @@ type TableOptions struct {
 	ExtendedTypes bool
 	// IgnorePropertyCase makes names that differ only in case the same property.
 	IgnorePropertyCase bool
+	// Slots is how many parts the partitions are hashed into: a power of two up to 256, or 0 for 16.
+	// More let keys that only rise reach more ranges, and make queries across partitions slower.
+	// A [Description] has the table's own number, or 0 from a node of release 0.1.0.
+	Slots int
 }
 
+const defaultSlots, maxSlots = 16, 256
+
 // CreateTableWith is [Client.CreateTable] for a table with options.
+//
+// A node of release 0.1.0 gives every table 16 slots. If another number was wanted, the error is
+// [errors.ErrUnsupported], and that table has been made all the same.
 func (c *Client) CreateTableWith(ctx context.Context, name string, o TableOptions) error {
 	if err := checkText("table name", name); err != nil {
 		return err
 	}
-	request := &tablepb.CreateTableRequest{Table: name, Options: &tablepb.TableOptions{ExtendedTypes: o.ExtendedTypes, IgnorePropertyCase: o.IgnorePropertyCase}}
-	return c.write(ctx, tablepb.TableService_CreateTable_FullMethodName, request, &tablepb.CreateTableResponse{})
+	// An older node would not refuse a bad number.
+	slots := cmp.Or(o.Slots, defaultSlots)
+	if slots < 0 || maxSlots%slots != 0 {
+		return invalid("InvalidInput", "A table can't have %d slots: the number must be a power of two, up to %d.", slots, maxSlots)
+	}
+	options := &tablepb.TableOptions{ExtendedTypes: o.ExtendedTypes, IgnorePropertyCase: o.IgnorePropertyCase, Slots: int32(o.Slots)}
+	var reply tablepb.CreateTableResponse
+	if err := c.write(ctx, tablepb.TableService_CreateTable_FullMethodName, &tablepb.CreateTableRequest{Table: name, Options: options}, &reply); err != nil {
+		return err
+	}
+	if made := cmp.Or(int(reply.Slots), defaultSlots); o.Slots != 0 && made != o.Slots {
+		return fmt.Errorf("trestle: %w: a node of an older release made the table %s with %d slots, not %d; delete it, and make it again once that node is upgraded",
+			errors.ErrUnsupported, name, made, o.Slots)
+	}
+	return nil
 }
 
 // DeleteTable deletes a table and its entities. Once it returns, the name can be used again.
@@ -109,10 +134,12 @@ func (t *Table) Describe(ctx context.Context) (Description, error) {
 		return Description{}, err
 	}
 	d := Description{
-		Name:         reply.Table,
-		TableOptions: TableOptions{ExtendedTypes: reply.Options.GetExtendedTypes(), IgnorePropertyCase: reply.Options.GetIgnorePropertyCase()},
-		Expiry:       Expiry{TimeToLive: reply.Expiry.GetTimeToLive().AsDuration(), Property: reply.Expiry.GetProperty()},
-		Now:          reply.Now.AsTime(),
+		Name: reply.Table,
+		TableOptions: TableOptions{
+			ExtendedTypes: reply.Options.GetExtendedTypes(), IgnorePropertyCase: reply.Options.GetIgnorePropertyCase(), Slots: int(reply.Options.GetSlots()),
+		},
+		Expiry: Expiry{TimeToLive: reply.Expiry.GetTimeToLive().AsDuration(), Property: reply.Expiry.GetProperty()},
+		Now:    reply.Now.AsTime(),
 	}
 	for _, index := range reply.Indexes {
 		d.Indexes = append(d.Indexes, Index{index.Property, int(index.Ranges), int(index.RangesReady), int(index.EntitiesBuilt)})

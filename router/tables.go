@@ -13,18 +13,21 @@ import (
 
 // CreateTable makes an empty table that behaves as Azure's do.
 func (r *Router) CreateTable(ctx context.Context, account, name string) error {
-	return r.CreateTableWith(ctx, account, name, entity.Rules{})
+	return r.CreateTableWith(ctx, account, name, entity.Rules{}, keys.DefaultSlots)
 }
 
 // CreateTableWith makes an empty table. It touches no data range.
-func (r *Router) CreateTableWith(ctx context.Context, account, name string, rules entity.Rules) error {
+func (r *Router) CreateTableWith(ctx context.Context, account, name string, rules entity.Rules, slots int) error {
 	if err := entity.CheckTableName(name); err != nil {
 		return err
+	}
+	if !(keys.Table{Slots: slots}).Valid() {
+		return errcode.New(errcode.InvalidInput, "A table can't have %d slots: the number must be a power of two, up to 256.", slots)
 	}
 	ctx, cancel := limit(ctx)
 	defer cancel()
 	create := &clusterpb.CreateTable{
-		Table: &clusterpb.TableName{Account: account, Name: name}, Seed: rand.Uint64(), Slots: keys.DefaultSlots,
+		Table: &clusterpb.TableName{Account: account, Name: name}, Seed: rand.Uint64(), Slots: uint32(slots),
 		ExtendedTypes: rules.ExtendedTypes, IgnoreCase: rules.IgnoreCase,
 	}
 	for {

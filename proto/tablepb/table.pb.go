@@ -544,8 +544,12 @@ type TableOptions struct {
 	ExtendedTypes bool `protobuf:"varint,1,opt,name=extended_types,json=extendedTypes,proto3" json:"extended_types,omitempty"`
 	// Makes property names that differ only in case the same name.
 	IgnorePropertyCase bool `protobuf:"varint,2,opt,name=ignore_property_case,json=ignorePropertyCase,proto3" json:"ignore_property_case,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// How many slots the partitions are hashed over: a power of two up to 256. In a request, 0 stands for 16.
+	// More let keys that only rise reach more ranges, and make queries across partitions slower.
+	// Release 0.1.0 ignores this in a request, and leaves it 0 in a response.
+	Slots         int32 `protobuf:"varint,3,opt,name=slots,proto3" json:"slots,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TableOptions) Reset() {
@@ -590,6 +594,13 @@ func (x *TableOptions) GetIgnorePropertyCase() bool {
 		return x.IgnorePropertyCase
 	}
 	return false
+}
+
+func (x *TableOptions) GetSlots() int32 {
+	if x != nil {
+		return x.Slots
+	}
+	return 0
 }
 
 type CreateTableRequest struct {
@@ -645,7 +656,9 @@ func (x *CreateTableRequest) GetOptions() *TableOptions {
 }
 
 type CreateTableResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The table's slots. Release 0.1.0 leaves this 0, and makes 16 whatever was asked for.
+	Slots         int32 `protobuf:"varint,1,opt,name=slots,proto3" json:"slots,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -678,6 +691,13 @@ func (x *CreateTableResponse) ProtoReflect() protoreflect.Message {
 // Deprecated: Use CreateTableResponse.ProtoReflect.Descriptor instead.
 func (*CreateTableResponse) Descriptor() ([]byte, []int) {
 	return file_tablepb_table_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *CreateTableResponse) GetSlots() int32 {
+	if x != nil {
+		return x.Slots
+	}
+	return 0
 }
 
 type DeleteTableRequest struct {
@@ -1104,7 +1124,8 @@ type QueryRequest struct {
 	PageSize  int32  `protobuf:"varint,4,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	PageToken string `protobuf:"bytes,5,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	// For a parallel scan: read only this one, counting from 0, of so many parts of the table. Each partition is in
-	// one part. There may be 256 parts, but no more than 16 hold entities. With 0 segments, the table is one part.
+	// one part. There may be 256 parts, but no more hold entities than the table has slots.
+	// With 0 segments, the table is one part.
 	Segment  int32 `protobuf:"varint,6,opt,name=segment,proto3" json:"segment,omitempty"`
 	Segments int32 `protobuf:"varint,7,opt,name=segments,proto3" json:"segments,omitempty"`
 	// As in REST's $orderby: an indexed property, or RowKey within one partition, and then perhaps " desc".
@@ -2203,14 +2224,16 @@ const file_tablepb_table_proto_rawDesc = "" +
 	"\n" +
 	"request_id\x18\x03 \x01(\tR\trequestIdB\f\n" +
 	"\n" +
-	"_operation\"g\n" +
+	"_operation\"}\n" +
 	"\fTableOptions\x12%\n" +
 	"\x0eextended_types\x18\x01 \x01(\bR\rextendedTypes\x120\n" +
-	"\x14ignore_property_case\x18\x02 \x01(\bR\x12ignorePropertyCase\"d\n" +
+	"\x14ignore_property_case\x18\x02 \x01(\bR\x12ignorePropertyCase\x12\x14\n" +
+	"\x05slots\x18\x03 \x01(\x05R\x05slots\"d\n" +
 	"\x12CreateTableRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x128\n" +
-	"\aoptions\x18\x02 \x01(\v2\x1e.trestle.table.v1.TableOptionsR\aoptions\"\x15\n" +
-	"\x13CreateTableResponse\"*\n" +
+	"\aoptions\x18\x02 \x01(\v2\x1e.trestle.table.v1.TableOptionsR\aoptions\"+\n" +
+	"\x13CreateTableResponse\x12\x14\n" +
+	"\x05slots\x18\x01 \x01(\x05R\x05slots\"*\n" +
 	"\x12DeleteTableRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\"\x15\n" +
 	"\x13DeleteTableResponse\"g\n" +

@@ -61,7 +61,7 @@ func TestExpirySaysWhatItWouldDoFirst(t *testing.T) {
 	set := func(flags ...string) []string { return append([]string{"table", "set", "Offers"}, flags...) }
 	shows := func(want, count string) {
 		t.Helper()
-		u.prints("Name                  Offers\nExtended types        no\nIgnore property case  no\nEntities expire       "+want, "table", "show", "offers")
+		u.prints("Name                  Offers\nExtended types        no\nIgnore property case  no\nSlots                 16\nEntities expire       "+want, "table", "show", "offers")
 		u.prints(count, "query", "Offers", "--count")
 	}
 	must.Contain(t, u.piped("", 1, set("--expire-by", "Until")...), "would expire 1 entity now", "--yes")
@@ -79,6 +79,24 @@ func TestExpirySaysWhatItWouldDoFirst(t *testing.T) {
 	must.Contain(t, u.Run("table", "show", "Offers", "-o", "json"), `"ttl_seconds": 2592000`)
 	must.Contain(t, u.piped("", 0, set("--no-expiry")...), "replaces the rule that entities expire 720h after their last write.")
 	shows("never", "2")
+}
+
+func TestATableHasTheSlotsThatItWasMadeWith(t *testing.T) {
+	t.Parallel()
+	u, _ := newDataUser(t)
+	for _, bad := range []string{"0", "-16", "48", "512", "many"} {
+		u.Refuses("power of two, up to 256", "table", "create", "Events", "--slots", bad)
+	}
+	u.prints("", "table", "create", "Events", "--slots", "256")
+	u.prints("", "table", "create", "Events", "--slots", "256", "--if-missing")
+	u.prints("", "table", "create", "Events", "--if-missing")
+	u.Refuses("made with --slots 256", "table", "create", "Events", "--slots", "16", "--if-missing")
+	must.Contain(t, u.Run("table", "show", "Events"), "Slots                 256")
+
+	const file = "PartitionKey,RowKey\np,1"
+	must.Contain(t, u.piped(file, 1, "import", "Events", "-", "--format", "csv", "--slots", "4"), "made with --slots 256")
+	u.piped(file, 0, "import", "Few", "-", "--format", "csv", "--slots", "4")
+	must.Contain(t, u.Run("table", "show", "Few", "-o", "json"), `"slots": 4`)
 }
 
 func TestFilesCarryExtendedTypesToATableThatTakesThem(t *testing.T) {

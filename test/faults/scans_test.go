@@ -41,7 +41,7 @@ func scannedRow(random *rand.Rand, partition int, row string) client.Entity {
 
 // startScans reads a table over and over, in small pages and each through another node, while it changes.
 func startScans(w *workload) {
-	table := w.createTable(scannedTable, client.TableOptions{}, "Shade", "Rank")
+	table := w.createTable(scannedTable, client.TableOptions{Slots: 256}, "Shade", "Rank")
 	var stable []client.Entity
 	for partition := range scannedPartitions {
 		var ops []client.Operation

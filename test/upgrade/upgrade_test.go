@@ -205,7 +205,12 @@ func (r *rollout) checkChanges() {
 	for i, n := range r.Nodes {
 		name, c, d := r.newTableName(), harness.Client(t, n.Endpoint), driver.REST(t, n.Endpoint)
 		table, next := c.Table(name), driver.GRPC(t, r.Nodes[(i+1)%len(r.Nodes)].Endpoint)
-		must.OK(t, c.CreateTable(ctx, name))
+		// The old release can't make a table with more slots, but it serves one.
+		if err := c.CreateTableWith(ctx, name, client.TableOptions{Slots: 256}); n.Binary != r.oldCLI.Binary {
+			must.OK(t, err)
+		} else if !errors.Is(err, errors.ErrUnsupported) {
+			t.Fatalf("the old release was asked for 256 slots: got %v", err)
+		}
 		kept := driver.Store(t, d, name, driver.Row("kept", "r", "N", int32(1)))
 		driver.Store(t, d, name, driver.Row("deleted", "r", "N", int32(2)))
 		must.OK(t, errors.Join(table.CreateIndex(ctx, "N", nil), table.SetExpiry(ctx, client.Expiry{Property: "Until"}), table.DeletePartition(ctx, "deleted")))

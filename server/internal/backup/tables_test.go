@@ -14,7 +14,7 @@ func TestARestoreBringsBackOptionsIndexesAndExpiry(t *testing.T) {
 		t.Helper()
 		return s.Nodes[0].Shell(t).Exits(0, args...).Stdout
 	}
-	onData(from, "table", "create", "Ledger", "--extended-types", "--ignore-property-case")
+	onData(from, "table", "create", "Ledger", "--extended-types", "--ignore-property-case", "--slots", "256")
 	onData(from, "entity", "put", "Ledger", "a", "kept", "Total:Decimal=12.50", "Level:Single=0.1", "Until:DateTimeOffset=2999-01-01T00:00+05:30")
 	onData(from, "entity", "put", "Ledger", "b", "kept", "TOTAL:Decimal=99.0")
 	onData(from, "entity", "put", "Ledger", "c", "expired", "Total:Decimal=12.50", "Closed:DateTime=2001-01-01")

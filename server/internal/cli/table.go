@@ -3,11 +3,13 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"strconv"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"trestle/client"
+	"trestle/proto/keys"
 	"trestle/server/internal/human"
 )
 
@@ -42,7 +44,8 @@ func (o *tableOptions) newCreateCommand() *cobra.Command {
 Without options it behaves as Azure's do. They cannot be changed later.`,
 		Example: `  trestle table create Orders
   trestle table create Orders --if-missing
-  trestle table create Ledger --extended-types --ignore-property-case`,
+  trestle table create Ledger --extended-types --ignore-property-case
+  trestle table create Events --slots 256`,
 		Args: oneArgument("TABLE"),
 		RunE: o.connected(func(cmd *cobra.Command, args []string, c *client.Client) error {
 			switch err := c.CreateTableWith(cmd.Context(), args[0], client.TableOptions(wanted)); {
@@ -71,6 +74,12 @@ type tableOptionFlags client.TableOptions
 func (f *tableOptionFlags) register(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.ExtendedTypes, "extended-types", false, "let the table hold the types Single, Decimal and DateTimeOffset")
 	flags.BoolVar(&f.IgnorePropertyCase, "ignore-property-case", false, "have the table take names that differ only in case for one property")
+	flags.Func("slots", "hash the partitions over `N` slots rather than 16: more spread keys that only rise, and slow queries across partitions", func(text string) (err error) {
+		if f.Slots, err = strconv.Atoi(text); err != nil || !(keys.Table{Slots: f.Slots}).Valid() {
+			return errors.New("it must be a power of two, up to 256")
+		}
+		return nil
+	})
 }
 
 // check fails if a table lacks an option that is wanted.
@@ -81,6 +90,10 @@ func (f *tableOptionFlags) check(existing client.Description) error {
 		return fmt.Errorf(lacks, existing.Name, "--extended-types")
 	case f.IgnorePropertyCase && !existing.IgnorePropertyCase:
 		return fmt.Errorf(lacks, existing.Name, "--ignore-property-case")
+	case f.Slots != 0 && existing.Slots == 0:
+		return fmt.Errorf("the table %s exists, and the node is too old to say whether it has %d slots", existing.Name, f.Slots)
+	case f.Slots != 0 && existing.Slots != f.Slots:
+		return fmt.Errorf("the table %s was made with --slots %d, which cannot be changed", existing.Name, existing.Slots)
 	}
 	return nil
 }

@@ -17,6 +17,7 @@ type descriptionView struct {
 	Name               string      `json:"name"`
 	ExtendedTypes      bool        `json:"extended_types"`
 	IgnorePropertyCase bool        `json:"ignore_property_case"`
+	Slots              int         `json:"slots,omitempty"`
 	TTLSeconds         float64     `json:"ttl_seconds,omitempty"`
 	ExpireBy           string      `json:"expire_by,omitempty"`
 	Indexes            []indexView `json:"indexes"`
@@ -35,15 +36,19 @@ func (o *tableOptions) newShowCommand() *cobra.Command {
 				return err
 			}
 			answers := map[bool]string{true: "yes", false: "no"}
+			var slots any = d.Slots
+			if d.Slots == 0 {
+				slots = "unknown: the node is too old to say"
+			}
 			rows := [][]any{
 				{"Name", d.Name}, {"Extended types", answers[d.ExtendedTypes]}, {"Ignore property case", answers[d.IgnorePropertyCase]},
-				{"Entities expire", describeExpiry(d.Expiry)},
+				{"Slots", slots}, {"Entities expire", describeExpiry(d.Expiry)},
 			}
 			for _, index := range d.Indexes {
 				rows = append(rows, []any{"Index on " + index.Property, indexState(index)})
 			}
 			return output.print(cmd, rows, descriptionView{
-				d.Name, d.ExtendedTypes, d.IgnorePropertyCase, d.Expiry.TimeToLive.Seconds(), d.Expiry.Property, viewIndexes(d.Indexes),
+				d.Name, d.ExtendedTypes, d.IgnorePropertyCase, d.Slots, d.Expiry.TimeToLive.Seconds(), d.Expiry.Property, viewIndexes(d.Indexes),
 			})
 		}),
 	}

@@ -112,6 +112,19 @@ func TestATimeToLiveCannotOverflow(t *testing.T) {
 	}
 }
 
+func TestATableIsMadeWithItsSlots(t *testing.T) {
+	b := startWithTable(t, server.Config{})
+	for _, bad := range []int{-16, 48, 512} {
+		must.Contain(t, b.expect(http.StatusBadRequest, "/create-table", object{"table": "Wide", "slots": bad}), "power of two")
+	}
+	b.do("/create-table", object{"table": "Wide", "slots": 256})
+	fill(b, "Wide", 60, strings.Repeat("x", 100))
+	tables := decode[[]struct{ Slots, Bytes int }](b, "/tables", object{})
+	if plain, wide := tables[0], tables[1]; plain.Slots != 16 || wide.Slots != 256 || wide.Bytes < 600_000 || wide.Bytes > 900_000 {
+		t.Errorf("got %+v", tables)
+	}
+}
+
 func TestSizesAreOfEachTablesOwnRows(t *testing.T) {
 	b := startWithTable(t, server.Config{})
 	b.do("/create-table", object{"table": "Empty"})

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -18,6 +19,7 @@ type tableView struct {
 	Bytes         *int64 `json:"bytes"`
 	ExtendedTypes bool   `json:"extendedTypes"`
 	IgnoreCase    bool   `json:"ignoreCase"`
+	Slots         uint32 `json:"slots"`
 	Indexes       int    `json:"indexes"`
 	Expires       bool   `json:"expires"`
 }
@@ -36,7 +38,7 @@ func (c *console) listTables(ctx context.Context, r *request, _ inTable) (any, e
 	for _, t := range usableTables(c.Router.Catalog(), r.account) {
 		expiry := t.Settings.GetExpiry()
 		tables = append(tables, tableView{
-			Name: t.Name, Bytes: sizes.of(t), ExtendedTypes: t.Layout.ExtendedTypes, IgnoreCase: t.Layout.IgnoreCase,
+			Name: t.Name, Bytes: sizes.of(t), ExtendedTypes: t.Layout.ExtendedTypes, IgnoreCase: t.Layout.IgnoreCase, Slots: t.Layout.Slots,
 			Indexes: len(t.Settings.GetIndexes()), Expires: expiry.GetLifetime() != 0 || expiry.GetProperty() != "",
 		})
 	}
@@ -69,10 +71,12 @@ type createArgs struct {
 	inTable
 	ExtendedTypes bool `json:"extendedTypes"`
 	IgnoreCase    bool `json:"ignoreCase"`
+	Slots         int  `json:"slots"`
 }
 
 func (c *console) createTable(ctx context.Context, r *request, args createArgs) (any, error) {
-	return nil, c.Router.CreateTableWith(ctx, r.account, args.Table, entity.Rules{ExtendedTypes: args.ExtendedTypes, IgnoreCase: args.IgnoreCase})
+	rules := entity.Rules{ExtendedTypes: args.ExtendedTypes, IgnoreCase: args.IgnoreCase}
+	return nil, c.Router.CreateTableWith(ctx, r.account, args.Table, rules, cmp.Or(args.Slots, keys.DefaultSlots))
 }
 
 func (c *console) deleteTable(ctx context.Context, r *request, args inTable) (any, error) {

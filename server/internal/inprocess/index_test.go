@@ -241,7 +241,7 @@ func TestIndexesGiveTheResultsOfAScan(t *testing.T) {
 				cluster: newCluster(t, nodes, 2, partition.Config{}), random: rand.New(rand.NewPCG(uint64(seed), 0)), samples: samples(),
 				rules: entity.Rules{ExtendedTypes: true, IgnoreCase: seed%2 == 1}, model: map[string]entity.Entity{}, plans: map[string]bool{},
 			}
-			must.OK(t, x.router.CreateTableWith(t.Context(), account, trialTable, x.rules))
+			must.OK(t, x.router.CreateTableWith(t.Context(), account, trialTable, x.rules, []int{keys.DefaultSlots, 256}[seed]))
 			x.createIndexes(trialTable, "A")
 			for range 60 {
 				x.change()

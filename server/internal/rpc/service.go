@@ -1,6 +1,7 @@
 package rpc
 
 import (
+	"cmp"
 	"context"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -23,7 +24,8 @@ func (s *service) CreateTable(ctx context.Context, request *tablepb.CreateTableR
 		return nil, err
 	}
 	rules := entity.Rules{ExtendedTypes: request.Options.GetExtendedTypes(), IgnoreCase: request.Options.GetIgnorePropertyCase()}
-	return &tablepb.CreateTableResponse{}, s.router.CreateTableWith(ctx, caller.account, request.Table, rules)
+	slots := cmp.Or(request.Options.GetSlots(), keys.DefaultSlots)
+	return &tablepb.CreateTableResponse{Slots: slots}, s.router.CreateTableWith(ctx, caller.account, request.Table, rules, int(slots))
 }
 
 func (s *service) DeleteTable(ctx context.Context, request *tablepb.DeleteTableRequest) (*tablepb.DeleteTableResponse, error) {

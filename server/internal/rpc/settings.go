@@ -29,7 +29,7 @@ func (s *service) DescribeTable(ctx context.Context, request *tablepb.DescribeTa
 	}
 	response := &tablepb.DescribeTableResponse{
 		Table:   table.Name,
-		Options: &tablepb.TableOptions{ExtendedTypes: table.Layout.ExtendedTypes, IgnorePropertyCase: table.Layout.IgnoreCase},
+		Options: &tablepb.TableOptions{ExtendedTypes: table.Layout.ExtendedTypes, IgnorePropertyCase: table.Layout.IgnoreCase, Slots: int32(table.Layout.Slots)},
 		Now:     timestamppb.Now(),
 	}
 	if expiry := table.Settings.GetExpiry(); expiry != nil {

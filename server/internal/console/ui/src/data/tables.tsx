@@ -1,6 +1,6 @@
 import { useState } from "preact/hooks";
 import { callIn } from "../api";
-import { Button, Check, Dialog, Field, Form, Problem, Sheet } from "../controls";
+import { Button, Check, Choice, Dialog, Field, Form, Problem, Sheet } from "../controls";
 import { counted, size } from "../format";
 import { useAction, useLoad } from "../hooks";
 import { dataLink } from "../route";
@@ -12,9 +12,13 @@ interface Table {
   bytes: number | null;
   extendedTypes: boolean;
   ignoreCase: boolean;
+  slots: number;
   indexes: number;
   expires: boolean;
 }
+
+const defaultSlots = 16;
+const slotChoices = ["1", "2", "4", "8", "16", "32", "64", "128", "256"];
 
 const featuresOf = (table: Table) =>
   [
@@ -22,6 +26,7 @@ const featuresOf = (table: Table) =>
     table.expires && "expiry",
     table.extendedTypes && "extended types",
     table.ignoreCase && "ignores case",
+    table.slots !== defaultSlots && counted(table.slots, "slot"),
   ].filter((feature) => feature !== false);
 
 export function TablesPage({ account }: { account: string }) {
@@ -76,9 +81,10 @@ function CreateDialog({ account, onClose }: { account: string; onClose: () => vo
   const [table, setTable] = useState("");
   const [extendedTypes, setExtendedTypes] = useState(false);
   const [ignoreCase, setIgnoreCase] = useState(false);
+  const [slots, setSlots] = useState(String(defaultSlots));
   const { error, run } = useAction();
   const create = async () => {
-    await callIn({ account, table }, "create-table", { extendedTypes, ignoreCase });
+    await callIn({ account, table }, "create-table", { extendedTypes, ignoreCase, slots: Number(slots) });
     location.hash = dataLink(account, table);
   };
   return (
@@ -87,7 +93,9 @@ function CreateDialog({ account, onClose }: { account: string; onClose: () => vo
         <Field label="Name" value={table} onInput={setTable} placeholder="3 to 63 letters and digits" required />
         <Check label="Extended types: Single, Decimal and DateTimeOffset" checked={extendedTypes} onChange={setExtendedTypes} />
         <Check label="Ignore the case of property names" checked={ignoreCase} onChange={setIgnoreCase} />
-        <p class="muted">Azure has neither option, and they can't be changed later.</p>
+        <Choice label="Slots" value={slots} options={slotChoices} onChange={setSlots} />
+        <p class="muted">More slots spread keys that only rise, and slow queries across partitions.</p>
+        <p class="muted">Azure has none of these options, and they can't be changed later.</p>
         <Problem error={error} />
         <footer>
           <Button onClick={onClose}>Cancel</Button>

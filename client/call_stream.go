@@ -54,7 +54,7 @@ func (s *callStream) isOpen() bool {
 }
 
 // call returns errNotTaken, or else what gRPC would for a call that it had sent.
-func (s *callStream) call(ctx context.Context, call call, credentials []string) error {
+func (s *callStream) call(ctx context.Context, call *call, credentials []string) error {
 	request, err := call.request.MarshalVT()
 	message := &tablepb.Call{Method: call.method, Metadata: credentials, Request: request}
 	if deadline, limited := ctx.Deadline(); limited {

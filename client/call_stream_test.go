@@ -27,7 +27,7 @@ func TestOnlySmallCallsThatOverlapOpenAStream(t *testing.T) {
 	s := answering(t, func(context.Context) error { together.Wait(); return nil })
 	c := connect(t, []string{s.address})
 	expectError(t, errors.Join(insert(t.Context(), c), get(t.Context(), c)), nil)
-	if !c.endpoints[0].lastTried.IsZero() {
+	if !c.nodes.known.Load().links[0].lastTried.IsZero() {
 		t.Error("calls that came one at a time opened a stream")
 	}
 
@@ -36,7 +36,7 @@ func TestOnlySmallCallsThatOverlapOpenAStream(t *testing.T) {
 	for range 2 {
 		callers.Go(func() { expectError(t, get(t.Context(), c), nil) })
 	}
-	must.Await(t, "a stream to open", func() bool { return c.endpoints[0].stream.Load().isOpen() })
+	must.Await(t, "a stream to open", func() bool { return c.nodes.known.Load().links[0].stream.Load().isOpen() })
 	together.Done()
 	callers.Wait()
 
@@ -115,7 +115,7 @@ func TestOnlyCallsThatLeftAreInDoubt(t *testing.T) {
 		start := func(ctx context.Context, bytes int) chan error {
 			result := make(chan error, 1)
 			request := &tablepb.WriteRequest{Table: string(make([]byte, bytes))}
-			go func() { result <- s.call(ctx, call{request: request, reply: &tablepb.WriteResponse{}}, nil) }()
+			go func() { result <- s.call(ctx, &call{request: request, reply: &tablepb.WriteResponse{}}, nil) }()
 			synctest.Wait()
 			return result
 		}

@@ -1,13 +1,14 @@
 // Package client is Trestle's Go SDK. It speaks gRPC, and links no server code.
 //
 // A call moves on to another endpoint whenever that is safe: always for a read, and for a write that certainly
-// had no effect. A write that may have had one is never repeated, and fails with [ErrOutcomeUnknown].
+// had no effect or that its range will recognize. Any other write is never repeated, and fails with [ErrOutcomeUnknown].
 package client
 
 import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"net"
 	"net/url"
 	"sync/atomic"
 	"time"
@@ -26,12 +27,13 @@ const DefaultRetryTime = 10 * time.Second
 
 // Client reaches the tables of one account. It is safe for concurrent use, and meant to be kept.
 type Client struct {
-	endpoints []*link
-	// preferred is the index of the endpoint that calls try first. It moves on when that one fails.
-	preferred   atomic.Int32
-	retryTime   time.Duration
-	readTimeout time.Duration
-	closed      atomic.Bool
+	nodes  nodes
+	routes routes
+	// preferred is the index of the link that a call tries first, if it has no node of its own. It moves on when that link fails.
+	preferred                  atomic.Int32
+	retryTime                  time.Duration
+	readTimeout, leaderTimeout time.Duration
+	closed                     atomic.Bool
 }
 
 // Option changes how [New] makes a client.
@@ -59,18 +61,26 @@ func New(connectionString string, opts ...Option) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("trestle: connection string: %w", err)
 	}
-	c := &Client{retryTime: o.retryTime, readTimeout: readTimeout}
+	c := &Client{retryTime: o.retryTime, readTimeout: readTimeout, leaderTimeout: leaderTimeout}
+	c.nodes.given, c.nodes.lookup, c.nodes.retired = parsed.endpoints, net.DefaultResolver.LookupHost, make(map[*link]bool)
+	c.nodes.dial = func(e endpoint, address string) (*link, error) {
+		conn, err := dial(e, address, o.tls)
+		return &link{ClientConn: conn, address: address, credentials: parsed.credentials}, err
+	}
+	known := new(directory)
+	c.nodes.known.Store(known)
 	for _, e := range parsed.endpoints {
-		conn, err := dial(e, o.tls)
+		l, err := c.nodes.dial(e, e.address)
 		if err != nil {
 			return nil, errors.Join(fmt.Errorf("trestle: endpoint %s: %w", e.address, err), c.Close())
 		}
-		c.endpoints = append(c.endpoints, &link{ClientConn: conn, credentials: parsed.credentials})
+		known.links = append(known.links, l)
 	}
 	return c, nil
 }
 
-func dial(e endpoint, tlsConfig *tls.Config) (*grpc.ClientConn, error) {
+// dial takes an endpoint's own address, or one that its name resolves to.
+func dial(e endpoint, address string, tlsConfig *tls.Config) (*grpc.ClientConn, error) {
 	transport := insecure.NewCredentials()
 	if e.secure {
 		transport = credentials.NewTLS(tlsConfig)
@@ -78,8 +88,8 @@ func dial(e endpoint, tlsConfig *tls.Config) (*grpc.ClientConn, error) {
 		return nil, errors.New("a TLS configuration was given, but the endpoint is http; use https")
 	}
 	// With passthrough the name is looked up at every dial, so a node that has moved is found at once.
-	target := url.URL{Scheme: "passthrough", Path: "/" + e.address}
-	return grpc.NewClient(target.String(),
+	target := url.URL{Scheme: "passthrough", Path: "/" + address}
+	options := []grpc.DialOption{
 		grpc.WithTransportCredentials(transport),
 		// A retry policy could repeat a write. gRPC still resends what the server provably never saw.
 		grpc.WithDisableRetry(),
@@ -92,17 +102,17 @@ func dial(e endpoint, tlsConfig *tls.Config) (*grpc.ClientConn, error) {
 		// Fixed windows spare gRPC its pings to measure the link, which cost more than small calls do.
 		grpc.WithStaticStreamWindowSize(tablepb.MaxResponseBytes),
 		grpc.WithStaticConnWindowSize(tablepb.MaxResponseBytes),
-	)
+	}
+	if address != e.address && (tlsConfig == nil || tlsConfig.ServerName == "") {
+		// The certificate must be for the name.
+		options = append(options, grpc.WithAuthority(e.address))
+	}
+	return grpc.NewClient(target.String(), options...)
 }
 
 // Close ends the client's connections, and any calls in flight.
 func (c *Client) Close() error {
-	if c.closed.Swap(true) {
-		return nil
-	}
-	var err error
-	for _, conn := range c.endpoints {
-		err = errors.Join(err, conn.Close())
-	}
-	return err
+	c.closed.Store(true)
+	c.nodes.close()
+	return nil
 }

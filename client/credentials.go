@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"trestle/proto/tablepb"
@@ -52,10 +53,22 @@ func keyCredentials(account, encodedKey string) (credentialsFunc, error) {
 	if err != nil {
 		return nil, errors.New("the AccountKey is not base64")
 	}
+	type signed struct {
+		method, table string
+		second        int64
+		pairs         []string
+	}
+	var last atomic.Pointer[signed]
 	return func(method, table string) []string {
-		date := time.Now().UTC().Format(time.RFC3339)
+		now := time.Now()
+		if s := last.Load(); s != nil && s.second == now.Unix() && s.method == method && s.table == table {
+			return s.pairs
+		}
+		date := now.UTC().Format(time.RFC3339)
 		signature := tablepb.Sign(key, tablepb.StringToSign(account, method, table, date))
-		return []string{tablepb.AccountHeader, account, tablepb.DateHeader, date, tablepb.SignatureHeader, signature}
+		pairs := []string{tablepb.AccountHeader, account, tablepb.DateHeader, date, tablepb.SignatureHeader, signature}
+		last.Store(&signed{method, table, now.Unix(), pairs})
+		return pairs
 	}, nil
 }
 

@@ -14,6 +14,7 @@ import (
 type entityReply struct {
 	Page
 	stats tablepb.QueryStats
+	route *tablepb.Route
 	// unreadable is set by a property of a type that is newer than this SDK. No other endpoint would do better.
 	unreadable error
 	malformed  bool
@@ -37,6 +38,9 @@ func (r *entityReply) UnmarshalVT(data []byte) error {
 			r.Entities = append(r.Entities, previous)
 		case tablepb.TagNextPageToken:
 			r.Next = string(f.bytes)
+		case tablepb.TagRoute:
+			r.route = new(tablepb.Route)
+			r.malformed = r.route.UnmarshalVT(f.bytes) != nil || r.malformed
 		case tablepb.TagStats:
 			r.malformed = r.stats.UnmarshalVT(f.bytes) != nil || r.malformed
 		}

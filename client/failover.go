@@ -13,8 +13,12 @@ import (
 	"trestle/proto/wait"
 )
 
-// readTimeout is how long a read waits for one endpoint while others are untried. A page takes up to 5 s.
-const readTimeout = 8 * time.Second
+const (
+	// readTimeout is how long a call that is safe to repeat waits for one endpoint while others are untried. A page takes up to 5 s.
+	readTimeout = 8 * time.Second
+	// leaderTimeout is how long a call waits for its leader before it goes to another node, which finds out if that has been replaced.
+	leaderTimeout = 600 * time.Millisecond
+)
 
 // call is one request, on its way through however many attempts it takes.
 type call struct {
@@ -24,7 +28,14 @@ type call struct {
 	writes  bool
 	// size is that of the encoded request.
 	size int
+	// first, if set, is the node to try before any other. If leads is set too, it is the partition's leader.
+	first *link
+	leads bool
+	// identity is set for a write that has an id, and so is safe to repeat. It is part of the request.
+	identity *tablepb.Routing
 }
+
+func (c *call) repeatable() bool { return !c.writes || c.identity != nil }
 
 // verdict is what a failed attempt means for its call.
 type verdict int
@@ -39,15 +50,15 @@ const (
 )
 
 func (c *Client) read(ctx context.Context, method string, request tablepb.Encodable, reply tablepb.Decodable) error {
-	return c.invoke(ctx, call{method: method, request: request, reply: reply})
+	return c.invoke(ctx, &call{method: method, request: request, reply: reply, first: c.nodes.any()})
 }
 
 func (c *Client) write(ctx context.Context, method string, request tablepb.Encodable, reply tablepb.Decodable) error {
-	return c.invoke(ctx, call{method: method, request: request, reply: reply, writes: true})
+	return c.invoke(ctx, &call{method: method, request: request, reply: reply, writes: true})
 }
 
 // invoke tries the endpoints in rounds, with a growing pause between one round and the next.
-func (c *Client) invoke(ctx context.Context, call call) error {
+func (c *Client) invoke(ctx context.Context, call *call) error {
 	if call.size = call.request.SizeVT(); call.size > tablepb.MaxWriteBytes {
 		return invalid("RequestBodyTooLarge", "The request takes %d bytes; the limit is %d (4 MiB).", call.size, tablepb.MaxWriteBytes)
 	}
@@ -67,42 +78,90 @@ func (c *Client) invoke(ctx context.Context, call call) error {
 	}
 }
 
-// round tries each endpoint once at most. If it fails, it says whether another round is worth trying.
-func (c *Client) round(ctx context.Context, call call) (again bool, err error) {
-	first, count := int(c.preferred.Load()), len(c.endpoints)
-	for i := range count {
-		if c.closed.Load() {
-			return false, ErrClosed
-		}
-		index, started := (first+i)%count, time.Now()
-		var outcome verdict
-		if outcome, err = c.attempt(ctx, c.endpoints[index], call, i == count-1); outcome == final {
+// round tries each link once at most. If it fails, it says whether another round is worth trying.
+func (c *Client) round(ctx context.Context, call *call) (again bool, err error) {
+	links, first := c.nodes.known.Load().links, call.first
+	if call.first = nil; first != nil {
+		if again, err = c.attempt(ctx, links, first, call, false); !again {
 			return false, err
 		}
-		c.preferred.CompareAndSwap(int32(index), int32((index+1)%count))
-
-		kind := ErrUnavailable
-		if outcome == inDoubt {
-			kind = ErrOutcomeUnknown
-		}
-		err = fmt.Errorf("%w: %w", kind, err)
-		if ended := contextError(ctx); ended != nil {
-			return false, fmt.Errorf("%w (%w)", err, ended)
-		}
-		if outcome == inDoubt || call.writes && wasRefusedLate(ctx, err, time.Since(started)) {
-			return false, err
+		call.leads = false
+	}
+	for i, from := 0, int(c.preferred.Load()); i < len(links); i++ {
+		if l := links[(from+i)%len(links)]; l != first {
+			if again, err = c.attempt(ctx, links, l, call, i == len(links)-1); !again {
+				return false, err
+			}
 		}
 	}
 	return true, err
 }
 
-func (c *Client) attempt(ctx context.Context, conn *link, call call, last bool) (verdict, error) {
-	if !call.writes && !last {
-		var cancel context.CancelFunc
+// attempt tries one of the links. If it fails, it says whether the call should go on to another.
+func (c *Client) attempt(ctx context.Context, links []*link, l *link, call *call, last bool) (again bool, err error) {
+	if c.closed.Load() {
+		return false, call.failed(ErrClosed, ErrClosed)
+	}
+	started := time.Now()
+	outcome, err := c.send(ctx, l, call, last)
+	if outcome == final {
+		return false, call.ended(err)
+	}
+	ended := contextError(ctx)
+	// A server that answers, if only that it is busy, is still the best way to its own ranges.
+	if _, answered := errors.AsType[*Error](err); !answered && ended == nil {
+		c.nodes.avoid(l)
+	}
+	if at := c.preferred.Load(); links[int(at)%len(links)] == l {
+		c.preferred.CompareAndSwap(at, (at+1)%int32(len(links)))
+	}
+
+	if outcome == inDoubt {
+		if err = fmt.Errorf("%w: %w", ErrOutcomeUnknown, err); call.identity != nil {
+			call.identity.InDoubt = true
+		}
+	} else {
+		err = call.failed(ErrUnavailable, err)
+	}
+	if ended != nil {
+		return false, fmt.Errorf("%w (%w)", err, ended)
+	}
+	return (outcome != inDoubt || call.repeatable()) && (!call.writes || !wasRefusedLate(ctx, err, time.Since(started))), err
+}
+
+// failed returns the error of an attempt that had no effect. An earlier one may have had.
+func (c *call) failed(kind, err error) error {
+	switch {
+	case c.identity.GetInDoubt():
+		// The cause is not wrapped, or the error would also pass for one that had no effect.
+		return fmt.Errorf("%w: %s", ErrOutcomeUnknown, err.Error())
+	case errors.Is(err, kind):
+		return err
+	default:
+		return fmt.Errorf("%w: %w", kind, err)
+	}
+}
+
+// ended returns what a final answer means. After a try that is in doubt, only the range's own verdict on the write ends the doubt.
+func (c *call) ended(err error) error {
+	if err == nil || errors.Is(err, ErrEntityExists) || errors.Is(err, ErrEntityNotFound) || errors.Is(err, ErrETagMismatch) {
+		return err
+	}
+	return c.failed(err, err)
+}
+
+func (c *Client) send(ctx context.Context, l *link, call *call, last bool) (verdict, error) {
+	var cancel context.CancelFunc
+	if call.leads {
+		// This is no deadline, which the server would hold the call to.
+		ctx, cancel = context.WithCancel(ctx)
+		defer cancel()
+		defer time.AfterFunc(c.leaderTimeout, cancel).Stop()
+	} else if call.repeatable() && !last {
 		ctx, cancel = context.WithTimeout(ctx, c.readTimeout)
 		defer cancel()
 	}
-	sent, err := conn.send(ctx, call)
+	sent, err := l.send(ctx, call)
 	if err == nil {
 		return final, nil
 	}

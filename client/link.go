@@ -22,7 +22,10 @@ const reopenPause = 5 * time.Second
 // half of their cost. No call waits for the stream: any that it cannot take at once is a gRPC call of its own.
 type link struct {
 	*grpc.ClientConn
+	address     string
 	credentials credentialsFunc
+	// resolvedFrom is the given endpoint whose name led to address, if one did.
+	resolvedFrom string
 	// smallCalls counts those in flight that might have shared a stream, and didn't.
 	smallCalls atomic.Int32
 	stream     atomic.Pointer[callStream]
@@ -33,7 +36,7 @@ type link struct {
 }
 
 // send makes one attempt at a call. If that fails, sent says whether the server may have got it.
-func (l *link) send(ctx context.Context, call call) (sent bool, err error) {
+func (l *link) send(ctx context.Context, call *call) (sent bool, err error) {
 	credentials := l.credentials(call.method, tablepb.TableOf(call.request))
 	if tablepb.CanMultiplex(call.method) && call.size < tablepb.MaxCallBytes {
 		if stream := l.stream.Load(); stream != nil {

@@ -19,15 +19,18 @@ func (t *Table) Get(ctx context.Context, partitionKey, rowKey string, properties
 	if err := cmp.Or(t.checkNames(properties), checkText("key", partitionKey, rowKey)); err != nil {
 		return Entity{}, err
 	}
-	request := &tablepb.GetEntityRequest{Table: t.name, PartitionKey: partitionKey, RowKey: rowKey, Select: properties}
-	page, err := t.readEntities(ctx, tablepb.TableService_GetEntity_FullMethodName, request, nil)
-	if err != nil {
+	known, routing := t.routeOf(partitionKey)
+	request := &tablepb.GetEntityRequest{Table: t.name, PartitionKey: partitionKey, RowKey: rowKey, Select: properties, Routing: routing}
+	var reply entityReply
+	leader := t.client.nodes.leader(known)
+	err := t.client.invoke(ctx, &call{method: tablepb.TableService_GetEntity_FullMethodName, request: request, reply: &reply, first: leader, leads: leader != nil})
+	if err := cmp.Or(err, reply.unreadable); err != nil {
 		return Entity{}, err
 	}
-	if len(page.Entities) != 1 {
-		return Entity{}, fmt.Errorf("trestle: the server answered with %d entities in place of one", len(page.Entities))
+	if t.client.routes.learn(t.name, partitionKey, reply.route); len(reply.Entities) != 1 {
+		return Entity{}, fmt.Errorf("trestle: the server answered with %d entities in place of one", len(reply.Entities))
 	}
-	return page.Entities[0], nil
+	return reply.Entities[0], nil
 }
 
 // Query chooses entities. The zero value chooses all of a table.
@@ -76,18 +79,12 @@ func (t *Table) QueryPage(ctx context.Context, q Query) (Page, error) {
 	request := &tablepb.QueryRequest{Table: t.name, Filter: q.Filter, Select: q.Select, PageSize: int32(q.PageSize), PageToken: q.Token}
 	request.Segment, request.Segments = int32(q.Segment), int32(q.Segments)
 	request.OrderBy, request.Explain = q.OrderBy, q.Explain != nil
-	return t.readEntities(ctx, tablepb.TableService_Query_FullMethodName, request, q.Explain)
-}
-
-func (t *Table) readEntities(ctx context.Context, method string, request tablepb.Encodable, explain *Stats) (Page, error) {
 	var reply entityReply
-	if err := t.client.read(ctx, method, request, &reply); err != nil {
+	err := t.client.read(ctx, tablepb.TableService_Query_FullMethodName, request, &reply)
+	if err := cmp.Or(err, reply.unreadable); err != nil {
 		return Page{}, err
 	}
-	if reply.unreadable != nil {
-		return Page{}, reply.unreadable
-	}
-	explain.add(&reply.stats, len(reply.Entities))
+	q.Explain.add(&reply.stats, len(reply.Entities))
 	return reply.Page, nil
 }
 

@@ -33,6 +33,9 @@ type stub struct {
 	intercept func(*tablepb.MultiplexRequest) *tablepb.MultiplexResponse
 	// pages are what Query returns for each token.
 	pages map[string]*tablepb.QueryResponse
+	// node is its id, and write, if set, makes the answers to writes that are on their own.
+	node  string
+	write func(*tablepb.WriteRequest) *tablepb.WriteResponse
 }
 
 func (s *stub) start(t *testing.T, options ...grpc.ServerOption) *stub {
@@ -73,7 +76,14 @@ func (s *stub) handle(ctx context.Context) error {
 	return s.answer(ctx)
 }
 
-func (s *stub) Write(ctx context.Context, _ *tablepb.WriteRequest) (*tablepb.WriteResponse, error) {
+func (s *stub) IdentifyNode(context.Context, *tablepb.IdentifyNodeRequest) (*tablepb.IdentifyNodeResponse, error) {
+	return &tablepb.IdentifyNodeResponse{Node: s.node}, nil
+}
+
+func (s *stub) Write(ctx context.Context, request *tablepb.WriteRequest) (*tablepb.WriteResponse, error) {
+	if s.write != nil {
+		return s.write(request), s.handle(ctx)
+	}
 	return &tablepb.WriteResponse{}, s.handle(ctx)
 }
 
@@ -217,7 +227,7 @@ func bothWays(t *testing.T, test func(*testing.T, connectFunc)) {
 func connectWithStreams(t *testing.T, addresses []string, options ...Option) *Client {
 	t.Helper()
 	c := connect(t, addresses, options...)
-	for _, conn := range c.endpoints {
+	for _, conn := range c.nodes.known.Load().links {
 		conn.openStream()
 		must.Await(t, "a stream to open", func() bool { return conn.stream.Load().isOpen() })
 	}

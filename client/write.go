@@ -3,6 +3,7 @@ package client
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"time"
 
 	"trestle/proto/tablepb"
@@ -82,10 +83,47 @@ func (t *Table) Batch(ctx context.Context, operations ...Operation) (Version, er
 		}
 	}
 	var reply tablepb.WriteResponse
-	if err := t.client.write(ctx, tablepb.TableService_Write_FullMethodName, request, &reply); err != nil {
+	if err := t.writeToLeader(ctx, request, &reply); err != nil {
 		return Version{}, err
 	}
 	return Version{Timestamp: reply.Timestamp.AsTime(), ETag: ETag(reply.Etag)}, nil
+}
+
+// maxRoutingBytes is the most that routing adds to a request.
+const maxRoutingBytes = 256
+
+// writeToLeader gives a write an id if its route is known. It can then go to another node if the leader fails to answer.
+func (t *Table) writeToLeader(ctx context.Context, request *tablepb.WriteRequest, reply *tablepb.WriteResponse) error {
+	c := t.client
+	if len(request.Operations) == 0 || len(request.Operations) > 1 && request.SizeVT() > tablepb.MaxWriteBytes-maxRoutingBytes {
+		return c.write(ctx, tablepb.TableService_Write_FullMethodName, request, reply)
+	}
+	partitionKey := request.Operations[0].Entity.PartitionKey
+	var known *route
+	if known, request.Routing = t.routeOf(partitionKey); known != nil {
+		request.Routing.Index, request.Routing.WriteId = known.index.Load(), make([]byte, tablepb.WriteIDBytes)
+		rand.Read(request.Routing.WriteId)
+		leader := c.nodes.leader(known)
+		err := c.invoke(ctx, &call{
+			method: tablepb.TableService_Write_FullMethodName, request: request, reply: reply, writes: true,
+			first: leader, leads: leader != nil, identity: request.Routing,
+		})
+		if err != nil {
+			return err
+		}
+		if !reply.Misrouted {
+			known.index.Store(reply.Index)
+			c.routes.learn(t.name, partitionKey, reply.Route)
+			return nil
+		}
+		c.routes.forget(t.name, partitionKey, known)
+		request.Routing = new(tablepb.Routing)
+	}
+	err := c.write(ctx, tablepb.TableService_Write_FullMethodName, request, reply)
+	if err == nil {
+		c.routes.learn(t.name, partitionKey, reply.Route)
+	}
+	return err
 }
 
 // Operation is one write within a batch.

@@ -17,7 +17,6 @@ import (
 // The defaults of Config's fields.
 const (
 	DefaultLogBytes     = 32 << 20
-	DefaultSplitBytes   = 256 << 20
 	DefaultSplitLoad    = 2500
 	DefaultSnapshotRate = 64 << 20
 	DefaultMemory       = 1 << 30
@@ -59,7 +58,7 @@ type Config struct {
 	Memory int64
 	// LogBytes is how much of each range's log to keep.
 	LogBytes int64
-	// SplitBytes is the size above which a range should split.
+	// SplitBytes is the size above which a range should split, or 0 for one that grows with the number of replicas.
 	SplitBytes int64
 	// SplitLoad is the entities a second above which a range should split, if that lasts for several LoadWindows.
 	SplitLoad  int
@@ -76,7 +75,6 @@ type Config struct {
 func (cfg *Config) setDefaults() {
 	cfg.Memory = cmp.Or(cfg.Memory, DefaultMemory)
 	cfg.LogBytes = cmp.Or(cfg.LogBytes, DefaultLogBytes)
-	cfg.SplitBytes = cmp.Or(cfg.SplitBytes, DefaultSplitBytes)
 	cfg.SplitLoad = cmp.Or(cfg.SplitLoad, DefaultSplitLoad)
 	cfg.LoadWindow = cmp.Or(cfg.LoadWindow, defaultLoadWindow)
 	cfg.SnapshotRate = cmp.Or(cfg.SnapshotRate, DefaultSnapshotRate)

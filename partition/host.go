@@ -44,13 +44,17 @@ func (n *Node) admit(ctx context.Context, rangeID, id uint64) error {
 		return err
 	}
 	defer leave()
+	// A follower that asks after its old leader would not wait for the refusal.
+	s := n.slot(rangeID)
+	if s.hasRemoved(id) {
+		return nil
+	}
 	seeding, cancel := context.WithTimeout(ctx, seedTimeout)
 	defer cancel()
 	if n.opened.Until(seeding, func() bool { return n.replica(rangeID) != nil }) == nil || ctx.Err() != nil {
 		return ctx.Err()
 	}
 
-	s := n.slot(rangeID)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.admits(id) {

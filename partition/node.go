@@ -69,8 +69,8 @@ func Open(cfg Config) (*Node, error) {
 	if n.lineage, err = consensus.OpenLineage(cfg.ID, n.store.Log, n.fail); err != nil {
 		return nil, errors.Join(err, n.store.Close())
 	}
-	n.transport = consensus.NewTransport(cfg.Dial, n.lineage, cfg.SnapshotRate)
 	n.ctx, n.cancel = context.WithCancel(context.Background())
+	n.transport = consensus.NewTransport(n.ctx, consensus.TransportConfig{Dial: cfg.Dial, Lineage: n.lineage, Room: n.store.Room, SnapshotRate: cfg.SnapshotRate})
 	n.shared = &replica.Node{Store: n.store, Ctx: n.ctx, WallTime: func() entity.Ticks { return entity.TicksOf(cfg.Clock()) }, Split: n.applySplit}
 	n.startClock()
 	n.dataRanges = datarange.NewShared(datarange.Config{
@@ -83,10 +83,9 @@ func Open(cfg Config) (*Node, error) {
 	n.background.Go(func() { n.store.Run(n.ctx, n.checkCatalogLog) })
 	n.background.Go(func() { n.lineage.Keep(n.ctx) })
 	n.background.Go(func() {
-		upkeep.Upkeep{Led: n.ledDataRanges, Clock: n.clock, SweepInterval: cfg.SweepInterval}.Run(n.ctx)
+		upkeep.Upkeep{Led: n.ledDataRanges, Due: &n.dataRanges.UpkeepDue, Clock: n.clock, SweepInterval: cfg.SweepInterval}.Run(n.ctx)
 	})
 	n.background.Go(n.sweepOutcomes)
-	n.background.Go(n.tendReplicas)
 	n.background.Go(n.measureLoad)
 	return n, nil
 }
@@ -121,7 +120,7 @@ func (n *Node) openStored() error {
 
 // Register serves the calls of other nodes' replicas.
 func (n *Node) Register(server grpc.ServiceRegistrar) {
-	consensus.Register(server, host{n}, n.lineage)
+	consensus.Register(server, host{n}, n.transport)
 }
 
 // Close stops the replicas, waits for calls in progress, and closes the store.
@@ -148,7 +147,7 @@ func (n *Node) stopAll() error {
 }
 
 // Greet has this node and another check and note each other's lineage.
-func (n *Node) Greet(ctx context.Context, node string) { n.transport.Greet(ctx, node) }
+func (n *Node) Greet(ctx context.Context, node string) { n.transport.Ping(ctx, node) }
 
 // NodeGone tells the replicas that another node refuses connections, and so leads nothing.
 func (n *Node) NodeGone(node string) {

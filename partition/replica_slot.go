@@ -24,6 +24,8 @@ type replicaSlot struct {
 	mu      sync.Mutex
 	record  *clusterpb.ReplicaRecord
 	replica atomic.Pointer[replica.Replica]
+	// inheritance is for the child that a split is about to open.
+	inheritance *table.Inheritance
 }
 
 // open starts the replica that a slot's record names, from what is in the store. It needs s.mu.
@@ -38,7 +40,8 @@ func (n *Node) open(s *replicaSlot) error {
 	if s.rangeID == keys.CatalogID {
 		r.Machine, err = openCatalog(r)
 	} else {
-		r.Machine, err = n.dataRanges.Open(r)
+		r.Machine, err = n.dataRanges.Open(r, s.inheritance)
+		s.inheritance = nil
 	}
 	if err != nil {
 		return err
@@ -50,14 +53,15 @@ func (n *Node) open(s *replicaSlot) error {
 	}
 	r.Group, err = consensus.Open(consensus.Config{
 		RangeID: s.rangeID, Self: r.Self, State: r.State(), Machine: r, Storage: log, Transport: n.transport,
-		LogBytes: n.cfg.LogBytes, Logger: n.cfg.Logger.With("range", s.rangeID), Fail: n.fail, Room: n.store.Room,
-		Metrics: n.metrics.groups, Elected: func() { n.cfg.Elected(s.rangeID) },
+		LogBytes: n.cfg.LogBytes, Logger: n.cfg.Logger.With("range", s.rangeID), Fail: n.fail,
+		Metrics: n.metrics.groups, Events: events{n, r},
 	})
 	if err != nil {
 		return err
 	}
 	s.replica.Store(r)
 	n.opened.Raise()
+	n.dataRanges.UpkeepDue.Raise()
 	return nil
 }
 
@@ -84,6 +88,13 @@ func (s *replicaSlot) awaitsState(id uint64) bool {
 // admits reports whether the slot is free for a replica that it has never held. It needs s.mu.
 func (s *replicaSlot) admits(id uint64) bool {
 	return s.record == nil || s.record.Removed && id > s.record.Replica
+}
+
+// hasRemoved reports whether a replica is gone from the slot for good.
+func (s *replicaSlot) hasRemoved(id uint64) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.record.GetRemoved() && !s.admits(id)
 }
 
 // slot returns the slot of a range, and makes it if need be.

@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"runtime"
@@ -22,7 +23,9 @@ func (n *Node) Report(ctx context.Context) (*clusterpb.NodeReport, error) {
 		Node: n.cfg.ID, Cores: uint32(runtime.GOMAXPROCS(0)), Time: int64(n.shared.WallTime()), BelievedTime: int64(n.clock.Believed()),
 		DiskBytes: usage.TotalBytes, DiskFreeBytes: usage.AvailBytes, DiskReserveBytes: store.ReserveOf(usage), DiskLow: n.store.Low(),
 	}
-	for _, r := range n.replicas() {
+	replicas := n.replicas()
+	splitBytes := cmp.Or(n.cfg.SplitBytes, grownSplitBytes(len(replicas)))
+	for _, r := range replicas {
 		// To the balancer, a node that can't write is as good as down.
 		if r.Group.Stalled() {
 			return nil, errors.New("the disk has stalled")
@@ -33,21 +36,24 @@ func (n *Node) Report(ctx context.Context) (*clusterpb.NodeReport, error) {
 		}
 		of.AtRest = r.Group.Committed() == of.State.GetIndex()
 		if r.Group.IsLeader() {
-			of.Leader = n.leaderReport(r, of.State)
+			of.Leader = n.leaderReport(r, of.State, splitBytes)
 		}
 		report.Replicas = append(report.Replicas, of)
 	}
 	return report, nil
 }
 
-func (n *Node) leaderReport(r *replica.Replica, state *clusterpb.RangeState) *clusterpb.LeaderReport {
+// grownSplitBytes keeps a small cluster's ranges easy to spread, and a large one's few: 2 TiB is about 430 replicas of 5 GiB.
+func grownSplitBytes(replicas int) int64 { return max(256<<20, int64(replicas)*(16<<20)) }
+
+func (n *Node) leaderReport(r *replica.Replica, state *clusterpb.RangeState, splitBytes int64) *clusterpb.LeaderReport {
 	report := &clusterpb.LeaderReport{Term: r.Group.Term(), Followers: r.Group.Followers(), Load: r.Load.LastRate(), Busiest: r.Load.LastBusiest()}
 	var splitKey []byte
 	if splitKey, report.HotPartition = r.Load.Verdict(); splitKey != nil {
 		report.Split = clusterpb.SplitReason_SPLIT_REASON_LOAD
 	}
 	// After a split, a guess would have both halves of a lopsided range split again.
-	if state.Size > n.cfg.SplitBytes && (state.SizeGuessedAt == 0 || state.Size > 2*n.cfg.SplitBytes) {
+	if state.Size > splitBytes && (state.SizeGuessedAt == 0 || state.Size > 2*splitBytes) {
 		if report.LargePartition = n.store.SolePartition(r.Span()); report.LargePartition == nil {
 			report.Split = clusterpb.SplitReason_SPLIT_REASON_SIZE
 		}

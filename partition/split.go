@@ -72,6 +72,7 @@ func (n *Node) applySplit(r *replica.Replica, batch *pebble.Batch, parent *clust
 		}
 		n.mu.Unlock()
 		r.Load.Reset()
+		n.dataRanges.UpkeepDue.Raise()
 		if kept {
 			n.must(n.open(s))
 		}
@@ -79,7 +80,9 @@ func (n *Node) applySplit(r *replica.Replica, batch *pebble.Batch, parent *clust
 	if !kept {
 		return afterwards, errors.Join(records.Clear(batch, span), data.Tables.AfterSplit(batch, parent.Range, child.Range, false))
 	}
-	s.record = &clusterpb.ReplicaRecord{Replica: r.Self.Replica}
+	if s.record = (&clusterpb.ReplicaRecord{Replica: r.Self.Replica}); batch.Empty() {
+		s.inheritance = data.Tables.Bequeath(n.store.State)
+	}
 	return afterwards, errors.Join(
 		s.stop(), table.SeedChild(batch, r.RangeID, child), data.Tables.AfterSplit(batch, parent.Range, child.Range, true),
 		records.Put(batch, keys.Replica(s.rangeID), s.record))

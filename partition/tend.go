@@ -9,12 +9,6 @@ import (
 	"trestle/proto/wait"
 )
 
-const (
-	tendInterval = 500 * time.Millisecond
-	// A replica that has had no leader for this long asks whether it is still a member.
-	leaderlessAfter = 2 * time.Second
-)
-
 // sweepOutcomes sweeps the ranges that this node leads. A range must have gone a whole interval
 // without a sweep from anyone, or a change of leader could bring two sweeps close together.
 func (n *Node) sweepOutcomes() {
@@ -30,29 +24,27 @@ func (n *Node) sweepOutcomes() {
 	}
 }
 
-// tendReplicas looks after replicas that are stuck, or that their range has left behind.
-func (n *Node) tendReplicas() {
-	var nextCheck map[*replica.Replica]time.Time
-	for wait.Pause(n.ctx, tendInterval) {
-		leaderless := make(map[*replica.Replica]time.Time)
-		for _, r := range n.replicas() {
-			if r.Group.Wedged() {
-				n.reopen(r)
-			}
-			if r.Group.Leader() != "" {
-				continue
-			}
-			switch due, known := nextCheck[r]; {
-			case !known:
-				leaderless[r] = time.Now().Add(leaderlessAfter)
-			case time.Now().Before(due):
-				leaderless[r] = due
-			default:
-				leaderless[r] = time.Now().Add(replica.UpkeepTimeout)
-				n.background.Go(func() { n.removeIfLeftOut(r) })
-			}
-		}
-		nextCheck = leaderless
+// events acts on what a replica's group reports.
+type events struct {
+	*Node
+	of *replica.Replica
+}
+
+func (e events) Elected() {
+	e.cfg.Elected(e.of.RangeID)
+	e.dataRanges.UpkeepDue.Raise()
+}
+
+func (e events) Leaderless() { e.tend(e.removeIfLeftOut) }
+func (e events) Wedged()     { e.tend(e.reopen) }
+
+// tend works in the background, since it may have to stop the group that has called.
+func (e events) tend(work func(*replica.Replica)) {
+	if e.shared.InUse.TryRLock() {
+		go func() {
+			defer e.shared.InUse.RUnlock()
+			work(e.of)
+		}()
 	}
 }
 

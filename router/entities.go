@@ -16,6 +16,11 @@ const MaxSelect = entity.MaxProperties + 3
 
 // Write applies operations on one partition, all or none, and returns the Timestamp that they were given.
 func (r *Router) Write(ctx context.Context, account, table string, ops []entity.Op) (entity.Ticks, error) {
+	return r.WriteVia(ctx, account, table, ops, nil)
+}
+
+// WriteVia is Write for a client that follows routes. If it sets via.Misrouted, it has written nothing.
+func (r *Router) WriteVia(ctx context.Context, account, table string, ops []entity.Op, via *Routing) (entity.Ticks, error) {
 	if err := entity.CheckOps(ops); err != nil {
 		return 0, err
 	}
@@ -31,14 +36,21 @@ func (r *Router) Write(ctx context.Context, account, table string, ops []entity.
 		write := encodeWrite(keys.TableOf(layout), ops)
 		write.IgnoreCase = layout.IgnoreCase
 		cmd := &clusterpb.Command{Kind: &clusterpb.Command_Write{Write: write}}
-		resp, err := r.ranges.SendToKey(ctx, write.Ops[0].Key, commandRequest(cmd))
+		var resp *clusterpb.CallResponse
+		var err error
+		if via.identifies() {
+			resp, err = r.sendIdentified(ctx, via, cmd)
+		} else {
+			resp, err = r.ranges.SendToKey(ctx, write.Ops[0].Key, commandRequest(cmd))
+		}
+		r.noteRoute(via, layout, write.Ops[0].Key, resp)
 		outcome = resp.GetOutcome()
 		return isDropped(resp), err
 	})
 	if err != nil {
 		return 0, err
 	}
-	return entity.Ticks(outcome.Timestamp), errcode.FromOutcome(outcome)
+	return entity.Ticks(outcome.GetTimestamp()), errcode.FromOutcome(outcome)
 }
 
 func encodeWrite(table keys.Table, ops []entity.Op) *clusterpb.Write {
@@ -63,6 +75,11 @@ func encodeWrite(table keys.Table, ops []entity.Op) *clusterpb.Write {
 
 // Get returns an entity with its keys, its Timestamp and the selected properties, or all if none is.
 func (r *Router) Get(ctx context.Context, account, table, partitionKey, rowKey string, selected []string) (entity.Entity, error) {
+	return r.GetVia(ctx, account, table, partitionKey, rowKey, selected, nil)
+}
+
+// GetVia is Get for a client that follows routes.
+func (r *Router) GetVia(ctx context.Context, account, table, partitionKey, rowKey string, selected []string, via *Routing) (entity.Entity, error) {
 	if err := entity.CheckKeys(partitionKey, rowKey); err != nil {
 		return entity.Entity{}, err
 	}
@@ -77,18 +94,19 @@ func (r *Router) Get(ctx context.Context, account, table, partitionKey, rowKey s
 				return entity.Entity{}, err
 			}
 		}
-		found, size, err := r.get(ctx, account, table, keys.Position(partitionKey, rowKey), selected)
+		found, size, err := r.get(ctx, account, table, keys.Position(partitionKey, rowKey), selected, via)
 		if cost = size.cost(); err != nil || room.need(cost) {
 			return found, err
 		}
 	}
 }
 
-func (r *Router) get(ctx context.Context, account, table string, position []byte, selected []string) (e entity.Entity, size answerSize, err error) {
+func (r *Router) get(ctx context.Context, account, table string, position []byte, selected []string, via *Routing) (e entity.Entity, size answerSize, err error) {
 	row := entity.Row{Position: position}
 	err = r.inTable(ctx, account, table, func(ctx context.Context, layout *clusterpb.TableLayout) (bool, error) {
 		get := &clusterpb.GetRequest{TableId: layout.Id, Key: keys.TableOf(layout).Key(row.Position), Select: selected, IgnoreCase: layout.IgnoreCase}
 		resp, err := r.ranges.SendToKey(ctx, get.Key, getRequest(get))
+		r.noteRoute(via, layout, get.Key, resp)
 		row.Value, row.Rules = resp.GetGet().GetValue(), entity.RulesOf(layout)
 		return isDropped(resp), err
 	})

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"trestle/proto/registry"
 	"trestle/proto/wait"
@@ -39,12 +40,13 @@ type Config struct {
 
 // Router is safe for concurrent use.
 type Router struct {
-	cluster    Cluster
-	ranges     *ranges.Client
-	pools      pools
-	pageLimits pageLimits
-	stampedes  stampedes
-	rates      ratelimit.Shares
+	cluster     Cluster
+	ranges      *ranges.Client
+	pools       pools
+	pageLimits  pageLimits
+	stampedes   stampedes
+	rates       ratelimit.Shares
+	routesGiven prometheus.Counter
 
 	ctx        context.Context
 	cancel     context.CancelFunc
@@ -60,6 +62,9 @@ type Router struct {
 func New(cfg Config) *Router {
 	r := &Router{cluster: cfg.Cluster, pools: newPools(cfg.Budget, cfg.Metrics), pageLimits: pageLimitsFor(cfg.Budget.Requests().Capacity)}
 	r.ranges = ranges.NewClient(cfg.Cluster, r.checkVersion, cfg.Metrics)
+	r.routesGiven = promauto.With(cfg.Metrics).NewCounter(prometheus.CounterOpts{
+		Name: "trestle_routes_given_total", Help: "Calls whose client was told of a leader, having known none or the wrong one.",
+	})
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	r.syncs = wait.NewRounds(func() error { return r.syncOnce(false) })
 	r.background.Go(r.watchCatalog)

@@ -25,11 +25,13 @@ const (
 	// Each range is sent the spans and parses the filter, so if those cost much fewer are asked at once.
 	maxParallelChunks = 32
 	maxParallelCost   = 2 << 20
+	// One range reads at most this many parts of a query at once.
+	maxFan = 16
 )
 
 var errDropped = errors.New("the table is dropped")
 
-// scan makes one page by merging streams of chunks, one stream for each range.
+// scan makes one page by merging streams of chunks, one stream for each range, or more for a long scan.
 //
 // A stream's frontier is the least position that it may still deliver. A row goes on the page only
 // when it is the least frontier of all, and the least frontier that is left is where the next page starts.
@@ -64,6 +66,7 @@ type stream struct {
 	// next is the position to read from once rows are used up, or nil if there is no more.
 	next      []byte
 	chunkRows int
+	begun     bool
 	// parked is set if there was no room for its chunk, which is read again when the page reaches it.
 	parked bool
 }
@@ -194,7 +197,8 @@ func (s *scan) read(ctx context.Context, st *stream, maxBytes int64, needed bool
 		Table: s.layout, Keys: st.keys.Proto(), Filter: s.filter, Select: s.selected, Count: s.counting,
 		MaxRows: uint32(st.chunkRows), MaxBytes: uint32(maxBytes), MaxNanos: int64(time.Until(s.deadline)),
 	}
-	if len(s.streams) > 1 && !s.counting {
+	mayFan := !st.begun && s.order == nil && len(s.streams) < maxParallelChunks && len(s.wanted.Within(st.keys)) > 1
+	if st.begun = true; mayFan || len(s.streams) > 1 && !s.counting {
 		req.MaxLooked = maxLookedPerChunk
 	}
 	positions := s.positions
@@ -221,11 +225,26 @@ func (s *scan) read(ctx context.Context, st *stream, maxBytes int64, needed bool
 	s.tally.add(resp.Range.GetId(), chunk, s.unindexedPlan())
 	rest := keys.Span{Start: chunk.End, End: st.keys.End}
 	st.keys.End, st.rows, st.next = chunk.End, chunk.Rows, chunk.Next
-	s.keep(st, needed)
-	if rest.Empty() {
-		return nil, nil
+	var added []*stream
+	if s.keep(st, needed); mayFan && !st.parked && st.next != nil && chunk.Plan == "" && chunk.Looked >= maxLookedPerChunk {
+		added = s.fanOut(st)
 	}
-	return s.cover(ctx, rest, from)
+	if rest.Empty() {
+		return added, nil
+	}
+	covering, err := s.cover(ctx, rest, from)
+	return append(added, covering...), err
+}
+
+// fanOut cuts a stream that is proving long at the ends of its slots, so that its range can read them on several cores.
+// The stream keeps the first part, and the rows that it has read.
+func (s *scan) fanOut(st *stream) (added []*stream) {
+	slots := s.wanted.Within(st.keys)
+	for part := range slices.Chunk(slots, 1+len(slots)/(maxFan+1)) {
+		added = append(added, &stream{keys: part.Hull(), next: st.next, begun: true})
+	}
+	st.keys = added[0].keys
+	return added[1:]
 }
 
 // keep charges the page for a stream's new chunk, or parks the stream. A chunk has at least one row however small

@@ -9,6 +9,7 @@ import (
 	"trestle/proto/entity"
 	"trestle/proto/errcode"
 	"trestle/proto/keys"
+	"trestle/proto/keytext"
 )
 
 func FuzzTokenRoundTrip(f *testing.F) {
@@ -33,7 +34,7 @@ func FuzzForgedTokenStaysWithinItsLimits(f *testing.F) {
 	for _, seed := range []string{"", "1.YQ~1.", "1.eg", "~1.YQ", "1._w~1.", "1.AAE~1.AAE", "2.YQ~1.YQ"} {
 		f.Add(seed)
 	}
-	allowed := keys.Span{Start: keys.Position("b", "5"), End: keys.After(keys.Partition("d"))}
+	allowed := keys.Span{Start: keys.Position("b", "5"), End: keys.After(keytext.Partition("d"))}
 	f.Fuzz(func(t *testing.T, text string) {
 		plan, err := Query{Token: ParseToken(text), Within: &allowed}.plan(entity.Rules{})
 		if err != nil && !errcode.Is(err, errcode.InvalidInput) {

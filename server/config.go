@@ -74,7 +74,7 @@ type Config struct {
 	Memory int64
 	// LogBytes is how much of each range's Raft log is kept for replicas that fall behind.
 	LogBytes int64
-	// SplitBytes is the size above which a range splits.
+	// SplitBytes is the size above which a range splits, or 0 for one that grows with the node's replicas.
 	SplitBytes int64
 	// SplitLoad is the entities a second above which a range splits, if that lasts for 20 seconds.
 	SplitLoad int
@@ -104,7 +104,6 @@ type Config struct {
 // The defaults of Config's fields.
 const (
 	DefaultLogBytes     = partition.DefaultLogBytes
-	DefaultSplitBytes   = partition.DefaultSplitBytes
 	DefaultSplitLoad    = partition.DefaultSplitLoad
 	DefaultSnapshotRate = partition.DefaultSnapshotRate
 	DefaultScrubRate    = partition.DefaultScrubRate

@@ -79,7 +79,7 @@ func (n *Node) checkCaughtUp(done map[uint64]bool) error {
 			behind = append(behind, descriptor.Id)
 		}
 	}
-	// A follower may hear of a commit a second or two late, so the ranges must not wait in turn.
+	// A follower may hear of a commit late, so the ranges must not wait in turn.
 	causes := parallel.Map(behind, func(id uint64) error {
 		if err := n.checkReplica(id, int(catalog.Settings().Replicas)); err != nil {
 			return fmt.Errorf("range %d has yet to catch up here: %w", id, err)

@@ -1452,7 +1452,9 @@ type Write struct {
 	Fence      uint64 `protobuf:"varint,3,opt,name=fence,proto3" json:"fence,omitempty"`
 	IgnoreCase bool   `protobuf:"varint,4,opt,name=ignore_case,json=ignoreCase,proto3" json:"ignore_case,omitempty"`
 	// Set by the leader from version 4 on. A write with large effects is then staged, and carried out in steps.
-	MayStage      bool `protobuf:"varint,10,opt,name=may_stage,json=mayStage,proto3" json:"may_stage,omitempty"`
+	MayStage bool `protobuf:"varint,10,opt,name=may_stage,json=mayStage,proto3" json:"may_stage,omitempty"`
+	// If not 0, the leader found none of the keys after it had applied this entry. It spares lookups, and changes no result.
+	AbsentAt      uint64 `protobuf:"varint,11,opt,name=absent_at,json=absentAt,proto3" json:"absent_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1520,6 +1522,13 @@ func (x *Write) GetMayStage() bool {
 		return x.MayStage
 	}
 	return false
+}
+
+func (x *Write) GetAbsentAt() uint64 {
+	if x != nil {
+		return x.AbsentAt
+	}
+	return 0
 }
 
 // TableState is what a range knows of a table that has, or has had, indexes or expiry.
@@ -2911,7 +2920,7 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\vCorrectSize\x12\x1d\n" +
 	"\n" +
 	"guessed_at\x18\x01 \x01(\x04R\tguessedAt\x12\x14\n" +
-	"\x05error\x18\x02 \x01(\x03R\x05error\"\xd1\x02\n" +
+	"\x05error\x18\x02 \x01(\x03R\x05error\"\xee\x02\n" +
 	"\x05Write\x12\x19\n" +
 	"\btable_id\x18\x01 \x01(\x04R\atableId\x12.\n" +
 	"\x03ops\x18\x02 \x03(\v2\x1c.trestle.cluster.v1.Write.OpR\x03ops\x12\x14\n" +
@@ -2919,7 +2928,8 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\vignore_case\x18\x04 \x01(\bR\n" +
 	"ignoreCase\x12\x1b\n" +
 	"\tmay_stage\x18\n" +
-	" \x01(\bR\bmayStage\x1a\xa8\x01\n" +
+	" \x01(\bR\bmayStage\x12\x1b\n" +
+	"\tabsent_at\x18\v \x01(\x04R\babsentAt\x1a\xa8\x01\n" +
 	"\x02Op\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\rR\x04kind\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\fR\x03key\x12\x1e\n" +

@@ -1458,6 +1458,11 @@ func (m *Write) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.AbsentAt != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.AbsentAt))
+		i--
+		dAtA[i] = 0x58
+	}
 	if m.MayStage {
 		i--
 		if m.MayStage {
@@ -3331,6 +3336,9 @@ func (m *Write) SizeVT() (n int) {
 	}
 	if m.MayStage {
 		n += 2
+	}
+	if m.AbsentAt != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.AbsentAt))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -6567,6 +6575,25 @@ func (m *Write) UnmarshalVT(dAtA []byte) error {
 				}
 			}
 			m.MayStage = bool(v != 0)
+		case 11:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field AbsentAt", wireType)
+			}
+			m.AbsentAt = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.AbsentAt |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
@@ -12003,6 +12030,25 @@ func (m *Write) UnmarshalVTUnsafe(dAtA []byte) error {
 				}
 			}
 			m.MayStage = bool(v != 0)
+		case 11:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field AbsentAt", wireType)
+			}
+			m.AbsentAt = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.AbsentAt |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

@@ -180,15 +180,20 @@ func (x *Mark) GetWrites() uint64 {
 	return 0
 }
 
-// Standing is what a frame says of its sender, by which a node that has been put back to an earlier state is found out.
+// Standing is what a frame says of its sender. A node of version 3 sends none.
 type Standing struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Writes uint64                 `protobuf:"varint,1,opt,name=writes,proto3" json:"writes,omitempty"`
-	// The rest is only in a stream's first frame.
-	Node string  `protobuf:"bytes,2,opt,name=node,proto3" json:"node,omitempty"`
-	Runs []*Mark `protobuf:"bytes,3,rep,name=runs,proto3" json:"runs,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// By these four, a node that has been put back to an earlier state is found out. All but the first are only in a stream's first frame.
+	Writes uint64  `protobuf:"varint,1,opt,name=writes,proto3" json:"writes,omitempty"`
+	Node   string  `protobuf:"bytes,2,opt,name=node,proto3" json:"node,omitempty"`
+	Runs   []*Mark `protobuf:"bytes,3,rep,name=runs,proto3" json:"runs,omitempty"`
 	// The latest that the sender has seen of the receiver.
-	Seen          *Mark `protobuf:"bytes,4,opt,name=seen,proto3" json:"seen,omitempty"`
+	Seen *Mark `protobuf:"bytes,4,opt,name=seen,proto3" json:"seen,omitempty"`
+	// The rest is only in replies. The epoch changes whenever the node stops leading a replica, by a restart too.
+	Epoch uint64 `protobuf:"fixed64,5,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	// Set while a write to one of its logs hangs.
+	Stalled       bool `protobuf:"varint,6,opt,name=stalled,proto3" json:"stalled,omitempty"`
+	ShortOfRoom   bool `protobuf:"varint,7,opt,name=short_of_room,json=shortOfRoom,proto3" json:"short_of_room,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -249,6 +254,27 @@ func (x *Standing) GetSeen() *Mark {
 		return x.Seen
 	}
 	return nil
+}
+
+func (x *Standing) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *Standing) GetStalled() bool {
+	if x != nil {
+		return x.Stalled
+	}
+	return false
+}
+
+func (x *Standing) GetShortOfRoom() bool {
+	if x != nil {
+		return x.ShortOfRoom
+	}
+	return false
 }
 
 // Lineage is what a node stores for that.
@@ -659,9 +685,11 @@ func (*TimeoutNow) Descriptor() ([]byte, []int) {
 	return file_clusterpb_raft_proto_rawDescGZIP(), []int{8}
 }
 
-// AskTerm asks a voter for its term, to confirm a read.
+// AskTerm asks a replica for its term. The reply's success says that it leads the caller.
 type AskTerm struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Set by a replica that knows no leader, to have the leader make itself known.
+	Leaderless    bool `protobuf:"varint,1,opt,name=leaderless,proto3" json:"leaderless,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -696,6 +724,13 @@ func (*AskTerm) Descriptor() ([]byte, []int) {
 	return file_clusterpb_raft_proto_rawDescGZIP(), []int{9}
 }
 
+func (x *AskTerm) GetLeaderless() bool {
+	if x != nil {
+		return x.Leaderless
+	}
+	return false
+}
+
 type RaftReply struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -705,9 +740,10 @@ type RaftReply struct {
 	Success        bool   `protobuf:"varint,4,opt,name=success,proto3" json:"success,omitempty"`
 	LastIndex      uint64 `protobuf:"varint,5,opt,name=last_index,json=lastIndex,proto3" json:"last_index,omitempty"`
 	NoRetryBackoff bool   `protobuf:"varint,6,opt,name=no_retry_backoff,json=noRetryBackoff,proto3" json:"no_retry_backoff,omitempty"`
-	ShortOfRoom    bool   `protobuf:"varint,7,opt,name=short_of_room,json=shortOfRoom,proto3" json:"short_of_room,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// For a leader of version 3. Later ones go by the Standing.
+	ShortOfRoom   bool `protobuf:"varint,7,opt,name=short_of_room,json=shortOfRoom,proto3" json:"short_of_room,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RaftReply) Reset() {
@@ -1187,12 +1223,15 @@ const file_clusterpb_raft_proto_rawDesc = "" +
 	"\bstanding\x18\x02 \x01(\v2\x1c.trestle.cluster.v1.StandingR\bstanding\"0\n" +
 	"\x04Mark\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\x06R\x03run\x12\x16\n" +
-	"\x06writes\x18\x02 \x01(\x04R\x06writes\"\x92\x01\n" +
+	"\x06writes\x18\x02 \x01(\x04R\x06writes\"\xe6\x01\n" +
 	"\bStanding\x12\x16\n" +
 	"\x06writes\x18\x01 \x01(\x04R\x06writes\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12,\n" +
 	"\x04runs\x18\x03 \x03(\v2\x18.trestle.cluster.v1.MarkR\x04runs\x12,\n" +
-	"\x04seen\x18\x04 \x01(\v2\x18.trestle.cluster.v1.MarkR\x04seen\"\xc9\x01\n" +
+	"\x04seen\x18\x04 \x01(\v2\x18.trestle.cluster.v1.MarkR\x04seen\x12\x14\n" +
+	"\x05epoch\x18\x05 \x01(\x06R\x05epoch\x12\x18\n" +
+	"\astalled\x18\x06 \x01(\bR\astalled\x12\"\n" +
+	"\rshort_of_room\x18\a \x01(\bR\vshortOfRoom\"\xc9\x01\n" +
 	"\aLineage\x12,\n" +
 	"\x04runs\x18\x01 \x03(\v2\x18.trestle.cluster.v1.MarkR\x04runs\x12<\n" +
 	"\x05peers\x18\x02 \x03(\v2&.trestle.cluster.v1.Lineage.PeersEntryR\x05peers\x1aR\n" +
@@ -1231,8 +1270,11 @@ const file_clusterpb_raft_proto_rawDesc = "" +
 	"\tlast_term\x18\x02 \x01(\x04R\blastTerm\x12/\n" +
 	"\x13leadership_transfer\x18\x03 \x01(\bR\x12leadershipTransfer\"\f\n" +
 	"\n" +
-	"TimeoutNow\"\t\n" +
-	"\aAskTerm\"\xcc\x01\n" +
+	"TimeoutNow\")\n" +
+	"\aAskTerm\x12\x1e\n" +
+	"\n" +
+	"leaderless\x18\x01 \x01(\bR\n" +
+	"leaderless\"\xcc\x01\n" +
 	"\tRaftReply\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x14\n" +
 	"\x05error\x18\x02 \x01(\tR\x05error\x12\x12\n" +

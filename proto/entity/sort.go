@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"trestle/proto/keys"
+	"trestle/proto/keytext"
 )
 
 // A sort key is a value as bytes that sort as the values do, for indexes. The format is permanent.
@@ -49,7 +50,7 @@ func LongKeyLength(b []byte) int {
 	if len(b) <= MaxSortedBytes || b[0] != classString && b[0] != classBinary {
 		return 0
 	}
-	end := keys.AppendEnd(nil)
+	end := keytext.AppendEnd(nil)
 	switch i := bytes.Index(b, end); {
 	case i < 0:
 		return len(b)
@@ -77,9 +78,9 @@ func (v Value) appendSortKey(dst []byte, limit int) []byte {
 	case classGUID:
 		return append(append(dst, classGUID), v.bytes...)
 	case classBinary:
-		return keys.AppendEnd(keys.AppendBytesStart(append(dst, classBinary), v.bytes, limit))
+		return keytext.AppendEnd(keytext.AppendBytesStart(append(dst, classBinary), v.bytes, limit))
 	default:
-		return keys.AppendEnd(keys.AppendTextStart(append(dst, classString), v.bytes, limit))
+		return keytext.AppendEnd(keytext.AppendTextStart(append(dst, classString), v.bytes, limit))
 	}
 }
 
@@ -97,7 +98,7 @@ func (v Value) SortClass() keys.Span {
 
 // SortKeysFrom returns the sort keys of the strings that start with a prefix.
 func SortKeysFrom(prefix string) keys.Span {
-	return keys.WithPrefix(keys.AppendTextStart([]byte{classString}, prefix, MaxSortedBytes))
+	return keys.WithPrefix(keytext.AppendTextStart([]byte{classString}, prefix, MaxSortedBytes))
 }
 
 // appendFloatKey uses the fewest digits that read back as f, which keeps the order of floats.

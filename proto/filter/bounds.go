@@ -6,6 +6,7 @@ import (
 
 	"trestle/proto/entity"
 	"trestle/proto/keys"
+	"trestle/proto/keytext"
 )
 
 // Bounds returns the positions that can match: a superset, as tight as the key conditions allow.
@@ -66,7 +67,7 @@ func (c *comparison) region(outcome bool) region {
 	if c.literal.Type() != entity.TypeString {
 		return uniform(!outcome)
 	}
-	key := keys.Partition(c.literal.Text())
+	key := keytext.Partition(c.literal.Text())
 	return keyRegion(c.name, keys.Span{Start: key, End: keys.After(key)}, c.operator, outcome)
 }
 
@@ -172,7 +173,7 @@ func (r region) positions() keys.Spans {
 	for i, s := range r {
 		switch {
 		case len(s.rows) == 0:
-		case s.rows.All() || !keys.IsPartition(start) || !bytes.Equal(s.end, keys.After(start)):
+		case s.rows.All() || !keytext.IsPartition(start) || !bytes.Equal(s.end, keys.After(start)):
 			spans = append(spans, keys.Span{Start: start, End: s.end})
 		default:
 			// A gap comes between any two partitions, so at most half of the strips are single partitions.

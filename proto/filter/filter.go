@@ -18,7 +18,7 @@ import (
 	"strings"
 
 	"trestle/proto/entity"
-	"trestle/proto/keys"
+	"trestle/proto/keytext"
 )
 
 // Source is what a filter is matched against.
@@ -114,7 +114,7 @@ func (c *comparison) match(s Source) bool {
 	}
 	switch value.Type() {
 	case entity.TypeString:
-		return c.operator.holds(keys.CompareText(value.Text(), literal.Text()))
+		return c.operator.holds(keytext.CompareText(value.Text(), literal.Text()))
 	case entity.TypeGUID, entity.TypeBinary:
 		return c.operator.holds(strings.Compare(value.Text(), literal.Text()))
 	case entity.TypeDouble:

@@ -6,6 +6,7 @@ import (
 
 	"trestle/proto/entity"
 	"trestle/proto/keys"
+	"trestle/proto/keytext"
 )
 
 // function tests a String property against some text. It is false for a missing property, or one of another type.
@@ -28,7 +29,7 @@ func (f *function) region(outcome bool) region {
 	if !f.isPrefix || !isKey(f.name) {
 		return uniform(true)
 	}
-	return keyRegion(f.name, keys.WithPrefix(keys.AppendTextStart(nil, f.text, math.MaxInt)), equal, outcome)
+	return keyRegion(f.name, keys.WithPrefix(keytext.AppendTextStart(nil, f.text, math.MaxInt)), equal, outcome)
 }
 
 // call reads a function's arguments, and then "eq true" or the like if that follows, as older OData writes it.

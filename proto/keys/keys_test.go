@@ -8,6 +8,8 @@ import (
 	"slices"
 	"testing"
 	"unicode/utf16"
+
+	"trestle/proto/keytext"
 )
 
 // Stored data depends on every byte here. A difference is a broken format, never a golden to update.
@@ -58,10 +60,10 @@ func TestPositionsSortByUTF16UnitAndRoundTrip(t *testing.T) {
 		pk1, rk1, pk2, rk2 := randomText(random), randomText(random), randomText(random), randomText(random)
 		first, second := Position(pk1, rk1), Position(pk2, rk2)
 		want := compareUTF16(pk1, pk2)
-		if got := CompareText(pk1, pk2); got != want {
-			t.Fatalf("CompareText(%q, %q) = %d, want %d", pk1, pk2, got, want)
+		if got := keytext.CompareText(pk1, pk2); got != want {
+			t.Fatalf("keytext.CompareText(%q, %q) = %d, want %d", pk1, pk2, got, want)
 		}
-		if inside := (Span{Partition(pk1), After(Partition(pk1))}).Contains(second); inside != (want == 0) {
+		if inside := (Span{keytext.Partition(pk1), After(keytext.Partition(pk1))}).Contains(second); inside != (want == 0) {
 			t.Fatalf("partition %q contains (%q, %q): %v", pk1, pk2, rk2, inside)
 		}
 		if want == 0 {
@@ -81,7 +83,7 @@ func TestKeySpansHoldExactlyTheWantedRows(t *testing.T) {
 	position := func() []byte { return Position(randomText(random), randomText(random)) }
 	for range 5000 {
 		table := Table{ID: 1, Seed: random.Uint64(), Slots: 1 << random.IntN(9)}
-		partition := Partition(randomText(random))
+		partition := keytext.Partition(randomText(random))
 		given := []Span{{position(), position()}, {position(), position()}, {partition, After(partition)}}
 		probe := position()
 		want := slices.ContainsFunc(given, func(s Span) bool { return s.Contains(probe) })
@@ -112,11 +114,11 @@ func TestManySpansAreNotCopiedForEachSlot(t *testing.T) {
 
 func TestOnePartitionIsInOneSlot(t *testing.T) {
 	table := Table{ID: 1, Slots: DefaultSlots}
-	one := Spans{{Position("a", "1"), Position("a", "2")}, {Position("a", "7"), After(Partition("a"))}}
+	one := Spans{{Position("a", "1"), Position("a", "2")}, {Position("a", "7"), After(keytext.Partition("a"))}}
 	if !one.OnePartition() || len(table.Locate(one)) != 1 {
 		t.Errorf("two runs of rows in a partition need %d slots", len(table.Locate(one)))
 	}
-	many := Spans{{Partition("a"), Partition("a0")}}
+	many := Spans{{keytext.Partition("a"), keytext.Partition("a0")}}
 	if many.OnePartition() || len(table.Locate(many)) != DefaultSlots {
 		t.Errorf("a run of partitions needs %d slots", len(table.Locate(many)))
 	}

@@ -6,6 +6,7 @@ import (
 	"sort"
 
 	"trestle/proto/clusterpb"
+	"trestle/proto/keytext"
 )
 
 // Span is the keys, or the positions, from Start up to but not including End.
@@ -61,7 +62,7 @@ func (s Span) Overlaps(other Span) bool { return !s.Intersect(other).Empty() }
 
 // partition returns the Partition that holds all of a span of positions, if one does.
 func (s Span) partition() ([]byte, bool) {
-	partition, ok := partitionOf(s.Start)
+	partition, ok := keytext.PartitionOf(s.Start)
 	return partition, ok && bytes.Compare(s.End, After(partition)) <= 0
 }
 

@@ -4,9 +4,8 @@ import (
 	"encoding/binary"
 	"slices"
 
-	"github.com/cespare/xxhash/v2"
-
 	"trestle/proto/clusterpb"
+	"trestle/proto/keytext"
 )
 
 const (
@@ -39,10 +38,7 @@ func (t Table) nthSlot(n int) byte {
 }
 
 func (t Table) slotOf(partition []byte) byte {
-	var hash xxhash.Digest
-	hash.ResetWithSeed(t.Seed)
-	_, _ = hash.Write(partition) // It cannot fail.
-	return t.nthSlot(int(hash.Sum64() % uint64(t.Slots)))
+	return t.nthSlot(keytext.Slot(t.Seed, t.Slots, partition))
 }
 
 func (t Table) keyIn(slot byte, position []byte) []byte {
@@ -52,20 +48,20 @@ func (t Table) keyIn(slot byte, position []byte) []byte {
 
 // Key returns the key of the entity at position, which must come from Position.
 func (t Table) Key(position []byte) []byte {
-	partition, _ := partitionOf(position)
+	partition, _ := keytext.PartitionOf(position)
 	return t.keyIn(t.slotOf(partition), position)
 }
 
 // PartitionKeys returns the keys of the partition that holds an entity's key. A range is cut only at their ends.
 func PartitionKeys(key []byte) Span {
-	partition, _ := partitionOf(key[PrefixSize:])
+	partition, _ := keytext.PartitionOf(key[PrefixSize:])
 	start := slices.Clone(key[:PrefixSize+len(partition)])
 	return Span{start, After(start)}
 }
 
 // NamePartition returns the table and the PartitionKey of an entity's key, or of the start of PartitionKeys.
 func NamePartition(key []byte) (tableID uint64, partitionKey string, err error) {
-	text, _, err := cutText(key[PrefixSize:])
+	text, _, err := keytext.Cut(key[PrefixSize:])
 	return binary.BigEndian.Uint64(key[2:]), string(text), err
 }
 

@@ -120,11 +120,11 @@ func (s *session[Call, Reply]) close(err error) {
 // maxSilence is how long a stream may bring nothing while calls on it are given up.
 const maxSilence = 2 * time.Second
 
-// Call sends a call, which may first wait up to linger for others to share its frame. It must not change afterwards.
-func (l *Link[Call, Reply]) Call(ctx context.Context, call Call, linger time.Duration) (none Reply, err error) {
+// Call sends a call, which must not change afterwards.
+func (l *Link[Call, Reply]) Call(ctx context.Context, call Call) (none Reply, err error) {
 	replies, sentAt := make(chan Reply, 1), time.Now()
 	s := l.await(call.GetId(), replies)
-	s.outbox.put(call, linger)
+	s.outbox.put(call)
 	select {
 	case reply, ok := <-replies:
 		if !ok {

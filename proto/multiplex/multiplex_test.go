@@ -24,9 +24,9 @@ func (message) SizeVT() int     { return 1 }
 type wire struct {
 	t testing.TB
 	*Link[message, message]
-	refusing        bool
-	streams, frames int
-	cut             context.CancelFunc
+	refusing bool
+	streams  int
+	cut      context.CancelFunc
 }
 
 var errRefused = errors.New("refused")
@@ -55,44 +55,41 @@ func newWire(t testing.TB) *wire {
 		}
 		calls, replies := make(chan []message, 100), make(chan []message, 100)
 		go func() {
-			_ = Serve(ctx, end(replies, calls), func(ctx context.Context, call message) (message, time.Duration) {
+			_ = Serve(ctx, end(replies, calls), func(ctx context.Context, call message) message {
 				if call.delay > 0 {
 					wait.Pause(ctx, call.delay)
 				}
-				return call, 0
+				return call
 			})
 		}()
-		client := end(calls, replies)
-		return Stream[message, message]{Send: func(frame []message) error { w.frames++; return client.Send(frame) }, Recv: client.Recv}, nil
+		return end(calls, replies), nil
 	})
 	return w
 }
 
-func (w *wire) call(delay, linger, timeout time.Duration) error {
+func (w *wire) call(delay, timeout time.Duration) error {
 	ctx, cancel := context.WithTimeout(w.t.Context(), timeout)
 	defer cancel()
 	call := message{w.NewID(), delay}
-	reply, err := w.Call(ctx, call, linger)
+	reply, err := w.Call(ctx, call)
 	if err == nil && reply != call {
 		w.t.Errorf("%v was answered by %v", call, reply)
 	}
 	return err
 }
 
-func TestLingeringCallsShareAFrameAndAreAnsweredInAnyOrder(t *testing.T) {
+func TestCallsAreAnsweredInAnyOrder(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newWire(t)
 		var callers sync.WaitGroup
 		for i := range 10 {
 			callers.Go(func() {
-				if err := w.call(time.Duration(10-i)*time.Second, time.Second, time.Duration(12-i)*time.Second); err != nil {
+				if err := w.call(time.Duration(10-i)*time.Second, time.Duration(11-i)*time.Second); err != nil {
 					t.Error(err)
 				}
 			})
 		}
-		if callers.Wait(); w.frames != 1 {
-			t.Errorf("ten calls took %d frames", w.frames)
-		}
+		callers.Wait()
 	})
 }
 
@@ -100,18 +97,18 @@ func TestOnlyACallThatNeverLeftIsNotSent(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newWire(t)
 		w.refusing = true
-		if err := w.call(0, 0, time.Second); !errors.Is(err, ErrNotSent) || !errors.Is(err, errRefused) {
+		if err := w.call(0, time.Second); !errors.Is(err, ErrNotSent) || !errors.Is(err, errRefused) {
 			t.Errorf("with no stream: %v", err)
 		}
 		w.refusing = false
 		result := make(chan error)
-		go func() { result <- w.call(time.Minute, 0, time.Hour) }()
+		go func() { result <- w.call(time.Minute, time.Hour) }()
 		synctest.Wait()
 		w.cut()
 		if err := <-result; err == nil || errors.Is(err, ErrNotSent) {
 			t.Errorf("with a stream that was cut: %v", err)
 		}
-		if err := w.call(0, 0, time.Second); err != nil {
+		if err := w.call(0, time.Second); err != nil {
 			t.Errorf("afterwards: %v", err)
 		}
 	})
@@ -120,16 +117,16 @@ func TestOnlyACallThatNeverLeftIsNotSent(t *testing.T) {
 func TestASilentStreamIsReplacedButOneSlowCallIsNotSilence(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newWire(t)
-		go func() { _ = w.call(time.Hour, 0, 3*maxSilence) }()
+		go func() { _ = w.call(time.Hour, 3*maxSilence) }()
 		for range 8 {
-			_ = w.call(maxSilence/2, 0, time.Minute)
+			_ = w.call(maxSilence/2, time.Minute)
 		}
 		if w.streams != 1 {
 			t.Errorf("a stream that answered was replaced %d times", w.streams-1)
 		}
-		_ = w.call(time.Hour, 0, maxSilence)
+		_ = w.call(time.Hour, maxSilence)
 		synctest.Wait()
-		if err := w.call(0, 0, time.Second); err != nil || w.streams != 2 {
+		if err := w.call(0, time.Second); err != nil || w.streams != 2 {
 			t.Errorf("after silence there have been %d streams: %v", w.streams, err)
 		}
 	})
@@ -141,7 +138,7 @@ func BenchmarkCall(b *testing.B) {
 	b.SetParallelism(16)
 	b.RunParallel(func(pb *testing.PB) {
 		for pb.Next() {
-			if _, err := w.Call(b.Context(), message{id: w.NewID()}, 0); err != nil {
+			if _, err := w.Call(b.Context(), message{id: w.NewID()}); err != nil {
 				b.Error(err)
 			}
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 	"sync"
-	"time"
 )
 
 // maxFrameBytes is when a frame takes no more messages. One message may be larger.
@@ -14,9 +13,9 @@ const maxFrameBytes = 1 << 20
 type outbox[M Message] struct {
 	frames Gatherer
 
-	mu            sync.Mutex
-	waiting       []M
-	timed, closed bool
+	mu      sync.Mutex
+	waiting []M
+	closed  bool
 }
 
 // done tells those of the messages that have a Done method that they have been sent, or never will be.
@@ -30,8 +29,8 @@ func done[M Message](messages ...M) {
 
 func newOutbox[M Message]() *outbox[M] { return &outbox[M]{frames: NewGatherer()} }
 
-// put queues a message, which may wait up to linger for others to share its frame.
-func (o *outbox[M]) put(message M, linger time.Duration) {
+// put queues a message.
+func (o *outbox[M]) put(message M) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.closed {
@@ -39,12 +38,7 @@ func (o *outbox[M]) put(message M, linger time.Duration) {
 		return
 	}
 	o.waiting = append(o.waiting, message)
-	if linger == 0 {
-		o.frames.Flush()
-	} else if !o.timed {
-		o.timed = true
-		time.AfterFunc(linger, o.frames.Flush)
-	}
+	o.frames.Flush()
 }
 
 // drain sends frames until ctx ends or send fails.
@@ -59,7 +53,7 @@ func (o *outbox[M]) drain(ctx context.Context, send func([]M) error) error {
 	for o.frames.Wait(ctx.Done()) {
 		o.mu.Lock()
 		messages = o.waiting
-		o.waiting, o.timed = nil, false
+		o.waiting = nil
 		o.mu.Unlock()
 
 		for len(messages) > 0 {

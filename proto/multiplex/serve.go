@@ -1,16 +1,12 @@
 package multiplex
 
-import (
-	"context"
-	"time"
-)
+import "context"
 
 const maxIdleWorkers = 64
 
 // Serve answers a stream's calls, all at once, until it fails or ctx ends.
-// With each reply, answer returns how long it may wait for others to share its frame. If a reply has a Done method,
-// that is called once the reply has been sent or dropped.
-func Serve[Call, Reply Message](ctx context.Context, stream Stream[Reply, Call], answer func(context.Context, Call) (Reply, time.Duration)) error {
+// If a reply has a Done method, that is called once the reply has been sent or dropped.
+func Serve[Call, Reply Message](ctx context.Context, stream Stream[Reply, Call], answer func(context.Context, Call) Reply) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	replies := newOutbox[Reply]()

@@ -17,3 +17,6 @@ const (
 	// MaxUnansweredCalls counts those that have been cancelled, too.
 	MaxUnansweredCalls = 128
 )
+
+// WriteIDBytes is the length of a Routing's write id.
+const WriteIDBytes = 16

@@ -902,6 +902,7 @@ type GetEntityRequest struct {
 	RowKey       string                 `protobuf:"bytes,3,opt,name=row_key,json=rowKey,proto3" json:"row_key,omitempty"`
 	// The properties to return, or none for all. Keys, timestamp and ETag always come back.
 	Select        []string `protobuf:"bytes,4,rep,name=select,proto3" json:"select,omitempty"`
+	Routing       *Routing `protobuf:"bytes,5,opt,name=routing,proto3" json:"routing,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -964,9 +965,18 @@ func (x *GetEntityRequest) GetSelect() []string {
 	return nil
 }
 
+func (x *GetEntityRequest) GetRouting() *Routing {
+	if x != nil {
+		return x.Routing
+	}
+	return nil
+}
+
 type GetEntityResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Entity        *Entity                `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Entity *Entity                `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
+	// Set if the request had a routing, and that was out of date.
+	Route         *Route `protobuf:"bytes,4,opt,name=route,proto3" json:"route,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1008,10 +1018,18 @@ func (x *GetEntityResponse) GetEntity() *Entity {
 	return nil
 }
 
+func (x *GetEntityResponse) GetRoute() *Route {
+	if x != nil {
+		return x.Route
+	}
+	return nil
+}
+
 type WriteRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Table         string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
 	Operations    []*Operation           `protobuf:"bytes,2,rep,name=operations,proto3" json:"operations,omitempty"`
+	Routing       *Routing               `protobuf:"bytes,3,opt,name=routing,proto3" json:"routing,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1060,11 +1078,24 @@ func (x *WriteRequest) GetOperations() []*Operation {
 	return nil
 }
 
+func (x *WriteRequest) GetRouting() *Routing {
+	if x != nil {
+		return x.Routing
+	}
+	return nil
+}
+
 // Every entity that the request wrote has this timestamp and ETag.
 type WriteResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Timestamp     *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=timestamp,proto3" json:"timestamp,omitempty"`
-	Etag          string                 `protobuf:"bytes,2,opt,name=etag,proto3" json:"etag,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Timestamp *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=timestamp,proto3" json:"timestamp,omitempty"`
+	Etag      string                 `protobuf:"bytes,2,opt,name=etag,proto3" json:"etag,omitempty"`
+	// Set if the request had a routing, and that was out of date.
+	Route *Route `protobuf:"bytes,3,opt,name=route,proto3" json:"route,omitempty"`
+	// If it had one, a later index for its Route.
+	Index uint64 `protobuf:"varint,4,opt,name=index,proto3" json:"index,omitempty"`
+	// Set if a write with an id named the wrong range, or too old an index. No try with that id has happened, or will.
+	Misrouted     bool `protobuf:"varint,5,opt,name=misrouted,proto3" json:"misrouted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1113,6 +1144,299 @@ func (x *WriteResponse) GetEtag() string {
 	return ""
 }
 
+func (x *WriteResponse) GetRoute() *Route {
+	if x != nil {
+		return x.Route
+	}
+	return nil
+}
+
+func (x *WriteResponse) GetIndex() uint64 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *WriteResponse) GetMisrouted() bool {
+	if x != nil {
+		return x.Misrouted
+	}
+	return false
+}
+
+// Route says which node leads some of a table's partitions. A call that goes there is spared a hop, but any node serves it.
+type Route struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Node    string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	TableId uint64                 `protobuf:"varint,2,opt,name=table_id,json=tableId,proto3" json:"table_id,omitempty"`
+	RangeId uint64                 `protobuf:"varint,3,opt,name=range_id,json=rangeId,proto3" json:"range_id,omitempty"`
+	// An index that the range's log has reached.
+	Index uint64 `protobuf:"varint,4,opt,name=index,proto3" json:"index,omitempty"`
+	// The partitions are those in the same slot as the call's, from start and before end. An empty bound is no bound.
+	// The Go package trestle/proto/keytext has the encoding of these bounds, and the hash that gives the slot.
+	Seed          uint64 `protobuf:"fixed64,5,opt,name=seed,proto3" json:"seed,omitempty"`
+	Slots         uint32 `protobuf:"varint,6,opt,name=slots,proto3" json:"slots,omitempty"`
+	Start         []byte `protobuf:"bytes,7,opt,name=start,proto3" json:"start,omitempty"`
+	End           []byte `protobuf:"bytes,8,opt,name=end,proto3" json:"end,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Route) Reset() {
+	*x = Route{}
+	mi := &file_tablepb_table_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Route) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Route) ProtoMessage() {}
+
+func (x *Route) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Route.ProtoReflect.Descriptor instead.
+func (*Route) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Route) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *Route) GetTableId() uint64 {
+	if x != nil {
+		return x.TableId
+	}
+	return 0
+}
+
+func (x *Route) GetRangeId() uint64 {
+	if x != nil {
+		return x.RangeId
+	}
+	return 0
+}
+
+func (x *Route) GetIndex() uint64 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *Route) GetSeed() uint64 {
+	if x != nil {
+		return x.Seed
+	}
+	return 0
+}
+
+func (x *Route) GetSlots() uint32 {
+	if x != nil {
+		return x.Slots
+	}
+	return 0
+}
+
+func (x *Route) GetStart() []byte {
+	if x != nil {
+		return x.Start
+	}
+	return nil
+}
+
+func (x *Route) GetEnd() []byte {
+	if x != nil {
+		return x.End
+	}
+	return nil
+}
+
+// Routing asks for a Route. It has the fields of the one that the client is following, if any.
+type Routing struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Node    string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	TableId uint64                 `protobuf:"varint,2,opt,name=table_id,json=tableId,proto3" json:"table_id,omitempty"`
+	RangeId uint64                 `protobuf:"varint,3,opt,name=range_id,json=rangeId,proto3" json:"range_id,omitempty"`
+	// With these two, a write is applied at most once, however often and through whichever nodes it is sent.
+	// Every try must have the same 16 random bytes, index, table_id and range_id.
+	WriteId []byte `protobuf:"bytes,4,opt,name=write_id,json=writeId,proto3" json:"write_id,omitempty"`
+	Index   uint64 `protobuf:"varint,5,opt,name=index,proto3" json:"index,omitempty"`
+	// Must be set if an earlier try may have reached a server.
+	InDoubt       bool `protobuf:"varint,6,opt,name=in_doubt,json=inDoubt,proto3" json:"in_doubt,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Routing) Reset() {
+	*x = Routing{}
+	mi := &file_tablepb_table_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Routing) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Routing) ProtoMessage() {}
+
+func (x *Routing) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Routing.ProtoReflect.Descriptor instead.
+func (*Routing) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Routing) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *Routing) GetTableId() uint64 {
+	if x != nil {
+		return x.TableId
+	}
+	return 0
+}
+
+func (x *Routing) GetRangeId() uint64 {
+	if x != nil {
+		return x.RangeId
+	}
+	return 0
+}
+
+func (x *Routing) GetWriteId() []byte {
+	if x != nil {
+		return x.WriteId
+	}
+	return nil
+}
+
+func (x *Routing) GetIndex() uint64 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *Routing) GetInDoubt() bool {
+	if x != nil {
+		return x.InDoubt
+	}
+	return false
+}
+
+type IdentifyNodeRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *IdentifyNodeRequest) Reset() {
+	*x = IdentifyNodeRequest{}
+	mi := &file_tablepb_table_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *IdentifyNodeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*IdentifyNodeRequest) ProtoMessage() {}
+
+func (x *IdentifyNodeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use IdentifyNodeRequest.ProtoReflect.Descriptor instead.
+func (*IdentifyNodeRequest) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{17}
+}
+
+type IdentifyNodeResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Node          string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *IdentifyNodeResponse) Reset() {
+	*x = IdentifyNodeResponse{}
+	mi := &file_tablepb_table_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *IdentifyNodeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*IdentifyNodeResponse) ProtoMessage() {}
+
+func (x *IdentifyNodeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use IdentifyNodeResponse.ProtoReflect.Descriptor instead.
+func (*IdentifyNodeResponse) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *IdentifyNodeResponse) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
 type QueryRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Table string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
@@ -1138,7 +1462,7 @@ type QueryRequest struct {
 
 func (x *QueryRequest) Reset() {
 	*x = QueryRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[15]
+	mi := &file_tablepb_table_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1150,7 +1474,7 @@ func (x *QueryRequest) String() string {
 func (*QueryRequest) ProtoMessage() {}
 
 func (x *QueryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[15]
+	mi := &file_tablepb_table_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1163,7 +1487,7 @@ func (x *QueryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueryRequest.ProtoReflect.Descriptor instead.
 func (*QueryRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{15}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *QueryRequest) GetTable() string {
@@ -1241,7 +1565,7 @@ type QueryResponse struct {
 
 func (x *QueryResponse) Reset() {
 	*x = QueryResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[16]
+	mi := &file_tablepb_table_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1253,7 +1577,7 @@ func (x *QueryResponse) String() string {
 func (*QueryResponse) ProtoMessage() {}
 
 func (x *QueryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[16]
+	mi := &file_tablepb_table_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1266,7 +1590,7 @@ func (x *QueryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueryResponse.ProtoReflect.Descriptor instead.
 func (*QueryResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{16}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *QueryResponse) GetEntities() []*Entity {
@@ -1305,7 +1629,7 @@ type QueryStats struct {
 
 func (x *QueryStats) Reset() {
 	*x = QueryStats{}
-	mi := &file_tablepb_table_proto_msgTypes[17]
+	mi := &file_tablepb_table_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1317,7 +1641,7 @@ func (x *QueryStats) String() string {
 func (*QueryStats) ProtoMessage() {}
 
 func (x *QueryStats) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[17]
+	mi := &file_tablepb_table_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1330,7 +1654,7 @@ func (x *QueryStats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueryStats.ProtoReflect.Descriptor instead.
 func (*QueryStats) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{17}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *QueryStats) GetPlans() []string {
@@ -1375,7 +1699,7 @@ type CountRequest struct {
 
 func (x *CountRequest) Reset() {
 	*x = CountRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[18]
+	mi := &file_tablepb_table_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1387,7 +1711,7 @@ func (x *CountRequest) String() string {
 func (*CountRequest) ProtoMessage() {}
 
 func (x *CountRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[18]
+	mi := &file_tablepb_table_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1400,7 +1724,7 @@ func (x *CountRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CountRequest.ProtoReflect.Descriptor instead.
 func (*CountRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{18}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *CountRequest) GetTable() string {
@@ -1443,7 +1767,7 @@ type CountResponse struct {
 
 func (x *CountResponse) Reset() {
 	*x = CountResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[19]
+	mi := &file_tablepb_table_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1455,7 +1779,7 @@ func (x *CountResponse) String() string {
 func (*CountResponse) ProtoMessage() {}
 
 func (x *CountResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[19]
+	mi := &file_tablepb_table_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1468,7 +1792,7 @@ func (x *CountResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CountResponse.ProtoReflect.Descriptor instead.
 func (*CountResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{19}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *CountResponse) GetCount() int64 {
@@ -1505,7 +1829,7 @@ type Expiry struct {
 
 func (x *Expiry) Reset() {
 	*x = Expiry{}
-	mi := &file_tablepb_table_proto_msgTypes[20]
+	mi := &file_tablepb_table_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1517,7 +1841,7 @@ func (x *Expiry) String() string {
 func (*Expiry) ProtoMessage() {}
 
 func (x *Expiry) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[20]
+	mi := &file_tablepb_table_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1530,7 +1854,7 @@ func (x *Expiry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Expiry.ProtoReflect.Descriptor instead.
 func (*Expiry) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{20}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Expiry) GetTimeToLive() *durationpb.Duration {
@@ -1561,7 +1885,7 @@ type Index struct {
 
 func (x *Index) Reset() {
 	*x = Index{}
-	mi := &file_tablepb_table_proto_msgTypes[21]
+	mi := &file_tablepb_table_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1573,7 +1897,7 @@ func (x *Index) String() string {
 func (*Index) ProtoMessage() {}
 
 func (x *Index) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[21]
+	mi := &file_tablepb_table_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1586,7 +1910,7 @@ func (x *Index) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Index.ProtoReflect.Descriptor instead.
 func (*Index) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{21}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Index) GetProperty() string {
@@ -1626,7 +1950,7 @@ type DescribeTableRequest struct {
 
 func (x *DescribeTableRequest) Reset() {
 	*x = DescribeTableRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[22]
+	mi := &file_tablepb_table_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1638,7 +1962,7 @@ func (x *DescribeTableRequest) String() string {
 func (*DescribeTableRequest) ProtoMessage() {}
 
 func (x *DescribeTableRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[22]
+	mi := &file_tablepb_table_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1651,7 +1975,7 @@ func (x *DescribeTableRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DescribeTableRequest.ProtoReflect.Descriptor instead.
 func (*DescribeTableRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{22}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *DescribeTableRequest) GetTable() string {
@@ -1677,7 +2001,7 @@ type DescribeTableResponse struct {
 
 func (x *DescribeTableResponse) Reset() {
 	*x = DescribeTableResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[23]
+	mi := &file_tablepb_table_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1689,7 +2013,7 @@ func (x *DescribeTableResponse) String() string {
 func (*DescribeTableResponse) ProtoMessage() {}
 
 func (x *DescribeTableResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[23]
+	mi := &file_tablepb_table_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1702,7 +2026,7 @@ func (x *DescribeTableResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DescribeTableResponse.ProtoReflect.Descriptor instead.
 func (*DescribeTableResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{23}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *DescribeTableResponse) GetTable() string {
@@ -1750,7 +2074,7 @@ type CreateIndexRequest struct {
 
 func (x *CreateIndexRequest) Reset() {
 	*x = CreateIndexRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[24]
+	mi := &file_tablepb_table_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1762,7 +2086,7 @@ func (x *CreateIndexRequest) String() string {
 func (*CreateIndexRequest) ProtoMessage() {}
 
 func (x *CreateIndexRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[24]
+	mi := &file_tablepb_table_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1775,7 +2099,7 @@ func (x *CreateIndexRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateIndexRequest.ProtoReflect.Descriptor instead.
 func (*CreateIndexRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{24}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *CreateIndexRequest) GetTable() string {
@@ -1800,7 +2124,7 @@ type CreateIndexResponse struct {
 
 func (x *CreateIndexResponse) Reset() {
 	*x = CreateIndexResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[25]
+	mi := &file_tablepb_table_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1812,7 +2136,7 @@ func (x *CreateIndexResponse) String() string {
 func (*CreateIndexResponse) ProtoMessage() {}
 
 func (x *CreateIndexResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[25]
+	mi := &file_tablepb_table_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1825,7 +2149,7 @@ func (x *CreateIndexResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateIndexResponse.ProtoReflect.Descriptor instead.
 func (*CreateIndexResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{25}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{29}
 }
 
 type DropIndexRequest struct {
@@ -1838,7 +2162,7 @@ type DropIndexRequest struct {
 
 func (x *DropIndexRequest) Reset() {
 	*x = DropIndexRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[26]
+	mi := &file_tablepb_table_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1850,7 +2174,7 @@ func (x *DropIndexRequest) String() string {
 func (*DropIndexRequest) ProtoMessage() {}
 
 func (x *DropIndexRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[26]
+	mi := &file_tablepb_table_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1863,7 +2187,7 @@ func (x *DropIndexRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DropIndexRequest.ProtoReflect.Descriptor instead.
 func (*DropIndexRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{26}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *DropIndexRequest) GetTable() string {
@@ -1888,7 +2212,7 @@ type DropIndexResponse struct {
 
 func (x *DropIndexResponse) Reset() {
 	*x = DropIndexResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[27]
+	mi := &file_tablepb_table_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1900,7 +2224,7 @@ func (x *DropIndexResponse) String() string {
 func (*DropIndexResponse) ProtoMessage() {}
 
 func (x *DropIndexResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[27]
+	mi := &file_tablepb_table_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1913,7 +2237,7 @@ func (x *DropIndexResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DropIndexResponse.ProtoReflect.Descriptor instead.
 func (*DropIndexResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{27}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{31}
 }
 
 type SetExpiryRequest struct {
@@ -1926,7 +2250,7 @@ type SetExpiryRequest struct {
 
 func (x *SetExpiryRequest) Reset() {
 	*x = SetExpiryRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[28]
+	mi := &file_tablepb_table_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1938,7 +2262,7 @@ func (x *SetExpiryRequest) String() string {
 func (*SetExpiryRequest) ProtoMessage() {}
 
 func (x *SetExpiryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[28]
+	mi := &file_tablepb_table_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1951,7 +2275,7 @@ func (x *SetExpiryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetExpiryRequest.ProtoReflect.Descriptor instead.
 func (*SetExpiryRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{28}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *SetExpiryRequest) GetTable() string {
@@ -1976,7 +2300,7 @@ type SetExpiryResponse struct {
 
 func (x *SetExpiryResponse) Reset() {
 	*x = SetExpiryResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[29]
+	mi := &file_tablepb_table_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1988,7 +2312,7 @@ func (x *SetExpiryResponse) String() string {
 func (*SetExpiryResponse) ProtoMessage() {}
 
 func (x *SetExpiryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[29]
+	mi := &file_tablepb_table_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2001,7 +2325,7 @@ func (x *SetExpiryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetExpiryResponse.ProtoReflect.Descriptor instead.
 func (*SetExpiryResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{29}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{33}
 }
 
 type TruncateTableRequest struct {
@@ -2013,7 +2337,7 @@ type TruncateTableRequest struct {
 
 func (x *TruncateTableRequest) Reset() {
 	*x = TruncateTableRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[30]
+	mi := &file_tablepb_table_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2025,7 +2349,7 @@ func (x *TruncateTableRequest) String() string {
 func (*TruncateTableRequest) ProtoMessage() {}
 
 func (x *TruncateTableRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[30]
+	mi := &file_tablepb_table_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2038,7 +2362,7 @@ func (x *TruncateTableRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TruncateTableRequest.ProtoReflect.Descriptor instead.
 func (*TruncateTableRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{30}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *TruncateTableRequest) GetTable() string {
@@ -2056,7 +2380,7 @@ type TruncateTableResponse struct {
 
 func (x *TruncateTableResponse) Reset() {
 	*x = TruncateTableResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[31]
+	mi := &file_tablepb_table_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2068,7 +2392,7 @@ func (x *TruncateTableResponse) String() string {
 func (*TruncateTableResponse) ProtoMessage() {}
 
 func (x *TruncateTableResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[31]
+	mi := &file_tablepb_table_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2081,7 +2405,7 @@ func (x *TruncateTableResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TruncateTableResponse.ProtoReflect.Descriptor instead.
 func (*TruncateTableResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{31}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{35}
 }
 
 type DeletePartitionRequest struct {
@@ -2094,7 +2418,7 @@ type DeletePartitionRequest struct {
 
 func (x *DeletePartitionRequest) Reset() {
 	*x = DeletePartitionRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[32]
+	mi := &file_tablepb_table_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2106,7 +2430,7 @@ func (x *DeletePartitionRequest) String() string {
 func (*DeletePartitionRequest) ProtoMessage() {}
 
 func (x *DeletePartitionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[32]
+	mi := &file_tablepb_table_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2119,7 +2443,7 @@ func (x *DeletePartitionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeletePartitionRequest.ProtoReflect.Descriptor instead.
 func (*DeletePartitionRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{32}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *DeletePartitionRequest) GetTable() string {
@@ -2144,7 +2468,7 @@ type DeletePartitionResponse struct {
 
 func (x *DeletePartitionResponse) Reset() {
 	*x = DeletePartitionResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[33]
+	mi := &file_tablepb_table_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2156,7 +2480,7 @@ func (x *DeletePartitionResponse) String() string {
 func (*DeletePartitionResponse) ProtoMessage() {}
 
 func (x *DeletePartitionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[33]
+	mi := &file_tablepb_table_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2169,7 +2493,7 @@ func (x *DeletePartitionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeletePartitionResponse.ProtoReflect.Descriptor instead.
 func (*DeletePartitionResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{33}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{37}
 }
 
 var File_tablepb_table_proto protoreflect.FileDescriptor
@@ -2244,22 +2568,47 @@ const file_tablepb_table_proto_rawDesc = "" +
 	"page_token\x18\x03 \x01(\tR\tpageToken\"T\n" +
 	"\x12ListTablesResponse\x12\x16\n" +
 	"\x06tables\x18\x01 \x03(\tR\x06tables\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"~\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xb3\x01\n" +
 	"\x10GetEntityRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12#\n" +
 	"\rpartition_key\x18\x02 \x01(\tR\fpartitionKey\x12\x17\n" +
 	"\arow_key\x18\x03 \x01(\tR\x06rowKey\x12\x16\n" +
-	"\x06select\x18\x04 \x03(\tR\x06select\"E\n" +
+	"\x06select\x18\x04 \x03(\tR\x06select\x123\n" +
+	"\arouting\x18\x05 \x01(\v2\x19.trestle.table.v1.RoutingR\arouting\"t\n" +
 	"\x11GetEntityResponse\x120\n" +
-	"\x06entity\x18\x01 \x01(\v2\x18.trestle.table.v1.EntityR\x06entity\"a\n" +
+	"\x06entity\x18\x01 \x01(\v2\x18.trestle.table.v1.EntityR\x06entity\x12-\n" +
+	"\x05route\x18\x04 \x01(\v2\x17.trestle.table.v1.RouteR\x05route\"\x96\x01\n" +
 	"\fWriteRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12;\n" +
 	"\n" +
 	"operations\x18\x02 \x03(\v2\x1b.trestle.table.v1.OperationR\n" +
-	"operations\"]\n" +
+	"operations\x123\n" +
+	"\arouting\x18\x03 \x01(\v2\x19.trestle.table.v1.RoutingR\arouting\"\xc0\x01\n" +
 	"\rWriteResponse\x128\n" +
 	"\ttimestamp\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\ttimestamp\x12\x12\n" +
-	"\x04etag\x18\x02 \x01(\tR\x04etag\"\xfb\x01\n" +
+	"\x04etag\x18\x02 \x01(\tR\x04etag\x12-\n" +
+	"\x05route\x18\x03 \x01(\v2\x17.trestle.table.v1.RouteR\x05route\x12\x14\n" +
+	"\x05index\x18\x04 \x01(\x04R\x05index\x12\x1c\n" +
+	"\tmisrouted\x18\x05 \x01(\bR\tmisrouted\"\xb9\x01\n" +
+	"\x05Route\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\x12\x19\n" +
+	"\btable_id\x18\x02 \x01(\x04R\atableId\x12\x19\n" +
+	"\brange_id\x18\x03 \x01(\x04R\arangeId\x12\x14\n" +
+	"\x05index\x18\x04 \x01(\x04R\x05index\x12\x12\n" +
+	"\x04seed\x18\x05 \x01(\x06R\x04seed\x12\x14\n" +
+	"\x05slots\x18\x06 \x01(\rR\x05slots\x12\x14\n" +
+	"\x05start\x18\a \x01(\fR\x05start\x12\x10\n" +
+	"\x03end\x18\b \x01(\fR\x03end\"\x9f\x01\n" +
+	"\aRouting\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\x12\x19\n" +
+	"\btable_id\x18\x02 \x01(\x04R\atableId\x12\x19\n" +
+	"\brange_id\x18\x03 \x01(\x04R\arangeId\x12\x19\n" +
+	"\bwrite_id\x18\x04 \x01(\fR\awriteId\x12\x14\n" +
+	"\x05index\x18\x05 \x01(\x04R\x05index\x12\x19\n" +
+	"\bin_doubt\x18\x06 \x01(\bR\ainDoubt\"\x15\n" +
+	"\x13IdentifyNodeRequest\"*\n" +
+	"\x14IdentifyNodeResponse\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\"\xfb\x01\n" +
 	"\fQueryRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x16\n" +
 	"\x06filter\x18\x02 \x01(\tR\x06filter\x12\x16\n" +
@@ -2326,7 +2675,7 @@ const file_tablepb_table_proto_rawDesc = "" +
 	"\x16DeletePartitionRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12#\n" +
 	"\rpartition_key\x18\x02 \x01(\tR\fpartitionKey\"\x19\n" +
-	"\x17DeletePartitionResponse2\x87\t\n" +
+	"\x17DeletePartitionResponse2\xe6\t\n" +
 	"\fTableService\x12Z\n" +
 	"\vCreateTable\x12$.trestle.table.v1.CreateTableRequest\x1a%.trestle.table.v1.CreateTableResponse\x12Z\n" +
 	"\vDeleteTable\x12$.trestle.table.v1.DeleteTableRequest\x1a%.trestle.table.v1.DeleteTableResponse\x12W\n" +
@@ -2341,7 +2690,8 @@ const file_tablepb_table_proto_rawDesc = "" +
 	"\tDropIndex\x12\".trestle.table.v1.DropIndexRequest\x1a#.trestle.table.v1.DropIndexResponse\x12T\n" +
 	"\tSetExpiry\x12\".trestle.table.v1.SetExpiryRequest\x1a#.trestle.table.v1.SetExpiryResponse\x12`\n" +
 	"\rTruncateTable\x12&.trestle.table.v1.TruncateTableRequest\x1a'.trestle.table.v1.TruncateTableResponse\x12f\n" +
-	"\x0fDeletePartition\x12(.trestle.table.v1.DeletePartitionRequest\x1a).trestle.table.v1.DeletePartitionResponseB\x17Z\x15trestle/proto/tablepbb\x06proto3"
+	"\x0fDeletePartition\x12(.trestle.table.v1.DeletePartitionRequest\x1a).trestle.table.v1.DeletePartitionResponse\x12]\n" +
+	"\fIdentifyNode\x12%.trestle.table.v1.IdentifyNodeRequest\x1a&.trestle.table.v1.IdentifyNodeResponseB\x17Z\x15trestle/proto/tablepbb\x06proto3"
 
 var (
 	file_tablepb_table_proto_rawDescOnce sync.Once
@@ -2356,7 +2706,7 @@ func file_tablepb_table_proto_rawDescGZIP() []byte {
 }
 
 var file_tablepb_table_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_tablepb_table_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
+var file_tablepb_table_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
 var file_tablepb_table_proto_goTypes = []any{
 	(Operation_Kind)(0),             // 0: trestle.table.v1.Operation.Kind
 	(*Entity)(nil),                  // 1: trestle.table.v1.Entity
@@ -2374,78 +2724,88 @@ var file_tablepb_table_proto_goTypes = []any{
 	(*GetEntityResponse)(nil),       // 13: trestle.table.v1.GetEntityResponse
 	(*WriteRequest)(nil),            // 14: trestle.table.v1.WriteRequest
 	(*WriteResponse)(nil),           // 15: trestle.table.v1.WriteResponse
-	(*QueryRequest)(nil),            // 16: trestle.table.v1.QueryRequest
-	(*QueryResponse)(nil),           // 17: trestle.table.v1.QueryResponse
-	(*QueryStats)(nil),              // 18: trestle.table.v1.QueryStats
-	(*CountRequest)(nil),            // 19: trestle.table.v1.CountRequest
-	(*CountResponse)(nil),           // 20: trestle.table.v1.CountResponse
-	(*Expiry)(nil),                  // 21: trestle.table.v1.Expiry
-	(*Index)(nil),                   // 22: trestle.table.v1.Index
-	(*DescribeTableRequest)(nil),    // 23: trestle.table.v1.DescribeTableRequest
-	(*DescribeTableResponse)(nil),   // 24: trestle.table.v1.DescribeTableResponse
-	(*CreateIndexRequest)(nil),      // 25: trestle.table.v1.CreateIndexRequest
-	(*CreateIndexResponse)(nil),     // 26: trestle.table.v1.CreateIndexResponse
-	(*DropIndexRequest)(nil),        // 27: trestle.table.v1.DropIndexRequest
-	(*DropIndexResponse)(nil),       // 28: trestle.table.v1.DropIndexResponse
-	(*SetExpiryRequest)(nil),        // 29: trestle.table.v1.SetExpiryRequest
-	(*SetExpiryResponse)(nil),       // 30: trestle.table.v1.SetExpiryResponse
-	(*TruncateTableRequest)(nil),    // 31: trestle.table.v1.TruncateTableRequest
-	(*TruncateTableResponse)(nil),   // 32: trestle.table.v1.TruncateTableResponse
-	(*DeletePartitionRequest)(nil),  // 33: trestle.table.v1.DeletePartitionRequest
-	(*DeletePartitionResponse)(nil), // 34: trestle.table.v1.DeletePartitionResponse
-	(*timestamppb.Timestamp)(nil),   // 35: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),     // 36: google.protobuf.Duration
+	(*Route)(nil),                   // 16: trestle.table.v1.Route
+	(*Routing)(nil),                 // 17: trestle.table.v1.Routing
+	(*IdentifyNodeRequest)(nil),     // 18: trestle.table.v1.IdentifyNodeRequest
+	(*IdentifyNodeResponse)(nil),    // 19: trestle.table.v1.IdentifyNodeResponse
+	(*QueryRequest)(nil),            // 20: trestle.table.v1.QueryRequest
+	(*QueryResponse)(nil),           // 21: trestle.table.v1.QueryResponse
+	(*QueryStats)(nil),              // 22: trestle.table.v1.QueryStats
+	(*CountRequest)(nil),            // 23: trestle.table.v1.CountRequest
+	(*CountResponse)(nil),           // 24: trestle.table.v1.CountResponse
+	(*Expiry)(nil),                  // 25: trestle.table.v1.Expiry
+	(*Index)(nil),                   // 26: trestle.table.v1.Index
+	(*DescribeTableRequest)(nil),    // 27: trestle.table.v1.DescribeTableRequest
+	(*DescribeTableResponse)(nil),   // 28: trestle.table.v1.DescribeTableResponse
+	(*CreateIndexRequest)(nil),      // 29: trestle.table.v1.CreateIndexRequest
+	(*CreateIndexResponse)(nil),     // 30: trestle.table.v1.CreateIndexResponse
+	(*DropIndexRequest)(nil),        // 31: trestle.table.v1.DropIndexRequest
+	(*DropIndexResponse)(nil),       // 32: trestle.table.v1.DropIndexResponse
+	(*SetExpiryRequest)(nil),        // 33: trestle.table.v1.SetExpiryRequest
+	(*SetExpiryResponse)(nil),       // 34: trestle.table.v1.SetExpiryResponse
+	(*TruncateTableRequest)(nil),    // 35: trestle.table.v1.TruncateTableRequest
+	(*TruncateTableResponse)(nil),   // 36: trestle.table.v1.TruncateTableResponse
+	(*DeletePartitionRequest)(nil),  // 37: trestle.table.v1.DeletePartitionRequest
+	(*DeletePartitionResponse)(nil), // 38: trestle.table.v1.DeletePartitionResponse
+	(*timestamppb.Timestamp)(nil),   // 39: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),     // 40: google.protobuf.Duration
 }
 var file_tablepb_table_proto_depIdxs = []int32{
 	2,  // 0: trestle.table.v1.Entity.properties:type_name -> trestle.table.v1.Property
-	35, // 1: trestle.table.v1.Entity.timestamp:type_name -> google.protobuf.Timestamp
-	35, // 2: trestle.table.v1.Property.datetime_value:type_name -> google.protobuf.Timestamp
+	39, // 1: trestle.table.v1.Entity.timestamp:type_name -> google.protobuf.Timestamp
+	39, // 2: trestle.table.v1.Property.datetime_value:type_name -> google.protobuf.Timestamp
 	0,  // 3: trestle.table.v1.Operation.kind:type_name -> trestle.table.v1.Operation.Kind
 	1,  // 4: trestle.table.v1.Operation.entity:type_name -> trestle.table.v1.Entity
 	5,  // 5: trestle.table.v1.CreateTableRequest.options:type_name -> trestle.table.v1.TableOptions
-	1,  // 6: trestle.table.v1.GetEntityResponse.entity:type_name -> trestle.table.v1.Entity
-	3,  // 7: trestle.table.v1.WriteRequest.operations:type_name -> trestle.table.v1.Operation
-	35, // 8: trestle.table.v1.WriteResponse.timestamp:type_name -> google.protobuf.Timestamp
-	1,  // 9: trestle.table.v1.QueryResponse.entities:type_name -> trestle.table.v1.Entity
-	18, // 10: trestle.table.v1.QueryResponse.stats:type_name -> trestle.table.v1.QueryStats
-	18, // 11: trestle.table.v1.CountResponse.stats:type_name -> trestle.table.v1.QueryStats
-	36, // 12: trestle.table.v1.Expiry.time_to_live:type_name -> google.protobuf.Duration
-	5,  // 13: trestle.table.v1.DescribeTableResponse.options:type_name -> trestle.table.v1.TableOptions
-	21, // 14: trestle.table.v1.DescribeTableResponse.expiry:type_name -> trestle.table.v1.Expiry
-	22, // 15: trestle.table.v1.DescribeTableResponse.indexes:type_name -> trestle.table.v1.Index
-	35, // 16: trestle.table.v1.DescribeTableResponse.now:type_name -> google.protobuf.Timestamp
-	21, // 17: trestle.table.v1.SetExpiryRequest.expiry:type_name -> trestle.table.v1.Expiry
-	6,  // 18: trestle.table.v1.TableService.CreateTable:input_type -> trestle.table.v1.CreateTableRequest
-	8,  // 19: trestle.table.v1.TableService.DeleteTable:input_type -> trestle.table.v1.DeleteTableRequest
-	10, // 20: trestle.table.v1.TableService.ListTables:input_type -> trestle.table.v1.ListTablesRequest
-	12, // 21: trestle.table.v1.TableService.GetEntity:input_type -> trestle.table.v1.GetEntityRequest
-	14, // 22: trestle.table.v1.TableService.Write:input_type -> trestle.table.v1.WriteRequest
-	16, // 23: trestle.table.v1.TableService.Query:input_type -> trestle.table.v1.QueryRequest
-	19, // 24: trestle.table.v1.TableService.Count:input_type -> trestle.table.v1.CountRequest
-	23, // 25: trestle.table.v1.TableService.DescribeTable:input_type -> trestle.table.v1.DescribeTableRequest
-	25, // 26: trestle.table.v1.TableService.CreateIndex:input_type -> trestle.table.v1.CreateIndexRequest
-	27, // 27: trestle.table.v1.TableService.DropIndex:input_type -> trestle.table.v1.DropIndexRequest
-	29, // 28: trestle.table.v1.TableService.SetExpiry:input_type -> trestle.table.v1.SetExpiryRequest
-	31, // 29: trestle.table.v1.TableService.TruncateTable:input_type -> trestle.table.v1.TruncateTableRequest
-	33, // 30: trestle.table.v1.TableService.DeletePartition:input_type -> trestle.table.v1.DeletePartitionRequest
-	7,  // 31: trestle.table.v1.TableService.CreateTable:output_type -> trestle.table.v1.CreateTableResponse
-	9,  // 32: trestle.table.v1.TableService.DeleteTable:output_type -> trestle.table.v1.DeleteTableResponse
-	11, // 33: trestle.table.v1.TableService.ListTables:output_type -> trestle.table.v1.ListTablesResponse
-	13, // 34: trestle.table.v1.TableService.GetEntity:output_type -> trestle.table.v1.GetEntityResponse
-	15, // 35: trestle.table.v1.TableService.Write:output_type -> trestle.table.v1.WriteResponse
-	17, // 36: trestle.table.v1.TableService.Query:output_type -> trestle.table.v1.QueryResponse
-	20, // 37: trestle.table.v1.TableService.Count:output_type -> trestle.table.v1.CountResponse
-	24, // 38: trestle.table.v1.TableService.DescribeTable:output_type -> trestle.table.v1.DescribeTableResponse
-	26, // 39: trestle.table.v1.TableService.CreateIndex:output_type -> trestle.table.v1.CreateIndexResponse
-	28, // 40: trestle.table.v1.TableService.DropIndex:output_type -> trestle.table.v1.DropIndexResponse
-	30, // 41: trestle.table.v1.TableService.SetExpiry:output_type -> trestle.table.v1.SetExpiryResponse
-	32, // 42: trestle.table.v1.TableService.TruncateTable:output_type -> trestle.table.v1.TruncateTableResponse
-	34, // 43: trestle.table.v1.TableService.DeletePartition:output_type -> trestle.table.v1.DeletePartitionResponse
-	31, // [31:44] is the sub-list for method output_type
-	18, // [18:31] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	17, // 6: trestle.table.v1.GetEntityRequest.routing:type_name -> trestle.table.v1.Routing
+	1,  // 7: trestle.table.v1.GetEntityResponse.entity:type_name -> trestle.table.v1.Entity
+	16, // 8: trestle.table.v1.GetEntityResponse.route:type_name -> trestle.table.v1.Route
+	3,  // 9: trestle.table.v1.WriteRequest.operations:type_name -> trestle.table.v1.Operation
+	17, // 10: trestle.table.v1.WriteRequest.routing:type_name -> trestle.table.v1.Routing
+	39, // 11: trestle.table.v1.WriteResponse.timestamp:type_name -> google.protobuf.Timestamp
+	16, // 12: trestle.table.v1.WriteResponse.route:type_name -> trestle.table.v1.Route
+	1,  // 13: trestle.table.v1.QueryResponse.entities:type_name -> trestle.table.v1.Entity
+	22, // 14: trestle.table.v1.QueryResponse.stats:type_name -> trestle.table.v1.QueryStats
+	22, // 15: trestle.table.v1.CountResponse.stats:type_name -> trestle.table.v1.QueryStats
+	40, // 16: trestle.table.v1.Expiry.time_to_live:type_name -> google.protobuf.Duration
+	5,  // 17: trestle.table.v1.DescribeTableResponse.options:type_name -> trestle.table.v1.TableOptions
+	25, // 18: trestle.table.v1.DescribeTableResponse.expiry:type_name -> trestle.table.v1.Expiry
+	26, // 19: trestle.table.v1.DescribeTableResponse.indexes:type_name -> trestle.table.v1.Index
+	39, // 20: trestle.table.v1.DescribeTableResponse.now:type_name -> google.protobuf.Timestamp
+	25, // 21: trestle.table.v1.SetExpiryRequest.expiry:type_name -> trestle.table.v1.Expiry
+	6,  // 22: trestle.table.v1.TableService.CreateTable:input_type -> trestle.table.v1.CreateTableRequest
+	8,  // 23: trestle.table.v1.TableService.DeleteTable:input_type -> trestle.table.v1.DeleteTableRequest
+	10, // 24: trestle.table.v1.TableService.ListTables:input_type -> trestle.table.v1.ListTablesRequest
+	12, // 25: trestle.table.v1.TableService.GetEntity:input_type -> trestle.table.v1.GetEntityRequest
+	14, // 26: trestle.table.v1.TableService.Write:input_type -> trestle.table.v1.WriteRequest
+	20, // 27: trestle.table.v1.TableService.Query:input_type -> trestle.table.v1.QueryRequest
+	23, // 28: trestle.table.v1.TableService.Count:input_type -> trestle.table.v1.CountRequest
+	27, // 29: trestle.table.v1.TableService.DescribeTable:input_type -> trestle.table.v1.DescribeTableRequest
+	29, // 30: trestle.table.v1.TableService.CreateIndex:input_type -> trestle.table.v1.CreateIndexRequest
+	31, // 31: trestle.table.v1.TableService.DropIndex:input_type -> trestle.table.v1.DropIndexRequest
+	33, // 32: trestle.table.v1.TableService.SetExpiry:input_type -> trestle.table.v1.SetExpiryRequest
+	35, // 33: trestle.table.v1.TableService.TruncateTable:input_type -> trestle.table.v1.TruncateTableRequest
+	37, // 34: trestle.table.v1.TableService.DeletePartition:input_type -> trestle.table.v1.DeletePartitionRequest
+	18, // 35: trestle.table.v1.TableService.IdentifyNode:input_type -> trestle.table.v1.IdentifyNodeRequest
+	7,  // 36: trestle.table.v1.TableService.CreateTable:output_type -> trestle.table.v1.CreateTableResponse
+	9,  // 37: trestle.table.v1.TableService.DeleteTable:output_type -> trestle.table.v1.DeleteTableResponse
+	11, // 38: trestle.table.v1.TableService.ListTables:output_type -> trestle.table.v1.ListTablesResponse
+	13, // 39: trestle.table.v1.TableService.GetEntity:output_type -> trestle.table.v1.GetEntityResponse
+	15, // 40: trestle.table.v1.TableService.Write:output_type -> trestle.table.v1.WriteResponse
+	21, // 41: trestle.table.v1.TableService.Query:output_type -> trestle.table.v1.QueryResponse
+	24, // 42: trestle.table.v1.TableService.Count:output_type -> trestle.table.v1.CountResponse
+	28, // 43: trestle.table.v1.TableService.DescribeTable:output_type -> trestle.table.v1.DescribeTableResponse
+	30, // 44: trestle.table.v1.TableService.CreateIndex:output_type -> trestle.table.v1.CreateIndexResponse
+	32, // 45: trestle.table.v1.TableService.DropIndex:output_type -> trestle.table.v1.DropIndexResponse
+	34, // 46: trestle.table.v1.TableService.SetExpiry:output_type -> trestle.table.v1.SetExpiryResponse
+	36, // 47: trestle.table.v1.TableService.TruncateTable:output_type -> trestle.table.v1.TruncateTableResponse
+	38, // 48: trestle.table.v1.TableService.DeletePartition:output_type -> trestle.table.v1.DeletePartitionResponse
+	19, // 49: trestle.table.v1.TableService.IdentifyNode:output_type -> trestle.table.v1.IdentifyNodeResponse
+	36, // [36:50] is the sub-list for method output_type
+	22, // [22:36] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_tablepb_table_proto_init() }
@@ -2473,7 +2833,7 @@ func file_tablepb_table_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tablepb_table_proto_rawDesc), len(file_tablepb_table_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   34,
+			NumMessages:   38,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

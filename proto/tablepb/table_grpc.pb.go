@@ -34,6 +34,7 @@ const (
 	TableService_SetExpiry_FullMethodName       = "/trestle.table.v1.TableService/SetExpiry"
 	TableService_TruncateTable_FullMethodName   = "/trestle.table.v1.TableService/TruncateTable"
 	TableService_DeletePartition_FullMethodName = "/trestle.table.v1.TableService/DeletePartition"
+	TableService_IdentifyNode_FullMethodName    = "/trestle.table.v1.TableService/IdentifyNode"
 )
 
 // TableServiceClient is the client API for TableService service.
@@ -64,6 +65,8 @@ type TableServiceClient interface {
 	TruncateTable(ctx context.Context, in *TruncateTableRequest, opts ...grpc.CallOption) (*TruncateTableResponse, error)
 	// DeletePartition deletes all of a partition's entities at one moment.
 	DeletePartition(ctx context.Context, in *DeletePartitionRequest, opts ...grpc.CallOption) (*DeletePartitionResponse, error)
+	// IdentifyNode names the node that answers, for a client that follows Routes. No client needs it.
+	IdentifyNode(ctx context.Context, in *IdentifyNodeRequest, opts ...grpc.CallOption) (*IdentifyNodeResponse, error)
 }
 
 type tableServiceClient struct {
@@ -204,6 +207,16 @@ func (c *tableServiceClient) DeletePartition(ctx context.Context, in *DeletePart
 	return out, nil
 }
 
+func (c *tableServiceClient) IdentifyNode(ctx context.Context, in *IdentifyNodeRequest, opts ...grpc.CallOption) (*IdentifyNodeResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(IdentifyNodeResponse)
+	err := c.cc.Invoke(ctx, TableService_IdentifyNode_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // TableServiceServer is the server API for TableService service.
 // All implementations must embed UnimplementedTableServiceServer
 // for forward compatibility.
@@ -232,6 +245,8 @@ type TableServiceServer interface {
 	TruncateTable(context.Context, *TruncateTableRequest) (*TruncateTableResponse, error)
 	// DeletePartition deletes all of a partition's entities at one moment.
 	DeletePartition(context.Context, *DeletePartitionRequest) (*DeletePartitionResponse, error)
+	// IdentifyNode names the node that answers, for a client that follows Routes. No client needs it.
+	IdentifyNode(context.Context, *IdentifyNodeRequest) (*IdentifyNodeResponse, error)
 	mustEmbedUnimplementedTableServiceServer()
 }
 
@@ -280,6 +295,9 @@ func (UnimplementedTableServiceServer) TruncateTable(context.Context, *TruncateT
 }
 func (UnimplementedTableServiceServer) DeletePartition(context.Context, *DeletePartitionRequest) (*DeletePartitionResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DeletePartition not implemented")
+}
+func (UnimplementedTableServiceServer) IdentifyNode(context.Context, *IdentifyNodeRequest) (*IdentifyNodeResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method IdentifyNode not implemented")
 }
 func (UnimplementedTableServiceServer) mustEmbedUnimplementedTableServiceServer() {}
 func (UnimplementedTableServiceServer) testEmbeddedByValue()                      {}
@@ -536,6 +554,24 @@ func _TableService_DeletePartition_Handler(srv interface{}, ctx context.Context,
 	return interceptor(ctx, in, info, handler)
 }
 
+func _TableService_IdentifyNode_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(IdentifyNodeRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(TableServiceServer).IdentifyNode(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: TableService_IdentifyNode_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(TableServiceServer).IdentifyNode(ctx, req.(*IdentifyNodeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // TableService_ServiceDesc is the grpc.ServiceDesc for TableService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -594,6 +630,10 @@ var TableService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "DeletePartition",
 			Handler:    _TableService_DeletePartition_Handler,
+		},
+		{
+			MethodName: "IdentifyNode",
+			Handler:    _TableService_IdentifyNode_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

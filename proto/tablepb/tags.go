@@ -15,6 +15,7 @@ const (
 	TagEntity        = 1<<3 | delimited
 	TagNextPageToken = 2<<3 | delimited
 	TagStats         = 3<<3 | delimited
+	TagRoute         = 4<<3 | delimited
 
 	// Of Entity.
 	TagPartitionKey = 1<<3 | delimited

@@ -10,8 +10,6 @@ import (
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/google/go-cmp/cmp"
 )
 
 func TestEntitiesHaveTheirSizeAndDoNotCompress(t *testing.T) {
@@ -89,10 +87,6 @@ func TestConnectionStrings(t *testing.T) {
 		if got != want {
 			t.Errorf("%s: got %s, want %s", text, got, want)
 		}
-	}
-	want := []string{"GrpcEndpoint=http://a,http://b;AccountName=n;AccountKey=AA==", "GrpcEndpoint=http://b,http://a;AccountName=n;AccountKey=AA=="}
-	if diff := cmp.Diff(want, rotateEndpoints(want[0])); diff != "" {
-		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
 

@@ -5,68 +5,40 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 
 	"trestle/client"
 )
 
-// grpcStore has an SDK client for each endpoint, which prefers that one and fails over to the others.
 type grpcStore struct {
-	clients []*client.Client
-	table   string
+	*client.Client
+	table string
 }
 
-// OpenGRPC returns a table of Trestle's, reached with its Go SDK. Sessions take turns among the connection
-// string's endpoints, and those of one endpoint share a connection. tlsConfig may be nil.
+// OpenGRPC returns a table of Trestle's, reached with its Go SDK. All sessions share one client. tlsConfig may be nil.
 func OpenGRPC(connectionString, table string, tlsConfig *tls.Config) (Store, error) {
-	s := &grpcStore{table: table}
-	for _, text := range rotateEndpoints(connectionString) {
-		c, err := client.New(text, client.WithTLS(tlsConfig))
-		if err != nil {
-			return nil, errors.Join(err, s.Close())
-		}
-		s.clients = append(s.clients, c)
+	c, err := client.New(connectionString, client.WithTLS(tlsConfig))
+	if err != nil {
+		return nil, err
 	}
-	return s, nil
+	return grpcStore{c, table}, nil
 }
 
-// rotateEndpoints returns a connection string for each gRPC endpoint, with that one first.
-func rotateEndpoints(connectionString string) (rotated []string) {
-	account, _ := client.ParseAccount(connectionString) // A bad string comes back as it is, for client.New to explain.
-	list := account.GrpcEndpoint
-	endpoints := strings.Split(list, ",")
-	for i := range endpoints {
-		rotated = append(rotated, strings.Replace(connectionString, list, strings.Join(slices.Concat(endpoints[i:], endpoints[:i]), ","), 1))
-	}
-	return rotated
-}
-
-func (s *grpcStore) Create(ctx context.Context) error {
+func (s grpcStore) Create(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
-	return s.clients[0].CreateTable(ctx, s.table)
+	return s.CreateTable(ctx, s.table)
 }
 
-func (s *grpcStore) Remove(ctx context.Context) error {
+func (s grpcStore) Remove(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
-	if err := s.clients[0].DeleteTable(ctx, s.table); !errors.Is(err, client.ErrTableNotFound) {
+	if err := s.DeleteTable(ctx, s.table); !errors.Is(err, client.ErrTableNotFound) {
 		return err
 	}
 	return nil
 }
 
-func (s *grpcStore) Session(i int) Session {
-	return &grpcSession{table: s.clients[i%len(s.clients)].Table(s.table)}
-}
-
-func (s *grpcStore) Close() (err error) {
-	for _, c := range s.clients {
-		err = errors.Join(err, c.Close())
-	}
-	return err
-}
+func (s grpcStore) Session(int) Session { return &grpcSession{table: s.Table(s.table)} }
 
 type grpcSession struct {
 	table *client.Table

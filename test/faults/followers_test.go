@@ -58,7 +58,7 @@ func readEverywhere(w *workload) int {
 	defer cancel()
 	var local atomic.Int32
 	var reading sync.WaitGroup
-	for node, c := range w.clients {
+	for node, c := range w.clients[:len(w.Nodes)] {
 		reading.Go(func() {
 			before, errBefore := w.bytesSentTo(node)
 			page, err := c.Table(bulkyTable).QueryPage(ctx, client.Query{Filter: "PartitionKey eq 'p'"})

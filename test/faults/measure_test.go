@@ -5,6 +5,7 @@ package faults
 import (
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"trestle/proto/clusterpb"
+	"trestle/test/driver"
 	"trestle/test/harness"
 	"trestle/test/must"
 )
@@ -70,31 +71,49 @@ func TestMeasureFailover(t *testing.T) {
 	}
 }
 
-func TestMeasureIdleCPU(t *testing.T) {
+func TestMeasureIdleRanges(t *testing.T) {
 	skipUnlessMeasuring(t)
 	const (
-		ranges = 100
-		warmUp = 10 * time.Second
+		ranges = 1000
 		window = 30 * time.Second
 	)
-	l := startLab(t, realDisks, harness.Options{InitFlags: []string{"--ranges", strconv.Itoa(ranges)}})
-	l.await("every range to be whole", func(status *clusterpb.StatusResponse) error {
-		if len(status.Ranges) != 1+ranges {
-			return fmt.Errorf("there are %d, with the catalog", len(status.Ranges))
-		}
-		return whole(status)
-	})
-	time.Sleep(warmUp)
+	// Each partition is too large to share a range.
+	l := startLab(t, realDisks, harness.Options{ServeFlags: []string{"--split-size", "4KiB"}, InitFlags: []string{"--ranges", "1"}})
+	d := driver.GRPC(t, l.Nodes[0].Endpoint)
+	must.OK(t, d.CreateTable(t.Context(), "idle"))
+	for i := range ranges {
+		e := driver.Row(strconv.Itoa(i), "r")
+		e.Set("Padding", make([]byte, 3<<10))
+		driver.Store(t, d, "idle", e)
+	}
+	for have := 0; have < ranges; {
+		have = l.Shell().AwaitStatus("more ranges", func(s harness.Status) bool { return s.Ranges >= min(have+50, ranges) }).Ranges
+	}
+	l.await("every range to be whole", whole)
+	// Each new range is scrubbed.
+	for last, now := "none", ""; now != last; {
+		time.Sleep(window / 3)
+		last, now = now, scrubs.FindString(must.Get(l.Nodes[0].Probe("/metrics")))
+	}
 	var before []time.Duration
 	for _, n := range l.Nodes {
 		before = append(before, cpuTime(t, n))
 	}
 	time.Sleep(window)
 	for i, n := range l.Nodes {
-		t.Logf("node %d, with %d idle ranges, used %.1f%% of a core over %v", i, ranges, 100*float64(cpuTime(t, n)-before[i])/float64(window), window)
+		t.Logf("node %d, with %d idle ranges, used %.1f%% of a core over %v, and holds %s",
+			i, ranges, 100*float64(cpuTime(t, n)-before[i])/float64(window), window, resident.FindStringSubmatch(must.ReadFile(t, "/proc", strconv.Itoa(n.Pid()), "status"))[1])
 	}
-	l.await("every range to be whole still", whole)
+
+	p := l.startProbes(l.probeTables(4), l.driversOf(l.Nodes[1:]))
+	p.awaitRound()
+	l.Nodes[0].Signal(syscall.SIGSTOP)
+	defer l.Nodes[0].Signal(syscall.SIGCONT)
+	p.awaitRound()
+	t.Logf("with node 0 then frozen, clients waited %v at most", p.stop().Round(time.Millisecond))
 }
+
+var resident, scrubs = regexp.MustCompile(`VmRSS:\s*(.*)`), regexp.MustCompile(`trestle_scrubs_total.of="replica".*`)
 
 // cpuTime adds a process's user and system time, which are the 14th and 15th fields of its stat file.
 func cpuTime(t *testing.T, n *harness.Node) (total time.Duration) {

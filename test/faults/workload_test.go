@@ -38,9 +38,9 @@ const (
 type workload struct {
 	*lab
 	counts *tally
-	// drivers has one for REST and one for gRPC, for each node.
+	// drivers has one for REST and one for gRPC, for each node, and then for all of them.
 	drivers [][]driver.Driver
-	// clients has one for each node, for the calls that Azure's SDK lacks.
+	// clients has the same for the calls that Azure's SDK lacks.
 	clients []*client.Client
 
 	random   *rand.Rand
@@ -55,6 +55,10 @@ func newWorkload(l *lab, random *rand.Rand) *workload {
 		w.drivers = append(w.drivers, []driver.Driver{driver.REST(l.t, n.Endpoint, driver.TimeLimit(requestSeconds)), driver.GRPC(l.t, n.Endpoint)})
 		w.clients = append(w.clients, harness.Client(l.t, n.Endpoint))
 	}
+	// This SDK knows every node, so it goes to the leaders, and repeats through one node what is in doubt at another.
+	endpoints := l.Endpoints()
+	w.drivers = append(w.drivers, []driver.Driver{w.drivers[0][0], driver.GRPC(l.t, endpoints[0], endpoints[1:]...)})
+	w.clients = append(w.clients, harness.Client(l.t, endpoints...))
 	w.stopping, w.cancel = context.WithCancel(l.t.Context())
 	l.t.Cleanup(w.stop)
 	return w

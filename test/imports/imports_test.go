@@ -15,7 +15,7 @@ const (
 	anyIO      = network + " os/... syscall"
 
 	// shared is what has no I/O, and so may be used by every layer of the server.
-	shared   = "proto/clusterpb proto/tablepb proto/entity proto/keys proto/filter proto/errcode proto/registry proto/wait"
+	shared   = "proto/clusterpb proto/tablepb proto/entity proto/keys proto/keytext proto/filter proto/errcode proto/registry proto/wait"
 	stores   = storage + " " + raft
 	nodeOnly = stores + " " + memberlist
 )
@@ -23,9 +23,9 @@ const (
 // layers says, for each package, which of Trestle's packages it may import, and which others it must not.
 // The first match applies, so a new package has the rule of the folder that it is in.
 var layers = []struct{ packages, may, never string }{
-	{"proto/clusterpb proto/tablepb proto/multiplex", "", nodeOnly},
+	{"proto/clusterpb proto/tablepb proto/keytext proto/multiplex", "", nodeOnly},
 	{"proto/...", shared, anyIO + " " + nodeOnly},
-	{"client", "proto/tablepb proto/wait proto/multiplex", nodeOnly},
+	{"client", "proto/keytext proto/tablepb proto/wait proto/multiplex", nodeOnly},
 
 	{"partition/clock", shared, network + " " + nodeOnly},
 	{"partition/integrity", "", network + " " + raft},

@@ -91,9 +91,9 @@ func TestWhatOnlyItsOwnFolderUsesIsInternal(t *testing.T) {
 
 const (
 	// sdkLinks is all that the SDK may add to a program, besides Trestle's own packages.
-	sdkLinks = "google.golang.org/... golang.org/x/... github.com/planetscale/vtprotobuf/..."
+	sdkLinks = "google.golang.org/... golang.org/x/... github.com/planetscale/vtprotobuf/... github.com/cespare/xxhash/..."
 	// sdkTestsLink is all that its tests may have a user download.
-	sdkTestsLink = sdkLinks + " github.com/cespare/xxhash/... github.com/google/go-cmp/... github.com/google/uuid"
+	sdkTestsLink = sdkLinks + " github.com/google/go-cmp/... github.com/google/uuid"
 )
 
 // In a module that imports the SDK, "go mod tidy" downloads what the SDK needs, and also what the tests of all those packages need.

@@ -23,32 +23,31 @@ const (
 	RoomScarce
 )
 
-var (
-	errDiskFull    = errors.New("the disk is full")
-	errDiskStalled = errors.New("the disk has stalled")
-)
+var errDiskFull = errors.New("the disk is full")
 
 // ShortOfRoom reports whether this leader, or so many followers that a commit would need one of them,
 // should be given no more data. The caller must then propose only commands that free space or take little.
 func (g *Group) ShortOfRoom() bool {
-	return g.cfg.Room() >= RoomLow || g.needsFullFollower()
+	return g.cfg.Transport.cfg.Room() >= RoomLow || g.needsFullFollower()
 }
 
 func (g *Group) needsFullFollower() bool {
-	if !g.followers.anyShortOfRoom() {
+	if g.cfg.Transport.peersShortOfRoom.Load() == 0 {
 		return false
 	}
-	voters, roomy := g.voters(), 0
+	voters, roomy, short := g.voters(), 0, false
 	for _, voter := range voters {
-		if p := g.followers.get(voter.Replica); voter.Replica == g.cfg.Self.Replica || p.active() && !p.shortOfRoom {
+		if voter.Replica == g.cfg.Self.Replica || g.isActive(voter) && !g.cfg.Transport.peer(voter.Node).shortOfRoom.Load() {
 			roomy++
+		} else {
+			short = short || g.cfg.Transport.peer(voter.Node).shortOfRoom.Load()
 		}
 	}
-	return roomy <= len(voters)/2
+	return short && roomy <= len(voters)/2
 }
 
 func (g *Group) checkRoom(a *clusterpb.Append) error {
-	if g.cfg.Room() == RoomScarce && !a.Essential {
+	if g.cfg.Transport.cfg.Room() == RoomScarce && !a.Essential {
 		for _, entry := range a.Entries {
 			if len(entry.Data) > 0 {
 				return errDiskFull
@@ -61,22 +60,38 @@ func (g *Group) checkRoom(a *clusterpb.Append) error {
 // A write to the log that has taken this long has stalled.
 const stalledAfter = 3 * time.Second
 
-// timedStorage notes how long the write in progress has taken. Raft makes one at a time.
+// timedStorage notices a write that hangs. Raft makes one at a time.
 type timedStorage struct {
 	Storage
-	writingSince atomic.Pointer[time.Time]
-	durations    prometheus.Observer
+	durations prometheus.Observer
+	stall     *time.Timer
+	stalled   atomic.Int32
+	// onNode counts the stalled writes of all the node's groups.
+	onNode *atomic.Int32
 }
 
-func (s *timedStorage) beginWrite() *time.Time {
-	began := time.Now()
-	s.writingSince.Store(&began)
-	return &began
+func newTimedStorage(cfg Config) *timedStorage {
+	s := &timedStorage{Storage: cfg.Storage, durations: cfg.Metrics.fsyncs, onNode: &cfg.Transport.stalledWrites}
+	s.stall = time.AfterFunc(never, func() { s.count(1) })
+	s.stall.Stop()
+	return s
 }
 
-func (s *timedStorage) endWrite(began *time.Time) {
-	s.writingSince.Store(nil)
-	s.durations.Observe(time.Since(*began).Seconds())
+func (s *timedStorage) count(stalled int32) {
+	s.stalled.Add(stalled)
+	s.onNode.Add(stalled)
+}
+
+func (s *timedStorage) beginWrite() time.Time {
+	s.stall.Reset(stalledAfter)
+	return time.Now()
+}
+
+func (s *timedStorage) endWrite(began time.Time) {
+	if !s.stall.Stop() {
+		s.count(-1)
+	}
+	s.durations.Observe(time.Since(began).Seconds())
 }
 
 func (s *timedStorage) StoreLogs(entries []*raft.Log) error {
@@ -89,9 +104,5 @@ func (s *timedStorage) SetVote(vote []byte) error {
 	return s.Storage.SetVote(vote)
 }
 
-// Stalled reports whether the replica is stuck on its disk. A leader that is stops sending heartbeats,
-// which never touch the disk and would otherwise keep the followers from replacing it.
-func (g *Group) Stalled() bool {
-	since := g.storage.writingSince.Load()
-	return since != nil && time.Since(*since) > stalledAfter
-}
+// Stalled reports whether the replica is stuck on its disk. The other nodes then take its node for down.
+func (g *Group) Stalled() bool { return g.storage.stalled.Load() > 0 }

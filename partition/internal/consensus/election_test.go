@@ -26,19 +26,24 @@ import (
 type scriptedPeers struct {
 	clusterpb.UnimplementedRaftServiceServer
 	answer func(context.Context, *clusterpb.RaftCall) bool
+	// reply, if set, takes the place of every answer.
+	reply *atomic.Pointer[clusterpb.RaftReply]
 }
 
 func (p scriptedPeers) Exchange(stream clusterpb.RaftService_ExchangeServer) error {
 	return multiplex.Serve(stream.Context(), multiplex.Stream[*clusterpb.RaftReply, *clusterpb.RaftCall]{
 		Send: func(replies []*clusterpb.RaftReply) error {
-			return stream.Send(&clusterpb.ExchangeResponse{Replies: replies})
+			return stream.Send(&clusterpb.ExchangeResponse{Replies: replies, Standing: &clusterpb.Standing{}})
 		},
 		Recv: func() ([]*clusterpb.RaftCall, error) {
 			frame, err := stream.Recv()
 			return frame.GetCalls(), err
 		},
-	}, func(ctx context.Context, call *clusterpb.RaftCall) (*clusterpb.RaftReply, time.Duration) {
-		return &clusterpb.RaftReply{Id: call.Id, Term: call.Term, Success: p.answer(ctx, call)}, 0
+	}, func(ctx context.Context, call *clusterpb.RaftCall) *clusterpb.RaftReply {
+		if fixed := p.reply.Load(); fixed != nil {
+			return &clusterpb.RaftReply{Id: call.Id, Term: fixed.Term, Error: fixed.Error}
+		}
+		return &clusterpb.RaftReply{Id: call.Id, Term: call.Term, Success: p.answer(ctx, call)}
 	})
 }
 
@@ -50,35 +55,44 @@ func (idleMachine) Apply([]*Entry)              {}
 func (idleMachine) MakeDurable()                {}
 func (idleMachine) Snapshot() (Snapshot, error) { return nil, errors.New("no snapshots") }
 
+type noEvents struct{}
+
+func (noEvents) Elected()    {}
+func (noEvents) Leaderless() {}
+func (noEvents) Wedged()     {}
+
 func member(replica uint64) *clusterpb.Member {
 	return &clusterpb.Member{Node: string(serverID(replica)), Replica: replica, Voter: true}
 }
 
 type testGroup struct {
 	*Group
-	t       *testing.T
-	failure atomic.Pointer[error]
+	t          *testing.T
+	failure    atomic.Pointer[error]
+	peersReply atomic.Pointer[clusterpb.RaftReply]
 }
 
 // newTestGroup starts replica 1, with entry 10 of term 1 applied.
 func newTestGroup(t *testing.T, members []*clusterpb.Member, answer func(context.Context, *clusterpb.RaftCall) bool) *testGroup {
 	server, listener := grpc.NewServer(), bufconn.Listen(1<<20)
-	clusterpb.RegisterRaftServiceServer(server, scriptedPeers{answer: answer})
+	g := &testGroup{t: t}
+	clusterpb.RegisterRaftServiceServer(server, scriptedPeers{answer: answer, reply: &g.peersReply})
 	go func() { _ = server.Serve(listener) }()
 	conn, err := grpc.NewClient("passthrough:///peers", grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) { return listener.Dial() }))
 	must.OK(t, err)
 	db, err := pebble.Open("", &pebble.Options{FS: vfs.NewMem(), Logger: quiet{pebble.DefaultLogger}})
 	must.OK(t, err)
-	g := &testGroup{t: t}
 	fail := func(err error) { g.failure.Store(&err) }
 	lineage, err := OpenLineage("1", db, fail)
 	must.OK(t, err)
 	g.Group, err = Open(Config{
 		RangeID: 1, Self: members[0], State: &clusterpb.RangeState{Index: 10, Term: 1, MembersIndex: 10, Range: &clusterpb.RangeDescriptor{Members: members}},
-		Machine: idleMachine{}, Storage: lineage.SharedLog(1, 1), LogBytes: 1 << 20, Room: func() Room { return RoomAmple },
-		Transport: NewTransport(func(string, Lane) (grpc.ClientConnInterface, error) { return conn, nil }, lineage, 1<<20),
-		Logger:    slog.New(slog.DiscardHandler), Metrics: NewMetrics(nil), Fail: fail,
+		Machine: idleMachine{}, Storage: lineage.SharedLog(1, 1), LogBytes: 1 << 20, Events: noEvents{},
+		Transport: NewTransport(t.Context(), TransportConfig{
+			Dial: func(string, Lane) (grpc.ClientConnInterface, error) { return conn, nil }, Lineage: lineage, Room: func() Room { return RoomAmple },
+		}),
+		Logger: slog.New(slog.DiscardHandler), Metrics: NewMetrics(nil), Fail: fail,
 	})
 	must.OK(t, err)
 	t.Cleanup(func() {
@@ -94,45 +108,6 @@ func (g *testGroup) append(term uint64, a *clusterpb.Append) error {
 		return errors.New("refused")
 	}
 	return err
-}
-
-func TestACandidateThatTakesNewVotersDoesNotWinWithTheOldQuorum(t *testing.T) {
-	t.Parallel()
-	asked, again, grown := make(chan struct{}, 9), make(chan struct{}, 9), make(chan struct{})
-	// Only replica 2 would have it lead.
-	g := newTestGroup(t, []*clusterpb.Member{member(1), member(2), member(3)}, func(ctx context.Context, call *clusterpb.RaftCall) bool {
-		if call.GetPreVote().GetLastIndex() == 10 {
-			asked <- struct{}{}
-			select {
-			case <-grown:
-			case <-ctx.Done():
-			}
-		} else if call.GetVote() == nil {
-			again <- struct{}{} // It has given up, or else leads.
-			return false
-		}
-		return call.To.Replica == 2
-	})
-	<-asked
-	// Campaign sends this if the pre-vote begins just after it has looked.
-	_, err := g.deliver(t.Context(), &raft.TimeoutNowRequest{RPCHeader: headerOf(member(1))})
-	must.OK(t, err)
-	four := configurationOf([]*clusterpb.Member{member(1), member(2), member(3), member(4)})
-	must.OK(t, g.append(1, &clusterpb.Append{PreviousIndex: 10, PreviousTerm: 1, Entries: []*clusterpb.Append_Entry{
-		{Term: 1, Type: uint32(raft.LogConfiguration), Data: raft.EncodeConfiguration(four)},
-	}}))
-	close(grown)
-	if <-again; g.IsLeader() {
-		t.Error("the replica leads with two votes of four")
-	}
-}
-
-func TestAPreVoteThatCameToNothingDoesNotHoldUpALaterCampaign(t *testing.T) {
-	t.Parallel()
-	g := newTestGroup(t, []*clusterpb.Member{member(1), member(2), member(3)}, refuseAll)
-	g.preVote.Store(&candidacy{term: 2, lastIndex: 10, lastTerm: 1})
-	must.OK(t, g.append(1, &clusterpb.Append{PreviousIndex: 10, PreviousTerm: 1, Entries: []*clusterpb.Append_Entry{{Term: 1, Type: uint32(raft.LogNoop)}}}))
-	must.OK(t, g.checkQuorumIsCurrent(&raft.RequestVoteRequest{Term: 2, LastLogIndex: 11, LastLogTerm: 1}))
 }
 
 func TestAVoterHearsACandidateThatItDoesNotYetKnowAsOne(t *testing.T) {
@@ -189,4 +164,30 @@ func TestALeaderThatContradictsACommittedEntryStopsTheReplica(t *testing.T) {
 			t.Errorf("%s: the committed entry now has term %d", name, entry.Term)
 		}
 	}
+}
+
+func TestAnIdleLeaderThatWasReplacedWhileItsNodeStoodStillResigns(t *testing.T) {
+	t.Parallel()
+	for name, reply := range map[string]*clusterpb.RaftReply{"a later term": {Term: 9}, "the voters have moved": {Error: "not here"}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			g := newTestGroup(t, []*clusterpb.Member{member(1), member(2), member(3)}, func(context.Context, *clusterpb.RaftCall) bool { return true })
+			g.Campaign()
+			must.Await(t, "the leader to have nothing more to say", func() bool {
+				return g.progressOf(member(2)).told > 10 && g.progressOf(member(3)).told > 10
+			})
+			g.peersReply.Store(reply)
+			g.cfg.Transport.noteInterval(time.Hour)
+			must.Await(t, "the leader to resign", func() bool { return !g.IsLeader() })
+		})
+	}
+}
+
+func TestAnIdleLeaderTriesAgainAfterRaftHasGivenUpOnAFollower(t *testing.T) {
+	t.Parallel()
+	g := newTestGroup(t, []*clusterpb.Member{member(1), member(2), member(3)}, func(context.Context, *clusterpb.RaftCall) bool { return true })
+	g.Campaign()
+	must.Await(t, "the follower to be level", func() bool { return g.progressOf(member(2)).told > 10 })
+	g.abandon(g.Term(), member(2))
+	must.Await(t, "another append to reach it", func() bool { return g.isActive(member(2)) })
 }

@@ -2,7 +2,7 @@
 //
 // The library elects leaders and replicates the log. This package supplies what it lacks or gets
 // wrong for our use: safe reads, truncation by size, snapshots that need no files, and a transport
-// that many groups share. It knows nothing of what the commands mean.
+// and a failure detector that many groups share. It knows nothing of what the commands mean.
 package consensus
 
 import (
@@ -13,7 +13,6 @@ import (
 	"math"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -30,15 +29,8 @@ var (
 	ErrOutcomeUnknown = errors.New("outcome unknown")
 )
 
-const (
-	// Below a second, elections misfire on a busy machine. Failover from a dead process doesn't
-	// wait for this: see LeaderGone.
-	heartbeatTimeout = time.Second
-	// A heartbeat carries no commit index, so this is how far an idle follower's state may lag.
-	commitTimeout = time.Second
-	// Raft limits an append by count alone, and an entry may hold megabytes.
-	maxAppendEntries = 16
-)
+// Raft limits an append by count alone, and an entry may hold megabytes.
+const maxAppendEntries = 16
 
 // StateMachine is what a group replicates. An error in its storage must stop the node.
 type StateMachine interface {
@@ -63,13 +55,21 @@ type Config struct {
 	Transport *Transport
 	// LogBytes is how much of the log to keep for a member that is behind. It may grow to twice that between truncations.
 	LogBytes int64
-	Room     func() Room
 	Logger   *slog.Logger
 	Metrics  *Metrics
 	// Fail stops the node after a storage error. It does not return.
-	Fail func(error)
-	// Elected, if set, is called when this replica becomes the leader.
-	Elected func()
+	Fail   func(error)
+	Events Events
+}
+
+// Events is told what becomes of a replica. Its methods must not wait.
+type Events interface {
+	// Elected is called when the replica becomes the leader.
+	Elected()
+	// Leaderless is called every few seconds while it knows no leader. It may have been removed.
+	Leaderless()
+	// Wedged is called if a transfer has stuck, after which Raft refuses all commands until it is opened again.
+	Wedged()
 }
 
 // Group is a running replica of a Raft group.
@@ -103,12 +103,18 @@ type Group struct {
 	// heldByAll is an entry that every member holds, as the leader last reckoned. If it is wrong, the cost is a snapshot.
 	heldByAll atomic.Uint64
 	handover  handover
-	preVote   atomic.Pointer[candidacy]
+
+	alerts   chan struct{}
+	leading  atomic.Bool
+	election atomic.Pointer[election]
+	// endedTerm is one whose leader has said that it no longer leads this replica.
+	endedTerm atomic.Uint64
 }
 
 // Open starts a replica. Boot, a split and a snapshot's installation all come through here.
 func Open(cfg Config) (*Group, error) {
-	g := &Group{cfg: cfg, storage: &timedStorage{Storage: cfg.Storage, durations: cfg.Metrics.fsyncs}, inbox: make(chan raft.RPC)}
+	g := &Group{cfg: cfg, storage: newTimedStorage(cfg), inbox: make(chan raft.RPC), alerts: make(chan struct{}, 1)}
+	g.election.Store(new(election))
 	g.ctx, g.cancel = context.WithCancel(context.Background())
 	g.reads = wait.NewRounds(g.confirmReads)
 	g.applied.Store(cfg.State.GetIndex())
@@ -116,8 +122,10 @@ func Open(cfg Config) (*Group, error) {
 		g.cancel()
 		return nil, errors.Join(fmt.Errorf("open range %d: %w", cfg.RangeID, err), cfg.Storage.Close())
 	}
+	g.raft.RegisterObserver(raft.NewObserver(nil, false, g.observe))
+	cfg.Transport.groups.Store(g, nil)
 	g.background.Go(g.keepLogBounded)
-	g.background.Go(g.countLeaderships)
+	g.background.Go(g.runWatchdog)
 	if len(g.voters()) == 1 {
 		g.Campaign()
 	}
@@ -132,42 +140,31 @@ func (g *Group) start() (err error) {
 	if g.votes, err = openVotes(g.storage, state.GetTerm(), g.cfg.Fail); err != nil {
 		return err
 	}
-	sender := &sender{Group: g, started: make(chan struct{})}
-	defer close(sender.started)
 	g.raft, err = raft.NewRaft(&raft.Config{
-		ProtocolVersion:  raft.ProtocolVersionMax,
-		LocalID:          serverID(g.cfg.Self.Replica),
-		HeartbeatTimeout: heartbeatTimeout,
-		ElectionTimeout:  heartbeatTimeout,
-		// Heartbeats queue behind a follower's fsync, so the lease is as long as Raft allows.
-		// It only makes a cut-off leader step down; no read relies on it.
-		LeaderLeaseTimeout: heartbeatTimeout,
-		CommitTimeout:      commitTimeout,
-		MaxAppendEntries:   maxAppendEntries,
-		BatchApplyCh:       true,
+		ProtocolVersion: raft.ProtocolVersionMax,
+		LocalID:         serverID(g.cfg.Self.Replica),
+		// The watchdog does the work of these.
+		HeartbeatTimeout: never, ElectionTimeout: never, LeaderLeaseTimeout: never, CommitTimeout: never, PreVoteDisabled: true,
+		MaxAppendEntries: maxAppendEntries,
+		BatchApplyCh:     true,
 		// The state is already on disk, so Raft takes no snapshots and restores none.
-		SnapshotInterval:         24 * time.Hour,
+		SnapshotInterval:         never,
 		SnapshotThreshold:        math.MaxUint64,
 		NoSnapshotRestoreOnStart: true,
 		NoLegacyTelemetry:        true,
 		Logger:                   newRaftLogger(g.cfg.Logger),
-	}, fsm{g}, lazyLog{g.log, g}, g.votes, snapshotStore{g}, sender)
+	}, fsm{g}, lazyLog{g.log, g}, g.votes, snapshotStore{g}, &sender{g})
 	return err
 }
 
 // Stop stops the replica, and returns once it no longer touches its storage or state machine.
 func (g *Group) Stop() error {
 	g.cancel()
+	g.cfg.Transport.groups.Delete(g)
 	g.advanced.Raise()
 	err := g.raft.Shutdown().Error()
 	g.background.Wait()
 	return errors.Join(err, g.cfg.Storage.Close())
-}
-
-// Leader returns the node that this replica takes for the leader, or "".
-func (g *Group) Leader() string {
-	node, _ := g.raft.LeaderWithID()
-	return string(node)
 }
 
 // IsLeader reports whether this replica believes that it leads. Only Read can confirm it.
@@ -178,6 +175,12 @@ func (g *Group) Term() uint64 { return g.votes.term() }
 
 // Committed returns the last entry that the replica knows to be committed. No later one has begun to be applied.
 func (g *Group) Committed() uint64 { return g.raft.CommitIndex() }
+
+// Applied returns the last entry that the state machine has finished with.
+func (g *Group) Applied() uint64 { return g.applied.Load() }
+
+// LastIndex returns the last entry in the replica's log.
+func (g *Group) LastIndex() uint64 { return g.raft.LastIndex() }
 
 // Behind reports whether the replica's log has entries that it has not applied.
 func (g *Group) Behind() bool { return g.raft.LastIndex() > g.applied.Load() }

@@ -13,22 +13,13 @@ import (
 	"trestle/proto/clusterpb"
 )
 
-// Campaign starts an election now, if this replica is a voter and a follower.
-// No read relies on a lease, so an early election can cost time but never correctness.
-func (g *Group) Campaign() {
-	if g.handover.retiring.Load() || g.raft.State() != raft.Follower || clusterpb.FindReplica(g.voters(), g.cfg.Self.Replica) == nil {
-		return
-	}
-	_, _ = g.deliver(g.ctx, &raft.TimeoutNowRequest{RPCHeader: headerOf(g.cfg.Self)}) // It fails only once stopped.
-}
-
 // campaignStagger is how long each follower of a dead leader leaves to the one before it.
 const campaignStagger = 200 * time.Millisecond
 
 // LeaderGone tells the replica that a node's process is gone. If that node led the group, its
-// followers campaign in turn rather than wait out a timeout: the first may have too short a log.
+// followers campaign in turn rather than wait until it is taken for silent: the first may have too short a log.
 func (g *Group) LeaderGone(node string) {
-	if g.Leader() != node {
+	if leader, _ := g.raft.LeaderWithID(); string(leader) != node {
 		return
 	}
 	var turn time.Duration
@@ -38,14 +29,18 @@ func (g *Group) LeaderGone(node string) {
 		}
 	}
 	time.AfterFunc(turn, func() {
-		if leader := g.Leader(); leader == node || leader == "" {
+		if leader := g.Leader(); (leader == node || leader == "") && time.Now().After(g.electionEnds()) {
 			g.Campaign()
 		}
 	})
 }
 
-// Raft gives up a transfer after two election timeouts. One that lasts this long never will end.
-const wedgedAfter = 5 * time.Second
+const (
+	// Raft refuses commands during a transfer, and only the end of its leadership ends one that gets nowhere.
+	transferTimeout = 2 * time.Second
+	// A transfer that outlasts that too has stuck, and never will end.
+	wedgedAfter = 5 * time.Second
+)
 
 // handover is the state of a replica's attempts to give up leading.
 type handover struct {
@@ -56,18 +51,16 @@ type handover struct {
 	retiring  atomic.Bool
 }
 
-// observe looks at any error from Raft for the sign of a transfer that has stuck.
-func (h *handover) observe(err error) {
-	if startedAt := h.startedAt.Load(); errors.Is(err, raft.ErrLeadershipTransferInProgress) && startedAt != nil && time.Since(*startedAt) > wedgedAfter {
-		h.wedged.Store(true)
+// checkWedged looks at any error from Raft for the sign of a transfer that has stuck.
+func (g *Group) checkWedged(err error) {
+	startedAt := g.handover.startedAt.Load()
+	if errors.Is(err, raft.ErrLeadershipTransferInProgress) && startedAt != nil && time.Since(*startedAt) > wedgedAfter && !g.handover.wedged.Swap(true) {
+		g.cfg.Events.Wedged()
 	}
 }
 
-// Wedged reports whether a transfer has stuck, after which Raft refuses all commands until it is opened again.
-func (g *Group) Wedged() bool { return g.handover.wedged.Load() }
-
 // Transfer hands leadership to a voter that has caught up.
-func (g *Group) Transfer(ctx context.Context, to *clusterpb.Member) error {
+func (g *Group) Transfer(to *clusterpb.Member) error {
 	h := &g.handover
 	if !h.mu.TryLock() {
 		return ErrBusy
@@ -76,15 +69,19 @@ func (g *Group) Transfer(ctx context.Context, to *clusterpb.Member) error {
 	if !g.IsLeader() {
 		return ErrNotLeader
 	}
-	if clusterpb.FindReplica(g.voters(), to.Replica) == nil || !g.followerReport(to.Replica).CaughtUp {
+	if clusterpb.FindReplica(g.voters(), to.Replica) == nil || !g.followerReport(to).CaughtUp {
 		return fmt.Errorf("replica %d is not a voter that has caught up", to.Replica)
 	}
-	now := time.Now()
+	ctx, cancel := context.WithTimeout(g.ctx, transferTimeout)
+	defer cancel()
+	now, term := time.Now(), g.Term()
 	earlier := h.startedAt.Swap(&now)
 	err := g.wait(ctx, g.raft.LeadershipTransferToServer(serverID(to.Replica), raft.ServerAddress(to.Node)))
 	if errors.Is(err, raft.ErrLeadershipTransferInProgress) {
 		h.startedAt.Store(earlier)
-		h.observe(err)
+		g.checkWedged(err)
+	} else if errors.Is(err, context.DeadlineExceeded) {
+		go g.raiseTerm(term + 1)
 	}
 	return err
 }
@@ -97,8 +94,8 @@ func (g *Group) Retire(ctx context.Context) bool {
 	// Each range starts with a different voter, which spreads a node's leaderships over the rest.
 	for i := range voters {
 		voter := voters[(g.cfg.RangeID+uint64(i))%uint64(len(voters))]
-		if g.IsLeader() && voter.Replica != g.cfg.Self.Replica {
-			_ = g.Transfer(ctx, voter) // The next voter is tried.
+		if g.IsLeader() && ctx.Err() == nil && voter.Replica != g.cfg.Self.Replica {
+			_ = g.Transfer(voter) // The next voter is tried.
 		}
 	}
 	return !g.IsLeader() || len(voters) == 1

@@ -31,6 +31,7 @@ type raftLog struct {
 
 	mu                      sync.Mutex
 	first, last             uint64 // Both 0 if the log is empty.
+	lastTerm                uint64
 	firstOffset, lastOffset int64
 	cache                   []raft.Log // Ends at last.
 }
@@ -57,7 +58,8 @@ func openLog(storage Storage, index, term uint64, fail func(error)) (*raftLog, e
 		return l, nil
 	}
 	if entry, found := l.stored(index); found && entry.Term == term {
-		l.firstOffset, l.lastOffset = l.offsetAt(l.first), l.offsetAt(l.last)
+		last := l.entryAt(l.last)
+		l.firstOffset, l.lastOffset, l.lastTerm = l.offsetAt(l.first), offsetOf(last), last.Term
 		return l, nil
 	}
 	if err := storage.DeleteRange(l.first, l.last); err != nil {
@@ -80,12 +82,15 @@ func (l *raftLog) stored(index uint64) (entry raft.Log, found bool) {
 	return entry, !errors.Is(err, raft.ErrLogNotFound) && l.check(err) == nil
 }
 
-func (l *raftLog) offsetAt(index uint64) int64 {
+func (l *raftLog) offsetAt(index uint64) int64 { return offsetOf(l.entryAt(index)) }
+
+// entryAt returns an entry that must be there.
+func (l *raftLog) entryAt(index uint64) *raft.Log {
 	entry, found := l.entry(index)
 	if !found {
 		l.fail(integrity.Damaged("entry %d of a range's log is missing", index))
 	}
-	return offsetOf(&entry)
+	return &entry
 }
 
 func (l *raftLog) bounds() (first, last uint64) {
@@ -161,7 +166,7 @@ func (l *raftLog) StoreLogs(entries []*raft.Log) error {
 	if last == 0 {
 		l.first, l.firstOffset = measured[0].Index, offsetOf(measured[0])
 	}
-	l.last, l.lastOffset = entries[len(entries)-1].Index, offset
+	l.last, l.lastTerm, l.lastOffset = entries[len(entries)-1].Index, entries[len(entries)-1].Term, offset
 	for _, entry := range measured {
 		l.cache = append(l.cache, *entry)
 	}
@@ -178,9 +183,9 @@ func (l *raftLog) DeleteRange(from, to uint64) error {
 	if first, last := l.bounds(); from <= first || to != last {
 		panic(fmt.Sprintf("raft log: %d to %d is not a tail of %d to %d", from, to, first, last))
 	}
-	offset := l.offsetAt(from - 1)
+	kept := l.entryAt(from - 1)
 	l.mu.Lock()
-	l.last, l.lastOffset, l.cache = from-1, offset, nil
+	l.last, l.lastTerm, l.lastOffset, l.cache = from-1, kept.Term, offsetOf(kept), nil
 	l.mu.Unlock()
 	return l.check(l.storage.DeleteRange(from, to))
 }

@@ -3,7 +3,9 @@ package consensus
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -67,26 +69,40 @@ func (g *Group) voters() []*clusterpb.Member {
 	return voters
 }
 
+// others returns the members but this replica.
+func (g *Group) others() []*clusterpb.Member {
+	return slices.DeleteFunc(g.Members(), func(member *clusterpb.Member) bool { return member.Replica == g.cfg.Self.Replica })
+}
+
+func (g *Group) memberOn(node string) *clusterpb.Member {
+	return (&clusterpb.RangeDescriptor{Members: g.Members()}).MemberOn(node)
+}
+
+// changeTimeout is for Raft to take a change, which it won't while another is under way.
+const changeTimeout = time.Second
+
 // ChangeMembers makes one change to the group's configuration, and returns once it is applied here.
 func (g *Group) ChangeMembers(ctx context.Context, req *clusterpb.ChangeMembersRequest) error {
 	id, address := serverID(req.Member.Replica), raft.ServerAddress(req.Member.Node)
 	var future raft.IndexFuture
-	// The timeout is for Raft to take the change, which it won't while another is under way.
 	switch {
 	case req.Remove:
-		future = g.raft.RemoveServer(id, req.MembersIndex, heartbeatTimeout)
+		future = g.raft.RemoveServer(id, req.MembersIndex, changeTimeout)
 	case req.Member.Voter:
-		future = g.raft.AddVoter(id, address, req.MembersIndex, heartbeatTimeout)
+		future = g.raft.AddVoter(id, address, req.MembersIndex, changeTimeout)
 	default:
-		future = g.raft.AddNonvoter(id, address, req.MembersIndex, heartbeatTimeout)
+		future = g.raft.AddNonvoter(id, address, req.MembersIndex, changeTimeout)
 	}
 	err := g.wait(ctx, future)
-	g.handover.observe(err)
+	if g.checkWedged(err); req.Remove {
+		// From this the replica that has gone learns to ask whether it is still led.
+		g.cfg.Transport.epoch.Add(1)
+	}
+	g.alert()
 	return err
 }
 
-// Announce commits an empty entry. Heartbeats carry no commit index, so this is how
-// to have followers apply an earlier entry now rather than in a second or two.
+// Announce commits an empty entry. That has the followers apply the earlier ones now, rather than after commitPushDelay.
 func (g *Group) Announce(ctx context.Context) error {
 	_, err := g.commit(ctx, nil)
 	return err

@@ -32,23 +32,6 @@ func NewMetrics(registry prometheus.Registerer) *Metrics {
 	}
 }
 
-// countLeaderships counts a change of leader only on the winner, so that the nodes' counts add up.
-func (g *Group) countLeaderships() {
-	for {
-		select {
-		case leads := <-g.raft.LeaderCh():
-			if leads {
-				g.cfg.Metrics.leaderChanges.Inc()
-				if g.cfg.Elected != nil {
-					g.cfg.Elected()
-				}
-			}
-		case <-g.ctx.Done():
-			return
-		}
-	}
-}
-
 // ReplicationLag returns how many entries the furthest voter is not known to hold, or 0 if this replica doesn't lead.
 func (g *Group) ReplicationLag() (entries uint64) {
 	if !g.IsLeader() {
@@ -58,7 +41,7 @@ func (g *Group) ReplicationLag() (entries uint64) {
 	for _, voter := range g.voters() {
 		if voter.Replica != g.cfg.Self.Replica {
 			// A voter that has never answered this leader is taken to lack all that the log still has.
-			held := cmp.Or(g.followers.get(voter.Replica).match, first)
+			held := cmp.Or(g.progressOf(voter).match, first)
 			entries = max(entries, last-min(held, last))
 		}
 	}

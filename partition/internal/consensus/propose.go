@@ -182,7 +182,7 @@ func (g *Group) commit(ctx context.Context, commands [][]byte) (*Entry, error) {
 		return future.Response().(*Entry), nil
 	case errors.Is(err, raft.ErrNotLeader), errors.Is(err, raft.ErrLeadershipTransferInProgress):
 		// Raft gives these two only before it appends.
-		g.handover.observe(err)
+		g.checkWedged(err)
 		return nil, ErrNotLeader
 	default:
 		return nil, fmt.Errorf("%w: %w", ErrOutcomeUnknown, err)

@@ -100,7 +100,7 @@ func (g *Group) majorityWithin(ctx context.Context, term uint64) bool {
 	askUpTo := func(count int) {
 		for ; asked < min(count, len(others)); asked++ {
 			go func(voter *clusterpb.Member) {
-				reply, err := g.call(ctx, voter, &clusterpb.RaftCall{Kind: &clusterpb.RaftCall_AskTerm{AskTerm: &clusterpb.AskTerm{}}})
+				reply, err := g.askTerm(ctx, voter, &clusterpb.AskTerm{})
 				if err != nil || reply.Term > term {
 					voter = nil
 				}

@@ -31,7 +31,11 @@ func (g *Group) receive(ctx context.Context, call *clusterpb.RaftCall) (*cluster
 		if g.ctx.Err() != nil {
 			return nil, errStopped
 		}
-		return &clusterpb.RaftReply{Term: term}, nil
+		leads := g.leads(call.From, term)
+		if leads && kind.AskTerm.Leaderless {
+			g.pushCommitAfter(call.From, 0)
+		}
+		return &clusterpb.RaftReply{Term: term, Success: leads}, nil
 	case *clusterpb.RaftCall_Append:
 		if err := g.checkRoom(kind.Append); err != nil {
 			return nil, err
@@ -44,17 +48,18 @@ func (g *Group) receive(ctx context.Context, call *clusterpb.RaftCall) (*cluster
 			g.cfg.Fail(err)
 			return nil, err
 		}
-		defer g.forgetEndedPreVote()
 		request = g.appendRequest(headerOf(call.From), call.Term, kind.Append)
 	case *clusterpb.RaftCall_Vote:
 		request = &raft.RequestVoteRequest{
 			RPCHeader: g.candidateHeader(call.From, kind.Vote), Term: call.Term, LastLogIndex: kind.Vote.LastIndex, LastLogTerm: kind.Vote.LastTerm,
-			LeadershipTransfer: kind.Vote.LeadershipTransfer,
+			// Without this, Raft refuses for the sake of the last leader that it heard of, however long ago.
+			LeadershipTransfer: kind.Vote.LeadershipTransfer || g.Leader() == "",
 		}
 	case *clusterpb.RaftCall_PreVote:
-		request = &raft.RequestPreVoteRequest{
-			RPCHeader: g.candidateHeader(call.From, kind.PreVote), Term: call.Term, LastLogIndex: kind.PreVote.LastIndex, LastLogTerm: kind.PreVote.LastTerm,
+		if g.leads(call.From, g.Term()) {
+			g.pushCommitAfter(call.From, 0)
 		}
+		return &clusterpb.RaftReply{Term: g.Term(), Success: g.grantsPreVote(call.From, kind.PreVote)}, nil
 	case *clusterpb.RaftCall_TimeoutNow:
 		if g.handover.retiring.Load() {
 			return nil, errStopped
@@ -69,11 +74,12 @@ func (g *Group) receive(ctx context.Context, call *clusterpb.RaftCall) (*cluster
 	switch r := response.(type) {
 	case *raft.AppendEntriesResponse:
 		return &clusterpb.RaftReply{
-			Term: r.Term, Success: r.Success, LastIndex: r.LastLog, NoRetryBackoff: r.NoRetryBackoff, ShortOfRoom: g.cfg.Room() >= RoomLow,
+			Term: r.Term, Success: r.Success, LastIndex: r.LastLog, NoRetryBackoff: r.NoRetryBackoff, ShortOfRoom: g.cfg.Transport.cfg.Room() >= RoomLow,
 		}, err
 	case *raft.RequestVoteResponse:
-		return &clusterpb.RaftReply{Term: r.Term, Success: r.Granted}, err
-	case *raft.RequestPreVoteResponse:
+		if r.Granted {
+			g.standBehind(call.From.Replica, candidacyTimeout)
+		}
 		return &clusterpb.RaftReply{Term: r.Term, Success: r.Granted}, err
 	}
 	return nil, err

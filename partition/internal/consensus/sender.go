@@ -14,24 +14,14 @@ import (
 const (
 	// One call carries about this much. A larger append goes as several.
 	maxAppendBytes = 4 << 20
-	// How often to try a follower that is down.
-	redeliveryPause = 100 * time.Millisecond
+	// How often to try a follower that fails while its node is up, and while it is down.
+	redeliveryPause, downPause = 100 * time.Millisecond, 10 * time.Second
 )
 
 var errDeposed = errors.New("no longer leading that replica")
 
 // sender is a group's outgoing side, as Raft's Transport.
-type sender struct {
-	*Group
-	// started is closed once Group.raft is set. Raft's goroutines begin before that.
-	started chan struct{}
-}
-
-// Without WithPreVote, Raft would silently skip pre-votes.
-var _ interface {
-	raft.Transport
-	raft.WithPreVote
-} = (*sender)(nil)
+type sender struct{ *Group }
 
 func (s *sender) Consumer() <-chan raft.RPC     { return s.inbox }
 func (s *sender) LocalAddr() raft.ServerAddress { return raft.ServerAddress(s.cfg.Self.Node) }
@@ -51,10 +41,8 @@ func (g *Group) call(ctx context.Context, to *clusterpb.Member, call *clusterpb.
 	return g.cfg.Transport.call(ctx, call)
 }
 
-// leads reports whether this replica still leads the given one in the given term.
-func (s *sender) leads(to *clusterpb.Member, term uint64) bool {
-	<-s.started
-	return s.Term() == term && s.IsLeader() && clusterpb.FindReplica(s.Members(), to.Replica) != nil
+func (g *Group) askTerm(ctx context.Context, to *clusterpb.Member, ask *clusterpb.AskTerm) (*clusterpb.RaftReply, error) {
+	return g.call(ctx, to, &clusterpb.RaftCall{Kind: &clusterpb.RaftCall_AskTerm{AskTerm: ask}})
 }
 
 func (s *sender) AppendEntries(id raft.ServerID, node raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
@@ -63,26 +51,21 @@ func (s *sender) AppendEntries(id raft.ServerID, node raft.ServerAddress, req *r
 	if s.Term() != req.Term {
 		return errDeposed
 	}
-	if s.Stalled() {
-		return errDiskStalled
-	}
 	to := memberAt(id, node)
 	_, last := s.log.bounds()
 	for _, part := range splitAppend(req) {
 		reply, err := s.deliverAppend(to, req.Term, part)
 		if err != nil {
+			s.abandon(req.Term, to)
 			return err
 		}
 		*resp = raft.AppendEntriesResponse{
 			Term: reply.Term, LastLog: reply.LastIndex, Success: reply.Success, NoRetryBackoff: reply.NoRetryBackoff,
 		}
-		s.followers.update(to.Replica, func(p *progress) { p.shortOfRoom = reply.ShortOfRoom })
 		if !reply.Success {
 			return nil
 		}
-		if !isHeartbeat(part) {
-			s.followers.holds(to.Replica, part.PreviousIndex+uint64(len(part.Entries)), last)
-		}
+		s.noteAppended(req.Term, to, part, last)
 	}
 	return nil
 }
@@ -90,7 +73,6 @@ func (s *sender) AppendEntries(id raft.ServerID, node raft.ServerAddress, req *r
 // deliverAppend waits for a follower that is down. If it failed instead, Raft would back off
 // for up to 10 seconds, and sleep on after the follower was back.
 func (s *sender) deliverAppend(to *clusterpb.Member, term uint64, part *clusterpb.Append) (*clusterpb.RaftReply, error) {
-	<-s.started
 	for {
 		// An earlier try may still be queued, so each has a message of its own.
 		try := &clusterpb.Append{
@@ -98,18 +80,18 @@ func (s *sender) deliverAppend(to *clusterpb.Member, term uint64, part *clusterp
 			Essential: len(part.Entries) > 0 && s.needsFullFollower(), HeldByAll: s.heldByAll.Load(),
 		}
 		reply, err := s.sendAppend(to, term, try)
-		if err == nil || isHeartbeat(part) || errors.Is(err, errEntryGone) {
+		if err == nil || errors.Is(err, errEntryGone) {
 			return reply, err
 		}
-		s.followers.lost(to.Replica)
-		if !wait.Pause(s.ctx, redeliveryPause) || !s.leads(to, term) {
+		s.followers.update(term, to, func(p *progress) { p.answering = false })
+		peer := s.cfg.Transport.peer(to.Node)
+		down, cancel := context.WithTimeout(s.ctx, downPause)
+		wasDown := peer.down()
+		_ = peer.changed.Until(down, func() bool { return !peer.down() })
+		if cancel(); !wasDown && !wait.Pause(s.ctx, redeliveryPause) || s.ctx.Err() != nil || !s.leads(to, term) {
 			return nil, err
 		}
 	}
-}
-
-func isHeartbeat(a *clusterpb.Append) bool {
-	return a != nil && a.PreviousIndex == 0 && len(a.Entries) == 0
 }
 
 // splitAppend cuts an append into calls of bounded size. It can't just be trimmed,
@@ -133,19 +115,8 @@ func splitAppend(req *raft.AppendEntriesRequest) []*clusterpb.Append {
 }
 
 func (s *sender) RequestVote(id raft.ServerID, node raft.ServerAddress, req *raft.RequestVoteRequest, resp *raft.RequestVoteResponse) error {
-	if err := s.checkQuorumIsCurrent(req); err != nil {
-		return err
-	}
 	ballot := &clusterpb.Ballot{LastIndex: req.LastLogIndex, LastTerm: req.LastLogTerm, LeadershipTransfer: req.LeadershipTransfer}
 	reply, err := s.call(s.ctx, memberAt(id, node), &clusterpb.RaftCall{Term: req.Term, Kind: &clusterpb.RaftCall_Vote{Vote: ballot}})
-	resp.Term, resp.Granted = reply.GetTerm(), reply.GetSuccess()
-	return err
-}
-
-func (s *sender) RequestPreVote(id raft.ServerID, node raft.ServerAddress, req *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse) error {
-	s.preVote.Store(&candidacy{req.Term, req.LastLogIndex, req.LastLogTerm})
-	ballot := &clusterpb.Ballot{LastIndex: req.LastLogIndex, LastTerm: req.LastLogTerm}
-	reply, err := s.call(s.ctx, memberAt(id, node), &clusterpb.RaftCall{Term: req.Term, Kind: &clusterpb.RaftCall_PreVote{PreVote: ballot}})
 	resp.Term, resp.Granted = reply.GetTerm(), reply.GetSuccess()
 	return err
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"time"
 
 	"google.golang.org/grpc"
 
@@ -21,24 +20,21 @@ type Host interface {
 	InstallSnapshot(ctx context.Context, header *clusterpb.SnapshotRequest_Header, next func() ([]*Pair, error)) (uint64, error)
 }
 
-// Replies to heartbeats that came together leave together.
-const heartbeatReplyLinger = 2 * time.Millisecond
-
 type service struct {
 	clusterpb.UnimplementedRaftServiceServer
-	host    Host
-	lineage *Lineage
+	host      Host
+	transport *Transport
 }
 
 // Register serves the calls that other nodes' Transports make.
-func Register(server grpc.ServiceRegistrar, host Host, lineage *Lineage) {
-	clusterpb.RegisterRaftServiceServer(server, service{host: host, lineage: lineage})
+func Register(server grpc.ServiceRegistrar, host Host, transport *Transport) {
+	clusterpb.RegisterRaftServiceServer(server, service{host: host, transport: transport})
 }
 
 func (s service) Exchange(stream clusterpb.RaftService_ExchangeServer) error {
-	peer := s.lineage.meet("")
+	peer := s.transport.cfg.Lineage.meet("")
 	send := func(replies []*clusterpb.RaftReply) error {
-		return stream.Send(&clusterpb.ExchangeResponse{Replies: replies, Standing: peer.outgoing()})
+		return stream.Send(&clusterpb.ExchangeResponse{Replies: replies, Standing: s.transport.describeSelf(peer.outgoing())})
 	}
 	frame, err := stream.Recv()
 	if err != nil {
@@ -62,7 +58,7 @@ func (s service) Exchange(stream clusterpb.RaftService_ExchangeServer) error {
 	}, s.answer)
 }
 
-func (s service) answer(ctx context.Context, call *clusterpb.RaftCall) (reply *clusterpb.RaftReply, linger time.Duration) {
+func (s service) answer(ctx context.Context, call *clusterpb.RaftCall) (reply *clusterpb.RaftReply) {
 	ctx, cancel := context.WithTimeout(ctx, entryTimeout)
 	defer cancel()
 	group, err := s.host.Group(ctx, call.RangeId, call.To)
@@ -73,10 +69,7 @@ func (s service) answer(ctx context.Context, call *clusterpb.RaftCall) (reply *c
 		reply = &clusterpb.RaftReply{Error: err.Error()}
 	}
 	reply.Id = call.Id
-	if isHeartbeat(call.GetAppend()) {
-		linger = heartbeatReplyLinger
-	}
-	return reply, linger
+	return reply
 }
 
 func (s service) Snapshot(stream clusterpb.RaftService_SnapshotServer) error {

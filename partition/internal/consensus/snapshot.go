@@ -77,8 +77,13 @@ func (o *outgoingSnapshot) Close() error {
 	return o.Snapshot.Close()
 }
 
-func (s *sender) InstallSnapshot(id raft.ServerID, node raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, data io.Reader) error {
+func (s *sender) InstallSnapshot(id raft.ServerID, node raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, data io.Reader) (err error) {
 	to, snapshot := memberAt(id, node), data.(*outgoingSnapshot)
+	defer func() {
+		if err != nil {
+			s.abandon(req.Term, to)
+		}
+	}()
 	state := snapshot.State()
 	if !s.leads(to, req.Term) {
 		return errDeposed
@@ -87,8 +92,8 @@ func (s *sender) InstallSnapshot(id raft.ServerID, node raft.ServerAddress, req 
 	if clusterpb.FindReplica(state.Range.Members, to.Replica) == nil {
 		return fmt.Errorf("the entry that adds replica %d is not applied yet", to.Replica)
 	}
-	s.followers.update(to.Replica, func(p *progress) { p.snapshotting = true })
-	defer s.followers.update(to.Replica, func(p *progress) { p.snapshotting = false })
+	s.followers.update(req.Term, to, func(p *progress) { p.snapshotting, p.abandoned = true, false })
+	defer s.followers.update(req.Term, to, func(p *progress) { p.snapshotting = false })
 	term, err := s.cfg.Transport.sendSnapshot(s.ctx, &clusterpb.SnapshotRequest_Header{To: to, Term: req.Term, State: state}, snapshot)
 	if err != nil {
 		s.cfg.Metrics.snapshotsFailed.Inc()
@@ -98,13 +103,15 @@ func (s *sender) InstallSnapshot(id raft.ServerID, node raft.ServerAddress, req 
 	s.cfg.Metrics.snapshotsSent.Inc()
 	resp.Term, resp.Success = term, term <= req.Term
 	if resp.Success {
-		s.followers.update(to.Replica, func(p *progress) { p.match, p.heardAt, p.snapshotAt = state.Index, time.Now(), time.Now() })
+		s.followers.update(req.Term, to, func(p *progress) {
+			p.match, p.matchTerm, p.told, p.answering, p.snapshotAt = state.Index, state.Term, state.Index, true, time.Now()
+		})
 	}
 	return nil
 }
 
 func (t *Transport) sendSnapshot(ctx context.Context, header *clusterpb.SnapshotRequest_Header, snapshot Snapshot) (term uint64, err error) {
-	conn, err := t.dial(header.To.Node, SnapshotLane)
+	conn, err := t.cfg.Dial(header.To.Node, SnapshotLane)
 	if err != nil {
 		return 0, err
 	}

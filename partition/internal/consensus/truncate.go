@@ -33,13 +33,11 @@ const (
 
 // needed returns the first entry that an active follower still needs, but not one below floor
 // unless that follower is catching up after a snapshot.
-func (f *followers) needed(floor uint64) uint64 {
-	f.mu.Lock()
-	defer f.mu.Unlock()
+func (g *Group) needed(floor uint64) uint64 {
 	needed := uint64(math.MaxUint64)
-	for _, p := range f.byReplica {
-		switch {
-		case !p.active():
+	for _, member := range g.others() {
+		switch p := g.progressOf(member); {
+		case !g.isActive(member):
 		case time.Since(p.snapshotAt) < catchUpTime:
 			needed = min(needed, p.match)
 		default:
@@ -106,7 +104,7 @@ func (g *Group) truncateLog(spent int64) {
 	if g.log.size() > 2*g.cfg.LogBytes {
 		index = max(index, min(
 			g.log.indexKeeping(g.cfg.LogBytes, applied),
-			g.followers.needed(g.log.indexKeeping(maxHeldLogs*g.cfg.LogBytes, applied)),
+			g.needed(g.log.indexKeeping(maxHeldLogs*g.cfg.LogBytes, applied)),
 		))
 	}
 	// A sync for every few entries would cost more than it saved.

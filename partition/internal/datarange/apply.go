@@ -53,12 +53,14 @@ func (r *Range) Apply(batch *pebble.Batch, state *clusterpb.RangeState, cmd *clu
 	if isStep(cmd) {
 		r.growLarge()
 	}
+	r.makesWork = r.makesWork || cmd.GetWrite() == nil
 	return r.Tables.Apply(batch, state, cmd)
 }
 
 func (r *Range) Committing(batch *pebble.Batch) error { return r.Tables.Committing(batch) }
 
 func (r *Range) Committed() {
+	r.shared.scanTurns.needLastCore()
 	if r.huge {
 		<-r.shared.budget.hugeApply
 	}
@@ -67,6 +69,10 @@ func (r *Range) Committed() {
 	}
 	if r.large, r.huge = false, false; r.Tables.Committed() {
 		r.staged.finished.Raise()
+	}
+	if r.makesWork {
+		r.makesWork = false
+		r.shared.UpkeepDue.Raise()
 	}
 	r.noteGarbage()
 }

@@ -42,7 +42,7 @@ func newLoneReplica(tb testing.TB) *loneReplica {
 
 func (r *loneReplica) resume(node *replica.Node, state *clusterpb.RangeState) {
 	node.Store.Must(node.Store.Write(pebble.NoSync, func(batch *pebble.Batch) error { return records.Put(batch, keys.State(1), state) }))
-	r.Range = must.Get(NewShared(Config{Memory: 1 << 30}).Open(must.Get(replica.Open(node, 1, nil))))
+	r.Range = must.Get(NewShared(Config{Memory: 1 << 30}).Open(must.Get(replica.Open(node, 1, nil)), nil))
 	r.Machine = r.Range
 }
 

@@ -88,14 +88,14 @@ func (r *rangeReader) wants(tableID uint64, key, value []byte) bool {
 
 // nextChunk takes turns with clients' scans, and holds none while the chunk is sent. The chunk is empty at the end.
 func (r *rangeReader) nextChunk(ctx context.Context) (*clusterpb.ReadRangeResponse, error) {
-	turn, err := r.of.shared.scanTurns.take(ctx)
-	if err != nil {
-		return nil, err
+	turn := &scanTurn{scanTurns: r.of.shared.scanTurns}
+	if !turn.take(ctx) {
+		return nil, ctx.Err()
 	}
 	defer turn.end()
 	chunk, run := new(clusterpb.ReadRangeResponse), new(clusterpb.ReadRangeResponse_Run)
 	size, looked := 0, 0
-	err = r.view.Each(ctx, func(key, value []byte) bool {
+	err := r.view.Each(ctx, func(key, value []byte) bool {
 		tableID, row := keys.TrailingID(key[:keys.PrefixSize]), entity.Row{Position: key[keys.PrefixSize:], Value: value}
 		if r.wants(tableID, key, value) {
 			if run.TableId != tableID {

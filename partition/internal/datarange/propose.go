@@ -26,6 +26,7 @@ func (r *Range) Propose(ctx context.Context, cmd *clusterpb.Command) (*clusterpb
 	err := r.awaitTurn(t, cmd, tableID, cost)
 	var outcome *clusterpb.Outcome
 	if err == nil {
+		r.lookAhead(cmd.GetWrite())
 		outcome, err = r.stampAndCommit(consensus.WithCost(ctx, tableID, cost), cmd)
 	}
 	if errors.Is(err, consensus.ErrBusy) {
@@ -63,6 +64,23 @@ func (r *Range) awaitTurn(t *turn, cmd *clusterpb.Command, tableID uint64, cost 
 		err = t.wait(r.Store.AwaitFlushes)
 	}
 	return err
+}
+
+// lookAhead looks an insert's keys up once, for all the replicas.
+func (r *Range) lookAhead(write *clusterpb.Write) {
+	if write == nil {
+		return
+	}
+	// The router may have tried another range with this very command. A leader of version 3 would leave that one's index in it.
+	if write.AbsentAt = 0; len(r.State().GetRange().GetMembers()) == 1 || r.shared.ClusterVersion() < clusterpb.FourthVersion {
+		return
+	}
+	// The state's own index is no good, since it rises before the store holds the entry.
+	applied := r.Group.Applied()
+	absent, err := table.AllAbsent(r.Store.State, write)
+	if r.Store.Must(err); absent {
+		write.AbsentAt = applied
+	}
 }
 
 func needsSpace(op *clusterpb.Write_Op) bool { return entity.OpKind(op.Kind) != entity.Delete }

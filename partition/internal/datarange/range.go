@@ -5,6 +5,8 @@ package datarange
 import (
 	"context"
 	"fmt"
+	"runtime"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -13,6 +15,7 @@ import (
 	"trestle/partition/internal/replica"
 	"trestle/partition/internal/table"
 	"trestle/proto/clusterpb"
+	"trestle/proto/wait"
 )
 
 // Config is what data ranges need of their node.
@@ -28,8 +31,11 @@ type Config struct {
 // Shared is what a node's data ranges have in common.
 type Shared struct {
 	Config
+	// UpkeepDue is raised whenever a leader may have been given background work.
+	UpkeepDue wait.Signal
+
 	budget    *budget
-	scanTurns scanTurns
+	scanTurns *scanTurns
 	closes    prometheus.Counter
 }
 
@@ -38,7 +44,7 @@ func NewShared(cfg Config) *Shared {
 	closes := promauto.With(cfg.Metrics).NewCounter(prometheus.CounterOpts{
 		Name: "trestle_range_closes_total", Help: "Log entries that this node wrote so that a read could hide an entity that had just expired.",
 	})
-	return &Shared{Config: cfg, budget: newBudget(cfg.Memory, cfg.Metrics), scanTurns: newScanTurns(cfg.Memory), closes: closes}
+	return &Shared{Config: cfg, budget: newBudget(cfg.Memory, cfg.Metrics), scanTurns: newScanTurns(runtime.GOMAXPROCS(0), cfg.Memory), closes: closes}
 }
 
 // Range is the Machine of one replica.
@@ -51,17 +57,39 @@ type Range struct {
 	staged stagedWrites
 	// These are set once the batch being applied is among the node's large ones, and once it is its one huge one.
 	large, huge bool
+	// makesWork is set if it has a command that may leave work for the background.
+	makesWork bool
 }
 
-// Open returns the Machine of a replica, from what is in the store.
-func (s *Shared) Open(of *replica.Replica) (*Range, error) {
+// Open returns the Machine of a replica, from what is in the store. Only a split's child may have an inheritance.
+func (s *Shared) Open(of *replica.Replica, inheritance *table.Inheritance) (*Range, error) {
 	tables, err := table.Open(of.Store.State, of.RangeID)
 	if err != nil {
 		return nil, err
 	}
 	r := &Range{Replica: of, Tables: tables, shared: s}
 	tables.OnLarge, tables.OnHuge = r.growLarge, r.growHuge
+	if inheritance != nil {
+		tables.Inherit(inheritance)
+		if !of.InUse.TryRLock() {
+			return r, tables.Disinherit()
+		}
+		go r.keepInheritance()
+	}
 	return r, nil
+}
+
+// An inheritance keeps the store from giving space back, so it lasts only so long.
+const maxInheritance, inheritanceCheck = 90 * time.Second, 250 * time.Millisecond
+
+func (r *Range) keepInheritance() {
+	defer r.InUse.RUnlock()
+	ctx, cancel := context.WithTimeout(r.Ctx, maxInheritance)
+	defer cancel()
+	for needed := true; needed; {
+		needed = wait.Pause(ctx, inheritanceCheck) && r.Tables.IsBuilding() && !r.Stopped() && !r.Store.Low()
+	}
+	r.Store.Must(r.Tables.Disinherit())
 }
 
 func (r *Range) Serve(ctx context.Context, req *clusterpb.CallRequest, resp *clusterpb.CallResponse) error {

@@ -76,6 +76,7 @@ func (r *Range) get(ctx context.Context, req *clusterpb.GetRequest) (found *clus
 		return nil, err
 	}
 	r.Load.Record(req.Key, 1)
+	r.shared.scanTurns.needLastCore()
 	err = r.readAt(ctx, req.TableId, now, func(at table.ReadTime) (err error) {
 		if waitErr := r.whenWhole(ctx, func() { found, err = r.Tables.Get(r.Store.State, req, at) }, req.TableId); waitErr != nil {
 			return waitErr

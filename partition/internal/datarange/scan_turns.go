@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -17,30 +18,62 @@ const (
 	// scanSlice is how long a scan runs before those that are waiting get a turn.
 	scanSlice          = 2 * time.Millisecond
 	memoryPerLargeScan = 64 << 20
+	// Scans may have the last core once there has been no point read or write for this long.
+	spareCoreAfter = 20 * time.Millisecond
 )
 
-// scanTurns leaves a core free of scans for point reads and writes, and shares the rest among the scans.
+// scanTurns leaves a core to point reads and writes, while there are any, and shares the rest among the scans.
 type scanTurns struct {
-	cores *semaphore.Weighted
+	cores, lastCore *semaphore.Weighted
+	// needed is set by each point read or write. A scan clears it, and notes when it did.
+	needed   atomic.Bool
+	neededAt atomic.Pointer[time.Time]
 	// large has a permit for each scan that may keep large entities between its turns.
 	large *semaphore.Weighted
 }
 
-func newScanTurns(memory int64) scanTurns {
-	return scanTurns{semaphore.NewWeighted(int64(max(1, runtime.GOMAXPROCS(0)-1))), semaphore.NewWeighted(max(1, memory/memoryPerLargeScan))}
+func newScanTurns(cores int, memory int64) *scanTurns {
+	t := &scanTurns{
+		cores: semaphore.NewWeighted(int64(max(1, cores-1))), lastCore: semaphore.NewWeighted(int64(min(1, cores-1))),
+		large: semaphore.NewWeighted(max(1, memory/memoryPerLargeScan)),
+	}
+	t.neededAt.Store(new(time.Time))
+	return t
+}
+
+func (t *scanTurns) needLastCore() {
+	if !t.needed.Load() {
+		t.needed.Store(true)
+	}
+}
+
+func (t *scanTurns) lastCoreIsSpare() bool {
+	if t.needed.Swap(false) {
+		t.neededAt.Store(new(time.Now()))
+	}
+	return time.Since(*t.neededAt.Load()) >= spareCoreAfter
 }
 
 type scanTurn struct {
-	scanTurns
-	// since is zero if the scan has no turn.
+	*scanTurns
+	// held is nil if the scan has no turn.
+	held  *semaphore.Weighted
 	since time.Time
 }
 
-func (t scanTurns) take(ctx context.Context) (*scanTurn, error) {
-	if err := t.cores.Acquire(ctx, 1); err != nil {
-		return nil, err
+func (t *scanTurn) take(ctx context.Context) bool {
+	switch {
+	case t.cores.TryAcquire(1):
+		t.held = t.cores
+	case t.lastCoreIsSpare() && t.lastCore.TryAcquire(1):
+		t.held = t.lastCore
+	case t.cores.Acquire(ctx, 1) == nil:
+		t.held = t.cores
 	}
-	return &scanTurn{t, time.Now()}, nil
+	if t.held != nil {
+		t.since = time.Now()
+	}
+	return t.held != nil
 }
 
 // share goes to the back of the queue if the slice is used up. It reports false if the scan must end.
@@ -49,17 +82,15 @@ func (t *scanTurn) share(ctx context.Context) bool {
 		return true
 	}
 	t.end()
-	if t.cores.Acquire(ctx, 1) != nil {
-		return false
-	}
-	t.since = time.Now()
-	return true
+	// With every core scanning, nothing else would let a request that has just arrived be noticed.
+	runtime.Gosched()
+	return t.take(ctx)
 }
 
 func (t *scanTurn) end() {
-	if !t.since.IsZero() {
-		t.cores.Release(1)
-		t.since = time.Time{}
+	if t.held != nil {
+		t.held.Release(1)
+		t.held, t.since = nil, time.Time{}
 	}
 }
 
@@ -80,8 +111,8 @@ func (r *Range) readChunk(ctx context.Context, scan table.Scan, deadline time.Ti
 		if err := r.awaitWhole(ctx, scan.Table.Id); err != nil {
 			return nil, err
 		}
-		turn, err := r.shared.scanTurns.take(ctx)
-		if err != nil {
+		turn := &scanTurn{scanTurns: r.shared.scanTurns}
+		if !turn.take(ctx) {
 			return nil, consensus.ErrBusy
 		}
 		try, drop := context.WithCancel(ctx)

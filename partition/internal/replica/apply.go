@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/cockroachdb/pebble/v2"
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
 	"trestle/partition/internal/consensus"
@@ -70,11 +71,24 @@ func (a *application) step(entry *consensus.Entry) (finished bool, err error) {
 		if stepped, err := a.Machine.Unblock(a.batch, a.next, entry.Commands[i]); stepped || err != nil {
 			return false, err
 		}
+		// A split has a batch to itself, so that the store shows the range just as it was before it.
+		if !a.batch.Empty() && isSplit(entry.Commands[i]) {
+			a.afterwards = func() {}
+			return false, nil
+		}
 	}
 	return Advance(a.next, entry, func(i int, cmd *clusterpb.Command) (err error) {
 		entry.Outcomes[i], err = a.outcomes.Once(a.batch, a.next, cmd, func() (*clusterpb.Outcome, error) { return a.applyCommand(cmd) })
 		return err
 	})
+}
+
+var splitField = new(clusterpb.Command).ProtoReflect().Descriptor().Fields().ByName("split").Number()
+
+// isSplit needs no more than the first field of an encoded command, since a split has no other.
+func isSplit(command []byte) bool {
+	field, _, _ := protowire.ConsumeTag(command)
+	return field == splitField
 }
 
 // expectedBytes is about how large the next batch will be, unless it has merges.

@@ -23,7 +23,7 @@ func (r *Replica) Serve(ctx context.Context, req *clusterpb.CallRequest, resp *c
 	case *clusterpb.CallRequest_ChangeMembers:
 		return r.Group.ChangeMembers(ctx, kind.ChangeMembers)
 	case *clusterpb.CallRequest_Transfer:
-		return r.Group.Transfer(ctx, kind.Transfer)
+		return r.Group.Transfer(kind.Transfer)
 	case *clusterpb.CallRequest_Checksum:
 		sum, err := r.checksum(ctx, kind.Checksum)
 		resp.Kind = &clusterpb.CallResponse_Checksum{Checksum: sum}
@@ -45,7 +45,14 @@ func (r *Replica) command(ctx context.Context, cmd *clusterpb.Command, inDoubt b
 	if !r.Group.IsLeader() {
 		return nil, consensus.ErrNotLeader
 	}
-	if len(cmd.RequestId) > 0 && !inDoubt && !outcomes.Lasts(r.State(), cmd.BaseIndex) {
+	// A client may choose the base. It must be committed, or the command could land before it, where no later try would look.
+	// Only a leader that is confirmed knows all that is.
+	if cmd.BaseIndex > r.Group.Committed() {
+		if err := r.Group.Read(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if len(cmd.RequestId) > 0 && (cmd.BaseIndex > r.Group.Committed() || !inDoubt && !outcomes.Lasts(r.State(), cmd.BaseIndex)) {
 		return nil, RefusedError(clusterpb.Refusal_REFUSAL_STALE_BASE)
 	}
 	outcome, err := r.Machine.Propose(ctx, cmd)

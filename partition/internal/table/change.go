@@ -29,6 +29,7 @@ func (m *Machine) change(batch *pebble.Batch, state *clusterpb.RangeState, s Sta
 		// The value is built in the batch. A batch that grows leaves its old bytes as they are, so it stays valid.
 		set := batch.SetDeferred(len(key), entity.ValueSize(next.properties))
 		copy(set.Key, key)
+		m.puts.note(key, state.Index)
 		after = entity.AppendValue(set.Value[:0], next.timestamp, next.properties)
 		if err = set.Finish(); before != nil {
 			m.gaps.Superseded(key)

@@ -38,15 +38,8 @@ func (s State) indexByID(id uint64) *clusterpb.Index {
 	return nil
 }
 
-// readyIndex returns the index on a property, if it is whole.
-func (s State) readyIndex(property string) *clusterpb.Index {
-	for _, index := range s.indexes() {
-		if s.rules().SameName(index.Property, property) &&
-			!slices.ContainsFunc(s.Builds, func(build *clusterpb.IndexBuild) bool { return build.Index == index.Id }) {
-			return index
-		}
-	}
-	return nil
+func (s State) isBuilding(index *clusterpb.Index) bool {
+	return slices.ContainsFunc(s.Builds, func(build *clusterpb.IndexBuild) bool { return build.Index == index.Id })
 }
 
 // appendEntryKey appends nothing for no row, or one without the property.
@@ -124,7 +117,7 @@ func (m *Machine) restartIndexes(batch *pebble.Batch, s State) error {
 	for _, index := range s.indexes() {
 		m.gaps.Cleared(keys.IndexPrefix(m.rangeID, s.Layout.Id, index.Id))
 	}
-	return errors.Join(records.Clear(batch, keys.Indexes(m.rangeID, s.Layout.Id)), m.save(batch, s.unbuilt()))
+	return errors.Join(m.Disinherit(), records.Clear(batch, keys.Indexes(m.rangeID, s.Layout.Id)), m.save(batch, s.unbuilt()))
 }
 
 // unbuilt returns the state for a range that has no index entries.

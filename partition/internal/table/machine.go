@@ -32,7 +32,9 @@ type Machine struct {
 	// seekDebt is the tombstones that vacantSpan last stepped over. It seeks again only after as many
 	// operations, or a partition that is used as a queue would take ever longer. No result depends on it.
 	seekDebt int
+	puts     recentPuts
 
+	heir    heir
 	staging staging
 	gaps    records.Gaps
 	// deleted is the bytes that have been deleted one key at a time since TakeDeleted.

@@ -9,6 +9,7 @@ import (
 	"trestle/proto/entity"
 	"trestle/proto/filter"
 	"trestle/proto/keys"
+	"trestle/proto/keytext"
 )
 
 // In an ordered query, an entity's order key is one of these and then:
@@ -51,7 +52,7 @@ func (r *reader) inOrder() rows {
 	case r.Order.Property == entity.RowKey && r.Order.Descending && r.positions.OnePartition():
 		r.chunk.Plan = "backward scan"
 		return r.backwards()
-	case r.state.readyIndex(r.Order.Property) == nil:
+	case r.entriesOf(r.Order.Property) == nil:
 		sorted, _ := r.sorted(math.MaxInt)
 		return sorted
 	}
@@ -125,18 +126,9 @@ func (r *reader) walked() rows {
 
 // walkIndex reports whether it reached the end.
 func (r *reader) walkIndex(values keys.Span, yield func([]byte, *entity.Row) bool) bool {
-	prefix := r.entriesOf(r.Order.Property)
 	from := r.fromKey()
 	if entity.LongKeyLength(from) > 0 && r.Order.WholeValues {
 		from = from[:1+entity.MaxSortedBytes]
-	}
-	entries := r.walk(r.remaining(values, from).Under(prefix))
-	if entries == nil {
-		return true
-	}
-	first, next := entries.First, entries.Next
-	if r.Order.Descending {
-		first, next = entries.Last, entries.Prev
 	}
 	// ties has the entities so far with the long sort key tied.
 	ties := &sorter{r: r}
@@ -145,9 +137,11 @@ func (r *reader) walkIndex(values keys.Span, yield func([]byte, *entity.Row) boo
 		orderKey = r.turned(append(append(orderKey[:0], withValue), key...))
 		return bytes.Compare(orderKey, r.From) < 0 || yield(orderKey, row)
 	}
-	for valid := first(); r.holds(entries, valid) && r.spend(stepWork); valid = next() {
+	for entry, position := range r.walkEntries(r.entriesOf(r.Order.Property), r.remaining(values, from), r.Order.Descending) {
+		if !r.spend(stepWork) {
+			break
+		}
 		r.chunk.IndexEntries++
-		entry, position := entries.Key()[len(prefix):], entryPosition(entries.Key(), entries.Value())
 		// An order key goes to the client in a token, so none is given out for a position that the caller may not see.
 		if !r.positions.Contains(position) {
 			continue
@@ -160,7 +154,7 @@ func (r *reader) walkIndex(values keys.Span, yield func([]byte, *entity.Row) boo
 			}
 			// The chunk can end before a run of ties, at what all their order keys start with, but not while they are read.
 			if tied = tied[:0]; isLong {
-				if tied = append(tied, sortKey...); !reached(bytes.TrimSuffix(sortKey, keys.AppendEnd(nil)), nil) {
+				if tied = append(tied, sortKey...); !reached(bytes.TrimSuffix(sortKey, keytext.AppendEnd(nil)), nil) {
 					return false
 				}
 			}

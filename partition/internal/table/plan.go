@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"trestle/partition/internal/records"
 	"trestle/proto/entity"
 	"trestle/proto/filter"
 	"trestle/proto/keys"
@@ -60,7 +61,7 @@ func (r *reader) covers() []filter.Cover {
 	if len(r.state.indexes()) == 0 {
 		return nil
 	}
-	return r.Match.Covers(func(property string) bool { return r.state.readyIndex(property) != nil })
+	return r.Match.Covers(func(property string) bool { return r.entriesOf(property) != nil })
 }
 
 func planOf(cover filter.Cover) string {
@@ -72,36 +73,35 @@ func planOf(cover filter.Cover) string {
 	return "index on " + strings.Join(slices.Compact(properties), " and ")
 }
 
-// entriesOf returns the prefix of the entries of a property's index, which must be ready.
-func (r *reader) entriesOf(property string) []byte {
-	return keys.IndexPrefix(r.rangeID, r.table.ID, r.state.readyIndex(property).Id)
-}
-
 // collect returns the wanted positions that a cover finds, in order, unless that takes more entries than the limit,
 // or more memory than a sort.
 func (r *reader) collect(cover filter.Cover, limit int) (positions [][]byte, few bool) {
-	entries := r.walk(keys.Indexes(r.rangeID, r.table.ID))
-	if entries == nil {
-		return nil, false
-	}
+	// There is one walker for each of a property's prefixes.
+	var walkers [2]*records.Walker
 	size := 0
 	for _, probe := range cover {
-		span := probe.Values.Under(r.entriesOf(probe.Property))
-		if probe.Exact {
-			span = r.positions.Hull().Under(span.Start)
-		}
-		if span.Empty() {
-			continue
-		}
-		entries.Within(span)
-		r.spend(seekWork)
-		for valid := entries.First(); r.holds(entries, valid); valid = entries.Next() {
-			if limit--; limit < 0 || size > maxSortBytes || !r.spend(stepWork+len(entries.Key())) {
+		for i, prefix := range r.entriesOf(probe.Property) {
+			span := probe.Values.Under(prefix)
+			if probe.Exact {
+				span = r.positions.Hull().Under(span.Start)
+			}
+			if span.Empty() {
+				continue
+			}
+			if walkers[i] != nil {
+				walkers[i].Within(span)
+			} else if walkers[i] = r.walk(span); walkers[i] == nil {
 				return nil, false
 			}
-			r.chunk.IndexEntries++
-			if position := entryPosition(entries.Key(), entries.Value()); r.positions.Contains(position) {
-				positions, size = append(positions, bytes.Clone(position)), size+len(position)
+			r.spend(seekWork)
+			for entries, valid := walkers[i], walkers[i].First(); r.holds(entries, valid); valid = entries.Next() {
+				if limit--; limit < 0 || size > maxSortBytes || !r.spend(stepWork+len(entries.Key())) {
+					return nil, false
+				}
+				r.chunk.IndexEntries++
+				if position := entryPosition(entries.Key(), entries.Value()); r.positions.Contains(position) {
+					positions, size = append(positions, bytes.Clone(position)), size+len(position)
+				}
 			}
 		}
 	}
@@ -120,13 +120,15 @@ func (r *reader) fetched(positions [][]byte) rows {
 }
 
 func (r *reader) streamed(cover filter.Cover) rows {
-	values := make([]keys.SlotSpans, len(cover))
-	for i, probe := range cover {
-		values[i] = keys.SlotSpans{Prefix: slices.Concat(r.entriesOf(probe.Property), probe.Values.Start), Positions: r.positions}
+	var values []keys.SlotSpans
+	for _, probe := range cover {
+		for _, prefix := range r.entriesOf(probe.Property) {
+			values = append(values, keys.SlotSpans{Prefix: slices.Concat(prefix, probe.Values.Start), Positions: r.positions})
+		}
 	}
 	return func(yield func([]byte, *entity.Row) bool) {
 		var last []byte
-		for c := range r.merge(keys.Indexes(r.rangeID, r.table.ID), values) {
+		for c := range r.merge(keys.AllPositions(), values) {
 			// Two probes may find the same entity.
 			if r.chunk.IndexEntries++; bytes.Equal(c.position, last) {
 				continue

@@ -42,13 +42,14 @@ type rows = iter.Seq2[[]byte, *entity.Row]
 type reader struct {
 	Scan
 	view
-	ctx       context.Context
-	rangeID   uint64
-	table     keys.Table
-	state     State
-	closed    *entity.Ticks // See matches.
-	positions keys.Spans
-	chunk     *clusterpb.ScanResponse
+	ctx         context.Context
+	rangeID     uint64
+	table       keys.Table
+	state       State
+	closed      *entity.Ticks // See matches.
+	positions   keys.Spans
+	inheritance *Inheritance
+	chunk       *clusterpb.ScanResponse
 
 	row     entity.Row
 	sortKey []byte
@@ -86,6 +87,7 @@ func (m *Machine) read(ctx context.Context, store pebble.Reader, scan Scan) *rea
 	}
 	if m.State(r.table.ID).TableState != nil {
 		r.readState()
+		r.openInherited(&m.heir)
 	}
 	if scan.Order == nil {
 		r.fill(r.inKeyOrder())

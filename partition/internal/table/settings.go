@@ -84,8 +84,8 @@ func (m *Machine) configure(batch *pebble.Batch, state *clusterpb.RangeState, cm
 }
 
 // AfterSplit gives a split's child, unless this node has no replica of it, the settings of the tables that it has keys of.
-// An index is in the order of its values, so it can't be cut where the keys are. The child builds its own, and scans
-// until then, and the parent purges what is no longer its.
+// An index is in the order of its values, so it can't be cut where the keys are. The child builds its own,
+// and the parent purges what is no longer its.
 func (m *Machine) AfterSplit(batch *pebble.Batch, parent, child *clusterpb.RangeDescriptor, childIsHere bool) (err error) {
 	given := keys.SpanOf(child.Span)
 	for _, s := range m.States() {

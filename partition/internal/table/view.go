@@ -19,6 +19,9 @@ type view struct {
 	// spare is one of iters that is no longer in use. Moving it costs far less than a new one does.
 	spare *pebble.Iterator
 	err   error
+	// inherited, if set, is of an earlier moment, and stands in for the first iterator among inheritedKeys.
+	inherited     *pebble.Iterator
+	inheritedKeys keys.Span
 	// sawLarge is set once a value has been read that a cursor would park on.
 	sawLarge bool
 }
@@ -36,6 +39,8 @@ func (v *view) open(span keys.Span) (opened *pebble.Iterator) {
 		return opened
 	case len(v.iters) == 0:
 		opened, err = v.store.NewIter(records.Bounds(span))
+	case v.isInherited(span):
+		opened, err = v.inherited.Clone(pebble.CloneOptions{IterOptions: records.Bounds(span)})
 	default:
 		opened, err = v.iters[0].Clone(pebble.CloneOptions{IterOptions: records.Bounds(span)})
 	}
@@ -48,15 +53,24 @@ func (v *view) open(span keys.Span) (opened *pebble.Iterator) {
 
 // walk is open for reading many keys in a row.
 func (v *view) walk(span keys.Span) *records.Walker {
-	if opened := v.open(span); opened != nil {
+	switch opened := v.open(span); {
+	case opened == nil:
+		return nil
+	case v.isInherited(span):
+		return records.Known{}.Walk(opened, span)
+	default:
 		return v.gaps.Walk(opened, span)
 	}
-	return nil
+}
+
+func (v *view) isInherited(span keys.Span) bool {
+	return v.inherited != nil && v.inheritedKeys.Contains(span.Start)
 }
 
 // release gives an iterator up early. It must not be the first.
 func (v *view) release(opened *pebble.Iterator) {
-	if v.spare == nil {
+	// A spare may be moved to any keys, so it must be of the view's own moment.
+	if v.spare == nil && v.inherited == nil {
 		v.spare = opened
 		return
 	}

@@ -20,7 +20,7 @@ func (m *Machine) write(batch *pebble.Batch, state *clusterpb.RangeState, write 
 	if m.Dropped(write.TableId) || write.Fence != 0 && m.Dropped(write.Fence) {
 		return clusterpb.Refused(clusterpb.Refusal_REFUSAL_TABLE_DROPPED), nil
 	}
-	checked, err := m.check(batch, write, proposed)
+	checked, err := m.check(batch, state.Index, write, proposed)
 	if err != nil {
 		return nil, err
 	}

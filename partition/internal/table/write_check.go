@@ -32,9 +32,9 @@ type checkedOp struct {
 	properties []byte
 }
 
-// check judges a write against the stored entities at a time. It changes nothing, so a write that fails leaves no
+// check judges a write against the stored entities at an index and a time. It changes nothing, so a write that fails leaves no
 // trace. No two operations share a key, so none needs to see another's effect.
-func (m *Machine) check(store pebble.Reader, write *clusterpb.Write, now int64) (w checkedWrite, err error) {
+func (m *Machine) check(store pebble.Reader, index uint64, write *clusterpb.Write, now int64) (w checkedWrite, err error) {
 	vacant, err := m.vacantSpan(store, write.Ops)
 	if err != nil {
 		return w, err
@@ -60,7 +60,7 @@ func (m *Machine) check(store pebble.Reader, write *clusterpb.Write, now int64) 
 			}
 			return err
 		}
-		if vacant.Contains(op.Key) {
+		if vacant.Contains(op.Key) || m.puts.stillAbsent(op.Key, write.AbsentAt, index) {
 			err = checkAgainst(nil, false)
 		} else {
 			err = records.Peek(store, op.Key, checkAgainst)

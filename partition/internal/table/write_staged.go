@@ -83,7 +83,7 @@ func (m *Machine) ContinueWrite(batch *pebble.Batch, state *clusterpb.RangeState
 		if err != nil {
 			return err
 		}
-		checked, err := m.check(batch, staged, math.MinInt64)
+		checked, err := m.check(batch, state.Index, staged, math.MinInt64)
 		if err == nil && (!found || checked.failure != nil) {
 			err = fmt.Errorf("a staged operation of table %d is missing or has failed: %s", tableID, fmt.Sprint(checked.failure))
 		} else if err == nil {

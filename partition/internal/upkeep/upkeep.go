@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	indexCheckInterval = 100 * time.Millisecond
-	sizeCheckInterval  = 250 * time.Millisecond
+	// A loop rests this long after a round in which it did nothing.
+	idlePause = 100 * time.Millisecond
 	// After counting a range, the node rests this many times as long as that took.
 	countingRest = 4
 )
@@ -24,7 +24,9 @@ const (
 // Upkeep is that of one node.
 type Upkeep struct {
 	// Led returns the data ranges that the node leads.
-	Led   func() []*datarange.Range
+	Led func() []*datarange.Range
+	// Due is raised whenever one of them may have been given work.
+	Due   *wait.Signal
 	Clock *clock.Clock
 	// SweepInterval is the longest pause between looks for expired entities.
 	SweepInterval time.Duration
@@ -48,22 +50,36 @@ func (u Upkeep) eachLedTable(visit func(*datarange.Range, table.State)) {
 	}
 }
 
+// whileDue runs rounds for as long as they find work, and then sleeps until there may be more.
+func (u Upkeep) whileDue(ctx context.Context, round func() (found, did bool)) {
+	for ctx.Err() == nil {
+		due := u.Due.Next()
+		found, did := round()
+		if !did && wait.Pause(ctx, idlePause) && !found {
+			select {
+			case <-due:
+			case <-ctx.Done():
+			}
+		}
+	}
+}
+
 // tendIndexes builds and purges them, one step at a time on the whole node, so that writes get their turns between steps.
 func (u Upkeep) tendIndexes(ctx context.Context) {
-	for pause := indexCheckInterval; wait.Pause(ctx, pause); {
-		pause = indexCheckInterval
+	u.whileDue(ctx, func() (found, did bool) {
 		u.eachLedTable(func(r *datarange.Range, s table.State) {
-			if s.NeedsUpkeep() && !r.Group.ShortOfRoom() &&
-				r.ProposeUpkeep(&clusterpb.Command{Kind: &clusterpb.Command_BuildIndexes{BuildIndexes: s.Layout.Id}}) {
-				pause = 0
+			if s.NeedsUpkeep() {
+				step := &clusterpb.Command{Kind: &clusterpb.Command_BuildIndexes{BuildIndexes: s.Layout.Id}}
+				found, did = true, !r.Group.ShortOfRoom() && r.ProposeUpkeep(step) || did
 			}
 		})
-	}
+		return found, did
+	})
 }
 
 // correctSizes counts the ranges whose size is a guess, one at a time.
 func (u Upkeep) correctSizes(ctx context.Context) {
-	for wait.Pause(ctx, sizeCheckInterval) {
+	u.whileDue(ctx, func() (found, _ bool) {
 		for _, r := range u.Led() {
 			if r.State().GetSizeGuessedAt() == 0 || !r.Group.IsLeader() {
 				continue
@@ -71,10 +87,11 @@ func (u Upkeep) correctSizes(ctx context.Context) {
 			started := time.Now()
 			correction, err := r.Store.CountSize(ctx, r.RangeID)
 			took := time.Since(started)
-			if err == nil {
+			if found = true; err == nil {
 				r.ProposeUpkeep(&clusterpb.Command{Kind: &clusterpb.Command_CorrectSize{CorrectSize: correction}})
 			}
 			wait.Pause(ctx, countingRest*took)
 		}
-	}
+		return found, false
+	})
 }

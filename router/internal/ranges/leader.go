@@ -73,8 +73,8 @@ func (node supersededError) Error() string { return "node " + string(node) + " l
 
 // try makes one call. With an error, it may still return a response that names the leader.
 func (c *Client) try(ctx context.Context, rt *route, node string, req *clusterpb.CallRequest) (*clusterpb.CallResponse, error) {
-	// With one replica, and that on this node, there is nowhere else to turn.
-	if members := rt.current().Members; len(members) != 1 || node != c.cluster.Self() {
+	// With one replica, and that on this node, there is nowhere else to turn. A point read here gives up by itself.
+	if node != c.cluster.Self() || len(rt.current().Members) != 1 && req.GetGet() == nil {
 		delay := suspectAfter
 		if req.GetSync().GetWait() {
 			delay = suspectWatchAfter
@@ -101,8 +101,8 @@ func (c *Client) try(ctx context.Context, rt *route, node string, req *clusterpb
 func (c *Client) watchTry(ctx context.Context, rt *route, suspect string) error {
 	ctx, cancel := context.WithTimeout(ctx, maxTryTime)
 	defer cancel()
-	for ctx.Err() == nil {
-		round, endRound := context.WithTimeout(ctx, locateEvery)
+	for more := true; more; more = wait.Pause(ctx, locateEvery) {
+		round, endRound := context.WithTimeout(ctx, locateTimeout)
 		for _, node := range c.candidates(rt) {
 			if node == suspect {
 				continue
@@ -112,7 +112,6 @@ func (c *Client) watchTry(ctx context.Context, rt *route, suspect string) error 
 				return supersededError(resp.Leader)
 			}
 		}
-		<-round.Done()
 		endRound()
 	}
 	return ctx.Err()

@@ -34,7 +34,7 @@ func (c *Client) locate(ctx context.Context, key []byte) (*route, []byte, error)
 // askForChild reports whether a split range's node could name the range that now holds key.
 // The catalog will say the same, but up to a second later.
 func (c *Client) askForChild(ctx context.Context, parent *route, key []byte) bool {
-	ctx, cancel := context.WithTimeout(ctx, locateEvery)
+	ctx, cancel := context.WithTimeout(ctx, locateTimeout)
 	defer cancel()
 	for _, node := range append([]string{parent.lastLeader()}, c.candidates(parent)...) {
 		if node == "" {

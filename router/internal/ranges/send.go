@@ -20,10 +20,12 @@ const (
 	AnswerTime = 250 * time.Millisecond
 
 	// A try that has run this long is checked on, in case its node is frozen or cut off.
-	suspectAfter = 750 * time.Millisecond
+	suspectAfter = 400 * time.Millisecond
 	// The catalog's leader answers a watch sooner than this, even if nothing has changed.
 	suspectWatchAfter = 6 * time.Second
-	locateEvery       = 250 * time.Millisecond
+	locateEvery       = 100 * time.Millisecond
+	// Another node has this long to say where a range is.
+	locateTimeout = 250 * time.Millisecond
 	// No try runs longer than this, which leaves a scan its full time.
 	maxTryTime = 10 * time.Second
 
@@ -43,16 +45,36 @@ func (c *Client) Send(ctx context.Context, rangeID uint64, req *clusterpb.CallRe
 	return c.send(ctx, rt, req)
 }
 
+// Resend is Send for a command that has its request id and base already, and that other routers may have sent too.
+// It never gives the command new ones, and so may return a refusal of its base. The caller sets req.InDoubt.
+func (c *Client) Resend(ctx context.Context, rangeID uint64, req *clusterpb.CallRequest) (*clusterpb.CallResponse, error) {
+	rt := c.directory.route(rangeID)
+	switch {
+	case rt != nil:
+		return c.deliver(ctx, rt, req, false)
+	case req.InDoubt:
+		return nil, unanswered(req)
+	default:
+		return &clusterpb.CallResponse{Refusal: clusterpb.Refusal_REFUSAL_WRONG_RANGE}, nil
+	}
+}
+
+func (c *Client) send(ctx context.Context, rt *route, req *clusterpb.CallRequest) (*clusterpb.CallResponse, error) {
+	if req.InDoubt = false; req.GetCommand() != nil {
+		identify(req.GetCommand(), rt.knownIndex())
+	}
+	return c.deliver(ctx, rt, req, true)
+}
+
 // A command keeps one request id through all its tries, and stays with this range even if the range
 // has split meanwhile: only this range knows whether an earlier try was applied.
-func (c *Client) send(ctx context.Context, rt *route, req *clusterpb.CallRequest) (*clusterpb.CallResponse, error) {
-	req.RangeId, req.InDoubt = rt.id, false
+func (c *Client) deliver(ctx context.Context, rt *route, req *clusterpb.CallRequest, ownID bool) (*clusterpb.CallResponse, error) {
+	req.RangeId = rt.id
 	cmd := req.GetCommand()
 	if cmd != nil {
 		if err := c.checkVersion(ctx, cmd.Version()); err != nil {
 			return nil, err
 		}
-		identify(cmd, rt)
 	}
 	var fullSince time.Time
 	var failed bool
@@ -72,8 +94,10 @@ func (c *Client) send(ctx context.Context, rt *route, req *clusterpb.CallRequest
 		case clusterpb.Refusal_REFUSAL_STALE_BASE:
 			if req.InDoubt {
 				return nil, unanswered(req)
+			} else if !ownID {
+				return resp, nil
 			}
-			identify(cmd, rt)
+			identify(cmd, resp.Index)
 			continue
 		case clusterpb.Refusal_REFUSAL_BUSY:
 			if !req.InDoubt {
@@ -99,7 +123,7 @@ func (c *Client) send(ctx context.Context, rt *route, req *clusterpb.CallRequest
 }
 
 // identify makes cmd a new request.
-func identify(cmd *clusterpb.Command, rt *route) {
-	cmd.RequestId, cmd.BaseIndex = make([]byte, requestIDBytes), rt.knownIndex()
+func identify(cmd *clusterpb.Command, base uint64) {
+	cmd.RequestId, cmd.BaseIndex = make([]byte, requestIDBytes), base
 	_, _ = rand.Read(cmd.RequestId) // It cannot fail.
 }

@@ -8,7 +8,10 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"net/url"
+	"sync/atomic"
 	"time"
+
+	"github.com/cespare/xxhash/v2"
 
 	"trestle/proto/clusterpb"
 	"trestle/proto/errcode"
@@ -26,6 +29,14 @@ type Directory interface {
 // Authenticator checks signatures against a Directory.
 type Authenticator struct {
 	directory Directory
+	// A client signs the same text for a whole second, over gRPC and for inserts. recent has the last that passed.
+	recent [64]atomic.Pointer[signed]
+}
+
+// signed has the very record of the account, which is replaced when its keys change.
+type signed struct {
+	account         *clusterpb.Account
+	text, signature string
 }
 
 // New returns an Authenticator for the accounts in d.
@@ -48,11 +59,16 @@ func (a *Authenticator) verify(ctx context.Context, name, text, signature string
 	if err != nil && !errcode.Is(err, errcode.AuthenticationFailed) {
 		return err
 	}
+	recent := &a.recent[xxhash.Sum64String(text)%uint64(len(a.recent))]
+	if s := recent.Load(); s != nil && s.account == account && s.text == text && hmac.Equal([]byte(s.signature), []byte(signature)) {
+		return nil
+	}
 	if given, err := base64.StdEncoding.DecodeString(signature); err == nil {
 		for _, key := range account.GetKeys() {
 			mac := hmac.New(sha256.New, key)
 			mac.Write([]byte(text))
 			if hmac.Equal(given, mac.Sum(nil)) {
+				recent.Store(&signed{account, text, signature})
 				return nil
 			}
 		}

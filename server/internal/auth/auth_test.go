@@ -182,3 +182,33 @@ func FuzzSAS(f *testing.F) {
 		}
 	})
 }
+
+// oneAccount gives the same record for every name, until it is replaced.
+type oneAccount struct {
+	directory
+	record *clusterpb.Account
+}
+
+func (d *oneAccount) Account(context.Context, string) (*clusterpb.Account, error) {
+	return d.record, nil
+}
+
+func TestASignatureThatHasPassedVouchesForNothingElse(t *testing.T) {
+	d := &oneAccount{record: &clusterpb.Account{Keys: [][]byte{[]byte("old")}}}
+	a := New(d)
+	passes := func(text, signature string) bool {
+		return a.VerifyKey(t.Context(), "a", text, signature, time.Now()) == nil
+	}
+	signature := sign("old", "text")
+	if first := passes("text", signature); !first || !passes("text", signature) || passes("text", sign("other", "text")) {
+		t.Error("the right signature failed, or a wrong one passed")
+	}
+	for n := range 1000 {
+		if text := strings.Repeat("x", n); passes(text, signature) {
+			t.Fatalf("it passed for %q", text)
+		}
+	}
+	if d.record = (&clusterpb.Account{Keys: [][]byte{[]byte("new")}}); passes("text", signature) {
+		t.Error("it passed after its key was replaced")
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"trestle/proto/entity"
 	"trestle/proto/errcode"
 	"trestle/proto/keys"
+	"trestle/proto/keytext"
 )
 
 // Action is something that a request does to the service or to a table as a whole.
@@ -107,7 +108,7 @@ func (g Grant) AllowDeletePartition(table, partitionKey string) error {
 	if err := g.allowEntities(table, "A delete", "d"); err != nil || g.positions == nil {
 		return err
 	}
-	if !g.positions.Contains(keys.Position(partitionKey, "")) || bytes.Compare(keys.After(keys.Partition(partitionKey)), g.positions.End) > 0 {
+	if !g.positions.Contains(keys.Position(partitionKey, "")) || bytes.Compare(keys.After(keytext.Partition(partitionKey)), g.positions.End) > 0 {
 		return errcode.New(errcode.AuthorizationFailure, "The partition %.80q is not wholly within the key range of the SAS.", partitionKey)
 	}
 	return nil

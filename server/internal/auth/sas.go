@@ -14,6 +14,7 @@ import (
 	"trestle/proto/entity"
 	"trestle/proto/errcode"
 	"trestle/proto/keys"
+	"trestle/proto/keytext"
 )
 
 // Peer is where a request came from, which a SAS may restrict.
@@ -255,7 +256,7 @@ func (s sas) positions() (*keys.Span, error) {
 	if endRow != "" {
 		span.End = keys.After(keys.Position(endPartition, endRow))
 	} else if endPartition != "" {
-		span.End = keys.After(keys.Partition(endPartition))
+		span.End = keys.After(keytext.Partition(endPartition))
 	}
 	return &span, nil
 }

@@ -23,7 +23,7 @@ type devOptions struct {
 }
 
 func newDevCommand() *cobra.Command {
-	o := &devOptions{Config: devcluster.Config{SplitBytes: server.DefaultSplitBytes, LogLevel: slog.LevelWarn}}
+	o := &devOptions{Config: devcluster.Config{LogLevel: slog.LevelWarn}}
 	cmd := &cobra.Command{
 		Use:   "dev",
 		Short: "Run Trestle on this machine, with the development account",

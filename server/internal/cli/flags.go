@@ -73,13 +73,13 @@ func checkRanges(cmd *cobra.Command, ranges int) error {
 }
 
 const (
-	splitSizeUsage = "split a range that grows beyond `SIZE`"
+	splitSizeUsage = "split a range that grows beyond `SIZE` (default 256MiB, or 16MiB for each replica of a node that has more than 16)"
 	// Each range is a Raft group, so a size that was meant as MiB but given in bytes would swamp the nodes.
 	minSplitSize human.Bytes = 4 << 10
 )
 
 func checkSplitSize(bytes int64) error {
-	if human.Bytes(bytes) < minSplitSize {
+	if bytes != 0 && human.Bytes(bytes) < minSplitSize {
 		return fmt.Errorf("--split-size must be at least %v, not %v", minSplitSize, human.Bytes(bytes))
 	}
 	return nil

@@ -44,7 +44,7 @@ type serveOptions struct {
 
 func newServeCommand() *cobra.Command {
 	o := &serveOptions{logFormat: textLogs, Config: server.Config{
-		LogBytes: server.DefaultLogBytes, SplitBytes: server.DefaultSplitBytes, SnapshotRate: server.DefaultSnapshotRate,
+		LogBytes: server.DefaultLogBytes, SnapshotRate: server.DefaultSnapshotRate,
 		ScrubRate: server.DefaultScrubRate, Restart: restartProcess,
 	}}
 	cmd := &cobra.Command{

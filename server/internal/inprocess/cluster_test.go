@@ -40,6 +40,8 @@ type cluster struct {
 	nodes map[string]*node
 	// isolated nodes can't reach other nodes, though the router still reaches them.
 	isolated map[string]bool
+	severed  map[[2]string]bool
+	sent     traffic
 	// intercept, if set, stands between the router and the nodes.
 	intercept func(req *clusterpb.CallRequest, call func() (*clusterpb.CallResponse, error)) (*clusterpb.CallResponse, error)
 }
@@ -56,7 +58,11 @@ type node struct {
 
 // newCluster makes a cluster in which every node holds every range, and creates the table.
 func newCluster(t *testing.T, nodes, ranges int, settings partition.Config) *cluster {
-	c := &cluster{t: t, settings: settings, logs: newLogWatcher(t), nodes: map[string]*node{}, isolated: map[string]bool{}}
+	return newClusterOfVersion(t, clusterpb.LatestVersion, nodes, ranges, settings)
+}
+
+func newClusterOfVersion(t *testing.T, version uint32, nodes, ranges int, settings partition.Config) *cluster {
+	c := &cluster{t: t, settings: settings, logs: newLogWatcher(t), nodes: map[string]*node{}, isolated: map[string]bool{}, severed: map[[2]string]bool{}}
 	t.Cleanup(func() {
 		for _, id := range c.Nodes() {
 			c.stop(c.detach(id))
@@ -68,6 +74,7 @@ func newCluster(t *testing.T, nodes, ranges int, settings partition.Config) *clu
 		c.start(fmt.Sprint(i+1), vfs.NewCrashableMem())
 	}
 	first := c.genesis(ranges)
+	first[0].GetSettings().Version = version
 	for _, campaign := range []bool{false, true} {
 		for _, id := range c.Nodes() {
 			must.OK(t, c.node(id).Bootstrap(t.Context(), first, campaign))

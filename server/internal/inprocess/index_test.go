@@ -17,6 +17,7 @@ import (
 	"trestle/proto/errcode"
 	"trestle/proto/filter"
 	"trestle/proto/keys"
+	"trestle/proto/keytext"
 	"trestle/router"
 	"trestle/test/must"
 )
@@ -326,8 +327,8 @@ func TestAnIndexReadsLittleMoreThanItReturns(t *testing.T) {
 	wantCosts()
 	c.split(1)
 	page, err := c.router.Query(t.Context(), account, tableName, router.Query{OrderBy: "N desc", PageSize: 2})
-	if must.OK(t, err); len(page.Entities) != 2 || page.Entities[1].RowKey != "011998" {
-		t.Errorf("just after a split, the last two are %v", page.Entities)
+	if must.OK(t, err); len(page.Entities) != 2 || page.Entities[1].RowKey != "011998" || !slices.Equal(page.Plans, []string{"index on N, in its order"}) {
+		t.Errorf("just after a split, the last two are %v, by %v", page.Entities, page.Plans)
 	}
 	wantCosts()
 	c.verify()
@@ -340,7 +341,7 @@ func TestAnIndexReadsLittleMoreThanItReturns(t *testing.T) {
 			t.Errorf("ordering by %q got %v, want %s", q[0], err, want)
 		}
 	}
-	within := keys.WithPrefix(keys.Partition("p07"))
+	within := keys.WithPrefix(keytext.Partition("p07"))
 	if got, _ := c.list(tableName, router.Query{OrderBy: "N", Within: &within, PageSize: 70}); len(got) != 300 {
 		t.Errorf("within one partition, found %d", len(got))
 	}

@@ -12,6 +12,7 @@ import (
 	"trestle/partition"
 	"trestle/proto/entity"
 	"trestle/proto/keys"
+	"trestle/proto/keytext"
 	"trestle/router"
 	"trestle/test/must"
 )
@@ -155,7 +156,7 @@ func TestATokenIsNotCompletedFromEntitiesOutOfReach(t *testing.T) {
 	}
 	page, err := c.router.Query(t.Context(), account, tableName, router.Query{OrderBy: "S", PageSize: 2})
 	must.OK(t, err)
-	open := keys.Span{Start: keys.Partition("open"), End: keys.After(keys.Partition("open"))}
+	open := keys.Span{Start: keytext.Partition("open"), End: keys.After(keytext.Partition("open"))}
 	if got, _ := c.list(tableName, router.Query{OrderBy: "S", Token: page.Next, Within: &open}); fmt.Sprint(got) != "[open/1]" {
 		t.Errorf("the query gives %v, so its token was completed", got)
 	}

@@ -61,7 +61,7 @@ func (p *Pool) forward(ctx context.Context, node string, req *clusterpb.CallRequ
 		return nil, notSent(err)
 	}
 	link := p.link(node)
-	reply, err := link.Call(ctx, &clusterpb.Forwarded{Id: link.NewID(), Message: message, TimeoutNanos: int64(timeout)}, 0)
+	reply, err := link.Call(ctx, &clusterpb.Forwarded{Id: link.NewID(), Message: message, TimeoutNanos: int64(timeout)})
 	if err != nil {
 		return nil, err
 	}

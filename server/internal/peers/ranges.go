@@ -70,13 +70,13 @@ func (s *rangeService) Forward(stream clusterpb.RangeService_ForwardServer) erro
 			frame, err := stream.Recv()
 			return frame.GetCalls(), err
 		},
-	}, func(ctx context.Context, call *clusterpb.Forwarded) (*forwardedReply, time.Duration) {
+	}, func(ctx context.Context, call *clusterpb.Forwarded) *forwardedReply {
 		reply := &forwardedReply{Forwarded: &clusterpb.Forwarded{Id: call.Id}}
 		var err error
 		if reply.Message, err = s.answer(ctx, call, &reply.room); err != nil {
 			reply.Error = err.Error()
 		}
-		return reply, 0
+		return reply
 	})
 }
 

@@ -92,7 +92,8 @@ func (m *multiplexer) answer(ctx context.Context, call *tablepb.Call) ([]byte, h
 	if err != nil {
 		return nil, hold{}, err
 	}
-	// These methods' responses have either an entity or other fields. A frame will hold a copy.
+	// A frame will hold a copy.
+	reply.body = append(reply.body, reply.head...)
 	reply.holds[0].room.Keep(2 * cap(reply.body))
 	return reply.body, reply.holds[0], nil
 }

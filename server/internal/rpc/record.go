@@ -17,7 +17,7 @@ var operations = map[string]monitor.Operation{
 	"CreateTable": monitor.CreateTable, "DeleteTable": monitor.DeleteTable, "ListTables": monitor.ListTables,
 	"GetEntity": monitor.Get, "Write": monitor.Write, "Query": monitor.Query, "Count": monitor.Query,
 	"DescribeTable": monitor.Settings, "CreateIndex": monitor.Settings, "DropIndex": monitor.Settings, "SetExpiry": monitor.Settings,
-	"TruncateTable": monitor.BulkDelete, "DeletePartition": monitor.BulkDelete,
+	"TruncateTable": monitor.BulkDelete, "DeletePartition": monitor.BulkDelete, "IdentifyNode": monitor.Other,
 }
 
 // describe completes the record of a decoded request, which must be for the table that was authenticated.

@@ -70,11 +70,12 @@ func (s *service) GetEntity(ctx context.Context, request *tablepb.GetEntityReque
 	if err := caller.AllowGet(request.Table, request.PartitionKey, request.RowKey); err != nil {
 		return nil, err
 	}
-	found, err := s.router.Get(ctx, caller.account, request.Table, request.PartitionKey, request.RowKey, request.Select)
+	via := routingOf(request.Routing)
+	found, err := s.router.GetVia(ctx, caller.account, request.Table, request.PartitionKey, request.RowKey, request.Select, via)
 	if err != nil {
 		return nil, err
 	}
-	return withEntities(&tablepb.GetEntityResponse{}, found), nil
+	return withEntities(&tablepb.GetEntityResponse{Route: caller.routeOf(request.Table, via)}, found), nil
 }
 
 func (s *service) Write(ctx context.Context, request *tablepb.WriteRequest) (*tablepb.WriteResponse, error) {
@@ -86,11 +87,38 @@ func (s *service) Write(ctx context.Context, request *tablepb.WriteRequest) (*ta
 	if err := caller.AllowWrite(request.Table, ops); err != nil {
 		return nil, err
 	}
-	written, err := s.router.Write(ctx, caller.account, request.Table, ops)
+	via := routingOf(request.Routing)
+	written, err := s.router.WriteVia(ctx, caller.account, request.Table, ops, via)
 	if err != nil {
 		return nil, err
 	}
-	return &tablepb.WriteResponse{Timestamp: timestamppb.New(written.Time()), Etag: written.ETag()}, nil
+	if via != nil && via.Misrouted {
+		return &tablepb.WriteResponse{Misrouted: true}, nil
+	}
+	response := &tablepb.WriteResponse{Timestamp: timestamppb.New(written.Time()), Etag: written.ETag()}
+	if via != nil {
+		response.Route, response.Index = caller.routeOf(request.Table, via), via.Index
+	}
+	return response, nil
+}
+
+func (s *service) IdentifyNode(context.Context, *tablepb.IdentifyNodeRequest) (*tablepb.IdentifyNodeResponse, error) {
+	return &tablepb.IdentifyNodeResponse{Node: s.router.Self()}, nil
+}
+
+func routingOf(known *tablepb.Routing) *router.Routing {
+	if known == nil {
+		return nil
+	}
+	return &router.Routing{Known: known}
+}
+
+// routeOf leaves out a route whose bounds are PartitionKeys that the caller may not read.
+func (c *caller) routeOf(table string, via *router.Routing) *tablepb.Route {
+	if via == nil || via.Route == nil || len(via.Route.Start)+len(via.Route.End) > 0 && c.AllowExplain(table) != nil {
+		return nil
+	}
+	return via.Route
 }
 
 func (s *service) Query(ctx context.Context, request *tablepb.QueryRequest) (*tablepb.QueryResponse, error) {

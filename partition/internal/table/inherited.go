@@ -1,0 +1,132 @@
+package table
+
+import (
+	"bytes"
+	"iter"
+	"slices"
+	"sync"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"trestle/partition/internal/records"
+	"trestle/proto/clusterpb"
+	"trestle/proto/keys"
+)
+
+// While a split's child builds its indexes, it also reads its parent's, as they were at the split. Those have an entry for
+// each value that hasn't changed since, and writes give the child an entry for each that has. So the two are whole together.
+// This is not replicated, and no result depends on it: a replica that has restarted since the split scans instead.
+
+// Inheritance is a parent's indexes at a split.
+type Inheritance struct {
+	snapshot *pebble.Snapshot
+	parentID uint64
+	whole    map[indexInTable]bool
+}
+
+type indexInTable struct{ tableID, indexID uint64 }
+
+// Bequeath returns nil if the range has no whole index. The store must hold all that came before the split, and nothing of it.
+func (m *Machine) Bequeath(store *pebble.DB) *Inheritance {
+	whole := make(map[indexInTable]bool)
+	for _, s := range m.States() {
+		for _, index := range s.indexes() {
+			if !s.isBuilding(index) {
+				whole[indexInTable{s.Layout.Id, index.Id}] = true
+			}
+		}
+	}
+	if len(whole) == 0 {
+		return nil
+	}
+	return &Inheritance{store.NewSnapshot(), m.rangeID, whole}
+}
+
+// heir holds a Machine's Inheritance, if it has one.
+type heir struct {
+	mu sync.RWMutex
+	*Inheritance
+}
+
+// Inherit must come before the first Apply. Disinherit must follow, since the store keeps all old values until then.
+func (m *Machine) Inherit(from *Inheritance) { m.heir.Inheritance = from }
+
+// Disinherit may be called more than once.
+func (m *Machine) Disinherit() error {
+	m.heir.mu.Lock()
+	defer m.heir.mu.Unlock()
+	had := m.heir.Inheritance
+	if m.heir.Inheritance = nil; had == nil {
+		return nil
+	}
+	return had.snapshot.Close()
+}
+
+// IsBuilding reports whether any index is not yet whole.
+func (m *Machine) IsBuilding() bool {
+	return slices.ContainsFunc(m.States(), func(s State) bool { return len(s.Builds) > 0 })
+}
+
+// openInherited must follow the view's first iterator: whatever spoils an Inheritance ends it before the store changes.
+func (r *reader) openInherited(h *heir) {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	if h.Inheritance == nil || len(r.state.GetBuilds()) == 0 || r.err != nil {
+		return
+	}
+	r.inheritedKeys = keys.Indexes(h.parentID, r.table.ID)
+	if r.inherited, r.err = h.snapshot.NewIter(records.Bounds(r.inheritedKeys)); r.err == nil {
+		r.iters, r.inheritance = append(r.iters, r.inherited), h.Inheritance
+	}
+}
+
+// entriesOf returns the prefixes that together have the entries of a property's index, or none if there is no whole one.
+// The range's own comes first.
+func (r *reader) entriesOf(property string) [][]byte {
+	i := slices.IndexFunc(r.state.indexes(), func(index *clusterpb.Index) bool { return r.state.rules().SameName(index.Property, property) })
+	if i < 0 {
+		return nil
+	}
+	index := r.state.indexes()[i]
+	switch own := keys.IndexPrefix(r.rangeID, r.table.ID, index.Id); {
+	case !r.state.isBuilding(index):
+		return [][]byte{own}
+	case r.inheritance != nil && r.inheritance.whole[indexInTable{r.table.ID, index.Id}]:
+		return [][]byte{own, keys.IndexPrefix(r.inheritance.parentID, r.table.ID, index.Id)}
+	default:
+		return nil
+	}
+}
+
+// walkEntries yields each of an index's entries in a span once, without its prefix, and with its position.
+func (r *reader) walkEntries(prefixes [][]byte, span keys.Span, descending bool) iter.Seq2[[]byte, []byte] {
+	first, next, direction := (*records.Walker).First, (*records.Walker).Next, 1
+	if descending {
+		first, next, direction = (*records.Walker).Last, (*records.Walker).Prev, -1
+	}
+	return func(yield func(entry, position []byte) bool) {
+		var walkers []*records.Walker
+		for _, prefix := range prefixes {
+			if w := r.walk(span.Under(prefix)); w != nil && r.holds(w, first(w)) {
+				walkers = append(walkers, w)
+			}
+		}
+		// The prefixes are of one length.
+		entryAt := func(w *records.Walker) []byte { return w.Key()[len(prefixes[0]):] }
+		for len(walkers) > 0 && r.err == nil {
+			order := -1
+			if len(walkers) > 1 {
+				if order = direction * bytes.Compare(entryAt(walkers[0]), entryAt(walkers[1])); order > 0 {
+					slices.Reverse(walkers)
+				}
+			}
+			least := walkers[0]
+			if order != 0 && !yield(entryAt(least), entryPosition(least.Key(), least.Value())) {
+				return
+			}
+			if !r.holds(least, next(least)) {
+				walkers = walkers[1:]
+			}
+		}
+	}
+}

@@ -17,7 +17,7 @@ GOLANGCI_LINT      := $(TOOLS)/golangci-lint@$(GOLANGCI_LINT_VERSION)
 COMMIT := $(if $(wildcard .git),$(shell git rev-parse HEAD))
 STAMP  := -X main.commit=$(COMMIT) -X main.modified=$(if $(COMMIT),$(if $(shell git --no-optional-locks status --porcelain),true))
 
-.PHONY: build run test generate lint console lint-console measure-cluster bench bench-growth
+.PHONY: build run test generate lint console lint-console measure-cluster simulate bench bench-growth
 .PHONY: test-azurite test-bench test-cities test-clients test-console test-faults test-kubernetes test-monitoring test-packages test-race test-s3 test-scale test-upgrade
 
 build:
@@ -95,6 +95,10 @@ test-console: test/node_modules
 TRIALS ?= 20
 measure-cluster: build
 	go test -tags faults -count=1 -v -timeout 0 ./test/faults -run Measure -trials $(TRIALS)
+
+# Runs the balancer against a simulated cluster of 500 nodes and 500 TiB.
+simulate:
+	go test -tags simulation -count=1 -v -timeout 0 ./server/internal/balance -run Simulate
 
 # Measures Trestle beside Azurite, etcd and PostgreSQL. It needs Node.js and PostgreSQL too. Pass flags in ARGS, and see them with ARGS=-h.
 bench: build test/bench/node_modules

@@ -31,9 +31,12 @@ const (
 	busyInterval = 100 * time.Millisecond
 	busyFor      = 2 * time.Second
 
+	busyPerRange, idlePerRange = 150 * time.Microsecond, 3 * time.Millisecond
+	longestIdle                = 10 * time.Second
+
 	stepTimeout = 3 * time.Second
 	// A split reads half of its range to find the key.
-	splitTimeout = 2 * time.Minute
+	splitTimeout = 10 * time.Minute
 )
 
 // Balancer runs on every node, and acts on the one that leads the catalog.
@@ -76,10 +79,17 @@ func (b *Balancer) Run(ctx context.Context) {
 		if b.round(ctx, p) {
 			steppedAt = time.Now()
 		}
-		if interval = idleInterval; time.Since(steppedAt) < busyFor {
-			interval = busyInterval
-		}
+		interval = pauseFor(len(p.memory), time.Since(steppedAt) < busyFor)
 	}
+}
+
+// pauseFor returns the pause between two rounds. A survey's cost grows with the ranges, and so the pause must too.
+func pauseFor(ranges int, busy bool) time.Duration {
+	pause := max(busyInterval, time.Duration(ranges)*busyPerRange)
+	if busy {
+		return pause
+	}
+	return max(pause, idleInterval, min(time.Duration(ranges)*idlePerRange, longestIdle))
 }
 
 // round reports whether any step succeeded, or is still running.

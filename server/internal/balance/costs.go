@@ -2,6 +2,7 @@ package balance
 
 import (
 	"cmp"
+	"math"
 
 	"trestle/proto/keys"
 )
@@ -77,6 +78,17 @@ func (l *ledger) move(r *shard, from, to *node) {
 	l.carried[to] = l.carried[to].plus(l.weights[r], 1)
 }
 
+// leastOf returns the least of each part that any node that takes replicas carries.
+func (l *ledger) leastOf(nodes []*node) share {
+	least := share{math.MaxFloat32, math.MaxFloat32, math.MaxFloat32}
+	for _, n := range nodes {
+		for i := 0; i < len(least) && n.takesReplicas(); i++ {
+			least[i] = min(least[i], l.carried[n][i])
+		}
+	}
+	return least
+}
+
 // compare orders two nodes by how much they carry of what a range would add.
 func (l *ledger) compare(r *shard, a, b *node) int {
 	return cmp.Compare(l.weights[r].dot(l.carried[a]), l.weights[r].dot(l.carried[b]))
@@ -84,8 +96,10 @@ func (l *ledger) compare(r *shard, a, b *node) int {
 
 // gain says how much more even a move would leave two nodes. It is worth making if this is positive.
 // Each such move lowers the sum of the squares of what nodes carry, so a run of them must end.
-func (l *ledger) gain(r *shard, from, to *node) float64 {
+func (l *ledger) gain(r *shard, from, to *node) float64 { return l.gainTo(r, from, l.carried[to]) }
+
+func (l *ledger) gainTo(r *shard, from *node, carried share) float64 {
 	weight := l.weights[r]
-	gapAfter := l.carried[from].plus(l.carried[to], -1).plus(weight, -1)
+	gapAfter := l.carried[from].plus(carried, -1).plus(weight, -1)
 	return weight.dot(gapAfter) - max(marginOfRange*weight.dot(weight), marginOfMean*weight.dot(l.mean))
 }

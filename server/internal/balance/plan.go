@@ -69,6 +69,9 @@ type round struct {
 	replicas, leaders *ledger
 	incoming          map[*node]int
 	incomingBytes     map[*node]int64
+	// zones are those of the nodes that take replicas, and receivers counts such nodes that can take another now.
+	zones     []string
+	receivers int
 	// splitsLeft and loadSplitsLeft are how many more may begin.
 	splitsLeft, loadSplitsLeft int
 }
@@ -86,7 +89,7 @@ func (p *planner) plan(s *Survey, splitting map[uint64]bool, now time.Time) []st
 	var candidates []*shard
 	for _, sh := range s.ranges {
 		// Which of two differing replicas is right is for an operator to say. Until then, none is copied or removed.
-		if sh.leader == nil || splitting[sh.Id] || len(sh.differing()) > 0 {
+		if sh.leader == nil || splitting[sh.Id] || len(sh.differing) > 0 {
 			continue
 		}
 		if next := r.necessaryStep(sh); next != nil {
@@ -95,14 +98,7 @@ func (p *planner) plan(s *Survey, splitting map[uint64]bool, now time.Time) []st
 			candidates = append(candidates, sh)
 		}
 	}
-	// The best move is booked and the rest are weighed again, so that they don't all go to one node.
-	for _, best := range []func([]*shard) *step{r.bestMove, r.bestHandover} {
-		for next := best(candidates); next != nil; next = best(candidates) {
-			steps = append(steps, *next)
-			candidates = slices.DeleteFunc(candidates, func(sh *shard) bool { return sh == next.shard })
-		}
-	}
-	return steps
+	return append(steps, r.evenOut(candidates)...)
 }
 
 func (p *planner) newRound(s *Survey, splitting int, now time.Time) *round {
@@ -116,6 +112,9 @@ func (p *planner) newRound(s *Survey, splitting int, now time.Time) *round {
 	for _, n := range s.nodes {
 		if n.stays() {
 			r.loadSplitsLeft += int(n.report.GetCores())
+		}
+		if r.receivers += oneIf(n.takesReplicas()); n.takesReplicas() && !slices.Contains(r.zones, n.Zone) {
+			r.zones = append(r.zones, n.Zone)
 		}
 	}
 	for _, sh := range s.ranges {
@@ -141,6 +140,7 @@ func (p *planner) newRound(s *Survey, splitting int, now time.Time) *round {
 // expect notes that a node is receiving a replica.
 func (r *round) expect(sh *shard, to *node) {
 	r.incoming[to]++
+	r.receivers -= oneIf(r.incoming[to] == maxIncoming && to.takesReplicas())
 	r.incomingBytes[to] += sh.state.GetSize()
 }
 
@@ -173,49 +173,3 @@ func (r *round) isWhole(sh *shard) bool {
 }
 
 func (r *round) isStable(n *node) bool { return r.now.Sub(r.liveness.since[n.Id]) >= minUptime }
-
-// bestMove returns the first step of the move that does most for balance, or nil if none is worth making.
-func (r *round) bestMove(ranges []*shard) *step {
-	var best *shard
-	var from, to *node
-	bestGain := 0.0
-	for _, sh := range ranges {
-		if r.now.Sub(r.memory[sh.Id].movedAt) < moveCooldown {
-			continue
-		}
-		for _, member := range sh.Members {
-			source := r.node(member.Node)
-			target := r.bestTarget(sh, source)
-			if target == nil || !r.isStable(target) || r.zonePeers(sh, target, source) > r.zonePeers(sh, source, source) {
-				continue
-			}
-			if gain := r.replicas.gain(sh, source, target); gain > bestGain {
-				best, from, to, bestGain = sh, source, target, gain
-			}
-		}
-	}
-	if best == nil {
-		return nil
-	}
-	return r.startMove(best, from, to, "to even out size and load")
-}
-
-// bestHandover returns the change of leader that does most for balance, or nil if none is worth making.
-func (r *round) bestHandover(ranges []*shard) *step {
-	var best *shard
-	var to *clusterpb.Member
-	bestGain := 0.0
-	for _, sh := range ranges {
-		successor := r.bestSuccessor(sh)
-		if successor == nil || !r.isStable(r.node(successor.Node)) || r.now.Sub(r.memory[sh.Id].handedOverAt) < handoverCooldown {
-			continue
-		}
-		if gain := r.leaders.gain(sh, sh.leader, r.node(successor.Node)); gain > bestGain {
-			best, to, bestGain = sh, successor, gain
-		}
-	}
-	if best == nil {
-		return nil
-	}
-	return r.handOver(best, to, "to even out load")
-}

@@ -12,8 +12,10 @@ import (
 // A replica is replaced by adding a non-voter and waiting until it has caught up. Then it is promoted and
 // the old one removed, in whichever order keeps the number of failures that the range can survive.
 func (r *round) necessaryStep(sh *shard) *step {
-	if successor := r.bestSuccessor(sh); successor != nil && !sh.leader.fitToLead() {
-		return r.handOver(sh, successor, "the leader is draining, stopping, short of disk or has a wrong clock")
+	if !sh.leader.fitToLead() {
+		if successor := r.bestSuccessor(sh); successor != nil {
+			return r.handOver(sh, successor, "the leader is draining, stopping, short of disk or has a wrong clock")
+		}
 	}
 	if i := slices.IndexFunc(sh.Members, func(m *clusterpb.Member) bool { return !m.Voter }); i >= 0 {
 		return r.advanceNonVoter(sh, sh.Members[i])
@@ -100,7 +102,10 @@ func (r *round) addMissing(sh *shard) *step {
 	for _, member := range sh.Members {
 		staying += oneIf(r.node(member.Node).stays())
 	}
-	if target := r.bestTarget(sh, nil); target != nil && staying < r.wanted(sh) {
+	if staying >= r.wanted(sh) {
+		return nil
+	}
+	if target := r.bestTarget(sh, nil); target != nil {
 		return r.startMove(sh, nil, target, "the range has too few on nodes that are to stay")
 	}
 	return nil
@@ -124,8 +129,11 @@ func (r *round) split(sh *shard) *step {
 func (r *round) relocate(sh *shard) *step {
 	for _, member := range sh.Members {
 		source := r.node(member.Node)
+		if len(sh.Members) != r.wanted(sh) || !source.report.GetDiskLow() && !r.hasEmptierZone(sh, source) {
+			continue
+		}
 		target := r.bestTarget(sh, source)
-		if target == nil || len(sh.Members) != r.wanted(sh) {
+		if target == nil {
 			continue
 		}
 		if source.report.GetDiskLow() {

@@ -23,6 +23,8 @@ const (
 	rescrubAfter = time.Minute
 	// A scrub that has been asked for has this long to show in the reports.
 	scrubTimeout = 10 * time.Second
+	// A node scrubs this many ranges at once, counting each as one more for each of its MiB.
+	scrubsAtOnce = 16
 )
 
 // hostedReplica is a node's report of its replica of a range.
@@ -43,8 +45,8 @@ func (h hostedReplica) scrubAt(at *clusterpb.Scrub) *clusterpb.Scrub {
 	return nil
 }
 
-// differing says what each replica holds, if any two are known to differ.
-func (r *shard) differing() []*clusterpb.Copy {
+// compare says what each replica holds, if any two are known to differ.
+func (r *shard) compare() []*clusterpb.Copy {
 	copies := r.copies()
 	for i, a := range copies {
 		for _, b := range copies[:i] {
@@ -58,10 +60,10 @@ func (r *shard) differing() []*clusterpb.Copy {
 		}
 	}
 	// Two replicas that have applied the same entries must have the same state record, with its size and its sum.
-	for _, a := range copies {
-		level := slices.DeleteFunc(slices.Clone(copies), func(b hostedReplica) bool { return !a.AtRest || !b.AtRest || b.State.Index != a.State.Index })
-		if slices.ContainsFunc(level, func(b hostedReplica) bool { return !proto.Equal(a.State, b.State) }) {
-			return describeStates(level)
+	for i, a := range copies {
+		isLevel := func(b hostedReplica) bool { return a.AtRest && b.AtRest && b.State.Index == a.State.Index }
+		if first := slices.IndexFunc(copies[:i], isLevel); first >= 0 && !proto.Equal(a.State, copies[first].State) {
+			return describeStates(slices.DeleteFunc(copies, func(b hostedReplica) bool { return !isLevel(b) }))
 		}
 	}
 	return nil
@@ -69,7 +71,7 @@ func (r *shard) differing() []*clusterpb.Copy {
 
 // disputed is differing, or else how the replicas were last known to differ, if they have not all agreed since.
 func (r *shard) disputed() []*clusterpb.Copy {
-	known := r.differing()
+	known := r.differing
 	for _, h := range r.copies() {
 		if len(known) == 0 {
 			known = h.Disputed
@@ -86,7 +88,7 @@ type dispute struct {
 // disputes returns what to tell the replicas that have yet to hear of a difference, or of its end.
 func (s *Survey) disputes() (news []dispute) {
 	for _, r := range s.ranges {
-		differing := r.differing()
+		differing := r.differing
 		last, _ := r.lastScrub()
 		agreed := len(differing) == 0 && last != nil && s.canScrub(r) && !slices.ContainsFunc(r.copies(), func(h hostedReplica) bool { return h.Scrubbing })
 		for _, h := range r.copies() {
@@ -130,7 +132,7 @@ func (r *shard) lastScrub() (*clusterpb.Scrub, time.Duration) {
 	return nil, 0
 }
 
-// scrubber decides which ranges to scrub, so that no node reads for two at once.
+// scrubber decides which ranges to scrub, so that no node reads for two at once, unless they are small.
 type scrubber struct {
 	every time.Duration
 	// asked has the ranges whose scrub has been asked for but not yet reported, each with the index of the scrub before.
@@ -155,7 +157,7 @@ func (sc *scrubber) plan(s *Survey, version uint32, now time.Time) (commands []r
 		overdue time.Duration
 	}
 	var due []candidate
-	busy, asked := make(map[string]bool), make(map[uint64]askedScrub)
+	busy, asked := make(map[string]int64), make(map[uint64]askedScrub)
 	for _, r := range s.ranges {
 		last, age := r.lastScrub()
 		earlier, waiting := sc.asked[r.Id]
@@ -163,12 +165,14 @@ func (sc *scrubber) plan(s *Survey, version uint32, now time.Time) (commands []r
 			asked[r.Id] = earlier
 		}
 		for _, h := range r.copies() {
-			busy[h.node.Id] = busy[h.node.Id] || h.Scrubbing || waiting
+			if h.Scrubbing || waiting {
+				busy[h.node.Id] += r.scrubCost()
+			}
 		}
 		if !s.canScrub(r) {
 			continue
 		}
-		differing, sum, wait := r.differing(), r.state.Sum, sc.every
+		differing, sum, wait := r.differing, r.state.Sum, sc.every
 		switch correction := last.GetCorrection(); {
 		case last == nil, len(differing) > 0 && differing[0].Entities == nil && last.Index < r.state.Index:
 			wait = 0
@@ -186,11 +190,11 @@ func (sc *scrubber) plan(s *Survey, version uint32, now time.Time) (commands []r
 	}
 	slices.SortStableFunc(due, func(a, b candidate) int { return cmp.Compare(b.overdue, a.overdue) })
 	for _, r := range due {
-		if slices.ContainsFunc(r.Members, func(m *clusterpb.Member) bool { return busy[m.Node] }) {
+		if slices.ContainsFunc(r.Members, func(m *clusterpb.Member) bool { return busy[m.Node]+r.scrubCost() > scrubsAtOnce }) {
 			continue
 		}
 		for _, member := range r.Members {
-			busy[member.Node] = true
+			busy[member.Node] += r.scrubCost()
 		}
 		asked[r.Id] = askedScrub{now, r.last}
 		checksum := &clusterpb.Checksum{KeepSum: version >= clusterpb.FourthVersion}
@@ -199,6 +203,8 @@ func (sc *scrubber) plan(s *Survey, version uint32, now time.Time) (commands []r
 	sc.asked = asked
 	return commands
 }
+
+func (r *shard) scrubCost() int64 { return min(1+r.state.GetSize()>>20, scrubsAtOnce) }
 
 // canScrub reports whether every member would take part. A release before the fourth version would hash at full speed, and report nothing.
 func (s *Survey) canScrub(r *shard) bool {

@@ -35,7 +35,7 @@ func newScrubbed() *scrubbed {
 		for id := uint64(1); id <= 2; id++ {
 			descriptor := &clusterpb.RangeDescriptor{Id: id, Members: members, Span: &clusterpb.Span{Start: []byte{byte(id)}}}
 			replica := &clusterpb.ReplicaReport{
-				RangeId: id, Replica: member.Replica, AtRest: true, State: &clusterpb.RangeState{Index: 50, Range: descriptor, Sum: &clusterpb.RowSum{Value: 7}},
+				RangeId: id, Replica: member.Replica, AtRest: true, State: &clusterpb.RangeState{Index: 50, Size: 20 << 20, Range: descriptor, Sum: &clusterpb.RowSum{Value: 7}},
 				Scrubs: []*clusterpb.Scrub{{Index: 40, Checksum: 1, Time: int64(entity.TicksOf(s.now.Add(-time.Hour - time.Duration(id))))}},
 			}
 			if i == 0 {
@@ -137,6 +137,18 @@ func TestANodeScrubsOneRangeAtATime(t *testing.T) {
 	want("scrub 2 for version 3")
 	s.now = s.now.Add(scrubTimeout)
 	want("scrub 2 for version 3")
+}
+
+func TestSmallRangesAreScrubbedTogether(t *testing.T) {
+	s := newScrubbed()
+	for _, report := range s.reports {
+		for _, r := range report.Replicas {
+			r.State.Size, r.Scrubs = 7<<20, nil
+		}
+	}
+	if got := s.plan(&scrubber{every: time.Minute}, clusterpb.FourthVersion); got != "scrub 1 for version 4, scrub 2 for version 4" {
+		t.Errorf("the plan is %q", got)
+	}
 }
 
 func TestARangeWhoseReplicasDifferIsLeftAsItIs(t *testing.T) {

@@ -20,6 +20,8 @@ import (
 
 const (
 	reportTimeout = time.Second
+	// The reports of a large cluster take time just to decode.
+	reportTimePerRange = 50 * time.Microsecond
 	// In a large enough cluster the catalog has this many replicas, since all else depends on it.
 	catalogReplicas = 5
 )
@@ -69,6 +71,8 @@ type shard struct {
 	report *clusterpb.LeaderReport
 	// replicas has every replica that has state, whether or not it is a member.
 	replicas []hostedReplica
+	// differing is what compare found.
+	differing []*clusterpb.Copy
 }
 
 // TakeSurvey asks every node that gossip or the catalog knows of.
@@ -80,7 +84,7 @@ func TakeSurvey(ctx context.Context, cluster Cluster, catalog *registry.Registry
 	slices.Sort(ids)
 	ids = slices.Compact(ids)
 
-	ctx, cancel := context.WithTimeout(ctx, reportTimeout)
+	ctx, cancel := context.WithTimeout(ctx, reportTimeout+time.Duration(len(catalog.Ranges()))*reportTimePerRange)
 	defer cancel()
 	reports := parallel.Map(ids, func(id string) *clusterpb.NodeReport {
 		if report, err := cluster.Report(ctx, id); err == nil {
@@ -126,6 +130,7 @@ func newSurvey(catalog *registry.Registry, reports []*clusterpb.NodeReport) *Sur
 		for _, member := range r.Members {
 			s.node(member.Node)
 		}
+		r.differing = r.compare()
 		s.ranges = append(s.ranges, r)
 	}
 	slices.SortFunc(s.ranges, func(a, b *shard) int { return bytes.Compare(a.Span.GetStart(), b.Span.GetStart()) })

@@ -1,24 +1,27 @@
 package balance
 
 import (
-	"cmp"
+	"slices"
 
 	"trestle/proto/clusterpb"
 )
 
-// bestTarget returns the node for a new replica, which may be in place of the one on another. It is nil
-// if the best is busy receiving others: choosing the next best would only lead to a second move.
+// bestTarget returns the node for a new replica, which may be in place of the one on another. It is nil if the best is busy
+// receiving others: choosing the next best would only lead to a second move. A repair can't wait, and takes that chance.
 func (r *round) bestTarget(sh *shard, inPlaceOf *node) *node {
+	if r.receivers == 0 {
+		return nil
+	}
+	repair, zones := inPlaceOf == nil, r.zonesOf(sh, inPlaceOf)
 	var best *node
+	var bestRank int
 	for _, n := range r.nodes {
-		if !n.takesReplicas() || sh.MemberOn(n.Id) != nil || !r.hasRoom(n, sh, inPlaceOf == nil) {
+		if !n.takesReplicas() || sh.MemberOn(n.Id) != nil || !r.hasRoom(n, sh, repair) {
 			continue
 		}
-		if best == nil || cmp.Or(
-			cmp.Compare(r.zonePeers(sh, n, inPlaceOf), r.zonePeers(sh, best, inPlaceOf)),
-			r.replicas.compare(sh, n, best),
-		) < 0 {
-			best = n
+		rank := 2*count(zones, n.Zone) + oneIf(repair && r.incoming[n] >= maxIncoming)
+		if best == nil || rank < bestRank || rank == bestRank && r.replicas.compare(sh, n, best) < 0 {
+			best, bestRank = n, rank
 		}
 	}
 	if r.incoming[best] >= maxIncoming {
@@ -27,13 +30,32 @@ func (r *round) bestTarget(sh *shard, inPlaceOf *node) *node {
 	return best
 }
 
-// zonePeers counts the range's lasting replicas in a node's zone, apart from the one on except.
-func (r *round) zonePeers(sh *shard, of, except *node) (peers int) {
+// zonesOf returns the zone of each of the range's lasting replicas, apart from the one on except.
+func (r *round) zonesOf(sh *shard, except *node) (zones []string) {
 	for _, member := range sh.Members {
-		n := r.node(member.Node)
-		peers += oneIf(n != except && n.stays() && n.Zone == of.Zone)
+		if n := r.node(member.Node); n != except && n.stays() {
+			zones = append(zones, n.Zone)
+		}
 	}
-	return peers
+	return zones
+}
+
+// zonePeers counts those that are in a node's zone.
+func (r *round) zonePeers(sh *shard, of, except *node) int {
+	return count(r.zonesOf(sh, except), of.Zone)
+}
+
+// hasEmptierZone reports whether any zone has fewer of the range's other replicas than a node's does.
+func (r *round) hasEmptierZone(sh *shard, of *node) bool {
+	others := r.zonesOf(sh, of)
+	return slices.ContainsFunc(r.zones, func(zone string) bool { return count(others, zone) < count(others, of.Zone) })
+}
+
+func count(zones []string, zone string) (times int) {
+	for _, other := range zones {
+		times += oneIf(other == zone)
+	}
+	return times
 }
 
 // hasRoom reports whether a range fits on a node's disk. A move that is no repair must leave

@@ -48,13 +48,13 @@ var experiments = []experiment{
 	{"idle", (*growth).idle},
 	{"ranges", (*growth).ranges},
 	{"spread", (*growth).spread},
-	{"nodes", (*growth).costByNodes},
+	{"nodes", (*growth).scaleOut},
 	{"indexes", (*growth).indexes},
 	{"patterns", (*growth).patterns},
 }
 
 func runGrowth(ctx context.Context, args []string) error {
-	g := &growth{sizes: numbers{1_000_000, 10_000_000}, clusters: numbers{3, 5, 7}}
+	g := &growth{sizes: numbers{1_000_000, 10_000_000}, clusters: numbers{3, 6, 12}}
 	flags := flag.NewFlagSet("growth", flag.ExitOnError)
 	g.register(flags)
 	only := flags.String("only", "", "only these `EXPERIMENTS`: targets,scale,steady,idle,ranges,spread,nodes,indexes,patterns")

@@ -7,13 +7,23 @@ import (
 	"slices"
 	"strconv"
 
+	"trestle/client"
 	"trestle/server/bench"
 )
 
 const (
 	manyRanges = 16
-	// keptLimit is the share of one range's throughput that many ranges have to keep.
-	keptLimit = 0.7
+	// keptLimit is the share of the throughput with a range for each node that many ranges have to keep.
+	keptLimit = 0.85
+
+	rangesPerNode = 2
+	// scaleOutLimit is the share of a gain in proportion to the nodes that a cluster has to reach.
+	scaleOutLimit = 0.85
+)
+
+var (
+	scaledWorkloads = []string{"insert", "read"}
+	spreadWidely    = bench.Dataset{EntitySize: bench.DefaultEntitySize, Partitions: 4096}
 )
 
 func (g *growth) targets(ctx context.Context) error {
@@ -40,7 +50,7 @@ func (g *growth) targets(ctx context.Context) error {
 
 func (g *growth) ranges(ctx context.Context) error {
 	for _, nodes := range []int{1, 3} {
-		rates, order := map[int][]float64{}, []int{1, manyRanges}
+		rates, order := map[int][]float64{}, []int{nodes, manyRanges}
 		for range g.rounds {
 			for _, ranges := range order {
 				rate, err := g.insertRate(ctx, nodes, ranges)
@@ -51,12 +61,12 @@ func (g *growth) ranges(ctx context.Context) error {
 			}
 			slices.Reverse(order)
 		}
-		on, kept := nodesText(nodes)+": ", ratios(rates[manyRanges], rates[1])
-		g.note(on+"inserts into 1 range, median", median(rates[1]), "/s")
+		on, kept := nodesText(nodes)+": ", ratios(rates[manyRanges], rates[nodes])
+		g.note(on+"inserts with a range for each node, median", median(rates[nodes]), "/s")
 		g.note(on+"inserts into 16 ranges, median", median(rates[manyRanges]), "/s")
-		g.atLeast(on+"16 ranges against 1, median", kept.Median, "times", keptLimit)
-		g.note(on+"16 ranges against 1, least", kept.Least, "times")
-		g.note(on+"16 ranges against 1, most", kept.Most, "times")
+		g.atLeast(on+"16 ranges against that, median", kept.Median, "times", keptLimit)
+		g.note(on+"16 ranges against that, least", kept.Least, "times")
+		g.note(on+"16 ranges against that, most", kept.Most, "times")
 	}
 	return nil
 }
@@ -123,34 +133,56 @@ func (g *growth) rangeShares(ctx context.Context, s *server) (shares []float64, 
 	return shares, nil
 }
 
-// costByNodes gives each cost both whole and net of an idle cluster's, which grows with the nodes and not the requests.
-func (g *growth) costByNodes(ctx context.Context) error {
+// scaleOut measures what limits a cluster that has a machine for each node: the requests for each CPU-second of its busiest.
+func (g *growth) scaleOut(ctx context.Context) error {
+	served := make(map[string][]float64)
 	for _, nodes := range g.clusters {
-		err := g.with(ctx, g.dev(nodes), func(s *server) error {
-			return s.withTable(ctx, "grpc", manyPartitions, func(t *bench.Table) error { return g.costs(ctx, s, t) })
+		err := g.with(ctx, g.dev(nodes, "--ranges", strconv.Itoa(rangesPerNode*nodes)), func(s *server) error {
+			store, err := s.open("grpc")
+			if err != nil {
+				return err
+			}
+			defer store.Close()
+			return bench.WithTable(ctx, everySlot{neverRemoved{store}, s.connectionString}, spreadWidely, nil, func(t *bench.Table) error {
+				return g.costs(ctx, s, t, served)
+			})
 		})
 		if err != nil {
 			return err
 		}
 	}
+	least, most := g.clusters[0], g.clusters[len(g.clusters)-1]
+	for _, workload := range scaledWorkloads {
+		gain := served[workload][len(g.clusters)-1] / served[workload][0]
+		g.atLeast(fmt.Sprintf("%s: %s against %d", workload, nodesText(most), least), gain, "times", scaleOutLimit*float64(most)/float64(least))
+	}
 	return nil
 }
 
-func (g *growth) costs(ctx context.Context, s *server, t *bench.Table) error {
+// everySlot makes its table with 256 slots, since 16 can't be shared evenly by twelve nodes.
+type everySlot struct {
+	bench.Store
+	connectionString string
+}
+
+func (e everySlot) Create(ctx context.Context) error {
+	c, err := client.New(e.connectionString)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	return c.CreateTableWith(ctx, tableName, client.TableOptions{Slots: 256})
+}
+
+func (g *growth) costs(ctx context.Context, s *server, t *bench.Table, served map[string][]float64) error {
 	on := nodesText(len(s.nodes)) + ", "
-	if _, err := t.Preload(ctx, bench.DefaultEntities, bench.DefaultClients); err != nil {
+	if _, err := t.Preload(ctx, spreadWidely.Partitions, bench.DefaultClients); err != nil {
 		return err
 	}
 	if err := rest(ctx, g.rest); err != nil {
 		return err
 	}
-	idle, err := s.costOf(ctx, func() error { return rest(ctx, g.duration) })
-	if err != nil {
-		return err
-	}
-	g.note(on+"idle: CPU of all nodes", 1000*idle.cpu/idle.seconds, "ms/s")
-	g.note(on+"idle: messages of all nodes", idle.messages/idle.seconds, "/s")
-	for _, workload := range []string{"insert", "read"} {
+	for _, workload := range scaledWorkloads {
 		// Nothing but the measured requests may fall between the two readings.
 		plan := bench.Plan{Workload: workload, Clients: bench.DefaultClients, Rate: g.rate, Duration: g.warmUp}
 		if g.warmUp > 0 {
@@ -167,13 +199,13 @@ func (g *growth) costs(ctx context.Context, s *server, t *bench.Table) error {
 		if err != nil {
 			return err
 		}
-		at, requests, idleShare := on+workload+": ", float64(result.Operations), busy.seconds/idle.seconds
+		at, requests := on+workload+": ", float64(result.Operations)
+		served[workload] = append(served[workload], requests/busy.busiestCPU)
 		g.note(at+"requests", result.OperationsPerSecond, "/s")
 		g.noteErrors(on+workload, result)
-		g.note(at+"CPU per request", 1e6*busy.cpu/requests, "us")
-		g.note(at+"CPU per request, less the idle cost", 1e6*(busy.cpu-idle.cpu*idleShare)/requests, "us")
+		g.note(at+"requests for each CPU-second of the busiest node", requests/busy.busiestCPU, "")
+		g.note(at+"CPU per request, on all nodes", 1e6*busy.cpu/requests, "us")
 		g.note(at+"messages per request", busy.messages/requests, "")
-		g.note(at+"messages per request, less the idle cost", (busy.messages-idle.messages*idleShare)/requests, "")
 	}
 	return nil
 }

@@ -24,7 +24,10 @@ const (
 )
 
 // usage has the CPU seconds of all nodes, and the bytes of memory of the largest.
-type usage struct{ cpu, rss, peakRSS float64 }
+type usage struct {
+	cpu, rss, peakRSS float64
+	cpuByNode         []float64
+}
 
 // usage needs Linux. It fails if a node has died, even though "trestle dev" starts another.
 func (s *server) usage() (u usage, err error) {
@@ -38,13 +41,13 @@ func (s *server) usage() (u usage, err error) {
 		if err := errors.Join(statErr, statusErr); err != nil {
 			return u, err
 		}
-		u = usage{u.cpu + stat.CPUTime(), max(u.rss, float64(status.VmRSS)), max(u.peakRSS, float64(status.VmHWM))}
+		u = usage{u.cpu + stat.CPUTime(), max(u.rss, float64(status.VmRSS)), max(u.peakRSS, float64(status.VmHWM)), append(u.cpuByNode, stat.CPUTime())}
 	}
 	return u, nil
 }
 
 // cost is what all nodes spent in some seconds.
-type cost struct{ seconds, cpu, messages float64 }
+type cost struct{ seconds, cpu, busiestCPU, messages float64 }
 
 // costOf leaves the cost of serving /metrics out of the CPU time.
 func (s *server) costOf(ctx context.Context, work func() error) (cost, error) {
@@ -60,7 +63,11 @@ func (s *server) costOf(ctx context.Context, work func() error) (cost, error) {
 	seconds := time.Since(start).Seconds()
 	after, usageErr := s.usage()
 	messagesAfter, messagesErr := s.messages(ctx)
-	return cost{seconds, after.cpu - before.cpu, messagesAfter - messagesBefore}, errors.Join(messagesErr, usageErr)
+	var busiest float64
+	for node, cpu := range after.cpuByNode {
+		busiest = max(busiest, cpu-before.cpuByNode[node])
+	}
+	return cost{seconds, after.cpu - before.cpu, busiest, messagesAfter - messagesBefore}, errors.Join(messagesErr, usageErr)
 }
 
 func (s *server) messages(ctx context.Context) (total float64, err error) {

@@ -28,7 +28,7 @@ const (
 	// PortStep is the distance between the nodes' ports.
 	PortStep = 10
 	// MaxNodes is the most that a cluster may have.
-	MaxNodes = 9
+	MaxNodes = 12
 
 	loopback    = "127.0.0.1"
 	maxReplicas = 3

@@ -33,10 +33,10 @@ type panel struct {
 // bars draws one row. Its lengths are in proportion to the peer's, which stands for 1.
 type bars struct {
 	row
-	Y                                               int
-	Length, PeerLength, Least, Most, TargetX, TextX float64
-	Speed, PeerSpeed, Verdict                       string
-	P99, PeerP99                                    float64
+	Y                                      int
+	Length, PeerLength, Least, Most, TextX float64
+	Speed, PeerSpeed                       string
+	P99, PeerP99                           float64
 }
 
 // drawChartOf writes the chart of a file of results beside it.
@@ -64,15 +64,15 @@ func drawChart(r report) ([]byte, error) {
 			if min(len(r.Trestle.EntitiesPerSecond), len(r.Trestle.P99), len(r.Peer.EntitiesPerSecond), len(r.Peer.P99)) == 0 {
 				return nil, fmt.Errorf("the row %q has no measurements", r.Title)
 			}
-			longest = max(longest, r.Ratio.Most, r.Target)
+			longest = max(longest, r.Ratio.Most)
 		}
 		p, unit := panel{table: t, Y: c.Height}, barsWidth/longest
 		for i, r := range t.Rows {
 			p.Bars = append(p.Bars, bars{
 				row: *r, Y: panelHeading + i*rowHeight,
 				Length: r.Ratio.Median * unit, PeerLength: unit, Least: r.Ratio.Least * unit, Most: r.Ratio.Most * unit,
-				TargetX: r.Target * unit, TextX: barsWidth + 16,
-				Speed: r.speed(&r.Trestle), PeerSpeed: r.speed(&r.Peer), Verdict: r.verdict(),
+				TextX: barsWidth + 16,
+				Speed: r.speed(&r.Trestle), PeerSpeed: r.speed(&r.Peer),
 				P99: median(r.Trestle.P99), PeerP99: median(r.Peer.P99),
 			})
 		}

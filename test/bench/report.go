@@ -38,9 +38,9 @@ type row struct {
 	Ceiling  *series `json:"ceiling,omitempty"`
 	// Ratio is of Trestle's throughput to the peer's in the same round.
 	Ratio  spread  `json:"ratio"`
-	Target float64 `json:"target"`
+	Target float64 `json:"-"`
 	// Misses says in what ways the target does not hold.
-	Misses []string `json:"misses"`
+	Misses []string `json:"-"`
 }
 
 // series has a figure for each round.

@@ -68,6 +68,9 @@ func TestASplitsChildFindsByIndexWhatAScanDoesAtEachStepOfItsBuild(t *testing.T)
 	if compare(true); !x.IsBuilding() {
 		t.Fatal("the build has ended too soon")
 	}
+	if x.Bequeath(x.store) != nil {
+		t.Fatal("an index that is not whole would be passed on")
+	}
 
 	// This takes away the entries that the writes made.
 	batch = x.store.NewIndexedBatch()

@@ -112,7 +112,12 @@ func (w *world) run(length time.Duration) map[stepKind]int {
 	taken := map[stepKind]int{}
 	for end := w.now.Add(length); w.now.Before(end); w.now = w.now.Add(time.Second) {
 		survey := w.survey()
+		stepped := map[*shard]bool{}
 		for _, s := range w.planner.plan(survey, nil, w.now) {
+			if stepped[s.shard] {
+				w.t.Fatalf("range %d has two steps in one round", s.shard.Id)
+			}
+			stepped[s.shard] = true
 			taken[s.kind]++
 			w.take(s)
 		}

@@ -34,8 +34,10 @@ type Config struct {
 	FS   vfs.FS
 	Path string
 	Dial consensus.Dialer
-	// CallLeader sends a request to the leader of a range.
+	// CallLeader sends a request to the leader of a range. It may fail with clusterpb.ErrMerged.
 	CallLeader func(ctx context.Context, rangeID uint64, req *clusterpb.CallRequest) (*clusterpb.CallResponse, error)
+	// CallNode sends one to a node, which may be this one.
+	CallNode func(ctx context.Context, node string, req *clusterpb.CallRequest) (*clusterpb.CallResponse, error)
 	// Clock is the wall clock, from which Timestamps come. No timeout depends on it.
 	Clock func() time.Time
 	// PeerClocks asks the other nodes that are up and hold data for their time. With nil, Clock is always right.

@@ -11,6 +11,7 @@ import (
 type metrics struct {
 	groups                               *consensus.Metrics
 	splits                               prometheus.Counter
+	mergesCommitted, mergesCanceled      prometheus.Counter
 	snapshotsInstalled, snapshotsRefused prometheus.Counter
 }
 
@@ -19,7 +20,11 @@ func newMetrics(registry prometheus.Registerer) metrics {
 	snapshots := with.NewCounterVec(prometheus.CounterOpts{
 		Name: "trestle_snapshots_received_total", Help: "Snapshots that this node installed, or refused or failed to receive.",
 	}, []string{"result"})
+	merges := with.NewCounterVec(prometheus.CounterOpts{
+		Name: "trestle_merges_total", Help: "Merges that this node committed or canceled, as the left range's leader.",
+	}, []string{"result"})
 	return metrics{
+		mergesCommitted: merges.WithLabelValues("committed"), mergesCanceled: merges.WithLabelValues("canceled"),
 		groups:             consensus.NewMetrics(registry),
 		splits:             with.NewCounter(prometheus.CounterOpts{Name: "trestle_splits_total", Help: "Ranges that this node split as their leader."}),
 		snapshotsInstalled: snapshots.WithLabelValues("installed"), snapshotsRefused: snapshots.WithLabelValues("refused"),

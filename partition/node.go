@@ -1,5 +1,5 @@
 // Package partition is the life of the replicas that one node holds: it opens them, passes routers' calls
-// to them, splits them, replaces their state with snapshots, and removes them.
+// to them, splits and merges them, replaces their state with snapshots, and removes them.
 package partition
 
 import (
@@ -71,7 +71,7 @@ func Open(cfg Config) (*Node, error) {
 	}
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	n.transport = consensus.NewTransport(n.ctx, consensus.TransportConfig{Dial: cfg.Dial, Lineage: n.lineage, Room: n.store.Room, SnapshotRate: cfg.SnapshotRate})
-	n.shared = &replica.Node{Store: n.store, Ctx: n.ctx, WallTime: func() entity.Ticks { return entity.TicksOf(cfg.Clock()) }, Split: n.applySplit}
+	n.shared = &replica.Node{Store: n.store, Ctx: n.ctx, WallTime: func() entity.Ticks { return entity.TicksOf(cfg.Clock()) }, Split: n.applySplit, Merge: n.applyMerge}
 	n.startClock()
 	n.dataRanges = datarange.NewShared(datarange.Config{
 		Clock: n.clock, ClusterVersion: cfg.ClusterVersion, CallLeader: cfg.CallLeader, Memory: cfg.Memory, Metrics: cfg.Metrics,
@@ -82,9 +82,9 @@ func Open(cfg Config) (*Node, error) {
 	n.registerGauges()
 	n.background.Go(func() { n.store.Run(n.ctx, n.checkCatalogLog) })
 	n.background.Go(func() { n.lineage.Keep(n.ctx) })
-	n.background.Go(func() {
-		upkeep.Upkeep{Led: n.ledDataRanges, Due: &n.dataRanges.UpkeepDue, Clock: n.clock, SweepInterval: cfg.SweepInterval}.Run(n.ctx)
-	})
+	tables := upkeep.Upkeep{Led: n.ledDataRanges, Due: &n.dataRanges.UpkeepDue, Clock: n.clock, SweepInterval: cfg.SweepInterval}
+	n.background.Go(func() { tables.Run(n.ctx) })
+	n.background.Go(func() { tables.WhileDue(n.ctx, n.cancelMerges) })
 	n.background.Go(n.sweepOutcomes)
 	n.background.Go(n.measureLoad)
 	return n, nil
@@ -97,12 +97,16 @@ func (n *Node) checkCatalogLog() error {
 	return nil
 }
 
-// openStored fills in every slot before it starts a replica, since one that runs may split.
+// openStored fills in every slot before it starts a replica, since one that runs may split or merge.
 func (n *Node) openStored() error {
 	err := records.Each(n.store.State, keys.Replicas(), func(key, value []byte) error {
 		s := n.slot(keys.TrailingID(key))
 		s.record = new(clusterpb.ReplicaRecord)
-		return proto.Unmarshal(value, s.record)
+		err := proto.Unmarshal(value, s.record)
+		if s.merged.Store(s.record.Merged); !s.record.Removed {
+			s.span = keys.SpanOf(n.storedState(s.rangeID).GetRange().GetSpan())
+		}
+		return err
 	})
 	for _, s := range n.allSlots() {
 		s.mu.Lock()

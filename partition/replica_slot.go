@@ -2,6 +2,7 @@ package partition
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -20,12 +21,18 @@ type replicaSlot struct {
 	// Node.mu guards it.
 	span keys.Span
 
-	// mu is held while the replica is made, replaced or stopped.
+	// mu is held while the replica is made, replaced or stopped. Whoever needs two takes that of the lower keys first.
 	mu      sync.Mutex
 	record  *clusterpb.ReplicaRecord
 	replica atomic.Pointer[replica.Replica]
 	// inheritance is for the child that a split is about to open.
 	inheritance *table.Inheritance
+
+	// merging is held while a leader carries out a merge, or cancels one.
+	merging sync.Mutex
+	// merged is the record's, for those that can't wait for mu. sweeps counts the sweeps since, and belongs to them.
+	merged atomic.Bool
+	sweeps int
 }
 
 // open starts the replica that a slot's record names, from what is in the store. It needs s.mu.
@@ -87,7 +94,7 @@ func (s *replicaSlot) awaitsState(id uint64) bool {
 
 // admits reports whether the slot is free for a replica that it has never held. It needs s.mu.
 func (s *replicaSlot) admits(id uint64) bool {
-	return s.record == nil || s.record.Removed && id > s.record.Replica
+	return s.record == nil || s.record.Removed && !s.record.Merged && id > s.record.Replica
 }
 
 // hasRemoved reports whether a replica is gone from the slot for good.
@@ -141,18 +148,18 @@ func (n *Node) replicas() []*replica.Replica {
 func (n *Node) claim(s *replicaSlot, span keys.Span) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if err := n.checkFree(s, span); err != nil {
+	if err := n.checkFree(span, s); err != nil {
 		return err
 	}
 	s.span = span
 	return nil
 }
 
-// checkFree needs n.mu.
-func (n *Node) checkFree(s *replicaSlot, span keys.Span) error {
+// checkFree fails if any slot but the given ones has part of a span. It needs n.mu.
+func (n *Node) checkFree(span keys.Span, owners ...*replicaSlot) error {
 	for _, other := range n.slots {
-		if other != s && other.span.Overlaps(span) {
-			return fmt.Errorf("range %d overlaps this node's replica of range %d", s.rangeID, other.rangeID)
+		if other.span.Overlaps(span) && !slices.Contains(owners, other) {
+			return fmt.Errorf("range %d overlaps this node's replica of range %d", owners[0].rangeID, other.rangeID)
 		}
 	}
 	return nil

@@ -24,7 +24,7 @@ func (n *Node) Report(ctx context.Context) (*clusterpb.NodeReport, error) {
 		DiskBytes: usage.TotalBytes, DiskFreeBytes: usage.AvailBytes, DiskReserveBytes: store.ReserveOf(usage), DiskLow: n.store.Low(),
 	}
 	replicas := n.replicas()
-	splitBytes := cmp.Or(n.cfg.SplitBytes, grownSplitBytes(len(replicas)))
+	report.SplitBytes, report.SplitLoad = cmp.Or(n.cfg.SplitBytes, grownSplitBytes(len(replicas))), uint32(n.cfg.SplitLoad)
 	for _, r := range replicas {
 		// To the balancer, a node that can't write is as good as down.
 		if r.Group.Stalled() {
@@ -36,7 +36,7 @@ func (n *Node) Report(ctx context.Context) (*clusterpb.NodeReport, error) {
 		}
 		of.AtRest = r.Group.Committed() == of.State.GetIndex()
 		if r.Group.IsLeader() {
-			of.Leader = n.leaderReport(r, of.State, splitBytes)
+			of.Leader = n.leaderReport(r, of.State, report.SplitBytes)
 		}
 		report.Replicas = append(report.Replicas, of)
 	}

@@ -20,6 +20,9 @@ func (n *Node) Call(ctx context.Context, req *clusterpb.CallRequest) (*clusterpb
 	defer n.shared.InUse.RUnlock()
 	r := n.replica(req.RangeId)
 	if r == nil {
+		if n.hasMerged(req.RangeId) {
+			resp = n.answerForMerged(req)
+		}
 		return resp, nil
 	}
 
@@ -57,6 +60,10 @@ func (n *Node) serve(ctx context.Context, r *replica.Replica, req *clusterpb.Cal
 		return nil
 	case *clusterpb.CallRequest_Split:
 		return n.split(ctx, r, kind.Split)
+	case *clusterpb.CallRequest_Merge:
+		return n.merge(ctx, r, kind.Merge)
+	case *clusterpb.CallRequest_AwaitFrozen:
+		return n.awaitFrozen(ctx, r, kind.AwaitFrozen)
 	default:
 		return r.Serve(ctx, req, resp)
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"trestle/partition/internal/consensus"
+	"trestle/partition/internal/replica"
 	"trestle/partition/internal/store"
 	"trestle/proto/clusterpb"
 	"trestle/proto/keys"
@@ -69,20 +70,42 @@ func (h host) InstallSnapshot(ctx context.Context, header *clusterpb.SnapshotReq
 	if old.State().GetIndex() >= state.Index {
 		return term, nil
 	}
-	// Spans only shrink, so the old one covers the new, and also any keys that were split off meanwhile.
-	if old.State() != nil {
-		span = old.Span()
-	}
-	if err := h.claim(s, span); err != nil {
+	if err := h.replaceState(ctx, s, old, state.Range, files); err != nil {
 		return 0, err
 	}
-	if err := h.retireState(ctx, old); err != nil {
-		return 0, err
-	}
-	h.must(files.Ingest(store.SpansOf(s.rangeID, span)))
 	h.metrics.snapshotsInstalled.Inc()
 	h.cfg.Logger.Info("installed snapshot", "range", s.rangeID, "index", state.Index)
 	return term, nil
+}
+
+// replaceState is step 3. It also deletes the old keys that the range has since split off.
+//
+// No merge commits until every member has begun it, so a replica can have missed only one. It still has the frozen
+// neighbour then, which must go in the same ingest: its own log may hold the commit.
+func (n *Node) replaceState(ctx context.Context, s *replicaSlot, old *replica.Replica, next *clusterpb.RangeDescriptor, files *store.Incoming) error {
+	replaced, absorbed := keys.SpanOf(next.Span), n.absorbedSince(old.State(), next)
+	if absorbed != nil || old.Span().Contains(replaced.End) {
+		replaced = old.Span()
+	}
+	if err := n.claim(s, replaced); err != nil {
+		return err
+	}
+	if err := n.retireState(ctx, old); err != nil {
+		return err
+	}
+	if absorbed == nil {
+		n.must(files.Ingest(store.SpansOf(s.rangeID, replaced)))
+		return nil
+	}
+	absorbed.mu.Lock()
+	defer absorbed.mu.Unlock()
+	n.must(absorbed.stop())
+	replaced.End = n.storedState(absorbed.rangeID).Range.Span.End
+	tombstone := absorbed.tombstone(true)
+	n.must(files.Put(keys.Replica(absorbed.rangeID), tombstone))
+	n.must(files.Ingest(store.SpansOf(s.rangeID, replaced)))
+	n.bury(absorbed, tombstone, s)
+	return nil
 }
 
 // needsSnapshot returns the replica's term, and whether the snapshot can and should be installed.
@@ -94,8 +117,9 @@ func (n *Node) needsSnapshot(s *replicaSlot, header *clusterpb.SnapshotRequest_H
 	if term = r.Group.Term(); term > header.Term || r.State().GetIndex() >= header.State.Index {
 		return term, false, nil
 	}
+	absorbed := n.absorbedSince(r.State(), header.State.Range)
 	n.mu.RLock()
 	defer n.mu.RUnlock()
-	err = n.checkFree(s, keys.SpanOf(header.State.Range.Span))
+	err = n.checkFree(keys.SpanOf(header.State.Range.Span), s, absorbed)
 	return term, err == nil, err
 }

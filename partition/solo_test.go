@@ -44,6 +44,12 @@ func startSolo(t *testing.T, cfg Config) *solo {
 	cfg.Dial = func(string, Lane) (grpc.ClientConnInterface, error) {
 		return nil, errors.New("there is no other node")
 	}
+	if cfg.CallLeader == nil {
+		cfg.CallLeader = s.callLeader
+	}
+	cfg.CallNode = func(ctx context.Context, _ string, req *clusterpb.CallRequest) (*clusterpb.CallResponse, error) {
+		return s.Call(ctx, req)
+	}
 	var err error
 	s.Node, err = Open(cfg)
 	must.OK(t, err)
@@ -52,6 +58,15 @@ func startSolo(t *testing.T, cfg Config) *solo {
 	must.OK(t, s.Bootstrap(t.Context(), []*clusterpb.Record{{Kind: &clusterpb.Record_Range{Range: descriptor}}}, true))
 	must.Await(s.t, "it leads", func() bool { return s.Leads(1) })
 	return s
+}
+
+func (s *solo) callLeader(ctx context.Context, rangeID uint64, req *clusterpb.CallRequest) (*clusterpb.CallResponse, error) {
+	req.RangeId = rangeID
+	resp, err := s.Call(ctx, req)
+	if resp.GetRefusal() != 0 {
+		return nil, errors.New(resp.Refusal.String())
+	}
+	return resp, err
 }
 
 func runOnce(hook *atomic.Pointer[func()]) {
@@ -107,11 +122,13 @@ func (s *solo) getNote(partitionKey string) *clusterpb.CallResponse {
 	return s.call(&clusterpb.CallRequest{Kind: &clusterpb.CallRequest_Get{Get: &clusterpb.GetRequest{TableId: fixture.Notes, Key: fixture.Key(fixture.Notes, partitionKey)}}})
 }
 
-func (s *solo) scanNotes() *clusterpb.CallResponse {
+func (s *solo) scanNotes() *clusterpb.CallResponse { return s.scanNotesFor("") }
+
+func (s *solo) scanNotesFor(filter string) *clusterpb.CallResponse {
 	all := keys.Spans{keys.AllPositions()}
 	return s.call(&clusterpb.CallRequest{Kind: &clusterpb.CallRequest_Scan{Scan: &clusterpb.ScanRequest{
 		Table: fixture.Layout(fixture.Notes), Keys: keys.TableOf(fixture.Layout(fixture.Notes)).KeySpans(all).Hull().Proto(), Positions: all.Proto(),
-		MaxRows: 100, MaxBytes: 1 << 20, MaxNanos: int64(time.Minute),
+		Filter: filter, MaxRows: 100, MaxBytes: 1 << 20, MaxNanos: int64(time.Minute),
 	}}})
 }
 

@@ -14,6 +14,7 @@ import (
 func (n *Node) sweepOutcomes() {
 	lastSweep := make(map[uint64]uint64)
 	for wait.Pause(n.ctx, n.cfg.SweepInterval) {
+		n.sweepAbsorbed()
 		for _, r := range n.replicas() {
 			before, seen := lastSweep[r.RangeID]
 			if state := r.State(); seen && r.Group.IsLeader() && before == state.GetSweepNext() && outcomes.Any(state) {
@@ -39,14 +40,7 @@ func (e events) Leaderless() { e.tend(e.removeIfLeftOut) }
 func (e events) Wedged()     { e.tend(e.reopen) }
 
 // tend works in the background, since it may have to stop the group that has called.
-func (e events) tend(work func(*replica.Replica)) {
-	if e.shared.InUse.TryRLock() {
-		go func() {
-			defer e.shared.InUse.RUnlock()
-			work(e.of)
-		}()
-	}
-}
+func (e events) tend(work func(*replica.Replica)) { e.shared.Go(func() { work(e.of) }) }
 
 func (n *Node) reopen(r *replica.Replica) {
 	s := n.slot(r.RangeID)

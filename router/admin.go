@@ -12,10 +12,7 @@ import (
 // Catalog returns the router's copy of the catalog, which may be behind. The caller must not update it.
 func (r *Router) Catalog() *registry.Registry { return &r.catalog }
 
-// Learn tells the router of a range that it may not have heard of.
-func (r *Router) Learn(descriptor *clusterpb.RangeDescriptor) { r.ranges.Learn(descriptor) }
-
-// CallRange sends a request to the leader of a range.
+// CallRange sends a request to the leader of a range. It may fail with clusterpb.ErrMerged.
 func (r *Router) CallRange(ctx context.Context, rangeID uint64, req *clusterpb.CallRequest) (*clusterpb.CallResponse, error) {
 	ctx, cancel := limit(ctx)
 	defer cancel()
@@ -24,7 +21,7 @@ func (r *Router) CallRange(ctx context.Context, rangeID uint64, req *clusterpb.C
 
 // RangeState returns a range's state as its leader confirms it.
 func (r *Router) RangeState(ctx context.Context, rangeID uint64) (*clusterpb.RangeState, error) {
-	resp, err := r.CallRange(ctx, rangeID, &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_State{State: &clusterpb.StateRequest{}}})
+	resp, err := r.CallRange(ctx, rangeID, stateRequest())
 	return resp.GetState(), err
 }
 

@@ -2,6 +2,7 @@ package router
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 
 	"golang.org/x/sync/errgroup"
@@ -22,9 +23,9 @@ func (r *Router) LeaderOf(ctx context.Context, key []byte) (rangeID uint64, node
 		if err != nil {
 			return 0, "", err
 		}
-		state, err := r.RangeState(ctx, rangeID)
-		if err != nil || keys.SpanOf(state.Range.Span).Contains(key) {
-			return rangeID, r.ranges.LastLeader(rangeID), err
+		resp, err := r.ranges.Send(ctx, rangeID, stateRequest())
+		if !errors.Is(err, clusterpb.ErrMerged) && (err != nil || keys.SpanOf(resp.Range.Span).Contains(key)) {
+			return rangeID, resp.GetLeader(), err
 		}
 	}
 }
@@ -107,10 +108,10 @@ func (r *Router) writeAcross(ctx context.Context, table *clusterpb.Table, ops []
 			write := &clusterpb.Write{TableId: table.Layout.Id, Fence: table.Restoring.Fence, Ops: ops}
 			cmd := &clusterpb.Command{Kind: &clusterpb.Command_Write{Write: write}}
 			switch resp, err := r.ranges.Send(ctx, rangeID, commandRequest(cmd)); {
+			case errors.Is(err, clusterpb.ErrMerged), resp.GetRefusal() == clusterpb.Refusal_REFUSAL_WRONG_RANGE:
+				return r.writeAcross(ctx, table, ops)
 			case err != nil:
 				return err
-			case resp.Refusal == clusterpb.Refusal_REFUSAL_WRONG_RANGE:
-				return r.writeAcross(ctx, table, ops)
 			case isDropped(resp):
 				return errcode.RestoreEnded(table.Name)
 			default:

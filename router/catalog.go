@@ -35,7 +35,9 @@ func (r *Router) syncOnce(wait bool) error {
 		return err
 	}
 	for _, change := range resp.GetSync().Changes {
-		if descriptor := change.Record.GetRange(); descriptor != nil {
+		if descriptor := change.Record.GetRange(); descriptor != nil && change.Deleted {
+			r.ranges.NoteMerged(descriptor.Id)
+		} else if descriptor != nil {
 			r.ranges.Learn(descriptor)
 		}
 	}

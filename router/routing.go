@@ -27,7 +27,7 @@ func (r *Router) Self() string { return r.cluster.Self() }
 
 // noteRoute takes the response of the range that has served a key.
 func (r *Router) noteRoute(via *Routing, layout *clusterpb.TableLayout, key []byte, resp *clusterpb.CallResponse) {
-	if via == nil || resp.GetKind() == nil {
+	if via == nil || resp.GetKind() == nil || resp.Merged {
 		return
 	}
 	known := via.Known

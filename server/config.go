@@ -83,6 +83,8 @@ type Config struct {
 	// DeadAfter is how long a node may be silent before its replicas are rebuilt elsewhere.
 	// The value that counts is that of the node that leads the catalog.
 	DeadAfter time.Duration
+	// MergeAfter is how long two small neighbours must have been quiet before they merge. The same node's value counts.
+	MergeAfter time.Duration
 	// ScrubRate is the bytes a second at which the node reads its data to check it.
 	ScrubRate int64
 	// ScrubEvery is how often all data is checked. For comparing replicas, the value that counts is that of the node that leads the catalog.
@@ -92,6 +94,8 @@ type Config struct {
 
 	// SweepInterval and LoadWindow are those of partition.Config. Only tests shorten them.
 	SweepInterval, LoadWindow time.Duration
+	// MergeEagerly is balance.MergePolicy's Eager. Only tests set it.
+	MergeEagerly bool
 
 	// Restart, if set, starts the process again after the node has found damage, so that it is rebuilt. Otherwise the process exits.
 	Restart func() error
@@ -110,6 +114,7 @@ const (
 	DefaultScrubEvery   = partition.DefaultScrubEvery
 	DefaultMemory       = partition.DefaultMemory
 	DefaultDeadAfter    = balance.DefaultDeadAfter
+	DefaultMergeAfter   = balance.DefaultMergeAfter
 	DefaultSlowQuery    = monitor.DefaultSlowQuery
 )
 

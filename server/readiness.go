@@ -96,7 +96,9 @@ func (n *Node) checkReplica(rangeID uint64, wanted int) error {
 	ctx, cancel := context.WithTimeout(n.ctx, catchUpTimeout)
 	defer cancel()
 	state, err := n.router.RangeState(ctx, rangeID)
-	if err != nil {
+	if errors.Is(err, clusterpb.ErrMerged) {
+		return errors.New("it has just merged into another")
+	} else if err != nil {
 		return errors.New("it has no leader")
 	}
 	switch member := state.Range.MemberOn(n.dir.Node()); {

@@ -40,6 +40,7 @@ func (n *Node) serveCluster() (err error) {
 
 	balancer := &balance.Balancer{
 		Cluster: clusterView{n}, Router: n.router, Leads: func() bool { return n.replicas.Leads(keys.CatalogID) },
+		Merges:    balance.MergePolicy{After: n.cfg.MergeAfter, Eager: n.cfg.MergeEagerly},
 		DeadAfter: n.cfg.DeadAfter, ScrubEvery: n.cfg.ScrubEvery, Logger: n.cfg.Logger, Note: n.events.Note,
 	}
 	n.background.Go(n.rememberPeers)

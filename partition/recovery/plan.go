@@ -3,7 +3,6 @@ package recovery
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -11,11 +10,8 @@ import (
 	"slices"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
-	"google.golang.org/protobuf/proto"
 
 	"trestle/partition/internal/catalog"
-	"trestle/partition/internal/consensus"
-	"trestle/partition/internal/records"
 	"trestle/partition/internal/store"
 	"trestle/partition/internal/table"
 	"trestle/proto/clusterpb"
@@ -29,10 +25,7 @@ var ErrNoCatalog = errors.New("no survivor holds the catalog, which alone knows 
 
 // Plan says which survivor each key will come from, and what may be lost.
 //
-// Replicas are laid over each other, so that each key comes from the newest that spans it. A range's start never
-// changes and a split's child starts after its parent, so they go in the order of their starts. Those of one range
-// go in the order of an election: the best comes last, and the others show only where they missed a split
-// whose child did not survive. One that is damaged comes before any that is not.
+// Replicas are laid over each other, so that each key comes from the newest that spans it.
 // Each replica's log is applied to its end, since any of it may have been acknowledged.
 type Plan struct {
 	// Parts tile the keys of entities, in order.
@@ -71,8 +64,6 @@ type Part struct {
 	Last, Applied entity.Ticks
 
 	from *remains
-	// written has the tables that the log writes to.
-	written map[uint64]bool
 }
 
 // Lost reports whether no survivor holds the keys.
@@ -81,35 +72,41 @@ func (p Part) Lost() bool { return p.from == nil }
 // NewPlan reads the survivors' logs but not their entities. They must stay open until Write has returned.
 func NewPlan(ctx context.Context, survivors []*Survivor, logger *slog.Logger) (*Plan, error) {
 	p := &Plan{survivors: survivors, logger: logger, Parts: []Part{{Span: keys.AllEntities()}}, dropped: make(map[uint64]bool)}
-	var all []*remains
+	var catalogs, all []*remains
 	for _, survivor := range survivors {
-		all = append(all, survivor.remains...)
+		for _, r := range survivor.remains {
+			if r.rangeID() == keys.CatalogID {
+				catalogs = append(catalogs, r)
+			} else {
+				all = append(all, r)
+			}
+		}
 		for rangeID, slot := range survivor.slots {
 			p.highestID = max(p.highestID, rangeID, slot.Replica)
 		}
 	}
-	slices.SortStableFunc(all, func(a, b *remains) int {
-		return cmp.Or(bytes.Compare(a.span().Start, b.span().Start), cmp.Compare(a.soundness(), b.soundness()),
-			a.tail.Compare(b.tail), cmp.Compare(a.state.Index, b.state.Index))
-	})
-	best := make(map[uint64]*remains)
-	for _, r := range all {
-		best[r.rangeID()] = r
-	}
-	if best[keys.CatalogID] == nil {
+	if len(catalogs) == 0 {
 		return nil, ErrNoCatalog
 	}
-	if err := p.readCatalog(ctx, best[keys.CatalogID]); err != nil {
+	slices.SortStableFunc(catalogs, byElection)
+	if err := p.readCatalog(ctx, catalogs[len(catalogs)-1]); err != nil {
 		return nil, err
 	}
-	all = append(p.stateless(), all...)
-	for _, r := range all {
-		if r.rangeID() == keys.CatalogID {
-			continue
-		}
-		if err := p.layOver(ctx, r, best); err != nil {
+	stateless := p.stateless()
+	for _, r := range slices.Concat(stateless, all) {
+		if err := p.follow(ctx, r); err != nil {
 			return nil, r.explain(err)
 		}
+	}
+	all, best := inLayers(all), make(map[uint64]*remains)
+	for _, r := range all {
+		if best[r.rangeID()] == nil || byElection(r, best[r.rangeID()]) >= 0 {
+			best[r.rangeID()] = r
+		}
+	}
+	all = append(stateless, all...)
+	for _, r := range all {
+		p.layOver(r, best)
 	}
 	p.layers = slices.DeleteFunc(all, func(r *remains) bool {
 		return !slices.ContainsFunc(p.Parts, func(x Part) bool { return x.from == r })
@@ -174,52 +171,26 @@ func (p *Plan) haveMajority(descriptor *clusterpb.RangeDescriptor) bool {
 	return surviving > voters/2
 }
 
-// layOver follows a replica's log for its splits and drops, and gives the replica the keys that it spans.
-func (p *Plan) layOver(ctx context.Context, r *remains, best map[uint64]*remains) error {
-	err := records.Each(r.from, keys.AllDropped(r.rangeID()), func(key, _ []byte) error {
-		p.dropped[keys.TrailingID(key)] = true
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	state, written := proto.CloneOf(r.state), make(map[uint64]bool)
-	var children []*clusterpb.RangeState
-	err = r.tail.Each(func(entry *consensus.Entry) error {
-		p.noteIDs(state.Range)
-		return errors.Join(ctx.Err(), advanceThrough(state, entry, func(_ int, cmd *clusterpb.Command) error {
-			switch kind := cmd.Kind.(type) {
-			case *clusterpb.Command_Write:
-				written[kind.Write.TableId] = true
-				p.highestID, state.Clock = max(p.highestID, kind.Write.TableId), max(state.Clock, cmd.Time)
-			case *clusterpb.Command_DropTable:
-				// Committed or not, it was sent only after the catalog had committed to the deletion.
-				p.dropped[kind.DropTable.Id] = true
-			case *clusterpb.Command_Split:
-				if child := table.Split(state, kind.Split); child != nil {
-					children = append(children, child)
-				}
-				p.highestID = max(p.highestID, kind.Split.ChildId)
-			}
-			return nil
-		}))
-	})
-	p.noteIDs(state.Range)
-	table.InheritTime(&p.times, state)
-
-	whole := best[r.rangeID()] == r && p.haveMajority(state.Range)
+// layOver gives a replica the keys that it spans, and those that its log splits off.
+func (p *Plan) layOver(r *remains, best map[uint64]*remains) {
+	whole := best[r.rangeID()] == r && p.haveMajority(r.final.Range)
 	part := Part{
-		Span: keys.SpanOf(state.Range.Span), RangeID: r.rangeID(), Whole: whole, Damaged: r.damaged,
-		Last: entity.Ticks(state.Clock), Applied: entity.Ticks(r.state.Clock), from: r, written: written,
+		Span: keys.SpanOf(r.final.Range.Span), RangeID: r.rangeID(), Whole: whole, Damaged: r.damaged,
+		Last: entity.Ticks(r.final.Clock), Applied: entity.Ticks(r.state.Clock), from: r,
+	}
+	// A frozen range has had no later writes only if its left neighbour surely never absorbed it.
+	if m := r.final.Merge; r.final.IsFrozen() {
+		left := best[m.LeftId]
+		part.Whole = whole && left != nil && p.haveMajority(left.final.Range) &&
+			(left.final.IsAt(clusterpb.Merge_STEP_BEGIN, m) || left.final.IsAt(clusterpb.Merge_STEP_CANCEL, m))
 	}
 	p.cover(part)
 	// A child that a majority of its voters never started has acknowledged nothing.
-	for _, child := range children {
+	for _, child := range r.children {
 		part.Span, part.RangeID, part.Last = keys.SpanOf(child.Range.Span), child.Range.Id, entity.Ticks(child.Clock)
 		part.Whole = whole && best[part.RangeID] == nil && p.haveMajority(child.Range)
 		p.cover(part)
 	}
-	return err
 }
 
 // cover puts a part in place of what it overlaps.
@@ -237,7 +208,7 @@ func (p *Plan) sortTables() error {
 		if part.Lost() {
 			continue
 		}
-		maps.Copy(unknown, part.written)
+		maps.Copy(unknown, part.from.written)
 		err := eachTable(part.from.from, part.Span, func(tableID uint64, _ keys.Span) error {
 			unknown[tableID], p.highestID = true, max(p.highestID, tableID)
 			return nil

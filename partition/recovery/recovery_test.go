@@ -71,7 +71,10 @@ func (w *wreck) holds(descriptor *clusterpb.RangeDescriptor, applied ...*cluster
 	machine, err := table.Open(w.State, descriptor.Id)
 	must.OK(w.t, err)
 	for _, cmd := range applied {
-		state.Index++
+		if state.Index++; cmd.GetMerge() != nil {
+			table.StepMerge(state, cmd.GetMerge())
+			continue
+		}
 		must.OK(w.t, w.Write(pebble.NoSync, func(batch *pebble.Batch) error {
 			_, err := machine.Apply(batch, state, cmd)
 			return err
@@ -275,4 +278,55 @@ func TestRecoveryCopiesARangeLargerThanOneBatch(t *testing.T) {
 		writes, want = append(writes, cmd), append(want, fmt.Sprint(i, "@", i))
 	}
 	recoverFrom(t, "1 through 39", strings.Join(want, " "), newWreck(t, "a").holdsCatalog().holds(rangeOf(1, "", ""), writes...))
+}
+
+// merging is that of range 2, from "m" on, into range 1.
+var merging = &clusterpb.Merge{LeftId: 1, LeftGeneration: 1, RightId: 2, RightGeneration: 1}
+
+// beginsMerge adds both ranges, as they are when the commit is proposed, and returns the commit.
+func (w *wreck) beginsMerge() *clusterpb.Command {
+	w.holds(rangeOf(1, "", "m"), fixture.Put("a", 100), merging.At(clusterpb.Merge_STEP_BEGIN).Command())
+	w.holds(rangeOf(2, "m", ""), fixture.Put("x", 110), fixture.Put("y", 120), merging.At(clusterpb.Merge_STEP_FREEZE).Command())
+	commit := merging.At(clusterpb.Merge_STEP_COMMIT)
+	commit.Right = new(clusterpb.RangeState)
+	must.Get(records.Get(w.State, keys.State(2), commit.Right))
+	return commit.Command()
+}
+
+func TestRecoveryFollowsAMergeInALog(t *testing.T) {
+	a, b := newWreck(t, "a").holdsCatalog(), newWreck(t, "b")
+	a.logs(1, 1, a.beginsMerge(), fixture.Write(entity.Delete, fixture.Notes, "x", 200), fixture.Put("z", 210))
+	b.beginsMerge()
+	b.logs(2, 1, fixture.Put("refused", 130))
+	recoverFrom(t, "1 whole", "a@100 y@120 z@210", a, b)
+}
+
+func TestRecoveryLaysAMergedRangeOverAReplicaThatMissedTheMerge(t *testing.T) {
+	merged := rangeOf(1, "", "")
+	merged.Generation = 2
+	a := newWreck(t, "a").holdsCatalog().holds(merged, fixture.Put("a", 100), fixture.Put("a", 101), fixture.Put("y", 300))
+	b := newWreck(t, "b")
+	b.beginsMerge()
+	recoverFrom(t, "1 whole", "a@101 y@300", a, b)
+}
+
+func TestRecoveryPrefersAThawedRangeToADeposedLeadersCommit(t *testing.T) {
+	a, b := newWreck(t, "a").holdsCatalog(), newWreck(t, "b")
+	a.logs(1, 1, a.beginsMerge())
+	b.holds(rangeOf(2, "m", ""), fixture.Put("x", 110), fixture.Put("y", 120), merging.At(clusterpb.Merge_STEP_FREEZE).Command())
+	b.logs(2, 1, merging.At(clusterpb.Merge_STEP_THAW).Command(), fixture.Put("x", 400))
+	recoverFrom(t, "1 whole, 2 whole", "a@100 x@400 y@120", a, b)
+}
+
+func TestRecoveryTrustsAFrozenRangeOnlyIfItWasSurelyNotAbsorbed(t *testing.T) {
+	a, b := newWreck(t, "a").holdsCatalog(), newWreck(t, "b")
+	a.beginsMerge()
+	b.beginsMerge()
+	recoverFrom(t, "1 whole, 2 whole", "a@100 x@110 y@120", a, b)
+
+	a, b = newWreck(t, "a").holdsCatalog(), newWreck(t, "b")
+	a.beginsMerge()
+	b.beginsMerge()
+	b.put(keys.Replica(1), &clusterpb.ReplicaRecord{Replica: 12, Removed: true})
+	recoverFrom(t, "1 through 100, 2 through 120", "a@100 x@110 y@120", a, b)
 }

@@ -10,6 +10,7 @@ import (
 	"trestle/partition/internal/catalog"
 	"trestle/partition/internal/consensus"
 	"trestle/partition/internal/outcomes"
+	"trestle/partition/internal/records"
 	"trestle/partition/internal/replica"
 	"trestle/partition/internal/store"
 	"trestle/partition/internal/table"
@@ -29,12 +30,12 @@ func (r *remains) restore(ctx context.Context, db *store.Store) (*clusterpb.Rang
 	var machine interface {
 		Apply(*pebble.Batch, *clusterpb.RangeState, *clusterpb.Command) (*clusterpb.Outcome, error)
 	}
+	var tables *table.Machine
 	finishStaged := func() error { return nil }
 	var err error
 	if r.rangeID() == keys.CatalogID {
 		machine, err = catalog.Open(db.State, state)
 	} else {
-		var tables *table.Machine
 		tables, err = table.Open(db.State, r.rangeID())
 		machine, finishStaged = tables, func() error { return r.finishStaged(db, tables, state) }
 	}
@@ -43,6 +44,12 @@ func (r *remains) restore(ctx context.Context, db *store.Store) (*clusterpb.Rang
 	}
 	apply := func(batch *pebble.Batch, cmd *clusterpb.Command) (*clusterpb.Outcome, error) {
 		switch {
+		case table.Postpones(state, cmd):
+			return clusterpb.Refused(clusterpb.Refusal_REFUSAL_MERGING), nil
+		case cmd.GetMerge() != nil:
+			if table.StepMerge(state, cmd.GetMerge()) {
+				return &clusterpb.Outcome{}, r.absorb(ctx, db, batch, tables, state, cmd.GetMerge().Right.Range)
+			}
 		case cmd.GetSweep() != nil:
 			return &clusterpb.Outcome{}, outcomes.Sweep(batch, state)
 		case cmd.GetSplit() != nil:
@@ -62,6 +69,17 @@ func (r *remains) restore(ctx context.Context, db *store.Store) (*clusterpb.Rang
 			}), finishStaged())
 		}))
 	})))
+}
+
+// absorb takes the right range from the same survivor, which had it frozen before the commit was proposed.
+func (r *remains) absorb(ctx context.Context, db *store.Store, batch *pebble.Batch, tables *table.Machine, state *clusterpb.RangeState, right *clusterpb.RangeDescriptor) error {
+	for _, span := range store.SpansOf(right.Id, keys.SpanOf(right.Span)) {
+		if err := db.CopyFrom(ctx, r.from, span); err != nil {
+			return err
+		}
+	}
+	inheritance, err := tables.Absorb(batch, db.State, state, right)
+	return errors.Join(err, tables.Inherit(inheritance)(), records.Clear(batch, keys.RangeRecords(right.Id)))
 }
 
 // finishStaged goes on past the operations that a damaged replica has lost.

@@ -45,6 +45,7 @@ type remains struct {
 	tail  consensus.Tail
 	// damaged is set if some of its records may be missing or out of date, and logDamaged if only the latest writes may be.
 	damaged, logDamaged bool
+	course
 }
 
 // OpenSurvivor opens the store that a node had as its Config.Path, and reads all of it to check it. It changes nothing there.

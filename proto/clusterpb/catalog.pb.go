@@ -1055,9 +1055,9 @@ func (x *ServiceProperties) GetCors() *ServiceProperties_Cors {
 type RangeDescriptor struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
-	// The start never changes, and the end only falls. The catalog's span is empty.
+	// The start never changes. The end falls in a split, and rises in a merge. The catalog's span is empty.
 	Span *Span `protobuf:"bytes,2,opt,name=span,proto3" json:"span,omitempty"`
-	// Rises with every change of span or members.
+	// Rises with every change of span or members. Of two descriptors that share a key, the later has the higher generation.
 	Generation    uint64    `protobuf:"varint,3,opt,name=generation,proto3" json:"generation,omitempty"`
 	Members       []*Member `protobuf:"bytes,4,rep,name=members,proto3" json:"members,omitempty"`
 	unknownFields protoimpl.UnknownFields

@@ -40,6 +40,8 @@ const (
 	Refusal_REFUSAL_TABLE_DROPPED Refusal = 6
 	// This try had no effect, because the leader's disk, or most replicas', is nearly full.
 	Refusal_REFUSAL_DISK_FULL Refusal = 7
+	// This try had no effect, because the range is in the middle of a merge.
+	Refusal_REFUSAL_MERGING Refusal = 8
 )
 
 // Enum value maps for Refusal.
@@ -53,6 +55,7 @@ var (
 		5: "REFUSAL_WRONG_RANGE",
 		6: "REFUSAL_TABLE_DROPPED",
 		7: "REFUSAL_DISK_FULL",
+		8: "REFUSAL_MERGING",
 	}
 	Refusal_value = map[string]int32{
 		"REFUSAL_UNSPECIFIED":   0,
@@ -63,6 +66,7 @@ var (
 		"REFUSAL_WRONG_RANGE":   5,
 		"REFUSAL_TABLE_DROPPED": 6,
 		"REFUSAL_DISK_FULL":     7,
+		"REFUSAL_MERGING":       8,
 	}
 )
 
@@ -91,6 +95,71 @@ func (x Refusal) Number() protoreflect.EnumNumber {
 // Deprecated: Use Refusal.Descriptor instead.
 func (Refusal) EnumDescriptor() ([]byte, []int) {
 	return file_clusterpb_command_proto_rawDescGZIP(), []int{0}
+}
+
+type Merge_Step int32
+
+const (
+	Merge_STEP_UNSPECIFIED Merge_Step = 0
+	// The left range stops splitting, and stops changing tables' settings.
+	Merge_STEP_BEGIN Merge_Step = 1
+	// The right range stops serving and changing.
+	Merge_STEP_FREEZE Merge_Step = 2
+	// The left range absorbs the right, and the merge is over.
+	Merge_STEP_COMMIT Merge_Step = 3
+	// Otherwise the left range rules that out, the right one serves again, and the left one forgets the merge.
+	Merge_STEP_CANCEL Merge_Step = 4
+	Merge_STEP_THAW   Merge_Step = 5
+	Merge_STEP_END    Merge_Step = 6
+)
+
+// Enum value maps for Merge_Step.
+var (
+	Merge_Step_name = map[int32]string{
+		0: "STEP_UNSPECIFIED",
+		1: "STEP_BEGIN",
+		2: "STEP_FREEZE",
+		3: "STEP_COMMIT",
+		4: "STEP_CANCEL",
+		5: "STEP_THAW",
+		6: "STEP_END",
+	}
+	Merge_Step_value = map[string]int32{
+		"STEP_UNSPECIFIED": 0,
+		"STEP_BEGIN":       1,
+		"STEP_FREEZE":      2,
+		"STEP_COMMIT":      3,
+		"STEP_CANCEL":      4,
+		"STEP_THAW":        5,
+		"STEP_END":         6,
+	}
+)
+
+func (x Merge_Step) Enum() *Merge_Step {
+	p := new(Merge_Step)
+	*p = x
+	return p
+}
+
+func (x Merge_Step) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Merge_Step) Descriptor() protoreflect.EnumDescriptor {
+	return file_clusterpb_command_proto_enumTypes[1].Descriptor()
+}
+
+func (Merge_Step) Type() protoreflect.EnumType {
+	return &file_clusterpb_command_proto_enumTypes[1]
+}
+
+func (x Merge_Step) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Merge_Step.Descriptor instead.
+func (Merge_Step) EnumDescriptor() ([]byte, []int) {
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{11, 0}
 }
 
 // RangeState is a range's one state record. It is written in the same batch as what it describes.
@@ -124,7 +193,11 @@ type RangeState struct {
 	// It only rises, and is 0 until a command closes the range.
 	Closed int64 `protobuf:"varint,14,opt,name=closed,proto3" json:"closed,omitempty"`
 	// The tables that have Timestamps beyond clock, sorted by id.
-	Ahead         []*TableAhead `protobuf:"bytes,15,rep,name=ahead,proto3" json:"ahead,omitempty"`
+	Ahead []*TableAhead `protobuf:"bytes,15,rep,name=ahead,proto3" json:"ahead,omitempty"`
+	// The last step that the range has taken of a merge that is under way.
+	Merge *Merge `protobuf:"bytes,16,opt,name=merge,proto3" json:"merge,omitempty"`
+	// The entry in which the range last absorbed another.
+	MergedAt      uint64 `protobuf:"varint,17,opt,name=merged_at,json=mergedAt,proto3" json:"merged_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -262,6 +335,20 @@ func (x *RangeState) GetAhead() []*TableAhead {
 		return x.Ahead
 	}
 	return nil
+}
+
+func (x *RangeState) GetMerge() *Merge {
+	if x != nil {
+		return x.Merge
+	}
+	return nil
+}
+
+func (x *RangeState) GetMergedAt() uint64 {
+	if x != nil {
+		return x.MergedAt
+	}
+	return 0
 }
 
 // TableAhead keeps one table's Timestamps from the future out of its range's clock.
@@ -453,9 +540,11 @@ func (x *RowSum) GetUnknownAt() uint64 {
 
 // ReplicaRecord says which replica of a range a node holds. Those with lower ids are gone from it for good.
 type ReplicaRecord struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Replica       uint64                 `protobuf:"varint,1,opt,name=replica,proto3" json:"replica,omitempty"`
-	Removed       bool                   `protobuf:"varint,2,opt,name=removed,proto3" json:"removed,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Replica uint64                 `protobuf:"varint,1,opt,name=replica,proto3" json:"replica,omitempty"`
+	Removed bool                   `protobuf:"varint,2,opt,name=removed,proto3" json:"removed,omitempty"`
+	// Set too if the whole range is gone, having merged into another.
+	Merged        bool `protobuf:"varint,3,opt,name=merged,proto3" json:"merged,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -504,6 +593,13 @@ func (x *ReplicaRecord) GetRemoved() bool {
 	return false
 }
 
+func (x *ReplicaRecord) GetMerged() bool {
+	if x != nil {
+		return x.Merged
+	}
+	return false
+}
+
 // Command is one change to a range. A node that meets a kind it doesn't know stops, rather than diverge.
 type Command struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -531,6 +627,7 @@ type Command struct {
 	//	*Command_Clear
 	//	*Command_CorrectSum
 	//	*Command_Close
+	//	*Command_Merge
 	//	*Command_ContinueWrite
 	//	*Command_CreateTable
 	//	*Command_StartTableDeletion
@@ -733,6 +830,15 @@ func (x *Command) GetClose() *Close {
 	if x != nil {
 		if x, ok := x.Kind.(*Command_Close); ok {
 			return x.Close
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetMerge() *Merge {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_Merge); ok {
+			return x.Merge
 		}
 	}
 	return nil
@@ -990,6 +1096,10 @@ type Command_Close struct {
 	Close *Close `protobuf:"bytes,19,opt,name=close,proto3,oneof"`
 }
 
+type Command_Merge struct {
+	Merge *Merge `protobuf:"bytes,20,opt,name=merge,proto3,oneof"`
+}
+
 type Command_ContinueWrite struct {
 	// Takes a step in carrying out the staged write of the table with this id.
 	ContinueWrite uint64 `protobuf:"varint,25,opt,name=continue_write,json=continueWrite,proto3,oneof"`
@@ -1108,6 +1218,8 @@ func (*Command_Clear) isCommand_Kind() {}
 func (*Command_CorrectSum) isCommand_Kind() {}
 
 func (*Command_Close) isCommand_Kind() {}
+
+func (*Command_Merge) isCommand_Kind() {}
 
 func (*Command_ContinueWrite) isCommand_Kind() {}
 
@@ -1389,6 +1501,93 @@ func (x *Split) GetGeneration() uint64 {
 	return 0
 }
 
+// Merge is one step in giving a range's keys to its left neighbour. The left range's log decides whether that happens.
+type Merge struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Step  Merge_Step             `protobuf:"varint,1,opt,name=step,proto3,enum=trestle.cluster.v1.Merge_Step" json:"step,omitempty"`
+	// The two ranges, and their generations before the merge. Together these name it.
+	LeftId          uint64 `protobuf:"varint,2,opt,name=left_id,json=leftId,proto3" json:"left_id,omitempty"`
+	LeftGeneration  uint64 `protobuf:"varint,3,opt,name=left_generation,json=leftGeneration,proto3" json:"left_generation,omitempty"`
+	RightId         uint64 `protobuf:"varint,4,opt,name=right_id,json=rightId,proto3" json:"right_id,omitempty"`
+	RightGeneration uint64 `protobuf:"varint,5,opt,name=right_generation,json=rightGeneration,proto3" json:"right_generation,omitempty"`
+	// In a commit, the right range's frozen state.
+	Right         *RangeState `protobuf:"bytes,6,opt,name=right,proto3" json:"right,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Merge) Reset() {
+	*x = Merge{}
+	mi := &file_clusterpb_command_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Merge) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Merge) ProtoMessage() {}
+
+func (x *Merge) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_command_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Merge.ProtoReflect.Descriptor instead.
+func (*Merge) Descriptor() ([]byte, []int) {
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Merge) GetStep() Merge_Step {
+	if x != nil {
+		return x.Step
+	}
+	return Merge_STEP_UNSPECIFIED
+}
+
+func (x *Merge) GetLeftId() uint64 {
+	if x != nil {
+		return x.LeftId
+	}
+	return 0
+}
+
+func (x *Merge) GetLeftGeneration() uint64 {
+	if x != nil {
+		return x.LeftGeneration
+	}
+	return 0
+}
+
+func (x *Merge) GetRightId() uint64 {
+	if x != nil {
+		return x.RightId
+	}
+	return 0
+}
+
+func (x *Merge) GetRightGeneration() uint64 {
+	if x != nil {
+		return x.RightGeneration
+	}
+	return 0
+}
+
+func (x *Merge) GetRight() *RangeState {
+	if x != nil {
+		return x.Right
+	}
+	return nil
+}
+
 // CorrectSize ends a guess with the result of a count.
 type CorrectSize struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1401,7 +1600,7 @@ type CorrectSize struct {
 
 func (x *CorrectSize) Reset() {
 	*x = CorrectSize{}
-	mi := &file_clusterpb_command_proto_msgTypes[11]
+	mi := &file_clusterpb_command_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1413,7 +1612,7 @@ func (x *CorrectSize) String() string {
 func (*CorrectSize) ProtoMessage() {}
 
 func (x *CorrectSize) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[11]
+	mi := &file_clusterpb_command_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1426,7 +1625,7 @@ func (x *CorrectSize) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CorrectSize.ProtoReflect.Descriptor instead.
 func (*CorrectSize) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{11}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *CorrectSize) GetGuessedAt() uint64 {
@@ -1461,7 +1660,7 @@ type Write struct {
 
 func (x *Write) Reset() {
 	*x = Write{}
-	mi := &file_clusterpb_command_proto_msgTypes[12]
+	mi := &file_clusterpb_command_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1473,7 +1672,7 @@ func (x *Write) String() string {
 func (*Write) ProtoMessage() {}
 
 func (x *Write) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[12]
+	mi := &file_clusterpb_command_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1486,7 +1685,7 @@ func (x *Write) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Write.ProtoReflect.Descriptor instead.
 func (*Write) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{12}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Write) GetTableId() uint64 {
@@ -1550,7 +1749,7 @@ type TableState struct {
 
 func (x *TableState) Reset() {
 	*x = TableState{}
-	mi := &file_clusterpb_command_proto_msgTypes[13]
+	mi := &file_clusterpb_command_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1562,7 +1761,7 @@ func (x *TableState) String() string {
 func (*TableState) ProtoMessage() {}
 
 func (x *TableState) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[13]
+	mi := &file_clusterpb_command_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1575,7 +1774,7 @@ func (x *TableState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableState.ProtoReflect.Descriptor instead.
 func (*TableState) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{13}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *TableState) GetLayout() *TableLayout {
@@ -1640,7 +1839,7 @@ type IndexBuild struct {
 
 func (x *IndexBuild) Reset() {
 	*x = IndexBuild{}
-	mi := &file_clusterpb_command_proto_msgTypes[14]
+	mi := &file_clusterpb_command_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1652,7 +1851,7 @@ func (x *IndexBuild) String() string {
 func (*IndexBuild) ProtoMessage() {}
 
 func (x *IndexBuild) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[14]
+	mi := &file_clusterpb_command_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1665,7 +1864,7 @@ func (x *IndexBuild) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IndexBuild.ProtoReflect.Descriptor instead.
 func (*IndexBuild) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{14}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *IndexBuild) GetIndex() uint64 {
@@ -1702,7 +1901,7 @@ type RetiredExpiry struct {
 
 func (x *RetiredExpiry) Reset() {
 	*x = RetiredExpiry{}
-	mi := &file_clusterpb_command_proto_msgTypes[15]
+	mi := &file_clusterpb_command_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1714,7 +1913,7 @@ func (x *RetiredExpiry) String() string {
 func (*RetiredExpiry) ProtoMessage() {}
 
 func (x *RetiredExpiry) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[15]
+	mi := &file_clusterpb_command_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1727,7 +1926,7 @@ func (x *RetiredExpiry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetiredExpiry.ProtoReflect.Descriptor instead.
 func (*RetiredExpiry) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{15}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *RetiredExpiry) GetRule() *Expiry {
@@ -1761,7 +1960,7 @@ type ConfigureTable struct {
 
 func (x *ConfigureTable) Reset() {
 	*x = ConfigureTable{}
-	mi := &file_clusterpb_command_proto_msgTypes[16]
+	mi := &file_clusterpb_command_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1773,7 +1972,7 @@ func (x *ConfigureTable) String() string {
 func (*ConfigureTable) ProtoMessage() {}
 
 func (x *ConfigureTable) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[16]
+	mi := &file_clusterpb_command_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1786,7 +1985,7 @@ func (x *ConfigureTable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfigureTable.ProtoReflect.Descriptor instead.
 func (*ConfigureTable) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{16}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ConfigureTable) GetTable() *TableLayout {
@@ -1817,7 +2016,7 @@ type Expire struct {
 
 func (x *Expire) Reset() {
 	*x = Expire{}
-	mi := &file_clusterpb_command_proto_msgTypes[17]
+	mi := &file_clusterpb_command_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1829,7 +2028,7 @@ func (x *Expire) String() string {
 func (*Expire) ProtoMessage() {}
 
 func (x *Expire) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[17]
+	mi := &file_clusterpb_command_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1842,7 +2041,7 @@ func (x *Expire) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Expire.ProtoReflect.Descriptor instead.
 func (*Expire) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{17}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Expire) GetTableId() uint64 {
@@ -1884,7 +2083,7 @@ type Clear struct {
 
 func (x *Clear) Reset() {
 	*x = Clear{}
-	mi := &file_clusterpb_command_proto_msgTypes[18]
+	mi := &file_clusterpb_command_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1896,7 +2095,7 @@ func (x *Clear) String() string {
 func (*Clear) ProtoMessage() {}
 
 func (x *Clear) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[18]
+	mi := &file_clusterpb_command_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1909,7 +2108,7 @@ func (x *Clear) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Clear.ProtoReflect.Descriptor instead.
 func (*Clear) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{18}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Clear) GetTable() *TableLayout {
@@ -1936,7 +2135,7 @@ type TableName struct {
 
 func (x *TableName) Reset() {
 	*x = TableName{}
-	mi := &file_clusterpb_command_proto_msgTypes[19]
+	mi := &file_clusterpb_command_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1948,7 +2147,7 @@ func (x *TableName) String() string {
 func (*TableName) ProtoMessage() {}
 
 func (x *TableName) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[19]
+	mi := &file_clusterpb_command_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1961,7 +2160,7 @@ func (x *TableName) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableName.ProtoReflect.Descriptor instead.
 func (*TableName) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{19}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *TableName) GetAccount() string {
@@ -1991,7 +2190,7 @@ type CreateTable struct {
 
 func (x *CreateTable) Reset() {
 	*x = CreateTable{}
-	mi := &file_clusterpb_command_proto_msgTypes[20]
+	mi := &file_clusterpb_command_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2003,7 +2202,7 @@ func (x *CreateTable) String() string {
 func (*CreateTable) ProtoMessage() {}
 
 func (x *CreateTable) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[20]
+	mi := &file_clusterpb_command_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2016,7 +2215,7 @@ func (x *CreateTable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTable.ProtoReflect.Descriptor instead.
 func (*CreateTable) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{20}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *CreateTable) GetTable() *TableName {
@@ -2069,7 +2268,7 @@ type AlterTable struct {
 
 func (x *AlterTable) Reset() {
 	*x = AlterTable{}
-	mi := &file_clusterpb_command_proto_msgTypes[21]
+	mi := &file_clusterpb_command_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2081,7 +2280,7 @@ func (x *AlterTable) String() string {
 func (*AlterTable) ProtoMessage() {}
 
 func (x *AlterTable) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[21]
+	mi := &file_clusterpb_command_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2094,7 +2293,7 @@ func (x *AlterTable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AlterTable.ProtoReflect.Descriptor instead.
 func (*AlterTable) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{21}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *AlterTable) GetTable() *TableName {
@@ -2171,7 +2370,7 @@ type SetAccessPolicies struct {
 
 func (x *SetAccessPolicies) Reset() {
 	*x = SetAccessPolicies{}
-	mi := &file_clusterpb_command_proto_msgTypes[22]
+	mi := &file_clusterpb_command_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2183,7 +2382,7 @@ func (x *SetAccessPolicies) String() string {
 func (*SetAccessPolicies) ProtoMessage() {}
 
 func (x *SetAccessPolicies) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[22]
+	mi := &file_clusterpb_command_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2196,7 +2395,7 @@ func (x *SetAccessPolicies) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetAccessPolicies.ProtoReflect.Descriptor instead.
 func (*SetAccessPolicies) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{22}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *SetAccessPolicies) GetTable() *TableName {
@@ -2223,7 +2422,7 @@ type SetServiceProperties struct {
 
 func (x *SetServiceProperties) Reset() {
 	*x = SetServiceProperties{}
-	mi := &file_clusterpb_command_proto_msgTypes[23]
+	mi := &file_clusterpb_command_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2235,7 +2434,7 @@ func (x *SetServiceProperties) String() string {
 func (*SetServiceProperties) ProtoMessage() {}
 
 func (x *SetServiceProperties) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[23]
+	mi := &file_clusterpb_command_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2248,7 +2447,7 @@ func (x *SetServiceProperties) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetServiceProperties.ProtoReflect.Descriptor instead.
 func (*SetServiceProperties) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{23}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *SetServiceProperties) GetAccount() string {
@@ -2277,7 +2476,7 @@ type SetAccountKey struct {
 
 func (x *SetAccountKey) Reset() {
 	*x = SetAccountKey{}
-	mi := &file_clusterpb_command_proto_msgTypes[24]
+	mi := &file_clusterpb_command_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2289,7 +2488,7 @@ func (x *SetAccountKey) String() string {
 func (*SetAccountKey) ProtoMessage() {}
 
 func (x *SetAccountKey) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[24]
+	mi := &file_clusterpb_command_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2302,7 +2501,7 @@ func (x *SetAccountKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetAccountKey.ProtoReflect.Descriptor instead.
 func (*SetAccountKey) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{24}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *SetAccountKey) GetAccount() string {
@@ -2336,7 +2535,7 @@ type SetRateLimit struct {
 
 func (x *SetRateLimit) Reset() {
 	*x = SetRateLimit{}
-	mi := &file_clusterpb_command_proto_msgTypes[25]
+	mi := &file_clusterpb_command_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2348,7 +2547,7 @@ func (x *SetRateLimit) String() string {
 func (*SetRateLimit) ProtoMessage() {}
 
 func (x *SetRateLimit) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[25]
+	mi := &file_clusterpb_command_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2361,7 +2560,7 @@ func (x *SetRateLimit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetRateLimit.ProtoReflect.Descriptor instead.
 func (*SetRateLimit) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{25}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *SetRateLimit) GetAccount() string {
@@ -2391,7 +2590,7 @@ type AdvanceRestore struct {
 
 func (x *AdvanceRestore) Reset() {
 	*x = AdvanceRestore{}
-	mi := &file_clusterpb_command_proto_msgTypes[26]
+	mi := &file_clusterpb_command_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2403,7 +2602,7 @@ func (x *AdvanceRestore) String() string {
 func (*AdvanceRestore) ProtoMessage() {}
 
 func (x *AdvanceRestore) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[26]
+	mi := &file_clusterpb_command_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2416,7 +2615,7 @@ func (x *AdvanceRestore) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdvanceRestore.ProtoReflect.Descriptor instead.
 func (*AdvanceRestore) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{26}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *AdvanceRestore) GetTable() *TableName {
@@ -2455,7 +2654,7 @@ type AllocateId struct {
 
 func (x *AllocateId) Reset() {
 	*x = AllocateId{}
-	mi := &file_clusterpb_command_proto_msgTypes[27]
+	mi := &file_clusterpb_command_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2467,7 +2666,7 @@ func (x *AllocateId) String() string {
 func (*AllocateId) ProtoMessage() {}
 
 func (x *AllocateId) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[27]
+	mi := &file_clusterpb_command_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2480,20 +2679,22 @@ func (x *AllocateId) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AllocateId.ProtoReflect.Descriptor instead.
 func (*AllocateId) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{27}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{28}
 }
 
 // UpdateRanges brings the directory up to date. It ignores a descriptor that is not newer than its own.
 type UpdateRanges struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Ranges        []*RangeDescriptor     `protobuf:"bytes,1,rep,name=ranges,proto3" json:"ranges,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Ranges []*RangeDescriptor     `protobuf:"bytes,1,rep,name=ranges,proto3" json:"ranges,omitempty"`
+	// The ids of ranges that have merged into others.
+	Merged        []uint64 `protobuf:"varint,2,rep,packed,name=merged,proto3" json:"merged,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *UpdateRanges) Reset() {
 	*x = UpdateRanges{}
-	mi := &file_clusterpb_command_proto_msgTypes[28]
+	mi := &file_clusterpb_command_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2505,7 +2706,7 @@ func (x *UpdateRanges) String() string {
 func (*UpdateRanges) ProtoMessage() {}
 
 func (x *UpdateRanges) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[28]
+	mi := &file_clusterpb_command_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2518,12 +2719,19 @@ func (x *UpdateRanges) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateRanges.ProtoReflect.Descriptor instead.
 func (*UpdateRanges) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{28}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *UpdateRanges) GetRanges() []*RangeDescriptor {
 	if x != nil {
 		return x.Ranges
+	}
+	return nil
+}
+
+func (x *UpdateRanges) GetMerged() []uint64 {
+	if x != nil {
+		return x.Merged
 	}
 	return nil
 }
@@ -2538,7 +2746,7 @@ type DrainNode struct {
 
 func (x *DrainNode) Reset() {
 	*x = DrainNode{}
-	mi := &file_clusterpb_command_proto_msgTypes[29]
+	mi := &file_clusterpb_command_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2550,7 +2758,7 @@ func (x *DrainNode) String() string {
 func (*DrainNode) ProtoMessage() {}
 
 func (x *DrainNode) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[29]
+	mi := &file_clusterpb_command_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2563,7 +2771,7 @@ func (x *DrainNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainNode.ProtoReflect.Descriptor instead.
 func (*DrainNode) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{29}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *DrainNode) GetNode() string {
@@ -2599,7 +2807,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_clusterpb_command_proto_msgTypes[30]
+	mi := &file_clusterpb_command_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2611,7 +2819,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[30]
+	mi := &file_clusterpb_command_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2624,7 +2832,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{30}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Outcome) GetRefusal() Refusal {
@@ -2681,7 +2889,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_clusterpb_command_proto_msgTypes[31]
+	mi := &file_clusterpb_command_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2693,7 +2901,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[31]
+	mi := &file_clusterpb_command_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2706,7 +2914,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{31}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Failure) GetCode() string {
@@ -2746,7 +2954,7 @@ type Write_Op struct {
 
 func (x *Write_Op) Reset() {
 	*x = Write_Op{}
-	mi := &file_clusterpb_command_proto_msgTypes[32]
+	mi := &file_clusterpb_command_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2758,7 +2966,7 @@ func (x *Write_Op) String() string {
 func (*Write_Op) ProtoMessage() {}
 
 func (x *Write_Op) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[32]
+	mi := &file_clusterpb_command_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2771,7 +2979,7 @@ func (x *Write_Op) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Write_Op.ProtoReflect.Descriptor instead.
 func (*Write_Op) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{12, 0}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{13, 0}
 }
 
 func (x *Write_Op) GetKind() uint32 {
@@ -2813,7 +3021,7 @@ var File_clusterpb_command_proto protoreflect.FileDescriptor
 
 const file_clusterpb_command_proto_rawDesc = "" +
 	"\n" +
-	"\x17clusterpb/command.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/catalog.proto\"\x95\x04\n" +
+	"\x17clusterpb/command.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/catalog.proto\"\xe3\x04\n" +
 	"\n" +
 	"RangeState\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x12\n" +
@@ -2833,7 +3041,9 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\x0ecommands_ahead\x18\f \x01(\rR\rcommandsAhead\x12,\n" +
 	"\x03sum\x18\r \x01(\v2\x1a.trestle.cluster.v1.RowSumR\x03sum\x12\x16\n" +
 	"\x06closed\x18\x0e \x01(\x03R\x06closed\x124\n" +
-	"\x05ahead\x18\x0f \x03(\v2\x1e.trestle.cluster.v1.TableAheadR\x05ahead\"E\n" +
+	"\x05ahead\x18\x0f \x03(\v2\x1e.trestle.cluster.v1.TableAheadR\x05ahead\x12/\n" +
+	"\x05merge\x18\x10 \x01(\v2\x19.trestle.cluster.v1.MergeR\x05merge\x12\x1b\n" +
+	"\tmerged_at\x18\x11 \x01(\x04R\bmergedAt\"E\n" +
 	"\n" +
 	"TableAhead\x12\x19\n" +
 	"\btable_id\x18\x01 \x01(\x04R\atableId\x12\x1c\n" +
@@ -2847,10 +3057,11 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\x06RowSum\x12\x14\n" +
 	"\x05value\x18\x01 \x01(\x06R\x05value\x12\x1d\n" +
 	"\n" +
-	"unknown_at\x18\x02 \x01(\x04R\tunknownAt\"C\n" +
+	"unknown_at\x18\x02 \x01(\x04R\tunknownAt\"[\n" +
 	"\rReplicaRecord\x12\x18\n" +
 	"\areplica\x18\x01 \x01(\x04R\areplica\x12\x18\n" +
-	"\aremoved\x18\x02 \x01(\bR\aremoved\"\x85\x12\n" +
+	"\aremoved\x18\x02 \x01(\bR\aremoved\x12\x16\n" +
+	"\x06merged\x18\x03 \x01(\bR\x06merged\"\xb8\x12\n" +
 	"\aCommand\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\fR\trequestId\x12\x1d\n" +
@@ -2874,7 +3085,8 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\x05clear\x18\x11 \x01(\v2\x19.trestle.cluster.v1.ClearH\x00R\x05clear\x12A\n" +
 	"\vcorrect_sum\x18\x12 \x01(\v2\x1e.trestle.cluster.v1.CorrectSumH\x00R\n" +
 	"correctSum\x121\n" +
-	"\x05close\x18\x13 \x01(\v2\x19.trestle.cluster.v1.CloseH\x00R\x05close\x12'\n" +
+	"\x05close\x18\x13 \x01(\v2\x19.trestle.cluster.v1.CloseH\x00R\x05close\x121\n" +
+	"\x05merge\x18\x14 \x01(\v2\x19.trestle.cluster.v1.MergeH\x00R\x05merge\x12'\n" +
 	"\x0econtinue_write\x18\x19 \x01(\x04H\x00R\rcontinueWrite\x12D\n" +
 	"\fcreate_table\x18\x1e \x01(\v2\x1f.trestle.cluster.v1.CreateTableH\x00R\vcreateTable\x12Q\n" +
 	"\x14start_table_deletion\x18\x1f \x01(\v2\x1d.trestle.cluster.v1.TableNameH\x00R\x12startTableDeletion\x12O\n" +
@@ -2916,7 +3128,23 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\bchild_id\x18\x02 \x01(\x04R\achildId\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x03 \x01(\x04R\n" +
-	"generation\"B\n" +
+	"generation\"\xf7\x02\n" +
+	"\x05Merge\x122\n" +
+	"\x04step\x18\x01 \x01(\x0e2\x1e.trestle.cluster.v1.Merge.StepR\x04step\x12\x17\n" +
+	"\aleft_id\x18\x02 \x01(\x04R\x06leftId\x12'\n" +
+	"\x0fleft_generation\x18\x03 \x01(\x04R\x0eleftGeneration\x12\x19\n" +
+	"\bright_id\x18\x04 \x01(\x04R\arightId\x12)\n" +
+	"\x10right_generation\x18\x05 \x01(\x04R\x0frightGeneration\x124\n" +
+	"\x05right\x18\x06 \x01(\v2\x1e.trestle.cluster.v1.RangeStateR\x05right\"|\n" +
+	"\x04Step\x12\x14\n" +
+	"\x10STEP_UNSPECIFIED\x10\x00\x12\x0e\n" +
+	"\n" +
+	"STEP_BEGIN\x10\x01\x12\x0f\n" +
+	"\vSTEP_FREEZE\x10\x02\x12\x0f\n" +
+	"\vSTEP_COMMIT\x10\x03\x12\x0f\n" +
+	"\vSTEP_CANCEL\x10\x04\x12\r\n" +
+	"\tSTEP_THAW\x10\x05\x12\f\n" +
+	"\bSTEP_END\x10\x06\"B\n" +
 	"\vCorrectSize\x12\x1d\n" +
 	"\n" +
 	"guessed_at\x18\x01 \x01(\x04R\tguessedAt\x12\x14\n" +
@@ -3014,9 +3242,10 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"parts_done\x18\x03 \x01(\rR\tpartsDone\x12\x16\n" +
 	"\x06finish\x18\x04 \x01(\bR\x06finish\"\f\n" +
 	"\n" +
-	"AllocateId\"K\n" +
+	"AllocateId\"c\n" +
 	"\fUpdateRanges\x12;\n" +
-	"\x06ranges\x18\x01 \x03(\v2#.trestle.cluster.v1.RangeDescriptorR\x06ranges\";\n" +
+	"\x06ranges\x18\x01 \x03(\v2#.trestle.cluster.v1.RangeDescriptorR\x06ranges\x12\x16\n" +
+	"\x06merged\x18\x02 \x03(\x04R\x06merged\";\n" +
 	"\tDrainNode\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x1a\n" +
 	"\bdraining\x18\x02 \x01(\bR\bdraining\"\xf0\x01\n" +
@@ -3030,7 +3259,7 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\aFailure\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x0e\n" +
-	"\x02op\x18\x03 \x01(\x11R\x02op*\xc5\x01\n" +
+	"\x02op\x18\x03 \x01(\x11R\x02op*\xda\x01\n" +
 	"\aRefusal\x12\x17\n" +
 	"\x13REFUSAL_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12REFUSAL_NOT_LEADER\x10\x01\x12\x10\n" +
@@ -3039,7 +3268,8 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\x12REFUSAL_STALE_BASE\x10\x04\x12\x17\n" +
 	"\x13REFUSAL_WRONG_RANGE\x10\x05\x12\x19\n" +
 	"\x15REFUSAL_TABLE_DROPPED\x10\x06\x12\x15\n" +
-	"\x11REFUSAL_DISK_FULL\x10\aB\x19Z\x17trestle/proto/clusterpbb\x06proto3"
+	"\x11REFUSAL_DISK_FULL\x10\a\x12\x13\n" +
+	"\x0fREFUSAL_MERGING\x10\bB\x19Z\x17trestle/proto/clusterpbb\x06proto3"
 
 var (
 	file_clusterpb_command_proto_rawDescOnce sync.Once
@@ -3053,115 +3283,121 @@ func file_clusterpb_command_proto_rawDescGZIP() []byte {
 	return file_clusterpb_command_proto_rawDescData
 }
 
-var file_clusterpb_command_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_clusterpb_command_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
+var file_clusterpb_command_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_clusterpb_command_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
 var file_clusterpb_command_proto_goTypes = []any{
 	(Refusal)(0),                 // 0: trestle.cluster.v1.Refusal
-	(*RangeState)(nil),           // 1: trestle.cluster.v1.RangeState
-	(*TableAhead)(nil),           // 2: trestle.cluster.v1.TableAhead
-	(*ClockRecord)(nil),          // 3: trestle.cluster.v1.ClockRecord
-	(*RowSum)(nil),               // 4: trestle.cluster.v1.RowSum
-	(*ReplicaRecord)(nil),        // 5: trestle.cluster.v1.ReplicaRecord
-	(*Command)(nil),              // 6: trestle.cluster.v1.Command
-	(*Sweep)(nil),                // 7: trestle.cluster.v1.Sweep
-	(*Close)(nil),                // 8: trestle.cluster.v1.Close
-	(*Checksum)(nil),             // 9: trestle.cluster.v1.Checksum
-	(*CorrectSum)(nil),           // 10: trestle.cluster.v1.CorrectSum
-	(*Split)(nil),                // 11: trestle.cluster.v1.Split
-	(*CorrectSize)(nil),          // 12: trestle.cluster.v1.CorrectSize
-	(*Write)(nil),                // 13: trestle.cluster.v1.Write
-	(*TableState)(nil),           // 14: trestle.cluster.v1.TableState
-	(*IndexBuild)(nil),           // 15: trestle.cluster.v1.IndexBuild
-	(*RetiredExpiry)(nil),        // 16: trestle.cluster.v1.RetiredExpiry
-	(*ConfigureTable)(nil),       // 17: trestle.cluster.v1.ConfigureTable
-	(*Expire)(nil),               // 18: trestle.cluster.v1.Expire
-	(*Clear)(nil),                // 19: trestle.cluster.v1.Clear
-	(*TableName)(nil),            // 20: trestle.cluster.v1.TableName
-	(*CreateTable)(nil),          // 21: trestle.cluster.v1.CreateTable
-	(*AlterTable)(nil),           // 22: trestle.cluster.v1.AlterTable
-	(*SetAccessPolicies)(nil),    // 23: trestle.cluster.v1.SetAccessPolicies
-	(*SetServiceProperties)(nil), // 24: trestle.cluster.v1.SetServiceProperties
-	(*SetAccountKey)(nil),        // 25: trestle.cluster.v1.SetAccountKey
-	(*SetRateLimit)(nil),         // 26: trestle.cluster.v1.SetRateLimit
-	(*AdvanceRestore)(nil),       // 27: trestle.cluster.v1.AdvanceRestore
-	(*AllocateId)(nil),           // 28: trestle.cluster.v1.AllocateId
-	(*UpdateRanges)(nil),         // 29: trestle.cluster.v1.UpdateRanges
-	(*DrainNode)(nil),            // 30: trestle.cluster.v1.DrainNode
-	(*Outcome)(nil),              // 31: trestle.cluster.v1.Outcome
-	(*Failure)(nil),              // 32: trestle.cluster.v1.Failure
-	(*Write_Op)(nil),             // 33: trestle.cluster.v1.Write.Op
-	(*RangeDescriptor)(nil),      // 34: trestle.cluster.v1.RangeDescriptor
-	(*TableLayout)(nil),          // 35: trestle.cluster.v1.TableLayout
-	(*Table)(nil),                // 36: trestle.cluster.v1.Table
-	(*Node)(nil),                 // 37: trestle.cluster.v1.Node
-	(*Account)(nil),              // 38: trestle.cluster.v1.Account
-	(*TableSettings)(nil),        // 39: trestle.cluster.v1.TableSettings
-	(*Span)(nil),                 // 40: trestle.cluster.v1.Span
-	(*Expiry)(nil),               // 41: trestle.cluster.v1.Expiry
-	(*AccessPolicy)(nil),         // 42: trestle.cluster.v1.AccessPolicy
-	(*ServiceProperties)(nil),    // 43: trestle.cluster.v1.ServiceProperties
+	(Merge_Step)(0),              // 1: trestle.cluster.v1.Merge.Step
+	(*RangeState)(nil),           // 2: trestle.cluster.v1.RangeState
+	(*TableAhead)(nil),           // 3: trestle.cluster.v1.TableAhead
+	(*ClockRecord)(nil),          // 4: trestle.cluster.v1.ClockRecord
+	(*RowSum)(nil),               // 5: trestle.cluster.v1.RowSum
+	(*ReplicaRecord)(nil),        // 6: trestle.cluster.v1.ReplicaRecord
+	(*Command)(nil),              // 7: trestle.cluster.v1.Command
+	(*Sweep)(nil),                // 8: trestle.cluster.v1.Sweep
+	(*Close)(nil),                // 9: trestle.cluster.v1.Close
+	(*Checksum)(nil),             // 10: trestle.cluster.v1.Checksum
+	(*CorrectSum)(nil),           // 11: trestle.cluster.v1.CorrectSum
+	(*Split)(nil),                // 12: trestle.cluster.v1.Split
+	(*Merge)(nil),                // 13: trestle.cluster.v1.Merge
+	(*CorrectSize)(nil),          // 14: trestle.cluster.v1.CorrectSize
+	(*Write)(nil),                // 15: trestle.cluster.v1.Write
+	(*TableState)(nil),           // 16: trestle.cluster.v1.TableState
+	(*IndexBuild)(nil),           // 17: trestle.cluster.v1.IndexBuild
+	(*RetiredExpiry)(nil),        // 18: trestle.cluster.v1.RetiredExpiry
+	(*ConfigureTable)(nil),       // 19: trestle.cluster.v1.ConfigureTable
+	(*Expire)(nil),               // 20: trestle.cluster.v1.Expire
+	(*Clear)(nil),                // 21: trestle.cluster.v1.Clear
+	(*TableName)(nil),            // 22: trestle.cluster.v1.TableName
+	(*CreateTable)(nil),          // 23: trestle.cluster.v1.CreateTable
+	(*AlterTable)(nil),           // 24: trestle.cluster.v1.AlterTable
+	(*SetAccessPolicies)(nil),    // 25: trestle.cluster.v1.SetAccessPolicies
+	(*SetServiceProperties)(nil), // 26: trestle.cluster.v1.SetServiceProperties
+	(*SetAccountKey)(nil),        // 27: trestle.cluster.v1.SetAccountKey
+	(*SetRateLimit)(nil),         // 28: trestle.cluster.v1.SetRateLimit
+	(*AdvanceRestore)(nil),       // 29: trestle.cluster.v1.AdvanceRestore
+	(*AllocateId)(nil),           // 30: trestle.cluster.v1.AllocateId
+	(*UpdateRanges)(nil),         // 31: trestle.cluster.v1.UpdateRanges
+	(*DrainNode)(nil),            // 32: trestle.cluster.v1.DrainNode
+	(*Outcome)(nil),              // 33: trestle.cluster.v1.Outcome
+	(*Failure)(nil),              // 34: trestle.cluster.v1.Failure
+	(*Write_Op)(nil),             // 35: trestle.cluster.v1.Write.Op
+	(*RangeDescriptor)(nil),      // 36: trestle.cluster.v1.RangeDescriptor
+	(*TableLayout)(nil),          // 37: trestle.cluster.v1.TableLayout
+	(*Table)(nil),                // 38: trestle.cluster.v1.Table
+	(*Node)(nil),                 // 39: trestle.cluster.v1.Node
+	(*Account)(nil),              // 40: trestle.cluster.v1.Account
+	(*TableSettings)(nil),        // 41: trestle.cluster.v1.TableSettings
+	(*Span)(nil),                 // 42: trestle.cluster.v1.Span
+	(*Expiry)(nil),               // 43: trestle.cluster.v1.Expiry
+	(*AccessPolicy)(nil),         // 44: trestle.cluster.v1.AccessPolicy
+	(*ServiceProperties)(nil),    // 45: trestle.cluster.v1.ServiceProperties
 }
 var file_clusterpb_command_proto_depIdxs = []int32{
-	34, // 0: trestle.cluster.v1.RangeState.range:type_name -> trestle.cluster.v1.RangeDescriptor
-	4,  // 1: trestle.cluster.v1.RangeState.sum:type_name -> trestle.cluster.v1.RowSum
-	2,  // 2: trestle.cluster.v1.RangeState.ahead:type_name -> trestle.cluster.v1.TableAhead
-	7,  // 3: trestle.cluster.v1.Command.sweep:type_name -> trestle.cluster.v1.Sweep
-	9,  // 4: trestle.cluster.v1.Command.checksum:type_name -> trestle.cluster.v1.Checksum
-	13, // 5: trestle.cluster.v1.Command.write:type_name -> trestle.cluster.v1.Write
-	35, // 6: trestle.cluster.v1.Command.drop_table:type_name -> trestle.cluster.v1.TableLayout
-	11, // 7: trestle.cluster.v1.Command.split:type_name -> trestle.cluster.v1.Split
-	12, // 8: trestle.cluster.v1.Command.correct_size:type_name -> trestle.cluster.v1.CorrectSize
-	17, // 9: trestle.cluster.v1.Command.configure_table:type_name -> trestle.cluster.v1.ConfigureTable
-	18, // 10: trestle.cluster.v1.Command.expire:type_name -> trestle.cluster.v1.Expire
-	19, // 11: trestle.cluster.v1.Command.clear:type_name -> trestle.cluster.v1.Clear
-	10, // 12: trestle.cluster.v1.Command.correct_sum:type_name -> trestle.cluster.v1.CorrectSum
-	8,  // 13: trestle.cluster.v1.Command.close:type_name -> trestle.cluster.v1.Close
-	21, // 14: trestle.cluster.v1.Command.create_table:type_name -> trestle.cluster.v1.CreateTable
-	20, // 15: trestle.cluster.v1.Command.start_table_deletion:type_name -> trestle.cluster.v1.TableName
-	36, // 16: trestle.cluster.v1.Command.finish_table_deletion:type_name -> trestle.cluster.v1.Table
-	23, // 17: trestle.cluster.v1.Command.set_access_policies:type_name -> trestle.cluster.v1.SetAccessPolicies
-	24, // 18: trestle.cluster.v1.Command.set_service_properties:type_name -> trestle.cluster.v1.SetServiceProperties
-	28, // 19: trestle.cluster.v1.Command.allocate_id:type_name -> trestle.cluster.v1.AllocateId
-	29, // 20: trestle.cluster.v1.Command.update_ranges:type_name -> trestle.cluster.v1.UpdateRanges
-	37, // 21: trestle.cluster.v1.Command.observe_node:type_name -> trestle.cluster.v1.Node
-	30, // 22: trestle.cluster.v1.Command.drain_node:type_name -> trestle.cluster.v1.DrainNode
-	38, // 23: trestle.cluster.v1.Command.create_account:type_name -> trestle.cluster.v1.Account
-	25, // 24: trestle.cluster.v1.Command.set_account_key:type_name -> trestle.cluster.v1.SetAccountKey
-	26, // 25: trestle.cluster.v1.Command.set_rate_limit:type_name -> trestle.cluster.v1.SetRateLimit
-	38, // 26: trestle.cluster.v1.Command.restore_account:type_name -> trestle.cluster.v1.Account
-	36, // 27: trestle.cluster.v1.Command.start_restore:type_name -> trestle.cluster.v1.Table
-	27, // 28: trestle.cluster.v1.Command.advance_restore:type_name -> trestle.cluster.v1.AdvanceRestore
-	22, // 29: trestle.cluster.v1.Command.alter_table:type_name -> trestle.cluster.v1.AlterTable
-	36, // 30: trestle.cluster.v1.Command.finish_table_change:type_name -> trestle.cluster.v1.Table
-	33, // 31: trestle.cluster.v1.Write.ops:type_name -> trestle.cluster.v1.Write.Op
-	35, // 32: trestle.cluster.v1.TableState.layout:type_name -> trestle.cluster.v1.TableLayout
-	39, // 33: trestle.cluster.v1.TableState.settings:type_name -> trestle.cluster.v1.TableSettings
-	15, // 34: trestle.cluster.v1.TableState.builds:type_name -> trestle.cluster.v1.IndexBuild
-	16, // 35: trestle.cluster.v1.TableState.retired:type_name -> trestle.cluster.v1.RetiredExpiry
-	40, // 36: trestle.cluster.v1.TableState.stale:type_name -> trestle.cluster.v1.Span
-	40, // 37: trestle.cluster.v1.TableState.purging:type_name -> trestle.cluster.v1.Span
-	41, // 38: trestle.cluster.v1.RetiredExpiry.rule:type_name -> trestle.cluster.v1.Expiry
-	35, // 39: trestle.cluster.v1.ConfigureTable.table:type_name -> trestle.cluster.v1.TableLayout
-	39, // 40: trestle.cluster.v1.ConfigureTable.settings:type_name -> trestle.cluster.v1.TableSettings
-	16, // 41: trestle.cluster.v1.Expire.spent:type_name -> trestle.cluster.v1.RetiredExpiry
-	35, // 42: trestle.cluster.v1.Clear.table:type_name -> trestle.cluster.v1.TableLayout
-	40, // 43: trestle.cluster.v1.Clear.keys:type_name -> trestle.cluster.v1.Span
-	20, // 44: trestle.cluster.v1.CreateTable.table:type_name -> trestle.cluster.v1.TableName
-	20, // 45: trestle.cluster.v1.AlterTable.table:type_name -> trestle.cluster.v1.TableName
-	41, // 46: trestle.cluster.v1.AlterTable.set_expiry:type_name -> trestle.cluster.v1.Expiry
-	20, // 47: trestle.cluster.v1.SetAccessPolicies.table:type_name -> trestle.cluster.v1.TableName
-	42, // 48: trestle.cluster.v1.SetAccessPolicies.policies:type_name -> trestle.cluster.v1.AccessPolicy
-	43, // 49: trestle.cluster.v1.SetServiceProperties.properties:type_name -> trestle.cluster.v1.ServiceProperties
-	20, // 50: trestle.cluster.v1.AdvanceRestore.table:type_name -> trestle.cluster.v1.TableName
-	34, // 51: trestle.cluster.v1.UpdateRanges.ranges:type_name -> trestle.cluster.v1.RangeDescriptor
-	0,  // 52: trestle.cluster.v1.Outcome.refusal:type_name -> trestle.cluster.v1.Refusal
-	32, // 53: trestle.cluster.v1.Outcome.failure:type_name -> trestle.cluster.v1.Failure
-	36, // 54: trestle.cluster.v1.Outcome.table:type_name -> trestle.cluster.v1.Table
-	55, // [55:55] is the sub-list for method output_type
-	55, // [55:55] is the sub-list for method input_type
-	55, // [55:55] is the sub-list for extension type_name
-	55, // [55:55] is the sub-list for extension extendee
-	0,  // [0:55] is the sub-list for field type_name
+	36, // 0: trestle.cluster.v1.RangeState.range:type_name -> trestle.cluster.v1.RangeDescriptor
+	5,  // 1: trestle.cluster.v1.RangeState.sum:type_name -> trestle.cluster.v1.RowSum
+	3,  // 2: trestle.cluster.v1.RangeState.ahead:type_name -> trestle.cluster.v1.TableAhead
+	13, // 3: trestle.cluster.v1.RangeState.merge:type_name -> trestle.cluster.v1.Merge
+	8,  // 4: trestle.cluster.v1.Command.sweep:type_name -> trestle.cluster.v1.Sweep
+	10, // 5: trestle.cluster.v1.Command.checksum:type_name -> trestle.cluster.v1.Checksum
+	15, // 6: trestle.cluster.v1.Command.write:type_name -> trestle.cluster.v1.Write
+	37, // 7: trestle.cluster.v1.Command.drop_table:type_name -> trestle.cluster.v1.TableLayout
+	12, // 8: trestle.cluster.v1.Command.split:type_name -> trestle.cluster.v1.Split
+	14, // 9: trestle.cluster.v1.Command.correct_size:type_name -> trestle.cluster.v1.CorrectSize
+	19, // 10: trestle.cluster.v1.Command.configure_table:type_name -> trestle.cluster.v1.ConfigureTable
+	20, // 11: trestle.cluster.v1.Command.expire:type_name -> trestle.cluster.v1.Expire
+	21, // 12: trestle.cluster.v1.Command.clear:type_name -> trestle.cluster.v1.Clear
+	11, // 13: trestle.cluster.v1.Command.correct_sum:type_name -> trestle.cluster.v1.CorrectSum
+	9,  // 14: trestle.cluster.v1.Command.close:type_name -> trestle.cluster.v1.Close
+	13, // 15: trestle.cluster.v1.Command.merge:type_name -> trestle.cluster.v1.Merge
+	23, // 16: trestle.cluster.v1.Command.create_table:type_name -> trestle.cluster.v1.CreateTable
+	22, // 17: trestle.cluster.v1.Command.start_table_deletion:type_name -> trestle.cluster.v1.TableName
+	38, // 18: trestle.cluster.v1.Command.finish_table_deletion:type_name -> trestle.cluster.v1.Table
+	25, // 19: trestle.cluster.v1.Command.set_access_policies:type_name -> trestle.cluster.v1.SetAccessPolicies
+	26, // 20: trestle.cluster.v1.Command.set_service_properties:type_name -> trestle.cluster.v1.SetServiceProperties
+	30, // 21: trestle.cluster.v1.Command.allocate_id:type_name -> trestle.cluster.v1.AllocateId
+	31, // 22: trestle.cluster.v1.Command.update_ranges:type_name -> trestle.cluster.v1.UpdateRanges
+	39, // 23: trestle.cluster.v1.Command.observe_node:type_name -> trestle.cluster.v1.Node
+	32, // 24: trestle.cluster.v1.Command.drain_node:type_name -> trestle.cluster.v1.DrainNode
+	40, // 25: trestle.cluster.v1.Command.create_account:type_name -> trestle.cluster.v1.Account
+	27, // 26: trestle.cluster.v1.Command.set_account_key:type_name -> trestle.cluster.v1.SetAccountKey
+	28, // 27: trestle.cluster.v1.Command.set_rate_limit:type_name -> trestle.cluster.v1.SetRateLimit
+	40, // 28: trestle.cluster.v1.Command.restore_account:type_name -> trestle.cluster.v1.Account
+	38, // 29: trestle.cluster.v1.Command.start_restore:type_name -> trestle.cluster.v1.Table
+	29, // 30: trestle.cluster.v1.Command.advance_restore:type_name -> trestle.cluster.v1.AdvanceRestore
+	24, // 31: trestle.cluster.v1.Command.alter_table:type_name -> trestle.cluster.v1.AlterTable
+	38, // 32: trestle.cluster.v1.Command.finish_table_change:type_name -> trestle.cluster.v1.Table
+	1,  // 33: trestle.cluster.v1.Merge.step:type_name -> trestle.cluster.v1.Merge.Step
+	2,  // 34: trestle.cluster.v1.Merge.right:type_name -> trestle.cluster.v1.RangeState
+	35, // 35: trestle.cluster.v1.Write.ops:type_name -> trestle.cluster.v1.Write.Op
+	37, // 36: trestle.cluster.v1.TableState.layout:type_name -> trestle.cluster.v1.TableLayout
+	41, // 37: trestle.cluster.v1.TableState.settings:type_name -> trestle.cluster.v1.TableSettings
+	17, // 38: trestle.cluster.v1.TableState.builds:type_name -> trestle.cluster.v1.IndexBuild
+	18, // 39: trestle.cluster.v1.TableState.retired:type_name -> trestle.cluster.v1.RetiredExpiry
+	42, // 40: trestle.cluster.v1.TableState.stale:type_name -> trestle.cluster.v1.Span
+	42, // 41: trestle.cluster.v1.TableState.purging:type_name -> trestle.cluster.v1.Span
+	43, // 42: trestle.cluster.v1.RetiredExpiry.rule:type_name -> trestle.cluster.v1.Expiry
+	37, // 43: trestle.cluster.v1.ConfigureTable.table:type_name -> trestle.cluster.v1.TableLayout
+	41, // 44: trestle.cluster.v1.ConfigureTable.settings:type_name -> trestle.cluster.v1.TableSettings
+	18, // 45: trestle.cluster.v1.Expire.spent:type_name -> trestle.cluster.v1.RetiredExpiry
+	37, // 46: trestle.cluster.v1.Clear.table:type_name -> trestle.cluster.v1.TableLayout
+	42, // 47: trestle.cluster.v1.Clear.keys:type_name -> trestle.cluster.v1.Span
+	22, // 48: trestle.cluster.v1.CreateTable.table:type_name -> trestle.cluster.v1.TableName
+	22, // 49: trestle.cluster.v1.AlterTable.table:type_name -> trestle.cluster.v1.TableName
+	43, // 50: trestle.cluster.v1.AlterTable.set_expiry:type_name -> trestle.cluster.v1.Expiry
+	22, // 51: trestle.cluster.v1.SetAccessPolicies.table:type_name -> trestle.cluster.v1.TableName
+	44, // 52: trestle.cluster.v1.SetAccessPolicies.policies:type_name -> trestle.cluster.v1.AccessPolicy
+	45, // 53: trestle.cluster.v1.SetServiceProperties.properties:type_name -> trestle.cluster.v1.ServiceProperties
+	22, // 54: trestle.cluster.v1.AdvanceRestore.table:type_name -> trestle.cluster.v1.TableName
+	36, // 55: trestle.cluster.v1.UpdateRanges.ranges:type_name -> trestle.cluster.v1.RangeDescriptor
+	0,  // 56: trestle.cluster.v1.Outcome.refusal:type_name -> trestle.cluster.v1.Refusal
+	34, // 57: trestle.cluster.v1.Outcome.failure:type_name -> trestle.cluster.v1.Failure
+	38, // 58: trestle.cluster.v1.Outcome.table:type_name -> trestle.cluster.v1.Table
+	59, // [59:59] is the sub-list for method output_type
+	59, // [59:59] is the sub-list for method input_type
+	59, // [59:59] is the sub-list for extension type_name
+	59, // [59:59] is the sub-list for extension extendee
+	0,  // [0:59] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_command_proto_init() }
@@ -3183,6 +3419,7 @@ func file_clusterpb_command_proto_init() {
 		(*Command_Clear)(nil),
 		(*Command_CorrectSum)(nil),
 		(*Command_Close)(nil),
+		(*Command_Merge)(nil),
 		(*Command_ContinueWrite)(nil),
 		(*Command_CreateTable)(nil),
 		(*Command_StartTableDeletion)(nil),
@@ -3206,19 +3443,19 @@ func file_clusterpb_command_proto_init() {
 		(*Command_AlterTable)(nil),
 		(*Command_FinishTableChange)(nil),
 	}
-	file_clusterpb_command_proto_msgTypes[21].OneofWrappers = []any{
+	file_clusterpb_command_proto_msgTypes[22].OneofWrappers = []any{
 		(*AlterTable_CreateIndex)(nil),
 		(*AlterTable_DropIndex)(nil),
 		(*AlterTable_SetExpiry)(nil),
 	}
-	file_clusterpb_command_proto_msgTypes[32].OneofWrappers = []any{}
+	file_clusterpb_command_proto_msgTypes[33].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_command_proto_rawDesc), len(file_clusterpb_command_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   33,
+			NumEnums:      2,
+			NumMessages:   34,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

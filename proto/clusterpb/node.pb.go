@@ -648,7 +648,7 @@ func (x *Traffic) GetDurations() []uint64 {
 type Event struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Time  int64                  `protobuf:"varint,1,opt,name=time,proto3" json:"time,omitempty"`
-	// One of node, election, split and replica.
+	// One of node, election, split, merge and replica.
 	Kind string `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
 	// The node that it is about.
 	Node          string `protobuf:"bytes,3,opt,name=node,proto3" json:"node,omitempty"`

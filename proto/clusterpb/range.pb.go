@@ -250,6 +250,8 @@ type CallRequest struct {
 	//	*CallRequest_TableState
 	//	*CallRequest_Dispute
 	//	*CallRequest_ReadIndex
+	//	*CallRequest_Merge
+	//	*CallRequest_AwaitFrozen
 	Kind isCallRequest_Kind `protobuf_oneof:"kind"`
 	// Set on a scan that a follower may serve, once its leader has given it a read index.
 	FollowerRead  bool `protobuf:"varint,17,opt,name=follower_read,json=followerRead,proto3" json:"follower_read,omitempty"`
@@ -434,6 +436,24 @@ func (x *CallRequest) GetReadIndex() *ReadIndexRequest {
 	return nil
 }
 
+func (x *CallRequest) GetMerge() *Merge {
+	if x != nil {
+		if x, ok := x.Kind.(*CallRequest_Merge); ok {
+			return x.Merge
+		}
+	}
+	return nil
+}
+
+func (x *CallRequest) GetAwaitFrozen() *AwaitFrozenRequest {
+	if x != nil {
+		if x, ok := x.Kind.(*CallRequest_AwaitFrozen); ok {
+			return x.AwaitFrozen
+		}
+	}
+	return nil
+}
+
 func (x *CallRequest) GetFollowerRead() bool {
 	if x != nil {
 		return x.FollowerRead
@@ -503,6 +523,15 @@ type CallRequest_ReadIndex struct {
 	ReadIndex *ReadIndexRequest `protobuf:"bytes,16,opt,name=read_index,json=readIndex,proto3,oneof"`
 }
 
+type CallRequest_Merge struct {
+	// Asks the left range's leader to carry out a merge. The step is not set.
+	Merge *Merge `protobuf:"bytes,18,opt,name=merge,proto3,oneof"`
+}
+
+type CallRequest_AwaitFrozen struct {
+	AwaitFrozen *AwaitFrozenRequest `protobuf:"bytes,19,opt,name=await_frozen,json=awaitFrozen,proto3,oneof"`
+}
+
 func (*CallRequest_Command) isCallRequest_Kind() {}
 
 func (*CallRequest_Get) isCallRequest_Kind() {}
@@ -530,6 +559,10 @@ func (*CallRequest_TableState) isCallRequest_Kind() {}
 func (*CallRequest_Dispute) isCallRequest_Kind() {}
 
 func (*CallRequest_ReadIndex) isCallRequest_Kind() {}
+
+func (*CallRequest_Merge) isCallRequest_Kind() {}
+
+func (*CallRequest_AwaitFrozen) isCallRequest_Kind() {}
 
 // Dispute tells any replica how its range's replicas differ or, with no copies, that they agree again.
 type Dispute struct {
@@ -659,7 +692,9 @@ type CallResponse struct {
 	//	*CallResponse_Demand
 	//	*CallResponse_TableState
 	//	*CallResponse_ReadIndex
-	Kind          isCallResponse_Kind `protobuf_oneof:"kind"`
+	Kind isCallResponse_Kind `protobuf_oneof:"kind"`
+	// Set if the range has merged into another. The response then has no leader, range or index.
+	Merged        bool `protobuf:"varint,15,opt,name=merged,proto3" json:"merged,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -817,6 +852,13 @@ func (x *CallResponse) GetReadIndex() *ReadIndexResponse {
 		}
 	}
 	return nil
+}
+
+func (x *CallResponse) GetMerged() bool {
+	if x != nil {
+		return x.Merged
+	}
+	return false
 }
 
 type isCallResponse_Kind interface {
@@ -1072,6 +1114,68 @@ func (x *SplitRequest) GetReason() SplitReason {
 	return SplitReason_SPLIT_REASON_UNSPECIFIED
 }
 
+// AwaitFrozenRequest asks a replica of a merge's left range to answer once its node could apply the commit, even after a crash.
+type AwaitFrozenRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Merge *Merge                 `protobuf:"bytes,1,opt,name=merge,proto3" json:"merge,omitempty"`
+	// The two ranges have taken their first steps by these entries.
+	LeftIndex     uint64 `protobuf:"varint,2,opt,name=left_index,json=leftIndex,proto3" json:"left_index,omitempty"`
+	RightIndex    uint64 `protobuf:"varint,3,opt,name=right_index,json=rightIndex,proto3" json:"right_index,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AwaitFrozenRequest) Reset() {
+	*x = AwaitFrozenRequest{}
+	mi := &file_clusterpb_range_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AwaitFrozenRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AwaitFrozenRequest) ProtoMessage() {}
+
+func (x *AwaitFrozenRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_range_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AwaitFrozenRequest.ProtoReflect.Descriptor instead.
+func (*AwaitFrozenRequest) Descriptor() ([]byte, []int) {
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *AwaitFrozenRequest) GetMerge() *Merge {
+	if x != nil {
+		return x.Merge
+	}
+	return nil
+}
+
+func (x *AwaitFrozenRequest) GetLeftIndex() uint64 {
+	if x != nil {
+		return x.LeftIndex
+	}
+	return 0
+}
+
+func (x *AwaitFrozenRequest) GetRightIndex() uint64 {
+	if x != nil {
+		return x.RightIndex
+	}
+	return 0
+}
+
 // ChangeMembersRequest removes a member, or else adds or promotes it.
 type ChangeMembersRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -1085,7 +1189,7 @@ type ChangeMembersRequest struct {
 
 func (x *ChangeMembersRequest) Reset() {
 	*x = ChangeMembersRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[11]
+	mi := &file_clusterpb_range_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1097,7 +1201,7 @@ func (x *ChangeMembersRequest) String() string {
 func (*ChangeMembersRequest) ProtoMessage() {}
 
 func (x *ChangeMembersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[11]
+	mi := &file_clusterpb_range_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1110,7 +1214,7 @@ func (x *ChangeMembersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeMembersRequest.ProtoReflect.Descriptor instead.
 func (*ChangeMembersRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{11}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ChangeMembersRequest) GetMember() *Member {
@@ -1146,7 +1250,7 @@ type ChecksumRequest struct {
 
 func (x *ChecksumRequest) Reset() {
 	*x = ChecksumRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[12]
+	mi := &file_clusterpb_range_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1158,7 +1262,7 @@ func (x *ChecksumRequest) String() string {
 func (*ChecksumRequest) ProtoMessage() {}
 
 func (x *ChecksumRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[12]
+	mi := &file_clusterpb_range_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1171,7 +1275,7 @@ func (x *ChecksumRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChecksumRequest.ProtoReflect.Descriptor instead.
 func (*ChecksumRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{12}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ChecksumRequest) GetIndex() uint64 {
@@ -1200,7 +1304,7 @@ type ReadIndexRequest struct {
 
 func (x *ReadIndexRequest) Reset() {
 	*x = ReadIndexRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[13]
+	mi := &file_clusterpb_range_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1212,7 +1316,7 @@ func (x *ReadIndexRequest) String() string {
 func (*ReadIndexRequest) ProtoMessage() {}
 
 func (x *ReadIndexRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[13]
+	mi := &file_clusterpb_range_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1225,7 +1329,7 @@ func (x *ReadIndexRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadIndexRequest.ProtoReflect.Descriptor instead.
 func (*ReadIndexRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{13}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ReadIndexRequest) GetTableId() uint64 {
@@ -1253,7 +1357,7 @@ type ReadIndexResponse struct {
 
 func (x *ReadIndexResponse) Reset() {
 	*x = ReadIndexResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[14]
+	mi := &file_clusterpb_range_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1265,7 +1369,7 @@ func (x *ReadIndexResponse) String() string {
 func (*ReadIndexResponse) ProtoMessage() {}
 
 func (x *ReadIndexResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[14]
+	mi := &file_clusterpb_range_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1278,7 +1382,7 @@ func (x *ReadIndexResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadIndexResponse.ProtoReflect.Descriptor instead.
 func (*ReadIndexResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{14}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ReadIndexResponse) GetIndex() uint64 {
@@ -1307,7 +1411,7 @@ type GetRequest struct {
 
 func (x *GetRequest) Reset() {
 	*x = GetRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[15]
+	mi := &file_clusterpb_range_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1319,7 +1423,7 @@ func (x *GetRequest) String() string {
 func (*GetRequest) ProtoMessage() {}
 
 func (x *GetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[15]
+	mi := &file_clusterpb_range_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1332,7 +1436,7 @@ func (x *GetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRequest.ProtoReflect.Descriptor instead.
 func (*GetRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{15}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *GetRequest) GetTableId() uint64 {
@@ -1373,7 +1477,7 @@ type GetResponse struct {
 
 func (x *GetResponse) Reset() {
 	*x = GetResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[16]
+	mi := &file_clusterpb_range_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1385,7 +1489,7 @@ func (x *GetResponse) String() string {
 func (*GetResponse) ProtoMessage() {}
 
 func (x *GetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[16]
+	mi := &file_clusterpb_range_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1398,7 +1502,7 @@ func (x *GetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetResponse.ProtoReflect.Descriptor instead.
 func (*GetResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{16}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *GetResponse) GetValue() []byte {
@@ -1434,7 +1538,7 @@ type ScanRequest struct {
 
 func (x *ScanRequest) Reset() {
 	*x = ScanRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[17]
+	mi := &file_clusterpb_range_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1446,7 +1550,7 @@ func (x *ScanRequest) String() string {
 func (*ScanRequest) ProtoMessage() {}
 
 func (x *ScanRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[17]
+	mi := &file_clusterpb_range_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1459,7 +1563,7 @@ func (x *ScanRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanRequest.ProtoReflect.Descriptor instead.
 func (*ScanRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{17}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ScanRequest) GetTable() *TableLayout {
@@ -1558,7 +1662,7 @@ type Order struct {
 
 func (x *Order) Reset() {
 	*x = Order{}
-	mi := &file_clusterpb_range_proto_msgTypes[18]
+	mi := &file_clusterpb_range_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1570,7 +1674,7 @@ func (x *Order) String() string {
 func (*Order) ProtoMessage() {}
 
 func (x *Order) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[18]
+	mi := &file_clusterpb_range_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1583,7 +1687,7 @@ func (x *Order) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Order.ProtoReflect.Descriptor instead.
 func (*Order) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{18}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Order) GetProperty() string {
@@ -1619,7 +1723,7 @@ type CountToken struct {
 
 func (x *CountToken) Reset() {
 	*x = CountToken{}
-	mi := &file_clusterpb_range_proto_msgTypes[19]
+	mi := &file_clusterpb_range_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1631,7 +1735,7 @@ func (x *CountToken) String() string {
 func (*CountToken) ProtoMessage() {}
 
 func (x *CountToken) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[19]
+	mi := &file_clusterpb_range_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1644,7 +1748,7 @@ func (x *CountToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CountToken.ProtoReflect.Descriptor instead.
 func (*CountToken) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{19}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *CountToken) GetTableId() uint64 {
@@ -1681,7 +1785,7 @@ type ScanResponse struct {
 
 func (x *ScanResponse) Reset() {
 	*x = ScanResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[20]
+	mi := &file_clusterpb_range_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1693,7 +1797,7 @@ func (x *ScanResponse) String() string {
 func (*ScanResponse) ProtoMessage() {}
 
 func (x *ScanResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[20]
+	mi := &file_clusterpb_range_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1706,7 +1810,7 @@ func (x *ScanResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanResponse.ProtoReflect.Descriptor instead.
 func (*ScanResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{20}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ScanResponse) GetRows() []*ScanResponse_Row {
@@ -1771,7 +1875,7 @@ type SyncRequest struct {
 
 func (x *SyncRequest) Reset() {
 	*x = SyncRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[21]
+	mi := &file_clusterpb_range_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1783,7 +1887,7 @@ func (x *SyncRequest) String() string {
 func (*SyncRequest) ProtoMessage() {}
 
 func (x *SyncRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[21]
+	mi := &file_clusterpb_range_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1796,7 +1900,7 @@ func (x *SyncRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncRequest.ProtoReflect.Descriptor instead.
 func (*SyncRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{21}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *SyncRequest) GetRevision() uint64 {
@@ -1825,7 +1929,7 @@ type SyncResponse struct {
 
 func (x *SyncResponse) Reset() {
 	*x = SyncResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[22]
+	mi := &file_clusterpb_range_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1837,7 +1941,7 @@ func (x *SyncResponse) String() string {
 func (*SyncResponse) ProtoMessage() {}
 
 func (x *SyncResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[22]
+	mi := &file_clusterpb_range_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1850,7 +1954,7 @@ func (x *SyncResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncResponse.ProtoReflect.Descriptor instead.
 func (*SyncResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{22}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *SyncResponse) GetRevision() uint64 {
@@ -1885,7 +1989,7 @@ type DemandRequest struct {
 
 func (x *DemandRequest) Reset() {
 	*x = DemandRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[23]
+	mi := &file_clusterpb_range_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1897,7 +2001,7 @@ func (x *DemandRequest) String() string {
 func (*DemandRequest) ProtoMessage() {}
 
 func (x *DemandRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[23]
+	mi := &file_clusterpb_range_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1910,7 +2014,7 @@ func (x *DemandRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DemandRequest.ProtoReflect.Descriptor instead.
 func (*DemandRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{23}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *DemandRequest) GetNode() string {
@@ -1937,7 +2041,7 @@ type DemandResponse struct {
 
 func (x *DemandResponse) Reset() {
 	*x = DemandResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[24]
+	mi := &file_clusterpb_range_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1949,7 +2053,7 @@ func (x *DemandResponse) String() string {
 func (*DemandResponse) ProtoMessage() {}
 
 func (x *DemandResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[24]
+	mi := &file_clusterpb_range_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1962,7 +2066,7 @@ func (x *DemandResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DemandResponse.ProtoReflect.Descriptor instead.
 func (*DemandResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{24}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *DemandResponse) GetOthers() map[string]float64 {
@@ -1983,7 +2087,7 @@ type CountToken_Part struct {
 
 func (x *CountToken_Part) Reset() {
 	*x = CountToken_Part{}
-	mi := &file_clusterpb_range_proto_msgTypes[25]
+	mi := &file_clusterpb_range_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1995,7 +2099,7 @@ func (x *CountToken_Part) String() string {
 func (*CountToken_Part) ProtoMessage() {}
 
 func (x *CountToken_Part) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[25]
+	mi := &file_clusterpb_range_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2008,7 +2112,7 @@ func (x *CountToken_Part) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CountToken_Part.ProtoReflect.Descriptor instead.
 func (*CountToken_Part) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{19, 0}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{20, 0}
 }
 
 func (x *CountToken_Part) GetKeys() *Span {
@@ -2037,7 +2141,7 @@ type ScanResponse_Row struct {
 
 func (x *ScanResponse_Row) Reset() {
 	*x = ScanResponse_Row{}
-	mi := &file_clusterpb_range_proto_msgTypes[26]
+	mi := &file_clusterpb_range_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2049,7 +2153,7 @@ func (x *ScanResponse_Row) String() string {
 func (*ScanResponse_Row) ProtoMessage() {}
 
 func (x *ScanResponse_Row) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[26]
+	mi := &file_clusterpb_range_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2062,7 +2166,7 @@ func (x *ScanResponse_Row) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanResponse_Row.ProtoReflect.Descriptor instead.
 func (*ScanResponse_Row) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{20, 0}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{21, 0}
 }
 
 func (x *ScanResponse_Row) GetPosition() []byte {
@@ -2099,7 +2203,7 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\fR\amessage\x12#\n" +
 	"\rtimeout_nanos\x18\x03 \x01(\x03R\ftimeoutNanos\x12\x14\n" +
-	"\x05error\x18\x04 \x01(\tR\x05error\"\xac\a\n" +
+	"\x05error\x18\x04 \x01(\tR\x05error\"\xac\b\n" +
 	"\vCallRequest\x12\x19\n" +
 	"\brange_id\x18\x01 \x01(\x04R\arangeId\x12\x19\n" +
 	"\bin_doubt\x18\x02 \x01(\bR\ainDoubt\x127\n" +
@@ -2119,7 +2223,9 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"tableState\x127\n" +
 	"\adispute\x18\x0f \x01(\v2\x1b.trestle.cluster.v1.DisputeH\x00R\adispute\x12E\n" +
 	"\n" +
-	"read_index\x18\x10 \x01(\v2$.trestle.cluster.v1.ReadIndexRequestH\x00R\treadIndex\x12#\n" +
+	"read_index\x18\x10 \x01(\v2$.trestle.cluster.v1.ReadIndexRequestH\x00R\treadIndex\x121\n" +
+	"\x05merge\x18\x12 \x01(\v2\x19.trestle.cluster.v1.MergeH\x00R\x05merge\x12K\n" +
+	"\fawait_frozen\x18\x13 \x01(\v2&.trestle.cluster.v1.AwaitFrozenRequestH\x00R\vawaitFrozen\x12#\n" +
 	"\rfollower_read\x18\x11 \x01(\bR\ffollowerReadB\x06\n" +
 	"\x04kind\";\n" +
 	"\aDispute\x120\n" +
@@ -2128,7 +2234,7 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x1a\n" +
 	"\bchecksum\x18\x02 \x01(\x06R\bchecksum\x12\x1f\n" +
 	"\bentities\x18\x03 \x01(\x04H\x00R\bentities\x88\x01\x01B\v\n" +
-	"\t_entities\"\xf1\x05\n" +
+	"\t_entities\"\x89\x06\n" +
 	"\fCallResponse\x125\n" +
 	"\arefusal\x18\x01 \x01(\x0e2\x1b.trestle.cluster.v1.RefusalR\arefusal\x12\x16\n" +
 	"\x06leader\x18\x02 \x01(\tR\x06leader\x129\n" +
@@ -2146,7 +2252,8 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\vtable_state\x18\r \x01(\v2\x1e.trestle.cluster.v1.TableStateH\x00R\n" +
 	"tableState\x12F\n" +
 	"\n" +
-	"read_index\x18\x0e \x01(\v2%.trestle.cluster.v1.ReadIndexResponseH\x00R\treadIndexB\x06\n" +
+	"read_index\x18\x0e \x01(\v2%.trestle.cluster.v1.ReadIndexResponseH\x00R\treadIndex\x12\x16\n" +
+	"\x06merged\x18\x0f \x01(\bR\x06mergedB\x06\n" +
 	"\x04kind\"!\n" +
 	"\rLocateRequest\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\"M\n" +
@@ -2158,7 +2265,13 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\n" +
 	"generation\x18\x02 \x01(\x04R\n" +
 	"generation\x127\n" +
-	"\x06reason\x18\x03 \x01(\x0e2\x1f.trestle.cluster.v1.SplitReasonR\x06reason\"\x87\x01\n" +
+	"\x06reason\x18\x03 \x01(\x0e2\x1f.trestle.cluster.v1.SplitReasonR\x06reason\"\x85\x01\n" +
+	"\x12AwaitFrozenRequest\x12/\n" +
+	"\x05merge\x18\x01 \x01(\v2\x19.trestle.cluster.v1.MergeR\x05merge\x12\x1d\n" +
+	"\n" +
+	"left_index\x18\x02 \x01(\x04R\tleftIndex\x12\x1f\n" +
+	"\vright_index\x18\x03 \x01(\x04R\n" +
+	"rightIndex\"\x87\x01\n" +
 	"\x14ChangeMembersRequest\x122\n" +
 	"\x06member\x18\x01 \x01(\v2\x1a.trestle.cluster.v1.MemberR\x06member\x12\x16\n" +
 	"\x06remove\x18\x02 \x01(\bR\x06remove\x12#\n" +
@@ -2260,7 +2373,7 @@ func file_clusterpb_range_proto_rawDescGZIP() []byte {
 }
 
 var file_clusterpb_range_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_clusterpb_range_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_clusterpb_range_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_clusterpb_range_proto_goTypes = []any{
 	(SplitReason)(0),             // 0: trestle.cluster.v1.SplitReason
 	(*ForwardRequest)(nil),       // 1: trestle.cluster.v1.ForwardRequest
@@ -2274,86 +2387,91 @@ var file_clusterpb_range_proto_goTypes = []any{
 	(*LocateResponse)(nil),       // 9: trestle.cluster.v1.LocateResponse
 	(*StateRequest)(nil),         // 10: trestle.cluster.v1.StateRequest
 	(*SplitRequest)(nil),         // 11: trestle.cluster.v1.SplitRequest
-	(*ChangeMembersRequest)(nil), // 12: trestle.cluster.v1.ChangeMembersRequest
-	(*ChecksumRequest)(nil),      // 13: trestle.cluster.v1.ChecksumRequest
-	(*ReadIndexRequest)(nil),     // 14: trestle.cluster.v1.ReadIndexRequest
-	(*ReadIndexResponse)(nil),    // 15: trestle.cluster.v1.ReadIndexResponse
-	(*GetRequest)(nil),           // 16: trestle.cluster.v1.GetRequest
-	(*GetResponse)(nil),          // 17: trestle.cluster.v1.GetResponse
-	(*ScanRequest)(nil),          // 18: trestle.cluster.v1.ScanRequest
-	(*Order)(nil),                // 19: trestle.cluster.v1.Order
-	(*CountToken)(nil),           // 20: trestle.cluster.v1.CountToken
-	(*ScanResponse)(nil),         // 21: trestle.cluster.v1.ScanResponse
-	(*SyncRequest)(nil),          // 22: trestle.cluster.v1.SyncRequest
-	(*SyncResponse)(nil),         // 23: trestle.cluster.v1.SyncResponse
-	(*DemandRequest)(nil),        // 24: trestle.cluster.v1.DemandRequest
-	(*DemandResponse)(nil),       // 25: trestle.cluster.v1.DemandResponse
-	(*CountToken_Part)(nil),      // 26: trestle.cluster.v1.CountToken.Part
-	(*ScanResponse_Row)(nil),     // 27: trestle.cluster.v1.ScanResponse.Row
-	nil,                          // 28: trestle.cluster.v1.DemandRequest.AccountsEntry
-	nil,                          // 29: trestle.cluster.v1.DemandResponse.OthersEntry
-	(*Command)(nil),              // 30: trestle.cluster.v1.Command
-	(*Member)(nil),               // 31: trestle.cluster.v1.Member
-	(Refusal)(0),                 // 32: trestle.cluster.v1.Refusal
-	(*RangeDescriptor)(nil),      // 33: trestle.cluster.v1.RangeDescriptor
-	(*Outcome)(nil),              // 34: trestle.cluster.v1.Outcome
-	(*RangeState)(nil),           // 35: trestle.cluster.v1.RangeState
-	(*TableState)(nil),           // 36: trestle.cluster.v1.TableState
-	(*Span)(nil),                 // 37: trestle.cluster.v1.Span
-	(*TableLayout)(nil),          // 38: trestle.cluster.v1.TableLayout
-	(*Change)(nil),               // 39: trestle.cluster.v1.Change
+	(*AwaitFrozenRequest)(nil),   // 12: trestle.cluster.v1.AwaitFrozenRequest
+	(*ChangeMembersRequest)(nil), // 13: trestle.cluster.v1.ChangeMembersRequest
+	(*ChecksumRequest)(nil),      // 14: trestle.cluster.v1.ChecksumRequest
+	(*ReadIndexRequest)(nil),     // 15: trestle.cluster.v1.ReadIndexRequest
+	(*ReadIndexResponse)(nil),    // 16: trestle.cluster.v1.ReadIndexResponse
+	(*GetRequest)(nil),           // 17: trestle.cluster.v1.GetRequest
+	(*GetResponse)(nil),          // 18: trestle.cluster.v1.GetResponse
+	(*ScanRequest)(nil),          // 19: trestle.cluster.v1.ScanRequest
+	(*Order)(nil),                // 20: trestle.cluster.v1.Order
+	(*CountToken)(nil),           // 21: trestle.cluster.v1.CountToken
+	(*ScanResponse)(nil),         // 22: trestle.cluster.v1.ScanResponse
+	(*SyncRequest)(nil),          // 23: trestle.cluster.v1.SyncRequest
+	(*SyncResponse)(nil),         // 24: trestle.cluster.v1.SyncResponse
+	(*DemandRequest)(nil),        // 25: trestle.cluster.v1.DemandRequest
+	(*DemandResponse)(nil),       // 26: trestle.cluster.v1.DemandResponse
+	(*CountToken_Part)(nil),      // 27: trestle.cluster.v1.CountToken.Part
+	(*ScanResponse_Row)(nil),     // 28: trestle.cluster.v1.ScanResponse.Row
+	nil,                          // 29: trestle.cluster.v1.DemandRequest.AccountsEntry
+	nil,                          // 30: trestle.cluster.v1.DemandResponse.OthersEntry
+	(*Command)(nil),              // 31: trestle.cluster.v1.Command
+	(*Member)(nil),               // 32: trestle.cluster.v1.Member
+	(*Merge)(nil),                // 33: trestle.cluster.v1.Merge
+	(Refusal)(0),                 // 34: trestle.cluster.v1.Refusal
+	(*RangeDescriptor)(nil),      // 35: trestle.cluster.v1.RangeDescriptor
+	(*Outcome)(nil),              // 36: trestle.cluster.v1.Outcome
+	(*RangeState)(nil),           // 37: trestle.cluster.v1.RangeState
+	(*TableState)(nil),           // 38: trestle.cluster.v1.TableState
+	(*Span)(nil),                 // 39: trestle.cluster.v1.Span
+	(*TableLayout)(nil),          // 40: trestle.cluster.v1.TableLayout
+	(*Change)(nil),               // 41: trestle.cluster.v1.Change
 }
 var file_clusterpb_range_proto_depIdxs = []int32{
 	3,  // 0: trestle.cluster.v1.ForwardRequest.calls:type_name -> trestle.cluster.v1.Forwarded
 	3,  // 1: trestle.cluster.v1.ForwardResponse.replies:type_name -> trestle.cluster.v1.Forwarded
-	30, // 2: trestle.cluster.v1.CallRequest.command:type_name -> trestle.cluster.v1.Command
-	16, // 3: trestle.cluster.v1.CallRequest.get:type_name -> trestle.cluster.v1.GetRequest
-	18, // 4: trestle.cluster.v1.CallRequest.scan:type_name -> trestle.cluster.v1.ScanRequest
-	22, // 5: trestle.cluster.v1.CallRequest.sync:type_name -> trestle.cluster.v1.SyncRequest
+	31, // 2: trestle.cluster.v1.CallRequest.command:type_name -> trestle.cluster.v1.Command
+	17, // 3: trestle.cluster.v1.CallRequest.get:type_name -> trestle.cluster.v1.GetRequest
+	19, // 4: trestle.cluster.v1.CallRequest.scan:type_name -> trestle.cluster.v1.ScanRequest
+	23, // 5: trestle.cluster.v1.CallRequest.sync:type_name -> trestle.cluster.v1.SyncRequest
 	8,  // 6: trestle.cluster.v1.CallRequest.locate:type_name -> trestle.cluster.v1.LocateRequest
 	10, // 7: trestle.cluster.v1.CallRequest.state:type_name -> trestle.cluster.v1.StateRequest
 	11, // 8: trestle.cluster.v1.CallRequest.split:type_name -> trestle.cluster.v1.SplitRequest
-	12, // 9: trestle.cluster.v1.CallRequest.change_members:type_name -> trestle.cluster.v1.ChangeMembersRequest
-	31, // 10: trestle.cluster.v1.CallRequest.transfer:type_name -> trestle.cluster.v1.Member
-	13, // 11: trestle.cluster.v1.CallRequest.checksum:type_name -> trestle.cluster.v1.ChecksumRequest
-	24, // 12: trestle.cluster.v1.CallRequest.demand:type_name -> trestle.cluster.v1.DemandRequest
+	13, // 9: trestle.cluster.v1.CallRequest.change_members:type_name -> trestle.cluster.v1.ChangeMembersRequest
+	32, // 10: trestle.cluster.v1.CallRequest.transfer:type_name -> trestle.cluster.v1.Member
+	14, // 11: trestle.cluster.v1.CallRequest.checksum:type_name -> trestle.cluster.v1.ChecksumRequest
+	25, // 12: trestle.cluster.v1.CallRequest.demand:type_name -> trestle.cluster.v1.DemandRequest
 	5,  // 13: trestle.cluster.v1.CallRequest.dispute:type_name -> trestle.cluster.v1.Dispute
-	14, // 14: trestle.cluster.v1.CallRequest.read_index:type_name -> trestle.cluster.v1.ReadIndexRequest
-	6,  // 15: trestle.cluster.v1.Dispute.copies:type_name -> trestle.cluster.v1.Copy
-	32, // 16: trestle.cluster.v1.CallResponse.refusal:type_name -> trestle.cluster.v1.Refusal
-	33, // 17: trestle.cluster.v1.CallResponse.range:type_name -> trestle.cluster.v1.RangeDescriptor
-	34, // 18: trestle.cluster.v1.CallResponse.outcome:type_name -> trestle.cluster.v1.Outcome
-	17, // 19: trestle.cluster.v1.CallResponse.get:type_name -> trestle.cluster.v1.GetResponse
-	21, // 20: trestle.cluster.v1.CallResponse.scan:type_name -> trestle.cluster.v1.ScanResponse
-	23, // 21: trestle.cluster.v1.CallResponse.sync:type_name -> trestle.cluster.v1.SyncResponse
-	9,  // 22: trestle.cluster.v1.CallResponse.locate:type_name -> trestle.cluster.v1.LocateResponse
-	35, // 23: trestle.cluster.v1.CallResponse.state:type_name -> trestle.cluster.v1.RangeState
-	25, // 24: trestle.cluster.v1.CallResponse.demand:type_name -> trestle.cluster.v1.DemandResponse
-	36, // 25: trestle.cluster.v1.CallResponse.table_state:type_name -> trestle.cluster.v1.TableState
-	15, // 26: trestle.cluster.v1.CallResponse.read_index:type_name -> trestle.cluster.v1.ReadIndexResponse
-	33, // 27: trestle.cluster.v1.LocateResponse.holder:type_name -> trestle.cluster.v1.RangeDescriptor
-	0,  // 28: trestle.cluster.v1.SplitRequest.reason:type_name -> trestle.cluster.v1.SplitReason
-	31, // 29: trestle.cluster.v1.ChangeMembersRequest.member:type_name -> trestle.cluster.v1.Member
-	37, // 30: trestle.cluster.v1.ReadIndexRequest.keys:type_name -> trestle.cluster.v1.Span
-	38, // 31: trestle.cluster.v1.ScanRequest.table:type_name -> trestle.cluster.v1.TableLayout
-	37, // 32: trestle.cluster.v1.ScanRequest.keys:type_name -> trestle.cluster.v1.Span
-	37, // 33: trestle.cluster.v1.ScanRequest.positions:type_name -> trestle.cluster.v1.Span
-	19, // 34: trestle.cluster.v1.ScanRequest.order:type_name -> trestle.cluster.v1.Order
-	26, // 35: trestle.cluster.v1.CountToken.parts:type_name -> trestle.cluster.v1.CountToken.Part
-	27, // 36: trestle.cluster.v1.ScanResponse.rows:type_name -> trestle.cluster.v1.ScanResponse.Row
-	39, // 37: trestle.cluster.v1.SyncResponse.changes:type_name -> trestle.cluster.v1.Change
-	28, // 38: trestle.cluster.v1.DemandRequest.accounts:type_name -> trestle.cluster.v1.DemandRequest.AccountsEntry
-	29, // 39: trestle.cluster.v1.DemandResponse.others:type_name -> trestle.cluster.v1.DemandResponse.OthersEntry
-	37, // 40: trestle.cluster.v1.CountToken.Part.keys:type_name -> trestle.cluster.v1.Span
-	4,  // 41: trestle.cluster.v1.RangeService.Call:input_type -> trestle.cluster.v1.CallRequest
-	1,  // 42: trestle.cluster.v1.RangeService.Forward:input_type -> trestle.cluster.v1.ForwardRequest
-	7,  // 43: trestle.cluster.v1.RangeService.Call:output_type -> trestle.cluster.v1.CallResponse
-	2,  // 44: trestle.cluster.v1.RangeService.Forward:output_type -> trestle.cluster.v1.ForwardResponse
-	43, // [43:45] is the sub-list for method output_type
-	41, // [41:43] is the sub-list for method input_type
-	41, // [41:41] is the sub-list for extension type_name
-	41, // [41:41] is the sub-list for extension extendee
-	0,  // [0:41] is the sub-list for field type_name
+	15, // 14: trestle.cluster.v1.CallRequest.read_index:type_name -> trestle.cluster.v1.ReadIndexRequest
+	33, // 15: trestle.cluster.v1.CallRequest.merge:type_name -> trestle.cluster.v1.Merge
+	12, // 16: trestle.cluster.v1.CallRequest.await_frozen:type_name -> trestle.cluster.v1.AwaitFrozenRequest
+	6,  // 17: trestle.cluster.v1.Dispute.copies:type_name -> trestle.cluster.v1.Copy
+	34, // 18: trestle.cluster.v1.CallResponse.refusal:type_name -> trestle.cluster.v1.Refusal
+	35, // 19: trestle.cluster.v1.CallResponse.range:type_name -> trestle.cluster.v1.RangeDescriptor
+	36, // 20: trestle.cluster.v1.CallResponse.outcome:type_name -> trestle.cluster.v1.Outcome
+	18, // 21: trestle.cluster.v1.CallResponse.get:type_name -> trestle.cluster.v1.GetResponse
+	22, // 22: trestle.cluster.v1.CallResponse.scan:type_name -> trestle.cluster.v1.ScanResponse
+	24, // 23: trestle.cluster.v1.CallResponse.sync:type_name -> trestle.cluster.v1.SyncResponse
+	9,  // 24: trestle.cluster.v1.CallResponse.locate:type_name -> trestle.cluster.v1.LocateResponse
+	37, // 25: trestle.cluster.v1.CallResponse.state:type_name -> trestle.cluster.v1.RangeState
+	26, // 26: trestle.cluster.v1.CallResponse.demand:type_name -> trestle.cluster.v1.DemandResponse
+	38, // 27: trestle.cluster.v1.CallResponse.table_state:type_name -> trestle.cluster.v1.TableState
+	16, // 28: trestle.cluster.v1.CallResponse.read_index:type_name -> trestle.cluster.v1.ReadIndexResponse
+	35, // 29: trestle.cluster.v1.LocateResponse.holder:type_name -> trestle.cluster.v1.RangeDescriptor
+	0,  // 30: trestle.cluster.v1.SplitRequest.reason:type_name -> trestle.cluster.v1.SplitReason
+	33, // 31: trestle.cluster.v1.AwaitFrozenRequest.merge:type_name -> trestle.cluster.v1.Merge
+	32, // 32: trestle.cluster.v1.ChangeMembersRequest.member:type_name -> trestle.cluster.v1.Member
+	39, // 33: trestle.cluster.v1.ReadIndexRequest.keys:type_name -> trestle.cluster.v1.Span
+	40, // 34: trestle.cluster.v1.ScanRequest.table:type_name -> trestle.cluster.v1.TableLayout
+	39, // 35: trestle.cluster.v1.ScanRequest.keys:type_name -> trestle.cluster.v1.Span
+	39, // 36: trestle.cluster.v1.ScanRequest.positions:type_name -> trestle.cluster.v1.Span
+	20, // 37: trestle.cluster.v1.ScanRequest.order:type_name -> trestle.cluster.v1.Order
+	27, // 38: trestle.cluster.v1.CountToken.parts:type_name -> trestle.cluster.v1.CountToken.Part
+	28, // 39: trestle.cluster.v1.ScanResponse.rows:type_name -> trestle.cluster.v1.ScanResponse.Row
+	41, // 40: trestle.cluster.v1.SyncResponse.changes:type_name -> trestle.cluster.v1.Change
+	29, // 41: trestle.cluster.v1.DemandRequest.accounts:type_name -> trestle.cluster.v1.DemandRequest.AccountsEntry
+	30, // 42: trestle.cluster.v1.DemandResponse.others:type_name -> trestle.cluster.v1.DemandResponse.OthersEntry
+	39, // 43: trestle.cluster.v1.CountToken.Part.keys:type_name -> trestle.cluster.v1.Span
+	4,  // 44: trestle.cluster.v1.RangeService.Call:input_type -> trestle.cluster.v1.CallRequest
+	1,  // 45: trestle.cluster.v1.RangeService.Forward:input_type -> trestle.cluster.v1.ForwardRequest
+	7,  // 46: trestle.cluster.v1.RangeService.Call:output_type -> trestle.cluster.v1.CallResponse
+	2,  // 47: trestle.cluster.v1.RangeService.Forward:output_type -> trestle.cluster.v1.ForwardResponse
+	46, // [46:48] is the sub-list for method output_type
+	44, // [44:46] is the sub-list for method input_type
+	44, // [44:44] is the sub-list for extension type_name
+	44, // [44:44] is the sub-list for extension extendee
+	0,  // [0:44] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_range_proto_init() }
@@ -2378,6 +2496,8 @@ func file_clusterpb_range_proto_init() {
 		(*CallRequest_TableState)(nil),
 		(*CallRequest_Dispute)(nil),
 		(*CallRequest_ReadIndex)(nil),
+		(*CallRequest_Merge)(nil),
+		(*CallRequest_AwaitFrozen)(nil),
 	}
 	file_clusterpb_range_proto_msgTypes[5].OneofWrappers = []any{}
 	file_clusterpb_range_proto_msgTypes[6].OneofWrappers = []any{
@@ -2398,7 +2518,7 @@ func file_clusterpb_range_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_range_proto_rawDesc), len(file_clusterpb_range_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   29,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -48,6 +48,9 @@ type NodeReport struct {
 	BelievedTime int64 `protobuf:"varint,15,opt,name=believed_time,json=believedTime,proto3" json:"believed_time,omitempty"`
 	// The size of the damaged files that it has set aside.
 	SetAsideBytes uint64 `protobuf:"varint,16,opt,name=set_aside_bytes,json=setAsideBytes,proto3" json:"set_aside_bytes,omitempty"`
+	// The size, and the entities a second, above which the node's leaders ask to split.
+	SplitBytes    int64  `protobuf:"varint,17,opt,name=split_bytes,json=splitBytes,proto3" json:"split_bytes,omitempty"`
+	SplitLoad     uint32 `protobuf:"varint,18,opt,name=split_load,json=splitLoad,proto3" json:"split_load,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -190,6 +193,20 @@ func (x *NodeReport) GetBelievedTime() int64 {
 func (x *NodeReport) GetSetAsideBytes() uint64 {
 	if x != nil {
 		return x.SetAsideBytes
+	}
+	return 0
+}
+
+func (x *NodeReport) GetSplitBytes() int64 {
+	if x != nil {
+		return x.SplitBytes
+	}
+	return 0
+}
+
+func (x *NodeReport) GetSplitLoad() uint32 {
+	if x != nil {
+		return x.SplitLoad
 	}
 	return 0
 }
@@ -666,7 +683,7 @@ var File_clusterpb_report_proto protoreflect.FileDescriptor
 
 const file_clusterpb_report_proto_rawDesc = "" +
 	"\n" +
-	"\x16clusterpb/report.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/command.proto\x1a\x15clusterpb/range.proto\"\xff\x03\n" +
+	"\x16clusterpb/report.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/command.proto\x1a\x15clusterpb/range.proto\"\xbf\x04\n" +
 	"\n" +
 	"NodeReport\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x12\n" +
@@ -687,7 +704,11 @@ const file_clusterpb_report_proto_rawDesc = "" +
 	"\x04name\x18\r \x01(\tR\x04name\x12\x18\n" +
 	"\aversion\x18\x0e \x01(\rR\aversion\x12#\n" +
 	"\rbelieved_time\x18\x0f \x01(\x03R\fbelievedTime\x12&\n" +
-	"\x0fset_aside_bytes\x18\x10 \x01(\x04R\rsetAsideBytes\"\xd4\x02\n" +
+	"\x0fset_aside_bytes\x18\x10 \x01(\x04R\rsetAsideBytes\x12\x1f\n" +
+	"\vsplit_bytes\x18\x11 \x01(\x03R\n" +
+	"splitBytes\x12\x1d\n" +
+	"\n" +
+	"split_load\x18\x12 \x01(\rR\tsplitLoad\"\xd4\x02\n" +
 	"\rReplicaReport\x12\x19\n" +
 	"\brange_id\x18\x01 \x01(\x04R\arangeId\x12\x18\n" +
 	"\areplica\x18\x02 \x01(\x04R\areplica\x124\n" +

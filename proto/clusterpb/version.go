@@ -5,8 +5,8 @@ package clusterpb
 const (
 	// ThirdVersion is that of the first release.
 	ThirdVersion uint32 = 3
-	// FourthVersion has ranges keep the sum of their rows, judge expiry by their own clocks, stage heavy writes
-	// and give read indexes.
+	// FourthVersion has ranges keep the sum of their rows, judge expiry by their own clocks, stage heavy writes,
+	// give read indexes and merge.
 	FourthVersion uint32 = 4
 
 	LatestVersion = FourthVersion
@@ -14,7 +14,11 @@ const (
 
 // Version returns the cluster version that the command needs.
 func (c *Command) Version() uint32 {
-	if c.GetChecksum().GetKeepSum() || c.GetCorrectSum() != nil || c.GetClose() != nil || c.GetContinueWrite() != 0 {
+	switch c.Kind.(type) {
+	case *Command_CorrectSum, *Command_Close, *Command_ContinueWrite, *Command_Merge:
+		return FourthVersion
+	}
+	if c.GetChecksum().GetKeepSum() || len(c.GetUpdateRanges().GetMerged()) > 0 {
 		return FourthVersion
 	}
 	return ThirdVersion

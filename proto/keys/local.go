@@ -88,6 +88,9 @@ func Indexes(rangeID, tableID uint64) Span {
 	return Span{IndexPrefix(rangeID, tableID, 0), IndexPrefix(rangeID, tableID+1, 0)}
 }
 
+// AllIndexes spans the entries of every index in a range.
+func AllIndexes(rangeID uint64) Span { return rangeKeys(rangeID, 'i') }
+
 // TrailingID returns the id at the end of a Replica or Dropped key.
 func TrailingID(key []byte) uint64 { return binary.BigEndian.Uint64(key[len(key)-8:]) }
 

@@ -140,5 +140,8 @@ func EvenSpans(n int) []Span {
 	return spans
 }
 
+// IsEvenCut reports whether a range's start is one that EvenSpans makes, and so not one that a split chose.
+func IsEvenCut(start []byte) bool { return len(start) < PrefixSize }
+
 // AllKeys returns the table's keys, as a span for each slot.
 func (t Table) AllKeys() Spans { return t.KeySpans(Spans{AllPositions()}) }

@@ -55,6 +55,7 @@ func runSeed(t *testing.T, seed uint64, allFaults, allWork *tally) {
 		ServeFlags: []string{
 			"--split-size", "96KiB", "--raft-log-size", "16KiB", "--dead-after", "2s",
 			"--sweep-interval", "3s", "--split-load", "30", "--load-window", "500ms", "--scrub-every", "3s",
+			"--merge-after", "1s", "--merge-eagerly",
 		},
 		InitFlags: []string{"--ranges", fmt.Sprint(firstRanges)},
 	})
@@ -140,7 +141,7 @@ func drainForAWhile(a *actor) {
 }
 
 var mustHappen = []string{
-	"writes", "batches", "failed conditions", "point reads", "pages", "scans", "table deletions", "splits", "moves", "snapshots",
+	"writes", "batches", "failed conditions", "point reads", "pages", "scans", "table deletions", "splits", "merges", "moves", "snapshots",
 	pagesBy("index on Parity"), pagesBy("backward scan"), pagesBy("index on Shade"), pagesBy("index on Rank, in its order"),
 	"scans for a value", "scans upwards", "scans downwards", "counts", "indexes made", "indexes dropped",
 	"partition deletions", "large partition deletions", "truncations",
@@ -150,16 +151,16 @@ var mustHappen = []string{
 
 // awaitProgress fails a run in which something that it is meant to test never happens. Most runs need no wait.
 func awaitProgress(w *workload) {
-	seen := func(status *clusterpb.StatusResponse) map[string]int {
+	seen := func() map[string]int {
 		return map[string]int{
-			"splits": len(status.Ranges) - 1 - firstRanges,
-			"moves":  w.logged(`step="promote a replica"`), "snapshots": w.logged("installed snapshot"),
+			"splits": w.logged("step=split"), "merges": w.logged("step=merge"),
+			"moves": w.logged(`step="promote a replica"`), "snapshots": w.logged("installed snapshot"),
 			"nodes rebuilt after damage": w.logged(rebuilt),
 			"errors for lack of space":   w.logged(syscall.ENOSPC.Error()),
 		}
 	}
-	status := w.await("progress of every kind", func(status *clusterpb.StatusResponse) error {
-		counts, changes := w.counts.all(), seen(status)
+	w.await("progress of every kind", func(*clusterpb.StatusResponse) error {
+		counts, changes := w.counts.all(), seen()
 		for _, kind := range mustHappen {
 			if counts[kind]+changes[kind] <= 0 {
 				return fmt.Errorf("there have been no %s", kind)
@@ -167,7 +168,7 @@ func awaitProgress(w *workload) {
 		}
 		return nil
 	})
-	for kind, count := range seen(status) {
+	for kind, count := range seen() {
 		w.counts.add(kind, count)
 	}
 }

@@ -72,7 +72,7 @@ func (m *Machine) Apply(batch *pebble.Batch, state *clusterpb.RangeState, cmd *c
 	case *clusterpb.Command_AllocateId:
 		outcome = &clusterpb.Outcome{Number: e.newIDs(1)}
 	case *clusterpb.Command_UpdateRanges:
-		outcome = e.updateRanges(kind.UpdateRanges.Ranges)
+		outcome = e.updateRanges(kind.UpdateRanges)
 	case *clusterpb.Command_ObserveNode:
 		outcome = e.observeNode(kind.ObserveNode)
 	case *clusterpb.Command_ForgetNode:

@@ -13,10 +13,15 @@ func nodeRecord(node *clusterpb.Node) *clusterpb.Record {
 	return &clusterpb.Record{Kind: &clusterpb.Record_Node{Node: node}}
 }
 
-func (e *edit) updateRanges(descriptors []*clusterpb.RangeDescriptor) *clusterpb.Outcome {
-	for _, descriptor := range descriptors {
+func (e *edit) updateRanges(cmd *clusterpb.UpdateRanges) *clusterpb.Outcome {
+	for _, descriptor := range cmd.Ranges {
 		if descriptor.Generation > e.Range(descriptor.Id).GetGeneration() {
 			e.put(&clusterpb.Record{Kind: &clusterpb.Record_Range{Range: descriptor}})
+		}
+	}
+	for _, id := range cmd.Merged {
+		if descriptor := e.Range(id); descriptor != nil {
+			e.remove(&clusterpb.Record{Kind: &clusterpb.Record_Range{Range: descriptor}})
 		}
 	}
 	return &clusterpb.Outcome{}

@@ -1,7 +1,6 @@
 package consensus
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -54,9 +53,10 @@ func (f fsm) ApplyBatch(logs []*raft.Log) []any {
 
 func (f fsm) apply(logs []*raft.Log) []*Entry {
 	if isUnloaded(logs[0].Data) {
-		// Those that have been admitted always finish, and a group that stops must still apply what it was handed.
-		release, _ := f.cfg.Transport.backlog.admit(context.Background(), "")
-		defer release()
+		// A group that stops must still apply what it was handed. It waits for no turn, since a merge that has one may be stopping it.
+		if release, err := f.cfg.Transport.backlog.admit(f.ctx, ""); err == nil {
+			defer release()
+		}
 		data, err := f.log.load(logs[0].Index, logs[0].Term)
 		if err != nil {
 			f.cfg.Fail(fmt.Errorf("range %d: %w", f.cfg.RangeID, err))

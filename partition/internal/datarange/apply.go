@@ -2,6 +2,7 @@ package datarange
 
 import (
 	"context"
+	"errors"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -9,8 +10,9 @@ import (
 	"trestle/proto/clusterpb"
 )
 
+// Reserve never waits in a frozen range, which writes next to nothing, and which the range that absorbs it must be able to stop.
 func (r *Range) Reserve(bytes int) {
-	if bytes > table.LargeBytes {
+	if bytes > table.LargeBytes && !r.State().IsFrozen() {
 		r.growLarge()
 	}
 }
@@ -57,6 +59,14 @@ func (r *Range) Apply(batch *pebble.Batch, state *clusterpb.RangeState, cmd *clu
 	return r.Tables.Apply(batch, state, cmd)
 }
 
+// Absorb takes over the tables of a range whose keys have become this one's. Reads fail until done is called, after the batch's commit.
+func (r *Range) Absorb(batch *pebble.Batch, state *clusterpb.RangeState, right *clusterpb.RangeDescriptor) (done func(), err error) {
+	r.absorptions.Add(1)
+	r.makesWork = true
+	inheritance, err := r.Tables.Absorb(batch, r.Store.State, state, right)
+	return func() { r.absorptions.Add(1) }, errors.Join(err, r.inherit(inheritance))
+}
+
 func (r *Range) Committing(batch *pebble.Batch) error { return r.Tables.Committing(batch) }
 
 func (r *Range) Committed() {
@@ -81,10 +91,7 @@ func (r *Range) Committed() {
 // looked for in the background.
 func (r *Range) noteGarbage() {
 	gaps := r.Tables.Gaps()
-	if r.Store.NoteGarbage(r.Tables.TakeDeleted(), gaps.TakeWasted()); gaps.StartSurvey() && r.InUse.TryRLock() {
-		go func() {
-			defer r.InUse.RUnlock()
-			r.Store.Must(gaps.Survey(r.Store.State))
-		}()
+	if r.Store.NoteGarbage(r.Tables.TakeDeleted(), gaps.TakeWasted()); gaps.StartSurvey() {
+		r.Go(func() { r.Store.Must(gaps.Survey(r.Store.State)) })
 	}
 }

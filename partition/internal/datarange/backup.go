@@ -45,6 +45,9 @@ func (r *Range) ReadRange(ctx context.Context, req *clusterpb.ReadRangeRequest, 
 	defer v.Close()
 
 	asked := keys.SpanOf(req.Keys)
+	if v.State().IsFrozen() {
+		return replica.RefusedError(clusterpb.Refusal_REFUSAL_MERGING)
+	}
 	if !keys.SpanOf(v.State().Range.Span).Contains(asked.Start) {
 		return replica.RefusedError(clusterpb.Refusal_REFUSAL_WRONG_RANGE)
 	}

@@ -39,7 +39,7 @@ func (r *Range) closeAt(ctx context.Context, at entity.Ticks) error {
 		return err
 	}
 	// Whatever became of the command, the caller can only try again.
-	if _, err := r.Commit(ctx, cmd); err != nil {
+	if outcome, err := r.Commit(ctx, cmd); err != nil || outcome.Refusal != clusterpb.Refusal_REFUSAL_UNSPECIFIED {
 		return consensus.ErrNotLeader
 	}
 	r.closer.at.Store(cmd.Time)

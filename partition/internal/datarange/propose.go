@@ -47,9 +47,8 @@ func (r *Range) awaitTurn(t *turn, cmd *clusterpb.Command, tableID uint64, cost 
 	if err == nil && cost > 0 && pacer.Active() {
 		err = t.wait(func(ctx context.Context) error { return pacer.Wait(ctx, cost) })
 	}
-	// A split has to finish any staged write first.
 	heavy := cost > table.StagedBytes
-	if err == nil && (heavy || cmd.GetSplit() != nil) {
+	if err == nil && (heavy || table.GivesKeysAway(cmd)) {
 		err, weight = t.acquire(b.heavy, 1), bytes+stepCost
 	}
 	if err == nil && tableID != 0 {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"runtime"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -55,6 +56,8 @@ type Range struct {
 	shared *Shared
 	closer closer
 	staged stagedWrites
+	// absorptions rises before the range absorbs another, and again afterwards.
+	absorptions atomic.Uint64
 	// These are set once the batch being applied is among the node's large ones, and once it is its one huge one.
 	large, huge bool
 	// makesWork is set if it has a command that may leave work for the background.
@@ -69,30 +72,42 @@ func (s *Shared) Open(of *replica.Replica, inheritance *table.Inheritance) (*Ran
 	}
 	r := &Range{Replica: of, Tables: tables, shared: s}
 	tables.OnLarge, tables.OnHuge = r.growLarge, r.growHuge
-	if inheritance != nil {
-		tables.Inherit(inheritance)
-		if !of.InUse.TryRLock() {
-			return r, tables.Disinherit()
-		}
-		go r.keepInheritance()
-	}
-	return r, nil
+	return r, r.inherit(inheritance)
 }
 
 // An inheritance keeps the store from giving space back, so it lasts only so long.
 const maxInheritance, inheritanceCheck = 90 * time.Second, 250 * time.Millisecond
 
-func (r *Range) keepInheritance() {
-	defer r.InUse.RUnlock()
-	ctx, cancel := context.WithTimeout(r.Ctx, maxInheritance)
-	defer cancel()
-	for needed := true; needed; {
-		needed = wait.Pause(ctx, inheritanceCheck) && r.Tables.IsBuilding() && !r.Stopped() && !r.Store.Low()
+func (r *Range) inherit(from *table.Inheritance) error {
+	if from == nil {
+		return nil
 	}
-	r.Store.Must(r.Tables.Disinherit())
+	end := r.Tables.Inherit(from)
+	started := r.Go(func() {
+		ctx, cancel := context.WithTimeout(r.Ctx, maxInheritance)
+		defer cancel()
+		for needed := true; needed; {
+			needed = wait.Pause(ctx, inheritanceCheck) && r.Tables.IsBuilding() && !r.Stopped() && !r.Store.Low()
+		}
+		r.Store.Must(end())
+	})
+	if !started {
+		return end()
+	}
+	return nil
 }
 
 func (r *Range) Serve(ctx context.Context, req *clusterpb.CallRequest, resp *clusterpb.CallResponse) error {
+	before := r.absorptions.Load()
+	err := r.read(ctx, req, resp)
+	// A read that overlaps a merge may have seen the new keys as they were before it, or without their tables' settings.
+	if before%2 == 1 || r.absorptions.Load() != before {
+		return replica.RefusedError(clusterpb.Refusal_REFUSAL_MERGING)
+	}
+	return err
+}
+
+func (r *Range) read(ctx context.Context, req *clusterpb.CallRequest, resp *clusterpb.CallResponse) error {
 	switch kind := req.Kind.(type) {
 	case *clusterpb.CallRequest_Get:
 		found, err := r.get(ctx, kind.Get)

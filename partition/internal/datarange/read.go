@@ -128,6 +128,8 @@ func (r *Range) checkRead(tableID uint64, withinSpan bool) error {
 	switch {
 	case r.Stopped():
 		return consensus.ErrNotLeader
+	case r.State().IsFrozen():
+		return replica.RefusedError(clusterpb.Refusal_REFUSAL_MERGING)
 	case !withinSpan:
 		return replica.RefusedError(clusterpb.Refusal_REFUSAL_WRONG_RANGE)
 	case r.Tables.Dropped(tableID):

@@ -16,7 +16,7 @@ import (
 )
 
 // Once returns the stored outcome of cmd's request if it has one, and otherwise stores what apply returns.
-// A refusal is not stored: its cause is permanent, so every later try meets it too.
+// A refusal is not stored: either every later try meets it too, or the router goes on under the same id.
 func (k *Keeper) Once(batch *pebble.Batch, state *clusterpb.RangeState, cmd *clusterpb.Command, apply func() (*clusterpb.Outcome, error)) (*clusterpb.Outcome, error) {
 	if len(cmd.RequestId) == 0 {
 		return apply()

@@ -157,6 +157,15 @@ func (g *Gaps) hint(at []byte) {
 	}
 }
 
+// Forget is for a store that has had writes that Committing never saw. It also spoils any survey that is under way.
+func (g *Gaps) Forget() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.list = nil; g.watch != nil {
+		g.watch.bytes = maxWatchedBytes + 1
+	}
+}
+
 // TakeWasted returns how many steps reads have spent on unknown gaps since the last call.
 func (g *Gaps) TakeWasted() uint64 { return g.wasted.Swap(0) }
 

@@ -11,6 +11,7 @@ import (
 	"trestle/partition/internal/consensus"
 	"trestle/partition/internal/outcomes"
 	"trestle/partition/internal/records"
+	"trestle/partition/internal/table"
 	"trestle/proto/clusterpb"
 	"trestle/proto/keys"
 )
@@ -113,7 +114,10 @@ func Advance(state *clusterpb.RangeState, entry *consensus.Entry, apply func(i i
 	state.Index, state.Term, state.CommandsAhead = entry.Index, entry.Term, 0
 	if entry.Members != nil {
 		state.Range.Members, state.MembersIndex = entry.Members, entry.Index
-		state.Range.Generation++
+		// A frozen range must stay older than the one that absorbs it. A thaw makes up for this.
+		if !state.IsFrozen() {
+			state.Range.Generation++
+		}
 	}
 	if i < len(entry.Commands) {
 		cmd := new(clusterpb.Command)
@@ -130,6 +134,12 @@ func Advance(state *clusterpb.RangeState, entry *consensus.Entry, apply func(i i
 
 func (a *application) applyCommand(cmd *clusterpb.Command) (*clusterpb.Outcome, error) {
 	switch {
+	case table.Postpones(a.next, cmd):
+		return clusterpb.Refused(clusterpb.Refusal_REFUSAL_MERGING), nil
+	case cmd.GetMerge() != nil:
+		var err error
+		a.afterwards, err = a.Merge(a.Replica, a.batch, a.next, cmd.GetMerge())
+		return &clusterpb.Outcome{}, err
 	case cmd.GetSweep() != nil:
 		// An idle range then keeps no request ids in memory.
 		a.outcomes = outcomes.NewKeeper(a.next)

@@ -25,6 +25,20 @@ type Node struct {
 	WallTime func() entity.Ticks
 	// Split adds a split to a batch, and shrinks the state. What it returns, if not nil, is called once the batch is in the store.
 	Split func(parent *Replica, batch *pebble.Batch, state *clusterpb.RangeState, split *clusterpb.Split) (afterwards func(), err error)
+	// Merge does the same for a step of a merge.
+	Merge func(r *Replica, batch *pebble.Batch, state *clusterpb.RangeState, step *clusterpb.Merge) (afterwards func(), err error)
+}
+
+// Go keeps the store open while work runs in the background. It reports false, and starts nothing, if the node is closing.
+func (n *Node) Go(work func()) bool {
+	if !n.InUse.TryRLock() {
+		return false
+	}
+	go func() {
+		defer n.InUse.RUnlock()
+		work()
+	}()
+	return true
 }
 
 // Enter keeps the store open until leave is called. The context that it returns ends early if the node closes.

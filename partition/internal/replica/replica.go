@@ -111,6 +111,6 @@ const UpkeepTimeout = 3 * time.Second
 func (r *Replica) ProposeUpkeep(cmd *clusterpb.Command) bool {
 	ctx, cancel := context.WithTimeout(r.Ctx, UpkeepTimeout)
 	defer cancel()
-	_, err := r.Machine.Propose(ctx, cmd)
-	return err == nil
+	outcome, err := r.Machine.Propose(ctx, cmd)
+	return err == nil && outcome.Refusal == clusterpb.Refusal_REFUSAL_UNSPECIFIED
 }

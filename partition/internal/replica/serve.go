@@ -5,6 +5,7 @@ import (
 
 	"trestle/partition/internal/consensus"
 	"trestle/partition/internal/outcomes"
+	"trestle/partition/internal/table"
 	"trestle/proto/clusterpb"
 )
 
@@ -21,6 +22,9 @@ func (r *Replica) Serve(ctx context.Context, req *clusterpb.CallRequest, resp *c
 		resp.Kind = &clusterpb.CallResponse_State{State: r.State()}
 		return err
 	case *clusterpb.CallRequest_ChangeMembers:
+		if r.State().GetMerge() != nil {
+			return RefusedError(clusterpb.Refusal_REFUSAL_MERGING)
+		}
 		return r.Group.ChangeMembers(ctx, kind.ChangeMembers)
 	case *clusterpb.CallRequest_Transfer:
 		return r.Group.Transfer(kind.Transfer)
@@ -40,10 +44,13 @@ func (r *Replica) Serve(ctx context.Context, req *clusterpb.CallRequest, resp *c
 	}
 }
 
-// command leaves every other check to apply, since only apply can tell what became of an earlier try.
+// command leaves every final refusal to apply, since only apply can tell what became of an earlier try.
 func (r *Replica) command(ctx context.Context, cmd *clusterpb.Command, inDoubt bool) (*clusterpb.Outcome, error) {
 	if !r.Group.IsLeader() {
 		return nil, consensus.ErrNotLeader
+	}
+	if table.Postpones(r.State(), cmd) {
+		return nil, RefusedError(clusterpb.Refusal_REFUSAL_MERGING)
 	}
 	// A client may choose the base. It must be committed, or the command could land before it, where no later try would look.
 	// Only a leader that is confirmed knows all that is.
@@ -56,7 +63,7 @@ func (r *Replica) command(ctx context.Context, cmd *clusterpb.Command, inDoubt b
 		return nil, RefusedError(clusterpb.Refusal_REFUSAL_STALE_BASE)
 	}
 	outcome, err := r.Machine.Propose(ctx, cmd)
-	if cmd.GetChecksum() != nil && err == nil {
+	if (cmd.GetChecksum() != nil || cmd.GetMerge() != nil) && err == nil {
 		_ = r.Group.Announce(ctx) // It only saves the followers a wait.
 	}
 	if refusal := outcome.GetRefusal(); refusal != clusterpb.Refusal_REFUSAL_UNSPECIFIED {

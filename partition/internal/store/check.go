@@ -43,8 +43,9 @@ func (s *Store) CheckUnsealed(folder string) error {
 		return err
 	}
 	return errors.Join(EachState(db, func(state *clusterpb.RangeState) error {
-		_, hasSlot, err := records.Bytes(db, keys.Replica(state.Range.Id))
-		if err != nil {
+		record := new(clusterpb.ReplicaRecord)
+		hasSlot, err := records.Get(db, keys.Replica(state.Range.Id), record)
+		if err != nil || record.Merged {
 			return err
 		}
 		if whole, known, err := Recount(db, state); err != nil || hasSlot && (whole || !known) {

@@ -9,6 +9,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/objstorage/objstorageprovider"
 	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"google.golang.org/protobuf/proto"
 
 	"trestle/partition/internal/consensus"
 	"trestle/partition/internal/table"
@@ -27,14 +28,9 @@ type Incoming struct {
 // Receive writes the pairs that next gives, until io.EOF. They must lie in the spans.
 func (f *Incoming) Receive(spans []keys.Span, next func() ([]*consensus.Pair, error)) error {
 	for range spans {
-		path := f.Store.FS.PathJoin(f.Store.incomingPath(), rand.Text()+".sst")
-		file, err := f.Store.FS.Create(path, vfs.WriteCategoryUnspecified)
-		if err != nil {
+		if _, err := f.addFile(); err != nil {
 			return err
 		}
-		options := f.Store.stateOptions.MakeWriterOptions(0, f.Store.State.TableFormat())
-		f.paths = append(f.paths, path)
-		f.writers = append(f.writers, sstable.NewWriter(objstorageprovider.NewFileWritable(file), options))
 	}
 	for current := 0; ; {
 		pairs, err := next()
@@ -60,11 +56,38 @@ func (f *Incoming) Receive(spans []keys.Span, next func() ([]*consensus.Pair, er
 	}
 }
 
-// Ingest adds the files to the store, each in place of a span. A file's tombstone spares its own keys.
+func (f *Incoming) addFile() (*sstable.Writer, error) {
+	path := f.Store.FS.PathJoin(f.Store.incomingPath(), rand.Text()+".sst")
+	file, err := f.Store.FS.Create(path, vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return nil, err
+	}
+	writer := sstable.NewWriter(objstorageprovider.NewFileWritable(file), f.Store.stateOptions.MakeWriterOptions(0, f.Store.State.TableFormat()))
+	f.paths, f.writers = append(f.paths, path), append(f.writers, writer)
+	return writer, nil
+}
+
+// Put has the ingest also store a record outside the spans. It must come after Receive.
+func (f *Incoming) Put(key []byte, record proto.Message) error {
+	value, err := proto.Marshal(record)
+	if err != nil {
+		return err
+	}
+	writer, err := f.addFile()
+	if err != nil {
+		return err
+	}
+	return writer.Set(key, value)
+}
+
+// Ingest adds the files to the store, those of Receive each in place of a span. A file's tombstone spares its own keys.
 func (f *Incoming) Ingest(replaced []keys.Span) error {
 	var errs []error
-	for i, writer := range f.writers {
-		errs = append(errs, writer.DeleteRange(replaced[i].Start, replaced[i].End), writer.Close())
+	for i, span := range replaced {
+		errs = append(errs, f.writers[i].DeleteRange(span.Start, span.End))
+	}
+	for _, writer := range f.writers {
+		errs = append(errs, writer.Close())
 	}
 	f.writers = nil
 	// An ingest is durable at once, and must not outlive earlier writes that a crash would lose.

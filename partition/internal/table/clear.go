@@ -40,9 +40,12 @@ func (m *Machine) clear(batch *pebble.Batch, state *clusterpb.RangeState, cmd *c
 }
 
 func (m *Machine) drop(batch *pebble.Batch, state *clusterpb.RangeState, table *clusterpb.TableLayout) error {
+	return errors.Join(m.markDropped(batch, table.Id), m.deleteUnread(batch, state, keysIn(table, keys.SpanOf(state.Range.Span))))
+}
+
+func (m *Machine) markDropped(batch *pebble.Batch, tableID uint64) error {
 	m.mu.Lock()
-	m.dropped[table.Id] = true
+	m.dropped[tableID] = true
 	m.mu.Unlock()
-	return errors.Join(m.forget(batch, table.Id),
-		m.deleteUnread(batch, state, keysIn(table, keys.SpanOf(state.Range.Span))), batch.Set(keys.Dropped(m.rangeID, table.Id), nil, nil))
+	return errors.Join(m.forget(batch, tableID), batch.Set(keys.Dropped(m.rangeID, tableID), nil, nil))
 }

@@ -117,7 +117,7 @@ func (m *Machine) restartIndexes(batch *pebble.Batch, s State) error {
 	for _, index := range s.indexes() {
 		m.gaps.Cleared(keys.IndexPrefix(m.rangeID, s.Layout.Id, index.Id))
 	}
-	return errors.Join(m.Disinherit(), records.Clear(batch, keys.Indexes(m.rangeID, s.Layout.Id)), m.save(batch, s.unbuilt()))
+	return errors.Join(m.disinherit(), records.Clear(batch, keys.Indexes(m.rangeID, s.Layout.Id)), m.save(batch, s.unbuilt()))
 }
 
 // unbuilt returns the state for a range that has no index entries.

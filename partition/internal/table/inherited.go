@@ -15,12 +15,13 @@ import (
 
 // While a split's child builds its indexes, it also reads its parent's, as they were at the split. Those have an entry for
 // each value that hasn't changed since, and writes give the child an entry for each that has. So the two are whole together.
+// A range that has absorbed another reads that one's in the same way.
 // This is not replicated, and no result depends on it: a replica that has restarted since the split scans instead.
 
-// Inheritance is a parent's indexes at a split.
+// Inheritance is another range's indexes, at the moment when it gave its keys up.
 type Inheritance struct {
 	snapshot *pebble.Snapshot
-	parentID uint64
+	rangeID  uint64
 	whole    map[indexInTable]bool
 }
 
@@ -28,6 +29,10 @@ type indexInTable struct{ tableID, indexID uint64 }
 
 // Bequeath returns nil if the range has no whole index. The store must hold all that came before the split, and nothing of it.
 func (m *Machine) Bequeath(store *pebble.DB) *Inheritance {
+	return newInheritance(store, m.rangeID, m.wholeIndexes())
+}
+
+func (m *Machine) wholeIndexes() map[indexInTable]bool {
 	whole := make(map[indexInTable]bool)
 	for _, s := range m.States() {
 		for _, index := range s.indexes() {
@@ -36,10 +41,14 @@ func (m *Machine) Bequeath(store *pebble.DB) *Inheritance {
 			}
 		}
 	}
+	return whole
+}
+
+func newInheritance(store *pebble.DB, rangeID uint64, whole map[indexInTable]bool) *Inheritance {
 	if len(whole) == 0 {
 		return nil
 	}
-	return &Inheritance{store.NewSnapshot(), m.rangeID, whole}
+	return &Inheritance{store.NewSnapshot(), rangeID, whole}
 }
 
 // heir holds a Machine's Inheritance, if it has one.
@@ -48,17 +57,26 @@ type heir struct {
 	*Inheritance
 }
 
-// Inherit must come before the first Apply. Disinherit must follow, since the store keeps all old values until then.
-func (m *Machine) Inherit(from *Inheritance) { m.heir.Inheritance = from }
-
-// Disinherit may be called more than once.
-func (m *Machine) Disinherit() error {
+// Inherit must come before the next Apply. The store keeps all old values until end is called.
+func (m *Machine) Inherit(from *Inheritance) (end func() error) {
 	m.heir.mu.Lock()
 	defer m.heir.mu.Unlock()
-	had := m.heir.Inheritance
-	if m.heir.Inheritance = nil; had == nil {
+	m.heir.Inheritance = from
+	return func() error { return m.heir.end(from) }
+}
+
+// disinherit ends any Inheritance early.
+func (m *Machine) disinherit() error { return m.heir.end(nil) }
+
+// end ends the given Inheritance or, with nil, any.
+func (h *heir) end(only *Inheritance) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	had := h.Inheritance
+	if had == nil || only != nil && only != had {
 		return nil
 	}
+	h.Inheritance = nil
 	return had.snapshot.Close()
 }
 
@@ -74,7 +92,7 @@ func (r *reader) openInherited(h *heir) {
 	if h.Inheritance == nil || len(r.state.GetBuilds()) == 0 || r.err != nil {
 		return
 	}
-	r.inheritedKeys = keys.Indexes(h.parentID, r.table.ID)
+	r.inheritedKeys = keys.Indexes(h.rangeID, r.table.ID)
 	if r.inherited, r.err = h.snapshot.NewIter(records.Bounds(r.inheritedKeys)); r.err == nil {
 		r.iters, r.inheritance = append(r.iters, r.inherited), h.Inheritance
 	}
@@ -92,7 +110,7 @@ func (r *reader) entriesOf(property string) [][]byte {
 	case !r.state.isBuilding(index):
 		return [][]byte{own}
 	case r.inheritance != nil && r.inheritance.whole[indexInTable{r.table.ID, index.Id}]:
-		return [][]byte{own, keys.IndexPrefix(r.inheritance.parentID, r.table.ID, index.Id)}
+		return [][]byte{own, keys.IndexPrefix(r.inheritance.rangeID, r.table.ID, index.Id)}
 	default:
 		return nil
 	}

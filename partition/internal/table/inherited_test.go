@@ -30,8 +30,8 @@ func TestASplitsChildFindsByIndexWhatAScanDoesAtEachStepOfItsBuild(t *testing.T)
 	x.check(x.AfterSplit(batch, x.state.Range, child.Range, true))
 	x.check(batch.Commit(nil))
 	x.state, x.Machine = child, must.Get(Open(x.store, 2))
-	x.Inherit(inheritance)
-	defer func() { x.check(x.Disinherit()) }()
+	disinherit := x.Inherit(inheritance)
+	defer func() { x.check(disinherit()) }()
 
 	find := func(filter string, order *clusterpb.Order) (positions []string, plan string) {
 		chunk := must.Get(x.Scan(t.Context(), x.store, x.scanOf(filter, order, 2*entities)))

@@ -77,6 +77,9 @@ func (m *Machine) Dropped(tableID uint64) bool {
 
 // Apply adds a command's effects to an indexed batch and to state.
 func (m *Machine) Apply(batch *pebble.Batch, state *clusterpb.RangeState, cmd *clusterpb.Command) (*clusterpb.Outcome, error) {
+	if predatesMerge(state, cmd) {
+		return clusterpb.Refused(clusterpb.Refusal_REFUSAL_WRONG_RANGE), nil
+	}
 	if err := m.finishBlockers(batch, state, cmd); err != nil {
 		return nil, err
 	}

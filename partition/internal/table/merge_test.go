@@ -1,126 +1,98 @@
 package table
 
 import (
-	"bytes"
-	"encoding/binary"
-	"fmt"
 	"math/rand/v2"
-	"slices"
 	"testing"
 
-	"github.com/cockroachdb/pebble/v2"
-	"github.com/cockroachdb/pebble/v2/vfs"
+	"google.golang.org/protobuf/proto"
 
-	"trestle/partition/internal/records"
 	"trestle/proto/clusterpb"
-	"trestle/proto/entity"
-	"trestle/proto/filter"
 	"trestle/proto/keys"
-	"trestle/test/must"
 )
 
-// BenchmarkMergeSlots reads rows that each have a partition of their own, from three overlapping files.
-func BenchmarkMergeSlots(b *testing.B) {
-	everything, _ := filter.Parse("")
-	for _, data := range []struct{ rows, bytes int }{{120_000, 50}, {24_000, 1000}, {1500, 32 << 10}, {600, 256 << 10}} {
-		for _, slots := range []uint32{keys.DefaultSlots, 256} {
-			options := &pebble.Options{FS: vfs.NewMem(), CacheSize: 512 << 20, MemTableSize: 128 << 20, DisableAutomaticCompactions: true}
-			options.Levels[0].BlockSize = 16 << 10
-			store := must.Get(pebble.Open("", options))
-			layout := &clusterpb.TableLayout{Id: 1, Slots: slots}
-			value := entity.AppendValue(nil, 1, entity.EncodeProperties([]entity.Property{{Name: "Payload", Value: entity.Binary(make([]byte, data.bytes))}}))
-			for i := range data.rows {
-				must.OK(b, store.Set(keys.TableOf(layout).Key(keys.Position(fmt.Sprint(i), "")), value, pebble.NoSync))
-				if (i+1)%(data.rows/3) == 0 {
-					must.OK(b, store.Flush())
-				}
+// TestNoOrderOfStepsLeavesAKeyInTwoRanges delivers every step that any leader has sent at any later time, again and again.
+func TestNoOrderOfStepsLeavesAKeyInTwoRanges(t *testing.T) {
+	merged, thawed := 0, 0
+	for seed := range uint64(2000) {
+		random, spans := rand.New(rand.NewPCG(seed, 0)), keys.EvenSpans(2)
+		left := SeedState(&clusterpb.RangeDescriptor{Id: 1, Generation: 3, Span: spans[0].Proto()})
+		right := SeedState(&clusterpb.RangeDescriptor{Id: 2, Generation: 1 + random.Uint64N(5), Span: spans[1].Proto()})
+		var sent []*clusterpb.Merge
+		for range 60 {
+			// These are a leader's rules for what it may send.
+			switch m := left.Merge; {
+			case m == nil && left.MergedAt == 0 && right.Merge == nil:
+				m = &clusterpb.Merge{LeftId: 1, LeftGeneration: left.Range.Generation, RightId: 2, RightGeneration: right.Range.Generation}
+				sent = append(sent, m.At(clusterpb.Merge_STEP_BEGIN))
+			case m == nil:
+			case m.Step == clusterpb.Merge_STEP_CANCEL && right.Range.Generation > m.RightGeneration:
+				sent = append(sent, m.At(clusterpb.Merge_STEP_END))
+			case m.Step == clusterpb.Merge_STEP_CANCEL:
+				sent = append(sent, m.At(clusterpb.Merge_STEP_THAW))
+			case random.IntN(3) == 0:
+				sent = append(sent, m.At(clusterpb.Merge_STEP_CANCEL))
+			case right.IsAt(clusterpb.Merge_STEP_FREEZE, m):
+				commit := m.At(clusterpb.Merge_STEP_COMMIT)
+				commit.Right, sent = proto.CloneOf(right), append(sent, commit)
+			default:
+				sent = append(sent, m.At(clusterpb.Merge_STEP_FREEZE))
 			}
-			// This fills the cache.
-			must.OK(b, records.Each(store, keys.AllEntities(), func(_, _ []byte) error { return nil }))
-			// A page of 0 rows stands for a count.
-			for _, page := range []uint32{10, 1000, 0} {
-				req := &clusterpb.ScanRequest{Table: layout, Positions: []*clusterpb.Span{keys.AllPositions().Proto()}, MaxRows: page, MaxBytes: 4 << 20, Count: page == 0}
-				b.Run(fmt.Sprintf("bytes=%d/slots=%d/page=%d", data.bytes, slots, page), func(b *testing.B) {
-					for b.Loop() {
-						r := new(Machine).read(b.Context(), store, Scan{ScanRequest: req, Span: keys.AllEntities(), Match: everything, Late: func() bool { return false }})
-						b.ReportMetric(float64(len(r.iters)), "iterators")
-						if err := r.close(); err != nil || r.chunk.Looked == 0 {
-							b.Fatal(r.chunk.Looked, err)
-						}
-					}
-				})
+			step, to, wasFrozen := sent[len(sent)-1-random.IntN(1+random.IntN(len(sent)))], left, right.IsFrozen()
+			if step.Step == clusterpb.Merge_STEP_FREEZE || step.Step == clusterpb.Merge_STEP_THAW {
+				to = right
 			}
-			must.OK(b, store.Close())
+			to.Index++
+			StepMerge(to, step)
+			switch absorbed := left.MergedAt != 0; {
+			case absorbed && (!right.IsFrozen() || !left.Range.Supersedes(right.Range)):
+				t.Fatalf("seed %d: %v has absorbed %v", seed, left, right)
+			case !absorbed && right.IsFrozen() && left.Merge == nil:
+				t.Fatalf("seed %d: nothing will thaw %v", seed, right)
+			case wasFrozen && !right.IsFrozen():
+				thawed++
+			}
 		}
+		if left.MergedAt != 0 {
+			merged++
+		}
+	}
+	if merged < 100 || thawed < 100 {
+		t.Errorf("only %d merged and %d thawed", merged, thawed)
 	}
 }
 
-func TestAMergeOfManySlotsKeepsItsOrderInLittleMemory(t *testing.T) {
-	x, random := newTrial(t), rand.New(rand.NewPCG(1, 2))
-	x.layout.Slots = 256
-	type row struct {
-		partition       int
-		position, value []byte
+func TestAMergeHoldsWhileNeitherRangeSplitsOrChangesItsMembers(t *testing.T) {
+	m := &clusterpb.Merge{LeftId: 1, RightId: 2}
+	begun := SeedState(&clusterpb.RangeDescriptor{Id: 1, Span: keys.EvenSpans(2)[0].Proto()})
+	StepMerge(begun, m.At(clusterpb.Merge_STEP_BEGIN))
+	if Split(begun, &clusterpb.Split{Key: keys.EvenSpans(4)[0].End, ChildId: 3}) != nil {
+		t.Error("the left range has split")
 	}
-	var rows []row
-	for partition := range 8000 {
-		// Most partitions have one row, as when keys rise. Most rows are small, and a few are too large to copy.
-		for n := range 1 + random.IntN(100)/97*random.IntN(40) {
-			payload := make([]byte, []int{10, 1500, 1500, 9000, parkedValueBytes}[min(random.IntN(3)+random.IntN(100)/98*2, 4)])
-			binary.BigEndian.PutUint32(payload, uint32(len(rows)))
-			value := entity.AppendValue(nil, 1, entity.EncodeProperties([]entity.Property{{Name: "B", Value: entity.Binary(payload)}}))
-			position := keys.Position(fmt.Sprintf("%04d", partition), fmt.Sprintf("%02d", n))
-			x.check(x.store.Set(keys.TableOf(x.layout).Key(position), value, pebble.NoSync))
-			rows = append(rows, row{partition, position, value})
-		}
+	commit := m.At(clusterpb.Merge_STEP_COMMIT)
+	commit.Right = SeedState(&clusterpb.RangeDescriptor{Id: 2, Span: keys.EvenSpans(2)[1].Proto()})
+	if begun.Range.Generation++; StepMerge(begun, commit) {
+		t.Error("the left range has committed with members that may lack the right")
 	}
-	for text, wanted := range map[string]func(partition int) bool{
-		"": func(int) bool { return true },
-		"PartitionKey lt '0100' or PartitionKey eq '3000' or PartitionKey ge '5000' and PartitionKey lt '7000'": func(p int) bool {
-			return p < 100 || p == 3000 || p >= 5000 && p < 7000
-		},
+}
+
+func TestRangesAgreeOnlyWithTheSameSettingsForTheTablesThatTheyShare(t *testing.T) {
+	spans := keys.EvenSpans(2)
+	holding := func(slots uint32, version uint64, retired ...*clusterpb.RetiredExpiry) *Machine {
+		state := &clusterpb.TableState{Layout: &clusterpb.TableLayout{Id: 1, Slots: slots}, Settings: &clusterpb.TableSettings{Version: version}, Retired: retired}
+		return &Machine{tables: map[uint64]State{1: {state}}}
+	}
+	for name, c := range map[string]struct {
+		left, right *Machine
+		want        bool
+	}{
+		"the same":            {holding(2, 1), holding(2, 1), true},
+		"one is behind":       {holding(2, 1), holding(2, 2), false},
+		"one has none":        {new(Machine), holding(2, 1), false},
+		"one retires a rule":  {holding(2, 2), holding(2, 2, new(clusterpb.RetiredExpiry)), false},
+		"only one has a slot": {holding(1, 2, new(clusterpb.RetiredExpiry)), holding(1, 1), true},
 	} {
-		scan := x.scanOf(text, nil, 1)
-		r := &reader{Scan: scan, view: view{store: x.store}, ctx: t.Context()}
-		r.open(scan.Span)
-		want, mostHeld := slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return !wanted(r.partition) }), 0
-		for c := range r.merge(scan.Span, keys.TableOf(x.layout).Locate(keys.SpansOf(scan.Positions))) {
-			if value, _ := r.valueOf(c); len(want) == 0 || !bytes.Equal(c.position, want[0].position) || !bytes.Equal(value, want[0].value) {
-				t.Fatalf("%q: got the wrong row, or value, at %q with %d rows to go", text, c.position, len(want))
-			}
-			if want, mostHeld = want[1:], max(mostHeld, len(c.copies)); len(r.iters) > 2 {
-				t.Fatalf("%q: %d iterators are open", text, len(r.iters))
-			}
-		}
-		if x.check(r.close()); len(want) > 0 || mostHeld == 0 || mostHeld > aheadBytes/256 {
-			t.Errorf("%q: %d rows were missed, and a cursor held %d bytes", text, len(want), mostHeld)
-		}
-	}
-}
-
-func TestOpeningManySlotsLetsOtherScansRun(t *testing.T) {
-	x, pauses := newTrial(t), 0
-	x.layout.Slots = 256
-	for n := range 1000 {
-		x.check(x.store.Set(keys.TableOf(x.layout).Key(keys.Position(fmt.Sprint(n), "")), entity.AppendValue(nil, 1, entity.EncodeProperties(nil)), pebble.NoSync))
-	}
-	scan := x.scanOf("", nil, 1)
-	scan.Late = func() bool { pauses++; return false }
-	if chunk, err := x.Scan(t.Context(), x.store, scan); err != nil || len(chunk.Rows) != 1 || pauses == 0 {
-		t.Errorf("got %d rows and %v, after %d pauses", len(chunk.GetRows()), err, pauses)
-	}
-}
-
-func TestCopiesOfSelectedPropertiesHoldNoRoomForTheRest(t *testing.T) {
-	const rows = 100
-	properties := entity.EncodeProperties([]entity.Property{
-		{Name: "Large", Value: entity.Binary(make([]byte, 2*maxCopiesBytes))}, {Name: "Small", Value: entity.Int32(1)},
-	})
-	row := &entity.Row{Position: keys.Position("p", "r"), Value: entity.AppendValue(nil, 1, properties)}
-	var copies rowCopies
-	for range rows {
-		if found := copies.of(row, entity.Select([]string{"Small"})); cap(found.Value) > rows*(len(found.Position)+len(found.Value)) {
-			t.Fatalf("a row of %d bytes holds %d", len(found.Value), cap(found.Value))
+		if got := Agree(c.left, c.right, spans[0], spans[1]); got != c.want {
+			t.Errorf("%s: got %v", name, got)
 		}
 	}
 }

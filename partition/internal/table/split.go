@@ -30,7 +30,8 @@ func Split(parent *clusterpb.RangeState, split *clusterpb.Split) *clusterpb.Rang
 	span := keys.SpanOf(parent.Range.Span)
 	// A non-voter may be waiting for a snapshot of the whole span, and would join the child with nothing.
 	hasNonVoter := slices.ContainsFunc(parent.Range.Members, func(m *clusterpb.Member) bool { return !m.Voter })
-	if parent.Range.Generation != split.Generation || hasNonVoter || !span.Contains(split.Key) || bytes.Equal(span.Start, split.Key) {
+	changed := parent.Range.Generation != split.Generation || parent.Merge != nil
+	if changed || hasNonVoter || !span.Contains(split.Key) || bytes.Equal(span.Start, split.Key) {
 		return nil
 	}
 	parent.Range.Generation++

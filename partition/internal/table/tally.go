@@ -39,6 +39,19 @@ func loseCount(state *clusterpb.RangeState) {
 	}
 }
 
+// addTally adds in the entities of an absorbed range.
+func addTally(state, absorbed *clusterpb.RangeState) {
+	if state.Size += absorbed.Size; absorbed.SizeGuessedAt != 0 {
+		state.SizeGuessedAt = state.Index
+	}
+	if state.Sum == nil {
+		return
+	}
+	if state.Sum.Value += absorbed.Sum.GetValue(); absorbed.Sum == nil || absorbed.Sum.UnknownAt != 0 {
+		state.Sum.UnknownAt = state.Index
+	}
+}
+
 // KeepSum has a range keep a RowSum from now on.
 func KeepSum(state *clusterpb.RangeState) {
 	if state.Sum == nil {

@@ -108,11 +108,16 @@ func (m *Machine) Blocker(cmd *clusterpb.Command) (tableID uint64, found bool) {
 	if !m.HasStaged() {
 		return 0, false
 	}
-	if cmd.GetSplit() != nil {
+	if GivesKeysAway(cmd) {
 		return m.FirstStaged(), true
 	}
 	tableID = Changes(cmd)
 	return tableID, m.staging.left[tableID] > 0
+}
+
+// GivesKeysAway reports whether a command is a split or a freeze, which every staged write must be finished before.
+func GivesKeysAway(cmd *clusterpb.Command) bool {
+	return cmd.GetSplit() != nil || cmd.GetMerge().GetStep() == clusterpb.Merge_STEP_FREEZE
 }
 
 // finishBlockers does it in one batch. A replica has by now done it in many.

@@ -50,8 +50,8 @@ func (u Upkeep) eachLedTable(visit func(*datarange.Range, table.State)) {
 	}
 }
 
-// whileDue runs rounds for as long as they find work, and then sleeps until there may be more.
-func (u Upkeep) whileDue(ctx context.Context, round func() (found, did bool)) {
+// WhileDue runs rounds for as long as they find work, and then sleeps until there may be more.
+func (u Upkeep) WhileDue(ctx context.Context, round func() (found, did bool)) {
 	for ctx.Err() == nil {
 		due := u.Due.Next()
 		found, did := round()
@@ -66,7 +66,7 @@ func (u Upkeep) whileDue(ctx context.Context, round func() (found, did bool)) {
 
 // tendIndexes builds and purges them, one step at a time on the whole node, so that writes get their turns between steps.
 func (u Upkeep) tendIndexes(ctx context.Context) {
-	u.whileDue(ctx, func() (found, did bool) {
+	u.WhileDue(ctx, func() (found, did bool) {
 		u.eachLedTable(func(r *datarange.Range, s table.State) {
 			if s.NeedsUpkeep() {
 				step := &clusterpb.Command{Kind: &clusterpb.Command_BuildIndexes{BuildIndexes: s.Layout.Id}}
@@ -79,7 +79,7 @@ func (u Upkeep) tendIndexes(ctx context.Context) {
 
 // correctSizes counts the ranges whose size is a guess, one at a time.
 func (u Upkeep) correctSizes(ctx context.Context) {
-	u.whileDue(ctx, func() (found, _ bool) {
+	u.WhileDue(ctx, func() (found, _ bool) {
 		for _, r := range u.Led() {
 			if r.State().GetSizeGuessedAt() == 0 || !r.Group.IsLeader() {
 				continue

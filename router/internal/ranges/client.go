@@ -1,7 +1,7 @@
 // Package ranges is the way to a range. It knows which range holds a key and which node leads it, and retries through
-// failovers and splits. It knows nothing of tables.
+// failovers, splits and merges. It knows nothing of tables.
 //
-// Every error that it returns is an *errcode.Error.
+// Every error that it returns is an *errcode.Error, but for clusterpb.ErrMerged.
 package ranges
 
 import (
@@ -40,9 +40,13 @@ func NewClient(cluster Cluster, checkVersion func(ctx context.Context, needed ui
 // Learn tells the client of a range that it may not have heard of.
 func (c *Client) Learn(descriptor *clusterpb.RangeDescriptor) { c.directory.learn(descriptor) }
 
-// LastLeader returns the node that last served a request for a range that the client knows.
-func (c *Client) LastLeader(rangeID uint64) string { return c.directory.route(rangeID).lastLeader() }
+// NoteMerged tells it of one that is gone.
+func (c *Client) NoteMerged(rangeID uint64) {
+	if rt := c.directory.route(rangeID); rt != nil {
+		c.directory.noteMerged(rt)
+	}
+}
 
-func locateRequest(rt *route, key []byte) *clusterpb.CallRequest {
-	return &clusterpb.CallRequest{RangeId: rt.id, Kind: &clusterpb.CallRequest_Locate{Locate: &clusterpb.LocateRequest{Key: key}}}
+func locateRequest(rangeID uint64, key []byte) *clusterpb.CallRequest {
+	return &clusterpb.CallRequest{RangeId: rangeID, Kind: &clusterpb.CallRequest_Locate{Locate: &clusterpb.LocateRequest{Key: key}}}
 }

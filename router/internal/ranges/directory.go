@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"trestle/proto/clusterpb"
 	"trestle/proto/keys"
@@ -16,12 +17,18 @@ type directory struct {
 	byID map[uint64]*route
 	// byStart holds the data ranges. A range's start never changes, so this order doesn't either.
 	byStart []*route
+	// merged has the ids of the latest ranges to have merged away. They are still in byID, for writes that are in doubt.
+	merged []uint64
 }
+
+const maxMerged = 4096
 
 // route is the way to one range.
 type route struct {
 	id    uint64
 	start []byte
+	// merged is set once the range is known to be gone.
+	merged atomic.Bool
 
 	mu         sync.Mutex
 	descriptor *clusterpb.RangeDescriptor
@@ -45,20 +52,74 @@ func (d *directory) route(id uint64) *route {
 func (d *directory) learn(descriptor *clusterpb.RangeDescriptor) *route {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if rt := d.byID[descriptor.Id]; rt != nil {
-		rt.learn(descriptor, 0)
-		return rt
+	rt := d.byID[descriptor.Id]
+	if rt == nil {
+		rt = d.add(descriptor)
 	}
+	rt.mu.Lock()
+	if descriptor.Generation > rt.descriptor.Generation {
+		rt.descriptor = descriptor
+	}
+	rt.mu.Unlock()
+	for i, _ := d.search(rt.start); i < len(d.byStart) && keys.SpanOf(descriptor.Span).Contains(d.byStart[i].start); {
+		if other := d.byStart[i]; descriptor.Supersedes(other.current()) {
+			d.drop(other)
+		} else {
+			i++
+		}
+	}
+	return rt
+}
+
+// add needs d.mu.
+func (d *directory) add(descriptor *clusterpb.RangeDescriptor) *route {
 	rt := &route{id: descriptor.Id, start: descriptor.GetSpan().GetStart(), descriptor: descriptor}
 	if d.byID == nil {
 		d.byID = make(map[uint64]*route)
 	}
-	d.byID[rt.id] = rt
-	if rt.id != keys.CatalogID {
-		i, _ := d.search(rt.start)
-		d.byStart = slices.Insert(d.byStart, i, rt)
+	if d.byID[rt.id] = rt; rt.id == keys.CatalogID {
+		return rt
+	}
+	i, exact := d.search(rt.start)
+	superseded := exact && d.byStart[i].current().Supersedes(descriptor) || i > 0 && d.byStart[i-1].current().Supersedes(descriptor)
+	if d.byStart = slices.Insert(d.byStart, i, rt); superseded {
+		d.drop(rt)
 	}
 	return rt
+}
+
+// noteMerged forgets which keys a range had.
+func (d *directory) noteMerged(rt *route) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.drop(rt)
+}
+
+// drop needs d.mu.
+func (d *directory) drop(rt *route) {
+	if rt.merged.Swap(true) {
+		return
+	}
+	first, _ := d.search(rt.start)
+	i := first + slices.Index(d.byStart[first:], rt)
+	d.byStart = slices.Delete(d.byStart, i, i+1)
+	if d.merged = append(d.merged, rt.id); len(d.merged) > maxMerged {
+		delete(d.byID, d.merged[0])
+		d.merged = d.merged[1:]
+	}
+}
+
+// hear takes in what any response says of its range.
+func (d *directory) hear(rt *route, resp *clusterpb.CallResponse) {
+	rt.mu.Lock()
+	rt.index = max(rt.index, resp.Index)
+	newer := resp.Range.GetGeneration() > rt.descriptor.Generation
+	rt.mu.Unlock()
+	if resp.Merged {
+		d.noteMerged(rt)
+	} else if newer {
+		d.learn(resp.Range)
+	}
 }
 
 func (d *directory) search(key []byte) (int, bool) {
@@ -66,7 +127,7 @@ func (d *directory) search(key []byte) (int, bool) {
 }
 
 // find returns the range that holds key, and where it is thought to end.
-// If a range is known to have split but not what it split into, it returns that range and no end.
+// If it knows of none, it returns the range before the key, which has split or merged, and no end.
 func (d *directory) find(key []byte) (rt *route, end []byte) {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
@@ -91,15 +152,6 @@ func (rt *route) current() *clusterpb.RangeDescriptor {
 	rt.mu.Lock()
 	defer rt.mu.Unlock()
 	return rt.descriptor
-}
-
-func (rt *route) learn(descriptor *clusterpb.RangeDescriptor, index uint64) {
-	rt.mu.Lock()
-	defer rt.mu.Unlock()
-	if descriptor.GetGeneration() > rt.descriptor.Generation {
-		rt.descriptor = descriptor
-	}
-	rt.index = max(rt.index, index)
 }
 
 func (rt *route) knownIndex() uint64 {

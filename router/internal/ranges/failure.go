@@ -31,7 +31,7 @@ func (c *Client) isLed(ctx context.Context, rt *route) bool {
 	if node == "" {
 		return false
 	}
-	resp, _ := c.cluster.Call(ctx, node, locateRequest(rt, nil))
+	resp, _ := c.cluster.Call(ctx, node, locateRequest(rt.id, nil))
 	return resp.GetLeader() != ""
 }
 

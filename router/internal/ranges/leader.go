@@ -92,7 +92,7 @@ func (c *Client) try(ctx context.Context, rt *route, node string, req *clusterpb
 		}
 		return resp, err
 	}
-	rt.learn(resp.Range, resp.Index)
+	c.directory.hear(rt, resp)
 	return resp, nil
 }
 
@@ -107,7 +107,7 @@ func (c *Client) watchTry(ctx context.Context, rt *route, suspect string) error 
 			if node == suspect {
 				continue
 			}
-			if resp, err := c.cluster.Call(round, node, locateRequest(rt, nil)); err == nil && resp.Leader != "" && resp.Leader != suspect {
+			if resp, err := c.cluster.Call(round, node, locateRequest(rt.id, nil)); err == nil && resp.Leader != "" && resp.Leader != suspect {
 				endRound()
 				return supersededError(resp.Leader)
 			}

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"trestle/proto/clusterpb"
+	"trestle/proto/errcode"
 	"trestle/proto/keys"
 )
 
@@ -22,7 +23,7 @@ func (c *Client) locate(ctx context.Context, key []byte) (*route, []byte, error)
 		if end != nil {
 			return rt, end, nil
 		}
-		if rt != nil && c.askForChild(ctx, rt, key) {
+		if rt != nil && c.askForHolder(ctx, rt, key) {
 			continue
 		}
 		if !backoff.Pause(ctx) {
@@ -31,20 +32,42 @@ func (c *Client) locate(ctx context.Context, key []byte) (*route, []byte, error)
 	}
 }
 
-// askForChild reports whether a split range's node could name the range that now holds key.
+// discover returns the route of a range by its id. For one that the catalog doesn't list, it asks the nodes.
+func (c *Client) discover(ctx context.Context, rangeID uint64) (*route, error) {
+	if rt := c.directory.route(rangeID); rt != nil {
+		return rt, nil
+	}
+	for _, node := range c.cluster.Nodes() {
+		asking, cancel := context.WithTimeout(ctx, locateTimeout)
+		resp, _ := c.cluster.Call(asking, node, locateRequest(rangeID, nil))
+		if cancel(); resp.GetMerged() {
+			return nil, clusterpb.ErrMerged
+		} else if resp.GetRange() != nil {
+			return c.directory.learn(resp.Range), nil
+		}
+	}
+	return nil, errcode.New(errcode.ResourceNotFound, "Range %d is not known.", rangeID)
+}
+
+// askForHolder reports whether a node of the range before key could name the range that now holds it.
 // The catalog will say the same, but up to a second later.
-func (c *Client) askForChild(ctx context.Context, parent *route, key []byte) bool {
+func (c *Client) askForHolder(ctx context.Context, before *route, key []byte) bool {
 	ctx, cancel := context.WithTimeout(ctx, locateTimeout)
 	defer cancel()
-	for _, node := range append([]string{parent.lastLeader()}, c.candidates(parent)...) {
+	for _, node := range append([]string{before.lastLeader()}, c.candidates(before)...) {
 		if node == "" {
 			continue
 		}
-		resp, _ := c.cluster.Call(ctx, node, locateRequest(parent, key))
-		if child := resp.GetLocate().GetHolder(); child != nil {
-			c.directory.learn(child)
-			_, end := c.directory.find(key)
-			return end != nil
+		resp, _ := c.cluster.Call(ctx, node, locateRequest(before.id, key))
+		if resp.GetMerged() {
+			c.directory.noteMerged(before)
+			return true
+		}
+		if holder := resp.GetLocate().GetHolder(); holder != nil {
+			c.directory.learn(holder)
+		}
+		if _, end := c.directory.find(key); end != nil {
+			return true
 		}
 	}
 	return false
@@ -77,20 +100,21 @@ func (c *Client) ReadNearby(ctx context.Context, key []byte, req *clusterpb.Call
 	return c.SendToKey(ctx, key, req)
 }
 
-// SendAcross sends requests to ranges until their own spans have covered some keys. It is for what a split passes
-// on to its child, and may reach a child both ways. visit, if not nil, is given each response.
+// SendAcross sends requests to ranges until their own spans have covered some keys. It is for what a split or a merge
+// passes on, and may reach a key more than once. visit, if not nil, is given the responses that cover the keys.
 func (c *Client) SendAcross(ctx context.Context, remaining keys.Spans, request func() *clusterpb.CallRequest, visit func(*clusterpb.CallResponse)) error {
 	for len(remaining) > 0 {
 		rt, _, err := c.locate(ctx, remaining[0].Start)
 		if err != nil {
 			return err
 		}
+		before := rt.current()
 		resp, err := c.send(ctx, rt, request())
 		if err != nil {
 			return err
 		}
-		// This span is from after the request, and spans only shrink, so the request covered all of it.
-		if span := keys.SpanOf(resp.Range.Span); span.Contains(remaining[0].Start) {
+		// Only a range that has not changed is sure to have had all of its span during the request.
+		if span := keys.SpanOf(before.Span); resp.Range.GetGeneration() == before.Generation && span.Contains(remaining[0].Start) {
 			remaining = remaining.Within(keys.Span{Start: span.End, End: keys.AllEntities().End})
 			if visit != nil {
 				visit(resp)

@@ -21,6 +21,7 @@ func metered(cluster Cluster, registry prometheus.Registerer) Cluster {
 		clusterpb.Refusal_REFUSAL_IN_DOUBT:    retries.WithLabelValues("in_doubt"),
 		clusterpb.Refusal_REFUSAL_STALE_BASE:  retries.WithLabelValues("stale_base"),
 		clusterpb.Refusal_REFUSAL_DISK_FULL:   retries.WithLabelValues("disk_full"),
+		clusterpb.Refusal_REFUSAL_MERGING:     retries.WithLabelValues("merging"),
 		// A leader that is busy is not asked again.
 		clusterpb.Refusal_REFUSAL_BUSY: promauto.With(registry).NewCounter(admission.RefusalsOf("range")),
 	}}

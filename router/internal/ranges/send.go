@@ -37,12 +37,17 @@ const (
 func newBackoff() wait.Backoff { return wait.Backoff{First: FirstPause, Longest: LongestPause} }
 
 // Send delivers a request to the leader of one range, and returns once that has served it or has refused it for good.
+// It fails with clusterpb.ErrMerged if the range is gone without having served it.
 func (c *Client) Send(ctx context.Context, rangeID uint64, req *clusterpb.CallRequest) (*clusterpb.CallResponse, error) {
-	rt := c.directory.route(rangeID)
-	if rt == nil {
-		return nil, errcode.New(errcode.ResourceNotFound, "Range %d is not known.", rangeID)
+	rt, err := c.discover(ctx, rangeID)
+	if err != nil {
+		return nil, err
 	}
-	return c.send(ctx, rt, req)
+	resp, err := c.send(ctx, rt, req)
+	if resp.GetMerged() && resp.Kind == nil {
+		return nil, clusterpb.ErrMerged
+	}
+	return resp, err
 }
 
 // Resend is Send for a command that has its request id and base already, and that other routers may have sent too.
@@ -67,7 +72,7 @@ func (c *Client) send(ctx context.Context, rt *route, req *clusterpb.CallRequest
 }
 
 // A command keeps one request id through all its tries, and stays with this range even if the range
-// has split meanwhile: only this range knows whether an earlier try was applied.
+// has split or merged meanwhile: only this range knows whether an earlier try was applied.
 func (c *Client) deliver(ctx context.Context, rt *route, req *clusterpb.CallRequest, ownID bool) (*clusterpb.CallResponse, error) {
 	req.RangeId = rt.id
 	cmd := req.GetCommand()
@@ -80,6 +85,9 @@ func (c *Client) deliver(ctx context.Context, rt *route, req *clusterpb.CallRequ
 	var failed bool
 	search := leaderSearch{client: c, route: rt, backoff: newBackoff()}
 	for node := search.next(ctx, rt.lastLeader()); node != ""; {
+		if rt.merged.Load() && !req.InDoubt {
+			return &clusterpb.CallResponse{Merged: true, Refusal: clusterpb.Refusal_REFUSAL_WRONG_RANGE}, nil
+		}
 		resp, err := c.try(ctx, rt, node, req)
 		if failed = err != nil && ctx.Err() == nil; err != nil {
 			req.InDoubt = req.InDoubt || cmd != nil && !errors.Is(err, ErrNotSent)
@@ -110,7 +118,7 @@ func (c *Client) deliver(ctx context.Context, rt *route, req *clusterpb.CallRequ
 			} else if time.Since(fullSince) > diskFullTimeout && !req.InDoubt {
 				return nil, errcode.New(errcode.ServerBusy, "The server's disk is nearly full, so it takes only reads and deletes.")
 			}
-		case clusterpb.Refusal_REFUSAL_NOT_LEADER:
+		case clusterpb.Refusal_REFUSAL_NOT_LEADER, clusterpb.Refusal_REFUSAL_MERGING:
 		default:
 			req.InDoubt = cmd != nil
 		}

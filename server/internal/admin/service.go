@@ -62,10 +62,6 @@ func (s *Service) Status(ctx context.Context, _ *clusterpb.StatusRequest) (*clus
 	}
 	resp := balance.TakeSurvey(ctx, s.Cluster, s.Router.Catalog()).Status(s.Router.Catalog())
 	resp.Cluster = s.ClusterID()
-	// Verify may be asked next about a range that the catalog has yet to hear of.
-	for _, r := range resp.Ranges {
-		s.Router.Learn(r.Range)
-	}
 	return resp, nil
 }
 

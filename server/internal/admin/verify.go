@@ -2,8 +2,12 @@ package admin
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"trestle/proto/clusterpb"
 	"trestle/proto/wait"
@@ -20,7 +24,9 @@ const (
 func (s *Service) Verify(ctx context.Context, req *clusterpb.VerifyRequest) (*clusterpb.VerifyResponse, error) {
 	cmd := &clusterpb.Command{Kind: &clusterpb.Command_Checksum{Checksum: &clusterpb.Checksum{}}}
 	committed, err := s.Router.CallRange(ctx, req.RangeId, &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_Command{Command: cmd}})
-	if err != nil {
+	if errors.Is(err, clusterpb.ErrMerged) || committed.GetMerged() {
+		return nil, status.Error(codes.NotFound, clusterpb.ErrMerged.Error())
+	} else if err != nil {
 		return nil, statusOf(err)
 	}
 	index := committed.GetOutcome().Number
@@ -38,7 +44,7 @@ func (s *Service) checksum(ctx context.Context, node string, rangeID, index uint
 	giveUp := time.Now().Add(catchUpTimeout)
 	resp, err := s.Cluster.Call(ctx, node, req)
 	// A replica that isn't running may be the child of a split that its node has yet to apply.
-	for resp.GetRefusal() != clusterpb.Refusal_REFUSAL_UNSPECIFIED && time.Now().Before(giveUp) && wait.Pause(ctx, absentPoll) {
+	for resp.GetRefusal() != clusterpb.Refusal_REFUSAL_UNSPECIFIED && !resp.Merged && time.Now().Before(giveUp) && wait.Pause(ctx, absentPoll) {
 		resp, err = s.Cluster.Call(ctx, node, req)
 	}
 	switch {

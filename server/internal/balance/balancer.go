@@ -1,4 +1,4 @@
-// Package balance decides where replicas and leaders should be, and when ranges split.
+// Package balance decides where replicas and leaders should be, and when ranges split and merge.
 //
 // The node that leads the catalog surveys the cluster, plans a step for each range that needs one,
 // and asks those ranges' leaders to take them. Each step names the state that it was planned for, and the
@@ -46,6 +46,7 @@ type Balancer struct {
 	// Leads reports whether this node leads the catalog.
 	Leads     func() bool
 	DeadAfter time.Duration
+	Merges    MergePolicy
 	// ScrubEvery is how often each range's replicas are compared.
 	ScrubEvery time.Duration
 	Logger     *slog.Logger
@@ -74,7 +75,7 @@ func (b *Balancer) Run(ctx context.Context) {
 			continue
 		}
 		if p == nil {
-			p, b.silent = newPlanner(b.DeadAfter), nil
+			p, b.silent = newPlanner(b.DeadAfter, b.Merges), nil
 		}
 		if b.round(ctx, p) {
 			steppedAt = time.Now()
@@ -186,6 +187,8 @@ func (b *Balancer) take(ctx context.Context, s step, timeout time.Duration) bool
 	logger := b.Logger.With("range", s.shard.Id, "step", s.kind, "why", s.why)
 	if s.member != nil {
 		logger = logger.With("on", s.member.Node)
+	} else if s.right != nil {
+		logger = logger.With("absorbed", s.right.Id)
 	}
 	if err != nil {
 		logger.Debug("a step failed, and will be planned again", "error", err)
@@ -210,6 +213,10 @@ func (b *Balancer) requestFor(ctx context.Context, s step) (*clusterpb.CallReque
 	switch s.kind {
 	case splitRange:
 		req.Kind = &clusterpb.CallRequest_Split{Split: &clusterpb.SplitRequest{ChildId: id, Generation: s.shard.Generation, Reason: s.shard.report.Split}}
+	case mergeRanges:
+		req.Kind = &clusterpb.CallRequest_Merge{Merge: &clusterpb.Merge{
+			LeftId: s.shard.Id, LeftGeneration: s.shard.Generation, RightId: s.right.Id, RightGeneration: s.right.Generation,
+		}}
 	case handOver:
 		req.Kind = &clusterpb.CallRequest_Transfer{Transfer: s.member}
 	default:
@@ -246,6 +253,8 @@ func (b *Balancer) noteStep(s step) {
 	switch s.kind {
 	case splitRange:
 		note("split", s.shard.leader.Id, "Split range %d")
+	case mergeRanges:
+		note("merge", s.shard.leader.Id, fmt.Sprint("Merged range ", s.right.Id, " into range %d"))
 	case handOver:
 		note("election", s.member.Node, "Was handed range %d")
 	case addReplica:

@@ -1,6 +1,7 @@
 package balance
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -31,6 +32,7 @@ const (
 	removeReplica  stepKind = "remove a replica"
 	handOver       stepKind = "hand over leadership"
 	splitRange     stepKind = "split"
+	mergeRanges    stepKind = "merge"
 )
 
 // step is one change to one range, which its leader carries out.
@@ -39,16 +41,19 @@ type step struct {
 	shard *shard
 	// member is the replica concerned. One that is to be added has no id yet.
 	member *clusterpb.Member
-	why    string
+	// right is the range that is to be absorbed.
+	right *shard
+	why   string
 }
 
 // planner decides the next steps from each survey. A move is several steps, each of which follows from
 // what the survey shows, so a new planner takes up where a lost one stopped. What it remembers
 // only keeps it from changing its mind.
 type planner struct {
-	liveness *liveness
-	memory   map[uint64]*rangeMemory
-	lastPlan time.Time
+	liveness    *liveness
+	mergePolicy MergePolicy
+	memory      map[uint64]*rangeMemory
+	lastPlan    time.Time
 }
 
 type rangeMemory struct {
@@ -59,6 +64,11 @@ type rangeMemory struct {
 	// nonVoter is the replica that is being added. It last made progress at progressAt, when it reached the index match.
 	nonVoter, match uint64
 	progressAt      time.Time
+	// The range last had a little load at activeAt, and much at busyAt.
+	activeAt, busyAt time.Time
+	// partner is the right neighbour that it is to merge with, which was last tried at mergedAt.
+	partner  uint64
+	mergedAt time.Time
 }
 
 // round is the making of one plan.
@@ -76,11 +86,12 @@ type round struct {
 	splitsLeft, loadSplitsLeft int
 }
 
-func newPlanner(deadAfter time.Duration) *planner {
-	return &planner{liveness: &liveness{deadAfter: deadAfter}, memory: make(map[uint64]*rangeMemory)}
+func newPlanner(deadAfter time.Duration, merges MergePolicy) *planner {
+	merges.After = cmp.Or(merges.After, DefaultMergeAfter)
+	return &planner{liveness: &liveness{deadAfter: deadAfter}, mergePolicy: merges, memory: make(map[uint64]*rangeMemory)}
 }
 
-// plan returns at most one step for each range. Those that are splitting get none.
+// plan returns at most one step for each range. Those that are splitting or merging get none.
 func (p *planner) plan(s *Survey, splitting map[uint64]bool, now time.Time) []step {
 	p.liveness.observe(s, now)
 	r := p.newRound(s, len(splitting), now)
@@ -89,7 +100,7 @@ func (p *planner) plan(s *Survey, splitting map[uint64]bool, now time.Time) []st
 	var candidates []*shard
 	for _, sh := range s.ranges {
 		// Which of two differing replicas is right is for an operator to say. Until then, none is copied or removed.
-		if sh.leader == nil || splitting[sh.Id] || len(sh.differing) > 0 {
+		if sh.leader == nil || splitting[sh.Id] || sh.state.Merge != nil || len(sh.differing) > 0 {
 			continue
 		}
 		if next := r.necessaryStep(sh); next != nil {
@@ -98,7 +109,8 @@ func (p *planner) plan(s *Survey, splitting map[uint64]bool, now time.Time) []st
 			candidates = append(candidates, sh)
 		}
 	}
-	return append(steps, r.evenOut(candidates)...)
+	merges, candidates := r.mergeNeighbours(candidates)
+	return slices.Concat(steps, merges, r.evenOut(candidates))
 }
 
 func (p *planner) newRound(s *Survey, splitting int, now time.Time) *round {
@@ -106,7 +118,7 @@ func (p *planner) newRound(s *Survey, splitting int, now time.Time) *round {
 	r := &round{
 		planner: p, Survey: s, now: now, replicas: newLedger(s, loads, true), leaders: newLedger(s, loads, false),
 		incoming: make(map[*node]int), incomingBytes: make(map[*node]int64), splitsLeft: maxSplits - splitting,
-		// Ranges never merge, and more of them than cores would serve no more load.
+		// More ranges than cores would serve no more load.
 		loadSplitsLeft: 1 - len(s.ranges) - splitting,
 	}
 	for _, n := range s.nodes {
@@ -119,6 +131,7 @@ func (p *planner) newRound(s *Survey, splitting int, now time.Time) *round {
 	}
 	for _, sh := range s.ranges {
 		memory := p.memory[sh.Id]
+		memory.noteActivity(sh, now)
 		if len(sh.Members) <= s.wanted(sh) && sh.leader != nil {
 			memory.leaving = ""
 		}
@@ -158,6 +171,9 @@ func (p *planner) smoothLoads(s *Survey, now time.Time) map[uint64]float64 {
 			memory.load += weight * (*sh.report.Load - memory.load)
 		}
 		loads[sh.Id] = memory.load
+	}
+	for id := range s.merged {
+		delete(p.memory, id)
 	}
 	return loads
 }

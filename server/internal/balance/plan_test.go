@@ -37,6 +37,7 @@ type worldRange struct {
 	leader string
 	load   float64
 	split  clusterpb.SplitReason
+	merged bool
 }
 
 const deadAfter = 10 * time.Minute
@@ -44,7 +45,7 @@ const deadAfter = 10 * time.Minute
 // newWorld has three nodes, each with every range, and the first leading them all.
 func newWorld(t *testing.T, seed uint64, ranges int, zones ...string) *world {
 	w := &world{
-		t: t, random: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(1e9, 0), planner: newPlanner(deadAfter), lastID: 1000,
+		t: t, random: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(1e9, 0), planner: newPlanner(deadAfter, MergePolicy{}), lastID: 1000,
 		nodes: map[string]*clusterpb.NodeReport{}, down: map[string]bool{}, stalled: map[string]bool{}, disturbed: map[uint64]int{},
 	}
 	w.catalog.Update(&clusterpb.SyncResponse{Revision: 1, Whole: true})
@@ -80,7 +81,7 @@ func (w *world) survey() *Survey {
 		report := proto.CloneOf(w.nodes[id])
 		report.Time += int64(entity.TicksOf(w.now))
 		report.DiskFreeBytes = report.DiskBytes
-		for _, r := range w.ranges {
+		for _, r := range w.living() {
 			if report.DiskBytes > 0 && r.state.Range.MemberOn(id) != nil {
 				report.DiskFreeBytes -= uint64(r.state.Size)
 				report.DiskLow = report.DiskFreeBytes < report.DiskReserveBytes
@@ -114,10 +115,10 @@ func (w *world) run(length time.Duration) map[stepKind]int {
 		survey := w.survey()
 		stepped := map[*shard]bool{}
 		for _, s := range w.planner.plan(survey, nil, w.now) {
-			if stepped[s.shard] {
+			if stepped[s.shard] || s.right != nil && stepped[s.right] {
 				w.t.Fatalf("range %d has two steps in one round", s.shard.Id)
 			}
-			stepped[s.shard] = true
+			stepped[s.shard], stepped[s.right] = true, true
 			taken[s.kind]++
 			w.take(s)
 		}
@@ -155,6 +156,13 @@ func (w *world) take(s step) {
 		}
 	case handOver:
 		r.leader = s.member.Node
+	case mergeRanges:
+		if len(strangers(s.shard, s.right)) > 0 {
+			w.t.Fatalf("%v and %v are on different nodes", descriptor, s.right.RangeDescriptor)
+		}
+		right := w.ranges[s.right.Id]
+		descriptor.Span.End, right.merged = right.state.Range.Span.End, true
+		r.state.Size, r.load = r.state.Size+right.state.Size, r.load+right.load
 	case splitRange:
 		child := &worldRange{state: proto.CloneOf(r.state), leader: r.leader, split: r.split}
 		child.state.Range.Id = uint64(len(w.ranges))
@@ -162,8 +170,12 @@ func (w *world) take(s step) {
 	}
 }
 
+func (w *world) living() []*worldRange {
+	return slices.DeleteFunc(slices.Clone(w.ranges), func(r *worldRange) bool { return r.merged })
+}
+
 func (w *world) holds(node string) (ranges int) {
-	for _, r := range w.ranges {
+	for _, r := range w.living() {
 		ranges += oneIf(r.state.Range.MemberOn(node) != nil)
 	}
 	return ranges
@@ -211,7 +223,7 @@ func TestANewPlannerFinishesMovesWithoutUndoingThem(t *testing.T) {
 	w.run(time.Minute)
 	w.join("4", "")
 	for range 40 {
-		w.planner = newPlanner(deadAfter)
+		w.planner = newPlanner(deadAfter, MergePolicy{})
 		w.run(minUptime + time.Second)
 	}
 	w.run(time.Minute)

@@ -41,17 +41,17 @@ func (r *round) advanceNonVoter(sh *shard, member *clusterpb.Member) *step {
 	}
 	switch {
 	case !n.stays():
-		return &step{removeReplica, sh, member, "its node is dead or draining"}
+		return &step{kind: removeReplica, shard: sh, member: member, why: "its node is dead or draining"}
 	case r.healthy(sh, member):
 		// Promoted beside a lost voter, it would raise the quorum to include itself, while still untried.
 		for _, voter := range sh.voters() {
 			if old := r.node(voter.Node); !old.up() && !old.stays() {
-				return &step{removeReplica, sh, voter, "its node is gone, and its replacement is ready"}
+				return &step{kind: removeReplica, shard: sh, member: voter, why: "its node is gone, and its replacement is ready"}
 			}
 		}
-		return &step{promoteReplica, sh, member, "it has caught up"}
+		return &step{kind: promoteReplica, shard: sh, member: member, why: "it has caught up"}
 	case r.now.Sub(memory.progressAt) >= stuckAfter:
-		return &step{removeReplica, sh, member, "it is not catching up"}
+		return &step{kind: removeReplica, shard: sh, member: member, why: "it is not catching up"}
 	default:
 		return nil
 	}
@@ -81,7 +81,7 @@ func (r *round) removeSurplus(sh *shard) *step {
 		r.memory[sh.Id].leaving = spare.Node
 	}
 	if spare.Node != sh.leader.Id {
-		return &step{removeReplica, sh, spare, "the range has one too many"}
+		return &step{kind: removeReplica, shard: sh, member: spare, why: "the range has one too many"}
 	}
 	if successor := r.bestSuccessor(sh); successor != nil {
 		return r.handOver(sh, successor, "the leader's replica is to be removed")

@@ -208,7 +208,7 @@ func (r *shard) scrubCost() int64 { return min(1+r.state.GetSize()>>20, scrubsAt
 
 // canScrub reports whether every member would take part. A release before the fourth version would hash at full speed, and report nothing.
 func (s *Survey) canScrub(r *shard) bool {
-	return r.leader != nil && !slices.ContainsFunc(r.Members, func(m *clusterpb.Member) bool {
+	return r.leader != nil && r.state.Merge == nil && !slices.ContainsFunc(r.Members, func(m *clusterpb.Member) bool {
 		return !m.Voter || !s.healthy(r, m) || s.node(m.Node).report.Version < clusterpb.FourthVersion
 	})
 }

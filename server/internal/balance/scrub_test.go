@@ -154,11 +154,11 @@ func TestSmallRangesAreScrubbedTogether(t *testing.T) {
 func TestARangeWhoseReplicasDifferIsLeftAsItIs(t *testing.T) {
 	s := newScrubbed()
 	s.replica(0).Leader.Split = clusterpb.SplitReason_SPLIT_REASON_SIZE
-	if steps := newPlanner(deadAfter).plan(s.survey(), nil, s.now); len(steps) != 1 {
+	if steps := newPlanner(deadAfter, MergePolicy{}).plan(s.survey(), nil, s.now); len(steps) != 1 {
 		t.Fatalf("the steps are %v", steps)
 	}
 	s.replica(2).Scrubs[0].Checksum = 2
-	if steps := newPlanner(deadAfter).plan(s.survey(), nil, s.now); len(steps) != 0 {
+	if steps := newPlanner(deadAfter, MergePolicy{}).plan(s.survey(), nil, s.now); len(steps) != 0 {
 		t.Errorf("the steps are %v", steps)
 	}
 }

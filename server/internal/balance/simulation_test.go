@@ -203,7 +203,7 @@ func TestSimulate500Nodes(t *testing.T) {
 
 	s.join("new", "1")
 	s.round()
-	s.planner = newPlanner(deadAfter)
+	s.planner = newPlanner(deadAfter, MergePolicy{})
 	s.converge("a node joins, and the catalog's leader changes")
 	t.Logf("the catalog's leader used at most %.0f%% of a core", 100*s.worst)
 }

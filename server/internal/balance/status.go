@@ -57,7 +57,7 @@ func (s *Survey) Status(catalog *registry.Registry) *clusterpb.StatusResponse {
 
 	for _, n := range s.nodes {
 		for _, replica := range n.report.GetReplicas() {
-			if r := ranges[replica.RangeId]; r != nil && clusterpb.FindReplica(r.Members, replica.Replica) == nil {
+			if r := ranges[replica.RangeId]; s.merged[replica.RangeId] || r != nil && clusterpb.FindReplica(r.Members, replica.Replica) == nil {
 				nodes[n.Id].Leftovers++
 			}
 		}

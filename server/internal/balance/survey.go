@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -35,10 +36,13 @@ type Cluster interface {
 // Survey is the cluster at about one moment: the catalog's records, with what each node says of itself.
 type Survey struct {
 	replicas int
+	version  uint32
 	// nodes is sorted by id.
 	nodes []*node
 	// ranges has the catalog first, and the rest by their keys.
 	ranges []*shard
+	// merged has the ids of the ranges that are gone, but that the catalog or some replica still shows.
+	merged map[uint64]bool
 }
 
 type node struct {
@@ -96,7 +100,7 @@ func TakeSurvey(ctx context.Context, cluster Cluster, catalog *registry.Registry
 }
 
 func newSurvey(catalog *registry.Registry, reports []*clusterpb.NodeReport) *Survey {
-	s := &Survey{replicas: int(catalog.Settings().GetReplicas())}
+	s := &Survey{replicas: int(catalog.Settings().GetReplicas()), version: catalog.Version(), merged: make(map[uint64]bool)}
 	for _, record := range catalog.Nodes() {
 		s.node(record.Id).Node = proto.CloneOf(record)
 	}
@@ -122,7 +126,7 @@ func newSurvey(catalog *registry.Registry, reports []*clusterpb.NodeReport) *Sur
 			ranges[replica.RangeId].hear(n, replica)
 		}
 	}
-	for _, r := range ranges {
+	for _, r := range s.withoutMerged(ranges) {
 		// A leader that another replica has overtaken is deposed, or was asked a moment too early.
 		if r.leader != nil && r.state.Range.Generation < r.Generation {
 			r.leader, r.report = nil, nil
@@ -133,9 +137,26 @@ func newSurvey(catalog *registry.Registry, reports []*clusterpb.NodeReport) *Sur
 		r.differing = r.compare()
 		s.ranges = append(s.ranges, r)
 	}
-	slices.SortFunc(s.ranges, func(a, b *shard) int { return bytes.Compare(a.Span.GetStart(), b.Span.GetStart()) })
 	s.compareClocks()
 	return s
+}
+
+// withoutMerged sorts ranges by their keys, and leaves out those that another supersedes.
+func (s *Survey) withoutMerged(ranges map[uint64]*shard) (living []*shard) {
+	sorted := slices.SortedFunc(maps.Values(ranges), func(a, b *shard) int {
+		return cmp.Or(bytes.Compare(a.Span.GetStart(), b.Span.GetStart()), cmp.Compare(b.Generation, a.Generation))
+	})
+	var around []*shard
+	for _, r := range sorted {
+		around = slices.DeleteFunc(around, func(earlier *shard) bool { return !keys.SpanOf(earlier.Span).Contains(r.Span.GetStart()) })
+		if slices.ContainsFunc(around, func(earlier *shard) bool { return earlier.Supersedes(r.RangeDescriptor) }) {
+			s.merged[r.Id] = true
+		} else {
+			living = append(living, r)
+		}
+		around = append(around, r)
+	}
+	return living
 }
 
 func (r *shard) hear(n *node, replica *clusterpb.ReplicaReport) {
@@ -208,8 +229,9 @@ func (s *Survey) CatalogUpdates(catalog *registry.Registry) []*clusterpb.Command
 			holders[member.Node] = true
 		}
 	}
-	if len(newer) > 0 {
-		commands = append(commands, &clusterpb.Command{Kind: &clusterpb.Command_UpdateRanges{UpdateRanges: &clusterpb.UpdateRanges{Ranges: newer}}})
+	merged := slices.DeleteFunc(slices.Sorted(maps.Keys(s.merged)), func(id uint64) bool { return catalog.Range(id) == nil })
+	if len(newer)+len(merged) > 0 {
+		commands = append(commands, &clusterpb.Command{Kind: &clusterpb.Command_UpdateRanges{UpdateRanges: &clusterpb.UpdateRanges{Ranges: newer, Merged: merged}}})
 	}
 	for _, n := range s.nodes {
 		switch {

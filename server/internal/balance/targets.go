@@ -91,11 +91,11 @@ func (r *round) startMove(sh *shard, from, to *node, why string) *step {
 	}
 	r.replicas.move(sh, from, to)
 	r.expect(sh, to)
-	return &step{addReplica, sh, &clusterpb.Member{Node: to.Id}, why}
+	return &step{kind: addReplica, shard: sh, member: &clusterpb.Member{Node: to.Id}, why: why}
 }
 
 func (r *round) handOver(sh *shard, successor *clusterpb.Member, why string) *step {
 	r.memory[sh.Id].handedOverAt = r.now
 	r.leaders.move(sh, sh.leader, r.node(successor.Node))
-	return &step{handOver, sh, successor, why}
+	return &step{kind: handOver, shard: sh, member: successor, why: why}
 }

@@ -85,6 +85,7 @@ SIGTERM and Ctrl-C finish the requests in flight, and then stop the node.`,
 	flags.Var((*memorySize)(&o.Memory), "memory", memoryUsage)
 	flags.Var((*human.Bytes)(&o.SplitBytes), "split-size", splitSizeUsage)
 	flags.IntVar(&o.SplitLoad, "split-load", server.DefaultSplitLoad, "split a range that reads and writes more than `N` entities a second for 20 seconds")
+	flags.DurationVar(&o.MergeAfter, "merge-after", server.DefaultMergeAfter, "how long two small neighbouring ranges must be quiet before they merge")
 	flags.Var((*human.Bytes)(&o.SnapshotRate), "snapshot-rate", "`SIZE` that the node sends each second, at most, to build replicas on others")
 	flags.DurationVar(&o.DeadAfter, "dead-after", server.DefaultDeadAfter, "how long a node may be silent before its replicas are rebuilt elsewhere")
 	flags.Var((*human.Bytes)(&o.LogBytes), "raft-log-size", "`SIZE` of the log that each range keeps for replicas that fall behind")
@@ -174,6 +175,8 @@ func (o *serveOptions) checkPlacement() error {
 		return fmt.Errorf("--scrub-rate must be at least %v, not %v", minSnapshotRate, human.Bytes(o.ScrubRate))
 	case o.ScrubEvery < time.Second:
 		return fmt.Errorf("--scrub-every must be at least %v, not %v", time.Second, o.ScrubEvery)
+	case o.MergeAfter < time.Second:
+		return fmt.Errorf("--merge-after must be at least %v, not %v", time.Second, o.MergeAfter)
 	case o.DeadAfter < minDeadAfter:
 		return fmt.Errorf("--dead-after must be at least %v, not %v", minDeadAfter, o.DeadAfter)
 	default:

@@ -20,6 +20,7 @@ import (
 	"trestle/proto/clusterpb"
 	"trestle/proto/keys"
 	"trestle/router"
+	"trestle/server/internal/balance"
 	"trestle/test/must"
 )
 
@@ -35,6 +36,7 @@ type cluster struct {
 	settings partition.Config
 	logs     *logWatcher
 	router   *router.Router
+	merges   balance.MergePolicy
 
 	mu    sync.Mutex
 	nodes map[string]*node
@@ -44,6 +46,8 @@ type cluster struct {
 	sent     traffic
 	// intercept, if set, stands between the router and the nodes.
 	intercept func(req *clusterpb.CallRequest, call func() (*clusterpb.CallResponse, error)) (*clusterpb.CallResponse, error)
+	// afterCall, if set, is told what a node has answered.
+	afterCall func(node string, req *clusterpb.CallRequest, resp *clusterpb.CallResponse)
 }
 
 type node struct {
@@ -112,7 +116,7 @@ func (c *cluster) start(id string, disk *vfs.MemFS) {
 		}
 		return nil
 	}))
-	cfg.CallLeader = c.router.CallRange
+	cfg.CallLeader, cfg.CallNode = c.router.CallRange, c.Call
 	cfg.LogBytes = cmp.Or(cfg.LogBytes, 1<<20)
 	cfg.Dial = func(to string, _ partition.Lane) (grpc.ClientConnInterface, error) { return c.dial(id, n, to) }
 	var err error
@@ -185,7 +189,7 @@ func (c *cluster) Nodes() []string {
 
 func (c *cluster) Call(ctx context.Context, id string, req *clusterpb.CallRequest) (*clusterpb.CallResponse, error) {
 	c.mu.Lock()
-	n, intercept := c.nodes[id], c.intercept
+	n, intercept, after := c.nodes[id], c.intercept, c.afterCall
 	c.mu.Unlock()
 	if n == nil {
 		return nil, router.ErrNotSent
@@ -194,6 +198,9 @@ func (c *cluster) Call(ctx context.Context, id string, req *clusterpb.CallReques
 		resp, err := n.Call(ctx, req)
 		if c.node(id) != n {
 			return nil, errCut
+		}
+		if after != nil && err == nil {
+			after(id, req, resp)
 		}
 		return resp, err
 	}

@@ -31,7 +31,7 @@ func (c *cluster) Report(ctx context.Context, id string) (*clusterpb.NodeReport,
 
 // balance runs a balancer until the test ends.
 func (c *cluster) balance(deadAfter time.Duration) {
-	b := &balance.Balancer{Cluster: c, Router: c.router, Leads: func() bool { return true }, DeadAfter: deadAfter, Logger: c.logger()}
+	b := &balance.Balancer{Cluster: c, Router: c.router, Leads: func() bool { return true }, DeadAfter: deadAfter, Merges: c.merges, Logger: c.logger()}
 	b.Note = func(string, string, string) {}
 	var running sync.WaitGroup
 	running.Go(func() { b.Run(c.t.Context()) })
@@ -91,7 +91,6 @@ func (c *cluster) verify() {
 // state returns a range's state as its leader has it.
 func (c *cluster) state(rangeID uint64) *clusterpb.RangeState {
 	c.t.Helper()
-	c.status() // It teaches the router every range.
 	state, err := c.router.RangeState(c.t.Context(), rangeID)
 	must.OK(c.t, err)
 	return state

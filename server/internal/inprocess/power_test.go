@@ -37,6 +37,23 @@ var stories = map[string]story{
 			return c.locate(victim, child).GetIndex() > 10
 		},
 	},
+	"merge": {
+		before: func(c *cluster) { c.split(1) },
+		// It is canceled if the victim goes too early.
+		during: func(c *cluster) { _ = c.tryMerge(1, c.status().Ranges[2].Range.Id) },
+		done: func(c *cluster) bool {
+			return c.state(1).Merge == nil && c.locate(victim, 1).GetIndex() >= c.state(1).Index
+		},
+	},
+	"snapshot over a merge that was missed": {
+		settings: partition.Config{LogBytes: 1 << 10},
+		before: func(c *cluster) {
+			c.missMerge()
+			c.overflowLogs()
+		},
+		during: func(c *cluster) { c.isolate(victim, false) },
+		done:   func(c *cluster) bool { return c.logs.count(`"installed snapshot" node=3 range=1`) > 0 },
+	},
 	"snapshot install": {
 		before: func(c *cluster) { c.changeMembers(c.state(1).Range.MemberOn(victim), true); c.awaitRemoval() },
 		during: func(c *cluster) { c.changeMembers(&clusterpb.Member{Node: victim, Replica: 50}, false) },
@@ -153,6 +170,7 @@ func (s story) run(t *testing.T, cutAt int) (reached bool) {
 	c.balance(must.Timeout)
 	must.OK(t, c.write(t.Context(), op(entity.Insert, "afterwards", "", 0)))
 	c.awaitWhole()
+	c.awaitNoLeftovers()
 	c.verify()
 	return reached
 }

@@ -207,7 +207,6 @@ func TestVerifyWaitsForAReplicaThatHasYetToApplyTheSplit(t *testing.T) {
 	c.fill(10)
 	c.isolate("3", true)
 	child := c.split(1)
-	c.status() // It teaches the router the child.
 	c.setIntercept(func(req *clusterpb.CallRequest, call caller) (*clusterpb.CallResponse, error) {
 		resp, err := call()
 		if req.GetChecksum() != nil && resp.GetRefusal() != clusterpb.Refusal_REFUSAL_UNSPECIFIED {

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"trestle/proto/clusterpb"
+	"trestle/proto/keys"
 	"trestle/proto/wait"
 	"trestle/server/internal/balance"
 )
@@ -43,7 +44,9 @@ type Verdict struct {
 	Index    uint64     `json:"index"`
 	Problem  string     `json:"problem"`
 	Replicas []Checksum `json:"replicas"`
-	tries    int
+	// of is the range as it last was.
+	of    *clusterpb.RangeDescriptor
+	tries int
 }
 
 // Checksum is one replica's answer: either its checksum, or why it gave none.
@@ -82,6 +85,7 @@ func (v *verifier) run(ctx context.Context) error {
 		if first == nil {
 			first, deadline = resp, time.Now().Add(verifyTimeout)
 		}
+		v.forgetMerged(resp)
 		due, hopeful := v.plan(first, resp)
 		switch whole := balance.KnowsEveryRange(resp); {
 		case len(due) > 0:
@@ -96,6 +100,22 @@ func (v *verifier) run(ctx context.Context) error {
 	}
 }
 
+// forgetMerged drops the verdicts of ranges that merged away unchecked. Those that now have their keys are checked afresh.
+func (v *verifier) forgetMerged(now *clusterpb.StatusResponse) {
+	for id, verdict := range v.verdicts {
+		supersedes := func(r *clusterpb.RangeStatus) bool { return r.Range.Supersedes(verdict.of) }
+		if verdict.Result != Unchecked || !slices.ContainsFunc(now.Ranges, supersedes) {
+			continue
+		}
+		delete(v.verdicts, id)
+		for _, r := range now.Ranges {
+			if heir := v.verdicts[r.Range.Id]; heir != nil && heir.Result == Identical && keys.SpanOf(r.Range.Span).Overlaps(keys.SpanOf(verdict.of.Span)) {
+				heir.Result, heir.Replicas, heir.tries = Unchecked, heir.Replicas[:0], 0
+			}
+		}
+	}
+}
+
 // plan returns the ranges to check now, and whether waiting may make more of them worth checking.
 // A difference is final. A range isn't read again for the sake of a node that is still down.
 func (v *verifier) plan(first, now *clusterpb.StatusResponse) (due []*Verdict, hopeful bool) {
@@ -105,7 +125,7 @@ func (v *verifier) plan(first, now *clusterpb.StatusResponse) (due []*Verdict, h
 			verdict = &Verdict{ID: r.Range.Id, Result: Unchecked, Problem: "it has no leader", Replicas: []Checksum{}}
 			v.verdicts[verdict.ID] = verdict
 		}
-		if verdict.Result != Unchecked || verdict.tries == verifyTries {
+		if verdict.of = r.Range; verdict.Result != Unchecked || verdict.tries == verifyTries {
 			continue
 		}
 		ready := len(verdict.Replicas) == 0

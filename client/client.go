@@ -99,6 +99,7 @@ func dial(e endpoint, address string, tlsConfig *tls.Config) (*grpc.ClientConn, 
 		}),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 5 * time.Second}),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(tablepb.MaxResponseBytes), grpc.ForceCodecV2(tablepb.Codec())),
+		grpc.WithWriteBufferSize(tablepb.SocketBufferBytes), grpc.WithReadBufferSize(tablepb.SocketBufferBytes),
 		// Fixed windows spare gRPC its pings to measure the link, which cost more than small calls do.
 		grpc.WithStaticStreamWindowSize(tablepb.MaxResponseBytes),
 		grpc.WithStaticConnWindowSize(tablepb.MaxResponseBytes),

@@ -16,6 +16,9 @@ type codec struct{ encoding.CodecV2 }
 // and gRPC's own has nothing between 32 KiB and 1 MiB, which is where batches and Raft's appends lie.
 var buffers = mem.NewTieredBufferPool(2<<10, 4<<10, 8<<10, 16<<10, 32<<10, 64<<10, 128<<10, 256<<10, 512<<10, 1<<20, 2<<20, 4<<20)
 
+// SocketBufferBytes is how much gRPC should read or write in one system call. With its default, those take a quarter of a page's time.
+const SocketBufferBytes = 128 << 10
+
 // Encodable is a message that can encode itself without reflection.
 type Encodable interface {
 	SizeVT() int

@@ -18,6 +18,8 @@ const (
 	// A range that has had this part of that load may soon be as busy again. Unless it is empty, it waits this many times longer.
 	busyShare, busyHold = 0.5, 10
 
+	eagerShare = 1.25
+
 	// This many pairs are merged, or brought to the same nodes, at once.
 	maxMerges = 32
 	// A merge that fails may have frozen a range for a second, so it is not tried again at once.
@@ -28,7 +30,7 @@ const (
 type MergePolicy struct {
 	// After is how long they must have been quiet.
 	After time.Duration
-	// Eager merges whatever would not split again for its size, however busy. It is for tests, and does flap.
+	// Eager merges even what is busy, or will split again at once. It is for tests that want ranges to flap.
 	Eager bool
 }
 
@@ -63,10 +65,11 @@ func (r *round) shouldMerge(left, right *shard) bool {
 		}
 	}
 	limit := float64(min(left.leader.report.SplitBytes, right.leader.report.SplitBytes))
-	if !r.mergePolicy.Eager {
-		limit *= smallShare
+	share := smallShare
+	if r.mergePolicy.Eager {
+		share = eagerShare
 	}
-	return float64(left.state.Size+right.state.Size) < limit
+	return float64(left.state.Size+right.state.Size) < share*limit
 }
 
 // mergeNeighbours returns the next step for each of some pairs, and the ranges that are in no pair and so are still free to change.

@@ -51,5 +51,5 @@ func wallClock(ctx context.Context) func() time.Time {
 func addFaultFlags(flags *pflag.FlagSet, cfg *server.Config) {
 	flags.DurationVar(&cfg.SweepInterval, "sweep-interval", 0, "the least time for which a write can be retried")
 	flags.DurationVar(&cfg.LoadWindow, "load-window", 0, "the time over which a range's load is measured")
-	flags.BoolVar(&cfg.MergeEagerly, "merge-eagerly", false, "merge any neighbours that fit in one range, however busy")
+	flags.BoolVar(&cfg.MergeEagerly, "merge-eagerly", false, "merge even the ranges that are busy, or will split again")
 }

@@ -55,6 +55,7 @@ func NewServer(r *router.Router, a *auth.Authenticator, o Options) *Server {
 	server := grpc.NewServer(
 		grpc.Creds(watchingCredentials{security}),
 		grpc.ReadBufferSize(0), // A watchedConn has one.
+		grpc.WriteBufferSize(tablepb.SocketBufferBytes),
 		grpc.InTapHandle(g.open),
 		grpc.ForceServerCodecV2(codec{tablepb.Codec()}),
 		grpc.MaxRecvMsgSize(tablepb.MaxWriteBytes),

@@ -38,6 +38,13 @@ func (s grpcStore) Remove(ctx context.Context) error {
 	return nil
 }
 
+func (s grpcStore) IndexBuckets(ctx context.Context) error {
+	if err := s.Table(s.table).CreateIndex(ctx, "Bucket", nil); !errors.Is(err, client.ErrIndexExists) {
+		return err
+	}
+	return nil
+}
+
 func (s grpcStore) Session(int) Session { return &grpcSession{table: s.Table(s.table)} }
 
 type grpcSession struct {
@@ -69,6 +76,14 @@ func (s *grpcSession) Update(ctx context.Context, row Row, etag string) (string,
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
 	version, err := s.table.Replace(ctx, entityOf(row), client.ETag(etag))
+	return string(version.ETag), classify(err)
+}
+
+func (s *grpcSession) MergeBucket(ctx context.Context, key Key, bucket int32) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	defer cancel()
+	changes := client.Entity{PartitionKey: key.Partition, RowKey: key.Row, Properties: []client.Property{{Name: "Bucket", Value: bucket}}}
+	version, err := s.table.Merge(ctx, changes, AnyETag)
 	return string(version.ETag), classify(err)
 }
 

@@ -19,9 +19,10 @@ import (
 const maxAnswerBytes = 2 * PageRows * MaxEntitySize
 
 type restStore struct {
-	account   client.Account
-	table     string
-	tlsConfig *tls.Config
+	connectionString string
+	account          client.Account
+	table            string
+	tlsConfig        *tls.Config
 }
 
 // OpenREST returns a table of any server that speaks Azure Table storage's protocol.
@@ -38,7 +39,7 @@ func OpenREST(connectionString, table string, tlsConfig *tls.Config) (Store, err
 	case tlsConfig != nil && endpoint.Scheme != "https":
 		return nil, errors.New("a TLS configuration was given, but the endpoint is http; use https")
 	}
-	return &restStore{account, table, tlsConfig}, nil
+	return &restStore{connectionString, account, table, tlsConfig}, nil
 }
 
 func (s *restStore) Create(ctx context.Context) error {
@@ -47,6 +48,15 @@ func (s *restStore) Create(ctx context.Context) error {
 
 func (s *restStore) Remove(ctx context.Context) error {
 	return s.once(ctx, restclient.Request{Method: http.MethodDelete, Path: "/" + odata.TablePath(s.table)}, http.StatusNotFound)
+}
+
+// IndexBuckets uses gRPC, since Azure's protocol has no indexes.
+func (s *restStore) IndexBuckets(ctx context.Context) error {
+	c, err := client.New(s.connectionString, client.WithTLS(s.tlsConfig))
+	if err != nil {
+		return err
+	}
+	return errors.Join(grpcStore{c, s.table}.IndexBuckets(ctx), c.Close())
 }
 
 // once makes a request that should be answered with no content, or else with the other status.
@@ -108,6 +118,13 @@ func (s *restSession) Update(ctx context.Context, row Row, etag string) (string,
 	s.body = appendRow(s.body[:0], row)
 	path := odata.EntityPath(s.tablePath, row.Partition, row.Row)
 	a, err := s.expect(ctx, http.StatusNoContent, restclient.Request{Method: http.MethodPut, Path: path, IfMatch: etag, Body: s.body})
+	return a.Header.Get("Etag"), err
+}
+
+func (s *restSession) MergeBucket(ctx context.Context, key Key, bucket int32) (string, error) {
+	s.body = fmt.Appendf(s.body[:0], `{"Bucket":%d}`, bucket)
+	path := odata.EntityPath(s.tablePath, key.Partition, key.Row)
+	a, err := s.expect(ctx, http.StatusNoContent, restclient.Request{Method: http.MethodPatch, Path: path, IfMatch: AnyETag, Body: s.body})
 	return a.Header.Get("Etag"), err
 }
 

@@ -49,6 +49,18 @@ type Session interface {
 	Close()
 }
 
+// merger is a Session that can set one property, and leave the rest of an entity.
+type merger interface {
+	// MergeBucket returns the entity's new ETag.
+	MergeBucket(ctx context.Context, key Key, bucket int32) (string, error)
+}
+
+// indexer is a Store that has secondary indexes.
+type indexer interface {
+	// IndexBuckets returns once queries use an index on Bucket.
+	IndexBuckets(ctx context.Context) error
+}
+
 // AnyETag matches whichever version of an entity exists.
 const AnyETag = "*"
 

@@ -120,6 +120,15 @@ func (t *Table) Measure(ctx context.Context, plan Plan) (Result, error) {
 	for _, w := range workers {
 		defer w.session.Close()
 	}
+	if workers[0].workload.has(indexed) {
+		store, ok := t.store.(indexer)
+		if !ok {
+			return Result{}, errors.ErrUnsupported
+		}
+		if err := store.IndexBuckets(ctx); err != nil {
+			return Result{}, fmt.Errorf("make the index: %w", err)
+		}
+	}
 	phase := func(name string, duration time.Duration) Stats {
 		r := newRecorder()
 		defer r.watch(name, t.progress)()

@@ -37,6 +37,8 @@ const (
 	// ownsEntities means that each client needs entities that no other touches.
 	ownsEntities
 	readsRecent
+	// indexed gives the table an index on what scans filter by.
+	indexed
 )
 
 func (t traits) has(trait traits) bool { return t&trait != 0 }
@@ -49,9 +51,11 @@ func Workloads() []Workload {
 		{"insert", "inserts of new entities, in random key order", (*w).insert, nil, 0, 0},
 		{"read", "point reads", (*w).read, nil, 0, needsEntities},
 		{"update", "updates with If-Match, each client of its own entities", (*w).updateOwn, nil, 0, needsEntities | ownsEntities},
+		{"merge", "merges of one property into an entity", (*w).merge, nil, 0, needsEntities},
 		{"batch", "batches of 100 inserts", (*w).insertBatch, nil, 0, batches},
 		{"page", "pages of 1,000 entities from one partition", (*w).page, nil, 0, needsEntities | longPartitions},
 		{"scan", "scans across partitions, with a filter that matches 1%", (*w).filteredScan, nil, 0, needsEntities},
+		{"indexed", "those scans, with an index on the property; only for Trestle", (*w).filteredScan, nil, 0, needsEntities | indexed},
 		{"append", "inserts whose PartitionKey is the time", (*w).appendNow, nil, 0, 0},
 		{"ycsb-a", "50% reads, 50% updates", (*w).read, (*w).overwrite, 0.5, ycsb},
 		{"ycsb-b", "95% reads, 5% updates", (*w).read, (*w).overwrite, 0.05, ycsb},

@@ -59,6 +59,21 @@ func (w *worker) overwrite(ctx context.Context) (int, error) {
 	return 1, err
 }
 
+// merge sets a property to the value that it has, so that the audit finds whether the others were kept.
+func (w *worker) merge(ctx context.Context) (int, error) {
+	session, ok := w.session.(merger)
+	if !ok {
+		return 0, errors.ErrUnsupported
+	}
+	r := w.data.preloaded(w.anyEntity.pick(w.random))
+	etag, err := session.MergeBucket(ctx, r.Key, r.bucket)
+	if err == nil && etag == "" {
+		err = wrong("a merge gave entity %q no ETag", r.Key)
+	}
+	w.sample(r)
+	return 1, err
+}
+
 func (w *worker) readModifyWrite(ctx context.Context) (int, error) {
 	r := w.data.preloaded(w.anyEntity.pick(w.random))
 	etag, err := w.get(ctx, r)

@@ -19,7 +19,7 @@ type growth struct {
 	rounds                       int
 	warmUp, duration, rest, long time.Duration
 	sizes, clusters              numbers
-	scaleNodes, entities         int
+	scaleNodes, entities, fill   int
 	rate, steadyRate             float64
 
 	experiment string
@@ -44,6 +44,7 @@ type experiment struct {
 var experiments = []experiment{
 	{"targets", (*growth).targets},
 	{"scale", (*growth).scale},
+	{"filled", (*growth).filled},
 	{"steady", (*growth).steady},
 	{"idle", (*growth).idle},
 	{"ranges", (*growth).ranges},
@@ -57,13 +58,14 @@ func runGrowth(ctx context.Context, args []string) error {
 	g := &growth{sizes: numbers{1_000_000, 10_000_000}, clusters: numbers{3, 6, 12}}
 	flags := flag.NewFlagSet("growth", flag.ExitOnError)
 	g.register(flags)
-	only := flags.String("only", "", "only these `EXPERIMENTS`: targets,scale,steady,idle,ranges,spread,nodes,indexes,patterns")
+	only := flags.String("only", "", "only these `EXPERIMENTS`: targets,scale,filled,steady,idle,ranges,spread,nodes,indexes,patterns")
 	jsonPath := flags.String("json", "", "write the findings to `FILE`")
 	flags.DurationVar(&g.duration, "duration", 10*time.Second, "the length of each measurement")
 	flags.DurationVar(&g.warmUp, "warm-up", time.Second, "the load before each measurement")
-	flags.DurationVar(&g.rest, "rest", 10*time.Second, "scale, idle, nodes, indexes: the rest before measuring")
+	flags.DurationVar(&g.rest, "rest", 10*time.Second, "scale, filled, idle, nodes, indexes: the rest before measuring")
 	flags.Var(&g.sizes, "sizes", "scale: the `NUMBERS` of entities to grow through")
 	flags.IntVar(&g.scaleNodes, "scale-nodes", 1, "scale: run `N` nodes")
+	flags.IntVar(&g.fill, "fill", 5<<20, "filled: grow to `N` entities")
 	flags.DurationVar(&g.long, "steady", 10*time.Minute, "steady: how long to write")
 	flags.Float64Var(&g.steadyRate, "steady-rate", 0, "steady: `N` inserts a second, or with 0 as many as 64 clients can")
 	flags.IntVar(&g.rounds, "rounds", leastRounds, "ranges: measure `N` times")

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -66,6 +67,37 @@ func (g *growth) growTo(ctx context.Context, s *server, t *bench.Table, size int
 		g.atMost(at+"a node's peak RSS so far", used.peakRSS/mib, "MiB", memoryLimitMiB)
 	}
 	return err
+}
+
+// filled compares one cluster with itself, before and after it has outgrown its caches.
+func (g *growth) filled(ctx context.Context) error {
+	const keptInserts = 0.7
+	return g.with(ctx, g.dev(3), func(s *server) error {
+		return s.withTable(ctx, "grpc", manyPartitions, func(t *bench.Table) error {
+			var inserts []float64
+			for _, size := range []int{min(g.fill, 10*smallSize), g.fill} {
+				at := grouped(float64(size)) + " entities: "
+				loading, err := t.Preload(ctx, size, bench.DefaultClients)
+				if err = errors.Join(err, rest(ctx, g.rest)); err != nil {
+					return err
+				}
+				g.note(at+"loaded in batches", loading.EntitiesPerSecond, "/s")
+				for _, workload := range []string{"insert", "read", "ycsb-a"} {
+					result, err := measure(ctx, t, g.plan(workload, bench.DefaultClients))
+					if err != nil {
+						return err
+					}
+					g.note(at+workload, result.OperationsPerSecond, "/s")
+					g.note(at+workload+" p99", result.Latency.P99, "ms")
+					if g.noteErrors(at+workload, result); workload == "insert" {
+						inserts = append(inserts, result.OperationsPerSecond)
+					}
+				}
+			}
+			g.atLeast("inserts against those at first", inserts[1]/inserts[0], "times", keptInserts)
+			return nil
+		})
+	})
 }
 
 func (g *growth) steady(ctx context.Context) error {

@@ -111,11 +111,18 @@ func (m *Machine) Absorb(batch *pebble.Batch, store *pebble.DB, state *clusterpb
 	}
 	for _, theirs := range absorbed.States() {
 		if m.Dropped(theirs.Layout.Id) || len(keysIn(theirs.Layout, gained)) == 0 {
+			maps.DeleteFunc(whole, func(index indexInTable, _ bool) bool { return index.tableID == theirs.Layout.Id })
 			continue
 		}
 		s := theirs.unbuilt()
 		if ours := m.State(theirs.Layout.Id); ours.TableState != nil {
 			s = ours.clone()
+			// A build may have been further than this when the keys were split off.
+			for _, build := range s.Builds {
+				if bytes.Compare(build.Next, gained.Start) > 0 {
+					build.Next = gained.Start
+				}
+			}
 			for _, index := range s.indexes() {
 				if s.isBuilding(index) {
 					delete(whole, indexInTable{s.Layout.Id, index.Id})

@@ -1,13 +1,16 @@
 package table
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"testing"
 
 	"google.golang.org/protobuf/proto"
 
 	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
 	"trestle/proto/keys"
+	"trestle/test/must"
 )
 
 // TestNoOrderOfStepsLeavesAKeyInTwoRanges delivers every step that any leader has sent at any later time, again and again.
@@ -94,5 +97,65 @@ func TestRangesAgreeOnlyWithTheSameSettingsForTheTablesThatTheyShare(t *testing.
 		if got := Agree(c.left, c.right, spans[0], spans[1]); got != c.want {
 			t.Errorf("%s: got %v", name, got)
 		}
+	}
+}
+
+// splitOff gives the keys from one on to range 2.
+func (x *trial) splitOff(key []byte) *trial {
+	batch, state := x.store.NewIndexedBatch(), Split(x.state, &clusterpb.Split{Key: key, ChildId: 2})
+	x.check(x.AfterSplit(batch, x.state.Range, state.Range, true))
+	x.check(batch.Commit(nil))
+	return &trial{Machine: must.Get(Open(x.store, 2)), t: x.t, store: x.store, state: state, layout: x.layout}
+}
+
+func (x *trial) absorb(right *trial) {
+	batch := x.store.NewIndexedBatch()
+	absorbState(x.state, right.state)
+	end := x.Inherit(must.Get(x.Absorb(batch, x.store, x.state, right.state.Range)))
+	x.t.Cleanup(func() { x.check(end()) })
+	x.check(batch.Commit(nil))
+}
+
+func TestAMergedRangeFindsEveryEntityAtEachStepOfItsBuild(t *testing.T) {
+	const last = 2 * stepEntries
+	indexed := &clusterpb.TableSettings{Version: 2, Indexes: []*clusterpb.Index{{Id: 2, Property: "N"}}}
+	put := func(x *trial, row, n int) {
+		x.mustWrite(x.op(entity.InsertOrReplace, fmt.Sprintf("%05d", row), number("N", n)))
+	}
+	for name, split := range map[string]func(left *trial) (right *trial){
+		"the build had passed the keys that came back": func(left *trial) *trial {
+			left.configure(indexed)
+			right := left.splitOff(left.op(entity.Insert, "00100").Key)
+			put(right, last, 0)
+			put(right, 200, last)
+			return right
+		},
+		"the right range had the settings but no key": func(left *trial) *trial {
+			right := left.splitOff(keys.TableOf(left.layout).AllKeys().Hull().End)
+			left.configure(indexed)
+			right.configure(indexed)
+			return right
+		},
+		"only the right range had built its index": func(left *trial) *trial {
+			right := left.splitOff(left.op(entity.Insert, "1").Key)
+			left.configure(indexed)
+			right.configure(indexed)
+			return right
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			x := newTrial(t)
+			for row := range last + 1 {
+				put(x, row, row)
+			}
+			x.absorb(split(x))
+			for building := true; building; x.apply(&clusterpb.Command{Kind: &clusterpb.Command_BuildIndexes{BuildIndexes: 1}}) {
+				building = x.IsBuilding()
+				chunk := must.Get(x.Scan(t.Context(), x.store, x.scanOf(fmt.Sprint("N eq ", last), nil, 10)))
+				if len(chunk.Rows) != 1 {
+					t.Fatalf("the plan %q finds %d entities", chunk.Plan, len(chunk.Rows))
+				}
+			}
+		})
 	}
 }

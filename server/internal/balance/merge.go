@@ -124,27 +124,44 @@ func strangers(of, to *shard) (nodes []string) {
 	return nodes
 }
 
-// mergeStep moves the smaller range to the other's nodes, one replica at a time, and then merges them. It may return nil.
+// mergeStep moves one range to the other's nodes, a replica at a time, and then merges them. It is the smaller, if that can move.
+// It may return nil.
 func (r *round) mergeStep(left, right *shard) *step {
+	if len(strangers(left, right)) == 0 {
+		return &step{kind: mergeRanges, shard: left, right: right, why: "both are small and quiet"}
+	}
 	stays, moves := left, right
 	if left.state.Size < right.state.Size {
 		stays, moves = right, left
 	}
-	sources := strangers(moves, stays)
-	if len(sources) == 0 {
-		return &step{kind: mergeRanges, shard: left, right: right, why: "both are small and quiet"}
+	if !r.canJoin(moves, stays) {
+		if stays, moves = moves, stays; !r.canJoin(moves, stays) {
+			return nil
+		}
 	}
 	for _, target := range strangers(stays, moves) {
 		to := r.node(target)
-		if !to.takesReplicas() || r.incoming[to] >= maxIncoming || !r.hasRoom(to, moves, false) {
-			continue
-		}
-		// A move that crowds a zone would be undone.
-		for _, source := range sources {
-			if from := r.node(source); r.zonePeers(moves, to, from) <= r.zonePeers(moves, from, from) {
+		for _, source := range strangers(moves, stays) {
+			// A move that crowds a zone would be undone.
+			if from := r.node(source); r.incoming[to] < maxIncoming && r.zonePeers(moves, to, from) <= r.zonePeers(moves, from, from) {
 				return r.startMove(moves, from, to, "to merge with its neighbour")
 			}
 		}
 	}
 	return nil
+}
+
+// canJoin reports whether a range can get all the way to another's nodes. One that stopped halfway would be moved back
+// for balance, again and again.
+func (r *round) canJoin(moves, stays *shard) bool {
+	refuses := func(id string) bool { return !r.node(id).takesReplicas() || !r.hasRoom(r.node(id), moves, false) }
+	return r.crowding(stays) <= r.crowding(moves) && !slices.ContainsFunc(strangers(stays, moves), refuses)
+}
+
+// crowding rises with the pairs of a range's replicas that share a zone.
+func (r *round) crowding(sh *shard) (pairs int) {
+	for _, member := range sh.Members {
+		pairs += r.zonePeers(sh, r.node(member.Node), r.node(member.Node))
+	}
+	return pairs
 }

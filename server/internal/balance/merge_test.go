@@ -106,3 +106,16 @@ func TestASurveyLeavesOutTheRangesThatHaveMergedAway(t *testing.T) {
 	must.Equal(t, len(survey.ranges), 8)
 	must.Equal(t, survey.CatalogUpdates(&w.catalog)[0].GetUpdateRanges().Merged, []uint64{3})
 }
+
+func TestNoRangeIsMovedForAMergeThatANodeHasNoRoomFor(t *testing.T) {
+	for seed := range uint64(6) {
+		w := newMergingWorld(t, seed, 8)
+		// The disks are not low, but have no room to spare.
+		for _, id := range []string{"1", "4"} {
+			w.nodes[id].DiskBytes, w.nodes[id].DiskReserveBytes = 1<<40, 3<<38
+		}
+		w.setAll(splitBytes/10, 0)
+		w.run(5 * time.Minute)
+		w.wantQuiet()
+	}
+}

@@ -12,12 +12,20 @@ const maxWeighed = 1024
 // so that they don't all go to one node.
 func (r *round) evenOut(ranges []*shard) (steps []step) {
 	least := r.replicas.leastOf(r.nodes)
-	for _, sh := range mostPromising(ranges, func(sh *shard) float64 { return r.mostFromMove(sh, least) }) {
+	promising := byGain(ranges, func(sh *shard) float64 { return r.mostFromMove(sh, least) })
+	if r.passedOver >= len(promising) {
+		r.passedOver = 0
+	}
+	for _, sh := range firstWeighed(promising[r.passedOver:]) {
 		if next := r.evenMove(sh); next != nil {
 			steps = append(steps, *next)
 		}
 	}
-	for _, sh := range mostPromising(ranges, r.gainFromHandover) {
+	// Zones or disks may rule out the same moves in every round.
+	if len(r.incoming) == 0 {
+		r.passedOver += maxWeighed
+	}
+	for _, sh := range firstWeighed(byGain(ranges, r.gainFromHandover)) {
 		if r.gainFromHandover(sh) > 0 {
 			steps = append(steps, *r.handOver(sh, r.bestSuccessor(sh), "to even out load"))
 		}
@@ -25,8 +33,10 @@ func (r *round) evenOut(ranges []*shard) (steps []step) {
 	return steps
 }
 
-// mostPromising returns the ranges with the greatest positive gains, from the greatest down.
-func mostPromising(ranges []*shard, gainOf func(*shard) float64) (chosen []*shard) {
+func firstWeighed(ranges []*shard) []*shard { return ranges[:min(len(ranges), maxWeighed)] }
+
+// byGain returns the ranges with positive gains, from the greatest down.
+func byGain(ranges []*shard, gainOf func(*shard) float64) (chosen []*shard) {
 	gains := make(map[*shard]float64)
 	for _, sh := range ranges {
 		if gain := gainOf(sh); gain > 0 {
@@ -34,7 +44,7 @@ func mostPromising(ranges []*shard, gainOf func(*shard) float64) (chosen []*shar
 		}
 	}
 	slices.SortStableFunc(chosen, func(a, b *shard) int { return cmp.Compare(gains[b], gains[a]) })
-	return chosen[:min(len(chosen), maxWeighed)]
+	return chosen
 }
 
 // mostFromMove bounds what moving a replica of a range could gain, given the least that any node carries.

@@ -54,6 +54,8 @@ type planner struct {
 	mergePolicy MergePolicy
 	memory      map[uint64]*rangeMemory
 	lastPlan    time.Time
+	// passedOver is how many of the most promising ranges have been weighed without any move being found.
+	passedOver int
 }
 
 type rangeMemory struct {

@@ -319,3 +319,21 @@ func TestASmallDiskIsGivenOnlyWhatItCanKeep(t *testing.T) {
 		t.Errorf("node 4 holds %d, and the balancer went on to %v", w.holds("4"), taken)
 	}
 }
+
+func TestMovesThatCannotBeMadeDoNotHideThoseThatCan(t *testing.T) {
+	// Zone a has one node, which seems to gain by losing any range, and most by losing a large one. None can leave it.
+	w := newWorld(t, 1, maxWeighed+400, "a", "b", "c")
+	others := []string{"4", "5", "6", "7"}
+	for _, id := range others {
+		w.join(id, "b")
+	}
+	// In zone b, node 2 has all the small ranges, and that is too much.
+	for i, r := range w.ranges[1:] {
+		if r.state.Size, r.load = 190<<20, 0; i < maxWeighed {
+			r.state.Size, r.state.Range.Members[1].Node = 200<<20, others[i%len(others)]
+		}
+	}
+	if w.run(15 * time.Second); w.holds("2") > 395 {
+		t.Errorf("node 2 still holds %d ranges", w.holds("2"))
+	}
+}

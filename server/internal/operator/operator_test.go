@@ -2,6 +2,7 @@ package operator
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -85,6 +86,38 @@ func TestDrainingAllButSomeNodes(t *testing.T) {
 		leaving, returning, err := planDrain(resp, strings.Fields(kept))
 		if got := fmt.Sprint(ids(leaving), ids(returning), err); got != want {
 			t.Errorf("keeping %s: got %s, want %s", kept, got, want)
+		}
+	}
+}
+
+func TestVerifyChecksAgainTheRangesThatHaveTheKeysOfAnUncheckedOne(t *testing.T) {
+	quarters := keys.EvenSpans(4)
+	// Range 2 merges into range 1, which then splits off range 5 in the middle of those keys.
+	before, now := statusOf(quarters...), statusOf(append(keys.EvenSpans(4), keys.Span{Start: keys.EvenSpans(8)[3].Start, End: quarters[1].End})...)
+	now.Ranges[1].Range.Span.End, now.Ranges[1].Range.Generation = now.Ranges[5].Range.Span.Start, 2
+	now.Ranges = slices.Delete(now.Ranges, 2, 3)
+	for name, c := range map[string]struct{ left, right, want string }{
+		"the right was unchecked": {Identical, Unchecked, "due [1 5], identical [0 3 4], different [], unchecked [1 5]"},
+		"the right was checked":   {Identical, Identical, "due [5], identical [0 1 2 3 4], different [], unchecked [5]"},
+		"the right differed":      {Identical, Different, "due [5], identical [0 1 3 4], different [2], unchecked [5]"},
+		"the left differed":       {Different, Unchecked, "due [5], identical [0 3 4], different [1], unchecked [5]"},
+	} {
+		v := &verifier{verdicts: make(map[uint64]*Verdict)}
+		due, _ := v.plan(before, before)
+		for _, verdict := range due {
+			verdict.Result, verdict.Replicas, verdict.tries = Identical, []Checksum{{Node: "a1", Checksum: "x"}}, verifyTries
+		}
+		v.verdicts[1].Result, v.verdicts[2].Result = c.left, c.right
+		v.forgetMerged(now)
+		due, _ = v.plan(before, now)
+		var ids []uint64
+		for _, verdict := range due {
+			ids = append(ids, verdict.ID)
+		}
+		view := v.view(true)
+		got := fmt.Sprintf("due %v, identical %v, different %v, unchecked %v", ids, view.With(Identical), view.With(Different), view.With(Unchecked))
+		if got != c.want {
+			t.Errorf("%s: got %s, want %s", name, got, c.want)
 		}
 	}
 }

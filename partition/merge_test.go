@@ -1,14 +1,20 @@
 package partition
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"testing"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"trestle/partition/internal/consensus"
 	"trestle/partition/internal/fixture"
 	"trestle/partition/internal/records"
+	"trestle/partition/internal/replica"
 	"trestle/partition/internal/store"
+	"trestle/partition/internal/table"
 	"trestle/proto/clusterpb"
 	"trestle/proto/entity"
 	"trestle/proto/errcode"
@@ -162,4 +168,49 @@ func TestAReadThatOverlapsAMergeIsRefused(t *testing.T) {
 	s := startHalves(t, Config{}, expireNotes(), fixture.Put("a", 0))
 	s.afterClock.Store(new(s.mergeHalves))
 	must.Equal(t, s.getNote("a").Refusal, clusterpb.Refusal_REFUSAL_MERGING)
+}
+
+func TestANodeThatIsReadyForACommitKeepsTheFrozenRange(t *testing.T) {
+	gone := func(context.Context, uint64, *clusterpb.CallRequest) (*clusterpb.CallResponse, error) {
+		return nil, clusterpb.ErrMerged
+	}
+	s := startHalves(t, Config{CallLeader: gone})
+	m := s.plannedMerge()
+	s.slot(1).merging.Lock()
+	s.run(m.At(clusterpb.Merge_STEP_BEGIN).Command())
+	s.runOnRight(m.At(clusterpb.Merge_STEP_FREEZE).Command())
+	s.call(&clusterpb.CallRequest{Kind: &clusterpb.CallRequest_AwaitFrozen{AwaitFrozen: &clusterpb.AwaitFrozenRequest{Merge: m}}})
+
+	afterPowerCut, stored := must.Get(store.Open(store.Config{FS: s.files.CrashClone(vfs.CrashCloneCfg{}), Path: "/", Logger: s.cfg.Logger})), new(clusterpb.RangeState)
+	must.Get(records.Get(afterPowerCut.State, keys.State(2), stored))
+	if must.OK(t, afterPowerCut.Close()); !stored.IsFrozen() {
+		t.Errorf("after a power cut, the state is %v", stored)
+	}
+	if s.removeIfLeftOut(s.replica(2)); s.replica(2) == nil {
+		t.Error("the frozen replica was removed when others had absorbed theirs")
+	}
+}
+
+func TestAFrozenRangeKeepsItsGenerationWhenItsMembersChange(t *testing.T) {
+	state := table.SeedState(&clusterpb.RangeDescriptor{Id: 2, Generation: 5})
+	state.Merge = &clusterpb.Merge{Step: clusterpb.Merge_STEP_FREEZE}
+	must.Get(replica.Advance(state, &consensus.Entry{Index: state.Index + 1, Members: []*clusterpb.Member{soloMember}}, nil))
+	must.Equal(t, state.Range.Generation, 5)
+}
+
+func TestANodeAnswersForAnAbsorbedRangeOnlyWhileItHasItsOutcomes(t *testing.T) {
+	s := startHalves(t, Config{})
+	applied, lost := fixture.Put("x", 0), fixture.Put("y", 0)
+	applied.RequestId, lost.RequestId = []byte("applied"), []byte("lost")
+	s.runOnRight(applied)
+	s.mergeHalves()
+	retry := func(cmd *clusterpb.Command) clusterpb.Refusal {
+		return must.Get(s.Call(t.Context(), &clusterpb.CallRequest{RangeId: 2, InDoubt: true, Kind: &clusterpb.CallRequest_Command{Command: cmd}})).Refusal
+	}
+	// The first sweep may come at once, so the outcomes last two whole intervals only if they outlive the second.
+	for range 3 {
+		must.Equal(t, []clusterpb.Refusal{retry(applied), retry(lost)}, []clusterpb.Refusal{0, clusterpb.Refusal_REFUSAL_WRONG_RANGE})
+		s.sweepAbsorbed()
+	}
+	must.Equal(t, retry(applied), clusterpb.Refusal_REFUSAL_NOT_LEADER)
 }

@@ -159,3 +159,19 @@ func TestAMergedRangeFindsEveryEntityAtEachStepOfItsBuild(t *testing.T) {
 		})
 	}
 }
+
+func TestAMergedRangeTakesTheSettingsOfTheOneThatHadTheTablesKeys(t *testing.T) {
+	x := newTrial(t)
+	right := x.splitOff(keys.TableOf(x.layout).AllKeys()[0].Start)
+	// This raced with the split, and no later change is sent to a range without keys.
+	x.configure(&clusterpb.TableSettings{Version: 2})
+	right.configure(&clusterpb.TableSettings{Version: 3})
+	x.absorb(right)
+	must.Equal(t, x.State(1).Settings.Version, 3)
+}
+
+func TestAMergedRangeIsCountedAfreshIfTheRightOnesTallyWasAGuess(t *testing.T) {
+	left := &clusterpb.RangeState{Index: 20, SizeGuessedAt: 15, Sum: &clusterpb.RowSum{UnknownAt: 15}}
+	addTally(left, &clusterpb.RangeState{SizeGuessedAt: 12, Sum: &clusterpb.RowSum{UnknownAt: 12}})
+	must.Equal(t, []uint64{left.SizeGuessedAt, left.Sum.UnknownAt}, []uint64{20, 20})
+}

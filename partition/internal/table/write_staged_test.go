@@ -135,6 +135,7 @@ func TestOnlyCommandsThatChangeItsTableFinishAStagedWrite(t *testing.T) {
 		{&clusterpb.Command{Kind: &clusterpb.Command_Write{Write: &clusterpb.Write{TableId: 2}}}, false},
 		{&clusterpb.Command{Kind: &clusterpb.Command_Close{}}, false},
 		{&clusterpb.Command{Kind: &clusterpb.Command_Split{Split: &clusterpb.Split{}}}, true},
+		{new(clusterpb.Merge).At(clusterpb.Merge_STEP_FREEZE).Command(), true},
 		{&clusterpb.Command{Kind: &clusterpb.Command_DropTable{DropTable: x.layout}}, true},
 		{&clusterpb.Command{Kind: &clusterpb.Command_Expire{Expire: &clusterpb.Expire{TableId: 1}}}, true},
 		{&clusterpb.Command{Kind: &clusterpb.Command_ConfigureTable{ConfigureTable: &clusterpb.ConfigureTable{Table: x.layout}}}, true},

@@ -119,3 +119,16 @@ func TestNoRangeIsMovedForAMergeThatANodeHasNoRoomFor(t *testing.T) {
 		w.wantQuiet()
 	}
 }
+
+func TestRangesWhoseReplicasOnceDifferedDoNotMerge(t *testing.T) {
+	w := newMergingWorld(t, 1, 12)
+	w.setAll(0, 0)
+	for _, disputed := range [][]*clusterpb.Copy{nil, {{Node: "1"}}} {
+		survey := w.survey()
+		for _, sh := range survey.ranges {
+			sh.replicas[0].Replica, sh.replicas[0].Disputed = sh.Members[0].Replica, disputed
+		}
+		steps, _ := newPlanner(deadAfter, MergePolicy{Eager: true}).newRound(survey, 0, w.now).mergeNeighbours(slices.Clone(survey.ranges[1:]))
+		must.Equal(t, len(steps) > 0, disputed == nil)
+	}
+}

@@ -48,10 +48,11 @@ func (g *Group) askTerm(ctx context.Context, to *clusterpb.Member, ask *clusterp
 func (s *sender) AppendEntries(id raft.ServerID, node raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
 	// Raft's senders outlive its leadership, and go on reading a log that the next leader may be
 	// rewriting. The term rises before that can begin, so entries read before this check are ours.
-	if s.Term() != req.Term {
+	// They outlive a follower's membership too. One that was sent a later merge would lack the range to absorb.
+	to := memberAt(id, node)
+	if !s.leads(to, req.Term) {
 		return errDeposed
 	}
-	to := memberAt(id, node)
 	_, last := s.log.bounds()
 	for _, part := range splitAppend(req) {
 		reply, err := s.deliverAppend(to, req.Term, part)

@@ -1,0 +1,30 @@
+package inprocess
+
+import (
+	"testing"
+	"time"
+
+	"trestle/partition"
+	"trestle/proto/clusterpb"
+	"trestle/test/must"
+)
+
+func TestAReplicaThatWasRemovedBeforeAMergeIsNotSentItsCommit(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 3, 1, partition.Config{})
+	c.leadFromNode1(0)
+	c.fill(40)
+	right := c.split(1)
+	c.leadFromNode1(1)
+	c.leadFromNode1(right)
+	disk := c.cutPower("3")["3"]
+	must.Get(c.router.CallRange(t.Context(), 1, &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_Command{Command: &clusterpb.Command{Kind: &clusterpb.Command_Sweep{Sweep: &clusterpb.Sweep{}}}}}))
+	time.Sleep(2 * time.Second)
+	for _, id := range []uint64{1, right} {
+		change := &clusterpb.ChangeMembersRequest{Member: c.state(id).Range.MemberOn("3"), Remove: true, MembersIndex: c.state(id).MembersIndex}
+		must.Get(c.router.CallRange(t.Context(), id, &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_ChangeMembers{ChangeMembers: change}}))
+	}
+	c.merge(1, right)
+	c.start("3", disk)
+	c.awaitNoLeftovers()
+}

@@ -14,4 +14,4 @@ plugins:
   - local: protoc-gen-go-vtproto
     out: .
     opt: paths=source_relative,features=marshal+unmarshal+unmarshal_unsafe+size
-    types: [trestle.cluster.v1.RangeService, trestle.cluster.v1.RaftService, trestle.cluster.v1.Proposals]
+    types: [trestle.cluster.v1.RangeService, trestle.cluster.v1.RaftService, trestle.cluster.v1.Proposals, trestle.cluster.v1.FeedCursor]

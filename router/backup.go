@@ -75,21 +75,25 @@ func (r *Router) RestoreRows(ctx context.Context, req *clusterpb.RestoreRowsRequ
 		return errcode.RestoreEnded(req.Table.GetName())
 	}
 	var ops []*clusterpb.Write_Op
-	layout, seen := keys.TableOf(table.Layout), make(map[string]bool)
+	seen := make(map[string]bool)
 	err = entity.EachRow(req.Rows, func(row entity.Row) error {
 		if seen[string(row.Position)] {
 			return errcode.New(errcode.InvalidDuplicateRow, "An entity is given twice.")
 		}
 		seen[string(row.Position)] = true
-		ops = append(ops, &clusterpb.Write_Op{
-			Kind: uint32(entity.InsertOrReplace), Key: layout.Key(row.Position), Properties: row.EncodedProperties(), Timestamp: new(int64(row.Timestamp())),
-		})
+		ops = append(ops, restoreOp(table, row.Position, row.EncodedProperties(), row.Timestamp()))
 		return nil
 	})
 	if err != nil {
 		return errcode.New(errcode.InvalidInput, "an entity of table %q cannot be restored: %v", table.Name, err)
 	}
 	return r.writeAcross(ctx, table, ops)
+}
+
+func restoreOp(table *clusterpb.Table, position, properties []byte, timestamp entity.Ticks) *clusterpb.Write_Op {
+	return &clusterpb.Write_Op{
+		Kind: uint32(entity.InsertOrReplace), Key: keys.TableOf(table.Layout).Key(position), Properties: properties, Timestamp: new(int64(timestamp)),
+	}
 }
 
 // writeAcross makes one write for each range, however many partitions that is.
@@ -105,7 +109,7 @@ func (r *Router) writeAcross(ctx context.Context, table *clusterpb.Table, ops []
 	var writing errgroup.Group
 	for rangeID, ops := range byRange {
 		writing.Go(func() error {
-			write := &clusterpb.Write{TableId: table.Layout.Id, Fence: table.Restoring.Fence, Ops: ops}
+			write := &clusterpb.Write{TableId: table.Layout.Id, Epoch: table.Layout.Epoch, Fence: table.Restoring.Fence, Ops: ops}
 			cmd := &clusterpb.Command{Kind: &clusterpb.Command_Write{Write: write}}
 			switch resp, err := r.ranges.Send(ctx, rangeID, commandRequest(cmd)); {
 			case errors.Is(err, clusterpb.ErrMerged), resp.GetRefusal() == clusterpb.Refusal_REFUSAL_WRONG_RANGE:

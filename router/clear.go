@@ -14,7 +14,8 @@ func (r *Router) DeletePartition(ctx context.Context, account, table, partitionK
 	if err := entity.CheckKeys(partitionKey, ""); err != nil {
 		return err
 	}
-	return r.inTable(ctx, account, table, func(ctx context.Context, layout *clusterpb.TableLayout) (bool, error) {
+	return r.inTable(ctx, account, table, func(ctx context.Context, t *clusterpb.Table) (bool, error) {
+		layout := t.Layout
 		resp, err := r.clear(ctx, layout, keys.PartitionKeys(keys.TableOf(layout).Key(keys.Position(partitionKey, ""))))
 		return isDropped(resp), err
 	})
@@ -23,7 +24,8 @@ func (r *Router) DeletePartition(ctx context.Context, account, table, partitionK
 // TruncateTable deletes a table's entities, and keeps all else about it. Each partition is emptied once, and at one
 // moment, but not all at the same moment.
 func (r *Router) TruncateTable(ctx context.Context, account, table string) error {
-	return r.inTable(ctx, account, table, func(ctx context.Context, layout *clusterpb.TableLayout) (bool, error) {
+	return r.inTable(ctx, account, table, func(ctx context.Context, t *clusterpb.Table) (bool, error) {
+		layout := t.Layout
 		remaining := keys.TableOf(layout).AllKeys()
 		for begun := false; len(remaining) > 0; begun = true {
 			resp, err := r.clear(ctx, layout, remaining.Hull())

@@ -25,7 +25,7 @@ type Tally struct {
 	Stats
 }
 
-// Count counts, on the ranges, the entities that a query would return. It uses only q's Filter and Within.
+// Count counts, on the ranges, the entities that a query would return. It uses only q's Filter, Within and AsOf.
 // The token is the Next of the part before, if any.
 func (r *Router) Count(ctx context.Context, account, table string, q Query, token string) (tally Tally, err error) {
 	left := new(clusterpb.CountToken)
@@ -35,7 +35,7 @@ func (r *Router) Count(ctx context.Context, account, table string, q Query, toke
 	if token == "" {
 		left.Parts = []*clusterpb.CountToken_Part{{Keys: keys.AllEntities().Proto(), Next: keys.Position("", "")}}
 	}
-	tally.Stats, err = r.runScan(ctx, account, table, Query{Filter: q.Filter, Within: q.Within}, func(ctx context.Context, s *scan) (err error) {
+	tally.Stats, err = r.runScan(ctx, account, table, Query{Filter: q.Filter, Within: q.Within, AsOf: q.AsOf, goesOn: token != ""}, func(ctx context.Context, _ *clusterpb.Table, s *scan) (err error) {
 		if token != "" && left.TableId != s.layout.Id {
 			return errcode.New(errcode.InvalidInput, "The continuation token is not of this table, which may have been deleted and made again.")
 		}

@@ -29,12 +29,13 @@ func (r *Router) WriteVia(ctx context.Context, account, table string, ops []enti
 		room.lower(writeCost(room.bytes, ops))
 	}
 	var outcome *clusterpb.Outcome
-	err := r.inTable(ctx, account, table, func(ctx context.Context, layout *clusterpb.TableLayout) (bool, error) {
+	err := r.inTable(ctx, account, table, func(ctx context.Context, t *clusterpb.Table) (bool, error) {
+		layout := t.Layout
 		if err := entity.RulesOf(layout).Check(ops); err != nil {
 			return r.isGone(ctx, layout), err
 		}
 		write := encodeWrite(keys.TableOf(layout), ops)
-		write.IgnoreCase = layout.IgnoreCase
+		write.IgnoreCase, write.Epoch = layout.IgnoreCase, layout.Epoch
 		cmd := &clusterpb.Command{Kind: &clusterpb.Command_Write{Write: write}}
 		var resp *clusterpb.CallResponse
 		var err error
@@ -103,8 +104,9 @@ func (r *Router) GetVia(ctx context.Context, account, table, partitionKey, rowKe
 
 func (r *Router) get(ctx context.Context, account, table string, position []byte, selected []string, via *Routing) (e entity.Entity, size answerSize, err error) {
 	row := entity.Row{Position: position}
-	err = r.inTable(ctx, account, table, func(ctx context.Context, layout *clusterpb.TableLayout) (bool, error) {
-		get := &clusterpb.GetRequest{TableId: layout.Id, Key: keys.TableOf(layout).Key(row.Position), Select: selected, IgnoreCase: layout.IgnoreCase}
+	err = r.inTable(ctx, account, table, func(ctx context.Context, t *clusterpb.Table) (bool, error) {
+		layout := t.Layout
+		get := &clusterpb.GetRequest{TableId: layout.Id, Key: keys.TableOf(layout).Key(row.Position), Select: selected, IgnoreCase: layout.IgnoreCase, Epoch: layout.Epoch}
 		resp, err := r.ranges.SendToKey(ctx, get.Key, getRequest(get))
 		r.noteRoute(via, layout, get.Key, resp)
 		row.Value, row.Rules = resp.GetGet().GetValue(), entity.RulesOf(layout)

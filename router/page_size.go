@@ -60,3 +60,11 @@ func (s *scan) grow(rows int) (bool, error) {
 	// The row that crosses the limit is on the page too.
 	return false, noRoomError{assured, max(pageCost(assured), answerSize{stored: assured + row, largest: row}.cost())}
 }
+
+// makeRoom is for a page that has been read.
+func (s *scan) makeRoom(size answerSize) error {
+	if !s.room.need(size.cost()) {
+		return noRoomError{s.maxBytes, max(pageCost(s.maxBytes), size.cost())}
+	}
+	return nil
+}

@@ -33,6 +33,10 @@ type Query struct {
 	// Within, if set, is the positions that the caller may see.
 	Within  *keys.Span
 	Segment Segment
+	// AsOf, if set, reads a table with history as it was at that time. All the pages are then one snapshot.
+	AsOf *entity.Ticks
+	// goesOn is set for a later part of a count.
+	goesOn bool
 }
 
 // Page is sorted by PartitionKey and then RowKey, unless another order was asked for. It may be short, or empty, with more to come.
@@ -59,24 +63,32 @@ func pageSize(asked int) (int, error) {
 // Query returns one page. If the filter keeps to one partition, the page is one snapshot.
 // Otherwise it is not, but the pages together hold each entity that existed throughout exactly once.
 // In another order than that of the keys, an entity whose order key changes meanwhile may be missed, or come twice.
-func (r *Router) Query(ctx context.Context, account, table string, q Query) (Page, error) {
+func (r *Router) Query(ctx context.Context, account, table string, q Query) (page Page, err error) {
+	err = withRoom(ctx, func(pageBytes int64) (err error) {
+		page, err = r.tryQuery(ctx, account, table, q, pageBytes)
+		return err
+	})
+	return page, err
+}
+
+// withRoom tries a page until it has the memory. try is given the bytes for which it has waited, or 0.
+func withRoom(ctx context.Context, try func(pageBytes int64) error) error {
 	for pageBytes := int64(0); ; {
-		page, err := r.tryQuery(ctx, account, table, q, pageBytes)
+		err := try(pageBytes)
 		short, ok := errors.AsType[noRoomError](err)
 		if !ok {
-			return page, err
+			return err
 		}
 		// This holds no turn among the queries, for which those that have the room may be waiting.
 		if err := roomOf(ctx).await(ctx, short.cost); err != nil {
-			return Page{}, err
+			return err
 		}
 		pageBytes = short.pageBytes
 	}
 }
 
-// tryQuery takes the bytes for which it has waited for room, or 0.
 func (r *Router) tryQuery(ctx context.Context, account, table string, q Query, pageBytes int64) (page Page, err error) {
-	page.Stats, err = r.runScan(ctx, account, table, q, func(ctx context.Context, s *scan) error {
+	page.Stats, err = r.runScan(ctx, account, table, q, func(ctx context.Context, _ *clusterpb.Table, s *scan) error {
 		s.maxBytes, s.waited = pageBytes, pageBytes > 0
 		read := s.keyedPage
 		if s.order != nil {
@@ -93,8 +105,8 @@ func (r *Router) tryQuery(ctx context.Context, account, table string, q Query, p
 				return err
 			}
 		}
-		if !s.room.need(size.cost()) {
-			return noRoomError{s.maxBytes, max(pageCost(s.maxBytes), size.cost())}
+		if err := s.makeRoom(size); err != nil {
+			return err
 		}
 		page.Entities, page.Next, page.Bytes = entities, next, int(size.streamed())
 		return nil
@@ -103,7 +115,7 @@ func (r *Router) tryQuery(ctx context.Context, account, table string, q Query, p
 }
 
 // runScan checks a query, admits it, and gives run a scan of the table. It does so again if that finds the table dropped.
-func (r *Router) runScan(ctx context.Context, account, table string, q Query, run func(context.Context, *scan) error) (stats Stats, err error) {
+func (r *Router) runScan(ctx context.Context, account, table string, q Query, run func(context.Context, *clusterpb.Table, *scan) error) (stats Stats, err error) {
 	// Most mistakes can be refused before the table and its rules are known.
 	unordered := q
 	if q.OrderBy != "" {
@@ -123,7 +135,8 @@ func (r *Router) runScan(ctx context.Context, account, table string, q Query, ru
 		return stats, err
 	}
 	defer ticket.Release()
-	err = r.inTable(ctx, account, table, func(ctx context.Context, layout *clusterpb.TableLayout) (dropped bool, err error) {
+	err = r.inTable(ctx, account, table, func(ctx context.Context, t *clusterpb.Table) (dropped bool, err error) {
+		layout := t.Layout
 		plan := lenient
 		if layout.IgnoreCase || plan.needs != (filter.Needs{}) || q.OrderBy != "" {
 			if plan, err = r.planFor(ctx, account, table, layout, q); err != nil {
@@ -131,7 +144,15 @@ func (r *Router) runScan(ctx context.Context, account, table string, q Query, ru
 			}
 		}
 		s := newScan(ctx, r, layout, plan)
-		err = run(ctx, s)
+		if q.AsOf == nil {
+			err = run(ctx, t, s)
+		} else {
+			s.past = &clusterpb.Past{At: int64(*q.AsOf), Pinned: q.Token != (Token{}) || q.goesOn}
+			err = r.inPast(ctx, t, *q.AsOf, s.past.Pinned, func(layout *clusterpb.TableLayout) error {
+				s.layout = layout
+				return run(ctx, t, s)
+			})
+		}
 		stats = s.tally.Stats
 		return errors.Is(err, errDropped), err
 	})
@@ -184,6 +205,9 @@ func (q Query) plan(rules entity.Rules) (plan queryPlan, err error) {
 	}
 	if plan.order, err = parseOrder(q.OrderBy, rules, plan.positions.OnePartition()); err != nil {
 		return plan, err
+	}
+	if plan.order != nil && q.AsOf != nil {
+		return plan, errcode.New(errcode.NotImplemented, "A table's past can be read only in the order of its keys, since indexes are of the present.")
 	}
 	if plan.order != nil {
 		plan.start, err = q.Token.orderKey(plan.order)

@@ -47,6 +47,7 @@ type Router struct {
 	stampedes   stampedes
 	rates       ratelimit.Shares
 	routesGiven prometheus.Counter
+	changesRead prometheus.Counter
 
 	ctx        context.Context
 	cancel     context.CancelFunc
@@ -64,6 +65,9 @@ func New(cfg Config) *Router {
 	r.ranges = ranges.NewClient(cfg.Cluster, r.checkVersion, cfg.Metrics)
 	r.routesGiven = promauto.With(cfg.Metrics).NewCounter(prometheus.CounterOpts{
 		Name: "trestle_routes_given_total", Help: "Calls whose client was told of a leader, having known none or the wrong one.",
+	})
+	r.changesRead = promauto.With(cfg.Metrics).NewCounter(prometheus.CounterOpts{
+		Name: "trestle_feed_changes_total", Help: "Changes that this node has given to readers of change feeds.",
 	})
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	r.syncs = wait.NewRounds(func() error { return r.syncOnce(false) })

@@ -35,7 +35,7 @@ var errDropped = errors.New("the table is dropped")
 //
 // A stream's frontier is the least position that it may still deliver. A row goes on the page only
 // when it is the least frontier of all, and the least frontier that is left is where the next page starts.
-// In an ordered query, order keys stand in for positions.
+// In an ordered query, and among changes, order keys stand in for positions.
 type scan struct {
 	queryPlan
 	router   *Router
@@ -43,11 +43,13 @@ type scan struct {
 	deadline time.Time
 	// streams together cover every key that is still wanted.
 	streams []*stream
+	// past is set for a scan of the table's history.
+	past *clusterpb.Past
 	// counting is set if the ranges only count their rows.
 	counting bool
 	tally    tally
-	// onOrderKey, if set, is given the order key of each row that goes on the page.
-	onOrderKey func([]byte)
+	// orderKeys has that of each row on the page, if rows have any.
+	orderKeys [][]byte
 	// wanted is the keys that may hold the query's positions. The first cover sets it.
 	wanted keys.Spans
 
@@ -116,13 +118,13 @@ func (s *scan) page(ctx context.Context) (rows []entity.Row, next []byte, err er
 			}
 			if s.positions.OnePartition() {
 				s.held.Store(0)
-				s.used, s.tally = 0, tally{}
+				s.used, s.tally, s.orderKeys = 0, tally{}, nil
 				return s.page(ctx)
 			}
 		case len(least.rows) > 0:
 			row := least.rows[0]
-			if least.rows = least.rows[1:]; s.onOrderKey != nil {
-				s.onOrderKey(row.OrderKey)
+			if least.rows = least.rows[1:]; row.OrderKey != nil {
+				s.orderKeys = append(s.orderKeys, row.OrderKey)
 			}
 			rows = append(rows, entity.Row{Position: row.Position, Value: row.Value, Rules: entity.RulesOf(s.layout)})
 			s.used += sizeOf(row)
@@ -194,15 +196,16 @@ func (s *scan) refill(ctx context.Context, rowsNeeded int, least *stream) error 
 // read gives a stream its next chunk, and returns new streams for any keys that its range no longer holds.
 func (s *scan) read(ctx context.Context, st *stream, maxBytes int64, needed bool) ([]*stream, error) {
 	req := &clusterpb.ScanRequest{
-		Table: s.layout, Keys: st.keys.Proto(), Filter: s.filter, Select: s.selected, Count: s.counting,
+		Table: s.layout, Keys: st.keys.Proto(), Filter: s.filter, Select: s.selected, Count: s.counting, Past: s.past,
 		MaxRows: uint32(st.chunkRows), MaxBytes: uint32(maxBytes), MaxNanos: int64(time.Until(s.deadline)),
 	}
-	mayFan := !st.begun && s.order == nil && len(s.streams) < maxParallelChunks && len(s.wanted.Within(st.keys)) > 1
+	ordered := s.order != nil || s.past.GetChanges()
+	mayFan := !st.begun && !ordered && len(s.streams) < maxParallelChunks && len(s.wanted.Within(st.keys)) > 1
 	if st.begun = true; mayFan || len(s.streams) > 1 && !s.counting {
 		req.MaxLooked = maxLookedPerChunk
 	}
 	positions := s.positions
-	if s.order != nil {
+	if ordered {
 		req.Order, req.From = s.order, st.next
 	} else {
 		positions = positions.Within(onwards(st.next))
@@ -222,6 +225,9 @@ func (s *scan) read(ctx context.Context, st *stream, maxBytes int64, needed bool
 	}
 
 	chunk, from := resp.GetScan(), st.next
+	if chunk.NotKept {
+		return nil, errNotKept
+	}
 	s.tally.add(resp.Range.GetId(), chunk, s.unindexedPlan())
 	rest := keys.Span{Start: chunk.End, End: st.keys.End}
 	st.keys.End, st.rows, st.next = chunk.End, chunk.Rows, chunk.Next

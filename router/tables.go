@@ -73,7 +73,7 @@ func (r *Router) CachedTable(ctx context.Context, account, name string) (*cluste
 
 // inTable runs a request on a table's entities. The ranges, not the cache, decide whether the table
 // still exists: if one says that it is dropped, the name may by now belong to a new table.
-func (r *Router) inTable(ctx context.Context, account, name string, run func(context.Context, *clusterpb.TableLayout) (dropped bool, err error)) error {
+func (r *Router) inTable(ctx context.Context, account, name string, run func(context.Context, *clusterpb.Table) (dropped bool, err error)) error {
 	ctx, cancel := limit(ctx)
 	defer cancel()
 	var droppedID uint64
@@ -88,7 +88,7 @@ func (r *Router) inTable(ctx context.Context, account, name string, run func(con
 		if table.Layout.Id == droppedID {
 			return errcode.NoTable(name)
 		}
-		if dropped, err := run(ctx, table.Layout); !dropped {
+		if dropped, err := run(ctx, table); !dropped {
 			return err
 		}
 		droppedID = table.Layout.Id
@@ -116,7 +116,7 @@ func (r *Router) isGone(ctx context.Context, layout *clusterpb.TableLayout) bool
 
 // checkTableExists is for a request that would otherwise ask no range.
 func (r *Router) checkTableExists(ctx context.Context, layout *clusterpb.TableLayout) error {
-	get := &clusterpb.GetRequest{TableId: layout.Id, Key: keys.TableOf(layout).Key(keys.Position("", ""))}
+	get := &clusterpb.GetRequest{TableId: layout.Id, Key: keys.TableOf(layout).Key(keys.Position("", "")), Epoch: layout.Epoch}
 	resp, err := r.ranges.SendToKey(ctx, get.Key, getRequest(get))
 	if isDropped(resp) {
 		return errDropped

@@ -156,8 +156,6 @@ func (s *scan) orderedPage(ctx context.Context, from Token) (rows []entity.Row, 
 	if err != nil {
 		return nil, Token{}, err
 	}
-	var last []byte
-	s.onOrderKey = func(orderKey []byte) { last = orderKey }
 	rows, next, err := s.page(ctx)
 	switch {
 	case next == nil || err != nil:
@@ -166,6 +164,10 @@ func (s *scan) orderedPage(ctx context.Context, from Token) (rows []entity.Row, 
 		// These order keys hold no whole value.
 		return rows, bound{head: next}.token(s.order), nil
 	default:
+		var last []byte
+		if len(rows) > 0 {
+			last = s.orderKeys[len(rows)-1]
+		}
 		return rows, boundBetween(last, next, s.order).token(s.order), nil
 	}
 }
@@ -178,11 +180,11 @@ func (s *scan) complete(ctx context.Context, b bound) (start []byte, err error) 
 	deadline := time.Now().Add(time.Until(s.deadline) / 2)
 	look := func(positions keys.Spans) (next []byte, err error) {
 		search.positions = positions
-		_, next, err = (&scan{queryPlan: search, router: s.router, layout: s.layout, deadline: deadline, onOrderKey: func(orderKey []byte) {
-			if start == nil {
-				start = b.completedBy(orderKey, s.order)
-			}
-		}}).page(ctx)
+		found := &scan{queryPlan: search, router: s.router, layout: s.layout, deadline: deadline}
+		_, next, err = found.page(ctx)
+		for i := 0; i < len(found.orderKeys) && start == nil; i++ {
+			start = b.completedBy(found.orderKeys[i], s.order)
+		}
 		return next, err
 	}
 	if s.positions.Contains(b.position) {

@@ -463,8 +463,14 @@ type Table struct {
 	Settings  *TableSettings `protobuf:"bytes,8,opt,name=settings,proto3" json:"settings,omitempty"`
 	// The version of the settings that every range is known to have.
 	PropagatedVersion uint64 `protobuf:"varint,9,opt,name=propagated_version,json=propagatedVersion,proto3" json:"propagated_version,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// What the table was before each of its latest truncations, oldest first. Only a table with history has any.
+	Predecessors []*Predecessor `protobuf:"bytes,10,rep,name=predecessors,proto3" json:"predecessors,omitempty"`
+	// Cursors of the change feed name the table by this, or by its layout's id if this is 0. A truncation keeps it.
+	FeedId uint64 `protobuf:"varint,11,opt,name=feed_id,json=feedId,proto3" json:"feed_id,omitempty"`
+	// Sorted by name.
+	Consumers     []*Consumer `protobuf:"bytes,12,rep,name=consumers,proto3" json:"consumers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Table) Reset() {
@@ -560,6 +566,144 @@ func (x *Table) GetPropagatedVersion() uint64 {
 	return 0
 }
 
+func (x *Table) GetPredecessors() []*Predecessor {
+	if x != nil {
+		return x.Predecessors
+	}
+	return nil
+}
+
+func (x *Table) GetFeedId() uint64 {
+	if x != nil {
+		return x.FeedId
+	}
+	return 0
+}
+
+func (x *Table) GetConsumers() []*Consumer {
+	if x != nil {
+		return x.Consumers
+	}
+	return nil
+}
+
+// Predecessor is an earlier id of a table, which has the table's history up to a truncation.
+type Predecessor struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// It has the table's seed and slots.
+	Layout *TableLayout `protobuf:"bytes,1,opt,name=layout,proto3" json:"layout,omitempty"`
+	// The time of the truncation, which is after each write to this id and before each to the next.
+	EndedAt       int64 `protobuf:"varint,2,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Predecessor) Reset() {
+	*x = Predecessor{}
+	mi := &file_clusterpb_catalog_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Predecessor) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Predecessor) ProtoMessage() {}
+
+func (x *Predecessor) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_catalog_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Predecessor.ProtoReflect.Descriptor instead.
+func (*Predecessor) Descriptor() ([]byte, []int) {
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Predecessor) GetLayout() *TableLayout {
+	if x != nil {
+		return x.Layout
+	}
+	return nil
+}
+
+func (x *Predecessor) GetEndedAt() int64 {
+	if x != nil {
+		return x.EndedAt
+	}
+	return 0
+}
+
+// Consumer is a named reader of a table's change feed.
+type Consumer struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Name   string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Cursor string                 `protobuf:"bytes,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// The cursor's time.
+	Time          int64 `protobuf:"varint,3,opt,name=time,proto3" json:"time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Consumer) Reset() {
+	*x = Consumer{}
+	mi := &file_clusterpb_catalog_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Consumer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Consumer) ProtoMessage() {}
+
+func (x *Consumer) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_catalog_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Consumer.ProtoReflect.Descriptor instead.
+func (*Consumer) Descriptor() ([]byte, []int) {
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Consumer) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Consumer) GetCursor() string {
+	if x != nil {
+		return x.Cursor
+	}
+	return ""
+}
+
+func (x *Consumer) GetTime() int64 {
+	if x != nil {
+		return x.Time
+	}
+	return 0
+}
+
 // Origin names a table in a backup.
 type Origin struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -571,7 +715,7 @@ type Origin struct {
 
 func (x *Origin) Reset() {
 	*x = Origin{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[6]
+	mi := &file_clusterpb_catalog_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -583,7 +727,7 @@ func (x *Origin) String() string {
 func (*Origin) ProtoMessage() {}
 
 func (x *Origin) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[6]
+	mi := &file_clusterpb_catalog_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -596,7 +740,7 @@ func (x *Origin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Origin.ProtoReflect.Descriptor instead.
 func (*Origin) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{6}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Origin) GetBackup() string {
@@ -625,7 +769,7 @@ type Restoring struct {
 
 func (x *Restoring) Reset() {
 	*x = Restoring{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[7]
+	mi := &file_clusterpb_catalog_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -637,7 +781,7 @@ func (x *Restoring) String() string {
 func (*Restoring) ProtoMessage() {}
 
 func (x *Restoring) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[7]
+	mi := &file_clusterpb_catalog_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -650,7 +794,7 @@ func (x *Restoring) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Restoring.ProtoReflect.Descriptor instead.
 func (*Restoring) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{7}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Restoring) GetFence() uint64 {
@@ -667,7 +811,7 @@ func (x *Restoring) GetPartsDone() uint32 {
 	return 0
 }
 
-// TableLayout places a table's partitions in the key space. It never changes.
+// TableLayout places a table's partitions in the key space. Only its epoch changes.
 type TableLayout struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -676,13 +820,15 @@ type TableLayout struct {
 	// These two are the table's entity.Rules.
 	ExtendedTypes bool `protobuf:"varint,4,opt,name=extended_types,json=extendedTypes,proto3" json:"extended_types,omitempty"`
 	IgnoreCase    bool `protobuf:"varint,5,opt,name=ignore_case,json=ignoreCase,proto3" json:"ignore_case,omitempty"`
+	// Requests carry this, and ranges refuse one that is below their settings' min_epoch.
+	Epoch         uint64 `protobuf:"varint,6,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TableLayout) Reset() {
 	*x = TableLayout{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[8]
+	mi := &file_clusterpb_catalog_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -694,7 +840,7 @@ func (x *TableLayout) String() string {
 func (*TableLayout) ProtoMessage() {}
 
 func (x *TableLayout) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[8]
+	mi := &file_clusterpb_catalog_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -707,7 +853,7 @@ func (x *TableLayout) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableLayout.ProtoReflect.Descriptor instead.
 func (*TableLayout) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{8}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *TableLayout) GetId() uint64 {
@@ -745,20 +891,33 @@ func (x *TableLayout) GetIgnoreCase() bool {
 	return false
 }
 
+func (x *TableLayout) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
 // TableSettings is what can change about how ranges keep a table.
 type TableSettings struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Rises with every change.
-	Version       uint64   `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
-	Indexes       []*Index `protobuf:"bytes,2,rep,name=indexes,proto3" json:"indexes,omitempty"`
-	Expiry        *Expiry  `protobuf:"bytes,3,opt,name=expiry,proto3" json:"expiry,omitempty"`
+	Version uint64   `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
+	Indexes []*Index `protobuf:"bytes,2,rep,name=indexes,proto3" json:"indexes,omitempty"`
+	Expiry  *Expiry  `protobuf:"bytes,3,opt,name=expiry,proto3" json:"expiry,omitempty"`
+	// The ticks for which old versions are kept, or 0 for no history.
+	History int64 `protobuf:"varint,4,opt,name=history,proto3" json:"history,omitempty"`
+	// Raising this fences off the routers that still know the table by a name that it is losing.
+	MinEpoch uint64 `protobuf:"varint,5,opt,name=min_epoch,json=minEpoch,proto3" json:"min_epoch,omitempty"`
+	// For a table that takes another's place in a truncation, the time of that. Its history begins there, and its writes come later.
+	BeginsAt      int64 `protobuf:"varint,6,opt,name=begins_at,json=beginsAt,proto3" json:"begins_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TableSettings) Reset() {
 	*x = TableSettings{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[9]
+	mi := &file_clusterpb_catalog_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -770,7 +929,7 @@ func (x *TableSettings) String() string {
 func (*TableSettings) ProtoMessage() {}
 
 func (x *TableSettings) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[9]
+	mi := &file_clusterpb_catalog_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -783,7 +942,7 @@ func (x *TableSettings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableSettings.ProtoReflect.Descriptor instead.
 func (*TableSettings) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{9}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *TableSettings) GetVersion() uint64 {
@@ -807,6 +966,27 @@ func (x *TableSettings) GetExpiry() *Expiry {
 	return nil
 }
 
+func (x *TableSettings) GetHistory() int64 {
+	if x != nil {
+		return x.History
+	}
+	return 0
+}
+
+func (x *TableSettings) GetMinEpoch() uint64 {
+	if x != nil {
+		return x.MinEpoch
+	}
+	return 0
+}
+
+func (x *TableSettings) GetBeginsAt() int64 {
+	if x != nil {
+		return x.BeginsAt
+	}
+	return 0
+}
+
 type Index struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The version of the settings that added it.
@@ -818,7 +998,7 @@ type Index struct {
 
 func (x *Index) Reset() {
 	*x = Index{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[10]
+	mi := &file_clusterpb_catalog_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -830,7 +1010,7 @@ func (x *Index) String() string {
 func (*Index) ProtoMessage() {}
 
 func (x *Index) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[10]
+	mi := &file_clusterpb_catalog_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -843,7 +1023,7 @@ func (x *Index) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Index.ProtoReflect.Descriptor instead.
 func (*Index) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{10}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Index) GetId() uint64 {
@@ -872,7 +1052,7 @@ type Expiry struct {
 
 func (x *Expiry) Reset() {
 	*x = Expiry{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[11]
+	mi := &file_clusterpb_catalog_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -884,7 +1064,7 @@ func (x *Expiry) String() string {
 func (*Expiry) ProtoMessage() {}
 
 func (x *Expiry) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[11]
+	mi := &file_clusterpb_catalog_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -897,7 +1077,7 @@ func (x *Expiry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Expiry.ProtoReflect.Descriptor instead.
 func (*Expiry) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{11}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Expiry) GetLifetime() int64 {
@@ -926,7 +1106,7 @@ type AccessPolicy struct {
 
 func (x *AccessPolicy) Reset() {
 	*x = AccessPolicy{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[12]
+	mi := &file_clusterpb_catalog_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -938,7 +1118,7 @@ func (x *AccessPolicy) String() string {
 func (*AccessPolicy) ProtoMessage() {}
 
 func (x *AccessPolicy) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[12]
+	mi := &file_clusterpb_catalog_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -951,7 +1131,7 @@ func (x *AccessPolicy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AccessPolicy.ProtoReflect.Descriptor instead.
 func (*AccessPolicy) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{12}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *AccessPolicy) GetId() string {
@@ -995,7 +1175,7 @@ type ServiceProperties struct {
 
 func (x *ServiceProperties) Reset() {
 	*x = ServiceProperties{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[13]
+	mi := &file_clusterpb_catalog_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1007,7 +1187,7 @@ func (x *ServiceProperties) String() string {
 func (*ServiceProperties) ProtoMessage() {}
 
 func (x *ServiceProperties) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[13]
+	mi := &file_clusterpb_catalog_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1020,7 +1200,7 @@ func (x *ServiceProperties) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceProperties.ProtoReflect.Descriptor instead.
 func (*ServiceProperties) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{13}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ServiceProperties) GetLogging() *ServiceProperties_Logging {
@@ -1066,7 +1246,7 @@ type RangeDescriptor struct {
 
 func (x *RangeDescriptor) Reset() {
 	*x = RangeDescriptor{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[14]
+	mi := &file_clusterpb_catalog_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1078,7 +1258,7 @@ func (x *RangeDescriptor) String() string {
 func (*RangeDescriptor) ProtoMessage() {}
 
 func (x *RangeDescriptor) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[14]
+	mi := &file_clusterpb_catalog_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1091,7 +1271,7 @@ func (x *RangeDescriptor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RangeDescriptor.ProtoReflect.Descriptor instead.
 func (*RangeDescriptor) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{14}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *RangeDescriptor) GetId() uint64 {
@@ -1133,7 +1313,7 @@ type Span struct {
 
 func (x *Span) Reset() {
 	*x = Span{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[15]
+	mi := &file_clusterpb_catalog_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1145,7 +1325,7 @@ func (x *Span) String() string {
 func (*Span) ProtoMessage() {}
 
 func (x *Span) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[15]
+	mi := &file_clusterpb_catalog_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1158,7 +1338,7 @@ func (x *Span) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Span.ProtoReflect.Descriptor instead.
 func (*Span) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{15}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Span) GetStart() []byte {
@@ -1187,7 +1367,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[16]
+	mi := &file_clusterpb_catalog_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1199,7 +1379,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[16]
+	mi := &file_clusterpb_catalog_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1212,7 +1392,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{16}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Member) GetNode() string {
@@ -1250,7 +1430,7 @@ type ServiceProperties_Logging struct {
 
 func (x *ServiceProperties_Logging) Reset() {
 	*x = ServiceProperties_Logging{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[17]
+	mi := &file_clusterpb_catalog_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1262,7 +1442,7 @@ func (x *ServiceProperties_Logging) String() string {
 func (*ServiceProperties_Logging) ProtoMessage() {}
 
 func (x *ServiceProperties_Logging) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[17]
+	mi := &file_clusterpb_catalog_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1275,7 +1455,7 @@ func (x *ServiceProperties_Logging) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceProperties_Logging.ProtoReflect.Descriptor instead.
 func (*ServiceProperties_Logging) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{13, 0}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{15, 0}
 }
 
 func (x *ServiceProperties_Logging) GetVersion() string {
@@ -1326,7 +1506,7 @@ type ServiceProperties_Metrics struct {
 
 func (x *ServiceProperties_Metrics) Reset() {
 	*x = ServiceProperties_Metrics{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[18]
+	mi := &file_clusterpb_catalog_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1338,7 +1518,7 @@ func (x *ServiceProperties_Metrics) String() string {
 func (*ServiceProperties_Metrics) ProtoMessage() {}
 
 func (x *ServiceProperties_Metrics) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[18]
+	mi := &file_clusterpb_catalog_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1351,7 +1531,7 @@ func (x *ServiceProperties_Metrics) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceProperties_Metrics.ProtoReflect.Descriptor instead.
 func (*ServiceProperties_Metrics) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{13, 1}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{15, 1}
 }
 
 func (x *ServiceProperties_Metrics) GetVersion() string {
@@ -1395,7 +1575,7 @@ type ServiceProperties_CorsRule struct {
 
 func (x *ServiceProperties_CorsRule) Reset() {
 	*x = ServiceProperties_CorsRule{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[19]
+	mi := &file_clusterpb_catalog_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1407,7 +1587,7 @@ func (x *ServiceProperties_CorsRule) String() string {
 func (*ServiceProperties_CorsRule) ProtoMessage() {}
 
 func (x *ServiceProperties_CorsRule) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[19]
+	mi := &file_clusterpb_catalog_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1420,7 +1600,7 @@ func (x *ServiceProperties_CorsRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceProperties_CorsRule.ProtoReflect.Descriptor instead.
 func (*ServiceProperties_CorsRule) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{13, 2}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{15, 2}
 }
 
 func (x *ServiceProperties_CorsRule) GetAllowedOrigins() []string {
@@ -1467,7 +1647,7 @@ type ServiceProperties_Cors struct {
 
 func (x *ServiceProperties_Cors) Reset() {
 	*x = ServiceProperties_Cors{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[20]
+	mi := &file_clusterpb_catalog_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1479,7 +1659,7 @@ func (x *ServiceProperties_Cors) String() string {
 func (*ServiceProperties_Cors) ProtoMessage() {}
 
 func (x *ServiceProperties_Cors) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[20]
+	mi := &file_clusterpb_catalog_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1492,7 +1672,7 @@ func (x *ServiceProperties_Cors) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceProperties_Cors.ProtoReflect.Descriptor instead.
 func (*ServiceProperties_Cors) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{13, 3}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{15, 3}
 }
 
 func (x *ServiceProperties_Cors) GetRules() []*ServiceProperties_CorsRule {
@@ -1537,7 +1717,7 @@ const file_clusterpb_catalog_proto_rawDesc = "" +
 	"properties\x12\x1d\n" +
 	"\n" +
 	"rate_limit\x18\x04 \x01(\rR\trateLimit\x12\x1a\n" +
-	"\bdeleting\x18\x05 \x01(\bR\bdeleting\"\xa7\x03\n" +
+	"\bdeleting\x18\x05 \x01(\bR\bdeleting\"\xc1\x04\n" +
 	"\x05Table\x12\x18\n" +
 	"\aaccount\x18\x01 \x01(\tR\aaccount\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x127\n" +
@@ -1547,25 +1727,40 @@ const file_clusterpb_catalog_proto_rawDesc = "" +
 	"\x06origin\x18\x06 \x01(\v2\x1a.trestle.cluster.v1.OriginR\x06origin\x12;\n" +
 	"\trestoring\x18\a \x01(\v2\x1d.trestle.cluster.v1.RestoringR\trestoring\x12=\n" +
 	"\bsettings\x18\b \x01(\v2!.trestle.cluster.v1.TableSettingsR\bsettings\x12-\n" +
-	"\x12propagated_version\x18\t \x01(\x04R\x11propagatedVersion\";\n" +
+	"\x12propagated_version\x18\t \x01(\x04R\x11propagatedVersion\x12C\n" +
+	"\fpredecessors\x18\n" +
+	" \x03(\v2\x1f.trestle.cluster.v1.PredecessorR\fpredecessors\x12\x17\n" +
+	"\afeed_id\x18\v \x01(\x04R\x06feedId\x12:\n" +
+	"\tconsumers\x18\f \x03(\v2\x1c.trestle.cluster.v1.ConsumerR\tconsumers\"a\n" +
+	"\vPredecessor\x127\n" +
+	"\x06layout\x18\x01 \x01(\v2\x1f.trestle.cluster.v1.TableLayoutR\x06layout\x12\x19\n" +
+	"\bended_at\x18\x02 \x01(\x03R\aendedAt\"J\n" +
+	"\bConsumer\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
+	"\x06cursor\x18\x02 \x01(\tR\x06cursor\x12\x12\n" +
+	"\x04time\x18\x03 \x01(\x03R\x04time\";\n" +
 	"\x06Origin\x12\x16\n" +
 	"\x06backup\x18\x01 \x01(\tR\x06backup\x12\x19\n" +
 	"\btable_id\x18\x02 \x01(\x04R\atableId\"@\n" +
 	"\tRestoring\x12\x14\n" +
 	"\x05fence\x18\x01 \x01(\x04R\x05fence\x12\x1d\n" +
 	"\n" +
-	"parts_done\x18\x02 \x01(\rR\tpartsDone\"\x8f\x01\n" +
+	"parts_done\x18\x02 \x01(\rR\tpartsDone\"\xa5\x01\n" +
 	"\vTableLayout\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04seed\x18\x02 \x01(\x04R\x04seed\x12\x14\n" +
 	"\x05slots\x18\x03 \x01(\rR\x05slots\x12%\n" +
 	"\x0eextended_types\x18\x04 \x01(\bR\rextendedTypes\x12\x1f\n" +
 	"\vignore_case\x18\x05 \x01(\bR\n" +
-	"ignoreCase\"\x92\x01\n" +
+	"ignoreCase\x12\x14\n" +
+	"\x05epoch\x18\x06 \x01(\x04R\x05epoch\"\xe6\x01\n" +
 	"\rTableSettings\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x123\n" +
 	"\aindexes\x18\x02 \x03(\v2\x19.trestle.cluster.v1.IndexR\aindexes\x122\n" +
-	"\x06expiry\x18\x03 \x01(\v2\x1a.trestle.cluster.v1.ExpiryR\x06expiry\"3\n" +
+	"\x06expiry\x18\x03 \x01(\v2\x1a.trestle.cluster.v1.ExpiryR\x06expiry\x12\x18\n" +
+	"\ahistory\x18\x04 \x01(\x03R\ahistory\x12\x1b\n" +
+	"\tmin_epoch\x18\x05 \x01(\x04R\bminEpoch\x12\x1b\n" +
+	"\tbegins_at\x18\x06 \x01(\x03R\bbeginsAt\"3\n" +
 	"\x05Index\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x1a\n" +
 	"\bproperty\x18\x02 \x01(\tR\bproperty\"@\n" +
@@ -1631,7 +1826,7 @@ func file_clusterpb_catalog_proto_rawDescGZIP() []byte {
 	return file_clusterpb_catalog_proto_rawDescData
 }
 
-var file_clusterpb_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_clusterpb_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_clusterpb_catalog_proto_goTypes = []any{
 	(*Record)(nil),                     // 0: trestle.cluster.v1.Record
 	(*Change)(nil),                     // 1: trestle.cluster.v1.Change
@@ -1639,49 +1834,54 @@ var file_clusterpb_catalog_proto_goTypes = []any{
 	(*Node)(nil),                       // 3: trestle.cluster.v1.Node
 	(*Account)(nil),                    // 4: trestle.cluster.v1.Account
 	(*Table)(nil),                      // 5: trestle.cluster.v1.Table
-	(*Origin)(nil),                     // 6: trestle.cluster.v1.Origin
-	(*Restoring)(nil),                  // 7: trestle.cluster.v1.Restoring
-	(*TableLayout)(nil),                // 8: trestle.cluster.v1.TableLayout
-	(*TableSettings)(nil),              // 9: trestle.cluster.v1.TableSettings
-	(*Index)(nil),                      // 10: trestle.cluster.v1.Index
-	(*Expiry)(nil),                     // 11: trestle.cluster.v1.Expiry
-	(*AccessPolicy)(nil),               // 12: trestle.cluster.v1.AccessPolicy
-	(*ServiceProperties)(nil),          // 13: trestle.cluster.v1.ServiceProperties
-	(*RangeDescriptor)(nil),            // 14: trestle.cluster.v1.RangeDescriptor
-	(*Span)(nil),                       // 15: trestle.cluster.v1.Span
-	(*Member)(nil),                     // 16: trestle.cluster.v1.Member
-	(*ServiceProperties_Logging)(nil),  // 17: trestle.cluster.v1.ServiceProperties.Logging
-	(*ServiceProperties_Metrics)(nil),  // 18: trestle.cluster.v1.ServiceProperties.Metrics
-	(*ServiceProperties_CorsRule)(nil), // 19: trestle.cluster.v1.ServiceProperties.CorsRule
-	(*ServiceProperties_Cors)(nil),     // 20: trestle.cluster.v1.ServiceProperties.Cors
+	(*Predecessor)(nil),                // 6: trestle.cluster.v1.Predecessor
+	(*Consumer)(nil),                   // 7: trestle.cluster.v1.Consumer
+	(*Origin)(nil),                     // 8: trestle.cluster.v1.Origin
+	(*Restoring)(nil),                  // 9: trestle.cluster.v1.Restoring
+	(*TableLayout)(nil),                // 10: trestle.cluster.v1.TableLayout
+	(*TableSettings)(nil),              // 11: trestle.cluster.v1.TableSettings
+	(*Index)(nil),                      // 12: trestle.cluster.v1.Index
+	(*Expiry)(nil),                     // 13: trestle.cluster.v1.Expiry
+	(*AccessPolicy)(nil),               // 14: trestle.cluster.v1.AccessPolicy
+	(*ServiceProperties)(nil),          // 15: trestle.cluster.v1.ServiceProperties
+	(*RangeDescriptor)(nil),            // 16: trestle.cluster.v1.RangeDescriptor
+	(*Span)(nil),                       // 17: trestle.cluster.v1.Span
+	(*Member)(nil),                     // 18: trestle.cluster.v1.Member
+	(*ServiceProperties_Logging)(nil),  // 19: trestle.cluster.v1.ServiceProperties.Logging
+	(*ServiceProperties_Metrics)(nil),  // 20: trestle.cluster.v1.ServiceProperties.Metrics
+	(*ServiceProperties_CorsRule)(nil), // 21: trestle.cluster.v1.ServiceProperties.CorsRule
+	(*ServiceProperties_Cors)(nil),     // 22: trestle.cluster.v1.ServiceProperties.Cors
 }
 var file_clusterpb_catalog_proto_depIdxs = []int32{
 	2,  // 0: trestle.cluster.v1.Record.settings:type_name -> trestle.cluster.v1.Settings
 	4,  // 1: trestle.cluster.v1.Record.account:type_name -> trestle.cluster.v1.Account
 	5,  // 2: trestle.cluster.v1.Record.table:type_name -> trestle.cluster.v1.Table
-	14, // 3: trestle.cluster.v1.Record.range:type_name -> trestle.cluster.v1.RangeDescriptor
+	16, // 3: trestle.cluster.v1.Record.range:type_name -> trestle.cluster.v1.RangeDescriptor
 	3,  // 4: trestle.cluster.v1.Record.node:type_name -> trestle.cluster.v1.Node
 	0,  // 5: trestle.cluster.v1.Change.record:type_name -> trestle.cluster.v1.Record
-	13, // 6: trestle.cluster.v1.Account.properties:type_name -> trestle.cluster.v1.ServiceProperties
-	8,  // 7: trestle.cluster.v1.Table.layout:type_name -> trestle.cluster.v1.TableLayout
-	12, // 8: trestle.cluster.v1.Table.policies:type_name -> trestle.cluster.v1.AccessPolicy
-	6,  // 9: trestle.cluster.v1.Table.origin:type_name -> trestle.cluster.v1.Origin
-	7,  // 10: trestle.cluster.v1.Table.restoring:type_name -> trestle.cluster.v1.Restoring
-	9,  // 11: trestle.cluster.v1.Table.settings:type_name -> trestle.cluster.v1.TableSettings
-	10, // 12: trestle.cluster.v1.TableSettings.indexes:type_name -> trestle.cluster.v1.Index
-	11, // 13: trestle.cluster.v1.TableSettings.expiry:type_name -> trestle.cluster.v1.Expiry
-	17, // 14: trestle.cluster.v1.ServiceProperties.logging:type_name -> trestle.cluster.v1.ServiceProperties.Logging
-	18, // 15: trestle.cluster.v1.ServiceProperties.hour_metrics:type_name -> trestle.cluster.v1.ServiceProperties.Metrics
-	18, // 16: trestle.cluster.v1.ServiceProperties.minute_metrics:type_name -> trestle.cluster.v1.ServiceProperties.Metrics
-	20, // 17: trestle.cluster.v1.ServiceProperties.cors:type_name -> trestle.cluster.v1.ServiceProperties.Cors
-	15, // 18: trestle.cluster.v1.RangeDescriptor.span:type_name -> trestle.cluster.v1.Span
-	16, // 19: trestle.cluster.v1.RangeDescriptor.members:type_name -> trestle.cluster.v1.Member
-	19, // 20: trestle.cluster.v1.ServiceProperties.Cors.rules:type_name -> trestle.cluster.v1.ServiceProperties.CorsRule
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	15, // 6: trestle.cluster.v1.Account.properties:type_name -> trestle.cluster.v1.ServiceProperties
+	10, // 7: trestle.cluster.v1.Table.layout:type_name -> trestle.cluster.v1.TableLayout
+	14, // 8: trestle.cluster.v1.Table.policies:type_name -> trestle.cluster.v1.AccessPolicy
+	8,  // 9: trestle.cluster.v1.Table.origin:type_name -> trestle.cluster.v1.Origin
+	9,  // 10: trestle.cluster.v1.Table.restoring:type_name -> trestle.cluster.v1.Restoring
+	11, // 11: trestle.cluster.v1.Table.settings:type_name -> trestle.cluster.v1.TableSettings
+	6,  // 12: trestle.cluster.v1.Table.predecessors:type_name -> trestle.cluster.v1.Predecessor
+	7,  // 13: trestle.cluster.v1.Table.consumers:type_name -> trestle.cluster.v1.Consumer
+	10, // 14: trestle.cluster.v1.Predecessor.layout:type_name -> trestle.cluster.v1.TableLayout
+	12, // 15: trestle.cluster.v1.TableSettings.indexes:type_name -> trestle.cluster.v1.Index
+	13, // 16: trestle.cluster.v1.TableSettings.expiry:type_name -> trestle.cluster.v1.Expiry
+	19, // 17: trestle.cluster.v1.ServiceProperties.logging:type_name -> trestle.cluster.v1.ServiceProperties.Logging
+	20, // 18: trestle.cluster.v1.ServiceProperties.hour_metrics:type_name -> trestle.cluster.v1.ServiceProperties.Metrics
+	20, // 19: trestle.cluster.v1.ServiceProperties.minute_metrics:type_name -> trestle.cluster.v1.ServiceProperties.Metrics
+	22, // 20: trestle.cluster.v1.ServiceProperties.cors:type_name -> trestle.cluster.v1.ServiceProperties.Cors
+	17, // 21: trestle.cluster.v1.RangeDescriptor.span:type_name -> trestle.cluster.v1.Span
+	18, // 22: trestle.cluster.v1.RangeDescriptor.members:type_name -> trestle.cluster.v1.Member
+	21, // 23: trestle.cluster.v1.ServiceProperties.Cors.rules:type_name -> trestle.cluster.v1.ServiceProperties.CorsRule
+	24, // [24:24] is the sub-list for method output_type
+	24, // [24:24] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_catalog_proto_init() }
@@ -1696,14 +1896,14 @@ func file_clusterpb_catalog_proto_init() {
 		(*Record_Range)(nil),
 		(*Record_Node)(nil),
 	}
-	file_clusterpb_catalog_proto_msgTypes[12].OneofWrappers = []any{}
+	file_clusterpb_catalog_proto_msgTypes[14].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_catalog_proto_rawDesc), len(file_clusterpb_catalog_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   21,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

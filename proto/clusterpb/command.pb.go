@@ -628,6 +628,7 @@ type Command struct {
 	//	*Command_CorrectSum
 	//	*Command_Close
 	//	*Command_Merge
+	//	*Command_SweepHistory
 	//	*Command_ContinueWrite
 	//	*Command_CreateTable
 	//	*Command_StartTableDeletion
@@ -650,6 +651,7 @@ type Command struct {
 	//	*Command_AdvanceRestore
 	//	*Command_AlterTable
 	//	*Command_FinishTableChange
+	//	*Command_SaveConsumer
 	Kind          isCommand_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -839,6 +841,15 @@ func (x *Command) GetMerge() *Merge {
 	if x != nil {
 		if x, ok := x.Kind.(*Command_Merge); ok {
 			return x.Merge
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetSweepHistory() *SweepHistory {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_SweepHistory); ok {
+			return x.SweepHistory
 		}
 	}
 	return nil
@@ -1042,6 +1053,15 @@ func (x *Command) GetFinishTableChange() *Table {
 	return nil
 }
 
+func (x *Command) GetSaveConsumer() *SaveConsumer {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_SaveConsumer); ok {
+			return x.SaveConsumer
+		}
+	}
+	return nil
+}
+
 type isCommand_Kind interface {
 	isCommand_Kind()
 }
@@ -1098,6 +1118,10 @@ type Command_Close struct {
 
 type Command_Merge struct {
 	Merge *Merge `protobuf:"bytes,20,opt,name=merge,proto3,oneof"`
+}
+
+type Command_SweepHistory struct {
+	SweepHistory *SweepHistory `protobuf:"bytes,21,opt,name=sweep_history,json=sweepHistory,proto3,oneof"`
 }
 
 type Command_ContinueWrite struct {
@@ -1195,6 +1219,10 @@ type Command_FinishTableChange struct {
 	FinishTableChange *Table `protobuf:"bytes,50,opt,name=finish_table_change,json=finishTableChange,proto3,oneof"`
 }
 
+type Command_SaveConsumer struct {
+	SaveConsumer *SaveConsumer `protobuf:"bytes,51,opt,name=save_consumer,json=saveConsumer,proto3,oneof"`
+}
+
 func (*Command_Sweep) isCommand_Kind() {}
 
 func (*Command_Checksum) isCommand_Kind() {}
@@ -1220,6 +1248,8 @@ func (*Command_CorrectSum) isCommand_Kind() {}
 func (*Command_Close) isCommand_Kind() {}
 
 func (*Command_Merge) isCommand_Kind() {}
+
+func (*Command_SweepHistory) isCommand_Kind() {}
 
 func (*Command_ContinueWrite) isCommand_Kind() {}
 
@@ -1264,6 +1294,8 @@ func (*Command_AdvanceRestore) isCommand_Kind() {}
 func (*Command_AlterTable) isCommand_Kind() {}
 
 func (*Command_FinishTableChange) isCommand_Kind() {}
+
+func (*Command_SaveConsumer) isCommand_Kind() {}
 
 // Sweep forgets the outcomes that were already there at the sweep before it.
 type Sweep struct {
@@ -1653,7 +1685,12 @@ type Write struct {
 	// Set by the leader from version 4 on. A write with large effects is then staged, and carried out in steps.
 	MayStage bool `protobuf:"varint,10,opt,name=may_stage,json=mayStage,proto3" json:"may_stage,omitempty"`
 	// If not 0, the leader found none of the keys after it had applied this entry. It spares lookups, and changes no result.
-	AbsentAt      uint64 `protobuf:"varint,11,opt,name=absent_at,json=absentAt,proto3" json:"absent_at,omitempty"`
+	AbsentAt uint64 `protobuf:"varint,11,opt,name=absent_at,json=absentAt,proto3" json:"absent_at,omitempty"`
+	// The epoch of the router's layout.
+	Epoch uint64 `protobuf:"varint,12,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	// Only a staged write has these: the time of its changes in a table with history, and the keys that a Clear has yet to delete.
+	ChangedAt     int64 `protobuf:"varint,13,opt,name=changed_at,json=changedAt,proto3" json:"changed_at,omitempty"`
+	Clear         *Span `protobuf:"bytes,14,opt,name=clear,proto3" json:"clear,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1730,7 +1767,28 @@ func (x *Write) GetAbsentAt() uint64 {
 	return 0
 }
 
-// TableState is what a range knows of a table that has, or has had, indexes or expiry.
+func (x *Write) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *Write) GetChangedAt() int64 {
+	if x != nil {
+		return x.ChangedAt
+	}
+	return 0
+}
+
+func (x *Write) GetClear() *Span {
+	if x != nil {
+		return x.Clear
+	}
+	return nil
+}
+
+// TableState is what a range knows of a table that has, or has had, any settings.
 type TableState struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Layout   *TableLayout           `protobuf:"bytes,1,opt,name=layout,proto3" json:"layout,omitempty"`
@@ -1742,7 +1800,11 @@ type TableState struct {
 	Stale   []*Span `protobuf:"bytes,5,rep,name=stale,proto3" json:"stale,omitempty"`
 	Purging []*Span `protobuf:"bytes,6,rep,name=purging,proto3" json:"purging,omitempty"`
 	// The entry that the purge goes on from.
-	PurgeNext     []byte `protobuf:"bytes,7,opt,name=purge_next,json=purgeNext,proto3" json:"purge_next,omitempty"`
+	PurgeNext []byte `protobuf:"bytes,7,opt,name=purge_next,json=purgeNext,proto3" json:"purge_next,omitempty"`
+	// With history, the range has every change after this time.
+	HistoryFrom int64 `protobuf:"varint,8,opt,name=history_from,json=historyFrom,proto3" json:"history_from,omitempty"`
+	// The range's clock when the settings' min_epoch last rose.
+	FencedAt      int64 `protobuf:"varint,9,opt,name=fenced_at,json=fencedAt,proto3" json:"fenced_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1824,6 +1886,20 @@ func (x *TableState) GetPurgeNext() []byte {
 		return x.PurgeNext
 	}
 	return nil
+}
+
+func (x *TableState) GetHistoryFrom() int64 {
+	if x != nil {
+		return x.HistoryFrom
+	}
+	return 0
+}
+
+func (x *TableState) GetFencedAt() int64 {
+	if x != nil {
+		return x.FencedAt
+	}
+	return 0
 }
 
 type IndexBuild struct {
@@ -2072,6 +2148,59 @@ func (x *Expire) GetSpent() []*RetiredExpiry {
 	return nil
 }
 
+// SweepHistory takes a step in deleting a table's versions up to a time.
+type SweepHistory struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	TableId       uint64                 `protobuf:"varint,1,opt,name=table_id,json=tableId,proto3" json:"table_id,omitempty"`
+	Cutoff        int64                  `protobuf:"varint,2,opt,name=cutoff,proto3" json:"cutoff,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SweepHistory) Reset() {
+	*x = SweepHistory{}
+	mi := &file_clusterpb_command_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SweepHistory) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SweepHistory) ProtoMessage() {}
+
+func (x *SweepHistory) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_command_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SweepHistory.ProtoReflect.Descriptor instead.
+func (*SweepHistory) Descriptor() ([]byte, []int) {
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *SweepHistory) GetTableId() uint64 {
+	if x != nil {
+		return x.TableId
+	}
+	return 0
+}
+
+func (x *SweepHistory) GetCutoff() int64 {
+	if x != nil {
+		return x.Cutoff
+	}
+	return 0
+}
+
 // Clear deletes a table's entities among some keys. The range must hold the first, and may end before the last.
 type Clear struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2083,7 +2212,7 @@ type Clear struct {
 
 func (x *Clear) Reset() {
 	*x = Clear{}
-	mi := &file_clusterpb_command_proto_msgTypes[19]
+	mi := &file_clusterpb_command_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2095,7 +2224,7 @@ func (x *Clear) String() string {
 func (*Clear) ProtoMessage() {}
 
 func (x *Clear) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[19]
+	mi := &file_clusterpb_command_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2108,7 +2237,7 @@ func (x *Clear) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Clear.ProtoReflect.Descriptor instead.
 func (*Clear) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{19}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Clear) GetTable() *TableLayout {
@@ -2135,7 +2264,7 @@ type TableName struct {
 
 func (x *TableName) Reset() {
 	*x = TableName{}
-	mi := &file_clusterpb_command_proto_msgTypes[20]
+	mi := &file_clusterpb_command_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2147,7 +2276,7 @@ func (x *TableName) String() string {
 func (*TableName) ProtoMessage() {}
 
 func (x *TableName) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[20]
+	mi := &file_clusterpb_command_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2160,7 +2289,7 @@ func (x *TableName) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableName.ProtoReflect.Descriptor instead.
 func (*TableName) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{20}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *TableName) GetAccount() string {
@@ -2190,7 +2319,7 @@ type CreateTable struct {
 
 func (x *CreateTable) Reset() {
 	*x = CreateTable{}
-	mi := &file_clusterpb_command_proto_msgTypes[21]
+	mi := &file_clusterpb_command_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2202,7 +2331,7 @@ func (x *CreateTable) String() string {
 func (*CreateTable) ProtoMessage() {}
 
 func (x *CreateTable) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[21]
+	mi := &file_clusterpb_command_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2215,7 +2344,7 @@ func (x *CreateTable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTable.ProtoReflect.Descriptor instead.
 func (*CreateTable) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{21}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *CreateTable) GetTable() *TableName {
@@ -2261,6 +2390,7 @@ type AlterTable struct {
 	//	*AlterTable_CreateIndex
 	//	*AlterTable_DropIndex
 	//	*AlterTable_SetExpiry
+	//	*AlterTable_SetHistory
 	Change        isAlterTable_Change `protobuf_oneof:"change"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2268,7 +2398,7 @@ type AlterTable struct {
 
 func (x *AlterTable) Reset() {
 	*x = AlterTable{}
-	mi := &file_clusterpb_command_proto_msgTypes[22]
+	mi := &file_clusterpb_command_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2280,7 +2410,7 @@ func (x *AlterTable) String() string {
 func (*AlterTable) ProtoMessage() {}
 
 func (x *AlterTable) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[22]
+	mi := &file_clusterpb_command_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2293,7 +2423,7 @@ func (x *AlterTable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AlterTable.ProtoReflect.Descriptor instead.
 func (*AlterTable) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{22}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *AlterTable) GetTable() *TableName {
@@ -2337,6 +2467,15 @@ func (x *AlterTable) GetSetExpiry() *Expiry {
 	return nil
 }
 
+func (x *AlterTable) GetSetHistory() int64 {
+	if x != nil {
+		if x, ok := x.Change.(*AlterTable_SetHistory); ok {
+			return x.SetHistory
+		}
+	}
+	return 0
+}
+
 type isAlterTable_Change interface {
 	isAlterTable_Change()
 }
@@ -2354,11 +2493,71 @@ type AlterTable_SetExpiry struct {
 	SetExpiry *Expiry `protobuf:"bytes,4,opt,name=set_expiry,json=setExpiry,proto3,oneof"`
 }
 
+type AlterTable_SetHistory struct {
+	// As in TableSettings.
+	SetHistory int64 `protobuf:"varint,5,opt,name=set_history,json=setHistory,proto3,oneof"`
+}
+
 func (*AlterTable_CreateIndex) isAlterTable_Change() {}
 
 func (*AlterTable_DropIndex) isAlterTable_Change() {}
 
 func (*AlterTable_SetExpiry) isAlterTable_Change() {}
+
+func (*AlterTable_SetHistory) isAlterTable_Change() {}
+
+// SaveConsumer adds or replaces a consumer or, if that has no cursor, deletes it.
+type SaveConsumer struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Table         *TableName             `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	Consumer      *Consumer              `protobuf:"bytes,2,opt,name=consumer,proto3" json:"consumer,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SaveConsumer) Reset() {
+	*x = SaveConsumer{}
+	mi := &file_clusterpb_command_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SaveConsumer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SaveConsumer) ProtoMessage() {}
+
+func (x *SaveConsumer) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_command_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SaveConsumer.ProtoReflect.Descriptor instead.
+func (*SaveConsumer) Descriptor() ([]byte, []int) {
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *SaveConsumer) GetTable() *TableName {
+	if x != nil {
+		return x.Table
+	}
+	return nil
+}
+
+func (x *SaveConsumer) GetConsumer() *Consumer {
+	if x != nil {
+		return x.Consumer
+	}
+	return nil
+}
 
 type SetAccessPolicies struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2370,7 +2569,7 @@ type SetAccessPolicies struct {
 
 func (x *SetAccessPolicies) Reset() {
 	*x = SetAccessPolicies{}
-	mi := &file_clusterpb_command_proto_msgTypes[23]
+	mi := &file_clusterpb_command_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2382,7 +2581,7 @@ func (x *SetAccessPolicies) String() string {
 func (*SetAccessPolicies) ProtoMessage() {}
 
 func (x *SetAccessPolicies) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[23]
+	mi := &file_clusterpb_command_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2395,7 +2594,7 @@ func (x *SetAccessPolicies) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetAccessPolicies.ProtoReflect.Descriptor instead.
 func (*SetAccessPolicies) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{23}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *SetAccessPolicies) GetTable() *TableName {
@@ -2422,7 +2621,7 @@ type SetServiceProperties struct {
 
 func (x *SetServiceProperties) Reset() {
 	*x = SetServiceProperties{}
-	mi := &file_clusterpb_command_proto_msgTypes[24]
+	mi := &file_clusterpb_command_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2434,7 +2633,7 @@ func (x *SetServiceProperties) String() string {
 func (*SetServiceProperties) ProtoMessage() {}
 
 func (x *SetServiceProperties) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[24]
+	mi := &file_clusterpb_command_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2447,7 +2646,7 @@ func (x *SetServiceProperties) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetServiceProperties.ProtoReflect.Descriptor instead.
 func (*SetServiceProperties) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{24}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *SetServiceProperties) GetAccount() string {
@@ -2476,7 +2675,7 @@ type SetAccountKey struct {
 
 func (x *SetAccountKey) Reset() {
 	*x = SetAccountKey{}
-	mi := &file_clusterpb_command_proto_msgTypes[25]
+	mi := &file_clusterpb_command_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2488,7 +2687,7 @@ func (x *SetAccountKey) String() string {
 func (*SetAccountKey) ProtoMessage() {}
 
 func (x *SetAccountKey) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[25]
+	mi := &file_clusterpb_command_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2501,7 +2700,7 @@ func (x *SetAccountKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetAccountKey.ProtoReflect.Descriptor instead.
 func (*SetAccountKey) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{25}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *SetAccountKey) GetAccount() string {
@@ -2535,7 +2734,7 @@ type SetRateLimit struct {
 
 func (x *SetRateLimit) Reset() {
 	*x = SetRateLimit{}
-	mi := &file_clusterpb_command_proto_msgTypes[26]
+	mi := &file_clusterpb_command_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2547,7 +2746,7 @@ func (x *SetRateLimit) String() string {
 func (*SetRateLimit) ProtoMessage() {}
 
 func (x *SetRateLimit) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[26]
+	mi := &file_clusterpb_command_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2560,7 +2759,7 @@ func (x *SetRateLimit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetRateLimit.ProtoReflect.Descriptor instead.
 func (*SetRateLimit) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{26}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *SetRateLimit) GetAccount() string {
@@ -2590,7 +2789,7 @@ type AdvanceRestore struct {
 
 func (x *AdvanceRestore) Reset() {
 	*x = AdvanceRestore{}
-	mi := &file_clusterpb_command_proto_msgTypes[27]
+	mi := &file_clusterpb_command_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2602,7 +2801,7 @@ func (x *AdvanceRestore) String() string {
 func (*AdvanceRestore) ProtoMessage() {}
 
 func (x *AdvanceRestore) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[27]
+	mi := &file_clusterpb_command_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2615,7 +2814,7 @@ func (x *AdvanceRestore) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdvanceRestore.ProtoReflect.Descriptor instead.
 func (*AdvanceRestore) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{27}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *AdvanceRestore) GetTable() *TableName {
@@ -2654,7 +2853,7 @@ type AllocateId struct {
 
 func (x *AllocateId) Reset() {
 	*x = AllocateId{}
-	mi := &file_clusterpb_command_proto_msgTypes[28]
+	mi := &file_clusterpb_command_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2666,7 +2865,7 @@ func (x *AllocateId) String() string {
 func (*AllocateId) ProtoMessage() {}
 
 func (x *AllocateId) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[28]
+	mi := &file_clusterpb_command_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2679,7 +2878,7 @@ func (x *AllocateId) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AllocateId.ProtoReflect.Descriptor instead.
 func (*AllocateId) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{28}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{30}
 }
 
 // UpdateRanges brings the directory up to date. It ignores a descriptor that is not newer than its own.
@@ -2694,7 +2893,7 @@ type UpdateRanges struct {
 
 func (x *UpdateRanges) Reset() {
 	*x = UpdateRanges{}
-	mi := &file_clusterpb_command_proto_msgTypes[29]
+	mi := &file_clusterpb_command_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2706,7 +2905,7 @@ func (x *UpdateRanges) String() string {
 func (*UpdateRanges) ProtoMessage() {}
 
 func (x *UpdateRanges) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[29]
+	mi := &file_clusterpb_command_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2719,7 +2918,7 @@ func (x *UpdateRanges) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateRanges.ProtoReflect.Descriptor instead.
 func (*UpdateRanges) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{29}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *UpdateRanges) GetRanges() []*RangeDescriptor {
@@ -2746,7 +2945,7 @@ type DrainNode struct {
 
 func (x *DrainNode) Reset() {
 	*x = DrainNode{}
-	mi := &file_clusterpb_command_proto_msgTypes[30]
+	mi := &file_clusterpb_command_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2758,7 +2957,7 @@ func (x *DrainNode) String() string {
 func (*DrainNode) ProtoMessage() {}
 
 func (x *DrainNode) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[30]
+	mi := &file_clusterpb_command_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2771,7 +2970,7 @@ func (x *DrainNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainNode.ProtoReflect.Descriptor instead.
 func (*DrainNode) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{30}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *DrainNode) GetNode() string {
@@ -2807,7 +3006,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_clusterpb_command_proto_msgTypes[31]
+	mi := &file_clusterpb_command_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2819,7 +3018,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[31]
+	mi := &file_clusterpb_command_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2832,7 +3031,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{31}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Outcome) GetRefusal() Refusal {
@@ -2889,7 +3088,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_clusterpb_command_proto_msgTypes[32]
+	mi := &file_clusterpb_command_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2901,7 +3100,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[32]
+	mi := &file_clusterpb_command_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2914,7 +3113,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{32}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Failure) GetCode() string {
@@ -2954,7 +3153,7 @@ type Write_Op struct {
 
 func (x *Write_Op) Reset() {
 	*x = Write_Op{}
-	mi := &file_clusterpb_command_proto_msgTypes[33]
+	mi := &file_clusterpb_command_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2966,7 +3165,7 @@ func (x *Write_Op) String() string {
 func (*Write_Op) ProtoMessage() {}
 
 func (x *Write_Op) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[33]
+	mi := &file_clusterpb_command_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3061,7 +3260,7 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\rReplicaRecord\x12\x18\n" +
 	"\areplica\x18\x01 \x01(\x04R\areplica\x12\x18\n" +
 	"\aremoved\x18\x02 \x01(\bR\aremoved\x12\x16\n" +
-	"\x06merged\x18\x03 \x01(\bR\x06merged\"\xb8\x12\n" +
+	"\x06merged\x18\x03 \x01(\bR\x06merged\"\xca\x13\n" +
 	"\aCommand\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\fR\trequestId\x12\x1d\n" +
@@ -3086,7 +3285,8 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\vcorrect_sum\x18\x12 \x01(\v2\x1e.trestle.cluster.v1.CorrectSumH\x00R\n" +
 	"correctSum\x121\n" +
 	"\x05close\x18\x13 \x01(\v2\x19.trestle.cluster.v1.CloseH\x00R\x05close\x121\n" +
-	"\x05merge\x18\x14 \x01(\v2\x19.trestle.cluster.v1.MergeH\x00R\x05merge\x12'\n" +
+	"\x05merge\x18\x14 \x01(\v2\x19.trestle.cluster.v1.MergeH\x00R\x05merge\x12G\n" +
+	"\rsweep_history\x18\x15 \x01(\v2 .trestle.cluster.v1.SweepHistoryH\x00R\fsweepHistory\x12'\n" +
 	"\x0econtinue_write\x18\x19 \x01(\x04H\x00R\rcontinueWrite\x12D\n" +
 	"\fcreate_table\x18\x1e \x01(\v2\x1f.trestle.cluster.v1.CreateTableH\x00R\vcreateTable\x12Q\n" +
 	"\x14start_table_deletion\x18\x1f \x01(\v2\x1d.trestle.cluster.v1.TableNameH\x00R\x12startTableDeletion\x12O\n" +
@@ -3112,7 +3312,8 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\x0fadvance_restore\x180 \x01(\v2\".trestle.cluster.v1.AdvanceRestoreH\x00R\x0eadvanceRestore\x12A\n" +
 	"\valter_table\x181 \x01(\v2\x1e.trestle.cluster.v1.AlterTableH\x00R\n" +
 	"alterTable\x12K\n" +
-	"\x13finish_table_change\x182 \x01(\v2\x19.trestle.cluster.v1.TableH\x00R\x11finishTableChangeB\x06\n" +
+	"\x13finish_table_change\x182 \x01(\v2\x19.trestle.cluster.v1.TableH\x00R\x11finishTableChange\x12G\n" +
+	"\rsave_consumer\x183 \x01(\v2 .trestle.cluster.v1.SaveConsumerH\x00R\fsaveConsumerB\x06\n" +
 	"\x04kind\"\a\n" +
 	"\x05Sweep\"\a\n" +
 	"\x05Close\"%\n" +
@@ -3148,7 +3349,7 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\vCorrectSize\x12\x1d\n" +
 	"\n" +
 	"guessed_at\x18\x01 \x01(\x04R\tguessedAt\x12\x14\n" +
-	"\x05error\x18\x02 \x01(\x03R\x05error\"\xee\x02\n" +
+	"\x05error\x18\x02 \x01(\x03R\x05error\"\xd3\x03\n" +
 	"\x05Write\x12\x19\n" +
 	"\btable_id\x18\x01 \x01(\x04R\atableId\x12.\n" +
 	"\x03ops\x18\x02 \x03(\v2\x1c.trestle.cluster.v1.Write.OpR\x03ops\x12\x14\n" +
@@ -3157,7 +3358,11 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"ignoreCase\x12\x1b\n" +
 	"\tmay_stage\x18\n" +
 	" \x01(\bR\bmayStage\x12\x1b\n" +
-	"\tabsent_at\x18\v \x01(\x04R\babsentAt\x1a\xa8\x01\n" +
+	"\tabsent_at\x18\v \x01(\x04R\babsentAt\x12\x14\n" +
+	"\x05epoch\x18\f \x01(\x04R\x05epoch\x12\x1d\n" +
+	"\n" +
+	"changed_at\x18\r \x01(\x03R\tchangedAt\x12.\n" +
+	"\x05clear\x18\x0e \x01(\v2\x18.trestle.cluster.v1.SpanR\x05clear\x1a\xa8\x01\n" +
 	"\x02Op\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\rR\x04kind\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\fR\x03key\x12\x1e\n" +
@@ -3168,7 +3373,7 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\ttimestamp\x18\x05 \x01(\x03H\x01R\ttimestamp\x88\x01\x01B\v\n" +
 	"\t_if_matchB\f\n" +
 	"\n" +
-	"_timestamp\"\xfc\x02\n" +
+	"_timestamp\"\xbc\x03\n" +
 	"\n" +
 	"TableState\x127\n" +
 	"\x06layout\x18\x01 \x01(\v2\x1f.trestle.cluster.v1.TableLayoutR\x06layout\x12=\n" +
@@ -3178,7 +3383,9 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\x05stale\x18\x05 \x03(\v2\x18.trestle.cluster.v1.SpanR\x05stale\x122\n" +
 	"\apurging\x18\x06 \x03(\v2\x18.trestle.cluster.v1.SpanR\apurging\x12\x1d\n" +
 	"\n" +
-	"purge_next\x18\a \x01(\fR\tpurgeNext\"R\n" +
+	"purge_next\x18\a \x01(\fR\tpurgeNext\x12!\n" +
+	"\fhistory_from\x18\b \x01(\x03R\vhistoryFrom\x12\x1b\n" +
+	"\tfenced_at\x18\t \x01(\x03R\bfencedAt\"R\n" +
 	"\n" +
 	"IndexBuild\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x12\n" +
@@ -3196,7 +3403,10 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\btable_id\x18\x01 \x01(\x04R\atableId\x12\x16\n" +
 	"\x06cutoff\x18\x02 \x01(\x03R\x06cutoff\x12\x12\n" +
 	"\x04keys\x18\x03 \x03(\fR\x04keys\x127\n" +
-	"\x05spent\x18\x04 \x03(\v2!.trestle.cluster.v1.RetiredExpiryR\x05spent\"l\n" +
+	"\x05spent\x18\x04 \x03(\v2!.trestle.cluster.v1.RetiredExpiryR\x05spent\"A\n" +
+	"\fSweepHistory\x12\x19\n" +
+	"\btable_id\x18\x01 \x01(\x04R\atableId\x12\x16\n" +
+	"\x06cutoff\x18\x02 \x01(\x03R\x06cutoff\"l\n" +
 	"\x05Clear\x125\n" +
 	"\x05table\x18\x01 \x01(\v2\x1f.trestle.cluster.v1.TableLayoutR\x05table\x12,\n" +
 	"\x04keys\x18\x02 \x01(\v2\x18.trestle.cluster.v1.SpanR\x04keys\"9\n" +
@@ -3209,7 +3419,7 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\x05slots\x18\x03 \x01(\rR\x05slots\x12%\n" +
 	"\x0eextended_types\x18\x04 \x01(\bR\rextendedTypes\x12\x1f\n" +
 	"\vignore_case\x18\x05 \x01(\bR\n" +
-	"ignoreCase\"\xce\x01\n" +
+	"ignoreCase\"\xf1\x01\n" +
 	"\n" +
 	"AlterTable\x123\n" +
 	"\x05table\x18\x01 \x01(\v2\x1d.trestle.cluster.v1.TableNameR\x05table\x12#\n" +
@@ -3217,8 +3427,13 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\n" +
 	"drop_index\x18\x03 \x01(\tH\x00R\tdropIndex\x12;\n" +
 	"\n" +
-	"set_expiry\x18\x04 \x01(\v2\x1a.trestle.cluster.v1.ExpiryH\x00R\tsetExpiryB\b\n" +
-	"\x06change\"\x86\x01\n" +
+	"set_expiry\x18\x04 \x01(\v2\x1a.trestle.cluster.v1.ExpiryH\x00R\tsetExpiry\x12!\n" +
+	"\vset_history\x18\x05 \x01(\x03H\x00R\n" +
+	"setHistoryB\b\n" +
+	"\x06change\"}\n" +
+	"\fSaveConsumer\x123\n" +
+	"\x05table\x18\x01 \x01(\v2\x1d.trestle.cluster.v1.TableNameR\x05table\x128\n" +
+	"\bconsumer\x18\x02 \x01(\v2\x1c.trestle.cluster.v1.ConsumerR\bconsumer\"\x86\x01\n" +
 	"\x11SetAccessPolicies\x123\n" +
 	"\x05table\x18\x01 \x01(\v2\x1d.trestle.cluster.v1.TableNameR\x05table\x12<\n" +
 	"\bpolicies\x18\x02 \x03(\v2 .trestle.cluster.v1.AccessPolicyR\bpolicies\"w\n" +
@@ -3284,7 +3499,7 @@ func file_clusterpb_command_proto_rawDescGZIP() []byte {
 }
 
 var file_clusterpb_command_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_clusterpb_command_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
+var file_clusterpb_command_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
 var file_clusterpb_command_proto_goTypes = []any{
 	(Refusal)(0),                 // 0: trestle.cluster.v1.Refusal
 	(Merge_Step)(0),              // 1: trestle.cluster.v1.Merge.Step
@@ -3307,97 +3522,105 @@ var file_clusterpb_command_proto_goTypes = []any{
 	(*RetiredExpiry)(nil),        // 18: trestle.cluster.v1.RetiredExpiry
 	(*ConfigureTable)(nil),       // 19: trestle.cluster.v1.ConfigureTable
 	(*Expire)(nil),               // 20: trestle.cluster.v1.Expire
-	(*Clear)(nil),                // 21: trestle.cluster.v1.Clear
-	(*TableName)(nil),            // 22: trestle.cluster.v1.TableName
-	(*CreateTable)(nil),          // 23: trestle.cluster.v1.CreateTable
-	(*AlterTable)(nil),           // 24: trestle.cluster.v1.AlterTable
-	(*SetAccessPolicies)(nil),    // 25: trestle.cluster.v1.SetAccessPolicies
-	(*SetServiceProperties)(nil), // 26: trestle.cluster.v1.SetServiceProperties
-	(*SetAccountKey)(nil),        // 27: trestle.cluster.v1.SetAccountKey
-	(*SetRateLimit)(nil),         // 28: trestle.cluster.v1.SetRateLimit
-	(*AdvanceRestore)(nil),       // 29: trestle.cluster.v1.AdvanceRestore
-	(*AllocateId)(nil),           // 30: trestle.cluster.v1.AllocateId
-	(*UpdateRanges)(nil),         // 31: trestle.cluster.v1.UpdateRanges
-	(*DrainNode)(nil),            // 32: trestle.cluster.v1.DrainNode
-	(*Outcome)(nil),              // 33: trestle.cluster.v1.Outcome
-	(*Failure)(nil),              // 34: trestle.cluster.v1.Failure
-	(*Write_Op)(nil),             // 35: trestle.cluster.v1.Write.Op
-	(*RangeDescriptor)(nil),      // 36: trestle.cluster.v1.RangeDescriptor
-	(*TableLayout)(nil),          // 37: trestle.cluster.v1.TableLayout
-	(*Table)(nil),                // 38: trestle.cluster.v1.Table
-	(*Node)(nil),                 // 39: trestle.cluster.v1.Node
-	(*Account)(nil),              // 40: trestle.cluster.v1.Account
-	(*TableSettings)(nil),        // 41: trestle.cluster.v1.TableSettings
-	(*Span)(nil),                 // 42: trestle.cluster.v1.Span
-	(*Expiry)(nil),               // 43: trestle.cluster.v1.Expiry
-	(*AccessPolicy)(nil),         // 44: trestle.cluster.v1.AccessPolicy
-	(*ServiceProperties)(nil),    // 45: trestle.cluster.v1.ServiceProperties
+	(*SweepHistory)(nil),         // 21: trestle.cluster.v1.SweepHistory
+	(*Clear)(nil),                // 22: trestle.cluster.v1.Clear
+	(*TableName)(nil),            // 23: trestle.cluster.v1.TableName
+	(*CreateTable)(nil),          // 24: trestle.cluster.v1.CreateTable
+	(*AlterTable)(nil),           // 25: trestle.cluster.v1.AlterTable
+	(*SaveConsumer)(nil),         // 26: trestle.cluster.v1.SaveConsumer
+	(*SetAccessPolicies)(nil),    // 27: trestle.cluster.v1.SetAccessPolicies
+	(*SetServiceProperties)(nil), // 28: trestle.cluster.v1.SetServiceProperties
+	(*SetAccountKey)(nil),        // 29: trestle.cluster.v1.SetAccountKey
+	(*SetRateLimit)(nil),         // 30: trestle.cluster.v1.SetRateLimit
+	(*AdvanceRestore)(nil),       // 31: trestle.cluster.v1.AdvanceRestore
+	(*AllocateId)(nil),           // 32: trestle.cluster.v1.AllocateId
+	(*UpdateRanges)(nil),         // 33: trestle.cluster.v1.UpdateRanges
+	(*DrainNode)(nil),            // 34: trestle.cluster.v1.DrainNode
+	(*Outcome)(nil),              // 35: trestle.cluster.v1.Outcome
+	(*Failure)(nil),              // 36: trestle.cluster.v1.Failure
+	(*Write_Op)(nil),             // 37: trestle.cluster.v1.Write.Op
+	(*RangeDescriptor)(nil),      // 38: trestle.cluster.v1.RangeDescriptor
+	(*TableLayout)(nil),          // 39: trestle.cluster.v1.TableLayout
+	(*Table)(nil),                // 40: trestle.cluster.v1.Table
+	(*Node)(nil),                 // 41: trestle.cluster.v1.Node
+	(*Account)(nil),              // 42: trestle.cluster.v1.Account
+	(*Span)(nil),                 // 43: trestle.cluster.v1.Span
+	(*TableSettings)(nil),        // 44: trestle.cluster.v1.TableSettings
+	(*Expiry)(nil),               // 45: trestle.cluster.v1.Expiry
+	(*Consumer)(nil),             // 46: trestle.cluster.v1.Consumer
+	(*AccessPolicy)(nil),         // 47: trestle.cluster.v1.AccessPolicy
+	(*ServiceProperties)(nil),    // 48: trestle.cluster.v1.ServiceProperties
 }
 var file_clusterpb_command_proto_depIdxs = []int32{
-	36, // 0: trestle.cluster.v1.RangeState.range:type_name -> trestle.cluster.v1.RangeDescriptor
+	38, // 0: trestle.cluster.v1.RangeState.range:type_name -> trestle.cluster.v1.RangeDescriptor
 	5,  // 1: trestle.cluster.v1.RangeState.sum:type_name -> trestle.cluster.v1.RowSum
 	3,  // 2: trestle.cluster.v1.RangeState.ahead:type_name -> trestle.cluster.v1.TableAhead
 	13, // 3: trestle.cluster.v1.RangeState.merge:type_name -> trestle.cluster.v1.Merge
 	8,  // 4: trestle.cluster.v1.Command.sweep:type_name -> trestle.cluster.v1.Sweep
 	10, // 5: trestle.cluster.v1.Command.checksum:type_name -> trestle.cluster.v1.Checksum
 	15, // 6: trestle.cluster.v1.Command.write:type_name -> trestle.cluster.v1.Write
-	37, // 7: trestle.cluster.v1.Command.drop_table:type_name -> trestle.cluster.v1.TableLayout
+	39, // 7: trestle.cluster.v1.Command.drop_table:type_name -> trestle.cluster.v1.TableLayout
 	12, // 8: trestle.cluster.v1.Command.split:type_name -> trestle.cluster.v1.Split
 	14, // 9: trestle.cluster.v1.Command.correct_size:type_name -> trestle.cluster.v1.CorrectSize
 	19, // 10: trestle.cluster.v1.Command.configure_table:type_name -> trestle.cluster.v1.ConfigureTable
 	20, // 11: trestle.cluster.v1.Command.expire:type_name -> trestle.cluster.v1.Expire
-	21, // 12: trestle.cluster.v1.Command.clear:type_name -> trestle.cluster.v1.Clear
+	22, // 12: trestle.cluster.v1.Command.clear:type_name -> trestle.cluster.v1.Clear
 	11, // 13: trestle.cluster.v1.Command.correct_sum:type_name -> trestle.cluster.v1.CorrectSum
 	9,  // 14: trestle.cluster.v1.Command.close:type_name -> trestle.cluster.v1.Close
 	13, // 15: trestle.cluster.v1.Command.merge:type_name -> trestle.cluster.v1.Merge
-	23, // 16: trestle.cluster.v1.Command.create_table:type_name -> trestle.cluster.v1.CreateTable
-	22, // 17: trestle.cluster.v1.Command.start_table_deletion:type_name -> trestle.cluster.v1.TableName
-	38, // 18: trestle.cluster.v1.Command.finish_table_deletion:type_name -> trestle.cluster.v1.Table
-	25, // 19: trestle.cluster.v1.Command.set_access_policies:type_name -> trestle.cluster.v1.SetAccessPolicies
-	26, // 20: trestle.cluster.v1.Command.set_service_properties:type_name -> trestle.cluster.v1.SetServiceProperties
-	30, // 21: trestle.cluster.v1.Command.allocate_id:type_name -> trestle.cluster.v1.AllocateId
-	31, // 22: trestle.cluster.v1.Command.update_ranges:type_name -> trestle.cluster.v1.UpdateRanges
-	39, // 23: trestle.cluster.v1.Command.observe_node:type_name -> trestle.cluster.v1.Node
-	32, // 24: trestle.cluster.v1.Command.drain_node:type_name -> trestle.cluster.v1.DrainNode
-	40, // 25: trestle.cluster.v1.Command.create_account:type_name -> trestle.cluster.v1.Account
-	27, // 26: trestle.cluster.v1.Command.set_account_key:type_name -> trestle.cluster.v1.SetAccountKey
-	28, // 27: trestle.cluster.v1.Command.set_rate_limit:type_name -> trestle.cluster.v1.SetRateLimit
-	40, // 28: trestle.cluster.v1.Command.restore_account:type_name -> trestle.cluster.v1.Account
-	38, // 29: trestle.cluster.v1.Command.start_restore:type_name -> trestle.cluster.v1.Table
-	29, // 30: trestle.cluster.v1.Command.advance_restore:type_name -> trestle.cluster.v1.AdvanceRestore
-	24, // 31: trestle.cluster.v1.Command.alter_table:type_name -> trestle.cluster.v1.AlterTable
-	38, // 32: trestle.cluster.v1.Command.finish_table_change:type_name -> trestle.cluster.v1.Table
-	1,  // 33: trestle.cluster.v1.Merge.step:type_name -> trestle.cluster.v1.Merge.Step
-	2,  // 34: trestle.cluster.v1.Merge.right:type_name -> trestle.cluster.v1.RangeState
-	35, // 35: trestle.cluster.v1.Write.ops:type_name -> trestle.cluster.v1.Write.Op
-	37, // 36: trestle.cluster.v1.TableState.layout:type_name -> trestle.cluster.v1.TableLayout
-	41, // 37: trestle.cluster.v1.TableState.settings:type_name -> trestle.cluster.v1.TableSettings
-	17, // 38: trestle.cluster.v1.TableState.builds:type_name -> trestle.cluster.v1.IndexBuild
-	18, // 39: trestle.cluster.v1.TableState.retired:type_name -> trestle.cluster.v1.RetiredExpiry
-	42, // 40: trestle.cluster.v1.TableState.stale:type_name -> trestle.cluster.v1.Span
-	42, // 41: trestle.cluster.v1.TableState.purging:type_name -> trestle.cluster.v1.Span
-	43, // 42: trestle.cluster.v1.RetiredExpiry.rule:type_name -> trestle.cluster.v1.Expiry
-	37, // 43: trestle.cluster.v1.ConfigureTable.table:type_name -> trestle.cluster.v1.TableLayout
-	41, // 44: trestle.cluster.v1.ConfigureTable.settings:type_name -> trestle.cluster.v1.TableSettings
-	18, // 45: trestle.cluster.v1.Expire.spent:type_name -> trestle.cluster.v1.RetiredExpiry
-	37, // 46: trestle.cluster.v1.Clear.table:type_name -> trestle.cluster.v1.TableLayout
-	42, // 47: trestle.cluster.v1.Clear.keys:type_name -> trestle.cluster.v1.Span
-	22, // 48: trestle.cluster.v1.CreateTable.table:type_name -> trestle.cluster.v1.TableName
-	22, // 49: trestle.cluster.v1.AlterTable.table:type_name -> trestle.cluster.v1.TableName
-	43, // 50: trestle.cluster.v1.AlterTable.set_expiry:type_name -> trestle.cluster.v1.Expiry
-	22, // 51: trestle.cluster.v1.SetAccessPolicies.table:type_name -> trestle.cluster.v1.TableName
-	44, // 52: trestle.cluster.v1.SetAccessPolicies.policies:type_name -> trestle.cluster.v1.AccessPolicy
-	45, // 53: trestle.cluster.v1.SetServiceProperties.properties:type_name -> trestle.cluster.v1.ServiceProperties
-	22, // 54: trestle.cluster.v1.AdvanceRestore.table:type_name -> trestle.cluster.v1.TableName
-	36, // 55: trestle.cluster.v1.UpdateRanges.ranges:type_name -> trestle.cluster.v1.RangeDescriptor
-	0,  // 56: trestle.cluster.v1.Outcome.refusal:type_name -> trestle.cluster.v1.Refusal
-	34, // 57: trestle.cluster.v1.Outcome.failure:type_name -> trestle.cluster.v1.Failure
-	38, // 58: trestle.cluster.v1.Outcome.table:type_name -> trestle.cluster.v1.Table
-	59, // [59:59] is the sub-list for method output_type
-	59, // [59:59] is the sub-list for method input_type
-	59, // [59:59] is the sub-list for extension type_name
-	59, // [59:59] is the sub-list for extension extendee
-	0,  // [0:59] is the sub-list for field type_name
+	21, // 16: trestle.cluster.v1.Command.sweep_history:type_name -> trestle.cluster.v1.SweepHistory
+	24, // 17: trestle.cluster.v1.Command.create_table:type_name -> trestle.cluster.v1.CreateTable
+	23, // 18: trestle.cluster.v1.Command.start_table_deletion:type_name -> trestle.cluster.v1.TableName
+	40, // 19: trestle.cluster.v1.Command.finish_table_deletion:type_name -> trestle.cluster.v1.Table
+	27, // 20: trestle.cluster.v1.Command.set_access_policies:type_name -> trestle.cluster.v1.SetAccessPolicies
+	28, // 21: trestle.cluster.v1.Command.set_service_properties:type_name -> trestle.cluster.v1.SetServiceProperties
+	32, // 22: trestle.cluster.v1.Command.allocate_id:type_name -> trestle.cluster.v1.AllocateId
+	33, // 23: trestle.cluster.v1.Command.update_ranges:type_name -> trestle.cluster.v1.UpdateRanges
+	41, // 24: trestle.cluster.v1.Command.observe_node:type_name -> trestle.cluster.v1.Node
+	34, // 25: trestle.cluster.v1.Command.drain_node:type_name -> trestle.cluster.v1.DrainNode
+	42, // 26: trestle.cluster.v1.Command.create_account:type_name -> trestle.cluster.v1.Account
+	29, // 27: trestle.cluster.v1.Command.set_account_key:type_name -> trestle.cluster.v1.SetAccountKey
+	30, // 28: trestle.cluster.v1.Command.set_rate_limit:type_name -> trestle.cluster.v1.SetRateLimit
+	42, // 29: trestle.cluster.v1.Command.restore_account:type_name -> trestle.cluster.v1.Account
+	40, // 30: trestle.cluster.v1.Command.start_restore:type_name -> trestle.cluster.v1.Table
+	31, // 31: trestle.cluster.v1.Command.advance_restore:type_name -> trestle.cluster.v1.AdvanceRestore
+	25, // 32: trestle.cluster.v1.Command.alter_table:type_name -> trestle.cluster.v1.AlterTable
+	40, // 33: trestle.cluster.v1.Command.finish_table_change:type_name -> trestle.cluster.v1.Table
+	26, // 34: trestle.cluster.v1.Command.save_consumer:type_name -> trestle.cluster.v1.SaveConsumer
+	1,  // 35: trestle.cluster.v1.Merge.step:type_name -> trestle.cluster.v1.Merge.Step
+	2,  // 36: trestle.cluster.v1.Merge.right:type_name -> trestle.cluster.v1.RangeState
+	37, // 37: trestle.cluster.v1.Write.ops:type_name -> trestle.cluster.v1.Write.Op
+	43, // 38: trestle.cluster.v1.Write.clear:type_name -> trestle.cluster.v1.Span
+	39, // 39: trestle.cluster.v1.TableState.layout:type_name -> trestle.cluster.v1.TableLayout
+	44, // 40: trestle.cluster.v1.TableState.settings:type_name -> trestle.cluster.v1.TableSettings
+	17, // 41: trestle.cluster.v1.TableState.builds:type_name -> trestle.cluster.v1.IndexBuild
+	18, // 42: trestle.cluster.v1.TableState.retired:type_name -> trestle.cluster.v1.RetiredExpiry
+	43, // 43: trestle.cluster.v1.TableState.stale:type_name -> trestle.cluster.v1.Span
+	43, // 44: trestle.cluster.v1.TableState.purging:type_name -> trestle.cluster.v1.Span
+	45, // 45: trestle.cluster.v1.RetiredExpiry.rule:type_name -> trestle.cluster.v1.Expiry
+	39, // 46: trestle.cluster.v1.ConfigureTable.table:type_name -> trestle.cluster.v1.TableLayout
+	44, // 47: trestle.cluster.v1.ConfigureTable.settings:type_name -> trestle.cluster.v1.TableSettings
+	18, // 48: trestle.cluster.v1.Expire.spent:type_name -> trestle.cluster.v1.RetiredExpiry
+	39, // 49: trestle.cluster.v1.Clear.table:type_name -> trestle.cluster.v1.TableLayout
+	43, // 50: trestle.cluster.v1.Clear.keys:type_name -> trestle.cluster.v1.Span
+	23, // 51: trestle.cluster.v1.CreateTable.table:type_name -> trestle.cluster.v1.TableName
+	23, // 52: trestle.cluster.v1.AlterTable.table:type_name -> trestle.cluster.v1.TableName
+	45, // 53: trestle.cluster.v1.AlterTable.set_expiry:type_name -> trestle.cluster.v1.Expiry
+	23, // 54: trestle.cluster.v1.SaveConsumer.table:type_name -> trestle.cluster.v1.TableName
+	46, // 55: trestle.cluster.v1.SaveConsumer.consumer:type_name -> trestle.cluster.v1.Consumer
+	23, // 56: trestle.cluster.v1.SetAccessPolicies.table:type_name -> trestle.cluster.v1.TableName
+	47, // 57: trestle.cluster.v1.SetAccessPolicies.policies:type_name -> trestle.cluster.v1.AccessPolicy
+	48, // 58: trestle.cluster.v1.SetServiceProperties.properties:type_name -> trestle.cluster.v1.ServiceProperties
+	23, // 59: trestle.cluster.v1.AdvanceRestore.table:type_name -> trestle.cluster.v1.TableName
+	38, // 60: trestle.cluster.v1.UpdateRanges.ranges:type_name -> trestle.cluster.v1.RangeDescriptor
+	0,  // 61: trestle.cluster.v1.Outcome.refusal:type_name -> trestle.cluster.v1.Refusal
+	36, // 62: trestle.cluster.v1.Outcome.failure:type_name -> trestle.cluster.v1.Failure
+	40, // 63: trestle.cluster.v1.Outcome.table:type_name -> trestle.cluster.v1.Table
+	64, // [64:64] is the sub-list for method output_type
+	64, // [64:64] is the sub-list for method input_type
+	64, // [64:64] is the sub-list for extension type_name
+	64, // [64:64] is the sub-list for extension extendee
+	0,  // [0:64] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_command_proto_init() }
@@ -3420,6 +3643,7 @@ func file_clusterpb_command_proto_init() {
 		(*Command_CorrectSum)(nil),
 		(*Command_Close)(nil),
 		(*Command_Merge)(nil),
+		(*Command_SweepHistory)(nil),
 		(*Command_ContinueWrite)(nil),
 		(*Command_CreateTable)(nil),
 		(*Command_StartTableDeletion)(nil),
@@ -3442,20 +3666,22 @@ func file_clusterpb_command_proto_init() {
 		(*Command_AdvanceRestore)(nil),
 		(*Command_AlterTable)(nil),
 		(*Command_FinishTableChange)(nil),
+		(*Command_SaveConsumer)(nil),
 	}
-	file_clusterpb_command_proto_msgTypes[22].OneofWrappers = []any{
+	file_clusterpb_command_proto_msgTypes[23].OneofWrappers = []any{
 		(*AlterTable_CreateIndex)(nil),
 		(*AlterTable_DropIndex)(nil),
 		(*AlterTable_SetExpiry)(nil),
+		(*AlterTable_SetHistory)(nil),
 	}
-	file_clusterpb_command_proto_msgTypes[33].OneofWrappers = []any{}
+	file_clusterpb_command_proto_msgTypes[35].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_command_proto_rawDesc), len(file_clusterpb_command_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   34,
+			NumMessages:   36,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -252,6 +252,8 @@ type CallRequest struct {
 	//	*CallRequest_ReadIndex
 	//	*CallRequest_Merge
 	//	*CallRequest_AwaitFrozen
+	//	*CallRequest_History
+	//	*CallRequest_AwaitChange
 	Kind isCallRequest_Kind `protobuf_oneof:"kind"`
 	// Set on a scan that a follower may serve, once its leader has given it a read index.
 	FollowerRead  bool `protobuf:"varint,17,opt,name=follower_read,json=followerRead,proto3" json:"follower_read,omitempty"`
@@ -454,6 +456,24 @@ func (x *CallRequest) GetAwaitFrozen() *AwaitFrozenRequest {
 	return nil
 }
 
+func (x *CallRequest) GetHistory() *HistoryRequest {
+	if x != nil {
+		if x, ok := x.Kind.(*CallRequest_History); ok {
+			return x.History
+		}
+	}
+	return nil
+}
+
+func (x *CallRequest) GetAwaitChange() *AwaitChangeRequest {
+	if x != nil {
+		if x, ok := x.Kind.(*CallRequest_AwaitChange); ok {
+			return x.AwaitChange
+		}
+	}
+	return nil
+}
+
 func (x *CallRequest) GetFollowerRead() bool {
 	if x != nil {
 		return x.FollowerRead
@@ -532,6 +552,14 @@ type CallRequest_AwaitFrozen struct {
 	AwaitFrozen *AwaitFrozenRequest `protobuf:"bytes,19,opt,name=await_frozen,json=awaitFrozen,proto3,oneof"`
 }
 
+type CallRequest_History struct {
+	History *HistoryRequest `protobuf:"bytes,20,opt,name=history,proto3,oneof"`
+}
+
+type CallRequest_AwaitChange struct {
+	AwaitChange *AwaitChangeRequest `protobuf:"bytes,21,opt,name=await_change,json=awaitChange,proto3,oneof"`
+}
+
 func (*CallRequest_Command) isCallRequest_Kind() {}
 
 func (*CallRequest_Get) isCallRequest_Kind() {}
@@ -563,6 +591,10 @@ func (*CallRequest_ReadIndex) isCallRequest_Kind() {}
 func (*CallRequest_Merge) isCallRequest_Kind() {}
 
 func (*CallRequest_AwaitFrozen) isCallRequest_Kind() {}
+
+func (*CallRequest_History) isCallRequest_Kind() {}
+
+func (*CallRequest_AwaitChange) isCallRequest_Kind() {}
 
 // Dispute tells any replica how its range's replicas differ or, with no copies, that they agree again.
 type Dispute struct {
@@ -692,6 +724,8 @@ type CallResponse struct {
 	//	*CallResponse_Demand
 	//	*CallResponse_TableState
 	//	*CallResponse_ReadIndex
+	//	*CallResponse_History
+	//	*CallResponse_Changed
 	Kind isCallResponse_Kind `protobuf_oneof:"kind"`
 	// Set if the range has merged into another. The response then has no leader, range or index.
 	Merged        bool `protobuf:"varint,15,opt,name=merged,proto3" json:"merged,omitempty"`
@@ -854,6 +888,24 @@ func (x *CallResponse) GetReadIndex() *ReadIndexResponse {
 	return nil
 }
 
+func (x *CallResponse) GetHistory() *HistoryResponse {
+	if x != nil {
+		if x, ok := x.Kind.(*CallResponse_History); ok {
+			return x.History
+		}
+	}
+	return nil
+}
+
+func (x *CallResponse) GetChanged() bool {
+	if x != nil {
+		if x, ok := x.Kind.(*CallResponse_Changed); ok {
+			return x.Changed
+		}
+	}
+	return false
+}
+
 func (x *CallResponse) GetMerged() bool {
 	if x != nil {
 		return x.Merged
@@ -906,6 +958,15 @@ type CallResponse_ReadIndex struct {
 	ReadIndex *ReadIndexResponse `protobuf:"bytes,14,opt,name=read_index,json=readIndex,proto3,oneof"`
 }
 
+type CallResponse_History struct {
+	History *HistoryResponse `protobuf:"bytes,16,opt,name=history,proto3,oneof"`
+}
+
+type CallResponse_Changed struct {
+	// Whether there is a change to read.
+	Changed bool `protobuf:"varint,17,opt,name=changed,proto3,oneof"`
+}
+
 func (*CallResponse_Outcome) isCallResponse_Kind() {}
 
 func (*CallResponse_Get) isCallResponse_Kind() {}
@@ -925,6 +986,10 @@ func (*CallResponse_Demand) isCallResponse_Kind() {}
 func (*CallResponse_TableState) isCallResponse_Kind() {}
 
 func (*CallResponse_ReadIndex) isCallResponse_Kind() {}
+
+func (*CallResponse_History) isCallResponse_Kind() {}
+
+func (*CallResponse_Changed) isCallResponse_Kind() {}
 
 // LocateRequest asks any replica for the fields that every response has.
 type LocateRequest struct {
@@ -1400,11 +1465,13 @@ func (x *ReadIndexResponse) GetNow() int64 {
 }
 
 type GetRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	TableId       uint64                 `protobuf:"varint,1,opt,name=table_id,json=tableId,proto3" json:"table_id,omitempty"`
-	Key           []byte                 `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
-	Select        []string               `protobuf:"bytes,3,rep,name=select,proto3" json:"select,omitempty"`
-	IgnoreCase    bool                   `protobuf:"varint,4,opt,name=ignore_case,json=ignoreCase,proto3" json:"ignore_case,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	TableId    uint64                 `protobuf:"varint,1,opt,name=table_id,json=tableId,proto3" json:"table_id,omitempty"`
+	Key        []byte                 `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	Select     []string               `protobuf:"bytes,3,rep,name=select,proto3" json:"select,omitempty"`
+	IgnoreCase bool                   `protobuf:"varint,4,opt,name=ignore_case,json=ignoreCase,proto3" json:"ignore_case,omitempty"`
+	// The epoch of the router's layout.
+	Epoch         uint64 `protobuf:"varint,5,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1465,6 +1532,13 @@ func (x *GetRequest) GetIgnoreCase() bool {
 		return x.IgnoreCase
 	}
 	return false
+}
+
+func (x *GetRequest) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
 }
 
 type GetResponse struct {
@@ -1531,7 +1605,8 @@ type ScanRequest struct {
 	Order *Order `protobuf:"bytes,13,opt,name=order,proto3" json:"order,omitempty"`
 	From  []byte `protobuf:"bytes,14,opt,name=from,proto3" json:"from,omitempty"`
 	// Set to count the matches rather than return them.
-	Count         bool `protobuf:"varint,15,opt,name=count,proto3" json:"count,omitempty"`
+	Count         bool  `protobuf:"varint,15,opt,name=count,proto3" json:"count,omitempty"`
+	Past          *Past `protobuf:"bytes,16,opt,name=past,proto3" json:"past,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1650,6 +1725,353 @@ func (x *ScanRequest) GetCount() bool {
 	return false
 }
 
+func (x *ScanRequest) GetPast() *Past {
+	if x != nil {
+		return x.Past
+	}
+	return nil
+}
+
+// Past makes a scan one of a table's history.
+type Past struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The entities are read as they were at this time.
+	At int64 `protobuf:"varint,1,opt,name=at,proto3" json:"at,omitempty"`
+	// If set, the rows are instead the changes up to then, from the order key in the scan's from.
+	Changes bool `protobuf:"varint,2,opt,name=changes,proto3" json:"changes,omitempty"`
+	// Set for a read that goes on from one that was in time. It may have what is older than the table's history, until that is swept.
+	Pinned        bool `protobuf:"varint,3,opt,name=pinned,proto3" json:"pinned,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Past) Reset() {
+	*x = Past{}
+	mi := &file_clusterpb_range_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Past) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Past) ProtoMessage() {}
+
+func (x *Past) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_range_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Past.ProtoReflect.Descriptor instead.
+func (*Past) Descriptor() ([]byte, []int) {
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Past) GetAt() int64 {
+	if x != nil {
+		return x.At
+	}
+	return 0
+}
+
+func (x *Past) GetChanges() bool {
+	if x != nil {
+		return x.Changes
+	}
+	return false
+}
+
+func (x *Past) GetPinned() bool {
+	if x != nil {
+		return x.Pinned
+	}
+	return false
+}
+
+// HistoryRequest asks the leader how far a table's history reaches.
+type HistoryRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Table *TableLayout           `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	// If not 0, the leader sweeps nothing after this time for a while.
+	Pin int64 `protobuf:"varint,2,opt,name=pin,proto3" json:"pin,omitempty"`
+	// Asks for the response's bytes.
+	Measure       bool `protobuf:"varint,3,opt,name=measure,proto3" json:"measure,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HistoryRequest) Reset() {
+	*x = HistoryRequest{}
+	mi := &file_clusterpb_range_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HistoryRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HistoryRequest) ProtoMessage() {}
+
+func (x *HistoryRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_range_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HistoryRequest.ProtoReflect.Descriptor instead.
+func (*HistoryRequest) Descriptor() ([]byte, []int) {
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *HistoryRequest) GetTable() *TableLayout {
+	if x != nil {
+		return x.Table
+	}
+	return nil
+}
+
+func (x *HistoryRequest) GetPin() int64 {
+	if x != nil {
+		return x.Pin
+	}
+	return 0
+}
+
+func (x *HistoryRequest) GetMeasure() bool {
+	if x != nil {
+		return x.Measure
+	}
+	return false
+}
+
+type HistoryResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The earliest time that can be read, or 0 if the table has no history.
+	Earliest int64 `protobuf:"varint,1,opt,name=earliest,proto3" json:"earliest,omitempty"`
+	// A time that no acknowledged change is after, and that is not before the leader's.
+	Latest int64 `protobuf:"varint,2,opt,name=latest,proto3" json:"latest,omitempty"`
+	// As in RangeState.
+	Closed        int64 `protobuf:"varint,3,opt,name=closed,proto3" json:"closed,omitempty"`
+	Bytes         int64 `protobuf:"varint,4,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HistoryResponse) Reset() {
+	*x = HistoryResponse{}
+	mi := &file_clusterpb_range_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HistoryResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HistoryResponse) ProtoMessage() {}
+
+func (x *HistoryResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_range_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HistoryResponse.ProtoReflect.Descriptor instead.
+func (*HistoryResponse) Descriptor() ([]byte, []int) {
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *HistoryResponse) GetEarliest() int64 {
+	if x != nil {
+		return x.Earliest
+	}
+	return 0
+}
+
+func (x *HistoryResponse) GetLatest() int64 {
+	if x != nil {
+		return x.Latest
+	}
+	return 0
+}
+
+func (x *HistoryResponse) GetClosed() int64 {
+	if x != nil {
+		return x.Closed
+	}
+	return 0
+}
+
+func (x *HistoryResponse) GetBytes() int64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+// AwaitChangeRequest has the leader wait a little for a change to a table after a time. The answer is only a hint.
+type AwaitChangeRequest struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	TableId uint64                 `protobuf:"varint,1,opt,name=table_id,json=tableId,proto3" json:"table_id,omitempty"`
+	After   int64                  `protobuf:"varint,2,opt,name=after,proto3" json:"after,omitempty"`
+	// The epoch of the router's layout. A fence counts as a change.
+	Epoch         uint64 `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AwaitChangeRequest) Reset() {
+	*x = AwaitChangeRequest{}
+	mi := &file_clusterpb_range_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AwaitChangeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AwaitChangeRequest) ProtoMessage() {}
+
+func (x *AwaitChangeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_range_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AwaitChangeRequest.ProtoReflect.Descriptor instead.
+func (*AwaitChangeRequest) Descriptor() ([]byte, []int) {
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *AwaitChangeRequest) GetTableId() uint64 {
+	if x != nil {
+		return x.TableId
+	}
+	return 0
+}
+
+func (x *AwaitChangeRequest) GetAfter() int64 {
+	if x != nil {
+		return x.After
+	}
+	return 0
+}
+
+func (x *AwaitChangeRequest) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+// FeedCursor is a place in a table's change feed.
+type FeedCursor struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	FeedId uint64                 `protobuf:"varint,1,opt,name=feed_id,json=feedId,proto3" json:"feed_id,omitempty"`
+	// Every change before this keys.Moment has been read, and those at it before the position.
+	Moment   uint64 `protobuf:"varint,2,opt,name=moment,proto3" json:"moment,omitempty"`
+	Position []byte `protobuf:"bytes,3,opt,name=position,proto3" json:"position,omitempty"`
+	// If set, the position is instead in a snapshot of the table as it was just before the moment.
+	Snapshot bool `protobuf:"varint,4,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	// As in Past. It lasts from a snapshot until the reader is within the table's history.
+	Pinned        bool `protobuf:"varint,5,opt,name=pinned,proto3" json:"pinned,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FeedCursor) Reset() {
+	*x = FeedCursor{}
+	mi := &file_clusterpb_range_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FeedCursor) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FeedCursor) ProtoMessage() {}
+
+func (x *FeedCursor) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_range_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FeedCursor.ProtoReflect.Descriptor instead.
+func (*FeedCursor) Descriptor() ([]byte, []int) {
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *FeedCursor) GetFeedId() uint64 {
+	if x != nil {
+		return x.FeedId
+	}
+	return 0
+}
+
+func (x *FeedCursor) GetMoment() uint64 {
+	if x != nil {
+		return x.Moment
+	}
+	return 0
+}
+
+func (x *FeedCursor) GetPosition() []byte {
+	if x != nil {
+		return x.Position
+	}
+	return nil
+}
+
+func (x *FeedCursor) GetSnapshot() bool {
+	if x != nil {
+		return x.Snapshot
+	}
+	return false
+}
+
+func (x *FeedCursor) GetPinned() bool {
+	if x != nil {
+		return x.Pinned
+	}
+	return false
+}
+
 type Order struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Property   string                 `protobuf:"bytes,1,opt,name=property,proto3" json:"property,omitempty"`
@@ -1662,7 +2084,7 @@ type Order struct {
 
 func (x *Order) Reset() {
 	*x = Order{}
-	mi := &file_clusterpb_range_proto_msgTypes[19]
+	mi := &file_clusterpb_range_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1674,7 +2096,7 @@ func (x *Order) String() string {
 func (*Order) ProtoMessage() {}
 
 func (x *Order) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[19]
+	mi := &file_clusterpb_range_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1687,7 +2109,7 @@ func (x *Order) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Order.ProtoReflect.Descriptor instead.
 func (*Order) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{19}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Order) GetProperty() string {
@@ -1723,7 +2145,7 @@ type CountToken struct {
 
 func (x *CountToken) Reset() {
 	*x = CountToken{}
-	mi := &file_clusterpb_range_proto_msgTypes[20]
+	mi := &file_clusterpb_range_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1735,7 +2157,7 @@ func (x *CountToken) String() string {
 func (*CountToken) ProtoMessage() {}
 
 func (x *CountToken) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[20]
+	mi := &file_clusterpb_range_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1748,7 +2170,7 @@ func (x *CountToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CountToken.ProtoReflect.Descriptor instead.
 func (*CountToken) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{20}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *CountToken) GetTableId() uint64 {
@@ -1777,15 +2199,17 @@ type ScanResponse struct {
 	Looked uint32 `protobuf:"varint,4,opt,name=looked,proto3" json:"looked,omitempty"`
 	Count  uint64 `protobuf:"varint,7,opt,name=count,proto3" json:"count,omitempty"`
 	// How the rows were found, or empty for a plain scan.
-	Plan          string `protobuf:"bytes,8,opt,name=plan,proto3" json:"plan,omitempty"`
-	IndexEntries  uint32 `protobuf:"varint,9,opt,name=index_entries,json=indexEntries,proto3" json:"index_entries,omitempty"`
+	Plan         string `protobuf:"bytes,8,opt,name=plan,proto3" json:"plan,omitempty"`
+	IndexEntries uint32 `protobuf:"varint,9,opt,name=index_entries,json=indexEntries,proto3" json:"index_entries,omitempty"`
+	// Set, with no rows, if the range does not have the past that was asked for.
+	NotKept       bool `protobuf:"varint,10,opt,name=not_kept,json=notKept,proto3" json:"not_kept,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ScanResponse) Reset() {
 	*x = ScanResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[21]
+	mi := &file_clusterpb_range_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1797,7 +2221,7 @@ func (x *ScanResponse) String() string {
 func (*ScanResponse) ProtoMessage() {}
 
 func (x *ScanResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[21]
+	mi := &file_clusterpb_range_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1810,7 +2234,7 @@ func (x *ScanResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanResponse.ProtoReflect.Descriptor instead.
 func (*ScanResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{21}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ScanResponse) GetRows() []*ScanResponse_Row {
@@ -1862,6 +2286,13 @@ func (x *ScanResponse) GetIndexEntries() uint32 {
 	return 0
 }
 
+func (x *ScanResponse) GetNotKept() bool {
+	if x != nil {
+		return x.NotKept
+	}
+	return false
+}
+
 // SyncRequest asks the catalog's leader what has changed.
 type SyncRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1875,7 +2306,7 @@ type SyncRequest struct {
 
 func (x *SyncRequest) Reset() {
 	*x = SyncRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[22]
+	mi := &file_clusterpb_range_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1887,7 +2318,7 @@ func (x *SyncRequest) String() string {
 func (*SyncRequest) ProtoMessage() {}
 
 func (x *SyncRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[22]
+	mi := &file_clusterpb_range_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1900,7 +2331,7 @@ func (x *SyncRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncRequest.ProtoReflect.Descriptor instead.
 func (*SyncRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{22}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *SyncRequest) GetRevision() uint64 {
@@ -1929,7 +2360,7 @@ type SyncResponse struct {
 
 func (x *SyncResponse) Reset() {
 	*x = SyncResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[23]
+	mi := &file_clusterpb_range_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1941,7 +2372,7 @@ func (x *SyncResponse) String() string {
 func (*SyncResponse) ProtoMessage() {}
 
 func (x *SyncResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[23]
+	mi := &file_clusterpb_range_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1954,7 +2385,7 @@ func (x *SyncResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncResponse.ProtoReflect.Descriptor instead.
 func (*SyncResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{23}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *SyncResponse) GetRevision() uint64 {
@@ -1989,7 +2420,7 @@ type DemandRequest struct {
 
 func (x *DemandRequest) Reset() {
 	*x = DemandRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[24]
+	mi := &file_clusterpb_range_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2001,7 +2432,7 @@ func (x *DemandRequest) String() string {
 func (*DemandRequest) ProtoMessage() {}
 
 func (x *DemandRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[24]
+	mi := &file_clusterpb_range_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2014,7 +2445,7 @@ func (x *DemandRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DemandRequest.ProtoReflect.Descriptor instead.
 func (*DemandRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{24}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *DemandRequest) GetNode() string {
@@ -2041,7 +2472,7 @@ type DemandResponse struct {
 
 func (x *DemandResponse) Reset() {
 	*x = DemandResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[25]
+	mi := &file_clusterpb_range_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2053,7 +2484,7 @@ func (x *DemandResponse) String() string {
 func (*DemandResponse) ProtoMessage() {}
 
 func (x *DemandResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[25]
+	mi := &file_clusterpb_range_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2066,7 +2497,7 @@ func (x *DemandResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DemandResponse.ProtoReflect.Descriptor instead.
 func (*DemandResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{25}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *DemandResponse) GetOthers() map[string]float64 {
@@ -2087,7 +2518,7 @@ type CountToken_Part struct {
 
 func (x *CountToken_Part) Reset() {
 	*x = CountToken_Part{}
-	mi := &file_clusterpb_range_proto_msgTypes[26]
+	mi := &file_clusterpb_range_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2099,7 +2530,7 @@ func (x *CountToken_Part) String() string {
 func (*CountToken_Part) ProtoMessage() {}
 
 func (x *CountToken_Part) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[26]
+	mi := &file_clusterpb_range_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2112,7 +2543,7 @@ func (x *CountToken_Part) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CountToken_Part.ProtoReflect.Descriptor instead.
 func (*CountToken_Part) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{20, 0}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{25, 0}
 }
 
 func (x *CountToken_Part) GetKeys() *Span {
@@ -2141,7 +2572,7 @@ type ScanResponse_Row struct {
 
 func (x *ScanResponse_Row) Reset() {
 	*x = ScanResponse_Row{}
-	mi := &file_clusterpb_range_proto_msgTypes[27]
+	mi := &file_clusterpb_range_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2153,7 +2584,7 @@ func (x *ScanResponse_Row) String() string {
 func (*ScanResponse_Row) ProtoMessage() {}
 
 func (x *ScanResponse_Row) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[27]
+	mi := &file_clusterpb_range_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2166,7 +2597,7 @@ func (x *ScanResponse_Row) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanResponse_Row.ProtoReflect.Descriptor instead.
 func (*ScanResponse_Row) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{21, 0}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{26, 0}
 }
 
 func (x *ScanResponse_Row) GetPosition() []byte {
@@ -2203,7 +2634,7 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\fR\amessage\x12#\n" +
 	"\rtimeout_nanos\x18\x03 \x01(\x03R\ftimeoutNanos\x12\x14\n" +
-	"\x05error\x18\x04 \x01(\tR\x05error\"\xac\b\n" +
+	"\x05error\x18\x04 \x01(\tR\x05error\"\xb9\t\n" +
 	"\vCallRequest\x12\x19\n" +
 	"\brange_id\x18\x01 \x01(\x04R\arangeId\x12\x19\n" +
 	"\bin_doubt\x18\x02 \x01(\bR\ainDoubt\x127\n" +
@@ -2225,7 +2656,9 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\n" +
 	"read_index\x18\x10 \x01(\v2$.trestle.cluster.v1.ReadIndexRequestH\x00R\treadIndex\x121\n" +
 	"\x05merge\x18\x12 \x01(\v2\x19.trestle.cluster.v1.MergeH\x00R\x05merge\x12K\n" +
-	"\fawait_frozen\x18\x13 \x01(\v2&.trestle.cluster.v1.AwaitFrozenRequestH\x00R\vawaitFrozen\x12#\n" +
+	"\fawait_frozen\x18\x13 \x01(\v2&.trestle.cluster.v1.AwaitFrozenRequestH\x00R\vawaitFrozen\x12>\n" +
+	"\ahistory\x18\x14 \x01(\v2\".trestle.cluster.v1.HistoryRequestH\x00R\ahistory\x12K\n" +
+	"\fawait_change\x18\x15 \x01(\v2&.trestle.cluster.v1.AwaitChangeRequestH\x00R\vawaitChange\x12#\n" +
 	"\rfollower_read\x18\x11 \x01(\bR\ffollowerReadB\x06\n" +
 	"\x04kind\";\n" +
 	"\aDispute\x120\n" +
@@ -2234,7 +2667,7 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x1a\n" +
 	"\bchecksum\x18\x02 \x01(\x06R\bchecksum\x12\x1f\n" +
 	"\bentities\x18\x03 \x01(\x04H\x00R\bentities\x88\x01\x01B\v\n" +
-	"\t_entities\"\x89\x06\n" +
+	"\t_entities\"\xe6\x06\n" +
 	"\fCallResponse\x125\n" +
 	"\arefusal\x18\x01 \x01(\x0e2\x1b.trestle.cluster.v1.RefusalR\arefusal\x12\x16\n" +
 	"\x06leader\x18\x02 \x01(\tR\x06leader\x129\n" +
@@ -2252,7 +2685,9 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\vtable_state\x18\r \x01(\v2\x1e.trestle.cluster.v1.TableStateH\x00R\n" +
 	"tableState\x12F\n" +
 	"\n" +
-	"read_index\x18\x0e \x01(\v2%.trestle.cluster.v1.ReadIndexResponseH\x00R\treadIndex\x12\x16\n" +
+	"read_index\x18\x0e \x01(\v2%.trestle.cluster.v1.ReadIndexResponseH\x00R\treadIndex\x12?\n" +
+	"\ahistory\x18\x10 \x01(\v2#.trestle.cluster.v1.HistoryResponseH\x00R\ahistory\x12\x1a\n" +
+	"\achanged\x18\x11 \x01(\bH\x00R\achanged\x12\x16\n" +
 	"\x06merged\x18\x0f \x01(\bR\x06mergedB\x06\n" +
 	"\x04kind\"!\n" +
 	"\rLocateRequest\x12\x10\n" +
@@ -2284,16 +2719,17 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\x04keys\x18\x02 \x01(\v2\x18.trestle.cluster.v1.SpanR\x04keys\";\n" +
 	"\x11ReadIndexResponse\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x10\n" +
-	"\x03now\x18\x02 \x01(\x03R\x03now\"r\n" +
+	"\x03now\x18\x02 \x01(\x03R\x03now\"\x88\x01\n" +
 	"\n" +
 	"GetRequest\x12\x19\n" +
 	"\btable_id\x18\x01 \x01(\x04R\atableId\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\fR\x03key\x12\x16\n" +
 	"\x06select\x18\x03 \x03(\tR\x06select\x12\x1f\n" +
 	"\vignore_case\x18\x04 \x01(\bR\n" +
-	"ignoreCase\"#\n" +
+	"ignoreCase\x12\x14\n" +
+	"\x05epoch\x18\x05 \x01(\x04R\x05epoch\"#\n" +
 	"\vGetResponse\x12\x14\n" +
-	"\x05value\x18\x01 \x01(\fR\x05value\"\xaf\x03\n" +
+	"\x05value\x18\x01 \x01(\fR\x05value\"\xdd\x03\n" +
 	"\vScanRequest\x125\n" +
 	"\x05table\x18\x01 \x01(\v2\x1f.trestle.cluster.v1.TableLayoutR\x05table\x12,\n" +
 	"\x04keys\x18\x02 \x01(\v2\x18.trestle.cluster.v1.SpanR\x04keys\x126\n" +
@@ -2307,8 +2743,33 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\tmax_nanos\x18\t \x01(\x03R\bmaxNanos\x12/\n" +
 	"\x05order\x18\r \x01(\v2\x19.trestle.cluster.v1.OrderR\x05order\x12\x12\n" +
 	"\x04from\x18\x0e \x01(\fR\x04from\x12\x14\n" +
-	"\x05count\x18\x0f \x01(\bR\x05countJ\x04\b\n" +
-	"\x10\r\"f\n" +
+	"\x05count\x18\x0f \x01(\bR\x05count\x12,\n" +
+	"\x04past\x18\x10 \x01(\v2\x18.trestle.cluster.v1.PastR\x04pastJ\x04\b\n" +
+	"\x10\r\"H\n" +
+	"\x04Past\x12\x0e\n" +
+	"\x02at\x18\x01 \x01(\x03R\x02at\x12\x18\n" +
+	"\achanges\x18\x02 \x01(\bR\achanges\x12\x16\n" +
+	"\x06pinned\x18\x03 \x01(\bR\x06pinned\"s\n" +
+	"\x0eHistoryRequest\x125\n" +
+	"\x05table\x18\x01 \x01(\v2\x1f.trestle.cluster.v1.TableLayoutR\x05table\x12\x10\n" +
+	"\x03pin\x18\x02 \x01(\x03R\x03pin\x12\x18\n" +
+	"\ameasure\x18\x03 \x01(\bR\ameasure\"s\n" +
+	"\x0fHistoryResponse\x12\x1a\n" +
+	"\bearliest\x18\x01 \x01(\x03R\bearliest\x12\x16\n" +
+	"\x06latest\x18\x02 \x01(\x03R\x06latest\x12\x16\n" +
+	"\x06closed\x18\x03 \x01(\x03R\x06closed\x12\x14\n" +
+	"\x05bytes\x18\x04 \x01(\x03R\x05bytes\"[\n" +
+	"\x12AwaitChangeRequest\x12\x19\n" +
+	"\btable_id\x18\x01 \x01(\x04R\atableId\x12\x14\n" +
+	"\x05after\x18\x02 \x01(\x03R\x05after\x12\x14\n" +
+	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\"\x8d\x01\n" +
+	"\n" +
+	"FeedCursor\x12\x17\n" +
+	"\afeed_id\x18\x01 \x01(\x04R\x06feedId\x12\x16\n" +
+	"\x06moment\x18\x02 \x01(\x04R\x06moment\x12\x1a\n" +
+	"\bposition\x18\x03 \x01(\fR\bposition\x12\x1a\n" +
+	"\bsnapshot\x18\x04 \x01(\bR\bsnapshot\x12\x16\n" +
+	"\x06pinned\x18\x05 \x01(\bR\x06pinned\"f\n" +
 	"\x05Order\x12\x1a\n" +
 	"\bproperty\x18\x01 \x01(\tR\bproperty\x12\x1e\n" +
 	"\n" +
@@ -2321,7 +2782,7 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\x05parts\x18\x02 \x03(\v2#.trestle.cluster.v1.CountToken.PartR\x05parts\x1aH\n" +
 	"\x04Part\x12,\n" +
 	"\x04keys\x18\x01 \x01(\v2\x18.trestle.cluster.v1.SpanR\x04keys\x12\x12\n" +
-	"\x04next\x18\x02 \x01(\fR\x04next\"\xb7\x02\n" +
+	"\x04next\x18\x02 \x01(\fR\x04next\"\xd2\x02\n" +
 	"\fScanResponse\x128\n" +
 	"\x04rows\x18\x01 \x03(\v2$.trestle.cluster.v1.ScanResponse.RowR\x04rows\x12\x12\n" +
 	"\x04next\x18\x02 \x01(\fR\x04next\x12\x10\n" +
@@ -2329,7 +2790,9 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\x06looked\x18\x04 \x01(\rR\x06looked\x12\x14\n" +
 	"\x05count\x18\a \x01(\x04R\x05count\x12\x12\n" +
 	"\x04plan\x18\b \x01(\tR\x04plan\x12#\n" +
-	"\rindex_entries\x18\t \x01(\rR\findexEntries\x1aT\n" +
+	"\rindex_entries\x18\t \x01(\rR\findexEntries\x12\x19\n" +
+	"\bnot_kept\x18\n" +
+	" \x01(\bR\anotKept\x1aT\n" +
 	"\x03Row\x12\x1a\n" +
 	"\bposition\x18\x01 \x01(\fR\bposition\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\x12\x1b\n" +
@@ -2373,7 +2836,7 @@ func file_clusterpb_range_proto_rawDescGZIP() []byte {
 }
 
 var file_clusterpb_range_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_clusterpb_range_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
+var file_clusterpb_range_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
 var file_clusterpb_range_proto_goTypes = []any{
 	(SplitReason)(0),             // 0: trestle.cluster.v1.SplitReason
 	(*ForwardRequest)(nil),       // 1: trestle.cluster.v1.ForwardRequest
@@ -2395,83 +2858,93 @@ var file_clusterpb_range_proto_goTypes = []any{
 	(*GetRequest)(nil),           // 17: trestle.cluster.v1.GetRequest
 	(*GetResponse)(nil),          // 18: trestle.cluster.v1.GetResponse
 	(*ScanRequest)(nil),          // 19: trestle.cluster.v1.ScanRequest
-	(*Order)(nil),                // 20: trestle.cluster.v1.Order
-	(*CountToken)(nil),           // 21: trestle.cluster.v1.CountToken
-	(*ScanResponse)(nil),         // 22: trestle.cluster.v1.ScanResponse
-	(*SyncRequest)(nil),          // 23: trestle.cluster.v1.SyncRequest
-	(*SyncResponse)(nil),         // 24: trestle.cluster.v1.SyncResponse
-	(*DemandRequest)(nil),        // 25: trestle.cluster.v1.DemandRequest
-	(*DemandResponse)(nil),       // 26: trestle.cluster.v1.DemandResponse
-	(*CountToken_Part)(nil),      // 27: trestle.cluster.v1.CountToken.Part
-	(*ScanResponse_Row)(nil),     // 28: trestle.cluster.v1.ScanResponse.Row
-	nil,                          // 29: trestle.cluster.v1.DemandRequest.AccountsEntry
-	nil,                          // 30: trestle.cluster.v1.DemandResponse.OthersEntry
-	(*Command)(nil),              // 31: trestle.cluster.v1.Command
-	(*Member)(nil),               // 32: trestle.cluster.v1.Member
-	(*Merge)(nil),                // 33: trestle.cluster.v1.Merge
-	(Refusal)(0),                 // 34: trestle.cluster.v1.Refusal
-	(*RangeDescriptor)(nil),      // 35: trestle.cluster.v1.RangeDescriptor
-	(*Outcome)(nil),              // 36: trestle.cluster.v1.Outcome
-	(*RangeState)(nil),           // 37: trestle.cluster.v1.RangeState
-	(*TableState)(nil),           // 38: trestle.cluster.v1.TableState
-	(*Span)(nil),                 // 39: trestle.cluster.v1.Span
-	(*TableLayout)(nil),          // 40: trestle.cluster.v1.TableLayout
-	(*Change)(nil),               // 41: trestle.cluster.v1.Change
+	(*Past)(nil),                 // 20: trestle.cluster.v1.Past
+	(*HistoryRequest)(nil),       // 21: trestle.cluster.v1.HistoryRequest
+	(*HistoryResponse)(nil),      // 22: trestle.cluster.v1.HistoryResponse
+	(*AwaitChangeRequest)(nil),   // 23: trestle.cluster.v1.AwaitChangeRequest
+	(*FeedCursor)(nil),           // 24: trestle.cluster.v1.FeedCursor
+	(*Order)(nil),                // 25: trestle.cluster.v1.Order
+	(*CountToken)(nil),           // 26: trestle.cluster.v1.CountToken
+	(*ScanResponse)(nil),         // 27: trestle.cluster.v1.ScanResponse
+	(*SyncRequest)(nil),          // 28: trestle.cluster.v1.SyncRequest
+	(*SyncResponse)(nil),         // 29: trestle.cluster.v1.SyncResponse
+	(*DemandRequest)(nil),        // 30: trestle.cluster.v1.DemandRequest
+	(*DemandResponse)(nil),       // 31: trestle.cluster.v1.DemandResponse
+	(*CountToken_Part)(nil),      // 32: trestle.cluster.v1.CountToken.Part
+	(*ScanResponse_Row)(nil),     // 33: trestle.cluster.v1.ScanResponse.Row
+	nil,                          // 34: trestle.cluster.v1.DemandRequest.AccountsEntry
+	nil,                          // 35: trestle.cluster.v1.DemandResponse.OthersEntry
+	(*Command)(nil),              // 36: trestle.cluster.v1.Command
+	(*Member)(nil),               // 37: trestle.cluster.v1.Member
+	(*Merge)(nil),                // 38: trestle.cluster.v1.Merge
+	(Refusal)(0),                 // 39: trestle.cluster.v1.Refusal
+	(*RangeDescriptor)(nil),      // 40: trestle.cluster.v1.RangeDescriptor
+	(*Outcome)(nil),              // 41: trestle.cluster.v1.Outcome
+	(*RangeState)(nil),           // 42: trestle.cluster.v1.RangeState
+	(*TableState)(nil),           // 43: trestle.cluster.v1.TableState
+	(*Span)(nil),                 // 44: trestle.cluster.v1.Span
+	(*TableLayout)(nil),          // 45: trestle.cluster.v1.TableLayout
+	(*Change)(nil),               // 46: trestle.cluster.v1.Change
 }
 var file_clusterpb_range_proto_depIdxs = []int32{
 	3,  // 0: trestle.cluster.v1.ForwardRequest.calls:type_name -> trestle.cluster.v1.Forwarded
 	3,  // 1: trestle.cluster.v1.ForwardResponse.replies:type_name -> trestle.cluster.v1.Forwarded
-	31, // 2: trestle.cluster.v1.CallRequest.command:type_name -> trestle.cluster.v1.Command
+	36, // 2: trestle.cluster.v1.CallRequest.command:type_name -> trestle.cluster.v1.Command
 	17, // 3: trestle.cluster.v1.CallRequest.get:type_name -> trestle.cluster.v1.GetRequest
 	19, // 4: trestle.cluster.v1.CallRequest.scan:type_name -> trestle.cluster.v1.ScanRequest
-	23, // 5: trestle.cluster.v1.CallRequest.sync:type_name -> trestle.cluster.v1.SyncRequest
+	28, // 5: trestle.cluster.v1.CallRequest.sync:type_name -> trestle.cluster.v1.SyncRequest
 	8,  // 6: trestle.cluster.v1.CallRequest.locate:type_name -> trestle.cluster.v1.LocateRequest
 	10, // 7: trestle.cluster.v1.CallRequest.state:type_name -> trestle.cluster.v1.StateRequest
 	11, // 8: trestle.cluster.v1.CallRequest.split:type_name -> trestle.cluster.v1.SplitRequest
 	13, // 9: trestle.cluster.v1.CallRequest.change_members:type_name -> trestle.cluster.v1.ChangeMembersRequest
-	32, // 10: trestle.cluster.v1.CallRequest.transfer:type_name -> trestle.cluster.v1.Member
+	37, // 10: trestle.cluster.v1.CallRequest.transfer:type_name -> trestle.cluster.v1.Member
 	14, // 11: trestle.cluster.v1.CallRequest.checksum:type_name -> trestle.cluster.v1.ChecksumRequest
-	25, // 12: trestle.cluster.v1.CallRequest.demand:type_name -> trestle.cluster.v1.DemandRequest
+	30, // 12: trestle.cluster.v1.CallRequest.demand:type_name -> trestle.cluster.v1.DemandRequest
 	5,  // 13: trestle.cluster.v1.CallRequest.dispute:type_name -> trestle.cluster.v1.Dispute
 	15, // 14: trestle.cluster.v1.CallRequest.read_index:type_name -> trestle.cluster.v1.ReadIndexRequest
-	33, // 15: trestle.cluster.v1.CallRequest.merge:type_name -> trestle.cluster.v1.Merge
+	38, // 15: trestle.cluster.v1.CallRequest.merge:type_name -> trestle.cluster.v1.Merge
 	12, // 16: trestle.cluster.v1.CallRequest.await_frozen:type_name -> trestle.cluster.v1.AwaitFrozenRequest
-	6,  // 17: trestle.cluster.v1.Dispute.copies:type_name -> trestle.cluster.v1.Copy
-	34, // 18: trestle.cluster.v1.CallResponse.refusal:type_name -> trestle.cluster.v1.Refusal
-	35, // 19: trestle.cluster.v1.CallResponse.range:type_name -> trestle.cluster.v1.RangeDescriptor
-	36, // 20: trestle.cluster.v1.CallResponse.outcome:type_name -> trestle.cluster.v1.Outcome
-	18, // 21: trestle.cluster.v1.CallResponse.get:type_name -> trestle.cluster.v1.GetResponse
-	22, // 22: trestle.cluster.v1.CallResponse.scan:type_name -> trestle.cluster.v1.ScanResponse
-	24, // 23: trestle.cluster.v1.CallResponse.sync:type_name -> trestle.cluster.v1.SyncResponse
-	9,  // 24: trestle.cluster.v1.CallResponse.locate:type_name -> trestle.cluster.v1.LocateResponse
-	37, // 25: trestle.cluster.v1.CallResponse.state:type_name -> trestle.cluster.v1.RangeState
-	26, // 26: trestle.cluster.v1.CallResponse.demand:type_name -> trestle.cluster.v1.DemandResponse
-	38, // 27: trestle.cluster.v1.CallResponse.table_state:type_name -> trestle.cluster.v1.TableState
-	16, // 28: trestle.cluster.v1.CallResponse.read_index:type_name -> trestle.cluster.v1.ReadIndexResponse
-	35, // 29: trestle.cluster.v1.LocateResponse.holder:type_name -> trestle.cluster.v1.RangeDescriptor
-	0,  // 30: trestle.cluster.v1.SplitRequest.reason:type_name -> trestle.cluster.v1.SplitReason
-	33, // 31: trestle.cluster.v1.AwaitFrozenRequest.merge:type_name -> trestle.cluster.v1.Merge
-	32, // 32: trestle.cluster.v1.ChangeMembersRequest.member:type_name -> trestle.cluster.v1.Member
-	39, // 33: trestle.cluster.v1.ReadIndexRequest.keys:type_name -> trestle.cluster.v1.Span
-	40, // 34: trestle.cluster.v1.ScanRequest.table:type_name -> trestle.cluster.v1.TableLayout
-	39, // 35: trestle.cluster.v1.ScanRequest.keys:type_name -> trestle.cluster.v1.Span
-	39, // 36: trestle.cluster.v1.ScanRequest.positions:type_name -> trestle.cluster.v1.Span
-	20, // 37: trestle.cluster.v1.ScanRequest.order:type_name -> trestle.cluster.v1.Order
-	27, // 38: trestle.cluster.v1.CountToken.parts:type_name -> trestle.cluster.v1.CountToken.Part
-	28, // 39: trestle.cluster.v1.ScanResponse.rows:type_name -> trestle.cluster.v1.ScanResponse.Row
-	41, // 40: trestle.cluster.v1.SyncResponse.changes:type_name -> trestle.cluster.v1.Change
-	29, // 41: trestle.cluster.v1.DemandRequest.accounts:type_name -> trestle.cluster.v1.DemandRequest.AccountsEntry
-	30, // 42: trestle.cluster.v1.DemandResponse.others:type_name -> trestle.cluster.v1.DemandResponse.OthersEntry
-	39, // 43: trestle.cluster.v1.CountToken.Part.keys:type_name -> trestle.cluster.v1.Span
-	4,  // 44: trestle.cluster.v1.RangeService.Call:input_type -> trestle.cluster.v1.CallRequest
-	1,  // 45: trestle.cluster.v1.RangeService.Forward:input_type -> trestle.cluster.v1.ForwardRequest
-	7,  // 46: trestle.cluster.v1.RangeService.Call:output_type -> trestle.cluster.v1.CallResponse
-	2,  // 47: trestle.cluster.v1.RangeService.Forward:output_type -> trestle.cluster.v1.ForwardResponse
-	46, // [46:48] is the sub-list for method output_type
-	44, // [44:46] is the sub-list for method input_type
-	44, // [44:44] is the sub-list for extension type_name
-	44, // [44:44] is the sub-list for extension extendee
-	0,  // [0:44] is the sub-list for field type_name
+	21, // 17: trestle.cluster.v1.CallRequest.history:type_name -> trestle.cluster.v1.HistoryRequest
+	23, // 18: trestle.cluster.v1.CallRequest.await_change:type_name -> trestle.cluster.v1.AwaitChangeRequest
+	6,  // 19: trestle.cluster.v1.Dispute.copies:type_name -> trestle.cluster.v1.Copy
+	39, // 20: trestle.cluster.v1.CallResponse.refusal:type_name -> trestle.cluster.v1.Refusal
+	40, // 21: trestle.cluster.v1.CallResponse.range:type_name -> trestle.cluster.v1.RangeDescriptor
+	41, // 22: trestle.cluster.v1.CallResponse.outcome:type_name -> trestle.cluster.v1.Outcome
+	18, // 23: trestle.cluster.v1.CallResponse.get:type_name -> trestle.cluster.v1.GetResponse
+	27, // 24: trestle.cluster.v1.CallResponse.scan:type_name -> trestle.cluster.v1.ScanResponse
+	29, // 25: trestle.cluster.v1.CallResponse.sync:type_name -> trestle.cluster.v1.SyncResponse
+	9,  // 26: trestle.cluster.v1.CallResponse.locate:type_name -> trestle.cluster.v1.LocateResponse
+	42, // 27: trestle.cluster.v1.CallResponse.state:type_name -> trestle.cluster.v1.RangeState
+	31, // 28: trestle.cluster.v1.CallResponse.demand:type_name -> trestle.cluster.v1.DemandResponse
+	43, // 29: trestle.cluster.v1.CallResponse.table_state:type_name -> trestle.cluster.v1.TableState
+	16, // 30: trestle.cluster.v1.CallResponse.read_index:type_name -> trestle.cluster.v1.ReadIndexResponse
+	22, // 31: trestle.cluster.v1.CallResponse.history:type_name -> trestle.cluster.v1.HistoryResponse
+	40, // 32: trestle.cluster.v1.LocateResponse.holder:type_name -> trestle.cluster.v1.RangeDescriptor
+	0,  // 33: trestle.cluster.v1.SplitRequest.reason:type_name -> trestle.cluster.v1.SplitReason
+	38, // 34: trestle.cluster.v1.AwaitFrozenRequest.merge:type_name -> trestle.cluster.v1.Merge
+	37, // 35: trestle.cluster.v1.ChangeMembersRequest.member:type_name -> trestle.cluster.v1.Member
+	44, // 36: trestle.cluster.v1.ReadIndexRequest.keys:type_name -> trestle.cluster.v1.Span
+	45, // 37: trestle.cluster.v1.ScanRequest.table:type_name -> trestle.cluster.v1.TableLayout
+	44, // 38: trestle.cluster.v1.ScanRequest.keys:type_name -> trestle.cluster.v1.Span
+	44, // 39: trestle.cluster.v1.ScanRequest.positions:type_name -> trestle.cluster.v1.Span
+	25, // 40: trestle.cluster.v1.ScanRequest.order:type_name -> trestle.cluster.v1.Order
+	20, // 41: trestle.cluster.v1.ScanRequest.past:type_name -> trestle.cluster.v1.Past
+	45, // 42: trestle.cluster.v1.HistoryRequest.table:type_name -> trestle.cluster.v1.TableLayout
+	32, // 43: trestle.cluster.v1.CountToken.parts:type_name -> trestle.cluster.v1.CountToken.Part
+	33, // 44: trestle.cluster.v1.ScanResponse.rows:type_name -> trestle.cluster.v1.ScanResponse.Row
+	46, // 45: trestle.cluster.v1.SyncResponse.changes:type_name -> trestle.cluster.v1.Change
+	34, // 46: trestle.cluster.v1.DemandRequest.accounts:type_name -> trestle.cluster.v1.DemandRequest.AccountsEntry
+	35, // 47: trestle.cluster.v1.DemandResponse.others:type_name -> trestle.cluster.v1.DemandResponse.OthersEntry
+	44, // 48: trestle.cluster.v1.CountToken.Part.keys:type_name -> trestle.cluster.v1.Span
+	4,  // 49: trestle.cluster.v1.RangeService.Call:input_type -> trestle.cluster.v1.CallRequest
+	1,  // 50: trestle.cluster.v1.RangeService.Forward:input_type -> trestle.cluster.v1.ForwardRequest
+	7,  // 51: trestle.cluster.v1.RangeService.Call:output_type -> trestle.cluster.v1.CallResponse
+	2,  // 52: trestle.cluster.v1.RangeService.Forward:output_type -> trestle.cluster.v1.ForwardResponse
+	51, // [51:53] is the sub-list for method output_type
+	49, // [49:51] is the sub-list for method input_type
+	49, // [49:49] is the sub-list for extension type_name
+	49, // [49:49] is the sub-list for extension extendee
+	0,  // [0:49] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_range_proto_init() }
@@ -2498,6 +2971,8 @@ func file_clusterpb_range_proto_init() {
 		(*CallRequest_ReadIndex)(nil),
 		(*CallRequest_Merge)(nil),
 		(*CallRequest_AwaitFrozen)(nil),
+		(*CallRequest_History)(nil),
+		(*CallRequest_AwaitChange)(nil),
 	}
 	file_clusterpb_range_proto_msgTypes[5].OneofWrappers = []any{}
 	file_clusterpb_range_proto_msgTypes[6].OneofWrappers = []any{
@@ -2511,6 +2986,8 @@ func file_clusterpb_range_proto_init() {
 		(*CallResponse_Demand)(nil),
 		(*CallResponse_TableState)(nil),
 		(*CallResponse_ReadIndex)(nil),
+		(*CallResponse_History)(nil),
+		(*CallResponse_Changed)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -2518,7 +2995,7 @@ func file_clusterpb_range_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_range_proto_rawDesc), len(file_clusterpb_range_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   30,
+			NumMessages:   35,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -6,7 +6,7 @@ const (
 	// ThirdVersion is that of the first release.
 	ThirdVersion uint32 = 3
 	// FourthVersion has ranges keep the sum of their rows, judge expiry by their own clocks, stage heavy writes,
-	// give read indexes and merge.
+	// give read indexes, merge and keep history.
 	FourthVersion uint32 = 4
 
 	LatestVersion = FourthVersion
@@ -15,11 +15,17 @@ const (
 // Version returns the cluster version that the command needs.
 func (c *Command) Version() uint32 {
 	switch c.Kind.(type) {
-	case *Command_CorrectSum, *Command_Close, *Command_ContinueWrite, *Command_Merge:
+	case *Command_CorrectSum, *Command_Close, *Command_ContinueWrite, *Command_Merge, *Command_SweepHistory, *Command_SaveConsumer:
 		return FourthVersion
 	}
-	if c.GetChecksum().GetKeepSum() || len(c.GetUpdateRanges().GetMerged()) > 0 {
+	if c.GetChecksum().GetKeepSum() || len(c.GetUpdateRanges().GetMerged()) > 0 ||
+		c.GetAlterTable().setsHistory() || c.GetStartRestore().GetSettings().GetHistory() != 0 {
 		return FourthVersion
 	}
 	return ThirdVersion
+}
+
+func (a *AlterTable) setsHistory() bool {
+	_, is := a.GetChange().(*AlterTable_SetHistory)
+	return is
 }

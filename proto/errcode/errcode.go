@@ -35,6 +35,11 @@ const (
 	ConditionNotMet                         Code = "ConditionNotMet"
 	InternalError                           Code = "InternalError"
 
+	// These are Trestle's own. MomentNotKept means that a table's history doesn't reach back as far as a time or a cursor.
+	HistoryNotEnabled Code = "HistoryNotEnabled"
+	MomentNotKept     Code = "MomentNotKept"
+	TableProtected    Code = "TableProtected"
+
 	// ServerBusy means that the request certainly had no effect.
 	ServerBusy Code = "ServerBusy"
 	// OperationTimedOut means that a write may or may not have happened.

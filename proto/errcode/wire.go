@@ -38,3 +38,8 @@ func NoEntity() *Error { return New(ResourceNotFound, "The specified resource do
 func RestoreEnded(name string) *Error {
 	return New(TableNotFound, "the table %q has been deleted meanwhile, or another restore has finished it", name)
 }
+
+// NoHistory is the error for a read of the past of a table that keeps none.
+func NoHistory(name string) *Error {
+	return New(HistoryNotEnabled, `The table %q keeps no history. "trestle table set %s --history 168h" begins one.`, name, name)
+}

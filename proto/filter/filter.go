@@ -38,6 +38,25 @@ type Needs struct{ Functions, ExtendedTypes bool }
 // Match reports whether s satisfies the filter.
 func (f *Filter) Match(s Source) bool { return f.root.match(s) }
 
+// Properties returns the names that the filter tests, each as often as it does.
+func (f *Filter) Properties() []string { return appendProperties(nil, f.root) }
+
+func appendProperties(names []string, of node) []string {
+	switch n := of.(type) {
+	case *comparison:
+		return append(names, n.name)
+	case *function:
+		return append(names, n.name)
+	case negation:
+		return appendProperties(names, n.operand)
+	case *junction:
+		for _, operand := range n.operands {
+			names = appendProperties(names, operand)
+		}
+	}
+	return names
+}
+
 type node interface {
 	match(Source) bool
 	// region covers every pair of keys for which match may return outcome.

@@ -4,9 +4,10 @@ import "encoding/binary"
 
 // The first byte of a key says whose it is.
 const (
-	nodePrefix   = 0x00 // This node's alone.
-	rangePrefix  = 0x01 // A range's own records, the same on each of its replicas.
-	entityPrefix = 0x02
+	nodePrefix    = 0x00 // This node's alone.
+	rangePrefix   = 0x01 // A range's own records, the same on each of its replicas.
+	entityPrefix  = 0x02
+	versionPrefix = 0x03
 )
 
 // CatalogID is the range id of the catalog.

@@ -701,8 +701,10 @@ func (x *CreateTableResponse) GetSlots() int32 {
 }
 
 type DeleteTableRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Table         string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Table string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	// Keeps nothing.
+	Purge         bool `protobuf:"varint,2,opt,name=purge,proto3" json:"purge,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -744,8 +746,17 @@ func (x *DeleteTableRequest) GetTable() string {
 	return ""
 }
 
+func (x *DeleteTableRequest) GetPurge() bool {
+	if x != nil {
+		return x.Purge
+	}
+	return false
+}
+
 type DeleteTableResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Absent if nothing is kept.
+	Kept          *DeletedTable `protobuf:"bytes,1,opt,name=kept,proto3" json:"kept,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -778,6 +789,13 @@ func (x *DeleteTableResponse) ProtoReflect() protoreflect.Message {
 // Deprecated: Use DeleteTableResponse.ProtoReflect.Descriptor instead.
 func (*DeleteTableResponse) Descriptor() ([]byte, []int) {
 	return file_tablepb_table_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *DeleteTableResponse) GetKept() *DeletedTable {
+	if x != nil {
+		return x.Kept
+	}
+	return nil
 }
 
 type ListTablesRequest struct {
@@ -901,8 +919,10 @@ type GetEntityRequest struct {
 	PartitionKey string                 `protobuf:"bytes,2,opt,name=partition_key,json=partitionKey,proto3" json:"partition_key,omitempty"`
 	RowKey       string                 `protobuf:"bytes,3,opt,name=row_key,json=rowKey,proto3" json:"row_key,omitempty"`
 	// The properties to return, or none for all. Keys, timestamp and ETag always come back.
-	Select        []string `protobuf:"bytes,4,rep,name=select,proto3" json:"select,omitempty"`
-	Routing       *Routing `protobuf:"bytes,5,opt,name=routing,proto3" json:"routing,omitempty"`
+	Select  []string `protobuf:"bytes,4,rep,name=select,proto3" json:"select,omitempty"`
+	Routing *Routing `protobuf:"bytes,5,opt,name=routing,proto3" json:"routing,omitempty"`
+	// As in QueryRequest.
+	AsOf          *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=as_of,json=asOf,proto3" json:"as_of,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -972,11 +992,20 @@ func (x *GetEntityRequest) GetRouting() *Routing {
 	return nil
 }
 
+func (x *GetEntityRequest) GetAsOf() *timestamppb.Timestamp {
+	if x != nil {
+		return x.AsOf
+	}
+	return nil
+}
+
 type GetEntityResponse struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Entity *Entity                `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
 	// Set if the request had a routing, and that was out of date.
-	Route         *Route `protobuf:"bytes,4,opt,name=route,proto3" json:"route,omitempty"`
+	Route *Route `protobuf:"bytes,4,opt,name=route,proto3" json:"route,omitempty"`
+	// As in QueryResponse.
+	Historical    bool `protobuf:"varint,5,opt,name=historical,proto3" json:"historical,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1023,6 +1052,13 @@ func (x *GetEntityResponse) GetRoute() *Route {
 		return x.Route
 	}
 	return nil
+}
+
+func (x *GetEntityResponse) GetHistorical() bool {
+	if x != nil {
+		return x.Historical
+	}
+	return false
 }
 
 type WriteRequest struct {
@@ -1455,7 +1491,9 @@ type QueryRequest struct {
 	// As in REST's $orderby: an indexed property, or RowKey within one partition, and then perhaps " desc".
 	OrderBy string `protobuf:"bytes,8,opt,name=order_by,json=orderBy,proto3" json:"order_by,omitempty"`
 	// Asks for the response's stats.
-	Explain       bool `protobuf:"varint,9,opt,name=explain,proto3" json:"explain,omitempty"`
+	Explain bool `protobuf:"varint,9,opt,name=explain,proto3" json:"explain,omitempty"`
+	// For a table with history: read it as it was at this time. Give every page the same. It can't go with order_by.
+	AsOf          *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=as_of,json=asOf,proto3" json:"as_of,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1553,12 +1591,21 @@ func (x *QueryRequest) GetExplain() bool {
 	return false
 }
 
+func (x *QueryRequest) GetAsOf() *timestamppb.Timestamp {
+	if x != nil {
+		return x.AsOf
+	}
+	return nil
+}
+
 type QueryResponse struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Entities []*Entity              `protobuf:"bytes,1,rep,name=entities,proto3" json:"entities,omitempty"`
 	// Empty on the last page. A page may be short, or empty, with more to come.
 	NextPageToken string      `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	Stats         *QueryStats `protobuf:"bytes,3,opt,name=stats,proto3" json:"stats,omitempty"`
+	// Set if the request had as_of. Release 0.1.0 ignores that, and reads the present.
+	Historical    bool `protobuf:"varint,5,opt,name=historical,proto3" json:"historical,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1612,6 +1659,13 @@ func (x *QueryResponse) GetStats() *QueryStats {
 		return x.Stats
 	}
 	return nil
+}
+
+func (x *QueryResponse) GetHistorical() bool {
+	if x != nil {
+		return x.Historical
+	}
+	return false
 }
 
 // QueryStats say what one response took.
@@ -1692,7 +1746,9 @@ type CountRequest struct {
 	Filter    string `protobuf:"bytes,2,opt,name=filter,proto3" json:"filter,omitempty"`
 	PageToken string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	// Asks for the response's stats.
-	Explain       bool `protobuf:"varint,4,opt,name=explain,proto3" json:"explain,omitempty"`
+	Explain bool `protobuf:"varint,4,opt,name=explain,proto3" json:"explain,omitempty"`
+	// As in QueryRequest.
+	AsOf          *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=as_of,json=asOf,proto3" json:"as_of,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1755,12 +1811,21 @@ func (x *CountRequest) GetExplain() bool {
 	return false
 }
 
+func (x *CountRequest) GetAsOf() *timestamppb.Timestamp {
+	if x != nil {
+		return x.AsOf
+	}
+	return nil
+}
+
 type CountResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Count int64                  `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
 	// Empty once all are counted.
 	NextPageToken string      `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	Stats         *QueryStats `protobuf:"bytes,3,opt,name=stats,proto3" json:"stats,omitempty"`
+	// As in QueryResponse.
+	Historical    bool `protobuf:"varint,4,opt,name=historical,proto3" json:"historical,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1814,6 +1879,13 @@ func (x *CountResponse) GetStats() *QueryStats {
 		return x.Stats
 	}
 	return nil
+}
+
+func (x *CountResponse) GetHistorical() bool {
+	if x != nil {
+		return x.Historical
+	}
+	return false
 }
 
 // Expiry says when a table's entities expire. With neither field, they never do.
@@ -1994,7 +2066,10 @@ type DescribeTableResponse struct {
 	// In the order in which they were made.
 	Indexes []*Index `protobuf:"bytes,4,rep,name=indexes,proto3" json:"indexes,omitempty"`
 	// The server's clock, for working out what a rule would expire.
-	Now           *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=now,proto3" json:"now,omitempty"`
+	Now *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=now,proto3" json:"now,omitempty"`
+	// Absent for a table that keeps none.
+	History       *History `protobuf:"bytes,6,opt,name=history,proto3" json:"history,omitempty"`
+	Protected     bool     `protobuf:"varint,7,opt,name=protected,proto3" json:"protected,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2062,6 +2137,20 @@ func (x *DescribeTableResponse) GetNow() *timestamppb.Timestamp {
 		return x.Now
 	}
 	return nil
+}
+
+func (x *DescribeTableResponse) GetHistory() *History {
+	if x != nil {
+		return x.History
+	}
+	return nil
+}
+
+func (x *DescribeTableResponse) GetProtected() bool {
+	if x != nil {
+		return x.Protected
+	}
+	return false
 }
 
 type CreateIndexRequest struct {
@@ -2329,8 +2418,10 @@ func (*SetExpiryResponse) Descriptor() ([]byte, []int) {
 }
 
 type TruncateTableRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Table         string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Table string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	// Keeps nothing, not even the table's history.
+	Purge         bool `protobuf:"varint,2,opt,name=purge,proto3" json:"purge,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2372,8 +2463,17 @@ func (x *TruncateTableRequest) GetTable() string {
 	return ""
 }
 
+func (x *TruncateTableRequest) GetPurge() bool {
+	if x != nil {
+		return x.Purge
+	}
+	return false
+}
+
 type TruncateTableResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Absent if nothing is kept.
+	Kept          *DeletedTable `protobuf:"bytes,1,opt,name=kept,proto3" json:"kept,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2406,6 +2506,13 @@ func (x *TruncateTableResponse) ProtoReflect() protoreflect.Message {
 // Deprecated: Use TruncateTableResponse.ProtoReflect.Descriptor instead.
 func (*TruncateTableResponse) Descriptor() ([]byte, []int) {
 	return file_tablepb_table_proto_rawDescGZIP(), []int{35}
+}
+
+func (x *TruncateTableResponse) GetKept() *DeletedTable {
+	if x != nil {
+		return x.Kept
+	}
+	return nil
 }
 
 type DeletePartitionRequest struct {
@@ -2500,7 +2607,7 @@ var File_tablepb_table_proto protoreflect.FileDescriptor
 
 const file_tablepb_table_proto_rawDesc = "" +
 	"\n" +
-	"\x13tablepb/table.proto\x12\x10trestle.table.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x82\x02\n" +
+	"\x13tablepb/table.proto\x12\x10trestle.table.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x12tablepb/undo.proto\"\x82\x02\n" +
 	"\x06Entity\x12#\n" +
 	"\rpartition_key\x18\x01 \x01(\tR\fpartitionKey\x12\x17\n" +
 	"\arow_key\x18\x02 \x01(\tR\x06rowKey\x12:\n" +
@@ -2557,10 +2664,12 @@ const file_tablepb_table_proto_rawDesc = "" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x128\n" +
 	"\aoptions\x18\x02 \x01(\v2\x1e.trestle.table.v1.TableOptionsR\aoptions\"+\n" +
 	"\x13CreateTableResponse\x12\x14\n" +
-	"\x05slots\x18\x01 \x01(\x05R\x05slots\"*\n" +
+	"\x05slots\x18\x01 \x01(\x05R\x05slots\"@\n" +
 	"\x12DeleteTableRequest\x12\x14\n" +
-	"\x05table\x18\x01 \x01(\tR\x05table\"\x15\n" +
-	"\x13DeleteTableResponse\"g\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\x12\x14\n" +
+	"\x05purge\x18\x02 \x01(\bR\x05purge\"I\n" +
+	"\x13DeleteTableResponse\x122\n" +
+	"\x04kept\x18\x01 \x01(\v2\x1e.trestle.table.v1.DeletedTableR\x04kept\"g\n" +
 	"\x11ListTablesRequest\x12\x16\n" +
 	"\x06filter\x18\x01 \x01(\tR\x06filter\x12\x1b\n" +
 	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12\x1d\n" +
@@ -2568,16 +2677,20 @@ const file_tablepb_table_proto_rawDesc = "" +
 	"page_token\x18\x03 \x01(\tR\tpageToken\"T\n" +
 	"\x12ListTablesResponse\x12\x16\n" +
 	"\x06tables\x18\x01 \x03(\tR\x06tables\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xb3\x01\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xe4\x01\n" +
 	"\x10GetEntityRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12#\n" +
 	"\rpartition_key\x18\x02 \x01(\tR\fpartitionKey\x12\x17\n" +
 	"\arow_key\x18\x03 \x01(\tR\x06rowKey\x12\x16\n" +
 	"\x06select\x18\x04 \x03(\tR\x06select\x123\n" +
-	"\arouting\x18\x05 \x01(\v2\x19.trestle.table.v1.RoutingR\arouting\"t\n" +
+	"\arouting\x18\x05 \x01(\v2\x19.trestle.table.v1.RoutingR\arouting\x12/\n" +
+	"\x05as_of\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x04asOf\"\x94\x01\n" +
 	"\x11GetEntityResponse\x120\n" +
 	"\x06entity\x18\x01 \x01(\v2\x18.trestle.table.v1.EntityR\x06entity\x12-\n" +
-	"\x05route\x18\x04 \x01(\v2\x17.trestle.table.v1.RouteR\x05route\"\x96\x01\n" +
+	"\x05route\x18\x04 \x01(\v2\x17.trestle.table.v1.RouteR\x05route\x12\x1e\n" +
+	"\n" +
+	"historical\x18\x05 \x01(\bR\n" +
+	"historical\"\x96\x01\n" +
 	"\fWriteRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12;\n" +
 	"\n" +
@@ -2608,7 +2721,7 @@ const file_tablepb_table_proto_rawDesc = "" +
 	"\bin_doubt\x18\x06 \x01(\bR\ainDoubt\"\x15\n" +
 	"\x13IdentifyNodeRequest\"*\n" +
 	"\x14IdentifyNodeResponse\x12\x12\n" +
-	"\x04node\x18\x01 \x01(\tR\x04node\"\xfb\x01\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\"\xac\x02\n" +
 	"\fQueryRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x16\n" +
 	"\x06filter\x18\x02 \x01(\tR\x06filter\x12\x16\n" +
@@ -2619,27 +2732,36 @@ const file_tablepb_table_proto_rawDesc = "" +
 	"\asegment\x18\x06 \x01(\x05R\asegment\x12\x1a\n" +
 	"\bsegments\x18\a \x01(\x05R\bsegments\x12\x19\n" +
 	"\border_by\x18\b \x01(\tR\aorderBy\x12\x18\n" +
-	"\aexplain\x18\t \x01(\bR\aexplain\"\xa1\x01\n" +
+	"\aexplain\x18\t \x01(\bR\aexplain\x12/\n" +
+	"\x05as_of\x18\n" +
+	" \x01(\v2\x1a.google.protobuf.TimestampR\x04asOf\"\xc1\x01\n" +
 	"\rQueryResponse\x124\n" +
 	"\bentities\x18\x01 \x03(\v2\x18.trestle.table.v1.EntityR\bentities\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x122\n" +
-	"\x05stats\x18\x03 \x01(\v2\x1c.trestle.table.v1.QueryStatsR\x05stats\"\x85\x01\n" +
+	"\x05stats\x18\x03 \x01(\v2\x1c.trestle.table.v1.QueryStatsR\x05stats\x12\x1e\n" +
+	"\n" +
+	"historical\x18\x05 \x01(\bR\n" +
+	"historical\"\x85\x01\n" +
 	"\n" +
 	"QueryStats\x12\x14\n" +
 	"\x05plans\x18\x01 \x03(\tR\x05plans\x12\x1b\n" +
 	"\trows_read\x18\x02 \x01(\x03R\browsRead\x12,\n" +
 	"\x12index_entries_read\x18\x03 \x01(\x03R\x10indexEntriesRead\x12\x16\n" +
-	"\x06ranges\x18\x04 \x01(\x05R\x06ranges\"u\n" +
+	"\x06ranges\x18\x04 \x01(\x05R\x06ranges\"\xa6\x01\n" +
 	"\fCountRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x16\n" +
 	"\x06filter\x18\x02 \x01(\tR\x06filter\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\x03 \x01(\tR\tpageToken\x12\x18\n" +
-	"\aexplain\x18\x04 \x01(\bR\aexplain\"\x81\x01\n" +
+	"\aexplain\x18\x04 \x01(\bR\aexplain\x12/\n" +
+	"\x05as_of\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x04asOf\"\xa1\x01\n" +
 	"\rCountResponse\x12\x14\n" +
 	"\x05count\x18\x01 \x01(\x03R\x05count\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x122\n" +
-	"\x05stats\x18\x03 \x01(\v2\x1c.trestle.table.v1.QueryStatsR\x05stats\"a\n" +
+	"\x05stats\x18\x03 \x01(\v2\x1c.trestle.table.v1.QueryStatsR\x05stats\x12\x1e\n" +
+	"\n" +
+	"historical\x18\x04 \x01(\bR\n" +
+	"historical\"a\n" +
 	"\x06Expiry\x12;\n" +
 	"\ftime_to_live\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\n" +
 	"timeToLive\x12\x1a\n" +
@@ -2650,13 +2772,15 @@ const file_tablepb_table_proto_rawDesc = "" +
 	"\franges_ready\x18\x03 \x01(\x05R\vrangesReady\x12%\n" +
 	"\x0eentities_built\x18\x04 \x01(\x03R\rentitiesBuilt\",\n" +
 	"\x14DescribeTableRequest\x12\x14\n" +
-	"\x05table\x18\x01 \x01(\tR\x05table\"\xfa\x01\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\"\xcd\x02\n" +
 	"\x15DescribeTableResponse\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x128\n" +
 	"\aoptions\x18\x02 \x01(\v2\x1e.trestle.table.v1.TableOptionsR\aoptions\x120\n" +
 	"\x06expiry\x18\x03 \x01(\v2\x18.trestle.table.v1.ExpiryR\x06expiry\x121\n" +
 	"\aindexes\x18\x04 \x03(\v2\x17.trestle.table.v1.IndexR\aindexes\x12,\n" +
-	"\x03now\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\"F\n" +
+	"\x03now\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x123\n" +
+	"\ahistory\x18\x06 \x01(\v2\x19.trestle.table.v1.HistoryR\ahistory\x12\x1c\n" +
+	"\tprotected\x18\a \x01(\bR\tprotected\"F\n" +
 	"\x12CreateIndexRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x1a\n" +
 	"\bproperty\x18\x02 \x01(\tR\bproperty\"\x15\n" +
@@ -2668,14 +2792,16 @@ const file_tablepb_table_proto_rawDesc = "" +
 	"\x10SetExpiryRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x120\n" +
 	"\x06expiry\x18\x02 \x01(\v2\x18.trestle.table.v1.ExpiryR\x06expiry\"\x13\n" +
-	"\x11SetExpiryResponse\",\n" +
+	"\x11SetExpiryResponse\"B\n" +
 	"\x14TruncateTableRequest\x12\x14\n" +
-	"\x05table\x18\x01 \x01(\tR\x05table\"\x17\n" +
-	"\x15TruncateTableResponse\"S\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\x12\x14\n" +
+	"\x05purge\x18\x02 \x01(\bR\x05purge\"K\n" +
+	"\x15TruncateTableResponse\x122\n" +
+	"\x04kept\x18\x01 \x01(\v2\x1e.trestle.table.v1.DeletedTableR\x04kept\"S\n" +
 	"\x16DeletePartitionRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12#\n" +
 	"\rpartition_key\x18\x02 \x01(\tR\fpartitionKey\"\x19\n" +
-	"\x17DeletePartitionResponse2\xe6\t\n" +
+	"\x17DeletePartitionResponse2\xa6\x0e\n" +
 	"\fTableService\x12Z\n" +
 	"\vCreateTable\x12$.trestle.table.v1.CreateTableRequest\x1a%.trestle.table.v1.CreateTableResponse\x12Z\n" +
 	"\vDeleteTable\x12$.trestle.table.v1.DeleteTableRequest\x1a%.trestle.table.v1.DeleteTableResponse\x12W\n" +
@@ -2690,7 +2816,15 @@ const file_tablepb_table_proto_rawDesc = "" +
 	"\tDropIndex\x12\".trestle.table.v1.DropIndexRequest\x1a#.trestle.table.v1.DropIndexResponse\x12T\n" +
 	"\tSetExpiry\x12\".trestle.table.v1.SetExpiryRequest\x1a#.trestle.table.v1.SetExpiryResponse\x12`\n" +
 	"\rTruncateTable\x12&.trestle.table.v1.TruncateTableRequest\x1a'.trestle.table.v1.TruncateTableResponse\x12f\n" +
-	"\x0fDeletePartition\x12(.trestle.table.v1.DeletePartitionRequest\x1a).trestle.table.v1.DeletePartitionResponse\x12]\n" +
+	"\x0fDeletePartition\x12(.trestle.table.v1.DeletePartitionRequest\x1a).trestle.table.v1.DeletePartitionResponse\x12l\n" +
+	"\x11ListDeletedTables\x12*.trestle.table.v1.ListDeletedTablesRequest\x1a+.trestle.table.v1.ListDeletedTablesResponse\x12`\n" +
+	"\rUndeleteTable\x12&.trestle.table.v1.UndeleteTableRequest\x1a'.trestle.table.v1.UndeleteTableResponse\x12W\n" +
+	"\n" +
+	"PurgeTable\x12#.trestle.table.v1.PurgeTableRequest\x1a$.trestle.table.v1.PurgeTableResponse\x12Z\n" +
+	"\vRenameTable\x12$.trestle.table.v1.RenameTableRequest\x1a%.trestle.table.v1.RenameTableResponse\x12`\n" +
+	"\rSetProtection\x12&.trestle.table.v1.SetProtectionRequest\x1a'.trestle.table.v1.SetProtectionResponse\x12W\n" +
+	"\n" +
+	"SetHistory\x12#.trestle.table.v1.SetHistoryRequest\x1a$.trestle.table.v1.SetHistoryResponse\x12]\n" +
 	"\fIdentifyNode\x12%.trestle.table.v1.IdentifyNodeRequest\x1a&.trestle.table.v1.IdentifyNodeResponseB\x17Z\x15trestle/proto/tablepbb\x06proto3"
 
 var (
@@ -2708,47 +2842,61 @@ func file_tablepb_table_proto_rawDescGZIP() []byte {
 var file_tablepb_table_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
 var file_tablepb_table_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
 var file_tablepb_table_proto_goTypes = []any{
-	(Operation_Kind)(0),             // 0: trestle.table.v1.Operation.Kind
-	(*Entity)(nil),                  // 1: trestle.table.v1.Entity
-	(*Property)(nil),                // 2: trestle.table.v1.Property
-	(*Operation)(nil),               // 3: trestle.table.v1.Operation
-	(*Error)(nil),                   // 4: trestle.table.v1.Error
-	(*TableOptions)(nil),            // 5: trestle.table.v1.TableOptions
-	(*CreateTableRequest)(nil),      // 6: trestle.table.v1.CreateTableRequest
-	(*CreateTableResponse)(nil),     // 7: trestle.table.v1.CreateTableResponse
-	(*DeleteTableRequest)(nil),      // 8: trestle.table.v1.DeleteTableRequest
-	(*DeleteTableResponse)(nil),     // 9: trestle.table.v1.DeleteTableResponse
-	(*ListTablesRequest)(nil),       // 10: trestle.table.v1.ListTablesRequest
-	(*ListTablesResponse)(nil),      // 11: trestle.table.v1.ListTablesResponse
-	(*GetEntityRequest)(nil),        // 12: trestle.table.v1.GetEntityRequest
-	(*GetEntityResponse)(nil),       // 13: trestle.table.v1.GetEntityResponse
-	(*WriteRequest)(nil),            // 14: trestle.table.v1.WriteRequest
-	(*WriteResponse)(nil),           // 15: trestle.table.v1.WriteResponse
-	(*Route)(nil),                   // 16: trestle.table.v1.Route
-	(*Routing)(nil),                 // 17: trestle.table.v1.Routing
-	(*IdentifyNodeRequest)(nil),     // 18: trestle.table.v1.IdentifyNodeRequest
-	(*IdentifyNodeResponse)(nil),    // 19: trestle.table.v1.IdentifyNodeResponse
-	(*QueryRequest)(nil),            // 20: trestle.table.v1.QueryRequest
-	(*QueryResponse)(nil),           // 21: trestle.table.v1.QueryResponse
-	(*QueryStats)(nil),              // 22: trestle.table.v1.QueryStats
-	(*CountRequest)(nil),            // 23: trestle.table.v1.CountRequest
-	(*CountResponse)(nil),           // 24: trestle.table.v1.CountResponse
-	(*Expiry)(nil),                  // 25: trestle.table.v1.Expiry
-	(*Index)(nil),                   // 26: trestle.table.v1.Index
-	(*DescribeTableRequest)(nil),    // 27: trestle.table.v1.DescribeTableRequest
-	(*DescribeTableResponse)(nil),   // 28: trestle.table.v1.DescribeTableResponse
-	(*CreateIndexRequest)(nil),      // 29: trestle.table.v1.CreateIndexRequest
-	(*CreateIndexResponse)(nil),     // 30: trestle.table.v1.CreateIndexResponse
-	(*DropIndexRequest)(nil),        // 31: trestle.table.v1.DropIndexRequest
-	(*DropIndexResponse)(nil),       // 32: trestle.table.v1.DropIndexResponse
-	(*SetExpiryRequest)(nil),        // 33: trestle.table.v1.SetExpiryRequest
-	(*SetExpiryResponse)(nil),       // 34: trestle.table.v1.SetExpiryResponse
-	(*TruncateTableRequest)(nil),    // 35: trestle.table.v1.TruncateTableRequest
-	(*TruncateTableResponse)(nil),   // 36: trestle.table.v1.TruncateTableResponse
-	(*DeletePartitionRequest)(nil),  // 37: trestle.table.v1.DeletePartitionRequest
-	(*DeletePartitionResponse)(nil), // 38: trestle.table.v1.DeletePartitionResponse
-	(*timestamppb.Timestamp)(nil),   // 39: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),     // 40: google.protobuf.Duration
+	(Operation_Kind)(0),               // 0: trestle.table.v1.Operation.Kind
+	(*Entity)(nil),                    // 1: trestle.table.v1.Entity
+	(*Property)(nil),                  // 2: trestle.table.v1.Property
+	(*Operation)(nil),                 // 3: trestle.table.v1.Operation
+	(*Error)(nil),                     // 4: trestle.table.v1.Error
+	(*TableOptions)(nil),              // 5: trestle.table.v1.TableOptions
+	(*CreateTableRequest)(nil),        // 6: trestle.table.v1.CreateTableRequest
+	(*CreateTableResponse)(nil),       // 7: trestle.table.v1.CreateTableResponse
+	(*DeleteTableRequest)(nil),        // 8: trestle.table.v1.DeleteTableRequest
+	(*DeleteTableResponse)(nil),       // 9: trestle.table.v1.DeleteTableResponse
+	(*ListTablesRequest)(nil),         // 10: trestle.table.v1.ListTablesRequest
+	(*ListTablesResponse)(nil),        // 11: trestle.table.v1.ListTablesResponse
+	(*GetEntityRequest)(nil),          // 12: trestle.table.v1.GetEntityRequest
+	(*GetEntityResponse)(nil),         // 13: trestle.table.v1.GetEntityResponse
+	(*WriteRequest)(nil),              // 14: trestle.table.v1.WriteRequest
+	(*WriteResponse)(nil),             // 15: trestle.table.v1.WriteResponse
+	(*Route)(nil),                     // 16: trestle.table.v1.Route
+	(*Routing)(nil),                   // 17: trestle.table.v1.Routing
+	(*IdentifyNodeRequest)(nil),       // 18: trestle.table.v1.IdentifyNodeRequest
+	(*IdentifyNodeResponse)(nil),      // 19: trestle.table.v1.IdentifyNodeResponse
+	(*QueryRequest)(nil),              // 20: trestle.table.v1.QueryRequest
+	(*QueryResponse)(nil),             // 21: trestle.table.v1.QueryResponse
+	(*QueryStats)(nil),                // 22: trestle.table.v1.QueryStats
+	(*CountRequest)(nil),              // 23: trestle.table.v1.CountRequest
+	(*CountResponse)(nil),             // 24: trestle.table.v1.CountResponse
+	(*Expiry)(nil),                    // 25: trestle.table.v1.Expiry
+	(*Index)(nil),                     // 26: trestle.table.v1.Index
+	(*DescribeTableRequest)(nil),      // 27: trestle.table.v1.DescribeTableRequest
+	(*DescribeTableResponse)(nil),     // 28: trestle.table.v1.DescribeTableResponse
+	(*CreateIndexRequest)(nil),        // 29: trestle.table.v1.CreateIndexRequest
+	(*CreateIndexResponse)(nil),       // 30: trestle.table.v1.CreateIndexResponse
+	(*DropIndexRequest)(nil),          // 31: trestle.table.v1.DropIndexRequest
+	(*DropIndexResponse)(nil),         // 32: trestle.table.v1.DropIndexResponse
+	(*SetExpiryRequest)(nil),          // 33: trestle.table.v1.SetExpiryRequest
+	(*SetExpiryResponse)(nil),         // 34: trestle.table.v1.SetExpiryResponse
+	(*TruncateTableRequest)(nil),      // 35: trestle.table.v1.TruncateTableRequest
+	(*TruncateTableResponse)(nil),     // 36: trestle.table.v1.TruncateTableResponse
+	(*DeletePartitionRequest)(nil),    // 37: trestle.table.v1.DeletePartitionRequest
+	(*DeletePartitionResponse)(nil),   // 38: trestle.table.v1.DeletePartitionResponse
+	(*timestamppb.Timestamp)(nil),     // 39: google.protobuf.Timestamp
+	(*DeletedTable)(nil),              // 40: trestle.table.v1.DeletedTable
+	(*durationpb.Duration)(nil),       // 41: google.protobuf.Duration
+	(*History)(nil),                   // 42: trestle.table.v1.History
+	(*ListDeletedTablesRequest)(nil),  // 43: trestle.table.v1.ListDeletedTablesRequest
+	(*UndeleteTableRequest)(nil),      // 44: trestle.table.v1.UndeleteTableRequest
+	(*PurgeTableRequest)(nil),         // 45: trestle.table.v1.PurgeTableRequest
+	(*RenameTableRequest)(nil),        // 46: trestle.table.v1.RenameTableRequest
+	(*SetProtectionRequest)(nil),      // 47: trestle.table.v1.SetProtectionRequest
+	(*SetHistoryRequest)(nil),         // 48: trestle.table.v1.SetHistoryRequest
+	(*ListDeletedTablesResponse)(nil), // 49: trestle.table.v1.ListDeletedTablesResponse
+	(*UndeleteTableResponse)(nil),     // 50: trestle.table.v1.UndeleteTableResponse
+	(*PurgeTableResponse)(nil),        // 51: trestle.table.v1.PurgeTableResponse
+	(*RenameTableResponse)(nil),       // 52: trestle.table.v1.RenameTableResponse
+	(*SetProtectionResponse)(nil),     // 53: trestle.table.v1.SetProtectionResponse
+	(*SetHistoryResponse)(nil),        // 54: trestle.table.v1.SetHistoryResponse
 }
 var file_tablepb_table_proto_depIdxs = []int32{
 	2,  // 0: trestle.table.v1.Entity.properties:type_name -> trestle.table.v1.Property
@@ -2757,55 +2905,73 @@ var file_tablepb_table_proto_depIdxs = []int32{
 	0,  // 3: trestle.table.v1.Operation.kind:type_name -> trestle.table.v1.Operation.Kind
 	1,  // 4: trestle.table.v1.Operation.entity:type_name -> trestle.table.v1.Entity
 	5,  // 5: trestle.table.v1.CreateTableRequest.options:type_name -> trestle.table.v1.TableOptions
-	17, // 6: trestle.table.v1.GetEntityRequest.routing:type_name -> trestle.table.v1.Routing
-	1,  // 7: trestle.table.v1.GetEntityResponse.entity:type_name -> trestle.table.v1.Entity
-	16, // 8: trestle.table.v1.GetEntityResponse.route:type_name -> trestle.table.v1.Route
-	3,  // 9: trestle.table.v1.WriteRequest.operations:type_name -> trestle.table.v1.Operation
-	17, // 10: trestle.table.v1.WriteRequest.routing:type_name -> trestle.table.v1.Routing
-	39, // 11: trestle.table.v1.WriteResponse.timestamp:type_name -> google.protobuf.Timestamp
-	16, // 12: trestle.table.v1.WriteResponse.route:type_name -> trestle.table.v1.Route
-	1,  // 13: trestle.table.v1.QueryResponse.entities:type_name -> trestle.table.v1.Entity
-	22, // 14: trestle.table.v1.QueryResponse.stats:type_name -> trestle.table.v1.QueryStats
-	22, // 15: trestle.table.v1.CountResponse.stats:type_name -> trestle.table.v1.QueryStats
-	40, // 16: trestle.table.v1.Expiry.time_to_live:type_name -> google.protobuf.Duration
-	5,  // 17: trestle.table.v1.DescribeTableResponse.options:type_name -> trestle.table.v1.TableOptions
-	25, // 18: trestle.table.v1.DescribeTableResponse.expiry:type_name -> trestle.table.v1.Expiry
-	26, // 19: trestle.table.v1.DescribeTableResponse.indexes:type_name -> trestle.table.v1.Index
-	39, // 20: trestle.table.v1.DescribeTableResponse.now:type_name -> google.protobuf.Timestamp
-	25, // 21: trestle.table.v1.SetExpiryRequest.expiry:type_name -> trestle.table.v1.Expiry
-	6,  // 22: trestle.table.v1.TableService.CreateTable:input_type -> trestle.table.v1.CreateTableRequest
-	8,  // 23: trestle.table.v1.TableService.DeleteTable:input_type -> trestle.table.v1.DeleteTableRequest
-	10, // 24: trestle.table.v1.TableService.ListTables:input_type -> trestle.table.v1.ListTablesRequest
-	12, // 25: trestle.table.v1.TableService.GetEntity:input_type -> trestle.table.v1.GetEntityRequest
-	14, // 26: trestle.table.v1.TableService.Write:input_type -> trestle.table.v1.WriteRequest
-	20, // 27: trestle.table.v1.TableService.Query:input_type -> trestle.table.v1.QueryRequest
-	23, // 28: trestle.table.v1.TableService.Count:input_type -> trestle.table.v1.CountRequest
-	27, // 29: trestle.table.v1.TableService.DescribeTable:input_type -> trestle.table.v1.DescribeTableRequest
-	29, // 30: trestle.table.v1.TableService.CreateIndex:input_type -> trestle.table.v1.CreateIndexRequest
-	31, // 31: trestle.table.v1.TableService.DropIndex:input_type -> trestle.table.v1.DropIndexRequest
-	33, // 32: trestle.table.v1.TableService.SetExpiry:input_type -> trestle.table.v1.SetExpiryRequest
-	35, // 33: trestle.table.v1.TableService.TruncateTable:input_type -> trestle.table.v1.TruncateTableRequest
-	37, // 34: trestle.table.v1.TableService.DeletePartition:input_type -> trestle.table.v1.DeletePartitionRequest
-	18, // 35: trestle.table.v1.TableService.IdentifyNode:input_type -> trestle.table.v1.IdentifyNodeRequest
-	7,  // 36: trestle.table.v1.TableService.CreateTable:output_type -> trestle.table.v1.CreateTableResponse
-	9,  // 37: trestle.table.v1.TableService.DeleteTable:output_type -> trestle.table.v1.DeleteTableResponse
-	11, // 38: trestle.table.v1.TableService.ListTables:output_type -> trestle.table.v1.ListTablesResponse
-	13, // 39: trestle.table.v1.TableService.GetEntity:output_type -> trestle.table.v1.GetEntityResponse
-	15, // 40: trestle.table.v1.TableService.Write:output_type -> trestle.table.v1.WriteResponse
-	21, // 41: trestle.table.v1.TableService.Query:output_type -> trestle.table.v1.QueryResponse
-	24, // 42: trestle.table.v1.TableService.Count:output_type -> trestle.table.v1.CountResponse
-	28, // 43: trestle.table.v1.TableService.DescribeTable:output_type -> trestle.table.v1.DescribeTableResponse
-	30, // 44: trestle.table.v1.TableService.CreateIndex:output_type -> trestle.table.v1.CreateIndexResponse
-	32, // 45: trestle.table.v1.TableService.DropIndex:output_type -> trestle.table.v1.DropIndexResponse
-	34, // 46: trestle.table.v1.TableService.SetExpiry:output_type -> trestle.table.v1.SetExpiryResponse
-	36, // 47: trestle.table.v1.TableService.TruncateTable:output_type -> trestle.table.v1.TruncateTableResponse
-	38, // 48: trestle.table.v1.TableService.DeletePartition:output_type -> trestle.table.v1.DeletePartitionResponse
-	19, // 49: trestle.table.v1.TableService.IdentifyNode:output_type -> trestle.table.v1.IdentifyNodeResponse
-	36, // [36:50] is the sub-list for method output_type
-	22, // [22:36] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	40, // 6: trestle.table.v1.DeleteTableResponse.kept:type_name -> trestle.table.v1.DeletedTable
+	17, // 7: trestle.table.v1.GetEntityRequest.routing:type_name -> trestle.table.v1.Routing
+	39, // 8: trestle.table.v1.GetEntityRequest.as_of:type_name -> google.protobuf.Timestamp
+	1,  // 9: trestle.table.v1.GetEntityResponse.entity:type_name -> trestle.table.v1.Entity
+	16, // 10: trestle.table.v1.GetEntityResponse.route:type_name -> trestle.table.v1.Route
+	3,  // 11: trestle.table.v1.WriteRequest.operations:type_name -> trestle.table.v1.Operation
+	17, // 12: trestle.table.v1.WriteRequest.routing:type_name -> trestle.table.v1.Routing
+	39, // 13: trestle.table.v1.WriteResponse.timestamp:type_name -> google.protobuf.Timestamp
+	16, // 14: trestle.table.v1.WriteResponse.route:type_name -> trestle.table.v1.Route
+	39, // 15: trestle.table.v1.QueryRequest.as_of:type_name -> google.protobuf.Timestamp
+	1,  // 16: trestle.table.v1.QueryResponse.entities:type_name -> trestle.table.v1.Entity
+	22, // 17: trestle.table.v1.QueryResponse.stats:type_name -> trestle.table.v1.QueryStats
+	39, // 18: trestle.table.v1.CountRequest.as_of:type_name -> google.protobuf.Timestamp
+	22, // 19: trestle.table.v1.CountResponse.stats:type_name -> trestle.table.v1.QueryStats
+	41, // 20: trestle.table.v1.Expiry.time_to_live:type_name -> google.protobuf.Duration
+	5,  // 21: trestle.table.v1.DescribeTableResponse.options:type_name -> trestle.table.v1.TableOptions
+	25, // 22: trestle.table.v1.DescribeTableResponse.expiry:type_name -> trestle.table.v1.Expiry
+	26, // 23: trestle.table.v1.DescribeTableResponse.indexes:type_name -> trestle.table.v1.Index
+	39, // 24: trestle.table.v1.DescribeTableResponse.now:type_name -> google.protobuf.Timestamp
+	42, // 25: trestle.table.v1.DescribeTableResponse.history:type_name -> trestle.table.v1.History
+	25, // 26: trestle.table.v1.SetExpiryRequest.expiry:type_name -> trestle.table.v1.Expiry
+	40, // 27: trestle.table.v1.TruncateTableResponse.kept:type_name -> trestle.table.v1.DeletedTable
+	6,  // 28: trestle.table.v1.TableService.CreateTable:input_type -> trestle.table.v1.CreateTableRequest
+	8,  // 29: trestle.table.v1.TableService.DeleteTable:input_type -> trestle.table.v1.DeleteTableRequest
+	10, // 30: trestle.table.v1.TableService.ListTables:input_type -> trestle.table.v1.ListTablesRequest
+	12, // 31: trestle.table.v1.TableService.GetEntity:input_type -> trestle.table.v1.GetEntityRequest
+	14, // 32: trestle.table.v1.TableService.Write:input_type -> trestle.table.v1.WriteRequest
+	20, // 33: trestle.table.v1.TableService.Query:input_type -> trestle.table.v1.QueryRequest
+	23, // 34: trestle.table.v1.TableService.Count:input_type -> trestle.table.v1.CountRequest
+	27, // 35: trestle.table.v1.TableService.DescribeTable:input_type -> trestle.table.v1.DescribeTableRequest
+	29, // 36: trestle.table.v1.TableService.CreateIndex:input_type -> trestle.table.v1.CreateIndexRequest
+	31, // 37: trestle.table.v1.TableService.DropIndex:input_type -> trestle.table.v1.DropIndexRequest
+	33, // 38: trestle.table.v1.TableService.SetExpiry:input_type -> trestle.table.v1.SetExpiryRequest
+	35, // 39: trestle.table.v1.TableService.TruncateTable:input_type -> trestle.table.v1.TruncateTableRequest
+	37, // 40: trestle.table.v1.TableService.DeletePartition:input_type -> trestle.table.v1.DeletePartitionRequest
+	43, // 41: trestle.table.v1.TableService.ListDeletedTables:input_type -> trestle.table.v1.ListDeletedTablesRequest
+	44, // 42: trestle.table.v1.TableService.UndeleteTable:input_type -> trestle.table.v1.UndeleteTableRequest
+	45, // 43: trestle.table.v1.TableService.PurgeTable:input_type -> trestle.table.v1.PurgeTableRequest
+	46, // 44: trestle.table.v1.TableService.RenameTable:input_type -> trestle.table.v1.RenameTableRequest
+	47, // 45: trestle.table.v1.TableService.SetProtection:input_type -> trestle.table.v1.SetProtectionRequest
+	48, // 46: trestle.table.v1.TableService.SetHistory:input_type -> trestle.table.v1.SetHistoryRequest
+	18, // 47: trestle.table.v1.TableService.IdentifyNode:input_type -> trestle.table.v1.IdentifyNodeRequest
+	7,  // 48: trestle.table.v1.TableService.CreateTable:output_type -> trestle.table.v1.CreateTableResponse
+	9,  // 49: trestle.table.v1.TableService.DeleteTable:output_type -> trestle.table.v1.DeleteTableResponse
+	11, // 50: trestle.table.v1.TableService.ListTables:output_type -> trestle.table.v1.ListTablesResponse
+	13, // 51: trestle.table.v1.TableService.GetEntity:output_type -> trestle.table.v1.GetEntityResponse
+	15, // 52: trestle.table.v1.TableService.Write:output_type -> trestle.table.v1.WriteResponse
+	21, // 53: trestle.table.v1.TableService.Query:output_type -> trestle.table.v1.QueryResponse
+	24, // 54: trestle.table.v1.TableService.Count:output_type -> trestle.table.v1.CountResponse
+	28, // 55: trestle.table.v1.TableService.DescribeTable:output_type -> trestle.table.v1.DescribeTableResponse
+	30, // 56: trestle.table.v1.TableService.CreateIndex:output_type -> trestle.table.v1.CreateIndexResponse
+	32, // 57: trestle.table.v1.TableService.DropIndex:output_type -> trestle.table.v1.DropIndexResponse
+	34, // 58: trestle.table.v1.TableService.SetExpiry:output_type -> trestle.table.v1.SetExpiryResponse
+	36, // 59: trestle.table.v1.TableService.TruncateTable:output_type -> trestle.table.v1.TruncateTableResponse
+	38, // 60: trestle.table.v1.TableService.DeletePartition:output_type -> trestle.table.v1.DeletePartitionResponse
+	49, // 61: trestle.table.v1.TableService.ListDeletedTables:output_type -> trestle.table.v1.ListDeletedTablesResponse
+	50, // 62: trestle.table.v1.TableService.UndeleteTable:output_type -> trestle.table.v1.UndeleteTableResponse
+	51, // 63: trestle.table.v1.TableService.PurgeTable:output_type -> trestle.table.v1.PurgeTableResponse
+	52, // 64: trestle.table.v1.TableService.RenameTable:output_type -> trestle.table.v1.RenameTableResponse
+	53, // 65: trestle.table.v1.TableService.SetProtection:output_type -> trestle.table.v1.SetProtectionResponse
+	54, // 66: trestle.table.v1.TableService.SetHistory:output_type -> trestle.table.v1.SetHistoryResponse
+	19, // 67: trestle.table.v1.TableService.IdentifyNode:output_type -> trestle.table.v1.IdentifyNodeResponse
+	48, // [48:68] is the sub-list for method output_type
+	28, // [28:48] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_tablepb_table_proto_init() }
@@ -2813,6 +2979,7 @@ func file_tablepb_table_proto_init() {
 	if File_tablepb_table_proto != nil {
 		return
 	}
+	file_tablepb_undo_proto_init()
 	file_tablepb_table_proto_msgTypes[1].OneofWrappers = []any{
 		(*Property_StringValue)(nil),
 		(*Property_BoolValue)(nil),

@@ -21,20 +21,26 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	TableService_CreateTable_FullMethodName     = "/trestle.table.v1.TableService/CreateTable"
-	TableService_DeleteTable_FullMethodName     = "/trestle.table.v1.TableService/DeleteTable"
-	TableService_ListTables_FullMethodName      = "/trestle.table.v1.TableService/ListTables"
-	TableService_GetEntity_FullMethodName       = "/trestle.table.v1.TableService/GetEntity"
-	TableService_Write_FullMethodName           = "/trestle.table.v1.TableService/Write"
-	TableService_Query_FullMethodName           = "/trestle.table.v1.TableService/Query"
-	TableService_Count_FullMethodName           = "/trestle.table.v1.TableService/Count"
-	TableService_DescribeTable_FullMethodName   = "/trestle.table.v1.TableService/DescribeTable"
-	TableService_CreateIndex_FullMethodName     = "/trestle.table.v1.TableService/CreateIndex"
-	TableService_DropIndex_FullMethodName       = "/trestle.table.v1.TableService/DropIndex"
-	TableService_SetExpiry_FullMethodName       = "/trestle.table.v1.TableService/SetExpiry"
-	TableService_TruncateTable_FullMethodName   = "/trestle.table.v1.TableService/TruncateTable"
-	TableService_DeletePartition_FullMethodName = "/trestle.table.v1.TableService/DeletePartition"
-	TableService_IdentifyNode_FullMethodName    = "/trestle.table.v1.TableService/IdentifyNode"
+	TableService_CreateTable_FullMethodName       = "/trestle.table.v1.TableService/CreateTable"
+	TableService_DeleteTable_FullMethodName       = "/trestle.table.v1.TableService/DeleteTable"
+	TableService_ListTables_FullMethodName        = "/trestle.table.v1.TableService/ListTables"
+	TableService_GetEntity_FullMethodName         = "/trestle.table.v1.TableService/GetEntity"
+	TableService_Write_FullMethodName             = "/trestle.table.v1.TableService/Write"
+	TableService_Query_FullMethodName             = "/trestle.table.v1.TableService/Query"
+	TableService_Count_FullMethodName             = "/trestle.table.v1.TableService/Count"
+	TableService_DescribeTable_FullMethodName     = "/trestle.table.v1.TableService/DescribeTable"
+	TableService_CreateIndex_FullMethodName       = "/trestle.table.v1.TableService/CreateIndex"
+	TableService_DropIndex_FullMethodName         = "/trestle.table.v1.TableService/DropIndex"
+	TableService_SetExpiry_FullMethodName         = "/trestle.table.v1.TableService/SetExpiry"
+	TableService_TruncateTable_FullMethodName     = "/trestle.table.v1.TableService/TruncateTable"
+	TableService_DeletePartition_FullMethodName   = "/trestle.table.v1.TableService/DeletePartition"
+	TableService_ListDeletedTables_FullMethodName = "/trestle.table.v1.TableService/ListDeletedTables"
+	TableService_UndeleteTable_FullMethodName     = "/trestle.table.v1.TableService/UndeleteTable"
+	TableService_PurgeTable_FullMethodName        = "/trestle.table.v1.TableService/PurgeTable"
+	TableService_RenameTable_FullMethodName       = "/trestle.table.v1.TableService/RenameTable"
+	TableService_SetProtection_FullMethodName     = "/trestle.table.v1.TableService/SetProtection"
+	TableService_SetHistory_FullMethodName        = "/trestle.table.v1.TableService/SetHistory"
+	TableService_IdentifyNode_FullMethodName      = "/trestle.table.v1.TableService/IdentifyNode"
 )
 
 // TableServiceClient is the client API for TableService service.
@@ -45,7 +51,7 @@ const (
 // A failed call carries an Error among its status details.
 type TableServiceClient interface {
 	CreateTable(ctx context.Context, in *CreateTableRequest, opts ...grpc.CallOption) (*CreateTableResponse, error)
-	// DeleteTable returns once the entities are gone and the name is free.
+	// DeleteTable returns once the name is free. The servers may keep the table for a while, for UndeleteTable.
 	DeleteTable(ctx context.Context, in *DeleteTableRequest, opts ...grpc.CallOption) (*DeleteTableResponse, error)
 	ListTables(ctx context.Context, in *ListTablesRequest, opts ...grpc.CallOption) (*ListTablesResponse, error)
 	GetEntity(ctx context.Context, in *GetEntityRequest, opts ...grpc.CallOption) (*GetEntityResponse, error)
@@ -61,10 +67,19 @@ type TableServiceClient interface {
 	DropIndex(ctx context.Context, in *DropIndexRequest, opts ...grpc.CallOption) (*DropIndexResponse, error)
 	// SetExpiry replaces a table's rule. Entities that have already expired stay gone.
 	SetExpiry(ctx context.Context, in *SetExpiryRequest, opts ...grpc.CallOption) (*SetExpiryResponse, error)
-	// TruncateTable deletes a table's entities: each partition's at one moment, but not all at the same moment.
+	// TruncateTable deletes a table's entities at one moment. The servers may keep them for a while, as a deleted table.
 	TruncateTable(ctx context.Context, in *TruncateTableRequest, opts ...grpc.CallOption) (*TruncateTableResponse, error)
 	// DeletePartition deletes all of a partition's entities at one moment.
 	DeletePartition(ctx context.Context, in *DeletePartitionRequest, opts ...grpc.CallOption) (*DeletePartitionResponse, error)
+	ListDeletedTables(ctx context.Context, in *ListDeletedTablesRequest, opts ...grpc.CallOption) (*ListDeletedTablesResponse, error)
+	UndeleteTable(ctx context.Context, in *UndeleteTableRequest, opts ...grpc.CallOption) (*UndeleteTableResponse, error)
+	// PurgeTable deletes a deleted table for good.
+	PurgeTable(ctx context.Context, in *PurgeTableRequest, opts ...grpc.CallOption) (*PurgeTableResponse, error)
+	RenameTable(ctx context.Context, in *RenameTableRequest, opts ...grpc.CallOption) (*RenameTableResponse, error)
+	// SetProtection has a table refuse to be deleted or truncated, or ends that.
+	SetProtection(ctx context.Context, in *SetProtectionRequest, opts ...grpc.CallOption) (*SetProtectionResponse, error)
+	// SetHistory has a table keep its old versions, or deletes them.
+	SetHistory(ctx context.Context, in *SetHistoryRequest, opts ...grpc.CallOption) (*SetHistoryResponse, error)
 	// IdentifyNode names the node that answers, for a client that follows Routes. No client needs it.
 	IdentifyNode(ctx context.Context, in *IdentifyNodeRequest, opts ...grpc.CallOption) (*IdentifyNodeResponse, error)
 }
@@ -207,6 +222,66 @@ func (c *tableServiceClient) DeletePartition(ctx context.Context, in *DeletePart
 	return out, nil
 }
 
+func (c *tableServiceClient) ListDeletedTables(ctx context.Context, in *ListDeletedTablesRequest, opts ...grpc.CallOption) (*ListDeletedTablesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListDeletedTablesResponse)
+	err := c.cc.Invoke(ctx, TableService_ListDeletedTables_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *tableServiceClient) UndeleteTable(ctx context.Context, in *UndeleteTableRequest, opts ...grpc.CallOption) (*UndeleteTableResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(UndeleteTableResponse)
+	err := c.cc.Invoke(ctx, TableService_UndeleteTable_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *tableServiceClient) PurgeTable(ctx context.Context, in *PurgeTableRequest, opts ...grpc.CallOption) (*PurgeTableResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(PurgeTableResponse)
+	err := c.cc.Invoke(ctx, TableService_PurgeTable_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *tableServiceClient) RenameTable(ctx context.Context, in *RenameTableRequest, opts ...grpc.CallOption) (*RenameTableResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RenameTableResponse)
+	err := c.cc.Invoke(ctx, TableService_RenameTable_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *tableServiceClient) SetProtection(ctx context.Context, in *SetProtectionRequest, opts ...grpc.CallOption) (*SetProtectionResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SetProtectionResponse)
+	err := c.cc.Invoke(ctx, TableService_SetProtection_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *tableServiceClient) SetHistory(ctx context.Context, in *SetHistoryRequest, opts ...grpc.CallOption) (*SetHistoryResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SetHistoryResponse)
+	err := c.cc.Invoke(ctx, TableService_SetHistory_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *tableServiceClient) IdentifyNode(ctx context.Context, in *IdentifyNodeRequest, opts ...grpc.CallOption) (*IdentifyNodeResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(IdentifyNodeResponse)
@@ -225,7 +300,7 @@ func (c *tableServiceClient) IdentifyNode(ctx context.Context, in *IdentifyNodeR
 // A failed call carries an Error among its status details.
 type TableServiceServer interface {
 	CreateTable(context.Context, *CreateTableRequest) (*CreateTableResponse, error)
-	// DeleteTable returns once the entities are gone and the name is free.
+	// DeleteTable returns once the name is free. The servers may keep the table for a while, for UndeleteTable.
 	DeleteTable(context.Context, *DeleteTableRequest) (*DeleteTableResponse, error)
 	ListTables(context.Context, *ListTablesRequest) (*ListTablesResponse, error)
 	GetEntity(context.Context, *GetEntityRequest) (*GetEntityResponse, error)
@@ -241,10 +316,19 @@ type TableServiceServer interface {
 	DropIndex(context.Context, *DropIndexRequest) (*DropIndexResponse, error)
 	// SetExpiry replaces a table's rule. Entities that have already expired stay gone.
 	SetExpiry(context.Context, *SetExpiryRequest) (*SetExpiryResponse, error)
-	// TruncateTable deletes a table's entities: each partition's at one moment, but not all at the same moment.
+	// TruncateTable deletes a table's entities at one moment. The servers may keep them for a while, as a deleted table.
 	TruncateTable(context.Context, *TruncateTableRequest) (*TruncateTableResponse, error)
 	// DeletePartition deletes all of a partition's entities at one moment.
 	DeletePartition(context.Context, *DeletePartitionRequest) (*DeletePartitionResponse, error)
+	ListDeletedTables(context.Context, *ListDeletedTablesRequest) (*ListDeletedTablesResponse, error)
+	UndeleteTable(context.Context, *UndeleteTableRequest) (*UndeleteTableResponse, error)
+	// PurgeTable deletes a deleted table for good.
+	PurgeTable(context.Context, *PurgeTableRequest) (*PurgeTableResponse, error)
+	RenameTable(context.Context, *RenameTableRequest) (*RenameTableResponse, error)
+	// SetProtection has a table refuse to be deleted or truncated, or ends that.
+	SetProtection(context.Context, *SetProtectionRequest) (*SetProtectionResponse, error)
+	// SetHistory has a table keep its old versions, or deletes them.
+	SetHistory(context.Context, *SetHistoryRequest) (*SetHistoryResponse, error)
 	// IdentifyNode names the node that answers, for a client that follows Routes. No client needs it.
 	IdentifyNode(context.Context, *IdentifyNodeRequest) (*IdentifyNodeResponse, error)
 	mustEmbedUnimplementedTableServiceServer()
@@ -295,6 +379,24 @@ func (UnimplementedTableServiceServer) TruncateTable(context.Context, *TruncateT
 }
 func (UnimplementedTableServiceServer) DeletePartition(context.Context, *DeletePartitionRequest) (*DeletePartitionResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DeletePartition not implemented")
+}
+func (UnimplementedTableServiceServer) ListDeletedTables(context.Context, *ListDeletedTablesRequest) (*ListDeletedTablesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListDeletedTables not implemented")
+}
+func (UnimplementedTableServiceServer) UndeleteTable(context.Context, *UndeleteTableRequest) (*UndeleteTableResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method UndeleteTable not implemented")
+}
+func (UnimplementedTableServiceServer) PurgeTable(context.Context, *PurgeTableRequest) (*PurgeTableResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method PurgeTable not implemented")
+}
+func (UnimplementedTableServiceServer) RenameTable(context.Context, *RenameTableRequest) (*RenameTableResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RenameTable not implemented")
+}
+func (UnimplementedTableServiceServer) SetProtection(context.Context, *SetProtectionRequest) (*SetProtectionResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SetProtection not implemented")
+}
+func (UnimplementedTableServiceServer) SetHistory(context.Context, *SetHistoryRequest) (*SetHistoryResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SetHistory not implemented")
 }
 func (UnimplementedTableServiceServer) IdentifyNode(context.Context, *IdentifyNodeRequest) (*IdentifyNodeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method IdentifyNode not implemented")
@@ -554,6 +656,114 @@ func _TableService_DeletePartition_Handler(srv interface{}, ctx context.Context,
 	return interceptor(ctx, in, info, handler)
 }
 
+func _TableService_ListDeletedTables_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListDeletedTablesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(TableServiceServer).ListDeletedTables(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: TableService_ListDeletedTables_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(TableServiceServer).ListDeletedTables(ctx, req.(*ListDeletedTablesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _TableService_UndeleteTable_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(UndeleteTableRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(TableServiceServer).UndeleteTable(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: TableService_UndeleteTable_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(TableServiceServer).UndeleteTable(ctx, req.(*UndeleteTableRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _TableService_PurgeTable_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PurgeTableRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(TableServiceServer).PurgeTable(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: TableService_PurgeTable_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(TableServiceServer).PurgeTable(ctx, req.(*PurgeTableRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _TableService_RenameTable_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RenameTableRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(TableServiceServer).RenameTable(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: TableService_RenameTable_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(TableServiceServer).RenameTable(ctx, req.(*RenameTableRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _TableService_SetProtection_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SetProtectionRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(TableServiceServer).SetProtection(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: TableService_SetProtection_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(TableServiceServer).SetProtection(ctx, req.(*SetProtectionRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _TableService_SetHistory_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SetHistoryRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(TableServiceServer).SetHistory(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: TableService_SetHistory_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(TableServiceServer).SetHistory(ctx, req.(*SetHistoryRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _TableService_IdentifyNode_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(IdentifyNodeRequest)
 	if err := dec(in); err != nil {
@@ -630,6 +840,30 @@ var TableService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "DeletePartition",
 			Handler:    _TableService_DeletePartition_Handler,
+		},
+		{
+			MethodName: "ListDeletedTables",
+			Handler:    _TableService_ListDeletedTables_Handler,
+		},
+		{
+			MethodName: "UndeleteTable",
+			Handler:    _TableService_UndeleteTable_Handler,
+		},
+		{
+			MethodName: "PurgeTable",
+			Handler:    _TableService_PurgeTable_Handler,
+		},
+		{
+			MethodName: "RenameTable",
+			Handler:    _TableService_RenameTable_Handler,
+		},
+		{
+			MethodName: "SetProtection",
+			Handler:    _TableService_SetProtection_Handler,
+		},
+		{
+			MethodName: "SetHistory",
+			Handler:    _TableService_SetHistory_Handler,
 		},
 		{
 			MethodName: "IdentifyNode",

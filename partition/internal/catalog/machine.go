@@ -101,6 +101,8 @@ func (m *Machine) Apply(batch *pebble.Batch, state *clusterpb.RangeState, cmd *c
 		outcome = e.alterTable(kind.AlterTable)
 	case *clusterpb.Command_FinishTableChange:
 		outcome = e.finishTableChange(kind.FinishTableChange)
+	case *clusterpb.Command_SaveConsumer:
+		outcome = e.saveConsumer(kind.SaveConsumer)
 	default:
 		return nil, fmt.Errorf("unknown command %T, perhaps from a newer version", kind)
 	}

@@ -29,6 +29,9 @@ func (e *edit) alterTable(cmd *clusterpb.AlterTable) *clusterpb.Outcome {
 		outcome.Table = stored
 		return outcome
 	}
+	if table.Settings.History == 0 {
+		table.Predecessors, table.Consumers = nil, nil
+	}
 	e.put(tableRecord(table))
 	return &clusterpb.Outcome{Table: table}
 }
@@ -55,6 +58,8 @@ func alter(settings *clusterpb.TableSettings, rules entity.Rules, cmd *clusterpb
 			return errcode.New(errcode.IndexNotFound, "The table has no index on %q.", change.DropIndex)
 		}
 		settings.Indexes = slices.Delete(settings.Indexes, i, i+1)
+	case *clusterpb.AlterTable_SetHistory:
+		settings.History = change.SetHistory
 	case *clusterpb.AlterTable_SetExpiry:
 		switch property := rules.Canonical(change.SetExpiry.Property); {
 		case property == entity.PartitionKey || property == entity.RowKey || property == entity.Timestamp:

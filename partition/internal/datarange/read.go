@@ -89,7 +89,7 @@ func (r *Range) get(ctx context.Context, req *clusterpb.GetRequest) (found *clus
 	if err != nil {
 		return nil, err
 	}
-	return found, r.checkRead(req.TableId, r.Span().Contains(req.Key))
+	return found, r.checkRead(req.TableId, req.Epoch, r.Span().Contains(req.Key))
 }
 
 func (r *Range) scan(ctx context.Context, req *clusterpb.ScanRequest, onFollower bool) (chunk *clusterpb.ScanResponse, err error) {
@@ -120,11 +120,11 @@ func (r *Range) scan(ctx context.Context, req *clusterpb.ScanRequest, onFollower
 		return nil, err
 	}
 	r.Load.RecordScan(asked, int(chunk.Looked))
-	return chunk, r.checkRead(req.Table.Id, bytes.Compare(chunk.End, r.Span().End) <= 0)
+	return chunk, r.checkRead(req.Table.Id, req.Table.Epoch, bytes.Compare(chunk.End, r.Span().End) <= 0)
 }
 
 // checkRead comes after a read, to confirm that what was read was still this replica's to serve.
-func (r *Range) checkRead(tableID uint64, withinSpan bool) error {
+func (r *Range) checkRead(tableID, epoch uint64, withinSpan bool) error {
 	switch {
 	case r.Stopped():
 		return consensus.ErrNotLeader
@@ -132,7 +132,7 @@ func (r *Range) checkRead(tableID uint64, withinSpan bool) error {
 		return replica.RefusedError(clusterpb.Refusal_REFUSAL_MERGING)
 	case !withinSpan:
 		return replica.RefusedError(clusterpb.Refusal_REFUSAL_WRONG_RANGE)
-	case r.Tables.Dropped(tableID):
+	case r.Tables.Refuses(tableID, epoch):
 		return replica.RefusedError(clusterpb.Refusal_REFUSAL_TABLE_DROPPED)
 	default:
 		return nil

@@ -16,7 +16,7 @@ import (
 // without being read; the size is then counted again, and the indexes are purged.
 func (m *Machine) clear(batch *pebble.Batch, state *clusterpb.RangeState, cmd *clusterpb.Clear) (*clusterpb.Outcome, error) {
 	held, asked := keys.SpanOf(state.Range.Span), keys.SpanOf(cmd.Keys)
-	if refusal := m.refuse(held, asked.Start, cmd.Table.Id); refusal != nil {
+	if refusal := m.refuse(held, asked.Start, cmd.Table); refusal != nil {
 		return refusal, nil
 	}
 	s, spans := m.State(cmd.Table.Id), keysIn(cmd.Table, held.Intersect(asked))

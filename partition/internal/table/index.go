@@ -122,7 +122,7 @@ func (m *Machine) restartIndexes(batch *pebble.Batch, s State) error {
 
 // unbuilt returns the state for a range that has no index entries.
 func (s State) unbuilt() State {
-	fresh := State{&clusterpb.TableState{Layout: s.Layout, Settings: s.Settings, Retired: s.Retired}}
+	fresh := State{&clusterpb.TableState{Layout: s.Layout, Settings: s.Settings, Retired: s.Retired, HistoryFrom: s.HistoryFrom, FencedAt: s.FencedAt}}
 	for _, index := range s.indexes() {
 		fresh.Builds = append(fresh.Builds, &clusterpb.IndexBuild{Index: index.Id})
 	}

@@ -75,6 +75,14 @@ func (m *Machine) Dropped(tableID uint64) bool {
 	return m.dropped[tableID]
 }
 
+// Refuses reports whether a table is deleted, or has lost the name by which a router with an epoch knows it.
+// Like Dropped, it turns true before the store changes.
+func (m *Machine) Refuses(tableID, epoch uint64) bool {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.dropped[tableID] || epoch < m.tables[tableID].GetSettings().GetMinEpoch()
+}
+
 // Apply adds a command's effects to an indexed batch and to state.
 func (m *Machine) Apply(batch *pebble.Batch, state *clusterpb.RangeState, cmd *clusterpb.Command) (*clusterpb.Outcome, error) {
 	if predatesMerge(state, cmd) {
@@ -120,11 +128,11 @@ func (m *Machine) applyAt(batch *pebble.Batch, state *clusterpb.RangeState, cmd 
 }
 
 // refuse returns why a command for a key of a table can't be applied here, or nil.
-func (m *Machine) refuse(held keys.Span, key []byte, tableID uint64) *clusterpb.Outcome {
+func (m *Machine) refuse(held keys.Span, key []byte, table *clusterpb.TableLayout) *clusterpb.Outcome {
 	switch {
 	case !held.Contains(key):
 		return clusterpb.Refused(clusterpb.Refusal_REFUSAL_WRONG_RANGE)
-	case m.Dropped(tableID):
+	case m.Refuses(table.Id, table.Epoch):
 		return clusterpb.Refused(clusterpb.Refusal_REFUSAL_TABLE_DROPPED)
 	default:
 		return nil

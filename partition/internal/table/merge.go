@@ -123,6 +123,7 @@ func (m *Machine) Absorb(batch *pebble.Batch, store *pebble.DB, state *clusterpb
 					build.Next = gained.Start
 				}
 			}
+			s.HistoryFrom, s.FencedAt = max(s.HistoryFrom, theirs.HistoryFrom), max(s.FencedAt, theirs.FencedAt)
 			for _, index := range s.indexes() {
 				if s.isBuilding(index) {
 					delete(whole, indexInTable{s.Layout.Id, index.Id})

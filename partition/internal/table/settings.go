@@ -65,6 +65,9 @@ func (m *Machine) configure(batch *pebble.Batch, state *clusterpb.RangeState, cm
 	}
 	s := State{cmp.Or(old.clone().TableState, new(clusterpb.TableState))}
 	s.Layout, s.Settings = cmd.Table, cmd.Settings
+	if state.Clock = max(state.Clock, state.Closed, s.Settings.BeginsAt); s.Settings.MinEpoch > old.GetSettings().GetMinEpoch() {
+		s.FencedAt = state.Clock
+	}
 	s.retire(old.GetSettings().GetExpiry(), state, now)
 	for _, index := range old.GetSettings().GetIndexes() {
 		if s.indexByID(index.Id) == nil {

@@ -17,7 +17,7 @@ func (m *Machine) write(batch *pebble.Batch, state *clusterpb.RangeState, write 
 	if slices.ContainsFunc(write.Ops, func(op *clusterpb.Write_Op) bool { return !span.Contains(op.Key) }) {
 		return clusterpb.Refused(clusterpb.Refusal_REFUSAL_WRONG_RANGE), nil
 	}
-	if m.Dropped(write.TableId) || write.Fence != 0 && m.Dropped(write.Fence) {
+	if m.Refuses(write.TableId, write.Epoch) || write.Fence != 0 && m.Dropped(write.Fence) {
 		return clusterpb.Refused(clusterpb.Refusal_REFUSAL_TABLE_DROPPED), nil
 	}
 	checked, err := m.check(batch, state.Index, write, proposed)

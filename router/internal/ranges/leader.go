@@ -78,6 +78,8 @@ func (c *Client) try(ctx context.Context, rt *route, node string, req *clusterpb
 		delay := suspectAfter
 		if req.GetSync().GetWait() {
 			delay = suspectWatchAfter
+		} else if req.GetAwaitChange() != nil {
+			delay += clusterpb.AwaitChangeTime
 		}
 		watched, abandon := context.WithCancelCause(ctx)
 		defer abandon(nil)

@@ -2,6 +2,9 @@ package ranges
 
 import (
 	"context"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"trestle/proto/clusterpb"
 	"trestle/proto/errcode"
@@ -98,6 +101,31 @@ func (c *Client) ReadNearby(ctx context.Context, key []byte, req *clusterpb.Call
 		}
 	}
 	return c.SendToKey(ctx, key, req)
+}
+
+// AskAcross is SendAcross for a read, which goes to all the ranges at once. Their responses come in no order.
+func (c *Client) AskAcross(ctx context.Context, remaining keys.Spans, request func() *clusterpb.CallRequest, visit func(*clusterpb.CallResponse)) error {
+	var parts []keys.Spans
+	for len(remaining) > 0 {
+		_, end, err := c.locate(ctx, remaining[0].Start)
+		if err != nil {
+			return err
+		}
+		parts = append(parts, remaining.Within(keys.Span{End: end}))
+		remaining = remaining.Within(keys.Span{Start: end, End: keys.AllEntities().End})
+	}
+	var visiting sync.Mutex
+	asking, ctx := errgroup.WithContext(ctx)
+	for _, part := range parts {
+		asking.Go(func() error {
+			return c.SendAcross(ctx, part, request, func(resp *clusterpb.CallResponse) {
+				visiting.Lock()
+				defer visiting.Unlock()
+				visit(resp)
+			})
+		})
+	}
+	return asking.Wait()
 }
 
 // SendAcross sends requests to ranges until their own spans have covered some keys. It is for what a split or a merge

@@ -17,6 +17,8 @@ var operations = map[string]monitor.Operation{
 	"CreateTable": monitor.CreateTable, "DeleteTable": monitor.DeleteTable, "ListTables": monitor.ListTables,
 	"GetEntity": monitor.Get, "Write": monitor.Write, "Query": monitor.Query, "Count": monitor.Query,
 	"DescribeTable": monitor.Settings, "CreateIndex": monitor.Settings, "DropIndex": monitor.Settings, "SetExpiry": monitor.Settings,
+	"ListDeletedTables": monitor.ListTables, "UndeleteTable": monitor.CreateTable, "PurgeTable": monitor.DeleteTable,
+	"RenameTable": monitor.Settings, "SetProtection": monitor.Settings, "SetHistory": monitor.Settings,
 	"TruncateTable": monitor.BulkDelete, "DeletePartition": monitor.BulkDelete, "IdentifyNode": monitor.Other,
 }
 

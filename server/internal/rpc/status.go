@@ -39,8 +39,10 @@ func grpcCode(code errcode.Code) codes.Code {
 		return codes.AlreadyExists
 	case errcode.TableBeingDeleted:
 		return codes.Aborted
-	case errcode.UpdateConditionNotSatisfied, errcode.ConditionNotMet:
+	case errcode.UpdateConditionNotSatisfied, errcode.ConditionNotMet, errcode.HistoryNotEnabled, errcode.TableProtected:
 		return codes.FailedPrecondition
+	case errcode.MomentNotKept:
+		return codes.OutOfRange
 	case errcode.ServerBusy:
 		return codes.Unavailable
 	case errcode.OperationTimedOut:

@@ -1,0 +1,157 @@
+package router
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
+	"trestle/proto/errcode"
+	"trestle/proto/filter"
+	"trestle/proto/keys"
+	"trestle/proto/wait"
+)
+
+const (
+	// MaxFeedWait is the longest that a call waits for a change. It leaves time to read one within MaxTimeout.
+	MaxFeedWait = 20 * time.Second
+	// A reader that waits has the ranges closed no more often than this, since each close is an entry in a log.
+	leastFeedRound = 10 * time.Millisecond
+	// One that is this far behind where all the ranges are closed reads up to there, and closes none.
+	farBehind = time.Second
+)
+
+// Start is where a reader begins, if it has no cursor.
+type Start int
+
+const (
+	// FromEarliest gives the table as it was at the earliest moment that is kept, as inserts, and then every change since.
+	FromEarliest Start = iota
+	// FromSnapshot does the same from the present.
+	FromSnapshot
+	// FromNow gives only the changes that are yet to come.
+	FromNow
+	// FromTime gives the changes after a time.
+	FromTime
+	// fromFirstChange is FromEarliest without the inserts.
+	fromFirstChange
+)
+
+// FeedQuery asks for the next page of a table's changes. A reader gives the same Filter, Within and Segment each time.
+type FeedQuery struct {
+	// Cursor is that of the last page or change that the reader has dealt with. Without one, it begins at Start.
+	Cursor string
+	Start  Start
+	Time   entity.Ticks
+	// Filter may name only PartitionKey and RowKey.
+	Filter   string
+	Within   *keys.Span
+	Segment  Segment
+	PageSize int
+	// Wait is how long to wait if there is no change to read, up to MaxFeedWait.
+	Wait time.Duration
+}
+
+// Change is what one write, or an expiry, did to one entity.
+type Change struct {
+	Kind                 entity.ChangeKind
+	Time                 entity.Ticks
+	PartitionKey, RowKey string
+	// Old is nil for an insert, and New for a delete or an expiry.
+	Old, New *entity.Entity
+	// Cursor goes on from the next change.
+	Cursor string
+}
+
+// FeedPage is sorted by time, and then by the keys. It ends within a batch only if that alone fills it.
+// It may be short, or empty, with more to come.
+type FeedPage struct {
+	Changes []Change
+	// Cursor goes on from the end of the page, even of one that is empty.
+	Cursor string
+	// Every change up to the time Through has now been read. It is 0 during a snapshot.
+	// Every change that was acknowledged before the call is at Head or earlier.
+	Through, Head entity.Ticks
+	// Bytes is as in Page.
+	Bytes int
+}
+
+// Changes returns the next page of a table's change feed.
+func (r *Router) Changes(ctx context.Context, account, table string, q FeedQuery) (FeedPage, error) {
+	if err := checkKeyFilter(q.Filter); err != nil {
+		return FeedPage{}, err
+	}
+	if q.Wait < 0 || q.Wait > MaxFeedWait {
+		return FeedPage{}, errcode.New(errcode.OutOfRangeInput, "A reader can wait for up to %v, not %v.", MaxFeedWait, q.Wait)
+	}
+	if deadline, ok := ctx.Deadline(); ok {
+		q.Wait = min(q.Wait, time.Until(deadline)*3/4)
+	}
+	waiting, cancel := context.WithTimeout(ctx, q.Wait)
+	defer cancel()
+	for {
+		began := time.Now()
+		page, err := r.feedPage(ctx, account, table, q)
+		if err != nil || len(page.Changes) > 0 || waiting.Err() != nil {
+			return page, err
+		}
+		if q.Cursor = page.Cursor; page.Through >= page.Head {
+			r.awaitChange(waiting, account, table, page.Through, q.Segment)
+			wait.Pause(waiting, leastFeedRound-time.Since(began))
+		}
+	}
+}
+
+// Versions returns a page of the changes to one entity that its table's history has, oldest first. The token is empty at either end.
+func (r *Router) Versions(ctx context.Context, account, table, partitionKey, rowKey string, pageSize int, token string) (page FeedPage, next string, err error) {
+	if err := entity.CheckKeys(partitionKey, rowKey); err != nil {
+		return page, "", err
+	}
+	q := FeedQuery{Cursor: token, Start: fromFirstChange, Within: new(spanOfEntity(partitionKey, rowKey)), PageSize: pageSize}
+	for {
+		if page, err = r.feedPage(ctx, account, table, q); err != nil || page.Through >= page.Head {
+			return page, "", err
+		}
+		if q.Cursor = page.Cursor; len(page.Changes) > 0 {
+			return page, page.Cursor, nil
+		}
+	}
+}
+
+func checkKeyFilter(text string) error {
+	match, err := filter.ParseFor(text, entity.Rules{ExtendedTypes: true})
+	if err != nil {
+		return err
+	}
+	for _, name := range match.Properties() {
+		if !strings.EqualFold(name, entity.PartitionKey) && !strings.EqualFold(name, entity.RowKey) {
+			return errcode.New(errcode.InvalidInput, "A filter of changes can name only PartitionKey and RowKey, not %.80q.", name)
+		}
+	}
+	return nil
+}
+
+// awaitChange returns when ctx ends or there may be a change after a time. It costs the ranges nothing meanwhile.
+func (r *Router) awaitChange(ctx context.Context, account, table string, after entity.Ticks, segment Segment) {
+	layout := r.catalog.Table(account, table).GetLayout()
+	span, _ := segment.span() // A page has been read with it.
+	if layout == nil {
+		return
+	}
+	ctx, changed := context.WithCancel(ctx)
+	defer changed()
+	ask, asked := &clusterpb.AwaitChangeRequest{TableId: layout.Id, After: int64(after), Epoch: layout.Epoch}, keys.TableOf(layout).AllKeys().Within(span)
+	for err := error(nil); err == nil && ctx.Err() == nil && len(asked) > 0; {
+		err = r.ranges.AskAcross(ctx, asked, func() *clusterpb.CallRequest {
+			return &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_AwaitChange{AwaitChange: ask}}
+		}, func(resp *clusterpb.CallResponse) {
+			if resp.GetChanged() {
+				changed()
+			}
+		})
+	}
+	if len(asked) == 0 {
+		<-ctx.Done()
+	}
+}

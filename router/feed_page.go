@@ -1,0 +1,193 @@
+package router
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"slices"
+
+	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
+	"trestle/proto/errcode"
+	"trestle/proto/keys"
+	"trestle/proto/keytext"
+)
+
+// feedPage reads on from a cursor without waiting. Each page is one of three things: a part of a snapshot, a part of
+// the deletes that a truncation stands for, or changes from the timelines of the ranges.
+func (r *Router) feedPage(ctx context.Context, account, table string, q FeedQuery) (page FeedPage, err error) {
+	query := Query{Filter: q.Filter, PageSize: q.PageSize, Within: q.Within, Segment: q.Segment}
+	err = withRoom(ctx, func(pageBytes int64) error {
+		_, err := r.runScan(ctx, account, table, query, func(ctx context.Context, t *clusterpb.Table, s *scan) (err error) {
+			s.maxBytes, s.waited = pageBytes, pageBytes > 0
+			page, err = (&feedReader{scan: s, table: t}).read(ctx, q)
+			return err
+		})
+		return err
+	})
+	r.changesRead.Add(float64(len(page.Changes)))
+	return page, err
+}
+
+// feedReader makes one page.
+type feedReader struct {
+	*scan
+	table   *clusterpb.Table
+	history History
+	from    cursor
+	changes []Change
+	size    answerSize
+}
+
+func (f *feedReader) read(ctx context.Context, q FeedQuery) (FeedPage, error) {
+	if err := f.begin(ctx, q); err != nil {
+		return FeedPage{}, err
+	}
+	earlier := predecessorAt(f.table, f.from.moment())
+	if earlier != nil {
+		f.layout = unfenced(earlier)
+	}
+	var next cursor
+	var err error
+	switch {
+	case f.from.Snapshot:
+		next, err = f.readEntities(ctx, f.from.through(), entity.Inserted)
+	case earlier == nil:
+		next, err = f.readChanges(ctx, f.until())
+	case f.from.moment() == keys.WriteAt(earlier.EndedAt):
+		next, err = f.readEntities(ctx, entity.Ticks(earlier.EndedAt), entity.Deleted)
+	default:
+		if next, err = f.readChanges(ctx, entity.Ticks(earlier.EndedAt)); err == nil && next.through() == entity.Ticks(earlier.EndedAt) {
+			next = next.at(keys.WriteAt(earlier.EndedAt), nil)
+		}
+	}
+	if err != nil {
+		return FeedPage{}, f.router.explainPast(ctx, f.table, f.from.through(), earlier != nil, err)
+	}
+	if err := f.makeRoom(f.size); err != nil {
+		return FeedPage{}, err
+	}
+	page := FeedPage{Changes: f.changes, Cursor: next.String(), Head: f.history.Latest, Bytes: int(f.size.streamed())}
+	if !next.Snapshot {
+		page.Through = next.through()
+	}
+	return page, nil
+}
+
+// begin finds the page's cursor, and how far the history reaches.
+func (f *feedReader) begin(ctx context.Context, q FeedQuery) (err error) {
+	req := new(clusterpb.HistoryRequest)
+	if f.from = (cursor{&clusterpb.FeedCursor{FeedId: feedID(f.table)}}); q.Cursor != "" {
+		if f.from, err = parseCursor(q.Cursor); err != nil {
+			return err
+		}
+	}
+	if f.from.Pinned {
+		req.Pin = int64(f.from.through())
+	}
+	// The router's copy of the table may be of one that is gone, so the ranges are heard first.
+	f.history, err = f.router.history(ctx, f.table, req)
+	if err = cmp.Or(err, f.from.checkTable(f.table)); err != nil {
+		return err
+	}
+	if q.Cursor == "" {
+		times := map[Start]entity.Ticks{FromEarliest: f.history.Earliest, fromFirstChange: f.history.Earliest, FromTime: q.Time}
+		at, given := times[q.Start]
+		if !given {
+			at = f.history.Latest
+		}
+		if err := checkPast(f.table, f.history, at, false); err != nil {
+			return err
+		}
+		f.from = f.from.after(at)
+		// The earliest moment moves on even while it is asked for.
+		f.from.Snapshot, f.from.Pinned = q.Start == FromEarliest || q.Start == FromSnapshot, q.Start != FromNow
+	} else if !f.from.Snapshot && f.from.through() >= f.history.Earliest+(f.history.Latest-f.history.Earliest)/2 {
+		f.from.Pinned = false
+	}
+	return checkPast(f.table, f.history, f.from.through(), f.from.Pinned)
+}
+
+// until returns the time up to which the page may go.
+func (f *feedReader) until() entity.Ticks {
+	if h := f.history; h.closed-f.from.through() > entity.Ticks(farBehind/entity.Tick) {
+		return min(h.closed, h.Latest)
+	}
+	return max(f.history.Latest, f.from.through())
+}
+
+// readEntities gives each entity that the table had at a time as one change.
+func (f *feedReader) readEntities(ctx context.Context, at entity.Ticks, kind entity.ChangeKind) (cursor, error) {
+	f.past, f.start = &clusterpb.Past{At: int64(at), Pinned: f.from.Pinned}, keys.Position("", "")
+	if len(f.from.Position) > 0 {
+		f.start = f.from.Position
+	}
+	f.positions = f.positions.Within(onwards(f.start))
+	rows, next, err := f.page(ctx)
+	for _, row := range rows {
+		before, after := []byte(nil), row.Value
+		if kind == entity.Deleted {
+			before, after = after, before
+		}
+		err = cmp.Or(err, f.add(kind, at, row, before, after, f.from.moment()))
+	}
+	if next == nil {
+		return f.from.after(at), err
+	}
+	return f.from.at(f.from.moment(), next), err
+}
+
+func (f *feedReader) readChanges(ctx context.Context, until entity.Ticks) (cursor, error) {
+	f.past, f.start = &clusterpb.Past{At: int64(until), Changes: true, Pinned: f.from.Pinned}, keys.Change(f.from.moment(), f.from.Position)
+	rows, next, err := f.page(ctx)
+	if err != nil {
+		return cursor{}, err
+	}
+	orderKeys := f.orderKeys
+	if whole := slices.IndexFunc(orderKeys, func(orderKey []byte) bool { return sameBatch(orderKey, next) }); whole > 0 {
+		rows, next = rows[:whole], orderKeys[whole]
+	}
+	for i, row := range rows {
+		at, _ := keys.SplitChange(orderKeys[i])
+		before, after, err := entity.SplitChange(row.Value)
+		kind := entity.Updated
+		switch {
+		case at.IsExpiry():
+			kind = entity.Expired
+		case len(before) == 0:
+			kind = entity.Inserted
+		case len(after) == 0:
+			kind = entity.Deleted
+		}
+		if err = cmp.Or(err, f.add(kind, entity.Ticks(at.Ticks()), row, before, after, at)); err != nil {
+			return cursor{}, errcode.From(err)
+		}
+	}
+	if next == nil {
+		return f.from.after(until), nil
+	}
+	return f.from.at(keys.SplitChange(next)), nil
+}
+
+// sameBatch reports whether a change has the time and the partition of the one at an order key, if there is one.
+func sameBatch(change, other []byte) bool {
+	partition, _ := keytext.PartitionOf(change[keys.MomentSize:])
+	return bytes.HasPrefix(other, change[:keys.MomentSize+len(partition)])
+}
+
+func (f *feedReader) add(kind entity.ChangeKind, time entity.Ticks, row entity.Row, before, after []byte, at keys.Moment) (err error) {
+	change := Change{Kind: kind, Time: time, Cursor: f.from.at(at, keys.After(row.Position)).String()}
+	decoded := func(value []byte) *entity.Entity {
+		if len(value) == 0 || err != nil {
+			return nil
+		}
+		var e entity.Entity
+		e, err = decode(entity.Row{Position: row.Position, Value: value, Rules: row.Rules}, &f.size)
+		change.PartitionKey, change.RowKey = e.PartitionKey, e.RowKey
+		return &e
+	}
+	old, next := decoded(before), decoded(after)
+	change.Old, change.New = old, next
+	f.changes = append(f.changes, change)
+	return err
+}

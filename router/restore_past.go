@@ -1,0 +1,96 @@
+package router
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+	"google.golang.org/protobuf/proto"
+
+	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
+	"trestle/proto/errcode"
+	"trestle/proto/keys"
+)
+
+// PastRestore asks for a new table that has what another had at a time.
+type PastRestore struct {
+	From, To string
+	At       entity.Ticks
+	// Filter, if set, chooses the entities.
+	Filter string
+	// Token is the one that the part before returned, if any.
+	Token Token
+}
+
+const (
+	restorePartTime = 2 * time.Second
+	// A request to a range holds no more than this, but for one entity.
+	restoreWriteBytes = 1 << 20
+)
+
+// RestorePast does a part of a restore, and returns how many entities that was. After the last part the token is zero, and
+// the new table is open to clients. Each part is safe to repeat, and so is the whole.
+//
+// The entities keep their ETags, and the table its indexes and history. It has no expiry, which would soon delete them again.
+func (r *Router) RestorePast(ctx context.Context, account string, req PastRestore) (restored int, next Token, err error) {
+	q := Query{Filter: req.Filter, AsOf: &req.At, Token: req.Token}
+	var target *clusterpb.Table
+	for began := time.Now(); target == nil || q.Token != (Token{}) && time.Since(began) < restorePartTime; {
+		// Nothing is made unless the past can be read.
+		page, err := r.Query(ctx, account, req.From, q)
+		if err == nil && target == nil {
+			target, err = r.startPastRestore(ctx, account, req)
+		}
+		if err == nil {
+			err = r.restoreEntities(ctx, target, page.Entities)
+		}
+		if err != nil {
+			return 0, Token{}, err
+		}
+		restored, q.Token = restored+len(page.Entities), page.Next
+	}
+	if q.Token == (Token{}) {
+		err = r.AdvanceRestore(ctx, &clusterpb.AdvanceRestore{Table: &clusterpb.TableName{Account: account, Name: req.To}, TableId: target.Layout.Id, Finish: true})
+	}
+	return restored, q.Token, err
+}
+
+func (r *Router) startPastRestore(ctx context.Context, account string, req PastRestore) (*clusterpb.Table, error) {
+	source, err := r.Table(ctx, account, req.From)
+	if err != nil {
+		return nil, err
+	}
+	origin := &clusterpb.Origin{Backup: fmt.Sprintf("history at %v, filter %x", req.At, xxhash.Sum64String(req.Filter)), TableId: feedID(source)}
+	// A table that began again here would lack the earlier parts.
+	if req.Token != (Token{}) {
+		if target := r.catalog.Table(account, req.To); target.GetRestoring() != nil && proto.Equal(target.Origin, origin) {
+			return target, nil
+		}
+		return nil, errcode.RestoreEnded(req.To)
+	}
+	layout, settings := proto.CloneOf(source.Layout), source.GetSettings()
+	layout.Epoch = 0
+	return r.StartRestore(ctx, &clusterpb.Table{
+		Account: account, Name: req.To, Layout: layout, Origin: origin,
+		Settings: &clusterpb.TableSettings{Version: settings.GetVersion(), Indexes: settings.GetIndexes(), History: settings.GetHistory()},
+	})
+}
+
+func (r *Router) restoreEntities(ctx context.Context, table *clusterpb.Table, entities []entity.Entity) error {
+	ctx, cancel := limit(ctx)
+	defer cancel()
+	for len(entities) > 0 {
+		var ops []*clusterpb.Write_Op
+		for size := 0; len(entities) > 0 && size < restoreWriteBytes; entities = entities[1:] {
+			e := &entities[0]
+			op := restoreOp(table, keys.Position(e.PartitionKey, e.RowKey), entity.EncodeProperties(e.Properties), e.Timestamp)
+			ops, size = append(ops, op), size+op.SizeVT()
+		}
+		if err := r.writeAcross(ctx, table, ops); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -8,6 +8,8 @@ import (
 	"iter"
 	"time"
 
+	"google.golang.org/protobuf/types/known/durationpb"
+
 	"trestle/proto/tablepb"
 )
 
@@ -117,7 +119,10 @@ type Description struct {
 	// Name is in the case in which the table was made.
 	Name string
 	TableOptions
-	Expiry Expiry
+	Expiry  Expiry
+	History History
+	// Protected tables refuse to be deleted or truncated.
+	Protected bool
 	// Indexes are in the order in which they were made.
 	Indexes []Index
 	// Now is the time on the server's clock.
@@ -138,11 +143,35 @@ func (t *Table) Describe(ctx context.Context) (Description, error) {
 		TableOptions: TableOptions{
 			ExtendedTypes: reply.Options.GetExtendedTypes(), IgnorePropertyCase: reply.Options.GetIgnorePropertyCase(), Slots: int(reply.Options.GetSlots()),
 		},
-		Expiry: Expiry{TimeToLive: reply.Expiry.GetTimeToLive().AsDuration(), Property: reply.Expiry.GetProperty()},
-		Now:    reply.Now.AsTime(),
+		Expiry:    Expiry{TimeToLive: reply.Expiry.GetTimeToLive().AsDuration(), Property: reply.Expiry.GetProperty()},
+		History:   History{Length: reply.History.GetLength().AsDuration(), Bytes: reply.History.GetBytes()},
+		Protected: reply.Protected,
+		Now:       reply.Now.AsTime(),
+	}
+	if earliest := reply.History.GetEarliest(); earliest != nil {
+		d.History.Earliest = earliest.AsTime()
 	}
 	for _, index := range reply.Indexes {
 		d.Indexes = append(d.Indexes, Index{index.Property, int(index.Ranges), int(index.RangesReady), int(index.EntitiesBuilt)})
 	}
 	return d, nil
+}
+
+// History says how much of its past a table keeps. It is zero for one that keeps none.
+type History struct {
+	Length time.Duration
+	// Earliest is the first moment that can be read.
+	Earliest time.Time
+	// Bytes is about the size of the old versions.
+	Bytes int64
+}
+
+// SetHistory has the table keep its old versions for a length of time, from 1 second to 35 days. With 0 it keeps
+// none, and loses those that it had, with its consumers. It needs the account's key.
+func (t *Table) SetHistory(ctx context.Context, length time.Duration) error {
+	if err := checkText("table name", t.name); err != nil {
+		return err
+	}
+	request := &tablepb.SetHistoryRequest{Table: t.name, Length: durationpb.New(length)}
+	return t.client.write(ctx, tablepb.TableService_SetHistory_FullMethodName, request, &tablepb.SetHistoryResponse{})
 }

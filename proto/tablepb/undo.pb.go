@@ -9,6 +9,8 @@ package tablepb
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -21,8 +23,69 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type DeletedTable_Cause int32
+
+const (
+	DeletedTable_CAUSE_UNSPECIFIED    DeletedTable_Cause = 0
+	DeletedTable_CAUSE_DELETE         DeletedTable_Cause = 1
+	DeletedTable_CAUSE_TRUNCATE       DeletedTable_Cause = 2
+	DeletedTable_CAUSE_ACCOUNT_DELETE DeletedTable_Cause = 3
+)
+
+// Enum value maps for DeletedTable_Cause.
+var (
+	DeletedTable_Cause_name = map[int32]string{
+		0: "CAUSE_UNSPECIFIED",
+		1: "CAUSE_DELETE",
+		2: "CAUSE_TRUNCATE",
+		3: "CAUSE_ACCOUNT_DELETE",
+	}
+	DeletedTable_Cause_value = map[string]int32{
+		"CAUSE_UNSPECIFIED":    0,
+		"CAUSE_DELETE":         1,
+		"CAUSE_TRUNCATE":       2,
+		"CAUSE_ACCOUNT_DELETE": 3,
+	}
+)
+
+func (x DeletedTable_Cause) Enum() *DeletedTable_Cause {
+	p := new(DeletedTable_Cause)
+	*p = x
+	return p
+}
+
+func (x DeletedTable_Cause) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (DeletedTable_Cause) Descriptor() protoreflect.EnumDescriptor {
+	return file_tablepb_undo_proto_enumTypes[0].Descriptor()
+}
+
+func (DeletedTable_Cause) Type() protoreflect.EnumType {
+	return &file_tablepb_undo_proto_enumTypes[0]
+}
+
+func (x DeletedTable_Cause) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use DeletedTable_Cause.Descriptor instead.
+func (DeletedTable_Cause) EnumDescriptor() ([]byte, []int) {
+	return file_tablepb_undo_proto_rawDescGZIP(), []int{0, 0}
+}
+
+// DeletedTable is a table that has lost its name, and is kept for UndeleteTable.
 type DeletedTable struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The name that it had.
+	Table string `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	// Tells it from others that had the name.
+	Id        uint64                 `protobuf:"varint,2,opt,name=id,proto3" json:"id,omitempty"`
+	Cause     DeletedTable_Cause     `protobuf:"varint,3,opt,name=cause,proto3,enum=trestle.table.v1.DeletedTable_Cause" json:"cause,omitempty"`
+	DeletedAt *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=deleted_at,json=deletedAt,proto3" json:"deleted_at,omitempty"`
+	// It is purged after this, or sooner if a disk runs low.
+	KeptUntil     *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=kept_until,json=keptUntil,proto3" json:"kept_until,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -57,8 +120,49 @@ func (*DeletedTable) Descriptor() ([]byte, []int) {
 	return file_tablepb_undo_proto_rawDescGZIP(), []int{0}
 }
 
+func (x *DeletedTable) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *DeletedTable) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *DeletedTable) GetCause() DeletedTable_Cause {
+	if x != nil {
+		return x.Cause
+	}
+	return DeletedTable_CAUSE_UNSPECIFIED
+}
+
+func (x *DeletedTable) GetDeletedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DeletedAt
+	}
+	return nil
+}
+
+func (x *DeletedTable) GetKeptUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.KeptUntil
+	}
+	return nil
+}
+
+// History says how much of its past a table keeps.
 type History struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Length *durationpb.Duration   `protobuf:"bytes,1,opt,name=length,proto3" json:"length,omitempty"`
+	// The first moment that can be read. Absent while some range has yet to begin the history.
+	Earliest *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=earliest,proto3" json:"earliest,omitempty"`
+	// About the size of the old versions. It is 0 for a SAS with a key range.
+	Bytes         int64 `protobuf:"varint,3,opt,name=bytes,proto3" json:"bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -93,8 +197,34 @@ func (*History) Descriptor() ([]byte, []int) {
 	return file_tablepb_undo_proto_rawDescGZIP(), []int{1}
 }
 
+func (x *History) GetLength() *durationpb.Duration {
+	if x != nil {
+		return x.Length
+	}
+	return nil
+}
+
+func (x *History) GetEarliest() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Earliest
+	}
+	return nil
+}
+
+func (x *History) GetBytes() int64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
 type ListDeletedTablesRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// If set, only those that had this name are listed.
+	Table string `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	// At most 1,000, which 0 stands for.
+	PageSize      int32  `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken     string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -129,8 +259,33 @@ func (*ListDeletedTablesRequest) Descriptor() ([]byte, []int) {
 	return file_tablepb_undo_proto_rawDescGZIP(), []int{2}
 }
 
+func (x *ListDeletedTablesRequest) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *ListDeletedTablesRequest) GetPageSize() int32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListDeletedTablesRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
 type ListDeletedTablesResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Sorted by name, and then by the time of deletion.
+	Tables []*DeletedTable `protobuf:"bytes,1,rep,name=tables,proto3" json:"tables,omitempty"`
+	// Empty on the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -165,8 +320,27 @@ func (*ListDeletedTablesResponse) Descriptor() ([]byte, []int) {
 	return file_tablepb_undo_proto_rawDescGZIP(), []int{3}
 }
 
+func (x *ListDeletedTablesResponse) GetTables() []*DeletedTable {
+	if x != nil {
+		return x.Tables
+	}
+	return nil
+}
+
+func (x *ListDeletedTablesResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
 type UndeleteTableRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Table string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	// Chooses among the deleted tables that had the name. 0 stands for the one that was deleted last.
+	Id uint64 `protobuf:"varint,2,opt,name=id,proto3" json:"id,omitempty"`
+	// The name to give it, if not the one that it had.
+	NewName       string `protobuf:"bytes,3,opt,name=new_name,json=newName,proto3" json:"new_name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -201,8 +375,31 @@ func (*UndeleteTableRequest) Descriptor() ([]byte, []int) {
 	return file_tablepb_undo_proto_rawDescGZIP(), []int{4}
 }
 
+func (x *UndeleteTableRequest) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *UndeleteTableRequest) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *UndeleteTableRequest) GetNewName() string {
+	if x != nil {
+		return x.NewName
+	}
+	return ""
+}
+
 type UndeleteTableResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The one that was chosen.
+	Undeleted     *DeletedTable `protobuf:"bytes,1,opt,name=undeleted,proto3" json:"undeleted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -237,8 +434,18 @@ func (*UndeleteTableResponse) Descriptor() ([]byte, []int) {
 	return file_tablepb_undo_proto_rawDescGZIP(), []int{5}
 }
 
+func (x *UndeleteTableResponse) GetUndeleted() *DeletedTable {
+	if x != nil {
+		return x.Undeleted
+	}
+	return nil
+}
+
 type PurgeTableRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Table string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	// Chooses among the deleted tables that had the name. 0 stands for all of them.
+	Id            uint64 `protobuf:"varint,2,opt,name=id,proto3" json:"id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -273,8 +480,24 @@ func (*PurgeTableRequest) Descriptor() ([]byte, []int) {
 	return file_tablepb_undo_proto_rawDescGZIP(), []int{6}
 }
 
+func (x *PurgeTableRequest) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *PurgeTableRequest) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
 type PurgeTableResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many were purged.
+	Tables        int32 `protobuf:"varint,1,opt,name=tables,proto3" json:"tables,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -309,8 +532,17 @@ func (*PurgeTableResponse) Descriptor() ([]byte, []int) {
 	return file_tablepb_undo_proto_rawDescGZIP(), []int{7}
 }
 
+func (x *PurgeTableResponse) GetTables() int32 {
+	if x != nil {
+		return x.Tables
+	}
+	return 0
+}
+
 type RenameTableRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
+	Table         string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	NewName       string                 `protobuf:"bytes,2,opt,name=new_name,json=newName,proto3" json:"new_name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -343,6 +575,20 @@ func (x *RenameTableRequest) ProtoReflect() protoreflect.Message {
 // Deprecated: Use RenameTableRequest.ProtoReflect.Descriptor instead.
 func (*RenameTableRequest) Descriptor() ([]byte, []int) {
 	return file_tablepb_undo_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *RenameTableRequest) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *RenameTableRequest) GetNewName() string {
+	if x != nil {
+		return x.NewName
+	}
+	return ""
 }
 
 type RenameTableResponse struct {
@@ -383,6 +629,8 @@ func (*RenameTableResponse) Descriptor() ([]byte, []int) {
 
 type SetProtectionRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
+	Table         string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	Protected     bool                   `protobuf:"varint,2,opt,name=protected,proto3" json:"protected,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -415,6 +663,20 @@ func (x *SetProtectionRequest) ProtoReflect() protoreflect.Message {
 // Deprecated: Use SetProtectionRequest.ProtoReflect.Descriptor instead.
 func (*SetProtectionRequest) Descriptor() ([]byte, []int) {
 	return file_tablepb_undo_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *SetProtectionRequest) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *SetProtectionRequest) GetProtected() bool {
+	if x != nil {
+		return x.Protected
+	}
+	return false
 }
 
 type SetProtectionResponse struct {
@@ -454,7 +716,10 @@ func (*SetProtectionResponse) Descriptor() ([]byte, []int) {
 }
 
 type SetHistoryRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Table string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	// From 1 second to 35 days. Absent or zero, the table keeps no history, and loses what it had.
+	Length        *durationpb.Duration `protobuf:"bytes,2,opt,name=length,proto3" json:"length,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -487,6 +752,20 @@ func (x *SetHistoryRequest) ProtoReflect() protoreflect.Message {
 // Deprecated: Use SetHistoryRequest.ProtoReflect.Descriptor instead.
 func (*SetHistoryRequest) Descriptor() ([]byte, []int) {
 	return file_tablepb_undo_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *SetHistoryRequest) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *SetHistoryRequest) GetLength() *durationpb.Duration {
+	if x != nil {
+		return x.Length
+	}
+	return nil
 }
 
 type SetHistoryResponse struct {
@@ -529,20 +808,54 @@ var File_tablepb_undo_proto protoreflect.FileDescriptor
 
 const file_tablepb_undo_proto_rawDesc = "" +
 	"\n" +
-	"\x12tablepb/undo.proto\x12\x10trestle.table.v1\"\x0e\n" +
-	"\fDeletedTable\"\t\n" +
-	"\aHistory\"\x1a\n" +
-	"\x18ListDeletedTablesRequest\"\x1b\n" +
-	"\x19ListDeletedTablesResponse\"\x16\n" +
-	"\x14UndeleteTableRequest\"\x17\n" +
-	"\x15UndeleteTableResponse\"\x13\n" +
-	"\x11PurgeTableRequest\"\x14\n" +
-	"\x12PurgeTableResponse\"\x14\n" +
-	"\x12RenameTableRequest\"\x15\n" +
-	"\x13RenameTableResponse\"\x16\n" +
-	"\x14SetProtectionRequest\"\x17\n" +
-	"\x15SetProtectionResponse\"\x13\n" +
-	"\x11SetHistoryRequest\"\x14\n" +
+	"\x12tablepb/undo.proto\x12\x10trestle.table.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc6\x02\n" +
+	"\fDeletedTable\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\x04R\x02id\x12:\n" +
+	"\x05cause\x18\x03 \x01(\x0e2$.trestle.table.v1.DeletedTable.CauseR\x05cause\x129\n" +
+	"\n" +
+	"deleted_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tdeletedAt\x129\n" +
+	"\n" +
+	"kept_until\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tkeptUntil\"^\n" +
+	"\x05Cause\x12\x15\n" +
+	"\x11CAUSE_UNSPECIFIED\x10\x00\x12\x10\n" +
+	"\fCAUSE_DELETE\x10\x01\x12\x12\n" +
+	"\x0eCAUSE_TRUNCATE\x10\x02\x12\x18\n" +
+	"\x14CAUSE_ACCOUNT_DELETE\x10\x03\"\x8a\x01\n" +
+	"\aHistory\x121\n" +
+	"\x06length\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x06length\x126\n" +
+	"\bearliest\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\bearliest\x12\x14\n" +
+	"\x05bytes\x18\x03 \x01(\x03R\x05bytes\"l\n" +
+	"\x18ListDeletedTablesRequest\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\x12\x1b\n" +
+	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\"{\n" +
+	"\x19ListDeletedTablesResponse\x126\n" +
+	"\x06tables\x18\x01 \x03(\v2\x1e.trestle.table.v1.DeletedTableR\x06tables\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"W\n" +
+	"\x14UndeleteTableRequest\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\x04R\x02id\x12\x19\n" +
+	"\bnew_name\x18\x03 \x01(\tR\anewName\"U\n" +
+	"\x15UndeleteTableResponse\x12<\n" +
+	"\tundeleted\x18\x01 \x01(\v2\x1e.trestle.table.v1.DeletedTableR\tundeleted\"9\n" +
+	"\x11PurgeTableRequest\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\x04R\x02id\",\n" +
+	"\x12PurgeTableResponse\x12\x16\n" +
+	"\x06tables\x18\x01 \x01(\x05R\x06tables\"E\n" +
+	"\x12RenameTableRequest\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\x12\x19\n" +
+	"\bnew_name\x18\x02 \x01(\tR\anewName\"\x15\n" +
+	"\x13RenameTableResponse\"J\n" +
+	"\x14SetProtectionRequest\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\x12\x1c\n" +
+	"\tprotected\x18\x02 \x01(\bR\tprotected\"\x17\n" +
+	"\x15SetProtectionResponse\"\\\n" +
+	"\x11SetHistoryRequest\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\x121\n" +
+	"\x06length\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x06length\"\x14\n" +
 	"\x12SetHistoryResponseB\x17Z\x15trestle/proto/tablepbb\x06proto3"
 
 var (
@@ -557,29 +870,41 @@ func file_tablepb_undo_proto_rawDescGZIP() []byte {
 	return file_tablepb_undo_proto_rawDescData
 }
 
+var file_tablepb_undo_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
 var file_tablepb_undo_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_tablepb_undo_proto_goTypes = []any{
-	(*DeletedTable)(nil),              // 0: trestle.table.v1.DeletedTable
-	(*History)(nil),                   // 1: trestle.table.v1.History
-	(*ListDeletedTablesRequest)(nil),  // 2: trestle.table.v1.ListDeletedTablesRequest
-	(*ListDeletedTablesResponse)(nil), // 3: trestle.table.v1.ListDeletedTablesResponse
-	(*UndeleteTableRequest)(nil),      // 4: trestle.table.v1.UndeleteTableRequest
-	(*UndeleteTableResponse)(nil),     // 5: trestle.table.v1.UndeleteTableResponse
-	(*PurgeTableRequest)(nil),         // 6: trestle.table.v1.PurgeTableRequest
-	(*PurgeTableResponse)(nil),        // 7: trestle.table.v1.PurgeTableResponse
-	(*RenameTableRequest)(nil),        // 8: trestle.table.v1.RenameTableRequest
-	(*RenameTableResponse)(nil),       // 9: trestle.table.v1.RenameTableResponse
-	(*SetProtectionRequest)(nil),      // 10: trestle.table.v1.SetProtectionRequest
-	(*SetProtectionResponse)(nil),     // 11: trestle.table.v1.SetProtectionResponse
-	(*SetHistoryRequest)(nil),         // 12: trestle.table.v1.SetHistoryRequest
-	(*SetHistoryResponse)(nil),        // 13: trestle.table.v1.SetHistoryResponse
+	(DeletedTable_Cause)(0),           // 0: trestle.table.v1.DeletedTable.Cause
+	(*DeletedTable)(nil),              // 1: trestle.table.v1.DeletedTable
+	(*History)(nil),                   // 2: trestle.table.v1.History
+	(*ListDeletedTablesRequest)(nil),  // 3: trestle.table.v1.ListDeletedTablesRequest
+	(*ListDeletedTablesResponse)(nil), // 4: trestle.table.v1.ListDeletedTablesResponse
+	(*UndeleteTableRequest)(nil),      // 5: trestle.table.v1.UndeleteTableRequest
+	(*UndeleteTableResponse)(nil),     // 6: trestle.table.v1.UndeleteTableResponse
+	(*PurgeTableRequest)(nil),         // 7: trestle.table.v1.PurgeTableRequest
+	(*PurgeTableResponse)(nil),        // 8: trestle.table.v1.PurgeTableResponse
+	(*RenameTableRequest)(nil),        // 9: trestle.table.v1.RenameTableRequest
+	(*RenameTableResponse)(nil),       // 10: trestle.table.v1.RenameTableResponse
+	(*SetProtectionRequest)(nil),      // 11: trestle.table.v1.SetProtectionRequest
+	(*SetProtectionResponse)(nil),     // 12: trestle.table.v1.SetProtectionResponse
+	(*SetHistoryRequest)(nil),         // 13: trestle.table.v1.SetHistoryRequest
+	(*SetHistoryResponse)(nil),        // 14: trestle.table.v1.SetHistoryResponse
+	(*timestamppb.Timestamp)(nil),     // 15: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),       // 16: google.protobuf.Duration
 }
 var file_tablepb_undo_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	0,  // 0: trestle.table.v1.DeletedTable.cause:type_name -> trestle.table.v1.DeletedTable.Cause
+	15, // 1: trestle.table.v1.DeletedTable.deleted_at:type_name -> google.protobuf.Timestamp
+	15, // 2: trestle.table.v1.DeletedTable.kept_until:type_name -> google.protobuf.Timestamp
+	16, // 3: trestle.table.v1.History.length:type_name -> google.protobuf.Duration
+	15, // 4: trestle.table.v1.History.earliest:type_name -> google.protobuf.Timestamp
+	1,  // 5: trestle.table.v1.ListDeletedTablesResponse.tables:type_name -> trestle.table.v1.DeletedTable
+	1,  // 6: trestle.table.v1.UndeleteTableResponse.undeleted:type_name -> trestle.table.v1.DeletedTable
+	16, // 7: trestle.table.v1.SetHistoryRequest.length:type_name -> google.protobuf.Duration
+	8,  // [8:8] is the sub-list for method output_type
+	8,  // [8:8] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_tablepb_undo_proto_init() }
@@ -592,13 +917,14 @@ func file_tablepb_undo_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tablepb_undo_proto_rawDesc), len(file_tablepb_undo_proto_rawDesc)),
-			NumEnums:      0,
+			NumEnums:      1,
 			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_tablepb_undo_proto_goTypes,
 		DependencyIndexes: file_tablepb_undo_proto_depIdxs,
+		EnumInfos:         file_tablepb_undo_proto_enumTypes,
 		MessageInfos:      file_tablepb_undo_proto_msgTypes,
 	}.Build()
 	File_tablepb_undo_proto = out.File

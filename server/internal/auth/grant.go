@@ -22,7 +22,7 @@ const (
 	DeleteTable
 	TruncateTable
 	ManagePolicies
-	AlterTable // Its indexes and its expiry.
+	AlterTable // Its name, indexes, expiry, history and protection.
 )
 
 // rule is what an account SAS needs for an action: any one of the resource types, and any one of the permissions.
@@ -39,7 +39,7 @@ var rules = [...]rule{
 	DeleteTable:    {"Deleting a table", "c", "d"},
 	TruncateTable:  {"Truncating a table", "c", "d"},
 	ManagePolicies: {what: "Reading or setting access policies"},
-	AlterTable:     {what: "Changing a table's indexes or expiry"},
+	AlterTable:     {what: "Changing a table's name or settings"},
 }
 
 // writeRules gives the permissions that each kind of write needs, all of them.

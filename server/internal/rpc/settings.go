@@ -37,6 +37,18 @@ func (s *service) DescribeTable(ctx context.Context, request *tablepb.DescribeTa
 			response.Expiry.TimeToLive = durationpb.New(time.Duration(expiry.Lifetime) * entity.Tick)
 		}
 	}
+	if length := table.Settings.GetHistory(); length != 0 {
+		past, err := s.router.History(ctx, caller.account, request.Table)
+		if err != nil {
+			return nil, err
+		}
+		if response.History = (&tablepb.History{Length: durationpb.New(time.Duration(length) * entity.Tick)}); past.Earliest != 0 {
+			response.History.Earliest = timestamppb.New(past.Earliest.Time())
+		}
+		if within == nil {
+			response.History.Bytes = past.Bytes
+		}
+	}
 	for _, status := range statuses {
 		index := &tablepb.Index{Property: status.Property, Ranges: int32(status.Ranges), RangesReady: int32(status.RangesReady)}
 		if within == nil {
@@ -74,4 +86,12 @@ func (s *service) SetExpiry(ctx context.Context, request *tablepb.SetExpiryReque
 		return nil, errcode.New(errcode.OutOfRangeInput, "A time to live cannot be zero. To have entities never expire, leave it out.")
 	}
 	return &tablepb.SetExpiryResponse{}, s.router.SetExpiry(ctx, caller.account, request.Table, lifetime.AsDuration(), request.Expiry.GetProperty())
+}
+
+func (s *service) SetHistory(ctx context.Context, request *tablepb.SetHistoryRequest) (*tablepb.SetHistoryResponse, error) {
+	caller := callerOf(ctx)
+	if err := caller.Allow(auth.AlterTable); err != nil {
+		return nil, err
+	}
+	return &tablepb.SetHistoryResponse{}, s.router.SetHistory(ctx, caller.account, request.Table, request.Length.AsDuration())
 }

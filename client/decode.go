@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
@@ -12,9 +13,15 @@ import (
 // entityReply reads a GetEntityResponse or a QueryResponse straight into entities, since the generated
 // messages would take most of a page's time. Keeping one entity keeps no other entity's values in memory.
 type entityReply struct {
+	decoder
 	Page
-	stats tablepb.QueryStats
-	route *tablepb.Route
+	stats      tablepb.QueryStats
+	route      *tablepb.Route
+	historical bool
+}
+
+// decoder reads the parts of a response, and remembers what was wrong with them.
+type decoder struct {
 	// unreadable is set by a property of a type that is newer than this SDK. No other endpoint would do better.
 	unreadable error
 	malformed  bool
@@ -23,13 +30,7 @@ type entityReply struct {
 func (r *entityReply) Reset() { *r = entityReply{} }
 
 func (r *entityReply) UnmarshalVT(data []byte) error {
-	count := 0
-	for f := (fields{rest: data}); r.next(&f); {
-		if f.tag == tablepb.TagEntity {
-			count++
-		}
-	}
-	r.Entities = make([]Entity, 0, count)
+	r.Entities = make([]Entity, 0, r.count(data, tablepb.TagEntity))
 	var previous Entity
 	for f := (fields{rest: data}); r.next(&f); {
 		switch f.tag {
@@ -43,8 +44,84 @@ func (r *entityReply) UnmarshalVT(data []byte) error {
 			r.malformed = r.route.UnmarshalVT(f.bytes) != nil || r.malformed
 		case tablepb.TagStats:
 			r.malformed = r.stats.UnmarshalVT(f.bytes) != nil || r.malformed
+		case tablepb.TagHistorical:
+			r.historical = f.number != 0
 		}
 	}
+	return r.check()
+}
+
+// changeReply does the same for a ReadChangesResponse or a ListVersionsResponse.
+type changeReply struct {
+	decoder
+	ChangePage
+}
+
+func (r *changeReply) Reset() { *r = changeReply{} }
+
+func (r *changeReply) UnmarshalVT(data []byte) error {
+	r.Changes = make([]Change, 0, r.count(data, tablepb.TagChange))
+	previous := new(Entity)
+	for f := (fields{rest: data}); r.next(&f); {
+		switch f.tag {
+		case tablepb.TagChange:
+			c := r.change(f.bytes, previous)
+			r.Changes, previous = append(r.Changes, c), cmp.Or(c.New, c.Old, previous)
+		case tablepb.TagPageCursor:
+			r.Cursor = string(f.bytes)
+		case tablepb.TagThrough:
+			r.Through = r.time(f.bytes)
+		case tablepb.TagHead:
+			r.Head = r.time(f.bytes)
+		}
+	}
+	return r.check()
+}
+
+var changeKinds = [...]ChangeKind{
+	tablepb.Change_KIND_INSERT: Inserted, tablepb.Change_KIND_UPDATE: Updated, tablepb.Change_KIND_DELETE: Deleted, tablepb.Change_KIND_EXPIRE: Expired,
+}
+
+func (r *decoder) change(data []byte, previous *Entity) (c Change) {
+	var partitionKey, rowKey []byte
+	for f := (fields{rest: data}); r.next(&f); {
+		switch f.tag {
+		case tablepb.TagChangeKind:
+			if f.number < uint64(len(changeKinds)) {
+				c.Kind = changeKinds[f.number]
+			}
+		case tablepb.TagChangeTime:
+			c.Time = r.time(f.bytes)
+		case tablepb.TagChangePartitionKey:
+			partitionKey = f.bytes
+		case tablepb.TagChangeRowKey:
+			rowKey = f.bytes
+		case tablepb.TagOld:
+			c.Old = new(r.entity(f.bytes, previous))
+			previous = c.Old
+		case tablepb.TagNew:
+			c.New = new(r.entity(f.bytes, previous))
+			previous = c.New
+		case tablepb.TagChangeCursor:
+			c.Cursor = string(f.bytes)
+		}
+	}
+	if c.PartitionKey, c.RowKey = reuse(previous.PartitionKey, partitionKey), reuse(previous.RowKey, rowKey); c.Kind == "" {
+		r.unreadable = errors.New("trestle: a change is of a kind that this SDK cannot read")
+	}
+	return c
+}
+
+func (r *decoder) count(data []byte, tag uint64) (n int) {
+	for f := (fields{rest: data}); r.next(&f); {
+		if f.tag == tag {
+			n++
+		}
+	}
+	return n
+}
+
+func (r *decoder) check() error {
 	if r.malformed {
 		return errors.New("the response is not valid protobuf")
 	}
@@ -52,7 +129,7 @@ func (r *entityReply) UnmarshalVT(data []byte) error {
 }
 
 // entity reuses the previous entity's strings where they are equal, as names and the PartitionKey mostly are.
-func (r *entityReply) entity(data []byte, previous *Entity) (e Entity) {
+func (r *decoder) entity(data []byte, previous *Entity) (e Entity) {
 	var room [16]Property
 	properties := room[:0]
 	for f := (fields{rest: data}); r.next(&f); {
@@ -86,7 +163,7 @@ func reuse(likely string, text []byte) string {
 	return string(text)
 }
 
-func (r *entityReply) time(data []byte) time.Time {
+func (r *decoder) time(data []byte) time.Time {
 	var seconds, nanos int64
 	for f := (fields{rest: data}); r.next(&f); {
 		switch f.tag {
@@ -106,7 +183,7 @@ type fields struct {
 }
 
 // next moves on to the next field, if there is one and it is well formed.
-func (r *entityReply) next(f *fields) bool {
+func (r *decoder) next(f *fields) bool {
 	if len(f.rest) == 0 {
 		return false
 	}

@@ -27,6 +27,13 @@ var (
 	ErrEntityExists      = errors.New("trestle: entity already exists")
 	ErrIndexNotFound     = errors.New("trestle: index not found")
 	ErrIndexExists       = errors.New("trestle: index already exists")
+	ErrConsumerNotFound  = errors.New("trestle: consumer not found")
+	// ErrTableProtected means that the table refuses to be deleted or truncated.
+	ErrTableProtected = errors.New("trestle: table is protected")
+	// ErrNoHistory means that the table keeps no history, and so has no past to read and no change feed.
+	ErrNoHistory = errors.New("trestle: table keeps no history")
+	// ErrMomentNotKept means that a time or a cursor is older than the table's history. The message names the earliest moment.
+	ErrMomentNotKept = errors.New("trestle: moment is no longer kept")
 	// ErrETagMismatch means that the entity has changed since the given ETag was read.
 	ErrETagMismatch = errors.New("trestle: ETag does not match")
 
@@ -82,6 +89,9 @@ var kindsByCode = map[string]error{
 	"EntityAlreadyExists": ErrEntityExists,
 	"IndexNotFound":       ErrIndexNotFound,
 	"IndexAlreadyExists":  ErrIndexExists,
+	"TableProtected":      ErrTableProtected,
+	"HistoryNotEnabled":   ErrNoHistory,
+	"MomentNotKept":       ErrMomentNotKept,
 }
 
 var kindsByStatus = map[codes.Code]error{

@@ -26,6 +26,8 @@ type call struct {
 	request tablepb.Encodable
 	reply   tablepb.Decodable
 	writes  bool
+	// waits is how long the server may hold the call for want of anything to say.
+	waits time.Duration
 	// size is that of the encoded request.
 	size int
 	// first, if set, is the node to try before any other. If leads is set too, it is the partition's leader.
@@ -158,7 +160,7 @@ func (c *Client) send(ctx context.Context, l *link, call *call, last bool) (verd
 		defer cancel()
 		defer time.AfterFunc(c.leaderTimeout, cancel).Stop()
 	} else if call.repeatable() && !last {
-		ctx, cancel = context.WithTimeout(ctx, c.readTimeout)
+		ctx, cancel = context.WithTimeout(ctx, c.readTimeout+call.waits)
 		defer cancel()
 	}
 	sent, err := l.send(ctx, call)

@@ -7,6 +7,7 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"time"
 
 	"trestle/proto/tablepb"
 )
@@ -50,6 +51,9 @@ type Query struct {
 	Segment, Segments int
 	// Explain, if set, has what each page took added to it.
 	Explain *Stats
+	// AsOf, unless it is zero, reads a table with history as it was at that time: one snapshot, across all partitions
+	// and pages. It can't go with OrderBy. The query may then fail with [ErrNoHistory] or [ErrMomentNotKept].
+	AsOf time.Time
 }
 
 // Page is one page of a query. It may be short, or empty, with more to come.
@@ -78,17 +82,17 @@ func (t *Table) QueryPage(ctx context.Context, q Query) (Page, error) {
 	}
 	request := &tablepb.QueryRequest{Table: t.name, Filter: q.Filter, Select: q.Select, PageSize: int32(q.PageSize), PageToken: q.Token}
 	request.Segment, request.Segments = int32(q.Segment), int32(q.Segments)
-	request.OrderBy, request.Explain = q.OrderBy, q.Explain != nil
+	request.OrderBy, request.Explain, request.AsOf = q.OrderBy, q.Explain != nil, timestampOf(q.AsOf)
 	var reply entityReply
 	err := t.client.read(ctx, tablepb.TableService_Query_FullMethodName, request, &reply)
-	if err := cmp.Or(err, reply.unreadable); err != nil {
+	if err := cmp.Or(err, reply.unreadable, checkHistorical(q.AsOf, reply.historical)); err != nil {
 		return Page{}, err
 	}
 	q.Explain.add(&reply.stats, len(reply.Entities))
 	return reply.Page, nil
 }
 
-// Count has the servers count the entities that match q.Filter. Like a query across partitions, it is not one snapshot.
+// Count has the servers count the entities that match q.Filter. Like a query across partitions, it is one snapshot only with AsOf.
 func (t *Table) Count(ctx context.Context, q Query) (int, error) {
 	if q.Token != "" || q.Segment != 0 || q.Segments != 0 {
 		return 0, invalid("InvalidInput", "A count is of all that a filter matches, so it takes no token or segment.")
@@ -98,9 +102,10 @@ func (t *Table) Count(ctx context.Context, q Query) (int, error) {
 	}
 	total := 0
 	for token := ""; ; {
-		request := &tablepb.CountRequest{Table: t.name, Filter: q.Filter, PageToken: token, Explain: q.Explain != nil}
+		request := &tablepb.CountRequest{Table: t.name, Filter: q.Filter, PageToken: token, Explain: q.Explain != nil, AsOf: timestampOf(q.AsOf)}
 		var reply tablepb.CountResponse
-		if err := t.client.read(ctx, tablepb.TableService_Count_FullMethodName, request, &reply); err != nil {
+		err := t.client.read(ctx, tablepb.TableService_Count_FullMethodName, request, &reply)
+		if err := cmp.Or(err, checkHistorical(q.AsOf, reply.Historical)); err != nil {
 			return 0, err
 		}
 		q.Explain.add(reply.Stats, int(reply.Count))

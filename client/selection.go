@@ -7,6 +7,7 @@ import (
 	"iter"
 	"math"
 	"slices"
+	"time"
 )
 
 // Selection is a query that is being built, whose results have type T. Nothing is read until it is run.
@@ -28,6 +29,7 @@ type Selection[T any] struct {
 	// order is nil for that of the keys.
 	order   *order
 	explain *Stats
+	asOf    time.Time
 }
 
 type order struct{ name, direction string }
@@ -64,6 +66,12 @@ func (s Selection[T]) OrderByDescending(name string) Selection[T] {
 	return s
 }
 
+// AsOf reads the table as it was at a time. See [Query.AsOf].
+func (s Selection[T]) AsOf(at time.Time) Selection[T] {
+	s.asOf = at
+	return s
+}
+
 // Take keeps only the first n results.
 func (s Selection[T]) Take(n int) Selection[T] {
 	if s.limit == nil || n < *s.limit {
@@ -81,7 +89,7 @@ func (s Selection[T]) query() (q Query, err error) {
 			return q, invalid("InvalidInput", "The query cannot select %.80q: %v.", name, err)
 		}
 	}
-	if q.Explain = s.explain; s.order != nil {
+	if q.Explain, q.AsOf = s.explain, s.asOf; s.order != nil {
 		if err := s.checkName(s.order.name); err != nil {
 			return q, invalid("InvalidInput", "The query cannot be ordered by %.80q: %v.", s.order.name, err)
 		}

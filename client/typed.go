@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"time"
 )
 
 // Typed is a table whose entities are read and written as values of type T. See [Marshal] for the mapping.
@@ -51,8 +52,13 @@ func NewTyped[T any](table *Table, kinds ...T) (*Typed[T], error) {
 }
 
 // Get returns an entity, or fails with [ErrEntityNotFound] or [ErrWrongKind].
-func (t *Typed[T]) Get(ctx context.Context, partitionKey, rowKey string) (value T, err error) {
-	e, err := t.table.Get(ctx, partitionKey, rowKey)
+func (t *Typed[T]) Get(ctx context.Context, partitionKey, rowKey string) (T, error) {
+	return t.GetAsOf(ctx, time.Time{}, partitionKey, rowKey)
+}
+
+// GetAsOf is [Table.GetAsOf] for a T.
+func (t *Typed[T]) GetAsOf(ctx context.Context, at time.Time, partitionKey, rowKey string) (value T, err error) {
+	e, err := t.table.GetAsOf(ctx, at, partitionKey, rowKey)
 	if err != nil {
 		return value, err
 	}

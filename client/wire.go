@@ -83,7 +83,7 @@ func encodeProperty(p Property) (*tablepb.Property, *Error) {
 }
 
 // property is the inverse of encodeProperty.
-func (r *entityReply) property(data []byte, likelyName string) (p Property) {
+func (r *decoder) property(data []byte, likelyName string) (p Property) {
 	for f := (fields{rest: data}); r.next(&f); {
 		switch f.tag {
 		case tablepb.TagName:

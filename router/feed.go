@@ -49,8 +49,11 @@ type FeedQuery struct {
 	Within   *keys.Span
 	Segment  Segment
 	PageSize int
-	// Wait is how long to wait if there is no change to read, up to MaxFeedWait.
+	// Wait is how long to wait if there is no change to read, up to MaxFeedWait. A reader without a cursor is
+	// answered at once: if it lost its call while it waited, "now" would be later when it tried again.
 	Wait time.Duration
+	// Stopping, if set, cuts the wait short when it ends.
+	Stopping context.Context
 }
 
 // Change is what one write, or an expiry, did to one entity.
@@ -75,6 +78,8 @@ type FeedPage struct {
 	Through, Head entity.Ticks
 	// Bytes is as in Page.
 	Bytes int
+	// Waited is the part of the call's time for which there was nothing to read. It is set even with an error.
+	Waited time.Duration
 }
 
 // Changes returns the next page of a table's change feed.
@@ -88,15 +93,23 @@ func (r *Router) Changes(ctx context.Context, account, table string, q FeedQuery
 	if deadline, ok := ctx.Deadline(); ok {
 		q.Wait = min(q.Wait, time.Until(deadline)*3/4)
 	}
+	if q.Cursor == "" {
+		q.Wait = 0
+	}
 	waiting, cancel := context.WithTimeout(ctx, q.Wait)
 	defer cancel()
-	for {
+	if q.Stopping != nil {
+		defer context.AfterFunc(q.Stopping, cancel)()
+	}
+	for called := time.Now(); ; {
 		began := time.Now()
 		page, err := r.feedPage(ctx, account, table, q)
+		page.Waited = began.Sub(called)
 		if err != nil || len(page.Changes) > 0 || waiting.Err() != nil {
 			return page, err
 		}
 		if q.Cursor = page.Cursor; page.Through >= page.Head {
+			roomOf(ctx).Keep(smallAnswer + len(q.Filter) + len(q.Cursor))
 			r.awaitChange(waiting, account, table, page.Through, q.Segment)
 			wait.Pause(waiting, leastFeedRound-time.Since(began))
 		}

@@ -86,6 +86,117 @@ func (Operation_Kind) EnumDescriptor() ([]byte, []int) {
 	return file_tablepb_table_proto_rawDescGZIP(), []int{2, 0}
 }
 
+type Change_Kind int32
+
+const (
+	Change_KIND_UNSPECIFIED Change_Kind = 0
+	Change_KIND_INSERT      Change_Kind = 1
+	Change_KIND_UPDATE      Change_Kind = 2
+	Change_KIND_DELETE      Change_Kind = 3
+	Change_KIND_EXPIRE      Change_Kind = 4
+)
+
+// Enum value maps for Change_Kind.
+var (
+	Change_Kind_name = map[int32]string{
+		0: "KIND_UNSPECIFIED",
+		1: "KIND_INSERT",
+		2: "KIND_UPDATE",
+		3: "KIND_DELETE",
+		4: "KIND_EXPIRE",
+	}
+	Change_Kind_value = map[string]int32{
+		"KIND_UNSPECIFIED": 0,
+		"KIND_INSERT":      1,
+		"KIND_UPDATE":      2,
+		"KIND_DELETE":      3,
+		"KIND_EXPIRE":      4,
+	}
+)
+
+func (x Change_Kind) Enum() *Change_Kind {
+	p := new(Change_Kind)
+	*p = x
+	return p
+}
+
+func (x Change_Kind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Change_Kind) Descriptor() protoreflect.EnumDescriptor {
+	return file_tablepb_table_proto_enumTypes[1].Descriptor()
+}
+
+func (Change_Kind) Type() protoreflect.EnumType {
+	return &file_tablepb_table_proto_enumTypes[1]
+}
+
+func (x Change_Kind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Change_Kind.Descriptor instead.
+func (Change_Kind) EnumDescriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{38, 0}
+}
+
+type ReadChangesRequest_Start int32
+
+const (
+	// The table as it was at the earliest moment that is kept, as inserts, and then every change since.
+	ReadChangesRequest_START_UNSPECIFIED ReadChangesRequest_Start = 0
+	// The same from the present.
+	ReadChangesRequest_START_SNAPSHOT ReadChangesRequest_Start = 1
+	// Only the changes that are yet to come.
+	ReadChangesRequest_START_NOW ReadChangesRequest_Start = 2
+	// The changes after start_time.
+	ReadChangesRequest_START_TIME ReadChangesRequest_Start = 3
+)
+
+// Enum value maps for ReadChangesRequest_Start.
+var (
+	ReadChangesRequest_Start_name = map[int32]string{
+		0: "START_UNSPECIFIED",
+		1: "START_SNAPSHOT",
+		2: "START_NOW",
+		3: "START_TIME",
+	}
+	ReadChangesRequest_Start_value = map[string]int32{
+		"START_UNSPECIFIED": 0,
+		"START_SNAPSHOT":    1,
+		"START_NOW":         2,
+		"START_TIME":        3,
+	}
+)
+
+func (x ReadChangesRequest_Start) Enum() *ReadChangesRequest_Start {
+	p := new(ReadChangesRequest_Start)
+	*p = x
+	return p
+}
+
+func (x ReadChangesRequest_Start) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (ReadChangesRequest_Start) Descriptor() protoreflect.EnumDescriptor {
+	return file_tablepb_table_proto_enumTypes[2].Descriptor()
+}
+
+func (ReadChangesRequest_Start) Type() protoreflect.EnumType {
+	return &file_tablepb_table_proto_enumTypes[2]
+}
+
+func (x ReadChangesRequest_Start) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use ReadChangesRequest_Start.Descriptor instead.
+func (ReadChangesRequest_Start) EnumDescriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{43, 0}
+}
+
 type Entity struct {
 	state        protoimpl.MessageState `protogen:"open.v1"`
 	PartitionKey string                 `protobuf:"bytes,1,opt,name=partition_key,json=partitionKey,proto3" json:"partition_key,omitempty"`
@@ -2603,6 +2714,894 @@ func (*DeletePartitionResponse) Descriptor() ([]byte, []int) {
 	return file_tablepb_table_proto_rawDescGZIP(), []int{37}
 }
 
+// Change is what one write, or an expiry, did to one entity.
+type Change struct {
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Kind         Change_Kind            `protobuf:"varint,1,opt,name=kind,proto3,enum=trestle.table.v1.Change_Kind" json:"kind,omitempty"`
+	Time         *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
+	PartitionKey string                 `protobuf:"bytes,3,opt,name=partition_key,json=partitionKey,proto3" json:"partition_key,omitempty"`
+	RowKey       string                 `protobuf:"bytes,4,opt,name=row_key,json=rowKey,proto3" json:"row_key,omitempty"`
+	// Absent for an insert.
+	OldEntity *Entity `protobuf:"bytes,5,opt,name=old_entity,json=oldEntity,proto3" json:"old_entity,omitempty"`
+	// Absent for a delete or an expiry.
+	NewEntity *Entity `protobuf:"bytes,6,opt,name=new_entity,json=newEntity,proto3" json:"new_entity,omitempty"`
+	// Goes on from the next change. ListVersions leaves it empty.
+	Cursor        string `protobuf:"bytes,7,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Change) Reset() {
+	*x = Change{}
+	mi := &file_tablepb_table_proto_msgTypes[38]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Change) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Change) ProtoMessage() {}
+
+func (x *Change) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[38]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Change.ProtoReflect.Descriptor instead.
+func (*Change) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{38}
+}
+
+func (x *Change) GetKind() Change_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return Change_KIND_UNSPECIFIED
+}
+
+func (x *Change) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *Change) GetPartitionKey() string {
+	if x != nil {
+		return x.PartitionKey
+	}
+	return ""
+}
+
+func (x *Change) GetRowKey() string {
+	if x != nil {
+		return x.RowKey
+	}
+	return ""
+}
+
+func (x *Change) GetOldEntity() *Entity {
+	if x != nil {
+		return x.OldEntity
+	}
+	return nil
+}
+
+func (x *Change) GetNewEntity() *Entity {
+	if x != nil {
+		return x.NewEntity
+	}
+	return nil
+}
+
+func (x *Change) GetCursor() string {
+	if x != nil {
+		return x.Cursor
+	}
+	return ""
+}
+
+type ListVersionsRequest struct {
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Table        string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	PartitionKey string                 `protobuf:"bytes,2,opt,name=partition_key,json=partitionKey,proto3" json:"partition_key,omitempty"`
+	RowKey       string                 `protobuf:"bytes,3,opt,name=row_key,json=rowKey,proto3" json:"row_key,omitempty"`
+	// At most 1,000, which 0 stands for.
+	PageSize      int32  `protobuf:"varint,4,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken     string `protobuf:"bytes,5,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListVersionsRequest) Reset() {
+	*x = ListVersionsRequest{}
+	mi := &file_tablepb_table_proto_msgTypes[39]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListVersionsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListVersionsRequest) ProtoMessage() {}
+
+func (x *ListVersionsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[39]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListVersionsRequest.ProtoReflect.Descriptor instead.
+func (*ListVersionsRequest) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{39}
+}
+
+func (x *ListVersionsRequest) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *ListVersionsRequest) GetPartitionKey() string {
+	if x != nil {
+		return x.PartitionKey
+	}
+	return ""
+}
+
+func (x *ListVersionsRequest) GetRowKey() string {
+	if x != nil {
+		return x.RowKey
+	}
+	return ""
+}
+
+func (x *ListVersionsRequest) GetPageSize() int32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListVersionsRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+type ListVersionsResponse struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Changes []*Change              `protobuf:"bytes,1,rep,name=changes,proto3" json:"changes,omitempty"`
+	// Empty on the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListVersionsResponse) Reset() {
+	*x = ListVersionsResponse{}
+	mi := &file_tablepb_table_proto_msgTypes[40]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListVersionsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListVersionsResponse) ProtoMessage() {}
+
+func (x *ListVersionsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[40]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListVersionsResponse.ProtoReflect.Descriptor instead.
+func (*ListVersionsResponse) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{40}
+}
+
+func (x *ListVersionsResponse) GetChanges() []*Change {
+	if x != nil {
+		return x.Changes
+	}
+	return nil
+}
+
+func (x *ListVersionsResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+// Give every part of a restore the same request, but for the token. A restore that was cut short can be begun again.
+type RestoreTableRequest struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Table    string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	AsOf     *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=as_of,json=asOf,proto3" json:"as_of,omitempty"`
+	NewTable string                 `protobuf:"bytes,3,opt,name=new_table,json=newTable,proto3" json:"new_table,omitempty"`
+	// An OData filter that chooses the entities, or empty for all.
+	Filter        string `protobuf:"bytes,4,opt,name=filter,proto3" json:"filter,omitempty"`
+	PageToken     string `protobuf:"bytes,5,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RestoreTableRequest) Reset() {
+	*x = RestoreTableRequest{}
+	mi := &file_tablepb_table_proto_msgTypes[41]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RestoreTableRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RestoreTableRequest) ProtoMessage() {}
+
+func (x *RestoreTableRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[41]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RestoreTableRequest.ProtoReflect.Descriptor instead.
+func (*RestoreTableRequest) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{41}
+}
+
+func (x *RestoreTableRequest) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *RestoreTableRequest) GetAsOf() *timestamppb.Timestamp {
+	if x != nil {
+		return x.AsOf
+	}
+	return nil
+}
+
+func (x *RestoreTableRequest) GetNewTable() string {
+	if x != nil {
+		return x.NewTable
+	}
+	return ""
+}
+
+func (x *RestoreTableRequest) GetFilter() string {
+	if x != nil {
+		return x.Filter
+	}
+	return ""
+}
+
+func (x *RestoreTableRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+type RestoreTableResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many entities this part restored.
+	Restored int64 `protobuf:"varint,1,opt,name=restored,proto3" json:"restored,omitempty"`
+	// Empty after the last part. Until then the new table can't be used.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RestoreTableResponse) Reset() {
+	*x = RestoreTableResponse{}
+	mi := &file_tablepb_table_proto_msgTypes[42]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RestoreTableResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RestoreTableResponse) ProtoMessage() {}
+
+func (x *RestoreTableResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[42]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RestoreTableResponse.ProtoReflect.Descriptor instead.
+func (*RestoreTableResponse) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{42}
+}
+
+func (x *RestoreTableResponse) GetRestored() int64 {
+	if x != nil {
+		return x.Restored
+	}
+	return 0
+}
+
+func (x *RestoreTableResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+// A reader gives the same filter, worker and workers each time.
+type ReadChangesRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Table string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	// That of the last page or change that the reader has dealt with. Without one, the reader begins at start.
+	Cursor    string                   `protobuf:"bytes,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	Start     ReadChangesRequest_Start `protobuf:"varint,3,opt,name=start,proto3,enum=trestle.table.v1.ReadChangesRequest_Start" json:"start,omitempty"`
+	StartTime *timestamppb.Timestamp   `protobuf:"bytes,4,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	// An OData filter on PartitionKey and RowKey.
+	Filter string `protobuf:"bytes,5,opt,name=filter,proto3" json:"filter,omitempty"`
+	// As a QueryRequest's segment and segments.
+	Worker  int32 `protobuf:"varint,6,opt,name=worker,proto3" json:"worker,omitempty"`
+	Workers int32 `protobuf:"varint,7,opt,name=workers,proto3" json:"workers,omitempty"`
+	// At most 1,000, which 0 stands for.
+	PageSize int32 `protobuf:"varint,8,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	// How long to wait if there is no change to read, up to 20 seconds. A request without a cursor is answered at once.
+	// In a stream it is the time between a quiet table's empty pages: at least a second, and 10 seconds if absent.
+	Wait          *durationpb.Duration `protobuf:"bytes,9,opt,name=wait,proto3" json:"wait,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadChangesRequest) Reset() {
+	*x = ReadChangesRequest{}
+	mi := &file_tablepb_table_proto_msgTypes[43]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadChangesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadChangesRequest) ProtoMessage() {}
+
+func (x *ReadChangesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[43]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadChangesRequest.ProtoReflect.Descriptor instead.
+func (*ReadChangesRequest) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{43}
+}
+
+func (x *ReadChangesRequest) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *ReadChangesRequest) GetCursor() string {
+	if x != nil {
+		return x.Cursor
+	}
+	return ""
+}
+
+func (x *ReadChangesRequest) GetStart() ReadChangesRequest_Start {
+	if x != nil {
+		return x.Start
+	}
+	return ReadChangesRequest_START_UNSPECIFIED
+}
+
+func (x *ReadChangesRequest) GetStartTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartTime
+	}
+	return nil
+}
+
+func (x *ReadChangesRequest) GetFilter() string {
+	if x != nil {
+		return x.Filter
+	}
+	return ""
+}
+
+func (x *ReadChangesRequest) GetWorker() int32 {
+	if x != nil {
+		return x.Worker
+	}
+	return 0
+}
+
+func (x *ReadChangesRequest) GetWorkers() int32 {
+	if x != nil {
+		return x.Workers
+	}
+	return 0
+}
+
+func (x *ReadChangesRequest) GetPageSize() int32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ReadChangesRequest) GetWait() *durationpb.Duration {
+	if x != nil {
+		return x.Wait
+	}
+	return nil
+}
+
+type ReadChangesResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In order of time, and then of the keys. A page may be short, or empty, with more to come.
+	Changes []*Change `protobuf:"bytes,1,rep,name=changes,proto3" json:"changes,omitempty"`
+	// Goes on from the end of the page, even of one that is empty.
+	Cursor string `protobuf:"bytes,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// Every change up to this time has now been read. Absent during a snapshot.
+	Through *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=through,proto3" json:"through,omitempty"`
+	// Every change that was acknowledged before the call is at this time or earlier.
+	Head          *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=head,proto3" json:"head,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadChangesResponse) Reset() {
+	*x = ReadChangesResponse{}
+	mi := &file_tablepb_table_proto_msgTypes[44]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadChangesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadChangesResponse) ProtoMessage() {}
+
+func (x *ReadChangesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[44]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadChangesResponse.ProtoReflect.Descriptor instead.
+func (*ReadChangesResponse) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{44}
+}
+
+func (x *ReadChangesResponse) GetChanges() []*Change {
+	if x != nil {
+		return x.Changes
+	}
+	return nil
+}
+
+func (x *ReadChangesResponse) GetCursor() string {
+	if x != nil {
+		return x.Cursor
+	}
+	return ""
+}
+
+func (x *ReadChangesResponse) GetThrough() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Through
+	}
+	return nil
+}
+
+func (x *ReadChangesResponse) GetHead() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Head
+	}
+	return nil
+}
+
+type Consumer struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Name   string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Cursor string                 `protobuf:"bytes,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// The cursor's time.
+	Time *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
+	// From then until now, by the server's clock.
+	Lag           *durationpb.Duration `protobuf:"bytes,4,opt,name=lag,proto3" json:"lag,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Consumer) Reset() {
+	*x = Consumer{}
+	mi := &file_tablepb_table_proto_msgTypes[45]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Consumer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Consumer) ProtoMessage() {}
+
+func (x *Consumer) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[45]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Consumer.ProtoReflect.Descriptor instead.
+func (*Consumer) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{45}
+}
+
+func (x *Consumer) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Consumer) GetCursor() string {
+	if x != nil {
+		return x.Cursor
+	}
+	return ""
+}
+
+func (x *Consumer) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *Consumer) GetLag() *durationpb.Duration {
+	if x != nil {
+		return x.Lag
+	}
+	return nil
+}
+
+type ListConsumersRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Table         string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListConsumersRequest) Reset() {
+	*x = ListConsumersRequest{}
+	mi := &file_tablepb_table_proto_msgTypes[46]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListConsumersRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListConsumersRequest) ProtoMessage() {}
+
+func (x *ListConsumersRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[46]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListConsumersRequest.ProtoReflect.Descriptor instead.
+func (*ListConsumersRequest) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{46}
+}
+
+func (x *ListConsumersRequest) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+type ListConsumersResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In order of name. A table has at most 100.
+	Consumers     []*Consumer `protobuf:"bytes,1,rep,name=consumers,proto3" json:"consumers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListConsumersResponse) Reset() {
+	*x = ListConsumersResponse{}
+	mi := &file_tablepb_table_proto_msgTypes[47]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListConsumersResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListConsumersResponse) ProtoMessage() {}
+
+func (x *ListConsumersResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[47]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListConsumersResponse.ProtoReflect.Descriptor instead.
+func (*ListConsumersResponse) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{47}
+}
+
+func (x *ListConsumersResponse) GetConsumers() []*Consumer {
+	if x != nil {
+		return x.Consumers
+	}
+	return nil
+}
+
+type SaveConsumerRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Table         string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Cursor        string                 `protobuf:"bytes,3,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SaveConsumerRequest) Reset() {
+	*x = SaveConsumerRequest{}
+	mi := &file_tablepb_table_proto_msgTypes[48]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SaveConsumerRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SaveConsumerRequest) ProtoMessage() {}
+
+func (x *SaveConsumerRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[48]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SaveConsumerRequest.ProtoReflect.Descriptor instead.
+func (*SaveConsumerRequest) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{48}
+}
+
+func (x *SaveConsumerRequest) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *SaveConsumerRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *SaveConsumerRequest) GetCursor() string {
+	if x != nil {
+		return x.Cursor
+	}
+	return ""
+}
+
+type SaveConsumerResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SaveConsumerResponse) Reset() {
+	*x = SaveConsumerResponse{}
+	mi := &file_tablepb_table_proto_msgTypes[49]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SaveConsumerResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SaveConsumerResponse) ProtoMessage() {}
+
+func (x *SaveConsumerResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[49]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SaveConsumerResponse.ProtoReflect.Descriptor instead.
+func (*SaveConsumerResponse) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{49}
+}
+
+type DeleteConsumerRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Table         string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteConsumerRequest) Reset() {
+	*x = DeleteConsumerRequest{}
+	mi := &file_tablepb_table_proto_msgTypes[50]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteConsumerRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteConsumerRequest) ProtoMessage() {}
+
+func (x *DeleteConsumerRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[50]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteConsumerRequest.ProtoReflect.Descriptor instead.
+func (*DeleteConsumerRequest) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{50}
+}
+
+func (x *DeleteConsumerRequest) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *DeleteConsumerRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+type DeleteConsumerResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteConsumerResponse) Reset() {
+	*x = DeleteConsumerResponse{}
+	mi := &file_tablepb_table_proto_msgTypes[51]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteConsumerResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteConsumerResponse) ProtoMessage() {}
+
+func (x *DeleteConsumerResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[51]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteConsumerResponse.ProtoReflect.Descriptor instead.
+func (*DeleteConsumerResponse) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{51}
+}
+
 var File_tablepb_table_proto protoreflect.FileDescriptor
 
 const file_tablepb_table_proto_rawDesc = "" +
@@ -2801,7 +3800,83 @@ const file_tablepb_table_proto_rawDesc = "" +
 	"\x16DeletePartitionRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12#\n" +
 	"\rpartition_key\x18\x02 \x01(\tR\fpartitionKey\"\x19\n" +
-	"\x17DeletePartitionResponse2\xa6\x0e\n" +
+	"\x17DeletePartitionResponse\"\x95\x03\n" +
+	"\x06Change\x121\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x1d.trestle.table.v1.Change.KindR\x04kind\x12.\n" +
+	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12#\n" +
+	"\rpartition_key\x18\x03 \x01(\tR\fpartitionKey\x12\x17\n" +
+	"\arow_key\x18\x04 \x01(\tR\x06rowKey\x127\n" +
+	"\n" +
+	"old_entity\x18\x05 \x01(\v2\x18.trestle.table.v1.EntityR\toldEntity\x127\n" +
+	"\n" +
+	"new_entity\x18\x06 \x01(\v2\x18.trestle.table.v1.EntityR\tnewEntity\x12\x16\n" +
+	"\x06cursor\x18\a \x01(\tR\x06cursor\"`\n" +
+	"\x04Kind\x12\x14\n" +
+	"\x10KIND_UNSPECIFIED\x10\x00\x12\x0f\n" +
+	"\vKIND_INSERT\x10\x01\x12\x0f\n" +
+	"\vKIND_UPDATE\x10\x02\x12\x0f\n" +
+	"\vKIND_DELETE\x10\x03\x12\x0f\n" +
+	"\vKIND_EXPIRE\x10\x04\"\xa5\x01\n" +
+	"\x13ListVersionsRequest\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\x12#\n" +
+	"\rpartition_key\x18\x02 \x01(\tR\fpartitionKey\x12\x17\n" +
+	"\arow_key\x18\x03 \x01(\tR\x06rowKey\x12\x1b\n" +
+	"\tpage_size\x18\x04 \x01(\x05R\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x05 \x01(\tR\tpageToken\"r\n" +
+	"\x14ListVersionsResponse\x122\n" +
+	"\achanges\x18\x01 \x03(\v2\x18.trestle.table.v1.ChangeR\achanges\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xb0\x01\n" +
+	"\x13RestoreTableRequest\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\x12/\n" +
+	"\x05as_of\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04asOf\x12\x1b\n" +
+	"\tnew_table\x18\x03 \x01(\tR\bnewTable\x12\x16\n" +
+	"\x06filter\x18\x04 \x01(\tR\x06filter\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x05 \x01(\tR\tpageToken\"Z\n" +
+	"\x14RestoreTableResponse\x12\x1a\n" +
+	"\brestored\x18\x01 \x01(\x03R\brestored\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xa8\x03\n" +
+	"\x12ReadChangesRequest\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\x12\x16\n" +
+	"\x06cursor\x18\x02 \x01(\tR\x06cursor\x12@\n" +
+	"\x05start\x18\x03 \x01(\x0e2*.trestle.table.v1.ReadChangesRequest.StartR\x05start\x129\n" +
+	"\n" +
+	"start_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x12\x16\n" +
+	"\x06filter\x18\x05 \x01(\tR\x06filter\x12\x16\n" +
+	"\x06worker\x18\x06 \x01(\x05R\x06worker\x12\x18\n" +
+	"\aworkers\x18\a \x01(\x05R\aworkers\x12\x1b\n" +
+	"\tpage_size\x18\b \x01(\x05R\bpageSize\x12-\n" +
+	"\x04wait\x18\t \x01(\v2\x19.google.protobuf.DurationR\x04wait\"Q\n" +
+	"\x05Start\x12\x15\n" +
+	"\x11START_UNSPECIFIED\x10\x00\x12\x12\n" +
+	"\x0eSTART_SNAPSHOT\x10\x01\x12\r\n" +
+	"\tSTART_NOW\x10\x02\x12\x0e\n" +
+	"\n" +
+	"START_TIME\x10\x03\"\xc7\x01\n" +
+	"\x13ReadChangesResponse\x122\n" +
+	"\achanges\x18\x01 \x03(\v2\x18.trestle.table.v1.ChangeR\achanges\x12\x16\n" +
+	"\x06cursor\x18\x02 \x01(\tR\x06cursor\x124\n" +
+	"\athrough\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\athrough\x12.\n" +
+	"\x04head\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x04head\"\x93\x01\n" +
+	"\bConsumer\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
+	"\x06cursor\x18\x02 \x01(\tR\x06cursor\x12.\n" +
+	"\x04time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12+\n" +
+	"\x03lag\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x03lag\",\n" +
+	"\x14ListConsumersRequest\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\"Q\n" +
+	"\x15ListConsumersResponse\x128\n" +
+	"\tconsumers\x18\x01 \x03(\v2\x1a.trestle.table.v1.ConsumerR\tconsumers\"W\n" +
+	"\x13SaveConsumerRequest\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x16\n" +
+	"\x06cursor\x18\x03 \x01(\tR\x06cursor\"\x16\n" +
+	"\x14SaveConsumerResponse\"A\n" +
+	"\x15DeleteConsumerRequest\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"\x18\n" +
+	"\x16DeleteConsumerResponse2\xc6\x13\n" +
 	"\fTableService\x12Z\n" +
 	"\vCreateTable\x12$.trestle.table.v1.CreateTableRequest\x1a%.trestle.table.v1.CreateTableResponse\x12Z\n" +
 	"\vDeleteTable\x12$.trestle.table.v1.DeleteTableRequest\x1a%.trestle.table.v1.DeleteTableResponse\x12W\n" +
@@ -2825,6 +3900,13 @@ const file_tablepb_table_proto_rawDesc = "" +
 	"\rSetProtection\x12&.trestle.table.v1.SetProtectionRequest\x1a'.trestle.table.v1.SetProtectionResponse\x12W\n" +
 	"\n" +
 	"SetHistory\x12#.trestle.table.v1.SetHistoryRequest\x1a$.trestle.table.v1.SetHistoryResponse\x12]\n" +
+	"\fListVersions\x12%.trestle.table.v1.ListVersionsRequest\x1a&.trestle.table.v1.ListVersionsResponse\x12]\n" +
+	"\fRestoreTable\x12%.trestle.table.v1.RestoreTableRequest\x1a&.trestle.table.v1.RestoreTableResponse\x12Z\n" +
+	"\vReadChanges\x12$.trestle.table.v1.ReadChangesRequest\x1a%.trestle.table.v1.ReadChangesResponse\x12^\n" +
+	"\rStreamChanges\x12$.trestle.table.v1.ReadChangesRequest\x1a%.trestle.table.v1.ReadChangesResponse0\x01\x12`\n" +
+	"\rListConsumers\x12&.trestle.table.v1.ListConsumersRequest\x1a'.trestle.table.v1.ListConsumersResponse\x12]\n" +
+	"\fSaveConsumer\x12%.trestle.table.v1.SaveConsumerRequest\x1a&.trestle.table.v1.SaveConsumerResponse\x12c\n" +
+	"\x0eDeleteConsumer\x12'.trestle.table.v1.DeleteConsumerRequest\x1a(.trestle.table.v1.DeleteConsumerResponse\x12]\n" +
 	"\fIdentifyNode\x12%.trestle.table.v1.IdentifyNodeRequest\x1a&.trestle.table.v1.IdentifyNodeResponseB\x17Z\x15trestle/proto/tablepbb\x06proto3"
 
 var (
@@ -2839,139 +3921,184 @@ func file_tablepb_table_proto_rawDescGZIP() []byte {
 	return file_tablepb_table_proto_rawDescData
 }
 
-var file_tablepb_table_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_tablepb_table_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
+var file_tablepb_table_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_tablepb_table_proto_msgTypes = make([]protoimpl.MessageInfo, 52)
 var file_tablepb_table_proto_goTypes = []any{
 	(Operation_Kind)(0),               // 0: trestle.table.v1.Operation.Kind
-	(*Entity)(nil),                    // 1: trestle.table.v1.Entity
-	(*Property)(nil),                  // 2: trestle.table.v1.Property
-	(*Operation)(nil),                 // 3: trestle.table.v1.Operation
-	(*Error)(nil),                     // 4: trestle.table.v1.Error
-	(*TableOptions)(nil),              // 5: trestle.table.v1.TableOptions
-	(*CreateTableRequest)(nil),        // 6: trestle.table.v1.CreateTableRequest
-	(*CreateTableResponse)(nil),       // 7: trestle.table.v1.CreateTableResponse
-	(*DeleteTableRequest)(nil),        // 8: trestle.table.v1.DeleteTableRequest
-	(*DeleteTableResponse)(nil),       // 9: trestle.table.v1.DeleteTableResponse
-	(*ListTablesRequest)(nil),         // 10: trestle.table.v1.ListTablesRequest
-	(*ListTablesResponse)(nil),        // 11: trestle.table.v1.ListTablesResponse
-	(*GetEntityRequest)(nil),          // 12: trestle.table.v1.GetEntityRequest
-	(*GetEntityResponse)(nil),         // 13: trestle.table.v1.GetEntityResponse
-	(*WriteRequest)(nil),              // 14: trestle.table.v1.WriteRequest
-	(*WriteResponse)(nil),             // 15: trestle.table.v1.WriteResponse
-	(*Route)(nil),                     // 16: trestle.table.v1.Route
-	(*Routing)(nil),                   // 17: trestle.table.v1.Routing
-	(*IdentifyNodeRequest)(nil),       // 18: trestle.table.v1.IdentifyNodeRequest
-	(*IdentifyNodeResponse)(nil),      // 19: trestle.table.v1.IdentifyNodeResponse
-	(*QueryRequest)(nil),              // 20: trestle.table.v1.QueryRequest
-	(*QueryResponse)(nil),             // 21: trestle.table.v1.QueryResponse
-	(*QueryStats)(nil),                // 22: trestle.table.v1.QueryStats
-	(*CountRequest)(nil),              // 23: trestle.table.v1.CountRequest
-	(*CountResponse)(nil),             // 24: trestle.table.v1.CountResponse
-	(*Expiry)(nil),                    // 25: trestle.table.v1.Expiry
-	(*Index)(nil),                     // 26: trestle.table.v1.Index
-	(*DescribeTableRequest)(nil),      // 27: trestle.table.v1.DescribeTableRequest
-	(*DescribeTableResponse)(nil),     // 28: trestle.table.v1.DescribeTableResponse
-	(*CreateIndexRequest)(nil),        // 29: trestle.table.v1.CreateIndexRequest
-	(*CreateIndexResponse)(nil),       // 30: trestle.table.v1.CreateIndexResponse
-	(*DropIndexRequest)(nil),          // 31: trestle.table.v1.DropIndexRequest
-	(*DropIndexResponse)(nil),         // 32: trestle.table.v1.DropIndexResponse
-	(*SetExpiryRequest)(nil),          // 33: trestle.table.v1.SetExpiryRequest
-	(*SetExpiryResponse)(nil),         // 34: trestle.table.v1.SetExpiryResponse
-	(*TruncateTableRequest)(nil),      // 35: trestle.table.v1.TruncateTableRequest
-	(*TruncateTableResponse)(nil),     // 36: trestle.table.v1.TruncateTableResponse
-	(*DeletePartitionRequest)(nil),    // 37: trestle.table.v1.DeletePartitionRequest
-	(*DeletePartitionResponse)(nil),   // 38: trestle.table.v1.DeletePartitionResponse
-	(*timestamppb.Timestamp)(nil),     // 39: google.protobuf.Timestamp
-	(*DeletedTable)(nil),              // 40: trestle.table.v1.DeletedTable
-	(*durationpb.Duration)(nil),       // 41: google.protobuf.Duration
-	(*History)(nil),                   // 42: trestle.table.v1.History
-	(*ListDeletedTablesRequest)(nil),  // 43: trestle.table.v1.ListDeletedTablesRequest
-	(*UndeleteTableRequest)(nil),      // 44: trestle.table.v1.UndeleteTableRequest
-	(*PurgeTableRequest)(nil),         // 45: trestle.table.v1.PurgeTableRequest
-	(*RenameTableRequest)(nil),        // 46: trestle.table.v1.RenameTableRequest
-	(*SetProtectionRequest)(nil),      // 47: trestle.table.v1.SetProtectionRequest
-	(*SetHistoryRequest)(nil),         // 48: trestle.table.v1.SetHistoryRequest
-	(*ListDeletedTablesResponse)(nil), // 49: trestle.table.v1.ListDeletedTablesResponse
-	(*UndeleteTableResponse)(nil),     // 50: trestle.table.v1.UndeleteTableResponse
-	(*PurgeTableResponse)(nil),        // 51: trestle.table.v1.PurgeTableResponse
-	(*RenameTableResponse)(nil),       // 52: trestle.table.v1.RenameTableResponse
-	(*SetProtectionResponse)(nil),     // 53: trestle.table.v1.SetProtectionResponse
-	(*SetHistoryResponse)(nil),        // 54: trestle.table.v1.SetHistoryResponse
+	(Change_Kind)(0),                  // 1: trestle.table.v1.Change.Kind
+	(ReadChangesRequest_Start)(0),     // 2: trestle.table.v1.ReadChangesRequest.Start
+	(*Entity)(nil),                    // 3: trestle.table.v1.Entity
+	(*Property)(nil),                  // 4: trestle.table.v1.Property
+	(*Operation)(nil),                 // 5: trestle.table.v1.Operation
+	(*Error)(nil),                     // 6: trestle.table.v1.Error
+	(*TableOptions)(nil),              // 7: trestle.table.v1.TableOptions
+	(*CreateTableRequest)(nil),        // 8: trestle.table.v1.CreateTableRequest
+	(*CreateTableResponse)(nil),       // 9: trestle.table.v1.CreateTableResponse
+	(*DeleteTableRequest)(nil),        // 10: trestle.table.v1.DeleteTableRequest
+	(*DeleteTableResponse)(nil),       // 11: trestle.table.v1.DeleteTableResponse
+	(*ListTablesRequest)(nil),         // 12: trestle.table.v1.ListTablesRequest
+	(*ListTablesResponse)(nil),        // 13: trestle.table.v1.ListTablesResponse
+	(*GetEntityRequest)(nil),          // 14: trestle.table.v1.GetEntityRequest
+	(*GetEntityResponse)(nil),         // 15: trestle.table.v1.GetEntityResponse
+	(*WriteRequest)(nil),              // 16: trestle.table.v1.WriteRequest
+	(*WriteResponse)(nil),             // 17: trestle.table.v1.WriteResponse
+	(*Route)(nil),                     // 18: trestle.table.v1.Route
+	(*Routing)(nil),                   // 19: trestle.table.v1.Routing
+	(*IdentifyNodeRequest)(nil),       // 20: trestle.table.v1.IdentifyNodeRequest
+	(*IdentifyNodeResponse)(nil),      // 21: trestle.table.v1.IdentifyNodeResponse
+	(*QueryRequest)(nil),              // 22: trestle.table.v1.QueryRequest
+	(*QueryResponse)(nil),             // 23: trestle.table.v1.QueryResponse
+	(*QueryStats)(nil),                // 24: trestle.table.v1.QueryStats
+	(*CountRequest)(nil),              // 25: trestle.table.v1.CountRequest
+	(*CountResponse)(nil),             // 26: trestle.table.v1.CountResponse
+	(*Expiry)(nil),                    // 27: trestle.table.v1.Expiry
+	(*Index)(nil),                     // 28: trestle.table.v1.Index
+	(*DescribeTableRequest)(nil),      // 29: trestle.table.v1.DescribeTableRequest
+	(*DescribeTableResponse)(nil),     // 30: trestle.table.v1.DescribeTableResponse
+	(*CreateIndexRequest)(nil),        // 31: trestle.table.v1.CreateIndexRequest
+	(*CreateIndexResponse)(nil),       // 32: trestle.table.v1.CreateIndexResponse
+	(*DropIndexRequest)(nil),          // 33: trestle.table.v1.DropIndexRequest
+	(*DropIndexResponse)(nil),         // 34: trestle.table.v1.DropIndexResponse
+	(*SetExpiryRequest)(nil),          // 35: trestle.table.v1.SetExpiryRequest
+	(*SetExpiryResponse)(nil),         // 36: trestle.table.v1.SetExpiryResponse
+	(*TruncateTableRequest)(nil),      // 37: trestle.table.v1.TruncateTableRequest
+	(*TruncateTableResponse)(nil),     // 38: trestle.table.v1.TruncateTableResponse
+	(*DeletePartitionRequest)(nil),    // 39: trestle.table.v1.DeletePartitionRequest
+	(*DeletePartitionResponse)(nil),   // 40: trestle.table.v1.DeletePartitionResponse
+	(*Change)(nil),                    // 41: trestle.table.v1.Change
+	(*ListVersionsRequest)(nil),       // 42: trestle.table.v1.ListVersionsRequest
+	(*ListVersionsResponse)(nil),      // 43: trestle.table.v1.ListVersionsResponse
+	(*RestoreTableRequest)(nil),       // 44: trestle.table.v1.RestoreTableRequest
+	(*RestoreTableResponse)(nil),      // 45: trestle.table.v1.RestoreTableResponse
+	(*ReadChangesRequest)(nil),        // 46: trestle.table.v1.ReadChangesRequest
+	(*ReadChangesResponse)(nil),       // 47: trestle.table.v1.ReadChangesResponse
+	(*Consumer)(nil),                  // 48: trestle.table.v1.Consumer
+	(*ListConsumersRequest)(nil),      // 49: trestle.table.v1.ListConsumersRequest
+	(*ListConsumersResponse)(nil),     // 50: trestle.table.v1.ListConsumersResponse
+	(*SaveConsumerRequest)(nil),       // 51: trestle.table.v1.SaveConsumerRequest
+	(*SaveConsumerResponse)(nil),      // 52: trestle.table.v1.SaveConsumerResponse
+	(*DeleteConsumerRequest)(nil),     // 53: trestle.table.v1.DeleteConsumerRequest
+	(*DeleteConsumerResponse)(nil),    // 54: trestle.table.v1.DeleteConsumerResponse
+	(*timestamppb.Timestamp)(nil),     // 55: google.protobuf.Timestamp
+	(*DeletedTable)(nil),              // 56: trestle.table.v1.DeletedTable
+	(*durationpb.Duration)(nil),       // 57: google.protobuf.Duration
+	(*History)(nil),                   // 58: trestle.table.v1.History
+	(*ListDeletedTablesRequest)(nil),  // 59: trestle.table.v1.ListDeletedTablesRequest
+	(*UndeleteTableRequest)(nil),      // 60: trestle.table.v1.UndeleteTableRequest
+	(*PurgeTableRequest)(nil),         // 61: trestle.table.v1.PurgeTableRequest
+	(*RenameTableRequest)(nil),        // 62: trestle.table.v1.RenameTableRequest
+	(*SetProtectionRequest)(nil),      // 63: trestle.table.v1.SetProtectionRequest
+	(*SetHistoryRequest)(nil),         // 64: trestle.table.v1.SetHistoryRequest
+	(*ListDeletedTablesResponse)(nil), // 65: trestle.table.v1.ListDeletedTablesResponse
+	(*UndeleteTableResponse)(nil),     // 66: trestle.table.v1.UndeleteTableResponse
+	(*PurgeTableResponse)(nil),        // 67: trestle.table.v1.PurgeTableResponse
+	(*RenameTableResponse)(nil),       // 68: trestle.table.v1.RenameTableResponse
+	(*SetProtectionResponse)(nil),     // 69: trestle.table.v1.SetProtectionResponse
+	(*SetHistoryResponse)(nil),        // 70: trestle.table.v1.SetHistoryResponse
 }
 var file_tablepb_table_proto_depIdxs = []int32{
-	2,  // 0: trestle.table.v1.Entity.properties:type_name -> trestle.table.v1.Property
-	39, // 1: trestle.table.v1.Entity.timestamp:type_name -> google.protobuf.Timestamp
-	39, // 2: trestle.table.v1.Property.datetime_value:type_name -> google.protobuf.Timestamp
+	4,  // 0: trestle.table.v1.Entity.properties:type_name -> trestle.table.v1.Property
+	55, // 1: trestle.table.v1.Entity.timestamp:type_name -> google.protobuf.Timestamp
+	55, // 2: trestle.table.v1.Property.datetime_value:type_name -> google.protobuf.Timestamp
 	0,  // 3: trestle.table.v1.Operation.kind:type_name -> trestle.table.v1.Operation.Kind
-	1,  // 4: trestle.table.v1.Operation.entity:type_name -> trestle.table.v1.Entity
-	5,  // 5: trestle.table.v1.CreateTableRequest.options:type_name -> trestle.table.v1.TableOptions
-	40, // 6: trestle.table.v1.DeleteTableResponse.kept:type_name -> trestle.table.v1.DeletedTable
-	17, // 7: trestle.table.v1.GetEntityRequest.routing:type_name -> trestle.table.v1.Routing
-	39, // 8: trestle.table.v1.GetEntityRequest.as_of:type_name -> google.protobuf.Timestamp
-	1,  // 9: trestle.table.v1.GetEntityResponse.entity:type_name -> trestle.table.v1.Entity
-	16, // 10: trestle.table.v1.GetEntityResponse.route:type_name -> trestle.table.v1.Route
-	3,  // 11: trestle.table.v1.WriteRequest.operations:type_name -> trestle.table.v1.Operation
-	17, // 12: trestle.table.v1.WriteRequest.routing:type_name -> trestle.table.v1.Routing
-	39, // 13: trestle.table.v1.WriteResponse.timestamp:type_name -> google.protobuf.Timestamp
-	16, // 14: trestle.table.v1.WriteResponse.route:type_name -> trestle.table.v1.Route
-	39, // 15: trestle.table.v1.QueryRequest.as_of:type_name -> google.protobuf.Timestamp
-	1,  // 16: trestle.table.v1.QueryResponse.entities:type_name -> trestle.table.v1.Entity
-	22, // 17: trestle.table.v1.QueryResponse.stats:type_name -> trestle.table.v1.QueryStats
-	39, // 18: trestle.table.v1.CountRequest.as_of:type_name -> google.protobuf.Timestamp
-	22, // 19: trestle.table.v1.CountResponse.stats:type_name -> trestle.table.v1.QueryStats
-	41, // 20: trestle.table.v1.Expiry.time_to_live:type_name -> google.protobuf.Duration
-	5,  // 21: trestle.table.v1.DescribeTableResponse.options:type_name -> trestle.table.v1.TableOptions
-	25, // 22: trestle.table.v1.DescribeTableResponse.expiry:type_name -> trestle.table.v1.Expiry
-	26, // 23: trestle.table.v1.DescribeTableResponse.indexes:type_name -> trestle.table.v1.Index
-	39, // 24: trestle.table.v1.DescribeTableResponse.now:type_name -> google.protobuf.Timestamp
-	42, // 25: trestle.table.v1.DescribeTableResponse.history:type_name -> trestle.table.v1.History
-	25, // 26: trestle.table.v1.SetExpiryRequest.expiry:type_name -> trestle.table.v1.Expiry
-	40, // 27: trestle.table.v1.TruncateTableResponse.kept:type_name -> trestle.table.v1.DeletedTable
-	6,  // 28: trestle.table.v1.TableService.CreateTable:input_type -> trestle.table.v1.CreateTableRequest
-	8,  // 29: trestle.table.v1.TableService.DeleteTable:input_type -> trestle.table.v1.DeleteTableRequest
-	10, // 30: trestle.table.v1.TableService.ListTables:input_type -> trestle.table.v1.ListTablesRequest
-	12, // 31: trestle.table.v1.TableService.GetEntity:input_type -> trestle.table.v1.GetEntityRequest
-	14, // 32: trestle.table.v1.TableService.Write:input_type -> trestle.table.v1.WriteRequest
-	20, // 33: trestle.table.v1.TableService.Query:input_type -> trestle.table.v1.QueryRequest
-	23, // 34: trestle.table.v1.TableService.Count:input_type -> trestle.table.v1.CountRequest
-	27, // 35: trestle.table.v1.TableService.DescribeTable:input_type -> trestle.table.v1.DescribeTableRequest
-	29, // 36: trestle.table.v1.TableService.CreateIndex:input_type -> trestle.table.v1.CreateIndexRequest
-	31, // 37: trestle.table.v1.TableService.DropIndex:input_type -> trestle.table.v1.DropIndexRequest
-	33, // 38: trestle.table.v1.TableService.SetExpiry:input_type -> trestle.table.v1.SetExpiryRequest
-	35, // 39: trestle.table.v1.TableService.TruncateTable:input_type -> trestle.table.v1.TruncateTableRequest
-	37, // 40: trestle.table.v1.TableService.DeletePartition:input_type -> trestle.table.v1.DeletePartitionRequest
-	43, // 41: trestle.table.v1.TableService.ListDeletedTables:input_type -> trestle.table.v1.ListDeletedTablesRequest
-	44, // 42: trestle.table.v1.TableService.UndeleteTable:input_type -> trestle.table.v1.UndeleteTableRequest
-	45, // 43: trestle.table.v1.TableService.PurgeTable:input_type -> trestle.table.v1.PurgeTableRequest
-	46, // 44: trestle.table.v1.TableService.RenameTable:input_type -> trestle.table.v1.RenameTableRequest
-	47, // 45: trestle.table.v1.TableService.SetProtection:input_type -> trestle.table.v1.SetProtectionRequest
-	48, // 46: trestle.table.v1.TableService.SetHistory:input_type -> trestle.table.v1.SetHistoryRequest
-	18, // 47: trestle.table.v1.TableService.IdentifyNode:input_type -> trestle.table.v1.IdentifyNodeRequest
-	7,  // 48: trestle.table.v1.TableService.CreateTable:output_type -> trestle.table.v1.CreateTableResponse
-	9,  // 49: trestle.table.v1.TableService.DeleteTable:output_type -> trestle.table.v1.DeleteTableResponse
-	11, // 50: trestle.table.v1.TableService.ListTables:output_type -> trestle.table.v1.ListTablesResponse
-	13, // 51: trestle.table.v1.TableService.GetEntity:output_type -> trestle.table.v1.GetEntityResponse
-	15, // 52: trestle.table.v1.TableService.Write:output_type -> trestle.table.v1.WriteResponse
-	21, // 53: trestle.table.v1.TableService.Query:output_type -> trestle.table.v1.QueryResponse
-	24, // 54: trestle.table.v1.TableService.Count:output_type -> trestle.table.v1.CountResponse
-	28, // 55: trestle.table.v1.TableService.DescribeTable:output_type -> trestle.table.v1.DescribeTableResponse
-	30, // 56: trestle.table.v1.TableService.CreateIndex:output_type -> trestle.table.v1.CreateIndexResponse
-	32, // 57: trestle.table.v1.TableService.DropIndex:output_type -> trestle.table.v1.DropIndexResponse
-	34, // 58: trestle.table.v1.TableService.SetExpiry:output_type -> trestle.table.v1.SetExpiryResponse
-	36, // 59: trestle.table.v1.TableService.TruncateTable:output_type -> trestle.table.v1.TruncateTableResponse
-	38, // 60: trestle.table.v1.TableService.DeletePartition:output_type -> trestle.table.v1.DeletePartitionResponse
-	49, // 61: trestle.table.v1.TableService.ListDeletedTables:output_type -> trestle.table.v1.ListDeletedTablesResponse
-	50, // 62: trestle.table.v1.TableService.UndeleteTable:output_type -> trestle.table.v1.UndeleteTableResponse
-	51, // 63: trestle.table.v1.TableService.PurgeTable:output_type -> trestle.table.v1.PurgeTableResponse
-	52, // 64: trestle.table.v1.TableService.RenameTable:output_type -> trestle.table.v1.RenameTableResponse
-	53, // 65: trestle.table.v1.TableService.SetProtection:output_type -> trestle.table.v1.SetProtectionResponse
-	54, // 66: trestle.table.v1.TableService.SetHistory:output_type -> trestle.table.v1.SetHistoryResponse
-	19, // 67: trestle.table.v1.TableService.IdentifyNode:output_type -> trestle.table.v1.IdentifyNodeResponse
-	48, // [48:68] is the sub-list for method output_type
-	28, // [28:48] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	3,  // 4: trestle.table.v1.Operation.entity:type_name -> trestle.table.v1.Entity
+	7,  // 5: trestle.table.v1.CreateTableRequest.options:type_name -> trestle.table.v1.TableOptions
+	56, // 6: trestle.table.v1.DeleteTableResponse.kept:type_name -> trestle.table.v1.DeletedTable
+	19, // 7: trestle.table.v1.GetEntityRequest.routing:type_name -> trestle.table.v1.Routing
+	55, // 8: trestle.table.v1.GetEntityRequest.as_of:type_name -> google.protobuf.Timestamp
+	3,  // 9: trestle.table.v1.GetEntityResponse.entity:type_name -> trestle.table.v1.Entity
+	18, // 10: trestle.table.v1.GetEntityResponse.route:type_name -> trestle.table.v1.Route
+	5,  // 11: trestle.table.v1.WriteRequest.operations:type_name -> trestle.table.v1.Operation
+	19, // 12: trestle.table.v1.WriteRequest.routing:type_name -> trestle.table.v1.Routing
+	55, // 13: trestle.table.v1.WriteResponse.timestamp:type_name -> google.protobuf.Timestamp
+	18, // 14: trestle.table.v1.WriteResponse.route:type_name -> trestle.table.v1.Route
+	55, // 15: trestle.table.v1.QueryRequest.as_of:type_name -> google.protobuf.Timestamp
+	3,  // 16: trestle.table.v1.QueryResponse.entities:type_name -> trestle.table.v1.Entity
+	24, // 17: trestle.table.v1.QueryResponse.stats:type_name -> trestle.table.v1.QueryStats
+	55, // 18: trestle.table.v1.CountRequest.as_of:type_name -> google.protobuf.Timestamp
+	24, // 19: trestle.table.v1.CountResponse.stats:type_name -> trestle.table.v1.QueryStats
+	57, // 20: trestle.table.v1.Expiry.time_to_live:type_name -> google.protobuf.Duration
+	7,  // 21: trestle.table.v1.DescribeTableResponse.options:type_name -> trestle.table.v1.TableOptions
+	27, // 22: trestle.table.v1.DescribeTableResponse.expiry:type_name -> trestle.table.v1.Expiry
+	28, // 23: trestle.table.v1.DescribeTableResponse.indexes:type_name -> trestle.table.v1.Index
+	55, // 24: trestle.table.v1.DescribeTableResponse.now:type_name -> google.protobuf.Timestamp
+	58, // 25: trestle.table.v1.DescribeTableResponse.history:type_name -> trestle.table.v1.History
+	27, // 26: trestle.table.v1.SetExpiryRequest.expiry:type_name -> trestle.table.v1.Expiry
+	56, // 27: trestle.table.v1.TruncateTableResponse.kept:type_name -> trestle.table.v1.DeletedTable
+	1,  // 28: trestle.table.v1.Change.kind:type_name -> trestle.table.v1.Change.Kind
+	55, // 29: trestle.table.v1.Change.time:type_name -> google.protobuf.Timestamp
+	3,  // 30: trestle.table.v1.Change.old_entity:type_name -> trestle.table.v1.Entity
+	3,  // 31: trestle.table.v1.Change.new_entity:type_name -> trestle.table.v1.Entity
+	41, // 32: trestle.table.v1.ListVersionsResponse.changes:type_name -> trestle.table.v1.Change
+	55, // 33: trestle.table.v1.RestoreTableRequest.as_of:type_name -> google.protobuf.Timestamp
+	2,  // 34: trestle.table.v1.ReadChangesRequest.start:type_name -> trestle.table.v1.ReadChangesRequest.Start
+	55, // 35: trestle.table.v1.ReadChangesRequest.start_time:type_name -> google.protobuf.Timestamp
+	57, // 36: trestle.table.v1.ReadChangesRequest.wait:type_name -> google.protobuf.Duration
+	41, // 37: trestle.table.v1.ReadChangesResponse.changes:type_name -> trestle.table.v1.Change
+	55, // 38: trestle.table.v1.ReadChangesResponse.through:type_name -> google.protobuf.Timestamp
+	55, // 39: trestle.table.v1.ReadChangesResponse.head:type_name -> google.protobuf.Timestamp
+	55, // 40: trestle.table.v1.Consumer.time:type_name -> google.protobuf.Timestamp
+	57, // 41: trestle.table.v1.Consumer.lag:type_name -> google.protobuf.Duration
+	48, // 42: trestle.table.v1.ListConsumersResponse.consumers:type_name -> trestle.table.v1.Consumer
+	8,  // 43: trestle.table.v1.TableService.CreateTable:input_type -> trestle.table.v1.CreateTableRequest
+	10, // 44: trestle.table.v1.TableService.DeleteTable:input_type -> trestle.table.v1.DeleteTableRequest
+	12, // 45: trestle.table.v1.TableService.ListTables:input_type -> trestle.table.v1.ListTablesRequest
+	14, // 46: trestle.table.v1.TableService.GetEntity:input_type -> trestle.table.v1.GetEntityRequest
+	16, // 47: trestle.table.v1.TableService.Write:input_type -> trestle.table.v1.WriteRequest
+	22, // 48: trestle.table.v1.TableService.Query:input_type -> trestle.table.v1.QueryRequest
+	25, // 49: trestle.table.v1.TableService.Count:input_type -> trestle.table.v1.CountRequest
+	29, // 50: trestle.table.v1.TableService.DescribeTable:input_type -> trestle.table.v1.DescribeTableRequest
+	31, // 51: trestle.table.v1.TableService.CreateIndex:input_type -> trestle.table.v1.CreateIndexRequest
+	33, // 52: trestle.table.v1.TableService.DropIndex:input_type -> trestle.table.v1.DropIndexRequest
+	35, // 53: trestle.table.v1.TableService.SetExpiry:input_type -> trestle.table.v1.SetExpiryRequest
+	37, // 54: trestle.table.v1.TableService.TruncateTable:input_type -> trestle.table.v1.TruncateTableRequest
+	39, // 55: trestle.table.v1.TableService.DeletePartition:input_type -> trestle.table.v1.DeletePartitionRequest
+	59, // 56: trestle.table.v1.TableService.ListDeletedTables:input_type -> trestle.table.v1.ListDeletedTablesRequest
+	60, // 57: trestle.table.v1.TableService.UndeleteTable:input_type -> trestle.table.v1.UndeleteTableRequest
+	61, // 58: trestle.table.v1.TableService.PurgeTable:input_type -> trestle.table.v1.PurgeTableRequest
+	62, // 59: trestle.table.v1.TableService.RenameTable:input_type -> trestle.table.v1.RenameTableRequest
+	63, // 60: trestle.table.v1.TableService.SetProtection:input_type -> trestle.table.v1.SetProtectionRequest
+	64, // 61: trestle.table.v1.TableService.SetHistory:input_type -> trestle.table.v1.SetHistoryRequest
+	42, // 62: trestle.table.v1.TableService.ListVersions:input_type -> trestle.table.v1.ListVersionsRequest
+	44, // 63: trestle.table.v1.TableService.RestoreTable:input_type -> trestle.table.v1.RestoreTableRequest
+	46, // 64: trestle.table.v1.TableService.ReadChanges:input_type -> trestle.table.v1.ReadChangesRequest
+	46, // 65: trestle.table.v1.TableService.StreamChanges:input_type -> trestle.table.v1.ReadChangesRequest
+	49, // 66: trestle.table.v1.TableService.ListConsumers:input_type -> trestle.table.v1.ListConsumersRequest
+	51, // 67: trestle.table.v1.TableService.SaveConsumer:input_type -> trestle.table.v1.SaveConsumerRequest
+	53, // 68: trestle.table.v1.TableService.DeleteConsumer:input_type -> trestle.table.v1.DeleteConsumerRequest
+	20, // 69: trestle.table.v1.TableService.IdentifyNode:input_type -> trestle.table.v1.IdentifyNodeRequest
+	9,  // 70: trestle.table.v1.TableService.CreateTable:output_type -> trestle.table.v1.CreateTableResponse
+	11, // 71: trestle.table.v1.TableService.DeleteTable:output_type -> trestle.table.v1.DeleteTableResponse
+	13, // 72: trestle.table.v1.TableService.ListTables:output_type -> trestle.table.v1.ListTablesResponse
+	15, // 73: trestle.table.v1.TableService.GetEntity:output_type -> trestle.table.v1.GetEntityResponse
+	17, // 74: trestle.table.v1.TableService.Write:output_type -> trestle.table.v1.WriteResponse
+	23, // 75: trestle.table.v1.TableService.Query:output_type -> trestle.table.v1.QueryResponse
+	26, // 76: trestle.table.v1.TableService.Count:output_type -> trestle.table.v1.CountResponse
+	30, // 77: trestle.table.v1.TableService.DescribeTable:output_type -> trestle.table.v1.DescribeTableResponse
+	32, // 78: trestle.table.v1.TableService.CreateIndex:output_type -> trestle.table.v1.CreateIndexResponse
+	34, // 79: trestle.table.v1.TableService.DropIndex:output_type -> trestle.table.v1.DropIndexResponse
+	36, // 80: trestle.table.v1.TableService.SetExpiry:output_type -> trestle.table.v1.SetExpiryResponse
+	38, // 81: trestle.table.v1.TableService.TruncateTable:output_type -> trestle.table.v1.TruncateTableResponse
+	40, // 82: trestle.table.v1.TableService.DeletePartition:output_type -> trestle.table.v1.DeletePartitionResponse
+	65, // 83: trestle.table.v1.TableService.ListDeletedTables:output_type -> trestle.table.v1.ListDeletedTablesResponse
+	66, // 84: trestle.table.v1.TableService.UndeleteTable:output_type -> trestle.table.v1.UndeleteTableResponse
+	67, // 85: trestle.table.v1.TableService.PurgeTable:output_type -> trestle.table.v1.PurgeTableResponse
+	68, // 86: trestle.table.v1.TableService.RenameTable:output_type -> trestle.table.v1.RenameTableResponse
+	69, // 87: trestle.table.v1.TableService.SetProtection:output_type -> trestle.table.v1.SetProtectionResponse
+	70, // 88: trestle.table.v1.TableService.SetHistory:output_type -> trestle.table.v1.SetHistoryResponse
+	43, // 89: trestle.table.v1.TableService.ListVersions:output_type -> trestle.table.v1.ListVersionsResponse
+	45, // 90: trestle.table.v1.TableService.RestoreTable:output_type -> trestle.table.v1.RestoreTableResponse
+	47, // 91: trestle.table.v1.TableService.ReadChanges:output_type -> trestle.table.v1.ReadChangesResponse
+	47, // 92: trestle.table.v1.TableService.StreamChanges:output_type -> trestle.table.v1.ReadChangesResponse
+	50, // 93: trestle.table.v1.TableService.ListConsumers:output_type -> trestle.table.v1.ListConsumersResponse
+	52, // 94: trestle.table.v1.TableService.SaveConsumer:output_type -> trestle.table.v1.SaveConsumerResponse
+	54, // 95: trestle.table.v1.TableService.DeleteConsumer:output_type -> trestle.table.v1.DeleteConsumerResponse
+	21, // 96: trestle.table.v1.TableService.IdentifyNode:output_type -> trestle.table.v1.IdentifyNodeResponse
+	70, // [70:97] is the sub-list for method output_type
+	43, // [43:70] is the sub-list for method input_type
+	43, // [43:43] is the sub-list for extension type_name
+	43, // [43:43] is the sub-list for extension extendee
+	0,  // [0:43] is the sub-list for field type_name
 }
 
 func init() { file_tablepb_table_proto_init() }
@@ -2999,8 +4126,8 @@ func file_tablepb_table_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tablepb_table_proto_rawDesc), len(file_tablepb_table_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   38,
+			NumEnums:      3,
+			NumMessages:   52,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

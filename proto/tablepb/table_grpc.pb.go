@@ -40,6 +40,13 @@ const (
 	TableService_RenameTable_FullMethodName       = "/trestle.table.v1.TableService/RenameTable"
 	TableService_SetProtection_FullMethodName     = "/trestle.table.v1.TableService/SetProtection"
 	TableService_SetHistory_FullMethodName        = "/trestle.table.v1.TableService/SetHistory"
+	TableService_ListVersions_FullMethodName      = "/trestle.table.v1.TableService/ListVersions"
+	TableService_RestoreTable_FullMethodName      = "/trestle.table.v1.TableService/RestoreTable"
+	TableService_ReadChanges_FullMethodName       = "/trestle.table.v1.TableService/ReadChanges"
+	TableService_StreamChanges_FullMethodName     = "/trestle.table.v1.TableService/StreamChanges"
+	TableService_ListConsumers_FullMethodName     = "/trestle.table.v1.TableService/ListConsumers"
+	TableService_SaveConsumer_FullMethodName      = "/trestle.table.v1.TableService/SaveConsumer"
+	TableService_DeleteConsumer_FullMethodName    = "/trestle.table.v1.TableService/DeleteConsumer"
 	TableService_IdentifyNode_FullMethodName      = "/trestle.table.v1.TableService/IdentifyNode"
 )
 
@@ -80,6 +87,23 @@ type TableServiceClient interface {
 	SetProtection(ctx context.Context, in *SetProtectionRequest, opts ...grpc.CallOption) (*SetProtectionResponse, error)
 	// SetHistory has a table keep its old versions, or deletes them.
 	SetHistory(ctx context.Context, in *SetHistoryRequest, opts ...grpc.CallOption) (*SetHistoryResponse, error)
+	// ListVersions returns one page of the changes to an entity, oldest first.
+	ListVersions(ctx context.Context, in *ListVersionsRequest, opts ...grpc.CallOption) (*ListVersionsResponse, error)
+	// RestoreTable does a few seconds' part of making a new table with what another had at a time. It needs the account's key.
+	RestoreTable(ctx context.Context, in *RestoreTableRequest, opts ...grpc.CallOption) (*RestoreTableResponse, error)
+	// ReadChanges returns the next page of a table's change feed.
+	// buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
+	ReadChanges(ctx context.Context, in *ReadChangesRequest, opts ...grpc.CallOption) (*ReadChangesResponse, error)
+	// StreamChanges sends one such page after another, until the client leaves, the node stops or a page fails.
+	// Each is a request of its own to a rate limit, and has the stream's credentials checked again.
+	// buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
+	// buf:lint:ignore RPC_REQUEST_STANDARD_NAME
+	// buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
+	StreamChanges(ctx context.Context, in *ReadChangesRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadChangesResponse], error)
+	ListConsumers(ctx context.Context, in *ListConsumersRequest, opts ...grpc.CallOption) (*ListConsumersResponse, error)
+	// SaveConsumer keeps a reader's cursor under a name. Each save goes to every node, so make at most one a second.
+	SaveConsumer(ctx context.Context, in *SaveConsumerRequest, opts ...grpc.CallOption) (*SaveConsumerResponse, error)
+	DeleteConsumer(ctx context.Context, in *DeleteConsumerRequest, opts ...grpc.CallOption) (*DeleteConsumerResponse, error)
 	// IdentifyNode names the node that answers, for a client that follows Routes. No client needs it.
 	IdentifyNode(ctx context.Context, in *IdentifyNodeRequest, opts ...grpc.CallOption) (*IdentifyNodeResponse, error)
 }
@@ -282,6 +306,85 @@ func (c *tableServiceClient) SetHistory(ctx context.Context, in *SetHistoryReque
 	return out, nil
 }
 
+func (c *tableServiceClient) ListVersions(ctx context.Context, in *ListVersionsRequest, opts ...grpc.CallOption) (*ListVersionsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListVersionsResponse)
+	err := c.cc.Invoke(ctx, TableService_ListVersions_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *tableServiceClient) RestoreTable(ctx context.Context, in *RestoreTableRequest, opts ...grpc.CallOption) (*RestoreTableResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RestoreTableResponse)
+	err := c.cc.Invoke(ctx, TableService_RestoreTable_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *tableServiceClient) ReadChanges(ctx context.Context, in *ReadChangesRequest, opts ...grpc.CallOption) (*ReadChangesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReadChangesResponse)
+	err := c.cc.Invoke(ctx, TableService_ReadChanges_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *tableServiceClient) StreamChanges(ctx context.Context, in *ReadChangesRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadChangesResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &TableService_ServiceDesc.Streams[0], TableService_StreamChanges_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[ReadChangesRequest, ReadChangesResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type TableService_StreamChangesClient = grpc.ServerStreamingClient[ReadChangesResponse]
+
+func (c *tableServiceClient) ListConsumers(ctx context.Context, in *ListConsumersRequest, opts ...grpc.CallOption) (*ListConsumersResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListConsumersResponse)
+	err := c.cc.Invoke(ctx, TableService_ListConsumers_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *tableServiceClient) SaveConsumer(ctx context.Context, in *SaveConsumerRequest, opts ...grpc.CallOption) (*SaveConsumerResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SaveConsumerResponse)
+	err := c.cc.Invoke(ctx, TableService_SaveConsumer_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *tableServiceClient) DeleteConsumer(ctx context.Context, in *DeleteConsumerRequest, opts ...grpc.CallOption) (*DeleteConsumerResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DeleteConsumerResponse)
+	err := c.cc.Invoke(ctx, TableService_DeleteConsumer_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *tableServiceClient) IdentifyNode(ctx context.Context, in *IdentifyNodeRequest, opts ...grpc.CallOption) (*IdentifyNodeResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(IdentifyNodeResponse)
@@ -329,6 +432,23 @@ type TableServiceServer interface {
 	SetProtection(context.Context, *SetProtectionRequest) (*SetProtectionResponse, error)
 	// SetHistory has a table keep its old versions, or deletes them.
 	SetHistory(context.Context, *SetHistoryRequest) (*SetHistoryResponse, error)
+	// ListVersions returns one page of the changes to an entity, oldest first.
+	ListVersions(context.Context, *ListVersionsRequest) (*ListVersionsResponse, error)
+	// RestoreTable does a few seconds' part of making a new table with what another had at a time. It needs the account's key.
+	RestoreTable(context.Context, *RestoreTableRequest) (*RestoreTableResponse, error)
+	// ReadChanges returns the next page of a table's change feed.
+	// buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
+	ReadChanges(context.Context, *ReadChangesRequest) (*ReadChangesResponse, error)
+	// StreamChanges sends one such page after another, until the client leaves, the node stops or a page fails.
+	// Each is a request of its own to a rate limit, and has the stream's credentials checked again.
+	// buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
+	// buf:lint:ignore RPC_REQUEST_STANDARD_NAME
+	// buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
+	StreamChanges(*ReadChangesRequest, grpc.ServerStreamingServer[ReadChangesResponse]) error
+	ListConsumers(context.Context, *ListConsumersRequest) (*ListConsumersResponse, error)
+	// SaveConsumer keeps a reader's cursor under a name. Each save goes to every node, so make at most one a second.
+	SaveConsumer(context.Context, *SaveConsumerRequest) (*SaveConsumerResponse, error)
+	DeleteConsumer(context.Context, *DeleteConsumerRequest) (*DeleteConsumerResponse, error)
 	// IdentifyNode names the node that answers, for a client that follows Routes. No client needs it.
 	IdentifyNode(context.Context, *IdentifyNodeRequest) (*IdentifyNodeResponse, error)
 	mustEmbedUnimplementedTableServiceServer()
@@ -397,6 +517,27 @@ func (UnimplementedTableServiceServer) SetProtection(context.Context, *SetProtec
 }
 func (UnimplementedTableServiceServer) SetHistory(context.Context, *SetHistoryRequest) (*SetHistoryResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method SetHistory not implemented")
+}
+func (UnimplementedTableServiceServer) ListVersions(context.Context, *ListVersionsRequest) (*ListVersionsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListVersions not implemented")
+}
+func (UnimplementedTableServiceServer) RestoreTable(context.Context, *RestoreTableRequest) (*RestoreTableResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RestoreTable not implemented")
+}
+func (UnimplementedTableServiceServer) ReadChanges(context.Context, *ReadChangesRequest) (*ReadChangesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReadChanges not implemented")
+}
+func (UnimplementedTableServiceServer) StreamChanges(*ReadChangesRequest, grpc.ServerStreamingServer[ReadChangesResponse]) error {
+	return status.Error(codes.Unimplemented, "method StreamChanges not implemented")
+}
+func (UnimplementedTableServiceServer) ListConsumers(context.Context, *ListConsumersRequest) (*ListConsumersResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListConsumers not implemented")
+}
+func (UnimplementedTableServiceServer) SaveConsumer(context.Context, *SaveConsumerRequest) (*SaveConsumerResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SaveConsumer not implemented")
+}
+func (UnimplementedTableServiceServer) DeleteConsumer(context.Context, *DeleteConsumerRequest) (*DeleteConsumerResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DeleteConsumer not implemented")
 }
 func (UnimplementedTableServiceServer) IdentifyNode(context.Context, *IdentifyNodeRequest) (*IdentifyNodeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method IdentifyNode not implemented")
@@ -764,6 +905,125 @@ func _TableService_SetHistory_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _TableService_ListVersions_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListVersionsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(TableServiceServer).ListVersions(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: TableService_ListVersions_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(TableServiceServer).ListVersions(ctx, req.(*ListVersionsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _TableService_RestoreTable_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RestoreTableRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(TableServiceServer).RestoreTable(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: TableService_RestoreTable_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(TableServiceServer).RestoreTable(ctx, req.(*RestoreTableRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _TableService_ReadChanges_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReadChangesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(TableServiceServer).ReadChanges(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: TableService_ReadChanges_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(TableServiceServer).ReadChanges(ctx, req.(*ReadChangesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _TableService_StreamChanges_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(ReadChangesRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(TableServiceServer).StreamChanges(m, &grpc.GenericServerStream[ReadChangesRequest, ReadChangesResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type TableService_StreamChangesServer = grpc.ServerStreamingServer[ReadChangesResponse]
+
+func _TableService_ListConsumers_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListConsumersRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(TableServiceServer).ListConsumers(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: TableService_ListConsumers_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(TableServiceServer).ListConsumers(ctx, req.(*ListConsumersRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _TableService_SaveConsumer_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SaveConsumerRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(TableServiceServer).SaveConsumer(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: TableService_SaveConsumer_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(TableServiceServer).SaveConsumer(ctx, req.(*SaveConsumerRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _TableService_DeleteConsumer_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DeleteConsumerRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(TableServiceServer).DeleteConsumer(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: TableService_DeleteConsumer_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(TableServiceServer).DeleteConsumer(ctx, req.(*DeleteConsumerRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _TableService_IdentifyNode_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(IdentifyNodeRequest)
 	if err := dec(in); err != nil {
@@ -866,10 +1126,40 @@ var TableService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _TableService_SetHistory_Handler,
 		},
 		{
+			MethodName: "ListVersions",
+			Handler:    _TableService_ListVersions_Handler,
+		},
+		{
+			MethodName: "RestoreTable",
+			Handler:    _TableService_RestoreTable_Handler,
+		},
+		{
+			MethodName: "ReadChanges",
+			Handler:    _TableService_ReadChanges_Handler,
+		},
+		{
+			MethodName: "ListConsumers",
+			Handler:    _TableService_ListConsumers_Handler,
+		},
+		{
+			MethodName: "SaveConsumer",
+			Handler:    _TableService_SaveConsumer_Handler,
+		},
+		{
+			MethodName: "DeleteConsumer",
+			Handler:    _TableService_DeleteConsumer_Handler,
+		},
+		{
 			MethodName: "IdentifyNode",
 			Handler:    _TableService_IdentifyNode_Handler,
 		},
 	},
-	Streams:  []grpc.StreamDesc{},
+	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "StreamChanges",
+			Handler:       _TableService_StreamChanges_Handler,
+			ServerStreams: true,
+		},
+	},
 	Metadata: "tablepb/table.proto",
 }

@@ -16,6 +16,22 @@ const (
 	TagNextPageToken = 2<<3 | delimited
 	TagStats         = 3<<3 | delimited
 	TagRoute         = 4<<3 | delimited
+	TagHistorical    = 5<<3 | varint
+
+	// Of ReadChangesResponse. ListVersionsResponse has the first two, with its token in place of the cursor.
+	TagChange     = 1<<3 | delimited
+	TagPageCursor = 2<<3 | delimited
+	TagThrough    = 3<<3 | delimited
+	TagHead       = 4<<3 | delimited
+
+	// Of Change.
+	TagChangeKind         = 1<<3 | varint
+	TagChangeTime         = 2<<3 | delimited
+	TagChangePartitionKey = 3<<3 | delimited
+	TagChangeRowKey       = 4<<3 | delimited
+	TagOld                = 5<<3 | delimited
+	TagNew                = 6<<3 | delimited
+	TagChangeCursor       = 7<<3 | delimited
 
 	// Of Entity.
 	TagPartitionKey = 1<<3 | delimited

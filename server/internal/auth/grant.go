@@ -23,6 +23,7 @@ const (
 	TruncateTable
 	ManagePolicies
 	AlterTable // Its name, indexes, expiry, history and protection.
+	RestoreTable
 )
 
 // rule is what an account SAS needs for an action: any one of the resource types, and any one of the permissions.
@@ -40,6 +41,7 @@ var rules = [...]rule{
 	TruncateTable:  {"Truncating a table", "c", "d"},
 	ManagePolicies: {what: "Reading or setting access policies"},
 	AlterTable:     {what: "Changing a table's name or settings"},
+	RestoreTable:   {what: "Restoring a table"},
 }
 
 // writeRules gives the permissions that each kind of write needs, all of them.
@@ -99,6 +101,25 @@ func (g Grant) AllowExplain(table string) error {
 	within, err := g.AllowQuery(table)
 	if err == nil && within != nil {
 		return errcode.New(errcode.AuthorizationFailure, "A SAS with a key range cannot have a query explained.")
+	}
+	return err
+}
+
+// AllowListConsumers checks the reading of a table's consumers.
+func (g Grant) AllowListConsumers(table string) error {
+	return g.allowConsumers(table, "Reading consumers", "r")
+}
+
+// AllowChangeConsumer checks the saving or deleting of one. It can make another reader miss changes, so reading is not enough.
+func (g Grant) AllowChangeConsumer(table string) error {
+	return g.allowConsumers(table, "Changing a consumer", "ru")
+}
+
+// Consumers belong to the whole table, and their cursors hold keys.
+func (g Grant) allowConsumers(table, what, permissions string) error {
+	err := g.allowEntities(table, what, permissions)
+	if err == nil && g.positions != nil {
+		return errcode.New(errcode.AuthorizationFailure, "%s needs a SAS without a key range.", what)
 	}
 	return err
 }

@@ -79,13 +79,13 @@ func NewRecorder(registry prometheus.Registerer, logger *slog.Logger, slowAfter 
 }
 
 // IsSlow reports whether a request is worth a line in the log for its duration. An unauthenticated one never is.
-func (r *Recorder) IsSlow(req *Request) bool { return req.Duration >= r.slowAfter && req.Account != "" }
+func (r *Recorder) IsSlow(req *Request) bool { return req.work() >= r.slowAfter && req.Account != "" }
 
 // Count is Record without the log, for refusals that anyone could cause at will.
 func (r *Recorder) Count(req *Request) {
 	s := &r.series[req.Protocol][req.Operation][req.status()]
 	s.count.Inc()
-	s.duration().Observe(req.Duration.Seconds())
+	s.duration().Observe(req.work().Seconds())
 }
 
 // Record takes note of a request that has been answered. It allocates nothing unless it logs.
@@ -116,7 +116,7 @@ func (r *Request) attributes() []slog.Attr {
 	status := r.status()
 	attributes := []slog.Attr{
 		slog.String("request", r.ID), slog.String("protocol", protocolNames[r.Protocol]), slog.String("operation", operationNames[r.Operation]),
-		slog.String("status", statusNames[status]), slog.Float64("duration_ms", float64(r.Duration.Microseconds())/1000),
+		slog.String("status", statusNames[status]), slog.Float64("duration_ms", float64(r.work().Microseconds())/1000),
 	}
 	optional := func(key, value string) {
 		if value != "" {
@@ -142,7 +142,7 @@ func (r *Request) attributes() []slog.Attr {
 func (r *Recorder) Traffic() (*clusterpb.Traffic, error) {
 	traffic := &clusterpb.Traffic{Since: int64(entity.TicksOf(r.since)), Durations: make([]uint64, len(DurationBounds)+1)}
 	byLabel := map[string]*uint64{
-		operationNames[Get]: &traffic.Reads, operationNames[Query]: &traffic.Reads,
+		operationNames[Get]: &traffic.Reads, operationNames[Query]: &traffic.Reads, operationNames[Changes]: &traffic.Reads,
 		operationNames[Write]: &traffic.Writes, operationNames[Batch]: &traffic.Writes,
 		statusNames[busy]: &traffic.Failed, statusNames[timedOut]: &traffic.Failed, statusNames[internal]: &traffic.Failed,
 		statusNames[invalid]: &traffic.Refused, statusNames[denied]: &traffic.Refused, statusNames[throttled]: &traffic.Refused,

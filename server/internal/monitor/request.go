@@ -25,7 +25,9 @@ type Request struct {
 	RowsScanned, RowsReturned int
 	// Duration leaves out the time that the client took to send the request and to take the answer.
 	Duration time.Duration
-	Failure  *errcode.Error
+	// Waited is the part of Duration in which a long poll had nothing to answer with. It is not counted.
+	Waited  time.Duration
+	Failure *errcode.Error
 	// Abandoned says that the client did not wait for the answer.
 	Abandoned bool
 	// Panic is the value and stack of the panic that caused the Failure, if one did.
@@ -33,6 +35,8 @@ type Request struct {
 
 	overRate bool
 }
+
+func (r *Request) work() time.Duration { return r.Duration - r.Waited }
 
 // NotAdmitted notes why Router.Admit refused the request. Unless the node was full, it was for the account's
 // own limit, which the client hears of as ServerBusy too but is no trouble of the server's.
@@ -68,13 +72,18 @@ const (
 	CreateTable
 	DeleteTable
 	ListTables
-	// Settings reads or writes access policies, service properties, indexes or expiry.
+	// Settings reads or writes access policies, service properties, indexes, expiry or consumers.
 	Settings
+	// Changes is a page of a change feed, or of an entity's versions.
+	Changes
+	// Restore is a part of the restore of a table's past.
+	Restore
 )
 
 var operationNames = [...]string{
 	Other: "other", Get: "get", Query: "query", Write: "write", Batch: "batch", BulkDelete: "bulk_delete",
 	CreateTable: "create_table", DeleteTable: "delete_table", ListTables: "list_tables", Settings: "settings",
+	Changes: "changes", Restore: "restore",
 }
 
 // status groups Azure's error codes by what an operator would do about them.

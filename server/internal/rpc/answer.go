@@ -19,17 +19,22 @@ import (
 type hold struct {
 	room *router.Room
 	conn *watchedConn
+	// released, if set, is closed at the end.
+	released chan struct{}
 }
 
 func newHold(room *router.Room, conn *watchedConn) hold {
 	conn.limited.Begin()
-	return hold{room, conn}
+	return hold{room: room, conn: conn}
 }
 
 func (h hold) release() {
 	if h.room != nil {
 		h.room.Release()
 		h.conn.limited.End()
+	}
+	if h.released != nil {
+		close(h.released)
 	}
 }
 

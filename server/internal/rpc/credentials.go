@@ -27,6 +27,9 @@ type caller struct {
 
 type callerKey struct{}
 
+// openStreamKey marks the context of a stream whose signature was recent when it opened. Its key must stay good, but not its date.
+type openStreamKey struct{}
+
 func callerOf(ctx context.Context) *caller { return ctx.Value(callerKey{}).(*caller) }
 
 func (g *gate) authenticate(ctx context.Context, from *caller, method, table string) (err error) {
@@ -80,6 +83,9 @@ func (g *gate) verifySignature(ctx context.Context, account, method, table strin
 	signedAt, err := time.Parse(time.RFC3339, date)
 	if err != nil {
 		return errcode.New(errcode.AuthenticationFailed, "The %s must be a time such as 2026-01-02T03:04:05Z.", tablepb.DateHeader)
+	}
+	if ctx.Value(openStreamKey{}) != nil {
+		signedAt = time.Now()
 	}
 	return g.auth.VerifyKey(ctx, account, tablepb.StringToSign(account, method, table, date), signature, signedAt)
 }

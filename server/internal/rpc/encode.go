@@ -10,19 +10,15 @@ import (
 
 	"trestle/proto/entity"
 	"trestle/proto/tablepb"
+	"trestle/router"
 )
 
 // withEntities puts entities in a GetEntityResponse or a QueryResponse. Building a tablepb.Entity for each would
 // cost more than reading it did, so they go in already encoded, as fields that the generated code only copies.
 func withEntities[M proto.Message](response M, entities ...entity.Entity) M {
-	// Only an estimate, of all but the text: tags, lengths, numbers, times and the ETag.
-	const perEntity, perProperty = 96, 24
 	size := 0
 	for i := range entities {
-		size += perEntity + len(entities[i].PartitionKey) + len(entities[i].RowKey)
-		for _, p := range entities[i].Properties {
-			size += perProperty + len(p.Name) + len(p.Value.Text())
-		}
+		size += estimateSize(&entities[i])
 	}
 	w := make(wire, 0, size)
 	for i := range entities {
@@ -32,8 +28,55 @@ func withEntities[M proto.Message](response M, entities ...entity.Entity) M {
 	return response
 }
 
+// withChanges does the same for a ReadChangesResponse or a ListVersionsResponse.
+func withChanges[M proto.Message](response M, changes []router.Change) M {
+	const perChange = 32
+	size := 0
+	for i := range changes {
+		c := &changes[i]
+		size += perChange + len(c.PartitionKey) + len(c.RowKey) + len(c.Cursor) + estimateSize(c.Old) + estimateSize(c.New)
+	}
+	w := make(wire, 0, size)
+	for i := range changes {
+		w = w.change(&changes[i])
+	}
+	response.ProtoReflect().SetUnknown([]byte(w))
+	return response
+}
+
+func estimateSize(e *entity.Entity) int {
+	// These are for all but the text: tags, lengths, numbers, times and the ETag.
+	const perEntity, perProperty = 96, 24
+	if e == nil {
+		return 0
+	}
+	size := perEntity + len(e.PartitionKey) + len(e.RowKey)
+	for _, p := range e.Properties {
+		size += perProperty + len(p.Name) + len(p.Value.Text())
+	}
+	return size
+}
+
+var changeKinds = [...]tablepb.Change_Kind{
+	entity.Inserted: tablepb.Change_KIND_INSERT, entity.Updated: tablepb.Change_KIND_UPDATE,
+	entity.Deleted: tablepb.Change_KIND_DELETE, entity.Expired: tablepb.Change_KIND_EXPIRE,
+}
+
 // wire is a protobuf message under construction.
 type wire []byte
+
+func (w wire) change(c *router.Change) wire {
+	w, start := w.open(tablepb.TagChange)
+	w = w.number(tablepb.TagChangeKind, int64(changeKinds[c.Kind])).time(tablepb.TagChangeTime, c.Time)
+	w = w.text(tablepb.TagChangePartitionKey, c.PartitionKey).text(tablepb.TagChangeRowKey, c.RowKey)
+	if c.Old != nil {
+		w = w.entity(tablepb.TagOld, c.Old)
+	}
+	if c.New != nil {
+		w = w.entity(tablepb.TagNew, c.New)
+	}
+	return w.text(tablepb.TagChangeCursor, c.Cursor).close(start)
+}
 
 func (w wire) entity(tag byte, e *entity.Entity) wire {
 	w, start := w.open(tag)

@@ -10,9 +10,7 @@ import (
 
 	"trestle/proto/errcode"
 	"trestle/proto/tablepb"
-	"trestle/router"
 	"trestle/router/admission"
-	"trestle/server/internal/monitor"
 )
 
 // multiplexer serves MultiplexService. Each call goes through the gate as it would have outside the stream.
@@ -20,9 +18,6 @@ type multiplexer struct {
 	tablepb.UnimplementedMultiplexServiceServer
 	gate    *gate
 	methods map[string]*method
-	streams *admission.Pool
-	// stopping ends when the server begins a graceful stop.
-	stopping context.Context
 }
 
 func (m *multiplexer) Multiplex(stream tablepb.MultiplexService_MultiplexServer) error {
@@ -31,7 +26,7 @@ func (m *multiplexer) Multiplex(stream tablepb.MultiplexService_MultiplexServer)
 		return err
 	}
 	defer in.end()
-	ticket, err := m.admit(stream.Context())
+	ticket, err := m.gate.admitStream(stream.Context(), tablepb.MultiplexService_Multiplex_FullMethodName, "")
 	if err != nil {
 		return statusOf(errcode.From(err), "")
 	}
@@ -48,7 +43,7 @@ func (m *multiplexer) Multiplex(stream tablepb.MultiplexService_MultiplexServer)
 		case <-ctx.Done():
 		}
 	}()
-	err = newCallStream(m.answer).serve(ctx, m.stopping,
+	err = newCallStream(m.answer).serve(ctx, m.gate.stopping,
 		func() (*tablepb.MultiplexRequest, error) { return receiveFrame(stream, in) },
 		func(frame *tablepb.MultiplexResponse, holds []hold) error {
 			body, err := frame.MarshalVT()
@@ -62,24 +57,6 @@ func (m *multiplexer) Multiplex(stream tablepb.MultiplexService_MultiplexServer)
 		return errLargeFrame
 	}
 	return err
-}
-
-// admit keeps unauthenticated callers from holding streams, and so from holding the memory that goes with one.
-func (m *multiplexer) admit(ctx context.Context) (none admission.Ticket, err error) {
-	ctx, cancel := context.WithTimeout(ctx, router.MaxTimeout)
-	defer cancel()
-	var from caller
-	err = catchPanic(&from.seen, func() error {
-		return m.gate.authenticate(ctx, &from, tablepb.MultiplexService_Multiplex_FullMethodName, "")
-	})
-	if from.seen.Panic != "" {
-		from.seen.Protocol, from.seen.Failure = monitor.GRPC, errcode.From(err)
-		m.gate.recorder.Record(&from.seen)
-	}
-	if err != nil {
-		return none, err
-	}
-	return m.streams.Admit(ctx, admission.Claim{Owner: from.account, Amount: 1})
 }
 
 func (m *multiplexer) answer(ctx context.Context, call *tablepb.Call) ([]byte, hold, error) {

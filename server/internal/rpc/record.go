@@ -20,6 +20,8 @@ var operations = map[string]monitor.Operation{
 	"ListDeletedTables": monitor.ListTables, "UndeleteTable": monitor.CreateTable, "PurgeTable": monitor.DeleteTable,
 	"RenameTable": monitor.Settings, "SetProtection": monitor.Settings, "SetHistory": monitor.Settings,
 	"TruncateTable": monitor.BulkDelete, "DeletePartition": monitor.BulkDelete, "IdentifyNode": monitor.Other,
+	"ListVersions": monitor.Changes, "ReadChanges": monitor.Changes, "StreamChanges": monitor.Changes, "RestoreTable": monitor.Restore,
+	"ListConsumers": monitor.Settings, "SaveConsumer": monitor.Settings, "DeleteConsumer": monitor.Settings,
 }
 
 // describe completes the record of a decoded request, which must be for the table that was authenticated.

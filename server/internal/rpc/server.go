@@ -46,7 +46,13 @@ type Options struct {
 
 // NewServer returns a server of the public API, for the caller to serve and stop.
 func NewServer(r *router.Router, a *auth.Authenticator, o Options) *Server {
-	g := &gate{router: r, service: &service{router: r}, auth: a, recorder: o.Recorder, arrivals: arrivals{admission.NewPool(o.Budget.Arrivals()), o.Uploads}}
+	stopping, closeStreams := context.WithCancel(context.Background())
+	g := &gate{
+		router: r, service: &service{router: r, stopping: stopping}, auth: a, recorder: o.Recorder, stopping: stopping,
+		arrivals: arrivals{admission.NewPool(o.Budget.Arrivals()), o.Uploads},
+		// An account may hold half of the streams. A client that gets none makes its calls one by one.
+		streams: admission.NewPool(admission.Limits{Capacity: o.Budget.Streams() / streamWindowBytes}),
+	}
 	g.arrivals.calls.Register(o.Metrics, "grpc_arrivals")
 	security := insecure.NewCredentials()
 	if o.TLS != nil {
@@ -77,11 +83,9 @@ func NewServer(r *router.Router, a *auth.Authenticator, o Options) *Server {
 		m := methodOf(plain)
 		description.Methods[i].Handler, methods[m.fullName] = g.guard(m), m
 	}
+	description.Streams = []grpc.StreamDesc{{StreamName: streamChanges, Handler: g.streamChanges, ServerStreams: true}}
 	server.RegisterService(&description, g.service)
-	stopping, closeStreams := context.WithCancel(context.Background())
-	// An account may hold half of the streams. A client that gets none makes its calls one by one.
-	streams := admission.NewPool(admission.Limits{Capacity: o.Budget.Streams() / streamWindowBytes})
-	tablepb.RegisterMultiplexServiceServer(server, &multiplexer{gate: g, methods: methods, streams: streams, stopping: stopping})
+	tablepb.RegisterMultiplexServiceServer(server, &multiplexer{gate: g, methods: methods})
 	return &Server{server, closeStreams}
 }
 

@@ -90,11 +90,9 @@ const unauthenticated = "Unauthenticated AuthenticationFailed"
 
 func TestEveryMethodNeedsCredentials(t *testing.T) {
 	_, conn := start(t)
-	if streams := tablepb.TableService_ServiceDesc.Streams; len(streams) > 0 {
-		t.Errorf("the gate covers only unary methods, so %v would be open to anyone", streams)
-	}
-	for _, method := range tablepb.TableService_ServiceDesc.Methods {
-		full := "/" + tablepb.TableService_ServiceDesc.ServiceName + "/" + method.MethodName
+	methods := tablepb.File_tablepb_table_proto.Services().ByName("TableService").Methods()
+	for i := range methods.Len() {
+		full := "/" + tablepb.TableService_ServiceDesc.ServiceName + "/" + string(methods.Get(i).Name())
 		if got := call(t.Context(), conn, metadata.Pairs(tablepb.AccountHeader, tablepb.DevAccount), full, &emptypb.Empty{}); got != unauthenticated {
 			t.Errorf("%s: %s", full, got)
 		}

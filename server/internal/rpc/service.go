@@ -16,6 +16,8 @@ import (
 type service struct {
 	tablepb.UnimplementedTableServiceServer
 	router *router.Router
+	// stopping ends when the server begins a graceful stop.
+	stopping context.Context
 }
 
 func (s *service) CreateTable(ctx context.Context, request *tablepb.CreateTableRequest) (*tablepb.CreateTableResponse, error) {
@@ -69,6 +71,9 @@ func (s *service) GetEntity(ctx context.Context, request *tablepb.GetEntityReque
 	caller := callerOf(ctx)
 	if err := caller.AllowGet(request.Table, request.PartitionKey, request.RowKey); err != nil {
 		return nil, err
+	}
+	if request.AsOf != nil {
+		return s.getAsOf(ctx, request)
 	}
 	via := routingOf(request.Routing)
 	found, err := s.router.GetVia(ctx, caller.account, request.Table, request.PartitionKey, request.RowKey, request.Select, via)
@@ -127,6 +132,10 @@ func (s *service) Query(ctx context.Context, request *tablepb.QueryRequest) (*ta
 	if err != nil {
 		return nil, err
 	}
+	asOf, err := momentOf(request.AsOf)
+	if err != nil {
+		return nil, err
+	}
 	page, err := s.router.Query(ctx, caller.account, request.Table, router.Query{
 		Filter:   request.Filter,
 		Select:   request.Select,
@@ -135,12 +144,13 @@ func (s *service) Query(ctx context.Context, request *tablepb.QueryRequest) (*ta
 		Token:    router.ParseToken(request.PageToken),
 		Within:   within,
 		Segment:  router.Segment{Index: int(request.Segment), Count: int(request.Segments)},
+		AsOf:     asOf,
 	})
 	caller.seen.Filter, caller.seen.RowsScanned, caller.seen.RowsReturned = request.Filter, page.Scanned, len(page.Entities)
 	if err != nil {
 		return nil, err
 	}
-	response := &tablepb.QueryResponse{NextPageToken: page.Next.String()}
+	response := &tablepb.QueryResponse{NextPageToken: page.Next.String(), Historical: asOf != nil}
 	if request.Explain {
 		response.Stats = encodeStats(page.Stats)
 	}
@@ -153,12 +163,16 @@ func (s *service) Count(ctx context.Context, request *tablepb.CountRequest) (*ta
 	if err != nil {
 		return nil, err
 	}
-	tally, err := s.router.Count(ctx, caller.account, request.Table, router.Query{Filter: request.Filter, Within: within}, request.PageToken)
+	asOf, err := momentOf(request.AsOf)
+	if err != nil {
+		return nil, err
+	}
+	tally, err := s.router.Count(ctx, caller.account, request.Table, router.Query{Filter: request.Filter, Within: within, AsOf: asOf}, request.PageToken)
 	caller.seen.Filter, caller.seen.RowsScanned, caller.seen.RowsReturned = request.Filter, tally.Scanned, int(tally.Count)
 	if err != nil {
 		return nil, err
 	}
-	response := &tablepb.CountResponse{Count: int64(tally.Count), NextPageToken: tally.Next}
+	response := &tablepb.CountResponse{Count: int64(tally.Count), NextPageToken: tally.Next, Historical: asOf != nil}
 	if request.Explain {
 		response.Stats = encodeStats(tally.Stats)
 	}

@@ -109,7 +109,7 @@ func (n *Node) sweepAbsorbed() {
 		}
 		if s.sweeps++; s.sweeps == sweepsOfAbsorbed {
 			n.must(n.store.Write(pebble.NoSync, func(batch *pebble.Batch) error {
-				return errors.Join(records.Clear(batch, keys.RangeRecords(s.rangeID)), records.Clear(batch, keys.WithPrefix(keys.Scrubs(s.rangeID))))
+				return records.Clear(batch, keys.RangeRecords(s.rangeID), keys.WithPrefix(keys.Scrubs(s.rangeID)))
 			}))
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"trestle/partition/internal/records"
 	"trestle/partition/internal/replica"
+	"trestle/partition/internal/store"
 	"trestle/proto/clusterpb"
 	"trestle/proto/keys"
 )
@@ -43,11 +44,7 @@ func (n *Node) removeIfLeftOut(r *replica.Replica) {
 	}
 	tombstone := s.tombstone(merged)
 	n.must(n.store.Write(pebble.Sync, func(batch *pebble.Batch) error {
-		return errors.Join(
-			records.Clear(batch, keys.RangeRecords(s.rangeID)),
-			records.Clear(batch, r.Span()),
-			records.Put(batch, keys.Replica(s.rangeID), tombstone),
-		)
+		return errors.Join(records.Clear(batch, store.SpansOf(s.rangeID, r.Span())...), records.Put(batch, keys.Replica(s.rangeID), tombstone))
 	}))
 	n.bury(s, tombstone, nil)
 	n.cfg.Logger.Info("removed replica", "range", s.rangeID)

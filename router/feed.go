@@ -102,6 +102,9 @@ func (r *Router) Changes(ctx context.Context, account, table string, q FeedQuery
 		defer context.AfterFunc(q.Stopping, cancel)()
 	}
 	for called := time.Now(); ; {
+		if c, err := parseCursor(q.Cursor); err == nil {
+			wait.Pause(waiting, min(leastFeedRound, leastFeedRound-time.Since(c.through().Time())))
+		}
 		began := time.Now()
 		page, err := r.feedPage(ctx, account, table, q)
 		page.Waited = began.Sub(called)
@@ -111,7 +114,6 @@ func (r *Router) Changes(ctx context.Context, account, table string, q FeedQuery
 		if q.Cursor = page.Cursor; page.Through >= page.Head {
 			roomOf(ctx).Keep(smallAnswer + len(q.Filter) + len(q.Cursor))
 			r.awaitChange(waiting, account, table, page.Through, q.Segment)
-			wait.Pause(waiting, leastFeedRound-time.Since(began))
 		}
 	}
 }

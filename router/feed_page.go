@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"trestle/proto/clusterpb"
 	"trestle/proto/entity"
@@ -67,7 +68,7 @@ func (f *feedReader) read(ctx context.Context, q FeedQuery) (FeedPage, error) {
 	if err := f.makeRoom(f.size); err != nil {
 		return FeedPage{}, err
 	}
-	page := FeedPage{Changes: f.changes, Cursor: next.String(), Head: f.history.Latest, Bytes: int(f.size.streamed())}
+	page := FeedPage{Changes: f.changes, Cursor: f.issue(next), Head: f.history.Latest, Bytes: int(f.size.streamed())}
 	if !next.Snapshot {
 		page.Through = next.through()
 	}
@@ -102,10 +103,15 @@ func (f *feedReader) begin(ctx context.Context, q FeedQuery) (err error) {
 		f.from = f.from.after(at)
 		// The earliest moment moves on even while it is asked for.
 		f.from.Snapshot, f.from.Pinned = q.Start == FromEarliest || q.Start == FromSnapshot, q.Start != FromNow
-	} else if !f.from.Snapshot && f.from.through() >= f.history.Earliest+(f.history.Latest-f.history.Earliest)/2 {
-		f.from.Pinned = false
 	}
 	return checkPast(f.table, f.history, f.from.through(), f.from.Pinned)
+}
+
+// issue ends a cursor's pin once it is clear of the oldest part of the history.
+func (f *feedReader) issue(c cursor) string {
+	length := entity.Ticks(f.table.Settings.GetHistory())
+	c.Pinned = c.Snapshot || c.Pinned && c.through() < f.history.Latest-length+min(length/10, entity.Ticks(time.Minute/entity.Tick))
+	return c.String()
 }
 
 // until returns the time up to which the page may go.
@@ -118,7 +124,7 @@ func (f *feedReader) until() entity.Ticks {
 
 // readEntities gives each entity that the table had at a time as one change.
 func (f *feedReader) readEntities(ctx context.Context, at entity.Ticks, kind entity.ChangeKind) (cursor, error) {
-	f.past, f.start = &clusterpb.Past{At: int64(at), Pinned: f.from.Pinned}, keys.Position("", "")
+	f.past, f.start = &clusterpb.Past{At: int64(at)}, keys.Position("", "")
 	if len(f.from.Position) > 0 {
 		f.start = f.from.Position
 	}
@@ -138,7 +144,7 @@ func (f *feedReader) readEntities(ctx context.Context, at entity.Ticks, kind ent
 }
 
 func (f *feedReader) readChanges(ctx context.Context, until entity.Ticks) (cursor, error) {
-	f.past, f.start = &clusterpb.Past{At: int64(until), Changes: true, Pinned: f.from.Pinned}, keys.Change(f.from.moment(), f.from.Position)
+	f.past, f.start = &clusterpb.Past{At: int64(until), Changes: true}, keys.Change(f.from.moment(), f.from.Position)
 	rows, next, err := f.page(ctx)
 	if err != nil {
 		return cursor{}, err
@@ -176,7 +182,7 @@ func sameBatch(change, other []byte) bool {
 }
 
 func (f *feedReader) add(kind entity.ChangeKind, time entity.Ticks, row entity.Row, before, after []byte, at keys.Moment) (err error) {
-	change := Change{Kind: kind, Time: time, Cursor: f.from.at(at, keys.After(row.Position)).String()}
+	change := Change{Kind: kind, Time: time, Cursor: f.issue(f.from.at(at, keys.After(row.Position)))}
 	decoded := func(value []byte) *entity.Entity {
 		if len(value) == 0 || err != nil {
 			return nil

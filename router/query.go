@@ -147,8 +147,8 @@ func (r *Router) runScan(ctx context.Context, account, table string, q Query, ru
 		if q.AsOf == nil {
 			err = run(ctx, t, s)
 		} else {
-			s.past = &clusterpb.Past{At: int64(*q.AsOf), Pinned: q.Token != (Token{}) || q.goesOn}
-			err = r.inPast(ctx, t, *q.AsOf, s.past.Pinned, func(layout *clusterpb.TableLayout) error {
+			s.past = &clusterpb.Past{At: int64(*q.AsOf)}
+			err = r.inPast(ctx, t, *q.AsOf, q.Token != (Token{}) || q.goesOn, func(layout *clusterpb.TableLayout) error {
 				s.layout = layout
 				return run(ctx, t, s)
 			})

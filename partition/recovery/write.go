@@ -51,7 +51,8 @@ func (p *Plan) Write(ctx context.Context, node string, disk vfs.FS, path string)
 			}
 			return batch.DeleteRange(slot.Start, slot.End, nil)
 		})
-		return errors.Join(err, p.seed(batch, node), ctx.Err())
+		// The survivors may lack changes that readers have had, so every history begins afresh.
+		return errors.Join(err, records.Clear(batch, keys.Versions(keys.AllEntities())), p.seed(batch, node), ctx.Err())
 	})
 }
 
@@ -123,6 +124,7 @@ func (p *Plan) seed(batch *pebble.Batch, node string) error {
 			for _, record := range first {
 				if t := record.GetTable(); t.GetSettings() != nil {
 					known := &clusterpb.TableState{Layout: t.Layout, Settings: t.Settings, Retired: p.settings[t.Layout.Id].GetRetired()}
+					known.HistoryFrom = max(state.Clock, 1)
 					errs = append(errs, table.SeedSettings(batch, descriptor, table.State{TableState: known}))
 				}
 			}

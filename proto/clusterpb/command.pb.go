@@ -1804,7 +1804,9 @@ type TableState struct {
 	// With history, the range has every change after this time.
 	HistoryFrom int64 `protobuf:"varint,8,opt,name=history_from,json=historyFrom,proto3" json:"history_from,omitempty"`
 	// The range's clock when the settings' min_epoch last rose.
-	FencedAt      int64 `protobuf:"varint,9,opt,name=fenced_at,json=fencedAt,proto3" json:"fenced_at,omitempty"`
+	FencedAt int64 `protobuf:"varint,9,opt,name=fenced_at,json=fencedAt,proto3" json:"fenced_at,omitempty"`
+	// The entry of the timeline that the sweep goes on from, without its prefix.
+	SweepNext     []byte `protobuf:"bytes,10,opt,name=sweep_next,json=sweepNext,proto3" json:"sweep_next,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1900,6 +1902,13 @@ func (x *TableState) GetFencedAt() int64 {
 		return x.FencedAt
 	}
 	return 0
+}
+
+func (x *TableState) GetSweepNext() []byte {
+	if x != nil {
+		return x.SweepNext
+	}
+	return nil
 }
 
 type IndexBuild struct {
@@ -3373,7 +3382,7 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\ttimestamp\x18\x05 \x01(\x03H\x01R\ttimestamp\x88\x01\x01B\v\n" +
 	"\t_if_matchB\f\n" +
 	"\n" +
-	"_timestamp\"\xbc\x03\n" +
+	"_timestamp\"\xdb\x03\n" +
 	"\n" +
 	"TableState\x127\n" +
 	"\x06layout\x18\x01 \x01(\v2\x1f.trestle.cluster.v1.TableLayoutR\x06layout\x12=\n" +
@@ -3385,7 +3394,10 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\n" +
 	"purge_next\x18\a \x01(\fR\tpurgeNext\x12!\n" +
 	"\fhistory_from\x18\b \x01(\x03R\vhistoryFrom\x12\x1b\n" +
-	"\tfenced_at\x18\t \x01(\x03R\bfencedAt\"R\n" +
+	"\tfenced_at\x18\t \x01(\x03R\bfencedAt\x12\x1d\n" +
+	"\n" +
+	"sweep_next\x18\n" +
+	" \x01(\fR\tsweepNext\"R\n" +
 	"\n" +
 	"IndexBuild\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x12\n" +

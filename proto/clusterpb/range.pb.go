@@ -1738,9 +1738,7 @@ type Past struct {
 	// The entities are read as they were at this time.
 	At int64 `protobuf:"varint,1,opt,name=at,proto3" json:"at,omitempty"`
 	// If set, the rows are instead the changes up to then, from the order key in the scan's from.
-	Changes bool `protobuf:"varint,2,opt,name=changes,proto3" json:"changes,omitempty"`
-	// Set for a read that goes on from one that was in time. It may have what is older than the table's history, until that is swept.
-	Pinned        bool `protobuf:"varint,3,opt,name=pinned,proto3" json:"pinned,omitempty"`
+	Changes       bool `protobuf:"varint,2,opt,name=changes,proto3" json:"changes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1785,13 +1783,6 @@ func (x *Past) GetAt() int64 {
 func (x *Past) GetChanges() bool {
 	if x != nil {
 		return x.Changes
-	}
-	return false
-}
-
-func (x *Past) GetPinned() bool {
-	if x != nil {
-		return x.Pinned
 	}
 	return false
 }
@@ -2001,7 +1992,7 @@ type FeedCursor struct {
 	Position []byte `protobuf:"bytes,3,opt,name=position,proto3" json:"position,omitempty"`
 	// If set, the position is instead in a snapshot of the table as it was just before the moment.
 	Snapshot bool `protobuf:"varint,4,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
-	// As in Past. It lasts from a snapshot until the reader is within the table's history.
+	// Set from a reader's start until it is well within the table's history. It keeps what the reader needs from being swept.
 	Pinned        bool `protobuf:"varint,5,opt,name=pinned,proto3" json:"pinned,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2745,11 +2736,10 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\x04from\x18\x0e \x01(\fR\x04from\x12\x14\n" +
 	"\x05count\x18\x0f \x01(\bR\x05count\x12,\n" +
 	"\x04past\x18\x10 \x01(\v2\x18.trestle.cluster.v1.PastR\x04pastJ\x04\b\n" +
-	"\x10\r\"H\n" +
+	"\x10\r\"0\n" +
 	"\x04Past\x12\x0e\n" +
 	"\x02at\x18\x01 \x01(\x03R\x02at\x12\x18\n" +
-	"\achanges\x18\x02 \x01(\bR\achanges\x12\x16\n" +
-	"\x06pinned\x18\x03 \x01(\bR\x06pinned\"s\n" +
+	"\achanges\x18\x02 \x01(\bR\achanges\"s\n" +
 	"\x0eHistoryRequest\x125\n" +
 	"\x05table\x18\x01 \x01(\v2\x1f.trestle.cluster.v1.TableLayoutR\x05table\x12\x10\n" +
 	"\x03pin\x18\x02 \x01(\x03R\x03pin\x12\x18\n" +

@@ -129,6 +129,16 @@ func (s Spans) All() bool {
 	return len(s) == 1 && len(s[0].Start) == 0 && bytes.Equal(s[0].End, AllPositions().End)
 }
 
+// OneEntity returns the position of the only entity that a set of positions can hold, if there is one.
+func (s Spans) OneEntity() (position []byte, ok bool) {
+	if len(s) != 1 {
+		return nil, false
+	}
+	partitionKey, rowKey, err := SplitPosition(s[0].Start)
+	position = Position(partitionKey, rowKey)
+	return position, err == nil && bytes.Equal(position, s[0].Start) && bytes.Equal(s[0].End, After(position))
+}
+
 // OnePartition reports whether a set of positions lies within a single partition.
 func (s Spans) OnePartition() bool {
 	if len(s) == 0 {

@@ -55,7 +55,7 @@ func (r *Range) Apply(batch *pebble.Batch, state *clusterpb.RangeState, cmd *clu
 	if isStep(cmd) {
 		r.growLarge()
 	}
-	r.makesWork = r.makesWork || cmd.GetWrite() == nil
+	r.makesWork = r.makesWork || cmd.GetWrite() == nil && cmd.GetClose() == nil
 	return r.Tables.Apply(batch, state, cmd)
 }
 
@@ -84,6 +84,7 @@ func (r *Range) Committed() {
 		r.makesWork = false
 		r.shared.UpkeepDue.Raise()
 	}
+	r.applied.Raise()
 	r.noteGarbage()
 }
 

@@ -67,7 +67,7 @@ func (r *Range) costOf(cmd *clusterpb.Command) (cost table.Cost) {
 func isStep(cmd *clusterpb.Command) bool {
 	switch cmd.Kind.(type) {
 	case *clusterpb.Command_BuildIndexes, *clusterpb.Command_Expire, *clusterpb.Command_Clear,
-		*clusterpb.Command_ConfigureTable, *clusterpb.Command_ContinueWrite:
+		*clusterpb.Command_ConfigureTable, *clusterpb.Command_ContinueWrite, *clusterpb.Command_SweepHistory:
 		return true
 	default:
 		return false

@@ -31,7 +31,7 @@ func (r *Range) Propose(ctx context.Context, cmd *clusterpb.Command) (*clusterpb
 	}
 	if errors.Is(err, consensus.ErrBusy) {
 		r.shared.budget.refused.Inc()
-	} else if err == nil && cmd.GetWrite().GetMayStage() {
+	} else if err == nil && (cmd.GetWrite().GetMayStage() || cmd.GetClear() != nil) {
 		_ = r.awaitWhole(ctx, tableID) // The outcome stands, and reads wait for the rest.
 	}
 	return outcome, err

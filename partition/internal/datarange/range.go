@@ -43,7 +43,7 @@ type Shared struct {
 // NewShared is called once for each node.
 func NewShared(cfg Config) *Shared {
 	closes := promauto.With(cfg.Metrics).NewCounter(prometheus.CounterOpts{
-		Name: "trestle_range_closes_total", Help: "Log entries that this node wrote so that a read could hide an entity that had just expired.",
+		Name: "trestle_range_closes_total", Help: "Log entries that this node wrote so that a read could hide an entity that had just expired, or have all changes up to a time.",
 	})
 	return &Shared{Config: cfg, budget: newBudget(cfg.Memory, cfg.Metrics), scanTurns: newScanTurns(runtime.GOMAXPROCS(0), cfg.Memory), closes: closes}
 }
@@ -52,10 +52,13 @@ func NewShared(cfg Config) *Shared {
 type Range struct {
 	*replica.Replica
 	Tables *table.Machine
+	Pins   Pins
 
 	shared *Shared
 	closer closer
 	staged stagedWrites
+	// applied is raised after each batch.
+	applied wait.Signal
 	// absorptions rises before the range absorbs another, and again afterwards.
 	absorptions atomic.Uint64
 	// These are set once the batch being applied is among the node's large ones, and once it is its one huge one.
@@ -120,6 +123,14 @@ func (r *Range) read(ctx context.Context, req *clusterpb.CallRequest, resp *clus
 	case *clusterpb.CallRequest_ReadIndex:
 		index, err := r.giveReadIndex(ctx, kind.ReadIndex)
 		resp.Kind = &clusterpb.CallResponse_ReadIndex{ReadIndex: index}
+		return err
+	case *clusterpb.CallRequest_History:
+		history, err := r.history(ctx, kind.History)
+		resp.Kind = &clusterpb.CallResponse_History{History: history}
+		return err
+	case *clusterpb.CallRequest_AwaitChange:
+		changed, err := r.awaitChange(ctx, kind.AwaitChange)
+		resp.Kind = &clusterpb.CallResponse_Changed{Changed: changed}
 		return err
 	case *clusterpb.CallRequest_TableState:
 		err := r.Group.Read(ctx)

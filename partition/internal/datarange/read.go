@@ -13,6 +13,7 @@ import (
 	"trestle/proto/entity"
 	"trestle/proto/filter"
 	"trestle/proto/keys"
+	"trestle/proto/wait"
 )
 
 // beginRead waits until the store holds every acknowledged write, and returns the time by which a table is read.
@@ -99,9 +100,13 @@ func (r *Range) scan(ctx context.Context, req *clusterpb.ScanRequest, onFollower
 		return nil, err
 	}
 	var now entity.Ticks
-	if onFollower && !r.Group.IsLeader() {
+	switch {
+	case req.Past != nil:
+		now = entity.Ticks(req.Past.At)
+		err = r.awaitPast(ctx, now, onFollower)
+	case onFollower && !r.Group.IsLeader():
 		now, err = r.beginFollowerRead(ctx, req)
-	} else {
+	default:
 		now, err = r.beginRead(ctx, req.Table.Id)
 	}
 	if err != nil {
@@ -116,6 +121,12 @@ func (r *Range) scan(ctx context.Context, req *clusterpb.ScanRequest, onFollower
 		chunk, err = r.readChunk(ctx, table.Scan{ScanRequest: req, Span: asked.Intersect(held), Match: match, ReadTime: at}, deadline)
 		return err
 	})
+	if errors.Is(err, table.ErrNoTimeline) {
+		if !r.Group.IsLeader() || !wait.Pause(ctx, timelinePause) {
+			return nil, consensus.ErrNotLeader
+		}
+		chunk, err = &clusterpb.ScanResponse{End: asked.Intersect(held).End, Next: req.From}, nil
+	}
 	if err != nil {
 		return nil, err
 	}

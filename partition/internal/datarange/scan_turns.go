@@ -131,7 +131,7 @@ func (r *Range) readChunk(ctx context.Context, scan table.Scan, deadline time.Ti
 		switch turn.end(); {
 		case errors.Is(err, table.ErrStaged):
 			continue
-		case errors.Is(err, table.ErrNotClosed):
+		case errors.Is(err, table.ErrNotClosed), errors.Is(err, table.ErrNoTimeline):
 			return nil, err
 		}
 		if r.Store.Must(err); ctx.Err() != nil {

@@ -82,10 +82,16 @@ func Occupied(in pebble.Reader, span keys.Span) (bool, error) {
 	return iter.First(), iter.Close()
 }
 
-// Clear deletes the keys in span. It leaves no tombstone over nothing, since each one slows later reads.
-func Clear(batch *pebble.Batch, span keys.Span) error {
-	if occupied, err := Occupied(batch, span); !occupied || err != nil {
-		return err
+// Clear deletes the keys in some spans. It leaves no tombstone over nothing, since each one slows later reads.
+func Clear(batch *pebble.Batch, spans ...keys.Span) error {
+	for _, span := range spans {
+		occupied, err := Occupied(batch, span)
+		if occupied && err == nil {
+			err = batch.DeleteRange(span.Start, span.End, nil)
+		}
+		if err != nil {
+			return err
+		}
 	}
-	return batch.DeleteRange(span.Start, span.End, nil)
+	return nil
 }

@@ -80,10 +80,14 @@ func Recount(db pebble.Reader, state *clusterpb.RangeState) (whole, known bool, 
 	}
 	var size int64
 	var sum uint64
-	err = records.Each(db, keys.SpanOf(state.Range.Span), func(key, value []byte) error {
-		size, sum = size+int64(len(key)+len(value)), sum+table.RowHash(key, value)
-		return nil
-	})
+	for _, span := range SpansOf(state.Range.Id, keys.SpanOf(state.Range.Span))[1:] {
+		err = errors.Join(err, records.Each(db, span, func(key, value []byte) error {
+			if size += int64(len(key) + len(value)); !keys.IsVersion(key) {
+				sum += table.RowHash(key, value)
+			}
+			return nil
+		}))
+	}
 	if bySum {
 		return sum == state.Sum.Value, true, err
 	}

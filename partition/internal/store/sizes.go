@@ -1,7 +1,6 @@
 package store
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"math"
@@ -27,7 +26,11 @@ func (s *Store) TableSizes(ctx context.Context, rangeID uint64) (sizes map[uint6
 	defer func() { err = errors.Join(err, v.Close()) }()
 	sizes, weights := make(map[uint64]int64), make(map[uint64]float64)
 	uncounted, allWeights := v.state.Size, 0.0
-	for v.Narrow(keys.AllEntities()); v.valid && ctx.Err() == nil; {
+	for v.narrowToData(); (v.valid || len(v.spans) > 1) && ctx.Err() == nil; {
+		if !v.valid {
+			v.narrowToData()
+			continue
+		}
 		table, slot := keys.TableInSlot(v.iter.Key())
 		// count reports whether it reached the end of the slot.
 		count := func(limit int64) bool {
@@ -68,7 +71,7 @@ func (s *Store) CountSize(ctx context.Context, rangeID uint64) (*clusterpb.Corre
 		return nil, err
 	}
 	correction := &clusterpb.CorrectSize{GuessedAt: v.state.SizeGuessedAt, Error: v.state.Size}
-	v.Narrow(keys.AllEntities())
+	v.narrowToData()
 	err = v.Each(ctx, func(key, value []byte) bool {
 		correction.Error -= int64(len(key) + len(value))
 		return true
@@ -76,50 +79,26 @@ func (s *Store) CountSize(ctx context.Context, rangeID uint64) (*clusterpb.Corre
 	return correction, errors.Join(err, v.Close())
 }
 
-// Middle returns a key between partitions that cuts the range about in half, or nil if it has only one partition.
-// The key is at an end of the middle partition, so one that outgrows its range soon has a range to itself.
-func (s *Store) Middle(ctx context.Context, rangeID uint64) ([]byte, error) {
-	v, err := s.View(rangeID)
-	if err != nil {
-		return nil, err
-	}
-	var partition keys.Span
-	var before, through int64
-	followed := false
-	v.Narrow(keys.AllEntities())
-	err = v.Each(ctx, func(key, value []byte) bool {
-		if !partition.Contains(key) {
-			if followed = through > 0 && through >= v.state.Size/2; followed {
-				return false
-			}
-			partition, before = keys.PartitionKeys(key), through
+// SizeOf counts the keys and values in some spans. Once they pass a limit, it takes their room on disk if that is more.
+func (s *Store) SizeOf(spans keys.Spans, limit int64) (int64, error) {
+	var counted, onDisk int64
+	for _, span := range spans {
+		iter, err := s.State.NewIter(records.Bounds(span))
+		if err != nil {
+			return 0, err
 		}
-		through += int64(len(key) + len(value))
-		return true
-	})
-	switch err = errors.Join(err, v.Close()); {
-	case followed && v.state.Size-through >= before:
-		return partition.End, err
-	case before > 0:
-		return partition.Start, err
-	case followed:
-		return partition.End, err
-	default:
-		return nil, err
+		for valid := iter.First(); valid && counted <= limit; valid = iter.Next() {
+			value := iter.LazyValue()
+			counted += int64(len(iter.Key()) + value.Len())
+		}
+		room, err := s.State.EstimateDiskUsage(span.Start, span.End)
+		if err = errors.Join(err, iter.Close()); err != nil {
+			return 0, err
+		}
+		onDisk += int64(room)
 	}
-}
-
-// SolePartition returns the start of the range's partition, if it has exactly one.
-func (s *Store) SolePartition(span keys.Span) []byte {
-	iter, err := s.State.NewIter(records.Bounds(span))
-	s.Must(err)
-	defer func() { s.Must(iter.Close()) }()
-	if !iter.First() {
-		return nil
+	if counted <= limit {
+		return counted, nil
 	}
-	first := keys.PartitionKeys(iter.Key())
-	if iter.Last() && bytes.Compare(iter.Key(), first.End) < 0 {
-		return first.Start
-	}
-	return nil
+	return max(counted, onDisk), nil
 }

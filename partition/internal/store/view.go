@@ -36,12 +36,12 @@ type View struct {
 	store     *Store
 }
 
-// SpansOf returns the keys of a range, in order.
+// SpansOf returns the keys of a range: its records, and then any versions and entities.
 func SpansOf(rangeID uint64, entities keys.Span) []keys.Span {
 	if entities.Empty() {
 		return []keys.Span{keys.RangeRecords(rangeID)}
 	}
-	return []keys.Span{keys.RangeRecords(rangeID), entities}
+	return []keys.Span{keys.RangeRecords(rangeID), keys.Versions(entities), entities}
 }
 
 // View returns all that a range has applied.
@@ -135,6 +135,12 @@ func (v *View) Narrow(span keys.Span) keys.Span {
 	v.spans = []keys.Span{span.Intersect(keys.SpanOf(v.state.Range.Span))}
 	v.enterSpan()
 	return v.spans[0]
+}
+
+// narrowToData leaves the range's versions and entities, which are what its size counts.
+func (v *View) narrowToData() {
+	v.spans = v.spans[1:]
+	v.enterSpan()
 }
 
 // Iterator returns the view's own iterator, to be cloned and not moved.

@@ -11,17 +11,16 @@ import (
 	"trestle/proto/keys"
 )
 
-// version is an entity's new value.
-type version struct {
+type newValue struct {
 	timestamp  entity.Ticks
 	properties []byte
 }
 
-// change stores an entity's next version or, with nil, deletes it. before is its stored value, or nil if it has none.
+// change stores an entity's next value or, with nil, deletes it, at a moment. before is its stored value, or nil if it has none.
 //
 // Every write, expiry and bulk delete of an entity comes here, so this is where all that follows from its old and new
-// values is kept up to date: the range's size and sum, the indexes, and the hints for reads and for the expiry sweep.
-func (m *Machine) change(batch *pebble.Batch, state *clusterpb.RangeState, s State, key, before []byte, next *version) (err error) {
+// values is kept up to date: the range's size and sum, the indexes, the history, and the hints for reads and for the expiry sweep.
+func (m *Machine) change(batch *pebble.Batch, state *clusterpb.RangeState, s State, key, before []byte, next *newValue, at keys.Moment) (err error) {
 	var after []byte
 	if next == nil {
 		err = m.deleteKey(batch, key, len(before))
@@ -38,7 +37,9 @@ func (m *Machine) change(batch *pebble.Batch, state *clusterpb.RangeState, s Sta
 			m.noteExpiry(s.Layout.Id, s.expiry(s.row(key, after)))
 		}
 	}
-	retally(state, key, before, after)
+	if retally(state, key, before, after); s.KeepsHistory() {
+		err = errors.Join(err, m.record(batch, state, s, key, before, after, at))
+	}
 	return errors.Join(err, m.markFreed(batch, key, len(before), len(after)), m.reindex(batch, s, s.indexes(), key, before, after))
 }
 

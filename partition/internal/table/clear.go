@@ -6,6 +6,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
+	"trestle/partition/internal/records"
 	"trestle/proto/clusterpb"
 	"trestle/proto/keys"
 )
@@ -14,22 +15,24 @@ import (
 //
 // A few are deleted one by one, which keeps the range's size and its indexes exact. More go by ranges of keys,
 // without being read; the size is then counted again, and the indexes are purged.
-func (m *Machine) clear(batch *pebble.Batch, state *clusterpb.RangeState, cmd *clusterpb.Clear) (*clusterpb.Outcome, error) {
+func (m *Machine) clear(batch *pebble.Batch, state *clusterpb.RangeState, cmd *clusterpb.Clear, changedAt int64) (*clusterpb.Outcome, error) {
 	held, asked := keys.SpanOf(state.Range.Span), keys.SpanOf(cmd.Keys)
 	if refusal := m.refuse(held, asked.Start, cmd.Table); refusal != nil {
 		return refusal, nil
 	}
 	s, spans := m.State(cmd.Table.Id), keysIn(cmd.Table, held.Intersect(asked))
 	outcome := &clusterpb.Outcome{End: held.End}
+	if s.KeepsHistory() {
+		state.Clock = changedAt
+		m.holdReads(s.Layout.Id)
+		return outcome, m.clearInSteps(batch, state, &clusterpb.Write{TableId: s.Layout.Id, Clear: held.Intersect(asked).Proto(), ChangedAt: changedAt})
+	}
 	rows, next, err := readStep(batch, spans, 1+len(s.indexes()))
 	if err != nil {
 		return nil, err
 	}
 	if next == nil {
-		for _, row := range rows {
-			err = errors.Join(err, m.change(batch, state, s, row.key, row.value, nil))
-		}
-		return outcome, err
+		return outcome, m.deleteRows(batch, state, s, rows, changedAt)
 	}
 	if all := keysIn(cmd.Table, held).Hull(); asked.Contains(all.Start) && bytes.Compare(all.End, asked.End) <= 0 {
 		err = m.restartIndexes(batch, s)
@@ -39,8 +42,28 @@ func (m *Machine) clear(batch *pebble.Batch, state *clusterpb.RangeState, cmd *c
 	return outcome, errors.Join(err, m.deleteUnread(batch, state, spans))
 }
 
+// clearInSteps is for a table with history, whose every entity needs its version. What one step leaves is a staged write.
+func (m *Machine) clearInSteps(batch *pebble.Batch, state *clusterpb.RangeState, left *clusterpb.Write) error {
+	const keysOfHistory = 2
+	s := m.State(left.TableId)
+	rows, next, err := readStep(batch, keysIn(s.Layout, keys.SpanOf(left.Clear)), 1+keysOfHistory+len(s.indexes()))
+	if err = errors.Join(err, m.deleteRows(batch, state, s, rows, left.ChangedAt)); next == nil {
+		return err
+	}
+	left.Clear.Start, m.staging.left[left.TableId] = next, 1
+	return errors.Join(err, records.Put(batch, keys.StagedOp(m.rangeID, left.TableId, 0), left))
+}
+
+func (m *Machine) deleteRows(batch *pebble.Batch, state *clusterpb.RangeState, s State, rows []storedRow, changedAt int64) (err error) {
+	for _, row := range rows {
+		err = errors.Join(err, m.change(batch, state, s, row.key, row.value, nil, keys.WriteAt(changedAt)))
+	}
+	return err
+}
+
 func (m *Machine) drop(batch *pebble.Batch, state *clusterpb.RangeState, table *clusterpb.TableLayout) error {
-	return errors.Join(m.markDropped(batch, table.Id), m.deleteUnread(batch, state, keysIn(table, keys.SpanOf(state.Range.Span))))
+	held := keys.SpanOf(state.Range.Span)
+	return errors.Join(m.markDropped(batch, table.Id), m.deleteUnread(batch, state, append(keysIn(table, held), versionsIn(table, held)...)))
 }
 
 func (m *Machine) markDropped(batch *pebble.Batch, tableID uint64) error {

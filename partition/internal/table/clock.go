@@ -29,7 +29,8 @@ func (m *Machine) closeFor(state *clusterpb.RangeState, cmd *clusterpb.Command) 
 // NeedsTime reports whether a command's time has any effect.
 func NeedsTime(cmd *clusterpb.Command) bool {
 	switch cmd.Kind.(type) {
-	case *clusterpb.Command_Write, *clusterpb.Command_ConfigureTable, *clusterpb.Command_Expire, *clusterpb.Command_Close:
+	case *clusterpb.Command_Write, *clusterpb.Command_ConfigureTable, *clusterpb.Command_Expire, *clusterpb.Command_Close,
+		*clusterpb.Command_Clear, *clusterpb.Command_SweepHistory:
 		return true
 	default:
 		return false

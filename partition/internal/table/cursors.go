@@ -29,6 +29,8 @@ type cursor struct {
 	// wanted.Positions loses each span once the cursor has passed it.
 	wanted   keys.SlotSpans
 	position []byte
+	// Whoever is yielded the cursor may set skipTo, to say that it wants nothing before that position. It may still be given some.
+	skipTo []byte
 
 	// A parked cursor goes through ahead[next:], and then resumes at parkedAt, unless that is empty.
 	ahead           []copiedRow
@@ -78,7 +80,7 @@ func (h cursorHeap) sink() {
 // merge yields the keys under several prefixes that lie in span, in the order of their positions.
 func (r *reader) merge(span keys.Span, prefixes []keys.SlotSpans) iter.Seq[*cursor] {
 	return func(yield func(*cursor) bool) {
-		many := len(prefixes) > maxOpenCursors
+		many := len(prefixes) > maxOpenCursors && (r.Past == nil || len(prefixes) > 2*maxOpenCursors)
 		all, cursors := make([]cursor, len(prefixes)), make(cursorHeap, 0, len(prefixes))
 		for i, wanted := range prefixes {
 			if r.abandoned {
@@ -131,9 +133,14 @@ func (c *cursor) valueBytes() int {
 
 // advance moves a cursor to its next key, if it has one.
 func (r *reader) advance(c *cursor) bool {
+	if to := c.skipTo; to != nil && c.iter != nil {
+		c.skipTo = nil
+		return r.landed(c, c.iter.SeekGE(slices.Concat(c.wanted.Prefix, to)))
+	}
 	if c.iter != nil {
 		return r.landed(c, c.iter.Next())
 	}
+	c.skipTo = nil
 	c.next++
 	return c.showParked()
 }
@@ -185,6 +192,9 @@ func (c *cursor) showParked() bool {
 
 // resume puts a parked cursor back on its key, and a new one on its first. It is false if there is none, or after an error.
 func (r *reader) resume(c *cursor, span keys.Span) bool {
+	if keys.IsVersion(c.wanted.Prefix) {
+		span = keys.Versions(span)
+	}
 	bounds := c.wanted.Keys().Intersect(span)
 	if c.iter = r.walk(bounds); c.iter == nil {
 		return false

@@ -24,11 +24,16 @@ func (s State) Expires() bool { return s.GetSettings().GetExpiry() != nil || len
 func (s State) expiry(row *entity.Row) entity.Ticks {
 	earliest := row.ExpiresAt(s.GetSettings().GetExpiry())
 	for _, retired := range s.GetRetired() {
-		if at := row.ExpiresAt(retired.Rule); at <= entity.Ticks(retired.Until) && row.Timestamp() <= entity.Ticks(retired.WrittenBy) {
-			earliest = min(earliest, at)
-		}
+		earliest = min(earliest, expiryUnder(retired, row))
 	}
 	return earliest
+}
+
+func expiryUnder(retired *clusterpb.RetiredExpiry, row *entity.Row) entity.Ticks {
+	if at := row.ExpiresAt(retired.Rule); at <= entity.Ticks(retired.Until) && row.Timestamp() <= entity.Ticks(retired.WrittenBy) {
+		return at
+	}
+	return Never
 }
 
 // Expired reports whether an entity is gone at a time.
@@ -113,7 +118,7 @@ func (m *Machine) expire(batch *pebble.Batch, state *clusterpb.RangeState, cmd *
 		}
 		value, found, err := records.Bytes(batch, key)
 		if found && s.Expired(key, value, entity.Ticks(cmd.Cutoff)) {
-			err = errors.Join(err, m.change(batch, state, s, key, value, nil))
+			err = errors.Join(err, m.change(batch, state, s, key, value, nil, keys.ExpiryAt(state.Clock+1)))
 		}
 		if err != nil {
 			return err

@@ -54,6 +54,12 @@ func (m *Machine) appendEntryKey(dst []byte, s State, index *clusterpb.Index, ro
 	return append(value.AppendSortKey(append(dst, keys.IndexPrefix(m.rangeID, s.Layout.Id, index.Id)...)), row.Position...)
 }
 
+// putEntry stores an entry of the entity that has a key.
+func putEntry(batch *pebble.Batch, entry, key []byte) error {
+	var length [binary.MaxVarintLen16]byte
+	return batch.Set(entry, binary.AppendUvarint(length[:0], uint64(len(key)-keys.PrefixSize)), nil)
+}
+
 func entryPosition(key, value []byte) []byte {
 	length, _ := binary.Uvarint(value)
 	return key[len(key)-int(length):]
@@ -71,14 +77,14 @@ func (m *Machine) reindex(batch *pebble.Batch, s State, indexes []*clusterpb.Ind
 			err = errors.Join(err, m.deleteKey(batch, old, 1))
 		}
 		if len(next) > 0 {
-			err = errors.Join(err, batch.Set(next, binary.AppendUvarint(nil, uint64(len(key)-keys.PrefixSize)), nil))
+			err = errors.Join(err, putEntry(batch, next, key))
 		}
 	}
 	return err
 }
 
 // stepIndexes takes one step of a table's first build, and of any others that have got equally far.
-// With none, it takes a step of a purge.
+// The timeline's comes before any, since the feed waits for it. With none, it takes a step of a purge.
 func (m *Machine) stepIndexes(batch *pebble.Batch, state *clusterpb.RangeState, tableID uint64) error {
 	s := m.State(tableID)
 	switch {
@@ -86,6 +92,8 @@ func (m *Machine) stepIndexes(batch *pebble.Batch, state *clusterpb.RangeState, 
 		return nil
 	case len(s.Builds) == 0:
 		return m.purgeIndexes(batch, state, s)
+	case s.isBuilding(timeline):
+		return m.stepTimeline(batch, state, s)
 	}
 	s = s.clone()
 	var builds []*clusterpb.IndexBuild
@@ -123,7 +131,7 @@ func (m *Machine) restartIndexes(batch *pebble.Batch, s State) error {
 // unbuilt returns the state for a range that has no index entries.
 func (s State) unbuilt() State {
 	fresh := State{&clusterpb.TableState{Layout: s.Layout, Settings: s.Settings, Retired: s.Retired, HistoryFrom: s.HistoryFrom, FencedAt: s.FencedAt}}
-	for _, index := range s.indexes() {
+	for _, index := range s.allIndexes() {
 		fresh.Builds = append(fresh.Builds, &clusterpb.IndexBuild{Index: index.Id})
 	}
 	return fresh

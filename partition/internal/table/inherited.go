@@ -35,7 +35,7 @@ func (m *Machine) Bequeath(store *pebble.DB) *Inheritance {
 func (m *Machine) wholeIndexes() map[indexInTable]bool {
 	whole := make(map[indexInTable]bool)
 	for _, s := range m.States() {
-		for _, index := range s.indexes() {
+		for _, index := range s.allIndexes() {
 			if !s.isBuilding(index) {
 				whole[indexInTable{s.Layout.Id, index.Id}] = true
 			}
@@ -105,7 +105,10 @@ func (r *reader) entriesOf(property string) [][]byte {
 	if i < 0 {
 		return nil
 	}
-	index := r.state.indexes()[i]
+	return r.prefixesOf(r.state.indexes()[i])
+}
+
+func (r *reader) prefixesOf(index *clusterpb.Index) [][]byte {
 	switch own := keys.IndexPrefix(r.rangeID, r.table.ID, index.Id); {
 	case !r.state.isBuilding(index):
 		return [][]byte{own}

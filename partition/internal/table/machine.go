@@ -33,6 +33,7 @@ type Machine struct {
 	// operations, or a partition that is used as a queue would take ever longer. No result depends on it.
 	seekDebt int
 	puts     recentPuts
+	scratch  []byte
 
 	heir    heir
 	staging staging
@@ -98,9 +99,11 @@ func (m *Machine) Apply(batch *pebble.Batch, state *clusterpb.RangeState, cmd *c
 }
 
 func (m *Machine) applyAt(batch *pebble.Batch, state *clusterpb.RangeState, cmd *clusterpb.Command, now int64) (*clusterpb.Outcome, error) {
+	// A change's time is also its Timestamp, unless that is a restored one or has to be later.
+	changedAt := max(now, state.Clock+1)
 	switch kind := cmd.Kind.(type) {
 	case *clusterpb.Command_Write:
-		return m.stamped(state, cmd, now, func() (*clusterpb.Outcome, error) { return m.write(batch, state, kind.Write, now) })
+		return m.stamped(state, cmd, now, func() (*clusterpb.Outcome, error) { return m.write(batch, state, kind.Write, now, changedAt) })
 	case *clusterpb.Command_ContinueWrite:
 		return &clusterpb.Outcome{}, m.ContinueWrite(batch, state, kind.ContinueWrite)
 	case *clusterpb.Command_Close:
@@ -115,7 +118,9 @@ func (m *Machine) applyAt(batch *pebble.Batch, state *clusterpb.RangeState, cmd 
 	case *clusterpb.Command_Expire:
 		return &clusterpb.Outcome{}, m.expire(batch, state, kind.Expire)
 	case *clusterpb.Command_Clear:
-		return m.clear(batch, state, kind.Clear)
+		return m.clear(batch, state, kind.Clear, changedAt)
+	case *clusterpb.Command_SweepHistory:
+		return &clusterpb.Outcome{}, m.sweepHistory(batch, state, kind.SweepHistory)
 	case *clusterpb.Command_CorrectSize:
 		correctSize(state, kind.CorrectSize)
 		return &clusterpb.Outcome{}, nil

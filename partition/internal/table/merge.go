@@ -124,7 +124,7 @@ func (m *Machine) Absorb(batch *pebble.Batch, store *pebble.DB, state *clusterpb
 				}
 			}
 			s.HistoryFrom, s.FencedAt = max(s.HistoryFrom, theirs.HistoryFrom), max(s.FencedAt, theirs.FencedAt)
-			for _, index := range s.indexes() {
+			for _, index := range s.allIndexes() {
 				if s.isBuilding(index) {
 					delete(whole, indexInTable{s.Layout.Id, index.Id})
 				} else {

@@ -42,6 +42,8 @@ func (m *Machine) purgeIndexes(batch *pebble.Batch, state *clusterpb.RangeState,
 		s.Purging, s.Stale = s.Stale, nil
 	}
 	all, purging, table := keys.Indexes(m.rangeID, s.Layout.Id), keys.SpansOf(s.Purging), keys.TableOf(s.Layout)
+	// The timeline comes first, and is left to its sweep.
+	all.Start = keys.Index(m.rangeID, s.Layout.Id, timeline.Id).End
 	var suspects []storedRow
 	var next []byte
 	read := 0

@@ -53,7 +53,9 @@ type reader struct {
 
 	row     entity.Row
 	sortKey []byte
-	lookups *pebble.Iterator
+	// lookups is for entities, and versions for theirs.
+	lookups, versions *pebble.Iterator
+	change            []byte
 	// Match stands in for the Scan's.
 	Match meteredFilter
 	// inSorted is set while the rows come from a sorter, which has matched them, and whose work would be lost if the chunk ended.
@@ -65,7 +67,7 @@ type reader struct {
 }
 
 // Scan reads at least one row if there is one. If ctx has ended when it returns, the chunk may be wrong.
-// It fails with ErrStaged or ErrNotClosed, or else only if the store does.
+// It fails with ErrStaged, ErrNotClosed or ErrNoTimeline, or else only if the store does.
 func (m *Machine) Scan(ctx context.Context, store pebble.Reader, scan Scan) (*clusterpb.ScanResponse, error) {
 	r := m.read(ctx, store, scan)
 	return r.chunk, r.close()
@@ -89,10 +91,13 @@ func (m *Machine) read(ctx context.Context, store pebble.Reader, scan Scan) *rea
 		r.readState()
 		r.openInherited(&m.heir)
 	}
-	if scan.Order == nil {
-		r.fill(r.inKeyOrder())
-	} else {
+	switch {
+	case scan.Past != nil:
+		r.readPast()
+	case scan.Order != nil:
 		r.fill(r.inOrder())
+	default:
+		r.fill(r.inKeyOrder())
 	}
 	return r
 }
@@ -132,7 +137,7 @@ func (r *reader) fill(source rows) {
 			chunk.Count++
 		default:
 			found := copies.of(row, selected)
-			if r.Order != nil {
+			if r.Order != nil || r.Past.GetChanges() {
 				found.OrderKey = bytes.Clone(orderKey)
 			}
 			chunk.Rows, size = append(chunk.Rows, found), size+uint32(len(found.Position)+len(found.Value)+len(found.OrderKey))

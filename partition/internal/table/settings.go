@@ -15,7 +15,7 @@ import (
 	"trestle/proto/keys"
 )
 
-// State is what a range knows of a table that has, or has had, indexes or expiry. For any other it is the zero State.
+// State is what a range knows of a table that has, or has had, any settings. For any other it is the zero State.
 // It is shared, so a change is made to a copy.
 type State struct{ *clusterpb.TableState }
 
@@ -82,8 +82,12 @@ func (m *Machine) configure(batch *pebble.Batch, state *clusterpb.RangeState, cm
 			s.Builds = append(s.Builds, &clusterpb.IndexBuild{Index: index.Id})
 		}
 	}
-	// A small table's index is then ready at once.
-	return errors.Join(m.save(batch, s), m.stepIndexes(batch, state, s.Layout.Id))
+	err := errors.Join(m.configureHistory(batch, state, old, s, now), m.save(batch, s))
+	// A small table's timeline and index are then ready at once.
+	if s.isBuilding(timeline) {
+		err = errors.Join(err, m.stepTimeline(batch, state, s))
+	}
+	return errors.Join(err, m.stepIndexes(batch, state, s.Layout.Id))
 }
 
 // AfterSplit gives a split's child, unless this node has no replica of it, the settings of the tables that it has keys of.

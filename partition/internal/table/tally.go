@@ -8,7 +8,7 @@ import (
 	"trestle/proto/clusterpb"
 )
 
-// A range's state record has a tally of its entities: their size, and the sum of their hashes. Whatever changes an
+// A range's state record has a tally of its entities: their size with their versions', and the sum of their own hashes. Whatever changes an
 // entity changes the tally in the same batch. A split or a range tombstone has no time to read what it takes away,
 // so it leaves the tally off by a fixed amount, until a count in the background finds that amount.
 

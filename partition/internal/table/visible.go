@@ -70,7 +70,10 @@ func (v *view) get(key []byte) (value []byte, found bool) {
 	return v.value(iter)
 }
 
-func (r *reader) matches(row *entity.Row) bool { return r.Match.Match(row) && r.live(row) }
+// matches leaves to a read of the past what had expired by then, and a change's filter.
+func (r *reader) matches(row *entity.Row) bool {
+	return r.Past.GetChanges() || r.Match.Match(row) && (r.Past != nil || r.live(row))
+}
 
 // live ends the read with ErrNotClosed if it can't tell.
 func (r *reader) live(row *entity.Row) bool {

@@ -1,6 +1,7 @@
 package table
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -12,7 +13,7 @@ import (
 )
 
 // write applies a write, or stages it, unless the range must refuse it.
-func (m *Machine) write(batch *pebble.Batch, state *clusterpb.RangeState, write *clusterpb.Write, proposed int64) (*clusterpb.Outcome, error) {
+func (m *Machine) write(batch *pebble.Batch, state *clusterpb.RangeState, write *clusterpb.Write, proposed, changedAt int64) (*clusterpb.Outcome, error) {
 	span := keys.SpanOf(state.Range.Span)
 	if slices.ContainsFunc(write.Ops, func(op *clusterpb.Write_Op) bool { return !span.Contains(op.Key) }) {
 		return clusterpb.Refused(clusterpb.Refusal_REFUSAL_WRONG_RANGE), nil
@@ -29,10 +30,13 @@ func (m *Machine) write(batch *pebble.Batch, state *clusterpb.RangeState, write 
 	}
 	// The Timestamp is the ETag, so it must rise even if the leader's clock falls.
 	state.Clock = max(proposed, state.Clock+1)
+	if write.Fence != 0 {
+		err = m.forgetHistory(batch, write.TableId, changedAt)
+	}
 	if checked.heavy {
-		err = m.stage(batch, state, write, checked.ops)
+		err = errors.Join(err, m.stage(batch, state, write, checked.ops, changedAt))
 	} else {
-		err = m.store(batch, state, write, checked.ops)
+		err = errors.Join(err, m.store(batch, state, write, checked.ops, changedAt))
 	}
 	// An earlier release must never meet a staged write. Taking all its steps in this batch leaves no trace of them.
 	for !write.MayStage && m.staging.left[write.TableId] > 0 && err == nil {
@@ -45,14 +49,16 @@ func (m *Machine) write(batch *pebble.Batch, state *clusterpb.RangeState, write 
 }
 
 // store makes the operations of a write that has passed its check.
-func (m *Machine) store(batch *pebble.Batch, state *clusterpb.RangeState, write *clusterpb.Write, checked []checkedOp) error {
+func (m *Machine) store(batch *pebble.Batch, state *clusterpb.RangeState, write *clusterpb.Write, checked []checkedOp, changedAt int64) error {
 	s := m.State(write.TableId)
 	for i, op := range write.Ops {
-		var next *version
+		var next *newValue
 		if entity.OpKind(op.Kind) != entity.Delete {
-			next = &version{entity.Ticks(stamp(state, op)), checked[i].properties}
+			next = &newValue{entity.Ticks(stamp(state, op)), checked[i].properties}
 		}
-		change := func(before []byte, _ bool) error { return m.change(batch, state, s, op.Key, before, next) }
+		change := func(before []byte, _ bool) error {
+			return m.change(batch, state, s, op.Key, before, next, keys.WriteAt(changedAt))
+		}
 		var err error
 		if c := checked[i]; c.exists && c.before == nil {
 			err = records.Peek(batch, op.Key, change)

@@ -45,6 +45,9 @@ func (s State) OpCost(op *clusterpb.Write_Op, storedBytes int) Cost {
 	if indexes > 0 && storedBytes > 0 {
 		cost.Effects += storedBytes + entriesOf(storedBytes)
 	}
+	if s.KeepsHistory() {
+		cost.Effects += storedBytes + 2*(len(op.Key)+entryOverhead)
+	}
 	if kind != entity.Delete {
 		cost.Effects += entriesOf(written)
 	}

@@ -46,12 +46,10 @@ func (m *Machine) findStaged(store pebble.Reader) error {
 }
 
 // stage stores operations that have been checked. A merge into nothing, or into an expired entity, becomes a replace.
-func (m *Machine) stage(batch *pebble.Batch, state *clusterpb.RangeState, write *clusterpb.Write, checked []checkedOp) error {
+func (m *Machine) stage(batch *pebble.Batch, state *clusterpb.RangeState, write *clusterpb.Write, checked []checkedOp, changedAt int64) error {
 	// Otherwise it ends in this batch. A reader that waited for it would propose a step, which an earlier release can't apply.
 	if write.MayStage {
-		m.staging.mu.Lock()
-		m.staging.unfinished = append(m.staging.unfinished, write.TableId)
-		m.staging.mu.Unlock()
+		m.holdReads(write.TableId)
 	}
 	m.staging.left[write.TableId] = len(write.Ops)
 	for i, op := range write.Ops {
@@ -60,7 +58,7 @@ func (m *Machine) stage(batch *pebble.Batch, state *clusterpb.RangeState, write 
 			kind = entity.OpKind(op.Kind)
 		}
 		timestamp := stamp(state, op)
-		staged := &clusterpb.Write{TableId: write.TableId, IgnoreCase: write.IgnoreCase, Ops: []*clusterpb.Write_Op{
+		staged := &clusterpb.Write{TableId: write.TableId, IgnoreCase: write.IgnoreCase, ChangedAt: changedAt, Ops: []*clusterpb.Write_Op{
 			{Kind: uint32(kind), Key: op.Key, Properties: op.Properties, Timestamp: &timestamp},
 		}}
 		if err := records.Put(batch, keys.StagedOp(m.rangeID, write.TableId, i), staged); err != nil {
@@ -68,6 +66,12 @@ func (m *Machine) stage(batch *pebble.Batch, state *clusterpb.RangeState, write 
 		}
 	}
 	return nil
+}
+
+func (m *Machine) holdReads(tableID uint64) {
+	m.staging.mu.Lock()
+	defer m.staging.mu.Unlock()
+	m.staging.unfinished = append(m.staging.unfinished, tableID)
 }
 
 // ContinueWrite takes a step of a table's staged write, if it has one.
@@ -83,11 +87,14 @@ func (m *Machine) ContinueWrite(batch *pebble.Batch, state *clusterpb.RangeState
 		if err != nil {
 			return err
 		}
+		if staged.Clear != nil {
+			return errors.Join(batch.Delete(key, nil), m.clearInSteps(batch, state, staged))
+		}
 		checked, err := m.check(batch, state.Index, staged, math.MinInt64)
 		if err == nil && (!found || checked.failure != nil) {
 			err = fmt.Errorf("a staged operation of table %d is missing or has failed: %s", tableID, fmt.Sprint(checked.failure))
 		} else if err == nil {
-			err = m.store(batch, state, staged, checked.ops)
+			err = m.store(batch, state, staged, checked.ops, staged.ChangedAt)
 		}
 		if err = errors.Join(err, batch.Delete(key, nil)); err != nil {
 			return err

@@ -1,4 +1,4 @@
-// Package upkeep is a leader's background work on tables: it builds and purges indexes, deletes expired entities and
+// Package upkeep is a leader's background work on tables: it builds and purges indexes, deletes expired entities and old versions, and
 // counts sizes. All of it goes through the log, in bounded steps, so a new leader carries on where the last one stopped.
 package upkeep
 
@@ -35,13 +35,13 @@ type Upkeep struct {
 // Run works until ctx ends.
 func (u Upkeep) Run(ctx context.Context) {
 	var loops sync.WaitGroup
-	for _, loop := range []func(context.Context){u.tendIndexes, u.correctSizes, u.sweepExpired} {
+	for _, loop := range []func(context.Context){u.tendIndexes, u.correctSizes, u.sweepExpired, u.sweepHistory} {
 		loops.Go(func() { loop(ctx) })
 	}
 	loops.Wait()
 }
 
-// eachLedTable visits the tables that have indexes or expiry, or have had.
+// eachLedTable visits the tables that have any settings, or have had.
 func (u Upkeep) eachLedTable(visit func(*datarange.Range, table.State)) {
 	for _, r := range u.Led() {
 		for _, s := range r.Tables.States() {

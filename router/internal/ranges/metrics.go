@@ -36,7 +36,7 @@ type meteredCluster struct {
 func (c *meteredCluster) Call(ctx context.Context, node string, req *clusterpb.CallRequest) (*clusterpb.CallResponse, error) {
 	resp, err := c.Cluster.Call(ctx, node, req)
 	switch {
-	case req.GetLocate() != nil || req.FollowerRead: // The first only asks the way, and the second is only an offer.
+	case req.GetLocate() != nil || req.FollowerRead || req.GetAwaitChange() != nil: // These are only for hints, or an offer.
 	case err != nil:
 		c.unreachable.Inc()
 	case resp.Refusal != clusterpb.Refusal_REFUSAL_UNSPECIFIED && c.refusals[resp.Refusal] != nil:

@@ -1,0 +1,110 @@
+package table
+
+import (
+	"errors"
+
+	"github.com/cockroachdb/pebble/v2"
+	"google.golang.org/protobuf/proto"
+
+	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
+	"trestle/proto/keys"
+)
+
+// A table with history keeps a version for each change: what the entity was before it, or nothing before an insert.
+// So an entity as of a time is what its first later version holds or, if it has none, what it is now.
+//
+// An expiry is a change too, at the time when the entity expired. It gets its version only when the entity is swept or
+// written again. Until then, readers work it out from the entity.
+
+// KeepsHistory reports whether the table has versions.
+func (s State) KeepsHistory() bool { return s.GetSettings().GetHistory() != 0 }
+
+// dueAt returns when an entity's expiry comes among the changes, or 0 if there is no entity or it doesn't expire.
+// That is never before the write or the rule that brought it about, since a reader may have gone past there.
+func (s State) dueAt(key, value []byte) keys.Moment {
+	if len(value) == 0 || !s.Expires() {
+		return 0
+	}
+	row := s.row(key, value)
+	earliest, notBefore := Never, max(row.Timestamp(), 0)+1
+	for _, retired := range s.Retired {
+		earliest = min(earliest, max(expiryUnder(retired, row), notBefore))
+		notBefore = max(notBefore, entity.Ticks(retired.Until)+1)
+	}
+	if earliest = min(earliest, max(row.ExpiresAt(s.Settings.Expiry), notBefore)); earliest == Never {
+		return 0
+	}
+	return keys.ExpiryAt(earliest)
+}
+
+// record keeps what a change at a moment supersedes, and moves the entity's expiry in the timeline.
+func (m *Machine) record(batch *pebble.Batch, state *clusterpb.RangeState, s State, key, before, after []byte, at keys.Moment) (err error) {
+	wasDue, due := s.dueAt(key, before), s.dueAt(key, after)
+	if wasDue != 0 && wasDue != due {
+		err = m.deleteKey(batch, m.timelineKey(s, wasDue, key), 1)
+	}
+	if wasDue != 0 && (wasDue < at || at.IsExpiry()) {
+		before, err = nil, errors.Join(err, m.putVersion(batch, state, s, key, before, min(wasDue, keys.ExpiryAt(at.Ticks()))))
+	}
+	if before != nil || after != nil {
+		err = errors.Join(err, m.putVersion(batch, state, s, key, before, at))
+	}
+	if due != 0 && due != wasDue {
+		err = errors.Join(err, m.putInTimeline(batch, s, due, key))
+	}
+	return err
+}
+
+func (m *Machine) putVersion(batch *pebble.Batch, state *clusterpb.RangeState, s State, key, value []byte, at keys.Moment) error {
+	if at.Ticks() <= s.HistoryFrom {
+		return nil
+	}
+	m.scratch = keys.AppendVersion(m.scratch[:0], key, at)
+	state.Size += int64(len(m.scratch) + len(value))
+	return errors.Join(batch.Set(m.scratch, value, nil), m.putInTimeline(batch, s, at, key))
+}
+
+// configureHistory follows a change of settings, which s already has.
+func (m *Machine) configureHistory(batch *pebble.Batch, state *clusterpb.RangeState, old, s State, now int64) error {
+	switch rule := s.Settings.Expiry; {
+	case !old.KeepsHistory() && !s.KeepsHistory():
+		return nil
+	case !s.KeepsHistory():
+		s.HistoryFrom = 0
+		return errors.Join(m.restartTimeline(batch, s), m.deleteUnread(batch, state, versionsIn(s.Layout, keys.SpanOf(state.Range.Span))))
+	case old.TableState == nil && s.Settings.BeginsAt != 0:
+		s.HistoryFrom = s.Settings.BeginsAt
+	case !old.KeepsHistory():
+		s.HistoryFrom = state.Clock
+	case proto.Equal(old.Settings.Expiry, rule):
+		return nil
+	case old.Settings.Expiry == nil:
+		// This expires nothing. It marks the time before which the new rule can't have either.
+		s.Retired = append(s.Retired, &clusterpb.RetiredExpiry{Rule: new(clusterpb.Expiry), Until: now})
+	}
+	return m.restartTimeline(batch, s)
+}
+
+// forgetHistory is for a restore's write, which is no change of the table's. No moment before its last one has the whole table.
+func (m *Machine) forgetHistory(batch *pebble.Batch, tableID uint64, upTo int64) error {
+	s := m.State(tableID)
+	if !s.KeepsHistory() {
+		return nil
+	}
+	s = s.clone()
+	s.HistoryFrom = max(s.HistoryFrom, upTo)
+	return m.save(batch, s)
+}
+
+// versionsIn returns the keys of the table's versions, for its entities within a span.
+func versionsIn(layout *clusterpb.TableLayout, span keys.Span) keys.Spans {
+	spans := keysIn(layout, span)
+	for i := range spans {
+		spans[i] = keys.Versions(spans[i])
+	}
+	return spans
+}
+
+// Versions returns the keys of the table's versions, for its entities within a span.
+func (s State) Versions(span keys.Span) keys.Spans { return versionsIn(s.Layout, span) }

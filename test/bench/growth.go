@@ -51,6 +51,7 @@ var experiments = []experiment{
 	{"spread", (*growth).spread},
 	{"nodes", (*growth).scaleOut},
 	{"indexes", (*growth).indexes},
+	{"history", (*growth).history},
 	{"patterns", (*growth).patterns},
 }
 
@@ -58,17 +59,17 @@ func runGrowth(ctx context.Context, args []string) error {
 	g := &growth{sizes: numbers{1_000_000, 10_000_000}, clusters: numbers{3, 6, 12}}
 	flags := flag.NewFlagSet("growth", flag.ExitOnError)
 	g.register(flags)
-	only := flags.String("only", "", "only these `EXPERIMENTS`: targets,scale,filled,steady,idle,ranges,spread,nodes,indexes,patterns")
+	only := flags.String("only", "", "only these `EXPERIMENTS`: targets,scale,filled,steady,idle,ranges,spread,nodes,indexes,history,patterns")
 	jsonPath := flags.String("json", "", "write the findings to `FILE`")
 	flags.DurationVar(&g.duration, "duration", 10*time.Second, "the length of each measurement")
 	flags.DurationVar(&g.warmUp, "warm-up", time.Second, "the load before each measurement")
-	flags.DurationVar(&g.rest, "rest", 10*time.Second, "scale, filled, idle, nodes, indexes: the rest before measuring")
+	flags.DurationVar(&g.rest, "rest", 10*time.Second, "scale, filled, idle, nodes, indexes, history: the rest before measuring")
 	flags.Var(&g.sizes, "sizes", "scale: the `NUMBERS` of entities to grow through")
 	flags.IntVar(&g.scaleNodes, "scale-nodes", 1, "scale: run `N` nodes")
 	flags.IntVar(&g.fill, "fill", 5<<20, "filled: grow to `N` entities")
 	flags.DurationVar(&g.long, "steady", 10*time.Minute, "steady: how long to write")
 	flags.Float64Var(&g.steadyRate, "steady-rate", 0, "steady: `N` inserts a second, or with 0 as many as 64 clients can")
-	flags.IntVar(&g.rounds, "rounds", leastRounds, "ranges: measure `N` times")
+	flags.IntVar(&g.rounds, "rounds", leastRounds, "ranges, history: measure `N` times")
 	flags.Var(&g.clusters, "nodes", "nodes: the `NUMBERS` of nodes")
 	flags.Float64Var(&g.rate, "rate", 1000, "nodes: `N` requests a second")
 	flags.IntVar(&g.entities, "entities", 1_000_000, "indexes: search among `N` entities")

@@ -48,15 +48,17 @@ func (g *growth) indexes(ctx context.Context) error {
 	return errors.Join(err, g.costToWrites(ctx, "insert", "inserts"), g.costToWrites(ctx, "batch", "entities in batches"))
 }
 
-// withBothTables runs a node, and calls use with its one table as the generator and as the SDK have it.
-func (g *growth) withBothTables(ctx context.Context, data bench.Dataset, change func(*bench.Row), use func(*bench.Table, *client.Table) error) error {
-	return g.with(ctx, g.dev(1), func(s *server) error {
+// withBothTables runs some nodes, and calls use with their one table as the generator and as the SDK have it.
+func (g *growth) withBothTables(ctx context.Context, nodes int, data bench.Dataset, change func(*bench.Row), use func(*bench.Table, *client.Table) error) error {
+	return g.with(ctx, g.dev(nodes), func(s *server) error {
 		c, err := client.New(s.connectionString)
 		if err != nil {
 			return err
 		}
 		defer c.Close()
-		s.rewriteRows(change)
+		if change != nil {
+			s.rewriteRows(change)
+		}
 		return s.withTable(ctx, "grpc", data, func(t *bench.Table) error { return use(t, c.Table(tableName)) })
 	})
 }
@@ -69,7 +71,7 @@ func (g *growth) withEntities(ctx context.Context, data bench.Dataset, entities 
 	share := func(row *bench.Row) {
 		row.Bucket = int32((numberOf(row.Row)*data.Partitions + numberOf(row.Partition)) / matches)
 	}
-	return g.withBothTables(ctx, data, share, func(t *bench.Table, table *client.Table) error {
+	return g.withBothTables(ctx, 1, data, share, func(t *bench.Table, table *client.Table) error {
 		if _, err := t.Preload(ctx, entities, bench.DefaultClients); err != nil {
 			return err
 		}
@@ -148,7 +150,7 @@ func (g *growth) costToWrites(ctx context.Context, workload, title string) error
 	plan.Duration, plan.SkipAudit = g.duration/2, true
 	var without float64
 	for _, indexes := range [][]string{{}, {"Bucket"}, {"Bucket", "Version", "Label", "RowKey"}} {
-		err := g.withBothTables(ctx, manyPartitions, scatter, func(t *bench.Table, table *client.Table) error {
+		err := g.withBothTables(ctx, 1, manyPartitions, scatter, func(t *bench.Table, table *client.Table) error {
 			for _, property := range indexes {
 				if err := table.CreateIndex(ctx, property, nil); err != nil {
 					return err

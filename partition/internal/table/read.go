@@ -53,9 +53,11 @@ type reader struct {
 
 	row     entity.Row
 	sortKey []byte
-	// lookups is for entities, and versions for theirs.
-	lookups, versions *pebble.Iterator
-	change            []byte
+	lookups *pebble.Iterator
+	// These are for reading changes.
+	entities, versions *pebble.Iterator
+	lastChange         keys.Moment
+	change             []byte
 	// Match stands in for the Scan's.
 	Match meteredFilter
 	// inSorted is set while the rows come from a sorter, which has matched them, and whose work would be lost if the chunk ended.

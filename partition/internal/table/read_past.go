@@ -6,6 +6,8 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/cockroachdb/pebble/v2"
+
 	"trestle/proto/entity"
 	"trestle/proto/keys"
 )
@@ -143,36 +145,52 @@ func (r *reader) changeAt(key []byte, at keys.Moment) *entity.Row {
 		return nil
 	}
 	if r.versions == nil {
-		if r.versions = r.open(keys.Versions(r.Span)); r.versions == nil {
-			return nil
-		}
+		r.versions, r.entities = r.open(keys.Versions(r.Span)), r.open(r.Span)
 	}
-	present := func() []byte {
-		if row := r.fetch(position); row != nil {
-			return row.Value
-		}
+	if r.spend(seekWork); r.err != nil {
 		return nil
 	}
-	// The entities of a batch are often neighbours, and the last change has then left the iterator on this one.
 	r.sortKey = keys.AppendVersion(r.sortKey[:0], key, at)
-	isOn := func(prefix []byte) bool { return r.versions.Valid() && bytes.HasPrefix(r.versions.Key(), prefix) }
-	r.spend(seekWork)
-	if isOn(r.sortKey) || r.holds(r.versions, r.versions.SeekGE(r.sortKey)) && isOn(r.sortKey) {
-		before, _ := r.value(r.versions) // An error ends the read.
+	if before, found := r.take(r.versions, r.sortKey); found {
 		r.change = entity.AppendChange(r.change[:0], before, nil)
 		switch {
 		case at.IsExpiry():
-		case r.holds(r.versions, r.versions.Next()) && isOn(r.sortKey[:len(key)]):
-			after, _ := r.value(r.versions)
+		case r.holds(r.versions, r.versions.Next()) && bytes.HasPrefix(r.versions.Key(), r.sortKey[:len(key)]):
+			after, _ := r.value(r.versions) // An error ends the read.
 			r.change = append(r.change, after...)
 		default:
-			r.change = append(r.change, present()...)
+			r.change = append(r.change, r.present(key, at)...)
 		}
-	} else if value := present(); r.state.dueAt(key, value) == at {
+	} else if value := r.present(key, at); r.state.dueAt(key, value) == at {
 		r.change = entity.AppendChange(r.change[:0], value, nil)
 	} else {
 		return nil
 	}
 	r.row.Position, r.row.Value = position, r.change
 	return &r.row
+}
+
+// take returns the value of a key. The entities of a batch are often neighbours, so the iterator may be on it already.
+func (r *reader) take(iter *pebble.Iterator, key []byte) (value []byte, found bool) {
+	isOn := func() bool { return iter.Valid() && bytes.Equal(iter.Key(), key) }
+	if isOn() || r.holds(iter, iter.SeekGE(key)) && isOn() {
+		return r.value(iter)
+	}
+	return nil, false
+}
+
+// present returns an entity's value, or nil. A lone change is looked up by the Bloom filters, and the rest of a batch by steps.
+func (r *reader) present(key []byte, at keys.Moment) (value []byte) {
+	if at != r.lastChange {
+		if row := r.fetch(key[keys.PrefixSize:]); row != nil {
+			value = row.Value
+		}
+	} else {
+		if r.entities.Valid() {
+			r.holds(r.entities, r.entities.Next())
+		}
+		value, _ = r.take(r.entities, key)
+	}
+	r.lastChange = at
+	return value
 }

@@ -138,8 +138,12 @@ func checkPast(t *clusterpb.Table, h History, at entity.Ticks, pinned bool) erro
 
 // inPast runs a scan of the layout that has a table's past at a time. That is pinned if it goes on from an earlier page.
 func (r *Router) inPast(ctx context.Context, t *clusterpb.Table, at entity.Ticks, pinned bool, run func(*clusterpb.TableLayout) error) error {
-	// A page need not ask every range, but later ones will.
-	h, err := r.history(ctx, t, &clusterpb.HistoryRequest{Pin: int64(at)})
+	// A first page pins nothing, or a request that is refused would. Sweeps lag enough for the second to be in time.
+	req := new(clusterpb.HistoryRequest)
+	if pinned {
+		req.Pin = int64(at)
+	}
+	h, err := r.history(ctx, t, req)
 	if err = cmp.Or(err, checkPast(t, h, at, pinned)); err != nil {
 		return err
 	}

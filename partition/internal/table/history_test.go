@@ -294,3 +294,14 @@ func TestARestoresWritesAreNoChanges(t *testing.T) {
 	c.timed(restore)
 	must.Equal(t, []any{c.sizeIn(keys.Versions(keys.AllEntities())), c.entities(&clusterpb.Past{At: before}) == nil}, []any{int64(0), true})
 }
+
+func TestAWriteInTheSameTickAsABulkDeleteComesAfterIt(t *testing.T) {
+	c := newChronicle(t, 1, 1)
+	from := c.cursor
+	for range 2 {
+		c.timed(writeOf(&clusterpb.Write_Op{Kind: uint32(entity.Insert), Key: c.key(9, 0)}))
+		c.timed(clearOf(c.layout, keys.PartitionKeys(c.key(9, 0))))
+	}
+	c.look()
+	must.Equal(t, len(c.changes("", from)), 4)
+}

@@ -68,6 +68,7 @@ func (n *Node) metricsHandler() http.Handler {
 			status.Cluster = n.dir.Cluster()
 			return status
 		}))
+		health.MustRegister(monitor.NewConsumers(n.dir.Cluster, func() []*clusterpb.Table { return n.router.Catalog().AllTables() }))
 	}
 	return promhttp.HandlerFor(prometheus.Gatherers{health, n.metrics}, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes})
 }

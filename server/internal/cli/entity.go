@@ -20,25 +20,32 @@ func newEntityCommand() *cobra.Command {
 	o := new(entityOptions)
 	cmd := &cobra.Command{
 		Use:   "entity",
-		Short: "Read, write and delete one entity",
+		Short: "Read, write and delete one entity, and list its versions",
 		Example: `  trestle entity put Stock fruit apple Colour=red Count:Int32=12
   trestle entity get Stock fruit apple
   trestle entity delete Stock fruit apple`,
 	}
 	o.register(cmd.PersistentFlags())
-	return group(cmd, o.newGetCommand(), o.newPutCommand(), o.newDeleteCommand())
+	return group(cmd, o.newGetCommand(), o.newPutCommand(), o.newDeleteCommand(), o.newHistoryCommand())
 }
 
 func (o *entityOptions) newGetCommand() *cobra.Command {
 	var properties []string
+	var asOf moment
 	cmd := &cobra.Command{
 		Use:   "get TABLE PARTITION-KEY ROW-KEY",
 		Short: "Print an entity as JSON, with its ETag",
 		Example: `  trestle entity get Stock fruit apple
-  trestle entity get Stock fruit apple --select Count | jq .Count`,
+  trestle entity get Stock fruit apple --select Count | jq .Count
+  trestle entity get Stock fruit apple --as-of 90m`,
 		Args: arguments("TABLE", "PARTITION-KEY", "ROW-KEY"),
 		RunE: o.connected(func(cmd *cobra.Command, args []string, c *client.Client) error {
-			e, err := c.Table(args[0]).Get(cmd.Context(), args[1], args[2], trimAll(properties)...)
+			table := c.Table(args[0])
+			at, err := asOf.resolve(cmd.Context(), table)
+			if err != nil {
+				return err
+			}
+			e, err := table.GetAsOf(cmd.Context(), at, args[1], args[2], trimAll(properties)...)
 			if err != nil {
 				return err
 			}
@@ -50,6 +57,7 @@ func (o *entityOptions) newGetCommand() *cobra.Command {
 		}),
 	}
 	cmd.Flags().StringSliceVar(&properties, "select", nil, "print only the properties with these `NAMES`, and the keys")
+	cmd.Flags().Var(&asOf, "as-of", asOfUsage)
 	return cmd
 }
 

@@ -26,6 +26,14 @@ func writeToOutput(cmd *cobra.Command, format transfer.Format, entities transfer
 	return written, err
 }
 
+// safeOutput returns standard output, for text that may have any characters.
+func safeOutput(cmd *cobra.Command) io.Writer {
+	if out := cmd.OutOrStdout(); isTerminal(out) {
+		return &terminalWriter{out: out}
+	}
+	return cmd.OutOrStdout()
+}
+
 // terminalWriter escapes, as JSON does, the characters that a terminal might obey.
 type terminalWriter struct {
 	out io.Writer

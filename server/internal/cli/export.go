@@ -30,9 +30,11 @@ func newExportCommand() *cobra.Command {
 		Long: `Write a table's entities to a file, or with - to standard output. Every format keeps every type and value.
 A CSV has Storage Explorer's form, with a column X@type after each column X.
 
-The file gets its name only once it is whole. An export is not one snapshot of a table that is being written.`,
+The file gets its name only once it is whole. An export is one snapshot of a table that is being written
+only with --as-of, which needs history.`,
 		Example: `  trestle export Orders orders.jsonl
   trestle export Orders acme.csv --filter "PartitionKey eq 'acme'"
+  trestle export Orders orders.jsonl --as-of now
   trestle export Orders - --format jsonl | gzip > orders.jsonl.gz`,
 		Args: arguments("TABLE", "FILE"),
 		RunE: o.connected(o.run),
@@ -49,7 +51,11 @@ func (o *exportOptions) run(cmd *cobra.Command, args []string, c *client.Client)
 	if err != nil {
 		return err
 	}
-	started, entities := time.Now(), o.chosen.entities(cmd.Context(), c.Table(args[0]))
+	table, err := o.chosen.open(cmd.Context(), c, args[0])
+	if err != nil {
+		return err
+	}
+	started, entities := time.Now(), o.chosen.entities(cmd.Context(), table)
 	var written int
 	if args[1] == standardStream {
 		written, err = writeToOutput(cmd, format, entities)

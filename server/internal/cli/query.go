@@ -16,13 +16,22 @@ import (
 // queryFlags choose entities, for "trestle query" and "trestle export".
 type queryFlags struct {
 	client.Query
-	top uint
+	top  uint
+	asOf moment
 }
 
 func (f *queryFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.Filter, "filter", "", "take only the entities that match this OData `FILTER`")
 	flags.StringSliceVar(&f.Select, "select", nil, "take only the properties with these `NAMES`, and the keys and Timestamp")
 	flags.UintVar(&f.top, "top", 0, "take only the first `N` entities (default all)")
+	flags.Var(&f.asOf, "as-of", asOfUsage)
+}
+
+// open returns the table, once it has fixed the time to read it at.
+func (f *queryFlags) open(ctx context.Context, c *client.Client, name string) (table *client.Table, err error) {
+	table = c.Table(name)
+	f.AsOf, err = f.asOf.resolve(ctx, table)
+	return table, err
 }
 
 func (f *queryFlags) query() client.Query {
@@ -63,7 +72,8 @@ func newQueryCommand() *cobra.Command {
   trestle query Stock -o jsonl | jq .Count
   trestle query Stock --orderby "Count desc" --top 3
   trestle query Stock --filter "startswith(Colour,'r')" --count
-  trestle query Stock --filter "Count eq 12" --explain`,
+  trestle query Stock --filter "Count eq 12" --explain
+  trestle query Stock --as-of 2h`,
 		Args: oneArgument("TABLE"),
 		RunE: o.connected(o.run),
 	}
@@ -75,12 +85,16 @@ func newQueryCommand() *cobra.Command {
 	for _, other := range []string{"select", "top", "orderby"} {
 		cmd.MarkFlagsMutuallyExclusive("count", other)
 	}
+	cmd.MarkFlagsMutuallyExclusive("as-of", "orderby")
 	o.register(cmd.Flags())
 	return cmd
 }
 
 func (o *queryOptions) run(cmd *cobra.Command, args []string, c *client.Client) error {
-	table := c.Table(args[0])
+	table, err := o.chosen.open(cmd.Context(), c, args[0])
+	if err != nil {
+		return err
+	}
 	if o.count || o.explain {
 		return o.summarize(cmd, table)
 	}

@@ -29,7 +29,6 @@ type entityBlock struct {
 
 // printEntities shows the selected properties in their order, or else the Timestamp and all that there are.
 func printEntities(cmd *cobra.Command, entities transfer.Entities, selected []string) error {
-	out, printed := cmd.OutOrStdout(), false
 	b := entityBlock{columns: []string{"PartitionKey", "RowKey"}}
 	if len(selected) == 0 || slices.Contains(selected, "*") {
 		selected = []string{"Timestamp"}
@@ -37,11 +36,16 @@ func printEntities(cmd *cobra.Command, entities transfer.Entities, selected []st
 	for _, name := range selected {
 		b.addColumn(name, false)
 	}
-	fixed := len(b.columns)
+	return b.printAll(cmd, entities)
+}
+
+// printAll prints one block after another, each beginning with the columns that b has.
+func (b *entityBlock) printAll(cmd *cobra.Command, entities transfer.Entities) error {
+	out, printed, fixed := cmd.OutOrStdout(), false, len(b.columns)
 	for e, err := range entities {
 		if err == nil && len(b.rows) == blockRows {
 			err = b.print(out, printed)
-			b, printed = entityBlock{columns: b.columns[:fixed]}, true
+			*b, printed = entityBlock{columns: b.columns[:fixed]}, true
 		}
 		if err == nil {
 			err = b.add(e)

@@ -54,8 +54,10 @@ For production, run "trestle serve" on each machine, and then "trestle init" onc
 		DisableSuggestions: true,
 	}
 	root.SetFlagErrorFunc(misuse)
+	tables := newTableCommand()
+	tables.AddCommand(newTableRestoreCommand())
 	root.AddCommand(newDevCommand(), newServeCommand(), newInitCommand())
-	root.AddCommand(newTableCommand(), newIndexCommand(), newPartitionCommand(), newEntityCommand(), newQueryCommand())
+	root.AddCommand(tables, newIndexCommand(), newPartitionCommand(), newEntityCommand(), newQueryCommand(), newChangesCommand(), newConsumerCommand())
 	root.AddCommand(newImportCommand(), newExportCommand(), newCopyCommand(), newBackupCommand(), newRestoreCommand())
 	root.AddCommand(newClusterCommand(), newAccountCommand(), newSASCommand(),
 		newRecoverCommand(), newBenchCommand(), newVersionCommand(version), newDevNodeCommand())

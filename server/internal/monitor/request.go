@@ -1,6 +1,7 @@
 // Package monitor shows operators what a node does: it counts and logs clients' requests, and measures the cluster's health.
 //
-// A label's values come from a list in the code, so neither clients nor growth can add series.
+// A label's values come from a list in the code, so neither clients nor growth can add series. The one exception,
+// a consumer's lag, has a limit of its own.
 package monitor
 
 import (

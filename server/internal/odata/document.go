@@ -28,6 +28,19 @@ func (d Document) Text(name, value string) Document {
 	return append(appendString(d.Name(name), value), ',')
 }
 
+// Time adds a member that is an instant.
+func (d Document) Time(name string, at entity.Ticks) Document {
+	return d.Value(name, entity.DateTime(at))
+}
+
+// OpenChange begins a change, as both REST and the command line give it. The caller adds "old" and "new", and closes it.
+func (d Document) OpenChange(cursor string, at entity.Ticks, kind, partitionKey, rowKey string) Document {
+	if d = append(d, '{'); cursor != "" {
+		d = d.Text("cursor", cursor)
+	}
+	return d.Time("time", at).Text("kind", kind).Text("partition_key", partitionKey).Text("row_key", rowKey)
+}
+
 // Annotation adds the member that gives a property's type.
 func (d Document) Annotation(name string, typ entity.Type) Document {
 	d = appendString(d, name)

@@ -45,6 +45,14 @@ func (e *Encoder) Entity(table string, item *entity.Entity) []byte {
 	return e.entityMembers(e.open(table, element, room), table, item).Close('}')
 }
 
+// Member adds an entity, as a query gives it, or null.
+func (e *Encoder) Member(d Document, name, table string, item *entity.Entity) Document {
+	if d = d.Name(name); item == nil {
+		return append(d, "null,"...)
+	}
+	return append(e.entityMembers(append(d, '{'), table, item).Close('}'), ',')
+}
+
 // Table returns the JSON of one table.
 func (e *Encoder) Table(name string) []byte {
 	return e.tableMembers(e.open(tablesName, element, 0), name).Close('}')

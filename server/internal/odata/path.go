@@ -23,6 +23,7 @@ const (
 	Entities             // /T or /T()
 	Entity               // /T(PartitionKey='p',RowKey='r')
 	Batch                // /$batch
+	Changes              // /T/$changes, which Azure lacks
 )
 
 const tablesName = "Tables"
@@ -43,7 +44,10 @@ func ParsePath(encoded string) (Resource, error) {
 	name, arguments, opened := strings.Cut(path, "(")
 	arguments, closed := strings.CutSuffix(arguments, ")")
 	arguments = strings.Trim(arguments, " ")
+	table, isFeed := strings.CutSuffix(path, "/$changes")
 	switch {
+	case isFeed && !strings.ContainsAny(table, "/("):
+		return Resource{Kind: Changes, Table: table}, nil
 	case path == "":
 		return Resource{Kind: Service}, nil
 	case path == "$batch":

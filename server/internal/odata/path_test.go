@@ -17,11 +17,14 @@ var goodPaths = map[string]Resource{
 	"/T(PartitionKey='',RowKey='')":          {Entity, "T", "", ""},
 	"/T(RowKey='r', PartitionKey='p')":       {Entity, "T", "p", "r"},
 	"/T(PartitionKey='a+%2541',RowKey='''')": {Entity, "T", "a+%41", "'"},
+	"/T/%24changes":                          {Kind: Changes, Table: "T"},
 	"/T(PartitionKey='a'',RowKey=''b',RowKey='(c=)')": {Entity, "T", "a',RowKey='b", "(c=)"},
 }
 
 var badPaths = map[string]errcode.Code{
 	"/T%zz":                                 errcode.InvalidURI,
+	"/T/U/$changes":                         errcode.InvalidURI,
+	"/T()/$changes":                         errcode.InvalidURI,
 	"/T/more":                               errcode.InvalidURI,
 	"/T(":                                   errcode.InvalidURI,
 	"/T(PartitionKey='p',RowKey='r')/A":     errcode.InvalidURI,

@@ -23,6 +23,8 @@ func (c *call) route(ctx context.Context, req *request) (response, error) {
 		return c.getEntity(ctx, req)
 	case monitor.Query:
 		return c.queryEntities(ctx, req)
+	case monitor.Changes:
+		return c.readChanges(ctx, req)
 	case monitor.Write:
 		return c.writeEntity(ctx, req)
 	case monitor.Batch:
@@ -49,6 +51,8 @@ func (r *request) operation() monitor.Operation {
 		return monitor.Get
 	case r.is(http.MethodGet, odata.Entities):
 		return monitor.Query
+	case r.is(http.MethodGet, odata.Changes):
+		return monitor.Changes
 	case r.Kind == odata.Entity || r.Kind == odata.Entities:
 		return monitor.Write
 	case r.is(http.MethodPost, odata.Batch):

@@ -61,14 +61,15 @@ func NewServer(r *router.Router, a *auth.Authenticator, o Options) *http.Server 
 	if o.TLS = o.TLS.Clone(); o.TLS != nil {
 		o.TLS.NextProtos = []string{"http/1.1", "h2"}
 	}
-	return &http.Server{
+	stopping, stop := context.WithCancel(context.Background())
+	server := &http.Server{
 		TLSConfig: o.TLS,
 		HTTP2: &http.HTTP2Config{
 			MaxConcurrentStreams: 1, MaxReadFrameSize: 16 << 10, MaxReceiveBufferPerConnection: pieceBytes, MaxReceiveBufferPerStream: pieceBytes,
 		},
 		ConnContext:       conns.WithConn,
 		ConnState:         followState,
-		Handler:           &handler{r, a, o},
+		Handler:           &handler{r, a, stopping, o},
 		MaxHeaderBytes:    maxHeaderBytes,
 		ReadHeaderTimeout: headerTimeout,
 		ReadTimeout:       requestTimeout,
@@ -76,11 +77,15 @@ func NewServer(r *router.Router, a *auth.Authenticator, o Options) *http.Server 
 		IdleTimeout:       idleTimeout,
 		ErrorLog:          monitor.HTTPErrorLog(o.Logger),
 	}
+	server.RegisterOnShutdown(stop)
+	return server
 }
 
 type handler struct {
 	router        *router.Router
 	authenticator *auth.Authenticator
+	// stopping ends when the server begins to shut down, which long polls must not hold up.
+	stopping context.Context
 	Options
 }
 

@@ -24,8 +24,7 @@ func writeJSON(out *bufio.Writer, entities Entities, layout jsonLayout) error {
 		if err != nil {
 			return err
 		}
-		e.ETag = "" // It says no more than the Timestamp does.
-		if line, err = AppendJSON(append(line[:0], before...), e); err != nil {
+		if line, err = appendExported(append(line[:0], before...), &e); err != nil {
 			return err
 		}
 		if _, err := out.Write(line); err != nil {
@@ -35,6 +34,26 @@ func writeJSON(out *bufio.Writer, entities Entities, layout jsonLayout) error {
 	}
 	_, err := out.WriteString(after)
 	return err
+}
+
+// AppendChangeJSON appends a change as one line of JSON, with its entities as an export has them.
+func AppendChangeJSON(dst []byte, c client.Change) ([]byte, error) {
+	d := odata.Document(dst).OpenChange(c.Cursor, entity.TicksOf(c.Time), string(c.Kind), c.PartitionKey, c.RowKey)
+	d, err := appendExported(d.Name("old"), c.Old)
+	if err != nil {
+		return nil, err
+	}
+	d, err = appendExported(append(d, ',').Name("new"), c.New)
+	return append(d, '}'), err
+}
+
+func appendExported(dst []byte, e *client.Entity) ([]byte, error) {
+	if e == nil {
+		return append(dst, "null"...), nil
+	}
+	exported := *e
+	exported.ETag = "" // It says no more than the Timestamp does.
+	return AppendJSON(dst, exported)
 }
 
 // AppendJSON appends an entity as one line of OData JSON, with its Timestamp and ETag if it has them.

@@ -190,6 +190,70 @@ func Example_denormalization() {
 	// Output: Dee
 }
 
+func Example_cache() {
+	type Price struct {
+		Keys
+		Cents int
+	}
+	table, prices := newTable[Price]("prices")
+	check(table.SetHistory(ctx, time.Hour))
+	check(insert(table, Price{Keys{"fruit", "apple"}, 40}, Price{Keys{"fruit", "pear"}, 55}))
+
+	cache, feed := map[Keys]int{}, client.FeedQuery{Start: client.FromSnapshot()}
+	refresh := func() {
+		for page, err := range table.ChangePages(ctx, feed) {
+			check(err) // After ErrMomentNotKept, empty the cache and its cursor.
+			for _, change := range page.Changes {
+				if change.New == nil {
+					delete(cache, Keys{change.PartitionKey, change.RowKey})
+					continue
+				}
+				var price Price
+				check(client.Unmarshal(*change.New, &price))
+				cache[price.Keys] = price.Cents
+			}
+			feed.Cursor = page.Cursor
+		}
+	}
+	refresh()
+	fmt.Println(cache)
+	must(prices.Put(ctx, Price{Keys{"fruit", "apple"}, 45}))
+	check(table.Delete(ctx, "fruit", "pear", client.AnyETag))
+	refresh()
+	fmt.Println(cache)
+	// Output:
+	// map[{fruit apple}:40 {fruit pear}:55]
+	// map[{fruit apple}:45]
+}
+
+func Example_outbox() {
+	type Mail struct {
+		Keys
+		Text string
+	}
+	table, _ := newTable[Keys]("purchases")
+	check(table.SetHistory(ctx, 7*24*time.Hour))
+	send := func(changes []client.Change) error {
+		for _, change := range changes {
+			if change.Kind == client.Inserted {
+				fmt.Println(change.PartitionKey+"/"+change.RowKey, change.New.Get("Text"))
+			}
+		}
+		return nil
+	}
+	for _, order := range []string{"order-1", "order-2"} {
+		mail := Mail{Keys{order, "mail|placed"}, "Thank you"}
+		check(insert(table, Keys{order, "order"}, mail))
+		check(table.Delete(ctx, mail.PartitionKey, mail.RowKey, client.AnyETag)) // The history still has it.
+
+		// A real relay would run by itself, with Follow.
+		check(table.Consume(ctx, "mailer", client.FeedQuery{Filter: "startswith(RowKey,'mail|')"}, send))
+	}
+	// Output:
+	// order-1/mail|placed Thank you
+	// order-2/mail|placed Thank you
+}
+
 func Example_compoundKeys() {
 	table, reviews := newTable[Keys]("reviews")
 	check(insert(table, Keys{"sales", "ada|2024|02"}, Keys{"sales", "ada|2024|11"}, Keys{"sales", "ada|2025|01"}, Keys{"sales", "adam|2024|05"}))

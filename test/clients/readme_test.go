@@ -39,11 +39,17 @@ func expectFirstOutput(t *testing.T, command func() *exec.Cmd) {
 
 func readmeBlock(t *testing.T, language string) string {
 	t.Helper()
-	_, section, _ := strings.Cut(strings.ReplaceAll(must.ReadFile(t, "../../README.md"), "\r\n", "\n"), "\n## A first program\n")
+	return docBlock(t, "README.md", "A first program", language)
+}
+
+// docBlock returns the one block in a language that a section of a page has.
+func docBlock(t *testing.T, page, heading, language string) string {
+	t.Helper()
+	_, section, _ := strings.Cut(strings.ReplaceAll(must.ReadFile(t, "../..", page), "\r\n", "\n"), "\n## "+heading+"\n")
 	section, _, _ = strings.Cut(section, "\n## ")
 	blocks := regexp.MustCompile("(?s)\n```"+language+"\n(.+?)```\n").FindAllStringSubmatch(section, -1)
 	if len(blocks) != 1 {
-		t.Fatalf(`"A first program" has %d %s blocks, want 1`, len(blocks), language)
+		t.Fatalf("%q has %d %s blocks, want 1", heading, len(blocks), language)
 	}
 	return blocks[0][1]
 }

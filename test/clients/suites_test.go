@@ -86,3 +86,29 @@ func TestTheFirstProgramInOtherLanguages(t *testing.T) {
 		})
 	}
 }
+
+func TestTheManualsFollowersOfTheFeed(t *testing.T) {
+	t.Parallel()
+	for language, command := range map[string][]string{"js": {"node", "--input-type=module"}, "python": {python, "-"}} {
+		t.Run(language, func(t *testing.T) {
+			s := newSandbox(t)
+			sh := s.Shell(t)
+			sh.Run("table", "create", "Orders")
+			sh.Run("entity", "put", "Orders", "acme", "1", "Total:Int32=10")
+			sh.Run("table", "set", "Orders", "--history", "1h")
+			cmd := s.command(t, command[0], command[1:]...)
+			cmd.Env = append(cmd.Env, "TABLE_URL="+s.REST()+"/Orders", "SAS="+sh.Run("sas", "table", "Orders"))
+			cmd.Stdin = strings.NewReader(docBlock(t, "docs/history.md", "The change feed", language))
+			follower := harness.Start(t, language, cmd)
+			follower.WaitForLog("insert 1 10\n")
+			sh.Run("entity", "put", "Orders", "acme", "1", "Total:Int32=20", "--merge")
+			sh.Run("entity", "delete", "Orders", "acme", "1", "--yes")
+			follower.WaitForLog("^insert 1 10\nupdate 1 20\ndelete 1 20\n$")
+
+			// A refusal ends it, with the cause.
+			sh.Run("table", "delete", "Orders", "--yes")
+			follower.WaitForLog("The table specified does not exist")
+			must.Equal(t, follower.Wait(), 1)
+		})
+	}
+}

@@ -114,3 +114,11 @@ func BenchmarkRecord(b *testing.B) {
 		}
 	})
 }
+
+func TestALongPollIsNotSlowForItsWait(t *testing.T) {
+	r := NewRecorder(nil, slog.New(slog.DiscardHandler), time.Second)
+	if r.IsSlow(&Request{Account: "shop", Duration: 20 * time.Second, Waited: 19500 * time.Millisecond}) ||
+		!r.IsSlow(&Request{Account: "shop", Duration: 20 * time.Second, Waited: 19 * time.Second}) {
+		t.Error("only the time that a request did not wait for changes may count")
+	}
+}

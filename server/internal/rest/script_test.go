@@ -113,6 +113,9 @@ func (s *session) makeTable(words []string) {
 		if property, ok := strings.CutPrefix(word, "index="); ok && err == nil {
 			err = c.Table(words[0]).CreateIndex(s.t.Context(), property, nil)
 		}
+		if word == "history" && err == nil {
+			err = c.Table(words[0]).SetHistory(s.t.Context(), time.Hour)
+		}
 	}
 	if err != nil {
 		s.t.Fatal(err)

@@ -11,6 +11,7 @@ import (
 	"trestle/proto/filter"
 	"trestle/proto/keys"
 	"trestle/proto/wait"
+	"trestle/router/admission"
 )
 
 const (
@@ -101,6 +102,8 @@ func (r *Router) Changes(ctx context.Context, account, table string, q FeedQuery
 	if q.Stopping != nil {
 		defer context.AfterFunc(q.Stopping, cancel)()
 	}
+	var place admission.Ticket
+	defer place.Release()
 	for called := time.Now(); ; {
 		if c, err := parseCursor(q.Cursor); err == nil {
 			wait.Pause(waiting, min(leastFeedRound, leastFeedRound-time.Since(c.through().Time())))
@@ -112,6 +115,11 @@ func (r *Router) Changes(ctx context.Context, account, table string, q FeedQuery
 			return page, err
 		}
 		if q.Cursor = page.Cursor; page.Through >= page.Head {
+			if place.Amount() == 0 {
+				if place, err = r.pools.longPolls.Admit(ctx, admission.Claim{Owner: account, Amount: 1}); err != nil {
+					return page, err
+				}
+			}
 			roomOf(ctx).Keep(smallAnswer + len(q.Filter) + len(q.Cursor))
 			r.awaitChange(waiting, account, table, page.Through, q.Segment)
 		}

@@ -21,6 +21,8 @@ type pools struct {
 	// These count bytes.
 	uploads, requests     *admission.Pool
 	scans, partitionPages *admission.Pool
+	// longPolls counts the readers that wait for a change. Each holds a little of requests, and together at most about half.
+	longPolls *admission.Pool
 }
 
 func newPools(budget admission.Budget, registry prometheus.Registerer) pools {
@@ -32,6 +34,7 @@ func newPools(budget admission.Budget, registry prometheus.Registerer) pools {
 	return pools{
 		pool("uploads", budget.Uploads()), pool("requests", budget.Requests()),
 		pool("scans", scanLimits), pool("partition_pages", partitionPageLimits),
+		pool("long_polls", admission.Limits{Capacity: budget.Requests().Capacity / (2 * requestOverhead)}),
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"trestle/test/harness"
 	"trestle/test/must"
@@ -95,7 +96,7 @@ func TestTheManualsFollowersOfTheFeed(t *testing.T) {
 			sh := s.Shell(t)
 			sh.Run("table", "create", "Orders")
 			sh.Run("entity", "put", "Orders", "acme", "1", "Total:Int32=10")
-			sh.Run("table", "set", "Orders", "--history", "1h")
+			must.OK(t, harness.Client(t, s.Endpoint).Table("Orders").SetHistory(t.Context(), time.Hour))
 			cmd := s.command(t, command[0], command[1:]...)
 			cmd.Env = append(cmd.Env, "TABLE_URL="+s.REST()+"/Orders", "SAS="+sh.Run("sas", "table", "Orders"))
 			cmd.Stdin = strings.NewReader(docBlock(t, "docs/history.md", "The change feed", language))

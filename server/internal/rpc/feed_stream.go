@@ -44,52 +44,41 @@ func (g *gate) streamChanges(_ any, stream grpc.ServerStream) error {
 	if s.request, err = g.arrivals.receive(stream.Context(), in, stream.RecvMsg); err != nil {
 		return g.finishUnread(new(s.method.seen()), err)
 	}
-	ticket, err := s.admit(stream.Context())
-	if err != nil {
-		return g.finishUnread(new(s.method.seen()), err)
-	}
-	defer ticket.Release()
-	in.ticket.Release()
-
 	// A page must not reach the stream's trailers, which would grow without end.
-	ctx := context.WithValue(grpc.NewContextWithServerTransportStream(stream.Context(), nil), openStreamKey{}, true)
-	for g.stopping.Err() == nil {
-		page, err := s.next(ctx)
-		if err != nil {
+	ctx := grpc.NewContextWithServerTransportStream(stream.Context(), nil)
+	page, err := g.serve(ctx, s.method, s.request, &in.ticket)
+	for ctx = context.WithValue(ctx, openStreamKey{}, true); err == nil; page, err = s.next(ctx) {
+		if err := s.send(stream, page); err != nil {
 			return err
-		}
-		left := make(chan struct{})
-		page.holds[0].released = left
-		if err := stream.SendMsg(page); err != nil {
-			return err
-		}
-		select {
-		case <-left:
-		case <-g.stopping.Done():
-		case <-ctx.Done():
-			return status.FromContextError(ctx.Err()).Err()
 		}
 	}
-	return errStopping
+	return err
 }
 
-func (s *feedStream) admit(ctx context.Context) (none admission.Ticket, err error) {
-	// The stream keeps its request, and is charged for one window.
-	if len(s.request) > streamWindowBytes {
-		return none, errcode.New(errcode.InvalidInput, "The request of a stream may take %d bytes, and this takes %d.", streamWindowBytes, len(s.request))
+// send returns once the page has left, and with it the memory that it held.
+func (s *feedStream) send(stream grpc.ServerStream, page *answer) error {
+	left := make(chan struct{})
+	page.holds[0].released = left
+	if err := stream.SendMsg(page); err != nil {
+		return err
 	}
-	table, err := s.request.table(s.method.request)
-	if err != nil {
-		return none, err
+	select {
+	case <-left:
+	case <-s.service.stopping.Done():
+	case <-stream.Context().Done():
+		return status.FromContextError(stream.Context().Err()).Err()
 	}
-	return s.admitStream(ctx, s.method.fullName, table)
+	if s.service.stopping.Err() != nil {
+		return errStopping
+	}
+	return nil
 }
 
 func (s *feedStream) next(ctx context.Context) (*answer, error) {
 	backoff := wait.Backoff{First: 25 * time.Millisecond, Longest: time.Second, Jitter: 0.5}
 	for began := time.Now(); ; {
 		page, err := s.serve(ctx, s.method, s.request, new(admission.Ticket))
-		if status.Code(err) != codes.Unavailable || time.Since(began) > busyTimeout || !wait.Pause(s.stopping, backoff.Next()) {
+		if status.Code(err) != codes.Unavailable || time.Since(began) > busyTimeout || !wait.Pause(s.service.stopping, backoff.Next()) {
 			return page, err
 		}
 	}
@@ -97,6 +86,10 @@ func (s *feedStream) next(ctx context.Context) (*answer, error) {
 
 func (s *feedStream) readPage(_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
 	request := new(tablepb.ReadChangesRequest)
+	// The stream keeps its request, even between pages, when nothing is charged for it.
+	if len(s.request) > admission.SmallBody {
+		return nil, errcode.New(errcode.InvalidInput, "The request of a stream may take %d bytes, and this takes %d.", admission.SmallBody, len(s.request))
+	}
 	if err := decode(request); err != nil {
 		return nil, err
 	}

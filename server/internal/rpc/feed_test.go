@@ -150,17 +150,24 @@ func TestWaitingReadersHoldUpNeitherOthersNorAStop(t *testing.T) {
 	stop := sync.OnceValue(s.Close)
 	defer func() { must.OK(t, stop()) }()
 	things, conn := keepingHistory(t, s), dial(t, s.GRPC)
-	var streams []changeStream
-	began := time.Now()
-	for range 20 {
-		request := &tablepb.ReadChangesRequest{Start: tablepb.ReadChangesRequest_START_NOW, Filter: "RowKey eq 'none'", Wait: durationpb.New(router.MaxFeedWait)}
-		streams = append(streams, streamChanges(t, conn, signed(streamMethod, table, time.Now()), request))
-		must.OK(t, must.ErrorOf(streams[len(streams)-1].Recv()))
-	}
-	// Were they to keep the room for a page each, there would be none for this one.
 	for row := range 16 {
 		must.Get(things.Insert(t.Context(), client.Entity{RowKey: fmt.Sprint(row), Properties: []client.Property{{Name: "B", Value: make([]byte, 60<<10)}}}))
 	}
+	// These are a few more than may wait.
+	var cursor string
+	var streams []changeStream
+	began, polling := time.Now(), metadata.NewOutgoingContext(t.Context(), signed(tablepb.TableService_ReadChanges_FullMethodName, table, time.Now()))
+	for range 220 {
+		request := &tablepb.ReadChangesRequest{Start: tablepb.ReadChangesRequest_START_NOW, Wait: durationpb.New(router.MaxFeedWait)}
+		stream := streamChanges(t, conn, signed(streamMethod, table, time.Now()), request)
+		first, err := stream.Recv()
+		must.OK(t, err)
+		streams, cursor = append(streams, stream), first.Cursor
+	}
+	must.Await(t, "a wait to be refused", func() bool {
+		poll := &tablepb.ReadChangesRequest{Table: table, Cursor: cursor, Wait: durationpb.New(100 * time.Millisecond)}
+		return describeStatus(must.ErrorOf(tablepb.NewTableServiceClient(conn).ReadChanges(polling, poll))) == "Unavailable ServerBusy"
+	})
 	must.Equal(t, len(must.Get(things.QueryPage(t.Context(), client.Query{})).Entities), 16)
 	must.OK(t, stop())
 	if took := time.Since(began); took > router.MaxFeedWait*3/4 {
@@ -171,7 +178,7 @@ func TestWaitingReadersHoldUpNeitherOthersNorAStop(t *testing.T) {
 		for err == nil {
 			_, err = stream.Recv()
 		}
-		must.Equal(t, describeStatus(err), "Unavailable")
+		must.Contain(t, describeStatus(err), "Unavailable")
 	}
 }
 

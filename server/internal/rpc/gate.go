@@ -25,10 +25,6 @@ type gate struct {
 	arrivals arrivals
 	auth     *auth.Authenticator
 	recorder *monitor.Recorder
-	// streams counts those that are open.
-	streams *admission.Pool
-	// stopping ends when the server begins a graceful stop.
-	stopping context.Context
 }
 
 // method is one of the table service's.
@@ -123,22 +119,6 @@ func (g *gate) admit(ctx context.Context, m *method, from *caller, request rawRe
 		return none, err
 	}
 	return newHold(room, conn), nil
-}
-
-// admitStream keeps unauthenticated callers from holding streams, and so from holding the memory that goes with one.
-func (g *gate) admitStream(ctx context.Context, method, table string) (none admission.Ticket, err error) {
-	ctx, cancel := context.WithTimeout(ctx, router.MaxTimeout)
-	defer cancel()
-	var from caller
-	err = catchPanic(&from.seen, func() error { return g.authenticate(ctx, &from, method, table) })
-	if from.seen.Panic != "" {
-		from.seen.Protocol, from.seen.Failure = monitor.GRPC, errcode.From(err)
-		g.recorder.Record(&from.seen)
-	}
-	if err != nil {
-		return none, err
-	}
-	return g.streams.Admit(ctx, admission.Claim{Owner: from.account, Amount: 1})
 }
 
 // catchPanic turns a panic into the failure of one call.

@@ -10,7 +10,9 @@ import (
 
 	"trestle/proto/errcode"
 	"trestle/proto/tablepb"
+	"trestle/router"
 	"trestle/router/admission"
+	"trestle/server/internal/monitor"
 )
 
 // multiplexer serves MultiplexService. Each call goes through the gate as it would have outside the stream.
@@ -18,6 +20,9 @@ type multiplexer struct {
 	tablepb.UnimplementedMultiplexServiceServer
 	gate    *gate
 	methods map[string]*method
+	streams *admission.Pool
+	// stopping ends when the server begins a graceful stop.
+	stopping context.Context
 }
 
 func (m *multiplexer) Multiplex(stream tablepb.MultiplexService_MultiplexServer) error {
@@ -26,7 +31,7 @@ func (m *multiplexer) Multiplex(stream tablepb.MultiplexService_MultiplexServer)
 		return err
 	}
 	defer in.end()
-	ticket, err := m.gate.admitStream(stream.Context(), tablepb.MultiplexService_Multiplex_FullMethodName, "")
+	ticket, err := m.admit(stream.Context())
 	if err != nil {
 		return statusOf(errcode.From(err), "")
 	}
@@ -43,7 +48,7 @@ func (m *multiplexer) Multiplex(stream tablepb.MultiplexService_MultiplexServer)
 		case <-ctx.Done():
 		}
 	}()
-	err = newCallStream(m.answer).serve(ctx, m.gate.stopping,
+	err = newCallStream(m.answer).serve(ctx, m.stopping,
 		func() (*tablepb.MultiplexRequest, error) { return receiveFrame(stream, in) },
 		func(frame *tablepb.MultiplexResponse, holds []hold) error {
 			body, err := frame.MarshalVT()
@@ -57,6 +62,24 @@ func (m *multiplexer) Multiplex(stream tablepb.MultiplexService_MultiplexServer)
 		return errLargeFrame
 	}
 	return err
+}
+
+// admit keeps unauthenticated callers from holding streams, and so from holding the memory that goes with one.
+func (m *multiplexer) admit(ctx context.Context) (none admission.Ticket, err error) {
+	ctx, cancel := context.WithTimeout(ctx, router.MaxTimeout)
+	defer cancel()
+	var from caller
+	err = catchPanic(&from.seen, func() error {
+		return m.gate.authenticate(ctx, &from, tablepb.MultiplexService_Multiplex_FullMethodName, "")
+	})
+	if from.seen.Panic != "" {
+		from.seen.Protocol, from.seen.Failure = monitor.GRPC, errcode.From(err)
+		m.gate.recorder.Record(&from.seen)
+	}
+	if err != nil {
+		return none, err
+	}
+	return m.streams.Admit(ctx, admission.Claim{Owner: from.account, Amount: 1})
 }
 
 func (m *multiplexer) answer(ctx context.Context, call *tablepb.Call) ([]byte, hold, error) {

@@ -47,12 +47,8 @@ type Options struct {
 // NewServer returns a server of the public API, for the caller to serve and stop.
 func NewServer(r *router.Router, a *auth.Authenticator, o Options) *Server {
 	stopping, closeStreams := context.WithCancel(context.Background())
-	g := &gate{
-		router: r, service: &service{router: r, stopping: stopping}, auth: a, recorder: o.Recorder, stopping: stopping,
-		arrivals: arrivals{admission.NewPool(o.Budget.Arrivals()), o.Uploads},
-		// An account may hold half of the streams. A client that gets none makes its calls one by one.
-		streams: admission.NewPool(admission.Limits{Capacity: o.Budget.Streams() / streamWindowBytes}),
-	}
+	g := &gate{router: r, service: &service{router: r, stopping: stopping}, auth: a, recorder: o.Recorder}
+	g.arrivals = arrivals{admission.NewPool(o.Budget.Arrivals()), o.Uploads}
 	g.arrivals.calls.Register(o.Metrics, "grpc_arrivals")
 	security := insecure.NewCredentials()
 	if o.TLS != nil {
@@ -85,7 +81,9 @@ func NewServer(r *router.Router, a *auth.Authenticator, o Options) *Server {
 	}
 	description.Streams = []grpc.StreamDesc{{StreamName: streamChanges, Handler: g.streamChanges, ServerStreams: true}}
 	server.RegisterService(&description, g.service)
-	tablepb.RegisterMultiplexServiceServer(server, &multiplexer{gate: g, methods: methods})
+	// An account may hold half of the streams. A client that gets none makes its calls one by one.
+	streams := admission.NewPool(admission.Limits{Capacity: o.Budget.Streams() / streamWindowBytes})
+	tablepb.RegisterMultiplexServiceServer(server, &multiplexer{gate: g, methods: methods, streams: streams, stopping: stopping})
 	return &Server{server, closeStreams}
 }
 

@@ -84,26 +84,8 @@ var stories = map[string]story{
 	},
 }
 
-func hundredRows(partitionKey string) (ops []entity.Op) {
-	for row := range 100 {
-		ops = append(ops, op(entity.InsertOrReplace, partitionKey, fmt.Sprint(row), row))
-	}
-	return ops
-}
-
 func (c *cluster) awaitRemoval() {
 	must.Await(c.t, "the victim's replica is removed", func() bool { return c.logs.count(`"removed replica" node=3`) > 0 })
-}
-
-// overflowLogs writes until the leader of range 1 has cut its log twice more.
-func (c *cluster) overflowLogs() {
-	line := `"truncated the log" node=` + c.leader(1) + " range=1 "
-	target, i := c.logs.count(line)+2, 0
-	must.Await(c.t, "the log is truncated", func() bool {
-		i++
-		must.OK(c.t, c.write(c.t.Context(), hundredRows(fmt.Sprint("overflow", i%20))...))
-		return c.logs.count(line) >= target
-	})
 }
 
 // TestAPowerCutAfterEachStep cuts the victim's power at its first sync in a story, then in a new cluster at

@@ -26,6 +26,24 @@ func (c *cluster) write(ctx context.Context, ops ...entity.Op) error {
 	return err
 }
 
+func hundredRows(partitionKey string) (ops []entity.Op) {
+	for row := range 100 {
+		ops = append(ops, op(entity.InsertOrReplace, partitionKey, fmt.Sprint(row), row))
+	}
+	return ops
+}
+
+// overflowLogs writes until the leader of range 1 has cut its log twice more.
+func (c *cluster) overflowLogs() {
+	line := `"truncated the log" node=` + c.leader(1) + " range=1 "
+	target, i := c.logs.count(line)+2, 0
+	must.Await(c.t, "the log is truncated", func() bool {
+		i++
+		must.OK(c.t, c.write(c.t.Context(), hundredRows(fmt.Sprint("overflow", i%20))...))
+		return c.logs.count(line) >= target
+	})
+}
+
 // all reads every page of a query, and checks their order.
 func (c *cluster) all(q router.Query) (entities []entity.Entity) {
 	c.t.Helper()

@@ -110,7 +110,7 @@ func (s State) FindExpired(store pebble.Reader, span keys.Span, cutoff entity.Ti
 }
 
 // expire checks each entity again, since it may have been written, or the rule changed, since the leader looked.
-func (m *Machine) expire(batch *pebble.Batch, state *clusterpb.RangeState, cmd *clusterpb.Expire) error {
+func (m *Machine) expire(batch *pebble.Batch, state *clusterpb.RangeState, cmd *clusterpb.Expire, changedAt int64) error {
 	s, span := m.State(cmd.TableId), keys.SpanOf(state.Range.Span)
 	for _, key := range cmd.Keys {
 		if !span.Contains(key) {
@@ -118,7 +118,7 @@ func (m *Machine) expire(batch *pebble.Batch, state *clusterpb.RangeState, cmd *
 		}
 		value, found, err := records.Bytes(batch, key)
 		if found && s.Expired(key, value, entity.Ticks(cmd.Cutoff)) {
-			err = errors.Join(err, m.change(batch, state, s, key, value, nil, keys.ExpiryAt(state.Clock+1)))
+			err = errors.Join(err, m.change(batch, state, s, key, value, nil, keys.ExpiryAt(changedAt)))
 		}
 		if err != nil {
 			return err

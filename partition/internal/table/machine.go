@@ -116,7 +116,7 @@ func (m *Machine) applyAt(batch *pebble.Batch, state *clusterpb.RangeState, cmd 
 	case *clusterpb.Command_BuildIndexes:
 		return &clusterpb.Outcome{}, m.stepIndexes(batch, state, kind.BuildIndexes)
 	case *clusterpb.Command_Expire:
-		return &clusterpb.Outcome{}, m.expire(batch, state, kind.Expire)
+		return &clusterpb.Outcome{}, m.expire(batch, state, kind.Expire, changedAt)
 	case *clusterpb.Command_Clear:
 		return m.clear(batch, state, kind.Clear, changedAt)
 	case *clusterpb.Command_SweepHistory:

@@ -2,7 +2,6 @@ package router
 
 import (
 	"context"
-	"strings"
 	"time"
 
 	"trestle/proto/clusterpb"
@@ -85,9 +84,6 @@ type FeedPage struct {
 
 // Changes returns the next page of a table's change feed.
 func (r *Router) Changes(ctx context.Context, account, table string, q FeedQuery) (FeedPage, error) {
-	if err := checkKeyFilter(q.Filter); err != nil {
-		return FeedPage{}, err
-	}
 	if q.Wait < 0 || q.Wait > MaxFeedWait {
 		return FeedPage{}, errcode.New(errcode.OutOfRangeInput, "A reader can wait for up to %v, not %v.", MaxFeedWait, q.Wait)
 	}
@@ -142,13 +138,14 @@ func (r *Router) Versions(ctx context.Context, account, table, partitionKey, row
 	}
 }
 
-func checkKeyFilter(text string) error {
-	match, err := filter.ParseFor(text, entity.Rules{ExtendedTypes: true})
+// checkKeyFilter needs the table's rules, since only they say whether "rowkey" is a key.
+func checkKeyFilter(text string, rules entity.Rules) error {
+	match, err := filter.ParseFor(text, rules)
 	if err != nil {
 		return err
 	}
 	for _, name := range match.Properties() {
-		if !strings.EqualFold(name, entity.PartitionKey) && !strings.EqualFold(name, entity.RowKey) {
+		if name != entity.PartitionKey && name != entity.RowKey {
 			return errcode.New(errcode.InvalidInput, "A filter of changes can name only PartitionKey and RowKey, not %.80q.", name)
 		}
 	}

@@ -88,7 +88,7 @@ func (f *feedReader) begin(ctx context.Context, q FeedQuery) (err error) {
 	}
 	// The router's copy of the table may be of one that is gone, so the ranges are heard first.
 	f.history, err = f.router.history(ctx, f.table, req)
-	if err = cmp.Or(err, f.from.checkTable(f.table)); err != nil {
+	if err = cmp.Or(err, f.from.checkTable(f.table), checkKeyFilter(q.Filter, entity.RulesOf(f.layout))); err != nil {
 		return err
 	}
 	if q.Cursor == "" {

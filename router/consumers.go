@@ -15,9 +15,6 @@ func (r *Router) SaveConsumer(ctx context.Context, account, table, name, cursorT
 	if err != nil {
 		return err
 	}
-	if len(cursorText) > maxCursorBytes {
-		return errcode.New(errcode.InvalidInput, "The cursor has %d bytes, which none that this service gives out has.", len(cursorText))
-	}
 	t, err := r.Table(ctx, account, table)
 	if err != nil {
 		return err
@@ -35,9 +32,6 @@ func (r *Router) DeleteConsumer(ctx context.Context, account, table, name string
 	}
 	return r.saveConsumer(ctx, account, table, &clusterpb.Consumer{Name: name})
 }
-
-// maxCursorBytes is above the length of a cursor with the longest keys.
-const maxCursorBytes = 10 << 10
 
 var consumerName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
 

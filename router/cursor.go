@@ -13,7 +13,11 @@ import (
 	"trestle/proto/keys"
 )
 
-const cursorVersion = "c1."
+const (
+	cursorVersion = "c1."
+	// maxCursorBytes is above the length of a cursor with the longest keys.
+	maxCursorBytes = 10 << 10
+)
 
 // cursor is a place in a change feed. It holds a time and a key, so it works on any node and outlives any range.
 type cursor struct{ *clusterpb.FeedCursor }
@@ -26,7 +30,7 @@ func feedID(t *clusterpb.Table) uint64 { return cmp.Or(t.FeedId, t.Layout.Id) }
 func parseCursor(text string) (cursor, error) {
 	c := cursor{new(clusterpb.FeedCursor)}
 	encoded, err := base64.RawURLEncoding.DecodeString(strings.TrimPrefix(text, cursorVersion))
-	if !IsCursor(text) || err != nil || proto.Unmarshal(encoded, c.FeedCursor) != nil || c.Moment == 0 || c.moment() > keys.WriteAt(entity.MaxTicks) {
+	if !IsCursor(text) || len(text) > maxCursorBytes || err != nil || proto.Unmarshal(encoded, c.FeedCursor) != nil || c.Moment == 0 || c.moment() > keys.WriteAt(entity.MaxTicks) {
 		return c, errcode.New(errcode.InvalidInput, "The cursor %.80q is not one that this service gave out.", text)
 	}
 	return c, nil

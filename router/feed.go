@@ -105,7 +105,7 @@ func (r *Router) Changes(ctx context.Context, account, table string, q FeedQuery
 			wait.Pause(waiting, min(leastFeedRound, leastFeedRound-time.Since(c.through().Time())))
 		}
 		began := time.Now()
-		page, err := r.feedPage(ctx, account, table, q)
+		page, t, err := r.feedPage(ctx, account, table, q)
 		page.Waited = began.Sub(called)
 		if err != nil || len(page.Changes) > 0 || waiting.Err() != nil {
 			return page, err
@@ -117,7 +117,7 @@ func (r *Router) Changes(ctx context.Context, account, table string, q FeedQuery
 				}
 			}
 			roomOf(ctx).Keep(smallAnswer + len(q.Filter) + len(q.Cursor))
-			r.awaitChange(waiting, account, table, page.Through, q.Segment)
+			r.awaitChange(waiting, t, page.Through, q.Segment)
 		}
 	}
 }
@@ -129,7 +129,7 @@ func (r *Router) Versions(ctx context.Context, account, table, partitionKey, row
 	}
 	q := FeedQuery{Cursor: token, Start: fromFirstChange, Within: new(spanOfEntity(partitionKey, rowKey)), PageSize: pageSize}
 	for {
-		if page, err = r.feedPage(ctx, account, table, q); err != nil || page.Through >= page.Head {
+		if page, _, err = r.feedPage(ctx, account, table, q); err != nil || page.Through >= page.Head {
 			return page, "", err
 		}
 		if q.Cursor = page.Cursor; len(page.Changes) > 0 {
@@ -153,13 +153,11 @@ func checkKeyFilter(text string, rules entity.Rules) error {
 }
 
 // awaitChange returns when ctx ends or there may be a change after a time. It costs the ranges nothing meanwhile.
-func (r *Router) awaitChange(ctx context.Context, account, table string, after entity.Ticks, segment Segment) {
-	layout := r.catalog.Table(account, table).GetLayout()
+// It also returns in time for the cursor to move on before a short history leaves it behind.
+func (r *Router) awaitChange(ctx context.Context, t *clusterpb.Table, after entity.Ticks, segment Segment) {
+	layout := t.Layout
 	span, _ := segment.span() // A page has been read with it.
-	if layout == nil {
-		return
-	}
-	ctx, changed := context.WithCancel(ctx)
+	ctx, changed := context.WithTimeout(ctx, max(time.Duration(t.Settings.GetHistory())*entity.Tick, MinHistory)/3)
 	defer changed()
 	ask, asked := &clusterpb.AwaitChangeRequest{TableId: layout.Id, After: int64(after), Epoch: layout.Epoch}, keys.TableOf(layout).AllKeys().Within(span)
 	for err := error(nil); err == nil && ctx.Err() == nil && len(asked) > 0; {

@@ -16,18 +16,18 @@ import (
 
 // feedPage reads on from a cursor without waiting. Each page is one of three things: a part of a snapshot, a part of
 // the deletes that a truncation stands for, or changes from the timelines of the ranges.
-func (r *Router) feedPage(ctx context.Context, account, table string, q FeedQuery) (page FeedPage, err error) {
+func (r *Router) feedPage(ctx context.Context, account, table string, q FeedQuery) (page FeedPage, of *clusterpb.Table, err error) {
 	query := Query{Filter: q.Filter, PageSize: q.PageSize, Within: q.Within, Segment: q.Segment}
 	err = withRoom(ctx, func(pageBytes int64) error {
 		_, err := r.runScan(ctx, account, table, query, func(ctx context.Context, t *clusterpb.Table, s *scan) (err error) {
-			s.maxBytes, s.waited = pageBytes, pageBytes > 0
+			of, s.maxBytes, s.waited = t, pageBytes, pageBytes > 0
 			page, err = (&feedReader{scan: s, table: t}).read(ctx, q)
 			return err
 		})
 		return err
 	})
 	r.changesRead.Add(float64(len(page.Changes)))
-	return page, err
+	return page, of, err
 }
 
 // feedReader makes one page.

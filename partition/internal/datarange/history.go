@@ -51,7 +51,8 @@ func (r *Range) history(ctx context.Context, req *clusterpb.HistoryRequest) (*cl
 	resp := &clusterpb.HistoryResponse{Closed: state.Closed, Latest: max(int64(now.Earliest), min(state.Clock, int64(now.Earliest+maxInheritedLead)))}
 	if s.KeepsHistory() {
 		resp.Earliest = max(s.HistoryFrom, resp.Latest-s.Settings.History)
-		if req.Pin != 0 {
+		// A pin on what is gone already would only hold the rest back. One before a truncation is of a reader that has yet to get here.
+		if req.Pin != 0 && (req.Pin >= s.HistoryFrom || s.HistoryFrom == s.Settings.BeginsAt) {
 			r.Pins.add(req.Table.Id, req.Pin)
 		}
 		if req.Measure {

@@ -138,16 +138,8 @@ func TestASnapshotMayOutlastTheHistory(t *testing.T) {
 	c.fill(1)
 	c.stamp(hundredRows("p")...)
 	m := c.mirror(router.FeedQuery{Start: router.FromSnapshot, PageSize: 1})
-	var pins []int64
-	c.setIntercept(func(req *clusterpb.CallRequest, call caller) (*clusterpb.CallResponse, error) {
-		if pin := req.GetHistory().GetPin(); pin != 0 {
-			pins = append(pins, pin)
-		}
-		return call()
-	})
 	first := must.Get(m.step(t.Context()))
-	c.setIntercept(nil)
-	must.Equal(t, pins, []int64{int64(first.Changes[0].Time)})
+	must.Get(m.step(t.Context()))
 
 	last := c.stamp(hundredRows("p")...)
 	c.stamp(op(entity.Delete, "p0000", "", 0))
@@ -159,12 +151,17 @@ func TestASnapshotMayOutlastTheHistory(t *testing.T) {
 		return must.Get(c.router.History(t.Context(), account, "unread")).Bytes == 0
 	})
 	m.q.PageSize = 30
-	must.Equal(t, len(m.catchUp()), 201)
+	must.Equal(t, len(m.catchUp()), 200)
 	must.Equal(t, m.asOf(m.through), spellAll(c.all(router.Query{})))
 
 	// The pin ends with the reader's need of it.
 	must.Await(t, "the table is swept", func() bool { m.catchUp(); return c.historyFrom() >= last })
-	wantCode(t, must.ErrorOf(c.changes(router.FeedQuery{Cursor: first.Cursor})), errcode.MomentNotKept)
+	last = c.stamp(hundredRows("p")...)
+	c.pass(time.Hour)
+	must.Await(t, "the table is swept, though a snapshot that is too late keeps trying", func() bool {
+		wantCode(t, must.ErrorOf(c.changes(router.FeedQuery{Cursor: first.Cursor})), errcode.MomentNotKept)
+		return c.historyFrom() >= last
+	})
 }
 
 func TestARangeThatIsAllHistorySplitsInHalf(t *testing.T) {

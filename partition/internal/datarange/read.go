@@ -121,6 +121,10 @@ func (r *Range) scan(ctx context.Context, req *clusterpb.ScanRequest, onFollower
 		chunk, err = r.readChunk(ctx, table.Scan{ScanRequest: req, Span: asked.Intersect(held), Match: match, ReadTime: at}, deadline)
 		return err
 	})
+	// A follower may not have heard yet that the table has a history.
+	if chunk.GetNotKept() && !r.Group.IsLeader() {
+		return nil, consensus.ErrNotLeader
+	}
 	if errors.Is(err, table.ErrNoTimeline) {
 		if !r.Group.IsLeader() || !wait.Pause(ctx, timelinePause) {
 			return nil, consensus.ErrNotLeader

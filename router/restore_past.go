@@ -31,7 +31,7 @@ const (
 )
 
 // RestorePast does a part of a restore, and returns how many entities that was. After the last part the token is zero, and
-// the new table is open to clients. Each part is safe to repeat, and so is the whole.
+// the new table is open to clients. Each part is safe to repeat, and an unfinished restore can begin again.
 //
 // The entities keep their ETags, and the table its indexes and history. It has no expiry, which would soon delete them again.
 func (r *Router) RestorePast(ctx context.Context, account string, req PastRestore) (restored int, next Token, err error) {
@@ -43,7 +43,8 @@ func (r *Router) RestorePast(ctx context.Context, account string, req PastRestor
 		if err == nil && target == nil {
 			target, err = r.startPastRestore(ctx, account, req)
 		}
-		if err == nil {
+		// The target is finished if this repeats the last part, whose answer was lost.
+		if err == nil && target.Restoring != nil {
 			err = r.restoreEntities(ctx, target, page.Entities)
 		}
 		if err != nil {
@@ -65,7 +66,7 @@ func (r *Router) startPastRestore(ctx context.Context, account string, req PastR
 	origin := &clusterpb.Origin{Backup: fmt.Sprintf("history at %v, filter %x", req.At, xxhash.Sum64String(req.Filter)), TableId: feedID(source)}
 	// A table that began again here would lack the earlier parts.
 	if req.Token != (Token{}) {
-		if target := r.catalog.Table(account, req.To); target.GetRestoring() != nil && proto.Equal(target.Origin, origin) {
+		if target := r.catalog.Table(account, req.To); target != nil && !target.Deleting && proto.Equal(target.Origin, origin) {
 			return target, nil
 		}
 		return nil, errcode.RestoreEnded(req.To)

@@ -69,12 +69,11 @@ func (c *Client) CreateTableWith(ctx context.Context, name string, o TableOption
 	return nil
 }
 
-// DeleteTable deletes a table and its entities. Once it returns, the name can be used again.
+// DeleteTable deletes a table and its entities, or fails with [ErrTableProtected]. Once it returns, the name can be used again.
+// The servers may keep the table for a while, for [Client.UndeleteTable].
 func (c *Client) DeleteTable(ctx context.Context, name string) error {
-	if err := checkText("table name", name); err != nil {
-		return err
-	}
-	return c.write(ctx, tablepb.TableService_DeleteTable_FullMethodName, &tablepb.DeleteTableRequest{Table: name}, &tablepb.DeleteTableResponse{})
+	_, err := c.DeleteTableWith(ctx, name, DeleteOptions{})
+	return err
 }
 
 // TableQuery chooses tables. The zero value chooses them all.

@@ -56,13 +56,13 @@ func (t *Table) DeletePartition(ctx context.Context, partitionKey string) error 
 	return t.client.write(ctx, tablepb.TableService_DeletePartition_FullMethodName, request, &tablepb.DeletePartitionResponse{})
 }
 
-// Truncate removes all the table's entities, and keeps its indexes, expiry and access policies. Each partition is
-// emptied at one moment, but not all at the same moment, so after [ErrOutcomeUnknown] some may be left.
+// Truncate removes all the table's entities at one moment, and keeps its settings and access policies, or fails with
+// [ErrTableProtected]. The servers may keep the entities for a while, as a deleted table.
+//
+// A cluster of version 3 empties one range after another, so after [ErrOutcomeUnknown] some partitions may be left.
 func (t *Table) Truncate(ctx context.Context) error {
-	if err := checkText("table name", t.name); err != nil {
-		return err
-	}
-	return t.client.write(ctx, tablepb.TableService_TruncateTable_FullMethodName, &tablepb.TruncateTableRequest{Table: t.name}, &tablepb.TruncateTableResponse{})
+	_, err := t.TruncateWith(ctx, DeleteOptions{})
+	return err
 }
 
 // MaxBatchOperations is the most operations that a batch may hold.

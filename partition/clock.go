@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"context"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -33,6 +34,11 @@ func (n *Node) startClock() {
 			n.clock.Refresh()
 		}
 	})
+}
+
+// Now is that of the node's checked clock.
+func (n *Node) Now(ctx context.Context, needsWitness bool) (clock.Reading, error) {
+	return n.clock.Now(ctx, needsWitness)
 }
 
 func (n *Node) saveClock(record *clusterpb.ClockRecord) {

@@ -25,17 +25,25 @@ func (r *Router) RangeState(ctx context.Context, rangeID uint64) (*clusterpb.Ran
 	return resp.GetState(), err
 }
 
-// IsChanging reports whether a table's deletion, or a change of its settings, has yet to reach all its ranges.
+// IsChanging reports whether a table's deletion, its handover or a change of its settings has yet to reach all its ranges.
 func IsChanging(table *clusterpb.Table) bool {
-	return table.Deleting || table.PropagatedVersion < table.Settings.GetVersion()
+	return table.Deleting || table.Handover != nil || table.PropagatedVersion < table.Settings.GetVersion()
 }
 
 // FinishChange takes such a change to its end. It is safe to repeat.
 func (r *Router) FinishChange(ctx context.Context, table *clusterpb.Table) error {
 	ctx, cancel := limit(ctx)
 	defer cancel()
-	if table.Deleting {
+	return r.finishChange(ctx, table)
+}
+
+func (r *Router) finishChange(ctx context.Context, table *clusterpb.Table) error {
+	switch {
+	case table.Deleting:
 		return r.finishDeletion(ctx, table)
+	case table.Handover != nil:
+		return r.finishHandover(ctx, table)
+	default:
+		return r.propagate(ctx, table)
 	}
-	return r.propagate(ctx, table)
 }

@@ -35,22 +35,19 @@ func (r *Router) StartRestore(ctx context.Context, saved *clusterpb.Table) (*clu
 	if err := entity.CheckTableName(saved.GetName()); err != nil {
 		return nil, err
 	}
-	if !keys.TableOf(saved.Layout).Valid() || saved.Origin == nil || saved.Deleting {
+	if !keys.TableOf(saved.Layout).Valid() || saved.Origin == nil || saved.Deleting || saved.Deletion != nil {
 		return nil, errcode.New(errcode.InvalidInput, "the record of table %q is not one that a backup has", saved.Name)
 	}
 	ctx, cancel := limit(ctx)
 	defer cancel()
 	table := proto.CloneOf(saved)
 	table.Layout.Seed = rand.Uint64()
-	for {
-		outcome, err := r.ChangeCatalog(ctx, &clusterpb.Command{Kind: &clusterpb.Command_StartRestore{StartRestore: table}})
-		if !errcode.Is(err, errcode.TableBeingDeleted) || r.finishDeletion(ctx, outcome.Table) != nil {
-			if err == nil {
-				err = r.propagate(ctx, outcome.Table)
-			}
-			return outcome.GetTable(), err
-		}
+	table.ForgetPast()
+	outcome, err := r.changeTables(ctx, &clusterpb.Command{Kind: &clusterpb.Command_StartRestore{StartRestore: table}})
+	if err == nil {
+		err = r.propagate(ctx, outcome.Table)
 	}
+	return outcome.GetTable(), err
 }
 
 // restoring returns the table with a name and an id, or nil if it is not being restored.

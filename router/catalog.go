@@ -104,6 +104,28 @@ func (r *Router) ChangeCatalog(ctx context.Context, cmd *clusterpb.Command) (*cl
 	return resp.GetOutcome(), errcode.FromOutcome(resp.GetOutcome())
 }
 
+// changeTables is ChangeCatalog for a command that an unfinished deletion or handover may obstruct. It finishes those first.
+func (r *Router) changeTables(ctx context.Context, cmd *clusterpb.Command) (*clusterpb.Outcome, error) {
+	for {
+		outcome, err := r.ChangeCatalog(ctx, cmd)
+		if !errcode.Is(err, errcode.TableBeingDeleted) && !errcode.Is(err, errcode.ServerBusy) || outcome.GetTable() == nil {
+			return outcome, err
+		}
+		if r.finishChange(ctx, outcome.Table) != nil {
+			return nil, err
+		}
+	}
+}
+
+// hasVersion reports whether the cluster had reached a version before the call.
+func (r *Router) hasVersion(ctx context.Context, version uint32) (bool, error) {
+	err := r.checkVersion(ctx, version)
+	if errcode.Is(err, errcode.InvalidInput) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
 // checkVersion refuses what some node may not know. A version only rises, so a copy that allows it is right.
 func (r *Router) checkVersion(ctx context.Context, needed uint32) error {
 	if needed <= r.catalog.Version() {

@@ -21,9 +21,8 @@ func (r *Router) DeletePartition(ctx context.Context, account, table, partitionK
 	})
 }
 
-// TruncateTable deletes a table's entities, and keeps all else about it. Each partition is emptied once, and at one
-// moment, but not all at the same moment.
-func (r *Router) TruncateTable(ctx context.Context, account, table string) error {
+// clearTable is truncation in a cluster of version 3. Each partition is emptied once, and at one moment, but not all at the same moment.
+func (r *Router) clearTable(ctx context.Context, account, table string) error {
 	return r.inTable(ctx, account, table, func(ctx context.Context, t *clusterpb.Table) (bool, error) {
 		layout := t.Layout
 		remaining := keys.TableOf(layout).AllKeys()

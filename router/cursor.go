@@ -1,7 +1,6 @@
 package router
 
 import (
-	"cmp"
 	"encoding/base64"
 	"strings"
 
@@ -25,8 +24,6 @@ type cursor struct{ *clusterpb.FeedCursor }
 // IsCursor reports whether text has the form of a cursor.
 func IsCursor(text string) bool { return strings.HasPrefix(text, cursorVersion) }
 
-func feedID(t *clusterpb.Table) uint64 { return cmp.Or(t.FeedId, t.Layout.Id) }
-
 func parseCursor(text string) (cursor, error) {
 	c := cursor{new(clusterpb.FeedCursor)}
 	encoded, err := base64.RawURLEncoding.DecodeString(strings.TrimPrefix(text, cursorVersion))
@@ -37,7 +34,7 @@ func parseCursor(text string) (cursor, error) {
 }
 
 func (c cursor) checkTable(t *clusterpb.Table) error {
-	if c.FeedId != feedID(t) {
+	if c.FeedId != t.Feed() {
 		return errcode.New(errcode.InvalidInput, "The cursor is not of table %q, which may have been deleted and made again, restored or recovered.", t.Name)
 	}
 	return nil

@@ -78,7 +78,7 @@ func (f *feedReader) read(ctx context.Context, q FeedQuery) (FeedPage, error) {
 // begin finds the page's cursor, and how far the history reaches.
 func (f *feedReader) begin(ctx context.Context, q FeedQuery) (err error) {
 	req := new(clusterpb.HistoryRequest)
-	if f.from = (cursor{&clusterpb.FeedCursor{FeedId: feedID(f.table)}}); q.Cursor != "" {
+	if f.from = (cursor{&clusterpb.FeedCursor{FeedId: f.table.Feed()}}); q.Cursor != "" {
 		if f.from, err = parseCursor(q.Cursor); err != nil {
 			return err
 		}

@@ -63,7 +63,7 @@ func (r *Router) startPastRestore(ctx context.Context, account string, req PastR
 	if err != nil {
 		return nil, err
 	}
-	origin := &clusterpb.Origin{Backup: fmt.Sprintf("history at %v, filter %x", req.At, xxhash.Sum64String(req.Filter)), TableId: feedID(source)}
+	origin := &clusterpb.Origin{Backup: fmt.Sprintf("history at %v, filter %x", req.At, xxhash.Sum64String(req.Filter)), TableId: source.Feed()}
 	// A table that began again here would lack the earlier parts.
 	if req.Token != (Token{}) {
 		if target := r.catalog.Table(account, req.To); target != nil && !target.Deleting && proto.Equal(target.Origin, origin) {

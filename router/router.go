@@ -12,7 +12,9 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+	"golang.org/x/sync/singleflight"
 
+	"trestle/proto/entity"
 	"trestle/proto/registry"
 	"trestle/proto/wait"
 	"trestle/router/admission"
@@ -34,6 +36,10 @@ type Config struct {
 	Cluster Cluster
 	// Budget is the node's memory, or 0 for the default.
 	Budget admission.Budget
+	// KeepDeleted is how long the tables that this router deletes or truncates are kept.
+	KeepDeleted time.Duration
+	// Now bounds the time. With nil, the wall clock is believed.
+	Now func(context.Context) (earliest, latest entity.Ticks, err error)
 	// Metrics, if set, is given the router's metrics.
 	Metrics prometheus.Registerer
 }
@@ -48,6 +54,10 @@ type Router struct {
 	rates       ratelimit.Shares
 	routesGiven prometheus.Counter
 	changesRead prometheus.Counter
+	keepDeleted time.Duration
+	now         func(context.Context) (earliest, latest entity.Ticks, err error)
+	// handovers has those that refused requests are finishing.
+	handovers singleflight.Group
 
 	ctx        context.Context
 	cancel     context.CancelFunc
@@ -62,6 +72,9 @@ type Router struct {
 // New returns a router, which watches the catalog until it is closed.
 func New(cfg Config) *Router {
 	r := &Router{cluster: cfg.Cluster, pools: newPools(cfg.Budget, cfg.Metrics), pageLimits: pageLimitsFor(cfg.Budget.Requests().Capacity)}
+	if r.keepDeleted, r.now = cfg.KeepDeleted, cfg.Now; r.now == nil {
+		r.now = wallClock
+	}
 	r.ranges = ranges.NewClient(cfg.Cluster, r.checkVersion, cfg.Metrics)
 	r.routesGiven = promauto.With(cfg.Metrics).NewCounter(prometheus.CounterOpts{
 		Name: "trestle_routes_given_total", Help: "Calls whose client was told of a leader, having known none or the wrong one.",
@@ -74,6 +87,11 @@ func New(cfg Config) *Router {
 	r.background.Go(r.watchCatalog)
 	r.background.Go(func() { r.rates.Run(r.ctx, r.rateLimit, r.reportDemand) })
 	return r
+}
+
+func wallClock(context.Context) (earliest, latest entity.Ticks, err error) {
+	now := entity.TicksOf(time.Now())
+	return now, now, nil
 }
 
 // Close stops the router's own work.

@@ -63,7 +63,7 @@ func (r *Router) sendIdentified(ctx context.Context, via *Routing, cmd *clusterp
 	case len(known.WriteId) != tablepb.WriteIDBytes || known.RangeId == keys.CatalogID:
 		return nil, errcode.New(errcode.InvalidInput, "A write's id must have %d bytes, and come with the range of a route.", tablepb.WriteIDBytes)
 	case known.TableId != cmd.GetWrite().TableId && known.InDoubt:
-		return nil, errcode.New(errcode.OperationTimedOut, "The table has been deleted since the write was first sent. It may or may not have happened.")
+		return nil, errcode.New(errcode.OperationTimedOut, "The table has been deleted or truncated since the write was first sent. It may or may not have happened.")
 	case tooEarly && known.InDoubt:
 		return nil, errcode.New(errcode.OperationTimedOut, "This node can't yet repeat a write by its id. It may or may not have happened.")
 	case known.TableId != cmd.GetWrite().TableId || tooEarly:
@@ -74,6 +74,10 @@ func (r *Router) sendIdentified(ctx context.Context, via *Routing, cmd *clusterp
 	req := commandRequest(cmd)
 	req.InDoubt = known.InDoubt
 	resp, err := r.ranges.Resend(ctx, known.RangeId, req)
+	// A fence stops only this router's tries. An earlier one may be on its way through a router with a later epoch.
+	if isDropped(resp) && known.InDoubt {
+		return resp, nil
+	}
 	if via.Misrouted = err == nil && resp.Refusal != clusterpb.Refusal_REFUSAL_UNSPECIFIED; via.Misrouted {
 		return nil, nil
 	}

@@ -57,9 +57,9 @@ func (r *Router) alterTable(ctx context.Context, account, name string, change *c
 	ctx, cancel := limit(ctx)
 	defer cancel()
 	change.Table = &clusterpb.TableName{Account: account, Name: name}
-	outcome, err := r.ChangeCatalog(ctx, &clusterpb.Command{Kind: &clusterpb.Command_AlterTable{AlterTable: change}})
+	outcome, err := r.changeTables(ctx, &clusterpb.Command{Kind: &clusterpb.Command_AlterTable{AlterTable: change}})
 	if table := outcome.GetTable(); table != nil && r.propagate(ctx, table) != nil {
-		return errcode.New(errcode.OperationTimedOut, "The change to table %q has begun but did not end in time. It will go on by itself.", name)
+		return unfinished("change to", name)
 	}
 	return err
 }
@@ -69,14 +69,29 @@ func (r *Router) propagate(ctx context.Context, table *clusterpb.Table) error {
 	if table.PropagatedVersion >= table.Settings.GetVersion() {
 		return nil
 	}
-	configure := &clusterpb.ConfigureTable{Table: table.Layout, Settings: table.Settings}
-	err := r.ranges.SendAcross(ctx, keys.TableOf(table.Layout).AllKeys(), func() *clusterpb.CallRequest {
-		return commandRequest(&clusterpb.Command{Kind: &clusterpb.Command_ConfigureTable{ConfigureTable: configure}})
-	}, nil)
+	err := r.configureAcross(ctx, table)
 	if err == nil {
 		_, err = r.ChangeCatalog(ctx, &clusterpb.Command{Kind: &clusterpb.Command_FinishTableChange{FinishTableChange: table}})
 	}
 	return err
+}
+
+func (r *Router) configureAcross(ctx context.Context, table *clusterpb.Table) error {
+	configure := &clusterpb.ConfigureTable{Table: table.Layout, Settings: table.Settings}
+	return r.ranges.SendAcross(ctx, keys.TableOf(table.Layout).AllKeys(), func() *clusterpb.CallRequest {
+		return commandRequest(&clusterpb.Command{Kind: &clusterpb.Command_ConfigureTable{ConfigureTable: configure}})
+	}, nil)
+}
+
+// visitStates asks each of a table's ranges what it knows of the table.
+func (r *Router) visitStates(ctx context.Context, layout *clusterpb.TableLayout, visit func(*clusterpb.TableState)) error {
+	return r.ranges.SendAcross(ctx, keys.TableOf(layout).AllKeys(), func() *clusterpb.CallRequest {
+		return &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_TableState{TableState: layout.Id}}
+	}, func(resp *clusterpb.CallResponse) { visit(resp.GetTableState()) })
+}
+
+func unfinished(change, table string) error {
+	return errcode.New(errcode.OperationTimedOut, "The %s table %q has begun but did not end in time. It will go on by itself.", change, table)
 }
 
 // IndexStatus says how far an index has got. After a split, the new range builds its own.
@@ -97,10 +112,7 @@ func (r *Router) Indexes(ctx context.Context, table *clusterpb.Table) ([]IndexSt
 	ctx, cancel := limit(ctx)
 	defer cancel()
 	statuses := make([]IndexStatus, len(indexes))
-	err := r.ranges.SendAcross(ctx, keys.TableOf(table.Layout).AllKeys(), func() *clusterpb.CallRequest {
-		return &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_TableState{TableState: table.Layout.Id}}
-	}, func(resp *clusterpb.CallResponse) {
-		state := resp.GetTableState()
+	err := r.visitStates(ctx, table.Layout, func(state *clusterpb.TableState) {
 		for i, index := range indexes {
 			status := &statuses[i]
 			status.Property, status.Ranges = index.Property, status.Ranges+1

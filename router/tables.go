@@ -30,12 +30,8 @@ func (r *Router) CreateTableWith(ctx context.Context, account, name string, rule
 		Table: &clusterpb.TableName{Account: account, Name: name}, Seed: rand.Uint64(), Slots: uint32(slots),
 		ExtendedTypes: rules.ExtendedTypes, IgnoreCase: rules.IgnoreCase,
 	}
-	for {
-		outcome, err := r.ChangeCatalog(ctx, &clusterpb.Command{Kind: &clusterpb.Command_CreateTable{CreateTable: create}})
-		if !errcode.Is(err, errcode.TableBeingDeleted) || r.finishDeletion(ctx, outcome.Table) != nil {
-			return err
-		}
-	}
+	_, err := r.changeTables(ctx, &clusterpb.Command{Kind: &clusterpb.Command_CreateTable{CreateTable: create}})
+	return err
 }
 
 // Table returns a table as it is now. The caller must not change it.
@@ -72,11 +68,11 @@ func (r *Router) CachedTable(ctx context.Context, account, name string) (*cluste
 }
 
 // inTable runs a request on a table's entities. The ranges, not the cache, decide whether the table
-// still exists: if one says that it is dropped, the name may by now belong to a new table.
+// still exists: if one says that it is dropped, the name may by now belong to a new table, or be about to.
 func (r *Router) inTable(ctx context.Context, account, name string, run func(context.Context, *clusterpb.Table) (dropped bool, err error)) error {
 	ctx, cancel := limit(ctx)
 	defer cancel()
-	var droppedID uint64
+	var refused *clusterpb.TableLayout
 	for {
 		table, err := r.CachedTable(ctx, account, name)
 		if table.GetRestoring() != nil {
@@ -85,13 +81,19 @@ func (r *Router) inTable(ctx context.Context, account, name string, run func(con
 		if err != nil {
 			return err
 		}
-		if table.Layout.Id == droppedID {
+		switch {
+		case !table.Layout.Is(refused):
+			if dropped, err := run(ctx, table); !dropped {
+				return err
+			}
+			refused = table.Layout
+		case table.Handover == nil:
 			return errcode.NoTable(name)
+		default:
+			if err := r.awaitHandover(ctx, table); err != nil {
+				return err
+			}
 		}
-		if dropped, err := run(ctx, table); !dropped {
-			return err
-		}
-		droppedID = table.Layout.Id
 		if err := r.Sync(ctx); err != nil {
 			return err
 		}
@@ -103,8 +105,23 @@ func (r *Router) SetAccessPolicies(ctx context.Context, account, table string, p
 	if err := entity.CheckTableName(table); err != nil {
 		return err
 	}
-	_, err := r.ChangeCatalog(ctx, &clusterpb.Command{Kind: &clusterpb.Command_SetAccessPolicies{
+	ctx, cancel := limit(ctx)
+	defer cancel()
+	_, err := r.changeTables(ctx, &clusterpb.Command{Kind: &clusterpb.Command_SetAccessPolicies{
 		SetAccessPolicies: &clusterpb.SetAccessPolicies{Table: &clusterpb.TableName{Account: account, Name: table}, Policies: policies},
+	}})
+	return err
+}
+
+// SetProtection has a table refuse to be deleted or truncated, or ends that.
+func (r *Router) SetProtection(ctx context.Context, account, table string, protected bool) error {
+	if err := entity.CheckTableName(table); err != nil {
+		return err
+	}
+	ctx, cancel := limit(ctx)
+	defer cancel()
+	_, err := r.changeTables(ctx, &clusterpb.Command{Kind: &clusterpb.Command_SetProtection{
+		SetProtection: &clusterpb.SetProtection{Table: &clusterpb.TableName{Account: account, Name: table}, Protected: protected},
 	}})
 	return err
 }

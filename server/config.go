@@ -68,6 +68,9 @@ type Config struct {
 	// RouterOnly makes a node that serves clients but holds no replica. It needs no DataDir.
 	RouterOnly bool
 
+	// KeepDeleted is how long the tables that are deleted or truncated through this node are kept. With 0 they are not.
+	KeepDeleted time.Duration
+
 	// For each of these, 0 stands for the default below.
 
 	// Memory is the bytes within which the node keeps.

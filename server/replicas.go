@@ -11,6 +11,8 @@ import (
 	"trestle/partition/clock"
 	"trestle/partition/integrity"
 	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
+	"trestle/proto/keys"
 	"trestle/server/internal/balance"
 	"trestle/server/internal/peers"
 )
@@ -76,4 +78,15 @@ func (n *Node) peerClocks(ctx context.Context) []clock.Peer {
 	case <-ctx.Done():
 		return nil
 	}
+}
+
+func (n *Node) now(ctx context.Context) (earliest, latest entity.Ticks, err error) {
+	now, err := n.replicas.Now(ctx, false)
+	return now.Earliest, now.Latest, err
+}
+
+// witnessedTime is for what can't be undone. Unless the node holds the catalog alone, another must have confirmed the time.
+func (n *Node) witnessedTime(ctx context.Context) (entity.Ticks, error) {
+	now, err := n.replicas.Now(ctx, len(n.router.Catalog().Range(keys.CatalogID).GetMembers()) > 1)
+	return now.Earliest, err
 }

@@ -21,7 +21,7 @@ import (
 
 func (n *Node) serveCluster() (err error) {
 	n.serveCall = router.WithRateExchange(n.dir.Node(), n.replicas.Call)
-	n.router = router.New(router.Config{Cluster: clusterView{n}, Budget: n.cfg.budget(), Metrics: n.metrics})
+	n.router = router.New(router.Config{Cluster: clusterView{n}, Budget: n.cfg.budget(), KeepDeleted: n.cfg.KeepDeleted, Now: n.now, Metrics: n.metrics})
 	n.onClose(func() error { n.router.Close(); return nil })
 	close(n.started)
 	if n.cluster, err = peers.NewServer(n.cfg.Secrets, n.dir.Node(), n.dir.Cluster, n.metrics); err != nil {
@@ -48,6 +48,11 @@ func (n *Node) serveCluster() (err error) {
 	n.background.Go(n.catchUp)
 	n.background.Go(func() { balancer.Run(n.ctx) })
 	n.background.Go(func() { janitor.Run(n.ctx, n.router, janitor.Interval, balancer.Leads, n.cfg.Logger) })
+	purger := &janitor.Purger{
+		Router: n.router, Leads: balancer.Leads, Now: n.witnessedTime, Reports: balancer.Reports, TableSizes: clusterView{n}.TableSizes,
+		Metrics: n.metrics, Logger: n.cfg.Logger, Note: n.events.Note,
+	}
+	n.background.Go(func() { purger.Run(n.ctx, janitor.PurgeInterval) })
 	return nil
 }
 

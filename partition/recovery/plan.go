@@ -36,6 +36,8 @@ type Plan struct {
 	CatalogDamaged bool
 	// Tables are kept. Deleted are those that the catalog lists, but whose deletion had begun.
 	Tables, Deleted []*clusterpb.Table
+	// Undeletable are the deleted tables that the cluster was keeping, and that stay so.
+	Undeletable []*clusterpb.Table
 	// Unknown has the ids of tables that have entities but are not in the catalog. They are left out.
 	Unknown []uint64
 
@@ -143,6 +145,7 @@ func (p *Plan) readCatalog(ctx context.Context, r *remains) (err error) {
 		return err
 	}
 	p.catalog.Update(machine.Since(0))
+	catalog.FinishFences(&p.catalog)
 	p.CatalogWhole, p.CatalogDamaged = p.haveMajority(state.Range), r.damaged
 	p.highestID = max(p.highestID+1, p.catalog.Settings().GetNextId()) - 1
 	p.noteIDs(state.Range)
@@ -222,6 +225,11 @@ func (p *Plan) sortTables() error {
 			p.Deleted = append(p.Deleted, t)
 		} else {
 			p.Tables = append(p.Tables, t)
+		}
+	}
+	for _, t := range p.catalog.AllDeleted() {
+		if delete(unknown, t.Layout.Id); !t.Deleting && !p.dropped[t.Layout.Id] {
+			p.Undeletable = append(p.Undeletable, t)
 		}
 	}
 	for tableID := range p.dropped {

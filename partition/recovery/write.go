@@ -2,6 +2,7 @@ package recovery
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -41,7 +42,7 @@ func (p *Plan) Write(ctx context.Context, node string, disk vfs.FS, path string)
 		table.InheritTime(&p.times, state)
 	}
 	kept := make(map[uint64]bool)
-	for _, t := range p.Tables {
+	for _, t := range slices.Concat(p.Tables, p.Undeletable) {
 		kept[t.Layout.Id] = true
 	}
 	return db.Write(pebble.Sync, func(batch *pebble.Batch) error {
@@ -87,9 +88,6 @@ func (p *Plan) seed(batch *pebble.Batch, node string) error {
 		first = append(first, &clusterpb.Record{Kind: &clusterpb.Record_Range{Range: descriptor}})
 		nextID++
 	}
-	// A survivor's ranges may have used a version that its catalog had yet to hear of.
-	settings := &clusterpb.Settings{Replicas: 1, NextId: nextID, Version: clusterpb.LatestVersion}
-	first = append(first, &clusterpb.Record{Kind: &clusterpb.Record_Settings{Settings: settings}})
 	for _, change := range p.catalog.Whole().Changes {
 		switch kind := change.Record.Kind.(type) {
 		case *clusterpb.Record_Settings, *clusterpb.Record_Range, *clusterpb.Record_Node:
@@ -97,21 +95,17 @@ func (p *Plan) seed(batch *pebble.Batch, node string) error {
 			if !kind.Account.Deleting {
 				first = append(first, change.Record)
 			}
-		case *clusterpb.Record_Table:
-			if !kind.Table.Deleting && !p.dropped[kind.Table.Layout.Id] {
-				record := proto.CloneOf(change.Record)
-				if restoring := record.GetTable().Restoring; restoring != nil {
-					restoring.PartsDone = 0 // What it had loaded may be lost.
-				}
-				if newer := p.settings[kind.Table.Layout.Id].GetSettings(); newer.GetVersion() > kind.Table.Settings.GetVersion() {
-					record.GetTable().Settings = newer
-				}
-				first = append(first, record)
+		case *clusterpb.Record_Table, *clusterpb.Record_DeletedTable:
+			if record := proto.CloneOf(change.Record); p.renew(tableOf(record), nextID) {
+				first, nextID = append(first, record), nextID+1
 			}
 		default:
 			first = append(first, change.Record)
 		}
 	}
+	// A survivor's ranges may have used a version that its catalog had yet to hear of.
+	settings := &clusterpb.Settings{Replicas: 1, NextId: nextID, Version: clusterpb.LatestVersion}
+	first = append(first, &clusterpb.Record{Kind: &clusterpb.Record_Settings{Settings: settings}})
 
 	var errs []error
 	for _, descriptor := range descriptors {
@@ -122,7 +116,7 @@ func (p *Plan) seed(batch *pebble.Batch, node string) error {
 			table.InheritTime(state, &p.times)
 			state.SizeGuessedAt = state.Index
 			for _, record := range first {
-				if t := record.GetTable(); t.GetSettings() != nil {
+				if t := tableOf(record); t.GetSettings() != nil {
 					known := &clusterpb.TableState{Layout: t.Layout, Settings: t.Settings, Retired: p.settings[t.Layout.Id].GetRetired()}
 					known.HistoryFrom = max(state.Clock, 1)
 					errs = append(errs, table.SeedSettings(batch, descriptor, table.State{TableState: known}))
@@ -134,6 +128,26 @@ func (p *Plan) seed(batch *pebble.Batch, node string) error {
 			records.Put(batch, keys.Replica(descriptor.Id), &clusterpb.ReplicaRecord{Replica: descriptor.Members[0].Replica}))
 	}
 	return errors.Join(errs...)
+}
+
+func tableOf(record *clusterpb.Record) *clusterpb.Table {
+	return cmp.Or(record.GetTable(), record.GetDeletedTable())
+}
+
+// renew makes a table's record fit for the new cluster, or reports that the table is left out. Its new feed refuses the old cursors.
+func (p *Plan) renew(t *clusterpb.Table, feedID uint64) bool {
+	if t.Deleting || p.dropped[t.Layout.Id] {
+		return false
+	}
+	if t.Restoring != nil {
+		t.Restoring.PartsDone = 0 // What it had loaded may be lost.
+	}
+	if newer := p.settings[t.Layout.Id].GetSettings(); newer.GetVersion() > t.Settings.GetVersion() {
+		t.Settings = proto.CloneOf(newer)
+	}
+	t.ForgetPast()
+	t.FeedId = feedID
+	return true
 }
 
 // newSpans cuts the keys wherever a survivor or the directory shows that an old range began.

@@ -1308,7 +1308,9 @@ type DeleteAccountRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// Set to go on with a deletion, but never begin one: the name may by now be another account's.
-	Resume        bool `protobuf:"varint,2,opt,name=resume,proto3" json:"resume,omitempty"`
+	Resume bool `protobuf:"varint,2,opt,name=resume,proto3" json:"resume,omitempty"`
+	// Keeps none of its tables.
+	Purge         bool `protobuf:"varint,3,opt,name=purge,proto3" json:"purge,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1357,6 +1359,13 @@ func (x *DeleteAccountRequest) GetResume() bool {
 	return false
 }
 
+func (x *DeleteAccountRequest) GetPurge() bool {
+	if x != nil {
+		return x.Purge
+	}
+	return false
+}
+
 type DeleteAccountResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	TablesLeft    uint32                 `protobuf:"varint,1,opt,name=tables_left,json=tablesLeft,proto3" json:"tables_left,omitempty"`
@@ -1401,6 +1410,290 @@ func (x *DeleteAccountResponse) GetTablesLeft() uint32 {
 	return 0
 }
 
+type GetDeletedAccountRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetDeletedAccountRequest) Reset() {
+	*x = GetDeletedAccountRequest{}
+	mi := &file_clusterpb_admin_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetDeletedAccountRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetDeletedAccountRequest) ProtoMessage() {}
+
+func (x *GetDeletedAccountRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_admin_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetDeletedAccountRequest.ProtoReflect.Descriptor instead.
+func (*GetDeletedAccountRequest) Descriptor() ([]byte, []int) {
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *GetDeletedAccountRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+type GetDeletedAccountResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// That of the table that is kept longest. Absent if there is no such account.
+	Deletion *Deletion `protobuf:"bytes,1,opt,name=deletion,proto3" json:"deletion,omitempty"`
+	// How many of the tables that are kept were deleted with the account, and how many before it.
+	Tables        uint32 `protobuf:"varint,2,opt,name=tables,proto3" json:"tables,omitempty"`
+	DeletedTables uint32 `protobuf:"varint,3,opt,name=deleted_tables,json=deletedTables,proto3" json:"deleted_tables,omitempty"`
+	// Whether a newer account has the name.
+	NameTaken     bool `protobuf:"varint,4,opt,name=name_taken,json=nameTaken,proto3" json:"name_taken,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetDeletedAccountResponse) Reset() {
+	*x = GetDeletedAccountResponse{}
+	mi := &file_clusterpb_admin_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetDeletedAccountResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetDeletedAccountResponse) ProtoMessage() {}
+
+func (x *GetDeletedAccountResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_admin_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetDeletedAccountResponse.ProtoReflect.Descriptor instead.
+func (*GetDeletedAccountResponse) Descriptor() ([]byte, []int) {
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *GetDeletedAccountResponse) GetDeletion() *Deletion {
+	if x != nil {
+		return x.Deletion
+	}
+	return nil
+}
+
+func (x *GetDeletedAccountResponse) GetTables() uint32 {
+	if x != nil {
+		return x.Tables
+	}
+	return 0
+}
+
+func (x *GetDeletedAccountResponse) GetDeletedTables() uint32 {
+	if x != nil {
+		return x.DeletedTables
+	}
+	return 0
+}
+
+func (x *GetDeletedAccountResponse) GetNameTaken() bool {
+	if x != nil {
+		return x.NameTaken
+	}
+	return false
+}
+
+type UndeleteAccountRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Undelete      *UndeleteAccount       `protobuf:"bytes,1,opt,name=undelete,proto3" json:"undelete,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UndeleteAccountRequest) Reset() {
+	*x = UndeleteAccountRequest{}
+	mi := &file_clusterpb_admin_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UndeleteAccountRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UndeleteAccountRequest) ProtoMessage() {}
+
+func (x *UndeleteAccountRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_admin_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UndeleteAccountRequest.ProtoReflect.Descriptor instead.
+func (*UndeleteAccountRequest) Descriptor() ([]byte, []int) {
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *UndeleteAccountRequest) GetUndelete() *UndeleteAccount {
+	if x != nil {
+		return x.Undelete
+	}
+	return nil
+}
+
+type UndeleteAccountResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UndeleteAccountResponse) Reset() {
+	*x = UndeleteAccountResponse{}
+	mi := &file_clusterpb_admin_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UndeleteAccountResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UndeleteAccountResponse) ProtoMessage() {}
+
+func (x *UndeleteAccountResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_admin_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UndeleteAccountResponse.ProtoReflect.Descriptor instead.
+func (*UndeleteAccountResponse) Descriptor() ([]byte, []int) {
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{29}
+}
+
+type PurgeAccountRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// As in Deletion.
+	OrphanedBy    uint64 `protobuf:"varint,2,opt,name=orphaned_by,json=orphanedBy,proto3" json:"orphaned_by,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PurgeAccountRequest) Reset() {
+	*x = PurgeAccountRequest{}
+	mi := &file_clusterpb_admin_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PurgeAccountRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PurgeAccountRequest) ProtoMessage() {}
+
+func (x *PurgeAccountRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_admin_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PurgeAccountRequest.ProtoReflect.Descriptor instead.
+func (*PurgeAccountRequest) Descriptor() ([]byte, []int) {
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *PurgeAccountRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *PurgeAccountRequest) GetOrphanedBy() uint64 {
+	if x != nil {
+		return x.OrphanedBy
+	}
+	return 0
+}
+
+type PurgeAccountResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PurgeAccountResponse) Reset() {
+	*x = PurgeAccountResponse{}
+	mi := &file_clusterpb_admin_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PurgeAccountResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PurgeAccountResponse) ProtoMessage() {}
+
+func (x *PurgeAccountResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_admin_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PurgeAccountResponse.ProtoReflect.Descriptor instead.
+func (*PurgeAccountResponse) Descriptor() ([]byte, []int) {
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{31}
+}
+
 type VerifyResponse_Replica struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Node  string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
@@ -1413,7 +1706,7 @@ type VerifyResponse_Replica struct {
 
 func (x *VerifyResponse_Replica) Reset() {
 	*x = VerifyResponse_Replica{}
-	mi := &file_clusterpb_admin_proto_msgTypes[26]
+	mi := &file_clusterpb_admin_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1425,7 +1718,7 @@ func (x *VerifyResponse_Replica) String() string {
 func (*VerifyResponse_Replica) ProtoMessage() {}
 
 func (x *VerifyResponse_Replica) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[26]
+	mi := &file_clusterpb_admin_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1474,7 +1767,7 @@ type ListAccountsResponse_Entry struct {
 
 func (x *ListAccountsResponse_Entry) Reset() {
 	*x = ListAccountsResponse_Entry{}
-	mi := &file_clusterpb_admin_proto_msgTypes[27]
+	mi := &file_clusterpb_admin_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1486,7 +1779,7 @@ func (x *ListAccountsResponse_Entry) String() string {
 func (*ListAccountsResponse_Entry) ProtoMessage() {}
 
 func (x *ListAccountsResponse_Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[27]
+	mi := &file_clusterpb_admin_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1625,13 +1918,31 @@ const file_clusterpb_admin_proto_rawDesc = "" +
 	"\x11RotateKeyResponse\"J\n" +
 	"\x10LimitRateRequest\x126\n" +
 	"\x05limit\x18\x01 \x01(\v2 .trestle.cluster.v1.SetRateLimitR\x05limit\"\x13\n" +
-	"\x11LimitRateResponse\"B\n" +
+	"\x11LimitRateResponse\"X\n" +
 	"\x14DeleteAccountRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
-	"\x06resume\x18\x02 \x01(\bR\x06resume\"8\n" +
+	"\x06resume\x18\x02 \x01(\bR\x06resume\x12\x14\n" +
+	"\x05purge\x18\x03 \x01(\bR\x05purge\"8\n" +
 	"\x15DeleteAccountResponse\x12\x1f\n" +
 	"\vtables_left\x18\x01 \x01(\rR\n" +
-	"tablesLeft2\xf2\a\n" +
+	"tablesLeft\".\n" +
+	"\x18GetDeletedAccountRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"\xb3\x01\n" +
+	"\x19GetDeletedAccountResponse\x128\n" +
+	"\bdeletion\x18\x01 \x01(\v2\x1c.trestle.cluster.v1.DeletionR\bdeletion\x12\x16\n" +
+	"\x06tables\x18\x02 \x01(\rR\x06tables\x12%\n" +
+	"\x0edeleted_tables\x18\x03 \x01(\rR\rdeletedTables\x12\x1d\n" +
+	"\n" +
+	"name_taken\x18\x04 \x01(\bR\tnameTaken\"Y\n" +
+	"\x16UndeleteAccountRequest\x12?\n" +
+	"\bundelete\x18\x01 \x01(\v2#.trestle.cluster.v1.UndeleteAccountR\bundelete\"\x19\n" +
+	"\x17UndeleteAccountResponse\"J\n" +
+	"\x13PurgeAccountRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1f\n" +
+	"\vorphaned_by\x18\x02 \x01(\x04R\n" +
+	"orphanedBy\"\x16\n" +
+	"\x14PurgeAccountResponse2\xb3\n" +
+	"\n" +
 	"\fAdminService\x12O\n" +
 	"\x06Status\x12!.trestle.cluster.v1.StatusRequest\x1a\".trestle.cluster.v1.StatusResponse\x12L\n" +
 	"\x05Drain\x12 .trestle.cluster.v1.DrainRequest\x1a!.trestle.cluster.v1.DrainResponse\x12^\n" +
@@ -1644,7 +1955,10 @@ const file_clusterpb_admin_proto_rawDesc = "" +
 	"GetAccount\x12%.trestle.cluster.v1.GetAccountRequest\x1a&.trestle.cluster.v1.GetAccountResponse\x12X\n" +
 	"\tRotateKey\x12$.trestle.cluster.v1.RotateKeyRequest\x1a%.trestle.cluster.v1.RotateKeyResponse\x12X\n" +
 	"\tLimitRate\x12$.trestle.cluster.v1.LimitRateRequest\x1a%.trestle.cluster.v1.LimitRateResponse\x12d\n" +
-	"\rDeleteAccount\x12(.trestle.cluster.v1.DeleteAccountRequest\x1a).trestle.cluster.v1.DeleteAccountResponseB\x19Z\x17trestle/proto/clusterpbb\x06proto3"
+	"\rDeleteAccount\x12(.trestle.cluster.v1.DeleteAccountRequest\x1a).trestle.cluster.v1.DeleteAccountResponse\x12p\n" +
+	"\x11GetDeletedAccount\x12,.trestle.cluster.v1.GetDeletedAccountRequest\x1a-.trestle.cluster.v1.GetDeletedAccountResponse\x12j\n" +
+	"\x0fUndeleteAccount\x12*.trestle.cluster.v1.UndeleteAccountRequest\x1a+.trestle.cluster.v1.UndeleteAccountResponse\x12a\n" +
+	"\fPurgeAccount\x12'.trestle.cluster.v1.PurgeAccountRequest\x1a(.trestle.cluster.v1.PurgeAccountResponseB\x19Z\x17trestle/proto/clusterpbb\x06proto3"
 
 var (
 	file_clusterpb_admin_proto_rawDescOnce sync.Once
@@ -1658,7 +1972,7 @@ func file_clusterpb_admin_proto_rawDescGZIP() []byte {
 	return file_clusterpb_admin_proto_rawDescData
 }
 
-var file_clusterpb_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
+var file_clusterpb_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
 var file_clusterpb_admin_proto_goTypes = []any{
 	(*StatusRequest)(nil),              // 0: trestle.cluster.v1.StatusRequest
 	(*StatusResponse)(nil),             // 1: trestle.cluster.v1.StatusResponse
@@ -1686,58 +2000,74 @@ var file_clusterpb_admin_proto_goTypes = []any{
 	(*LimitRateResponse)(nil),          // 23: trestle.cluster.v1.LimitRateResponse
 	(*DeleteAccountRequest)(nil),       // 24: trestle.cluster.v1.DeleteAccountRequest
 	(*DeleteAccountResponse)(nil),      // 25: trestle.cluster.v1.DeleteAccountResponse
-	(*VerifyResponse_Replica)(nil),     // 26: trestle.cluster.v1.VerifyResponse.Replica
-	(*ListAccountsResponse_Entry)(nil), // 27: trestle.cluster.v1.ListAccountsResponse.Entry
-	(*Node)(nil),                       // 28: trestle.cluster.v1.Node
-	(*RangeDescriptor)(nil),            // 29: trestle.cluster.v1.RangeDescriptor
-	(*Copy)(nil),                       // 30: trestle.cluster.v1.Copy
-	(*Account)(nil),                    // 31: trestle.cluster.v1.Account
-	(*SetAccountKey)(nil),              // 32: trestle.cluster.v1.SetAccountKey
-	(*SetRateLimit)(nil),               // 33: trestle.cluster.v1.SetRateLimit
+	(*GetDeletedAccountRequest)(nil),   // 26: trestle.cluster.v1.GetDeletedAccountRequest
+	(*GetDeletedAccountResponse)(nil),  // 27: trestle.cluster.v1.GetDeletedAccountResponse
+	(*UndeleteAccountRequest)(nil),     // 28: trestle.cluster.v1.UndeleteAccountRequest
+	(*UndeleteAccountResponse)(nil),    // 29: trestle.cluster.v1.UndeleteAccountResponse
+	(*PurgeAccountRequest)(nil),        // 30: trestle.cluster.v1.PurgeAccountRequest
+	(*PurgeAccountResponse)(nil),       // 31: trestle.cluster.v1.PurgeAccountResponse
+	(*VerifyResponse_Replica)(nil),     // 32: trestle.cluster.v1.VerifyResponse.Replica
+	(*ListAccountsResponse_Entry)(nil), // 33: trestle.cluster.v1.ListAccountsResponse.Entry
+	(*Node)(nil),                       // 34: trestle.cluster.v1.Node
+	(*RangeDescriptor)(nil),            // 35: trestle.cluster.v1.RangeDescriptor
+	(*Copy)(nil),                       // 36: trestle.cluster.v1.Copy
+	(*Account)(nil),                    // 37: trestle.cluster.v1.Account
+	(*SetAccountKey)(nil),              // 38: trestle.cluster.v1.SetAccountKey
+	(*SetRateLimit)(nil),               // 39: trestle.cluster.v1.SetRateLimit
+	(*Deletion)(nil),                   // 40: trestle.cluster.v1.Deletion
+	(*UndeleteAccount)(nil),            // 41: trestle.cluster.v1.UndeleteAccount
 }
 var file_clusterpb_admin_proto_depIdxs = []int32{
 	2,  // 0: trestle.cluster.v1.StatusResponse.nodes:type_name -> trestle.cluster.v1.NodeStatus
 	3,  // 1: trestle.cluster.v1.StatusResponse.ranges:type_name -> trestle.cluster.v1.RangeStatus
-	28, // 2: trestle.cluster.v1.NodeStatus.node:type_name -> trestle.cluster.v1.Node
-	29, // 3: trestle.cluster.v1.RangeStatus.range:type_name -> trestle.cluster.v1.RangeDescriptor
+	34, // 2: trestle.cluster.v1.NodeStatus.node:type_name -> trestle.cluster.v1.Node
+	35, // 3: trestle.cluster.v1.RangeStatus.range:type_name -> trestle.cluster.v1.RangeDescriptor
 	5,  // 4: trestle.cluster.v1.RangeStatus.hot_partition:type_name -> trestle.cluster.v1.Partition
 	5,  // 5: trestle.cluster.v1.RangeStatus.large_partition:type_name -> trestle.cluster.v1.Partition
 	4,  // 6: trestle.cluster.v1.RangeStatus.busiest:type_name -> trestle.cluster.v1.BusyPartition
-	30, // 7: trestle.cluster.v1.RangeStatus.differing:type_name -> trestle.cluster.v1.Copy
+	36, // 7: trestle.cluster.v1.RangeStatus.differing:type_name -> trestle.cluster.v1.Copy
 	5,  // 8: trestle.cluster.v1.BusyPartition.partition:type_name -> trestle.cluster.v1.Partition
-	26, // 9: trestle.cluster.v1.VerifyResponse.replicas:type_name -> trestle.cluster.v1.VerifyResponse.Replica
-	31, // 10: trestle.cluster.v1.CreateAccountRequest.account:type_name -> trestle.cluster.v1.Account
-	27, // 11: trestle.cluster.v1.ListAccountsResponse.accounts:type_name -> trestle.cluster.v1.ListAccountsResponse.Entry
-	31, // 12: trestle.cluster.v1.GetAccountResponse.account:type_name -> trestle.cluster.v1.Account
-	32, // 13: trestle.cluster.v1.RotateKeyRequest.key:type_name -> trestle.cluster.v1.SetAccountKey
-	33, // 14: trestle.cluster.v1.LimitRateRequest.limit:type_name -> trestle.cluster.v1.SetRateLimit
-	0,  // 15: trestle.cluster.v1.AdminService.Status:input_type -> trestle.cluster.v1.StatusRequest
-	6,  // 16: trestle.cluster.v1.AdminService.Drain:input_type -> trestle.cluster.v1.DrainRequest
-	8,  // 17: trestle.cluster.v1.AdminService.SetReplicas:input_type -> trestle.cluster.v1.SetReplicasRequest
-	10, // 18: trestle.cluster.v1.AdminService.Verify:input_type -> trestle.cluster.v1.VerifyRequest
-	12, // 19: trestle.cluster.v1.AdminService.Upgrade:input_type -> trestle.cluster.v1.UpgradeRequest
-	14, // 20: trestle.cluster.v1.AdminService.CreateAccount:input_type -> trestle.cluster.v1.CreateAccountRequest
-	16, // 21: trestle.cluster.v1.AdminService.ListAccounts:input_type -> trestle.cluster.v1.ListAccountsRequest
-	18, // 22: trestle.cluster.v1.AdminService.GetAccount:input_type -> trestle.cluster.v1.GetAccountRequest
-	20, // 23: trestle.cluster.v1.AdminService.RotateKey:input_type -> trestle.cluster.v1.RotateKeyRequest
-	22, // 24: trestle.cluster.v1.AdminService.LimitRate:input_type -> trestle.cluster.v1.LimitRateRequest
-	24, // 25: trestle.cluster.v1.AdminService.DeleteAccount:input_type -> trestle.cluster.v1.DeleteAccountRequest
-	1,  // 26: trestle.cluster.v1.AdminService.Status:output_type -> trestle.cluster.v1.StatusResponse
-	7,  // 27: trestle.cluster.v1.AdminService.Drain:output_type -> trestle.cluster.v1.DrainResponse
-	9,  // 28: trestle.cluster.v1.AdminService.SetReplicas:output_type -> trestle.cluster.v1.SetReplicasResponse
-	11, // 29: trestle.cluster.v1.AdminService.Verify:output_type -> trestle.cluster.v1.VerifyResponse
-	13, // 30: trestle.cluster.v1.AdminService.Upgrade:output_type -> trestle.cluster.v1.UpgradeResponse
-	15, // 31: trestle.cluster.v1.AdminService.CreateAccount:output_type -> trestle.cluster.v1.CreateAccountResponse
-	17, // 32: trestle.cluster.v1.AdminService.ListAccounts:output_type -> trestle.cluster.v1.ListAccountsResponse
-	19, // 33: trestle.cluster.v1.AdminService.GetAccount:output_type -> trestle.cluster.v1.GetAccountResponse
-	21, // 34: trestle.cluster.v1.AdminService.RotateKey:output_type -> trestle.cluster.v1.RotateKeyResponse
-	23, // 35: trestle.cluster.v1.AdminService.LimitRate:output_type -> trestle.cluster.v1.LimitRateResponse
-	25, // 36: trestle.cluster.v1.AdminService.DeleteAccount:output_type -> trestle.cluster.v1.DeleteAccountResponse
-	26, // [26:37] is the sub-list for method output_type
-	15, // [15:26] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	32, // 9: trestle.cluster.v1.VerifyResponse.replicas:type_name -> trestle.cluster.v1.VerifyResponse.Replica
+	37, // 10: trestle.cluster.v1.CreateAccountRequest.account:type_name -> trestle.cluster.v1.Account
+	33, // 11: trestle.cluster.v1.ListAccountsResponse.accounts:type_name -> trestle.cluster.v1.ListAccountsResponse.Entry
+	37, // 12: trestle.cluster.v1.GetAccountResponse.account:type_name -> trestle.cluster.v1.Account
+	38, // 13: trestle.cluster.v1.RotateKeyRequest.key:type_name -> trestle.cluster.v1.SetAccountKey
+	39, // 14: trestle.cluster.v1.LimitRateRequest.limit:type_name -> trestle.cluster.v1.SetRateLimit
+	40, // 15: trestle.cluster.v1.GetDeletedAccountResponse.deletion:type_name -> trestle.cluster.v1.Deletion
+	41, // 16: trestle.cluster.v1.UndeleteAccountRequest.undelete:type_name -> trestle.cluster.v1.UndeleteAccount
+	0,  // 17: trestle.cluster.v1.AdminService.Status:input_type -> trestle.cluster.v1.StatusRequest
+	6,  // 18: trestle.cluster.v1.AdminService.Drain:input_type -> trestle.cluster.v1.DrainRequest
+	8,  // 19: trestle.cluster.v1.AdminService.SetReplicas:input_type -> trestle.cluster.v1.SetReplicasRequest
+	10, // 20: trestle.cluster.v1.AdminService.Verify:input_type -> trestle.cluster.v1.VerifyRequest
+	12, // 21: trestle.cluster.v1.AdminService.Upgrade:input_type -> trestle.cluster.v1.UpgradeRequest
+	14, // 22: trestle.cluster.v1.AdminService.CreateAccount:input_type -> trestle.cluster.v1.CreateAccountRequest
+	16, // 23: trestle.cluster.v1.AdminService.ListAccounts:input_type -> trestle.cluster.v1.ListAccountsRequest
+	18, // 24: trestle.cluster.v1.AdminService.GetAccount:input_type -> trestle.cluster.v1.GetAccountRequest
+	20, // 25: trestle.cluster.v1.AdminService.RotateKey:input_type -> trestle.cluster.v1.RotateKeyRequest
+	22, // 26: trestle.cluster.v1.AdminService.LimitRate:input_type -> trestle.cluster.v1.LimitRateRequest
+	24, // 27: trestle.cluster.v1.AdminService.DeleteAccount:input_type -> trestle.cluster.v1.DeleteAccountRequest
+	26, // 28: trestle.cluster.v1.AdminService.GetDeletedAccount:input_type -> trestle.cluster.v1.GetDeletedAccountRequest
+	28, // 29: trestle.cluster.v1.AdminService.UndeleteAccount:input_type -> trestle.cluster.v1.UndeleteAccountRequest
+	30, // 30: trestle.cluster.v1.AdminService.PurgeAccount:input_type -> trestle.cluster.v1.PurgeAccountRequest
+	1,  // 31: trestle.cluster.v1.AdminService.Status:output_type -> trestle.cluster.v1.StatusResponse
+	7,  // 32: trestle.cluster.v1.AdminService.Drain:output_type -> trestle.cluster.v1.DrainResponse
+	9,  // 33: trestle.cluster.v1.AdminService.SetReplicas:output_type -> trestle.cluster.v1.SetReplicasResponse
+	11, // 34: trestle.cluster.v1.AdminService.Verify:output_type -> trestle.cluster.v1.VerifyResponse
+	13, // 35: trestle.cluster.v1.AdminService.Upgrade:output_type -> trestle.cluster.v1.UpgradeResponse
+	15, // 36: trestle.cluster.v1.AdminService.CreateAccount:output_type -> trestle.cluster.v1.CreateAccountResponse
+	17, // 37: trestle.cluster.v1.AdminService.ListAccounts:output_type -> trestle.cluster.v1.ListAccountsResponse
+	19, // 38: trestle.cluster.v1.AdminService.GetAccount:output_type -> trestle.cluster.v1.GetAccountResponse
+	21, // 39: trestle.cluster.v1.AdminService.RotateKey:output_type -> trestle.cluster.v1.RotateKeyResponse
+	23, // 40: trestle.cluster.v1.AdminService.LimitRate:output_type -> trestle.cluster.v1.LimitRateResponse
+	25, // 41: trestle.cluster.v1.AdminService.DeleteAccount:output_type -> trestle.cluster.v1.DeleteAccountResponse
+	27, // 42: trestle.cluster.v1.AdminService.GetDeletedAccount:output_type -> trestle.cluster.v1.GetDeletedAccountResponse
+	29, // 43: trestle.cluster.v1.AdminService.UndeleteAccount:output_type -> trestle.cluster.v1.UndeleteAccountResponse
+	31, // 44: trestle.cluster.v1.AdminService.PurgeAccount:output_type -> trestle.cluster.v1.PurgeAccountResponse
+	31, // [31:45] is the sub-list for method output_type
+	17, // [17:31] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_admin_proto_init() }
@@ -1754,7 +2084,7 @@ func file_clusterpb_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_admin_proto_rawDesc), len(file_clusterpb_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   28,
+			NumMessages:   34,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

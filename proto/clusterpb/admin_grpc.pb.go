@@ -19,17 +19,20 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	AdminService_Status_FullMethodName        = "/trestle.cluster.v1.AdminService/Status"
-	AdminService_Drain_FullMethodName         = "/trestle.cluster.v1.AdminService/Drain"
-	AdminService_SetReplicas_FullMethodName   = "/trestle.cluster.v1.AdminService/SetReplicas"
-	AdminService_Verify_FullMethodName        = "/trestle.cluster.v1.AdminService/Verify"
-	AdminService_Upgrade_FullMethodName       = "/trestle.cluster.v1.AdminService/Upgrade"
-	AdminService_CreateAccount_FullMethodName = "/trestle.cluster.v1.AdminService/CreateAccount"
-	AdminService_ListAccounts_FullMethodName  = "/trestle.cluster.v1.AdminService/ListAccounts"
-	AdminService_GetAccount_FullMethodName    = "/trestle.cluster.v1.AdminService/GetAccount"
-	AdminService_RotateKey_FullMethodName     = "/trestle.cluster.v1.AdminService/RotateKey"
-	AdminService_LimitRate_FullMethodName     = "/trestle.cluster.v1.AdminService/LimitRate"
-	AdminService_DeleteAccount_FullMethodName = "/trestle.cluster.v1.AdminService/DeleteAccount"
+	AdminService_Status_FullMethodName            = "/trestle.cluster.v1.AdminService/Status"
+	AdminService_Drain_FullMethodName             = "/trestle.cluster.v1.AdminService/Drain"
+	AdminService_SetReplicas_FullMethodName       = "/trestle.cluster.v1.AdminService/SetReplicas"
+	AdminService_Verify_FullMethodName            = "/trestle.cluster.v1.AdminService/Verify"
+	AdminService_Upgrade_FullMethodName           = "/trestle.cluster.v1.AdminService/Upgrade"
+	AdminService_CreateAccount_FullMethodName     = "/trestle.cluster.v1.AdminService/CreateAccount"
+	AdminService_ListAccounts_FullMethodName      = "/trestle.cluster.v1.AdminService/ListAccounts"
+	AdminService_GetAccount_FullMethodName        = "/trestle.cluster.v1.AdminService/GetAccount"
+	AdminService_RotateKey_FullMethodName         = "/trestle.cluster.v1.AdminService/RotateKey"
+	AdminService_LimitRate_FullMethodName         = "/trestle.cluster.v1.AdminService/LimitRate"
+	AdminService_DeleteAccount_FullMethodName     = "/trestle.cluster.v1.AdminService/DeleteAccount"
+	AdminService_GetDeletedAccount_FullMethodName = "/trestle.cluster.v1.AdminService/GetDeletedAccount"
+	AdminService_UndeleteAccount_FullMethodName   = "/trestle.cluster.v1.AdminService/UndeleteAccount"
+	AdminService_PurgeAccount_FullMethodName      = "/trestle.cluster.v1.AdminService/PurgeAccount"
 )
 
 // AdminServiceClient is the client API for AdminService service.
@@ -54,6 +57,11 @@ type AdminServiceClient interface {
 	LimitRate(ctx context.Context, in *LimitRateRequest, opts ...grpc.CallOption) (*LimitRateResponse, error)
 	// DeleteAccount works for a few seconds, and says what is left. That goes on by itself, or sooner with another call.
 	DeleteAccount(ctx context.Context, in *DeleteAccountRequest, opts ...grpc.CallOption) (*DeleteAccountResponse, error)
+	// GetDeletedAccount describes the last account of a name that was deleted, and that still has tables kept.
+	GetDeletedAccount(ctx context.Context, in *GetDeletedAccountRequest, opts ...grpc.CallOption) (*GetDeletedAccountResponse, error)
+	UndeleteAccount(ctx context.Context, in *UndeleteAccountRequest, opts ...grpc.CallOption) (*UndeleteAccountResponse, error)
+	// PurgeAccount deletes for good the tables that GetDeletedAccount has described.
+	PurgeAccount(ctx context.Context, in *PurgeAccountRequest, opts ...grpc.CallOption) (*PurgeAccountResponse, error)
 }
 
 type adminServiceClient struct {
@@ -174,6 +182,36 @@ func (c *adminServiceClient) DeleteAccount(ctx context.Context, in *DeleteAccoun
 	return out, nil
 }
 
+func (c *adminServiceClient) GetDeletedAccount(ctx context.Context, in *GetDeletedAccountRequest, opts ...grpc.CallOption) (*GetDeletedAccountResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetDeletedAccountResponse)
+	err := c.cc.Invoke(ctx, AdminService_GetDeletedAccount_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) UndeleteAccount(ctx context.Context, in *UndeleteAccountRequest, opts ...grpc.CallOption) (*UndeleteAccountResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(UndeleteAccountResponse)
+	err := c.cc.Invoke(ctx, AdminService_UndeleteAccount_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) PurgeAccount(ctx context.Context, in *PurgeAccountRequest, opts ...grpc.CallOption) (*PurgeAccountResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(PurgeAccountResponse)
+	err := c.cc.Invoke(ctx, AdminService_PurgeAccount_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // AdminServiceServer is the server API for AdminService service.
 // All implementations must embed UnimplementedAdminServiceServer
 // for forward compatibility.
@@ -196,6 +234,11 @@ type AdminServiceServer interface {
 	LimitRate(context.Context, *LimitRateRequest) (*LimitRateResponse, error)
 	// DeleteAccount works for a few seconds, and says what is left. That goes on by itself, or sooner with another call.
 	DeleteAccount(context.Context, *DeleteAccountRequest) (*DeleteAccountResponse, error)
+	// GetDeletedAccount describes the last account of a name that was deleted, and that still has tables kept.
+	GetDeletedAccount(context.Context, *GetDeletedAccountRequest) (*GetDeletedAccountResponse, error)
+	UndeleteAccount(context.Context, *UndeleteAccountRequest) (*UndeleteAccountResponse, error)
+	// PurgeAccount deletes for good the tables that GetDeletedAccount has described.
+	PurgeAccount(context.Context, *PurgeAccountRequest) (*PurgeAccountResponse, error)
 	mustEmbedUnimplementedAdminServiceServer()
 }
 
@@ -238,6 +281,15 @@ func (UnimplementedAdminServiceServer) LimitRate(context.Context, *LimitRateRequ
 }
 func (UnimplementedAdminServiceServer) DeleteAccount(context.Context, *DeleteAccountRequest) (*DeleteAccountResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DeleteAccount not implemented")
+}
+func (UnimplementedAdminServiceServer) GetDeletedAccount(context.Context, *GetDeletedAccountRequest) (*GetDeletedAccountResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetDeletedAccount not implemented")
+}
+func (UnimplementedAdminServiceServer) UndeleteAccount(context.Context, *UndeleteAccountRequest) (*UndeleteAccountResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method UndeleteAccount not implemented")
+}
+func (UnimplementedAdminServiceServer) PurgeAccount(context.Context, *PurgeAccountRequest) (*PurgeAccountResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method PurgeAccount not implemented")
 }
 func (UnimplementedAdminServiceServer) mustEmbedUnimplementedAdminServiceServer() {}
 func (UnimplementedAdminServiceServer) testEmbeddedByValue()                      {}
@@ -458,6 +510,60 @@ func _AdminService_DeleteAccount_Handler(srv interface{}, ctx context.Context, d
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AdminService_GetDeletedAccount_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetDeletedAccountRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).GetDeletedAccount(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_GetDeletedAccount_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).GetDeletedAccount(ctx, req.(*GetDeletedAccountRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_UndeleteAccount_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(UndeleteAccountRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).UndeleteAccount(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_UndeleteAccount_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).UndeleteAccount(ctx, req.(*UndeleteAccountRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_PurgeAccount_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PurgeAccountRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).PurgeAccount(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_PurgeAccount_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).PurgeAccount(ctx, req.(*PurgeAccountRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // AdminService_ServiceDesc is the grpc.ServiceDesc for AdminService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -508,6 +614,18 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "DeleteAccount",
 			Handler:    _AdminService_DeleteAccount_Handler,
+		},
+		{
+			MethodName: "GetDeletedAccount",
+			Handler:    _AdminService_GetDeletedAccount_Handler,
+		},
+		{
+			MethodName: "UndeleteAccount",
+			Handler:    _AdminService_UndeleteAccount_Handler,
+		},
+		{
+			MethodName: "PurgeAccount",
+			Handler:    _AdminService_PurgeAccount_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

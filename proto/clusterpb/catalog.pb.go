@@ -24,6 +24,58 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type Deletion_Cause int32
+
+const (
+	Deletion_CAUSE_UNSPECIFIED    Deletion_Cause = 0
+	Deletion_CAUSE_DELETE         Deletion_Cause = 1
+	Deletion_CAUSE_TRUNCATE       Deletion_Cause = 2
+	Deletion_CAUSE_ACCOUNT_DELETE Deletion_Cause = 3
+)
+
+// Enum value maps for Deletion_Cause.
+var (
+	Deletion_Cause_name = map[int32]string{
+		0: "CAUSE_UNSPECIFIED",
+		1: "CAUSE_DELETE",
+		2: "CAUSE_TRUNCATE",
+		3: "CAUSE_ACCOUNT_DELETE",
+	}
+	Deletion_Cause_value = map[string]int32{
+		"CAUSE_UNSPECIFIED":    0,
+		"CAUSE_DELETE":         1,
+		"CAUSE_TRUNCATE":       2,
+		"CAUSE_ACCOUNT_DELETE": 3,
+	}
+)
+
+func (x Deletion_Cause) Enum() *Deletion_Cause {
+	p := new(Deletion_Cause)
+	*p = x
+	return p
+}
+
+func (x Deletion_Cause) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Deletion_Cause) Descriptor() protoreflect.EnumDescriptor {
+	return file_clusterpb_catalog_proto_enumTypes[0].Descriptor()
+}
+
+func (Deletion_Cause) Type() protoreflect.EnumType {
+	return &file_clusterpb_catalog_proto_enumTypes[0]
+}
+
+func (x Deletion_Cause) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Deletion_Cause.Descriptor instead.
+func (Deletion_Cause) EnumDescriptor() ([]byte, []int) {
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{7, 0}
+}
+
 // Record is one item of the catalog.
 type Record struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -34,6 +86,8 @@ type Record struct {
 	//	*Record_Table
 	//	*Record_Range
 	//	*Record_Node
+	//	*Record_DeletedTable
+	//	*Record_Claim
 	Kind          isRecord_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -121,6 +175,24 @@ func (x *Record) GetNode() *Node {
 	return nil
 }
 
+func (x *Record) GetDeletedTable() *Table {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_DeletedTable); ok {
+			return x.DeletedTable
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetClaim() *NameClaim {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_Claim); ok {
+			return x.Claim
+		}
+	}
+	return nil
+}
+
 type isRecord_Kind interface {
 	isRecord_Kind()
 }
@@ -145,6 +217,15 @@ type Record_Node struct {
 	Node *Node `protobuf:"bytes,5,opt,name=node,proto3,oneof"`
 }
 
+type Record_DeletedTable struct {
+	// A table that has lost its name, and is kept. It has a deletion.
+	DeletedTable *Table `protobuf:"bytes,6,opt,name=deleted_table,json=deletedTable,proto3,oneof"`
+}
+
+type Record_Claim struct {
+	Claim *NameClaim `protobuf:"bytes,7,opt,name=claim,proto3,oneof"`
+}
+
 func (*Record_Settings) isRecord_Kind() {}
 
 func (*Record_Account) isRecord_Kind() {}
@@ -154,6 +235,72 @@ func (*Record_Table) isRecord_Kind() {}
 func (*Record_Range) isRecord_Kind() {}
 
 func (*Record_Node) isRecord_Kind() {}
+
+func (*Record_DeletedTable) isRecord_Kind() {}
+
+func (*Record_Claim) isRecord_Kind() {}
+
+// NameClaim keeps a name free for the table that is being renamed to it.
+type NameClaim struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Account string                 `protobuf:"bytes,1,opt,name=account,proto3" json:"account,omitempty"`
+	Name    string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// The name that the table still has.
+	Claimant      string `protobuf:"bytes,3,opt,name=claimant,proto3" json:"claimant,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NameClaim) Reset() {
+	*x = NameClaim{}
+	mi := &file_clusterpb_catalog_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NameClaim) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NameClaim) ProtoMessage() {}
+
+func (x *NameClaim) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_catalog_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NameClaim.ProtoReflect.Descriptor instead.
+func (*NameClaim) Descriptor() ([]byte, []int) {
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *NameClaim) GetAccount() string {
+	if x != nil {
+		return x.Account
+	}
+	return ""
+}
+
+func (x *NameClaim) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *NameClaim) GetClaimant() string {
+	if x != nil {
+		return x.Claimant
+	}
+	return ""
+}
 
 type Change struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -165,7 +312,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[1]
+	mi := &file_clusterpb_catalog_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -177,7 +324,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[1]
+	mi := &file_clusterpb_catalog_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -190,7 +337,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{1}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Change) GetRecord() *Record {
@@ -221,7 +368,7 @@ type Settings struct {
 
 func (x *Settings) Reset() {
 	*x = Settings{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[2]
+	mi := &file_clusterpb_catalog_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -233,7 +380,7 @@ func (x *Settings) String() string {
 func (*Settings) ProtoMessage() {}
 
 func (x *Settings) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[2]
+	mi := &file_clusterpb_catalog_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -246,7 +393,7 @@ func (x *Settings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Settings.ProtoReflect.Descriptor instead.
 func (*Settings) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{2}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Settings) GetReplicas() uint32 {
@@ -291,7 +438,7 @@ type Node struct {
 
 func (x *Node) Reset() {
 	*x = Node{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[3]
+	mi := &file_clusterpb_catalog_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -303,7 +450,7 @@ func (x *Node) String() string {
 func (*Node) ProtoMessage() {}
 
 func (x *Node) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[3]
+	mi := &file_clusterpb_catalog_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -316,7 +463,7 @@ func (x *Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Node.ProtoReflect.Descriptor instead.
 func (*Node) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{3}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Node) GetId() string {
@@ -384,7 +531,7 @@ type Account struct {
 
 func (x *Account) Reset() {
 	*x = Account{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[4]
+	mi := &file_clusterpb_catalog_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -396,7 +543,7 @@ func (x *Account) String() string {
 func (*Account) ProtoMessage() {}
 
 func (x *Account) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[4]
+	mi := &file_clusterpb_catalog_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -409,7 +556,7 @@ func (x *Account) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Account.ProtoReflect.Descriptor instead.
 func (*Account) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{4}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Account) GetName() string {
@@ -453,7 +600,8 @@ type Table struct {
 	// As it was created. Comparisons ignore case.
 	Name   string       `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	Layout *TableLayout `protobuf:"bytes,3,opt,name=layout,proto3" json:"layout,omitempty"`
-	// Set from the start of a deletion until every range has dropped the table.
+	// Set from the start of a deletion until every range has dropped the table or, if it has a deletion, fenced it.
+	// In a Record's deleted_table, set from the start of a purge.
 	Deleting bool            `protobuf:"varint,4,opt,name=deleting,proto3" json:"deleting,omitempty"`
 	Policies []*AccessPolicy `protobuf:"bytes,5,rep,name=policies,proto3" json:"policies,omitempty"`
 	// Set if a restore made the table.
@@ -468,14 +616,20 @@ type Table struct {
 	// Cursors of the change feed name the table by this, or by its layout's id if this is 0. A truncation keeps it.
 	FeedId uint64 `protobuf:"varint,11,opt,name=feed_id,json=feedId,proto3" json:"feed_id,omitempty"`
 	// Sorted by name.
-	Consumers     []*Consumer `protobuf:"bytes,12,rep,name=consumers,proto3" json:"consumers,omitempty"`
+	Consumers []*Consumer `protobuf:"bytes,12,rep,name=consumers,proto3" json:"consumers,omitempty"`
+	// Set to refuse deletion and truncation.
+	Protected bool `protobuf:"varint,13,opt,name=protected,proto3" json:"protected,omitempty"`
+	// Set if the table is deleted but kept, or is about to be.
+	Deletion *Deletion `protobuf:"bytes,14,opt,name=deletion,proto3" json:"deletion,omitempty"`
+	// Set from the start of a rename or a truncation until every range has the fence.
+	Handover      *Handover `protobuf:"bytes,15,opt,name=handover,proto3" json:"handover,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Table) Reset() {
 	*x = Table{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[5]
+	mi := &file_clusterpb_catalog_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -487,7 +641,7 @@ func (x *Table) String() string {
 func (*Table) ProtoMessage() {}
 
 func (x *Table) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[5]
+	mi := &file_clusterpb_catalog_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -500,7 +654,7 @@ func (x *Table) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Table.ProtoReflect.Descriptor instead.
 func (*Table) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{5}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Table) GetAccount() string {
@@ -587,6 +741,161 @@ func (x *Table) GetConsumers() []*Consumer {
 	return nil
 }
 
+func (x *Table) GetProtected() bool {
+	if x != nil {
+		return x.Protected
+	}
+	return false
+}
+
+func (x *Table) GetDeletion() *Deletion {
+	if x != nil {
+		return x.Deletion
+	}
+	return nil
+}
+
+func (x *Table) GetHandover() *Handover {
+	if x != nil {
+		return x.Handover
+	}
+	return nil
+}
+
+// Deletion says why a table lost its name, and how long it is kept.
+type Deletion struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Cause Deletion_Cause         `protobuf:"varint,1,opt,name=cause,proto3,enum=trestle.cluster.v1.Deletion_Cause" json:"cause,omitempty"`
+	// It rises among the tables that had one name.
+	DeletedAt int64 `protobuf:"varint,2,opt,name=deleted_at,json=deletedAt,proto3" json:"deleted_at,omitempty"`
+	// 0 for the contents of a truncated table that are not kept.
+	KeptUntil int64 `protobuf:"varint,3,opt,name=kept_until,json=keptUntil,proto3" json:"kept_until,omitempty"`
+	// If not 0, the table's account is gone too, and this is an id that was given to the account's deletion.
+	OrphanedBy    uint64 `protobuf:"varint,4,opt,name=orphaned_by,json=orphanedBy,proto3" json:"orphaned_by,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Deletion) Reset() {
+	*x = Deletion{}
+	mi := &file_clusterpb_catalog_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Deletion) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Deletion) ProtoMessage() {}
+
+func (x *Deletion) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_catalog_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Deletion.ProtoReflect.Descriptor instead.
+func (*Deletion) Descriptor() ([]byte, []int) {
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Deletion) GetCause() Deletion_Cause {
+	if x != nil {
+		return x.Cause
+	}
+	return Deletion_CAUSE_UNSPECIFIED
+}
+
+func (x *Deletion) GetDeletedAt() int64 {
+	if x != nil {
+		return x.DeletedAt
+	}
+	return 0
+}
+
+func (x *Deletion) GetKeptUntil() int64 {
+	if x != nil {
+		return x.KeptUntil
+	}
+	return 0
+}
+
+func (x *Deletion) GetOrphanedBy() uint64 {
+	if x != nil {
+		return x.OrphanedBy
+	}
+	return 0
+}
+
+// Handover is a table's loss of its name: for another name, or to a new, empty table.
+type Handover struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	NewName string                 `protobuf:"bytes,1,opt,name=new_name,json=newName,proto3" json:"new_name,omitempty"`
+	// For a truncation, the new table's id, and what becomes of this one.
+	SuccessorId   uint64    `protobuf:"varint,2,opt,name=successor_id,json=successorId,proto3" json:"successor_id,omitempty"`
+	Deletion      *Deletion `protobuf:"bytes,3,opt,name=deletion,proto3" json:"deletion,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Handover) Reset() {
+	*x = Handover{}
+	mi := &file_clusterpb_catalog_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Handover) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Handover) ProtoMessage() {}
+
+func (x *Handover) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_catalog_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Handover.ProtoReflect.Descriptor instead.
+func (*Handover) Descriptor() ([]byte, []int) {
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Handover) GetNewName() string {
+	if x != nil {
+		return x.NewName
+	}
+	return ""
+}
+
+func (x *Handover) GetSuccessorId() uint64 {
+	if x != nil {
+		return x.SuccessorId
+	}
+	return 0
+}
+
+func (x *Handover) GetDeletion() *Deletion {
+	if x != nil {
+		return x.Deletion
+	}
+	return nil
+}
+
 // Predecessor is an earlier id of a table, which has the table's history up to a truncation.
 type Predecessor struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -600,7 +909,7 @@ type Predecessor struct {
 
 func (x *Predecessor) Reset() {
 	*x = Predecessor{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[6]
+	mi := &file_clusterpb_catalog_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -612,7 +921,7 @@ func (x *Predecessor) String() string {
 func (*Predecessor) ProtoMessage() {}
 
 func (x *Predecessor) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[6]
+	mi := &file_clusterpb_catalog_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -625,7 +934,7 @@ func (x *Predecessor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Predecessor.ProtoReflect.Descriptor instead.
 func (*Predecessor) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{6}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Predecessor) GetLayout() *TableLayout {
@@ -655,7 +964,7 @@ type Consumer struct {
 
 func (x *Consumer) Reset() {
 	*x = Consumer{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[7]
+	mi := &file_clusterpb_catalog_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -667,7 +976,7 @@ func (x *Consumer) String() string {
 func (*Consumer) ProtoMessage() {}
 
 func (x *Consumer) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[7]
+	mi := &file_clusterpb_catalog_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -680,7 +989,7 @@ func (x *Consumer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Consumer.ProtoReflect.Descriptor instead.
 func (*Consumer) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{7}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Consumer) GetName() string {
@@ -715,7 +1024,7 @@ type Origin struct {
 
 func (x *Origin) Reset() {
 	*x = Origin{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[8]
+	mi := &file_clusterpb_catalog_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -727,7 +1036,7 @@ func (x *Origin) String() string {
 func (*Origin) ProtoMessage() {}
 
 func (x *Origin) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[8]
+	mi := &file_clusterpb_catalog_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -740,7 +1049,7 @@ func (x *Origin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Origin.ProtoReflect.Descriptor instead.
 func (*Origin) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{8}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Origin) GetBackup() string {
@@ -769,7 +1078,7 @@ type Restoring struct {
 
 func (x *Restoring) Reset() {
 	*x = Restoring{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[9]
+	mi := &file_clusterpb_catalog_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -781,7 +1090,7 @@ func (x *Restoring) String() string {
 func (*Restoring) ProtoMessage() {}
 
 func (x *Restoring) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[9]
+	mi := &file_clusterpb_catalog_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -794,7 +1103,7 @@ func (x *Restoring) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Restoring.ProtoReflect.Descriptor instead.
 func (*Restoring) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{9}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Restoring) GetFence() uint64 {
@@ -828,7 +1137,7 @@ type TableLayout struct {
 
 func (x *TableLayout) Reset() {
 	*x = TableLayout{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[10]
+	mi := &file_clusterpb_catalog_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -840,7 +1149,7 @@ func (x *TableLayout) String() string {
 func (*TableLayout) ProtoMessage() {}
 
 func (x *TableLayout) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[10]
+	mi := &file_clusterpb_catalog_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -853,7 +1162,7 @@ func (x *TableLayout) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableLayout.ProtoReflect.Descriptor instead.
 func (*TableLayout) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{10}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *TableLayout) GetId() uint64 {
@@ -917,7 +1226,7 @@ type TableSettings struct {
 
 func (x *TableSettings) Reset() {
 	*x = TableSettings{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[11]
+	mi := &file_clusterpb_catalog_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -929,7 +1238,7 @@ func (x *TableSettings) String() string {
 func (*TableSettings) ProtoMessage() {}
 
 func (x *TableSettings) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[11]
+	mi := &file_clusterpb_catalog_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -942,7 +1251,7 @@ func (x *TableSettings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableSettings.ProtoReflect.Descriptor instead.
 func (*TableSettings) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{11}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *TableSettings) GetVersion() uint64 {
@@ -998,7 +1307,7 @@ type Index struct {
 
 func (x *Index) Reset() {
 	*x = Index{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[12]
+	mi := &file_clusterpb_catalog_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1010,7 +1319,7 @@ func (x *Index) String() string {
 func (*Index) ProtoMessage() {}
 
 func (x *Index) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[12]
+	mi := &file_clusterpb_catalog_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1023,7 +1332,7 @@ func (x *Index) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Index.ProtoReflect.Descriptor instead.
 func (*Index) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{12}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Index) GetId() uint64 {
@@ -1052,7 +1361,7 @@ type Expiry struct {
 
 func (x *Expiry) Reset() {
 	*x = Expiry{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[13]
+	mi := &file_clusterpb_catalog_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1064,7 +1373,7 @@ func (x *Expiry) String() string {
 func (*Expiry) ProtoMessage() {}
 
 func (x *Expiry) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[13]
+	mi := &file_clusterpb_catalog_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1077,7 +1386,7 @@ func (x *Expiry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Expiry.ProtoReflect.Descriptor instead.
 func (*Expiry) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{13}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Expiry) GetLifetime() int64 {
@@ -1106,7 +1415,7 @@ type AccessPolicy struct {
 
 func (x *AccessPolicy) Reset() {
 	*x = AccessPolicy{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[14]
+	mi := &file_clusterpb_catalog_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1118,7 +1427,7 @@ func (x *AccessPolicy) String() string {
 func (*AccessPolicy) ProtoMessage() {}
 
 func (x *AccessPolicy) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[14]
+	mi := &file_clusterpb_catalog_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1131,7 +1440,7 @@ func (x *AccessPolicy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AccessPolicy.ProtoReflect.Descriptor instead.
 func (*AccessPolicy) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{14}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *AccessPolicy) GetId() string {
@@ -1175,7 +1484,7 @@ type ServiceProperties struct {
 
 func (x *ServiceProperties) Reset() {
 	*x = ServiceProperties{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[15]
+	mi := &file_clusterpb_catalog_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1187,7 +1496,7 @@ func (x *ServiceProperties) String() string {
 func (*ServiceProperties) ProtoMessage() {}
 
 func (x *ServiceProperties) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[15]
+	mi := &file_clusterpb_catalog_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1200,7 +1509,7 @@ func (x *ServiceProperties) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceProperties.ProtoReflect.Descriptor instead.
 func (*ServiceProperties) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{15}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ServiceProperties) GetLogging() *ServiceProperties_Logging {
@@ -1246,7 +1555,7 @@ type RangeDescriptor struct {
 
 func (x *RangeDescriptor) Reset() {
 	*x = RangeDescriptor{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[16]
+	mi := &file_clusterpb_catalog_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1258,7 +1567,7 @@ func (x *RangeDescriptor) String() string {
 func (*RangeDescriptor) ProtoMessage() {}
 
 func (x *RangeDescriptor) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[16]
+	mi := &file_clusterpb_catalog_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1271,7 +1580,7 @@ func (x *RangeDescriptor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RangeDescriptor.ProtoReflect.Descriptor instead.
 func (*RangeDescriptor) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{16}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *RangeDescriptor) GetId() uint64 {
@@ -1313,7 +1622,7 @@ type Span struct {
 
 func (x *Span) Reset() {
 	*x = Span{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[17]
+	mi := &file_clusterpb_catalog_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1325,7 +1634,7 @@ func (x *Span) String() string {
 func (*Span) ProtoMessage() {}
 
 func (x *Span) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[17]
+	mi := &file_clusterpb_catalog_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1338,7 +1647,7 @@ func (x *Span) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Span.ProtoReflect.Descriptor instead.
 func (*Span) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{17}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Span) GetStart() []byte {
@@ -1367,7 +1676,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[18]
+	mi := &file_clusterpb_catalog_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1379,7 +1688,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[18]
+	mi := &file_clusterpb_catalog_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1392,7 +1701,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{18}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Member) GetNode() string {
@@ -1430,7 +1739,7 @@ type ServiceProperties_Logging struct {
 
 func (x *ServiceProperties_Logging) Reset() {
 	*x = ServiceProperties_Logging{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[19]
+	mi := &file_clusterpb_catalog_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1442,7 +1751,7 @@ func (x *ServiceProperties_Logging) String() string {
 func (*ServiceProperties_Logging) ProtoMessage() {}
 
 func (x *ServiceProperties_Logging) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[19]
+	mi := &file_clusterpb_catalog_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1455,7 +1764,7 @@ func (x *ServiceProperties_Logging) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceProperties_Logging.ProtoReflect.Descriptor instead.
 func (*ServiceProperties_Logging) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{15, 0}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{18, 0}
 }
 
 func (x *ServiceProperties_Logging) GetVersion() string {
@@ -1506,7 +1815,7 @@ type ServiceProperties_Metrics struct {
 
 func (x *ServiceProperties_Metrics) Reset() {
 	*x = ServiceProperties_Metrics{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[20]
+	mi := &file_clusterpb_catalog_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1518,7 +1827,7 @@ func (x *ServiceProperties_Metrics) String() string {
 func (*ServiceProperties_Metrics) ProtoMessage() {}
 
 func (x *ServiceProperties_Metrics) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[20]
+	mi := &file_clusterpb_catalog_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1531,7 +1840,7 @@ func (x *ServiceProperties_Metrics) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceProperties_Metrics.ProtoReflect.Descriptor instead.
 func (*ServiceProperties_Metrics) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{15, 1}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{18, 1}
 }
 
 func (x *ServiceProperties_Metrics) GetVersion() string {
@@ -1575,7 +1884,7 @@ type ServiceProperties_CorsRule struct {
 
 func (x *ServiceProperties_CorsRule) Reset() {
 	*x = ServiceProperties_CorsRule{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[21]
+	mi := &file_clusterpb_catalog_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1587,7 +1896,7 @@ func (x *ServiceProperties_CorsRule) String() string {
 func (*ServiceProperties_CorsRule) ProtoMessage() {}
 
 func (x *ServiceProperties_CorsRule) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[21]
+	mi := &file_clusterpb_catalog_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1600,7 +1909,7 @@ func (x *ServiceProperties_CorsRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceProperties_CorsRule.ProtoReflect.Descriptor instead.
 func (*ServiceProperties_CorsRule) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{15, 2}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{18, 2}
 }
 
 func (x *ServiceProperties_CorsRule) GetAllowedOrigins() []string {
@@ -1647,7 +1956,7 @@ type ServiceProperties_Cors struct {
 
 func (x *ServiceProperties_Cors) Reset() {
 	*x = ServiceProperties_Cors{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[22]
+	mi := &file_clusterpb_catalog_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1659,7 +1968,7 @@ func (x *ServiceProperties_Cors) String() string {
 func (*ServiceProperties_Cors) ProtoMessage() {}
 
 func (x *ServiceProperties_Cors) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[22]
+	mi := &file_clusterpb_catalog_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1672,7 +1981,7 @@ func (x *ServiceProperties_Cors) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceProperties_Cors.ProtoReflect.Descriptor instead.
 func (*ServiceProperties_Cors) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{15, 3}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{18, 3}
 }
 
 func (x *ServiceProperties_Cors) GetRules() []*ServiceProperties_CorsRule {
@@ -1686,14 +1995,20 @@ var File_clusterpb_catalog_proto protoreflect.FileDescriptor
 
 const file_clusterpb_catalog_proto_rawDesc = "" +
 	"\n" +
-	"\x17clusterpb/catalog.proto\x12\x12trestle.cluster.v1\"\xa5\x02\n" +
+	"\x17clusterpb/catalog.proto\x12\x12trestle.cluster.v1\"\x9e\x03\n" +
 	"\x06Record\x12:\n" +
 	"\bsettings\x18\x01 \x01(\v2\x1c.trestle.cluster.v1.SettingsH\x00R\bsettings\x127\n" +
 	"\aaccount\x18\x02 \x01(\v2\x1b.trestle.cluster.v1.AccountH\x00R\aaccount\x121\n" +
 	"\x05table\x18\x03 \x01(\v2\x19.trestle.cluster.v1.TableH\x00R\x05table\x12;\n" +
 	"\x05range\x18\x04 \x01(\v2#.trestle.cluster.v1.RangeDescriptorH\x00R\x05range\x12.\n" +
-	"\x04node\x18\x05 \x01(\v2\x18.trestle.cluster.v1.NodeH\x00R\x04nodeB\x06\n" +
-	"\x04kind\"V\n" +
+	"\x04node\x18\x05 \x01(\v2\x18.trestle.cluster.v1.NodeH\x00R\x04node\x12@\n" +
+	"\rdeleted_table\x18\x06 \x01(\v2\x19.trestle.cluster.v1.TableH\x00R\fdeletedTable\x125\n" +
+	"\x05claim\x18\a \x01(\v2\x1d.trestle.cluster.v1.NameClaimH\x00R\x05claimB\x06\n" +
+	"\x04kind\"U\n" +
+	"\tNameClaim\x12\x18\n" +
+	"\aaccount\x18\x01 \x01(\tR\aaccount\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +
+	"\bclaimant\x18\x03 \x01(\tR\bclaimant\"V\n" +
 	"\x06Change\x122\n" +
 	"\x06record\x18\x01 \x01(\v2\x1a.trestle.cluster.v1.RecordR\x06record\x12\x18\n" +
 	"\adeleted\x18\x02 \x01(\bR\adeleted\"Y\n" +
@@ -1717,7 +2032,7 @@ const file_clusterpb_catalog_proto_rawDesc = "" +
 	"properties\x12\x1d\n" +
 	"\n" +
 	"rate_limit\x18\x04 \x01(\rR\trateLimit\x12\x1a\n" +
-	"\bdeleting\x18\x05 \x01(\bR\bdeleting\"\xc1\x04\n" +
+	"\bdeleting\x18\x05 \x01(\bR\bdeleting\"\xd3\x05\n" +
 	"\x05Table\x12\x18\n" +
 	"\aaccount\x18\x01 \x01(\tR\aaccount\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x127\n" +
@@ -1731,7 +2046,27 @@ const file_clusterpb_catalog_proto_rawDesc = "" +
 	"\fpredecessors\x18\n" +
 	" \x03(\v2\x1f.trestle.cluster.v1.PredecessorR\fpredecessors\x12\x17\n" +
 	"\afeed_id\x18\v \x01(\x04R\x06feedId\x12:\n" +
-	"\tconsumers\x18\f \x03(\v2\x1c.trestle.cluster.v1.ConsumerR\tconsumers\"a\n" +
+	"\tconsumers\x18\f \x03(\v2\x1c.trestle.cluster.v1.ConsumerR\tconsumers\x12\x1c\n" +
+	"\tprotected\x18\r \x01(\bR\tprotected\x128\n" +
+	"\bdeletion\x18\x0e \x01(\v2\x1c.trestle.cluster.v1.DeletionR\bdeletion\x128\n" +
+	"\bhandover\x18\x0f \x01(\v2\x1c.trestle.cluster.v1.HandoverR\bhandover\"\x83\x02\n" +
+	"\bDeletion\x128\n" +
+	"\x05cause\x18\x01 \x01(\x0e2\".trestle.cluster.v1.Deletion.CauseR\x05cause\x12\x1d\n" +
+	"\n" +
+	"deleted_at\x18\x02 \x01(\x03R\tdeletedAt\x12\x1d\n" +
+	"\n" +
+	"kept_until\x18\x03 \x01(\x03R\tkeptUntil\x12\x1f\n" +
+	"\vorphaned_by\x18\x04 \x01(\x04R\n" +
+	"orphanedBy\"^\n" +
+	"\x05Cause\x12\x15\n" +
+	"\x11CAUSE_UNSPECIFIED\x10\x00\x12\x10\n" +
+	"\fCAUSE_DELETE\x10\x01\x12\x12\n" +
+	"\x0eCAUSE_TRUNCATE\x10\x02\x12\x18\n" +
+	"\x14CAUSE_ACCOUNT_DELETE\x10\x03\"\x82\x01\n" +
+	"\bHandover\x12\x19\n" +
+	"\bnew_name\x18\x01 \x01(\tR\anewName\x12!\n" +
+	"\fsuccessor_id\x18\x02 \x01(\x04R\vsuccessorId\x128\n" +
+	"\bdeletion\x18\x03 \x01(\v2\x1c.trestle.cluster.v1.DeletionR\bdeletion\"a\n" +
 	"\vPredecessor\x127\n" +
 	"\x06layout\x18\x01 \x01(\v2\x1f.trestle.cluster.v1.TableLayoutR\x06layout\x12\x19\n" +
 	"\bended_at\x18\x02 \x01(\x03R\aendedAt\"J\n" +
@@ -1826,62 +2161,73 @@ func file_clusterpb_catalog_proto_rawDescGZIP() []byte {
 	return file_clusterpb_catalog_proto_rawDescData
 }
 
-var file_clusterpb_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_clusterpb_catalog_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_clusterpb_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_clusterpb_catalog_proto_goTypes = []any{
-	(*Record)(nil),                     // 0: trestle.cluster.v1.Record
-	(*Change)(nil),                     // 1: trestle.cluster.v1.Change
-	(*Settings)(nil),                   // 2: trestle.cluster.v1.Settings
-	(*Node)(nil),                       // 3: trestle.cluster.v1.Node
-	(*Account)(nil),                    // 4: trestle.cluster.v1.Account
-	(*Table)(nil),                      // 5: trestle.cluster.v1.Table
-	(*Predecessor)(nil),                // 6: trestle.cluster.v1.Predecessor
-	(*Consumer)(nil),                   // 7: trestle.cluster.v1.Consumer
-	(*Origin)(nil),                     // 8: trestle.cluster.v1.Origin
-	(*Restoring)(nil),                  // 9: trestle.cluster.v1.Restoring
-	(*TableLayout)(nil),                // 10: trestle.cluster.v1.TableLayout
-	(*TableSettings)(nil),              // 11: trestle.cluster.v1.TableSettings
-	(*Index)(nil),                      // 12: trestle.cluster.v1.Index
-	(*Expiry)(nil),                     // 13: trestle.cluster.v1.Expiry
-	(*AccessPolicy)(nil),               // 14: trestle.cluster.v1.AccessPolicy
-	(*ServiceProperties)(nil),          // 15: trestle.cluster.v1.ServiceProperties
-	(*RangeDescriptor)(nil),            // 16: trestle.cluster.v1.RangeDescriptor
-	(*Span)(nil),                       // 17: trestle.cluster.v1.Span
-	(*Member)(nil),                     // 18: trestle.cluster.v1.Member
-	(*ServiceProperties_Logging)(nil),  // 19: trestle.cluster.v1.ServiceProperties.Logging
-	(*ServiceProperties_Metrics)(nil),  // 20: trestle.cluster.v1.ServiceProperties.Metrics
-	(*ServiceProperties_CorsRule)(nil), // 21: trestle.cluster.v1.ServiceProperties.CorsRule
-	(*ServiceProperties_Cors)(nil),     // 22: trestle.cluster.v1.ServiceProperties.Cors
+	(Deletion_Cause)(0),                // 0: trestle.cluster.v1.Deletion.Cause
+	(*Record)(nil),                     // 1: trestle.cluster.v1.Record
+	(*NameClaim)(nil),                  // 2: trestle.cluster.v1.NameClaim
+	(*Change)(nil),                     // 3: trestle.cluster.v1.Change
+	(*Settings)(nil),                   // 4: trestle.cluster.v1.Settings
+	(*Node)(nil),                       // 5: trestle.cluster.v1.Node
+	(*Account)(nil),                    // 6: trestle.cluster.v1.Account
+	(*Table)(nil),                      // 7: trestle.cluster.v1.Table
+	(*Deletion)(nil),                   // 8: trestle.cluster.v1.Deletion
+	(*Handover)(nil),                   // 9: trestle.cluster.v1.Handover
+	(*Predecessor)(nil),                // 10: trestle.cluster.v1.Predecessor
+	(*Consumer)(nil),                   // 11: trestle.cluster.v1.Consumer
+	(*Origin)(nil),                     // 12: trestle.cluster.v1.Origin
+	(*Restoring)(nil),                  // 13: trestle.cluster.v1.Restoring
+	(*TableLayout)(nil),                // 14: trestle.cluster.v1.TableLayout
+	(*TableSettings)(nil),              // 15: trestle.cluster.v1.TableSettings
+	(*Index)(nil),                      // 16: trestle.cluster.v1.Index
+	(*Expiry)(nil),                     // 17: trestle.cluster.v1.Expiry
+	(*AccessPolicy)(nil),               // 18: trestle.cluster.v1.AccessPolicy
+	(*ServiceProperties)(nil),          // 19: trestle.cluster.v1.ServiceProperties
+	(*RangeDescriptor)(nil),            // 20: trestle.cluster.v1.RangeDescriptor
+	(*Span)(nil),                       // 21: trestle.cluster.v1.Span
+	(*Member)(nil),                     // 22: trestle.cluster.v1.Member
+	(*ServiceProperties_Logging)(nil),  // 23: trestle.cluster.v1.ServiceProperties.Logging
+	(*ServiceProperties_Metrics)(nil),  // 24: trestle.cluster.v1.ServiceProperties.Metrics
+	(*ServiceProperties_CorsRule)(nil), // 25: trestle.cluster.v1.ServiceProperties.CorsRule
+	(*ServiceProperties_Cors)(nil),     // 26: trestle.cluster.v1.ServiceProperties.Cors
 }
 var file_clusterpb_catalog_proto_depIdxs = []int32{
-	2,  // 0: trestle.cluster.v1.Record.settings:type_name -> trestle.cluster.v1.Settings
-	4,  // 1: trestle.cluster.v1.Record.account:type_name -> trestle.cluster.v1.Account
-	5,  // 2: trestle.cluster.v1.Record.table:type_name -> trestle.cluster.v1.Table
-	16, // 3: trestle.cluster.v1.Record.range:type_name -> trestle.cluster.v1.RangeDescriptor
-	3,  // 4: trestle.cluster.v1.Record.node:type_name -> trestle.cluster.v1.Node
-	0,  // 5: trestle.cluster.v1.Change.record:type_name -> trestle.cluster.v1.Record
-	15, // 6: trestle.cluster.v1.Account.properties:type_name -> trestle.cluster.v1.ServiceProperties
-	10, // 7: trestle.cluster.v1.Table.layout:type_name -> trestle.cluster.v1.TableLayout
-	14, // 8: trestle.cluster.v1.Table.policies:type_name -> trestle.cluster.v1.AccessPolicy
-	8,  // 9: trestle.cluster.v1.Table.origin:type_name -> trestle.cluster.v1.Origin
-	9,  // 10: trestle.cluster.v1.Table.restoring:type_name -> trestle.cluster.v1.Restoring
-	11, // 11: trestle.cluster.v1.Table.settings:type_name -> trestle.cluster.v1.TableSettings
-	6,  // 12: trestle.cluster.v1.Table.predecessors:type_name -> trestle.cluster.v1.Predecessor
-	7,  // 13: trestle.cluster.v1.Table.consumers:type_name -> trestle.cluster.v1.Consumer
-	10, // 14: trestle.cluster.v1.Predecessor.layout:type_name -> trestle.cluster.v1.TableLayout
-	12, // 15: trestle.cluster.v1.TableSettings.indexes:type_name -> trestle.cluster.v1.Index
-	13, // 16: trestle.cluster.v1.TableSettings.expiry:type_name -> trestle.cluster.v1.Expiry
-	19, // 17: trestle.cluster.v1.ServiceProperties.logging:type_name -> trestle.cluster.v1.ServiceProperties.Logging
-	20, // 18: trestle.cluster.v1.ServiceProperties.hour_metrics:type_name -> trestle.cluster.v1.ServiceProperties.Metrics
-	20, // 19: trestle.cluster.v1.ServiceProperties.minute_metrics:type_name -> trestle.cluster.v1.ServiceProperties.Metrics
-	22, // 20: trestle.cluster.v1.ServiceProperties.cors:type_name -> trestle.cluster.v1.ServiceProperties.Cors
-	17, // 21: trestle.cluster.v1.RangeDescriptor.span:type_name -> trestle.cluster.v1.Span
-	18, // 22: trestle.cluster.v1.RangeDescriptor.members:type_name -> trestle.cluster.v1.Member
-	21, // 23: trestle.cluster.v1.ServiceProperties.Cors.rules:type_name -> trestle.cluster.v1.ServiceProperties.CorsRule
-	24, // [24:24] is the sub-list for method output_type
-	24, // [24:24] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	4,  // 0: trestle.cluster.v1.Record.settings:type_name -> trestle.cluster.v1.Settings
+	6,  // 1: trestle.cluster.v1.Record.account:type_name -> trestle.cluster.v1.Account
+	7,  // 2: trestle.cluster.v1.Record.table:type_name -> trestle.cluster.v1.Table
+	20, // 3: trestle.cluster.v1.Record.range:type_name -> trestle.cluster.v1.RangeDescriptor
+	5,  // 4: trestle.cluster.v1.Record.node:type_name -> trestle.cluster.v1.Node
+	7,  // 5: trestle.cluster.v1.Record.deleted_table:type_name -> trestle.cluster.v1.Table
+	2,  // 6: trestle.cluster.v1.Record.claim:type_name -> trestle.cluster.v1.NameClaim
+	1,  // 7: trestle.cluster.v1.Change.record:type_name -> trestle.cluster.v1.Record
+	19, // 8: trestle.cluster.v1.Account.properties:type_name -> trestle.cluster.v1.ServiceProperties
+	14, // 9: trestle.cluster.v1.Table.layout:type_name -> trestle.cluster.v1.TableLayout
+	18, // 10: trestle.cluster.v1.Table.policies:type_name -> trestle.cluster.v1.AccessPolicy
+	12, // 11: trestle.cluster.v1.Table.origin:type_name -> trestle.cluster.v1.Origin
+	13, // 12: trestle.cluster.v1.Table.restoring:type_name -> trestle.cluster.v1.Restoring
+	15, // 13: trestle.cluster.v1.Table.settings:type_name -> trestle.cluster.v1.TableSettings
+	10, // 14: trestle.cluster.v1.Table.predecessors:type_name -> trestle.cluster.v1.Predecessor
+	11, // 15: trestle.cluster.v1.Table.consumers:type_name -> trestle.cluster.v1.Consumer
+	8,  // 16: trestle.cluster.v1.Table.deletion:type_name -> trestle.cluster.v1.Deletion
+	9,  // 17: trestle.cluster.v1.Table.handover:type_name -> trestle.cluster.v1.Handover
+	0,  // 18: trestle.cluster.v1.Deletion.cause:type_name -> trestle.cluster.v1.Deletion.Cause
+	8,  // 19: trestle.cluster.v1.Handover.deletion:type_name -> trestle.cluster.v1.Deletion
+	14, // 20: trestle.cluster.v1.Predecessor.layout:type_name -> trestle.cluster.v1.TableLayout
+	16, // 21: trestle.cluster.v1.TableSettings.indexes:type_name -> trestle.cluster.v1.Index
+	17, // 22: trestle.cluster.v1.TableSettings.expiry:type_name -> trestle.cluster.v1.Expiry
+	23, // 23: trestle.cluster.v1.ServiceProperties.logging:type_name -> trestle.cluster.v1.ServiceProperties.Logging
+	24, // 24: trestle.cluster.v1.ServiceProperties.hour_metrics:type_name -> trestle.cluster.v1.ServiceProperties.Metrics
+	24, // 25: trestle.cluster.v1.ServiceProperties.minute_metrics:type_name -> trestle.cluster.v1.ServiceProperties.Metrics
+	26, // 26: trestle.cluster.v1.ServiceProperties.cors:type_name -> trestle.cluster.v1.ServiceProperties.Cors
+	21, // 27: trestle.cluster.v1.RangeDescriptor.span:type_name -> trestle.cluster.v1.Span
+	22, // 28: trestle.cluster.v1.RangeDescriptor.members:type_name -> trestle.cluster.v1.Member
+	25, // 29: trestle.cluster.v1.ServiceProperties.Cors.rules:type_name -> trestle.cluster.v1.ServiceProperties.CorsRule
+	30, // [30:30] is the sub-list for method output_type
+	30, // [30:30] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_catalog_proto_init() }
@@ -1895,20 +2241,23 @@ func file_clusterpb_catalog_proto_init() {
 		(*Record_Table)(nil),
 		(*Record_Range)(nil),
 		(*Record_Node)(nil),
+		(*Record_DeletedTable)(nil),
+		(*Record_Claim)(nil),
 	}
-	file_clusterpb_catalog_proto_msgTypes[14].OneofWrappers = []any{}
+	file_clusterpb_catalog_proto_msgTypes[17].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_catalog_proto_rawDesc), len(file_clusterpb_catalog_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   23,
+			NumEnums:      1,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_clusterpb_catalog_proto_goTypes,
 		DependencyIndexes: file_clusterpb_catalog_proto_depIdxs,
+		EnumInfos:         file_clusterpb_catalog_proto_enumTypes,
 		MessageInfos:      file_clusterpb_catalog_proto_msgTypes,
 	}.Build()
 	File_clusterpb_catalog_proto = out.File

@@ -652,6 +652,16 @@ type Command struct {
 	//	*Command_AlterTable
 	//	*Command_FinishTableChange
 	//	*Command_SaveConsumer
+	//	*Command_SoftDeleteTable
+	//	*Command_SoftDeleteAccount
+	//	*Command_StartTruncation
+	//	*Command_StartRename
+	//	*Command_FinishHandover
+	//	*Command_UndeleteTable
+	//	*Command_UndeleteAccount
+	//	*Command_StartPurge
+	//	*Command_FinishPurge
+	//	*Command_SetProtection
 	Kind          isCommand_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1062,6 +1072,96 @@ func (x *Command) GetSaveConsumer() *SaveConsumer {
 	return nil
 }
 
+func (x *Command) GetSoftDeleteTable() *SoftDelete {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_SoftDeleteTable); ok {
+			return x.SoftDeleteTable
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetSoftDeleteAccount() *SoftDelete {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_SoftDeleteAccount); ok {
+			return x.SoftDeleteAccount
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetStartTruncation() *SoftDelete {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_StartTruncation); ok {
+			return x.StartTruncation
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetStartRename() *StartRename {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_StartRename); ok {
+			return x.StartRename
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetFinishHandover() *FinishHandover {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_FinishHandover); ok {
+			return x.FinishHandover
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetUndeleteTable() *UndeleteTable {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_UndeleteTable); ok {
+			return x.UndeleteTable
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetUndeleteAccount() *UndeleteAccount {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_UndeleteAccount); ok {
+			return x.UndeleteAccount
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetStartPurge() *StartPurge {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_StartPurge); ok {
+			return x.StartPurge
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetFinishPurge() *Table {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_FinishPurge); ok {
+			return x.FinishPurge
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetSetProtection() *SetProtection {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_SetProtection); ok {
+			return x.SetProtection
+		}
+	}
+	return nil
+}
+
 type isCommand_Kind interface {
 	isCommand_Kind()
 }
@@ -1223,6 +1323,48 @@ type Command_SaveConsumer struct {
 	SaveConsumer *SaveConsumer `protobuf:"bytes,51,opt,name=save_consumer,json=saveConsumer,proto3,oneof"`
 }
 
+type Command_SoftDeleteTable struct {
+	// These two are start_table_deletion and delete_account, but keep the tables.
+	SoftDeleteTable *SoftDelete `protobuf:"bytes,52,opt,name=soft_delete_table,json=softDeleteTable,proto3,oneof"`
+}
+
+type Command_SoftDeleteAccount struct {
+	SoftDeleteAccount *SoftDelete `protobuf:"bytes,53,opt,name=soft_delete_account,json=softDeleteAccount,proto3,oneof"`
+}
+
+type Command_StartTruncation struct {
+	StartTruncation *SoftDelete `protobuf:"bytes,54,opt,name=start_truncation,json=startTruncation,proto3,oneof"`
+}
+
+type Command_StartRename struct {
+	StartRename *StartRename `protobuf:"bytes,55,opt,name=start_rename,json=startRename,proto3,oneof"`
+}
+
+type Command_FinishHandover struct {
+	FinishHandover *FinishHandover `protobuf:"bytes,56,opt,name=finish_handover,json=finishHandover,proto3,oneof"`
+}
+
+type Command_UndeleteTable struct {
+	UndeleteTable *UndeleteTable `protobuf:"bytes,57,opt,name=undelete_table,json=undeleteTable,proto3,oneof"`
+}
+
+type Command_UndeleteAccount struct {
+	UndeleteAccount *UndeleteAccount `protobuf:"bytes,58,opt,name=undelete_account,json=undeleteAccount,proto3,oneof"`
+}
+
+type Command_StartPurge struct {
+	StartPurge *StartPurge `protobuf:"bytes,59,opt,name=start_purge,json=startPurge,proto3,oneof"`
+}
+
+type Command_FinishPurge struct {
+	// Says that every range has dropped this deleted table.
+	FinishPurge *Table `protobuf:"bytes,60,opt,name=finish_purge,json=finishPurge,proto3,oneof"`
+}
+
+type Command_SetProtection struct {
+	SetProtection *SetProtection `protobuf:"bytes,61,opt,name=set_protection,json=setProtection,proto3,oneof"`
+}
+
 func (*Command_Sweep) isCommand_Kind() {}
 
 func (*Command_Checksum) isCommand_Kind() {}
@@ -1296,6 +1438,26 @@ func (*Command_AlterTable) isCommand_Kind() {}
 func (*Command_FinishTableChange) isCommand_Kind() {}
 
 func (*Command_SaveConsumer) isCommand_Kind() {}
+
+func (*Command_SoftDeleteTable) isCommand_Kind() {}
+
+func (*Command_SoftDeleteAccount) isCommand_Kind() {}
+
+func (*Command_StartTruncation) isCommand_Kind() {}
+
+func (*Command_StartRename) isCommand_Kind() {}
+
+func (*Command_FinishHandover) isCommand_Kind() {}
+
+func (*Command_UndeleteTable) isCommand_Kind() {}
+
+func (*Command_UndeleteAccount) isCommand_Kind() {}
+
+func (*Command_StartPurge) isCommand_Kind() {}
+
+func (*Command_FinishPurge) isCommand_Kind() {}
+
+func (*Command_SetProtection) isCommand_Kind() {}
 
 // Sweep forgets the outcomes that were already there at the sweep before it.
 type Sweep struct {
@@ -2568,6 +2730,414 @@ func (x *SaveConsumer) GetConsumer() *Consumer {
 	return nil
 }
 
+type SoftDelete struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// For an account, it has no name.
+	Table *TableName `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	// The bounds of the time, which differ only while the node is unsure of it.
+	Earliest int64 `protobuf:"varint,2,opt,name=earliest,proto3" json:"earliest,omitempty"`
+	Latest   int64 `protobuf:"varint,3,opt,name=latest,proto3" json:"latest,omitempty"`
+	// The ticks for which to keep what is deleted.
+	Keep int64 `protobuf:"varint,4,opt,name=keep,proto3" json:"keep,omitempty"`
+	// Set for a truncation to keep nothing, even of a table with history.
+	Purge         bool `protobuf:"varint,5,opt,name=purge,proto3" json:"purge,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SoftDelete) Reset() {
+	*x = SoftDelete{}
+	mi := &file_clusterpb_command_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SoftDelete) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SoftDelete) ProtoMessage() {}
+
+func (x *SoftDelete) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_command_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SoftDelete.ProtoReflect.Descriptor instead.
+func (*SoftDelete) Descriptor() ([]byte, []int) {
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *SoftDelete) GetTable() *TableName {
+	if x != nil {
+		return x.Table
+	}
+	return nil
+}
+
+func (x *SoftDelete) GetEarliest() int64 {
+	if x != nil {
+		return x.Earliest
+	}
+	return 0
+}
+
+func (x *SoftDelete) GetLatest() int64 {
+	if x != nil {
+		return x.Latest
+	}
+	return 0
+}
+
+func (x *SoftDelete) GetKeep() int64 {
+	if x != nil {
+		return x.Keep
+	}
+	return 0
+}
+
+func (x *SoftDelete) GetPurge() bool {
+	if x != nil {
+		return x.Purge
+	}
+	return false
+}
+
+type StartRename struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Table         *TableName             `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	NewName       string                 `protobuf:"bytes,2,opt,name=new_name,json=newName,proto3" json:"new_name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StartRename) Reset() {
+	*x = StartRename{}
+	mi := &file_clusterpb_command_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StartRename) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StartRename) ProtoMessage() {}
+
+func (x *StartRename) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_command_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StartRename.ProtoReflect.Descriptor instead.
+func (*StartRename) Descriptor() ([]byte, []int) {
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *StartRename) GetTable() *TableName {
+	if x != nil {
+		return x.Table
+	}
+	return nil
+}
+
+func (x *StartRename) GetNewName() string {
+	if x != nil {
+		return x.NewName
+	}
+	return ""
+}
+
+// FinishHandover says that every range has a table's fence, and the settings of any successor.
+type FinishHandover struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Table *TableName             `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	// As it was before the fence.
+	Layout *TableLayout `protobuf:"bytes,2,opt,name=layout,proto3" json:"layout,omitempty"`
+	// The time of a truncation.
+	Cut           int64 `protobuf:"varint,3,opt,name=cut,proto3" json:"cut,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FinishHandover) Reset() {
+	*x = FinishHandover{}
+	mi := &file_clusterpb_command_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FinishHandover) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FinishHandover) ProtoMessage() {}
+
+func (x *FinishHandover) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_command_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FinishHandover.ProtoReflect.Descriptor instead.
+func (*FinishHandover) Descriptor() ([]byte, []int) {
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *FinishHandover) GetTable() *TableName {
+	if x != nil {
+		return x.Table
+	}
+	return nil
+}
+
+func (x *FinishHandover) GetLayout() *TableLayout {
+	if x != nil {
+		return x.Layout
+	}
+	return nil
+}
+
+func (x *FinishHandover) GetCut() int64 {
+	if x != nil {
+		return x.Cut
+	}
+	return 0
+}
+
+type UndeleteTable struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Table *TableName             `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	// 0 for the last that had the name.
+	TableId uint64 `protobuf:"varint,2,opt,name=table_id,json=tableId,proto3" json:"table_id,omitempty"`
+	// Empty for the name that it had.
+	NewName       string `protobuf:"bytes,3,opt,name=new_name,json=newName,proto3" json:"new_name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UndeleteTable) Reset() {
+	*x = UndeleteTable{}
+	mi := &file_clusterpb_command_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UndeleteTable) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UndeleteTable) ProtoMessage() {}
+
+func (x *UndeleteTable) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_command_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UndeleteTable.ProtoReflect.Descriptor instead.
+func (*UndeleteTable) Descriptor() ([]byte, []int) {
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *UndeleteTable) GetTable() *TableName {
+	if x != nil {
+		return x.Table
+	}
+	return nil
+}
+
+func (x *UndeleteTable) GetTableId() uint64 {
+	if x != nil {
+		return x.TableId
+	}
+	return 0
+}
+
+func (x *UndeleteTable) GetNewName() string {
+	if x != nil {
+		return x.NewName
+	}
+	return ""
+}
+
+// UndeleteAccount makes an account with the tables that it had. If the name is in use, that account gets them as deleted tables.
+type UndeleteAccount struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Account *Account               `protobuf:"bytes,1,opt,name=account,proto3" json:"account,omitempty"`
+	// As in Deletion.
+	OrphanedBy    uint64 `protobuf:"varint,2,opt,name=orphaned_by,json=orphanedBy,proto3" json:"orphaned_by,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UndeleteAccount) Reset() {
+	*x = UndeleteAccount{}
+	mi := &file_clusterpb_command_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UndeleteAccount) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UndeleteAccount) ProtoMessage() {}
+
+func (x *UndeleteAccount) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_command_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UndeleteAccount.ProtoReflect.Descriptor instead.
+func (*UndeleteAccount) Descriptor() ([]byte, []int) {
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *UndeleteAccount) GetAccount() *Account {
+	if x != nil {
+		return x.Account
+	}
+	return nil
+}
+
+func (x *UndeleteAccount) GetOrphanedBy() uint64 {
+	if x != nil {
+		return x.OrphanedBy
+	}
+	return 0
+}
+
+// StartPurge puts deleted tables beyond recall. It passes over any that have been undeleted.
+type StartPurge struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Tables        []*Table               `protobuf:"bytes,1,rep,name=tables,proto3" json:"tables,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StartPurge) Reset() {
+	*x = StartPurge{}
+	mi := &file_clusterpb_command_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StartPurge) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StartPurge) ProtoMessage() {}
+
+func (x *StartPurge) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_command_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StartPurge.ProtoReflect.Descriptor instead.
+func (*StartPurge) Descriptor() ([]byte, []int) {
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *StartPurge) GetTables() []*Table {
+	if x != nil {
+		return x.Tables
+	}
+	return nil
+}
+
+type SetProtection struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Table         *TableName             `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	Protected     bool                   `protobuf:"varint,2,opt,name=protected,proto3" json:"protected,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetProtection) Reset() {
+	*x = SetProtection{}
+	mi := &file_clusterpb_command_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetProtection) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetProtection) ProtoMessage() {}
+
+func (x *SetProtection) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_command_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetProtection.ProtoReflect.Descriptor instead.
+func (*SetProtection) Descriptor() ([]byte, []int) {
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *SetProtection) GetTable() *TableName {
+	if x != nil {
+		return x.Table
+	}
+	return nil
+}
+
+func (x *SetProtection) GetProtected() bool {
+	if x != nil {
+		return x.Protected
+	}
+	return false
+}
+
 type SetAccessPolicies struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Table         *TableName             `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
@@ -2578,7 +3148,7 @@ type SetAccessPolicies struct {
 
 func (x *SetAccessPolicies) Reset() {
 	*x = SetAccessPolicies{}
-	mi := &file_clusterpb_command_proto_msgTypes[25]
+	mi := &file_clusterpb_command_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2590,7 +3160,7 @@ func (x *SetAccessPolicies) String() string {
 func (*SetAccessPolicies) ProtoMessage() {}
 
 func (x *SetAccessPolicies) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[25]
+	mi := &file_clusterpb_command_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2603,7 +3173,7 @@ func (x *SetAccessPolicies) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetAccessPolicies.ProtoReflect.Descriptor instead.
 func (*SetAccessPolicies) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{25}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *SetAccessPolicies) GetTable() *TableName {
@@ -2630,7 +3200,7 @@ type SetServiceProperties struct {
 
 func (x *SetServiceProperties) Reset() {
 	*x = SetServiceProperties{}
-	mi := &file_clusterpb_command_proto_msgTypes[26]
+	mi := &file_clusterpb_command_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2642,7 +3212,7 @@ func (x *SetServiceProperties) String() string {
 func (*SetServiceProperties) ProtoMessage() {}
 
 func (x *SetServiceProperties) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[26]
+	mi := &file_clusterpb_command_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2655,7 +3225,7 @@ func (x *SetServiceProperties) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetServiceProperties.ProtoReflect.Descriptor instead.
 func (*SetServiceProperties) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{26}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *SetServiceProperties) GetAccount() string {
@@ -2684,7 +3254,7 @@ type SetAccountKey struct {
 
 func (x *SetAccountKey) Reset() {
 	*x = SetAccountKey{}
-	mi := &file_clusterpb_command_proto_msgTypes[27]
+	mi := &file_clusterpb_command_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2696,7 +3266,7 @@ func (x *SetAccountKey) String() string {
 func (*SetAccountKey) ProtoMessage() {}
 
 func (x *SetAccountKey) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[27]
+	mi := &file_clusterpb_command_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2709,7 +3279,7 @@ func (x *SetAccountKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetAccountKey.ProtoReflect.Descriptor instead.
 func (*SetAccountKey) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{27}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *SetAccountKey) GetAccount() string {
@@ -2743,7 +3313,7 @@ type SetRateLimit struct {
 
 func (x *SetRateLimit) Reset() {
 	*x = SetRateLimit{}
-	mi := &file_clusterpb_command_proto_msgTypes[28]
+	mi := &file_clusterpb_command_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2755,7 +3325,7 @@ func (x *SetRateLimit) String() string {
 func (*SetRateLimit) ProtoMessage() {}
 
 func (x *SetRateLimit) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[28]
+	mi := &file_clusterpb_command_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2768,7 +3338,7 @@ func (x *SetRateLimit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetRateLimit.ProtoReflect.Descriptor instead.
 func (*SetRateLimit) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{28}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *SetRateLimit) GetAccount() string {
@@ -2798,7 +3368,7 @@ type AdvanceRestore struct {
 
 func (x *AdvanceRestore) Reset() {
 	*x = AdvanceRestore{}
-	mi := &file_clusterpb_command_proto_msgTypes[29]
+	mi := &file_clusterpb_command_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2810,7 +3380,7 @@ func (x *AdvanceRestore) String() string {
 func (*AdvanceRestore) ProtoMessage() {}
 
 func (x *AdvanceRestore) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[29]
+	mi := &file_clusterpb_command_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2823,7 +3393,7 @@ func (x *AdvanceRestore) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdvanceRestore.ProtoReflect.Descriptor instead.
 func (*AdvanceRestore) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{29}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *AdvanceRestore) GetTable() *TableName {
@@ -2862,7 +3432,7 @@ type AllocateId struct {
 
 func (x *AllocateId) Reset() {
 	*x = AllocateId{}
-	mi := &file_clusterpb_command_proto_msgTypes[30]
+	mi := &file_clusterpb_command_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2874,7 +3444,7 @@ func (x *AllocateId) String() string {
 func (*AllocateId) ProtoMessage() {}
 
 func (x *AllocateId) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[30]
+	mi := &file_clusterpb_command_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2887,7 +3457,7 @@ func (x *AllocateId) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AllocateId.ProtoReflect.Descriptor instead.
 func (*AllocateId) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{30}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{37}
 }
 
 // UpdateRanges brings the directory up to date. It ignores a descriptor that is not newer than its own.
@@ -2902,7 +3472,7 @@ type UpdateRanges struct {
 
 func (x *UpdateRanges) Reset() {
 	*x = UpdateRanges{}
-	mi := &file_clusterpb_command_proto_msgTypes[31]
+	mi := &file_clusterpb_command_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2914,7 +3484,7 @@ func (x *UpdateRanges) String() string {
 func (*UpdateRanges) ProtoMessage() {}
 
 func (x *UpdateRanges) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[31]
+	mi := &file_clusterpb_command_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2927,7 +3497,7 @@ func (x *UpdateRanges) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateRanges.ProtoReflect.Descriptor instead.
 func (*UpdateRanges) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{31}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *UpdateRanges) GetRanges() []*RangeDescriptor {
@@ -2954,7 +3524,7 @@ type DrainNode struct {
 
 func (x *DrainNode) Reset() {
 	*x = DrainNode{}
-	mi := &file_clusterpb_command_proto_msgTypes[32]
+	mi := &file_clusterpb_command_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2966,7 +3536,7 @@ func (x *DrainNode) String() string {
 func (*DrainNode) ProtoMessage() {}
 
 func (x *DrainNode) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[32]
+	mi := &file_clusterpb_command_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2979,7 +3549,7 @@ func (x *DrainNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainNode.ProtoReflect.Descriptor instead.
 func (*DrainNode) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{32}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *DrainNode) GetNode() string {
@@ -3003,7 +3573,7 @@ type Outcome struct {
 	Failure *Failure               `protobuf:"bytes,2,opt,name=failure,proto3" json:"failure,omitempty"`
 	// Of a write.
 	Timestamp int64 `protobuf:"varint,3,opt,name=timestamp,proto3" json:"timestamp,omitempty"`
-	// Of the start of a table's deletion or restore, or a change to its settings.
+	// Of the start of a change to a table. With a failure, a table whose unfinished change is in the way.
 	Table *Table `protobuf:"bytes,4,opt,name=table,proto3" json:"table,omitempty"`
 	// The id that was allocated, or the index of a checksum.
 	Number uint64 `protobuf:"varint,5,opt,name=number,proto3" json:"number,omitempty"`
@@ -3015,7 +3585,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_clusterpb_command_proto_msgTypes[33]
+	mi := &file_clusterpb_command_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3027,7 +3597,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[33]
+	mi := &file_clusterpb_command_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3040,7 +3610,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{33}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Outcome) GetRefusal() Refusal {
@@ -3097,7 +3667,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_clusterpb_command_proto_msgTypes[34]
+	mi := &file_clusterpb_command_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3109,7 +3679,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[34]
+	mi := &file_clusterpb_command_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3122,7 +3692,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{34}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Failure) GetCode() string {
@@ -3162,7 +3732,7 @@ type Write_Op struct {
 
 func (x *Write_Op) Reset() {
 	*x = Write_Op{}
-	mi := &file_clusterpb_command_proto_msgTypes[35]
+	mi := &file_clusterpb_command_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3174,7 +3744,7 @@ func (x *Write_Op) String() string {
 func (*Write_Op) ProtoMessage() {}
 
 func (x *Write_Op) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[35]
+	mi := &file_clusterpb_command_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3269,7 +3839,7 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\rReplicaRecord\x12\x18\n" +
 	"\areplica\x18\x01 \x01(\x04R\areplica\x12\x18\n" +
 	"\aremoved\x18\x02 \x01(\bR\aremoved\x12\x16\n" +
-	"\x06merged\x18\x03 \x01(\bR\x06merged\"\xca\x13\n" +
+	"\x06merged\x18\x03 \x01(\bR\x06merged\"\xb9\x19\n" +
 	"\aCommand\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\fR\trequestId\x12\x1d\n" +
@@ -3322,7 +3892,18 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\valter_table\x181 \x01(\v2\x1e.trestle.cluster.v1.AlterTableH\x00R\n" +
 	"alterTable\x12K\n" +
 	"\x13finish_table_change\x182 \x01(\v2\x19.trestle.cluster.v1.TableH\x00R\x11finishTableChange\x12G\n" +
-	"\rsave_consumer\x183 \x01(\v2 .trestle.cluster.v1.SaveConsumerH\x00R\fsaveConsumerB\x06\n" +
+	"\rsave_consumer\x183 \x01(\v2 .trestle.cluster.v1.SaveConsumerH\x00R\fsaveConsumer\x12L\n" +
+	"\x11soft_delete_table\x184 \x01(\v2\x1e.trestle.cluster.v1.SoftDeleteH\x00R\x0fsoftDeleteTable\x12P\n" +
+	"\x13soft_delete_account\x185 \x01(\v2\x1e.trestle.cluster.v1.SoftDeleteH\x00R\x11softDeleteAccount\x12K\n" +
+	"\x10start_truncation\x186 \x01(\v2\x1e.trestle.cluster.v1.SoftDeleteH\x00R\x0fstartTruncation\x12D\n" +
+	"\fstart_rename\x187 \x01(\v2\x1f.trestle.cluster.v1.StartRenameH\x00R\vstartRename\x12M\n" +
+	"\x0ffinish_handover\x188 \x01(\v2\".trestle.cluster.v1.FinishHandoverH\x00R\x0efinishHandover\x12J\n" +
+	"\x0eundelete_table\x189 \x01(\v2!.trestle.cluster.v1.UndeleteTableH\x00R\rundeleteTable\x12P\n" +
+	"\x10undelete_account\x18: \x01(\v2#.trestle.cluster.v1.UndeleteAccountH\x00R\x0fundeleteAccount\x12A\n" +
+	"\vstart_purge\x18; \x01(\v2\x1e.trestle.cluster.v1.StartPurgeH\x00R\n" +
+	"startPurge\x12>\n" +
+	"\ffinish_purge\x18< \x01(\v2\x19.trestle.cluster.v1.TableH\x00R\vfinishPurge\x12J\n" +
+	"\x0eset_protection\x18= \x01(\v2!.trestle.cluster.v1.SetProtectionH\x00R\rsetProtectionB\x06\n" +
 	"\x04kind\"\a\n" +
 	"\x05Sweep\"\a\n" +
 	"\x05Close\"%\n" +
@@ -3445,7 +4026,35 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\x06change\"}\n" +
 	"\fSaveConsumer\x123\n" +
 	"\x05table\x18\x01 \x01(\v2\x1d.trestle.cluster.v1.TableNameR\x05table\x128\n" +
-	"\bconsumer\x18\x02 \x01(\v2\x1c.trestle.cluster.v1.ConsumerR\bconsumer\"\x86\x01\n" +
+	"\bconsumer\x18\x02 \x01(\v2\x1c.trestle.cluster.v1.ConsumerR\bconsumer\"\x9f\x01\n" +
+	"\n" +
+	"SoftDelete\x123\n" +
+	"\x05table\x18\x01 \x01(\v2\x1d.trestle.cluster.v1.TableNameR\x05table\x12\x1a\n" +
+	"\bearliest\x18\x02 \x01(\x03R\bearliest\x12\x16\n" +
+	"\x06latest\x18\x03 \x01(\x03R\x06latest\x12\x12\n" +
+	"\x04keep\x18\x04 \x01(\x03R\x04keep\x12\x14\n" +
+	"\x05purge\x18\x05 \x01(\bR\x05purge\"]\n" +
+	"\vStartRename\x123\n" +
+	"\x05table\x18\x01 \x01(\v2\x1d.trestle.cluster.v1.TableNameR\x05table\x12\x19\n" +
+	"\bnew_name\x18\x02 \x01(\tR\anewName\"\x90\x01\n" +
+	"\x0eFinishHandover\x123\n" +
+	"\x05table\x18\x01 \x01(\v2\x1d.trestle.cluster.v1.TableNameR\x05table\x127\n" +
+	"\x06layout\x18\x02 \x01(\v2\x1f.trestle.cluster.v1.TableLayoutR\x06layout\x12\x10\n" +
+	"\x03cut\x18\x03 \x01(\x03R\x03cut\"z\n" +
+	"\rUndeleteTable\x123\n" +
+	"\x05table\x18\x01 \x01(\v2\x1d.trestle.cluster.v1.TableNameR\x05table\x12\x19\n" +
+	"\btable_id\x18\x02 \x01(\x04R\atableId\x12\x19\n" +
+	"\bnew_name\x18\x03 \x01(\tR\anewName\"i\n" +
+	"\x0fUndeleteAccount\x125\n" +
+	"\aaccount\x18\x01 \x01(\v2\x1b.trestle.cluster.v1.AccountR\aaccount\x12\x1f\n" +
+	"\vorphaned_by\x18\x02 \x01(\x04R\n" +
+	"orphanedBy\"?\n" +
+	"\n" +
+	"StartPurge\x121\n" +
+	"\x06tables\x18\x01 \x03(\v2\x19.trestle.cluster.v1.TableR\x06tables\"b\n" +
+	"\rSetProtection\x123\n" +
+	"\x05table\x18\x01 \x01(\v2\x1d.trestle.cluster.v1.TableNameR\x05table\x12\x1c\n" +
+	"\tprotected\x18\x02 \x01(\bR\tprotected\"\x86\x01\n" +
 	"\x11SetAccessPolicies\x123\n" +
 	"\x05table\x18\x01 \x01(\v2\x1d.trestle.cluster.v1.TableNameR\x05table\x12<\n" +
 	"\bpolicies\x18\x02 \x03(\v2 .trestle.cluster.v1.AccessPolicyR\bpolicies\"w\n" +
@@ -3511,7 +4120,7 @@ func file_clusterpb_command_proto_rawDescGZIP() []byte {
 }
 
 var file_clusterpb_command_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_clusterpb_command_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
+var file_clusterpb_command_proto_msgTypes = make([]protoimpl.MessageInfo, 43)
 var file_clusterpb_command_proto_goTypes = []any{
 	(Refusal)(0),                 // 0: trestle.cluster.v1.Refusal
 	(Merge_Step)(0),              // 1: trestle.cluster.v1.Merge.Step
@@ -3540,38 +4149,45 @@ var file_clusterpb_command_proto_goTypes = []any{
 	(*CreateTable)(nil),          // 24: trestle.cluster.v1.CreateTable
 	(*AlterTable)(nil),           // 25: trestle.cluster.v1.AlterTable
 	(*SaveConsumer)(nil),         // 26: trestle.cluster.v1.SaveConsumer
-	(*SetAccessPolicies)(nil),    // 27: trestle.cluster.v1.SetAccessPolicies
-	(*SetServiceProperties)(nil), // 28: trestle.cluster.v1.SetServiceProperties
-	(*SetAccountKey)(nil),        // 29: trestle.cluster.v1.SetAccountKey
-	(*SetRateLimit)(nil),         // 30: trestle.cluster.v1.SetRateLimit
-	(*AdvanceRestore)(nil),       // 31: trestle.cluster.v1.AdvanceRestore
-	(*AllocateId)(nil),           // 32: trestle.cluster.v1.AllocateId
-	(*UpdateRanges)(nil),         // 33: trestle.cluster.v1.UpdateRanges
-	(*DrainNode)(nil),            // 34: trestle.cluster.v1.DrainNode
-	(*Outcome)(nil),              // 35: trestle.cluster.v1.Outcome
-	(*Failure)(nil),              // 36: trestle.cluster.v1.Failure
-	(*Write_Op)(nil),             // 37: trestle.cluster.v1.Write.Op
-	(*RangeDescriptor)(nil),      // 38: trestle.cluster.v1.RangeDescriptor
-	(*TableLayout)(nil),          // 39: trestle.cluster.v1.TableLayout
-	(*Table)(nil),                // 40: trestle.cluster.v1.Table
-	(*Node)(nil),                 // 41: trestle.cluster.v1.Node
-	(*Account)(nil),              // 42: trestle.cluster.v1.Account
-	(*Span)(nil),                 // 43: trestle.cluster.v1.Span
-	(*TableSettings)(nil),        // 44: trestle.cluster.v1.TableSettings
-	(*Expiry)(nil),               // 45: trestle.cluster.v1.Expiry
-	(*Consumer)(nil),             // 46: trestle.cluster.v1.Consumer
-	(*AccessPolicy)(nil),         // 47: trestle.cluster.v1.AccessPolicy
-	(*ServiceProperties)(nil),    // 48: trestle.cluster.v1.ServiceProperties
+	(*SoftDelete)(nil),           // 27: trestle.cluster.v1.SoftDelete
+	(*StartRename)(nil),          // 28: trestle.cluster.v1.StartRename
+	(*FinishHandover)(nil),       // 29: trestle.cluster.v1.FinishHandover
+	(*UndeleteTable)(nil),        // 30: trestle.cluster.v1.UndeleteTable
+	(*UndeleteAccount)(nil),      // 31: trestle.cluster.v1.UndeleteAccount
+	(*StartPurge)(nil),           // 32: trestle.cluster.v1.StartPurge
+	(*SetProtection)(nil),        // 33: trestle.cluster.v1.SetProtection
+	(*SetAccessPolicies)(nil),    // 34: trestle.cluster.v1.SetAccessPolicies
+	(*SetServiceProperties)(nil), // 35: trestle.cluster.v1.SetServiceProperties
+	(*SetAccountKey)(nil),        // 36: trestle.cluster.v1.SetAccountKey
+	(*SetRateLimit)(nil),         // 37: trestle.cluster.v1.SetRateLimit
+	(*AdvanceRestore)(nil),       // 38: trestle.cluster.v1.AdvanceRestore
+	(*AllocateId)(nil),           // 39: trestle.cluster.v1.AllocateId
+	(*UpdateRanges)(nil),         // 40: trestle.cluster.v1.UpdateRanges
+	(*DrainNode)(nil),            // 41: trestle.cluster.v1.DrainNode
+	(*Outcome)(nil),              // 42: trestle.cluster.v1.Outcome
+	(*Failure)(nil),              // 43: trestle.cluster.v1.Failure
+	(*Write_Op)(nil),             // 44: trestle.cluster.v1.Write.Op
+	(*RangeDescriptor)(nil),      // 45: trestle.cluster.v1.RangeDescriptor
+	(*TableLayout)(nil),          // 46: trestle.cluster.v1.TableLayout
+	(*Table)(nil),                // 47: trestle.cluster.v1.Table
+	(*Node)(nil),                 // 48: trestle.cluster.v1.Node
+	(*Account)(nil),              // 49: trestle.cluster.v1.Account
+	(*Span)(nil),                 // 50: trestle.cluster.v1.Span
+	(*TableSettings)(nil),        // 51: trestle.cluster.v1.TableSettings
+	(*Expiry)(nil),               // 52: trestle.cluster.v1.Expiry
+	(*Consumer)(nil),             // 53: trestle.cluster.v1.Consumer
+	(*AccessPolicy)(nil),         // 54: trestle.cluster.v1.AccessPolicy
+	(*ServiceProperties)(nil),    // 55: trestle.cluster.v1.ServiceProperties
 }
 var file_clusterpb_command_proto_depIdxs = []int32{
-	38, // 0: trestle.cluster.v1.RangeState.range:type_name -> trestle.cluster.v1.RangeDescriptor
+	45, // 0: trestle.cluster.v1.RangeState.range:type_name -> trestle.cluster.v1.RangeDescriptor
 	5,  // 1: trestle.cluster.v1.RangeState.sum:type_name -> trestle.cluster.v1.RowSum
 	3,  // 2: trestle.cluster.v1.RangeState.ahead:type_name -> trestle.cluster.v1.TableAhead
 	13, // 3: trestle.cluster.v1.RangeState.merge:type_name -> trestle.cluster.v1.Merge
 	8,  // 4: trestle.cluster.v1.Command.sweep:type_name -> trestle.cluster.v1.Sweep
 	10, // 5: trestle.cluster.v1.Command.checksum:type_name -> trestle.cluster.v1.Checksum
 	15, // 6: trestle.cluster.v1.Command.write:type_name -> trestle.cluster.v1.Write
-	39, // 7: trestle.cluster.v1.Command.drop_table:type_name -> trestle.cluster.v1.TableLayout
+	46, // 7: trestle.cluster.v1.Command.drop_table:type_name -> trestle.cluster.v1.TableLayout
 	12, // 8: trestle.cluster.v1.Command.split:type_name -> trestle.cluster.v1.Split
 	14, // 9: trestle.cluster.v1.Command.correct_size:type_name -> trestle.cluster.v1.CorrectSize
 	19, // 10: trestle.cluster.v1.Command.configure_table:type_name -> trestle.cluster.v1.ConfigureTable
@@ -3583,56 +4199,74 @@ var file_clusterpb_command_proto_depIdxs = []int32{
 	21, // 16: trestle.cluster.v1.Command.sweep_history:type_name -> trestle.cluster.v1.SweepHistory
 	24, // 17: trestle.cluster.v1.Command.create_table:type_name -> trestle.cluster.v1.CreateTable
 	23, // 18: trestle.cluster.v1.Command.start_table_deletion:type_name -> trestle.cluster.v1.TableName
-	40, // 19: trestle.cluster.v1.Command.finish_table_deletion:type_name -> trestle.cluster.v1.Table
-	27, // 20: trestle.cluster.v1.Command.set_access_policies:type_name -> trestle.cluster.v1.SetAccessPolicies
-	28, // 21: trestle.cluster.v1.Command.set_service_properties:type_name -> trestle.cluster.v1.SetServiceProperties
-	32, // 22: trestle.cluster.v1.Command.allocate_id:type_name -> trestle.cluster.v1.AllocateId
-	33, // 23: trestle.cluster.v1.Command.update_ranges:type_name -> trestle.cluster.v1.UpdateRanges
-	41, // 24: trestle.cluster.v1.Command.observe_node:type_name -> trestle.cluster.v1.Node
-	34, // 25: trestle.cluster.v1.Command.drain_node:type_name -> trestle.cluster.v1.DrainNode
-	42, // 26: trestle.cluster.v1.Command.create_account:type_name -> trestle.cluster.v1.Account
-	29, // 27: trestle.cluster.v1.Command.set_account_key:type_name -> trestle.cluster.v1.SetAccountKey
-	30, // 28: trestle.cluster.v1.Command.set_rate_limit:type_name -> trestle.cluster.v1.SetRateLimit
-	42, // 29: trestle.cluster.v1.Command.restore_account:type_name -> trestle.cluster.v1.Account
-	40, // 30: trestle.cluster.v1.Command.start_restore:type_name -> trestle.cluster.v1.Table
-	31, // 31: trestle.cluster.v1.Command.advance_restore:type_name -> trestle.cluster.v1.AdvanceRestore
+	47, // 19: trestle.cluster.v1.Command.finish_table_deletion:type_name -> trestle.cluster.v1.Table
+	34, // 20: trestle.cluster.v1.Command.set_access_policies:type_name -> trestle.cluster.v1.SetAccessPolicies
+	35, // 21: trestle.cluster.v1.Command.set_service_properties:type_name -> trestle.cluster.v1.SetServiceProperties
+	39, // 22: trestle.cluster.v1.Command.allocate_id:type_name -> trestle.cluster.v1.AllocateId
+	40, // 23: trestle.cluster.v1.Command.update_ranges:type_name -> trestle.cluster.v1.UpdateRanges
+	48, // 24: trestle.cluster.v1.Command.observe_node:type_name -> trestle.cluster.v1.Node
+	41, // 25: trestle.cluster.v1.Command.drain_node:type_name -> trestle.cluster.v1.DrainNode
+	49, // 26: trestle.cluster.v1.Command.create_account:type_name -> trestle.cluster.v1.Account
+	36, // 27: trestle.cluster.v1.Command.set_account_key:type_name -> trestle.cluster.v1.SetAccountKey
+	37, // 28: trestle.cluster.v1.Command.set_rate_limit:type_name -> trestle.cluster.v1.SetRateLimit
+	49, // 29: trestle.cluster.v1.Command.restore_account:type_name -> trestle.cluster.v1.Account
+	47, // 30: trestle.cluster.v1.Command.start_restore:type_name -> trestle.cluster.v1.Table
+	38, // 31: trestle.cluster.v1.Command.advance_restore:type_name -> trestle.cluster.v1.AdvanceRestore
 	25, // 32: trestle.cluster.v1.Command.alter_table:type_name -> trestle.cluster.v1.AlterTable
-	40, // 33: trestle.cluster.v1.Command.finish_table_change:type_name -> trestle.cluster.v1.Table
+	47, // 33: trestle.cluster.v1.Command.finish_table_change:type_name -> trestle.cluster.v1.Table
 	26, // 34: trestle.cluster.v1.Command.save_consumer:type_name -> trestle.cluster.v1.SaveConsumer
-	1,  // 35: trestle.cluster.v1.Merge.step:type_name -> trestle.cluster.v1.Merge.Step
-	2,  // 36: trestle.cluster.v1.Merge.right:type_name -> trestle.cluster.v1.RangeState
-	37, // 37: trestle.cluster.v1.Write.ops:type_name -> trestle.cluster.v1.Write.Op
-	43, // 38: trestle.cluster.v1.Write.clear:type_name -> trestle.cluster.v1.Span
-	39, // 39: trestle.cluster.v1.TableState.layout:type_name -> trestle.cluster.v1.TableLayout
-	44, // 40: trestle.cluster.v1.TableState.settings:type_name -> trestle.cluster.v1.TableSettings
-	17, // 41: trestle.cluster.v1.TableState.builds:type_name -> trestle.cluster.v1.IndexBuild
-	18, // 42: trestle.cluster.v1.TableState.retired:type_name -> trestle.cluster.v1.RetiredExpiry
-	43, // 43: trestle.cluster.v1.TableState.stale:type_name -> trestle.cluster.v1.Span
-	43, // 44: trestle.cluster.v1.TableState.purging:type_name -> trestle.cluster.v1.Span
-	45, // 45: trestle.cluster.v1.RetiredExpiry.rule:type_name -> trestle.cluster.v1.Expiry
-	39, // 46: trestle.cluster.v1.ConfigureTable.table:type_name -> trestle.cluster.v1.TableLayout
-	44, // 47: trestle.cluster.v1.ConfigureTable.settings:type_name -> trestle.cluster.v1.TableSettings
-	18, // 48: trestle.cluster.v1.Expire.spent:type_name -> trestle.cluster.v1.RetiredExpiry
-	39, // 49: trestle.cluster.v1.Clear.table:type_name -> trestle.cluster.v1.TableLayout
-	43, // 50: trestle.cluster.v1.Clear.keys:type_name -> trestle.cluster.v1.Span
-	23, // 51: trestle.cluster.v1.CreateTable.table:type_name -> trestle.cluster.v1.TableName
-	23, // 52: trestle.cluster.v1.AlterTable.table:type_name -> trestle.cluster.v1.TableName
-	45, // 53: trestle.cluster.v1.AlterTable.set_expiry:type_name -> trestle.cluster.v1.Expiry
-	23, // 54: trestle.cluster.v1.SaveConsumer.table:type_name -> trestle.cluster.v1.TableName
-	46, // 55: trestle.cluster.v1.SaveConsumer.consumer:type_name -> trestle.cluster.v1.Consumer
-	23, // 56: trestle.cluster.v1.SetAccessPolicies.table:type_name -> trestle.cluster.v1.TableName
-	47, // 57: trestle.cluster.v1.SetAccessPolicies.policies:type_name -> trestle.cluster.v1.AccessPolicy
-	48, // 58: trestle.cluster.v1.SetServiceProperties.properties:type_name -> trestle.cluster.v1.ServiceProperties
-	23, // 59: trestle.cluster.v1.AdvanceRestore.table:type_name -> trestle.cluster.v1.TableName
-	38, // 60: trestle.cluster.v1.UpdateRanges.ranges:type_name -> trestle.cluster.v1.RangeDescriptor
-	0,  // 61: trestle.cluster.v1.Outcome.refusal:type_name -> trestle.cluster.v1.Refusal
-	36, // 62: trestle.cluster.v1.Outcome.failure:type_name -> trestle.cluster.v1.Failure
-	40, // 63: trestle.cluster.v1.Outcome.table:type_name -> trestle.cluster.v1.Table
-	64, // [64:64] is the sub-list for method output_type
-	64, // [64:64] is the sub-list for method input_type
-	64, // [64:64] is the sub-list for extension type_name
-	64, // [64:64] is the sub-list for extension extendee
-	0,  // [0:64] is the sub-list for field type_name
+	27, // 35: trestle.cluster.v1.Command.soft_delete_table:type_name -> trestle.cluster.v1.SoftDelete
+	27, // 36: trestle.cluster.v1.Command.soft_delete_account:type_name -> trestle.cluster.v1.SoftDelete
+	27, // 37: trestle.cluster.v1.Command.start_truncation:type_name -> trestle.cluster.v1.SoftDelete
+	28, // 38: trestle.cluster.v1.Command.start_rename:type_name -> trestle.cluster.v1.StartRename
+	29, // 39: trestle.cluster.v1.Command.finish_handover:type_name -> trestle.cluster.v1.FinishHandover
+	30, // 40: trestle.cluster.v1.Command.undelete_table:type_name -> trestle.cluster.v1.UndeleteTable
+	31, // 41: trestle.cluster.v1.Command.undelete_account:type_name -> trestle.cluster.v1.UndeleteAccount
+	32, // 42: trestle.cluster.v1.Command.start_purge:type_name -> trestle.cluster.v1.StartPurge
+	47, // 43: trestle.cluster.v1.Command.finish_purge:type_name -> trestle.cluster.v1.Table
+	33, // 44: trestle.cluster.v1.Command.set_protection:type_name -> trestle.cluster.v1.SetProtection
+	1,  // 45: trestle.cluster.v1.Merge.step:type_name -> trestle.cluster.v1.Merge.Step
+	2,  // 46: trestle.cluster.v1.Merge.right:type_name -> trestle.cluster.v1.RangeState
+	44, // 47: trestle.cluster.v1.Write.ops:type_name -> trestle.cluster.v1.Write.Op
+	50, // 48: trestle.cluster.v1.Write.clear:type_name -> trestle.cluster.v1.Span
+	46, // 49: trestle.cluster.v1.TableState.layout:type_name -> trestle.cluster.v1.TableLayout
+	51, // 50: trestle.cluster.v1.TableState.settings:type_name -> trestle.cluster.v1.TableSettings
+	17, // 51: trestle.cluster.v1.TableState.builds:type_name -> trestle.cluster.v1.IndexBuild
+	18, // 52: trestle.cluster.v1.TableState.retired:type_name -> trestle.cluster.v1.RetiredExpiry
+	50, // 53: trestle.cluster.v1.TableState.stale:type_name -> trestle.cluster.v1.Span
+	50, // 54: trestle.cluster.v1.TableState.purging:type_name -> trestle.cluster.v1.Span
+	52, // 55: trestle.cluster.v1.RetiredExpiry.rule:type_name -> trestle.cluster.v1.Expiry
+	46, // 56: trestle.cluster.v1.ConfigureTable.table:type_name -> trestle.cluster.v1.TableLayout
+	51, // 57: trestle.cluster.v1.ConfigureTable.settings:type_name -> trestle.cluster.v1.TableSettings
+	18, // 58: trestle.cluster.v1.Expire.spent:type_name -> trestle.cluster.v1.RetiredExpiry
+	46, // 59: trestle.cluster.v1.Clear.table:type_name -> trestle.cluster.v1.TableLayout
+	50, // 60: trestle.cluster.v1.Clear.keys:type_name -> trestle.cluster.v1.Span
+	23, // 61: trestle.cluster.v1.CreateTable.table:type_name -> trestle.cluster.v1.TableName
+	23, // 62: trestle.cluster.v1.AlterTable.table:type_name -> trestle.cluster.v1.TableName
+	52, // 63: trestle.cluster.v1.AlterTable.set_expiry:type_name -> trestle.cluster.v1.Expiry
+	23, // 64: trestle.cluster.v1.SaveConsumer.table:type_name -> trestle.cluster.v1.TableName
+	53, // 65: trestle.cluster.v1.SaveConsumer.consumer:type_name -> trestle.cluster.v1.Consumer
+	23, // 66: trestle.cluster.v1.SoftDelete.table:type_name -> trestle.cluster.v1.TableName
+	23, // 67: trestle.cluster.v1.StartRename.table:type_name -> trestle.cluster.v1.TableName
+	23, // 68: trestle.cluster.v1.FinishHandover.table:type_name -> trestle.cluster.v1.TableName
+	46, // 69: trestle.cluster.v1.FinishHandover.layout:type_name -> trestle.cluster.v1.TableLayout
+	23, // 70: trestle.cluster.v1.UndeleteTable.table:type_name -> trestle.cluster.v1.TableName
+	49, // 71: trestle.cluster.v1.UndeleteAccount.account:type_name -> trestle.cluster.v1.Account
+	47, // 72: trestle.cluster.v1.StartPurge.tables:type_name -> trestle.cluster.v1.Table
+	23, // 73: trestle.cluster.v1.SetProtection.table:type_name -> trestle.cluster.v1.TableName
+	23, // 74: trestle.cluster.v1.SetAccessPolicies.table:type_name -> trestle.cluster.v1.TableName
+	54, // 75: trestle.cluster.v1.SetAccessPolicies.policies:type_name -> trestle.cluster.v1.AccessPolicy
+	55, // 76: trestle.cluster.v1.SetServiceProperties.properties:type_name -> trestle.cluster.v1.ServiceProperties
+	23, // 77: trestle.cluster.v1.AdvanceRestore.table:type_name -> trestle.cluster.v1.TableName
+	45, // 78: trestle.cluster.v1.UpdateRanges.ranges:type_name -> trestle.cluster.v1.RangeDescriptor
+	0,  // 79: trestle.cluster.v1.Outcome.refusal:type_name -> trestle.cluster.v1.Refusal
+	43, // 80: trestle.cluster.v1.Outcome.failure:type_name -> trestle.cluster.v1.Failure
+	47, // 81: trestle.cluster.v1.Outcome.table:type_name -> trestle.cluster.v1.Table
+	82, // [82:82] is the sub-list for method output_type
+	82, // [82:82] is the sub-list for method input_type
+	82, // [82:82] is the sub-list for extension type_name
+	82, // [82:82] is the sub-list for extension extendee
+	0,  // [0:82] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_command_proto_init() }
@@ -3679,6 +4313,16 @@ func file_clusterpb_command_proto_init() {
 		(*Command_AlterTable)(nil),
 		(*Command_FinishTableChange)(nil),
 		(*Command_SaveConsumer)(nil),
+		(*Command_SoftDeleteTable)(nil),
+		(*Command_SoftDeleteAccount)(nil),
+		(*Command_StartTruncation)(nil),
+		(*Command_StartRename)(nil),
+		(*Command_FinishHandover)(nil),
+		(*Command_UndeleteTable)(nil),
+		(*Command_UndeleteAccount)(nil),
+		(*Command_StartPurge)(nil),
+		(*Command_FinishPurge)(nil),
+		(*Command_SetProtection)(nil),
 	}
 	file_clusterpb_command_proto_msgTypes[23].OneofWrappers = []any{
 		(*AlterTable_CreateIndex)(nil),
@@ -3686,14 +4330,14 @@ func file_clusterpb_command_proto_init() {
 		(*AlterTable_SetExpiry)(nil),
 		(*AlterTable_SetHistory)(nil),
 	}
-	file_clusterpb_command_proto_msgTypes[35].OneofWrappers = []any{}
+	file_clusterpb_command_proto_msgTypes[42].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_command_proto_rawDesc), len(file_clusterpb_command_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   36,
+			NumMessages:   43,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -6,7 +6,7 @@ const (
 	// ThirdVersion is that of the first release.
 	ThirdVersion uint32 = 3
 	// FourthVersion has ranges keep the sum of their rows, judge expiry by their own clocks, stage heavy writes,
-	// give read indexes, merge and keep history.
+	// give read indexes, merge and keep history, and has the catalog keep deleted tables.
 	FourthVersion uint32 = 4
 
 	LatestVersion = FourthVersion
@@ -15,11 +15,13 @@ const (
 // Version returns the cluster version that the command needs.
 func (c *Command) Version() uint32 {
 	switch c.Kind.(type) {
-	case *Command_CorrectSum, *Command_Close, *Command_ContinueWrite, *Command_Merge, *Command_SweepHistory, *Command_SaveConsumer:
+	case *Command_CorrectSum, *Command_Close, *Command_ContinueWrite, *Command_Merge, *Command_SweepHistory, *Command_SaveConsumer,
+		*Command_SoftDeleteTable, *Command_SoftDeleteAccount, *Command_StartTruncation, *Command_StartRename, *Command_FinishHandover,
+		*Command_UndeleteTable, *Command_UndeleteAccount, *Command_StartPurge, *Command_FinishPurge, *Command_SetProtection:
 		return FourthVersion
 	}
 	if c.GetChecksum().GetKeepSum() || len(c.GetUpdateRanges().GetMerged()) > 0 ||
-		c.GetAlterTable().setsHistory() || c.GetStartRestore().GetSettings().GetHistory() != 0 {
+		c.GetAlterTable().setsHistory() || c.GetStartRestore().GetSettings().GetHistory() != 0 || c.GetStartRestore().GetProtected() {
 		return FourthVersion
 	}
 	return ThirdVersion

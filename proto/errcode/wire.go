@@ -1,6 +1,10 @@
 package errcode
 
-import "trestle/proto/clusterpb"
+import (
+	"fmt"
+
+	"trestle/proto/clusterpb"
+)
 
 // Outcome returns the outcome of a command that failed with e.
 func (e *Error) Outcome() *clusterpb.Outcome {
@@ -42,4 +46,13 @@ func RestoreEnded(name string) *Error {
 // NoHistory is the error for a read of the past of a table that keeps none.
 func NoHistory(name string) *Error {
 	return New(HistoryNotEnabled, `The table %q keeps no history. "trestle table set %s --history 168h" begins one.`, name, name)
+}
+
+// NoDeletedTable is the error for a name, and perhaps an id, that no deleted table has.
+func NoDeletedTable(name string, id uint64) *Error {
+	which := fmt.Sprintf("%q", name)
+	if id != 0 {
+		which += fmt.Sprintf(" with the id %d", id)
+	}
+	return New(TableNotFound, `No deleted table %s is kept. "trestle table deleted" lists those that are.`, which)
 }

@@ -27,10 +27,16 @@ const (
 	tablePrefix   = "table/"
 	rangePrefix   = "range/"
 	nodePrefix    = "node/"
+	deletedPrefix = "deleted/"
+	claimPrefix   = "claim/"
 )
 
 func tableName(account, table string) string {
 	return tablePrefix + account + "/" + strings.ToLower(table)
+}
+
+func claimName(account, table string) string {
+	return claimPrefix + account + "/" + strings.ToLower(table)
 }
 
 func rangeName(id uint64) string { return fmt.Sprintf("%s%016x", rangePrefix, id) }
@@ -44,6 +50,10 @@ func Name(record *clusterpb.Record) string {
 		return accountPrefix + kind.Account.Name
 	case *clusterpb.Record_Table:
 		return tableName(kind.Table.Account, kind.Table.Name)
+	case *clusterpb.Record_DeletedTable:
+		return deletedName(kind.DeletedTable)
+	case *clusterpb.Record_Claim:
+		return claimName(kind.Claim.Account, kind.Claim.Name)
 	case *clusterpb.Record_Range:
 		return rangeName(kind.Range.Id)
 	case *clusterpb.Record_Node:
@@ -180,6 +190,14 @@ func (r *Registry) CountTables(account string) int {
 // AllTables returns the tables of every account.
 func (r *Registry) AllTables() []*clusterpb.Table {
 	return list(r, tablePrefix, (*clusterpb.Record).GetTable)
+}
+
+// Claimant returns the table that is being renamed to a name, or nil.
+func (r *Registry) Claimant(account, name string) *clusterpb.Table {
+	if claim := r.get(claimName(account, name)).GetClaim(); claim != nil {
+		return r.Table(account, claim.Claimant)
+	}
+	return nil
 }
 
 // Range returns the directory's descriptor of a range, or nil.

@@ -58,16 +58,60 @@ func (e *edit) setServiceProperties(cmd *clusterpb.SetServiceProperties) *cluste
 }
 
 // deleteAccount keeps the name taken until the last table is gone, so that a new account never inherits one.
-func (e *edit) deleteAccount(name string) *clusterpb.Outcome {
-	account, tables := e.LiveAccount(name), e.Tables(name)
-	switch {
-	case account == nil:
-	case len(tables) == 0:
+// With soft, its tables are kept, as orphans that only undeleteAccount can reach.
+func (e *edit) deleteAccount(name string, soft *clusterpb.SoftDelete) *clusterpb.Outcome {
+	if e.LiveAccount(name) == nil {
+		return &clusterpb.Outcome{}
+	}
+	tables := e.Tables(name)
+	for _, table := range tables {
+		if refusal := refuseDeletion(table); refusal != nil {
+			return refusal
+		}
+	}
+	var orphanedBy uint64
+	if soft == nil {
+		e.startPurge(e.DeletedTables(name, ""))
+	} else {
+		orphanedBy = e.newIDs(1)
+		for _, table := range e.DeletedTables(name, "") {
+			e.setOrphanedBy(table, orphanedBy)
+		}
+	}
+	if len(tables) == 0 {
 		e.remove(accountRecord(&clusterpb.Account{Name: name}))
-	default:
-		e.put(accountRecord(&clusterpb.Account{Name: name, Deleting: true}))
-		for _, table := range tables {
-			e.markDeleting(table)
+		return &clusterpb.Outcome{}
+	}
+	e.put(accountRecord(&clusterpb.Account{Name: name, Deleting: true}))
+	for _, table := range tables {
+		marked := e.markedDeleting(table, soft, clusterpb.Deletion_CAUSE_ACCOUNT_DELETE)
+		if marked.Deletion != nil {
+			marked.Deletion.OrphanedBy = orphanedBy
+		}
+		e.put(tableRecord(marked))
+	}
+	return &clusterpb.Outcome{}
+}
+
+// undeleteAccount knows a repeat by its keys.
+func (e *edit) undeleteAccount(cmd *clusterpb.UndeleteAccount) *clusterpb.Outcome {
+	name := cmd.Account.Name
+	existing, orphans := e.Account(name), e.Orphans(name, cmd.OrphanedBy)
+	switch {
+	case existing.GetDeleting() || existing != nil && len(cmd.Account.Keys) > 0 && slices.EqualFunc(existing.Keys, cmd.Account.Keys, bytes.Equal):
+		return e.createAccount(cmd.Account)
+	case len(orphans) == 0:
+		return errcode.New(errcode.ResourceNotFound, "no table of the deleted account %q is kept any longer", name).Outcome()
+	case (existing == nil) != (len(cmd.Account.Keys) > 0):
+		return errcode.New(errcode.InvalidInput, "an account %q has been made or deleted meanwhile, so nothing was done", name).Outcome()
+	case existing == nil:
+		e.put(accountRecord(cmd.Account))
+	}
+	for _, table := range orphans {
+		if existing == nil && table.Deletion.Cause == clusterpb.Deletion_CAUSE_ACCOUNT_DELETE {
+			e.revive(table, table.Name)
+		} else {
+			e.setOrphanedBy(table, 0)
 		}
 	}
 	return &clusterpb.Outcome{}

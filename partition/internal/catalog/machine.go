@@ -62,7 +62,7 @@ func (m *Machine) Apply(batch *pebble.Batch, state *clusterpb.RangeState, cmd *c
 	case *clusterpb.Command_CreateTable:
 		outcome = e.createTable(kind.CreateTable)
 	case *clusterpb.Command_StartTableDeletion:
-		outcome = e.startTableDeletion(kind.StartTableDeletion)
+		outcome = e.startTableDeletion(kind.StartTableDeletion, nil)
 	case *clusterpb.Command_FinishTableDeletion:
 		outcome = e.finishTableDeletion(kind.FinishTableDeletion)
 	case *clusterpb.Command_SetAccessPolicies:
@@ -90,7 +90,7 @@ func (m *Machine) Apply(batch *pebble.Batch, state *clusterpb.RangeState, cmd *c
 	case *clusterpb.Command_SetRateLimit:
 		outcome = e.changeAccount(kind.SetRateLimit.Account, func(a *clusterpb.Account) { a.RateLimit = kind.SetRateLimit.RateLimit })
 	case *clusterpb.Command_DeleteAccount:
-		outcome = e.deleteAccount(kind.DeleteAccount)
+		outcome = e.deleteAccount(kind.DeleteAccount, nil)
 	case *clusterpb.Command_RestoreAccount:
 		outcome = e.restoreAccount(kind.RestoreAccount)
 	case *clusterpb.Command_StartRestore:
@@ -103,6 +103,26 @@ func (m *Machine) Apply(batch *pebble.Batch, state *clusterpb.RangeState, cmd *c
 		outcome = e.finishTableChange(kind.FinishTableChange)
 	case *clusterpb.Command_SaveConsumer:
 		outcome = e.saveConsumer(kind.SaveConsumer)
+	case *clusterpb.Command_SoftDeleteTable:
+		outcome = e.startTableDeletion(kind.SoftDeleteTable.Table, kind.SoftDeleteTable)
+	case *clusterpb.Command_SoftDeleteAccount:
+		outcome = e.deleteAccount(kind.SoftDeleteAccount.Table.Account, kind.SoftDeleteAccount)
+	case *clusterpb.Command_StartTruncation:
+		outcome = e.startTruncation(kind.StartTruncation)
+	case *clusterpb.Command_StartRename:
+		outcome = e.startRename(kind.StartRename)
+	case *clusterpb.Command_FinishHandover:
+		outcome = e.finishHandover(kind.FinishHandover)
+	case *clusterpb.Command_UndeleteTable:
+		outcome = e.undeleteTable(kind.UndeleteTable)
+	case *clusterpb.Command_UndeleteAccount:
+		outcome = e.undeleteAccount(kind.UndeleteAccount)
+	case *clusterpb.Command_StartPurge:
+		outcome = e.startPurge(kind.StartPurge.Tables)
+	case *clusterpb.Command_FinishPurge:
+		outcome = e.finishPurge(kind.FinishPurge)
+	case *clusterpb.Command_SetProtection:
+		outcome = e.setProtection(kind.SetProtection)
 	default:
 		return nil, fmt.Errorf("unknown command %T, perhaps from a newer version", kind)
 	}

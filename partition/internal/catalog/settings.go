@@ -14,14 +14,11 @@ import (
 // alterTable changes a table's settings here. The router then gives them to the ranges, and says when it has.
 // A failure still returns the table, so that repeating a change that was cut short finishes it.
 func (e *edit) alterTable(cmd *clusterpb.AlterTable) *clusterpb.Outcome {
-	stored := e.Table(cmd.Table.Account, cmd.Table.Name)
-	if stored == nil || stored.Deleting {
-		return errcode.NoTable(cmd.Table.Name).Outcome()
+	table, refusal := e.tableToChange(cmd.Table)
+	if refusal != nil {
+		return refusal
 	}
-	if stored.Restoring != nil {
-		return errcode.BeingRestored(stored.Name).Outcome()
-	}
-	table := proto.CloneOf(stored)
+	stored := e.Table(table.Account, table.Name)
 	table.Settings = cmp.Or(table.Settings, new(clusterpb.TableSettings))
 	table.Settings.Version++
 	if err := alter(table.Settings, entity.RulesOf(table.Layout), cmd); err != nil {
@@ -31,6 +28,10 @@ func (e *edit) alterTable(cmd *clusterpb.AlterTable) *clusterpb.Outcome {
 	}
 	if table.Settings.History == 0 {
 		table.Predecessors, table.Consumers = nil, nil
+	}
+	// A history that begins now does not reach back to the last truncation.
+	if stored.Settings.GetHistory() == 0 {
+		table.Settings.BeginsAt = 0
 	}
 	e.put(tableRecord(table))
 	return &clusterpb.Outcome{Table: table}

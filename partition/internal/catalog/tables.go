@@ -1,6 +1,8 @@
 package catalog
 
 import (
+	"cmp"
+
 	"google.golang.org/protobuf/proto"
 
 	"trestle/proto/clusterpb"
@@ -11,22 +13,42 @@ func tableRecord(table *clusterpb.Table) *clusterpb.Record {
 	return &clusterpb.Record{Kind: &clusterpb.Record_Table{Table: table}}
 }
 
-// A command that meets a table being deleted returns it with its failure,
-// so that the router can finish that deletion.
+// obstructed is the failure of a command that meets a table's unfinished change. The router finishes that, and tries again.
+func obstructed(table *clusterpb.Table) *clusterpb.Outcome {
+	failure := errcode.New(errcode.ServerBusy, "The table %q is being renamed or truncated. Try again later.", table.Name)
+	if table.Deleting {
+		failure = errcode.New(errcode.TableBeingDeleted, "The table %q is being deleted.", table.Name)
+	}
+	outcome := failure.Outcome()
+	outcome.Table = table
+	return outcome
+}
 
-// refuseName returns why no table can be made with a name, or nil.
+// refuseName returns why no table can be given a name, or nil.
 func (e *edit) refuseName(account, name string) *clusterpb.Outcome {
-	switch existing := e.Table(account, name); {
+	switch existing := cmp.Or(e.Table(account, name), e.Claimant(account, name)); {
 	case e.LiveAccount(account) == nil:
 		return errcode.NoAccount().Outcome()
-	case existing.GetDeleting():
-		outcome := errcode.New(errcode.TableBeingDeleted, "The table %q is being deleted.", existing.Name).Outcome()
-		outcome.Table = existing
-		return outcome
+	case existing.GetDeleting() || existing.GetHandover().GetNewName() != "":
+		return obstructed(existing)
 	case existing != nil:
 		return errcode.New(errcode.TableAlreadyExists, "The table specified already exists, as %q.", existing.Name).Outcome()
 	}
 	return nil
+}
+
+// tableToChange returns a copy of a table, or why it can't be changed.
+func (e *edit) tableToChange(name *clusterpb.TableName) (*clusterpb.Table, *clusterpb.Outcome) {
+	switch table := e.Table(name.Account, name.Name); {
+	case table == nil || table.Deleting:
+		return nil, errcode.NoTable(name.Name).Outcome()
+	case table.Restoring != nil:
+		return nil, errcode.BeingRestored(table.Name).Outcome()
+	case table.Handover != nil:
+		return nil, obstructed(table)
+	default:
+		return proto.CloneOf(table), nil
+	}
 }
 
 func (e *edit) createTable(cmd *clusterpb.CreateTable) *clusterpb.Outcome {
@@ -39,42 +61,21 @@ func (e *edit) createTable(cmd *clusterpb.CreateTable) *clusterpb.Outcome {
 	return &clusterpb.Outcome{}
 }
 
-func (e *edit) startTableDeletion(name *clusterpb.TableName) *clusterpb.Outcome {
-	table := e.Table(name.Account, name.Name)
-	if table == nil || table.Deleting {
-		outcome := errcode.NoTable(name.Name).Outcome()
-		outcome.Table = table
-		return outcome
-	}
-	return &clusterpb.Outcome{Table: e.markDeleting(table)}
-}
-
-func (e *edit) markDeleting(table *clusterpb.Table) *clusterpb.Table {
-	table = &clusterpb.Table{Account: table.Account, Name: table.Name, Layout: table.Layout, Deleting: true}
-	e.put(tableRecord(table))
-	return table
-}
-
-// finishTableDeletion may come late, or twice, when the name belongs to a newer table.
-func (e *edit) finishTableDeletion(deleted *clusterpb.Table) *clusterpb.Outcome {
-	if table := e.Table(deleted.Account, deleted.Name); table.GetLayout().GetId() == deleted.Layout.Id {
-		e.remove(tableRecord(table))
-		if account := e.Account(table.Account); account.GetDeleting() && e.CountTables(account.Name) == 1 {
-			e.remove(accountRecord(account))
-		}
-	}
-	return &clusterpb.Outcome{}
-}
-
 func (e *edit) setAccessPolicies(cmd *clusterpb.SetAccessPolicies) *clusterpb.Outcome {
-	table := proto.CloneOf(e.Table(cmd.Table.Account, cmd.Table.Name))
-	if table == nil || table.Deleting {
-		return errcode.NoTable(cmd.Table.Name).Outcome()
+	return e.changeTable(cmd.Table, func(table *clusterpb.Table) { table.Policies = cmd.Policies })
+}
+
+func (e *edit) setProtection(cmd *clusterpb.SetProtection) *clusterpb.Outcome {
+	return e.changeTable(cmd.Table, func(table *clusterpb.Table) { table.Protected = cmd.Protected })
+}
+
+// changeTable makes a change that no range need hear of.
+func (e *edit) changeTable(name *clusterpb.TableName, change func(*clusterpb.Table)) *clusterpb.Outcome {
+	table, refusal := e.tableToChange(name)
+	if refusal != nil {
+		return refusal
 	}
-	if table.Restoring != nil {
-		return errcode.BeingRestored(table.Name).Outcome()
-	}
-	table.Policies = cmd.Policies
+	change(table)
 	e.put(tableRecord(table))
 	return &clusterpb.Outcome{}
 }

@@ -25,8 +25,8 @@ const (
 // CreateAccount adds an account, whose keys the caller has chosen.
 func (s *Service) CreateAccount(ctx context.Context, req *clusterpb.CreateAccountRequest) (*clusterpb.CreateAccountResponse, error) {
 	name := req.GetAccount().GetName()
-	if !entity.IsAccountName(name) {
-		return nil, status.Errorf(codes.InvalidArgument, "an account's name must be 3 to 24 lower-case letters and digits, not %.80q", name)
+	if err := checkAccountName(name); err != nil {
+		return nil, err
 	}
 	return &clusterpb.CreateAccountResponse{}, s.changeAccount(ctx, name, &clusterpb.Command{Kind: &clusterpb.Command_CreateAccount{CreateAccount: req.Account}})
 }
@@ -73,7 +73,9 @@ func (s *Service) LimitRate(ctx context.Context, req *clusterpb.LimitRateRequest
 func (s *Service) DeleteAccount(ctx context.Context, req *clusterpb.DeleteAccountRequest) (*clusterpb.DeleteAccountResponse, error) {
 	err := s.sync(ctx)
 	if err == nil && !req.Resume {
-		err = s.changeAccount(ctx, req.Name, &clusterpb.Command{Kind: &clusterpb.Command_DeleteAccount{DeleteAccount: req.Name}})
+		if err = statusOf(s.Router.StartAccountDeletion(ctx, req.Name, req.Purge)); err == nil {
+			s.awaitRouters(ctx)
+		}
 	}
 	if err != nil {
 		return nil, err
@@ -83,6 +85,13 @@ func (s *Service) DeleteAccount(ctx context.Context, req *clusterpb.DeleteAccoun
 			return &clusterpb.DeleteAccountResponse{TablesLeft: uint32(left)}, statusOf(err)
 		}
 	}
+}
+
+func checkAccountName(name string) error {
+	if !entity.IsAccountName(name) {
+		return status.Errorf(codes.InvalidArgument, "an account's name must be 3 to 24 lower-case letters and digits, not %.80q", name)
+	}
+	return nil
 }
 
 func noAccount(name string) error {
@@ -96,6 +105,12 @@ func (s *Service) changeAccount(ctx context.Context, name string, cmd *clusterpb
 	} else if err != nil {
 		return statusOf(err)
 	}
+	s.awaitRouters(ctx)
+	return nil
+}
+
+// awaitRouters waits until the nodes that answer have heard as much of the catalog as this one.
+func (s *Service) awaitRouters(ctx context.Context) {
 	revision := s.Router.Catalog().Revision()
 	ctx, cancel := context.WithTimeout(ctx, propagationTimeout)
 	defer cancel()
@@ -110,5 +125,4 @@ func (s *Service) changeAccount(ctx context.Context, name string, cmd *clusterpb
 		})
 	}
 	asking.Wait()
-	return nil
 }

@@ -22,7 +22,8 @@ const (
 	DeleteTable
 	TruncateTable
 	ManagePolicies
-	AlterTable // Its name, indexes, expiry, history and protection.
+	AlterTable    // Its name, indexes, expiry, history and protection.
+	ManageDeleted // Listing, undeleting and purging.
 	RestoreTable
 )
 
@@ -41,6 +42,7 @@ var rules = [...]rule{
 	TruncateTable:  {"Truncating a table", "c", "d"},
 	ManagePolicies: {what: "Reading or setting access policies"},
 	AlterTable:     {what: "Changing a table's name or settings"},
+	ManageDeleted:  {what: "Purging a table, or listing or undeleting deleted ones,"},
 	RestoreTable:   {what: "Restoring a table"},
 }
 

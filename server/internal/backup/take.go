@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"trestle/proto/clusterpb"
 	"trestle/proto/keys"
@@ -83,7 +84,7 @@ func Take(ctx context.Context, cluster *Cluster, store Store, o TakeOptions, pro
 	if m.ClusterVersion, m.Finished = now.Version, time.Now().UTC(); m.ClusterVersion > clusterpb.LatestVersion {
 		return nil, errors.New("the cluster has been upgraded beyond this release of Trestle: take the backup with a newer one")
 	}
-	t.leaveOutNewTables(m, catalog.Tables, now.Tables)
+	t.listTables(m, catalog.Tables, now.Tables)
 	if err := m.check(); err != nil {
 		return nil, err
 	}
@@ -119,8 +120,25 @@ func (t *taking) saveTables(ctx context.Context, m *Manifest, tables []*clusterp
 		return err
 	}
 	m.Ranges = slices.SortedFunc(slices.Values(t.ranges), func(a, b Range) int { return bytes.Compare(a.Start, b.Start) })
+	return nil
+}
+
+// listTables takes the catalog's tables from before and after the entities were read.
+func (t *taking) listTables(m *Manifest, before, after []*clusterpb.Table) {
+	// A truncation gives a table a new id, but keeps that of its feed.
+	made := make(map[uint64]*clusterpb.Table)
+	for _, table := range after {
+		made[table.Feed()] = table
+	}
 	counts := m.entitiesByTable()
-	for _, table := range tables {
+	for _, table := range before {
+		now := made[table.Feed()]
+		delete(made, table.Feed())
+		// What a truncation has purged may be partly read, but the table was empty at that moment.
+		if t.dropped[table.Layout.Id] && now != nil && now.Layout.Id != table.Layout.Id {
+			table = proto.CloneOf(table)
+			table.Layout = now.Layout
+		}
 		switch id := table.Layout.Id; {
 		case table.Restoring != nil:
 			t.leaveOut(m, table, "it was being restored")
@@ -130,25 +148,17 @@ func (t *taking) saveTables(ctx context.Context, m *Manifest, tables []*clusterp
 			m.Tables = append(m.Tables, Table{Account: table.Account, Name: table.Name, ID: id, Entities: counts[id], Record: Record[clusterpb.Table]{table}})
 		}
 	}
-	return nil
+	for _, table := range after {
+		if made[table.Feed()] == table {
+			t.leaveOut(m, table, "it was made during the backup")
+		}
+	}
 }
 
 func (t *taking) leaveOut(m *Manifest, table *clusterpb.Table, reason string) {
 	left := LeftOut{Account: table.Account, Name: table.Name, Reason: reason}
 	m.LeftOut = append(m.LeftOut, left)
 	t.progress.noticef("%v", left)
-}
-
-func (t *taking) leaveOutNewTables(m *Manifest, before, after []*clusterpb.Table) {
-	existed := make(map[uint64]bool)
-	for _, table := range before {
-		existed[table.Layout.Id] = true
-	}
-	for _, table := range after {
-		if !existed[table.Layout.Id] {
-			t.leaveOut(m, table, "it was made during the backup")
-		}
-	}
 }
 
 // saveSpan saves a span in the background. It needs no list of ranges, which splits would outdate:

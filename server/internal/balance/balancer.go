@@ -14,6 +14,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"trestle/proto/clusterpb"
@@ -56,6 +57,8 @@ type Balancer struct {
 	// silent has the nodes that did not answer the last survey.
 	silent   map[string]bool
 	scrubber scrubber
+	// latest is nil unless the node leads the catalog.
+	latest atomic.Pointer[Survey]
 
 	splits    sync.WaitGroup
 	mu        sync.Mutex
@@ -72,6 +75,7 @@ func (b *Balancer) Run(ctx context.Context) {
 	for interval := busyInterval; wait.Pause(ctx, interval); {
 		if !b.Leads() {
 			p, interval = nil, 2*busyInterval
+			b.latest.Store(nil)
 			continue
 		}
 		if p == nil {
@@ -82,6 +86,18 @@ func (b *Balancer) Run(ctx context.Context) {
 		}
 		interval = pauseFor(len(p.memory), time.Since(steppedAt) < busyFor)
 	}
+}
+
+// Reports returns what the nodes said in the balancer's last survey.
+func (b *Balancer) Reports() (reports []*clusterpb.NodeReport) {
+	if survey := b.latest.Load(); survey != nil {
+		for _, n := range survey.nodes {
+			if n.up() {
+				reports = append(reports, n.report)
+			}
+		}
+	}
+	return reports
 }
 
 // pauseFor returns the pause between two rounds. A survey's cost grows with the ranges, and so the pause must too.
@@ -104,6 +120,7 @@ func (b *Balancer) round(ctx context.Context, p *planner) bool {
 	b.mu.Unlock()
 	catalog := b.Router.Catalog()
 	survey := TakeSurvey(ctx, b.Cluster, catalog)
+	b.latest.Store(survey)
 	b.noteSilence(survey)
 	steps := p.plan(survey, splitting, time.Now())
 

@@ -37,7 +37,7 @@ These commands find the cluster, and use its secret, as "trestle cluster" does.`
   trestle account rotate shop --key 2`,
 	}
 	o.register(cmd)
-	return group(cmd, o.newCreateCommand(), o.newListCommand(), o.newKeysCommand(), o.newRotateCommand(), o.newLimitCommand(), o.newDeleteCommand())
+	return group(cmd, o.newCreateCommand(), o.newListCommand(), o.newKeysCommand(), o.newRotateCommand(), o.newLimitCommand(), o.newDeleteCommand(), o.newUndeleteCommand())
 }
 
 func (o *accountOptions) newCreateCommand() *cobra.Command {
@@ -61,6 +61,10 @@ Both keys are random, unless --key-file gives the first.`,
 			account := &clusterpb.Account{Name: args[0], Keys: [][]byte{key, newAccountKey()}, RateLimit: rateLimit}
 			if err := c.CreateAccount(cmd.Context(), account); err != nil || quiet {
 				return err
+			}
+			// The account is made, so a failure here must not keep its key from being printed.
+			if kept, _ := c.GetDeletedAccount(cmd.Context(), account.Name); kept.GetDeletion() != nil {
+				notef(cmd, `An earlier account had this name, and %s. "trestle account undelete %s" gives them to this one.`, describeKept(kept), account.Name)
 			}
 			return o.printConnection(cmd, c, account, 0)
 		}),
@@ -121,30 +125,4 @@ A batch is one request. Those over the limit get 503 ServerBusy, which Azure's S
 			return o.printf(cmd, result, "Account %s may make %s a second.", args[0], human.Count(rate, "request"))
 		}),
 	}
-}
-
-func (o *accountOptions) newDeleteCommand() *cobra.Command {
-	return withYes("delete without asking", &cobra.Command{
-		Use:   "delete NAME",
-		Short: "Delete an account with all its tables",
-		Long: `Delete an account with all its tables, after asking. Its keys stop working at once.
-If the command is interrupted, the cluster finishes the deletion by itself.`,
-		Args: oneArgument("NAME"),
-		RunE: o.connected(func(cmd *cobra.Command, args []string, c *operator.Client) error {
-			account, number, err := c.GetAccount(cmd.Context(), args[0])
-			if err != nil {
-				return err
-			}
-			tables := human.Count(number, "table")
-			if !account.Deleting {
-				if err := confirm(cmd, "Delete the account %s and its %s for good?", account.Name, tables); err != nil {
-					return fmt.Errorf("this would delete %s; %w", tables, err)
-				}
-			}
-			if err := c.DeleteAccount(cmd.Context(), account); err != nil {
-				return err
-			}
-			return o.printf(cmd, map[string]any{"name": account.Name, "tables": number}, "Deleted the account %s and its %s.", account.Name, tables)
-		}),
-	})
 }

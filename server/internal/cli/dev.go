@@ -47,6 +47,7 @@ Kill one to see what clients notice. It is started again after 3 seconds.`,
 	flags.BoolVar(&o.inMemory, "in-memory", false, "keep the data in memory, and lose it on exit")
 	flags.IntVar(&o.Nodes, "nodes", 1, "run `N` nodes")
 	flags.IntVar(&o.Ranges, "ranges", 0, "start a new cluster with `N` ranges (default one for each node)")
+	flags.Var((*human.Duration)(&o.KeepDeleted), "keep-deleted", keepDeletedUsage)
 	flags.Var((*human.Bytes)(&o.SplitBytes), "split-size", splitSizeUsage)
 	flags.Var((*memorySize)(&o.Memory), "memory", memoryUsage)
 	flags.Var((*logLevel)(&o.LogLevel), "log-level", logLevelUsage)

@@ -117,6 +117,8 @@ func parseNetworks(items []string) (networks []netip.Prefix, err error) {
 	return networks, nil
 }
 
+const keepDeletedUsage = "keep deleted and truncated tables for this `DURATION`, such as 36h or 7d, so that they can be undeleted; 0 keeps none"
+
 const memoryUsage = "`SIZE` of memory that a node keeps within (default what fits its container, and at most 1GiB)"
 
 // memorySize is a flag for a node's memory budget. It is 0 if it is not given.

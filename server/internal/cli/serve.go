@@ -24,6 +24,8 @@ import (
 const (
 	defaultHost = "127.0.0.1"
 
+	defaultKeepDeleted = 24 * time.Hour
+
 	maxZoneBytes = 63
 	maxNameBytes = 253
 	// A node that misses one survey, which waits a second, is not dead.
@@ -45,7 +47,7 @@ type serveOptions struct {
 func newServeCommand() *cobra.Command {
 	o := &serveOptions{logFormat: textLogs, Config: server.Config{
 		LogBytes: server.DefaultLogBytes, SnapshotRate: server.DefaultSnapshotRate,
-		ScrubRate: server.DefaultScrubRate, Restart: restartProcess,
+		ScrubRate: server.DefaultScrubRate, KeepDeleted: defaultKeepDeleted, Restart: restartProcess,
 	}}
 	cmd := &cobra.Command{
 		Use:   "serve --data DIR",
@@ -83,6 +85,7 @@ SIGTERM and Ctrl-C finish the requests in flight, and then stop the node.`,
 	flags.StringVar(&o.Zone, "zone", "", "`NAME` of the node's place, such as a rack; each range's replicas spread over zones")
 	flags.BoolVar(&o.RouterOnly, "router-only", false, "serve clients but hold no data; needs --join, and takes no --data")
 	flags.Var((*memorySize)(&o.Memory), "memory", memoryUsage)
+	flags.Var((*human.Duration)(&o.KeepDeleted), "keep-deleted", keepDeletedUsage)
 	flags.Var((*human.Bytes)(&o.SplitBytes), "split-size", splitSizeUsage)
 	flags.IntVar(&o.SplitLoad, "split-load", server.DefaultSplitLoad, "split a range that reads and writes more than `N` entities a second for 20 seconds")
 	flags.DurationVar(&o.MergeAfter, "merge-after", server.DefaultMergeAfter, "how long two small neighbouring ranges must be quiet before they merge")

@@ -10,7 +10,6 @@ import (
 
 	"trestle/client"
 	"trestle/proto/keys"
-	"trestle/server/internal/human"
 )
 
 // tableOptions has the commands of "trestle table".
@@ -24,14 +23,15 @@ func newTableCommand() *cobra.Command {
 	o := new(tableOptions)
 	cmd := &cobra.Command{
 		Use:   "table",
-		Short: "Make, list, change and delete an account's tables",
+		Short: "Make, list, change, delete and undelete an account's tables",
 		Example: `  trestle table create Orders
   trestle table list
   trestle table set Orders --ttl 720h
   trestle table delete Orders`,
 	}
 	o.register(cmd.PersistentFlags())
-	return group(cmd, o.newCreateCommand(), o.newListCommand(), o.newShowCommand(), o.newSetCommand(), o.newTruncateCommand(), o.newDeleteCommand())
+	return group(cmd, o.newCreateCommand(), o.newListCommand(), o.newShowCommand(), o.newSetCommand(), o.newRenameCommand(),
+		o.newTruncateCommand(), o.newDeleteCommand(), o.newDeletedCommand(), o.newUndeleteCommand(), o.newPurgeCommand())
 }
 
 func (o *tableOptions) newCreateCommand() *cobra.Command {
@@ -128,43 +128,20 @@ func (o *tableOptions) newListCommand() *cobra.Command {
 	return cmd
 }
 
-func (o *tableOptions) newDeleteCommand() *cobra.Command {
-	return withYes("delete without asking", &cobra.Command{
-		Use:   "delete TABLE",
-		Short: "Delete a table and its entities, after asking",
-		Example: `  trestle table delete Orders
-  trestle table delete Orders --yes`,
-		Args: oneArgument("TABLE"),
+func (o *tableOptions) newRenameCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "rename OLD NEW",
+		Short: "Give a table another name",
+		Long: `Give a table a name that is not in use, at one moment. It keeps its ETags, settings, history and access policies.
+A SAS names its table, so one for the old name does not reach the new.`,
+		Example: "  trestle table rename Orders Orders2024",
+		Args:    arguments("OLD", "NEW"),
 		RunE: o.connected(func(cmd *cobra.Command, args []string, c *client.Client) error {
-			if err := o.confirmOn(cmd, "Delete the table %s and all its entities", human.Safe(args[0])); err != nil {
+			if err := c.RenameTable(cmd.Context(), args[0], args[1]); err != nil {
 				return err
 			}
-			if err := c.DeleteTable(cmd.Context(), args[0]); err != nil {
-				return err
-			}
-			notef(cmd, "Deleted the table %s.", args[0])
+			notef(cmd, "Renamed the table %s to %s.", args[0], args[1])
 			return nil
 		}),
-	})
-}
-
-func (o *tableOptions) newTruncateCommand() *cobra.Command {
-	return withYes("delete without asking", &cobra.Command{
-		Use:   "truncate TABLE",
-		Short: "Delete all of a table's entities, after asking",
-		Long: `Delete all of a table's entities, and keep its indexes, expiry and access policies.
-Each partition is emptied at one moment, but not all at the same moment.`,
-		Example: "  trestle table truncate Orders",
-		Args:    oneArgument("TABLE"),
-		RunE: o.connected(func(cmd *cobra.Command, args []string, c *client.Client) error {
-			if err := o.confirmOn(cmd, "Delete all the entities of %s", human.Safe(args[0])); err != nil {
-				return err
-			}
-			if err := c.Table(args[0]).Truncate(cmd.Context()); err != nil {
-				return err
-			}
-			notef(cmd, "Emptied the table %s.", args[0])
-			return nil
-		}),
-	})
+	}
 }

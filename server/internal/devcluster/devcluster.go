@@ -14,6 +14,7 @@ import (
 	"net"
 	"strconv"
 	"sync/atomic"
+	"time"
 
 	"google.golang.org/grpc/status"
 
@@ -47,6 +48,8 @@ type Config struct {
 	Ranges int
 	// SplitBytes is the size above which a range splits. With 0 it is the default.
 	SplitBytes int64
+	// KeepDeleted is how long deleted tables are kept.
+	KeepDeleted time.Duration
 	// Memory is each node's budget. With 0 it is the default.
 	Memory   int64
 	LogLevel slog.Level
@@ -110,7 +113,7 @@ type cluster struct {
 
 // spec describes a node, counting from 1.
 func (c *cluster) spec(number int) nodeSpec {
-	spec := nodeSpec{Host: c.Host, Port: c.Port + (number-1)*PortStep, Secret: c.record.Secret, SplitBytes: c.SplitBytes, Memory: c.Memory, LogLevel: c.LogLevel}
+	spec := nodeSpec{Host: c.Host, Port: c.Port + (number-1)*PortStep, Secret: c.record.Secret, SplitBytes: c.SplitBytes, Memory: c.Memory, LogLevel: c.LogLevel, KeepDeleted: c.KeepDeleted}
 	if c.dir != nil {
 		spec.DataDir = c.dir.NodePath(number)
 	}

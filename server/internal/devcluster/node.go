@@ -22,6 +22,7 @@ type nodeSpec struct {
 	Secret        string
 	SplitBytes    int64
 	Memory        int64
+	KeepDeleted   time.Duration
 	LogLevel      slog.Level
 }
 
@@ -42,7 +43,7 @@ func (s nodeSpec) start() (*server.Node, error) {
 	return server.Start(server.Config{
 		DataDir: s.DataDir, Port: s.Port, Host: s.Host, ClusterHost: loopback, AdminHost: loopback,
 		Join: s.Join, Secrets: secrets, SplitBytes: s.SplitBytes, Logger: logger, Development: true,
-		Memory: memory.Adopt(s.Memory, logger),
+		Memory: memory.Adopt(s.Memory, logger), KeepDeleted: s.KeepDeleted,
 	})
 }
 

@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	"trestle/proto/clusterpb"
 	"trestle/server/internal/human"
 )
@@ -51,12 +54,35 @@ func (c *Client) LimitRate(ctx context.Context, name string, rate uint32) error 
 }
 
 // DeleteAccount starts or resumes the deletion of an account that GetAccount returned, and waits until its tables are gone.
-func (c *Client) DeleteAccount(ctx context.Context, account *clusterpb.Account) error {
+func (c *Client) DeleteAccount(ctx context.Context, account *clusterpb.Account, purge bool) error {
 	for resume := account.Deleting; ; resume = true {
-		resp, err := ask(ctx, c, clusterpb.AdminServiceClient.DeleteAccount, &clusterpb.DeleteAccountRequest{Name: account.Name, Resume: resume})
+		resp, err := ask(ctx, c, clusterpb.AdminServiceClient.DeleteAccount, &clusterpb.DeleteAccountRequest{Name: account.Name, Resume: resume, Purge: purge})
 		if resp.GetTablesLeft() == 0 {
 			return err
 		}
 		c.Waiting(human.Count(resp.TablesLeft, "table") + " to go")
 	}
+}
+
+// GetDeletedAccount describes the last deleted account of a name that has tables kept. Its Deletion is nil if there is none.
+func (c *Client) GetDeletedAccount(ctx context.Context, name string) (resp *clusterpb.GetDeletedAccountResponse, err error) {
+	err = c.call(ctx, func(admin clusterpb.AdminServiceClient) error {
+		// A node of version 3 keeps none.
+		if resp, err = admin.GetDeletedAccount(ctx, &clusterpb.GetDeletedAccountRequest{Name: name}); status.Code(err) == codes.Unimplemented {
+			resp, err = new(clusterpb.GetDeletedAccountResponse), nil
+		}
+		return err
+	})
+	return resp, err
+}
+
+// UndeleteAccount brings back the account that a Deletion's OrphanedBy names. With no keys, its tables go to a newer one of its name.
+func (c *Client) UndeleteAccount(ctx context.Context, account *clusterpb.Account, orphanedBy uint64) error {
+	undelete := &clusterpb.UndeleteAccount{Account: account, OrphanedBy: orphanedBy}
+	return tell(ctx, c, clusterpb.AdminServiceClient.UndeleteAccount, &clusterpb.UndeleteAccountRequest{Undelete: undelete})
+}
+
+// PurgeAccount deletes such an account's tables for good.
+func (c *Client) PurgeAccount(ctx context.Context, name string, orphanedBy uint64) error {
+	return tell(ctx, c, clusterpb.AdminServiceClient.PurgeAccount, &clusterpb.PurgeAccountRequest{Name: name, OrphanedBy: orphanedBy})
 }

@@ -30,22 +30,6 @@ func (s *service) CreateTable(ctx context.Context, request *tablepb.CreateTableR
 	return &tablepb.CreateTableResponse{Slots: slots}, s.router.CreateTableWith(ctx, caller.account, request.Table, rules, int(slots))
 }
 
-func (s *service) DeleteTable(ctx context.Context, request *tablepb.DeleteTableRequest) (*tablepb.DeleteTableResponse, error) {
-	caller := callerOf(ctx)
-	if err := caller.Allow(auth.DeleteTable); err != nil {
-		return nil, err
-	}
-	return &tablepb.DeleteTableResponse{}, s.router.DeleteTable(ctx, caller.account, request.Table)
-}
-
-func (s *service) TruncateTable(ctx context.Context, request *tablepb.TruncateTableRequest) (*tablepb.TruncateTableResponse, error) {
-	caller := callerOf(ctx)
-	if err := caller.Allow(auth.TruncateTable); err != nil {
-		return nil, err
-	}
-	return &tablepb.TruncateTableResponse{}, s.router.TruncateTable(ctx, caller.account, request.Table)
-}
-
 func (s *service) DeletePartition(ctx context.Context, request *tablepb.DeletePartitionRequest) (*tablepb.DeletePartitionResponse, error) {
 	caller := callerOf(ctx)
 	if err := caller.AllowDeletePartition(request.Table, request.PartitionKey); err != nil {

@@ -58,6 +58,9 @@ func (r *Recovery) Report(out io.Writer) {
 	} else if !r.CatalogWhole {
 		fmt.Fprint(out, "The survivors are a minority of the catalog. The latest changes to tables, keys and access policies may be missing.\n\n")
 	}
+	if len(r.Undeletable) > 0 {
+		section("These deleted tables are kept, and can still be undeleted", []string{nameTables(r.Undeletable)})
+	}
 	if len(r.Deleted) > 0 {
 		section("These tables were being deleted, and are left out", []string{nameTables(r.Deleted)})
 	}

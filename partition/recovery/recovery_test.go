@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"testing"
 
@@ -261,6 +262,34 @@ func TestRecoveryFinishesDeletionsAndFollowsTheCatalogsLog(t *testing.T) {
 	if got := names(plan.Deleted) + "/ " + names(again.catalog.AllTables()); got != "dropped marked / created notes " || len(plan.Unknown) > 0 {
 		t.Errorf("deleted / kept: %s; unknown: %v", got, plan.Unknown)
 	}
+}
+
+func TestRecoveryKeepsDeletedTablesAndFinishesTheirFences(t *testing.T) {
+	const deleting, renaming, truncating, successor = 21, 22, 23, 24
+	fenced := func(name string, id uint64, handover *clusterpb.Handover) *clusterpb.Table {
+		return &clusterpb.Table{
+			Account: "shop", Name: name, Layout: fixture.Layout(id), Handover: handover, FeedId: 7, Consumers: []*clusterpb.Consumer{{Name: "cache"}},
+			Settings: &clusterpb.TableSettings{Version: 2, MinEpoch: 1, History: 1000},
+		}
+	}
+	deleted := fenced("deleted", deleting, nil)
+	deleted.Deleting, deleted.Deletion = true, &clusterpb.Deletion{KeptUntil: 9}
+	a := newWreck(t, "a").holdsCatalog(deleted, fenced("old", renaming, &clusterpb.Handover{NewName: "renamed"}),
+		fenced("truncated", truncating, &clusterpb.Handover{SuccessorId: successor, Deletion: &clusterpb.Deletion{KeptUntil: 9}}))
+	a.holds(rangeOf(1, "", ""), fixture.Write(entity.Insert, deleting, "d", 1), fixture.Write(entity.Insert, truncating, "t", 2), fixture.Write(entity.Insert, successor, "s", 3))
+	_, result := recoverFrom(t, "1 through 3", "d@1 t@2 s@3", a)
+	again := must.Get(NewPlan(t.Context(), []*Survivor{result}, slog.New(slog.DiscardHandler)))
+	var got []string
+	feeds := map[uint64]bool{0: true, 7: true}
+	for _, table := range slices.Concat(again.Tables, again.Undeletable) {
+		got = append(got, fmt.Sprint(table.Name, " ", table.Layout.Id, " ", table.Deletion != nil))
+		if feeds[table.FeedId] || table.FeedId >= again.catalog.Settings().NextId || len(table.Consumers)+len(table.Predecessors) > 0 ||
+			table.Layout.Epoch < table.Settings.GetMinEpoch() {
+			t.Errorf("a recovered table is %v", table)
+		}
+		feeds[table.FeedId] = true
+	}
+	must.Equal(t, got[1:], []string{"renamed 22 false", "truncated 24 false", "deleted 21 true", "truncated 23 true"})
 }
 
 func TestRecoveryNeedsTheCatalog(t *testing.T) {

@@ -152,7 +152,7 @@ func TestTenThousandTables(t *testing.T) {
 	if !slices.Equal(got, want) {
 		t.Fatalf("listed %d tables, want %d in order", len(got), tables)
 	}
-	must.Contain(t, o.Run("account", "delete", "shop", "--yes"), "10000 tables")
+	must.Contain(t, o.Run("account", "delete", "shop", "--purge", "--yes"), "10000 tables")
 	if list := o.Run("account", "list"); strings.Contains(list, "shop") {
 		t.Errorf("the account is still listed:\n%s", list)
 	}

@@ -61,7 +61,7 @@ func TestExpirySaysWhatItWouldDoFirst(t *testing.T) {
 	set := func(flags ...string) []string { return append([]string{"table", "set", "Offers"}, flags...) }
 	shows := func(want, count string) {
 		t.Helper()
-		u.prints("Name                  Offers\nExtended types        no\nIgnore property case  no\nSlots                 16\nEntities expire       "+want, "table", "show", "offers")
+		u.prints("Name                  Offers\nExtended types        no\nIgnore property case  no\nSlots                 16\nEntities expire       "+want+"\nProtected             no\nHistory               none", "table", "show", "offers")
 		u.prints(count, "query", "Offers", "--count")
 	}
 	must.Contain(t, u.piped("", 1, set("--expire-by", "Until")...), "would expire 1 entity now", "--yes")

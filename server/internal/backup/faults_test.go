@@ -241,7 +241,7 @@ func (b beforeFirstFile) Put(ctx context.Context, name string, content []byte) e
 
 func TestATableThatIsDeletedMeanwhileIsLeftOutRatherThanEmpty(t *testing.T) {
 	t.Parallel()
-	s, dir := startSingle(t, 2), t.TempDir()
+	s, dir := startSingle(t, 2, "--keep-deleted=0"), t.TempDir()
 	fill(t, s.Client, "Kept", 100, 1)
 	fill(t, s.Client, "Remade", 100, 1)
 	identity, err := age.GenerateX25519Identity()
@@ -256,4 +256,26 @@ func TestATableThatIsDeletedMeanwhileIsLeftOutRatherThanEmpty(t *testing.T) {
 		t.Errorf("the backup has %+v", manifest.Tables)
 	}
 	must.Contain(t, notices, "Remade of account testaccount is left out: it was deleted")
+}
+
+func TestATableThatIsTruncatedOrRenamedMeanwhileIsWholeOrEmpty(t *testing.T) {
+	t.Parallel()
+	s, dir, ctx := startSingle(t, 2), t.TempDir(), t.Context()
+	for _, name := range []string{"Deleted", "Purged", "Renamed", "Truncated"} {
+		fill(t, s.Client, name, 100, 1)
+	}
+	must.OK(t, s.DeleteTable(ctx, "Deleted"))
+	store := beforeFirstFile{openDir(t, dir), sync.OnceValue(func() error {
+		return errors.Join(s.Table("Truncated").Truncate(ctx), s.RenameTable(ctx, "Renamed", "Other"),
+			must.ErrorOf(s.Table("Purged").TruncateWith(ctx, client.DeleteOptions{Purge: true})))
+	})}
+	recipient := must.Get(age.GenerateX25519Identity()).Recipient()
+	manifest := must.Get(backup.Take(ctx, s.operator(), store, backup.TakeOptions{Recipients: []age.Recipient{recipient}}, new(backup.Progress)))
+	entities := make(map[string]int64)
+	for _, table := range manifest.Tables {
+		entities[table.Name] = table.Entities
+	}
+	must.Equal(t, entities, map[string]int64{"Purged": 0, "Renamed": 100, "Truncated": 100})
+	must.Equal(t, len(manifest.LeftOut), 0)
+	s.run("backup", "verify", dir)
 }

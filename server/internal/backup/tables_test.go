@@ -1,9 +1,12 @@
 package backup_test
 
 import (
+	"errors"
 	"path/filepath"
 	"testing"
+	"time"
 
+	"trestle/client"
 	"trestle/test/must"
 )
 
@@ -35,5 +38,22 @@ func TestARestoreBringsBackOptionsIndexesAndExpiry(t *testing.T) {
 	onData(to, "entity", "put", "Ledger", "d", "late", "Until:DateTime=2001-01-01")
 	if got := onData(to, "query", "Ledger", "--count"); got != "2\n" {
 		t.Errorf("the restored table has %q entities, want 2", got)
+	}
+}
+
+func TestARestoreKeepsProtectionAndTheLengthOfHistoryButNoPast(t *testing.T) {
+	t.Parallel()
+	s, dir, ctx := startSingle(t, 2), filepath.Join(t.TempDir(), "backup"), t.Context()
+	fill(t, s.Client, "First", 10, 1)
+	must.OK(t, errors.Join(s.Table("First").SetHistory(ctx, time.Hour), s.Table("First").Truncate(ctx), s.RenameTable(ctx, "First", "Orders")))
+	must.Get(s.Table("Orders").Insert(ctx, client.Entity{}))
+	must.OK(t, s.Table("Orders").SetProtection(ctx, true))
+	s.run("backup", dir)
+	s.run("restore", dir, "--table", "Orders", "--as", "Copy")
+
+	wantSame(t, digest(t, s.Client, "Orders"), s.Client, "Copy")
+	d, record := must.Get(s.Table("Copy").Describe(ctx)), catalog(t, s.operator()).Tables[0]
+	if !d.Protected || d.History.Length != time.Hour || record.FeedId != 0 || len(record.Predecessors) > 0 || record.Settings.BeginsAt != 0 {
+		t.Errorf("the copy is %+v, with the record %v", d, record)
 	}
 }

@@ -67,23 +67,36 @@ func TestASASAllowsOnlyWhatItNames(t *testing.T) {
 		c := holderOf(t, s, token)
 		things := c.Table(table)
 		for name, err := range map[string]error{
-			"get":       must.ErrorOf(things.Get(ctx, "p", "r")),
-			"query":     must.ErrorOf(things.QueryPage(ctx, client.Query{})),
-			"insert":    must.ErrorOf(things.Insert(ctx, client.Entity{})),
-			"upsert":    must.ErrorOf(things.InsertOrMerge(ctx, client.Entity{})),
-			"delete":    things.Delete(ctx, "p", "r", client.AnyETag),
-			"elsewhere": must.ErrorOf(c.Table("others").QueryPage(ctx, client.Query{})),
-			"list":      must.ErrorOf(c.ListTablesPage(ctx, client.TableQuery{})),
-			"create":    c.CreateTable(ctx, table),
-			"drop":      c.DeleteTable(ctx, "absent"),
-			"count":     must.ErrorOf(things.Count(ctx, client.Query{})),
-			"explain":   must.ErrorOf(things.Where().Explain(ctx)),
-			"describe":  must.ErrorOf(things.Describe(ctx)),
-			"partition": things.DeletePartition(ctx, "p"),
-			"truncate":  things.Truncate(ctx),
-			"index":     things.CreateIndex(ctx, "N", nil),
-			"unindex":   things.DropIndex(ctx, "N"),
-			"expiry":    things.SetExpiry(ctx, client.Expiry{TimeToLive: time.Hour}),
+			"get":              must.ErrorOf(things.Get(ctx, "p", "r")),
+			"query":            must.ErrorOf(things.QueryPage(ctx, client.Query{})),
+			"insert":           must.ErrorOf(things.Insert(ctx, client.Entity{})),
+			"upsert":           must.ErrorOf(things.InsertOrMerge(ctx, client.Entity{})),
+			"delete":           things.Delete(ctx, "p", "r", client.AnyETag),
+			"elsewhere":        must.ErrorOf(c.Table("others").QueryPage(ctx, client.Query{})),
+			"list":             must.ErrorOf(c.ListTablesPage(ctx, client.TableQuery{})),
+			"create":           c.CreateTable(ctx, table),
+			"drop":             c.DeleteTable(ctx, "absent"),
+			"count":            must.ErrorOf(things.Count(ctx, client.Query{})),
+			"explain":          must.ErrorOf(things.Where().Explain(ctx)),
+			"describe":         must.ErrorOf(things.Describe(ctx)),
+			"partition":        things.DeletePartition(ctx, "p"),
+			"truncate":         things.Truncate(ctx),
+			"index":            things.CreateIndex(ctx, "N", nil),
+			"unindex":          things.DropIndex(ctx, "N"),
+			"expiry":           things.SetExpiry(ctx, client.Expiry{TimeToLive: time.Hour}),
+			"history":          things.SetHistory(ctx, time.Hour),
+			"protect":          things.SetProtection(ctx, true),
+			"rename":           c.RenameTable(ctx, "absent", "other"),
+			"revive":           must.ErrorOf(c.UndeleteTable(ctx, "absent", client.UndeleteOptions{})),
+			"purge":            must.ErrorOf(c.PurgeTable(ctx, "absent", 0)),
+			"purging drop":     must.ErrorOf(c.DeleteTableWith(ctx, "absent", client.DeleteOptions{Purge: true})),
+			"purging truncate": must.ErrorOf(things.TruncateWith(ctx, client.DeleteOptions{Purge: true})),
+			"see deleted": func() error {
+				for _, err := range c.ListDeletedTables(ctx, "") {
+					return err
+				}
+				return nil
+			}(),
 		} {
 			reached := err == nil || errors.Is(err, client.ErrEntityNotFound) || errors.Is(err, client.ErrEntityExists) ||
 				errors.Is(err, client.ErrTableExists) || errors.Is(err, client.ErrTableNotFound)

@@ -28,9 +28,10 @@ func (s *service) DescribeTable(ctx context.Context, request *tablepb.DescribeTa
 		return nil, err
 	}
 	response := &tablepb.DescribeTableResponse{
-		Table:   table.Name,
-		Options: &tablepb.TableOptions{ExtendedTypes: table.Layout.ExtendedTypes, IgnorePropertyCase: table.Layout.IgnoreCase, Slots: int32(table.Layout.Slots)},
-		Now:     timestamppb.Now(),
+		Table:     table.Name,
+		Options:   &tablepb.TableOptions{ExtendedTypes: table.Layout.ExtendedTypes, IgnorePropertyCase: table.Layout.IgnoreCase, Slots: int32(table.Layout.Slots)},
+		Now:       timestamppb.Now(),
+		Protected: table.Protected,
 	}
 	if expiry := table.Settings.GetExpiry(); expiry != nil {
 		if response.Expiry = (&tablepb.Expiry{Property: expiry.Property}); expiry.Lifetime != 0 {

@@ -28,13 +28,6 @@ func newClusterWithHistory(t *testing.T, nodes, ranges int) *cluster {
 	return c
 }
 
-func wantCode(t *testing.T, err error, code errcode.Code) {
-	t.Helper()
-	if !errcode.Is(err, code) {
-		t.Fatalf("got %v, want %v", err, code)
-	}
-}
-
 func openCursor(text string) *clusterpb.FeedCursor {
 	c := new(clusterpb.FeedCursor)
 	if err := proto.Unmarshal(must.Get(base64.RawURLEncoding.DecodeString(strings.TrimPrefix(text, "c1."))), c); err != nil {

@@ -98,6 +98,7 @@ func TestAFollowerHearsOfEachWriteAndEndsWithItsContext(t *testing.T) {
 	defer stop()
 	page, err, _ := next()
 	must.OK(t, err)
+	began := time.Now()
 	for n := range 3 {
 		written := make(chan client.Version, 1)
 		go func() { written <- must.Get(table.InsertOrReplace(ctx, entityWith("p", "r", "N", n))) }()
@@ -105,6 +106,9 @@ func TestAFollowerHearsOfEachWriteAndEndsWithItsContext(t *testing.T) {
 		must.OK(t, err)
 		version := <-written
 		must.Equal(t, []any{len(page.Changes), page.Changes[0].Time, page.Changes[0].New.ETag}, []any{1, version.Timestamp, version.ETag})
+	}
+	if took := time.Since(began); took > 5*time.Second {
+		t.Errorf("that took %v, as if the follower polled", took)
 	}
 	cancel()
 	if _, err, _ = next(); !errors.Is(err, context.Canceled) {

@@ -62,7 +62,8 @@ func TestTheFeedBeginsWhereItIsAskedTo(t *testing.T) {
 	must.Equal(t, read(client.FeedQuery{Start: client.FromNow()}), nil)
 	must.Equal(t, read(client.FeedQuery{Filter: "PartitionKey eq 'b'"}), []string{all[1], all[3]})
 	done := 0
-	for c := range table.Changes(ctx, client.FeedQuery{}) {
+	for c, err := range table.Changes(ctx, client.FeedQuery{}) {
+		must.OK(t, err)
 		done++
 		must.Equal(t, len(read(client.FeedQuery{Cursor: c.Cursor, Start: client.FromNow()})), len(all)-done)
 	}
@@ -96,13 +97,13 @@ func TestAFollowerHearsOfEachWriteAndEndsWithItsContext(t *testing.T) {
 	defer cancel()
 	next, stop := iter.Pull2(table.ChangePages(ctx, client.FeedQuery{Start: client.FromNow(), Follow: true}))
 	defer stop()
-	page, err, _ := next()
+	_, err, _ := next()
 	must.OK(t, err)
 	began := time.Now()
 	for n := range 3 {
 		written := make(chan client.Version, 1)
 		go func() { written <- must.Get(table.InsertOrReplace(ctx, entityWith("p", "r", "N", n))) }()
-		page, err, _ = next()
+		page, err, _ := next()
 		must.OK(t, err)
 		version := <-written
 		must.Equal(t, []any{len(page.Changes), page.Changes[0].Time, page.Changes[0].New.ETag}, []any{1, version.Timestamp, version.ETag})

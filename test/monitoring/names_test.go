@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/common/model"
 
 	"trestle/test/driver"
+	"trestle/test/harness"
 	"trestle/test/must"
 )
 
@@ -24,6 +25,8 @@ func TestEveryMetricThatIsNamedExistsAndEveryOneIsDocumented(t *testing.T) {
 	t.Parallel()
 	_, plain := startNode(t)
 	must.OK(t, driver.GRPC(t, plain.Endpoint).CreateTable(t.Context(), "things"))
+	must.OK(t, harness.Client(t, plain.Endpoint).Table("things").SetHistory(t.Context(), time.Hour))
+	plain.Shell(t).Run("changes", "things", "--consumer", "audit")
 	_, secure := startNode(t, writeCertificate(t, t.TempDir(), time.Now())...)
 	awaitAbove(t, "trestle_cluster_ranges", 0, plain)
 
@@ -36,7 +39,7 @@ func TestEveryMetricThatIsNamedExistsAndEveryOneIsDocumented(t *testing.T) {
 		}
 		for label, value := range sample.Metric {
 			labels[string(label+"="+model.LabelName(value))] = true
-			fixed := !slices.Contains([]model.LabelName{"le", "node_id", "cluster_id"}, label)
+			fixed := !slices.Contains([]model.LabelName{"le", "node_id", "cluster_id", "account", "table", "consumer"}, label)
 			if word := "`" + histogramPart.ReplaceAllString(string(value), "") + "`"; fixed && !strings.Contains(docs, word) {
 				t.Errorf("the docs don't mention %s, of %v", word, sample.Metric)
 			}

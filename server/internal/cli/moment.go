@@ -3,13 +3,11 @@ package cli
 import (
 	"context"
 	"errors"
-	"regexp"
-	"strconv"
-	"strings"
 	"time"
 
 	"trestle/client"
 	"trestle/proto/entity"
+	"trestle/server/internal/human"
 )
 
 const (
@@ -35,26 +33,10 @@ func (m *moment) Set(text string) error {
 		m.at = at
 		return nil
 	}
-	var ok bool
-	if m.ago, ok = parseAgo(text); !ok && text != "now" {
+	if text != "now" && (*human.Duration)(&m.ago).Set(text) != nil {
 		return errors.New("want " + momentForms)
 	}
 	return nil
-}
-
-// Four digits of days keep a duration from overflowing.
-var leadingDays = regexp.MustCompile(`^(\d{1,4}(?:\.\d+)?)d(\d.*)?$`)
-
-// parseAgo is time.ParseDuration, with days and without a sign.
-func parseAgo(text string) (time.Duration, bool) {
-	var days float64
-	if match := leadingDays.FindStringSubmatch(text); match != nil {
-		days, _ = strconv.ParseFloat(match[1], 64) // The pattern allows only numbers.
-		text = "0s" + match[2]
-	}
-	ago, err := time.ParseDuration(text)
-	ago += time.Duration(days * float64(24*time.Hour))
-	return ago, err == nil && ago >= 0 && !strings.ContainsAny(text, "+-")
 }
 
 // resolve returns the zero time if the flag was not given. It counts back from the server's clock, since this machine's may be off.

@@ -43,7 +43,8 @@ var starts = map[string]router.Start{"": router.FromEarliest, "start": router.Fr
 
 func (r *request) feedQuery() (q router.FeedQuery, err error) {
 	q.Cursor, q.Filter = r.query.Get("cursor"), r.query.Get("$filter")
-	from, ok := r.query.Get("from"), false
+	from := r.query.Get("from")
+	var ok bool
 	if q.Start, ok = starts[from]; !ok {
 		q.Start = router.FromTime
 		if q.Time, ok = entity.ParseTicks(from); !ok {

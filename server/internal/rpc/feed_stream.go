@@ -40,7 +40,10 @@ func (g *gate) streamChanges(_ any, stream grpc.ServerStream) error {
 	}
 	defer in.end()
 	s := &feedStream{gate: g}
-	s.method = methodOf(grpc.MethodDesc{MethodName: streamChanges, Handler: s.readPage})
+	s.method = methodOf(grpc.MethodDesc{MethodName: streamChanges})
+	s.method.Handler = func(_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
+		return s.readPage(ctx, decode)
+	}
 	if s.request, err = g.arrivals.receive(stream.Context(), in, stream.RecvMsg); err != nil {
 		return g.finishUnread(new(s.method.seen()), err)
 	}
@@ -84,7 +87,7 @@ func (s *feedStream) next(ctx context.Context) (*answer, error) {
 	}
 }
 
-func (s *feedStream) readPage(_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
+func (s *feedStream) readPage(ctx context.Context, decode func(any) error) (*tablepb.ReadChangesResponse, error) {
 	request := new(tablepb.ReadChangesRequest)
 	// The stream keeps its request, even between pages, when nothing is charged for it.
 	if len(s.request) > admission.SmallBody {

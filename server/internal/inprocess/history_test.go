@@ -128,30 +128,33 @@ func TestWhatHasFallenBehindTheHistoryIsRefusedAndSwept(t *testing.T) {
 	c.verify()
 }
 
+// holdThroughSweep lets an hour pass, and has a reader ask for its next page again and again until another table is swept.
+func (c *timedCluster) holdThroughSweep(m *mirror) {
+	t, ctx := c.t, c.t.Context()
+	must.OK(t, c.router.CreateTable(ctx, account, "unread"))
+	must.OK(t, c.router.SetHistory(ctx, account, "unread", time.Minute))
+	must.Get(c.router.Write(ctx, account, "unread", hundredRows("p")))
+	must.OK(t, must.ErrorOf(c.changes(m.q)))
+	c.pass(time.Hour)
+	must.Await(t, "the other table is swept", func() bool {
+		must.OK(t, must.ErrorOf(c.changes(m.q)))
+		return must.Get(c.router.History(ctx, account, "unread")).Bytes == 0
+	})
+}
+
 func TestASnapshotMayOutlastTheHistory(t *testing.T) {
 	t.Parallel()
 	c := newTimedCluster(t, 1, clusterpb.LatestVersion, func(cfg *partition.Config) { cfg.SweepInterval = time.Second })
-	must.OK(t, c.router.CreateTable(t.Context(), account, "unread"))
-	for _, table := range []string{tableName, "unread"} {
-		must.OK(t, c.router.SetHistory(t.Context(), account, table, time.Minute))
-	}
+	c.keepHistory(time.Minute)
 	c.fill(1)
 	c.stamp(hundredRows("p")...)
 	m := c.mirror(router.FeedQuery{Start: router.FromSnapshot, PageSize: 1})
 	first := must.Get(m.step(t.Context()))
-	must.Get(m.step(t.Context()))
-
 	last := c.stamp(hundredRows("p")...)
 	c.stamp(op(entity.Delete, "p0000", "", 0))
-	must.Get(c.router.Write(t.Context(), account, "unread", hundredRows("p")))
-	c.pass(time.Hour)
-	must.Await(t, "the other table is swept", func() bool {
-		_, err := c.changes(m.q)
-		must.OK(t, err)
-		return must.Get(c.router.History(t.Context(), account, "unread")).Bytes == 0
-	})
+	c.holdThroughSweep(m)
 	m.q.PageSize = 30
-	must.Equal(t, len(m.catchUp()), 200)
+	must.Equal(t, len(m.catchUp()), 201)
 	must.Equal(t, m.asOf(m.through), spellAll(c.all(router.Query{})))
 
 	// The pin ends with the reader's need of it.

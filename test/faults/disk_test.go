@@ -28,6 +28,7 @@ func resize(dir string, bytes int64) error {
 
 // fillDisk shrinks a node's disk until so much of it is free.
 func (l *lab) fillDisk(n *harness.Node, free int64) (heal func()) {
+	l.diskWasLow.Store(true)
 	// This fails if the node has written more meanwhile than would fit.
 	must.Eventually(l.t, "the disk to shrink", func() error {
 		var disk syscall.Statfs_t

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"trestle/client"
 	"trestle/proto/clusterpb"
 	"trestle/test/driver"
 	"trestle/test/harness"
@@ -68,10 +69,12 @@ func runSeed(t *testing.T, seed uint64, allFaults, allWork *tally) {
 	startFollowerPages(w)
 	startScans(w)
 	c := startContest(w)
+	feed := startFeed(w)
 	// These come last, since splits and moves would hold up the making of the others' indexes.
 	growth := startGrowth(w)
 	startDeletions(w)
 	startTruncations(w)
+	startMoves(w)
 	w.every(2*time.Second, drainForAWhile)
 	// The histories are judged even if the cluster never recovers.
 	defer func() {
@@ -100,6 +103,7 @@ func runSeed(t *testing.T, seed uint64, allFaults, allWork *tally) {
 		drivers := w.drivers[i%len(w.drivers)]
 		must.Eventually(t, "a last read of "+p.key, func() error { return c.read(p, laneWriters, drivers[i%len(drivers)], wholePage) })
 	}
+	feed.check()
 	growth.Verify(driver.GRPC(t, l.Nodes[0].Endpoint))
 	l.verify()
 	l.expectNoClockAhead()
@@ -144,8 +148,9 @@ var mustHappen = []string{
 	"writes", "batches", "failed conditions", "point reads", "pages", "scans", "table deletions", "splits", "merges", "moves", "snapshots",
 	pagesBy("index on Parity"), pagesBy("backward scan"), pagesBy("index on Shade"), pagesBy("index on Rank, in its order"),
 	"scans for a value", "scans upwards", "scans downwards", "counts", "indexes made", "indexes dropped",
-	"partition deletions", "large partition deletions", "truncations",
+	"partition deletions", "large partition deletions", "truncations", "renames", "undeletions",
 	"expired rows hidden", "expired rows swept", "expired rows written again", "rich rows",
+	inFeed(client.Inserted), inFeed(client.Updated), inFeed(client.Deleted), inFeed(client.Expired), "truncated rows in the feed", "reads of the past",
 	renewals(history.OK, "leases"), renewals(history.Missing, "leases"), renewals(history.OK, "sessions"), renewals(history.Missing, "sessions"),
 }
 

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -41,6 +42,8 @@ type lab struct {
 	addingRouter bool
 	// links names the network device that leads to each node.
 	links []string
+	// diskWasLow is set once the cluster may have purged deleted tables to make room.
+	diskWasLow atomic.Bool
 
 	mu       sync.Mutex
 	timeline []string

@@ -5,9 +5,12 @@ package faults
 import (
 	"context"
 	"fmt"
+	"slices"
+	"sync"
 	"time"
 
 	"trestle/client"
+	"trestle/proto/wait"
 	"trestle/test/driver"
 	"trestle/test/internal/history"
 )
@@ -101,9 +104,13 @@ func (m *recreatedTable) noteDeletion() {
 // truncate returns false if a try is in doubt, since that could take any later row.
 func (m *recreatedTable) truncate() bool {
 	outcome, doubted := m.insist(func(context.Context, driver.Driver) error {
-		// Each try goes to every range in turn, from the first.
+		// Each try goes to every range three times.
 		ctx, cancel := context.WithTimeout(m.stopping, 4*requestTimeout)
 		defer cancel()
+		var reading sync.WaitGroup
+		defer reading.Wait()
+		d, pause := m.anyDriver(), around(m.random, 20*time.Millisecond)
+		reading.Go(func() { wait.Pause(ctx, pause); m.expectAllOrNone(d) })
 		return m.anyTable(m.name).Truncate(ctx)
 	})
 	if !m.expectTable("truncating "+m.name, outcome) {
@@ -112,6 +119,20 @@ func (m *recreatedTable) truncate() bool {
 	m.noteDeletion()
 	m.counts.add("truncations", 1)
 	return m.holds(nil) && !doubted
+}
+
+// expectAllOrNone reads a page of a table that is being truncated.
+func (m *recreatedTable) expectAllOrNone(d driver.Driver) {
+	ctx, cancel := m.request()
+	defer cancel()
+	page, err := d.Query(ctx, m.name, client.Query{})
+	if !m.expect("a query of "+m.name+" during its truncation", outcomeOf(err), history.OK, history.Refused) || err != nil || page.Next != "" {
+		return
+	}
+	left := slices.DeleteFunc(page.Entities, func(e client.Entity) bool { return !slices.Contains(m.certain, keyOf(e)) })
+	if len(left) != 0 && len(left) != len(m.certain) {
+		m.t.Errorf("at %v, %s was half truncated: of %v it had %v", time.Since(m.began), m.name, m.certain, spelled(left...))
+	}
 }
 
 // change makes or deletes the table. It may find that done already only if some earlier try is in doubt.

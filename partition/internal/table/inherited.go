@@ -82,7 +82,7 @@ func (h *heir) end(only *Inheritance) error {
 
 // IsBuilding reports whether any index is not yet whole.
 func (m *Machine) IsBuilding() bool {
-	return slices.ContainsFunc(m.States(), func(s State) bool { return len(s.Builds) > 0 })
+	return slices.ContainsFunc(m.Tended(), func(s State) bool { return len(s.Builds) > 0 })
 }
 
 // openInherited must follow the view's first iterator: whatever spoils an Inheritance ends it before the store changes.

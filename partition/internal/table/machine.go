@@ -26,6 +26,8 @@ type Machine struct {
 	mu      sync.RWMutex
 	dropped map[uint64]bool
 	tables  map[uint64]State
+	// tended has those of tables that background work must visit. Thousands of others may have only a fence.
+	tended map[uint64]State
 	// soonest is, by table, the earliest expiry that has been written since TakeSoonest. It is not replicated.
 	soonest map[uint64]entity.Ticks
 
@@ -48,7 +50,7 @@ type Machine struct {
 
 // Open returns the machine of a range whose records are in store.
 func Open(store pebble.Reader, rangeID uint64) (*Machine, error) {
-	m := &Machine{rangeID: rangeID, dropped: make(map[uint64]bool), tables: make(map[uint64]State), soonest: make(map[uint64]entity.Ticks)}
+	m := &Machine{rangeID: rangeID, dropped: make(map[uint64]bool), tables: make(map[uint64]State), tended: make(map[uint64]State), soonest: make(map[uint64]entity.Ticks)}
 	state := new(clusterpb.RangeState)
 	if _, err := records.Get(store, keys.State(rangeID), state); err != nil {
 		return nil, err
@@ -56,8 +58,9 @@ func Open(store pebble.Reader, rangeID uint64) (*Machine, error) {
 	m.closed.Store(state.Closed)
 	err := records.Each(store, keys.TableStates(rangeID), func(key, value []byte) error {
 		s := State{new(clusterpb.TableState)}
-		m.tables[keys.TrailingID(key)] = s
-		return proto.Unmarshal(value, s.TableState)
+		err := proto.Unmarshal(value, s.TableState)
+		m.remember(keys.TrailingID(key), s)
+		return err
 	})
 	if err = errors.Join(err, m.findStaged(store)); err != nil {
 		return nil, err

@@ -38,22 +38,34 @@ func (m *Machine) State(tableID uint64) State {
 }
 
 // States returns every State that is not zero, by table id.
-func (m *Machine) States() []State {
+func (m *Machine) States() []State { return m.sorted(m.tables) }
+
+// Tended returns those of States that have expiry or history, or indexes to build or purge.
+func (m *Machine) Tended() []State { return m.sorted(m.tended) }
+
+func (m *Machine) sorted(byID map[uint64]State) (states []State) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	var states []State
-	for _, id := range slices.Sorted(maps.Keys(m.tables)) {
-		states = append(states, m.tables[id])
+	for _, id := range slices.Sorted(maps.Keys(byID)) {
+		states = append(states, byID[id])
 	}
 	return states
+}
+
+func (m *Machine) remember(tableID uint64, s State) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.tables[tableID] = s; s.NeedsUpkeep() || s.Expires() || s.KeepsHistory() {
+		m.tended[tableID] = s
+	} else {
+		delete(m.tended, tableID)
+	}
 }
 
 func (s State) clone() State { return State{proto.CloneOf(s.TableState)} }
 
 func (m *Machine) save(batch *pebble.Batch, s State) error {
-	m.mu.Lock()
-	m.tables[s.Layout.Id] = s
-	m.mu.Unlock()
+	m.remember(s.Layout.Id, s)
 	return records.Put(batch, keys.TableState(m.rangeID, s.Layout.Id), s.TableState)
 }
 
@@ -125,6 +137,7 @@ func (m *Machine) forget(batch *pebble.Batch, tableID uint64) error {
 	}
 	m.mu.Lock()
 	delete(m.tables, tableID)
+	delete(m.tended, tableID)
 	delete(m.soonest, tableID)
 	m.mu.Unlock()
 	return errors.Join(batch.Delete(keys.TableState(m.rangeID, tableID), nil), records.Clear(batch, keys.Indexes(m.rangeID, tableID)))

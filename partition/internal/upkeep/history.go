@@ -39,7 +39,7 @@ func (u Upkeep) sweepHistory(ctx context.Context) {
 				t.aged = time.Now()
 			}
 			next[r] = t
-			for _, s := range r.Tables.States() {
+			for _, s := range r.Tables.Tended() {
 				if s.KeepsHistory() && settled != 0 && time.Since(t.since) >= pinTime {
 					sweepVersions(r, s.Layout.Id, settled)
 				}

@@ -44,7 +44,7 @@ func (u Upkeep) Run(ctx context.Context) {
 // eachLedTable visits the tables that have any settings, or have had.
 func (u Upkeep) eachLedTable(visit func(*datarange.Range, table.State)) {
 	for _, r := range u.Led() {
-		for _, s := range r.Tables.States() {
+		for _, s := range r.Tables.Tended() {
 			visit(r, s)
 		}
 	}

@@ -2,6 +2,7 @@ package router
 
 import (
 	"context"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -13,6 +14,14 @@ import (
 
 // Deletions that run together share log entries.
 const deletionsAtOnce = 64
+
+// KeepDeleted returns how long a table that is deleted through this router would be kept.
+func (r *Router) KeepDeleted() time.Duration {
+	if r.catalog.Version() < clusterpb.FourthVersion {
+		return 0
+	}
+	return r.keepDeleted
+}
 
 // DeleteTable returns once no range will serve the table and its name is free.
 func (r *Router) DeleteTable(ctx context.Context, account, name string) error {

@@ -36,7 +36,7 @@ func drive(t *testing.T, spec, address string, env ...string) {
 }
 
 func startDev(t *testing.T) (dev *harness.Dev, address string) {
-	dev = harness.StartDev(t, "--nodes", "3", "--data", t.TempDir())
+	dev = harness.StartDev(t, "--nodes", "3", "--keep-deleted", "1h", "--data", t.TempDir())
 	return dev, dev.WaitForLog(`Its console is at (\S+)`)[1]
 }
 
@@ -54,7 +54,7 @@ func TestData(t *testing.T) {
 }
 
 func TestClicks(t *testing.T) {
-	dev := harness.StartDev(t, "--in-memory")
+	dev := harness.StartDev(t, "--in-memory", "--keep-deleted", "1h")
 	drive(t, "clicks.spec.js", dev.WaitForLog(`Its console is at (\S+)`)[1], "CONNECTION="+dev.ConnectionString())
 }
 

@@ -193,8 +193,18 @@ test("indexes, expiry, signatures and deleting a table", async ({ page }) => {
   await press(page, "Drop the index on Status");
   await press(page, "Drop index");
   await expect(page.getByRole("listitem")).toHaveCount(0);
+  for (const state of ["toBeDisabled", "toBeEnabled"]) {
+    await page.getByLabel("Refuse to delete").click();
+    await expect(page.getByRole("button", { name: "Delete table" }))[state]();
+  }
   await press(page, "Delete table");
   await press(dialog(page, "Delete the table Managed?"), "Delete table");
   await expect(page.getByRole("link", { name: "Orders" })).toBeVisible();
   await expect(page.getByRole("link", { name: "Managed" })).toBeHidden();
+
+  await look(page, "deleted");
+  await press(page, "Undelete Managed");
+  await fill(page, "Name", "Undeleted");
+  await press(dialog(page, "Undelete Managed"), "Undelete");
+  await expect(page).toHaveURL(/Undeleted/);
 });

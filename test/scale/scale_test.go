@@ -45,7 +45,7 @@ func TestALargeTableSurvivesEachWayOfMovingIt(t *testing.T) {
 			b.measure(t, "export, "+format, "export", table, path)
 			b.measure(t, "import, "+format, "import", imported, path)
 			wantGenerated(t, b.client.Table(imported), format != "csv")
-			must.OK(t, b.client.DeleteTable(t.Context(), imported))
+			must.Get(b.client.DeleteTableWith(t.Context(), imported, client.DeleteOptions{Purge: true}))
 		})
 	}
 	t.Run("copy", func(t *testing.T) {
@@ -54,7 +54,7 @@ func TestALargeTableSurvivesEachWayOfMovingIt(t *testing.T) {
 		must.OK(t, targetClient.CreateTableWith(t.Context(), table, everyType))
 		b.measure(t, "copy --verify", "copy", "--from", b.node.ConnectionString(), "--to", target, "--table", table, "--verify", "--checkpoints", t.TempDir())
 		wantGenerated(t, targetClient.Table(table), sameOrder)
-		b.shell(t).Run("account", "delete", "target", "--yes")
+		b.shell(t).Run("account", "delete", "target", "--purge", "--yes")
 	})
 	// Each step above has removed what it made, so the backup holds the one table.
 	t.Run("backup", func(t *testing.T) {

@@ -38,6 +38,7 @@ const (
 var statuses = map[errcode.Code]int{
 	errcode.AuthenticationFailed:        http.StatusUnauthorized,
 	errcode.AuthorizationFailure:        http.StatusForbidden,
+	errcode.TableProtected:              http.StatusForbidden,
 	connectionNotPrivate:                http.StatusForbidden,
 	errcode.ResourceNotFound:            http.StatusNotFound,
 	errcode.TableNotFound:               http.StatusNotFound,

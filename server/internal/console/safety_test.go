@@ -19,7 +19,7 @@ import (
 )
 
 var dataCalls = strings.Fields(`tables create-table delete-table settings create-index drop-index set-expiry sas connection-string
-	query count export get insert edit delete`)
+	deleted-tables undelete-table set-protection query count export get insert edit delete`)
 
 func TestEachViewerReachesOnlyItsOwn(t *testing.T) {
 	stranger := start(t, server.Config{})

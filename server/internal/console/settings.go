@@ -25,6 +25,9 @@ type settingsView struct {
 	IgnoreCase    bool        `json:"ignoreCase"`
 	Indexes       []indexView `json:"indexes"`
 	Expiry        expiry      `json:"expiry"`
+	Protected     bool        `json:"protected"`
+	// KeepSeconds is how long the table would be kept if it were deleted.
+	KeepSeconds float64 `json:"keepSeconds"`
 }
 
 func (c *console) tableSettings(ctx context.Context, r *request, args inTable) (any, error) {
@@ -35,7 +38,8 @@ func (c *console) tableSettings(ctx context.Context, r *request, args inTable) (
 	stored := table.Settings.GetExpiry()
 	view := settingsView{
 		ExtendedTypes: table.Layout.ExtendedTypes, IgnoreCase: table.Layout.IgnoreCase,
-		Expiry: expiry{(time.Duration(stored.GetLifetime()) * entity.Tick).Seconds(), stored.GetProperty()},
+		Expiry:    expiry{(time.Duration(stored.GetLifetime()) * entity.Tick).Seconds(), stored.GetProperty()},
+		Protected: table.Protected, KeepSeconds: c.Router.KeepDeleted().Seconds(),
 	}
 	indexes, err := c.Router.Indexes(ctx, table)
 	for _, index := range indexes {
@@ -68,4 +72,13 @@ func (c *console) setExpiry(ctx context.Context, r *request, args expiryArgs) (a
 		return nil, errcode.New(errcode.OutOfRangeInput, "A time to live must be from 1 second to 100 years.")
 	}
 	return nil, c.Router.SetExpiry(ctx, r.account, args.Table, time.Duration(args.Seconds*float64(time.Second)), args.Property)
+}
+
+type protectionArgs struct {
+	inTable
+	Protected bool `json:"protected"`
+}
+
+func (c *console) setProtection(ctx context.Context, r *request, args protectionArgs) (any, error) {
+	return nil, c.Router.SetProtection(ctx, r.account, args.Table, args.Protected)
 }

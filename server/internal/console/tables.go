@@ -8,6 +8,7 @@ import (
 
 	"trestle/proto/clusterpb"
 	"trestle/proto/entity"
+	"trestle/proto/errcode"
 	"trestle/proto/keys"
 	"trestle/proto/registry"
 	"trestle/router"
@@ -22,6 +23,8 @@ type tableView struct {
 	Slots         uint32 `json:"slots"`
 	Indexes       int    `json:"indexes"`
 	Expires       bool   `json:"expires"`
+	History       bool   `json:"history"`
+	Protected     bool   `json:"protected"`
 }
 
 // usableTables leaves out the tables that clients can't see either.
@@ -40,6 +43,7 @@ func (c *console) listTables(ctx context.Context, r *request, _ inTable) (any, e
 		tables = append(tables, tableView{
 			Name: t.Name, Bytes: sizes.of(t), ExtendedTypes: t.Layout.ExtendedTypes, IgnoreCase: t.Layout.IgnoreCase, Slots: t.Layout.Slots,
 			Indexes: len(t.Settings.GetIndexes()), Expires: expiry.GetLifetime() != 0 || expiry.GetProperty() != "",
+			History: t.Settings.GetHistory() != 0, Protected: t.Protected,
 		})
 	}
 	return tables, nil
@@ -81,6 +85,46 @@ func (c *console) createTable(ctx context.Context, r *request, args createArgs) 
 
 func (c *console) deleteTable(ctx context.Context, r *request, args inTable) (any, error) {
 	return nil, c.Router.DeleteTable(ctx, r.account, args.Table)
+}
+
+type deletedView struct {
+	Name      string    `json:"name"`
+	ID        uint64    `json:"id"`
+	Truncated bool      `json:"truncated"`
+	DeletedAt time.Time `json:"deletedAt"`
+	KeptUntil time.Time `json:"keptUntil"`
+}
+
+// deletedShown is how many deleted tables the page lists.
+const deletedShown = 100
+
+// listDeleted returns those that were deleted last, the latest first.
+func (c *console) listDeleted(ctx context.Context, r *request, _ inTable) (any, error) {
+	if err := c.Router.Sync(ctx); err != nil {
+		return nil, err
+	}
+	tables := c.Router.Catalog().DeletedTables(r.account, "")
+	slices.SortFunc(tables, func(a, b *clusterpb.Table) int { return cmp.Compare(b.Deletion.DeletedAt, a.Deletion.DeletedAt) })
+	var views []deletedView
+	for _, t := range tables[:min(len(tables), deletedShown)] {
+		d := t.Deletion
+		views = append(views, deletedView{t.Name, t.Layout.Id, d.Cause == clusterpb.Deletion_CAUSE_TRUNCATE, entity.Ticks(d.DeletedAt).Time(), entity.Ticks(d.KeptUntil).Time()})
+	}
+	return views, nil
+}
+
+type undeleteArgs struct {
+	inTable
+	ID uint64 `json:"id"`
+	As string `json:"as"`
+}
+
+func (c *console) undeleteTable(ctx context.Context, r *request, args undeleteArgs) (any, error) {
+	_, err := c.Router.UndeleteTable(ctx, r.account, args.Table, args.ID, args.As)
+	if errcode.Is(err, errcode.TableAlreadyExists) {
+		err = errcode.New(errcode.TableAlreadyExists, "That name is in use. Choose another.")
+	}
+	return nil, err
 }
 
 const (

@@ -162,7 +162,7 @@ func (p *Purger) makeRoom(ctx context.Context) error {
 			p.Logger.Warn("purged a deleted table early, because a disk is running low", "account", table.Account, "table", table.Name,
 				"deleted_at", entity.Ticks(table.Deletion.DeletedAt), "low_node", report.Node, "free_bytes", report.DiskFreeBytes)
 		}
-		p.Note("purge", report.Node, fmt.Sprintf("Is running low on disk, so the cluster purged %s early", human.Count(chosen, "deleted table")))
+		p.Note("node", report.Node, fmt.Sprintf("Is running low on disk, so the cluster purged %s early", human.Count(chosen, "deleted table")))
 	}
 	return nil
 }

@@ -1,6 +1,6 @@
 import { useState } from "preact/hooks";
 import { callIn, type Place } from "../api";
-import { Button, Choice, Confirm, Dialog, Field, Form, Problem } from "../controls";
+import { Button, Check, Choice, Confirm, Dialog, Field, Form, Problem } from "../controls";
 import { counted } from "../format";
 import { useAction, useLoad } from "../hooks";
 import { dataLink } from "../route";
@@ -15,6 +15,8 @@ export interface Settings {
   ignoreCase: boolean;
   indexes: { property: string; ranges: number; rangesReady: number }[];
   expiry: Expiry;
+  protected: boolean;
+  keepSeconds: number;
 }
 
 interface Question {
@@ -29,6 +31,7 @@ export function SettingsDialog({ place, onClose }: { place: Place; onClose: () =
   const [question, ask] = useState<Question>();
   const [property, setProperty] = useState("");
   const creation = useAction();
+  const protection = useAction();
   const change = (name: string, args: object) => callIn(place, name, args).finally(reload);
 
   const dropIndex = (property: string) =>
@@ -48,7 +51,7 @@ export function SettingsDialog({ place, onClose }: { place: Place; onClose: () =
   const deleteTable = () =>
     ask({
       title: `Delete the table ${place.table}?`,
-      text: "All of its entities are deleted. This can't be undone.",
+      text: `All of its entities are deleted. ${value?.keepSeconds ? `It can be undeleted for ${lengthOf(value.keepSeconds)}.` : "This can't be undone."}`,
       verb: "Delete table",
       action: () => callIn(place, "delete-table").then(() => (location.hash = dataLink(place.account))),
     });
@@ -82,8 +85,17 @@ export function SettingsDialog({ place, onClose }: { place: Place; onClose: () =
         <h3>Expiry</h3>
         {value && <p class="muted">Entities {describe(value.expiry)}.</p>}
         {value && <ExpiryForm stored={value.expiry} onSubmit={setExpiry} />}
+        <h3>Protection</h3>
+        {value && (
+          <Check
+            label="Refuse to delete or truncate this table"
+            checked={value.protected}
+            onChange={(on) => protection.run(() => change("set-protection", { protected: on }))}
+          />
+        )}
+        <Problem error={protection.error} />
         <footer>
-          <Button class="danger apart" onClick={deleteTable}>
+          <Button class="danger apart" disabled={value?.protected} onClick={deleteTable}>
             Delete table
           </Button>
           <Button onClick={onClose}>Close</Button>
@@ -106,10 +118,14 @@ function inLargestUnit(seconds: number) {
   return { amount: seconds / units[unit], unit };
 }
 
+function lengthOf(seconds: number) {
+  const { amount, unit } = inLargestUnit(seconds);
+  return counted(amount, unit.slice(0, -1));
+}
+
 function describe({ seconds, property }: Expiry) {
   if (property) return `expire at the time in ${property}`;
-  const { amount, unit } = inLargestUnit(seconds);
-  return seconds ? `expire ${counted(amount, unit.slice(0, -1))} after their last write` : "never expire";
+  return seconds ? `expire ${lengthOf(seconds)} after their last write` : "never expire";
 }
 
 const [never, afterWrite, byProperty] = ["Never", "After the last write", "At a property's time"];

@@ -5,6 +5,7 @@ import { counted, size } from "../format";
 import { useAction, useLoad } from "../hooks";
 import { dataLink } from "../route";
 import { ConnectionDialog, SasDialog } from "./access";
+import { DeletedTables } from "./deleted";
 import { useSearch } from "./search";
 
 interface Table {
@@ -15,6 +16,8 @@ interface Table {
   slots: number;
   indexes: number;
   expires: boolean;
+  history: boolean;
+  protected: boolean;
 }
 
 const defaultSlots = 16;
@@ -24,6 +27,8 @@ const featuresOf = (table: Table) =>
   [
     table.indexes > 0 && counted(table.indexes, "index", "indexes"),
     table.expires && "expiry",
+    table.history && "history",
+    table.protected && "protected",
     table.extendedTypes && "extended types",
     table.ignoreCase && "ignores case",
     table.slots !== defaultSlots && counted(table.slots, "slot"),
@@ -70,6 +75,7 @@ export function TablesPage({ account }: { account: string }) {
         </Sheet>
       )}
       {note}
+      <DeletedTables account={account} />
       {open === "create" && <CreateDialog account={account} onClose={close} />}
       {open === "connection" && <ConnectionDialog place={place} onClose={close} />}
       {open === "sas" && <SasDialog place={place} onClose={close} />}

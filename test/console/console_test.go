@@ -54,7 +54,7 @@ func TestData(t *testing.T) {
 }
 
 func TestClicks(t *testing.T) {
-	dev := harness.StartDev(t, "--in-memory", "--keep-deleted", "1h")
+	dev := harness.StartDev(t, "--in-memory")
 	drive(t, "clicks.spec.js", dev.WaitForLog(`Its console is at (\S+)`)[1], "CONNECTION="+dev.ConnectionString())
 }
 

@@ -41,7 +41,7 @@ func (u Upkeep) Run(ctx context.Context) {
 	loops.Wait()
 }
 
-// eachLedTable visits the tables that have any settings, or have had.
+// eachLedTable visits the tables that may have work to be done.
 func (u Upkeep) eachLedTable(visit func(*datarange.Range, table.State)) {
 	for _, r := range u.Led() {
 		for _, s := range r.Tables.Tended() {

@@ -38,7 +38,7 @@ func (r *Router) DeleteTableWith(ctx context.Context, account, name string, purg
 	defer cancel()
 	target := &clusterpb.TableName{Account: account, Name: name}
 	cmd := &clusterpb.Command{Kind: &clusterpb.Command_StartTableDeletion{StartTableDeletion: target}}
-	if soft, err := r.softDeleteIfKept(ctx, target, purge); err != nil {
+	if soft, err := r.softDeleteIfPossible(ctx, target, purge); err != nil {
 		return nil, err
 	} else if soft != nil {
 		cmd.Kind = &clusterpb.Command_SoftDeleteTable{SoftDeleteTable: soft}
@@ -60,7 +60,7 @@ func (r *Router) StartAccountDeletion(ctx context.Context, account string, purge
 	ctx, cancel := limit(ctx)
 	defer cancel()
 	cmd := &clusterpb.Command{Kind: &clusterpb.Command_DeleteAccount{DeleteAccount: account}}
-	if soft, err := r.softDeleteIfKept(ctx, &clusterpb.TableName{Account: account}, purge); err != nil {
+	if soft, err := r.softDeleteIfPossible(ctx, &clusterpb.TableName{Account: account}, purge || r.keepDeleted == 0); err != nil {
 		return err
 	} else if soft != nil {
 		cmd.Kind = &clusterpb.Command_SoftDeleteAccount{SoftDeleteAccount: soft}
@@ -69,9 +69,9 @@ func (r *Router) StartAccountDeletion(ctx context.Context, account string, purge
 	return err
 }
 
-// softDeleteIfKept returns nil for a deletion that keeps nothing.
-func (r *Router) softDeleteIfKept(ctx context.Context, target *clusterpb.TableName, purge bool) (*clusterpb.SoftDelete, error) {
-	if purge || r.keepDeleted == 0 {
+// softDeleteIfPossible returns nil for a deletion that can keep nothing.
+func (r *Router) softDeleteIfPossible(ctx context.Context, target *clusterpb.TableName, purge bool) (*clusterpb.SoftDelete, error) {
+	if purge {
 		return nil, nil
 	}
 	if keeps, err := r.hasVersion(ctx, clusterpb.FourthVersion); !keeps {

@@ -622,7 +622,9 @@ type Table struct {
 	// Set if the table is deleted but kept, or is about to be.
 	Deletion *Deletion `protobuf:"bytes,14,opt,name=deletion,proto3" json:"deletion,omitempty"`
 	// Set from the start of a rename or a truncation until every range has the fence.
-	Handover      *Handover `protobuf:"bytes,15,opt,name=handover,proto3" json:"handover,omitempty"`
+	Handover *Handover `protobuf:"bytes,15,opt,name=handover,proto3" json:"handover,omitempty"`
+	// For a predecessor that has been undeleted: until then it holds another table's history, and so only a purge may drop it.
+	NeededUntil   int64 `protobuf:"varint,16,opt,name=needed_until,json=neededUntil,proto3" json:"needed_until,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -760,6 +762,13 @@ func (x *Table) GetHandover() *Handover {
 		return x.Handover
 	}
 	return nil
+}
+
+func (x *Table) GetNeededUntil() int64 {
+	if x != nil {
+		return x.NeededUntil
+	}
+	return 0
 }
 
 // Deletion says why a table lost its name, and how long it is kept.
@@ -2032,7 +2041,7 @@ const file_clusterpb_catalog_proto_rawDesc = "" +
 	"properties\x12\x1d\n" +
 	"\n" +
 	"rate_limit\x18\x04 \x01(\rR\trateLimit\x12\x1a\n" +
-	"\bdeleting\x18\x05 \x01(\bR\bdeleting\"\xd3\x05\n" +
+	"\bdeleting\x18\x05 \x01(\bR\bdeleting\"\xf6\x05\n" +
 	"\x05Table\x12\x18\n" +
 	"\aaccount\x18\x01 \x01(\tR\aaccount\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x127\n" +
@@ -2049,7 +2058,8 @@ const file_clusterpb_catalog_proto_rawDesc = "" +
 	"\tconsumers\x18\f \x03(\v2\x1c.trestle.cluster.v1.ConsumerR\tconsumers\x12\x1c\n" +
 	"\tprotected\x18\r \x01(\bR\tprotected\x128\n" +
 	"\bdeletion\x18\x0e \x01(\v2\x1c.trestle.cluster.v1.DeletionR\bdeletion\x128\n" +
-	"\bhandover\x18\x0f \x01(\v2\x1c.trestle.cluster.v1.HandoverR\bhandover\"\x83\x02\n" +
+	"\bhandover\x18\x0f \x01(\v2\x1c.trestle.cluster.v1.HandoverR\bhandover\x12!\n" +
+	"\fneeded_until\x18\x10 \x01(\x03R\vneededUntil\"\x83\x02\n" +
 	"\bDeletion\x128\n" +
 	"\x05cause\x18\x01 \x01(\x0e2\".trestle.cluster.v1.Deletion.CauseR\x05cause\x12\x1d\n" +
 	"\n" +

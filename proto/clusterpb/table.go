@@ -17,14 +17,14 @@ func (t *Table) Feed() uint64 { return cmp.Or(t.FeedId, t.Layout.Id) }
 // Successor returns the empty table that takes the name of one that is being truncated. It begins at cut.
 func (t *Table) Successor(cut int64) *Table {
 	next := proto.CloneOf(t)
-	next.Layout.Id, next.Layout.Epoch, next.Handover, next.Origin = t.Handover.SuccessorId, 0, nil, nil
+	next.Layout.Id, next.Layout.Epoch, next.Handover, next.Origin, next.NeededUntil = t.Handover.SuccessorId, 0, nil, nil, 0
 	next.Settings.MinEpoch, next.Settings.BeginsAt = 0, cut
 	return next
 }
 
 // ForgetPast makes the record fit for a copy of the table's entities, which has none of its history and which no router knows.
 func (t *Table) ForgetPast() {
-	t.Layout.Epoch, t.Handover, t.FeedId, t.Predecessors, t.Consumers = 0, nil, 0, nil, nil
+	t.Layout.Epoch, t.Handover, t.FeedId, t.Predecessors, t.Consumers, t.NeededUntil = 0, nil, 0, nil, nil, 0
 	if t.Settings != nil {
 		t.Settings.MinEpoch, t.Settings.BeginsAt = 0, 0
 	}

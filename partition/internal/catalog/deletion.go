@@ -38,14 +38,18 @@ func (e *edit) startTableDeletion(name *clusterpb.TableName, soft *clusterpb.Sof
 
 // markedDeleting returns a copy of a table whose deletion has begun. One that some range may have dropped is never kept.
 func (e *edit) markedDeleting(table *clusterpb.Table, soft *clusterpb.SoftDelete, cause clusterpb.Deletion_Cause) *clusterpb.Table {
-	if soft == nil || table.Restoring != nil || table.Deleting && table.Deletion == nil {
-		return &clusterpb.Table{Account: table.Account, Name: table.Name, Layout: table.Layout, Deleting: true}
+	if soft != nil && table.Deletion != nil {
+		return proto.CloneOf(table)
 	}
-	if table = proto.CloneOf(table); !table.Deleting {
-		table.Deleting, table.Deletion = true, e.newDeletion(table, cause, soft, soft.Keep)
-		raiseFence(table)
+	if soft != nil && !table.Deleting && table.Restoring == nil {
+		if deletion := e.newDeletion(table, cause, soft, soft.Keep); deletion.KeptUntil != 0 {
+			table = proto.CloneOf(table)
+			table.Deleting, table.Deletion = true, deletion
+			raiseFence(table)
+			return table
+		}
 	}
-	return table
+	return &clusterpb.Table{Account: table.Account, Name: table.Name, Layout: table.Layout, Deleting: true}
 }
 
 func (e *edit) newDeletion(table *clusterpb.Table, cause clusterpb.Deletion_Cause, cmd *clusterpb.SoftDelete, keep int64) *clusterpb.Deletion {
@@ -54,6 +58,9 @@ func (e *edit) newDeletion(table *clusterpb.Table, cause clusterpb.Deletion_Caus
 	deletion := &clusterpb.Deletion{Cause: cause, DeletedAt: max(cmd.Earliest, previous+1)}
 	if keep > 0 && !cmd.Purge {
 		deletion.KeptUntil = cmd.Latest + keep
+	}
+	if table.NeededUntil > cmd.Earliest && !cmd.Purge {
+		deletion.KeptUntil = max(deletion.KeptUntil, table.NeededUntil)
 	}
 	return deletion
 }

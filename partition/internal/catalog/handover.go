@@ -93,7 +93,7 @@ func (e *edit) finishTruncation(table *clusterpb.Table, cut int64) {
 	if history := table.Settings.History; history == 0 || old.Deleting {
 		next.Predecessors = nil
 	} else {
-		old.Deletion.KeptUntil = max(old.Deletion.KeptUntil, cut+history)
+		old.NeededUntil, old.Deletion.KeptUntil = cut+history, max(old.Deletion.KeptUntil, cut+history)
 		next.Predecessors = append(next.Predecessors, &clusterpb.Predecessor{Layout: old.Layout, EndedAt: cut})
 		next.Predecessors = next.Predecessors[max(0, len(next.Predecessors)-maxPredecessors):]
 	}

@@ -274,6 +274,8 @@ func TestHistoryReachesThroughATruncationUnlessThatIsPurged(t *testing.T) {
 	}
 	c.fill(2)
 	c.undelete(tableName, 0, "old")
+	wantCode(t, must.ErrorOf(c.router.Changes(ctx, account, "old", router.FeedQuery{Cursor: cursor})), errcode.InvalidInput)
+	must.OK(t, c.router.DeleteTable(ctx, account, "old"))
 	must.OK(t, c.sideRouter().DeleteTable(ctx, account, tableName))
 	c.undelete(tableName, 0, "")
 	must.Equal(t, len(c.all(router.Query{AsOf: &before})), 5)
@@ -286,11 +288,11 @@ func TestHistoryReachesThroughATruncationUnlessThatIsPurged(t *testing.T) {
 		q.Cursor, more = page.Cursor, page.Through < page.Head
 	}
 	must.Equal(t, kinds, map[entity.ChangeKind]int{entity.Deleted: 5, entity.Inserted: 2})
-	wantCode(t, must.ErrorOf(c.router.Changes(ctx, account, "old", router.FeedQuery{Cursor: cursor})), errcode.InvalidInput)
 
 	must.OK(t, must.ErrorOf(c.router.TruncateTableWith(ctx, account, tableName, true)))
 	wantCode(t, must.ErrorOf(c.router.Query(ctx, account, tableName, router.Query{AsOf: &before})), errcode.MomentNotKept)
 	wantCode(t, must.ErrorOf(c.router.Changes(ctx, account, tableName, router.FeedQuery{Cursor: cursor})), errcode.MomentNotKept)
+	must.Equal(t, must.Get(c.router.PurgeTable(ctx, account, "old", 0)), 1)
 	must.Equal(t, c.router.Catalog().CountDeleted(), 0)
 }
 

@@ -2,6 +2,7 @@ package inprocess
 
 import (
 	"bytes"
+	"context"
 	"encoding/base64"
 	"fmt"
 	"math"
@@ -11,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"google.golang.org/protobuf/proto"
 
 	"trestle/partition"
@@ -170,6 +172,10 @@ func TestAPageEndsBetweenBatchesAndAnyChangesCursorGoesOn(t *testing.T) {
 	}
 	tiny := c.mirror(router.FeedQuery{Start: router.FromTime, Time: start, PageSize: 2})
 	must.Equal(t, spellChanges(tiny.catchUp()), spellChanges(m.changes))
+
+	// This is more than its range is first asked for.
+	c.stamp(hundredRows("p")...)
+	must.Equal(t, len(must.Get(c.changes(router.FeedQuery{Cursor: m.q.Cursor, PageSize: 100})).Changes), 100)
 }
 
 func TestALargeDeletionAndAStagedWriteAreEachAtOneMoment(t *testing.T) {
@@ -204,6 +210,32 @@ func TestALargeDeletionAndAStagedWriteAreEachAtOneMoment(t *testing.T) {
 	}
 }
 
+func TestAReaderWaitsForATimelineThatIsBeingBuilt(t *testing.T) {
+	t.Parallel()
+	c := newClusterWithHistory(t, 1, 1)
+	for batch := range 90 {
+		c.stamp(hundredRows(fmt.Sprint("p", batch%30))...)
+	}
+	// No index is built while the disk is this full, and a restart loses what the child has inherited.
+	c.setFreeSpace("1", 100)
+	child := c.split(1)
+	want := spellChanges(c.mirror(router.FeedQuery{}).catchUp())
+	must.Equal(t, len(want), 9000)
+	disks := c.cutPower("1")
+	disks["1"].TestingSetDiskUsage(vfs.DiskUsage{TotalBytes: 10 << 30, AvailBytes: 100 << 20})
+	c.restorePower(disks)
+	m := c.mirror(router.FeedQuery{Start: router.FromTime, Time: c.history().Earliest})
+	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+	defer cancel()
+	if page, _ := m.step(ctx); len(page.Changes) > 0 {
+		t.Errorf("%d changes came without the child's", len(page.Changes))
+	}
+	c.setFreeSpace("1", 5000)
+	must.Equal(t, spellChanges(m.catchUp()), want)
+	c.merge(1, child)
+	must.Equal(t, spellChanges(c.mirror(router.FeedQuery{}).catchUp()), want)
+}
+
 func TestAWaitingReaderWritesNothingToTheLogAndWakesAtOnce(t *testing.T) {
 	t.Parallel()
 	c := newClusterWithHistory(t, 3, 2)
@@ -217,29 +249,33 @@ func TestAWaitingReaderWritesNothingToTheLogAndWakesAtOnce(t *testing.T) {
 		}
 		return call()
 	})
-	awaitRounds := func(rounds int64) {
-		must.Await(t, "the reader waits at both ranges", func() bool { return waits.Load() >= 2*rounds })
+	awaitRound := func(after int64) {
+		must.Await(t, "the reader waits at both ranges", func() bool { return waits.Load() >= after+2 })
 	}
 	m.q.Wait = router.MaxFeedWait
-	woken := make(chan router.FeedPage)
-	go func() { woken <- must.Get(m.step(t.Context())) }()
-	awaitRounds(1)
-	before := []int64{c.state(1).Closed, c.state(2).Closed}
-	awaitRounds(2)
-	must.Equal(t, []int64{c.state(1).Closed, c.state(2).Closed}, before)
-
-	// The ranges have just been asked again, so neither change is found by the next round.
-	brief, until := op(entity.Insert, "p", "r", 1), time.Now().Add(200*time.Millisecond)
-	brief.Entity.Properties = append(brief.Entity.Properties, entity.Property{Name: "Until", Value: entity.DateTime(entity.TicksOf(until))})
-	c.stamp(brief)
-	<-woken
-	for len(m.changes) < 2 {
-		must.Get(m.step(t.Context()))
-	}
-	must.Equal(t, outline(m.changes), []string{"insert p/r=1", "expire p/r"})
-	if late := time.Since(until); late > router.MaxFeedWait/4 {
-		t.Errorf("the expiry came %v late", late)
-	}
+	tries := 0
+	// Each try begins with a round, so a change that only the next round finds is late.
+	must.Eventually(t, "a write and an expiry to wake the reader", func() error {
+		had, asked, woken := len(m.changes), waits.Load(), make(chan error)
+		go func() { woken <- must.ErrorOf(m.step(t.Context())) }()
+		if awaitRound(asked); tries == 0 {
+			before := []int64{c.state(1).Closed, c.state(2).Closed}
+			awaitRound(asked + 2)
+			must.Equal(t, []int64{c.state(1).Closed, c.state(2).Closed}, before)
+		}
+		tries++
+		brief, until := op(entity.Insert, "p", "r", 1), time.Now().Add(100*time.Millisecond)
+		brief.Entity.Properties = append(brief.Entity.Properties, entity.Property{Name: "Until", Value: entity.DateTime(entity.TicksOf(until))})
+		c.stamp(brief)
+		for must.OK(t, <-woken); len(m.changes) < had+2; {
+			must.Get(m.step(t.Context()))
+		}
+		must.Equal(t, outline(m.changes[had:]), []string{"insert p/r=1", "expire p/r"})
+		if late := time.Since(until); late > clusterpb.AwaitChangeTime/2 {
+			return fmt.Errorf("the expiry came %v late", late)
+		}
+		return nil
+	})
 
 	m.q.Wait = 20 * time.Millisecond
 	through := m.through

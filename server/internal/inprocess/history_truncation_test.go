@@ -25,7 +25,11 @@ func (c *cluster) truncate() uint64 {
 
 func TestTheFeedAndThePastAgreeThroughTruncationsARenameAndAnUndelete(t *testing.T) {
 	t.Parallel()
-	c, ctx := newClusterWithHistory(t, 3, 2), t.Context()
+	c, ctx := newCluster(t, 3, 2, partition.Config{}), t.Context()
+	// So many slots are read in another way than the usual few.
+	must.OK(t, c.router.DeleteTable(ctx, account, tableName))
+	must.OK(t, c.router.CreateTableWith(ctx, account, tableName, entity.Rules{}, 256))
+	c.keepHistory(day)
 	m := c.mirror(router.FeedQuery{PageSize: 7})
 	stop, w := m.follow(), c.startChurn()
 	// Another router truncates, so the reader's learns of it from the ranges.

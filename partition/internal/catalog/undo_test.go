@@ -72,6 +72,18 @@ func TestLateStepsSpareATableThatHasComeBack(t *testing.T) {
 	must.Equal(t, namesOf(f.registry.Tables("one")), "orders ")
 }
 
+func TestALateStepDoesNotFinishTheNextHandover(t *testing.T) {
+	f := newFixture(t)
+	f.apply("", create("one", "orders"))
+	truncate := &clusterpb.Command{Kind: &clusterpb.Command_StartTruncation{StartTruncation: softly("orders", 10)}}
+	first := &clusterpb.FinishHandover{Table: softly("orders", 0).Table, Layout: f.apply("", truncate).Table.Layout}
+	finish := &clusterpb.Command{Kind: &clusterpb.Command_FinishHandover{FinishHandover: first}}
+	f.apply("", finish)
+	f.apply("", truncate)
+	f.apply("", finish)
+	f.apply(errcode.ServerBusy, truncate)
+}
+
 func TestATableThatIsBeingPurgedCannotComeBack(t *testing.T) {
 	f := newFixture(t)
 	f.apply("", create("one", "orders"))

@@ -244,13 +244,21 @@ func TestATruncationIsOneMomentForWritersAndReaders(t *testing.T) {
 	}
 	must.Equal(t, len(names), truncations)
 	var next [writers]int64
+	var latest entity.Ticks
 	for _, name := range append(names, tableName) {
+		began := entity.Ticks(must.Get(c.router.Table(ctx, account, name)).Settings.BeginsAt)
+		if began <= latest && latest != 0 {
+			t.Errorf("%s began at %v, and the table before it had a write at %v", name, began, latest)
+		}
 		for q, more := (router.Query{}), true; more; more = q.Token != (router.Token{}) {
 			page := must.Get(c.router.Query(ctx, account, name, q))
 			for _, e := range page.Entities {
 				writer := int(e.PartitionKey[0] - '0')
 				must.Equal(t, e.PartitionKey, key(writer, next[writer]))
 				next[writer]++
+				if latest = max(latest, e.Timestamp); e.Timestamp <= began {
+					t.Errorf("%s began at %v, and has a write at %v", name, began, e.Timestamp)
+				}
 			}
 			q.Token = page.Next
 		}

@@ -84,6 +84,15 @@ func (st *stream) frontier() []byte {
 	}
 }
 
+// byFrontier puts a stream with no rows before a row at the same place. A range that is building its timeline stays
+// where the page began, and the next page would have that row again.
+func byFrontier(a, b *stream) int {
+	if order := bytes.Compare(a.frontier(), b.frontier()); order != 0 {
+		return order
+	}
+	return len(a.rows) - len(b.rows)
+}
+
 func newScan(ctx context.Context, r *Router, layout *clusterpb.TableLayout, plan queryPlan) *scan {
 	deadline, _ := ctx.Deadline()
 	pageTime := min(maxPageTime, time.Until(deadline)/2)
@@ -108,7 +117,7 @@ func (s *scan) page(ctx context.Context) (rows []entity.Row, next []byte, err er
 		if !s.dropFinished() {
 			return rows, nil, nil
 		}
-		least := slices.MinFunc(s.streams, func(a, b *stream) int { return bytes.Compare(a.frontier(), b.frontier()) })
+		least := slices.MinFunc(s.streams, byFrontier)
 		switch {
 		case len(rows) == s.pageSize, s.used >= s.maxBytes && time.Now().After(s.deadline):
 			return rows, least.frontier(), nil

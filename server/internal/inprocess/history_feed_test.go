@@ -8,6 +8,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -216,22 +217,36 @@ func TestAReaderWaitsForATimelineThatIsBeingBuilt(t *testing.T) {
 	for batch := range 90 {
 		c.stamp(hundredRows(fmt.Sprint("p", batch%30))...)
 	}
+	// Each of these cursors is right at the first change of a batch.
+	var cursors []string
+	whole := c.mirror(router.FeedQuery{Start: router.FromTime, Time: c.history().Earliest, PageSize: 100})
+	for range 30 {
+		cursors = append(cursors, must.Get(whole.step(t.Context())).Cursor)
+	}
+	whole.q.PageSize = 0
+	whole.catchUp()
+	want := spellChanges(whole.changes)
+
 	// No index is built while the disk is this full, and a restart loses what the child has inherited.
 	c.setFreeSpace("1", 100)
 	child := c.split(1)
-	want := spellChanges(c.mirror(router.FeedQuery{}).catchUp())
-	must.Equal(t, len(want), 9000)
 	disks := c.cutPower("1")
 	disks["1"].TestingSetDiskUsage(vfs.DiskUsage{TotalBytes: 10 << 30, AvailBytes: 100 << 20})
 	c.restorePower(disks)
-	m := c.mirror(router.FeedQuery{Start: router.FromTime, Time: c.history().Earliest})
+	c.history()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 	defer cancel()
-	if page, _ := m.step(ctx); len(page.Changes) > 0 {
-		t.Errorf("%d changes came without the child's", len(page.Changes))
+	var reading sync.WaitGroup
+	for _, cursor := range cursors {
+		reading.Go(func() {
+			if page, _ := c.router.Changes(ctx, account, tableName, router.FeedQuery{Cursor: cursor}); len(page.Changes) > 0 {
+				t.Errorf("%v came without the child's changes", outline(page.Changes))
+			}
+		})
 	}
+	reading.Wait()
 	c.setFreeSpace("1", 5000)
-	must.Equal(t, spellChanges(m.catchUp()), want)
+	must.Equal(t, spellChanges(c.mirror(router.FeedQuery{}).catchUp()), want)
 	c.merge(1, child)
 	must.Equal(t, spellChanges(c.mirror(router.FeedQuery{}).catchUp()), want)
 }

@@ -117,9 +117,11 @@ func (m *mirror) step(ctx context.Context) (router.FeedPage, error) {
 func (m *mirror) catchUp() []router.Change {
 	m.c.t.Helper()
 	had := len(m.changes)
-	page, err := m.step(m.c.t.Context())
+	ctx, cancel := context.WithTimeout(m.c.t.Context(), must.Timeout)
+	defer cancel()
+	page, err := m.step(ctx)
 	for head := page.Head; err == nil && m.through < head; {
-		_, err = m.step(m.c.t.Context())
+		_, err = m.step(ctx)
 	}
 	must.OK(m.c.t, err)
 	return m.changes[had:]

@@ -26,7 +26,7 @@ type purger struct {
 
 func (c *cluster) startPurger(maxKept int) *purger {
 	p := &purger{c: c}
-	real := &janitor.Purger{
+	purging := &janitor.Purger{
 		Router: c.router, MaxKept: maxKept, Logger: c.logger(), Note: func(string, string, string) { p.events.Add(1) },
 		Leads: func() bool { return p.rounds.Add(1) > 0 },
 		Now:   func(context.Context) (entity.Ticks, error) { return entity.Ticks(p.now.Load()), nil },
@@ -38,7 +38,7 @@ func (c *cluster) startPurger(maxKept int) *purger {
 		},
 	}
 	var running sync.WaitGroup
-	running.Go(func() { real.Run(c.t.Context(), 5*time.Millisecond) })
+	running.Go(func() { purging.Run(c.t.Context(), 5*time.Millisecond) })
 	c.t.Cleanup(running.Wait)
 	return p
 }

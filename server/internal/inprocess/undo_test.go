@@ -225,9 +225,10 @@ func TestATruncationIsOneMomentForWritersAndReaders(t *testing.T) {
 		must.Await(t, "writes go on", func() bool { return written[0].Load() > from+10 || t.Failed() })
 		var reshaping sync.WaitGroup
 		reshaping.Go(func() {
-			if i == 0 {
+			switch i {
+			case 0:
 				c.split(4)
-			} else if i == 2 {
+			case 2:
 				_ = c.tryMerge(1, 2) // It is refused if it meets a fence that only one of them has.
 			}
 		})

@@ -22,6 +22,8 @@ type purger struct {
 	now    atomic.Int64
 	rounds atomic.Int64
 	events atomic.Int64
+	// sizesFail is as if the ranges had no leaders to ask.
+	sizesFail atomic.Bool
 }
 
 func (c *cluster) startPurger(maxKept int) *purger {
@@ -34,6 +36,9 @@ func (c *cluster) startPurger(maxKept int) *purger {
 			return []*clusterpb.NodeReport{must.Get(c.Report(context.Background(), "1"))}
 		},
 		TableSizes: func(ctx context.Context, node string) (*clusterpb.TableSizesResponse, error) {
+			if p.sizesFail.Load() {
+				return nil, context.DeadlineExceeded
+			}
 			return c.node(node).TableSizes(ctx)
 		},
 	}
@@ -101,4 +106,14 @@ func TestADiskThatRunsLowPurgesTheOldestThatItMustBeforeItRefusesWrites(t *testi
 	c.setFreeSpace("1", 510)
 	p.leaves("fourth")
 	must.Equal(t, []int{c.logs.count("because a disk is running low"), int(p.events.Load())}, []int{3, 2})
+}
+
+func TestALowDiskDoesNotPurgeEveryTableWhileTheirSizesAreUnknown(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 1, 1, partition.Config{})
+	c.deleteFilled("zfirst", "second", "third")
+	p := c.startPurger(0)
+	p.sizesFail.Store(true)
+	c.setFreeSpace("1", 511)
+	p.leaves("second", "third")
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"trestle/proto/clusterpb"
+	"trestle/proto/keys"
 	"trestle/server/internal/parallel"
 )
 
@@ -12,6 +13,9 @@ const (
 	// The space of a purged table comes back with the next compactions, within about this time.
 	reclaimTime  = 30 * time.Second
 	sizesTimeout = 2 * time.Second
+	// Without all the sizes, a round purges at most one in so many tables, and the next waits for the disk to show the effect.
+	blindShare = 10
+	blindPause = 5 * time.Second
 )
 
 // disk remembers the space that is on its way back to a node, so that one shortage doesn't purge every table.
@@ -43,8 +47,8 @@ func (d *disk) expect(report *clusterpb.NodeReport, bytes int64, now time.Time) 
 	}
 }
 
-// sizes returns about how many bytes each table has on each node. A range whose leader doesn't answer counts for nothing.
-func (p *Purger) sizes(ctx context.Context, reports []*clusterpb.NodeReport) map[uint64]map[string]int64 {
+// sizes returns about how many bytes each table has on each node, and the nodes with a range whose leader didn't answer.
+func (p *Purger) sizes(ctx context.Context, reports []*clusterpb.NodeReport) (sizes map[uint64]map[string]int64, partial map[string]bool) {
 	ctx, cancel := context.WithTimeout(ctx, sizesTimeout)
 	defer cancel()
 	byRange := make(map[uint64]map[uint64]int64)
@@ -56,10 +60,14 @@ func (p *Purger) sizes(ctx context.Context, reports []*clusterpb.NodeReport) map
 			byRange[r.Id] = r.Tables
 		}
 	}
-	sizes := make(map[uint64]map[string]int64)
+	sizes, partial = make(map[uint64]map[string]int64), make(map[string]bool)
 	for _, report := range reports {
 		for _, replica := range report.Replicas {
-			for table, size := range byRange[replica.RangeId] {
+			tables, answered := byRange[replica.RangeId]
+			if !answered && replica.RangeId != keys.CatalogID {
+				partial[report.Node] = true
+			}
+			for table, size := range tables {
 				if sizes[table] == nil {
 					sizes[table] = make(map[string]int64)
 				}
@@ -67,5 +75,5 @@ func (p *Purger) sizes(ctx context.Context, reports []*clusterpb.NodeReport) map
 			}
 		}
 	}
-	return sizes
+	return sizes, partial
 }

@@ -54,6 +54,8 @@ type Purger struct {
 
 	purged *prometheus.CounterVec
 	disks  map[string]*disk
+	// pausedUntil is when makeRoom may act again, after it had to without all the sizes.
+	pausedUntil time.Time
 	// due is when the next table's time is up, in the catalog at revision.
 	revision uint64
 	due      entity.Ticks
@@ -136,7 +138,7 @@ func (p *Purger) makeRoom(ctx context.Context) error {
 			p.disks[report.Node] = new(disk)
 		}
 		lacking := p.disks[report.Node].lacks(report, time.Now())
-		if lacking <= 0 || len(report.Replicas) == 0 {
+		if lacking <= 0 || len(report.Replicas) == 0 || time.Now().Before(p.pausedUntil) {
 			continue
 		}
 		tables := slices.DeleteFunc(p.Router.Catalog().AllDeleted(), (*clusterpb.Table).GetDeleting)
@@ -144,7 +146,12 @@ func (p *Purger) makeRoom(ctx context.Context) error {
 			return nil
 		}
 		slices.SortFunc(tables, func(a, b *clusterpb.Table) int { return cmp.Compare(a.Deletion.DeletedAt, b.Deletion.DeletedAt) })
-		sizes, chosen, freed := p.sizes(ctx, reports), 0, make(map[string]int64)
+		sizes, partial := p.sizes(ctx, reports)
+		// Tables of unknown size would never add up to the shortfall, and so one election would purge them all.
+		if partial[report.Node] {
+			tables, p.pausedUntil = tables[:max(1, len(tables)/blindShare)], time.Now().Add(blindPause)
+		}
+		chosen, freed := 0, make(map[string]int64)
 		for ; chosen < len(tables) && freed[report.Node] < lacking; chosen++ {
 			for node, size := range sizes[tables[chosen].Layout.Id] {
 				freed[node] += size

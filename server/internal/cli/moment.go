@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"trestle/client"
@@ -28,8 +29,8 @@ func (m *moment) String() string { return m.text }
 
 func (m *moment) Set(text string) error {
 	*m = moment{text: text}
-	// To the SDK, the zero time is the present.
-	if at, err := time.Parse(time.RFC3339, text); err == nil && at.Year() > 1 {
+	// RFC 3339 also allows lower case, and a space for the T, as "date --rfc-3339" prints. To the SDK, the zero time is the present.
+	if at, err := time.Parse(time.RFC3339, strings.Replace(strings.ToUpper(text), " ", "T", 1)); err == nil && at.Year() > 1 {
 		m.at = at
 		return nil
 	}

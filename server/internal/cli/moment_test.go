@@ -13,6 +13,12 @@ func TestAMomentIsATimeOrADurationAgo(t *testing.T) {
 			t.Errorf("%s is %+v, %v", text, m, err)
 		}
 	}
+	for _, text := range []string{"2026-01-02T14:03:00Z", "2026-01-02t14:03:00z", "2026-01-02 15:03:00+01:00"} {
+		var m moment
+		if err := m.Set(text); err != nil || !m.at.Equal(time.Date(2026, 1, 2, 14, 3, 0, 0, time.UTC)) {
+			t.Errorf("%s is %+v, %v", text, m, err)
+		}
+	}
 	for _, text := range []string{"", "7", "-2h", "14:03", "2026-01-02T14:03:00", "0001-01-01T00:00:00Z"} {
 		if new(moment).Set(text) == nil {
 			t.Errorf("%q was taken", text)

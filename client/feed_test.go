@@ -68,7 +68,7 @@ func TestTheFeedBeginsWhereItIsAskedTo(t *testing.T) {
 		must.Equal(t, len(read(client.FeedQuery{Cursor: c.Cursor, Start: client.FromNow()})), len(all)-done)
 	}
 
-	for mention, q := range map[string]client.FeedQuery{`"N"`: {Filter: "N eq 1"}, "cursor": {Cursor: "c1.!"}, "2 of 2": {Worker: 2, Workers: 2}} {
+	for mention, q := range map[string]client.FeedQuery{`"N"`: {Filter: "N eq 1"}, "cursor": {Cursor: "c1.!"}, "worker 2 of 2": {Worker: 2, Workers: 2}} {
 		expectFailure(t, must.ErrorOf(lastPage(t, table, q)), client.ErrInvalid, mention)
 	}
 	expectFailure(t, must.ErrorOf(lastPage(t, table, client.FeedQuery{Start: client.FromTime(time.Time{})})), client.ErrMomentNotKept, "earliest")

@@ -87,6 +87,10 @@ func (r *Router) Changes(ctx context.Context, account, table string, q FeedQuery
 	if q.Wait < 0 || q.Wait > MaxFeedWait {
 		return FeedPage{}, errcode.New(errcode.OutOfRangeInput, "A reader can wait for up to %v, not %v.", MaxFeedWait, q.Wait)
 	}
+	share, err := q.Segment.spanCalled("worker")
+	if err != nil {
+		return FeedPage{}, err
+	}
 	if deadline, ok := ctx.Deadline(); ok {
 		q.Wait = min(q.Wait, time.Until(deadline)*3/4)
 	}
@@ -117,7 +121,7 @@ func (r *Router) Changes(ctx context.Context, account, table string, q FeedQuery
 				}
 			}
 			roomOf(ctx).Keep(smallAnswer + len(q.Filter) + len(q.Cursor))
-			r.awaitChange(waiting, t, page.Through, q.Segment)
+			r.awaitChange(waiting, t, page.Through, share)
 		}
 	}
 }
@@ -154,12 +158,11 @@ func checkKeyFilter(text string, rules entity.Rules) error {
 
 // awaitChange returns when ctx ends or there may be a change after a time. It costs the ranges nothing meanwhile.
 // It also returns in time for the cursor to move on before a short history leaves it behind.
-func (r *Router) awaitChange(ctx context.Context, t *clusterpb.Table, after entity.Ticks, segment Segment) {
+func (r *Router) awaitChange(ctx context.Context, t *clusterpb.Table, after entity.Ticks, share keys.Span) {
 	layout := t.Layout
-	span, _ := segment.span() // A page has been read with it.
 	ctx, changed := context.WithTimeout(ctx, max(time.Duration(t.Settings.GetHistory())*entity.Tick, MinHistory)/3)
 	defer changed()
-	ask, asked := &clusterpb.AwaitChangeRequest{TableId: layout.Id, After: int64(after), Epoch: layout.Epoch}, keys.TableOf(layout).AllKeys().Within(span)
+	ask, asked := &clusterpb.AwaitChangeRequest{TableId: layout.Id, After: int64(after), Epoch: layout.Epoch}, keys.TableOf(layout).AllKeys().Within(share)
 	for err := error(nil); err == nil && ctx.Err() == nil && len(asked) > 0; {
 		err = r.ranges.AskAcross(ctx, asked, func() *clusterpb.CallRequest {
 			return &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_AwaitChange{AwaitChange: ask}}

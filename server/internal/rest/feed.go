@@ -58,6 +58,10 @@ func (r *request) feedQuery() (q router.FeedQuery, err error) {
 			return q, errcode.New(errcode.InvalidQueryParameterValue, "%s must be a whole number, not %.20q.", name, r.query.Get(name))
 		}
 	}
+	// Readers that all fell back to worker 0 would miss the other partitions.
+	if r.query.Has("worker") != r.query.Has("workers") {
+		return q, errcode.New(errcode.InvalidQueryParameterValue, "Give both worker and workers, or neither.")
+	}
 	q.Wait = time.Duration(seconds) * time.Second
 	q.PageSize, err = r.pageSize()
 	return q, err

@@ -52,7 +52,7 @@ func (m *movedTable) move() bool {
 	if !ok {
 		return false
 	}
-	kind := pick(m.random, []string{"renames", "undeletions"})
+	kind := []string{"renames", "undeletions"}[m.names%2]
 	if kind == "renames" {
 		ok = m.do("renaming", func(ctx context.Context, c *client.Client) error { return c.RenameTable(ctx, from, to) })
 	} else {

@@ -67,7 +67,8 @@ func (m *Machine) stepTimeline(batch *pebble.Batch, state *clusterpb.RangeState,
 	}
 	rows, next, err := readStep(batch, spans.Within(keys.Span{Start: build.Next, End: keys.Versions(keys.AllEntities()).End}), 1)
 	for _, row := range rows {
-		key, at := row.key, keys.Moment(0)
+		var at keys.Moment
+		key := row.key
 		if keys.IsVersion(key) {
 			key, at = keys.SplitVersion(key)
 		} else {

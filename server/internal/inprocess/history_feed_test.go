@@ -45,6 +45,7 @@ func TestTheFeedAndThePastAgreeThroughSplitsMergesAndFailures(t *testing.T) {
 	c.keepHistory(day)
 	m := c.mirror(router.FeedQuery{PageSize: 7})
 	stop, w := m.follow(), c.startChurn()
+	c.fill(60) // The churn alone may leave a range one partition, which can't be split.
 	w.await(40)
 	child := c.split(1)
 	w.await(20)

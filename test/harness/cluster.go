@@ -50,9 +50,9 @@ type Node struct {
 	Endpoint
 	Dir   string
 	Index int
-	// Binary and ServeFlags are for the next run. They begin as in the cluster's Options.
-	Binary     string
-	ServeFlags []string
+	// Binary, ServeFlags and Env are for the next run. They begin as in the cluster's Options.
+	Binary          string
+	ServeFlags, Env []string
 	// Runs ends with the latest.
 	Runs []*Process
 
@@ -106,7 +106,7 @@ func (c *Cluster) AddNode() *Node {
 		n.Port, n.Dir = Ports(c.t), c.t.TempDir()
 	} else {
 		n.machine = c.options.Machine(n.Index)
-		n.Host, n.Port, n.Dir = n.machine.Host, defaultPort, n.machine.Dir
+		n.Host, n.Port, n.Dir, n.Env = n.machine.Host, defaultPort, n.machine.Dir, n.machine.Env
 	}
 	c.Nodes = append(c.Nodes, n)
 	return n
@@ -157,7 +157,7 @@ func (n *Node) Start() {
 	if c.options.Named {
 		args = append(args, "--name", fmt.Sprint("n", n.Index))
 	}
-	sh := NewShell(c.t, "TRESTLE_CLUSTER_SECRET="+c.Secret).With(n.machine.Env...)
+	sh := NewShell(c.t, "TRESTLE_CLUSTER_SECRET="+c.Secret).With(n.Env...)
 	sh.Binary = n.Binary
 	cmd := sh.Command(append(args, n.ServeFlags...)...)
 	if enter := n.machine.Enter; len(enter) > 0 {

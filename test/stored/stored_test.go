@@ -8,6 +8,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io/fs"
 	"math"
 	"os"
 	"path/filepath"
@@ -54,6 +55,7 @@ func TestEarlierDataDirectoriesOpenWhole(t *testing.T) {
 			n.Account, n.Key = account, key
 			must.OK(t, os.CopyFS(n.Dir, os.DirFS(dir)))
 			wantUnappliedLog(t, n.Dir, want)
+			returnToRecording(t, n, filepath.Dir(dir))
 			n.StartAndWait()
 			must.Equal(t, contents(t, n.Endpoint), want)
 
@@ -67,6 +69,19 @@ func TestEarlierDataDirectoriesOpenWhole(t *testing.T) {
 			must.Equal(t, contents(t, n.Endpoint), want)
 		})
 	}
+}
+
+// returnToRecording sets the node's clock to a minute after the recording, if that has a time.txt. History would age out otherwise.
+func returnToRecording(t *testing.T, n *harness.Node, recording string) {
+	t.Helper()
+	text, err := os.ReadFile(filepath.Join(recording, "time.txt"))
+	if errors.Is(err, fs.ErrNotExist) {
+		return
+	}
+	recorded := must.Get(time.Parse(time.RFC3339, string(must.Get(text, err))))
+	n.Binary, err = harness.Build("trestle-test-faults", harness.Root, "-tags=faults")
+	must.OK(t, err)
+	n.Env = []string{"TRESTLE_FAULT_CLOCK_FILE=" + must.TempFile(t, time.Until(recorded.Add(time.Minute)).String())}
 }
 
 // wantUnappliedLog checks that some entities are only in the Raft log, and that some are not.
@@ -98,15 +113,26 @@ func contents(t *testing.T, e harness.Endpoint) string {
 		}
 		for e, err := range c.Table(name).Query(t.Context(), client.Query{}) {
 			must.OK(t, err)
-			fmt.Fprintf(&text, "entity %+q %+q %s", e.PartitionKey, e.RowKey, e.ETag)
-			for _, p := range e.Properties {
-				fmt.Fprintf(&text, " %s=%T:%+q", p.Name, p.Value, fmt.Sprint(p.Value))
-			}
-			text.WriteString("\n")
+			fmt.Fprintf(&text, "entity %s\n", spell(&e))
 		}
 		describe(t, &text, c.Table(name))
 	}
+	for d, err := range c.ListDeletedTables(t.Context(), "") {
+		must.OK(t, err)
+		fmt.Fprintf(&text, "deleted %s %d %s %d %d\n", d.Name, d.ID, d.Cause, d.DeletedAt.UnixNano(), d.KeptUntil.UnixNano())
+	}
 	return text.String()
+}
+
+func spell(e *client.Entity) string {
+	if e == nil {
+		return "none"
+	}
+	text := fmt.Sprintf("%+q %+q %s", e.PartitionKey, e.RowKey, e.ETag)
+	for _, p := range e.Properties {
+		text += fmt.Sprintf(" %s=%T:%+q", p.Name, p.Value, fmt.Sprint(p.Value))
+	}
+	return text
 }
 
 // describe adds nothing for a table that is like Azure's.
@@ -125,6 +151,53 @@ func describe(t *testing.T, text *strings.Builder, table *client.Table) {
 		}
 		text.WriteString("\n")
 	}
+	if d.History.Length > 0 {
+		fmt.Fprintf(text, "history %v, protected %v\n", d.History.Length, d.Protected)
+		describeHistory(t, text, table)
+	}
+}
+
+// describeHistory adds the whole feed, the size of the table at each change, and what each consumer has yet to read.
+func describeHistory(t *testing.T, text *strings.Builder, table *client.Table) {
+	t.Helper()
+	for change, err := range table.Changes(t.Context(), client.FeedQuery{}) {
+		must.OK(t, err)
+		size, err := table.Count(t.Context(), client.Query{AsOf: change.Time})
+		must.OK(t, err)
+		fmt.Fprintf(text, "change %d %s from %s to %s leaves %d\n", change.Time.UnixNano(), change.Kind, spell(change.Old), spell(change.New), size)
+	}
+	consumers, err := table.Consumers(t.Context())
+	must.OK(t, err)
+	for _, consumer := range consumers {
+		fmt.Fprintf(text, "consumer %s", consumer.Name)
+		for change, err := range table.Changes(t.Context(), client.FeedQuery{Cursor: consumer.Cursor}) {
+			must.OK(t, err)
+			fmt.Fprintf(text, " %s:%s", change.Kind, change.PartitionKey)
+		}
+		text.WriteString("\n")
+	}
+}
+
+// fillHistory makes a renamed and protected table, whose history has each kind of change, a truncation and a consumer.
+func fillHistory(t *testing.T, e harness.Endpoint, name string) {
+	t.Helper()
+	c, ctx := harness.Client(t, e), t.Context()
+	must.OK(t, c.CreateTable(ctx, "Renamed"))
+	table := c.Table("Renamed")
+	put := func(value any, partitions ...string) {
+		for _, partition := range partitions {
+			_, err := table.InsertOrMerge(ctx, client.Entity{PartitionKey: partition, Properties: []client.Property{{Name: "Value", Value: value}}})
+			must.OK(t, err)
+		}
+	}
+	put("earlier", "a")
+	must.OK(t, table.SetHistory(ctx, 24*time.Hour))
+	put("first", "a", "b", "c")
+	must.OK(t, errors.Join(table.Consume(ctx, "audit", client.FeedQuery{}, func([]client.Change) error { return nil }), table.Truncate(ctx)))
+	put("second", "a", "b", "c", "d")
+	put(time.Unix(0, 0), "c")
+	must.OK(t, errors.Join(table.Delete(ctx, "a", "", client.AnyETag), table.DeletePartition(ctx, "b"), table.SetExpiry(ctx, client.Expiry{Property: "Value"})))
+	must.OK(t, errors.Join(c.RenameTable(ctx, "Renamed", name), c.Table(name).SetProtection(ctx, true)))
 }
 
 // fillExtended makes a table with its own rules, an index, and entities that expired under a rule that is gone.
@@ -157,7 +230,17 @@ func TestRecord(t *testing.T) {
 	n.WaitReady()
 	fill(t, n.Endpoint, "Types")
 	n.WaitForLog("step=split")
+	n.Stop()
+	splitting := n.ServeFlags
+	n.ServeFlags = []string{"--merge-after", "1s"}
+	n.StartAndWait()
+	n.WaitForLog("step=merge")
+	n.Stop()
+	n.ServeFlags = splitting
+	n.StartAndWait()
 	fillExtended(t, n.Endpoint, "Extended")
+	fillHistory(t, n.Endpoint, "History")
+	n.WaitForLog("step=split")
 	c.Shell().Run("account", "limit", account, "100000")
 	_, err := driver.Azure(t, n.Endpoint).SetProperties(t.Context(), aztables.ServiceProperties{Cors: []*aztables.CorsRule{{
 		AllowedOrigins: new("https://example.com"), AllowedMethods: new("GET"), AllowedHeaders: new(""), ExposedHeaders: new(""), MaxAgeInSeconds: new(int32(5)),
@@ -170,9 +253,11 @@ func TestRecord(t *testing.T) {
 	must.OK(t, os.CopyFS(earlier, os.DirFS(state)))
 	n.StartAndWait()
 	fill(t, n.Endpoint, "Deleted")
-	must.OK(t, harness.Client(t, n.Endpoint).DeleteTable(t.Context(), "Deleted"))
+	_, err = harness.Client(t, n.Endpoint).DeleteTableWith(t.Context(), "Deleted", client.DeleteOptions{Purge: true})
+	must.OK(t, err)
 	fill(t, n.Endpoint, "Unapplied")
 	fillExtended(t, n.Endpoint, "ExtendedUnapplied")
+	fillHistory(t, n.Endpoint, "HistoryUnapplied")
 	want := contents(t, n.Endpoint)
 	n.Kill()
 	must.OK(t, errors.Join(os.RemoveAll(state), os.CopyFS(state, os.DirFS(earlier)), os.Remove(filepath.Join(n.Dir, "store", "SEALS"))))
@@ -181,6 +266,7 @@ func TestRecord(t *testing.T) {
 	to := filepath.Join("testdata", *record)
 	must.OK(t, os.CopyFS(filepath.Join(to, "data"), os.DirFS(n.Dir)))
 	must.WriteFile(t, filepath.Join(to, "contents.txt"), want)
+	must.WriteFile(t, filepath.Join(to, "time.txt"), time.Now().UTC().Format(time.RFC3339))
 }
 
 // fill makes a table with every type, awkward keys, and every kind of write.

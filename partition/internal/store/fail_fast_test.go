@@ -36,15 +36,10 @@ func TestAStorageErrorIsReportedWithoutWaitingForAnotherWrite(t *testing.T) {
 				must.OK(t, err)
 				defer func() { _ = errors.Join(s.State.Close(), s.Log.Close()) }() // It may repeat the error.
 
-				// The first two memtables are too small to outlast the buffer of a write-ahead log.
-				for range 8 {
-					must.OK(t, s.State.Set([]byte("key"), make([]byte, 100<<10), pebble.NoSync))
-				}
-				synctest.Wait()
 				broken.Store(true)
 				if name == "writing" {
 					// This fills some blocks of the write-ahead log, which Pebble writes in the background.
-					must.OK(t, s.State.Set([]byte("key"), make([]byte, writeBufferBytes+100<<10), pebble.NoSync))
+					must.OK(t, s.State.Set([]byte("key"), make([]byte, 100<<10), pebble.NoSync))
 				} else if file, err := s.stateOptions.FS.Create("/file", vfs.WriteCategoryUnspecified); err == nil {
 					_ = errors.Join(file.Sync(), file.Close())
 				}

@@ -128,7 +128,7 @@ func (s *Store) Files(folder string) integrity.Store {
 
 func (s *Store) openPebble(folder string, options *pebble.Options) (*pebble.DB, error) {
 	sealing := s.Seals.FS(folder)
-	options.FS = &bufferedFS{sealing}
+	options.FS = &bufferedFS{FS: sealing, rarelySynced: folder == StateFolder}
 	options.EnsureDefaults()
 	db, err := pebble.Open(s.Files(folder).Path(), options)
 	if err != nil {

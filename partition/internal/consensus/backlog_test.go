@@ -29,7 +29,7 @@ func (m *recordingMachine) Apply(entries []*Entry) {
 func TestLargeEntriesAreLoadedOnlyAsTheyAreApplied(t *testing.T) {
 	eachStorage(t, func(t *testing.T, storage Storage, fail func(error)) {
 		machine := new(recordingMachine)
-		g := &Group{cfg: Config{Machine: machine, Transport: new(Transport), Fail: fail}}
+		g := &Group{ctx: t.Context(), cfg: Config{Machine: machine, Transport: new(Transport), Fail: fail}}
 		var err error
 		g.log, err = openLog(storage, 0, 0, fail)
 		must.OK(t, err)

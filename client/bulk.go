@@ -76,8 +76,7 @@ func (w *BulkWriter[Tag]) Add(operation Operation, tag Tag) error {
 	partitionKey := operation.entity.PartitionKey
 	// A key may be part of a much larger string, which would be kept with it.
 	op := bulkOperation[Tag]{rowKey: strings.Clone(operation.entity.RowKey), tag: tag}
-	var unsendable *Error
-	op.encoded, unsendable = encodeForBulk(operation, w.table.batchRoom())
+	unsendable := op.encode(operation, w.table.batchRoom())
 
 	w.mu.Lock()
 	defer w.mu.Unlock()

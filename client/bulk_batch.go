@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"slices"
 
 	"trestle/proto/tablepb"
 )
@@ -17,7 +18,16 @@ type bulkOperation[Tag any] struct {
 	rowKey string
 	// encoded is a WriteRequest that holds this operation alone.
 	encoded []byte
+	needsID bool
 	tag     Tag
+}
+
+// room returns what the operation takes of a request.
+func (op bulkOperation[Tag]) room() int {
+	if op.needsID {
+		return len(op.encoded) + maxRoutingBytes
+	}
+	return len(op.encoded)
 }
 
 type bulkFailure[Tag any] struct {
@@ -44,14 +54,14 @@ func newBulkBatch[Tag any](partitionKey string, room int) *bulkBatch[Tag] {
 }
 
 func (b *bulkBatch[Tag]) canTake(op bulkOperation[Tag]) bool {
-	return len(op.encoded) <= b.room && !b.rows[op.rowKey]
+	return op.room() <= b.room && !b.rows[op.rowKey]
 }
 
 // take returns how much the batch's memory grew.
 func (b *bulkBatch[Tag]) take(op bulkOperation[Tag]) int {
 	memory := operationOverheadBytes + len(op.rowKey) + len(op.encoded)
 	b.operations, b.rows[op.rowKey] = append(b.operations, op), true
-	b.room -= len(op.encoded)
+	b.room -= op.room()
 	b.memory += memory
 	return memory
 }
@@ -73,23 +83,26 @@ func (t *Table) batchRoom() int {
 	return tablepb.MaxWriteBytes - (&tablepb.WriteRequest{Table: t.name}).SizeVT()
 }
 
-// encodeForBulk refuses what would make a server refuse a whole request without naming the operation at fault.
-func encodeForBulk(operation Operation, room int) ([]byte, *Error) {
-	if count := len(operation.entity.Properties); count > MaxProperties {
-		return nil, invalid("TooManyProperties", "The entity has %d properties besides its keys and Timestamp; the limit is %d.", count, MaxProperties)
+// encode refuses what would make a server refuse a whole request without naming the operation at fault.
+func (op *bulkOperation[Tag]) encode(operation Operation, room int) *Error {
+	if count := max(len(operation.entity.Properties)+len(operation.add), len(operation.remove)); count > MaxProperties {
+		return invalid("TooManyProperties", "The entity has %d properties besides its keys and Timestamp; the limit is %d.", count, MaxProperties)
 	}
 	message, refusal := operation.encode()
 	if refusal != nil {
-		return nil, refusal
+		return refusal
+	}
+	if returnsEntity(message) {
+		return invalid("InvalidInput", "A bulk writer returns no entities.")
 	}
 	encoded, err := (&tablepb.WriteRequest{Operations: []*tablepb.Operation{message}}).MarshalVT()
 	if err != nil {
-		return nil, invalid("InvalidInput", "The operation cannot be encoded: %v.", err)
+		return invalid("InvalidInput", "The operation cannot be encoded: %v.", err)
 	}
-	if len(encoded) > room {
-		return nil, invalid("EntityTooLarge", "The entity takes %d bytes; the limit is %d (1 MiB).", len(encoded), MaxEntityBytes)
+	if op.encoded, op.needsID = encoded, needsID(message); op.room() > room {
+		return invalid("EntityTooLarge", "The entity takes %d bytes; the limit is %d (1 MiB).", len(encoded), MaxEntityBytes)
 	}
-	return encoded, nil
+	return nil
 }
 
 func writeEncoded[Tag any](ctx context.Context, t *Table, operations []bulkOperation[Tag]) error {
@@ -103,6 +116,12 @@ func writeEncoded[Tag any](ctx context.Context, t *Table, operations []bulkOpera
 	}
 	// Protobuf messages merge when they are joined, and unknown fields are sent as they are.
 	request := &tablepb.WriteRequest{Table: t.name}
+	if slices.ContainsFunc(operations, func(op bulkOperation[Tag]) bool { return op.needsID }) {
+		if err := request.UnmarshalVT(joined); err != nil {
+			return err
+		}
+		return t.sendWithID(ctx, request, &tablepb.WriteResponse{})
+	}
 	request.ProtoReflect().SetUnknown(joined)
 	return t.client.write(ctx, tablepb.TableService_Write_FullMethodName, request, &tablepb.WriteResponse{})
 }

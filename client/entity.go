@@ -27,6 +27,9 @@ type Entity struct {
 	// IgnoreCase is set in an entity that was read from a table that ignores the case of property names.
 	// Get, Set, Remove and [Unmarshal] then do so too. It is ignored in a write.
 	IgnoreCase bool
+	// LeftOut names the properties of the nil fields that [Marshal] has left out. A merge would keep their stored
+	// values, so it is refused until this is cleared. Other writes ignore it.
+	LeftOut []string
 }
 
 // Property is a named value.

@@ -36,6 +36,11 @@ var (
 	ErrMomentNotKept = errors.New("trestle: moment is no longer kept")
 	// ErrETagMismatch means that the entity has changed since the given ETag was read.
 	ErrETagMismatch = errors.New("trestle: ETag does not match")
+	// ErrConditionFailed means that the entity doesn't match the filter of [Operation.If].
+	ErrConditionFailed = errors.New("trestle: condition is false")
+	// ErrOverflow and ErrTypeMismatch mean that [Operation.Add] can't add to a property.
+	ErrOverflow     = errors.New("trestle: sum does not fit the property")
+	ErrTypeMismatch = errors.New("trestle: property is of another type")
 
 	// ErrUnavailable means that no endpoint could serve the request in time. It is safe to try again.
 	ErrUnavailable = errors.New("trestle: unavailable")
@@ -92,6 +97,9 @@ var kindsByCode = map[string]error{
 	"TableProtected":      ErrTableProtected,
 	"HistoryNotEnabled":   ErrNoHistory,
 	"MomentNotKept":       ErrMomentNotKept,
+	"ConditionFailed":     ErrConditionFailed,
+	"NumberOverflow":      ErrOverflow,
+	"TypeMismatch":        ErrTypeMismatch,
 }
 
 var kindsByStatus = map[codes.Code]error{
@@ -121,4 +129,12 @@ func serverError(s *status.Status) *Error {
 // invalid returns the error of a request that cannot be sent at all.
 func invalid(code, format string, args ...any) *Error {
 	return &Error{Code: code, Message: fmt.Sprintf(format, args...), Operation: NoOperation, kind: ErrInvalid}
+}
+
+// asRefusal returns a new Error for a mistake in an operation, which may be sent again and at another index.
+func asRefusal(mistake error) *Error {
+	if known, ok := errors.AsType[*Error](mistake); ok {
+		return new(*known)
+	}
+	return &Error{Code: "InvalidInput", Message: mistake.Error(), Operation: NoOperation, kind: errors.Join(ErrInvalid, mistake)}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -28,6 +29,8 @@ type call struct {
 	writes  bool
 	// waits is how long the server may hold the call for want of anything to say.
 	waits time.Duration
+	// largeReply keeps a write out of a stream of small calls, which can drop only the reply to a read.
+	largeReply bool
 	// size is that of the encoded request.
 	size int
 	// first, if set, is the node to try before any other. If leads is set too, it is the partition's leader.
@@ -144,9 +147,11 @@ func (c *call) failed(kind, err error) error {
 	}
 }
 
+var rangeVerdicts = []error{ErrEntityExists, ErrEntityNotFound, ErrETagMismatch, ErrConditionFailed, ErrOverflow, ErrTypeMismatch}
+
 // ended returns what a final answer means. After a try that is in doubt, only the range's own verdict on the write ends the doubt.
 func (c *call) ended(err error) error {
-	if err == nil || errors.Is(err, ErrEntityExists) || errors.Is(err, ErrEntityNotFound) || errors.Is(err, ErrETagMismatch) {
+	if err == nil || slices.ContainsFunc(rangeVerdicts, func(verdict error) bool { return errors.Is(err, verdict) }) {
 		return err
 	}
 	return c.failed(err, err)

@@ -82,7 +82,7 @@ func timestampOf(at time.Time) *timestamppb.Timestamp {
 	return timestamppb.New(at)
 }
 
-var errOldNode = fmt.Errorf("trestle: %w: the node is of a release that keeps no history; upgrade it", errors.ErrUnsupported)
+var errOldNode = fmt.Errorf("trestle: %w: the node is of a release that lacks this; upgrade it", errors.ErrUnsupported)
 
 // checkHistorical refuses the answer of a node that ignored the time, and read the present.
 func checkHistorical(at time.Time, historical bool) error {

@@ -38,7 +38,7 @@ type link struct {
 // send makes one attempt at a call. If that fails, sent says whether the server may have got it.
 func (l *link) send(ctx context.Context, call *call) (sent bool, err error) {
 	credentials := l.credentials(call.method, tablepb.TableOf(call.request))
-	if tablepb.CanMultiplex(call.method) && call.size < tablepb.MaxCallBytes {
+	if tablepb.CanMultiplex(call.method) && call.size < tablepb.MaxCallBytes && !call.largeReply {
 		if stream := l.stream.Load(); stream != nil {
 			if err := stream.call(ctx, call, credentials); !errors.Is(err, errNotTaken) {
 				return true, err

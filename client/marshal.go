@@ -21,7 +21,8 @@ func mappingError(format string, args ...any) error {
 }
 
 // Marshal turns a struct, or a pointer to one, into an entity. Each exported field is a property, and so is each
-// of an embedded struct. A nil pointer or slice, and a zero time, is left out.
+// of an embedded struct. A nil pointer or slice, and a zero time, is left out. A merge of such an entity is refused,
+// since it would keep those properties where [Typed.Update] removes them: use [PatchFrom], or see [Entity.LeftOut].
 //
 //	type Order struct {
 //		_        struct{}  `trestle:"Kind=order"`   // Marks these entities among others.
@@ -38,6 +39,16 @@ func Marshal(value any) (Entity, error) {
 		return Entity{}, err
 	}
 	return s.marshal(addressable(v))
+}
+
+func (e Entity) checkMergeable() error {
+	for _, name := range e.LeftOut {
+		if e.index(name) < 0 {
+			return mappingError("the struct has no value for %q, and a merge would keep the stored one: "+
+				"use PatchFrom to remove it, or clear the entity's LeftOut to keep it", name)
+		}
+	}
+	return nil
 }
 
 // Unmarshal fills the struct that into points to. A field whose property is missing becomes zero.
@@ -93,6 +104,9 @@ func (s *schema) marshalField(f *field, outer reflect.Value, e *Entity) error {
 			e.RowKey = key
 		}
 	case value == nil:
+		if f.name != timestampName && f.name != etagName && f.name != othersName {
+			e.LeftOut = append(e.LeftOut, f.name)
+		}
 	case f.name == timestampName:
 		e.Timestamp = value.(time.Time)
 	case f.name == etagName:

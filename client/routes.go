@@ -35,6 +35,10 @@ type route struct {
 	index atomic.Uint64
 }
 
+func (r *route) routing() *tablepb.Routing {
+	return &tablepb.Routing{Node: r.node, TableId: r.tableID, RangeId: r.rangeID}
+}
+
 func (r *route) endsAfter(partition []byte) bool {
 	return len(r.end) == 0 || bytes.Compare(r.end, partition) > 0
 }
@@ -70,10 +74,10 @@ func (r *routes) find(table, partitionKey string) *route {
 	return nil
 }
 
-// learn puts a route that came with a partition's call in place of those that it overlaps.
-func (r *routes) learn(table, partitionKey string, given *tablepb.Route) {
+// learn puts a route that came with a partition's call in place of those that it overlaps, and returns it or nil.
+func (r *routes) learn(table, partitionKey string, given *tablepb.Route) *route {
 	if given.GetSlots() == 0 || given.Slots > 256 {
-		return
+		return nil
 	}
 	learned := &route{node: given.Node, tableID: given.TableId, rangeID: given.RangeId, start: given.Start, end: given.End}
 	learned.index.Store(given.Index)
@@ -94,6 +98,7 @@ func (r *routes) learn(table, partitionKey string, given *tablepb.Route) {
 		to++
 	}
 	*slot = slices.Replace(*slot, from, to, learned)
+	return learned
 }
 
 // forget drops a route that a server has called wrong.
@@ -116,5 +121,5 @@ func (t *Table) routeOf(partitionKey string) (*route, *tablepb.Routing) {
 	if found == nil {
 		return nil, new(tablepb.Routing)
 	}
-	return found, &tablepb.Routing{Node: found.node, TableId: found.tableID, RangeId: found.rangeID}
+	return found, found.routing()
 }

@@ -196,3 +196,29 @@ func TestANameThatFailsToResolveHidesNoOthersNodes(t *testing.T) {
 		clear(byName)
 	}
 }
+
+func TestANodeThatWouldIgnoreAConditionIsSentNone(t *testing.T) {
+	old := healthy(t)
+	table := connect(t, []string{old.address}).Table("routed")
+	for _, operation := range []Operation{Insert(Entity{}).If("false"), Insert(Entity{}).ReturnNew(), Patch("", "")} {
+		expectError(t, must.ErrorOf(table.Batch(t.Context(), operation)), errors.ErrUnsupported)
+	}
+	w := NewBulkWriter(t.Context(), table, BulkOptions[int]{})
+	expectError(t, errors.Join(w.Add(Insert(Entity{}).If("false"), 0), w.Flush()), errors.ErrUnsupported)
+	old.expectCalls(t, 0)
+}
+
+func TestAnAddInDoubtIsRepeatedUnderItsIDThroughOneAddress(t *testing.T) {
+	c := &stubCluster{rangeID: 7}
+	only := &stub{write: c.write, route: &tablepb.Route{RangeId: 7, Slots: 1}}
+	answers := []error{refusal(codes.DeadlineExceeded, codeTimedOut), refusal(codes.FailedPrecondition, "ConditionFailed")}
+	only.answer = func(context.Context) error { return answers[only.calls.Load()-1] }
+	_, err := connect(t, []string{only.start(t).address}, WithRetryTime(time.Minute)).Table("routed").Apply(t.Context(), Patch("p", "r").Add("N", 1).ReturnNew())
+	if !errors.Is(err, ErrConditionFailed) || errors.Is(err, ErrOutcomeUnknown) {
+		t.Errorf("the range's verdict gave %v", err)
+	}
+	if first, second := c.routings[0], c.routings[1]; len(first.WriteId) == 0 || !bytes.Equal(first.WriteId, second.WriteId) || !second.InDoubt {
+		t.Errorf("the tries had %v", c.routings)
+	}
+	must.Equal(t, only.multiplexed.Load(), 0)
+}

@@ -36,6 +36,15 @@ type stub struct {
 	// node is its id, and write, if set, makes the answers to writes that are on their own.
 	node  string
 	write func(*tablepb.WriteRequest) *tablepb.WriteResponse
+	// route is Locate's answer. Without one, it lacks that method.
+	route *tablepb.Route
+}
+
+func (s *stub) Locate(ctx context.Context, request *tablepb.LocateRequest) (*tablepb.LocateResponse, error) {
+	if s.route == nil {
+		return s.UnimplementedTableServiceServer.Locate(ctx, request)
+	}
+	return &tablepb.LocateResponse{Route: s.route}, nil
 }
 
 func (s *stub) start(t *testing.T, options ...grpc.ServerOption) *stub {

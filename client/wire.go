@@ -27,10 +27,15 @@ func encodeEntity(e Entity) (*tablepb.Entity, *Error) {
 	if err := checkText("key", e.PartitionKey, e.RowKey); err != nil {
 		return nil, err
 	}
-	encoded := &tablepb.Entity{PartitionKey: e.PartitionKey, RowKey: e.RowKey, Properties: make([]*tablepb.Property, len(e.Properties))}
-	for i, property := range e.Properties {
+	properties, err := encodeProperties(e.Properties)
+	return &tablepb.Entity{PartitionKey: e.PartitionKey, RowKey: e.RowKey, Properties: properties}, err
+}
+
+func encodeProperties(properties []Property) ([]*tablepb.Property, *Error) {
+	encoded := make([]*tablepb.Property, len(properties))
+	for i, property := range properties {
 		var err *Error
-		if encoded.Properties[i], err = encodeProperty(property); err != nil {
+		if encoded[i], err = encodeProperty(property); err != nil {
 			return nil, err
 		}
 	}

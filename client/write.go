@@ -3,7 +3,8 @@ package client
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
+	"fmt"
+	"slices"
 	"time"
 
 	"trestle/proto/tablepb"
@@ -71,103 +72,50 @@ const MaxBatchOperations = 100
 // Batch applies operations on different entities of one partition: all of them, or none.
 // When one is at fault, [Error.Operation] says which.
 func (t *Table) Batch(ctx context.Context, operations ...Operation) (Version, error) {
+	result, err := t.Apply(ctx, operations...)
+	return result.Version, err
+}
+
+// Result is what [Table.Apply] gives.
+type Result struct {
+	Version
+	// Entities has, for each operation, the entity that it asked for, or nil if it asked for none or that is missing.
+	// It is empty if no operation asked.
+	Entities []*Entity
+}
+
+// Apply is [Table.Batch], and also gives what [Operation.ReturnOld] and [Operation.ReturnNew] ask for.
+func (t *Table) Apply(ctx context.Context, operations ...Operation) (Result, error) {
 	if err := checkText("table name", t.name); err != nil {
-		return Version{}, err
+		return Result{}, err
 	}
 	request := &tablepb.WriteRequest{Table: t.name, Operations: make([]*tablepb.Operation, len(operations))}
 	for i, operation := range operations {
 		var err *Error
 		if request.Operations[i], err = operation.encode(); err != nil {
 			err.Operation = i
-			return Version{}, err
+			return Result{}, err
 		}
 	}
 	var reply tablepb.WriteResponse
-	if err := t.writeToLeader(ctx, request, &reply); err != nil {
-		return Version{}, err
+	if err := t.send(ctx, request, &reply); err != nil {
+		return Result{}, err
 	}
-	return Version{Timestamp: reply.Timestamp.AsTime(), ETag: ETag(reply.Etag)}, nil
-}
-
-// maxRoutingBytes is the most that routing adds to a request.
-const maxRoutingBytes = 256
-
-// writeToLeader gives a write an id if its route is known. It can then go to another node if the leader fails to answer.
-func (t *Table) writeToLeader(ctx context.Context, request *tablepb.WriteRequest, reply *tablepb.WriteResponse) error {
-	c := t.client
-	if len(request.Operations) == 0 || len(request.Operations) > 1 && request.SizeVT() > tablepb.MaxWriteBytes-maxRoutingBytes {
-		return c.write(ctx, tablepb.TableService_Write_FullMethodName, request, reply)
+	result := Result{Version: Version{Timestamp: reply.Timestamp.AsTime(), ETag: ETag(reply.Etag)}}
+	if !slices.ContainsFunc(request.Operations, returnsEntity) {
+		return result, nil
 	}
-	partitionKey := request.Operations[0].Entity.PartitionKey
-	var known *route
-	if known, request.Routing = t.routeOf(partitionKey); known != nil {
-		request.Routing.Index, request.Routing.WriteId = known.index.Load(), make([]byte, tablepb.WriteIDBytes)
-		rand.Read(request.Routing.WriteId)
-		leader := c.nodes.leader(known)
-		err := c.invoke(ctx, &call{
-			method: tablepb.TableService_Write_FullMethodName, request: request, reply: reply, writes: true,
-			first: leader, leads: leader != nil, identity: request.Routing,
-		})
-		if err != nil {
-			return err
+	result.Entities = make([]*Entity, len(operations))
+	var d decoder
+	for _, returned := range reply.Entities {
+		if i := slices.IndexFunc(operations, func(o Operation) bool { return o.entity.RowKey == returned.RowKey }); i >= 0 {
+			encoded, _ := returned.MarshalVT() // It cannot fail.
+			result.Entities[i] = new(d.entity(encoded, new(Entity)))
 		}
-		if !reply.Misrouted {
-			known.index.Store(reply.Index)
-			c.routes.learn(t.name, partitionKey, reply.Route)
-			return nil
-		}
-		c.routes.forget(t.name, partitionKey, known)
-		request.Routing = new(tablepb.Routing)
 	}
-	err := c.write(ctx, tablepb.TableService_Write_FullMethodName, request, reply)
-	if err == nil {
-		c.routes.learn(t.name, partitionKey, reply.Route)
+	if d.unreadable != nil {
+		// Any other error would say that nothing was written.
+		return result, fmt.Errorf("%w: it has happened, but: %w", ErrOutcomeUnknown, d.unreadable)
 	}
-	return err
-}
-
-// Operation is one write within a batch.
-type Operation struct {
-	kind    tablepb.Operation_Kind
-	entity  Entity
-	ifMatch ETag
-}
-
-// Insert is [Table.Insert] for a batch.
-func Insert(e Entity) Operation { return Operation{tablepb.Operation_KIND_INSERT, e, ""} }
-
-// Replace is [Table.Replace] for a batch.
-func Replace(e Entity, ifMatch ETag) Operation {
-	return Operation{tablepb.Operation_KIND_REPLACE, e, ifMatch}
-}
-
-// Merge is [Table.Merge] for a batch.
-func Merge(e Entity, ifMatch ETag) Operation {
-	return Operation{tablepb.Operation_KIND_MERGE, e, ifMatch}
-}
-
-// InsertOrReplace is [Table.InsertOrReplace] for a batch.
-func InsertOrReplace(e Entity) Operation {
-	return Operation{tablepb.Operation_KIND_INSERT_OR_REPLACE, e, ""}
-}
-
-// InsertOrMerge is [Table.InsertOrMerge] for a batch.
-func InsertOrMerge(e Entity) Operation {
-	return Operation{tablepb.Operation_KIND_INSERT_OR_MERGE, e, ""}
-}
-
-// Delete is [Table.Delete] for a batch.
-func Delete(partitionKey, rowKey string, ifMatch ETag) Operation {
-	return Operation{tablepb.Operation_KIND_DELETE, Entity{PartitionKey: partitionKey, RowKey: rowKey}, ifMatch}
-}
-
-func (o Operation) encode() (*tablepb.Operation, *Error) {
-	if err := checkText("ETag", string(o.ifMatch)); err != nil {
-		return nil, err
-	}
-	encoded, err := encodeEntity(o.entity)
-	if err != nil {
-		return nil, err
-	}
-	return &tablepb.Operation{Kind: o.kind, Entity: encoded, IfMatch: string(o.ifMatch)}, nil
+	return result, nil
 }

@@ -34,7 +34,7 @@ func requestCost(bytes int64) int64 {
 func writeCost(bytes int64, ops []entity.Op) int64 {
 	cost := requestOverhead + requestCopies*bytes
 	for i := range ops {
-		cost += readEntityCost + int64(len(ops[i].Entity.Properties))*writtenPropertyCost
+		cost += readEntityCost + int64(len(ops[i].Entity.Properties)+len(ops[i].Add)+len(ops[i].Remove))*writtenPropertyCost
 	}
 	return cost
 }

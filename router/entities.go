@@ -14,66 +14,6 @@ import (
 // MaxSelect is the most properties that a read may name.
 const MaxSelect = entity.MaxProperties + 3
 
-// Write applies operations on one partition, all or none, and returns the Timestamp that they were given.
-func (r *Router) Write(ctx context.Context, account, table string, ops []entity.Op) (entity.Ticks, error) {
-	return r.WriteVia(ctx, account, table, ops, nil)
-}
-
-// WriteVia is Write for a client that follows routes. If it sets via.Misrouted, it has written nothing.
-func (r *Router) WriteVia(ctx context.Context, account, table string, ops []entity.Op, via *Routing) (entity.Ticks, error) {
-	if err := entity.CheckOps(ops); err != nil {
-		return 0, err
-	}
-	// Room that an earlier read took is still in use.
-	if room := roomOf(ctx); room != nil && room.ticket.Amount() <= requestCost(room.bytes) {
-		room.lower(writeCost(room.bytes, ops))
-	}
-	var outcome *clusterpb.Outcome
-	err := r.inTable(ctx, account, table, func(ctx context.Context, t *clusterpb.Table) (bool, error) {
-		layout := t.Layout
-		if err := entity.RulesOf(layout).Check(ops); err != nil {
-			return r.isGone(ctx, layout), err
-		}
-		write := encodeWrite(keys.TableOf(layout), ops)
-		write.IgnoreCase, write.Epoch = layout.IgnoreCase, layout.Epoch
-		cmd := &clusterpb.Command{Kind: &clusterpb.Command_Write{Write: write}}
-		var resp *clusterpb.CallResponse
-		var err error
-		if via.identifies() {
-			resp, err = r.sendIdentified(ctx, via, cmd)
-		} else {
-			resp, err = r.ranges.SendToKey(ctx, write.Ops[0].Key, commandRequest(cmd))
-		}
-		r.noteRoute(via, layout, write.Ops[0].Key, resp)
-		outcome = resp.GetOutcome()
-		return isDropped(resp), err
-	})
-	if err != nil {
-		return 0, err
-	}
-	return entity.Ticks(outcome.GetTimestamp()), errcode.FromOutcome(outcome)
-}
-
-func encodeWrite(table keys.Table, ops []entity.Op) *clusterpb.Write {
-	write := &clusterpb.Write{TableId: table.ID, Ops: make([]*clusterpb.Write_Op, len(ops))}
-	for i, op := range ops {
-		encoded := &clusterpb.Write_Op{
-			Kind:    uint32(op.Kind),
-			Key:     table.Key(keys.Position(op.Entity.PartitionKey, op.Entity.RowKey)),
-			IfMatch: (*int64)(op.IfMatch),
-		}
-		switch op.Kind {
-		case entity.Delete:
-		case entity.Insert:
-			encoded.Properties = entity.EncodeProperties(op.Entity.Properties)
-		default:
-			encoded.Properties = entity.EncodeProperties(entity.SortedByName(op.Entity.Properties))
-		}
-		write.Ops[i] = encoded
-	}
-	return write
-}
-
 // Get returns an entity with its keys, its Timestamp and the selected properties, or all if none is.
 func (r *Router) Get(ctx context.Context, account, table, partitionKey, rowKey string, selected []string) (entity.Entity, error) {
 	return r.GetVia(ctx, account, table, partitionKey, rowKey, selected, nil)

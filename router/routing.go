@@ -2,9 +2,11 @@ package router
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 
 	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
 	"trestle/proto/errcode"
 	"trestle/proto/keys"
 	"trestle/proto/tablepb"
@@ -24,6 +26,23 @@ type Routing struct {
 
 // Self returns the id of the router's node.
 func (r *Router) Self() string { return r.cluster.Self() }
+
+// Locate returns the route of a partition.
+func (r *Router) Locate(ctx context.Context, account, table, partitionKey string) (*tablepb.Route, error) {
+	if err := cmp.Or(entity.CheckKeys(partitionKey, ""), r.checkVersion(ctx, clusterpb.FourthVersion)); err != nil {
+		return nil, err
+	}
+	via := &Routing{Known: new(tablepb.Routing)}
+	_, _, err := r.get(ctx, account, table, keys.Position(partitionKey, ""), []string{entity.RowKey}, via)
+	switch {
+	case err != nil && !errcode.Is(err, errcode.ResourceNotFound):
+		return nil, err
+	case via.Route == nil:
+		return nil, errcode.New(errcode.ServerBusy, "The partition is moving to another range. Try again.")
+	default:
+		return via.Route, nil
+	}
+}
 
 // noteRoute takes the response of the range that has served a key.
 func (r *Router) noteRoute(via *Routing, layout *clusterpb.TableLayout, key []byte, resp *clusterpb.CallResponse) {

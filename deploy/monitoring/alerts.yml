@@ -130,7 +130,7 @@ groups:
       - alert: TrestleRequestsSlow
         expr: |
           histogram_quantile(0.99, sum by (namespace, job, operation, le) (
-            rate(trestle_request_duration_seconds_bucket{operation=~"get|write"}[5m])
+            rate(trestle_request_duration_seconds_bucket{operation=~"get|write|update"}[5m])
           )) > 0.5
         for: 10m
         labels: {severity: warning}

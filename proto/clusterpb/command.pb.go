@@ -3578,7 +3578,9 @@ type Outcome struct {
 	// The id that was allocated, or the index of a checksum.
 	Number uint64 `protobuf:"varint,5,opt,name=number,proto3" json:"number,omitempty"`
 	// Of a clear: where the range ended.
-	End           []byte `protobuf:"bytes,6,opt,name=end,proto3" json:"end,omitempty"`
+	End []byte `protobuf:"bytes,6,opt,name=end,proto3" json:"end,omitempty"`
+	// Of a write with any operation that returns its entity: for each operation, the stored value or nothing.
+	Returned      [][]byte `protobuf:"bytes,7,rep,name=returned,proto3" json:"returned,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3655,6 +3657,13 @@ func (x *Outcome) GetEnd() []byte {
 	return nil
 }
 
+func (x *Outcome) GetReturned() [][]byte {
+	if x != nil {
+		return x.Returned
+	}
+	return nil
+}
+
 // Failure is an error for the client.
 type Failure struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -3725,7 +3734,16 @@ type Write_Op struct {
 	Properties []byte `protobuf:"bytes,3,opt,name=properties,proto3" json:"properties,omitempty"`
 	IfMatch    *int64 `protobuf:"varint,4,opt,name=if_match,json=ifMatch,proto3,oneof" json:"if_match,omitempty"`
 	// Set by a restore, for the entity to keep its Timestamp.
-	Timestamp     *int64 `protobuf:"varint,5,opt,name=timestamp,proto3,oneof" json:"timestamp,omitempty"`
+	Timestamp *int64 `protobuf:"varint,5,opt,name=timestamp,proto3,oneof" json:"timestamp,omitempty"`
+	// What an update adds, encoded as properties are, and the names that it removes.
+	Add    []byte   `protobuf:"bytes,6,opt,name=add,proto3" json:"add,omitempty"`
+	Remove []string `protobuf:"bytes,7,rep,name=remove,proto3" json:"remove,omitempty"`
+	// A filter that a router has checked.
+	Condition string `protobuf:"bytes,8,opt,name=condition,proto3" json:"condition,omitempty"`
+	// An entity.Returns.
+	Returns uint32 `protobuf:"varint,9,opt,name=returns,proto3" json:"returns,omitempty"`
+	// Set for an update that may not make its entity.
+	MustExist     bool `protobuf:"varint,10,opt,name=must_exist,json=mustExist,proto3" json:"must_exist,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3793,6 +3811,41 @@ func (x *Write_Op) GetTimestamp() int64 {
 		return *x.Timestamp
 	}
 	return 0
+}
+
+func (x *Write_Op) GetAdd() []byte {
+	if x != nil {
+		return x.Add
+	}
+	return nil
+}
+
+func (x *Write_Op) GetRemove() []string {
+	if x != nil {
+		return x.Remove
+	}
+	return nil
+}
+
+func (x *Write_Op) GetCondition() string {
+	if x != nil {
+		return x.Condition
+	}
+	return ""
+}
+
+func (x *Write_Op) GetReturns() uint32 {
+	if x != nil {
+		return x.Returns
+	}
+	return 0
+}
+
+func (x *Write_Op) GetMustExist() bool {
+	if x != nil {
+		return x.MustExist
+	}
+	return false
 }
 
 var File_clusterpb_command_proto protoreflect.FileDescriptor
@@ -3939,7 +3992,7 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\vCorrectSize\x12\x1d\n" +
 	"\n" +
 	"guessed_at\x18\x01 \x01(\x04R\tguessedAt\x12\x14\n" +
-	"\x05error\x18\x02 \x01(\x03R\x05error\"\xd3\x03\n" +
+	"\x05error\x18\x02 \x01(\x03R\x05error\"\xd4\x04\n" +
 	"\x05Write\x12\x19\n" +
 	"\btable_id\x18\x01 \x01(\x04R\atableId\x12.\n" +
 	"\x03ops\x18\x02 \x03(\v2\x1c.trestle.cluster.v1.Write.OpR\x03ops\x12\x14\n" +
@@ -3952,7 +4005,7 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\x05epoch\x18\f \x01(\x04R\x05epoch\x12\x1d\n" +
 	"\n" +
 	"changed_at\x18\r \x01(\x03R\tchangedAt\x12.\n" +
-	"\x05clear\x18\x0e \x01(\v2\x18.trestle.cluster.v1.SpanR\x05clear\x1a\xa8\x01\n" +
+	"\x05clear\x18\x0e \x01(\v2\x18.trestle.cluster.v1.SpanR\x05clear\x1a\xa9\x02\n" +
 	"\x02Op\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\rR\x04kind\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\fR\x03key\x12\x1e\n" +
@@ -3960,7 +4013,14 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"properties\x18\x03 \x01(\fR\n" +
 	"properties\x12\x1e\n" +
 	"\bif_match\x18\x04 \x01(\x03H\x00R\aifMatch\x88\x01\x01\x12!\n" +
-	"\ttimestamp\x18\x05 \x01(\x03H\x01R\ttimestamp\x88\x01\x01B\v\n" +
+	"\ttimestamp\x18\x05 \x01(\x03H\x01R\ttimestamp\x88\x01\x01\x12\x10\n" +
+	"\x03add\x18\x06 \x01(\fR\x03add\x12\x16\n" +
+	"\x06remove\x18\a \x03(\tR\x06remove\x12\x1c\n" +
+	"\tcondition\x18\b \x01(\tR\tcondition\x12\x18\n" +
+	"\areturns\x18\t \x01(\rR\areturns\x12\x1d\n" +
+	"\n" +
+	"must_exist\x18\n" +
+	" \x01(\bR\tmustExistB\v\n" +
 	"\t_if_matchB\f\n" +
 	"\n" +
 	"_timestamp\"\xdb\x03\n" +
@@ -4084,14 +4144,15 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\x06merged\x18\x02 \x03(\x04R\x06merged\";\n" +
 	"\tDrainNode\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x1a\n" +
-	"\bdraining\x18\x02 \x01(\bR\bdraining\"\xf0\x01\n" +
+	"\bdraining\x18\x02 \x01(\bR\bdraining\"\x8c\x02\n" +
 	"\aOutcome\x125\n" +
 	"\arefusal\x18\x01 \x01(\x0e2\x1b.trestle.cluster.v1.RefusalR\arefusal\x125\n" +
 	"\afailure\x18\x02 \x01(\v2\x1b.trestle.cluster.v1.FailureR\afailure\x12\x1c\n" +
 	"\ttimestamp\x18\x03 \x01(\x03R\ttimestamp\x12/\n" +
 	"\x05table\x18\x04 \x01(\v2\x19.trestle.cluster.v1.TableR\x05table\x12\x16\n" +
 	"\x06number\x18\x05 \x01(\x04R\x06number\x12\x10\n" +
-	"\x03end\x18\x06 \x01(\fR\x03end\"G\n" +
+	"\x03end\x18\x06 \x01(\fR\x03end\x12\x1a\n" +
+	"\breturned\x18\a \x03(\fR\breturned\"G\n" +
 	"\aFailure\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x0e\n" +

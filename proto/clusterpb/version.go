@@ -1,12 +1,14 @@
 package clusterpb
 
+import "slices"
+
 // A cluster's version says which commands and records its nodes may use. A node that met one that it didn't know
 // would have to stop, so the version is raised only once every node knows the new one, and never falls.
 const (
 	// ThirdVersion is that of the first release.
 	ThirdVersion uint32 = 3
 	// FourthVersion has ranges keep the sum of their rows, judge expiry by their own clocks, stage heavy writes,
-	// give read indexes, merge and keep history, and has the catalog keep deleted tables.
+	// give read indexes, merge, keep history and apply updates and conditions, and has the catalog keep deleted tables.
 	FourthVersion uint32 = 4
 
 	LatestVersion = FourthVersion
@@ -20,11 +22,18 @@ func (c *Command) Version() uint32 {
 		*Command_UndeleteTable, *Command_UndeleteAccount, *Command_StartPurge, *Command_FinishPurge, *Command_SetProtection:
 		return FourthVersion
 	}
-	if c.GetChecksum().GetKeepSum() || len(c.GetUpdateRanges().GetMerged()) > 0 ||
+	if slices.ContainsFunc(c.GetWrite().GetOps(), (*Write_Op).isExtended) || c.GetChecksum().GetKeepSum() || len(c.GetUpdateRanges().GetMerged()) > 0 ||
 		c.GetAlterTable().setsHistory() || c.GetStartRestore().GetSettings().GetHistory() != 0 || c.GetStartRestore().GetProtected() {
 		return FourthVersion
 	}
 	return ThirdVersion
+}
+
+// lastAzureKind is entity.Delete.
+const lastAzureKind = 6
+
+func (op *Write_Op) isExtended() bool {
+	return op.Kind > lastAzureKind || op.Condition != "" || op.Returns != 0
 }
 
 func (a *AlterTable) setsHistory() bool {

@@ -64,8 +64,15 @@ func (e *Entity) Check() error {
 	if err := e.checkCount(); err != nil {
 		return err
 	}
-	seen := make(map[string]bool, len(e.Properties))
-	for _, p := range e.Properties {
+	if err := checkProperties(e.Properties); err != nil {
+		return err
+	}
+	return e.CheckTotals()
+}
+
+func checkProperties(properties []Property) error {
+	seen := make(map[string]bool, len(properties))
+	for _, p := range properties {
 		if err := checkPropertyName(p.Name); err != nil {
 			return err
 		}
@@ -77,7 +84,7 @@ func (e *Entity) Check() error {
 			return err
 		}
 	}
-	return e.CheckTotals()
+	return nil
 }
 
 // CheckTotals checks the limits that a merge of two valid entities can break.

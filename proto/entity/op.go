@@ -1,6 +1,10 @@
 package entity
 
-import "trestle/proto/errcode"
+import (
+	"strings"
+
+	"trestle/proto/errcode"
+)
 
 // OpKind says what an Op does. The numbers are part of the log's format.
 type OpKind uint8
@@ -13,13 +17,25 @@ const (
 	InsertOrReplace
 	InsertOrMerge
 	Delete
+	// Update is InsertOrMerge, and also adds to properties and removes them. It needs its entity only if it has an ETag to match.
+	Update
 )
 
-// NeedsEntity reports whether the kind fails unless the entity exists. These kinds take a condition.
+// NeedsEntity reports whether the kind fails unless the entity exists. These kinds need an ETag to match.
 func (k OpKind) NeedsEntity() bool { return k == Replace || k == Merge || k == Delete }
 
 // Merges reports whether the kind keeps the stored properties that it does not name.
-func (k OpKind) Merges() bool { return k == Merge || k == InsertOrMerge }
+func (k OpKind) Merges() bool { return k == Merge || k == InsertOrMerge || k == Update }
+
+// Returns says which version of its entity an operation gives back. The numbers are part of the log's format.
+type Returns uint8
+
+// The versions.
+const (
+	ReturnsNothing Returns = iota
+	ReturnsOld
+	ReturnsNew
+)
 
 // Op is one write to one entity.
 type Op struct {
@@ -28,10 +44,24 @@ type Op struct {
 	Entity Entity
 	// IfMatch is the Timestamp that the stored entity must have, or nil for any.
 	IfMatch *Ticks
+	// MustExist is set for an Update with an ETag to match, even if that is *.
+	MustExist bool
+	// Add and Remove are for an Update.
+	Add    []Property
+	Remove []string
+	// Condition, if set, is a filter that the stored entity must match.
+	Condition string
+	Returns   Returns
 }
 
-// MaxBatchOps is the most operations that one write may hold.
-const MaxBatchOps = 100
+// Limits on one write.
+const (
+	MaxBatchOps = 100
+	// MaxConditionBytes is for each operation. Every replica evaluates it, and the range's other writes wait.
+	MaxConditionBytes = 4 << 10
+	// MaxReturnedBytes is for all the entities that it returns, as they are stored.
+	MaxReturnedBytes = 4 << 20
+)
 
 // CheckOps checks all that can be known about a write without reading the table.
 func CheckOps(ops []Op) error {
@@ -63,10 +93,18 @@ func CheckOps(ops []Op) error {
 
 func (op *Op) check() error {
 	switch {
-	case op.Kind < Insert || op.Kind > Delete:
+	case op.Kind < Insert || op.Kind > Update:
 		return errcode.New(errcode.InvalidInput, "The operation has no known kind.")
-	case op.IfMatch != nil && !op.Kind.NeedsEntity():
-		return errcode.New(errcode.InvalidInput, "Only a replace, a merge or a delete can have an ETag condition.")
+	case op.IfMatch != nil && !op.Kind.NeedsEntity() && op.Kind != Update:
+		return errcode.New(errcode.InvalidInput, "Only a replace, a merge, an update or a delete can have an ETag condition.")
+	case len(op.Condition) > MaxConditionBytes:
+		return errcode.New(errcode.InvalidInput, "The condition has %d bytes; the limit is %d (4 KiB).", len(op.Condition), MaxConditionBytes)
+	case op.Condition != "" && strings.TrimSpace(op.Condition) == "":
+		return errcode.New(errcode.InvalidInput, "The condition is blank.")
+	case op.Kind == Update:
+		return op.checkUpdate()
+	case len(op.Add)+len(op.Remove) > 0:
+		return errcode.New(errcode.InvalidInput, "Only an update can add to properties or remove them.")
 	case op.Kind == Delete:
 		return CheckKeys(op.Entity.PartitionKey, op.Entity.RowKey)
 	default:

@@ -42,7 +42,7 @@ func (r Rules) Check(ops []Op) error {
 		if ops[i].Kind == Delete {
 			continue
 		}
-		properties := ops[i].Entity.Properties
+		properties := ops[i].named()
 		for j, p := range properties {
 			switch {
 			case p.Value.typ.Extended() && !r.ExtendedTypes:

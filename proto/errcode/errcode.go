@@ -39,6 +39,11 @@ const (
 	HistoryNotEnabled Code = "HistoryNotEnabled"
 	MomentNotKept     Code = "MomentNotKept"
 	TableProtected    Code = "TableProtected"
+	// ConditionFailed is for a write's filter. Azure's ConditionNotMet is for an ETag.
+	ConditionFailed Code = "ConditionFailed"
+	// NumberOverflow and TypeMismatch are for an update that cannot add to a property.
+	NumberOverflow Code = "NumberOverflow"
+	TypeMismatch   Code = "TypeMismatch"
 
 	// ServerBusy means that the request certainly had no effect.
 	ServerBusy Code = "ServerBusy"

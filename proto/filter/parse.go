@@ -20,13 +20,24 @@ func Parse(text string) (*Filter, error) { return ParseFor(text, entity.Rules{})
 
 // ParseFor is Parse for a table with rules of its own.
 func ParseFor(text string, rules entity.Rules) (*Filter, error) {
+	return parse(scanner{text: text, rules: rules})
+}
+
+// ParseChecked is for text that has passed ParseFor on another node. Its result doesn't depend on which letters
+// this node's version of Unicode has, so replicas agree on it.
+func ParseChecked(text string, ignoreCase bool) (*Filter, error) {
+	return parse(scanner{text: text, rules: entity.Rules{ExtendedTypes: true, IgnoreCase: ignoreCase}, checked: true})
+}
+
+func parse(s scanner) (*Filter, error) {
+	text := s.text
 	if len(text) > MaxBytes {
 		return nil, errcode.New(errcode.InvalidInput, "The filter has %d bytes; the limit is %d (64 KiB).", len(text), MaxBytes)
 	}
 	if !utf8.ValidString(text) {
 		return nil, errcode.New(errcode.InvalidInput, "The filter is not valid UTF-8.")
 	}
-	p := parser{scanner: scanner{text: text, rules: rules}}
+	p := parser{scanner: s}
 	if err := p.advance(); err != nil {
 		return nil, err
 	}

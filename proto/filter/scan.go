@@ -46,7 +46,15 @@ type scanner struct {
 	rules entity.Rules
 	token token
 	needs Needs
+	// checked is set for text that has been parsed before, perhaps with a later version of Unicode.
+	checked bool
 }
+
+func (s *scanner) startsName(r rune) bool {
+	return entity.IsNameStart(r) || s.checked && r >= utf8.RuneSelf && !unicode.IsSpace(r)
+}
+
+func (s *scanner) continuesName(r rune) bool { return entity.IsNamePart(r) || s.startsName(r) }
 
 func (s *scanner) errorAt(offset int, format string, args ...any) error {
 	return errcode.New(errcode.InvalidInput, "The filter is invalid at character %d: %s.",
@@ -55,7 +63,7 @@ func (s *scanner) errorAt(offset int, format string, args ...any) error {
 
 func (s *scanner) advance() error {
 	rest := strings.TrimLeftFunc(s.text[s.token.offset+len(s.token.text):], unicode.IsSpace)
-	next, err := scanToken(rest)
+	next, err := s.scanToken(rest)
 	next.offset = len(s.text) - len(rest)
 	if err != nil {
 		return s.errorAt(next.offset, "%v", err)
@@ -70,7 +78,7 @@ func (s *scanner) advance() error {
 	return nil
 }
 
-func scanToken(text string) (token, error) {
+func (s *scanner) scanToken(text string) (token, error) {
 	switch first, _ := utf8.DecodeRuneInString(text); {
 	case text == "":
 		return token{kind: tokenEnd}, nil
@@ -86,8 +94,8 @@ func scanToken(text string) (token, error) {
 		number := leading(text, func(r rune) bool { return entity.IsNamePart(r) || strings.ContainsRune("+-.", r) })
 		value, err := parseNumber(number)
 		return token{kind: tokenLiteral, text: number, value: value}, err
-	case entity.IsNameStart(first):
-		return scanWord(text)
+	case s.startsName(first):
+		return s.scanWord(text)
 	case first == '"':
 		return token{}, errors.New("strings take single quotes")
 	default:
@@ -99,8 +107,8 @@ func leading(text string, belongs func(rune) bool) string {
 	return text[:len(text)-len(strings.TrimLeftFunc(text, belongs))]
 }
 
-func scanWord(text string) (token, error) {
-	word := leading(text, entity.IsNamePart)
+func (s *scanner) scanWord(text string) (token, error) {
+	word := leading(text, s.continuesName)
 	switch {
 	case word == "true" || word == "false":
 		return token{kind: tokenLiteral, text: word, value: entity.Boolean(word == "true")}, nil

@@ -31,7 +31,7 @@ type MultiplexServiceClient interface {
 	// Multiplex carries calls of TableService's GetEntity and Write. The stream is signed as a call with no table is,
 	// which only lets it open: each call has credentials of its own. The server's first response, which is
 	// empty, says that calls may begin. If the stream ends in any way, a call that it took and did not answer
-	// may have happened.
+	// may have happened. A write that returns entities belongs outside it, since a response has no limit here.
 	Multiplex(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[MultiplexRequest, MultiplexResponse], error)
 }
 
@@ -65,7 +65,7 @@ type MultiplexServiceServer interface {
 	// Multiplex carries calls of TableService's GetEntity and Write. The stream is signed as a call with no table is,
 	// which only lets it open: each call has credentials of its own. The server's first response, which is
 	// empty, says that calls may begin. If the stream ends in any way, a call that it took and did not answer
-	// may have happened.
+	// may have happened. A write that returns entities belongs outside it, since a response has no limit here.
 	Multiplex(grpc.BidiStreamingServer[MultiplexRequest, MultiplexResponse]) error
 	mustEmbedUnimplementedMultiplexServiceServer()
 }

@@ -35,6 +35,8 @@ const (
 	Operation_KIND_INSERT_OR_REPLACE Operation_Kind = 4
 	Operation_KIND_INSERT_OR_MERGE   Operation_Kind = 5
 	Operation_KIND_DELETE            Operation_Kind = 6
+	// Sets the entity's properties, adds to others and removes others. It makes a missing entity, unless it has if_match.
+	Operation_KIND_UPDATE Operation_Kind = 7
 )
 
 // Enum value maps for Operation_Kind.
@@ -47,6 +49,7 @@ var (
 		4: "KIND_INSERT_OR_REPLACE",
 		5: "KIND_INSERT_OR_MERGE",
 		6: "KIND_DELETE",
+		7: "KIND_UPDATE",
 	}
 	Operation_Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED":       0,
@@ -56,6 +59,7 @@ var (
 		"KIND_INSERT_OR_REPLACE": 4,
 		"KIND_INSERT_OR_MERGE":   5,
 		"KIND_DELETE":            6,
+		"KIND_UPDATE":            7,
 	}
 )
 
@@ -84,6 +88,55 @@ func (x Operation_Kind) Number() protoreflect.EnumNumber {
 // Deprecated: Use Operation_Kind.Descriptor instead.
 func (Operation_Kind) EnumDescriptor() ([]byte, []int) {
 	return file_tablepb_table_proto_rawDescGZIP(), []int{2, 0}
+}
+
+type Operation_Returns int32
+
+const (
+	Operation_RETURNS_UNSPECIFIED Operation_Returns = 0
+	Operation_RETURNS_OLD         Operation_Returns = 1
+	Operation_RETURNS_NEW         Operation_Returns = 2
+)
+
+// Enum value maps for Operation_Returns.
+var (
+	Operation_Returns_name = map[int32]string{
+		0: "RETURNS_UNSPECIFIED",
+		1: "RETURNS_OLD",
+		2: "RETURNS_NEW",
+	}
+	Operation_Returns_value = map[string]int32{
+		"RETURNS_UNSPECIFIED": 0,
+		"RETURNS_OLD":         1,
+		"RETURNS_NEW":         2,
+	}
+)
+
+func (x Operation_Returns) Enum() *Operation_Returns {
+	p := new(Operation_Returns)
+	*p = x
+	return p
+}
+
+func (x Operation_Returns) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Operation_Returns) Descriptor() protoreflect.EnumDescriptor {
+	return file_tablepb_table_proto_enumTypes[1].Descriptor()
+}
+
+func (Operation_Returns) Type() protoreflect.EnumType {
+	return &file_tablepb_table_proto_enumTypes[1]
+}
+
+func (x Operation_Returns) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Operation_Returns.Descriptor instead.
+func (Operation_Returns) EnumDescriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{2, 1}
 }
 
 type Change_Kind int32
@@ -125,11 +178,11 @@ func (x Change_Kind) String() string {
 }
 
 func (Change_Kind) Descriptor() protoreflect.EnumDescriptor {
-	return file_tablepb_table_proto_enumTypes[1].Descriptor()
+	return file_tablepb_table_proto_enumTypes[2].Descriptor()
 }
 
 func (Change_Kind) Type() protoreflect.EnumType {
-	return &file_tablepb_table_proto_enumTypes[1]
+	return &file_tablepb_table_proto_enumTypes[2]
 }
 
 func (x Change_Kind) Number() protoreflect.EnumNumber {
@@ -138,7 +191,7 @@ func (x Change_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Change_Kind.Descriptor instead.
 func (Change_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{38, 0}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{40, 0}
 }
 
 type ReadChangesRequest_Start int32
@@ -181,11 +234,11 @@ func (x ReadChangesRequest_Start) String() string {
 }
 
 func (ReadChangesRequest_Start) Descriptor() protoreflect.EnumDescriptor {
-	return file_tablepb_table_proto_enumTypes[2].Descriptor()
+	return file_tablepb_table_proto_enumTypes[3].Descriptor()
 }
 
 func (ReadChangesRequest_Start) Type() protoreflect.EnumType {
-	return &file_tablepb_table_proto_enumTypes[2]
+	return &file_tablepb_table_proto_enumTypes[3]
 }
 
 func (x ReadChangesRequest_Start) Number() protoreflect.EnumNumber {
@@ -194,7 +247,7 @@ func (x ReadChangesRequest_Start) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ReadChangesRequest_Start.Descriptor instead.
 func (ReadChangesRequest_Start) EnumDescriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{43, 0}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{45, 0}
 }
 
 type Entity struct {
@@ -528,8 +581,16 @@ type Operation struct {
 	Kind  Operation_Kind         `protobuf:"varint,1,opt,name=kind,proto3,enum=trestle.table.v1.Operation_Kind" json:"kind,omitempty"`
 	// A delete uses the keys alone.
 	Entity *Entity `protobuf:"bytes,2,opt,name=entity,proto3" json:"entity,omitempty"`
-	// An ETag, or "*" for any version. Replace, merge and delete need it; the other kinds refuse it.
-	IfMatch       string `protobuf:"bytes,3,opt,name=if_match,json=ifMatch,proto3" json:"if_match,omitempty"`
+	// An ETag, or "*" for any version. Replace, merge and delete need it, an update takes it, and the other kinds refuse it.
+	IfMatch string `protobuf:"bytes,3,opt,name=if_match,json=ifMatch,proto3" json:"if_match,omitempty"`
+	// These two are for an update. A missing property counts as zero, and takes the type of what is added.
+	Add    []*Property `protobuf:"bytes,4,rep,name=add,proto3" json:"add,omitempty"`
+	Remove []string    `protobuf:"bytes,5,rep,name=remove,proto3" json:"remove,omitempty"`
+	// An OData filter of up to 4 KiB, which the stored entity must match. One that is missing has no properties, not even keys.
+	// Release 0.1.0 ignores this field and the next. Its nodes give no Route, so a write with a write_id never meets one.
+	Condition string `protobuf:"bytes,6,opt,name=condition,proto3" json:"condition,omitempty"`
+	// Asks for the entity as it was before the write, or as the write left it.
+	Returns       Operation_Returns `protobuf:"varint,7,opt,name=returns,proto3,enum=trestle.table.v1.Operation_Returns" json:"returns,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -583,6 +644,34 @@ func (x *Operation) GetIfMatch() string {
 		return x.IfMatch
 	}
 	return ""
+}
+
+func (x *Operation) GetAdd() []*Property {
+	if x != nil {
+		return x.Add
+	}
+	return nil
+}
+
+func (x *Operation) GetRemove() []string {
+	if x != nil {
+		return x.Remove
+	}
+	return nil
+}
+
+func (x *Operation) GetCondition() string {
+	if x != nil {
+		return x.Condition
+	}
+	return ""
+}
+
+func (x *Operation) GetReturns() Operation_Returns {
+	if x != nil {
+		return x.Returns
+	}
+	return Operation_RETURNS_UNSPECIFIED
 }
 
 type Error struct {
@@ -1242,7 +1331,9 @@ type WriteResponse struct {
 	// If it had one, a later index for its Route.
 	Index uint64 `protobuf:"varint,4,opt,name=index,proto3" json:"index,omitempty"`
 	// Set if a write with an id named the wrong range, or too old an index. No try with that id has happened, or will.
-	Misrouted     bool `protobuf:"varint,5,opt,name=misrouted,proto3" json:"misrouted,omitempty"`
+	Misrouted bool `protobuf:"varint,5,opt,name=misrouted,proto3" json:"misrouted,omitempty"`
+	// Those that the operations asked for, in their order, and without any that is missing. They may take 4 MiB.
+	Entities      []*Entity `protobuf:"bytes,6,rep,name=entities,proto3" json:"entities,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1310,6 +1401,13 @@ func (x *WriteResponse) GetMisrouted() bool {
 		return x.Misrouted
 	}
 	return false
+}
+
+func (x *WriteResponse) GetEntities() []*Entity {
+	if x != nil {
+		return x.Entities
+	}
+	return nil
 }
 
 // Route says which node leads some of a table's partitions. A call that goes there is spared a hop, but any node serves it.
@@ -1504,6 +1602,102 @@ func (x *Routing) GetInDoubt() bool {
 	return false
 }
 
+type LocateRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Table         string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	PartitionKey  string                 `protobuf:"bytes,2,opt,name=partition_key,json=partitionKey,proto3" json:"partition_key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LocateRequest) Reset() {
+	*x = LocateRequest{}
+	mi := &file_tablepb_table_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LocateRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LocateRequest) ProtoMessage() {}
+
+func (x *LocateRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LocateRequest.ProtoReflect.Descriptor instead.
+func (*LocateRequest) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *LocateRequest) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *LocateRequest) GetPartitionKey() string {
+	if x != nil {
+		return x.PartitionKey
+	}
+	return ""
+}
+
+type LocateResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Route         *Route                 `protobuf:"bytes,1,opt,name=route,proto3" json:"route,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LocateResponse) Reset() {
+	*x = LocateResponse{}
+	mi := &file_tablepb_table_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LocateResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LocateResponse) ProtoMessage() {}
+
+func (x *LocateResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LocateResponse.ProtoReflect.Descriptor instead.
+func (*LocateResponse) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *LocateResponse) GetRoute() *Route {
+	if x != nil {
+		return x.Route
+	}
+	return nil
+}
+
 type IdentifyNodeRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1512,7 +1706,7 @@ type IdentifyNodeRequest struct {
 
 func (x *IdentifyNodeRequest) Reset() {
 	*x = IdentifyNodeRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[17]
+	mi := &file_tablepb_table_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1524,7 +1718,7 @@ func (x *IdentifyNodeRequest) String() string {
 func (*IdentifyNodeRequest) ProtoMessage() {}
 
 func (x *IdentifyNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[17]
+	mi := &file_tablepb_table_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1537,7 +1731,7 @@ func (x *IdentifyNodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IdentifyNodeRequest.ProtoReflect.Descriptor instead.
 func (*IdentifyNodeRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{17}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{19}
 }
 
 type IdentifyNodeResponse struct {
@@ -1549,7 +1743,7 @@ type IdentifyNodeResponse struct {
 
 func (x *IdentifyNodeResponse) Reset() {
 	*x = IdentifyNodeResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[18]
+	mi := &file_tablepb_table_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1561,7 +1755,7 @@ func (x *IdentifyNodeResponse) String() string {
 func (*IdentifyNodeResponse) ProtoMessage() {}
 
 func (x *IdentifyNodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[18]
+	mi := &file_tablepb_table_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1574,7 +1768,7 @@ func (x *IdentifyNodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IdentifyNodeResponse.ProtoReflect.Descriptor instead.
 func (*IdentifyNodeResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{18}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *IdentifyNodeResponse) GetNode() string {
@@ -1611,7 +1805,7 @@ type QueryRequest struct {
 
 func (x *QueryRequest) Reset() {
 	*x = QueryRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[19]
+	mi := &file_tablepb_table_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1623,7 +1817,7 @@ func (x *QueryRequest) String() string {
 func (*QueryRequest) ProtoMessage() {}
 
 func (x *QueryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[19]
+	mi := &file_tablepb_table_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1636,7 +1830,7 @@ func (x *QueryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueryRequest.ProtoReflect.Descriptor instead.
 func (*QueryRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{19}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *QueryRequest) GetTable() string {
@@ -1723,7 +1917,7 @@ type QueryResponse struct {
 
 func (x *QueryResponse) Reset() {
 	*x = QueryResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[20]
+	mi := &file_tablepb_table_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1735,7 +1929,7 @@ func (x *QueryResponse) String() string {
 func (*QueryResponse) ProtoMessage() {}
 
 func (x *QueryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[20]
+	mi := &file_tablepb_table_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1748,7 +1942,7 @@ func (x *QueryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueryResponse.ProtoReflect.Descriptor instead.
 func (*QueryResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{20}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *QueryResponse) GetEntities() []*Entity {
@@ -1794,7 +1988,7 @@ type QueryStats struct {
 
 func (x *QueryStats) Reset() {
 	*x = QueryStats{}
-	mi := &file_tablepb_table_proto_msgTypes[21]
+	mi := &file_tablepb_table_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1806,7 +2000,7 @@ func (x *QueryStats) String() string {
 func (*QueryStats) ProtoMessage() {}
 
 func (x *QueryStats) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[21]
+	mi := &file_tablepb_table_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1819,7 +2013,7 @@ func (x *QueryStats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueryStats.ProtoReflect.Descriptor instead.
 func (*QueryStats) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{21}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *QueryStats) GetPlans() []string {
@@ -1866,7 +2060,7 @@ type CountRequest struct {
 
 func (x *CountRequest) Reset() {
 	*x = CountRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[22]
+	mi := &file_tablepb_table_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1878,7 +2072,7 @@ func (x *CountRequest) String() string {
 func (*CountRequest) ProtoMessage() {}
 
 func (x *CountRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[22]
+	mi := &file_tablepb_table_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1891,7 +2085,7 @@ func (x *CountRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CountRequest.ProtoReflect.Descriptor instead.
 func (*CountRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{22}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *CountRequest) GetTable() string {
@@ -1943,7 +2137,7 @@ type CountResponse struct {
 
 func (x *CountResponse) Reset() {
 	*x = CountResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[23]
+	mi := &file_tablepb_table_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1955,7 +2149,7 @@ func (x *CountResponse) String() string {
 func (*CountResponse) ProtoMessage() {}
 
 func (x *CountResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[23]
+	mi := &file_tablepb_table_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1968,7 +2162,7 @@ func (x *CountResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CountResponse.ProtoReflect.Descriptor instead.
 func (*CountResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{23}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *CountResponse) GetCount() int64 {
@@ -2012,7 +2206,7 @@ type Expiry struct {
 
 func (x *Expiry) Reset() {
 	*x = Expiry{}
-	mi := &file_tablepb_table_proto_msgTypes[24]
+	mi := &file_tablepb_table_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2024,7 +2218,7 @@ func (x *Expiry) String() string {
 func (*Expiry) ProtoMessage() {}
 
 func (x *Expiry) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[24]
+	mi := &file_tablepb_table_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2037,7 +2231,7 @@ func (x *Expiry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Expiry.ProtoReflect.Descriptor instead.
 func (*Expiry) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{24}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Expiry) GetTimeToLive() *durationpb.Duration {
@@ -2068,7 +2262,7 @@ type Index struct {
 
 func (x *Index) Reset() {
 	*x = Index{}
-	mi := &file_tablepb_table_proto_msgTypes[25]
+	mi := &file_tablepb_table_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2080,7 +2274,7 @@ func (x *Index) String() string {
 func (*Index) ProtoMessage() {}
 
 func (x *Index) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[25]
+	mi := &file_tablepb_table_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2093,7 +2287,7 @@ func (x *Index) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Index.ProtoReflect.Descriptor instead.
 func (*Index) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{25}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Index) GetProperty() string {
@@ -2133,7 +2327,7 @@ type DescribeTableRequest struct {
 
 func (x *DescribeTableRequest) Reset() {
 	*x = DescribeTableRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[26]
+	mi := &file_tablepb_table_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2145,7 +2339,7 @@ func (x *DescribeTableRequest) String() string {
 func (*DescribeTableRequest) ProtoMessage() {}
 
 func (x *DescribeTableRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[26]
+	mi := &file_tablepb_table_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2158,7 +2352,7 @@ func (x *DescribeTableRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DescribeTableRequest.ProtoReflect.Descriptor instead.
 func (*DescribeTableRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{26}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *DescribeTableRequest) GetTable() string {
@@ -2187,7 +2381,7 @@ type DescribeTableResponse struct {
 
 func (x *DescribeTableResponse) Reset() {
 	*x = DescribeTableResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[27]
+	mi := &file_tablepb_table_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2199,7 +2393,7 @@ func (x *DescribeTableResponse) String() string {
 func (*DescribeTableResponse) ProtoMessage() {}
 
 func (x *DescribeTableResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[27]
+	mi := &file_tablepb_table_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2212,7 +2406,7 @@ func (x *DescribeTableResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DescribeTableResponse.ProtoReflect.Descriptor instead.
 func (*DescribeTableResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{27}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *DescribeTableResponse) GetTable() string {
@@ -2274,7 +2468,7 @@ type CreateIndexRequest struct {
 
 func (x *CreateIndexRequest) Reset() {
 	*x = CreateIndexRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[28]
+	mi := &file_tablepb_table_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2286,7 +2480,7 @@ func (x *CreateIndexRequest) String() string {
 func (*CreateIndexRequest) ProtoMessage() {}
 
 func (x *CreateIndexRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[28]
+	mi := &file_tablepb_table_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2299,7 +2493,7 @@ func (x *CreateIndexRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateIndexRequest.ProtoReflect.Descriptor instead.
 func (*CreateIndexRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{28}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *CreateIndexRequest) GetTable() string {
@@ -2324,7 +2518,7 @@ type CreateIndexResponse struct {
 
 func (x *CreateIndexResponse) Reset() {
 	*x = CreateIndexResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[29]
+	mi := &file_tablepb_table_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2336,7 +2530,7 @@ func (x *CreateIndexResponse) String() string {
 func (*CreateIndexResponse) ProtoMessage() {}
 
 func (x *CreateIndexResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[29]
+	mi := &file_tablepb_table_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2349,7 +2543,7 @@ func (x *CreateIndexResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateIndexResponse.ProtoReflect.Descriptor instead.
 func (*CreateIndexResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{29}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{31}
 }
 
 type DropIndexRequest struct {
@@ -2362,7 +2556,7 @@ type DropIndexRequest struct {
 
 func (x *DropIndexRequest) Reset() {
 	*x = DropIndexRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[30]
+	mi := &file_tablepb_table_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2374,7 +2568,7 @@ func (x *DropIndexRequest) String() string {
 func (*DropIndexRequest) ProtoMessage() {}
 
 func (x *DropIndexRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[30]
+	mi := &file_tablepb_table_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2387,7 +2581,7 @@ func (x *DropIndexRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DropIndexRequest.ProtoReflect.Descriptor instead.
 func (*DropIndexRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{30}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *DropIndexRequest) GetTable() string {
@@ -2412,7 +2606,7 @@ type DropIndexResponse struct {
 
 func (x *DropIndexResponse) Reset() {
 	*x = DropIndexResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[31]
+	mi := &file_tablepb_table_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2424,7 +2618,7 @@ func (x *DropIndexResponse) String() string {
 func (*DropIndexResponse) ProtoMessage() {}
 
 func (x *DropIndexResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[31]
+	mi := &file_tablepb_table_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2437,7 +2631,7 @@ func (x *DropIndexResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DropIndexResponse.ProtoReflect.Descriptor instead.
 func (*DropIndexResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{31}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{33}
 }
 
 type SetExpiryRequest struct {
@@ -2450,7 +2644,7 @@ type SetExpiryRequest struct {
 
 func (x *SetExpiryRequest) Reset() {
 	*x = SetExpiryRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[32]
+	mi := &file_tablepb_table_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2462,7 +2656,7 @@ func (x *SetExpiryRequest) String() string {
 func (*SetExpiryRequest) ProtoMessage() {}
 
 func (x *SetExpiryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[32]
+	mi := &file_tablepb_table_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2475,7 +2669,7 @@ func (x *SetExpiryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetExpiryRequest.ProtoReflect.Descriptor instead.
 func (*SetExpiryRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{32}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *SetExpiryRequest) GetTable() string {
@@ -2500,7 +2694,7 @@ type SetExpiryResponse struct {
 
 func (x *SetExpiryResponse) Reset() {
 	*x = SetExpiryResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[33]
+	mi := &file_tablepb_table_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2512,7 +2706,7 @@ func (x *SetExpiryResponse) String() string {
 func (*SetExpiryResponse) ProtoMessage() {}
 
 func (x *SetExpiryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[33]
+	mi := &file_tablepb_table_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2525,7 +2719,7 @@ func (x *SetExpiryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetExpiryResponse.ProtoReflect.Descriptor instead.
 func (*SetExpiryResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{33}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{35}
 }
 
 type TruncateTableRequest struct {
@@ -2539,7 +2733,7 @@ type TruncateTableRequest struct {
 
 func (x *TruncateTableRequest) Reset() {
 	*x = TruncateTableRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[34]
+	mi := &file_tablepb_table_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2551,7 +2745,7 @@ func (x *TruncateTableRequest) String() string {
 func (*TruncateTableRequest) ProtoMessage() {}
 
 func (x *TruncateTableRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[34]
+	mi := &file_tablepb_table_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2564,7 +2758,7 @@ func (x *TruncateTableRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TruncateTableRequest.ProtoReflect.Descriptor instead.
 func (*TruncateTableRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{34}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *TruncateTableRequest) GetTable() string {
@@ -2591,7 +2785,7 @@ type TruncateTableResponse struct {
 
 func (x *TruncateTableResponse) Reset() {
 	*x = TruncateTableResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[35]
+	mi := &file_tablepb_table_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2603,7 +2797,7 @@ func (x *TruncateTableResponse) String() string {
 func (*TruncateTableResponse) ProtoMessage() {}
 
 func (x *TruncateTableResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[35]
+	mi := &file_tablepb_table_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2616,7 +2810,7 @@ func (x *TruncateTableResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TruncateTableResponse.ProtoReflect.Descriptor instead.
 func (*TruncateTableResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{35}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *TruncateTableResponse) GetKept() *DeletedTable {
@@ -2636,7 +2830,7 @@ type DeletePartitionRequest struct {
 
 func (x *DeletePartitionRequest) Reset() {
 	*x = DeletePartitionRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[36]
+	mi := &file_tablepb_table_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2648,7 +2842,7 @@ func (x *DeletePartitionRequest) String() string {
 func (*DeletePartitionRequest) ProtoMessage() {}
 
 func (x *DeletePartitionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[36]
+	mi := &file_tablepb_table_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2661,7 +2855,7 @@ func (x *DeletePartitionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeletePartitionRequest.ProtoReflect.Descriptor instead.
 func (*DeletePartitionRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{36}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *DeletePartitionRequest) GetTable() string {
@@ -2686,7 +2880,7 @@ type DeletePartitionResponse struct {
 
 func (x *DeletePartitionResponse) Reset() {
 	*x = DeletePartitionResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[37]
+	mi := &file_tablepb_table_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2698,7 +2892,7 @@ func (x *DeletePartitionResponse) String() string {
 func (*DeletePartitionResponse) ProtoMessage() {}
 
 func (x *DeletePartitionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[37]
+	mi := &file_tablepb_table_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2711,7 +2905,7 @@ func (x *DeletePartitionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeletePartitionResponse.ProtoReflect.Descriptor instead.
 func (*DeletePartitionResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{37}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{39}
 }
 
 // Change is what one write, or an expiry, did to one entity.
@@ -2733,7 +2927,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_tablepb_table_proto_msgTypes[38]
+	mi := &file_tablepb_table_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2745,7 +2939,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[38]
+	mi := &file_tablepb_table_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2758,7 +2952,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{38}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Change) GetKind() Change_Kind {
@@ -2824,7 +3018,7 @@ type ListVersionsRequest struct {
 
 func (x *ListVersionsRequest) Reset() {
 	*x = ListVersionsRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[39]
+	mi := &file_tablepb_table_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2836,7 +3030,7 @@ func (x *ListVersionsRequest) String() string {
 func (*ListVersionsRequest) ProtoMessage() {}
 
 func (x *ListVersionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[39]
+	mi := &file_tablepb_table_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2849,7 +3043,7 @@ func (x *ListVersionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListVersionsRequest.ProtoReflect.Descriptor instead.
 func (*ListVersionsRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{39}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *ListVersionsRequest) GetTable() string {
@@ -2898,7 +3092,7 @@ type ListVersionsResponse struct {
 
 func (x *ListVersionsResponse) Reset() {
 	*x = ListVersionsResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[40]
+	mi := &file_tablepb_table_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2910,7 +3104,7 @@ func (x *ListVersionsResponse) String() string {
 func (*ListVersionsResponse) ProtoMessage() {}
 
 func (x *ListVersionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[40]
+	mi := &file_tablepb_table_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2923,7 +3117,7 @@ func (x *ListVersionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListVersionsResponse.ProtoReflect.Descriptor instead.
 func (*ListVersionsResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{40}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *ListVersionsResponse) GetChanges() []*Change {
@@ -2955,7 +3149,7 @@ type RestoreTableRequest struct {
 
 func (x *RestoreTableRequest) Reset() {
 	*x = RestoreTableRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[41]
+	mi := &file_tablepb_table_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2967,7 +3161,7 @@ func (x *RestoreTableRequest) String() string {
 func (*RestoreTableRequest) ProtoMessage() {}
 
 func (x *RestoreTableRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[41]
+	mi := &file_tablepb_table_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2980,7 +3174,7 @@ func (x *RestoreTableRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreTableRequest.ProtoReflect.Descriptor instead.
 func (*RestoreTableRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{41}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *RestoreTableRequest) GetTable() string {
@@ -3030,7 +3224,7 @@ type RestoreTableResponse struct {
 
 func (x *RestoreTableResponse) Reset() {
 	*x = RestoreTableResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[42]
+	mi := &file_tablepb_table_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3042,7 +3236,7 @@ func (x *RestoreTableResponse) String() string {
 func (*RestoreTableResponse) ProtoMessage() {}
 
 func (x *RestoreTableResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[42]
+	mi := &file_tablepb_table_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3055,7 +3249,7 @@ func (x *RestoreTableResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreTableResponse.ProtoReflect.Descriptor instead.
 func (*RestoreTableResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{42}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *RestoreTableResponse) GetRestored() int64 {
@@ -3096,7 +3290,7 @@ type ReadChangesRequest struct {
 
 func (x *ReadChangesRequest) Reset() {
 	*x = ReadChangesRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[43]
+	mi := &file_tablepb_table_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3108,7 +3302,7 @@ func (x *ReadChangesRequest) String() string {
 func (*ReadChangesRequest) ProtoMessage() {}
 
 func (x *ReadChangesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[43]
+	mi := &file_tablepb_table_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3121,7 +3315,7 @@ func (x *ReadChangesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadChangesRequest.ProtoReflect.Descriptor instead.
 func (*ReadChangesRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{43}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *ReadChangesRequest) GetTable() string {
@@ -3203,7 +3397,7 @@ type ReadChangesResponse struct {
 
 func (x *ReadChangesResponse) Reset() {
 	*x = ReadChangesResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[44]
+	mi := &file_tablepb_table_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3215,7 +3409,7 @@ func (x *ReadChangesResponse) String() string {
 func (*ReadChangesResponse) ProtoMessage() {}
 
 func (x *ReadChangesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[44]
+	mi := &file_tablepb_table_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3228,7 +3422,7 @@ func (x *ReadChangesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadChangesResponse.ProtoReflect.Descriptor instead.
 func (*ReadChangesResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{44}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *ReadChangesResponse) GetChanges() []*Change {
@@ -3273,7 +3467,7 @@ type Consumer struct {
 
 func (x *Consumer) Reset() {
 	*x = Consumer{}
-	mi := &file_tablepb_table_proto_msgTypes[45]
+	mi := &file_tablepb_table_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3285,7 +3479,7 @@ func (x *Consumer) String() string {
 func (*Consumer) ProtoMessage() {}
 
 func (x *Consumer) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[45]
+	mi := &file_tablepb_table_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3298,7 +3492,7 @@ func (x *Consumer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Consumer.ProtoReflect.Descriptor instead.
 func (*Consumer) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{45}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *Consumer) GetName() string {
@@ -3338,7 +3532,7 @@ type ListConsumersRequest struct {
 
 func (x *ListConsumersRequest) Reset() {
 	*x = ListConsumersRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[46]
+	mi := &file_tablepb_table_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3350,7 +3544,7 @@ func (x *ListConsumersRequest) String() string {
 func (*ListConsumersRequest) ProtoMessage() {}
 
 func (x *ListConsumersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[46]
+	mi := &file_tablepb_table_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3363,7 +3557,7 @@ func (x *ListConsumersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListConsumersRequest.ProtoReflect.Descriptor instead.
 func (*ListConsumersRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{46}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *ListConsumersRequest) GetTable() string {
@@ -3383,7 +3577,7 @@ type ListConsumersResponse struct {
 
 func (x *ListConsumersResponse) Reset() {
 	*x = ListConsumersResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[47]
+	mi := &file_tablepb_table_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3395,7 +3589,7 @@ func (x *ListConsumersResponse) String() string {
 func (*ListConsumersResponse) ProtoMessage() {}
 
 func (x *ListConsumersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[47]
+	mi := &file_tablepb_table_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3408,7 +3602,7 @@ func (x *ListConsumersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListConsumersResponse.ProtoReflect.Descriptor instead.
 func (*ListConsumersResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{47}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *ListConsumersResponse) GetConsumers() []*Consumer {
@@ -3429,7 +3623,7 @@ type SaveConsumerRequest struct {
 
 func (x *SaveConsumerRequest) Reset() {
 	*x = SaveConsumerRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[48]
+	mi := &file_tablepb_table_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3441,7 +3635,7 @@ func (x *SaveConsumerRequest) String() string {
 func (*SaveConsumerRequest) ProtoMessage() {}
 
 func (x *SaveConsumerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[48]
+	mi := &file_tablepb_table_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3454,7 +3648,7 @@ func (x *SaveConsumerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveConsumerRequest.ProtoReflect.Descriptor instead.
 func (*SaveConsumerRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{48}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *SaveConsumerRequest) GetTable() string {
@@ -3486,7 +3680,7 @@ type SaveConsumerResponse struct {
 
 func (x *SaveConsumerResponse) Reset() {
 	*x = SaveConsumerResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[49]
+	mi := &file_tablepb_table_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3498,7 +3692,7 @@ func (x *SaveConsumerResponse) String() string {
 func (*SaveConsumerResponse) ProtoMessage() {}
 
 func (x *SaveConsumerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[49]
+	mi := &file_tablepb_table_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3511,7 +3705,7 @@ func (x *SaveConsumerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveConsumerResponse.ProtoReflect.Descriptor instead.
 func (*SaveConsumerResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{49}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{51}
 }
 
 type DeleteConsumerRequest struct {
@@ -3524,7 +3718,7 @@ type DeleteConsumerRequest struct {
 
 func (x *DeleteConsumerRequest) Reset() {
 	*x = DeleteConsumerRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[50]
+	mi := &file_tablepb_table_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3536,7 +3730,7 @@ func (x *DeleteConsumerRequest) String() string {
 func (*DeleteConsumerRequest) ProtoMessage() {}
 
 func (x *DeleteConsumerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[50]
+	mi := &file_tablepb_table_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3549,7 +3743,7 @@ func (x *DeleteConsumerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteConsumerRequest.ProtoReflect.Descriptor instead.
 func (*DeleteConsumerRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{50}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *DeleteConsumerRequest) GetTable() string {
@@ -3574,7 +3768,7 @@ type DeleteConsumerResponse struct {
 
 func (x *DeleteConsumerResponse) Reset() {
 	*x = DeleteConsumerResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[51]
+	mi := &file_tablepb_table_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3586,7 +3780,7 @@ func (x *DeleteConsumerResponse) String() string {
 func (*DeleteConsumerResponse) ProtoMessage() {}
 
 func (x *DeleteConsumerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[51]
+	mi := &file_tablepb_table_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3599,7 +3793,7 @@ func (x *DeleteConsumerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteConsumerResponse.ProtoReflect.Descriptor instead.
 func (*DeleteConsumerResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{51}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{53}
 }
 
 var File_tablepb_table_proto protoreflect.FileDescriptor
@@ -3634,11 +3828,15 @@ const file_tablepb_table_proto_rawDesc = "" +
 	" \x01(\x02H\x00R\vsingleValue\x12%\n" +
 	"\rdecimal_value\x18\v \x01(\tH\x00R\fdecimalValue\x124\n" +
 	"\x15datetime_offset_value\x18\f \x01(\tH\x00R\x13datetimeOffsetValueB\a\n" +
-	"\x05value\"\xa7\x02\n" +
+	"\x05value\"\xa1\x04\n" +
 	"\tOperation\x124\n" +
 	"\x04kind\x18\x01 \x01(\x0e2 .trestle.table.v1.Operation.KindR\x04kind\x120\n" +
 	"\x06entity\x18\x02 \x01(\v2\x18.trestle.table.v1.EntityR\x06entity\x12\x19\n" +
-	"\bif_match\x18\x03 \x01(\tR\aifMatch\"\x96\x01\n" +
+	"\bif_match\x18\x03 \x01(\tR\aifMatch\x12,\n" +
+	"\x03add\x18\x04 \x03(\v2\x1a.trestle.table.v1.PropertyR\x03add\x12\x16\n" +
+	"\x06remove\x18\x05 \x03(\tR\x06remove\x12\x1c\n" +
+	"\tcondition\x18\x06 \x01(\tR\tcondition\x12=\n" +
+	"\areturns\x18\a \x01(\x0e2#.trestle.table.v1.Operation.ReturnsR\areturns\"\xa7\x01\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vKIND_INSERT\x10\x01\x12\x10\n" +
@@ -3647,7 +3845,12 @@ const file_tablepb_table_proto_rawDesc = "" +
 	"KIND_MERGE\x10\x03\x12\x1a\n" +
 	"\x16KIND_INSERT_OR_REPLACE\x10\x04\x12\x18\n" +
 	"\x14KIND_INSERT_OR_MERGE\x10\x05\x12\x0f\n" +
-	"\vKIND_DELETE\x10\x06\"k\n" +
+	"\vKIND_DELETE\x10\x06\x12\x0f\n" +
+	"\vKIND_UPDATE\x10\a\"D\n" +
+	"\aReturns\x12\x17\n" +
+	"\x13RETURNS_UNSPECIFIED\x10\x00\x12\x0f\n" +
+	"\vRETURNS_OLD\x10\x01\x12\x0f\n" +
+	"\vRETURNS_NEW\x10\x02\"k\n" +
 	"\x05Error\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x12!\n" +
 	"\toperation\x18\x02 \x01(\x05H\x00R\toperation\x88\x01\x01\x12\x1d\n" +
@@ -3695,13 +3898,14 @@ const file_tablepb_table_proto_rawDesc = "" +
 	"\n" +
 	"operations\x18\x02 \x03(\v2\x1b.trestle.table.v1.OperationR\n" +
 	"operations\x123\n" +
-	"\arouting\x18\x03 \x01(\v2\x19.trestle.table.v1.RoutingR\arouting\"\xc0\x01\n" +
+	"\arouting\x18\x03 \x01(\v2\x19.trestle.table.v1.RoutingR\arouting\"\xf6\x01\n" +
 	"\rWriteResponse\x128\n" +
 	"\ttimestamp\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\ttimestamp\x12\x12\n" +
 	"\x04etag\x18\x02 \x01(\tR\x04etag\x12-\n" +
 	"\x05route\x18\x03 \x01(\v2\x17.trestle.table.v1.RouteR\x05route\x12\x14\n" +
 	"\x05index\x18\x04 \x01(\x04R\x05index\x12\x1c\n" +
-	"\tmisrouted\x18\x05 \x01(\bR\tmisrouted\"\xb9\x01\n" +
+	"\tmisrouted\x18\x05 \x01(\bR\tmisrouted\x124\n" +
+	"\bentities\x18\x06 \x03(\v2\x18.trestle.table.v1.EntityR\bentities\"\xb9\x01\n" +
 	"\x05Route\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x19\n" +
 	"\btable_id\x18\x02 \x01(\x04R\atableId\x12\x19\n" +
@@ -3717,7 +3921,12 @@ const file_tablepb_table_proto_rawDesc = "" +
 	"\brange_id\x18\x03 \x01(\x04R\arangeId\x12\x19\n" +
 	"\bwrite_id\x18\x04 \x01(\fR\awriteId\x12\x14\n" +
 	"\x05index\x18\x05 \x01(\x04R\x05index\x12\x19\n" +
-	"\bin_doubt\x18\x06 \x01(\bR\ainDoubt\"\x15\n" +
+	"\bin_doubt\x18\x06 \x01(\bR\ainDoubt\"J\n" +
+	"\rLocateRequest\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\x12#\n" +
+	"\rpartition_key\x18\x02 \x01(\tR\fpartitionKey\"?\n" +
+	"\x0eLocateResponse\x12-\n" +
+	"\x05route\x18\x01 \x01(\v2\x17.trestle.table.v1.RouteR\x05route\"\x15\n" +
 	"\x13IdentifyNodeRequest\"*\n" +
 	"\x14IdentifyNodeResponse\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\"\xac\x02\n" +
@@ -3876,7 +4085,7 @@ const file_tablepb_table_proto_rawDesc = "" +
 	"\x15DeleteConsumerRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\"\x18\n" +
-	"\x16DeleteConsumerResponse2\xc6\x13\n" +
+	"\x16DeleteConsumerResponse2\x93\x14\n" +
 	"\fTableService\x12Z\n" +
 	"\vCreateTable\x12$.trestle.table.v1.CreateTableRequest\x1a%.trestle.table.v1.CreateTableResponse\x12Z\n" +
 	"\vDeleteTable\x12$.trestle.table.v1.DeleteTableRequest\x1a%.trestle.table.v1.DeleteTableResponse\x12W\n" +
@@ -3907,7 +4116,8 @@ const file_tablepb_table_proto_rawDesc = "" +
 	"\rListConsumers\x12&.trestle.table.v1.ListConsumersRequest\x1a'.trestle.table.v1.ListConsumersResponse\x12]\n" +
 	"\fSaveConsumer\x12%.trestle.table.v1.SaveConsumerRequest\x1a&.trestle.table.v1.SaveConsumerResponse\x12c\n" +
 	"\x0eDeleteConsumer\x12'.trestle.table.v1.DeleteConsumerRequest\x1a(.trestle.table.v1.DeleteConsumerResponse\x12]\n" +
-	"\fIdentifyNode\x12%.trestle.table.v1.IdentifyNodeRequest\x1a&.trestle.table.v1.IdentifyNodeResponseB\x17Z\x15trestle/proto/tablepbb\x06proto3"
+	"\fIdentifyNode\x12%.trestle.table.v1.IdentifyNodeRequest\x1a&.trestle.table.v1.IdentifyNodeResponse\x12K\n" +
+	"\x06Locate\x12\x1f.trestle.table.v1.LocateRequest\x1a .trestle.table.v1.LocateResponseB\x17Z\x15trestle/proto/tablepbb\x06proto3"
 
 var (
 	file_tablepb_table_proto_rawDescOnce sync.Once
@@ -3921,184 +4131,193 @@ func file_tablepb_table_proto_rawDescGZIP() []byte {
 	return file_tablepb_table_proto_rawDescData
 }
 
-var file_tablepb_table_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_tablepb_table_proto_msgTypes = make([]protoimpl.MessageInfo, 52)
+var file_tablepb_table_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
+var file_tablepb_table_proto_msgTypes = make([]protoimpl.MessageInfo, 54)
 var file_tablepb_table_proto_goTypes = []any{
 	(Operation_Kind)(0),               // 0: trestle.table.v1.Operation.Kind
-	(Change_Kind)(0),                  // 1: trestle.table.v1.Change.Kind
-	(ReadChangesRequest_Start)(0),     // 2: trestle.table.v1.ReadChangesRequest.Start
-	(*Entity)(nil),                    // 3: trestle.table.v1.Entity
-	(*Property)(nil),                  // 4: trestle.table.v1.Property
-	(*Operation)(nil),                 // 5: trestle.table.v1.Operation
-	(*Error)(nil),                     // 6: trestle.table.v1.Error
-	(*TableOptions)(nil),              // 7: trestle.table.v1.TableOptions
-	(*CreateTableRequest)(nil),        // 8: trestle.table.v1.CreateTableRequest
-	(*CreateTableResponse)(nil),       // 9: trestle.table.v1.CreateTableResponse
-	(*DeleteTableRequest)(nil),        // 10: trestle.table.v1.DeleteTableRequest
-	(*DeleteTableResponse)(nil),       // 11: trestle.table.v1.DeleteTableResponse
-	(*ListTablesRequest)(nil),         // 12: trestle.table.v1.ListTablesRequest
-	(*ListTablesResponse)(nil),        // 13: trestle.table.v1.ListTablesResponse
-	(*GetEntityRequest)(nil),          // 14: trestle.table.v1.GetEntityRequest
-	(*GetEntityResponse)(nil),         // 15: trestle.table.v1.GetEntityResponse
-	(*WriteRequest)(nil),              // 16: trestle.table.v1.WriteRequest
-	(*WriteResponse)(nil),             // 17: trestle.table.v1.WriteResponse
-	(*Route)(nil),                     // 18: trestle.table.v1.Route
-	(*Routing)(nil),                   // 19: trestle.table.v1.Routing
-	(*IdentifyNodeRequest)(nil),       // 20: trestle.table.v1.IdentifyNodeRequest
-	(*IdentifyNodeResponse)(nil),      // 21: trestle.table.v1.IdentifyNodeResponse
-	(*QueryRequest)(nil),              // 22: trestle.table.v1.QueryRequest
-	(*QueryResponse)(nil),             // 23: trestle.table.v1.QueryResponse
-	(*QueryStats)(nil),                // 24: trestle.table.v1.QueryStats
-	(*CountRequest)(nil),              // 25: trestle.table.v1.CountRequest
-	(*CountResponse)(nil),             // 26: trestle.table.v1.CountResponse
-	(*Expiry)(nil),                    // 27: trestle.table.v1.Expiry
-	(*Index)(nil),                     // 28: trestle.table.v1.Index
-	(*DescribeTableRequest)(nil),      // 29: trestle.table.v1.DescribeTableRequest
-	(*DescribeTableResponse)(nil),     // 30: trestle.table.v1.DescribeTableResponse
-	(*CreateIndexRequest)(nil),        // 31: trestle.table.v1.CreateIndexRequest
-	(*CreateIndexResponse)(nil),       // 32: trestle.table.v1.CreateIndexResponse
-	(*DropIndexRequest)(nil),          // 33: trestle.table.v1.DropIndexRequest
-	(*DropIndexResponse)(nil),         // 34: trestle.table.v1.DropIndexResponse
-	(*SetExpiryRequest)(nil),          // 35: trestle.table.v1.SetExpiryRequest
-	(*SetExpiryResponse)(nil),         // 36: trestle.table.v1.SetExpiryResponse
-	(*TruncateTableRequest)(nil),      // 37: trestle.table.v1.TruncateTableRequest
-	(*TruncateTableResponse)(nil),     // 38: trestle.table.v1.TruncateTableResponse
-	(*DeletePartitionRequest)(nil),    // 39: trestle.table.v1.DeletePartitionRequest
-	(*DeletePartitionResponse)(nil),   // 40: trestle.table.v1.DeletePartitionResponse
-	(*Change)(nil),                    // 41: trestle.table.v1.Change
-	(*ListVersionsRequest)(nil),       // 42: trestle.table.v1.ListVersionsRequest
-	(*ListVersionsResponse)(nil),      // 43: trestle.table.v1.ListVersionsResponse
-	(*RestoreTableRequest)(nil),       // 44: trestle.table.v1.RestoreTableRequest
-	(*RestoreTableResponse)(nil),      // 45: trestle.table.v1.RestoreTableResponse
-	(*ReadChangesRequest)(nil),        // 46: trestle.table.v1.ReadChangesRequest
-	(*ReadChangesResponse)(nil),       // 47: trestle.table.v1.ReadChangesResponse
-	(*Consumer)(nil),                  // 48: trestle.table.v1.Consumer
-	(*ListConsumersRequest)(nil),      // 49: trestle.table.v1.ListConsumersRequest
-	(*ListConsumersResponse)(nil),     // 50: trestle.table.v1.ListConsumersResponse
-	(*SaveConsumerRequest)(nil),       // 51: trestle.table.v1.SaveConsumerRequest
-	(*SaveConsumerResponse)(nil),      // 52: trestle.table.v1.SaveConsumerResponse
-	(*DeleteConsumerRequest)(nil),     // 53: trestle.table.v1.DeleteConsumerRequest
-	(*DeleteConsumerResponse)(nil),    // 54: trestle.table.v1.DeleteConsumerResponse
-	(*timestamppb.Timestamp)(nil),     // 55: google.protobuf.Timestamp
-	(*DeletedTable)(nil),              // 56: trestle.table.v1.DeletedTable
-	(*durationpb.Duration)(nil),       // 57: google.protobuf.Duration
-	(*History)(nil),                   // 58: trestle.table.v1.History
-	(*ListDeletedTablesRequest)(nil),  // 59: trestle.table.v1.ListDeletedTablesRequest
-	(*UndeleteTableRequest)(nil),      // 60: trestle.table.v1.UndeleteTableRequest
-	(*PurgeTableRequest)(nil),         // 61: trestle.table.v1.PurgeTableRequest
-	(*RenameTableRequest)(nil),        // 62: trestle.table.v1.RenameTableRequest
-	(*SetProtectionRequest)(nil),      // 63: trestle.table.v1.SetProtectionRequest
-	(*SetHistoryRequest)(nil),         // 64: trestle.table.v1.SetHistoryRequest
-	(*ListDeletedTablesResponse)(nil), // 65: trestle.table.v1.ListDeletedTablesResponse
-	(*UndeleteTableResponse)(nil),     // 66: trestle.table.v1.UndeleteTableResponse
-	(*PurgeTableResponse)(nil),        // 67: trestle.table.v1.PurgeTableResponse
-	(*RenameTableResponse)(nil),       // 68: trestle.table.v1.RenameTableResponse
-	(*SetProtectionResponse)(nil),     // 69: trestle.table.v1.SetProtectionResponse
-	(*SetHistoryResponse)(nil),        // 70: trestle.table.v1.SetHistoryResponse
+	(Operation_Returns)(0),            // 1: trestle.table.v1.Operation.Returns
+	(Change_Kind)(0),                  // 2: trestle.table.v1.Change.Kind
+	(ReadChangesRequest_Start)(0),     // 3: trestle.table.v1.ReadChangesRequest.Start
+	(*Entity)(nil),                    // 4: trestle.table.v1.Entity
+	(*Property)(nil),                  // 5: trestle.table.v1.Property
+	(*Operation)(nil),                 // 6: trestle.table.v1.Operation
+	(*Error)(nil),                     // 7: trestle.table.v1.Error
+	(*TableOptions)(nil),              // 8: trestle.table.v1.TableOptions
+	(*CreateTableRequest)(nil),        // 9: trestle.table.v1.CreateTableRequest
+	(*CreateTableResponse)(nil),       // 10: trestle.table.v1.CreateTableResponse
+	(*DeleteTableRequest)(nil),        // 11: trestle.table.v1.DeleteTableRequest
+	(*DeleteTableResponse)(nil),       // 12: trestle.table.v1.DeleteTableResponse
+	(*ListTablesRequest)(nil),         // 13: trestle.table.v1.ListTablesRequest
+	(*ListTablesResponse)(nil),        // 14: trestle.table.v1.ListTablesResponse
+	(*GetEntityRequest)(nil),          // 15: trestle.table.v1.GetEntityRequest
+	(*GetEntityResponse)(nil),         // 16: trestle.table.v1.GetEntityResponse
+	(*WriteRequest)(nil),              // 17: trestle.table.v1.WriteRequest
+	(*WriteResponse)(nil),             // 18: trestle.table.v1.WriteResponse
+	(*Route)(nil),                     // 19: trestle.table.v1.Route
+	(*Routing)(nil),                   // 20: trestle.table.v1.Routing
+	(*LocateRequest)(nil),             // 21: trestle.table.v1.LocateRequest
+	(*LocateResponse)(nil),            // 22: trestle.table.v1.LocateResponse
+	(*IdentifyNodeRequest)(nil),       // 23: trestle.table.v1.IdentifyNodeRequest
+	(*IdentifyNodeResponse)(nil),      // 24: trestle.table.v1.IdentifyNodeResponse
+	(*QueryRequest)(nil),              // 25: trestle.table.v1.QueryRequest
+	(*QueryResponse)(nil),             // 26: trestle.table.v1.QueryResponse
+	(*QueryStats)(nil),                // 27: trestle.table.v1.QueryStats
+	(*CountRequest)(nil),              // 28: trestle.table.v1.CountRequest
+	(*CountResponse)(nil),             // 29: trestle.table.v1.CountResponse
+	(*Expiry)(nil),                    // 30: trestle.table.v1.Expiry
+	(*Index)(nil),                     // 31: trestle.table.v1.Index
+	(*DescribeTableRequest)(nil),      // 32: trestle.table.v1.DescribeTableRequest
+	(*DescribeTableResponse)(nil),     // 33: trestle.table.v1.DescribeTableResponse
+	(*CreateIndexRequest)(nil),        // 34: trestle.table.v1.CreateIndexRequest
+	(*CreateIndexResponse)(nil),       // 35: trestle.table.v1.CreateIndexResponse
+	(*DropIndexRequest)(nil),          // 36: trestle.table.v1.DropIndexRequest
+	(*DropIndexResponse)(nil),         // 37: trestle.table.v1.DropIndexResponse
+	(*SetExpiryRequest)(nil),          // 38: trestle.table.v1.SetExpiryRequest
+	(*SetExpiryResponse)(nil),         // 39: trestle.table.v1.SetExpiryResponse
+	(*TruncateTableRequest)(nil),      // 40: trestle.table.v1.TruncateTableRequest
+	(*TruncateTableResponse)(nil),     // 41: trestle.table.v1.TruncateTableResponse
+	(*DeletePartitionRequest)(nil),    // 42: trestle.table.v1.DeletePartitionRequest
+	(*DeletePartitionResponse)(nil),   // 43: trestle.table.v1.DeletePartitionResponse
+	(*Change)(nil),                    // 44: trestle.table.v1.Change
+	(*ListVersionsRequest)(nil),       // 45: trestle.table.v1.ListVersionsRequest
+	(*ListVersionsResponse)(nil),      // 46: trestle.table.v1.ListVersionsResponse
+	(*RestoreTableRequest)(nil),       // 47: trestle.table.v1.RestoreTableRequest
+	(*RestoreTableResponse)(nil),      // 48: trestle.table.v1.RestoreTableResponse
+	(*ReadChangesRequest)(nil),        // 49: trestle.table.v1.ReadChangesRequest
+	(*ReadChangesResponse)(nil),       // 50: trestle.table.v1.ReadChangesResponse
+	(*Consumer)(nil),                  // 51: trestle.table.v1.Consumer
+	(*ListConsumersRequest)(nil),      // 52: trestle.table.v1.ListConsumersRequest
+	(*ListConsumersResponse)(nil),     // 53: trestle.table.v1.ListConsumersResponse
+	(*SaveConsumerRequest)(nil),       // 54: trestle.table.v1.SaveConsumerRequest
+	(*SaveConsumerResponse)(nil),      // 55: trestle.table.v1.SaveConsumerResponse
+	(*DeleteConsumerRequest)(nil),     // 56: trestle.table.v1.DeleteConsumerRequest
+	(*DeleteConsumerResponse)(nil),    // 57: trestle.table.v1.DeleteConsumerResponse
+	(*timestamppb.Timestamp)(nil),     // 58: google.protobuf.Timestamp
+	(*DeletedTable)(nil),              // 59: trestle.table.v1.DeletedTable
+	(*durationpb.Duration)(nil),       // 60: google.protobuf.Duration
+	(*History)(nil),                   // 61: trestle.table.v1.History
+	(*ListDeletedTablesRequest)(nil),  // 62: trestle.table.v1.ListDeletedTablesRequest
+	(*UndeleteTableRequest)(nil),      // 63: trestle.table.v1.UndeleteTableRequest
+	(*PurgeTableRequest)(nil),         // 64: trestle.table.v1.PurgeTableRequest
+	(*RenameTableRequest)(nil),        // 65: trestle.table.v1.RenameTableRequest
+	(*SetProtectionRequest)(nil),      // 66: trestle.table.v1.SetProtectionRequest
+	(*SetHistoryRequest)(nil),         // 67: trestle.table.v1.SetHistoryRequest
+	(*ListDeletedTablesResponse)(nil), // 68: trestle.table.v1.ListDeletedTablesResponse
+	(*UndeleteTableResponse)(nil),     // 69: trestle.table.v1.UndeleteTableResponse
+	(*PurgeTableResponse)(nil),        // 70: trestle.table.v1.PurgeTableResponse
+	(*RenameTableResponse)(nil),       // 71: trestle.table.v1.RenameTableResponse
+	(*SetProtectionResponse)(nil),     // 72: trestle.table.v1.SetProtectionResponse
+	(*SetHistoryResponse)(nil),        // 73: trestle.table.v1.SetHistoryResponse
 }
 var file_tablepb_table_proto_depIdxs = []int32{
-	4,  // 0: trestle.table.v1.Entity.properties:type_name -> trestle.table.v1.Property
-	55, // 1: trestle.table.v1.Entity.timestamp:type_name -> google.protobuf.Timestamp
-	55, // 2: trestle.table.v1.Property.datetime_value:type_name -> google.protobuf.Timestamp
+	5,  // 0: trestle.table.v1.Entity.properties:type_name -> trestle.table.v1.Property
+	58, // 1: trestle.table.v1.Entity.timestamp:type_name -> google.protobuf.Timestamp
+	58, // 2: trestle.table.v1.Property.datetime_value:type_name -> google.protobuf.Timestamp
 	0,  // 3: trestle.table.v1.Operation.kind:type_name -> trestle.table.v1.Operation.Kind
-	3,  // 4: trestle.table.v1.Operation.entity:type_name -> trestle.table.v1.Entity
-	7,  // 5: trestle.table.v1.CreateTableRequest.options:type_name -> trestle.table.v1.TableOptions
-	56, // 6: trestle.table.v1.DeleteTableResponse.kept:type_name -> trestle.table.v1.DeletedTable
-	19, // 7: trestle.table.v1.GetEntityRequest.routing:type_name -> trestle.table.v1.Routing
-	55, // 8: trestle.table.v1.GetEntityRequest.as_of:type_name -> google.protobuf.Timestamp
-	3,  // 9: trestle.table.v1.GetEntityResponse.entity:type_name -> trestle.table.v1.Entity
-	18, // 10: trestle.table.v1.GetEntityResponse.route:type_name -> trestle.table.v1.Route
-	5,  // 11: trestle.table.v1.WriteRequest.operations:type_name -> trestle.table.v1.Operation
-	19, // 12: trestle.table.v1.WriteRequest.routing:type_name -> trestle.table.v1.Routing
-	55, // 13: trestle.table.v1.WriteResponse.timestamp:type_name -> google.protobuf.Timestamp
-	18, // 14: trestle.table.v1.WriteResponse.route:type_name -> trestle.table.v1.Route
-	55, // 15: trestle.table.v1.QueryRequest.as_of:type_name -> google.protobuf.Timestamp
-	3,  // 16: trestle.table.v1.QueryResponse.entities:type_name -> trestle.table.v1.Entity
-	24, // 17: trestle.table.v1.QueryResponse.stats:type_name -> trestle.table.v1.QueryStats
-	55, // 18: trestle.table.v1.CountRequest.as_of:type_name -> google.protobuf.Timestamp
-	24, // 19: trestle.table.v1.CountResponse.stats:type_name -> trestle.table.v1.QueryStats
-	57, // 20: trestle.table.v1.Expiry.time_to_live:type_name -> google.protobuf.Duration
-	7,  // 21: trestle.table.v1.DescribeTableResponse.options:type_name -> trestle.table.v1.TableOptions
-	27, // 22: trestle.table.v1.DescribeTableResponse.expiry:type_name -> trestle.table.v1.Expiry
-	28, // 23: trestle.table.v1.DescribeTableResponse.indexes:type_name -> trestle.table.v1.Index
-	55, // 24: trestle.table.v1.DescribeTableResponse.now:type_name -> google.protobuf.Timestamp
-	58, // 25: trestle.table.v1.DescribeTableResponse.history:type_name -> trestle.table.v1.History
-	27, // 26: trestle.table.v1.SetExpiryRequest.expiry:type_name -> trestle.table.v1.Expiry
-	56, // 27: trestle.table.v1.TruncateTableResponse.kept:type_name -> trestle.table.v1.DeletedTable
-	1,  // 28: trestle.table.v1.Change.kind:type_name -> trestle.table.v1.Change.Kind
-	55, // 29: trestle.table.v1.Change.time:type_name -> google.protobuf.Timestamp
-	3,  // 30: trestle.table.v1.Change.old_entity:type_name -> trestle.table.v1.Entity
-	3,  // 31: trestle.table.v1.Change.new_entity:type_name -> trestle.table.v1.Entity
-	41, // 32: trestle.table.v1.ListVersionsResponse.changes:type_name -> trestle.table.v1.Change
-	55, // 33: trestle.table.v1.RestoreTableRequest.as_of:type_name -> google.protobuf.Timestamp
-	2,  // 34: trestle.table.v1.ReadChangesRequest.start:type_name -> trestle.table.v1.ReadChangesRequest.Start
-	55, // 35: trestle.table.v1.ReadChangesRequest.start_time:type_name -> google.protobuf.Timestamp
-	57, // 36: trestle.table.v1.ReadChangesRequest.wait:type_name -> google.protobuf.Duration
-	41, // 37: trestle.table.v1.ReadChangesResponse.changes:type_name -> trestle.table.v1.Change
-	55, // 38: trestle.table.v1.ReadChangesResponse.through:type_name -> google.protobuf.Timestamp
-	55, // 39: trestle.table.v1.ReadChangesResponse.head:type_name -> google.protobuf.Timestamp
-	55, // 40: trestle.table.v1.Consumer.time:type_name -> google.protobuf.Timestamp
-	57, // 41: trestle.table.v1.Consumer.lag:type_name -> google.protobuf.Duration
-	48, // 42: trestle.table.v1.ListConsumersResponse.consumers:type_name -> trestle.table.v1.Consumer
-	8,  // 43: trestle.table.v1.TableService.CreateTable:input_type -> trestle.table.v1.CreateTableRequest
-	10, // 44: trestle.table.v1.TableService.DeleteTable:input_type -> trestle.table.v1.DeleteTableRequest
-	12, // 45: trestle.table.v1.TableService.ListTables:input_type -> trestle.table.v1.ListTablesRequest
-	14, // 46: trestle.table.v1.TableService.GetEntity:input_type -> trestle.table.v1.GetEntityRequest
-	16, // 47: trestle.table.v1.TableService.Write:input_type -> trestle.table.v1.WriteRequest
-	22, // 48: trestle.table.v1.TableService.Query:input_type -> trestle.table.v1.QueryRequest
-	25, // 49: trestle.table.v1.TableService.Count:input_type -> trestle.table.v1.CountRequest
-	29, // 50: trestle.table.v1.TableService.DescribeTable:input_type -> trestle.table.v1.DescribeTableRequest
-	31, // 51: trestle.table.v1.TableService.CreateIndex:input_type -> trestle.table.v1.CreateIndexRequest
-	33, // 52: trestle.table.v1.TableService.DropIndex:input_type -> trestle.table.v1.DropIndexRequest
-	35, // 53: trestle.table.v1.TableService.SetExpiry:input_type -> trestle.table.v1.SetExpiryRequest
-	37, // 54: trestle.table.v1.TableService.TruncateTable:input_type -> trestle.table.v1.TruncateTableRequest
-	39, // 55: trestle.table.v1.TableService.DeletePartition:input_type -> trestle.table.v1.DeletePartitionRequest
-	59, // 56: trestle.table.v1.TableService.ListDeletedTables:input_type -> trestle.table.v1.ListDeletedTablesRequest
-	60, // 57: trestle.table.v1.TableService.UndeleteTable:input_type -> trestle.table.v1.UndeleteTableRequest
-	61, // 58: trestle.table.v1.TableService.PurgeTable:input_type -> trestle.table.v1.PurgeTableRequest
-	62, // 59: trestle.table.v1.TableService.RenameTable:input_type -> trestle.table.v1.RenameTableRequest
-	63, // 60: trestle.table.v1.TableService.SetProtection:input_type -> trestle.table.v1.SetProtectionRequest
-	64, // 61: trestle.table.v1.TableService.SetHistory:input_type -> trestle.table.v1.SetHistoryRequest
-	42, // 62: trestle.table.v1.TableService.ListVersions:input_type -> trestle.table.v1.ListVersionsRequest
-	44, // 63: trestle.table.v1.TableService.RestoreTable:input_type -> trestle.table.v1.RestoreTableRequest
-	46, // 64: trestle.table.v1.TableService.ReadChanges:input_type -> trestle.table.v1.ReadChangesRequest
-	46, // 65: trestle.table.v1.TableService.StreamChanges:input_type -> trestle.table.v1.ReadChangesRequest
-	49, // 66: trestle.table.v1.TableService.ListConsumers:input_type -> trestle.table.v1.ListConsumersRequest
-	51, // 67: trestle.table.v1.TableService.SaveConsumer:input_type -> trestle.table.v1.SaveConsumerRequest
-	53, // 68: trestle.table.v1.TableService.DeleteConsumer:input_type -> trestle.table.v1.DeleteConsumerRequest
-	20, // 69: trestle.table.v1.TableService.IdentifyNode:input_type -> trestle.table.v1.IdentifyNodeRequest
-	9,  // 70: trestle.table.v1.TableService.CreateTable:output_type -> trestle.table.v1.CreateTableResponse
-	11, // 71: trestle.table.v1.TableService.DeleteTable:output_type -> trestle.table.v1.DeleteTableResponse
-	13, // 72: trestle.table.v1.TableService.ListTables:output_type -> trestle.table.v1.ListTablesResponse
-	15, // 73: trestle.table.v1.TableService.GetEntity:output_type -> trestle.table.v1.GetEntityResponse
-	17, // 74: trestle.table.v1.TableService.Write:output_type -> trestle.table.v1.WriteResponse
-	23, // 75: trestle.table.v1.TableService.Query:output_type -> trestle.table.v1.QueryResponse
-	26, // 76: trestle.table.v1.TableService.Count:output_type -> trestle.table.v1.CountResponse
-	30, // 77: trestle.table.v1.TableService.DescribeTable:output_type -> trestle.table.v1.DescribeTableResponse
-	32, // 78: trestle.table.v1.TableService.CreateIndex:output_type -> trestle.table.v1.CreateIndexResponse
-	34, // 79: trestle.table.v1.TableService.DropIndex:output_type -> trestle.table.v1.DropIndexResponse
-	36, // 80: trestle.table.v1.TableService.SetExpiry:output_type -> trestle.table.v1.SetExpiryResponse
-	38, // 81: trestle.table.v1.TableService.TruncateTable:output_type -> trestle.table.v1.TruncateTableResponse
-	40, // 82: trestle.table.v1.TableService.DeletePartition:output_type -> trestle.table.v1.DeletePartitionResponse
-	65, // 83: trestle.table.v1.TableService.ListDeletedTables:output_type -> trestle.table.v1.ListDeletedTablesResponse
-	66, // 84: trestle.table.v1.TableService.UndeleteTable:output_type -> trestle.table.v1.UndeleteTableResponse
-	67, // 85: trestle.table.v1.TableService.PurgeTable:output_type -> trestle.table.v1.PurgeTableResponse
-	68, // 86: trestle.table.v1.TableService.RenameTable:output_type -> trestle.table.v1.RenameTableResponse
-	69, // 87: trestle.table.v1.TableService.SetProtection:output_type -> trestle.table.v1.SetProtectionResponse
-	70, // 88: trestle.table.v1.TableService.SetHistory:output_type -> trestle.table.v1.SetHistoryResponse
-	43, // 89: trestle.table.v1.TableService.ListVersions:output_type -> trestle.table.v1.ListVersionsResponse
-	45, // 90: trestle.table.v1.TableService.RestoreTable:output_type -> trestle.table.v1.RestoreTableResponse
-	47, // 91: trestle.table.v1.TableService.ReadChanges:output_type -> trestle.table.v1.ReadChangesResponse
-	47, // 92: trestle.table.v1.TableService.StreamChanges:output_type -> trestle.table.v1.ReadChangesResponse
-	50, // 93: trestle.table.v1.TableService.ListConsumers:output_type -> trestle.table.v1.ListConsumersResponse
-	52, // 94: trestle.table.v1.TableService.SaveConsumer:output_type -> trestle.table.v1.SaveConsumerResponse
-	54, // 95: trestle.table.v1.TableService.DeleteConsumer:output_type -> trestle.table.v1.DeleteConsumerResponse
-	21, // 96: trestle.table.v1.TableService.IdentifyNode:output_type -> trestle.table.v1.IdentifyNodeResponse
-	70, // [70:97] is the sub-list for method output_type
-	43, // [43:70] is the sub-list for method input_type
-	43, // [43:43] is the sub-list for extension type_name
-	43, // [43:43] is the sub-list for extension extendee
-	0,  // [0:43] is the sub-list for field type_name
+	4,  // 4: trestle.table.v1.Operation.entity:type_name -> trestle.table.v1.Entity
+	5,  // 5: trestle.table.v1.Operation.add:type_name -> trestle.table.v1.Property
+	1,  // 6: trestle.table.v1.Operation.returns:type_name -> trestle.table.v1.Operation.Returns
+	8,  // 7: trestle.table.v1.CreateTableRequest.options:type_name -> trestle.table.v1.TableOptions
+	59, // 8: trestle.table.v1.DeleteTableResponse.kept:type_name -> trestle.table.v1.DeletedTable
+	20, // 9: trestle.table.v1.GetEntityRequest.routing:type_name -> trestle.table.v1.Routing
+	58, // 10: trestle.table.v1.GetEntityRequest.as_of:type_name -> google.protobuf.Timestamp
+	4,  // 11: trestle.table.v1.GetEntityResponse.entity:type_name -> trestle.table.v1.Entity
+	19, // 12: trestle.table.v1.GetEntityResponse.route:type_name -> trestle.table.v1.Route
+	6,  // 13: trestle.table.v1.WriteRequest.operations:type_name -> trestle.table.v1.Operation
+	20, // 14: trestle.table.v1.WriteRequest.routing:type_name -> trestle.table.v1.Routing
+	58, // 15: trestle.table.v1.WriteResponse.timestamp:type_name -> google.protobuf.Timestamp
+	19, // 16: trestle.table.v1.WriteResponse.route:type_name -> trestle.table.v1.Route
+	4,  // 17: trestle.table.v1.WriteResponse.entities:type_name -> trestle.table.v1.Entity
+	19, // 18: trestle.table.v1.LocateResponse.route:type_name -> trestle.table.v1.Route
+	58, // 19: trestle.table.v1.QueryRequest.as_of:type_name -> google.protobuf.Timestamp
+	4,  // 20: trestle.table.v1.QueryResponse.entities:type_name -> trestle.table.v1.Entity
+	27, // 21: trestle.table.v1.QueryResponse.stats:type_name -> trestle.table.v1.QueryStats
+	58, // 22: trestle.table.v1.CountRequest.as_of:type_name -> google.protobuf.Timestamp
+	27, // 23: trestle.table.v1.CountResponse.stats:type_name -> trestle.table.v1.QueryStats
+	60, // 24: trestle.table.v1.Expiry.time_to_live:type_name -> google.protobuf.Duration
+	8,  // 25: trestle.table.v1.DescribeTableResponse.options:type_name -> trestle.table.v1.TableOptions
+	30, // 26: trestle.table.v1.DescribeTableResponse.expiry:type_name -> trestle.table.v1.Expiry
+	31, // 27: trestle.table.v1.DescribeTableResponse.indexes:type_name -> trestle.table.v1.Index
+	58, // 28: trestle.table.v1.DescribeTableResponse.now:type_name -> google.protobuf.Timestamp
+	61, // 29: trestle.table.v1.DescribeTableResponse.history:type_name -> trestle.table.v1.History
+	30, // 30: trestle.table.v1.SetExpiryRequest.expiry:type_name -> trestle.table.v1.Expiry
+	59, // 31: trestle.table.v1.TruncateTableResponse.kept:type_name -> trestle.table.v1.DeletedTable
+	2,  // 32: trestle.table.v1.Change.kind:type_name -> trestle.table.v1.Change.Kind
+	58, // 33: trestle.table.v1.Change.time:type_name -> google.protobuf.Timestamp
+	4,  // 34: trestle.table.v1.Change.old_entity:type_name -> trestle.table.v1.Entity
+	4,  // 35: trestle.table.v1.Change.new_entity:type_name -> trestle.table.v1.Entity
+	44, // 36: trestle.table.v1.ListVersionsResponse.changes:type_name -> trestle.table.v1.Change
+	58, // 37: trestle.table.v1.RestoreTableRequest.as_of:type_name -> google.protobuf.Timestamp
+	3,  // 38: trestle.table.v1.ReadChangesRequest.start:type_name -> trestle.table.v1.ReadChangesRequest.Start
+	58, // 39: trestle.table.v1.ReadChangesRequest.start_time:type_name -> google.protobuf.Timestamp
+	60, // 40: trestle.table.v1.ReadChangesRequest.wait:type_name -> google.protobuf.Duration
+	44, // 41: trestle.table.v1.ReadChangesResponse.changes:type_name -> trestle.table.v1.Change
+	58, // 42: trestle.table.v1.ReadChangesResponse.through:type_name -> google.protobuf.Timestamp
+	58, // 43: trestle.table.v1.ReadChangesResponse.head:type_name -> google.protobuf.Timestamp
+	58, // 44: trestle.table.v1.Consumer.time:type_name -> google.protobuf.Timestamp
+	60, // 45: trestle.table.v1.Consumer.lag:type_name -> google.protobuf.Duration
+	51, // 46: trestle.table.v1.ListConsumersResponse.consumers:type_name -> trestle.table.v1.Consumer
+	9,  // 47: trestle.table.v1.TableService.CreateTable:input_type -> trestle.table.v1.CreateTableRequest
+	11, // 48: trestle.table.v1.TableService.DeleteTable:input_type -> trestle.table.v1.DeleteTableRequest
+	13, // 49: trestle.table.v1.TableService.ListTables:input_type -> trestle.table.v1.ListTablesRequest
+	15, // 50: trestle.table.v1.TableService.GetEntity:input_type -> trestle.table.v1.GetEntityRequest
+	17, // 51: trestle.table.v1.TableService.Write:input_type -> trestle.table.v1.WriteRequest
+	25, // 52: trestle.table.v1.TableService.Query:input_type -> trestle.table.v1.QueryRequest
+	28, // 53: trestle.table.v1.TableService.Count:input_type -> trestle.table.v1.CountRequest
+	32, // 54: trestle.table.v1.TableService.DescribeTable:input_type -> trestle.table.v1.DescribeTableRequest
+	34, // 55: trestle.table.v1.TableService.CreateIndex:input_type -> trestle.table.v1.CreateIndexRequest
+	36, // 56: trestle.table.v1.TableService.DropIndex:input_type -> trestle.table.v1.DropIndexRequest
+	38, // 57: trestle.table.v1.TableService.SetExpiry:input_type -> trestle.table.v1.SetExpiryRequest
+	40, // 58: trestle.table.v1.TableService.TruncateTable:input_type -> trestle.table.v1.TruncateTableRequest
+	42, // 59: trestle.table.v1.TableService.DeletePartition:input_type -> trestle.table.v1.DeletePartitionRequest
+	62, // 60: trestle.table.v1.TableService.ListDeletedTables:input_type -> trestle.table.v1.ListDeletedTablesRequest
+	63, // 61: trestle.table.v1.TableService.UndeleteTable:input_type -> trestle.table.v1.UndeleteTableRequest
+	64, // 62: trestle.table.v1.TableService.PurgeTable:input_type -> trestle.table.v1.PurgeTableRequest
+	65, // 63: trestle.table.v1.TableService.RenameTable:input_type -> trestle.table.v1.RenameTableRequest
+	66, // 64: trestle.table.v1.TableService.SetProtection:input_type -> trestle.table.v1.SetProtectionRequest
+	67, // 65: trestle.table.v1.TableService.SetHistory:input_type -> trestle.table.v1.SetHistoryRequest
+	45, // 66: trestle.table.v1.TableService.ListVersions:input_type -> trestle.table.v1.ListVersionsRequest
+	47, // 67: trestle.table.v1.TableService.RestoreTable:input_type -> trestle.table.v1.RestoreTableRequest
+	49, // 68: trestle.table.v1.TableService.ReadChanges:input_type -> trestle.table.v1.ReadChangesRequest
+	49, // 69: trestle.table.v1.TableService.StreamChanges:input_type -> trestle.table.v1.ReadChangesRequest
+	52, // 70: trestle.table.v1.TableService.ListConsumers:input_type -> trestle.table.v1.ListConsumersRequest
+	54, // 71: trestle.table.v1.TableService.SaveConsumer:input_type -> trestle.table.v1.SaveConsumerRequest
+	56, // 72: trestle.table.v1.TableService.DeleteConsumer:input_type -> trestle.table.v1.DeleteConsumerRequest
+	23, // 73: trestle.table.v1.TableService.IdentifyNode:input_type -> trestle.table.v1.IdentifyNodeRequest
+	21, // 74: trestle.table.v1.TableService.Locate:input_type -> trestle.table.v1.LocateRequest
+	10, // 75: trestle.table.v1.TableService.CreateTable:output_type -> trestle.table.v1.CreateTableResponse
+	12, // 76: trestle.table.v1.TableService.DeleteTable:output_type -> trestle.table.v1.DeleteTableResponse
+	14, // 77: trestle.table.v1.TableService.ListTables:output_type -> trestle.table.v1.ListTablesResponse
+	16, // 78: trestle.table.v1.TableService.GetEntity:output_type -> trestle.table.v1.GetEntityResponse
+	18, // 79: trestle.table.v1.TableService.Write:output_type -> trestle.table.v1.WriteResponse
+	26, // 80: trestle.table.v1.TableService.Query:output_type -> trestle.table.v1.QueryResponse
+	29, // 81: trestle.table.v1.TableService.Count:output_type -> trestle.table.v1.CountResponse
+	33, // 82: trestle.table.v1.TableService.DescribeTable:output_type -> trestle.table.v1.DescribeTableResponse
+	35, // 83: trestle.table.v1.TableService.CreateIndex:output_type -> trestle.table.v1.CreateIndexResponse
+	37, // 84: trestle.table.v1.TableService.DropIndex:output_type -> trestle.table.v1.DropIndexResponse
+	39, // 85: trestle.table.v1.TableService.SetExpiry:output_type -> trestle.table.v1.SetExpiryResponse
+	41, // 86: trestle.table.v1.TableService.TruncateTable:output_type -> trestle.table.v1.TruncateTableResponse
+	43, // 87: trestle.table.v1.TableService.DeletePartition:output_type -> trestle.table.v1.DeletePartitionResponse
+	68, // 88: trestle.table.v1.TableService.ListDeletedTables:output_type -> trestle.table.v1.ListDeletedTablesResponse
+	69, // 89: trestle.table.v1.TableService.UndeleteTable:output_type -> trestle.table.v1.UndeleteTableResponse
+	70, // 90: trestle.table.v1.TableService.PurgeTable:output_type -> trestle.table.v1.PurgeTableResponse
+	71, // 91: trestle.table.v1.TableService.RenameTable:output_type -> trestle.table.v1.RenameTableResponse
+	72, // 92: trestle.table.v1.TableService.SetProtection:output_type -> trestle.table.v1.SetProtectionResponse
+	73, // 93: trestle.table.v1.TableService.SetHistory:output_type -> trestle.table.v1.SetHistoryResponse
+	46, // 94: trestle.table.v1.TableService.ListVersions:output_type -> trestle.table.v1.ListVersionsResponse
+	48, // 95: trestle.table.v1.TableService.RestoreTable:output_type -> trestle.table.v1.RestoreTableResponse
+	50, // 96: trestle.table.v1.TableService.ReadChanges:output_type -> trestle.table.v1.ReadChangesResponse
+	50, // 97: trestle.table.v1.TableService.StreamChanges:output_type -> trestle.table.v1.ReadChangesResponse
+	53, // 98: trestle.table.v1.TableService.ListConsumers:output_type -> trestle.table.v1.ListConsumersResponse
+	55, // 99: trestle.table.v1.TableService.SaveConsumer:output_type -> trestle.table.v1.SaveConsumerResponse
+	57, // 100: trestle.table.v1.TableService.DeleteConsumer:output_type -> trestle.table.v1.DeleteConsumerResponse
+	24, // 101: trestle.table.v1.TableService.IdentifyNode:output_type -> trestle.table.v1.IdentifyNodeResponse
+	22, // 102: trestle.table.v1.TableService.Locate:output_type -> trestle.table.v1.LocateResponse
+	75, // [75:103] is the sub-list for method output_type
+	47, // [47:75] is the sub-list for method input_type
+	47, // [47:47] is the sub-list for extension type_name
+	47, // [47:47] is the sub-list for extension extendee
+	0,  // [0:47] is the sub-list for field type_name
 }
 
 func init() { file_tablepb_table_proto_init() }
@@ -4126,8 +4345,8 @@ func file_tablepb_table_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tablepb_table_proto_rawDesc), len(file_tablepb_table_proto_rawDesc)),
-			NumEnums:      3,
-			NumMessages:   52,
+			NumEnums:      4,
+			NumMessages:   54,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

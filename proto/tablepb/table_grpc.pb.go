@@ -48,6 +48,7 @@ const (
 	TableService_SaveConsumer_FullMethodName      = "/trestle.table.v1.TableService/SaveConsumer"
 	TableService_DeleteConsumer_FullMethodName    = "/trestle.table.v1.TableService/DeleteConsumer"
 	TableService_IdentifyNode_FullMethodName      = "/trestle.table.v1.TableService/IdentifyNode"
+	TableService_Locate_FullMethodName            = "/trestle.table.v1.TableService/Locate"
 )
 
 // TableServiceClient is the client API for TableService service.
@@ -106,6 +107,8 @@ type TableServiceClient interface {
 	DeleteConsumer(ctx context.Context, in *DeleteConsumerRequest, opts ...grpc.CallOption) (*DeleteConsumerResponse, error)
 	// IdentifyNode names the node that answers, for a client that follows Routes. No client needs it.
 	IdentifyNode(ctx context.Context, in *IdentifyNodeRequest, opts ...grpc.CallOption) (*IdentifyNodeResponse, error)
+	// Locate returns a partition's Route, with which a write can have an id and so be safe to repeat.
+	Locate(ctx context.Context, in *LocateRequest, opts ...grpc.CallOption) (*LocateResponse, error)
 }
 
 type tableServiceClient struct {
@@ -395,6 +398,16 @@ func (c *tableServiceClient) IdentifyNode(ctx context.Context, in *IdentifyNodeR
 	return out, nil
 }
 
+func (c *tableServiceClient) Locate(ctx context.Context, in *LocateRequest, opts ...grpc.CallOption) (*LocateResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(LocateResponse)
+	err := c.cc.Invoke(ctx, TableService_Locate_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // TableServiceServer is the server API for TableService service.
 // All implementations must embed UnimplementedTableServiceServer
 // for forward compatibility.
@@ -451,6 +464,8 @@ type TableServiceServer interface {
 	DeleteConsumer(context.Context, *DeleteConsumerRequest) (*DeleteConsumerResponse, error)
 	// IdentifyNode names the node that answers, for a client that follows Routes. No client needs it.
 	IdentifyNode(context.Context, *IdentifyNodeRequest) (*IdentifyNodeResponse, error)
+	// Locate returns a partition's Route, with which a write can have an id and so be safe to repeat.
+	Locate(context.Context, *LocateRequest) (*LocateResponse, error)
 	mustEmbedUnimplementedTableServiceServer()
 }
 
@@ -541,6 +556,9 @@ func (UnimplementedTableServiceServer) DeleteConsumer(context.Context, *DeleteCo
 }
 func (UnimplementedTableServiceServer) IdentifyNode(context.Context, *IdentifyNodeRequest) (*IdentifyNodeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method IdentifyNode not implemented")
+}
+func (UnimplementedTableServiceServer) Locate(context.Context, *LocateRequest) (*LocateResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Locate not implemented")
 }
 func (UnimplementedTableServiceServer) mustEmbedUnimplementedTableServiceServer() {}
 func (UnimplementedTableServiceServer) testEmbeddedByValue()                      {}
@@ -1042,6 +1060,24 @@ func _TableService_IdentifyNode_Handler(srv interface{}, ctx context.Context, de
 	return interceptor(ctx, in, info, handler)
 }
 
+func _TableService_Locate_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(LocateRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(TableServiceServer).Locate(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: TableService_Locate_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(TableServiceServer).Locate(ctx, req.(*LocateRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // TableService_ServiceDesc is the grpc.ServiceDesc for TableService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -1152,6 +1188,10 @@ var TableService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "IdentifyNode",
 			Handler:    _TableService_IdentifyNode_Handler,
+		},
+		{
+			MethodName: "Locate",
+			Handler:    _TableService_Locate_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

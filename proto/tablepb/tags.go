@@ -18,6 +18,9 @@ const (
 	TagRoute         = 4<<3 | delimited
 	TagHistorical    = 5<<3 | varint
 
+	// Of WriteResponse.
+	TagReturned = 6<<3 | delimited
+
 	// Of ReadChangesResponse. ListVersionsResponse has the first two, with its token in place of the cursor.
 	TagChange     = 1<<3 | delimited
 	TagPageCursor = 2<<3 | delimited

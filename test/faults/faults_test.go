@@ -66,6 +66,7 @@ func runSeed(t *testing.T, seed uint64, allFaults, allWork *tally) {
 	startExpiry(w)
 	checkLeases := startLeases(w)
 	startRichTypes(w)
+	checkCounters := startCounters(w)
 	startFollowerPages(w)
 	startScans(w)
 	c := startContest(w)
@@ -104,6 +105,7 @@ func runSeed(t *testing.T, seed uint64, allFaults, allWork *tally) {
 		must.Eventually(t, "a last read of "+p.key, func() error { return c.read(p, laneWriters, drivers[i%len(drivers)], wholePage) })
 	}
 	feed.check()
+	checkCounters()
 	growth.Verify(driver.GRPC(t, l.Nodes[0].Endpoint))
 	l.verify()
 	l.expectNoClockAhead()
@@ -149,7 +151,7 @@ var mustHappen = []string{
 	pagesBy("index on Parity"), pagesBy("backward scan"), pagesBy("index on Shade"), pagesBy("index on Rank, in its order"),
 	"scans for a value", "scans upwards", "scans downwards", "counts", "indexes made", "indexes dropped",
 	"partition deletions", "large partition deletions", "truncations", "renames", "undeletions",
-	"expired rows hidden", "expired rows swept", "expired rows written again", "rich rows",
+	"expired rows hidden", "expired rows swept", "expired rows written again", "rich rows", "adds",
 	inFeed(client.Inserted), inFeed(client.Updated), inFeed(client.Deleted), inFeed(client.Expired), "truncated rows in the feed", "reads of the past",
 	renewals(history.OK, "leases"), renewals(history.Missing, "leases"), renewals(history.OK, "sessions"), renewals(history.Missing, "sessions"),
 }

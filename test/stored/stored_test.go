@@ -216,7 +216,8 @@ func fillExtended(t *testing.T, e harness.Endpoint, name string) {
 		_, err := table.Insert(ctx, e)
 		must.OK(t, err)
 	}
-	must.OK(t, errors.Join(table.DeletePartition(ctx, "7"), table.SetExpiry(ctx, client.Expiry{Property: "Later"})))
+	_, err := table.Apply(ctx, client.Patch("1", "").Add("value", 2).Set("Patched", true).Remove("Other").If("Value lt 0").ReturnNew())
+	must.OK(t, errors.Join(err, table.DeletePartition(ctx, "7"), table.SetExpiry(ctx, client.Expiry{Property: "Later"})))
 }
 
 func TestRecord(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -181,7 +182,18 @@ func (r *rollout) checkMixed() {
 			sh.Refuses(fmt.Sprint("knows only cluster version ", releaseVersion), "cluster", "upgrade", "--yes")
 			sh.Run("cluster", "verify")
 		}
+		r.wantNoConditions()
 	})
+}
+
+// wantNoConditions holds for a node of either release. One of the old would write whatever the condition said.
+func (r *rollout) wantNoConditions() {
+	for _, e := range r.as("shop") {
+		_, err := harness.Client(r.t, e).Table("Unmade").Batch(r.t.Context(), client.Insert(client.Entity{}).If("false"))
+		if !errors.Is(err, errors.ErrUnsupported) && (!errors.Is(err, client.ErrInvalid) || !strings.Contains(err.Error(), "trestle cluster upgrade")) {
+			r.t.Errorf("a write with a condition gave %v", err)
+		}
+	}
 }
 
 func (r *rollout) wantUpgradeDue() {

@@ -24,7 +24,8 @@ import (
 // TestScripts runs the stories in testdata. Each line of a "run" is a command, or a read (see script_read_test.go).
 // Any line takes [table=N], and a command [now=N] [latest=N] [id=X base=N]. Times are in ticks.
 //
-//	KIND PK/RK [Name=value ...] [if-match=N] [stamp=N] [; KIND ...] [fence=N]
+//	KIND PK/RK [Name=value ...] [if-match=N] [stamp=N] [if=FILTER] [return=old|new] [; KIND ...] [fence=N]
+//	update PK/RK [Name+=value ...] [remove=A,B] and the above; a FILTER has _ for its spaces
 //	fill PK rows=N [Name=value ...]      one write of the rows 0000 and on, with # for the row's number
 //	configure [index=A,B] [ttl=N] [by=Name] [version=N]
 //	step | build                         one step of the indexes' upkeep, or all of them
@@ -227,15 +228,17 @@ func parseValue(text string) entity.Value {
 
 var kinds = map[string]entity.OpKind{
 	"insert": entity.Insert, "replace": entity.Replace, "merge": entity.Merge,
-	"upsert": entity.InsertOrReplace, "upmerge": entity.InsertOrMerge, "delete": entity.Delete,
+	"upsert": entity.InsertOrReplace, "upmerge": entity.InsertOrMerge, "delete": entity.Delete, "update": entity.Update,
 }
 
 func parseOp(in keys.Table, text string) *clusterpb.Write_Op {
 	words := strings.Fields(text)
 	partitionKey, rowKey, _ := strings.Cut(words[1], "/")
-	var properties []entity.Property
+	var properties, added []entity.Property
 	for _, word := range words[2:] {
-		if name, value, _ := strings.Cut(word, "="); name[0] < 'a' {
+		if name, value, adds := strings.Cut(word, "+="); adds {
+			added = append(added, entity.Property{Name: name, Value: parseValue(value)})
+		} else if name, value, _ := strings.Cut(word, "="); name[0] < 'a' {
 			properties = append(properties, entity.Property{Name: name, Value: parseValue(value)})
 		}
 	}
@@ -247,9 +250,11 @@ func parseOp(in keys.Table, text string) *clusterpb.Write_Op {
 	}
 	op := &clusterpb.Write_Op{
 		Kind: uint32(kinds[words[0]]), Key: in.Key(keys.Position(partitionKey, rowKey)), Properties: entity.EncodeProperties(properties),
+		Add: entity.EncodeProperties(added), Remove: strings.FieldsFunc(option(text, "remove"), func(r rune) bool { return r == ',' }),
+		Condition: strings.ReplaceAll(option(text, "if"), "_", " "), Returns: uint32(slices.Index([]string{"", "old", "new"}, option(text, "return"))),
 	}
 	if etag := number(text, "if-match", -1); etag >= 0 {
-		op.IfMatch = &etag
+		op.IfMatch, op.MustExist = &etag, words[0] == "update"
 	}
 	if stamp := number(text, "stamp", -1); stamp >= 0 {
 		op.Timestamp = &stamp
@@ -296,12 +301,21 @@ func (s *script) apply(line string, cmd *clusterpb.Command) string {
 	case cmd.GetSweep() != nil:
 		return fmt.Sprintf("entry %d swept below %d; any left: %v", s.state.Index, s.state.SweptBelow, outcomes.Any(s.state))
 	case cmd.GetWrite() != nil:
-		return fmt.Sprint("etag=", outcome.Timestamp)
+		return fmt.Sprint("etag=", outcome.Timestamp, s.returned(cmd.GetWrite(), outcome))
 	case cmd.GetClear() != nil && string(outcome.End) != string(keys.AllEntities().End):
 		return "done, as far as this range goes"
 	default:
 		return "done"
 	}
+}
+
+func (s *script) returned(write *clusterpb.Write, outcome *clusterpb.Outcome) (text string) {
+	for i, value := range outcome.Returned {
+		if len(value) > 0 {
+			text += "\n  " + s.rowText(write.Ops[i].Key[keys.PrefixSize:], value)
+		}
+	}
+	return text
 }
 
 func (s *script) find(line string, layout *clusterpb.TableLayout) string {

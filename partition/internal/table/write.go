@@ -45,7 +45,7 @@ func (m *Machine) write(batch *pebble.Batch, state *clusterpb.RangeState, write 
 		}
 		err = m.ContinueWrite(batch, state, write.TableId)
 	}
-	return &clusterpb.Outcome{Timestamp: state.Clock}, err
+	return checked.outcome(write.Ops, state.Clock), err
 }
 
 // store makes the operations of a write that has passed its check.

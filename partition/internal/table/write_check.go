@@ -11,6 +11,7 @@ import (
 	"trestle/proto/clusterpb"
 	"trestle/proto/entity"
 	"trestle/proto/errcode"
+	"trestle/proto/filter"
 	"trestle/proto/keys"
 )
 
@@ -22,6 +23,8 @@ type checkedWrite struct {
 	cost    Cost
 	// heavy is set if it must be staged. Its operations then keep no values.
 	heavy bool
+	// returnedBytes is the size of all that it returns.
+	returnedBytes int
 }
 
 type checkedOp struct {
@@ -30,6 +33,8 @@ type checkedOp struct {
 	before []byte
 	// properties are those to store, after any merge.
 	properties []byte
+	// returned is the value that the operation asks for. A new one lacks its Timestamp.
+	returned []byte
 }
 
 // check judges a write against the stored entities at an index and a time. It changes nothing, so a write that fails leaves no
@@ -55,10 +60,13 @@ func (m *Machine) check(store pebble.Reader, index uint64, write *clusterpb.Writ
 				stored = nil
 			}
 			merged, err := checkOp(op, stored, rules)
-			if c.merges, c.properties = merged != nil, op.Properties; c.merges && !w.heavy {
+			if err != nil {
+				return err
+			}
+			if c.merges, c.properties = merged != nil && stored != nil, op.Properties; merged != nil && (!w.heavy || !c.merges) {
 				c.properties = entity.EncodeProperties(merged.Properties)
 			}
-			return err
+			return w.keepReturned(c, op, stored, merged)
 		}
 		if vacant.Contains(op.Key) || m.puts.stillAbsent(op.Key, write.AbsentAt, index) {
 			err = checkAgainst(nil, false)
@@ -74,6 +82,35 @@ func (m *Machine) check(store pebble.Reader, index uint64, write *clusterpb.Writ
 		}
 	}
 	return w, nil
+}
+
+func (w *checkedWrite) keepReturned(c *checkedOp, op *clusterpb.Write_Op, stored []byte, merged *entity.Entity) error {
+	switch returns := entity.Returns(op.Returns); {
+	case returns == entity.ReturnsOld:
+		c.returned = bytes.Clone(stored)
+	case returns != entity.ReturnsNew || entity.OpKind(op.Kind) == entity.Delete:
+	case c.merges && w.heavy:
+		c.returned = entity.AppendValue(nil, 0, entity.EncodeProperties(merged.Properties))
+	default:
+		c.returned = entity.AppendValue(nil, 0, c.properties)
+	}
+	if w.returnedBytes += len(c.returned); w.returnedBytes > entity.MaxReturnedBytes {
+		return errcode.New(errcode.InvalidInput, "The entities to return take over %d bytes (4 MiB). Ask for fewer.", entity.MaxReturnedBytes)
+	}
+	return nil
+}
+
+// outcome is that of a write that has been given a Timestamp.
+func (w *checkedWrite) outcome(ops []*clusterpb.Write_Op, timestamp int64) *clusterpb.Outcome {
+	outcome := &clusterpb.Outcome{Timestamp: timestamp}
+	for i := 0; i < len(ops) && w.returnedBytes > 0; i++ {
+		value := w.ops[i].returned
+		if value != nil && entity.Returns(ops[i].Returns) == entity.ReturnsNew {
+			entity.AppendValue(value[:0], entity.Ticks(timestamp), nil)
+		}
+		outcome.Returned = append(outcome.Returned, value)
+	}
+	return outcome
 }
 
 // One seek costs about as much as looking up this many keys, which Bloom filters mostly answer.
@@ -98,31 +135,62 @@ func (m *Machine) vacantSpan(store pebble.Reader, ops []*clusterpb.Write_Op) (ke
 	return span, iter.Close()
 }
 
-// checkOp checks an operation against the stored value, if any. If it merges into that, it returns the result.
+// checkOp checks an operation against the stored value, if any. For an update, or a merge into that value, it returns the result.
 func checkOp(op *clusterpb.Write_Op, value []byte, rules entity.Rules) (merged *entity.Entity, err error) {
 	kind, exists := entity.OpKind(op.Kind), value != nil
 	stored := entity.Row{Position: op.Key[keys.PrefixSize:], Value: value, Rules: rules}
 	switch {
 	case exists && kind == entity.Insert:
 		return nil, errcode.New(errcode.EntityAlreadyExists, "The specified entity already exists.")
-	case !exists && kind.NeedsEntity():
+	case !exists && (kind.NeedsEntity() || op.MustExist):
 		return nil, errcode.NoEntity()
 	case op.IfMatch != nil && entity.Ticks(*op.IfMatch) != stored.Timestamp():
 		return nil, errcode.New(errcode.UpdateConditionNotSatisfied,
 			"The update condition specified in the request was not satisfied. The entity has changed since that ETag.")
-	case exists && kind.Merges():
-		return mergeInto(&stored, op.Properties)
-	default:
+	}
+	if err := checkCondition(op.Condition, &stored); err != nil {
+		return nil, err
+	}
+	if !exists && kind == entity.Update {
+		stored.Value = entity.AppendValue(nil, 0, nil)
+	}
+	if stored.Value == nil || !kind.Merges() {
 		return nil, nil
+	}
+	return mergeInto(&stored, op)
+}
+
+// missing is what a condition sees of an entity that isn't there.
+type missing struct{}
+
+func (missing) Lookup(string) (entity.Value, bool) { return entity.Value{}, false }
+
+func checkCondition(text string, stored *entity.Row) error {
+	if text == "" {
+		return nil
+	}
+	switch condition, err := filter.ParseChecked(text, stored.Rules.IgnoreCase); {
+	case err != nil:
+		return err
+	case stored.Value == nil && !condition.Match(missing{}):
+		return errcode.New(errcode.ConditionFailed, "The entity does not exist, and the condition is false without it.")
+	case stored.Value != nil && !condition.Match(new(*stored)):
+		return errcode.New(errcode.ConditionFailed, "The entity does not match the condition.")
+	default:
+		return nil
 	}
 }
 
-func mergeInto(stored *entity.Row, encodedChanges []byte) (*entity.Entity, error) {
+func mergeInto(stored *entity.Row, op *clusterpb.Write_Op) (*entity.Entity, error) {
 	merged, storedErr := stored.Decode()
-	changes, changesErr := entity.DecodeProperties(encodedChanges)
-	if err := errors.Join(storedErr, changesErr); err != nil {
+	set, setErr := entity.DecodeProperties(op.Properties)
+	add, addErr := entity.DecodeProperties(op.Add)
+	err := errors.Join(storedErr, setErr, addErr)
+	if err == nil {
+		merged.Properties, err = stored.Rules.Updated(merged.Properties, set, add, op.Remove)
+	}
+	if err != nil {
 		return nil, err
 	}
-	merged.Properties = stored.Rules.Merged(merged.Properties, changes)
 	return &merged, merged.CheckTotals()
 }

@@ -14,6 +14,8 @@ const (
 	entryOverhead = 256
 	// Reading a byte costs this many times less than writing it.
 	readsPerWrite = 4
+	// At worst, this much of a condition reads the whole entity.
+	conditionBytesPerRead = 256
 )
 
 // LargeBytes is the effects above which apply calls Machine.OnLarge.
@@ -34,11 +36,15 @@ func (c Cost) Total() int { return c.Effects + c.Read/readsPerWrite }
 
 // OpCost returns the cost of an operation on a stored value of some size, which is 0 if there is none.
 func (s State) OpCost(op *clusterpb.Write_Op, storedBytes int) Cost {
-	kind, indexes, written := entity.OpKind(op.Kind), len(s.indexes()), len(op.Properties)
+	kind, indexes, written := entity.OpKind(op.Kind), len(s.indexes()), len(op.Properties)+len(op.Add)
 	if kind.Merges() {
 		written += storedBytes
 	}
 	cost := Cost{Effects: len(op.Key) + written, Read: storedBytes}
+	cost.Read += storedBytes * len(op.Condition) / conditionBytesPerRead
+	if entity.Returns(op.Returns) != entity.ReturnsNothing {
+		cost.Effects += max(storedBytes, written)
+	}
 	entriesOf := func(valueBytes int) int {
 		return indexes*(len(op.Key)+entryOverhead) + min(valueBytes, indexes*entity.MaxSortedBytes)
 	}

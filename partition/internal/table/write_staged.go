@@ -53,14 +53,11 @@ func (m *Machine) stage(batch *pebble.Batch, state *clusterpb.RangeState, write 
 	}
 	m.staging.left[write.TableId] = len(write.Ops)
 	for i, op := range write.Ops {
-		kind := entity.InsertOrReplace
+		next := &clusterpb.Write_Op{Kind: uint32(entity.InsertOrReplace), Key: op.Key, Properties: checked[i].properties, Timestamp: new(stamp(state, op))}
 		if checked[i].merges || entity.OpKind(op.Kind) == entity.Delete {
-			kind = entity.OpKind(op.Kind)
+			next.Kind, next.Properties, next.Add, next.Remove = op.Kind, op.Properties, op.Add, op.Remove
 		}
-		timestamp := stamp(state, op)
-		staged := &clusterpb.Write{TableId: write.TableId, IgnoreCase: write.IgnoreCase, ChangedAt: changedAt, Ops: []*clusterpb.Write_Op{
-			{Kind: uint32(kind), Key: op.Key, Properties: op.Properties, Timestamp: &timestamp},
-		}}
+		staged := &clusterpb.Write{TableId: write.TableId, IgnoreCase: write.IgnoreCase, ChangedAt: changedAt, Ops: []*clusterpb.Write_Op{next}}
 		if err := records.Put(batch, keys.StagedOp(m.rangeID, write.TableId, i), staged); err != nil {
 			return err
 		}

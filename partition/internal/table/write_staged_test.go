@@ -13,6 +13,7 @@ import (
 	"trestle/proto/clusterpb"
 	"trestle/proto/entity"
 	"trestle/proto/keys"
+	"trestle/test/must"
 )
 
 func continueWrite() *clusterpb.Command {
@@ -44,6 +45,41 @@ func withLargeEntities(t *testing.T) (*trial, *clusterpb.Command) {
 	return x, cmd
 }
 
+// withUpdates makes all that merge into updates, whose conditions are true only before they are applied.
+func withUpdates(t *testing.T) (*trial, *clusterpb.Command) {
+	x, cmd := withLargeEntities(t)
+	write := cmd.GetWrite()
+	write.Ops = append(write.Ops, x.op(entity.InsertOrMerge, "missing", number("N", 3)))
+	for _, op := range write.Ops {
+		if entity.OpKind(op.Kind).Merges() {
+			op.Kind, op.Add, op.Properties = uint32(entity.Update), op.Properties, entity.EncodeProperties([]entity.Property{number("Done", 1)})
+			op.Remove, op.Condition = []string{"B0"}, "not (Done eq 1)"
+		}
+	}
+	return x, cmd
+}
+
+func TestAStagedUpdateReturnsWhatItWillStore(t *testing.T) {
+	x, cmd := withUpdates(t)
+	write := cmd.GetWrite()
+	write.MayStage, write.Ops[3].Timestamp = true, nil
+	asking := []int{0, 4, len(write.Ops) - 2, len(write.Ops) - 1}
+	for _, i := range asking {
+		write.Ops[i].Returns = uint32(entity.ReturnsNew)
+	}
+	outcome := x.apply(cmd)
+	for x.HasStaged() {
+		x.apply(continueWrite())
+	}
+	for _, i := range asking {
+		stored, closer, err := x.store.Get(write.Ops[i].Key)
+		if must.OK(t, err); !bytes.Equal(stored, outcome.Returned[i]) {
+			t.Errorf("operation %d returned %d bytes that differ from the %d stored", i, len(outcome.Returned[i]), len(stored))
+		}
+		must.OK(t, closer.Close())
+	}
+}
+
 func withManyIndexes(t *testing.T) (*trial, *clusterpb.Command) {
 	var names []string
 	var properties []entity.Property
@@ -59,7 +95,7 @@ func withManyIndexes(t *testing.T) (*trial, *clusterpb.Command) {
 }
 
 func TestAStagedWriteStoresTheSameInSmallBatches(t *testing.T) {
-	for name, prepare := range map[string]func(*testing.T) (*trial, *clusterpb.Command){"merges": withLargeEntities, "indexes": withManyIndexes} {
+	for name, prepare := range map[string]func(*testing.T) (*trial, *clusterpb.Command){"merges": withLargeEntities, "updates": withUpdates, "indexes": withManyIndexes} {
 		t.Run(name, func(t *testing.T) {
 			singly, cmd := prepare(t)
 			want := &clusterpb.Outcome{Timestamp: max(cmd.Time, singly.state.Clock+1)}

@@ -54,6 +54,7 @@ var writeRules = [...]struct{ what, permissions string }{
 	entity.InsertOrReplace: {"An upsert", "au"},
 	entity.InsertOrMerge:   {"An upsert", "au"},
 	entity.Delete:          {"A delete", "d"},
+	entity.Update:          {"An update that may make its entity", "au"},
 }
 
 type grantKind uint8
@@ -142,6 +143,9 @@ func (g Grant) Reaches(table string) bool {
 	return g.kind != 0 && g.allowEntities(table, "", "") == nil
 }
 
+// AllowLocate checks a request for a route, which any caller of the table could use.
+func (g Grant) AllowLocate(table string) error { return g.allowEntities(table, "A route", "") }
+
 // AllowGet checks the reading of one entity.
 func (g Grant) AllowGet(table, partitionKey, rowKey string) error {
 	if err := g.allowEntities(table, "A read", "r"); err != nil {
@@ -168,6 +172,13 @@ func (g Grant) allowOp(table string, op *entity.Op) error {
 		return errcode.New(errcode.InvalidInput, "The operation has no known kind.")
 	}
 	rule := writeRules[op.Kind]
+	if op.MustExist {
+		rule.what, rule.permissions = "An update", "u"
+	}
+	// A condition tells of the entity by whether it holds.
+	if op.Condition != "" || op.Returns != entity.ReturnsNothing {
+		rule.what, rule.permissions = rule.what+", with a condition or an entity to return,", "r"+rule.permissions
+	}
 	if err := g.allowEntities(table, rule.what, rule.permissions); err != nil {
 		return err
 	}

@@ -23,10 +23,11 @@ func newEntityCommand() *cobra.Command {
 		Short: "Read, write and delete one entity, and list its versions",
 		Example: `  trestle entity put Stock fruit apple Colour=red Count:Int32=12
   trestle entity get Stock fruit apple
+  trestle entity update Stock fruit apple --add Count=-5 --if "Count ge 5"
   trestle entity delete Stock fruit apple`,
 	}
 	o.register(cmd.PersistentFlags())
-	return group(cmd, o.newGetCommand(), o.newPutCommand(), o.newDeleteCommand(), o.newHistoryCommand())
+	return group(cmd, o.newGetCommand(), o.newPutCommand(), o.newUpdateCommand(), o.newDeleteCommand(), o.newHistoryCommand())
 }
 
 func (o *entityOptions) newGetCommand() *cobra.Command {
@@ -49,11 +50,7 @@ func (o *entityOptions) newGetCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			line, err := transfer.AppendJSON(nil, e)
-			if err != nil {
-				return err
-			}
-			return printJSON(cmd.OutOrStdout(), json.RawMessage(line))
+			return printEntity(cmd, &e)
 		}),
 	}
 	cmd.Flags().StringSliceVar(&properties, "select", nil, "print only the properties with these `NAMES`, and the keys")
@@ -61,9 +58,22 @@ func (o *entityOptions) newGetCommand() *cobra.Command {
 	return cmd
 }
 
+// printEntity prints null for nil.
+func printEntity(cmd *cobra.Command, e *client.Entity) error {
+	if e == nil {
+		return printLine(cmd, "null")
+	}
+	line, err := transfer.AppendJSON(nil, *e)
+	if err != nil {
+		return err
+	}
+	return printJSON(cmd.OutOrStdout(), json.RawMessage(line))
+}
+
 type putOptions struct {
 	file, ifMatch  string
 	replace, merge bool
+	writeFlags
 }
 
 func (o *entityOptions) newPutCommand() *cobra.Command {
@@ -89,6 +99,7 @@ A value is a String unless its type is given: ` + transfer.TypeNames() + `.`,
 	flags.BoolVar(&p.replace, "replace", false, "if the entity exists, give it these properties and no others")
 	flags.BoolVar(&p.merge, "merge", false, "if the entity exists, set these properties and keep its others")
 	flags.StringVar(&p.ifMatch, "if-match", "", "replace or merge only an entity that has this `ETAG`, or * for any")
+	p.register(cmd)
 	cmd.MarkFlagsMutuallyExclusive("replace", "merge")
 	return cmd
 }
@@ -112,13 +123,11 @@ func (p *putOptions) run(cmd *cobra.Command, args []string, c *client.Client) er
 	case conditional:
 		return errors.New("--if-match goes with --replace or --merge")
 	}
-	version, err := c.Table(args[0]).Batch(cmd.Context(), operation)
+	err = p.apply(cmd, c.Table(args[0]), operation, true)
 	if errors.Is(err, client.ErrEntityExists) {
 		return errors.New("the entity exists, and was left as it is: give --replace or --merge to change it")
-	} else if err != nil {
-		return err
 	}
-	return printLine(cmd, human.Safe(string(version.ETag)))
+	return err
 }
 
 func (p *putOptions) entity(cmd *cobra.Command, args []string) (client.Entity, error) {
@@ -181,6 +190,7 @@ func readEntity(cmd *cobra.Command, path string) (only client.Entity, err error)
 
 func (o *entityOptions) newDeleteCommand() *cobra.Command {
 	var ifMatch string
+	var write writeFlags
 	cmd := &cobra.Command{
 		Use:   "delete TABLE PARTITION-KEY ROW-KEY",
 		Short: "Delete an entity, after asking",
@@ -191,9 +201,10 @@ func (o *entityOptions) newDeleteCommand() *cobra.Command {
 			if err := o.confirmOn(cmd, "Delete the entity (%q, %q) of %s", args[1], args[2], human.Safe(args[0])); err != nil {
 				return err
 			}
-			return c.Table(args[0]).Delete(cmd.Context(), args[1], args[2], client.ETag(ifMatch))
+			return write.apply(cmd, c.Table(args[0]), client.Delete(args[1], args[2], client.ETag(ifMatch)), false)
 		}),
 	}
 	cmd.Flags().StringVar(&ifMatch, "if-match", string(client.AnyETag), "delete it only if it has this `ETAG`")
+	write.register(cmd)
 	return withYes("delete without asking", cmd)
 }

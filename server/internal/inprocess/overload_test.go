@@ -203,6 +203,41 @@ func TestALargeResultWaitsForRoomAndIsReadAgain(t *testing.T) {
 }
 
 // Each range's first chunk has a row, which is far more than its share of the page.
+func TestAWriteWithNoRoomForItsEntityFetchesThatAgainAndAddsOnce(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 1, 1, partition.Config{})
+	c.fillLargeRows(1, 1)
+	r := c.smallRouter()
+	add := []entity.Op{{
+		Kind: entity.Update, Entity: entity.Entity{PartitionKey: "p0", RowKey: "000"}, Returns: entity.ReturnsNew,
+		Add: []entity.Property{{Name: "Hits", Value: entity.Int32(1)}},
+	}}
+	_, other := admitted(t, r, "others")
+	other.Keep(13 << 18)
+	afterEachTry := func(then func()) {
+		c.setIntercept(func(req *clusterpb.CallRequest, call caller) (*clusterpb.CallResponse, error) {
+			if req.GetCommand().GetWrite() != nil {
+				defer then()
+			}
+			return call()
+		})
+	}
+	ctx, room := admitted(t, r, tableName)
+	brief, cancel := context.WithCancel(ctx)
+	afterEachTry(cancel)
+	if _, err := r.WriteVia(brief, account, tableName, add, nil); !errcode.Is(err, errcode.OperationTimedOut) {
+		t.Errorf("a write that has happened gave %v", err)
+	}
+	room.Release()
+
+	ctx, _ = admitted(t, r, tableName)
+	afterEachTry(sync.OnceFunc(func() { time.AfterFunc(50*time.Millisecond, other.Release) }))
+	written := must.Get(r.WriteVia(ctx, account, tableName, add, nil))
+	if hits, _ := written.Entities[0].Lookup("Hits"); hits.Int() != 2 {
+		t.Errorf("after two writes the count is %d", hits.Int())
+	}
+}
+
 func TestAScanKeepsOnlyTheChunksThatItHasRoomFor(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, 1, 16, partition.Config{})

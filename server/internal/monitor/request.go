@@ -67,6 +67,8 @@ const (
 	Query
 	// Write changes one entity.
 	Write
+	// Update does so from what the entity holds.
+	Update
 	Batch
 	// BulkDelete empties a table or a partition.
 	BulkDelete
@@ -82,7 +84,7 @@ const (
 )
 
 var operationNames = [...]string{
-	Other: "other", Get: "get", Query: "query", Write: "write", Batch: "batch", BulkDelete: "bulk_delete",
+	Other: "other", Get: "get", Query: "query", Write: "write", Update: "update", Batch: "batch", BulkDelete: "bulk_delete",
 	CreateTable: "create_table", DeleteTable: "delete_table", ListTables: "list_tables", Settings: "settings",
 	Changes: "changes", Restore: "restore",
 }
@@ -116,7 +118,7 @@ func (r *Request) status() status {
 	case errcode.ResourceNotFound, errcode.TableNotFound, errcode.IndexNotFound:
 		return notFound
 	case errcode.EntityAlreadyExists, errcode.TableAlreadyExists, errcode.TableBeingDeleted, errcode.IndexAlreadyExists,
-		errcode.ConditionNotMet, errcode.UpdateConditionNotSatisfied:
+		errcode.ConditionNotMet, errcode.UpdateConditionNotSatisfied, errcode.ConditionFailed:
 		return conflict
 	case errcode.AuthenticationFailed, errcode.InvalidAuthenticationInfo, errcode.InsufficientAccountPermissions, errcode.CorsPreflightFailure,
 		errcode.AuthorizationFailure, errcode.AuthorizationPermissionMismatch, errcode.AuthorizationProtocolMismatch,

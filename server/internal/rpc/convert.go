@@ -13,6 +13,12 @@ var opKinds = map[tablepb.Operation_Kind]entity.OpKind{
 	tablepb.Operation_KIND_INSERT_OR_REPLACE: entity.InsertOrReplace,
 	tablepb.Operation_KIND_INSERT_OR_MERGE:   entity.InsertOrMerge,
 	tablepb.Operation_KIND_DELETE:            entity.Delete,
+	tablepb.Operation_KIND_UPDATE:            entity.Update,
+}
+
+var opReturns = map[tablepb.Operation_Returns]entity.Returns{
+	tablepb.Operation_RETURNS_OLD: entity.ReturnsOld,
+	tablepb.Operation_RETURNS_NEW: entity.ReturnsNew,
 }
 
 func decodeOps(operations []*tablepb.Operation) ([]entity.Op, error) {
@@ -35,28 +41,38 @@ func decodeOp(operation *tablepb.Operation) (op entity.Op, err error) {
 		return op, errcode.New(errcode.InvalidInput, "The operation has no entity.")
 	case kind.NeedsEntity() && operation.IfMatch == "":
 		return op, errcode.New(errcode.InvalidInput, "A replace, a merge or a delete needs an ETag to match, or * for any version.")
-	case !kind.NeedsEntity() && operation.IfMatch != "":
-		return op, errcode.New(errcode.InvalidInput, "Only a replace, a merge or a delete can have an ETag condition.")
+	case !kind.NeedsEntity() && kind != entity.Update && operation.IfMatch != "":
+		return op, errcode.New(errcode.InvalidInput, "Only a replace, a merge, an update or a delete can have an ETag condition.")
 	}
-	op.Kind = kind
+	if operation.Returns != tablepb.Operation_RETURNS_UNSPECIFIED {
+		if op.Returns, known = opReturns[operation.Returns]; !known {
+			return op, errcode.New(errcode.InvalidInput, "What the operation returns, %v, is not something that this server knows.", operation.Returns)
+		}
+	}
+	op.Kind, op.Condition, op.Remove = kind, operation.Condition, operation.Remove
+	op.MustExist = kind == entity.Update && operation.IfMatch != ""
 	op.Entity.PartitionKey, op.Entity.RowKey = operation.Entity.PartitionKey, operation.Entity.RowKey
-	if kind.NeedsEntity() {
+	if operation.IfMatch != "" {
 		if op.IfMatch, err = entity.ParseIfMatch(operation.IfMatch); err != nil {
 			return op, err
 		}
 	}
-	if kind == entity.Delete {
-		return op, nil
+	if op.Add, err = decodeProperties(operation.Add); err == nil && kind != entity.Delete {
+		op.Entity.Properties, err = decodeProperties(operation.Entity.Properties)
 	}
-	op.Entity.Properties = make([]entity.Property, len(operation.Entity.Properties))
-	for i, property := range operation.Entity.Properties {
+	return op, err
+}
+
+func decodeProperties(encoded []*tablepb.Property) ([]entity.Property, error) {
+	properties := make([]entity.Property, len(encoded))
+	for i, property := range encoded {
 		value, err := decodeValue(property)
 		if err != nil {
-			return op, err
+			return nil, err
 		}
-		op.Entity.Properties[i] = entity.Property{Name: property.Name, Value: value}
+		properties[i] = entity.Property{Name: property.Name, Value: value}
 	}
-	return op, nil
+	return properties, nil
 }
 
 func decodeValue(property *tablepb.Property) (none entity.Value, err error) {

@@ -13,16 +13,16 @@ import (
 	"trestle/router"
 )
 
-// withEntities puts entities in a GetEntityResponse or a QueryResponse. Building a tablepb.Entity for each would
+// withEntities puts entities in a field of a response. Building a tablepb.Entity for each would
 // cost more than reading it did, so they go in already encoded, as fields that the generated code only copies.
-func withEntities[M proto.Message](response M, entities ...entity.Entity) M {
+func withEntities[M proto.Message](response M, tag byte, entities ...entity.Entity) M {
 	size := 0
 	for i := range entities {
 		size += estimateSize(&entities[i])
 	}
 	w := make(wire, 0, size)
 	for i := range entities {
-		w = w.entity(tablepb.TagEntity, &entities[i])
+		w = w.entity(tag, &entities[i])
 	}
 	response.ProtoReflect().SetUnknown([]byte(w))
 	return response

@@ -58,9 +58,9 @@ func TestEncodedEntitiesAreWhatTheProtoFileSays(t *testing.T) {
 			}
 			want.Entities = append(want.Entities, generated)
 		}
-		expectOnTheWire(t, round, withEntities(&tablepb.QueryResponse{NextPageToken: want.NextPageToken}, entities...), want)
+		expectOnTheWire(t, round, withEntities(&tablepb.QueryResponse{NextPageToken: want.NextPageToken}, tablepb.TagEntity, entities...), want)
 		if len(entities) > 0 {
-			expectOnTheWire(t, round, withEntities(&tablepb.GetEntityResponse{}, entities[0]), &tablepb.GetEntityResponse{Entity: want.Entities[0]})
+			expectOnTheWire(t, round, withEntities(&tablepb.GetEntityResponse{}, tablepb.TagEntity, entities[0]), &tablepb.GetEntityResponse{Entity: want.Entities[0]})
 		}
 	}
 	if all := (&tablepb.Property{}).ProtoReflect().Descriptor().Oneofs().ByName("value").Fields().Len(); len(types) != all {
@@ -89,6 +89,6 @@ func BenchmarkEncodePage(b *testing.B) {
 	}
 	b.ReportAllocs()
 	for b.Loop() {
-		withEntities(&tablepb.QueryResponse{}, entities...)
+		withEntities(&tablepb.QueryResponse{}, tablepb.TagEntity, entities...)
 	}
 }

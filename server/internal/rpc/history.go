@@ -43,7 +43,7 @@ func (s *service) getAsOf(ctx context.Context, request *tablepb.GetEntityRequest
 	if err != nil {
 		return nil, err
 	}
-	return withEntities(&tablepb.GetEntityResponse{Historical: true}, found), nil
+	return withEntities(&tablepb.GetEntityResponse{Historical: true}, tablepb.TagEntity, found), nil
 }
 
 func (s *service) ListVersions(ctx context.Context, request *tablepb.ListVersionsRequest) (*tablepb.ListVersionsResponse, error) {

@@ -19,7 +19,7 @@ var operations = map[string]monitor.Operation{
 	"DescribeTable": monitor.Settings, "CreateIndex": monitor.Settings, "DropIndex": monitor.Settings, "SetExpiry": monitor.Settings,
 	"ListDeletedTables": monitor.ListTables, "UndeleteTable": monitor.CreateTable, "PurgeTable": monitor.DeleteTable,
 	"RenameTable": monitor.Settings, "SetProtection": monitor.Settings, "SetHistory": monitor.Settings,
-	"TruncateTable": monitor.BulkDelete, "DeletePartition": monitor.BulkDelete, "IdentifyNode": monitor.Other,
+	"TruncateTable": monitor.BulkDelete, "DeletePartition": monitor.BulkDelete, "IdentifyNode": monitor.Other, "Locate": monitor.Other,
 	"ListVersions": monitor.Changes, "ReadChanges": monitor.Changes, "StreamChanges": monitor.Changes, "RestoreTable": monitor.Restore,
 	"ListConsumers": monitor.Settings, "SaveConsumer": monitor.Settings, "DeleteConsumer": monitor.Settings,
 }
@@ -31,6 +31,8 @@ func describe(seen *monitor.Request, request any) error {
 	}
 	if write, ok := request.(*tablepb.WriteRequest); ok && len(write.Operations) > 1 {
 		seen.Operation = monitor.Batch
+	} else if ok && len(write.Operations) == 1 && write.Operations[0].Kind == tablepb.Operation_KIND_UPDATE {
+		seen.Operation = monitor.Update
 	}
 	return nil
 }

@@ -57,12 +57,14 @@ func TestASASAllowsOnlyWhatItNames(t *testing.T) {
 	for token, allowed := range map[string]string{
 		tableSAS(t, aztables.SASSignatureValues{Permissions: "r"}):    "get query count explain describe",
 		tableSAS(t, aztables.SASSignatureValues{Permissions: "a"}):    "insert",
-		tableSAS(t, aztables.SASSignatureValues{Permissions: "raud"}): "get query count explain describe insert upsert delete partition",
+		tableSAS(t, aztables.SASSignatureValues{Permissions: "raud"}): "get query count explain describe insert upsert delete partition patch change test peek",
+		tableSAS(t, aztables.SASSignatureValues{Permissions: "u"}):    "change",
+		tableSAS(t, aztables.SASSignatureValues{Permissions: "aud"}):  "insert upsert delete partition patch change",
 		accountSAS(t, "o", "r"):         "get query count explain describe elsewhere",
 		accountSAS(t, "sc", "l"):        "list",
 		accountSAS(t, "c", "c"):         "create",
 		accountSAS(t, "co", "d"):        "delete partition drop truncate",
-		accountSAS(t, "sco", "rwdlacu"): "get query count explain describe elsewhere insert upsert delete partition list create drop truncate",
+		accountSAS(t, "sco", "rwdlacu"): "get query count explain describe elsewhere insert upsert delete partition list create drop truncate patch change test peek",
 	} {
 		c := holderOf(t, s, token)
 		things := c.Table(table)
@@ -72,6 +74,10 @@ func TestASASAllowsOnlyWhatItNames(t *testing.T) {
 			"insert":           must.ErrorOf(things.Insert(ctx, client.Entity{})),
 			"upsert":           must.ErrorOf(things.InsertOrMerge(ctx, client.Entity{})),
 			"delete":           things.Delete(ctx, "p", "r", client.AnyETag),
+			"patch":            must.ErrorOf(things.Batch(ctx, client.Patch("p", "n").Add("N", 1))),
+			"change":           must.ErrorOf(things.Batch(ctx, client.Patch("p", "n").IfMatch(client.AnyETag))),
+			"test":             must.ErrorOf(things.Batch(ctx, client.Delete("p", "r", client.AnyETag).If("true"))),
+			"peek":             must.ErrorOf(things.Batch(ctx, client.Patch("p", "n").ReturnOld())),
 			"elsewhere":        must.ErrorOf(c.Table("others").QueryPage(ctx, client.Query{})),
 			"list":             must.ErrorOf(c.ListTablesPage(ctx, client.TableQuery{})),
 			"create":           c.CreateTable(ctx, table),
@@ -164,6 +170,20 @@ func TestNothingLeavesTheKeyRangeOfASAS(t *testing.T) {
 	if _, err := widened.Get(ctx, "e", "1"); !errors.Is(err, client.ErrUnauthenticated) {
 		t.Errorf("a token with an edited range gave %v", err)
 	}
+}
+
+func TestAPatchLocatesItsPartitionWithoutTheRightToRead(t *testing.T) {
+	s, ctx := servertest.Start(t, 4), t.Context()
+	owner := connect(t, s.ConnectionString)
+	must.OK(t, owner.CreateTable(ctx, table))
+	things := holderOf(t, s, tableSAS(t, aztables.SASSignatureValues{Permissions: "au", StartPartitionKey: "b", EndPartitionKey: "y"})).Table(table)
+	for _, partition := range strings.Split("abcdefghijklmnopqrstuvwxyzb", "") {
+		_, err := things.Batch(ctx, client.Patch(partition, "").Add("N", 1))
+		if outside := partition == "a" || partition == "z"; outside != errors.Is(err, client.ErrForbidden) || !outside && err != nil {
+			t.Errorf("a patch of %s gave %v", partition, err)
+		}
+	}
+	must.Equal(t, keysFound(t, owner.Table(table), client.Query{Filter: "N ne 1"}), "b/")
 }
 
 func TestASASIsHeldToItsTimeAddressAndProtocol(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 
 	"trestle/proto/entity"
 	"trestle/proto/keys"
+	"trestle/proto/keytext"
 	"trestle/proto/tablepb"
 	"trestle/router"
 	"trestle/server/internal/auth"
@@ -64,7 +65,7 @@ func (s *service) GetEntity(ctx context.Context, request *tablepb.GetEntityReque
 	if err != nil {
 		return nil, err
 	}
-	return withEntities(&tablepb.GetEntityResponse{Route: caller.routeOf(request.Table, via)}, found), nil
+	return withEntities(&tablepb.GetEntityResponse{Route: caller.routeOf(request.Table, via)}, tablepb.TagEntity, found), nil
 }
 
 func (s *service) Write(ctx context.Context, request *tablepb.WriteRequest) (*tablepb.WriteResponse, error) {
@@ -84,11 +85,28 @@ func (s *service) Write(ctx context.Context, request *tablepb.WriteRequest) (*ta
 	if via != nil && via.Misrouted {
 		return &tablepb.WriteResponse{Misrouted: true}, nil
 	}
-	response := &tablepb.WriteResponse{Timestamp: timestamppb.New(written.Time()), Etag: written.ETag()}
+	response := &tablepb.WriteResponse{Timestamp: timestamppb.New(written.Timestamp.Time()), Etag: written.Timestamp.ETag()}
 	if via != nil {
 		response.Route, response.Index = caller.routeOf(request.Table, via), via.Index
 	}
-	return response, nil
+	return withEntities(response, tablepb.TagReturned, written.Entities...), nil
+}
+
+func (s *service) Locate(ctx context.Context, request *tablepb.LocateRequest) (*tablepb.LocateResponse, error) {
+	caller := callerOf(ctx)
+	if err := caller.AllowLocate(request.Table); err != nil {
+		return nil, err
+	}
+	route, err := s.router.Locate(ctx, caller.account, request.Table, request.PartitionKey)
+	if err != nil {
+		return nil, err
+	}
+	// A route's bounds are PartitionKeys, which this caller may have no right to read.
+	if caller.AllowExplain(request.Table) != nil {
+		route.Start = keytext.Partition(request.PartitionKey)
+		route.End = keys.After(route.Start)
+	}
+	return &tablepb.LocateResponse{Route: route}, nil
 }
 
 func (s *service) IdentifyNode(context.Context, *tablepb.IdentifyNodeRequest) (*tablepb.IdentifyNodeResponse, error) {
@@ -138,7 +156,7 @@ func (s *service) Query(ctx context.Context, request *tablepb.QueryRequest) (*ta
 	if request.Explain {
 		response.Stats = encodeStats(page.Stats)
 	}
-	return withEntities(response, page.Entities...), nil
+	return withEntities(response, tablepb.TagEntity, page.Entities...), nil
 }
 
 func (s *service) Count(ctx context.Context, request *tablepb.CountRequest) (*tablepb.CountResponse, error) {

@@ -39,9 +39,10 @@ func grpcCode(code errcode.Code) codes.Code {
 		return codes.AlreadyExists
 	case errcode.TableBeingDeleted:
 		return codes.Aborted
-	case errcode.UpdateConditionNotSatisfied, errcode.ConditionNotMet, errcode.HistoryNotEnabled, errcode.TableProtected:
+	case errcode.UpdateConditionNotSatisfied, errcode.ConditionNotMet, errcode.HistoryNotEnabled, errcode.TableProtected,
+		errcode.ConditionFailed, errcode.TypeMismatch:
 		return codes.FailedPrecondition
-	case errcode.MomentNotKept:
+	case errcode.MomentNotKept, errcode.NumberOverflow:
 		return codes.OutOfRange
 	case errcode.ServerBusy:
 		return codes.Unavailable

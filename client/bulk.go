@@ -220,7 +220,7 @@ func (w *BulkWriter[Tag]) send(batch *bulkBatch[Tag], operations []bulkOperation
 
 func blamesOneOf(refusal *Error, operations int) bool {
 	return 0 <= refusal.Operation && refusal.Operation < operations &&
-		slices.Contains([]error{ErrInvalid, ErrEntityExists, ErrEntityNotFound, ErrETagMismatch}, refusal.kind)
+		(errors.Is(refusal, ErrInvalid) || slices.Contains(rangeVerdicts, refusal.kind))
 }
 
 func nameEntity(partitionKey, rowKey string) string {

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"time"
@@ -55,18 +56,31 @@ func (r *entityReply) UnmarshalVT(data []byte) error {
 type changeReply struct {
 	decoder
 	ChangePage
+	encoded []byte
 }
 
 func (r *changeReply) Reset() { *r = changeReply{} }
 
+// page decodes the changes, which UnmarshalVT leaves so that a reader can first ask for the next page.
+func (r *changeReply) page() (ChangePage, error) {
+	page, previous := r.ChangePage, new(Entity)
+	page.Changes = make([]Change, 0, r.count(r.encoded, tablepb.TagChange))
+	for f := (fields{rest: r.encoded}); r.next(&f); {
+		if f.tag == tablepb.TagChange {
+			c := r.change(f.bytes, previous)
+			page.Changes, previous = append(page.Changes, c), cmp.Or(c.New, c.Old, previous)
+		}
+	}
+	if err := cmp.Or(r.check(), r.unreadable); err != nil {
+		return ChangePage{}, err
+	}
+	return page, nil
+}
+
 func (r *changeReply) UnmarshalVT(data []byte) error {
-	r.Changes = make([]Change, 0, r.count(data, tablepb.TagChange))
-	previous := new(Entity)
+	r.encoded = bytes.Clone(data)
 	for f := (fields{rest: data}); r.next(&f); {
 		switch f.tag {
-		case tablepb.TagChange:
-			c := r.change(f.bytes, previous)
-			r.Changes, previous = append(r.Changes, c), cmp.Or(c.New, c.Old, previous)
 		case tablepb.TagPageCursor:
 			r.Cursor = string(f.bytes)
 		case tablepb.TagThrough:

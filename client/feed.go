@@ -125,35 +125,34 @@ func (t *Table) ChangePages(ctx context.Context, q FeedQuery) iter.Seq2[ChangePa
 	return func(yield func(ChangePage, error) bool) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		page, err := t.readChanges(ctx, q, q.Cursor, 0)
-		for end := page.Head; err == nil; {
-			if !q.Follow && !page.Through.Before(end) {
-				yield(page, nil)
+		reply, err := t.readChanges(ctx, q, q.Cursor, 0)
+		for end := reply.Head; err == nil; {
+			var next func() (changeReply, error)
+			if q.Follow || reply.Through.Before(end) {
+				next = t.nextChanges(ctx, q, reply.ChangePage)
+			}
+			if page, err := reply.page(); !yield(page, err) || err != nil || next == nil {
 				return
 			}
-			next := t.nextChanges(ctx, q, page)
-			if !yield(page, nil) {
-				return
-			}
-			page, err = next()
+			reply, err = next()
 		}
 		yield(ChangePage{}, err)
 	}
 }
 
 // nextChanges returns a function that gives the page after one. A reader that is behind has it fetched meanwhile.
-func (t *Table) nextChanges(ctx context.Context, q FeedQuery, last ChangePage) func() (ChangePage, error) {
+func (t *Table) nextChanges(ctx context.Context, q FeedQuery, last ChangePage) func() (changeReply, error) {
 	cursor, waits := last.Cursor, time.Duration(0)
 	if last.CaughtUp() {
 		waits = followWait
 	}
-	fetch := func() (ChangePage, error) { return t.readChanges(ctx, q, cursor, waits) }
+	fetch := func() (changeReply, error) { return t.readChanges(ctx, q, cursor, waits) }
 	try := fetch
 	if !last.CaughtUp() {
 		try = sync.OnceValues(fetch)
 		go try() //nolint:errcheck // The second call has the result.
 	}
-	return func() (ChangePage, error) {
+	return func() (changeReply, error) {
 		page, err := try()
 		for q.Follow && errors.Is(err, ErrUnavailable) && contextError(ctx) == nil {
 			if q.Interrupted != nil {
@@ -163,15 +162,15 @@ func (t *Table) nextChanges(ctx context.Context, q FeedQuery, last ChangePage) f
 			page, err = fetch()
 		}
 		if ended := contextError(ctx); ended != nil {
-			return ChangePage{}, ended
+			return changeReply{}, ended
 		}
 		return page, err
 	}
 }
 
-func (t *Table) readChanges(ctx context.Context, q FeedQuery, cursor string, waits time.Duration) (ChangePage, error) {
+func (t *Table) readChanges(ctx context.Context, q FeedQuery, cursor string, waits time.Duration) (changeReply, error) {
 	if err := cmp.Or(checkText("table name", t.name), checkText("cursor", cursor), checkPaging(q.Filter, q.PageSize, ""), checkSegment(q.Worker, q.Workers)); err != nil {
-		return ChangePage{}, err
+		return changeReply{}, err
 	}
 	request := &tablepb.ReadChangesRequest{
 		Table: t.name, Cursor: cursor, Start: q.Start.kind, StartTime: q.Start.time, Filter: q.Filter,
@@ -179,5 +178,5 @@ func (t *Table) readChanges(ctx context.Context, q FeedQuery, cursor string, wai
 	}
 	var reply changeReply
 	err := t.client.invoke(ctx, &call{method: tablepb.TableService_ReadChanges_FullMethodName, request: request, reply: &reply, first: t.client.nodes.any(), waits: waits})
-	return reply.ChangePage, cmp.Or(explainOldNode(err), reply.unreadable)
+	return reply, explainOldNode(err)
 }

@@ -37,8 +37,11 @@ func (t *Table) Versions(ctx context.Context, partitionKey, rowKey string) iter.
 		}
 		request := &tablepb.ListVersionsRequest{Table: t.name, PartitionKey: partitionKey, RowKey: rowKey, PageToken: token}
 		var reply changeReply
-		err := t.client.read(ctx, tablepb.TableService_ListVersions_FullMethodName, request, &reply)
-		return reply.Changes, reply.Cursor, cmp.Or(explainOldNode(err), reply.unreadable)
+		if err := t.client.read(ctx, tablepb.TableService_ListVersions_FullMethodName, request, &reply); err != nil {
+			return nil, "", explainOldNode(err)
+		}
+		page, err := reply.page()
+		return page.Changes, page.Cursor, err
 	})
 }
 

@@ -69,7 +69,7 @@ func GroupOf(table string) string { return strings.ToLower(table[:min(len(table)
 
 func (r *Router) admitQuery(ctx context.Context, account, table string, plan queryPlan) (admission.Ticket, error) {
 	claim := admission.Claim{Owner: account, Group: GroupOf(table), Amount: 1}
-	if plan.positions.OnePartition() {
+	if plan.byKeys || plan.positions.OnePartition() {
 		return r.pools.partitionPages.Admit(ctx, claim)
 	}
 	return r.pools.scans.Admit(ctx, claim)

@@ -35,6 +35,8 @@ type Query struct {
 	Segment Segment
 	// AsOf, if set, reads a table with history as it was at that time. All the pages are then one snapshot.
 	AsOf *entity.Ticks
+	// entities, if set, is the only positions to read.
+	entities keys.Spans
 	// goesOn is set for a later part of a count.
 	goesOn bool
 }
@@ -69,6 +71,24 @@ func (r *Router) Query(ctx context.Context, account, table string, q Query) (pag
 		return err
 	})
 	return page, err
+}
+
+// Key names an entity.
+type Key struct{ PartitionKey, RowKey string }
+
+// GetMany is a query for the entities with some keys, which mostly fit one page. It uses only q's Select, Token and AsOf.
+func (r *Router) GetMany(ctx context.Context, account, table string, wanted []Key, q Query) (Page, error) {
+	if len(wanted) == 0 || len(wanted) > MaxPageSize {
+		return Page{}, errcode.New(errcode.InvalidInput, "The request has %d keys; it needs from 1 to %d.", len(wanted), MaxPageSize)
+	}
+	spans := make([]keys.Span, len(wanted))
+	for i, key := range wanted {
+		if err := entity.CheckKeys(key.PartitionKey, key.RowKey); err != nil {
+			return Page{}, errcode.From(err).At(i)
+		}
+		spans[i] = spanOfEntity(key.PartitionKey, key.RowKey)
+	}
+	return r.Query(ctx, account, table, Query{Select: q.Select, Token: q.Token, AsOf: q.AsOf, entities: keys.Union(spans...)})
 }
 
 // withRoom tries a page until it has the memory. try is given the bytes for which it has waited, or 0.
@@ -177,6 +197,8 @@ type queryPlan struct {
 	positions keys.Spans
 	// bounded is set if the filter rules some keys out.
 	bounded bool
+	// byKeys is set if each position is that of one entity.
+	byKeys  bool
 	segment keys.Span
 	// order is nil for that of the keys.
 	order *clusterpb.Order
@@ -199,6 +221,9 @@ func (q Query) plan(rules entity.Rules) (plan queryPlan, err error) {
 		return plan, err
 	}
 	plan.filter, plan.needs, plan.positions = q.Filter, match.Needs, match.Bounds()
+	if q.entities != nil {
+		plan.positions, plan.byKeys = q.entities, true
+	}
 	plan.bounded = !plan.positions.All()
 	if q.Within != nil {
 		plan.positions = plan.positions.Within(*q.Within)

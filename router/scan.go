@@ -46,8 +46,9 @@ type scan struct {
 	// past is set for a scan of the table's history.
 	past *clusterpb.Past
 	// counting is set if the ranges only count their rows.
-	counting bool
-	tally    tally
+	counting    bool
+	aggregation *clusterpb.Aggregation
+	tally       tally
 	// orderKeys has that of each row on the page, if rows have any.
 	orderKeys [][]byte
 	// wanted is the keys that may hold the query's positions. The first cover sets it.
@@ -188,6 +189,9 @@ func (s *scan) refill(ctx context.Context, rowsNeeded int, least *stream) error 
 		share := max(1, (s.maxBytes+s.used-s.held.Load())/int64(len(dry)))
 		for i, st := range dry {
 			st.chunkRows = min(rowsNeeded, max(2*st.chunkRows, rowsNeeded/len(s.streams)+spareRows))
+			if s.byKeys {
+				st.chunkRows = rowsNeeded
+			}
 			group.Go(func() (err error) {
 				if st == least || len(s.streams) == 1 {
 					added[i], err = s.read(ctx, st, max(share, s.maxBytes/4), true)
@@ -209,7 +213,7 @@ func (s *scan) refill(ctx context.Context, rowsNeeded int, least *stream) error 
 // read gives a stream its next chunk, and returns new streams for any keys that its range no longer holds.
 func (s *scan) read(ctx context.Context, st *stream, maxBytes int64, needed bool) ([]*stream, error) {
 	req := &clusterpb.ScanRequest{
-		Table: s.layout, Keys: st.keys.Proto(), Filter: s.filter, Select: s.selected, Count: s.counting, Past: s.past,
+		Table: s.layout, Keys: st.keys.Proto(), Filter: s.filter, Select: s.selected, Count: s.counting, Past: s.past, Aggregation: s.aggregation,
 		MaxRows: uint32(st.chunkRows), MaxBytes: uint32(maxBytes), MaxNanos: int64(time.Until(s.deadline)),
 	}
 	ordered := s.order != nil || s.past.GetChanges()
@@ -241,7 +245,9 @@ func (s *scan) read(ctx context.Context, st *stream, maxBytes int64, needed bool
 	if chunk.NotKept {
 		return nil, errNotKept
 	}
-	s.tally.add(resp.Range.GetId(), chunk, s.unindexedPlan())
+	if err := s.tally.add(resp.Range.GetId(), chunk, s.unindexedPlan()); err != nil {
+		return nil, err
+	}
 	rest := keys.Span{Start: chunk.End, End: st.keys.End}
 	st.keys.End, st.rows, st.next = chunk.End, chunk.Rows, chunk.Next
 	var added []*stream

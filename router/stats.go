@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"trestle/proto/aggregate"
 	"trestle/proto/clusterpb"
 )
 
@@ -25,9 +26,11 @@ type tally struct {
 	Stats
 	ranges []uint64
 	count  uint64
+	// groups is set for an aggregation.
+	groups *aggregate.Groups
 }
 
-func (t *tally) add(rangeID uint64, chunk *clusterpb.ScanResponse, unindexed string) {
+func (t *tally) add(rangeID uint64, chunk *clusterpb.ScanResponse, unindexed string) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.Scanned, t.IndexEntries, t.count = t.Scanned+int(chunk.Looked), t.IndexEntries+int(chunk.IndexEntries), t.count+chunk.Count
@@ -38,6 +41,10 @@ func (t *tally) add(rangeID uint64, chunk *clusterpb.ScanResponse, unindexed str
 	if i, seen := slices.BinarySearch(t.ranges, rangeID); !seen {
 		t.ranges, t.Ranges = slices.Insert(t.ranges, i, rangeID), t.Ranges+1
 	}
+	if t.groups == nil {
+		return nil
+	}
+	return cmp.Or(t.groups.Merge(chunk.Groups), t.groups.Err())
 }
 
 func (s *scan) unindexedPlan() string {

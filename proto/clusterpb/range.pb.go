@@ -1605,8 +1605,10 @@ type ScanRequest struct {
 	Order *Order `protobuf:"bytes,13,opt,name=order,proto3" json:"order,omitempty"`
 	From  []byte `protobuf:"bytes,14,opt,name=from,proto3" json:"from,omitempty"`
 	// Set to count the matches rather than return them.
-	Count         bool  `protobuf:"varint,15,opt,name=count,proto3" json:"count,omitempty"`
-	Past          *Past `protobuf:"bytes,16,opt,name=past,proto3" json:"past,omitempty"`
+	Count bool  `protobuf:"varint,15,opt,name=count,proto3" json:"count,omitempty"`
+	Past  *Past `protobuf:"bytes,16,opt,name=past,proto3" json:"past,omitempty"`
+	// With count, has the matches aggregated too.
+	Aggregation   *Aggregation `protobuf:"bytes,17,opt,name=aggregation,proto3" json:"aggregation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1732,6 +1734,120 @@ func (x *ScanRequest) GetPast() *Past {
 	return nil
 }
 
+func (x *ScanRequest) GetAggregation() *Aggregation {
+	if x != nil {
+		return x.Aggregation
+	}
+	return nil
+}
+
+type Aggregation struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Columns       []*Aggregation_Column  `protobuf:"bytes,1,rep,name=columns,proto3" json:"columns,omitempty"`
+	GroupBy       string                 `protobuf:"bytes,2,opt,name=group_by,json=groupBy,proto3" json:"group_by,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Aggregation) Reset() {
+	*x = Aggregation{}
+	mi := &file_clusterpb_range_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Aggregation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Aggregation) ProtoMessage() {}
+
+func (x *Aggregation) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_range_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Aggregation.ProtoReflect.Descriptor instead.
+func (*Aggregation) Descriptor() ([]byte, []int) {
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Aggregation) GetColumns() []*Aggregation_Column {
+	if x != nil {
+		return x.Columns
+	}
+	return nil
+}
+
+func (x *Aggregation) GetGroupBy() string {
+	if x != nil {
+		return x.GroupBy
+	}
+	return ""
+}
+
+// Groups is an Aggregation of some entities, in a form that can be added to that of others.
+// Each value is encoded as one property with no name, and is empty if there is none.
+type Groups struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Groups []*Groups_Group        `protobuf:"bytes,1,rep,name=groups,proto3" json:"groups,omitempty"`
+	// Set, with no groups, if there would be too many.
+	TooMany       bool `protobuf:"varint,2,opt,name=too_many,json=tooMany,proto3" json:"too_many,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Groups) Reset() {
+	*x = Groups{}
+	mi := &file_clusterpb_range_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Groups) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Groups) ProtoMessage() {}
+
+func (x *Groups) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_range_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Groups.ProtoReflect.Descriptor instead.
+func (*Groups) Descriptor() ([]byte, []int) {
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *Groups) GetGroups() []*Groups_Group {
+	if x != nil {
+		return x.Groups
+	}
+	return nil
+}
+
+func (x *Groups) GetTooMany() bool {
+	if x != nil {
+		return x.TooMany
+	}
+	return false
+}
+
 // Past makes a scan one of a table's history.
 type Past struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1745,7 +1861,7 @@ type Past struct {
 
 func (x *Past) Reset() {
 	*x = Past{}
-	mi := &file_clusterpb_range_proto_msgTypes[19]
+	mi := &file_clusterpb_range_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1757,7 +1873,7 @@ func (x *Past) String() string {
 func (*Past) ProtoMessage() {}
 
 func (x *Past) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[19]
+	mi := &file_clusterpb_range_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1770,7 +1886,7 @@ func (x *Past) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Past.ProtoReflect.Descriptor instead.
 func (*Past) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{19}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Past) GetAt() int64 {
@@ -1801,7 +1917,7 @@ type HistoryRequest struct {
 
 func (x *HistoryRequest) Reset() {
 	*x = HistoryRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[20]
+	mi := &file_clusterpb_range_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1813,7 +1929,7 @@ func (x *HistoryRequest) String() string {
 func (*HistoryRequest) ProtoMessage() {}
 
 func (x *HistoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[20]
+	mi := &file_clusterpb_range_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1826,7 +1942,7 @@ func (x *HistoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryRequest.ProtoReflect.Descriptor instead.
 func (*HistoryRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{20}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *HistoryRequest) GetTable() *TableLayout {
@@ -1865,7 +1981,7 @@ type HistoryResponse struct {
 
 func (x *HistoryResponse) Reset() {
 	*x = HistoryResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[21]
+	mi := &file_clusterpb_range_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1877,7 +1993,7 @@ func (x *HistoryResponse) String() string {
 func (*HistoryResponse) ProtoMessage() {}
 
 func (x *HistoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[21]
+	mi := &file_clusterpb_range_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1890,7 +2006,7 @@ func (x *HistoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryResponse.ProtoReflect.Descriptor instead.
 func (*HistoryResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{21}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *HistoryResponse) GetEarliest() int64 {
@@ -1934,7 +2050,7 @@ type AwaitChangeRequest struct {
 
 func (x *AwaitChangeRequest) Reset() {
 	*x = AwaitChangeRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[22]
+	mi := &file_clusterpb_range_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1946,7 +2062,7 @@ func (x *AwaitChangeRequest) String() string {
 func (*AwaitChangeRequest) ProtoMessage() {}
 
 func (x *AwaitChangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[22]
+	mi := &file_clusterpb_range_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1959,7 +2075,7 @@ func (x *AwaitChangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitChangeRequest.ProtoReflect.Descriptor instead.
 func (*AwaitChangeRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{22}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *AwaitChangeRequest) GetTableId() uint64 {
@@ -2000,7 +2116,7 @@ type FeedCursor struct {
 
 func (x *FeedCursor) Reset() {
 	*x = FeedCursor{}
-	mi := &file_clusterpb_range_proto_msgTypes[23]
+	mi := &file_clusterpb_range_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2012,7 +2128,7 @@ func (x *FeedCursor) String() string {
 func (*FeedCursor) ProtoMessage() {}
 
 func (x *FeedCursor) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[23]
+	mi := &file_clusterpb_range_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2025,7 +2141,7 @@ func (x *FeedCursor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FeedCursor.ProtoReflect.Descriptor instead.
 func (*FeedCursor) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{23}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *FeedCursor) GetFeedId() uint64 {
@@ -2075,7 +2191,7 @@ type Order struct {
 
 func (x *Order) Reset() {
 	*x = Order{}
-	mi := &file_clusterpb_range_proto_msgTypes[24]
+	mi := &file_clusterpb_range_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2087,7 +2203,7 @@ func (x *Order) String() string {
 func (*Order) ProtoMessage() {}
 
 func (x *Order) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[24]
+	mi := &file_clusterpb_range_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2100,7 +2216,7 @@ func (x *Order) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Order.ProtoReflect.Descriptor instead.
 func (*Order) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{24}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Order) GetProperty() string {
@@ -2129,14 +2245,16 @@ type CountToken struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	TableId uint64                 `protobuf:"varint,1,opt,name=table_id,json=tableId,proto3" json:"table_id,omitempty"`
 	// Sorted and apart.
-	Parts         []*CountToken_Part `protobuf:"bytes,2,rep,name=parts,proto3" json:"parts,omitempty"`
+	Parts []*CountToken_Part `protobuf:"bytes,2,rep,name=parts,proto3" json:"parts,omitempty"`
+	// An aggregation's results so far.
+	Groups        *Groups `protobuf:"bytes,3,opt,name=groups,proto3" json:"groups,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CountToken) Reset() {
 	*x = CountToken{}
-	mi := &file_clusterpb_range_proto_msgTypes[25]
+	mi := &file_clusterpb_range_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2148,7 +2266,7 @@ func (x *CountToken) String() string {
 func (*CountToken) ProtoMessage() {}
 
 func (x *CountToken) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[25]
+	mi := &file_clusterpb_range_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2161,7 +2279,7 @@ func (x *CountToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CountToken.ProtoReflect.Descriptor instead.
 func (*CountToken) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{25}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *CountToken) GetTableId() uint64 {
@@ -2174,6 +2292,13 @@ func (x *CountToken) GetTableId() uint64 {
 func (x *CountToken) GetParts() []*CountToken_Part {
 	if x != nil {
 		return x.Parts
+	}
+	return nil
+}
+
+func (x *CountToken) GetGroups() *Groups {
+	if x != nil {
+		return x.Groups
 	}
 	return nil
 }
@@ -2193,14 +2318,15 @@ type ScanResponse struct {
 	Plan         string `protobuf:"bytes,8,opt,name=plan,proto3" json:"plan,omitempty"`
 	IndexEntries uint32 `protobuf:"varint,9,opt,name=index_entries,json=indexEntries,proto3" json:"index_entries,omitempty"`
 	// Set, with no rows, if the range does not have the past that was asked for.
-	NotKept       bool `protobuf:"varint,10,opt,name=not_kept,json=notKept,proto3" json:"not_kept,omitempty"`
+	NotKept       bool    `protobuf:"varint,10,opt,name=not_kept,json=notKept,proto3" json:"not_kept,omitempty"`
+	Groups        *Groups `protobuf:"bytes,11,opt,name=groups,proto3" json:"groups,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ScanResponse) Reset() {
 	*x = ScanResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[26]
+	mi := &file_clusterpb_range_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2212,7 +2338,7 @@ func (x *ScanResponse) String() string {
 func (*ScanResponse) ProtoMessage() {}
 
 func (x *ScanResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[26]
+	mi := &file_clusterpb_range_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2225,7 +2351,7 @@ func (x *ScanResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanResponse.ProtoReflect.Descriptor instead.
 func (*ScanResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{26}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ScanResponse) GetRows() []*ScanResponse_Row {
@@ -2284,6 +2410,13 @@ func (x *ScanResponse) GetNotKept() bool {
 	return false
 }
 
+func (x *ScanResponse) GetGroups() *Groups {
+	if x != nil {
+		return x.Groups
+	}
+	return nil
+}
+
 // SyncRequest asks the catalog's leader what has changed.
 type SyncRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2297,7 +2430,7 @@ type SyncRequest struct {
 
 func (x *SyncRequest) Reset() {
 	*x = SyncRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[27]
+	mi := &file_clusterpb_range_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2309,7 +2442,7 @@ func (x *SyncRequest) String() string {
 func (*SyncRequest) ProtoMessage() {}
 
 func (x *SyncRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[27]
+	mi := &file_clusterpb_range_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2322,7 +2455,7 @@ func (x *SyncRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncRequest.ProtoReflect.Descriptor instead.
 func (*SyncRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{27}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *SyncRequest) GetRevision() uint64 {
@@ -2351,7 +2484,7 @@ type SyncResponse struct {
 
 func (x *SyncResponse) Reset() {
 	*x = SyncResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[28]
+	mi := &file_clusterpb_range_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2363,7 +2496,7 @@ func (x *SyncResponse) String() string {
 func (*SyncResponse) ProtoMessage() {}
 
 func (x *SyncResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[28]
+	mi := &file_clusterpb_range_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2376,7 +2509,7 @@ func (x *SyncResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncResponse.ProtoReflect.Descriptor instead.
 func (*SyncResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{28}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *SyncResponse) GetRevision() uint64 {
@@ -2411,7 +2544,7 @@ type DemandRequest struct {
 
 func (x *DemandRequest) Reset() {
 	*x = DemandRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[29]
+	mi := &file_clusterpb_range_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2423,7 +2556,7 @@ func (x *DemandRequest) String() string {
 func (*DemandRequest) ProtoMessage() {}
 
 func (x *DemandRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[29]
+	mi := &file_clusterpb_range_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2436,7 +2569,7 @@ func (x *DemandRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DemandRequest.ProtoReflect.Descriptor instead.
 func (*DemandRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{29}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *DemandRequest) GetNode() string {
@@ -2463,7 +2596,7 @@ type DemandResponse struct {
 
 func (x *DemandResponse) Reset() {
 	*x = DemandResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[30]
+	mi := &file_clusterpb_range_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2475,7 +2608,7 @@ func (x *DemandResponse) String() string {
 func (*DemandResponse) ProtoMessage() {}
 
 func (x *DemandResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[30]
+	mi := &file_clusterpb_range_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2488,7 +2621,7 @@ func (x *DemandResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DemandResponse.ProtoReflect.Descriptor instead.
 func (*DemandResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{30}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *DemandResponse) GetOthers() map[string]float64 {
@@ -2496,6 +2629,222 @@ func (x *DemandResponse) GetOthers() map[string]float64 {
 		return x.Others
 	}
 	return nil
+}
+
+type Aggregation_Column struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// An aggregate.Function.
+	Function      uint32 `protobuf:"varint,1,opt,name=function,proto3" json:"function,omitempty"`
+	Property      string `protobuf:"bytes,2,opt,name=property,proto3" json:"property,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Aggregation_Column) Reset() {
+	*x = Aggregation_Column{}
+	mi := &file_clusterpb_range_proto_msgTypes[33]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Aggregation_Column) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Aggregation_Column) ProtoMessage() {}
+
+func (x *Aggregation_Column) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_range_proto_msgTypes[33]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Aggregation_Column.ProtoReflect.Descriptor instead.
+func (*Aggregation_Column) Descriptor() ([]byte, []int) {
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{19, 0}
+}
+
+func (x *Aggregation_Column) GetFunction() uint32 {
+	if x != nil {
+		return x.Function
+	}
+	return 0
+}
+
+func (x *Aggregation_Column) GetProperty() string {
+	if x != nil {
+		return x.Property
+	}
+	return ""
+}
+
+type Groups_Group struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Key           []byte                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	Count         uint64                 `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+	Cells         []*Groups_Cell         `protobuf:"bytes,3,rep,name=cells,proto3" json:"cells,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Groups_Group) Reset() {
+	*x = Groups_Group{}
+	mi := &file_clusterpb_range_proto_msgTypes[34]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Groups_Group) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Groups_Group) ProtoMessage() {}
+
+func (x *Groups_Group) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_range_proto_msgTypes[34]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Groups_Group.ProtoReflect.Descriptor instead.
+func (*Groups_Group) Descriptor() ([]byte, []int) {
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{20, 0}
+}
+
+func (x *Groups_Group) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *Groups_Group) GetCount() uint64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *Groups_Group) GetCells() []*Groups_Cell {
+	if x != nil {
+		return x.Cells
+	}
+	return nil
+}
+
+type Groups_Cell struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The least or the greatest value.
+	Extreme []byte `protobuf:"bytes,1,opt,name=extreme,proto3" json:"extreme,omitempty"`
+	// The rest is a sum: how many numbers it has, and how many of them are Decimals and floats.
+	Numbers  uint64 `protobuf:"varint,2,opt,name=numbers,proto3" json:"numbers,omitempty"`
+	Decimals uint64 `protobuf:"varint,3,opt,name=decimals,proto3" json:"decimals,omitempty"`
+	Floats   uint64 `protobuf:"varint,4,opt,name=floats,proto3" json:"floats,omitempty"`
+	// The whole numbers and Decimals, in units of their last place, as big.Int's GobEncode has it.
+	Units         []byte  `protobuf:"bytes,5,opt,name=units,proto3" json:"units,omitempty"`
+	Places        uint32  `protobuf:"varint,6,opt,name=places,proto3" json:"places,omitempty"`
+	Float         float64 `protobuf:"fixed64,7,opt,name=float,proto3" json:"float,omitempty"`
+	FloatError    float64 `protobuf:"fixed64,8,opt,name=float_error,json=floatError,proto3" json:"float_error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Groups_Cell) Reset() {
+	*x = Groups_Cell{}
+	mi := &file_clusterpb_range_proto_msgTypes[35]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Groups_Cell) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Groups_Cell) ProtoMessage() {}
+
+func (x *Groups_Cell) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_range_proto_msgTypes[35]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Groups_Cell.ProtoReflect.Descriptor instead.
+func (*Groups_Cell) Descriptor() ([]byte, []int) {
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{20, 1}
+}
+
+func (x *Groups_Cell) GetExtreme() []byte {
+	if x != nil {
+		return x.Extreme
+	}
+	return nil
+}
+
+func (x *Groups_Cell) GetNumbers() uint64 {
+	if x != nil {
+		return x.Numbers
+	}
+	return 0
+}
+
+func (x *Groups_Cell) GetDecimals() uint64 {
+	if x != nil {
+		return x.Decimals
+	}
+	return 0
+}
+
+func (x *Groups_Cell) GetFloats() uint64 {
+	if x != nil {
+		return x.Floats
+	}
+	return 0
+}
+
+func (x *Groups_Cell) GetUnits() []byte {
+	if x != nil {
+		return x.Units
+	}
+	return nil
+}
+
+func (x *Groups_Cell) GetPlaces() uint32 {
+	if x != nil {
+		return x.Places
+	}
+	return 0
+}
+
+func (x *Groups_Cell) GetFloat() float64 {
+	if x != nil {
+		return x.Float
+	}
+	return 0
+}
+
+func (x *Groups_Cell) GetFloatError() float64 {
+	if x != nil {
+		return x.FloatError
+	}
+	return 0
 }
 
 type CountToken_Part struct {
@@ -2509,7 +2858,7 @@ type CountToken_Part struct {
 
 func (x *CountToken_Part) Reset() {
 	*x = CountToken_Part{}
-	mi := &file_clusterpb_range_proto_msgTypes[31]
+	mi := &file_clusterpb_range_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2521,7 +2870,7 @@ func (x *CountToken_Part) String() string {
 func (*CountToken_Part) ProtoMessage() {}
 
 func (x *CountToken_Part) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[31]
+	mi := &file_clusterpb_range_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2534,7 +2883,7 @@ func (x *CountToken_Part) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CountToken_Part.ProtoReflect.Descriptor instead.
 func (*CountToken_Part) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{25, 0}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{27, 0}
 }
 
 func (x *CountToken_Part) GetKeys() *Span {
@@ -2563,7 +2912,7 @@ type ScanResponse_Row struct {
 
 func (x *ScanResponse_Row) Reset() {
 	*x = ScanResponse_Row{}
-	mi := &file_clusterpb_range_proto_msgTypes[32]
+	mi := &file_clusterpb_range_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2575,7 +2924,7 @@ func (x *ScanResponse_Row) String() string {
 func (*ScanResponse_Row) ProtoMessage() {}
 
 func (x *ScanResponse_Row) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[32]
+	mi := &file_clusterpb_range_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2588,7 +2937,7 @@ func (x *ScanResponse_Row) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanResponse_Row.ProtoReflect.Descriptor instead.
 func (*ScanResponse_Row) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{26, 0}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{28, 0}
 }
 
 func (x *ScanResponse_Row) GetPosition() []byte {
@@ -2720,7 +3069,7 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"ignoreCase\x12\x14\n" +
 	"\x05epoch\x18\x05 \x01(\x04R\x05epoch\"#\n" +
 	"\vGetResponse\x12\x14\n" +
-	"\x05value\x18\x01 \x01(\fR\x05value\"\xdd\x03\n" +
+	"\x05value\x18\x01 \x01(\fR\x05value\"\xa0\x04\n" +
 	"\vScanRequest\x125\n" +
 	"\x05table\x18\x01 \x01(\v2\x1f.trestle.cluster.v1.TableLayoutR\x05table\x12,\n" +
 	"\x04keys\x18\x02 \x01(\v2\x18.trestle.cluster.v1.SpanR\x04keys\x126\n" +
@@ -2735,8 +3084,32 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\x05order\x18\r \x01(\v2\x19.trestle.cluster.v1.OrderR\x05order\x12\x12\n" +
 	"\x04from\x18\x0e \x01(\fR\x04from\x12\x14\n" +
 	"\x05count\x18\x0f \x01(\bR\x05count\x12,\n" +
-	"\x04past\x18\x10 \x01(\v2\x18.trestle.cluster.v1.PastR\x04pastJ\x04\b\n" +
-	"\x10\r\"0\n" +
+	"\x04past\x18\x10 \x01(\v2\x18.trestle.cluster.v1.PastR\x04past\x12A\n" +
+	"\vaggregation\x18\x11 \x01(\v2\x1f.trestle.cluster.v1.AggregationR\vaggregationJ\x04\b\n" +
+	"\x10\r\"\xac\x01\n" +
+	"\vAggregation\x12@\n" +
+	"\acolumns\x18\x01 \x03(\v2&.trestle.cluster.v1.Aggregation.ColumnR\acolumns\x12\x19\n" +
+	"\bgroup_by\x18\x02 \x01(\tR\agroupBy\x1a@\n" +
+	"\x06Column\x12\x1a\n" +
+	"\bfunction\x18\x01 \x01(\rR\bfunction\x12\x1a\n" +
+	"\bproperty\x18\x02 \x01(\tR\bproperty\"\x9b\x03\n" +
+	"\x06Groups\x128\n" +
+	"\x06groups\x18\x01 \x03(\v2 .trestle.cluster.v1.Groups.GroupR\x06groups\x12\x19\n" +
+	"\btoo_many\x18\x02 \x01(\bR\atooMany\x1af\n" +
+	"\x05Group\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\fR\x03key\x12\x14\n" +
+	"\x05count\x18\x02 \x01(\x04R\x05count\x125\n" +
+	"\x05cells\x18\x03 \x03(\v2\x1f.trestle.cluster.v1.Groups.CellR\x05cells\x1a\xd3\x01\n" +
+	"\x04Cell\x12\x18\n" +
+	"\aextreme\x18\x01 \x01(\fR\aextreme\x12\x18\n" +
+	"\anumbers\x18\x02 \x01(\x04R\anumbers\x12\x1a\n" +
+	"\bdecimals\x18\x03 \x01(\x04R\bdecimals\x12\x16\n" +
+	"\x06floats\x18\x04 \x01(\x04R\x06floats\x12\x14\n" +
+	"\x05units\x18\x05 \x01(\fR\x05units\x12\x16\n" +
+	"\x06places\x18\x06 \x01(\rR\x06places\x12\x14\n" +
+	"\x05float\x18\a \x01(\x01R\x05float\x12\x1f\n" +
+	"\vfloat_error\x18\b \x01(\x01R\n" +
+	"floatError\"0\n" +
 	"\x04Past\x12\x0e\n" +
 	"\x02at\x18\x01 \x01(\x03R\x02at\x12\x18\n" +
 	"\achanges\x18\x02 \x01(\bR\achanges\"s\n" +
@@ -2765,14 +3138,15 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\n" +
 	"descending\x18\x02 \x01(\bR\n" +
 	"descending\x12!\n" +
-	"\fwhole_values\x18\x03 \x01(\bR\vwholeValues\"\xac\x01\n" +
+	"\fwhole_values\x18\x03 \x01(\bR\vwholeValues\"\xe0\x01\n" +
 	"\n" +
 	"CountToken\x12\x19\n" +
 	"\btable_id\x18\x01 \x01(\x04R\atableId\x129\n" +
-	"\x05parts\x18\x02 \x03(\v2#.trestle.cluster.v1.CountToken.PartR\x05parts\x1aH\n" +
+	"\x05parts\x18\x02 \x03(\v2#.trestle.cluster.v1.CountToken.PartR\x05parts\x122\n" +
+	"\x06groups\x18\x03 \x01(\v2\x1a.trestle.cluster.v1.GroupsR\x06groups\x1aH\n" +
 	"\x04Part\x12,\n" +
 	"\x04keys\x18\x01 \x01(\v2\x18.trestle.cluster.v1.SpanR\x04keys\x12\x12\n" +
-	"\x04next\x18\x02 \x01(\fR\x04next\"\xd2\x02\n" +
+	"\x04next\x18\x02 \x01(\fR\x04next\"\x86\x03\n" +
 	"\fScanResponse\x128\n" +
 	"\x04rows\x18\x01 \x03(\v2$.trestle.cluster.v1.ScanResponse.RowR\x04rows\x12\x12\n" +
 	"\x04next\x18\x02 \x01(\fR\x04next\x12\x10\n" +
@@ -2782,7 +3156,8 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\x04plan\x18\b \x01(\tR\x04plan\x12#\n" +
 	"\rindex_entries\x18\t \x01(\rR\findexEntries\x12\x19\n" +
 	"\bnot_kept\x18\n" +
-	" \x01(\bR\anotKept\x1aT\n" +
+	" \x01(\bR\anotKept\x122\n" +
+	"\x06groups\x18\v \x01(\v2\x1a.trestle.cluster.v1.GroupsR\x06groups\x1aT\n" +
 	"\x03Row\x12\x1a\n" +
 	"\bposition\x18\x01 \x01(\fR\bposition\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\x12\x1b\n" +
@@ -2826,7 +3201,7 @@ func file_clusterpb_range_proto_rawDescGZIP() []byte {
 }
 
 var file_clusterpb_range_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_clusterpb_range_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
+var file_clusterpb_range_proto_msgTypes = make([]protoimpl.MessageInfo, 40)
 var file_clusterpb_range_proto_goTypes = []any{
 	(SplitReason)(0),             // 0: trestle.cluster.v1.SplitReason
 	(*ForwardRequest)(nil),       // 1: trestle.cluster.v1.ForwardRequest
@@ -2848,93 +3223,104 @@ var file_clusterpb_range_proto_goTypes = []any{
 	(*GetRequest)(nil),           // 17: trestle.cluster.v1.GetRequest
 	(*GetResponse)(nil),          // 18: trestle.cluster.v1.GetResponse
 	(*ScanRequest)(nil),          // 19: trestle.cluster.v1.ScanRequest
-	(*Past)(nil),                 // 20: trestle.cluster.v1.Past
-	(*HistoryRequest)(nil),       // 21: trestle.cluster.v1.HistoryRequest
-	(*HistoryResponse)(nil),      // 22: trestle.cluster.v1.HistoryResponse
-	(*AwaitChangeRequest)(nil),   // 23: trestle.cluster.v1.AwaitChangeRequest
-	(*FeedCursor)(nil),           // 24: trestle.cluster.v1.FeedCursor
-	(*Order)(nil),                // 25: trestle.cluster.v1.Order
-	(*CountToken)(nil),           // 26: trestle.cluster.v1.CountToken
-	(*ScanResponse)(nil),         // 27: trestle.cluster.v1.ScanResponse
-	(*SyncRequest)(nil),          // 28: trestle.cluster.v1.SyncRequest
-	(*SyncResponse)(nil),         // 29: trestle.cluster.v1.SyncResponse
-	(*DemandRequest)(nil),        // 30: trestle.cluster.v1.DemandRequest
-	(*DemandResponse)(nil),       // 31: trestle.cluster.v1.DemandResponse
-	(*CountToken_Part)(nil),      // 32: trestle.cluster.v1.CountToken.Part
-	(*ScanResponse_Row)(nil),     // 33: trestle.cluster.v1.ScanResponse.Row
-	nil,                          // 34: trestle.cluster.v1.DemandRequest.AccountsEntry
-	nil,                          // 35: trestle.cluster.v1.DemandResponse.OthersEntry
-	(*Command)(nil),              // 36: trestle.cluster.v1.Command
-	(*Member)(nil),               // 37: trestle.cluster.v1.Member
-	(*Merge)(nil),                // 38: trestle.cluster.v1.Merge
-	(Refusal)(0),                 // 39: trestle.cluster.v1.Refusal
-	(*RangeDescriptor)(nil),      // 40: trestle.cluster.v1.RangeDescriptor
-	(*Outcome)(nil),              // 41: trestle.cluster.v1.Outcome
-	(*RangeState)(nil),           // 42: trestle.cluster.v1.RangeState
-	(*TableState)(nil),           // 43: trestle.cluster.v1.TableState
-	(*Span)(nil),                 // 44: trestle.cluster.v1.Span
-	(*TableLayout)(nil),          // 45: trestle.cluster.v1.TableLayout
-	(*Change)(nil),               // 46: trestle.cluster.v1.Change
+	(*Aggregation)(nil),          // 20: trestle.cluster.v1.Aggregation
+	(*Groups)(nil),               // 21: trestle.cluster.v1.Groups
+	(*Past)(nil),                 // 22: trestle.cluster.v1.Past
+	(*HistoryRequest)(nil),       // 23: trestle.cluster.v1.HistoryRequest
+	(*HistoryResponse)(nil),      // 24: trestle.cluster.v1.HistoryResponse
+	(*AwaitChangeRequest)(nil),   // 25: trestle.cluster.v1.AwaitChangeRequest
+	(*FeedCursor)(nil),           // 26: trestle.cluster.v1.FeedCursor
+	(*Order)(nil),                // 27: trestle.cluster.v1.Order
+	(*CountToken)(nil),           // 28: trestle.cluster.v1.CountToken
+	(*ScanResponse)(nil),         // 29: trestle.cluster.v1.ScanResponse
+	(*SyncRequest)(nil),          // 30: trestle.cluster.v1.SyncRequest
+	(*SyncResponse)(nil),         // 31: trestle.cluster.v1.SyncResponse
+	(*DemandRequest)(nil),        // 32: trestle.cluster.v1.DemandRequest
+	(*DemandResponse)(nil),       // 33: trestle.cluster.v1.DemandResponse
+	(*Aggregation_Column)(nil),   // 34: trestle.cluster.v1.Aggregation.Column
+	(*Groups_Group)(nil),         // 35: trestle.cluster.v1.Groups.Group
+	(*Groups_Cell)(nil),          // 36: trestle.cluster.v1.Groups.Cell
+	(*CountToken_Part)(nil),      // 37: trestle.cluster.v1.CountToken.Part
+	(*ScanResponse_Row)(nil),     // 38: trestle.cluster.v1.ScanResponse.Row
+	nil,                          // 39: trestle.cluster.v1.DemandRequest.AccountsEntry
+	nil,                          // 40: trestle.cluster.v1.DemandResponse.OthersEntry
+	(*Command)(nil),              // 41: trestle.cluster.v1.Command
+	(*Member)(nil),               // 42: trestle.cluster.v1.Member
+	(*Merge)(nil),                // 43: trestle.cluster.v1.Merge
+	(Refusal)(0),                 // 44: trestle.cluster.v1.Refusal
+	(*RangeDescriptor)(nil),      // 45: trestle.cluster.v1.RangeDescriptor
+	(*Outcome)(nil),              // 46: trestle.cluster.v1.Outcome
+	(*RangeState)(nil),           // 47: trestle.cluster.v1.RangeState
+	(*TableState)(nil),           // 48: trestle.cluster.v1.TableState
+	(*Span)(nil),                 // 49: trestle.cluster.v1.Span
+	(*TableLayout)(nil),          // 50: trestle.cluster.v1.TableLayout
+	(*Change)(nil),               // 51: trestle.cluster.v1.Change
 }
 var file_clusterpb_range_proto_depIdxs = []int32{
 	3,  // 0: trestle.cluster.v1.ForwardRequest.calls:type_name -> trestle.cluster.v1.Forwarded
 	3,  // 1: trestle.cluster.v1.ForwardResponse.replies:type_name -> trestle.cluster.v1.Forwarded
-	36, // 2: trestle.cluster.v1.CallRequest.command:type_name -> trestle.cluster.v1.Command
+	41, // 2: trestle.cluster.v1.CallRequest.command:type_name -> trestle.cluster.v1.Command
 	17, // 3: trestle.cluster.v1.CallRequest.get:type_name -> trestle.cluster.v1.GetRequest
 	19, // 4: trestle.cluster.v1.CallRequest.scan:type_name -> trestle.cluster.v1.ScanRequest
-	28, // 5: trestle.cluster.v1.CallRequest.sync:type_name -> trestle.cluster.v1.SyncRequest
+	30, // 5: trestle.cluster.v1.CallRequest.sync:type_name -> trestle.cluster.v1.SyncRequest
 	8,  // 6: trestle.cluster.v1.CallRequest.locate:type_name -> trestle.cluster.v1.LocateRequest
 	10, // 7: trestle.cluster.v1.CallRequest.state:type_name -> trestle.cluster.v1.StateRequest
 	11, // 8: trestle.cluster.v1.CallRequest.split:type_name -> trestle.cluster.v1.SplitRequest
 	13, // 9: trestle.cluster.v1.CallRequest.change_members:type_name -> trestle.cluster.v1.ChangeMembersRequest
-	37, // 10: trestle.cluster.v1.CallRequest.transfer:type_name -> trestle.cluster.v1.Member
+	42, // 10: trestle.cluster.v1.CallRequest.transfer:type_name -> trestle.cluster.v1.Member
 	14, // 11: trestle.cluster.v1.CallRequest.checksum:type_name -> trestle.cluster.v1.ChecksumRequest
-	30, // 12: trestle.cluster.v1.CallRequest.demand:type_name -> trestle.cluster.v1.DemandRequest
+	32, // 12: trestle.cluster.v1.CallRequest.demand:type_name -> trestle.cluster.v1.DemandRequest
 	5,  // 13: trestle.cluster.v1.CallRequest.dispute:type_name -> trestle.cluster.v1.Dispute
 	15, // 14: trestle.cluster.v1.CallRequest.read_index:type_name -> trestle.cluster.v1.ReadIndexRequest
-	38, // 15: trestle.cluster.v1.CallRequest.merge:type_name -> trestle.cluster.v1.Merge
+	43, // 15: trestle.cluster.v1.CallRequest.merge:type_name -> trestle.cluster.v1.Merge
 	12, // 16: trestle.cluster.v1.CallRequest.await_frozen:type_name -> trestle.cluster.v1.AwaitFrozenRequest
-	21, // 17: trestle.cluster.v1.CallRequest.history:type_name -> trestle.cluster.v1.HistoryRequest
-	23, // 18: trestle.cluster.v1.CallRequest.await_change:type_name -> trestle.cluster.v1.AwaitChangeRequest
+	23, // 17: trestle.cluster.v1.CallRequest.history:type_name -> trestle.cluster.v1.HistoryRequest
+	25, // 18: trestle.cluster.v1.CallRequest.await_change:type_name -> trestle.cluster.v1.AwaitChangeRequest
 	6,  // 19: trestle.cluster.v1.Dispute.copies:type_name -> trestle.cluster.v1.Copy
-	39, // 20: trestle.cluster.v1.CallResponse.refusal:type_name -> trestle.cluster.v1.Refusal
-	40, // 21: trestle.cluster.v1.CallResponse.range:type_name -> trestle.cluster.v1.RangeDescriptor
-	41, // 22: trestle.cluster.v1.CallResponse.outcome:type_name -> trestle.cluster.v1.Outcome
+	44, // 20: trestle.cluster.v1.CallResponse.refusal:type_name -> trestle.cluster.v1.Refusal
+	45, // 21: trestle.cluster.v1.CallResponse.range:type_name -> trestle.cluster.v1.RangeDescriptor
+	46, // 22: trestle.cluster.v1.CallResponse.outcome:type_name -> trestle.cluster.v1.Outcome
 	18, // 23: trestle.cluster.v1.CallResponse.get:type_name -> trestle.cluster.v1.GetResponse
-	27, // 24: trestle.cluster.v1.CallResponse.scan:type_name -> trestle.cluster.v1.ScanResponse
-	29, // 25: trestle.cluster.v1.CallResponse.sync:type_name -> trestle.cluster.v1.SyncResponse
+	29, // 24: trestle.cluster.v1.CallResponse.scan:type_name -> trestle.cluster.v1.ScanResponse
+	31, // 25: trestle.cluster.v1.CallResponse.sync:type_name -> trestle.cluster.v1.SyncResponse
 	9,  // 26: trestle.cluster.v1.CallResponse.locate:type_name -> trestle.cluster.v1.LocateResponse
-	42, // 27: trestle.cluster.v1.CallResponse.state:type_name -> trestle.cluster.v1.RangeState
-	31, // 28: trestle.cluster.v1.CallResponse.demand:type_name -> trestle.cluster.v1.DemandResponse
-	43, // 29: trestle.cluster.v1.CallResponse.table_state:type_name -> trestle.cluster.v1.TableState
+	47, // 27: trestle.cluster.v1.CallResponse.state:type_name -> trestle.cluster.v1.RangeState
+	33, // 28: trestle.cluster.v1.CallResponse.demand:type_name -> trestle.cluster.v1.DemandResponse
+	48, // 29: trestle.cluster.v1.CallResponse.table_state:type_name -> trestle.cluster.v1.TableState
 	16, // 30: trestle.cluster.v1.CallResponse.read_index:type_name -> trestle.cluster.v1.ReadIndexResponse
-	22, // 31: trestle.cluster.v1.CallResponse.history:type_name -> trestle.cluster.v1.HistoryResponse
-	40, // 32: trestle.cluster.v1.LocateResponse.holder:type_name -> trestle.cluster.v1.RangeDescriptor
+	24, // 31: trestle.cluster.v1.CallResponse.history:type_name -> trestle.cluster.v1.HistoryResponse
+	45, // 32: trestle.cluster.v1.LocateResponse.holder:type_name -> trestle.cluster.v1.RangeDescriptor
 	0,  // 33: trestle.cluster.v1.SplitRequest.reason:type_name -> trestle.cluster.v1.SplitReason
-	38, // 34: trestle.cluster.v1.AwaitFrozenRequest.merge:type_name -> trestle.cluster.v1.Merge
-	37, // 35: trestle.cluster.v1.ChangeMembersRequest.member:type_name -> trestle.cluster.v1.Member
-	44, // 36: trestle.cluster.v1.ReadIndexRequest.keys:type_name -> trestle.cluster.v1.Span
-	45, // 37: trestle.cluster.v1.ScanRequest.table:type_name -> trestle.cluster.v1.TableLayout
-	44, // 38: trestle.cluster.v1.ScanRequest.keys:type_name -> trestle.cluster.v1.Span
-	44, // 39: trestle.cluster.v1.ScanRequest.positions:type_name -> trestle.cluster.v1.Span
-	25, // 40: trestle.cluster.v1.ScanRequest.order:type_name -> trestle.cluster.v1.Order
-	20, // 41: trestle.cluster.v1.ScanRequest.past:type_name -> trestle.cluster.v1.Past
-	45, // 42: trestle.cluster.v1.HistoryRequest.table:type_name -> trestle.cluster.v1.TableLayout
-	32, // 43: trestle.cluster.v1.CountToken.parts:type_name -> trestle.cluster.v1.CountToken.Part
-	33, // 44: trestle.cluster.v1.ScanResponse.rows:type_name -> trestle.cluster.v1.ScanResponse.Row
-	46, // 45: trestle.cluster.v1.SyncResponse.changes:type_name -> trestle.cluster.v1.Change
-	34, // 46: trestle.cluster.v1.DemandRequest.accounts:type_name -> trestle.cluster.v1.DemandRequest.AccountsEntry
-	35, // 47: trestle.cluster.v1.DemandResponse.others:type_name -> trestle.cluster.v1.DemandResponse.OthersEntry
-	44, // 48: trestle.cluster.v1.CountToken.Part.keys:type_name -> trestle.cluster.v1.Span
-	4,  // 49: trestle.cluster.v1.RangeService.Call:input_type -> trestle.cluster.v1.CallRequest
-	1,  // 50: trestle.cluster.v1.RangeService.Forward:input_type -> trestle.cluster.v1.ForwardRequest
-	7,  // 51: trestle.cluster.v1.RangeService.Call:output_type -> trestle.cluster.v1.CallResponse
-	2,  // 52: trestle.cluster.v1.RangeService.Forward:output_type -> trestle.cluster.v1.ForwardResponse
-	51, // [51:53] is the sub-list for method output_type
-	49, // [49:51] is the sub-list for method input_type
-	49, // [49:49] is the sub-list for extension type_name
-	49, // [49:49] is the sub-list for extension extendee
-	0,  // [0:49] is the sub-list for field type_name
+	43, // 34: trestle.cluster.v1.AwaitFrozenRequest.merge:type_name -> trestle.cluster.v1.Merge
+	42, // 35: trestle.cluster.v1.ChangeMembersRequest.member:type_name -> trestle.cluster.v1.Member
+	49, // 36: trestle.cluster.v1.ReadIndexRequest.keys:type_name -> trestle.cluster.v1.Span
+	50, // 37: trestle.cluster.v1.ScanRequest.table:type_name -> trestle.cluster.v1.TableLayout
+	49, // 38: trestle.cluster.v1.ScanRequest.keys:type_name -> trestle.cluster.v1.Span
+	49, // 39: trestle.cluster.v1.ScanRequest.positions:type_name -> trestle.cluster.v1.Span
+	27, // 40: trestle.cluster.v1.ScanRequest.order:type_name -> trestle.cluster.v1.Order
+	22, // 41: trestle.cluster.v1.ScanRequest.past:type_name -> trestle.cluster.v1.Past
+	20, // 42: trestle.cluster.v1.ScanRequest.aggregation:type_name -> trestle.cluster.v1.Aggregation
+	34, // 43: trestle.cluster.v1.Aggregation.columns:type_name -> trestle.cluster.v1.Aggregation.Column
+	35, // 44: trestle.cluster.v1.Groups.groups:type_name -> trestle.cluster.v1.Groups.Group
+	50, // 45: trestle.cluster.v1.HistoryRequest.table:type_name -> trestle.cluster.v1.TableLayout
+	37, // 46: trestle.cluster.v1.CountToken.parts:type_name -> trestle.cluster.v1.CountToken.Part
+	21, // 47: trestle.cluster.v1.CountToken.groups:type_name -> trestle.cluster.v1.Groups
+	38, // 48: trestle.cluster.v1.ScanResponse.rows:type_name -> trestle.cluster.v1.ScanResponse.Row
+	21, // 49: trestle.cluster.v1.ScanResponse.groups:type_name -> trestle.cluster.v1.Groups
+	51, // 50: trestle.cluster.v1.SyncResponse.changes:type_name -> trestle.cluster.v1.Change
+	39, // 51: trestle.cluster.v1.DemandRequest.accounts:type_name -> trestle.cluster.v1.DemandRequest.AccountsEntry
+	40, // 52: trestle.cluster.v1.DemandResponse.others:type_name -> trestle.cluster.v1.DemandResponse.OthersEntry
+	36, // 53: trestle.cluster.v1.Groups.Group.cells:type_name -> trestle.cluster.v1.Groups.Cell
+	49, // 54: trestle.cluster.v1.CountToken.Part.keys:type_name -> trestle.cluster.v1.Span
+	4,  // 55: trestle.cluster.v1.RangeService.Call:input_type -> trestle.cluster.v1.CallRequest
+	1,  // 56: trestle.cluster.v1.RangeService.Forward:input_type -> trestle.cluster.v1.ForwardRequest
+	7,  // 57: trestle.cluster.v1.RangeService.Call:output_type -> trestle.cluster.v1.CallResponse
+	2,  // 58: trestle.cluster.v1.RangeService.Forward:output_type -> trestle.cluster.v1.ForwardResponse
+	57, // [57:59] is the sub-list for method output_type
+	55, // [55:57] is the sub-list for method input_type
+	55, // [55:55] is the sub-list for extension type_name
+	55, // [55:55] is the sub-list for extension extendee
+	0,  // [0:55] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_range_proto_init() }
@@ -2985,7 +3371,7 @@ func file_clusterpb_range_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_range_proto_rawDesc), len(file_clusterpb_range_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   35,
+			NumMessages:   40,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

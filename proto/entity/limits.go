@@ -80,7 +80,7 @@ func checkProperties(properties []Property) error {
 			return errcode.New(errcode.DuplicatePropertiesSpecified, "The property %q is given more than once.", p.Name)
 		}
 		seen[p.Name] = true
-		if err := p.checkValue(); err != nil {
+		if err := p.CheckValue(); err != nil {
 			return err
 		}
 	}
@@ -167,7 +167,8 @@ func IsNamePart(r rune) bool {
 	return IsNameStart(r) || unicode.In(r, unicode.Nd, unicode.Pc, unicode.Mn, unicode.Mc, unicode.Cf)
 }
 
-func (p Property) checkValue() error {
+// CheckValue reports whether the property's value is one that could be stored.
+func (p Property) CheckValue() error {
 	switch v := p.Value; {
 	case v.typ == 0:
 		return errcode.New(errcode.InvalidInput, "The property %q has no value.", p.Name)

@@ -94,6 +94,9 @@ func (t Type) Extended() bool { return t > TypeBinary }
 // IsNumber reports whether values of the type compare as numbers.
 func (t Type) IsNumber() bool { return types[t].class == classNumber }
 
+// IsWhole reports whether the type is Int32 or Int64.
+func (t Type) IsWhole() bool { return t == TypeInt32 || t == TypeInt64 }
+
 // IsFloat reports whether the type is Double or Single.
 func (t Type) IsFloat() bool { return t == TypeDouble || t == TypeSingle }
 

@@ -34,14 +34,12 @@ func (op *Op) checkUpdate() error {
 		return err
 	}
 	for _, p := range op.Add {
-		if typ := p.Value.typ; !typ.isWhole() && typ != TypeDecimal && (typ != TypeDouble || !p.Value.IsFiniteFloat()) {
+		if typ := p.Value.typ; !typ.IsWhole() && typ != TypeDecimal && (typ != TypeDouble || !p.Value.IsFiniteFloat()) {
 			return errcode.New(errcode.InvalidInput, "What is added to %q must be an Int32, an Int64, a finite Double or a Decimal.", p.Name)
 		}
 	}
 	return nil
 }
-
-func (t Type) isWhole() bool { return t == TypeInt32 || t == TypeInt64 }
 
 // Updated is Merged for changes that also add to properties and remove others.
 func (r Rules) Updated(stored, set, add []Property, remove []string) ([]Property, error) {
@@ -64,16 +62,16 @@ func (r Rules) Updated(stored, set, add []Property, remove []string) ([]Property
 func (p Property) plus(term Value) (sum Value, err error) {
 	typ, fits := p.Value.typ, false
 	switch {
-	case typ.isWhole() && term.typ.isWhole():
+	case typ.IsWhole() && term.typ.IsWhole():
 		n := p.Value.number + term.number
 		sum, fits = Value{typ: typ, number: n}, n < p.Value.number == (term.number < 0) && (typ == TypeInt64 || n == int64(int32(n)))
-	case typ == TypeDouble && (term.typ.isWhole() || term.typ == typ):
-		if term.typ.isWhole() {
+	case typ == TypeDouble && (term.typ.IsWhole() || term.typ == typ):
+		if term.typ.IsWhole() {
 			term = Double(float64(term.number))
 		}
 		sum = Double(p.Value.Float() + term.Float())
 		fits = math.Abs(sum.Float()) <= math.MaxFloat64
-	case typ == TypeDecimal && (term.typ.isWhole() || term.typ == typ):
+	case typ == TypeDecimal && (term.typ.IsWhole() || term.typ == typ):
 		a, b := p.Value.exact(), term.exact()
 		sum, fits = ParseDecimal(a.Add(a, b).FloatString(max(p.Value.places(), term.places())))
 	default:
@@ -87,7 +85,7 @@ func (p Property) plus(term Value) (sum Value, err error) {
 
 // exact returns a whole number or a Decimal.
 func (v Value) exact() *big.Rat {
-	if v.typ.isWhole() {
+	if v.typ.IsWhole() {
 		return big.NewRat(v.number, 1)
 	}
 	exact, _ := new(big.Rat).SetString(v.bytes) // Every Decimal is well formed.

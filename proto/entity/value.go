@@ -3,6 +3,7 @@ package entity
 import (
 	"encoding/binary"
 	"math"
+	"strings"
 	"unsafe"
 )
 
@@ -49,6 +50,9 @@ func GUID(id [guidSize]byte) Value { return Value{typ: TypeGUID, bytes: string(i
 func Binary(b []byte) Value { return Value{typ: TypeBinary, bytes: string(b)} }
 
 const guidSize = 16
+
+// Clone returns a value that shares no memory with a Row.
+func (v Value) Clone() Value { return Value{v.typ, v.number, strings.Clone(v.bytes)} }
 
 // Type returns the value's type.
 func (v Value) Type() Type { return v.typ }

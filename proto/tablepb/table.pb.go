@@ -139,6 +139,64 @@ func (Operation_Returns) EnumDescriptor() ([]byte, []int) {
 	return file_tablepb_table_proto_rawDescGZIP(), []int{2, 1}
 }
 
+type Aggregate_Function int32
+
+const (
+	Aggregate_FUNCTION_UNSPECIFIED Aggregate_Function = 0
+	// These two take only numbers. With a Double or a Single among them, the result is a Double. Otherwise a sum
+	// is exact: an Int64 if all are whole and it fits, or else a Decimal. An average is then a Decimal.
+	Aggregate_FUNCTION_SUM     Aggregate_Function = 1
+	Aggregate_FUNCTION_AVERAGE Aggregate_Function = 2
+	// These two take values of any type, in the order of an index.
+	Aggregate_FUNCTION_MINIMUM Aggregate_Function = 3
+	Aggregate_FUNCTION_MAXIMUM Aggregate_Function = 4
+)
+
+// Enum value maps for Aggregate_Function.
+var (
+	Aggregate_Function_name = map[int32]string{
+		0: "FUNCTION_UNSPECIFIED",
+		1: "FUNCTION_SUM",
+		2: "FUNCTION_AVERAGE",
+		3: "FUNCTION_MINIMUM",
+		4: "FUNCTION_MAXIMUM",
+	}
+	Aggregate_Function_value = map[string]int32{
+		"FUNCTION_UNSPECIFIED": 0,
+		"FUNCTION_SUM":         1,
+		"FUNCTION_AVERAGE":     2,
+		"FUNCTION_MINIMUM":     3,
+		"FUNCTION_MAXIMUM":     4,
+	}
+)
+
+func (x Aggregate_Function) Enum() *Aggregate_Function {
+	p := new(Aggregate_Function)
+	*p = x
+	return p
+}
+
+func (x Aggregate_Function) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Aggregate_Function) Descriptor() protoreflect.EnumDescriptor {
+	return file_tablepb_table_proto_enumTypes[2].Descriptor()
+}
+
+func (Aggregate_Function) Type() protoreflect.EnumType {
+	return &file_tablepb_table_proto_enumTypes[2]
+}
+
+func (x Aggregate_Function) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Aggregate_Function.Descriptor instead.
+func (Aggregate_Function) EnumDescriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{28, 0}
+}
+
 type Change_Kind int32
 
 const (
@@ -178,11 +236,11 @@ func (x Change_Kind) String() string {
 }
 
 func (Change_Kind) Descriptor() protoreflect.EnumDescriptor {
-	return file_tablepb_table_proto_enumTypes[2].Descriptor()
+	return file_tablepb_table_proto_enumTypes[3].Descriptor()
 }
 
 func (Change_Kind) Type() protoreflect.EnumType {
-	return &file_tablepb_table_proto_enumTypes[2]
+	return &file_tablepb_table_proto_enumTypes[3]
 }
 
 func (x Change_Kind) Number() protoreflect.EnumNumber {
@@ -191,7 +249,7 @@ func (x Change_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Change_Kind.Descriptor instead.
 func (Change_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{40, 0}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{45, 0}
 }
 
 type ReadChangesRequest_Start int32
@@ -234,11 +292,11 @@ func (x ReadChangesRequest_Start) String() string {
 }
 
 func (ReadChangesRequest_Start) Descriptor() protoreflect.EnumDescriptor {
-	return file_tablepb_table_proto_enumTypes[3].Descriptor()
+	return file_tablepb_table_proto_enumTypes[4].Descriptor()
 }
 
 func (ReadChangesRequest_Start) Type() protoreflect.EnumType {
-	return &file_tablepb_table_proto_enumTypes[3]
+	return &file_tablepb_table_proto_enumTypes[4]
 }
 
 func (x ReadChangesRequest_Start) Number() protoreflect.EnumNumber {
@@ -247,7 +305,7 @@ func (x ReadChangesRequest_Start) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ReadChangesRequest_Start.Descriptor instead.
 func (ReadChangesRequest_Start) EnumDescriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{45, 0}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{50, 0}
 }
 
 type Entity struct {
@@ -1261,6 +1319,136 @@ func (x *GetEntityResponse) GetHistorical() bool {
 	return false
 }
 
+type GetEntitiesRequest struct {
+	state protoimpl.MessageState    `protogen:"open.v1"`
+	Table string                    `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	Keys  []*GetEntitiesRequest_Key `protobuf:"bytes,2,rep,name=keys,proto3" json:"keys,omitempty"`
+	// These are as in QueryRequest. Give every page the same keys.
+	Select        []string               `protobuf:"bytes,3,rep,name=select,proto3" json:"select,omitempty"`
+	PageToken     string                 `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	AsOf          *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=as_of,json=asOf,proto3" json:"as_of,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetEntitiesRequest) Reset() {
+	*x = GetEntitiesRequest{}
+	mi := &file_tablepb_table_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetEntitiesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetEntitiesRequest) ProtoMessage() {}
+
+func (x *GetEntitiesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetEntitiesRequest.ProtoReflect.Descriptor instead.
+func (*GetEntitiesRequest) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *GetEntitiesRequest) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *GetEntitiesRequest) GetKeys() []*GetEntitiesRequest_Key {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+func (x *GetEntitiesRequest) GetSelect() []string {
+	if x != nil {
+		return x.Select
+	}
+	return nil
+}
+
+func (x *GetEntitiesRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+func (x *GetEntitiesRequest) GetAsOf() *timestamppb.Timestamp {
+	if x != nil {
+		return x.AsOf
+	}
+	return nil
+}
+
+type GetEntitiesResponse struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Entities []*Entity              `protobuf:"bytes,1,rep,name=entities,proto3" json:"entities,omitempty"`
+	// Set if the entities were too large, or too slow to read, for one page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetEntitiesResponse) Reset() {
+	*x = GetEntitiesResponse{}
+	mi := &file_tablepb_table_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetEntitiesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetEntitiesResponse) ProtoMessage() {}
+
+func (x *GetEntitiesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetEntitiesResponse.ProtoReflect.Descriptor instead.
+func (*GetEntitiesResponse) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *GetEntitiesResponse) GetEntities() []*Entity {
+	if x != nil {
+		return x.Entities
+	}
+	return nil
+}
+
+func (x *GetEntitiesResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
 type WriteRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Table         string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
@@ -1272,7 +1460,7 @@ type WriteRequest struct {
 
 func (x *WriteRequest) Reset() {
 	*x = WriteRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[13]
+	mi := &file_tablepb_table_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1284,7 +1472,7 @@ func (x *WriteRequest) String() string {
 func (*WriteRequest) ProtoMessage() {}
 
 func (x *WriteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[13]
+	mi := &file_tablepb_table_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1297,7 +1485,7 @@ func (x *WriteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteRequest.ProtoReflect.Descriptor instead.
 func (*WriteRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{13}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *WriteRequest) GetTable() string {
@@ -1340,7 +1528,7 @@ type WriteResponse struct {
 
 func (x *WriteResponse) Reset() {
 	*x = WriteResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[14]
+	mi := &file_tablepb_table_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1352,7 +1540,7 @@ func (x *WriteResponse) String() string {
 func (*WriteResponse) ProtoMessage() {}
 
 func (x *WriteResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[14]
+	mi := &file_tablepb_table_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1365,7 +1553,7 @@ func (x *WriteResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteResponse.ProtoReflect.Descriptor instead.
 func (*WriteResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{14}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *WriteResponse) GetTimestamp() *timestamppb.Timestamp {
@@ -1430,7 +1618,7 @@ type Route struct {
 
 func (x *Route) Reset() {
 	*x = Route{}
-	mi := &file_tablepb_table_proto_msgTypes[15]
+	mi := &file_tablepb_table_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1442,7 +1630,7 @@ func (x *Route) String() string {
 func (*Route) ProtoMessage() {}
 
 func (x *Route) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[15]
+	mi := &file_tablepb_table_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1455,7 +1643,7 @@ func (x *Route) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Route.ProtoReflect.Descriptor instead.
 func (*Route) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{15}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Route) GetNode() string {
@@ -1532,7 +1720,7 @@ type Routing struct {
 
 func (x *Routing) Reset() {
 	*x = Routing{}
-	mi := &file_tablepb_table_proto_msgTypes[16]
+	mi := &file_tablepb_table_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1544,7 +1732,7 @@ func (x *Routing) String() string {
 func (*Routing) ProtoMessage() {}
 
 func (x *Routing) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[16]
+	mi := &file_tablepb_table_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1557,7 +1745,7 @@ func (x *Routing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Routing.ProtoReflect.Descriptor instead.
 func (*Routing) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{16}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Routing) GetNode() string {
@@ -1612,7 +1800,7 @@ type LocateRequest struct {
 
 func (x *LocateRequest) Reset() {
 	*x = LocateRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[17]
+	mi := &file_tablepb_table_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1624,7 +1812,7 @@ func (x *LocateRequest) String() string {
 func (*LocateRequest) ProtoMessage() {}
 
 func (x *LocateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[17]
+	mi := &file_tablepb_table_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1637,7 +1825,7 @@ func (x *LocateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateRequest.ProtoReflect.Descriptor instead.
 func (*LocateRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{17}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *LocateRequest) GetTable() string {
@@ -1663,7 +1851,7 @@ type LocateResponse struct {
 
 func (x *LocateResponse) Reset() {
 	*x = LocateResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[18]
+	mi := &file_tablepb_table_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1675,7 +1863,7 @@ func (x *LocateResponse) String() string {
 func (*LocateResponse) ProtoMessage() {}
 
 func (x *LocateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[18]
+	mi := &file_tablepb_table_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1688,7 +1876,7 @@ func (x *LocateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateResponse.ProtoReflect.Descriptor instead.
 func (*LocateResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{18}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *LocateResponse) GetRoute() *Route {
@@ -1706,7 +1894,7 @@ type IdentifyNodeRequest struct {
 
 func (x *IdentifyNodeRequest) Reset() {
 	*x = IdentifyNodeRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[19]
+	mi := &file_tablepb_table_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1718,7 +1906,7 @@ func (x *IdentifyNodeRequest) String() string {
 func (*IdentifyNodeRequest) ProtoMessage() {}
 
 func (x *IdentifyNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[19]
+	mi := &file_tablepb_table_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1731,7 +1919,7 @@ func (x *IdentifyNodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IdentifyNodeRequest.ProtoReflect.Descriptor instead.
 func (*IdentifyNodeRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{19}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{21}
 }
 
 type IdentifyNodeResponse struct {
@@ -1743,7 +1931,7 @@ type IdentifyNodeResponse struct {
 
 func (x *IdentifyNodeResponse) Reset() {
 	*x = IdentifyNodeResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[20]
+	mi := &file_tablepb_table_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1755,7 +1943,7 @@ func (x *IdentifyNodeResponse) String() string {
 func (*IdentifyNodeResponse) ProtoMessage() {}
 
 func (x *IdentifyNodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[20]
+	mi := &file_tablepb_table_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1768,7 +1956,7 @@ func (x *IdentifyNodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IdentifyNodeResponse.ProtoReflect.Descriptor instead.
 func (*IdentifyNodeResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{20}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *IdentifyNodeResponse) GetNode() string {
@@ -1805,7 +1993,7 @@ type QueryRequest struct {
 
 func (x *QueryRequest) Reset() {
 	*x = QueryRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[21]
+	mi := &file_tablepb_table_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1817,7 +2005,7 @@ func (x *QueryRequest) String() string {
 func (*QueryRequest) ProtoMessage() {}
 
 func (x *QueryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[21]
+	mi := &file_tablepb_table_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1830,7 +2018,7 @@ func (x *QueryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueryRequest.ProtoReflect.Descriptor instead.
 func (*QueryRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{21}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *QueryRequest) GetTable() string {
@@ -1917,7 +2105,7 @@ type QueryResponse struct {
 
 func (x *QueryResponse) Reset() {
 	*x = QueryResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[22]
+	mi := &file_tablepb_table_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1929,7 +2117,7 @@ func (x *QueryResponse) String() string {
 func (*QueryResponse) ProtoMessage() {}
 
 func (x *QueryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[22]
+	mi := &file_tablepb_table_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1942,7 +2130,7 @@ func (x *QueryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueryResponse.ProtoReflect.Descriptor instead.
 func (*QueryResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{22}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *QueryResponse) GetEntities() []*Entity {
@@ -1988,7 +2176,7 @@ type QueryStats struct {
 
 func (x *QueryStats) Reset() {
 	*x = QueryStats{}
-	mi := &file_tablepb_table_proto_msgTypes[23]
+	mi := &file_tablepb_table_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2000,7 +2188,7 @@ func (x *QueryStats) String() string {
 func (*QueryStats) ProtoMessage() {}
 
 func (x *QueryStats) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[23]
+	mi := &file_tablepb_table_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2013,7 +2201,7 @@ func (x *QueryStats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueryStats.ProtoReflect.Descriptor instead.
 func (*QueryStats) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{23}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *QueryStats) GetPlans() []string {
@@ -2060,7 +2248,7 @@ type CountRequest struct {
 
 func (x *CountRequest) Reset() {
 	*x = CountRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[24]
+	mi := &file_tablepb_table_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2072,7 +2260,7 @@ func (x *CountRequest) String() string {
 func (*CountRequest) ProtoMessage() {}
 
 func (x *CountRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[24]
+	mi := &file_tablepb_table_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2085,7 +2273,7 @@ func (x *CountRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CountRequest.ProtoReflect.Descriptor instead.
 func (*CountRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{24}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *CountRequest) GetTable() string {
@@ -2137,7 +2325,7 @@ type CountResponse struct {
 
 func (x *CountResponse) Reset() {
 	*x = CountResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[25]
+	mi := &file_tablepb_table_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2149,7 +2337,7 @@ func (x *CountResponse) String() string {
 func (*CountResponse) ProtoMessage() {}
 
 func (x *CountResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[25]
+	mi := &file_tablepb_table_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2162,7 +2350,7 @@ func (x *CountResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CountResponse.ProtoReflect.Descriptor instead.
 func (*CountResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{25}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *CountResponse) GetCount() int64 {
@@ -2193,6 +2381,218 @@ func (x *CountResponse) GetHistorical() bool {
 	return false
 }
 
+type Aggregate struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Function      Aggregate_Function     `protobuf:"varint,1,opt,name=function,proto3,enum=trestle.table.v1.Aggregate_Function" json:"function,omitempty"`
+	Property      string                 `protobuf:"bytes,2,opt,name=property,proto3" json:"property,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Aggregate) Reset() {
+	*x = Aggregate{}
+	mi := &file_tablepb_table_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Aggregate) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Aggregate) ProtoMessage() {}
+
+func (x *Aggregate) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Aggregate.ProtoReflect.Descriptor instead.
+func (*Aggregate) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *Aggregate) GetFunction() Aggregate_Function {
+	if x != nil {
+		return x.Function
+	}
+	return Aggregate_FUNCTION_UNSPECIFIED
+}
+
+func (x *Aggregate) GetProperty() string {
+	if x != nil {
+		return x.Property
+	}
+	return ""
+}
+
+type AggregateRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Table string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	// An OData filter, as in REST's $filter.
+	Filter string `protobuf:"bytes,2,opt,name=filter,proto3" json:"filter,omitempty"`
+	// Up to 16.
+	Aggregates []*Aggregate `protobuf:"bytes,3,rep,name=aggregates,proto3" json:"aggregates,omitempty"`
+	// A property, for each of whose values there is a group. There may be 10,000. Without it, all entities are one group.
+	GroupBy string `protobuf:"bytes,4,opt,name=group_by,json=groupBy,proto3" json:"group_by,omitempty"`
+	// It holds the results so far, and may take over 3 MiB.
+	PageToken string `protobuf:"bytes,5,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// Asks for the response's stats.
+	Explain bool `protobuf:"varint,6,opt,name=explain,proto3" json:"explain,omitempty"`
+	// As in QueryRequest.
+	AsOf          *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=as_of,json=asOf,proto3" json:"as_of,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AggregateRequest) Reset() {
+	*x = AggregateRequest{}
+	mi := &file_tablepb_table_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AggregateRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AggregateRequest) ProtoMessage() {}
+
+func (x *AggregateRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AggregateRequest.ProtoReflect.Descriptor instead.
+func (*AggregateRequest) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *AggregateRequest) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *AggregateRequest) GetFilter() string {
+	if x != nil {
+		return x.Filter
+	}
+	return ""
+}
+
+func (x *AggregateRequest) GetAggregates() []*Aggregate {
+	if x != nil {
+		return x.Aggregates
+	}
+	return nil
+}
+
+func (x *AggregateRequest) GetGroupBy() string {
+	if x != nil {
+		return x.GroupBy
+	}
+	return ""
+}
+
+func (x *AggregateRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+func (x *AggregateRequest) GetExplain() bool {
+	if x != nil {
+		return x.Explain
+	}
+	return false
+}
+
+func (x *AggregateRequest) GetAsOf() *timestamppb.Timestamp {
+	if x != nil {
+		return x.AsOf
+	}
+	return nil
+}
+
+type AggregateResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Sorted by key.
+	Groups []*AggregateResponse_Group `protobuf:"bytes,1,rep,name=groups,proto3" json:"groups,omitempty"`
+	// Empty in the last response.
+	NextPageToken string      `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	Stats         *QueryStats `protobuf:"bytes,3,opt,name=stats,proto3" json:"stats,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AggregateResponse) Reset() {
+	*x = AggregateResponse{}
+	mi := &file_tablepb_table_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AggregateResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AggregateResponse) ProtoMessage() {}
+
+func (x *AggregateResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AggregateResponse.ProtoReflect.Descriptor instead.
+func (*AggregateResponse) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *AggregateResponse) GetGroups() []*AggregateResponse_Group {
+	if x != nil {
+		return x.Groups
+	}
+	return nil
+}
+
+func (x *AggregateResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+func (x *AggregateResponse) GetStats() *QueryStats {
+	if x != nil {
+		return x.Stats
+	}
+	return nil
+}
+
 // Expiry says when a table's entities expire. With neither field, they never do.
 type Expiry struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2206,7 +2606,7 @@ type Expiry struct {
 
 func (x *Expiry) Reset() {
 	*x = Expiry{}
-	mi := &file_tablepb_table_proto_msgTypes[26]
+	mi := &file_tablepb_table_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2218,7 +2618,7 @@ func (x *Expiry) String() string {
 func (*Expiry) ProtoMessage() {}
 
 func (x *Expiry) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[26]
+	mi := &file_tablepb_table_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2231,7 +2631,7 @@ func (x *Expiry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Expiry.ProtoReflect.Descriptor instead.
 func (*Expiry) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{26}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Expiry) GetTimeToLive() *durationpb.Duration {
@@ -2262,7 +2662,7 @@ type Index struct {
 
 func (x *Index) Reset() {
 	*x = Index{}
-	mi := &file_tablepb_table_proto_msgTypes[27]
+	mi := &file_tablepb_table_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2274,7 +2674,7 @@ func (x *Index) String() string {
 func (*Index) ProtoMessage() {}
 
 func (x *Index) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[27]
+	mi := &file_tablepb_table_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2287,7 +2687,7 @@ func (x *Index) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Index.ProtoReflect.Descriptor instead.
 func (*Index) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{27}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Index) GetProperty() string {
@@ -2327,7 +2727,7 @@ type DescribeTableRequest struct {
 
 func (x *DescribeTableRequest) Reset() {
 	*x = DescribeTableRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[28]
+	mi := &file_tablepb_table_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2339,7 +2739,7 @@ func (x *DescribeTableRequest) String() string {
 func (*DescribeTableRequest) ProtoMessage() {}
 
 func (x *DescribeTableRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[28]
+	mi := &file_tablepb_table_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2352,7 +2752,7 @@ func (x *DescribeTableRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DescribeTableRequest.ProtoReflect.Descriptor instead.
 func (*DescribeTableRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{28}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *DescribeTableRequest) GetTable() string {
@@ -2381,7 +2781,7 @@ type DescribeTableResponse struct {
 
 func (x *DescribeTableResponse) Reset() {
 	*x = DescribeTableResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[29]
+	mi := &file_tablepb_table_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2393,7 +2793,7 @@ func (x *DescribeTableResponse) String() string {
 func (*DescribeTableResponse) ProtoMessage() {}
 
 func (x *DescribeTableResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[29]
+	mi := &file_tablepb_table_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2406,7 +2806,7 @@ func (x *DescribeTableResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DescribeTableResponse.ProtoReflect.Descriptor instead.
 func (*DescribeTableResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{29}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *DescribeTableResponse) GetTable() string {
@@ -2468,7 +2868,7 @@ type CreateIndexRequest struct {
 
 func (x *CreateIndexRequest) Reset() {
 	*x = CreateIndexRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[30]
+	mi := &file_tablepb_table_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2480,7 +2880,7 @@ func (x *CreateIndexRequest) String() string {
 func (*CreateIndexRequest) ProtoMessage() {}
 
 func (x *CreateIndexRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[30]
+	mi := &file_tablepb_table_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2493,7 +2893,7 @@ func (x *CreateIndexRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateIndexRequest.ProtoReflect.Descriptor instead.
 func (*CreateIndexRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{30}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *CreateIndexRequest) GetTable() string {
@@ -2518,7 +2918,7 @@ type CreateIndexResponse struct {
 
 func (x *CreateIndexResponse) Reset() {
 	*x = CreateIndexResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[31]
+	mi := &file_tablepb_table_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2530,7 +2930,7 @@ func (x *CreateIndexResponse) String() string {
 func (*CreateIndexResponse) ProtoMessage() {}
 
 func (x *CreateIndexResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[31]
+	mi := &file_tablepb_table_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2543,7 +2943,7 @@ func (x *CreateIndexResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateIndexResponse.ProtoReflect.Descriptor instead.
 func (*CreateIndexResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{31}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{36}
 }
 
 type DropIndexRequest struct {
@@ -2556,7 +2956,7 @@ type DropIndexRequest struct {
 
 func (x *DropIndexRequest) Reset() {
 	*x = DropIndexRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[32]
+	mi := &file_tablepb_table_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2568,7 +2968,7 @@ func (x *DropIndexRequest) String() string {
 func (*DropIndexRequest) ProtoMessage() {}
 
 func (x *DropIndexRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[32]
+	mi := &file_tablepb_table_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2581,7 +2981,7 @@ func (x *DropIndexRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DropIndexRequest.ProtoReflect.Descriptor instead.
 func (*DropIndexRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{32}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *DropIndexRequest) GetTable() string {
@@ -2606,7 +3006,7 @@ type DropIndexResponse struct {
 
 func (x *DropIndexResponse) Reset() {
 	*x = DropIndexResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[33]
+	mi := &file_tablepb_table_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2618,7 +3018,7 @@ func (x *DropIndexResponse) String() string {
 func (*DropIndexResponse) ProtoMessage() {}
 
 func (x *DropIndexResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[33]
+	mi := &file_tablepb_table_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2631,7 +3031,7 @@ func (x *DropIndexResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DropIndexResponse.ProtoReflect.Descriptor instead.
 func (*DropIndexResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{33}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{38}
 }
 
 type SetExpiryRequest struct {
@@ -2644,7 +3044,7 @@ type SetExpiryRequest struct {
 
 func (x *SetExpiryRequest) Reset() {
 	*x = SetExpiryRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[34]
+	mi := &file_tablepb_table_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2656,7 +3056,7 @@ func (x *SetExpiryRequest) String() string {
 func (*SetExpiryRequest) ProtoMessage() {}
 
 func (x *SetExpiryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[34]
+	mi := &file_tablepb_table_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2669,7 +3069,7 @@ func (x *SetExpiryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetExpiryRequest.ProtoReflect.Descriptor instead.
 func (*SetExpiryRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{34}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *SetExpiryRequest) GetTable() string {
@@ -2694,7 +3094,7 @@ type SetExpiryResponse struct {
 
 func (x *SetExpiryResponse) Reset() {
 	*x = SetExpiryResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[35]
+	mi := &file_tablepb_table_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2706,7 +3106,7 @@ func (x *SetExpiryResponse) String() string {
 func (*SetExpiryResponse) ProtoMessage() {}
 
 func (x *SetExpiryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[35]
+	mi := &file_tablepb_table_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2719,7 +3119,7 @@ func (x *SetExpiryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetExpiryResponse.ProtoReflect.Descriptor instead.
 func (*SetExpiryResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{35}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{40}
 }
 
 type TruncateTableRequest struct {
@@ -2733,7 +3133,7 @@ type TruncateTableRequest struct {
 
 func (x *TruncateTableRequest) Reset() {
 	*x = TruncateTableRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[36]
+	mi := &file_tablepb_table_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2745,7 +3145,7 @@ func (x *TruncateTableRequest) String() string {
 func (*TruncateTableRequest) ProtoMessage() {}
 
 func (x *TruncateTableRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[36]
+	mi := &file_tablepb_table_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2758,7 +3158,7 @@ func (x *TruncateTableRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TruncateTableRequest.ProtoReflect.Descriptor instead.
 func (*TruncateTableRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{36}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *TruncateTableRequest) GetTable() string {
@@ -2785,7 +3185,7 @@ type TruncateTableResponse struct {
 
 func (x *TruncateTableResponse) Reset() {
 	*x = TruncateTableResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[37]
+	mi := &file_tablepb_table_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2797,7 +3197,7 @@ func (x *TruncateTableResponse) String() string {
 func (*TruncateTableResponse) ProtoMessage() {}
 
 func (x *TruncateTableResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[37]
+	mi := &file_tablepb_table_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2810,7 +3210,7 @@ func (x *TruncateTableResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TruncateTableResponse.ProtoReflect.Descriptor instead.
 func (*TruncateTableResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{37}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *TruncateTableResponse) GetKept() *DeletedTable {
@@ -2830,7 +3230,7 @@ type DeletePartitionRequest struct {
 
 func (x *DeletePartitionRequest) Reset() {
 	*x = DeletePartitionRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[38]
+	mi := &file_tablepb_table_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2842,7 +3242,7 @@ func (x *DeletePartitionRequest) String() string {
 func (*DeletePartitionRequest) ProtoMessage() {}
 
 func (x *DeletePartitionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[38]
+	mi := &file_tablepb_table_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2855,7 +3255,7 @@ func (x *DeletePartitionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeletePartitionRequest.ProtoReflect.Descriptor instead.
 func (*DeletePartitionRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{38}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *DeletePartitionRequest) GetTable() string {
@@ -2880,7 +3280,7 @@ type DeletePartitionResponse struct {
 
 func (x *DeletePartitionResponse) Reset() {
 	*x = DeletePartitionResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[39]
+	mi := &file_tablepb_table_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2892,7 +3292,7 @@ func (x *DeletePartitionResponse) String() string {
 func (*DeletePartitionResponse) ProtoMessage() {}
 
 func (x *DeletePartitionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[39]
+	mi := &file_tablepb_table_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2905,7 +3305,7 @@ func (x *DeletePartitionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeletePartitionResponse.ProtoReflect.Descriptor instead.
 func (*DeletePartitionResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{39}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{44}
 }
 
 // Change is what one write, or an expiry, did to one entity.
@@ -2927,7 +3327,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_tablepb_table_proto_msgTypes[40]
+	mi := &file_tablepb_table_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2939,7 +3339,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[40]
+	mi := &file_tablepb_table_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2952,7 +3352,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{40}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *Change) GetKind() Change_Kind {
@@ -3018,7 +3418,7 @@ type ListVersionsRequest struct {
 
 func (x *ListVersionsRequest) Reset() {
 	*x = ListVersionsRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[41]
+	mi := &file_tablepb_table_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3030,7 +3430,7 @@ func (x *ListVersionsRequest) String() string {
 func (*ListVersionsRequest) ProtoMessage() {}
 
 func (x *ListVersionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[41]
+	mi := &file_tablepb_table_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3043,7 +3443,7 @@ func (x *ListVersionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListVersionsRequest.ProtoReflect.Descriptor instead.
 func (*ListVersionsRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{41}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *ListVersionsRequest) GetTable() string {
@@ -3092,7 +3492,7 @@ type ListVersionsResponse struct {
 
 func (x *ListVersionsResponse) Reset() {
 	*x = ListVersionsResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[42]
+	mi := &file_tablepb_table_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3104,7 +3504,7 @@ func (x *ListVersionsResponse) String() string {
 func (*ListVersionsResponse) ProtoMessage() {}
 
 func (x *ListVersionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[42]
+	mi := &file_tablepb_table_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3117,7 +3517,7 @@ func (x *ListVersionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListVersionsResponse.ProtoReflect.Descriptor instead.
 func (*ListVersionsResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{42}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *ListVersionsResponse) GetChanges() []*Change {
@@ -3149,7 +3549,7 @@ type RestoreTableRequest struct {
 
 func (x *RestoreTableRequest) Reset() {
 	*x = RestoreTableRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[43]
+	mi := &file_tablepb_table_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3161,7 +3561,7 @@ func (x *RestoreTableRequest) String() string {
 func (*RestoreTableRequest) ProtoMessage() {}
 
 func (x *RestoreTableRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[43]
+	mi := &file_tablepb_table_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3174,7 +3574,7 @@ func (x *RestoreTableRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreTableRequest.ProtoReflect.Descriptor instead.
 func (*RestoreTableRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{43}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *RestoreTableRequest) GetTable() string {
@@ -3224,7 +3624,7 @@ type RestoreTableResponse struct {
 
 func (x *RestoreTableResponse) Reset() {
 	*x = RestoreTableResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[44]
+	mi := &file_tablepb_table_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3236,7 +3636,7 @@ func (x *RestoreTableResponse) String() string {
 func (*RestoreTableResponse) ProtoMessage() {}
 
 func (x *RestoreTableResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[44]
+	mi := &file_tablepb_table_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3249,7 +3649,7 @@ func (x *RestoreTableResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreTableResponse.ProtoReflect.Descriptor instead.
 func (*RestoreTableResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{44}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *RestoreTableResponse) GetRestored() int64 {
@@ -3290,7 +3690,7 @@ type ReadChangesRequest struct {
 
 func (x *ReadChangesRequest) Reset() {
 	*x = ReadChangesRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[45]
+	mi := &file_tablepb_table_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3302,7 +3702,7 @@ func (x *ReadChangesRequest) String() string {
 func (*ReadChangesRequest) ProtoMessage() {}
 
 func (x *ReadChangesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[45]
+	mi := &file_tablepb_table_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3315,7 +3715,7 @@ func (x *ReadChangesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadChangesRequest.ProtoReflect.Descriptor instead.
 func (*ReadChangesRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{45}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *ReadChangesRequest) GetTable() string {
@@ -3397,7 +3797,7 @@ type ReadChangesResponse struct {
 
 func (x *ReadChangesResponse) Reset() {
 	*x = ReadChangesResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[46]
+	mi := &file_tablepb_table_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3409,7 +3809,7 @@ func (x *ReadChangesResponse) String() string {
 func (*ReadChangesResponse) ProtoMessage() {}
 
 func (x *ReadChangesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[46]
+	mi := &file_tablepb_table_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3422,7 +3822,7 @@ func (x *ReadChangesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadChangesResponse.ProtoReflect.Descriptor instead.
 func (*ReadChangesResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{46}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *ReadChangesResponse) GetChanges() []*Change {
@@ -3467,7 +3867,7 @@ type Consumer struct {
 
 func (x *Consumer) Reset() {
 	*x = Consumer{}
-	mi := &file_tablepb_table_proto_msgTypes[47]
+	mi := &file_tablepb_table_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3479,7 +3879,7 @@ func (x *Consumer) String() string {
 func (*Consumer) ProtoMessage() {}
 
 func (x *Consumer) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[47]
+	mi := &file_tablepb_table_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3492,7 +3892,7 @@ func (x *Consumer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Consumer.ProtoReflect.Descriptor instead.
 func (*Consumer) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{47}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *Consumer) GetName() string {
@@ -3532,7 +3932,7 @@ type ListConsumersRequest struct {
 
 func (x *ListConsumersRequest) Reset() {
 	*x = ListConsumersRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[48]
+	mi := &file_tablepb_table_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3544,7 +3944,7 @@ func (x *ListConsumersRequest) String() string {
 func (*ListConsumersRequest) ProtoMessage() {}
 
 func (x *ListConsumersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[48]
+	mi := &file_tablepb_table_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3557,7 +3957,7 @@ func (x *ListConsumersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListConsumersRequest.ProtoReflect.Descriptor instead.
 func (*ListConsumersRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{48}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *ListConsumersRequest) GetTable() string {
@@ -3577,7 +3977,7 @@ type ListConsumersResponse struct {
 
 func (x *ListConsumersResponse) Reset() {
 	*x = ListConsumersResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[49]
+	mi := &file_tablepb_table_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3589,7 +3989,7 @@ func (x *ListConsumersResponse) String() string {
 func (*ListConsumersResponse) ProtoMessage() {}
 
 func (x *ListConsumersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[49]
+	mi := &file_tablepb_table_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3602,7 +4002,7 @@ func (x *ListConsumersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListConsumersResponse.ProtoReflect.Descriptor instead.
 func (*ListConsumersResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{49}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *ListConsumersResponse) GetConsumers() []*Consumer {
@@ -3623,7 +4023,7 @@ type SaveConsumerRequest struct {
 
 func (x *SaveConsumerRequest) Reset() {
 	*x = SaveConsumerRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[50]
+	mi := &file_tablepb_table_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3635,7 +4035,7 @@ func (x *SaveConsumerRequest) String() string {
 func (*SaveConsumerRequest) ProtoMessage() {}
 
 func (x *SaveConsumerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[50]
+	mi := &file_tablepb_table_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3648,7 +4048,7 @@ func (x *SaveConsumerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveConsumerRequest.ProtoReflect.Descriptor instead.
 func (*SaveConsumerRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{50}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *SaveConsumerRequest) GetTable() string {
@@ -3680,7 +4080,7 @@ type SaveConsumerResponse struct {
 
 func (x *SaveConsumerResponse) Reset() {
 	*x = SaveConsumerResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[51]
+	mi := &file_tablepb_table_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3692,7 +4092,7 @@ func (x *SaveConsumerResponse) String() string {
 func (*SaveConsumerResponse) ProtoMessage() {}
 
 func (x *SaveConsumerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[51]
+	mi := &file_tablepb_table_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3705,7 +4105,7 @@ func (x *SaveConsumerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveConsumerResponse.ProtoReflect.Descriptor instead.
 func (*SaveConsumerResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{51}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{56}
 }
 
 type DeleteConsumerRequest struct {
@@ -3718,7 +4118,7 @@ type DeleteConsumerRequest struct {
 
 func (x *DeleteConsumerRequest) Reset() {
 	*x = DeleteConsumerRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[52]
+	mi := &file_tablepb_table_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3730,7 +4130,7 @@ func (x *DeleteConsumerRequest) String() string {
 func (*DeleteConsumerRequest) ProtoMessage() {}
 
 func (x *DeleteConsumerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[52]
+	mi := &file_tablepb_table_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3743,7 +4143,7 @@ func (x *DeleteConsumerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteConsumerRequest.ProtoReflect.Descriptor instead.
 func (*DeleteConsumerRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{52}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *DeleteConsumerRequest) GetTable() string {
@@ -3768,7 +4168,7 @@ type DeleteConsumerResponse struct {
 
 func (x *DeleteConsumerResponse) Reset() {
 	*x = DeleteConsumerResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[53]
+	mi := &file_tablepb_table_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3780,7 +4180,7 @@ func (x *DeleteConsumerResponse) String() string {
 func (*DeleteConsumerResponse) ProtoMessage() {}
 
 func (x *DeleteConsumerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[53]
+	mi := &file_tablepb_table_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3793,7 +4193,121 @@ func (x *DeleteConsumerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteConsumerResponse.ProtoReflect.Descriptor instead.
 func (*DeleteConsumerResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{53}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{58}
+}
+
+type GetEntitiesRequest_Key struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	PartitionKey  string                 `protobuf:"bytes,1,opt,name=partition_key,json=partitionKey,proto3" json:"partition_key,omitempty"`
+	RowKey        string                 `protobuf:"bytes,2,opt,name=row_key,json=rowKey,proto3" json:"row_key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetEntitiesRequest_Key) Reset() {
+	*x = GetEntitiesRequest_Key{}
+	mi := &file_tablepb_table_proto_msgTypes[59]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetEntitiesRequest_Key) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetEntitiesRequest_Key) ProtoMessage() {}
+
+func (x *GetEntitiesRequest_Key) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[59]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetEntitiesRequest_Key.ProtoReflect.Descriptor instead.
+func (*GetEntitiesRequest_Key) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{13, 0}
+}
+
+func (x *GetEntitiesRequest_Key) GetPartitionKey() string {
+	if x != nil {
+		return x.PartitionKey
+	}
+	return ""
+}
+
+func (x *GetEntitiesRequest_Key) GetRowKey() string {
+	if x != nil {
+		return x.RowKey
+	}
+	return ""
+}
+
+type AggregateResponse_Group struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// It has no value for the entities that lack the property, which come last.
+	Key   *Property `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	Count int64     `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+	// One for each aggregate. It has no value if no entity had one to give.
+	Results       []*Property `protobuf:"bytes,3,rep,name=results,proto3" json:"results,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AggregateResponse_Group) Reset() {
+	*x = AggregateResponse_Group{}
+	mi := &file_tablepb_table_proto_msgTypes[60]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AggregateResponse_Group) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AggregateResponse_Group) ProtoMessage() {}
+
+func (x *AggregateResponse_Group) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[60]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AggregateResponse_Group.ProtoReflect.Descriptor instead.
+func (*AggregateResponse_Group) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{30, 0}
+}
+
+func (x *AggregateResponse_Group) GetKey() *Property {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *AggregateResponse_Group) GetCount() int64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *AggregateResponse_Group) GetResults() []*Property {
+	if x != nil {
+		return x.Results
+	}
+	return nil
 }
 
 var File_tablepb_table_proto protoreflect.FileDescriptor
@@ -3892,7 +4406,20 @@ const file_tablepb_table_proto_rawDesc = "" +
 	"\x05route\x18\x04 \x01(\v2\x17.trestle.table.v1.RouteR\x05route\x12\x1e\n" +
 	"\n" +
 	"historical\x18\x05 \x01(\bR\n" +
-	"historical\"\x96\x01\n" +
+	"historical\"\x95\x02\n" +
+	"\x12GetEntitiesRequest\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\x12<\n" +
+	"\x04keys\x18\x02 \x03(\v2(.trestle.table.v1.GetEntitiesRequest.KeyR\x04keys\x12\x16\n" +
+	"\x06select\x18\x03 \x03(\tR\x06select\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x04 \x01(\tR\tpageToken\x12/\n" +
+	"\x05as_of\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x04asOf\x1aC\n" +
+	"\x03Key\x12#\n" +
+	"\rpartition_key\x18\x01 \x01(\tR\fpartitionKey\x12\x17\n" +
+	"\arow_key\x18\x02 \x01(\tR\x06rowKey\"s\n" +
+	"\x13GetEntitiesResponse\x124\n" +
+	"\bentities\x18\x01 \x03(\v2\x18.trestle.table.v1.EntityR\bentities\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x96\x01\n" +
 	"\fWriteRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12;\n" +
 	"\n" +
@@ -3969,7 +4496,35 @@ const file_tablepb_table_proto_rawDesc = "" +
 	"\x05stats\x18\x03 \x01(\v2\x1c.trestle.table.v1.QueryStatsR\x05stats\x12\x1e\n" +
 	"\n" +
 	"historical\x18\x04 \x01(\bR\n" +
-	"historical\"a\n" +
+	"historical\"\xe3\x01\n" +
+	"\tAggregate\x12@\n" +
+	"\bfunction\x18\x01 \x01(\x0e2$.trestle.table.v1.Aggregate.FunctionR\bfunction\x12\x1a\n" +
+	"\bproperty\x18\x02 \x01(\tR\bproperty\"x\n" +
+	"\bFunction\x12\x18\n" +
+	"\x14FUNCTION_UNSPECIFIED\x10\x00\x12\x10\n" +
+	"\fFUNCTION_SUM\x10\x01\x12\x14\n" +
+	"\x10FUNCTION_AVERAGE\x10\x02\x12\x14\n" +
+	"\x10FUNCTION_MINIMUM\x10\x03\x12\x14\n" +
+	"\x10FUNCTION_MAXIMUM\x10\x04\"\x82\x02\n" +
+	"\x10AggregateRequest\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\x12\x16\n" +
+	"\x06filter\x18\x02 \x01(\tR\x06filter\x12;\n" +
+	"\n" +
+	"aggregates\x18\x03 \x03(\v2\x1b.trestle.table.v1.AggregateR\n" +
+	"aggregates\x12\x19\n" +
+	"\bgroup_by\x18\x04 \x01(\tR\agroupBy\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x05 \x01(\tR\tpageToken\x12\x18\n" +
+	"\aexplain\x18\x06 \x01(\bR\aexplain\x12/\n" +
+	"\x05as_of\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\x04asOf\"\xb6\x02\n" +
+	"\x11AggregateResponse\x12A\n" +
+	"\x06groups\x18\x01 \x03(\v2).trestle.table.v1.AggregateResponse.GroupR\x06groups\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x122\n" +
+	"\x05stats\x18\x03 \x01(\v2\x1c.trestle.table.v1.QueryStatsR\x05stats\x1a\x81\x01\n" +
+	"\x05Group\x12,\n" +
+	"\x03key\x18\x01 \x01(\v2\x1a.trestle.table.v1.PropertyR\x03key\x12\x14\n" +
+	"\x05count\x18\x02 \x01(\x03R\x05count\x124\n" +
+	"\aresults\x18\x03 \x03(\v2\x1a.trestle.table.v1.PropertyR\aresults\"a\n" +
 	"\x06Expiry\x12;\n" +
 	"\ftime_to_live\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\n" +
 	"timeToLive\x12\x1a\n" +
@@ -4085,16 +4640,18 @@ const file_tablepb_table_proto_rawDesc = "" +
 	"\x15DeleteConsumerRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\"\x18\n" +
-	"\x16DeleteConsumerResponse2\x93\x14\n" +
+	"\x16DeleteConsumerResponse2\xc5\x15\n" +
 	"\fTableService\x12Z\n" +
 	"\vCreateTable\x12$.trestle.table.v1.CreateTableRequest\x1a%.trestle.table.v1.CreateTableResponse\x12Z\n" +
 	"\vDeleteTable\x12$.trestle.table.v1.DeleteTableRequest\x1a%.trestle.table.v1.DeleteTableResponse\x12W\n" +
 	"\n" +
 	"ListTables\x12#.trestle.table.v1.ListTablesRequest\x1a$.trestle.table.v1.ListTablesResponse\x12T\n" +
-	"\tGetEntity\x12\".trestle.table.v1.GetEntityRequest\x1a#.trestle.table.v1.GetEntityResponse\x12H\n" +
+	"\tGetEntity\x12\".trestle.table.v1.GetEntityRequest\x1a#.trestle.table.v1.GetEntityResponse\x12Z\n" +
+	"\vGetEntities\x12$.trestle.table.v1.GetEntitiesRequest\x1a%.trestle.table.v1.GetEntitiesResponse\x12H\n" +
 	"\x05Write\x12\x1e.trestle.table.v1.WriteRequest\x1a\x1f.trestle.table.v1.WriteResponse\x12H\n" +
 	"\x05Query\x12\x1e.trestle.table.v1.QueryRequest\x1a\x1f.trestle.table.v1.QueryResponse\x12H\n" +
-	"\x05Count\x12\x1e.trestle.table.v1.CountRequest\x1a\x1f.trestle.table.v1.CountResponse\x12`\n" +
+	"\x05Count\x12\x1e.trestle.table.v1.CountRequest\x1a\x1f.trestle.table.v1.CountResponse\x12T\n" +
+	"\tAggregate\x12\".trestle.table.v1.AggregateRequest\x1a#.trestle.table.v1.AggregateResponse\x12`\n" +
 	"\rDescribeTable\x12&.trestle.table.v1.DescribeTableRequest\x1a'.trestle.table.v1.DescribeTableResponse\x12Z\n" +
 	"\vCreateIndex\x12$.trestle.table.v1.CreateIndexRequest\x1a%.trestle.table.v1.CreateIndexResponse\x12T\n" +
 	"\tDropIndex\x12\".trestle.table.v1.DropIndexRequest\x1a#.trestle.table.v1.DropIndexResponse\x12T\n" +
@@ -4131,193 +4688,215 @@ func file_tablepb_table_proto_rawDescGZIP() []byte {
 	return file_tablepb_table_proto_rawDescData
 }
 
-var file_tablepb_table_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_tablepb_table_proto_msgTypes = make([]protoimpl.MessageInfo, 54)
+var file_tablepb_table_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
+var file_tablepb_table_proto_msgTypes = make([]protoimpl.MessageInfo, 61)
 var file_tablepb_table_proto_goTypes = []any{
 	(Operation_Kind)(0),               // 0: trestle.table.v1.Operation.Kind
 	(Operation_Returns)(0),            // 1: trestle.table.v1.Operation.Returns
-	(Change_Kind)(0),                  // 2: trestle.table.v1.Change.Kind
-	(ReadChangesRequest_Start)(0),     // 3: trestle.table.v1.ReadChangesRequest.Start
-	(*Entity)(nil),                    // 4: trestle.table.v1.Entity
-	(*Property)(nil),                  // 5: trestle.table.v1.Property
-	(*Operation)(nil),                 // 6: trestle.table.v1.Operation
-	(*Error)(nil),                     // 7: trestle.table.v1.Error
-	(*TableOptions)(nil),              // 8: trestle.table.v1.TableOptions
-	(*CreateTableRequest)(nil),        // 9: trestle.table.v1.CreateTableRequest
-	(*CreateTableResponse)(nil),       // 10: trestle.table.v1.CreateTableResponse
-	(*DeleteTableRequest)(nil),        // 11: trestle.table.v1.DeleteTableRequest
-	(*DeleteTableResponse)(nil),       // 12: trestle.table.v1.DeleteTableResponse
-	(*ListTablesRequest)(nil),         // 13: trestle.table.v1.ListTablesRequest
-	(*ListTablesResponse)(nil),        // 14: trestle.table.v1.ListTablesResponse
-	(*GetEntityRequest)(nil),          // 15: trestle.table.v1.GetEntityRequest
-	(*GetEntityResponse)(nil),         // 16: trestle.table.v1.GetEntityResponse
-	(*WriteRequest)(nil),              // 17: trestle.table.v1.WriteRequest
-	(*WriteResponse)(nil),             // 18: trestle.table.v1.WriteResponse
-	(*Route)(nil),                     // 19: trestle.table.v1.Route
-	(*Routing)(nil),                   // 20: trestle.table.v1.Routing
-	(*LocateRequest)(nil),             // 21: trestle.table.v1.LocateRequest
-	(*LocateResponse)(nil),            // 22: trestle.table.v1.LocateResponse
-	(*IdentifyNodeRequest)(nil),       // 23: trestle.table.v1.IdentifyNodeRequest
-	(*IdentifyNodeResponse)(nil),      // 24: trestle.table.v1.IdentifyNodeResponse
-	(*QueryRequest)(nil),              // 25: trestle.table.v1.QueryRequest
-	(*QueryResponse)(nil),             // 26: trestle.table.v1.QueryResponse
-	(*QueryStats)(nil),                // 27: trestle.table.v1.QueryStats
-	(*CountRequest)(nil),              // 28: trestle.table.v1.CountRequest
-	(*CountResponse)(nil),             // 29: trestle.table.v1.CountResponse
-	(*Expiry)(nil),                    // 30: trestle.table.v1.Expiry
-	(*Index)(nil),                     // 31: trestle.table.v1.Index
-	(*DescribeTableRequest)(nil),      // 32: trestle.table.v1.DescribeTableRequest
-	(*DescribeTableResponse)(nil),     // 33: trestle.table.v1.DescribeTableResponse
-	(*CreateIndexRequest)(nil),        // 34: trestle.table.v1.CreateIndexRequest
-	(*CreateIndexResponse)(nil),       // 35: trestle.table.v1.CreateIndexResponse
-	(*DropIndexRequest)(nil),          // 36: trestle.table.v1.DropIndexRequest
-	(*DropIndexResponse)(nil),         // 37: trestle.table.v1.DropIndexResponse
-	(*SetExpiryRequest)(nil),          // 38: trestle.table.v1.SetExpiryRequest
-	(*SetExpiryResponse)(nil),         // 39: trestle.table.v1.SetExpiryResponse
-	(*TruncateTableRequest)(nil),      // 40: trestle.table.v1.TruncateTableRequest
-	(*TruncateTableResponse)(nil),     // 41: trestle.table.v1.TruncateTableResponse
-	(*DeletePartitionRequest)(nil),    // 42: trestle.table.v1.DeletePartitionRequest
-	(*DeletePartitionResponse)(nil),   // 43: trestle.table.v1.DeletePartitionResponse
-	(*Change)(nil),                    // 44: trestle.table.v1.Change
-	(*ListVersionsRequest)(nil),       // 45: trestle.table.v1.ListVersionsRequest
-	(*ListVersionsResponse)(nil),      // 46: trestle.table.v1.ListVersionsResponse
-	(*RestoreTableRequest)(nil),       // 47: trestle.table.v1.RestoreTableRequest
-	(*RestoreTableResponse)(nil),      // 48: trestle.table.v1.RestoreTableResponse
-	(*ReadChangesRequest)(nil),        // 49: trestle.table.v1.ReadChangesRequest
-	(*ReadChangesResponse)(nil),       // 50: trestle.table.v1.ReadChangesResponse
-	(*Consumer)(nil),                  // 51: trestle.table.v1.Consumer
-	(*ListConsumersRequest)(nil),      // 52: trestle.table.v1.ListConsumersRequest
-	(*ListConsumersResponse)(nil),     // 53: trestle.table.v1.ListConsumersResponse
-	(*SaveConsumerRequest)(nil),       // 54: trestle.table.v1.SaveConsumerRequest
-	(*SaveConsumerResponse)(nil),      // 55: trestle.table.v1.SaveConsumerResponse
-	(*DeleteConsumerRequest)(nil),     // 56: trestle.table.v1.DeleteConsumerRequest
-	(*DeleteConsumerResponse)(nil),    // 57: trestle.table.v1.DeleteConsumerResponse
-	(*timestamppb.Timestamp)(nil),     // 58: google.protobuf.Timestamp
-	(*DeletedTable)(nil),              // 59: trestle.table.v1.DeletedTable
-	(*durationpb.Duration)(nil),       // 60: google.protobuf.Duration
-	(*History)(nil),                   // 61: trestle.table.v1.History
-	(*ListDeletedTablesRequest)(nil),  // 62: trestle.table.v1.ListDeletedTablesRequest
-	(*UndeleteTableRequest)(nil),      // 63: trestle.table.v1.UndeleteTableRequest
-	(*PurgeTableRequest)(nil),         // 64: trestle.table.v1.PurgeTableRequest
-	(*RenameTableRequest)(nil),        // 65: trestle.table.v1.RenameTableRequest
-	(*SetProtectionRequest)(nil),      // 66: trestle.table.v1.SetProtectionRequest
-	(*SetHistoryRequest)(nil),         // 67: trestle.table.v1.SetHistoryRequest
-	(*ListDeletedTablesResponse)(nil), // 68: trestle.table.v1.ListDeletedTablesResponse
-	(*UndeleteTableResponse)(nil),     // 69: trestle.table.v1.UndeleteTableResponse
-	(*PurgeTableResponse)(nil),        // 70: trestle.table.v1.PurgeTableResponse
-	(*RenameTableResponse)(nil),       // 71: trestle.table.v1.RenameTableResponse
-	(*SetProtectionResponse)(nil),     // 72: trestle.table.v1.SetProtectionResponse
-	(*SetHistoryResponse)(nil),        // 73: trestle.table.v1.SetHistoryResponse
+	(Aggregate_Function)(0),           // 2: trestle.table.v1.Aggregate.Function
+	(Change_Kind)(0),                  // 3: trestle.table.v1.Change.Kind
+	(ReadChangesRequest_Start)(0),     // 4: trestle.table.v1.ReadChangesRequest.Start
+	(*Entity)(nil),                    // 5: trestle.table.v1.Entity
+	(*Property)(nil),                  // 6: trestle.table.v1.Property
+	(*Operation)(nil),                 // 7: trestle.table.v1.Operation
+	(*Error)(nil),                     // 8: trestle.table.v1.Error
+	(*TableOptions)(nil),              // 9: trestle.table.v1.TableOptions
+	(*CreateTableRequest)(nil),        // 10: trestle.table.v1.CreateTableRequest
+	(*CreateTableResponse)(nil),       // 11: trestle.table.v1.CreateTableResponse
+	(*DeleteTableRequest)(nil),        // 12: trestle.table.v1.DeleteTableRequest
+	(*DeleteTableResponse)(nil),       // 13: trestle.table.v1.DeleteTableResponse
+	(*ListTablesRequest)(nil),         // 14: trestle.table.v1.ListTablesRequest
+	(*ListTablesResponse)(nil),        // 15: trestle.table.v1.ListTablesResponse
+	(*GetEntityRequest)(nil),          // 16: trestle.table.v1.GetEntityRequest
+	(*GetEntityResponse)(nil),         // 17: trestle.table.v1.GetEntityResponse
+	(*GetEntitiesRequest)(nil),        // 18: trestle.table.v1.GetEntitiesRequest
+	(*GetEntitiesResponse)(nil),       // 19: trestle.table.v1.GetEntitiesResponse
+	(*WriteRequest)(nil),              // 20: trestle.table.v1.WriteRequest
+	(*WriteResponse)(nil),             // 21: trestle.table.v1.WriteResponse
+	(*Route)(nil),                     // 22: trestle.table.v1.Route
+	(*Routing)(nil),                   // 23: trestle.table.v1.Routing
+	(*LocateRequest)(nil),             // 24: trestle.table.v1.LocateRequest
+	(*LocateResponse)(nil),            // 25: trestle.table.v1.LocateResponse
+	(*IdentifyNodeRequest)(nil),       // 26: trestle.table.v1.IdentifyNodeRequest
+	(*IdentifyNodeResponse)(nil),      // 27: trestle.table.v1.IdentifyNodeResponse
+	(*QueryRequest)(nil),              // 28: trestle.table.v1.QueryRequest
+	(*QueryResponse)(nil),             // 29: trestle.table.v1.QueryResponse
+	(*QueryStats)(nil),                // 30: trestle.table.v1.QueryStats
+	(*CountRequest)(nil),              // 31: trestle.table.v1.CountRequest
+	(*CountResponse)(nil),             // 32: trestle.table.v1.CountResponse
+	(*Aggregate)(nil),                 // 33: trestle.table.v1.Aggregate
+	(*AggregateRequest)(nil),          // 34: trestle.table.v1.AggregateRequest
+	(*AggregateResponse)(nil),         // 35: trestle.table.v1.AggregateResponse
+	(*Expiry)(nil),                    // 36: trestle.table.v1.Expiry
+	(*Index)(nil),                     // 37: trestle.table.v1.Index
+	(*DescribeTableRequest)(nil),      // 38: trestle.table.v1.DescribeTableRequest
+	(*DescribeTableResponse)(nil),     // 39: trestle.table.v1.DescribeTableResponse
+	(*CreateIndexRequest)(nil),        // 40: trestle.table.v1.CreateIndexRequest
+	(*CreateIndexResponse)(nil),       // 41: trestle.table.v1.CreateIndexResponse
+	(*DropIndexRequest)(nil),          // 42: trestle.table.v1.DropIndexRequest
+	(*DropIndexResponse)(nil),         // 43: trestle.table.v1.DropIndexResponse
+	(*SetExpiryRequest)(nil),          // 44: trestle.table.v1.SetExpiryRequest
+	(*SetExpiryResponse)(nil),         // 45: trestle.table.v1.SetExpiryResponse
+	(*TruncateTableRequest)(nil),      // 46: trestle.table.v1.TruncateTableRequest
+	(*TruncateTableResponse)(nil),     // 47: trestle.table.v1.TruncateTableResponse
+	(*DeletePartitionRequest)(nil),    // 48: trestle.table.v1.DeletePartitionRequest
+	(*DeletePartitionResponse)(nil),   // 49: trestle.table.v1.DeletePartitionResponse
+	(*Change)(nil),                    // 50: trestle.table.v1.Change
+	(*ListVersionsRequest)(nil),       // 51: trestle.table.v1.ListVersionsRequest
+	(*ListVersionsResponse)(nil),      // 52: trestle.table.v1.ListVersionsResponse
+	(*RestoreTableRequest)(nil),       // 53: trestle.table.v1.RestoreTableRequest
+	(*RestoreTableResponse)(nil),      // 54: trestle.table.v1.RestoreTableResponse
+	(*ReadChangesRequest)(nil),        // 55: trestle.table.v1.ReadChangesRequest
+	(*ReadChangesResponse)(nil),       // 56: trestle.table.v1.ReadChangesResponse
+	(*Consumer)(nil),                  // 57: trestle.table.v1.Consumer
+	(*ListConsumersRequest)(nil),      // 58: trestle.table.v1.ListConsumersRequest
+	(*ListConsumersResponse)(nil),     // 59: trestle.table.v1.ListConsumersResponse
+	(*SaveConsumerRequest)(nil),       // 60: trestle.table.v1.SaveConsumerRequest
+	(*SaveConsumerResponse)(nil),      // 61: trestle.table.v1.SaveConsumerResponse
+	(*DeleteConsumerRequest)(nil),     // 62: trestle.table.v1.DeleteConsumerRequest
+	(*DeleteConsumerResponse)(nil),    // 63: trestle.table.v1.DeleteConsumerResponse
+	(*GetEntitiesRequest_Key)(nil),    // 64: trestle.table.v1.GetEntitiesRequest.Key
+	(*AggregateResponse_Group)(nil),   // 65: trestle.table.v1.AggregateResponse.Group
+	(*timestamppb.Timestamp)(nil),     // 66: google.protobuf.Timestamp
+	(*DeletedTable)(nil),              // 67: trestle.table.v1.DeletedTable
+	(*durationpb.Duration)(nil),       // 68: google.protobuf.Duration
+	(*History)(nil),                   // 69: trestle.table.v1.History
+	(*ListDeletedTablesRequest)(nil),  // 70: trestle.table.v1.ListDeletedTablesRequest
+	(*UndeleteTableRequest)(nil),      // 71: trestle.table.v1.UndeleteTableRequest
+	(*PurgeTableRequest)(nil),         // 72: trestle.table.v1.PurgeTableRequest
+	(*RenameTableRequest)(nil),        // 73: trestle.table.v1.RenameTableRequest
+	(*SetProtectionRequest)(nil),      // 74: trestle.table.v1.SetProtectionRequest
+	(*SetHistoryRequest)(nil),         // 75: trestle.table.v1.SetHistoryRequest
+	(*ListDeletedTablesResponse)(nil), // 76: trestle.table.v1.ListDeletedTablesResponse
+	(*UndeleteTableResponse)(nil),     // 77: trestle.table.v1.UndeleteTableResponse
+	(*PurgeTableResponse)(nil),        // 78: trestle.table.v1.PurgeTableResponse
+	(*RenameTableResponse)(nil),       // 79: trestle.table.v1.RenameTableResponse
+	(*SetProtectionResponse)(nil),     // 80: trestle.table.v1.SetProtectionResponse
+	(*SetHistoryResponse)(nil),        // 81: trestle.table.v1.SetHistoryResponse
 }
 var file_tablepb_table_proto_depIdxs = []int32{
-	5,  // 0: trestle.table.v1.Entity.properties:type_name -> trestle.table.v1.Property
-	58, // 1: trestle.table.v1.Entity.timestamp:type_name -> google.protobuf.Timestamp
-	58, // 2: trestle.table.v1.Property.datetime_value:type_name -> google.protobuf.Timestamp
+	6,  // 0: trestle.table.v1.Entity.properties:type_name -> trestle.table.v1.Property
+	66, // 1: trestle.table.v1.Entity.timestamp:type_name -> google.protobuf.Timestamp
+	66, // 2: trestle.table.v1.Property.datetime_value:type_name -> google.protobuf.Timestamp
 	0,  // 3: trestle.table.v1.Operation.kind:type_name -> trestle.table.v1.Operation.Kind
-	4,  // 4: trestle.table.v1.Operation.entity:type_name -> trestle.table.v1.Entity
-	5,  // 5: trestle.table.v1.Operation.add:type_name -> trestle.table.v1.Property
+	5,  // 4: trestle.table.v1.Operation.entity:type_name -> trestle.table.v1.Entity
+	6,  // 5: trestle.table.v1.Operation.add:type_name -> trestle.table.v1.Property
 	1,  // 6: trestle.table.v1.Operation.returns:type_name -> trestle.table.v1.Operation.Returns
-	8,  // 7: trestle.table.v1.CreateTableRequest.options:type_name -> trestle.table.v1.TableOptions
-	59, // 8: trestle.table.v1.DeleteTableResponse.kept:type_name -> trestle.table.v1.DeletedTable
-	20, // 9: trestle.table.v1.GetEntityRequest.routing:type_name -> trestle.table.v1.Routing
-	58, // 10: trestle.table.v1.GetEntityRequest.as_of:type_name -> google.protobuf.Timestamp
-	4,  // 11: trestle.table.v1.GetEntityResponse.entity:type_name -> trestle.table.v1.Entity
-	19, // 12: trestle.table.v1.GetEntityResponse.route:type_name -> trestle.table.v1.Route
-	6,  // 13: trestle.table.v1.WriteRequest.operations:type_name -> trestle.table.v1.Operation
-	20, // 14: trestle.table.v1.WriteRequest.routing:type_name -> trestle.table.v1.Routing
-	58, // 15: trestle.table.v1.WriteResponse.timestamp:type_name -> google.protobuf.Timestamp
-	19, // 16: trestle.table.v1.WriteResponse.route:type_name -> trestle.table.v1.Route
-	4,  // 17: trestle.table.v1.WriteResponse.entities:type_name -> trestle.table.v1.Entity
-	19, // 18: trestle.table.v1.LocateResponse.route:type_name -> trestle.table.v1.Route
-	58, // 19: trestle.table.v1.QueryRequest.as_of:type_name -> google.protobuf.Timestamp
-	4,  // 20: trestle.table.v1.QueryResponse.entities:type_name -> trestle.table.v1.Entity
-	27, // 21: trestle.table.v1.QueryResponse.stats:type_name -> trestle.table.v1.QueryStats
-	58, // 22: trestle.table.v1.CountRequest.as_of:type_name -> google.protobuf.Timestamp
-	27, // 23: trestle.table.v1.CountResponse.stats:type_name -> trestle.table.v1.QueryStats
-	60, // 24: trestle.table.v1.Expiry.time_to_live:type_name -> google.protobuf.Duration
-	8,  // 25: trestle.table.v1.DescribeTableResponse.options:type_name -> trestle.table.v1.TableOptions
-	30, // 26: trestle.table.v1.DescribeTableResponse.expiry:type_name -> trestle.table.v1.Expiry
-	31, // 27: trestle.table.v1.DescribeTableResponse.indexes:type_name -> trestle.table.v1.Index
-	58, // 28: trestle.table.v1.DescribeTableResponse.now:type_name -> google.protobuf.Timestamp
-	61, // 29: trestle.table.v1.DescribeTableResponse.history:type_name -> trestle.table.v1.History
-	30, // 30: trestle.table.v1.SetExpiryRequest.expiry:type_name -> trestle.table.v1.Expiry
-	59, // 31: trestle.table.v1.TruncateTableResponse.kept:type_name -> trestle.table.v1.DeletedTable
-	2,  // 32: trestle.table.v1.Change.kind:type_name -> trestle.table.v1.Change.Kind
-	58, // 33: trestle.table.v1.Change.time:type_name -> google.protobuf.Timestamp
-	4,  // 34: trestle.table.v1.Change.old_entity:type_name -> trestle.table.v1.Entity
-	4,  // 35: trestle.table.v1.Change.new_entity:type_name -> trestle.table.v1.Entity
-	44, // 36: trestle.table.v1.ListVersionsResponse.changes:type_name -> trestle.table.v1.Change
-	58, // 37: trestle.table.v1.RestoreTableRequest.as_of:type_name -> google.protobuf.Timestamp
-	3,  // 38: trestle.table.v1.ReadChangesRequest.start:type_name -> trestle.table.v1.ReadChangesRequest.Start
-	58, // 39: trestle.table.v1.ReadChangesRequest.start_time:type_name -> google.protobuf.Timestamp
-	60, // 40: trestle.table.v1.ReadChangesRequest.wait:type_name -> google.protobuf.Duration
-	44, // 41: trestle.table.v1.ReadChangesResponse.changes:type_name -> trestle.table.v1.Change
-	58, // 42: trestle.table.v1.ReadChangesResponse.through:type_name -> google.protobuf.Timestamp
-	58, // 43: trestle.table.v1.ReadChangesResponse.head:type_name -> google.protobuf.Timestamp
-	58, // 44: trestle.table.v1.Consumer.time:type_name -> google.protobuf.Timestamp
-	60, // 45: trestle.table.v1.Consumer.lag:type_name -> google.protobuf.Duration
-	51, // 46: trestle.table.v1.ListConsumersResponse.consumers:type_name -> trestle.table.v1.Consumer
-	9,  // 47: trestle.table.v1.TableService.CreateTable:input_type -> trestle.table.v1.CreateTableRequest
-	11, // 48: trestle.table.v1.TableService.DeleteTable:input_type -> trestle.table.v1.DeleteTableRequest
-	13, // 49: trestle.table.v1.TableService.ListTables:input_type -> trestle.table.v1.ListTablesRequest
-	15, // 50: trestle.table.v1.TableService.GetEntity:input_type -> trestle.table.v1.GetEntityRequest
-	17, // 51: trestle.table.v1.TableService.Write:input_type -> trestle.table.v1.WriteRequest
-	25, // 52: trestle.table.v1.TableService.Query:input_type -> trestle.table.v1.QueryRequest
-	28, // 53: trestle.table.v1.TableService.Count:input_type -> trestle.table.v1.CountRequest
-	32, // 54: trestle.table.v1.TableService.DescribeTable:input_type -> trestle.table.v1.DescribeTableRequest
-	34, // 55: trestle.table.v1.TableService.CreateIndex:input_type -> trestle.table.v1.CreateIndexRequest
-	36, // 56: trestle.table.v1.TableService.DropIndex:input_type -> trestle.table.v1.DropIndexRequest
-	38, // 57: trestle.table.v1.TableService.SetExpiry:input_type -> trestle.table.v1.SetExpiryRequest
-	40, // 58: trestle.table.v1.TableService.TruncateTable:input_type -> trestle.table.v1.TruncateTableRequest
-	42, // 59: trestle.table.v1.TableService.DeletePartition:input_type -> trestle.table.v1.DeletePartitionRequest
-	62, // 60: trestle.table.v1.TableService.ListDeletedTables:input_type -> trestle.table.v1.ListDeletedTablesRequest
-	63, // 61: trestle.table.v1.TableService.UndeleteTable:input_type -> trestle.table.v1.UndeleteTableRequest
-	64, // 62: trestle.table.v1.TableService.PurgeTable:input_type -> trestle.table.v1.PurgeTableRequest
-	65, // 63: trestle.table.v1.TableService.RenameTable:input_type -> trestle.table.v1.RenameTableRequest
-	66, // 64: trestle.table.v1.TableService.SetProtection:input_type -> trestle.table.v1.SetProtectionRequest
-	67, // 65: trestle.table.v1.TableService.SetHistory:input_type -> trestle.table.v1.SetHistoryRequest
-	45, // 66: trestle.table.v1.TableService.ListVersions:input_type -> trestle.table.v1.ListVersionsRequest
-	47, // 67: trestle.table.v1.TableService.RestoreTable:input_type -> trestle.table.v1.RestoreTableRequest
-	49, // 68: trestle.table.v1.TableService.ReadChanges:input_type -> trestle.table.v1.ReadChangesRequest
-	49, // 69: trestle.table.v1.TableService.StreamChanges:input_type -> trestle.table.v1.ReadChangesRequest
-	52, // 70: trestle.table.v1.TableService.ListConsumers:input_type -> trestle.table.v1.ListConsumersRequest
-	54, // 71: trestle.table.v1.TableService.SaveConsumer:input_type -> trestle.table.v1.SaveConsumerRequest
-	56, // 72: trestle.table.v1.TableService.DeleteConsumer:input_type -> trestle.table.v1.DeleteConsumerRequest
-	23, // 73: trestle.table.v1.TableService.IdentifyNode:input_type -> trestle.table.v1.IdentifyNodeRequest
-	21, // 74: trestle.table.v1.TableService.Locate:input_type -> trestle.table.v1.LocateRequest
-	10, // 75: trestle.table.v1.TableService.CreateTable:output_type -> trestle.table.v1.CreateTableResponse
-	12, // 76: trestle.table.v1.TableService.DeleteTable:output_type -> trestle.table.v1.DeleteTableResponse
-	14, // 77: trestle.table.v1.TableService.ListTables:output_type -> trestle.table.v1.ListTablesResponse
-	16, // 78: trestle.table.v1.TableService.GetEntity:output_type -> trestle.table.v1.GetEntityResponse
-	18, // 79: trestle.table.v1.TableService.Write:output_type -> trestle.table.v1.WriteResponse
-	26, // 80: trestle.table.v1.TableService.Query:output_type -> trestle.table.v1.QueryResponse
-	29, // 81: trestle.table.v1.TableService.Count:output_type -> trestle.table.v1.CountResponse
-	33, // 82: trestle.table.v1.TableService.DescribeTable:output_type -> trestle.table.v1.DescribeTableResponse
-	35, // 83: trestle.table.v1.TableService.CreateIndex:output_type -> trestle.table.v1.CreateIndexResponse
-	37, // 84: trestle.table.v1.TableService.DropIndex:output_type -> trestle.table.v1.DropIndexResponse
-	39, // 85: trestle.table.v1.TableService.SetExpiry:output_type -> trestle.table.v1.SetExpiryResponse
-	41, // 86: trestle.table.v1.TableService.TruncateTable:output_type -> trestle.table.v1.TruncateTableResponse
-	43, // 87: trestle.table.v1.TableService.DeletePartition:output_type -> trestle.table.v1.DeletePartitionResponse
-	68, // 88: trestle.table.v1.TableService.ListDeletedTables:output_type -> trestle.table.v1.ListDeletedTablesResponse
-	69, // 89: trestle.table.v1.TableService.UndeleteTable:output_type -> trestle.table.v1.UndeleteTableResponse
-	70, // 90: trestle.table.v1.TableService.PurgeTable:output_type -> trestle.table.v1.PurgeTableResponse
-	71, // 91: trestle.table.v1.TableService.RenameTable:output_type -> trestle.table.v1.RenameTableResponse
-	72, // 92: trestle.table.v1.TableService.SetProtection:output_type -> trestle.table.v1.SetProtectionResponse
-	73, // 93: trestle.table.v1.TableService.SetHistory:output_type -> trestle.table.v1.SetHistoryResponse
-	46, // 94: trestle.table.v1.TableService.ListVersions:output_type -> trestle.table.v1.ListVersionsResponse
-	48, // 95: trestle.table.v1.TableService.RestoreTable:output_type -> trestle.table.v1.RestoreTableResponse
-	50, // 96: trestle.table.v1.TableService.ReadChanges:output_type -> trestle.table.v1.ReadChangesResponse
-	50, // 97: trestle.table.v1.TableService.StreamChanges:output_type -> trestle.table.v1.ReadChangesResponse
-	53, // 98: trestle.table.v1.TableService.ListConsumers:output_type -> trestle.table.v1.ListConsumersResponse
-	55, // 99: trestle.table.v1.TableService.SaveConsumer:output_type -> trestle.table.v1.SaveConsumerResponse
-	57, // 100: trestle.table.v1.TableService.DeleteConsumer:output_type -> trestle.table.v1.DeleteConsumerResponse
-	24, // 101: trestle.table.v1.TableService.IdentifyNode:output_type -> trestle.table.v1.IdentifyNodeResponse
-	22, // 102: trestle.table.v1.TableService.Locate:output_type -> trestle.table.v1.LocateResponse
-	75, // [75:103] is the sub-list for method output_type
-	47, // [47:75] is the sub-list for method input_type
-	47, // [47:47] is the sub-list for extension type_name
-	47, // [47:47] is the sub-list for extension extendee
-	0,  // [0:47] is the sub-list for field type_name
+	9,  // 7: trestle.table.v1.CreateTableRequest.options:type_name -> trestle.table.v1.TableOptions
+	67, // 8: trestle.table.v1.DeleteTableResponse.kept:type_name -> trestle.table.v1.DeletedTable
+	23, // 9: trestle.table.v1.GetEntityRequest.routing:type_name -> trestle.table.v1.Routing
+	66, // 10: trestle.table.v1.GetEntityRequest.as_of:type_name -> google.protobuf.Timestamp
+	5,  // 11: trestle.table.v1.GetEntityResponse.entity:type_name -> trestle.table.v1.Entity
+	22, // 12: trestle.table.v1.GetEntityResponse.route:type_name -> trestle.table.v1.Route
+	64, // 13: trestle.table.v1.GetEntitiesRequest.keys:type_name -> trestle.table.v1.GetEntitiesRequest.Key
+	66, // 14: trestle.table.v1.GetEntitiesRequest.as_of:type_name -> google.protobuf.Timestamp
+	5,  // 15: trestle.table.v1.GetEntitiesResponse.entities:type_name -> trestle.table.v1.Entity
+	7,  // 16: trestle.table.v1.WriteRequest.operations:type_name -> trestle.table.v1.Operation
+	23, // 17: trestle.table.v1.WriteRequest.routing:type_name -> trestle.table.v1.Routing
+	66, // 18: trestle.table.v1.WriteResponse.timestamp:type_name -> google.protobuf.Timestamp
+	22, // 19: trestle.table.v1.WriteResponse.route:type_name -> trestle.table.v1.Route
+	5,  // 20: trestle.table.v1.WriteResponse.entities:type_name -> trestle.table.v1.Entity
+	22, // 21: trestle.table.v1.LocateResponse.route:type_name -> trestle.table.v1.Route
+	66, // 22: trestle.table.v1.QueryRequest.as_of:type_name -> google.protobuf.Timestamp
+	5,  // 23: trestle.table.v1.QueryResponse.entities:type_name -> trestle.table.v1.Entity
+	30, // 24: trestle.table.v1.QueryResponse.stats:type_name -> trestle.table.v1.QueryStats
+	66, // 25: trestle.table.v1.CountRequest.as_of:type_name -> google.protobuf.Timestamp
+	30, // 26: trestle.table.v1.CountResponse.stats:type_name -> trestle.table.v1.QueryStats
+	2,  // 27: trestle.table.v1.Aggregate.function:type_name -> trestle.table.v1.Aggregate.Function
+	33, // 28: trestle.table.v1.AggregateRequest.aggregates:type_name -> trestle.table.v1.Aggregate
+	66, // 29: trestle.table.v1.AggregateRequest.as_of:type_name -> google.protobuf.Timestamp
+	65, // 30: trestle.table.v1.AggregateResponse.groups:type_name -> trestle.table.v1.AggregateResponse.Group
+	30, // 31: trestle.table.v1.AggregateResponse.stats:type_name -> trestle.table.v1.QueryStats
+	68, // 32: trestle.table.v1.Expiry.time_to_live:type_name -> google.protobuf.Duration
+	9,  // 33: trestle.table.v1.DescribeTableResponse.options:type_name -> trestle.table.v1.TableOptions
+	36, // 34: trestle.table.v1.DescribeTableResponse.expiry:type_name -> trestle.table.v1.Expiry
+	37, // 35: trestle.table.v1.DescribeTableResponse.indexes:type_name -> trestle.table.v1.Index
+	66, // 36: trestle.table.v1.DescribeTableResponse.now:type_name -> google.protobuf.Timestamp
+	69, // 37: trestle.table.v1.DescribeTableResponse.history:type_name -> trestle.table.v1.History
+	36, // 38: trestle.table.v1.SetExpiryRequest.expiry:type_name -> trestle.table.v1.Expiry
+	67, // 39: trestle.table.v1.TruncateTableResponse.kept:type_name -> trestle.table.v1.DeletedTable
+	3,  // 40: trestle.table.v1.Change.kind:type_name -> trestle.table.v1.Change.Kind
+	66, // 41: trestle.table.v1.Change.time:type_name -> google.protobuf.Timestamp
+	5,  // 42: trestle.table.v1.Change.old_entity:type_name -> trestle.table.v1.Entity
+	5,  // 43: trestle.table.v1.Change.new_entity:type_name -> trestle.table.v1.Entity
+	50, // 44: trestle.table.v1.ListVersionsResponse.changes:type_name -> trestle.table.v1.Change
+	66, // 45: trestle.table.v1.RestoreTableRequest.as_of:type_name -> google.protobuf.Timestamp
+	4,  // 46: trestle.table.v1.ReadChangesRequest.start:type_name -> trestle.table.v1.ReadChangesRequest.Start
+	66, // 47: trestle.table.v1.ReadChangesRequest.start_time:type_name -> google.protobuf.Timestamp
+	68, // 48: trestle.table.v1.ReadChangesRequest.wait:type_name -> google.protobuf.Duration
+	50, // 49: trestle.table.v1.ReadChangesResponse.changes:type_name -> trestle.table.v1.Change
+	66, // 50: trestle.table.v1.ReadChangesResponse.through:type_name -> google.protobuf.Timestamp
+	66, // 51: trestle.table.v1.ReadChangesResponse.head:type_name -> google.protobuf.Timestamp
+	66, // 52: trestle.table.v1.Consumer.time:type_name -> google.protobuf.Timestamp
+	68, // 53: trestle.table.v1.Consumer.lag:type_name -> google.protobuf.Duration
+	57, // 54: trestle.table.v1.ListConsumersResponse.consumers:type_name -> trestle.table.v1.Consumer
+	6,  // 55: trestle.table.v1.AggregateResponse.Group.key:type_name -> trestle.table.v1.Property
+	6,  // 56: trestle.table.v1.AggregateResponse.Group.results:type_name -> trestle.table.v1.Property
+	10, // 57: trestle.table.v1.TableService.CreateTable:input_type -> trestle.table.v1.CreateTableRequest
+	12, // 58: trestle.table.v1.TableService.DeleteTable:input_type -> trestle.table.v1.DeleteTableRequest
+	14, // 59: trestle.table.v1.TableService.ListTables:input_type -> trestle.table.v1.ListTablesRequest
+	16, // 60: trestle.table.v1.TableService.GetEntity:input_type -> trestle.table.v1.GetEntityRequest
+	18, // 61: trestle.table.v1.TableService.GetEntities:input_type -> trestle.table.v1.GetEntitiesRequest
+	20, // 62: trestle.table.v1.TableService.Write:input_type -> trestle.table.v1.WriteRequest
+	28, // 63: trestle.table.v1.TableService.Query:input_type -> trestle.table.v1.QueryRequest
+	31, // 64: trestle.table.v1.TableService.Count:input_type -> trestle.table.v1.CountRequest
+	34, // 65: trestle.table.v1.TableService.Aggregate:input_type -> trestle.table.v1.AggregateRequest
+	38, // 66: trestle.table.v1.TableService.DescribeTable:input_type -> trestle.table.v1.DescribeTableRequest
+	40, // 67: trestle.table.v1.TableService.CreateIndex:input_type -> trestle.table.v1.CreateIndexRequest
+	42, // 68: trestle.table.v1.TableService.DropIndex:input_type -> trestle.table.v1.DropIndexRequest
+	44, // 69: trestle.table.v1.TableService.SetExpiry:input_type -> trestle.table.v1.SetExpiryRequest
+	46, // 70: trestle.table.v1.TableService.TruncateTable:input_type -> trestle.table.v1.TruncateTableRequest
+	48, // 71: trestle.table.v1.TableService.DeletePartition:input_type -> trestle.table.v1.DeletePartitionRequest
+	70, // 72: trestle.table.v1.TableService.ListDeletedTables:input_type -> trestle.table.v1.ListDeletedTablesRequest
+	71, // 73: trestle.table.v1.TableService.UndeleteTable:input_type -> trestle.table.v1.UndeleteTableRequest
+	72, // 74: trestle.table.v1.TableService.PurgeTable:input_type -> trestle.table.v1.PurgeTableRequest
+	73, // 75: trestle.table.v1.TableService.RenameTable:input_type -> trestle.table.v1.RenameTableRequest
+	74, // 76: trestle.table.v1.TableService.SetProtection:input_type -> trestle.table.v1.SetProtectionRequest
+	75, // 77: trestle.table.v1.TableService.SetHistory:input_type -> trestle.table.v1.SetHistoryRequest
+	51, // 78: trestle.table.v1.TableService.ListVersions:input_type -> trestle.table.v1.ListVersionsRequest
+	53, // 79: trestle.table.v1.TableService.RestoreTable:input_type -> trestle.table.v1.RestoreTableRequest
+	55, // 80: trestle.table.v1.TableService.ReadChanges:input_type -> trestle.table.v1.ReadChangesRequest
+	55, // 81: trestle.table.v1.TableService.StreamChanges:input_type -> trestle.table.v1.ReadChangesRequest
+	58, // 82: trestle.table.v1.TableService.ListConsumers:input_type -> trestle.table.v1.ListConsumersRequest
+	60, // 83: trestle.table.v1.TableService.SaveConsumer:input_type -> trestle.table.v1.SaveConsumerRequest
+	62, // 84: trestle.table.v1.TableService.DeleteConsumer:input_type -> trestle.table.v1.DeleteConsumerRequest
+	26, // 85: trestle.table.v1.TableService.IdentifyNode:input_type -> trestle.table.v1.IdentifyNodeRequest
+	24, // 86: trestle.table.v1.TableService.Locate:input_type -> trestle.table.v1.LocateRequest
+	11, // 87: trestle.table.v1.TableService.CreateTable:output_type -> trestle.table.v1.CreateTableResponse
+	13, // 88: trestle.table.v1.TableService.DeleteTable:output_type -> trestle.table.v1.DeleteTableResponse
+	15, // 89: trestle.table.v1.TableService.ListTables:output_type -> trestle.table.v1.ListTablesResponse
+	17, // 90: trestle.table.v1.TableService.GetEntity:output_type -> trestle.table.v1.GetEntityResponse
+	19, // 91: trestle.table.v1.TableService.GetEntities:output_type -> trestle.table.v1.GetEntitiesResponse
+	21, // 92: trestle.table.v1.TableService.Write:output_type -> trestle.table.v1.WriteResponse
+	29, // 93: trestle.table.v1.TableService.Query:output_type -> trestle.table.v1.QueryResponse
+	32, // 94: trestle.table.v1.TableService.Count:output_type -> trestle.table.v1.CountResponse
+	35, // 95: trestle.table.v1.TableService.Aggregate:output_type -> trestle.table.v1.AggregateResponse
+	39, // 96: trestle.table.v1.TableService.DescribeTable:output_type -> trestle.table.v1.DescribeTableResponse
+	41, // 97: trestle.table.v1.TableService.CreateIndex:output_type -> trestle.table.v1.CreateIndexResponse
+	43, // 98: trestle.table.v1.TableService.DropIndex:output_type -> trestle.table.v1.DropIndexResponse
+	45, // 99: trestle.table.v1.TableService.SetExpiry:output_type -> trestle.table.v1.SetExpiryResponse
+	47, // 100: trestle.table.v1.TableService.TruncateTable:output_type -> trestle.table.v1.TruncateTableResponse
+	49, // 101: trestle.table.v1.TableService.DeletePartition:output_type -> trestle.table.v1.DeletePartitionResponse
+	76, // 102: trestle.table.v1.TableService.ListDeletedTables:output_type -> trestle.table.v1.ListDeletedTablesResponse
+	77, // 103: trestle.table.v1.TableService.UndeleteTable:output_type -> trestle.table.v1.UndeleteTableResponse
+	78, // 104: trestle.table.v1.TableService.PurgeTable:output_type -> trestle.table.v1.PurgeTableResponse
+	79, // 105: trestle.table.v1.TableService.RenameTable:output_type -> trestle.table.v1.RenameTableResponse
+	80, // 106: trestle.table.v1.TableService.SetProtection:output_type -> trestle.table.v1.SetProtectionResponse
+	81, // 107: trestle.table.v1.TableService.SetHistory:output_type -> trestle.table.v1.SetHistoryResponse
+	52, // 108: trestle.table.v1.TableService.ListVersions:output_type -> trestle.table.v1.ListVersionsResponse
+	54, // 109: trestle.table.v1.TableService.RestoreTable:output_type -> trestle.table.v1.RestoreTableResponse
+	56, // 110: trestle.table.v1.TableService.ReadChanges:output_type -> trestle.table.v1.ReadChangesResponse
+	56, // 111: trestle.table.v1.TableService.StreamChanges:output_type -> trestle.table.v1.ReadChangesResponse
+	59, // 112: trestle.table.v1.TableService.ListConsumers:output_type -> trestle.table.v1.ListConsumersResponse
+	61, // 113: trestle.table.v1.TableService.SaveConsumer:output_type -> trestle.table.v1.SaveConsumerResponse
+	63, // 114: trestle.table.v1.TableService.DeleteConsumer:output_type -> trestle.table.v1.DeleteConsumerResponse
+	27, // 115: trestle.table.v1.TableService.IdentifyNode:output_type -> trestle.table.v1.IdentifyNodeResponse
+	25, // 116: trestle.table.v1.TableService.Locate:output_type -> trestle.table.v1.LocateResponse
+	87, // [87:117] is the sub-list for method output_type
+	57, // [57:87] is the sub-list for method input_type
+	57, // [57:57] is the sub-list for extension type_name
+	57, // [57:57] is the sub-list for extension extendee
+	0,  // [0:57] is the sub-list for field type_name
 }
 
 func init() { file_tablepb_table_proto_init() }
@@ -4345,8 +4924,8 @@ func file_tablepb_table_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tablepb_table_proto_rawDesc), len(file_tablepb_table_proto_rawDesc)),
-			NumEnums:      4,
-			NumMessages:   54,
+			NumEnums:      5,
+			NumMessages:   61,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

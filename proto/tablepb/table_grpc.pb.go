@@ -25,9 +25,11 @@ const (
 	TableService_DeleteTable_FullMethodName       = "/trestle.table.v1.TableService/DeleteTable"
 	TableService_ListTables_FullMethodName        = "/trestle.table.v1.TableService/ListTables"
 	TableService_GetEntity_FullMethodName         = "/trestle.table.v1.TableService/GetEntity"
+	TableService_GetEntities_FullMethodName       = "/trestle.table.v1.TableService/GetEntities"
 	TableService_Write_FullMethodName             = "/trestle.table.v1.TableService/Write"
 	TableService_Query_FullMethodName             = "/trestle.table.v1.TableService/Query"
 	TableService_Count_FullMethodName             = "/trestle.table.v1.TableService/Count"
+	TableService_Aggregate_FullMethodName         = "/trestle.table.v1.TableService/Aggregate"
 	TableService_DescribeTable_FullMethodName     = "/trestle.table.v1.TableService/DescribeTable"
 	TableService_CreateIndex_FullMethodName       = "/trestle.table.v1.TableService/CreateIndex"
 	TableService_DropIndex_FullMethodName         = "/trestle.table.v1.TableService/DropIndex"
@@ -63,12 +65,16 @@ type TableServiceClient interface {
 	DeleteTable(ctx context.Context, in *DeleteTableRequest, opts ...grpc.CallOption) (*DeleteTableResponse, error)
 	ListTables(ctx context.Context, in *ListTablesRequest, opts ...grpc.CallOption) (*ListTablesResponse, error)
 	GetEntity(ctx context.Context, in *GetEntityRequest, opts ...grpc.CallOption) (*GetEntityResponse, error)
+	// GetEntities returns those of up to 1,000 entities that exist, from any partitions, sorted by their keys.
+	GetEntities(ctx context.Context, in *GetEntitiesRequest, opts ...grpc.CallOption) (*GetEntitiesResponse, error)
 	// Write applies 1 to 100 operations to one partition: all of them, or none.
 	Write(ctx context.Context, in *WriteRequest, opts ...grpc.CallOption) (*WriteResponse, error)
 	// Query returns one page, sorted by partition key and then row key unless it asks for another order.
 	Query(ctx context.Context, in *QueryRequest, opts ...grpc.CallOption) (*QueryResponse, error)
 	// Count counts for about as long as a page may take. The total is the sum of its responses.
 	Count(ctx context.Context, in *CountRequest, opts ...grpc.CallOption) (*CountResponse, error)
+	// Aggregate works for about as long as a page may take. Its last response has the result, and the others only a token.
+	Aggregate(ctx context.Context, in *AggregateRequest, opts ...grpc.CallOption) (*AggregateResponse, error)
 	DescribeTable(ctx context.Context, in *DescribeTableRequest, opts ...grpc.CallOption) (*DescribeTableResponse, error)
 	// CreateIndex returns once the build has begun. DescribeTable says when the index is ready.
 	CreateIndex(ctx context.Context, in *CreateIndexRequest, opts ...grpc.CallOption) (*CreateIndexResponse, error)
@@ -159,6 +165,16 @@ func (c *tableServiceClient) GetEntity(ctx context.Context, in *GetEntityRequest
 	return out, nil
 }
 
+func (c *tableServiceClient) GetEntities(ctx context.Context, in *GetEntitiesRequest, opts ...grpc.CallOption) (*GetEntitiesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetEntitiesResponse)
+	err := c.cc.Invoke(ctx, TableService_GetEntities_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *tableServiceClient) Write(ctx context.Context, in *WriteRequest, opts ...grpc.CallOption) (*WriteResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(WriteResponse)
@@ -183,6 +199,16 @@ func (c *tableServiceClient) Count(ctx context.Context, in *CountRequest, opts .
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(CountResponse)
 	err := c.cc.Invoke(ctx, TableService_Count_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *tableServiceClient) Aggregate(ctx context.Context, in *AggregateRequest, opts ...grpc.CallOption) (*AggregateResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AggregateResponse)
+	err := c.cc.Invoke(ctx, TableService_Aggregate_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -420,12 +446,16 @@ type TableServiceServer interface {
 	DeleteTable(context.Context, *DeleteTableRequest) (*DeleteTableResponse, error)
 	ListTables(context.Context, *ListTablesRequest) (*ListTablesResponse, error)
 	GetEntity(context.Context, *GetEntityRequest) (*GetEntityResponse, error)
+	// GetEntities returns those of up to 1,000 entities that exist, from any partitions, sorted by their keys.
+	GetEntities(context.Context, *GetEntitiesRequest) (*GetEntitiesResponse, error)
 	// Write applies 1 to 100 operations to one partition: all of them, or none.
 	Write(context.Context, *WriteRequest) (*WriteResponse, error)
 	// Query returns one page, sorted by partition key and then row key unless it asks for another order.
 	Query(context.Context, *QueryRequest) (*QueryResponse, error)
 	// Count counts for about as long as a page may take. The total is the sum of its responses.
 	Count(context.Context, *CountRequest) (*CountResponse, error)
+	// Aggregate works for about as long as a page may take. Its last response has the result, and the others only a token.
+	Aggregate(context.Context, *AggregateRequest) (*AggregateResponse, error)
 	DescribeTable(context.Context, *DescribeTableRequest) (*DescribeTableResponse, error)
 	// CreateIndex returns once the build has begun. DescribeTable says when the index is ready.
 	CreateIndex(context.Context, *CreateIndexRequest) (*CreateIndexResponse, error)
@@ -488,6 +518,9 @@ func (UnimplementedTableServiceServer) ListTables(context.Context, *ListTablesRe
 func (UnimplementedTableServiceServer) GetEntity(context.Context, *GetEntityRequest) (*GetEntityResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetEntity not implemented")
 }
+func (UnimplementedTableServiceServer) GetEntities(context.Context, *GetEntitiesRequest) (*GetEntitiesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetEntities not implemented")
+}
 func (UnimplementedTableServiceServer) Write(context.Context, *WriteRequest) (*WriteResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Write not implemented")
 }
@@ -496,6 +529,9 @@ func (UnimplementedTableServiceServer) Query(context.Context, *QueryRequest) (*Q
 }
 func (UnimplementedTableServiceServer) Count(context.Context, *CountRequest) (*CountResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Count not implemented")
+}
+func (UnimplementedTableServiceServer) Aggregate(context.Context, *AggregateRequest) (*AggregateResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Aggregate not implemented")
 }
 func (UnimplementedTableServiceServer) DescribeTable(context.Context, *DescribeTableRequest) (*DescribeTableResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DescribeTable not implemented")
@@ -653,6 +689,24 @@ func _TableService_GetEntity_Handler(srv interface{}, ctx context.Context, dec f
 	return interceptor(ctx, in, info, handler)
 }
 
+func _TableService_GetEntities_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetEntitiesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(TableServiceServer).GetEntities(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: TableService_GetEntities_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(TableServiceServer).GetEntities(ctx, req.(*GetEntitiesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _TableService_Write_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(WriteRequest)
 	if err := dec(in); err != nil {
@@ -703,6 +757,24 @@ func _TableService_Count_Handler(srv interface{}, ctx context.Context, dec func(
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(TableServiceServer).Count(ctx, req.(*CountRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _TableService_Aggregate_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AggregateRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(TableServiceServer).Aggregate(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: TableService_Aggregate_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(TableServiceServer).Aggregate(ctx, req.(*AggregateRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -1102,6 +1174,10 @@ var TableService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _TableService_GetEntity_Handler,
 		},
 		{
+			MethodName: "GetEntities",
+			Handler:    _TableService_GetEntities_Handler,
+		},
+		{
 			MethodName: "Write",
 			Handler:    _TableService_Write_Handler,
 		},
@@ -1112,6 +1188,10 @@ var TableService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Count",
 			Handler:    _TableService_Count_Handler,
+		},
+		{
+			MethodName: "Aggregate",
+			Handler:    _TableService_Aggregate_Handler,
 		},
 		{
 			MethodName: "DescribeTable",

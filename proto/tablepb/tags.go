@@ -11,12 +11,18 @@ const (
 // The tags of the fields that hold entities in a response, which the server writes and the SDK reads without
 // the generated code. Each is one byte on the wire, as long as field numbers stay below 16.
 const (
-	// Of GetEntityResponse and QueryResponse.
+	// Of GetEntityResponse, GetEntitiesResponse and QueryResponse. AggregateResponse has the token and the stats.
 	TagEntity        = 1<<3 | delimited
 	TagNextPageToken = 2<<3 | delimited
 	TagStats         = 3<<3 | delimited
 	TagRoute         = 4<<3 | delimited
 	TagHistorical    = 5<<3 | varint
+
+	// Of AggregateResponse, and of its Group.
+	TagGroup       = 1<<3 | delimited
+	TagGroupKey    = 1<<3 | delimited
+	TagGroupCount  = 2<<3 | varint
+	TagGroupResult = 3<<3 | delimited
 
 	// Of WriteResponse.
 	TagReturned = 6<<3 | delimited

@@ -52,6 +52,7 @@ var experiments = []experiment{
 	{"nodes", (*growth).scaleOut},
 	{"indexes", (*growth).indexes},
 	{"history", (*growth).history},
+	{"updates", (*growth).updates},
 	{"patterns", (*growth).patterns},
 }
 

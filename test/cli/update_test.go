@@ -43,3 +43,30 @@ func TestUpdatingAnEntity(t *testing.T) {
 	must.Contain(t, returned(apple("delete", "--yes", "--if", "Count eq 2", "--return", "old")), `"Count": 2`, `"Kilos": 1.5`)
 	u.prints("0", "query", "Stock", "--count")
 }
+
+func TestAggregatesAndGettingMany(t *testing.T) {
+	t.Parallel()
+	u := dataUser{harness.StartDev(t, "--in-memory").Shell(t), t, t.TempDir()}
+	u.Run("table", "create", "Stock")
+	u.Run("entity", "put", "Stock", "fruit", "apple", "Colour=red", "Count:Int64=9007199254740993", "Kilos:Double=0.5")
+	u.Run("entity", "put", "Stock", "tools", "saw", "Colour=red", "Count:Int32=2")
+	u.Run("entity", "put", "Stock", "tools", "nail", "Colour=", "Count=many")
+	u.Run("entity", "put", "Stock", "tools", "axe")
+
+	u.prints("count  max(Kilos)  sum(Count)        sum(Kilos)\n4      0.5         9007199254740995  0.5", "query", "Stock", "--max", "Kilos", "--sum", "Count, Kilos")
+	u.prints("Colour  count  min(Count)\n\"\"      1      many\nred     2      2\n-       1      -", "query", "Stock", "--min", "Count", "--group-by", "Colour")
+	u.prints(`{"avg":{"Count":4503599627370497.5},"count":2,"group":"red","max":{"RowKey":"saw"}}`,
+		"query", "Stock", "--avg", "Count", "--max", "RowKey", "--group-by", "Colour", "--filter", "Colour eq 'red'", "-o", "jsonl")
+	must.Equal(t, len(harness.JSON[[]any](u.Shell, "query", "Stock", "--group-by", "PartitionKey", "--count", "-o", "json")), 2)
+	must.Contain(t, u.Run("query", "Stock", "--sum", "Count", "--explain"), "Rows read")
+	u.Refuses("only one property", "query", "Stock", "--group-by", "Colour,Count")
+	u.Refuses("name is empty", "query", "Stock", "--sum", "")
+	u.Refuses("table, json or jsonl", "query", "Stock", "--sum", "Count", "-o", "csv")
+	u.Refuses("[sum top]", "query", "Stock", "--sum", "Count", "--top", "1")
+
+	got := u.Exits(0, "entity", "get-many", "Stock", "tools", "saw", "tools", "drill", "fruit", "apple", "--select", "Colour")
+	must.Equal(t, anyTimestamp.ReplaceAllString(strings.TrimSpace(got.Stdout), "NOW"), `{"PartitionKey":"tools","RowKey":"saw","Timestamp":"NOW","Colour":"red"}
+{"PartitionKey":"fruit","RowKey":"apple","Timestamp":"NOW","Colour":"red"}`)
+	must.Contain(t, got.Stderr, `no entity ("tools", "drill")`)
+	u.Refuses("for each entity", "entity", "get-many", "Stock", "tools", "saw", "fruit")
+}

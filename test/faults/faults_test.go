@@ -149,7 +149,7 @@ func drainForAWhile(a *actor) {
 var mustHappen = []string{
 	"writes", "batches", "failed conditions", "point reads", "pages", "scans", "table deletions", "splits", "merges", "moves", "snapshots",
 	pagesBy("index on Parity"), pagesBy("backward scan"), pagesBy("index on Shade"), pagesBy("index on Rank, in its order"),
-	"scans for a value", "scans upwards", "scans downwards", "counts", "indexes made", "indexes dropped",
+	"scans for a value", "scans upwards", "scans downwards", "counts", "aggregates", "indexes made", "indexes dropped",
 	"partition deletions", "large partition deletions", "truncations", "renames", "undeletions",
 	"expired rows hidden", "expired rows swept", "expired rows written again", "rich rows", "adds",
 	inFeed(client.Inserted), inFeed(client.Updated), inFeed(client.Deleted), inFeed(client.Expired), "truncated rows in the feed", "reads of the past",

@@ -7,8 +7,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"time"
 
 	"trestle/client"
@@ -65,6 +67,40 @@ func startScans(w *workload) {
 		s := forOneValue(a.random, pick(a.random, []string{"Shade", "Tint"}), stable)
 		a.expectCount(scannedTable, fmt.Sprintf("%s and (RowKey eq '%s' or RowKey eq '%s')", s.query.Filter, stableRows[0], stableRows[1]), len(s.stable))
 	})
+	w.every(time.Second, func(a *actor) { readStableRows(a, stable) })
+}
+
+// readStableRows adds up their Ranks by Shade, and gets them by their keys.
+func readStableRows(a *actor, stable []client.Entity) {
+	var keys []client.Key
+	var sums, got [shades]int64
+	for _, e := range stable {
+		rank, _ := e.Get("Rank").(int32)
+		sums[e.Get("Shade").(int32)] += int64(rank)
+		keys = append(keys, client.Key{PartitionKey: e.PartitionKey, RowKey: e.RowKey})
+	}
+	var groups []client.Group
+	var found map[client.Key]client.Entity
+	outcome, _ := a.insist(func(ctx context.Context, _ driver.Driver) (err error) {
+		table := a.anyTable(scannedTable)
+		if groups, err = table.Where(client.In("RowKey", stableRows...)).GroupBy(ctx, "Shade", client.Sum("Rank")); err == nil {
+			found, err = table.GetMany(ctx, keys)
+		}
+		return err
+	})
+	if !a.expect("an aggregate and a get of many", outcome, history.OK) {
+		return
+	}
+	for _, group := range groups {
+		got[group.Key.(int32)], _ = group.Results[0].(int64)
+	}
+	if got != sums {
+		a.t.Errorf("at %v, the stable rows add up to %v, want %v", time.Since(a.began), got, sums)
+	}
+	inOrder := slices.SortedFunc(maps.Values(found), func(a, b client.Entity) int { return strings.Compare(keyOf(a), keyOf(b)) })
+	if a.expectRows("a get of many", stable, inOrder) {
+		a.counts.add("aggregates", 1)
+	}
 }
 
 func churn(a *actor) {

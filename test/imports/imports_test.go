@@ -15,7 +15,7 @@ const (
 	anyIO      = network + " os/... syscall"
 
 	// shared is what has no I/O, and so may be used by every layer of the server.
-	shared   = "proto/clusterpb proto/tablepb proto/entity proto/keys proto/keytext proto/filter proto/errcode proto/registry proto/wait"
+	shared   = "proto/clusterpb proto/tablepb proto/entity proto/keys proto/keytext proto/filter proto/aggregate proto/errcode proto/registry proto/wait"
 	stores   = storage + " " + raft
 	nodeOnly = stores + " " + memberlist
 )

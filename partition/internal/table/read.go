@@ -9,6 +9,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"google.golang.org/protobuf/proto"
 
+	"trestle/proto/aggregate"
 	"trestle/proto/clusterpb"
 	"trestle/proto/entity"
 	"trestle/proto/filter"
@@ -120,6 +121,11 @@ func (r *reader) fill(source rows) {
 	chunk, selected := r.chunk, entity.Select(r.Select)
 	var copies rowCopies
 	var looked, lookedAhead, size uint32
+	var groups *aggregate.Groups
+	if r.Aggregation != nil {
+		groups = aggregate.New(r.Aggregation, r.row.Rules)
+		defer func() { chunk.Groups = groups.Proto() }()
+	}
 	for orderKey, row := range source {
 		full := !r.Count && (len(chunk.Rows) >= int(r.MaxRows) || size >= r.MaxBytes)
 		spent := !r.spend(stepWork) || looked > 0 && !r.inSorted && (r.late || r.MaxLooked > 0 && looked >= r.MaxLooked)
@@ -136,7 +142,11 @@ func (r *reader) fill(source rows) {
 			lookedAhead++
 		case !matches:
 		case r.Count:
-			chunk.Count++
+			if chunk.Count++; groups != nil {
+				if r.spend((1 + len(r.Aggregation.Columns)) * len(row.Value) / readsPerWrite); !groups.Add(row) {
+					return
+				}
+			}
 		default:
 			found := copies.of(row, selected)
 			if r.Order != nil || r.Past.GetChanges() {

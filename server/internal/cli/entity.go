@@ -20,14 +20,14 @@ func newEntityCommand() *cobra.Command {
 	o := new(entityOptions)
 	cmd := &cobra.Command{
 		Use:   "entity",
-		Short: "Read, write and delete one entity, and list its versions",
+		Short: "Read, write and delete entities by their keys, and list their versions",
 		Example: `  trestle entity put Stock fruit apple Colour=red Count:Int32=12
   trestle entity get Stock fruit apple
   trestle entity update Stock fruit apple --add Count=-5 --if "Count ge 5"
   trestle entity delete Stock fruit apple`,
 	}
 	o.register(cmd.PersistentFlags())
-	return group(cmd, o.newGetCommand(), o.newPutCommand(), o.newUpdateCommand(), o.newDeleteCommand(), o.newHistoryCommand())
+	return group(cmd, o.newGetCommand(), o.newGetManyCommand(), o.newPutCommand(), o.newUpdateCommand(), o.newDeleteCommand(), o.newHistoryCommand())
 }
 
 func (o *entityOptions) newGetCommand() *cobra.Command {

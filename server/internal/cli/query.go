@@ -59,19 +59,21 @@ type queryOptions struct {
 	chosen         queryFlags
 	output         string
 	count, explain bool
+	aggregates     aggregateFlags
 }
 
 func newQueryCommand() *cobra.Command {
 	o := new(queryOptions)
 	cmd := &cobra.Command{
 		Use:   "query TABLE",
-		Short: "Print or count a table's entities",
+		Short: "Print, count or add up a table's entities",
 		Long:  "Print a table's entities, in order of PartitionKey and then RowKey unless --orderby gives another.",
 		Example: `  trestle query Stock --top 10
   trestle query Stock --filter "PartitionKey eq 'fruit' and Count gt 10" --select Colour,Count
   trestle query Stock -o jsonl | jq .Count
   trestle query Stock --orderby "Count desc" --top 3
   trestle query Stock --filter "startswith(Colour,'r')" --count
+  trestle query Stock --sum Count --max Picked --group-by Colour
   trestle query Stock --filter "Count eq 12" --explain
   trestle query Stock --as-of 2h`,
 		Args: oneArgument("TABLE"),
@@ -86,6 +88,7 @@ func newQueryCommand() *cobra.Command {
 		cmd.MarkFlagsMutuallyExclusive("count", other)
 	}
 	cmd.MarkFlagsMutuallyExclusive("as-of", "orderby")
+	o.aggregates.register(cmd)
 	o.register(cmd.Flags())
 	return cmd
 }
@@ -94,6 +97,9 @@ func (o *queryOptions) run(cmd *cobra.Command, args []string, c *client.Client) 
 	table, err := o.chosen.open(cmd.Context(), c, args[0])
 	if err != nil {
 		return err
+	}
+	if o.aggregates.given() && !o.explain {
+		return o.aggregates.print(cmd, table, o.chosen.query(), o.output)
 	}
 	if o.count || o.explain {
 		return o.summarize(cmd, table)
@@ -151,6 +157,10 @@ func (o *queryOptions) summarize(cmd *cobra.Command, table *client.Table) error 
 }
 
 func (o *queryOptions) tally(cmd *cobra.Command, table *client.Table) (found int, err error) {
+	if o.aggregates.given() {
+		groups, err := o.aggregates.run(cmd.Context(), table, o.chosen.query())
+		return len(groups), err
+	}
 	if o.count {
 		return table.Count(cmd.Context(), o.chosen.query())
 	}

@@ -63,8 +63,10 @@ const (
 	// Other is a CORS preflight, or a request that was refused before it was understood.
 	Other Operation = iota
 	Get
+	GetMany
 	// Query is a page, or a part of a count.
 	Query
+	Aggregate
 	// Write changes one entity.
 	Write
 	// Update does so from what the entity holds.
@@ -84,7 +86,8 @@ const (
 )
 
 var operationNames = [...]string{
-	Other: "other", Get: "get", Query: "query", Write: "write", Update: "update", Batch: "batch", BulkDelete: "bulk_delete",
+	Other: "other", Get: "get", GetMany: "get_many", Query: "query", Aggregate: "aggregate",
+	Write: "write", Update: "update", Batch: "batch", BulkDelete: "bulk_delete",
 	CreateTable: "create_table", DeleteTable: "delete_table", ListTables: "list_tables", Settings: "settings",
 	Changes: "changes", Restore: "restore",
 }

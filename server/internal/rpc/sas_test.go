@@ -55,16 +55,16 @@ func TestASASAllowsOnlyWhatItNames(t *testing.T) {
 	must.OK(t, owner.CreateTable(ctx, table))
 	must.OK(t, owner.CreateTable(ctx, "others"))
 	for token, allowed := range map[string]string{
-		tableSAS(t, aztables.SASSignatureValues{Permissions: "r"}):    "get query count explain describe",
+		tableSAS(t, aztables.SASSignatureValues{Permissions: "r"}):    "get query count sum many explain describe",
 		tableSAS(t, aztables.SASSignatureValues{Permissions: "a"}):    "insert",
-		tableSAS(t, aztables.SASSignatureValues{Permissions: "raud"}): "get query count explain describe insert upsert delete partition patch change test peek",
+		tableSAS(t, aztables.SASSignatureValues{Permissions: "raud"}): "get query count sum many explain describe insert upsert delete partition patch change test peek",
 		tableSAS(t, aztables.SASSignatureValues{Permissions: "u"}):    "change",
 		tableSAS(t, aztables.SASSignatureValues{Permissions: "aud"}):  "insert upsert delete partition patch change",
-		accountSAS(t, "o", "r"):         "get query count explain describe elsewhere",
+		accountSAS(t, "o", "r"):         "get query count sum many explain describe elsewhere",
 		accountSAS(t, "sc", "l"):        "list",
 		accountSAS(t, "c", "c"):         "create",
 		accountSAS(t, "co", "d"):        "delete partition drop truncate",
-		accountSAS(t, "sco", "rwdlacu"): "get query count explain describe elsewhere insert upsert delete partition list create drop truncate patch change test peek",
+		accountSAS(t, "sco", "rwdlacu"): "get query count sum many explain describe elsewhere insert upsert delete partition list create drop truncate patch change test peek",
 	} {
 		c := holderOf(t, s, token)
 		things := c.Table(table)
@@ -82,6 +82,8 @@ func TestASASAllowsOnlyWhatItNames(t *testing.T) {
 			"list":             must.ErrorOf(c.ListTablesPage(ctx, client.TableQuery{})),
 			"create":           c.CreateTable(ctx, table),
 			"drop":             c.DeleteTable(ctx, "absent"),
+			"sum":              must.ErrorOf(things.Where().Aggregate(ctx)),
+			"many":             must.ErrorOf(things.GetMany(ctx, []client.Key{{}})),
 			"count":            must.ErrorOf(things.Count(ctx, client.Query{})),
 			"explain":          must.ErrorOf(things.Where().Explain(ctx)),
 			"describe":         must.ErrorOf(things.Describe(ctx)),
@@ -145,6 +147,12 @@ func TestNothingLeavesTheKeyRangeOfASAS(t *testing.T) {
 	}
 	if count, err := things.Count(ctx, client.Query{}); count != 3 || err != nil {
 		t.Errorf("the count is %d, with %v", count, err)
+	}
+	if all, err := things.Where().Aggregate(ctx, client.Max("PartitionKey")); err != nil || all.Count != 3 || all.Results[0] != "d" {
+		t.Errorf("the aggregate is %v, with %v", all, err)
+	}
+	if _, err := things.GetMany(ctx, []client.Key{{PartitionKey: "c", RowKey: "1"}, {PartitionKey: "d", RowKey: "2"}}); !errors.Is(err, client.ErrForbidden) {
+		t.Errorf("a get of many that reaches outside gave %v", err)
 	}
 	must.OK(t, owner.Table(table).CreateIndex(ctx, "RowKey", nil))
 	if got := keysFound(t, things, client.Query{OrderBy: "RowKey desc", PageSize: 1}); got != "b/2 d/1 c/1" {

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"trestle/proto/entity"
+	"trestle/proto/errcode"
 	"trestle/proto/keys"
 	"trestle/proto/keytext"
 	"trestle/proto/tablepb"
@@ -66,6 +67,26 @@ func (s *service) GetEntity(ctx context.Context, request *tablepb.GetEntityReque
 		return nil, err
 	}
 	return withEntities(&tablepb.GetEntityResponse{Route: caller.routeOf(request.Table, via)}, tablepb.TagEntity, found), nil
+}
+
+func (s *service) GetEntities(ctx context.Context, request *tablepb.GetEntitiesRequest) (*tablepb.GetEntitiesResponse, error) {
+	caller, wanted := callerOf(ctx), make([]router.Key, len(request.Keys))
+	for i, key := range request.Keys {
+		if err := caller.AllowGet(request.Table, key.PartitionKey, key.RowKey); err != nil {
+			return nil, errcode.From(err).At(i)
+		}
+		wanted[i] = router.Key{PartitionKey: key.PartitionKey, RowKey: key.RowKey}
+	}
+	asOf, err := momentOf(request.AsOf)
+	if err != nil {
+		return nil, err
+	}
+	q := router.Query{Select: request.Select, Token: router.ParseToken(request.PageToken), AsOf: asOf}
+	page, err := s.router.GetMany(ctx, caller.account, request.Table, wanted, q)
+	if caller.seen.RowsScanned, caller.seen.RowsReturned = page.Scanned, len(page.Entities); err != nil {
+		return nil, err
+	}
+	return withEntities(&tablepb.GetEntitiesResponse{NextPageToken: page.Next.String()}, tablepb.TagEntity, page.Entities...), nil
 }
 
 func (s *service) Write(ctx context.Context, request *tablepb.WriteRequest) (*tablepb.WriteResponse, error) {

@@ -57,7 +57,8 @@ func TestAggregatesAndGettingMany(t *testing.T) {
 	u.prints("Colour  count  min(Count)\n\"\"      1      many\nred     2      2\n-       1      -", "query", "Stock", "--min", "Count", "--group-by", "Colour")
 	u.prints(`{"avg":{"Count":4503599627370497.5},"count":2,"group":"red","max":{"RowKey":"saw"}}`,
 		"query", "Stock", "--avg", "Count", "--max", "RowKey", "--group-by", "Colour", "--filter", "Colour eq 'red'", "-o", "jsonl")
-	must.Equal(t, len(harness.JSON[[]any](u.Shell, "query", "Stock", "--group-by", "PartitionKey", "--count", "-o", "json")), 2)
+	must.Equal(t, strings.Join(strings.Fields(u.Run("query", "Stock", "--group-by", "PartitionKey", "--count", "-o", "json")), ""),
+		`[{"count":1,"group":"fruit"},{"count":3,"group":"tools"}]`)
 	must.Contain(t, u.Run("query", "Stock", "--sum", "Count", "--explain"), "Rows read")
 	u.Refuses("only one property", "query", "Stock", "--group-by", "Colour,Count")
 	u.Refuses("name is empty", "query", "Stock", "--sum", "")

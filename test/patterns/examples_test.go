@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -149,6 +148,24 @@ func Example_index() {
 	// Okafor
 }
 
+func Example_counters() {
+	table, _ := newTable[Keys]("shop")
+	must(table.Batch(ctx, client.Patch("fruit", "apple").Add("Count", 7)))
+
+	sell := func(order string, count int) error {
+		_, err := table.Batch(ctx,
+			client.Insert(client.Entity{PartitionKey: "fruit", RowKey: order}),
+			client.Patch("fruit", "apple").Add("Count", -count).Where(client.Ge("Count", count)))
+		return err
+	}
+	check(sell("order-1", 5))
+	fmt.Println(errors.Is(sell("order-1", 5), client.ErrEntityExists), errors.Is(sell("order-2", 5), client.ErrConditionFailed))
+	fmt.Println(must(table.Where().Aggregate(ctx, client.Sum("Count"))).Results[0])
+	// Output:
+	// true true
+	// 2
+}
+
 func Example_eventualTransactions() {
 	type Note struct {
 		_ struct{} `trestle:"Kind=note"`
@@ -183,7 +200,7 @@ func Example_denormalization() {
 	var batch []client.Operation
 	for _, m := range must(members.Where(client.Eq("PartitionKey", "sales")).Collect(ctx)) {
 		m.Manager = "Dee"
-		batch = append(batch, client.Merge(must(client.Marshal(m)), m.ETag))
+		batch = append(batch, client.PatchFrom(m).IfMatch(m.ETag))
 	}
 	must(table.Batch(ctx, batch...))
 	fmt.Println(must(members.Get(ctx, "sales", "cyd")).Manager)
@@ -417,15 +434,14 @@ func Example_joins() {
 	check(insert(shelf, Book{Keys{"novels", "Emma"}, "a1"}, Book{Keys{"novels", "Persuasion"}, "a1"}))
 	must(authors.Insert(ctx, Author{Keys{"a1", "author"}, "Austen"}))
 
-	novels, names := must(books.Where(client.Eq("PartitionKey", "novels")).Collect(ctx)), map[string]string{}
+	novels := must(books.Where(client.Eq("PartitionKey", "novels")).Collect(ctx))
+	var keys []client.Key
 	for _, book := range novels {
-		names[book.Author] = "unknown"
+		keys = append(keys, client.Key{PartitionKey: book.Author, RowKey: "author"})
 	}
-	for _, author := range must(authors.Where(client.In("PartitionKey", slices.Collect(maps.Keys(names))...)).Collect(ctx)) {
-		names[author.PartitionKey] = author.Name
-	}
-	for _, book := range novels {
-		fmt.Println(book.RowKey, "by", names[book.Author])
+	found := must(authors.GetMany(ctx, keys))
+	for i, book := range novels {
+		fmt.Println(book.RowKey, "by", found[keys[i]].Name)
 	}
 	// Output:
 	// Emma by Austen

@@ -132,19 +132,41 @@ func (o Operation) failed(err error) Operation {
 	return o
 }
 
-func (o Operation) condition() string {
-	if len(o.conditions) > 1 {
-		return "(" + strings.Join(o.conditions, ") and (") + ")"
+// condition joins the conditions, unless one could reach out of its parentheses and so undo another.
+func (o Operation) condition() (string, *Error) {
+	if len(o.conditions) <= 1 {
+		return strings.Join(o.conditions, ""), nil
 	}
-	return strings.Join(o.conditions, "")
+	for _, condition := range o.conditions {
+		if !isBalanced(condition) {
+			return "", invalid("InvalidInput", "The condition %.80q has a parenthesis or a quote without its pair.", condition)
+		}
+	}
+	return "(" + strings.Join(o.conditions, ") and (") + ")", nil
+}
+
+func isBalanced(filter string) bool {
+	depth, quoted := 0, false
+	for i := 0; i < len(filter) && depth >= 0; i++ {
+		switch c := filter[i]; {
+		case c == '\'':
+			quoted = !quoted
+		case c == '(' && !quoted:
+			depth++
+		case c == ')' && !quoted:
+			depth--
+		}
+	}
+	return depth == 0 && !quoted
 }
 
 func (o Operation) encode() (*tablepb.Operation, *Error) {
 	if o.mistake != nil {
 		return nil, asRefusal(o.mistake)
 	}
-	encoded := &tablepb.Operation{Kind: o.kind, IfMatch: string(o.ifMatch), Remove: o.remove, Condition: o.condition(), Returns: o.returns}
-	err := cmp.Or(checkText("ETag", encoded.IfMatch), checkText("property name", o.remove...), checkText("condition", encoded.Condition))
+	condition, err := o.condition()
+	encoded := &tablepb.Operation{Kind: o.kind, IfMatch: string(o.ifMatch), Remove: o.remove, Condition: condition, Returns: o.returns}
+	err = cmp.Or(err, checkText("ETag", encoded.IfMatch), checkText("property name", o.remove...), checkText("condition", encoded.Condition))
 	if err == nil {
 		encoded.Entity, err = encodeEntity(o.entity)
 	}

@@ -143,8 +143,17 @@ func (g Grant) Reaches(table string) bool {
 	return g.kind != 0 && g.allowEntities(table, "", "") == nil
 }
 
-// AllowLocate checks a request for a route, which any caller of the table could use.
-func (g Grant) AllowLocate(table string) error { return g.allowEntities(table, "A route", "") }
+// AllowLocate checks a request for a route, which needs no permission. It keeps to a key range, since
+// the routes of other partitions would tell at which of them the table's ranges are cut.
+func (g Grant) AllowLocate(table, partitionKey string) error {
+	if err := g.allowEntities(table, "A route", ""); err != nil || g.positions == nil {
+		return err
+	}
+	if partition := keytext.Partition(partitionKey); !g.positions.Overlaps(keys.Span{Start: partition, End: keys.After(partition)}) {
+		return errcode.New(errcode.AuthorizationFailure, "The partition %.80q is outside the key range of the SAS.", partitionKey)
+	}
+	return nil
+}
 
 // AllowGet checks the reading of one entity.
 func (g Grant) AllowGet(table, partitionKey, rowKey string) error {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/data/aztables"
+	"google.golang.org/grpc/metadata"
 
 	"trestle/client"
 	"trestle/proto/tablepb"
@@ -192,6 +193,18 @@ func TestAPatchLocatesItsPartitionWithoutTheRightToRead(t *testing.T) {
 		}
 	}
 	must.Equal(t, keysFound(t, owner.Table(table), client.Query{Filter: "N ne 1"}), "b/")
+}
+
+func TestOnlyPartitionsInTheKeyRangeOfASASAreLocated(t *testing.T) {
+	_, conn := start(t)
+	token := tableSAS(t, aztables.SASSignatureValues{Permissions: "r", StartPartitionKey: "b", StartRowKey: "2", EndPartitionKey: "d", EndRowKey: "1"})
+	md := metadata.Pairs(tablepb.AccountHeader, tablepb.DevAccount, tablepb.SASHeader, token)
+	for partition, allowed := range map[string]bool{"": false, "az": false, "b": true, "c": true, "d": true, "d0": false} {
+		got := call(t.Context(), conn, md, tablepb.TableService_Locate_FullMethodName, &tablepb.LocateRequest{Table: table, PartitionKey: partition})
+		if allowed && got != "OK" || !allowed && got != "PermissionDenied AuthorizationFailure" {
+			t.Errorf("locating %q gave %s", partition, got)
+		}
+	}
 }
 
 func TestASASIsHeldToItsTimeAddressAndProtocol(t *testing.T) {

@@ -115,7 +115,7 @@ func (s *service) Write(ctx context.Context, request *tablepb.WriteRequest) (*ta
 
 func (s *service) Locate(ctx context.Context, request *tablepb.LocateRequest) (*tablepb.LocateResponse, error) {
 	caller := callerOf(ctx)
-	if err := caller.AllowLocate(request.Table); err != nil {
+	if err := caller.AllowLocate(request.Table, request.PartitionKey); err != nil {
 		return nil, err
 	}
 	route, err := s.router.Locate(ctx, caller.account, request.Table, request.PartitionKey)

@@ -2,6 +2,7 @@ package router
 
 import (
 	"context"
+	"slices"
 
 	"trestle/proto/clusterpb"
 	"trestle/proto/entity"
@@ -60,6 +61,9 @@ func (r *Router) WriteVia(ctx context.Context, account, table string, ops []enti
 	if len(sent.outcome.GetReturned()) == 0 {
 		return written, errcode.FromOutcome(sent.outcome)
 	}
+	if !sent.asksFor(sent.outcome.Returned) {
+		return Written{}, errcode.New(errcode.InvalidInput, "The write's id has been used for another write.")
+	}
 	written.Entities, err = r.returned(ctx, &sent)
 	return written, err
 }
@@ -107,6 +111,13 @@ type sentWrite struct {
 	rules   entity.Rules
 	rangeID uint64
 	outcome *clusterpb.Outcome
+}
+
+// asksFor reports whether an outcome's entities could be this write's. A client may have given its id to another.
+func (s *sentWrite) asksFor(returned [][]byte) bool {
+	return slices.EqualFunc(s.command.GetWrite().Ops, returned, func(op *clusterpb.Write_Op, value []byte) bool {
+		return len(value) == 0 || entity.Returns(op.Returns) != entity.ReturnsNothing
+	})
 }
 
 // returned decodes the entities of an outcome. If there is no room for them it drops them, as a read does. It then

@@ -14,8 +14,8 @@ import (
 )
 
 // maxFields bounds the memory that decoding takes: a field of two bytes can become a struct of a hundred.
-// The fullest valid write, 100 entities of 252 DateTimes, has about 127,000.
-const maxFields = 150_000
+// The fullest valid write, 100 updates that each set 252 DateTimes and remove 252 properties, has about 152,000.
+const maxFields = 160_000
 
 // rawRequest is a request that has been received but not yet decoded.
 type rawRequest []byte

@@ -73,8 +73,8 @@ func TestDataCommandsOnATerminal(t *testing.T) {
 	term.await("Imported 1 entity")
 	must.OK(t, wait())
 
-	for _, form := range []string{"csv", "jsonl"} {
-		wait = term.run(u, term.in, "query", "Notes", "-o", form)
+	for _, flags := range [][]string{{"-o", "csv"}, {"-o", "jsonl"}, {"-o", "jsonl", "--group-by", "Text"}} {
+		wait = term.run(u, term.in, append([]string{"query", "Notes"}, flags...)...)
 		term.await(`\u001b[2J\u009bé`)
 		must.OK(t, wait())
 	}

@@ -36,6 +36,7 @@ func TestUpdatingAnEntity(t *testing.T) {
 		`"Kilos"`:                          apple("update", "--add", "Kilos=99999999999999999999"),
 		`"Count"`:                          apple("update", "--add", "Count=many"),
 		"give --set, --add or --remove":    apple("update"),
+		"give --set":                       apple("update", "--remove", " "),
 		`must be old or new, not "former"`: apple("update", "--add", "Count=1", "--return", "former"),
 	} {
 		u.Refuses(want, args...)

@@ -80,10 +80,11 @@ that it has. One that is missing counts as zero, and takes the number's.`,
 }
 
 func (u *updateOptions) run(cmd *cobra.Command, args []string, c *client.Client) error {
-	if len(u.set)+len(u.add)+len(u.remove) == 0 {
+	removed := trimAll(u.remove)
+	if len(u.set)+len(u.add)+len(removed) == 0 {
 		return misuse(cmd, errors.New("give --set, --add or --remove"))
 	}
-	operation := client.Patch(args[1], args[2]).Remove(trimAll(u.remove)...)
+	operation := client.Patch(args[1], args[2]).Remove(removed...)
 	for _, argument := range u.set {
 		p, err := parseProperty(argument)
 		if err != nil {

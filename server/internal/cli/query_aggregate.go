@@ -34,7 +34,9 @@ func (f *aggregateFlags) register(cmd *cobra.Command) {
 	}
 	function := func(name, what string, of func(string) client.Aggregate) {
 		add(name, "print the "+what+" of a `PROPERTY`, worked out on the servers", func(properties string) error {
-			for _, property := range trimAll(strings.Split(properties, ",")) {
+			// An empty name stays, to be refused. Without it the query might be one for every entity.
+			for property := range strings.SplitSeq(properties, ",") {
+				property = strings.TrimSpace(property)
 				f.columns = append(f.columns, aggregateColumn{name, property, of(property)})
 			}
 			return nil
@@ -87,7 +89,8 @@ func (f *aggregateFlags) print(cmd *cobra.Command, table *client.Table, q client
 	if form == "json" {
 		return printJSON(cmd.OutOrStdout(), views)
 	}
-	lines := json.NewEncoder(cmd.OutOrStdout())
+	lines := json.NewEncoder(safeOutput(cmd))
+	lines.SetEscapeHTML(false)
 	for i := 0; i < len(views) && err == nil; i++ {
 		err = lines.Encode(views[i])
 	}

@@ -17,10 +17,11 @@ type newValue struct {
 }
 
 // change stores an entity's next value or, with nil, deletes it, at a moment. before is its stored value, or nil if it has none.
+// foundLive is set if the writer has been told that it had not expired. That is judged by a time that may be earlier than the moment.
 //
 // Every write, expiry and bulk delete of an entity comes here, so this is where all that follows from its old and new
 // values is kept up to date: the range's size and sum, the indexes, the history, and the hints for reads and for the expiry sweep.
-func (m *Machine) change(batch *pebble.Batch, state *clusterpb.RangeState, s State, key, before []byte, next *newValue, at keys.Moment) (err error) {
+func (m *Machine) change(batch *pebble.Batch, state *clusterpb.RangeState, s State, key, before []byte, next *newValue, at keys.Moment, foundLive bool) (err error) {
 	var after []byte
 	if next == nil {
 		err = m.deleteKey(batch, key, len(before))
@@ -38,7 +39,7 @@ func (m *Machine) change(batch *pebble.Batch, state *clusterpb.RangeState, s Sta
 		}
 	}
 	if retally(state, key, before, after); s.KeepsHistory() {
-		err = errors.Join(err, m.record(batch, state, s, key, before, after, at))
+		err = errors.Join(err, m.record(batch, state, s, key, before, after, at, foundLive))
 	}
 	return errors.Join(err, m.markFreed(batch, key, len(before), len(after)), m.reindex(batch, s, s.indexes(), key, before, after))
 }

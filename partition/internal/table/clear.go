@@ -56,7 +56,7 @@ func (m *Machine) clearInSteps(batch *pebble.Batch, state *clusterpb.RangeState,
 
 func (m *Machine) deleteRows(batch *pebble.Batch, state *clusterpb.RangeState, s State, rows []storedRow, changedAt int64) (err error) {
 	for _, row := range rows {
-		err = errors.Join(err, m.change(batch, state, s, row.key, row.value, nil, keys.WriteAt(changedAt)))
+		err = errors.Join(err, m.change(batch, state, s, row.key, row.value, nil, keys.WriteAt(changedAt), false))
 	}
 	return err
 }

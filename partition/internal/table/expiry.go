@@ -118,7 +118,7 @@ func (m *Machine) expire(batch *pebble.Batch, state *clusterpb.RangeState, cmd *
 		}
 		value, found, err := records.Bytes(batch, key)
 		if found && s.Expired(key, value, entity.Ticks(cmd.Cutoff)) {
-			err = errors.Join(err, m.change(batch, state, s, key, value, nil, keys.ExpiryAt(changedAt)))
+			err = errors.Join(err, m.change(batch, state, s, key, value, nil, keys.ExpiryAt(changedAt), false))
 		}
 		if err != nil {
 			return err

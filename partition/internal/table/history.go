@@ -39,12 +39,12 @@ func (s State) dueAt(key, value []byte) keys.Moment {
 }
 
 // record keeps what a change at a moment supersedes, and moves the entity's expiry in the timeline.
-func (m *Machine) record(batch *pebble.Batch, state *clusterpb.RangeState, s State, key, before, after []byte, at keys.Moment) (err error) {
+func (m *Machine) record(batch *pebble.Batch, state *clusterpb.RangeState, s State, key, before, after []byte, at keys.Moment, foundLive bool) (err error) {
 	wasDue, due := s.dueAt(key, before), s.dueAt(key, after)
 	if wasDue != 0 && wasDue != due {
 		err = m.deleteKey(batch, m.timelineKey(s, wasDue, key), 1)
 	}
-	if wasDue != 0 && (wasDue < at || at.IsExpiry()) {
+	if wasDue != 0 && (wasDue < at && !foundLive || at.IsExpiry()) {
 		before, err = nil, errors.Join(err, m.putVersion(batch, state, s, key, before, min(wasDue, keys.ExpiryAt(at.Ticks()))))
 	}
 	if before != nil || after != nil {

@@ -28,6 +28,8 @@ type chronicle struct {
 	seen   map[int64]map[string]string
 	fed    []fedChange
 	cursor []byte
+	// needed has the changes that succeeded only because their entity had not expired, without their values.
+	needed []fedChange
 }
 
 type fedChange struct {
@@ -67,12 +69,17 @@ func (c *chronicle) write() {
 	partition := c.random.IntN(5)
 	var ops []*clusterpb.Write_Op
 	for _, row := range c.random.Perm(4)[:1+c.random.IntN(3)] {
-		kind := []entity.OpKind{entity.InsertOrReplace, entity.InsertOrMerge, entity.InsertOrMerge, entity.Delete}[c.random.IntN(4)]
+		kind := []entity.OpKind{entity.InsertOrReplace, entity.InsertOrMerge, entity.InsertOrMerge, entity.Merge, entity.Delete}[c.random.IntN(5)]
 		due := entity.Property{Name: "Due", Value: entity.DateTime(entity.Ticks(c.now - 5 + c.random.Int64N(40)))}
 		properties := []entity.Property{due, number("N", c.random.Int())}[c.random.IntN(2):]
 		ops = append(ops, &clusterpb.Write_Op{Kind: uint32(kind), Key: c.key(partition, row), Properties: entity.EncodeProperties(properties)})
 	}
-	c.timed(writeOf(ops...))
+	at := c.timed(writeOf(ops...)).Timestamp
+	for _, op := range ops {
+		if at != 0 && c.cursor != nil && entity.OpKind(op.Kind).NeedsEntity() {
+			c.needed = append(c.needed, fedChange{At: keys.WriteAt(at), Position: string(op.Key[keys.PrefixSize:])})
+		}
+	}
 }
 
 // pages reads all of a scan, in chunks of a random size.
@@ -133,8 +140,13 @@ func (c *chronicle) look() {
 func (c *chronicle) step() {
 	c.now += c.random.Int64N(4)
 	switch choice := c.random.IntN(40); {
-	case choice < 26:
+	case choice < 20:
 		c.write()
+	case choice < 26:
+		// Writes in one tick take the range's clock ahead of the time by which they are judged.
+		for range 8 {
+			c.write()
+		}
 	case choice < 34:
 		c.look()
 	case choice < 36:
@@ -184,6 +196,11 @@ func TestHistoryHasWhatReadersWereGiven(t *testing.T) {
 			c.step()
 		}
 		c.look()
+		for _, want := range c.needed {
+			if !slices.ContainsFunc(c.fed, func(f fedChange) bool { return f.At == want.At && f.Position == want.Position && f.Before != "" }) {
+				t.Fatalf("seed %d: the feed has no old value for %+v", seed, want)
+			}
+		}
 		times, table, unread := slices.Sorted(maps.Keys(c.seen)), maps.Clone(c.seen[first]), c.fed
 		for _, at := range times {
 			for ; len(unread) > 0 && unread[0].At.Ticks() <= at; unread = unread[1:] {
@@ -220,6 +237,27 @@ func TestHistoryHasWhatReadersWereGiven(t *testing.T) {
 	}
 	if expiries < 100 {
 		t.Errorf("only %d entities expired", expiries)
+	}
+}
+
+func TestAStagedWriteHasItsEntityExpireInTheFeedOnlyIfItFoundItSo(t *testing.T) {
+	x, cmd := withLargeEntities(t)
+	settings := proto.CloneOf(x.State(1).Settings)
+	settings.Version, settings.History = 3, 1<<40
+	x.configure(settings)
+	x.mustWrite(x.op(entity.Insert, "replaced", entity.Property{Name: "Until", Value: entity.DateTime(500)}))
+	x.state.Clock = 600
+	write := cmd.GetWrite()
+	write.MayStage, write.Ops = true, append(write.Ops, x.op(entity.Replace, "replaced"))
+	at := keys.WriteAt(x.apply(cmd).Timestamp)
+	for x.HasStaged() {
+		x.apply(continueWrite())
+	}
+	for rowKey, wasLive := range map[string]bool{"expired": false, "soon": true, "replaced": true} {
+		before, found, err := records.Bytes(x.store, keys.AppendVersion(nil, x.op(entity.Delete, rowKey).Key, at))
+		if x.check(err); !found || len(before) > 0 != wasLive {
+			t.Errorf("%s has a version of %d bytes; found: %v", rowKey, len(before), found)
+		}
 	}
 }
 

@@ -31,6 +31,10 @@ type Machine struct {
 	// soonest is, by table, the earliest expiry that has been written since TakeSoonest. It is not replicated.
 	soonest map[uint64]entity.Ticks
 
+	// splitOff is the tables whose last keys the batch in hand gives away. Their States stay until it is committed:
+	// before then, a read that found no expiry or fence would still pass for one of this range's keys.
+	splitOff []uint64
+
 	// seekDebt is the tombstones that vacantSpan last stepped over. It seeks again only after as many
 	// operations, or a partition that is used as a queue would take ever longer. No result depends on it.
 	seekDebt int

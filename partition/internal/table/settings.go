@@ -115,7 +115,8 @@ func (m *Machine) AfterSplit(batch *pebble.Batch, parent, child *clusterpb.Range
 			err = errors.Join(err, SeedSettings(batch, child, s))
 		}
 		if len(keysIn(s.Layout, keys.SpanOf(parent.Span))) == 0 {
-			err = errors.Join(err, m.forget(batch, s.Layout.Id))
+			m.splitOff = append(m.splitOff, s.Layout.Id)
+			err = errors.Join(err, m.eraseState(batch, s.Layout.Id))
 		} else {
 			err = errors.Join(err, m.markStale(batch, s, given))
 		}
@@ -135,10 +136,18 @@ func (m *Machine) forget(batch *pebble.Batch, tableID uint64) error {
 	if m.State(tableID).TableState == nil {
 		return nil
 	}
+	m.evict(tableID)
+	return m.eraseState(batch, tableID)
+}
+
+func (m *Machine) evict(tableID uint64) {
 	m.mu.Lock()
+	defer m.mu.Unlock()
 	delete(m.tables, tableID)
 	delete(m.tended, tableID)
 	delete(m.soonest, tableID)
-	m.mu.Unlock()
+}
+
+func (m *Machine) eraseState(batch *pebble.Batch, tableID uint64) error {
 	return errors.Join(batch.Delete(keys.TableState(m.rangeID, tableID), nil), records.Clear(batch, keys.Indexes(m.rangeID, tableID)))
 }

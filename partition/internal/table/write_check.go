@@ -28,7 +28,8 @@ type checkedWrite struct {
 }
 
 type checkedOp struct {
-	exists, merges bool
+	// live is set if the entity exists and has not expired.
+	exists, live, merges bool
 	// before is the stored value, unless keeping that would take too much memory.
 	before []byte
 	// properties are those to store, after any merge.
@@ -59,11 +60,12 @@ func (m *Machine) check(store pebble.Reader, index uint64, write *clusterpb.Writ
 			if exists && s.Expired(op.Key, stored, entity.Ticks(now)) {
 				stored = nil
 			}
+			c.live = stored != nil
 			merged, err := checkOp(op, stored, rules)
 			if err != nil {
 				return err
 			}
-			if c.merges, c.properties = merged != nil && stored != nil, op.Properties; merged != nil && (!w.heavy || !c.merges) {
+			if c.merges, c.properties = merged != nil && c.live, op.Properties; merged != nil && (!w.heavy || !c.merges) {
 				c.properties = entity.EncodeProperties(merged.Properties)
 			}
 			return w.keepReturned(c, op, stored, merged)

@@ -45,7 +45,7 @@ func (m *Machine) findStaged(store pebble.Reader) error {
 	return err
 }
 
-// stage stores operations that have been checked. A merge into nothing, or into an expired entity, becomes a replace.
+// stage stores operations that have been checked. One that found nothing, or an expired entity, becomes an InsertOrReplace.
 func (m *Machine) stage(batch *pebble.Batch, state *clusterpb.RangeState, write *clusterpb.Write, checked []checkedOp, changedAt int64) error {
 	// Otherwise it ends in this batch. A reader that waited for it would propose a step, which an earlier release can't apply.
 	if write.MayStage {
@@ -56,6 +56,8 @@ func (m *Machine) stage(batch *pebble.Batch, state *clusterpb.RangeState, write 
 		next := &clusterpb.Write_Op{Kind: uint32(entity.InsertOrReplace), Key: op.Key, Properties: checked[i].properties, Timestamp: new(stamp(state, op))}
 		if checked[i].merges || entity.OpKind(op.Kind) == entity.Delete {
 			next.Kind, next.Properties, next.Add, next.Remove = op.Kind, op.Properties, op.Add, op.Remove
+		} else if checked[i].live {
+			next.Kind = uint32(entity.Replace)
 		}
 		staged := &clusterpb.Write{TableId: write.TableId, IgnoreCase: write.IgnoreCase, ChangedAt: changedAt, Ops: []*clusterpb.Write_Op{next}}
 		if err := records.Put(batch, keys.StagedOp(m.rangeID, write.TableId, i), staged); err != nil {
@@ -91,6 +93,7 @@ func (m *Machine) ContinueWrite(batch *pebble.Batch, state *clusterpb.RangeState
 		if err == nil && (!found || checked.failure != nil) {
 			err = fmt.Errorf("a staged operation of table %d is missing or has failed: %s", tableID, fmt.Sprint(checked.failure))
 		} else if err == nil {
+			checked.ops[0].live = entity.OpKind(staged.Ops[0].Kind) != entity.InsertOrReplace
 			err = m.store(batch, state, staged, checked.ops, staged.ChangedAt)
 		}
 		if err = errors.Join(err, batch.Delete(key, nil)); err != nil {
@@ -174,6 +177,9 @@ func (m *Machine) Committing(batch *pebble.Batch) error { return m.gaps.Committi
 // Committed reports whether the batch finished a staged write.
 func (m *Machine) Committed() (finished bool) {
 	m.gaps.Committed()
+	for ; len(m.splitOff) > 0; m.splitOff = m.splitOff[1:] {
+		m.evict(m.splitOff[0])
+	}
 	// Only apply changes the list, so it can look without the lock.
 	if len(m.staging.unfinished) == len(m.staging.left) {
 		return false

@@ -60,7 +60,8 @@ func (r Rules) Updated(stored, set, add []Property, remove []string) ([]Property
 // plus keeps the property's type. A whole number can be added to any of the four, and any other only to its own.
 // Its errors hold no stored value, which the writer may have no right to read.
 func (p Property) plus(term Value) (sum Value, err error) {
-	typ, fits := p.Value.typ, false
+	var fits bool
+	typ := p.Value.typ
 	switch {
 	case typ.IsWhole() && term.typ.IsWhole():
 		n := p.Value.number + term.number

@@ -119,7 +119,7 @@ func (g *growth) manyAtOnce(ctx context.Context, table *client.Table) error {
 		groups, err := table.GroupBy(ctx, client.Query{}, "Region", figures...)
 		return expectNumber(len(groups), min(20, g.entities), err)
 	})
-	for i := 0; i < len(scans); i++ {
+	for i := range scans {
 		g.note([]string{"entities counted", "summed", "with four aggregates in 20 groups"}[i], float64(g.entities)/scans[i]*1000, "/s")
 	}
 	return err

@@ -66,7 +66,9 @@ func (p *Process) Wait() int {
 // Signal sends a signal to the process, which must be running.
 func (p *Process) Signal(signal os.Signal) {
 	p.t.Helper()
-	if err := p.Cmd.Process.Signal(signal); err != nil {
+	if err := p.Cmd.Process.Signal(signal); err != nil && p.Exited() {
+		p.t.Fatalf("signal %s: it has ended with %v", p.name, p.Cmd.ProcessState)
+	} else if err != nil {
 		p.t.Fatalf("signal %s: %v", p.name, err)
 	}
 }

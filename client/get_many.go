@@ -49,18 +49,18 @@ func (t *Table) GetManyAsOf(ctx context.Context, at time.Time, keys []Key, prope
 }
 
 func (t *Table) getEntities(ctx context.Context, request *tablepb.GetEntitiesRequest, found map[Key]Entity) error {
-	for {
+	for e, err := range follow("", func(token string) ([]Entity, string, error) {
+		request.PageToken = token
 		var reply entityReply
-		if err := cmp.Or(explainOldNode(t.client.read(ctx, tablepb.TableService_GetEntities_FullMethodName, request, &reply)), reply.unreadable); err != nil {
+		err := t.client.read(ctx, tablepb.TableService_GetEntities_FullMethodName, request, &reply)
+		return reply.Entities, reply.Next, cmp.Or(explainOldNode(err), reply.unreadable)
+	}) {
+		if err != nil {
 			return err
 		}
-		for _, e := range reply.Entities {
-			found[Key{e.PartitionKey, e.RowKey}] = e
-		}
-		if request.PageToken = reply.Next; reply.Next == "" {
-			return nil
-		}
+		found[Key{e.PartitionKey, e.RowKey}] = e
 	}
+	return nil
 }
 
 // GetMany is [Table.GetMany] for a T.

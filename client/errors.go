@@ -63,7 +63,8 @@ type Error struct {
 	// RequestID names the call in the server's log, if the server was at fault or slow. It is empty if the SDK refused the call.
 	RequestID string
 
-	kind error
+	kind       error
+	historical bool
 }
 
 func (e *Error) Error() string {
@@ -114,7 +115,7 @@ func serverError(s *status.Status) *Error {
 	for _, detail := range s.Details() {
 		if detail, ok := detail.(*tablepb.Error); ok {
 			e := &Error{Code: detail.Code, Message: s.Message(), Operation: NoOperation, RequestID: detail.RequestId, kind: kindsByCode[detail.Code]}
-			if e.kind == nil {
+			if e.historical = detail.Historical; e.kind == nil {
 				e.kind = kindsByStatus[s.Code()]
 			}
 			if detail.Operation != nil {

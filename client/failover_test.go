@@ -208,3 +208,11 @@ func TestTLS(t *testing.T) {
 		t.Error("a TLS configuration was accepted for a plain-text endpoint")
 	}
 }
+
+// A node of release 0.1.0 reads the present, whatever the time.
+func TestAGetOfThePastRefusesWhatAnOldNodeFindsOrMisses(t *testing.T) {
+	for _, node := range []*stub{healthy(t), refusing(t, codes.NotFound, "ResourceNotFound")} {
+		_, err := connect(t, []string{node.address}).Table("things").GetAsOf(t.Context(), time.Now(), "p", "r")
+		expectError(t, err, errors.ErrUnsupported)
+	}
+}

@@ -15,19 +15,6 @@ import (
 	"trestle/proto/tablepb"
 )
 
-// GetAsOf is [Table.Get] for the entity as it was at a time, or as it is if that is zero. See [Query.AsOf].
-func (t *Table) GetAsOf(ctx context.Context, at time.Time, partitionKey, rowKey string, properties ...string) (Entity, error) {
-	if at.IsZero() {
-		return t.Get(ctx, partitionKey, rowKey, properties...)
-	}
-	// This is a query, since GetEntity's "not found" can't say whether the node knew of the past.
-	filter := partitionKeyName + " eq " + Quote(partitionKey) + " and " + rowKeyName + " eq " + Quote(rowKey)
-	for e, err := range t.Query(ctx, Query{Filter: filter, Select: properties, PageSize: 1, AsOf: at}) {
-		return e, err
-	}
-	return Entity{}, &Error{Code: "ResourceNotFound", Message: "The specified resource does not exist.", Operation: NoOperation, kind: ErrEntityNotFound}
-}
-
 // Versions yields the changes to one entity that its table's history holds, oldest first and without cursors.
 // The first one's Old is what the entity was before them. An error is the last thing that it yields.
 func (t *Table) Versions(ctx context.Context, partitionKey, rowKey string) iter.Seq2[Change, error] {

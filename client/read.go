@@ -3,6 +3,7 @@ package client
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"slices"
@@ -17,15 +18,23 @@ const MaxPageSize = 1000
 
 // Get returns an entity, or fails with [ErrEntityNotFound]. If any properties are named, it returns only those.
 func (t *Table) Get(ctx context.Context, partitionKey, rowKey string, properties ...string) (Entity, error) {
+	return t.GetAsOf(ctx, time.Time{}, partitionKey, rowKey, properties...)
+}
+
+// GetAsOf is [Table.Get] for the entity as it was at a time, or as it is if that is zero. See [Query.AsOf].
+func (t *Table) GetAsOf(ctx context.Context, at time.Time, partitionKey, rowKey string, properties ...string) (Entity, error) {
 	if err := cmp.Or(t.checkNames(properties), checkText("key", partitionKey, rowKey)); err != nil {
 		return Entity{}, err
 	}
 	known, routing := t.routeOf(partitionKey)
-	request := &tablepb.GetEntityRequest{Table: t.name, PartitionKey: partitionKey, RowKey: rowKey, Select: properties, Routing: routing}
+	request := &tablepb.GetEntityRequest{Table: t.name, PartitionKey: partitionKey, RowKey: rowKey, Select: properties, Routing: routing, AsOf: timestampOf(at)}
 	var reply entityReply
 	leader := t.client.nodes.leader(known)
 	err := t.client.invoke(ctx, &call{method: tablepb.TableService_GetEntity_FullMethodName, request: request, reply: &reply, first: leader, leads: leader != nil})
-	if err := cmp.Or(err, reply.unreadable); err != nil {
+	if missing, ok := errors.AsType[*Error](err); ok && errors.Is(err, ErrEntityNotFound) {
+		return Entity{}, cmp.Or(checkHistorical(at, missing.historical), err)
+	}
+	if err := cmp.Or(err, reply.unreadable, checkHistorical(at, reply.historical)); err != nil {
 		return Entity{}, err
 	}
 	if t.client.routes.learn(t.name, partitionKey, reply.route); len(reply.Entities) != 1 {

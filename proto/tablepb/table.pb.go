@@ -739,7 +739,9 @@ type Error struct {
 	// The index of the operation at fault, if one is.
 	Operation *int32 `protobuf:"varint,2,opt,name=operation,proto3,oneof" json:"operation,omitempty"`
 	// Names the call in the server's log, if the server was at fault or slow.
-	RequestId     string `protobuf:"bytes,3,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	RequestId string `protobuf:"bytes,3,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// Set if GetEntity had as_of, and looked at that time. Release 0.1.0 would have missed the entity in the present.
+	Historical    bool `protobuf:"varint,4,opt,name=historical,proto3" json:"historical,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -793,6 +795,13 @@ func (x *Error) GetRequestId() string {
 		return x.RequestId
 	}
 	return ""
+}
+
+func (x *Error) GetHistorical() bool {
+	if x != nil {
+		return x.Historical
+	}
+	return false
 }
 
 // TableOptions are fixed when a table is made. With none, it behaves as Azure's do.
@@ -4364,12 +4373,15 @@ const file_tablepb_table_proto_rawDesc = "" +
 	"\aReturns\x12\x17\n" +
 	"\x13RETURNS_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vRETURNS_OLD\x10\x01\x12\x0f\n" +
-	"\vRETURNS_NEW\x10\x02\"k\n" +
+	"\vRETURNS_NEW\x10\x02\"\x8b\x01\n" +
 	"\x05Error\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x12!\n" +
 	"\toperation\x18\x02 \x01(\x05H\x00R\toperation\x88\x01\x01\x12\x1d\n" +
 	"\n" +
-	"request_id\x18\x03 \x01(\tR\trequestIdB\f\n" +
+	"request_id\x18\x03 \x01(\tR\trequestId\x12\x1e\n" +
+	"\n" +
+	"historical\x18\x04 \x01(\bR\n" +
+	"historicalB\f\n" +
 	"\n" +
 	"_operation\"}\n" +
 	"\fTableOptions\x12%\n" +

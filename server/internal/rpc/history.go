@@ -33,6 +33,11 @@ func requiredMoment(at *timestamppb.Timestamp, field string) (entity.Ticks, erro
 	return *moment, nil
 }
 
+// historicalError is the failure of a get that looked at the past.
+type historicalError struct{ error }
+
+func (e historicalError) Unwrap() error { return e.error }
+
 // getAsOf is for a request that has been allowed.
 func (s *service) getAsOf(ctx context.Context, request *tablepb.GetEntityRequest) (*tablepb.GetEntityResponse, error) {
 	at, err := requiredMoment(request.AsOf, "as_of")
@@ -41,7 +46,7 @@ func (s *service) getAsOf(ctx context.Context, request *tablepb.GetEntityRequest
 	}
 	found, err := s.router.GetAsOf(ctx, callerOf(ctx).account, request.Table, request.PartitionKey, request.RowKey, request.Select, at)
 	if err != nil {
-		return nil, err
+		return nil, historicalError{err}
 	}
 	return withEntities(&tablepb.GetEntityResponse{Historical: true}, tablepb.TagEntity, found), nil
 }

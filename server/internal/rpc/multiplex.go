@@ -33,7 +33,7 @@ func (m *multiplexer) Multiplex(stream tablepb.MultiplexService_MultiplexServer)
 	defer in.end()
 	ticket, err := m.admit(stream.Context())
 	if err != nil {
-		return statusOf(errcode.From(err), "")
+		return statusOf(err, "")
 	}
 	defer ticket.Release()
 	in.ticket.Release()

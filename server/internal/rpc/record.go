@@ -55,7 +55,7 @@ func (g *gate) finish(ctx context.Context, seen *monitor.Request, err error) err
 	if err != nil {
 		seen.Failure, seen.ID, seen.Abandoned = errcode.From(err), uuid.NewString(), errors.Is(ctx.Err(), context.Canceled)
 		g.recorder.Record(seen)
-		return statusOf(seen.Failure, seen.ID)
+		return statusOf(err, seen.ID)
 	}
 	if g.recorder.IsSlow(seen) {
 		seen.ID = uuid.NewString()

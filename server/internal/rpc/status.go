@@ -1,6 +1,7 @@
 package rpc
 
 import (
+	"errors"
 	"strings"
 
 	"google.golang.org/grpc/codes"
@@ -12,8 +13,10 @@ import (
 )
 
 // statusOf returns a failure as a gRPC status with a tablepb.Error among its details.
-func statusOf(failure *errcode.Error, requestID string) error {
-	detail := &tablepb.Error{Code: string(failure.Code), RequestId: requestID}
+func statusOf(cause error, requestID string) error {
+	failure := errcode.From(cause)
+	_, historical := errors.AsType[historicalError](cause)
+	detail := &tablepb.Error{Code: string(failure.Code), RequestId: requestID, Historical: historical}
 	if failure.Op != errcode.NoOp {
 		detail.Operation = proto.Int32(int32(failure.Op))
 	}

@@ -120,7 +120,7 @@ func writeEncoded[Tag any](ctx context.Context, t *Table, operations []bulkOpera
 		if err := request.UnmarshalVT(joined); err != nil {
 			return err
 		}
-		return t.sendWithID(ctx, request, &tablepb.WriteResponse{})
+		return t.sendWithID(ctx, request, new(writeReply))
 	}
 	request.ProtoReflect().SetUnknown(joined)
 	return t.client.write(ctx, tablepb.TableService_Write_FullMethodName, request, &tablepb.WriteResponse{})

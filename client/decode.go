@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"fmt"
 	"time"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -41,8 +42,7 @@ func (r *entityReply) UnmarshalVT(data []byte) error {
 		case tablepb.TagNextPageToken:
 			r.Next = string(f.bytes)
 		case tablepb.TagRoute:
-			r.route = new(tablepb.Route)
-			r.malformed = r.route.UnmarshalVT(f.bytes) != nil || r.malformed
+			r.route = r.readRoute(f.bytes)
 		case tablepb.TagStats:
 			r.malformed = r.stats.UnmarshalVT(f.bytes) != nil || r.malformed
 		case tablepb.TagHistorical:
@@ -50,6 +50,50 @@ func (r *entityReply) UnmarshalVT(data []byte) error {
 		}
 	}
 	return r.check()
+}
+
+// writeReply does the same for a WriteResponse.
+type writeReply struct {
+	decoder
+	Version
+	entities  []*Entity
+	route     *tablepb.Route
+	index     uint64
+	misrouted bool
+}
+
+func (r *writeReply) Reset() { *r = writeReply{} }
+
+func (r *writeReply) UnmarshalVT(data []byte) error {
+	previous := new(Entity)
+	for f := (fields{rest: data}); r.next(&f); {
+		switch f.tag {
+		case tablepb.TagWriteTime:
+			r.Timestamp = r.time(f.bytes)
+		case tablepb.TagWriteETag:
+			r.ETag = ETag(f.bytes)
+		case tablepb.TagWriteRoute:
+			r.route = r.readRoute(f.bytes)
+		case tablepb.TagIndex:
+			r.index = f.number
+		case tablepb.TagMisrouted:
+			r.misrouted = f.number != 0
+		case tablepb.TagReturned:
+			previous = new(r.entity(f.bytes, previous))
+			r.entities = append(r.entities, previous)
+		}
+	}
+	return r.check()
+}
+
+// result is for a write that has happened.
+func (r *writeReply) result(entities []*Entity) (Result, error) {
+	result := Result{r.Version, entities}
+	if r.unreadable != nil {
+		// Any other error would say that nothing was written.
+		return result, fmt.Errorf("%w: it has happened, but: %w", ErrOutcomeUnknown, r.unreadable)
+	}
+	return result, nil
 }
 
 // changeReply does the same for a ReadChangesResponse or a ListVersionsResponse.
@@ -124,6 +168,12 @@ func (r *decoder) change(data []byte, previous *Entity) (c Change) {
 		r.unreadable = errors.New("trestle: a change is of a kind that this SDK cannot read")
 	}
 	return c
+}
+
+func (r *decoder) readRoute(data []byte) *tablepb.Route {
+	route := new(tablepb.Route)
+	r.malformed = route.UnmarshalVT(data) != nil || r.malformed
+	return route
 }
 
 func (r *decoder) count(data []byte, tag uint64) (n int) {

@@ -3,7 +3,6 @@ package client
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -97,25 +96,18 @@ func (t *Table) Apply(ctx context.Context, operations ...Operation) (Result, err
 			return Result{}, err
 		}
 	}
-	var reply tablepb.WriteResponse
+	var reply writeReply
 	if err := t.send(ctx, request, &reply); err != nil {
 		return Result{}, err
 	}
-	result := Result{Version: Version{Timestamp: reply.Timestamp.AsTime(), ETag: ETag(reply.Etag)}}
 	if !slices.ContainsFunc(request.Operations, returnsEntity) {
-		return result, nil
+		return reply.result(nil)
 	}
-	result.Entities = make([]*Entity, len(operations))
-	var d decoder
-	for _, returned := range reply.Entities {
+	entities := make([]*Entity, len(operations))
+	for _, returned := range reply.entities {
 		if i := slices.IndexFunc(operations, func(o Operation) bool { return o.entity.RowKey == returned.RowKey }); i >= 0 {
-			encoded, _ := returned.MarshalVT() // It cannot fail.
-			result.Entities[i] = new(d.entity(encoded, new(Entity)))
+			entities[i] = returned
 		}
 	}
-	if d.unreadable != nil {
-		// Any other error would say that nothing was written.
-		return result, fmt.Errorf("%w: it has happened, but: %w", ErrOutcomeUnknown, d.unreadable)
-	}
-	return result, nil
+	return reply.result(entities)
 }

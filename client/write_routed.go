@@ -15,7 +15,7 @@ import (
 const maxRoutingBytes = 256
 
 // send gives a write an id if its route is known. It can then go to another node if the leader fails to answer.
-func (t *Table) send(ctx context.Context, request *tablepb.WriteRequest, reply *tablepb.WriteResponse) error {
+func (t *Table) send(ctx context.Context, request *tablepb.WriteRequest, reply *writeReply) error {
 	if slices.ContainsFunc(request.Operations, needsID) {
 		return t.sendWithID(ctx, request, reply)
 	}
@@ -26,14 +26,14 @@ func (t *Table) send(ctx context.Context, request *tablepb.WriteRequest, reply *
 	partitionKey := request.Operations[0].Entity.PartitionKey
 	var known *route
 	if known, request.Routing = t.routeOf(partitionKey); known != nil {
-		if err := t.sendBy(ctx, known, request, reply); err != nil || !reply.Misrouted {
+		if err := t.sendBy(ctx, known, request, reply); err != nil || !reply.misrouted {
 			return err
 		}
 		request.Routing = new(tablepb.Routing)
 	}
 	err := c.write(ctx, tablepb.TableService_Write_FullMethodName, request, reply)
 	if err == nil {
-		c.routes.learn(t.name, partitionKey, reply.Route)
+		c.routes.learn(t.name, partitionKey, reply.route)
 	}
 	return err
 }
@@ -49,7 +49,7 @@ func returnsEntity(o *tablepb.Operation) bool {
 }
 
 // sendWithID asks for the partition's route if it has to.
-func (t *Table) sendWithID(ctx context.Context, request *tablepb.WriteRequest, reply *tablepb.WriteResponse) error {
+func (t *Table) sendWithID(ctx context.Context, request *tablepb.WriteRequest, reply *writeReply) error {
 	c, partitionKey := t.client, request.Operations[0].Entity.PartitionKey
 	giveUp := time.Now().Add(c.retryTime)
 	backoff := wait.Backoff{First: 5 * time.Millisecond, Longest: time.Second, Jitter: 0.5}
@@ -64,7 +64,7 @@ func (t *Table) sendWithID(ctx context.Context, request *tablepb.WriteRequest, r
 			located++
 		}
 		if known != nil {
-			if err := t.sendBy(ctx, known, request, reply); err != nil || !reply.Misrouted {
+			if err := t.sendBy(ctx, known, request, reply); err != nil || !reply.misrouted {
 				return err
 			}
 		}
@@ -74,8 +74,8 @@ func (t *Table) sendWithID(ctx context.Context, request *tablepb.WriteRequest, r
 	}
 }
 
-// sendBy sends a write under a new id. If that sets reply.Misrouted, nothing was written and the route is forgotten.
-func (t *Table) sendBy(ctx context.Context, known *route, request *tablepb.WriteRequest, reply *tablepb.WriteResponse) error {
+// sendBy sends a write under a new id. If that sets reply.misrouted, nothing was written and the route is forgotten.
+func (t *Table) sendBy(ctx context.Context, known *route, request *tablepb.WriteRequest, reply *writeReply) error {
 	c, partitionKey := t.client, request.Operations[0].Entity.PartitionKey
 	request.Routing = known.routing()
 	request.Routing.Index, request.Routing.WriteId = known.index.Load(), make([]byte, tablepb.WriteIDBytes)
@@ -87,11 +87,11 @@ func (t *Table) sendBy(ctx context.Context, known *route, request *tablepb.Write
 	})
 	switch {
 	case err != nil:
-	case reply.Misrouted:
+	case reply.misrouted:
 		c.routes.forget(t.name, partitionKey, known)
 	default:
-		known.index.Store(reply.Index)
-		c.routes.learn(t.name, partitionKey, reply.Route)
+		known.index.Store(reply.index)
+		c.routes.learn(t.name, partitionKey, reply.route)
 	}
 	return err
 }

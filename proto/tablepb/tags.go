@@ -25,7 +25,12 @@ const (
 	TagGroupResult = 3<<3 | delimited
 
 	// Of WriteResponse.
-	TagReturned = 6<<3 | delimited
+	TagWriteTime  = 1<<3 | delimited
+	TagWriteETag  = 2<<3 | delimited
+	TagWriteRoute = 3<<3 | delimited
+	TagIndex      = 4<<3 | varint
+	TagMisrouted  = 5<<3 | varint
+	TagReturned   = 6<<3 | delimited
 
 	// Of ReadChangesResponse. ListVersionsResponse has the first two, with its token in place of the cursor.
 	TagChange     = 1<<3 | delimited

@@ -76,7 +76,7 @@ func (w *BulkWriter[Tag]) Add(operation Operation, tag Tag) error {
 	partitionKey := operation.entity.PartitionKey
 	// A key may be part of a much larger string, which would be kept with it.
 	op := bulkOperation[Tag]{rowKey: strings.Clone(operation.entity.RowKey), tag: tag}
-	unsendable := op.encode(operation, w.table.batchRoom())
+	unsendable := op.encode(operation, w.table)
 
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -84,22 +84,25 @@ func (t *Table) batchRoom() int {
 }
 
 // encode refuses what would make a server refuse a whole request without naming the operation at fault.
-func (op *bulkOperation[Tag]) encode(operation Operation, room int) *Error {
+func (op *bulkOperation[Tag]) encode(operation Operation, table *Table) *Error {
 	if count := max(len(operation.entity.Properties)+len(operation.add), len(operation.remove)); count > MaxProperties {
 		return invalid("TooManyProperties", "The entity has %d properties besides its keys and Timestamp; the limit is %d.", count, MaxProperties)
 	}
-	message, refusal := operation.encode()
+	message, refusal := operation.encodeFor(table.name)
 	if refusal != nil {
 		return refusal
 	}
 	if returnsEntity(message) {
 		return invalid("InvalidInput", "A bulk writer returns no entities.")
 	}
+	if message.Kind == tablepb.Operation_KIND_CHECK {
+		return invalid("InvalidInput", "A bulk writer chooses its own batches, so a check would guard nothing.")
+	}
 	encoded, err := (&tablepb.WriteRequest{Operations: []*tablepb.Operation{message}}).MarshalVT()
 	if err != nil {
 		return invalid("InvalidInput", "The operation cannot be encoded: %v.", err)
 	}
-	if op.encoded, op.needsID = encoded, needsID(message); op.room() > room {
+	if op.encoded, op.needsID = encoded, needsID(message); op.room() > table.batchRoom() {
 		return invalid("EntityTooLarge", "The entity takes %d bytes; the limit is %d (1 MiB).", len(encoded), MaxEntityBytes)
 	}
 	return nil

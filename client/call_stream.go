@@ -23,6 +23,8 @@ const maxQueuedBytes = tablepb.MaxMultiplexBytes - 32*tablepb.MaxUnansweredCalls
 // callStream is one stream of MultiplexService. Calls that are made at about the same time share a frame.
 type callStream struct {
 	frames multiplex.Gatherer
+	// transactions says that the server takes those too.
+	transactions bool
 
 	mu sync.Mutex
 	// unanswered has each call from when it is queued until its outcome is known, even if its caller has gone.

@@ -1,7 +1,7 @@
 // Package client is Trestle's Go SDK. It speaks gRPC, and links no server code.
 //
 // A call moves on to another endpoint whenever that is safe: always for a read, and for a write that certainly
-// had no effect or that its range will recognize. Any other write is never repeated, and fails with [ErrOutcomeUnknown].
+// had no effect or that the servers will recognize. Any other write is never repeated, and fails with [ErrOutcomeUnknown].
 package client
 
 import (

@@ -52,14 +52,15 @@ func (r *entityReply) UnmarshalVT(data []byte) error {
 	return r.check()
 }
 
-// writeReply does the same for a WriteResponse.
+// writeReply does the same for a WriteResponse, and for the response to a transaction of either kind.
 type writeReply struct {
 	decoder
 	Version
-	entities  []*Entity
-	route     *tablepb.Route
-	index     uint64
-	misrouted bool
+	entities   []*Entity
+	route      *tablepb.Route
+	index      uint64
+	misrouted  bool
+	routedItem uint64
 }
 
 func (r *writeReply) Reset() { *r = writeReply{} }
@@ -81,6 +82,17 @@ func (r *writeReply) UnmarshalVT(data []byte) error {
 		case tablepb.TagReturned:
 			previous = new(r.entity(f.bytes, previous))
 			r.entities = append(r.entities, previous)
+		case tablepb.TagResult:
+			var found *Entity
+			for result := (fields{rest: f.bytes}); r.next(&result); {
+				if result.tag == tablepb.TagEntity {
+					found = new(r.entity(result.bytes, previous))
+					previous = found
+				}
+			}
+			r.entities = append(r.entities, found)
+		case tablepb.TagRoutedItem:
+			r.routedItem = f.number
 		}
 	}
 	return r.check()

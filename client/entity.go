@@ -65,6 +65,17 @@ func (e *Entity) Remove(name string) {
 	}
 }
 
+// clone returns an entity that shares nothing that can be changed.
+func (e Entity) clone() Entity {
+	e.Properties = slices.Clone(e.Properties)
+	for i, p := range e.Properties {
+		if binary, ok := p.Value.([]byte); ok {
+			e.Properties[i].Value = slices.Clone(binary)
+		}
+	}
+	return e
+}
+
 func (e Entity) index(name string) int {
 	return slices.IndexFunc(e.Properties, func(p Property) bool { return e.sameName(p.Name, name) })
 }

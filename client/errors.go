@@ -41,6 +41,10 @@ var (
 	// ErrOverflow and ErrTypeMismatch mean that [Operation.Add] can't add to a property.
 	ErrOverflow     = errors.New("trestle: sum does not fit the property")
 	ErrTypeMismatch = errors.New("trestle: property is of another type")
+	// ErrTokenReused means that a transaction's token has already come with other operations.
+	ErrTokenReused = errors.New("trestle: token was used for another transaction")
+	// ErrConflict means that [Client.RunTransaction] gave up, because what it read kept changing.
+	ErrConflict = errors.New("trestle: what the transaction read has changed")
 
 	// ErrUnavailable means that no endpoint could serve the request in time. It is safe to try again.
 	ErrUnavailable = errors.New("trestle: unavailable")
@@ -58,8 +62,10 @@ type Error struct {
 	// Code is Azure Table storage's name for the error, such as "EntityAlreadyExists".
 	Code    string
 	Message string
-	// Operation is the index in its batch of the operation at fault, or NoOperation.
+	// Operation is the index in its batch or transaction of the operation at fault, or NoOperation.
 	Operation int
+	// Key is that operation's entity, in a transaction.
+	Key *TableKey
 	// RequestID names the call in the server's log, if the server was at fault or slow. It is empty if the SDK refused the call.
 	RequestID string
 
@@ -71,6 +77,9 @@ func (e *Error) Error() string {
 	if e.RequestID != "" && (e.Code == codeServerBusy || e.Code == codeTimedOut || e.Code == codeInternalError) {
 		return fmt.Sprintf("%s: %s (request %s)", e.Code, e.Message, e.RequestID)
 	}
+	if e.Key != nil {
+		return fmt.Sprintf("%s: operation %d, on %v: %s", e.Code, e.Operation, e.Key, e.Message)
+	}
 	// Every write is a batch underneath, so an index of 0 would only puzzle those who sent one operation.
 	if e.Operation > 0 {
 		return fmt.Sprintf("%s: operation %d: %s", e.Code, e.Operation, e.Message)
@@ -80,6 +89,12 @@ func (e *Error) Error() string {
 
 // Unwrap returns the kind of failure, such as [ErrEntityExists], if it has one.
 func (e *Error) Unwrap() error { return e.kind }
+
+// at blames an operation of a transaction, and returns e.
+func (e *Error) at(operation int, key TableKey) *Error {
+	e.Operation, e.Key = operation, &key
+	return e
+}
 
 const (
 	codeServerBusy    = "ServerBusy"
@@ -100,6 +115,7 @@ var kindsByCode = map[string]error{
 	"MomentNotKept":       ErrMomentNotKept,
 	"ConditionFailed":     ErrConditionFailed,
 	"NumberOverflow":      ErrOverflow,
+	"TokenReused":         ErrTokenReused,
 	"TypeMismatch":        ErrTypeMismatch,
 }
 
@@ -129,7 +145,12 @@ func serverError(s *status.Status) *Error {
 
 // invalid returns the error of a request that cannot be sent at all.
 func invalid(code, format string, args ...any) *Error {
-	return &Error{Code: code, Message: fmt.Sprintf(format, args...), Operation: NoOperation, kind: ErrInvalid}
+	return refused(code, ErrInvalid, fmt.Sprintf(format, args...))
+}
+
+// refused returns an error that the SDK gives in the servers' place.
+func refused(code string, kind error, message string) *Error {
+	return &Error{Code: code, Message: message, Operation: NoOperation, kind: kind}
 }
 
 // asRefusal returns a new Error for a mistake in an operation, which may be sent again and at another index.
@@ -137,5 +158,5 @@ func asRefusal(mistake error) *Error {
 	if known, ok := errors.AsType[*Error](mistake); ok {
 		return new(*known)
 	}
-	return &Error{Code: "InvalidInput", Message: mistake.Error(), Operation: NoOperation, kind: errors.Join(ErrInvalid, mistake)}
+	return refused("InvalidInput", errors.Join(ErrInvalid, mistake), mistake.Error())
 }

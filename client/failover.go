@@ -36,11 +36,15 @@ type call struct {
 	// first, if set, is the node to try before any other. If leads is set too, it is the partition's leader.
 	first *link
 	leads bool
-	// identity is set for a write that has an id, and so is safe to repeat. It is part of the request.
-	identity *tablepb.Routing
+	// beforeRepeat is set for a write that has an id or a token, and so is safe to repeat. It marks the request as tried.
+	beforeRepeat func(doubted bool)
+	// forgotten, if set, is when the servers may no longer recognize the write.
+	forgotten time.Time
+	// doubted is set once a try at a write may have happened.
+	doubted bool
 }
 
-func (c *call) repeatable() bool { return !c.writes || c.identity != nil }
+func (c *call) repeatable() bool { return !c.writes || c.beforeRepeat != nil }
 
 // verdict is what a failed attempt means for its call.
 type verdict int
@@ -108,6 +112,9 @@ func (c *Client) attempt(ctx context.Context, links []*link, l *link, call *call
 		return false, call.failed(ErrClosed, ErrClosed)
 	}
 	started := time.Now()
+	if call.doubted && !call.forgotten.IsZero() && started.After(call.forgotten) {
+		return false, fmt.Errorf("%w: it is too late to repeat it safely", ErrOutcomeUnknown)
+	}
 	outcome, err := c.send(ctx, l, call, last)
 	if outcome == final {
 		return false, call.ended(err)
@@ -122,11 +129,12 @@ func (c *Client) attempt(ctx context.Context, links []*link, l *link, call *call
 	}
 
 	if outcome == inDoubt {
-		if err = fmt.Errorf("%w: %w", ErrOutcomeUnknown, err); call.identity != nil {
-			call.identity.InDoubt = true
-		}
+		err, call.doubted = fmt.Errorf("%w: %w", ErrOutcomeUnknown, err), true
 	} else {
 		err = call.failed(ErrUnavailable, err)
+	}
+	if call.beforeRepeat != nil {
+		call.beforeRepeat(call.doubted)
 	}
 	if ended != nil {
 		return false, fmt.Errorf("%w (%w)", err, ended)
@@ -137,7 +145,7 @@ func (c *Client) attempt(ctx context.Context, links []*link, l *link, call *call
 // failed returns the error of an attempt that had no effect. An earlier one may have had.
 func (c *call) failed(kind, err error) error {
 	switch {
-	case c.identity.GetInDoubt():
+	case c.doubted:
 		// The cause is not wrapped, or the error would also pass for one that had no effect.
 		return fmt.Errorf("%w: %s", ErrOutcomeUnknown, err.Error())
 	case errors.Is(err, kind):
@@ -147,11 +155,15 @@ func (c *call) failed(kind, err error) error {
 	}
 }
 
-var rangeVerdicts = []error{ErrEntityExists, ErrEntityNotFound, ErrETagMismatch, ErrConditionFailed, ErrOverflow, ErrTypeMismatch}
+var rangeVerdicts = []error{ErrEntityExists, ErrEntityNotFound, ErrETagMismatch, ErrConditionFailed, ErrOverflow, ErrTypeMismatch, ErrTokenReused}
+
+func isRangeVerdict(err error) bool {
+	return slices.ContainsFunc(rangeVerdicts, func(verdict error) bool { return errors.Is(err, verdict) })
+}
 
 // ended returns what a final answer means. After a try that is in doubt, only the range's own verdict on the write ends the doubt.
 func (c *call) ended(err error) error {
-	if err == nil || slices.ContainsFunc(rangeVerdicts, func(verdict error) bool { return errors.Is(err, verdict) }) {
+	if err == nil || isRangeVerdict(err) {
 		return err
 	}
 	return c.failed(err, err)
@@ -180,7 +192,7 @@ func judge(s *status.Status, sentWrite bool) (verdict, error) {
 	answer := serverError(s)
 	if answer == nil {
 		switch code := s.Code(); {
-		case sentWrite:
+		case sentWrite && code != codes.Unimplemented:
 			return inDoubt, s.Err()
 		case code == codes.Unavailable || code == codes.DeadlineExceeded || code == codes.Canceled || code == codes.Internal:
 			return harmless, s.Err()

@@ -39,7 +39,7 @@ type link struct {
 func (l *link) send(ctx context.Context, call *call) (sent bool, err error) {
 	credentials := l.credentials(call.method, tablepb.TableOf(call.request))
 	if tablepb.CanMultiplex(call.method) && call.size < tablepb.MaxCallBytes && !call.largeReply {
-		if stream := l.stream.Load(); stream != nil {
+		if stream := l.stream.Load(); stream != nil && (stream.transactions || !tablepb.IsTransaction(call.method)) {
 			if err := stream.call(ctx, call, credentials); !errors.Is(err, errNotTaken) {
 				return true, err
 			}
@@ -79,6 +79,7 @@ func (l *link) runStream() {
 		first, err = frames.Recv()
 	}
 	stream, usable := newCallStream(), err == nil && first.LastTaken == nil
+	stream.transactions = first.GetTransactions()
 	l.mu.Lock()
 	if l.opening = false; usable {
 		l.stream.Store(stream)

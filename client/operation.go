@@ -8,11 +8,14 @@ import (
 	"trestle/proto/tablepb"
 )
 
-// Operation is one write within a batch. Each of its methods returns a new one, so an operation can be kept and refined.
+// Operation is one write or check within a batch or a transaction. Each of its methods returns a new one,
+// so an operation can be kept and refined.
 type Operation struct {
-	kind    tablepb.Operation_Kind
-	entity  Entity
-	ifMatch ETag
+	kind     tablepb.Operation_Kind
+	table    string
+	entity   Entity
+	ifMatch  ETag
+	ifAbsent bool
 
 	add        []Property
 	remove     []string
@@ -64,6 +67,21 @@ func PatchFrom(value any) Operation {
 	return Operation{kind: tablepb.Operation_KIND_UPDATE, entity: e, remove: e.LeftOut, mistake: err}
 }
 
+// Check writes nothing, and fails its batch or transaction unless an entity is as expected. Give it [Operation.If],
+// [Operation.Where], [Operation.IfMatch] or [Operation.IfAbsent]. With [Operation.ReturnOld] it reads the entity.
+func Check(partitionKey, rowKey string) Operation {
+	return Operation{kind: tablepb.Operation_KIND_CHECK, entity: Entity{PartitionKey: partitionKey, RowKey: rowKey}}
+}
+
+// In names the operation's table, as [Client.Transact] needs.
+func (o Operation) In(table string) Operation {
+	o.table = table
+	return o
+}
+
+// Key names the operation's entity. Its Table is empty without [Operation.In].
+func (o Operation) Key() TableKey { return TableKey{o.table, o.entity.PartitionKey, o.entity.RowKey} }
+
 // Set has a [Patch] set a property.
 func (o Operation) Set(name string, value any) Operation {
 	o.entity.Properties = append(slices.Clip(o.entity.Properties), Property{name, value})
@@ -84,12 +102,18 @@ func (o Operation) Remove(names ...string) Operation {
 	return o.onlyPatch("Remove")
 }
 
-// IfMatch has a [Patch] fail as [Table.Replace] does, unless the entity exists and has an ETag, which may be [AnyETag].
+// IfMatch has a [Patch] or a [Check] fail as [Table.Replace] does, unless the entity exists and has an ETag, which may be [AnyETag].
 func (o Operation) IfMatch(etag ETag) Operation {
 	if o.ifMatch = etag; etag == "" {
 		return o.failed(invalid("InvalidInput", "The ETag to match is empty."))
 	}
-	return o.onlyPatch("IfMatch")
+	return o.onlyPatchOrCheck("IfMatch")
+}
+
+// IfAbsent has a [Patch] or a [Check] fail with [ErrEntityExists] if the entity exists.
+func (o Operation) IfAbsent() Operation {
+	o.ifAbsent = true
+	return o.onlyPatchOrCheck("IfAbsent")
 }
 
 // If has any operation fail with [ErrConditionFailed] unless the stored entity matches an OData filter.
@@ -108,13 +132,13 @@ func (o Operation) Where(filters ...Filter) Operation {
 	return o.failed(err).If(text)
 }
 
-// ReturnOld has [Table.Apply] give the entity as it was before the operation.
+// ReturnOld has a [Result] give the entity as it was before the operation.
 func (o Operation) ReturnOld() Operation {
 	o.returns = tablepb.Operation_RETURNS_OLD
 	return o
 }
 
-// ReturnNew has [Table.Apply] give the entity as the operation left it.
+// ReturnNew has a [Result] give the entity as the operation left it.
 func (o Operation) ReturnNew() Operation {
 	o.returns = tablepb.Operation_RETURNS_NEW
 	return o
@@ -123,6 +147,13 @@ func (o Operation) ReturnNew() Operation {
 func (o Operation) onlyPatch(method string) Operation {
 	if o.kind != tablepb.Operation_KIND_UPDATE {
 		return o.failed(invalid("InvalidInput", "Only a Patch takes %s.", method))
+	}
+	return o
+}
+
+func (o Operation) onlyPatchOrCheck(method string) Operation {
+	if o.kind != tablepb.Operation_KIND_UPDATE && o.kind != tablepb.Operation_KIND_CHECK {
+		return o.failed(invalid("InvalidInput", "Only a Patch or a Check takes %s.", method))
 	}
 	return o
 }
@@ -160,12 +191,20 @@ func isBalanced(filter string) bool {
 	return depth == 0 && !quoted
 }
 
+// encodeFor refuses an operation that is meant for another table.
+func (o Operation) encodeFor(table string) (*tablepb.Operation, *Error) {
+	if o.table != "" && !strings.EqualFold(o.table, table) {
+		return nil, invalid("InvalidInput", "The operation is for the table %.80q, not %.80q. Only a transaction can span tables.", o.table, table)
+	}
+	return o.encode()
+}
+
 func (o Operation) encode() (*tablepb.Operation, *Error) {
 	if o.mistake != nil {
 		return nil, asRefusal(o.mistake)
 	}
 	condition, err := o.condition()
-	encoded := &tablepb.Operation{Kind: o.kind, IfMatch: string(o.ifMatch), Remove: o.remove, Condition: condition, Returns: o.returns}
+	encoded := &tablepb.Operation{Kind: o.kind, IfMatch: string(o.ifMatch), IfAbsent: o.ifAbsent, Remove: o.remove, Condition: condition, Returns: o.returns}
 	err = cmp.Or(err, checkText("ETag", encoded.IfMatch), checkText("property name", o.remove...), checkText("condition", encoded.Condition))
 	if err == nil {
 		encoded.Entity, err = encodeEntity(o.entity)

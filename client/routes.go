@@ -2,6 +2,7 @@ package client
 
 import (
 	"bytes"
+	"encoding/binary"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -35,7 +36,11 @@ type route struct {
 	index atomic.Uint64
 }
 
+// routing of a nil route asks for one.
 func (r *route) routing() *tablepb.Routing {
+	if r == nil {
+		return new(tablepb.Routing)
+	}
 	return &tablepb.Routing{Node: r.node, TableId: r.tableID, RangeId: r.rangeID}
 }
 
@@ -45,6 +50,12 @@ func (r *route) endsAfter(partition []byte) bool {
 
 func (t *tableRoutes) slotOf(partition []byte) *[]*route {
 	return &t.bySlot[keytext.Slot(t.seed, len(t.bySlot), partition)]
+}
+
+// orderOf returns bytes that sort as a partition does among those of all tables.
+func (t *tableRoutes) orderOf(partition []byte) []byte {
+	slot := keytext.SlotByte(t.seed, len(t.bySlot), keytext.Slot(t.seed, len(t.bySlot), partition))
+	return append(binary.BigEndian.AppendUint64([]byte{slot}, t.id), partition...)
 }
 
 // firstEndingAfter returns the index of the first route that holds a partition or comes after it.
@@ -72,6 +83,23 @@ func (r *routes) find(table, partitionKey string) *route {
 		return slot[i]
 	}
 	return nil
+}
+
+// deciding returns the route of the partition that is stored last, whose range decides a transaction, or nil.
+// It passes over tables of which it knows nothing.
+func (r *routes) deciding(keys []TableKey) *route {
+	var last TableKey
+	var greatest []byte
+	r.mu.RLock()
+	for _, key := range keys {
+		if t := r.byTable[key.Table]; t != nil {
+			if order := t.orderOf(keytext.Partition(key.PartitionKey)); bytes.Compare(order, greatest) > 0 {
+				last, greatest = key, order
+			}
+		}
+	}
+	r.mu.RUnlock()
+	return r.find(last.Table, last.PartitionKey)
 }
 
 // learn puts a route that came with a partition's call in place of those that it overlaps, and returns it or nil.
@@ -118,8 +146,14 @@ func (t *Table) routeOf(partitionKey string) (*route, *tablepb.Routing) {
 		return nil, nil
 	}
 	found := t.client.routes.find(t.name, partitionKey)
-	if found == nil {
-		return nil, new(tablepb.Routing)
+	return found, found.routing()
+}
+
+// routeOfTransaction is routeOf for the partition that decides a transaction.
+func (c *Client) routeOfTransaction(keys []TableKey) (*route, *tablepb.Routing) {
+	if !c.nodes.several() {
+		return nil, nil
 	}
+	found := c.routes.deciding(keys)
 	return found, found.routing()
 }

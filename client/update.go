@@ -9,8 +9,11 @@ import (
 	"trestle/proto/wait"
 )
 
-// MaxUpdateTries is how often an update tries before it gives up with [ErrETagMismatch].
+// MaxUpdateTries is how often an update tries before it gives up with [ErrETagMismatch], and [Client.RunTransaction] with [ErrConflict].
 const MaxUpdateTries = 100
+
+// conflictBackoff spaces the tries of a read and then a write, when other writes come between.
+var conflictBackoff = wait.Backoff{First: 2 * time.Millisecond, Longest: 250 * time.Millisecond, Jitter: 1}
 
 // Update reads an entity, lets change alter it, and writes it back unless another write came between.
 // If one did, it starts again, so change may run several times. An error from change ends it with nothing written.
@@ -25,7 +28,7 @@ func (t *Table) InsertOrUpdate(ctx context.Context, partitionKey, rowKey string,
 }
 
 func (t *Table) update(ctx context.Context, partitionKey, rowKey string, mayInsert bool, change func(*Entity) error) (Entity, error) {
-	backoff := wait.Backoff{First: 2 * time.Millisecond, Longest: 250 * time.Millisecond, Jitter: 1}
+	backoff := conflictBackoff
 	for tries := 1; ; tries++ {
 		e, err := t.Get(ctx, partitionKey, rowKey)
 		if mayInsert && errors.Is(err, ErrEntityNotFound) {
@@ -50,7 +53,7 @@ func (t *Table) update(ctx context.Context, partitionKey, rowKey string, mayInse
 		case err == nil:
 			e.Timestamp, e.ETag = written.Timestamp, written.ETag
 			return e, nil
-		case !errors.Is(err, ErrETagMismatch) && !errors.Is(err, ErrEntityExists) && !errors.Is(err, ErrEntityNotFound):
+		case !isOtherVersion(err):
 			return Entity{}, err
 		case tries == MaxUpdateTries:
 			return Entity{}, fmt.Errorf("%w: %s changed during each of %d tries", ErrETagMismatch, nameEntity(partitionKey, rowKey), tries)
@@ -59,4 +62,9 @@ func (t *Table) update(ctx context.Context, partitionKey, rowKey string, mayInse
 			return Entity{}, ctx.Err()
 		}
 	}
+}
+
+// isOtherVersion reports whether a write failed because its entity was not the version that it named, or not absent.
+func isOtherVersion(err error) bool {
+	return errors.Is(err, ErrETagMismatch) || errors.Is(err, ErrEntityExists) || errors.Is(err, ErrEntityNotFound)
 }

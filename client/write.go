@@ -75,7 +75,7 @@ func (t *Table) Batch(ctx context.Context, operations ...Operation) (Version, er
 	return result.Version, err
 }
 
-// Result is what [Table.Apply] gives.
+// Result is what [Table.Apply] and [Client.Transact] give.
 type Result struct {
 	Version
 	// Entities has, for each operation, the entity that it asked for, or nil if it asked for none or that is missing.
@@ -91,7 +91,7 @@ func (t *Table) Apply(ctx context.Context, operations ...Operation) (Result, err
 	request := &tablepb.WriteRequest{Table: t.name, Operations: make([]*tablepb.Operation, len(operations))}
 	for i, operation := range operations {
 		var err *Error
-		if request.Operations[i], err = operation.encode(); err != nil {
+		if request.Operations[i], err = operation.encodeFor(t.name); err != nil {
 			err.Operation = i
 			return Result{}, err
 		}

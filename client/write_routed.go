@@ -39,9 +39,9 @@ func (t *Table) send(ctx context.Context, request *tablepb.WriteRequest, reply *
 }
 
 // needsID is true of an add, which the caller can't safely repeat. It is also true of what a node of release 0.1.0
-// would ignore, since a cluster that gives routes has none of those.
+// would ignore or not know, since a cluster that gives routes has none of those.
 func needsID(o *tablepb.Operation) bool {
-	return o.Kind == tablepb.Operation_KIND_UPDATE || o.Condition != "" || returnsEntity(o)
+	return o.Kind == tablepb.Operation_KIND_UPDATE || o.Kind == tablepb.Operation_KIND_CHECK || o.Condition != "" || returnsEntity(o)
 }
 
 func returnsEntity(o *tablepb.Operation) bool {
@@ -83,7 +83,8 @@ func (t *Table) sendBy(ctx context.Context, known *route, request *tablepb.Write
 	leader := c.nodes.leader(known)
 	err := c.invoke(ctx, &call{
 		method: tablepb.TableService_Write_FullMethodName, request: request, reply: reply, writes: true,
-		first: leader, leads: leader != nil, identity: request.Routing, largeReply: slices.ContainsFunc(request.Operations, returnsEntity),
+		first: leader, leads: leader != nil, largeReply: slices.ContainsFunc(request.Operations, returnsEntity),
+		beforeRepeat: func(doubted bool) { request.Routing.InDoubt = doubted },
 	})
 	switch {
 	case err != nil:

@@ -34,7 +34,7 @@ func TableOf(layout *clusterpb.TableLayout) Table {
 func (t Table) Valid() bool { return t.Slots > 0 && allSlots%t.Slots == 0 }
 
 func (t Table) nthSlot(n int) byte {
-	return byte(t.Seed) + byte(n*allSlots/t.Slots)
+	return keytext.SlotByte(t.Seed, t.Slots, n)
 }
 
 func (t Table) slotOf(partition []byte) byte {

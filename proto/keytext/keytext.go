@@ -141,3 +141,6 @@ func Slot(seed uint64, slots int, partition []byte) int {
 	_, _ = hash.Write(partition) // It cannot fail.
 	return int(hash.Sum64() % uint64(slots))
 }
+
+// SlotByte returns the byte of a table's nth slot. Keys sort by that, then by their table's id, and then by their Partition.
+func SlotByte(seed uint64, slots, n int) byte { return byte(seed) + byte(n*256/slots) }

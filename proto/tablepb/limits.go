@@ -2,8 +2,10 @@ package tablepb
 
 // Limits on encoded messages.
 const (
-	// MaxWriteBytes bounds a WriteRequest, as it bounds the body of a batch on REST.
+	// MaxWriteBytes bounds a WriteRequest or a TransactRequest, as it bounds the body of a batch on REST.
 	MaxWriteBytes = 4 << 20
+	// MaxTransactionItems bounds the items of a TransactRequest, and the keys of a ReadTransactionRequest.
+	MaxTransactionItems = 100
 	// MaxResponseBytes is what a client must be ready to receive. A page ends once it holds 16 MiB of stored
 	// entities; the rest is room for the entity that crosses the line, and for the wire's larger encoding.
 	MaxResponseBytes = 32 << 20

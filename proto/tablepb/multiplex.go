@@ -9,7 +9,12 @@ import (
 
 // CanMultiplex reports whether a stream of MultiplexService carries calls of a method, which is given in full.
 func CanMultiplex(method string) bool {
-	return method == TableService_GetEntity_FullMethodName || method == TableService_Write_FullMethodName
+	return method == TableService_GetEntity_FullMethodName || method == TableService_Write_FullMethodName || IsTransaction(method)
+}
+
+// IsTransaction reports whether a method is one that a stream carries only if its first response says so.
+func IsTransaction(method string) bool {
+	return method == TableService_Transact_FullMethodName || method == TableService_ReadTransaction_FullMethodName
 }
 
 // FailureOf returns the Failure that stands for a call's error.

@@ -161,7 +161,9 @@ type MultiplexResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Replies []*Reply               `protobuf:"bytes,1,rep,name=replies,proto3" json:"replies,omitempty"`
 	// Once this is set, the server ignores calls with a higher id. It answers the others, and ends the stream.
-	LastTaken     *uint64 `protobuf:"varint,2,opt,name=last_taken,json=lastTaken,proto3,oneof" json:"last_taken,omitempty"`
+	LastTaken *uint64 `protobuf:"varint,2,opt,name=last_taken,json=lastTaken,proto3,oneof" json:"last_taken,omitempty"`
+	// Set in the first response if the stream carries Transact and ReadTransaction. Release 0.1.0 would end it at either.
+	Transactions  bool `protobuf:"varint,3,opt,name=transactions,proto3" json:"transactions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -208,6 +210,13 @@ func (x *MultiplexResponse) GetLastTaken() uint64 {
 		return *x.LastTaken
 	}
 	return 0
+}
+
+func (x *MultiplexResponse) GetTransactions() bool {
+	if x != nil {
+		return x.Transactions
+	}
+	return false
 }
 
 type Reply struct {
@@ -354,11 +363,12 @@ const file_tablepb_multiplex_proto_rawDesc = "" +
 	"\x06method\x18\x02 \x01(\tR\x06method\x12\x1a\n" +
 	"\bmetadata\x18\x03 \x03(\tR\bmetadata\x12#\n" +
 	"\rtimeout_nanos\x18\x04 \x01(\x03R\ftimeoutNanos\x12\x18\n" +
-	"\arequest\x18\x05 \x01(\fR\arequest\"y\n" +
+	"\arequest\x18\x05 \x01(\fR\arequest\"\x9d\x01\n" +
 	"\x11MultiplexResponse\x121\n" +
 	"\areplies\x18\x01 \x03(\v2\x17.trestle.table.v1.ReplyR\areplies\x12\"\n" +
 	"\n" +
-	"last_taken\x18\x02 \x01(\x04H\x00R\tlastTaken\x88\x01\x01B\r\n" +
+	"last_taken\x18\x02 \x01(\x04H\x00R\tlastTaken\x88\x01\x01\x12\"\n" +
+	"\ftransactions\x18\x03 \x01(\bR\ftransactionsB\r\n" +
 	"\v_last_taken\"\x82\x01\n" +
 	"\x05Reply\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x1a\n" +

@@ -28,9 +28,9 @@ const (
 //
 // MultiplexService lets a busy client spare its small calls most of what a gRPC call costs. No client needs it.
 type MultiplexServiceClient interface {
-	// Multiplex carries calls of TableService's GetEntity and Write. The stream is signed as a call with no table is,
-	// which only lets it open: each call has credentials of its own. The server's first response, which is
-	// empty, says that calls may begin. If the stream ends in any way, a call that it took and did not answer
+	// Multiplex carries calls of TableService's GetEntity and Write, and perhaps of its transactions. The stream is signed
+	// as a call with no table is, which only lets it open: each call has credentials of its own. The server's first response,
+	// which has no replies, says that calls may begin. If the stream ends in any way, a call that it took and did not answer
 	// may have happened. A write that returns entities belongs outside it, since a response has no limit here.
 	Multiplex(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[MultiplexRequest, MultiplexResponse], error)
 }
@@ -62,9 +62,9 @@ type MultiplexService_MultiplexClient = grpc.BidiStreamingClient[MultiplexReques
 //
 // MultiplexService lets a busy client spare its small calls most of what a gRPC call costs. No client needs it.
 type MultiplexServiceServer interface {
-	// Multiplex carries calls of TableService's GetEntity and Write. The stream is signed as a call with no table is,
-	// which only lets it open: each call has credentials of its own. The server's first response, which is
-	// empty, says that calls may begin. If the stream ends in any way, a call that it took and did not answer
+	// Multiplex carries calls of TableService's GetEntity and Write, and perhaps of its transactions. The stream is signed
+	// as a call with no table is, which only lets it open: each call has credentials of its own. The server's first response,
+	// which has no replies, says that calls may begin. If the stream ends in any way, a call that it took and did not answer
 	// may have happened. A write that returns entities belongs outside it, since a response has no limit here.
 	Multiplex(grpc.BidiStreamingServer[MultiplexRequest, MultiplexResponse]) error
 	mustEmbedUnimplementedMultiplexServiceServer()

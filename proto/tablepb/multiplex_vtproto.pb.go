@@ -179,6 +179,16 @@ func (m *MultiplexResponse) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.Transactions {
+		i--
+		if m.Transactions {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x18
+	}
 	if m.LastTaken != nil {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(*m.LastTaken))
 		i--
@@ -386,6 +396,9 @@ func (m *MultiplexResponse) SizeVT() (n int) {
 	}
 	if m.LastTaken != nil {
 		n += 1 + protohelpers.SizeOfVarint(uint64(*m.LastTaken))
+	}
+	if m.Transactions {
+		n += 2
 	}
 	n += len(m.unknownFields)
 	return n
@@ -867,6 +880,26 @@ func (m *MultiplexResponse) UnmarshalVT(dAtA []byte) error {
 				}
 			}
 			m.LastTaken = &v
+		case 3:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Transactions", wireType)
+			}
+			var v int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				v |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			m.Transactions = bool(v != 0)
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

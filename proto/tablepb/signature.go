@@ -5,6 +5,8 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/base64"
+	"slices"
+	"strings"
 )
 
 // The metadata that authenticates a call.
@@ -35,10 +37,32 @@ func Sign(key []byte, text string) string {
 	return base64.StdEncoding.EncodeToString(mac.Sum(nil))
 }
 
-// TableOf returns the table that a request names, or "" if it is of a kind that names none.
+// TableOf returns the table that a request names, or "" if it is of a kind that names none. For a transaction it is as JoinTables.
 func TableOf(request any) string {
-	if named, ok := request.(interface{ GetTable() string }); ok {
-		return named.GetTable()
+	switch request := request.(type) {
+	case *TransactRequest:
+		return tablesOf(request.Items)
+	case *ReadTransactionRequest:
+		return tablesOf(request.Keys)
+	case inTable:
+		return request.GetTable()
+	default:
+		return ""
 	}
-	return ""
+}
+
+type inTable interface{ GetTable() string }
+
+func tablesOf[T inTable](items []T) string {
+	tables := make([]string, min(len(items), MaxTransactionItems))
+	for i := range tables {
+		tables[i] = items[i].GetTable()
+	}
+	return JoinTables(tables)
+}
+
+// JoinTables returns what a transaction's signature has in place of one table. It reorders tables.
+func JoinTables(tables []string) string {
+	slices.Sort(tables)
+	return strings.Join(slices.Compact(tables), ",")
 }

@@ -37,6 +37,8 @@ const (
 	Operation_KIND_DELETE            Operation_Kind = 6
 	// Sets the entity's properties, adds to others and removes others. It makes a missing entity, unless it has if_match.
 	Operation_KIND_UPDATE Operation_Kind = 7
+	// Writes nothing. It needs if_match, if_absent, a condition or something to return.
+	Operation_KIND_CHECK Operation_Kind = 8
 )
 
 // Enum value maps for Operation_Kind.
@@ -50,6 +52,7 @@ var (
 		5: "KIND_INSERT_OR_MERGE",
 		6: "KIND_DELETE",
 		7: "KIND_UPDATE",
+		8: "KIND_CHECK",
 	}
 	Operation_Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED":       0,
@@ -60,6 +63,7 @@ var (
 		"KIND_INSERT_OR_MERGE":   5,
 		"KIND_DELETE":            6,
 		"KIND_UPDATE":            7,
+		"KIND_CHECK":             8,
 	}
 )
 
@@ -194,7 +198,7 @@ func (x Aggregate_Function) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Aggregate_Function.Descriptor instead.
 func (Aggregate_Function) EnumDescriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{28, 0}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{33, 0}
 }
 
 type Change_Kind int32
@@ -249,7 +253,7 @@ func (x Change_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Change_Kind.Descriptor instead.
 func (Change_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{45, 0}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{50, 0}
 }
 
 type ReadChangesRequest_Start int32
@@ -305,7 +309,7 @@ func (x ReadChangesRequest_Start) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ReadChangesRequest_Start.Descriptor instead.
 func (ReadChangesRequest_Start) EnumDescriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{50, 0}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{55, 0}
 }
 
 type Entity struct {
@@ -637,9 +641,9 @@ func (*Property_DatetimeOffsetValue) isProperty_Value() {}
 type Operation struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Kind  Operation_Kind         `protobuf:"varint,1,opt,name=kind,proto3,enum=trestle.table.v1.Operation_Kind" json:"kind,omitempty"`
-	// A delete uses the keys alone.
+	// A delete or a check uses the keys alone.
 	Entity *Entity `protobuf:"bytes,2,opt,name=entity,proto3" json:"entity,omitempty"`
-	// An ETag, or "*" for any version. Replace, merge and delete need it, an update takes it, and the other kinds refuse it.
+	// An ETag, or "*" for any version. Replace, merge and delete need it, an update or a check takes it, and the rest refuse it.
 	IfMatch string `protobuf:"bytes,3,opt,name=if_match,json=ifMatch,proto3" json:"if_match,omitempty"`
 	// These two are for an update. A missing property counts as zero, and takes the type of what is added.
 	Add    []*Property `protobuf:"bytes,4,rep,name=add,proto3" json:"add,omitempty"`
@@ -648,7 +652,9 @@ type Operation struct {
 	// Release 0.1.0 ignores this field and the next. Its nodes give no Route, so a write with a write_id never meets one.
 	Condition string `protobuf:"bytes,6,opt,name=condition,proto3" json:"condition,omitempty"`
 	// Asks for the entity as it was before the write, or as the write left it.
-	Returns       Operation_Returns `protobuf:"varint,7,opt,name=returns,proto3,enum=trestle.table.v1.Operation_Returns" json:"returns,omitempty"`
+	Returns Operation_Returns `protobuf:"varint,7,opt,name=returns,proto3,enum=trestle.table.v1.Operation_Returns" json:"returns,omitempty"`
+	// Has a check or an update fail with EntityAlreadyExists if the entity exists.
+	IfAbsent      bool `protobuf:"varint,8,opt,name=if_absent,json=ifAbsent,proto3" json:"if_absent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -730,6 +736,13 @@ func (x *Operation) GetReturns() Operation_Returns {
 		return x.Returns
 	}
 	return Operation_RETURNS_UNSPECIFIED
+}
+
+func (x *Operation) GetIfAbsent() bool {
+	if x != nil {
+		return x.IfAbsent
+	}
+	return false
 }
 
 type Error struct {
@@ -1607,6 +1620,294 @@ func (x *WriteResponse) GetEntities() []*Entity {
 	return nil
 }
 
+// The signature of a transaction, of either kind, has all its tables in place of one: sorted, each once, and joined by commas.
+type TransactRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Each names a different entity.
+	Items []*TransactRequest_Item `protobuf:"bytes,1,rep,name=items,proto3" json:"items,omitempty"`
+	// Optional text of up to 128 bytes, with which the transaction is safe to repeat. For 10 minutes the same token and
+	// items get the first outcome again, through any node. The token with other items may fail with TokenReused.
+	Token string `protobuf:"bytes,2,opt,name=token,proto3" json:"token,omitempty"`
+	// May be set if the token has never been sent, which spares a lookup.
+	FirstTry bool `protobuf:"varint,3,opt,name=first_try,json=firstTry,proto3" json:"first_try,omitempty"`
+	// Asks for the Route of the item with the greatest key, whose range decides the transaction. It has no write_id.
+	Routing       *Routing `protobuf:"bytes,4,opt,name=routing,proto3" json:"routing,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TransactRequest) Reset() {
+	*x = TransactRequest{}
+	mi := &file_tablepb_table_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TransactRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TransactRequest) ProtoMessage() {}
+
+func (x *TransactRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TransactRequest.ProtoReflect.Descriptor instead.
+func (*TransactRequest) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *TransactRequest) GetItems() []*TransactRequest_Item {
+	if x != nil {
+		return x.Items
+	}
+	return nil
+}
+
+func (x *TransactRequest) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
+}
+
+func (x *TransactRequest) GetFirstTry() bool {
+	if x != nil {
+		return x.FirstTry
+	}
+	return false
+}
+
+func (x *TransactRequest) GetRouting() *Routing {
+	if x != nil {
+		return x.Routing
+	}
+	return nil
+}
+
+// Every entity that the transaction wrote has this timestamp and ETag. The fields are numbered apart from WriteResponse's others.
+type TransactResponse struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Timestamp *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=timestamp,proto3" json:"timestamp,omitempty"`
+	Etag      string                 `protobuf:"bytes,2,opt,name=etag,proto3" json:"etag,omitempty"`
+	// Set if the request had a routing, and that was out of date.
+	Route *Route `protobuf:"bytes,3,opt,name=route,proto3" json:"route,omitempty"`
+	// One for each item, or none if no item asked for an entity. They may take 4 MiB.
+	Results []*Result `protobuf:"bytes,7,rep,name=results,proto3" json:"results,omitempty"`
+	// The index of the item that the route is for.
+	RoutedItem    int32 `protobuf:"varint,8,opt,name=routed_item,json=routedItem,proto3" json:"routed_item,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TransactResponse) Reset() {
+	*x = TransactResponse{}
+	mi := &file_tablepb_table_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TransactResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TransactResponse) ProtoMessage() {}
+
+func (x *TransactResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TransactResponse.ProtoReflect.Descriptor instead.
+func (*TransactResponse) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *TransactResponse) GetTimestamp() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Timestamp
+	}
+	return nil
+}
+
+func (x *TransactResponse) GetEtag() string {
+	if x != nil {
+		return x.Etag
+	}
+	return ""
+}
+
+func (x *TransactResponse) GetRoute() *Route {
+	if x != nil {
+		return x.Route
+	}
+	return nil
+}
+
+func (x *TransactResponse) GetResults() []*Result {
+	if x != nil {
+		return x.Results
+	}
+	return nil
+}
+
+func (x *TransactResponse) GetRoutedItem() int32 {
+	if x != nil {
+		return x.RoutedItem
+	}
+	return 0
+}
+
+type Result struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Absent if the entity is missing, or was not asked for.
+	Entity        *Entity `protobuf:"bytes,1,opt,name=entity,proto3" json:"entity,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Result) Reset() {
+	*x = Result{}
+	mi := &file_tablepb_table_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Result) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Result) ProtoMessage() {}
+
+func (x *Result) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Result.ProtoReflect.Descriptor instead.
+func (*Result) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Result) GetEntity() *Entity {
+	if x != nil {
+		return x.Entity
+	}
+	return nil
+}
+
+type ReadTransactionRequest struct {
+	state         protoimpl.MessageState        `protogen:"open.v1"`
+	Keys          []*ReadTransactionRequest_Key `protobuf:"bytes,1,rep,name=keys,proto3" json:"keys,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadTransactionRequest) Reset() {
+	*x = ReadTransactionRequest{}
+	mi := &file_tablepb_table_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadTransactionRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadTransactionRequest) ProtoMessage() {}
+
+func (x *ReadTransactionRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadTransactionRequest.ProtoReflect.Descriptor instead.
+func (*ReadTransactionRequest) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *ReadTransactionRequest) GetKeys() []*ReadTransactionRequest_Key {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+type ReadTransactionResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One for each key, numbered as in TransactResponse. They may take 4 MiB.
+	Results       []*Result `protobuf:"bytes,7,rep,name=results,proto3" json:"results,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadTransactionResponse) Reset() {
+	*x = ReadTransactionResponse{}
+	mi := &file_tablepb_table_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadTransactionResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadTransactionResponse) ProtoMessage() {}
+
+func (x *ReadTransactionResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadTransactionResponse.ProtoReflect.Descriptor instead.
+func (*ReadTransactionResponse) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *ReadTransactionResponse) GetResults() []*Result {
+	if x != nil {
+		return x.Results
+	}
+	return nil
+}
+
 // Route says which node leads some of a table's partitions. A call that goes there is spared a hop, but any node serves it.
 type Route struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -1627,7 +1928,7 @@ type Route struct {
 
 func (x *Route) Reset() {
 	*x = Route{}
-	mi := &file_tablepb_table_proto_msgTypes[17]
+	mi := &file_tablepb_table_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1639,7 +1940,7 @@ func (x *Route) String() string {
 func (*Route) ProtoMessage() {}
 
 func (x *Route) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[17]
+	mi := &file_tablepb_table_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1652,7 +1953,7 @@ func (x *Route) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Route.ProtoReflect.Descriptor instead.
 func (*Route) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{17}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Route) GetNode() string {
@@ -1729,7 +2030,7 @@ type Routing struct {
 
 func (x *Routing) Reset() {
 	*x = Routing{}
-	mi := &file_tablepb_table_proto_msgTypes[18]
+	mi := &file_tablepb_table_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1741,7 +2042,7 @@ func (x *Routing) String() string {
 func (*Routing) ProtoMessage() {}
 
 func (x *Routing) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[18]
+	mi := &file_tablepb_table_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1754,7 +2055,7 @@ func (x *Routing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Routing.ProtoReflect.Descriptor instead.
 func (*Routing) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{18}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Routing) GetNode() string {
@@ -1809,7 +2110,7 @@ type LocateRequest struct {
 
 func (x *LocateRequest) Reset() {
 	*x = LocateRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[19]
+	mi := &file_tablepb_table_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1821,7 +2122,7 @@ func (x *LocateRequest) String() string {
 func (*LocateRequest) ProtoMessage() {}
 
 func (x *LocateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[19]
+	mi := &file_tablepb_table_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1834,7 +2135,7 @@ func (x *LocateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateRequest.ProtoReflect.Descriptor instead.
 func (*LocateRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{19}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *LocateRequest) GetTable() string {
@@ -1860,7 +2161,7 @@ type LocateResponse struct {
 
 func (x *LocateResponse) Reset() {
 	*x = LocateResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[20]
+	mi := &file_tablepb_table_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1872,7 +2173,7 @@ func (x *LocateResponse) String() string {
 func (*LocateResponse) ProtoMessage() {}
 
 func (x *LocateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[20]
+	mi := &file_tablepb_table_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1885,7 +2186,7 @@ func (x *LocateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateResponse.ProtoReflect.Descriptor instead.
 func (*LocateResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{20}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *LocateResponse) GetRoute() *Route {
@@ -1903,7 +2204,7 @@ type IdentifyNodeRequest struct {
 
 func (x *IdentifyNodeRequest) Reset() {
 	*x = IdentifyNodeRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[21]
+	mi := &file_tablepb_table_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1915,7 +2216,7 @@ func (x *IdentifyNodeRequest) String() string {
 func (*IdentifyNodeRequest) ProtoMessage() {}
 
 func (x *IdentifyNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[21]
+	mi := &file_tablepb_table_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1928,7 +2229,7 @@ func (x *IdentifyNodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IdentifyNodeRequest.ProtoReflect.Descriptor instead.
 func (*IdentifyNodeRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{21}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{26}
 }
 
 type IdentifyNodeResponse struct {
@@ -1940,7 +2241,7 @@ type IdentifyNodeResponse struct {
 
 func (x *IdentifyNodeResponse) Reset() {
 	*x = IdentifyNodeResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[22]
+	mi := &file_tablepb_table_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1952,7 +2253,7 @@ func (x *IdentifyNodeResponse) String() string {
 func (*IdentifyNodeResponse) ProtoMessage() {}
 
 func (x *IdentifyNodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[22]
+	mi := &file_tablepb_table_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1965,7 +2266,7 @@ func (x *IdentifyNodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IdentifyNodeResponse.ProtoReflect.Descriptor instead.
 func (*IdentifyNodeResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{22}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *IdentifyNodeResponse) GetNode() string {
@@ -2002,7 +2303,7 @@ type QueryRequest struct {
 
 func (x *QueryRequest) Reset() {
 	*x = QueryRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[23]
+	mi := &file_tablepb_table_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2014,7 +2315,7 @@ func (x *QueryRequest) String() string {
 func (*QueryRequest) ProtoMessage() {}
 
 func (x *QueryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[23]
+	mi := &file_tablepb_table_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2027,7 +2328,7 @@ func (x *QueryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueryRequest.ProtoReflect.Descriptor instead.
 func (*QueryRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{23}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *QueryRequest) GetTable() string {
@@ -2114,7 +2415,7 @@ type QueryResponse struct {
 
 func (x *QueryResponse) Reset() {
 	*x = QueryResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[24]
+	mi := &file_tablepb_table_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2126,7 +2427,7 @@ func (x *QueryResponse) String() string {
 func (*QueryResponse) ProtoMessage() {}
 
 func (x *QueryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[24]
+	mi := &file_tablepb_table_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2139,7 +2440,7 @@ func (x *QueryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueryResponse.ProtoReflect.Descriptor instead.
 func (*QueryResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{24}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *QueryResponse) GetEntities() []*Entity {
@@ -2185,7 +2486,7 @@ type QueryStats struct {
 
 func (x *QueryStats) Reset() {
 	*x = QueryStats{}
-	mi := &file_tablepb_table_proto_msgTypes[25]
+	mi := &file_tablepb_table_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2197,7 +2498,7 @@ func (x *QueryStats) String() string {
 func (*QueryStats) ProtoMessage() {}
 
 func (x *QueryStats) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[25]
+	mi := &file_tablepb_table_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2210,7 +2511,7 @@ func (x *QueryStats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueryStats.ProtoReflect.Descriptor instead.
 func (*QueryStats) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{25}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *QueryStats) GetPlans() []string {
@@ -2257,7 +2558,7 @@ type CountRequest struct {
 
 func (x *CountRequest) Reset() {
 	*x = CountRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[26]
+	mi := &file_tablepb_table_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2269,7 +2570,7 @@ func (x *CountRequest) String() string {
 func (*CountRequest) ProtoMessage() {}
 
 func (x *CountRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[26]
+	mi := &file_tablepb_table_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2282,7 +2583,7 @@ func (x *CountRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CountRequest.ProtoReflect.Descriptor instead.
 func (*CountRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{26}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *CountRequest) GetTable() string {
@@ -2334,7 +2635,7 @@ type CountResponse struct {
 
 func (x *CountResponse) Reset() {
 	*x = CountResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[27]
+	mi := &file_tablepb_table_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2346,7 +2647,7 @@ func (x *CountResponse) String() string {
 func (*CountResponse) ProtoMessage() {}
 
 func (x *CountResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[27]
+	mi := &file_tablepb_table_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2359,7 +2660,7 @@ func (x *CountResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CountResponse.ProtoReflect.Descriptor instead.
 func (*CountResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{27}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *CountResponse) GetCount() int64 {
@@ -2400,7 +2701,7 @@ type Aggregate struct {
 
 func (x *Aggregate) Reset() {
 	*x = Aggregate{}
-	mi := &file_tablepb_table_proto_msgTypes[28]
+	mi := &file_tablepb_table_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2412,7 +2713,7 @@ func (x *Aggregate) String() string {
 func (*Aggregate) ProtoMessage() {}
 
 func (x *Aggregate) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[28]
+	mi := &file_tablepb_table_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2425,7 +2726,7 @@ func (x *Aggregate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Aggregate.ProtoReflect.Descriptor instead.
 func (*Aggregate) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{28}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Aggregate) GetFunction() Aggregate_Function {
@@ -2463,7 +2764,7 @@ type AggregateRequest struct {
 
 func (x *AggregateRequest) Reset() {
 	*x = AggregateRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[29]
+	mi := &file_tablepb_table_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2475,7 +2776,7 @@ func (x *AggregateRequest) String() string {
 func (*AggregateRequest) ProtoMessage() {}
 
 func (x *AggregateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[29]
+	mi := &file_tablepb_table_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2488,7 +2789,7 @@ func (x *AggregateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AggregateRequest.ProtoReflect.Descriptor instead.
 func (*AggregateRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{29}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *AggregateRequest) GetTable() string {
@@ -2553,7 +2854,7 @@ type AggregateResponse struct {
 
 func (x *AggregateResponse) Reset() {
 	*x = AggregateResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[30]
+	mi := &file_tablepb_table_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2565,7 +2866,7 @@ func (x *AggregateResponse) String() string {
 func (*AggregateResponse) ProtoMessage() {}
 
 func (x *AggregateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[30]
+	mi := &file_tablepb_table_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2578,7 +2879,7 @@ func (x *AggregateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AggregateResponse.ProtoReflect.Descriptor instead.
 func (*AggregateResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{30}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *AggregateResponse) GetGroups() []*AggregateResponse_Group {
@@ -2615,7 +2916,7 @@ type Expiry struct {
 
 func (x *Expiry) Reset() {
 	*x = Expiry{}
-	mi := &file_tablepb_table_proto_msgTypes[31]
+	mi := &file_tablepb_table_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2627,7 +2928,7 @@ func (x *Expiry) String() string {
 func (*Expiry) ProtoMessage() {}
 
 func (x *Expiry) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[31]
+	mi := &file_tablepb_table_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2640,7 +2941,7 @@ func (x *Expiry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Expiry.ProtoReflect.Descriptor instead.
 func (*Expiry) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{31}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Expiry) GetTimeToLive() *durationpb.Duration {
@@ -2671,7 +2972,7 @@ type Index struct {
 
 func (x *Index) Reset() {
 	*x = Index{}
-	mi := &file_tablepb_table_proto_msgTypes[32]
+	mi := &file_tablepb_table_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2683,7 +2984,7 @@ func (x *Index) String() string {
 func (*Index) ProtoMessage() {}
 
 func (x *Index) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[32]
+	mi := &file_tablepb_table_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2696,7 +2997,7 @@ func (x *Index) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Index.ProtoReflect.Descriptor instead.
 func (*Index) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{32}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Index) GetProperty() string {
@@ -2736,7 +3037,7 @@ type DescribeTableRequest struct {
 
 func (x *DescribeTableRequest) Reset() {
 	*x = DescribeTableRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[33]
+	mi := &file_tablepb_table_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2748,7 +3049,7 @@ func (x *DescribeTableRequest) String() string {
 func (*DescribeTableRequest) ProtoMessage() {}
 
 func (x *DescribeTableRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[33]
+	mi := &file_tablepb_table_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2761,7 +3062,7 @@ func (x *DescribeTableRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DescribeTableRequest.ProtoReflect.Descriptor instead.
 func (*DescribeTableRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{33}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *DescribeTableRequest) GetTable() string {
@@ -2790,7 +3091,7 @@ type DescribeTableResponse struct {
 
 func (x *DescribeTableResponse) Reset() {
 	*x = DescribeTableResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[34]
+	mi := &file_tablepb_table_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2802,7 +3103,7 @@ func (x *DescribeTableResponse) String() string {
 func (*DescribeTableResponse) ProtoMessage() {}
 
 func (x *DescribeTableResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[34]
+	mi := &file_tablepb_table_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2815,7 +3116,7 @@ func (x *DescribeTableResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DescribeTableResponse.ProtoReflect.Descriptor instead.
 func (*DescribeTableResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{34}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *DescribeTableResponse) GetTable() string {
@@ -2877,7 +3178,7 @@ type CreateIndexRequest struct {
 
 func (x *CreateIndexRequest) Reset() {
 	*x = CreateIndexRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[35]
+	mi := &file_tablepb_table_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2889,7 +3190,7 @@ func (x *CreateIndexRequest) String() string {
 func (*CreateIndexRequest) ProtoMessage() {}
 
 func (x *CreateIndexRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[35]
+	mi := &file_tablepb_table_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2902,7 +3203,7 @@ func (x *CreateIndexRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateIndexRequest.ProtoReflect.Descriptor instead.
 func (*CreateIndexRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{35}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *CreateIndexRequest) GetTable() string {
@@ -2927,7 +3228,7 @@ type CreateIndexResponse struct {
 
 func (x *CreateIndexResponse) Reset() {
 	*x = CreateIndexResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[36]
+	mi := &file_tablepb_table_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2939,7 +3240,7 @@ func (x *CreateIndexResponse) String() string {
 func (*CreateIndexResponse) ProtoMessage() {}
 
 func (x *CreateIndexResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[36]
+	mi := &file_tablepb_table_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2952,7 +3253,7 @@ func (x *CreateIndexResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateIndexResponse.ProtoReflect.Descriptor instead.
 func (*CreateIndexResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{36}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{41}
 }
 
 type DropIndexRequest struct {
@@ -2965,7 +3266,7 @@ type DropIndexRequest struct {
 
 func (x *DropIndexRequest) Reset() {
 	*x = DropIndexRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[37]
+	mi := &file_tablepb_table_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2977,7 +3278,7 @@ func (x *DropIndexRequest) String() string {
 func (*DropIndexRequest) ProtoMessage() {}
 
 func (x *DropIndexRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[37]
+	mi := &file_tablepb_table_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2990,7 +3291,7 @@ func (x *DropIndexRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DropIndexRequest.ProtoReflect.Descriptor instead.
 func (*DropIndexRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{37}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *DropIndexRequest) GetTable() string {
@@ -3015,7 +3316,7 @@ type DropIndexResponse struct {
 
 func (x *DropIndexResponse) Reset() {
 	*x = DropIndexResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[38]
+	mi := &file_tablepb_table_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3027,7 +3328,7 @@ func (x *DropIndexResponse) String() string {
 func (*DropIndexResponse) ProtoMessage() {}
 
 func (x *DropIndexResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[38]
+	mi := &file_tablepb_table_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3040,7 +3341,7 @@ func (x *DropIndexResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DropIndexResponse.ProtoReflect.Descriptor instead.
 func (*DropIndexResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{38}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{43}
 }
 
 type SetExpiryRequest struct {
@@ -3053,7 +3354,7 @@ type SetExpiryRequest struct {
 
 func (x *SetExpiryRequest) Reset() {
 	*x = SetExpiryRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[39]
+	mi := &file_tablepb_table_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3065,7 +3366,7 @@ func (x *SetExpiryRequest) String() string {
 func (*SetExpiryRequest) ProtoMessage() {}
 
 func (x *SetExpiryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[39]
+	mi := &file_tablepb_table_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3078,7 +3379,7 @@ func (x *SetExpiryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetExpiryRequest.ProtoReflect.Descriptor instead.
 func (*SetExpiryRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{39}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *SetExpiryRequest) GetTable() string {
@@ -3103,7 +3404,7 @@ type SetExpiryResponse struct {
 
 func (x *SetExpiryResponse) Reset() {
 	*x = SetExpiryResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[40]
+	mi := &file_tablepb_table_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3115,7 +3416,7 @@ func (x *SetExpiryResponse) String() string {
 func (*SetExpiryResponse) ProtoMessage() {}
 
 func (x *SetExpiryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[40]
+	mi := &file_tablepb_table_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3128,7 +3429,7 @@ func (x *SetExpiryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetExpiryResponse.ProtoReflect.Descriptor instead.
 func (*SetExpiryResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{40}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{45}
 }
 
 type TruncateTableRequest struct {
@@ -3142,7 +3443,7 @@ type TruncateTableRequest struct {
 
 func (x *TruncateTableRequest) Reset() {
 	*x = TruncateTableRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[41]
+	mi := &file_tablepb_table_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3154,7 +3455,7 @@ func (x *TruncateTableRequest) String() string {
 func (*TruncateTableRequest) ProtoMessage() {}
 
 func (x *TruncateTableRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[41]
+	mi := &file_tablepb_table_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3167,7 +3468,7 @@ func (x *TruncateTableRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TruncateTableRequest.ProtoReflect.Descriptor instead.
 func (*TruncateTableRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{41}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *TruncateTableRequest) GetTable() string {
@@ -3194,7 +3495,7 @@ type TruncateTableResponse struct {
 
 func (x *TruncateTableResponse) Reset() {
 	*x = TruncateTableResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[42]
+	mi := &file_tablepb_table_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3206,7 +3507,7 @@ func (x *TruncateTableResponse) String() string {
 func (*TruncateTableResponse) ProtoMessage() {}
 
 func (x *TruncateTableResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[42]
+	mi := &file_tablepb_table_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3219,7 +3520,7 @@ func (x *TruncateTableResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TruncateTableResponse.ProtoReflect.Descriptor instead.
 func (*TruncateTableResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{42}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *TruncateTableResponse) GetKept() *DeletedTable {
@@ -3239,7 +3540,7 @@ type DeletePartitionRequest struct {
 
 func (x *DeletePartitionRequest) Reset() {
 	*x = DeletePartitionRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[43]
+	mi := &file_tablepb_table_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3251,7 +3552,7 @@ func (x *DeletePartitionRequest) String() string {
 func (*DeletePartitionRequest) ProtoMessage() {}
 
 func (x *DeletePartitionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[43]
+	mi := &file_tablepb_table_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3264,7 +3565,7 @@ func (x *DeletePartitionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeletePartitionRequest.ProtoReflect.Descriptor instead.
 func (*DeletePartitionRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{43}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *DeletePartitionRequest) GetTable() string {
@@ -3289,7 +3590,7 @@ type DeletePartitionResponse struct {
 
 func (x *DeletePartitionResponse) Reset() {
 	*x = DeletePartitionResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[44]
+	mi := &file_tablepb_table_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3301,7 +3602,7 @@ func (x *DeletePartitionResponse) String() string {
 func (*DeletePartitionResponse) ProtoMessage() {}
 
 func (x *DeletePartitionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[44]
+	mi := &file_tablepb_table_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3314,7 +3615,7 @@ func (x *DeletePartitionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeletePartitionResponse.ProtoReflect.Descriptor instead.
 func (*DeletePartitionResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{44}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{49}
 }
 
 // Change is what one write, or an expiry, did to one entity.
@@ -3336,7 +3637,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_tablepb_table_proto_msgTypes[45]
+	mi := &file_tablepb_table_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3348,7 +3649,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[45]
+	mi := &file_tablepb_table_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3361,7 +3662,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{45}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *Change) GetKind() Change_Kind {
@@ -3427,7 +3728,7 @@ type ListVersionsRequest struct {
 
 func (x *ListVersionsRequest) Reset() {
 	*x = ListVersionsRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[46]
+	mi := &file_tablepb_table_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3439,7 +3740,7 @@ func (x *ListVersionsRequest) String() string {
 func (*ListVersionsRequest) ProtoMessage() {}
 
 func (x *ListVersionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[46]
+	mi := &file_tablepb_table_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3452,7 +3753,7 @@ func (x *ListVersionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListVersionsRequest.ProtoReflect.Descriptor instead.
 func (*ListVersionsRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{46}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *ListVersionsRequest) GetTable() string {
@@ -3501,7 +3802,7 @@ type ListVersionsResponse struct {
 
 func (x *ListVersionsResponse) Reset() {
 	*x = ListVersionsResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[47]
+	mi := &file_tablepb_table_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3513,7 +3814,7 @@ func (x *ListVersionsResponse) String() string {
 func (*ListVersionsResponse) ProtoMessage() {}
 
 func (x *ListVersionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[47]
+	mi := &file_tablepb_table_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3526,7 +3827,7 @@ func (x *ListVersionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListVersionsResponse.ProtoReflect.Descriptor instead.
 func (*ListVersionsResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{47}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *ListVersionsResponse) GetChanges() []*Change {
@@ -3558,7 +3859,7 @@ type RestoreTableRequest struct {
 
 func (x *RestoreTableRequest) Reset() {
 	*x = RestoreTableRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[48]
+	mi := &file_tablepb_table_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3570,7 +3871,7 @@ func (x *RestoreTableRequest) String() string {
 func (*RestoreTableRequest) ProtoMessage() {}
 
 func (x *RestoreTableRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[48]
+	mi := &file_tablepb_table_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3583,7 +3884,7 @@ func (x *RestoreTableRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreTableRequest.ProtoReflect.Descriptor instead.
 func (*RestoreTableRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{48}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *RestoreTableRequest) GetTable() string {
@@ -3633,7 +3934,7 @@ type RestoreTableResponse struct {
 
 func (x *RestoreTableResponse) Reset() {
 	*x = RestoreTableResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[49]
+	mi := &file_tablepb_table_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3645,7 +3946,7 @@ func (x *RestoreTableResponse) String() string {
 func (*RestoreTableResponse) ProtoMessage() {}
 
 func (x *RestoreTableResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[49]
+	mi := &file_tablepb_table_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3658,7 +3959,7 @@ func (x *RestoreTableResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreTableResponse.ProtoReflect.Descriptor instead.
 func (*RestoreTableResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{49}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *RestoreTableResponse) GetRestored() int64 {
@@ -3699,7 +4000,7 @@ type ReadChangesRequest struct {
 
 func (x *ReadChangesRequest) Reset() {
 	*x = ReadChangesRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[50]
+	mi := &file_tablepb_table_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3711,7 +4012,7 @@ func (x *ReadChangesRequest) String() string {
 func (*ReadChangesRequest) ProtoMessage() {}
 
 func (x *ReadChangesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[50]
+	mi := &file_tablepb_table_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3724,7 +4025,7 @@ func (x *ReadChangesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadChangesRequest.ProtoReflect.Descriptor instead.
 func (*ReadChangesRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{50}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *ReadChangesRequest) GetTable() string {
@@ -3806,7 +4107,7 @@ type ReadChangesResponse struct {
 
 func (x *ReadChangesResponse) Reset() {
 	*x = ReadChangesResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[51]
+	mi := &file_tablepb_table_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3818,7 +4119,7 @@ func (x *ReadChangesResponse) String() string {
 func (*ReadChangesResponse) ProtoMessage() {}
 
 func (x *ReadChangesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[51]
+	mi := &file_tablepb_table_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3831,7 +4132,7 @@ func (x *ReadChangesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadChangesResponse.ProtoReflect.Descriptor instead.
 func (*ReadChangesResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{51}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *ReadChangesResponse) GetChanges() []*Change {
@@ -3876,7 +4177,7 @@ type Consumer struct {
 
 func (x *Consumer) Reset() {
 	*x = Consumer{}
-	mi := &file_tablepb_table_proto_msgTypes[52]
+	mi := &file_tablepb_table_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3888,7 +4189,7 @@ func (x *Consumer) String() string {
 func (*Consumer) ProtoMessage() {}
 
 func (x *Consumer) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[52]
+	mi := &file_tablepb_table_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3901,7 +4202,7 @@ func (x *Consumer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Consumer.ProtoReflect.Descriptor instead.
 func (*Consumer) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{52}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *Consumer) GetName() string {
@@ -3941,7 +4242,7 @@ type ListConsumersRequest struct {
 
 func (x *ListConsumersRequest) Reset() {
 	*x = ListConsumersRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[53]
+	mi := &file_tablepb_table_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3953,7 +4254,7 @@ func (x *ListConsumersRequest) String() string {
 func (*ListConsumersRequest) ProtoMessage() {}
 
 func (x *ListConsumersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[53]
+	mi := &file_tablepb_table_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3966,7 +4267,7 @@ func (x *ListConsumersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListConsumersRequest.ProtoReflect.Descriptor instead.
 func (*ListConsumersRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{53}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *ListConsumersRequest) GetTable() string {
@@ -3986,7 +4287,7 @@ type ListConsumersResponse struct {
 
 func (x *ListConsumersResponse) Reset() {
 	*x = ListConsumersResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[54]
+	mi := &file_tablepb_table_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3998,7 +4299,7 @@ func (x *ListConsumersResponse) String() string {
 func (*ListConsumersResponse) ProtoMessage() {}
 
 func (x *ListConsumersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[54]
+	mi := &file_tablepb_table_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4011,7 +4312,7 @@ func (x *ListConsumersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListConsumersResponse.ProtoReflect.Descriptor instead.
 func (*ListConsumersResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{54}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *ListConsumersResponse) GetConsumers() []*Consumer {
@@ -4032,7 +4333,7 @@ type SaveConsumerRequest struct {
 
 func (x *SaveConsumerRequest) Reset() {
 	*x = SaveConsumerRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[55]
+	mi := &file_tablepb_table_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4044,7 +4345,7 @@ func (x *SaveConsumerRequest) String() string {
 func (*SaveConsumerRequest) ProtoMessage() {}
 
 func (x *SaveConsumerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[55]
+	mi := &file_tablepb_table_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4057,7 +4358,7 @@ func (x *SaveConsumerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveConsumerRequest.ProtoReflect.Descriptor instead.
 func (*SaveConsumerRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{55}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{60}
 }
 
 func (x *SaveConsumerRequest) GetTable() string {
@@ -4089,7 +4390,7 @@ type SaveConsumerResponse struct {
 
 func (x *SaveConsumerResponse) Reset() {
 	*x = SaveConsumerResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[56]
+	mi := &file_tablepb_table_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4101,7 +4402,7 @@ func (x *SaveConsumerResponse) String() string {
 func (*SaveConsumerResponse) ProtoMessage() {}
 
 func (x *SaveConsumerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[56]
+	mi := &file_tablepb_table_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4114,7 +4415,7 @@ func (x *SaveConsumerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveConsumerResponse.ProtoReflect.Descriptor instead.
 func (*SaveConsumerResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{56}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{61}
 }
 
 type DeleteConsumerRequest struct {
@@ -4127,7 +4428,7 @@ type DeleteConsumerRequest struct {
 
 func (x *DeleteConsumerRequest) Reset() {
 	*x = DeleteConsumerRequest{}
-	mi := &file_tablepb_table_proto_msgTypes[57]
+	mi := &file_tablepb_table_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4139,7 +4440,7 @@ func (x *DeleteConsumerRequest) String() string {
 func (*DeleteConsumerRequest) ProtoMessage() {}
 
 func (x *DeleteConsumerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[57]
+	mi := &file_tablepb_table_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4152,7 +4453,7 @@ func (x *DeleteConsumerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteConsumerRequest.ProtoReflect.Descriptor instead.
 func (*DeleteConsumerRequest) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{57}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{62}
 }
 
 func (x *DeleteConsumerRequest) GetTable() string {
@@ -4177,7 +4478,7 @@ type DeleteConsumerResponse struct {
 
 func (x *DeleteConsumerResponse) Reset() {
 	*x = DeleteConsumerResponse{}
-	mi := &file_tablepb_table_proto_msgTypes[58]
+	mi := &file_tablepb_table_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4189,7 +4490,7 @@ func (x *DeleteConsumerResponse) String() string {
 func (*DeleteConsumerResponse) ProtoMessage() {}
 
 func (x *DeleteConsumerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[58]
+	mi := &file_tablepb_table_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4202,7 +4503,7 @@ func (x *DeleteConsumerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteConsumerResponse.ProtoReflect.Descriptor instead.
 func (*DeleteConsumerResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{58}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{63}
 }
 
 type GetEntitiesRequest_Key struct {
@@ -4215,7 +4516,7 @@ type GetEntitiesRequest_Key struct {
 
 func (x *GetEntitiesRequest_Key) Reset() {
 	*x = GetEntitiesRequest_Key{}
-	mi := &file_tablepb_table_proto_msgTypes[59]
+	mi := &file_tablepb_table_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4227,7 +4528,7 @@ func (x *GetEntitiesRequest_Key) String() string {
 func (*GetEntitiesRequest_Key) ProtoMessage() {}
 
 func (x *GetEntitiesRequest_Key) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[59]
+	mi := &file_tablepb_table_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4257,6 +4558,118 @@ func (x *GetEntitiesRequest_Key) GetRowKey() string {
 	return ""
 }
 
+type TransactRequest_Item struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Table         string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	Operation     *Operation             `protobuf:"bytes,2,opt,name=operation,proto3" json:"operation,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TransactRequest_Item) Reset() {
+	*x = TransactRequest_Item{}
+	mi := &file_tablepb_table_proto_msgTypes[65]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TransactRequest_Item) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TransactRequest_Item) ProtoMessage() {}
+
+func (x *TransactRequest_Item) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[65]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TransactRequest_Item.ProtoReflect.Descriptor instead.
+func (*TransactRequest_Item) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{17, 0}
+}
+
+func (x *TransactRequest_Item) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *TransactRequest_Item) GetOperation() *Operation {
+	if x != nil {
+		return x.Operation
+	}
+	return nil
+}
+
+type ReadTransactionRequest_Key struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Table         string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	PartitionKey  string                 `protobuf:"bytes,2,opt,name=partition_key,json=partitionKey,proto3" json:"partition_key,omitempty"`
+	RowKey        string                 `protobuf:"bytes,3,opt,name=row_key,json=rowKey,proto3" json:"row_key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadTransactionRequest_Key) Reset() {
+	*x = ReadTransactionRequest_Key{}
+	mi := &file_tablepb_table_proto_msgTypes[66]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadTransactionRequest_Key) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadTransactionRequest_Key) ProtoMessage() {}
+
+func (x *ReadTransactionRequest_Key) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_table_proto_msgTypes[66]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadTransactionRequest_Key.ProtoReflect.Descriptor instead.
+func (*ReadTransactionRequest_Key) Descriptor() ([]byte, []int) {
+	return file_tablepb_table_proto_rawDescGZIP(), []int{20, 0}
+}
+
+func (x *ReadTransactionRequest_Key) GetTable() string {
+	if x != nil {
+		return x.Table
+	}
+	return ""
+}
+
+func (x *ReadTransactionRequest_Key) GetPartitionKey() string {
+	if x != nil {
+		return x.PartitionKey
+	}
+	return ""
+}
+
+func (x *ReadTransactionRequest_Key) GetRowKey() string {
+	if x != nil {
+		return x.RowKey
+	}
+	return ""
+}
+
 type AggregateResponse_Group struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// It has no value for the entities that lack the property, which come last.
@@ -4270,7 +4683,7 @@ type AggregateResponse_Group struct {
 
 func (x *AggregateResponse_Group) Reset() {
 	*x = AggregateResponse_Group{}
-	mi := &file_tablepb_table_proto_msgTypes[60]
+	mi := &file_tablepb_table_proto_msgTypes[67]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4282,7 +4695,7 @@ func (x *AggregateResponse_Group) String() string {
 func (*AggregateResponse_Group) ProtoMessage() {}
 
 func (x *AggregateResponse_Group) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_table_proto_msgTypes[60]
+	mi := &file_tablepb_table_proto_msgTypes[67]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4295,7 +4708,7 @@ func (x *AggregateResponse_Group) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AggregateResponse_Group.ProtoReflect.Descriptor instead.
 func (*AggregateResponse_Group) Descriptor() ([]byte, []int) {
-	return file_tablepb_table_proto_rawDescGZIP(), []int{30, 0}
+	return file_tablepb_table_proto_rawDescGZIP(), []int{35, 0}
 }
 
 func (x *AggregateResponse_Group) GetKey() *Property {
@@ -4351,7 +4764,7 @@ const file_tablepb_table_proto_rawDesc = "" +
 	" \x01(\x02H\x00R\vsingleValue\x12%\n" +
 	"\rdecimal_value\x18\v \x01(\tH\x00R\fdecimalValue\x124\n" +
 	"\x15datetime_offset_value\x18\f \x01(\tH\x00R\x13datetimeOffsetValueB\a\n" +
-	"\x05value\"\xa1\x04\n" +
+	"\x05value\"\xce\x04\n" +
 	"\tOperation\x124\n" +
 	"\x04kind\x18\x01 \x01(\x0e2 .trestle.table.v1.Operation.KindR\x04kind\x120\n" +
 	"\x06entity\x18\x02 \x01(\v2\x18.trestle.table.v1.EntityR\x06entity\x12\x19\n" +
@@ -4359,7 +4772,8 @@ const file_tablepb_table_proto_rawDesc = "" +
 	"\x03add\x18\x04 \x03(\v2\x1a.trestle.table.v1.PropertyR\x03add\x12\x16\n" +
 	"\x06remove\x18\x05 \x03(\tR\x06remove\x12\x1c\n" +
 	"\tcondition\x18\x06 \x01(\tR\tcondition\x12=\n" +
-	"\areturns\x18\a \x01(\x0e2#.trestle.table.v1.Operation.ReturnsR\areturns\"\xa7\x01\n" +
+	"\areturns\x18\a \x01(\x0e2#.trestle.table.v1.Operation.ReturnsR\areturns\x12\x1b\n" +
+	"\tif_absent\x18\b \x01(\bR\bifAbsent\"\xb7\x01\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vKIND_INSERT\x10\x01\x12\x10\n" +
@@ -4369,7 +4783,9 @@ const file_tablepb_table_proto_rawDesc = "" +
 	"\x16KIND_INSERT_OR_REPLACE\x10\x04\x12\x18\n" +
 	"\x14KIND_INSERT_OR_MERGE\x10\x05\x12\x0f\n" +
 	"\vKIND_DELETE\x10\x06\x12\x0f\n" +
-	"\vKIND_UPDATE\x10\a\"D\n" +
+	"\vKIND_UPDATE\x10\a\x12\x0e\n" +
+	"\n" +
+	"KIND_CHECK\x10\b\"D\n" +
 	"\aReturns\x12\x17\n" +
 	"\x13RETURNS_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vRETURNS_OLD\x10\x01\x12\x0f\n" +
@@ -4444,7 +4860,32 @@ const file_tablepb_table_proto_rawDesc = "" +
 	"\x05route\x18\x03 \x01(\v2\x17.trestle.table.v1.RouteR\x05route\x12\x14\n" +
 	"\x05index\x18\x04 \x01(\x04R\x05index\x12\x1c\n" +
 	"\tmisrouted\x18\x05 \x01(\bR\tmisrouted\x124\n" +
-	"\bentities\x18\x06 \x03(\v2\x18.trestle.table.v1.EntityR\bentities\"\xb9\x01\n" +
+	"\bentities\x18\x06 \x03(\v2\x18.trestle.table.v1.EntityR\bentities\"\x90\x02\n" +
+	"\x0fTransactRequest\x12<\n" +
+	"\x05items\x18\x01 \x03(\v2&.trestle.table.v1.TransactRequest.ItemR\x05items\x12\x14\n" +
+	"\x05token\x18\x02 \x01(\tR\x05token\x12\x1b\n" +
+	"\tfirst_try\x18\x03 \x01(\bR\bfirstTry\x123\n" +
+	"\arouting\x18\x04 \x01(\v2\x19.trestle.table.v1.RoutingR\arouting\x1aW\n" +
+	"\x04Item\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\x129\n" +
+	"\toperation\x18\x02 \x01(\v2\x1b.trestle.table.v1.OperationR\toperation\"\xe4\x01\n" +
+	"\x10TransactResponse\x128\n" +
+	"\ttimestamp\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\ttimestamp\x12\x12\n" +
+	"\x04etag\x18\x02 \x01(\tR\x04etag\x12-\n" +
+	"\x05route\x18\x03 \x01(\v2\x17.trestle.table.v1.RouteR\x05route\x122\n" +
+	"\aresults\x18\a \x03(\v2\x18.trestle.table.v1.ResultR\aresults\x12\x1f\n" +
+	"\vrouted_item\x18\b \x01(\x05R\n" +
+	"routedItem\":\n" +
+	"\x06Result\x120\n" +
+	"\x06entity\x18\x01 \x01(\v2\x18.trestle.table.v1.EntityR\x06entity\"\xb5\x01\n" +
+	"\x16ReadTransactionRequest\x12@\n" +
+	"\x04keys\x18\x01 \x03(\v2,.trestle.table.v1.ReadTransactionRequest.KeyR\x04keys\x1aY\n" +
+	"\x03Key\x12\x14\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\x12#\n" +
+	"\rpartition_key\x18\x02 \x01(\tR\fpartitionKey\x12\x17\n" +
+	"\arow_key\x18\x03 \x01(\tR\x06rowKey\"M\n" +
+	"\x17ReadTransactionResponse\x122\n" +
+	"\aresults\x18\a \x03(\v2\x18.trestle.table.v1.ResultR\aresults\"\xb9\x01\n" +
 	"\x05Route\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x19\n" +
 	"\btable_id\x18\x02 \x01(\x04R\atableId\x12\x19\n" +
@@ -4652,7 +5093,7 @@ const file_tablepb_table_proto_rawDesc = "" +
 	"\x15DeleteConsumerRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\"\x18\n" +
-	"\x16DeleteConsumerResponse2\xc5\x15\n" +
+	"\x16DeleteConsumerResponse2\x80\x17\n" +
 	"\fTableService\x12Z\n" +
 	"\vCreateTable\x12$.trestle.table.v1.CreateTableRequest\x1a%.trestle.table.v1.CreateTableResponse\x12Z\n" +
 	"\vDeleteTable\x12$.trestle.table.v1.DeleteTableRequest\x1a%.trestle.table.v1.DeleteTableResponse\x12W\n" +
@@ -4660,7 +5101,9 @@ const file_tablepb_table_proto_rawDesc = "" +
 	"ListTables\x12#.trestle.table.v1.ListTablesRequest\x1a$.trestle.table.v1.ListTablesResponse\x12T\n" +
 	"\tGetEntity\x12\".trestle.table.v1.GetEntityRequest\x1a#.trestle.table.v1.GetEntityResponse\x12Z\n" +
 	"\vGetEntities\x12$.trestle.table.v1.GetEntitiesRequest\x1a%.trestle.table.v1.GetEntitiesResponse\x12H\n" +
-	"\x05Write\x12\x1e.trestle.table.v1.WriteRequest\x1a\x1f.trestle.table.v1.WriteResponse\x12H\n" +
+	"\x05Write\x12\x1e.trestle.table.v1.WriteRequest\x1a\x1f.trestle.table.v1.WriteResponse\x12Q\n" +
+	"\bTransact\x12!.trestle.table.v1.TransactRequest\x1a\".trestle.table.v1.TransactResponse\x12f\n" +
+	"\x0fReadTransaction\x12(.trestle.table.v1.ReadTransactionRequest\x1a).trestle.table.v1.ReadTransactionResponse\x12H\n" +
 	"\x05Query\x12\x1e.trestle.table.v1.QueryRequest\x1a\x1f.trestle.table.v1.QueryResponse\x12H\n" +
 	"\x05Count\x12\x1e.trestle.table.v1.CountRequest\x1a\x1f.trestle.table.v1.CountResponse\x12T\n" +
 	"\tAggregate\x12\".trestle.table.v1.AggregateRequest\x1a#.trestle.table.v1.AggregateResponse\x12`\n" +
@@ -4701,214 +5144,234 @@ func file_tablepb_table_proto_rawDescGZIP() []byte {
 }
 
 var file_tablepb_table_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_tablepb_table_proto_msgTypes = make([]protoimpl.MessageInfo, 61)
+var file_tablepb_table_proto_msgTypes = make([]protoimpl.MessageInfo, 68)
 var file_tablepb_table_proto_goTypes = []any{
-	(Operation_Kind)(0),               // 0: trestle.table.v1.Operation.Kind
-	(Operation_Returns)(0),            // 1: trestle.table.v1.Operation.Returns
-	(Aggregate_Function)(0),           // 2: trestle.table.v1.Aggregate.Function
-	(Change_Kind)(0),                  // 3: trestle.table.v1.Change.Kind
-	(ReadChangesRequest_Start)(0),     // 4: trestle.table.v1.ReadChangesRequest.Start
-	(*Entity)(nil),                    // 5: trestle.table.v1.Entity
-	(*Property)(nil),                  // 6: trestle.table.v1.Property
-	(*Operation)(nil),                 // 7: trestle.table.v1.Operation
-	(*Error)(nil),                     // 8: trestle.table.v1.Error
-	(*TableOptions)(nil),              // 9: trestle.table.v1.TableOptions
-	(*CreateTableRequest)(nil),        // 10: trestle.table.v1.CreateTableRequest
-	(*CreateTableResponse)(nil),       // 11: trestle.table.v1.CreateTableResponse
-	(*DeleteTableRequest)(nil),        // 12: trestle.table.v1.DeleteTableRequest
-	(*DeleteTableResponse)(nil),       // 13: trestle.table.v1.DeleteTableResponse
-	(*ListTablesRequest)(nil),         // 14: trestle.table.v1.ListTablesRequest
-	(*ListTablesResponse)(nil),        // 15: trestle.table.v1.ListTablesResponse
-	(*GetEntityRequest)(nil),          // 16: trestle.table.v1.GetEntityRequest
-	(*GetEntityResponse)(nil),         // 17: trestle.table.v1.GetEntityResponse
-	(*GetEntitiesRequest)(nil),        // 18: trestle.table.v1.GetEntitiesRequest
-	(*GetEntitiesResponse)(nil),       // 19: trestle.table.v1.GetEntitiesResponse
-	(*WriteRequest)(nil),              // 20: trestle.table.v1.WriteRequest
-	(*WriteResponse)(nil),             // 21: trestle.table.v1.WriteResponse
-	(*Route)(nil),                     // 22: trestle.table.v1.Route
-	(*Routing)(nil),                   // 23: trestle.table.v1.Routing
-	(*LocateRequest)(nil),             // 24: trestle.table.v1.LocateRequest
-	(*LocateResponse)(nil),            // 25: trestle.table.v1.LocateResponse
-	(*IdentifyNodeRequest)(nil),       // 26: trestle.table.v1.IdentifyNodeRequest
-	(*IdentifyNodeResponse)(nil),      // 27: trestle.table.v1.IdentifyNodeResponse
-	(*QueryRequest)(nil),              // 28: trestle.table.v1.QueryRequest
-	(*QueryResponse)(nil),             // 29: trestle.table.v1.QueryResponse
-	(*QueryStats)(nil),                // 30: trestle.table.v1.QueryStats
-	(*CountRequest)(nil),              // 31: trestle.table.v1.CountRequest
-	(*CountResponse)(nil),             // 32: trestle.table.v1.CountResponse
-	(*Aggregate)(nil),                 // 33: trestle.table.v1.Aggregate
-	(*AggregateRequest)(nil),          // 34: trestle.table.v1.AggregateRequest
-	(*AggregateResponse)(nil),         // 35: trestle.table.v1.AggregateResponse
-	(*Expiry)(nil),                    // 36: trestle.table.v1.Expiry
-	(*Index)(nil),                     // 37: trestle.table.v1.Index
-	(*DescribeTableRequest)(nil),      // 38: trestle.table.v1.DescribeTableRequest
-	(*DescribeTableResponse)(nil),     // 39: trestle.table.v1.DescribeTableResponse
-	(*CreateIndexRequest)(nil),        // 40: trestle.table.v1.CreateIndexRequest
-	(*CreateIndexResponse)(nil),       // 41: trestle.table.v1.CreateIndexResponse
-	(*DropIndexRequest)(nil),          // 42: trestle.table.v1.DropIndexRequest
-	(*DropIndexResponse)(nil),         // 43: trestle.table.v1.DropIndexResponse
-	(*SetExpiryRequest)(nil),          // 44: trestle.table.v1.SetExpiryRequest
-	(*SetExpiryResponse)(nil),         // 45: trestle.table.v1.SetExpiryResponse
-	(*TruncateTableRequest)(nil),      // 46: trestle.table.v1.TruncateTableRequest
-	(*TruncateTableResponse)(nil),     // 47: trestle.table.v1.TruncateTableResponse
-	(*DeletePartitionRequest)(nil),    // 48: trestle.table.v1.DeletePartitionRequest
-	(*DeletePartitionResponse)(nil),   // 49: trestle.table.v1.DeletePartitionResponse
-	(*Change)(nil),                    // 50: trestle.table.v1.Change
-	(*ListVersionsRequest)(nil),       // 51: trestle.table.v1.ListVersionsRequest
-	(*ListVersionsResponse)(nil),      // 52: trestle.table.v1.ListVersionsResponse
-	(*RestoreTableRequest)(nil),       // 53: trestle.table.v1.RestoreTableRequest
-	(*RestoreTableResponse)(nil),      // 54: trestle.table.v1.RestoreTableResponse
-	(*ReadChangesRequest)(nil),        // 55: trestle.table.v1.ReadChangesRequest
-	(*ReadChangesResponse)(nil),       // 56: trestle.table.v1.ReadChangesResponse
-	(*Consumer)(nil),                  // 57: trestle.table.v1.Consumer
-	(*ListConsumersRequest)(nil),      // 58: trestle.table.v1.ListConsumersRequest
-	(*ListConsumersResponse)(nil),     // 59: trestle.table.v1.ListConsumersResponse
-	(*SaveConsumerRequest)(nil),       // 60: trestle.table.v1.SaveConsumerRequest
-	(*SaveConsumerResponse)(nil),      // 61: trestle.table.v1.SaveConsumerResponse
-	(*DeleteConsumerRequest)(nil),     // 62: trestle.table.v1.DeleteConsumerRequest
-	(*DeleteConsumerResponse)(nil),    // 63: trestle.table.v1.DeleteConsumerResponse
-	(*GetEntitiesRequest_Key)(nil),    // 64: trestle.table.v1.GetEntitiesRequest.Key
-	(*AggregateResponse_Group)(nil),   // 65: trestle.table.v1.AggregateResponse.Group
-	(*timestamppb.Timestamp)(nil),     // 66: google.protobuf.Timestamp
-	(*DeletedTable)(nil),              // 67: trestle.table.v1.DeletedTable
-	(*durationpb.Duration)(nil),       // 68: google.protobuf.Duration
-	(*History)(nil),                   // 69: trestle.table.v1.History
-	(*ListDeletedTablesRequest)(nil),  // 70: trestle.table.v1.ListDeletedTablesRequest
-	(*UndeleteTableRequest)(nil),      // 71: trestle.table.v1.UndeleteTableRequest
-	(*PurgeTableRequest)(nil),         // 72: trestle.table.v1.PurgeTableRequest
-	(*RenameTableRequest)(nil),        // 73: trestle.table.v1.RenameTableRequest
-	(*SetProtectionRequest)(nil),      // 74: trestle.table.v1.SetProtectionRequest
-	(*SetHistoryRequest)(nil),         // 75: trestle.table.v1.SetHistoryRequest
-	(*ListDeletedTablesResponse)(nil), // 76: trestle.table.v1.ListDeletedTablesResponse
-	(*UndeleteTableResponse)(nil),     // 77: trestle.table.v1.UndeleteTableResponse
-	(*PurgeTableResponse)(nil),        // 78: trestle.table.v1.PurgeTableResponse
-	(*RenameTableResponse)(nil),       // 79: trestle.table.v1.RenameTableResponse
-	(*SetProtectionResponse)(nil),     // 80: trestle.table.v1.SetProtectionResponse
-	(*SetHistoryResponse)(nil),        // 81: trestle.table.v1.SetHistoryResponse
+	(Operation_Kind)(0),                // 0: trestle.table.v1.Operation.Kind
+	(Operation_Returns)(0),             // 1: trestle.table.v1.Operation.Returns
+	(Aggregate_Function)(0),            // 2: trestle.table.v1.Aggregate.Function
+	(Change_Kind)(0),                   // 3: trestle.table.v1.Change.Kind
+	(ReadChangesRequest_Start)(0),      // 4: trestle.table.v1.ReadChangesRequest.Start
+	(*Entity)(nil),                     // 5: trestle.table.v1.Entity
+	(*Property)(nil),                   // 6: trestle.table.v1.Property
+	(*Operation)(nil),                  // 7: trestle.table.v1.Operation
+	(*Error)(nil),                      // 8: trestle.table.v1.Error
+	(*TableOptions)(nil),               // 9: trestle.table.v1.TableOptions
+	(*CreateTableRequest)(nil),         // 10: trestle.table.v1.CreateTableRequest
+	(*CreateTableResponse)(nil),        // 11: trestle.table.v1.CreateTableResponse
+	(*DeleteTableRequest)(nil),         // 12: trestle.table.v1.DeleteTableRequest
+	(*DeleteTableResponse)(nil),        // 13: trestle.table.v1.DeleteTableResponse
+	(*ListTablesRequest)(nil),          // 14: trestle.table.v1.ListTablesRequest
+	(*ListTablesResponse)(nil),         // 15: trestle.table.v1.ListTablesResponse
+	(*GetEntityRequest)(nil),           // 16: trestle.table.v1.GetEntityRequest
+	(*GetEntityResponse)(nil),          // 17: trestle.table.v1.GetEntityResponse
+	(*GetEntitiesRequest)(nil),         // 18: trestle.table.v1.GetEntitiesRequest
+	(*GetEntitiesResponse)(nil),        // 19: trestle.table.v1.GetEntitiesResponse
+	(*WriteRequest)(nil),               // 20: trestle.table.v1.WriteRequest
+	(*WriteResponse)(nil),              // 21: trestle.table.v1.WriteResponse
+	(*TransactRequest)(nil),            // 22: trestle.table.v1.TransactRequest
+	(*TransactResponse)(nil),           // 23: trestle.table.v1.TransactResponse
+	(*Result)(nil),                     // 24: trestle.table.v1.Result
+	(*ReadTransactionRequest)(nil),     // 25: trestle.table.v1.ReadTransactionRequest
+	(*ReadTransactionResponse)(nil),    // 26: trestle.table.v1.ReadTransactionResponse
+	(*Route)(nil),                      // 27: trestle.table.v1.Route
+	(*Routing)(nil),                    // 28: trestle.table.v1.Routing
+	(*LocateRequest)(nil),              // 29: trestle.table.v1.LocateRequest
+	(*LocateResponse)(nil),             // 30: trestle.table.v1.LocateResponse
+	(*IdentifyNodeRequest)(nil),        // 31: trestle.table.v1.IdentifyNodeRequest
+	(*IdentifyNodeResponse)(nil),       // 32: trestle.table.v1.IdentifyNodeResponse
+	(*QueryRequest)(nil),               // 33: trestle.table.v1.QueryRequest
+	(*QueryResponse)(nil),              // 34: trestle.table.v1.QueryResponse
+	(*QueryStats)(nil),                 // 35: trestle.table.v1.QueryStats
+	(*CountRequest)(nil),               // 36: trestle.table.v1.CountRequest
+	(*CountResponse)(nil),              // 37: trestle.table.v1.CountResponse
+	(*Aggregate)(nil),                  // 38: trestle.table.v1.Aggregate
+	(*AggregateRequest)(nil),           // 39: trestle.table.v1.AggregateRequest
+	(*AggregateResponse)(nil),          // 40: trestle.table.v1.AggregateResponse
+	(*Expiry)(nil),                     // 41: trestle.table.v1.Expiry
+	(*Index)(nil),                      // 42: trestle.table.v1.Index
+	(*DescribeTableRequest)(nil),       // 43: trestle.table.v1.DescribeTableRequest
+	(*DescribeTableResponse)(nil),      // 44: trestle.table.v1.DescribeTableResponse
+	(*CreateIndexRequest)(nil),         // 45: trestle.table.v1.CreateIndexRequest
+	(*CreateIndexResponse)(nil),        // 46: trestle.table.v1.CreateIndexResponse
+	(*DropIndexRequest)(nil),           // 47: trestle.table.v1.DropIndexRequest
+	(*DropIndexResponse)(nil),          // 48: trestle.table.v1.DropIndexResponse
+	(*SetExpiryRequest)(nil),           // 49: trestle.table.v1.SetExpiryRequest
+	(*SetExpiryResponse)(nil),          // 50: trestle.table.v1.SetExpiryResponse
+	(*TruncateTableRequest)(nil),       // 51: trestle.table.v1.TruncateTableRequest
+	(*TruncateTableResponse)(nil),      // 52: trestle.table.v1.TruncateTableResponse
+	(*DeletePartitionRequest)(nil),     // 53: trestle.table.v1.DeletePartitionRequest
+	(*DeletePartitionResponse)(nil),    // 54: trestle.table.v1.DeletePartitionResponse
+	(*Change)(nil),                     // 55: trestle.table.v1.Change
+	(*ListVersionsRequest)(nil),        // 56: trestle.table.v1.ListVersionsRequest
+	(*ListVersionsResponse)(nil),       // 57: trestle.table.v1.ListVersionsResponse
+	(*RestoreTableRequest)(nil),        // 58: trestle.table.v1.RestoreTableRequest
+	(*RestoreTableResponse)(nil),       // 59: trestle.table.v1.RestoreTableResponse
+	(*ReadChangesRequest)(nil),         // 60: trestle.table.v1.ReadChangesRequest
+	(*ReadChangesResponse)(nil),        // 61: trestle.table.v1.ReadChangesResponse
+	(*Consumer)(nil),                   // 62: trestle.table.v1.Consumer
+	(*ListConsumersRequest)(nil),       // 63: trestle.table.v1.ListConsumersRequest
+	(*ListConsumersResponse)(nil),      // 64: trestle.table.v1.ListConsumersResponse
+	(*SaveConsumerRequest)(nil),        // 65: trestle.table.v1.SaveConsumerRequest
+	(*SaveConsumerResponse)(nil),       // 66: trestle.table.v1.SaveConsumerResponse
+	(*DeleteConsumerRequest)(nil),      // 67: trestle.table.v1.DeleteConsumerRequest
+	(*DeleteConsumerResponse)(nil),     // 68: trestle.table.v1.DeleteConsumerResponse
+	(*GetEntitiesRequest_Key)(nil),     // 69: trestle.table.v1.GetEntitiesRequest.Key
+	(*TransactRequest_Item)(nil),       // 70: trestle.table.v1.TransactRequest.Item
+	(*ReadTransactionRequest_Key)(nil), // 71: trestle.table.v1.ReadTransactionRequest.Key
+	(*AggregateResponse_Group)(nil),    // 72: trestle.table.v1.AggregateResponse.Group
+	(*timestamppb.Timestamp)(nil),      // 73: google.protobuf.Timestamp
+	(*DeletedTable)(nil),               // 74: trestle.table.v1.DeletedTable
+	(*durationpb.Duration)(nil),        // 75: google.protobuf.Duration
+	(*History)(nil),                    // 76: trestle.table.v1.History
+	(*ListDeletedTablesRequest)(nil),   // 77: trestle.table.v1.ListDeletedTablesRequest
+	(*UndeleteTableRequest)(nil),       // 78: trestle.table.v1.UndeleteTableRequest
+	(*PurgeTableRequest)(nil),          // 79: trestle.table.v1.PurgeTableRequest
+	(*RenameTableRequest)(nil),         // 80: trestle.table.v1.RenameTableRequest
+	(*SetProtectionRequest)(nil),       // 81: trestle.table.v1.SetProtectionRequest
+	(*SetHistoryRequest)(nil),          // 82: trestle.table.v1.SetHistoryRequest
+	(*ListDeletedTablesResponse)(nil),  // 83: trestle.table.v1.ListDeletedTablesResponse
+	(*UndeleteTableResponse)(nil),      // 84: trestle.table.v1.UndeleteTableResponse
+	(*PurgeTableResponse)(nil),         // 85: trestle.table.v1.PurgeTableResponse
+	(*RenameTableResponse)(nil),        // 86: trestle.table.v1.RenameTableResponse
+	(*SetProtectionResponse)(nil),      // 87: trestle.table.v1.SetProtectionResponse
+	(*SetHistoryResponse)(nil),         // 88: trestle.table.v1.SetHistoryResponse
 }
 var file_tablepb_table_proto_depIdxs = []int32{
 	6,  // 0: trestle.table.v1.Entity.properties:type_name -> trestle.table.v1.Property
-	66, // 1: trestle.table.v1.Entity.timestamp:type_name -> google.protobuf.Timestamp
-	66, // 2: trestle.table.v1.Property.datetime_value:type_name -> google.protobuf.Timestamp
+	73, // 1: trestle.table.v1.Entity.timestamp:type_name -> google.protobuf.Timestamp
+	73, // 2: trestle.table.v1.Property.datetime_value:type_name -> google.protobuf.Timestamp
 	0,  // 3: trestle.table.v1.Operation.kind:type_name -> trestle.table.v1.Operation.Kind
 	5,  // 4: trestle.table.v1.Operation.entity:type_name -> trestle.table.v1.Entity
 	6,  // 5: trestle.table.v1.Operation.add:type_name -> trestle.table.v1.Property
 	1,  // 6: trestle.table.v1.Operation.returns:type_name -> trestle.table.v1.Operation.Returns
 	9,  // 7: trestle.table.v1.CreateTableRequest.options:type_name -> trestle.table.v1.TableOptions
-	67, // 8: trestle.table.v1.DeleteTableResponse.kept:type_name -> trestle.table.v1.DeletedTable
-	23, // 9: trestle.table.v1.GetEntityRequest.routing:type_name -> trestle.table.v1.Routing
-	66, // 10: trestle.table.v1.GetEntityRequest.as_of:type_name -> google.protobuf.Timestamp
+	74, // 8: trestle.table.v1.DeleteTableResponse.kept:type_name -> trestle.table.v1.DeletedTable
+	28, // 9: trestle.table.v1.GetEntityRequest.routing:type_name -> trestle.table.v1.Routing
+	73, // 10: trestle.table.v1.GetEntityRequest.as_of:type_name -> google.protobuf.Timestamp
 	5,  // 11: trestle.table.v1.GetEntityResponse.entity:type_name -> trestle.table.v1.Entity
-	22, // 12: trestle.table.v1.GetEntityResponse.route:type_name -> trestle.table.v1.Route
-	64, // 13: trestle.table.v1.GetEntitiesRequest.keys:type_name -> trestle.table.v1.GetEntitiesRequest.Key
-	66, // 14: trestle.table.v1.GetEntitiesRequest.as_of:type_name -> google.protobuf.Timestamp
+	27, // 12: trestle.table.v1.GetEntityResponse.route:type_name -> trestle.table.v1.Route
+	69, // 13: trestle.table.v1.GetEntitiesRequest.keys:type_name -> trestle.table.v1.GetEntitiesRequest.Key
+	73, // 14: trestle.table.v1.GetEntitiesRequest.as_of:type_name -> google.protobuf.Timestamp
 	5,  // 15: trestle.table.v1.GetEntitiesResponse.entities:type_name -> trestle.table.v1.Entity
 	7,  // 16: trestle.table.v1.WriteRequest.operations:type_name -> trestle.table.v1.Operation
-	23, // 17: trestle.table.v1.WriteRequest.routing:type_name -> trestle.table.v1.Routing
-	66, // 18: trestle.table.v1.WriteResponse.timestamp:type_name -> google.protobuf.Timestamp
-	22, // 19: trestle.table.v1.WriteResponse.route:type_name -> trestle.table.v1.Route
+	28, // 17: trestle.table.v1.WriteRequest.routing:type_name -> trestle.table.v1.Routing
+	73, // 18: trestle.table.v1.WriteResponse.timestamp:type_name -> google.protobuf.Timestamp
+	27, // 19: trestle.table.v1.WriteResponse.route:type_name -> trestle.table.v1.Route
 	5,  // 20: trestle.table.v1.WriteResponse.entities:type_name -> trestle.table.v1.Entity
-	22, // 21: trestle.table.v1.LocateResponse.route:type_name -> trestle.table.v1.Route
-	66, // 22: trestle.table.v1.QueryRequest.as_of:type_name -> google.protobuf.Timestamp
-	5,  // 23: trestle.table.v1.QueryResponse.entities:type_name -> trestle.table.v1.Entity
-	30, // 24: trestle.table.v1.QueryResponse.stats:type_name -> trestle.table.v1.QueryStats
-	66, // 25: trestle.table.v1.CountRequest.as_of:type_name -> google.protobuf.Timestamp
-	30, // 26: trestle.table.v1.CountResponse.stats:type_name -> trestle.table.v1.QueryStats
-	2,  // 27: trestle.table.v1.Aggregate.function:type_name -> trestle.table.v1.Aggregate.Function
-	33, // 28: trestle.table.v1.AggregateRequest.aggregates:type_name -> trestle.table.v1.Aggregate
-	66, // 29: trestle.table.v1.AggregateRequest.as_of:type_name -> google.protobuf.Timestamp
-	65, // 30: trestle.table.v1.AggregateResponse.groups:type_name -> trestle.table.v1.AggregateResponse.Group
-	30, // 31: trestle.table.v1.AggregateResponse.stats:type_name -> trestle.table.v1.QueryStats
-	68, // 32: trestle.table.v1.Expiry.time_to_live:type_name -> google.protobuf.Duration
-	9,  // 33: trestle.table.v1.DescribeTableResponse.options:type_name -> trestle.table.v1.TableOptions
-	36, // 34: trestle.table.v1.DescribeTableResponse.expiry:type_name -> trestle.table.v1.Expiry
-	37, // 35: trestle.table.v1.DescribeTableResponse.indexes:type_name -> trestle.table.v1.Index
-	66, // 36: trestle.table.v1.DescribeTableResponse.now:type_name -> google.protobuf.Timestamp
-	69, // 37: trestle.table.v1.DescribeTableResponse.history:type_name -> trestle.table.v1.History
-	36, // 38: trestle.table.v1.SetExpiryRequest.expiry:type_name -> trestle.table.v1.Expiry
-	67, // 39: trestle.table.v1.TruncateTableResponse.kept:type_name -> trestle.table.v1.DeletedTable
-	3,  // 40: trestle.table.v1.Change.kind:type_name -> trestle.table.v1.Change.Kind
-	66, // 41: trestle.table.v1.Change.time:type_name -> google.protobuf.Timestamp
-	5,  // 42: trestle.table.v1.Change.old_entity:type_name -> trestle.table.v1.Entity
-	5,  // 43: trestle.table.v1.Change.new_entity:type_name -> trestle.table.v1.Entity
-	50, // 44: trestle.table.v1.ListVersionsResponse.changes:type_name -> trestle.table.v1.Change
-	66, // 45: trestle.table.v1.RestoreTableRequest.as_of:type_name -> google.protobuf.Timestamp
-	4,  // 46: trestle.table.v1.ReadChangesRequest.start:type_name -> trestle.table.v1.ReadChangesRequest.Start
-	66, // 47: trestle.table.v1.ReadChangesRequest.start_time:type_name -> google.protobuf.Timestamp
-	68, // 48: trestle.table.v1.ReadChangesRequest.wait:type_name -> google.protobuf.Duration
-	50, // 49: trestle.table.v1.ReadChangesResponse.changes:type_name -> trestle.table.v1.Change
-	66, // 50: trestle.table.v1.ReadChangesResponse.through:type_name -> google.protobuf.Timestamp
-	66, // 51: trestle.table.v1.ReadChangesResponse.head:type_name -> google.protobuf.Timestamp
-	66, // 52: trestle.table.v1.Consumer.time:type_name -> google.protobuf.Timestamp
-	68, // 53: trestle.table.v1.Consumer.lag:type_name -> google.protobuf.Duration
-	57, // 54: trestle.table.v1.ListConsumersResponse.consumers:type_name -> trestle.table.v1.Consumer
-	6,  // 55: trestle.table.v1.AggregateResponse.Group.key:type_name -> trestle.table.v1.Property
-	6,  // 56: trestle.table.v1.AggregateResponse.Group.results:type_name -> trestle.table.v1.Property
-	10, // 57: trestle.table.v1.TableService.CreateTable:input_type -> trestle.table.v1.CreateTableRequest
-	12, // 58: trestle.table.v1.TableService.DeleteTable:input_type -> trestle.table.v1.DeleteTableRequest
-	14, // 59: trestle.table.v1.TableService.ListTables:input_type -> trestle.table.v1.ListTablesRequest
-	16, // 60: trestle.table.v1.TableService.GetEntity:input_type -> trestle.table.v1.GetEntityRequest
-	18, // 61: trestle.table.v1.TableService.GetEntities:input_type -> trestle.table.v1.GetEntitiesRequest
-	20, // 62: trestle.table.v1.TableService.Write:input_type -> trestle.table.v1.WriteRequest
-	28, // 63: trestle.table.v1.TableService.Query:input_type -> trestle.table.v1.QueryRequest
-	31, // 64: trestle.table.v1.TableService.Count:input_type -> trestle.table.v1.CountRequest
-	34, // 65: trestle.table.v1.TableService.Aggregate:input_type -> trestle.table.v1.AggregateRequest
-	38, // 66: trestle.table.v1.TableService.DescribeTable:input_type -> trestle.table.v1.DescribeTableRequest
-	40, // 67: trestle.table.v1.TableService.CreateIndex:input_type -> trestle.table.v1.CreateIndexRequest
-	42, // 68: trestle.table.v1.TableService.DropIndex:input_type -> trestle.table.v1.DropIndexRequest
-	44, // 69: trestle.table.v1.TableService.SetExpiry:input_type -> trestle.table.v1.SetExpiryRequest
-	46, // 70: trestle.table.v1.TableService.TruncateTable:input_type -> trestle.table.v1.TruncateTableRequest
-	48, // 71: trestle.table.v1.TableService.DeletePartition:input_type -> trestle.table.v1.DeletePartitionRequest
-	70, // 72: trestle.table.v1.TableService.ListDeletedTables:input_type -> trestle.table.v1.ListDeletedTablesRequest
-	71, // 73: trestle.table.v1.TableService.UndeleteTable:input_type -> trestle.table.v1.UndeleteTableRequest
-	72, // 74: trestle.table.v1.TableService.PurgeTable:input_type -> trestle.table.v1.PurgeTableRequest
-	73, // 75: trestle.table.v1.TableService.RenameTable:input_type -> trestle.table.v1.RenameTableRequest
-	74, // 76: trestle.table.v1.TableService.SetProtection:input_type -> trestle.table.v1.SetProtectionRequest
-	75, // 77: trestle.table.v1.TableService.SetHistory:input_type -> trestle.table.v1.SetHistoryRequest
-	51, // 78: trestle.table.v1.TableService.ListVersions:input_type -> trestle.table.v1.ListVersionsRequest
-	53, // 79: trestle.table.v1.TableService.RestoreTable:input_type -> trestle.table.v1.RestoreTableRequest
-	55, // 80: trestle.table.v1.TableService.ReadChanges:input_type -> trestle.table.v1.ReadChangesRequest
-	55, // 81: trestle.table.v1.TableService.StreamChanges:input_type -> trestle.table.v1.ReadChangesRequest
-	58, // 82: trestle.table.v1.TableService.ListConsumers:input_type -> trestle.table.v1.ListConsumersRequest
-	60, // 83: trestle.table.v1.TableService.SaveConsumer:input_type -> trestle.table.v1.SaveConsumerRequest
-	62, // 84: trestle.table.v1.TableService.DeleteConsumer:input_type -> trestle.table.v1.DeleteConsumerRequest
-	26, // 85: trestle.table.v1.TableService.IdentifyNode:input_type -> trestle.table.v1.IdentifyNodeRequest
-	24, // 86: trestle.table.v1.TableService.Locate:input_type -> trestle.table.v1.LocateRequest
-	11, // 87: trestle.table.v1.TableService.CreateTable:output_type -> trestle.table.v1.CreateTableResponse
-	13, // 88: trestle.table.v1.TableService.DeleteTable:output_type -> trestle.table.v1.DeleteTableResponse
-	15, // 89: trestle.table.v1.TableService.ListTables:output_type -> trestle.table.v1.ListTablesResponse
-	17, // 90: trestle.table.v1.TableService.GetEntity:output_type -> trestle.table.v1.GetEntityResponse
-	19, // 91: trestle.table.v1.TableService.GetEntities:output_type -> trestle.table.v1.GetEntitiesResponse
-	21, // 92: trestle.table.v1.TableService.Write:output_type -> trestle.table.v1.WriteResponse
-	29, // 93: trestle.table.v1.TableService.Query:output_type -> trestle.table.v1.QueryResponse
-	32, // 94: trestle.table.v1.TableService.Count:output_type -> trestle.table.v1.CountResponse
-	35, // 95: trestle.table.v1.TableService.Aggregate:output_type -> trestle.table.v1.AggregateResponse
-	39, // 96: trestle.table.v1.TableService.DescribeTable:output_type -> trestle.table.v1.DescribeTableResponse
-	41, // 97: trestle.table.v1.TableService.CreateIndex:output_type -> trestle.table.v1.CreateIndexResponse
-	43, // 98: trestle.table.v1.TableService.DropIndex:output_type -> trestle.table.v1.DropIndexResponse
-	45, // 99: trestle.table.v1.TableService.SetExpiry:output_type -> trestle.table.v1.SetExpiryResponse
-	47, // 100: trestle.table.v1.TableService.TruncateTable:output_type -> trestle.table.v1.TruncateTableResponse
-	49, // 101: trestle.table.v1.TableService.DeletePartition:output_type -> trestle.table.v1.DeletePartitionResponse
-	76, // 102: trestle.table.v1.TableService.ListDeletedTables:output_type -> trestle.table.v1.ListDeletedTablesResponse
-	77, // 103: trestle.table.v1.TableService.UndeleteTable:output_type -> trestle.table.v1.UndeleteTableResponse
-	78, // 104: trestle.table.v1.TableService.PurgeTable:output_type -> trestle.table.v1.PurgeTableResponse
-	79, // 105: trestle.table.v1.TableService.RenameTable:output_type -> trestle.table.v1.RenameTableResponse
-	80, // 106: trestle.table.v1.TableService.SetProtection:output_type -> trestle.table.v1.SetProtectionResponse
-	81, // 107: trestle.table.v1.TableService.SetHistory:output_type -> trestle.table.v1.SetHistoryResponse
-	52, // 108: trestle.table.v1.TableService.ListVersions:output_type -> trestle.table.v1.ListVersionsResponse
-	54, // 109: trestle.table.v1.TableService.RestoreTable:output_type -> trestle.table.v1.RestoreTableResponse
-	56, // 110: trestle.table.v1.TableService.ReadChanges:output_type -> trestle.table.v1.ReadChangesResponse
-	56, // 111: trestle.table.v1.TableService.StreamChanges:output_type -> trestle.table.v1.ReadChangesResponse
-	59, // 112: trestle.table.v1.TableService.ListConsumers:output_type -> trestle.table.v1.ListConsumersResponse
-	61, // 113: trestle.table.v1.TableService.SaveConsumer:output_type -> trestle.table.v1.SaveConsumerResponse
-	63, // 114: trestle.table.v1.TableService.DeleteConsumer:output_type -> trestle.table.v1.DeleteConsumerResponse
-	27, // 115: trestle.table.v1.TableService.IdentifyNode:output_type -> trestle.table.v1.IdentifyNodeResponse
-	25, // 116: trestle.table.v1.TableService.Locate:output_type -> trestle.table.v1.LocateResponse
-	87, // [87:117] is the sub-list for method output_type
-	57, // [57:87] is the sub-list for method input_type
-	57, // [57:57] is the sub-list for extension type_name
-	57, // [57:57] is the sub-list for extension extendee
-	0,  // [0:57] is the sub-list for field type_name
+	70, // 21: trestle.table.v1.TransactRequest.items:type_name -> trestle.table.v1.TransactRequest.Item
+	28, // 22: trestle.table.v1.TransactRequest.routing:type_name -> trestle.table.v1.Routing
+	73, // 23: trestle.table.v1.TransactResponse.timestamp:type_name -> google.protobuf.Timestamp
+	27, // 24: trestle.table.v1.TransactResponse.route:type_name -> trestle.table.v1.Route
+	24, // 25: trestle.table.v1.TransactResponse.results:type_name -> trestle.table.v1.Result
+	5,  // 26: trestle.table.v1.Result.entity:type_name -> trestle.table.v1.Entity
+	71, // 27: trestle.table.v1.ReadTransactionRequest.keys:type_name -> trestle.table.v1.ReadTransactionRequest.Key
+	24, // 28: trestle.table.v1.ReadTransactionResponse.results:type_name -> trestle.table.v1.Result
+	27, // 29: trestle.table.v1.LocateResponse.route:type_name -> trestle.table.v1.Route
+	73, // 30: trestle.table.v1.QueryRequest.as_of:type_name -> google.protobuf.Timestamp
+	5,  // 31: trestle.table.v1.QueryResponse.entities:type_name -> trestle.table.v1.Entity
+	35, // 32: trestle.table.v1.QueryResponse.stats:type_name -> trestle.table.v1.QueryStats
+	73, // 33: trestle.table.v1.CountRequest.as_of:type_name -> google.protobuf.Timestamp
+	35, // 34: trestle.table.v1.CountResponse.stats:type_name -> trestle.table.v1.QueryStats
+	2,  // 35: trestle.table.v1.Aggregate.function:type_name -> trestle.table.v1.Aggregate.Function
+	38, // 36: trestle.table.v1.AggregateRequest.aggregates:type_name -> trestle.table.v1.Aggregate
+	73, // 37: trestle.table.v1.AggregateRequest.as_of:type_name -> google.protobuf.Timestamp
+	72, // 38: trestle.table.v1.AggregateResponse.groups:type_name -> trestle.table.v1.AggregateResponse.Group
+	35, // 39: trestle.table.v1.AggregateResponse.stats:type_name -> trestle.table.v1.QueryStats
+	75, // 40: trestle.table.v1.Expiry.time_to_live:type_name -> google.protobuf.Duration
+	9,  // 41: trestle.table.v1.DescribeTableResponse.options:type_name -> trestle.table.v1.TableOptions
+	41, // 42: trestle.table.v1.DescribeTableResponse.expiry:type_name -> trestle.table.v1.Expiry
+	42, // 43: trestle.table.v1.DescribeTableResponse.indexes:type_name -> trestle.table.v1.Index
+	73, // 44: trestle.table.v1.DescribeTableResponse.now:type_name -> google.protobuf.Timestamp
+	76, // 45: trestle.table.v1.DescribeTableResponse.history:type_name -> trestle.table.v1.History
+	41, // 46: trestle.table.v1.SetExpiryRequest.expiry:type_name -> trestle.table.v1.Expiry
+	74, // 47: trestle.table.v1.TruncateTableResponse.kept:type_name -> trestle.table.v1.DeletedTable
+	3,  // 48: trestle.table.v1.Change.kind:type_name -> trestle.table.v1.Change.Kind
+	73, // 49: trestle.table.v1.Change.time:type_name -> google.protobuf.Timestamp
+	5,  // 50: trestle.table.v1.Change.old_entity:type_name -> trestle.table.v1.Entity
+	5,  // 51: trestle.table.v1.Change.new_entity:type_name -> trestle.table.v1.Entity
+	55, // 52: trestle.table.v1.ListVersionsResponse.changes:type_name -> trestle.table.v1.Change
+	73, // 53: trestle.table.v1.RestoreTableRequest.as_of:type_name -> google.protobuf.Timestamp
+	4,  // 54: trestle.table.v1.ReadChangesRequest.start:type_name -> trestle.table.v1.ReadChangesRequest.Start
+	73, // 55: trestle.table.v1.ReadChangesRequest.start_time:type_name -> google.protobuf.Timestamp
+	75, // 56: trestle.table.v1.ReadChangesRequest.wait:type_name -> google.protobuf.Duration
+	55, // 57: trestle.table.v1.ReadChangesResponse.changes:type_name -> trestle.table.v1.Change
+	73, // 58: trestle.table.v1.ReadChangesResponse.through:type_name -> google.protobuf.Timestamp
+	73, // 59: trestle.table.v1.ReadChangesResponse.head:type_name -> google.protobuf.Timestamp
+	73, // 60: trestle.table.v1.Consumer.time:type_name -> google.protobuf.Timestamp
+	75, // 61: trestle.table.v1.Consumer.lag:type_name -> google.protobuf.Duration
+	62, // 62: trestle.table.v1.ListConsumersResponse.consumers:type_name -> trestle.table.v1.Consumer
+	7,  // 63: trestle.table.v1.TransactRequest.Item.operation:type_name -> trestle.table.v1.Operation
+	6,  // 64: trestle.table.v1.AggregateResponse.Group.key:type_name -> trestle.table.v1.Property
+	6,  // 65: trestle.table.v1.AggregateResponse.Group.results:type_name -> trestle.table.v1.Property
+	10, // 66: trestle.table.v1.TableService.CreateTable:input_type -> trestle.table.v1.CreateTableRequest
+	12, // 67: trestle.table.v1.TableService.DeleteTable:input_type -> trestle.table.v1.DeleteTableRequest
+	14, // 68: trestle.table.v1.TableService.ListTables:input_type -> trestle.table.v1.ListTablesRequest
+	16, // 69: trestle.table.v1.TableService.GetEntity:input_type -> trestle.table.v1.GetEntityRequest
+	18, // 70: trestle.table.v1.TableService.GetEntities:input_type -> trestle.table.v1.GetEntitiesRequest
+	20, // 71: trestle.table.v1.TableService.Write:input_type -> trestle.table.v1.WriteRequest
+	22, // 72: trestle.table.v1.TableService.Transact:input_type -> trestle.table.v1.TransactRequest
+	25, // 73: trestle.table.v1.TableService.ReadTransaction:input_type -> trestle.table.v1.ReadTransactionRequest
+	33, // 74: trestle.table.v1.TableService.Query:input_type -> trestle.table.v1.QueryRequest
+	36, // 75: trestle.table.v1.TableService.Count:input_type -> trestle.table.v1.CountRequest
+	39, // 76: trestle.table.v1.TableService.Aggregate:input_type -> trestle.table.v1.AggregateRequest
+	43, // 77: trestle.table.v1.TableService.DescribeTable:input_type -> trestle.table.v1.DescribeTableRequest
+	45, // 78: trestle.table.v1.TableService.CreateIndex:input_type -> trestle.table.v1.CreateIndexRequest
+	47, // 79: trestle.table.v1.TableService.DropIndex:input_type -> trestle.table.v1.DropIndexRequest
+	49, // 80: trestle.table.v1.TableService.SetExpiry:input_type -> trestle.table.v1.SetExpiryRequest
+	51, // 81: trestle.table.v1.TableService.TruncateTable:input_type -> trestle.table.v1.TruncateTableRequest
+	53, // 82: trestle.table.v1.TableService.DeletePartition:input_type -> trestle.table.v1.DeletePartitionRequest
+	77, // 83: trestle.table.v1.TableService.ListDeletedTables:input_type -> trestle.table.v1.ListDeletedTablesRequest
+	78, // 84: trestle.table.v1.TableService.UndeleteTable:input_type -> trestle.table.v1.UndeleteTableRequest
+	79, // 85: trestle.table.v1.TableService.PurgeTable:input_type -> trestle.table.v1.PurgeTableRequest
+	80, // 86: trestle.table.v1.TableService.RenameTable:input_type -> trestle.table.v1.RenameTableRequest
+	81, // 87: trestle.table.v1.TableService.SetProtection:input_type -> trestle.table.v1.SetProtectionRequest
+	82, // 88: trestle.table.v1.TableService.SetHistory:input_type -> trestle.table.v1.SetHistoryRequest
+	56, // 89: trestle.table.v1.TableService.ListVersions:input_type -> trestle.table.v1.ListVersionsRequest
+	58, // 90: trestle.table.v1.TableService.RestoreTable:input_type -> trestle.table.v1.RestoreTableRequest
+	60, // 91: trestle.table.v1.TableService.ReadChanges:input_type -> trestle.table.v1.ReadChangesRequest
+	60, // 92: trestle.table.v1.TableService.StreamChanges:input_type -> trestle.table.v1.ReadChangesRequest
+	63, // 93: trestle.table.v1.TableService.ListConsumers:input_type -> trestle.table.v1.ListConsumersRequest
+	65, // 94: trestle.table.v1.TableService.SaveConsumer:input_type -> trestle.table.v1.SaveConsumerRequest
+	67, // 95: trestle.table.v1.TableService.DeleteConsumer:input_type -> trestle.table.v1.DeleteConsumerRequest
+	31, // 96: trestle.table.v1.TableService.IdentifyNode:input_type -> trestle.table.v1.IdentifyNodeRequest
+	29, // 97: trestle.table.v1.TableService.Locate:input_type -> trestle.table.v1.LocateRequest
+	11, // 98: trestle.table.v1.TableService.CreateTable:output_type -> trestle.table.v1.CreateTableResponse
+	13, // 99: trestle.table.v1.TableService.DeleteTable:output_type -> trestle.table.v1.DeleteTableResponse
+	15, // 100: trestle.table.v1.TableService.ListTables:output_type -> trestle.table.v1.ListTablesResponse
+	17, // 101: trestle.table.v1.TableService.GetEntity:output_type -> trestle.table.v1.GetEntityResponse
+	19, // 102: trestle.table.v1.TableService.GetEntities:output_type -> trestle.table.v1.GetEntitiesResponse
+	21, // 103: trestle.table.v1.TableService.Write:output_type -> trestle.table.v1.WriteResponse
+	23, // 104: trestle.table.v1.TableService.Transact:output_type -> trestle.table.v1.TransactResponse
+	26, // 105: trestle.table.v1.TableService.ReadTransaction:output_type -> trestle.table.v1.ReadTransactionResponse
+	34, // 106: trestle.table.v1.TableService.Query:output_type -> trestle.table.v1.QueryResponse
+	37, // 107: trestle.table.v1.TableService.Count:output_type -> trestle.table.v1.CountResponse
+	40, // 108: trestle.table.v1.TableService.Aggregate:output_type -> trestle.table.v1.AggregateResponse
+	44, // 109: trestle.table.v1.TableService.DescribeTable:output_type -> trestle.table.v1.DescribeTableResponse
+	46, // 110: trestle.table.v1.TableService.CreateIndex:output_type -> trestle.table.v1.CreateIndexResponse
+	48, // 111: trestle.table.v1.TableService.DropIndex:output_type -> trestle.table.v1.DropIndexResponse
+	50, // 112: trestle.table.v1.TableService.SetExpiry:output_type -> trestle.table.v1.SetExpiryResponse
+	52, // 113: trestle.table.v1.TableService.TruncateTable:output_type -> trestle.table.v1.TruncateTableResponse
+	54, // 114: trestle.table.v1.TableService.DeletePartition:output_type -> trestle.table.v1.DeletePartitionResponse
+	83, // 115: trestle.table.v1.TableService.ListDeletedTables:output_type -> trestle.table.v1.ListDeletedTablesResponse
+	84, // 116: trestle.table.v1.TableService.UndeleteTable:output_type -> trestle.table.v1.UndeleteTableResponse
+	85, // 117: trestle.table.v1.TableService.PurgeTable:output_type -> trestle.table.v1.PurgeTableResponse
+	86, // 118: trestle.table.v1.TableService.RenameTable:output_type -> trestle.table.v1.RenameTableResponse
+	87, // 119: trestle.table.v1.TableService.SetProtection:output_type -> trestle.table.v1.SetProtectionResponse
+	88, // 120: trestle.table.v1.TableService.SetHistory:output_type -> trestle.table.v1.SetHistoryResponse
+	57, // 121: trestle.table.v1.TableService.ListVersions:output_type -> trestle.table.v1.ListVersionsResponse
+	59, // 122: trestle.table.v1.TableService.RestoreTable:output_type -> trestle.table.v1.RestoreTableResponse
+	61, // 123: trestle.table.v1.TableService.ReadChanges:output_type -> trestle.table.v1.ReadChangesResponse
+	61, // 124: trestle.table.v1.TableService.StreamChanges:output_type -> trestle.table.v1.ReadChangesResponse
+	64, // 125: trestle.table.v1.TableService.ListConsumers:output_type -> trestle.table.v1.ListConsumersResponse
+	66, // 126: trestle.table.v1.TableService.SaveConsumer:output_type -> trestle.table.v1.SaveConsumerResponse
+	68, // 127: trestle.table.v1.TableService.DeleteConsumer:output_type -> trestle.table.v1.DeleteConsumerResponse
+	32, // 128: trestle.table.v1.TableService.IdentifyNode:output_type -> trestle.table.v1.IdentifyNodeResponse
+	30, // 129: trestle.table.v1.TableService.Locate:output_type -> trestle.table.v1.LocateResponse
+	98, // [98:130] is the sub-list for method output_type
+	66, // [66:98] is the sub-list for method input_type
+	66, // [66:66] is the sub-list for extension type_name
+	66, // [66:66] is the sub-list for extension extendee
+	0,  // [0:66] is the sub-list for field type_name
 }
 
 func init() { file_tablepb_table_proto_init() }
@@ -4937,7 +5400,7 @@ func file_tablepb_table_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tablepb_table_proto_rawDesc), len(file_tablepb_table_proto_rawDesc)),
 			NumEnums:      5,
-			NumMessages:   61,
+			NumMessages:   68,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

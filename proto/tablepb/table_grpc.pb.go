@@ -27,6 +27,8 @@ const (
 	TableService_GetEntity_FullMethodName         = "/trestle.table.v1.TableService/GetEntity"
 	TableService_GetEntities_FullMethodName       = "/trestle.table.v1.TableService/GetEntities"
 	TableService_Write_FullMethodName             = "/trestle.table.v1.TableService/Write"
+	TableService_Transact_FullMethodName          = "/trestle.table.v1.TableService/Transact"
+	TableService_ReadTransaction_FullMethodName   = "/trestle.table.v1.TableService/ReadTransaction"
 	TableService_Query_FullMethodName             = "/trestle.table.v1.TableService/Query"
 	TableService_Count_FullMethodName             = "/trestle.table.v1.TableService/Count"
 	TableService_Aggregate_FullMethodName         = "/trestle.table.v1.TableService/Aggregate"
@@ -69,6 +71,10 @@ type TableServiceClient interface {
 	GetEntities(ctx context.Context, in *GetEntitiesRequest, opts ...grpc.CallOption) (*GetEntitiesResponse, error)
 	// Write applies 1 to 100 operations to one partition: all of them, or none.
 	Write(ctx context.Context, in *WriteRequest, opts ...grpc.CallOption) (*WriteResponse, error)
+	// Transact applies 1 to 100 operations to any partitions and tables: all of them at one moment, or none.
+	Transact(ctx context.Context, in *TransactRequest, opts ...grpc.CallOption) (*TransactResponse, error)
+	// ReadTransaction returns 1 to 100 entities of any tables, as they all were at one moment during the call.
+	ReadTransaction(ctx context.Context, in *ReadTransactionRequest, opts ...grpc.CallOption) (*ReadTransactionResponse, error)
 	// Query returns one page, sorted by partition key and then row key unless it asks for another order.
 	Query(ctx context.Context, in *QueryRequest, opts ...grpc.CallOption) (*QueryResponse, error)
 	// Count counts for about as long as a page may take. The total is the sum of its responses.
@@ -179,6 +185,26 @@ func (c *tableServiceClient) Write(ctx context.Context, in *WriteRequest, opts .
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(WriteResponse)
 	err := c.cc.Invoke(ctx, TableService_Write_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *tableServiceClient) Transact(ctx context.Context, in *TransactRequest, opts ...grpc.CallOption) (*TransactResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(TransactResponse)
+	err := c.cc.Invoke(ctx, TableService_Transact_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *tableServiceClient) ReadTransaction(ctx context.Context, in *ReadTransactionRequest, opts ...grpc.CallOption) (*ReadTransactionResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReadTransactionResponse)
+	err := c.cc.Invoke(ctx, TableService_ReadTransaction_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -450,6 +476,10 @@ type TableServiceServer interface {
 	GetEntities(context.Context, *GetEntitiesRequest) (*GetEntitiesResponse, error)
 	// Write applies 1 to 100 operations to one partition: all of them, or none.
 	Write(context.Context, *WriteRequest) (*WriteResponse, error)
+	// Transact applies 1 to 100 operations to any partitions and tables: all of them at one moment, or none.
+	Transact(context.Context, *TransactRequest) (*TransactResponse, error)
+	// ReadTransaction returns 1 to 100 entities of any tables, as they all were at one moment during the call.
+	ReadTransaction(context.Context, *ReadTransactionRequest) (*ReadTransactionResponse, error)
 	// Query returns one page, sorted by partition key and then row key unless it asks for another order.
 	Query(context.Context, *QueryRequest) (*QueryResponse, error)
 	// Count counts for about as long as a page may take. The total is the sum of its responses.
@@ -523,6 +553,12 @@ func (UnimplementedTableServiceServer) GetEntities(context.Context, *GetEntities
 }
 func (UnimplementedTableServiceServer) Write(context.Context, *WriteRequest) (*WriteResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Write not implemented")
+}
+func (UnimplementedTableServiceServer) Transact(context.Context, *TransactRequest) (*TransactResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Transact not implemented")
+}
+func (UnimplementedTableServiceServer) ReadTransaction(context.Context, *ReadTransactionRequest) (*ReadTransactionResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReadTransaction not implemented")
 }
 func (UnimplementedTableServiceServer) Query(context.Context, *QueryRequest) (*QueryResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Query not implemented")
@@ -721,6 +757,42 @@ func _TableService_Write_Handler(srv interface{}, ctx context.Context, dec func(
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(TableServiceServer).Write(ctx, req.(*WriteRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _TableService_Transact_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(TransactRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(TableServiceServer).Transact(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: TableService_Transact_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(TableServiceServer).Transact(ctx, req.(*TransactRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _TableService_ReadTransaction_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReadTransactionRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(TableServiceServer).ReadTransaction(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: TableService_ReadTransaction_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(TableServiceServer).ReadTransaction(ctx, req.(*ReadTransactionRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -1180,6 +1252,14 @@ var TableService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Write",
 			Handler:    _TableService_Write_Handler,
+		},
+		{
+			MethodName: "Transact",
+			Handler:    _TableService_Transact_Handler,
+		},
+		{
+			MethodName: "ReadTransaction",
+			Handler:    _TableService_ReadTransaction_Handler,
 		},
 		{
 			MethodName: "Query",

@@ -24,13 +24,17 @@ const (
 	TagGroupCount  = 2<<3 | varint
 	TagGroupResult = 3<<3 | delimited
 
-	// Of WriteResponse.
+	// Of WriteResponse. TransactResponse has the first three.
 	TagWriteTime  = 1<<3 | delimited
 	TagWriteETag  = 2<<3 | delimited
 	TagWriteRoute = 3<<3 | delimited
 	TagIndex      = 4<<3 | varint
 	TagMisrouted  = 5<<3 | varint
 	TagReturned   = 6<<3 | delimited
+
+	// Of TransactResponse. ReadTransactionResponse has the first, and a Result has a TagEntity.
+	TagResult     = 7<<3 | delimited
+	TagRoutedItem = 8<<3 | varint
 
 	// Of ReadChangesResponse. ListVersionsResponse has the first two, with its token in place of the cursor.
 	TagChange     = 1<<3 | delimited

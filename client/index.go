@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"trestle/proto/tablepb"
@@ -12,6 +13,7 @@ import (
 
 // Index is a secondary index, and how far it has got. Queries give the same results whether or not it is ready.
 type Index struct {
+	// Property has commas between the properties of a compound index.
 	Property string
 	// Each of the table's Ranges builds its own part, and does so again after a split.
 	Ranges, RangesReady int
@@ -24,6 +26,9 @@ func (i Index) Ready() bool { return i.RangesReady == i.Ranges }
 
 // CreateIndex makes an index, or fails with [ErrIndexExists], and then does as [Table.WaitForIndex].
 // The table is in full use meanwhile, and the build goes on even if ctx ends. It needs the account's key.
+//
+// The property may be up to four, with commas between them. An index on "Status,Placed" serves a query for one Status
+// that is ordered by Placed, or has bounds on it. The same text names the index to the other methods.
 func (t *Table) CreateIndex(ctx context.Context, property string, progress func(Index)) error {
 	if err := t.checkNames([]string{property}); err != nil {
 		return err
@@ -42,13 +47,15 @@ func (t *Table) CreateIndex(ctx context.Context, property string, progress func(
 // Unless progress is nil, it is given the index now and then, and last when it is ready.
 func (t *Table) WaitForIndex(ctx context.Context, property string, progress func(Index)) error {
 	backoff := wait.Backoff{First: 10 * time.Millisecond, Longest: 500 * time.Millisecond}
+	// The server drops the spaces round commas.
+	name := strings.Join(strings.Fields(property), "")
 	for {
 		d, err := t.Describe(ctx)
 		if err != nil {
 			return err
 		}
 		names := Entity{IgnoreCase: d.IgnorePropertyCase}
-		i := slices.IndexFunc(d.Indexes, func(index Index) bool { return names.sameName(index.Property, property) })
+		i := slices.IndexFunc(d.Indexes, func(index Index) bool { return names.sameName(index.Property, name) })
 		if i < 0 {
 			return fmt.Errorf("%w: the table has none on %.255q", ErrIndexNotFound, property)
 		}

@@ -37,23 +37,39 @@ func parseOrder(text string, rules entity.Rules, onePartition bool) (*clusterpb.
 	}
 }
 
-// checkOrder refuses an order that would have each page read the whole table.
-func (r *Router) checkOrder(ctx context.Context, account, name string, plan queryPlan) error {
-	if plan.order.Property == entity.RowKey && (plan.positions.OnePartition() || len(plan.positions) == 0) {
-		return nil
+// checkOrder refuses an order that no index gives, since each page would read the whole table.
+// It reports whether the order rests on the filter's equalities.
+func (r *Router) checkOrder(ctx context.Context, account, name string, plan queryPlan) (needsFilter bool, err error) {
+	property := plan.order.Property
+	if property == entity.RowKey && (plan.positions.OnePartition() || len(plan.positions) == 0) {
+		return false, nil
 	}
+	// before is the fewest properties that any index has before that one.
+	var before []string
 	table, err := cached(ctx, r, func() *clusterpb.Table {
 		table := r.catalog.Table(account, name)
-		if !slices.ContainsFunc(table.GetSettings().GetIndexes(), func(index *clusterpb.Index) bool {
-			return entity.RulesOf(table.Layout).SameName(index.Property, plan.order.Property)
-		}) {
+		rules, indexes := entity.RulesOf(table.GetLayout()), table.GetSettings().GetIndexes()
+		before = nil
+		for _, index := range indexes {
+			properties := index.Properties()
+			at := slices.IndexFunc(properties, func(other string) bool { return rules.SameName(other, property) })
+			if at >= 0 && (before == nil || at < len(before)) {
+				before = properties[:at]
+			}
+		}
+		if before == nil || len(before) > 0 && !plan.match.Planner(rules, indexes).CanOrder(property) {
 			return nil
 		}
 		return table
 	})
-	if table == nil && err == nil {
-		return errcode.New(errcode.NotImplemented,
-			`Ordering by %q needs an index on it, which "trestle index create" makes. Only RowKey within one partition needs none.`, plan.order.Property)
+	switch {
+	case table != nil || err != nil:
+		return len(before) > 0, err
+	case before != nil:
+		return false, errcode.New(errcode.NotImplemented,
+			`Ordering by %q needs a filter with "eq" on %s, which its index has first, or else an index that starts with it.`, property, strings.Join(before, " and "))
+	default:
+		return false, errcode.New(errcode.NotImplemented,
+			`Ordering by %q needs an index on it, which "trestle index create" makes. Only RowKey within one partition needs none.`, property)
 	}
-	return err
 }

@@ -183,7 +183,7 @@ func (r *Router) runScan(ctx context.Context, account, table string, q Query, ru
 func (r *Router) planFor(ctx context.Context, account, table string, layout *clusterpb.TableLayout, q Query) (queryPlan, error) {
 	plan, err := q.plan(entity.RulesOf(layout))
 	if err == nil && plan.order != nil {
-		err = r.checkOrder(ctx, account, table, plan)
+		plan.orderNeedsFilter, err = r.checkOrder(ctx, account, table, plan)
 	}
 	return plan, err
 }
@@ -202,6 +202,9 @@ type queryPlan struct {
 	segment keys.Span
 	// order is nil for that of the keys.
 	order *clusterpb.Order
+	// match is the filter, and is kept only for an order.
+	match            *filter.Filter
+	orderNeedsFilter bool
 	// start is the least position, or order key in that order.
 	start []byte
 }
@@ -235,6 +238,7 @@ func (q Query) plan(rules entity.Rules) (plan queryPlan, err error) {
 		return plan, errcode.New(errcode.NotImplemented, "A table's past can be read only in the order of its keys, since indexes are of the present.")
 	}
 	if plan.order != nil {
+		plan.match = match
 		plan.start, err = q.Token.orderKey(plan.order)
 		return plan, err
 	}

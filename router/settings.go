@@ -18,19 +18,22 @@ const (
 )
 
 // CreateIndex returns once every write keeps the index up to date. Indexes says when it is ready for queries.
-func (r *Router) CreateIndex(ctx context.Context, account, table, property string) error {
-	if err := entity.CheckName(property); err != nil {
+// A compound index has commas between its properties.
+func (r *Router) CreateIndex(ctx context.Context, account, table, properties string) error {
+	name, err := entity.ParseIndexName(properties)
+	if err != nil {
 		return err
 	}
-	return r.alterTable(ctx, account, table, &clusterpb.AlterTable{Change: &clusterpb.AlterTable_CreateIndex{CreateIndex: property}})
+	return r.alterTable(ctx, account, table, &clusterpb.AlterTable{Change: &clusterpb.AlterTable_CreateIndex{CreateIndex: name}})
 }
 
 // DropIndex deletes an index.
-func (r *Router) DropIndex(ctx context.Context, account, table, property string) error {
-	if err := entity.CheckName(property); err != nil {
+func (r *Router) DropIndex(ctx context.Context, account, table, properties string) error {
+	name, err := entity.ParseIndexName(properties)
+	if err != nil {
 		return err
 	}
-	return r.alterTable(ctx, account, table, &clusterpb.AlterTable{Change: &clusterpb.AlterTable_DropIndex{DropIndex: property}})
+	return r.alterTable(ctx, account, table, &clusterpb.AlterTable{Change: &clusterpb.AlterTable_DropIndex{DropIndex: name}})
 }
 
 // SetExpiry has entities expire a lifetime after their last write, or at the time in a property, or with neither, never.

@@ -190,6 +190,9 @@ func (s *scan) complete(ctx context.Context, b bound) (start []byte, err error) 
 	if s.positions.Contains(b.position) {
 		_, err = look(keys.Spans{{Start: b.position, End: keys.Successor(b.position)}})
 	}
+	if s.orderNeedsFilter {
+		search.filter = s.filter
+	}
 	for search.pageSize = 8; start == nil && err == nil && bytes.HasPrefix(search.start, b.head) && time.Now().Before(deadline); {
 		search.start, err = look(s.positions)
 		search.pageSize = MaxPageSize

@@ -1308,7 +1308,8 @@ func (x *TableSettings) GetBeginsAt() int64 {
 type Index struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The version of the settings that added it.
-	Id            uint64 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Id uint64 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// From cluster version 4 it may be several, with commas between them.
 	Property      string `protobuf:"bytes,2,opt,name=property,proto3" json:"property,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

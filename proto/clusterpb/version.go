@@ -26,6 +26,9 @@ func (c *Command) Version() uint32 {
 		c.GetAlterTable().setsHistory() || c.GetStartRestore().GetSettings().GetHistory() != 0 || c.GetStartRestore().GetProtected() {
 		return FourthVersion
 	}
+	if isCompound(c.GetAlterTable().GetCreateIndex()) || slices.ContainsFunc(c.GetStartRestore().GetSettings().GetIndexes(), (*Index).IsCompound) {
+		return FourthVersion
+	}
 	return ThirdVersion
 }
 

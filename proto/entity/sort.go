@@ -25,6 +25,9 @@ const (
 	classSize    = 0x10
 )
 
+// NoSortKey stands in a compound index for a property that an entity lacks. It is above every sort key.
+const NoSortKey = classBinary + classSize
+
 // Within classNumber, in order.
 const (
 	negativeInfinity = classNumber + iota
@@ -43,6 +46,35 @@ func (v Value) AppendSortKey(dst []byte) []byte { return v.appendSortKey(dst, Ma
 
 // AppendWholeSortKey appends a key that is never cut, and is never stored. Values whose sort keys differ keep their order.
 func (v Value) AppendWholeSortKey(dst []byte) []byte { return v.appendSortKey(dst, math.MaxInt) }
+
+// SortKeyLength returns the length of the sort key that b starts with, or len(b) if b ends within it.
+func SortKeyLength(b []byte) int {
+	through := func(from int, end ...byte) int {
+		if i := bytes.Index(b[min(from, len(b)):], end); i >= 0 {
+			return from + i + len(end)
+		}
+		return len(b)
+	}
+	if len(b) == 0 {
+		return 0
+	}
+	switch b[0] {
+	case classBoolean:
+		return min(1+1, len(b))
+	case classTime:
+		return min(1+8, len(b))
+	case classGUID:
+		return min(1+16, len(b))
+	case positive:
+		return through(1+2, digitsEnd)
+	case negative:
+		return through(1+2, ^digitsEnd)
+	case classString, classBinary:
+		return through(1, keytext.AppendEnd(nil)...)
+	default:
+		return 1
+	}
+}
 
 // LongKeyLength returns the length of the sort key that b starts with, or len(b) if b ends within it.
 // It returns 0 unless that is of a value so long that an index can't order it.
@@ -115,6 +147,8 @@ func appendFloatKey(dst []byte, f float64) []byte {
 	}
 }
 
+const digitsEnd byte = 1
+
 // appendNumberKey writes a number such as -12.5 as its sign, its power of ten and its digits. A negative number's bytes are inverted.
 func appendNumberKey(dst []byte, text string) []byte {
 	text, isNegative := strings.CutPrefix(text, "-")
@@ -125,7 +159,7 @@ func appendNumberKey(dst []byte, text string) []byte {
 	}
 	start, power := len(dst), len(digits)-len(fraction)
 	dst = binary.BigEndian.AppendUint16(append(dst, positive), uint16(power+1<<15))
-	dst = append(append(dst, strings.TrimRight(digits, "0")...), 1)
+	dst = append(append(dst, strings.TrimRight(digits, "0")...), digitsEnd)
 	if isNegative {
 		keys.Invert(dst[start:])
 		dst[start] = negative

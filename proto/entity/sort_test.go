@@ -39,6 +39,11 @@ func TestSortKeysRiseWithValues(t *testing.T) {
 		if bytes.Compare(before, key) >= 0 || i > 0 && bytes.HasPrefix(key, before) || !group[0].SortClass().Contains(key) {
 			t.Errorf("group %d has the key %.40x, after %.40x", i, key, before)
 		}
+		for length, entry := 0, append(bytes.Clone(key), 0, 1, 0xfe, 0, 1); length <= len(entry); length++ {
+			if got := SortKeyLength(entry[:length]); got != min(length, len(key)) || key[0] >= NoSortKey {
+				t.Errorf("%d bytes that start with the key of group %d have a key of %d", length, i, got)
+			}
+		}
 		for j, value := range group {
 			if !bytes.Equal(value.AppendSortKey(nil), key) {
 				t.Errorf("value %d of group %d has a key of its own", j, i)

@@ -2959,8 +2959,9 @@ func (x *Expiry) GetProperty() string {
 }
 
 type Index struct {
-	state    protoimpl.MessageState `protogen:"open.v1"`
-	Property string                 `protobuf:"bytes,1,opt,name=property,proto3" json:"property,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A compound index has several, with commas between them.
+	Property string `protobuf:"bytes,1,opt,name=property,proto3" json:"property,omitempty"`
 	// Each of the table's ranges builds its own part, and does so again after a split. The index is ready once all are.
 	Ranges      int32 `protobuf:"varint,2,opt,name=ranges,proto3" json:"ranges,omitempty"`
 	RangesReady int32 `protobuf:"varint,3,opt,name=ranges_ready,json=rangesReady,proto3" json:"ranges_ready,omitempty"`
@@ -3169,9 +3170,10 @@ func (x *DescribeTableResponse) GetProtected() bool {
 }
 
 type CreateIndexRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Table         string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
-	Property      string                 `protobuf:"bytes,2,opt,name=property,proto3" json:"property,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Table string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	// One property, or up to four with commas between them, such as "Status,Placed".
+	Property      string `protobuf:"bytes,2,opt,name=property,proto3" json:"property,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3257,9 +3259,10 @@ func (*CreateIndexResponse) Descriptor() ([]byte, []int) {
 }
 
 type DropIndexRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Table         string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
-	Property      string                 `protobuf:"bytes,2,opt,name=property,proto3" json:"property,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Table string                 `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	// As in CreateIndexRequest.
+	Property      string `protobuf:"bytes,2,opt,name=property,proto3" json:"property,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }

@@ -57,7 +57,9 @@ func TestReadingAndRestoringThePast(t *testing.T) {
 		"entity", "history", "Stock", "fruit", "pear", "-o", "jsonl")
 	u.Refuses("TableNotFound", "entity", "history", "Absent", "fruit", "pear")
 
+	u.Run("index", "create", "Stock", "RowKey,Count")
 	must.Contain(t, u.Exits(0, "table", "restore", "Stock", "--as-of", then, "--as", "Before", "--filter", "Count gt 10").Stderr, "Restored 1 entity")
+	must.Contain(t, u.Run("query", "Before", "--filter", "RowKey eq 'apple' and Count eq 12", "--explain"), "index on RowKey,Count", "Rows returned       1\n")
 	must.Equal(t, u.Run("entity", "get", "Before", "fruit", "apple"), u.Run("entity", "get", "Stock", "fruit", "apple", "--as-of", then))
 	u.Refuses("TableAlreadyExists", "table", "restore", "Stock", "--as-of", then, "--as", "Before")
 	u.Refuses("give --as-of TIME and --as NEW", "table", "restore", "Stock", "--as", "Other")

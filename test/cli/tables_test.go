@@ -39,6 +39,11 @@ func TestIndexesCountsAndBulkDeletesFromTheCommandLine(t *testing.T) {
 		t.Errorf("the count was explained as %s", got)
 	}
 	u.prints("PartitionKey  RowKey  N\np2            1199    1199\np1            1198    1198", "query", "Items", "--orderby", "N desc", "--top", "2", "--select", "N")
+	must.Contain(t, u.piped("", 0, "index", "create", "Items", "PartitionKey, N"), "is ready")
+	u.prints("PROPERTY        STATE\nN               ready\nPartitionKey,N  ready", "index", "list", "Items")
+	must.Contain(t, explain("--filter", "PartitionKey eq 'p1'", "--orderby", "N desc", "--top", "20"), "index on PartitionKey,N, in its order\nRows read           20\n")
+	u.Refuses("as one argument", "index", "drop", "Items", "PartitionKey,", "N")
+	u.prints("", "index", "drop", "Items", "PartitionKey,N")
 	u.prints("12", "query", "Items", "--count", "--filter", "endswith(RowKey,'99')")
 	u.Refuses("count", "query", "Items", "--count", "--top", "1")
 	u.Refuses("table or json", "query", "Items", "--explain", "-o", "csv")

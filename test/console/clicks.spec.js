@@ -98,7 +98,7 @@ test("a double-click on Drop leaves its question open, and one on Cancel closes 
   await tableClient("Dropped").createTable();
   await openTable(page, "Dropped");
   await press(page, "Settings");
-  await fill(page, "Property to index", "Status");
+  await fill(page, "Properties to index", "Status");
   await press(page, "Create index");
   await press(page, "Drop the index on Status");
   await endDoubleClickOn(button(page, "Drop index"));

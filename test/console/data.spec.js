@@ -177,7 +177,7 @@ test("indexes, expiry, signatures and deleting a table", async ({ page }) => {
   await press(page, "Close");
 
   await press(page, "Settings");
-  await fill(page, "Property to index", "Status");
+  await fill(page, "Properties to index", "Status, Placed");
   await press(page, "Create index");
   await expect(page.getByRole("listitem")).toContainText("ready");
   await page.getByLabel("Expire", { exact: true }).selectOption("After the last write");
@@ -187,10 +187,10 @@ test("indexes, expiry, signatures and deleting a table", async ({ page }) => {
   await look(page, "settings");
   await press(page, "Close");
   await runFilter(page, "Status eq 'open'");
-  await expect(page.getByRole("status")).toContainText("index on Status");
+  await expect(page.getByRole("status")).toContainText("index on Status,Placed");
 
   await press(page, "Settings");
-  await press(page, "Drop the index on Status");
+  await press(page, "Drop the index on Status,Placed");
   await press(page, "Drop index");
   await expect(page.getByRole("listitem")).toHaveCount(0);
   for (const state of ["toBeDisabled", "toBeEnabled"]) {

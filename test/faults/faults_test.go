@@ -149,6 +149,7 @@ func drainForAWhile(a *actor) {
 var mustHappen = []string{
 	"writes", "batches", "failed conditions", "point reads", "pages", "scans", "table deletions", "splits", "merges", "moves", "snapshots",
 	pagesBy("index on Parity"), pagesBy("backward scan"), pagesBy("index on Shade"), pagesBy("index on Rank, in its order"),
+	pagesBy("index on Shade,Rank, in its order"), "ordered scans for a value", "scans for a value and a range",
 	"scans for a value", "scans upwards", "scans downwards", "counts", "aggregates", "indexes made", "indexes dropped",
 	"partition deletions", "large partition deletions", "truncations", "renames", "undeletions",
 	"expired rows hidden", "expired rows swept", "expired rows written again", "rich rows", "adds",

@@ -30,7 +30,7 @@ var stableRows = []string{"b", "d"}
 
 func keyOf(e client.Entity) string { return e.PartitionKey + "/" + e.RowKey }
 
-// scannedRow has a Shade and perhaps a Rank, which have indexes. Its Tint is its Shade, under an index that comes and goes.
+// scannedRow has a Shade and perhaps a Rank, which have indexes, alone and together. Its Tint is its Shade, under indexes that come and go.
 func scannedRow(random *rand.Rand, partition int, row string) client.Entity {
 	e, shade := client.Entity{PartitionKey: fmt.Sprintf("s%02d", partition), RowKey: row}, random.Int32N(shades)
 	e.Set("Shade", shade)
@@ -43,7 +43,7 @@ func scannedRow(random *rand.Rand, partition int, row string) client.Entity {
 
 // startScans reads a table over and over, in small pages and each through another node, while it changes.
 func startScans(w *workload) {
-	table := w.createTable(scannedTable, client.TableOptions{Slots: 256}, "Shade", "Rank")
+	table := w.createTable(scannedTable, client.TableOptions{Slots: 256}, "Shade", "Rank", "Shade,Rank")
 	var stable []client.Entity
 	for partition := range scannedPartitions {
 		var ops []client.Operation
@@ -56,7 +56,7 @@ func startScans(w *workload) {
 	w.writeEvery(200*time.Millisecond, churn)
 	w.writeEvery(500*time.Millisecond, makeAndDropIndex)
 	for protocol := range w.drivers[0] {
-		turn := 3 - 2*protocol // Between them they soon have been every way.
+		turn := 4 * protocol // Between them they soon have been every way.
 		w.every(200*time.Millisecond, func(a *actor) {
 			ways := waysToScan(a.random, stable)
 			ways[turn%len(ways)].run(a, protocol)
@@ -115,12 +115,13 @@ func churn(a *actor) {
 
 // makeAndDropIndex allows for finding either done, since an earlier try may have landed.
 func makeAndDropIndex(a *actor) {
+	index := pick(a.random, []string{"Tint", "Tint,Rank,RowKey"})
 	outcome, _ := a.insist(func(ctx context.Context, _ driver.Driver) error {
 		table := a.anyTable(scannedTable)
-		if err := table.CreateIndex(ctx, "Tint", nil); !errors.Is(err, client.ErrIndexExists) {
+		if err := table.CreateIndex(ctx, index, nil); !errors.Is(err, client.ErrIndexExists) {
 			return err
 		}
-		return table.WaitForIndex(ctx, "Tint", nil)
+		return table.WaitForIndex(ctx, index, nil)
 	})
 	if !a.expect("making an index", outcome, history.OK) {
 		return
@@ -128,7 +129,7 @@ func makeAndDropIndex(a *actor) {
 	a.counts.add("indexes made", 1)
 	a.pause(time.Second)
 	outcome, _ = a.insist(func(ctx context.Context, _ driver.Driver) error {
-		return a.anyTable(scannedTable).DropIndex(ctx, "Tint")
+		return a.anyTable(scannedTable).DropIndex(ctx, index)
 	})
 	if a.expect("dropping an index", outcome, history.OK, "IndexNotFound") {
 		a.counts.add("indexes dropped", 1)
@@ -150,7 +151,24 @@ func waysToScan(random *rand.Rand, stable []client.Entity) []scan {
 		{"scans upwards", client.Query{OrderBy: "Rank"}, byRank(1), stable},
 		forOneValue(random, "Tint", stable),
 		{"scans downwards", client.Query{OrderBy: "Rank desc"}, byRank(-1), stable},
+		forOneValue(random, "Shade", stable).byRank("Rank desc", -1),
+		forOneValue(random, "Tint", stable).byRank("Rank", 1),
+		forOneValue(random, "Shade", stable).aboveRank(random.Int32N(ranks)),
 	}
+}
+
+func (s scan) byRank(orderBy string, direction int) scan {
+	s.name, s.query.OrderBy, s.order = "ordered scans for a value", orderBy, byRank(direction)
+	return s
+}
+
+func (s scan) aboveRank(least int32) scan {
+	s.name, s.query.Filter = "scans for a value and a range", fmt.Sprint(s.query.Filter, " and Rank gt ", least)
+	s.stable = slices.DeleteFunc(s.stable, func(e client.Entity) bool {
+		rank, _ := e.Get("Rank").(int32)
+		return rank <= least
+	})
+	return s
 }
 
 func forOneValue(random *rand.Rand, property string, stable []client.Entity) scan {

@@ -183,6 +183,7 @@ func (r *rollout) checkMixed() {
 			sh.Run("cluster", "verify")
 		}
 		r.wantNoConditions()
+		r.wantNoCompoundIndex()
 	})
 }
 
@@ -192,6 +193,14 @@ func (r *rollout) wantNoConditions() {
 		_, err := harness.Client(r.t, e).Table("Unmade").Batch(r.t.Context(), client.Insert(client.Entity{}).If("false"))
 		if !errors.Is(err, errors.ErrUnsupported) && (!errors.Is(err, client.ErrInvalid) || !strings.Contains(err.Error(), "trestle cluster upgrade")) {
 			r.t.Errorf("a write with a condition gave %v", err)
+		}
+	}
+}
+
+func (r *rollout) wantNoCompoundIndex() {
+	for _, e := range r.as("shop") {
+		if err := harness.Client(r.t, e).Table("Stock").CreateIndex(r.t.Context(), "Price,RowKey", nil); !errors.Is(err, client.ErrInvalid) {
+			r.t.Errorf("making a compound index gave %v", err)
 		}
 	}
 }

@@ -43,9 +43,9 @@ func alter(settings *clusterpb.TableSettings, rules entity.Rules, cmd *clusterpb
 	}
 	switch change := cmd.Change.(type) {
 	case *clusterpb.AlterTable_CreateIndex:
-		switch property := rules.Canonical(change.CreateIndex); {
-		case property == entity.PartitionKey:
-			return errcode.New(errcode.InvalidInput, "PartitionKey needs no index, since the table is sorted by it.")
+		switch property, err := rules.CheckIndex(change.CreateIndex); {
+		case err != nil:
+			return err
 		case find(property) >= 0:
 			return errcode.New(errcode.IndexAlreadyExists, "The table already has an index on %q.", property)
 		case len(settings.Indexes) >= entity.MaxIndexes:

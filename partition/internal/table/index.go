@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -14,10 +15,12 @@ import (
 	"trestle/proto/keys"
 )
 
-// An index is local to its range, and has an entry for each entity with the property:
+// An index is local to its range, and has an entry for each entity with its first property:
 //
-//	key   = keys.Index · the value's sort key · position
+//	key   = keys.Index · the sort key of each property's value · position
 //	value = the length of the position (uvarint)
+//
+// A later property that the entity lacks has entity.NoSortKey, so a query on the earlier ones misses nothing.
 //
 // Writes keep every index up to date, in their own batch, from the moment that it exists. Meanwhile a build goes
 // through the entities that were already there, in steps that are commands in the log. So a step and a write never
@@ -42,16 +45,26 @@ func (s State) isBuilding(index *clusterpb.Index) bool {
 	return slices.ContainsFunc(s.Builds, func(build *clusterpb.IndexBuild) bool { return build.Index == index.Id })
 }
 
-// appendEntryKey appends nothing for no row, or one without the property.
+// appendEntryKey appends nothing for no row, or one without the index's first property.
 func (m *Machine) appendEntryKey(dst []byte, s State, index *clusterpb.Index, row *entity.Row) []byte {
 	if row.Value == nil {
 		return dst
 	}
-	value, ok := row.Lookup(index.Property)
+	property, rest, more := strings.Cut(index.Property, clusterpb.IndexSeparator)
+	value, ok := row.Lookup(property)
 	if !ok {
 		return dst
 	}
-	return append(value.AppendSortKey(append(dst, keys.IndexPrefix(m.rangeID, s.Layout.Id, index.Id)...)), row.Position...)
+	dst = value.AppendSortKey(append(dst, keys.IndexPrefix(m.rangeID, s.Layout.Id, index.Id)...))
+	for more {
+		property, rest, more = strings.Cut(rest, clusterpb.IndexSeparator)
+		if value, ok = row.Lookup(property); ok {
+			dst = value.AppendSortKey(dst)
+		} else {
+			dst = append(dst, entity.NoSortKey)
+		}
+	}
+	return append(dst, row.Position...)
 }
 
 // putEntry stores an entry of the entity that has a key.

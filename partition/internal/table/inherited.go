@@ -13,8 +13,8 @@ import (
 	"trestle/proto/keys"
 )
 
-// While a split's child builds its indexes, it also reads its parent's, as they were at the split. Those have an entry for
-// each value that hasn't changed since, and writes give the child an entry for each that has. So the two are whole together.
+// While a split's child builds its indexes, it also reads its parent's, as they were at the split. Those have each entry
+// that hasn't changed since, and writes give the child each that has. So the two are whole together.
 // A range that has absorbed another reads that one's in the same way.
 // This is not replicated, and no result depends on it: a replica that has restarted since the split scans instead.
 
@@ -98,56 +98,55 @@ func (r *reader) openInherited(h *heir) {
 	}
 }
 
-// entriesOf returns the prefixes that together have the entries of a property's index, or none if there is no whole one.
-// The range's own comes first.
-func (r *reader) entriesOf(property string) [][]byte {
-	i := slices.IndexFunc(r.state.indexes(), func(index *clusterpb.Index) bool { return r.state.rules().SameName(index.Property, property) })
-	if i < 0 {
-		return nil
-	}
-	return r.prefixesOf(r.state.indexes()[i])
+// isWhole reports whether the range has all of an index's entries, with any that it has inherited.
+func (r *reader) isWhole(index *clusterpb.Index) bool {
+	return !r.state.isBuilding(index) || r.inheritance != nil && r.inheritance.whole[indexInTable{r.table.ID, index.Id}]
 }
 
+// prefixesOf returns those that together have an index's entries, or none if it is not whole. The range's own comes first.
 func (r *reader) prefixesOf(index *clusterpb.Index) [][]byte {
 	switch own := keys.IndexPrefix(r.rangeID, r.table.ID, index.Id); {
-	case !r.state.isBuilding(index):
-		return [][]byte{own}
-	case r.inheritance != nil && r.inheritance.whole[indexInTable{r.table.ID, index.Id}]:
+	case !r.isWhole(index):
+		return nil
+	case r.state.isBuilding(index):
 		return [][]byte{own, keys.IndexPrefix(r.inheritance.rangeID, r.table.ID, index.Id)}
 	default:
-		return nil
+		return [][]byte{own}
 	}
 }
 
-// walkEntries yields each of an index's entries in a span once, without its prefix, and with its position.
+// walkEntries merges the entries that are in a span under some prefixes. It yields each once, without its prefix, and with its position.
 func (r *reader) walkEntries(prefixes [][]byte, span keys.Span, descending bool) iter.Seq2[[]byte, []byte] {
 	first, next, direction := (*records.Walker).First, (*records.Walker).Next, 1
 	if descending {
 		first, next, direction = (*records.Walker).Last, (*records.Walker).Prev, -1
 	}
+	type run struct {
+		*records.Walker
+		prefixBytes int
+	}
+	compare := func(a, b run) int { return direction * bytes.Compare(a.Key()[a.prefixBytes:], b.Key()[b.prefixBytes:]) }
 	return func(yield func(entry, position []byte) bool) {
-		var walkers []*records.Walker
+		var runs []run
 		for _, prefix := range prefixes {
 			if w := r.walk(span.Under(prefix)); w != nil && r.holds(w, first(w)) {
-				walkers = append(walkers, w)
+				runs = append(runs, run{w, len(prefix)})
 			}
 		}
-		// The prefixes are of one length.
-		entryAt := func(w *records.Walker) []byte { return w.Key()[len(prefixes[0]):] }
-		for len(walkers) > 0 && r.err == nil {
-			order := -1
-			if len(walkers) > 1 {
-				if order = direction * bytes.Compare(entryAt(walkers[0]), entryAt(walkers[1])); order > 0 {
-					slices.Reverse(walkers)
-				}
-			}
-			least := walkers[0]
-			if order != 0 && !yield(entryAt(least), entryPosition(least.Key(), least.Value())) {
+		slices.SortFunc(runs, compare)
+		for len(runs) > 0 && r.err == nil {
+			least := runs[0]
+			comesAgain := len(runs) > 1 && compare(least, runs[1]) == 0
+			if !comesAgain && !yield(least.Key()[least.prefixBytes:], entryPosition(least.Key(), least.Value())) {
 				return
 			}
-			if !r.holds(least, next(least)) {
-				walkers = walkers[1:]
+			if !r.holds(least, next(least.Walker)) {
+				runs = runs[1:]
+				continue
 			}
+			at, _ := slices.BinarySearchFunc(runs[1:], least, compare)
+			copy(runs, runs[1:1+at])
+			runs[at] = least
 		}
 	}
 }

@@ -3,6 +3,7 @@ package table
 import (
 	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -13,12 +14,18 @@ import (
 )
 
 func TestASplitsChildFindsByIndexWhatAScanDoesAtEachStepOfItsBuild(t *testing.T) {
-	const entities, values = 3 * stepEntries, 900
+	const entities, values = 2 * stepEntries, 600
 	random := rand.New(rand.NewPCG(5, 6))
-	x := newTrial(t, "N")
+	x := newTrial(t, "N", "G,M,N")
 	write := func(kind entity.OpKind, row int) *clusterpb.Write_Op {
-		n := random.IntN(values)
-		return x.op(kind, fmt.Sprintf("%05d", row), number("N", n), number("Unindexed", n))
+		var properties []entity.Property
+		for i, limit := range []int{values, 3, 5} {
+			name, n := "NGM"[i:i+1], random.IntN(limit)
+			if name != "M" || n > 0 {
+				properties = append(properties, number(name, n), number("Unindexed"+name, n))
+			}
+		}
+		return x.op(kind, fmt.Sprintf("%05d", row), properties...)
 	}
 	for row := 0; row < entities; row += 2 {
 		x.mustWrite(write(entity.Insert, row), write(entity.Insert, row+1))
@@ -42,15 +49,17 @@ func TestASplitsChildFindsByIndexWhatAScanDoesAtEachStepOfItsBuild(t *testing.T)
 	}
 	compare := func(wantIndex bool) {
 		t.Helper()
-		for _, filter := range []string{"N eq 7", "N eq 8 or N eq 500", "N gt 100 and N lt 160"} {
-			for _, order := range []*clusterpb.Order{nil, {Property: "N"}, {Property: "N", Descending: true}} {
-				got, plan := find(filter, order)
+		for _, q := range []struct{ filter, order string }{
+			{"N eq 7", "N"}, {"N eq 8 or N eq 500", "N"}, {"N gt 100 and N lt 160", "N"}, {"G eq 1", "M"}, {"(G eq 0 or G eq 2) and M eq 3", "N"},
+		} {
+			for _, order := range []*clusterpb.Order{nil, {Property: q.order}, {Property: q.order, Descending: true}} {
+				got, plan := find(q.filter, order)
 				if order != nil {
-					order.Property = "Unindexed"
+					order.Property = "Unindexed" + q.order
 				}
-				want, _ := find(strings.ReplaceAll(filter, "N", "Unindexed"), order)
-				if must.Equal(t, got, want); strings.HasPrefix(plan, "index on N") != wantIndex {
-					t.Fatalf("%s: the plan is %q", filter, plan)
+				want, _ := find(regexp.MustCompile("[NGM]").ReplaceAllString(q.filter, "Unindexed$0"), order)
+				if must.Equal(t, got, want); strings.HasPrefix(plan, "index on") != wantIndex {
+					t.Fatalf("%s: the plan is %q", q.filter, plan)
 				}
 			}
 		}

@@ -48,27 +48,30 @@ func (r *reader) turned(orderKey []byte) []byte {
 
 // inOrder yields the entities from the order key r.From on.
 func (r *reader) inOrder() rows {
-	switch {
-	case r.Order.Property == entity.RowKey && r.Order.Descending && r.positions.OnePartition():
+	if r.Order.Property == entity.RowKey && r.Order.Descending && r.positions.OnePartition() {
 		r.chunk.Plan = "backward scan"
 		return r.backwards()
-	case r.entriesOf(r.Order.Property) == nil:
+	}
+	walk := r.planner().Walk(r.Order.Property)
+	if walk == nil {
 		sorted, _ := r.sorted(math.MaxInt)
 		return sorted
 	}
 	// If keys or another index leave few entities, sorting them beats walking past all the rest.
-	narrowed := !r.positions.All() || slices.ContainsFunc(r.covers(), func(c filter.Cover) bool { return !r.isOnOrder(c) })
-	if narrowed {
+	if r.keysNarrowMore(walk) || r.planner().NarrowsMore(walk) {
 		if sorted, few := r.sorted(fewEntries); few {
 			return sorted
 		}
 	}
-	r.chunk.Plan = "index on " + r.Order.Property + ", in its order"
-	return r.walked()
+	r.chunk.Plan = "index on " + walk.Index.Property + ", in its order"
+	return r.walked(walk)
 }
 
-func (r *reader) isOnOrder(c filter.Cover) bool {
-	return !slices.ContainsFunc(c, func(p filter.Probe) bool { return !r.row.Rules.SameName(p.Property, r.Order.Property) })
+func (r *reader) keysNarrowMore(walk *filter.Walk) bool {
+	if slices.Contains(walk.Narrowed, entity.PartitionKey) {
+		return slices.Contains(r.Match.Properties(), entity.RowKey)
+	}
+	return !r.positions.All()
 }
 
 // sorted reads every candidate, unless there are more than the limit, and keeps only enough for the chunk.
@@ -86,38 +89,29 @@ func (r *reader) sorted(limit int) (_ rows, few bool) {
 	return func(yield func([]byte, *entity.Row) bool) { s.drain(yield) }, true
 }
 
-// walked follows the index, and then scans for the entities that aren't in it, unless the filter rules those out.
-func (r *reader) walked() rows {
-	values, bounded := keys.AllPositions(), r.Order.Property == entity.RowKey || r.Order.Property == entity.Timestamp
-	for _, cover := range r.Match.Covers(func(property string) bool { return r.row.Rules.SameName(property, r.Order.Property) }) {
-		var spans []keys.Span
-		for _, probe := range cover {
-			spans = append(spans, probe.Values)
-		}
-		union := keys.Union(spans...)
-		if len(union) == 0 {
-			return r.fetched(nil)
-		}
-		values, bounded = values.Intersect(union.Hull()), true
-	}
+// walked follows the index, and then looks for the entities that lack the property, unless the filter rules those out.
+func (r *reader) walked(walk *filter.Walk) rows {
 	return func(yield func([]byte, *entity.Row) bool) {
 		from := r.From
 		if bytes.Compare(from, []byte{withoutValue}) < 0 {
-			if !r.walkIndex(values, yield) {
+			if !r.walkIndex(walk, yield) {
 				return
 			}
 			from = []byte{withoutValue}
 		}
-		if bounded {
+		if r.positions = r.positions.Within(keys.Span{Start: from[1:], End: keys.AllPositions().End}); walk.Required || len(r.positions) == 0 {
 			return
 		}
 		var orderKey []byte
-		for _, row := range r.scanned(r.positions.Within(keys.Span{Start: from[1:], End: keys.AllPositions().End})) {
-			if _, has := row.Lookup(r.Order.Property); has {
-				// The chunk may end here, but this entity has had its turn.
-				row = nil
+		candidates, _ := r.cheapest(walk.Lacking())
+		for position, row := range candidates {
+			if row != nil {
+				if _, has := row.Lookup(r.Order.Property); has {
+					// The chunk may end here, but this entity has had its turn.
+					row = nil
+				}
 			}
-			if orderKey = append(append(orderKey[:0], withoutValue), r.row.Position...); !yield(orderKey, row) {
+			if orderKey = append(append(orderKey[:0], withoutValue), position...); !yield(orderKey, row) {
 				return
 			}
 		}
@@ -125,19 +119,33 @@ func (r *reader) walked() rows {
 }
 
 // walkIndex reports whether it reached the end.
-func (r *reader) walkIndex(values keys.Span, yield func([]byte, *entity.Row) bool) bool {
+//
+// Entries with one sort key are not in the query's order if the value is long, or the index has more properties.
+// So each run of such ties is sorted: long values by their entities, and the others by their positions alone.
+func (r *reader) walkIndex(walk *filter.Walk, yield func([]byte, *entity.Row) bool) bool {
 	from := r.fromKey()
 	if entity.LongKeyLength(from) > 0 && r.Order.WholeValues {
 		from = from[:1+entity.MaxSortedBytes]
+	} else if walk.HasMore {
+		from = from[:entity.SortKeyLength(from)]
 	}
-	// ties has the entities so far with the long sort key tied.
+	var prefixes [][]byte
+	for _, index := range r.prefixesOf(walk.Index) {
+		for _, equalities := range walk.Prefixes {
+			prefixes = append(prefixes, slices.Concat(index, equalities))
+		}
+	}
+	// ties has the entities so far with the sort key tied.
 	ties := &sorter{r: r}
 	var orderKey, tied []byte
-	reached := func(key []byte, row *entity.Row) bool {
-		orderKey = r.turned(append(append(orderKey[:0], withValue), key...))
+	orderKeyOf := func(sortKey, position []byte) []byte {
+		orderKey = r.turned(append(append(append(orderKey[:0], withValue), sortKey...), position...))
+		return orderKey
+	}
+	reached := func(orderKey []byte, row *entity.Row) bool {
 		return bytes.Compare(orderKey, r.From) < 0 || yield(orderKey, row)
 	}
-	for entry, position := range r.walkEntries(r.entriesOf(r.Order.Property), r.remaining(values, from), r.Order.Descending) {
+	for entry, position := range r.walkEntries(prefixes, r.remaining(walk.Values, from), r.Order.Descending) {
 		if !r.spend(stepWork) {
 			break
 		}
@@ -147,29 +155,38 @@ func (r *reader) walkIndex(values keys.Span, yield func([]byte, *entity.Row) boo
 			continue
 		}
 		sortKey := entry[:len(entry)-len(position)]
+		if walk.HasMore {
+			sortKey = sortKey[:entity.SortKeyLength(sortKey)]
+		}
 		isLong := r.Order.WholeValues && entity.LongKeyLength(sortKey) > 0
 		if !bytes.Equal(sortKey, tied) {
 			if len(tied) > 0 && !ties.drain(yield) {
 				return false
 			}
-			// The chunk can end before a run of ties, at what all their order keys start with, but not while they are read.
-			if tied = tied[:0]; isLong {
-				if tied = append(tied, sortKey...); !reached(bytes.TrimSuffix(sortKey, keytext.AppendEnd(nil)), nil) {
-					return false
-				}
+			if tied = tied[:0]; isLong || walk.HasMore {
+				tied = append(tied, sortKey...)
+			}
+			// The chunk can end before a run of long values, at what all their order keys start with, but not while they are read.
+			if isLong && !reached(orderKeyOf(bytes.TrimSuffix(sortKey, keytext.AppendEnd(nil)), nil), nil) {
+				return false
 			}
 		}
-		switch row := r.indexed(sortKey, position); {
-		case !isLong && !reached(entry, row):
+		switch {
+		case isLong:
+			if row := r.indexed(sortKey, position); row != nil {
+				ties.offer(row)
+			}
+		case walk.HasMore:
+			ties.offerEntry(orderKeyOf(sortKey, position), position)
+		case !reached(orderKeyOf(sortKey, position), r.indexed(sortKey, position)):
 			return false
-		case isLong && row != nil:
-			ties.offer(row)
 		}
 	}
 	return r.err == nil && !r.abandoned && ties.drain(yield)
 }
 
-// indexed returns the entity of an entry in the order's index, or nil if the entry is stale.
+// indexed returns the entity of an entry in the order's index, or nil if that has the value no longer.
+// If only its other properties have changed, the filter judges those.
 func (r *reader) indexed(sortKey, position []byte) *entity.Row {
 	row := r.fetch(position)
 	if row == nil {

@@ -6,42 +6,57 @@ import (
 	"strings"
 
 	"trestle/partition/internal/records"
+	"trestle/proto/clusterpb"
 	"trestle/proto/entity"
 	"trestle/proto/filter"
 	"trestle/proto/keys"
 )
 
-// An index's entries for one value are in key order, so they can be streamed, however many there are. Those for
+// An index's entries with the same values are in key order, so they can be streamed, however many there are. Those for
 // a span of values must all be read and sorted for each chunk, which pays only if they are few.
 const (
-	fewEntries        = 2048
-	veryFewEntries    = 32
-	maxStreamedProbes = 32
+	fewEntries     = 2048
+	veryFewEntries = 32
 )
 
 // inKeyOrder chooses between a scan and the indexes. Either way the filter decides what matches.
-func (r *reader) inKeyOrder() rows {
-	covers := r.covers()
-	streamable := len(covers) > 0 && covers[0].Exact() && len(covers[0]) <= maxStreamedProbes
-	if !streamable || len(covers) > 1 {
+func (r *reader) inKeyOrder() (found rows) {
+	if len(r.state.indexes()) == 0 {
+		return r.scanned(r.positions)
+	}
+	found, r.chunk.Plan = r.cheapest(r.planner().Covers())
+	return found
+}
+
+// planner knows of the indexes that are whole.
+func (r *reader) planner() *filter.Planner {
+	if r.planned == nil {
+		whole := slices.DeleteFunc(slices.Clone(r.state.indexes()), func(index *clusterpb.Index) bool { return !r.isWhole(index) })
+		r.planned = r.Match.Planner(r.row.Rules, whole)
+	}
+	return r.planned
+}
+
+// cheapest reads one of the covers in key order, or else scans, for which the plan is empty.
+func (r *reader) cheapest(covers []filter.Cover) (_ rows, plan string) {
+	streaming := slices.IndexFunc(covers, filter.Cover.Streams)
+	if streaming < 0 || len(covers) > 1 {
 		// Counting a little of each index is all the statistics that there are.
 		for _, limit := range []int{veryFewEntries, fewEntries} {
 			if len(covers) > 0 && r.hasFewKeys(limit) {
-				return r.scanned(r.positions)
+				return r.scanned(r.positions), ""
 			}
 			for _, cover := range covers {
 				if positions, few := r.collect(cover, limit); few {
-					r.chunk.Plan = planOf(cover)
-					return r.fetched(positions)
+					return r.fetched(positions), planOf(cover)
 				}
 			}
 		}
 	}
-	if streamable {
-		r.chunk.Plan = planOf(covers[0])
-		return r.streamed(covers[0])
+	if streaming >= 0 {
+		return r.streamed(covers[streaming]), planOf(covers[streaming])
 	}
-	return r.scanned(r.positions)
+	return r.scanned(r.positions), ""
 }
 
 // hasFewKeys reports whether the conditions on keys alone leave no more entities than the limit.
@@ -57,30 +72,23 @@ func (r *reader) hasFewKeys(limit int) bool {
 	return true
 }
 
-func (r *reader) covers() []filter.Cover {
-	if len(r.state.indexes()) == 0 {
-		return nil
-	}
-	return r.Match.Covers(func(property string) bool { return r.entriesOf(property) != nil })
-}
-
 func planOf(cover filter.Cover) string {
-	var properties []string
+	var names []string
 	for _, probe := range cover {
-		properties = append(properties, probe.Property)
+		names = append(names, probe.Index.Property)
 	}
-	slices.Sort(properties)
-	return "index on " + strings.Join(slices.Compact(properties), " and ")
+	slices.Sort(names)
+	return "index on " + strings.Join(slices.Compact(names), " and ")
 }
 
 // collect returns the wanted positions that a cover finds, in order, unless that takes more entries than the limit,
 // or more memory than a sort.
 func (r *reader) collect(cover filter.Cover, limit int) (positions [][]byte, few bool) {
-	// There is one walker for each of a property's prefixes.
+	// There is one walker for each of an index's prefixes.
 	var walkers [2]*records.Walker
 	size := 0
 	for _, probe := range cover {
-		for i, prefix := range r.entriesOf(probe.Property) {
+		for i, prefix := range r.prefixesOf(probe.Index) {
 			span := probe.Values.Under(prefix)
 			if probe.Exact {
 				span = r.positions.Hull().Under(span.Start)
@@ -122,7 +130,7 @@ func (r *reader) fetched(positions [][]byte) rows {
 func (r *reader) streamed(cover filter.Cover) rows {
 	var values []keys.SlotSpans
 	for _, probe := range cover {
-		for _, prefix := range r.entriesOf(probe.Property) {
+		for _, prefix := range r.prefixesOf(probe.Index) {
 			values = append(values, keys.SlotSpans{Prefix: slices.Concat(prefix, probe.Values.Start), Positions: r.positions})
 		}
 	}

@@ -50,6 +50,7 @@ type reader struct {
 	closed      *entity.Ticks // See matches.
 	positions   keys.Spans
 	inheritance *Inheritance
+	planned     *filter.Planner // See planner.
 	chunk       *clusterpb.ScanResponse
 
 	row     entity.Row

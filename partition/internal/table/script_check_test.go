@@ -38,7 +38,7 @@ func (s *script) checkInvariants(r *replica) {
 		want := 0
 		for _, row := range s.rowsOf(r, state.Layout) {
 			for _, index := range state.Settings.Indexes {
-				if _, has := row.Lookup(index.Property); has {
+				if _, has := row.Lookup(index.Properties()[0]); has {
 					want++
 				}
 			}

@@ -27,7 +27,7 @@ import (
 //	KIND PK/RK [Name=value ...] [if-match=N] [stamp=N] [if=FILTER] [return=old|new] [; KIND ...] [fence=N]
 //	update PK/RK [Name+=value ...] [remove=A,B] and the above; a FILTER has _ for its spaces
 //	fill PK rows=N [Name=value ...]      one write of the rows 0000 and on, with # for the row's number
-//	configure [index=A,B] [ttl=N] [by=Name] [version=N]
+//	configure [index=A,B+C] [ttl=N] [by=Name] [version=N], where B+C is a compound index
 //	step | build                         one step of the indexes' upkeep, or all of them
 //	find cutoff=N | expire               the leader's search for expired entities, and the commands that it gave
 //	clear [PK] | drop | close | sweep
@@ -200,6 +200,7 @@ func (s *script) settings(line string, layout *clusterpb.TableLayout) *clusterpb
 	settings, old := new(clusterpb.TableSettings), s.machine.State(layout.Id).GetSettings().GetIndexes()
 	for property := range strings.FieldsFuncSeq(option(line, "index"), func(r rune) bool { return r == ',' }) {
 		s.version++
+		property = strings.ReplaceAll(property, "+", clusterpb.IndexSeparator)
 		index := &clusterpb.Index{Id: s.version, Property: property}
 		if i := slices.IndexFunc(old, func(index *clusterpb.Index) bool { return index.Property == property }); i >= 0 {
 			index = old[i]

@@ -160,3 +160,40 @@ func TestAScanOfLargeEntitiesKeepsFewIteratorsOpen(t *testing.T) {
 		}
 	}
 }
+
+func TestARunOfEqualValuesIsSortedAFewMegabytesAtATime(t *testing.T) {
+	const entities, keyBytes = 3000, 1000
+	x := newTrial(t, "Same,N")
+	for n := range entities {
+		x.mustWrite(x.op(entity.Insert, fmt.Sprintf("%0*d", keyBytes, n), number("Same", 1), number("N", -n)))
+	}
+	scan, n := x.scanOf("", &clusterpb.Order{Property: "Same"}, entities), 0
+	for more := true; more; more = scan.From != nil {
+		chunk, err := x.Scan(t.Context(), x.store, scan)
+		if x.check(err); len(chunk.Rows) > maxSortBytes/keyBytes {
+			t.Fatalf("a chunk has %d rows", len(chunk.Rows))
+		}
+		for _, row := range chunk.Rows {
+			if _, rowKey, _ := keys.SplitPosition(row.Position); rowKey != fmt.Sprintf("%0*d", keyBytes, n) {
+				t.Fatalf("row %s came in place of %d", strings.TrimLeft(rowKey, "0"), n)
+			}
+			n++
+		}
+		scan.From = chunk.Next
+	}
+	if n != entities {
+		t.Errorf("found %d entities", n)
+	}
+}
+
+func TestAWritesCostCoversCompoundIndexesThatRepeatItsValues(t *testing.T) {
+	var indexes []string
+	for n := range 50 {
+		indexes = append(indexes, fmt.Sprint("A,B,RowKey,Other", n))
+	}
+	x, long := newTrial(t, indexes...), entity.String(strings.Repeat("x", entity.MaxSortedBytes))
+	op := x.op(entity.Insert, long.Text(), entity.Property{Name: "A", Value: long}, entity.Property{Name: "B", Value: long})
+	if x.mustWrite(op); x.largestBatch > x.State(1).OpCost(op, 0).Effects {
+		t.Errorf("a write of %d bytes costs %+v", x.largestBatch, x.State(1).OpCost(op, 0))
+	}
+}

@@ -1,6 +1,8 @@
 package table
 
 import (
+	"strings"
+
 	"trestle/proto/clusterpb"
 	"trestle/proto/entity"
 )
@@ -45,17 +47,28 @@ func (s State) OpCost(op *clusterpb.Write_Op, storedBytes int) Cost {
 	if entity.Returns(op.Returns) != entity.ReturnsNothing {
 		cost.Effects += max(storedBytes, written)
 	}
-	entriesOf := func(valueBytes int) int {
-		return indexes*(len(op.Key)+entryOverhead) + min(valueBytes, indexes*entity.MaxSortedBytes)
-	}
 	if indexes > 0 && storedBytes > 0 {
-		cost.Effects += storedBytes + entriesOf(storedBytes)
+		cost.Effects += storedBytes + s.entriesCost(len(op.Key), storedBytes)
 	}
 	if s.KeepsHistory() {
 		cost.Effects += storedBytes + 2*(len(op.Key)+entryOverhead)
 	}
 	if kind != entity.Delete {
-		cost.Effects += entriesOf(written)
+		cost.Effects += s.entriesCost(len(op.Key), written)
 	}
 	return cost
+}
+
+// entriesCost is that of an entity's index entries. Indexes on one property each take a different part of its value,
+// but any number of compound ones may repeat a part.
+func (s State) entriesCost(keyBytes, valueBytes int) (cost int) {
+	single := 0
+	for _, index := range s.indexes() {
+		if more := strings.Count(index.Property, clusterpb.IndexSeparator); more > 0 {
+			cost += min(keyBytes+valueBytes, (1+more)*entity.MaxSortedBytes)
+		} else {
+			single++
+		}
+	}
+	return cost + len(s.indexes())*(keyBytes+entryOverhead) + min(valueBytes, single*entity.MaxSortedBytes)
 }

@@ -22,19 +22,21 @@ func TestARestoreBringsBackOptionsIndexesAndExpiry(t *testing.T) {
 	onData(from, "entity", "put", "Ledger", "b", "kept", "TOTAL:Decimal=99.0")
 	onData(from, "entity", "put", "Ledger", "c", "expired", "Total:Decimal=12.50", "Closed:DateTime=2001-01-01")
 	onData(from, "index", "create", "Ledger", "Total")
+	onData(from, "index", "create", "Ledger", "rowkey,total")
 	// What a rule expired stays gone, though the backup has only the rule that replaced it.
 	onData(from, "table", "set", "Ledger", "--expire-by", "Closed", "--yes")
 	onData(from, "table", "set", "Ledger", "--expire-by", "until", "--yes")
 
 	from.run("backup", dir)
 	to.run("restore", dir)
-	must.OK(t, to.Table("Ledger").WaitForIndex(t.Context(), "Total", nil))
+	must.OK(t, errors.Join(to.Table("Ledger").WaitForIndex(t.Context(), "Total", nil), to.Table("Ledger").WaitForIndex(t.Context(), "RowKey, Total", nil)))
 	for _, args := range [][]string{{"table", "show", "Ledger"}, {"query", "Ledger", "--orderby", "total desc", "-o", "jsonl"}} {
 		if want, got := onData(from, args...), onData(to, args...); got != want {
 			t.Errorf("trestle %q printed:\n%swant:\n%s", args, got, want)
 		}
 	}
 	must.Contain(t, onData(to, "query", "Ledger", "--filter", "total eq 12.5m", "--explain"), "index on", "Rows returned       1\n")
+	must.Contain(t, onData(to, "query", "Ledger", "--filter", "RowKey eq 'kept'", "--orderby", "Total", "--explain"), "index on RowKey,total", "Rows returned       2\n")
 	onData(to, "entity", "put", "Ledger", "d", "late", "Until:DateTime=2001-01-01")
 	if got := onData(to, "query", "Ledger", "--count"); got != "2\n" {
 		t.Errorf("the restored table has %q entities, want 2", got)

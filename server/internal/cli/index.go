@@ -44,6 +44,7 @@ func newIndexCommand() *cobra.Command {
 		Use:   "index",
 		Short: "Make, list and drop a table's secondary indexes",
 		Example: `  trestle index create Orders Customer
+  trestle index create Orders Status,Placed
   trestle index list Orders
   trestle index drop Orders Customer`,
 	}
@@ -51,16 +52,28 @@ func newIndexCommand() *cobra.Command {
 	return group(cmd, o.newCreateCommand(), o.newListCommand(), o.newDropCommand())
 }
 
+// tableAndIndex has a hint for properties that the shell has split at their spaces.
+func tableAndIndex(cmd *cobra.Command, args []string) error {
+	if len(args) > 2 {
+		return misuse(cmd, errors.New("give TABLE, and then the properties as one argument, such as Status,Placed"))
+	}
+	return arguments("TABLE", "PROPERTY")(cmd, args)
+}
+
 func (o *indexOptions) newCreateCommand() *cobra.Command {
 	var ifMissing bool
 	cmd := &cobra.Command{
-		Use:   "create TABLE PROPERTY",
-		Short: "Index a property, and wait until the index is ready",
+		Use:   "create TABLE PROPERTY[,PROPERTY...]",
+		Short: "Index up to four properties, and wait until the index is ready",
 		Long: `Index a property, and wait until the index is ready. Filters then use it by themselves, and queries can be ordered by it.
-The table is in full use meanwhile, and the build goes on if this command is stopped.`,
+The table is in full use meanwhile, and the build goes on if this command is stopped.
+
+An index may have up to four properties, with commas between them. It serves a filter with "eq" on the first ones,
+and then bounds on the next one, or an order by it.`,
 		Example: `  trestle index create Orders Customer
+  trestle index create Orders Status,Placed
   trestle index create Orders Timestamp --if-missing`,
-		Args: arguments("TABLE", "PROPERTY"),
+		Args: tableAndIndex,
 		RunE: o.connected(func(cmd *cobra.Command, args []string, c *client.Client) error {
 			return createIndex(cmd, c.Table(args[0]), args[1], ifMissing)
 		}),
@@ -113,11 +126,11 @@ func (o *indexOptions) newListCommand() *cobra.Command {
 
 func (o *indexOptions) newDropCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:     "drop TABLE PROPERTY",
+		Use:     "drop TABLE PROPERTY[,PROPERTY...]",
 		Short:   "Drop an index",
 		Long:    "Drop an index. No entity changes. Filters give the same results without it, but queries can no longer be ordered by the property.",
 		Example: "  trestle index drop Orders Customer",
-		Args:    arguments("TABLE", "PROPERTY"),
+		Args:    tableAndIndex,
 		RunE: o.connected(func(cmd *cobra.Command, args []string, c *client.Client) error {
 			if err := c.Table(args[0]).DropIndex(cmd.Context(), args[1]); err != nil {
 				return err

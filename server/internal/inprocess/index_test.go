@@ -13,6 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"trestle/partition"
+	"trestle/proto/clusterpb"
 	"trestle/proto/entity"
 	"trestle/proto/errcode"
 	"trestle/proto/filter"
@@ -221,6 +222,11 @@ func (x *indexTrial) ask() {
 	} else if x.random.IntN(10) == 0 {
 		q.Filter = ""
 	}
+	x.check(q)
+}
+
+// check returns how many entities the query found.
+func (x *indexTrial) check(q router.Query) int {
 	want := x.expected(q)
 	got, stats := x.list(trialTable, q)
 	if diff := cmp.Diff(want, got); diff != "" {
@@ -232,6 +238,23 @@ func (x *indexTrial) ask() {
 	for _, plan := range stats.Plans {
 		x.plans[plan] = true
 	}
+	return len(want)
+}
+
+// splitFullest splits the range with the most partitions. The table's seed is random, so any other may have too few.
+func (x *indexTrial) splitFullest() (parent, child uint64) {
+	table := keys.TableOf(x.router.Catalog().Table(account, trialTable).Layout)
+	partitionsIn := func(r *clusterpb.RangeDescriptor) int {
+		span, partitions := keys.SpanOf(x.state(r.Id).Range.Span), make(map[string]bool)
+		for position, e := range x.model {
+			if span.Contains(table.Key([]byte(position))) {
+				partitions[e.PartitionKey] = true
+			}
+		}
+		return len(partitions)
+	}
+	parent = slices.MaxFunc(x.router.Catalog().Ranges(), func(a, b *clusterpb.RangeDescriptor) int { return partitionsIn(a) - partitionsIn(b) }).Id
+	return parent, x.split(parent)
 }
 
 func TestIndexesGiveTheResultsOfAScan(t *testing.T) {
@@ -251,7 +274,7 @@ func TestIndexesGiveTheResultsOfAScan(t *testing.T) {
 			for step := range 600 {
 				switch step {
 				case 200, 400:
-					x.split(uint64(step / 200))
+					x.splitFullest()
 				case 250, 450:
 					x.awaitIndexes(trialTable)
 				case 300:

@@ -78,7 +78,13 @@ export function SettingsDialog({ place, onClose }: { place: Place; onClose: () =
           class="row fields"
           onSubmit={() => creation.run(() => change("create-index", { property }).then(() => setProperty("")))}
         >
-          <Field label="Property to index" value={property} onInput={setProperty} required />
+          <Field
+            label="Properties to index"
+            placeholder="Up to four: Status,Placed"
+            value={property}
+            onInput={setProperty}
+            required
+          />
           <button>Create index</button>
         </Form>
         <Problem error={creation.error} />

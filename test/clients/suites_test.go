@@ -3,6 +3,7 @@
 package clients
 
 import (
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -13,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"trestle/client"
 	"trestle/test/harness"
 	"trestle/test/must"
 )
@@ -84,6 +86,31 @@ func TestTheFirstProgramInOtherLanguages(t *testing.T) {
 				cmd.Stdin = strings.NewReader(program)
 				return cmd
 			})
+		})
+	}
+}
+
+func TestTheManualsOrderedQueries(t *testing.T) {
+	t.Parallel()
+	for language, command := range map[string][]string{"js": {"node", "--input-type=module"}, "python": {python, "-"}} {
+		t.Run(language, func(t *testing.T) {
+			s := newSandbox(t)
+			s.Shell(t).Run("table", "create", "Orders")
+			table, want := harness.Client(t, s.Endpoint).Table("Orders"), ""
+			must.OK(t, table.CreateIndex(t.Context(), "Status,Placed", nil))
+			for n := 50; n > 0; n-- {
+				e := client.Entity{PartitionKey: fmt.Sprint(n % 7), RowKey: fmt.Sprint(n)}
+				e.Set("Status", []string{"open", "done"}[n%2])
+				e.Set("Placed", time.Unix(int64(n), 0))
+				if must.Get(table.Insert(t.Context(), e)); n%2 == 0 && n > 10 {
+					want += e.RowKey + "\n"
+				}
+			}
+			cmd := s.command(t, command[0], command[1:]...)
+			cmd.Stdin = strings.NewReader(docBlock(t, "docs/tables.md", "Queries", language))
+			output, err := cmd.CombinedOutput()
+			must.Equal(t, string(output), want)
+			must.OK(t, err)
 		})
 	}
 }

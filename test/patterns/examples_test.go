@@ -278,6 +278,20 @@ func Example_compoundKeys() {
 	// Output: [{sales ada|2024|02} {sales ada|2024|11}]
 }
 
+func Example_compoundIndex() {
+	type Review struct {
+		Keys
+		Author      string
+		Year, Month int32
+	}
+	table, reviews := newTable[Review]("appraisals")
+	check(table.CreateIndex(ctx, "Author,Year,Month", nil))
+	check(insert(table, Review{Keys{"sales", "1"}, "ada", 2024, 11}, Review{Keys{"sales", "2"}, "ada", 2025, 1}))
+	check(insert(table, Review{Keys{"legal", "3"}, "ada", 2024, 2}, Review{Keys{"legal", "4"}, "adam", 2024, 5}))
+	fmt.Println(must(reviews.Where(client.Eq("Author", "ada"), client.Eq("Year", 2024)).OrderByDescending("Month").Collect(ctx)))
+	// Output: [{{sales 1} ada 2024 11} {{legal 3} ada 2024 2}]
+}
+
 func Example_logTail() {
 	type Event struct {
 		Keys

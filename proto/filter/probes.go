@@ -124,9 +124,7 @@ func (p *Planner) unionsOf(operands []analysis) []Cover {
 		unions = append(unions, streaming)
 	}
 	// A union on one property is no more than the condition on it.
-	return slices.DeleteFunc(unions, func(union Cover) bool {
-		return !slices.ContainsFunc(union, func(probe Probe) bool { return !p.includes(union[0].Narrowed[:1], probe.Narrowed) })
-	})
+	return slices.DeleteFunc(unions, func(union Cover) bool { return p.testsOnly(union[0].Narrowed[:1], union) })
 }
 
 // fit is how far some conditions narrow an index: by equalities on its first properties, and then perhaps by a range.
@@ -219,4 +217,8 @@ func (p *Planner) find(properties []string, property string) int {
 
 func (p *Planner) includes(properties, subset []string) bool {
 	return !slices.ContainsFunc(subset, func(property string) bool { return p.find(properties, property) < 0 })
+}
+
+func (p *Planner) testsOnly(properties []string, cover Cover) bool {
+	return !slices.ContainsFunc(cover, func(probe Probe) bool { return !p.includes(properties, probe.Narrowed) })
 }

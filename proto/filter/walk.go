@@ -88,7 +88,7 @@ func (w *Walk) Lacking() []Cover {
 	return []Cover{cover}
 }
 
-// NarrowsMore reports whether another way through the indexes tests a property that a walk doesn't.
-func (p *Planner) NarrowsMore(w *Walk) bool {
-	return slices.ContainsFunc(slices.Concat(p.Covers()...), func(probe Probe) bool { return !p.includes(w.Narrowed, probe.Narrowed) })
+// Rivals returns the covers that test a property that a walk doesn't.
+func (p *Planner) Rivals(w *Walk) []Cover {
+	return slices.DeleteFunc(p.Covers(), func(cover Cover) bool { return p.testsOnly(w.Narrowed, cover) })
 }

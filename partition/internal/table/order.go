@@ -58,7 +58,7 @@ func (r *reader) inOrder() rows {
 		return sorted
 	}
 	// If keys or another index leave few entities, sorting them beats walking past all the rest.
-	if r.keysNarrowMore(walk) || r.planner().NarrowsMore(walk) {
+	if r.keysNarrowMore(walk) || slices.ContainsFunc(r.planner().Rivals(walk), r.hasFewEntries) {
 		if sorted, few := r.sorted(fewEntries); few {
 			return sorted
 		}

@@ -72,6 +72,11 @@ func (r *reader) hasFewKeys(limit int) bool {
 	return true
 }
 
+func (r *reader) hasFewEntries(cover filter.Cover) bool {
+	_, few := r.collect(cover, fewEntries)
+	return few
+}
+
 func planOf(cover filter.Cover) string {
 	var names []string
 	for _, probe := range cover {

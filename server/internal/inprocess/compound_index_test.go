@@ -291,6 +291,9 @@ func TestTheLatestFewWithOneStatusReadFewRows(t *testing.T) {
 		want("PartitionKey eq 'p01'", "Text desc", "index on PartitionKey,Text,N, in its order", "000999", 20, 22)
 		want("PartitionKey eq 'p01'", "", "scan within one partition", "000100", 20, 0)
 	}
+	c.createIndexes(tableName, "Text")
+	want("Even and Text eq 't8'", "N desc", "index on Text, then sort", "000008", 2, entities)
+	want("Even and Text ge 't'", "N desc", "index on Even,N, in its order", "005998", 20, entities)
 	want("Even and N ge 0", "", "index on Even", "000000", 20, entities)
 	want("Even and N ge 0 or Even eq 'perhaps' and N lt 5 or N eq 1", "", "index on Even and N", "000000", 21, 2*entities)
 }

@@ -11,6 +11,7 @@ import (
 
 	"trestle/partition/clock"
 	"trestle/partition/internal/consensus"
+	"trestle/partition/internal/upkeep"
 	"trestle/proto/clusterpb"
 )
 
@@ -38,6 +39,8 @@ type Config struct {
 	CallLeader func(ctx context.Context, rangeID uint64, req *clusterpb.CallRequest) (*clusterpb.CallResponse, error)
 	// CallNode sends one to a node, which may be this one.
 	CallNode func(ctx context.Context, node string, req *clusterpb.CallRequest) (*clusterpb.CallResponse, error)
+	// Coordinator is needed once any transaction spans ranges.
+	Coordinator upkeep.Coordinator
 	// Clock is the wall clock, from which Timestamps come. No timeout depends on it.
 	Clock func() time.Time
 	// PeerClocks asks the other nodes that are up and hold data for their time. With nil, Clock is always right.

@@ -10,7 +10,7 @@ import (
 // metrics is what a node counts as it happens.
 type metrics struct {
 	groups                               *consensus.Metrics
-	splits                               prometheus.Counter
+	splits, abandoned                    prometheus.Counter
 	mergesCommitted, mergesCanceled      prometheus.Counter
 	snapshotsInstalled, snapshotsRefused prometheus.Counter
 }
@@ -25,8 +25,11 @@ func newMetrics(registry prometheus.Registerer) metrics {
 	}, []string{"result"})
 	return metrics{
 		mergesCommitted: merges.WithLabelValues("committed"), mergesCanceled: merges.WithLabelValues("canceled"),
-		groups:             consensus.NewMetrics(registry),
-		splits:             with.NewCounter(prometheus.CounterOpts{Name: "trestle_splits_total", Help: "Ranges that this node split as their leader."}),
+		groups: consensus.NewMetrics(registry),
+		splits: with.NewCounter(prometheus.CounterOpts{Name: "trestle_splits_total", Help: "Ranges that this node split as their leader."}),
+		abandoned: with.NewCounter(prometheus.CounterOpts{
+			Name: "trestle_locks_abandoned_total", Help: "Attempts of transactions whose locks this node resolved as their leader, because their router had not.",
+		}),
 		snapshotsInstalled: snapshots.WithLabelValues("installed"), snapshotsRefused: snapshots.WithLabelValues("refused"),
 	}
 }
@@ -44,7 +47,12 @@ func (n *Node) registerGauges() {
 		}
 		return most
 	})
-
+	gauge("trestle_lock_holders", "Attempts of transactions that hold locks, in each range that this node leads, added up.", func() (count uint64) {
+		for _, r := range n.ledDataRanges() {
+			count += uint64(len(r.Tables.Holders()))
+		}
+		return count
+	})
 	gauge("trestle_disk_stalled", "1 while a write to a Raft log hangs.", func() uint64 {
 		return min(n.countGroups((*consensus.Group).Stalled), 1)
 	})

@@ -82,7 +82,10 @@ func Open(cfg Config) (*Node, error) {
 	n.registerGauges()
 	n.background.Go(func() { n.store.Run(n.ctx, n.checkCatalogLog) })
 	n.background.Go(func() { n.lineage.Keep(n.ctx) })
-	tables := upkeep.Upkeep{Led: n.ledDataRanges, Due: &n.dataRanges.UpkeepDue, Clock: n.clock, SweepInterval: cfg.SweepInterval}
+	tables := upkeep.Upkeep{
+		Led: n.ledDataRanges, Due: &n.dataRanges.UpkeepDue, Locked: &n.dataRanges.Locked, Coordinator: cfg.Coordinator,
+		Abandoned: n.metrics.abandoned, Clock: n.clock, SweepInterval: cfg.SweepInterval,
+	}
 	n.background.Go(func() { tables.Run(n.ctx) })
 	n.background.Go(func() { tables.WhileDue(n.ctx, n.cancelMerges) })
 	n.background.Go(n.sweepOutcomes)

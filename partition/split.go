@@ -78,7 +78,7 @@ func (n *Node) applySplit(r *replica.Replica, batch *pebble.Batch, parent *clust
 		}
 	}
 	if !kept {
-		return afterwards, errors.Join(records.Clear(batch, span, keys.Versions(span)), data.Tables.AfterSplit(batch, parent.Range, child.Range, false))
+		return afterwards, errors.Join(records.Clear(batch, keys.WithEntities(span)...), data.Tables.AfterSplit(batch, parent.Range, child.Range, false))
 	}
 	if s.record = (&clusterpb.ReplicaRecord{Replica: r.Self.Replica}); batch.Empty() {
 		s.inheritance = data.Tables.Bequeath(n.store.State)

@@ -34,6 +34,7 @@ type events struct {
 func (e events) Elected() {
 	e.cfg.Elected(e.of.RangeID)
 	e.dataRanges.UpkeepDue.Raise()
+	e.dataRanges.Locked.Raise()
 }
 
 func (e events) Leaderless() { e.tend(e.removeIfLeftOut) }

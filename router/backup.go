@@ -1,6 +1,7 @@
 package router
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -28,6 +29,17 @@ func (r *Router) LeaderOf(ctx context.Context, key []byte) (rangeID uint64, node
 			return rangeID, resp.GetLeader(), err
 		}
 	}
+}
+
+// Hold sends a backup's hold to every range, and returns a time that they all hold and that no acknowledged change is after.
+func (r *Router) Hold(ctx context.Context, hold *clusterpb.HoldPast) (latest entity.Ticks, err error) {
+	ctx, cancel := limit(ctx)
+	defer cancel()
+	var lapsed error
+	err = r.ranges.AskAcross(ctx, keys.Spans{keys.AllEntities()}, func() *clusterpb.CallRequest { return commandRequest(hold.Command()) }, func(resp *clusterpb.CallResponse) {
+		latest, lapsed = max(latest, entity.Ticks(resp.GetOutcome().GetTimestamp())), cmp.Or(lapsed, errcode.FromOutcome(resp.GetOutcome()))
+	})
+	return latest, cmp.Or(lapsed, err)
 }
 
 // StartRestore makes a table that only RestoreRows can write to, or returns the one that an earlier call made.

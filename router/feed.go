@@ -67,7 +67,7 @@ type Change struct {
 	Cursor string
 }
 
-// FeedPage is sorted by time, and then by the keys. It ends within a batch only if that alone fills it.
+// FeedPage is sorted by time, and then by the keys. It ends within a batch or a transaction only if that alone fills it.
 // It may be short, or empty, with more to come.
 type FeedPage struct {
 	Changes []Change

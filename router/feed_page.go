@@ -11,7 +11,6 @@ import (
 	"trestle/proto/entity"
 	"trestle/proto/errcode"
 	"trestle/proto/keys"
-	"trestle/proto/keytext"
 )
 
 // feedPage reads on from a cursor without waiting. Each page is one of three things: a part of a snapshot, a part of
@@ -150,7 +149,7 @@ func (f *feedReader) readChanges(ctx context.Context, until entity.Ticks) (curso
 		return cursor{}, err
 	}
 	orderKeys := f.orderKeys
-	if whole := slices.IndexFunc(orderKeys, func(orderKey []byte) bool { return sameBatch(orderKey, next) }); whole > 0 {
+	if whole := slices.IndexFunc(orderKeys, func(orderKey []byte) bool { return sameMoment(orderKey, next) }); whole > 0 {
 		rows, next = rows[:whole], orderKeys[whole]
 	}
 	for i, row := range rows {
@@ -175,11 +174,8 @@ func (f *feedReader) readChanges(ctx context.Context, until entity.Ticks) (curso
 	return f.from.at(keys.SplitChange(next)), nil
 }
 
-// sameBatch reports whether a change has the time and the partition of the one at an order key, if there is one.
-func sameBatch(change, other []byte) bool {
-	partition, _ := keytext.PartitionOf(change[keys.MomentSize:])
-	return bytes.HasPrefix(other, change[:keys.MomentSize+len(partition)])
-}
+// sameMoment reports whether a change is at the moment of an order key, if there is one, as those of one batch or transaction are.
+func sameMoment(change, other []byte) bool { return bytes.HasPrefix(other, change[:keys.MomentSize]) }
 
 func (f *feedReader) add(kind entity.ChangeKind, time entity.Ticks, row entity.Row, before, after []byte, at keys.Moment) (err error) {
 	change := Change{Kind: kind, Time: time, Cursor: f.issue(f.from.at(at, keys.After(row.Position)))}

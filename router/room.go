@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"trestle/proto/entity"
 	"trestle/proto/keys"
 	"trestle/router/admission"
 )
@@ -63,6 +64,13 @@ func (r *Room) addPlan(ctx context.Context, spans keys.Spans) error {
 func (r *Room) lower(cost int64) {
 	if r != nil && cost+admission.SmallBody < r.ticket.Amount() {
 		r.ticket.Set(cost)
+	}
+}
+
+// fitWrite gives back what a write has turned out not to need. Room that an earlier read took is still in use.
+func (r *Room) fitWrite(ops []entity.Op) {
+	if r != nil && r.ticket.Amount() <= requestCost(r.bytes) {
+		r.lower(writeCost(r.bytes, ops))
 	}
 }
 

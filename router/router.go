@@ -58,6 +58,9 @@ type Router struct {
 	now         func(context.Context) (earliest, latest entity.Ticks, err error)
 	// handovers has those that refused requests are finishing.
 	handovers singleflight.Group
+	// attempts has the ids of those that may hold locks.
+	attempts     sync.Map
+	attemptsMade *prometheus.CounterVec
 
 	ctx        context.Context
 	cancel     context.CancelFunc
@@ -82,6 +85,9 @@ func New(cfg Config) *Router {
 	r.changesRead = promauto.With(cfg.Metrics).NewCounter(prometheus.CounterOpts{
 		Name: "trestle_feed_changes_total", Help: "Changes that this node has given to readers of change feeds.",
 	})
+	r.attemptsMade = promauto.With(cfg.Metrics).NewCounterVec(prometheus.CounterOpts{
+		Name: "trestle_transaction_attempts_total", Help: "Attempts of transactions that this node made. A conflict is followed by another.",
+	}, []string{"result"})
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	r.syncs = wait.NewRounds(func() error { return r.syncOnce(false) })
 	r.background.Go(r.watchCatalog)

@@ -139,8 +139,8 @@ func (s *scan) page(ctx context.Context) (rows []entity.Row, next []byte, err er
 			rows = append(rows, entity.Row{Position: row.Position, Value: row.Value, Rules: entity.RulesOf(s.layout)})
 			s.used += sizeOf(row)
 		// Most of a further round of changes would come after the page's end, and be read again for the next.
-		// But a page that has only a part of one batch goes on.
-		case s.past.GetChanges() && 2*len(rows) > s.pageSize && !sameBatch(s.orderKeys[0], least.frontier()):
+		// But a page that has only a part of one batch or transaction goes on.
+		case s.past.GetChanges() && 2*len(rows) > s.pageSize && !sameMoment(s.orderKeys[0], least.frontier()):
 			return rows, least.frontier(), nil
 		// A page of one partition is one chunk, which makes it a snapshot.
 		case s.positions.OnePartition() || time.Now().After(s.deadline):

@@ -74,28 +74,37 @@ func (r *Router) inTable(ctx context.Context, account, name string, run func(con
 	defer cancel()
 	var refused *clusterpb.TableLayout
 	for {
+		table, err := r.tableAfter(ctx, account, name, refused)
+		if err != nil {
+			return err
+		}
+		if dropped, err := run(ctx, table); !dropped {
+			return err
+		}
+		refused = table.Layout
+	}
+}
+
+// tableAfter returns the table that has a name now, given any layout under that name that a range has just refused.
+func (r *Router) tableAfter(ctx context.Context, account, name string, refused *clusterpb.TableLayout) (*clusterpb.Table, error) {
+	for {
+		if refused != nil {
+			if err := r.Sync(ctx); err != nil {
+				return nil, err
+			}
+		}
 		table, err := r.CachedTable(ctx, account, name)
 		if table.GetRestoring() != nil {
 			table, err = r.Table(ctx, account, name) // The restore may have just finished.
 		}
-		if err != nil {
-			return err
-		}
 		switch {
-		case !table.Layout.Is(refused):
-			if dropped, err := run(ctx, table); !dropped {
-				return err
-			}
-			refused = table.Layout
+		case err != nil || !table.Layout.Is(refused):
+			return table, err
 		case table.Handover == nil:
-			return errcode.NoTable(name)
-		default:
-			if err := r.awaitHandover(ctx, table); err != nil {
-				return err
-			}
+			return nil, errcode.NoTable(name)
 		}
-		if err := r.Sync(ctx); err != nil {
-			return err
+		if err := r.awaitHandover(ctx, table); err != nil {
+			return nil, err
 		}
 	}
 }

@@ -28,11 +28,7 @@ func (r *Router) WriteVia(ctx context.Context, account, table string, ops []enti
 	if err := entity.CheckOps(ops); err != nil {
 		return Written{}, err
 	}
-	// Room that an earlier read took is still in use.
-	room := roomOf(ctx)
-	if room != nil && room.ticket.Amount() <= requestCost(room.bytes) {
-		room.lower(writeCost(room.bytes, ops))
-	}
+	roomOf(ctx).fitWrite(ops)
 	var sent sentWrite
 	err := r.inTable(ctx, account, table, func(ctx context.Context, t *clusterpb.Table) (bool, error) {
 		layout := t.Layout
@@ -82,28 +78,32 @@ func checkByRules(ops []entity.Op, rules entity.Rules) error {
 
 func encodeWrite(table keys.Table, ops []entity.Op) *clusterpb.Write {
 	write := &clusterpb.Write{TableId: table.ID, Ops: make([]*clusterpb.Write_Op, len(ops))}
-	for i, op := range ops {
-		encoded := &clusterpb.Write_Op{
-			Kind:      uint32(op.Kind),
-			Key:       table.Key(keys.Position(op.Entity.PartitionKey, op.Entity.RowKey)),
-			IfMatch:   (*int64)(op.IfMatch),
-			Condition: op.Condition,
-			Returns:   uint32(op.Returns),
-		}
-		switch op.Kind {
-		case entity.Delete:
-		case entity.Insert:
-			encoded.Properties = entity.EncodeProperties(op.Entity.Properties)
-		case entity.Update:
-			encoded.Add, encoded.Remove, encoded.MustExist = entity.EncodeProperties(op.Add), op.Remove, op.MustExist
-			fallthrough
-		default:
-			encoded.Properties = entity.EncodeProperties(entity.SortedByName(op.Entity.Properties))
-		}
-		write.Ops[i] = encoded
+	for i := range ops {
+		write.Ops[i] = encodeOp(&ops[i], table.Key(keys.Position(ops[i].Entity.PartitionKey, ops[i].Entity.RowKey)))
 	}
 	return write
 }
+
+func encodeOp(op *entity.Op, key []byte) *clusterpb.Write_Op {
+	encoded := &clusterpb.Write_Op{
+		Kind: uint32(op.Kind), Key: key, IfMatch: (*int64)(op.IfMatch), Condition: op.Condition, Returns: uint32(op.Returns),
+		MustExist: op.MustExist, MustNotExist: op.MustNotExist,
+	}
+	switch op.Kind {
+	case entity.Delete, entity.Check:
+	case entity.Insert:
+		encoded.Properties = entity.EncodeProperties(op.Entity.Properties)
+	case entity.Update:
+		encoded.Add, encoded.Remove = entity.EncodeProperties(op.Add), op.Remove
+		fallthrough
+	default:
+		encoded.Properties = entity.EncodeProperties(entity.SortedByName(op.Entity.Properties))
+	}
+	return encoded
+}
+
+// No other code will do: a client takes any other to mean that nothing was written.
+var errNotReturned = errcode.New(errcode.OperationTimedOut, "The write has happened, but the server is too busy to return its entities.")
 
 // sentWrite is a command that a range has applied.
 type sentWrite struct {
@@ -136,9 +136,8 @@ func (r *Router) returned(ctx context.Context, sent *sentWrite) ([]entity.Entity
 			resp, _ := r.ranges.Resend(ctx, sent.rangeID, again)
 			sent.outcome = resp.GetOutcome()
 		}
-		// No other code will do: a client takes any other to mean that nothing was written.
 		if len(sent.outcome.GetReturned()) == 0 {
-			return nil, errcode.New(errcode.OperationTimedOut, "The write has happened, but the server is too busy to return its entities.")
+			return nil, errNotReturned
 		}
 	}
 }

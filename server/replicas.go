@@ -37,7 +37,7 @@ func (n *Node) openReplicas() (err error) {
 		LogBytes: n.cfg.LogBytes, SplitBytes: n.cfg.SplitBytes, SplitLoad: n.cfg.SplitLoad, SnapshotRate: n.cfg.SnapshotRate,
 		SweepInterval: n.cfg.SweepInterval, LoadWindow: n.cfg.LoadWindow, Clock: n.cfg.Clock, PeerClocks: n.peerClocks, Logger: n.cfg.Logger,
 		Metrics: n.storageMetrics(), Elected: n.noteElection, Memory: n.cfg.Memory, ClusterVersion: n.clusterVersion,
-		ScrubRate: n.cfg.ScrubRate, ScrubEvery: n.cfg.ScrubEvery, Restart: n.cfg.Restart, SetAside: n.setAsideReplica,
+		ScrubRate: n.cfg.ScrubRate, ScrubEvery: n.cfg.ScrubEvery, Restart: n.cfg.Restart, SetAside: n.setAsideReplica, Coordinator: coordinator{n},
 	})
 	if integrity.IsDamage(err) {
 		return integrity.Damaged("%s", strings.ReplaceAll(err.Error(), "\n", "; "))
@@ -58,13 +58,21 @@ func (n *Node) dialLane(node string, lane partition.Lane) (grpc.ClientConnInterf
 	return n.pool.Conn(node, string(lane))
 }
 
-func (n *Node) callLeader(ctx context.Context, rangeID uint64, req *clusterpb.CallRequest) (*clusterpb.CallResponse, error) {
+// awaitStart waits until the node has its router.
+func (n *Node) awaitStart(ctx context.Context) error {
 	select {
 	case <-n.started:
-		return n.router.CallRange(ctx, rangeID, req)
+		return nil
 	case <-ctx.Done():
-		return nil, ctx.Err()
+		return ctx.Err()
 	}
+}
+
+func (n *Node) callLeader(ctx context.Context, rangeID uint64, req *clusterpb.CallRequest) (*clusterpb.CallResponse, error) {
+	if err := n.awaitStart(ctx); err != nil {
+		return nil, err
+	}
+	return n.router.CallRange(ctx, rangeID, req)
 }
 
 func (n *Node) noteElection(rangeID uint64) {
@@ -72,12 +80,10 @@ func (n *Node) noteElection(rangeID uint64) {
 }
 
 func (n *Node) peerClocks(ctx context.Context) []clock.Peer {
-	select {
-	case <-n.started:
-		return balance.TakeSurvey(ctx, clusterView{n}, n.router.Catalog()).PeerClocks(n.dir.Node())
-	case <-ctx.Done():
+	if n.awaitStart(ctx) != nil {
 		return nil
 	}
+	return balance.TakeSurvey(ctx, clusterView{n}, n.router.Catalog()).PeerClocks(n.dir.Node())
 }
 
 func (n *Node) now(ctx context.Context) (earliest, latest entity.Ticks, err error) {

@@ -20,7 +20,7 @@ import (
 )
 
 func (n *Node) serveCluster() (err error) {
-	n.serveCall = router.WithRateExchange(n.dir.Node(), n.replicas.Call)
+	n.serveCall = n.withAttempts(router.WithRateExchange(n.dir.Node(), n.replicas.Call))
 	n.router = router.New(router.Config{Cluster: clusterView{n}, Budget: n.cfg.budget(), KeepDeleted: n.cfg.KeepDeleted, Now: n.now, Metrics: n.metrics})
 	n.onClose(func() error { n.router.Close(); return nil })
 	close(n.started)

@@ -41,6 +41,9 @@ func (p *Plan) Write(ctx context.Context, node string, disk vfs.FS, path string)
 		}
 		table.InheritTime(&p.times, state)
 	}
+	if err := table.ResolveAll(db.State); err != nil {
+		return err
+	}
 	kept := make(map[uint64]bool)
 	for _, t := range slices.Concat(p.Tables, p.Undeletable) {
 		kept[t.Layout.Id] = true
@@ -53,7 +56,7 @@ func (p *Plan) Write(ctx context.Context, node string, disk vfs.FS, path string)
 			return batch.DeleteRange(slot.Start, slot.End, nil)
 		})
 		// The survivors may lack changes that readers have had, so every history begins afresh.
-		return errors.Join(err, records.Clear(batch, keys.Versions(keys.AllEntities())), p.seed(batch, node), ctx.Err())
+		return errors.Join(err, records.Clear(batch, keys.Versions(keys.AllEntities()), keys.Images(keys.AllEntities())), p.seed(batch, node), ctx.Err())
 	})
 }
 

@@ -126,18 +126,109 @@ func (x *ReadCatalogResponse) GetTables() []*Table {
 	return nil
 }
 
+type HoldRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Hold          *HoldPast              `protobuf:"bytes,1,opt,name=hold,proto3" json:"hold,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HoldRequest) Reset() {
+	*x = HoldRequest{}
+	mi := &file_clusterpb_backup_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HoldRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HoldRequest) ProtoMessage() {}
+
+func (x *HoldRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_backup_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HoldRequest.ProtoReflect.Descriptor instead.
+func (*HoldRequest) Descriptor() ([]byte, []int) {
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *HoldRequest) GetHold() *HoldPast {
+	if x != nil {
+		return x.Hold
+	}
+	return nil
+}
+
+type HoldResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A time that every range holds, and that no acknowledged change is after.
+	Latest        int64 `protobuf:"varint,1,opt,name=latest,proto3" json:"latest,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HoldResponse) Reset() {
+	*x = HoldResponse{}
+	mi := &file_clusterpb_backup_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HoldResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HoldResponse) ProtoMessage() {}
+
+func (x *HoldResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_backup_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HoldResponse.ProtoReflect.Descriptor instead.
+func (*HoldResponse) Descriptor() ([]byte, []int) {
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *HoldResponse) GetLatest() int64 {
+	if x != nil {
+		return x.Latest
+	}
+	return 0
+}
+
 type ReadSpanRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The range that holds the first of these keys answers, and may end before the last.
-	Keys          *Span          `protobuf:"bytes,1,opt,name=keys,proto3" json:"keys,omitempty"`
-	Tables        []*TableLayout `protobuf:"bytes,2,rep,name=tables,proto3" json:"tables,omitempty"`
+	Keys   *Span          `protobuf:"bytes,1,opt,name=keys,proto3" json:"keys,omitempty"`
+	Tables []*TableLayout `protobuf:"bytes,2,rep,name=tables,proto3" json:"tables,omitempty"`
+	// The moment to read. A cluster of version 3 has only the present.
+	Hold          *HoldPast `protobuf:"bytes,4,opt,name=hold,proto3" json:"hold,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ReadSpanRequest) Reset() {
 	*x = ReadSpanRequest{}
-	mi := &file_clusterpb_backup_proto_msgTypes[2]
+	mi := &file_clusterpb_backup_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -149,7 +240,7 @@ func (x *ReadSpanRequest) String() string {
 func (*ReadSpanRequest) ProtoMessage() {}
 
 func (x *ReadSpanRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[2]
+	mi := &file_clusterpb_backup_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -162,7 +253,7 @@ func (x *ReadSpanRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadSpanRequest.ProtoReflect.Descriptor instead.
 func (*ReadSpanRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{2}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ReadSpanRequest) GetKeys() *Span {
@@ -179,19 +270,28 @@ func (x *ReadSpanRequest) GetTables() []*TableLayout {
 	return nil
 }
 
+func (x *ReadSpanRequest) GetHold() *HoldPast {
+	if x != nil {
+		return x.Hold
+	}
+	return nil
+}
+
 // ReadRangeRequest is a ReadSpanRequest whose range has been found.
 type ReadRangeRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Keys          *Span                  `protobuf:"bytes,1,opt,name=keys,proto3" json:"keys,omitempty"`
-	Tables        []*TableLayout         `protobuf:"bytes,2,rep,name=tables,proto3" json:"tables,omitempty"`
-	RangeId       uint64                 `protobuf:"varint,3,opt,name=range_id,json=rangeId,proto3" json:"range_id,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Keys   *Span                  `protobuf:"bytes,1,opt,name=keys,proto3" json:"keys,omitempty"`
+	Tables []*TableLayout         `protobuf:"bytes,2,rep,name=tables,proto3" json:"tables,omitempty"`
+	// The moment to read. A cluster of version 3 has only the present.
+	Hold          *HoldPast `protobuf:"bytes,4,opt,name=hold,proto3" json:"hold,omitempty"`
+	RangeId       uint64    `protobuf:"varint,3,opt,name=range_id,json=rangeId,proto3" json:"range_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ReadRangeRequest) Reset() {
 	*x = ReadRangeRequest{}
-	mi := &file_clusterpb_backup_proto_msgTypes[3]
+	mi := &file_clusterpb_backup_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -203,7 +303,7 @@ func (x *ReadRangeRequest) String() string {
 func (*ReadRangeRequest) ProtoMessage() {}
 
 func (x *ReadRangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[3]
+	mi := &file_clusterpb_backup_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -216,7 +316,7 @@ func (x *ReadRangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRangeRequest.ProtoReflect.Descriptor instead.
 func (*ReadRangeRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{3}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ReadRangeRequest) GetKeys() *Span {
@@ -229,6 +329,13 @@ func (x *ReadRangeRequest) GetKeys() *Span {
 func (x *ReadRangeRequest) GetTables() []*TableLayout {
 	if x != nil {
 		return x.Tables
+	}
+	return nil
+}
+
+func (x *ReadRangeRequest) GetHold() *HoldPast {
+	if x != nil {
+		return x.Hold
 	}
 	return nil
 }
@@ -251,7 +358,7 @@ type ReadRangeResponse struct {
 
 func (x *ReadRangeResponse) Reset() {
 	*x = ReadRangeResponse{}
-	mi := &file_clusterpb_backup_proto_msgTypes[4]
+	mi := &file_clusterpb_backup_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -263,7 +370,7 @@ func (x *ReadRangeResponse) String() string {
 func (*ReadRangeResponse) ProtoMessage() {}
 
 func (x *ReadRangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[4]
+	mi := &file_clusterpb_backup_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -276,7 +383,7 @@ func (x *ReadRangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRangeResponse.ProtoReflect.Descriptor instead.
 func (*ReadRangeResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{4}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ReadRangeResponse) GetHeader() *ReadRangeResponse_Header {
@@ -302,7 +409,7 @@ type RestoreAccountRequest struct {
 
 func (x *RestoreAccountRequest) Reset() {
 	*x = RestoreAccountRequest{}
-	mi := &file_clusterpb_backup_proto_msgTypes[5]
+	mi := &file_clusterpb_backup_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -314,7 +421,7 @@ func (x *RestoreAccountRequest) String() string {
 func (*RestoreAccountRequest) ProtoMessage() {}
 
 func (x *RestoreAccountRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[5]
+	mi := &file_clusterpb_backup_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -327,7 +434,7 @@ func (x *RestoreAccountRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreAccountRequest.ProtoReflect.Descriptor instead.
 func (*RestoreAccountRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{5}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *RestoreAccountRequest) GetAccount() *Account {
@@ -347,7 +454,7 @@ type RestoreAccountResponse struct {
 
 func (x *RestoreAccountResponse) Reset() {
 	*x = RestoreAccountResponse{}
-	mi := &file_clusterpb_backup_proto_msgTypes[6]
+	mi := &file_clusterpb_backup_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -359,7 +466,7 @@ func (x *RestoreAccountResponse) String() string {
 func (*RestoreAccountResponse) ProtoMessage() {}
 
 func (x *RestoreAccountResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[6]
+	mi := &file_clusterpb_backup_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -372,7 +479,7 @@ func (x *RestoreAccountResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreAccountResponse.ProtoReflect.Descriptor instead.
 func (*RestoreAccountResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{6}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *RestoreAccountResponse) GetTookKeys() bool {
@@ -392,7 +499,7 @@ type StartRestoreRequest struct {
 
 func (x *StartRestoreRequest) Reset() {
 	*x = StartRestoreRequest{}
-	mi := &file_clusterpb_backup_proto_msgTypes[7]
+	mi := &file_clusterpb_backup_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -404,7 +511,7 @@ func (x *StartRestoreRequest) String() string {
 func (*StartRestoreRequest) ProtoMessage() {}
 
 func (x *StartRestoreRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[7]
+	mi := &file_clusterpb_backup_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -417,7 +524,7 @@ func (x *StartRestoreRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartRestoreRequest.ProtoReflect.Descriptor instead.
 func (*StartRestoreRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{7}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *StartRestoreRequest) GetTable() *Table {
@@ -437,7 +544,7 @@ type StartRestoreResponse struct {
 
 func (x *StartRestoreResponse) Reset() {
 	*x = StartRestoreResponse{}
-	mi := &file_clusterpb_backup_proto_msgTypes[8]
+	mi := &file_clusterpb_backup_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -449,7 +556,7 @@ func (x *StartRestoreResponse) String() string {
 func (*StartRestoreResponse) ProtoMessage() {}
 
 func (x *StartRestoreResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[8]
+	mi := &file_clusterpb_backup_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -462,7 +569,7 @@ func (x *StartRestoreResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartRestoreResponse.ProtoReflect.Descriptor instead.
 func (*StartRestoreResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{8}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *StartRestoreResponse) GetTable() *Table {
@@ -484,7 +591,7 @@ type RestoreRowsRequest struct {
 
 func (x *RestoreRowsRequest) Reset() {
 	*x = RestoreRowsRequest{}
-	mi := &file_clusterpb_backup_proto_msgTypes[9]
+	mi := &file_clusterpb_backup_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -496,7 +603,7 @@ func (x *RestoreRowsRequest) String() string {
 func (*RestoreRowsRequest) ProtoMessage() {}
 
 func (x *RestoreRowsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[9]
+	mi := &file_clusterpb_backup_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -509,7 +616,7 @@ func (x *RestoreRowsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreRowsRequest.ProtoReflect.Descriptor instead.
 func (*RestoreRowsRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{9}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *RestoreRowsRequest) GetTable() *TableName {
@@ -541,7 +648,7 @@ type RestoreRowsResponse struct {
 
 func (x *RestoreRowsResponse) Reset() {
 	*x = RestoreRowsResponse{}
-	mi := &file_clusterpb_backup_proto_msgTypes[10]
+	mi := &file_clusterpb_backup_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -553,7 +660,7 @@ func (x *RestoreRowsResponse) String() string {
 func (*RestoreRowsResponse) ProtoMessage() {}
 
 func (x *RestoreRowsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[10]
+	mi := &file_clusterpb_backup_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -566,7 +673,7 @@ func (x *RestoreRowsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreRowsResponse.ProtoReflect.Descriptor instead.
 func (*RestoreRowsResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{10}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{12}
 }
 
 type AdvanceRequest struct {
@@ -578,7 +685,7 @@ type AdvanceRequest struct {
 
 func (x *AdvanceRequest) Reset() {
 	*x = AdvanceRequest{}
-	mi := &file_clusterpb_backup_proto_msgTypes[11]
+	mi := &file_clusterpb_backup_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -590,7 +697,7 @@ func (x *AdvanceRequest) String() string {
 func (*AdvanceRequest) ProtoMessage() {}
 
 func (x *AdvanceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[11]
+	mi := &file_clusterpb_backup_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -603,7 +710,7 @@ func (x *AdvanceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdvanceRequest.ProtoReflect.Descriptor instead.
 func (*AdvanceRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{11}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *AdvanceRequest) GetAdvance() *AdvanceRestore {
@@ -621,7 +728,7 @@ type AdvanceResponse struct {
 
 func (x *AdvanceResponse) Reset() {
 	*x = AdvanceResponse{}
-	mi := &file_clusterpb_backup_proto_msgTypes[12]
+	mi := &file_clusterpb_backup_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -633,7 +740,7 @@ func (x *AdvanceResponse) String() string {
 func (*AdvanceResponse) ProtoMessage() {}
 
 func (x *AdvanceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[12]
+	mi := &file_clusterpb_backup_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -646,7 +753,7 @@ func (x *AdvanceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdvanceResponse.ProtoReflect.Descriptor instead.
 func (*AdvanceResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{12}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{14}
 }
 
 type ReadRangeResponse_Header struct {
@@ -661,7 +768,7 @@ type ReadRangeResponse_Header struct {
 
 func (x *ReadRangeResponse_Header) Reset() {
 	*x = ReadRangeResponse_Header{}
-	mi := &file_clusterpb_backup_proto_msgTypes[13]
+	mi := &file_clusterpb_backup_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -673,7 +780,7 @@ func (x *ReadRangeResponse_Header) String() string {
 func (*ReadRangeResponse_Header) ProtoMessage() {}
 
 func (x *ReadRangeResponse_Header) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[13]
+	mi := &file_clusterpb_backup_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -686,7 +793,7 @@ func (x *ReadRangeResponse_Header) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRangeResponse_Header.ProtoReflect.Descriptor instead.
 func (*ReadRangeResponse_Header) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{4, 0}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{6, 0}
 }
 
 func (x *ReadRangeResponse_Header) GetEnd() []byte {
@@ -715,7 +822,7 @@ type ReadRangeResponse_Run struct {
 
 func (x *ReadRangeResponse_Run) Reset() {
 	*x = ReadRangeResponse_Run{}
-	mi := &file_clusterpb_backup_proto_msgTypes[14]
+	mi := &file_clusterpb_backup_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -727,7 +834,7 @@ func (x *ReadRangeResponse_Run) String() string {
 func (*ReadRangeResponse_Run) ProtoMessage() {}
 
 func (x *ReadRangeResponse_Run) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[14]
+	mi := &file_clusterpb_backup_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -740,7 +847,7 @@ func (x *ReadRangeResponse_Run) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRangeResponse_Run.ProtoReflect.Descriptor instead.
 func (*ReadRangeResponse_Run) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{4, 1}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{6, 1}
 }
 
 func (x *ReadRangeResponse_Run) GetTableId() uint64 {
@@ -774,13 +881,19 @@ const file_clusterpb_backup_proto_rawDesc = "" +
 	"\x13ReadCatalogResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x127\n" +
 	"\baccounts\x18\x02 \x03(\v2\x1b.trestle.cluster.v1.AccountR\baccounts\x121\n" +
-	"\x06tables\x18\x03 \x03(\v2\x19.trestle.cluster.v1.TableR\x06tables\"x\n" +
+	"\x06tables\x18\x03 \x03(\v2\x19.trestle.cluster.v1.TableR\x06tables\"?\n" +
+	"\vHoldRequest\x120\n" +
+	"\x04hold\x18\x01 \x01(\v2\x1c.trestle.cluster.v1.HoldPastR\x04hold\"&\n" +
+	"\fHoldResponse\x12\x16\n" +
+	"\x06latest\x18\x01 \x01(\x03R\x06latest\"\xaa\x01\n" +
 	"\x0fReadSpanRequest\x12,\n" +
 	"\x04keys\x18\x01 \x01(\v2\x18.trestle.cluster.v1.SpanR\x04keys\x127\n" +
-	"\x06tables\x18\x02 \x03(\v2\x1f.trestle.cluster.v1.TableLayoutR\x06tables\"\x94\x01\n" +
+	"\x06tables\x18\x02 \x03(\v2\x1f.trestle.cluster.v1.TableLayoutR\x06tables\x120\n" +
+	"\x04hold\x18\x04 \x01(\v2\x1c.trestle.cluster.v1.HoldPastR\x04hold\"\xc6\x01\n" +
 	"\x10ReadRangeRequest\x12,\n" +
 	"\x04keys\x18\x01 \x01(\v2\x18.trestle.cluster.v1.SpanR\x04keys\x127\n" +
-	"\x06tables\x18\x02 \x03(\v2\x1f.trestle.cluster.v1.TableLayoutR\x06tables\x12\x19\n" +
+	"\x06tables\x18\x02 \x03(\v2\x1f.trestle.cluster.v1.TableLayoutR\x06tables\x120\n" +
+	"\x04hold\x18\x04 \x01(\v2\x1c.trestle.cluster.v1.HoldPastR\x04hold\x12\x19\n" +
 	"\brange_id\x18\x03 \x01(\x04R\arangeId\"\xa0\x02\n" +
 	"\x11ReadRangeResponse\x12D\n" +
 	"\x06header\x18\x01 \x01(\v2,.trestle.cluster.v1.ReadRangeResponse.HeaderR\x06header\x12=\n" +
@@ -807,9 +920,10 @@ const file_clusterpb_backup_proto_rawDesc = "" +
 	"\x13RestoreRowsResponse\"N\n" +
 	"\x0eAdvanceRequest\x12<\n" +
 	"\aadvance\x18\x01 \x01(\v2\".trestle.cluster.v1.AdvanceRestoreR\aadvance\"\x11\n" +
-	"\x0fAdvanceResponse2\xc9\x04\n" +
+	"\x0fAdvanceResponse2\x94\x05\n" +
 	"\rBackupService\x12^\n" +
-	"\vReadCatalog\x12&.trestle.cluster.v1.ReadCatalogRequest\x1a'.trestle.cluster.v1.ReadCatalogResponse\x12X\n" +
+	"\vReadCatalog\x12&.trestle.cluster.v1.ReadCatalogRequest\x1a'.trestle.cluster.v1.ReadCatalogResponse\x12I\n" +
+	"\x04Hold\x12\x1f.trestle.cluster.v1.HoldRequest\x1a .trestle.cluster.v1.HoldResponse\x12X\n" +
 	"\bReadSpan\x12#.trestle.cluster.v1.ReadSpanRequest\x1a%.trestle.cluster.v1.ReadRangeResponse0\x01\x12g\n" +
 	"\x0eRestoreAccount\x12).trestle.cluster.v1.RestoreAccountRequest\x1a*.trestle.cluster.v1.RestoreAccountResponse\x12a\n" +
 	"\fStartRestore\x12'.trestle.cluster.v1.StartRestoreRequest\x1a(.trestle.cluster.v1.StartRestoreResponse\x12^\n" +
@@ -828,61 +942,69 @@ func file_clusterpb_backup_proto_rawDescGZIP() []byte {
 	return file_clusterpb_backup_proto_rawDescData
 }
 
-var file_clusterpb_backup_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_clusterpb_backup_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_clusterpb_backup_proto_goTypes = []any{
 	(*ReadCatalogRequest)(nil),       // 0: trestle.cluster.v1.ReadCatalogRequest
 	(*ReadCatalogResponse)(nil),      // 1: trestle.cluster.v1.ReadCatalogResponse
-	(*ReadSpanRequest)(nil),          // 2: trestle.cluster.v1.ReadSpanRequest
-	(*ReadRangeRequest)(nil),         // 3: trestle.cluster.v1.ReadRangeRequest
-	(*ReadRangeResponse)(nil),        // 4: trestle.cluster.v1.ReadRangeResponse
-	(*RestoreAccountRequest)(nil),    // 5: trestle.cluster.v1.RestoreAccountRequest
-	(*RestoreAccountResponse)(nil),   // 6: trestle.cluster.v1.RestoreAccountResponse
-	(*StartRestoreRequest)(nil),      // 7: trestle.cluster.v1.StartRestoreRequest
-	(*StartRestoreResponse)(nil),     // 8: trestle.cluster.v1.StartRestoreResponse
-	(*RestoreRowsRequest)(nil),       // 9: trestle.cluster.v1.RestoreRowsRequest
-	(*RestoreRowsResponse)(nil),      // 10: trestle.cluster.v1.RestoreRowsResponse
-	(*AdvanceRequest)(nil),           // 11: trestle.cluster.v1.AdvanceRequest
-	(*AdvanceResponse)(nil),          // 12: trestle.cluster.v1.AdvanceResponse
-	(*ReadRangeResponse_Header)(nil), // 13: trestle.cluster.v1.ReadRangeResponse.Header
-	(*ReadRangeResponse_Run)(nil),    // 14: trestle.cluster.v1.ReadRangeResponse.Run
-	(*Account)(nil),                  // 15: trestle.cluster.v1.Account
-	(*Table)(nil),                    // 16: trestle.cluster.v1.Table
-	(*Span)(nil),                     // 17: trestle.cluster.v1.Span
-	(*TableLayout)(nil),              // 18: trestle.cluster.v1.TableLayout
-	(*TableName)(nil),                // 19: trestle.cluster.v1.TableName
-	(*AdvanceRestore)(nil),           // 20: trestle.cluster.v1.AdvanceRestore
+	(*HoldRequest)(nil),              // 2: trestle.cluster.v1.HoldRequest
+	(*HoldResponse)(nil),             // 3: trestle.cluster.v1.HoldResponse
+	(*ReadSpanRequest)(nil),          // 4: trestle.cluster.v1.ReadSpanRequest
+	(*ReadRangeRequest)(nil),         // 5: trestle.cluster.v1.ReadRangeRequest
+	(*ReadRangeResponse)(nil),        // 6: trestle.cluster.v1.ReadRangeResponse
+	(*RestoreAccountRequest)(nil),    // 7: trestle.cluster.v1.RestoreAccountRequest
+	(*RestoreAccountResponse)(nil),   // 8: trestle.cluster.v1.RestoreAccountResponse
+	(*StartRestoreRequest)(nil),      // 9: trestle.cluster.v1.StartRestoreRequest
+	(*StartRestoreResponse)(nil),     // 10: trestle.cluster.v1.StartRestoreResponse
+	(*RestoreRowsRequest)(nil),       // 11: trestle.cluster.v1.RestoreRowsRequest
+	(*RestoreRowsResponse)(nil),      // 12: trestle.cluster.v1.RestoreRowsResponse
+	(*AdvanceRequest)(nil),           // 13: trestle.cluster.v1.AdvanceRequest
+	(*AdvanceResponse)(nil),          // 14: trestle.cluster.v1.AdvanceResponse
+	(*ReadRangeResponse_Header)(nil), // 15: trestle.cluster.v1.ReadRangeResponse.Header
+	(*ReadRangeResponse_Run)(nil),    // 16: trestle.cluster.v1.ReadRangeResponse.Run
+	(*Account)(nil),                  // 17: trestle.cluster.v1.Account
+	(*Table)(nil),                    // 18: trestle.cluster.v1.Table
+	(*HoldPast)(nil),                 // 19: trestle.cluster.v1.HoldPast
+	(*Span)(nil),                     // 20: trestle.cluster.v1.Span
+	(*TableLayout)(nil),              // 21: trestle.cluster.v1.TableLayout
+	(*TableName)(nil),                // 22: trestle.cluster.v1.TableName
+	(*AdvanceRestore)(nil),           // 23: trestle.cluster.v1.AdvanceRestore
 }
 var file_clusterpb_backup_proto_depIdxs = []int32{
-	15, // 0: trestle.cluster.v1.ReadCatalogResponse.accounts:type_name -> trestle.cluster.v1.Account
-	16, // 1: trestle.cluster.v1.ReadCatalogResponse.tables:type_name -> trestle.cluster.v1.Table
-	17, // 2: trestle.cluster.v1.ReadSpanRequest.keys:type_name -> trestle.cluster.v1.Span
-	18, // 3: trestle.cluster.v1.ReadSpanRequest.tables:type_name -> trestle.cluster.v1.TableLayout
-	17, // 4: trestle.cluster.v1.ReadRangeRequest.keys:type_name -> trestle.cluster.v1.Span
-	18, // 5: trestle.cluster.v1.ReadRangeRequest.tables:type_name -> trestle.cluster.v1.TableLayout
-	13, // 6: trestle.cluster.v1.ReadRangeResponse.header:type_name -> trestle.cluster.v1.ReadRangeResponse.Header
-	14, // 7: trestle.cluster.v1.ReadRangeResponse.runs:type_name -> trestle.cluster.v1.ReadRangeResponse.Run
-	15, // 8: trestle.cluster.v1.RestoreAccountRequest.account:type_name -> trestle.cluster.v1.Account
-	16, // 9: trestle.cluster.v1.StartRestoreRequest.table:type_name -> trestle.cluster.v1.Table
-	16, // 10: trestle.cluster.v1.StartRestoreResponse.table:type_name -> trestle.cluster.v1.Table
-	19, // 11: trestle.cluster.v1.RestoreRowsRequest.table:type_name -> trestle.cluster.v1.TableName
-	20, // 12: trestle.cluster.v1.AdvanceRequest.advance:type_name -> trestle.cluster.v1.AdvanceRestore
-	0,  // 13: trestle.cluster.v1.BackupService.ReadCatalog:input_type -> trestle.cluster.v1.ReadCatalogRequest
-	2,  // 14: trestle.cluster.v1.BackupService.ReadSpan:input_type -> trestle.cluster.v1.ReadSpanRequest
-	5,  // 15: trestle.cluster.v1.BackupService.RestoreAccount:input_type -> trestle.cluster.v1.RestoreAccountRequest
-	7,  // 16: trestle.cluster.v1.BackupService.StartRestore:input_type -> trestle.cluster.v1.StartRestoreRequest
-	9,  // 17: trestle.cluster.v1.BackupService.RestoreRows:input_type -> trestle.cluster.v1.RestoreRowsRequest
-	11, // 18: trestle.cluster.v1.BackupService.Advance:input_type -> trestle.cluster.v1.AdvanceRequest
-	1,  // 19: trestle.cluster.v1.BackupService.ReadCatalog:output_type -> trestle.cluster.v1.ReadCatalogResponse
-	4,  // 20: trestle.cluster.v1.BackupService.ReadSpan:output_type -> trestle.cluster.v1.ReadRangeResponse
-	6,  // 21: trestle.cluster.v1.BackupService.RestoreAccount:output_type -> trestle.cluster.v1.RestoreAccountResponse
-	8,  // 22: trestle.cluster.v1.BackupService.StartRestore:output_type -> trestle.cluster.v1.StartRestoreResponse
-	10, // 23: trestle.cluster.v1.BackupService.RestoreRows:output_type -> trestle.cluster.v1.RestoreRowsResponse
-	12, // 24: trestle.cluster.v1.BackupService.Advance:output_type -> trestle.cluster.v1.AdvanceResponse
-	19, // [19:25] is the sub-list for method output_type
-	13, // [13:19] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	17, // 0: trestle.cluster.v1.ReadCatalogResponse.accounts:type_name -> trestle.cluster.v1.Account
+	18, // 1: trestle.cluster.v1.ReadCatalogResponse.tables:type_name -> trestle.cluster.v1.Table
+	19, // 2: trestle.cluster.v1.HoldRequest.hold:type_name -> trestle.cluster.v1.HoldPast
+	20, // 3: trestle.cluster.v1.ReadSpanRequest.keys:type_name -> trestle.cluster.v1.Span
+	21, // 4: trestle.cluster.v1.ReadSpanRequest.tables:type_name -> trestle.cluster.v1.TableLayout
+	19, // 5: trestle.cluster.v1.ReadSpanRequest.hold:type_name -> trestle.cluster.v1.HoldPast
+	20, // 6: trestle.cluster.v1.ReadRangeRequest.keys:type_name -> trestle.cluster.v1.Span
+	21, // 7: trestle.cluster.v1.ReadRangeRequest.tables:type_name -> trestle.cluster.v1.TableLayout
+	19, // 8: trestle.cluster.v1.ReadRangeRequest.hold:type_name -> trestle.cluster.v1.HoldPast
+	15, // 9: trestle.cluster.v1.ReadRangeResponse.header:type_name -> trestle.cluster.v1.ReadRangeResponse.Header
+	16, // 10: trestle.cluster.v1.ReadRangeResponse.runs:type_name -> trestle.cluster.v1.ReadRangeResponse.Run
+	17, // 11: trestle.cluster.v1.RestoreAccountRequest.account:type_name -> trestle.cluster.v1.Account
+	18, // 12: trestle.cluster.v1.StartRestoreRequest.table:type_name -> trestle.cluster.v1.Table
+	18, // 13: trestle.cluster.v1.StartRestoreResponse.table:type_name -> trestle.cluster.v1.Table
+	22, // 14: trestle.cluster.v1.RestoreRowsRequest.table:type_name -> trestle.cluster.v1.TableName
+	23, // 15: trestle.cluster.v1.AdvanceRequest.advance:type_name -> trestle.cluster.v1.AdvanceRestore
+	0,  // 16: trestle.cluster.v1.BackupService.ReadCatalog:input_type -> trestle.cluster.v1.ReadCatalogRequest
+	2,  // 17: trestle.cluster.v1.BackupService.Hold:input_type -> trestle.cluster.v1.HoldRequest
+	4,  // 18: trestle.cluster.v1.BackupService.ReadSpan:input_type -> trestle.cluster.v1.ReadSpanRequest
+	7,  // 19: trestle.cluster.v1.BackupService.RestoreAccount:input_type -> trestle.cluster.v1.RestoreAccountRequest
+	9,  // 20: trestle.cluster.v1.BackupService.StartRestore:input_type -> trestle.cluster.v1.StartRestoreRequest
+	11, // 21: trestle.cluster.v1.BackupService.RestoreRows:input_type -> trestle.cluster.v1.RestoreRowsRequest
+	13, // 22: trestle.cluster.v1.BackupService.Advance:input_type -> trestle.cluster.v1.AdvanceRequest
+	1,  // 23: trestle.cluster.v1.BackupService.ReadCatalog:output_type -> trestle.cluster.v1.ReadCatalogResponse
+	3,  // 24: trestle.cluster.v1.BackupService.Hold:output_type -> trestle.cluster.v1.HoldResponse
+	6,  // 25: trestle.cluster.v1.BackupService.ReadSpan:output_type -> trestle.cluster.v1.ReadRangeResponse
+	8,  // 26: trestle.cluster.v1.BackupService.RestoreAccount:output_type -> trestle.cluster.v1.RestoreAccountResponse
+	10, // 27: trestle.cluster.v1.BackupService.StartRestore:output_type -> trestle.cluster.v1.StartRestoreResponse
+	12, // 28: trestle.cluster.v1.BackupService.RestoreRows:output_type -> trestle.cluster.v1.RestoreRowsResponse
+	14, // 29: trestle.cluster.v1.BackupService.Advance:output_type -> trestle.cluster.v1.AdvanceResponse
+	23, // [23:30] is the sub-list for method output_type
+	16, // [16:23] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_backup_proto_init() }
@@ -898,7 +1020,7 @@ func file_clusterpb_backup_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_backup_proto_rawDesc), len(file_clusterpb_backup_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   15,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

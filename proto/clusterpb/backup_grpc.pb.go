@@ -20,6 +20,7 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	BackupService_ReadCatalog_FullMethodName    = "/trestle.cluster.v1.BackupService/ReadCatalog"
+	BackupService_Hold_FullMethodName           = "/trestle.cluster.v1.BackupService/Hold"
 	BackupService_ReadSpan_FullMethodName       = "/trestle.cluster.v1.BackupService/ReadSpan"
 	BackupService_RestoreAccount_FullMethodName = "/trestle.cluster.v1.BackupService/RestoreAccount"
 	BackupService_StartRestore_FullMethodName   = "/trestle.cluster.v1.BackupService/StartRestore"
@@ -35,6 +36,8 @@ const (
 // and must name the cluster as a node's does, since a table's id means nothing in another.
 type BackupServiceClient interface {
 	ReadCatalog(ctx context.Context, in *ReadCatalogRequest, opts ...grpc.CallOption) (*ReadCatalogResponse, error)
+	// Hold sends a HoldPast to every range.
+	Hold(ctx context.Context, in *HoldRequest, opts ...grpc.CallOption) (*HoldResponse, error)
 	// ReadSpan finds the range that holds the start of a span, and relays NodeService's ReadRange from its leader.
 	// So an operator needs to reach only one node.
 	// buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
@@ -58,6 +61,16 @@ func (c *backupServiceClient) ReadCatalog(ctx context.Context, in *ReadCatalogRe
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ReadCatalogResponse)
 	err := c.cc.Invoke(ctx, BackupService_ReadCatalog_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *backupServiceClient) Hold(ctx context.Context, in *HoldRequest, opts ...grpc.CallOption) (*HoldResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(HoldResponse)
+	err := c.cc.Invoke(ctx, BackupService_Hold_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -131,6 +144,8 @@ func (c *backupServiceClient) Advance(ctx context.Context, in *AdvanceRequest, o
 // and must name the cluster as a node's does, since a table's id means nothing in another.
 type BackupServiceServer interface {
 	ReadCatalog(context.Context, *ReadCatalogRequest) (*ReadCatalogResponse, error)
+	// Hold sends a HoldPast to every range.
+	Hold(context.Context, *HoldRequest) (*HoldResponse, error)
 	// ReadSpan finds the range that holds the start of a span, and relays NodeService's ReadRange from its leader.
 	// So an operator needs to reach only one node.
 	// buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
@@ -152,6 +167,9 @@ type UnimplementedBackupServiceServer struct{}
 
 func (UnimplementedBackupServiceServer) ReadCatalog(context.Context, *ReadCatalogRequest) (*ReadCatalogResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ReadCatalog not implemented")
+}
+func (UnimplementedBackupServiceServer) Hold(context.Context, *HoldRequest) (*HoldResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Hold not implemented")
 }
 func (UnimplementedBackupServiceServer) ReadSpan(*ReadSpanRequest, grpc.ServerStreamingServer[ReadRangeResponse]) error {
 	return status.Error(codes.Unimplemented, "method ReadSpan not implemented")
@@ -203,6 +221,24 @@ func _BackupService_ReadCatalog_Handler(srv interface{}, ctx context.Context, de
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(BackupServiceServer).ReadCatalog(ctx, req.(*ReadCatalogRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _BackupService_Hold_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(HoldRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BackupServiceServer).Hold(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: BackupService_Hold_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BackupServiceServer).Hold(ctx, req.(*HoldRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -300,6 +336,10 @@ var BackupService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ReadCatalog",
 			Handler:    _BackupService_ReadCatalog_Handler,
+		},
+		{
+			MethodName: "Hold",
+			Handler:    _BackupService_Hold_Handler,
 		},
 		{
 			MethodName: "RestoreAccount",

@@ -42,6 +42,8 @@ const (
 	Refusal_REFUSAL_DISK_FULL Refusal = 7
 	// This try had no effect, because the range is in the middle of a merge.
 	Refusal_REFUSAL_MERGING Refusal = 8
+	// This try had no effect, because a transaction has locked one of its keys.
+	Refusal_REFUSAL_LOCKED Refusal = 9
 )
 
 // Enum value maps for Refusal.
@@ -56,6 +58,7 @@ var (
 		6: "REFUSAL_TABLE_DROPPED",
 		7: "REFUSAL_DISK_FULL",
 		8: "REFUSAL_MERGING",
+		9: "REFUSAL_LOCKED",
 	}
 	Refusal_value = map[string]int32{
 		"REFUSAL_UNSPECIFIED":   0,
@@ -67,6 +70,7 @@ var (
 		"REFUSAL_TABLE_DROPPED": 6,
 		"REFUSAL_DISK_FULL":     7,
 		"REFUSAL_MERGING":       8,
+		"REFUSAL_LOCKED":        9,
 	}
 )
 
@@ -159,7 +163,7 @@ func (x Merge_Step) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Merge_Step.Descriptor instead.
 func (Merge_Step) EnumDescriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{11, 0}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{13, 0}
 }
 
 // RangeState is a range's one state record. It is written in the same batch as what it describes.
@@ -197,7 +201,9 @@ type RangeState struct {
 	// The last step that the range has taken of a merge that is under way.
 	Merge *Merge `protobuf:"bytes,16,opt,name=merge,proto3" json:"merge,omitempty"`
 	// The entry in which the range last absorbed another.
-	MergedAt      uint64 `protobuf:"varint,17,opt,name=merged_at,json=mergedAt,proto3" json:"merged_at,omitempty"`
+	MergedAt uint64 `protobuf:"varint,17,opt,name=merged_at,json=mergedAt,proto3" json:"merged_at,omitempty"`
+	// The backups for which the range keeps what entities were before they change, sorted by id.
+	Holds         []*Hold `protobuf:"bytes,18,rep,name=holds,proto3" json:"holds,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -351,6 +357,154 @@ func (x *RangeState) GetMergedAt() uint64 {
 	return 0
 }
 
+func (x *RangeState) GetHolds() []*Hold {
+	if x != nil {
+		return x.Holds
+	}
+	return nil
+}
+
+// Hold is a backup's claim on a range's past.
+type Hold struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    uint64                 `protobuf:"fixed64,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The range can be read as it was at any time from since, until the hold lapses.
+	Since  int64 `protobuf:"varint,2,opt,name=since,proto3" json:"since,omitempty"`
+	Lapses int64 `protobuf:"varint,3,opt,name=lapses,proto3" json:"lapses,omitempty"`
+	// The backup's moment, once the range is closed there and has no lock from before it.
+	At int64 `protobuf:"varint,4,opt,name=at,proto3" json:"at,omitempty"`
+	// The highest Timestamp in the range by then.
+	StampedBy     int64 `protobuf:"varint,5,opt,name=stamped_by,json=stampedBy,proto3" json:"stamped_by,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Hold) Reset() {
+	*x = Hold{}
+	mi := &file_clusterpb_command_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Hold) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Hold) ProtoMessage() {}
+
+func (x *Hold) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_command_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Hold.ProtoReflect.Descriptor instead.
+func (*Hold) Descriptor() ([]byte, []int) {
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Hold) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Hold) GetSince() int64 {
+	if x != nil {
+		return x.Since
+	}
+	return 0
+}
+
+func (x *Hold) GetLapses() int64 {
+	if x != nil {
+		return x.Lapses
+	}
+	return 0
+}
+
+func (x *Hold) GetAt() int64 {
+	if x != nil {
+		return x.At
+	}
+	return 0
+}
+
+func (x *Hold) GetStampedBy() int64 {
+	if x != nil {
+		return x.StampedBy
+	}
+	return 0
+}
+
+// HoldPast begins a Hold or, with a moment, renews it.
+type HoldPast struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            uint64                 `protobuf:"fixed64,1,opt,name=id,proto3" json:"id,omitempty"`
+	At            int64                  `protobuf:"varint,2,opt,name=at,proto3" json:"at,omitempty"`
+	Release       bool                   `protobuf:"varint,3,opt,name=release,proto3" json:"release,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HoldPast) Reset() {
+	*x = HoldPast{}
+	mi := &file_clusterpb_command_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HoldPast) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HoldPast) ProtoMessage() {}
+
+func (x *HoldPast) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_command_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HoldPast.ProtoReflect.Descriptor instead.
+func (*HoldPast) Descriptor() ([]byte, []int) {
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *HoldPast) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *HoldPast) GetAt() int64 {
+	if x != nil {
+		return x.At
+	}
+	return 0
+}
+
+func (x *HoldPast) GetRelease() bool {
+	if x != nil {
+		return x.Release
+	}
+	return false
+}
+
 // TableAhead keeps one table's Timestamps from the future out of its range's clock.
 type TableAhead struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -363,7 +517,7 @@ type TableAhead struct {
 
 func (x *TableAhead) Reset() {
 	*x = TableAhead{}
-	mi := &file_clusterpb_command_proto_msgTypes[1]
+	mi := &file_clusterpb_command_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -375,7 +529,7 @@ func (x *TableAhead) String() string {
 func (*TableAhead) ProtoMessage() {}
 
 func (x *TableAhead) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[1]
+	mi := &file_clusterpb_command_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -388,7 +542,7 @@ func (x *TableAhead) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableAhead.ProtoReflect.Descriptor instead.
 func (*TableAhead) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{1}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *TableAhead) GetTableId() uint64 {
@@ -421,7 +575,7 @@ type ClockRecord struct {
 
 func (x *ClockRecord) Reset() {
 	*x = ClockRecord{}
-	mi := &file_clusterpb_command_proto_msgTypes[2]
+	mi := &file_clusterpb_command_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -433,7 +587,7 @@ func (x *ClockRecord) String() string {
 func (*ClockRecord) ProtoMessage() {}
 
 func (x *ClockRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[2]
+	mi := &file_clusterpb_command_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -446,7 +600,7 @@ func (x *ClockRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClockRecord.ProtoReflect.Descriptor instead.
 func (*ClockRecord) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{2}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ClockRecord) GetTime() int64 {
@@ -496,7 +650,7 @@ type RowSum struct {
 
 func (x *RowSum) Reset() {
 	*x = RowSum{}
-	mi := &file_clusterpb_command_proto_msgTypes[3]
+	mi := &file_clusterpb_command_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -508,7 +662,7 @@ func (x *RowSum) String() string {
 func (*RowSum) ProtoMessage() {}
 
 func (x *RowSum) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[3]
+	mi := &file_clusterpb_command_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -521,7 +675,7 @@ func (x *RowSum) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RowSum.ProtoReflect.Descriptor instead.
 func (*RowSum) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{3}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *RowSum) GetValue() uint64 {
@@ -551,7 +705,7 @@ type ReplicaRecord struct {
 
 func (x *ReplicaRecord) Reset() {
 	*x = ReplicaRecord{}
-	mi := &file_clusterpb_command_proto_msgTypes[4]
+	mi := &file_clusterpb_command_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -563,7 +717,7 @@ func (x *ReplicaRecord) String() string {
 func (*ReplicaRecord) ProtoMessage() {}
 
 func (x *ReplicaRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[4]
+	mi := &file_clusterpb_command_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -576,7 +730,7 @@ func (x *ReplicaRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplicaRecord.ProtoReflect.Descriptor instead.
 func (*ReplicaRecord) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{4}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ReplicaRecord) GetReplica() uint64 {
@@ -630,6 +784,11 @@ type Command struct {
 	//	*Command_Merge
 	//	*Command_SweepHistory
 	//	*Command_ContinueWrite
+	//	*Command_Transact
+	//	*Command_Resolve
+	//	*Command_Decide
+	//	*Command_ForgetDecisions
+	//	*Command_HoldPast
 	//	*Command_CreateTable
 	//	*Command_StartTableDeletion
 	//	*Command_FinishTableDeletion
@@ -669,7 +828,7 @@ type Command struct {
 
 func (x *Command) Reset() {
 	*x = Command{}
-	mi := &file_clusterpb_command_proto_msgTypes[5]
+	mi := &file_clusterpb_command_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -681,7 +840,7 @@ func (x *Command) String() string {
 func (*Command) ProtoMessage() {}
 
 func (x *Command) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[5]
+	mi := &file_clusterpb_command_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -694,7 +853,7 @@ func (x *Command) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Command.ProtoReflect.Descriptor instead.
 func (*Command) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{5}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Command) GetRequestId() []byte {
@@ -872,6 +1031,51 @@ func (x *Command) GetContinueWrite() uint64 {
 		}
 	}
 	return 0
+}
+
+func (x *Command) GetTransact() *Transact {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_Transact); ok {
+			return x.Transact
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetResolve() *Resolve {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_Resolve); ok {
+			return x.Resolve
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetDecide() *Decide {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_Decide); ok {
+			return x.Decide
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetForgetDecisions() *ForgetDecisions {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_ForgetDecisions); ok {
+			return x.ForgetDecisions
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetHoldPast() *HoldPast {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_HoldPast); ok {
+			return x.HoldPast
+		}
+	}
+	return nil
 }
 
 func (x *Command) GetCreateTable() *CreateTable {
@@ -1229,6 +1433,26 @@ type Command_ContinueWrite struct {
 	ContinueWrite uint64 `protobuf:"varint,25,opt,name=continue_write,json=continueWrite,proto3,oneof"`
 }
 
+type Command_Transact struct {
+	Transact *Transact `protobuf:"bytes,22,opt,name=transact,proto3,oneof"`
+}
+
+type Command_Resolve struct {
+	Resolve *Resolve `protobuf:"bytes,23,opt,name=resolve,proto3,oneof"`
+}
+
+type Command_Decide struct {
+	Decide *Decide `protobuf:"bytes,24,opt,name=decide,proto3,oneof"`
+}
+
+type Command_ForgetDecisions struct {
+	ForgetDecisions *ForgetDecisions `protobuf:"bytes,26,opt,name=forget_decisions,json=forgetDecisions,proto3,oneof"`
+}
+
+type Command_HoldPast struct {
+	HoldPast *HoldPast `protobuf:"bytes,27,opt,name=hold_past,json=holdPast,proto3,oneof"`
+}
+
 type Command_CreateTable struct {
 	// For the catalog.
 	CreateTable *CreateTable `protobuf:"bytes,30,opt,name=create_table,json=createTable,proto3,oneof"`
@@ -1395,6 +1619,16 @@ func (*Command_SweepHistory) isCommand_Kind() {}
 
 func (*Command_ContinueWrite) isCommand_Kind() {}
 
+func (*Command_Transact) isCommand_Kind() {}
+
+func (*Command_Resolve) isCommand_Kind() {}
+
+func (*Command_Decide) isCommand_Kind() {}
+
+func (*Command_ForgetDecisions) isCommand_Kind() {}
+
+func (*Command_HoldPast) isCommand_Kind() {}
+
 func (*Command_CreateTable) isCommand_Kind() {}
 
 func (*Command_StartTableDeletion) isCommand_Kind() {}
@@ -1468,7 +1702,7 @@ type Sweep struct {
 
 func (x *Sweep) Reset() {
 	*x = Sweep{}
-	mi := &file_clusterpb_command_proto_msgTypes[6]
+	mi := &file_clusterpb_command_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1480,7 +1714,7 @@ func (x *Sweep) String() string {
 func (*Sweep) ProtoMessage() {}
 
 func (x *Sweep) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[6]
+	mi := &file_clusterpb_command_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1493,7 +1727,7 @@ func (x *Sweep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sweep.ProtoReflect.Descriptor instead.
 func (*Sweep) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{6}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{8}
 }
 
 // Close does nothing but close the range at the command's time.
@@ -1505,7 +1739,7 @@ type Close struct {
 
 func (x *Close) Reset() {
 	*x = Close{}
-	mi := &file_clusterpb_command_proto_msgTypes[7]
+	mi := &file_clusterpb_command_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1517,7 +1751,7 @@ func (x *Close) String() string {
 func (*Close) ProtoMessage() {}
 
 func (x *Close) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[7]
+	mi := &file_clusterpb_command_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1530,7 +1764,7 @@ func (x *Close) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Close.ProtoReflect.Descriptor instead.
 func (*Close) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{7}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{9}
 }
 
 // Checksum has each replica hash all that it holds at this point in the log.
@@ -1544,7 +1778,7 @@ type Checksum struct {
 
 func (x *Checksum) Reset() {
 	*x = Checksum{}
-	mi := &file_clusterpb_command_proto_msgTypes[8]
+	mi := &file_clusterpb_command_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1556,7 +1790,7 @@ func (x *Checksum) String() string {
 func (*Checksum) ProtoMessage() {}
 
 func (x *Checksum) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[8]
+	mi := &file_clusterpb_command_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1569,7 +1803,7 @@ func (x *Checksum) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Checksum.ProtoReflect.Descriptor instead.
 func (*Checksum) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{8}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Checksum) GetKeepSum() bool {
@@ -1591,7 +1825,7 @@ type CorrectSum struct {
 
 func (x *CorrectSum) Reset() {
 	*x = CorrectSum{}
-	mi := &file_clusterpb_command_proto_msgTypes[9]
+	mi := &file_clusterpb_command_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1603,7 +1837,7 @@ func (x *CorrectSum) String() string {
 func (*CorrectSum) ProtoMessage() {}
 
 func (x *CorrectSum) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[9]
+	mi := &file_clusterpb_command_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1616,7 +1850,7 @@ func (x *CorrectSum) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CorrectSum.ProtoReflect.Descriptor instead.
 func (*CorrectSum) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{9}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *CorrectSum) GetUnknownAt() uint64 {
@@ -1646,7 +1880,7 @@ type Split struct {
 
 func (x *Split) Reset() {
 	*x = Split{}
-	mi := &file_clusterpb_command_proto_msgTypes[10]
+	mi := &file_clusterpb_command_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1658,7 +1892,7 @@ func (x *Split) String() string {
 func (*Split) ProtoMessage() {}
 
 func (x *Split) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[10]
+	mi := &file_clusterpb_command_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1671,7 +1905,7 @@ func (x *Split) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Split.ProtoReflect.Descriptor instead.
 func (*Split) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{10}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Split) GetKey() []byte {
@@ -1712,7 +1946,7 @@ type Merge struct {
 
 func (x *Merge) Reset() {
 	*x = Merge{}
-	mi := &file_clusterpb_command_proto_msgTypes[11]
+	mi := &file_clusterpb_command_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1724,7 +1958,7 @@ func (x *Merge) String() string {
 func (*Merge) ProtoMessage() {}
 
 func (x *Merge) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[11]
+	mi := &file_clusterpb_command_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1737,7 +1971,7 @@ func (x *Merge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Merge.ProtoReflect.Descriptor instead.
 func (*Merge) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{11}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Merge) GetStep() Merge_Step {
@@ -1794,7 +2028,7 @@ type CorrectSize struct {
 
 func (x *CorrectSize) Reset() {
 	*x = CorrectSize{}
-	mi := &file_clusterpb_command_proto_msgTypes[12]
+	mi := &file_clusterpb_command_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1806,7 +2040,7 @@ func (x *CorrectSize) String() string {
 func (*CorrectSize) ProtoMessage() {}
 
 func (x *CorrectSize) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[12]
+	mi := &file_clusterpb_command_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1819,7 +2053,7 @@ func (x *CorrectSize) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CorrectSize.ProtoReflect.Descriptor instead.
 func (*CorrectSize) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{12}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *CorrectSize) GetGuessedAt() uint64 {
@@ -1851,15 +2085,15 @@ type Write struct {
 	// The epoch of the router's layout.
 	Epoch uint64 `protobuf:"varint,12,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	// Only a staged write has these: the time of its changes in a table with history, and the keys that a Clear has yet to delete.
-	ChangedAt     int64 `protobuf:"varint,13,opt,name=changed_at,json=changedAt,proto3" json:"changed_at,omitempty"`
-	Clear         *Span `protobuf:"bytes,14,opt,name=clear,proto3" json:"clear,omitempty"`
+	ChangedAt     int64  `protobuf:"varint,13,opt,name=changed_at,json=changedAt,proto3" json:"changed_at,omitempty"`
+	Clear         *Clear `protobuf:"bytes,15,opt,name=clear,proto3" json:"clear,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Write) Reset() {
 	*x = Write{}
-	mi := &file_clusterpb_command_proto_msgTypes[13]
+	mi := &file_clusterpb_command_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1871,7 +2105,7 @@ func (x *Write) String() string {
 func (*Write) ProtoMessage() {}
 
 func (x *Write) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[13]
+	mi := &file_clusterpb_command_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1884,7 +2118,7 @@ func (x *Write) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Write.ProtoReflect.Descriptor instead.
 func (*Write) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{13}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Write) GetTableId() uint64 {
@@ -1943,9 +2177,638 @@ func (x *Write) GetChangedAt() int64 {
 	return 0
 }
 
-func (x *Write) GetClear() *Span {
+func (x *Write) GetClear() *Clear {
 	if x != nil {
 		return x.Clear
+	}
+	return nil
+}
+
+// Attempt is one try of a transaction. Each takes locks of its own, and at most one commits.
+type Attempt struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    uint64                 `protobuf:"fixed64,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The node whose router is making it.
+	Router string `protobuf:"bytes,2,opt,name=router,proto3" json:"router,omitempty"`
+	// The transaction's greatest key, and the hash of its token. Together they place its Decision.
+	Anchor []byte `protobuf:"bytes,3,opt,name=anchor,proto3" json:"anchor,omitempty"`
+	Token  []byte `protobuf:"bytes,4,opt,name=token,proto3" json:"token,omitempty"`
+	// The hash of its operations.
+	Fingerprint   uint64 `protobuf:"fixed64,5,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Attempt) Reset() {
+	*x = Attempt{}
+	mi := &file_clusterpb_command_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Attempt) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Attempt) ProtoMessage() {}
+
+func (x *Attempt) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_command_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Attempt.ProtoReflect.Descriptor instead.
+func (*Attempt) Descriptor() ([]byte, []int) {
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Attempt) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Attempt) GetRouter() string {
+	if x != nil {
+		return x.Router
+	}
+	return ""
+}
+
+func (x *Attempt) GetAnchor() []byte {
+	if x != nil {
+		return x.Anchor
+	}
+	return nil
+}
+
+func (x *Attempt) GetToken() []byte {
+	if x != nil {
+		return x.Token
+	}
+	return nil
+}
+
+func (x *Attempt) GetFingerprint() uint64 {
+	if x != nil {
+		return x.Fingerprint
+	}
+	return 0
+}
+
+// Transact is one range's part of an attempt. All parts but the last are prepared: checked, and locked.
+// The last has the anchor. It is checked and applied at once, which commits the transaction.
+type Transact struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Attempt *Attempt               `protobuf:"bytes,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Prepare bool                   `protobuf:"varint,2,opt,name=prepare,proto3" json:"prepare,omitempty"`
+	// One for each table.
+	Writes []*Write `protobuf:"bytes,3,rep,name=writes,proto3" json:"writes,omitempty"`
+	// The place of each of their operations among the transaction's, and the number of those.
+	Places     []uint32 `protobuf:"varint,4,rep,packed,name=places,proto3" json:"places,omitempty"`
+	Operations uint32   `protobuf:"varint,5,opt,name=operations,proto3" json:"operations,omitempty"`
+	// The keys under which a commit is recorded besides the anchor.
+	Witnesses [][]byte `protobuf:"bytes,6,rep,name=witnesses,proto3" json:"witnesses,omitempty"`
+	// How long the leader may wait for other locks. After that it sets gives_up, and a lock in the way is a conflict.
+	PatienceNanos int64 `protobuf:"varint,7,opt,name=patience_nanos,json=patienceNanos,proto3" json:"patience_nanos,omitempty"`
+	GivesUp       bool  `protobuf:"varint,8,opt,name=gives_up,json=givesUp,proto3" json:"gives_up,omitempty"`
+	// The rest are for the last part.
+	Prepared *Prepared `protobuf:"bytes,9,opt,name=prepared,proto3" json:"prepared,omitempty"`
+	// The keys that the other parts have locked, and what they return.
+	Locked   []*Span  `protobuf:"bytes,10,rep,name=locked,proto3" json:"locked,omitempty"`
+	Returned [][]byte `protobuf:"bytes,11,rep,name=returned,proto3" json:"returned,omitempty"`
+	// Set, in place of writes, if one of them has failed.
+	Failure *Failure `protobuf:"bytes,12,opt,name=failure,proto3" json:"failure,omitempty"`
+	// Set if the whole transaction only checks. It then leaves no Decision.
+	ReadOnly      bool `protobuf:"varint,13,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Transact) Reset() {
+	*x = Transact{}
+	mi := &file_clusterpb_command_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Transact) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Transact) ProtoMessage() {}
+
+func (x *Transact) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_command_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Transact.ProtoReflect.Descriptor instead.
+func (*Transact) Descriptor() ([]byte, []int) {
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Transact) GetAttempt() *Attempt {
+	if x != nil {
+		return x.Attempt
+	}
+	return nil
+}
+
+func (x *Transact) GetPrepare() bool {
+	if x != nil {
+		return x.Prepare
+	}
+	return false
+}
+
+func (x *Transact) GetWrites() []*Write {
+	if x != nil {
+		return x.Writes
+	}
+	return nil
+}
+
+func (x *Transact) GetPlaces() []uint32 {
+	if x != nil {
+		return x.Places
+	}
+	return nil
+}
+
+func (x *Transact) GetOperations() uint32 {
+	if x != nil {
+		return x.Operations
+	}
+	return 0
+}
+
+func (x *Transact) GetWitnesses() [][]byte {
+	if x != nil {
+		return x.Witnesses
+	}
+	return nil
+}
+
+func (x *Transact) GetPatienceNanos() int64 {
+	if x != nil {
+		return x.PatienceNanos
+	}
+	return 0
+}
+
+func (x *Transact) GetGivesUp() bool {
+	if x != nil {
+		return x.GivesUp
+	}
+	return false
+}
+
+func (x *Transact) GetPrepared() *Prepared {
+	if x != nil {
+		return x.Prepared
+	}
+	return nil
+}
+
+func (x *Transact) GetLocked() []*Span {
+	if x != nil {
+		return x.Locked
+	}
+	return nil
+}
+
+func (x *Transact) GetReturned() [][]byte {
+	if x != nil {
+		return x.Returned
+	}
+	return nil
+}
+
+func (x *Transact) GetFailure() *Failure {
+	if x != nil {
+		return x.Failure
+	}
+	return nil
+}
+
+func (x *Transact) GetReadOnly() bool {
+	if x != nil {
+		return x.ReadOnly
+	}
+	return false
+}
+
+// Prepared is what some parts of an attempt ask of its commit.
+type Prepared struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The times of the first and the last of them.
+	First int64 `protobuf:"varint,1,opt,name=first,proto3" json:"first,omitempty"`
+	Last  int64 `protobuf:"varint,2,opt,name=last,proto3" json:"last,omitempty"`
+	// The least Timestamp that is above their entities'.
+	Timestamp int64 `protobuf:"varint,3,opt,name=timestamp,proto3" json:"timestamp,omitempty"`
+	// When the first entity that they found alive expires.
+	Expiry        int64 `protobuf:"varint,4,opt,name=expiry,proto3" json:"expiry,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Prepared) Reset() {
+	*x = Prepared{}
+	mi := &file_clusterpb_command_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Prepared) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Prepared) ProtoMessage() {}
+
+func (x *Prepared) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_command_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Prepared.ProtoReflect.Descriptor instead.
+func (*Prepared) Descriptor() ([]byte, []int) {
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *Prepared) GetFirst() int64 {
+	if x != nil {
+		return x.First
+	}
+	return 0
+}
+
+func (x *Prepared) GetLast() int64 {
+	if x != nil {
+		return x.Last
+	}
+	return 0
+}
+
+func (x *Prepared) GetTimestamp() int64 {
+	if x != nil {
+		return x.Timestamp
+	}
+	return 0
+}
+
+func (x *Prepared) GetExpiry() int64 {
+	if x != nil {
+		return x.Expiry
+	}
+	return 0
+}
+
+// Lock keeps an entity as a prepared operation found it.
+type Lock struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Attempt *Attempt               `protobuf:"bytes,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Time    int64                  `protobuf:"varint,2,opt,name=time,proto3" json:"time,omitempty"`
+	// Its one operation has no condition left to check.
+	Write   *Write `protobuf:"bytes,3,opt,name=write,proto3" json:"write,omitempty"`
+	Witness bool   `protobuf:"varint,4,opt,name=witness,proto3" json:"witness,omitempty"`
+	// What applying it takes.
+	Cost          int64 `protobuf:"varint,5,opt,name=cost,proto3" json:"cost,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Lock) Reset() {
+	*x = Lock{}
+	mi := &file_clusterpb_command_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Lock) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Lock) ProtoMessage() {}
+
+func (x *Lock) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_command_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Lock.ProtoReflect.Descriptor instead.
+func (*Lock) Descriptor() ([]byte, []int) {
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Lock) GetAttempt() *Attempt {
+	if x != nil {
+		return x.Attempt
+	}
+	return nil
+}
+
+func (x *Lock) GetTime() int64 {
+	if x != nil {
+		return x.Time
+	}
+	return 0
+}
+
+func (x *Lock) GetWrite() *Write {
+	if x != nil {
+		return x.Write
+	}
+	return nil
+}
+
+func (x *Lock) GetWitness() bool {
+	if x != nil {
+		return x.Witness
+	}
+	return false
+}
+
+func (x *Lock) GetCost() int64 {
+	if x != nil {
+		return x.Cost
+	}
+	return 0
+}
+
+// Decision says what has become of a transaction.
+type Decision struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Absent until an attempt commits or fails.
+	Outcome     *Outcome `protobuf:"bytes,1,opt,name=outcome,proto3" json:"outcome,omitempty"`
+	Fingerprint uint64   `protobuf:"fixed64,2,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
+	// The attempts that may no longer commit.
+	Aborted []uint64 `protobuf:"fixed64,3,rep,packed,name=aborted,proto3" json:"aborted,omitempty"`
+	// It is kept for a while after this time, and until these keys have no lock from then.
+	Time          int64   `protobuf:"varint,4,opt,name=time,proto3" json:"time,omitempty"`
+	Locked        []*Span `protobuf:"bytes,5,rep,name=locked,proto3" json:"locked,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Decision) Reset() {
+	*x = Decision{}
+	mi := &file_clusterpb_command_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Decision) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Decision) ProtoMessage() {}
+
+func (x *Decision) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_command_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Decision.ProtoReflect.Descriptor instead.
+func (*Decision) Descriptor() ([]byte, []int) {
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *Decision) GetOutcome() *Outcome {
+	if x != nil {
+		return x.Outcome
+	}
+	return nil
+}
+
+func (x *Decision) GetFingerprint() uint64 {
+	if x != nil {
+		return x.Fingerprint
+	}
+	return 0
+}
+
+func (x *Decision) GetAborted() []uint64 {
+	if x != nil {
+		return x.Aborted
+	}
+	return nil
+}
+
+func (x *Decision) GetTime() int64 {
+	if x != nil {
+		return x.Time
+	}
+	return 0
+}
+
+func (x *Decision) GetLocked() []*Span {
+	if x != nil {
+		return x.Locked
+	}
+	return nil
+}
+
+// Decide aborts an attempt, unless it has committed.
+type Decide struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Attempt *Attempt               `protobuf:"bytes,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	// The time of one of its locks.
+	LockedAt      int64 `protobuf:"varint,2,opt,name=locked_at,json=lockedAt,proto3" json:"locked_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Decide) Reset() {
+	*x = Decide{}
+	mi := &file_clusterpb_command_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Decide) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Decide) ProtoMessage() {}
+
+func (x *Decide) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_command_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Decide.ProtoReflect.Descriptor instead.
+func (*Decide) Descriptor() ([]byte, []int) {
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *Decide) GetAttempt() *Attempt {
+	if x != nil {
+		return x.Attempt
+	}
+	return nil
+}
+
+func (x *Decide) GetLockedAt() int64 {
+	if x != nil {
+		return x.LockedAt
+	}
+	return 0
+}
+
+// Resolve removes an attempt's locks. With a time it has committed, and its operations are applied.
+type Resolve struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Attempt       uint64                 `protobuf:"fixed64,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Time          int64                  `protobuf:"varint,2,opt,name=time,proto3" json:"time,omitempty"`
+	Timestamp     int64                  `protobuf:"varint,3,opt,name=timestamp,proto3" json:"timestamp,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Resolve) Reset() {
+	*x = Resolve{}
+	mi := &file_clusterpb_command_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Resolve) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Resolve) ProtoMessage() {}
+
+func (x *Resolve) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_command_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Resolve.ProtoReflect.Descriptor instead.
+func (*Resolve) Descriptor() ([]byte, []int) {
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *Resolve) GetAttempt() uint64 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
+func (x *Resolve) GetTime() int64 {
+	if x != nil {
+		return x.Time
+	}
+	return 0
+}
+
+func (x *Resolve) GetTimestamp() int64 {
+	if x != nil {
+		return x.Timestamp
+	}
+	return 0
+}
+
+// ForgetDecisions deletes those of some Decisions whose times are not after the cutoff.
+type ForgetDecisions struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Cutoff        int64                  `protobuf:"varint,1,opt,name=cutoff,proto3" json:"cutoff,omitempty"`
+	Keys          [][]byte               `protobuf:"bytes,2,rep,name=keys,proto3" json:"keys,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ForgetDecisions) Reset() {
+	*x = ForgetDecisions{}
+	mi := &file_clusterpb_command_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ForgetDecisions) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ForgetDecisions) ProtoMessage() {}
+
+func (x *ForgetDecisions) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_command_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ForgetDecisions.ProtoReflect.Descriptor instead.
+func (*ForgetDecisions) Descriptor() ([]byte, []int) {
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *ForgetDecisions) GetCutoff() int64 {
+	if x != nil {
+		return x.Cutoff
+	}
+	return 0
+}
+
+func (x *ForgetDecisions) GetKeys() [][]byte {
+	if x != nil {
+		return x.Keys
 	}
 	return nil
 }
@@ -1975,7 +2838,7 @@ type TableState struct {
 
 func (x *TableState) Reset() {
 	*x = TableState{}
-	mi := &file_clusterpb_command_proto_msgTypes[14]
+	mi := &file_clusterpb_command_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1987,7 +2850,7 @@ func (x *TableState) String() string {
 func (*TableState) ProtoMessage() {}
 
 func (x *TableState) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[14]
+	mi := &file_clusterpb_command_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2000,7 +2863,7 @@ func (x *TableState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableState.ProtoReflect.Descriptor instead.
 func (*TableState) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{14}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *TableState) GetLayout() *TableLayout {
@@ -2086,7 +2949,7 @@ type IndexBuild struct {
 
 func (x *IndexBuild) Reset() {
 	*x = IndexBuild{}
-	mi := &file_clusterpb_command_proto_msgTypes[15]
+	mi := &file_clusterpb_command_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2098,7 +2961,7 @@ func (x *IndexBuild) String() string {
 func (*IndexBuild) ProtoMessage() {}
 
 func (x *IndexBuild) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[15]
+	mi := &file_clusterpb_command_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2111,7 +2974,7 @@ func (x *IndexBuild) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IndexBuild.ProtoReflect.Descriptor instead.
 func (*IndexBuild) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{15}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *IndexBuild) GetIndex() uint64 {
@@ -2148,7 +3011,7 @@ type RetiredExpiry struct {
 
 func (x *RetiredExpiry) Reset() {
 	*x = RetiredExpiry{}
-	mi := &file_clusterpb_command_proto_msgTypes[16]
+	mi := &file_clusterpb_command_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2160,7 +3023,7 @@ func (x *RetiredExpiry) String() string {
 func (*RetiredExpiry) ProtoMessage() {}
 
 func (x *RetiredExpiry) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[16]
+	mi := &file_clusterpb_command_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2173,7 +3036,7 @@ func (x *RetiredExpiry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetiredExpiry.ProtoReflect.Descriptor instead.
 func (*RetiredExpiry) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{16}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *RetiredExpiry) GetRule() *Expiry {
@@ -2207,7 +3070,7 @@ type ConfigureTable struct {
 
 func (x *ConfigureTable) Reset() {
 	*x = ConfigureTable{}
-	mi := &file_clusterpb_command_proto_msgTypes[17]
+	mi := &file_clusterpb_command_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2219,7 +3082,7 @@ func (x *ConfigureTable) String() string {
 func (*ConfigureTable) ProtoMessage() {}
 
 func (x *ConfigureTable) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[17]
+	mi := &file_clusterpb_command_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2232,7 +3095,7 @@ func (x *ConfigureTable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfigureTable.ProtoReflect.Descriptor instead.
 func (*ConfigureTable) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{17}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ConfigureTable) GetTable() *TableLayout {
@@ -2263,7 +3126,7 @@ type Expire struct {
 
 func (x *Expire) Reset() {
 	*x = Expire{}
-	mi := &file_clusterpb_command_proto_msgTypes[18]
+	mi := &file_clusterpb_command_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2275,7 +3138,7 @@ func (x *Expire) String() string {
 func (*Expire) ProtoMessage() {}
 
 func (x *Expire) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[18]
+	mi := &file_clusterpb_command_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2288,7 +3151,7 @@ func (x *Expire) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Expire.ProtoReflect.Descriptor instead.
 func (*Expire) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{18}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Expire) GetTableId() uint64 {
@@ -2330,7 +3193,7 @@ type SweepHistory struct {
 
 func (x *SweepHistory) Reset() {
 	*x = SweepHistory{}
-	mi := &file_clusterpb_command_proto_msgTypes[19]
+	mi := &file_clusterpb_command_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2342,7 +3205,7 @@ func (x *SweepHistory) String() string {
 func (*SweepHistory) ProtoMessage() {}
 
 func (x *SweepHistory) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[19]
+	mi := &file_clusterpb_command_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2355,7 +3218,7 @@ func (x *SweepHistory) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SweepHistory.ProtoReflect.Descriptor instead.
 func (*SweepHistory) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{19}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *SweepHistory) GetTableId() uint64 {
@@ -2383,7 +3246,7 @@ type Clear struct {
 
 func (x *Clear) Reset() {
 	*x = Clear{}
-	mi := &file_clusterpb_command_proto_msgTypes[20]
+	mi := &file_clusterpb_command_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2395,7 +3258,7 @@ func (x *Clear) String() string {
 func (*Clear) ProtoMessage() {}
 
 func (x *Clear) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[20]
+	mi := &file_clusterpb_command_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2408,7 +3271,7 @@ func (x *Clear) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Clear.ProtoReflect.Descriptor instead.
 func (*Clear) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{20}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Clear) GetTable() *TableLayout {
@@ -2435,7 +3298,7 @@ type TableName struct {
 
 func (x *TableName) Reset() {
 	*x = TableName{}
-	mi := &file_clusterpb_command_proto_msgTypes[21]
+	mi := &file_clusterpb_command_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2447,7 +3310,7 @@ func (x *TableName) String() string {
 func (*TableName) ProtoMessage() {}
 
 func (x *TableName) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[21]
+	mi := &file_clusterpb_command_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2460,7 +3323,7 @@ func (x *TableName) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableName.ProtoReflect.Descriptor instead.
 func (*TableName) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{21}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *TableName) GetAccount() string {
@@ -2490,7 +3353,7 @@ type CreateTable struct {
 
 func (x *CreateTable) Reset() {
 	*x = CreateTable{}
-	mi := &file_clusterpb_command_proto_msgTypes[22]
+	mi := &file_clusterpb_command_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2502,7 +3365,7 @@ func (x *CreateTable) String() string {
 func (*CreateTable) ProtoMessage() {}
 
 func (x *CreateTable) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[22]
+	mi := &file_clusterpb_command_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2515,7 +3378,7 @@ func (x *CreateTable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTable.ProtoReflect.Descriptor instead.
 func (*CreateTable) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{22}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *CreateTable) GetTable() *TableName {
@@ -2569,7 +3432,7 @@ type AlterTable struct {
 
 func (x *AlterTable) Reset() {
 	*x = AlterTable{}
-	mi := &file_clusterpb_command_proto_msgTypes[23]
+	mi := &file_clusterpb_command_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2581,7 +3444,7 @@ func (x *AlterTable) String() string {
 func (*AlterTable) ProtoMessage() {}
 
 func (x *AlterTable) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[23]
+	mi := &file_clusterpb_command_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2594,7 +3457,7 @@ func (x *AlterTable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AlterTable.ProtoReflect.Descriptor instead.
 func (*AlterTable) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{23}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *AlterTable) GetTable() *TableName {
@@ -2688,7 +3551,7 @@ type SaveConsumer struct {
 
 func (x *SaveConsumer) Reset() {
 	*x = SaveConsumer{}
-	mi := &file_clusterpb_command_proto_msgTypes[24]
+	mi := &file_clusterpb_command_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2700,7 +3563,7 @@ func (x *SaveConsumer) String() string {
 func (*SaveConsumer) ProtoMessage() {}
 
 func (x *SaveConsumer) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[24]
+	mi := &file_clusterpb_command_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2713,7 +3576,7 @@ func (x *SaveConsumer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveConsumer.ProtoReflect.Descriptor instead.
 func (*SaveConsumer) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{24}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *SaveConsumer) GetTable() *TableName {
@@ -2747,7 +3610,7 @@ type SoftDelete struct {
 
 func (x *SoftDelete) Reset() {
 	*x = SoftDelete{}
-	mi := &file_clusterpb_command_proto_msgTypes[25]
+	mi := &file_clusterpb_command_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2759,7 +3622,7 @@ func (x *SoftDelete) String() string {
 func (*SoftDelete) ProtoMessage() {}
 
 func (x *SoftDelete) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[25]
+	mi := &file_clusterpb_command_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2772,7 +3635,7 @@ func (x *SoftDelete) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SoftDelete.ProtoReflect.Descriptor instead.
 func (*SoftDelete) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{25}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *SoftDelete) GetTable() *TableName {
@@ -2820,7 +3683,7 @@ type StartRename struct {
 
 func (x *StartRename) Reset() {
 	*x = StartRename{}
-	mi := &file_clusterpb_command_proto_msgTypes[26]
+	mi := &file_clusterpb_command_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2832,7 +3695,7 @@ func (x *StartRename) String() string {
 func (*StartRename) ProtoMessage() {}
 
 func (x *StartRename) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[26]
+	mi := &file_clusterpb_command_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2845,7 +3708,7 @@ func (x *StartRename) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartRename.ProtoReflect.Descriptor instead.
 func (*StartRename) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{26}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *StartRename) GetTable() *TableName {
@@ -2876,7 +3739,7 @@ type FinishHandover struct {
 
 func (x *FinishHandover) Reset() {
 	*x = FinishHandover{}
-	mi := &file_clusterpb_command_proto_msgTypes[27]
+	mi := &file_clusterpb_command_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2888,7 +3751,7 @@ func (x *FinishHandover) String() string {
 func (*FinishHandover) ProtoMessage() {}
 
 func (x *FinishHandover) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[27]
+	mi := &file_clusterpb_command_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2901,7 +3764,7 @@ func (x *FinishHandover) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinishHandover.ProtoReflect.Descriptor instead.
 func (*FinishHandover) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{27}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *FinishHandover) GetTable() *TableName {
@@ -2938,7 +3801,7 @@ type UndeleteTable struct {
 
 func (x *UndeleteTable) Reset() {
 	*x = UndeleteTable{}
-	mi := &file_clusterpb_command_proto_msgTypes[28]
+	mi := &file_clusterpb_command_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2950,7 +3813,7 @@ func (x *UndeleteTable) String() string {
 func (*UndeleteTable) ProtoMessage() {}
 
 func (x *UndeleteTable) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[28]
+	mi := &file_clusterpb_command_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2963,7 +3826,7 @@ func (x *UndeleteTable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UndeleteTable.ProtoReflect.Descriptor instead.
 func (*UndeleteTable) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{28}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *UndeleteTable) GetTable() *TableName {
@@ -2999,7 +3862,7 @@ type UndeleteAccount struct {
 
 func (x *UndeleteAccount) Reset() {
 	*x = UndeleteAccount{}
-	mi := &file_clusterpb_command_proto_msgTypes[29]
+	mi := &file_clusterpb_command_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3011,7 +3874,7 @@ func (x *UndeleteAccount) String() string {
 func (*UndeleteAccount) ProtoMessage() {}
 
 func (x *UndeleteAccount) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[29]
+	mi := &file_clusterpb_command_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3024,7 +3887,7 @@ func (x *UndeleteAccount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UndeleteAccount.ProtoReflect.Descriptor instead.
 func (*UndeleteAccount) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{29}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *UndeleteAccount) GetAccount() *Account {
@@ -3051,7 +3914,7 @@ type StartPurge struct {
 
 func (x *StartPurge) Reset() {
 	*x = StartPurge{}
-	mi := &file_clusterpb_command_proto_msgTypes[30]
+	mi := &file_clusterpb_command_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3063,7 +3926,7 @@ func (x *StartPurge) String() string {
 func (*StartPurge) ProtoMessage() {}
 
 func (x *StartPurge) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[30]
+	mi := &file_clusterpb_command_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3076,7 +3939,7 @@ func (x *StartPurge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartPurge.ProtoReflect.Descriptor instead.
 func (*StartPurge) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{30}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *StartPurge) GetTables() []*Table {
@@ -3096,7 +3959,7 @@ type SetProtection struct {
 
 func (x *SetProtection) Reset() {
 	*x = SetProtection{}
-	mi := &file_clusterpb_command_proto_msgTypes[31]
+	mi := &file_clusterpb_command_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3108,7 +3971,7 @@ func (x *SetProtection) String() string {
 func (*SetProtection) ProtoMessage() {}
 
 func (x *SetProtection) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[31]
+	mi := &file_clusterpb_command_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3121,7 +3984,7 @@ func (x *SetProtection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetProtection.ProtoReflect.Descriptor instead.
 func (*SetProtection) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{31}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *SetProtection) GetTable() *TableName {
@@ -3148,7 +4011,7 @@ type SetAccessPolicies struct {
 
 func (x *SetAccessPolicies) Reset() {
 	*x = SetAccessPolicies{}
-	mi := &file_clusterpb_command_proto_msgTypes[32]
+	mi := &file_clusterpb_command_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3160,7 +4023,7 @@ func (x *SetAccessPolicies) String() string {
 func (*SetAccessPolicies) ProtoMessage() {}
 
 func (x *SetAccessPolicies) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[32]
+	mi := &file_clusterpb_command_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3173,7 +4036,7 @@ func (x *SetAccessPolicies) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetAccessPolicies.ProtoReflect.Descriptor instead.
 func (*SetAccessPolicies) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{32}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *SetAccessPolicies) GetTable() *TableName {
@@ -3200,7 +4063,7 @@ type SetServiceProperties struct {
 
 func (x *SetServiceProperties) Reset() {
 	*x = SetServiceProperties{}
-	mi := &file_clusterpb_command_proto_msgTypes[33]
+	mi := &file_clusterpb_command_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3212,7 +4075,7 @@ func (x *SetServiceProperties) String() string {
 func (*SetServiceProperties) ProtoMessage() {}
 
 func (x *SetServiceProperties) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[33]
+	mi := &file_clusterpb_command_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3225,7 +4088,7 @@ func (x *SetServiceProperties) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetServiceProperties.ProtoReflect.Descriptor instead.
 func (*SetServiceProperties) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{33}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *SetServiceProperties) GetAccount() string {
@@ -3254,7 +4117,7 @@ type SetAccountKey struct {
 
 func (x *SetAccountKey) Reset() {
 	*x = SetAccountKey{}
-	mi := &file_clusterpb_command_proto_msgTypes[34]
+	mi := &file_clusterpb_command_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3266,7 +4129,7 @@ func (x *SetAccountKey) String() string {
 func (*SetAccountKey) ProtoMessage() {}
 
 func (x *SetAccountKey) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[34]
+	mi := &file_clusterpb_command_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3279,7 +4142,7 @@ func (x *SetAccountKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetAccountKey.ProtoReflect.Descriptor instead.
 func (*SetAccountKey) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{34}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *SetAccountKey) GetAccount() string {
@@ -3313,7 +4176,7 @@ type SetRateLimit struct {
 
 func (x *SetRateLimit) Reset() {
 	*x = SetRateLimit{}
-	mi := &file_clusterpb_command_proto_msgTypes[35]
+	mi := &file_clusterpb_command_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3325,7 +4188,7 @@ func (x *SetRateLimit) String() string {
 func (*SetRateLimit) ProtoMessage() {}
 
 func (x *SetRateLimit) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[35]
+	mi := &file_clusterpb_command_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3338,7 +4201,7 @@ func (x *SetRateLimit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetRateLimit.ProtoReflect.Descriptor instead.
 func (*SetRateLimit) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{35}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *SetRateLimit) GetAccount() string {
@@ -3368,7 +4231,7 @@ type AdvanceRestore struct {
 
 func (x *AdvanceRestore) Reset() {
 	*x = AdvanceRestore{}
-	mi := &file_clusterpb_command_proto_msgTypes[36]
+	mi := &file_clusterpb_command_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3380,7 +4243,7 @@ func (x *AdvanceRestore) String() string {
 func (*AdvanceRestore) ProtoMessage() {}
 
 func (x *AdvanceRestore) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[36]
+	mi := &file_clusterpb_command_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3393,7 +4256,7 @@ func (x *AdvanceRestore) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdvanceRestore.ProtoReflect.Descriptor instead.
 func (*AdvanceRestore) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{36}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *AdvanceRestore) GetTable() *TableName {
@@ -3432,7 +4295,7 @@ type AllocateId struct {
 
 func (x *AllocateId) Reset() {
 	*x = AllocateId{}
-	mi := &file_clusterpb_command_proto_msgTypes[37]
+	mi := &file_clusterpb_command_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3444,7 +4307,7 @@ func (x *AllocateId) String() string {
 func (*AllocateId) ProtoMessage() {}
 
 func (x *AllocateId) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[37]
+	mi := &file_clusterpb_command_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3457,7 +4320,7 @@ func (x *AllocateId) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AllocateId.ProtoReflect.Descriptor instead.
 func (*AllocateId) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{37}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{47}
 }
 
 // UpdateRanges brings the directory up to date. It ignores a descriptor that is not newer than its own.
@@ -3472,7 +4335,7 @@ type UpdateRanges struct {
 
 func (x *UpdateRanges) Reset() {
 	*x = UpdateRanges{}
-	mi := &file_clusterpb_command_proto_msgTypes[38]
+	mi := &file_clusterpb_command_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3484,7 +4347,7 @@ func (x *UpdateRanges) String() string {
 func (*UpdateRanges) ProtoMessage() {}
 
 func (x *UpdateRanges) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[38]
+	mi := &file_clusterpb_command_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3497,7 +4360,7 @@ func (x *UpdateRanges) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateRanges.ProtoReflect.Descriptor instead.
 func (*UpdateRanges) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{38}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *UpdateRanges) GetRanges() []*RangeDescriptor {
@@ -3524,7 +4387,7 @@ type DrainNode struct {
 
 func (x *DrainNode) Reset() {
 	*x = DrainNode{}
-	mi := &file_clusterpb_command_proto_msgTypes[39]
+	mi := &file_clusterpb_command_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3536,7 +4399,7 @@ func (x *DrainNode) String() string {
 func (*DrainNode) ProtoMessage() {}
 
 func (x *DrainNode) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[39]
+	mi := &file_clusterpb_command_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3549,7 +4412,7 @@ func (x *DrainNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainNode.ProtoReflect.Descriptor instead.
 func (*DrainNode) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{39}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *DrainNode) GetNode() string {
@@ -3571,7 +4434,7 @@ type Outcome struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Refusal Refusal                `protobuf:"varint,1,opt,name=refusal,proto3,enum=trestle.cluster.v1.Refusal" json:"refusal,omitempty"`
 	Failure *Failure               `protobuf:"bytes,2,opt,name=failure,proto3" json:"failure,omitempty"`
-	// Of a write.
+	// Of a write. Of a hold, a time that no acknowledged change is after.
 	Timestamp int64 `protobuf:"varint,3,opt,name=timestamp,proto3" json:"timestamp,omitempty"`
 	// Of the start of a change to a table. With a failure, a table whose unfinished change is in the way.
 	Table *Table `protobuf:"bytes,4,opt,name=table,proto3" json:"table,omitempty"`
@@ -3580,14 +4443,20 @@ type Outcome struct {
 	// Of a clear: where the range ended.
 	End []byte `protobuf:"bytes,6,opt,name=end,proto3" json:"end,omitempty"`
 	// Of a write with any operation that returns its entity: for each operation, the stored value or nothing.
-	Returned      [][]byte `protobuf:"bytes,7,rep,name=returned,proto3" json:"returned,omitempty"`
+	Returned [][]byte `protobuf:"bytes,7,rep,name=returned,proto3" json:"returned,omitempty"`
+	// The rest are of a transaction. If it has committed, this is what the locks of the attempt that did so are sent.
+	Committed *Resolve  `protobuf:"bytes,8,opt,name=committed,proto3" json:"committed,omitempty"`
+	Prepared  *Prepared `protobuf:"bytes,9,opt,name=prepared,proto3" json:"prepared,omitempty"`
+	// Set if another attempt may succeed, and with it any table that is dropped or fenced.
+	Conflict      bool   `protobuf:"varint,10,opt,name=conflict,proto3" json:"conflict,omitempty"`
+	RefusedTable  uint64 `protobuf:"varint,11,opt,name=refused_table,json=refusedTable,proto3" json:"refused_table,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_clusterpb_command_proto_msgTypes[40]
+	mi := &file_clusterpb_command_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3599,7 +4468,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[40]
+	mi := &file_clusterpb_command_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3612,7 +4481,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{40}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *Outcome) GetRefusal() Refusal {
@@ -3664,6 +4533,34 @@ func (x *Outcome) GetReturned() [][]byte {
 	return nil
 }
 
+func (x *Outcome) GetCommitted() *Resolve {
+	if x != nil {
+		return x.Committed
+	}
+	return nil
+}
+
+func (x *Outcome) GetPrepared() *Prepared {
+	if x != nil {
+		return x.Prepared
+	}
+	return nil
+}
+
+func (x *Outcome) GetConflict() bool {
+	if x != nil {
+		return x.Conflict
+	}
+	return false
+}
+
+func (x *Outcome) GetRefusedTable() uint64 {
+	if x != nil {
+		return x.RefusedTable
+	}
+	return 0
+}
+
 // Failure is an error for the client.
 type Failure struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -3676,7 +4573,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_clusterpb_command_proto_msgTypes[41]
+	mi := &file_clusterpb_command_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3688,7 +4585,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[41]
+	mi := &file_clusterpb_command_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3701,7 +4598,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{41}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *Failure) GetCode() string {
@@ -3742,15 +4639,16 @@ type Write_Op struct {
 	Condition string `protobuf:"bytes,8,opt,name=condition,proto3" json:"condition,omitempty"`
 	// An entity.Returns.
 	Returns uint32 `protobuf:"varint,9,opt,name=returns,proto3" json:"returns,omitempty"`
-	// Set for an update that may not make its entity.
+	// These are for an update or a check.
 	MustExist     bool `protobuf:"varint,10,opt,name=must_exist,json=mustExist,proto3" json:"must_exist,omitempty"`
+	MustNotExist  bool `protobuf:"varint,11,opt,name=must_not_exist,json=mustNotExist,proto3" json:"must_not_exist,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Write_Op) Reset() {
 	*x = Write_Op{}
-	mi := &file_clusterpb_command_proto_msgTypes[42]
+	mi := &file_clusterpb_command_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3762,7 +4660,7 @@ func (x *Write_Op) String() string {
 func (*Write_Op) ProtoMessage() {}
 
 func (x *Write_Op) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[42]
+	mi := &file_clusterpb_command_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3775,7 +4673,7 @@ func (x *Write_Op) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Write_Op.ProtoReflect.Descriptor instead.
 func (*Write_Op) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{13, 0}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{15, 0}
 }
 
 func (x *Write_Op) GetKind() uint32 {
@@ -3848,11 +4746,18 @@ func (x *Write_Op) GetMustExist() bool {
 	return false
 }
 
+func (x *Write_Op) GetMustNotExist() bool {
+	if x != nil {
+		return x.MustNotExist
+	}
+	return false
+}
+
 var File_clusterpb_command_proto protoreflect.FileDescriptor
 
 const file_clusterpb_command_proto_rawDesc = "" +
 	"\n" +
-	"\x17clusterpb/command.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/catalog.proto\"\xe3\x04\n" +
+	"\x17clusterpb/command.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/catalog.proto\"\x93\x05\n" +
 	"\n" +
 	"RangeState\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x12\n" +
@@ -3874,7 +4779,19 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\x06closed\x18\x0e \x01(\x03R\x06closed\x124\n" +
 	"\x05ahead\x18\x0f \x03(\v2\x1e.trestle.cluster.v1.TableAheadR\x05ahead\x12/\n" +
 	"\x05merge\x18\x10 \x01(\v2\x19.trestle.cluster.v1.MergeR\x05merge\x12\x1b\n" +
-	"\tmerged_at\x18\x11 \x01(\x04R\bmergedAt\"E\n" +
+	"\tmerged_at\x18\x11 \x01(\x04R\bmergedAt\x12.\n" +
+	"\x05holds\x18\x12 \x03(\v2\x18.trestle.cluster.v1.HoldR\x05holds\"s\n" +
+	"\x04Hold\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x14\n" +
+	"\x05since\x18\x02 \x01(\x03R\x05since\x12\x16\n" +
+	"\x06lapses\x18\x03 \x01(\x03R\x06lapses\x12\x0e\n" +
+	"\x02at\x18\x04 \x01(\x03R\x02at\x12\x1d\n" +
+	"\n" +
+	"stamped_by\x18\x05 \x01(\x03R\tstampedBy\"D\n" +
+	"\bHoldPast\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x0e\n" +
+	"\x02at\x18\x02 \x01(\x03R\x02at\x12\x18\n" +
+	"\arelease\x18\x03 \x01(\bR\arelease\"E\n" +
 	"\n" +
 	"TableAhead\x12\x19\n" +
 	"\btable_id\x18\x01 \x01(\x04R\atableId\x12\x1c\n" +
@@ -3892,7 +4809,7 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\rReplicaRecord\x12\x18\n" +
 	"\areplica\x18\x01 \x01(\x04R\areplica\x12\x18\n" +
 	"\aremoved\x18\x02 \x01(\bR\aremoved\x12\x16\n" +
-	"\x06merged\x18\x03 \x01(\bR\x06merged\"\xb9\x19\n" +
+	"\x06merged\x18\x03 \x01(\bR\x06merged\"\xf3\x1b\n" +
 	"\aCommand\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\fR\trequestId\x12\x1d\n" +
@@ -3919,7 +4836,12 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\x05close\x18\x13 \x01(\v2\x19.trestle.cluster.v1.CloseH\x00R\x05close\x121\n" +
 	"\x05merge\x18\x14 \x01(\v2\x19.trestle.cluster.v1.MergeH\x00R\x05merge\x12G\n" +
 	"\rsweep_history\x18\x15 \x01(\v2 .trestle.cluster.v1.SweepHistoryH\x00R\fsweepHistory\x12'\n" +
-	"\x0econtinue_write\x18\x19 \x01(\x04H\x00R\rcontinueWrite\x12D\n" +
+	"\x0econtinue_write\x18\x19 \x01(\x04H\x00R\rcontinueWrite\x12:\n" +
+	"\btransact\x18\x16 \x01(\v2\x1c.trestle.cluster.v1.TransactH\x00R\btransact\x127\n" +
+	"\aresolve\x18\x17 \x01(\v2\x1b.trestle.cluster.v1.ResolveH\x00R\aresolve\x124\n" +
+	"\x06decide\x18\x18 \x01(\v2\x1a.trestle.cluster.v1.DecideH\x00R\x06decide\x12P\n" +
+	"\x10forget_decisions\x18\x1a \x01(\v2#.trestle.cluster.v1.ForgetDecisionsH\x00R\x0fforgetDecisions\x12;\n" +
+	"\thold_past\x18\x1b \x01(\v2\x1c.trestle.cluster.v1.HoldPastH\x00R\bholdPast\x12D\n" +
 	"\fcreate_table\x18\x1e \x01(\v2\x1f.trestle.cluster.v1.CreateTableH\x00R\vcreateTable\x12Q\n" +
 	"\x14start_table_deletion\x18\x1f \x01(\v2\x1d.trestle.cluster.v1.TableNameH\x00R\x12startTableDeletion\x12O\n" +
 	"\x15finish_table_deletion\x18  \x01(\v2\x19.trestle.cluster.v1.TableH\x00R\x13finishTableDeletion\x12W\n" +
@@ -3992,7 +4914,7 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\vCorrectSize\x12\x1d\n" +
 	"\n" +
 	"guessed_at\x18\x01 \x01(\x04R\tguessedAt\x12\x14\n" +
-	"\x05error\x18\x02 \x01(\x03R\x05error\"\xd4\x04\n" +
+	"\x05error\x18\x02 \x01(\x03R\x05error\"\xfb\x04\n" +
 	"\x05Write\x12\x19\n" +
 	"\btable_id\x18\x01 \x01(\x04R\atableId\x12.\n" +
 	"\x03ops\x18\x02 \x03(\v2\x1c.trestle.cluster.v1.Write.OpR\x03ops\x12\x14\n" +
@@ -4004,8 +4926,8 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\tabsent_at\x18\v \x01(\x04R\babsentAt\x12\x14\n" +
 	"\x05epoch\x18\f \x01(\x04R\x05epoch\x12\x1d\n" +
 	"\n" +
-	"changed_at\x18\r \x01(\x03R\tchangedAt\x12.\n" +
-	"\x05clear\x18\x0e \x01(\v2\x18.trestle.cluster.v1.SpanR\x05clear\x1a\xa9\x02\n" +
+	"changed_at\x18\r \x01(\x03R\tchangedAt\x12/\n" +
+	"\x05clear\x18\x0f \x01(\v2\x19.trestle.cluster.v1.ClearR\x05clear\x1a\xcf\x02\n" +
 	"\x02Op\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\rR\x04kind\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\fR\x03key\x12\x1e\n" +
@@ -4020,10 +4942,61 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\areturns\x18\t \x01(\rR\areturns\x12\x1d\n" +
 	"\n" +
 	"must_exist\x18\n" +
-	" \x01(\bR\tmustExistB\v\n" +
+	" \x01(\bR\tmustExist\x12$\n" +
+	"\x0emust_not_exist\x18\v \x01(\bR\fmustNotExistB\v\n" +
 	"\t_if_matchB\f\n" +
 	"\n" +
-	"_timestamp\"\xdb\x03\n" +
+	"_timestamp\"\x81\x01\n" +
+	"\aAttempt\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x16\n" +
+	"\x06router\x18\x02 \x01(\tR\x06router\x12\x16\n" +
+	"\x06anchor\x18\x03 \x01(\fR\x06anchor\x12\x14\n" +
+	"\x05token\x18\x04 \x01(\fR\x05token\x12 \n" +
+	"\vfingerprint\x18\x05 \x01(\x06R\vfingerprint\"\x82\x04\n" +
+	"\bTransact\x125\n" +
+	"\aattempt\x18\x01 \x01(\v2\x1b.trestle.cluster.v1.AttemptR\aattempt\x12\x18\n" +
+	"\aprepare\x18\x02 \x01(\bR\aprepare\x121\n" +
+	"\x06writes\x18\x03 \x03(\v2\x19.trestle.cluster.v1.WriteR\x06writes\x12\x16\n" +
+	"\x06places\x18\x04 \x03(\rR\x06places\x12\x1e\n" +
+	"\n" +
+	"operations\x18\x05 \x01(\rR\n" +
+	"operations\x12\x1c\n" +
+	"\twitnesses\x18\x06 \x03(\fR\twitnesses\x12%\n" +
+	"\x0epatience_nanos\x18\a \x01(\x03R\rpatienceNanos\x12\x19\n" +
+	"\bgives_up\x18\b \x01(\bR\agivesUp\x128\n" +
+	"\bprepared\x18\t \x01(\v2\x1c.trestle.cluster.v1.PreparedR\bprepared\x120\n" +
+	"\x06locked\x18\n" +
+	" \x03(\v2\x18.trestle.cluster.v1.SpanR\x06locked\x12\x1a\n" +
+	"\breturned\x18\v \x03(\fR\breturned\x125\n" +
+	"\afailure\x18\f \x01(\v2\x1b.trestle.cluster.v1.FailureR\afailure\x12\x1b\n" +
+	"\tread_only\x18\r \x01(\bR\breadOnly\"j\n" +
+	"\bPrepared\x12\x14\n" +
+	"\x05first\x18\x01 \x01(\x03R\x05first\x12\x12\n" +
+	"\x04last\x18\x02 \x01(\x03R\x04last\x12\x1c\n" +
+	"\ttimestamp\x18\x03 \x01(\x03R\ttimestamp\x12\x16\n" +
+	"\x06expiry\x18\x04 \x01(\x03R\x06expiry\"\xb0\x01\n" +
+	"\x04Lock\x125\n" +
+	"\aattempt\x18\x01 \x01(\v2\x1b.trestle.cluster.v1.AttemptR\aattempt\x12\x12\n" +
+	"\x04time\x18\x02 \x01(\x03R\x04time\x12/\n" +
+	"\x05write\x18\x03 \x01(\v2\x19.trestle.cluster.v1.WriteR\x05write\x12\x18\n" +
+	"\awitness\x18\x04 \x01(\bR\awitness\x12\x12\n" +
+	"\x04cost\x18\x05 \x01(\x03R\x04cost\"\xc3\x01\n" +
+	"\bDecision\x125\n" +
+	"\aoutcome\x18\x01 \x01(\v2\x1b.trestle.cluster.v1.OutcomeR\aoutcome\x12 \n" +
+	"\vfingerprint\x18\x02 \x01(\x06R\vfingerprint\x12\x18\n" +
+	"\aaborted\x18\x03 \x03(\x06R\aaborted\x12\x12\n" +
+	"\x04time\x18\x04 \x01(\x03R\x04time\x120\n" +
+	"\x06locked\x18\x05 \x03(\v2\x18.trestle.cluster.v1.SpanR\x06locked\"\\\n" +
+	"\x06Decide\x125\n" +
+	"\aattempt\x18\x01 \x01(\v2\x1b.trestle.cluster.v1.AttemptR\aattempt\x12\x1b\n" +
+	"\tlocked_at\x18\x02 \x01(\x03R\blockedAt\"U\n" +
+	"\aResolve\x12\x18\n" +
+	"\aattempt\x18\x01 \x01(\x06R\aattempt\x12\x12\n" +
+	"\x04time\x18\x02 \x01(\x03R\x04time\x12\x1c\n" +
+	"\ttimestamp\x18\x03 \x01(\x03R\ttimestamp\"=\n" +
+	"\x0fForgetDecisions\x12\x16\n" +
+	"\x06cutoff\x18\x01 \x01(\x03R\x06cutoff\x12\x12\n" +
+	"\x04keys\x18\x02 \x03(\fR\x04keys\"\xdb\x03\n" +
 	"\n" +
 	"TableState\x127\n" +
 	"\x06layout\x18\x01 \x01(\v2\x1f.trestle.cluster.v1.TableLayoutR\x06layout\x12=\n" +
@@ -4144,7 +5117,7 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\x06merged\x18\x02 \x03(\x04R\x06merged\";\n" +
 	"\tDrainNode\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x1a\n" +
-	"\bdraining\x18\x02 \x01(\bR\bdraining\"\x8c\x02\n" +
+	"\bdraining\x18\x02 \x01(\bR\bdraining\"\xc2\x03\n" +
 	"\aOutcome\x125\n" +
 	"\arefusal\x18\x01 \x01(\x0e2\x1b.trestle.cluster.v1.RefusalR\arefusal\x125\n" +
 	"\afailure\x18\x02 \x01(\v2\x1b.trestle.cluster.v1.FailureR\afailure\x12\x1c\n" +
@@ -4152,11 +5125,16 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\x05table\x18\x04 \x01(\v2\x19.trestle.cluster.v1.TableR\x05table\x12\x16\n" +
 	"\x06number\x18\x05 \x01(\x04R\x06number\x12\x10\n" +
 	"\x03end\x18\x06 \x01(\fR\x03end\x12\x1a\n" +
-	"\breturned\x18\a \x03(\fR\breturned\"G\n" +
+	"\breturned\x18\a \x03(\fR\breturned\x129\n" +
+	"\tcommitted\x18\b \x01(\v2\x1b.trestle.cluster.v1.ResolveR\tcommitted\x128\n" +
+	"\bprepared\x18\t \x01(\v2\x1c.trestle.cluster.v1.PreparedR\bprepared\x12\x1a\n" +
+	"\bconflict\x18\n" +
+	" \x01(\bR\bconflict\x12#\n" +
+	"\rrefused_table\x18\v \x01(\x04R\frefusedTable\"G\n" +
 	"\aFailure\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x0e\n" +
-	"\x02op\x18\x03 \x01(\x11R\x02op*\xda\x01\n" +
+	"\x02op\x18\x03 \x01(\x11R\x02op*\xee\x01\n" +
 	"\aRefusal\x12\x17\n" +
 	"\x13REFUSAL_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12REFUSAL_NOT_LEADER\x10\x01\x12\x10\n" +
@@ -4166,7 +5144,8 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\x13REFUSAL_WRONG_RANGE\x10\x05\x12\x19\n" +
 	"\x15REFUSAL_TABLE_DROPPED\x10\x06\x12\x15\n" +
 	"\x11REFUSAL_DISK_FULL\x10\a\x12\x13\n" +
-	"\x0fREFUSAL_MERGING\x10\bB\x19Z\x17trestle/proto/clusterpbb\x06proto3"
+	"\x0fREFUSAL_MERGING\x10\b\x12\x12\n" +
+	"\x0eREFUSAL_LOCKED\x10\tB\x19Z\x17trestle/proto/clusterpbb\x06proto3"
 
 var (
 	file_clusterpb_command_proto_rawDescOnce sync.Once
@@ -4181,153 +5160,181 @@ func file_clusterpb_command_proto_rawDescGZIP() []byte {
 }
 
 var file_clusterpb_command_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_clusterpb_command_proto_msgTypes = make([]protoimpl.MessageInfo, 43)
+var file_clusterpb_command_proto_msgTypes = make([]protoimpl.MessageInfo, 53)
 var file_clusterpb_command_proto_goTypes = []any{
 	(Refusal)(0),                 // 0: trestle.cluster.v1.Refusal
 	(Merge_Step)(0),              // 1: trestle.cluster.v1.Merge.Step
 	(*RangeState)(nil),           // 2: trestle.cluster.v1.RangeState
-	(*TableAhead)(nil),           // 3: trestle.cluster.v1.TableAhead
-	(*ClockRecord)(nil),          // 4: trestle.cluster.v1.ClockRecord
-	(*RowSum)(nil),               // 5: trestle.cluster.v1.RowSum
-	(*ReplicaRecord)(nil),        // 6: trestle.cluster.v1.ReplicaRecord
-	(*Command)(nil),              // 7: trestle.cluster.v1.Command
-	(*Sweep)(nil),                // 8: trestle.cluster.v1.Sweep
-	(*Close)(nil),                // 9: trestle.cluster.v1.Close
-	(*Checksum)(nil),             // 10: trestle.cluster.v1.Checksum
-	(*CorrectSum)(nil),           // 11: trestle.cluster.v1.CorrectSum
-	(*Split)(nil),                // 12: trestle.cluster.v1.Split
-	(*Merge)(nil),                // 13: trestle.cluster.v1.Merge
-	(*CorrectSize)(nil),          // 14: trestle.cluster.v1.CorrectSize
-	(*Write)(nil),                // 15: trestle.cluster.v1.Write
-	(*TableState)(nil),           // 16: trestle.cluster.v1.TableState
-	(*IndexBuild)(nil),           // 17: trestle.cluster.v1.IndexBuild
-	(*RetiredExpiry)(nil),        // 18: trestle.cluster.v1.RetiredExpiry
-	(*ConfigureTable)(nil),       // 19: trestle.cluster.v1.ConfigureTable
-	(*Expire)(nil),               // 20: trestle.cluster.v1.Expire
-	(*SweepHistory)(nil),         // 21: trestle.cluster.v1.SweepHistory
-	(*Clear)(nil),                // 22: trestle.cluster.v1.Clear
-	(*TableName)(nil),            // 23: trestle.cluster.v1.TableName
-	(*CreateTable)(nil),          // 24: trestle.cluster.v1.CreateTable
-	(*AlterTable)(nil),           // 25: trestle.cluster.v1.AlterTable
-	(*SaveConsumer)(nil),         // 26: trestle.cluster.v1.SaveConsumer
-	(*SoftDelete)(nil),           // 27: trestle.cluster.v1.SoftDelete
-	(*StartRename)(nil),          // 28: trestle.cluster.v1.StartRename
-	(*FinishHandover)(nil),       // 29: trestle.cluster.v1.FinishHandover
-	(*UndeleteTable)(nil),        // 30: trestle.cluster.v1.UndeleteTable
-	(*UndeleteAccount)(nil),      // 31: trestle.cluster.v1.UndeleteAccount
-	(*StartPurge)(nil),           // 32: trestle.cluster.v1.StartPurge
-	(*SetProtection)(nil),        // 33: trestle.cluster.v1.SetProtection
-	(*SetAccessPolicies)(nil),    // 34: trestle.cluster.v1.SetAccessPolicies
-	(*SetServiceProperties)(nil), // 35: trestle.cluster.v1.SetServiceProperties
-	(*SetAccountKey)(nil),        // 36: trestle.cluster.v1.SetAccountKey
-	(*SetRateLimit)(nil),         // 37: trestle.cluster.v1.SetRateLimit
-	(*AdvanceRestore)(nil),       // 38: trestle.cluster.v1.AdvanceRestore
-	(*AllocateId)(nil),           // 39: trestle.cluster.v1.AllocateId
-	(*UpdateRanges)(nil),         // 40: trestle.cluster.v1.UpdateRanges
-	(*DrainNode)(nil),            // 41: trestle.cluster.v1.DrainNode
-	(*Outcome)(nil),              // 42: trestle.cluster.v1.Outcome
-	(*Failure)(nil),              // 43: trestle.cluster.v1.Failure
-	(*Write_Op)(nil),             // 44: trestle.cluster.v1.Write.Op
-	(*RangeDescriptor)(nil),      // 45: trestle.cluster.v1.RangeDescriptor
-	(*TableLayout)(nil),          // 46: trestle.cluster.v1.TableLayout
-	(*Table)(nil),                // 47: trestle.cluster.v1.Table
-	(*Node)(nil),                 // 48: trestle.cluster.v1.Node
-	(*Account)(nil),              // 49: trestle.cluster.v1.Account
-	(*Span)(nil),                 // 50: trestle.cluster.v1.Span
-	(*TableSettings)(nil),        // 51: trestle.cluster.v1.TableSettings
-	(*Expiry)(nil),               // 52: trestle.cluster.v1.Expiry
-	(*Consumer)(nil),             // 53: trestle.cluster.v1.Consumer
-	(*AccessPolicy)(nil),         // 54: trestle.cluster.v1.AccessPolicy
-	(*ServiceProperties)(nil),    // 55: trestle.cluster.v1.ServiceProperties
+	(*Hold)(nil),                 // 3: trestle.cluster.v1.Hold
+	(*HoldPast)(nil),             // 4: trestle.cluster.v1.HoldPast
+	(*TableAhead)(nil),           // 5: trestle.cluster.v1.TableAhead
+	(*ClockRecord)(nil),          // 6: trestle.cluster.v1.ClockRecord
+	(*RowSum)(nil),               // 7: trestle.cluster.v1.RowSum
+	(*ReplicaRecord)(nil),        // 8: trestle.cluster.v1.ReplicaRecord
+	(*Command)(nil),              // 9: trestle.cluster.v1.Command
+	(*Sweep)(nil),                // 10: trestle.cluster.v1.Sweep
+	(*Close)(nil),                // 11: trestle.cluster.v1.Close
+	(*Checksum)(nil),             // 12: trestle.cluster.v1.Checksum
+	(*CorrectSum)(nil),           // 13: trestle.cluster.v1.CorrectSum
+	(*Split)(nil),                // 14: trestle.cluster.v1.Split
+	(*Merge)(nil),                // 15: trestle.cluster.v1.Merge
+	(*CorrectSize)(nil),          // 16: trestle.cluster.v1.CorrectSize
+	(*Write)(nil),                // 17: trestle.cluster.v1.Write
+	(*Attempt)(nil),              // 18: trestle.cluster.v1.Attempt
+	(*Transact)(nil),             // 19: trestle.cluster.v1.Transact
+	(*Prepared)(nil),             // 20: trestle.cluster.v1.Prepared
+	(*Lock)(nil),                 // 21: trestle.cluster.v1.Lock
+	(*Decision)(nil),             // 22: trestle.cluster.v1.Decision
+	(*Decide)(nil),               // 23: trestle.cluster.v1.Decide
+	(*Resolve)(nil),              // 24: trestle.cluster.v1.Resolve
+	(*ForgetDecisions)(nil),      // 25: trestle.cluster.v1.ForgetDecisions
+	(*TableState)(nil),           // 26: trestle.cluster.v1.TableState
+	(*IndexBuild)(nil),           // 27: trestle.cluster.v1.IndexBuild
+	(*RetiredExpiry)(nil),        // 28: trestle.cluster.v1.RetiredExpiry
+	(*ConfigureTable)(nil),       // 29: trestle.cluster.v1.ConfigureTable
+	(*Expire)(nil),               // 30: trestle.cluster.v1.Expire
+	(*SweepHistory)(nil),         // 31: trestle.cluster.v1.SweepHistory
+	(*Clear)(nil),                // 32: trestle.cluster.v1.Clear
+	(*TableName)(nil),            // 33: trestle.cluster.v1.TableName
+	(*CreateTable)(nil),          // 34: trestle.cluster.v1.CreateTable
+	(*AlterTable)(nil),           // 35: trestle.cluster.v1.AlterTable
+	(*SaveConsumer)(nil),         // 36: trestle.cluster.v1.SaveConsumer
+	(*SoftDelete)(nil),           // 37: trestle.cluster.v1.SoftDelete
+	(*StartRename)(nil),          // 38: trestle.cluster.v1.StartRename
+	(*FinishHandover)(nil),       // 39: trestle.cluster.v1.FinishHandover
+	(*UndeleteTable)(nil),        // 40: trestle.cluster.v1.UndeleteTable
+	(*UndeleteAccount)(nil),      // 41: trestle.cluster.v1.UndeleteAccount
+	(*StartPurge)(nil),           // 42: trestle.cluster.v1.StartPurge
+	(*SetProtection)(nil),        // 43: trestle.cluster.v1.SetProtection
+	(*SetAccessPolicies)(nil),    // 44: trestle.cluster.v1.SetAccessPolicies
+	(*SetServiceProperties)(nil), // 45: trestle.cluster.v1.SetServiceProperties
+	(*SetAccountKey)(nil),        // 46: trestle.cluster.v1.SetAccountKey
+	(*SetRateLimit)(nil),         // 47: trestle.cluster.v1.SetRateLimit
+	(*AdvanceRestore)(nil),       // 48: trestle.cluster.v1.AdvanceRestore
+	(*AllocateId)(nil),           // 49: trestle.cluster.v1.AllocateId
+	(*UpdateRanges)(nil),         // 50: trestle.cluster.v1.UpdateRanges
+	(*DrainNode)(nil),            // 51: trestle.cluster.v1.DrainNode
+	(*Outcome)(nil),              // 52: trestle.cluster.v1.Outcome
+	(*Failure)(nil),              // 53: trestle.cluster.v1.Failure
+	(*Write_Op)(nil),             // 54: trestle.cluster.v1.Write.Op
+	(*RangeDescriptor)(nil),      // 55: trestle.cluster.v1.RangeDescriptor
+	(*TableLayout)(nil),          // 56: trestle.cluster.v1.TableLayout
+	(*Table)(nil),                // 57: trestle.cluster.v1.Table
+	(*Node)(nil),                 // 58: trestle.cluster.v1.Node
+	(*Account)(nil),              // 59: trestle.cluster.v1.Account
+	(*Span)(nil),                 // 60: trestle.cluster.v1.Span
+	(*TableSettings)(nil),        // 61: trestle.cluster.v1.TableSettings
+	(*Expiry)(nil),               // 62: trestle.cluster.v1.Expiry
+	(*Consumer)(nil),             // 63: trestle.cluster.v1.Consumer
+	(*AccessPolicy)(nil),         // 64: trestle.cluster.v1.AccessPolicy
+	(*ServiceProperties)(nil),    // 65: trestle.cluster.v1.ServiceProperties
 }
 var file_clusterpb_command_proto_depIdxs = []int32{
-	45, // 0: trestle.cluster.v1.RangeState.range:type_name -> trestle.cluster.v1.RangeDescriptor
-	5,  // 1: trestle.cluster.v1.RangeState.sum:type_name -> trestle.cluster.v1.RowSum
-	3,  // 2: trestle.cluster.v1.RangeState.ahead:type_name -> trestle.cluster.v1.TableAhead
-	13, // 3: trestle.cluster.v1.RangeState.merge:type_name -> trestle.cluster.v1.Merge
-	8,  // 4: trestle.cluster.v1.Command.sweep:type_name -> trestle.cluster.v1.Sweep
-	10, // 5: trestle.cluster.v1.Command.checksum:type_name -> trestle.cluster.v1.Checksum
-	15, // 6: trestle.cluster.v1.Command.write:type_name -> trestle.cluster.v1.Write
-	46, // 7: trestle.cluster.v1.Command.drop_table:type_name -> trestle.cluster.v1.TableLayout
-	12, // 8: trestle.cluster.v1.Command.split:type_name -> trestle.cluster.v1.Split
-	14, // 9: trestle.cluster.v1.Command.correct_size:type_name -> trestle.cluster.v1.CorrectSize
-	19, // 10: trestle.cluster.v1.Command.configure_table:type_name -> trestle.cluster.v1.ConfigureTable
-	20, // 11: trestle.cluster.v1.Command.expire:type_name -> trestle.cluster.v1.Expire
-	22, // 12: trestle.cluster.v1.Command.clear:type_name -> trestle.cluster.v1.Clear
-	11, // 13: trestle.cluster.v1.Command.correct_sum:type_name -> trestle.cluster.v1.CorrectSum
-	9,  // 14: trestle.cluster.v1.Command.close:type_name -> trestle.cluster.v1.Close
-	13, // 15: trestle.cluster.v1.Command.merge:type_name -> trestle.cluster.v1.Merge
-	21, // 16: trestle.cluster.v1.Command.sweep_history:type_name -> trestle.cluster.v1.SweepHistory
-	24, // 17: trestle.cluster.v1.Command.create_table:type_name -> trestle.cluster.v1.CreateTable
-	23, // 18: trestle.cluster.v1.Command.start_table_deletion:type_name -> trestle.cluster.v1.TableName
-	47, // 19: trestle.cluster.v1.Command.finish_table_deletion:type_name -> trestle.cluster.v1.Table
-	34, // 20: trestle.cluster.v1.Command.set_access_policies:type_name -> trestle.cluster.v1.SetAccessPolicies
-	35, // 21: trestle.cluster.v1.Command.set_service_properties:type_name -> trestle.cluster.v1.SetServiceProperties
-	39, // 22: trestle.cluster.v1.Command.allocate_id:type_name -> trestle.cluster.v1.AllocateId
-	40, // 23: trestle.cluster.v1.Command.update_ranges:type_name -> trestle.cluster.v1.UpdateRanges
-	48, // 24: trestle.cluster.v1.Command.observe_node:type_name -> trestle.cluster.v1.Node
-	41, // 25: trestle.cluster.v1.Command.drain_node:type_name -> trestle.cluster.v1.DrainNode
-	49, // 26: trestle.cluster.v1.Command.create_account:type_name -> trestle.cluster.v1.Account
-	36, // 27: trestle.cluster.v1.Command.set_account_key:type_name -> trestle.cluster.v1.SetAccountKey
-	37, // 28: trestle.cluster.v1.Command.set_rate_limit:type_name -> trestle.cluster.v1.SetRateLimit
-	49, // 29: trestle.cluster.v1.Command.restore_account:type_name -> trestle.cluster.v1.Account
-	47, // 30: trestle.cluster.v1.Command.start_restore:type_name -> trestle.cluster.v1.Table
-	38, // 31: trestle.cluster.v1.Command.advance_restore:type_name -> trestle.cluster.v1.AdvanceRestore
-	25, // 32: trestle.cluster.v1.Command.alter_table:type_name -> trestle.cluster.v1.AlterTable
-	47, // 33: trestle.cluster.v1.Command.finish_table_change:type_name -> trestle.cluster.v1.Table
-	26, // 34: trestle.cluster.v1.Command.save_consumer:type_name -> trestle.cluster.v1.SaveConsumer
-	27, // 35: trestle.cluster.v1.Command.soft_delete_table:type_name -> trestle.cluster.v1.SoftDelete
-	27, // 36: trestle.cluster.v1.Command.soft_delete_account:type_name -> trestle.cluster.v1.SoftDelete
-	27, // 37: trestle.cluster.v1.Command.start_truncation:type_name -> trestle.cluster.v1.SoftDelete
-	28, // 38: trestle.cluster.v1.Command.start_rename:type_name -> trestle.cluster.v1.StartRename
-	29, // 39: trestle.cluster.v1.Command.finish_handover:type_name -> trestle.cluster.v1.FinishHandover
-	30, // 40: trestle.cluster.v1.Command.undelete_table:type_name -> trestle.cluster.v1.UndeleteTable
-	31, // 41: trestle.cluster.v1.Command.undelete_account:type_name -> trestle.cluster.v1.UndeleteAccount
-	32, // 42: trestle.cluster.v1.Command.start_purge:type_name -> trestle.cluster.v1.StartPurge
-	47, // 43: trestle.cluster.v1.Command.finish_purge:type_name -> trestle.cluster.v1.Table
-	33, // 44: trestle.cluster.v1.Command.set_protection:type_name -> trestle.cluster.v1.SetProtection
-	1,  // 45: trestle.cluster.v1.Merge.step:type_name -> trestle.cluster.v1.Merge.Step
-	2,  // 46: trestle.cluster.v1.Merge.right:type_name -> trestle.cluster.v1.RangeState
-	44, // 47: trestle.cluster.v1.Write.ops:type_name -> trestle.cluster.v1.Write.Op
-	50, // 48: trestle.cluster.v1.Write.clear:type_name -> trestle.cluster.v1.Span
-	46, // 49: trestle.cluster.v1.TableState.layout:type_name -> trestle.cluster.v1.TableLayout
-	51, // 50: trestle.cluster.v1.TableState.settings:type_name -> trestle.cluster.v1.TableSettings
-	17, // 51: trestle.cluster.v1.TableState.builds:type_name -> trestle.cluster.v1.IndexBuild
-	18, // 52: trestle.cluster.v1.TableState.retired:type_name -> trestle.cluster.v1.RetiredExpiry
-	50, // 53: trestle.cluster.v1.TableState.stale:type_name -> trestle.cluster.v1.Span
-	50, // 54: trestle.cluster.v1.TableState.purging:type_name -> trestle.cluster.v1.Span
-	52, // 55: trestle.cluster.v1.RetiredExpiry.rule:type_name -> trestle.cluster.v1.Expiry
-	46, // 56: trestle.cluster.v1.ConfigureTable.table:type_name -> trestle.cluster.v1.TableLayout
-	51, // 57: trestle.cluster.v1.ConfigureTable.settings:type_name -> trestle.cluster.v1.TableSettings
-	18, // 58: trestle.cluster.v1.Expire.spent:type_name -> trestle.cluster.v1.RetiredExpiry
-	46, // 59: trestle.cluster.v1.Clear.table:type_name -> trestle.cluster.v1.TableLayout
-	50, // 60: trestle.cluster.v1.Clear.keys:type_name -> trestle.cluster.v1.Span
-	23, // 61: trestle.cluster.v1.CreateTable.table:type_name -> trestle.cluster.v1.TableName
-	23, // 62: trestle.cluster.v1.AlterTable.table:type_name -> trestle.cluster.v1.TableName
-	52, // 63: trestle.cluster.v1.AlterTable.set_expiry:type_name -> trestle.cluster.v1.Expiry
-	23, // 64: trestle.cluster.v1.SaveConsumer.table:type_name -> trestle.cluster.v1.TableName
-	53, // 65: trestle.cluster.v1.SaveConsumer.consumer:type_name -> trestle.cluster.v1.Consumer
-	23, // 66: trestle.cluster.v1.SoftDelete.table:type_name -> trestle.cluster.v1.TableName
-	23, // 67: trestle.cluster.v1.StartRename.table:type_name -> trestle.cluster.v1.TableName
-	23, // 68: trestle.cluster.v1.FinishHandover.table:type_name -> trestle.cluster.v1.TableName
-	46, // 69: trestle.cluster.v1.FinishHandover.layout:type_name -> trestle.cluster.v1.TableLayout
-	23, // 70: trestle.cluster.v1.UndeleteTable.table:type_name -> trestle.cluster.v1.TableName
-	49, // 71: trestle.cluster.v1.UndeleteAccount.account:type_name -> trestle.cluster.v1.Account
-	47, // 72: trestle.cluster.v1.StartPurge.tables:type_name -> trestle.cluster.v1.Table
-	23, // 73: trestle.cluster.v1.SetProtection.table:type_name -> trestle.cluster.v1.TableName
-	23, // 74: trestle.cluster.v1.SetAccessPolicies.table:type_name -> trestle.cluster.v1.TableName
-	54, // 75: trestle.cluster.v1.SetAccessPolicies.policies:type_name -> trestle.cluster.v1.AccessPolicy
-	55, // 76: trestle.cluster.v1.SetServiceProperties.properties:type_name -> trestle.cluster.v1.ServiceProperties
-	23, // 77: trestle.cluster.v1.AdvanceRestore.table:type_name -> trestle.cluster.v1.TableName
-	45, // 78: trestle.cluster.v1.UpdateRanges.ranges:type_name -> trestle.cluster.v1.RangeDescriptor
-	0,  // 79: trestle.cluster.v1.Outcome.refusal:type_name -> trestle.cluster.v1.Refusal
-	43, // 80: trestle.cluster.v1.Outcome.failure:type_name -> trestle.cluster.v1.Failure
-	47, // 81: trestle.cluster.v1.Outcome.table:type_name -> trestle.cluster.v1.Table
-	82, // [82:82] is the sub-list for method output_type
-	82, // [82:82] is the sub-list for method input_type
-	82, // [82:82] is the sub-list for extension type_name
-	82, // [82:82] is the sub-list for extension extendee
-	0,  // [0:82] is the sub-list for field type_name
+	55,  // 0: trestle.cluster.v1.RangeState.range:type_name -> trestle.cluster.v1.RangeDescriptor
+	7,   // 1: trestle.cluster.v1.RangeState.sum:type_name -> trestle.cluster.v1.RowSum
+	5,   // 2: trestle.cluster.v1.RangeState.ahead:type_name -> trestle.cluster.v1.TableAhead
+	15,  // 3: trestle.cluster.v1.RangeState.merge:type_name -> trestle.cluster.v1.Merge
+	3,   // 4: trestle.cluster.v1.RangeState.holds:type_name -> trestle.cluster.v1.Hold
+	10,  // 5: trestle.cluster.v1.Command.sweep:type_name -> trestle.cluster.v1.Sweep
+	12,  // 6: trestle.cluster.v1.Command.checksum:type_name -> trestle.cluster.v1.Checksum
+	17,  // 7: trestle.cluster.v1.Command.write:type_name -> trestle.cluster.v1.Write
+	56,  // 8: trestle.cluster.v1.Command.drop_table:type_name -> trestle.cluster.v1.TableLayout
+	14,  // 9: trestle.cluster.v1.Command.split:type_name -> trestle.cluster.v1.Split
+	16,  // 10: trestle.cluster.v1.Command.correct_size:type_name -> trestle.cluster.v1.CorrectSize
+	29,  // 11: trestle.cluster.v1.Command.configure_table:type_name -> trestle.cluster.v1.ConfigureTable
+	30,  // 12: trestle.cluster.v1.Command.expire:type_name -> trestle.cluster.v1.Expire
+	32,  // 13: trestle.cluster.v1.Command.clear:type_name -> trestle.cluster.v1.Clear
+	13,  // 14: trestle.cluster.v1.Command.correct_sum:type_name -> trestle.cluster.v1.CorrectSum
+	11,  // 15: trestle.cluster.v1.Command.close:type_name -> trestle.cluster.v1.Close
+	15,  // 16: trestle.cluster.v1.Command.merge:type_name -> trestle.cluster.v1.Merge
+	31,  // 17: trestle.cluster.v1.Command.sweep_history:type_name -> trestle.cluster.v1.SweepHistory
+	19,  // 18: trestle.cluster.v1.Command.transact:type_name -> trestle.cluster.v1.Transact
+	24,  // 19: trestle.cluster.v1.Command.resolve:type_name -> trestle.cluster.v1.Resolve
+	23,  // 20: trestle.cluster.v1.Command.decide:type_name -> trestle.cluster.v1.Decide
+	25,  // 21: trestle.cluster.v1.Command.forget_decisions:type_name -> trestle.cluster.v1.ForgetDecisions
+	4,   // 22: trestle.cluster.v1.Command.hold_past:type_name -> trestle.cluster.v1.HoldPast
+	34,  // 23: trestle.cluster.v1.Command.create_table:type_name -> trestle.cluster.v1.CreateTable
+	33,  // 24: trestle.cluster.v1.Command.start_table_deletion:type_name -> trestle.cluster.v1.TableName
+	57,  // 25: trestle.cluster.v1.Command.finish_table_deletion:type_name -> trestle.cluster.v1.Table
+	44,  // 26: trestle.cluster.v1.Command.set_access_policies:type_name -> trestle.cluster.v1.SetAccessPolicies
+	45,  // 27: trestle.cluster.v1.Command.set_service_properties:type_name -> trestle.cluster.v1.SetServiceProperties
+	49,  // 28: trestle.cluster.v1.Command.allocate_id:type_name -> trestle.cluster.v1.AllocateId
+	50,  // 29: trestle.cluster.v1.Command.update_ranges:type_name -> trestle.cluster.v1.UpdateRanges
+	58,  // 30: trestle.cluster.v1.Command.observe_node:type_name -> trestle.cluster.v1.Node
+	51,  // 31: trestle.cluster.v1.Command.drain_node:type_name -> trestle.cluster.v1.DrainNode
+	59,  // 32: trestle.cluster.v1.Command.create_account:type_name -> trestle.cluster.v1.Account
+	46,  // 33: trestle.cluster.v1.Command.set_account_key:type_name -> trestle.cluster.v1.SetAccountKey
+	47,  // 34: trestle.cluster.v1.Command.set_rate_limit:type_name -> trestle.cluster.v1.SetRateLimit
+	59,  // 35: trestle.cluster.v1.Command.restore_account:type_name -> trestle.cluster.v1.Account
+	57,  // 36: trestle.cluster.v1.Command.start_restore:type_name -> trestle.cluster.v1.Table
+	48,  // 37: trestle.cluster.v1.Command.advance_restore:type_name -> trestle.cluster.v1.AdvanceRestore
+	35,  // 38: trestle.cluster.v1.Command.alter_table:type_name -> trestle.cluster.v1.AlterTable
+	57,  // 39: trestle.cluster.v1.Command.finish_table_change:type_name -> trestle.cluster.v1.Table
+	36,  // 40: trestle.cluster.v1.Command.save_consumer:type_name -> trestle.cluster.v1.SaveConsumer
+	37,  // 41: trestle.cluster.v1.Command.soft_delete_table:type_name -> trestle.cluster.v1.SoftDelete
+	37,  // 42: trestle.cluster.v1.Command.soft_delete_account:type_name -> trestle.cluster.v1.SoftDelete
+	37,  // 43: trestle.cluster.v1.Command.start_truncation:type_name -> trestle.cluster.v1.SoftDelete
+	38,  // 44: trestle.cluster.v1.Command.start_rename:type_name -> trestle.cluster.v1.StartRename
+	39,  // 45: trestle.cluster.v1.Command.finish_handover:type_name -> trestle.cluster.v1.FinishHandover
+	40,  // 46: trestle.cluster.v1.Command.undelete_table:type_name -> trestle.cluster.v1.UndeleteTable
+	41,  // 47: trestle.cluster.v1.Command.undelete_account:type_name -> trestle.cluster.v1.UndeleteAccount
+	42,  // 48: trestle.cluster.v1.Command.start_purge:type_name -> trestle.cluster.v1.StartPurge
+	57,  // 49: trestle.cluster.v1.Command.finish_purge:type_name -> trestle.cluster.v1.Table
+	43,  // 50: trestle.cluster.v1.Command.set_protection:type_name -> trestle.cluster.v1.SetProtection
+	1,   // 51: trestle.cluster.v1.Merge.step:type_name -> trestle.cluster.v1.Merge.Step
+	2,   // 52: trestle.cluster.v1.Merge.right:type_name -> trestle.cluster.v1.RangeState
+	54,  // 53: trestle.cluster.v1.Write.ops:type_name -> trestle.cluster.v1.Write.Op
+	32,  // 54: trestle.cluster.v1.Write.clear:type_name -> trestle.cluster.v1.Clear
+	18,  // 55: trestle.cluster.v1.Transact.attempt:type_name -> trestle.cluster.v1.Attempt
+	17,  // 56: trestle.cluster.v1.Transact.writes:type_name -> trestle.cluster.v1.Write
+	20,  // 57: trestle.cluster.v1.Transact.prepared:type_name -> trestle.cluster.v1.Prepared
+	60,  // 58: trestle.cluster.v1.Transact.locked:type_name -> trestle.cluster.v1.Span
+	53,  // 59: trestle.cluster.v1.Transact.failure:type_name -> trestle.cluster.v1.Failure
+	18,  // 60: trestle.cluster.v1.Lock.attempt:type_name -> trestle.cluster.v1.Attempt
+	17,  // 61: trestle.cluster.v1.Lock.write:type_name -> trestle.cluster.v1.Write
+	52,  // 62: trestle.cluster.v1.Decision.outcome:type_name -> trestle.cluster.v1.Outcome
+	60,  // 63: trestle.cluster.v1.Decision.locked:type_name -> trestle.cluster.v1.Span
+	18,  // 64: trestle.cluster.v1.Decide.attempt:type_name -> trestle.cluster.v1.Attempt
+	56,  // 65: trestle.cluster.v1.TableState.layout:type_name -> trestle.cluster.v1.TableLayout
+	61,  // 66: trestle.cluster.v1.TableState.settings:type_name -> trestle.cluster.v1.TableSettings
+	27,  // 67: trestle.cluster.v1.TableState.builds:type_name -> trestle.cluster.v1.IndexBuild
+	28,  // 68: trestle.cluster.v1.TableState.retired:type_name -> trestle.cluster.v1.RetiredExpiry
+	60,  // 69: trestle.cluster.v1.TableState.stale:type_name -> trestle.cluster.v1.Span
+	60,  // 70: trestle.cluster.v1.TableState.purging:type_name -> trestle.cluster.v1.Span
+	62,  // 71: trestle.cluster.v1.RetiredExpiry.rule:type_name -> trestle.cluster.v1.Expiry
+	56,  // 72: trestle.cluster.v1.ConfigureTable.table:type_name -> trestle.cluster.v1.TableLayout
+	61,  // 73: trestle.cluster.v1.ConfigureTable.settings:type_name -> trestle.cluster.v1.TableSettings
+	28,  // 74: trestle.cluster.v1.Expire.spent:type_name -> trestle.cluster.v1.RetiredExpiry
+	56,  // 75: trestle.cluster.v1.Clear.table:type_name -> trestle.cluster.v1.TableLayout
+	60,  // 76: trestle.cluster.v1.Clear.keys:type_name -> trestle.cluster.v1.Span
+	33,  // 77: trestle.cluster.v1.CreateTable.table:type_name -> trestle.cluster.v1.TableName
+	33,  // 78: trestle.cluster.v1.AlterTable.table:type_name -> trestle.cluster.v1.TableName
+	62,  // 79: trestle.cluster.v1.AlterTable.set_expiry:type_name -> trestle.cluster.v1.Expiry
+	33,  // 80: trestle.cluster.v1.SaveConsumer.table:type_name -> trestle.cluster.v1.TableName
+	63,  // 81: trestle.cluster.v1.SaveConsumer.consumer:type_name -> trestle.cluster.v1.Consumer
+	33,  // 82: trestle.cluster.v1.SoftDelete.table:type_name -> trestle.cluster.v1.TableName
+	33,  // 83: trestle.cluster.v1.StartRename.table:type_name -> trestle.cluster.v1.TableName
+	33,  // 84: trestle.cluster.v1.FinishHandover.table:type_name -> trestle.cluster.v1.TableName
+	56,  // 85: trestle.cluster.v1.FinishHandover.layout:type_name -> trestle.cluster.v1.TableLayout
+	33,  // 86: trestle.cluster.v1.UndeleteTable.table:type_name -> trestle.cluster.v1.TableName
+	59,  // 87: trestle.cluster.v1.UndeleteAccount.account:type_name -> trestle.cluster.v1.Account
+	57,  // 88: trestle.cluster.v1.StartPurge.tables:type_name -> trestle.cluster.v1.Table
+	33,  // 89: trestle.cluster.v1.SetProtection.table:type_name -> trestle.cluster.v1.TableName
+	33,  // 90: trestle.cluster.v1.SetAccessPolicies.table:type_name -> trestle.cluster.v1.TableName
+	64,  // 91: trestle.cluster.v1.SetAccessPolicies.policies:type_name -> trestle.cluster.v1.AccessPolicy
+	65,  // 92: trestle.cluster.v1.SetServiceProperties.properties:type_name -> trestle.cluster.v1.ServiceProperties
+	33,  // 93: trestle.cluster.v1.AdvanceRestore.table:type_name -> trestle.cluster.v1.TableName
+	55,  // 94: trestle.cluster.v1.UpdateRanges.ranges:type_name -> trestle.cluster.v1.RangeDescriptor
+	0,   // 95: trestle.cluster.v1.Outcome.refusal:type_name -> trestle.cluster.v1.Refusal
+	53,  // 96: trestle.cluster.v1.Outcome.failure:type_name -> trestle.cluster.v1.Failure
+	57,  // 97: trestle.cluster.v1.Outcome.table:type_name -> trestle.cluster.v1.Table
+	24,  // 98: trestle.cluster.v1.Outcome.committed:type_name -> trestle.cluster.v1.Resolve
+	20,  // 99: trestle.cluster.v1.Outcome.prepared:type_name -> trestle.cluster.v1.Prepared
+	100, // [100:100] is the sub-list for method output_type
+	100, // [100:100] is the sub-list for method input_type
+	100, // [100:100] is the sub-list for extension type_name
+	100, // [100:100] is the sub-list for extension extendee
+	0,   // [0:100] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_command_proto_init() }
@@ -4336,7 +5343,7 @@ func file_clusterpb_command_proto_init() {
 		return
 	}
 	file_clusterpb_catalog_proto_init()
-	file_clusterpb_command_proto_msgTypes[5].OneofWrappers = []any{
+	file_clusterpb_command_proto_msgTypes[7].OneofWrappers = []any{
 		(*Command_Sweep)(nil),
 		(*Command_Checksum)(nil),
 		(*Command_Write)(nil),
@@ -4352,6 +5359,11 @@ func file_clusterpb_command_proto_init() {
 		(*Command_Merge)(nil),
 		(*Command_SweepHistory)(nil),
 		(*Command_ContinueWrite)(nil),
+		(*Command_Transact)(nil),
+		(*Command_Resolve)(nil),
+		(*Command_Decide)(nil),
+		(*Command_ForgetDecisions)(nil),
+		(*Command_HoldPast)(nil),
 		(*Command_CreateTable)(nil),
 		(*Command_StartTableDeletion)(nil),
 		(*Command_FinishTableDeletion)(nil),
@@ -4385,20 +5397,20 @@ func file_clusterpb_command_proto_init() {
 		(*Command_FinishPurge)(nil),
 		(*Command_SetProtection)(nil),
 	}
-	file_clusterpb_command_proto_msgTypes[23].OneofWrappers = []any{
+	file_clusterpb_command_proto_msgTypes[33].OneofWrappers = []any{
 		(*AlterTable_CreateIndex)(nil),
 		(*AlterTable_DropIndex)(nil),
 		(*AlterTable_SetExpiry)(nil),
 		(*AlterTable_SetHistory)(nil),
 	}
-	file_clusterpb_command_proto_msgTypes[42].OneofWrappers = []any{}
+	file_clusterpb_command_proto_msgTypes[52].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_command_proto_rawDesc), len(file_clusterpb_command_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   43,
+			NumMessages:   53,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -254,6 +254,9 @@ type CallRequest struct {
 	//	*CallRequest_AwaitFrozen
 	//	*CallRequest_History
 	//	*CallRequest_AwaitChange
+	//	*CallRequest_Decision
+	//	*CallRequest_OldestLock
+	//	*CallRequest_Attempt
 	Kind isCallRequest_Kind `protobuf_oneof:"kind"`
 	// Set on a scan that a follower may serve, once its leader has given it a read index.
 	FollowerRead  bool `protobuf:"varint,17,opt,name=follower_read,json=followerRead,proto3" json:"follower_read,omitempty"`
@@ -474,6 +477,33 @@ func (x *CallRequest) GetAwaitChange() *AwaitChangeRequest {
 	return nil
 }
 
+func (x *CallRequest) GetDecision() *DecisionRequest {
+	if x != nil {
+		if x, ok := x.Kind.(*CallRequest_Decision); ok {
+			return x.Decision
+		}
+	}
+	return nil
+}
+
+func (x *CallRequest) GetOldestLock() *OldestLockRequest {
+	if x != nil {
+		if x, ok := x.Kind.(*CallRequest_OldestLock); ok {
+			return x.OldestLock
+		}
+	}
+	return nil
+}
+
+func (x *CallRequest) GetAttempt() uint64 {
+	if x != nil {
+		if x, ok := x.Kind.(*CallRequest_Attempt); ok {
+			return x.Attempt
+		}
+	}
+	return 0
+}
+
 func (x *CallRequest) GetFollowerRead() bool {
 	if x != nil {
 		return x.FollowerRead
@@ -560,6 +590,19 @@ type CallRequest_AwaitChange struct {
 	AwaitChange *AwaitChangeRequest `protobuf:"bytes,21,opt,name=await_change,json=awaitChange,proto3,oneof"`
 }
 
+type CallRequest_Decision struct {
+	Decision *DecisionRequest `protobuf:"bytes,22,opt,name=decision,proto3,oneof"`
+}
+
+type CallRequest_OldestLock struct {
+	OldestLock *OldestLockRequest `protobuf:"bytes,23,opt,name=oldest_lock,json=oldestLock,proto3,oneof"`
+}
+
+type CallRequest_Attempt struct {
+	// Asks a node's router, and no range, whether it is still making the attempt with this id.
+	Attempt uint64 `protobuf:"fixed64,24,opt,name=attempt,proto3,oneof"`
+}
+
 func (*CallRequest_Command) isCallRequest_Kind() {}
 
 func (*CallRequest_Get) isCallRequest_Kind() {}
@@ -596,6 +639,102 @@ func (*CallRequest_History) isCallRequest_Kind() {}
 
 func (*CallRequest_AwaitChange) isCallRequest_Kind() {}
 
+func (*CallRequest_Decision) isCallRequest_Kind() {}
+
+func (*CallRequest_OldestLock) isCallRequest_Kind() {}
+
+func (*CallRequest_Attempt) isCallRequest_Kind() {}
+
+// DecisionRequest asks the leader what a key has on record for a token.
+type DecisionRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Key           []byte                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	Token         []byte                 `protobuf:"bytes,2,opt,name=token,proto3" json:"token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DecisionRequest) Reset() {
+	*x = DecisionRequest{}
+	mi := &file_clusterpb_range_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DecisionRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DecisionRequest) ProtoMessage() {}
+
+func (x *DecisionRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_range_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DecisionRequest.ProtoReflect.Descriptor instead.
+func (*DecisionRequest) Descriptor() ([]byte, []int) {
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *DecisionRequest) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *DecisionRequest) GetToken() []byte {
+	if x != nil {
+		return x.Token
+	}
+	return nil
+}
+
+// OldestLockRequest asks the leader for the time of the range's oldest lock, which is the highest of times if it has none.
+type OldestLockRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OldestLockRequest) Reset() {
+	*x = OldestLockRequest{}
+	mi := &file_clusterpb_range_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OldestLockRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OldestLockRequest) ProtoMessage() {}
+
+func (x *OldestLockRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_range_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OldestLockRequest.ProtoReflect.Descriptor instead.
+func (*OldestLockRequest) Descriptor() ([]byte, []int) {
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{5}
+}
+
 // Dispute tells any replica how its range's replicas differ or, with no copies, that they agree again.
 type Dispute struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -606,7 +745,7 @@ type Dispute struct {
 
 func (x *Dispute) Reset() {
 	*x = Dispute{}
-	mi := &file_clusterpb_range_proto_msgTypes[4]
+	mi := &file_clusterpb_range_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -618,7 +757,7 @@ func (x *Dispute) String() string {
 func (*Dispute) ProtoMessage() {}
 
 func (x *Dispute) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[4]
+	mi := &file_clusterpb_range_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -631,7 +770,7 @@ func (x *Dispute) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Dispute.ProtoReflect.Descriptor instead.
 func (*Dispute) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{4}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Dispute) GetCopies() []*Copy {
@@ -655,7 +794,7 @@ type Copy struct {
 
 func (x *Copy) Reset() {
 	*x = Copy{}
-	mi := &file_clusterpb_range_proto_msgTypes[5]
+	mi := &file_clusterpb_range_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -667,7 +806,7 @@ func (x *Copy) String() string {
 func (*Copy) ProtoMessage() {}
 
 func (x *Copy) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[5]
+	mi := &file_clusterpb_range_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -680,7 +819,7 @@ func (x *Copy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Copy.ProtoReflect.Descriptor instead.
 func (*Copy) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{5}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Copy) GetNode() string {
@@ -726,6 +865,9 @@ type CallResponse struct {
 	//	*CallResponse_ReadIndex
 	//	*CallResponse_History
 	//	*CallResponse_Changed
+	//	*CallResponse_Decision
+	//	*CallResponse_OldestLock
+	//	*CallResponse_Running
 	Kind isCallResponse_Kind `protobuf_oneof:"kind"`
 	// Set if the range has merged into another. The response then has no leader, range or index.
 	Merged        bool `protobuf:"varint,15,opt,name=merged,proto3" json:"merged,omitempty"`
@@ -735,7 +877,7 @@ type CallResponse struct {
 
 func (x *CallResponse) Reset() {
 	*x = CallResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[6]
+	mi := &file_clusterpb_range_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -747,7 +889,7 @@ func (x *CallResponse) String() string {
 func (*CallResponse) ProtoMessage() {}
 
 func (x *CallResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[6]
+	mi := &file_clusterpb_range_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -760,7 +902,7 @@ func (x *CallResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallResponse.ProtoReflect.Descriptor instead.
 func (*CallResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{6}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *CallResponse) GetRefusal() Refusal {
@@ -906,6 +1048,33 @@ func (x *CallResponse) GetChanged() bool {
 	return false
 }
 
+func (x *CallResponse) GetDecision() *Decision {
+	if x != nil {
+		if x, ok := x.Kind.(*CallResponse_Decision); ok {
+			return x.Decision
+		}
+	}
+	return nil
+}
+
+func (x *CallResponse) GetOldestLock() int64 {
+	if x != nil {
+		if x, ok := x.Kind.(*CallResponse_OldestLock); ok {
+			return x.OldestLock
+		}
+	}
+	return 0
+}
+
+func (x *CallResponse) GetRunning() bool {
+	if x != nil {
+		if x, ok := x.Kind.(*CallResponse_Running); ok {
+			return x.Running
+		}
+	}
+	return false
+}
+
 func (x *CallResponse) GetMerged() bool {
 	if x != nil {
 		return x.Merged
@@ -967,6 +1136,18 @@ type CallResponse_Changed struct {
 	Changed bool `protobuf:"varint,17,opt,name=changed,proto3,oneof"`
 }
 
+type CallResponse_Decision struct {
+	Decision *Decision `protobuf:"bytes,18,opt,name=decision,proto3,oneof"`
+}
+
+type CallResponse_OldestLock struct {
+	OldestLock int64 `protobuf:"varint,19,opt,name=oldest_lock,json=oldestLock,proto3,oneof"`
+}
+
+type CallResponse_Running struct {
+	Running bool `protobuf:"varint,20,opt,name=running,proto3,oneof"`
+}
+
 func (*CallResponse_Outcome) isCallResponse_Kind() {}
 
 func (*CallResponse_Get) isCallResponse_Kind() {}
@@ -991,6 +1172,12 @@ func (*CallResponse_History) isCallResponse_Kind() {}
 
 func (*CallResponse_Changed) isCallResponse_Kind() {}
 
+func (*CallResponse_Decision) isCallResponse_Kind() {}
+
+func (*CallResponse_OldestLock) isCallResponse_Kind() {}
+
+func (*CallResponse_Running) isCallResponse_Kind() {}
+
 // LocateRequest asks any replica for the fields that every response has.
 type LocateRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1002,7 +1189,7 @@ type LocateRequest struct {
 
 func (x *LocateRequest) Reset() {
 	*x = LocateRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[7]
+	mi := &file_clusterpb_range_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1014,7 +1201,7 @@ func (x *LocateRequest) String() string {
 func (*LocateRequest) ProtoMessage() {}
 
 func (x *LocateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[7]
+	mi := &file_clusterpb_range_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1027,7 +1214,7 @@ func (x *LocateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateRequest.ProtoReflect.Descriptor instead.
 func (*LocateRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{7}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *LocateRequest) GetKey() []byte {
@@ -1046,7 +1233,7 @@ type LocateResponse struct {
 
 func (x *LocateResponse) Reset() {
 	*x = LocateResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[8]
+	mi := &file_clusterpb_range_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1058,7 +1245,7 @@ func (x *LocateResponse) String() string {
 func (*LocateResponse) ProtoMessage() {}
 
 func (x *LocateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[8]
+	mi := &file_clusterpb_range_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1071,7 +1258,7 @@ func (x *LocateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateResponse.ProtoReflect.Descriptor instead.
 func (*LocateResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{8}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *LocateResponse) GetHolder() *RangeDescriptor {
@@ -1090,7 +1277,7 @@ type StateRequest struct {
 
 func (x *StateRequest) Reset() {
 	*x = StateRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[9]
+	mi := &file_clusterpb_range_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1102,7 +1289,7 @@ func (x *StateRequest) String() string {
 func (*StateRequest) ProtoMessage() {}
 
 func (x *StateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[9]
+	mi := &file_clusterpb_range_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1115,7 +1302,7 @@ func (x *StateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StateRequest.ProtoReflect.Descriptor instead.
 func (*StateRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{9}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{11}
 }
 
 // SplitRequest asks the leader to choose a key and split there.
@@ -1130,7 +1317,7 @@ type SplitRequest struct {
 
 func (x *SplitRequest) Reset() {
 	*x = SplitRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[10]
+	mi := &file_clusterpb_range_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1142,7 +1329,7 @@ func (x *SplitRequest) String() string {
 func (*SplitRequest) ProtoMessage() {}
 
 func (x *SplitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[10]
+	mi := &file_clusterpb_range_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1155,7 +1342,7 @@ func (x *SplitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SplitRequest.ProtoReflect.Descriptor instead.
 func (*SplitRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{10}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *SplitRequest) GetChildId() uint64 {
@@ -1192,7 +1379,7 @@ type AwaitFrozenRequest struct {
 
 func (x *AwaitFrozenRequest) Reset() {
 	*x = AwaitFrozenRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[11]
+	mi := &file_clusterpb_range_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1204,7 +1391,7 @@ func (x *AwaitFrozenRequest) String() string {
 func (*AwaitFrozenRequest) ProtoMessage() {}
 
 func (x *AwaitFrozenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[11]
+	mi := &file_clusterpb_range_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1217,7 +1404,7 @@ func (x *AwaitFrozenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitFrozenRequest.ProtoReflect.Descriptor instead.
 func (*AwaitFrozenRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{11}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *AwaitFrozenRequest) GetMerge() *Merge {
@@ -1254,7 +1441,7 @@ type ChangeMembersRequest struct {
 
 func (x *ChangeMembersRequest) Reset() {
 	*x = ChangeMembersRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[12]
+	mi := &file_clusterpb_range_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1266,7 +1453,7 @@ func (x *ChangeMembersRequest) String() string {
 func (*ChangeMembersRequest) ProtoMessage() {}
 
 func (x *ChangeMembersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[12]
+	mi := &file_clusterpb_range_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1279,7 +1466,7 @@ func (x *ChangeMembersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeMembersRequest.ProtoReflect.Descriptor instead.
 func (*ChangeMembersRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{12}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ChangeMembersRequest) GetMember() *Member {
@@ -1315,7 +1502,7 @@ type ChecksumRequest struct {
 
 func (x *ChecksumRequest) Reset() {
 	*x = ChecksumRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[13]
+	mi := &file_clusterpb_range_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1327,7 +1514,7 @@ func (x *ChecksumRequest) String() string {
 func (*ChecksumRequest) ProtoMessage() {}
 
 func (x *ChecksumRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[13]
+	mi := &file_clusterpb_range_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1340,7 +1527,7 @@ func (x *ChecksumRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChecksumRequest.ProtoReflect.Descriptor instead.
 func (*ChecksumRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{13}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ChecksumRequest) GetIndex() uint64 {
@@ -1369,7 +1556,7 @@ type ReadIndexRequest struct {
 
 func (x *ReadIndexRequest) Reset() {
 	*x = ReadIndexRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[14]
+	mi := &file_clusterpb_range_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1381,7 +1568,7 @@ func (x *ReadIndexRequest) String() string {
 func (*ReadIndexRequest) ProtoMessage() {}
 
 func (x *ReadIndexRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[14]
+	mi := &file_clusterpb_range_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1394,7 +1581,7 @@ func (x *ReadIndexRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadIndexRequest.ProtoReflect.Descriptor instead.
 func (*ReadIndexRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{14}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ReadIndexRequest) GetTableId() uint64 {
@@ -1422,7 +1609,7 @@ type ReadIndexResponse struct {
 
 func (x *ReadIndexResponse) Reset() {
 	*x = ReadIndexResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[15]
+	mi := &file_clusterpb_range_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1434,7 +1621,7 @@ func (x *ReadIndexResponse) String() string {
 func (*ReadIndexResponse) ProtoMessage() {}
 
 func (x *ReadIndexResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[15]
+	mi := &file_clusterpb_range_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1447,7 +1634,7 @@ func (x *ReadIndexResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadIndexResponse.ProtoReflect.Descriptor instead.
 func (*ReadIndexResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{15}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ReadIndexResponse) GetIndex() uint64 {
@@ -1478,7 +1665,7 @@ type GetRequest struct {
 
 func (x *GetRequest) Reset() {
 	*x = GetRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[16]
+	mi := &file_clusterpb_range_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1490,7 +1677,7 @@ func (x *GetRequest) String() string {
 func (*GetRequest) ProtoMessage() {}
 
 func (x *GetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[16]
+	mi := &file_clusterpb_range_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1503,7 +1690,7 @@ func (x *GetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRequest.ProtoReflect.Descriptor instead.
 func (*GetRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{16}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *GetRequest) GetTableId() uint64 {
@@ -1551,7 +1738,7 @@ type GetResponse struct {
 
 func (x *GetResponse) Reset() {
 	*x = GetResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[17]
+	mi := &file_clusterpb_range_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1563,7 +1750,7 @@ func (x *GetResponse) String() string {
 func (*GetResponse) ProtoMessage() {}
 
 func (x *GetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[17]
+	mi := &file_clusterpb_range_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1576,7 +1763,7 @@ func (x *GetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetResponse.ProtoReflect.Descriptor instead.
 func (*GetResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{17}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *GetResponse) GetValue() []byte {
@@ -1615,7 +1802,7 @@ type ScanRequest struct {
 
 func (x *ScanRequest) Reset() {
 	*x = ScanRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[18]
+	mi := &file_clusterpb_range_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1627,7 +1814,7 @@ func (x *ScanRequest) String() string {
 func (*ScanRequest) ProtoMessage() {}
 
 func (x *ScanRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[18]
+	mi := &file_clusterpb_range_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1640,7 +1827,7 @@ func (x *ScanRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanRequest.ProtoReflect.Descriptor instead.
 func (*ScanRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{18}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ScanRequest) GetTable() *TableLayout {
@@ -1751,7 +1938,7 @@ type Aggregation struct {
 
 func (x *Aggregation) Reset() {
 	*x = Aggregation{}
-	mi := &file_clusterpb_range_proto_msgTypes[19]
+	mi := &file_clusterpb_range_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1763,7 +1950,7 @@ func (x *Aggregation) String() string {
 func (*Aggregation) ProtoMessage() {}
 
 func (x *Aggregation) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[19]
+	mi := &file_clusterpb_range_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1776,7 +1963,7 @@ func (x *Aggregation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Aggregation.ProtoReflect.Descriptor instead.
 func (*Aggregation) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{19}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Aggregation) GetColumns() []*Aggregation_Column {
@@ -1806,7 +1993,7 @@ type Groups struct {
 
 func (x *Groups) Reset() {
 	*x = Groups{}
-	mi := &file_clusterpb_range_proto_msgTypes[20]
+	mi := &file_clusterpb_range_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1818,7 +2005,7 @@ func (x *Groups) String() string {
 func (*Groups) ProtoMessage() {}
 
 func (x *Groups) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[20]
+	mi := &file_clusterpb_range_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1831,7 +2018,7 @@ func (x *Groups) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Groups.ProtoReflect.Descriptor instead.
 func (*Groups) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{20}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Groups) GetGroups() []*Groups_Group {
@@ -1861,7 +2048,7 @@ type Past struct {
 
 func (x *Past) Reset() {
 	*x = Past{}
-	mi := &file_clusterpb_range_proto_msgTypes[21]
+	mi := &file_clusterpb_range_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1873,7 +2060,7 @@ func (x *Past) String() string {
 func (*Past) ProtoMessage() {}
 
 func (x *Past) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[21]
+	mi := &file_clusterpb_range_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1886,7 +2073,7 @@ func (x *Past) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Past.ProtoReflect.Descriptor instead.
 func (*Past) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{21}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Past) GetAt() int64 {
@@ -1917,7 +2104,7 @@ type HistoryRequest struct {
 
 func (x *HistoryRequest) Reset() {
 	*x = HistoryRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[22]
+	mi := &file_clusterpb_range_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1929,7 +2116,7 @@ func (x *HistoryRequest) String() string {
 func (*HistoryRequest) ProtoMessage() {}
 
 func (x *HistoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[22]
+	mi := &file_clusterpb_range_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1942,7 +2129,7 @@ func (x *HistoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryRequest.ProtoReflect.Descriptor instead.
 func (*HistoryRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{22}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *HistoryRequest) GetTable() *TableLayout {
@@ -1981,7 +2168,7 @@ type HistoryResponse struct {
 
 func (x *HistoryResponse) Reset() {
 	*x = HistoryResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[23]
+	mi := &file_clusterpb_range_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1993,7 +2180,7 @@ func (x *HistoryResponse) String() string {
 func (*HistoryResponse) ProtoMessage() {}
 
 func (x *HistoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[23]
+	mi := &file_clusterpb_range_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2006,7 +2193,7 @@ func (x *HistoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryResponse.ProtoReflect.Descriptor instead.
 func (*HistoryResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{23}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *HistoryResponse) GetEarliest() int64 {
@@ -2050,7 +2237,7 @@ type AwaitChangeRequest struct {
 
 func (x *AwaitChangeRequest) Reset() {
 	*x = AwaitChangeRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[24]
+	mi := &file_clusterpb_range_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2062,7 +2249,7 @@ func (x *AwaitChangeRequest) String() string {
 func (*AwaitChangeRequest) ProtoMessage() {}
 
 func (x *AwaitChangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[24]
+	mi := &file_clusterpb_range_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2075,7 +2262,7 @@ func (x *AwaitChangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitChangeRequest.ProtoReflect.Descriptor instead.
 func (*AwaitChangeRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{24}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *AwaitChangeRequest) GetTableId() uint64 {
@@ -2116,7 +2303,7 @@ type FeedCursor struct {
 
 func (x *FeedCursor) Reset() {
 	*x = FeedCursor{}
-	mi := &file_clusterpb_range_proto_msgTypes[25]
+	mi := &file_clusterpb_range_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2128,7 +2315,7 @@ func (x *FeedCursor) String() string {
 func (*FeedCursor) ProtoMessage() {}
 
 func (x *FeedCursor) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[25]
+	mi := &file_clusterpb_range_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2141,7 +2328,7 @@ func (x *FeedCursor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FeedCursor.ProtoReflect.Descriptor instead.
 func (*FeedCursor) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{25}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *FeedCursor) GetFeedId() uint64 {
@@ -2191,7 +2378,7 @@ type Order struct {
 
 func (x *Order) Reset() {
 	*x = Order{}
-	mi := &file_clusterpb_range_proto_msgTypes[26]
+	mi := &file_clusterpb_range_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2203,7 +2390,7 @@ func (x *Order) String() string {
 func (*Order) ProtoMessage() {}
 
 func (x *Order) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[26]
+	mi := &file_clusterpb_range_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2216,7 +2403,7 @@ func (x *Order) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Order.ProtoReflect.Descriptor instead.
 func (*Order) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{26}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Order) GetProperty() string {
@@ -2254,7 +2441,7 @@ type CountToken struct {
 
 func (x *CountToken) Reset() {
 	*x = CountToken{}
-	mi := &file_clusterpb_range_proto_msgTypes[27]
+	mi := &file_clusterpb_range_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2266,7 +2453,7 @@ func (x *CountToken) String() string {
 func (*CountToken) ProtoMessage() {}
 
 func (x *CountToken) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[27]
+	mi := &file_clusterpb_range_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2279,7 +2466,7 @@ func (x *CountToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CountToken.ProtoReflect.Descriptor instead.
 func (*CountToken) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{27}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *CountToken) GetTableId() uint64 {
@@ -2326,7 +2513,7 @@ type ScanResponse struct {
 
 func (x *ScanResponse) Reset() {
 	*x = ScanResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[28]
+	mi := &file_clusterpb_range_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2338,7 +2525,7 @@ func (x *ScanResponse) String() string {
 func (*ScanResponse) ProtoMessage() {}
 
 func (x *ScanResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[28]
+	mi := &file_clusterpb_range_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2351,7 +2538,7 @@ func (x *ScanResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanResponse.ProtoReflect.Descriptor instead.
 func (*ScanResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{28}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ScanResponse) GetRows() []*ScanResponse_Row {
@@ -2430,7 +2617,7 @@ type SyncRequest struct {
 
 func (x *SyncRequest) Reset() {
 	*x = SyncRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[29]
+	mi := &file_clusterpb_range_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2442,7 +2629,7 @@ func (x *SyncRequest) String() string {
 func (*SyncRequest) ProtoMessage() {}
 
 func (x *SyncRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[29]
+	mi := &file_clusterpb_range_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2455,7 +2642,7 @@ func (x *SyncRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncRequest.ProtoReflect.Descriptor instead.
 func (*SyncRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{29}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *SyncRequest) GetRevision() uint64 {
@@ -2484,7 +2671,7 @@ type SyncResponse struct {
 
 func (x *SyncResponse) Reset() {
 	*x = SyncResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[30]
+	mi := &file_clusterpb_range_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2496,7 +2683,7 @@ func (x *SyncResponse) String() string {
 func (*SyncResponse) ProtoMessage() {}
 
 func (x *SyncResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[30]
+	mi := &file_clusterpb_range_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2509,7 +2696,7 @@ func (x *SyncResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncResponse.ProtoReflect.Descriptor instead.
 func (*SyncResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{30}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *SyncResponse) GetRevision() uint64 {
@@ -2544,7 +2731,7 @@ type DemandRequest struct {
 
 func (x *DemandRequest) Reset() {
 	*x = DemandRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[31]
+	mi := &file_clusterpb_range_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2556,7 +2743,7 @@ func (x *DemandRequest) String() string {
 func (*DemandRequest) ProtoMessage() {}
 
 func (x *DemandRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[31]
+	mi := &file_clusterpb_range_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2569,7 +2756,7 @@ func (x *DemandRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DemandRequest.ProtoReflect.Descriptor instead.
 func (*DemandRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{31}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *DemandRequest) GetNode() string {
@@ -2596,7 +2783,7 @@ type DemandResponse struct {
 
 func (x *DemandResponse) Reset() {
 	*x = DemandResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[32]
+	mi := &file_clusterpb_range_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2608,7 +2795,7 @@ func (x *DemandResponse) String() string {
 func (*DemandResponse) ProtoMessage() {}
 
 func (x *DemandResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[32]
+	mi := &file_clusterpb_range_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2621,7 +2808,7 @@ func (x *DemandResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DemandResponse.ProtoReflect.Descriptor instead.
 func (*DemandResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{32}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *DemandResponse) GetOthers() map[string]float64 {
@@ -2642,7 +2829,7 @@ type Aggregation_Column struct {
 
 func (x *Aggregation_Column) Reset() {
 	*x = Aggregation_Column{}
-	mi := &file_clusterpb_range_proto_msgTypes[33]
+	mi := &file_clusterpb_range_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2654,7 +2841,7 @@ func (x *Aggregation_Column) String() string {
 func (*Aggregation_Column) ProtoMessage() {}
 
 func (x *Aggregation_Column) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[33]
+	mi := &file_clusterpb_range_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2667,7 +2854,7 @@ func (x *Aggregation_Column) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Aggregation_Column.ProtoReflect.Descriptor instead.
 func (*Aggregation_Column) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{19, 0}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{21, 0}
 }
 
 func (x *Aggregation_Column) GetFunction() uint32 {
@@ -2695,7 +2882,7 @@ type Groups_Group struct {
 
 func (x *Groups_Group) Reset() {
 	*x = Groups_Group{}
-	mi := &file_clusterpb_range_proto_msgTypes[34]
+	mi := &file_clusterpb_range_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2707,7 +2894,7 @@ func (x *Groups_Group) String() string {
 func (*Groups_Group) ProtoMessage() {}
 
 func (x *Groups_Group) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[34]
+	mi := &file_clusterpb_range_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2720,7 +2907,7 @@ func (x *Groups_Group) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Groups_Group.ProtoReflect.Descriptor instead.
 func (*Groups_Group) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{20, 0}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{22, 0}
 }
 
 func (x *Groups_Group) GetKey() []byte {
@@ -2763,7 +2950,7 @@ type Groups_Cell struct {
 
 func (x *Groups_Cell) Reset() {
 	*x = Groups_Cell{}
-	mi := &file_clusterpb_range_proto_msgTypes[35]
+	mi := &file_clusterpb_range_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2775,7 +2962,7 @@ func (x *Groups_Cell) String() string {
 func (*Groups_Cell) ProtoMessage() {}
 
 func (x *Groups_Cell) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[35]
+	mi := &file_clusterpb_range_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2788,7 +2975,7 @@ func (x *Groups_Cell) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Groups_Cell.ProtoReflect.Descriptor instead.
 func (*Groups_Cell) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{20, 1}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{22, 1}
 }
 
 func (x *Groups_Cell) GetExtreme() []byte {
@@ -2858,7 +3045,7 @@ type CountToken_Part struct {
 
 func (x *CountToken_Part) Reset() {
 	*x = CountToken_Part{}
-	mi := &file_clusterpb_range_proto_msgTypes[36]
+	mi := &file_clusterpb_range_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2870,7 +3057,7 @@ func (x *CountToken_Part) String() string {
 func (*CountToken_Part) ProtoMessage() {}
 
 func (x *CountToken_Part) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[36]
+	mi := &file_clusterpb_range_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2883,7 +3070,7 @@ func (x *CountToken_Part) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CountToken_Part.ProtoReflect.Descriptor instead.
 func (*CountToken_Part) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{27, 0}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{29, 0}
 }
 
 func (x *CountToken_Part) GetKeys() *Span {
@@ -2912,7 +3099,7 @@ type ScanResponse_Row struct {
 
 func (x *ScanResponse_Row) Reset() {
 	*x = ScanResponse_Row{}
-	mi := &file_clusterpb_range_proto_msgTypes[37]
+	mi := &file_clusterpb_range_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2924,7 +3111,7 @@ func (x *ScanResponse_Row) String() string {
 func (*ScanResponse_Row) ProtoMessage() {}
 
 func (x *ScanResponse_Row) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[37]
+	mi := &file_clusterpb_range_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2937,7 +3124,7 @@ func (x *ScanResponse_Row) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanResponse_Row.ProtoReflect.Descriptor instead.
 func (*ScanResponse_Row) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{28, 0}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{30, 0}
 }
 
 func (x *ScanResponse_Row) GetPosition() []byte {
@@ -2974,7 +3161,8 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\fR\amessage\x12#\n" +
 	"\rtimeout_nanos\x18\x03 \x01(\x03R\ftimeoutNanos\x12\x14\n" +
-	"\x05error\x18\x04 \x01(\tR\x05error\"\xb9\t\n" +
+	"\x05error\x18\x04 \x01(\tR\x05error\"\xe2\n" +
+	"\n" +
 	"\vCallRequest\x12\x19\n" +
 	"\brange_id\x18\x01 \x01(\x04R\arangeId\x12\x19\n" +
 	"\bin_doubt\x18\x02 \x01(\bR\ainDoubt\x127\n" +
@@ -2998,16 +3186,24 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\x05merge\x18\x12 \x01(\v2\x19.trestle.cluster.v1.MergeH\x00R\x05merge\x12K\n" +
 	"\fawait_frozen\x18\x13 \x01(\v2&.trestle.cluster.v1.AwaitFrozenRequestH\x00R\vawaitFrozen\x12>\n" +
 	"\ahistory\x18\x14 \x01(\v2\".trestle.cluster.v1.HistoryRequestH\x00R\ahistory\x12K\n" +
-	"\fawait_change\x18\x15 \x01(\v2&.trestle.cluster.v1.AwaitChangeRequestH\x00R\vawaitChange\x12#\n" +
+	"\fawait_change\x18\x15 \x01(\v2&.trestle.cluster.v1.AwaitChangeRequestH\x00R\vawaitChange\x12A\n" +
+	"\bdecision\x18\x16 \x01(\v2#.trestle.cluster.v1.DecisionRequestH\x00R\bdecision\x12H\n" +
+	"\voldest_lock\x18\x17 \x01(\v2%.trestle.cluster.v1.OldestLockRequestH\x00R\n" +
+	"oldestLock\x12\x1a\n" +
+	"\aattempt\x18\x18 \x01(\x06H\x00R\aattempt\x12#\n" +
 	"\rfollower_read\x18\x11 \x01(\bR\ffollowerReadB\x06\n" +
-	"\x04kind\";\n" +
+	"\x04kind\"9\n" +
+	"\x0fDecisionRequest\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\fR\x03key\x12\x14\n" +
+	"\x05token\x18\x02 \x01(\fR\x05token\"\x13\n" +
+	"\x11OldestLockRequest\";\n" +
 	"\aDispute\x120\n" +
 	"\x06copies\x18\x01 \x03(\v2\x18.trestle.cluster.v1.CopyR\x06copies\"d\n" +
 	"\x04Copy\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x1a\n" +
 	"\bchecksum\x18\x02 \x01(\x06R\bchecksum\x12\x1f\n" +
 	"\bentities\x18\x03 \x01(\x04H\x00R\bentities\x88\x01\x01B\v\n" +
-	"\t_entities\"\xe6\x06\n" +
+	"\t_entities\"\xe1\a\n" +
 	"\fCallResponse\x125\n" +
 	"\arefusal\x18\x01 \x01(\x0e2\x1b.trestle.cluster.v1.RefusalR\arefusal\x12\x16\n" +
 	"\x06leader\x18\x02 \x01(\tR\x06leader\x129\n" +
@@ -3027,7 +3223,11 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\n" +
 	"read_index\x18\x0e \x01(\v2%.trestle.cluster.v1.ReadIndexResponseH\x00R\treadIndex\x12?\n" +
 	"\ahistory\x18\x10 \x01(\v2#.trestle.cluster.v1.HistoryResponseH\x00R\ahistory\x12\x1a\n" +
-	"\achanged\x18\x11 \x01(\bH\x00R\achanged\x12\x16\n" +
+	"\achanged\x18\x11 \x01(\bH\x00R\achanged\x12:\n" +
+	"\bdecision\x18\x12 \x01(\v2\x1c.trestle.cluster.v1.DecisionH\x00R\bdecision\x12!\n" +
+	"\voldest_lock\x18\x13 \x01(\x03H\x00R\n" +
+	"oldestLock\x12\x1a\n" +
+	"\arunning\x18\x14 \x01(\bH\x00R\arunning\x12\x16\n" +
 	"\x06merged\x18\x0f \x01(\bR\x06mergedB\x06\n" +
 	"\x04kind\"!\n" +
 	"\rLocateRequest\x12\x10\n" +
@@ -3201,126 +3401,132 @@ func file_clusterpb_range_proto_rawDescGZIP() []byte {
 }
 
 var file_clusterpb_range_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_clusterpb_range_proto_msgTypes = make([]protoimpl.MessageInfo, 40)
+var file_clusterpb_range_proto_msgTypes = make([]protoimpl.MessageInfo, 42)
 var file_clusterpb_range_proto_goTypes = []any{
 	(SplitReason)(0),             // 0: trestle.cluster.v1.SplitReason
 	(*ForwardRequest)(nil),       // 1: trestle.cluster.v1.ForwardRequest
 	(*ForwardResponse)(nil),      // 2: trestle.cluster.v1.ForwardResponse
 	(*Forwarded)(nil),            // 3: trestle.cluster.v1.Forwarded
 	(*CallRequest)(nil),          // 4: trestle.cluster.v1.CallRequest
-	(*Dispute)(nil),              // 5: trestle.cluster.v1.Dispute
-	(*Copy)(nil),                 // 6: trestle.cluster.v1.Copy
-	(*CallResponse)(nil),         // 7: trestle.cluster.v1.CallResponse
-	(*LocateRequest)(nil),        // 8: trestle.cluster.v1.LocateRequest
-	(*LocateResponse)(nil),       // 9: trestle.cluster.v1.LocateResponse
-	(*StateRequest)(nil),         // 10: trestle.cluster.v1.StateRequest
-	(*SplitRequest)(nil),         // 11: trestle.cluster.v1.SplitRequest
-	(*AwaitFrozenRequest)(nil),   // 12: trestle.cluster.v1.AwaitFrozenRequest
-	(*ChangeMembersRequest)(nil), // 13: trestle.cluster.v1.ChangeMembersRequest
-	(*ChecksumRequest)(nil),      // 14: trestle.cluster.v1.ChecksumRequest
-	(*ReadIndexRequest)(nil),     // 15: trestle.cluster.v1.ReadIndexRequest
-	(*ReadIndexResponse)(nil),    // 16: trestle.cluster.v1.ReadIndexResponse
-	(*GetRequest)(nil),           // 17: trestle.cluster.v1.GetRequest
-	(*GetResponse)(nil),          // 18: trestle.cluster.v1.GetResponse
-	(*ScanRequest)(nil),          // 19: trestle.cluster.v1.ScanRequest
-	(*Aggregation)(nil),          // 20: trestle.cluster.v1.Aggregation
-	(*Groups)(nil),               // 21: trestle.cluster.v1.Groups
-	(*Past)(nil),                 // 22: trestle.cluster.v1.Past
-	(*HistoryRequest)(nil),       // 23: trestle.cluster.v1.HistoryRequest
-	(*HistoryResponse)(nil),      // 24: trestle.cluster.v1.HistoryResponse
-	(*AwaitChangeRequest)(nil),   // 25: trestle.cluster.v1.AwaitChangeRequest
-	(*FeedCursor)(nil),           // 26: trestle.cluster.v1.FeedCursor
-	(*Order)(nil),                // 27: trestle.cluster.v1.Order
-	(*CountToken)(nil),           // 28: trestle.cluster.v1.CountToken
-	(*ScanResponse)(nil),         // 29: trestle.cluster.v1.ScanResponse
-	(*SyncRequest)(nil),          // 30: trestle.cluster.v1.SyncRequest
-	(*SyncResponse)(nil),         // 31: trestle.cluster.v1.SyncResponse
-	(*DemandRequest)(nil),        // 32: trestle.cluster.v1.DemandRequest
-	(*DemandResponse)(nil),       // 33: trestle.cluster.v1.DemandResponse
-	(*Aggregation_Column)(nil),   // 34: trestle.cluster.v1.Aggregation.Column
-	(*Groups_Group)(nil),         // 35: trestle.cluster.v1.Groups.Group
-	(*Groups_Cell)(nil),          // 36: trestle.cluster.v1.Groups.Cell
-	(*CountToken_Part)(nil),      // 37: trestle.cluster.v1.CountToken.Part
-	(*ScanResponse_Row)(nil),     // 38: trestle.cluster.v1.ScanResponse.Row
-	nil,                          // 39: trestle.cluster.v1.DemandRequest.AccountsEntry
-	nil,                          // 40: trestle.cluster.v1.DemandResponse.OthersEntry
-	(*Command)(nil),              // 41: trestle.cluster.v1.Command
-	(*Member)(nil),               // 42: trestle.cluster.v1.Member
-	(*Merge)(nil),                // 43: trestle.cluster.v1.Merge
-	(Refusal)(0),                 // 44: trestle.cluster.v1.Refusal
-	(*RangeDescriptor)(nil),      // 45: trestle.cluster.v1.RangeDescriptor
-	(*Outcome)(nil),              // 46: trestle.cluster.v1.Outcome
-	(*RangeState)(nil),           // 47: trestle.cluster.v1.RangeState
-	(*TableState)(nil),           // 48: trestle.cluster.v1.TableState
-	(*Span)(nil),                 // 49: trestle.cluster.v1.Span
-	(*TableLayout)(nil),          // 50: trestle.cluster.v1.TableLayout
-	(*Change)(nil),               // 51: trestle.cluster.v1.Change
+	(*DecisionRequest)(nil),      // 5: trestle.cluster.v1.DecisionRequest
+	(*OldestLockRequest)(nil),    // 6: trestle.cluster.v1.OldestLockRequest
+	(*Dispute)(nil),              // 7: trestle.cluster.v1.Dispute
+	(*Copy)(nil),                 // 8: trestle.cluster.v1.Copy
+	(*CallResponse)(nil),         // 9: trestle.cluster.v1.CallResponse
+	(*LocateRequest)(nil),        // 10: trestle.cluster.v1.LocateRequest
+	(*LocateResponse)(nil),       // 11: trestle.cluster.v1.LocateResponse
+	(*StateRequest)(nil),         // 12: trestle.cluster.v1.StateRequest
+	(*SplitRequest)(nil),         // 13: trestle.cluster.v1.SplitRequest
+	(*AwaitFrozenRequest)(nil),   // 14: trestle.cluster.v1.AwaitFrozenRequest
+	(*ChangeMembersRequest)(nil), // 15: trestle.cluster.v1.ChangeMembersRequest
+	(*ChecksumRequest)(nil),      // 16: trestle.cluster.v1.ChecksumRequest
+	(*ReadIndexRequest)(nil),     // 17: trestle.cluster.v1.ReadIndexRequest
+	(*ReadIndexResponse)(nil),    // 18: trestle.cluster.v1.ReadIndexResponse
+	(*GetRequest)(nil),           // 19: trestle.cluster.v1.GetRequest
+	(*GetResponse)(nil),          // 20: trestle.cluster.v1.GetResponse
+	(*ScanRequest)(nil),          // 21: trestle.cluster.v1.ScanRequest
+	(*Aggregation)(nil),          // 22: trestle.cluster.v1.Aggregation
+	(*Groups)(nil),               // 23: trestle.cluster.v1.Groups
+	(*Past)(nil),                 // 24: trestle.cluster.v1.Past
+	(*HistoryRequest)(nil),       // 25: trestle.cluster.v1.HistoryRequest
+	(*HistoryResponse)(nil),      // 26: trestle.cluster.v1.HistoryResponse
+	(*AwaitChangeRequest)(nil),   // 27: trestle.cluster.v1.AwaitChangeRequest
+	(*FeedCursor)(nil),           // 28: trestle.cluster.v1.FeedCursor
+	(*Order)(nil),                // 29: trestle.cluster.v1.Order
+	(*CountToken)(nil),           // 30: trestle.cluster.v1.CountToken
+	(*ScanResponse)(nil),         // 31: trestle.cluster.v1.ScanResponse
+	(*SyncRequest)(nil),          // 32: trestle.cluster.v1.SyncRequest
+	(*SyncResponse)(nil),         // 33: trestle.cluster.v1.SyncResponse
+	(*DemandRequest)(nil),        // 34: trestle.cluster.v1.DemandRequest
+	(*DemandResponse)(nil),       // 35: trestle.cluster.v1.DemandResponse
+	(*Aggregation_Column)(nil),   // 36: trestle.cluster.v1.Aggregation.Column
+	(*Groups_Group)(nil),         // 37: trestle.cluster.v1.Groups.Group
+	(*Groups_Cell)(nil),          // 38: trestle.cluster.v1.Groups.Cell
+	(*CountToken_Part)(nil),      // 39: trestle.cluster.v1.CountToken.Part
+	(*ScanResponse_Row)(nil),     // 40: trestle.cluster.v1.ScanResponse.Row
+	nil,                          // 41: trestle.cluster.v1.DemandRequest.AccountsEntry
+	nil,                          // 42: trestle.cluster.v1.DemandResponse.OthersEntry
+	(*Command)(nil),              // 43: trestle.cluster.v1.Command
+	(*Member)(nil),               // 44: trestle.cluster.v1.Member
+	(*Merge)(nil),                // 45: trestle.cluster.v1.Merge
+	(Refusal)(0),                 // 46: trestle.cluster.v1.Refusal
+	(*RangeDescriptor)(nil),      // 47: trestle.cluster.v1.RangeDescriptor
+	(*Outcome)(nil),              // 48: trestle.cluster.v1.Outcome
+	(*RangeState)(nil),           // 49: trestle.cluster.v1.RangeState
+	(*TableState)(nil),           // 50: trestle.cluster.v1.TableState
+	(*Decision)(nil),             // 51: trestle.cluster.v1.Decision
+	(*Span)(nil),                 // 52: trestle.cluster.v1.Span
+	(*TableLayout)(nil),          // 53: trestle.cluster.v1.TableLayout
+	(*Change)(nil),               // 54: trestle.cluster.v1.Change
 }
 var file_clusterpb_range_proto_depIdxs = []int32{
 	3,  // 0: trestle.cluster.v1.ForwardRequest.calls:type_name -> trestle.cluster.v1.Forwarded
 	3,  // 1: trestle.cluster.v1.ForwardResponse.replies:type_name -> trestle.cluster.v1.Forwarded
-	41, // 2: trestle.cluster.v1.CallRequest.command:type_name -> trestle.cluster.v1.Command
-	17, // 3: trestle.cluster.v1.CallRequest.get:type_name -> trestle.cluster.v1.GetRequest
-	19, // 4: trestle.cluster.v1.CallRequest.scan:type_name -> trestle.cluster.v1.ScanRequest
-	30, // 5: trestle.cluster.v1.CallRequest.sync:type_name -> trestle.cluster.v1.SyncRequest
-	8,  // 6: trestle.cluster.v1.CallRequest.locate:type_name -> trestle.cluster.v1.LocateRequest
-	10, // 7: trestle.cluster.v1.CallRequest.state:type_name -> trestle.cluster.v1.StateRequest
-	11, // 8: trestle.cluster.v1.CallRequest.split:type_name -> trestle.cluster.v1.SplitRequest
-	13, // 9: trestle.cluster.v1.CallRequest.change_members:type_name -> trestle.cluster.v1.ChangeMembersRequest
-	42, // 10: trestle.cluster.v1.CallRequest.transfer:type_name -> trestle.cluster.v1.Member
-	14, // 11: trestle.cluster.v1.CallRequest.checksum:type_name -> trestle.cluster.v1.ChecksumRequest
-	32, // 12: trestle.cluster.v1.CallRequest.demand:type_name -> trestle.cluster.v1.DemandRequest
-	5,  // 13: trestle.cluster.v1.CallRequest.dispute:type_name -> trestle.cluster.v1.Dispute
-	15, // 14: trestle.cluster.v1.CallRequest.read_index:type_name -> trestle.cluster.v1.ReadIndexRequest
-	43, // 15: trestle.cluster.v1.CallRequest.merge:type_name -> trestle.cluster.v1.Merge
-	12, // 16: trestle.cluster.v1.CallRequest.await_frozen:type_name -> trestle.cluster.v1.AwaitFrozenRequest
-	23, // 17: trestle.cluster.v1.CallRequest.history:type_name -> trestle.cluster.v1.HistoryRequest
-	25, // 18: trestle.cluster.v1.CallRequest.await_change:type_name -> trestle.cluster.v1.AwaitChangeRequest
-	6,  // 19: trestle.cluster.v1.Dispute.copies:type_name -> trestle.cluster.v1.Copy
-	44, // 20: trestle.cluster.v1.CallResponse.refusal:type_name -> trestle.cluster.v1.Refusal
-	45, // 21: trestle.cluster.v1.CallResponse.range:type_name -> trestle.cluster.v1.RangeDescriptor
-	46, // 22: trestle.cluster.v1.CallResponse.outcome:type_name -> trestle.cluster.v1.Outcome
-	18, // 23: trestle.cluster.v1.CallResponse.get:type_name -> trestle.cluster.v1.GetResponse
-	29, // 24: trestle.cluster.v1.CallResponse.scan:type_name -> trestle.cluster.v1.ScanResponse
-	31, // 25: trestle.cluster.v1.CallResponse.sync:type_name -> trestle.cluster.v1.SyncResponse
-	9,  // 26: trestle.cluster.v1.CallResponse.locate:type_name -> trestle.cluster.v1.LocateResponse
-	47, // 27: trestle.cluster.v1.CallResponse.state:type_name -> trestle.cluster.v1.RangeState
-	33, // 28: trestle.cluster.v1.CallResponse.demand:type_name -> trestle.cluster.v1.DemandResponse
-	48, // 29: trestle.cluster.v1.CallResponse.table_state:type_name -> trestle.cluster.v1.TableState
-	16, // 30: trestle.cluster.v1.CallResponse.read_index:type_name -> trestle.cluster.v1.ReadIndexResponse
-	24, // 31: trestle.cluster.v1.CallResponse.history:type_name -> trestle.cluster.v1.HistoryResponse
-	45, // 32: trestle.cluster.v1.LocateResponse.holder:type_name -> trestle.cluster.v1.RangeDescriptor
-	0,  // 33: trestle.cluster.v1.SplitRequest.reason:type_name -> trestle.cluster.v1.SplitReason
-	43, // 34: trestle.cluster.v1.AwaitFrozenRequest.merge:type_name -> trestle.cluster.v1.Merge
-	42, // 35: trestle.cluster.v1.ChangeMembersRequest.member:type_name -> trestle.cluster.v1.Member
-	49, // 36: trestle.cluster.v1.ReadIndexRequest.keys:type_name -> trestle.cluster.v1.Span
-	50, // 37: trestle.cluster.v1.ScanRequest.table:type_name -> trestle.cluster.v1.TableLayout
-	49, // 38: trestle.cluster.v1.ScanRequest.keys:type_name -> trestle.cluster.v1.Span
-	49, // 39: trestle.cluster.v1.ScanRequest.positions:type_name -> trestle.cluster.v1.Span
-	27, // 40: trestle.cluster.v1.ScanRequest.order:type_name -> trestle.cluster.v1.Order
-	22, // 41: trestle.cluster.v1.ScanRequest.past:type_name -> trestle.cluster.v1.Past
-	20, // 42: trestle.cluster.v1.ScanRequest.aggregation:type_name -> trestle.cluster.v1.Aggregation
-	34, // 43: trestle.cluster.v1.Aggregation.columns:type_name -> trestle.cluster.v1.Aggregation.Column
-	35, // 44: trestle.cluster.v1.Groups.groups:type_name -> trestle.cluster.v1.Groups.Group
-	50, // 45: trestle.cluster.v1.HistoryRequest.table:type_name -> trestle.cluster.v1.TableLayout
-	37, // 46: trestle.cluster.v1.CountToken.parts:type_name -> trestle.cluster.v1.CountToken.Part
-	21, // 47: trestle.cluster.v1.CountToken.groups:type_name -> trestle.cluster.v1.Groups
-	38, // 48: trestle.cluster.v1.ScanResponse.rows:type_name -> trestle.cluster.v1.ScanResponse.Row
-	21, // 49: trestle.cluster.v1.ScanResponse.groups:type_name -> trestle.cluster.v1.Groups
-	51, // 50: trestle.cluster.v1.SyncResponse.changes:type_name -> trestle.cluster.v1.Change
-	39, // 51: trestle.cluster.v1.DemandRequest.accounts:type_name -> trestle.cluster.v1.DemandRequest.AccountsEntry
-	40, // 52: trestle.cluster.v1.DemandResponse.others:type_name -> trestle.cluster.v1.DemandResponse.OthersEntry
-	36, // 53: trestle.cluster.v1.Groups.Group.cells:type_name -> trestle.cluster.v1.Groups.Cell
-	49, // 54: trestle.cluster.v1.CountToken.Part.keys:type_name -> trestle.cluster.v1.Span
-	4,  // 55: trestle.cluster.v1.RangeService.Call:input_type -> trestle.cluster.v1.CallRequest
-	1,  // 56: trestle.cluster.v1.RangeService.Forward:input_type -> trestle.cluster.v1.ForwardRequest
-	7,  // 57: trestle.cluster.v1.RangeService.Call:output_type -> trestle.cluster.v1.CallResponse
-	2,  // 58: trestle.cluster.v1.RangeService.Forward:output_type -> trestle.cluster.v1.ForwardResponse
-	57, // [57:59] is the sub-list for method output_type
-	55, // [55:57] is the sub-list for method input_type
-	55, // [55:55] is the sub-list for extension type_name
-	55, // [55:55] is the sub-list for extension extendee
-	0,  // [0:55] is the sub-list for field type_name
+	43, // 2: trestle.cluster.v1.CallRequest.command:type_name -> trestle.cluster.v1.Command
+	19, // 3: trestle.cluster.v1.CallRequest.get:type_name -> trestle.cluster.v1.GetRequest
+	21, // 4: trestle.cluster.v1.CallRequest.scan:type_name -> trestle.cluster.v1.ScanRequest
+	32, // 5: trestle.cluster.v1.CallRequest.sync:type_name -> trestle.cluster.v1.SyncRequest
+	10, // 6: trestle.cluster.v1.CallRequest.locate:type_name -> trestle.cluster.v1.LocateRequest
+	12, // 7: trestle.cluster.v1.CallRequest.state:type_name -> trestle.cluster.v1.StateRequest
+	13, // 8: trestle.cluster.v1.CallRequest.split:type_name -> trestle.cluster.v1.SplitRequest
+	15, // 9: trestle.cluster.v1.CallRequest.change_members:type_name -> trestle.cluster.v1.ChangeMembersRequest
+	44, // 10: trestle.cluster.v1.CallRequest.transfer:type_name -> trestle.cluster.v1.Member
+	16, // 11: trestle.cluster.v1.CallRequest.checksum:type_name -> trestle.cluster.v1.ChecksumRequest
+	34, // 12: trestle.cluster.v1.CallRequest.demand:type_name -> trestle.cluster.v1.DemandRequest
+	7,  // 13: trestle.cluster.v1.CallRequest.dispute:type_name -> trestle.cluster.v1.Dispute
+	17, // 14: trestle.cluster.v1.CallRequest.read_index:type_name -> trestle.cluster.v1.ReadIndexRequest
+	45, // 15: trestle.cluster.v1.CallRequest.merge:type_name -> trestle.cluster.v1.Merge
+	14, // 16: trestle.cluster.v1.CallRequest.await_frozen:type_name -> trestle.cluster.v1.AwaitFrozenRequest
+	25, // 17: trestle.cluster.v1.CallRequest.history:type_name -> trestle.cluster.v1.HistoryRequest
+	27, // 18: trestle.cluster.v1.CallRequest.await_change:type_name -> trestle.cluster.v1.AwaitChangeRequest
+	5,  // 19: trestle.cluster.v1.CallRequest.decision:type_name -> trestle.cluster.v1.DecisionRequest
+	6,  // 20: trestle.cluster.v1.CallRequest.oldest_lock:type_name -> trestle.cluster.v1.OldestLockRequest
+	8,  // 21: trestle.cluster.v1.Dispute.copies:type_name -> trestle.cluster.v1.Copy
+	46, // 22: trestle.cluster.v1.CallResponse.refusal:type_name -> trestle.cluster.v1.Refusal
+	47, // 23: trestle.cluster.v1.CallResponse.range:type_name -> trestle.cluster.v1.RangeDescriptor
+	48, // 24: trestle.cluster.v1.CallResponse.outcome:type_name -> trestle.cluster.v1.Outcome
+	20, // 25: trestle.cluster.v1.CallResponse.get:type_name -> trestle.cluster.v1.GetResponse
+	31, // 26: trestle.cluster.v1.CallResponse.scan:type_name -> trestle.cluster.v1.ScanResponse
+	33, // 27: trestle.cluster.v1.CallResponse.sync:type_name -> trestle.cluster.v1.SyncResponse
+	11, // 28: trestle.cluster.v1.CallResponse.locate:type_name -> trestle.cluster.v1.LocateResponse
+	49, // 29: trestle.cluster.v1.CallResponse.state:type_name -> trestle.cluster.v1.RangeState
+	35, // 30: trestle.cluster.v1.CallResponse.demand:type_name -> trestle.cluster.v1.DemandResponse
+	50, // 31: trestle.cluster.v1.CallResponse.table_state:type_name -> trestle.cluster.v1.TableState
+	18, // 32: trestle.cluster.v1.CallResponse.read_index:type_name -> trestle.cluster.v1.ReadIndexResponse
+	26, // 33: trestle.cluster.v1.CallResponse.history:type_name -> trestle.cluster.v1.HistoryResponse
+	51, // 34: trestle.cluster.v1.CallResponse.decision:type_name -> trestle.cluster.v1.Decision
+	47, // 35: trestle.cluster.v1.LocateResponse.holder:type_name -> trestle.cluster.v1.RangeDescriptor
+	0,  // 36: trestle.cluster.v1.SplitRequest.reason:type_name -> trestle.cluster.v1.SplitReason
+	45, // 37: trestle.cluster.v1.AwaitFrozenRequest.merge:type_name -> trestle.cluster.v1.Merge
+	44, // 38: trestle.cluster.v1.ChangeMembersRequest.member:type_name -> trestle.cluster.v1.Member
+	52, // 39: trestle.cluster.v1.ReadIndexRequest.keys:type_name -> trestle.cluster.v1.Span
+	53, // 40: trestle.cluster.v1.ScanRequest.table:type_name -> trestle.cluster.v1.TableLayout
+	52, // 41: trestle.cluster.v1.ScanRequest.keys:type_name -> trestle.cluster.v1.Span
+	52, // 42: trestle.cluster.v1.ScanRequest.positions:type_name -> trestle.cluster.v1.Span
+	29, // 43: trestle.cluster.v1.ScanRequest.order:type_name -> trestle.cluster.v1.Order
+	24, // 44: trestle.cluster.v1.ScanRequest.past:type_name -> trestle.cluster.v1.Past
+	22, // 45: trestle.cluster.v1.ScanRequest.aggregation:type_name -> trestle.cluster.v1.Aggregation
+	36, // 46: trestle.cluster.v1.Aggregation.columns:type_name -> trestle.cluster.v1.Aggregation.Column
+	37, // 47: trestle.cluster.v1.Groups.groups:type_name -> trestle.cluster.v1.Groups.Group
+	53, // 48: trestle.cluster.v1.HistoryRequest.table:type_name -> trestle.cluster.v1.TableLayout
+	39, // 49: trestle.cluster.v1.CountToken.parts:type_name -> trestle.cluster.v1.CountToken.Part
+	23, // 50: trestle.cluster.v1.CountToken.groups:type_name -> trestle.cluster.v1.Groups
+	40, // 51: trestle.cluster.v1.ScanResponse.rows:type_name -> trestle.cluster.v1.ScanResponse.Row
+	23, // 52: trestle.cluster.v1.ScanResponse.groups:type_name -> trestle.cluster.v1.Groups
+	54, // 53: trestle.cluster.v1.SyncResponse.changes:type_name -> trestle.cluster.v1.Change
+	41, // 54: trestle.cluster.v1.DemandRequest.accounts:type_name -> trestle.cluster.v1.DemandRequest.AccountsEntry
+	42, // 55: trestle.cluster.v1.DemandResponse.others:type_name -> trestle.cluster.v1.DemandResponse.OthersEntry
+	38, // 56: trestle.cluster.v1.Groups.Group.cells:type_name -> trestle.cluster.v1.Groups.Cell
+	52, // 57: trestle.cluster.v1.CountToken.Part.keys:type_name -> trestle.cluster.v1.Span
+	4,  // 58: trestle.cluster.v1.RangeService.Call:input_type -> trestle.cluster.v1.CallRequest
+	1,  // 59: trestle.cluster.v1.RangeService.Forward:input_type -> trestle.cluster.v1.ForwardRequest
+	9,  // 60: trestle.cluster.v1.RangeService.Call:output_type -> trestle.cluster.v1.CallResponse
+	2,  // 61: trestle.cluster.v1.RangeService.Forward:output_type -> trestle.cluster.v1.ForwardResponse
+	60, // [60:62] is the sub-list for method output_type
+	58, // [58:60] is the sub-list for method input_type
+	58, // [58:58] is the sub-list for extension type_name
+	58, // [58:58] is the sub-list for extension extendee
+	0,  // [0:58] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_range_proto_init() }
@@ -3349,9 +3555,12 @@ func file_clusterpb_range_proto_init() {
 		(*CallRequest_AwaitFrozen)(nil),
 		(*CallRequest_History)(nil),
 		(*CallRequest_AwaitChange)(nil),
+		(*CallRequest_Decision)(nil),
+		(*CallRequest_OldestLock)(nil),
+		(*CallRequest_Attempt)(nil),
 	}
-	file_clusterpb_range_proto_msgTypes[5].OneofWrappers = []any{}
-	file_clusterpb_range_proto_msgTypes[6].OneofWrappers = []any{
+	file_clusterpb_range_proto_msgTypes[7].OneofWrappers = []any{}
+	file_clusterpb_range_proto_msgTypes[8].OneofWrappers = []any{
 		(*CallResponse_Outcome)(nil),
 		(*CallResponse_Get)(nil),
 		(*CallResponse_Scan)(nil),
@@ -3364,6 +3573,9 @@ func file_clusterpb_range_proto_init() {
 		(*CallResponse_ReadIndex)(nil),
 		(*CallResponse_History)(nil),
 		(*CallResponse_Changed)(nil),
+		(*CallResponse_Decision)(nil),
+		(*CallResponse_OldestLock)(nil),
+		(*CallResponse_Running)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -3371,7 +3583,7 @@ func file_clusterpb_range_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_range_proto_rawDesc), len(file_clusterpb_range_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   40,
+			NumMessages:   42,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

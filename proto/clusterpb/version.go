@@ -8,7 +8,7 @@ const (
 	// ThirdVersion is that of the first release.
 	ThirdVersion uint32 = 3
 	// FourthVersion has ranges keep the sum of their rows, judge expiry by their own clocks, stage heavy writes,
-	// give read indexes, merge, keep history and apply updates and conditions, and has the catalog keep deleted tables.
+	// give read indexes, merge, keep history, and apply updates, conditions and transactions, and has the catalog keep deleted tables.
 	FourthVersion uint32 = 4
 
 	LatestVersion = FourthVersion
@@ -19,7 +19,8 @@ func (c *Command) Version() uint32 {
 	switch c.Kind.(type) {
 	case *Command_CorrectSum, *Command_Close, *Command_ContinueWrite, *Command_Merge, *Command_SweepHistory, *Command_SaveConsumer,
 		*Command_SoftDeleteTable, *Command_SoftDeleteAccount, *Command_StartTruncation, *Command_StartRename, *Command_FinishHandover,
-		*Command_UndeleteTable, *Command_UndeleteAccount, *Command_StartPurge, *Command_FinishPurge, *Command_SetProtection:
+		*Command_UndeleteTable, *Command_UndeleteAccount, *Command_StartPurge, *Command_FinishPurge, *Command_SetProtection,
+		*Command_Transact, *Command_Resolve, *Command_Decide, *Command_ForgetDecisions, *Command_HoldPast:
 		return FourthVersion
 	}
 	if slices.ContainsFunc(c.GetWrite().GetOps(), (*Write_Op).isExtended) || c.GetChecksum().GetKeepSum() || len(c.GetUpdateRanges().GetMerged()) > 0 ||

@@ -39,7 +39,7 @@ func (r Rules) Canonical(name string) string {
 // Check reports the first operation, of some that have passed CheckOps, that the rules refuse.
 func (r Rules) Check(ops []Op) error {
 	for i := range ops {
-		if ops[i].Kind == Delete {
+		if !ops[i].Kind.Stores() {
 			continue
 		}
 		properties := ops[i].named()

@@ -44,6 +44,8 @@ const (
 	// NumberOverflow and TypeMismatch are for an update that cannot add to a property.
 	NumberOverflow Code = "NumberOverflow"
 	TypeMismatch   Code = "TypeMismatch"
+	// TokenReused means that a transaction has the token of another.
+	TokenReused Code = "TokenReused"
 
 	// ServerBusy means that the request certainly had no effect.
 	ServerBusy Code = "ServerBusy"

@@ -56,3 +56,8 @@ func NoDeletedTable(name string, id uint64) *Error {
 	}
 	return New(TableNotFound, `No deleted table %s is kept. "trestle table deleted" lists those that are.`, which)
 }
+
+// OtherTransaction is the error for a token that has come with other operations.
+func OtherTransaction() *Error {
+	return New(TokenReused, "The token has been used for a transaction with other operations.")
+}

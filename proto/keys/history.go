@@ -54,20 +54,13 @@ func SplitVersion(version []byte) (before []byte, at Moment) {
 }
 
 // ToVersions moves a key or a bound from among the entities to the same place among the versions. ToEntities moves it back.
-func ToVersions(key []byte) []byte {
-	return slices.Concat([]byte{key[0] + versionPrefix - entityPrefix}, key[1:])
-}
+func ToVersions(key []byte) []byte { return beside(versionPrefix, key) }
 func ToEntities(key []byte) []byte {
 	return slices.Concat([]byte{key[0] - versionPrefix + entityPrefix}, key[1:])
 }
 
 // Versions spans the versions of the entities in a span.
-func Versions(entities Span) Span {
-	if entities.Empty() {
-		return Span{}
-	}
-	return Span{ToVersions(entities.Start), ToVersions(entities.End)}
-}
+func Versions(entities Span) Span { return spanBeside(versionPrefix, entities) }
 
 // IsVersion reports whether a key of a range is a version's.
 func IsVersion(key []byte) bool { return key[0] == versionPrefix }

@@ -4,10 +4,14 @@ import "encoding/binary"
 
 // The first byte of a key says whose it is.
 const (
-	nodePrefix    = 0x00 // This node's alone.
-	rangePrefix   = 0x01 // A range's own records, the same on each of its replicas.
-	entityPrefix  = 0x02
-	versionPrefix = 0x03
+	nodePrefix   = 0x00 // This node's alone.
+	rangePrefix  = 0x01 // A range's own records, the same on each of its replicas.
+	entityPrefix = 0x02
+	// The rest go on as an entity's key does, and so split, merge and move with it.
+	versionPrefix  = 0x03
+	lockPrefix     = 0x04
+	decisionPrefix = 0x05
+	imagePrefix    = 0x06
 )
 
 // CatalogID is the range id of the catalog.

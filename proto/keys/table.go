@@ -62,12 +62,12 @@ func PartitionKeys(key []byte) Span {
 // NamePartition returns the table and the PartitionKey of an entity's key, or of the start of PartitionKeys.
 func NamePartition(key []byte) (tableID uint64, partitionKey string, err error) {
 	text, _, err := keytext.Cut(key[PrefixSize:])
-	return binary.BigEndian.Uint64(key[2:]), string(text), err
+	return TableID(key), string(text), err
 }
 
 // TableInSlot returns the table of an entity's key, and the keys that the table has in that slot.
 func TableInSlot(key []byte) (tableID uint64, span Span) {
-	return binary.BigEndian.Uint64(key[2:]), WithPrefix(slices.Clone(key[:PrefixSize]))
+	return TableID(key), WithPrefix(slices.Clone(key[:PrefixSize]))
 }
 
 // SlotSpans is the positions that a query needs from one slot of a table.

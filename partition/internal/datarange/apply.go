@@ -55,7 +55,7 @@ func (r *Range) Apply(batch *pebble.Batch, state *clusterpb.RangeState, cmd *clu
 	if isStep(cmd) {
 		r.growLarge()
 	}
-	r.makesWork = r.makesWork || cmd.GetWrite() == nil && cmd.GetClose() == nil
+	r.makesWork = r.makesWork || cmd.GetWrite() == nil && cmd.GetClose() == nil && cmd.GetTransact() == nil && cmd.GetResolve() == nil
 	return r.Tables.Apply(batch, state, cmd)
 }
 
@@ -83,6 +83,9 @@ func (r *Range) Committed() {
 	if r.makesWork {
 		r.makesWork = false
 		r.shared.UpkeepDue.Raise()
+	}
+	if r.Tables.HasLocks() {
+		r.shared.Locked.Raise()
 	}
 	r.applied.Raise()
 	r.noteGarbage()

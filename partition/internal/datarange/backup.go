@@ -1,15 +1,17 @@
 package datarange
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
 
 	"trestle/partition/internal/consensus"
 	"trestle/partition/internal/replica"
-	"trestle/partition/internal/store"
 	"trestle/partition/internal/table"
 	"trestle/proto/clusterpb"
 	"trestle/proto/entity"
+	"trestle/proto/errcode"
 	"trestle/proto/keys"
 )
 
@@ -19,23 +21,16 @@ const (
 	rowsPerClockCheck = 256
 )
 
-// ReadRange sends the entities of a range that this node leads. They all come from one view, which holds
-// every write that was acknowledged before the call. After any error, another try may succeed.
+// ReadRange sends the entities of a range that this node leads, as they were at the moment of a hold. Without one,
+// they hold every write that was acknowledged before the call. After any error but an *errcode.Error, another try may succeed.
 //
-// The view outlives a split, a move or a change of leader. send must return soon after ctx ends.
+// They all come from one view, which outlives a split, a move or a change of leader. send must return soon after ctx ends.
 func (r *Range) ReadRange(ctx context.Context, req *clusterpb.ReadRangeRequest, send func(*clusterpb.ReadRangeResponse) error) error {
 	if err := r.Group.Read(ctx); err != nil {
 		return err
 	}
-	// A stream can't begin again when it meets an entity that has just expired, so the range is closed beforehand.
-	if slices.ContainsFunc(req.Tables, func(t *clusterpb.TableLayout) bool { return r.Tables.State(t.Id).Expires() }) {
-		now, err := r.Now(ctx)
-		if err == nil {
-			err = r.closeAt(ctx, now.Earliest)
-		}
-		if err != nil {
-			return err
-		}
+	if err := r.closeForBackup(ctx, req); err != nil {
+		return err
 	}
 	closed := r.closer.at.Load()
 	v, err := r.wholeView(ctx, req.Tables)
@@ -45,19 +40,22 @@ func (r *Range) ReadRange(ctx context.Context, req *clusterpb.ReadRangeRequest, 
 	defer v.Close()
 
 	asked := keys.SpanOf(req.Keys)
-	if v.State().IsFrozen() {
+	if v.State().IsFrozen() || req.Hold != nil && table.HoldOf(v.State(), req.Hold.Id).GetAt() != req.Hold.At {
 		return replica.RefusedError(clusterpb.Refusal_REFUSAL_MERGING)
 	}
 	if !keys.SpanOf(v.State().Range.Span).Contains(asked.Start) {
 		return replica.RefusedError(clusterpb.Refusal_REFUSAL_WRONG_RANGE)
 	}
-	reader := &rangeReader{of: r, view: v, tables: make(map[uint64]table.State), closed: entity.Ticks(max(closed, v.State().Closed))}
-	header := &clusterpb.ReadRangeResponse_Header{End: v.Narrow(asked).End}
+	span := v.Narrow(asked)
+	out := &rangeSender{
+		ctx: ctx, send: send, turn: scanTurn{scanTurns: r.shared.scanTurns}, tables: make(map[uint64]table.State),
+		at: entity.Ticks(cmp.Or(req.Hold.GetAt(), max(closed, v.State().Closed))), chunk: &clusterpb.ReadRangeResponse{Header: &clusterpb.ReadRangeResponse_Header{End: span.End}},
+	}
 	// As in checkRead, these checks come after the view was taken.
 	for _, layout := range req.Tables {
-		if r.Tables.Dropped(layout.Id) {
+		if header := out.chunk.Header; r.Tables.Dropped(layout.Id) {
 			header.Dropped = append(header.Dropped, layout.Id)
-		} else if reader.tables[layout.Id], err = r.Tables.StateIn(v.Iterator(), layout.Id); err != nil {
+		} else if out.tables[layout.Id], err = r.Tables.StateIn(v.Iterator(), layout.Id); err != nil {
 			return err
 		}
 	}
@@ -65,56 +63,79 @@ func (r *Range) ReadRange(ctx context.Context, req *clusterpb.ReadRangeRequest, 
 		return consensus.ErrNotLeader
 	}
 
-	for chunk := (&clusterpb.ReadRangeResponse{Header: header}); chunk.Header != nil || len(chunk.Runs) > 0; {
-		if err := send(chunk); err != nil {
-			return err
-		}
-		if chunk, err = reader.nextChunk(ctx); err != nil {
-			return err
-		}
+	past, err := table.NewRewinder(v.Iterator(), span, cmp.Or(req.Hold.GetAt(), int64(table.Never)))
+	r.Store.Must(err)
+	defer out.turn.end()
+	more := out.flush()
+	if more {
+		err = v.Each(ctx, func(key, value []byte) bool {
+			more = past.Visit(key, value, out.add) && out.share()
+			return more
+		})
 	}
-	return nil
-}
-
-type rangeReader struct {
-	of     *Range
-	view   *store.View
-	tables map[uint64]table.State
-	closed entity.Ticks
-}
-
-// wants reports whether an entity belongs in the backup.
-func (r *rangeReader) wants(tableID uint64, key, value []byte) bool {
-	state, asked := r.tables[tableID]
-	return asked && !state.Expired(key, value, r.closed)
-}
-
-// nextChunk takes turns with clients' scans, and holds none while the chunk is sent. The chunk is empty at the end.
-func (r *rangeReader) nextChunk(ctx context.Context) (*clusterpb.ReadRangeResponse, error) {
-	turn := &scanTurn{scanTurns: r.of.shared.scanTurns}
-	if !turn.take(ctx) {
-		return nil, ctx.Err()
+	if more && err == nil && past.Visit(nil, nil, out.add) {
+		out.flush()
 	}
-	defer turn.end()
-	chunk, run := new(clusterpb.ReadRangeResponse), new(clusterpb.ReadRangeResponse_Run)
-	size, looked := 0, 0
-	err := r.view.Each(ctx, func(key, value []byte) bool {
-		tableID, row := keys.TrailingID(key[:keys.PrefixSize]), entity.Row{Position: key[keys.PrefixSize:], Value: value}
-		if r.wants(tableID, key, value) {
-			if run.TableId != tableID {
-				run = &clusterpb.ReadRangeResponse_Run{TableId: tableID}
-				chunk.Runs = append(chunk.Runs, run)
-			}
-			run.Rows, size = entity.AppendRow(run.Rows, row), size+len(key)+len(value)
-			run.Entities++
-		}
-		looked++
-		return size < rangeChunkBytes && (looked%rowsPerClockCheck != 0 || turn.share(ctx))
-	})
 	// A turn that was lost to ctx must not pass for the end of the view.
-	if ctx.Err() != nil {
-		return nil, ctx.Err()
+	if err = errors.Join(err, past.Close()); ctx.Err() == nil {
+		r.Store.Must(err)
 	}
-	r.of.Store.Must(err)
-	return chunk, nil
+	return cmp.Or(out.err, ctx.Err())
+}
+
+// closeForBackup comes first, since a stream can't begin again when it meets a lock or an entity that has just expired.
+func (r *Range) closeForBackup(ctx context.Context, req *clusterpb.ReadRangeRequest) error {
+	if req.Hold != nil {
+		outcome, err := r.Propose(ctx, req.Hold.Command())
+		return cmp.Or(err, errcode.FromOutcome(outcome))
+	}
+	if !slices.ContainsFunc(req.Tables, func(t *clusterpb.TableLayout) bool { return r.Tables.State(t.Id).Expires() }) {
+		return nil
+	}
+	now, err := r.Now(ctx)
+	if err != nil {
+		return err
+	}
+	return r.closeAt(ctx, now.Earliest)
+}
+
+// rangeSender gathers entities into chunks. It takes turns with clients' scans, and holds none while a chunk is sent.
+// Its methods report whether to go on.
+type rangeSender struct {
+	ctx    context.Context
+	send   func(*clusterpb.ReadRangeResponse) error
+	turn   scanTurn
+	tables map[uint64]table.State
+	// at is the time by which entities have expired.
+	at           entity.Ticks
+	chunk        *clusterpb.ReadRangeResponse
+	size, looked int
+	err          error
+}
+
+func (s *rangeSender) add(key, value []byte) bool {
+	tableID := keys.TableID(key)
+	if state, asked := s.tables[tableID]; !asked || state.Expired(key, value, s.at) {
+		return true
+	}
+	if runs := s.chunk.Runs; len(runs) == 0 || runs[len(runs)-1].TableId != tableID {
+		s.chunk.Runs = append(runs, &clusterpb.ReadRangeResponse_Run{TableId: tableID})
+	}
+	run := s.chunk.Runs[len(s.chunk.Runs)-1]
+	run.Rows, s.size = entity.AppendRow(run.Rows, entity.Row{Position: key[keys.PrefixSize:], Value: value}), s.size+len(key)+len(value)
+	run.Entities++
+	return s.size < rangeChunkBytes || s.flush()
+}
+
+func (s *rangeSender) share() bool {
+	s.looked++
+	return s.looked%rowsPerClockCheck != 0 || s.turn.share(s.ctx)
+}
+
+func (s *rangeSender) flush() bool {
+	if s.turn.end(); s.chunk.Header != nil || len(s.chunk.Runs) > 0 {
+		s.err = s.send(s.chunk)
+	}
+	s.chunk, s.size = new(clusterpb.ReadRangeResponse), 0
+	return s.err == nil && s.turn.take(s.ctx)
 }

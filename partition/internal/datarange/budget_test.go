@@ -76,7 +76,7 @@ func TestAHeavyWriteHoldsUpOnlyItsOwnTableAndOtherHeavyOnes(t *testing.T) {
 		r := newLoneReplica(t)
 		try := func(tableID uint64, cost int, properties []entity.Property) (*turn, string) {
 			turn, started := &turn{ctx: t.Context()}, time.Now()
-			err := r.awaitTurn(turn, writeTo(tableID, entity.Merge, 1, properties), tableID, cost)
+			err := r.awaitTurn(turn, writeTo(tableID, entity.Merge, 1, properties), []uint64{tableID}, cost)
 			return turn, fmt.Sprint(errors.Is(err, consensus.ErrBusy), " after ", time.Since(started))
 		}
 		wantBusy := func(what string, tableID uint64, cost int, want string) {

@@ -50,7 +50,10 @@ func (r *Range) costOf(cmd *clusterpb.Command) (cost table.Cost) {
 	if isStep(cmd) {
 		return table.Cost{Effects: stepCost}
 	}
-	if write := cmd.GetWrite(); write != nil {
+	if resolve := cmd.GetResolve(); resolve.GetTime() != 0 {
+		return r.Tables.ResolveCost(resolve.Attempt)
+	}
+	for _, write := range cmd.Writes() {
 		s, stored := r.Tables.State(write.TableId), r.storedSize(write)
 		for _, op := range write.Ops {
 			if entity.OpKind(op.Kind) == entity.Insert {
@@ -67,7 +70,8 @@ func (r *Range) costOf(cmd *clusterpb.Command) (cost table.Cost) {
 func isStep(cmd *clusterpb.Command) bool {
 	switch cmd.Kind.(type) {
 	case *clusterpb.Command_BuildIndexes, *clusterpb.Command_Expire, *clusterpb.Command_Clear,
-		*clusterpb.Command_ConfigureTable, *clusterpb.Command_ContinueWrite, *clusterpb.Command_SweepHistory:
+		*clusterpb.Command_ConfigureTable, *clusterpb.Command_ContinueWrite, *clusterpb.Command_SweepHistory,
+		*clusterpb.Command_ForgetDecisions:
 		return true
 	default:
 		return false

@@ -1,6 +1,7 @@
 package datarange
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -39,7 +40,8 @@ func (r *Range) awaitPast(ctx context.Context, at entity.Ticks, onFollower bool)
 }
 
 func (r *Range) history(ctx context.Context, req *clusterpb.HistoryRequest) (*clusterpb.HistoryResponse, error) {
-	if err := r.Group.Read(ctx); err != nil {
+	// A transaction is acknowledged before its locks are resolved, and its time may be later than this range's.
+	if err := cmp.Or(r.Group.Read(ctx), r.awaitTable(ctx, req.Table.Id)); err != nil {
 		return nil, err
 	}
 	now, err := r.Now(ctx)

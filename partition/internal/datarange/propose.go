@@ -1,6 +1,7 @@
 package datarange
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -12,32 +13,43 @@ import (
 	"trestle/proto/entity"
 )
 
-// Propose proposes a command once the node can afford to apply it, and returns once it is wholly applied.
+// Propose proposes a command once it is free of locks and the node can afford to apply it, and returns once it is wholly applied.
 func (r *Range) Propose(ctx context.Context, cmd *clusterpb.Command) (*clusterpb.Outcome, error) {
-	if ops := cmd.GetWrite().GetOps(); len(ops) > 0 {
-		if r.Group.ShortOfRoom() && slices.ContainsFunc(ops, needsSpace) {
-			return nil, replica.RefusedError(clusterpb.Refusal_REFUSAL_DISK_FULL)
+	for _, write := range cmd.Writes() {
+		if ops := write.Ops; len(ops) > 0 {
+			if r.Group.ShortOfRoom() && slices.ContainsFunc(ops, needsSpace) {
+				return nil, replica.RefusedError(clusterpb.Refusal_REFUSAL_DISK_FULL)
+			}
+			r.Load.Record(ops[0].Key, len(ops))
+			write.MayStage = len(ops) > 1 && r.shared.ClusterVersion() >= clusterpb.FourthVersion
 		}
-		r.Load.Record(ops[0].Key, len(ops))
-		cmd.GetWrite().MayStage = len(ops) > 1 && r.shared.ClusterVersion() >= clusterpb.FourthVersion
 	}
-	cost, tableID, t := r.costOf(cmd).Total(), table.Changes(cmd), &turn{ctx: ctx}
+	if at := cmd.GetHoldPast().GetAt(); at != 0 {
+		if err := r.awaitPast(ctx, entity.Ticks(at), false); err != nil {
+			return nil, err
+		}
+	}
+	return r.proposeUnlocked(ctx, cmd)
+}
+
+func (r *Range) proposeInTurn(ctx context.Context, cmd *clusterpb.Command) (*clusterpb.Outcome, error) {
+	cost, tableIDs, t := r.costOf(cmd).Total(), r.Tables.Changes(cmd), &turn{ctx: ctx}
 	defer t.end()
-	err := r.awaitTurn(t, cmd, tableID, cost)
+	err := r.awaitTurn(t, cmd, tableIDs, cost)
 	var outcome *clusterpb.Outcome
 	if err == nil {
 		r.lookAhead(cmd.GetWrite())
-		outcome, err = r.stampAndCommit(consensus.WithCost(ctx, tableID, cost), cmd)
+		outcome, err = r.stampAndCommit(consensus.WithCost(ctx, cmp.Or(tableIDs...), cost), cmd)
 	}
 	if errors.Is(err, consensus.ErrBusy) {
 		r.shared.budget.refused.Inc()
-	} else if err == nil && (cmd.GetWrite().GetMayStage() || cmd.GetClear() != nil) {
-		_ = r.awaitWhole(ctx, tableID) // The outcome stands, and reads wait for the rest.
+	} else if err == nil && (cmd.GetWrite() == nil || cmd.GetWrite().MayStage) {
+		_ = r.awaitWhole(ctx, tableIDs...) // The outcome stands, and reads wait for the rest.
 	}
 	return outcome, err
 }
 
-func (r *Range) awaitTurn(t *turn, cmd *clusterpb.Command, tableID uint64, cost int) error {
+func (r *Range) awaitTurn(t *turn, cmd *clusterpb.Command, tableIDs []uint64, cost int) error {
 	b, pacer, bytes := r.shared.budget, r.Store.Pacer, cmd.SizeVT()
 	lane, weight := &b.small, max(cost, bytes)
 	if weight > smallCommandBytes {
@@ -51,9 +63,10 @@ func (r *Range) awaitTurn(t *turn, cmd *clusterpb.Command, tableID uint64, cost 
 	if err == nil && (heavy || table.GivesKeysAway(cmd)) {
 		err, weight = t.acquire(b.heavy, 1), bytes+stepCost
 	}
-	if err == nil && tableID != 0 {
+	// A transaction takes its turn with its first table.
+	if tableID := cmp.Or(tableIDs...); err == nil && tableID != 0 {
 		if err = t.lock(&b.tables, tableInRange{r.RangeID, tableID}, heavy); err == nil {
-			err = r.awaitWhole(t.ctx, tableID)
+			err = r.awaitWhole(t.ctx, tableIDs...)
 		}
 	}
 	if err == nil {
@@ -82,4 +95,4 @@ func (r *Range) lookAhead(write *clusterpb.Write) {
 	}
 }
 
-func needsSpace(op *clusterpb.Write_Op) bool { return entity.OpKind(op.Kind) != entity.Delete }
+func needsSpace(op *clusterpb.Write_Op) bool { return entity.OpKind(op.Kind).Stores() }

@@ -3,6 +3,7 @@
 package datarange
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"runtime"
@@ -34,10 +35,13 @@ type Shared struct {
 	Config
 	// UpkeepDue is raised whenever a leader may have been given background work.
 	UpkeepDue wait.Signal
+	// Locked is raised whenever a leader may have been given locks.
+	Locked wait.Signal
 
 	budget    *budget
 	scanTurns *scanTurns
 	closes    prometheus.Counter
+	lockWaits prometheus.Counter
 }
 
 // NewShared is called once for each node.
@@ -45,7 +49,13 @@ func NewShared(cfg Config) *Shared {
 	closes := promauto.With(cfg.Metrics).NewCounter(prometheus.CounterOpts{
 		Name: "trestle_range_closes_total", Help: "Log entries that this node wrote so that a read could hide an entity that had just expired, or have all changes up to a time.",
 	})
-	return &Shared{Config: cfg, budget: newBudget(cfg.Memory, cfg.Metrics), scanTurns: newScanTurns(runtime.GOMAXPROCS(0), cfg.Memory), closes: closes}
+	lockWaits := promauto.With(cfg.Metrics).NewCounter(prometheus.CounterOpts{
+		Name: "trestle_lock_waits_total", Help: "Requests that waited for a transaction's lock in a range that this node leads.",
+	})
+	return &Shared{
+		Config: cfg, budget: newBudget(cfg.Memory, cfg.Metrics), scanTurns: newScanTurns(runtime.GOMAXPROCS(0), cfg.Memory),
+		closes: closes, lockWaits: lockWaits,
+	}
 }
 
 // Range is the Machine of one replica.
@@ -57,6 +67,7 @@ type Range struct {
 	shared *Shared
 	closer closer
 	staged stagedWrites
+	queue  lockQueue
 	// applied is raised after each batch.
 	applied wait.Signal
 	// absorptions rises before the range absorbs another, and again afterwards.
@@ -132,8 +143,17 @@ func (r *Range) read(ctx context.Context, req *clusterpb.CallRequest, resp *clus
 		changed, err := r.awaitChange(ctx, kind.AwaitChange)
 		resp.Kind = &clusterpb.CallResponse_Changed{Changed: changed}
 		return err
-	case *clusterpb.CallRequest_TableState:
+	case *clusterpb.CallRequest_Decision:
+		decision, err := r.decision(ctx, kind.Decision)
+		resp.Kind = &clusterpb.CallResponse_Decision{Decision: decision}
+		return err
+	case *clusterpb.CallRequest_OldestLock:
 		err := r.Group.Read(ctx)
+		resp.Kind = &clusterpb.CallResponse_OldestLock{OldestLock: int64(r.Tables.OldestLock())}
+		return err
+	case *clusterpb.CallRequest_TableState:
+		// Resolving a lock may move the time of the table's fence.
+		err := cmp.Or(r.Group.Read(ctx), r.awaitTable(ctx, kind.TableState))
 		resp.Kind = &clusterpb.CallResponse_TableState{TableState: r.Tables.State(kind.TableState).TableState}
 		return err
 	default:

@@ -76,6 +76,9 @@ func (r *Range) get(ctx context.Context, req *clusterpb.GetRequest) (found *clus
 	if err != nil {
 		return nil, err
 	}
+	if err := r.awaitKey(ctx, req.Key); err != nil {
+		return nil, err
+	}
 	r.Load.Record(req.Key, 1)
 	r.shared.scanTurns.needLastCore()
 	err = r.readAt(ctx, req.TableId, now, func(at table.ReadTime) (err error) {
@@ -118,7 +121,7 @@ func (r *Range) scan(ctx context.Context, req *clusterpb.ScanRequest, onFollower
 	}
 	// A follower that needs the range closed fails to close it, and the router turns to the leader.
 	err = r.readAt(ctx, req.Table.Id, now, func(at table.ReadTime) (err error) {
-		chunk, err = r.readChunk(ctx, table.Scan{ScanRequest: req, Span: asked.Intersect(held), Match: match, ReadTime: at}, deadline)
+		chunk, err = r.readChunk(ctx, table.Scan{ScanRequest: req, Span: asked.Intersect(held), Match: match, ReadTime: at, Claim: r.claimOfScan(req)}, deadline)
 		return err
 	})
 	// A follower may not have heard yet that the table has a history.
@@ -140,6 +143,14 @@ func (r *Range) scan(ctx context.Context, req *clusterpb.ScanRequest, onFollower
 
 // checkRead comes after a read, to confirm that what was read was still this replica's to serve.
 func (r *Range) checkRead(tableID, epoch uint64, withinSpan bool) error {
+	err := r.checkSpan(withinSpan)
+	if err == nil && r.Tables.Refuses(tableID, epoch) {
+		return replica.RefusedError(clusterpb.Refusal_REFUSAL_TABLE_DROPPED)
+	}
+	return err
+}
+
+func (r *Range) checkSpan(withinSpan bool) error {
 	switch {
 	case r.Stopped():
 		return consensus.ErrNotLeader
@@ -147,8 +158,6 @@ func (r *Range) checkRead(tableID, epoch uint64, withinSpan bool) error {
 		return replica.RefusedError(clusterpb.Refusal_REFUSAL_MERGING)
 	case !withinSpan:
 		return replica.RefusedError(clusterpb.Refusal_REFUSAL_WRONG_RANGE)
-	case r.Tables.Refuses(tableID, epoch):
-		return replica.RefusedError(clusterpb.Refusal_REFUSAL_TABLE_DROPPED)
 	default:
 		return nil
 	}

@@ -107,6 +107,8 @@ func (r *Range) readChunk(ctx context.Context, scan table.Scan, deadline time.Ti
 		}
 	}()
 	scan.OnLarge = func() { large = true }
+	unlocked := &waiter{in: r, claim: scan.Claim, queues: scan.Claim.ReadsUpTo == table.Never, patience: maxLockWait}
+	defer unlocked.leave()
 	for {
 		if err := r.awaitWhole(ctx, scan.Table.Id); err != nil {
 			return nil, err
@@ -117,6 +119,7 @@ func (r *Range) readChunk(ctx context.Context, scan table.Scan, deadline time.Ti
 		}
 		try, drop := context.WithCancel(ctx)
 		scan.Late = func() bool {
+			unlocked.leave() // It has its view.
 			if large && !permitted && time.Since(turn.since) >= scanSlice {
 				if permitted = permits.TryAcquire(1); !permitted {
 					drop()
@@ -130,6 +133,11 @@ func (r *Range) readChunk(ctx context.Context, scan table.Scan, deadline time.Ti
 		drop()
 		switch turn.end(); {
 		case errors.Is(err, table.ErrStaged):
+			continue
+		case errors.Is(err, table.ErrLocked):
+			if err := unlocked.await(ctx); err != nil {
+				return nil, err
+			}
 			continue
 		case errors.Is(err, table.ErrNotClosed), errors.Is(err, table.ErrNoTimeline):
 			return nil, err

@@ -80,7 +80,7 @@ func Recount(db pebble.Reader, state *clusterpb.RangeState) (whole, known bool, 
 	}
 	var size int64
 	var sum uint64
-	for _, span := range SpansOf(state.Range.Id, keys.SpanOf(state.Range.Span))[1:] {
+	for _, span := range countedSpans(state) {
 		err = errors.Join(err, records.Each(db, span, func(key, value []byte) error {
 			if size += int64(len(key) + len(value)); !keys.IsVersion(key) {
 				sum += table.RowHash(key, value)

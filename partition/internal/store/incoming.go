@@ -46,7 +46,7 @@ func (f *Incoming) Receive(spans []keys.Span, next func() ([]*consensus.Pair, er
 					return errors.New("the snapshot has a key outside its range")
 				}
 			}
-			if current > 0 && !keys.IsVersion(pair.Key) {
+			if keys.IsEntity(pair.Key) {
 				f.Sum += table.RowHash(pair.Key, pair.Value)
 			}
 			if err := f.writers[current].Set(pair.Key, pair.Value); err != nil {

@@ -36,12 +36,12 @@ type View struct {
 	store     *Store
 }
 
-// SpansOf returns the keys of a range: its records, and then any versions and entities.
+// SpansOf returns the keys of a range: its records, and then any entities, last of all that goes with them.
 func SpansOf(rangeID uint64, entities keys.Span) []keys.Span {
 	if entities.Empty() {
 		return []keys.Span{keys.RangeRecords(rangeID)}
 	}
-	return []keys.Span{keys.RangeRecords(rangeID), keys.Versions(entities), entities}
+	return append([]keys.Span{keys.RangeRecords(rangeID)}, keys.WithEntities(entities)...)
 }
 
 // View returns all that a range has applied.
@@ -139,8 +139,13 @@ func (v *View) Narrow(span keys.Span) keys.Span {
 
 // narrowToData leaves the range's versions and entities, which are what its size counts.
 func (v *View) narrowToData() {
-	v.spans = v.spans[1:]
+	v.spans = countedSpans(v.state)
 	v.enterSpan()
+}
+
+func countedSpans(state *clusterpb.RangeState) []keys.Span {
+	entities := keys.SpanOf(state.Range.Span)
+	return []keys.Span{keys.Versions(entities), entities}
 }
 
 // Iterator returns the view's own iterator, to be cloned and not moved.

@@ -22,10 +22,11 @@ func (m *Machine) clear(batch *pebble.Batch, state *clusterpb.RangeState, cmd *c
 	}
 	s, spans := m.State(cmd.Table.Id), keysIn(cmd.Table, held.Intersect(asked))
 	outcome := &clusterpb.Outcome{End: held.End}
-	if s.KeepsHistory() {
+	if s.KeepsHistory() || len(state.Holds) > 0 {
 		state.Clock = changedAt
-		m.holdReads(s.Layout.Id)
-		return outcome, m.clearInSteps(batch, state, &clusterpb.Write{TableId: s.Layout.Id, Clear: held.Intersect(asked).Proto(), ChangedAt: changedAt})
+		m.holdReads(cmd.Table.Id)
+		left := &clusterpb.Clear{Table: cmd.Table, Keys: held.Intersect(asked).Proto()}
+		return outcome, m.clearInSteps(batch, state, &clusterpb.Write{TableId: cmd.Table.Id, Clear: left, ChangedAt: changedAt})
 	}
 	rows, next, err := readStep(batch, spans, 1+len(s.indexes()))
 	if err != nil {
@@ -42,15 +43,15 @@ func (m *Machine) clear(batch *pebble.Batch, state *clusterpb.RangeState, cmd *c
 	return outcome, errors.Join(err, m.deleteUnread(batch, state, spans))
 }
 
-// clearInSteps is for a table with history, whose every entity needs its version. What one step leaves is a staged write.
+// clearInSteps is for entities that each need a version or an image. What one step leaves is a staged write.
 func (m *Machine) clearInSteps(batch *pebble.Batch, state *clusterpb.RangeState, left *clusterpb.Write) error {
 	const keysOfHistory = 2
 	s := m.State(left.TableId)
-	rows, next, err := readStep(batch, keysIn(s.Layout, keys.SpanOf(left.Clear)), 1+keysOfHistory+len(s.indexes()))
+	rows, next, err := readStep(batch, keysIn(left.Clear.Table, keys.SpanOf(left.Clear.Keys)), 1+keysOfHistory+len(s.indexes()))
 	if err = errors.Join(err, m.deleteRows(batch, state, s, rows, left.ChangedAt)); next == nil {
 		return err
 	}
-	left.Clear.Start, m.staging.left[left.TableId] = next, 1
+	left.Clear.Keys.Start, m.staging.left[left.TableId] = next, 1
 	return errors.Join(err, records.Put(batch, keys.StagedOp(m.rangeID, left.TableId, 0), left))
 }
 

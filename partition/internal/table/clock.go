@@ -30,11 +30,21 @@ func (m *Machine) closeFor(state *clusterpb.RangeState, cmd *clusterpb.Command) 
 func NeedsTime(cmd *clusterpb.Command) bool {
 	switch cmd.Kind.(type) {
 	case *clusterpb.Command_Write, *clusterpb.Command_ConfigureTable, *clusterpb.Command_Expire, *clusterpb.Command_Close,
-		*clusterpb.Command_Clear, *clusterpb.Command_SweepHistory:
+		*clusterpb.Command_Clear, *clusterpb.Command_SweepHistory, *clusterpb.Command_Transact, *clusterpb.Command_Decide,
+		*clusterpb.Command_ForgetDecisions, *clusterpb.Command_HoldPast:
 		return true
 	default:
 		return false
 	}
+}
+
+// nextSharedTime returns the time of the range's next change, for other ranges to go by.
+// It leaves out a clock that an earlier release has let run far ahead, which must not spread.
+func nextSharedTime(state *clusterpb.RangeState, now int64) int64 {
+	if state.Clock > now+maxAttemptAge {
+		return now + 1
+	}
+	return max(now, state.Clock+1)
 }
 
 // catchUp comes after each command, so that the next Timestamp is above the closed time.

@@ -43,6 +43,7 @@ type Machine struct {
 
 	heir    heir
 	staging staging
+	locks   locks
 	gaps    records.Gaps
 	// deleted is the bytes that have been deleted one key at a time since TakeDeleted.
 	deleted atomic.Uint64
@@ -52,10 +53,13 @@ type Machine struct {
 	OnHuge func()
 }
 
+func newMachine(rangeID uint64) *Machine {
+	return &Machine{rangeID: rangeID, dropped: make(map[uint64]bool), tables: make(map[uint64]State), tended: make(map[uint64]State), soonest: make(map[uint64]entity.Ticks)}
+}
+
 // Open returns the machine of a range whose records are in store.
 func Open(store pebble.Reader, rangeID uint64) (*Machine, error) {
-	m := &Machine{rangeID: rangeID, dropped: make(map[uint64]bool), tables: make(map[uint64]State), tended: make(map[uint64]State), soonest: make(map[uint64]entity.Ticks)}
-	state := new(clusterpb.RangeState)
+	m, state := newMachine(rangeID), new(clusterpb.RangeState)
 	if _, err := records.Get(store, keys.State(rangeID), state); err != nil {
 		return nil, err
 	}
@@ -66,7 +70,7 @@ func Open(store pebble.Reader, rangeID uint64) (*Machine, error) {
 		m.remember(keys.TrailingID(key), s)
 		return err
 	})
-	if err = errors.Join(err, m.findStaged(store)); err != nil {
+	if err = errors.Join(err, m.findStaged(store), m.locks.load(store, keys.SpanOf(state.GetRange().GetSpan()))); err != nil {
 		return nil, err
 	}
 	return m, records.Each(store, keys.AllDropped(rangeID), func(key, _ []byte) error {
@@ -96,13 +100,17 @@ func (m *Machine) Apply(batch *pebble.Batch, state *clusterpb.RangeState, cmd *c
 	if predatesMerge(state, cmd) {
 		return clusterpb.Refused(clusterpb.Refusal_REFUSAL_WRONG_RANGE), nil
 	}
+	// A transaction that has its outcome already must be given that first.
+	if cmd.GetTransact() == nil && m.isLockedOut(cmd) {
+		return clusterpb.Refused(clusterpb.Refusal_REFUSAL_LOCKED), nil
+	}
 	if err := m.finishBlockers(batch, state, cmd); err != nil {
 		return nil, err
 	}
 	now := m.closeFor(state, cmd)
 	outcome, err := m.applyAt(batch, state, cmd, now)
 	catchUp(state)
-	return outcome, err
+	return outcome, errors.Join(err, endLapsedHolds(batch, state))
 }
 
 func (m *Machine) applyAt(batch *pebble.Batch, state *clusterpb.RangeState, cmd *clusterpb.Command, now int64) (*clusterpb.Outcome, error) {
@@ -113,6 +121,16 @@ func (m *Machine) applyAt(batch *pebble.Batch, state *clusterpb.RangeState, cmd 
 		return m.stamped(state, cmd, now, func() (*clusterpb.Outcome, error) { return m.write(batch, state, kind.Write, now, changedAt) })
 	case *clusterpb.Command_ContinueWrite:
 		return &clusterpb.Outcome{}, m.ContinueWrite(batch, state, kind.ContinueWrite)
+	case *clusterpb.Command_Transact:
+		return m.transact(batch, state, cmd, now)
+	case *clusterpb.Command_Resolve:
+		return &clusterpb.Outcome{}, m.resolve(batch, state, kind.Resolve)
+	case *clusterpb.Command_Decide:
+		return decide(batch, state, kind.Decide, now)
+	case *clusterpb.Command_ForgetDecisions:
+		return &clusterpb.Outcome{}, m.forgetDecisions(batch, state, kind.ForgetDecisions)
+	case *clusterpb.Command_HoldPast:
+		return hold(state, kind.HoldPast, now), nil
 	case *clusterpb.Command_Close:
 		return &clusterpb.Outcome{}, nil
 	case *clusterpb.Command_DropTable:

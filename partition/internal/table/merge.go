@@ -66,12 +66,13 @@ func absorbState(left, right *clusterpb.RangeState) {
 	left.Range.Generation = max(left.Range.Generation, right.Range.Generation) + 1
 	InheritTime(left, right)
 	addTally(left, right)
+	joinHolds(left, right)
 }
 
 // predatesMerge reports whether a command for certain keys must be sent afresh. The range may have told one try
 // of it that they were elsewhere, and now have them back.
 func predatesMerge(state *clusterpb.RangeState, cmd *clusterpb.Command) bool {
-	return cmd.BaseIndex < state.MergedAt && len(cmd.RequestId) > 0 && (cmd.GetWrite() != nil || cmd.GetClear() != nil)
+	return cmd.BaseIndex < state.MergedAt && len(cmd.RequestId) > 0 && (cmd.GetWrite() != nil || cmd.GetClear() != nil || cmd.GetTransact() != nil)
 }
 
 // Agree reports whether two ranges keep alike each table that both have keys of, so that one State can serve for both.
@@ -95,6 +96,7 @@ func (m *Machine) Absorb(batch *pebble.Batch, store *pebble.DB, state *clusterpb
 	m.gaps.Forget()
 	m.puts = recentPuts{}
 	m.closed.Store(state.Closed)
+	err = m.locks.load(store, keys.SpanOf(right.Span))
 	for _, tableID := range slices.Sorted(maps.Keys(absorbed.dropped)) {
 		if !m.Dropped(tableID) {
 			err = errors.Join(err, m.markDropped(batch, tableID))

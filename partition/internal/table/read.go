@@ -29,6 +29,8 @@ type Scan struct {
 	Span  keys.Span
 	Match *filter.Filter
 	ReadTime
+	// Claim, if set, says which locks it must wait for.
+	Claim *Claim
 	// Late is called now and then. The chunk ends as soon as it can after that turns true.
 	Late func() bool
 	// OnLarge, if set, is called before Late once the scan has met a large entity, and so holds much memory.
@@ -71,7 +73,7 @@ type reader struct {
 }
 
 // Scan reads at least one row if there is one. If ctx has ended when it returns, the chunk may be wrong.
-// It fails with ErrStaged, ErrNotClosed or ErrNoTimeline, or else only if the store does.
+// It fails with ErrStaged, ErrLocked, ErrNotClosed or ErrNoTimeline, or else only if the store does.
 func (m *Machine) Scan(ctx context.Context, store pebble.Reader, scan Scan) (*clusterpb.ScanResponse, error) {
 	r := m.read(ctx, store, scan)
 	return r.chunk, r.close()
@@ -87,8 +89,13 @@ func (m *Machine) read(ctx context.Context, store pebble.Reader, scan Scan) *rea
 	}
 	r.Match = meteredFilter{Filter: scan.Match, r: r}
 	// The first iterator fixes the view.
-	if !m.IfWhole(func() { r.gaps = m.gaps.With(func() { r.lookups = r.open(r.Span) }) }, r.table.ID) {
+	free, open := false, func() { r.gaps = m.gaps.With(func() { r.lookups = r.open(r.Span) }) }
+	if !m.IfWhole(func() { free = m.locks.ifFree(scan.Claim, open) }, r.table.ID) {
 		r.err = ErrStaged
+		return r
+	}
+	if !free {
+		r.err = ErrLocked
 		return r
 	}
 	if m.State(r.table.ID).TableState != nil {

@@ -107,6 +107,7 @@ func (m *Machine) configure(batch *pebble.Batch, state *clusterpb.RangeState, cm
 // and the parent purges what is no longer its.
 func (m *Machine) AfterSplit(batch *pebble.Batch, parent, child *clusterpb.RangeDescriptor, childIsHere bool) (err error) {
 	given := keys.SpanOf(child.Span)
+	m.locks.kept = new(keys.SpanOf(parent.Span))
 	for _, s := range m.States() {
 		if len(keysIn(s.Layout, given)) == 0 {
 			continue

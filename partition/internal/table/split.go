@@ -38,6 +38,9 @@ func Split(parent *clusterpb.RangeState, split *clusterpb.Split) *clusterpb.Rang
 	child := SeedState(proto.CloneOf(parent.Range))
 	child.Range.Id, child.Range.Span.Start, parent.Range.Span.End = split.ChildId, split.Key, split.Key
 	InheritTime(child, parent)
+	for _, h := range parent.Holds {
+		child.Holds = append(child.Holds, proto.CloneOf(h))
+	}
 	parent.Size /= 2
 	if child.Size = parent.Size; parent.Sum != nil {
 		KeepSum(child)

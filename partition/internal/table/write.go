@@ -14,14 +14,13 @@ import (
 
 // write applies a write, or stages it, unless the range must refuse it.
 func (m *Machine) write(batch *pebble.Batch, state *clusterpb.RangeState, write *clusterpb.Write, proposed, changedAt int64) (*clusterpb.Outcome, error) {
-	span := keys.SpanOf(state.Range.Span)
-	if slices.ContainsFunc(write.Ops, func(op *clusterpb.Write_Op) bool { return !span.Contains(op.Key) }) {
+	if !holdsAll(keys.SpanOf(state.Range.Span), write) {
 		return clusterpb.Refused(clusterpb.Refusal_REFUSAL_WRONG_RANGE), nil
 	}
 	if m.Refuses(write.TableId, write.Epoch) || write.Fence != 0 && m.Dropped(write.Fence) {
 		return clusterpb.Refused(clusterpb.Refusal_REFUSAL_TABLE_DROPPED), nil
 	}
-	checked, err := m.check(batch, state.Index, write, proposed)
+	checked, err := m.check(batch, state.Index, write, proposed, writeTotals{})
 	if err != nil {
 		return nil, err
 	}
@@ -33,11 +32,7 @@ func (m *Machine) write(batch *pebble.Batch, state *clusterpb.RangeState, write 
 	if write.Fence != 0 {
 		err = m.forgetHistory(batch, write.TableId, changedAt)
 	}
-	if checked.heavy {
-		err = errors.Join(err, m.stage(batch, state, write, checked.ops, changedAt))
-	} else {
-		err = errors.Join(err, m.store(batch, state, write, checked.ops, changedAt))
-	}
+	err = errors.Join(err, m.storeOrStage(batch, state, write, checked, changedAt))
 	// An earlier release must never meet a staged write. Taking all its steps in this batch leaves no trace of them.
 	for !write.MayStage && m.staging.left[write.TableId] > 0 && err == nil {
 		if m.OnHuge != nil {
@@ -45,7 +40,18 @@ func (m *Machine) write(batch *pebble.Batch, state *clusterpb.RangeState, write 
 		}
 		err = m.ContinueWrite(batch, state, write.TableId)
 	}
-	return checked.outcome(write.Ops, state.Clock), err
+	return checked.outcome(state.Clock), err
+}
+
+func holdsAll(span keys.Span, write *clusterpb.Write) bool {
+	return !slices.ContainsFunc(write.Ops, func(op *clusterpb.Write_Op) bool { return !span.Contains(op.Key) })
+}
+
+func (m *Machine) storeOrStage(batch *pebble.Batch, state *clusterpb.RangeState, write *clusterpb.Write, checked checkedWrite, changedAt int64) error {
+	if checked.heavy {
+		return m.stage(batch, state, write, checked.ops, changedAt)
+	}
+	return m.store(batch, state, write, checked.ops, changedAt)
 }
 
 // store makes the operations of a write that has passed its check.
@@ -53,7 +59,9 @@ func (m *Machine) store(batch *pebble.Batch, state *clusterpb.RangeState, write 
 	s := m.State(write.TableId)
 	for i, op := range write.Ops {
 		var next *newValue
-		if entity.OpKind(op.Kind) != entity.Delete {
+		if kind := entity.OpKind(op.Kind); kind == entity.Check {
+			continue
+		} else if kind != entity.Delete {
 			next = &newValue{entity.Ticks(stamp(state, op)), checked[i].properties}
 		}
 		change := func(before []byte, _ bool) error {

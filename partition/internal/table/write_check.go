@@ -3,6 +3,8 @@ package table
 import (
 	"bytes"
 	"errors"
+	"fmt"
+	"math"
 	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -20,10 +22,14 @@ type checkedWrite struct {
 	// failure is set if one of its operations can't be made. The rest is then incomplete.
 	failure *errcode.Error
 	ops     []checkedOp
-	cost    Cost
 	// heavy is set if it must be staged. Its operations then keep no values.
 	heavy bool
-	// returnedBytes is the size of all that it returns.
+	writeTotals
+}
+
+// writeTotals is what a write adds up to, with any before it in its command.
+type writeTotals struct {
+	cost          Cost
 	returnedBytes int
 }
 
@@ -36,29 +42,61 @@ type checkedOp struct {
 	properties []byte
 	// returned is the value that the operation asks for. A new one lacks its Timestamp.
 	returned []byte
+	expiry   entity.Ticks
+	cost     int
+}
+
+// unconditional returns an operation that has the same effect on the same entity, whatever the time.
+// One that found nothing, or an expired entity, becomes an InsertOrReplace.
+func (c *checkedOp) unconditional(op *clusterpb.Write_Op) *clusterpb.Write_Op {
+	switch {
+	case c.merges || !entity.OpKind(op.Kind).Stores():
+		return &clusterpb.Write_Op{Kind: op.Kind, Key: op.Key, Properties: op.Properties, Add: op.Add, Remove: op.Remove}
+	case c.live:
+		return &clusterpb.Write_Op{Kind: uint32(entity.Replace), Key: op.Key, Properties: c.properties}
+	default:
+		return &clusterpb.Write_Op{Kind: uint32(entity.InsertOrReplace), Key: op.Key, Properties: c.properties}
+	}
+}
+
+var errUnfit = errors.New("an operation that has passed its check no longer fits its entity")
+
+// checkAgain is check for unconditional operations.
+func (m *Machine) checkAgain(store pebble.Reader, index uint64, write *clusterpb.Write, spent writeTotals) (checkedWrite, error) {
+	w, err := m.check(store, index, write, math.MinInt64, spent)
+	if err == nil && w.failure != nil {
+		return w, fmt.Errorf("table %d: %w: %s", write.TableId, errUnfit, w.failure.Error())
+	}
+	for i := range w.ops {
+		w.ops[i].live = entity.OpKind(write.Ops[i].Kind) != entity.InsertOrReplace
+	}
+	return w, err
 }
 
 // check judges a write against the stored entities at an index and a time. It changes nothing, so a write that fails leaves no
 // trace. No two operations share a key, so none needs to see another's effect.
-func (m *Machine) check(store pebble.Reader, index uint64, write *clusterpb.Write, now int64) (w checkedWrite, err error) {
+func (m *Machine) check(store pebble.Reader, index uint64, write *clusterpb.Write, now int64, spent writeTotals) (w checkedWrite, err error) {
 	vacant, err := m.vacantSpan(store, write.Ops)
 	if err != nil {
 		return w, err
 	}
 	s, rules := m.State(write.TableId), entity.Rules{IgnoreCase: write.IgnoreCase}
-	w.ops = make([]checkedOp, len(write.Ops))
+	w.ops, w.writeTotals = make([]checkedOp, len(write.Ops)), spent
 	for i, op := range write.Ops {
 		checkAgainst := func(stored []byte, exists bool) error {
-			if w.cost.Add(s.OpCost(op, len(stored))); w.cost.Effects > LargeBytes && m.OnLarge != nil {
+			c, cost := &w.ops[i], s.OpCost(op, len(stored))
+			if w.cost.Add(cost); w.cost.Effects > LargeBytes && m.OnLarge != nil {
 				m.OnLarge()
 			}
-			w.heavy = len(write.Ops) > 1 && w.cost.Effects > StagedBytes
-			c := &w.ops[i]
+			w.heavy = (len(write.Ops) > 1 || spent.cost.Effects > 0) && w.cost.Effects > StagedBytes
+			c.cost, c.expiry = cost.Total(), Never
 			if c.exists = exists; exists && !w.heavy && w.cost.Read <= LargeBytes {
 				c.before = bytes.Clone(stored)
 			}
-			if exists && s.Expired(op.Key, stored, entity.Ticks(now)) {
-				stored = nil
+			if exists && s.Expires() {
+				if c.expiry = s.expiry(s.row(op.Key, stored)); c.expiry <= entity.Ticks(now) {
+					stored = nil
+				}
 			}
 			c.live = stored != nil
 			merged, err := checkOp(op, stored, rules)
@@ -86,33 +124,42 @@ func (m *Machine) check(store pebble.Reader, index uint64, write *clusterpb.Writ
 	return w, nil
 }
 
+// unstamped stands in for the Timestamp of a new value until that is known. No entity has it.
+const unstamped = Never
+
 func (w *checkedWrite) keepReturned(c *checkedOp, op *clusterpb.Write_Op, stored []byte, merged *entity.Entity) error {
 	switch returns := entity.Returns(op.Returns); {
-	case returns == entity.ReturnsOld:
+	case returns == entity.ReturnsOld, returns == entity.ReturnsNew && entity.OpKind(op.Kind) == entity.Check:
 		c.returned = bytes.Clone(stored)
 	case returns != entity.ReturnsNew || entity.OpKind(op.Kind) == entity.Delete:
 	case c.merges && w.heavy:
-		c.returned = entity.AppendValue(nil, 0, entity.EncodeProperties(merged.Properties))
+		c.returned = entity.AppendValue(nil, unstamped, entity.EncodeProperties(merged.Properties))
 	default:
-		c.returned = entity.AppendValue(nil, 0, c.properties)
+		c.returned = entity.AppendValue(nil, unstamped, c.properties)
 	}
 	if w.returnedBytes += len(c.returned); w.returnedBytes > entity.MaxReturnedBytes {
-		return errcode.New(errcode.InvalidInput, "The entities to return take over %d bytes (4 MiB). Ask for fewer.", entity.MaxReturnedBytes)
+		return entity.ErrReturnsTooMuch
 	}
 	return nil
 }
 
 // outcome is that of a write that has been given a Timestamp.
-func (w *checkedWrite) outcome(ops []*clusterpb.Write_Op, timestamp int64) *clusterpb.Outcome {
+func (w *checkedWrite) outcome(timestamp int64) *clusterpb.Outcome {
 	outcome := &clusterpb.Outcome{Timestamp: timestamp}
-	for i := 0; i < len(ops) && w.returnedBytes > 0; i++ {
-		value := w.ops[i].returned
-		if value != nil && entity.Returns(ops[i].Returns) == entity.ReturnsNew {
-			entity.AppendValue(value[:0], entity.Ticks(timestamp), nil)
-		}
-		outcome.Returned = append(outcome.Returned, value)
+	for i := 0; i < len(w.ops) && w.returnedBytes > 0; i++ {
+		outcome.Returned = append(outcome.Returned, w.ops[i].returned)
 	}
+	stampReturned(outcome)
 	return outcome
+}
+
+// stampReturned gives the new values their Timestamp. It copies them, since some may share the bytes of a log entry.
+func stampReturned(outcome *clusterpb.Outcome) {
+	for i, value := range outcome.Returned {
+		if row := (entity.Row{Value: value}); len(value) > 0 && row.Timestamp() == unstamped {
+			outcome.Returned[i] = entity.AppendValue(nil, entity.Ticks(outcome.Timestamp), row.EncodedProperties())
+		}
+	}
 }
 
 // One seek costs about as much as looking up this many keys, which Bloom filters mostly answer.
@@ -142,7 +189,7 @@ func checkOp(op *clusterpb.Write_Op, value []byte, rules entity.Rules) (merged *
 	kind, exists := entity.OpKind(op.Kind), value != nil
 	stored := entity.Row{Position: op.Key[keys.PrefixSize:], Value: value, Rules: rules}
 	switch {
-	case exists && kind == entity.Insert:
+	case exists && (kind == entity.Insert || op.MustNotExist):
 		return nil, errcode.New(errcode.EntityAlreadyExists, "The specified entity already exists.")
 	case !exists && (kind.NeedsEntity() || op.MustExist):
 		return nil, errcode.NoEntity()

@@ -47,6 +47,9 @@ func (s State) OpCost(op *clusterpb.Write_Op, storedBytes int) Cost {
 	if entity.Returns(op.Returns) != entity.ReturnsNothing {
 		cost.Effects += max(storedBytes, written)
 	}
+	if kind == entity.Check {
+		return cost
+	}
 	if indexes > 0 && storedBytes > 0 {
 		cost.Effects += storedBytes + s.entriesCost(len(op.Key), storedBytes)
 	}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"sync"
 
@@ -12,7 +11,6 @@ import (
 
 	"trestle/partition/internal/records"
 	"trestle/proto/clusterpb"
-	"trestle/proto/entity"
 	"trestle/proto/keys"
 )
 
@@ -45,7 +43,7 @@ func (m *Machine) findStaged(store pebble.Reader) error {
 	return err
 }
 
-// stage stores operations that have been checked. One that found nothing, or an expired entity, becomes an InsertOrReplace.
+// stage stores operations that have been checked.
 func (m *Machine) stage(batch *pebble.Batch, state *clusterpb.RangeState, write *clusterpb.Write, checked []checkedOp, changedAt int64) error {
 	// Otherwise it ends in this batch. A reader that waited for it would propose a step, which an earlier release can't apply.
 	if write.MayStage {
@@ -53,12 +51,8 @@ func (m *Machine) stage(batch *pebble.Batch, state *clusterpb.RangeState, write 
 	}
 	m.staging.left[write.TableId] = len(write.Ops)
 	for i, op := range write.Ops {
-		next := &clusterpb.Write_Op{Kind: uint32(entity.InsertOrReplace), Key: op.Key, Properties: checked[i].properties, Timestamp: new(stamp(state, op))}
-		if checked[i].merges || entity.OpKind(op.Kind) == entity.Delete {
-			next.Kind, next.Properties, next.Add, next.Remove = op.Kind, op.Properties, op.Add, op.Remove
-		} else if checked[i].live {
-			next.Kind = uint32(entity.Replace)
-		}
+		next := checked[i].unconditional(op)
+		next.Timestamp = new(stamp(state, op))
 		staged := &clusterpb.Write{TableId: write.TableId, IgnoreCase: write.IgnoreCase, ChangedAt: changedAt, Ops: []*clusterpb.Write_Op{next}}
 		if err := records.Put(batch, keys.StagedOp(m.rangeID, write.TableId, i), staged); err != nil {
 			return err
@@ -89,11 +83,10 @@ func (m *Machine) ContinueWrite(batch *pebble.Batch, state *clusterpb.RangeState
 		if staged.Clear != nil {
 			return errors.Join(batch.Delete(key, nil), m.clearInSteps(batch, state, staged))
 		}
-		checked, err := m.check(batch, state.Index, staged, math.MinInt64)
-		if err == nil && (!found || checked.failure != nil) {
-			err = fmt.Errorf("a staged operation of table %d is missing or has failed: %s", tableID, fmt.Sprint(checked.failure))
+		checked, err := m.checkAgain(batch, state.Index, staged, writeTotals{})
+		if err == nil && !found {
+			err = fmt.Errorf("a staged operation of table %d is missing", tableID)
 		} else if err == nil {
-			checked.ops[0].live = entity.OpKind(staged.Ops[0].Kind) != entity.InsertOrReplace
 			err = m.store(batch, state, staged, checked.ops, staged.ChangedAt)
 		}
 		if err = errors.Join(err, batch.Delete(key, nil)); err != nil {
@@ -118,8 +111,12 @@ func (m *Machine) Blocker(cmd *clusterpb.Command) (tableID uint64, found bool) {
 	if GivesKeysAway(cmd) {
 		return m.FirstStaged(), true
 	}
-	tableID = Changes(cmd)
-	return tableID, m.staging.left[tableID] > 0
+	for _, tableID := range m.Changes(cmd) {
+		if m.staging.left[tableID] > 0 {
+			return tableID, true
+		}
+	}
+	return 0, false
 }
 
 // GivesKeysAway reports whether a command is a split or a freeze, which every staged write must be finished before.
@@ -135,22 +132,26 @@ func (m *Machine) finishBlockers(batch *pebble.Batch, state *clusterpb.RangeStat
 	return err
 }
 
-// Changes returns the table whose entities or settings a command may change, or 0.
-func Changes(cmd *clusterpb.Command) (tableID uint64) {
+// Changes returns the tables whose entities or settings a command may change.
+func (m *Machine) Changes(cmd *clusterpb.Command) (tableIDs []uint64) {
 	switch kind := cmd.Kind.(type) {
-	case *clusterpb.Command_Write:
-		return kind.Write.GetTableId()
 	case *clusterpb.Command_DropTable:
-		return kind.DropTable.GetId()
+		return []uint64{kind.DropTable.GetId()}
 	case *clusterpb.Command_ConfigureTable:
-		return kind.ConfigureTable.GetTable().GetId()
+		return []uint64{kind.ConfigureTable.GetTable().GetId()}
 	case *clusterpb.Command_Expire:
-		return kind.Expire.GetTableId()
+		return []uint64{kind.Expire.GetTableId()}
 	case *clusterpb.Command_Clear:
-		return kind.Clear.GetTable().GetId()
-	default:
-		return 0
+		return []uint64{kind.Clear.GetTable().GetId()}
+	case *clusterpb.Command_Resolve:
+		for _, key := range m.locks.keysOf(kind.Resolve.Attempt, keys.AllEntities()) {
+			tableIDs = append(tableIDs, keys.TableID(key))
+		}
 	}
+	for _, write := range cmd.Writes() {
+		tableIDs = append(tableIDs, write.GetTableId())
+	}
+	return tableIDs
 }
 
 // Unfinished returns the tables that have a write half done in the store.
@@ -177,6 +178,7 @@ func (m *Machine) Committing(batch *pebble.Batch) error { return m.gaps.Committi
 // Committed reports whether the batch finished a staged write.
 func (m *Machine) Committed() (finished bool) {
 	m.gaps.Committed()
+	m.locks.committed()
 	for ; len(m.splitOff) > 0; m.splitOff = m.splitOff[1:] {
 		m.evict(m.splitOff[0])
 	}

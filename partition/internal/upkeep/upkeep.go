@@ -1,11 +1,13 @@
-// Package upkeep is a leader's background work on tables: it builds and purges indexes, deletes expired entities and old versions, and
-// counts sizes. All of it goes through the log, in bounded steps, so a new leader carries on where the last one stopped.
+// Package upkeep is a leader's background work on tables: it builds and purges indexes, deletes expired entities and old versions,
+// settles abandoned transactions, and counts sizes. All of it goes through the log, in bounded steps, so a new leader carries on where the last one stopped.
 package upkeep
 
 import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
 
 	"trestle/partition/clock"
 	"trestle/partition/internal/datarange"
@@ -25,9 +27,12 @@ const (
 type Upkeep struct {
 	// Led returns the data ranges that the node leads.
 	Led func() []*datarange.Range
-	// Due is raised whenever one of them may have been given work.
-	Due   *wait.Signal
-	Clock *clock.Clock
+	// Due is raised whenever one of them may have been given work, and Locked whenever one may have been given locks.
+	Due, Locked *wait.Signal
+	Coordinator Coordinator
+	// Abandoned counts the attempts whose locks it resolves.
+	Abandoned prometheus.Counter
+	Clock     *clock.Clock
 	// SweepInterval is the longest pause between looks for expired entities.
 	SweepInterval time.Duration
 }
@@ -35,7 +40,7 @@ type Upkeep struct {
 // Run works until ctx ends.
 func (u Upkeep) Run(ctx context.Context) {
 	var loops sync.WaitGroup
-	for _, loop := range []func(context.Context){u.tendIndexes, u.correctSizes, u.sweepExpired, u.sweepHistory} {
+	for _, loop := range []func(context.Context){u.tendIndexes, u.correctSizes, u.sweepExpired, u.sweepHistory, u.resolveAbandoned, u.sweepRecords} {
 		loops.Go(func() { loop(ctx) })
 	}
 	loops.Wait()
@@ -52,8 +57,12 @@ func (u Upkeep) eachLedTable(visit func(*datarange.Range, table.State)) {
 
 // WhileDue runs rounds for as long as they find work, and then sleeps until there may be more.
 func (u Upkeep) WhileDue(ctx context.Context, round func() (found, did bool)) {
+	whileDue(ctx, u.Due, round)
+}
+
+func whileDue(ctx context.Context, signal *wait.Signal, round func() (found, did bool)) {
 	for ctx.Err() == nil {
-		due := u.Due.Next()
+		due := signal.Next()
 		found, did := round()
 		if !did && wait.Pause(ctx, idlePause) && !found {
 			select {

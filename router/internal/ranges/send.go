@@ -118,7 +118,7 @@ func (c *Client) deliver(ctx context.Context, rt *route, req *clusterpb.CallRequ
 			} else if time.Since(fullSince) > diskFullTimeout && !req.InDoubt {
 				return nil, errcode.New(errcode.ServerBusy, "The server's disk is nearly full, so it takes only reads and deletes.")
 			}
-		case clusterpb.Refusal_REFUSAL_NOT_LEADER, clusterpb.Refusal_REFUSAL_MERGING:
+		case clusterpb.Refusal_REFUSAL_NOT_LEADER, clusterpb.Refusal_REFUSAL_MERGING, clusterpb.Refusal_REFUSAL_LOCKED:
 		default:
 			req.InDoubt = cmd != nil
 		}

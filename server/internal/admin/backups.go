@@ -54,6 +54,15 @@ func (b *Backups) ReadCatalog(ctx context.Context, req *clusterpb.ReadCatalogReq
 	return resp, nil
 }
 
+// Hold begins, renews or ends a backup's hold on the past.
+func (b *Backups) Hold(ctx context.Context, req *clusterpb.HoldRequest) (*clusterpb.HoldResponse, error) {
+	if req.Hold == nil {
+		return nil, status.Error(codes.InvalidArgument, "the request has no hold")
+	}
+	latest, err := b.Admin.Router.Hold(ctx, req.Hold)
+	return &clusterpb.HoldResponse{Latest: int64(latest)}, repeatable(err)
+}
+
 // ReadSpan relays the start of a span from the leader of the range that holds it.
 func (b *Backups) ReadSpan(req *clusterpb.ReadSpanRequest, stream clusterpb.BackupService_ReadSpanServer) error {
 	ctx, span := stream.Context(), keys.SpanOf(req.Keys)
@@ -69,7 +78,7 @@ func (b *Backups) ReadSpan(req *clusterpb.ReadSpanRequest, stream clusterpb.Back
 		return repeatable(err)
 	}
 	defer room.Release()
-	if err := b.ReadRange(ctx, leader, &clusterpb.ReadRangeRequest{RangeId: rangeID, Keys: req.Keys, Tables: req.Tables}, stream.Send); err != nil {
+	if err := b.ReadRange(ctx, leader, &clusterpb.ReadRangeRequest{RangeId: rangeID, Keys: req.Keys, Tables: req.Tables, Hold: req.Hold}, stream.Send); err != nil {
 		return status.Error(codes.Unavailable, status.Convert(err).Message())
 	}
 	return nil

@@ -41,9 +41,11 @@ type Manifest struct {
 	ClusterVersion uint32    `json:"cluster_version"`
 	Started        time.Time `json:"started"`
 	Finished       time.Time `json:"finished"`
-	Accounts       []Account `json:"accounts"`
-	Tables         []Table   `json:"tables"`
-	LeftOut        []LeftOut `json:"left_out,omitempty"`
+	// Moment is the time at which the backup has every table. A cluster of version 3 gives none.
+	Moment   time.Time `json:"moment,omitzero"`
+	Accounts []Account `json:"accounts"`
+	Tables   []Table   `json:"tables"`
+	LeftOut  []LeftOut `json:"left_out,omitempty"`
 	// Keys is nil if the backup has no account keys.
 	Keys *File `json:"keys,omitempty"`
 	// Ranges are in order, and cover each key exactly once.
@@ -70,9 +72,14 @@ type LeftOut struct {
 	Account string `json:"account"`
 	Name    string `json:"name"`
 	Reason  string `json:"reason"`
+	// OnlyEntities is set if the backup has the table, but empty.
+	OnlyEntities bool `json:"only_entities,omitempty"`
 }
 
 func (l LeftOut) String() string {
+	if l.OnlyEntities {
+		return fmt.Sprintf("The entities of table %s of account %s are left out: %s.", l.Name, l.Account, l.Reason)
+	}
 	return fmt.Sprintf("Table %s of account %s is left out: %s.", l.Name, l.Account, l.Reason)
 }
 

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"encoding/binary"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -21,6 +22,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
 	"trestle/proto/keys"
 	"trestle/server/internal/peers"
 )
@@ -44,6 +46,8 @@ type taking struct {
 	progress *Progress
 	id       string
 	layouts  []*clusterpb.TableLayout
+	// hold is nil in a cluster of version 3, whose ranges are each read at a moment of their own.
+	hold *clusterpb.HoldPast
 
 	reads    *errgroup.Group
 	turns    *semaphore.Weighted
@@ -54,7 +58,7 @@ type taking struct {
 	dropped map[uint64]bool
 }
 
-// Take backs up the tables that exist from its start to its end.
+// Take backs up the tables that exist from its start to its end, as they all were at one moment just after its start.
 func Take(ctx context.Context, cluster *Cluster, store Store, o TakeOptions, progress *Progress) (*Manifest, error) {
 	if err := store.Prepare(ctx); err != nil {
 		return nil, err
@@ -70,19 +74,34 @@ func Take(ctx context.Context, cluster *Cluster, store Store, o TakeOptions, pro
 		TakeOptions: o, cluster: cluster, store: store, progress: progress, id: m.ID,
 		turns: semaphore.NewWeighted(rangesAtOnce), dropped: make(map[uint64]bool),
 	}
+	if catalog.Version >= clusterpb.FourthVersion {
+		t.hold = &clusterpb.HoldPast{Id: binary.BigEndian.Uint64(id)}
+		defer cluster.release(ctx, t.hold)
+		if catalog, err = cluster.chooseMoment(ctx, t.hold, catalog, len(o.Recipients) > 0); err != nil {
+			return nil, err
+		}
+		m.Moment = entity.Ticks(t.hold.At).Time()
+	}
 	if err := t.saveAccounts(ctx, m, catalog.Accounts); err != nil {
 		return nil, err
 	}
-	if err := t.saveTables(ctx, m, catalog.Tables); err != nil {
+	if save := func(ctx context.Context) error { return t.saveTables(ctx, m, catalog.Tables) }; t.hold == nil {
+		err = save(ctx)
+	} else {
+		err = cluster.whileHeld(ctx, t.hold, save)
+	}
+	if err != nil {
 		return nil, err
 	}
-	// The entities may use whatever an upgrade during the backup has allowed.
 	now, err := cluster.readCatalog(ctx, false)
 	if err != nil {
 		return nil, err
 	}
 	if m.ClusterVersion, m.Finished = now.Version, time.Now().UTC(); m.ClusterVersion > clusterpb.LatestVersion {
 		return nil, errors.New("the cluster has been upgraded beyond this release of Trestle: take the backup with a newer one")
+	}
+	if t.hold == nil && m.ClusterVersion >= clusterpb.FourthVersion {
+		return nil, errors.New("the cluster was upgraded during the backup, which may therefore have half of a transaction: take it again")
 	}
 	t.listTables(m, catalog.Tables, now.Tables)
 	if err := m.check(); err != nil {
@@ -134,10 +153,11 @@ func (t *taking) listTables(m *Manifest, before, after []*clusterpb.Table) {
 	for _, table := range before {
 		now := made[table.Feed()]
 		delete(made, table.Feed())
-		// What a truncation has purged may be partly read, but the table was empty at that moment.
+		// What a truncation has purged may be partly read. The table's settings are still worth having.
 		if t.dropped[table.Layout.Id] && now != nil && now.Layout.Id != table.Layout.Id {
 			table = proto.CloneOf(table)
 			table.Layout = now.Layout
+			t.note(m, LeftOut{Account: table.Account, Name: table.Name, Reason: "it was truncated and purged during the backup", OnlyEntities: true})
 		}
 		switch id := table.Layout.Id; {
 		case table.Restoring != nil:
@@ -156,7 +176,10 @@ func (t *taking) listTables(m *Manifest, before, after []*clusterpb.Table) {
 }
 
 func (t *taking) leaveOut(m *Manifest, table *clusterpb.Table, reason string) {
-	left := LeftOut{Account: table.Account, Name: table.Name, Reason: reason}
+	t.note(m, LeftOut{Account: table.Account, Name: table.Name, Reason: reason})
+}
+
+func (t *taking) note(m *Manifest, left LeftOut) {
 	m.LeftOut = append(m.LeftOut, left)
 	t.progress.noticef("%v", left)
 }
@@ -172,7 +195,7 @@ func (t *taking) saveSpan(ctx context.Context, span keys.Span) {
 		return t.cluster.try(ctx, func(call context.Context, node clusterpb.BackupServiceClient) error {
 			call, cancel := context.WithCancel(call)
 			defer cancel()
-			stream, err := node.ReadSpan(call, &clusterpb.ReadSpanRequest{Keys: span.Proto(), Tables: t.layouts})
+			stream, err := node.ReadSpan(call, &clusterpb.ReadSpanRequest{Keys: span.Proto(), Tables: t.layouts, Hold: t.hold})
 			if err != nil {
 				return err
 			}

@@ -22,6 +22,7 @@ type backupView struct {
 	Size     int64             `json:"size_bytes"`
 	Accounts []string          `json:"accounts"`
 	Tables   []backupTableView `json:"tables"`
+	Moment   time.Time         `json:"moment,omitzero"`
 	LeftOut  []backup.LeftOut  `json:"left_out"`
 }
 
@@ -34,7 +35,7 @@ type backupTableView struct {
 func viewBackup(store backup.Store, m *backup.Manifest) backupView {
 	view := backupView{
 		Location: store.String(), ID: m.ID, Cluster: m.Cluster, Started: m.Started, Finished: m.Finished, HasKeys: m.Keys != nil,
-		Accounts: []string{}, Tables: []backupTableView{}, LeftOut: append([]backup.LeftOut{}, m.LeftOut...),
+		Moment: m.Moment, Accounts: []string{}, Tables: []backupTableView{}, LeftOut: append([]backup.LeftOut{}, m.LeftOut...),
 	}
 	view.Entities, view.Size = m.Totals()
 	for _, account := range m.Accounts {

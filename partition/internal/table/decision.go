@@ -1,0 +1,130 @@
+package table
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"trestle/partition/internal/records"
+	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
+	"trestle/proto/errcode"
+	"trestle/proto/keys"
+)
+
+// A transaction's Decision is stored with its anchor, under its token. It tells a leader what to do with a lock
+// that a router has left, and gives a retry its outcome. A commit is also recorded with one entity of each
+// other table, a witness, so that a retry still finds it after the anchor's table has been truncated or replaced.
+
+const decisionLife = int64(clusterpb.DecisionLife / entity.Tick)
+
+// ReadDecision returns what a key has on record for a token, which may be nothing.
+func ReadDecision(store pebble.Reader, key, token []byte) (*clusterpb.Decision, error) {
+	decision := new(clusterpb.Decision)
+	_, err := records.Get(store, keys.Decision(key, token), decision)
+	return decision, err
+}
+
+// priorOutcome returns nil if an attempt may still commit.
+func priorOutcome(decision *clusterpb.Decision, attempt *clusterpb.Attempt) *clusterpb.Outcome {
+	switch {
+	case decision.Outcome != nil && decision.Fingerprint != attempt.Fingerprint:
+		return errcode.OtherTransaction().Outcome()
+	case decision.Outcome == nil && slices.Contains(decision.Aborted, attempt.Id):
+		return &clusterpb.Outcome{Conflict: true}
+	default:
+		return decision.Outcome
+	}
+}
+
+// keepDecision makes an outcome that of every attempt of the transaction.
+func keepDecision(batch *pebble.Batch, t *clusterpb.Transact, decision *clusterpb.Decision, outcome *clusterpb.Outcome, at int64) (*clusterpb.Outcome, error) {
+	if t.ReadOnly {
+		return outcome, nil
+	}
+	decision.Outcome, decision.Fingerprint, decision.Time = outcome, t.Attempt.Fingerprint, max(decision.Time, at)
+	if outcome.Committed != nil {
+		decision.Locked = t.Locked
+	}
+	return outcome, records.Put(batch, keys.Decision(t.Attempt.Anchor, t.Attempt.Token), decision)
+}
+
+func keepWitness(batch *pebble.Batch, key []byte, attempt *clusterpb.Attempt, commit *clusterpb.Resolve) error {
+	// The token may have been reused for a transaction that has its Decision here.
+	witness, err := ReadDecision(batch, key, attempt.Token)
+	if err != nil || witness.Outcome != nil {
+		return err
+	}
+	witness.Outcome, witness.Fingerprint, witness.Time = &clusterpb.Outcome{Timestamp: commit.Timestamp}, attempt.Fingerprint, max(witness.Time, commit.Time)
+	return records.Put(batch, keys.Decision(key, attempt.Token), witness)
+}
+
+func decide(batch *pebble.Batch, state *clusterpb.RangeState, cmd *clusterpb.Decide, now int64) (*clusterpb.Outcome, error) {
+	attempt := cmd.Attempt
+	if !keys.SpanOf(state.Range.Span).Contains(attempt.Anchor) {
+		return clusterpb.Refused(clusterpb.Refusal_REFUSAL_WRONG_RANGE), nil
+	}
+	decision, err := ReadDecision(batch, attempt.Anchor, attempt.Token)
+	if err != nil || decision.Outcome.GetCommitted().GetAttempt() == attempt.Id || slices.Contains(decision.Aborted, attempt.Id) {
+		return &clusterpb.Outcome{Committed: decision.GetOutcome().GetCommitted()}, err
+	}
+	// Another attempt's outcome stops this one too, but may be forgotten too soon.
+	decision.Aborted, decision.Time = append(decision.Aborted, attempt.Id), max(decision.Time, now, cmd.LockedAt)
+	return &clusterpb.Outcome{}, records.Put(batch, keys.Decision(attempt.Anchor, attempt.Token), decision)
+}
+
+// OldDecisions is as many Decisions as one command may forget.
+type OldDecisions struct {
+	Keys [][]byte
+	// Locked has the keys that their transactions may still have locks on.
+	Locked []keys.Span
+}
+
+// FindOldDecisions visits the Decisions in a span of entities whose times are not after a cutoff, until visit returns false.
+func FindOldDecisions(store pebble.Reader, span keys.Span, cutoff int64, visit func(OldDecisions) bool) error {
+	var old OldDecisions
+	size := 0
+	err := records.Each(store, keys.Decisions(span), func(key, value []byte) error {
+		decision := new(clusterpb.Decision)
+		if err := decision.UnmarshalVT(value); err != nil || decision.Time > cutoff {
+			return err
+		}
+		old.Keys, old.Locked = append(old.Keys, bytes.Clone(key)), append(old.Locked, keys.SpansOf(decision.Locked)...)
+		if size += len(key) + len(value); len(old.Keys) < stepEntries && size < stepBytes {
+			return nil
+		}
+		if !visit(old) {
+			return errStepFull
+		}
+		old, size = OldDecisions{}, 0
+		return nil
+	})
+	if errors.Is(err, errStepFull) {
+		return nil
+	}
+	if err == nil && len(old.Keys) > 0 {
+		visit(old)
+	}
+	return err
+}
+
+// forgetDecisions reads each again, since an attempt may have changed it. Whatever the leader says, it keeps those that are young.
+func (m *Machine) forgetDecisions(batch *pebble.Batch, state *clusterpb.RangeState, cmd *clusterpb.ForgetDecisions) error {
+	held := keys.Decisions(keys.SpanOf(state.Range.Span))
+	for _, key := range cmd.Keys {
+		if !held.Contains(key) {
+			continue
+		}
+		decision := new(clusterpb.Decision)
+		found, err := records.Get(batch, key, decision)
+		if found && err == nil && decision.Time <= min(cmd.Cutoff, state.Closed-decisionLife) {
+			err = batch.DeleteSized(key, uint32(decision.SizeVT()), nil)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,290 @@
+package router
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/cespare/xxhash/v2"
+	"golang.org/x/sync/errgroup"
+
+	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
+	"trestle/proto/errcode"
+	"trestle/proto/keys"
+	"trestle/proto/wait"
+	"trestle/router/internal/ranges"
+)
+
+// MaxTokenBytes is the length of the longest token that a transaction may have.
+const MaxTokenBytes = 128
+
+const idempotencyKeyBytes = 16
+
+// Transaction is operations on different entities of one account, which all happen or none.
+type Transaction struct {
+	// Tables has the name of each operation's table.
+	Tables []string
+	Ops    []entity.Op
+	// Token, if set, gives every try of the transaction the outcome of the first, for clusterpb.DecisionLife.
+	Token string
+	// FirstTry says that the token has never been sent, which spares a lookup.
+	FirstTry bool
+}
+
+// Transacted is what a transaction gave to its entities.
+type Transacted struct {
+	Timestamp entity.Ticks
+	// Entities has what each operation returns, or nil. It is empty if none asked.
+	Entities []*entity.Entity
+}
+
+// Transact applies a transaction. It tries again after each conflict, until its time is up.
+func (r *Router) Transact(ctx context.Context, account string, t Transaction) (Transacted, error) {
+	if err := t.check(); err != nil {
+		return Transacted{}, err
+	}
+	room := roomOf(ctx)
+	room.fitWrite(t.Ops)
+	ctx, cancel := limit(ctx)
+	defer cancel()
+	if err := r.checkVersion(ctx, clusterpb.FourthVersion); err != nil {
+		return Transacted{}, err
+	}
+	tx := r.newTransaction(account, t)
+	outcome, err := tx.run(ctx)
+	if err != nil {
+		return Transacted{}, err
+	}
+	// With no room for its entities it drops them, as a read does, and asks again under its token.
+	for {
+		done, size, err := tx.decode(outcome)
+		if err != nil || room.need(size.cost()) {
+			return done, err
+		}
+		if tx.FirstTry, err = false, room.await(ctx, size.cost()); err == nil {
+			outcome, err = tx.run(ctx)
+		}
+		if err != nil && !tx.readOnly {
+			return Transacted{}, errNotReturned
+		} else if err != nil {
+			return Transacted{}, err
+		}
+	}
+}
+
+func (t *Transaction) check() error {
+	switch {
+	case len(t.Ops) == 0:
+		return errcode.New(errcode.InvalidInput, "A transaction needs at least one operation.")
+	case len(t.Ops) > entity.MaxBatchOps:
+		return errcode.New(errcode.InvalidInput, "The transaction has %d operations; the limit is %d.", len(t.Ops), entity.MaxBatchOps)
+	case len(t.Token) > MaxTokenBytes:
+		return errcode.New(errcode.InvalidInput, "The token has %d bytes; the limit is %d.", len(t.Token), MaxTokenBytes)
+	}
+	for i := range t.Ops {
+		if err := cmp.Or(entity.CheckTableName(t.Tables[i]), t.Ops[i].Check()); err != nil {
+			return errcode.From(err).At(i)
+		}
+	}
+	return nil
+}
+
+// transaction is a Transaction on its way through however many attempts it takes.
+type transaction struct {
+	Transaction
+	router      *Router
+	account     string
+	token       []byte
+	fingerprint uint64
+	// readOnly is set if it only checks, and unconditional if it then only reads too.
+	readOnly, unconditional bool
+	// returning counts the operations that ask for their entities.
+	returning int
+
+	// layouts is by the table's name in lower case, and refused has those that a range has called out of date.
+	layouts, refused map[string]*clusterpb.TableLayout
+	// steps has the operations in the order of their keys.
+	steps []step
+}
+
+// step is an operation with its key.
+type step struct {
+	*clusterpb.Write_Op
+	place  int
+	layout *clusterpb.TableLayout
+	// witness is set for the greatest key that the transaction writes in a table, if it has several.
+	witness bool
+}
+
+func (r *Router) newTransaction(account string, t Transaction) *transaction {
+	if t.Token == "" {
+		t.Token, t.FirstTry = rand.Text(), true
+	}
+	token := sha256.Sum256([]byte(account + "/" + t.Token))
+	tx := &transaction{
+		Transaction: t, router: r, account: account, token: token[:idempotencyKeyBytes], readOnly: true, unconditional: true,
+		layouts: make(map[string]*clusterpb.TableLayout), steps: make([]step, len(t.Ops)),
+	}
+	// The keys are not yet known, and may change between two tries. The positions stand in for them.
+	hash := xxhash.New()
+	for i := range t.Ops {
+		op := &t.Ops[i]
+		tx.steps[i] = step{Write_Op: encodeOp(op, keys.Position(op.Entity.PartitionKey, op.Entity.RowKey)), place: i}
+		encoded, _ := tx.steps[i].MarshalVT() // It cannot fail.
+		_, _ = hash.WriteString(strings.ToLower(t.Tables[i]) + "/" + strconv.Itoa(len(encoded)) + "/")
+		_, _ = hash.Write(encoded)
+		tx.readOnly = tx.readOnly && op.Kind == entity.Check
+		tx.unconditional = tx.unconditional && tx.readOnly && op.IfMatch == nil && !op.MustExist && !op.MustNotExist && op.Condition == ""
+		if op.Returns != entity.ReturnsNothing {
+			tx.returning++
+		}
+	}
+	tx.fingerprint = hash.Sum64()
+	return tx
+}
+
+// run returns an outcome that is no failure.
+func (tx *transaction) run(ctx context.Context) (*clusterpb.Outcome, error) {
+	backoff := wait.Backoff{First: ranges.FirstPause, Longest: ranges.LongestPause, Jitter: 1}
+	for planned, conflicts := false, 0; ; {
+		var outcome *clusterpb.Outcome
+		var err error
+		if !planned {
+			if err = tx.plan(ctx); err == nil {
+				outcome, err = tx.recall(ctx)
+			}
+		}
+		switch {
+		case outcome != nil || err != nil:
+		case tx.unconditional && conflicts == 0:
+			outcome, err = tx.readTwice(ctx)
+		default:
+			outcome, err = tx.attempt(ctx, conflicts > 0)
+		}
+		if err != nil || !outcome.Conflict {
+			return outcome, cmp.Or(err, errcode.FromOutcome(outcome))
+		}
+		if planned = outcome.RefusedTable == 0; !planned {
+			tx.refuse(outcome.RefusedTable)
+		}
+		if conflicts++; ctx.Err() != nil || conflicts > 1 && !backoff.Pause(ctx) {
+			return nil, errcode.New(errcode.ServerBusy, "Other transactions kept its entities locked, and the transaction was not carried out. Try again later.")
+		}
+	}
+}
+
+// refuse has the next plan look a table's name up again.
+func (tx *transaction) refuse(tableID uint64) {
+	tx.refused = make(map[string]*clusterpb.TableLayout)
+	var oldest string
+	// During a rename, the cache may have given one table for both of its names.
+	for name, layout := range tx.layouts {
+		if layout.Id == tableID && (oldest == "" || layout.Epoch < tx.layouts[oldest].Epoch) {
+			oldest = name
+		}
+	}
+	tx.refused[oldest] = tx.layouts[oldest]
+	delete(tx.layouts, oldest)
+}
+
+// plan gives the steps their keys, and sorts them.
+func (tx *transaction) plan(ctx context.Context) error {
+	slices.SortFunc(tx.steps, func(a, b step) int { return a.place - b.place })
+	for i := range tx.steps {
+		layout, err := tx.layoutFor(ctx, i)
+		if errcode.Is(err, errcode.ServerBusy) {
+			return err
+		} else if err != nil {
+			return errcode.From(err).At(i)
+		}
+		s, e := &tx.steps[i], &tx.Ops[i].Entity
+		s.layout, s.Key, s.witness = layout, keys.TableOf(layout).Key(keys.Position(e.PartitionKey, e.RowKey)), false
+	}
+	slices.SortStableFunc(tx.steps, func(a, b step) int { return bytes.Compare(a.Key, b.Key) })
+	var witnessed []uint64
+	for i, s := range slices.Backward(tx.steps) {
+		if i > 0 && bytes.Equal(s.Key, tx.steps[i-1].Key) {
+			e := &tx.Ops[s.place].Entity
+			return errcode.New(errcode.InvalidDuplicateRow,
+				"A transaction may name an entity only once, but repeats PartitionKey %.80q and RowKey %.80q.", e.PartitionKey, e.RowKey).At(s.place)
+		}
+		if len(tx.layouts) > 1 && entity.OpKind(s.Kind) != entity.Check && !slices.Contains(witnessed, s.layout.Id) {
+			tx.steps[i].witness, witnessed = true, append(witnessed, s.layout.Id)
+		}
+	}
+	return nil
+}
+
+// layoutFor returns the table of an operation that fits its rules.
+func (tx *transaction) layoutFor(ctx context.Context, place int) (*clusterpb.TableLayout, error) {
+	for name := strings.ToLower(tx.Tables[place]); ; {
+		if tx.layouts[name] == nil {
+			table, err := tx.router.tableAfter(ctx, tx.account, tx.Tables[place], tx.refused[name])
+			if err != nil {
+				return nil, err
+			}
+			tx.layouts[name] = table.Layout
+		}
+		layout := tx.layouts[name]
+		if err := checkByRules(tx.Ops[place:place+1], entity.RulesOf(layout)); err == nil || !tx.router.isGone(ctx, layout) {
+			return layout, err
+		}
+		tx.refuse(layout.Id)
+	}
+}
+
+// recall returns the outcome of an earlier try that a witness has, or nil. The anchor would have it too, unless its table
+// has been truncated or replaced. An attempt that used the old table is fenced by now, so it has committed or never will.
+func (tx *transaction) recall(ctx context.Context) (*clusterpb.Outcome, error) {
+	if tx.FirstTry || len(tx.layouts) == 1 || tx.readOnly {
+		return nil, nil
+	}
+	found := make([]*clusterpb.Decision, len(tx.steps))
+	asking, ctx := errgroup.WithContext(ctx)
+	for i, s := range tx.steps {
+		if s.witness || i == len(tx.steps)-1 {
+			asking.Go(func() error {
+				ask := &clusterpb.DecisionRequest{Key: s.Key, Token: tx.token}
+				resp, err := tx.router.ranges.SendToKey(ctx, s.Key, &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_Decision{Decision: ask}})
+				found[i] = resp.GetDecision()
+				return err
+			})
+		}
+	}
+	if err := asking.Wait(); err != nil {
+		return nil, err
+	}
+	for _, decision := range slices.Backward(found) {
+		if decision.GetOutcome() != nil && decision.Fingerprint != tx.fingerprint {
+			return nil, errcode.OtherTransaction()
+		} else if decision.GetOutcome() != nil {
+			return decision.Outcome, nil
+		}
+	}
+	return nil, nil
+}
+
+func (tx *transaction) decode(outcome *clusterpb.Outcome) (done Transacted, size answerSize, err error) {
+	if done.Timestamp = entity.Ticks(outcome.Timestamp); tx.returning == 0 {
+		return done, size, nil
+	}
+	if outcome.Committed == nil && !tx.readOnly {
+		return done, size, errcode.New(errcode.OperationTimedOut, "The transaction has happened, but the entities that it returned have gone with one of its tables.")
+	}
+	done.Entities = make([]*entity.Entity, len(tx.Ops))
+	for _, s := range tx.steps {
+		if s.place < len(outcome.Returned) && len(outcome.Returned[s.place]) > 0 {
+			e, err := decode(entity.Row{Position: s.Key[keys.PrefixSize:], Value: outcome.Returned[s.place], Rules: entity.RulesOf(s.layout)}, &size)
+			if done.Entities[s.place] = &e; err != nil {
+				return done, size, err
+			}
+		}
+	}
+	return done, size, nil
+}

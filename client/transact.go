@@ -26,7 +26,7 @@ func (k TableKey) String() string {
 
 func (k TableKey) check() *Error {
 	if k.Table == "" {
-		return invalid("InvalidInput", "It names no table. In a transaction, a key needs its Table and an operation needs In.")
+		return invalid("InvalidInput", "The table's name is empty. In the Go SDK, an operation takes it from In.")
 	}
 	return cmp.Or(checkText("table name", k.Table), checkText("key", k.PartitionKey, k.RowKey))
 }

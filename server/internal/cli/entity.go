@@ -58,16 +58,20 @@ func (o *entityOptions) newGetCommand() *cobra.Command {
 	return cmd
 }
 
-// printEntity prints null for nil.
 func printEntity(cmd *cobra.Command, e *client.Entity) error {
-	if e == nil {
-		return printLine(cmd, "null")
-	}
-	line, err := transfer.AppendJSON(nil, *e)
+	line, err := entityJSON(e)
 	if err != nil {
 		return err
 	}
-	return printJSON(cmd.OutOrStdout(), json.RawMessage(line))
+	return printJSON(cmd.OutOrStdout(), line)
+}
+
+// entityJSON gives null for nil.
+func entityJSON(e *client.Entity) (json.RawMessage, error) {
+	if e == nil {
+		return json.RawMessage("null"), nil
+	}
+	return transfer.AppendJSON(nil, *e)
 }
 
 type putOptions struct {

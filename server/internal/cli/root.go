@@ -57,7 +57,8 @@ For production, run "trestle serve" on each machine, and then "trestle init" onc
 	tables := newTableCommand()
 	tables.AddCommand(newTableRestoreCommand())
 	root.AddCommand(newDevCommand(), newServeCommand(), newInitCommand())
-	root.AddCommand(tables, newIndexCommand(), newPartitionCommand(), newEntityCommand(), newQueryCommand(), newChangesCommand(), newConsumerCommand())
+	root.AddCommand(tables, newIndexCommand(), newPartitionCommand(), newEntityCommand(), newTransactCommand())
+	root.AddCommand(newQueryCommand(), newChangesCommand(), newConsumerCommand())
 	root.AddCommand(newImportCommand(), newExportCommand(), newCopyCommand(), newBackupCommand(), newRestoreCommand())
 	root.AddCommand(newClusterCommand(), newAccountCommand(), newSASCommand(),
 		newRecoverCommand(), newBenchCommand(), newVersionCommand(version), newDevNodeCommand())

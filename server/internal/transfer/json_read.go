@@ -82,12 +82,7 @@ func (r *jsonReader) read(into *row) error {
 func (r *jsonReader) decode() error {
 	r.names, r.members = r.names[:0], r.members[:0]
 	clear(r.annotations)
-	line, text := r.scanner.line, r.scanner.text
-	if !utf8.Valid(text) {
-		return badRow(line, "", errEncoding)
-	}
-	r.reader.Reset(text)
-	err := r.reader.ReadObject(func(m odata.Member) error {
+	return readObject(&r.reader, r.scanner.line, r.scanner.text, func(m odata.Member) error {
 		switch owner, isType := cutSuffixFold(m.Name, odata.TypeSuffix); {
 		case m.Kind == 'n' || strings.HasPrefix(strings.TrimPrefix(m.Name, "@"), odata.MetadataPrefix):
 		case isType:
@@ -97,6 +92,15 @@ func (r *jsonReader) decode() error {
 		}
 		return nil
 	})
+}
+
+// readObject visits the members of an object that starts on a line.
+func readObject(reader *odata.Reader, line int, text []byte, visit func(odata.Member) error) error {
+	if !utf8.Valid(text) || bytes.HasPrefix(text, []byte("{\x00")) {
+		return badRow(line, "", errEncoding)
+	}
+	reader.Reset(text)
+	err := reader.ReadObject(visit)
 	if errors.Is(err, odata.ErrTooManyMembers) {
 		return badRow(line, "", err)
 	}
@@ -158,19 +162,11 @@ func (r *jsonReader) readProperty(into *row, c *column, m odata.Member, fromAZ b
 	if c.err != nil {
 		return c.err
 	}
-	annotation := r.annotations[c.header]
-	if m.Kind == '{' {
-		var typed struct {
-			Type  string         `json:"edm_type"`
-			Value jsontext.Value `json:"value"`
-		}
-		if json.Unmarshal([]byte(m.Text), &typed, json.RejectUnknownMembers(true)) == nil && typed.Type != "" && typed.Value != nil {
-			m.Text, _ = odata.Unquote(string(typed.Value)) // The Reader has refused bad escapes.
-			if m.Kind, annotation = typed.Value.Kind(), cmp.Or(annotation, typed.Type); m.Kind == 'n' {
-				return nil
-			}
-		}
+	m, inner := unwrapTyped(m)
+	if m.Kind == 'n' {
+		return nil
 	}
+	annotation := cmp.Or(r.annotations[c.header], inner)
 	typ := c.forced
 	switch {
 	case m.IsNested() && typ != entity.TypeString:
@@ -179,30 +175,51 @@ func (r *jsonReader) readProperty(into *row, c *column, m odata.Member, fromAZ b
 	case annotation != "":
 		typ, err = ParseType(annotation)
 	default:
-		if typ, err = impliedType(c, m); fromAZ && typ == entity.TypeString {
+		if typ = impliedType(m); typ == 0 {
+			return fmt.Errorf("no type of number keeps every digit of %.40s: give --type %q, or round it with --type %q", m.Text, c.header+"=String", c.header+"=Double")
+		} else if fromAZ && typ == entity.TypeString {
 			c.seeAZString(into.line, m.Text)
 		}
 	}
 	if err != nil {
 		return err
 	}
-	spelt := c.spelling
-	if m.Kind == '0' {
-		spelt.decimal = '.' // Whatever --decimal says of the numbers in strings.
+	return into.add(c, typ, m.Text, c.spelling.of(m))
+}
+
+// unwrapTyped returns the value and the name of the type in az's form for a typed value, or else m as it is.
+func unwrapTyped(m odata.Member) (_ odata.Member, typeName string) {
+	if m.Kind != '{' {
+		return m, ""
 	}
-	return into.add(c, typ, m.Text, spelt)
+	var typed struct {
+		Type  string         `json:"edm_type"`
+		Value jsontext.Value `json:"value"`
+	}
+	if json.Unmarshal([]byte(m.Text), &typed, json.RejectUnknownMembers(true)) != nil || typed.Type == "" || typed.Value == nil {
+		return m, ""
+	}
+	m.Text, _ = odata.Unquote(string(typed.Value)) // The Reader has refused bad escapes.
+	m.Kind = typed.Value.Kind()
+	return m, typed.Type
+}
+
+// of returns the spelling of a member. JSON's own numbers have a point, whatever those in its strings have.
+func (s spelling) of(m odata.Member) spelling {
+	if m.Kind == '0' {
+		s.decimal = '.'
+	}
+	return s
 }
 
 // impliedType differs from the protocol in making a long whole number an Int64, where the server would round or refuse it.
-func impliedType(c *column, m odata.Member) (entity.Type, error) {
+// It is 0 for a number whose digits no such type keeps.
+func impliedType(m odata.Member) entity.Type {
 	if m.Kind != '0' {
-		return m.ImpliedType(), nil
+		return m.ImpliedType()
 	}
 	n, _ := readNumber(m.Text, '.') // A decoder has checked it.
-	if typ := n.narrowest(); typ != 0 {
-		return typ, nil
-	}
-	return 0, fmt.Errorf("no type of number keeps every digit of %.40s: give --type %q, or round it with --type %q", m.Text, c.header+"=String", c.header+"=Double")
+	return n.narrowest()
 }
 
 func (c *column) seeAZString(line int, text string) {

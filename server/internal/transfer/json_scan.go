@@ -66,7 +66,7 @@ func (s *jsonScanner) scan() error {
 			_ = s.in.UnreadByte() // It has just been read.
 			found, _ := s.in.Peek(20)
 			found, _, _ = bytes.Cut(found, []byte("\n"))
-			err = &RowError{s.line, "", fmt.Errorf("an entity's JSON object should start here, not %q", found)}
+			err = &RowError{s.line, "", fmt.Errorf("a JSON object should start here, not %q", found)}
 		}
 		if err != nil {
 			return err

@@ -328,7 +328,7 @@ func TestJSONFiles(t *testing.T) {
 		"a flag for no name": {file: keys + `"1"}`, options: Options{Ignore: lines("A")}, faults: lines(`stopped: --ignore names "A"`)},
 		"nothing":            {file: "\n", faults: lines("stopped: the file is empty")},
 		"no entities":        {file: `{"items": [], "nextMarker": null}`},
-		"not JSON":           {file: "a,b\n1,2", faults: lines(`stopped: line 1: an entity's JSON object should start here, not "a,b"`)},
+		"not JSON":           {file: "a,b\n1,2", faults: lines(`stopped: line 1: a JSON object should start here, not "a,b"`)},
 		"bad lines": {
 			options: Options{Format: JSONLines},
 			file: strings.Join(lines(keys+`"1"}`, keys+`"cut`, "", `{"PartitionKey":"p"}`, keys+`"3","A":12345678901234567890}`, keys+`"4","A":{"b":1}}`,

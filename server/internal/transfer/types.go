@@ -44,7 +44,14 @@ func Text(p client.Property) (string, error) {
 
 // ParseValue reads the value of a [client.Property], as [Text] writes it or a person types it.
 func ParseValue(typ entity.Type, text string) (any, error) {
-	value, err := spelling{likelyPoint: true}.read(typ, text)
+	return typedByHand.readForSDK(typ, text)
+}
+
+var typedByHand = spelling{likelyPoint: true}
+
+// readForSDK is for commands that have no flags to choose a spelling.
+func (s spelling) readForSDK(typ entity.Type, text string) (any, error) {
+	value, err := s.read(typ, text)
 	if _, ambiguous := errors.AsType[ambiguityError](err); ambiguous {
 		err = fmt.Errorf("%.40q can be read in two ways: write numbers as 1234.5, and dates as 2024-05-17", text)
 	}

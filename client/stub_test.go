@@ -36,6 +36,8 @@ type stub struct {
 	// node is its id, and write, if set, makes the answers to writes that are on their own.
 	node  string
 	write func(*tablepb.WriteRequest) *tablepb.WriteResponse
+	// transact makes the answers to transactions that are on their own. Without it, it lacks that method.
+	transact func(*tablepb.TransactRequest) *tablepb.TransactResponse
 	// route is Locate's answer. Without one, it lacks that method.
 	route *tablepb.Route
 }
@@ -96,6 +98,13 @@ func (s *stub) Write(ctx context.Context, request *tablepb.WriteRequest) (*table
 	return &tablepb.WriteResponse{}, s.handle(ctx)
 }
 
+func (s *stub) Transact(ctx context.Context, request *tablepb.TransactRequest) (*tablepb.TransactResponse, error) {
+	if s.transact == nil {
+		return s.UnimplementedTableServiceServer.Transact(ctx, request)
+	}
+	return s.transact(request), s.handle(ctx)
+}
+
 func (s *stub) CreateTable(ctx context.Context, _ *tablepb.CreateTableRequest) (*tablepb.CreateTableResponse, error) {
 	return &tablepb.CreateTableResponse{}, s.handle(ctx)
 }
@@ -125,7 +134,7 @@ func (s *stub) Multiplex(stream tablepb.MultiplexService_MultiplexServer) error 
 		defer sending.Unlock()
 		_ = stream.Send(frame)
 	}
-	send(&tablepb.MultiplexResponse{})
+	send(&tablepb.MultiplexResponse{Transactions: s.transact != nil})
 	cancels := map[uint64]context.CancelFunc{}
 	for {
 		frame, err := stream.Recv()

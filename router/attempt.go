@@ -112,6 +112,9 @@ func (tx *transaction) send(ctx context.Context, p part, patience time.Duration)
 	if errors.Is(err, clusterpb.ErrMerged) || resp.GetRefusal() == clusterpb.Refusal_REFUSAL_WRONG_RANGE {
 		return &clusterpb.Outcome{Conflict: true}, nil
 	}
+	if anchor := tx.steps[len(tx.steps)-1]; !p.Prepare {
+		tx.router.noteRoute(tx.Via, anchor.layout, anchor.Key, resp)
+	}
 	return resp.GetOutcome(), err
 }
 

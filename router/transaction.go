@@ -35,6 +35,8 @@ type Transaction struct {
 	Token string
 	// FirstTry says that the token has never been sent, which spares a lookup.
 	FirstTry bool
+	// Via gets the route of the operation with the greatest key, whose range decides.
+	Via *Routing
 }
 
 // Transacted is what a transaction gave to its entities.
@@ -42,6 +44,8 @@ type Transacted struct {
 	Timestamp entity.Ticks
 	// Entities has what each operation returns, or nil. It is empty if none asked.
 	Entities []*entity.Entity
+	// Routed is the index of the operation that a route is for.
+	Routed int
 }
 
 // Transact applies a transaction. It tries again after each conflict, until its time is up.
@@ -271,6 +275,7 @@ func (tx *transaction) recall(ctx context.Context) (*clusterpb.Outcome, error) {
 }
 
 func (tx *transaction) decode(outcome *clusterpb.Outcome) (done Transacted, size answerSize, err error) {
+	done.Routed = tx.steps[len(tx.steps)-1].place
 	if done.Timestamp = entity.Ticks(outcome.Timestamp); tx.returning == 0 {
 		return done, size, nil
 	}

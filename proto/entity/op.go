@@ -49,7 +49,7 @@ type Op struct {
 	Entity Entity
 	// IfMatch is the Timestamp that the stored entity must have, or nil for any.
 	IfMatch *Ticks
-	// MustExist is set for an Update or a Check with an ETag to match, even if that is *. MustNotExist is for a Check.
+	// MustExist is set for an Update or a Check with an ETag to match, even if that is *. MustNotExist is for those without.
 	MustExist, MustNotExist bool
 	// Add and Remove are for an Update.
 	Add    []Property
@@ -106,8 +106,8 @@ func (op *Op) Check() error {
 		return errcode.New(errcode.InvalidInput, "The operation has no known kind.")
 	case op.IfMatch != nil && !op.Kind.NeedsEntity() && op.Kind != Update && op.Kind != Check:
 		return errcode.New(errcode.InvalidInput, "Only a replace, a merge, an update, a delete or a check can have an ETag condition.")
-	case op.MustNotExist && (op.Kind != Check || op.MustExist || op.IfMatch != nil):
-		return errcode.New(errcode.InvalidInput, "Only a check without an ETag can ask that its entity be absent.")
+	case op.MustNotExist && (op.Kind != Check && op.Kind != Update || op.MustExist || op.IfMatch != nil):
+		return errcode.New(errcode.InvalidInput, "Only a check or an update without an ETag can ask that its entity be absent.")
 	case op.Kind == Check && !op.MustExist && !op.MustNotExist && op.IfMatch == nil && op.Condition == "" && op.Returns == ReturnsNothing:
 		return errcode.New(errcode.InvalidInput, "A check needs a condition, an ETag, an absence to check for, or an entity to return.")
 	case len(op.Condition) > MaxConditionBytes:

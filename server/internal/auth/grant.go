@@ -55,6 +55,7 @@ var writeRules = [...]struct{ what, permissions string }{
 	entity.InsertOrMerge:   {"An upsert", "au"},
 	entity.Delete:          {"A delete", "d"},
 	entity.Update:          {"An update that may make its entity", "au"},
+	entity.Check:           {"A check", "r"},
 }
 
 type grantKind uint8
@@ -165,27 +166,28 @@ func (g Grant) AllowGet(table, partitionKey, rowKey string) error {
 
 // AllowWrite checks each operation of a write. An error's Op is the first that is refused.
 func (g Grant) AllowWrite(table string, ops []entity.Op) error {
-	if g.kind == accountKey {
-		return nil
-	}
 	for i := range ops {
-		if err := g.allowOp(table, &ops[i]); err != nil {
+		if err := g.AllowOp(table, &ops[i]); err != nil {
 			return errcode.From(err).At(i)
 		}
 	}
 	return nil
 }
 
-func (g Grant) allowOp(table string, op *entity.Op) error {
+// AllowOp checks one operation of a write or a transaction.
+func (g Grant) AllowOp(table string, op *entity.Op) error {
+	if g.kind == accountKey {
+		return nil
+	}
 	if op.Kind < entity.Insert || int(op.Kind) >= len(writeRules) {
 		return errcode.New(errcode.InvalidInput, "The operation has no known kind.")
 	}
 	rule := writeRules[op.Kind]
-	if op.MustExist {
+	if op.Kind == entity.Update && op.MustExist {
 		rule.what, rule.permissions = "An update", "u"
 	}
 	// A condition tells of the entity by whether it holds.
-	if op.Condition != "" || op.Returns != entity.ReturnsNothing {
+	if op.Kind != entity.Check && (op.Condition != "" || op.Returns != entity.ReturnsNothing) {
 		rule.what, rule.permissions = rule.what+", with a condition or an entity to return,", "r"+rule.permissions
 	}
 	if err := g.allowEntities(table, rule.what, rule.permissions); err != nil {

@@ -131,6 +131,9 @@ func (r *Request) attributes() []slog.Attr {
 	if r.Operation == Query {
 		attributes = append(attributes, slog.Int("rows_scanned", r.RowsScanned), slog.Int("rows_returned", r.RowsReturned))
 	}
+	if r.Entities > 0 {
+		attributes = append(attributes, slog.Int("entities", r.Entities))
+	}
 	if status == busy || status == timedOut || status == internal {
 		optional("error", r.Failure.Message)
 	}
@@ -143,7 +146,9 @@ func (r *Recorder) Traffic() (*clusterpb.Traffic, error) {
 	traffic := &clusterpb.Traffic{Since: int64(entity.TicksOf(r.since)), Durations: make([]uint64, len(DurationBounds)+1)}
 	byLabel := map[string]*uint64{
 		operationNames[Get]: &traffic.Reads, operationNames[Query]: &traffic.Reads, operationNames[Changes]: &traffic.Reads,
-		operationNames[Write]: &traffic.Writes, operationNames[Batch]: &traffic.Writes,
+		operationNames[GetMany]: &traffic.Reads, operationNames[Aggregate]: &traffic.Reads, operationNames[ReadTransaction]: &traffic.Reads,
+		operationNames[Write]: &traffic.Writes, operationNames[Update]: &traffic.Writes,
+		operationNames[Batch]: &traffic.Writes, operationNames[Transaction]: &traffic.Writes,
 		statusNames[busy]: &traffic.Failed, statusNames[timedOut]: &traffic.Failed, statusNames[internal]: &traffic.Failed,
 		statusNames[invalid]: &traffic.Refused, statusNames[denied]: &traffic.Refused, statusNames[throttled]: &traffic.Refused,
 	}

@@ -20,7 +20,9 @@ type Request struct {
 	ID string
 	// Account is set once the caller has proved who it is.
 	Account string
-	Table   string
+	// Table has all those of a transaction, with commas between, and Entities is how many that names.
+	Table    string
+	Entities int
 	// Filter is as the client sent it. Only its shape is logged.
 	Filter                    string
 	RowsScanned, RowsReturned int
@@ -72,6 +74,8 @@ const (
 	// Update does so from what the entity holds.
 	Update
 	Batch
+	Transaction
+	ReadTransaction
 	// BulkDelete empties a table or a partition.
 	BulkDelete
 	CreateTable
@@ -87,7 +91,7 @@ const (
 
 var operationNames = [...]string{
 	Other: "other", Get: "get", GetMany: "get_many", Query: "query", Aggregate: "aggregate",
-	Write: "write", Update: "update", Batch: "batch", BulkDelete: "bulk_delete",
+	Write: "write", Update: "update", Batch: "batch", Transaction: "transaction", ReadTransaction: "read_transaction", BulkDelete: "bulk_delete",
 	CreateTable: "create_table", DeleteTable: "delete_table", ListTables: "list_tables", Settings: "settings",
 	Changes: "changes", Restore: "restore",
 }

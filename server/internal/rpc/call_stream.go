@@ -172,7 +172,7 @@ func (s *callStream) run(call takenCall) {
 		reply.Failure = tablepb.FailureOf(err)
 	}
 	s.mu.Lock()
-	if s.unsentBytes >= maxUnsentBytes && call.Method == tablepb.TableService_GetEntity_FullMethodName && err == nil {
+	if s.unsentBytes >= maxUnsentBytes && isRead(call.Method) && err == nil {
 		reply.Response, reply.Dropped = nil, true
 	}
 	if reply.Dropped || s.ended {
@@ -188,11 +188,15 @@ func (s *callStream) run(call takenCall) {
 	cancel()
 }
 
-// sendReplies begins with an empty frame, and returns nil once the stream is closing and every call is answered.
+func isRead(method string) bool {
+	return method == tablepb.TableService_GetEntity_FullMethodName || method == tablepb.TableService_ReadTransaction_FullMethodName
+}
+
+// sendReplies begins with a frame of no replies, and returns nil once the stream is closing and every call is answered.
 func (s *callStream) sendReplies(ctx context.Context, send sendFunc) error {
-	for {
+	for first := true; ; first = false {
 		s.mu.Lock()
-		frame, bytes, last := &tablepb.MultiplexResponse{Replies: s.replies}, s.unsentBytes, s.closing && len(s.running) == 0
+		frame, bytes, last := &tablepb.MultiplexResponse{Replies: s.replies, Transactions: first}, s.unsentBytes, s.closing && len(s.running) == 0
 		holds := s.holds
 		if s.replies, s.holds = nil, nil; s.closing {
 			frame.LastTaken = new(s.lastTaken)

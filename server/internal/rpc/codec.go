@@ -38,21 +38,50 @@ func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
 	return c.CodecV2.Unmarshal(data, v)
 }
 
-// table returns the table that a request names, if any, and decodes nothing else.
-func (r rawRequest) table(message protoreflect.MessageDescriptor) (string, error) {
+// table returns what tablepb.TableOf would, and decodes nothing else.
+func (r rawRequest) table(m *method) (string, error) {
+	if !tablepb.IsTransaction(m.fullName) {
+		return tableIn(r, m.request)
+	}
+	list := m.request.Fields().Get(0)
+	var tables []string
+	err := eachValue(r, m.request, list, func(item []byte) error {
+		if len(tables) == tablepb.MaxTransactionItems {
+			return nil
+		}
+		table, err := tableIn(item, list.Message())
+		tables = append(tables, table)
+		return err
+	})
+	return tablepb.JoinTables(tables), err
+}
+
+func tableIn(data []byte, message protoreflect.MessageDescriptor) (string, error) {
 	var table []byte
-	for field := message.Fields().ByName("table"); field != nil && len(r) > 0; {
-		number, wireType, length := protowire.ConsumeField(r)
+	err := eachValue(data, message, message.Fields().ByName("table"), func(value []byte) error {
+		table = value
+		return nil
+	})
+	return string(table), err
+}
+
+// eachValue visits the bytes of each occurrence of a field, which may be nil.
+func eachValue(data []byte, message protoreflect.MessageDescriptor, field protoreflect.FieldDescriptor, visit func([]byte) error) error {
+	for field != nil && len(data) > 0 {
+		number, wireType, length := protowire.ConsumeField(data)
 		if length < 0 {
-			return "", notValid(message, protowire.ParseError(length))
+			return notValid(message, protowire.ParseError(length))
 		}
 		if number == field.Number() && wireType == protowire.BytesType {
-			_, _, tagLength := protowire.ConsumeTag(r)
-			table, _ = protowire.ConsumeBytes(r[tagLength:])
+			_, _, tagLength := protowire.ConsumeTag(data)
+			value, _ := protowire.ConsumeBytes(data[tagLength:])
+			if err := visit(value); err != nil {
+				return err
+			}
 		}
-		r = r[length:]
+		data = data[length:]
 	}
-	return string(table), nil
+	return nil
 }
 
 func notValid(message protoreflect.MessageDescriptor, cause error) error {

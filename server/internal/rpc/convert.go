@@ -14,6 +14,7 @@ var opKinds = map[tablepb.Operation_Kind]entity.OpKind{
 	tablepb.Operation_KIND_INSERT_OR_MERGE:   entity.InsertOrMerge,
 	tablepb.Operation_KIND_DELETE:            entity.Delete,
 	tablepb.Operation_KIND_UPDATE:            entity.Update,
+	tablepb.Operation_KIND_CHECK:             entity.Check,
 }
 
 var opReturns = map[tablepb.Operation_Returns]entity.Returns{
@@ -33,15 +34,15 @@ func decodeOps(operations []*tablepb.Operation) ([]entity.Op, error) {
 }
 
 func decodeOp(operation *tablepb.Operation) (op entity.Op, err error) {
-	kind, known := opKinds[operation.Kind]
+	kind, known := opKinds[operation.GetKind()]
 	switch {
 	case !known:
-		return op, errcode.New(errcode.InvalidInput, "The operation's kind, %v, is not one that this server knows.", operation.Kind)
+		return op, errcode.New(errcode.InvalidInput, "The operation's kind, %v, is not one that this server knows.", operation.GetKind())
 	case operation.Entity == nil:
 		return op, errcode.New(errcode.InvalidInput, "The operation has no entity.")
 	case kind.NeedsEntity() && operation.IfMatch == "":
 		return op, errcode.New(errcode.InvalidInput, "A replace, a merge or a delete needs an ETag to match, or * for any version.")
-	case !kind.NeedsEntity() && kind != entity.Update && operation.IfMatch != "":
+	case !kind.NeedsEntity() && kind != entity.Update && kind != entity.Check && operation.IfMatch != "":
 		return op, errcode.New(errcode.InvalidInput, "Only a replace, a merge, an update or a delete can have an ETag condition.")
 	}
 	if operation.Returns != tablepb.Operation_RETURNS_UNSPECIFIED {
@@ -50,14 +51,14 @@ func decodeOp(operation *tablepb.Operation) (op entity.Op, err error) {
 		}
 	}
 	op.Kind, op.Condition, op.Remove = kind, operation.Condition, operation.Remove
-	op.MustExist = kind == entity.Update && operation.IfMatch != ""
+	op.MustExist, op.MustNotExist = !kind.NeedsEntity() && operation.IfMatch != "", operation.IfAbsent
 	op.Entity.PartitionKey, op.Entity.RowKey = operation.Entity.PartitionKey, operation.Entity.RowKey
 	if operation.IfMatch != "" {
 		if op.IfMatch, err = entity.ParseIfMatch(operation.IfMatch); err != nil {
 			return op, err
 		}
 	}
-	if op.Add, err = decodeProperties(operation.Add); err == nil && kind != entity.Delete {
+	if op.Add, err = decodeProperties(operation.Add); err == nil && kind != entity.Delete && kind != entity.Check {
 		op.Entity.Properties, err = decodeProperties(operation.Entity.Properties)
 	}
 	return op, err

@@ -28,6 +28,25 @@ func withEntities[M proto.Message](response M, tag byte, entities ...entity.Enti
 	return response
 }
 
+// withResults does the same for the response to a transaction, which has a place even for an entity that is nil.
+func withResults[M proto.Message](response M, entities []*entity.Entity) M {
+	const perResult = 5
+	size := 0
+	for _, e := range entities {
+		size += perResult + estimateSize(e)
+	}
+	w := make(wire, 0, size)
+	for _, e := range entities {
+		result, start := w.open(tablepb.TagResult)
+		if e != nil {
+			result = result.entity(tablepb.TagEntity, e)
+		}
+		w = result.close(start)
+	}
+	response.ProtoReflect().SetUnknown([]byte(w))
+	return response
+}
+
 // withChanges does the same for a ReadChangesResponse or a ListVersionsResponse.
 func withChanges[M proto.Message](response M, changes []router.Change) M {
 	const perChange = 32

@@ -100,7 +100,7 @@ func (g *gate) serve(ctx context.Context, m *method, request rawRequest, ticket 
 }
 
 func (g *gate) admit(ctx context.Context, m *method, from *caller, request rawRequest, ticket *admission.Ticket) (none hold, err error) {
-	if from.seen.Table, err = request.table(m.request); err != nil {
+	if from.seen.Table, err = request.table(m); err != nil {
 		return none, err
 	}
 	if err := g.authenticate(ctx, from, m.fullName, from.seen.Table); err != nil {

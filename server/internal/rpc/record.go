@@ -16,7 +16,7 @@ import (
 var operations = map[string]monitor.Operation{
 	"CreateTable": monitor.CreateTable, "DeleteTable": monitor.DeleteTable, "ListTables": monitor.ListTables,
 	"GetEntity": monitor.Get, "Write": monitor.Write, "Query": monitor.Query, "Count": monitor.Query,
-	"GetEntities": monitor.GetMany, "Aggregate": monitor.Aggregate,
+	"GetEntities": monitor.GetMany, "Aggregate": monitor.Aggregate, "Transact": monitor.Transaction, "ReadTransaction": monitor.ReadTransaction,
 	"DescribeTable": monitor.Settings, "CreateIndex": monitor.Settings, "DropIndex": monitor.Settings, "SetExpiry": monitor.Settings,
 	"ListDeletedTables": monitor.ListTables, "UndeleteTable": monitor.CreateTable, "PurgeTable": monitor.DeleteTable,
 	"RenameTable": monitor.Settings, "SetProtection": monitor.Settings, "SetHistory": monitor.Settings,

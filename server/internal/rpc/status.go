@@ -43,7 +43,7 @@ func grpcCode(code errcode.Code) codes.Code {
 	case errcode.TableBeingDeleted:
 		return codes.Aborted
 	case errcode.UpdateConditionNotSatisfied, errcode.ConditionNotMet, errcode.HistoryNotEnabled, errcode.TableProtected,
-		errcode.ConditionFailed, errcode.TypeMismatch:
+		errcode.ConditionFailed, errcode.TypeMismatch, errcode.TokenReused:
 		return codes.FailedPrecondition
 	case errcode.MomentNotKept, errcode.NumberOverflow:
 		return codes.OutOfRange

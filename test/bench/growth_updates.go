@@ -36,7 +36,10 @@ func (g *growth) counter(ctx context.Context, table *client.Table) error {
 	rates, added := make([][]float64, len(operations)), 0
 	for range g.rounds {
 		for i, operation := range operations {
-			count, rate, err := g.repeat(ctx, table, operation)
+			count, rate, err := repeat(counterWriters, g.duration, func() error {
+				_, err := table.Apply(ctx, operation)
+				return err
+			})
 			if rates[i] = append(rates[i], rate); err != nil {
 				return err
 			} else if i > 0 {
@@ -53,21 +56,21 @@ func (g *growth) counter(ctx context.Context, table *client.Table) error {
 	return expectNumber(int(hits), added, err)
 }
 
-// repeat fails if any write does.
-func (g *growth) repeat(ctx context.Context, table *client.Table, operation client.Operation) (count int, rate float64, err error) {
-	var writers errgroup.Group
-	var written atomic.Int64
+// repeat has each of some clients make one request after another. It fails if any request does.
+func repeat(clients int, duration time.Duration, request func() error) (count int, rate float64, err error) {
+	var group errgroup.Group
+	var made atomic.Int64
 	began := time.Now()
-	for range counterWriters {
-		writers.Go(func() (err error) {
-			for ; err == nil && time.Since(began) < g.duration; written.Add(1) {
-				_, err = table.Apply(ctx, operation)
+	for range clients {
+		group.Go(func() (err error) {
+			for ; err == nil && time.Since(began) < duration; made.Add(1) {
+				err = request()
 			}
 			return err
 		})
 	}
-	err = writers.Wait()
-	return int(written.Load()), float64(written.Load()) / time.Since(began).Seconds(), err
+	err = group.Wait()
+	return int(made.Load()), float64(made.Load()) / time.Since(began).Seconds(), err
 }
 
 func (g *growth) manyAtOnce(ctx context.Context, table *client.Table) error {

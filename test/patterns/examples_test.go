@@ -98,15 +98,20 @@ func Example_indexAcrossPartitions() {
 	}
 	_, users := newTable[User]("users")
 	_, emails := newTable[Pointer]("emails")
-	must(emails.Insert(ctx, Pointer{Keys{"ada@example.com", "user"}, "u1"}))
-	must(users.Insert(ctx, User{Keys{"u1", "profile"}, "ada@example.com"}))
+	register := func(id, email string) error {
+		_, err := service.Transact(ctx,
+			client.Insert(must(client.Marshal(User{Keys{id, "profile"}, email}))).In("users"),
+			client.Insert(must(client.Marshal(Pointer{Keys{email, "user"}, id}))).In("emails"))
+		return err
+	}
+	check(register("u1", "ada@example.com"))
+	fmt.Println(errors.Is(register("u2", "ada@example.com"), client.ErrEntityExists))
 
 	pointer := must(emails.Get(ctx, "ada@example.com", "user"))
-	if user, err := users.Get(ctx, pointer.User, "profile"); !errors.Is(err, client.ErrEntityNotFound) {
-		check(err)
-		fmt.Println(user.PartitionKey, user.Email == pointer.PartitionKey)
-	}
-	// Output: u1 true
+	fmt.Println(must(users.Get(ctx, pointer.User, "profile")), must(users.Where().Count(ctx)))
+	// Output:
+	// true
+	// {{u1 profile} ada@example.com} 1
 }
 
 func Example_indexEntities() {
@@ -166,26 +171,57 @@ func Example_counters() {
 	// 2
 }
 
-func Example_eventualTransactions() {
-	type Note struct {
-		_ struct{} `trestle:"Kind=note"`
-		Keys
-		Warehouse string
-	}
-	table, notes := newTable[Note]("sales")
-	_, shipments := newTable[Keys]("shipments")
-	check(insert(table, Keys{"order-1", "order"}, Note{Keys: Keys{"order-1", "ship"}, Warehouse: "oslo"}))
+func Example_transactions() {
+	stock, _ := newTable[Keys]("stock")
+	newTable[Keys]("moves")
+	must(stock.Batch(ctx, client.Patch("oslo", "bolts").Add("Count", 7)))
 
-	check(table.CreateIndex(ctx, "Kind", nil)) // It spares the worker a scan.
-	for note, err := range notes.Where().All(ctx) {
-		check(err)
-		if _, err := shipments.Insert(ctx, Keys{note.Warehouse, note.PartitionKey}); !errors.Is(err, client.ErrEntityExists) {
-			check(err)
-		}
-		check(table.Delete(ctx, note.PartitionKey, note.RowKey, client.AnyETag))
+	move := func(id, from, to string, count int) error {
+		_, err := service.Transact(ctx,
+			client.Patch(from, "bolts").In("stock").Add("Count", -count).Where(client.Ge("Count", count)),
+			client.Patch(to, "bolts").In("stock").Add("Count", count),
+			client.Insert(client.Entity{PartitionKey: id}).In("moves"))
+		return err
 	}
-	fmt.Println(must(shipments.Where().Collect(ctx)), must(notes.Where().Count(ctx)))
-	// Output: [{oslo order-1}] 0
+	check(move("move-1", "oslo", "bergen", 5))
+	fmt.Println(errors.Is(move("move-2", "oslo", "bergen", 5), client.ErrConditionFailed))
+
+	both := must(service.ReadTransaction(ctx,
+		client.TableKey{Table: "stock", PartitionKey: "oslo", RowKey: "bolts"},
+		client.TableKey{Table: "stock", PartitionKey: "bergen", RowKey: "bolts"}))
+	fmt.Println(both[0].Get("Count"), both[1].Get("Count"))
+	// Output:
+	// true
+	// 2 5
+}
+
+func Example_readThenWrite() {
+	type Doctor struct {
+		Keys
+		OnCall bool
+	}
+	_, doctors := newTable[Doctor]("doctors")
+	must(doctors.Insert(ctx, Doctor{Keys{"ada", "rota"}, true}))
+	must(doctors.Insert(ctx, Doctor{Keys{"bob", "rota"}, true}))
+
+	leave := func(name, cover string) error {
+		_, err := service.RunTransaction(ctx, func(tx *client.Tx) error {
+			other, err := doctors.GetIn(tx, cover, "rota")
+			if err != nil {
+				return err
+			}
+			if !other.OnCall {
+				return errors.New("nobody would be on call")
+			}
+			return doctors.PutIn(tx, Doctor{Keys{name, "rota"}, false})
+		})
+		return err
+	}
+	fmt.Println(leave("ada", "bob"))
+	fmt.Println(leave("bob", "ada"))
+	// Output:
+	// <nil>
+	// nobody would be on call
 }
 
 func Example_denormalization() {

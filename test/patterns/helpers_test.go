@@ -11,7 +11,7 @@ func newTable[T any](name string, kinds ...T) (*client.Table, *client.Typed[T]) 
 	return table, must(client.NewTyped(table, kinds...))
 }
 
-// insert adds values of one partition in one transaction.
+// insert adds values of one partition in one batch.
 func insert(table *client.Table, values ...any) error {
 	var batch []client.Operation
 	for _, value := range values {

@@ -104,7 +104,7 @@ func (op *Op) Check() error {
 	switch {
 	case op.Kind < Insert || op.Kind > Check:
 		return errcode.New(errcode.InvalidInput, "The operation has no known kind.")
-	case op.IfMatch != nil && !op.Kind.NeedsEntity() && op.Kind != Update && op.Kind != Check:
+	case (op.IfMatch != nil || op.MustExist) && !op.Kind.NeedsEntity() && op.Kind != Update && op.Kind != Check:
 		return errcode.New(errcode.InvalidInput, "Only a replace, a merge, an update, a delete or a check can have an ETag condition.")
 	case op.MustNotExist && (op.Kind != Check && op.Kind != Update || op.MustExist || op.IfMatch != nil):
 		return errcode.New(errcode.InvalidInput, "Only a check or an update without an ETag can ask that its entity be absent.")

@@ -42,8 +42,6 @@ func decodeOp(operation *tablepb.Operation) (op entity.Op, err error) {
 		return op, errcode.New(errcode.InvalidInput, "The operation has no entity.")
 	case kind.NeedsEntity() && operation.IfMatch == "":
 		return op, errcode.New(errcode.InvalidInput, "A replace, a merge or a delete needs an ETag to match, or * for any version.")
-	case !kind.NeedsEntity() && kind != entity.Update && kind != entity.Check && operation.IfMatch != "":
-		return op, errcode.New(errcode.InvalidInput, "Only a replace, a merge, an update or a delete can have an ETag condition.")
 	}
 	if operation.Returns != tablepb.Operation_RETURNS_UNSPECIFIED {
 		if op.Returns, known = opReturns[operation.Returns]; !known {

@@ -28,7 +28,7 @@ func (s *Store) TableSizes(ctx context.Context, rangeID uint64) (sizes map[uint6
 	uncounted, allWeights := v.state.Size, 0.0
 	for v.narrowToData(); (v.valid || len(v.spans) > 1) && ctx.Err() == nil; {
 		if !v.valid {
-			v.narrowToData()
+			v.nextSpan()
 			continue
 		}
 		table, slot := keys.TableInSlot(v.iter.Key())

@@ -112,8 +112,7 @@ func (v *View) Each(ctx context.Context, visit func(key, value []byte) bool) err
 			if v.iter.Error() != nil || len(v.spans) == 1 {
 				return v.finish()
 			}
-			v.spans = v.spans[1:]
-			v.enterSpan()
+			v.nextSpan()
 			continue
 		}
 		value, err := v.iter.ValueAndErr()
@@ -135,6 +134,11 @@ func (v *View) Narrow(span keys.Span) keys.Span {
 	v.spans = []keys.Span{span.Intersect(keys.SpanOf(v.state.Range.Span))}
 	v.enterSpan()
 	return v.spans[0]
+}
+
+func (v *View) nextSpan() {
+	v.spans = v.spans[1:]
+	v.enterSpan()
 }
 
 // narrowToData leaves the range's versions and entities, which are what its size counts.

@@ -103,6 +103,9 @@ func (r *Router) finishDeletion(ctx context.Context, table *clusterpb.Table) (er
 		err = r.configureAcross(ctx, table)
 	}
 	if err == nil {
+		err = r.awaitLocks(ctx, table.Layout)
+	}
+	if err == nil {
 		_, err = r.ChangeCatalog(ctx, &clusterpb.Command{Kind: &clusterpb.Command_FinishTableDeletion{FinishTableDeletion: reference(table)}})
 	}
 	return err

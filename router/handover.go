@@ -72,7 +72,11 @@ func (r *Router) finishHandover(ctx context.Context, table *clusterpb.Table) err
 		return err
 	}
 	finish := &clusterpb.FinishHandover{Table: &clusterpb.TableName{Account: table.Account, Name: table.Name}, Layout: table.Layout}
-	if table.Handover.SuccessorId != 0 {
+	if table.Handover.SuccessorId == 0 {
+		if err := r.awaitLocks(ctx, table.Layout); err != nil {
+			return err
+		}
+	} else {
 		// Splits and merges keep the highest of these times, so all who finish one truncation find the same cut.
 		err := r.visitStates(ctx, table.Layout, func(state *clusterpb.TableState) { finish.Cut = max(finish.Cut, state.GetFencedAt()+1) })
 		if err == nil {

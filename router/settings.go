@@ -86,7 +86,15 @@ func (r *Router) configureAcross(ctx context.Context, table *clusterpb.Table) er
 	}, nil)
 }
 
-// visitStates asks each of a table's ranges what it knows of the table.
+// awaitLocks follows a fence or a drop. A transaction that had locked an entity by then must end before the table loses its name.
+func (r *Router) awaitLocks(ctx context.Context, layout *clusterpb.TableLayout) error {
+	if r.catalog.Version() < clusterpb.FourthVersion {
+		return nil
+	}
+	return r.visitStates(ctx, layout, func(*clusterpb.TableState) {})
+}
+
+// visitStates asks each of a table's ranges what it knows of the table, once the locks that it has on the table are gone.
 func (r *Router) visitStates(ctx context.Context, layout *clusterpb.TableLayout, visit func(*clusterpb.TableState)) error {
 	return r.ranges.SendAcross(ctx, keys.TableOf(layout).AllKeys(), func() *clusterpb.CallRequest {
 		return &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_TableState{TableState: layout.Id}}

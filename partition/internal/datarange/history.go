@@ -6,8 +6,10 @@ import (
 	"time"
 
 	"trestle/partition/internal/consensus"
+	"trestle/partition/internal/table"
 	"trestle/proto/clusterpb"
 	"trestle/proto/entity"
+	"trestle/proto/keys"
 	"trestle/proto/wait"
 )
 
@@ -41,7 +43,8 @@ func (r *Range) awaitPast(ctx context.Context, at entity.Ticks, onFollower bool)
 
 func (r *Range) history(ctx context.Context, req *clusterpb.HistoryRequest) (*clusterpb.HistoryResponse, error) {
 	// A transaction is acknowledged before its locks are resolved, and its time may be later than this range's.
-	if err := cmp.Or(r.Group.Read(ctx), r.awaitTable(ctx, req.Table.Id)); err != nil {
+	written := table.Claim{Within: table.InTable(req.Table.Id, keys.AllEntities())}
+	if err := cmp.Or(r.Group.Read(ctx), r.awaitEarlierLocks(ctx, written)); err != nil {
 		return nil, err
 	}
 	now, err := r.Now(ctx)

@@ -152,10 +152,6 @@ func (r *Range) awaitKey(ctx context.Context, key []byte) error {
 	return r.awaitEarlierLocks(ctx, table.Claim{Keys: map[string]bool{string(key): false}})
 }
 
-func (r *Range) awaitTable(ctx context.Context, tableID uint64) error {
-	return r.awaitEarlierLocks(ctx, table.Claim{Within: table.InTable(tableID, keys.AllEntities())})
-}
-
 // claimOfScan follows ReadIndex too. A page of one partition is a snapshot, so its view can have no lock at all:
 // that might be of a transaction that committed before a write that the page shows.
 func (r *Range) claimOfScan(req *clusterpb.ScanRequest) *table.Claim {

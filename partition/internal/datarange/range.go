@@ -17,6 +17,7 @@ import (
 	"trestle/partition/internal/replica"
 	"trestle/partition/internal/table"
 	"trestle/proto/clusterpb"
+	"trestle/proto/keys"
 	"trestle/proto/wait"
 )
 
@@ -152,8 +153,9 @@ func (r *Range) read(ctx context.Context, req *clusterpb.CallRequest, resp *clus
 		resp.Kind = &clusterpb.CallResponse_OldestLock{OldestLock: int64(r.Tables.OldestLock())}
 		return err
 	case *clusterpb.CallRequest_TableState:
-		// Resolving a lock may move the time of the table's fence.
-		err := cmp.Or(r.Group.Read(ctx), r.awaitTable(ctx, kind.TableState))
+		// Resolving a lock may move the time of the table's fence. Even a check must not outlast the table that it has read.
+		all := table.Claim{Within: table.InTable(kind.TableState, keys.AllEntities()), Changes: true}
+		err := cmp.Or(r.Group.Read(ctx), r.awaitEarlierLocks(ctx, all))
 		resp.Kind = &clusterpb.CallResponse_TableState{TableState: r.Tables.State(kind.TableState).TableState}
 		return err
 	default:

@@ -37,6 +37,8 @@ type cluster struct {
 	logs     *logWatcher
 	router   *router.Router
 	merges   balance.MergePolicy
+	// tellers has, by name, the other routers that make transactions.
+	tellers sync.Map
 
 	mu    sync.Mutex
 	nodes map[string]*node
@@ -66,14 +68,7 @@ func newCluster(t *testing.T, nodes, ranges int, settings partition.Config) *clu
 }
 
 func newClusterOfVersion(t *testing.T, version uint32, nodes, ranges int, settings partition.Config) *cluster {
-	c := &cluster{t: t, settings: settings, logs: newLogWatcher(t), nodes: map[string]*node{}, isolated: map[string]bool{}, severed: map[[2]string]bool{}}
-	t.Cleanup(func() {
-		for _, id := range c.Nodes() {
-			c.stop(c.detach(id))
-		}
-	})
-	c.router = router.New(router.Config{Cluster: c})
-	t.Cleanup(c.router.Close)
+	c := newEmptyCluster(t, settings)
 	for i := range nodes {
 		c.start(fmt.Sprint(i+1), vfs.NewCrashableMem())
 	}
@@ -85,6 +80,18 @@ func newClusterOfVersion(t *testing.T, version uint32, nodes, ranges int, settin
 		}
 	}
 	must.OK(t, c.router.CreateTable(t.Context(), account, tableName))
+	return c
+}
+
+func newEmptyCluster(t *testing.T, settings partition.Config) *cluster {
+	c := &cluster{t: t, settings: settings, logs: newLogWatcher(t), nodes: map[string]*node{}, isolated: map[string]bool{}, severed: map[[2]string]bool{}}
+	t.Cleanup(func() {
+		for _, id := range c.Nodes() {
+			c.stop(c.detach(id))
+		}
+	})
+	c.router = router.New(router.Config{Cluster: c})
+	t.Cleanup(c.router.Close)
 	return c
 }
 
@@ -117,6 +124,9 @@ func (c *cluster) start(id string, disk *vfs.MemFS) {
 		return nil
 	}))
 	cfg.CallLeader, cfg.CallNode = c.router.CallRange, c.Call
+	if cfg.Coordinator == nil {
+		cfg.Coordinator = c.router
+	}
 	cfg.LogBytes = cmp.Or(cfg.LogBytes, 1<<20)
 	cfg.Dial = func(to string, _ partition.Lane) (grpc.ClientConnInterface, error) { return c.dial(id, n, to) }
 	var err error
@@ -188,6 +198,12 @@ func (c *cluster) Nodes() []string {
 }
 
 func (c *cluster) Call(ctx context.Context, id string, req *clusterpb.CallRequest) (*clusterpb.CallResponse, error) {
+	if attempt := req.GetAttempt(); attempt != 0 {
+		if s, ok := c.tellers.Load(id); ok {
+			return s.(*teller).answer(ctx, attempt)
+		}
+		return running(c.router, attempt), nil
+	}
 	c.mu.Lock()
 	n, intercept, after := c.nodes[id], c.intercept, c.afterCall
 	c.mu.Unlock()

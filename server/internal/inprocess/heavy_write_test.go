@@ -17,14 +17,18 @@ import (
 
 const largeEntities = 24
 
+func largeInsert(row int) entity.Op {
+	large := op(entity.Insert, "p", fmt.Sprint(row), 0)
+	for i := range 8 {
+		large.Entity.Properties = append(large.Entity.Properties, entity.Property{Name: fmt.Sprint("B", i), Value: entity.Binary(make([]byte, entity.MaxBinaryBytes))})
+	}
+	return large
+}
+
 // fillLarge returns a function that makes a batch of tiny merges into 12 MiB of entities.
 func (c *cluster) fillLarge() (merges func(n int) []entity.Op) {
 	for row := range largeEntities {
-		large := op(entity.Insert, "p", fmt.Sprint(row), 0)
-		for i := range 8 {
-			large.Entity.Properties = append(large.Entity.Properties, entity.Property{Name: fmt.Sprint("B", i), Value: entity.Binary(make([]byte, entity.MaxBinaryBytes))})
-		}
-		must.OK(c.t, c.write(c.t.Context(), large))
+		must.OK(c.t, c.write(c.t.Context(), largeInsert(row)))
 	}
 	return func(n int) (ops []entity.Op) {
 		for row := range largeEntities {

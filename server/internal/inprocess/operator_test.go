@@ -109,7 +109,11 @@ func (c *cluster) split(rangeID uint64) uint64 {
 
 // changeMembers changes range 1.
 func (c *cluster) changeMembers(member *clusterpb.Member, remove bool) {
-	const rangeID = 1
+	c.t.Helper()
+	c.changeMembersOf(1, member, remove)
+}
+
+func (c *cluster) changeMembersOf(rangeID uint64, member *clusterpb.Member, remove bool) {
 	c.t.Helper()
 	change := &clusterpb.ChangeMembersRequest{Member: member, Remove: remove, MembersIndex: c.state(rangeID).MembersIndex}
 	_, err := c.router.CallRange(c.t.Context(), rangeID, &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_ChangeMembers{ChangeMembers: change}})
@@ -117,7 +121,11 @@ func (c *cluster) changeMembers(member *clusterpb.Member, remove bool) {
 }
 
 func (c *cluster) leadFromNode1(rangeID uint64) {
-	const id = "1"
+	c.t.Helper()
+	c.leadFrom("1", rangeID)
+}
+
+func (c *cluster) leadFrom(id string, rangeID uint64) {
 	c.t.Helper()
 	transfer := &clusterpb.CallRequest_Transfer{Transfer: c.state(rangeID).Range.MemberOn(id)}
 	must.Await(c.t, "node "+id+" leads", func() bool {

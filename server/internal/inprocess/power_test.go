@@ -5,6 +5,7 @@ package inprocess
 import (
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -96,23 +97,74 @@ func TestAPowerCutAfterEachStep(t *testing.T) {
 	for name, s := range stories {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			// Most of a run is spent waiting on Raft's timers, so several go at once.
-			const together = 6
-			for first, ended := 1, false; !ended && !t.Failed(); first += together {
-				var runs sync.WaitGroup
-				for cutAt := first; cutAt < first+together; cutAt++ {
-					runs.Go(func() {
-						t.Run(fmt.Sprint("at sync ", cutAt), func(t *testing.T) {
-							if !s.run(t, cutAt) && cutAt == first+together-1 {
-								ended = true
-							}
-						})
-					})
-				}
-				runs.Wait()
-			}
+			atEachSync(t, s.run)
 		})
 	}
+}
+
+// atEachSync calls run with 1, 2 and so on, until it reports that it did not reach that sync.
+func atEachSync(t *testing.T, run func(t *testing.T, cutAt int) (reached bool)) {
+	// Most of a run is spent waiting on Raft's timers, so several go at once.
+	const atOnce = 6
+	for first, ended := 1, false; !ended && !t.Failed(); first += atOnce {
+		var runs sync.WaitGroup
+		for cutAt := first; cutAt < first+atOnce; cutAt++ {
+			runs.Go(func() {
+				t.Run(fmt.Sprint("at sync ", cutAt), func(t *testing.T) {
+					if !run(t, cutAt) && cutAt == first+atOnce-1 {
+						ended = true
+					}
+				})
+			})
+		}
+		runs.Wait()
+	}
+}
+
+// powerCut takes some nodes' power at one moment, just before one of their syncs.
+type powerCut struct {
+	c     *cluster
+	nodes map[string]*node
+	syncs atomic.Int64
+	cutAt int64
+	// take returns the disks as the cut left them.
+	take func() map[string]*vfs.MemFS
+}
+
+func (c *cluster) cutAtSync(cutAt int, ids ...string) *powerCut {
+	p := &powerCut{c: c, nodes: make(map[string]*node), cutAt: int64(cutAt)}
+	for _, id := range ids {
+		p.nodes[id] = c.node(id)
+	}
+	p.take = sync.OnceValue(func() map[string]*vfs.MemFS {
+		for _, id := range ids {
+			c.detach(id)
+		}
+		disks := make(map[string]*vfs.MemFS)
+		for id, n := range p.nodes {
+			disks[id] = n.disk.CrashClone(vfs.CrashCloneCfg{})
+		}
+		return disks
+	})
+	for _, n := range p.nodes {
+		n.beforeSync.Store(new(func() {
+			if p.syncs.Add(1) >= p.cutAt {
+				p.take()
+			}
+		}))
+	}
+	return p
+}
+
+func (p *powerCut) isCut() bool { return p.syncs.Load() >= p.cutAt }
+
+// finish cuts the power now, unless the sync was reached, and stops the nodes.
+func (p *powerCut) finish() (disks map[string]*vfs.MemFS, reached bool) {
+	reached, disks = p.isCut(), p.take()
+	for _, n := range p.nodes {
+		p.c.stop(n)
+	}
+	return disks, reached
 }
 
 // run reports whether the victim reached its cutAt'th sync. If not, its power is cut at the story's end.
@@ -125,30 +177,12 @@ func (s story) run(t *testing.T, cutAt int) (reached bool) {
 		s.before(c)
 	}
 
-	n, disks := c.node(victim), make(chan *vfs.MemFS, 1)
-	var mu sync.Mutex
-	syncs := 0
-	step := func(last bool) {
-		mu.Lock()
-		defer mu.Unlock()
-		if last && syncs < cutAt {
-			syncs = cutAt
-		} else if syncs++; syncs == cutAt {
-			reached = true
-		} else {
-			return
-		}
-		c.detach(victim)
-		disks <- n.disk.CrashClone(vfs.CrashCloneCfg{})
-	}
-	n.beforeSync.Store(new(func() { step(false) }))
+	power := c.cutAtSync(cutAt, victim)
 	s.during(c)
-	must.Await(t, "the story ends", func() bool { return len(disks) > 0 || s.done(c) })
-	step(true)
-	disk := <-disks
-	c.stop(n)
+	must.Await(t, "the story ends", func() bool { return power.isCut() || s.done(c) })
+	disks, reached := power.finish()
 
-	c.start(victim, disk)
+	c.restorePower(disks)
 	c.balance(must.Timeout)
 	must.OK(t, c.write(t.Context(), op(entity.Insert, "afterwards", "", 0)))
 	c.awaitWhole()

@@ -36,6 +36,8 @@ type call struct {
 	// first, if set, is the node to try before any other. If leads is set too, it is the partition's leader.
 	first *link
 	leads bool
+	// locks is set for a call that may wait long for locks, and would leave its own behind if it were cut short.
+	locks bool
 	// beforeRepeat is set for a write that has an id or a token, and so is safe to repeat. It marks the request as tried.
 	beforeRepeat func(doubted bool)
 	// forgotten, if set, is when the servers may no longer recognize the write.
@@ -171,7 +173,11 @@ func (c *call) ended(err error) error {
 
 func (c *Client) send(ctx context.Context, l *link, call *call, last bool) (verdict, error) {
 	var cancel context.CancelFunc
-	if call.leads {
+	if call.leads && call.locks {
+		ctx, cancel = context.WithTimeout(ctx, c.readTimeout)
+		defer cancel()
+		defer time.AfterFunc(c.leaderTimeout, c.cancelOnceSilent(ctx, cancel, l)).Stop()
+	} else if call.leads {
 		// This is no deadline, which the server would hold the call to.
 		ctx, cancel = context.WithCancel(ctx)
 		defer cancel()
@@ -185,6 +191,18 @@ func (c *Client) send(ctx context.Context, l *link, call *call, last bool) (verd
 		return final, nil
 	}
 	return judge(status.Convert(err), call.writes && sent)
+}
+
+// cancelOnceSilent returns a function that tells a node that is slow with a call from one that has stopped.
+func (c *Client) cancelOnceSilent(ctx context.Context, cancel context.CancelFunc, l *link) func() {
+	return func() {
+		defer cancel()
+		for l.identify() != "" {
+			if !wait.Pause(ctx, c.leaderTimeout) {
+				return
+			}
+		}
+	}
 }
 
 // judge decides what a failure means. sentWrite says that the request is a write, and may have reached a server.

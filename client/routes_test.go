@@ -66,7 +66,9 @@ type stubCluster struct {
 
 func newStubCluster(t *testing.T) *stubCluster {
 	c := &stubCluster{rangeID: 7}
-	c.follower, c.leader = (&stub{node: "follower", write: c.write}).start(t), (&stub{node: "leader", write: c.write}).start(t)
+	transact := func(*tablepb.TransactRequest) *tablepb.TransactResponse { return new(tablepb.TransactResponse) }
+	c.follower = (&stub{node: "follower", write: c.write, transact: transact}).start(t)
+	c.leader = (&stub{node: "leader", write: c.write, transact: transact}).start(t)
 	c.table = connect(t, []string{c.follower.address, c.leader.address}).Table("routed")
 	c.table.client.nodes.search()
 	must.OK(t, c.insert(t.Context()))

@@ -36,6 +36,9 @@ type stub struct {
 	// node is its id, and write, if set, makes the answers to writes that are on their own.
 	node  string
 	write func(*tablepb.WriteRequest) *tablepb.WriteResponse
+	// identified counts the calls of IdentifyNode, which fail while silent is set.
+	identified atomic.Int32
+	silent     atomic.Bool
 	// transact makes the answers to transactions that are on their own. Without it, it lacks that method.
 	transact func(*tablepb.TransactRequest) *tablepb.TransactResponse
 	// route is Locate's answer. Without one, it lacks that method.
@@ -88,6 +91,9 @@ func (s *stub) handle(ctx context.Context) error {
 }
 
 func (s *stub) IdentifyNode(context.Context, *tablepb.IdentifyNodeRequest) (*tablepb.IdentifyNodeResponse, error) {
+	if s.identified.Add(1); s.silent.Load() {
+		return nil, status.Error(codes.Unavailable, "silent")
+	}
 	return &tablepb.IdentifyNodeResponse{Node: s.node}, nil
 }
 

@@ -109,7 +109,7 @@ func (c *Client) ReadTransaction(ctx context.Context, keys ...TableKey) ([]*Enti
 // invokeTransaction tries the leader of a route first, if there is one.
 func (c *Client) invokeTransaction(ctx context.Context, call *call, known *route, keys []TableKey) error {
 	if call.first = c.nodes.leader(known); call.first != nil {
-		call.leads = true
+		call.leads, call.locks = true, true
 	} else {
 		call.first = c.nodes.any()
 	}

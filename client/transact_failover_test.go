@@ -93,3 +93,25 @@ func TestTheDecidingRouteIsThatOfTheGreatestKey(t *testing.T) {
 		}
 	}
 }
+
+func TestASlowTransactionStaysWithItsLeaderWhileThatAnswers(t *testing.T) {
+	c := newStubCluster(t)
+	c.leader.answer = func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }
+	c.table.client.leaderTimeout, c.table.client.readTimeout = time.Millisecond, time.Hour
+	done := make(chan error, 1)
+	go func() { done <- must.ErrorOf(c.table.client.Transact(t.Context(), Patch("p", "r").In(c.table.name))) }()
+	must.Await(t, "the leader to be asked after", func() bool { return c.leader.identified.Load() > 5 && c.leader.calls.Load() == 1 })
+	c.follower.expectCalls(t, 1)
+	c.leader.silent.Store(true)
+	must.OK(t, <-done)
+	c.follower.expectCalls(t, 2)
+}
+
+func TestATransactionLearnsTheRouteOfTheItemThatTheServerNames(t *testing.T) {
+	s := (&stub{transact: func(*tablepb.TransactRequest) *tablepb.TransactResponse {
+		return &tablepb.TransactResponse{RoutedItem: 1, Route: &tablepb.Route{Slots: 1}}
+	}}).start(t)
+	c := connect(t, []string{s.address})
+	must.Get(c.Transact(t.Context(), Patch("p", "r").In("first"), Patch("p", "r").In("second")))
+	must.Equal(t, []bool{c.routes.find("first", "p") != nil, c.routes.find("second", "p") != nil}, []bool{false, true})
+}

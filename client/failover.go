@@ -173,16 +173,17 @@ func (c *call) ended(err error) error {
 
 func (c *Client) send(ctx context.Context, l *link, call *call, last bool) (verdict, error) {
 	var cancel context.CancelFunc
-	if call.leads && call.locks {
+	switch {
+	case call.leads && call.locks:
 		ctx, cancel = context.WithTimeout(ctx, c.readTimeout)
 		defer cancel()
 		defer time.AfterFunc(c.leaderTimeout, c.cancelOnceSilent(ctx, cancel, l)).Stop()
-	} else if call.leads {
+	case call.leads:
 		// This is no deadline, which the server would hold the call to.
 		ctx, cancel = context.WithCancel(ctx)
 		defer cancel()
 		defer time.AfterFunc(c.leaderTimeout, cancel).Stop()
-	} else if call.repeatable() && !last {
+	case call.repeatable() && !last:
 		ctx, cancel = context.WithTimeout(ctx, c.readTimeout+call.waits)
 		defer cancel()
 	}

@@ -115,7 +115,7 @@ func (c *Client) invokeTransaction(ctx context.Context, call *call, known *route
 	}
 	err := c.invoke(ctx, call)
 	if refusal, ok := errors.AsType[*Error](err); ok && refusal.Operation >= 0 && refusal.Operation < len(keys) {
-		refusal.at(refusal.Operation, keys[refusal.Operation])
+		refusal.Key = new(keys[refusal.Operation])
 	}
 	return explainOldNode(err)
 }

@@ -289,3 +289,34 @@ func TestWhatATxReadsAndRefuses(t *testing.T) {
 	})
 	expectFailure(t, err, client.ErrInvalid, "100 entities in all")
 }
+
+func TestRunTransactionGivesUpOnAnEntityThatKeepsChanging(t *testing.T) {
+	b, usual := newBank(t), *client.ConflictBackoff
+	defer func() { *client.ConflictBackoff = usual }()
+	client.ConflictBackoff.Longest = 0
+	tries, err := b.run(func(tx *client.Tx, _ func(...client.Operation)) error {
+		must.Get(tx.Get(b.here.Name(), "a", ""))
+		b.apply(credit(b.here, "a", 1))
+		tx.Queue(credit(b.there, "b", 1))
+		return nil
+	})
+	expectFailure(t, err, client.ErrConflict, account(b.here, "a").String())
+	must.Equal(t, tries, client.MaxUpdateTries)
+	b.expect("a/ N=110, b/ N=10, nil")
+}
+
+func TestAFailureThatComesOfAStaleReadIsNotTheCallersOwn(t *testing.T) {
+	b := newBank(t)
+	// The row's key sorts before the counter's, so its failure is the one that is reported.
+	b.apply(client.Patch("p", "z").In(b.here.Name()).Set("Next", "1"))
+	take := func(number string) []client.Operation {
+		return []client.Operation{client.Insert(entityWith("p", number)).In(b.here.Name()), client.Patch("p", "z").In(b.here.Name()).Set("Next", number+"1")}
+	}
+	tries, err := b.run(func(tx *client.Tx, meanwhile func(...client.Operation)) error {
+		number := must.Get(tx.Get(b.here.Name(), "p", "z")).Get("Next").(string)
+		meanwhile(take(number)...)
+		tx.Queue(take(number)...)
+		return nil
+	})
+	must.Equal(t, []any{tries, err}, []any{2, nil})
+}

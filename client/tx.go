@@ -150,10 +150,10 @@ func (tx *Tx) try(run func(*Tx) error) (result Result, err error) {
 
 // commit puts the checks of what was only read after the caller's operations, which so keep their indexes.
 func (tx *Tx) commit() (Result, error) {
-	operations, written := make([]Operation, len(tx.operations)), map[TableKey]bool{}
+	operations, written := slices.Clone(tx.operations), map[TableKey]bool{}
 	for i, operation := range tx.operations {
 		key := operation.Key().canonical()
-		operations[i], written[key] = operation, true
+		written[key] = true
 		if read, seen := tx.seen[key]; seen {
 			var err *Error
 			if operations[i], err = operation.heldTo(read); err != nil {

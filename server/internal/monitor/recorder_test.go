@@ -45,6 +45,10 @@ func TestOnlySlowRequestsAndTheServersFailuresAreLogged(t *testing.T) {
 			Request{Account: "shop", Table: strings.Repeat("t", 100), Duration: time.Second, Failure: failure(errcode.InvalidInput)},
 			`INFO msg="slow query" ` + start + `status=invalid duration_ms=1000 account=shop table=` + strings.Repeat("t", maxLoggedTable),
 		},
+		"slow transaction": {
+			Request{Protocol: GRPC, Operation: Transaction, Account: "shop", Table: "Moves,Stock", Entities: 3, Duration: time.Second},
+			`INFO msg="slow query" request=7 protocol=grpc operation=transaction status=ok duration_ms=1000 account=shop table=Moves,Stock entities=3`,
+		},
 		"slow and in doubt": {
 			Request{Account: "shop", Duration: time.Second, Failure: failure(errcode.OperationTimedOut)},
 			`WARN msg="request not served" ` + start + `status=timed_out duration_ms=1000 account=shop error=Why.`,

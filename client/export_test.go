@@ -1,0 +1,4 @@
+package client
+
+// ConflictBackoff lets a test use up all its tries without waiting.
+var ConflictBackoff = &conflictBackoff

@@ -27,10 +27,16 @@ const (
 	InsertOrReplace Kind = "insert or replace"
 	InsertOrMerge   Kind = "insert or merge"
 	Delete          Kind = "delete"
+	// The checks write nothing, and only Trestle's SDK has them.
+	Check       Kind = "check"
+	CheckAbsent Kind = "check absent"
 )
 
 // Conditional reports whether the kind needs the entity to exist, and takes an ETag.
-func (k Kind) Conditional() bool { return k == Replace || k == Merge || k == Delete }
+func (k Kind) Conditional() bool { return k == Replace || k == Merge || k == Delete || k == Check }
+
+// Writes reports whether the kind changes its entity.
+func (k Kind) Writes() bool { return k != Check && k != CheckAbsent }
 
 // Op is one write to one entity.
 type Op struct {

@@ -36,21 +36,32 @@ func (d grpcDriver) Query(ctx context.Context, table string, q client.Query) (cl
 func (d grpcDriver) Write(ctx context.Context, table string, ops ...Op) (client.ETag, error) {
 	operations := make([]client.Operation, len(ops))
 	for i, op := range ops {
-		switch op.Kind {
-		case Insert:
-			operations[i] = client.Insert(op.Entity)
-		case Replace:
-			operations[i] = client.Replace(op.Entity, op.IfMatch)
-		case Merge:
-			operations[i] = client.Merge(op.Entity, op.IfMatch)
-		case InsertOrReplace:
-			operations[i] = client.InsertOrReplace(op.Entity)
-		case InsertOrMerge:
-			operations[i] = client.InsertOrMerge(op.Entity)
-		case Delete:
-			operations[i] = client.Delete(op.Entity.PartitionKey, op.Entity.RowKey, op.IfMatch)
-		}
+		operations[i] = op.Operation()
 	}
 	version, err := d.Table(table).Batch(ctx, operations...)
 	return version.ETag, err
+}
+
+// Operation returns the op as Trestle's SDK takes it.
+func (op Op) Operation() client.Operation {
+	switch e := op.Entity; op.Kind {
+	case Insert:
+		return client.Insert(e)
+	case Replace:
+		return client.Replace(e, op.IfMatch)
+	case Merge:
+		return client.Merge(e, op.IfMatch)
+	case InsertOrReplace:
+		return client.InsertOrReplace(e)
+	case InsertOrMerge:
+		return client.InsertOrMerge(e)
+	case Delete:
+		return client.Delete(e.PartitionKey, e.RowKey, op.IfMatch)
+	case Check:
+		return client.Check(e.PartitionKey, e.RowKey).IfMatch(op.IfMatch)
+	case CheckAbsent:
+		return client.Check(e.PartitionKey, e.RowKey).IfAbsent()
+	default:
+		return client.Operation{}
+	}
 }

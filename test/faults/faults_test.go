@@ -71,6 +71,7 @@ func runSeed(t *testing.T, seed uint64, allFaults, allWork *tally) {
 	startScans(w)
 	c := startContest(w)
 	feed := startFeed(w)
+	bank := startBank(w)
 	// These come last, since splits and moves would hold up the making of the others' indexes.
 	growth := startGrowth(w)
 	startDeletions(w)
@@ -102,9 +103,12 @@ func runSeed(t *testing.T, seed uint64, allFaults, allWork *tally) {
 	awaitFollowerPages(w)
 	for i, p := range c.partitions {
 		drivers := w.drivers[i%len(w.drivers)]
-		must.Eventually(t, "a last read of "+p.key, func() error { return c.read(p, laneWriters, drivers[i%len(drivers)], wholePage) })
+		for _, row := range append([]int{wholePage}, p.rowsElsewhere()...) {
+			must.Eventually(t, "a last read of "+p.key, func() error { return c.read(p, laneWriters, drivers[i%len(drivers)], row) })
+		}
 	}
 	feed.check()
+	bank.check()
 	checkCounters()
 	growth.Verify(driver.GRPC(t, l.Nodes[0].Endpoint))
 	l.verify()
@@ -153,7 +157,11 @@ var mustHappen = []string{
 	"scans for a value", "scans upwards", "scans downwards", "counts", "aggregates", "indexes made", "indexes dropped",
 	"partition deletions", "large partition deletions", "truncations", "renames", "undeletions",
 	"expired rows hidden", "expired rows swept", "expired rows written again", "rich rows", "adds",
-	inFeed(client.Inserted), inFeed(client.Updated), inFeed(client.Deleted), inFeed(client.Expired), "truncated rows in the feed", "reads of the past",
+	inFeed(followedTable, client.Inserted), inFeed(followedTable, client.Updated), inFeed(followedTable, client.Deleted), inFeed(followedTable, client.Expired),
+	"truncated rows in the feed", pastOf(followedTable),
+	"transactions", "transactions with checks", "failed transactions", "read transactions",
+	"transfers", "wide transfers", "transfers by a batch", "transfers by a read and a write", "overdrafts", "tokens repeated", "tokens repeated in doubt",
+	"abandoned locks", "audits", "audits of the past", "backups", pastOf(bankTables[0]), pastOf(bankTables[1]),
 	renewals(history.OK, "leases"), renewals(history.Missing, "leases"), renewals(history.OK, "sessions"), renewals(history.Missing, "sessions"),
 }
 
@@ -163,6 +171,7 @@ func awaitProgress(w *workload) {
 		return map[string]int{
 			"splits": w.logged("step=split"), "merges": w.logged("step=merge"),
 			"moves": w.logged(`step="promote a replica"`), "snapshots": w.logged("installed snapshot"),
+			"abandoned locks":            abandonedLocks(w.Nodes...),
 			"nodes rebuilt after damage": w.logged(rebuilt),
 			"errors for lack of space":   w.logged(syscall.ENOSPC.Error()),
 		}

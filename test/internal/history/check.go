@@ -19,13 +19,13 @@ var (
 )
 
 // Check returns nil only if it finds an order of the operations that explains every answer, and in which
-// ETags only rise. The partition must have been empty before them.
-func Check(ops []Op, timeout time.Duration) error {
+// ETags only rise. The rows must have been missing before them.
+func Check(layout Layout, ops []Op, timeout time.Duration) error {
 	stamps, err := stampsOf(ops)
 	if err != nil {
 		return err
 	}
-	return verdictOf(porcupine.CheckOperationsTimeout(model(stamps), operations(ops), timeout))
+	return verdictOf(porcupine.CheckOperationsTimeout(model(layout, stamps), operations(ops), timeout))
 }
 
 func verdictOf(result porcupine.CheckResult) error {
@@ -40,10 +40,10 @@ func verdictOf(result porcupine.CheckResult) error {
 }
 
 // Visualize writes a web page that shows how far the checker got.
-func Visualize(ops []Op, timeout time.Duration, path string) error {
+func Visualize(layout Layout, ops []Op, timeout time.Duration, path string) error {
 	stamps, _ := stampsOf(ops) // Check reports the error.
-	_, info := porcupine.CheckOperationsVerbose(model(stamps), operations(ops), timeout)
-	return porcupine.VisualizePath(model(stamps), info, path)
+	_, info := porcupine.CheckOperationsVerbose(model(layout, stamps), operations(ops), timeout)
+	return porcupine.VisualizePath(model(layout, stamps), info, path)
 }
 
 // stampsOf gathers each write's ETag, from its answer and from reads.
@@ -92,39 +92,51 @@ func operations(ops []Op) (list []porcupine.Operation) {
 
 type state struct {
 	rows [RowCount]Row
-	// lastStamp is the latest ETag that is known so far, in nanoseconds.
-	lastStamp int64
+	// lastStamps has the time, in nanoseconds, that each row's next ETag must be after.
+	lastStamps [RowCount]int64
 }
 
-func model(stamps map[WriteID]time.Time) porcupine.Model {
+func model(layout Layout, stamps map[WriteID]time.Time) porcupine.Model {
 	return porcupine.Model{
 		Init: func() any { return state{} },
 		Step: func(before, input, _ any) (bool, any) {
 			op := input.(Op)
-			return before.(state).step(op, stamps[op.Write])
+			return before.(state).step(layout, op, stamps[op.Write])
 		},
 		DescribeOperation: func(input, _ any) string { return input.(Op).String() },
 		DescribeState:     func(s any) string { return fmt.Sprint(s.(state).rows) },
 	}
 }
 
-func (s state) step(op Op, stamp time.Time) (possible bool, next state) {
+func (s state) step(layout Layout, op Op, stamp time.Time) (possible bool, next state) {
+	next = s
 	if op.Clears {
-		return op.Outcome == OK || op.Outcome == Unknown, state{lastStamp: s.lastStamp}
+		clear(next.rows[:layout])
+		return op.Outcome == OK || op.Outcome == Unknown, next
 	}
 	if len(op.Changes) == 0 {
 		return !slices.ContainsFunc(op.Saw, func(seen Sighting) bool { return seen.Found != s.rows[seen.Row] }), s
 	}
-	next = s
-	for i, change := range op.Changes {
-		if outcome := change.check(s.rows[change.Row]); outcome != OK {
-			return op.Outcome == Unknown || op.Outcome == outcome && op.Culprit == i, s
-		}
-		next.rows[change.Row] = change.apply(s.rows[change.Row], op.Write)
+	if first := slices.IndexFunc(op.Changes, func(c Change) bool { return c.check(s.rows[c.Row]) != OK }); first >= 0 {
+		blamed := op.Changes[op.Culprit]
+		explained := op.Outcome != OK && op.Outcome == blamed.check(s.rows[blamed.Row]) && (op.Transaction || op.Culprit == first)
+		return explained || op.Outcome == Unknown, s
 	}
-	if !stamp.IsZero() {
-		if next.lastStamp = stamp.UnixNano(); next.lastStamp <= s.lastStamp {
+	for _, change := range op.Changes {
+		if !change.Kind.Writes() {
+			continue
+		}
+		if next.rows[change.Row] = change.apply(s.rows[change.Row], op.Write); stamp.IsZero() {
+			continue
+		}
+		if stamp.UnixNano() <= s.lastStamps[change.Row] {
 			return false, s
+		}
+		// A transaction may take its time from another range, so then ETags rise only row by row.
+		for row := range RowCount {
+			if row == change.Row || layout == OnePartition {
+				next.lastStamps[row] = stamp.UnixNano()
+			}
 		}
 	}
 	return op.Outcome == OK || op.Outcome == Unknown, next
@@ -132,7 +144,7 @@ func (s state) step(op Op, stamp time.Time) (possible bool, next state) {
 
 func (c Change) check(row Row) Outcome {
 	switch exists := row.Write != 0; {
-	case c.Kind == driver.Insert && exists:
+	case (c.Kind == driver.Insert || c.Kind == driver.CheckAbsent) && exists:
 		return Exists
 	case c.Kind.Conditional() && !exists:
 		return Missing

@@ -21,12 +21,20 @@ func write(id WriteID, outcome Outcome, changes ...Change) Op {
 	return op
 }
 
+func transact(id WriteID, outcome Outcome, changes ...Change) Op {
+	op := write(id, outcome, changes...)
+	op.Transaction = true
+	return op
+}
+
 func wipe(outcome Outcome) Op { return Op{Clears: true, Outcome: outcome} }
 
 func insert(row int) Change               { return Change{Kind: driver.Insert, Row: row} }
 func put(row int) Change                  { return Change{Kind: driver.InsertOrReplace, Row: row} }
 func replace(row int, tag WriteID) Change { return Change{driver.Replace, row, tag} }
 func merge(row int, tag WriteID) Change   { return Change{driver.Merge, row, tag} }
+func check(row int, tag WriteID) Change   { return Change{driver.Check, row, tag} }
+func absent(row int) Change               { return Change{Kind: driver.CheckAbsent, Row: row} }
 func remove(row int, tag WriteID) Change  { return Change{driver.Delete, row, tag} }
 
 // read sees the first rows, each as one write left it whole, or missing for 0.
@@ -78,7 +86,7 @@ func TestSoundHistoriesPass(t *testing.T) {
 		"a wipe in doubt that happens late":    {wipe(Unknown), write(1, OK, put(0), put(1)), read(1, 1), read(0, 0)},
 		"a refused write that leaves no trace": {write(1, Refused, put(0)), read(0)},
 	} {
-		if err := Check(inTurn(ops...), time.Minute); err != nil {
+		if err := Check(OnePartition, inTurn(ops...), time.Minute); err != nil {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
@@ -115,15 +123,45 @@ func TestAnomaliesFail(t *testing.T) {
 		"an ETag that goes back":          {write(5, OK, put(0)), write(6, OK, put(1)).stamped(4)},
 		"a repeat that only a read shows": {write(1, OK, put(0)), write(2, Unknown, put(0)), readRow(Row{2, 2}, 1)},
 	} {
-		if err := Check(inTurn(ops...), time.Minute); !errors.Is(err, ErrNotLinearizable) {
+		if err := Check(OnePartition, inTurn(ops...), time.Minute); !errors.Is(err, ErrNotLinearizable) {
 			t.Errorf("%s: got %v, want %v", name, err, ErrNotLinearizable)
+		}
+	}
+}
+
+func TestTransactionsAreJudgedAcrossPartitions(t *testing.T) {
+	all := transact(1, OK, put(0), put(1), put(2), put(3))
+	for want, histories := range map[error]map[string][]Op{
+		nil: {
+			"checks that hold":                  {write(1, OK, put(0)), transact(2, OK, check(0, 1), absent(1), put(2)), read(1, 0, 2)},
+			"any failed change blamed":          {all, transact(2, Exists, check(0, 7), absent(3)).blaming(1)},
+			"a wipe of the first partition":     {all, wipe(OK), read(0, 0, 1, 1)},
+			"ETags that fall from row to row":   {transact(5, OK, put(0), put(2)), write(6, OK, put(1)).stamped(4)},
+			"a check of a row with a later one": {write(5, OK, put(0)), transact(6, OK, check(0, 5), put(2)).stamped(4)},
+		},
+		ErrNotLinearizable: {
+			"half of one":                 {transact(1, Unknown, put(0), put(3)), read(1, 0, 0, 0)},
+			"the new row, then the old":   {transact(1, OK, put(1), put(0)).during(0, 100), read(1), read(1, 0)},
+			"write skew":                  {transact(1, OK, absent(0), put(2)).during(0, 100), transact(2, OK, absent(2), put(0))},
+			"a check that writes":         {write(1, OK, put(0)), transact(2, OK, check(0, 1), put(2)), read(2)},
+			"a change blamed that holds":  {all, transact(2, Exists, put(0), absent(3))},
+			"a failure that shows":        {transact(1, Missing, put(0), check(3, 0)).blaming(1), read(1)},
+			"a wipe that goes too far":    {all, wipe(OK), read(0, 0, 0, 1)},
+			"an ETag that goes back":      {write(5, OK, put(2)), transact(6, OK, put(0), put(2)).stamped(4)},
+			"a success despite its check": {transact(1, OK, put(0), check(3, 0))},
+		},
+	} {
+		for name, ops := range histories {
+			if err := Check(Spread, inTurn(ops...), time.Minute); !errors.Is(err, want) {
+				t.Errorf("%s: got %v, want %v", name, err, want)
+			}
 		}
 	}
 }
 
 func TestARetryThatIsAppliedAgainShowsInItsETag(t *testing.T) {
 	ops := inTurn(write(1, OK, put(0)).during(0, 100).stamped(2), read(1))
-	if err := Check(ops, time.Minute); !errors.Is(err, ErrAppliedTwice) {
+	if err := Check(OnePartition, ops, time.Minute); !errors.Is(err, ErrAppliedTwice) {
 		t.Errorf("got %v, want %v", err, ErrAppliedTwice)
 	}
 }
@@ -133,14 +171,14 @@ func TestAHistoryThatIsTooHardFails(t *testing.T) {
 	for id := range WriteID(60) {
 		ops = append(ops, write(id+1, Unknown, put(0)))
 	}
-	if err := Check(inTurn(append(ops, read(99))...), 10*time.Millisecond); !errors.Is(err, ErrUndecided) {
+	if err := Check(OnePartition, inTurn(append(ops, read(99))...), 10*time.Millisecond); !errors.Is(err, ErrUndecided) {
 		t.Errorf("got %v, want %v", err, ErrUndecided)
 	}
 }
 
 func TestThePictureNamesTheOperations(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "history.html")
-	if err := Visualize(inTurn(write(1, OK, put(0)), write(2, Unknown, remove(0, 1)), read(3)), time.Minute, path); err != nil {
+	if err := Visualize(OnePartition, inTurn(write(1, OK, put(0)), write(2, Unknown, remove(0, 1)), read(3)), time.Minute, path); err != nil {
 		t.Fatal(err)
 	}
 	if page, err := os.ReadFile(path); err != nil || !strings.Contains(string(page), "w2: delete 0 if w1") {

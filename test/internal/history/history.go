@@ -1,4 +1,4 @@
-// Package history decides whether what clients saw of one partition is linearizable.
+// Package history decides whether what clients saw of a few rows is linearizable.
 //
 // Every write has a number of its own, which it stores in its rows. So a read says which write it saw, and a
 // condition can be modelled by the write whose ETag it gave, even if that write's own answer was lost.
@@ -12,8 +12,17 @@ import (
 	"trestle/test/driver"
 )
 
-// RowCount is how many rows a partition can have. So few keep the clients in each other's way.
+// RowCount is how many rows a history can have. So few keep the clients in each other's way.
 const RowCount = 4
+
+// Layout says how many of a history's rows, from the first on, share a partition. Each of the others has its own.
+type Layout int
+
+// The layouts.
+const (
+	OnePartition Layout = RowCount
+	Spread       Layout = 2
+)
 
 // WriteID numbers a write, from 1.
 type WriteID int64
@@ -67,8 +76,10 @@ type Op struct {
 
 	Write   WriteID  `json:",omitempty"`
 	Changes []Change `json:",omitempty"`
-	// Clears is set for a deletion of the whole partition.
+	// Clears is set for a deletion of the first row's whole partition.
 	Clears bool `json:",omitempty"`
+	// Transaction is set if the changes are checked in no order, so that any which fails may be blamed.
+	Transaction bool `json:",omitempty"`
 	// Stamp is the time in the ETag that the write was given, if it was.
 	Stamp time.Time `json:",omitzero"`
 	// Culprit is the index of the change whose condition failed.

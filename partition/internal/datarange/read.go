@@ -121,7 +121,7 @@ func (r *Range) scan(ctx context.Context, req *clusterpb.ScanRequest, onFollower
 	}
 	// A follower that needs the range closed fails to close it, and the router turns to the leader.
 	err = r.readAt(ctx, req.Table.Id, now, func(at table.ReadTime) (err error) {
-		chunk, err = r.readChunk(ctx, table.Scan{ScanRequest: req, Span: asked.Intersect(held), Match: match, ReadTime: at, Claim: r.claimOfScan(req)}, deadline)
+		chunk, err = r.readChunk(ctx, table.Scan{ScanRequest: req, Span: asked.Intersect(held), Match: match, ReadTime: at}, deadline)
 		return err
 	})
 	// A follower may not have heard yet that the table has a history.

@@ -106,7 +106,7 @@ func (r *Range) readChunk(ctx context.Context, scan table.Scan, deadline time.Ti
 			permits.Release(1)
 		}
 	}()
-	scan.OnLarge = func() { large = true }
+	scan.OnLarge, scan.Claim = func() { large = true }, r.claimOfScan(scan.ScanRequest)
 	unlocked := &waiter{in: r, claim: scan.Claim, queues: scan.Claim.ReadsUpTo == table.Never, patience: maxLockWait}
 	defer unlocked.leave()
 	for {

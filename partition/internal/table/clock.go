@@ -77,16 +77,19 @@ func (m *Machine) stamped(state *clusterpb.RangeState, cmd *clusterpb.Command, n
 
 // stampFloor returns what a write's Timestamp must be above, in a table that is ahead or while the time is in doubt.
 func (s State) stampFloor(present, ahead, latest int64) int64 {
-	// A retired rule by a property tells its entities from later ones only by their Timestamps.
-	retiring := slices.ContainsFunc(s.GetRetired(), func(r *clusterpb.RetiredExpiry) bool { return r.Rule.Property != "" })
 	switch {
 	case s.GetSettings().GetExpiry().GetLifetime() == 0:
 		return ahead
-	case retiring || ahead <= max(present, latest)+maxStampLead:
+	case s.isRetiring() || ahead <= max(present, latest)+maxStampLead:
 		return max(ahead, latest-1)
 	default:
 		return latest - 1
 	}
+}
+
+// isRetiring reports whether the table has a retired rule by a property, which tells its entities from later ones only by their Timestamps.
+func (s State) isRetiring() bool {
+	return slices.ContainsFunc(s.GetRetired(), func(r *clusterpb.RetiredExpiry) bool { return r.Rule.Property != "" })
 }
 
 func findAhead(state *clusterpb.RangeState, tableID uint64) (int, bool) {

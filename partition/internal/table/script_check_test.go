@@ -31,6 +31,9 @@ func (s *script) checkInvariants(r *replica) {
 	if !slices.EqualFunc(restarted.States(), r.machine.States(), func(a, b table.State) bool { return proto.Equal(a.TableState, b.TableState) }) {
 		s.t.Fatalf("%s: the machine has %v, and the store %v", s.line, r.machine.States(), restarted.States())
 	}
+	if !slices.Equal(holdersOf(restarted), holdersOf(r.machine)) || restarted.HasLocks() != r.machine.HasLocks() {
+		s.t.Fatalf("%s: the machine has the locks %v, and the store %v", s.line, holdersOf(r.machine), holdersOf(restarted))
+	}
 	for _, state := range r.machine.States() {
 		if state.NeedsUpkeep() {
 			continue

@@ -21,7 +21,8 @@ import (
 	"trestle/test/must"
 )
 
-// TestScripts runs the stories in testdata. Each line of a "run" is a command, or a read (see script_read_test.go).
+// TestScripts runs the stories in testdata. Each line of a "run" is a command, a read (see script_read_test.go),
+// or a step of a transaction or a backup (see script_transaction_test.go).
 // Any line takes [table=N], and a command [now=N] [latest=N] [id=X base=N]. Times are in ticks.
 //
 //	KIND PK/RK [Name=value ...] [if-match=N] [stamp=N] [if=FILTER] [return=old|new] [; KIND ...] [fence=N]
@@ -29,6 +30,7 @@ import (
 //	fill PK rows=N [Name=value ...]      one write of the rows 0000 and on, with # for the row's number
 //	configure [index=A,B+C] [ttl=N] [by=Name] [version=N], where B+C is a compound index
 //	step | build                         one step of the indexes' upkeep, or all of them
+//	finish                               the steps of any staged write
 //	find cutoff=N | expire               the leader's search for expired entities, and the commands that it gave
 //	clear [PK] | drop | close | sweep
 //	split [generation=N] | range N       at the middle of the keys; the child is range 2
@@ -42,7 +44,7 @@ func TestScripts(t *testing.T) {
 		store, err := pebble.Open("", &pebble.Options{FS: vfs.NewMem(), Logger: pebble.DefaultLogger, FormatMajorVersion: pebble.FormatNewest})
 		must.OK(t, err)
 		defer func() { must.OK(t, store.Close()) }()
-		s := &script{t: t, store: store}
+		s := &script{t: t, store: store, attempts: make(map[uint64]*scriptedAttempt)}
 		s.open(&clusterpb.RangeState{Range: &clusterpb.RangeDescriptor{Id: 1, Span: keys.AllEntities().Proto()}, Sum: &clusterpb.RowSum{}})
 		s.replica = s.ranges[0]
 		datadriven.RunTest(t, path, func(_ *testing.T, d *datadriven.TestData) string {
@@ -70,6 +72,9 @@ type script struct {
 	version  uint64
 	readTime table.ReadTime
 	found    []*clusterpb.Expire
+	attempts map[uint64]*scriptedAttempt
+	// outcome is that of the last command.
+	outcome *clusterpb.Outcome
 }
 
 type replica struct {
@@ -123,6 +128,14 @@ func (s *script) run(line string) string {
 	case "range":
 		s.replica = s.ranges[number("n="+words[1], "n", 0)-1]
 		return "in range " + words[1]
+	case "prepare", "commit", "decide", "resolve", "decision", "forget", "locks", "hold", "backup":
+		return s.runTransactional(line, layout)
+	case "finish":
+		for s.machine.HasStaged() {
+			s.apply(line, &clusterpb.Command{Kind: &clusterpb.Command_ContinueWrite{ContinueWrite: s.machine.FirstStaged()}})
+			words = append(words, "")
+		}
+		return fmt.Sprint("steps: ", len(words)-1)
 	case "get":
 		return s.get(line, layout)
 	case "scan", "count":
@@ -132,10 +145,11 @@ func (s *script) run(line string) string {
 	case "find":
 		return s.find(line, layout)
 	case "expire":
+		result := "done"
 		for _, expire := range s.found {
-			s.apply(line, &clusterpb.Command{Kind: &clusterpb.Command_Expire{Expire: expire}})
+			result = s.apply(line, &clusterpb.Command{Kind: &clusterpb.Command_Expire{Expire: expire}})
 		}
-		return "done"
+		return result
 	case "build":
 		steps := 0
 		for ; s.machine.State(layout.Id).NeedsUpkeep() && steps < 100; steps++ {
@@ -229,7 +243,7 @@ func parseValue(text string) entity.Value {
 
 var kinds = map[string]entity.OpKind{
 	"insert": entity.Insert, "replace": entity.Replace, "merge": entity.Merge,
-	"upsert": entity.InsertOrReplace, "upmerge": entity.InsertOrMerge, "delete": entity.Delete, "update": entity.Update,
+	"upsert": entity.InsertOrReplace, "upmerge": entity.InsertOrMerge, "delete": entity.Delete, "update": entity.Update, "check": entity.Check,
 }
 
 func parseOp(in keys.Table, text string) *clusterpb.Write_Op {
@@ -257,6 +271,7 @@ func parseOp(in keys.Table, text string) *clusterpb.Write_Op {
 	if etag := number(text, "if-match", -1); etag >= 0 {
 		op.IfMatch, op.MustExist = &etag, words[0] == "update"
 	}
+	op.MustNotExist = slices.Contains(words, "absent")
 	if stamp := number(text, "stamp", -1); stamp >= 0 {
 		op.Timestamp = &stamp
 	}
@@ -289,6 +304,7 @@ func (s *script) apply(line string, cmd *clusterpb.Command) string {
 	must.OK(s.t, s.machine.Committing(batch))
 	must.OK(s.t, batch.Commit(pebble.NoSync))
 	s.machine.Committed()
+	s.outcome = outcome
 	switch {
 	case child != nil:
 		s.open(child)

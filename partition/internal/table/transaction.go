@@ -7,13 +7,11 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 
 	"trestle/partition/internal/records"
 	"trestle/proto/clusterpb"
-	"trestle/proto/entity"
 	"trestle/proto/errcode"
 	"trestle/proto/keys"
 )
@@ -27,9 +25,9 @@ import (
 // The commit's time is the latest of the parts'. A range may be closed beyond that by the time that it resolves,
 // so a read of the past waits for the locks that are not later than its moment.
 
-// maxAttemptAge is, in ticks, how long after its first lock an attempt may commit. It is far less than a Decision's life,
+// maxAttemptAge is how long after its first lock an attempt may commit: a minute. It is far less than a Decision's life,
 // so no attempt commits after the record of its abort is forgotten.
-const maxAttemptAge = int64(time.Minute / entity.Tick)
+const maxAttemptAge = decisionLife / 10
 
 func (m *Machine) transact(batch *pebble.Batch, state *clusterpb.RangeState, cmd *clusterpb.Command, now int64) (*clusterpb.Outcome, error) {
 	t, held := cmd.GetTransact(), keys.SpanOf(state.Range.Span)
@@ -135,9 +133,14 @@ func (m *Machine) checkPart(store pebble.Reader, index uint64, t *clusterpb.Tran
 // timesOfPart returns the time and the Timestamp that the part would have by itself.
 func (m *Machine) timesOfPart(state *clusterpb.RangeState, cmd *clusterpb.Command, now int64) *clusterpb.Prepared {
 	at := nextSharedTime(state, now)
-	own := &clusterpb.Prepared{First: at, Last: at, Timestamp: max(at, state.Clock+1), Expiry: int64(Never)}
+	own := &clusterpb.Prepared{First: at, Last: at, Timestamp: at, Expiry: int64(Never)}
 	for _, write := range cmd.Writes() {
-		own.Timestamp = max(own.Timestamp, m.State(write.TableId).stampFloor(at, aheadOf(state, write.TableId), cmd.LatestTime)+1)
+		s, highest := m.State(write.TableId), max(state.Clock, aheadOf(state, write.TableId))
+		// An ETag need only be new. One that had to rise would spread the future to every table of the transaction.
+		if highest > at+maxAttemptAge && !s.isRetiring() {
+			highest = 0
+		}
+		own.Timestamp = max(own.Timestamp, s.stampFloor(at, highest, cmd.LatestTime)+1)
 	}
 	return own
 }

@@ -270,12 +270,15 @@ func TestATableThatIsTruncatedOrRenamedMeanwhileIsWholeOrEmpty(t *testing.T) {
 			must.ErrorOf(s.Table("Purged").TruncateWith(ctx, client.DeleteOptions{Purge: true})))
 	})}
 	recipient := must.Get(age.GenerateX25519Identity()).Recipient()
-	manifest := must.Get(backup.Take(ctx, s.operator(), store, backup.TakeOptions{Recipients: []age.Recipient{recipient}}, new(backup.Progress)))
+	var notices []string
+	progress := &backup.Progress{Notice: func(notice string) { notices = append(notices, notice) }}
+	manifest := must.Get(backup.Take(ctx, s.operator(), store, backup.TakeOptions{Recipients: []age.Recipient{recipient}}, progress))
 	entities := make(map[string]int64)
 	for _, table := range manifest.Tables {
 		entities[table.Name] = table.Entities
 	}
 	must.Equal(t, entities, map[string]int64{"Purged": 0, "Renamed": 100, "Truncated": 100})
-	must.Equal(t, len(manifest.LeftOut), 0)
+	must.Equal(t, len(manifest.LeftOut), 1)
+	must.Equal(t, notices, []string{"The entities of table Purged of account " + manifest.Tables[0].Account + " are left out: it was truncated and purged during the backup."})
 	s.run("backup", "verify", dir)
 }

@@ -104,7 +104,11 @@ func (b *Backup) Restore(ctx context.Context, cluster *Cluster, o RestoreOptions
 		}
 	}
 	for _, left := range done.LeftOut {
-		progress.noticef("The backup lacks table %s of account %s: %s.", left.Name, left.Account, left.Reason)
+		what := "table"
+		if left.OnlyEntities {
+			what = "the entities of table"
+		}
+		progress.noticef("The backup lacks %s %s of account %s: %s.", what, left.Name, left.Account, left.Reason)
 	}
 	return done, nil
 }

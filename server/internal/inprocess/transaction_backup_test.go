@@ -146,3 +146,18 @@ func TestABackupHasAllOrNoneOfATransactionThatHoldsLocksAtItsMoment(t *testing.T
 		must.Equal(t, restored.balances(), afterTransfers(c.at.transfers()))
 	})
 }
+
+func TestABackupKeepsAPartitionThatIsTooLargeToDeleteInOneStep(t *testing.T) {
+	t.Parallel()
+	const batches = 25
+	b := newBank(t, 1)
+	for batch := range batches {
+		ops := hundredRows("large")
+		for i := range ops {
+			ops[i].Entity.RowKey += fmt.Sprint("-", batch)
+		}
+		must.OK(t, b.write(t.Context(), ops...))
+	}
+	restored := b.backUp(func(int) { must.OK(t, b.router.DeletePartition(t.Context(), account, tableName, "large")) })
+	must.Equal(t, restored.count(tableName, "PartitionKey eq 'large'"), 100*batches)
+}

@@ -32,17 +32,19 @@ const (
 // A transfer locks the first two accounts, and is decided with the third. The second is in a table of its own.
 type bank struct {
 	*cluster
-	accounts []router.TableKey
-	passed   atomic.Int64
+	accounts    []router.TableKey
+	passed      atomic.Int64
+	coordinator coordinator
 }
 
 func newBank(t *testing.T, nodes int, options ...func(*partition.Config)) *bank {
 	b := new(bank)
-	settings := partition.Config{Clock: b.now}
+	settings := partition.Config{Clock: b.now, Coordinator: &b.coordinator}
 	for _, option := range options {
 		option(&settings)
 	}
 	b.cluster = newCluster(t, nodes, 3, settings)
+	b.coordinator.join(b.cluster)
 	must.OK(t, b.router.CreateTable(t.Context(), account, otherTable))
 	for i, table := range []string{tableName, otherTable, tableName} {
 		b.accounts = append(b.accounts, b.keyIn(table, i+1, "account"))
@@ -51,14 +53,47 @@ func newBank(t *testing.T, nodes int, options ...func(*partition.Config)) *bank 
 	return b
 }
 
+// coordinator is the router through which the nodes settle locks. It hears of no split or merge from the test's own requests.
+type coordinator struct {
+	*router.Router
+	// looks counts the sweeps that have found a decision old, and asked for its locks.
+	looks atomic.Int64
+}
+
+func (c *coordinator) join(cluster *cluster) {
+	c.Router = router.New(router.Config{Cluster: cluster})
+	cluster.t.Cleanup(c.Close)
+}
+
+func (c *coordinator) OldestLock(ctx context.Context, spans keys.Spans) (entity.Ticks, error) {
+	defer c.looks.Add(1)
+	// A range that is down would hold each sweep up for seconds.
+	ctx, cancel := context.WithTimeout(ctx, lockedOut)
+	defer cancel()
+	return c.Router.OldestLock(ctx, spans)
+}
+
 // newBankWithHistory also has an index on the balances.
 func newBankWithHistory(t *testing.T, nodes int) *bank {
 	b := newBank(t, nodes)
+	b.keepHistories()
+	return b
+}
+
+func (b *bank) keepHistories() {
 	for _, table := range []string{tableName, otherTable} {
-		must.OK(t, b.router.SetHistory(t.Context(), account, table, day))
+		must.OK(b.t, b.router.SetHistory(b.t.Context(), account, table, day))
 		b.createIndexes(table, "N")
 	}
-	return b
+}
+
+// confineOtherTable makes the second account's table anew with one slot, so that it has no keys in the decision's range.
+func (b *bank) confineOtherTable() {
+	for confined := false; !confined; confined = keys.EvenSpans(3)[1].Contains(b.stored(b.accounts[1])) {
+		must.OK(b.t, b.router.DeleteTable(b.t.Context(), account, otherTable))
+		must.OK(b.t, b.router.CreateTableWith(b.t.Context(), account, otherTable, entity.Rules{}, 1))
+	}
+	b.open()
 }
 
 func (b *bank) now() time.Time { return time.Now().Add(time.Duration(b.passed.Load())) }

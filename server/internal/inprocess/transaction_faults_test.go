@@ -138,3 +138,13 @@ func (c commitCut) run(t *testing.T, cutAt int) (reached bool) {
 	b.wantInHistory(b.wantOneTransfer("token"))
 	return reached
 }
+
+func TestARouterThatStaysAtWorkUnderLocksLosesThemInTheEnd(t *testing.T) {
+	t.Parallel()
+	b := newBank(t, 1)
+	s := b.stopped(b.transfer("token"), beforeCommit)
+	b.awaitNoLocks()
+	must.Equal(t, b.balances(), afterTransfers(0))
+	must.OK(t, must.ErrorOf(s.finish()))
+	b.wantOneTransfer("token")
+}

@@ -4,16 +4,17 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"google.golang.org/protobuf/proto"
 
 	"trestle/partition"
 	"trestle/partition/recovery"
 	"trestle/proto/clusterpb"
 	"trestle/proto/entity"
+	"trestle/proto/errcode"
 	"trestle/proto/keys"
 	"trestle/router"
 	"trestle/test/must"
@@ -69,6 +70,48 @@ func (u upheaval) survive(t *testing.T, at stop, dies bool) {
 	b.wantInHistory(b.wantOneTransfer("token"))
 }
 
+func TestASplitLeavesTheParentNoneOfTheChildsLocks(t *testing.T) {
+	t.Parallel()
+	b := newBank(t, 1)
+	b.stopped(b.transfer("token"), beforeCommit)
+	b.splitBefore(b.accounts[0])
+	must.Equal(t, must.Get(b.router.OldestLock(t.Context(), keys.Spans{keys.SpanOf(b.state(1).Range.Span)})), entity.Never)
+}
+
+func TestANewLeaderSettlesLocksThoughNobodyWrites(t *testing.T) {
+	t.Parallel()
+	b := newBank(t, 3)
+	b.leadFromNode1(1)
+	s := b.stopped(b.transfer("token"), afterCommit)
+	must.Await(t, "the locks are old", func() bool { return s.asked.Load() > 0 })
+	b.cutPower("1")
+	s.die()
+	b.awaitNoLocks()
+	must.Equal(t, b.balances(), afterTransfers(1))
+}
+
+func TestADelayedTryIsRefusedByARangeThatHasItsKeysBack(t *testing.T) {
+	t.Parallel()
+	b := newBank(t, 1)
+	ctx, hangUp := context.WithCancel(t.Context())
+	defer hangUp()
+	var delayed caller
+	var child uint64
+	b.setIntercept(func(req *clusterpb.CallRequest, call caller) (*clusterpb.CallResponse, error) {
+		if req.GetCommand().GetTransact() == nil || delayed != nil {
+			return call()
+		}
+		defer hangUp()
+		again := proto.CloneOf(req)
+		delayed, child = func() (*clusterpb.CallResponse, error) { return b.Call(t.Context(), "1", again) }, b.splitBefore(b.accounts[0])
+		return call()
+	})
+	wantCode(t, must.ErrorOf(b.router.Transact(ctx, account, transaction("", b.accounts[:1], add(1)))), errcode.ServerBusy)
+	b.merge(1, child)
+	must.Get(delayed())
+	must.Equal(t, b.balances(), afterTransfers(0))
+}
+
 // TestEveryUpheavalUnderLocks has the other stops and endings.
 func TestLocksAndDecisionsGoWithTheirKeys(t *testing.T) {
 	t.Parallel()
@@ -77,35 +120,10 @@ func TestLocksAndDecisionsGoWithTheirKeys(t *testing.T) {
 
 func sweepingOften(cfg *partition.Config) { cfg.SweepInterval = 200 * time.Millisecond }
 
-// sweepWatcher stands between the nodes and the router that settles their locks.
-type sweepWatcher struct {
-	bank atomic.Pointer[bank]
-	// looks counts the sweeps that have found a decision old, and asked for its locks.
-	looks atomic.Int64
-}
-
-func (w *sweepWatcher) IsRunning(ctx context.Context, attempt *clusterpb.Attempt) bool {
-	return w.bank.Load().router.IsRunning(ctx, attempt)
-}
-
-func (w *sweepWatcher) Decide(ctx context.Context, decide *clusterpb.Decide) (*clusterpb.Resolve, error) {
-	return w.bank.Load().router.Decide(ctx, decide)
-}
-
-func (w *sweepWatcher) OldestLock(ctx context.Context, spans keys.Spans) (entity.Ticks, error) {
-	defer w.looks.Add(1)
-	// A range that is down would hold each sweep up for seconds.
-	ctx, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
-	defer cancel()
-	return w.bank.Load().router.OldestLock(ctx, spans)
-}
-
 func TestACommitIsKeptForAsLongAsAnyOfItsLocks(t *testing.T) {
 	t.Parallel()
 	together(t, map[string]bool{"in a range that is down": true, "of a slow router": false}, func(t *testing.T, down bool) {
-		var w sweepWatcher
-		b := newBank(t, 1, sweepingOften, func(cfg *partition.Config) { cfg.Coordinator = &w })
-		w.bank.Store(b)
+		b := newBank(t, 1, sweepingOften)
 		b.move(1)
 		s := b.stopped(b.transfer("token"), afterCommit)
 		var disks map[string]*vfs.MemFS
@@ -114,7 +132,7 @@ func TestACommitIsKeptForAsLongAsAnyOfItsLocks(t *testing.T) {
 			s.die()
 		}
 		b.pass(2 * clusterpb.DecisionLife)
-		must.Await(t, "a sweep has ended", func() bool { return w.looks.Load() >= 2 || !down && !b.hasLocks() })
+		must.Await(t, "a sweep has ended", func() bool { return b.coordinator.looks.Load() >= 2 || !down && !b.hasLocks() })
 		s.die()
 		b.restorePower(disks)
 		must.Equal(t, b.balances(), afterTransfers(1))
@@ -126,7 +144,6 @@ func TestACommitIsKeptForAsLongAsAnyOfItsLocks(t *testing.T) {
 func (b *bank) awaitForgotten(t router.Transaction, first entity.Ticks) {
 	b.t.Helper()
 	must.Await(b.t, "the token is forgotten", func() bool {
-		// Each try takes locks, which a sweep would wait for if they were old.
 		done, err := b.transact(t)
 		return err == nil && done.Timestamp != first
 	})
@@ -186,5 +203,6 @@ func (b *bank) recoverFrom(id string) {
 	must.OK(b.t, err)
 	must.OK(b.t, errors.Join(plan.Write(ctx, "new", disk, b.settings.Path), survivor.Close()))
 	b.cluster = newEmptyCluster(b.t, b.settings)
+	b.coordinator.join(b.cluster)
 	b.start("new", disk)
 }

@@ -2,11 +2,16 @@ package inprocess
 
 import (
 	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"trestle/proto/clusterpb"
 	"trestle/proto/entity"
 	"trestle/proto/errcode"
+	"trestle/router"
 	"trestle/test/must"
 )
 
@@ -147,20 +152,14 @@ func TestALockedEntityExpiresWhollyBeforeOrAfterItsTransaction(t *testing.T) {
 	together(t, map[string]stop{"before": beforeCommit, "after": afterCommit}, func(t *testing.T, at stop) {
 		b := newBank(t, 1, sweepingOften)
 		lease := b.accounts[1]
-		until := func(d time.Duration) []entity.Property {
-			return []entity.Property{{Name: "Until", Value: entity.DateTime(entity.TicksOf(b.now().Add(d)))}}
-		}
 		must.OK(t, b.router.SetExpiry(t.Context(), account, otherTable, 0, "Until"))
-		must.OK(t, b.put(t.Context(), lease, entity.Op{Kind: entity.Merge, Entity: entity.Entity{Properties: until(lifetime)}}))
+		must.OK(t, b.put(t.Context(), lease, entity.Op{Kind: entity.Merge, Entity: entity.Entity{Properties: b.until(lifetime)}}))
 		renewal := b.transfer("token")
-		renewal.Ops[1].MustExist, renewal.Ops[1].Entity.Properties = true, until(day)
+		renewal.Ops[1].MustExist, renewal.Ops[1].Entity.Properties = true, b.until(day)
 		s := b.stopped(renewal, at)
 
 		b.pass(lifetime + time.Second)
-		// This closes its range beyond the lease's end, and the leader's sweep finds it expired.
-		must.OK(t, b.put(t.Context(), b.keyIn(otherTable, 2, "later"), add(1)))
-		index := b.state(2).Index
-		must.Await(t, "the leader has swept", func() bool { return b.state(2).SweepNext >= index })
+		b.awaitSweep()
 		if at == afterCommit {
 			s.die()
 			must.Equal(t, b.balances(), afterTransfers(1))
@@ -170,4 +169,71 @@ func TestALockedEntityExpiresWhollyBeforeOrAfterItsTransaction(t *testing.T) {
 		}
 		b.verify()
 	})
+}
+
+func TestARetryWaitsForTheWitnessOfItsFirstTry(t *testing.T) {
+	t.Parallel()
+	b := newBank(t, 1)
+	// No lock is in the decision's table, so its truncation waits for none.
+	payment := transaction("token", b.accounts[1:], add(-1), add(1))
+	b.stopped(payment, stop{command: 2, after: true}).die()
+	must.OK(t, b.router.TruncateTable(t.Context(), account, tableName))
+	b.commit(payment)
+	must.Equal(t, b.balances(), []int64{missing, opening - 1, missing})
+}
+
+func TestATruncationComesAfterATransactionThatCommitsBehindItsFence(t *testing.T) {
+	t.Parallel()
+	b, fenced := newBankWithHistory(t, 1), new(atomic.Bool)
+	s := b.stopped(b.transfer("token"), beforeCommit)
+	b.setIntercept(func(req *clusterpb.CallRequest, call caller) (*clusterpb.CallResponse, error) {
+		fenced.CompareAndSwap(false, req.GetTableState() != 0)
+		return call()
+	})
+	keeper, truncated := b.sideRouter(), make(chan error, 1)
+	go func() { truncated <- keeper.TruncateTable(t.Context(), account, otherTable) }()
+	must.Await(t, "the table is fenced", fenced.Load)
+	b.pass(time.Second)
+	done, err := s.finish()
+	must.OK(t, errors.Join(err, <-truncated))
+	changes := must.Get(b.feed(t.Context(), otherTable))
+	if !slices.ContainsFunc(changes, func(c router.Change) bool { return c.Time == done.Timestamp }) {
+		t.Errorf("the feed lacks the transfer: %v", outline(changes))
+	}
+}
+
+func TestAStaleRouterFindsTheNewTableForATransaction(t *testing.T) {
+	t.Parallel()
+	b, ctx := newBank(t, 1), t.Context()
+	reader, writer := b.staleRouter(), b.staleRouter()
+	must.OK(t, b.sideRouter().TruncateTable(ctx, account, otherTable))
+	must.OK(t, b.put(ctx, b.accounts[1], add(7)))
+	must.Equal(t, balancesOf(must.Get(reader.ReadTransaction(ctx, account, b.accounts))), []int64{opening, 7, opening})
+	must.Get(writer.Transact(ctx, account, b.transfer("")))
+	must.Equal(t, b.balances(), []int64{opening - 2, 8, opening + 1})
+}
+
+func TestAnExpiryThatIsRemovedStillTakesWhatATransactionWroteBefore(t *testing.T) {
+	t.Parallel()
+	b, ctx := newBank(t, 1, sweepingOften), t.Context()
+	must.OK(t, b.router.SetExpiry(ctx, account, otherTable, 0, "Until"))
+	transfer := b.transfer("token")
+	transfer.Ops[1].Entity.Properties = b.until(-time.Second)
+	s := b.stopped(transfer, afterCommit)
+	must.OK(t, b.router.SetExpiry(ctx, account, otherTable, 0, ""))
+	b.pass(20 * time.Second)
+	b.awaitSweep()
+	s.release()
+	must.Equal(t, b.balances(), []int64{opening - 2, missing, opening + 1})
+}
+
+func (b *bank) until(d time.Duration) []entity.Property {
+	return []entity.Property{{Name: "Until", Value: entity.DateTime(entity.TicksOf(b.now().Add(d)))}}
+}
+
+// awaitSweep closes the second account's range at the present, and gives its leader the chance to sweep.
+func (b *bank) awaitSweep() {
+	must.OK(b.t, b.put(b.t.Context(), b.keyIn(otherTable, 2, "later"), add(1)))
+	index := b.state(2).Index
+	must.Await(b.t, "the leader has swept", func() bool { return b.state(2).SweepNext >= index })
 }

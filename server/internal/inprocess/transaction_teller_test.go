@@ -1,6 +1,7 @@
 package inprocess
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"sync"
@@ -40,6 +41,8 @@ type teller struct {
 	hangUp            context.CancelFunc
 	// asked counts the leaders' questions, and attempts those that have sent a last part.
 	asked, attempts atomic.Int64
+	// attempt is the id of the latest.
+	attempt atomic.Uint64
 
 	// turn has its commands go one at a time, and guards applied.
 	turn    sync.Mutex
@@ -100,6 +103,7 @@ func (s *teller) Call(ctx context.Context, id string, req *clusterpb.CallRequest
 	}
 	s.turn.Lock()
 	defer s.turn.Unlock()
+	s.attempt.Store(cmp.Or(cmd.GetTransact().GetAttempt().GetId(), s.attempt.Load()))
 	s.pause(stop{command: s.applied + 1})
 	resp, err := s.send(ctx, id, req)
 	if resp.GetOutcome() != nil {

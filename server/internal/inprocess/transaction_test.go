@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -70,6 +71,7 @@ func TestAClientThatGivesUpAtAnyStepIsToldTheTruth(t *testing.T) {
 		s := b.stopped(b.transfer("token"), at)
 		s.hangUp()
 		_, err := s.finish()
+		must.Await(t, "the router has given the attempt up", func() bool { return !s.own.IsMaking(s.attempt.Load()) })
 		b.awaitNoLocks()
 		must.Equal(t, b.balances(), afterTransfers(at.transfers()))
 		if at.transfers() == 0 {
@@ -182,7 +184,9 @@ func TestALockHoldsUpNoOtherEntity(t *testing.T) {
 func TestATransactionTakesTheLatestOfItsRangesTimes(t *testing.T) {
 	t.Parallel()
 	together(t, map[string]int{"a locked range": 0, "the decision's range": 2}, func(t *testing.T, ahead int) {
-		b := newBankWithHistory(t, 1)
+		b := newBank(t, 1)
+		b.confineOtherTable()
+		b.keepHistories()
 		neighbour := b.accounts[ahead]
 		neighbour.RowKey = "b"
 		b.pass(time.Second)
@@ -255,7 +259,7 @@ func TestAReadTransactionIsOneMomentWhateverHappensBetweenItsGets(t *testing.T) 
 	}
 }
 
-func TestAPageOfOnePartitionIsNotStarvedByAStreamOfTransactions(t *testing.T) {
+func TestAPageOfOnePartitionIsOneSnapshotAndNotStarvedByAStreamOfTransactions(t *testing.T) {
 	t.Parallel()
 	metrics := prometheus.NewRegistry()
 	b := newBank(t, 1, func(cfg *partition.Config) { cfg.Metrics = metrics })
@@ -270,19 +274,25 @@ func TestAPageOfOnePartitionIsNotStarvedByAStreamOfTransactions(t *testing.T) {
 	lockRow := func(row int) *teller {
 		key := b.accounts[0]
 		key.RowKey = fmt.Sprint(row)
-		return b.startTeller(transaction("", []router.TableKey{key, b.accounts[2]}, add(1), add(1)), stop{command: 2})
+		return b.startTeller(transaction("", []router.TableKey{key, b.accounts[2]}, add(1), add(1)), stop{command: 2, after: true})
 	}
 	holder := lockRow(0)
 	holder.awaitStop()
 	read := make(chan struct{})
 	go func() {
 		defer close(read)
-		if _, err := b.router.Query(t.Context(), account, tableName, router.Query{Filter: fmt.Sprintf("PartitionKey eq '%s'", b.accounts[0].PartitionKey)}); err != nil {
+		page, err := b.router.Query(t.Context(), account, tableName, router.Query{Filter: fmt.Sprintf("PartitionKey eq '%s'", b.accounts[0].PartitionKey)})
+		if err != nil {
 			t.Error(err)
+		}
+		for _, e := range page.Entities {
+			if row, ok := strings.CutPrefix(e.RowKey, "after "); ok && !slices.ContainsFunc(page.Entities, func(e entity.Entity) bool { return e.RowKey == row }) {
+				t.Errorf("a page has a write but not the transaction before it: %v", spellAll(page.Entities))
+			}
 		}
 	}()
 	must.Await(t, "the page waits", func() bool { return waits() > 0 })
-	// Each transaction ends only once the next has locked a row, or is made to wait.
+	// Each transaction ends only once the next has committed with a row locked, or is made to wait.
 	for row := 1; !isClosed(read); row++ {
 		if row > 20 {
 			t.Error("the page is still waiting")
@@ -290,6 +300,10 @@ func TestAPageOfOnePartitionIsNotStarvedByAStreamOfTransactions(t *testing.T) {
 		}
 		before, next := waits(), lockRow(row)
 		must.Await(t, "the next locks or waits", func() bool { return isClosed(next.reached) || waits() > before })
+		if key := b.accounts[0]; isClosed(next.reached) {
+			key.RowKey = fmt.Sprint("after ", row)
+			must.OK(t, b.put(t.Context(), key, add(1)))
+		}
 		must.OK(t, must.ErrorOf(holder.finish()))
 		holder = next
 		holder.awaitStop()

@@ -203,3 +203,12 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} keeps failing to send snapshots."
           runbook: docs/runbook.md#trestlesnapshotsfailing
+
+      # This allows for daily backups. The time is 0, which is quiet, until the cluster's first.
+      - alert: TrestleBackupOld
+        expr: time() - max by (namespace, job, cluster_id) (trestle_cluster_last_backup_timestamp_seconds > 0) > 36 * 3600
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The last good backup is {{ $value | humanizeDuration }} old."
+          runbook: docs/runbook.md#trestlebackupold

@@ -64,8 +64,10 @@ type StatusResponse struct {
 	Replicas uint32        `protobuf:"varint,2,opt,name=replicas,proto3" json:"replicas,omitempty"`
 	Nodes    []*NodeStatus `protobuf:"bytes,3,rep,name=nodes,proto3" json:"nodes,omitempty"`
 	// The catalog, which is range 0, and then the others in the order of their keys.
-	Ranges        []*RangeStatus `protobuf:"bytes,4,rep,name=ranges,proto3" json:"ranges,omitempty"`
-	Version       uint32         `protobuf:"varint,5,opt,name=version,proto3" json:"version,omitempty"`
+	Ranges  []*RangeStatus `protobuf:"bytes,4,rep,name=ranges,proto3" json:"ranges,omitempty"`
+	Version uint32         `protobuf:"varint,5,opt,name=version,proto3" json:"version,omitempty"`
+	// As in Settings.
+	LastBackup    int64 `protobuf:"varint,8,opt,name=last_backup,json=lastBackup,proto3" json:"last_backup,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -131,6 +133,13 @@ func (x *StatusResponse) GetRanges() []*RangeStatus {
 func (x *StatusResponse) GetVersion() uint32 {
 	if x != nil {
 		return x.Version
+	}
+	return 0
+}
+
+func (x *StatusResponse) GetLastBackup() int64 {
+	if x != nil {
+		return x.LastBackup
 	}
 	return 0
 }
@@ -1828,13 +1837,15 @@ var File_clusterpb_admin_proto protoreflect.FileDescriptor
 const file_clusterpb_admin_proto_rawDesc = "" +
 	"\n" +
 	"\x15clusterpb/admin.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/catalog.proto\x1a\x17clusterpb/command.proto\x1a\x15clusterpb/range.proto\"\x0f\n" +
-	"\rStatusRequest\"\xcf\x01\n" +
+	"\rStatusRequest\"\xf0\x01\n" +
 	"\x0eStatusResponse\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x1a\n" +
 	"\breplicas\x18\x02 \x01(\rR\breplicas\x124\n" +
 	"\x05nodes\x18\x03 \x03(\v2\x1e.trestle.cluster.v1.NodeStatusR\x05nodes\x127\n" +
 	"\x06ranges\x18\x04 \x03(\v2\x1f.trestle.cluster.v1.RangeStatusR\x06ranges\x12\x18\n" +
-	"\aversion\x18\x05 \x01(\rR\aversion\"\xae\x03\n" +
+	"\aversion\x18\x05 \x01(\rR\aversion\x12\x1f\n" +
+	"\vlast_backup\x18\b \x01(\x03R\n" +
+	"lastBackup\"\xae\x03\n" +
 	"\n" +
 	"NodeStatus\x12,\n" +
 	"\x04node\x18\x01 \x01(\v2\x18.trestle.cluster.v1.NodeR\x04node\x12\x0e\n" +

@@ -400,6 +400,87 @@ func (x *ReadRangeResponse) GetRuns() []*ReadRangeResponse_Run {
 	return nil
 }
 
+type RecordBackupRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The latest time that the backup can restore.
+	Moment        int64 `protobuf:"varint,1,opt,name=moment,proto3" json:"moment,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecordBackupRequest) Reset() {
+	*x = RecordBackupRequest{}
+	mi := &file_clusterpb_backup_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecordBackupRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecordBackupRequest) ProtoMessage() {}
+
+func (x *RecordBackupRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_backup_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecordBackupRequest.ProtoReflect.Descriptor instead.
+func (*RecordBackupRequest) Descriptor() ([]byte, []int) {
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *RecordBackupRequest) GetMoment() int64 {
+	if x != nil {
+		return x.Moment
+	}
+	return 0
+}
+
+type RecordBackupResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecordBackupResponse) Reset() {
+	*x = RecordBackupResponse{}
+	mi := &file_clusterpb_backup_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecordBackupResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecordBackupResponse) ProtoMessage() {}
+
+func (x *RecordBackupResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_backup_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecordBackupResponse.ProtoReflect.Descriptor instead.
+func (*RecordBackupResponse) Descriptor() ([]byte, []int) {
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{8}
+}
+
 type RestoreAccountRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Account       *Account               `protobuf:"bytes,1,opt,name=account,proto3" json:"account,omitempty"`
@@ -409,7 +490,7 @@ type RestoreAccountRequest struct {
 
 func (x *RestoreAccountRequest) Reset() {
 	*x = RestoreAccountRequest{}
-	mi := &file_clusterpb_backup_proto_msgTypes[7]
+	mi := &file_clusterpb_backup_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -421,7 +502,7 @@ func (x *RestoreAccountRequest) String() string {
 func (*RestoreAccountRequest) ProtoMessage() {}
 
 func (x *RestoreAccountRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[7]
+	mi := &file_clusterpb_backup_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -434,7 +515,7 @@ func (x *RestoreAccountRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreAccountRequest.ProtoReflect.Descriptor instead.
 func (*RestoreAccountRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{7}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *RestoreAccountRequest) GetAccount() *Account {
@@ -454,7 +535,7 @@ type RestoreAccountResponse struct {
 
 func (x *RestoreAccountResponse) Reset() {
 	*x = RestoreAccountResponse{}
-	mi := &file_clusterpb_backup_proto_msgTypes[8]
+	mi := &file_clusterpb_backup_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -466,7 +547,7 @@ func (x *RestoreAccountResponse) String() string {
 func (*RestoreAccountResponse) ProtoMessage() {}
 
 func (x *RestoreAccountResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[8]
+	mi := &file_clusterpb_backup_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -479,7 +560,7 @@ func (x *RestoreAccountResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreAccountResponse.ProtoReflect.Descriptor instead.
 func (*RestoreAccountResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{8}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *RestoreAccountResponse) GetTookKeys() bool {
@@ -499,7 +580,7 @@ type StartRestoreRequest struct {
 
 func (x *StartRestoreRequest) Reset() {
 	*x = StartRestoreRequest{}
-	mi := &file_clusterpb_backup_proto_msgTypes[9]
+	mi := &file_clusterpb_backup_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -511,7 +592,7 @@ func (x *StartRestoreRequest) String() string {
 func (*StartRestoreRequest) ProtoMessage() {}
 
 func (x *StartRestoreRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[9]
+	mi := &file_clusterpb_backup_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -524,7 +605,7 @@ func (x *StartRestoreRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartRestoreRequest.ProtoReflect.Descriptor instead.
 func (*StartRestoreRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{9}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *StartRestoreRequest) GetTable() *Table {
@@ -544,7 +625,7 @@ type StartRestoreResponse struct {
 
 func (x *StartRestoreResponse) Reset() {
 	*x = StartRestoreResponse{}
-	mi := &file_clusterpb_backup_proto_msgTypes[10]
+	mi := &file_clusterpb_backup_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -556,7 +637,7 @@ func (x *StartRestoreResponse) String() string {
 func (*StartRestoreResponse) ProtoMessage() {}
 
 func (x *StartRestoreResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[10]
+	mi := &file_clusterpb_backup_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -569,7 +650,7 @@ func (x *StartRestoreResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartRestoreResponse.ProtoReflect.Descriptor instead.
 func (*StartRestoreResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{10}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *StartRestoreResponse) GetTable() *Table {
@@ -591,7 +672,7 @@ type RestoreRowsRequest struct {
 
 func (x *RestoreRowsRequest) Reset() {
 	*x = RestoreRowsRequest{}
-	mi := &file_clusterpb_backup_proto_msgTypes[11]
+	mi := &file_clusterpb_backup_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -603,7 +684,7 @@ func (x *RestoreRowsRequest) String() string {
 func (*RestoreRowsRequest) ProtoMessage() {}
 
 func (x *RestoreRowsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[11]
+	mi := &file_clusterpb_backup_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -616,7 +697,7 @@ func (x *RestoreRowsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreRowsRequest.ProtoReflect.Descriptor instead.
 func (*RestoreRowsRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{11}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *RestoreRowsRequest) GetTable() *TableName {
@@ -648,7 +729,7 @@ type RestoreRowsResponse struct {
 
 func (x *RestoreRowsResponse) Reset() {
 	*x = RestoreRowsResponse{}
-	mi := &file_clusterpb_backup_proto_msgTypes[12]
+	mi := &file_clusterpb_backup_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -660,7 +741,7 @@ func (x *RestoreRowsResponse) String() string {
 func (*RestoreRowsResponse) ProtoMessage() {}
 
 func (x *RestoreRowsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[12]
+	mi := &file_clusterpb_backup_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -673,7 +754,7 @@ func (x *RestoreRowsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreRowsResponse.ProtoReflect.Descriptor instead.
 func (*RestoreRowsResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{12}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{14}
 }
 
 type AdvanceRequest struct {
@@ -685,7 +766,7 @@ type AdvanceRequest struct {
 
 func (x *AdvanceRequest) Reset() {
 	*x = AdvanceRequest{}
-	mi := &file_clusterpb_backup_proto_msgTypes[13]
+	mi := &file_clusterpb_backup_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -697,7 +778,7 @@ func (x *AdvanceRequest) String() string {
 func (*AdvanceRequest) ProtoMessage() {}
 
 func (x *AdvanceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[13]
+	mi := &file_clusterpb_backup_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -710,7 +791,7 @@ func (x *AdvanceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdvanceRequest.ProtoReflect.Descriptor instead.
 func (*AdvanceRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{13}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *AdvanceRequest) GetAdvance() *AdvanceRestore {
@@ -728,7 +809,7 @@ type AdvanceResponse struct {
 
 func (x *AdvanceResponse) Reset() {
 	*x = AdvanceResponse{}
-	mi := &file_clusterpb_backup_proto_msgTypes[14]
+	mi := &file_clusterpb_backup_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -740,7 +821,7 @@ func (x *AdvanceResponse) String() string {
 func (*AdvanceResponse) ProtoMessage() {}
 
 func (x *AdvanceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[14]
+	mi := &file_clusterpb_backup_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -753,7 +834,7 @@ func (x *AdvanceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdvanceResponse.ProtoReflect.Descriptor instead.
 func (*AdvanceResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{14}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{16}
 }
 
 type ReadRangeResponse_Header struct {
@@ -768,7 +849,7 @@ type ReadRangeResponse_Header struct {
 
 func (x *ReadRangeResponse_Header) Reset() {
 	*x = ReadRangeResponse_Header{}
-	mi := &file_clusterpb_backup_proto_msgTypes[15]
+	mi := &file_clusterpb_backup_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -780,7 +861,7 @@ func (x *ReadRangeResponse_Header) String() string {
 func (*ReadRangeResponse_Header) ProtoMessage() {}
 
 func (x *ReadRangeResponse_Header) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[15]
+	mi := &file_clusterpb_backup_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -822,7 +903,7 @@ type ReadRangeResponse_Run struct {
 
 func (x *ReadRangeResponse_Run) Reset() {
 	*x = ReadRangeResponse_Run{}
-	mi := &file_clusterpb_backup_proto_msgTypes[16]
+	mi := &file_clusterpb_backup_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -834,7 +915,7 @@ func (x *ReadRangeResponse_Run) String() string {
 func (*ReadRangeResponse_Run) ProtoMessage() {}
 
 func (x *ReadRangeResponse_Run) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[16]
+	mi := &file_clusterpb_backup_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -904,7 +985,10 @@ const file_clusterpb_backup_proto_rawDesc = "" +
 	"\x03Run\x12\x19\n" +
 	"\btable_id\x18\x01 \x01(\x04R\atableId\x12\x1a\n" +
 	"\bentities\x18\x02 \x01(\rR\bentities\x12\x12\n" +
-	"\x04rows\x18\x03 \x01(\fR\x04rows\"N\n" +
+	"\x04rows\x18\x03 \x01(\fR\x04rows\"-\n" +
+	"\x13RecordBackupRequest\x12\x16\n" +
+	"\x06moment\x18\x01 \x01(\x03R\x06moment\"\x16\n" +
+	"\x14RecordBackupResponse\"N\n" +
 	"\x15RestoreAccountRequest\x125\n" +
 	"\aaccount\x18\x01 \x01(\v2\x1b.trestle.cluster.v1.AccountR\aaccount\"5\n" +
 	"\x16RestoreAccountResponse\x12\x1b\n" +
@@ -920,11 +1004,12 @@ const file_clusterpb_backup_proto_rawDesc = "" +
 	"\x13RestoreRowsResponse\"N\n" +
 	"\x0eAdvanceRequest\x12<\n" +
 	"\aadvance\x18\x01 \x01(\v2\".trestle.cluster.v1.AdvanceRestoreR\aadvance\"\x11\n" +
-	"\x0fAdvanceResponse2\x94\x05\n" +
+	"\x0fAdvanceResponse2\xf7\x05\n" +
 	"\rBackupService\x12^\n" +
 	"\vReadCatalog\x12&.trestle.cluster.v1.ReadCatalogRequest\x1a'.trestle.cluster.v1.ReadCatalogResponse\x12I\n" +
 	"\x04Hold\x12\x1f.trestle.cluster.v1.HoldRequest\x1a .trestle.cluster.v1.HoldResponse\x12X\n" +
-	"\bReadSpan\x12#.trestle.cluster.v1.ReadSpanRequest\x1a%.trestle.cluster.v1.ReadRangeResponse0\x01\x12g\n" +
+	"\bReadSpan\x12#.trestle.cluster.v1.ReadSpanRequest\x1a%.trestle.cluster.v1.ReadRangeResponse0\x01\x12a\n" +
+	"\fRecordBackup\x12'.trestle.cluster.v1.RecordBackupRequest\x1a(.trestle.cluster.v1.RecordBackupResponse\x12g\n" +
 	"\x0eRestoreAccount\x12).trestle.cluster.v1.RestoreAccountRequest\x1a*.trestle.cluster.v1.RestoreAccountResponse\x12a\n" +
 	"\fStartRestore\x12'.trestle.cluster.v1.StartRestoreRequest\x1a(.trestle.cluster.v1.StartRestoreResponse\x12^\n" +
 	"\vRestoreRows\x12&.trestle.cluster.v1.RestoreRowsRequest\x1a'.trestle.cluster.v1.RestoreRowsResponse\x12R\n" +
@@ -942,7 +1027,7 @@ func file_clusterpb_backup_proto_rawDescGZIP() []byte {
 	return file_clusterpb_backup_proto_rawDescData
 }
 
-var file_clusterpb_backup_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_clusterpb_backup_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_clusterpb_backup_proto_goTypes = []any{
 	(*ReadCatalogRequest)(nil),       // 0: trestle.cluster.v1.ReadCatalogRequest
 	(*ReadCatalogResponse)(nil),      // 1: trestle.cluster.v1.ReadCatalogResponse
@@ -951,57 +1036,61 @@ var file_clusterpb_backup_proto_goTypes = []any{
 	(*ReadSpanRequest)(nil),          // 4: trestle.cluster.v1.ReadSpanRequest
 	(*ReadRangeRequest)(nil),         // 5: trestle.cluster.v1.ReadRangeRequest
 	(*ReadRangeResponse)(nil),        // 6: trestle.cluster.v1.ReadRangeResponse
-	(*RestoreAccountRequest)(nil),    // 7: trestle.cluster.v1.RestoreAccountRequest
-	(*RestoreAccountResponse)(nil),   // 8: trestle.cluster.v1.RestoreAccountResponse
-	(*StartRestoreRequest)(nil),      // 9: trestle.cluster.v1.StartRestoreRequest
-	(*StartRestoreResponse)(nil),     // 10: trestle.cluster.v1.StartRestoreResponse
-	(*RestoreRowsRequest)(nil),       // 11: trestle.cluster.v1.RestoreRowsRequest
-	(*RestoreRowsResponse)(nil),      // 12: trestle.cluster.v1.RestoreRowsResponse
-	(*AdvanceRequest)(nil),           // 13: trestle.cluster.v1.AdvanceRequest
-	(*AdvanceResponse)(nil),          // 14: trestle.cluster.v1.AdvanceResponse
-	(*ReadRangeResponse_Header)(nil), // 15: trestle.cluster.v1.ReadRangeResponse.Header
-	(*ReadRangeResponse_Run)(nil),    // 16: trestle.cluster.v1.ReadRangeResponse.Run
-	(*Account)(nil),                  // 17: trestle.cluster.v1.Account
-	(*Table)(nil),                    // 18: trestle.cluster.v1.Table
-	(*HoldPast)(nil),                 // 19: trestle.cluster.v1.HoldPast
-	(*Span)(nil),                     // 20: trestle.cluster.v1.Span
-	(*TableLayout)(nil),              // 21: trestle.cluster.v1.TableLayout
-	(*TableName)(nil),                // 22: trestle.cluster.v1.TableName
-	(*AdvanceRestore)(nil),           // 23: trestle.cluster.v1.AdvanceRestore
+	(*RecordBackupRequest)(nil),      // 7: trestle.cluster.v1.RecordBackupRequest
+	(*RecordBackupResponse)(nil),     // 8: trestle.cluster.v1.RecordBackupResponse
+	(*RestoreAccountRequest)(nil),    // 9: trestle.cluster.v1.RestoreAccountRequest
+	(*RestoreAccountResponse)(nil),   // 10: trestle.cluster.v1.RestoreAccountResponse
+	(*StartRestoreRequest)(nil),      // 11: trestle.cluster.v1.StartRestoreRequest
+	(*StartRestoreResponse)(nil),     // 12: trestle.cluster.v1.StartRestoreResponse
+	(*RestoreRowsRequest)(nil),       // 13: trestle.cluster.v1.RestoreRowsRequest
+	(*RestoreRowsResponse)(nil),      // 14: trestle.cluster.v1.RestoreRowsResponse
+	(*AdvanceRequest)(nil),           // 15: trestle.cluster.v1.AdvanceRequest
+	(*AdvanceResponse)(nil),          // 16: trestle.cluster.v1.AdvanceResponse
+	(*ReadRangeResponse_Header)(nil), // 17: trestle.cluster.v1.ReadRangeResponse.Header
+	(*ReadRangeResponse_Run)(nil),    // 18: trestle.cluster.v1.ReadRangeResponse.Run
+	(*Account)(nil),                  // 19: trestle.cluster.v1.Account
+	(*Table)(nil),                    // 20: trestle.cluster.v1.Table
+	(*HoldPast)(nil),                 // 21: trestle.cluster.v1.HoldPast
+	(*Span)(nil),                     // 22: trestle.cluster.v1.Span
+	(*TableLayout)(nil),              // 23: trestle.cluster.v1.TableLayout
+	(*TableName)(nil),                // 24: trestle.cluster.v1.TableName
+	(*AdvanceRestore)(nil),           // 25: trestle.cluster.v1.AdvanceRestore
 }
 var file_clusterpb_backup_proto_depIdxs = []int32{
-	17, // 0: trestle.cluster.v1.ReadCatalogResponse.accounts:type_name -> trestle.cluster.v1.Account
-	18, // 1: trestle.cluster.v1.ReadCatalogResponse.tables:type_name -> trestle.cluster.v1.Table
-	19, // 2: trestle.cluster.v1.HoldRequest.hold:type_name -> trestle.cluster.v1.HoldPast
-	20, // 3: trestle.cluster.v1.ReadSpanRequest.keys:type_name -> trestle.cluster.v1.Span
-	21, // 4: trestle.cluster.v1.ReadSpanRequest.tables:type_name -> trestle.cluster.v1.TableLayout
-	19, // 5: trestle.cluster.v1.ReadSpanRequest.hold:type_name -> trestle.cluster.v1.HoldPast
-	20, // 6: trestle.cluster.v1.ReadRangeRequest.keys:type_name -> trestle.cluster.v1.Span
-	21, // 7: trestle.cluster.v1.ReadRangeRequest.tables:type_name -> trestle.cluster.v1.TableLayout
-	19, // 8: trestle.cluster.v1.ReadRangeRequest.hold:type_name -> trestle.cluster.v1.HoldPast
-	15, // 9: trestle.cluster.v1.ReadRangeResponse.header:type_name -> trestle.cluster.v1.ReadRangeResponse.Header
-	16, // 10: trestle.cluster.v1.ReadRangeResponse.runs:type_name -> trestle.cluster.v1.ReadRangeResponse.Run
-	17, // 11: trestle.cluster.v1.RestoreAccountRequest.account:type_name -> trestle.cluster.v1.Account
-	18, // 12: trestle.cluster.v1.StartRestoreRequest.table:type_name -> trestle.cluster.v1.Table
-	18, // 13: trestle.cluster.v1.StartRestoreResponse.table:type_name -> trestle.cluster.v1.Table
-	22, // 14: trestle.cluster.v1.RestoreRowsRequest.table:type_name -> trestle.cluster.v1.TableName
-	23, // 15: trestle.cluster.v1.AdvanceRequest.advance:type_name -> trestle.cluster.v1.AdvanceRestore
+	19, // 0: trestle.cluster.v1.ReadCatalogResponse.accounts:type_name -> trestle.cluster.v1.Account
+	20, // 1: trestle.cluster.v1.ReadCatalogResponse.tables:type_name -> trestle.cluster.v1.Table
+	21, // 2: trestle.cluster.v1.HoldRequest.hold:type_name -> trestle.cluster.v1.HoldPast
+	22, // 3: trestle.cluster.v1.ReadSpanRequest.keys:type_name -> trestle.cluster.v1.Span
+	23, // 4: trestle.cluster.v1.ReadSpanRequest.tables:type_name -> trestle.cluster.v1.TableLayout
+	21, // 5: trestle.cluster.v1.ReadSpanRequest.hold:type_name -> trestle.cluster.v1.HoldPast
+	22, // 6: trestle.cluster.v1.ReadRangeRequest.keys:type_name -> trestle.cluster.v1.Span
+	23, // 7: trestle.cluster.v1.ReadRangeRequest.tables:type_name -> trestle.cluster.v1.TableLayout
+	21, // 8: trestle.cluster.v1.ReadRangeRequest.hold:type_name -> trestle.cluster.v1.HoldPast
+	17, // 9: trestle.cluster.v1.ReadRangeResponse.header:type_name -> trestle.cluster.v1.ReadRangeResponse.Header
+	18, // 10: trestle.cluster.v1.ReadRangeResponse.runs:type_name -> trestle.cluster.v1.ReadRangeResponse.Run
+	19, // 11: trestle.cluster.v1.RestoreAccountRequest.account:type_name -> trestle.cluster.v1.Account
+	20, // 12: trestle.cluster.v1.StartRestoreRequest.table:type_name -> trestle.cluster.v1.Table
+	20, // 13: trestle.cluster.v1.StartRestoreResponse.table:type_name -> trestle.cluster.v1.Table
+	24, // 14: trestle.cluster.v1.RestoreRowsRequest.table:type_name -> trestle.cluster.v1.TableName
+	25, // 15: trestle.cluster.v1.AdvanceRequest.advance:type_name -> trestle.cluster.v1.AdvanceRestore
 	0,  // 16: trestle.cluster.v1.BackupService.ReadCatalog:input_type -> trestle.cluster.v1.ReadCatalogRequest
 	2,  // 17: trestle.cluster.v1.BackupService.Hold:input_type -> trestle.cluster.v1.HoldRequest
 	4,  // 18: trestle.cluster.v1.BackupService.ReadSpan:input_type -> trestle.cluster.v1.ReadSpanRequest
-	7,  // 19: trestle.cluster.v1.BackupService.RestoreAccount:input_type -> trestle.cluster.v1.RestoreAccountRequest
-	9,  // 20: trestle.cluster.v1.BackupService.StartRestore:input_type -> trestle.cluster.v1.StartRestoreRequest
-	11, // 21: trestle.cluster.v1.BackupService.RestoreRows:input_type -> trestle.cluster.v1.RestoreRowsRequest
-	13, // 22: trestle.cluster.v1.BackupService.Advance:input_type -> trestle.cluster.v1.AdvanceRequest
-	1,  // 23: trestle.cluster.v1.BackupService.ReadCatalog:output_type -> trestle.cluster.v1.ReadCatalogResponse
-	3,  // 24: trestle.cluster.v1.BackupService.Hold:output_type -> trestle.cluster.v1.HoldResponse
-	6,  // 25: trestle.cluster.v1.BackupService.ReadSpan:output_type -> trestle.cluster.v1.ReadRangeResponse
-	8,  // 26: trestle.cluster.v1.BackupService.RestoreAccount:output_type -> trestle.cluster.v1.RestoreAccountResponse
-	10, // 27: trestle.cluster.v1.BackupService.StartRestore:output_type -> trestle.cluster.v1.StartRestoreResponse
-	12, // 28: trestle.cluster.v1.BackupService.RestoreRows:output_type -> trestle.cluster.v1.RestoreRowsResponse
-	14, // 29: trestle.cluster.v1.BackupService.Advance:output_type -> trestle.cluster.v1.AdvanceResponse
-	23, // [23:30] is the sub-list for method output_type
-	16, // [16:23] is the sub-list for method input_type
+	7,  // 19: trestle.cluster.v1.BackupService.RecordBackup:input_type -> trestle.cluster.v1.RecordBackupRequest
+	9,  // 20: trestle.cluster.v1.BackupService.RestoreAccount:input_type -> trestle.cluster.v1.RestoreAccountRequest
+	11, // 21: trestle.cluster.v1.BackupService.StartRestore:input_type -> trestle.cluster.v1.StartRestoreRequest
+	13, // 22: trestle.cluster.v1.BackupService.RestoreRows:input_type -> trestle.cluster.v1.RestoreRowsRequest
+	15, // 23: trestle.cluster.v1.BackupService.Advance:input_type -> trestle.cluster.v1.AdvanceRequest
+	1,  // 24: trestle.cluster.v1.BackupService.ReadCatalog:output_type -> trestle.cluster.v1.ReadCatalogResponse
+	3,  // 25: trestle.cluster.v1.BackupService.Hold:output_type -> trestle.cluster.v1.HoldResponse
+	6,  // 26: trestle.cluster.v1.BackupService.ReadSpan:output_type -> trestle.cluster.v1.ReadRangeResponse
+	8,  // 27: trestle.cluster.v1.BackupService.RecordBackup:output_type -> trestle.cluster.v1.RecordBackupResponse
+	10, // 28: trestle.cluster.v1.BackupService.RestoreAccount:output_type -> trestle.cluster.v1.RestoreAccountResponse
+	12, // 29: trestle.cluster.v1.BackupService.StartRestore:output_type -> trestle.cluster.v1.StartRestoreResponse
+	14, // 30: trestle.cluster.v1.BackupService.RestoreRows:output_type -> trestle.cluster.v1.RestoreRowsResponse
+	16, // 31: trestle.cluster.v1.BackupService.Advance:output_type -> trestle.cluster.v1.AdvanceResponse
+	24, // [24:32] is the sub-list for method output_type
+	16, // [16:24] is the sub-list for method input_type
 	16, // [16:16] is the sub-list for extension type_name
 	16, // [16:16] is the sub-list for extension extendee
 	0,  // [0:16] is the sub-list for field type_name
@@ -1020,7 +1109,7 @@ func file_clusterpb_backup_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_backup_proto_rawDesc), len(file_clusterpb_backup_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   17,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -22,6 +22,7 @@ const (
 	BackupService_ReadCatalog_FullMethodName    = "/trestle.cluster.v1.BackupService/ReadCatalog"
 	BackupService_Hold_FullMethodName           = "/trestle.cluster.v1.BackupService/Hold"
 	BackupService_ReadSpan_FullMethodName       = "/trestle.cluster.v1.BackupService/ReadSpan"
+	BackupService_RecordBackup_FullMethodName   = "/trestle.cluster.v1.BackupService/RecordBackup"
 	BackupService_RestoreAccount_FullMethodName = "/trestle.cluster.v1.BackupService/RestoreAccount"
 	BackupService_StartRestore_FullMethodName   = "/trestle.cluster.v1.BackupService/StartRestore"
 	BackupService_RestoreRows_FullMethodName    = "/trestle.cluster.v1.BackupService/RestoreRows"
@@ -43,6 +44,8 @@ type BackupServiceClient interface {
 	// buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
 	// buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
 	ReadSpan(ctx context.Context, in *ReadSpanRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadRangeResponse], error)
+	// RecordBackup notes in the catalog that a backup has succeeded. It needs cluster version 4.
+	RecordBackup(ctx context.Context, in *RecordBackupRequest, opts ...grpc.CallOption) (*RecordBackupResponse, error)
 	RestoreAccount(ctx context.Context, in *RestoreAccountRequest, opts ...grpc.CallOption) (*RestoreAccountResponse, error)
 	StartRestore(ctx context.Context, in *StartRestoreRequest, opts ...grpc.CallOption) (*StartRestoreResponse, error)
 	RestoreRows(ctx context.Context, in *RestoreRowsRequest, opts ...grpc.CallOption) (*RestoreRowsResponse, error)
@@ -95,6 +98,16 @@ func (c *backupServiceClient) ReadSpan(ctx context.Context, in *ReadSpanRequest,
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type BackupService_ReadSpanClient = grpc.ServerStreamingClient[ReadRangeResponse]
+
+func (c *backupServiceClient) RecordBackup(ctx context.Context, in *RecordBackupRequest, opts ...grpc.CallOption) (*RecordBackupResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RecordBackupResponse)
+	err := c.cc.Invoke(ctx, BackupService_RecordBackup_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
 
 func (c *backupServiceClient) RestoreAccount(ctx context.Context, in *RestoreAccountRequest, opts ...grpc.CallOption) (*RestoreAccountResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
@@ -151,6 +164,8 @@ type BackupServiceServer interface {
 	// buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
 	// buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
 	ReadSpan(*ReadSpanRequest, grpc.ServerStreamingServer[ReadRangeResponse]) error
+	// RecordBackup notes in the catalog that a backup has succeeded. It needs cluster version 4.
+	RecordBackup(context.Context, *RecordBackupRequest) (*RecordBackupResponse, error)
 	RestoreAccount(context.Context, *RestoreAccountRequest) (*RestoreAccountResponse, error)
 	StartRestore(context.Context, *StartRestoreRequest) (*StartRestoreResponse, error)
 	RestoreRows(context.Context, *RestoreRowsRequest) (*RestoreRowsResponse, error)
@@ -173,6 +188,9 @@ func (UnimplementedBackupServiceServer) Hold(context.Context, *HoldRequest) (*Ho
 }
 func (UnimplementedBackupServiceServer) ReadSpan(*ReadSpanRequest, grpc.ServerStreamingServer[ReadRangeResponse]) error {
 	return status.Error(codes.Unimplemented, "method ReadSpan not implemented")
+}
+func (UnimplementedBackupServiceServer) RecordBackup(context.Context, *RecordBackupRequest) (*RecordBackupResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RecordBackup not implemented")
 }
 func (UnimplementedBackupServiceServer) RestoreAccount(context.Context, *RestoreAccountRequest) (*RestoreAccountResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RestoreAccount not implemented")
@@ -253,6 +271,24 @@ func _BackupService_ReadSpan_Handler(srv interface{}, stream grpc.ServerStream) 
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type BackupService_ReadSpanServer = grpc.ServerStreamingServer[ReadRangeResponse]
+
+func _BackupService_RecordBackup_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RecordBackupRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BackupServiceServer).RecordBackup(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: BackupService_RecordBackup_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BackupServiceServer).RecordBackup(ctx, req.(*RecordBackupRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
 
 func _BackupService_RestoreAccount_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(RestoreAccountRequest)
@@ -340,6 +376,10 @@ var BackupService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Hold",
 			Handler:    _BackupService_Hold_Handler,
+		},
+		{
+			MethodName: "RecordBackup",
+			Handler:    _BackupService_RecordBackup_Handler,
 		},
 		{
 			MethodName: "RestoreAccount",

@@ -361,7 +361,9 @@ type Settings struct {
 	// Tables, ranges and replicas take their ids from this counter, so none is ever reused.
 	NextId uint64 `protobuf:"varint,2,opt,name=next_id,json=nextId,proto3" json:"next_id,omitempty"`
 	// Which commands may be used. It only rises, and only when an operator says so.
-	Version       uint32 `protobuf:"varint,3,opt,name=version,proto3" json:"version,omitempty"`
+	Version uint32 `protobuf:"varint,3,opt,name=version,proto3" json:"version,omitempty"`
+	// The moment that the last good backup holds, or 0 if none has been recorded.
+	LastBackup    int64 `protobuf:"varint,8,opt,name=last_backup,json=lastBackup,proto3" json:"last_backup,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -413,6 +415,13 @@ func (x *Settings) GetNextId() uint64 {
 func (x *Settings) GetVersion() uint32 {
 	if x != nil {
 		return x.Version
+	}
+	return 0
+}
+
+func (x *Settings) GetLastBackup() int64 {
+	if x != nil {
+		return x.LastBackup
 	}
 	return 0
 }
@@ -2021,11 +2030,13 @@ const file_clusterpb_catalog_proto_rawDesc = "" +
 	"\bclaimant\x18\x03 \x01(\tR\bclaimant\"V\n" +
 	"\x06Change\x122\n" +
 	"\x06record\x18\x01 \x01(\v2\x1a.trestle.cluster.v1.RecordR\x06record\x12\x18\n" +
-	"\adeleted\x18\x02 \x01(\bR\adeleted\"Y\n" +
+	"\adeleted\x18\x02 \x01(\bR\adeleted\"z\n" +
 	"\bSettings\x12\x1a\n" +
 	"\breplicas\x18\x01 \x01(\rR\breplicas\x12\x17\n" +
 	"\anext_id\x18\x02 \x01(\x04R\x06nextId\x12\x18\n" +
-	"\aversion\x18\x03 \x01(\rR\aversion\"\xa2\x01\n" +
+	"\aversion\x18\x03 \x01(\rR\aversion\x12\x1f\n" +
+	"\vlast_backup\x18\b \x01(\x03R\n" +
+	"lastBackup\"\xa2\x01\n" +
 	"\x04Node\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04zone\x18\x02 \x01(\tR\x04zone\x12\x18\n" +

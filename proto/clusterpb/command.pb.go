@@ -821,6 +821,7 @@ type Command struct {
 	//	*Command_StartPurge
 	//	*Command_FinishPurge
 	//	*Command_SetProtection
+	//	*Command_SetLastBackup
 	Kind          isCommand_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1366,6 +1367,15 @@ func (x *Command) GetSetProtection() *SetProtection {
 	return nil
 }
 
+func (x *Command) GetSetLastBackup() int64 {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_SetLastBackup); ok {
+			return x.SetLastBackup
+		}
+	}
+	return 0
+}
+
 type isCommand_Kind interface {
 	isCommand_Kind()
 }
@@ -1589,6 +1599,10 @@ type Command_SetProtection struct {
 	SetProtection *SetProtection `protobuf:"bytes,61,opt,name=set_protection,json=setProtection,proto3,oneof"`
 }
 
+type Command_SetLastBackup struct {
+	SetLastBackup int64 `protobuf:"varint,69,opt,name=set_last_backup,json=setLastBackup,proto3,oneof"`
+}
+
 func (*Command_Sweep) isCommand_Kind() {}
 
 func (*Command_Checksum) isCommand_Kind() {}
@@ -1692,6 +1706,8 @@ func (*Command_StartPurge) isCommand_Kind() {}
 func (*Command_FinishPurge) isCommand_Kind() {}
 
 func (*Command_SetProtection) isCommand_Kind() {}
+
+func (*Command_SetLastBackup) isCommand_Kind() {}
 
 // Sweep forgets the outcomes that were already there at the sweep before it.
 type Sweep struct {
@@ -4809,7 +4825,7 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\rReplicaRecord\x12\x18\n" +
 	"\areplica\x18\x01 \x01(\x04R\areplica\x12\x18\n" +
 	"\aremoved\x18\x02 \x01(\bR\aremoved\x12\x16\n" +
-	"\x06merged\x18\x03 \x01(\bR\x06merged\"\xf3\x1b\n" +
+	"\x06merged\x18\x03 \x01(\bR\x06merged\"\x9d\x1c\n" +
 	"\aCommand\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\fR\trequestId\x12\x1d\n" +
@@ -4878,7 +4894,8 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\vstart_purge\x18; \x01(\v2\x1e.trestle.cluster.v1.StartPurgeH\x00R\n" +
 	"startPurge\x12>\n" +
 	"\ffinish_purge\x18< \x01(\v2\x19.trestle.cluster.v1.TableH\x00R\vfinishPurge\x12J\n" +
-	"\x0eset_protection\x18= \x01(\v2!.trestle.cluster.v1.SetProtectionH\x00R\rsetProtectionB\x06\n" +
+	"\x0eset_protection\x18= \x01(\v2!.trestle.cluster.v1.SetProtectionH\x00R\rsetProtection\x12(\n" +
+	"\x0fset_last_backup\x18E \x01(\x03H\x00R\rsetLastBackupB\x06\n" +
 	"\x04kind\"\a\n" +
 	"\x05Sweep\"\a\n" +
 	"\x05Close\"%\n" +
@@ -5396,6 +5413,7 @@ func file_clusterpb_command_proto_init() {
 		(*Command_StartPurge)(nil),
 		(*Command_FinishPurge)(nil),
 		(*Command_SetProtection)(nil),
+		(*Command_SetLastBackup)(nil),
 	}
 	file_clusterpb_command_proto_msgTypes[33].OneofWrappers = []any{
 		(*AlterTable_CreateIndex)(nil),

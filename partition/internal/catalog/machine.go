@@ -81,6 +81,8 @@ func (m *Machine) Apply(batch *pebble.Batch, state *clusterpb.RangeState, cmd *c
 		outcome = e.drainNode(kind.DrainNode)
 	case *clusterpb.Command_SetReplicas:
 		outcome = e.setReplicas(kind.SetReplicas)
+	case *clusterpb.Command_SetLastBackup:
+		outcome = e.setLastBackup(kind.SetLastBackup)
 	case *clusterpb.Command_RaiseVersion:
 		outcome = e.raiseVersion(kind.RaiseVersion)
 	case *clusterpb.Command_CreateAccount:

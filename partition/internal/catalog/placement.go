@@ -75,6 +75,13 @@ func (e *edit) setReplicas(replicas uint32) *clusterpb.Outcome {
 	return &clusterpb.Outcome{}
 }
 
+func (e *edit) setLastBackup(moment int64) *clusterpb.Outcome {
+	settings := proto.CloneOf(e.Settings())
+	settings.LastBackup = moment
+	e.put(&clusterpb.Record{Kind: &clusterpb.Record_Settings{Settings: settings}})
+	return &clusterpb.Outcome{}
+}
+
 func (e *edit) raiseVersion(version uint32) *clusterpb.Outcome {
 	for _, node := range e.Nodes() {
 		isMember := func(r *clusterpb.RangeDescriptor) bool { return r.MemberOn(node.Id) != nil }

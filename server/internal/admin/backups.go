@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"slices"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -82,6 +83,19 @@ func (b *Backups) ReadSpan(req *clusterpb.ReadSpanRequest, stream clusterpb.Back
 		return status.Error(codes.Unavailable, status.Convert(err).Message())
 	}
 	return nil
+}
+
+// RecordBackup keeps the later of two backups, unless that is in the future: a clock that was once wrong must not silence the alert.
+func (b *Backups) RecordBackup(ctx context.Context, req *clusterpb.RecordBackupRequest) (*clusterpb.RecordBackupResponse, error) {
+	if req.Moment <= 0 {
+		return nil, status.Error(codes.InvalidArgument, "the request has no moment")
+	}
+	router := b.Admin.Router
+	err := router.Sync(ctx)
+	if last := router.Catalog().Settings().GetLastBackup(); err == nil && (req.Moment > last || entity.Ticks(last).Time().After(time.Now())) {
+		_, err = router.ChangeCatalog(ctx, &clusterpb.Command{Kind: &clusterpb.Command_SetLastBackup{SetLastBackup: req.Moment}})
+	}
+	return &clusterpb.RecordBackupResponse{}, repeatable(err)
 }
 
 // RestoreAccount makes an account unless it exists.

@@ -15,7 +15,7 @@ const farAhead = time.Minute
 
 // Status describes the survey for an operator.
 func (s *Survey) Status(catalog *registry.Registry) *clusterpb.StatusResponse {
-	status := &clusterpb.StatusResponse{Replicas: uint32(s.replicas), Version: catalog.Version()}
+	status := &clusterpb.StatusResponse{Replicas: uint32(s.replicas), Version: catalog.Version(), LastBackup: catalog.Settings().GetLastBackup()}
 	nodes := make(map[string]*clusterpb.NodeStatus)
 	for _, n := range s.nodes {
 		nodes[n.Id] = &clusterpb.NodeStatus{

@@ -75,6 +75,9 @@ Entities are not encrypted. The command finds the cluster, and uses its secret, 
 			if err != nil {
 				return err
 			}
+			if err := cluster.RecordBackup(cmd.Context(), manifest.Moment); err != nil {
+				notef(cmd, "Warning: %v", err)
+			}
 			view := viewBackup(store, manifest)
 			return o.printf(cmd, view, "Backed up %s to %s.", view, store)
 		}),

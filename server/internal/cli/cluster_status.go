@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
 	"trestle/proto/keys"
 	"trestle/server/internal/human"
 	"trestle/server/internal/operator"
@@ -33,6 +34,8 @@ type statusView struct {
 	RangesAhead           []aheadView      `json:"ranges_ahead"`
 	HotPartitions         []partitionView  `json:"hot_partitions"`
 	LargePartitions       []partitionView  `json:"large_partitions"`
+	// LastBackup is null until one has been recorded.
+	LastBackup *time.Time `json:"last_backup"`
 }
 
 type nodeView struct {
@@ -138,6 +141,9 @@ func viewStatus(resp *clusterpb.StatusResponse) *statusView {
 			v.LargePartitions = append(v.LargePartitions, partitionView{id, p.Account, p.Table, p.PartitionKey})
 		}
 	}
+	if resp.LastBackup != 0 {
+		v.LastBackup = new(entity.Ticks(resp.LastBackup).Time())
+	}
 	v.Health, v.Problems = resp.Health()
 	return v
 }
@@ -205,6 +211,10 @@ func (v *statusView) print(out io.Writer) error {
 	}
 	for _, p := range v.LargePartitions {
 		fmt.Fprintf(&notes, "Too large to split: %v\n", p)
+	}
+	if v.LastBackup != nil {
+		age := human.Duration(max(0, time.Since(*v.LastBackup)).Round(time.Second))
+		fmt.Fprintf(&notes, "The last good backup is of %s, %v ago.\n", v.LastBackup.Format(time.RFC3339), age)
 	}
 	if v.Replicas > 0 && slices.ContainsFunc(v.Nodes, func(n nodeView) bool { return n.Version > v.Version }) {
 		fmt.Fprintf(&notes, "The cluster is at version %d. Once every node has the new release, run \"trestle cluster upgrade\".\n", v.Version)

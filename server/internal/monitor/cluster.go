@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
 )
 
 // A survey calls every node, and anyone who reaches the admin port can scrape. So one serves for this long.
@@ -54,6 +55,7 @@ var (
 	nodesDown  = gauge("trestle_cluster_nodes_down", "Nodes that hold replicas and don't answer.")
 	dataBytes  = gauge("trestle_cluster_data_bytes", "Size of one copy of all keys and values, before compression.")
 	clockWrong = gauge("trestle_clock_wrong", "1 while this node's clock is far from most others'.")
+	lastBackup = gauge("trestle_cluster_last_backup_timestamp_seconds", "The moment that the last good backup holds, or 0 if none has been recorded.")
 )
 
 // Describe implements prometheus.Collector.
@@ -64,6 +66,7 @@ func (*Cluster) Describe(descs chan<- *prometheus.Desc) {
 	descs <- nodesDown
 	descs <- dataBytes
 	descs <- clockWrong
+	descs <- lastBackup
 }
 
 // Collect implements prometheus.Collector. It takes a second if a node is frozen.
@@ -86,6 +89,7 @@ func (c *Cluster) Collect(metrics chan<- prometheus.Metric) {
 		size += r.Size
 	}
 	report(dataBytes, size)
+	report(lastBackup, entity.Ticks(status.LastBackup).Time().Unix())
 }
 
 func count[T any](items []T, counts func(T) bool) (n int64) {

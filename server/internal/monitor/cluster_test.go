@@ -30,6 +30,7 @@ func TestClusterHealthFollowsTheSurvey(t *testing.T) {
 
 		three := &clusterpb.RangeDescriptor{Members: []*clusterpb.Member{{Voter: true}, {Voter: true}, {Voter: true}}}
 		status = &clusterpb.StatusResponse{
+			LastBackup: 1_800_000_000 * 1e7,
 			Nodes: []*clusterpb.NodeStatus{
 				{Node: &clusterpb.Node{Id: "a"}, Up: true, Replicas: 4, ClockWrong: true},
 				{Node: &clusterpb.Node{Id: "b"}, Up: true, Replicas: 4, ClockWrong: true},
@@ -48,7 +49,7 @@ func TestClusterHealthFollowsTheSurvey(t *testing.T) {
 		expect(map[string]float64{
 			"trestle_cluster_ranges": 4, "trestle_cluster_leaderless_ranges": 2, "trestle_cluster_under_replicated_ranges": 3,
 			"trestle_cluster_unsplittable_ranges": 1, "trestle_cluster_nodes_down": 1, "trestle_cluster_data_bytes": 30, "trestle_clock_wrong": 1,
-			"trestle_cluster_differing_ranges": 1, "trestle_cluster_ranges_ahead": 2,
+			"trestle_cluster_differing_ranges": 1, "trestle_cluster_ranges_ahead": 2, "trestle_cluster_last_backup_timestamp_seconds": 1_800_000_000,
 		})
 		if surveys != 2 {
 			t.Errorf("there were %d surveys", surveys)

@@ -403,3 +403,20 @@ tests:
             exp_annotations:
               summary: a keeps failing to send snapshots.
               runbook: docs/runbook.md#trestlesnapshotsfailing
+
+  # Quiet are a cluster that was never backed up, and a node that has missed the news of a backup.
+  - interval: 5m
+    input_series:
+      - {series: 'trestle_cluster_last_backup_timestamp_seconds{job="trestle",instance="a",cluster_id="old"}', values: 3600x460}
+      - {series: 'trestle_cluster_last_backup_timestamp_seconds{job="trestle",instance="b",cluster_id="never"}', values: 0x460}
+      - {series: 'trestle_cluster_last_backup_timestamp_seconds{job="trestle",instance="c",cluster_id="fresh"}', values: 3600x460}
+      - {series: 'trestle_cluster_last_backup_timestamp_seconds{job="trestle",instance="d",cluster_id="fresh"}', values: 3600x299 90000x160}
+    alert_rule_test:
+      - {alertname: TrestleBackupOld, eval_time: 37h, exp_alerts: []}
+      - alertname: TrestleBackupOld
+        eval_time: 38h
+        exp_alerts:
+          - exp_labels: {severity: warning, job: trestle, cluster_id: old}
+            exp_annotations:
+              summary: The last good backup is 1d 13h 0m 0s old.
+              runbook: docs/runbook.md#trestlebackupold

@@ -63,6 +63,8 @@ type Config struct {
 	Memory int64
 	// LogBytes is how much of each range's log to keep.
 	LogBytes int64
+	// JournalBytes is the most that the journals of the node's replicas may take, or 0 for a part of the disk.
+	JournalBytes int64
 	// SplitBytes is the size above which a range should split, or 0 for one that grows with the number of replicas.
 	SplitBytes int64
 	// SplitLoad is the entities a second above which a range should split, if that lasts for several LoadWindows.

@@ -11,6 +11,8 @@ import (
 type metrics struct {
 	groups                               *consensus.Metrics
 	splits, abandoned                    prometheus.Counter
+	journalBytes                         prometheus.Gauge
+	pinsDropped                          prometheus.Counter
 	mergesCommitted, mergesCanceled      prometheus.Counter
 	snapshotsInstalled, snapshotsRefused prometheus.Counter
 }
@@ -29,6 +31,12 @@ func newMetrics(registry prometheus.Registerer) metrics {
 		splits: with.NewCounter(prometheus.CounterOpts{Name: "trestle_splits_total", Help: "Ranges that this node split as their leader."}),
 		abandoned: with.NewCounter(prometheus.CounterOpts{
 			Name: "trestle_locks_abandoned_total", Help: "Attempts of transactions whose locks this node resolved as their leader, because their router had not.",
+		}),
+		journalBytes: with.NewGauge(prometheus.GaugeOpts{
+			Name: "trestle_journal_bytes", Help: "What the changes that a standby or a continuous backup has yet to read take on this node's disk.",
+		}),
+		pinsDropped: with.NewCounter(prometheus.CounterOpts{
+			Name: "trestle_journal_readers_dropped_total", Help: "Times that this node stopped keeping changes for a reader, because they took too much room.",
 		}),
 		snapshotsInstalled: snapshots.WithLabelValues("installed"), snapshotsRefused: snapshots.WithLabelValues("refused"),
 	}

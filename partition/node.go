@@ -90,6 +90,7 @@ func Open(cfg Config) (*Node, error) {
 	n.background.Go(func() { tables.WhileDue(n.ctx, n.cancelMerges) })
 	n.background.Go(n.sweepOutcomes)
 	n.background.Go(n.measureLoad)
+	n.background.Go(n.limitJournal)
 	return n, nil
 }
 

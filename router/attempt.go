@@ -65,9 +65,10 @@ func (tx *transaction) attempt(ctx context.Context, inOrder bool) (outcome *clus
 		outcome, err = tx.send(ctx, last, inOrderPatience)
 	}
 	if errcode.Is(err, errcode.OperationTimedOut) {
-		locked = nil
+		go r.resolve(locked, &clusterpb.Decide{Attempt: attempt, LockedAt: last.Prepared.GetFirst()}, nil)
+	} else {
+		go r.resolve(locked, &clusterpb.Decide{Attempt: attempt}, outcome.Resolution(attempt.Id))
 	}
-	go r.resolve(locked, outcome.Resolution(attempt.Id))
 	return outcome, err
 }
 
@@ -169,11 +170,17 @@ func joinOutcome(all, one *clusterpb.Outcome) {
 	}
 }
 
-// resolve ends an attempt, after its client has been answered.
-func (r *Router) resolve(locked keys.Spans, resolve *clusterpb.Resolve) {
-	defer r.attempts.Delete(resolve.Attempt)
+// resolve ends an attempt, after its client has been answered. If it isn't told how, it has that decided.
+func (r *Router) resolve(locked keys.Spans, decide *clusterpb.Decide, resolve *clusterpb.Resolve) {
+	defer r.attempts.Delete(decide.Attempt.Id)
 	ctx, cancel := context.WithTimeout(r.ctx, resolveTimeout)
 	defer cancel()
+	if resolve == nil {
+		var err error
+		if resolve, err = r.Decide(ctx, decide); err != nil {
+			return
+		}
+	}
 	request := func() *clusterpb.CallRequest { return commandRequest(resolve.Command()) }
 	var sending sync.WaitGroup
 	for part := range slices.Chunk(locked, 1) {

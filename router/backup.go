@@ -33,13 +33,18 @@ func (r *Router) LeaderOf(ctx context.Context, key []byte) (rangeID uint64, node
 
 // Hold sends a backup's hold to every range, and returns a time that they all hold and that no acknowledged change is after.
 func (r *Router) Hold(ctx context.Context, hold *clusterpb.HoldPast) (latest entity.Ticks, err error) {
+	return r.commandAll(ctx, hold.Command)
+}
+
+// commandAll sends a command to every data range, and returns the latest time among their outcomes.
+func (r *Router) commandAll(ctx context.Context, command func() *clusterpb.Command) (latest entity.Ticks, err error) {
 	ctx, cancel := limit(ctx)
 	defer cancel()
-	var lapsed error
-	err = r.ranges.AskAcross(ctx, keys.Spans{keys.AllEntities()}, func() *clusterpb.CallRequest { return commandRequest(hold.Command()) }, func(resp *clusterpb.CallResponse) {
-		latest, lapsed = max(latest, entity.Ticks(resp.GetOutcome().GetTimestamp())), cmp.Or(lapsed, errcode.FromOutcome(resp.GetOutcome()))
+	var failure error
+	err = r.ranges.AskAcross(ctx, keys.Spans{keys.AllEntities()}, func() *clusterpb.CallRequest { return commandRequest(command()) }, func(resp *clusterpb.CallResponse) {
+		latest, failure = max(latest, entity.Ticks(resp.GetOutcome().GetTimestamp())), cmp.Or(failure, errcode.FromOutcome(resp.GetOutcome()))
 	})
-	return latest, cmp.Or(lapsed, err)
+	return latest, cmp.Or(failure, err)
 }
 
 // StartRestore makes a table that only RestoreRows can write to, or returns the one that an earlier call made.

@@ -88,6 +88,8 @@ type Config struct {
 	DeadAfter time.Duration
 	// MergeAfter is how long two small neighbours must have been quiet before they merge. The same node's value counts.
 	MergeAfter time.Duration
+	// JournalBytes is the most disk that changes for a standby or a continuous backup may take, or 0 for a quarter of it.
+	JournalBytes int64
 	// ScrubRate is the bytes a second at which the node reads its data to check it.
 	ScrubRate int64
 	// ScrubEvery is how often all data is checked. For comparing replicas, the value that counts is that of the node that leads the catalog.

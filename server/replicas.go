@@ -37,7 +37,7 @@ func (n *Node) openReplicas() (err error) {
 		LogBytes: n.cfg.LogBytes, SplitBytes: n.cfg.SplitBytes, SplitLoad: n.cfg.SplitLoad, SnapshotRate: n.cfg.SnapshotRate,
 		SweepInterval: n.cfg.SweepInterval, LoadWindow: n.cfg.LoadWindow, Clock: n.cfg.Clock, PeerClocks: n.peerClocks, Logger: n.cfg.Logger,
 		Metrics: n.storageMetrics(), Elected: n.noteElection, Memory: n.cfg.Memory, ClusterVersion: n.clusterVersion,
-		ScrubRate: n.cfg.ScrubRate, ScrubEvery: n.cfg.ScrubEvery, Restart: n.cfg.Restart, SetAside: n.setAsideReplica, Coordinator: coordinator{n},
+		JournalBytes: n.cfg.JournalBytes, ScrubRate: n.cfg.ScrubRate, ScrubEvery: n.cfg.ScrubEvery, Restart: n.cfg.Restart, SetAside: n.setAsideReplica, Coordinator: coordinator{n},
 	})
 	if integrity.IsDamage(err) {
 		return integrity.Damaged("%s", strings.ReplaceAll(err.Error(), "\n", "; "))

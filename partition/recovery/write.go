@@ -56,7 +56,7 @@ func (p *Plan) Write(ctx context.Context, node string, disk vfs.FS, path string)
 			return batch.DeleteRange(slot.Start, slot.End, nil)
 		})
 		// The survivors may lack changes that readers have had, so every history begins afresh.
-		return errors.Join(err, records.Clear(batch, keys.Versions(keys.AllEntities()), keys.Images(keys.AllEntities())), p.seed(batch, node), ctx.Err())
+		return errors.Join(err, records.Clear(batch, keys.Versions(keys.AllEntities()), keys.Images(keys.AllEntities()), keys.Journal(keys.AllEntities())), p.seed(batch, node), ctx.Err())
 	})
 }
 

@@ -215,6 +215,227 @@ func (x *HoldResponse) GetLatest() int64 {
 	return 0
 }
 
+type PinJournalRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Pin           *JournalPin            `protobuf:"bytes,1,opt,name=pin,proto3" json:"pin,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PinJournalRequest) Reset() {
+	*x = PinJournalRequest{}
+	mi := &file_clusterpb_backup_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PinJournalRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PinJournalRequest) ProtoMessage() {}
+
+func (x *PinJournalRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_backup_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PinJournalRequest.ProtoReflect.Descriptor instead.
+func (*PinJournalRequest) Descriptor() ([]byte, []int) {
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *PinJournalRequest) GetPin() *JournalPin {
+	if x != nil {
+		return x.Pin
+	}
+	return nil
+}
+
+type PinJournalResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A time that no acknowledged change is after. A new pin keeps every change after it.
+	Latest        int64 `protobuf:"varint,1,opt,name=latest,proto3" json:"latest,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PinJournalResponse) Reset() {
+	*x = PinJournalResponse{}
+	mi := &file_clusterpb_backup_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PinJournalResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PinJournalResponse) ProtoMessage() {}
+
+func (x *PinJournalResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_backup_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PinJournalResponse.ProtoReflect.Descriptor instead.
+func (*PinJournalResponse) Descriptor() ([]byte, []int) {
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *PinJournalResponse) GetLatest() int64 {
+	if x != nil {
+		return x.Latest
+	}
+	return 0
+}
+
+type ReadJournalRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Pin   uint64                 `protobuf:"fixed64,1,opt,name=pin,proto3" json:"pin,omitempty"`
+	// The next of the page before, or a keys.JournalAfter.
+	From []byte `protobuf:"bytes,2,opt,name=from,proto3" json:"from,omitempty"`
+	// 0 stands for the most, which is 4 MiB.
+	MaxBytes      uint32 `protobuf:"varint,3,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadJournalRequest) Reset() {
+	*x = ReadJournalRequest{}
+	mi := &file_clusterpb_backup_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadJournalRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadJournalRequest) ProtoMessage() {}
+
+func (x *ReadJournalRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_backup_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadJournalRequest.ProtoReflect.Descriptor instead.
+func (*ReadJournalRequest) Descriptor() ([]byte, []int) {
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *ReadJournalRequest) GetPin() uint64 {
+	if x != nil {
+		return x.Pin
+	}
+	return 0
+}
+
+func (x *ReadJournalRequest) GetFrom() []byte {
+	if x != nil {
+		return x.From
+	}
+	return nil
+}
+
+func (x *ReadJournalRequest) GetMaxBytes() uint32 {
+	if x != nil {
+		return x.MaxBytes
+	}
+	return 0
+}
+
+type ReadJournalResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Sorted by moment, and then by key.
+	Changes []*JournalChange `protobuf:"bytes,1,rep,name=changes,proto3" json:"changes,omitempty"`
+	Next    []byte           `protobuf:"bytes,2,opt,name=next,proto3" json:"next,omitempty"`
+	// Every change up to through has now been returned. None that was acknowledged before the call is after latest.
+	Through       int64 `protobuf:"varint,3,opt,name=through,proto3" json:"through,omitempty"`
+	Latest        int64 `protobuf:"varint,4,opt,name=latest,proto3" json:"latest,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadJournalResponse) Reset() {
+	*x = ReadJournalResponse{}
+	mi := &file_clusterpb_backup_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadJournalResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadJournalResponse) ProtoMessage() {}
+
+func (x *ReadJournalResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_backup_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadJournalResponse.ProtoReflect.Descriptor instead.
+func (*ReadJournalResponse) Descriptor() ([]byte, []int) {
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ReadJournalResponse) GetChanges() []*JournalChange {
+	if x != nil {
+		return x.Changes
+	}
+	return nil
+}
+
+func (x *ReadJournalResponse) GetNext() []byte {
+	if x != nil {
+		return x.Next
+	}
+	return nil
+}
+
+func (x *ReadJournalResponse) GetThrough() int64 {
+	if x != nil {
+		return x.Through
+	}
+	return 0
+}
+
+func (x *ReadJournalResponse) GetLatest() int64 {
+	if x != nil {
+		return x.Latest
+	}
+	return 0
+}
+
 type ReadSpanRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The range that holds the first of these keys answers, and may end before the last.
@@ -228,7 +449,7 @@ type ReadSpanRequest struct {
 
 func (x *ReadSpanRequest) Reset() {
 	*x = ReadSpanRequest{}
-	mi := &file_clusterpb_backup_proto_msgTypes[4]
+	mi := &file_clusterpb_backup_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -240,7 +461,7 @@ func (x *ReadSpanRequest) String() string {
 func (*ReadSpanRequest) ProtoMessage() {}
 
 func (x *ReadSpanRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[4]
+	mi := &file_clusterpb_backup_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -253,7 +474,7 @@ func (x *ReadSpanRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadSpanRequest.ProtoReflect.Descriptor instead.
 func (*ReadSpanRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{4}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ReadSpanRequest) GetKeys() *Span {
@@ -291,7 +512,7 @@ type ReadRangeRequest struct {
 
 func (x *ReadRangeRequest) Reset() {
 	*x = ReadRangeRequest{}
-	mi := &file_clusterpb_backup_proto_msgTypes[5]
+	mi := &file_clusterpb_backup_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -303,7 +524,7 @@ func (x *ReadRangeRequest) String() string {
 func (*ReadRangeRequest) ProtoMessage() {}
 
 func (x *ReadRangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[5]
+	mi := &file_clusterpb_backup_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -316,7 +537,7 @@ func (x *ReadRangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRangeRequest.ProtoReflect.Descriptor instead.
 func (*ReadRangeRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{5}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ReadRangeRequest) GetKeys() *Span {
@@ -358,7 +579,7 @@ type ReadRangeResponse struct {
 
 func (x *ReadRangeResponse) Reset() {
 	*x = ReadRangeResponse{}
-	mi := &file_clusterpb_backup_proto_msgTypes[6]
+	mi := &file_clusterpb_backup_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -370,7 +591,7 @@ func (x *ReadRangeResponse) String() string {
 func (*ReadRangeResponse) ProtoMessage() {}
 
 func (x *ReadRangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[6]
+	mi := &file_clusterpb_backup_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -383,7 +604,7 @@ func (x *ReadRangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRangeResponse.ProtoReflect.Descriptor instead.
 func (*ReadRangeResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{6}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ReadRangeResponse) GetHeader() *ReadRangeResponse_Header {
@@ -410,7 +631,7 @@ type RecordBackupRequest struct {
 
 func (x *RecordBackupRequest) Reset() {
 	*x = RecordBackupRequest{}
-	mi := &file_clusterpb_backup_proto_msgTypes[7]
+	mi := &file_clusterpb_backup_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -422,7 +643,7 @@ func (x *RecordBackupRequest) String() string {
 func (*RecordBackupRequest) ProtoMessage() {}
 
 func (x *RecordBackupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[7]
+	mi := &file_clusterpb_backup_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -435,7 +656,7 @@ func (x *RecordBackupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecordBackupRequest.ProtoReflect.Descriptor instead.
 func (*RecordBackupRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{7}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *RecordBackupRequest) GetMoment() int64 {
@@ -453,7 +674,7 @@ type RecordBackupResponse struct {
 
 func (x *RecordBackupResponse) Reset() {
 	*x = RecordBackupResponse{}
-	mi := &file_clusterpb_backup_proto_msgTypes[8]
+	mi := &file_clusterpb_backup_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -465,7 +686,7 @@ func (x *RecordBackupResponse) String() string {
 func (*RecordBackupResponse) ProtoMessage() {}
 
 func (x *RecordBackupResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[8]
+	mi := &file_clusterpb_backup_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -478,7 +699,7 @@ func (x *RecordBackupResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecordBackupResponse.ProtoReflect.Descriptor instead.
 func (*RecordBackupResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{8}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{12}
 }
 
 type RestoreAccountRequest struct {
@@ -490,7 +711,7 @@ type RestoreAccountRequest struct {
 
 func (x *RestoreAccountRequest) Reset() {
 	*x = RestoreAccountRequest{}
-	mi := &file_clusterpb_backup_proto_msgTypes[9]
+	mi := &file_clusterpb_backup_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -502,7 +723,7 @@ func (x *RestoreAccountRequest) String() string {
 func (*RestoreAccountRequest) ProtoMessage() {}
 
 func (x *RestoreAccountRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[9]
+	mi := &file_clusterpb_backup_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -515,7 +736,7 @@ func (x *RestoreAccountRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreAccountRequest.ProtoReflect.Descriptor instead.
 func (*RestoreAccountRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{9}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *RestoreAccountRequest) GetAccount() *Account {
@@ -535,7 +756,7 @@ type RestoreAccountResponse struct {
 
 func (x *RestoreAccountResponse) Reset() {
 	*x = RestoreAccountResponse{}
-	mi := &file_clusterpb_backup_proto_msgTypes[10]
+	mi := &file_clusterpb_backup_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -547,7 +768,7 @@ func (x *RestoreAccountResponse) String() string {
 func (*RestoreAccountResponse) ProtoMessage() {}
 
 func (x *RestoreAccountResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[10]
+	mi := &file_clusterpb_backup_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -560,7 +781,7 @@ func (x *RestoreAccountResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreAccountResponse.ProtoReflect.Descriptor instead.
 func (*RestoreAccountResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{10}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *RestoreAccountResponse) GetTookKeys() bool {
@@ -580,7 +801,7 @@ type StartRestoreRequest struct {
 
 func (x *StartRestoreRequest) Reset() {
 	*x = StartRestoreRequest{}
-	mi := &file_clusterpb_backup_proto_msgTypes[11]
+	mi := &file_clusterpb_backup_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -592,7 +813,7 @@ func (x *StartRestoreRequest) String() string {
 func (*StartRestoreRequest) ProtoMessage() {}
 
 func (x *StartRestoreRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[11]
+	mi := &file_clusterpb_backup_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -605,7 +826,7 @@ func (x *StartRestoreRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartRestoreRequest.ProtoReflect.Descriptor instead.
 func (*StartRestoreRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{11}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *StartRestoreRequest) GetTable() *Table {
@@ -625,7 +846,7 @@ type StartRestoreResponse struct {
 
 func (x *StartRestoreResponse) Reset() {
 	*x = StartRestoreResponse{}
-	mi := &file_clusterpb_backup_proto_msgTypes[12]
+	mi := &file_clusterpb_backup_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -637,7 +858,7 @@ func (x *StartRestoreResponse) String() string {
 func (*StartRestoreResponse) ProtoMessage() {}
 
 func (x *StartRestoreResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[12]
+	mi := &file_clusterpb_backup_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -650,7 +871,7 @@ func (x *StartRestoreResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartRestoreResponse.ProtoReflect.Descriptor instead.
 func (*StartRestoreResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{12}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *StartRestoreResponse) GetTable() *Table {
@@ -672,7 +893,7 @@ type RestoreRowsRequest struct {
 
 func (x *RestoreRowsRequest) Reset() {
 	*x = RestoreRowsRequest{}
-	mi := &file_clusterpb_backup_proto_msgTypes[13]
+	mi := &file_clusterpb_backup_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -684,7 +905,7 @@ func (x *RestoreRowsRequest) String() string {
 func (*RestoreRowsRequest) ProtoMessage() {}
 
 func (x *RestoreRowsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[13]
+	mi := &file_clusterpb_backup_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -697,7 +918,7 @@ func (x *RestoreRowsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreRowsRequest.ProtoReflect.Descriptor instead.
 func (*RestoreRowsRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{13}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *RestoreRowsRequest) GetTable() *TableName {
@@ -729,7 +950,7 @@ type RestoreRowsResponse struct {
 
 func (x *RestoreRowsResponse) Reset() {
 	*x = RestoreRowsResponse{}
-	mi := &file_clusterpb_backup_proto_msgTypes[14]
+	mi := &file_clusterpb_backup_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -741,7 +962,7 @@ func (x *RestoreRowsResponse) String() string {
 func (*RestoreRowsResponse) ProtoMessage() {}
 
 func (x *RestoreRowsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[14]
+	mi := &file_clusterpb_backup_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -754,7 +975,7 @@ func (x *RestoreRowsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreRowsResponse.ProtoReflect.Descriptor instead.
 func (*RestoreRowsResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{14}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{18}
 }
 
 type AdvanceRequest struct {
@@ -766,7 +987,7 @@ type AdvanceRequest struct {
 
 func (x *AdvanceRequest) Reset() {
 	*x = AdvanceRequest{}
-	mi := &file_clusterpb_backup_proto_msgTypes[15]
+	mi := &file_clusterpb_backup_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -778,7 +999,7 @@ func (x *AdvanceRequest) String() string {
 func (*AdvanceRequest) ProtoMessage() {}
 
 func (x *AdvanceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[15]
+	mi := &file_clusterpb_backup_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -791,7 +1012,7 @@ func (x *AdvanceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdvanceRequest.ProtoReflect.Descriptor instead.
 func (*AdvanceRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{15}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *AdvanceRequest) GetAdvance() *AdvanceRestore {
@@ -809,7 +1030,7 @@ type AdvanceResponse struct {
 
 func (x *AdvanceResponse) Reset() {
 	*x = AdvanceResponse{}
-	mi := &file_clusterpb_backup_proto_msgTypes[16]
+	mi := &file_clusterpb_backup_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -821,7 +1042,7 @@ func (x *AdvanceResponse) String() string {
 func (*AdvanceResponse) ProtoMessage() {}
 
 func (x *AdvanceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[16]
+	mi := &file_clusterpb_backup_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -834,7 +1055,7 @@ func (x *AdvanceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdvanceResponse.ProtoReflect.Descriptor instead.
 func (*AdvanceResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{16}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{20}
 }
 
 type ReadRangeResponse_Header struct {
@@ -849,7 +1070,7 @@ type ReadRangeResponse_Header struct {
 
 func (x *ReadRangeResponse_Header) Reset() {
 	*x = ReadRangeResponse_Header{}
-	mi := &file_clusterpb_backup_proto_msgTypes[17]
+	mi := &file_clusterpb_backup_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -861,7 +1082,7 @@ func (x *ReadRangeResponse_Header) String() string {
 func (*ReadRangeResponse_Header) ProtoMessage() {}
 
 func (x *ReadRangeResponse_Header) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[17]
+	mi := &file_clusterpb_backup_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -874,7 +1095,7 @@ func (x *ReadRangeResponse_Header) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRangeResponse_Header.ProtoReflect.Descriptor instead.
 func (*ReadRangeResponse_Header) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{6, 0}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{10, 0}
 }
 
 func (x *ReadRangeResponse_Header) GetEnd() []byte {
@@ -903,7 +1124,7 @@ type ReadRangeResponse_Run struct {
 
 func (x *ReadRangeResponse_Run) Reset() {
 	*x = ReadRangeResponse_Run{}
-	mi := &file_clusterpb_backup_proto_msgTypes[18]
+	mi := &file_clusterpb_backup_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -915,7 +1136,7 @@ func (x *ReadRangeResponse_Run) String() string {
 func (*ReadRangeResponse_Run) ProtoMessage() {}
 
 func (x *ReadRangeResponse_Run) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[18]
+	mi := &file_clusterpb_backup_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -928,7 +1149,7 @@ func (x *ReadRangeResponse_Run) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRangeResponse_Run.ProtoReflect.Descriptor instead.
 func (*ReadRangeResponse_Run) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{6, 1}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{10, 1}
 }
 
 func (x *ReadRangeResponse_Run) GetTableId() uint64 {
@@ -956,7 +1177,7 @@ var File_clusterpb_backup_proto protoreflect.FileDescriptor
 
 const file_clusterpb_backup_proto_rawDesc = "" +
 	"\n" +
-	"\x16clusterpb/backup.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/catalog.proto\x1a\x17clusterpb/command.proto\"1\n" +
+	"\x16clusterpb/backup.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/catalog.proto\x1a\x17clusterpb/command.proto\x1a\x15clusterpb/range.proto\"1\n" +
 	"\x12ReadCatalogRequest\x12\x1b\n" +
 	"\twith_keys\x18\x01 \x01(\bR\bwithKeys\"\x9b\x01\n" +
 	"\x13ReadCatalogResponse\x12\x18\n" +
@@ -966,7 +1187,20 @@ const file_clusterpb_backup_proto_rawDesc = "" +
 	"\vHoldRequest\x120\n" +
 	"\x04hold\x18\x01 \x01(\v2\x1c.trestle.cluster.v1.HoldPastR\x04hold\"&\n" +
 	"\fHoldResponse\x12\x16\n" +
-	"\x06latest\x18\x01 \x01(\x03R\x06latest\"\xaa\x01\n" +
+	"\x06latest\x18\x01 \x01(\x03R\x06latest\"E\n" +
+	"\x11PinJournalRequest\x120\n" +
+	"\x03pin\x18\x01 \x01(\v2\x1e.trestle.cluster.v1.JournalPinR\x03pin\",\n" +
+	"\x12PinJournalResponse\x12\x16\n" +
+	"\x06latest\x18\x01 \x01(\x03R\x06latest\"W\n" +
+	"\x12ReadJournalRequest\x12\x10\n" +
+	"\x03pin\x18\x01 \x01(\x06R\x03pin\x12\x12\n" +
+	"\x04from\x18\x02 \x01(\fR\x04from\x12\x1b\n" +
+	"\tmax_bytes\x18\x03 \x01(\rR\bmaxBytes\"\x98\x01\n" +
+	"\x13ReadJournalResponse\x12;\n" +
+	"\achanges\x18\x01 \x03(\v2!.trestle.cluster.v1.JournalChangeR\achanges\x12\x12\n" +
+	"\x04next\x18\x02 \x01(\fR\x04next\x12\x18\n" +
+	"\athrough\x18\x03 \x01(\x03R\athrough\x12\x16\n" +
+	"\x06latest\x18\x04 \x01(\x03R\x06latest\"\xaa\x01\n" +
 	"\x0fReadSpanRequest\x12,\n" +
 	"\x04keys\x18\x01 \x01(\v2\x18.trestle.cluster.v1.SpanR\x04keys\x127\n" +
 	"\x06tables\x18\x02 \x03(\v2\x1f.trestle.cluster.v1.TableLayoutR\x06tables\x120\n" +
@@ -1004,12 +1238,15 @@ const file_clusterpb_backup_proto_rawDesc = "" +
 	"\x13RestoreRowsResponse\"N\n" +
 	"\x0eAdvanceRequest\x12<\n" +
 	"\aadvance\x18\x01 \x01(\v2\".trestle.cluster.v1.AdvanceRestoreR\aadvance\"\x11\n" +
-	"\x0fAdvanceResponse2\xf7\x05\n" +
+	"\x0fAdvanceResponse2\xb4\a\n" +
 	"\rBackupService\x12^\n" +
 	"\vReadCatalog\x12&.trestle.cluster.v1.ReadCatalogRequest\x1a'.trestle.cluster.v1.ReadCatalogResponse\x12I\n" +
 	"\x04Hold\x12\x1f.trestle.cluster.v1.HoldRequest\x1a .trestle.cluster.v1.HoldResponse\x12X\n" +
 	"\bReadSpan\x12#.trestle.cluster.v1.ReadSpanRequest\x1a%.trestle.cluster.v1.ReadRangeResponse0\x01\x12a\n" +
-	"\fRecordBackup\x12'.trestle.cluster.v1.RecordBackupRequest\x1a(.trestle.cluster.v1.RecordBackupResponse\x12g\n" +
+	"\fRecordBackup\x12'.trestle.cluster.v1.RecordBackupRequest\x1a(.trestle.cluster.v1.RecordBackupResponse\x12[\n" +
+	"\n" +
+	"PinJournal\x12%.trestle.cluster.v1.PinJournalRequest\x1a&.trestle.cluster.v1.PinJournalResponse\x12^\n" +
+	"\vReadJournal\x12&.trestle.cluster.v1.ReadJournalRequest\x1a'.trestle.cluster.v1.ReadJournalResponse\x12g\n" +
 	"\x0eRestoreAccount\x12).trestle.cluster.v1.RestoreAccountRequest\x1a*.trestle.cluster.v1.RestoreAccountResponse\x12a\n" +
 	"\fStartRestore\x12'.trestle.cluster.v1.StartRestoreRequest\x1a(.trestle.cluster.v1.StartRestoreResponse\x12^\n" +
 	"\vRestoreRows\x12&.trestle.cluster.v1.RestoreRowsRequest\x1a'.trestle.cluster.v1.RestoreRowsResponse\x12R\n" +
@@ -1027,73 +1264,85 @@ func file_clusterpb_backup_proto_rawDescGZIP() []byte {
 	return file_clusterpb_backup_proto_rawDescData
 }
 
-var file_clusterpb_backup_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_clusterpb_backup_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_clusterpb_backup_proto_goTypes = []any{
 	(*ReadCatalogRequest)(nil),       // 0: trestle.cluster.v1.ReadCatalogRequest
 	(*ReadCatalogResponse)(nil),      // 1: trestle.cluster.v1.ReadCatalogResponse
 	(*HoldRequest)(nil),              // 2: trestle.cluster.v1.HoldRequest
 	(*HoldResponse)(nil),             // 3: trestle.cluster.v1.HoldResponse
-	(*ReadSpanRequest)(nil),          // 4: trestle.cluster.v1.ReadSpanRequest
-	(*ReadRangeRequest)(nil),         // 5: trestle.cluster.v1.ReadRangeRequest
-	(*ReadRangeResponse)(nil),        // 6: trestle.cluster.v1.ReadRangeResponse
-	(*RecordBackupRequest)(nil),      // 7: trestle.cluster.v1.RecordBackupRequest
-	(*RecordBackupResponse)(nil),     // 8: trestle.cluster.v1.RecordBackupResponse
-	(*RestoreAccountRequest)(nil),    // 9: trestle.cluster.v1.RestoreAccountRequest
-	(*RestoreAccountResponse)(nil),   // 10: trestle.cluster.v1.RestoreAccountResponse
-	(*StartRestoreRequest)(nil),      // 11: trestle.cluster.v1.StartRestoreRequest
-	(*StartRestoreResponse)(nil),     // 12: trestle.cluster.v1.StartRestoreResponse
-	(*RestoreRowsRequest)(nil),       // 13: trestle.cluster.v1.RestoreRowsRequest
-	(*RestoreRowsResponse)(nil),      // 14: trestle.cluster.v1.RestoreRowsResponse
-	(*AdvanceRequest)(nil),           // 15: trestle.cluster.v1.AdvanceRequest
-	(*AdvanceResponse)(nil),          // 16: trestle.cluster.v1.AdvanceResponse
-	(*ReadRangeResponse_Header)(nil), // 17: trestle.cluster.v1.ReadRangeResponse.Header
-	(*ReadRangeResponse_Run)(nil),    // 18: trestle.cluster.v1.ReadRangeResponse.Run
-	(*Account)(nil),                  // 19: trestle.cluster.v1.Account
-	(*Table)(nil),                    // 20: trestle.cluster.v1.Table
-	(*HoldPast)(nil),                 // 21: trestle.cluster.v1.HoldPast
-	(*Span)(nil),                     // 22: trestle.cluster.v1.Span
-	(*TableLayout)(nil),              // 23: trestle.cluster.v1.TableLayout
-	(*TableName)(nil),                // 24: trestle.cluster.v1.TableName
-	(*AdvanceRestore)(nil),           // 25: trestle.cluster.v1.AdvanceRestore
+	(*PinJournalRequest)(nil),        // 4: trestle.cluster.v1.PinJournalRequest
+	(*PinJournalResponse)(nil),       // 5: trestle.cluster.v1.PinJournalResponse
+	(*ReadJournalRequest)(nil),       // 6: trestle.cluster.v1.ReadJournalRequest
+	(*ReadJournalResponse)(nil),      // 7: trestle.cluster.v1.ReadJournalResponse
+	(*ReadSpanRequest)(nil),          // 8: trestle.cluster.v1.ReadSpanRequest
+	(*ReadRangeRequest)(nil),         // 9: trestle.cluster.v1.ReadRangeRequest
+	(*ReadRangeResponse)(nil),        // 10: trestle.cluster.v1.ReadRangeResponse
+	(*RecordBackupRequest)(nil),      // 11: trestle.cluster.v1.RecordBackupRequest
+	(*RecordBackupResponse)(nil),     // 12: trestle.cluster.v1.RecordBackupResponse
+	(*RestoreAccountRequest)(nil),    // 13: trestle.cluster.v1.RestoreAccountRequest
+	(*RestoreAccountResponse)(nil),   // 14: trestle.cluster.v1.RestoreAccountResponse
+	(*StartRestoreRequest)(nil),      // 15: trestle.cluster.v1.StartRestoreRequest
+	(*StartRestoreResponse)(nil),     // 16: trestle.cluster.v1.StartRestoreResponse
+	(*RestoreRowsRequest)(nil),       // 17: trestle.cluster.v1.RestoreRowsRequest
+	(*RestoreRowsResponse)(nil),      // 18: trestle.cluster.v1.RestoreRowsResponse
+	(*AdvanceRequest)(nil),           // 19: trestle.cluster.v1.AdvanceRequest
+	(*AdvanceResponse)(nil),          // 20: trestle.cluster.v1.AdvanceResponse
+	(*ReadRangeResponse_Header)(nil), // 21: trestle.cluster.v1.ReadRangeResponse.Header
+	(*ReadRangeResponse_Run)(nil),    // 22: trestle.cluster.v1.ReadRangeResponse.Run
+	(*Account)(nil),                  // 23: trestle.cluster.v1.Account
+	(*Table)(nil),                    // 24: trestle.cluster.v1.Table
+	(*HoldPast)(nil),                 // 25: trestle.cluster.v1.HoldPast
+	(*JournalPin)(nil),               // 26: trestle.cluster.v1.JournalPin
+	(*JournalChange)(nil),            // 27: trestle.cluster.v1.JournalChange
+	(*Span)(nil),                     // 28: trestle.cluster.v1.Span
+	(*TableLayout)(nil),              // 29: trestle.cluster.v1.TableLayout
+	(*TableName)(nil),                // 30: trestle.cluster.v1.TableName
+	(*AdvanceRestore)(nil),           // 31: trestle.cluster.v1.AdvanceRestore
 }
 var file_clusterpb_backup_proto_depIdxs = []int32{
-	19, // 0: trestle.cluster.v1.ReadCatalogResponse.accounts:type_name -> trestle.cluster.v1.Account
-	20, // 1: trestle.cluster.v1.ReadCatalogResponse.tables:type_name -> trestle.cluster.v1.Table
-	21, // 2: trestle.cluster.v1.HoldRequest.hold:type_name -> trestle.cluster.v1.HoldPast
-	22, // 3: trestle.cluster.v1.ReadSpanRequest.keys:type_name -> trestle.cluster.v1.Span
-	23, // 4: trestle.cluster.v1.ReadSpanRequest.tables:type_name -> trestle.cluster.v1.TableLayout
-	21, // 5: trestle.cluster.v1.ReadSpanRequest.hold:type_name -> trestle.cluster.v1.HoldPast
-	22, // 6: trestle.cluster.v1.ReadRangeRequest.keys:type_name -> trestle.cluster.v1.Span
-	23, // 7: trestle.cluster.v1.ReadRangeRequest.tables:type_name -> trestle.cluster.v1.TableLayout
-	21, // 8: trestle.cluster.v1.ReadRangeRequest.hold:type_name -> trestle.cluster.v1.HoldPast
-	17, // 9: trestle.cluster.v1.ReadRangeResponse.header:type_name -> trestle.cluster.v1.ReadRangeResponse.Header
-	18, // 10: trestle.cluster.v1.ReadRangeResponse.runs:type_name -> trestle.cluster.v1.ReadRangeResponse.Run
-	19, // 11: trestle.cluster.v1.RestoreAccountRequest.account:type_name -> trestle.cluster.v1.Account
-	20, // 12: trestle.cluster.v1.StartRestoreRequest.table:type_name -> trestle.cluster.v1.Table
-	20, // 13: trestle.cluster.v1.StartRestoreResponse.table:type_name -> trestle.cluster.v1.Table
-	24, // 14: trestle.cluster.v1.RestoreRowsRequest.table:type_name -> trestle.cluster.v1.TableName
-	25, // 15: trestle.cluster.v1.AdvanceRequest.advance:type_name -> trestle.cluster.v1.AdvanceRestore
-	0,  // 16: trestle.cluster.v1.BackupService.ReadCatalog:input_type -> trestle.cluster.v1.ReadCatalogRequest
-	2,  // 17: trestle.cluster.v1.BackupService.Hold:input_type -> trestle.cluster.v1.HoldRequest
-	4,  // 18: trestle.cluster.v1.BackupService.ReadSpan:input_type -> trestle.cluster.v1.ReadSpanRequest
-	7,  // 19: trestle.cluster.v1.BackupService.RecordBackup:input_type -> trestle.cluster.v1.RecordBackupRequest
-	9,  // 20: trestle.cluster.v1.BackupService.RestoreAccount:input_type -> trestle.cluster.v1.RestoreAccountRequest
-	11, // 21: trestle.cluster.v1.BackupService.StartRestore:input_type -> trestle.cluster.v1.StartRestoreRequest
-	13, // 22: trestle.cluster.v1.BackupService.RestoreRows:input_type -> trestle.cluster.v1.RestoreRowsRequest
-	15, // 23: trestle.cluster.v1.BackupService.Advance:input_type -> trestle.cluster.v1.AdvanceRequest
-	1,  // 24: trestle.cluster.v1.BackupService.ReadCatalog:output_type -> trestle.cluster.v1.ReadCatalogResponse
-	3,  // 25: trestle.cluster.v1.BackupService.Hold:output_type -> trestle.cluster.v1.HoldResponse
-	6,  // 26: trestle.cluster.v1.BackupService.ReadSpan:output_type -> trestle.cluster.v1.ReadRangeResponse
-	8,  // 27: trestle.cluster.v1.BackupService.RecordBackup:output_type -> trestle.cluster.v1.RecordBackupResponse
-	10, // 28: trestle.cluster.v1.BackupService.RestoreAccount:output_type -> trestle.cluster.v1.RestoreAccountResponse
-	12, // 29: trestle.cluster.v1.BackupService.StartRestore:output_type -> trestle.cluster.v1.StartRestoreResponse
-	14, // 30: trestle.cluster.v1.BackupService.RestoreRows:output_type -> trestle.cluster.v1.RestoreRowsResponse
-	16, // 31: trestle.cluster.v1.BackupService.Advance:output_type -> trestle.cluster.v1.AdvanceResponse
-	24, // [24:32] is the sub-list for method output_type
-	16, // [16:24] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	23, // 0: trestle.cluster.v1.ReadCatalogResponse.accounts:type_name -> trestle.cluster.v1.Account
+	24, // 1: trestle.cluster.v1.ReadCatalogResponse.tables:type_name -> trestle.cluster.v1.Table
+	25, // 2: trestle.cluster.v1.HoldRequest.hold:type_name -> trestle.cluster.v1.HoldPast
+	26, // 3: trestle.cluster.v1.PinJournalRequest.pin:type_name -> trestle.cluster.v1.JournalPin
+	27, // 4: trestle.cluster.v1.ReadJournalResponse.changes:type_name -> trestle.cluster.v1.JournalChange
+	28, // 5: trestle.cluster.v1.ReadSpanRequest.keys:type_name -> trestle.cluster.v1.Span
+	29, // 6: trestle.cluster.v1.ReadSpanRequest.tables:type_name -> trestle.cluster.v1.TableLayout
+	25, // 7: trestle.cluster.v1.ReadSpanRequest.hold:type_name -> trestle.cluster.v1.HoldPast
+	28, // 8: trestle.cluster.v1.ReadRangeRequest.keys:type_name -> trestle.cluster.v1.Span
+	29, // 9: trestle.cluster.v1.ReadRangeRequest.tables:type_name -> trestle.cluster.v1.TableLayout
+	25, // 10: trestle.cluster.v1.ReadRangeRequest.hold:type_name -> trestle.cluster.v1.HoldPast
+	21, // 11: trestle.cluster.v1.ReadRangeResponse.header:type_name -> trestle.cluster.v1.ReadRangeResponse.Header
+	22, // 12: trestle.cluster.v1.ReadRangeResponse.runs:type_name -> trestle.cluster.v1.ReadRangeResponse.Run
+	23, // 13: trestle.cluster.v1.RestoreAccountRequest.account:type_name -> trestle.cluster.v1.Account
+	24, // 14: trestle.cluster.v1.StartRestoreRequest.table:type_name -> trestle.cluster.v1.Table
+	24, // 15: trestle.cluster.v1.StartRestoreResponse.table:type_name -> trestle.cluster.v1.Table
+	30, // 16: trestle.cluster.v1.RestoreRowsRequest.table:type_name -> trestle.cluster.v1.TableName
+	31, // 17: trestle.cluster.v1.AdvanceRequest.advance:type_name -> trestle.cluster.v1.AdvanceRestore
+	0,  // 18: trestle.cluster.v1.BackupService.ReadCatalog:input_type -> trestle.cluster.v1.ReadCatalogRequest
+	2,  // 19: trestle.cluster.v1.BackupService.Hold:input_type -> trestle.cluster.v1.HoldRequest
+	8,  // 20: trestle.cluster.v1.BackupService.ReadSpan:input_type -> trestle.cluster.v1.ReadSpanRequest
+	11, // 21: trestle.cluster.v1.BackupService.RecordBackup:input_type -> trestle.cluster.v1.RecordBackupRequest
+	4,  // 22: trestle.cluster.v1.BackupService.PinJournal:input_type -> trestle.cluster.v1.PinJournalRequest
+	6,  // 23: trestle.cluster.v1.BackupService.ReadJournal:input_type -> trestle.cluster.v1.ReadJournalRequest
+	13, // 24: trestle.cluster.v1.BackupService.RestoreAccount:input_type -> trestle.cluster.v1.RestoreAccountRequest
+	15, // 25: trestle.cluster.v1.BackupService.StartRestore:input_type -> trestle.cluster.v1.StartRestoreRequest
+	17, // 26: trestle.cluster.v1.BackupService.RestoreRows:input_type -> trestle.cluster.v1.RestoreRowsRequest
+	19, // 27: trestle.cluster.v1.BackupService.Advance:input_type -> trestle.cluster.v1.AdvanceRequest
+	1,  // 28: trestle.cluster.v1.BackupService.ReadCatalog:output_type -> trestle.cluster.v1.ReadCatalogResponse
+	3,  // 29: trestle.cluster.v1.BackupService.Hold:output_type -> trestle.cluster.v1.HoldResponse
+	10, // 30: trestle.cluster.v1.BackupService.ReadSpan:output_type -> trestle.cluster.v1.ReadRangeResponse
+	12, // 31: trestle.cluster.v1.BackupService.RecordBackup:output_type -> trestle.cluster.v1.RecordBackupResponse
+	5,  // 32: trestle.cluster.v1.BackupService.PinJournal:output_type -> trestle.cluster.v1.PinJournalResponse
+	7,  // 33: trestle.cluster.v1.BackupService.ReadJournal:output_type -> trestle.cluster.v1.ReadJournalResponse
+	14, // 34: trestle.cluster.v1.BackupService.RestoreAccount:output_type -> trestle.cluster.v1.RestoreAccountResponse
+	16, // 35: trestle.cluster.v1.BackupService.StartRestore:output_type -> trestle.cluster.v1.StartRestoreResponse
+	18, // 36: trestle.cluster.v1.BackupService.RestoreRows:output_type -> trestle.cluster.v1.RestoreRowsResponse
+	20, // 37: trestle.cluster.v1.BackupService.Advance:output_type -> trestle.cluster.v1.AdvanceResponse
+	28, // [28:38] is the sub-list for method output_type
+	18, // [18:28] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_backup_proto_init() }
@@ -1103,13 +1352,14 @@ func file_clusterpb_backup_proto_init() {
 	}
 	file_clusterpb_catalog_proto_init()
 	file_clusterpb_command_proto_init()
+	file_clusterpb_range_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_backup_proto_rawDesc), len(file_clusterpb_backup_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   19,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

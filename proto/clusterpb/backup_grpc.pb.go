@@ -23,6 +23,8 @@ const (
 	BackupService_Hold_FullMethodName           = "/trestle.cluster.v1.BackupService/Hold"
 	BackupService_ReadSpan_FullMethodName       = "/trestle.cluster.v1.BackupService/ReadSpan"
 	BackupService_RecordBackup_FullMethodName   = "/trestle.cluster.v1.BackupService/RecordBackup"
+	BackupService_PinJournal_FullMethodName     = "/trestle.cluster.v1.BackupService/PinJournal"
+	BackupService_ReadJournal_FullMethodName    = "/trestle.cluster.v1.BackupService/ReadJournal"
 	BackupService_RestoreAccount_FullMethodName = "/trestle.cluster.v1.BackupService/RestoreAccount"
 	BackupService_StartRestore_FullMethodName   = "/trestle.cluster.v1.BackupService/StartRestore"
 	BackupService_RestoreRows_FullMethodName    = "/trestle.cluster.v1.BackupService/RestoreRows"
@@ -46,6 +48,10 @@ type BackupServiceClient interface {
 	ReadSpan(ctx context.Context, in *ReadSpanRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadRangeResponse], error)
 	// RecordBackup notes in the catalog that a backup has succeeded. It needs cluster version 4.
 	RecordBackup(ctx context.Context, in *RecordBackupRequest, opts ...grpc.CallOption) (*RecordBackupResponse, error)
+	// PinJournal sends a JournalPin to every range. It and ReadJournal fail with OUT_OF_RANGE once a pin is gone.
+	PinJournal(ctx context.Context, in *PinJournalRequest, opts ...grpc.CallOption) (*PinJournalResponse, error)
+	// ReadJournal returns the next page of the changes to all tables. It doesn't wait for any.
+	ReadJournal(ctx context.Context, in *ReadJournalRequest, opts ...grpc.CallOption) (*ReadJournalResponse, error)
 	RestoreAccount(ctx context.Context, in *RestoreAccountRequest, opts ...grpc.CallOption) (*RestoreAccountResponse, error)
 	StartRestore(ctx context.Context, in *StartRestoreRequest, opts ...grpc.CallOption) (*StartRestoreResponse, error)
 	RestoreRows(ctx context.Context, in *RestoreRowsRequest, opts ...grpc.CallOption) (*RestoreRowsResponse, error)
@@ -109,6 +115,26 @@ func (c *backupServiceClient) RecordBackup(ctx context.Context, in *RecordBackup
 	return out, nil
 }
 
+func (c *backupServiceClient) PinJournal(ctx context.Context, in *PinJournalRequest, opts ...grpc.CallOption) (*PinJournalResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(PinJournalResponse)
+	err := c.cc.Invoke(ctx, BackupService_PinJournal_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *backupServiceClient) ReadJournal(ctx context.Context, in *ReadJournalRequest, opts ...grpc.CallOption) (*ReadJournalResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReadJournalResponse)
+	err := c.cc.Invoke(ctx, BackupService_ReadJournal_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *backupServiceClient) RestoreAccount(ctx context.Context, in *RestoreAccountRequest, opts ...grpc.CallOption) (*RestoreAccountResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(RestoreAccountResponse)
@@ -166,6 +192,10 @@ type BackupServiceServer interface {
 	ReadSpan(*ReadSpanRequest, grpc.ServerStreamingServer[ReadRangeResponse]) error
 	// RecordBackup notes in the catalog that a backup has succeeded. It needs cluster version 4.
 	RecordBackup(context.Context, *RecordBackupRequest) (*RecordBackupResponse, error)
+	// PinJournal sends a JournalPin to every range. It and ReadJournal fail with OUT_OF_RANGE once a pin is gone.
+	PinJournal(context.Context, *PinJournalRequest) (*PinJournalResponse, error)
+	// ReadJournal returns the next page of the changes to all tables. It doesn't wait for any.
+	ReadJournal(context.Context, *ReadJournalRequest) (*ReadJournalResponse, error)
 	RestoreAccount(context.Context, *RestoreAccountRequest) (*RestoreAccountResponse, error)
 	StartRestore(context.Context, *StartRestoreRequest) (*StartRestoreResponse, error)
 	RestoreRows(context.Context, *RestoreRowsRequest) (*RestoreRowsResponse, error)
@@ -191,6 +221,12 @@ func (UnimplementedBackupServiceServer) ReadSpan(*ReadSpanRequest, grpc.ServerSt
 }
 func (UnimplementedBackupServiceServer) RecordBackup(context.Context, *RecordBackupRequest) (*RecordBackupResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RecordBackup not implemented")
+}
+func (UnimplementedBackupServiceServer) PinJournal(context.Context, *PinJournalRequest) (*PinJournalResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method PinJournal not implemented")
+}
+func (UnimplementedBackupServiceServer) ReadJournal(context.Context, *ReadJournalRequest) (*ReadJournalResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReadJournal not implemented")
 }
 func (UnimplementedBackupServiceServer) RestoreAccount(context.Context, *RestoreAccountRequest) (*RestoreAccountResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RestoreAccount not implemented")
@@ -290,6 +326,42 @@ func _BackupService_RecordBackup_Handler(srv interface{}, ctx context.Context, d
 	return interceptor(ctx, in, info, handler)
 }
 
+func _BackupService_PinJournal_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PinJournalRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BackupServiceServer).PinJournal(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: BackupService_PinJournal_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BackupServiceServer).PinJournal(ctx, req.(*PinJournalRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _BackupService_ReadJournal_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReadJournalRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BackupServiceServer).ReadJournal(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: BackupService_ReadJournal_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BackupServiceServer).ReadJournal(ctx, req.(*ReadJournalRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _BackupService_RestoreAccount_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(RestoreAccountRequest)
 	if err := dec(in); err != nil {
@@ -380,6 +452,14 @@ var BackupService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "RecordBackup",
 			Handler:    _BackupService_RecordBackup_Handler,
+		},
+		{
+			MethodName: "PinJournal",
+			Handler:    _BackupService_PinJournal_Handler,
+		},
+		{
+			MethodName: "ReadJournal",
+			Handler:    _BackupService_ReadJournal_Handler,
 		},
 		{
 			MethodName: "RestoreAccount",

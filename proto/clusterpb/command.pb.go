@@ -163,7 +163,7 @@ func (x Merge_Step) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Merge_Step.Descriptor instead.
 func (Merge_Step) EnumDescriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{13, 0}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{15, 0}
 }
 
 // RangeState is a range's one state record. It is written in the same batch as what it describes.
@@ -203,7 +203,9 @@ type RangeState struct {
 	// The entry in which the range last absorbed another.
 	MergedAt uint64 `protobuf:"varint,17,opt,name=merged_at,json=mergedAt,proto3" json:"merged_at,omitempty"`
 	// The backups for which the range keeps what entities were before they change, sorted by id.
-	Holds         []*Hold `protobuf:"bytes,18,rep,name=holds,proto3" json:"holds,omitempty"`
+	Holds []*Hold `protobuf:"bytes,18,rep,name=holds,proto3" json:"holds,omitempty"`
+	// The readers for which the range keeps a journal, sorted by id.
+	Pins          []*Pin `protobuf:"bytes,19,rep,name=pins,proto3" json:"pins,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -364,6 +366,145 @@ func (x *RangeState) GetHolds() []*Hold {
 	return nil
 }
 
+func (x *RangeState) GetPins() []*Pin {
+	if x != nil {
+		return x.Pins
+	}
+	return nil
+}
+
+// Pin is a reader's claim on a range's journal.
+type Pin struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    uint64                 `protobuf:"fixed64,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The journal has every change after this time.
+	Done          int64 `protobuf:"varint,2,opt,name=done,proto3" json:"done,omitempty"`
+	Lapses        int64 `protobuf:"varint,3,opt,name=lapses,proto3" json:"lapses,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Pin) Reset() {
+	*x = Pin{}
+	mi := &file_clusterpb_command_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Pin) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Pin) ProtoMessage() {}
+
+func (x *Pin) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_command_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Pin.ProtoReflect.Descriptor instead.
+func (*Pin) Descriptor() ([]byte, []int) {
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Pin) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Pin) GetDone() int64 {
+	if x != nil {
+		return x.Done
+	}
+	return 0
+}
+
+func (x *Pin) GetLapses() int64 {
+	if x != nil {
+		return x.Lapses
+	}
+	return 0
+}
+
+// JournalPin begins a Pin or, with a time up to which the reader is done, renews it.
+type JournalPin struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    uint64                 `protobuf:"fixed64,1,opt,name=id,proto3" json:"id,omitempty"`
+	// How long it lasts unless it is renewed.
+	Life          int64 `protobuf:"varint,2,opt,name=life,proto3" json:"life,omitempty"`
+	Done          int64 `protobuf:"varint,3,opt,name=done,proto3" json:"done,omitempty"`
+	Release       bool  `protobuf:"varint,4,opt,name=release,proto3" json:"release,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JournalPin) Reset() {
+	*x = JournalPin{}
+	mi := &file_clusterpb_command_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JournalPin) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JournalPin) ProtoMessage() {}
+
+func (x *JournalPin) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_command_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JournalPin.ProtoReflect.Descriptor instead.
+func (*JournalPin) Descriptor() ([]byte, []int) {
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *JournalPin) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *JournalPin) GetLife() int64 {
+	if x != nil {
+		return x.Life
+	}
+	return 0
+}
+
+func (x *JournalPin) GetDone() int64 {
+	if x != nil {
+		return x.Done
+	}
+	return 0
+}
+
+func (x *JournalPin) GetRelease() bool {
+	if x != nil {
+		return x.Release
+	}
+	return false
+}
+
 // Hold is a backup's claim on a range's past.
 type Hold struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -381,7 +522,7 @@ type Hold struct {
 
 func (x *Hold) Reset() {
 	*x = Hold{}
-	mi := &file_clusterpb_command_proto_msgTypes[1]
+	mi := &file_clusterpb_command_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -393,7 +534,7 @@ func (x *Hold) String() string {
 func (*Hold) ProtoMessage() {}
 
 func (x *Hold) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[1]
+	mi := &file_clusterpb_command_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -406,7 +547,7 @@ func (x *Hold) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hold.ProtoReflect.Descriptor instead.
 func (*Hold) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{1}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Hold) GetId() uint64 {
@@ -456,7 +597,7 @@ type HoldPast struct {
 
 func (x *HoldPast) Reset() {
 	*x = HoldPast{}
-	mi := &file_clusterpb_command_proto_msgTypes[2]
+	mi := &file_clusterpb_command_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -468,7 +609,7 @@ func (x *HoldPast) String() string {
 func (*HoldPast) ProtoMessage() {}
 
 func (x *HoldPast) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[2]
+	mi := &file_clusterpb_command_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -481,7 +622,7 @@ func (x *HoldPast) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HoldPast.ProtoReflect.Descriptor instead.
 func (*HoldPast) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{2}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *HoldPast) GetId() uint64 {
@@ -517,7 +658,7 @@ type TableAhead struct {
 
 func (x *TableAhead) Reset() {
 	*x = TableAhead{}
-	mi := &file_clusterpb_command_proto_msgTypes[3]
+	mi := &file_clusterpb_command_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -529,7 +670,7 @@ func (x *TableAhead) String() string {
 func (*TableAhead) ProtoMessage() {}
 
 func (x *TableAhead) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[3]
+	mi := &file_clusterpb_command_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -542,7 +683,7 @@ func (x *TableAhead) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableAhead.ProtoReflect.Descriptor instead.
 func (*TableAhead) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{3}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *TableAhead) GetTableId() uint64 {
@@ -575,7 +716,7 @@ type ClockRecord struct {
 
 func (x *ClockRecord) Reset() {
 	*x = ClockRecord{}
-	mi := &file_clusterpb_command_proto_msgTypes[4]
+	mi := &file_clusterpb_command_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -587,7 +728,7 @@ func (x *ClockRecord) String() string {
 func (*ClockRecord) ProtoMessage() {}
 
 func (x *ClockRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[4]
+	mi := &file_clusterpb_command_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -600,7 +741,7 @@ func (x *ClockRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClockRecord.ProtoReflect.Descriptor instead.
 func (*ClockRecord) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{4}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ClockRecord) GetTime() int64 {
@@ -650,7 +791,7 @@ type RowSum struct {
 
 func (x *RowSum) Reset() {
 	*x = RowSum{}
-	mi := &file_clusterpb_command_proto_msgTypes[5]
+	mi := &file_clusterpb_command_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -662,7 +803,7 @@ func (x *RowSum) String() string {
 func (*RowSum) ProtoMessage() {}
 
 func (x *RowSum) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[5]
+	mi := &file_clusterpb_command_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -675,7 +816,7 @@ func (x *RowSum) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RowSum.ProtoReflect.Descriptor instead.
 func (*RowSum) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{5}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *RowSum) GetValue() uint64 {
@@ -705,7 +846,7 @@ type ReplicaRecord struct {
 
 func (x *ReplicaRecord) Reset() {
 	*x = ReplicaRecord{}
-	mi := &file_clusterpb_command_proto_msgTypes[6]
+	mi := &file_clusterpb_command_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -717,7 +858,7 @@ func (x *ReplicaRecord) String() string {
 func (*ReplicaRecord) ProtoMessage() {}
 
 func (x *ReplicaRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[6]
+	mi := &file_clusterpb_command_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -730,7 +871,7 @@ func (x *ReplicaRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplicaRecord.ProtoReflect.Descriptor instead.
 func (*ReplicaRecord) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{6}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ReplicaRecord) GetReplica() uint64 {
@@ -789,6 +930,7 @@ type Command struct {
 	//	*Command_Decide
 	//	*Command_ForgetDecisions
 	//	*Command_HoldPast
+	//	*Command_JournalPin
 	//	*Command_CreateTable
 	//	*Command_StartTableDeletion
 	//	*Command_FinishTableDeletion
@@ -829,7 +971,7 @@ type Command struct {
 
 func (x *Command) Reset() {
 	*x = Command{}
-	mi := &file_clusterpb_command_proto_msgTypes[7]
+	mi := &file_clusterpb_command_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -841,7 +983,7 @@ func (x *Command) String() string {
 func (*Command) ProtoMessage() {}
 
 func (x *Command) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[7]
+	mi := &file_clusterpb_command_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -854,7 +996,7 @@ func (x *Command) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Command.ProtoReflect.Descriptor instead.
 func (*Command) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{7}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Command) GetRequestId() []byte {
@@ -1074,6 +1216,15 @@ func (x *Command) GetHoldPast() *HoldPast {
 	if x != nil {
 		if x, ok := x.Kind.(*Command_HoldPast); ok {
 			return x.HoldPast
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetJournalPin() *JournalPin {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_JournalPin); ok {
+			return x.JournalPin
 		}
 	}
 	return nil
@@ -1463,6 +1614,10 @@ type Command_HoldPast struct {
 	HoldPast *HoldPast `protobuf:"bytes,27,opt,name=hold_past,json=holdPast,proto3,oneof"`
 }
 
+type Command_JournalPin struct {
+	JournalPin *JournalPin `protobuf:"bytes,28,opt,name=journal_pin,json=journalPin,proto3,oneof"`
+}
+
 type Command_CreateTable struct {
 	// For the catalog.
 	CreateTable *CreateTable `protobuf:"bytes,30,opt,name=create_table,json=createTable,proto3,oneof"`
@@ -1643,6 +1798,8 @@ func (*Command_ForgetDecisions) isCommand_Kind() {}
 
 func (*Command_HoldPast) isCommand_Kind() {}
 
+func (*Command_JournalPin) isCommand_Kind() {}
+
 func (*Command_CreateTable) isCommand_Kind() {}
 
 func (*Command_StartTableDeletion) isCommand_Kind() {}
@@ -1718,7 +1875,7 @@ type Sweep struct {
 
 func (x *Sweep) Reset() {
 	*x = Sweep{}
-	mi := &file_clusterpb_command_proto_msgTypes[8]
+	mi := &file_clusterpb_command_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1730,7 +1887,7 @@ func (x *Sweep) String() string {
 func (*Sweep) ProtoMessage() {}
 
 func (x *Sweep) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[8]
+	mi := &file_clusterpb_command_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1743,19 +1900,21 @@ func (x *Sweep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sweep.ProtoReflect.Descriptor instead.
 func (*Sweep) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{8}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{10}
 }
 
 // Close does nothing but close the range at the command's time.
 type Close struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// If set, that is no earlier than this, and the range then has no lock from before this either.
+	At            int64 `protobuf:"varint,1,opt,name=at,proto3" json:"at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Close) Reset() {
 	*x = Close{}
-	mi := &file_clusterpb_command_proto_msgTypes[9]
+	mi := &file_clusterpb_command_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1767,7 +1926,7 @@ func (x *Close) String() string {
 func (*Close) ProtoMessage() {}
 
 func (x *Close) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[9]
+	mi := &file_clusterpb_command_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1780,7 +1939,14 @@ func (x *Close) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Close.ProtoReflect.Descriptor instead.
 func (*Close) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{9}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Close) GetAt() int64 {
+	if x != nil {
+		return x.At
+	}
+	return 0
 }
 
 // Checksum has each replica hash all that it holds at this point in the log.
@@ -1794,7 +1960,7 @@ type Checksum struct {
 
 func (x *Checksum) Reset() {
 	*x = Checksum{}
-	mi := &file_clusterpb_command_proto_msgTypes[10]
+	mi := &file_clusterpb_command_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1806,7 +1972,7 @@ func (x *Checksum) String() string {
 func (*Checksum) ProtoMessage() {}
 
 func (x *Checksum) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[10]
+	mi := &file_clusterpb_command_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1819,7 +1985,7 @@ func (x *Checksum) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Checksum.ProtoReflect.Descriptor instead.
 func (*Checksum) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{10}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Checksum) GetKeepSum() bool {
@@ -1841,7 +2007,7 @@ type CorrectSum struct {
 
 func (x *CorrectSum) Reset() {
 	*x = CorrectSum{}
-	mi := &file_clusterpb_command_proto_msgTypes[11]
+	mi := &file_clusterpb_command_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1853,7 +2019,7 @@ func (x *CorrectSum) String() string {
 func (*CorrectSum) ProtoMessage() {}
 
 func (x *CorrectSum) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[11]
+	mi := &file_clusterpb_command_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1866,7 +2032,7 @@ func (x *CorrectSum) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CorrectSum.ProtoReflect.Descriptor instead.
 func (*CorrectSum) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{11}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *CorrectSum) GetUnknownAt() uint64 {
@@ -1896,7 +2062,7 @@ type Split struct {
 
 func (x *Split) Reset() {
 	*x = Split{}
-	mi := &file_clusterpb_command_proto_msgTypes[12]
+	mi := &file_clusterpb_command_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1908,7 +2074,7 @@ func (x *Split) String() string {
 func (*Split) ProtoMessage() {}
 
 func (x *Split) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[12]
+	mi := &file_clusterpb_command_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1921,7 +2087,7 @@ func (x *Split) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Split.ProtoReflect.Descriptor instead.
 func (*Split) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{12}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Split) GetKey() []byte {
@@ -1962,7 +2128,7 @@ type Merge struct {
 
 func (x *Merge) Reset() {
 	*x = Merge{}
-	mi := &file_clusterpb_command_proto_msgTypes[13]
+	mi := &file_clusterpb_command_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1974,7 +2140,7 @@ func (x *Merge) String() string {
 func (*Merge) ProtoMessage() {}
 
 func (x *Merge) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[13]
+	mi := &file_clusterpb_command_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1987,7 +2153,7 @@ func (x *Merge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Merge.ProtoReflect.Descriptor instead.
 func (*Merge) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{13}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Merge) GetStep() Merge_Step {
@@ -2044,7 +2210,7 @@ type CorrectSize struct {
 
 func (x *CorrectSize) Reset() {
 	*x = CorrectSize{}
-	mi := &file_clusterpb_command_proto_msgTypes[14]
+	mi := &file_clusterpb_command_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2056,7 +2222,7 @@ func (x *CorrectSize) String() string {
 func (*CorrectSize) ProtoMessage() {}
 
 func (x *CorrectSize) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[14]
+	mi := &file_clusterpb_command_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2069,7 +2235,7 @@ func (x *CorrectSize) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CorrectSize.ProtoReflect.Descriptor instead.
 func (*CorrectSize) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{14}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *CorrectSize) GetGuessedAt() uint64 {
@@ -2109,7 +2275,7 @@ type Write struct {
 
 func (x *Write) Reset() {
 	*x = Write{}
-	mi := &file_clusterpb_command_proto_msgTypes[15]
+	mi := &file_clusterpb_command_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2121,7 +2287,7 @@ func (x *Write) String() string {
 func (*Write) ProtoMessage() {}
 
 func (x *Write) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[15]
+	mi := &file_clusterpb_command_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2134,7 +2300,7 @@ func (x *Write) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Write.ProtoReflect.Descriptor instead.
 func (*Write) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{15}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Write) GetTableId() uint64 {
@@ -2217,7 +2383,7 @@ type Attempt struct {
 
 func (x *Attempt) Reset() {
 	*x = Attempt{}
-	mi := &file_clusterpb_command_proto_msgTypes[16]
+	mi := &file_clusterpb_command_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2229,7 +2395,7 @@ func (x *Attempt) String() string {
 func (*Attempt) ProtoMessage() {}
 
 func (x *Attempt) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[16]
+	mi := &file_clusterpb_command_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2242,7 +2408,7 @@ func (x *Attempt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attempt.ProtoReflect.Descriptor instead.
 func (*Attempt) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{16}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Attempt) GetId() uint64 {
@@ -2311,7 +2477,7 @@ type Transact struct {
 
 func (x *Transact) Reset() {
 	*x = Transact{}
-	mi := &file_clusterpb_command_proto_msgTypes[17]
+	mi := &file_clusterpb_command_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2323,7 +2489,7 @@ func (x *Transact) String() string {
 func (*Transact) ProtoMessage() {}
 
 func (x *Transact) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[17]
+	mi := &file_clusterpb_command_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2336,7 +2502,7 @@ func (x *Transact) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transact.ProtoReflect.Descriptor instead.
 func (*Transact) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{17}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Transact) GetAttempt() *Attempt {
@@ -2446,7 +2612,7 @@ type Prepared struct {
 
 func (x *Prepared) Reset() {
 	*x = Prepared{}
-	mi := &file_clusterpb_command_proto_msgTypes[18]
+	mi := &file_clusterpb_command_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2458,7 +2624,7 @@ func (x *Prepared) String() string {
 func (*Prepared) ProtoMessage() {}
 
 func (x *Prepared) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[18]
+	mi := &file_clusterpb_command_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2471,7 +2637,7 @@ func (x *Prepared) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Prepared.ProtoReflect.Descriptor instead.
 func (*Prepared) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{18}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Prepared) GetFirst() int64 {
@@ -2518,7 +2684,7 @@ type Lock struct {
 
 func (x *Lock) Reset() {
 	*x = Lock{}
-	mi := &file_clusterpb_command_proto_msgTypes[19]
+	mi := &file_clusterpb_command_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2530,7 +2696,7 @@ func (x *Lock) String() string {
 func (*Lock) ProtoMessage() {}
 
 func (x *Lock) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[19]
+	mi := &file_clusterpb_command_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2543,7 +2709,7 @@ func (x *Lock) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lock.ProtoReflect.Descriptor instead.
 func (*Lock) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{19}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Lock) GetAttempt() *Attempt {
@@ -2598,7 +2764,7 @@ type Decision struct {
 
 func (x *Decision) Reset() {
 	*x = Decision{}
-	mi := &file_clusterpb_command_proto_msgTypes[20]
+	mi := &file_clusterpb_command_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2610,7 +2776,7 @@ func (x *Decision) String() string {
 func (*Decision) ProtoMessage() {}
 
 func (x *Decision) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[20]
+	mi := &file_clusterpb_command_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2623,7 +2789,7 @@ func (x *Decision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Decision.ProtoReflect.Descriptor instead.
 func (*Decision) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{20}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Decision) GetOutcome() *Outcome {
@@ -2673,7 +2839,7 @@ type Decide struct {
 
 func (x *Decide) Reset() {
 	*x = Decide{}
-	mi := &file_clusterpb_command_proto_msgTypes[21]
+	mi := &file_clusterpb_command_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2685,7 +2851,7 @@ func (x *Decide) String() string {
 func (*Decide) ProtoMessage() {}
 
 func (x *Decide) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[21]
+	mi := &file_clusterpb_command_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2698,7 +2864,7 @@ func (x *Decide) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Decide.ProtoReflect.Descriptor instead.
 func (*Decide) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{21}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Decide) GetAttempt() *Attempt {
@@ -2727,7 +2893,7 @@ type Resolve struct {
 
 func (x *Resolve) Reset() {
 	*x = Resolve{}
-	mi := &file_clusterpb_command_proto_msgTypes[22]
+	mi := &file_clusterpb_command_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2739,7 +2905,7 @@ func (x *Resolve) String() string {
 func (*Resolve) ProtoMessage() {}
 
 func (x *Resolve) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[22]
+	mi := &file_clusterpb_command_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2752,7 +2918,7 @@ func (x *Resolve) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resolve.ProtoReflect.Descriptor instead.
 func (*Resolve) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{22}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Resolve) GetAttempt() uint64 {
@@ -2787,7 +2953,7 @@ type ForgetDecisions struct {
 
 func (x *ForgetDecisions) Reset() {
 	*x = ForgetDecisions{}
-	mi := &file_clusterpb_command_proto_msgTypes[23]
+	mi := &file_clusterpb_command_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2799,7 +2965,7 @@ func (x *ForgetDecisions) String() string {
 func (*ForgetDecisions) ProtoMessage() {}
 
 func (x *ForgetDecisions) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[23]
+	mi := &file_clusterpb_command_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2812,7 +2978,7 @@ func (x *ForgetDecisions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForgetDecisions.ProtoReflect.Descriptor instead.
 func (*ForgetDecisions) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{23}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ForgetDecisions) GetCutoff() int64 {
@@ -2854,7 +3020,7 @@ type TableState struct {
 
 func (x *TableState) Reset() {
 	*x = TableState{}
-	mi := &file_clusterpb_command_proto_msgTypes[24]
+	mi := &file_clusterpb_command_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2866,7 +3032,7 @@ func (x *TableState) String() string {
 func (*TableState) ProtoMessage() {}
 
 func (x *TableState) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[24]
+	mi := &file_clusterpb_command_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2879,7 +3045,7 @@ func (x *TableState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableState.ProtoReflect.Descriptor instead.
 func (*TableState) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{24}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *TableState) GetLayout() *TableLayout {
@@ -2965,7 +3131,7 @@ type IndexBuild struct {
 
 func (x *IndexBuild) Reset() {
 	*x = IndexBuild{}
-	mi := &file_clusterpb_command_proto_msgTypes[25]
+	mi := &file_clusterpb_command_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2977,7 +3143,7 @@ func (x *IndexBuild) String() string {
 func (*IndexBuild) ProtoMessage() {}
 
 func (x *IndexBuild) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[25]
+	mi := &file_clusterpb_command_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2990,7 +3156,7 @@ func (x *IndexBuild) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IndexBuild.ProtoReflect.Descriptor instead.
 func (*IndexBuild) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{25}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *IndexBuild) GetIndex() uint64 {
@@ -3027,7 +3193,7 @@ type RetiredExpiry struct {
 
 func (x *RetiredExpiry) Reset() {
 	*x = RetiredExpiry{}
-	mi := &file_clusterpb_command_proto_msgTypes[26]
+	mi := &file_clusterpb_command_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3039,7 +3205,7 @@ func (x *RetiredExpiry) String() string {
 func (*RetiredExpiry) ProtoMessage() {}
 
 func (x *RetiredExpiry) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[26]
+	mi := &file_clusterpb_command_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3052,7 +3218,7 @@ func (x *RetiredExpiry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetiredExpiry.ProtoReflect.Descriptor instead.
 func (*RetiredExpiry) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{26}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *RetiredExpiry) GetRule() *Expiry {
@@ -3086,7 +3252,7 @@ type ConfigureTable struct {
 
 func (x *ConfigureTable) Reset() {
 	*x = ConfigureTable{}
-	mi := &file_clusterpb_command_proto_msgTypes[27]
+	mi := &file_clusterpb_command_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3098,7 +3264,7 @@ func (x *ConfigureTable) String() string {
 func (*ConfigureTable) ProtoMessage() {}
 
 func (x *ConfigureTable) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[27]
+	mi := &file_clusterpb_command_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3111,7 +3277,7 @@ func (x *ConfigureTable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfigureTable.ProtoReflect.Descriptor instead.
 func (*ConfigureTable) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{27}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ConfigureTable) GetTable() *TableLayout {
@@ -3142,7 +3308,7 @@ type Expire struct {
 
 func (x *Expire) Reset() {
 	*x = Expire{}
-	mi := &file_clusterpb_command_proto_msgTypes[28]
+	mi := &file_clusterpb_command_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3154,7 +3320,7 @@ func (x *Expire) String() string {
 func (*Expire) ProtoMessage() {}
 
 func (x *Expire) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[28]
+	mi := &file_clusterpb_command_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3167,7 +3333,7 @@ func (x *Expire) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Expire.ProtoReflect.Descriptor instead.
 func (*Expire) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{28}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Expire) GetTableId() uint64 {
@@ -3209,7 +3375,7 @@ type SweepHistory struct {
 
 func (x *SweepHistory) Reset() {
 	*x = SweepHistory{}
-	mi := &file_clusterpb_command_proto_msgTypes[29]
+	mi := &file_clusterpb_command_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3221,7 +3387,7 @@ func (x *SweepHistory) String() string {
 func (*SweepHistory) ProtoMessage() {}
 
 func (x *SweepHistory) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[29]
+	mi := &file_clusterpb_command_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3234,7 +3400,7 @@ func (x *SweepHistory) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SweepHistory.ProtoReflect.Descriptor instead.
 func (*SweepHistory) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{29}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *SweepHistory) GetTableId() uint64 {
@@ -3262,7 +3428,7 @@ type Clear struct {
 
 func (x *Clear) Reset() {
 	*x = Clear{}
-	mi := &file_clusterpb_command_proto_msgTypes[30]
+	mi := &file_clusterpb_command_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3274,7 +3440,7 @@ func (x *Clear) String() string {
 func (*Clear) ProtoMessage() {}
 
 func (x *Clear) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[30]
+	mi := &file_clusterpb_command_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3287,7 +3453,7 @@ func (x *Clear) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Clear.ProtoReflect.Descriptor instead.
 func (*Clear) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{30}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Clear) GetTable() *TableLayout {
@@ -3314,7 +3480,7 @@ type TableName struct {
 
 func (x *TableName) Reset() {
 	*x = TableName{}
-	mi := &file_clusterpb_command_proto_msgTypes[31]
+	mi := &file_clusterpb_command_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3326,7 +3492,7 @@ func (x *TableName) String() string {
 func (*TableName) ProtoMessage() {}
 
 func (x *TableName) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[31]
+	mi := &file_clusterpb_command_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3339,7 +3505,7 @@ func (x *TableName) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableName.ProtoReflect.Descriptor instead.
 func (*TableName) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{31}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *TableName) GetAccount() string {
@@ -3369,7 +3535,7 @@ type CreateTable struct {
 
 func (x *CreateTable) Reset() {
 	*x = CreateTable{}
-	mi := &file_clusterpb_command_proto_msgTypes[32]
+	mi := &file_clusterpb_command_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3381,7 +3547,7 @@ func (x *CreateTable) String() string {
 func (*CreateTable) ProtoMessage() {}
 
 func (x *CreateTable) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[32]
+	mi := &file_clusterpb_command_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3394,7 +3560,7 @@ func (x *CreateTable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTable.ProtoReflect.Descriptor instead.
 func (*CreateTable) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{32}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *CreateTable) GetTable() *TableName {
@@ -3448,7 +3614,7 @@ type AlterTable struct {
 
 func (x *AlterTable) Reset() {
 	*x = AlterTable{}
-	mi := &file_clusterpb_command_proto_msgTypes[33]
+	mi := &file_clusterpb_command_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3460,7 +3626,7 @@ func (x *AlterTable) String() string {
 func (*AlterTable) ProtoMessage() {}
 
 func (x *AlterTable) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[33]
+	mi := &file_clusterpb_command_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3473,7 +3639,7 @@ func (x *AlterTable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AlterTable.ProtoReflect.Descriptor instead.
 func (*AlterTable) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{33}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *AlterTable) GetTable() *TableName {
@@ -3567,7 +3733,7 @@ type SaveConsumer struct {
 
 func (x *SaveConsumer) Reset() {
 	*x = SaveConsumer{}
-	mi := &file_clusterpb_command_proto_msgTypes[34]
+	mi := &file_clusterpb_command_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3579,7 +3745,7 @@ func (x *SaveConsumer) String() string {
 func (*SaveConsumer) ProtoMessage() {}
 
 func (x *SaveConsumer) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[34]
+	mi := &file_clusterpb_command_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3592,7 +3758,7 @@ func (x *SaveConsumer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveConsumer.ProtoReflect.Descriptor instead.
 func (*SaveConsumer) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{34}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *SaveConsumer) GetTable() *TableName {
@@ -3626,7 +3792,7 @@ type SoftDelete struct {
 
 func (x *SoftDelete) Reset() {
 	*x = SoftDelete{}
-	mi := &file_clusterpb_command_proto_msgTypes[35]
+	mi := &file_clusterpb_command_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3638,7 +3804,7 @@ func (x *SoftDelete) String() string {
 func (*SoftDelete) ProtoMessage() {}
 
 func (x *SoftDelete) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[35]
+	mi := &file_clusterpb_command_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3651,7 +3817,7 @@ func (x *SoftDelete) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SoftDelete.ProtoReflect.Descriptor instead.
 func (*SoftDelete) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{35}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *SoftDelete) GetTable() *TableName {
@@ -3699,7 +3865,7 @@ type StartRename struct {
 
 func (x *StartRename) Reset() {
 	*x = StartRename{}
-	mi := &file_clusterpb_command_proto_msgTypes[36]
+	mi := &file_clusterpb_command_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3711,7 +3877,7 @@ func (x *StartRename) String() string {
 func (*StartRename) ProtoMessage() {}
 
 func (x *StartRename) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[36]
+	mi := &file_clusterpb_command_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3724,7 +3890,7 @@ func (x *StartRename) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartRename.ProtoReflect.Descriptor instead.
 func (*StartRename) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{36}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *StartRename) GetTable() *TableName {
@@ -3755,7 +3921,7 @@ type FinishHandover struct {
 
 func (x *FinishHandover) Reset() {
 	*x = FinishHandover{}
-	mi := &file_clusterpb_command_proto_msgTypes[37]
+	mi := &file_clusterpb_command_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3767,7 +3933,7 @@ func (x *FinishHandover) String() string {
 func (*FinishHandover) ProtoMessage() {}
 
 func (x *FinishHandover) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[37]
+	mi := &file_clusterpb_command_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3780,7 +3946,7 @@ func (x *FinishHandover) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinishHandover.ProtoReflect.Descriptor instead.
 func (*FinishHandover) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{37}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *FinishHandover) GetTable() *TableName {
@@ -3817,7 +3983,7 @@ type UndeleteTable struct {
 
 func (x *UndeleteTable) Reset() {
 	*x = UndeleteTable{}
-	mi := &file_clusterpb_command_proto_msgTypes[38]
+	mi := &file_clusterpb_command_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3829,7 +3995,7 @@ func (x *UndeleteTable) String() string {
 func (*UndeleteTable) ProtoMessage() {}
 
 func (x *UndeleteTable) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[38]
+	mi := &file_clusterpb_command_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3842,7 +4008,7 @@ func (x *UndeleteTable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UndeleteTable.ProtoReflect.Descriptor instead.
 func (*UndeleteTable) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{38}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *UndeleteTable) GetTable() *TableName {
@@ -3878,7 +4044,7 @@ type UndeleteAccount struct {
 
 func (x *UndeleteAccount) Reset() {
 	*x = UndeleteAccount{}
-	mi := &file_clusterpb_command_proto_msgTypes[39]
+	mi := &file_clusterpb_command_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3890,7 +4056,7 @@ func (x *UndeleteAccount) String() string {
 func (*UndeleteAccount) ProtoMessage() {}
 
 func (x *UndeleteAccount) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[39]
+	mi := &file_clusterpb_command_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3903,7 +4069,7 @@ func (x *UndeleteAccount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UndeleteAccount.ProtoReflect.Descriptor instead.
 func (*UndeleteAccount) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{39}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *UndeleteAccount) GetAccount() *Account {
@@ -3930,7 +4096,7 @@ type StartPurge struct {
 
 func (x *StartPurge) Reset() {
 	*x = StartPurge{}
-	mi := &file_clusterpb_command_proto_msgTypes[40]
+	mi := &file_clusterpb_command_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3942,7 +4108,7 @@ func (x *StartPurge) String() string {
 func (*StartPurge) ProtoMessage() {}
 
 func (x *StartPurge) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[40]
+	mi := &file_clusterpb_command_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3955,7 +4121,7 @@ func (x *StartPurge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartPurge.ProtoReflect.Descriptor instead.
 func (*StartPurge) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{40}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *StartPurge) GetTables() []*Table {
@@ -3975,7 +4141,7 @@ type SetProtection struct {
 
 func (x *SetProtection) Reset() {
 	*x = SetProtection{}
-	mi := &file_clusterpb_command_proto_msgTypes[41]
+	mi := &file_clusterpb_command_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3987,7 +4153,7 @@ func (x *SetProtection) String() string {
 func (*SetProtection) ProtoMessage() {}
 
 func (x *SetProtection) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[41]
+	mi := &file_clusterpb_command_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4000,7 +4166,7 @@ func (x *SetProtection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetProtection.ProtoReflect.Descriptor instead.
 func (*SetProtection) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{41}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *SetProtection) GetTable() *TableName {
@@ -4027,7 +4193,7 @@ type SetAccessPolicies struct {
 
 func (x *SetAccessPolicies) Reset() {
 	*x = SetAccessPolicies{}
-	mi := &file_clusterpb_command_proto_msgTypes[42]
+	mi := &file_clusterpb_command_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4039,7 +4205,7 @@ func (x *SetAccessPolicies) String() string {
 func (*SetAccessPolicies) ProtoMessage() {}
 
 func (x *SetAccessPolicies) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[42]
+	mi := &file_clusterpb_command_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4052,7 +4218,7 @@ func (x *SetAccessPolicies) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetAccessPolicies.ProtoReflect.Descriptor instead.
 func (*SetAccessPolicies) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{42}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *SetAccessPolicies) GetTable() *TableName {
@@ -4079,7 +4245,7 @@ type SetServiceProperties struct {
 
 func (x *SetServiceProperties) Reset() {
 	*x = SetServiceProperties{}
-	mi := &file_clusterpb_command_proto_msgTypes[43]
+	mi := &file_clusterpb_command_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4091,7 +4257,7 @@ func (x *SetServiceProperties) String() string {
 func (*SetServiceProperties) ProtoMessage() {}
 
 func (x *SetServiceProperties) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[43]
+	mi := &file_clusterpb_command_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4104,7 +4270,7 @@ func (x *SetServiceProperties) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetServiceProperties.ProtoReflect.Descriptor instead.
 func (*SetServiceProperties) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{43}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *SetServiceProperties) GetAccount() string {
@@ -4133,7 +4299,7 @@ type SetAccountKey struct {
 
 func (x *SetAccountKey) Reset() {
 	*x = SetAccountKey{}
-	mi := &file_clusterpb_command_proto_msgTypes[44]
+	mi := &file_clusterpb_command_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4145,7 +4311,7 @@ func (x *SetAccountKey) String() string {
 func (*SetAccountKey) ProtoMessage() {}
 
 func (x *SetAccountKey) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[44]
+	mi := &file_clusterpb_command_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4158,7 +4324,7 @@ func (x *SetAccountKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetAccountKey.ProtoReflect.Descriptor instead.
 func (*SetAccountKey) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{44}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *SetAccountKey) GetAccount() string {
@@ -4192,7 +4358,7 @@ type SetRateLimit struct {
 
 func (x *SetRateLimit) Reset() {
 	*x = SetRateLimit{}
-	mi := &file_clusterpb_command_proto_msgTypes[45]
+	mi := &file_clusterpb_command_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4204,7 +4370,7 @@ func (x *SetRateLimit) String() string {
 func (*SetRateLimit) ProtoMessage() {}
 
 func (x *SetRateLimit) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[45]
+	mi := &file_clusterpb_command_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4217,7 +4383,7 @@ func (x *SetRateLimit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetRateLimit.ProtoReflect.Descriptor instead.
 func (*SetRateLimit) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{45}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *SetRateLimit) GetAccount() string {
@@ -4247,7 +4413,7 @@ type AdvanceRestore struct {
 
 func (x *AdvanceRestore) Reset() {
 	*x = AdvanceRestore{}
-	mi := &file_clusterpb_command_proto_msgTypes[46]
+	mi := &file_clusterpb_command_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4259,7 +4425,7 @@ func (x *AdvanceRestore) String() string {
 func (*AdvanceRestore) ProtoMessage() {}
 
 func (x *AdvanceRestore) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[46]
+	mi := &file_clusterpb_command_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4272,7 +4438,7 @@ func (x *AdvanceRestore) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdvanceRestore.ProtoReflect.Descriptor instead.
 func (*AdvanceRestore) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{46}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *AdvanceRestore) GetTable() *TableName {
@@ -4311,7 +4477,7 @@ type AllocateId struct {
 
 func (x *AllocateId) Reset() {
 	*x = AllocateId{}
-	mi := &file_clusterpb_command_proto_msgTypes[47]
+	mi := &file_clusterpb_command_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4323,7 +4489,7 @@ func (x *AllocateId) String() string {
 func (*AllocateId) ProtoMessage() {}
 
 func (x *AllocateId) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[47]
+	mi := &file_clusterpb_command_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4336,7 +4502,7 @@ func (x *AllocateId) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AllocateId.ProtoReflect.Descriptor instead.
 func (*AllocateId) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{47}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{49}
 }
 
 // UpdateRanges brings the directory up to date. It ignores a descriptor that is not newer than its own.
@@ -4351,7 +4517,7 @@ type UpdateRanges struct {
 
 func (x *UpdateRanges) Reset() {
 	*x = UpdateRanges{}
-	mi := &file_clusterpb_command_proto_msgTypes[48]
+	mi := &file_clusterpb_command_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4363,7 +4529,7 @@ func (x *UpdateRanges) String() string {
 func (*UpdateRanges) ProtoMessage() {}
 
 func (x *UpdateRanges) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[48]
+	mi := &file_clusterpb_command_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4376,7 +4542,7 @@ func (x *UpdateRanges) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateRanges.ProtoReflect.Descriptor instead.
 func (*UpdateRanges) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{48}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *UpdateRanges) GetRanges() []*RangeDescriptor {
@@ -4403,7 +4569,7 @@ type DrainNode struct {
 
 func (x *DrainNode) Reset() {
 	*x = DrainNode{}
-	mi := &file_clusterpb_command_proto_msgTypes[49]
+	mi := &file_clusterpb_command_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4415,7 +4581,7 @@ func (x *DrainNode) String() string {
 func (*DrainNode) ProtoMessage() {}
 
 func (x *DrainNode) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[49]
+	mi := &file_clusterpb_command_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4428,7 +4594,7 @@ func (x *DrainNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainNode.ProtoReflect.Descriptor instead.
 func (*DrainNode) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{49}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *DrainNode) GetNode() string {
@@ -4450,7 +4616,7 @@ type Outcome struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Refusal Refusal                `protobuf:"varint,1,opt,name=refusal,proto3,enum=trestle.cluster.v1.Refusal" json:"refusal,omitempty"`
 	Failure *Failure               `protobuf:"bytes,2,opt,name=failure,proto3" json:"failure,omitempty"`
-	// Of a write. Of a hold, a time that no acknowledged change is after.
+	// Of a write. Of a hold or a pin, a time that no acknowledged change is after.
 	Timestamp int64 `protobuf:"varint,3,opt,name=timestamp,proto3" json:"timestamp,omitempty"`
 	// Of the start of a change to a table. With a failure, a table whose unfinished change is in the way.
 	Table *Table `protobuf:"bytes,4,opt,name=table,proto3" json:"table,omitempty"`
@@ -4472,7 +4638,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_clusterpb_command_proto_msgTypes[50]
+	mi := &file_clusterpb_command_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4484,7 +4650,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[50]
+	mi := &file_clusterpb_command_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4497,7 +4663,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{50}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *Outcome) GetRefusal() Refusal {
@@ -4589,7 +4755,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_clusterpb_command_proto_msgTypes[51]
+	mi := &file_clusterpb_command_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4601,7 +4767,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[51]
+	mi := &file_clusterpb_command_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4614,7 +4780,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{51}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *Failure) GetCode() string {
@@ -4664,7 +4830,7 @@ type Write_Op struct {
 
 func (x *Write_Op) Reset() {
 	*x = Write_Op{}
-	mi := &file_clusterpb_command_proto_msgTypes[52]
+	mi := &file_clusterpb_command_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4676,7 +4842,7 @@ func (x *Write_Op) String() string {
 func (*Write_Op) ProtoMessage() {}
 
 func (x *Write_Op) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[52]
+	mi := &file_clusterpb_command_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4689,7 +4855,7 @@ func (x *Write_Op) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Write_Op.ProtoReflect.Descriptor instead.
 func (*Write_Op) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{15, 0}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{17, 0}
 }
 
 func (x *Write_Op) GetKind() uint32 {
@@ -4773,7 +4939,7 @@ var File_clusterpb_command_proto protoreflect.FileDescriptor
 
 const file_clusterpb_command_proto_rawDesc = "" +
 	"\n" +
-	"\x17clusterpb/command.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/catalog.proto\"\x93\x05\n" +
+	"\x17clusterpb/command.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/catalog.proto\"\xc0\x05\n" +
 	"\n" +
 	"RangeState\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x12\n" +
@@ -4796,7 +4962,18 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\x05ahead\x18\x0f \x03(\v2\x1e.trestle.cluster.v1.TableAheadR\x05ahead\x12/\n" +
 	"\x05merge\x18\x10 \x01(\v2\x19.trestle.cluster.v1.MergeR\x05merge\x12\x1b\n" +
 	"\tmerged_at\x18\x11 \x01(\x04R\bmergedAt\x12.\n" +
-	"\x05holds\x18\x12 \x03(\v2\x18.trestle.cluster.v1.HoldR\x05holds\"s\n" +
+	"\x05holds\x18\x12 \x03(\v2\x18.trestle.cluster.v1.HoldR\x05holds\x12+\n" +
+	"\x04pins\x18\x13 \x03(\v2\x17.trestle.cluster.v1.PinR\x04pins\"A\n" +
+	"\x03Pin\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x12\n" +
+	"\x04done\x18\x02 \x01(\x03R\x04done\x12\x16\n" +
+	"\x06lapses\x18\x03 \x01(\x03R\x06lapses\"^\n" +
+	"\n" +
+	"JournalPin\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x12\n" +
+	"\x04life\x18\x02 \x01(\x03R\x04life\x12\x12\n" +
+	"\x04done\x18\x03 \x01(\x03R\x04done\x12\x18\n" +
+	"\arelease\x18\x04 \x01(\bR\arelease\"s\n" +
 	"\x04Hold\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x14\n" +
 	"\x05since\x18\x02 \x01(\x03R\x05since\x12\x16\n" +
@@ -4825,7 +5002,7 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\rReplicaRecord\x12\x18\n" +
 	"\areplica\x18\x01 \x01(\x04R\areplica\x12\x18\n" +
 	"\aremoved\x18\x02 \x01(\bR\aremoved\x12\x16\n" +
-	"\x06merged\x18\x03 \x01(\bR\x06merged\"\x9d\x1c\n" +
+	"\x06merged\x18\x03 \x01(\bR\x06merged\"\xe0\x1c\n" +
 	"\aCommand\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\fR\trequestId\x12\x1d\n" +
@@ -4857,7 +5034,9 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\aresolve\x18\x17 \x01(\v2\x1b.trestle.cluster.v1.ResolveH\x00R\aresolve\x124\n" +
 	"\x06decide\x18\x18 \x01(\v2\x1a.trestle.cluster.v1.DecideH\x00R\x06decide\x12P\n" +
 	"\x10forget_decisions\x18\x1a \x01(\v2#.trestle.cluster.v1.ForgetDecisionsH\x00R\x0fforgetDecisions\x12;\n" +
-	"\thold_past\x18\x1b \x01(\v2\x1c.trestle.cluster.v1.HoldPastH\x00R\bholdPast\x12D\n" +
+	"\thold_past\x18\x1b \x01(\v2\x1c.trestle.cluster.v1.HoldPastH\x00R\bholdPast\x12A\n" +
+	"\vjournal_pin\x18\x1c \x01(\v2\x1e.trestle.cluster.v1.JournalPinH\x00R\n" +
+	"journalPin\x12D\n" +
 	"\fcreate_table\x18\x1e \x01(\v2\x1f.trestle.cluster.v1.CreateTableH\x00R\vcreateTable\x12Q\n" +
 	"\x14start_table_deletion\x18\x1f \x01(\v2\x1d.trestle.cluster.v1.TableNameH\x00R\x12startTableDeletion\x12O\n" +
 	"\x15finish_table_deletion\x18  \x01(\v2\x19.trestle.cluster.v1.TableH\x00R\x13finishTableDeletion\x12W\n" +
@@ -4897,8 +5076,9 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\x0eset_protection\x18= \x01(\v2!.trestle.cluster.v1.SetProtectionH\x00R\rsetProtection\x12(\n" +
 	"\x0fset_last_backup\x18E \x01(\x03H\x00R\rsetLastBackupB\x06\n" +
 	"\x04kind\"\a\n" +
-	"\x05Sweep\"\a\n" +
-	"\x05Close\"%\n" +
+	"\x05Sweep\"\x17\n" +
+	"\x05Close\x12\x0e\n" +
+	"\x02at\x18\x01 \x01(\x03R\x02at\"%\n" +
 	"\bChecksum\x12\x19\n" +
 	"\bkeep_sum\x18\x01 \x01(\bR\akeepSum\"A\n" +
 	"\n" +
@@ -5177,181 +5357,185 @@ func file_clusterpb_command_proto_rawDescGZIP() []byte {
 }
 
 var file_clusterpb_command_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_clusterpb_command_proto_msgTypes = make([]protoimpl.MessageInfo, 53)
+var file_clusterpb_command_proto_msgTypes = make([]protoimpl.MessageInfo, 55)
 var file_clusterpb_command_proto_goTypes = []any{
 	(Refusal)(0),                 // 0: trestle.cluster.v1.Refusal
 	(Merge_Step)(0),              // 1: trestle.cluster.v1.Merge.Step
 	(*RangeState)(nil),           // 2: trestle.cluster.v1.RangeState
-	(*Hold)(nil),                 // 3: trestle.cluster.v1.Hold
-	(*HoldPast)(nil),             // 4: trestle.cluster.v1.HoldPast
-	(*TableAhead)(nil),           // 5: trestle.cluster.v1.TableAhead
-	(*ClockRecord)(nil),          // 6: trestle.cluster.v1.ClockRecord
-	(*RowSum)(nil),               // 7: trestle.cluster.v1.RowSum
-	(*ReplicaRecord)(nil),        // 8: trestle.cluster.v1.ReplicaRecord
-	(*Command)(nil),              // 9: trestle.cluster.v1.Command
-	(*Sweep)(nil),                // 10: trestle.cluster.v1.Sweep
-	(*Close)(nil),                // 11: trestle.cluster.v1.Close
-	(*Checksum)(nil),             // 12: trestle.cluster.v1.Checksum
-	(*CorrectSum)(nil),           // 13: trestle.cluster.v1.CorrectSum
-	(*Split)(nil),                // 14: trestle.cluster.v1.Split
-	(*Merge)(nil),                // 15: trestle.cluster.v1.Merge
-	(*CorrectSize)(nil),          // 16: trestle.cluster.v1.CorrectSize
-	(*Write)(nil),                // 17: trestle.cluster.v1.Write
-	(*Attempt)(nil),              // 18: trestle.cluster.v1.Attempt
-	(*Transact)(nil),             // 19: trestle.cluster.v1.Transact
-	(*Prepared)(nil),             // 20: trestle.cluster.v1.Prepared
-	(*Lock)(nil),                 // 21: trestle.cluster.v1.Lock
-	(*Decision)(nil),             // 22: trestle.cluster.v1.Decision
-	(*Decide)(nil),               // 23: trestle.cluster.v1.Decide
-	(*Resolve)(nil),              // 24: trestle.cluster.v1.Resolve
-	(*ForgetDecisions)(nil),      // 25: trestle.cluster.v1.ForgetDecisions
-	(*TableState)(nil),           // 26: trestle.cluster.v1.TableState
-	(*IndexBuild)(nil),           // 27: trestle.cluster.v1.IndexBuild
-	(*RetiredExpiry)(nil),        // 28: trestle.cluster.v1.RetiredExpiry
-	(*ConfigureTable)(nil),       // 29: trestle.cluster.v1.ConfigureTable
-	(*Expire)(nil),               // 30: trestle.cluster.v1.Expire
-	(*SweepHistory)(nil),         // 31: trestle.cluster.v1.SweepHistory
-	(*Clear)(nil),                // 32: trestle.cluster.v1.Clear
-	(*TableName)(nil),            // 33: trestle.cluster.v1.TableName
-	(*CreateTable)(nil),          // 34: trestle.cluster.v1.CreateTable
-	(*AlterTable)(nil),           // 35: trestle.cluster.v1.AlterTable
-	(*SaveConsumer)(nil),         // 36: trestle.cluster.v1.SaveConsumer
-	(*SoftDelete)(nil),           // 37: trestle.cluster.v1.SoftDelete
-	(*StartRename)(nil),          // 38: trestle.cluster.v1.StartRename
-	(*FinishHandover)(nil),       // 39: trestle.cluster.v1.FinishHandover
-	(*UndeleteTable)(nil),        // 40: trestle.cluster.v1.UndeleteTable
-	(*UndeleteAccount)(nil),      // 41: trestle.cluster.v1.UndeleteAccount
-	(*StartPurge)(nil),           // 42: trestle.cluster.v1.StartPurge
-	(*SetProtection)(nil),        // 43: trestle.cluster.v1.SetProtection
-	(*SetAccessPolicies)(nil),    // 44: trestle.cluster.v1.SetAccessPolicies
-	(*SetServiceProperties)(nil), // 45: trestle.cluster.v1.SetServiceProperties
-	(*SetAccountKey)(nil),        // 46: trestle.cluster.v1.SetAccountKey
-	(*SetRateLimit)(nil),         // 47: trestle.cluster.v1.SetRateLimit
-	(*AdvanceRestore)(nil),       // 48: trestle.cluster.v1.AdvanceRestore
-	(*AllocateId)(nil),           // 49: trestle.cluster.v1.AllocateId
-	(*UpdateRanges)(nil),         // 50: trestle.cluster.v1.UpdateRanges
-	(*DrainNode)(nil),            // 51: trestle.cluster.v1.DrainNode
-	(*Outcome)(nil),              // 52: trestle.cluster.v1.Outcome
-	(*Failure)(nil),              // 53: trestle.cluster.v1.Failure
-	(*Write_Op)(nil),             // 54: trestle.cluster.v1.Write.Op
-	(*RangeDescriptor)(nil),      // 55: trestle.cluster.v1.RangeDescriptor
-	(*TableLayout)(nil),          // 56: trestle.cluster.v1.TableLayout
-	(*Table)(nil),                // 57: trestle.cluster.v1.Table
-	(*Node)(nil),                 // 58: trestle.cluster.v1.Node
-	(*Account)(nil),              // 59: trestle.cluster.v1.Account
-	(*Span)(nil),                 // 60: trestle.cluster.v1.Span
-	(*TableSettings)(nil),        // 61: trestle.cluster.v1.TableSettings
-	(*Expiry)(nil),               // 62: trestle.cluster.v1.Expiry
-	(*Consumer)(nil),             // 63: trestle.cluster.v1.Consumer
-	(*AccessPolicy)(nil),         // 64: trestle.cluster.v1.AccessPolicy
-	(*ServiceProperties)(nil),    // 65: trestle.cluster.v1.ServiceProperties
+	(*Pin)(nil),                  // 3: trestle.cluster.v1.Pin
+	(*JournalPin)(nil),           // 4: trestle.cluster.v1.JournalPin
+	(*Hold)(nil),                 // 5: trestle.cluster.v1.Hold
+	(*HoldPast)(nil),             // 6: trestle.cluster.v1.HoldPast
+	(*TableAhead)(nil),           // 7: trestle.cluster.v1.TableAhead
+	(*ClockRecord)(nil),          // 8: trestle.cluster.v1.ClockRecord
+	(*RowSum)(nil),               // 9: trestle.cluster.v1.RowSum
+	(*ReplicaRecord)(nil),        // 10: trestle.cluster.v1.ReplicaRecord
+	(*Command)(nil),              // 11: trestle.cluster.v1.Command
+	(*Sweep)(nil),                // 12: trestle.cluster.v1.Sweep
+	(*Close)(nil),                // 13: trestle.cluster.v1.Close
+	(*Checksum)(nil),             // 14: trestle.cluster.v1.Checksum
+	(*CorrectSum)(nil),           // 15: trestle.cluster.v1.CorrectSum
+	(*Split)(nil),                // 16: trestle.cluster.v1.Split
+	(*Merge)(nil),                // 17: trestle.cluster.v1.Merge
+	(*CorrectSize)(nil),          // 18: trestle.cluster.v1.CorrectSize
+	(*Write)(nil),                // 19: trestle.cluster.v1.Write
+	(*Attempt)(nil),              // 20: trestle.cluster.v1.Attempt
+	(*Transact)(nil),             // 21: trestle.cluster.v1.Transact
+	(*Prepared)(nil),             // 22: trestle.cluster.v1.Prepared
+	(*Lock)(nil),                 // 23: trestle.cluster.v1.Lock
+	(*Decision)(nil),             // 24: trestle.cluster.v1.Decision
+	(*Decide)(nil),               // 25: trestle.cluster.v1.Decide
+	(*Resolve)(nil),              // 26: trestle.cluster.v1.Resolve
+	(*ForgetDecisions)(nil),      // 27: trestle.cluster.v1.ForgetDecisions
+	(*TableState)(nil),           // 28: trestle.cluster.v1.TableState
+	(*IndexBuild)(nil),           // 29: trestle.cluster.v1.IndexBuild
+	(*RetiredExpiry)(nil),        // 30: trestle.cluster.v1.RetiredExpiry
+	(*ConfigureTable)(nil),       // 31: trestle.cluster.v1.ConfigureTable
+	(*Expire)(nil),               // 32: trestle.cluster.v1.Expire
+	(*SweepHistory)(nil),         // 33: trestle.cluster.v1.SweepHistory
+	(*Clear)(nil),                // 34: trestle.cluster.v1.Clear
+	(*TableName)(nil),            // 35: trestle.cluster.v1.TableName
+	(*CreateTable)(nil),          // 36: trestle.cluster.v1.CreateTable
+	(*AlterTable)(nil),           // 37: trestle.cluster.v1.AlterTable
+	(*SaveConsumer)(nil),         // 38: trestle.cluster.v1.SaveConsumer
+	(*SoftDelete)(nil),           // 39: trestle.cluster.v1.SoftDelete
+	(*StartRename)(nil),          // 40: trestle.cluster.v1.StartRename
+	(*FinishHandover)(nil),       // 41: trestle.cluster.v1.FinishHandover
+	(*UndeleteTable)(nil),        // 42: trestle.cluster.v1.UndeleteTable
+	(*UndeleteAccount)(nil),      // 43: trestle.cluster.v1.UndeleteAccount
+	(*StartPurge)(nil),           // 44: trestle.cluster.v1.StartPurge
+	(*SetProtection)(nil),        // 45: trestle.cluster.v1.SetProtection
+	(*SetAccessPolicies)(nil),    // 46: trestle.cluster.v1.SetAccessPolicies
+	(*SetServiceProperties)(nil), // 47: trestle.cluster.v1.SetServiceProperties
+	(*SetAccountKey)(nil),        // 48: trestle.cluster.v1.SetAccountKey
+	(*SetRateLimit)(nil),         // 49: trestle.cluster.v1.SetRateLimit
+	(*AdvanceRestore)(nil),       // 50: trestle.cluster.v1.AdvanceRestore
+	(*AllocateId)(nil),           // 51: trestle.cluster.v1.AllocateId
+	(*UpdateRanges)(nil),         // 52: trestle.cluster.v1.UpdateRanges
+	(*DrainNode)(nil),            // 53: trestle.cluster.v1.DrainNode
+	(*Outcome)(nil),              // 54: trestle.cluster.v1.Outcome
+	(*Failure)(nil),              // 55: trestle.cluster.v1.Failure
+	(*Write_Op)(nil),             // 56: trestle.cluster.v1.Write.Op
+	(*RangeDescriptor)(nil),      // 57: trestle.cluster.v1.RangeDescriptor
+	(*TableLayout)(nil),          // 58: trestle.cluster.v1.TableLayout
+	(*Table)(nil),                // 59: trestle.cluster.v1.Table
+	(*Node)(nil),                 // 60: trestle.cluster.v1.Node
+	(*Account)(nil),              // 61: trestle.cluster.v1.Account
+	(*Span)(nil),                 // 62: trestle.cluster.v1.Span
+	(*TableSettings)(nil),        // 63: trestle.cluster.v1.TableSettings
+	(*Expiry)(nil),               // 64: trestle.cluster.v1.Expiry
+	(*Consumer)(nil),             // 65: trestle.cluster.v1.Consumer
+	(*AccessPolicy)(nil),         // 66: trestle.cluster.v1.AccessPolicy
+	(*ServiceProperties)(nil),    // 67: trestle.cluster.v1.ServiceProperties
 }
 var file_clusterpb_command_proto_depIdxs = []int32{
-	55,  // 0: trestle.cluster.v1.RangeState.range:type_name -> trestle.cluster.v1.RangeDescriptor
-	7,   // 1: trestle.cluster.v1.RangeState.sum:type_name -> trestle.cluster.v1.RowSum
-	5,   // 2: trestle.cluster.v1.RangeState.ahead:type_name -> trestle.cluster.v1.TableAhead
-	15,  // 3: trestle.cluster.v1.RangeState.merge:type_name -> trestle.cluster.v1.Merge
-	3,   // 4: trestle.cluster.v1.RangeState.holds:type_name -> trestle.cluster.v1.Hold
-	10,  // 5: trestle.cluster.v1.Command.sweep:type_name -> trestle.cluster.v1.Sweep
-	12,  // 6: trestle.cluster.v1.Command.checksum:type_name -> trestle.cluster.v1.Checksum
-	17,  // 7: trestle.cluster.v1.Command.write:type_name -> trestle.cluster.v1.Write
-	56,  // 8: trestle.cluster.v1.Command.drop_table:type_name -> trestle.cluster.v1.TableLayout
-	14,  // 9: trestle.cluster.v1.Command.split:type_name -> trestle.cluster.v1.Split
-	16,  // 10: trestle.cluster.v1.Command.correct_size:type_name -> trestle.cluster.v1.CorrectSize
-	29,  // 11: trestle.cluster.v1.Command.configure_table:type_name -> trestle.cluster.v1.ConfigureTable
-	30,  // 12: trestle.cluster.v1.Command.expire:type_name -> trestle.cluster.v1.Expire
-	32,  // 13: trestle.cluster.v1.Command.clear:type_name -> trestle.cluster.v1.Clear
-	13,  // 14: trestle.cluster.v1.Command.correct_sum:type_name -> trestle.cluster.v1.CorrectSum
-	11,  // 15: trestle.cluster.v1.Command.close:type_name -> trestle.cluster.v1.Close
-	15,  // 16: trestle.cluster.v1.Command.merge:type_name -> trestle.cluster.v1.Merge
-	31,  // 17: trestle.cluster.v1.Command.sweep_history:type_name -> trestle.cluster.v1.SweepHistory
-	19,  // 18: trestle.cluster.v1.Command.transact:type_name -> trestle.cluster.v1.Transact
-	24,  // 19: trestle.cluster.v1.Command.resolve:type_name -> trestle.cluster.v1.Resolve
-	23,  // 20: trestle.cluster.v1.Command.decide:type_name -> trestle.cluster.v1.Decide
-	25,  // 21: trestle.cluster.v1.Command.forget_decisions:type_name -> trestle.cluster.v1.ForgetDecisions
-	4,   // 22: trestle.cluster.v1.Command.hold_past:type_name -> trestle.cluster.v1.HoldPast
-	34,  // 23: trestle.cluster.v1.Command.create_table:type_name -> trestle.cluster.v1.CreateTable
-	33,  // 24: trestle.cluster.v1.Command.start_table_deletion:type_name -> trestle.cluster.v1.TableName
-	57,  // 25: trestle.cluster.v1.Command.finish_table_deletion:type_name -> trestle.cluster.v1.Table
-	44,  // 26: trestle.cluster.v1.Command.set_access_policies:type_name -> trestle.cluster.v1.SetAccessPolicies
-	45,  // 27: trestle.cluster.v1.Command.set_service_properties:type_name -> trestle.cluster.v1.SetServiceProperties
-	49,  // 28: trestle.cluster.v1.Command.allocate_id:type_name -> trestle.cluster.v1.AllocateId
-	50,  // 29: trestle.cluster.v1.Command.update_ranges:type_name -> trestle.cluster.v1.UpdateRanges
-	58,  // 30: trestle.cluster.v1.Command.observe_node:type_name -> trestle.cluster.v1.Node
-	51,  // 31: trestle.cluster.v1.Command.drain_node:type_name -> trestle.cluster.v1.DrainNode
-	59,  // 32: trestle.cluster.v1.Command.create_account:type_name -> trestle.cluster.v1.Account
-	46,  // 33: trestle.cluster.v1.Command.set_account_key:type_name -> trestle.cluster.v1.SetAccountKey
-	47,  // 34: trestle.cluster.v1.Command.set_rate_limit:type_name -> trestle.cluster.v1.SetRateLimit
-	59,  // 35: trestle.cluster.v1.Command.restore_account:type_name -> trestle.cluster.v1.Account
-	57,  // 36: trestle.cluster.v1.Command.start_restore:type_name -> trestle.cluster.v1.Table
-	48,  // 37: trestle.cluster.v1.Command.advance_restore:type_name -> trestle.cluster.v1.AdvanceRestore
-	35,  // 38: trestle.cluster.v1.Command.alter_table:type_name -> trestle.cluster.v1.AlterTable
-	57,  // 39: trestle.cluster.v1.Command.finish_table_change:type_name -> trestle.cluster.v1.Table
-	36,  // 40: trestle.cluster.v1.Command.save_consumer:type_name -> trestle.cluster.v1.SaveConsumer
-	37,  // 41: trestle.cluster.v1.Command.soft_delete_table:type_name -> trestle.cluster.v1.SoftDelete
-	37,  // 42: trestle.cluster.v1.Command.soft_delete_account:type_name -> trestle.cluster.v1.SoftDelete
-	37,  // 43: trestle.cluster.v1.Command.start_truncation:type_name -> trestle.cluster.v1.SoftDelete
-	38,  // 44: trestle.cluster.v1.Command.start_rename:type_name -> trestle.cluster.v1.StartRename
-	39,  // 45: trestle.cluster.v1.Command.finish_handover:type_name -> trestle.cluster.v1.FinishHandover
-	40,  // 46: trestle.cluster.v1.Command.undelete_table:type_name -> trestle.cluster.v1.UndeleteTable
-	41,  // 47: trestle.cluster.v1.Command.undelete_account:type_name -> trestle.cluster.v1.UndeleteAccount
-	42,  // 48: trestle.cluster.v1.Command.start_purge:type_name -> trestle.cluster.v1.StartPurge
-	57,  // 49: trestle.cluster.v1.Command.finish_purge:type_name -> trestle.cluster.v1.Table
-	43,  // 50: trestle.cluster.v1.Command.set_protection:type_name -> trestle.cluster.v1.SetProtection
-	1,   // 51: trestle.cluster.v1.Merge.step:type_name -> trestle.cluster.v1.Merge.Step
-	2,   // 52: trestle.cluster.v1.Merge.right:type_name -> trestle.cluster.v1.RangeState
-	54,  // 53: trestle.cluster.v1.Write.ops:type_name -> trestle.cluster.v1.Write.Op
-	32,  // 54: trestle.cluster.v1.Write.clear:type_name -> trestle.cluster.v1.Clear
-	18,  // 55: trestle.cluster.v1.Transact.attempt:type_name -> trestle.cluster.v1.Attempt
-	17,  // 56: trestle.cluster.v1.Transact.writes:type_name -> trestle.cluster.v1.Write
-	20,  // 57: trestle.cluster.v1.Transact.prepared:type_name -> trestle.cluster.v1.Prepared
-	60,  // 58: trestle.cluster.v1.Transact.locked:type_name -> trestle.cluster.v1.Span
-	53,  // 59: trestle.cluster.v1.Transact.failure:type_name -> trestle.cluster.v1.Failure
-	18,  // 60: trestle.cluster.v1.Lock.attempt:type_name -> trestle.cluster.v1.Attempt
-	17,  // 61: trestle.cluster.v1.Lock.write:type_name -> trestle.cluster.v1.Write
-	52,  // 62: trestle.cluster.v1.Decision.outcome:type_name -> trestle.cluster.v1.Outcome
-	60,  // 63: trestle.cluster.v1.Decision.locked:type_name -> trestle.cluster.v1.Span
-	18,  // 64: trestle.cluster.v1.Decide.attempt:type_name -> trestle.cluster.v1.Attempt
-	56,  // 65: trestle.cluster.v1.TableState.layout:type_name -> trestle.cluster.v1.TableLayout
-	61,  // 66: trestle.cluster.v1.TableState.settings:type_name -> trestle.cluster.v1.TableSettings
-	27,  // 67: trestle.cluster.v1.TableState.builds:type_name -> trestle.cluster.v1.IndexBuild
-	28,  // 68: trestle.cluster.v1.TableState.retired:type_name -> trestle.cluster.v1.RetiredExpiry
-	60,  // 69: trestle.cluster.v1.TableState.stale:type_name -> trestle.cluster.v1.Span
-	60,  // 70: trestle.cluster.v1.TableState.purging:type_name -> trestle.cluster.v1.Span
-	62,  // 71: trestle.cluster.v1.RetiredExpiry.rule:type_name -> trestle.cluster.v1.Expiry
-	56,  // 72: trestle.cluster.v1.ConfigureTable.table:type_name -> trestle.cluster.v1.TableLayout
-	61,  // 73: trestle.cluster.v1.ConfigureTable.settings:type_name -> trestle.cluster.v1.TableSettings
-	28,  // 74: trestle.cluster.v1.Expire.spent:type_name -> trestle.cluster.v1.RetiredExpiry
-	56,  // 75: trestle.cluster.v1.Clear.table:type_name -> trestle.cluster.v1.TableLayout
-	60,  // 76: trestle.cluster.v1.Clear.keys:type_name -> trestle.cluster.v1.Span
-	33,  // 77: trestle.cluster.v1.CreateTable.table:type_name -> trestle.cluster.v1.TableName
-	33,  // 78: trestle.cluster.v1.AlterTable.table:type_name -> trestle.cluster.v1.TableName
-	62,  // 79: trestle.cluster.v1.AlterTable.set_expiry:type_name -> trestle.cluster.v1.Expiry
-	33,  // 80: trestle.cluster.v1.SaveConsumer.table:type_name -> trestle.cluster.v1.TableName
-	63,  // 81: trestle.cluster.v1.SaveConsumer.consumer:type_name -> trestle.cluster.v1.Consumer
-	33,  // 82: trestle.cluster.v1.SoftDelete.table:type_name -> trestle.cluster.v1.TableName
-	33,  // 83: trestle.cluster.v1.StartRename.table:type_name -> trestle.cluster.v1.TableName
-	33,  // 84: trestle.cluster.v1.FinishHandover.table:type_name -> trestle.cluster.v1.TableName
-	56,  // 85: trestle.cluster.v1.FinishHandover.layout:type_name -> trestle.cluster.v1.TableLayout
-	33,  // 86: trestle.cluster.v1.UndeleteTable.table:type_name -> trestle.cluster.v1.TableName
-	59,  // 87: trestle.cluster.v1.UndeleteAccount.account:type_name -> trestle.cluster.v1.Account
-	57,  // 88: trestle.cluster.v1.StartPurge.tables:type_name -> trestle.cluster.v1.Table
-	33,  // 89: trestle.cluster.v1.SetProtection.table:type_name -> trestle.cluster.v1.TableName
-	33,  // 90: trestle.cluster.v1.SetAccessPolicies.table:type_name -> trestle.cluster.v1.TableName
-	64,  // 91: trestle.cluster.v1.SetAccessPolicies.policies:type_name -> trestle.cluster.v1.AccessPolicy
-	65,  // 92: trestle.cluster.v1.SetServiceProperties.properties:type_name -> trestle.cluster.v1.ServiceProperties
-	33,  // 93: trestle.cluster.v1.AdvanceRestore.table:type_name -> trestle.cluster.v1.TableName
-	55,  // 94: trestle.cluster.v1.UpdateRanges.ranges:type_name -> trestle.cluster.v1.RangeDescriptor
-	0,   // 95: trestle.cluster.v1.Outcome.refusal:type_name -> trestle.cluster.v1.Refusal
-	53,  // 96: trestle.cluster.v1.Outcome.failure:type_name -> trestle.cluster.v1.Failure
-	57,  // 97: trestle.cluster.v1.Outcome.table:type_name -> trestle.cluster.v1.Table
-	24,  // 98: trestle.cluster.v1.Outcome.committed:type_name -> trestle.cluster.v1.Resolve
-	20,  // 99: trestle.cluster.v1.Outcome.prepared:type_name -> trestle.cluster.v1.Prepared
-	100, // [100:100] is the sub-list for method output_type
-	100, // [100:100] is the sub-list for method input_type
-	100, // [100:100] is the sub-list for extension type_name
-	100, // [100:100] is the sub-list for extension extendee
-	0,   // [0:100] is the sub-list for field type_name
+	57,  // 0: trestle.cluster.v1.RangeState.range:type_name -> trestle.cluster.v1.RangeDescriptor
+	9,   // 1: trestle.cluster.v1.RangeState.sum:type_name -> trestle.cluster.v1.RowSum
+	7,   // 2: trestle.cluster.v1.RangeState.ahead:type_name -> trestle.cluster.v1.TableAhead
+	17,  // 3: trestle.cluster.v1.RangeState.merge:type_name -> trestle.cluster.v1.Merge
+	5,   // 4: trestle.cluster.v1.RangeState.holds:type_name -> trestle.cluster.v1.Hold
+	3,   // 5: trestle.cluster.v1.RangeState.pins:type_name -> trestle.cluster.v1.Pin
+	12,  // 6: trestle.cluster.v1.Command.sweep:type_name -> trestle.cluster.v1.Sweep
+	14,  // 7: trestle.cluster.v1.Command.checksum:type_name -> trestle.cluster.v1.Checksum
+	19,  // 8: trestle.cluster.v1.Command.write:type_name -> trestle.cluster.v1.Write
+	58,  // 9: trestle.cluster.v1.Command.drop_table:type_name -> trestle.cluster.v1.TableLayout
+	16,  // 10: trestle.cluster.v1.Command.split:type_name -> trestle.cluster.v1.Split
+	18,  // 11: trestle.cluster.v1.Command.correct_size:type_name -> trestle.cluster.v1.CorrectSize
+	31,  // 12: trestle.cluster.v1.Command.configure_table:type_name -> trestle.cluster.v1.ConfigureTable
+	32,  // 13: trestle.cluster.v1.Command.expire:type_name -> trestle.cluster.v1.Expire
+	34,  // 14: trestle.cluster.v1.Command.clear:type_name -> trestle.cluster.v1.Clear
+	15,  // 15: trestle.cluster.v1.Command.correct_sum:type_name -> trestle.cluster.v1.CorrectSum
+	13,  // 16: trestle.cluster.v1.Command.close:type_name -> trestle.cluster.v1.Close
+	17,  // 17: trestle.cluster.v1.Command.merge:type_name -> trestle.cluster.v1.Merge
+	33,  // 18: trestle.cluster.v1.Command.sweep_history:type_name -> trestle.cluster.v1.SweepHistory
+	21,  // 19: trestle.cluster.v1.Command.transact:type_name -> trestle.cluster.v1.Transact
+	26,  // 20: trestle.cluster.v1.Command.resolve:type_name -> trestle.cluster.v1.Resolve
+	25,  // 21: trestle.cluster.v1.Command.decide:type_name -> trestle.cluster.v1.Decide
+	27,  // 22: trestle.cluster.v1.Command.forget_decisions:type_name -> trestle.cluster.v1.ForgetDecisions
+	6,   // 23: trestle.cluster.v1.Command.hold_past:type_name -> trestle.cluster.v1.HoldPast
+	4,   // 24: trestle.cluster.v1.Command.journal_pin:type_name -> trestle.cluster.v1.JournalPin
+	36,  // 25: trestle.cluster.v1.Command.create_table:type_name -> trestle.cluster.v1.CreateTable
+	35,  // 26: trestle.cluster.v1.Command.start_table_deletion:type_name -> trestle.cluster.v1.TableName
+	59,  // 27: trestle.cluster.v1.Command.finish_table_deletion:type_name -> trestle.cluster.v1.Table
+	46,  // 28: trestle.cluster.v1.Command.set_access_policies:type_name -> trestle.cluster.v1.SetAccessPolicies
+	47,  // 29: trestle.cluster.v1.Command.set_service_properties:type_name -> trestle.cluster.v1.SetServiceProperties
+	51,  // 30: trestle.cluster.v1.Command.allocate_id:type_name -> trestle.cluster.v1.AllocateId
+	52,  // 31: trestle.cluster.v1.Command.update_ranges:type_name -> trestle.cluster.v1.UpdateRanges
+	60,  // 32: trestle.cluster.v1.Command.observe_node:type_name -> trestle.cluster.v1.Node
+	53,  // 33: trestle.cluster.v1.Command.drain_node:type_name -> trestle.cluster.v1.DrainNode
+	61,  // 34: trestle.cluster.v1.Command.create_account:type_name -> trestle.cluster.v1.Account
+	48,  // 35: trestle.cluster.v1.Command.set_account_key:type_name -> trestle.cluster.v1.SetAccountKey
+	49,  // 36: trestle.cluster.v1.Command.set_rate_limit:type_name -> trestle.cluster.v1.SetRateLimit
+	61,  // 37: trestle.cluster.v1.Command.restore_account:type_name -> trestle.cluster.v1.Account
+	59,  // 38: trestle.cluster.v1.Command.start_restore:type_name -> trestle.cluster.v1.Table
+	50,  // 39: trestle.cluster.v1.Command.advance_restore:type_name -> trestle.cluster.v1.AdvanceRestore
+	37,  // 40: trestle.cluster.v1.Command.alter_table:type_name -> trestle.cluster.v1.AlterTable
+	59,  // 41: trestle.cluster.v1.Command.finish_table_change:type_name -> trestle.cluster.v1.Table
+	38,  // 42: trestle.cluster.v1.Command.save_consumer:type_name -> trestle.cluster.v1.SaveConsumer
+	39,  // 43: trestle.cluster.v1.Command.soft_delete_table:type_name -> trestle.cluster.v1.SoftDelete
+	39,  // 44: trestle.cluster.v1.Command.soft_delete_account:type_name -> trestle.cluster.v1.SoftDelete
+	39,  // 45: trestle.cluster.v1.Command.start_truncation:type_name -> trestle.cluster.v1.SoftDelete
+	40,  // 46: trestle.cluster.v1.Command.start_rename:type_name -> trestle.cluster.v1.StartRename
+	41,  // 47: trestle.cluster.v1.Command.finish_handover:type_name -> trestle.cluster.v1.FinishHandover
+	42,  // 48: trestle.cluster.v1.Command.undelete_table:type_name -> trestle.cluster.v1.UndeleteTable
+	43,  // 49: trestle.cluster.v1.Command.undelete_account:type_name -> trestle.cluster.v1.UndeleteAccount
+	44,  // 50: trestle.cluster.v1.Command.start_purge:type_name -> trestle.cluster.v1.StartPurge
+	59,  // 51: trestle.cluster.v1.Command.finish_purge:type_name -> trestle.cluster.v1.Table
+	45,  // 52: trestle.cluster.v1.Command.set_protection:type_name -> trestle.cluster.v1.SetProtection
+	1,   // 53: trestle.cluster.v1.Merge.step:type_name -> trestle.cluster.v1.Merge.Step
+	2,   // 54: trestle.cluster.v1.Merge.right:type_name -> trestle.cluster.v1.RangeState
+	56,  // 55: trestle.cluster.v1.Write.ops:type_name -> trestle.cluster.v1.Write.Op
+	34,  // 56: trestle.cluster.v1.Write.clear:type_name -> trestle.cluster.v1.Clear
+	20,  // 57: trestle.cluster.v1.Transact.attempt:type_name -> trestle.cluster.v1.Attempt
+	19,  // 58: trestle.cluster.v1.Transact.writes:type_name -> trestle.cluster.v1.Write
+	22,  // 59: trestle.cluster.v1.Transact.prepared:type_name -> trestle.cluster.v1.Prepared
+	62,  // 60: trestle.cluster.v1.Transact.locked:type_name -> trestle.cluster.v1.Span
+	55,  // 61: trestle.cluster.v1.Transact.failure:type_name -> trestle.cluster.v1.Failure
+	20,  // 62: trestle.cluster.v1.Lock.attempt:type_name -> trestle.cluster.v1.Attempt
+	19,  // 63: trestle.cluster.v1.Lock.write:type_name -> trestle.cluster.v1.Write
+	54,  // 64: trestle.cluster.v1.Decision.outcome:type_name -> trestle.cluster.v1.Outcome
+	62,  // 65: trestle.cluster.v1.Decision.locked:type_name -> trestle.cluster.v1.Span
+	20,  // 66: trestle.cluster.v1.Decide.attempt:type_name -> trestle.cluster.v1.Attempt
+	58,  // 67: trestle.cluster.v1.TableState.layout:type_name -> trestle.cluster.v1.TableLayout
+	63,  // 68: trestle.cluster.v1.TableState.settings:type_name -> trestle.cluster.v1.TableSettings
+	29,  // 69: trestle.cluster.v1.TableState.builds:type_name -> trestle.cluster.v1.IndexBuild
+	30,  // 70: trestle.cluster.v1.TableState.retired:type_name -> trestle.cluster.v1.RetiredExpiry
+	62,  // 71: trestle.cluster.v1.TableState.stale:type_name -> trestle.cluster.v1.Span
+	62,  // 72: trestle.cluster.v1.TableState.purging:type_name -> trestle.cluster.v1.Span
+	64,  // 73: trestle.cluster.v1.RetiredExpiry.rule:type_name -> trestle.cluster.v1.Expiry
+	58,  // 74: trestle.cluster.v1.ConfigureTable.table:type_name -> trestle.cluster.v1.TableLayout
+	63,  // 75: trestle.cluster.v1.ConfigureTable.settings:type_name -> trestle.cluster.v1.TableSettings
+	30,  // 76: trestle.cluster.v1.Expire.spent:type_name -> trestle.cluster.v1.RetiredExpiry
+	58,  // 77: trestle.cluster.v1.Clear.table:type_name -> trestle.cluster.v1.TableLayout
+	62,  // 78: trestle.cluster.v1.Clear.keys:type_name -> trestle.cluster.v1.Span
+	35,  // 79: trestle.cluster.v1.CreateTable.table:type_name -> trestle.cluster.v1.TableName
+	35,  // 80: trestle.cluster.v1.AlterTable.table:type_name -> trestle.cluster.v1.TableName
+	64,  // 81: trestle.cluster.v1.AlterTable.set_expiry:type_name -> trestle.cluster.v1.Expiry
+	35,  // 82: trestle.cluster.v1.SaveConsumer.table:type_name -> trestle.cluster.v1.TableName
+	65,  // 83: trestle.cluster.v1.SaveConsumer.consumer:type_name -> trestle.cluster.v1.Consumer
+	35,  // 84: trestle.cluster.v1.SoftDelete.table:type_name -> trestle.cluster.v1.TableName
+	35,  // 85: trestle.cluster.v1.StartRename.table:type_name -> trestle.cluster.v1.TableName
+	35,  // 86: trestle.cluster.v1.FinishHandover.table:type_name -> trestle.cluster.v1.TableName
+	58,  // 87: trestle.cluster.v1.FinishHandover.layout:type_name -> trestle.cluster.v1.TableLayout
+	35,  // 88: trestle.cluster.v1.UndeleteTable.table:type_name -> trestle.cluster.v1.TableName
+	61,  // 89: trestle.cluster.v1.UndeleteAccount.account:type_name -> trestle.cluster.v1.Account
+	59,  // 90: trestle.cluster.v1.StartPurge.tables:type_name -> trestle.cluster.v1.Table
+	35,  // 91: trestle.cluster.v1.SetProtection.table:type_name -> trestle.cluster.v1.TableName
+	35,  // 92: trestle.cluster.v1.SetAccessPolicies.table:type_name -> trestle.cluster.v1.TableName
+	66,  // 93: trestle.cluster.v1.SetAccessPolicies.policies:type_name -> trestle.cluster.v1.AccessPolicy
+	67,  // 94: trestle.cluster.v1.SetServiceProperties.properties:type_name -> trestle.cluster.v1.ServiceProperties
+	35,  // 95: trestle.cluster.v1.AdvanceRestore.table:type_name -> trestle.cluster.v1.TableName
+	57,  // 96: trestle.cluster.v1.UpdateRanges.ranges:type_name -> trestle.cluster.v1.RangeDescriptor
+	0,   // 97: trestle.cluster.v1.Outcome.refusal:type_name -> trestle.cluster.v1.Refusal
+	55,  // 98: trestle.cluster.v1.Outcome.failure:type_name -> trestle.cluster.v1.Failure
+	59,  // 99: trestle.cluster.v1.Outcome.table:type_name -> trestle.cluster.v1.Table
+	26,  // 100: trestle.cluster.v1.Outcome.committed:type_name -> trestle.cluster.v1.Resolve
+	22,  // 101: trestle.cluster.v1.Outcome.prepared:type_name -> trestle.cluster.v1.Prepared
+	102, // [102:102] is the sub-list for method output_type
+	102, // [102:102] is the sub-list for method input_type
+	102, // [102:102] is the sub-list for extension type_name
+	102, // [102:102] is the sub-list for extension extendee
+	0,   // [0:102] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_command_proto_init() }
@@ -5360,7 +5544,7 @@ func file_clusterpb_command_proto_init() {
 		return
 	}
 	file_clusterpb_catalog_proto_init()
-	file_clusterpb_command_proto_msgTypes[7].OneofWrappers = []any{
+	file_clusterpb_command_proto_msgTypes[9].OneofWrappers = []any{
 		(*Command_Sweep)(nil),
 		(*Command_Checksum)(nil),
 		(*Command_Write)(nil),
@@ -5381,6 +5565,7 @@ func file_clusterpb_command_proto_init() {
 		(*Command_Decide)(nil),
 		(*Command_ForgetDecisions)(nil),
 		(*Command_HoldPast)(nil),
+		(*Command_JournalPin)(nil),
 		(*Command_CreateTable)(nil),
 		(*Command_StartTableDeletion)(nil),
 		(*Command_FinishTableDeletion)(nil),
@@ -5415,20 +5600,20 @@ func file_clusterpb_command_proto_init() {
 		(*Command_SetProtection)(nil),
 		(*Command_SetLastBackup)(nil),
 	}
-	file_clusterpb_command_proto_msgTypes[33].OneofWrappers = []any{
+	file_clusterpb_command_proto_msgTypes[35].OneofWrappers = []any{
 		(*AlterTable_CreateIndex)(nil),
 		(*AlterTable_DropIndex)(nil),
 		(*AlterTable_SetExpiry)(nil),
 		(*AlterTable_SetHistory)(nil),
 	}
-	file_clusterpb_command_proto_msgTypes[52].OneofWrappers = []any{}
+	file_clusterpb_command_proto_msgTypes[54].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_command_proto_rawDesc), len(file_clusterpb_command_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   53,
+			NumMessages:   55,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

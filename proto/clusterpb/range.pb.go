@@ -257,6 +257,7 @@ type CallRequest struct {
 	//	*CallRequest_Decision
 	//	*CallRequest_OldestLock
 	//	*CallRequest_Attempt
+	//	*CallRequest_Journal
 	Kind isCallRequest_Kind `protobuf_oneof:"kind"`
 	// Set on a scan that a follower may serve, once its leader has given it a read index.
 	FollowerRead  bool `protobuf:"varint,17,opt,name=follower_read,json=followerRead,proto3" json:"follower_read,omitempty"`
@@ -504,6 +505,15 @@ func (x *CallRequest) GetAttempt() uint64 {
 	return 0
 }
 
+func (x *CallRequest) GetJournal() *JournalRequest {
+	if x != nil {
+		if x, ok := x.Kind.(*CallRequest_Journal); ok {
+			return x.Journal
+		}
+	}
+	return nil
+}
+
 func (x *CallRequest) GetFollowerRead() bool {
 	if x != nil {
 		return x.FollowerRead
@@ -603,6 +613,10 @@ type CallRequest_Attempt struct {
 	Attempt uint64 `protobuf:"fixed64,24,opt,name=attempt,proto3,oneof"`
 }
 
+type CallRequest_Journal struct {
+	Journal *JournalRequest `protobuf:"bytes,25,opt,name=journal,proto3,oneof"`
+}
+
 func (*CallRequest_Command) isCallRequest_Kind() {}
 
 func (*CallRequest_Get) isCallRequest_Kind() {}
@@ -645,6 +659,248 @@ func (*CallRequest_OldestLock) isCallRequest_Kind() {}
 
 func (*CallRequest_Attempt) isCallRequest_Kind() {}
 
+func (*CallRequest_Journal) isCallRequest_Kind() {}
+
+// JournalRequest asks the leader for a chunk of the range's journal.
+type JournalRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Pin   uint64                 `protobuf:"fixed64,1,opt,name=pin,proto3" json:"pin,omitempty"`
+	// The order key to go on from.
+	From []byte `protobuf:"bytes,2,opt,name=from,proto3" json:"from,omitempty"`
+	// Without the rest, it only asks how far the journal goes.
+	Through int64 `protobuf:"varint,3,opt,name=through,proto3" json:"through,omitempty"`
+	// The entries to read are those that were written by ranges that began among these keys. The range must hold the first.
+	Keys     *Span  `protobuf:"bytes,4,opt,name=keys,proto3" json:"keys,omitempty"`
+	MaxBytes uint32 `protobuf:"varint,5,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
+	// Set for the chunk to have an entry, however large.
+	Needed        bool `protobuf:"varint,6,opt,name=needed,proto3" json:"needed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JournalRequest) Reset() {
+	*x = JournalRequest{}
+	mi := &file_clusterpb_range_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JournalRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JournalRequest) ProtoMessage() {}
+
+func (x *JournalRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_range_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JournalRequest.ProtoReflect.Descriptor instead.
+func (*JournalRequest) Descriptor() ([]byte, []int) {
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *JournalRequest) GetPin() uint64 {
+	if x != nil {
+		return x.Pin
+	}
+	return 0
+}
+
+func (x *JournalRequest) GetFrom() []byte {
+	if x != nil {
+		return x.From
+	}
+	return nil
+}
+
+func (x *JournalRequest) GetThrough() int64 {
+	if x != nil {
+		return x.Through
+	}
+	return 0
+}
+
+func (x *JournalRequest) GetKeys() *Span {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+func (x *JournalRequest) GetMaxBytes() uint32 {
+	if x != nil {
+		return x.MaxBytes
+	}
+	return 0
+}
+
+func (x *JournalRequest) GetNeeded() bool {
+	if x != nil {
+		return x.Needed
+	}
+	return false
+}
+
+type JournalResponse struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Changes []*JournalChange       `protobuf:"bytes,1,rep,name=changes,proto3" json:"changes,omitempty"`
+	// The order key of the next entry, if there is one.
+	Next []byte `protobuf:"bytes,2,opt,name=next,proto3" json:"next,omitempty"`
+	// Where the keys that this chunk covers end.
+	End []byte `protobuf:"bytes,3,opt,name=end,proto3" json:"end,omitempty"`
+	// No acknowledged change is after latest, and the range will make no more at settled or earlier.
+	Latest  int64 `protobuf:"varint,4,opt,name=latest,proto3" json:"latest,omitempty"`
+	Settled int64 `protobuf:"varint,5,opt,name=settled,proto3" json:"settled,omitempty"`
+	// Set, alone, if the range does not have all that the reader needs.
+	NotKept       bool `protobuf:"varint,6,opt,name=not_kept,json=notKept,proto3" json:"not_kept,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JournalResponse) Reset() {
+	*x = JournalResponse{}
+	mi := &file_clusterpb_range_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JournalResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JournalResponse) ProtoMessage() {}
+
+func (x *JournalResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_range_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JournalResponse.ProtoReflect.Descriptor instead.
+func (*JournalResponse) Descriptor() ([]byte, []int) {
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *JournalResponse) GetChanges() []*JournalChange {
+	if x != nil {
+		return x.Changes
+	}
+	return nil
+}
+
+func (x *JournalResponse) GetNext() []byte {
+	if x != nil {
+		return x.Next
+	}
+	return nil
+}
+
+func (x *JournalResponse) GetEnd() []byte {
+	if x != nil {
+		return x.End
+	}
+	return nil
+}
+
+func (x *JournalResponse) GetLatest() int64 {
+	if x != nil {
+		return x.Latest
+	}
+	return 0
+}
+
+func (x *JournalResponse) GetSettled() int64 {
+	if x != nil {
+		return x.Settled
+	}
+	return 0
+}
+
+func (x *JournalResponse) GetNotKept() bool {
+	if x != nil {
+		return x.NotKept
+	}
+	return false
+}
+
+// JournalChange is what an entity became.
+type JournalChange struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A keys.Moment.
+	Moment uint64 `protobuf:"varint,1,opt,name=moment,proto3" json:"moment,omitempty"`
+	Key    []byte `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	// Empty if it was deleted.
+	Value         []byte `protobuf:"bytes,3,opt,name=value,proto3" json:"value,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JournalChange) Reset() {
+	*x = JournalChange{}
+	mi := &file_clusterpb_range_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JournalChange) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JournalChange) ProtoMessage() {}
+
+func (x *JournalChange) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_range_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JournalChange.ProtoReflect.Descriptor instead.
+func (*JournalChange) Descriptor() ([]byte, []int) {
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *JournalChange) GetMoment() uint64 {
+	if x != nil {
+		return x.Moment
+	}
+	return 0
+}
+
+func (x *JournalChange) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *JournalChange) GetValue() []byte {
+	if x != nil {
+		return x.Value
+	}
+	return nil
+}
+
 // DecisionRequest asks the leader what a key has on record for a token.
 type DecisionRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -656,7 +912,7 @@ type DecisionRequest struct {
 
 func (x *DecisionRequest) Reset() {
 	*x = DecisionRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[4]
+	mi := &file_clusterpb_range_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -668,7 +924,7 @@ func (x *DecisionRequest) String() string {
 func (*DecisionRequest) ProtoMessage() {}
 
 func (x *DecisionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[4]
+	mi := &file_clusterpb_range_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -681,7 +937,7 @@ func (x *DecisionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DecisionRequest.ProtoReflect.Descriptor instead.
 func (*DecisionRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{4}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *DecisionRequest) GetKey() []byte {
@@ -707,7 +963,7 @@ type OldestLockRequest struct {
 
 func (x *OldestLockRequest) Reset() {
 	*x = OldestLockRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[5]
+	mi := &file_clusterpb_range_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -719,7 +975,7 @@ func (x *OldestLockRequest) String() string {
 func (*OldestLockRequest) ProtoMessage() {}
 
 func (x *OldestLockRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[5]
+	mi := &file_clusterpb_range_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -732,7 +988,7 @@ func (x *OldestLockRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OldestLockRequest.ProtoReflect.Descriptor instead.
 func (*OldestLockRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{5}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{8}
 }
 
 // Dispute tells any replica how its range's replicas differ or, with no copies, that they agree again.
@@ -745,7 +1001,7 @@ type Dispute struct {
 
 func (x *Dispute) Reset() {
 	*x = Dispute{}
-	mi := &file_clusterpb_range_proto_msgTypes[6]
+	mi := &file_clusterpb_range_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -757,7 +1013,7 @@ func (x *Dispute) String() string {
 func (*Dispute) ProtoMessage() {}
 
 func (x *Dispute) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[6]
+	mi := &file_clusterpb_range_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -770,7 +1026,7 @@ func (x *Dispute) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Dispute.ProtoReflect.Descriptor instead.
 func (*Dispute) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{6}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Dispute) GetCopies() []*Copy {
@@ -794,7 +1050,7 @@ type Copy struct {
 
 func (x *Copy) Reset() {
 	*x = Copy{}
-	mi := &file_clusterpb_range_proto_msgTypes[7]
+	mi := &file_clusterpb_range_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -806,7 +1062,7 @@ func (x *Copy) String() string {
 func (*Copy) ProtoMessage() {}
 
 func (x *Copy) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[7]
+	mi := &file_clusterpb_range_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -819,7 +1075,7 @@ func (x *Copy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Copy.ProtoReflect.Descriptor instead.
 func (*Copy) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{7}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Copy) GetNode() string {
@@ -868,6 +1124,7 @@ type CallResponse struct {
 	//	*CallResponse_Decision
 	//	*CallResponse_OldestLock
 	//	*CallResponse_Running
+	//	*CallResponse_Journal
 	Kind isCallResponse_Kind `protobuf_oneof:"kind"`
 	// Set if the range has merged into another. The response then has no leader, range or index.
 	Merged        bool `protobuf:"varint,15,opt,name=merged,proto3" json:"merged,omitempty"`
@@ -877,7 +1134,7 @@ type CallResponse struct {
 
 func (x *CallResponse) Reset() {
 	*x = CallResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[8]
+	mi := &file_clusterpb_range_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -889,7 +1146,7 @@ func (x *CallResponse) String() string {
 func (*CallResponse) ProtoMessage() {}
 
 func (x *CallResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[8]
+	mi := &file_clusterpb_range_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -902,7 +1159,7 @@ func (x *CallResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallResponse.ProtoReflect.Descriptor instead.
 func (*CallResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{8}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *CallResponse) GetRefusal() Refusal {
@@ -1075,6 +1332,15 @@ func (x *CallResponse) GetRunning() bool {
 	return false
 }
 
+func (x *CallResponse) GetJournal() *JournalResponse {
+	if x != nil {
+		if x, ok := x.Kind.(*CallResponse_Journal); ok {
+			return x.Journal
+		}
+	}
+	return nil
+}
+
 func (x *CallResponse) GetMerged() bool {
 	if x != nil {
 		return x.Merged
@@ -1148,6 +1414,10 @@ type CallResponse_Running struct {
 	Running bool `protobuf:"varint,20,opt,name=running,proto3,oneof"`
 }
 
+type CallResponse_Journal struct {
+	Journal *JournalResponse `protobuf:"bytes,21,opt,name=journal,proto3,oneof"`
+}
+
 func (*CallResponse_Outcome) isCallResponse_Kind() {}
 
 func (*CallResponse_Get) isCallResponse_Kind() {}
@@ -1178,6 +1448,8 @@ func (*CallResponse_OldestLock) isCallResponse_Kind() {}
 
 func (*CallResponse_Running) isCallResponse_Kind() {}
 
+func (*CallResponse_Journal) isCallResponse_Kind() {}
+
 // LocateRequest asks any replica for the fields that every response has.
 type LocateRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1189,7 +1461,7 @@ type LocateRequest struct {
 
 func (x *LocateRequest) Reset() {
 	*x = LocateRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[9]
+	mi := &file_clusterpb_range_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1201,7 +1473,7 @@ func (x *LocateRequest) String() string {
 func (*LocateRequest) ProtoMessage() {}
 
 func (x *LocateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[9]
+	mi := &file_clusterpb_range_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1214,7 +1486,7 @@ func (x *LocateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateRequest.ProtoReflect.Descriptor instead.
 func (*LocateRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{9}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *LocateRequest) GetKey() []byte {
@@ -1233,7 +1505,7 @@ type LocateResponse struct {
 
 func (x *LocateResponse) Reset() {
 	*x = LocateResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[10]
+	mi := &file_clusterpb_range_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1245,7 +1517,7 @@ func (x *LocateResponse) String() string {
 func (*LocateResponse) ProtoMessage() {}
 
 func (x *LocateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[10]
+	mi := &file_clusterpb_range_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1258,7 +1530,7 @@ func (x *LocateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateResponse.ProtoReflect.Descriptor instead.
 func (*LocateResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{10}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *LocateResponse) GetHolder() *RangeDescriptor {
@@ -1277,7 +1549,7 @@ type StateRequest struct {
 
 func (x *StateRequest) Reset() {
 	*x = StateRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[11]
+	mi := &file_clusterpb_range_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1289,7 +1561,7 @@ func (x *StateRequest) String() string {
 func (*StateRequest) ProtoMessage() {}
 
 func (x *StateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[11]
+	mi := &file_clusterpb_range_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1302,7 +1574,7 @@ func (x *StateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StateRequest.ProtoReflect.Descriptor instead.
 func (*StateRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{11}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{14}
 }
 
 // SplitRequest asks the leader to choose a key and split there.
@@ -1317,7 +1589,7 @@ type SplitRequest struct {
 
 func (x *SplitRequest) Reset() {
 	*x = SplitRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[12]
+	mi := &file_clusterpb_range_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1329,7 +1601,7 @@ func (x *SplitRequest) String() string {
 func (*SplitRequest) ProtoMessage() {}
 
 func (x *SplitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[12]
+	mi := &file_clusterpb_range_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1342,7 +1614,7 @@ func (x *SplitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SplitRequest.ProtoReflect.Descriptor instead.
 func (*SplitRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{12}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *SplitRequest) GetChildId() uint64 {
@@ -1379,7 +1651,7 @@ type AwaitFrozenRequest struct {
 
 func (x *AwaitFrozenRequest) Reset() {
 	*x = AwaitFrozenRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[13]
+	mi := &file_clusterpb_range_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1391,7 +1663,7 @@ func (x *AwaitFrozenRequest) String() string {
 func (*AwaitFrozenRequest) ProtoMessage() {}
 
 func (x *AwaitFrozenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[13]
+	mi := &file_clusterpb_range_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1404,7 +1676,7 @@ func (x *AwaitFrozenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitFrozenRequest.ProtoReflect.Descriptor instead.
 func (*AwaitFrozenRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{13}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *AwaitFrozenRequest) GetMerge() *Merge {
@@ -1441,7 +1713,7 @@ type ChangeMembersRequest struct {
 
 func (x *ChangeMembersRequest) Reset() {
 	*x = ChangeMembersRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[14]
+	mi := &file_clusterpb_range_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1453,7 +1725,7 @@ func (x *ChangeMembersRequest) String() string {
 func (*ChangeMembersRequest) ProtoMessage() {}
 
 func (x *ChangeMembersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[14]
+	mi := &file_clusterpb_range_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1466,7 +1738,7 @@ func (x *ChangeMembersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeMembersRequest.ProtoReflect.Descriptor instead.
 func (*ChangeMembersRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{14}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ChangeMembersRequest) GetMember() *Member {
@@ -1502,7 +1774,7 @@ type ChecksumRequest struct {
 
 func (x *ChecksumRequest) Reset() {
 	*x = ChecksumRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[15]
+	mi := &file_clusterpb_range_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1514,7 +1786,7 @@ func (x *ChecksumRequest) String() string {
 func (*ChecksumRequest) ProtoMessage() {}
 
 func (x *ChecksumRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[15]
+	mi := &file_clusterpb_range_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1527,7 +1799,7 @@ func (x *ChecksumRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChecksumRequest.ProtoReflect.Descriptor instead.
 func (*ChecksumRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{15}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ChecksumRequest) GetIndex() uint64 {
@@ -1556,7 +1828,7 @@ type ReadIndexRequest struct {
 
 func (x *ReadIndexRequest) Reset() {
 	*x = ReadIndexRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[16]
+	mi := &file_clusterpb_range_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1568,7 +1840,7 @@ func (x *ReadIndexRequest) String() string {
 func (*ReadIndexRequest) ProtoMessage() {}
 
 func (x *ReadIndexRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[16]
+	mi := &file_clusterpb_range_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1581,7 +1853,7 @@ func (x *ReadIndexRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadIndexRequest.ProtoReflect.Descriptor instead.
 func (*ReadIndexRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{16}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ReadIndexRequest) GetTableId() uint64 {
@@ -1609,7 +1881,7 @@ type ReadIndexResponse struct {
 
 func (x *ReadIndexResponse) Reset() {
 	*x = ReadIndexResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[17]
+	mi := &file_clusterpb_range_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1621,7 +1893,7 @@ func (x *ReadIndexResponse) String() string {
 func (*ReadIndexResponse) ProtoMessage() {}
 
 func (x *ReadIndexResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[17]
+	mi := &file_clusterpb_range_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1634,7 +1906,7 @@ func (x *ReadIndexResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadIndexResponse.ProtoReflect.Descriptor instead.
 func (*ReadIndexResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{17}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ReadIndexResponse) GetIndex() uint64 {
@@ -1665,7 +1937,7 @@ type GetRequest struct {
 
 func (x *GetRequest) Reset() {
 	*x = GetRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[18]
+	mi := &file_clusterpb_range_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1677,7 +1949,7 @@ func (x *GetRequest) String() string {
 func (*GetRequest) ProtoMessage() {}
 
 func (x *GetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[18]
+	mi := &file_clusterpb_range_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1690,7 +1962,7 @@ func (x *GetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRequest.ProtoReflect.Descriptor instead.
 func (*GetRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{18}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *GetRequest) GetTableId() uint64 {
@@ -1738,7 +2010,7 @@ type GetResponse struct {
 
 func (x *GetResponse) Reset() {
 	*x = GetResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[19]
+	mi := &file_clusterpb_range_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1750,7 +2022,7 @@ func (x *GetResponse) String() string {
 func (*GetResponse) ProtoMessage() {}
 
 func (x *GetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[19]
+	mi := &file_clusterpb_range_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1763,7 +2035,7 @@ func (x *GetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetResponse.ProtoReflect.Descriptor instead.
 func (*GetResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{19}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *GetResponse) GetValue() []byte {
@@ -1802,7 +2074,7 @@ type ScanRequest struct {
 
 func (x *ScanRequest) Reset() {
 	*x = ScanRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[20]
+	mi := &file_clusterpb_range_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1814,7 +2086,7 @@ func (x *ScanRequest) String() string {
 func (*ScanRequest) ProtoMessage() {}
 
 func (x *ScanRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[20]
+	mi := &file_clusterpb_range_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1827,7 +2099,7 @@ func (x *ScanRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanRequest.ProtoReflect.Descriptor instead.
 func (*ScanRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{20}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ScanRequest) GetTable() *TableLayout {
@@ -1938,7 +2210,7 @@ type Aggregation struct {
 
 func (x *Aggregation) Reset() {
 	*x = Aggregation{}
-	mi := &file_clusterpb_range_proto_msgTypes[21]
+	mi := &file_clusterpb_range_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1950,7 +2222,7 @@ func (x *Aggregation) String() string {
 func (*Aggregation) ProtoMessage() {}
 
 func (x *Aggregation) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[21]
+	mi := &file_clusterpb_range_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1963,7 +2235,7 @@ func (x *Aggregation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Aggregation.ProtoReflect.Descriptor instead.
 func (*Aggregation) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{21}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Aggregation) GetColumns() []*Aggregation_Column {
@@ -1993,7 +2265,7 @@ type Groups struct {
 
 func (x *Groups) Reset() {
 	*x = Groups{}
-	mi := &file_clusterpb_range_proto_msgTypes[22]
+	mi := &file_clusterpb_range_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2005,7 +2277,7 @@ func (x *Groups) String() string {
 func (*Groups) ProtoMessage() {}
 
 func (x *Groups) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[22]
+	mi := &file_clusterpb_range_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2018,7 +2290,7 @@ func (x *Groups) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Groups.ProtoReflect.Descriptor instead.
 func (*Groups) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{22}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Groups) GetGroups() []*Groups_Group {
@@ -2048,7 +2320,7 @@ type Past struct {
 
 func (x *Past) Reset() {
 	*x = Past{}
-	mi := &file_clusterpb_range_proto_msgTypes[23]
+	mi := &file_clusterpb_range_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2060,7 +2332,7 @@ func (x *Past) String() string {
 func (*Past) ProtoMessage() {}
 
 func (x *Past) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[23]
+	mi := &file_clusterpb_range_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2073,7 +2345,7 @@ func (x *Past) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Past.ProtoReflect.Descriptor instead.
 func (*Past) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{23}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Past) GetAt() int64 {
@@ -2104,7 +2376,7 @@ type HistoryRequest struct {
 
 func (x *HistoryRequest) Reset() {
 	*x = HistoryRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[24]
+	mi := &file_clusterpb_range_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2116,7 +2388,7 @@ func (x *HistoryRequest) String() string {
 func (*HistoryRequest) ProtoMessage() {}
 
 func (x *HistoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[24]
+	mi := &file_clusterpb_range_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2129,7 +2401,7 @@ func (x *HistoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryRequest.ProtoReflect.Descriptor instead.
 func (*HistoryRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{24}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *HistoryRequest) GetTable() *TableLayout {
@@ -2168,7 +2440,7 @@ type HistoryResponse struct {
 
 func (x *HistoryResponse) Reset() {
 	*x = HistoryResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[25]
+	mi := &file_clusterpb_range_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2180,7 +2452,7 @@ func (x *HistoryResponse) String() string {
 func (*HistoryResponse) ProtoMessage() {}
 
 func (x *HistoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[25]
+	mi := &file_clusterpb_range_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2193,7 +2465,7 @@ func (x *HistoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryResponse.ProtoReflect.Descriptor instead.
 func (*HistoryResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{25}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *HistoryResponse) GetEarliest() int64 {
@@ -2237,7 +2509,7 @@ type AwaitChangeRequest struct {
 
 func (x *AwaitChangeRequest) Reset() {
 	*x = AwaitChangeRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[26]
+	mi := &file_clusterpb_range_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2249,7 +2521,7 @@ func (x *AwaitChangeRequest) String() string {
 func (*AwaitChangeRequest) ProtoMessage() {}
 
 func (x *AwaitChangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[26]
+	mi := &file_clusterpb_range_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2262,7 +2534,7 @@ func (x *AwaitChangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitChangeRequest.ProtoReflect.Descriptor instead.
 func (*AwaitChangeRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{26}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *AwaitChangeRequest) GetTableId() uint64 {
@@ -2303,7 +2575,7 @@ type FeedCursor struct {
 
 func (x *FeedCursor) Reset() {
 	*x = FeedCursor{}
-	mi := &file_clusterpb_range_proto_msgTypes[27]
+	mi := &file_clusterpb_range_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2315,7 +2587,7 @@ func (x *FeedCursor) String() string {
 func (*FeedCursor) ProtoMessage() {}
 
 func (x *FeedCursor) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[27]
+	mi := &file_clusterpb_range_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2328,7 +2600,7 @@ func (x *FeedCursor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FeedCursor.ProtoReflect.Descriptor instead.
 func (*FeedCursor) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{27}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *FeedCursor) GetFeedId() uint64 {
@@ -2378,7 +2650,7 @@ type Order struct {
 
 func (x *Order) Reset() {
 	*x = Order{}
-	mi := &file_clusterpb_range_proto_msgTypes[28]
+	mi := &file_clusterpb_range_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2390,7 +2662,7 @@ func (x *Order) String() string {
 func (*Order) ProtoMessage() {}
 
 func (x *Order) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[28]
+	mi := &file_clusterpb_range_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2403,7 +2675,7 @@ func (x *Order) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Order.ProtoReflect.Descriptor instead.
 func (*Order) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{28}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Order) GetProperty() string {
@@ -2441,7 +2713,7 @@ type CountToken struct {
 
 func (x *CountToken) Reset() {
 	*x = CountToken{}
-	mi := &file_clusterpb_range_proto_msgTypes[29]
+	mi := &file_clusterpb_range_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2453,7 +2725,7 @@ func (x *CountToken) String() string {
 func (*CountToken) ProtoMessage() {}
 
 func (x *CountToken) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[29]
+	mi := &file_clusterpb_range_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2466,7 +2738,7 @@ func (x *CountToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CountToken.ProtoReflect.Descriptor instead.
 func (*CountToken) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{29}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *CountToken) GetTableId() uint64 {
@@ -2513,7 +2785,7 @@ type ScanResponse struct {
 
 func (x *ScanResponse) Reset() {
 	*x = ScanResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[30]
+	mi := &file_clusterpb_range_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2525,7 +2797,7 @@ func (x *ScanResponse) String() string {
 func (*ScanResponse) ProtoMessage() {}
 
 func (x *ScanResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[30]
+	mi := &file_clusterpb_range_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2538,7 +2810,7 @@ func (x *ScanResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanResponse.ProtoReflect.Descriptor instead.
 func (*ScanResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{30}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ScanResponse) GetRows() []*ScanResponse_Row {
@@ -2617,7 +2889,7 @@ type SyncRequest struct {
 
 func (x *SyncRequest) Reset() {
 	*x = SyncRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[31]
+	mi := &file_clusterpb_range_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2629,7 +2901,7 @@ func (x *SyncRequest) String() string {
 func (*SyncRequest) ProtoMessage() {}
 
 func (x *SyncRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[31]
+	mi := &file_clusterpb_range_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2642,7 +2914,7 @@ func (x *SyncRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncRequest.ProtoReflect.Descriptor instead.
 func (*SyncRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{31}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *SyncRequest) GetRevision() uint64 {
@@ -2671,7 +2943,7 @@ type SyncResponse struct {
 
 func (x *SyncResponse) Reset() {
 	*x = SyncResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[32]
+	mi := &file_clusterpb_range_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2683,7 +2955,7 @@ func (x *SyncResponse) String() string {
 func (*SyncResponse) ProtoMessage() {}
 
 func (x *SyncResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[32]
+	mi := &file_clusterpb_range_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2696,7 +2968,7 @@ func (x *SyncResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncResponse.ProtoReflect.Descriptor instead.
 func (*SyncResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{32}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *SyncResponse) GetRevision() uint64 {
@@ -2731,7 +3003,7 @@ type DemandRequest struct {
 
 func (x *DemandRequest) Reset() {
 	*x = DemandRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[33]
+	mi := &file_clusterpb_range_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2743,7 +3015,7 @@ func (x *DemandRequest) String() string {
 func (*DemandRequest) ProtoMessage() {}
 
 func (x *DemandRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[33]
+	mi := &file_clusterpb_range_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2756,7 +3028,7 @@ func (x *DemandRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DemandRequest.ProtoReflect.Descriptor instead.
 func (*DemandRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{33}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *DemandRequest) GetNode() string {
@@ -2783,7 +3055,7 @@ type DemandResponse struct {
 
 func (x *DemandResponse) Reset() {
 	*x = DemandResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[34]
+	mi := &file_clusterpb_range_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2795,7 +3067,7 @@ func (x *DemandResponse) String() string {
 func (*DemandResponse) ProtoMessage() {}
 
 func (x *DemandResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[34]
+	mi := &file_clusterpb_range_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2808,7 +3080,7 @@ func (x *DemandResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DemandResponse.ProtoReflect.Descriptor instead.
 func (*DemandResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{34}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *DemandResponse) GetOthers() map[string]float64 {
@@ -2829,7 +3101,7 @@ type Aggregation_Column struct {
 
 func (x *Aggregation_Column) Reset() {
 	*x = Aggregation_Column{}
-	mi := &file_clusterpb_range_proto_msgTypes[35]
+	mi := &file_clusterpb_range_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2841,7 +3113,7 @@ func (x *Aggregation_Column) String() string {
 func (*Aggregation_Column) ProtoMessage() {}
 
 func (x *Aggregation_Column) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[35]
+	mi := &file_clusterpb_range_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2854,7 +3126,7 @@ func (x *Aggregation_Column) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Aggregation_Column.ProtoReflect.Descriptor instead.
 func (*Aggregation_Column) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{21, 0}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{24, 0}
 }
 
 func (x *Aggregation_Column) GetFunction() uint32 {
@@ -2882,7 +3154,7 @@ type Groups_Group struct {
 
 func (x *Groups_Group) Reset() {
 	*x = Groups_Group{}
-	mi := &file_clusterpb_range_proto_msgTypes[36]
+	mi := &file_clusterpb_range_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2894,7 +3166,7 @@ func (x *Groups_Group) String() string {
 func (*Groups_Group) ProtoMessage() {}
 
 func (x *Groups_Group) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[36]
+	mi := &file_clusterpb_range_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2907,7 +3179,7 @@ func (x *Groups_Group) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Groups_Group.ProtoReflect.Descriptor instead.
 func (*Groups_Group) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{22, 0}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{25, 0}
 }
 
 func (x *Groups_Group) GetKey() []byte {
@@ -2950,7 +3222,7 @@ type Groups_Cell struct {
 
 func (x *Groups_Cell) Reset() {
 	*x = Groups_Cell{}
-	mi := &file_clusterpb_range_proto_msgTypes[37]
+	mi := &file_clusterpb_range_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2962,7 +3234,7 @@ func (x *Groups_Cell) String() string {
 func (*Groups_Cell) ProtoMessage() {}
 
 func (x *Groups_Cell) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[37]
+	mi := &file_clusterpb_range_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2975,7 +3247,7 @@ func (x *Groups_Cell) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Groups_Cell.ProtoReflect.Descriptor instead.
 func (*Groups_Cell) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{22, 1}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{25, 1}
 }
 
 func (x *Groups_Cell) GetExtreme() []byte {
@@ -3045,7 +3317,7 @@ type CountToken_Part struct {
 
 func (x *CountToken_Part) Reset() {
 	*x = CountToken_Part{}
-	mi := &file_clusterpb_range_proto_msgTypes[38]
+	mi := &file_clusterpb_range_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3057,7 +3329,7 @@ func (x *CountToken_Part) String() string {
 func (*CountToken_Part) ProtoMessage() {}
 
 func (x *CountToken_Part) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[38]
+	mi := &file_clusterpb_range_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3070,7 +3342,7 @@ func (x *CountToken_Part) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CountToken_Part.ProtoReflect.Descriptor instead.
 func (*CountToken_Part) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{29, 0}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{32, 0}
 }
 
 func (x *CountToken_Part) GetKeys() *Span {
@@ -3099,7 +3371,7 @@ type ScanResponse_Row struct {
 
 func (x *ScanResponse_Row) Reset() {
 	*x = ScanResponse_Row{}
-	mi := &file_clusterpb_range_proto_msgTypes[39]
+	mi := &file_clusterpb_range_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3111,7 +3383,7 @@ func (x *ScanResponse_Row) String() string {
 func (*ScanResponse_Row) ProtoMessage() {}
 
 func (x *ScanResponse_Row) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[39]
+	mi := &file_clusterpb_range_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3124,7 +3396,7 @@ func (x *ScanResponse_Row) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanResponse_Row.ProtoReflect.Descriptor instead.
 func (*ScanResponse_Row) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{30, 0}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{33, 0}
 }
 
 func (x *ScanResponse_Row) GetPosition() []byte {
@@ -3161,8 +3433,7 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\fR\amessage\x12#\n" +
 	"\rtimeout_nanos\x18\x03 \x01(\x03R\ftimeoutNanos\x12\x14\n" +
-	"\x05error\x18\x04 \x01(\tR\x05error\"\xe2\n" +
-	"\n" +
+	"\x05error\x18\x04 \x01(\tR\x05error\"\xa2\v\n" +
 	"\vCallRequest\x12\x19\n" +
 	"\brange_id\x18\x01 \x01(\x04R\arangeId\x12\x19\n" +
 	"\bin_doubt\x18\x02 \x01(\bR\ainDoubt\x127\n" +
@@ -3190,9 +3461,28 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\bdecision\x18\x16 \x01(\v2#.trestle.cluster.v1.DecisionRequestH\x00R\bdecision\x12H\n" +
 	"\voldest_lock\x18\x17 \x01(\v2%.trestle.cluster.v1.OldestLockRequestH\x00R\n" +
 	"oldestLock\x12\x1a\n" +
-	"\aattempt\x18\x18 \x01(\x06H\x00R\aattempt\x12#\n" +
+	"\aattempt\x18\x18 \x01(\x06H\x00R\aattempt\x12>\n" +
+	"\ajournal\x18\x19 \x01(\v2\".trestle.cluster.v1.JournalRequestH\x00R\ajournal\x12#\n" +
 	"\rfollower_read\x18\x11 \x01(\bR\ffollowerReadB\x06\n" +
-	"\x04kind\"9\n" +
+	"\x04kind\"\xb3\x01\n" +
+	"\x0eJournalRequest\x12\x10\n" +
+	"\x03pin\x18\x01 \x01(\x06R\x03pin\x12\x12\n" +
+	"\x04from\x18\x02 \x01(\fR\x04from\x12\x18\n" +
+	"\athrough\x18\x03 \x01(\x03R\athrough\x12,\n" +
+	"\x04keys\x18\x04 \x01(\v2\x18.trestle.cluster.v1.SpanR\x04keys\x12\x1b\n" +
+	"\tmax_bytes\x18\x05 \x01(\rR\bmaxBytes\x12\x16\n" +
+	"\x06needed\x18\x06 \x01(\bR\x06needed\"\xc1\x01\n" +
+	"\x0fJournalResponse\x12;\n" +
+	"\achanges\x18\x01 \x03(\v2!.trestle.cluster.v1.JournalChangeR\achanges\x12\x12\n" +
+	"\x04next\x18\x02 \x01(\fR\x04next\x12\x10\n" +
+	"\x03end\x18\x03 \x01(\fR\x03end\x12\x16\n" +
+	"\x06latest\x18\x04 \x01(\x03R\x06latest\x12\x18\n" +
+	"\asettled\x18\x05 \x01(\x03R\asettled\x12\x19\n" +
+	"\bnot_kept\x18\x06 \x01(\bR\anotKept\"O\n" +
+	"\rJournalChange\x12\x16\n" +
+	"\x06moment\x18\x01 \x01(\x04R\x06moment\x12\x10\n" +
+	"\x03key\x18\x02 \x01(\fR\x03key\x12\x14\n" +
+	"\x05value\x18\x03 \x01(\fR\x05value\"9\n" +
 	"\x0fDecisionRequest\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\fR\x05token\"\x13\n" +
@@ -3203,7 +3493,7 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x1a\n" +
 	"\bchecksum\x18\x02 \x01(\x06R\bchecksum\x12\x1f\n" +
 	"\bentities\x18\x03 \x01(\x04H\x00R\bentities\x88\x01\x01B\v\n" +
-	"\t_entities\"\xe1\a\n" +
+	"\t_entities\"\xa2\b\n" +
 	"\fCallResponse\x125\n" +
 	"\arefusal\x18\x01 \x01(\x0e2\x1b.trestle.cluster.v1.RefusalR\arefusal\x12\x16\n" +
 	"\x06leader\x18\x02 \x01(\tR\x06leader\x129\n" +
@@ -3227,7 +3517,8 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\bdecision\x18\x12 \x01(\v2\x1c.trestle.cluster.v1.DecisionH\x00R\bdecision\x12!\n" +
 	"\voldest_lock\x18\x13 \x01(\x03H\x00R\n" +
 	"oldestLock\x12\x1a\n" +
-	"\arunning\x18\x14 \x01(\bH\x00R\arunning\x12\x16\n" +
+	"\arunning\x18\x14 \x01(\bH\x00R\arunning\x12?\n" +
+	"\ajournal\x18\x15 \x01(\v2#.trestle.cluster.v1.JournalResponseH\x00R\ajournal\x12\x16\n" +
 	"\x06merged\x18\x0f \x01(\bR\x06mergedB\x06\n" +
 	"\x04kind\"!\n" +
 	"\rLocateRequest\x12\x10\n" +
@@ -3401,132 +3692,139 @@ func file_clusterpb_range_proto_rawDescGZIP() []byte {
 }
 
 var file_clusterpb_range_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_clusterpb_range_proto_msgTypes = make([]protoimpl.MessageInfo, 42)
+var file_clusterpb_range_proto_msgTypes = make([]protoimpl.MessageInfo, 45)
 var file_clusterpb_range_proto_goTypes = []any{
 	(SplitReason)(0),             // 0: trestle.cluster.v1.SplitReason
 	(*ForwardRequest)(nil),       // 1: trestle.cluster.v1.ForwardRequest
 	(*ForwardResponse)(nil),      // 2: trestle.cluster.v1.ForwardResponse
 	(*Forwarded)(nil),            // 3: trestle.cluster.v1.Forwarded
 	(*CallRequest)(nil),          // 4: trestle.cluster.v1.CallRequest
-	(*DecisionRequest)(nil),      // 5: trestle.cluster.v1.DecisionRequest
-	(*OldestLockRequest)(nil),    // 6: trestle.cluster.v1.OldestLockRequest
-	(*Dispute)(nil),              // 7: trestle.cluster.v1.Dispute
-	(*Copy)(nil),                 // 8: trestle.cluster.v1.Copy
-	(*CallResponse)(nil),         // 9: trestle.cluster.v1.CallResponse
-	(*LocateRequest)(nil),        // 10: trestle.cluster.v1.LocateRequest
-	(*LocateResponse)(nil),       // 11: trestle.cluster.v1.LocateResponse
-	(*StateRequest)(nil),         // 12: trestle.cluster.v1.StateRequest
-	(*SplitRequest)(nil),         // 13: trestle.cluster.v1.SplitRequest
-	(*AwaitFrozenRequest)(nil),   // 14: trestle.cluster.v1.AwaitFrozenRequest
-	(*ChangeMembersRequest)(nil), // 15: trestle.cluster.v1.ChangeMembersRequest
-	(*ChecksumRequest)(nil),      // 16: trestle.cluster.v1.ChecksumRequest
-	(*ReadIndexRequest)(nil),     // 17: trestle.cluster.v1.ReadIndexRequest
-	(*ReadIndexResponse)(nil),    // 18: trestle.cluster.v1.ReadIndexResponse
-	(*GetRequest)(nil),           // 19: trestle.cluster.v1.GetRequest
-	(*GetResponse)(nil),          // 20: trestle.cluster.v1.GetResponse
-	(*ScanRequest)(nil),          // 21: trestle.cluster.v1.ScanRequest
-	(*Aggregation)(nil),          // 22: trestle.cluster.v1.Aggregation
-	(*Groups)(nil),               // 23: trestle.cluster.v1.Groups
-	(*Past)(nil),                 // 24: trestle.cluster.v1.Past
-	(*HistoryRequest)(nil),       // 25: trestle.cluster.v1.HistoryRequest
-	(*HistoryResponse)(nil),      // 26: trestle.cluster.v1.HistoryResponse
-	(*AwaitChangeRequest)(nil),   // 27: trestle.cluster.v1.AwaitChangeRequest
-	(*FeedCursor)(nil),           // 28: trestle.cluster.v1.FeedCursor
-	(*Order)(nil),                // 29: trestle.cluster.v1.Order
-	(*CountToken)(nil),           // 30: trestle.cluster.v1.CountToken
-	(*ScanResponse)(nil),         // 31: trestle.cluster.v1.ScanResponse
-	(*SyncRequest)(nil),          // 32: trestle.cluster.v1.SyncRequest
-	(*SyncResponse)(nil),         // 33: trestle.cluster.v1.SyncResponse
-	(*DemandRequest)(nil),        // 34: trestle.cluster.v1.DemandRequest
-	(*DemandResponse)(nil),       // 35: trestle.cluster.v1.DemandResponse
-	(*Aggregation_Column)(nil),   // 36: trestle.cluster.v1.Aggregation.Column
-	(*Groups_Group)(nil),         // 37: trestle.cluster.v1.Groups.Group
-	(*Groups_Cell)(nil),          // 38: trestle.cluster.v1.Groups.Cell
-	(*CountToken_Part)(nil),      // 39: trestle.cluster.v1.CountToken.Part
-	(*ScanResponse_Row)(nil),     // 40: trestle.cluster.v1.ScanResponse.Row
-	nil,                          // 41: trestle.cluster.v1.DemandRequest.AccountsEntry
-	nil,                          // 42: trestle.cluster.v1.DemandResponse.OthersEntry
-	(*Command)(nil),              // 43: trestle.cluster.v1.Command
-	(*Member)(nil),               // 44: trestle.cluster.v1.Member
-	(*Merge)(nil),                // 45: trestle.cluster.v1.Merge
-	(Refusal)(0),                 // 46: trestle.cluster.v1.Refusal
-	(*RangeDescriptor)(nil),      // 47: trestle.cluster.v1.RangeDescriptor
-	(*Outcome)(nil),              // 48: trestle.cluster.v1.Outcome
-	(*RangeState)(nil),           // 49: trestle.cluster.v1.RangeState
-	(*TableState)(nil),           // 50: trestle.cluster.v1.TableState
-	(*Decision)(nil),             // 51: trestle.cluster.v1.Decision
-	(*Span)(nil),                 // 52: trestle.cluster.v1.Span
-	(*TableLayout)(nil),          // 53: trestle.cluster.v1.TableLayout
-	(*Change)(nil),               // 54: trestle.cluster.v1.Change
+	(*JournalRequest)(nil),       // 5: trestle.cluster.v1.JournalRequest
+	(*JournalResponse)(nil),      // 6: trestle.cluster.v1.JournalResponse
+	(*JournalChange)(nil),        // 7: trestle.cluster.v1.JournalChange
+	(*DecisionRequest)(nil),      // 8: trestle.cluster.v1.DecisionRequest
+	(*OldestLockRequest)(nil),    // 9: trestle.cluster.v1.OldestLockRequest
+	(*Dispute)(nil),              // 10: trestle.cluster.v1.Dispute
+	(*Copy)(nil),                 // 11: trestle.cluster.v1.Copy
+	(*CallResponse)(nil),         // 12: trestle.cluster.v1.CallResponse
+	(*LocateRequest)(nil),        // 13: trestle.cluster.v1.LocateRequest
+	(*LocateResponse)(nil),       // 14: trestle.cluster.v1.LocateResponse
+	(*StateRequest)(nil),         // 15: trestle.cluster.v1.StateRequest
+	(*SplitRequest)(nil),         // 16: trestle.cluster.v1.SplitRequest
+	(*AwaitFrozenRequest)(nil),   // 17: trestle.cluster.v1.AwaitFrozenRequest
+	(*ChangeMembersRequest)(nil), // 18: trestle.cluster.v1.ChangeMembersRequest
+	(*ChecksumRequest)(nil),      // 19: trestle.cluster.v1.ChecksumRequest
+	(*ReadIndexRequest)(nil),     // 20: trestle.cluster.v1.ReadIndexRequest
+	(*ReadIndexResponse)(nil),    // 21: trestle.cluster.v1.ReadIndexResponse
+	(*GetRequest)(nil),           // 22: trestle.cluster.v1.GetRequest
+	(*GetResponse)(nil),          // 23: trestle.cluster.v1.GetResponse
+	(*ScanRequest)(nil),          // 24: trestle.cluster.v1.ScanRequest
+	(*Aggregation)(nil),          // 25: trestle.cluster.v1.Aggregation
+	(*Groups)(nil),               // 26: trestle.cluster.v1.Groups
+	(*Past)(nil),                 // 27: trestle.cluster.v1.Past
+	(*HistoryRequest)(nil),       // 28: trestle.cluster.v1.HistoryRequest
+	(*HistoryResponse)(nil),      // 29: trestle.cluster.v1.HistoryResponse
+	(*AwaitChangeRequest)(nil),   // 30: trestle.cluster.v1.AwaitChangeRequest
+	(*FeedCursor)(nil),           // 31: trestle.cluster.v1.FeedCursor
+	(*Order)(nil),                // 32: trestle.cluster.v1.Order
+	(*CountToken)(nil),           // 33: trestle.cluster.v1.CountToken
+	(*ScanResponse)(nil),         // 34: trestle.cluster.v1.ScanResponse
+	(*SyncRequest)(nil),          // 35: trestle.cluster.v1.SyncRequest
+	(*SyncResponse)(nil),         // 36: trestle.cluster.v1.SyncResponse
+	(*DemandRequest)(nil),        // 37: trestle.cluster.v1.DemandRequest
+	(*DemandResponse)(nil),       // 38: trestle.cluster.v1.DemandResponse
+	(*Aggregation_Column)(nil),   // 39: trestle.cluster.v1.Aggregation.Column
+	(*Groups_Group)(nil),         // 40: trestle.cluster.v1.Groups.Group
+	(*Groups_Cell)(nil),          // 41: trestle.cluster.v1.Groups.Cell
+	(*CountToken_Part)(nil),      // 42: trestle.cluster.v1.CountToken.Part
+	(*ScanResponse_Row)(nil),     // 43: trestle.cluster.v1.ScanResponse.Row
+	nil,                          // 44: trestle.cluster.v1.DemandRequest.AccountsEntry
+	nil,                          // 45: trestle.cluster.v1.DemandResponse.OthersEntry
+	(*Command)(nil),              // 46: trestle.cluster.v1.Command
+	(*Member)(nil),               // 47: trestle.cluster.v1.Member
+	(*Merge)(nil),                // 48: trestle.cluster.v1.Merge
+	(*Span)(nil),                 // 49: trestle.cluster.v1.Span
+	(Refusal)(0),                 // 50: trestle.cluster.v1.Refusal
+	(*RangeDescriptor)(nil),      // 51: trestle.cluster.v1.RangeDescriptor
+	(*Outcome)(nil),              // 52: trestle.cluster.v1.Outcome
+	(*RangeState)(nil),           // 53: trestle.cluster.v1.RangeState
+	(*TableState)(nil),           // 54: trestle.cluster.v1.TableState
+	(*Decision)(nil),             // 55: trestle.cluster.v1.Decision
+	(*TableLayout)(nil),          // 56: trestle.cluster.v1.TableLayout
+	(*Change)(nil),               // 57: trestle.cluster.v1.Change
 }
 var file_clusterpb_range_proto_depIdxs = []int32{
 	3,  // 0: trestle.cluster.v1.ForwardRequest.calls:type_name -> trestle.cluster.v1.Forwarded
 	3,  // 1: trestle.cluster.v1.ForwardResponse.replies:type_name -> trestle.cluster.v1.Forwarded
-	43, // 2: trestle.cluster.v1.CallRequest.command:type_name -> trestle.cluster.v1.Command
-	19, // 3: trestle.cluster.v1.CallRequest.get:type_name -> trestle.cluster.v1.GetRequest
-	21, // 4: trestle.cluster.v1.CallRequest.scan:type_name -> trestle.cluster.v1.ScanRequest
-	32, // 5: trestle.cluster.v1.CallRequest.sync:type_name -> trestle.cluster.v1.SyncRequest
-	10, // 6: trestle.cluster.v1.CallRequest.locate:type_name -> trestle.cluster.v1.LocateRequest
-	12, // 7: trestle.cluster.v1.CallRequest.state:type_name -> trestle.cluster.v1.StateRequest
-	13, // 8: trestle.cluster.v1.CallRequest.split:type_name -> trestle.cluster.v1.SplitRequest
-	15, // 9: trestle.cluster.v1.CallRequest.change_members:type_name -> trestle.cluster.v1.ChangeMembersRequest
-	44, // 10: trestle.cluster.v1.CallRequest.transfer:type_name -> trestle.cluster.v1.Member
-	16, // 11: trestle.cluster.v1.CallRequest.checksum:type_name -> trestle.cluster.v1.ChecksumRequest
-	34, // 12: trestle.cluster.v1.CallRequest.demand:type_name -> trestle.cluster.v1.DemandRequest
-	7,  // 13: trestle.cluster.v1.CallRequest.dispute:type_name -> trestle.cluster.v1.Dispute
-	17, // 14: trestle.cluster.v1.CallRequest.read_index:type_name -> trestle.cluster.v1.ReadIndexRequest
-	45, // 15: trestle.cluster.v1.CallRequest.merge:type_name -> trestle.cluster.v1.Merge
-	14, // 16: trestle.cluster.v1.CallRequest.await_frozen:type_name -> trestle.cluster.v1.AwaitFrozenRequest
-	25, // 17: trestle.cluster.v1.CallRequest.history:type_name -> trestle.cluster.v1.HistoryRequest
-	27, // 18: trestle.cluster.v1.CallRequest.await_change:type_name -> trestle.cluster.v1.AwaitChangeRequest
-	5,  // 19: trestle.cluster.v1.CallRequest.decision:type_name -> trestle.cluster.v1.DecisionRequest
-	6,  // 20: trestle.cluster.v1.CallRequest.oldest_lock:type_name -> trestle.cluster.v1.OldestLockRequest
-	8,  // 21: trestle.cluster.v1.Dispute.copies:type_name -> trestle.cluster.v1.Copy
-	46, // 22: trestle.cluster.v1.CallResponse.refusal:type_name -> trestle.cluster.v1.Refusal
-	47, // 23: trestle.cluster.v1.CallResponse.range:type_name -> trestle.cluster.v1.RangeDescriptor
-	48, // 24: trestle.cluster.v1.CallResponse.outcome:type_name -> trestle.cluster.v1.Outcome
-	20, // 25: trestle.cluster.v1.CallResponse.get:type_name -> trestle.cluster.v1.GetResponse
-	31, // 26: trestle.cluster.v1.CallResponse.scan:type_name -> trestle.cluster.v1.ScanResponse
-	33, // 27: trestle.cluster.v1.CallResponse.sync:type_name -> trestle.cluster.v1.SyncResponse
-	11, // 28: trestle.cluster.v1.CallResponse.locate:type_name -> trestle.cluster.v1.LocateResponse
-	49, // 29: trestle.cluster.v1.CallResponse.state:type_name -> trestle.cluster.v1.RangeState
-	35, // 30: trestle.cluster.v1.CallResponse.demand:type_name -> trestle.cluster.v1.DemandResponse
-	50, // 31: trestle.cluster.v1.CallResponse.table_state:type_name -> trestle.cluster.v1.TableState
-	18, // 32: trestle.cluster.v1.CallResponse.read_index:type_name -> trestle.cluster.v1.ReadIndexResponse
-	26, // 33: trestle.cluster.v1.CallResponse.history:type_name -> trestle.cluster.v1.HistoryResponse
-	51, // 34: trestle.cluster.v1.CallResponse.decision:type_name -> trestle.cluster.v1.Decision
-	47, // 35: trestle.cluster.v1.LocateResponse.holder:type_name -> trestle.cluster.v1.RangeDescriptor
-	0,  // 36: trestle.cluster.v1.SplitRequest.reason:type_name -> trestle.cluster.v1.SplitReason
-	45, // 37: trestle.cluster.v1.AwaitFrozenRequest.merge:type_name -> trestle.cluster.v1.Merge
-	44, // 38: trestle.cluster.v1.ChangeMembersRequest.member:type_name -> trestle.cluster.v1.Member
-	52, // 39: trestle.cluster.v1.ReadIndexRequest.keys:type_name -> trestle.cluster.v1.Span
-	53, // 40: trestle.cluster.v1.ScanRequest.table:type_name -> trestle.cluster.v1.TableLayout
-	52, // 41: trestle.cluster.v1.ScanRequest.keys:type_name -> trestle.cluster.v1.Span
-	52, // 42: trestle.cluster.v1.ScanRequest.positions:type_name -> trestle.cluster.v1.Span
-	29, // 43: trestle.cluster.v1.ScanRequest.order:type_name -> trestle.cluster.v1.Order
-	24, // 44: trestle.cluster.v1.ScanRequest.past:type_name -> trestle.cluster.v1.Past
-	22, // 45: trestle.cluster.v1.ScanRequest.aggregation:type_name -> trestle.cluster.v1.Aggregation
-	36, // 46: trestle.cluster.v1.Aggregation.columns:type_name -> trestle.cluster.v1.Aggregation.Column
-	37, // 47: trestle.cluster.v1.Groups.groups:type_name -> trestle.cluster.v1.Groups.Group
-	53, // 48: trestle.cluster.v1.HistoryRequest.table:type_name -> trestle.cluster.v1.TableLayout
-	39, // 49: trestle.cluster.v1.CountToken.parts:type_name -> trestle.cluster.v1.CountToken.Part
-	23, // 50: trestle.cluster.v1.CountToken.groups:type_name -> trestle.cluster.v1.Groups
-	40, // 51: trestle.cluster.v1.ScanResponse.rows:type_name -> trestle.cluster.v1.ScanResponse.Row
-	23, // 52: trestle.cluster.v1.ScanResponse.groups:type_name -> trestle.cluster.v1.Groups
-	54, // 53: trestle.cluster.v1.SyncResponse.changes:type_name -> trestle.cluster.v1.Change
-	41, // 54: trestle.cluster.v1.DemandRequest.accounts:type_name -> trestle.cluster.v1.DemandRequest.AccountsEntry
-	42, // 55: trestle.cluster.v1.DemandResponse.others:type_name -> trestle.cluster.v1.DemandResponse.OthersEntry
-	38, // 56: trestle.cluster.v1.Groups.Group.cells:type_name -> trestle.cluster.v1.Groups.Cell
-	52, // 57: trestle.cluster.v1.CountToken.Part.keys:type_name -> trestle.cluster.v1.Span
-	4,  // 58: trestle.cluster.v1.RangeService.Call:input_type -> trestle.cluster.v1.CallRequest
-	1,  // 59: trestle.cluster.v1.RangeService.Forward:input_type -> trestle.cluster.v1.ForwardRequest
-	9,  // 60: trestle.cluster.v1.RangeService.Call:output_type -> trestle.cluster.v1.CallResponse
-	2,  // 61: trestle.cluster.v1.RangeService.Forward:output_type -> trestle.cluster.v1.ForwardResponse
-	60, // [60:62] is the sub-list for method output_type
-	58, // [58:60] is the sub-list for method input_type
-	58, // [58:58] is the sub-list for extension type_name
-	58, // [58:58] is the sub-list for extension extendee
-	0,  // [0:58] is the sub-list for field type_name
+	46, // 2: trestle.cluster.v1.CallRequest.command:type_name -> trestle.cluster.v1.Command
+	22, // 3: trestle.cluster.v1.CallRequest.get:type_name -> trestle.cluster.v1.GetRequest
+	24, // 4: trestle.cluster.v1.CallRequest.scan:type_name -> trestle.cluster.v1.ScanRequest
+	35, // 5: trestle.cluster.v1.CallRequest.sync:type_name -> trestle.cluster.v1.SyncRequest
+	13, // 6: trestle.cluster.v1.CallRequest.locate:type_name -> trestle.cluster.v1.LocateRequest
+	15, // 7: trestle.cluster.v1.CallRequest.state:type_name -> trestle.cluster.v1.StateRequest
+	16, // 8: trestle.cluster.v1.CallRequest.split:type_name -> trestle.cluster.v1.SplitRequest
+	18, // 9: trestle.cluster.v1.CallRequest.change_members:type_name -> trestle.cluster.v1.ChangeMembersRequest
+	47, // 10: trestle.cluster.v1.CallRequest.transfer:type_name -> trestle.cluster.v1.Member
+	19, // 11: trestle.cluster.v1.CallRequest.checksum:type_name -> trestle.cluster.v1.ChecksumRequest
+	37, // 12: trestle.cluster.v1.CallRequest.demand:type_name -> trestle.cluster.v1.DemandRequest
+	10, // 13: trestle.cluster.v1.CallRequest.dispute:type_name -> trestle.cluster.v1.Dispute
+	20, // 14: trestle.cluster.v1.CallRequest.read_index:type_name -> trestle.cluster.v1.ReadIndexRequest
+	48, // 15: trestle.cluster.v1.CallRequest.merge:type_name -> trestle.cluster.v1.Merge
+	17, // 16: trestle.cluster.v1.CallRequest.await_frozen:type_name -> trestle.cluster.v1.AwaitFrozenRequest
+	28, // 17: trestle.cluster.v1.CallRequest.history:type_name -> trestle.cluster.v1.HistoryRequest
+	30, // 18: trestle.cluster.v1.CallRequest.await_change:type_name -> trestle.cluster.v1.AwaitChangeRequest
+	8,  // 19: trestle.cluster.v1.CallRequest.decision:type_name -> trestle.cluster.v1.DecisionRequest
+	9,  // 20: trestle.cluster.v1.CallRequest.oldest_lock:type_name -> trestle.cluster.v1.OldestLockRequest
+	5,  // 21: trestle.cluster.v1.CallRequest.journal:type_name -> trestle.cluster.v1.JournalRequest
+	49, // 22: trestle.cluster.v1.JournalRequest.keys:type_name -> trestle.cluster.v1.Span
+	7,  // 23: trestle.cluster.v1.JournalResponse.changes:type_name -> trestle.cluster.v1.JournalChange
+	11, // 24: trestle.cluster.v1.Dispute.copies:type_name -> trestle.cluster.v1.Copy
+	50, // 25: trestle.cluster.v1.CallResponse.refusal:type_name -> trestle.cluster.v1.Refusal
+	51, // 26: trestle.cluster.v1.CallResponse.range:type_name -> trestle.cluster.v1.RangeDescriptor
+	52, // 27: trestle.cluster.v1.CallResponse.outcome:type_name -> trestle.cluster.v1.Outcome
+	23, // 28: trestle.cluster.v1.CallResponse.get:type_name -> trestle.cluster.v1.GetResponse
+	34, // 29: trestle.cluster.v1.CallResponse.scan:type_name -> trestle.cluster.v1.ScanResponse
+	36, // 30: trestle.cluster.v1.CallResponse.sync:type_name -> trestle.cluster.v1.SyncResponse
+	14, // 31: trestle.cluster.v1.CallResponse.locate:type_name -> trestle.cluster.v1.LocateResponse
+	53, // 32: trestle.cluster.v1.CallResponse.state:type_name -> trestle.cluster.v1.RangeState
+	38, // 33: trestle.cluster.v1.CallResponse.demand:type_name -> trestle.cluster.v1.DemandResponse
+	54, // 34: trestle.cluster.v1.CallResponse.table_state:type_name -> trestle.cluster.v1.TableState
+	21, // 35: trestle.cluster.v1.CallResponse.read_index:type_name -> trestle.cluster.v1.ReadIndexResponse
+	29, // 36: trestle.cluster.v1.CallResponse.history:type_name -> trestle.cluster.v1.HistoryResponse
+	55, // 37: trestle.cluster.v1.CallResponse.decision:type_name -> trestle.cluster.v1.Decision
+	6,  // 38: trestle.cluster.v1.CallResponse.journal:type_name -> trestle.cluster.v1.JournalResponse
+	51, // 39: trestle.cluster.v1.LocateResponse.holder:type_name -> trestle.cluster.v1.RangeDescriptor
+	0,  // 40: trestle.cluster.v1.SplitRequest.reason:type_name -> trestle.cluster.v1.SplitReason
+	48, // 41: trestle.cluster.v1.AwaitFrozenRequest.merge:type_name -> trestle.cluster.v1.Merge
+	47, // 42: trestle.cluster.v1.ChangeMembersRequest.member:type_name -> trestle.cluster.v1.Member
+	49, // 43: trestle.cluster.v1.ReadIndexRequest.keys:type_name -> trestle.cluster.v1.Span
+	56, // 44: trestle.cluster.v1.ScanRequest.table:type_name -> trestle.cluster.v1.TableLayout
+	49, // 45: trestle.cluster.v1.ScanRequest.keys:type_name -> trestle.cluster.v1.Span
+	49, // 46: trestle.cluster.v1.ScanRequest.positions:type_name -> trestle.cluster.v1.Span
+	32, // 47: trestle.cluster.v1.ScanRequest.order:type_name -> trestle.cluster.v1.Order
+	27, // 48: trestle.cluster.v1.ScanRequest.past:type_name -> trestle.cluster.v1.Past
+	25, // 49: trestle.cluster.v1.ScanRequest.aggregation:type_name -> trestle.cluster.v1.Aggregation
+	39, // 50: trestle.cluster.v1.Aggregation.columns:type_name -> trestle.cluster.v1.Aggregation.Column
+	40, // 51: trestle.cluster.v1.Groups.groups:type_name -> trestle.cluster.v1.Groups.Group
+	56, // 52: trestle.cluster.v1.HistoryRequest.table:type_name -> trestle.cluster.v1.TableLayout
+	42, // 53: trestle.cluster.v1.CountToken.parts:type_name -> trestle.cluster.v1.CountToken.Part
+	26, // 54: trestle.cluster.v1.CountToken.groups:type_name -> trestle.cluster.v1.Groups
+	43, // 55: trestle.cluster.v1.ScanResponse.rows:type_name -> trestle.cluster.v1.ScanResponse.Row
+	26, // 56: trestle.cluster.v1.ScanResponse.groups:type_name -> trestle.cluster.v1.Groups
+	57, // 57: trestle.cluster.v1.SyncResponse.changes:type_name -> trestle.cluster.v1.Change
+	44, // 58: trestle.cluster.v1.DemandRequest.accounts:type_name -> trestle.cluster.v1.DemandRequest.AccountsEntry
+	45, // 59: trestle.cluster.v1.DemandResponse.others:type_name -> trestle.cluster.v1.DemandResponse.OthersEntry
+	41, // 60: trestle.cluster.v1.Groups.Group.cells:type_name -> trestle.cluster.v1.Groups.Cell
+	49, // 61: trestle.cluster.v1.CountToken.Part.keys:type_name -> trestle.cluster.v1.Span
+	4,  // 62: trestle.cluster.v1.RangeService.Call:input_type -> trestle.cluster.v1.CallRequest
+	1,  // 63: trestle.cluster.v1.RangeService.Forward:input_type -> trestle.cluster.v1.ForwardRequest
+	12, // 64: trestle.cluster.v1.RangeService.Call:output_type -> trestle.cluster.v1.CallResponse
+	2,  // 65: trestle.cluster.v1.RangeService.Forward:output_type -> trestle.cluster.v1.ForwardResponse
+	64, // [64:66] is the sub-list for method output_type
+	62, // [62:64] is the sub-list for method input_type
+	62, // [62:62] is the sub-list for extension type_name
+	62, // [62:62] is the sub-list for extension extendee
+	0,  // [0:62] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_range_proto_init() }
@@ -3558,9 +3856,10 @@ func file_clusterpb_range_proto_init() {
 		(*CallRequest_Decision)(nil),
 		(*CallRequest_OldestLock)(nil),
 		(*CallRequest_Attempt)(nil),
+		(*CallRequest_Journal)(nil),
 	}
-	file_clusterpb_range_proto_msgTypes[7].OneofWrappers = []any{}
-	file_clusterpb_range_proto_msgTypes[8].OneofWrappers = []any{
+	file_clusterpb_range_proto_msgTypes[10].OneofWrappers = []any{}
+	file_clusterpb_range_proto_msgTypes[11].OneofWrappers = []any{
 		(*CallResponse_Outcome)(nil),
 		(*CallResponse_Get)(nil),
 		(*CallResponse_Scan)(nil),
@@ -3576,6 +3875,7 @@ func file_clusterpb_range_proto_init() {
 		(*CallResponse_Decision)(nil),
 		(*CallResponse_OldestLock)(nil),
 		(*CallResponse_Running)(nil),
+		(*CallResponse_Journal)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -3583,7 +3883,7 @@ func file_clusterpb_range_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_range_proto_rawDesc), len(file_clusterpb_range_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   42,
+			NumMessages:   45,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -37,3 +37,9 @@ func (r *Resolve) Command() *Command { return &Command{Kind: &Command_Resolve{Re
 
 // Command returns the command that carries it.
 func (h *HoldPast) Command() *Command { return &Command{Kind: &Command_HoldPast{HoldPast: h}} }
+
+// Command returns the command that carries it.
+func (p *JournalPin) Command() *Command { return &Command{Kind: &Command_JournalPin{JournalPin: p}} }
+
+// SettlesAt returns a time, or 0, at which a command leaves its range closed and without a lock from before.
+func (c *Command) SettlesAt() int64 { return max(c.GetHoldPast().GetAt(), c.GetClose().GetAt()) }

@@ -61,3 +61,8 @@ func NoDeletedTable(name string, id uint64) *Error {
 func OtherTransaction() *Error {
 	return New(TokenReused, "The token has been used for a transaction with other operations.")
 }
+
+// JournalGone is the error for a reader whose pin has lapsed or been dropped.
+func JournalGone() *Error {
+	return New(MomentNotKept, "the cluster no longer keeps the changes that were not yet read: the reader was away too long, or they outgrew a node's --journal-size or its disk")
+}

@@ -19,7 +19,7 @@ func spanBeside(prefix byte, entities Span) Span {
 
 // WithEntities returns all that goes with the entities in a span. Their versions and they themselves come last.
 func WithEntities(entities Span) []Span {
-	return []Span{Locks(entities), Decisions(entities), Images(entities), Versions(entities), entities}
+	return []Span{Locks(entities), Decisions(entities), Images(entities), Journal(entities), Versions(entities), entities}
 }
 
 // IsEntity reports whether a key of a range is an entity's.

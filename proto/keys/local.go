@@ -12,6 +12,7 @@ const (
 	lockPrefix     = 0x04
 	decisionPrefix = 0x05
 	imagePrefix    = 0x06
+	journalPrefix  = 0x07
 )
 
 // CatalogID is the range id of the catalog.

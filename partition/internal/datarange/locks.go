@@ -118,7 +118,7 @@ func (r *Range) proposeUnlocked(ctx context.Context, cmd *clusterpb.Command) (*c
 			return outcome, err
 		}
 	}
-	w := &waiter{in: r, claim: table.ClaimOf(cmd), queues: cmd.GetHoldPast() == nil, prepares: t.GetPrepare(), patience: maxLockWait}
+	w := &waiter{in: r, claim: table.ClaimOf(cmd), queues: cmd.SettlesAt() == 0, prepares: t.GetPrepare(), patience: maxLockWait}
 	if w.claim == nil {
 		return r.proposeInTurn(ctx, cmd)
 	}

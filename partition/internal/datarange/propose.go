@@ -24,7 +24,7 @@ func (r *Range) Propose(ctx context.Context, cmd *clusterpb.Command) (*clusterpb
 			write.MayStage = len(ops) > 1 && r.shared.ClusterVersion() >= clusterpb.FourthVersion
 		}
 	}
-	if at := cmd.GetHoldPast().GetAt(); at != 0 {
+	if at := cmd.SettlesAt(); at != 0 {
 		if err := r.awaitPast(ctx, entity.Ticks(at), false); err != nil {
 			return nil, err
 		}

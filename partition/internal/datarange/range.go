@@ -144,6 +144,10 @@ func (r *Range) read(ctx context.Context, req *clusterpb.CallRequest, resp *clus
 		changed, err := r.awaitChange(ctx, kind.AwaitChange)
 		resp.Kind = &clusterpb.CallResponse_Changed{Changed: changed}
 		return err
+	case *clusterpb.CallRequest_Journal:
+		chunk, err := r.readJournal(ctx, kind.Journal)
+		resp.Kind = &clusterpb.CallResponse_Journal{Journal: chunk}
+		return err
 	case *clusterpb.CallRequest_Decision:
 		decision, err := r.decision(ctx, kind.Decision)
 		resp.Kind = &clusterpb.CallResponse_Decision{Decision: decision}

@@ -23,7 +23,7 @@ func (r *Range) stampAndCommit(ctx context.Context, cmd *clusterpb.Command) (*cl
 		r.closer.mu.RLock()
 		defer r.closer.mu.RUnlock()
 	}
-	if err := r.stamp(ctx, cmd, entity.Ticks(max(cmd.GetExpire().GetCutoff(), cmd.GetHoldPast().GetAt()))); err != nil {
+	if err := r.stamp(ctx, cmd, entity.Ticks(max(cmd.GetExpire().GetCutoff(), cmd.SettlesAt()))); err != nil {
 		return nil, err
 	}
 	return r.Commit(ctx, cmd)

@@ -20,7 +20,7 @@ type newValue struct {
 // foundLive is set if the writer has been told that it had not expired. That is judged by a time that may be earlier than the moment.
 //
 // Every write, expiry and bulk delete of an entity comes here, so this is where all that follows from its old and new
-// values is kept up to date: the range's size and sum, the indexes, the history, backups' images, and the hints for reads and for the expiry sweep.
+// values is kept up to date: the range's size and sum, the indexes, the history, backups' images, the journal, and the hints for reads and for the expiry sweep.
 func (m *Machine) change(batch *pebble.Batch, state *clusterpb.RangeState, s State, key, before []byte, next *newValue, at keys.Moment, foundLive bool) (err error) {
 	var after []byte
 	if next == nil {
@@ -43,6 +43,9 @@ func (m *Machine) change(batch *pebble.Batch, state *clusterpb.RangeState, s Sta
 	}
 	if len(state.Holds) > 0 {
 		err = errors.Join(err, keepImage(batch, state, key, before, at))
+	}
+	if len(state.Pins) > 0 {
+		err = errors.Join(err, m.appendToJournal(batch, state, key, after, at))
 	}
 	return errors.Join(err, m.markFreed(batch, key, len(before), len(after)), m.reindex(batch, s, s.indexes(), key, before, after))
 }

@@ -22,7 +22,7 @@ func (m *Machine) clear(batch *pebble.Batch, state *clusterpb.RangeState, cmd *c
 	}
 	s, spans := m.State(cmd.Table.Id), keysIn(cmd.Table, held.Intersect(asked))
 	outcome := &clusterpb.Outcome{End: held.End}
-	if s.KeepsHistory() || len(state.Holds) > 0 {
+	if s.KeepsHistory() || len(state.Holds)+len(state.Pins) > 0 {
 		state.Clock = changedAt
 		m.holdReads(cmd.Table.Id)
 		left := &clusterpb.Clear{Table: cmd.Table, Keys: held.Intersect(asked).Proto()}
@@ -43,7 +43,7 @@ func (m *Machine) clear(batch *pebble.Batch, state *clusterpb.RangeState, cmd *c
 	return outcome, errors.Join(err, m.deleteUnread(batch, state, spans))
 }
 
-// clearInSteps is for entities that each need a version or an image. What one step leaves is a staged write.
+// clearInSteps is for entities that each need a version, an image or an entry in the journal. What one step leaves is a staged write.
 func (m *Machine) clearInSteps(batch *pebble.Batch, state *clusterpb.RangeState, left *clusterpb.Write) error {
 	const keysOfHistory = 2
 	s := m.State(left.TableId)

@@ -31,7 +31,7 @@ func NeedsTime(cmd *clusterpb.Command) bool {
 	switch cmd.Kind.(type) {
 	case *clusterpb.Command_Write, *clusterpb.Command_ConfigureTable, *clusterpb.Command_Expire, *clusterpb.Command_Close,
 		*clusterpb.Command_Clear, *clusterpb.Command_SweepHistory, *clusterpb.Command_Transact, *clusterpb.Command_Decide,
-		*clusterpb.Command_ForgetDecisions, *clusterpb.Command_HoldPast:
+		*clusterpb.Command_ForgetDecisions, *clusterpb.Command_HoldPast, *clusterpb.Command_JournalPin:
 		return true
 	default:
 		return false

@@ -57,6 +57,12 @@ func addHold(state *clusterpb.RangeState, h *clusterpb.Hold) {
 	slices.SortFunc(state.Holds, func(a, b *clusterpb.Hold) int { return cmp.Compare(a.Id, b.Id) })
 }
 
+// HasLapsed reports whether a range has a hold or a pin whose time is up.
+func HasLapsed(state *clusterpb.RangeState, now entity.Ticks) bool {
+	return slices.ContainsFunc(state.GetHolds(), func(h *clusterpb.Hold) bool { return h.Lapses <= int64(now) }) ||
+		slices.ContainsFunc(state.GetPins(), func(p *clusterpb.Pin) bool { return p.Lapses <= int64(now) })
+}
+
 // endLapsedHolds comes after each command.
 func endLapsedHolds(batch *pebble.Batch, state *clusterpb.RangeState) error {
 	if len(state.Holds) == 0 {

@@ -50,13 +50,10 @@ func ClaimOf(cmd *clusterpb.Command) *Claim {
 		}
 	case *clusterpb.Command_Clear:
 		claim.Within, claim.Changes = InTable(kind.Clear.Table.Id, keys.SpanOf(kind.Clear.Keys)), true
-	case *clusterpb.Command_HoldPast:
-		if kind.HoldPast.At == 0 {
+	default:
+		if claim.Within, claim.ReadsUpTo = keys.AllEntities().Contains, entity.Ticks(cmd.SettlesAt()); claim.ReadsUpTo == 0 {
 			return nil
 		}
-		claim.Within, claim.ReadsUpTo = keys.AllEntities().Contains, entity.Ticks(kind.HoldPast.At)
-	default:
-		return nil
 	}
 	return claim
 }

@@ -110,7 +110,7 @@ func (m *Machine) Apply(batch *pebble.Batch, state *clusterpb.RangeState, cmd *c
 	now := m.closeFor(state, cmd)
 	outcome, err := m.applyAt(batch, state, cmd, now)
 	catchUp(state)
-	return outcome, errors.Join(err, endLapsedHolds(batch, state))
+	return outcome, errors.Join(err, endLapsedHolds(batch, state), endLapsedPins(batch, state))
 }
 
 func (m *Machine) applyAt(batch *pebble.Batch, state *clusterpb.RangeState, cmd *clusterpb.Command, now int64) (*clusterpb.Outcome, error) {
@@ -131,6 +131,8 @@ func (m *Machine) applyAt(batch *pebble.Batch, state *clusterpb.RangeState, cmd 
 		return &clusterpb.Outcome{}, m.forgetDecisions(batch, state, kind.ForgetDecisions)
 	case *clusterpb.Command_HoldPast:
 		return hold(state, kind.HoldPast, now), nil
+	case *clusterpb.Command_JournalPin:
+		return pinJournal(batch, state, kind.JournalPin, now)
 	case *clusterpb.Command_Close:
 		return &clusterpb.Outcome{}, nil
 	case *clusterpb.Command_DropTable:

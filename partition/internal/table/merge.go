@@ -67,6 +67,7 @@ func absorbState(left, right *clusterpb.RangeState) {
 	InheritTime(left, right)
 	addTally(left, right)
 	joinHolds(left, right)
+	joinPins(left, right)
 }
 
 // predatesMerge reports whether a command for certain keys must be sent afresh. The range may have told one try

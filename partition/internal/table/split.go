@@ -38,9 +38,7 @@ func Split(parent *clusterpb.RangeState, split *clusterpb.Split) *clusterpb.Rang
 	child := SeedState(proto.CloneOf(parent.Range))
 	child.Range.Id, child.Range.Span.Start, parent.Range.Span.End = split.ChildId, split.Key, split.Key
 	InheritTime(child, parent)
-	for _, h := range parent.Holds {
-		child.Holds = append(child.Holds, proto.CloneOf(h))
-	}
+	proto.Merge(child, &clusterpb.RangeState{Holds: parent.Holds, Pins: parent.Pins})
 	parent.Size /= 2
 	if child.Size = parent.Size; parent.Sum != nil {
 		KeepSum(child)

@@ -77,7 +77,7 @@ func (u Upkeep) resolve(ctx context.Context, r *datarange.Range, holder table.Ho
 	}
 }
 
-// sweepRecords forgets old Decisions, and ends the holds of backups that have gone.
+// sweepRecords forgets old Decisions, and ends the holds and pins of readers that have gone.
 func (u Upkeep) sweepRecords(ctx context.Context) {
 	for wait.Pause(ctx, u.SweepInterval) {
 		now, err := u.Clock.Now(ctx, false)
@@ -85,11 +85,9 @@ func (u Upkeep) sweepRecords(ctx context.Context) {
 			continue
 		}
 		for _, r := range u.Led() {
-			for _, hold := range r.State().GetHolds() {
-				// Any command with a time ends a hold that has lapsed, but an idle range has none.
-				if hold.Lapses <= int64(now.Earliest) {
-					r.ProposeUpkeep(&clusterpb.Command{Kind: &clusterpb.Command_Close{Close: &clusterpb.Close{}}})
-				}
+			// Any command with a time ends what has lapsed, but an idle range has none.
+			if table.HasLapsed(r.State(), now.Earliest) {
+				r.ProposeUpkeep(&clusterpb.Command{Kind: &clusterpb.Command_Close{Close: &clusterpb.Close{}}})
 			}
 			cutoff := now.Earliest - entity.Ticks(clusterpb.DecisionLife/entity.Tick)
 			r.Store.Must(table.FindOldDecisions(r.Store.State, r.Span(), int64(cutoff), func(old table.OldDecisions) bool { return u.forget(ctx, r, old, cutoff) }))

@@ -15,6 +15,7 @@ import (
 	"trestle/proto/errcode"
 	"trestle/proto/keys"
 	"trestle/proto/registry"
+	"trestle/router"
 )
 
 // ChunkBytes is the memory that a node sets aside while it sends or relays a range: about one ReadRangeResponse.
@@ -62,6 +63,21 @@ func (b *Backups) Hold(ctx context.Context, req *clusterpb.HoldRequest) (*cluste
 	}
 	latest, err := b.Admin.Router.Hold(ctx, req.Hold)
 	return &clusterpb.HoldResponse{Latest: int64(latest)}, repeatable(err)
+}
+
+func (b *Backups) PinJournal(ctx context.Context, req *clusterpb.PinJournalRequest) (*clusterpb.PinJournalResponse, error) {
+	latest, err := b.Admin.Router.PinJournal(ctx, req.Pin)
+	return &clusterpb.PinJournalResponse{Latest: int64(latest)}, repeatable(err)
+}
+
+func (b *Backups) ReadJournal(ctx context.Context, req *clusterpb.ReadJournalRequest) (*clusterpb.ReadJournalResponse, error) {
+	room, err := b.Admin.Router.AdmitTransfer(ctx, router.MaxJournalPageBytes)
+	if err != nil {
+		return nil, repeatable(err)
+	}
+	defer room.Release()
+	page, err := b.Admin.Router.ReadJournal(ctx, req)
+	return page, repeatable(err)
 }
 
 // ReadSpan relays the start of a span from the leader of the range that holds it.

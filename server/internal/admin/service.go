@@ -41,6 +41,8 @@ func statusOf(err error) error {
 		return status.Error(codes.NotFound, failure.Message)
 	case errcode.InvalidInput:
 		return status.Error(codes.InvalidArgument, failure.Message)
+	case errcode.MomentNotKept:
+		return status.Error(codes.OutOfRange, failure.Message)
 	default:
 		return status.Error(codes.Aborted, failure.Message)
 	}

@@ -92,6 +92,7 @@ SIGTERM and Ctrl-C finish the requests in flight, and then stop the node.`,
 	flags.Var((*human.Bytes)(&o.SnapshotRate), "snapshot-rate", "`SIZE` that the node sends each second, at most, to build replicas on others")
 	flags.DurationVar(&o.DeadAfter, "dead-after", server.DefaultDeadAfter, "how long a node may be silent before its replicas are rebuilt elsewhere")
 	flags.Var((*human.Bytes)(&o.LogBytes), "raft-log-size", "`SIZE` of the log that each range keeps for replicas that fall behind")
+	flags.Var((*human.Bytes)(&o.JournalBytes), "journal-size", "`SIZE` of the changes that the node keeps for a standby or a continuous backup that is behind (default a quarter of the disk)")
 	flags.Var((*human.Bytes)(&o.ScrubRate), "scrub-rate", "`SIZE` of its data that the node reads each second, at most, to check it")
 	flags.DurationVar(&o.ScrubEvery, "scrub-every", server.DefaultScrubEvery, "how often all data is checked for damage, and replicas compared")
 	flags.BoolVar(&o.Profiling, "profiling", false, "serve Go's profiles under /debug/pprof/ on the admin port, to anyone who can reach it")

@@ -1,0 +1,165 @@
+package table
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"trestle/partition/internal/records"
+	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
+	"trestle/proto/errcode"
+	"trestle/proto/keys"
+)
+
+// While a reader has a pin on it, a range keeps a journal: what each entity of every table became, in the order of time.
+// It serves a standby and a continuous backup, which need all tables but no old value. So an entry costs one write and
+// no read, a reader's cost doesn't grow with the number of tables, and what all readers are done with goes in one tombstone.
+
+// PinOf returns a range's pin with an id, or nil.
+func PinOf(state *clusterpb.RangeState, id uint64) *clusterpb.Pin {
+	if i := slices.IndexFunc(state.Pins, func(p *clusterpb.Pin) bool { return p.Id == id }); i >= 0 {
+		return state.Pins[i]
+	}
+	return nil
+}
+
+func pinJournal(batch *pebble.Batch, state *clusterpb.RangeState, cmd *clusterpb.JournalPin, now int64) (*clusterpb.Outcome, error) {
+	pin, latest := PinOf(state, cmd.Id), nextSharedTime(state, now)
+	switch {
+	case cmd.Release && pin != nil:
+		pin.Lapses = 0
+		fallthrough
+	case cmd.Release:
+		return &clusterpb.Outcome{}, nil
+	case pin == nil && cmd.Done != 0:
+		return errcode.JournalGone().Outcome(), nil
+	case pin == nil:
+		pin = &clusterpb.Pin{Id: cmd.Id, Done: latest}
+		addPin(state, pin)
+	}
+	pin.Done, pin.Lapses = max(pin.Done, min(cmd.Done, state.Closed)), now+cmd.Life
+	return &clusterpb.Outcome{Timestamp: max(latest, pin.Done)}, sweepJournal(batch, state)
+}
+
+func addPin(state *clusterpb.RangeState, pin *clusterpb.Pin) {
+	state.Pins = append(state.Pins, pin)
+	slices.SortFunc(state.Pins, func(a, b *clusterpb.Pin) int { return cmp.Compare(a.Id, b.Id) })
+}
+
+// OldestPin returns the pin of the reader that is furthest behind, or nil.
+func OldestPin(state *clusterpb.RangeState) *clusterpb.Pin {
+	if len(state.GetPins()) == 0 {
+		return nil
+	}
+	return slices.MinFunc(state.Pins, func(a, b *clusterpb.Pin) int { return cmp.Compare(a.Done, b.Done) })
+}
+
+// endLapsedPins comes after each command.
+func endLapsedPins(batch *pebble.Batch, state *clusterpb.RangeState) error {
+	before := len(state.Pins)
+	if state.Pins = slices.DeleteFunc(state.Pins, func(p *clusterpb.Pin) bool { return p.Lapses <= state.Closed }); len(state.Pins) == before {
+		return nil
+	}
+	return sweepJournal(batch, state)
+}
+
+// joinPins is joinHolds for pins.
+func joinPins(left, right *clusterpb.RangeState) {
+	afresh := &clusterpb.Pin{Done: nextSharedTime(left, left.Closed)}
+	for _, theirs := range right.Pins {
+		if PinOf(left, theirs.Id) == nil {
+			addPin(left, &clusterpb.Pin{Id: theirs.Id, Done: afresh.Done})
+		}
+	}
+	for _, pin := range left.Pins {
+		theirs := cmp.Or(PinOf(right, pin.Id), afresh)
+		pin.Done, pin.Lapses = max(pin.Done, theirs.Done), max(pin.Lapses, theirs.Lapses)
+	}
+}
+
+func (m *Machine) appendToJournal(batch *pebble.Batch, state *clusterpb.RangeState, key, after []byte, at keys.Moment) error {
+	m.scratch = keys.AppendJournalEntry(m.scratch[:0], state.Range.Span.Start, at, key)
+	return batch.Set(m.scratch, after, nil)
+}
+
+func sweepJournal(batch *pebble.Batch, state *clusterpb.RangeState) error {
+	all, oldest := keys.Journal(keys.SpanOf(state.Range.Span)), OldestPin(state)
+	if oldest == nil {
+		return records.Clear(batch, all)
+	}
+	iter, err := batch.NewIter(records.Bounds(all))
+	if err != nil {
+		return err
+	}
+	var done []keys.Span
+	for section := range sections(iter) {
+		done = append(done, keys.Span{End: keys.JournalAfter(oldest.Done)}.Under(section))
+	}
+	return errors.Join(iter.Close(), records.Clear(batch, done...))
+}
+
+// sections yields the prefix of each section that has an entry. The loop may move the iterator.
+func sections(iter *pebble.Iterator) func(yield func([]byte) bool) {
+	return func(yield func([]byte) bool) {
+		for valid := iter.First(); valid; {
+			section, _ := keys.SplitJournalEntry(bytes.Clone(iter.Key()))
+			valid = yield(section) && iter.Error() == nil && iter.SeekGE(keys.PrefixEnd(section))
+		}
+	}
+}
+
+// JournalBytes returns about what the journal of a span takes on disk, without what has been swept.
+func JournalBytes(store *pebble.DB, span keys.Span) (size uint64, err error) {
+	iter, err := store.NewIter(records.Bounds(keys.Journal(span)))
+	if err != nil {
+		return 0, err
+	}
+	for section := range sections(iter) {
+		onDisk, failure := store.EstimateDiskUsage(iter.Key(), keys.PrefixEnd(section))
+		size, err = size+onDisk, errors.Join(err, failure)
+	}
+	return size, errors.Join(err, iter.Close())
+}
+
+// ReadJournal merges the sections in a span. Without a time to read up to, it only finds the next entry.
+func ReadJournal(store pebble.Reader, span keys.Span, req *clusterpb.JournalRequest) (*clusterpb.JournalResponse, error) {
+	v, chunk := &view{store: store}, &clusterpb.JournalResponse{End: span.End}
+	wanted := keys.Span{Start: req.From, End: keys.JournalAfter(cmp.Or(req.Through, int64(entity.MaxTicks)))}
+	var cursors []*pebble.Iterator
+	if all := v.open(keys.Journal(span)); all != nil {
+		for section := range sections(all) {
+			if cursor := v.open(wanted.Under(section)); cursor != nil && v.holds(cursor, cursor.First()) {
+				cursors = append(cursors, cursor)
+			}
+		}
+	}
+	orderKeyOf := func(cursor *pebble.Iterator) []byte {
+		_, orderKey := keys.SplitJournalEntry(cursor.Key())
+		return orderKey
+	}
+	for size := 0; len(cursors) > 0 && v.err == nil; {
+		least := slices.MinFunc(cursors, func(a, b *pebble.Iterator) int { return bytes.Compare(orderKeyOf(a), orderKeyOf(b)) })
+		orderKey := orderKeyOf(least)
+		value, _ := v.value(least) // An error ends the loop.
+		if size += len(orderKey) + len(value); size > int(req.MaxBytes) && (len(chunk.Changes) > 0 || !req.Needed) {
+			chunk.Next = bytes.Clone(orderKey)
+			break
+		}
+		at, key := keys.SplitChange(orderKey)
+		both := slices.Concat(key, value)
+		chunk.Changes = append(chunk.Changes, &clusterpb.JournalChange{Moment: uint64(at), Key: both[:len(key):len(key)], Value: both[len(key):]})
+		if !v.holds(least, least.Next()) {
+			cursors = slices.DeleteFunc(cursors, func(cursor *pebble.Iterator) bool { return cursor == least })
+		}
+	}
+	return chunk, v.close()
+}
+
+// LatestTime returns a time that none of a range's changes is after, and that is not before now.
+func LatestTime(state *clusterpb.RangeState, now entity.Ticks) int64 {
+	return max(int64(now), nextSharedTime(state, int64(now))-1)
+}

@@ -43,6 +43,15 @@ func (m memory) Remove(_ context.Context, name string) error {
 	return nil
 }
 
+func (m memory) List(context.Context) (listed []Listed, err error) {
+	for name, content := range m {
+		listed = append(listed, Listed{Name: name, Bytes: int64(len(content))})
+	}
+	return listed, nil
+}
+
+func (m memory) Folder(string) Store { return make(memory) }
+
 func rowsOf(rowKeys ...string) (rows []byte) {
 	value := entity.AppendValue(nil, 1, entity.EncodeProperties([]entity.Property{{Name: "N", Value: entity.Int32(1)}}))
 	for _, rowKey := range rowKeys {

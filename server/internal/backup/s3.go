@@ -87,3 +87,23 @@ func (b *bucket) Get(ctx context.Context, name string, most int64) ([]byte, erro
 func (b *bucket) Remove(ctx context.Context, name string) error {
 	return b.explain(name, b.client.RemoveObject(ctx, b.name, b.prefix+name, minio.RemoveObjectOptions{}))
 }
+
+func (b *bucket) List(ctx context.Context) (listed []Listed, err error) {
+	for object := range b.client.ListObjectsIter(ctx, b.name, minio.ListObjectsOptions{Prefix: b.prefix}) {
+		if object.Err != nil {
+			return nil, b.explain("", object.Err)
+		}
+		if name, isFolder := strings.CutSuffix(strings.TrimPrefix(object.Key, b.prefix), "/"); name != "" {
+			listed = append(listed, Listed{Name: name, IsFolder: isFolder, Bytes: object.Size, Modified: object.LastModified})
+		}
+	}
+	return listed, ctx.Err()
+}
+
+func (b *bucket) Folder(name string) Store {
+	folder := *b
+	if folder.prefix += name + "/"; name == ".." {
+		folder.prefix = b.prefix[:strings.LastIndex(strings.TrimSuffix(b.prefix, "/"), "/")+1]
+	}
+	return &folder
+}

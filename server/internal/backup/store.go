@@ -11,18 +11,32 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"time"
 )
 
-// Store holds the files of one backup.
+// Store is a folder, which holds the files of a backup or further folders.
 type Store interface {
 	fmt.Stringer
 	// Prepare fails unless there are no files yet.
 	Prepare(ctx context.Context) error
-	// Put returns once the file is durable, and keeps no hold on content.
+	// Put returns once the file is durable, and keeps no hold on content. The file is never seen in part.
 	Put(ctx context.Context, name string, content []byte) error
 	// Get returns up to so many bytes of a file, or an error with fs.ErrNotExist.
 	Get(ctx context.Context, name string, most int64) ([]byte, error)
+	// Remove takes a file, or an empty folder.
 	Remove(ctx context.Context, name string) error
+	// List returns what is directly in the folder, which is nothing if that doesn't exist.
+	List(ctx context.Context) ([]Listed, error)
+	// Folder returns one that is in this one, or with ".." the one that this is in.
+	Folder(name string) Store
+}
+
+// Listed is a file or a folder.
+type Listed struct {
+	Name     string
+	IsFolder bool
+	Bytes    int64
+	Modified time.Time
 }
 
 // OpenStore takes a directory or s3://BUCKET/PREFIX. An empty s3Endpoint leaves that to the usual variables.
@@ -49,6 +63,9 @@ func readUpTo(from io.Reader, expected, most int64) ([]byte, error) {
 	_, err := content.ReadFrom(io.LimitReader(from, most))
 	return content.Bytes(), err
 }
+
+// partialSuffix ends the name of a file that is being written, or whose writer was killed.
+const partialSuffix = ".partial"
 
 // directory keeps its files from other users.
 type directory string
@@ -94,13 +111,19 @@ func syncDirectory(path string) error {
 
 func (d directory) Put(_ context.Context, name string, content []byte) error {
 	path := filepath.Join(string(d), name)
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if _, err := os.Lstat(path); err == nil {
+		return &fs.PathError{Op: "create", Path: path, Err: fs.ErrExist}
+	}
+	file, err := os.CreateTemp(string(d), name+".*"+partialSuffix)
 	if err != nil {
 		return err
 	}
 	_, err = file.Write(content)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return errors.Join(err, os.Remove(path))
+	if err = errors.Join(err, file.Sync(), file.Close()); err == nil {
+		err = os.Rename(file.Name(), path)
+	}
+	if err != nil {
+		return errors.Join(err, os.Remove(file.Name()))
 	}
 	return syncDirectory(string(d))
 }
@@ -121,3 +144,22 @@ func (d directory) Get(_ context.Context, name string, most int64) ([]byte, erro
 func (d directory) Remove(_ context.Context, name string) error {
 	return os.Remove(filepath.Join(string(d), name))
 }
+
+func (d directory) List(context.Context) (listed []Listed, err error) {
+	entries, err := os.ReadDir(string(d))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	for _, entry := range entries {
+		info, err := entry.Info()
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		listed = append(listed, Listed{Name: entry.Name(), IsFolder: entry.IsDir(), Bytes: info.Size(), Modified: info.ModTime()})
+	}
+	return listed, err
+}
+
+func (d directory) Folder(name string) Store { return directory(filepath.Join(string(d), name)) }

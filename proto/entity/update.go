@@ -43,6 +43,9 @@ func (op *Op) checkUpdate() error {
 
 // Updated is Merged for changes that also add to properties and remove others.
 func (r Rules) Updated(stored, set, add []Property, remove []string) ([]Property, error) {
+	if len(add)+len(remove) == 0 {
+		return r.Merged(stored, set), nil
+	}
 	changes := slices.Concat(set, add)
 	for i := len(set); i < len(changes); i++ {
 		if j := slices.IndexFunc(stored, func(p Property) bool { return r.SameName(p.Name, changes[i].Name) }); j >= 0 {

@@ -187,12 +187,18 @@ func (r *rollout) checkMixed() {
 	})
 }
 
-// wantNoConditions holds for a node of either release. One of the old would write whatever the condition said.
+// wantNoConditions holds for a node of either release. One of the old would write whatever the condition said, or stop at a transaction.
 func (r *rollout) wantNoConditions() {
 	for _, e := range r.as("shop") {
-		_, err := harness.Client(r.t, e).Table("Unmade").Batch(r.t.Context(), client.Insert(client.Entity{}).If("false"))
-		if !errors.Is(err, errors.ErrUnsupported) && (!errors.Is(err, client.ErrInvalid) || !strings.Contains(err.Error(), "trestle cluster upgrade")) {
-			r.t.Errorf("a write with a condition gave %v", err)
+		c := harness.Client(r.t, e)
+		for what, err := range map[string]error{
+			"a write with a condition": must.ErrorOf(c.Table("Unmade").Batch(r.t.Context(), client.Insert(client.Entity{}).If("false"))),
+			"a transaction":            must.ErrorOf(c.Transact(r.t.Context(), client.Insert(client.Entity{}).In("Stock"))),
+			"a read transaction":       must.ErrorOf(c.ReadTransaction(r.t.Context(), client.TableKey{Table: "Stock"})),
+		} {
+			if !errors.Is(err, errors.ErrUnsupported) && (!errors.Is(err, client.ErrInvalid) || !strings.Contains(err.Error(), "trestle cluster upgrade")) {
+				r.t.Errorf("%s gave %v", what, err)
+			}
 		}
 	}
 }

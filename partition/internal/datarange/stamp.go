@@ -32,7 +32,8 @@ func (r *Range) stampAndCommit(ctx context.Context, cmd *clusterpb.Command) (*cl
 // stamp gives a command the present time, or notBefore if that is later.
 func (r *Range) stamp(ctx context.Context, cmd *clusterpb.Command, notBefore entity.Ticks) error {
 	now, err := r.Now(ctx)
-	cmd.Time, cmd.Closes, cmd.LatestTime = int64(max(now.Earliest, notBefore)), r.canClose(), 0
+	// A router may hear of an upgrade before this node does.
+	cmd.Time, cmd.Closes, cmd.LatestTime = int64(max(now.Earliest, notBefore)), r.canClose() || cmd.Version() >= clusterpb.FourthVersion, 0
 	if cmd.Closes && int64(now.Latest) > cmd.Time {
 		cmd.LatestTime = int64(now.Latest)
 	}

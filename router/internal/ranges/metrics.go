@@ -22,6 +22,7 @@ func metered(cluster Cluster, registry prometheus.Registerer) Cluster {
 		clusterpb.Refusal_REFUSAL_STALE_BASE:  retries.WithLabelValues("stale_base"),
 		clusterpb.Refusal_REFUSAL_DISK_FULL:   retries.WithLabelValues("disk_full"),
 		clusterpb.Refusal_REFUSAL_MERGING:     retries.WithLabelValues("merging"),
+		clusterpb.Refusal_REFUSAL_LOCKED:      retries.WithLabelValues("locked"),
 		// A leader that is busy is not asked again.
 		clusterpb.Refusal_REFUSAL_BUSY: promauto.With(registry).NewCounter(admission.RefusalsOf("range")),
 	}}
@@ -36,7 +37,7 @@ type meteredCluster struct {
 func (c *meteredCluster) Call(ctx context.Context, node string, req *clusterpb.CallRequest) (*clusterpb.CallResponse, error) {
 	resp, err := c.Cluster.Call(ctx, node, req)
 	switch {
-	case req.GetLocate() != nil || req.FollowerRead || req.GetAwaitChange() != nil: // These are only for hints, or an offer.
+	case req.GetLocate() != nil || req.FollowerRead || req.GetAwaitChange() != nil || req.GetAttempt() != 0: // These are only for hints, or an offer.
 	case err != nil:
 		c.unreachable.Inc()
 	case resp.Refusal != clusterpb.Refusal_REFUSAL_UNSPECIFIED && c.refusals[resp.Refusal] != nil:

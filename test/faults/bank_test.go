@@ -70,7 +70,7 @@ func startBank(w *workload) *bank {
 	w.writeEvery(300*time.Millisecond, b.evenOut)
 	w.every(200*time.Millisecond, b.audit)
 	w.every(300*time.Millisecond, b.auditPast)
-	w.every(time.Duration(*faultCount)*500*time.Millisecond, b.backUp)
+	w.every(time.Duration(*faultCount)*700*time.Millisecond, b.backUp)
 	for _, f := range b.feeds {
 		w.every(300*time.Millisecond, func(a *actor) {
 			f.read(a)

@@ -14,6 +14,7 @@ import (
 	"trestle/partition"
 	"trestle/proto/clusterpb"
 	"trestle/proto/entity"
+	"trestle/proto/errcode"
 	"trestle/router"
 	"trestle/server/internal/admin"
 	"trestle/server/internal/backup"
@@ -160,4 +161,20 @@ func TestABackupKeepsAPartitionThatIsTooLargeToDeleteInOneStep(t *testing.T) {
 	}
 	restored := b.backUp(func(int) { must.OK(t, b.router.DeletePartition(t.Context(), account, tableName, "large")) })
 	must.Equal(t, restored.count(tableName, "PartitionKey eq 'large'"), 100*batches)
+}
+
+func TestAMergedRangeHoldsNoPastThatHalfOfItHasLost(t *testing.T) {
+	t.Parallel()
+	for _, holder := range []uint64{1, 2} {
+		b := newBank(t, 1)
+		send := func(rangeID uint64, hold *clusterpb.HoldPast) *clusterpb.Outcome {
+			req := &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_Command{Command: hold.Command()}}
+			return must.Get(b.router.CallRange(t.Context(), rangeID, req)).GetOutcome()
+		}
+		at := send(holder, &clusterpb.HoldPast{Id: 1}).Timestamp
+		must.OK(t, errcode.FromOutcome(send(holder, &clusterpb.HoldPast{Id: 1, At: at})))
+		b.commit(b.transfer(""))
+		b.merge(1, 2)
+		wantCode(t, errcode.FromOutcome(send(1, &clusterpb.HoldPast{Id: 1, At: at})), errcode.MomentNotKept)
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -76,6 +77,26 @@ func TestASplitLeavesTheParentNoneOfTheChildsLocks(t *testing.T) {
 	b.stopped(b.transfer("token"), beforeCommit)
 	b.splitBefore(b.accounts[0])
 	must.Equal(t, must.Get(b.router.OldestLock(t.Context(), keys.Spans{keys.SpanOf(b.state(1).Range.Span)})), entity.Never)
+}
+
+func TestALeaderFollowsADecisionThatHasLeftItsRangeAndItsNode(t *testing.T) {
+	t.Parallel()
+	b := newBank(t, 1)
+	s := b.stopped(b.transfer("token"), afterCommit)
+	child := b.splitBefore(b.accounts[2])
+	b.move(child)
+	must.Await(t, "node 1 has removed its replica", func() bool { return b.logs.count(`"removed replica" node=1`) > 0 })
+	var askedParent atomic.Bool
+	b.setIntercept(func(req *clusterpb.CallRequest, call caller) (*clusterpb.CallResponse, error) {
+		defer askedParent.CompareAndSwap(false, req.GetCommand().GetDecide() != nil)
+		return call()
+	})
+	s.die()
+	must.Await(t, "a leader has asked the wrong range", askedParent.Load)
+	// This is what the balancer would tell the catalog.
+	update := &clusterpb.UpdateRanges{Ranges: []*clusterpb.RangeDescriptor{b.state(3).Range, b.state(child).Range}}
+	must.Get(b.router.ChangeCatalog(t.Context(), &clusterpb.Command{Kind: &clusterpb.Command_UpdateRanges{UpdateRanges: update}}))
+	must.Equal(t, b.balances(), afterTransfers(1))
 }
 
 func TestANewLeaderSettlesLocksThoughNobodyWrites(t *testing.T) {

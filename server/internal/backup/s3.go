@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io/fs"
 	"net/url"
 	"os"
 	"strings"
+	"sync/atomic"
 
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/credentials"
@@ -21,10 +23,14 @@ type bucket struct {
 	name   string
 	// prefix is empty, or ends with a slash.
 	prefix string
+
+	timeouts s3Timeouts
+	// answered is set once the server has been heard from.
+	answered *atomic.Bool
 }
 
 func openBucket(path, endpoint string) (Store, error) {
-	b := new(bucket)
+	b := &bucket{timeouts: s3Timeouts{stall: stallTimeout, retry: retryTime}, answered: new(atomic.Bool)}
 	if b.name, b.prefix, _ = strings.Cut(strings.TrimRight(path, "/")+"/", "/"); b.name == "" {
 		return nil, errors.New("an S3 URL needs a bucket, as in s3://BUCKET/PREFIX")
 	}
@@ -32,15 +38,27 @@ func openBucket(path, endpoint string) (Store, error) {
 	if err != nil || server.Scheme != "http" && server.Scheme != "https" || server.User != nil || strings.Trim(server.Path, "/") != "" {
 		return nil, errors.New("the S3 endpoint must be https://HOST[:PORT] or http://HOST[:PORT]")
 	}
-	// No provider here asks an instance's metadata address.
-	keys := credentials.NewChainCredentials([]credentials.Provider{&credentials.EnvAWS{}, &credentials.FileAWSCredentials{}})
-	if found, err := keys.GetWithContext(nil); err != nil || found.SignerType.IsAnonymous() {
-		return nil, errors.New("there are no S3 credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or put them in ~/.aws/credentials")
+	trust, err := loadTrust()
+	if err != nil {
+		return nil, err
+	}
+	keys, err := findCredentials(server, trust)
+	if err != nil {
+		return nil, err
+	}
+	return b, b.connect(server, trust, keys)
+}
+
+func (b *bucket) connect(server *url.URL, trust *tls.Config, keys *credentials.Credentials) error {
+	transport, err := newTransport(trust, b.timeouts.stall)
+	if err != nil {
+		return err
 	}
 	b.client, err = minio.New(server.Host, &minio.Options{
-		Creds: keys, Secure: server.Scheme == "https", Region: cmp.Or(os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION")),
+		Creds: keys, Secure: server.Scheme == "https", Region: cmp.Or(os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION")), Transport: transport,
+		MaxRetries: 2, // The client needs a second try to correct its region. The rest are left to try.
 	})
-	return b, err
+	return err
 }
 
 func (b *bucket) String() string { return strings.TrimSuffix("s3://"+b.name+"/"+b.prefix, "/") }
@@ -56,48 +74,62 @@ func (b *bucket) explain(name string, err error) error {
 }
 
 func (b *bucket) Prepare(ctx context.Context) error {
-	for object := range b.client.ListObjectsIter(ctx, b.name, minio.ListObjectsOptions{Prefix: b.prefix, Recursive: true, MaxKeys: 2}) {
-		if object.Err != nil {
-			return b.explain("", object.Err)
+	var taken bool
+	err := b.try(ctx, "", func() error {
+		for object := range b.client.ListObjectsIter(ctx, b.name, minio.ListObjectsOptions{Prefix: b.prefix, Recursive: true, MaxKeys: 2}) {
+			if object.Err != nil {
+				return object.Err
+			}
+			// Consoles show a folder by an empty object with its name.
+			if taken = object.Key != b.prefix; taken {
+				break
+			}
 		}
-		// Consoles show a folder by an empty object with its name.
-		if object.Key != b.prefix {
-			return notEmpty(b)
-		}
+		return ctx.Err()
+	})
+	if taken {
+		return notEmpty(b)
 	}
-	return ctx.Err()
+	return err
 }
 
 func (b *bucket) Put(ctx context.Context, name string, content []byte) error {
-	options := minio.PutObjectOptions{DisableMultipart: true, SendContentMd5: true}
-	_, err := b.client.PutObject(ctx, b.name, b.prefix+name, bytes.NewReader(content), int64(len(content)), options)
-	return b.explain(name, err)
+	return b.try(ctx, name, func() error {
+		options := minio.PutObjectOptions{DisableMultipart: true, SendContentMd5: true}
+		_, err := b.client.PutObject(ctx, b.name, b.prefix+name, bytes.NewReader(content), int64(len(content)), options)
+		return err
+	})
 }
 
 func (b *bucket) Get(ctx context.Context, name string, most int64) ([]byte, error) {
-	body, info, _, err := minio.Core{Client: b.client}.GetObject(ctx, b.name, b.prefix+name, minio.GetObjectOptions{})
-	if err != nil {
-		return nil, b.explain(name, err)
+	d := &download{client: minio.Core{Client: b.client}, bucket: b.name, key: b.prefix + name, most: most}
+	if err := b.try(ctx, name, func() error { return d.resume(ctx) }); err != nil {
+		return nil, err
 	}
-	defer body.Close()
-	content, err := readUpTo(body, info.Size, most)
-	return content, b.explain(name, err)
+	return d.content.Bytes(), nil
 }
 
 func (b *bucket) Remove(ctx context.Context, name string) error {
-	return b.explain(name, b.client.RemoveObject(ctx, b.name, b.prefix+name, minio.RemoveObjectOptions{}))
+	return b.try(ctx, name, func() error { return b.client.RemoveObject(ctx, b.name, b.prefix+name, minio.RemoveObjectOptions{}) })
 }
 
 func (b *bucket) List(ctx context.Context) (listed []Listed, err error) {
-	for object := range b.client.ListObjectsIter(ctx, b.name, minio.ListObjectsOptions{Prefix: b.prefix}) {
-		if object.Err != nil {
-			return nil, b.explain("", object.Err)
+	err = b.try(ctx, "", func() error {
+		listed = nil
+		for object := range b.client.ListObjectsIter(ctx, b.name, minio.ListObjectsOptions{Prefix: b.prefix}) {
+			if object.Err != nil {
+				return object.Err
+			}
+			if name, isFolder := strings.CutSuffix(strings.TrimPrefix(object.Key, b.prefix), "/"); name != "" {
+				listed = append(listed, Listed{Name: name, IsFolder: isFolder, Bytes: object.Size, Modified: object.LastModified})
+			}
 		}
-		if name, isFolder := strings.CutSuffix(strings.TrimPrefix(object.Key, b.prefix), "/"); name != "" {
-			listed = append(listed, Listed{Name: name, IsFolder: isFolder, Bytes: object.Size, Modified: object.LastModified})
-		}
+		return ctx.Err()
+	})
+	if err != nil {
+		return nil, err
 	}
-	return listed, ctx.Err()
+	return listed, nil
 }
 
 func (b *bucket) Folder(name string) Store {

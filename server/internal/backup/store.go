@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"time"
 )
@@ -57,13 +58,6 @@ func notEmpty(store Store) error {
 	return fmt.Errorf("%s is not empty: each backup needs a place of its own", store)
 }
 
-// readUpTo makes room for a file of the expected size at once.
-func readUpTo(from io.Reader, expected, most int64) ([]byte, error) {
-	content := bytes.NewBuffer(make([]byte, 0, max(0, min(expected, most))+bytes.MinRead))
-	_, err := content.ReadFrom(io.LimitReader(from, most))
-	return content.Bytes(), err
-}
-
 // partialSuffix ends the name of a file that is being written, or whose writer was killed.
 const partialSuffix = ".partial"
 
@@ -76,11 +70,17 @@ func (d directory) Prepare(context.Context) error {
 	if err := makeDirectory(filepath.Clean(string(d))); err != nil {
 		return err
 	}
-	entries, err := os.ReadDir(string(d))
+	entries, err := d.entries()
 	if len(entries) > 0 {
 		return notEmpty(d)
 	}
 	return err
+}
+
+// entries leaves out the folder that a new file system comes with, and that only root may read.
+func (d directory) entries() ([]fs.DirEntry, error) {
+	entries, err := os.ReadDir(string(d))
+	return slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return e.IsDir() && e.Name() == "lost+found" }), err
 }
 
 // makeDirectory is os.MkdirAll, but what it makes outlasts a power cut.
@@ -138,7 +138,9 @@ func (d directory) Get(_ context.Context, name string, most int64) ([]byte, erro
 	if err != nil {
 		return nil, err
 	}
-	return readUpTo(file, info.Size(), most)
+	content := bytes.NewBuffer(make([]byte, 0, max(0, min(info.Size(), most))+bytes.MinRead))
+	_, err = content.ReadFrom(io.LimitReader(file, most))
+	return content.Bytes(), err
 }
 
 func (d directory) Remove(_ context.Context, name string) error {
@@ -146,7 +148,7 @@ func (d directory) Remove(_ context.Context, name string) error {
 }
 
 func (d directory) List(context.Context) (listed []Listed, err error) {
-	entries, err := os.ReadDir(string(d))
+	entries, err := d.entries()
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}

@@ -14,6 +14,8 @@ func TestTheChartPassesLint(t *testing.T) {
 	newTerminal(t).run("helm", "lint", "--strict", chart)
 }
 
+const scheduled = "backup.schedule=@daily,backup.s3.url=s3://b,backup.serviceAccount.name=own-identity,"
+
 func TestBadValuesAreRefused(t *testing.T) {
 	u := newTerminal(t)
 	for setting, cause := range map[string]string{
@@ -36,7 +38,12 @@ func TestBadValuesAreRefused(t *testing.T) {
 		"backup.schedule=@daily":                      "needs one place",
 		"backup.schedule=@daily,backup.s3.url=s3://b": "needs backup.s3.existingSecret",
 		"backup.encryptKeysTo={AGE-SECRET-KEY-1}":     "encryptKeysTo",
+		"backup.deadlineSeconds=0":                    "deadlineSeconds",
+		"backup.s3.role.arn=writer":                   "arn",
 		"fullnameOverride=" + strings.Repeat("a", 49): "at most 48",
+
+		scheduled + "backup.serviceAccount.annotations.a=b":                          "needs backup.serviceAccount.create",
+		scheduled + "backup.s3.ca.existingSecret=a,backup.s3.ca.existingConfigMap=b": "not both",
 	} {
 		t.Run(setting, func(t *testing.T) {
 			_, err := u.try("", "helm", "template", "trestle", chart, "--set", setting)
@@ -62,6 +69,11 @@ func testOptions(c *cluster) {
 		{[]string{"--is-upgrade"}, []string{"hook: pre-upgrade,pre-rollback"}, []string{"--if-needed", "account-key"}},
 		{[]string{"--set=nodes=1,init.replicas=1,tls.extraNames={*.example.com,192.0.2.7}"}, []string{"--replicas=1"}, []string{"trestle-1"}},
 		{
+			[]string{"--set=" + scheduled + "backup.s3.ca.existingSecret=own-roots"},
+			[]string{"serviceAccountName: own-identity", "secretName: own-roots", "activeDeadlineSeconds: 43200"},
+			[]string{"kind: ServiceAccount", "envFrom", "AWS_ROLE_ARN", "serviceAccountToken"},
+		},
+		{
 			[]string{every},
 			[]string{
 				"kind: Ingress", "kind: Deployment", "kind: ServiceMonitor", "hook: pre-upgrade,pre-rollback", "--allow-plaintext", "--router-only",
@@ -70,6 +82,8 @@ func testOptions(c *cluster) {
 				"requiredDuringSchedulingIgnoredDuringExecution:", "8Gi", "1000680000", "seconds: 20", "--log-level=warn", "10.0.0.0/8,fd00::/8",
 				"--split-size=1GiB", "GOMEMLIMIT", "on call", "tier", "nvme", "amd64", "dedicated", "critical", "which-is-enough-router",
 				"kind: CronJob", "30 2 * * *", "Europe/Oslo", "s3://backups/tables", "--s3-endpoint=https://s3.example.com", "own-s3", "--encrypt-keys-to=age1abc", "5Gi",
+				"role/writer", "AWS_WEB_IDENTITY_TOKEN_FILE", "audience: own-audience", "AWS_CA_BUNDLE", "name: own-roots", "roots.pem", "kind: ServiceAccount",
+				"annotated-role", "serviceAccountName: a-name-of-forty-eight-characters-which-is-enough-backup", "activeDeadlineSeconds: 1000000", "eu-north-1",
 			},
 			[]string{"kind: Secret", "kind: NetworkPolicy", "--if-needed", "--tls-cert", "--verify"},
 		},

@@ -78,6 +78,22 @@ backup:
     url: "" # s3://BUCKET/PREFIX
     endpoint: "" # Amazon's.
     existingSecret: "" # With the keys "AWS_ACCESS_KEY_ID" and "AWS_SECRET_ACCESS_KEY".
+    # A role to assume with the service account's token, where nothing in the cluster injects one.
+    role:
+      arn: ""
+      audience: sts.amazonaws.com
+    # A private certificate authority, in either of the first two.
+    ca:
+      existingConfigMap: ""
+      existingSecret: ""
+      key: ca.crt
+  serviceAccount:
+    create: false
+    name: "" # One that is made here is named like the CronJob by default.
+    annotations: {}
+  # A run that takes longer, with its retries, is stopped, so that the next can start.
+  deadlineSeconds: 43200
+  extraEnv: []
   # Public keys of age. With none, the backups have no account keys.
   encryptKeysTo: []
   verify: true

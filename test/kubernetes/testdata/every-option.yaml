@@ -37,7 +37,18 @@ serviceMonitor:
 backup:
   schedule: "30 2 * * *"
   timeZone: Europe/Oslo
-  s3: {url: "s3://backups/tables", endpoint: "https://s3.example.com", existingSecret: own-s3}
+  s3:
+    url: s3://backups/tables
+    endpoint: https://s3.example.com
+    existingSecret: own-s3
+    role: {arn: "arn:aws:iam::123456789012:role/writer", audience: own-audience}
+    ca: {existingConfigMap: own-roots, key: roots.pem}
+  serviceAccount:
+    create: true
+    annotations: {example.com/role: annotated-role}
+  deadlineSeconds: 1000000
+  extraEnv:
+    - {name: AWS_REGION, value: eu-north-1}
   encryptKeysTo: [age1abc]
   verify: false
   resources:

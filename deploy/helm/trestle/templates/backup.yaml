@@ -3,8 +3,15 @@
 {{- if eq (empty .s3.url) (empty .existingClaim) }}
 {{- fail "backup.schedule needs one place for the backups: backup.s3.url or backup.existingClaim" }}
 {{- end }}
-{{- if and .s3.url (not .s3.existingSecret) }}
-{{- fail "backup.s3.url needs backup.s3.existingSecret, with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY" }}
+{{- $account := .serviceAccount.name | default (.serviceAccount.create | ternary (print (include "trestle.name" $) "-backup") "") }}
+{{- if and .s3.url (not (or .s3.existingSecret .s3.role.arn $account .extraEnv)) }}
+{{- fail "backup.s3.url needs backup.s3.existingSecret with keys, or a role by backup.serviceAccount or backup.s3.role.arn" }}
+{{- end }}
+{{- if and .serviceAccount.annotations (not .serviceAccount.create) }}
+{{- fail "backup.serviceAccount.annotations needs backup.serviceAccount.create: annotate your own service account yourself" }}
+{{- end }}
+{{- if and .s3.ca.existingConfigMap .s3.ca.existingSecret }}
+{{- fail "backup.s3.ca takes existingConfigMap or existingSecret, not both" }}
 {{- end }}
 {{- /* --dated gives each run a folder of its own, and each retry too. */}}
 {{- $args := list "backup" (.s3.url | default "/var/backups/trestle") "--dated" }}
@@ -14,11 +21,19 @@
 {{- $pod := include "trestle.jobPod" (list $ "backup" $args) | fromYaml }}
 {{- $container := first $pod.spec.containers }}
 {{- $_ := set $container "resources" .resources }}
-{{- if .s3.url }}
-{{- $_ := set $container "envFrom" (list (dict "secretRef" (dict "name" .s3.existingSecret))) }}
-{{- else }}
-{{- $_ := set $container "volumeMounts" (append $container.volumeMounts (dict "name" "backups" "mountPath" "/var/backups/trestle")) }}
-{{- $_ := set $pod.spec "volumes" (append $pod.spec.volumes (dict "name" "backups" "persistentVolumeClaim" (dict "claimName" .existingClaim))) }}
+{{- $place := include "trestle.backupPlace" . | fromYaml }}
+{{- $_ := set $pod.spec "volumes" (concat $pod.spec.volumes ($place.volumes | default list)) }}
+{{- range $key, $items := omit $place "volumes" }}
+{{- if $items }}{{ $_ := set $container $key (concat (get $container $key | default list) $items) }}{{ end }}
+{{- end }}
+{{- with $account }}{{ $_ := set $pod.spec "serviceAccountName" . }}{{ end }}
+{{- if .serviceAccount.create }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- merge (dict "name" $account "annotations" .serviceAccount.annotations) (include "trestle.metadata" (list $ "") | fromYaml) | toYaml | nindent 2 }}
+automountServiceAccountToken: false
+---
 {{- end }}
 apiVersion: batch/v1
 kind: CronJob
@@ -32,6 +47,7 @@ spec:
   jobTemplate:
     spec:
       backoffLimit: 2
+      activeDeadlineSeconds: {{ int .deadlineSeconds }}
       template:
         {{- toYaml $pod | nindent 8 }}
 {{- end }}

@@ -161,3 +161,25 @@ func TestAReaderThatIsAwayLosesItsPinBeforeTheJournalFillsTheDisk(t *testing.T) 
 	b.commit(b.transfer(""))
 	present.wantTheTables(1 << 20)
 }
+
+func TestTheJournalWaitsForALockInARangeThatIsClosedFarBeyondIt(t *testing.T) {
+	t.Parallel()
+	b := newBank(t, 1)
+	j := b.pinJournal(1)
+	s := b.stopped(b.transfer("token"), afterCommit)
+	b.pass(3 * time.Second)
+	for id := 1; id <= 3; id++ {
+		must.OK(t, b.put(t.Context(), b.keyIn(tableName, id, "later"), add(1)))
+	}
+	s.die()
+	j.wantTheTables(1 << 20)
+}
+
+func TestTheJournalHasEachEntityOfAPartitionThatIsTooLargeToDeleteInOneStep(t *testing.T) {
+	t.Parallel()
+	b := newBank(t, 1)
+	j := b.pinJournal(1)
+	b.fillLargePartition()
+	must.OK(t, b.router.DeletePartition(t.Context(), account, tableName, "large"))
+	j.wantTheTables(1 << 20)
+}

@@ -148,19 +148,25 @@ func TestABackupHasAllOrNoneOfATransactionThatHoldsLocksAtItsMoment(t *testing.T
 	})
 }
 
-func TestABackupKeepsAPartitionThatIsTooLargeToDeleteInOneStep(t *testing.T) {
-	t.Parallel()
+// fillLargePartition returns how many entities that is.
+func (b *bank) fillLargePartition() int {
 	const batches = 25
-	b := newBank(t, 1)
 	for batch := range batches {
 		ops := hundredRows("large")
 		for i := range ops {
 			ops[i].Entity.RowKey += fmt.Sprint("-", batch)
 		}
-		must.OK(t, b.write(t.Context(), ops...))
+		must.OK(b.t, b.write(b.t.Context(), ops...))
 	}
+	return 100 * batches
+}
+
+func TestABackupKeepsAPartitionThatIsTooLargeToDeleteInOneStep(t *testing.T) {
+	t.Parallel()
+	b := newBank(t, 1)
+	entities := b.fillLargePartition()
 	restored := b.backUp(func(int) { must.OK(t, b.router.DeletePartition(t.Context(), account, tableName, "large")) })
-	must.Equal(t, restored.count(tableName, "PartitionKey eq 'large'"), 100*batches)
+	must.Equal(t, restored.count(tableName, "PartitionKey eq 'large'"), entities)
 }
 
 func TestAMergedRangeHoldsNoPastThatHalfOfItHasLost(t *testing.T) {

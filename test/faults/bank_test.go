@@ -9,6 +9,7 @@ import (
 
 	"trestle/client"
 	"trestle/test/driver"
+	"trestle/test/harness"
 	"trestle/test/internal/history"
 	"trestle/test/must"
 )
@@ -64,7 +65,7 @@ func startBank(w *workload) *bank {
 	b.latest = opened.Timestamp
 
 	for range tellers {
-		w.writeEvery(120*time.Millisecond, b.transfer)
+		w.writeEvery(120*time.Millisecond, func(a *actor) { b.transfer(a, pick(a.random, b.clients), a.patience()) })
 	}
 	w.writeEvery(200*time.Millisecond, b.transferByBatch)
 	w.writeEvery(300*time.Millisecond, b.evenOut)
@@ -88,8 +89,8 @@ func (b *bank) begin() *transfer {
 	return t
 }
 
-// transfer has one account pay another or several, unless that would overdraw it.
-func (b *bank) transfer(a *actor) {
+// transfer has one account pay another or several, unless that would overdraw it. Any node may get its later tries.
+func (b *bank) transfer(a *actor, via *client.Client, patience time.Duration) {
 	t, order := b.begin(), a.random.Perm(len(b.accounts))[:pick(a.random, []int{2, 2, 2, 3, 6, len(b.accounts)})]
 	payer := a.random.IntN(len(order))
 	for i, n := range order {
@@ -108,7 +109,7 @@ func (b *bank) transfer(a *actor) {
 	}
 
 	token := fmt.Sprint("transfer-", t.number)
-	result, err := b.tryToken(pick(a.random, b.clients), a.patience(), token, ops)
+	result, err := b.tryToken(via, patience, token, ops)
 	for t.outcome = outcomeOf(err); t.outcome == history.Unknown && a.pause(40*time.Millisecond); {
 		// A refusal says nothing of the earlier tries.
 		if result, err = b.tryToken(pick(a.random, b.clients), requestTimeout, token, ops); outcomeOf(err) != history.Refused {
@@ -134,6 +135,28 @@ func (b *bank) transfer(a *actor) {
 	if a.random.IntN(4) == 0 {
 		b.expectSameAgain(a, token, ops, result, err)
 	}
+}
+
+// loseRouter kills the router-only node amid transfers, until a leader has had to resolve some router's locks. The faults may never hit one.
+func (b *bank) loseRouter(n *nemesis) {
+	const atOnce = 6
+	router := b.Nodes[len(b.Nodes)-1]
+	must.Await(b.t, "a router to die under locks", func() bool {
+		router.WaitReady()
+		ended := make(chan struct{}, atOnce)
+		for range atOnce {
+			a := b.newActor(false)
+			b.running.Go(func() {
+				b.transfer(a, b.clients[router.Index], requestTimeout)
+				ended <- struct{}{}
+			})
+		}
+		<-ended
+		b.note("kill the router amid transfers")
+		n.kill([]*harness.Node{router})()
+		must.Await(b.t, "the other transfers to end", func() bool { return len(ended) == atOnce-1 })
+		return abandonedLocks(b.Nodes...) > 0
+	})
 }
 
 // expectSameAgain repeats a transaction whose outcome is known, as a client would that had lost the answer.

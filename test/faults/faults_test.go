@@ -93,6 +93,7 @@ func runSeed(t *testing.T, seed uint64, allFaults, allWork *tally) {
 	if writes := w.counts.all()["writes"]; writes < minWritesPerFault*n.counts.sum() {
 		t.Errorf("only %d writes succeeded during %d faults", writes, n.counts.sum())
 	}
+	bank.loseRouter(n)
 	l.note("the faults are over")
 	awaitProgress(w)
 	w.stop()

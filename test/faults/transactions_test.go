@@ -44,7 +44,7 @@ func (c *contest) transact(a *actor, p *partition, clientID, node int) {
 	}
 }
 
-// patience is for a first try. Some are so short that the router gives up halfway, and leaves its locks to the leaders.
+// patience is for a first try. Some are so short that the router has to give up halfway.
 func (a *actor) patience() time.Duration {
 	if a.random.IntN(8) == 0 {
 		return time.Duration(1+a.random.IntN(30)) * time.Millisecond

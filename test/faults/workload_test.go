@@ -90,8 +90,12 @@ func (w *workload) every(pause time.Duration, step func(*actor)) { w.start(false
 // writeEvery is every for a client that rests in a lull.
 func (w *workload) writeEvery(pause time.Duration, step func(*actor)) { w.start(true, pause, step) }
 
+func (w *workload) newActor(writes bool) *actor {
+	return &actor{w, rand.New(rand.NewPCG(w.random.Uint64(), 0)), writes}
+}
+
 func (w *workload) start(writes bool, pause time.Duration, step func(*actor)) {
-	a := &actor{w, rand.New(rand.NewPCG(w.random.Uint64(), 0)), writes}
+	a := w.newActor(writes)
 	w.running.Go(func() {
 		for a.pause(pause) {
 			step(a)

@@ -134,7 +134,7 @@ func TestTransactionsAreJudgedAcrossPartitions(t *testing.T) {
 	for want, histories := range map[error]map[string][]Op{
 		nil: {
 			"checks that hold":                  {write(1, OK, put(0)), transact(2, OK, check(0, 1), absent(1), put(2)), read(1, 0, 2)},
-			"any failed change blamed":          {all, transact(2, Exists, check(0, 7), absent(3)).blaming(1)},
+			"any failed change blamed":          {all, transact(2, Exists, check(0, 7), put(1), absent(3)).blaming(2)},
 			"a wipe of the first partition":     {all, wipe(OK), read(0, 0, 1, 1)},
 			"ETags that fall from row to row":   {transact(5, OK, put(0), put(2)), write(6, OK, put(1)).stamped(4)},
 			"a check of a row with a later one": {write(5, OK, put(0)), transact(6, OK, check(0, 5), put(2)).stamped(4)},

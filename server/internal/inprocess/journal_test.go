@@ -110,9 +110,10 @@ func TestTheJournalRebuildsTheTablesInPagesOfAnySize(t *testing.T) {
 			}
 			must.OK(t, b.put(ctx, key, write))
 		}
-		if round%4 == 0 {
+		switch round % 4 {
+		case 0:
 			child = b.splitBefore(b.accounts[1])
-		} else if round%4 == 2 {
+		case 2:
 			b.merge(2, child)
 		}
 		if round%3 > 0 {

@@ -2470,7 +2470,9 @@ type Transact struct {
 	// Set, in place of writes, if one of them has failed.
 	Failure *Failure `protobuf:"bytes,12,opt,name=failure,proto3" json:"failure,omitempty"`
 	// Set if the whole transaction only checks. It then leaves no Decision.
-	ReadOnly      bool `protobuf:"varint,13,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
+	ReadOnly bool `protobuf:"varint,13,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
+	// As a Write's absent_at, for the Decision.
+	UndecidedAt   uint64 `protobuf:"varint,14,opt,name=undecided_at,json=undecidedAt,proto3" json:"undecided_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2594,6 +2596,13 @@ func (x *Transact) GetReadOnly() bool {
 		return x.ReadOnly
 	}
 	return false
+}
+
+func (x *Transact) GetUndecidedAt() uint64 {
+	if x != nil {
+		return x.UndecidedAt
+	}
+	return 0
 }
 
 // Prepared is what some parts of an attempt ask of its commit.
@@ -5149,7 +5158,7 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\x06router\x18\x02 \x01(\tR\x06router\x12\x16\n" +
 	"\x06anchor\x18\x03 \x01(\fR\x06anchor\x12\x14\n" +
 	"\x05token\x18\x04 \x01(\fR\x05token\x12 \n" +
-	"\vfingerprint\x18\x05 \x01(\x06R\vfingerprint\"\x82\x04\n" +
+	"\vfingerprint\x18\x05 \x01(\x06R\vfingerprint\"\xa5\x04\n" +
 	"\bTransact\x125\n" +
 	"\aattempt\x18\x01 \x01(\v2\x1b.trestle.cluster.v1.AttemptR\aattempt\x12\x18\n" +
 	"\aprepare\x18\x02 \x01(\bR\aprepare\x121\n" +
@@ -5166,7 +5175,8 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	" \x03(\v2\x18.trestle.cluster.v1.SpanR\x06locked\x12\x1a\n" +
 	"\breturned\x18\v \x03(\fR\breturned\x125\n" +
 	"\afailure\x18\f \x01(\v2\x1b.trestle.cluster.v1.FailureR\afailure\x12\x1b\n" +
-	"\tread_only\x18\r \x01(\bR\breadOnly\"j\n" +
+	"\tread_only\x18\r \x01(\bR\breadOnly\x12!\n" +
+	"\fundecided_at\x18\x0e \x01(\x04R\vundecidedAt\"j\n" +
 	"\bPrepared\x12\x14\n" +
 	"\x05first\x18\x01 \x01(\x03R\x05first\x12\x12\n" +
 	"\x04last\x18\x02 \x01(\x03R\x04last\x12\x1c\n" +

@@ -2540,6 +2540,11 @@ func (m *Transact) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.UndecidedAt != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.UndecidedAt))
+		i--
+		dAtA[i] = 0x70
+	}
 	if m.ReadOnly {
 		i--
 		if m.ReadOnly {
@@ -5884,6 +5889,9 @@ func (m *Transact) SizeVT() (n int) {
 	}
 	if m.ReadOnly {
 		n += 2
+	}
+	if m.UndecidedAt != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.UndecidedAt))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -11906,6 +11914,25 @@ func (m *Transact) UnmarshalVT(dAtA []byte) error {
 				}
 			}
 			m.ReadOnly = bool(v != 0)
+		case 14:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field UndecidedAt", wireType)
+			}
+			m.UndecidedAt = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.UndecidedAt |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
@@ -21827,6 +21854,25 @@ func (m *Transact) UnmarshalVTUnsafe(dAtA []byte) error {
 				}
 			}
 			m.ReadOnly = bool(v != 0)
+		case 14:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field UndecidedAt", wireType)
+			}
+			m.UndecidedAt = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.UndecidedAt |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

@@ -38,7 +38,7 @@ func (r *Range) proposeInTurn(ctx context.Context, cmd *clusterpb.Command) (*clu
 	err := r.awaitTurn(t, cmd, tableIDs, cost)
 	var outcome *clusterpb.Outcome
 	if err == nil {
-		r.lookAhead(cmd.GetWrite())
+		r.lookAhead(cmd)
 		outcome, err = r.stampAndCommit(consensus.WithCost(ctx, cmp.Or(tableIDs...), cost), cmd)
 	}
 	if errors.Is(err, consensus.ErrBusy) {
@@ -78,21 +78,28 @@ func (r *Range) awaitTurn(t *turn, cmd *clusterpb.Command, tableIDs []uint64, co
 	return err
 }
 
-// lookAhead looks an insert's keys up once, for all the replicas.
-func (r *Range) lookAhead(write *clusterpb.Write) {
-	if write == nil {
-		return
-	}
+// lookAhead looks an insert's keys up once, for all the replicas, and likewise a transaction's decision.
+func (r *Range) lookAhead(cmd *clusterpb.Command) {
 	// The router may have tried another range with this very command. A leader of version 3 would leave that one's index in it.
-	if write.AbsentAt = 0; len(r.State().GetRange().GetMembers()) == 1 || r.shared.ClusterVersion() < clusterpb.FourthVersion {
-		return
+	if write := cmd.GetWrite(); write != nil {
+		write.AbsentAt = r.absentAt(func() (bool, error) { return table.AllAbsent(r.Store.State, write) })
+	} else if t := cmd.GetTransact(); t != nil && !t.Prepare {
+		t.UndecidedAt = r.absentAt(func() (bool, error) { return table.IsUndecided(r.Store.State, t.Attempt) })
+	}
+}
+
+// absentAt returns an entry after which a lookup has found nothing, or 0.
+func (r *Range) absentAt(look func() (absent bool, err error)) uint64 {
+	if len(r.State().GetRange().GetMembers()) == 1 || r.shared.ClusterVersion() < clusterpb.FourthVersion {
+		return 0
 	}
 	// The state's own index is no good, since it rises before the store holds the entry.
 	applied := r.Group.Applied()
-	absent, err := table.AllAbsent(r.Store.State, write)
-	if r.Store.Must(err); absent {
-		write.AbsentAt = applied
+	absent, err := look()
+	if r.Store.Must(err); !absent {
+		return 0
 	}
+	return applied
 }
 
 func needsSpace(op *clusterpb.Write_Op) bool { return entity.OpKind(op.Kind).Stores() }

@@ -27,6 +27,24 @@ func ReadDecision(store pebble.Reader, key, token []byte) (*clusterpb.Decision, 
 	return decision, err
 }
 
+// IsUndecided reports whether an attempt's anchor has nothing on record for its token.
+func IsUndecided(store pebble.Reader, attempt *clusterpb.Attempt) (undecided bool, err error) {
+	err = records.Peek(store, keys.Decision(attempt.Anchor, attempt.Token), func(_ []byte, found bool) error {
+		undecided = !found
+		return nil
+	})
+	return undecided, err
+}
+
+func (m *Machine) putDecision(batch *pebble.Batch, state *clusterpb.RangeState, key []byte, decision *clusterpb.Decision) error {
+	m.puts.note(key, state.Index)
+	value, err := decision.MarshalVT()
+	if err != nil {
+		return err
+	}
+	return batch.Set(key, value, nil)
+}
+
 // priorOutcome returns nil if an attempt may still commit.
 func priorOutcome(decision *clusterpb.Decision, attempt *clusterpb.Attempt) *clusterpb.Outcome {
 	switch {
@@ -40,7 +58,7 @@ func priorOutcome(decision *clusterpb.Decision, attempt *clusterpb.Attempt) *clu
 }
 
 // keepDecision makes an outcome that of every attempt of the transaction.
-func keepDecision(batch *pebble.Batch, t *clusterpb.Transact, decision *clusterpb.Decision, outcome *clusterpb.Outcome, at int64) (*clusterpb.Outcome, error) {
+func (m *Machine) keepDecision(batch *pebble.Batch, state *clusterpb.RangeState, t *clusterpb.Transact, decision *clusterpb.Decision, outcome *clusterpb.Outcome, at int64) (*clusterpb.Outcome, error) {
 	if t.ReadOnly {
 		return outcome, nil
 	}
@@ -48,20 +66,20 @@ func keepDecision(batch *pebble.Batch, t *clusterpb.Transact, decision *clusterp
 	if outcome.Committed != nil {
 		decision.Locked = t.Locked
 	}
-	return outcome, records.Put(batch, keys.Decision(t.Attempt.Anchor, t.Attempt.Token), decision)
+	return outcome, m.putDecision(batch, state, keys.Decision(t.Attempt.Anchor, t.Attempt.Token), decision)
 }
 
-func keepWitness(batch *pebble.Batch, key []byte, attempt *clusterpb.Attempt, commit *clusterpb.Resolve) error {
+func (m *Machine) keepWitness(batch *pebble.Batch, state *clusterpb.RangeState, key []byte, attempt *clusterpb.Attempt, commit *clusterpb.Resolve) error {
 	// The token may have been reused for a transaction that has its Decision here.
 	witness, err := ReadDecision(batch, key, attempt.Token)
 	if err != nil || witness.Outcome != nil {
 		return err
 	}
 	witness.Outcome, witness.Fingerprint, witness.Time = &clusterpb.Outcome{Timestamp: commit.Timestamp}, attempt.Fingerprint, max(witness.Time, commit.Time)
-	return records.Put(batch, keys.Decision(key, attempt.Token), witness)
+	return m.putDecision(batch, state, keys.Decision(key, attempt.Token), witness)
 }
 
-func decide(batch *pebble.Batch, state *clusterpb.RangeState, cmd *clusterpb.Decide, now int64) (*clusterpb.Outcome, error) {
+func (m *Machine) decide(batch *pebble.Batch, state *clusterpb.RangeState, cmd *clusterpb.Decide, now int64) (*clusterpb.Outcome, error) {
 	attempt := cmd.Attempt
 	if !keys.SpanOf(state.Range.Span).Contains(attempt.Anchor) {
 		return clusterpb.Refused(clusterpb.Refusal_REFUSAL_WRONG_RANGE), nil
@@ -72,7 +90,7 @@ func decide(batch *pebble.Batch, state *clusterpb.RangeState, cmd *clusterpb.Dec
 	}
 	// Another attempt's outcome stops this one too, but may be forgotten too soon.
 	decision.Aborted, decision.Time = append(decision.Aborted, attempt.Id), max(decision.Time, now, cmd.LockedAt)
-	return &clusterpb.Outcome{}, records.Put(batch, keys.Decision(attempt.Anchor, attempt.Token), decision)
+	return &clusterpb.Outcome{}, m.putDecision(batch, state, keys.Decision(attempt.Anchor, attempt.Token), decision)
 }
 
 // OldDecisions is as many Decisions as one command may forget.

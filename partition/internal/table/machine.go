@@ -126,7 +126,7 @@ func (m *Machine) applyAt(batch *pebble.Batch, state *clusterpb.RangeState, cmd 
 	case *clusterpb.Command_Resolve:
 		return &clusterpb.Outcome{}, m.resolve(batch, state, kind.Resolve)
 	case *clusterpb.Command_Decide:
-		return decide(batch, state, kind.Decide, now)
+		return m.decide(batch, state, kind.Decide, now)
 	case *clusterpb.Command_ForgetDecisions:
 		return &clusterpb.Outcome{}, m.forgetDecisions(batch, state, kind.ForgetDecisions)
 	case *clusterpb.Command_HoldPast:

@@ -18,7 +18,7 @@ import (
 // The lines of a script that play a router, a leader or a backup. All but the last two take [token=N] [attempt=N].
 //
 //	prepare OPS [witness] [gives-up]      OPS as in a write, with "check PK/RK [absent]" too
-//	commit OPS [gives-up] [fails]         the last part, after the attempt's prepares; its first entity is the anchor
+//	commit OPS [gives-up] [fails] [looked=AGO] the last part, after the attempt's prepares; its first entity is the anchor
 //	decide PK/RK | resolve                resolve sends what the attempt's last commit or decide has found
 //	decision PK/RK | forget cutoff=N
 //	locks [up-to=N]                       the attempts, and whether a read of the table must wait
@@ -100,6 +100,9 @@ func (s *script) transact(line string, layout *clusterpb.TableLayout, attempt *c
 	}
 	if attempt.Anchor = write.Ops[0].Key; !t.Prepare {
 		t.Prepared = known.prepared
+	}
+	if ago := uint64(number(line, "looked", 0)); ago > 0 {
+		t.UndecidedAt = s.state.Index + 1 - ago
 	}
 	if slices.Contains(words, "witness") {
 		t.Witnesses = [][]byte{write.Ops[0].Key}

@@ -34,8 +34,8 @@ func (m *Machine) transact(batch *pebble.Batch, state *clusterpb.RangeState, cmd
 	if !t.Prepare && !held.Contains(t.Attempt.Anchor) || slices.ContainsFunc(t.Writes, func(w *clusterpb.Write) bool { return !holdsAll(held, w) }) {
 		return clusterpb.Refused(clusterpb.Refusal_REFUSAL_WRONG_RANGE), nil
 	}
-	var decision *clusterpb.Decision
-	if !t.Prepare {
+	decision := new(clusterpb.Decision)
+	if !t.Prepare && !m.puts.stillAbsent(keys.Decision(t.Attempt.Anchor, t.Attempt.Token), t.UndecidedAt, state.Index) {
 		var err error
 		if decision, err = ReadDecision(batch, t.Attempt.Anchor, t.Attempt.Token); err != nil {
 			return nil, err
@@ -45,7 +45,7 @@ func (m *Machine) transact(batch *pebble.Batch, state *clusterpb.RangeState, cmd
 		}
 	}
 	if t.Failure != nil {
-		return keepDecision(batch, t, decision, &clusterpb.Outcome{Failure: t.Failure}, now)
+		return m.keepDecision(batch, state, t, decision, &clusterpb.Outcome{Failure: t.Failure}, now)
 	}
 	if outcome := m.obstacle(cmd, now); outcome != nil {
 		return outcome, nil
@@ -55,7 +55,7 @@ func (m *Machine) transact(batch *pebble.Batch, state *clusterpb.RangeState, cmd
 	case err != nil || outcome.Failure != nil && t.Prepare:
 		return outcome, err
 	case outcome.Failure != nil:
-		return keepDecision(batch, t, decision, outcome, now)
+		return m.keepDecision(batch, state, t, decision, outcome, now)
 	}
 	own := m.timesOfPart(state, cmd, now)
 	if t.Prepare {
@@ -72,12 +72,12 @@ func (m *Machine) transact(batch *pebble.Batch, state *clusterpb.RangeState, cmd
 		err = errors.Join(err, m.commit(batch, state, write, checked[i], outcome.Committed))
 	}
 	for _, key := range t.Witnesses {
-		err = errors.Join(err, keepWitness(batch, key, t.Attempt, outcome.Committed))
+		err = errors.Join(err, m.keepWitness(batch, state, key, t.Attempt, outcome.Committed))
 	}
 	if err != nil {
 		return nil, err
 	}
-	return keepDecision(batch, t, decision, outcome, all.Last)
+	return m.keepDecision(batch, state, t, decision, outcome, all.Last)
 }
 
 // obstacle returns why a part can't be checked, or nil.
@@ -185,7 +185,7 @@ func (m *Machine) resolve(batch *pebble.Batch, state *clusterpb.RangeState, cmd 
 		if cmd.Time != 0 {
 			found, err := records.Get(batch, stored, lock)
 			if found && lock.Witness {
-				err = errors.Join(err, keepWitness(batch, key, lock.Attempt, cmd))
+				err = errors.Join(err, m.keepWitness(batch, state, key, lock.Attempt, cmd))
 			}
 			if !found || err != nil {
 				return cmp.Or(err, fmt.Errorf("the lock %x is missing", stored))

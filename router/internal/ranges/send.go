@@ -65,7 +65,8 @@ func (c *Client) Resend(ctx context.Context, rangeID uint64, req *clusterpb.Call
 }
 
 func (c *Client) send(ctx context.Context, rt *route, req *clusterpb.CallRequest) (*clusterpb.CallResponse, error) {
-	if req.InDoubt = false; req.GetCommand() != nil {
+	// Resolving locks is safe to repeat, so the range need keep no outcome of it.
+	if req.InDoubt = false; req.GetCommand() != nil && req.GetCommand().GetResolve() == nil {
 		identify(req.GetCommand(), rt.knownIndex())
 	}
 	return c.deliver(ctx, rt, req, true)

@@ -22,8 +22,10 @@ const (
 )
 
 type ReadCatalogRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	WithKeys      bool                   `protobuf:"varint,1,opt,name=with_keys,json=withKeys,proto3" json:"with_keys,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	WithKeys bool                   `protobuf:"varint,1,opt,name=with_keys,json=withKeys,proto3" json:"with_keys,omitempty"`
+	// If the catalog is still at this revision, the response has no accounts or tables.
+	KnownRevision uint64 `protobuf:"varint,2,opt,name=known_revision,json=knownRevision,proto3" json:"known_revision,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -65,12 +67,22 @@ func (x *ReadCatalogRequest) GetWithKeys() bool {
 	return false
 }
 
+func (x *ReadCatalogRequest) GetKnownRevision() uint64 {
+	if x != nil {
+		return x.KnownRevision
+	}
+	return 0
+}
+
 // ReadCatalogResponse is from one revision, and leaves out what is being deleted.
 type ReadCatalogResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Version       uint32                 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
-	Accounts      []*Account             `protobuf:"bytes,2,rep,name=accounts,proto3" json:"accounts,omitempty"`
-	Tables        []*Table               `protobuf:"bytes,3,rep,name=tables,proto3" json:"tables,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Version  uint32                 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
+	Accounts []*Account             `protobuf:"bytes,2,rep,name=accounts,proto3" json:"accounts,omitempty"`
+	Tables   []*Table               `protobuf:"bytes,3,rep,name=tables,proto3" json:"tables,omitempty"`
+	Revision uint64                 `protobuf:"varint,4,opt,name=revision,proto3" json:"revision,omitempty"`
+	// Any table that is made later has at least this id.
+	NextId        uint64 `protobuf:"varint,5,opt,name=next_id,json=nextId,proto3" json:"next_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -124,6 +136,20 @@ func (x *ReadCatalogResponse) GetTables() []*Table {
 		return x.Tables
 	}
 	return nil
+}
+
+func (x *ReadCatalogResponse) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *ReadCatalogResponse) GetNextId() uint64 {
+	if x != nil {
+		return x.NextId
+	}
+	return 0
 }
 
 type HoldRequest struct {
@@ -1177,13 +1203,16 @@ var File_clusterpb_backup_proto protoreflect.FileDescriptor
 
 const file_clusterpb_backup_proto_rawDesc = "" +
 	"\n" +
-	"\x16clusterpb/backup.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/catalog.proto\x1a\x17clusterpb/command.proto\x1a\x15clusterpb/range.proto\"1\n" +
+	"\x16clusterpb/backup.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/catalog.proto\x1a\x17clusterpb/command.proto\x1a\x15clusterpb/range.proto\"X\n" +
 	"\x12ReadCatalogRequest\x12\x1b\n" +
-	"\twith_keys\x18\x01 \x01(\bR\bwithKeys\"\x9b\x01\n" +
+	"\twith_keys\x18\x01 \x01(\bR\bwithKeys\x12%\n" +
+	"\x0eknown_revision\x18\x02 \x01(\x04R\rknownRevision\"\xd0\x01\n" +
 	"\x13ReadCatalogResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x127\n" +
 	"\baccounts\x18\x02 \x03(\v2\x1b.trestle.cluster.v1.AccountR\baccounts\x121\n" +
-	"\x06tables\x18\x03 \x03(\v2\x19.trestle.cluster.v1.TableR\x06tables\"?\n" +
+	"\x06tables\x18\x03 \x03(\v2\x19.trestle.cluster.v1.TableR\x06tables\x12\x1a\n" +
+	"\brevision\x18\x04 \x01(\x04R\brevision\x12\x17\n" +
+	"\anext_id\x18\x05 \x01(\x04R\x06nextId\"?\n" +
 	"\vHoldRequest\x120\n" +
 	"\x04hold\x18\x01 \x01(\v2\x1c.trestle.cluster.v1.HoldPastR\x04hold\"&\n" +
 	"\fHoldResponse\x12\x16\n" +

@@ -25,6 +25,7 @@ const (
 	gossipPurpose    = "gossip key v1"
 	authorityPurpose = "certificate authority v1"
 	consolePurpose   = "console token v1"
+	backupPurpose    = "backup index v1"
 )
 
 var errEmpty = errors.New("the cluster secret is empty")
@@ -38,7 +39,7 @@ type Ring struct {
 
 // item holds what is derived from one secret.
 type item struct {
-	gossipKey, authoritySeed, consoleKey [keyBytes]byte
+	gossipKey, authoritySeed, consoleKey, backupKey [keyBytes]byte
 }
 
 // Parse reads secrets that are separated by newlines or commas. Space around each is ignored.
@@ -56,6 +57,7 @@ func Parse(text string) (Ring, error) {
 		}
 		items = append(items, item{
 			gossipKey: derive(field, gossipPurpose), authoritySeed: derive(field, authorityPurpose), consoleKey: derive(field, consolePurpose),
+			backupKey: derive(field, backupPurpose),
 		})
 	}
 	if len(items) == 0 {
@@ -93,6 +95,15 @@ func (r Ring) ConsoleKeys() [][]byte {
 	var keys [][]byte
 	for _, it := range r.list() {
 		keys = append(keys, it.consoleKey[:])
+	}
+	return keys
+}
+
+// BackupKeys returns the AES-256 key of encrypted backups' indexes for each secret, in order.
+func (r Ring) BackupKeys() [][]byte {
+	var keys [][]byte
+	for _, it := range r.list() {
+		keys = append(keys, it.backupKey[:])
 	}
 	return keys
 }

@@ -42,10 +42,16 @@ func (b *Backups) ReadCatalog(ctx context.Context, req *clusterpb.ReadCatalogReq
 	if err := b.Admin.Router.Sync(ctx); err != nil {
 		return nil, repeatable(err)
 	}
+	if current := b.Admin.Router.Catalog(); req.KnownRevision != 0 && req.KnownRevision == current.Revision() {
+		return &clusterpb.ReadCatalogResponse{Version: current.Version(), Revision: req.KnownRevision}, nil
+	}
 	whole := b.Admin.Router.Catalog().Whole()
 	var catalog registry.Registry
 	catalog.Update(whole)
-	resp := &clusterpb.ReadCatalogResponse{Version: catalog.Version(), Tables: slices.DeleteFunc(catalog.AllTables(), (*clusterpb.Table).GetDeleting)}
+	resp := &clusterpb.ReadCatalogResponse{
+		Version: catalog.Version(), Revision: whole.Revision, NextId: catalog.Settings().GetNextId(),
+		Tables: slices.DeleteFunc(catalog.AllTables(), (*clusterpb.Table).GetDeleting),
+	}
 	for _, account := range slices.DeleteFunc(catalog.Accounts("", len(whole.Changes)), (*clusterpb.Account).GetDeleting) {
 		if !req.WithKeys {
 			account = proto.CloneOf(account)

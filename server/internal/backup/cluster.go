@@ -22,11 +22,22 @@ const (
 	leastTries = 5
 )
 
+var errUpgraded = errors.New("the cluster has been upgraded beyond this release of Trestle: take the backup with a newer one")
+
+// notKept says that the cluster has let go of a hold or a pin.
+type notKept string
+
+func (e notKept) Error() string { return string(e) }
+
+func isNotKept(err error) bool { return errors.As(err, new(notKept)) }
+
 // Cluster makes calls through one node until that fails, and then through the next.
 type Cluster struct {
 	ID string
 	// Nodes are connections to cluster ports.
 	Nodes []*grpc.ClientConn
+	// IndexKeys are from the cluster secrets. The first encrypts the index of an encrypted backup, and any decrypts one.
+	IndexKeys [][]byte
 
 	current atomic.Int64
 	// version is the cluster's, as readCatalog last found it.
@@ -47,6 +58,8 @@ func (c *Cluster) try(ctx context.Context, call func(context.Context, clusterpb.
 		switch failure.Code() {
 		// FailedPrecondition is from a node of another cluster, or of none.
 		case codes.Unavailable, codes.Canceled, codes.DeadlineExceeded, codes.FailedPrecondition:
+		case codes.OutOfRange:
+			return notKept(failure.Message())
 		default:
 			return errors.New(failure.Message())
 		}

@@ -65,7 +65,7 @@ func TestARestoreBringsBackEverythingInAClusterOfAnotherShape(t *testing.T) {
 	}
 	got := catalog(t, to.operator())
 	want.Accounts[1].Keys = got.Accounts[1].Keys // The client has just shown that these are its own.
-	if diff := cmp.Diff(want, got, protocmp.Transform(),
+	if diff := cmp.Diff(want, got, protocmp.Transform(), protocmp.IgnoreFields(want, "revision", "next_id"),
 		protocmp.IgnoreFields(&clusterpb.TableLayout{}, "id", "seed"), protocmp.IgnoreFields(&clusterpb.Table{}, "origin")); diff != "" {
 		t.Errorf("the catalog differs (-want +got):\n%s", diff)
 	}
@@ -75,7 +75,8 @@ func TestARestoreBringsBackEverythingInAClusterOfAnotherShape(t *testing.T) {
 	_, err = to.Table("Dense").Replace(t.Context(), client.Entity{PartitionKey: "0", RowKey: old.RowKey}, old.ETag)
 	must.OK(t, err)
 	changed := digest(t, to.Client, "Dense")
-	to.wantRefusal("never overwrites", "restore", dir, "--identity", identity)
+	stdout, stderr = to.run("restore", dir, "--identity", identity)
+	must.Contain(t, stdout+stderr, "No table was changed: 3 tables had already been restored", "Table Dense of account testaccount was restored before")
 	to.wantRefusal("never overwrites", "restore", dir, "--table=Sparse", "--as=dense")
 	to.run("restore", dir, "--account=testaccount", "--table=Dense", "--as=DenseOfMonday")
 	wantSame(t, changed, to.Client, "Dense")
@@ -146,7 +147,15 @@ func TestBadInputChangesNothing(t *testing.T) {
 		"endpoint must be":                 {"backup", "s3://bucket", "--s3-endpoint=127.0.0.1"},
 		"is a directory":                   {"backup", t.TempDir(), "--s3-endpoint=http://127.0.0.1"},
 		"takes a public key":               {"backup", t.TempDir(), "--encrypt-keys-to="},
-		"one that did not finish":          {"restore", parent},
+		"one that did not finish":          {"restore", t.TempDir()},
+		"backups need a place":             {"backup", filepath.Dir(must.WriteFile(t, filepath.Join(t.TempDir(), "notes.txt"), ""))},
+		"--encrypt-to takes a public":      {"backup", t.TempDir(), "--encrypt-to=age1"},
+		"--every needs --follow":           {"backup", t.TempDir(), "--every=1h"},
+		"say which backups to keep":        {"backup", "prune", parent},
+		"--keep must be at least 1":        {"backup", "prune", parent, "--keep=0"},
+		"has no backups":                   {"backup", "prune", t.TempDir(), "--keep=1"},
+		`has no backup "a1"`:               {"restore", parent, "--id=a1"},
+		`only "trestle backup --follow"`:   {"restore", parent, "--as-of=9999-01-01T00:00:00Z"},
 		"Orders of account testaccount al": {"restore", dir},
 		`has no table "Other"`:             {"restore", dir, "--table=Other"},
 		`has no account "other"`:           {"restore", dir, "--account=other"},

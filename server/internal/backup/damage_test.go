@@ -84,7 +84,7 @@ func verify(ctx context.Context, store Store) error {
 	if err != nil {
 		return err
 	}
-	return b.Verify(ctx, nil, new(Progress))
+	return b.Verify(ctx, new(Progress))
 }
 
 func TestDamageToAnyByteIsFound(t *testing.T) {

@@ -2,7 +2,6 @@ package backup
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"trestle/proto/clusterpb"
@@ -16,36 +15,23 @@ func expires(table *clusterpb.Table) bool {
 
 // countExpired returns how many of each target's entities have expired at a time, by the table's id in the backup.
 // It reads their parts again: the time isn't known while they are written, and an earlier run may have written them.
-func (b *Backup) countExpired(ctx context.Context, targets map[uint64]*target, at time.Time) (map[uint64]int64, error) {
-	expiring := func(id uint64) bool { return targets[id] != nil && expires(targets[id].record) }
-	parts := slices.DeleteFunc(slices.Clone(b.parts()), func(part Part) bool {
-		for id := range part.Entities {
-			if expiring(id) {
-				return false
-			}
-		}
-		return true
-	})
+func (r *restoring) countExpired(ctx context.Context, at time.Time) (map[uint64]int64, error) {
 	expired, now := make(map[uint64]int64), entity.TicksOf(at)
-	err := b.eachPart(ctx, parts, func(i int, runs []run) error {
-		for _, r := range runs {
-			if !expiring(r.tableID) {
-				continue
-			}
-			table := targets[r.tableID].record
-			err := entity.EachRow(r.rows, func(row entity.Row) error {
+	return expired, r.entities.eachPiece(ctx, func(id uint64, _ int) bool { return expires(r.targets[id].record) }, func(p piece) error {
+		for _, next := range p.runs {
+			table := r.targets[next.tableID].record
+			err := entity.EachRow(next.rows, func(row entity.Row) error {
 				if row.Rules = entity.RulesOf(table.Layout); row.ExpiresAt(table.Settings.Expiry) <= now {
-					expired[r.tableID]++
+					expired[next.tableID]++
 				}
 				return nil
 			})
 			if err != nil {
-				return damaged("%s: %v", parts[i].Name, err)
+				return damaged("%s: %v", p.name, err)
 			}
 		}
 		return nil
 	})
-	return expired, err
 }
 
 func (r *restoring) noticeExpiry(t *target, expired int64) {

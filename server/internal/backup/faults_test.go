@@ -176,8 +176,8 @@ func TestNoBatchIsHalfInABackupThroughWritesSplitsAndALeadersDeath(t *testing.T)
 	if tables := to.tables(); !slices.Equal(tables, []string{"Busy", "Still"}) {
 		t.Errorf("the backup has the tables %q", tables)
 	}
-	if files, _ := os.ReadDir(dir); len(files) != len(partsOf(t, dir))+1 {
-		t.Errorf("the backup has %d files, but only %d parts", len(files), len(partsOf(t, dir)))
+	if files, _ := os.ReadDir(dir); len(files) != 2*len(partsOf(t, dir))+1 {
+		t.Errorf("the backup has %d files, but only %d parts and their indexes", len(files), len(partsOf(t, dir)))
 	}
 	wantSame(t, still, to.Client, "Still")
 	to.wantCount("Busy", largeRows+2*len(partitions))
@@ -236,6 +236,9 @@ type beforeFirstFile struct {
 }
 
 func (b beforeFirstFile) Put(ctx context.Context, name string, content []byte) error {
+	if len(content) == 0 { // That is the marker, which comes before the catalog is read.
+		return b.Store.Put(ctx, name, content)
+	}
 	return errors.Join(b.once(), b.Store.Put(ctx, name, content))
 }
 

@@ -1,47 +1,67 @@
 package backup
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 
 	"filippo.io/age"
+
+	"trestle/proto/clusterpb"
 )
 
 // accountKeys holds keys by the name of their account.
 type accountKeys map[string][][]byte
 
-func (k accountKeys) encrypt(recipients []age.Recipient) ([]byte, error) {
-	var encrypted bytes.Buffer
-	writer, err := age.Encrypt(&encrypted, recipients...)
-	if err != nil {
-		return nil, fmt.Errorf("encrypt the account keys: %w", err)
+// splitKeys takes the keys from accounts. It returns them encrypted, if there are recipients.
+func splitKeys(records []*clusterpb.Account, recipients []age.Recipient) (accounts []Account, encrypted []byte, err error) {
+	secret := make(accountKeys)
+	for _, account := range records {
+		secret[account.Name], account.Keys = account.Keys, nil
+		accounts = append(accounts, Account{Name: account.Name, Record: Record[clusterpb.Account]{account}})
 	}
-	err = errors.Join(json.NewEncoder(writer).Encode(k), writer.Close())
-	return encrypted.Bytes(), err
+	if len(recipients) == 0 {
+		return accounts, nil, nil
+	}
+	text, err := json.Marshal(secret)
+	if err == nil {
+		encrypted, err = encrypt(text, recipients)
+	}
+	return accounts, encrypted, err
 }
 
-func (b *Backup) decryptKeys(ctx context.Context, identities []age.Identity) (keys accountKeys, err error) {
-	if b.Keys == nil {
+// HasKeys reports whether the backup has the account keys.
+func (b *Backup) HasKeys() bool {
+	if b.replay != nil && !b.IsLocked() {
+		return b.replay.keys != nil
+	}
+	return b.Keys != nil || b.IsLocked()
+}
+
+func (b *Backup) decryptKeys(ctx context.Context) (keys accountKeys, err error) {
+	var encrypted []byte
+	switch {
+	case !b.HasKeys():
 		return nil, errors.New("the backup has no account keys, so there is nothing for an identity to decrypt")
+	case b.replay != nil:
+		encrypted = b.replay.keys
+	default:
+		if encrypted, err = b.read(ctx, *b.Keys); err != nil {
+			return nil, err
+		}
 	}
-	encrypted, err := b.read(ctx, *b.Keys)
-	if err != nil {
-		return nil, err
-	}
-	reader, err := age.Decrypt(bytes.NewReader(encrypted), identities...)
+	text, err := decrypt(encrypted, b.identities)
 	if err != nil {
 		return nil, fmt.Errorf("decrypt the account keys: %w", err)
 	}
 	// A decoder's error could quote a key.
-	if text, err := io.ReadAll(reader); err != nil || json.Unmarshal(text, &keys) != nil {
-		return nil, damaged("%s does not hold keys", b.Keys.Name)
+	if json.Unmarshal(text, &keys) != nil {
+		return nil, damaged("its file of keys does not hold keys")
 	}
 	for _, account := range b.Accounts {
-		if len(keys[account.Name]) == 0 {
+		// A journal may lack those of an account that was deleted at about the time.
+		if len(keys[account.Name]) == 0 && b.replay == nil {
 			return nil, damaged("%s has no keys for account %s", b.Keys.Name, account.Name)
 		}
 	}

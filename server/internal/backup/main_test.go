@@ -59,7 +59,7 @@ func (s *site) wantRefusal(want string, args ...string) {
 func (s *site) operator() *backup.Cluster {
 	secrets, err := secret.Parse(s.Secret)
 	must.OK(s.t, err)
-	c := new(backup.Cluster)
+	c := &backup.Cluster{IndexKeys: secrets.BackupKeys()}
 	for _, address := range s.Addresses() {
 		conn, err := server.Dial(secrets, address)
 		must.OK(s.t, err)

@@ -4,13 +4,13 @@ package backup
 
 import (
 	"bytes"
-	"context"
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"regexp"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -20,7 +20,9 @@ import (
 )
 
 const (
-	format       = 1
+	// Format 2 adds chains, journals and encryption. A backup that needs none of them keeps to format 1.
+	format       = 2
+	firstFormat  = 1
 	manifestName = "manifest.json"
 	// A manifest takes some 300 bytes for each part, and so this allows for several terabytes.
 	maxManifestBytes = 256 << 20
@@ -28,6 +30,8 @@ const (
 
 // ErrDamaged is in the chain of every error about a backup that is not as it was written.
 var ErrDamaged = errors.New("the backup is damaged")
+
+var errTooNew = errors.New("the backup is from a newer release of Trestle, and needs one to be read")
 
 func damaged(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrDamaged, fmt.Sprintf(format, args...))
@@ -42,7 +46,18 @@ type Manifest struct {
 	Started        time.Time `json:"started"`
 	Finished       time.Time `json:"finished"`
 	// Moment is the time at which the backup has every table. A cluster of version 3 gives none.
-	Moment   time.Time `json:"moment,omitzero"`
+	Moment time.Time `json:"moment,omitzero"`
+	// Parent is nil for a full backup. The parts of any other have only what differs from its parent.
+	Parent *Parent `json:"parent,omitempty"`
+	// Covers is nil, and there is no index, if there is no Moment or the format is 1.
+	Covers *Coverage `json:"covers,omitempty"`
+	Index  []File    `json:"index,omitempty"`
+	// EncryptedTo is a fingerprint of the recipients. An encrypted backup's manifest.json has Contents, which is the whole
+	// manifest, and Files, which is the others that it names, in place of all the fields after them.
+	EncryptedTo string `json:"encrypted_to,omitempty"`
+	Contents    *File  `json:"contents,omitempty"`
+	Files       []File `json:"files,omitempty"`
+
 	Accounts []Account `json:"accounts"`
 	Tables   []Table   `json:"tables"`
 	LeftOut  []LeftOut `json:"left_out,omitempty"`
@@ -50,6 +65,46 @@ type Manifest struct {
 	Keys *File `json:"keys,omitempty"`
 	// Ranges are in order, and cover each key exactly once.
 	Ranges []Range `json:"ranges"`
+}
+
+// Parent names the backup that another goes on from.
+type Parent struct {
+	ID string `json:"id"`
+	// Folder is beside the child's. It is empty for the folder that the child's is in.
+	Folder string `json:"folder"`
+}
+
+// ParentID is empty for a full backup.
+func (m *Manifest) ParentID() string { return cmp.Or(m.Parent, new(Parent)).ID }
+
+// Time is the Moment, or else the start.
+func (m *Manifest) Time() time.Time {
+	if m.Moment.IsZero() {
+		return m.Started
+	}
+	return m.Moment
+}
+
+// Coverage says which tables a journal can bring up to date from a backup: those that the backup has, and those that are newer.
+type Coverage struct {
+	// Since is before the catalog was read, and so before any change to a newer table. A journal must have begun by then.
+	Since time.Time `json:"since"`
+	// Tables are sorted ids. NextID and all above it are newer tables'.
+	Tables []uint64 `json:"tables"`
+	NextID uint64   `json:"next_id"`
+}
+
+func (c *Coverage) has(id uint64) bool {
+	_, listed := slices.BinarySearch(c.Tables, id)
+	return listed || id >= c.NextID
+}
+
+// public returns the fields that are no secret, but for the lists of files.
+func (m *Manifest) public() Manifest {
+	return Manifest{
+		Format: m.Format, ID: m.ID, Cluster: m.Cluster, ClusterVersion: m.ClusterVersion, Started: m.Started, Finished: m.Finished,
+		Moment: m.Moment, Parent: m.Parent, Covers: m.Covers, EncryptedTo: m.EncryptedTo,
+	}
 }
 
 // Account is an account without its keys.
@@ -65,6 +120,10 @@ type Table struct {
 	ID       uint64                  `json:"id"`
 	Entities int64                   `json:"entities"`
 	Record   Record[clusterpb.Table] `json:"record"`
+}
+
+func tableOf(record *clusterpb.Table, entities int64) Table {
+	return Table{Account: record.Account, Name: record.Name, ID: record.Layout.Id, Entities: entities, Record: Record[clusterpb.Table]{record}}
 }
 
 // LeftOut is a table that the cluster had at some time during the backup, and that the backup lacks.
@@ -113,8 +172,17 @@ type Range struct {
 // Part is a file of entities.
 type Part struct {
 	File
-	// Entities counts them by table id. A table that was deleted during the backup may be among these.
+	// Entities counts them, and the deletes, by table id. A table that was deleted during the backup may be among these.
 	Entities map[uint64]int64 `json:"entities"`
+}
+
+func (p Part) hasAny(wanted func(id uint64) bool) bool {
+	for id := range p.Entities {
+		if wanted(id) {
+			return true
+		}
+	}
+	return false
 }
 
 // File is what a file must be.
@@ -136,14 +204,23 @@ func (m *Manifest) parts() (parts []Part) {
 	return parts
 }
 
-func (m *Manifest) files() (files []File) {
-	if m.Keys != nil {
-		files = append(files, *m.Keys)
-	}
-	for _, part := range m.parts() {
-		files = append(files, part.File)
+func (m *Manifest) partFiles(wanted func(part Part, number int) bool) (files []File) {
+	for number, part := range m.parts() {
+		if wanted(part, number) {
+			files = append(files, part.File)
+		}
 	}
 	return files
+}
+
+// files returns those that a restore needs, which the index is not.
+func (m *Manifest) files() (files []File) {
+	for _, file := range []*File{m.Contents, m.Keys} {
+		if file != nil {
+			files = append(files, *file)
+		}
+	}
+	return slices.Concat(files, m.Files, m.partFiles(func(Part, int) bool { return true }))
 }
 
 func (m *Manifest) entitiesByTable() map[uint64]int64 {
@@ -161,16 +238,43 @@ func (m *Manifest) Totals() (entities, bytes int64) {
 	for _, table := range m.Tables {
 		entities += table.Entities
 	}
-	for _, file := range m.files() {
+	for _, file := range append(m.files(), m.Index...) {
 		bytes += file.Bytes
 	}
 	return entities, bytes
+}
+
+// Changes returns how many entities an incremental backup stores or deletes.
+func (m *Manifest) Changes() (changes int64) {
+	if m.Parent != nil {
+		for _, count := range m.entitiesByTable() {
+			changes += count
+		}
+	}
+	return changes
 }
 
 var fileName = regexp.MustCompile(`^[0-9a-z][-.0-9a-z]*$`)
 
 // check runs before a manifest is written, and after it is read.
 func (m *Manifest) check() error {
+	named := make(map[string]bool)
+	for _, file := range append(m.files(), m.Index...) {
+		limit := int64(maxFileBytes)
+		if m.Contents != nil && file == *m.Contents {
+			limit = 2 * maxManifestBytes
+		}
+		if !fileName.MatchString(file.Name) || named[file.Name] || file.Bytes > limit {
+			return damaged("its manifest cannot have the file %.80q", file.Name)
+		}
+		named[file.Name] = true
+	}
+	if m.Parent != nil && m.Parent.Folder != "" && !ownFolder.MatchString(m.Parent.Folder) {
+		return damaged("its parent cannot be in the folder %.80q", m.Parent.Folder)
+	}
+	if m.Contents != nil {
+		return nil
+	}
 	next := keys.AllEntities().Start
 	for _, r := range m.Ranges {
 		if !bytes.Equal(r.Start, next) || bytes.Compare(r.Start, r.End) >= 0 {
@@ -181,92 +285,30 @@ func (m *Manifest) check() error {
 	if !bytes.Equal(next, keys.AllEntities().End) {
 		return damaged("its ranges end early, at key %x", next)
 	}
-	named := make(map[string]bool)
-	for _, file := range m.files() {
-		if !fileName.MatchString(file.Name) || named[file.Name] || file.Bytes > maxFileBytes {
-			return damaged("its manifest cannot have the file %.80q", file.Name)
-		}
-		named[file.Name] = true
-	}
-	accounts := make(map[string]bool)
-	for _, account := range m.Accounts {
-		if accounts[account.Name] || account.Record.Value == nil || account.Record.Value.Name != account.Name {
-			return damaged("the record of account %.80q is wrong", account.Name)
-		}
-		accounts[account.Name] = true
-	}
-	counts, listed := m.entitiesByTable(), make(map[uint64]bool)
+	counts := m.entitiesByTable()
 	for _, table := range m.Tables {
-		record := table.Record.Value
-		if layout := keys.TableOf(record.GetLayout()); !layout.Valid() || layout.ID != table.ID || listed[table.ID] ||
-			record.Account != table.Account || record.Name != table.Name || !accounts[table.Account] {
-			return damaged("the record of table %.80q is wrong", table.Name)
-		}
-		if listed[table.ID] = true; counts[table.ID] != table.Entities {
+		if m.Parent == nil && counts[table.ID] != table.Entities {
 			return damaged("table %.80q should have %d entities, but its parts have %d", table.Name, table.Entities, counts[table.ID])
 		}
 	}
+	return checkRecords(m.Accounts, m.Tables)
+}
+
+func checkRecords(accounts []Account, tables []Table) error {
+	hasAccount, listed := make(map[string]bool), make(map[uint64]bool)
+	for _, account := range accounts {
+		if hasAccount[account.Name] || account.Record.Value == nil || account.Record.Value.Name != account.Name {
+			return damaged("the record of account %.80q is wrong", account.Name)
+		}
+		hasAccount[account.Name] = true
+	}
+	for _, table := range tables {
+		record := table.Record.Value
+		if layout := keys.TableOf(record.GetLayout()); !layout.Valid() || layout.ID != table.ID || listed[table.ID] ||
+			record.Account != table.Account || record.Name != table.Name || !hasAccount[table.Account] {
+			return damaged("the record of table %.80q is wrong", table.Name)
+		}
+		listed[table.ID] = true
+	}
 	return nil
-}
-
-const sealEnd = "}\n"
-
-// seal wraps lines of JSON in two more, the first with their checksum. One file, unlike two, is replaced as a whole.
-func seal(body []byte) []byte {
-	return fmt.Appendf(nil, "{\"sha256\": \"%x\", \"backup\":\n%s%s", sha256.Sum256(body), body, sealEnd)
-}
-
-func (m *Manifest) write(ctx context.Context, store Store) error {
-	body, err := json.MarshalIndent(m, "", " ")
-	if err != nil {
-		return err
-	}
-	sealed := seal(append(body, '\n'))
-	if len(sealed) > maxManifestBytes {
-		return fmt.Errorf("the manifest would take %d bytes; the limit is %d", len(sealed), maxManifestBytes)
-	}
-	return store.Put(ctx, manifestName, sealed)
-}
-
-// Backup is a finished backup, whose manifest has been checked but whose other files have not.
-type Backup struct {
-	Manifest
-	store Store
-}
-
-// Open reads a backup's manifest.
-func Open(ctx context.Context, store Store) (*Backup, error) {
-	sealed, err := store.Get(ctx, manifestName, maxManifestBytes)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%s has no %s, so it is not a backup, or is one that did not finish", store, manifestName)
-	} else if err != nil {
-		return nil, err
-	}
-	_, body, _ := bytes.Cut(sealed, []byte("\n"))
-	if body = bytes.TrimSuffix(body, []byte(sealEnd)); !bytes.Equal(seal(body), sealed) {
-		return nil, damaged("%s does not match its checksum", manifestName)
-	}
-	b := &Backup{store: store}
-	switch err := json.Unmarshal(body, &b.Manifest); {
-	case b.Format > format || b.ClusterVersion > clusterpb.LatestVersion:
-		return nil, errors.New("the backup is from a newer release of Trestle, and needs one to be read")
-	case err != nil || b.Format != format:
-		return nil, damaged("%s is not a manifest", manifestName)
-	}
-	return b, b.check()
-}
-
-// read returns a file only if it is just as it was written.
-func (b *Backup) read(ctx context.Context, file File) ([]byte, error) {
-	content, err := b.store.Get(ctx, file.Name, file.Bytes+1)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return nil, damaged("%s is missing", file.Name)
-	case err != nil:
-		return nil, err
-	case describe(file.Name, content) != file:
-		return nil, damaged("%s does not match its checksum", file.Name)
-	default:
-		return content, nil
-	}
 }

@@ -4,10 +4,12 @@ import (
 	"context"
 	"encoding/binary"
 	"maps"
+	"slices"
 	"sync"
 
 	"github.com/klauspost/compress/zstd"
-	"golang.org/x/sync/errgroup"
+
+	"trestle/proto/keys"
 )
 
 const (
@@ -15,6 +17,8 @@ const (
 	defaultPartBytes = 8 << 20
 	// No file but the manifest may be larger than this, compressed or not.
 	maxFileBytes = 64 << 20
+	// A run ends once it has this much, since a restore sends each in one call.
+	runBytes = 512 << 10
 )
 
 // Neither can fail with these options.
@@ -36,6 +40,27 @@ type run struct {
 	tableID  uint64
 	entities int64
 	rows     []byte
+}
+
+// runList gathers entities into runs.
+type runList struct {
+	runs  []run
+	bytes int
+}
+
+func (l *runList) add(key, value []byte) {
+	if last, id := len(l.runs)-1, keys.TableID(key); last < 0 || l.runs[last].tableID != id || len(l.runs[last].rows) >= runBytes {
+		l.runs = append(l.runs, run{tableID: id})
+	}
+	r := &l.runs[len(l.runs)-1]
+	r.rows, r.entities, l.bytes = appendPair(r.rows, key[keys.PrefixSize:], value), r.entities+1, l.bytes+len(key)+len(value)
+}
+
+// take empties the list.
+func (l *runList) take() []run {
+	runs := l.runs
+	*l = runList{}
+	return runs
 }
 
 func appendRun(part []byte, r run) []byte {
@@ -61,13 +86,13 @@ func cutRun(part []byte) (r run, rest []byte, ok bool) {
 }
 
 func (b *Backup) readPart(ctx context.Context, part Part) (runs []run, err error) {
-	compressed, err := b.read(ctx, part.File)
+	content, err := b.read(ctx, part.File)
 	if err != nil {
 		return nil, err
 	}
-	rest, err := decompressor().DecodeAll(compressed, nil)
+	rest, err := unpack(part.Name, content, b.identities)
 	if err != nil {
-		return nil, damaged("%s: %v", part.Name, err)
+		return nil, err
 	}
 	counts := make(map[uint64]int64)
 	for len(rest) > 0 {
@@ -84,34 +109,23 @@ func (b *Backup) readPart(ctx context.Context, part Part) (runs []run, err error
 	return runs, nil
 }
 
-// eachPart visits parts in order, and reads the next meanwhile.
-func (b *Backup) eachPart(ctx context.Context, parts []Part, visit func(i int, runs []run) error) error {
-	group, ctx := errgroup.WithContext(ctx)
-	ready := make(chan []run)
-	group.Go(func() error {
-		defer close(ready)
-		for _, part := range parts {
-			runs, err := b.readPart(ctx, part)
-			if err != nil {
-				return err
+// eachPart visits, in order, the runs of each table and part that are needed.
+func (b *Backup) eachPart(ctx context.Context, needs func(id uint64, number int) bool, visit func(piece) error) error {
+	var parts []Part
+	var pieces []piece
+	number := 0
+	for _, r := range b.Ranges {
+		for _, part := range r.Parts {
+			if part.hasAny(func(id uint64) bool { return needs(id, number) }) {
+				parts = append(parts, part)
+				pieces = append(pieces, piece{name: part.Name, number: number, done: number + 1, span: keys.Span{Start: r.Start, End: r.End}})
 			}
-			select {
-			case ready <- runs:
-			case <-ctx.Done():
-				return ctx.Err()
-			}
+			number++
 		}
-		return nil
+	}
+	return inOrder(ctx, parts, b.readPart, func(i int, runs []run) error {
+		p := pieces[i]
+		p.runs = slices.DeleteFunc(runs, func(r run) bool { return !needs(r.tableID, p.number) })
+		return visit(p)
 	})
-	group.Go(func() error {
-		i := 0
-		for runs := range ready {
-			if err := visit(i, runs); err != nil {
-				return err
-			}
-			i++
-		}
-		return nil
-	})
-	return group.Wait()
 }

@@ -2,6 +2,7 @@ package backup
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -60,7 +61,7 @@ func (b *Backup) pick(s Selection) ([]Account, []Table, error) {
 
 // target is a table to restore.
 type target struct {
-	saved Table
+	saved *Table
 	// record is what the table should be, and once its restore has started, what the catalog has.
 	record *clusterpb.Table
 }
@@ -68,9 +69,6 @@ type target struct {
 func (t *target) name() *clusterpb.TableName {
 	return &clusterpb.TableName{Account: t.record.Account, Name: t.record.Name}
 }
-
-// needs reports whether the part with a number has entities that the table may lack.
-func (t *target) needs(number int) bool { return number >= int(t.record.Restoring.GetPartsDone()) }
 
 // plan is what a restore has to do in a cluster as it is now.
 type plan struct {
@@ -105,9 +103,14 @@ func (b *Backup) plan(o RestoreOptions, catalog *clusterpb.ReadCatalogResponse) 
 	for _, table := range catalog.Tables {
 		existing[fullName(table)] = table
 	}
-	for _, table := range tables {
+	picked := idsOf(tables)
+	for i := range b.Tables {
+		table := &b.Tables[i]
+		if !picked[table.ID] {
+			continue
+		}
 		record := proto.CloneOf(table.Record.Value)
-		record.Name, record.Origin = cmp.Or(o.As, record.Name), &clusterpb.Origin{Backup: b.ID, TableId: table.ID}
+		record.Name, record.Origin = cmp.Or(o.As, record.Name), &clusterpb.Origin{Backup: b.Name(), TableId: table.ID}
 		if (o.NoExpiry || o.As != "") && expires(record) {
 			record.Settings.Expiry = nil
 		}
@@ -126,10 +129,6 @@ func (b *Backup) plan(o RestoreOptions, catalog *clusterpb.ReadCatalogResponse) 
 			p.targets[table.ID] = &target{table, found}
 		}
 	}
-	// Success would suggest that these tables are again as the backup has them.
-	if len(p.finished) > 0 && len(p.targets) == 0 && p.missing == "" {
-		return nil, wouldOverwrite(p.finished[0])
-	}
 	return p, nil
 }
 
@@ -143,22 +142,20 @@ func wouldOverwrite(table *clusterpb.Table) error {
 	return fmt.Errorf("table %s of account %s %s, and a restore never overwrites: delete it first, or use --table with --as", table.Name, table.Account, state)
 }
 
-// parts returns the parts that are still needed, with their numbers.
-func (p *plan) parts(all []Part) (parts []Part, numbers []int) {
-	for number, part := range all {
-		if len(p.targetsOf(part, number)) > 0 {
-			parts, numbers = append(parts, part), append(numbers, number)
-		}
-	}
-	return parts, numbers
+// needs reports whether a table in the backup is being restored, and may lack entities of the piece with a number.
+func (p *plan) needs(id uint64, number int) bool {
+	t := p.targets[id]
+	return t != nil && number >= int(t.record.Restoring.GetPartsDone())
 }
 
-// targetsOf returns the tables that need a part.
-func (p *plan) targetsOf(part Part, number int) (targets []*target) {
-	for id := range part.Entities {
-		if t := p.targets[id]; t != nil && t.needs(number) {
-			targets = append(targets, t)
+// Begun returns the Names of the backups from which a selection's tables have been restored, or only those of unfinished restores.
+func (c *Cluster) Begun(ctx context.Context, s Selection, onlyUnfinished bool) (names []string, err error) {
+	catalog, err := c.readCatalog(ctx, false)
+	s.Table = cmp.Or(s.As, s.Table)
+	for _, table := range catalog.GetTables() {
+		if table.Origin != nil && s.has(table.Account, table.Name) && (table.Restoring != nil || !onlyUnfinished) {
+			names = append(names, table.Origin.Backup)
 		}
 	}
-	return targets
+	return names, err
 }

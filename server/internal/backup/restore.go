@@ -9,7 +9,6 @@ import (
 	"slices"
 	"time"
 
-	"filippo.io/age"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 	"google.golang.org/protobuf/proto"
@@ -28,9 +27,8 @@ const (
 // RestoreOptions describe a restore.
 type RestoreOptions struct {
 	Selection
-	// Identities decrypt the backup's account keys. If it has keys, making an account needs either these or NewKeys.
-	Identities []age.Identity
-	NewKeys    bool
+	// NewKeys does without the backup's account keys. If it has keys, making an account needs either this or an identity.
+	NewKeys bool
 	// NoExpiry restores tables without their expiry, and so with the entities that have expired since the backup.
 	NoExpiry bool
 	// MakeKey returns a new account key.
@@ -44,6 +42,8 @@ type Restored struct {
 	Entities int64 `json:"entities"`
 	// Expired is the entities that had expired by the time their tables could be read. Entities leaves them out.
 	Expired int64 `json:"expired"`
+	// AlreadyRestored is the tables that an earlier restore of the same backup had finished. The other numbers leave them out.
+	AlreadyRestored int `json:"already_restored"`
 	// LeftOut is the selected tables that the backup lacks.
 	LeftOut []LeftOut `json:"left_out,omitempty"`
 }
@@ -52,11 +52,15 @@ type restoring struct {
 	*plan
 	cluster  *Cluster
 	progress *Progress
+	entities *merged
 }
 
 // Restore changes nothing until it has checked the names, the keys and the files. It keeps its progress
 // in the cluster's catalog, so the same call from any machine goes on where an interrupted one stopped.
 func (b *Backup) Restore(ctx context.Context, cluster *Cluster, o RestoreOptions, progress *Progress) (done Restored, err error) {
+	if b.IsLocked() {
+		return done, errNeedsIdentity
+	}
 	catalog, err := cluster.readCatalog(ctx, false)
 	if err != nil {
 		return done, err
@@ -66,15 +70,19 @@ func (b *Backup) Restore(ctx context.Context, cluster *Cluster, o RestoreOptions
 		return done, err
 	}
 	var keys accountKeys
-	if len(o.Identities) > 0 {
-		keys, err = b.decryptKeys(ctx, o.Identities)
-	} else if b.Keys != nil && r.missing != "" && !o.NewKeys {
+	if len(b.identities) > 0 && !o.NewKeys {
+		keys, err = b.decryptKeys(ctx)
+	} else if b.HasKeys() && r.missing != "" && !o.NewKeys {
 		err = fmt.Errorf("the backup has the keys of account %s, encrypted: give --identity to restore them, or --new-keys to do without", r.missing)
 	}
 	if err != nil {
 		return done, err
 	}
-	if err := b.checkFiles(ctx, r.filesToCheck(b, o.Selection)); err != nil {
+	if r.entities, err = b.merge(ctx, slices.DeleteFunc(slices.Clone(b.Tables), func(t Table) bool { return r.targets[t.ID] == nil })); err != nil {
+		return done, err
+	}
+	defer r.entities.close()
+	if err := r.checkFiles(ctx, b, o.Selection); err != nil {
 		return done, err
 	}
 
@@ -86,16 +94,16 @@ func (b *Backup) Restore(ctx context.Context, cluster *Cluster, o RestoreOptions
 		return r.restoreAccount(ctx, account, keys[account.Name], o.MakeKey)
 	})
 	if err == nil {
-		err = r.restoreTables(ctx, b, targets)
+		err = r.restoreTables(ctx, targets)
 	}
 	if err != nil {
 		return done, fmt.Errorf("%w; the restore is unfinished, and the same command resumes it", err)
 	}
-	expired, err := b.countExpired(ctx, r.targets, time.Now())
+	expired, err := r.countExpired(ctx, time.Now())
 	if err != nil {
 		return done, fmt.Errorf("the restore has finished, but its expired entities could not be counted: %w", err)
 	}
-	done = Restored{Accounts: len(r.accounts), Tables: len(targets), LeftOut: b.leftOut(o.Selection)}
+	done = Restored{Accounts: len(r.accounts), Tables: len(targets), AlreadyRestored: len(r.finished), LeftOut: b.leftOut(o.Selection)}
 	for _, saved := range b.Tables {
 		if t := r.targets[saved.ID]; t != nil {
 			done.Entities += saved.Entities - expired[saved.ID]
@@ -113,16 +121,18 @@ func (b *Backup) Restore(ctx context.Context, cluster *Cluster, o RestoreOptions
 	return done, nil
 }
 
-// filesToCheck returns only the files that a selection needs, so that an intact table can be restored from a damaged backup.
-func (r *restoring) filesToCheck(b *Backup, s Selection) (files []File) {
-	if s == (Selection{}) {
-		return b.files()
+// checkFiles reads only the files that a selection needs, so that an intact table can be restored from a damaged backup.
+func (r *restoring) checkFiles(ctx context.Context, b *Backup, s Selection) error {
+	switch {
+	case r.entities.changes != nil:
+		return b.checkEntities(ctx, r.entities, new(Progress))
+	case s == Selection{}:
+		return b.checkFiles(ctx, b.files())
+	default:
+		return b.checkFiles(ctx, b.partFiles(func(p Part, number int) bool {
+			return p.hasAny(func(id uint64) bool { return r.needs(id, number) })
+		}))
 	}
-	parts, _ := r.parts(b.parts())
-	for _, part := range parts {
-		files = append(files, part.File)
-	}
-	return files
 }
 
 func isPublished(key []byte) bool { return base64.StdEncoding.EncodeToString(key) == tablepb.DevKey }
@@ -147,7 +157,7 @@ func (r *restoring) restoreAccount(ctx context.Context, saved Account, keys [][]
 	return nil
 }
 
-func (r *restoring) restoreTables(ctx context.Context, b *Backup, targets []*target) error {
+func (r *restoring) restoreTables(ctx context.Context, targets []*target) error {
 	err := inParallel(ctx, changesAtOnce, targets, func(ctx context.Context, t *target) error {
 		resp, err := ask(ctx, r.cluster, clusterpb.BackupServiceClient.StartRestore, &clusterpb.StartRestoreRequest{Table: t.record})
 		if err != nil {
@@ -159,17 +169,25 @@ func (r *restoring) restoreTables(ctx context.Context, b *Backup, targets []*tar
 	if err != nil {
 		return err
 	}
-	parts, numbers := r.parts(b.parts())
-	for i, part := range parts {
-		for _, t := range r.targetsOf(part, numbers[i]) {
-			r.progress.Total.Add(part.Entities[t.saved.ID])
+	for _, t := range targets {
+		r.progress.Total.Add(t.saved.Entities)
+	}
+	for number, part := range r.entities.full.parts() {
+		for id, count := range part.Entities {
+			if r.targets[id] != nil && !r.needs(id, number) {
+				r.progress.Entities.Add(count)
+			}
 		}
 	}
-	err = b.eachPart(ctx, parts, func(i int, runs []run) error {
-		if err := r.restorePart(ctx, numbers[i], runs); err != nil {
+	err = r.entities.eachPiece(ctx, r.needs, func(p piece) error {
+		if err := r.restoreRuns(ctx, p.runs); err != nil {
 			return err
 		}
-		return r.advance(ctx, r.targetsOf(parts[i], numbers[i]), &clusterpb.AdvanceRestore{PartsDone: uint32(numbers[i] + 1)})
+		written := make(map[*target]bool)
+		for _, next := range p.runs {
+			written[r.targets[next.tableID]] = true
+		}
+		return r.advance(ctx, slices.Collect(maps.Keys(written)), &clusterpb.AdvanceRestore{PartsDone: uint32(p.done)})
 	})
 	if err != nil {
 		return err
@@ -177,14 +195,11 @@ func (r *restoring) restoreTables(ctx context.Context, b *Backup, targets []*tar
 	return r.advance(ctx, targets, &clusterpb.AdvanceRestore{Finish: true})
 }
 
-func (r *restoring) restorePart(ctx context.Context, number int, runs []run) error {
+func (r *restoring) restoreRuns(ctx context.Context, runs []run) error {
 	writes, writing := errgroup.WithContext(ctx)
 	room := semaphore.NewWeighted(bytesInFlight)
 	for _, next := range runs {
 		t, weight := r.targets[next.tableID], min(max(int64(len(next.rows)), bytesInFlight/changesAtOnce), bytesInFlight)
-		if t == nil || !t.needs(number) {
-			continue
-		}
 		if room.Acquire(writing, weight) != nil {
 			break
 		}

@@ -55,7 +55,7 @@ func OpenStore(location, s3Endpoint string) (Store, error) {
 }
 
 func notEmpty(store Store) error {
-	return fmt.Errorf("%s is not empty: each backup needs a place of its own", store)
+	return fmt.Errorf("%s is not empty: backups need a place of their own", store)
 }
 
 // partialSuffix ends the name of a file that is being written, or whose writer was killed.

@@ -9,7 +9,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"io"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -32,11 +32,24 @@ const rangesAtOnce = 4
 
 // TakeOptions describe a backup.
 type TakeOptions struct {
-	// Recipients can decrypt the account keys. With none, the keys never leave the cluster.
+	// Recipients can decrypt the account keys. With none, and no EncryptTo, the keys never leave the cluster.
 	Recipients []age.Recipient
+	// EncryptTo can decrypt the whole backup, which then has the account keys.
+	EncryptTo []age.Recipient
+	// Full begins a new chain. Dated does too, and names the backup's folder by the time alone.
+	Full, Dated bool
+	// FullEvery is the age at which a chain ends. It is DefaultFullEvery if it is 0.
+	FullEvery time.Duration
 	// PartBytes is 8 MiB if it is 0.
 	PartBytes int
+
+	// journalStart is that of a journal that began before the backup.
+	journalStart time.Time
 }
+
+func (o *TakeOptions) partBytes() int { return cmp.Or(o.PartBytes, defaultPartBytes) }
+
+func (o *TakeOptions) keysTo() []age.Recipient { return slices.Concat(o.Recipients, o.EncryptTo) }
 
 // taking is a backup in progress.
 type taking struct {
@@ -45,7 +58,13 @@ type taking struct {
 	store    Store
 	progress *Progress
 	id       string
-	layouts  []*clusterpb.TableLayout
+	marker   string
+	// parent and its index are nil for a full backup.
+	parent *Backup
+	index  *sorter
+	// asked and layouts are those of the same tables.
+	asked   []*clusterpb.TableLayout
+	layouts map[uint64]keys.Table
 	// hold is nil in a cluster of version 3, whose ranges are each read at a moment of their own.
 	hold *clusterpb.HoldPast
 
@@ -53,37 +72,70 @@ type taking struct {
 	turns    *semaphore.Weighted
 	lastPart atomic.Int64
 
-	mu      sync.Mutex
-	ranges  []Range
-	dropped map[uint64]bool
+	mu         sync.Mutex
+	ranges     []Range
+	indexFiles []File
+	entities   map[uint64]int64
+	dropped    map[uint64]bool
 }
 
 // Take backs up the tables that exist from its start to its end, as they all were at one moment just after its start.
-func Take(ctx context.Context, cluster *Cluster, store Store, o TakeOptions, progress *Progress) (*Manifest, error) {
-	if err := store.Prepare(ctx); err != nil {
-		return nil, err
-	}
+// If the place has a backup to go on from, it stores only what differs.
+func Take(ctx context.Context, cluster *Cluster, place Store, o TakeOptions, progress *Progress) (*Backup, error) {
 	id := make([]byte, 8)
 	rand.Read(id)
-	m := &Manifest{Format: format, ID: hex.EncodeToString(id), Cluster: cluster.ID, Started: time.Now().UTC()}
-	catalog, err := cluster.readCatalog(ctx, len(o.Recipients) > 0)
-	if err != nil {
+	m := &Manifest{Format: format, ID: hex.EncodeToString(id), Cluster: cluster.ID, Started: time.Now().UTC(), EncryptedTo: fingerprint(o.EncryptTo)}
+	t := &taking{
+		TakeOptions: o, cluster: cluster, progress: progress, id: m.ID, turns: semaphore.NewWeighted(rangesAtOnce),
+		layouts: make(map[uint64]keys.Table), entities: make(map[uint64]int64), dropped: make(map[uint64]bool),
+	}
+	// The choice of a parent depends on the cluster's version.
+	if _, err := cluster.readCatalog(ctx, false); err != nil {
 		return nil, err
 	}
-	t := &taking{
-		TakeOptions: o, cluster: cluster, store: store, progress: progress, id: m.ID,
-		turns: semaphore.NewWeighted(rangesAtOnce), dropped: make(map[uint64]bool),
+	defer t.unmark(ctx)
+	err := t.begin(ctx, place, m)
+	if t.index = cmp.Or(t.index, new(sorter)); err == nil {
+		err = t.save(ctx, m, binary.BigEndian.Uint64(id))
+	}
+	if t.index.close(); err != nil {
+		return nil, err
+	}
+	if t.parent != nil {
+		if _, err := Open(ctx, t.parent.store); err != nil {
+			return nil, fmt.Errorf("the backup that this one goes on from has been lost meanwhile: %w", err)
+		}
+	}
+	if err := m.check(); err != nil {
+		return nil, err
+	}
+	return &Backup{Manifest: *m, store: t.store}, m.write(ctx, t.store, o.EncryptTo...)
+}
+
+// save stores all but the manifest, which it fills in.
+func (t *taking) save(ctx context.Context, m *Manifest, holdID uint64) error {
+	cluster, withKeys, began := t.cluster, len(t.keysTo()) > 0, time.Now()
+	catalog, err := cluster.readCatalog(ctx, withKeys)
+	if err != nil {
+		return err
 	}
 	if catalog.Version >= clusterpb.FourthVersion {
-		t.hold = &clusterpb.HoldPast{Id: binary.BigEndian.Uint64(id)}
+		t.hold = &clusterpb.HoldPast{Id: holdID}
 		defer cluster.release(ctx, t.hold)
-		if catalog, err = cluster.chooseMoment(ctx, t.hold, catalog, len(o.Recipients) > 0); err != nil {
-			return nil, err
+		if catalog, err = cluster.chooseMoment(ctx, t.hold, catalog, withKeys); err != nil {
+			return err
 		}
 		m.Moment = entity.Ticks(t.hold.At).Time()
+		since := m.Moment.Add(-time.Since(began)).Truncate(entity.Tick)
+		if since.Before(t.journalStart) {
+			since = t.journalStart
+		}
+		m.Covers = &Coverage{Since: since, NextID: catalog.NextId}
+	} else if m.EncryptedTo == "" {
+		m.Format = firstFormat
 	}
 	if err := t.saveAccounts(ctx, m, catalog.Accounts); err != nil {
-		return nil, err
+		return err
 	}
 	if save := func(ctx context.Context) error { return t.saveTables(ctx, m, catalog.Tables) }; t.hold == nil {
 		err = save(ctx)
@@ -91,46 +143,47 @@ func Take(ctx context.Context, cluster *Cluster, store Store, o TakeOptions, pro
 		err = cluster.whileHeld(ctx, t.hold, save)
 	}
 	if err != nil {
-		return nil, err
+		return err
 	}
 	now, err := cluster.readCatalog(ctx, false)
 	if err != nil {
-		return nil, err
-	}
-	if m.ClusterVersion, m.Finished = now.Version, time.Now().UTC(); m.ClusterVersion > clusterpb.LatestVersion {
-		return nil, errors.New("the cluster has been upgraded beyond this release of Trestle: take the backup with a newer one")
-	}
-	if t.hold == nil && m.ClusterVersion >= clusterpb.FourthVersion {
-		return nil, errors.New("the cluster was upgraded during the backup, which may therefore have half of a transaction: take it again")
-	}
-	t.listTables(m, catalog.Tables, now.Tables)
-	if err := m.check(); err != nil {
-		return nil, err
-	}
-	return m, m.write(ctx, store)
-}
-
-func (t *taking) saveAccounts(ctx context.Context, m *Manifest, accounts []*clusterpb.Account) error {
-	secret := make(accountKeys)
-	for _, account := range accounts {
-		secret[account.Name], account.Keys = account.Keys, nil
-		m.Accounts = append(m.Accounts, Account{Name: account.Name, Record: Record[clusterpb.Account]{account}})
-	}
-	if len(t.Recipients) == 0 {
-		return nil
-	}
-	encrypted, err := secret.encrypt(t.Recipients)
-	if err != nil {
 		return err
 	}
-	m.Keys = new(describe(t.id+"-keys.age", encrypted))
+	if m.ClusterVersion, m.Finished = now.Version, time.Now().UTC(); m.ClusterVersion > clusterpb.LatestVersion {
+		return errUpgraded
+	}
+	if t.hold == nil && m.ClusterVersion >= clusterpb.FourthVersion {
+		return errors.New("the cluster was upgraded during the backup, which may therefore have half of a transaction: take it again")
+	}
+	if t.listTables(m, catalog.Tables, now.Tables); m.Covers != nil {
+		m.Covers.Tables = coveredIDs(m.Tables, catalog.Tables)
+	}
+	return nil
+}
+
+// coveredIDs includes those that truncations have taken, and have yet to use.
+func coveredIDs(saved []Table, catalog []*clusterpb.Table) []uint64 {
+	ids := idsOf(saved)
+	for _, table := range catalog {
+		ids[table.Handover.GetSuccessorId()] = true
+	}
+	delete(ids, 0)
+	return slices.Sorted(maps.Keys(ids))
+}
+
+func (t *taking) saveAccounts(ctx context.Context, m *Manifest, accounts []*clusterpb.Account) (err error) {
+	var encrypted []byte
+	if m.Accounts, encrypted, err = splitKeys(accounts, t.keysTo()); encrypted == nil || err != nil {
+		return err
+	}
+	m.Keys = new(describe(t.id+"-keys"+encryptedSuffix, encrypted))
 	return t.store.Put(ctx, m.Keys.Name, encrypted)
 }
 
 func (t *taking) saveTables(ctx context.Context, m *Manifest, tables []*clusterpb.Table) error {
 	for _, table := range tables {
 		if table.Restoring == nil {
-			t.layouts = append(t.layouts, table.Layout)
+			t.asked, t.layouts[table.Layout.Id] = append(t.asked, table.Layout), keys.TableOf(table.Layout)
 		}
 	}
 	t.reads, ctx = errgroup.WithContext(ctx)
@@ -138,6 +191,7 @@ func (t *taking) saveTables(ctx context.Context, m *Manifest, tables []*clusterp
 	if err := t.reads.Wait(); err != nil {
 		return err
 	}
+	m.Index = t.indexFiles
 	m.Ranges = slices.SortedFunc(slices.Values(t.ranges), func(a, b Range) int { return bytes.Compare(a.Start, b.Start) })
 	return nil
 }
@@ -149,7 +203,6 @@ func (t *taking) listTables(m *Manifest, before, after []*clusterpb.Table) {
 	for _, table := range after {
 		made[table.Feed()] = table
 	}
-	counts := m.entitiesByTable()
 	for _, table := range before {
 		now := made[table.Feed()]
 		delete(made, table.Feed())
@@ -165,7 +218,7 @@ func (t *taking) listTables(m *Manifest, before, after []*clusterpb.Table) {
 		case t.dropped[id]:
 			t.leaveOut(m, table, "it was deleted during the backup")
 		default:
-			m.Tables = append(m.Tables, Table{Account: table.Account, Name: table.Name, ID: id, Entities: counts[id], Record: Record[clusterpb.Table]{table}})
+			m.Tables = append(m.Tables, tableOf(table, t.entities[id]))
 		}
 	}
 	for _, table := range after {
@@ -195,7 +248,7 @@ func (t *taking) saveSpan(ctx context.Context, span keys.Span) {
 		return t.cluster.try(ctx, func(call context.Context, node clusterpb.BackupServiceClient) error {
 			call, cancel := context.WithCancel(call)
 			defer cancel()
-			stream, err := node.ReadSpan(call, &clusterpb.ReadSpanRequest{Keys: span.Proto(), Tables: t.layouts, Hold: t.hold})
+			stream, err := node.ReadSpan(call, &clusterpb.ReadSpanRequest{Keys: span.Proto(), Tables: t.asked, Hold: t.hold})
 			if err != nil {
 				return err
 			}
@@ -217,48 +270,21 @@ func (t *taking) saveSpan(ctx context.Context, span keys.Span) {
 
 // saveRange keeps all of a stream or none: its rest could come only from another view.
 func (t *taking) saveRange(ctx context.Context, span keys.Span, dropped []uint64, stream clusterpb.BackupService_ReadSpanClient) error {
-	parts, entities, err := t.saveParts(ctx, stream)
+	w := &partsWriter{taking: t, before: t.index.from(span.Start), entities: make(map[uint64]int64)}
+	err := w.copyStream(ctx, stream, span.End)
 	if err == nil {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		t.ranges = append(t.ranges, Range{Start: span.Start, End: span.End, Parts: parts})
+		t.ranges, t.indexFiles = append(t.ranges, Range{Start: span.Start, End: span.End, Parts: w.parts}), append(t.indexFiles, w.index...)
+		for id, count := range w.entities {
+			t.entities[id] += count
+		}
 		for _, id := range dropped {
 			t.dropped[id] = true
 		}
 	} else if _, broke := status.FromError(err); broke && ctx.Err() == nil {
-		t.progress.Entities.Add(-entities)
 		t.progress.noticef("A range has to be read again: %s", peers.Explain(err))
-		for _, part := range parts {
-			if err := t.store.Remove(ctx, part.Name); err != nil {
-				t.progress.noticef("A file that the backup does not need is left in it: %v", err)
-			}
-		}
+		w.discard(ctx)
 	}
 	return err
-}
-
-func (t *taking) saveParts(ctx context.Context, stream clusterpb.BackupService_ReadSpanClient) (parts []Part, entities int64, err error) {
-	var content, compressed []byte
-	counts := make(map[uint64]int64)
-	for ended := false; !ended; {
-		chunk, err := stream.Recv()
-		if ended = errors.Is(err, io.EOF); err != nil && !ended {
-			return parts, entities, err
-		}
-		for _, r := range chunk.GetRuns() {
-			content = appendRun(content, run{tableID: r.TableId, entities: int64(r.Entities), rows: r.Rows})
-			counts[r.TableId] += int64(r.Entities)
-			entities += int64(r.Entities)
-			t.progress.Entities.Add(int64(r.Entities))
-		}
-		if len(content) >= cmp.Or(t.PartBytes, defaultPartBytes) || ended && len(content) > 0 {
-			compressed = compressor().EncodeAll(content, slices.Grow(compressed[:0], len(content)))
-			part := Part{describe(fmt.Sprintf("%s-%06d.zst", t.id, t.lastPart.Add(1)), compressed), counts}
-			if err := t.store.Put(ctx, part.Name, compressed); err != nil {
-				return parts, entities, err
-			}
-			parts, content, counts = append(parts, part), content[:0], make(map[uint64]int64)
-		}
-	}
-	return parts, entities, nil
 }

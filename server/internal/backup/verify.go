@@ -5,9 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-
-	"filippo.io/age"
-	"golang.org/x/sync/errgroup"
+	"slices"
 
 	"trestle/proto/entity"
 	"trestle/proto/keys"
@@ -15,40 +13,75 @@ import (
 
 const filesAtOnce = 4
 
-// Verify reads every file and decodes every entity. Given identities, it also decrypts the account keys.
-func (b *Backup) Verify(ctx context.Context, identities []age.Identity, progress *Progress) (err error) {
-	if len(identities) > 0 {
-		_, err = b.decryptKeys(ctx, identities)
-	} else if b.Keys != nil {
-		_, err = b.read(ctx, *b.Keys)
+// Verify reads every file of the backup's chain, and decodes every entity. If the backup was opened with identities, it
+// also decrypts the account keys. Of a locked backup it can only compare the files with their checksums.
+func (b *Backup) Verify(ctx context.Context, progress *Progress) error {
+	for _, link := range b.chain() {
+		files := slices.Clone(link.Index)
+		if link.IsLocked() {
+			files = append(files, link.files()...)
+		} else if link.Keys != nil {
+			files = append(files, *link.Keys)
+		}
+		if err := link.checkFiles(ctx, files); err != nil {
+			return err
+		}
 	}
+	if b.IsLocked() {
+		return b.replay.checkFiles(ctx)
+	}
+	if len(b.identities) > 0 {
+		if _, err := b.decryptKeys(ctx); err != nil {
+			return err
+		}
+	}
+	// Parts that have only tables which are gone are not read below.
+	listed := make(map[uint64]bool)
+	for _, table := range b.Tables {
+		listed[table.ID] = true
+		progress.Total.Add(table.Entities)
+	}
+	for _, link := range b.chain() {
+		if err := link.checkFiles(ctx, link.partFiles(func(p Part, _ int) bool { return !p.hasAny(func(id uint64) bool { return listed[id] }) })); err != nil {
+			return err
+		}
+	}
+	m, err := b.merge(ctx, b.Tables)
 	if err != nil {
 		return err
 	}
-	layouts := make(map[uint64]keys.Table)
-	for _, table := range b.Tables {
-		layouts[table.ID] = keys.TableOf(table.Record.Value.Layout)
-		progress.Total.Add(table.Entities)
-	}
-	var spans []keys.Span // One for each part.
-	for _, r := range b.Ranges {
-		for range r.Parts {
-			spans = append(spans, keys.Span{Start: r.Start, End: r.End})
-		}
-	}
-	parts := b.parts()
+	defer m.close()
+	return b.checkEntities(ctx, m, progress)
+}
+
+// checkEntities holds each table to the number of entities that the cluster had, which a chain with a wrong link
+// would miss. A journal has no such numbers, so for that it fills them in.
+func (b *Backup) checkEntities(ctx context.Context, m *merged, progress *Progress) error {
+	counts, firstChange := make(map[uint64]int64), len(m.full.parts())
 	var last []byte
-	return b.eachPart(ctx, parts, func(i int, runs []run) error {
-		for _, r := range runs {
-			if layout, listed := layouts[r.tableID]; listed {
-				if last, err = r.check(layout, spans[i], last); err != nil {
-					return damaged("%s: %v", parts[i].Name, err)
-				}
-				progress.Entities.Add(r.entities)
+	err := m.eachPiece(ctx, func(uint64, int) bool { return true }, func(p piece) (err error) {
+		if p.number >= firstChange {
+			last = nil
+		}
+		for _, r := range p.runs {
+			if last, err = r.check(m.layouts[r.tableID], p.span, last); err != nil {
+				return damaged("%s: %v", p.name, err)
 			}
+			counts[r.tableID] += r.entities
+			progress.Entities.Add(r.entities)
 		}
 		return nil
 	})
+	for i, table := range b.Tables {
+		switch {
+		case err != nil || !m.has(table.ID):
+		case b.replay != nil:
+			b.Tables[i].Entities = counts[table.ID]
+		case counts[table.ID] != table.Entities:
+			err = damaged("table %.80q should have %d entities, but its chain has %d", table.Name, table.Entities, counts[table.ID])
+		}
+	}
+	return err
 }
 
 // check fails unless the keys rise from the last one and stay in a span, so that no entity is in a backup twice.
@@ -74,19 +107,4 @@ func (b *Backup) checkFiles(ctx context.Context, files []File) error {
 		_, err := b.read(ctx, file)
 		return err
 	})
-}
-
-// inParallel stops at the first error.
-func inParallel[T any](ctx context.Context, atOnce int, items []T, do func(context.Context, T) error) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(atOnce)
-	for _, item := range items {
-		group.Go(func() error {
-			if err := ctx.Err(); err != nil {
-				return err
-			}
-			return do(ctx, item)
-		})
-	}
-	return group.Wait()
 }

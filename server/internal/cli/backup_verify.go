@@ -1,10 +1,10 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"time"
 
-	"filippo.io/age"
 	"github.com/spf13/cobra"
 
 	"trestle/server/internal/backup"
@@ -12,18 +12,26 @@ import (
 )
 
 type backupView struct {
-	Location string            `json:"location"`
-	ID       string            `json:"id"`
-	Cluster  string            `json:"cluster"`
-	Started  time.Time         `json:"started"`
-	Finished time.Time         `json:"finished"`
-	HasKeys  bool              `json:"has_keys"`
-	Entities int64             `json:"entities"`
-	Size     int64             `json:"size_bytes"`
-	Accounts []string          `json:"accounts"`
-	Tables   []backupTableView `json:"tables"`
-	Moment   time.Time         `json:"moment,omitzero"`
-	LeftOut  []backup.LeftOut  `json:"left_out"`
+	Location  string            `json:"location"`
+	ID        string            `json:"id"`
+	Cluster   string            `json:"cluster"`
+	Started   time.Time         `json:"started"`
+	Finished  time.Time         `json:"finished"`
+	HasKeys   bool              `json:"has_keys"`
+	Entities  int64             `json:"entities"`
+	Size      int64             `json:"size_bytes"`
+	Accounts  []string          `json:"accounts"`
+	Tables    []backupTableView `json:"tables"`
+	Moment    time.Time         `json:"moment,omitzero"`
+	LeftOut   []backup.LeftOut  `json:"left_out"`
+	Encrypted bool              `json:"encrypted"`
+	// Parent and Changes are an incremental backup's.
+	Parent  string `json:"parent,omitempty"`
+	Changes int64  `json:"changes,omitempty"`
+	// AsOf is set if a journal takes the backup to a later time.
+	AsOf time.Time `json:"as_of,omitzero"`
+	// OnlyChecksums is set if the backup could not be decrypted. It then shows no accounts or tables.
+	OnlyChecksums bool `json:"only_checksums,omitempty"`
 }
 
 type backupTableView struct {
@@ -32,9 +40,10 @@ type backupTableView struct {
 	Entities int64  `json:"entities"`
 }
 
-func viewBackup(store backup.Store, m *backup.Manifest) backupView {
+func viewBackup(m *backup.Backup) backupView {
 	view := backupView{
-		Location: store.String(), ID: m.ID, Cluster: m.Cluster, Started: m.Started, Finished: m.Finished, HasKeys: m.Keys != nil,
+		Location: m.Location().String(), ID: m.ID, Cluster: m.Cluster, Started: m.Started, Finished: m.Finished, HasKeys: m.HasKeys(),
+		Encrypted: m.EncryptedTo != "", Parent: m.ParentID(), Changes: m.Changes(), AsOf: m.AsOf(), OnlyChecksums: m.IsLocked(),
 		Moment: m.Moment, Accounts: []string{}, Tables: []backupTableView{}, LeftOut: append([]backup.LeftOut{}, m.LeftOut...),
 	}
 	view.Entities, view.Size = m.Totals()
@@ -49,7 +58,9 @@ func viewBackup(store backup.Store, m *backup.Manifest) backupView {
 
 func (v backupView) String() string {
 	keys := "without account keys"
-	if v.HasKeys {
+	if v.Encrypted {
+		keys = "encrypted, with account keys"
+	} else if v.HasKeys {
 		keys = "with encrypted account keys"
 	}
 	lacks := ""
@@ -67,12 +78,14 @@ func (o *backupOptions) newVerifyBackupCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "verify DEST",
 		Short: "Check that a backup is whole, and list its tables",
-		Long: `Check every file of a backup against its checksum, decode every entity, and list the tables.
-With --identity, also check that the account keys can be decrypted. This needs no cluster.`,
-		Example: "  trestle backup verify s3://backups/trestle/monday --identity backup.key",
+		Long: `Check every file of a backup and of those that it needs against its checksum, decode every entity, and list the tables.
+In a place with several, take the latest, with the changes that --follow has stored since.
+With --identity, also check that the account keys can be decrypted. Without it, only the checksums of
+an encrypted backup can be checked. This needs no cluster.`,
+		Example: "  trestle backup verify s3://backups/trestle --identity backup.key",
 		Args:    oneArgument("DEST"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			identities, err := o.identities()
+			choice, err := o.choice()
 			if err != nil {
 				return err
 			}
@@ -80,11 +93,15 @@ With --identity, also check that the account keys can be decrypted. This needs n
 			if err != nil {
 				return err
 			}
-			saved, err := verifyBackup(cmd, store, identities)
+			ctx := cmd.Context()
+			saved, err := verifyBackup(ctx, cmd, func(p *backup.Progress) (*backup.Backup, error) { return backup.Find(ctx, store, choice, p) })
 			if err != nil {
 				return err
 			}
-			view := viewBackup(store, &saved.Manifest)
+			view := viewBackup(saved)
+			if view.OnlyChecksums {
+				return o.printf(cmd, view, "Backup %s matches its checksums. It is encrypted, so only --identity can show what it has.", nameOf(saved))
+			}
 			if !o.json && len(view.Tables) > 0 {
 				rows := [][]any{{"ACCOUNT", "TABLE", "ENTITIES"}}
 				for _, table := range view.Tables {
@@ -97,19 +114,28 @@ With --identity, also check that the account keys can be decrypted. This needs n
 			for _, left := range view.LeftOut {
 				notef(cmd, "%s", human.Safe(left.String()))
 			}
-			return o.printf(cmd, view, "Backup %s of %s is whole: %s.", view.ID, view.Started.Format(time.RFC3339), view)
+			return o.printf(cmd, view, "Backup %s is whole: %s.", nameOf(saved), view)
 		},
 	}
-	o.registerIdentity(cmd.Flags())
+	o.registerChoice(cmd)
 	return cmd
 }
 
-func verifyBackup(cmd *cobra.Command, store backup.Store, identities []age.Identity) (*backup.Backup, error) {
+// nameOf says which backup of a place's was taken, for the middle of a sentence.
+func nameOf(b *backup.Backup) string {
+	name := fmt.Sprintf("%s of %s in %s", b.ID, b.Time().Format(time.RFC3339), b.Location())
+	if !b.AsOf().IsZero() {
+		name += fmt.Sprintf(", with the changes up to %s,", exactly(b.AsOf()))
+	}
+	return name
+}
+
+func verifyBackup(ctx context.Context, cmd *cobra.Command, open func(*backup.Progress) (*backup.Backup, error)) (*backup.Backup, error) {
 	return withProgress(cmd, "Verifying", func(p *backup.Progress) (*backup.Backup, error) {
-		saved, err := backup.Open(cmd.Context(), store)
+		saved, err := open(p)
 		if err != nil {
 			return nil, err
 		}
-		return saved, saved.Verify(cmd.Context(), identities, p)
+		return saved, saved.Verify(ctx, p)
 	})
 }

@@ -75,7 +75,7 @@ func (b *bank) backUp(meanwhile func(read int)) *bank {
 	restored := &bank{cluster: newCluster(t, 1, 1, partition.Config{}), accounts: b.accounts}
 	must.OK(t, restored.router.DeleteTable(ctx, account, tableName))
 	saved := must.Get(backup.Open(ctx, store))
-	must.OK(t, saved.Verify(ctx, nil, progress))
+	must.OK(t, saved.Verify(ctx, progress))
 	must.OK(t, must.ErrorOf(saved.Restore(ctx, restored.backups(func() {}), backup.RestoreOptions{MakeKey: func() []byte { return make([]byte, 64) }}, progress)))
 	return restored
 }

@@ -37,8 +37,9 @@ type Client struct {
 	// Waiting is told what a call that takes long is waiting for, each time that changes.
 	Waiting func(left string)
 
-	nodes []string
-	conns []*grpc.ClientConn
+	secrets secret.Ring
+	nodes   []string
+	conns   []*grpc.ClientConn
 
 	mu sync.Mutex
 	// answered is the last node that answered.
@@ -47,7 +48,7 @@ type Client struct {
 
 // Dial takes nodes as HOST:PORT, each with its --port.
 func Dial(secrets secret.Ring, nodes []string) (*Client, error) {
-	c := &Client{nodes: nodes, Waiting: func(string) {}}
+	c := &Client{secrets: secrets, nodes: nodes, Waiting: func(string) {}}
 	for _, node := range nodes {
 		conn, err := server.Dial(secrets, node)
 		if err != nil {
@@ -155,7 +156,7 @@ func (c *Client) Nodes() []server.NodeInfo {
 // ForBackups fails at once if no node can be used, whereas calls through its result retry for minutes.
 func (c *Client) ForBackups(ctx context.Context) (*backup.Cluster, error) {
 	resp, err := c.Status(ctx)
-	return &backup.Cluster{ID: resp.GetCluster(), Nodes: c.conns}, err
+	return &backup.Cluster{ID: resp.GetCluster(), Nodes: c.conns, IndexKeys: c.secrets.BackupKeys()}, err
 }
 
 // await polls the status until check finds nothing left to do.

@@ -1,0 +1,172 @@
+package backup_test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"filippo.io/age"
+
+	"trestle/client"
+	"trestle/proto/clusterpb"
+	"trestle/server/internal/backup"
+	"trestle/test/harness"
+	"trestle/test/must"
+)
+
+// follow returns how to stop following, which gives the notices.
+func (s *site) follow(dir string, o backup.TakeOptions) (stop func() string) {
+	ctx, cancel := context.WithCancel(s.t.Context())
+	said, ended, operator := new(notices), make(chan error, 1), s.operator()
+	options := backup.FollowOptions{TakeOptions: o, StoreEvery: time.Millisecond, Taken: func(context.Context, *backup.Backup) error { return nil }}
+	go func() { ended <- backup.Follow(ctx, operator, openDir(s.t, dir), options, said.progress()) }()
+	s.awaitStored(dir)
+	return func() string {
+		cancel()
+		must.OK(s.t, <-ended)
+		return said.String()
+	}
+}
+
+func spansOf(t testing.TB, dir string) []backup.Span {
+	return must.Get(readPlace(t, dir).Spans(t.Context(), quiet()))
+}
+
+// awaitStored waits until the present can be restored.
+func (s *site) awaitStored(dir string) {
+	now := time.Now()
+	must.Await(s.t, "the journal to be stored", func() bool {
+		spans := spansOf(s.t, dir)
+		return len(spans) > 0 && spans[len(spans)-1].To.After(now)
+	})
+}
+
+type mark struct {
+	at    time.Time
+	state map[string]string
+}
+
+func (s *site) mark() mark { return mark{time.Now(), s.state()} }
+
+func TestEveryTimeOfAJournalRestoresWhatWasThere(t *testing.T) {
+	plainAndEncrypted(t, func(t *testing.T, recipients []age.Recipient, identities []age.Identity) {
+		w, to, dir := newWorkload(startSingle(t, 3)), startSingle(t, 1, "--keep-deleted=0"), t.TempDir()
+		// A batch is larger than a part, so that pages end within moments, and segments overflow.
+		options := backup.TakeOptions{EncryptTo: recipients, PartBytes: 300}
+		stop := w.follow(dir, options)
+		var marks []mark
+		write := func() {
+			for range 3 {
+				w.changeEntities()
+			}
+			marks = append(marks, w.mark())
+		}
+		for kind := range 4 {
+			write()
+			w.changeTables(kind)
+			w.put(w.anyTable())
+			w.awaitStored(dir)
+			marks = append(marks, w.mark())
+		}
+
+		t.Log("With no follower, a new table and a truncation still have their times.")
+		stop()
+		write()
+		w.create()
+		write()
+		w.changeTables(0)
+		write()
+		stop = w.follow(dir, options)
+		write()
+		must.Equal(t, len(readPlace(t, dir).Backups), 1)
+
+		t.Log("A later backup, and a prune, take nothing from the times after it.")
+		for _, m := range marks[:len(marks)-1] {
+			to.wantRestore(dir, backup.Choice{AsOf: m.at, Identities: identities}, m.state)
+		}
+		options.Full = true
+		full := w.take(dir, options)
+		w.create()
+		write()
+		must.Contain(t, stop(), "Following goes on from")
+		must.Equal(t, len(spansOf(t, dir)), 1)
+		must.OK(t, prune(t.Context(), openDir(t, dir), backup.Retention{Since: marks[0].at}))
+		to.wantRestore(dir, backup.Choice{AsOf: marks[0].at, Identities: identities}, marks[0].state)
+		if len(must.Get(filepath.Glob(filepath.Join(dir, "*", "*.overflow.*")))) == 0 {
+			t.Error("no segment has overflowed")
+		}
+		must.OK(t, prune(t.Context(), openDir(t, dir), backup.Retention{Keep: 1}))
+		must.Equal(t, spansOf(t, dir)[0].From, full.Moment)
+		to.wantRestore(dir, backup.Choice{Identities: identities}, w.state())
+	})
+}
+
+func TestAnUndeletedTableBringsABackupAndWhatHadExpiredStaysGone(t *testing.T) {
+	t.Parallel()
+	s, to, dir, ctx := startSingle(t, 1), startSingle(t, 1, "--keep-deleted=0"), t.TempDir(), t.Context()
+	fill(t, s.Client, "Away", 5, 5)
+	must.OK(t, s.DeleteTable(ctx, "Away"))
+	must.OK(t, s.CreateTable(ctx, "Visits"))
+	must.OK(t, s.Table("Visits").SetExpiry(ctx, client.Expiry{Property: "Ends"}))
+	stop := s.follow(dir, backup.TakeOptions{})
+	for i, ends := range []time.Time{time.Now().Add(-time.Hour), time.Now().Add(time.Hour)} {
+		must.Get(s.Table("Visits").Insert(ctx, client.Entity{RowKey: fmt.Sprint(i), Properties: []client.Property{{Name: "Ends", Value: ends}}}))
+	}
+	expired := s.mark()
+	s.awaitStored(dir)
+	s.Nodes[0].Shell(t).Run("table", "undelete", "Away")
+	must.Await(t, "another backup", func() bool { return len(readPlace(t, dir).Backups) == 2 })
+	stop()
+	to.run("restore", dir, "--no-expiry", "--as-of", expired.at.Format(time.RFC3339Nano))
+	must.Equal(t, to.state(), expired.state)
+	must.OK(t, to.DeleteTable(ctx, "Visits"))
+	to.wantRestore(dir, backup.Choice{}, s.state())
+}
+
+func TestFollowingOutlastsAKillAndTheLossOfItsPin(t *testing.T) {
+	t.Parallel()
+	s, to, dir := startSingle(t, 2), startSingle(t, 1, "--keep-deleted=0"), t.TempDir()
+	w := newWorkload(s)
+	follower := s.sh.Start("backup", dir, "--follow")
+	s.awaitStored(dir)
+	w.put(w.anyTable())
+	unstored := s.mark()
+	follower.Kill()
+	follower = s.sh.Start("backup", dir, "--follow")
+	follower.WaitForLog("Following goes on")
+	follower.StopCleanly()
+	stdout, _ := to.run("restore", dir, "--as-of", unstored.at.Format(time.RFC3339Nano))
+	must.Contain(t, stdout, "with the changes up to")
+	must.Contain(t, to.sh.Run("restore", dir, "--as-of", unstored.at.Format(time.RFC3339Nano), "--json"), `"already_restored": 2`)
+	must.Equal(t, to.state(), unstored.state)
+
+	header := must.ReadFile(t, must.Get(filepath.Glob(filepath.Join(dir, "*", "journal.json")))[0])
+	pin := &clusterpb.JournalPin{Release: true}
+	_, header, _ = strings.Cut(header, `"pin": "`)
+	must.Get(fmt.Sscanf(header, "%d", &pin.Id))
+	ctx, node := service(t, s.operator())
+	must.Get(node.PinJournal(ctx, &clusterpb.PinJournalRequest{Pin: pin}))
+	w.put(w.anyTable())
+	lost := time.Now()
+	follower = s.sh.Start("backup", dir, "--follow")
+	follower.WaitForLog("starts afresh")
+	s.awaitStored(dir)
+	w.put(w.anyTable())
+	follower.StopCleanly()
+	spans := harness.JSON[listed](s.sh, "backup", "list", dir).Spans
+	must.Equal(t, len(spans), 2)
+	to.wantRefusal(fmt.Sprintf("it has the cluster %v, and %v", spans[0], spans[1]), "restore", dir, "--as-of", lost.Format(time.RFC3339Nano))
+
+	t.Log("A journal with a hole is not taken for a shorter one.")
+	segments := must.Get(filepath.Glob(filepath.Join(dir, "*", fmt.Sprint("*-", spans[1].To.UnixNano()/100, "-*.segment.zst"))))
+	segments = must.Get(filepath.Glob(filepath.Join(filepath.Dir(segments[0]), "*.segment.zst")))
+	whole := must.ReadFile(t, segments[0])
+	must.WriteFile(t, segments[0], whole[1:])
+	s.wantRefusal("does not match its checksum", "backup", "verify", dir)
+	must.OK(t, os.Remove(segments[0]))
+	s.wantRefusal("a file is missing from it", "backup", "verify", dir)
+}

@@ -1,0 +1,237 @@
+package backup
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"filippo.io/age"
+	"google.golang.org/protobuf/proto"
+
+	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
+	"trestle/proto/keys"
+)
+
+// A change to the catalog whose time is known less well than this is worth a notice.
+const vagueTime = entity.Ticks(2 * time.Second / entity.Tick)
+
+// replay is the part of a journal that takes a backup to a later time.
+type replay struct {
+	journal      *journal
+	segments     []journalFile
+	since, until entity.Ticks
+	// keys is the account keys at that time, encrypted.
+	keys []byte
+}
+
+// eachChange visits the changes after a time in order. It returns the names of the catalogs from then on.
+func (r *replay) eachChange(ctx context.Context, identities []age.Identity, after entity.Ticks, visit func(key, value []byte) error) (catalogs []string, err error) {
+	segments := slices.DeleteFunc(slices.Clone(r.segments), func(f journalFile) bool { return f.to <= after })
+	read := func(ctx context.Context, f journalFile) (segment, error) {
+		return r.journal.readSegment(ctx, f.Name, identities)
+	}
+	err = inOrder(ctx, segments, read, func(i int, s segment) error {
+		each := func(name string, changes []byte) error {
+			err := eachPair(changes, func(change, value []byte) error {
+				if len(change) <= keys.MomentSize+keys.PrefixSize {
+					return errHalfPair
+				}
+				if at, key := keys.SplitChange(change); at.Ticks() > int64(after) && at.Ticks() <= int64(r.until) {
+					return visit(key, value)
+				}
+				return nil
+			})
+			if errors.Is(err, errHalfPair) {
+				return damaged("%s: %v", name, err)
+			}
+			return err
+		}
+		for _, name := range s.Overflows {
+			_, changes, err := r.journal.read(ctx, name, identities)
+			if err == nil {
+				err = each(name, changes)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		for _, name := range s.Catalogs {
+			if !slices.Contains(catalogs, name) {
+				catalogs = append(catalogs, name)
+			}
+		}
+		err := each(segments[i].Name, s.changes)
+		after = segments[i].to
+		return err
+	})
+	return catalogs, err
+}
+
+// apply visits all the changes, and returns what had expired by their end.
+func (r *replay) apply(ctx context.Context, identities []age.Identity, visit func(key, value []byte) error) (expiryRules, error) {
+	catalogs, err := r.eachChange(ctx, identities, r.since, visit)
+	if err != nil {
+		return nil, err
+	}
+	rules := make(expiryRules)
+	read := func(ctx context.Context, name string) (*catalogVersion, error) {
+		return r.journal.readCatalog(ctx, name, identities)
+	}
+	return rules, inOrder(ctx, catalogs, read, func(_ int, version *catalogVersion) error {
+		rules.follow(version, r.until)
+		return nil
+	})
+}
+
+// checkFiles is for a journal that can't be decrypted. It does nothing if r is nil.
+func (r *replay) checkFiles(ctx context.Context) error {
+	if r == nil {
+		return nil
+	}
+	first, catalogs := r.segments[0], r.journal.all(catalogKind)
+	for _, segment := range r.segments {
+		if !slices.ContainsFunc(catalogs, func(f journalFile) bool { return f.to == segment.catalog }) {
+			return damaged("%s lacks the catalog that %s needs", r.journal.store, segment.Name)
+		}
+	}
+	files := slices.DeleteFunc(slices.Clone(r.journal.files), func(f journalFile) bool {
+		return f.partial || f.from > r.until || f.to <= first.from && (f.kind != catalogKind || f.to < first.catalog)
+	})
+	return inParallel(ctx, filesAtOnce, files, func(ctx context.Context, f journalFile) error {
+		_, _, err := r.journal.get(ctx, f.Name)
+		return err
+	})
+}
+
+// moveOn gives a backup the accounts and tables of the time that a replay reaches.
+func (b *Backup) moveOn(ctx context.Context, r *replay, progress *Progress) error {
+	if b.replay = r; b.IsLocked() {
+		return nil
+	}
+	last, err := r.journal.readSegment(ctx, r.segments[len(r.segments)-1].Name, b.identities)
+	if err != nil {
+		return err
+	}
+	var known *catalogVersion
+	for _, name := range last.Catalogs {
+		version, err := r.journal.readCatalog(ctx, name, b.identities)
+		switch {
+		case err != nil:
+			return err
+		case known == nil || version.file.to <= r.until:
+			known = version
+		case version.file.from <= r.until:
+			if err := r.addProven(ctx, b.identities, known, version, progress); err != nil {
+				return err
+			}
+		}
+	}
+	b.Accounts, b.Tables, b.LeftOut, r.keys = known.Accounts, nil, nil, known.Keys
+	for _, table := range known.Tables {
+		switch left := (LeftOut{Account: table.Account, Name: table.Name}); {
+		case table.Record.Value.Restoring != nil:
+			left.Reason = "it was being restored"
+			b.LeftOut = append(b.LeftOut, left)
+		case !b.Covers.has(table.ID):
+			left.Reason = "backup " + b.ID + " lacks it, since it was deleted or being restored then"
+			b.LeftOut = append(b.LeftOut, left)
+		default:
+			b.Tables = append(b.Tables, table)
+		}
+	}
+	return checkRecords(b.Accounts, b.Tables)
+}
+
+// addProven is for a time at which the next version of the catalog may or may not have come about, since the catalog has
+// no times of its own. It takes from that version what is proven: a truncation, which has its time, and a new table that
+// had been written to. So no transaction loses a half, and a table that may still have been there is kept.
+func (r *replay) addProven(ctx context.Context, identities []age.Identity, known, next *catalogVersion, progress *Progress) error {
+	written := make(map[uint64]bool)
+	_, err := r.eachChange(ctx, identities, max(r.since, next.file.from-vagueTime), func(key, _ []byte) error {
+		written[keys.TableID(key)] = true
+		return nil
+	})
+	same := func(a, b Table) bool { return a.ID == b.ID && a.Name == b.Name }
+	if next.file.to-next.file.from > vagueTime && !slices.EqualFunc(known.Tables, next.Tables, same) {
+		progress.noticef("Tables were made, deleted, renamed or truncated at unknown times between %s and %s, when nothing followed the cluster. "+
+			"Those that may have been there are restored, under their earlier names.", spell(next.file.from.Time()), spell(next.file.to.Time()))
+	}
+	had, stays := idsOf(known.Tables), idsOf(next.Tables)
+	for _, table := range next.Tables {
+		record := table.Record.Value
+		if had[table.ID] || record.Restoring != nil || record.Origin != nil {
+			continue
+		}
+		truncated := slices.IndexFunc(known.Tables, func(t Table) bool { return !stays[t.ID] && t.Record.Value.Feed() == record.Feed() })
+		rival := slices.IndexFunc(known.Tables, func(t Table) bool { return t.Account == table.Account && strings.EqualFold(t.Name, table.Name) })
+		switch begins := entity.Ticks(record.Settings.GetBeginsAt()); {
+		case truncated >= 0 && begins <= r.until && table.ID > known.Tables[truncated].ID:
+			successor := proto.CloneOf(known.Tables[truncated].Record.Value)
+			successor.Layout = record.Layout
+			known.Tables[truncated] = tableOf(successor, 0)
+		case truncated >= 0 || !written[table.ID]:
+		case rival < 0:
+			known.Tables = append(known.Tables, table)
+		case record.Layout.Epoch == 0 && !stays[known.Tables[rival].ID]: // It has never had another name.
+			known.Tables[rival] = table
+		}
+	}
+	for _, account := range next.Accounts {
+		if !slices.ContainsFunc(known.Accounts, func(a Account) bool { return a.Name == account.Name }) &&
+			slices.ContainsFunc(known.Tables, func(t Table) bool { return t.Account == account.Name }) {
+			known.Accounts, known.Keys = append(known.Accounts, account), next.Keys
+		}
+	}
+	return err
+}
+
+func idsOf(tables []Table) map[uint64]bool {
+	ids := make(map[uint64]bool)
+	for _, table := range tables {
+		ids[table.ID] = true
+	}
+	return ids
+}
+
+// expiryRules has the rules that each table has had, by its id. The journal has an entity's expiry only when that is
+// swept, so these find the entities that were gone but still stored.
+type expiryRules map[uint64][]expiryRule
+
+type expiryRule struct {
+	rule  *clusterpb.Expiry
+	rules entity.Rules
+	// until is the last time at which it is known to have applied.
+	until    entity.Ticks
+	replaced bool
+}
+
+func (e expiryRules) follow(version *catalogVersion, until entity.Ticks) {
+	if version.file.from > until {
+		return
+	}
+	for _, table := range version.Tables {
+		record, had := table.Record.Value, e[table.ID]
+		rule := record.Settings.GetExpiry()
+		if last := len(had) - 1; last >= 0 && !had[last].replaced {
+			if proto.Equal(had[last].rule, rule) {
+				continue
+			}
+			had[last].until, had[last].replaced = version.file.from, true
+		}
+		if expires(record) && version.file.to <= until {
+			e[table.ID] = append(had, expiryRule{rule: rule, rules: entity.RulesOf(record.Layout), until: until})
+		}
+	}
+}
+
+// hasExpired leaves a row that can't be decoded to the check that reports it.
+func (e expiryRules) hasExpired(key, value []byte) bool {
+	return slices.ContainsFunc(e[keys.TableID(key)], func(r expiryRule) bool {
+		row := entity.Row{Position: key[keys.PrefixSize:], Value: value, Rules: r.rules}
+		_, err := row.Decode()
+		return err == nil && row.ExpiresAt(r.rule) <= r.until && (!r.replaced || row.Timestamp() <= r.until)
+	})
+}

@@ -16,6 +16,8 @@ const (
 	maxProbes = 256
 	// Each level of a filter may copy the probes of those below. Past this many bytes of them, an "or" has only its conditions.
 	unionBudget, probeOverhead = 4 << 20, 128
+	// Weighing an index for an operand counts as this many of those bytes.
+	fitOverhead = 64
 	// MaxMerged is the most runs of an index's entries that are read side by side.
 	MaxMerged = 32
 )
@@ -159,6 +161,7 @@ func (p *Planner) coversOf(a analysis) (covers []Cover) {
 			if !p.rules.SameName(x.properties[0], c.property) {
 				continue
 			}
+			p.spent += fitOverhead + len(a.conditions)
 			// The table's own order serves a condition on PartitionKey alone.
 			if f := p.fitOf(x, a.conditions); len(f.narrowed) > 1 || c.property != entity.PartitionKey {
 				fits = append(fits, f)

@@ -83,7 +83,9 @@ type holder struct {
 	Holder
 	// keys says of each whether the attempt changes it.
 	keys map[string]bool
-	cost int
+	// times has each lock's. They differ if a merge has brought two of the attempt's parts together.
+	times map[string]int64
+	cost  int
 	// released is closed when any of its locks has gone.
 	released chan struct{}
 }
@@ -137,13 +139,13 @@ func (l *locks) add(lock *clusterpb.Lock) {
 	h := l.byAttempt[lock.Attempt.Id]
 	if h == nil {
 		// A command shares its bytes with a whole log entry.
-		h = &holder{Holder: Holder{proto.CloneOf(lock.Attempt), lock.Time}, keys: make(map[string]bool), released: make(chan struct{})}
+		h = &holder{Holder: Holder{proto.CloneOf(lock.Attempt), lock.Time}, keys: make(map[string]bool), times: make(map[string]int64), released: make(chan struct{})}
 		l.byAttempt[lock.Attempt.Id] = h
 	}
 	op := lock.Write.Ops[0]
 	key := string(op.Key)
 	h.keys[key], h.Time, h.cost = entity.OpKind(op.Kind) != entity.Check, min(h.Time, lock.Time), h.cost+int(lock.Cost)
-	l.byKey[key] = append(l.byKey[key], h)
+	h.times[key], l.byKey[key] = lock.Time, append(l.byKey[key], h)
 	l.any.Store(true)
 }
 
@@ -200,8 +202,12 @@ func (l *locks) committed() {
 }
 
 func (l *locks) narrow(h *holder, span keys.Span) {
+	// Apply goes by the time, so it must be what a replica that loads the locks would find.
+	h.Time = int64(Never)
 	for key := range h.keys {
-		if !span.Contains([]byte(key)) {
+		if span.Contains([]byte(key)) {
+			h.Time = min(h.Time, h.times[key])
+		} else {
 			delete(h.keys, key)
 			l.unlist(h, key)
 		}

@@ -5,6 +5,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"trestle/partition/internal/records"
 	"trestle/proto/clusterpb"
 	"trestle/proto/entity"
 	"trestle/proto/keys"
@@ -48,4 +49,24 @@ func TestAMergeKeepsOfAHoldOrAPinOnlyWhatBothRangesHad(t *testing.T) {
 	if !proto.Equal(left, want) {
 		t.Errorf("the merged range has %v", left)
 	}
+}
+
+// Whether a close is applied depends on the times of the locks, so a replica that restarts must find the same ones.
+func TestASplitLeavesAnAttemptTheTimeOfTheLocksThatStay(t *testing.T) {
+	x := newTrial(t)
+	kept, given := x.op(entity.Insert, "a"), x.op(entity.Insert, "z")
+	// A merge brings two parts of an attempt together like this.
+	for i, op := range []*clusterpb.Write_Op{given, kept} {
+		part := &clusterpb.Transact{Attempt: &clusterpb.Attempt{Id: 1}, Prepare: true, Writes: writeOf(op).Writes(), Places: []uint32{0}}
+		x.apply(&clusterpb.Command{Time: int64(100 * (i + 1)), Closes: true, Kind: &clusterpb.Command_Transact{Transact: part}})
+	}
+	child, batch := Split(x.state, &clusterpb.Split{Key: given.Key, ChildId: 2}), x.store.NewIndexedBatch()
+	x.check(x.AfterSplit(batch, x.state.Range, child.Range, false))
+	x.check(records.Put(batch, keys.State(1), x.state))
+	x.check(x.Committing(batch))
+	x.check(batch.Commit(nil))
+	x.Committed()
+	must.Equal(t, x.OldestLock(), 200)
+	x.reload()
+	must.Equal(t, x.OldestLock(), 200)
 }

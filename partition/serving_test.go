@@ -68,6 +68,10 @@ func TestANearlyFullDiskTakesOnlyDeletesAndCloses(t *testing.T) {
 			t.Errorf("write %d got %v", kind, refusal)
 		}
 	}
+	// The entity that a check returns is stored with its outcome.
+	check := fixture.Write(entity.Check, fixture.Notes, "a", 0)
+	check.GetWrite().Ops[0].Returns = uint32(entity.ReturnsOld)
+	must.Equal(t, s.try(check), clusterpb.Refusal_REFUSAL_DISK_FULL)
 	s.run(fixture.Write(entity.Delete, fixture.Notes, "a", 0))
 	s.ticks.Add(200)
 	if resp := s.getNote("b"); resp.Refusal != 0 || resp.GetGet().Value != nil || s.rangeState().Closed != s.ticks.Load() {

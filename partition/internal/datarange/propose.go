@@ -102,4 +102,8 @@ func (r *Range) absentAt(look func() (absent bool, err error)) uint64 {
 	return applied
 }
 
-func needsSpace(op *clusterpb.Write_Op) bool { return entity.OpKind(op.Kind).Stores() }
+// needsSpace counts a check that returns its entity, since that is stored with the outcome and nothing is freed.
+func needsSpace(op *clusterpb.Write_Op) bool {
+	kind := entity.OpKind(op.Kind)
+	return kind.Stores() || kind == entity.Check && entity.Returns(op.Returns) != entity.ReturnsNothing
+}

@@ -160,9 +160,11 @@ func (tx *transaction) run(ctx context.Context) (*clusterpb.Outcome, error) {
 		var outcome *clusterpb.Outcome
 		var err error
 		if !planned {
-			if err = tx.plan(ctx); err == nil {
-				outcome, err = tx.recall(ctx)
-			}
+			err = tx.plan(ctx)
+		}
+		// Even a first try may have been overtaken by a second. A witness then answers its part with a conflict.
+		if err == nil && (conflicts > 0 || !tx.FirstTry) {
+			outcome, err = tx.recall(ctx)
 		}
 		switch {
 		case outcome != nil || err != nil:
@@ -246,7 +248,7 @@ func (tx *transaction) layoutFor(ctx context.Context, place int) (*clusterpb.Tab
 // recall returns the outcome of an earlier try that a witness has, or nil. The anchor would have it too, unless its table
 // has been truncated or replaced. An attempt that used the old table is fenced by now, so it has committed or never will.
 func (tx *transaction) recall(ctx context.Context) (*clusterpb.Outcome, error) {
-	if tx.FirstTry || len(tx.layouts) == 1 || tx.readOnly {
+	if len(tx.layouts) == 1 || tx.readOnly {
 		return nil, nil
 	}
 	found := make([]*clusterpb.Decision, len(tx.steps))
@@ -264,14 +266,20 @@ func (tx *transaction) recall(ctx context.Context) (*clusterpb.Outcome, error) {
 	if err := asking.Wait(); err != nil {
 		return nil, err
 	}
+	// A commit counts for more than a failure, which may be that of a late try with a new anchor.
+	var failed *clusterpb.Outcome
 	for _, decision := range slices.Backward(found) {
-		if decision.GetOutcome() != nil && decision.Fingerprint != tx.fingerprint {
+		switch outcome := decision.GetOutcome(); {
+		case outcome == nil:
+		case decision.Fingerprint != tx.fingerprint:
 			return nil, errcode.OtherTransaction()
-		} else if decision.GetOutcome() != nil {
-			return decision.Outcome, nil
+		case outcome.Failure == nil:
+			return outcome, nil
+		default:
+			failed = outcome
 		}
 	}
-	return nil, nil
+	return failed, nil
 }
 
 func (tx *transaction) decode(outcome *clusterpb.Outcome) (done Transacted, size answerSize, err error) {

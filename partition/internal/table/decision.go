@@ -69,6 +69,16 @@ func (m *Machine) keepDecision(batch *pebble.Batch, state *clusterpb.RangeState,
 	return outcome, m.putDecision(batch, state, keys.Decision(t.Attempt.Anchor, t.Attempt.Token), decision)
 }
 
+// isWitnessed reports whether one of a part's witnesses has an outcome for its token. Another try may have had another anchor.
+func isWitnessed(store pebble.Reader, t *clusterpb.Transact) (bool, error) {
+	for _, key := range t.Witnesses {
+		if witness, err := ReadDecision(store, key, t.Attempt.Token); err != nil || witness.Outcome != nil {
+			return err == nil, err
+		}
+	}
+	return false, nil
+}
+
 func (m *Machine) keepWitness(batch *pebble.Batch, state *clusterpb.RangeState, key []byte, attempt *clusterpb.Attempt, commit *clusterpb.Resolve) error {
 	// The token may have been reused for a transaction that has its Decision here.
 	witness, err := ReadDecision(batch, key, attempt.Token)

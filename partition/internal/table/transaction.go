@@ -50,6 +50,9 @@ func (m *Machine) transact(batch *pebble.Batch, state *clusterpb.RangeState, cmd
 	if outcome := m.obstacle(cmd, now); outcome != nil {
 		return outcome, nil
 	}
+	if witnessed, err := isWitnessed(batch, t); witnessed || err != nil {
+		return &clusterpb.Outcome{Conflict: true}, err
+	}
 	checked, outcome, err := m.checkPart(batch, state.Index, t, now)
 	switch {
 	case err != nil || outcome.Failure != nil && t.Prepare:

@@ -146,6 +146,24 @@ func TestATokenOutlivesATruncationOfEitherTable(t *testing.T) {
 	}
 }
 
+func TestAFirstTryThatIsOvertakenByASecondAndATruncationChangesNothing(t *testing.T) {
+	t.Parallel()
+	together(t, map[string]string{"it would commit": "", "it would fail": "N gt 0"}, func(t *testing.T, condition string) {
+		b := newBank(t, 1)
+		second := transaction("token", b.accounts, provided(condition, add(-2)), add(1), add(1))
+		first := second
+		first.FirstTry = true
+		s := b.stopped(first, stop{command: 1})
+		at := b.commit(second)
+		must.OK(t, b.router.TruncateTable(t.Context(), account, tableName))
+		done, err := s.finish()
+		must.OK(t, err)
+		// The last knows of the new table from the start.
+		must.Equal(t, []entity.Ticks{done.Timestamp, b.commit(first)}, []entity.Ticks{at, at})
+		must.Equal(t, b.balances(), []int64{missing, opening + 1, missing})
+	})
+}
+
 func TestALockedEntityExpiresWhollyBeforeOrAfterItsTransaction(t *testing.T) {
 	t.Parallel()
 	const lifetime = 20 * time.Second

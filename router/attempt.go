@@ -140,14 +140,16 @@ func (tx *transaction) prepare(ctx context.Context, parts []part, inOrder bool) 
 			locked = append(locked, p.keys)
 		}
 		if err = cmp.Or(err, errs[i]); errs[i] == nil {
-			joinOutcome(all, outcomes[i])
+			if size := joinOutcome(all, outcomes[i]); err == nil && all.Failure == nil {
+				err = keepGathered(ctx, size)
+			}
 		}
 	}
 	return locked, all, err
 }
 
-// joinOutcome adds a prepared part's outcome to that of the others.
-func joinOutcome(all, one *clusterpb.Outcome) {
+// joinOutcome adds a prepared part's outcome to that of the others. If it returns entities, the result is the size of all so far.
+func joinOutcome(all, one *clusterpb.Outcome) (size int) {
 	all.Conflict, all.RefusedTable = all.Conflict || one.Conflict, cmp.Or(all.RefusedTable, one.RefusedTable)
 	if one.Failure != nil && (all.Failure == nil || one.Failure.Op < all.Failure.Op) {
 		all.Failure = one.Failure
@@ -158,7 +160,6 @@ func joinOutcome(all, one *clusterpb.Outcome) {
 	if all.Returned == nil {
 		all.Returned = one.Returned
 	}
-	size := 0
 	for i, value := range one.Returned {
 		if len(value) > 0 {
 			all.Returned[i] = value
@@ -168,6 +169,7 @@ func joinOutcome(all, one *clusterpb.Outcome) {
 	if size > entity.MaxReturnedBytes {
 		all.Failure = cmp.Or(all.Failure, entity.ErrReturnsTooMuch.Outcome().Failure)
 	}
+	return size
 }
 
 // resolve ends an attempt, after its client has been answered. If it isn't told how, it has that decided.

@@ -1,8 +1,9 @@
 package router
 
 import (
+	"cmp"
 	"context"
-	"sync/atomic"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -60,15 +61,21 @@ func (tx *transaction) readTwice(ctx context.Context) (*clusterpb.Outcome, error
 
 func (tx *transaction) getAll(ctx context.Context, selected []string, atOnce int) ([]*clusterpb.CallResponse, error) {
 	found := make([]*clusterpb.CallResponse, len(tx.steps))
-	var size atomic.Int64
+	var mu sync.Mutex
+	size := 0
 	getting, ctx := errgroup.WithContext(ctx)
 	getting.SetLimit(atOnce)
 	for i, s := range tx.steps {
-		getting.Go(func() (err error) {
+		getting.Go(func() error {
 			get := &clusterpb.GetRequest{TableId: s.layout.Id, Key: s.Key, Select: selected, IgnoreCase: s.layout.IgnoreCase, Epoch: s.layout.Epoch}
-			found[i], err = tx.router.ranges.SendToKey(ctx, s.Key, getRequest(get))
-			if size.Add(int64(len(found[i].GetGet().GetValue()))) > entity.MaxReturnedBytes {
+			resp, err := tx.router.ranges.SendToKey(ctx, s.Key, getRequest(get))
+			mu.Lock()
+			defer mu.Unlock()
+			if size += len(resp.GetGet().GetValue()); size > entity.MaxReturnedBytes {
 				return entity.ErrReturnsTooMuch
+			}
+			if err = cmp.Or(err, keepGathered(ctx, size)); err == nil {
+				found[i] = resp
 			}
 			return err
 		})

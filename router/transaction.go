@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
+	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -61,25 +62,40 @@ func (r *Router) Transact(ctx context.Context, account string, t Transaction) (T
 		return Transacted{}, err
 	}
 	tx := r.newTransaction(account, t)
-	outcome, err := tx.run(ctx)
-	if err != nil {
-		return Transacted{}, err
-	}
 	// With no room for its entities it drops them, as a read does, and asks again under its token.
-	for {
-		done, size, err := tx.decode(outcome)
-		if err != nil || room.need(size.cost()) {
-			return done, err
+	for happened := false; ; {
+		cost := int64(gatheredCopies * entity.MaxReturnedBytes)
+		outcome, err := tx.run(ctx)
+		if err == nil {
+			done, size, err := tx.decode(outcome)
+			if cost = size.cost(); err != nil || room.need(cost) {
+				return done, err
+			}
+			tx.FirstTry, happened = false, !tx.readOnly
 		}
-		if tx.FirstTry, err = false, room.await(ctx, size.cost()); err == nil {
-			outcome, err = tx.run(ctx)
+		if err == nil || errors.Is(err, errNoRoom) {
+			err = room.await(ctx, cost)
 		}
-		if err != nil && !tx.readOnly {
+		if err != nil && happened {
 			return Transacted{}, errNotReturned
 		} else if err != nil {
 			return Transacted{}, err
 		}
 	}
+}
+
+// errNoRoom ends an attempt, with no effect, whose request has no room for the entities that it has gathered.
+var errNoRoom = errors.New("there is no room for a transaction's entities")
+
+// gatheredCopies allows for entities as they came, and in the last part or the answer.
+const gatheredCopies = 2
+
+// keepGathered makes room for the entities that an attempt has so far, which have a stored size.
+func keepGathered(ctx context.Context, size int) error {
+	if size > 0 && !roomOf(ctx).need(gatheredCopies*int64(size)) {
+		return errNoRoom
+	}
+	return nil
 }
 
 func (t *Transaction) check() error {

@@ -238,6 +238,45 @@ func TestAWriteWithNoRoomForItsEntityFetchesThatAgainAndAddsOnce(t *testing.T) {
 	}
 }
 
+func TestATransactionStopsGatheringEntitiesThatItHasNoRoomFor(t *testing.T) {
+	t.Parallel()
+	const entities = 40
+	c := newCluster(t, 1, 4, partition.Config{})
+	c.fillLargeRows(entities, 1)
+	r := c.smallRouter()
+	var wanted []router.TableKey
+	for i := range entities {
+		wanted = append(wanted, router.TableKey{Table: tableName, Key: router.Key{PartitionKey: fmt.Sprint("p", i), RowKey: "000"}})
+	}
+	for _, op := range []entity.Op{{Kind: entity.Check}, {Kind: entity.Update, Add: []entity.Property{{Name: "Hits", Value: entity.Int32(1)}}}} {
+		op.Returns = entity.ReturnsNew
+		all := transaction("", wanted, slices.Repeat([]entity.Op{op}, entities)...)
+		var fetched atomic.Int64
+		c.setIntercept(func(_ *clusterpb.CallRequest, call caller) (*clusterpb.CallResponse, error) {
+			resp, err := call()
+			fetched.Add(int64(resp.SizeVT() / largeRowBytes))
+			return resp, err
+		})
+		_, other := admitted(t, r, "others")
+		other.Keep(13 << 18)
+		ctx, room := admitted(t, r, tableName)
+		brief, cancel := context.WithTimeout(ctx, lockedOut)
+		wantCode(t, must.ErrorOf(r.Transact(brief, account, all)), errcode.ServerBusy)
+		if cancel(); fetched.Load() >= entities {
+			t.Errorf("with no room, operations of kind %d fetched %d entities", op.Kind, fetched.Load())
+		}
+		room.Release()
+
+		ctx, room = admitted(t, r, tableName)
+		time.AfterFunc(lockedOut, other.Release)
+		for _, e := range must.Get(r.Transact(ctx, account, all)).Entities {
+			hits, _ := e.Lookup("Hits")
+			must.Equal(t, hits.Int(), int64(len(op.Add)))
+		}
+		room.Release()
+	}
+}
+
 func TestAScanKeepsOnlyTheChunksThatItHasRoomFor(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, 1, 16, partition.Config{})

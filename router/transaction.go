@@ -6,12 +6,12 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
+	"encoding/binary"
 	"errors"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/cespare/xxhash/v2"
 	"golang.org/x/sync/errgroup"
 
 	"trestle/proto/clusterpb"
@@ -152,12 +152,13 @@ func (r *Router) newTransaction(account string, t Transaction) *transaction {
 		layouts: make(map[string]*clusterpb.TableLayout), steps: make([]step, len(t.Ops)),
 	}
 	// The keys are not yet known, and may change between two tries. The positions stand in for them.
-	hash := xxhash.New()
+	// The fingerprint is all that keeps a holder of the token from the entities that others' operations returned.
+	hash := sha256.New()
 	for i := range t.Ops {
 		op := &t.Ops[i]
 		tx.steps[i] = step{Write_Op: encodeOp(op, keys.Position(op.Entity.PartitionKey, op.Entity.RowKey)), place: i}
 		encoded, _ := tx.steps[i].MarshalVT() // It cannot fail.
-		_, _ = hash.WriteString(strings.ToLower(t.Tables[i]) + "/" + strconv.Itoa(len(encoded)) + "/")
+		_, _ = hash.Write([]byte(strings.ToLower(t.Tables[i]) + "/" + strconv.Itoa(len(encoded)) + "/"))
 		_, _ = hash.Write(encoded)
 		tx.readOnly = tx.readOnly && op.Kind == entity.Check
 		tx.unconditional = tx.unconditional && tx.readOnly && op.IfMatch == nil && !op.MustExist && !op.MustNotExist && op.Condition == ""
@@ -165,7 +166,7 @@ func (r *Router) newTransaction(account string, t Transaction) *transaction {
 			tx.returning++
 		}
 	}
-	tx.fingerprint = hash.Sum64()
+	tx.fingerprint = binary.BigEndian.Uint64(hash.Sum(nil))
 	return tx
 }
 

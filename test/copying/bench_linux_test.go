@@ -10,11 +10,9 @@ import (
 	"trestle/test/must"
 )
 
-var benchEntities = flag.Int("entities", 1_000_000, "how many entities BenchmarkCopy copies")
+var benchEntities = flag.Int("entities", 1_000_000, "how many entities a benchmark copies")
 
-// BenchmarkCopy copies and verifies a table between two development servers on disk, and reports the command's peak memory.
-func BenchmarkCopy(b *testing.B) {
-	source := startNode(b, "--data", b.TempDir())
+func fillOrders(b *testing.B, source node) {
 	source.put(b, "orders")
 	var fill errgroup.Group
 	fill.SetLimit(8)
@@ -28,7 +26,12 @@ func BenchmarkCopy(b *testing.B) {
 		})
 	}
 	must.OK(b, fill.Wait())
+}
 
+// BenchmarkCopy copies and verifies a table between two development servers on disk, and reports the command's peak memory.
+func BenchmarkCopy(b *testing.B) {
+	source := startNode(b, "--data", b.TempDir())
+	fillOrders(b, source)
 	for b.Loop() {
 		c := newCopier(b, source.ConnectionString(), startNode(b, "--data", b.TempDir()).ConnectionString())
 		measure := func(step string, args ...string) {

@@ -129,6 +129,14 @@ func TestBadInputIsExplained(t *testing.T) {
 	for want, args := range map[string][]string{
 		"table absent: the source answered 404 TableNotFound": {"--table", "orders,absent"},
 		"is not a table's name":                               {"--table", "orders()?$top=1"},
+		"no terminal to ask on: give --yes":                   {"--mirror"},
+		"give --finish-file":                                  {"--follow", "--yes"},
+		"--overlap needs --follow":                            {"--overlap", "1s"},
+		"--interval must be more than 0":                      {"--follow", "--yes", "--finish-file", "f", "--interval", "0"},
+		"--json prints differences":                           {"--json"},
+		"--rename takes OLD=NEW":                              {"--rename", "orders"},
+		"not among the tables to copy":                        {"--rename", "absent=other"},
+		`"a-b" is not a table's name for the target`:          {"--rename", "orders=a-b"},
 		"--table is empty":                                    {"--table", ""},
 		"--parallel must be from 1 to 256":                    {"--parallel", "0"},
 		"takes only flags":                                    {c.from},
@@ -183,7 +191,8 @@ func TestExtendedTypesAreCopiedOnlyToATableThatTakesThem(t *testing.T) {
 	must.OK(t, source.CreateTableWith(t.Context(), "ledger", extended))
 	source.put(t, "ledger", entities...)
 
-	c.run(1).says(`RowKey "1"`, "made with extended types")
+	c.run(1, "--no-settings").says(`RowKey "1"`, "made with extended types")
+	c.run(1).says("keeps the options that it was made with", `RowKey "1"`, "made with extended types")
 	target.want(t, "ledger", nil)
 
 	must.OK(t, target.DeleteTable(t.Context(), "ledger"))

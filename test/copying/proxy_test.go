@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"trestle/test/harness"
+	"trestle/test/must"
 )
 
 type interceptor func(w http.ResponseWriter, r *http.Request, server http.Handler)
@@ -18,10 +19,24 @@ type interceptor func(w http.ResponseWriter, r *http.Request, server http.Handle
 func behindProxy(t *testing.T, e harness.Endpoint, intercept interceptor) harness.Endpoint {
 	server := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: e.Address(0)})
 	server.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }
-	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { intercept(w, r, server) }))
-	t.Cleanup(proxy.Close)
-	e.Port = proxy.Listener.Addr().(*net.TCPAddr).Port
+	e.Port = serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { intercept(w, r, server) }), (*httptest.Server).Start).Port
 	return e
+}
+
+type listening struct {
+	*httptest.Server
+	Port int
+}
+
+// serve reserves the next port too, on which a copy looks for gRPC.
+func serve(t *testing.T, handler http.Handler, start func(*httptest.Server)) listening {
+	port := harness.Ports(t)
+	listener, err := net.Listen("tcp", harness.Address(port))
+	must.OK(t, err)
+	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: handler}}
+	start(server)
+	t.Cleanup(server.Close)
+	return listening{server, port}
 }
 
 func passOn(w http.ResponseWriter, r *http.Request, server http.Handler) { server.ServeHTTP(w, r) }

@@ -197,8 +197,7 @@ func TestAPrivateAuthorityIsTrustedOnlyWhenGiven(t *testing.T) {
 	source, target, c := startPair(t)
 	entities := numbered(0, 10)
 	source.put(t, "orders", entities...)
-	secure := httptest.NewTLSServer(httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: target.Address(0)}))
-	t.Cleanup(secure.Close)
+	secure := serve(t, httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: target.Address(0)}), (*httptest.Server).StartTLS)
 	c.to = strings.Replace(c.to, "http://"+target.Address(0), secure.URL, 1)
 	c.run(1).says("the target cannot be reached", "certificate")
 

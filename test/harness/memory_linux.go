@@ -31,16 +31,23 @@ func (p *Process) peakMemory() int {
 }
 
 // Measure runs a command that must succeed, however long it takes, and returns that time and its peak memory in bytes.
-// It polls for the peak, since what wait4 reports counts the parent's memory too.
 func (s Shell) Measure(args ...string) (took time.Duration, peak int) {
 	s.t.Helper()
 	p := s.Start(args...)
 	started := time.Now()
+	peak = p.WaitMeasuring()
+	return time.Since(started), peak
+}
+
+// WaitMeasuring waits for the process to succeed, however long that takes, and returns its peak memory in bytes.
+// It polls for the peak, since what wait4 reports counts the parent's memory too.
+func (p *Process) WaitMeasuring() (peak int) {
+	p.t.Helper()
 	for ; !p.Exited(); time.Sleep(must.PollInterval) {
 		peak = max(peak, p.peakMemory())
 	}
 	if code := p.Wait(); code != 0 || peak == 0 {
-		s.t.Fatalf("trestle %q exited with %d, and was seen to use %d bytes", args, code, peak)
+		p.t.Fatalf("%q exited with %d, and was seen to use %d bytes", p.Cmd.Args[1:], code, peak)
 	}
-	return time.Since(started), peak
+	return peak
 }

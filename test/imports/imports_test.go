@@ -42,6 +42,8 @@ var layers = []struct{ packages, may, never string }{
 	{"server/internal/gossip", "proto/wait server/internal/parallel", stores},
 	{"server/internal/datadir", "server/secret partition/integrity", raft},
 	{"server/internal/balance", shared + " router/... partition/clock server/internal/parallel", nodeOnly},
+	// A mirror keeps its own ledger in Pebble, on the machine that runs the command.
+	{"server/internal/tablecopy", "proto/... client server/internal/...", raft + " " + memberlist},
 	// The rest reaches data only through the router or the SDK.
 	{"server/...", "proto/... client router/... server/secret server/internal/...", nodeOnly},
 

@@ -1,6 +1,7 @@
 package restclient
 
 import (
+	"bytes"
 	"net/http"
 	"net/url"
 
@@ -31,11 +32,15 @@ func CreateTable(name string) Request {
 }
 
 // Batch returns the request for one transaction, whose body it appends to buffer. The ith write
-// has the given method, the path that pathOf returns, and the JSON that appendEntity appends.
+// has the given method, the path that pathOf returns, and the JSON that appendEntity appends. A delete is of any version.
 func (c *Client) Batch(buffer []byte, method string, writes int, pathOf func(i int) string, appendEntity func(dst []byte, i int) []byte) Request {
 	const header = "Content-Type: application/json\r\nAccept: " + acceptJSON + "\r\nPrefer: return-no-content\r\nDataServiceVersion: 3.0\r\n"
+	condition := ""
+	if method == http.MethodDelete {
+		condition = "If-Match: *\r\n"
+	}
 	body := batch.AppendRequest(buffer, writes, func(dst []byte, i int) []byte {
-		return appendEntity(appendAll(dst, method, " ", c.account.TableEndpoint, pathOf(i), " HTTP/1.1\r\n"+header+"\r\n"), i)
+		return appendEntity(appendAll(dst, method, " ", c.account.TableEndpoint, pathOf(i), " HTTP/1.1\r\n"+header, condition, "\r\n"), i)
 	})
 	return Request{Method: http.MethodPost, Path: "/$batch", ContentType: batch.RequestType, Body: body, writes: writes}
 }
@@ -45,6 +50,24 @@ func appendAll(dst []byte, pieces ...string) []byte {
 		dst = append(dst, piece...)
 	}
 	return dst
+}
+
+// ETags returns the ETag that each of a request's writes gave its entity. They are empty unless the answer has them all.
+func (a Answer) ETags(writes int) []string {
+	if writes == 1 {
+		return []string{a.Header.Get("ETag")}
+	}
+	const name = "ETag:"
+	etags := make([]string, 0, writes)
+	for line := range bytes.Lines(a.Body) {
+		if len(line) > len(name) && bytes.EqualFold(line[:len(name)], []byte(name)) {
+			etags = append(etags, string(bytes.TrimSpace(line[len(name):])))
+		}
+	}
+	if len(etags) != writes {
+		return make([]string, writes)
+	}
+	return etags
 }
 
 // Token says where a listing continues, as the parameters to send. Nil is the start, or the end.

@@ -19,7 +19,6 @@ const checkpointLife = 7 * 24 * time.Hour
 
 // checkpoint says how far the copy of one table has come.
 type checkpoint struct {
-	Table     string
 	Overwrite bool
 	// Started is when the first run began to read the table.
 	Started, Saved time.Time
@@ -36,15 +35,21 @@ type checkpoint struct {
 }
 
 // checkpointPath is particular to the source, the target and the table. No credential goes into it.
-func (j *Job) checkpointPath(table string) string {
-	owner := fmt.Appendf(nil, "1 %q %q %q %q %q",
-		j.source.identity(), j.source.keyRange(), j.target.identity(), j.target.keyRange(), strings.ToLower(table))
-	return filepath.Join(j.options.CheckpointDir, fmt.Sprintf("%x.json", sha256.Sum256(owner)))
+func (j *Job) checkpointPath(t table) string {
+	if t.source != t.target {
+		return j.progressPath(fmt.Sprintf("%q %q", t.source, t.target)) + ".json"
+	}
+	return j.progressPath(strings.ToLower(t.source)) + ".json"
+}
+
+func (j *Job) progressPath(subject string) string {
+	owner := fmt.Appendf(nil, "1 %q %q %q %q %q", j.source.identity(), j.source.keyRange(), j.target.identity(), j.target.keyRange(), subject)
+	return filepath.Join(j.options.CheckpointDir, fmt.Sprintf("%x", sha256.Sum256(owner)))
 }
 
 // readCheckpoint returns nil if there is none.
-func (j *Job) readCheckpoint(table string) (*checkpoint, error) {
-	path := j.checkpointPath(table)
+func (j *Job) readCheckpoint(t table) (*checkpoint, error) {
+	path := j.checkpointPath(t)
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -59,11 +64,11 @@ func (j *Job) readCheckpoint(table string) (*checkpoint, error) {
 	return c, nil
 }
 
-func (j *Job) saveCheckpoint(c *checkpoint) error {
+func (j *Job) saveCheckpoint(t table, c *checkpoint) error {
 	c.Saved = time.Now().UTC()
 	text, err := json.Marshal(c)
 	if err == nil {
-		err = replaceFile(j.checkpointPath(c.Table), text)
+		err = replaceFile(j.checkpointPath(t), text)
 	}
 	if err != nil {
 		return fmt.Errorf("save a checkpoint: %w", err)
@@ -86,8 +91,8 @@ func replaceFile(path string, content []byte) error {
 
 const temporarySuffix = ".new"
 
-func (j *Job) removeCheckpoint(table string) error {
-	if err := os.Remove(j.checkpointPath(table)); !errors.Is(err, fs.ErrNotExist) {
+func (j *Job) removeCheckpoint(t table) error {
+	if err := os.Remove(j.checkpointPath(t)); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return nil

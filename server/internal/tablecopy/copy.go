@@ -19,9 +19,11 @@ const (
 	// pagesAhead bounds how far a table's reader gets beyond the oldest page that is not wholly written.
 	pagesAhead         = 32
 	checkpointInterval = time.Second
+
+	newTimestamps = "The target gives each entity a new Timestamp and ETag."
 )
 
-func (j *Job) copyAll(ctx context.Context, tables []string) error {
+func (j *Job) copyAll(ctx context.Context, tables []table) error {
 	plans, err := j.planAll(ctx, tables)
 	if err == nil {
 		err = os.MkdirAll(j.options.CheckpointDir, 0o700)
@@ -29,7 +31,7 @@ func (j *Job) copyAll(ctx context.Context, tables []string) error {
 	if err != nil {
 		return fmt.Errorf("nothing was copied: %w", err)
 	}
-	j.notify("The target gives each entity a new Timestamp and ETag.")
+	j.notify(newTimestamps)
 	// A credential that cannot create tables should fail now, and not hours later.
 	err = eachTable(ctx, tables, func(ctx context.Context, i int) error { return j.prepare(ctx, plans[i]) })
 	if err != nil {
@@ -48,15 +50,14 @@ func (j *Job) prepare(ctx context.Context, p plan) error {
 			return err
 		}
 	}
-	if p.create {
-		if err := j.target.createTable(ctx, p.table); err != nil {
-			return err
-		}
+	if err := j.makeTable(ctx, p); err != nil || p.policies == nil {
+		return err
 	}
-	if p.policies == nil {
+	err := j.target.setPolicies(ctx, p.table.target, p.policies)
+	if errors.Is(err, errNoPolicies) {
 		return nil
 	}
-	return j.target.setPolicies(ctx, p.table, p.policies)
+	return err
 }
 
 func (j *Job) copyTable(ctx context.Context, p plan) (err error) {
@@ -71,7 +72,7 @@ func (j *Job) copyTable(ctx context.Context, p plan) (err error) {
 		}
 	}
 	if !c.Done {
-		if err := j.copyPages(ctx, c); err != nil {
+		if err := j.copyPages(ctx, p.table, c); err != nil {
 			return err
 		}
 	}
@@ -86,20 +87,20 @@ func (j *Job) copyTable(ctx context.Context, p plan) (err error) {
 
 // begin copies the witness alone, between two checkpoints. Whenever the process dies, the target
 // then holds nothing, or only the entity that the checkpoint names, or the ETag that it names.
-func (j *Job) begin(ctx context.Context, table string) (*checkpoint, error) {
+func (j *Job) begin(ctx context.Context, t table) (*checkpoint, error) {
 	started := time.Now().UTC()
-	first, err := j.source.first(ctx, table, "", 1)
+	first, err := j.source.first(ctx, t.source, "", 1)
 	if err != nil || len(first) == 0 {
 		return &checkpoint{Done: true}, err
 	}
-	c := &checkpoint{Table: table, Overwrite: j.options.Overwrite, Started: started, Witness: first[0].key, SourceETag: first[0].etag}
-	if err := j.saveCheckpoint(c); err != nil {
+	c := &checkpoint{Overwrite: j.options.Overwrite, Started: started, Witness: first[0].key, SourceETag: first[0].etag}
+	if err := j.saveCheckpoint(t, c); err != nil {
 		return nil, err
 	}
-	if err := j.store(ctx, table, first); err != nil {
+	if err := j.store(ctx, t.target, first); err != nil {
 		return nil, err
 	}
-	written, err := j.target.find(ctx, table, c.Witness)
+	written, err := j.target.find(ctx, t.target, c.Witness)
 	if err != nil {
 		return nil, err
 	}
@@ -107,7 +108,7 @@ func (j *Job) begin(ctx context.Context, table string) (*checkpoint, error) {
 		return nil, fmt.Errorf("%v: the target took the entity, but doesn't have it", c.Witness)
 	}
 	c.TargetETag = written.etag
-	return c, j.saveCheckpoint(c)
+	return c, j.saveCheckpoint(t, c)
 }
 
 // pageWrites are the writes of one page's batches.
@@ -119,11 +120,11 @@ type pageWrites struct {
 
 // copyPages reads in order and writes in any order. The checkpoint passes a page
 // only when that page and all before it are written.
-func (j *Job) copyPages(ctx context.Context, c *checkpoint) error {
+func (j *Job) copyPages(ctx context.Context, t table, c *checkpoint) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	started := make(chan *pageWrites, pagesAhead)
-	go j.startWrites(ctx, fail, *c, started)
+	go j.startWrites(ctx, fail, t, *c, started)
 
 	var saved time.Time
 	for writes := range started {
@@ -133,18 +134,18 @@ func (j *Job) copyPages(ctx context.Context, c *checkpoint) error {
 		}
 		c.Next, c.Copied, c.Done = writes.next, c.Copied+int64(writes.count), writes.next == nil
 		if !c.Done && time.Since(saved) >= checkpointInterval {
-			if err := j.saveCheckpoint(c); err != nil {
+			if err := j.saveCheckpoint(t, c); err != nil {
 				fail(err)
 			}
 			saved = time.Now()
 		}
 	}
-	return errors.Join(context.Cause(ctx), j.saveCheckpoint(c))
+	return errors.Join(context.Cause(ctx), j.saveCheckpoint(t, c))
 }
 
-func (j *Job) startWrites(ctx context.Context, fail func(error), from checkpoint, started chan<- *pageWrites) {
+func (j *Job) startWrites(ctx context.Context, fail func(error), t table, from checkpoint, started chan<- *pageWrites) {
 	defer close(started)
-	for p, err := range j.source.pages(ctx, query{table: from.Table, from: from.Next, pageSize: firstPageSize}) {
+	for p, err := range j.source.pages(ctx, query{table: t.source, from: from.Next, pageSize: firstPageSize}) {
 		if err != nil {
 			fail(err)
 			return
@@ -155,16 +156,15 @@ func (j *Job) startWrites(ctx context.Context, fail func(error), from checkpoint
 			j.copied.Add(1)
 		}
 		for batch, size := range batches(p.entities) {
-			// With a minimum weight, one semaphore bounds requests as well as bytes.
-			weight := int64(max(size, writingBytes/j.options.Parallel))
-			if j.writing.Acquire(ctx, weight) != nil {
+			release, err := j.admit(ctx, size)
+			if err != nil {
 				break
 			}
 			// A slow write then holds on to its own entities, and not to the whole page.
 			batch = slices.Clone(batch)
 			writes.Go(func() {
-				defer j.writing.Release(weight)
-				if err := j.store(ctx, from.Table, batch); err != nil {
+				defer release()
+				if err := j.store(ctx, t.target, batch); err != nil {
 					fail(err)
 					return
 				}
@@ -173,4 +173,11 @@ func (j *Job) startWrites(ctx context.Context, fail func(error), from checkpoint
 		}
 		started <- writes
 	}
+}
+
+// admit waits until there is room to write a batch of the given size.
+func (j *Job) admit(ctx context.Context, size int) (release func(), err error) {
+	// With a minimum weight, one semaphore bounds requests as well as bytes.
+	weight := int64(min(writingBytes, max(size, writingBytes/j.options.Parallel)))
+	return func() { j.writing.Release(weight) }, j.writing.Acquire(ctx, weight)
 }

@@ -1,6 +1,7 @@
 package tablecopy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"hash/maphash"
@@ -16,17 +17,25 @@ type key struct{ Partition, Row string }
 
 func (k key) String() string { return fmt.Sprintf("PartitionKey %q, RowKey %q", k.Partition, k.Row) }
 
+func (k key) compare(other key) int {
+	return cmp.Or(cmp.Compare(k.Partition, other.Partition), cmp.Compare(k.Row, other.Row))
+}
+
 // entity is a row, ready to be written.
 type entity struct {
-	key  key
-	etag string
+	key             key
+	etag, timestamp string
 	// body is JSON with the keys and the properties, in the order in which they were read.
 	body []byte
 	// digest covers the same as body, in any order. It means nothing to another process.
 	digest uint64
+	// action is what a mirror is about to do with it.
+	action action
 }
 
 var digestSeed = maphash.MakeSeed()
+
+var errNoKeys = errors.New("the answer has an entity without its keys or its ETag")
 
 // pageReader reads the entities in the answer to a query. Azure's SDK is of no use here:
 // it passes numbers through float64 and back, which makes the Double 5.0 the Int32 5.
@@ -91,8 +100,9 @@ func (r *pageReader) entity() (e entity, err error) {
 	e.key.Partition, hasPartition = r.text(stored.PartitionKey)
 	e.key.Row, hasRow = r.text(stored.RowKey)
 	e.etag, _ = r.text(odata.ETagName)
+	e.timestamp, _ = r.text(stored.Timestamp)
 	if !hasPartition || !hasRow || e.etag == "" {
-		return e, errors.New("the answer has an entity without its keys or its ETag")
+		return e, errNoKeys
 	}
 	r.body = append(r.body[:0], '{')
 	var sum uint64

@@ -59,5 +59,8 @@ func TestAnAnswerThatIsNoWholeListIsNotAnEmptyTable(t *testing.T) {
 		if entities, err := parseEntities([]byte(answer)); err == nil {
 			t.Errorf("%q was read as %v", answer, entities)
 		}
+		if entities, err := parseKeys([]byte(answer)); err == nil {
+			t.Errorf("%q was read as the keys %v", answer, entities)
+		}
 	}
 }

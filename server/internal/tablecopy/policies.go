@@ -3,10 +3,12 @@ package tablecopy
 import (
 	"context"
 	"encoding/xml"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 
 	"trestle/server/internal/restclient"
 )
@@ -31,11 +33,27 @@ type policyList struct {
 }
 
 func policyRequest(method, table string) restclient.Request {
-	return restclient.Request{Method: method, Path: "/" + table, Query: url.Values{"comp": {"acl"}}, ContentType: "application/xml"}
+	return restclient.Request{Method: method, Path: "/" + url.PathEscape(table), Query: url.Values{"comp": {"acl"}}, ContentType: "application/xml"}
+}
+
+var errNoPolicies = errors.New("the service has no access policies")
+
+// doPolicies returns errNoPolicies, and tells the user, if the service lacks the operation, as Cosmos DB does.
+// The protocol has no one answer for that. A refused credential or a failure is never taken for it.
+func (s *service) doPolicies(ctx context.Context, r restclient.Request) (restclient.Answer, error) {
+	a, err := s.do(ctx, r)
+	switch a.Status {
+	case http.StatusBadRequest, http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusNotImplemented:
+		if refused, ok := errors.AsType[*restclient.RefusalError](err); ok && refused.Code != "TableNotFound" && !strings.HasPrefix(refused.Code, "InvalidXml") {
+			s.notifyOnce("Access policies are left out: the %s has none, and answered %d %s.", s.role, refused.Status, refused.Code)
+			return a, errNoPolicies
+		}
+	}
+	return a, err
 }
 
 func (s *service) policies(ctx context.Context, table string) ([]policy, error) {
-	a, err := s.do(ctx, policyRequest(http.MethodGet, table))
+	a, err := s.doPolicies(ctx, policyRequest(http.MethodGet, table))
 	if err != nil {
 		return nil, fmt.Errorf("read the access policies: %w", err)
 	}
@@ -63,7 +81,7 @@ func (s *service) setPolicies(ctx context.Context, table string, policies []poli
 	if err == nil {
 		r := policyRequest(http.MethodPut, table)
 		r.Body = append([]byte(xml.Header), list...)
-		_, err = s.do(ctx, r)
+		_, err = s.doPolicies(ctx, r)
 	}
 	if err != nil {
 		return fmt.Errorf("set the access policies: %w", err)

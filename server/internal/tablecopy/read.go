@@ -7,6 +7,7 @@ import (
 	"iter"
 	"maps"
 	"net/http"
+	"net/url"
 	"strconv"
 
 	"trestle/client"
@@ -26,6 +27,8 @@ type query struct {
 	table, filter string
 	from          restclient.Token
 	pageSize      int
+	// keysOnly asks for entities with no body and no digest.
+	keysOnly bool
 }
 
 // page may be empty with more to come.
@@ -45,6 +48,10 @@ func (s *service) pages(ctx context.Context, q query) iter.Seq2[page, error] {
 	}
 }
 
+func queryRequest(table string, parameters url.Values) restclient.Request {
+	return restclient.Request{Method: http.MethodGet, Path: "/" + url.PathEscape(table) + "()", Query: parameters}
+}
+
 // readPage moves q on to the page after.
 func (s *service) readPage(ctx context.Context, q *query) (page, error) {
 	parameters := q.from.Query()
@@ -52,7 +59,12 @@ func (s *service) readPage(ctx context.Context, q *query) (page, error) {
 	if q.filter != "" {
 		parameters.Set("$filter", q.filter)
 	}
-	a, err := s.do(ctx, restclient.Request{Method: http.MethodGet, Path: "/" + q.table + "()", Query: parameters})
+	parse := parseEntities
+	if q.keysOnly {
+		parse = parseKeys
+		parameters.Set("$select", "PartitionKey,RowKey,Timestamp")
+	}
+	a, err := s.do(ctx, queryRequest(q.table, parameters))
 	if errors.Is(err, errAnswerTooLarge) && q.pageSize > 1 {
 		q.pageSize = max(1, q.pageSize/pageGrowth)
 		return s.readPage(ctx, q)
@@ -61,7 +73,7 @@ func (s *service) readPage(ctx context.Context, q *query) (page, error) {
 		return page{}, err
 	}
 	p := page{next: a.Next("NextPartitionKey", "NextRowKey")}
-	if p.entities, err = parseEntities(a.Body); err != nil {
+	if p.entities, err = parse(a.Body); err != nil {
 		return page{}, fmt.Errorf("in the %s, %w", s.role, err)
 	}
 	if count := len(p.entities); count > 0 {

@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"trestle/client"
 	"trestle/proto/wait"
 	"trestle/server/internal/restclient"
@@ -36,13 +38,19 @@ type service struct {
 	sas       url.Values
 	rest      *restclient.Client
 	retryTime time.Duration
+	tls       *tls.Config
+	*notices
+	// scanning has a place for each range of keys that is being read.
+	scanning *semaphore.Weighted
 
 	// reached is set by the first answer. Until then, a network error more likely means a wrong address than an outage.
 	reached atomic.Bool
 	retries atomic.Int64
+	// date is the Date header of a recent answer.
+	date atomic.Value
 }
 
-func newService(role string, account client.Account, tlsConfig *tls.Config, retryTime time.Duration) (*service, error) {
+func newService(role string, account client.Account, o Options, n *notices) (*service, error) {
 	endpoint, err := url.Parse(account.TableEndpoint)
 	if err != nil || endpoint.Host == "" {
 		return nil, fmt.Errorf("the %s needs a TableEndpoint, since a copy uses REST", role)
@@ -55,9 +63,12 @@ func newService(role string, account client.Account, tlsConfig *tls.Config, retr
 		return nil, fmt.Errorf("the %s's SAS is not the query of a URL", role)
 	}
 	rest := restclient.New(account, restclient.Options{
-		TLS: tlsConfig, Timeout: requestTimeout, MaxAnswerBytes: maxAnswerBytes, Parallel: MaxParallel + tablesAtOnce,
+		TLS: o.TLS, Timeout: requestTimeout, MaxAnswerBytes: maxAnswerBytes, Parallel: MaxParallel + tablesAtOnce,
 	})
-	return &service{role: role, account: account, sas: sas, rest: rest, retryTime: retryTime}, nil
+	return &service{
+		role: role, account: account, sas: sas, rest: rest, retryTime: o.RetryTime, tls: o.TLS, notices: n,
+		scanning: semaphore.NewWeighted(rangesAtOnce),
+	}, nil
 }
 
 func (s *service) hasKey() bool { return s.account.SAS == "" }
@@ -73,6 +84,15 @@ func (s *service) keyRange() [4]string {
 // identity is the same whichever credentials are used.
 func (s *service) identity() string {
 	return strings.ToLower(s.account.Name + " " + s.account.TableEndpoint)
+}
+
+// lastTime is the second of a recent answer, by the service's own clock if it gave that.
+func (s *service) lastTime() time.Time {
+	date, _ := s.date.Load().(string)
+	if t, err := http.ParseTime(date); err == nil {
+		return t
+	}
+	return time.Now().UTC()
 }
 
 // do repeats a request, with ever longer pauses, while its failure is transient. So every request must be safe to repeat.
@@ -105,6 +125,7 @@ func (s *service) try(ctx context.Context, r restclient.Request) (restclient.Ans
 	a, err := s.rest.Do(ctx, r)
 	if a.Status != 0 {
 		s.reached.Store(true)
+		s.date.Store(a.Header.Get("Date"))
 	}
 	switch {
 	case err == nil, errors.As(err, new(*restclient.RefusalError)), errors.As(err, new(*restclient.UnconfirmedError)):

@@ -3,7 +3,6 @@ package tablecopy
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	"trestle/client"
 )
@@ -12,7 +11,7 @@ import (
 // So it is safe to repeat, leaves equal entities untouched, and can replace nothing unless told to overwrite.
 func (j *Job) store(ctx context.Context, table string, batch []entity) error {
 	for thorough := false; ; thorough = true {
-		conflict := j.target.write(ctx, table, insert, batch)
+		_, conflict := j.target.write(ctx, table, insert, batch)
 		if !hasCode(conflict, "EntityAlreadyExists") {
 			return conflict
 		}
@@ -75,14 +74,10 @@ func (j *Job) replace(ctx context.Context, table string, batch []entity) error {
 	if len(batch) > 0 && !j.options.Overwrite {
 		return fmt.Errorf("%v: the target has a different entity with these keys, which only --overwrite replaces", batch[0].key)
 	}
-	var together []entity
-	for _, e := range batch {
-		// Azurite would store it under another key, if the URL were in a batch.
-		if !strings.Contains(e.key.Partition+e.key.Row, "'") {
-			together = append(together, e)
-		} else if err := j.target.write(ctx, table, upsert, []entity{e}); err != nil {
+	for part := range addressable(batch) {
+		if _, err := j.target.write(ctx, table, upsert, part); err != nil {
 			return err
 		}
 	}
-	return j.target.write(ctx, table, upsert, together)
+	return nil
 }

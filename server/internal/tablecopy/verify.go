@@ -1,8 +1,8 @@
 package tablecopy
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"hash/maphash"
 	"maps"
@@ -20,6 +20,8 @@ const (
 	// maxNamed bounds the differing entities that are named for one table, and maxSuspects the keys kept to find them.
 	maxNamed    = 100
 	maxSuspects = 50_000
+
+	changedMeanwhile = "it changed while it was being compared"
 )
 
 // A Difference is one way in which a table of the target is not as the source's.
@@ -39,54 +41,68 @@ func (s *summary) count() (total int64) {
 	return total
 }
 
-func (j *Job) verifyAll(ctx context.Context, tables []string) ([]Difference, error) {
+func (j *Job) verifyAll(ctx context.Context, tables []table) ([]Difference, error) {
 	found := make([][]Difference, len(tables))
 	err := eachTable(ctx, tables, func(ctx context.Context, i int) error {
 		differences, err := j.verifyTable(ctx, tables[i])
+		j.differences.Add(int64(len(differences)))
 		for _, what := range differences {
-			found[i] = append(found[i], Difference{tables[i], what})
+			found[i] = append(found[i], Difference{tables[i].String(), what})
+			if j.report != nil {
+				err = errors.Join(err, j.report.add(reportLine{Difference: "table", Detail: what}.of(tables[i])))
+			}
 		}
 		return err
 	})
 	return slices.Concat(found...), err
 }
 
-func (j *Job) verifyTable(ctx context.Context, table string) (differences []string, err error) {
-	inSource, err := j.source.first(ctx, table, "", 1)
+func (j *Job) verifyTable(ctx context.Context, t table) (differences []string, err error) {
+	inSource, err := j.source.first(ctx, t.source, "", 1)
 	if err != nil {
 		return nil, err
 	}
-	if _, err := j.target.first(ctx, table, "", 1); isMissingTable(err) {
+	if _, err := j.target.first(ctx, t.target, "", 1); isMissingTable(err) {
 		return []string{"the target has no such table"}, nil
 	} else if err != nil {
 		return nil, err
 	}
-	if same, err := j.sharesETag(ctx, table, inSource); err != nil {
+	if same, err := j.sharesETag(ctx, t, inSource); err != nil {
 		return nil, err
 	} else if same {
-		j.notify("%s: warning: %v.", table, errSameTable)
+		j.notify("%s: warning: %v.", t, errSameTable)
 	}
-	if j.reachesPolicies() {
-		source, err := j.source.policies(ctx, table)
-		if err != nil {
-			return nil, err
-		}
-		target, err := j.target.policies(ctx, table)
-		if err != nil {
-			return nil, err
-		}
-		differences = comparePolicies(source, target)
+	if differences, err = j.verifyPolicies(ctx, t); err != nil && !errors.Is(err, errNoPolicies) {
+		return nil, err
 	}
-	entities, err := j.compareEntities(ctx, table)
+	if j.report != nil {
+		return differences, j.reportEntities(ctx, t)
+	}
+	entities, err := j.compareEntities(ctx, t)
 	return append(differences, entities...), err
 }
 
-// scanBoth reads the table on both sides at once. Side 0 is the source.
-func (j *Job) scanBoth(ctx context.Context, table string, visit func(side int, e entity)) error {
+func (j *Job) verifyPolicies(ctx context.Context, t table) ([]string, error) {
+	if !j.reachesPolicies() {
+		return nil, nil
+	}
+	source, err := j.source.policies(ctx, t.source)
+	if err != nil {
+		return nil, err
+	}
+	target, err := j.target.policies(ctx, t.target)
+	if err != nil {
+		return nil, err
+	}
+	return comparePolicies(source, target), nil
+}
+
+// scanBoth reads the table on both sides at once.
+func (j *Job) scanBoth(ctx context.Context, t table, visit func(side int, e entity)) error {
 	group, ctx := errgroup.WithContext(ctx)
-	for side, s := range []*service{j.source, j.target} {
+	for side, s := range j.sides() {
 		group.Go(func() error {
-			for p, err := range s.pages(ctx, query{table: table, pageSize: firstPageSize}) {
+			for p, err := range s.pages(ctx, query{table: t.on(side), pageSize: firstPageSize}) {
 				if err != nil {
 					return err
 				}
@@ -101,13 +117,13 @@ func (j *Job) scanBoth(ctx context.Context, table string, visit func(side int, e
 }
 
 // compareEntities reads each side once if they are equal. Otherwise it reads them again, for the keys in the buckets that differ.
-func (j *Job) compareEntities(ctx context.Context, table string) ([]string, error) {
+func (j *Job) compareEntities(ctx context.Context, t table) ([]string, error) {
 	sums := new([2]summary)
-	err := j.scanBoth(ctx, table, func(side int, e entity) {
+	err := j.scanBoth(ctx, t, func(side int, e entity) {
 		bucket := &sums[side][bucketOf(e.key)]
 		bucket.count++
 		bucket.digest += e.digest
-		if side == 0 {
+		if side == sourceSide {
 			j.compared.Add(1)
 		}
 	})
@@ -116,29 +132,33 @@ func (j *Job) compareEntities(ctx context.Context, table string) ([]string, erro
 	}
 	suspect, all := suspectBuckets(&sums[0], &sums[1])
 	if len(suspect) == 0 {
-		j.notify("%s: both sides have the same %s.", table, human.Entities(sums[0].count()))
+		j.notifySame(t, sums[0].count())
 		return nil, nil
 	}
-	keys, err := j.differingKeys(ctx, table, suspect)
+	keys, err := j.differingKeys(ctx, t, suspect)
 	if err != nil {
 		return nil, err
 	}
 	var differences []string
 	for _, k := range keys[:min(len(keys), maxNamed)] {
-		what, err := j.describe(ctx, table, k)
+		what, err := j.describe(ctx, t, k)
 		if err != nil {
 			return nil, err
 		}
 		differences = append(differences, k.String()+": "+what)
 	}
 	if len(keys) == 0 {
-		return []string{"it changed while it was being compared"}, nil
+		return []string{changedMeanwhile}, nil
 	}
 	if !all || len(keys) > maxNamed {
 		differences = append(differences,
 			fmt.Sprintf("more entities differ; the source has %d and the target %d", sums[0].count(), sums[1].count()))
 	}
 	return differences, nil
+}
+
+func (j *Job) notifySame(t table, count int64) {
+	j.notify("%s: both sides have the same %s.", t, human.Entities(count))
 }
 
 // suspectBuckets returns some of the buckets that differ, and whether that is all of them.
@@ -157,11 +177,11 @@ func suspectBuckets(source, target *summary) (suspect map[int]bool, all bool) {
 	return suspect, true
 }
 
-func (j *Job) differingKeys(ctx context.Context, table string, suspect map[int]bool) ([]key, error) {
+func (j *Job) differingKeys(ctx context.Context, t table, suspect map[int]bool) ([]key, error) {
 	var mu sync.Mutex
 	// An entity is dropped once its equal has been seen.
 	unmatched := map[key]uint64{}
-	err := j.scanBoth(ctx, table, func(_ int, e entity) {
+	err := j.scanBoth(ctx, t, func(_ int, e entity) {
 		if !suspect[bucketOf(e.key)] {
 			return
 		}
@@ -173,22 +193,20 @@ func (j *Job) differingKeys(ctx context.Context, table string, suspect map[int]b
 			unmatched[e.key] = e.digest
 		}
 	})
-	return slices.SortedFunc(maps.Keys(unmatched), func(a, b key) int {
-		return cmp.Or(cmp.Compare(a.Partition, b.Partition), cmp.Compare(a.Row, b.Row))
-	}), err
+	return slices.SortedFunc(maps.Keys(unmatched), key.compare), err
 }
 
-func (j *Job) describe(ctx context.Context, table string, k key) (string, error) {
-	source, err := j.source.find(ctx, table, k)
+func (j *Job) describe(ctx context.Context, t table, k key) (string, error) {
+	source, err := j.source.find(ctx, t.source, k)
 	if err != nil {
 		return "", err
 	}
-	target, err := j.target.find(ctx, table, k)
+	target, err := j.target.find(ctx, t.target, k)
 	switch {
 	case err != nil:
 		return "", err
 	case source.digest == target.digest:
-		return "it changed while it was being compared", nil
+		return changedMeanwhile, nil
 	case !target.exists():
 		return "only in the source", nil
 	case !source.exists():

@@ -1,0 +1,187 @@
+package tablecopy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"trestle/proto/wait"
+	"trestle/server/internal/human"
+)
+
+// Follow has a mirror go on. It brings over changes in rounds, by Timestamp. Those are cheap, but see no deletes and may miss a
+// write, so nothing relies on them: they only leave less for the next pass, which compares every key.
+type Follow struct {
+	// Interval is the pause between rounds, and Overlap how far each reaches back before the start of the last.
+	Interval, Overlap time.Duration
+	// Finishing is called often, and reports whether the source's writers have stopped. HowToFinish tells the user how to say so.
+	Finishing   func() bool
+	HowToFinish string
+}
+
+const (
+	// Passes take about one part in passSpacing of the time spent following.
+	passSpacing    = 10
+	finishingCheck = 20 * time.Millisecond
+)
+
+// ErrSourceMoved is a last pass that is known not to be exact.
+var ErrSourceMoved = errors.New("the source was written during the last pass, or left entities out of its listing: stop its writers, and run the same command again")
+
+// mirrorAll returns the tables of its last pass.
+func (j *Job) mirrorAll(ctx context.Context, tables []table) (_ []table, err error) {
+	f := j.options.Follow
+	if f != nil && !f.Finishing() {
+		if err = j.follow(ctx, tables); err == nil {
+			tables, err = j.chooseTables(ctx)
+		}
+		if err != nil {
+			return nil, j.unfinished(err)
+		}
+	}
+	if f != nil {
+		j.notify("Told to finish: making the last pass.")
+	}
+	started := time.Now()
+	mirrors, err := j.pass(ctx, ctx, tables)
+	if err != nil {
+		return nil, j.unfinished(err)
+	}
+	for _, m := range mirrors {
+		j.notify("%s: %v.", m.table, m.done.changes())
+		latest, _ := parseTime(m.latest) // An empty table has none.
+		if m.moved.Load() && f != nil {
+			err = fmt.Errorf("table %s: %w", m.table, ErrSourceMoved)
+		} else if m.moved.Load() || latest.After(m.since.Add(time.Second)) {
+			j.notify("%s: warning: the source seems to have been written meanwhile, so the target may differ from it.", m.table)
+		}
+	}
+	if f != nil && err == nil {
+		j.notify("The last pass took %v.", time.Since(started).Round(time.Millisecond))
+	}
+	return tables, err
+}
+
+func (j *Job) unfinished(err error) error {
+	done := j.done.changes()
+	if done == (Changes{}) && !j.mayDelete {
+		return err
+	}
+	return fmt.Errorf("%w; the mirror is not finished (%v), and the same command resumes it", err, done)
+}
+
+// pass makes the tables equal, if the source is still. It changes nothing until it has compared them all, and asked.
+func (j *Job) pass(ctx, writing context.Context, tables []table) ([]*mirror, error) {
+	plans, err := j.planAll(ctx, tables)
+	if err != nil {
+		return nil, err
+	}
+	j.listed.Store(0)
+	mirrors := make([]*mirror, len(tables))
+	err = eachTable(ctx, tables, func(ctx context.Context, i int) error {
+		p := plans[i]
+		mirrors[i] = &mirror{
+			survey: survey{job: j, table: p.table, ledger: j.ledger.of(p.table), renew: p.settings.hasTimeToLive},
+			plan:   p, writing: writing, distinct: p.create,
+		}
+		return mirrors[i].compare(ctx)
+	})
+	if err == nil {
+		err = j.confirm(mirrors)
+	}
+	if err == nil {
+		j.notifyOnce(newTimestamps)
+		err = eachTable(ctx, tables, func(ctx context.Context, i int) error { return j.prepare(ctx, plans[i]) })
+	}
+	if err == nil {
+		err = eachTable(ctx, tables, func(ctx context.Context, i int) error { return mirrors[i].apply(ctx) })
+	}
+	return mirrors, err
+}
+
+// confirm asks once. A job that follows asks at its start, so that no question is waiting while the writers are stopped.
+func (j *Job) confirm(mirrors []*mirror) error {
+	var deleted int64
+	for _, m := range mirrors {
+		deleted += m.found.Deleted
+	}
+	if j.mayDelete || deleted == 0 && j.options.Follow == nil {
+		return nil
+	}
+	for _, m := range mirrors {
+		if m.found != (Changes{}) {
+			j.notify("%s: %d to add, %d to change, %d to delete. The source has %s.",
+				m.table, m.found.Added, m.found.Changed, m.found.Deleted, human.Entities(m.inSource))
+		}
+	}
+	var what []string
+	if deleted > 0 {
+		what = append(what, human.Entities(deleted))
+	}
+	if j.options.Follow != nil {
+		what = append(what, "whatever the source lacks from now on")
+	}
+	err := j.options.Confirm(fmt.Sprintf("Delete %s, in %v?", strings.Join(what, ", and "), j.target.account))
+	j.mayDelete = err == nil
+	return err
+}
+
+// follow returns nil once it is told to finish, and no write is under way.
+func (j *Job) follow(ctx context.Context, tables []table) error {
+	mirrors, err := j.pass(ctx, ctx, tables)
+	if err != nil {
+		return err
+	}
+	for _, m := range mirrors {
+		j.notify("%s: %v.", m.table, m.done.changes())
+	}
+	live, stop := context.WithCancel(ctx)
+	defer stop()
+	go func() {
+		for !j.options.Follow.Finishing() && wait.Pause(live, finishingCheck) {
+		}
+		stop()
+	}()
+	defer j.caughtUp.Store(nil)
+	for err == nil {
+		err = j.keepUp(live, ctx)
+	}
+	if live.Err() != nil {
+		// The last pass meets again whatever else may have failed.
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+// keepUp makes a pass, which also finds deletes and new tables, and then rounds until the next is due.
+func (j *Job) keepUp(ctx, writing context.Context) error {
+	f, started := j.options.Follow, time.Now()
+	tables, err := j.chooseTables(ctx)
+	if err != nil {
+		return err
+	}
+	mirrors, err := j.pass(ctx, writing, tables)
+	if err != nil {
+		return err
+	}
+	due := time.Now().Add(passSpacing * max(time.Since(started), f.Interval))
+	for {
+		j.caughtUp.Store(new(started))
+		j.notifyOnce("Caught up, and following. To finish, stop the source's writers and %s.", f.HowToFinish)
+		if !wait.Pause(ctx, f.Interval) {
+			return context.Cause(ctx)
+		}
+		if started = time.Now(); started.After(due) {
+			return nil
+		}
+		err := eachTable(ctx, tables, func(ctx context.Context, i int) error { return mirrors[i].round(ctx, f.Overlap) })
+		if isMissingTable(err) {
+			j.notify("Listing the tables again, after %v.", err)
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,263 @@
+package tablecopy
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// lookupCost is about how many entities a scan reads in the time that it takes to ask for one.
+const lookupCost = 20
+
+// A mirror makes one table of the target equal to the source's. It lasts for one pass, and the rounds that follow it.
+//
+// Two rules keep it from destroying anything by mistake. It deletes an entity only after asking the source for that very key,
+// so no gap in a listing is taken for a deletion. And it writes nothing until it has seen the two tables differ at one moment.
+type mirror struct {
+	survey
+	plan plan
+	// writing outlasts the context of a pass. A write that was abandoned might be applied after the next pass has listed the target.
+	writing context.Context
+	cuts    []key
+	// since is the source's time before the latest whole reading of its changes.
+	since time.Time
+
+	distinctMu sync.Mutex
+	distinct   bool
+	// moved says that the source was seen to differ from its listing.
+	moved atomic.Bool
+	done  tally
+}
+
+// compare finds what is to be done, and writes nothing to the target.
+func (m *mirror) compare(ctx context.Context) (err error) {
+	m.since = m.job.source.lastTime()
+	if m.cuts, m.keysOnly, err = m.ledger.cuts(); err != nil {
+		return err
+	}
+	if m.plan.empty {
+		// Every match that the table gets from now on is recorded as it is written.
+		return errors.Join(m.ledger.clear(matchSection), m.ledger.setCuts(m.cuts))
+	}
+	if m.cuts, err = m.run(ctx, m.cuts); err != nil {
+		return err
+	}
+	if m.sharedETag {
+		return errSameTable
+	}
+	return m.ledger.setCuts(m.cuts)
+}
+
+// apply makes the changes that compare found.
+func (m *mirror) apply(ctx context.Context) error {
+	if m.plan.empty {
+		var keys sample
+		err := m.bring(ctx, "", func(page []entity) ([]entity, error) {
+			keys.add(page)
+			m.job.listed.Add(int64(len(page)))
+			for i := range page {
+				page[i].action = add
+			}
+			return page, nil
+		})
+		if err != nil {
+			return err
+		}
+		m.cuts = keys.cuts()
+		return m.ledger.setCuts(m.cuts)
+	}
+	scan := (m.found.Added+m.found.Changed)*lookupCost > max(m.inSource, maxPageSize)
+	if scan {
+		if err := m.bring(ctx, "", m.unmatched); err != nil {
+			return err
+		}
+	}
+	return m.eachPending(ctx, func(ctx context.Context, run []pending) error {
+		if scan {
+			var err error
+			if run, err = m.unsettled(run); err != nil {
+				return err
+			}
+		}
+		return m.settle(ctx, run)
+	})
+}
+
+// round brings over the entities that have been written since the round before, less an overlap.
+func (m *mirror) round(ctx context.Context, overlap time.Duration) error {
+	started := m.job.source.lastTime()
+	filter := "Timestamp ge datetime'" + m.since.Add(-overlap).UTC().Format(time.RFC3339) + "'"
+	if err := m.bring(ctx, filter, m.unmatched); err != nil {
+		return err
+	}
+	m.since = started
+	return nil
+}
+
+// unmatched returns the entities of which the ledger doesn't have this version.
+func (m *mirror) unmatched(page []entity) (needed []entity, err error) {
+	for _, e := range page {
+		known, found, err := m.ledger.match(e.key)
+		switch {
+		case err != nil:
+			return nil, err
+		case !found:
+			e.action = add
+		case known[sourceSide] != e.version():
+			e.action = change
+		default:
+			continue
+		}
+		needed = append(needed, e)
+	}
+	return needed, nil
+}
+
+// unsettled returns the differences that a scan of the source has not met.
+func (m *mirror) unsettled(run []pending) (left []pending, err error) {
+	for _, p := range run {
+		known, _, err := m.ledger.match(p.key)
+		if err != nil {
+			return nil, err
+		}
+		if known[sourceSide] == 0 {
+			left = append(left, p)
+		} else if known[sourceSide] != p.listed {
+			m.moved.Store(true)
+		}
+	}
+	return left, nil
+}
+
+// bring scans the source, and writes what choose takes from each page.
+func (m *mirror) bring(ctx context.Context, filter string, choose func([]entity) ([]entity, error)) error {
+	writes, ctx := errgroup.WithContext(ctx)
+	err := m.job.source.scan(ctx, query{table: m.table.source, filter: filter}, m.cuts, func(page []entity) error {
+		chosen, err := choose(page)
+		if err != nil {
+			return err
+		}
+		for batch, size := range batches(chosen) {
+			release, err := m.job.admit(ctx, size)
+			if err != nil {
+				return err
+			}
+			// A slow write then holds on to its own entities, and not to the whole page.
+			batch = slices.Clone(batch)
+			writes.Go(func() error {
+				defer release()
+				return m.write(ctx, batch)
+			})
+		}
+		return nil
+	})
+	return cmp.Or(writes.Wait(), err)
+}
+
+// settle asks the source for each key of a run, and goes by what it has now.
+func (m *mirror) settle(ctx context.Context, run []pending) error {
+	var puts, drops []entity
+	held := 0
+	for _, p := range run {
+		e, err := m.job.source.find(ctx, m.table.source, p.key)
+		switch {
+		case err != nil:
+			return err
+		case e.exists():
+			if e.version() != p.listed {
+				m.moved.Store(true)
+			}
+			if e.action = change; p.action == add {
+				e.action = add
+			}
+			puts, held = append(puts, e), held+len(e.body)
+		case p.action != add && m.job.mayDelete:
+			drops = append(drops, entity{key: p.key, action: drop})
+		}
+		if held > maxBatchBytes/2 {
+			if err := m.writeInTurn(ctx, puts); err != nil {
+				return err
+			}
+			puts, held = nil, 0
+		}
+	}
+	if err := m.writeInTurn(ctx, puts); err != nil {
+		return err
+	}
+	return m.writeInTurn(ctx, drops)
+}
+
+func (m *mirror) writeInTurn(ctx context.Context, entities []entity) error {
+	for batch, size := range batches(entities) {
+		release, err := m.job.admit(ctx, size)
+		if err != nil {
+			return err
+		}
+		err = m.write(ctx, batch)
+		if release(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// write takes a batch that is all deletes, or has none.
+func (m *mirror) write(ctx context.Context, batch []entity) error {
+	if distinct, err := m.proveDistinct(ctx, batch); !distinct {
+		if batch[0].action != drop {
+			m.moved.Store(true)
+		}
+		return err
+	}
+	if err := m.job.reportChanges(ctx, m.table, batch); err != nil {
+		return err
+	}
+	for part := range addressable(batch) {
+		var etags []string
+		if part[0].action == drop {
+			if err := m.job.target.removeAll(m.writing, m.table.target, part); err != nil {
+				return err
+			}
+		} else {
+			answer, err := m.job.target.write(m.writing, m.table.target, upsert, part)
+			if err != nil {
+				return err
+			}
+			etags = answer.ETags(len(part))
+		}
+		m.done.count(part)
+		m.job.done.count(part)
+		if err := m.ledger.record(part, etags); err != nil {
+			return fmt.Errorf("record the progress: %w", err)
+		}
+	}
+	return nil
+}
+
+// proveDistinct reports whether the source and the target are known to be two tables. They are if an entity stays
+// the same on one side while the other shows something else. Comparing two ETags would not do, with a writer at work.
+func (m *mirror) proveDistinct(ctx context.Context, batch []entity) (bool, error) {
+	m.distinctMu.Lock()
+	defer m.distinctMu.Unlock()
+	for i := 0; i < len(batch) && !m.distinct; i++ {
+		var etags [4]string
+		for turn := range etags {
+			e, err := m.job.sides()[turn%2].find(ctx, m.table.on(turn%2), batch[i].key)
+			if err != nil {
+				return false, err
+			}
+			if etags[turn] = e.etag; turn > 0 && e.exists() && e.etag == etags[turn-1] {
+				return false, errSameTable
+			}
+		}
+		m.distinct = etags[0] != "" && etags[0] == etags[2] || etags[1] != "" && etags[1] == etags[3]
+	}
+	return m.distinct, nil
+}

@@ -1,0 +1,254 @@
+package tablecopy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"trestle/test/must"
+)
+
+// pair is two mocks, and the options of jobs between them.
+type pair struct {
+	t              *testing.T
+	source, target *cosmos
+	Options
+	said []string
+}
+
+func newPair(t *testing.T) *pair {
+	t.Parallel()
+	p := &pair{t: t, source: startCosmos(t), target: startCosmos(t)}
+	p.Options = Options{
+		From: p.source.account(), To: p.target.account(), Copy: true, CheckpointDir: t.TempDir(), Parallel: 4, RetryTime: must.Timeout,
+		Confirm: func(string) error { return nil },
+	}
+	return p
+}
+
+func (p *pair) run(ctx context.Context) (Progress, error) {
+	j, err := New(p.Options)
+	if err != nil {
+		return Progress{}, err
+	}
+	_, err = j.Run(ctx, func(notice string) { p.said = append(p.said, notice) })
+	return j.Progress(), err
+}
+
+func (p *pair) succeeds() Progress {
+	p.t.Helper()
+	done, err := p.run(p.t.Context())
+	must.OK(p.t, err)
+	must.Equal(p.t, done.Differences, 0)
+	return done
+}
+
+func (p *pair) fails(want string) {
+	p.t.Helper()
+	_, err := p.run(p.t.Context())
+	must.Contain(p.t, fmt.Sprint(err), want)
+}
+
+func (p *pair) wantEqual(from, to string) {
+	p.t.Helper()
+	must.Equal(p.t, p.target.values(to), p.source.values(from))
+}
+
+func (c *cosmos) fill(table string, count int, value string) {
+	c.with(func() {
+		for i := range count {
+			c.set(table, key{fmt.Sprint("p", i%3), fmt.Sprint(i)}, value, time.Hour)
+		}
+	})
+}
+
+func (c *cosmos) intercept(before func(http.ResponseWriter, *http.Request) bool) {
+	c.with(func() { c.before = before })
+}
+
+func isListing(r *http.Request) bool {
+	return r.URL.Query().Has("$top") && !strings.Contains(r.URL.Query().Get("$filter"), "RowKey eq") && len(r.URL.Query().Get("$top")) > 1
+}
+
+func isRound(r *http.Request) bool { return strings.Contains(r.URL.RawQuery, "Timestamp%20ge") }
+
+func TestCosmosIsASourceAndATarget(t *testing.T) {
+	p := newPair(t)
+	p.Verify = true
+	p.source.fill("order-lines", 150, strings.Repeat("1,500 bytes....", 100))
+	p.source.with(func() {
+		for i := range 90 {
+			p.source.set("Orders", key{"large", fmt.Sprint(i)}, strings.Repeat("x", 30_000), 0)
+		}
+	})
+	p.succeeds()
+	p.wantEqual("order-lines", "order-lines")
+	p.wantEqual("Orders", "Orders")
+	must.Contain(t, strings.Join(p.said, "\n"), "Access policies are left out: the source has none")
+
+	p.target = startCosmos(t)
+	p.To, p.target.azureNames, p.Tables = p.target.account(), true, []string{"order-lines", "orders", "Orders", "orderlines", "a_b"}
+	for _, table := range []string{"orders", "orderlines", "a_b"} {
+		p.source.fill(table, 2, table)
+	}
+	p.Renames = map[string]string{}
+	for _, step := range [][3]string{
+		{`"a_b" is not a table's name for the target`, "a_b", "under"},
+		{"order-lines and orderlines would both be orderlines", "orderlines", "older"},
+		{"differ only in case", "orders", "lower"},
+	} {
+		p.fails(step[0])
+		p.Renames[step[1]] = step[2]
+	}
+	must.Equal(t, p.target.writes, 0)
+	p.succeeds()
+	p.wantEqual("order-lines", "orderlines")
+	p.wantEqual("Orders", "Orders")
+	for from, to := range p.Renames {
+		p.wantEqual(from, to)
+	}
+}
+
+func TestARefusedCredentialIsNotALackOfPolicies(t *testing.T) {
+	p := newPair(t)
+	p.source.fill("orders", 1, "v")
+	p.source.intercept(func(w http.ResponseWriter, r *http.Request) bool {
+		if r.URL.Query().Has("comp") {
+			refuse(w, http.StatusForbidden, "AuthorizationFailure")
+		}
+		return r.URL.Query().Has("comp")
+	})
+	p.fails("read the access policies")
+}
+
+func TestAMirrorChangesNothingUntilItMay(t *testing.T) {
+	p := newPair(t)
+	p.source.fill("first", 5, "new")
+	p.source.fill("second", 5, "new")
+	p.target.fill("second", 8, "old")
+	p.Mirror, p.Confirm = true, func(question string) error { return errors.New("no to: " + question) }
+	p.fails("no to: Delete 3 entities, in cosmos at " + p.target.url)
+	must.Equal(t, []int{p.target.writes, len(p.target.tables)}, []int{8, 1})
+
+	p.source.fill("second", 8, "new")
+	must.Equal(t, p.succeeds().Changes, Changes{Added: 5, Changed: 8})
+}
+
+func TestABadListingDeletesNothing(t *testing.T) {
+	for name, answer := range map[string]func(http.ResponseWriter){
+		"refused":     func(w http.ResponseWriter) { refuse(w, http.StatusForbidden, "AuthenticationFailed") },
+		"table gone":  func(w http.ResponseWriter) { refuse(w, http.StatusNotFound, "TableNotFound") },
+		"cut":         func(w http.ResponseWriter) { fmt.Fprint(w, `{"value":[`) },
+		"no list":     func(w http.ResponseWriter) { fmt.Fprint(w, `{}`) },
+		"ended early": func(w http.ResponseWriter) { fmt.Fprint(w, `{"value":[]}`) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newPair(t)
+			p.source.pageSize = 10
+			p.source.fill("orders", 30, "v")
+			p.target.fill("orders", 30, "v")
+			p.source.intercept(func(w http.ResponseWriter, r *http.Request) bool {
+				bad := isListing(r) && r.URL.Query().Has("NextPartitionKey")
+				if bad {
+					answer(w)
+				}
+				return bad
+			})
+			p.Follow = &Follow{Interval: time.Hour, Finishing: func() bool { return true }}
+			// The second run has the first's ledger.
+			for range 2 {
+				if done, err := p.run(t.Context()); err == nil || done.Changes.Deleted > 0 {
+					t.Errorf("the mirror ended with %v, and %v", err, done.Changes)
+				}
+				p.wantEqual("orders", "orders")
+			}
+		})
+	}
+}
+
+func TestATableIsNotMirroredOntoItself(t *testing.T) {
+	// Each writer gets past one more check, by changing the table before some of the requests.
+	for name, writesBefore := range map[string]func(*http.Request) bool{
+		"still":                 func(*http.Request) bool { return false },
+		"between lookups":       func(r *http.Request) bool { return !isListing(r) },
+		"between listings":      isListing,
+		"between all the reads": func(*http.Request) bool { return true },
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newPair(t)
+			p.To.TableEndpoint, p.Mirror = p.source.listen(t), true
+			p.source.fill("orders", 6, "v")
+			turn := 0
+			p.source.intercept(func(_ http.ResponseWriter, r *http.Request) bool {
+				if r.Method != http.MethodGet {
+					t.Errorf("the mirror sent %s %s", r.Method, r.URL)
+				}
+				if writesBefore(r) {
+					turn++
+					clear(p.source.tables["orders"])
+					for i := range 6 {
+						p.source.set("orders", key{"p", fmt.Sprint(i + turn%2)}, fmt.Sprint(turn), 0)
+					}
+				}
+				return false
+			})
+			if _, err := p.run(t.Context()); name != "between all the reads" && !errors.Is(err, errSameTable) {
+				t.Errorf("the mirror ended with %v", err)
+			}
+		})
+	}
+}
+
+func TestRoundsReachBackByTheOverlap(t *testing.T) {
+	p := newPair(t)
+	p.source.fill("orders", 20, "v")
+	var finishing atomic.Bool
+	p.Follow = &Follow{Interval: 5 * time.Millisecond, Overlap: time.Minute, Finishing: finishing.Load}
+	late, tooLate := key{"p", "late"}, key{"p", "too late"}
+	rounds := 0
+	p.source.intercept(func(w http.ResponseWriter, r *http.Request) bool {
+		if rounds > 0 && isListing(r) && !isRound(r) && !finishing.Load() {
+			// No pass gets to help, however slow the machine is.
+			refuse(w, http.StatusServiceUnavailable, "ServerBusy")
+			finishing.Store(true)
+			return true
+		}
+		if !isRound(r) || r.URL.Query().Has("NextPartitionKey") {
+			return false
+		}
+		if rounds++; rounds == 1 {
+			p.source.set("orders", late, "v", 59*time.Second)
+			p.source.set("orders", tooLate, "v", 61*time.Second)
+		} else if rounds == 3 {
+			if got := p.target.values("orders"); got[late] == "" || got[tooLate] != "" {
+				t.Errorf("the rounds brought %v", slices.Collect(maps.Keys(got)))
+			}
+			finishing.Store(true)
+		}
+		return false
+	})
+	must.Equal(t, p.succeeds().Changes, Changes{Added: 22})
+	p.wantEqual("orders", "orders")
+}
+
+func TestALastPassKnowsThatWritersHaveNotStopped(t *testing.T) {
+	p := newPair(t)
+	p.source.fill("orders", 5, "v")
+	p.target.fill("orders", 4, "v")
+	p.Follow = &Follow{Interval: time.Hour, Finishing: func() bool { return true }}
+	p.Confirm = func(string) error {
+		p.source.fill("orders", 5, "later")
+		return nil
+	}
+	p.fails(ErrSourceMoved.Error())
+	p.Confirm = func(string) error { return nil }
+	must.Equal(t, p.succeeds().Changes, Changes{Changed: 4})
+	p.wantEqual("orders", "orders")
+}

@@ -1,0 +1,156 @@
+package copying
+
+import (
+	"errors"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"trestle/client"
+	"trestle/test/driver"
+	"trestle/test/must"
+)
+
+func (n node) drop(t *testing.T, table string, entities ...client.Entity) {
+	t.Helper()
+	for _, e := range entities {
+		must.OK(t, must.ErrorOf(n.Table(table).Batch(t.Context(), client.Delete(e.PartitionKey, e.RowKey, client.AnyETag))))
+	}
+}
+
+func sortedLines(text string) []string {
+	return slices.Sorted(strings.SplitSeq(strings.TrimSpace(text), "\n"))
+}
+
+func TestAMirrorReportsWhatItDoes(t *testing.T) {
+	source, target, c := startPair(t)
+	common := numbered(0, 150)
+	wanted := append(slices.Clone(common), driver.Row("p", "new", "V", int64(1)), driver.Row("p", "", "V", "<now>"))
+	source.put(t, "orders", wanted...)
+	target.put(t, "kept", driver.Row("p", "r"))
+	target.put(t, "sales", append(common, driver.Row("p", "", "V", true), driver.Row("p", "old"))...)
+
+	const start = `{"table":"orders","targetTable":"sales","difference":`
+	lines := []string{
+		start + `"different","action":"change","partitionKey":"p","rowKey":"","source":{"PartitionKey":"p","RowKey":"","V":"<now>"},"target":{"PartitionKey":"p","RowKey":"","V":true}}`,
+		start + `"only-in-source","action":"add","partitionKey":"p","rowKey":"new","source":{"PartitionKey":"p","RowKey":"new","V@odata.type":"Edm.Int64","V":"1"}}`,
+		start + `"only-in-target","action":"delete","partitionKey":"p","rowKey":"old","target":{"PartitionKey":"p","RowKey":"old"}}`,
+	}
+	noActions := strings.NewReplacer(`"action":"change",`, "", `"action":"add",`, "", `"action":"delete",`, "")
+	must.Equal(t, sortedLines(c.run(2, "--verify-only", "--json", "--rename", "orders=sales").Stdout), sortedLines(noActions.Replace(strings.Join(lines, "\n"))))
+	mirrored := c.run(0, "--mirror", "--yes", "--json", "--verify", "--rename", "orders=sales").says("orders (as sales): 1 added, 1 changed, 1 deleted.", "found no difference")
+	must.Equal(t, sortedLines(mirrored.Stdout), lines)
+	target.want(t, "sales", wanted)
+	target.wantTables(t, "kept", "sales")
+
+	// Every awkward key can be deleted, and there is no limit on the lines.
+	target.put(t, "sales", awkward()...)
+	must.Equal(t, len(sortedLines(c.run(0, "--mirror", "--yes", "--json", "--rename", "ORDERS=sales").Stdout)), len(awkward()))
+	target.want(t, "sales", wanted)
+	if left, err := os.ReadDir(c.checkpoints); err != nil || len(left) > 0 {
+		t.Errorf("a finished mirror left %v and %v", left, err)
+	}
+
+	c.from = sas(t, source.Endpoint, "table", "orders", "--start-pk", "p000001")
+	c.run(1, "--mirror", "--yes", "--rename", "orders=sales").says("would delete the entities outside it")
+}
+
+func TestFollowingIsExactAfterAKill(t *testing.T) {
+	source, target, c := startPair(t)
+	entities := append(numbered(0, 300), awkward()...)
+	source.put(t, "orders", entities...)
+	var wholeReads atomic.Int64
+	c.from = behindProxy(t, source.Endpoint, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		if q := r.URL.Query(); strings.HasSuffix(r.URL.Path, "orders()") && !q.Has("$select") && !q.Has("$filter") && q.Get("$top") != "1" {
+			wholeReads.Add(1)
+		}
+		server.ServeHTTP(w, r)
+	}).ConnectionString()
+	done := filepath.Join(t.TempDir(), "done")
+	follow := []string{"--follow", "--yes", "--finish-file", done, "--interval", "20ms"}
+
+	p := c.shell().Start(c.command(follow...)...)
+	p.WaitForLog("Caught up, and following. To finish, stop the source's writers and create the file")
+	c.run(1, follow...).says("running already")
+	entities[0].Set("Followed", true)
+	source.put(t, "orders", entities[0])
+	p.Eventually("the change to arrive", func() error {
+		e, err := target.Table("orders").Get(t.Context(), entities[0].PartitionKey, entities[0].RowKey)
+		if err == nil && e.Get("Followed") == nil {
+			return errors.New("the target has the old entity")
+		}
+		return err
+	})
+	p.Kill()
+
+	entities[1].Set("Missed", true)
+	source.put(t, "orders", entities[1])
+	source.drop(t, "orders", entities[2])
+	target.drop(t, "orders", entities[3])
+	target.put(t, "orders", driver.Row(entities[4].PartitionKey, entities[4].RowKey), driver.Row("stray", ""))
+	wholeReads.Store(0)
+	p = c.shell().Start(c.command(follow...)...)
+	p.WaitForLog("Caught up")
+	source.put(t, "latest", entities[:3]...)
+	source.drop(t, "orders", entities[5])
+	must.WriteFile(t, done, "")
+	must.Equal(t, p.Wait(), 0)
+	must.Contain(t, p.Log(), "The last pass took", "4 added, ", " changed, 3 deleted.")
+	target.want(t, "latest", entities[:3])
+	target.want(t, "orders", slices.Concat(entities[:2], entities[3:5], entities[6:]))
+	must.Equal(t, wholeReads.Load(), 0)
+}
+
+func TestSettingsAreCopiedBetweenTrestles(t *testing.T) {
+	source, target, c := startPair(t)
+	ctx, options := t.Context(), client.TableOptions{ExtendedTypes: true, IgnorePropertyCase: true, Slots: 4}
+	must.OK(t, source.CreateTableWith(ctx, "orders", options))
+	entity := driver.Row("p", "r", "Price", client.NewDecimal(150, 2))
+	source.put(t, "orders", entity)
+	must.OK(t, source.Table("orders").CreateIndex(ctx, "Price", nil))
+	must.OK(t, source.Table("orders").CreateIndex(ctx, "Status,Placed", nil))
+	must.OK(t, source.Table("orders").SetExpiry(ctx, client.Expiry{TimeToLive: time.Hour}))
+	wantSettings := func(n node, table string) {
+		t.Helper()
+		d := must.Get(n.Table(table).Describe(ctx))
+		var indexes []string
+		for _, index := range d.Indexes {
+			indexes = append(indexes, index.Property)
+		}
+		must.Equal(t, []any{d.TableOptions, d.Expiry, indexes}, []any{options, client.Expiry{TimeToLive: time.Hour}, []string{"Price", "Status,Placed"}})
+	}
+
+	c.from = sas(t, source.Endpoint, "table", "orders", "--permissions", "r")
+	c.run(0, "--verify", "--rename", "orders=sales").says("time to live starts again")
+	wantSettings(target, "sales")
+	// A write that changes nothing still renews a lease.
+	c.run(0, "--mirror", "--yes", "--rename", "orders=sales").says("0 added, 0 changed")
+	source.put(t, "orders", entity)
+	c.run(0, "--mirror", "--yes", "--rename", "orders=sales").says("0 added, 1 changed")
+
+	within := newCopier(t, source.ConnectionString(), source.ConnectionString())
+	within.run(0, "--rename", "orders=spare")
+	wantSettings(source, "spare")
+	within.run(1, "--mirror", "--yes", "--rename", "orders=spare,spare=orders").says("both read and written")
+	within.to = behindProxy(t, source.Endpoint, passOn).ConnectionString()
+	within.run(1, "--mirror", "--yes", "--rename", "orders=spare,spare=orders").says("both read and written")
+
+	// No rule is set that would delete what the target has.
+	c.from = source.ConnectionString()
+	source.put(t, "leases")
+	must.OK(t, source.Table("leases").SetExpiry(ctx, client.Expiry{Property: "Until"}))
+	own := driver.Row("p", "own", "Until", time.Unix(1, 0).UTC())
+	target.put(t, "leases", own)
+	c.run(0, "--overwrite", "--table", "leases").says("the source's expiry is left out")
+	target.want(t, "leases", []client.Entity{own})
+
+	c.to = behindProxy(t, target.Endpoint, passOn).ConnectionString()
+	c.run(0, "--table", "leases", "--rename", "leases=plain").says("Options, indexes and expiry are left out", "GrpcEndpoint")
+	c.to += "GrpcEndpoint=" + target.GRPC()
+	c.run(0, "--table", "leases", "--rename", "leases=plain").says("set the source's expiry")
+}

@@ -35,11 +35,11 @@ func TestAMirrorReportsWhatItDoes(t *testing.T) {
 	target.put(t, "kept", driver.Row("p", "r"))
 	target.put(t, "sales", append(common, driver.Row("p", "", "V", true), driver.Row("p", "old"))...)
 
-	const start = `{"table":"orders","targetTable":"sales","difference":`
+	const start = `{"table":"orders","target_table":"sales","difference":`
 	lines := []string{
-		start + `"different","action":"change","partitionKey":"p","rowKey":"","source":{"PartitionKey":"p","RowKey":"","V":"<now>"},"target":{"PartitionKey":"p","RowKey":"","V":true}}`,
-		start + `"only-in-source","action":"add","partitionKey":"p","rowKey":"new","source":{"PartitionKey":"p","RowKey":"new","V@odata.type":"Edm.Int64","V":"1"}}`,
-		start + `"only-in-target","action":"delete","partitionKey":"p","rowKey":"old","target":{"PartitionKey":"p","RowKey":"old"}}`,
+		start + `"different","action":"change","partition_key":"p","row_key":"","source":{"PartitionKey":"p","RowKey":"","V":"<now>"},"target":{"PartitionKey":"p","RowKey":"","V":true}}`,
+		start + `"only-in-source","action":"add","partition_key":"p","row_key":"new","source":{"PartitionKey":"p","RowKey":"new","V@odata.type":"Edm.Int64","V":"1"}}`,
+		start + `"only-in-target","action":"delete","partition_key":"p","row_key":"old","target":{"PartitionKey":"p","RowKey":"old"}}`,
 	}
 	noActions := strings.NewReplacer(`"action":"change",`, "", `"action":"add",`, "", `"action":"delete",`, "")
 	must.Equal(t, sortedLines(c.run(2, "--verify-only", "--json", "--rename", "orders=sales").Stdout), sortedLines(noActions.Replace(strings.Join(lines, "\n"))))
@@ -104,6 +104,32 @@ func TestFollowingIsExactAfterAKill(t *testing.T) {
 	target.want(t, "latest", entities[:3])
 	target.want(t, "orders", slices.Concat(entities[:2], entities[3:5], entities[6:]))
 	must.Equal(t, wholeReads.Load(), 0)
+}
+
+func TestFollowingCountsATrestleTargetInsteadOfListingIt(t *testing.T) {
+	source, target, c := startPair(t)
+	entities := numbered(0, 50)
+	source.put(t, "orders", entities...)
+	var listings atomic.Int64
+	c.to = behindProxy(t, target.Endpoint, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		if q := r.URL.Query(); q.Has("$select") && !q.Has("$filter") {
+			listings.Add(1)
+		}
+		// By this clock, every entity is old.
+		w.Header().Set("Date", time.Now().Add(time.Hour).UTC().Format(http.TimeFormat))
+		server.ServeHTTP(w, r)
+	}).ConnectionString() + "GrpcEndpoint=" + target.GRPC()
+	for deleted := range 2 {
+		done := filepath.Join(t.TempDir(), "done")
+		p := c.shell().Start(c.command("--follow", "--yes", "--finish-file", done, "--interval", "1h")...)
+		p.WaitForLog("Caught up")
+		listings.Store(0)
+		target.drop(t, "orders", entities[:deleted]...)
+		must.WriteFile(t, done, "")
+		must.Equal(t, p.Wait(), 0)
+		target.want(t, "orders", entities)
+		must.Equal(t, listings.Load(), int64(deleted))
+	}
 }
 
 func TestSettingsAreCopiedBetweenTrestles(t *testing.T) {

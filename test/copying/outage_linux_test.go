@@ -22,7 +22,7 @@ import (
 
 var (
 	benchWrites = flag.Int("writes", 1000, "how many entities BenchmarkOutage writes each second")
-	benchFollow = flag.Duration("follow", 10*time.Second, "how long BenchmarkOutage goes on writing once the copy has caught up")
+	benchFollow = flag.Duration("follow", 30*time.Second, "how long BenchmarkOutage goes on writing once the copy has caught up")
 )
 
 // BenchmarkOutage times a full copy of a still table, and then moves the same table with --follow under a busy writer.

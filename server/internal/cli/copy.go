@@ -83,7 +83,7 @@ writers and tell it to finish. Its last pass reads only keys and Timestamps, and
 	flags.BoolVar(&f.options.Mirror, "mirror", false, "as --overwrite, and also delete the entities that the source lacks, after asking")
 	flags.BoolVar(&f.follows, "follow", false, "as --mirror, and go on bringing over changes until told to finish")
 	flags.StringVar(&f.finish.file, "finish-file", "", "with --follow, finish once this `FILE` exists")
-	flags.DurationVar(&f.follow.Interval, "interval", 2*time.Second, "with --follow, the `DURATION` between two looks for changes")
+	flags.DurationVar(&f.follow.Interval, "interval", time.Second, "with --follow, the `DURATION` between two looks for changes")
 	flags.DurationVar(&f.follow.Overlap, "overlap", 30*time.Second, "with --follow, the `DURATION` by which each look overlaps the last")
 	flags.BoolVar(&f.json, "json", false, "print every difference that a mirror or a comparison finds, as JSON Lines")
 	flags.BoolVar(&f.options.NoSettings, "no-settings", false, "leave out options, indexes and expiry, which are copied between two Trestles")

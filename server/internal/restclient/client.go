@@ -179,6 +179,9 @@ func (p *pool) exchange(ctx context.Context, m message) (Answer, error) {
 func (p *pool) Close() { p.shared.CloseIdleConnections() }
 
 func (o *Options) readAnswer(response *http.Response, into *bytes.Buffer) (Answer, error) {
+	if response.ContentLength > 0 {
+		into.Grow(int(min(response.ContentLength, o.MaxAnswerBytes)) + bytes.MinRead)
+	}
 	size, err := into.ReadFrom(io.LimitReader(response.Body, o.MaxAnswerBytes+1))
 	if err == nil && size > o.MaxAnswerBytes {
 		err = ErrTooLarge

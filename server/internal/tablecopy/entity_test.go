@@ -59,7 +59,7 @@ func TestAnAnswerThatIsNoWholeListIsNotAnEmptyTable(t *testing.T) {
 		if entities, err := parseEntities([]byte(answer)); err == nil {
 			t.Errorf("%q was read as %v", answer, entities)
 		}
-		if entities, err := parseKeys([]byte(answer)); err == nil {
+		if entities, err := parseKeys([]byte(answer), false); err == nil {
 			t.Errorf("%q was read as the keys %v", answer, entities)
 		}
 	}

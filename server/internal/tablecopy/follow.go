@@ -22,8 +22,9 @@ type Follow struct {
 }
 
 const (
-	// Passes take about one part in passSpacing of the time spent following.
-	passSpacing    = 10
+	// The time between two passes is passSpacing times what the last took. Deletes pile up meanwhile, and lengthen the outage.
+	passSpacing    = 4
+	leastRounds    = 10
 	finishingCheck = 20 * time.Millisecond
 )
 
@@ -166,7 +167,7 @@ func (j *Job) keepUp(ctx, writing context.Context) error {
 	if err != nil {
 		return err
 	}
-	due := time.Now().Add(passSpacing * max(time.Since(started), f.Interval))
+	due := time.Now().Add(max(passSpacing*time.Since(started), leastRounds*f.Interval))
 	for {
 		j.caughtUp.Store(new(started))
 		j.notifyOnce("Caught up, and following. To finish, stop the source's writers and %s.", f.HowToFinish)

@@ -69,6 +69,10 @@ type Job struct {
 	report   *report
 	ledger   *ledger
 	trestles trestles
+	// countOlder is that of trestles, but for tests.
+	countOlder func(ctx context.Context, table string, before time.Time) (count int, ok bool)
+	// surveyed has, for each table, the target's time before this run's last whole survey of it.
+	surveyed sync.Map
 	// mayDelete is set once the user has agreed.
 	mayDelete bool
 
@@ -94,6 +98,7 @@ func New(options Options) (j *Job, err error) {
 	options.Mirror = options.Mirror || options.Follow != nil
 	options.Overwrite = options.Overwrite || options.Mirror
 	j = &Job{options: options, writing: semaphore.NewWeighted(writingBytes), notices: new(notices)}
+	j.countOlder = j.trestles.countOlder
 	if options.Report != nil {
 		j.report = &report{out: options.Report}
 	}

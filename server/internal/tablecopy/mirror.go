@@ -13,8 +13,12 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// lookupCost is about how many entities a scan reads in the time that it takes to ask for one.
-const lookupCost = 20
+const (
+	// lookupCost is about how many entities a scan reads in the time that it takes to ask for one.
+	lookupCost = 20
+	// clockSkew is more than the clocks of a cluster's nodes may differ.
+	clockSkew = 10 * time.Second
+)
 
 // A mirror makes one table of the target equal to the source's. It lasts for one pass, and the rounds that follow it.
 //
@@ -39,6 +43,7 @@ type mirror struct {
 // compare finds what is to be done, and writes nothing to the target.
 func (m *mirror) compare(ctx context.Context) (err error) {
 	m.since = m.job.source.lastTime()
+	started := m.job.target.lastTime()
 	if m.cuts, m.keysOnly, err = m.ledger.cuts(); err != nil {
 		return err
 	}
@@ -46,12 +51,16 @@ func (m *mirror) compare(ctx context.Context) (err error) {
 		// Every match that the table gets from now on is recorded as it is written.
 		return errors.Join(m.ledger.clear(matchSection), m.ledger.setCuts(m.cuts))
 	}
+	if last, found := m.job.surveyed.Load(m.table); found {
+		m.knownBefore = last.(time.Time).Add(-clockSkew).Truncate(time.Second)
+	}
 	if m.cuts, err = m.run(ctx, m.cuts); err != nil {
 		return err
 	}
 	if m.sharedETag {
 		return errSameTable
 	}
+	m.job.surveyed.Store(m.table, started)
 	return m.ledger.setCuts(m.cuts)
 }
 
@@ -93,8 +102,7 @@ func (m *mirror) apply(ctx context.Context) error {
 // round brings over the entities that have been written since the round before, less an overlap.
 func (m *mirror) round(ctx context.Context, overlap time.Duration) error {
 	started := m.job.source.lastTime()
-	filter := "Timestamp ge datetime'" + m.since.Add(-overlap).UTC().Format(time.RFC3339) + "'"
-	if err := m.bring(ctx, filter, m.unmatched); err != nil {
+	if err := m.bring(ctx, writtenSince(m.since.Add(-overlap)), m.unmatched); err != nil {
 		return err
 	}
 	m.since = started

@@ -21,6 +21,8 @@ type pair struct {
 	source, target *cosmos
 	Options
 	said []string
+	// counts has the target count entities, as Trestle does.
+	counts bool
 }
 
 func newPair(t *testing.T) *pair {
@@ -37,6 +39,9 @@ func (p *pair) run(ctx context.Context) (Progress, error) {
 	j, err := New(p.Options)
 	if err != nil {
 		return Progress{}, err
+	}
+	if p.counts {
+		j.countOlder = p.target.countOlder
 	}
 	_, err = j.Run(ctx, func(notice string) { p.said = append(p.said, notice) })
 	return j.Progress(), err
@@ -71,6 +76,17 @@ func (c *cosmos) fill(table string, count int, value string) {
 
 func (c *cosmos) intercept(before func(http.ResponseWriter, *http.Request) bool) {
 	c.with(func() { c.before = before })
+}
+
+func (c *cosmos) countOlder(_ context.Context, table string, before time.Time) (count int, ok bool) {
+	c.with(func() {
+		for _, d := range c.tables[table] {
+			if d.Timestamp.Time().Before(before) {
+				count++
+			}
+		}
+	})
+	return count, true
 }
 
 func isListing(r *http.Request) bool {
@@ -236,6 +252,43 @@ func TestRoundsReachBackByTheOverlap(t *testing.T) {
 	})
 	must.Equal(t, p.succeeds().Changes, Changes{Added: 22})
 	p.wantEqual("orders", "orders")
+}
+
+func TestACountStandsInForTheTargetsListing(t *testing.T) {
+	k := key{"p0", "3"}
+	for name, c := range map[string]struct {
+		meddle func(target *cosmos)
+		want   Changes
+		lists  bool
+	}{
+		"nothing":                  {func(*cosmos) {}, Changes{Deleted: 1}, false},
+		"a change by a slow clock": {func(c *cosmos) { c.set("orders", k, "other", 9*time.Second) }, Changes{Changed: 1, Deleted: 1}, false},
+		"an insert and a delete": {func(c *cosmos) {
+			delete(c.tables["orders"], k)
+			c.set("orders", key{"p0", "stray"}, "v", 0)
+		}, Changes{Added: 1, Deleted: 2}, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newPair(t)
+			p.source.fill("orders", 9, "v")
+			p.target.fill("orders", 9, "v")
+			var finishing, listed atomic.Bool
+			p.counts, p.Follow = true, &Follow{Interval: time.Hour, Finishing: finishing.Load}
+			p.Confirm = func(string) error {
+				p.source.with(func() { delete(p.source.tables["orders"], key{"p1", "1"}) })
+				p.target.with(func() { c.meddle(p.target) })
+				p.target.intercept(func(_ http.ResponseWriter, r *http.Request) bool {
+					listed.CompareAndSwap(false, isListing(r) && !isRound(r))
+					return false
+				})
+				finishing.Store(true)
+				return nil
+			}
+			must.Equal(t, p.succeeds().Changes, c.want)
+			p.wantEqual("orders", "orders")
+			must.Equal(t, listed.Load(), c.lists)
+		})
+	}
 }
 
 func TestALastPassKnowsThatWritersHaveNotStopped(t *testing.T) {

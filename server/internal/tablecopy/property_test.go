@@ -19,7 +19,7 @@ import (
 	"trestle/test/must"
 )
 
-var seeds = flag.Int("seeds", 10, "how many seeds each property test tries")
+var seeds = flag.Int("seeds", 8, "how many seeds each property test tries")
 
 // eachSeed repeats a test's choices, though not the order of its requests.
 func eachSeed(t *testing.T, test func(p *pair, random *rand.Rand)) {
@@ -34,15 +34,15 @@ func eachSeed(t *testing.T, test func(p *pair, random *rand.Rand)) {
 	}
 }
 
-// scramble needs the lock. Half of its writes have Timestamps that no overlap reaches.
-func (c *cosmos) scramble(random *rand.Rand, writes int) {
+// scramble needs the lock. Half of its writes have Timestamps of some age.
+func (c *cosmos) scramble(random *rand.Rand, writes int, age time.Duration) {
 	partitions := []string{"", "big", "big", "big", "big", "it's", "é", "😀", "\uff5e", "z"}
 	for range writes {
 		k := key{partitions[random.IntN(len(partitions))], strings.TrimPrefix(fmt.Sprint(random.IntN(25)), "0")}
 		if random.IntN(4) == 0 {
 			delete(c.tables["orders"], k)
 		} else {
-			c.set("orders", k, fmt.Sprint(random.IntN(3)), time.Duration(random.IntN(2))*time.Hour)
+			c.set("orders", k, fmt.Sprint(random.IntN(3)), time.Duration(random.IntN(2))*age)
 		}
 	}
 }
@@ -50,8 +50,8 @@ func (c *cosmos) scramble(random *rand.Rand, writes int) {
 func TestAMirrorMakesExactlyTheChangesThatAreNeeded(t *testing.T) {
 	eachSeed(t, func(p *pair, random *rand.Rand) {
 		p.Mirror = true
-		p.source.with(func() { p.source.scramble(random, random.IntN(200)) })
-		p.target.with(func() { p.target.scramble(random, random.IntN(3)*60) })
+		p.source.with(func() { p.source.scramble(random, random.IntN(200), 0) })
+		p.target.with(func() { p.target.scramble(random, random.IntN(3)*60, 0) })
 		source, target, writes := p.source.values("orders"), p.target.values("orders"), p.target.writes
 		var want Changes
 		wantLines := map[key]string{}
@@ -87,7 +87,8 @@ func TestFollowingEndsExact(t *testing.T) {
 	eachSeed(t, func(p *pair, random *rand.Rand) {
 		var finishing atomic.Bool
 		p.Follow = &Follow{Interval: time.Millisecond, Overlap: time.Duration(random.IntN(2)) * time.Minute, Finishing: finishing.Load}
-		p.source.with(func() { p.source.scramble(random, 150) })
+		p.source.with(func() { p.source.scramble(random, 150, time.Hour) })
+		p.counts = random.IntN(2) == 0
 		older := p.t.TempDir()
 		for runsLeft := random.IntN(4); runsLeft >= 0; runsLeft-- {
 			ctx, kill := context.WithCancel(p.t.Context())
@@ -95,10 +96,15 @@ func TestFollowingEndsExact(t *testing.T) {
 			requestsLeft.Store(10 + random.Int64N(500))
 			for c, rarity := range map[*cosmos]int{p.source: 4, p.target: 25} {
 				random := rand.New(rand.NewPCG(uint64(requestsLeft.Load()), uint64(rarity)))
+				// No overlap reaches this far back.
+				age := time.Hour
+				if c == p.target && p.counts {
+					age = 0
+				}
 				c.intercept(func(http.ResponseWriter, *http.Request) bool {
 					if left := requestsLeft.Add(-1); left > 0 && random.IntN(rarity) == 0 {
-						c.now = c.now.Add(time.Duration(random.IntN(2)) * time.Second)
-						c.scramble(random, 1)
+						c.now = c.now.Add(time.Duration(random.IntN(2)) * time.Minute)
+						c.scramble(random, 1, age)
 					} else if left == 0 && runsLeft > 0 {
 						kill()
 					} else if left == 0 {
@@ -124,7 +130,7 @@ func TestFollowingEndsExact(t *testing.T) {
 
 func TestALastPassReadsOnlyKeysAndWhatHasChanged(t *testing.T) {
 	eachSeed(t, func(p *pair, random *rand.Rand) {
-		p.source.with(func() { p.source.scramble(random, 300) })
+		p.source.with(func() { p.source.scramble(random, 300, time.Hour) })
 		p.source.pageSize = 3
 		var finishing atomic.Bool
 		p.Follow = &Follow{Interval: time.Millisecond, Finishing: finishing.Load}

@@ -61,7 +61,12 @@ func (s *service) readPage(ctx context.Context, q *query) (page, error) {
 	}
 	parse := parseEntities
 	if q.keysOnly {
-		parse = parseKeys
+		// Trestle's ETag is only its Timestamp again, and would double the answer. Another service's may change within one Timestamp.
+		derive := s.isTrestle.Load()
+		if derive {
+			parameters.Set("$format", "application/json;odata=nometadata")
+		}
+		parse = func(answer []byte) ([]entity, error) { return parseKeys(answer, derive) }
 		parameters.Set("$select", "PartitionKey,RowKey,Timestamp")
 	}
 	a, err := s.do(ctx, queryRequest(q.table, parameters))

@@ -18,14 +18,14 @@ type report struct {
 
 type reportLine struct {
 	Table       string `json:"table"`
-	TargetTable string `json:"targetTable,omitempty"`
+	TargetTable string `json:"target_table,omitempty"`
 	Difference  string `json:"difference"`
 	// Detail is for a difference that is not about an entity.
 	Detail string `json:"detail,omitempty"`
 	// Action is what a mirror does about it.
 	Action       string          `json:"action,omitempty"`
-	PartitionKey *string         `json:"partitionKey,omitempty"`
-	RowKey       *string         `json:"rowKey,omitempty"`
+	PartitionKey *string         `json:"partition_key,omitempty"`
+	RowKey       *string         `json:"row_key,omitempty"`
 	Source       json.RawMessage `json:"source,omitempty"`
 	Target       json.RawMessage `json:"target,omitempty"`
 }

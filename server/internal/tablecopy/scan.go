@@ -2,18 +2,14 @@ package tablecopy
 
 import (
 	"context"
-	"errors"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/sync/errgroup"
 
 	"trestle/client"
-	stored "trestle/proto/entity"
-	"trestle/server/internal/odata"
 )
 
 const (
@@ -107,58 +103,4 @@ func (s *sample) cuts() (cuts []key) {
 		cuts = append(cuts, s.keys[i*len(s.keys)/ranges])
 	}
 	return cuts
-}
-
-// parseKeys reads a page of keys and Timestamps. Writers are stopped while it runs, so it skims, and its strings share one allocation.
-func parseKeys(answer []byte) ([]entity, error) {
-	const fields = 4
-	var (
-		in    = odata.Skim(answer)
-		text  = make([]byte, 0, len(answer)*2/3)
-		found = make([][fields]struct{ start, end int32 }, 0, maxPageSize)
-		list  bool
-	)
-	for name := range in.Members {
-		if string(name) != "value" {
-			in.Scalar()
-			continue
-		}
-		list = true
-		for range in.Elements {
-			var spans [fields]struct{ start, end int32 }
-			seen := 0
-			for name := range in.Members {
-				raw, field := in.Scalar(), 0
-				switch string(name) {
-				case stored.PartitionKey:
-				case stored.RowKey:
-					field = 1
-				case odata.ETagName:
-					field = 2
-				case stored.Timestamp:
-					field = 3
-				default:
-					continue
-				}
-				start := len(text)
-				if unquoted, err := jsontext.AppendUnquote(text, raw); err == nil {
-					text, seen = unquoted, seen|1<<field
-					spans[field].start, spans[field].end = int32(start), int32(len(text))
-				}
-			}
-			if !in.Broken() && (seen&3 != 3 || spans[2].start == spans[2].end) {
-				return nil, errNoKeys
-			}
-			found = append(found, spans)
-		}
-	}
-	if !list || !in.Done() {
-		return nil, errors.New("the answer is not a list of entities")
-	}
-	all, entities := string(text), make([]entity, len(found))
-	for i, spans := range found {
-		field := func(n int) string { return all[spans[n].start:spans[n].end] }
-		entities[i] = entity{key: key{field(0), field(1)}, etag: field(2), timestamp: field(3)}
-	}
-	return entities, nil
 }

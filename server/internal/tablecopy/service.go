@@ -46,6 +46,8 @@ type service struct {
 	// reached is set by the first answer. Until then, a network error more likely means a wrong address than an outage.
 	reached atomic.Bool
 	retries atomic.Int64
+	// isTrestle is set by identify.
+	isTrestle atomic.Bool
 	// date is the Date header of a recent answer.
 	date atomic.Value
 }

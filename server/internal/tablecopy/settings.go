@@ -5,15 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
-	"net/url"
 	"slices"
-	"strings"
-	"sync"
-	"time"
 
 	"trestle/client"
-	"trestle/server/internal/restclient"
 )
 
 // settings are what a table of the target is to be given, beyond what Azure's protocol can say. They go over gRPC.
@@ -27,119 +21,9 @@ type settings struct {
 	hasTimeToLive bool
 }
 
-// trestles has a gRPC client for each side, or none unless both sides are Trestle.
-type trestles struct {
-	mu      sync.Mutex
-	known   bool
-	clients [2]*client.Client
-}
-
-func (t *trestles) close() {
-	for i, c := range t.clients {
-		if c != nil {
-			_ = c.Close() // No call is under way.
-			t.clients[i] = nil
-		}
-	}
-}
-
-const (
-	settingsLeftOut = "Options, indexes and expiry are left out"
-	// grpcTimeout bounds the wait to learn whether a side's gRPC port can be reached.
-	grpcTimeout = 10 * time.Second
-)
-
-// connect finds out, once, whether settings can be copied.
-func (j *Job) connect(ctx context.Context, t table) (ok bool, err error) {
-	both := &j.trestles
-	both.mu.Lock()
-	defer both.mu.Unlock()
-	if !both.known && !j.options.NoSettings {
-		if ok, err = j.dialBoth(ctx, t); !ok {
-			both.close()
-		}
-		both.known = err == nil
-	}
-	return both.clients[targetSide] != nil, err
-}
-
-func (j *Job) dialBoth(ctx context.Context, t table) (bool, error) {
-	const noEntity = "PartitionKey eq '' and RowKey eq '' and startswith(RowKey,'x')"
-	if is, err := j.source.isTrestle(ctx, queryRequest(t.source, url.Values{"$filter": {noEntity}})); !is {
-		return false, err
-	}
-	if !j.target.hasKey() {
-		j.notify("%s: they need the target's account key.", settingsLeftOut)
-		return false, nil
-	}
-	noTable := restclient.Request{Method: http.MethodGet, Path: "/Tables", Query: url.Values{"$filter": {"startswith(TableName,'0')"}}}
-	if is, err := j.target.isTrestle(ctx, noTable); err != nil {
-		return false, err
-	} else if !is {
-		j.notify("%s: the target is not Trestle.", settingsLeftOut)
-		return false, nil
-	}
-	for side, s := range j.sides() {
-		err := s.checkGRPC(ctx, t.on(side))
-		if err == nil {
-			j.trestles.clients[side], err = s.dial(s.retryTime)
-		}
-		if ctx.Err() != nil {
-			return false, context.Cause(ctx)
-		} else if err != nil {
-			j.notify("%s: they need gRPC, which a GrpcEndpoint in the %s's connection string can locate (%s).", settingsLeftOut, s.role, restclient.Redact(err.Error()))
-			return false, nil
-		}
-	}
-	return true, nil
-}
-
-// isTrestle sends a query with a function that Azure's protocol lacks. No other service is then called on a port that it wasn't given.
-func (s *service) isTrestle(ctx context.Context, probe restclient.Request) (bool, error) {
-	if s.account.GrpcEndpoint != "" {
-		return true, nil
-	}
-	a, err := s.try(ctx, probe)
-	// Such a filter may well make another service fail every time.
-	if err != nil && a.Status != http.StatusInternalServerError && s.isTransient(err) {
-		_, err = s.do(ctx, probe)
-	}
-	if errors.As(err, new(*restclient.RefusalError)) {
-		return false, nil
-	}
-	return err == nil, err
-}
-
-func (s *service) dial(retryTime time.Duration) (*client.Client, error) {
-	options := []client.Option{client.WithRetryTime(retryTime)}
-	if s.tls != nil && strings.HasPrefix(cmp.Or(s.account.GrpcEndpoint, s.account.TableEndpoint), "https:") {
-		options = append(options, client.WithTLS(s.tls))
-	}
-	connection := s.account.ConnectionString()
-	if !s.hasKey() {
-		connection += ";AccountName=" + s.account.Name
-	}
-	return client.New(connection, options...)
-}
-
-// checkGRPC tries once, since a load balancer may well pass on only REST.
-func (s *service) checkGRPC(ctx context.Context, table string) error {
-	c, err := s.dial(0)
-	if err != nil {
-		return err
-	}
-	defer c.Close()
-	ctx, cancel := context.WithTimeout(ctx, grpcTimeout)
-	defer cancel()
-	if _, err = c.Table(table).Describe(ctx); errors.Is(err, client.ErrTableNotFound) {
-		return nil
-	}
-	return err
-}
-
 // planSettings adds to what the target has. It drops no index or rule, and sets no rule that would delete anything now.
 func (j *Job) planSettings(ctx context.Context, p plan) (s settings, err error) {
-	if ok, err := j.connect(ctx, p.table); !ok {
+	if err := j.connect(ctx, p.table); err != nil || j.trestles.clients[sourceSide] == nil {
 		return s, err
 	}
 	source, err := j.trestles.clients[sourceSide].Table(p.table.source).Describe(ctx)
@@ -207,7 +91,7 @@ func describeOptions(o client.TableOptions) string {
 // makeTable creates the target's table if need be, and gives it its settings. It is safe to repeat.
 func (j *Job) makeTable(ctx context.Context, p plan) error {
 	target, s := j.trestles.clients[targetSide], p.settings
-	if target == nil {
+	if j.trestles.clients[sourceSide] == nil {
 		if !p.create {
 			return nil
 		}

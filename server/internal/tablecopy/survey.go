@@ -6,7 +6,9 @@ import (
 	"encoding/binary"
 	"errors"
 	"iter"
+	"slices"
 	"sync"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"golang.org/x/sync/errgroup"
@@ -22,6 +24,12 @@ type survey struct {
 	keysOnly bool
 	// renew takes an equal entity for changed if the source's is the later, since a time to live would end the target's too soon.
 	renew bool
+	// knownBefore, unless it is zero, is a time before which the ledger has all of the target's writes. The survey then lists only
+	// the target's later entities, and counts the older ones, which Trestle does twenty times as fast. Since no write makes
+	// an entity older, they are those in the ledger if they are as many.
+	knownBefore time.Time
+	// older is that count, and assumed is how many entities were taken from the ledger.
+	older, assumed int
 
 	// These are the results.
 	found    Changes
@@ -62,7 +70,17 @@ func decodeSighting(record []byte) (id []byte, side int, s sighting) {
 }
 
 // run returns new cuts for the table.
-func (s *survey) run(ctx context.Context, cuts []key) (_ []key, err error) {
+func (s *survey) run(ctx context.Context, cuts []key) ([]key, error) {
+	next, err := s.try(ctx, cuts)
+	if err != nil || s.assumed == s.older {
+		return next, err
+	}
+	// Someone else has deleted from the target.
+	*s = survey{job: s.job, table: s.table, ledger: s.ledger, keysOnly: s.keysOnly, renew: s.renew}
+	return s.try(ctx, cuts)
+}
+
+func (s *survey) try(ctx context.Context, cuts []key) (_ []key, err error) {
 	sightings := &spool{dir: s.ledger.scratch(), groupBytes: spoolGroupBytes}
 	defer func() { err = errors.Join(err, sightings.close()) }()
 	var keys sample
@@ -86,7 +104,11 @@ func (s *survey) list(ctx context.Context, cuts []key, into *spool, keys *sample
 	group, ctx := errgroup.WithContext(ctx)
 	for side, service := range s.job.sides() {
 		group.Go(func() error {
-			return service.scan(ctx, query{table: s.table.on(side), keysOnly: s.keysOnly}, cuts, func(page []entity) error {
+			q := query{table: s.table.on(side), keysOnly: s.keysOnly}
+			if side == targetSide {
+				q.filter = s.countOlder(ctx)
+			}
+			return service.scan(ctx, q, cuts, func(page []entity) error {
 				if side == sourceSide {
 					keys.add(page)
 					s.job.listed.Add(int64(len(page)))
@@ -107,6 +129,22 @@ func (s *survey) list(ctx context.Context, cuts []key, into *spool, keys *sample
 		})
 	}
 	return group.Wait()
+}
+
+// countOlder returns the filter for the target's entities that remain to be listed.
+func (s *survey) countOlder(ctx context.Context) string {
+	if !s.knownBefore.IsZero() {
+		if count, ok := s.job.countOlder(ctx, s.table.target, s.knownBefore); ok {
+			s.older = count
+			return writtenSince(s.knownBefore)
+		}
+	}
+	s.knownBefore = time.Time{}
+	return ""
+}
+
+func writtenSince(t time.Time) string {
+	return "Timestamp ge datetime'" + t.UTC().Format(time.RFC3339) + "'"
 }
 
 // A surveyGroup is all that is known of the entities whose ids have one prefix.
@@ -142,10 +180,19 @@ func (s *survey) judge(prefix []byte, g *surveyGroup) error {
 	defer changes.Close()
 	err := s.ledger.each(matchSection, prefix, func(id, value []byte) error {
 		i, listed := g.places[string(id)]
-		if !listed {
+		known := decodeMatch(value)
+		assume := !s.knownBefore.IsZero() && known[targetSide] != 0
+		if !listed && !assume {
 			return changes.Delete(s.ledger.key(matchSection, id), nil)
+		} else if !listed {
+			i, g.rows = len(g.rows), append(g.rows, surveyRow{id: slices.Clone(id)})
 		}
-		g.rows[i].match, g.rows[i].recorded = decodeMatch(value), true
+		row := &g.rows[i]
+		row.match, row.recorded = known, true
+		if assume && row.sides[targetSide].version == 0 {
+			row.sides[targetSide].version = known[targetSide]
+			s.assumed++
+		}
 		return nil
 	})
 	for i := 0; i < len(g.rows) && err == nil; i++ {

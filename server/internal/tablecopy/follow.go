@@ -41,6 +41,9 @@ func (j *Job) mirrorAll(ctx context.Context, tables []table) (_ []table, err err
 		if err != nil {
 			return nil, j.unfinished(err)
 		}
+	} else if f != nil && !j.ledger.resumed {
+		// A signal that is left from a finished move must not undo what has been written to the target since.
+		return nil, errors.New("nothing was done, since the --finish-file exists already and there is no run to resume: remove it, or make one pass with --mirror")
 	}
 	if f != nil {
 		j.notify("Told to finish: making the last pass.")

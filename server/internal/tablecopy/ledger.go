@@ -46,6 +46,8 @@ type ledger struct {
 	dir  string
 	db   *pebble.DB
 	lock *pebble.Lock
+	// resumed says that an earlier run had begun to fill it.
+	resumed bool
 }
 
 // ledgerMemory is the size of the cache. The memtables come out of it.
@@ -73,6 +75,14 @@ func (j *Job) openLedger() (*ledger, error) {
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("the progress in %s cannot be read, and --restart ignores it: %w", l.dir, err), l.lock.Close())
+	}
+	it, err := l.db.NewIter(nil)
+	if err == nil {
+		l.resumed = it.First()
+		err = it.Close()
+	}
+	if err != nil {
+		return nil, errors.Join(err, l.close(true))
 	}
 	return l, nil
 }

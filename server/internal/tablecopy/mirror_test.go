@@ -61,6 +61,16 @@ func (p *pair) fails(want string) {
 	must.Contain(p.t, fmt.Sprint(err), want)
 }
 
+// resumeToFinish leaves a ledger, and has the next run make only the last pass.
+func (p *pair) resumeToFinish() {
+	p.t.Helper()
+	agree, told := p.Confirm, false
+	p.Follow = &Follow{Interval: time.Hour, Finishing: func() bool { return told }}
+	p.Confirm = func(string) error { return errors.New("not yet") }
+	p.fails("not yet")
+	p.Confirm, told = agree, true
+}
+
 func (p *pair) wantEqual(from, to string) {
 	p.t.Helper()
 	must.Equal(p.t, p.target.values(to), p.source.values(from))
@@ -170,6 +180,7 @@ func TestABadListingDeletesNothing(t *testing.T) {
 			p.source.pageSize = 10
 			p.source.fill("orders", 30, "v")
 			p.target.fill("orders", 30, "v")
+			p.resumeToFinish()
 			p.source.intercept(func(w http.ResponseWriter, r *http.Request) bool {
 				bad := isListing(r) && r.URL.Query().Has("NextPartitionKey")
 				if bad {
@@ -177,14 +188,16 @@ func TestABadListingDeletesNothing(t *testing.T) {
 				}
 				return bad
 			})
-			p.Follow = &Follow{Interval: time.Hour, Finishing: func() bool { return true }}
-			// The second run has the first's ledger.
-			for range 2 {
-				if done, err := p.run(t.Context()); err == nil || done.Changes.Deleted > 0 {
-					t.Errorf("the mirror ended with %v, and %v", err, done.Changes)
-				}
-				p.wantEqual("orders", "orders")
+			if _, err := p.run(t.Context()); err == nil {
+				t.Error("a last pass claims to be exact")
 			}
+			p.wantEqual("orders", "orders")
+			// With no ledger, whole entities are listed.
+			p.Follow, p.Mirror, p.Restart = nil, true, true
+			if _, err := p.run(t.Context()); err == nil && !strings.Contains(p.said[len(p.said)-1], "warning") {
+				t.Errorf("a mirror said only %q", p.said)
+			}
+			p.wantEqual("orders", "orders")
 		})
 	}
 }
@@ -295,7 +308,7 @@ func TestALastPassKnowsThatWritersHaveNotStopped(t *testing.T) {
 	p := newPair(t)
 	p.source.fill("orders", 5, "v")
 	p.target.fill("orders", 4, "v")
-	p.Follow = &Follow{Interval: time.Hour, Finishing: func() bool { return true }}
+	p.resumeToFinish()
 	p.Confirm = func(string) error {
 		p.source.fill("orders", 5, "later")
 		return nil
@@ -304,4 +317,5 @@ func TestALastPassKnowsThatWritersHaveNotStopped(t *testing.T) {
 	p.Confirm = func(string) error { return nil }
 	must.Equal(t, p.succeeds().Changes, Changes{Changed: 4})
 	p.wantEqual("orders", "orders")
+	p.fails("there is no run to resume")
 }

@@ -23,8 +23,10 @@ type Follow struct {
 
 const (
 	// The time between two passes is passSpacing times what the last took. Deletes pile up meanwhile, and lengthen the outage.
-	passSpacing    = 4
-	leastRounds    = 10
+	passSpacing = 2
+	leastRounds = 10
+	// largeCopy is a number of entities whose keys take a noticeable time to list.
+	largeCopy      = 50_000
 	finishingCheck = 20 * time.Millisecond
 )
 
@@ -149,6 +151,10 @@ func (j *Job) follow(ctx context.Context, tables []table) error {
 		stop()
 	}()
 	defer j.caughtUp.Store(nil)
+	if done := j.done.changes(); done.Added+done.Changed > largeCopy && j.trestles.clients[targetSide] != nil {
+		// Until a pass has begun this long after the copy, every later one would have to list the copy's end again.
+		err = j.rounds(live, mirrors, time.Now().Add(clockSkew+2*time.Second))
+	}
 	for err == nil {
 		err = j.keepUp(live, ctx)
 	}
@@ -170,14 +176,20 @@ func (j *Job) keepUp(ctx, writing context.Context) error {
 	if err != nil {
 		return err
 	}
-	due := time.Now().Add(max(passSpacing*time.Since(started), leastRounds*f.Interval))
-	for {
-		j.caughtUp.Store(new(started))
-		j.notifyOnce("Caught up, and following. To finish, stop the source's writers and %s.", f.HowToFinish)
-		if !wait.Pause(ctx, f.Interval) {
-			return context.Cause(ctx)
-		}
-		if started = time.Now(); started.After(due) {
+	j.caughtUp.Store(&started)
+	j.notifyOnce("Caught up, and following. To finish, stop the source's writers and %s.", f.HowToFinish)
+	return j.rounds(ctx, mirrors, time.Now().Add(max(passSpacing*time.Since(started), leastRounds*f.Interval)))
+}
+
+// rounds returns nil once a pass is due.
+func (j *Job) rounds(ctx context.Context, mirrors []*mirror, due time.Time) error {
+	f, tables := j.options.Follow, make([]table, len(mirrors))
+	for i, m := range mirrors {
+		tables[i] = m.table
+	}
+	for wait.Pause(ctx, f.Interval) {
+		started := time.Now()
+		if started.After(due) {
 			return nil
 		}
 		err := eachTable(ctx, tables, func(ctx context.Context, i int) error { return mirrors[i].round(ctx, f.Overlap) })
@@ -187,5 +199,9 @@ func (j *Job) keepUp(ctx, writing context.Context) error {
 		} else if err != nil {
 			return err
 		}
+		if j.caughtUp.Load() != nil {
+			j.caughtUp.Store(&started)
+		}
 	}
+	return context.Cause(ctx)
 }

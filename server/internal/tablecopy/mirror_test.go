@@ -163,8 +163,14 @@ func TestAMirrorChangesNothingUntilItMay(t *testing.T) {
 	p.fails("no to: Delete 3 entities, in cosmos at " + p.target.url)
 	must.Equal(t, []int{p.target.writes, len(p.target.tables)}, []int{8, 1})
 
-	p.source.fill("second", 8, "new")
+	// There is then nothing to ask, and the ledger must not have taken the differences for settled.
+	p.source.with(func() {
+		for i := 5; i < 8; i++ {
+			p.source.set("second", key{fmt.Sprint("p", i%3), fmt.Sprint(i)}, "new", 0)
+		}
+	})
 	must.Equal(t, p.succeeds().Changes, Changes{Added: 5, Changed: 8})
+	p.wantEqual("second", "second")
 }
 
 func TestABadListingDeletesNothing(t *testing.T) {

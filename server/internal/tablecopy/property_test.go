@@ -7,6 +7,7 @@ import (
 	"flag"
 	"fmt"
 	"iter"
+	"maps"
 	"math/rand/v2"
 	"net/http"
 	"os"
@@ -16,6 +17,8 @@ import (
 	"testing"
 	"time"
 
+	stored "trestle/proto/entity"
+	"trestle/proto/filter"
 	"trestle/test/must"
 )
 
@@ -159,6 +162,26 @@ func TestALastPassReadsOnlyKeysAndWhatHasChanged(t *testing.T) {
 		must.Equal(p.t, p.target.writes-writes, 1)
 		if p.wantEqual("orders", "orders"); len(ranges) < 4 {
 			p.t.Errorf("the keys were read in the ranges %v", ranges)
+		}
+	})
+}
+
+func TestRangesCoverEveryKeyWhateverTheOrderOfTheCuts(t *testing.T) {
+	eachSeed(t, func(p *pair, random *rand.Rand) {
+		p.source.with(func() { p.source.scramble(random, 100, 0) })
+		keys := slices.SortedFunc(maps.Keys(p.source.values("orders")), key.compare)
+		var cuts []key
+		for range rangesAtOnce {
+			cuts = append(cuts, keys[random.IntN(len(keys))])
+		}
+		if random.IntN(2) == 0 {
+			slices.SortFunc(cuts, key.compare)
+		}
+		for _, k := range keys {
+			e := stored.Entity{PartitionKey: k.Partition, RowKey: k.Row}
+			if !slices.ContainsFunc(rangeFilters(cuts), func(text string) bool { return must.Get(filter.Parse(text)).Match(&e) }) {
+				p.t.Errorf("%v is in none of %q", k, rangeFilters(cuts))
+			}
 		}
 	})
 }

@@ -16,10 +16,10 @@ import (
 	"trestle/test/must"
 )
 
-func (n node) drop(t *testing.T, table string, entities ...client.Entity) {
+func (n node) dropOrders(t *testing.T, entities ...client.Entity) {
 	t.Helper()
 	for _, e := range entities {
-		must.OK(t, must.ErrorOf(n.Table(table).Batch(t.Context(), client.Delete(e.PartitionKey, e.RowKey, client.AnyETag))))
+		must.OK(t, must.ErrorOf(n.Table("orders").Batch(t.Context(), client.Delete(e.PartitionKey, e.RowKey, client.AnyETag))))
 	}
 }
 
@@ -90,14 +90,14 @@ func TestFollowingIsExactAfterAKill(t *testing.T) {
 
 	entities[1].Set("Missed", true)
 	source.put(t, "orders", entities[1])
-	source.drop(t, "orders", entities[2])
-	target.drop(t, "orders", entities[3])
+	source.dropOrders(t, entities[2])
+	target.dropOrders(t, entities[3])
 	target.put(t, "orders", driver.Row(entities[4].PartitionKey, entities[4].RowKey), driver.Row("stray", ""))
 	wholeReads.Store(0)
 	p = c.shell().Start(c.command(follow...)...)
 	p.WaitForLog("Caught up")
 	source.put(t, "latest", entities[:3]...)
-	source.drop(t, "orders", entities[5])
+	source.dropOrders(t, entities[5])
 	must.WriteFile(t, done, "")
 	must.Equal(t, p.Wait(), 0)
 	must.Contain(t, p.Log(), "The last pass took", "4 added, ", " changed, 3 deleted.")
@@ -124,7 +124,7 @@ func TestFollowingCountsATrestleTargetInsteadOfListingIt(t *testing.T) {
 		p := c.shell().Start(c.command("--follow", "--yes", "--finish-file", done, "--interval", "1h")...)
 		p.WaitForLog("Caught up")
 		listings.Store(0)
-		target.drop(t, "orders", entities[:deleted]...)
+		target.dropOrders(t, entities[:deleted]...)
 		must.WriteFile(t, done, "")
 		must.Equal(t, p.Wait(), 0)
 		target.want(t, "orders", entities)

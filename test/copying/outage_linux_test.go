@@ -110,7 +110,7 @@ func startWriter(b *testing.B, n node) (stop func()) {
 
 func cpuTime(b *testing.B, p *harness.Process) time.Duration {
 	const userField, tick = 11, 10 * time.Millisecond
-	_, afterName, _ := strings.Cut(string(must.ReadFile(b, fmt.Sprintf("/proc/%d/stat", p.Pid()))), ") ")
+	_, afterName, _ := strings.Cut(must.ReadFile(b, fmt.Sprintf("/proc/%d/stat", p.Pid())), ") ")
 	fields := strings.Fields(afterName)
 	return time.Duration(must.Get(strconv.Atoi(fields[userField]))+must.Get(strconv.Atoi(fields[userField+1]))) * tick
 }

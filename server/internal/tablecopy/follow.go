@@ -146,7 +146,8 @@ func (j *Job) follow(ctx context.Context, tables []table) error {
 	live, stop := context.WithCancel(ctx)
 	defer stop()
 	go func() {
-		for !j.options.Follow.Finishing() && wait.Pause(live, finishingCheck) {
+		for live.Err() == nil && !j.options.Follow.Finishing() {
+			wait.Pause(live, finishingCheck)
 		}
 		stop()
 	}()

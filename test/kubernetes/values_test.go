@@ -42,6 +42,9 @@ func TestBadValuesAreRefused(t *testing.T) {
 		"backup.s3.role.arn=writer":                   "arn",
 		"fullnameOverride=" + strings.Repeat("a", 49): "at most 48",
 
+		scheduled + "backup.encryptTo={age1a},backup.encryptKeysTo={age1b}":          "leave out backup.encryptKeysTo",
+		scheduled + "backup.fullEvery=7d":                                            "needs backup.incremental",
+		scheduled + "backup.prune.olderThan=0d":                                      "olderThan",
 		scheduled + "backup.serviceAccount.annotations.a=b":                          "needs backup.serviceAccount.create",
 		scheduled + "backup.s3.ca.existingSecret=a,backup.s3.ca.existingConfigMap=b": "not both",
 	} {
@@ -70,8 +73,13 @@ func testOptions(c *cluster) {
 		{[]string{"--set=nodes=1,init.replicas=1,tls.extraNames={*.example.com,192.0.2.7}"}, []string{"--replicas=1"}, []string{"trestle-1"}},
 		{
 			[]string{"--set=" + scheduled + "backup.s3.ca.existingSecret=own-roots"},
-			[]string{"serviceAccountName: own-identity", "secretName: own-roots", "activeDeadlineSeconds: 43200"},
-			[]string{"kind: ServiceAccount", "envFrom", "AWS_ROLE_ARN", "serviceAccountToken"},
+			[]string{"serviceAccountName: own-identity", "secretName: own-roots", "activeDeadlineSeconds: 43200", "--dated"},
+			[]string{"kind: ServiceAccount", "envFrom", "AWS_ROLE_ARN", "serviceAccountToken", "prune"},
+		},
+		{
+			[]string{"--set=" + scheduled + "backup.encryptTo={age1abc},backup.incremental=true,backup.fullEvery=3d,backup.prune.keep=5,backup.prune.olderThan=30d"},
+			[]string{"--encrypt-to=age1abc", "--full-every=3d", "mountPath: /tmp", "emptyDir", "initContainers", "name: prune", "--keep=5", "--older-than=30d"},
+			[]string{"--dated"},
 		},
 		{
 			[]string{every},

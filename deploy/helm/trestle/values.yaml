@@ -89,13 +89,21 @@ backup:
       key: ca.crt
   serviceAccount:
     create: false
-    name: "" # One that is made here is named like the CronJob by default.
+    name: "" # If the chart makes it, RELEASE-backup by default.
     annotations: {}
   # A run that takes longer, with its retries, is stopped, so that the next can start.
   deadlineSeconds: 43200
   extraEnv: []
-  # Public keys of age. With none, the backups have no account keys.
+  # Public keys of age, for all of a backup or only for its account keys. With neither, it has no account keys.
+  encryptTo: []
   encryptKeysTo: []
+  # Store only what has changed. Nothing but a prune may then delete a backup, not even a bucket's lifecycle rule.
+  incremental: false
+  fullEvery: "" # As in 7d. The command's default.
+  # After each good backup, delete those that neither of these keeps. With neither, nothing is deleted.
+  prune:
+    keep: 0
+    olderThan: "" # As in 30d.
   verify: true
   resources:
     requests: {cpu: 250m, memory: 256Mi}

@@ -48,3 +48,32 @@ func TestTheClusterKnowsItsLastGoodBackup(t *testing.T) {
 	moment = s.backUp(t.TempDir())
 	must.Equal(t, s.lastBackup(), moment)
 }
+
+func TestEveryKindOfBackupIsRecordedUnlessItFailsItsCheck(t *testing.T) {
+	t.Parallel()
+	s, dir := startSingle(t, 1), t.TempDir()
+	fill(t, s.Client, "Orders", 10, 1)
+	_, recipient := newIdentity(t)
+	var moment time.Time
+	for _, args := range [][]string{{t.TempDir(), "--dated", "--encrypt-to", recipient}, {dir}, {dir, "--verify"}} {
+		began := time.Now()
+		if moment = s.backUp(args...); moment.Before(began.Add(-time.Second)) {
+			t.Errorf("a backup of an idle cluster at %v has the moment %v", began, moment)
+		}
+		must.Equal(t, s.lastBackup(), moment)
+	}
+
+	part := partsOf(t, dir)[0]
+	must.WriteFile(t, part, make([]byte, len(must.ReadFile(t, part))))
+	s.wantRefusal("checksum", "backup", dir, "--verify")
+	must.Equal(t, s.lastBackup(), moment)
+
+	t.Log("A follower's time goes on beyond that of its backup.")
+	dir = t.TempDir()
+	follower := s.sh.Start("backup", dir, "--follow")
+	must.Await(t, "the journal's time", func() bool {
+		saved, err := backup.ReadPlace(t.Context(), openDir(t, dir))
+		return err == nil && len(saved.Backups) > 0 && s.lastBackup().After(saved.Backups[0].Moment)
+	})
+	follower.StopCleanly()
+}

@@ -1,8 +1,12 @@
-{{/* The volumes, mounts and variables with which a container reaches the place of the backups. Takes the values of backup. */}}
+{{/* The volumes, mounts and variables that a backup needs besides those of any Job. Takes the values of backup. */}}
 {{- define "trestle.backupPlace" -}}
 {{- $ca := and .s3.url (or .s3.ca.existingConfigMap .s3.ca.existingSecret) -}}
 {{- $role := and .s3.url .s3.role.arn -}}
 volumes:
+  {{- /* An incremental backup sorts its chain's keys in a file, and the root is read-only. */}}
+  {{- if .incremental }}
+  - {name: scratch, emptyDir: {}}
+  {{- end }}
   {{- with .existingClaim }}
   - {name: backups, persistentVolumeClaim: {claimName: {{ quote . }}}}
   {{- end }}
@@ -23,6 +27,9 @@ volumes:
       sources: [{serviceAccountToken: {audience: {{ quote .s3.role.audience }}, path: token}}]
   {{- end }}
 volumeMounts:
+  {{- if .incremental }}
+  - {name: scratch, mountPath: /tmp}
+  {{- end }}
   {{- if .existingClaim }}
   - {name: backups, mountPath: /var/backups/trestle}
   {{- end }}

@@ -13,10 +13,20 @@
 {{- if and .s3.ca.existingConfigMap .s3.ca.existingSecret }}
 {{- fail "backup.s3.ca takes existingConfigMap or existingSecret, not both" }}
 {{- end }}
-{{- /* --dated gives each run a folder of its own, and each retry too. */}}
-{{- $args := list "backup" (.s3.url | default "/var/backups/trestle") "--dated" }}
+{{- if and .encryptTo .encryptKeysTo }}
+{{- fail "backup.encryptTo covers the account keys too: leave out backup.encryptKeysTo" }}
+{{- end }}
+{{- if and .fullEvery (not .incremental) }}
+{{- fail "backup.fullEvery needs backup.incremental" }}
+{{- end }}
+{{- $dest := list (.s3.url | default "/var/backups/trestle") }}
+{{- if and .s3.url .s3.endpoint }}{{ $dest = append $dest (print "--s3-endpoint=" .s3.endpoint) }}{{ end }}
+{{- $args := prepend $dest "backup" }}
+{{- /* --dated gives each run a full backup in a folder of its own, and each retry too. */}}
+{{- if not .incremental }}{{ $args = append $args "--dated" }}{{ end }}
+{{- with .fullEvery }}{{ $args = append $args (print "--full-every=" .) }}{{ end }}
 {{- if .verify }}{{ $args = append $args "--verify" }}{{ end }}
-{{- if and .s3.url .s3.endpoint }}{{ $args = append $args (print "--s3-endpoint=" .s3.endpoint) }}{{ end }}
+{{- range .encryptTo }}{{ $args = append $args (print "--encrypt-to=" .) }}{{ end }}
 {{- range .encryptKeysTo }}{{ $args = append $args (print "--encrypt-keys-to=" .) }}{{ end }}
 {{- $pod := include "trestle.jobPod" (list $ "backup" $args) | fromYaml }}
 {{- $container := first $pod.spec.containers }}
@@ -25,6 +35,15 @@
 {{- $_ := set $pod.spec "volumes" (concat $pod.spec.volumes ($place.volumes | default list)) }}
 {{- range $key, $items := omit $place "volumes" }}
 {{- if $items }}{{ $_ := set $container $key (concat (get $container $key | default list) $items) }}{{ end }}
+{{- end }}
+{{- $retention := list }}
+{{- with .prune.keep }}{{ $retention = append $retention (print "--keep=" (int .)) }}{{ end }}
+{{- with .prune.olderThan }}{{ $retention = append $retention (print "--older-than=" .) }}{{ end }}
+{{- /* As an init container, the backup has to succeed before anything is deleted. */}}
+{{- if $retention }}
+{{- $prune := merge (dict "name" "prune" "args" (concat (list "backup" "prune") $dest $retention)) (deepCopy $container) }}
+{{- $_ := set $pod.spec "initContainers" (list $container) }}
+{{- $_ := set $pod.spec "containers" (list $prune) }}
 {{- end }}
 {{- with $account }}{{ $_ := set $pod.spec "serviceAccountName" . }}{{ end }}
 {{- if .serviceAccount.create }}

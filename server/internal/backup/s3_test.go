@@ -68,7 +68,15 @@ func TestS3(t *testing.T) {
 	s.run("backup", url+"2")
 	identity, recipient := newIdentity(t)
 	s.run("backup", url+"/", "--verify", "--encrypt-keys-to", recipient)
-	s.wantRefusal("is not empty", "backup", url)
+	must.OK(t, must.ErrorOf(s3.PutObject(t.Context(), bucket, "photos/cat", strings.NewReader("other"), 5, minio.PutObjectOptions{})))
+	s.wantRefusal("is not empty", "backup", "s3://"+bucket+"/photos")
+
+	stdout, _ := s.run("backup", url+"2", "--verify")
+	must.Contain(t, stdout, "It stores only")
+	s.run("backup", url+"2", "--full")
+	stdout, _ = s.run("backup", "prune", url+"2", "--keep=1")
+	must.Contain(t, stdout, "Deleted 2 backups")
+	s.run("backup", "verify", url+"2")
 
 	s.sh = base.With("AWS_ENDPOINT_URL=not a URL")
 	must.WriteFile(t, keyFile, fmt.Appendf(nil, "[default]\naws_access_key_id = %s\naws_secret_access_key = %s\n", accessKey, secretKey))

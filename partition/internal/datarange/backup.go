@@ -119,7 +119,7 @@ func (s *rangeSender) add(key, value []byte) bool {
 		return true
 	}
 	if runs := s.chunk.Runs; len(runs) == 0 || runs[len(runs)-1].TableId != tableID {
-		s.chunk.Runs = append(runs, &clusterpb.ReadRangeResponse_Run{TableId: tableID})
+		s.chunk.Runs = append(s.chunk.Runs, &clusterpb.ReadRangeResponse_Run{TableId: tableID})
 	}
 	run := s.chunk.Runs[len(s.chunk.Runs)-1]
 	run.Rows, s.size = entity.AppendRow(run.Rows, entity.Row{Position: key[keys.PrefixSize:], Value: value}), s.size+len(key)+len(value)

@@ -17,14 +17,15 @@ import (
 )
 
 // Requests wait for locks on the leader, before they are proposed or read. Only a prepare takes locks, so it
-// alone also waits for those who came before it. A stream of transactions then starves nobody.
+// alone also waits for others: for earlier prepares, and for all else that is waiting, which needs its keys only for a moment.
+// A stream of transactions then starves nobody, and a last part soon frees the locks that its attempt holds elsewhere.
 
-// maxLockWait is how long a leader waits before it has the router ask again, by when it may lead no longer.
+// maxLockWait is how long a leader waits before it makes sure that it still leads, or has the router ask again.
 const maxLockWait = time.Second
 
 var errLocked = replica.RefusedError(clusterpb.Refusal_REFUSAL_LOCKED)
 
-// lockQueue has, in order of arrival, the prepares that a leader holds and the requests that have met a lock.
+// lockQueue has the requests that have met a lock, and then, in order of arrival, the prepares that a leader holds.
 type lockQueue struct {
 	mu      sync.Mutex
 	waiters []*waiter
@@ -45,11 +46,11 @@ type waiter struct {
 // await returns once it has seen no lock in the claim's way. It fails with errLocked when its patience is over.
 func (w *waiter) await(ctx context.Context) error {
 	for next := w.obstacle(); next != nil; next = w.obstacle() {
-		if !w.in.Group.IsLeader() {
+		if !w.in.Group.IsLeader() || w.in.Stopped() {
 			return consensus.ErrNotLeader
 		}
 		if w.deadline.IsZero() {
-			w.deadline = time.Now().Add(min(w.patience, maxLockWait))
+			w.deadline = time.Now().Add(w.patience)
 			w.in.shared.lockWaits.Inc()
 		}
 		if w.queues {
@@ -57,8 +58,10 @@ func (w *waiter) await(ctx context.Context) error {
 		}
 		select {
 		case <-next:
-		case <-time.After(time.Until(w.deadline)):
-			return errLocked
+		case <-time.After(min(time.Until(w.deadline), maxLockWait)):
+			if !time.Now().Before(w.deadline) {
+				return errLocked
+			}
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-w.in.Ctx.Done():
@@ -97,7 +100,11 @@ func (w *waiter) join() {
 	if q := &w.in.queue; w.left == nil {
 		q.mu.Lock()
 		defer q.mu.Unlock()
-		w.left, q.waiters = make(chan struct{}), append(q.waiters, w)
+		place := 0
+		if w.prepares {
+			place = len(q.waiters)
+		}
+		w.left, q.waiters = make(chan struct{}), slices.Insert(q.waiters, place, w)
 	}
 }
 

@@ -1,10 +1,12 @@
 package router
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/proto"
@@ -101,7 +103,7 @@ func (r *Router) RestoreRows(ctx context.Context, req *clusterpb.RestoreRowsRequ
 	if err != nil {
 		return errcode.New(errcode.InvalidInput, "an entity of table %q cannot be restored: %v", table.Name, err)
 	}
-	return r.writeAcross(ctx, table, ops)
+	return r.writeAcross(ctx, table, 0, ops)
 }
 
 func restoreOp(table *clusterpb.Table, position, properties []byte, timestamp entity.Ticks) *clusterpb.Write_Op {
@@ -110,24 +112,23 @@ func restoreOp(table *clusterpb.Table, position, properties []byte, timestamp en
 	}
 }
 
-// writeAcross makes one write for each range, however many partitions that is.
-func (r *Router) writeAcross(ctx context.Context, table *clusterpb.Table, ops []*clusterpb.Write_Op) error {
-	byRange := make(map[uint64][]*clusterpb.Write_Op)
-	for _, op := range ops {
-		rangeID, _, err := r.ranges.Locate(ctx, op.Key)
-		if err != nil {
-			return err
-		}
-		byRange[rangeID] = append(byRange[rangeID], op)
-	}
+// writeAcross makes one write for each range, however many partitions that is. It never cuts a partition in two.
+func (r *Router) writeAcross(ctx context.Context, table *clusterpb.Table, term uint64, ops []*clusterpb.Write_Op) error {
+	slices.SortFunc(ops, func(a, b *clusterpb.Write_Op) int { return bytes.Compare(a.Key, b.Key) })
 	var writing errgroup.Group
-	for rangeID, ops := range byRange {
+	for len(ops) > 0 {
+		rangeID, end, err := r.ranges.Locate(ctx, ops[0].Key)
+		if err != nil {
+			return cmp.Or(writing.Wait(), err)
+		}
+		count, _ := slices.BinarySearchFunc(ops, end, func(op *clusterpb.Write_Op, end []byte) int { return bytes.Compare(op.Key, end) })
+		write := &clusterpb.Write{TableId: table.Layout.Id, Epoch: table.Layout.Epoch, Fence: table.Restoring.GetFence(), Term: term, Ops: ops[:count]}
+		ops = ops[count:]
 		writing.Go(func() error {
-			write := &clusterpb.Write{TableId: table.Layout.Id, Epoch: table.Layout.Epoch, Fence: table.Restoring.Fence, Ops: ops}
 			cmd := &clusterpb.Command{Kind: &clusterpb.Command_Write{Write: write}}
 			switch resp, err := r.ranges.Send(ctx, rangeID, commandRequest(cmd)); {
 			case errors.Is(err, clusterpb.ErrMerged), resp.GetRefusal() == clusterpb.Refusal_REFUSAL_WRONG_RANGE:
-				return r.writeAcross(ctx, table, ops)
+				return r.writeAcross(ctx, table, term, slices.Clone(write.Ops))
 			case err != nil:
 				return err
 			case isDropped(resp):
@@ -150,6 +151,9 @@ func (r *Router) AdvanceRestore(ctx context.Context, advance *clusterpb.AdvanceR
 	}
 	ctx, cancel := limit(ctx)
 	defer cancel()
+	if err := r.CheckWritable(ctx); err != nil {
+		return err
+	}
 	table, err := r.restoring(ctx, advance.Table, advance.TableId)
 	if table != nil && advance.Finish {
 		err = r.dropAcross(ctx, table.Layout, &clusterpb.TableLayout{Id: table.Restoring.Fence, Slots: 1})

@@ -1,6 +1,7 @@
 package router
 
 import (
+	"cmp"
 	"context"
 
 	"trestle/proto/clusterpb"
@@ -14,10 +15,13 @@ func (r *Router) DeletePartition(ctx context.Context, account, table, partitionK
 	if err := entity.CheckKeys(partitionKey, ""); err != nil {
 		return err
 	}
+	if err := r.syncIfReadOnly(ctx); err != nil {
+		return err
+	}
 	return r.inTable(ctx, account, table, func(ctx context.Context, t *clusterpb.Table) (bool, error) {
 		layout := t.Layout
 		resp, err := r.clear(ctx, layout, keys.PartitionKeys(keys.TableOf(layout).Key(keys.Position(partitionKey, ""))))
-		return isDropped(resp), err
+		return isDropped(resp), cmp.Or(err, errcode.FromOutcome(resp.GetOutcome()))
 	})
 }
 

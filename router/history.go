@@ -56,6 +56,9 @@ func (r *Router) History(ctx context.Context, account, table string) (h History,
 
 // history goes back through a table's truncations, for as far as the history is unbroken. It may fail with errDropped.
 func (r *Router) history(ctx context.Context, t *clusterpb.Table, req *clusterpb.HistoryRequest) (History, error) {
+	if !req.Measure && r.catalog.Site().IsStandby() {
+		return History{}, errcode.New(errcode.HistoryNotEnabled, "A standby keeps no history and has no change feed. Read those of table %q from the primary.", t.Name)
+	}
 	h, err := r.historyOf(ctx, t.Layout, req)
 	for _, earlier := range slices.Backward(t.Predecessors) {
 		if err != nil || h.Earliest == 0 || h.Earliest > entity.Ticks(earlier.EndedAt) && (req.Pin == 0 || req.Pin > earlier.EndedAt) {

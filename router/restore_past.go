@@ -89,7 +89,7 @@ func (r *Router) restoreEntities(ctx context.Context, table *clusterpb.Table, en
 			op := restoreOp(table, keys.Position(e.PartitionKey, e.RowKey), entity.EncodeProperties(e.Properties), e.Timestamp)
 			ops, size = append(ops, op), size+op.SizeVT()
 		}
-		if err := r.writeAcross(ctx, table, ops); err != nil {
+		if err := r.writeAcross(ctx, table, 0, ops); err != nil {
 			return err
 		}
 	}

@@ -58,7 +58,7 @@ func (r *Router) Transact(ctx context.Context, account string, t Transaction) (T
 	room.fitWrite(t.Ops)
 	ctx, cancel := limit(ctx)
 	defer cancel()
-	if err := r.checkVersion(ctx, clusterpb.FourthVersion); err != nil {
+	if err := cmp.Or(r.checkVersion(ctx, clusterpb.FourthVersion), r.syncIfReadOnly(ctx)); err != nil {
 		return Transacted{}, err
 	}
 	tx := r.newTransaction(account, t)

@@ -28,6 +28,9 @@ func (r *Router) WriteVia(ctx context.Context, account, table string, ops []enti
 	if err := entity.CheckOps(ops); err != nil {
 		return Written{}, err
 	}
+	if err := r.syncIfReadOnly(ctx); err != nil {
+		return Written{}, err
+	}
 	roomOf(ctx).fitWrite(ops)
 	var sent sentWrite
 	err := r.inTable(ctx, account, table, func(ctx context.Context, t *clusterpb.Table) (bool, error) {

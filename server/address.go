@@ -38,12 +38,15 @@ func (n NodeInfo) scheme() string {
 
 // Dial returns an operator's connection to the cluster port of a node, named HOST:PORT by its Config.Port.
 func Dial(secrets secret.Ring, node string) (*grpc.ClientConn, error) {
-	address, err := addressOf(node, ClusterPortOffset)
+	address, err := ClusterAddress(node)
 	if err != nil {
 		return nil, err
 	}
 	return peers.Dial(secrets, address)
 }
+
+// ClusterAddress returns the address that Dial connects to.
+func ClusterAddress(node string) (string, error) { return addressOf(node, ClusterPortOffset) }
 
 // addressOf returns the address of one of a node's ports, given the HOST:PORT that names the node.
 func addressOf(node string, offset int) (string, error) {

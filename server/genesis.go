@@ -13,7 +13,8 @@ type Genesis struct {
 	// Replicas is how many nodes hold each range.
 	Replicas int
 	// Ranges is how many ranges the entities start in.
-	Ranges  int
+	Ranges int
+	// Account is "" for a cluster with none, as a standby begins.
 	Account string
 	// Keys is the account's two keys.
 	Keys [][]byte
@@ -45,7 +46,9 @@ func (g Genesis) plan(nodes []string, version uint32) *clusterpb.Genesis {
 	}
 	genesis.Records = append(genesis.Records,
 		&clusterpb.Record{Kind: &clusterpb.Record_Settings{Settings: &clusterpb.Settings{Replicas: uint32(g.Replicas), NextId: nextID, Version: version}}},
-		&clusterpb.Record{Kind: &clusterpb.Record_Account{Account: &clusterpb.Account{Name: g.Account, Keys: g.Keys}}},
 	)
+	if g.Account != "" {
+		genesis.Records = append(genesis.Records, &clusterpb.Record{Kind: &clusterpb.Record_Account{Account: &clusterpb.Account{Name: g.Account, Keys: g.Keys}}})
+	}
 	return genesis
 }

@@ -17,6 +17,7 @@ import (
 	"trestle/server/internal/peers"
 	"trestle/server/internal/rest"
 	"trestle/server/internal/rpc"
+	"trestle/server/internal/standby"
 )
 
 func (n *Node) serveCluster() (err error) {
@@ -24,7 +25,8 @@ func (n *Node) serveCluster() (err error) {
 	n.router = router.New(router.Config{Cluster: clusterView{n}, Budget: n.cfg.budget(), KeepDeleted: n.cfg.KeepDeleted, Now: n.now, Metrics: n.metrics})
 	n.onClose(func() error { n.router.Close(); return nil })
 	close(n.started)
-	if n.cluster, err = peers.NewServer(n.cfg.Secrets, n.dir.Node(), n.dir.Cluster, n.metrics); err != nil {
+	links := &standby.Source{Router: n.router, Logger: n.cfg.Logger}
+	if n.cluster, err = peers.NewServer(n.cfg.Secrets, n.dir.Node(), n.dir.Cluster, links.TLS, n.metrics); err != nil {
 		return err
 	}
 	n.replicas.Register(n.cluster)
@@ -34,7 +36,9 @@ func (n *Node) serveCluster() (err error) {
 	clusterpb.RegisterNodeServiceServer(n.cluster, nodeService{node: n})
 	operators := &admin.Service{Cluster: clusterView{n}, Router: n.router, ClusterID: n.dir.Cluster, Describe: clusterView{n}.Describe}
 	clusterpb.RegisterAdminServiceServer(n.cluster, operators)
-	peers.RegisterBackups(n.cluster, &admin.Backups{Admin: operators, ReadRange: clusterView{n}.ReadRange}, nodeService{node: n})
+	links.Backups = &admin.Backups{Admin: operators, ReadRange: clusterView{n}.ReadRange}
+	peers.RegisterBackups(n.cluster, links.Backups, nodeService{node: n})
+	clusterpb.RegisterLinkServiceServer(n.cluster, links)
 	n.serve("cluster", func() error { return n.cluster.Serve(n.listeners.cluster) })
 	n.onClose(func() error { n.cluster.Stop(); return nil })
 
@@ -53,6 +57,8 @@ func (n *Node) serveCluster() (err error) {
 		Metrics: n.metrics, Logger: n.cfg.Logger, Note: n.events.Note,
 	}
 	n.background.Go(func() { purger.Run(n.ctx, janitor.PurgeInterval) })
+	keeper := &standby.Keeper{Router: n.router, Leads: balancer.Leads, ClusterID: n.dir.Cluster, Metrics: n.metrics, Logger: n.cfg.Logger}
+	n.background.Go(func() { keeper.Run(n.ctx) })
 	return nil
 }
 

@@ -93,7 +93,12 @@ func (p *Plan) seed(batch *pebble.Batch, node string) error {
 	}
 	for _, change := range p.catalog.Whole().Changes {
 		switch kind := change.Record.Kind.(type) {
-		case *clusterpb.Record_Settings, *clusterpb.Record_Range, *clusterpb.Record_Node:
+		case *clusterpb.Record_Settings, *clusterpb.Record_Range, *clusterpb.Record_Node, *clusterpb.Record_Link:
+		case *clusterpb.Record_Site:
+			// The survivors of a standby may lack changes that it counts as applied, so it has to copy again.
+			site := proto.CloneOf(kind.Site)
+			site.Pin, site.Run, site.Demotion, site.Handback = 0, nil, 0, nil
+			first = append(first, site.Record())
 		case *clusterpb.Record_Account:
 			if !kind.Account.Deleting {
 				first = append(first, change.Record)
@@ -118,6 +123,9 @@ func (p *Plan) seed(batch *pebble.Batch, node string) error {
 		} else {
 			table.InheritTime(state, &p.times)
 			state.SizeGuessedAt = state.Index
+			if site := p.catalog.Site(); site != nil {
+				state.Role = &clusterpb.Role{Term: site.Term, ReadOnly: site.ReadOnly()}
+			}
 			for _, record := range first {
 				if t := tableOf(record); t.GetSettings() != nil {
 					known := &clusterpb.TableState{Layout: t.Layout, Settings: t.Settings, Retired: p.settings[t.Layout.Id].GetRetired()}

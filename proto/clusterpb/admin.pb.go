@@ -1703,6 +1703,539 @@ func (*PurgeAccountResponse) Descriptor() ([]byte, []int) {
 	return file_clusterpb_admin_proto_rawDescGZIP(), []int{31}
 }
 
+type GetSiteRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Set to have a standby call its primary.
+	AskPrimary    bool `protobuf:"varint,1,opt,name=ask_primary,json=askPrimary,proto3" json:"ask_primary,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetSiteRequest) Reset() {
+	*x = GetSiteRequest{}
+	mi := &file_clusterpb_admin_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetSiteRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetSiteRequest) ProtoMessage() {}
+
+func (x *GetSiteRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_admin_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetSiteRequest.ProtoReflect.Descriptor instead.
+func (*GetSiteRequest) Descriptor() ([]byte, []int) {
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *GetSiteRequest) GetAskPrimary() bool {
+	if x != nil {
+		return x.AskPrimary
+	}
+	return false
+}
+
+type GetSiteResponse struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Cluster string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	Site    *Site                  `protobuf:"bytes,2,opt,name=site,proto3" json:"site,omitempty"`
+	Links   []*Link                `protobuf:"bytes,3,rep,name=links,proto3" json:"links,omitempty"`
+	// The node's time.
+	Now           int64                    `protobuf:"varint,4,opt,name=now,proto3" json:"now,omitempty"`
+	Primary       *GetSiteResponse_Primary `protobuf:"bytes,5,opt,name=primary,proto3" json:"primary,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetSiteResponse) Reset() {
+	*x = GetSiteResponse{}
+	mi := &file_clusterpb_admin_proto_msgTypes[33]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetSiteResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetSiteResponse) ProtoMessage() {}
+
+func (x *GetSiteResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_admin_proto_msgTypes[33]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetSiteResponse.ProtoReflect.Descriptor instead.
+func (*GetSiteResponse) Descriptor() ([]byte, []int) {
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{33}
+}
+
+func (x *GetSiteResponse) GetCluster() string {
+	if x != nil {
+		return x.Cluster
+	}
+	return ""
+}
+
+func (x *GetSiteResponse) GetSite() *Site {
+	if x != nil {
+		return x.Site
+	}
+	return nil
+}
+
+func (x *GetSiteResponse) GetLinks() []*Link {
+	if x != nil {
+		return x.Links
+	}
+	return nil
+}
+
+func (x *GetSiteResponse) GetNow() int64 {
+	if x != nil {
+		return x.Now
+	}
+	return 0
+}
+
+func (x *GetSiteResponse) GetPrimary() *GetSiteResponse_Primary {
+	if x != nil {
+		return x.Primary
+	}
+	return nil
+}
+
+type CreateLinkRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Link          *Link                  `protobuf:"bytes,1,opt,name=link,proto3" json:"link,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CreateLinkRequest) Reset() {
+	*x = CreateLinkRequest{}
+	mi := &file_clusterpb_admin_proto_msgTypes[34]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreateLinkRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreateLinkRequest) ProtoMessage() {}
+
+func (x *CreateLinkRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_admin_proto_msgTypes[34]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreateLinkRequest.ProtoReflect.Descriptor instead.
+func (*CreateLinkRequest) Descriptor() ([]byte, []int) {
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{34}
+}
+
+func (x *CreateLinkRequest) GetLink() *Link {
+	if x != nil {
+		return x.Link
+	}
+	return nil
+}
+
+type CreateLinkResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CreateLinkResponse) Reset() {
+	*x = CreateLinkResponse{}
+	mi := &file_clusterpb_admin_proto_msgTypes[35]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreateLinkResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreateLinkResponse) ProtoMessage() {}
+
+func (x *CreateLinkResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_admin_proto_msgTypes[35]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreateLinkResponse.ProtoReflect.Descriptor instead.
+func (*CreateLinkResponse) Descriptor() ([]byte, []int) {
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{35}
+}
+
+type RevokeLinkRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RevokeLinkRequest) Reset() {
+	*x = RevokeLinkRequest{}
+	mi := &file_clusterpb_admin_proto_msgTypes[36]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RevokeLinkRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RevokeLinkRequest) ProtoMessage() {}
+
+func (x *RevokeLinkRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_admin_proto_msgTypes[36]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RevokeLinkRequest.ProtoReflect.Descriptor instead.
+func (*RevokeLinkRequest) Descriptor() ([]byte, []int) {
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{36}
+}
+
+func (x *RevokeLinkRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+type RevokeLinkResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RevokeLinkResponse) Reset() {
+	*x = RevokeLinkResponse{}
+	mi := &file_clusterpb_admin_proto_msgTypes[37]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RevokeLinkResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RevokeLinkResponse) ProtoMessage() {}
+
+func (x *RevokeLinkResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_admin_proto_msgTypes[37]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RevokeLinkResponse.ProtoReflect.Descriptor instead.
+func (*RevokeLinkResponse) Descriptor() ([]byte, []int) {
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{37}
+}
+
+type FollowRequest struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Credential *LinkCredential        `protobuf:"bytes,1,opt,name=credential,proto3" json:"credential,omitempty"`
+	// Set to let a copy replace accounts and tables that are not from this primary.
+	Replace       bool `protobuf:"varint,2,opt,name=replace,proto3" json:"replace,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FollowRequest) Reset() {
+	*x = FollowRequest{}
+	mi := &file_clusterpb_admin_proto_msgTypes[38]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FollowRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FollowRequest) ProtoMessage() {}
+
+func (x *FollowRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_admin_proto_msgTypes[38]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FollowRequest.ProtoReflect.Descriptor instead.
+func (*FollowRequest) Descriptor() ([]byte, []int) {
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{38}
+}
+
+func (x *FollowRequest) GetCredential() *LinkCredential {
+	if x != nil {
+		return x.Credential
+	}
+	return nil
+}
+
+func (x *FollowRequest) GetReplace() bool {
+	if x != nil {
+		return x.Replace
+	}
+	return false
+}
+
+type FollowResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Set, with nothing done, if that is needed.
+	NeedsReplace bool `protobuf:"varint,1,opt,name=needs_replace,json=needsReplace,proto3" json:"needs_replace,omitempty"`
+	// Set if the cluster goes on from what it has, without a copy.
+	Resumes       bool `protobuf:"varint,2,opt,name=resumes,proto3" json:"resumes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FollowResponse) Reset() {
+	*x = FollowResponse{}
+	mi := &file_clusterpb_admin_proto_msgTypes[39]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FollowResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FollowResponse) ProtoMessage() {}
+
+func (x *FollowResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_admin_proto_msgTypes[39]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FollowResponse.ProtoReflect.Descriptor instead.
+func (*FollowResponse) Descriptor() ([]byte, []int) {
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{39}
+}
+
+func (x *FollowResponse) GetNeedsReplace() bool {
+	if x != nil {
+		return x.NeedsReplace
+	}
+	return false
+}
+
+func (x *FollowResponse) GetResumes() bool {
+	if x != nil {
+		return x.Resumes
+	}
+	return false
+}
+
+type DemoteRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DemoteRequest) Reset() {
+	*x = DemoteRequest{}
+	mi := &file_clusterpb_admin_proto_msgTypes[40]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DemoteRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DemoteRequest) ProtoMessage() {}
+
+func (x *DemoteRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_admin_proto_msgTypes[40]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DemoteRequest.ProtoReflect.Descriptor instead.
+func (*DemoteRequest) Descriptor() ([]byte, []int) {
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{40}
+}
+
+type DemoteResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DemoteResponse) Reset() {
+	*x = DemoteResponse{}
+	mi := &file_clusterpb_admin_proto_msgTypes[41]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DemoteResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DemoteResponse) ProtoMessage() {}
+
+func (x *DemoteResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_admin_proto_msgTypes[41]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DemoteResponse.ProtoReflect.Descriptor instead.
+func (*DemoteResponse) Descriptor() ([]byte, []int) {
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{41}
+}
+
+type PromoteRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PromoteRequest) Reset() {
+	*x = PromoteRequest{}
+	mi := &file_clusterpb_admin_proto_msgTypes[42]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PromoteRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PromoteRequest) ProtoMessage() {}
+
+func (x *PromoteRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_admin_proto_msgTypes[42]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PromoteRequest.ProtoReflect.Descriptor instead.
+func (*PromoteRequest) Descriptor() ([]byte, []int) {
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{42}
+}
+
+type PromoteResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PromoteResponse) Reset() {
+	*x = PromoteResponse{}
+	mi := &file_clusterpb_admin_proto_msgTypes[43]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PromoteResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PromoteResponse) ProtoMessage() {}
+
+func (x *PromoteResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_admin_proto_msgTypes[43]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PromoteResponse.ProtoReflect.Descriptor instead.
+func (*PromoteResponse) Descriptor() ([]byte, []int) {
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{43}
+}
+
 type VerifyResponse_Replica struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Node  string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
@@ -1715,7 +2248,7 @@ type VerifyResponse_Replica struct {
 
 func (x *VerifyResponse_Replica) Reset() {
 	*x = VerifyResponse_Replica{}
-	mi := &file_clusterpb_admin_proto_msgTypes[32]
+	mi := &file_clusterpb_admin_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1727,7 +2260,7 @@ func (x *VerifyResponse_Replica) String() string {
 func (*VerifyResponse_Replica) ProtoMessage() {}
 
 func (x *VerifyResponse_Replica) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[32]
+	mi := &file_clusterpb_admin_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1776,7 +2309,7 @@ type ListAccountsResponse_Entry struct {
 
 func (x *ListAccountsResponse_Entry) Reset() {
 	*x = ListAccountsResponse_Entry{}
-	mi := &file_clusterpb_admin_proto_msgTypes[33]
+	mi := &file_clusterpb_admin_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1788,7 +2321,7 @@ func (x *ListAccountsResponse_Entry) String() string {
 func (*ListAccountsResponse_Entry) ProtoMessage() {}
 
 func (x *ListAccountsResponse_Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[33]
+	mi := &file_clusterpb_admin_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1828,6 +2361,60 @@ func (x *ListAccountsResponse_Entry) GetDeleting() bool {
 func (x *ListAccountsResponse_Entry) GetTables() uint32 {
 	if x != nil {
 		return x.Tables
+	}
+	return 0
+}
+
+// Primary is what that has answered.
+type GetSiteResponse_Primary struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Mode  Site_Mode              `protobuf:"varint,1,opt,name=mode,proto3,enum=trestle.cluster.v1.Site_Mode" json:"mode,omitempty"`
+	// As in Schema.
+	Demotion      uint64 `protobuf:"varint,2,opt,name=demotion,proto3" json:"demotion,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetSiteResponse_Primary) Reset() {
+	*x = GetSiteResponse_Primary{}
+	mi := &file_clusterpb_admin_proto_msgTypes[46]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetSiteResponse_Primary) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetSiteResponse_Primary) ProtoMessage() {}
+
+func (x *GetSiteResponse_Primary) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_admin_proto_msgTypes[46]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetSiteResponse_Primary.ProtoReflect.Descriptor instead.
+func (*GetSiteResponse_Primary) Descriptor() ([]byte, []int) {
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{33, 0}
+}
+
+func (x *GetSiteResponse_Primary) GetMode() Site_Mode {
+	if x != nil {
+		return x.Mode
+	}
+	return Site_MODE_UNSPECIFIED
+}
+
+func (x *GetSiteResponse_Primary) GetDemotion() uint64 {
+	if x != nil {
+		return x.Demotion
 	}
 	return 0
 }
@@ -1952,8 +2539,37 @@ const file_clusterpb_admin_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1f\n" +
 	"\vorphaned_by\x18\x02 \x01(\x04R\n" +
 	"orphanedBy\"\x16\n" +
-	"\x14PurgeAccountResponse2\xb3\n" +
+	"\x14PurgeAccountResponse\"1\n" +
+	"\x0eGetSiteRequest\x12\x1f\n" +
+	"\vask_primary\x18\x01 \x01(\bR\n" +
+	"askPrimary\"\xbc\x02\n" +
+	"\x0fGetSiteResponse\x12\x18\n" +
+	"\acluster\x18\x01 \x01(\tR\acluster\x12,\n" +
+	"\x04site\x18\x02 \x01(\v2\x18.trestle.cluster.v1.SiteR\x04site\x12.\n" +
+	"\x05links\x18\x03 \x03(\v2\x18.trestle.cluster.v1.LinkR\x05links\x12\x10\n" +
+	"\x03now\x18\x04 \x01(\x03R\x03now\x12E\n" +
+	"\aprimary\x18\x05 \x01(\v2+.trestle.cluster.v1.GetSiteResponse.PrimaryR\aprimary\x1aX\n" +
+	"\aPrimary\x121\n" +
+	"\x04mode\x18\x01 \x01(\x0e2\x1d.trestle.cluster.v1.Site.ModeR\x04mode\x12\x1a\n" +
+	"\bdemotion\x18\x02 \x01(\x04R\bdemotion\"A\n" +
+	"\x11CreateLinkRequest\x12,\n" +
+	"\x04link\x18\x01 \x01(\v2\x18.trestle.cluster.v1.LinkR\x04link\"\x14\n" +
+	"\x12CreateLinkResponse\"#\n" +
+	"\x11RevokeLinkRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"\x14\n" +
+	"\x12RevokeLinkResponse\"m\n" +
+	"\rFollowRequest\x12B\n" +
 	"\n" +
+	"credential\x18\x01 \x01(\v2\".trestle.cluster.v1.LinkCredentialR\n" +
+	"credential\x12\x18\n" +
+	"\areplace\x18\x02 \x01(\bR\areplace\"O\n" +
+	"\x0eFollowResponse\x12#\n" +
+	"\rneeds_replace\x18\x01 \x01(\bR\fneedsReplace\x12\x18\n" +
+	"\aresumes\x18\x02 \x01(\bR\aresumes\"\x0f\n" +
+	"\rDemoteRequest\"\x10\n" +
+	"\x0eDemoteResponse\"\x10\n" +
+	"\x0ePromoteRequest\"\x11\n" +
+	"\x0fPromoteResponse2\xb7\x0e\n" +
 	"\fAdminService\x12O\n" +
 	"\x06Status\x12!.trestle.cluster.v1.StatusRequest\x1a\".trestle.cluster.v1.StatusResponse\x12L\n" +
 	"\x05Drain\x12 .trestle.cluster.v1.DrainRequest\x1a!.trestle.cluster.v1.DrainResponse\x12^\n" +
@@ -1969,7 +2585,15 @@ const file_clusterpb_admin_proto_rawDesc = "" +
 	"\rDeleteAccount\x12(.trestle.cluster.v1.DeleteAccountRequest\x1a).trestle.cluster.v1.DeleteAccountResponse\x12p\n" +
 	"\x11GetDeletedAccount\x12,.trestle.cluster.v1.GetDeletedAccountRequest\x1a-.trestle.cluster.v1.GetDeletedAccountResponse\x12j\n" +
 	"\x0fUndeleteAccount\x12*.trestle.cluster.v1.UndeleteAccountRequest\x1a+.trestle.cluster.v1.UndeleteAccountResponse\x12a\n" +
-	"\fPurgeAccount\x12'.trestle.cluster.v1.PurgeAccountRequest\x1a(.trestle.cluster.v1.PurgeAccountResponseB\x19Z\x17trestle/proto/clusterpbb\x06proto3"
+	"\fPurgeAccount\x12'.trestle.cluster.v1.PurgeAccountRequest\x1a(.trestle.cluster.v1.PurgeAccountResponse\x12R\n" +
+	"\aGetSite\x12\".trestle.cluster.v1.GetSiteRequest\x1a#.trestle.cluster.v1.GetSiteResponse\x12[\n" +
+	"\n" +
+	"CreateLink\x12%.trestle.cluster.v1.CreateLinkRequest\x1a&.trestle.cluster.v1.CreateLinkResponse\x12[\n" +
+	"\n" +
+	"RevokeLink\x12%.trestle.cluster.v1.RevokeLinkRequest\x1a&.trestle.cluster.v1.RevokeLinkResponse\x12O\n" +
+	"\x06Follow\x12!.trestle.cluster.v1.FollowRequest\x1a\".trestle.cluster.v1.FollowResponse\x12O\n" +
+	"\x06Demote\x12!.trestle.cluster.v1.DemoteRequest\x1a\".trestle.cluster.v1.DemoteResponse\x12R\n" +
+	"\aPromote\x12\".trestle.cluster.v1.PromoteRequest\x1a#.trestle.cluster.v1.PromoteResponseB\x19Z\x17trestle/proto/clusterpbb\x06proto3"
 
 var (
 	file_clusterpb_admin_proto_rawDescOnce sync.Once
@@ -1983,7 +2607,7 @@ func file_clusterpb_admin_proto_rawDescGZIP() []byte {
 	return file_clusterpb_admin_proto_rawDescData
 }
 
-var file_clusterpb_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
+var file_clusterpb_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 47)
 var file_clusterpb_admin_proto_goTypes = []any{
 	(*StatusRequest)(nil),              // 0: trestle.cluster.v1.StatusRequest
 	(*StatusResponse)(nil),             // 1: trestle.cluster.v1.StatusResponse
@@ -2017,68 +2641,103 @@ var file_clusterpb_admin_proto_goTypes = []any{
 	(*UndeleteAccountResponse)(nil),    // 29: trestle.cluster.v1.UndeleteAccountResponse
 	(*PurgeAccountRequest)(nil),        // 30: trestle.cluster.v1.PurgeAccountRequest
 	(*PurgeAccountResponse)(nil),       // 31: trestle.cluster.v1.PurgeAccountResponse
-	(*VerifyResponse_Replica)(nil),     // 32: trestle.cluster.v1.VerifyResponse.Replica
-	(*ListAccountsResponse_Entry)(nil), // 33: trestle.cluster.v1.ListAccountsResponse.Entry
-	(*Node)(nil),                       // 34: trestle.cluster.v1.Node
-	(*RangeDescriptor)(nil),            // 35: trestle.cluster.v1.RangeDescriptor
-	(*Copy)(nil),                       // 36: trestle.cluster.v1.Copy
-	(*Account)(nil),                    // 37: trestle.cluster.v1.Account
-	(*SetAccountKey)(nil),              // 38: trestle.cluster.v1.SetAccountKey
-	(*SetRateLimit)(nil),               // 39: trestle.cluster.v1.SetRateLimit
-	(*Deletion)(nil),                   // 40: trestle.cluster.v1.Deletion
-	(*UndeleteAccount)(nil),            // 41: trestle.cluster.v1.UndeleteAccount
+	(*GetSiteRequest)(nil),             // 32: trestle.cluster.v1.GetSiteRequest
+	(*GetSiteResponse)(nil),            // 33: trestle.cluster.v1.GetSiteResponse
+	(*CreateLinkRequest)(nil),          // 34: trestle.cluster.v1.CreateLinkRequest
+	(*CreateLinkResponse)(nil),         // 35: trestle.cluster.v1.CreateLinkResponse
+	(*RevokeLinkRequest)(nil),          // 36: trestle.cluster.v1.RevokeLinkRequest
+	(*RevokeLinkResponse)(nil),         // 37: trestle.cluster.v1.RevokeLinkResponse
+	(*FollowRequest)(nil),              // 38: trestle.cluster.v1.FollowRequest
+	(*FollowResponse)(nil),             // 39: trestle.cluster.v1.FollowResponse
+	(*DemoteRequest)(nil),              // 40: trestle.cluster.v1.DemoteRequest
+	(*DemoteResponse)(nil),             // 41: trestle.cluster.v1.DemoteResponse
+	(*PromoteRequest)(nil),             // 42: trestle.cluster.v1.PromoteRequest
+	(*PromoteResponse)(nil),            // 43: trestle.cluster.v1.PromoteResponse
+	(*VerifyResponse_Replica)(nil),     // 44: trestle.cluster.v1.VerifyResponse.Replica
+	(*ListAccountsResponse_Entry)(nil), // 45: trestle.cluster.v1.ListAccountsResponse.Entry
+	(*GetSiteResponse_Primary)(nil),    // 46: trestle.cluster.v1.GetSiteResponse.Primary
+	(*Node)(nil),                       // 47: trestle.cluster.v1.Node
+	(*RangeDescriptor)(nil),            // 48: trestle.cluster.v1.RangeDescriptor
+	(*Copy)(nil),                       // 49: trestle.cluster.v1.Copy
+	(*Account)(nil),                    // 50: trestle.cluster.v1.Account
+	(*SetAccountKey)(nil),              // 51: trestle.cluster.v1.SetAccountKey
+	(*SetRateLimit)(nil),               // 52: trestle.cluster.v1.SetRateLimit
+	(*Deletion)(nil),                   // 53: trestle.cluster.v1.Deletion
+	(*UndeleteAccount)(nil),            // 54: trestle.cluster.v1.UndeleteAccount
+	(*Site)(nil),                       // 55: trestle.cluster.v1.Site
+	(*Link)(nil),                       // 56: trestle.cluster.v1.Link
+	(*LinkCredential)(nil),             // 57: trestle.cluster.v1.LinkCredential
+	(Site_Mode)(0),                     // 58: trestle.cluster.v1.Site.Mode
 }
 var file_clusterpb_admin_proto_depIdxs = []int32{
 	2,  // 0: trestle.cluster.v1.StatusResponse.nodes:type_name -> trestle.cluster.v1.NodeStatus
 	3,  // 1: trestle.cluster.v1.StatusResponse.ranges:type_name -> trestle.cluster.v1.RangeStatus
-	34, // 2: trestle.cluster.v1.NodeStatus.node:type_name -> trestle.cluster.v1.Node
-	35, // 3: trestle.cluster.v1.RangeStatus.range:type_name -> trestle.cluster.v1.RangeDescriptor
+	47, // 2: trestle.cluster.v1.NodeStatus.node:type_name -> trestle.cluster.v1.Node
+	48, // 3: trestle.cluster.v1.RangeStatus.range:type_name -> trestle.cluster.v1.RangeDescriptor
 	5,  // 4: trestle.cluster.v1.RangeStatus.hot_partition:type_name -> trestle.cluster.v1.Partition
 	5,  // 5: trestle.cluster.v1.RangeStatus.large_partition:type_name -> trestle.cluster.v1.Partition
 	4,  // 6: trestle.cluster.v1.RangeStatus.busiest:type_name -> trestle.cluster.v1.BusyPartition
-	36, // 7: trestle.cluster.v1.RangeStatus.differing:type_name -> trestle.cluster.v1.Copy
+	49, // 7: trestle.cluster.v1.RangeStatus.differing:type_name -> trestle.cluster.v1.Copy
 	5,  // 8: trestle.cluster.v1.BusyPartition.partition:type_name -> trestle.cluster.v1.Partition
-	32, // 9: trestle.cluster.v1.VerifyResponse.replicas:type_name -> trestle.cluster.v1.VerifyResponse.Replica
-	37, // 10: trestle.cluster.v1.CreateAccountRequest.account:type_name -> trestle.cluster.v1.Account
-	33, // 11: trestle.cluster.v1.ListAccountsResponse.accounts:type_name -> trestle.cluster.v1.ListAccountsResponse.Entry
-	37, // 12: trestle.cluster.v1.GetAccountResponse.account:type_name -> trestle.cluster.v1.Account
-	38, // 13: trestle.cluster.v1.RotateKeyRequest.key:type_name -> trestle.cluster.v1.SetAccountKey
-	39, // 14: trestle.cluster.v1.LimitRateRequest.limit:type_name -> trestle.cluster.v1.SetRateLimit
-	40, // 15: trestle.cluster.v1.GetDeletedAccountResponse.deletion:type_name -> trestle.cluster.v1.Deletion
-	41, // 16: trestle.cluster.v1.UndeleteAccountRequest.undelete:type_name -> trestle.cluster.v1.UndeleteAccount
-	0,  // 17: trestle.cluster.v1.AdminService.Status:input_type -> trestle.cluster.v1.StatusRequest
-	6,  // 18: trestle.cluster.v1.AdminService.Drain:input_type -> trestle.cluster.v1.DrainRequest
-	8,  // 19: trestle.cluster.v1.AdminService.SetReplicas:input_type -> trestle.cluster.v1.SetReplicasRequest
-	10, // 20: trestle.cluster.v1.AdminService.Verify:input_type -> trestle.cluster.v1.VerifyRequest
-	12, // 21: trestle.cluster.v1.AdminService.Upgrade:input_type -> trestle.cluster.v1.UpgradeRequest
-	14, // 22: trestle.cluster.v1.AdminService.CreateAccount:input_type -> trestle.cluster.v1.CreateAccountRequest
-	16, // 23: trestle.cluster.v1.AdminService.ListAccounts:input_type -> trestle.cluster.v1.ListAccountsRequest
-	18, // 24: trestle.cluster.v1.AdminService.GetAccount:input_type -> trestle.cluster.v1.GetAccountRequest
-	20, // 25: trestle.cluster.v1.AdminService.RotateKey:input_type -> trestle.cluster.v1.RotateKeyRequest
-	22, // 26: trestle.cluster.v1.AdminService.LimitRate:input_type -> trestle.cluster.v1.LimitRateRequest
-	24, // 27: trestle.cluster.v1.AdminService.DeleteAccount:input_type -> trestle.cluster.v1.DeleteAccountRequest
-	26, // 28: trestle.cluster.v1.AdminService.GetDeletedAccount:input_type -> trestle.cluster.v1.GetDeletedAccountRequest
-	28, // 29: trestle.cluster.v1.AdminService.UndeleteAccount:input_type -> trestle.cluster.v1.UndeleteAccountRequest
-	30, // 30: trestle.cluster.v1.AdminService.PurgeAccount:input_type -> trestle.cluster.v1.PurgeAccountRequest
-	1,  // 31: trestle.cluster.v1.AdminService.Status:output_type -> trestle.cluster.v1.StatusResponse
-	7,  // 32: trestle.cluster.v1.AdminService.Drain:output_type -> trestle.cluster.v1.DrainResponse
-	9,  // 33: trestle.cluster.v1.AdminService.SetReplicas:output_type -> trestle.cluster.v1.SetReplicasResponse
-	11, // 34: trestle.cluster.v1.AdminService.Verify:output_type -> trestle.cluster.v1.VerifyResponse
-	13, // 35: trestle.cluster.v1.AdminService.Upgrade:output_type -> trestle.cluster.v1.UpgradeResponse
-	15, // 36: trestle.cluster.v1.AdminService.CreateAccount:output_type -> trestle.cluster.v1.CreateAccountResponse
-	17, // 37: trestle.cluster.v1.AdminService.ListAccounts:output_type -> trestle.cluster.v1.ListAccountsResponse
-	19, // 38: trestle.cluster.v1.AdminService.GetAccount:output_type -> trestle.cluster.v1.GetAccountResponse
-	21, // 39: trestle.cluster.v1.AdminService.RotateKey:output_type -> trestle.cluster.v1.RotateKeyResponse
-	23, // 40: trestle.cluster.v1.AdminService.LimitRate:output_type -> trestle.cluster.v1.LimitRateResponse
-	25, // 41: trestle.cluster.v1.AdminService.DeleteAccount:output_type -> trestle.cluster.v1.DeleteAccountResponse
-	27, // 42: trestle.cluster.v1.AdminService.GetDeletedAccount:output_type -> trestle.cluster.v1.GetDeletedAccountResponse
-	29, // 43: trestle.cluster.v1.AdminService.UndeleteAccount:output_type -> trestle.cluster.v1.UndeleteAccountResponse
-	31, // 44: trestle.cluster.v1.AdminService.PurgeAccount:output_type -> trestle.cluster.v1.PurgeAccountResponse
-	31, // [31:45] is the sub-list for method output_type
-	17, // [17:31] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	44, // 9: trestle.cluster.v1.VerifyResponse.replicas:type_name -> trestle.cluster.v1.VerifyResponse.Replica
+	50, // 10: trestle.cluster.v1.CreateAccountRequest.account:type_name -> trestle.cluster.v1.Account
+	45, // 11: trestle.cluster.v1.ListAccountsResponse.accounts:type_name -> trestle.cluster.v1.ListAccountsResponse.Entry
+	50, // 12: trestle.cluster.v1.GetAccountResponse.account:type_name -> trestle.cluster.v1.Account
+	51, // 13: trestle.cluster.v1.RotateKeyRequest.key:type_name -> trestle.cluster.v1.SetAccountKey
+	52, // 14: trestle.cluster.v1.LimitRateRequest.limit:type_name -> trestle.cluster.v1.SetRateLimit
+	53, // 15: trestle.cluster.v1.GetDeletedAccountResponse.deletion:type_name -> trestle.cluster.v1.Deletion
+	54, // 16: trestle.cluster.v1.UndeleteAccountRequest.undelete:type_name -> trestle.cluster.v1.UndeleteAccount
+	55, // 17: trestle.cluster.v1.GetSiteResponse.site:type_name -> trestle.cluster.v1.Site
+	56, // 18: trestle.cluster.v1.GetSiteResponse.links:type_name -> trestle.cluster.v1.Link
+	46, // 19: trestle.cluster.v1.GetSiteResponse.primary:type_name -> trestle.cluster.v1.GetSiteResponse.Primary
+	56, // 20: trestle.cluster.v1.CreateLinkRequest.link:type_name -> trestle.cluster.v1.Link
+	57, // 21: trestle.cluster.v1.FollowRequest.credential:type_name -> trestle.cluster.v1.LinkCredential
+	58, // 22: trestle.cluster.v1.GetSiteResponse.Primary.mode:type_name -> trestle.cluster.v1.Site.Mode
+	0,  // 23: trestle.cluster.v1.AdminService.Status:input_type -> trestle.cluster.v1.StatusRequest
+	6,  // 24: trestle.cluster.v1.AdminService.Drain:input_type -> trestle.cluster.v1.DrainRequest
+	8,  // 25: trestle.cluster.v1.AdminService.SetReplicas:input_type -> trestle.cluster.v1.SetReplicasRequest
+	10, // 26: trestle.cluster.v1.AdminService.Verify:input_type -> trestle.cluster.v1.VerifyRequest
+	12, // 27: trestle.cluster.v1.AdminService.Upgrade:input_type -> trestle.cluster.v1.UpgradeRequest
+	14, // 28: trestle.cluster.v1.AdminService.CreateAccount:input_type -> trestle.cluster.v1.CreateAccountRequest
+	16, // 29: trestle.cluster.v1.AdminService.ListAccounts:input_type -> trestle.cluster.v1.ListAccountsRequest
+	18, // 30: trestle.cluster.v1.AdminService.GetAccount:input_type -> trestle.cluster.v1.GetAccountRequest
+	20, // 31: trestle.cluster.v1.AdminService.RotateKey:input_type -> trestle.cluster.v1.RotateKeyRequest
+	22, // 32: trestle.cluster.v1.AdminService.LimitRate:input_type -> trestle.cluster.v1.LimitRateRequest
+	24, // 33: trestle.cluster.v1.AdminService.DeleteAccount:input_type -> trestle.cluster.v1.DeleteAccountRequest
+	26, // 34: trestle.cluster.v1.AdminService.GetDeletedAccount:input_type -> trestle.cluster.v1.GetDeletedAccountRequest
+	28, // 35: trestle.cluster.v1.AdminService.UndeleteAccount:input_type -> trestle.cluster.v1.UndeleteAccountRequest
+	30, // 36: trestle.cluster.v1.AdminService.PurgeAccount:input_type -> trestle.cluster.v1.PurgeAccountRequest
+	32, // 37: trestle.cluster.v1.AdminService.GetSite:input_type -> trestle.cluster.v1.GetSiteRequest
+	34, // 38: trestle.cluster.v1.AdminService.CreateLink:input_type -> trestle.cluster.v1.CreateLinkRequest
+	36, // 39: trestle.cluster.v1.AdminService.RevokeLink:input_type -> trestle.cluster.v1.RevokeLinkRequest
+	38, // 40: trestle.cluster.v1.AdminService.Follow:input_type -> trestle.cluster.v1.FollowRequest
+	40, // 41: trestle.cluster.v1.AdminService.Demote:input_type -> trestle.cluster.v1.DemoteRequest
+	42, // 42: trestle.cluster.v1.AdminService.Promote:input_type -> trestle.cluster.v1.PromoteRequest
+	1,  // 43: trestle.cluster.v1.AdminService.Status:output_type -> trestle.cluster.v1.StatusResponse
+	7,  // 44: trestle.cluster.v1.AdminService.Drain:output_type -> trestle.cluster.v1.DrainResponse
+	9,  // 45: trestle.cluster.v1.AdminService.SetReplicas:output_type -> trestle.cluster.v1.SetReplicasResponse
+	11, // 46: trestle.cluster.v1.AdminService.Verify:output_type -> trestle.cluster.v1.VerifyResponse
+	13, // 47: trestle.cluster.v1.AdminService.Upgrade:output_type -> trestle.cluster.v1.UpgradeResponse
+	15, // 48: trestle.cluster.v1.AdminService.CreateAccount:output_type -> trestle.cluster.v1.CreateAccountResponse
+	17, // 49: trestle.cluster.v1.AdminService.ListAccounts:output_type -> trestle.cluster.v1.ListAccountsResponse
+	19, // 50: trestle.cluster.v1.AdminService.GetAccount:output_type -> trestle.cluster.v1.GetAccountResponse
+	21, // 51: trestle.cluster.v1.AdminService.RotateKey:output_type -> trestle.cluster.v1.RotateKeyResponse
+	23, // 52: trestle.cluster.v1.AdminService.LimitRate:output_type -> trestle.cluster.v1.LimitRateResponse
+	25, // 53: trestle.cluster.v1.AdminService.DeleteAccount:output_type -> trestle.cluster.v1.DeleteAccountResponse
+	27, // 54: trestle.cluster.v1.AdminService.GetDeletedAccount:output_type -> trestle.cluster.v1.GetDeletedAccountResponse
+	29, // 55: trestle.cluster.v1.AdminService.UndeleteAccount:output_type -> trestle.cluster.v1.UndeleteAccountResponse
+	31, // 56: trestle.cluster.v1.AdminService.PurgeAccount:output_type -> trestle.cluster.v1.PurgeAccountResponse
+	33, // 57: trestle.cluster.v1.AdminService.GetSite:output_type -> trestle.cluster.v1.GetSiteResponse
+	35, // 58: trestle.cluster.v1.AdminService.CreateLink:output_type -> trestle.cluster.v1.CreateLinkResponse
+	37, // 59: trestle.cluster.v1.AdminService.RevokeLink:output_type -> trestle.cluster.v1.RevokeLinkResponse
+	39, // 60: trestle.cluster.v1.AdminService.Follow:output_type -> trestle.cluster.v1.FollowResponse
+	41, // 61: trestle.cluster.v1.AdminService.Demote:output_type -> trestle.cluster.v1.DemoteResponse
+	43, // 62: trestle.cluster.v1.AdminService.Promote:output_type -> trestle.cluster.v1.PromoteResponse
+	43, // [43:63] is the sub-list for method output_type
+	23, // [23:43] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_admin_proto_init() }
@@ -2095,7 +2754,7 @@ func file_clusterpb_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_admin_proto_rawDesc), len(file_clusterpb_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   34,
+			NumMessages:   47,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -76,6 +76,63 @@ func (Deletion_Cause) EnumDescriptor() ([]byte, []int) {
 	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{7, 0}
 }
 
+type Site_Mode int32
+
+const (
+	// A primary. No other mode lets clients change anything.
+	Site_MODE_UNSPECIFIED Site_Mode = 0
+	Site_MODE_DEMOTING    Site_Mode = 1
+	// Every range has stopped taking writes.
+	Site_MODE_DEMOTED   Site_Mode = 2
+	Site_MODE_FOLLOWING Site_Mode = 3
+	Site_MODE_PROMOTING Site_Mode = 4
+)
+
+// Enum value maps for Site_Mode.
+var (
+	Site_Mode_name = map[int32]string{
+		0: "MODE_UNSPECIFIED",
+		1: "MODE_DEMOTING",
+		2: "MODE_DEMOTED",
+		3: "MODE_FOLLOWING",
+		4: "MODE_PROMOTING",
+	}
+	Site_Mode_value = map[string]int32{
+		"MODE_UNSPECIFIED": 0,
+		"MODE_DEMOTING":    1,
+		"MODE_DEMOTED":     2,
+		"MODE_FOLLOWING":   3,
+		"MODE_PROMOTING":   4,
+	}
+)
+
+func (x Site_Mode) Enum() *Site_Mode {
+	p := new(Site_Mode)
+	*p = x
+	return p
+}
+
+func (x Site_Mode) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Site_Mode) Descriptor() protoreflect.EnumDescriptor {
+	return file_clusterpb_catalog_proto_enumTypes[1].Descriptor()
+}
+
+func (Site_Mode) Type() protoreflect.EnumType {
+	return &file_clusterpb_catalog_proto_enumTypes[1]
+}
+
+func (x Site_Mode) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Site_Mode.Descriptor instead.
+func (Site_Mode) EnumDescriptor() ([]byte, []int) {
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{22, 0}
+}
+
 // Record is one item of the catalog.
 type Record struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -88,6 +145,9 @@ type Record struct {
 	//	*Record_Node
 	//	*Record_DeletedTable
 	//	*Record_Claim
+	//	*Record_Site
+	//	*Record_Link
+	//	*Record_IncomingTable
 	Kind          isRecord_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -193,6 +253,33 @@ func (x *Record) GetClaim() *NameClaim {
 	return nil
 }
 
+func (x *Record) GetSite() *Site {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_Site); ok {
+			return x.Site
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetLink() *Link {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_Link); ok {
+			return x.Link
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetIncomingTable() *Table {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_IncomingTable); ok {
+			return x.IncomingTable
+		}
+	}
+	return nil
+}
+
 type isRecord_Kind interface {
 	isRecord_Kind()
 }
@@ -226,6 +313,19 @@ type Record_Claim struct {
 	Claim *NameClaim `protobuf:"bytes,7,opt,name=claim,proto3,oneof"`
 }
 
+type Record_Site struct {
+	Site *Site `protobuf:"bytes,8,opt,name=site,proto3,oneof"`
+}
+
+type Record_Link struct {
+	Link *Link `protobuf:"bytes,9,opt,name=link,proto3,oneof"`
+}
+
+type Record_IncomingTable struct {
+	// A table of the copy that a standby is making. No client sees it until that is whole.
+	IncomingTable *Table `protobuf:"bytes,10,opt,name=incoming_table,json=incomingTable,proto3,oneof"`
+}
+
 func (*Record_Settings) isRecord_Kind() {}
 
 func (*Record_Account) isRecord_Kind() {}
@@ -239,6 +339,12 @@ func (*Record_Node) isRecord_Kind() {}
 func (*Record_DeletedTable) isRecord_Kind() {}
 
 func (*Record_Claim) isRecord_Kind() {}
+
+func (*Record_Site) isRecord_Kind() {}
+
+func (*Record_Link) isRecord_Kind() {}
+
+func (*Record_IncomingTable) isRecord_Kind() {}
 
 // NameClaim keeps a name free for the table that is being renamed to it.
 type NameClaim struct {
@@ -633,7 +739,9 @@ type Table struct {
 	// Set from the start of a rename or a truncation until every range has the fence.
 	Handover *Handover `protobuf:"bytes,15,opt,name=handover,proto3" json:"handover,omitempty"`
 	// For a predecessor that has been undeleted: until then it holds another table's history, and so only a purge may drop it.
-	NeededUntil   int64 `protobuf:"varint,16,opt,name=needed_until,json=neededUntil,proto3" json:"needed_until,omitempty"`
+	NeededUntil int64 `protobuf:"varint,16,opt,name=needed_until,json=neededUntil,proto3" json:"needed_until,omitempty"`
+	// For a table that a standby has copied, its id on the primary.
+	SourceId      uint64 `protobuf:"varint,17,opt,name=source_id,json=sourceId,proto3" json:"source_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -776,6 +884,13 @@ func (x *Table) GetHandover() *Handover {
 func (x *Table) GetNeededUntil() int64 {
 	if x != nil {
 		return x.NeededUntil
+	}
+	return 0
+}
+
+func (x *Table) GetSourceId() uint64 {
+	if x != nil {
+		return x.SourceId
 	}
 	return 0
 }
@@ -1237,7 +1352,9 @@ type TableSettings struct {
 	// Raising this fences off the routers that still know the table by a name that it is losing.
 	MinEpoch uint64 `protobuf:"varint,5,opt,name=min_epoch,json=minEpoch,proto3" json:"min_epoch,omitempty"`
 	// For a table that takes another's place in a truncation, the time of that. Its history begins there, and its writes come later.
-	BeginsAt      int64 `protobuf:"varint,6,opt,name=begins_at,json=beginsAt,proto3" json:"begins_at,omitempty"`
+	BeginsAt int64 `protobuf:"varint,6,opt,name=begins_at,json=beginsAt,proto3" json:"begins_at,omitempty"`
+	// Set by a standby, which hears of these settings late: the last moment at which the primary is known to have had the earlier ones.
+	ReplacesAt    int64 `protobuf:"varint,7,opt,name=replaces_at,json=replacesAt,proto3" json:"replaces_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1310,6 +1427,13 @@ func (x *TableSettings) GetMinEpoch() uint64 {
 func (x *TableSettings) GetBeginsAt() int64 {
 	if x != nil {
 		return x.BeginsAt
+	}
+	return 0
+}
+
+func (x *TableSettings) GetReplacesAt() int64 {
+	if x != nil {
+		return x.ReplacesAt
 	}
 	return 0
 }
@@ -1744,6 +1868,363 @@ func (x *Member) GetVoter() bool {
 	return false
 }
 
+// Site says whether the cluster is a primary or a standby. One that has only ever been a primary has none.
+type Site struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Mode  Site_Mode              `protobuf:"varint,1,opt,name=mode,proto3,enum=trestle.cluster.v1.Site_Mode" json:"mode,omitempty"`
+	// A fencing token. It rises when an operator changes the record, and when a node begins to act on it.
+	Term uint64 `protobuf:"varint,2,opt,name=term,proto3" json:"term,omitempty"`
+	// When an operator last changed it.
+	Since      int64           `protobuf:"varint,3,opt,name=since,proto3" json:"since,omitempty"`
+	Credential *LinkCredential `protobuf:"bytes,4,opt,name=credential,proto3" json:"credential,omitempty"`
+	// The pin on the primary's journal, or 0 if a copy has to begin.
+	Pin uint64 `protobuf:"fixed64,5,opt,name=pin,proto3" json:"pin,omitempty"`
+	// The standby has every change up to this moment of the primary's.
+	Position int64 `protobuf:"varint,6,opt,name=position,proto3" json:"position,omitempty"`
+	// The tables that clients see have every change up to this one. It is 0 until the first copy is whole.
+	Synced int64      `protobuf:"varint,7,opt,name=synced,proto3" json:"synced,omitempty"`
+	Copy   *Site_Copy `protobuf:"bytes,8,opt,name=copy,proto3" json:"copy,omitempty"`
+	Run    *Site_Run  `protobuf:"bytes,9,opt,name=run,proto3" json:"run,omitempty"`
+	// The id of the nameless table that holds a run.
+	SpoolId uint64 `protobuf:"varint,10,opt,name=spool_id,json=spoolId,proto3" json:"spool_id,omitempty"`
+	// If the standby has all of a demoted primary, the term of that demotion.
+	Demotion uint64 `protobuf:"varint,11,opt,name=demotion,proto3" json:"demotion,omitempty"`
+	// What is holding the work up, for people.
+	Problem       string         `protobuf:"bytes,12,opt,name=problem,proto3" json:"problem,omitempty"`
+	Handback      *Site_Handback `protobuf:"bytes,13,opt,name=handback,proto3" json:"handback,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Site) Reset() {
+	*x = Site{}
+	mi := &file_clusterpb_catalog_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Site) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Site) ProtoMessage() {}
+
+func (x *Site) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_catalog_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Site.ProtoReflect.Descriptor instead.
+func (*Site) Descriptor() ([]byte, []int) {
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *Site) GetMode() Site_Mode {
+	if x != nil {
+		return x.Mode
+	}
+	return Site_MODE_UNSPECIFIED
+}
+
+func (x *Site) GetTerm() uint64 {
+	if x != nil {
+		return x.Term
+	}
+	return 0
+}
+
+func (x *Site) GetSince() int64 {
+	if x != nil {
+		return x.Since
+	}
+	return 0
+}
+
+func (x *Site) GetCredential() *LinkCredential {
+	if x != nil {
+		return x.Credential
+	}
+	return nil
+}
+
+func (x *Site) GetPin() uint64 {
+	if x != nil {
+		return x.Pin
+	}
+	return 0
+}
+
+func (x *Site) GetPosition() int64 {
+	if x != nil {
+		return x.Position
+	}
+	return 0
+}
+
+func (x *Site) GetSynced() int64 {
+	if x != nil {
+		return x.Synced
+	}
+	return 0
+}
+
+func (x *Site) GetCopy() *Site_Copy {
+	if x != nil {
+		return x.Copy
+	}
+	return nil
+}
+
+func (x *Site) GetRun() *Site_Run {
+	if x != nil {
+		return x.Run
+	}
+	return nil
+}
+
+func (x *Site) GetSpoolId() uint64 {
+	if x != nil {
+		return x.SpoolId
+	}
+	return 0
+}
+
+func (x *Site) GetDemotion() uint64 {
+	if x != nil {
+		return x.Demotion
+	}
+	return 0
+}
+
+func (x *Site) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
+}
+
+func (x *Site) GetHandback() *Site_Handback {
+	if x != nil {
+		return x.Handback
+	}
+	return nil
+}
+
+// LinkCredential is what a standby needs to follow a primary.
+type LinkCredential struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Primary string                 `protobuf:"bytes,1,opt,name=primary,proto3" json:"primary,omitempty"`
+	Link    string                 `protobuf:"bytes,2,opt,name=link,proto3" json:"link,omitempty"`
+	// Those of cluster ports, as HOST:PORT.
+	Addresses []string `protobuf:"bytes,3,rep,name=addresses,proto3" json:"addresses,omitempty"`
+	// Ed25519 keys: the seed of the standby's, and the public half of the primary's.
+	PrivateKey    []byte `protobuf:"bytes,4,opt,name=private_key,json=privateKey,proto3" json:"private_key,omitempty"`
+	PrimaryKey    []byte `protobuf:"bytes,5,opt,name=primary_key,json=primaryKey,proto3" json:"primary_key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LinkCredential) Reset() {
+	*x = LinkCredential{}
+	mi := &file_clusterpb_catalog_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LinkCredential) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LinkCredential) ProtoMessage() {}
+
+func (x *LinkCredential) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_catalog_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LinkCredential.ProtoReflect.Descriptor instead.
+func (*LinkCredential) Descriptor() ([]byte, []int) {
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *LinkCredential) GetPrimary() string {
+	if x != nil {
+		return x.Primary
+	}
+	return ""
+}
+
+func (x *LinkCredential) GetLink() string {
+	if x != nil {
+		return x.Link
+	}
+	return ""
+}
+
+func (x *LinkCredential) GetAddresses() []string {
+	if x != nil {
+		return x.Addresses
+	}
+	return nil
+}
+
+func (x *LinkCredential) GetPrivateKey() []byte {
+	if x != nil {
+		return x.PrivateKey
+	}
+	return nil
+}
+
+func (x *LinkCredential) GetPrimaryKey() []byte {
+	if x != nil {
+		return x.PrimaryKey
+	}
+	return nil
+}
+
+// Link is a primary's record of a LinkCredential.
+type Link struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Id      string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Created int64                  `protobuf:"varint,2,opt,name=created,proto3" json:"created,omitempty"`
+	// The other halves of the credential's keys.
+	StandbyKey []byte `protobuf:"bytes,3,opt,name=standby_key,json=standbyKey,proto3" json:"standby_key,omitempty"`
+	PrivateKey []byte `protobuf:"bytes,4,opt,name=private_key,json=privateKey,proto3" json:"private_key,omitempty"`
+	// The cluster that uses the link, and the term in which that last began a copy.
+	Standby string `protobuf:"bytes,5,opt,name=standby,proto3" json:"standby,omitempty"`
+	Term    uint64 `protobuf:"varint,6,opt,name=term,proto3" json:"term,omitempty"`
+	Pin     uint64 `protobuf:"fixed64,7,opt,name=pin,proto3" json:"pin,omitempty"`
+	// When the pin was last renewed, or 0 if it never was, and what the standby said then.
+	Renewed int64 `protobuf:"varint,8,opt,name=renewed,proto3" json:"renewed,omitempty"`
+	Synced  int64 `protobuf:"varint,9,opt,name=synced,proto3" json:"synced,omitempty"`
+	Copying bool  `protobuf:"varint,10,opt,name=copying,proto3" json:"copying,omitempty"`
+	// Set once the journal has been found to lack what the standby needs.
+	Lost          bool `protobuf:"varint,11,opt,name=lost,proto3" json:"lost,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Link) Reset() {
+	*x = Link{}
+	mi := &file_clusterpb_catalog_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Link) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Link) ProtoMessage() {}
+
+func (x *Link) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_catalog_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Link.ProtoReflect.Descriptor instead.
+func (*Link) Descriptor() ([]byte, []int) {
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *Link) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Link) GetCreated() int64 {
+	if x != nil {
+		return x.Created
+	}
+	return 0
+}
+
+func (x *Link) GetStandbyKey() []byte {
+	if x != nil {
+		return x.StandbyKey
+	}
+	return nil
+}
+
+func (x *Link) GetPrivateKey() []byte {
+	if x != nil {
+		return x.PrivateKey
+	}
+	return nil
+}
+
+func (x *Link) GetStandby() string {
+	if x != nil {
+		return x.Standby
+	}
+	return ""
+}
+
+func (x *Link) GetTerm() uint64 {
+	if x != nil {
+		return x.Term
+	}
+	return 0
+}
+
+func (x *Link) GetPin() uint64 {
+	if x != nil {
+		return x.Pin
+	}
+	return 0
+}
+
+func (x *Link) GetRenewed() int64 {
+	if x != nil {
+		return x.Renewed
+	}
+	return 0
+}
+
+func (x *Link) GetSynced() int64 {
+	if x != nil {
+		return x.Synced
+	}
+	return 0
+}
+
+func (x *Link) GetCopying() bool {
+	if x != nil {
+		return x.Copying
+	}
+	return false
+}
+
+func (x *Link) GetLost() bool {
+	if x != nil {
+		return x.Lost
+	}
+	return false
+}
+
 type ServiceProperties_Logging struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Version string                 `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
@@ -1758,7 +2239,7 @@ type ServiceProperties_Logging struct {
 
 func (x *ServiceProperties_Logging) Reset() {
 	*x = ServiceProperties_Logging{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[22]
+	mi := &file_clusterpb_catalog_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1770,7 +2251,7 @@ func (x *ServiceProperties_Logging) String() string {
 func (*ServiceProperties_Logging) ProtoMessage() {}
 
 func (x *ServiceProperties_Logging) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[22]
+	mi := &file_clusterpb_catalog_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1834,7 +2315,7 @@ type ServiceProperties_Metrics struct {
 
 func (x *ServiceProperties_Metrics) Reset() {
 	*x = ServiceProperties_Metrics{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[23]
+	mi := &file_clusterpb_catalog_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1846,7 +2327,7 @@ func (x *ServiceProperties_Metrics) String() string {
 func (*ServiceProperties_Metrics) ProtoMessage() {}
 
 func (x *ServiceProperties_Metrics) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[23]
+	mi := &file_clusterpb_catalog_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1903,7 +2384,7 @@ type ServiceProperties_CorsRule struct {
 
 func (x *ServiceProperties_CorsRule) Reset() {
 	*x = ServiceProperties_CorsRule{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[24]
+	mi := &file_clusterpb_catalog_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1915,7 +2396,7 @@ func (x *ServiceProperties_CorsRule) String() string {
 func (*ServiceProperties_CorsRule) ProtoMessage() {}
 
 func (x *ServiceProperties_CorsRule) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[24]
+	mi := &file_clusterpb_catalog_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1975,7 +2456,7 @@ type ServiceProperties_Cors struct {
 
 func (x *ServiceProperties_Cors) Reset() {
 	*x = ServiceProperties_Cors{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[25]
+	mi := &file_clusterpb_catalog_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1987,7 +2468,7 @@ func (x *ServiceProperties_Cors) String() string {
 func (*ServiceProperties_Cors) ProtoMessage() {}
 
 func (x *ServiceProperties_Cors) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[25]
+	mi := &file_clusterpb_catalog_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2010,11 +2491,189 @@ func (x *ServiceProperties_Cors) GetRules() []*ServiceProperties_CorsRule {
 	return nil
 }
 
+// Copy is a copy of the primary that is not yet whole.
+type Site_Copy struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The primary's key to go on from.
+	Next          []byte `protobuf:"bytes,1,opt,name=next,proto3" json:"next,omitempty"`
+	Entities      int64  `protobuf:"varint,2,opt,name=entities,proto3" json:"entities,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Site_Copy) Reset() {
+	*x = Site_Copy{}
+	mi := &file_clusterpb_catalog_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Site_Copy) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Site_Copy) ProtoMessage() {}
+
+func (x *Site_Copy) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_catalog_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Site_Copy.ProtoReflect.Descriptor instead.
+func (*Site_Copy) Descriptor() ([]byte, []int) {
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{22, 0}
+}
+
+func (x *Site_Copy) GetNext() []byte {
+	if x != nil {
+		return x.Next
+	}
+	return nil
+}
+
+func (x *Site_Copy) GetEntities() int64 {
+	if x != nil {
+		return x.Entities
+	}
+	return 0
+}
+
+// Run is the changes up to position, which are all in the spool but not yet all applied.
+type Site_Run struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Pages uint32                 `protobuf:"varint,1,opt,name=pages,proto3" json:"pages,omitempty"`
+	// The order key of the last change that is known to be applied.
+	Applied       []byte `protobuf:"bytes,2,opt,name=applied,proto3" json:"applied,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Site_Run) Reset() {
+	*x = Site_Run{}
+	mi := &file_clusterpb_catalog_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Site_Run) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Site_Run) ProtoMessage() {}
+
+func (x *Site_Run) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_catalog_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Site_Run.ProtoReflect.Descriptor instead.
+func (*Site_Run) Descriptor() ([]byte, []int) {
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{22, 1}
+}
+
+func (x *Site_Run) GetPages() uint32 {
+	if x != nil {
+		return x.Pages
+	}
+	return 0
+}
+
+func (x *Site_Run) GetApplied() []byte {
+	if x != nil {
+		return x.Applied
+	}
+	return nil
+}
+
+// Handback lets a demoted primary follow its successor without a copy.
+type Site_Handback struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// That primary, and the term of its demotion.
+	Cluster       string `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	Demotion      uint64 `protobuf:"varint,2,opt,name=demotion,proto3" json:"demotion,omitempty"`
+	Pin           uint64 `protobuf:"fixed64,3,opt,name=pin,proto3" json:"pin,omitempty"`
+	Position      int64  `protobuf:"varint,4,opt,name=position,proto3" json:"position,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Site_Handback) Reset() {
+	*x = Site_Handback{}
+	mi := &file_clusterpb_catalog_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Site_Handback) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Site_Handback) ProtoMessage() {}
+
+func (x *Site_Handback) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_catalog_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Site_Handback.ProtoReflect.Descriptor instead.
+func (*Site_Handback) Descriptor() ([]byte, []int) {
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{22, 2}
+}
+
+func (x *Site_Handback) GetCluster() string {
+	if x != nil {
+		return x.Cluster
+	}
+	return ""
+}
+
+func (x *Site_Handback) GetDemotion() uint64 {
+	if x != nil {
+		return x.Demotion
+	}
+	return 0
+}
+
+func (x *Site_Handback) GetPin() uint64 {
+	if x != nil {
+		return x.Pin
+	}
+	return 0
+}
+
+func (x *Site_Handback) GetPosition() int64 {
+	if x != nil {
+		return x.Position
+	}
+	return 0
+}
+
 var File_clusterpb_catalog_proto protoreflect.FileDescriptor
 
 const file_clusterpb_catalog_proto_rawDesc = "" +
 	"\n" +
-	"\x17clusterpb/catalog.proto\x12\x12trestle.cluster.v1\"\x9e\x03\n" +
+	"\x17clusterpb/catalog.proto\x12\x12trestle.cluster.v1\"\xc2\x04\n" +
 	"\x06Record\x12:\n" +
 	"\bsettings\x18\x01 \x01(\v2\x1c.trestle.cluster.v1.SettingsH\x00R\bsettings\x127\n" +
 	"\aaccount\x18\x02 \x01(\v2\x1b.trestle.cluster.v1.AccountH\x00R\aaccount\x121\n" +
@@ -2022,7 +2681,11 @@ const file_clusterpb_catalog_proto_rawDesc = "" +
 	"\x05range\x18\x04 \x01(\v2#.trestle.cluster.v1.RangeDescriptorH\x00R\x05range\x12.\n" +
 	"\x04node\x18\x05 \x01(\v2\x18.trestle.cluster.v1.NodeH\x00R\x04node\x12@\n" +
 	"\rdeleted_table\x18\x06 \x01(\v2\x19.trestle.cluster.v1.TableH\x00R\fdeletedTable\x125\n" +
-	"\x05claim\x18\a \x01(\v2\x1d.trestle.cluster.v1.NameClaimH\x00R\x05claimB\x06\n" +
+	"\x05claim\x18\a \x01(\v2\x1d.trestle.cluster.v1.NameClaimH\x00R\x05claim\x12.\n" +
+	"\x04site\x18\b \x01(\v2\x18.trestle.cluster.v1.SiteH\x00R\x04site\x12.\n" +
+	"\x04link\x18\t \x01(\v2\x18.trestle.cluster.v1.LinkH\x00R\x04link\x12B\n" +
+	"\x0eincoming_table\x18\n" +
+	" \x01(\v2\x19.trestle.cluster.v1.TableH\x00R\rincomingTableB\x06\n" +
 	"\x04kind\"U\n" +
 	"\tNameClaim\x12\x18\n" +
 	"\aaccount\x18\x01 \x01(\tR\aaccount\x12\x12\n" +
@@ -2053,7 +2716,7 @@ const file_clusterpb_catalog_proto_rawDesc = "" +
 	"properties\x12\x1d\n" +
 	"\n" +
 	"rate_limit\x18\x04 \x01(\rR\trateLimit\x12\x1a\n" +
-	"\bdeleting\x18\x05 \x01(\bR\bdeleting\"\xf6\x05\n" +
+	"\bdeleting\x18\x05 \x01(\bR\bdeleting\"\x93\x06\n" +
 	"\x05Table\x12\x18\n" +
 	"\aaccount\x18\x01 \x01(\tR\aaccount\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x127\n" +
@@ -2071,7 +2734,8 @@ const file_clusterpb_catalog_proto_rawDesc = "" +
 	"\tprotected\x18\r \x01(\bR\tprotected\x128\n" +
 	"\bdeletion\x18\x0e \x01(\v2\x1c.trestle.cluster.v1.DeletionR\bdeletion\x128\n" +
 	"\bhandover\x18\x0f \x01(\v2\x1c.trestle.cluster.v1.HandoverR\bhandover\x12!\n" +
-	"\fneeded_until\x18\x10 \x01(\x03R\vneededUntil\"\x83\x02\n" +
+	"\fneeded_until\x18\x10 \x01(\x03R\vneededUntil\x12\x1b\n" +
+	"\tsource_id\x18\x11 \x01(\x04R\bsourceId\"\x83\x02\n" +
 	"\bDeletion\x128\n" +
 	"\x05cause\x18\x01 \x01(\x0e2\".trestle.cluster.v1.Deletion.CauseR\x05cause\x12\x1d\n" +
 	"\n" +
@@ -2110,14 +2774,16 @@ const file_clusterpb_catalog_proto_rawDesc = "" +
 	"\x0eextended_types\x18\x04 \x01(\bR\rextendedTypes\x12\x1f\n" +
 	"\vignore_case\x18\x05 \x01(\bR\n" +
 	"ignoreCase\x12\x14\n" +
-	"\x05epoch\x18\x06 \x01(\x04R\x05epoch\"\xe6\x01\n" +
+	"\x05epoch\x18\x06 \x01(\x04R\x05epoch\"\x87\x02\n" +
 	"\rTableSettings\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x123\n" +
 	"\aindexes\x18\x02 \x03(\v2\x19.trestle.cluster.v1.IndexR\aindexes\x122\n" +
 	"\x06expiry\x18\x03 \x01(\v2\x1a.trestle.cluster.v1.ExpiryR\x06expiry\x12\x18\n" +
 	"\ahistory\x18\x04 \x01(\x03R\ahistory\x12\x1b\n" +
 	"\tmin_epoch\x18\x05 \x01(\x04R\bminEpoch\x12\x1b\n" +
-	"\tbegins_at\x18\x06 \x01(\x03R\bbeginsAt\"3\n" +
+	"\tbegins_at\x18\x06 \x01(\x03R\bbeginsAt\x12\x1f\n" +
+	"\vreplaces_at\x18\a \x01(\x03R\n" +
+	"replacesAt\"3\n" +
 	"\x05Index\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x1a\n" +
 	"\bproperty\x18\x02 \x01(\tR\bproperty\"@\n" +
@@ -2169,7 +2835,64 @@ const file_clusterpb_catalog_proto_rawDesc = "" +
 	"\x06Member\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x18\n" +
 	"\areplica\x18\x02 \x01(\x04R\areplica\x12\x14\n" +
-	"\x05voter\x18\x03 \x01(\bR\x05voterB\x19Z\x17trestle/proto/clusterpbb\x06proto3"
+	"\x05voter\x18\x03 \x01(\bR\x05voter\"\xaa\x06\n" +
+	"\x04Site\x121\n" +
+	"\x04mode\x18\x01 \x01(\x0e2\x1d.trestle.cluster.v1.Site.ModeR\x04mode\x12\x12\n" +
+	"\x04term\x18\x02 \x01(\x04R\x04term\x12\x14\n" +
+	"\x05since\x18\x03 \x01(\x03R\x05since\x12B\n" +
+	"\n" +
+	"credential\x18\x04 \x01(\v2\".trestle.cluster.v1.LinkCredentialR\n" +
+	"credential\x12\x10\n" +
+	"\x03pin\x18\x05 \x01(\x06R\x03pin\x12\x1a\n" +
+	"\bposition\x18\x06 \x01(\x03R\bposition\x12\x16\n" +
+	"\x06synced\x18\a \x01(\x03R\x06synced\x121\n" +
+	"\x04copy\x18\b \x01(\v2\x1d.trestle.cluster.v1.Site.CopyR\x04copy\x12.\n" +
+	"\x03run\x18\t \x01(\v2\x1c.trestle.cluster.v1.Site.RunR\x03run\x12\x19\n" +
+	"\bspool_id\x18\n" +
+	" \x01(\x04R\aspoolId\x12\x1a\n" +
+	"\bdemotion\x18\v \x01(\x04R\bdemotion\x12\x18\n" +
+	"\aproblem\x18\f \x01(\tR\aproblem\x12=\n" +
+	"\bhandback\x18\r \x01(\v2!.trestle.cluster.v1.Site.HandbackR\bhandback\x1a6\n" +
+	"\x04Copy\x12\x12\n" +
+	"\x04next\x18\x01 \x01(\fR\x04next\x12\x1a\n" +
+	"\bentities\x18\x02 \x01(\x03R\bentities\x1a5\n" +
+	"\x03Run\x12\x14\n" +
+	"\x05pages\x18\x01 \x01(\rR\x05pages\x12\x18\n" +
+	"\aapplied\x18\x02 \x01(\fR\aapplied\x1an\n" +
+	"\bHandback\x12\x18\n" +
+	"\acluster\x18\x01 \x01(\tR\acluster\x12\x1a\n" +
+	"\bdemotion\x18\x02 \x01(\x04R\bdemotion\x12\x10\n" +
+	"\x03pin\x18\x03 \x01(\x06R\x03pin\x12\x1a\n" +
+	"\bposition\x18\x04 \x01(\x03R\bposition\"i\n" +
+	"\x04Mode\x12\x14\n" +
+	"\x10MODE_UNSPECIFIED\x10\x00\x12\x11\n" +
+	"\rMODE_DEMOTING\x10\x01\x12\x10\n" +
+	"\fMODE_DEMOTED\x10\x02\x12\x12\n" +
+	"\x0eMODE_FOLLOWING\x10\x03\x12\x12\n" +
+	"\x0eMODE_PROMOTING\x10\x04\"\x9e\x01\n" +
+	"\x0eLinkCredential\x12\x18\n" +
+	"\aprimary\x18\x01 \x01(\tR\aprimary\x12\x12\n" +
+	"\x04link\x18\x02 \x01(\tR\x04link\x12\x1c\n" +
+	"\taddresses\x18\x03 \x03(\tR\taddresses\x12\x1f\n" +
+	"\vprivate_key\x18\x04 \x01(\fR\n" +
+	"privateKey\x12\x1f\n" +
+	"\vprimary_key\x18\x05 \x01(\fR\n" +
+	"primaryKey\"\x92\x02\n" +
+	"\x04Link\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
+	"\acreated\x18\x02 \x01(\x03R\acreated\x12\x1f\n" +
+	"\vstandby_key\x18\x03 \x01(\fR\n" +
+	"standbyKey\x12\x1f\n" +
+	"\vprivate_key\x18\x04 \x01(\fR\n" +
+	"privateKey\x12\x18\n" +
+	"\astandby\x18\x05 \x01(\tR\astandby\x12\x12\n" +
+	"\x04term\x18\x06 \x01(\x04R\x04term\x12\x10\n" +
+	"\x03pin\x18\a \x01(\x06R\x03pin\x12\x18\n" +
+	"\arenewed\x18\b \x01(\x03R\arenewed\x12\x16\n" +
+	"\x06synced\x18\t \x01(\x03R\x06synced\x12\x18\n" +
+	"\acopying\x18\n" +
+	" \x01(\bR\acopying\x12\x12\n" +
+	"\x04lost\x18\v \x01(\bR\x04lostB\x19Z\x17trestle/proto/clusterpbb\x06proto3"
 
 var (
 	file_clusterpb_catalog_proto_rawDescOnce sync.Once
@@ -2183,73 +2906,88 @@ func file_clusterpb_catalog_proto_rawDescGZIP() []byte {
 	return file_clusterpb_catalog_proto_rawDescData
 }
 
-var file_clusterpb_catalog_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_clusterpb_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_clusterpb_catalog_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_clusterpb_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
 var file_clusterpb_catalog_proto_goTypes = []any{
 	(Deletion_Cause)(0),                // 0: trestle.cluster.v1.Deletion.Cause
-	(*Record)(nil),                     // 1: trestle.cluster.v1.Record
-	(*NameClaim)(nil),                  // 2: trestle.cluster.v1.NameClaim
-	(*Change)(nil),                     // 3: trestle.cluster.v1.Change
-	(*Settings)(nil),                   // 4: trestle.cluster.v1.Settings
-	(*Node)(nil),                       // 5: trestle.cluster.v1.Node
-	(*Account)(nil),                    // 6: trestle.cluster.v1.Account
-	(*Table)(nil),                      // 7: trestle.cluster.v1.Table
-	(*Deletion)(nil),                   // 8: trestle.cluster.v1.Deletion
-	(*Handover)(nil),                   // 9: trestle.cluster.v1.Handover
-	(*Predecessor)(nil),                // 10: trestle.cluster.v1.Predecessor
-	(*Consumer)(nil),                   // 11: trestle.cluster.v1.Consumer
-	(*Origin)(nil),                     // 12: trestle.cluster.v1.Origin
-	(*Restoring)(nil),                  // 13: trestle.cluster.v1.Restoring
-	(*TableLayout)(nil),                // 14: trestle.cluster.v1.TableLayout
-	(*TableSettings)(nil),              // 15: trestle.cluster.v1.TableSettings
-	(*Index)(nil),                      // 16: trestle.cluster.v1.Index
-	(*Expiry)(nil),                     // 17: trestle.cluster.v1.Expiry
-	(*AccessPolicy)(nil),               // 18: trestle.cluster.v1.AccessPolicy
-	(*ServiceProperties)(nil),          // 19: trestle.cluster.v1.ServiceProperties
-	(*RangeDescriptor)(nil),            // 20: trestle.cluster.v1.RangeDescriptor
-	(*Span)(nil),                       // 21: trestle.cluster.v1.Span
-	(*Member)(nil),                     // 22: trestle.cluster.v1.Member
-	(*ServiceProperties_Logging)(nil),  // 23: trestle.cluster.v1.ServiceProperties.Logging
-	(*ServiceProperties_Metrics)(nil),  // 24: trestle.cluster.v1.ServiceProperties.Metrics
-	(*ServiceProperties_CorsRule)(nil), // 25: trestle.cluster.v1.ServiceProperties.CorsRule
-	(*ServiceProperties_Cors)(nil),     // 26: trestle.cluster.v1.ServiceProperties.Cors
+	(Site_Mode)(0),                     // 1: trestle.cluster.v1.Site.Mode
+	(*Record)(nil),                     // 2: trestle.cluster.v1.Record
+	(*NameClaim)(nil),                  // 3: trestle.cluster.v1.NameClaim
+	(*Change)(nil),                     // 4: trestle.cluster.v1.Change
+	(*Settings)(nil),                   // 5: trestle.cluster.v1.Settings
+	(*Node)(nil),                       // 6: trestle.cluster.v1.Node
+	(*Account)(nil),                    // 7: trestle.cluster.v1.Account
+	(*Table)(nil),                      // 8: trestle.cluster.v1.Table
+	(*Deletion)(nil),                   // 9: trestle.cluster.v1.Deletion
+	(*Handover)(nil),                   // 10: trestle.cluster.v1.Handover
+	(*Predecessor)(nil),                // 11: trestle.cluster.v1.Predecessor
+	(*Consumer)(nil),                   // 12: trestle.cluster.v1.Consumer
+	(*Origin)(nil),                     // 13: trestle.cluster.v1.Origin
+	(*Restoring)(nil),                  // 14: trestle.cluster.v1.Restoring
+	(*TableLayout)(nil),                // 15: trestle.cluster.v1.TableLayout
+	(*TableSettings)(nil),              // 16: trestle.cluster.v1.TableSettings
+	(*Index)(nil),                      // 17: trestle.cluster.v1.Index
+	(*Expiry)(nil),                     // 18: trestle.cluster.v1.Expiry
+	(*AccessPolicy)(nil),               // 19: trestle.cluster.v1.AccessPolicy
+	(*ServiceProperties)(nil),          // 20: trestle.cluster.v1.ServiceProperties
+	(*RangeDescriptor)(nil),            // 21: trestle.cluster.v1.RangeDescriptor
+	(*Span)(nil),                       // 22: trestle.cluster.v1.Span
+	(*Member)(nil),                     // 23: trestle.cluster.v1.Member
+	(*Site)(nil),                       // 24: trestle.cluster.v1.Site
+	(*LinkCredential)(nil),             // 25: trestle.cluster.v1.LinkCredential
+	(*Link)(nil),                       // 26: trestle.cluster.v1.Link
+	(*ServiceProperties_Logging)(nil),  // 27: trestle.cluster.v1.ServiceProperties.Logging
+	(*ServiceProperties_Metrics)(nil),  // 28: trestle.cluster.v1.ServiceProperties.Metrics
+	(*ServiceProperties_CorsRule)(nil), // 29: trestle.cluster.v1.ServiceProperties.CorsRule
+	(*ServiceProperties_Cors)(nil),     // 30: trestle.cluster.v1.ServiceProperties.Cors
+	(*Site_Copy)(nil),                  // 31: trestle.cluster.v1.Site.Copy
+	(*Site_Run)(nil),                   // 32: trestle.cluster.v1.Site.Run
+	(*Site_Handback)(nil),              // 33: trestle.cluster.v1.Site.Handback
 }
 var file_clusterpb_catalog_proto_depIdxs = []int32{
-	4,  // 0: trestle.cluster.v1.Record.settings:type_name -> trestle.cluster.v1.Settings
-	6,  // 1: trestle.cluster.v1.Record.account:type_name -> trestle.cluster.v1.Account
-	7,  // 2: trestle.cluster.v1.Record.table:type_name -> trestle.cluster.v1.Table
-	20, // 3: trestle.cluster.v1.Record.range:type_name -> trestle.cluster.v1.RangeDescriptor
-	5,  // 4: trestle.cluster.v1.Record.node:type_name -> trestle.cluster.v1.Node
-	7,  // 5: trestle.cluster.v1.Record.deleted_table:type_name -> trestle.cluster.v1.Table
-	2,  // 6: trestle.cluster.v1.Record.claim:type_name -> trestle.cluster.v1.NameClaim
-	1,  // 7: trestle.cluster.v1.Change.record:type_name -> trestle.cluster.v1.Record
-	19, // 8: trestle.cluster.v1.Account.properties:type_name -> trestle.cluster.v1.ServiceProperties
-	14, // 9: trestle.cluster.v1.Table.layout:type_name -> trestle.cluster.v1.TableLayout
-	18, // 10: trestle.cluster.v1.Table.policies:type_name -> trestle.cluster.v1.AccessPolicy
-	12, // 11: trestle.cluster.v1.Table.origin:type_name -> trestle.cluster.v1.Origin
-	13, // 12: trestle.cluster.v1.Table.restoring:type_name -> trestle.cluster.v1.Restoring
-	15, // 13: trestle.cluster.v1.Table.settings:type_name -> trestle.cluster.v1.TableSettings
-	10, // 14: trestle.cluster.v1.Table.predecessors:type_name -> trestle.cluster.v1.Predecessor
-	11, // 15: trestle.cluster.v1.Table.consumers:type_name -> trestle.cluster.v1.Consumer
-	8,  // 16: trestle.cluster.v1.Table.deletion:type_name -> trestle.cluster.v1.Deletion
-	9,  // 17: trestle.cluster.v1.Table.handover:type_name -> trestle.cluster.v1.Handover
-	0,  // 18: trestle.cluster.v1.Deletion.cause:type_name -> trestle.cluster.v1.Deletion.Cause
-	8,  // 19: trestle.cluster.v1.Handover.deletion:type_name -> trestle.cluster.v1.Deletion
-	14, // 20: trestle.cluster.v1.Predecessor.layout:type_name -> trestle.cluster.v1.TableLayout
-	16, // 21: trestle.cluster.v1.TableSettings.indexes:type_name -> trestle.cluster.v1.Index
-	17, // 22: trestle.cluster.v1.TableSettings.expiry:type_name -> trestle.cluster.v1.Expiry
-	23, // 23: trestle.cluster.v1.ServiceProperties.logging:type_name -> trestle.cluster.v1.ServiceProperties.Logging
-	24, // 24: trestle.cluster.v1.ServiceProperties.hour_metrics:type_name -> trestle.cluster.v1.ServiceProperties.Metrics
-	24, // 25: trestle.cluster.v1.ServiceProperties.minute_metrics:type_name -> trestle.cluster.v1.ServiceProperties.Metrics
-	26, // 26: trestle.cluster.v1.ServiceProperties.cors:type_name -> trestle.cluster.v1.ServiceProperties.Cors
-	21, // 27: trestle.cluster.v1.RangeDescriptor.span:type_name -> trestle.cluster.v1.Span
-	22, // 28: trestle.cluster.v1.RangeDescriptor.members:type_name -> trestle.cluster.v1.Member
-	25, // 29: trestle.cluster.v1.ServiceProperties.Cors.rules:type_name -> trestle.cluster.v1.ServiceProperties.CorsRule
-	30, // [30:30] is the sub-list for method output_type
-	30, // [30:30] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	5,  // 0: trestle.cluster.v1.Record.settings:type_name -> trestle.cluster.v1.Settings
+	7,  // 1: trestle.cluster.v1.Record.account:type_name -> trestle.cluster.v1.Account
+	8,  // 2: trestle.cluster.v1.Record.table:type_name -> trestle.cluster.v1.Table
+	21, // 3: trestle.cluster.v1.Record.range:type_name -> trestle.cluster.v1.RangeDescriptor
+	6,  // 4: trestle.cluster.v1.Record.node:type_name -> trestle.cluster.v1.Node
+	8,  // 5: trestle.cluster.v1.Record.deleted_table:type_name -> trestle.cluster.v1.Table
+	3,  // 6: trestle.cluster.v1.Record.claim:type_name -> trestle.cluster.v1.NameClaim
+	24, // 7: trestle.cluster.v1.Record.site:type_name -> trestle.cluster.v1.Site
+	26, // 8: trestle.cluster.v1.Record.link:type_name -> trestle.cluster.v1.Link
+	8,  // 9: trestle.cluster.v1.Record.incoming_table:type_name -> trestle.cluster.v1.Table
+	2,  // 10: trestle.cluster.v1.Change.record:type_name -> trestle.cluster.v1.Record
+	20, // 11: trestle.cluster.v1.Account.properties:type_name -> trestle.cluster.v1.ServiceProperties
+	15, // 12: trestle.cluster.v1.Table.layout:type_name -> trestle.cluster.v1.TableLayout
+	19, // 13: trestle.cluster.v1.Table.policies:type_name -> trestle.cluster.v1.AccessPolicy
+	13, // 14: trestle.cluster.v1.Table.origin:type_name -> trestle.cluster.v1.Origin
+	14, // 15: trestle.cluster.v1.Table.restoring:type_name -> trestle.cluster.v1.Restoring
+	16, // 16: trestle.cluster.v1.Table.settings:type_name -> trestle.cluster.v1.TableSettings
+	11, // 17: trestle.cluster.v1.Table.predecessors:type_name -> trestle.cluster.v1.Predecessor
+	12, // 18: trestle.cluster.v1.Table.consumers:type_name -> trestle.cluster.v1.Consumer
+	9,  // 19: trestle.cluster.v1.Table.deletion:type_name -> trestle.cluster.v1.Deletion
+	10, // 20: trestle.cluster.v1.Table.handover:type_name -> trestle.cluster.v1.Handover
+	0,  // 21: trestle.cluster.v1.Deletion.cause:type_name -> trestle.cluster.v1.Deletion.Cause
+	9,  // 22: trestle.cluster.v1.Handover.deletion:type_name -> trestle.cluster.v1.Deletion
+	15, // 23: trestle.cluster.v1.Predecessor.layout:type_name -> trestle.cluster.v1.TableLayout
+	17, // 24: trestle.cluster.v1.TableSettings.indexes:type_name -> trestle.cluster.v1.Index
+	18, // 25: trestle.cluster.v1.TableSettings.expiry:type_name -> trestle.cluster.v1.Expiry
+	27, // 26: trestle.cluster.v1.ServiceProperties.logging:type_name -> trestle.cluster.v1.ServiceProperties.Logging
+	28, // 27: trestle.cluster.v1.ServiceProperties.hour_metrics:type_name -> trestle.cluster.v1.ServiceProperties.Metrics
+	28, // 28: trestle.cluster.v1.ServiceProperties.minute_metrics:type_name -> trestle.cluster.v1.ServiceProperties.Metrics
+	30, // 29: trestle.cluster.v1.ServiceProperties.cors:type_name -> trestle.cluster.v1.ServiceProperties.Cors
+	22, // 30: trestle.cluster.v1.RangeDescriptor.span:type_name -> trestle.cluster.v1.Span
+	23, // 31: trestle.cluster.v1.RangeDescriptor.members:type_name -> trestle.cluster.v1.Member
+	1,  // 32: trestle.cluster.v1.Site.mode:type_name -> trestle.cluster.v1.Site.Mode
+	25, // 33: trestle.cluster.v1.Site.credential:type_name -> trestle.cluster.v1.LinkCredential
+	31, // 34: trestle.cluster.v1.Site.copy:type_name -> trestle.cluster.v1.Site.Copy
+	32, // 35: trestle.cluster.v1.Site.run:type_name -> trestle.cluster.v1.Site.Run
+	33, // 36: trestle.cluster.v1.Site.handback:type_name -> trestle.cluster.v1.Site.Handback
+	29, // 37: trestle.cluster.v1.ServiceProperties.Cors.rules:type_name -> trestle.cluster.v1.ServiceProperties.CorsRule
+	38, // [38:38] is the sub-list for method output_type
+	38, // [38:38] is the sub-list for method input_type
+	38, // [38:38] is the sub-list for extension type_name
+	38, // [38:38] is the sub-list for extension extendee
+	0,  // [0:38] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_catalog_proto_init() }
@@ -2265,6 +3003,9 @@ func file_clusterpb_catalog_proto_init() {
 		(*Record_Node)(nil),
 		(*Record_DeletedTable)(nil),
 		(*Record_Claim)(nil),
+		(*Record_Site)(nil),
+		(*Record_Link)(nil),
+		(*Record_IncomingTable)(nil),
 	}
 	file_clusterpb_catalog_proto_msgTypes[17].OneofWrappers = []any{}
 	type x struct{}
@@ -2272,8 +3013,8 @@ func file_clusterpb_catalog_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_catalog_proto_rawDesc), len(file_clusterpb_catalog_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   26,
+			NumEnums:      2,
+			NumMessages:   32,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

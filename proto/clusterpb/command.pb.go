@@ -163,7 +163,7 @@ func (x Merge_Step) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Merge_Step.Descriptor instead.
 func (Merge_Step) EnumDescriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{15, 0}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{16, 0}
 }
 
 // RangeState is a range's one state record. It is written in the same batch as what it describes.
@@ -205,7 +205,9 @@ type RangeState struct {
 	// The backups for which the range keeps what entities were before they change, sorted by id.
 	Holds []*Hold `protobuf:"bytes,18,rep,name=holds,proto3" json:"holds,omitempty"`
 	// The readers for which the range keeps a journal, sorted by id.
-	Pins          []*Pin `protobuf:"bytes,19,rep,name=pins,proto3" json:"pins,omitempty"`
+	Pins []*Pin `protobuf:"bytes,19,rep,name=pins,proto3" json:"pins,omitempty"`
+	// Absent if the cluster has only ever been a primary.
+	Role          *Role `protobuf:"bytes,20,opt,name=role,proto3" json:"role,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -373,6 +375,67 @@ func (x *RangeState) GetPins() []*Pin {
 	return nil
 }
 
+func (x *RangeState) GetRole() *Role {
+	if x != nil {
+		return x.Role
+	}
+	return nil
+}
+
+// Role is what a range knows of the catalog's Site. A later term replaces it. Within one, it can only become writable.
+type Role struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Term  uint64                 `protobuf:"varint,1,opt,name=term,proto3" json:"term,omitempty"`
+	// Set to refuse clients' writes, to sweep no expired entity, and to take a follower's writes.
+	ReadOnly      bool `protobuf:"varint,2,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Role) Reset() {
+	*x = Role{}
+	mi := &file_clusterpb_command_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Role) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Role) ProtoMessage() {}
+
+func (x *Role) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_command_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Role.ProtoReflect.Descriptor instead.
+func (*Role) Descriptor() ([]byte, []int) {
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Role) GetTerm() uint64 {
+	if x != nil {
+		return x.Term
+	}
+	return 0
+}
+
+func (x *Role) GetReadOnly() bool {
+	if x != nil {
+		return x.ReadOnly
+	}
+	return false
+}
+
 // Pin is a reader's claim on a range's journal.
 type Pin struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -386,7 +449,7 @@ type Pin struct {
 
 func (x *Pin) Reset() {
 	*x = Pin{}
-	mi := &file_clusterpb_command_proto_msgTypes[1]
+	mi := &file_clusterpb_command_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -398,7 +461,7 @@ func (x *Pin) String() string {
 func (*Pin) ProtoMessage() {}
 
 func (x *Pin) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[1]
+	mi := &file_clusterpb_command_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -411,7 +474,7 @@ func (x *Pin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pin.ProtoReflect.Descriptor instead.
 func (*Pin) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{1}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Pin) GetId() uint64 {
@@ -449,7 +512,7 @@ type JournalPin struct {
 
 func (x *JournalPin) Reset() {
 	*x = JournalPin{}
-	mi := &file_clusterpb_command_proto_msgTypes[2]
+	mi := &file_clusterpb_command_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -461,7 +524,7 @@ func (x *JournalPin) String() string {
 func (*JournalPin) ProtoMessage() {}
 
 func (x *JournalPin) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[2]
+	mi := &file_clusterpb_command_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -474,7 +537,7 @@ func (x *JournalPin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JournalPin.ProtoReflect.Descriptor instead.
 func (*JournalPin) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{2}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *JournalPin) GetId() uint64 {
@@ -522,7 +585,7 @@ type Hold struct {
 
 func (x *Hold) Reset() {
 	*x = Hold{}
-	mi := &file_clusterpb_command_proto_msgTypes[3]
+	mi := &file_clusterpb_command_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -534,7 +597,7 @@ func (x *Hold) String() string {
 func (*Hold) ProtoMessage() {}
 
 func (x *Hold) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[3]
+	mi := &file_clusterpb_command_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -547,7 +610,7 @@ func (x *Hold) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hold.ProtoReflect.Descriptor instead.
 func (*Hold) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{3}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Hold) GetId() uint64 {
@@ -597,7 +660,7 @@ type HoldPast struct {
 
 func (x *HoldPast) Reset() {
 	*x = HoldPast{}
-	mi := &file_clusterpb_command_proto_msgTypes[4]
+	mi := &file_clusterpb_command_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -609,7 +672,7 @@ func (x *HoldPast) String() string {
 func (*HoldPast) ProtoMessage() {}
 
 func (x *HoldPast) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[4]
+	mi := &file_clusterpb_command_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -622,7 +685,7 @@ func (x *HoldPast) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HoldPast.ProtoReflect.Descriptor instead.
 func (*HoldPast) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{4}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *HoldPast) GetId() uint64 {
@@ -658,7 +721,7 @@ type TableAhead struct {
 
 func (x *TableAhead) Reset() {
 	*x = TableAhead{}
-	mi := &file_clusterpb_command_proto_msgTypes[5]
+	mi := &file_clusterpb_command_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -670,7 +733,7 @@ func (x *TableAhead) String() string {
 func (*TableAhead) ProtoMessage() {}
 
 func (x *TableAhead) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[5]
+	mi := &file_clusterpb_command_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -683,7 +746,7 @@ func (x *TableAhead) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableAhead.ProtoReflect.Descriptor instead.
 func (*TableAhead) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{5}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *TableAhead) GetTableId() uint64 {
@@ -716,7 +779,7 @@ type ClockRecord struct {
 
 func (x *ClockRecord) Reset() {
 	*x = ClockRecord{}
-	mi := &file_clusterpb_command_proto_msgTypes[6]
+	mi := &file_clusterpb_command_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -728,7 +791,7 @@ func (x *ClockRecord) String() string {
 func (*ClockRecord) ProtoMessage() {}
 
 func (x *ClockRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[6]
+	mi := &file_clusterpb_command_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -741,7 +804,7 @@ func (x *ClockRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClockRecord.ProtoReflect.Descriptor instead.
 func (*ClockRecord) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{6}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ClockRecord) GetTime() int64 {
@@ -791,7 +854,7 @@ type RowSum struct {
 
 func (x *RowSum) Reset() {
 	*x = RowSum{}
-	mi := &file_clusterpb_command_proto_msgTypes[7]
+	mi := &file_clusterpb_command_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -803,7 +866,7 @@ func (x *RowSum) String() string {
 func (*RowSum) ProtoMessage() {}
 
 func (x *RowSum) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[7]
+	mi := &file_clusterpb_command_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -816,7 +879,7 @@ func (x *RowSum) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RowSum.ProtoReflect.Descriptor instead.
 func (*RowSum) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{7}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *RowSum) GetValue() uint64 {
@@ -846,7 +909,7 @@ type ReplicaRecord struct {
 
 func (x *ReplicaRecord) Reset() {
 	*x = ReplicaRecord{}
-	mi := &file_clusterpb_command_proto_msgTypes[8]
+	mi := &file_clusterpb_command_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -858,7 +921,7 @@ func (x *ReplicaRecord) String() string {
 func (*ReplicaRecord) ProtoMessage() {}
 
 func (x *ReplicaRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[8]
+	mi := &file_clusterpb_command_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -871,7 +934,7 @@ func (x *ReplicaRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplicaRecord.ProtoReflect.Descriptor instead.
 func (*ReplicaRecord) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{8}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ReplicaRecord) GetReplica() uint64 {
@@ -931,6 +994,7 @@ type Command struct {
 	//	*Command_ForgetDecisions
 	//	*Command_HoldPast
 	//	*Command_JournalPin
+	//	*Command_SetRole
 	//	*Command_CreateTable
 	//	*Command_StartTableDeletion
 	//	*Command_FinishTableDeletion
@@ -963,6 +1027,7 @@ type Command struct {
 	//	*Command_StartPurge
 	//	*Command_FinishPurge
 	//	*Command_SetProtection
+	//	*Command_Swap
 	//	*Command_SetLastBackup
 	Kind          isCommand_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
@@ -971,7 +1036,7 @@ type Command struct {
 
 func (x *Command) Reset() {
 	*x = Command{}
-	mi := &file_clusterpb_command_proto_msgTypes[9]
+	mi := &file_clusterpb_command_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -983,7 +1048,7 @@ func (x *Command) String() string {
 func (*Command) ProtoMessage() {}
 
 func (x *Command) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[9]
+	mi := &file_clusterpb_command_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -996,7 +1061,7 @@ func (x *Command) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Command.ProtoReflect.Descriptor instead.
 func (*Command) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{9}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Command) GetRequestId() []byte {
@@ -1225,6 +1290,15 @@ func (x *Command) GetJournalPin() *JournalPin {
 	if x != nil {
 		if x, ok := x.Kind.(*Command_JournalPin); ok {
 			return x.JournalPin
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetSetRole() *Role {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_SetRole); ok {
+			return x.SetRole
 		}
 	}
 	return nil
@@ -1518,6 +1592,15 @@ func (x *Command) GetSetProtection() *SetProtection {
 	return nil
 }
 
+func (x *Command) GetSwap() *Swap {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_Swap); ok {
+			return x.Swap
+		}
+	}
+	return nil
+}
+
 func (x *Command) GetSetLastBackup() int64 {
 	if x != nil {
 		if x, ok := x.Kind.(*Command_SetLastBackup); ok {
@@ -1616,6 +1699,10 @@ type Command_HoldPast struct {
 
 type Command_JournalPin struct {
 	JournalPin *JournalPin `protobuf:"bytes,28,opt,name=journal_pin,json=journalPin,proto3,oneof"`
+}
+
+type Command_SetRole struct {
+	SetRole *Role `protobuf:"bytes,29,opt,name=set_role,json=setRole,proto3,oneof"`
 }
 
 type Command_CreateTable struct {
@@ -1754,6 +1841,10 @@ type Command_SetProtection struct {
 	SetProtection *SetProtection `protobuf:"bytes,61,opt,name=set_protection,json=setProtection,proto3,oneof"`
 }
 
+type Command_Swap struct {
+	Swap *Swap `protobuf:"bytes,62,opt,name=swap,proto3,oneof"`
+}
+
 type Command_SetLastBackup struct {
 	SetLastBackup int64 `protobuf:"varint,69,opt,name=set_last_backup,json=setLastBackup,proto3,oneof"`
 }
@@ -1799,6 +1890,8 @@ func (*Command_ForgetDecisions) isCommand_Kind() {}
 func (*Command_HoldPast) isCommand_Kind() {}
 
 func (*Command_JournalPin) isCommand_Kind() {}
+
+func (*Command_SetRole) isCommand_Kind() {}
 
 func (*Command_CreateTable) isCommand_Kind() {}
 
@@ -1864,6 +1957,8 @@ func (*Command_FinishPurge) isCommand_Kind() {}
 
 func (*Command_SetProtection) isCommand_Kind() {}
 
+func (*Command_Swap) isCommand_Kind() {}
+
 func (*Command_SetLastBackup) isCommand_Kind() {}
 
 // Sweep forgets the outcomes that were already there at the sweep before it.
@@ -1875,7 +1970,7 @@ type Sweep struct {
 
 func (x *Sweep) Reset() {
 	*x = Sweep{}
-	mi := &file_clusterpb_command_proto_msgTypes[10]
+	mi := &file_clusterpb_command_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1887,7 +1982,7 @@ func (x *Sweep) String() string {
 func (*Sweep) ProtoMessage() {}
 
 func (x *Sweep) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[10]
+	mi := &file_clusterpb_command_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1900,7 +1995,7 @@ func (x *Sweep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sweep.ProtoReflect.Descriptor instead.
 func (*Sweep) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{10}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{11}
 }
 
 // Close does nothing but close the range at the command's time.
@@ -1914,7 +2009,7 @@ type Close struct {
 
 func (x *Close) Reset() {
 	*x = Close{}
-	mi := &file_clusterpb_command_proto_msgTypes[11]
+	mi := &file_clusterpb_command_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1926,7 +2021,7 @@ func (x *Close) String() string {
 func (*Close) ProtoMessage() {}
 
 func (x *Close) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[11]
+	mi := &file_clusterpb_command_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1939,7 +2034,7 @@ func (x *Close) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Close.ProtoReflect.Descriptor instead.
 func (*Close) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{11}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Close) GetAt() int64 {
@@ -1960,7 +2055,7 @@ type Checksum struct {
 
 func (x *Checksum) Reset() {
 	*x = Checksum{}
-	mi := &file_clusterpb_command_proto_msgTypes[12]
+	mi := &file_clusterpb_command_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1972,7 +2067,7 @@ func (x *Checksum) String() string {
 func (*Checksum) ProtoMessage() {}
 
 func (x *Checksum) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[12]
+	mi := &file_clusterpb_command_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1985,7 +2080,7 @@ func (x *Checksum) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Checksum.ProtoReflect.Descriptor instead.
 func (*Checksum) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{12}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Checksum) GetKeepSum() bool {
@@ -2007,7 +2102,7 @@ type CorrectSum struct {
 
 func (x *CorrectSum) Reset() {
 	*x = CorrectSum{}
-	mi := &file_clusterpb_command_proto_msgTypes[13]
+	mi := &file_clusterpb_command_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2019,7 +2114,7 @@ func (x *CorrectSum) String() string {
 func (*CorrectSum) ProtoMessage() {}
 
 func (x *CorrectSum) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[13]
+	mi := &file_clusterpb_command_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2032,7 +2127,7 @@ func (x *CorrectSum) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CorrectSum.ProtoReflect.Descriptor instead.
 func (*CorrectSum) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{13}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *CorrectSum) GetUnknownAt() uint64 {
@@ -2062,7 +2157,7 @@ type Split struct {
 
 func (x *Split) Reset() {
 	*x = Split{}
-	mi := &file_clusterpb_command_proto_msgTypes[14]
+	mi := &file_clusterpb_command_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2074,7 +2169,7 @@ func (x *Split) String() string {
 func (*Split) ProtoMessage() {}
 
 func (x *Split) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[14]
+	mi := &file_clusterpb_command_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2087,7 +2182,7 @@ func (x *Split) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Split.ProtoReflect.Descriptor instead.
 func (*Split) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{14}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Split) GetKey() []byte {
@@ -2128,7 +2223,7 @@ type Merge struct {
 
 func (x *Merge) Reset() {
 	*x = Merge{}
-	mi := &file_clusterpb_command_proto_msgTypes[15]
+	mi := &file_clusterpb_command_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2140,7 +2235,7 @@ func (x *Merge) String() string {
 func (*Merge) ProtoMessage() {}
 
 func (x *Merge) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[15]
+	mi := &file_clusterpb_command_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2153,7 +2248,7 @@ func (x *Merge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Merge.ProtoReflect.Descriptor instead.
 func (*Merge) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{15}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Merge) GetStep() Merge_Step {
@@ -2210,7 +2305,7 @@ type CorrectSize struct {
 
 func (x *CorrectSize) Reset() {
 	*x = CorrectSize{}
-	mi := &file_clusterpb_command_proto_msgTypes[16]
+	mi := &file_clusterpb_command_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2222,7 +2317,7 @@ func (x *CorrectSize) String() string {
 func (*CorrectSize) ProtoMessage() {}
 
 func (x *CorrectSize) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[16]
+	mi := &file_clusterpb_command_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2235,7 +2330,7 @@ func (x *CorrectSize) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CorrectSize.ProtoReflect.Descriptor instead.
 func (*CorrectSize) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{16}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *CorrectSize) GetGuessedAt() uint64 {
@@ -2266,6 +2361,8 @@ type Write struct {
 	AbsentAt uint64 `protobuf:"varint,11,opt,name=absent_at,json=absentAt,proto3" json:"absent_at,omitempty"`
 	// The epoch of the router's layout.
 	Epoch uint64 `protobuf:"varint,12,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	// Set by a standby's follower, to its Site's term.
+	Term uint64 `protobuf:"varint,16,opt,name=term,proto3" json:"term,omitempty"`
 	// Only a staged write has these: the time of its changes in a table with history, and the keys that a Clear has yet to delete.
 	ChangedAt     int64  `protobuf:"varint,13,opt,name=changed_at,json=changedAt,proto3" json:"changed_at,omitempty"`
 	Clear         *Clear `protobuf:"bytes,15,opt,name=clear,proto3" json:"clear,omitempty"`
@@ -2275,7 +2372,7 @@ type Write struct {
 
 func (x *Write) Reset() {
 	*x = Write{}
-	mi := &file_clusterpb_command_proto_msgTypes[17]
+	mi := &file_clusterpb_command_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2287,7 +2384,7 @@ func (x *Write) String() string {
 func (*Write) ProtoMessage() {}
 
 func (x *Write) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[17]
+	mi := &file_clusterpb_command_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2300,7 +2397,7 @@ func (x *Write) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Write.ProtoReflect.Descriptor instead.
 func (*Write) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{17}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Write) GetTableId() uint64 {
@@ -2352,6 +2449,13 @@ func (x *Write) GetEpoch() uint64 {
 	return 0
 }
 
+func (x *Write) GetTerm() uint64 {
+	if x != nil {
+		return x.Term
+	}
+	return 0
+}
+
 func (x *Write) GetChangedAt() int64 {
 	if x != nil {
 		return x.ChangedAt
@@ -2383,7 +2487,7 @@ type Attempt struct {
 
 func (x *Attempt) Reset() {
 	*x = Attempt{}
-	mi := &file_clusterpb_command_proto_msgTypes[18]
+	mi := &file_clusterpb_command_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2395,7 +2499,7 @@ func (x *Attempt) String() string {
 func (*Attempt) ProtoMessage() {}
 
 func (x *Attempt) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[18]
+	mi := &file_clusterpb_command_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2408,7 +2512,7 @@ func (x *Attempt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attempt.ProtoReflect.Descriptor instead.
 func (*Attempt) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{18}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Attempt) GetId() uint64 {
@@ -2479,7 +2583,7 @@ type Transact struct {
 
 func (x *Transact) Reset() {
 	*x = Transact{}
-	mi := &file_clusterpb_command_proto_msgTypes[19]
+	mi := &file_clusterpb_command_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2491,7 +2595,7 @@ func (x *Transact) String() string {
 func (*Transact) ProtoMessage() {}
 
 func (x *Transact) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[19]
+	mi := &file_clusterpb_command_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2504,7 +2608,7 @@ func (x *Transact) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transact.ProtoReflect.Descriptor instead.
 func (*Transact) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{19}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Transact) GetAttempt() *Attempt {
@@ -2621,7 +2725,7 @@ type Prepared struct {
 
 func (x *Prepared) Reset() {
 	*x = Prepared{}
-	mi := &file_clusterpb_command_proto_msgTypes[20]
+	mi := &file_clusterpb_command_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2633,7 +2737,7 @@ func (x *Prepared) String() string {
 func (*Prepared) ProtoMessage() {}
 
 func (x *Prepared) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[20]
+	mi := &file_clusterpb_command_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2646,7 +2750,7 @@ func (x *Prepared) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Prepared.ProtoReflect.Descriptor instead.
 func (*Prepared) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{20}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Prepared) GetFirst() int64 {
@@ -2693,7 +2797,7 @@ type Lock struct {
 
 func (x *Lock) Reset() {
 	*x = Lock{}
-	mi := &file_clusterpb_command_proto_msgTypes[21]
+	mi := &file_clusterpb_command_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2705,7 +2809,7 @@ func (x *Lock) String() string {
 func (*Lock) ProtoMessage() {}
 
 func (x *Lock) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[21]
+	mi := &file_clusterpb_command_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2718,7 +2822,7 @@ func (x *Lock) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lock.ProtoReflect.Descriptor instead.
 func (*Lock) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{21}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Lock) GetAttempt() *Attempt {
@@ -2773,7 +2877,7 @@ type Decision struct {
 
 func (x *Decision) Reset() {
 	*x = Decision{}
-	mi := &file_clusterpb_command_proto_msgTypes[22]
+	mi := &file_clusterpb_command_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2785,7 +2889,7 @@ func (x *Decision) String() string {
 func (*Decision) ProtoMessage() {}
 
 func (x *Decision) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[22]
+	mi := &file_clusterpb_command_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2798,7 +2902,7 @@ func (x *Decision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Decision.ProtoReflect.Descriptor instead.
 func (*Decision) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{22}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Decision) GetOutcome() *Outcome {
@@ -2848,7 +2952,7 @@ type Decide struct {
 
 func (x *Decide) Reset() {
 	*x = Decide{}
-	mi := &file_clusterpb_command_proto_msgTypes[23]
+	mi := &file_clusterpb_command_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2860,7 +2964,7 @@ func (x *Decide) String() string {
 func (*Decide) ProtoMessage() {}
 
 func (x *Decide) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[23]
+	mi := &file_clusterpb_command_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2873,7 +2977,7 @@ func (x *Decide) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Decide.ProtoReflect.Descriptor instead.
 func (*Decide) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{23}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Decide) GetAttempt() *Attempt {
@@ -2902,7 +3006,7 @@ type Resolve struct {
 
 func (x *Resolve) Reset() {
 	*x = Resolve{}
-	mi := &file_clusterpb_command_proto_msgTypes[24]
+	mi := &file_clusterpb_command_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2914,7 +3018,7 @@ func (x *Resolve) String() string {
 func (*Resolve) ProtoMessage() {}
 
 func (x *Resolve) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[24]
+	mi := &file_clusterpb_command_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2927,7 +3031,7 @@ func (x *Resolve) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resolve.ProtoReflect.Descriptor instead.
 func (*Resolve) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{24}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Resolve) GetAttempt() uint64 {
@@ -2962,7 +3066,7 @@ type ForgetDecisions struct {
 
 func (x *ForgetDecisions) Reset() {
 	*x = ForgetDecisions{}
-	mi := &file_clusterpb_command_proto_msgTypes[25]
+	mi := &file_clusterpb_command_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2974,7 +3078,7 @@ func (x *ForgetDecisions) String() string {
 func (*ForgetDecisions) ProtoMessage() {}
 
 func (x *ForgetDecisions) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[25]
+	mi := &file_clusterpb_command_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2987,7 +3091,7 @@ func (x *ForgetDecisions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForgetDecisions.ProtoReflect.Descriptor instead.
 func (*ForgetDecisions) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{25}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ForgetDecisions) GetCutoff() int64 {
@@ -3029,7 +3133,7 @@ type TableState struct {
 
 func (x *TableState) Reset() {
 	*x = TableState{}
-	mi := &file_clusterpb_command_proto_msgTypes[26]
+	mi := &file_clusterpb_command_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3041,7 +3145,7 @@ func (x *TableState) String() string {
 func (*TableState) ProtoMessage() {}
 
 func (x *TableState) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[26]
+	mi := &file_clusterpb_command_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3054,7 +3158,7 @@ func (x *TableState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableState.ProtoReflect.Descriptor instead.
 func (*TableState) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{26}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *TableState) GetLayout() *TableLayout {
@@ -3140,7 +3244,7 @@ type IndexBuild struct {
 
 func (x *IndexBuild) Reset() {
 	*x = IndexBuild{}
-	mi := &file_clusterpb_command_proto_msgTypes[27]
+	mi := &file_clusterpb_command_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3152,7 +3256,7 @@ func (x *IndexBuild) String() string {
 func (*IndexBuild) ProtoMessage() {}
 
 func (x *IndexBuild) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[27]
+	mi := &file_clusterpb_command_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3165,7 +3269,7 @@ func (x *IndexBuild) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IndexBuild.ProtoReflect.Descriptor instead.
 func (*IndexBuild) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{27}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *IndexBuild) GetIndex() uint64 {
@@ -3202,7 +3306,7 @@ type RetiredExpiry struct {
 
 func (x *RetiredExpiry) Reset() {
 	*x = RetiredExpiry{}
-	mi := &file_clusterpb_command_proto_msgTypes[28]
+	mi := &file_clusterpb_command_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3214,7 +3318,7 @@ func (x *RetiredExpiry) String() string {
 func (*RetiredExpiry) ProtoMessage() {}
 
 func (x *RetiredExpiry) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[28]
+	mi := &file_clusterpb_command_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3227,7 +3331,7 @@ func (x *RetiredExpiry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetiredExpiry.ProtoReflect.Descriptor instead.
 func (*RetiredExpiry) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{28}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *RetiredExpiry) GetRule() *Expiry {
@@ -3261,7 +3365,7 @@ type ConfigureTable struct {
 
 func (x *ConfigureTable) Reset() {
 	*x = ConfigureTable{}
-	mi := &file_clusterpb_command_proto_msgTypes[29]
+	mi := &file_clusterpb_command_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3273,7 +3377,7 @@ func (x *ConfigureTable) String() string {
 func (*ConfigureTable) ProtoMessage() {}
 
 func (x *ConfigureTable) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[29]
+	mi := &file_clusterpb_command_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3286,7 +3390,7 @@ func (x *ConfigureTable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfigureTable.ProtoReflect.Descriptor instead.
 func (*ConfigureTable) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{29}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ConfigureTable) GetTable() *TableLayout {
@@ -3317,7 +3421,7 @@ type Expire struct {
 
 func (x *Expire) Reset() {
 	*x = Expire{}
-	mi := &file_clusterpb_command_proto_msgTypes[30]
+	mi := &file_clusterpb_command_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3329,7 +3433,7 @@ func (x *Expire) String() string {
 func (*Expire) ProtoMessage() {}
 
 func (x *Expire) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[30]
+	mi := &file_clusterpb_command_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3342,7 +3446,7 @@ func (x *Expire) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Expire.ProtoReflect.Descriptor instead.
 func (*Expire) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{30}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Expire) GetTableId() uint64 {
@@ -3384,7 +3488,7 @@ type SweepHistory struct {
 
 func (x *SweepHistory) Reset() {
 	*x = SweepHistory{}
-	mi := &file_clusterpb_command_proto_msgTypes[31]
+	mi := &file_clusterpb_command_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3396,7 +3500,7 @@ func (x *SweepHistory) String() string {
 func (*SweepHistory) ProtoMessage() {}
 
 func (x *SweepHistory) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[31]
+	mi := &file_clusterpb_command_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3409,7 +3513,7 @@ func (x *SweepHistory) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SweepHistory.ProtoReflect.Descriptor instead.
 func (*SweepHistory) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{31}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *SweepHistory) GetTableId() uint64 {
@@ -3437,7 +3541,7 @@ type Clear struct {
 
 func (x *Clear) Reset() {
 	*x = Clear{}
-	mi := &file_clusterpb_command_proto_msgTypes[32]
+	mi := &file_clusterpb_command_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3449,7 +3553,7 @@ func (x *Clear) String() string {
 func (*Clear) ProtoMessage() {}
 
 func (x *Clear) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[32]
+	mi := &file_clusterpb_command_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3462,7 +3566,7 @@ func (x *Clear) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Clear.ProtoReflect.Descriptor instead.
 func (*Clear) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{32}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Clear) GetTable() *TableLayout {
@@ -3489,7 +3593,7 @@ type TableName struct {
 
 func (x *TableName) Reset() {
 	*x = TableName{}
-	mi := &file_clusterpb_command_proto_msgTypes[33]
+	mi := &file_clusterpb_command_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3501,7 +3605,7 @@ func (x *TableName) String() string {
 func (*TableName) ProtoMessage() {}
 
 func (x *TableName) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[33]
+	mi := &file_clusterpb_command_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3514,7 +3618,7 @@ func (x *TableName) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableName.ProtoReflect.Descriptor instead.
 func (*TableName) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{33}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *TableName) GetAccount() string {
@@ -3544,7 +3648,7 @@ type CreateTable struct {
 
 func (x *CreateTable) Reset() {
 	*x = CreateTable{}
-	mi := &file_clusterpb_command_proto_msgTypes[34]
+	mi := &file_clusterpb_command_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3556,7 +3660,7 @@ func (x *CreateTable) String() string {
 func (*CreateTable) ProtoMessage() {}
 
 func (x *CreateTable) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[34]
+	mi := &file_clusterpb_command_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3569,7 +3673,7 @@ func (x *CreateTable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTable.ProtoReflect.Descriptor instead.
 func (*CreateTable) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{34}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *CreateTable) GetTable() *TableName {
@@ -3623,7 +3727,7 @@ type AlterTable struct {
 
 func (x *AlterTable) Reset() {
 	*x = AlterTable{}
-	mi := &file_clusterpb_command_proto_msgTypes[35]
+	mi := &file_clusterpb_command_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3635,7 +3739,7 @@ func (x *AlterTable) String() string {
 func (*AlterTable) ProtoMessage() {}
 
 func (x *AlterTable) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[35]
+	mi := &file_clusterpb_command_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3648,7 +3752,7 @@ func (x *AlterTable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AlterTable.ProtoReflect.Descriptor instead.
 func (*AlterTable) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{35}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *AlterTable) GetTable() *TableName {
@@ -3742,7 +3846,7 @@ type SaveConsumer struct {
 
 func (x *SaveConsumer) Reset() {
 	*x = SaveConsumer{}
-	mi := &file_clusterpb_command_proto_msgTypes[36]
+	mi := &file_clusterpb_command_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3754,7 +3858,7 @@ func (x *SaveConsumer) String() string {
 func (*SaveConsumer) ProtoMessage() {}
 
 func (x *SaveConsumer) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[36]
+	mi := &file_clusterpb_command_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3767,7 +3871,7 @@ func (x *SaveConsumer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveConsumer.ProtoReflect.Descriptor instead.
 func (*SaveConsumer) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{36}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *SaveConsumer) GetTable() *TableName {
@@ -3801,7 +3905,7 @@ type SoftDelete struct {
 
 func (x *SoftDelete) Reset() {
 	*x = SoftDelete{}
-	mi := &file_clusterpb_command_proto_msgTypes[37]
+	mi := &file_clusterpb_command_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3813,7 +3917,7 @@ func (x *SoftDelete) String() string {
 func (*SoftDelete) ProtoMessage() {}
 
 func (x *SoftDelete) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[37]
+	mi := &file_clusterpb_command_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3826,7 +3930,7 @@ func (x *SoftDelete) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SoftDelete.ProtoReflect.Descriptor instead.
 func (*SoftDelete) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{37}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *SoftDelete) GetTable() *TableName {
@@ -3874,7 +3978,7 @@ type StartRename struct {
 
 func (x *StartRename) Reset() {
 	*x = StartRename{}
-	mi := &file_clusterpb_command_proto_msgTypes[38]
+	mi := &file_clusterpb_command_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3886,7 +3990,7 @@ func (x *StartRename) String() string {
 func (*StartRename) ProtoMessage() {}
 
 func (x *StartRename) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[38]
+	mi := &file_clusterpb_command_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3899,7 +4003,7 @@ func (x *StartRename) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartRename.ProtoReflect.Descriptor instead.
 func (*StartRename) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{38}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *StartRename) GetTable() *TableName {
@@ -3930,7 +4034,7 @@ type FinishHandover struct {
 
 func (x *FinishHandover) Reset() {
 	*x = FinishHandover{}
-	mi := &file_clusterpb_command_proto_msgTypes[39]
+	mi := &file_clusterpb_command_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3942,7 +4046,7 @@ func (x *FinishHandover) String() string {
 func (*FinishHandover) ProtoMessage() {}
 
 func (x *FinishHandover) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[39]
+	mi := &file_clusterpb_command_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3955,7 +4059,7 @@ func (x *FinishHandover) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinishHandover.ProtoReflect.Descriptor instead.
 func (*FinishHandover) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{39}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *FinishHandover) GetTable() *TableName {
@@ -3992,7 +4096,7 @@ type UndeleteTable struct {
 
 func (x *UndeleteTable) Reset() {
 	*x = UndeleteTable{}
-	mi := &file_clusterpb_command_proto_msgTypes[40]
+	mi := &file_clusterpb_command_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4004,7 +4108,7 @@ func (x *UndeleteTable) String() string {
 func (*UndeleteTable) ProtoMessage() {}
 
 func (x *UndeleteTable) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[40]
+	mi := &file_clusterpb_command_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4017,7 +4121,7 @@ func (x *UndeleteTable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UndeleteTable.ProtoReflect.Descriptor instead.
 func (*UndeleteTable) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{40}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *UndeleteTable) GetTable() *TableName {
@@ -4053,7 +4157,7 @@ type UndeleteAccount struct {
 
 func (x *UndeleteAccount) Reset() {
 	*x = UndeleteAccount{}
-	mi := &file_clusterpb_command_proto_msgTypes[41]
+	mi := &file_clusterpb_command_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4065,7 +4169,7 @@ func (x *UndeleteAccount) String() string {
 func (*UndeleteAccount) ProtoMessage() {}
 
 func (x *UndeleteAccount) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[41]
+	mi := &file_clusterpb_command_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4078,7 +4182,7 @@ func (x *UndeleteAccount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UndeleteAccount.ProtoReflect.Descriptor instead.
 func (*UndeleteAccount) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{41}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *UndeleteAccount) GetAccount() *Account {
@@ -4105,7 +4209,7 @@ type StartPurge struct {
 
 func (x *StartPurge) Reset() {
 	*x = StartPurge{}
-	mi := &file_clusterpb_command_proto_msgTypes[42]
+	mi := &file_clusterpb_command_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4117,7 +4221,7 @@ func (x *StartPurge) String() string {
 func (*StartPurge) ProtoMessage() {}
 
 func (x *StartPurge) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[42]
+	mi := &file_clusterpb_command_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4130,7 +4234,7 @@ func (x *StartPurge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartPurge.ProtoReflect.Descriptor instead.
 func (*StartPurge) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{42}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *StartPurge) GetTables() []*Table {
@@ -4150,7 +4254,7 @@ type SetProtection struct {
 
 func (x *SetProtection) Reset() {
 	*x = SetProtection{}
-	mi := &file_clusterpb_command_proto_msgTypes[43]
+	mi := &file_clusterpb_command_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4162,7 +4266,7 @@ func (x *SetProtection) String() string {
 func (*SetProtection) ProtoMessage() {}
 
 func (x *SetProtection) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[43]
+	mi := &file_clusterpb_command_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4175,7 +4279,7 @@ func (x *SetProtection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetProtection.ProtoReflect.Descriptor instead.
 func (*SetProtection) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{43}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *SetProtection) GetTable() *TableName {
@@ -4202,7 +4306,7 @@ type SetAccessPolicies struct {
 
 func (x *SetAccessPolicies) Reset() {
 	*x = SetAccessPolicies{}
-	mi := &file_clusterpb_command_proto_msgTypes[44]
+	mi := &file_clusterpb_command_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4214,7 +4318,7 @@ func (x *SetAccessPolicies) String() string {
 func (*SetAccessPolicies) ProtoMessage() {}
 
 func (x *SetAccessPolicies) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[44]
+	mi := &file_clusterpb_command_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4227,7 +4331,7 @@ func (x *SetAccessPolicies) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetAccessPolicies.ProtoReflect.Descriptor instead.
 func (*SetAccessPolicies) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{44}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *SetAccessPolicies) GetTable() *TableName {
@@ -4254,7 +4358,7 @@ type SetServiceProperties struct {
 
 func (x *SetServiceProperties) Reset() {
 	*x = SetServiceProperties{}
-	mi := &file_clusterpb_command_proto_msgTypes[45]
+	mi := &file_clusterpb_command_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4266,7 +4370,7 @@ func (x *SetServiceProperties) String() string {
 func (*SetServiceProperties) ProtoMessage() {}
 
 func (x *SetServiceProperties) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[45]
+	mi := &file_clusterpb_command_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4279,7 +4383,7 @@ func (x *SetServiceProperties) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetServiceProperties.ProtoReflect.Descriptor instead.
 func (*SetServiceProperties) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{45}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *SetServiceProperties) GetAccount() string {
@@ -4308,7 +4412,7 @@ type SetAccountKey struct {
 
 func (x *SetAccountKey) Reset() {
 	*x = SetAccountKey{}
-	mi := &file_clusterpb_command_proto_msgTypes[46]
+	mi := &file_clusterpb_command_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4320,7 +4424,7 @@ func (x *SetAccountKey) String() string {
 func (*SetAccountKey) ProtoMessage() {}
 
 func (x *SetAccountKey) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[46]
+	mi := &file_clusterpb_command_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4333,7 +4437,7 @@ func (x *SetAccountKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetAccountKey.ProtoReflect.Descriptor instead.
 func (*SetAccountKey) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{46}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *SetAccountKey) GetAccount() string {
@@ -4367,7 +4471,7 @@ type SetRateLimit struct {
 
 func (x *SetRateLimit) Reset() {
 	*x = SetRateLimit{}
-	mi := &file_clusterpb_command_proto_msgTypes[47]
+	mi := &file_clusterpb_command_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4379,7 +4483,7 @@ func (x *SetRateLimit) String() string {
 func (*SetRateLimit) ProtoMessage() {}
 
 func (x *SetRateLimit) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[47]
+	mi := &file_clusterpb_command_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4392,7 +4496,7 @@ func (x *SetRateLimit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetRateLimit.ProtoReflect.Descriptor instead.
 func (*SetRateLimit) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{47}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *SetRateLimit) GetAccount() string {
@@ -4422,7 +4526,7 @@ type AdvanceRestore struct {
 
 func (x *AdvanceRestore) Reset() {
 	*x = AdvanceRestore{}
-	mi := &file_clusterpb_command_proto_msgTypes[48]
+	mi := &file_clusterpb_command_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4434,7 +4538,7 @@ func (x *AdvanceRestore) String() string {
 func (*AdvanceRestore) ProtoMessage() {}
 
 func (x *AdvanceRestore) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[48]
+	mi := &file_clusterpb_command_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4447,7 +4551,7 @@ func (x *AdvanceRestore) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdvanceRestore.ProtoReflect.Descriptor instead.
 func (*AdvanceRestore) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{48}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *AdvanceRestore) GetTable() *TableName {
@@ -4479,14 +4583,17 @@ func (x *AdvanceRestore) GetFinish() bool {
 }
 
 type AllocateId struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A standby asks for several, and for none below its primary's next.
+	Count         uint64 `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
+	Least         uint64 `protobuf:"varint,2,opt,name=least,proto3" json:"least,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AllocateId) Reset() {
 	*x = AllocateId{}
-	mi := &file_clusterpb_command_proto_msgTypes[49]
+	mi := &file_clusterpb_command_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4498,7 +4605,7 @@ func (x *AllocateId) String() string {
 func (*AllocateId) ProtoMessage() {}
 
 func (x *AllocateId) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[49]
+	mi := &file_clusterpb_command_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4511,7 +4618,76 @@ func (x *AllocateId) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AllocateId.ProtoReflect.Descriptor instead.
 func (*AllocateId) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{49}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{50}
+}
+
+func (x *AllocateId) GetCount() uint64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *AllocateId) GetLeast() uint64 {
+	if x != nil {
+		return x.Least
+	}
+	return 0
+}
+
+// Swap changes a Site or a Link, and any other records with it, unless that has been changed since it was read.
+type Swap struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Absent if there was none.
+	Old *Record `protobuf:"bytes,1,opt,name=old,proto3" json:"old,omitempty"`
+	// The first is of that record.
+	Changes       []*Change `protobuf:"bytes,2,rep,name=changes,proto3" json:"changes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Swap) Reset() {
+	*x = Swap{}
+	mi := &file_clusterpb_command_proto_msgTypes[51]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Swap) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Swap) ProtoMessage() {}
+
+func (x *Swap) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_command_proto_msgTypes[51]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Swap.ProtoReflect.Descriptor instead.
+func (*Swap) Descriptor() ([]byte, []int) {
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{51}
+}
+
+func (x *Swap) GetOld() *Record {
+	if x != nil {
+		return x.Old
+	}
+	return nil
+}
+
+func (x *Swap) GetChanges() []*Change {
+	if x != nil {
+		return x.Changes
+	}
+	return nil
 }
 
 // UpdateRanges brings the directory up to date. It ignores a descriptor that is not newer than its own.
@@ -4526,7 +4702,7 @@ type UpdateRanges struct {
 
 func (x *UpdateRanges) Reset() {
 	*x = UpdateRanges{}
-	mi := &file_clusterpb_command_proto_msgTypes[50]
+	mi := &file_clusterpb_command_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4538,7 +4714,7 @@ func (x *UpdateRanges) String() string {
 func (*UpdateRanges) ProtoMessage() {}
 
 func (x *UpdateRanges) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[50]
+	mi := &file_clusterpb_command_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4551,7 +4727,7 @@ func (x *UpdateRanges) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateRanges.ProtoReflect.Descriptor instead.
 func (*UpdateRanges) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{50}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *UpdateRanges) GetRanges() []*RangeDescriptor {
@@ -4578,7 +4754,7 @@ type DrainNode struct {
 
 func (x *DrainNode) Reset() {
 	*x = DrainNode{}
-	mi := &file_clusterpb_command_proto_msgTypes[51]
+	mi := &file_clusterpb_command_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4590,7 +4766,7 @@ func (x *DrainNode) String() string {
 func (*DrainNode) ProtoMessage() {}
 
 func (x *DrainNode) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[51]
+	mi := &file_clusterpb_command_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4603,7 +4779,7 @@ func (x *DrainNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainNode.ProtoReflect.Descriptor instead.
 func (*DrainNode) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{51}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *DrainNode) GetNode() string {
@@ -4647,7 +4823,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_clusterpb_command_proto_msgTypes[52]
+	mi := &file_clusterpb_command_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4659,7 +4835,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[52]
+	mi := &file_clusterpb_command_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4672,7 +4848,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{52}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *Outcome) GetRefusal() Refusal {
@@ -4764,7 +4940,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_clusterpb_command_proto_msgTypes[53]
+	mi := &file_clusterpb_command_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4776,7 +4952,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[53]
+	mi := &file_clusterpb_command_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4789,7 +4965,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{53}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *Failure) GetCode() string {
@@ -4839,7 +5015,7 @@ type Write_Op struct {
 
 func (x *Write_Op) Reset() {
 	*x = Write_Op{}
-	mi := &file_clusterpb_command_proto_msgTypes[54]
+	mi := &file_clusterpb_command_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4851,7 +5027,7 @@ func (x *Write_Op) String() string {
 func (*Write_Op) ProtoMessage() {}
 
 func (x *Write_Op) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[54]
+	mi := &file_clusterpb_command_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4864,7 +5040,7 @@ func (x *Write_Op) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Write_Op.ProtoReflect.Descriptor instead.
 func (*Write_Op) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{17, 0}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{18, 0}
 }
 
 func (x *Write_Op) GetKind() uint32 {
@@ -4948,7 +5124,7 @@ var File_clusterpb_command_proto protoreflect.FileDescriptor
 
 const file_clusterpb_command_proto_rawDesc = "" +
 	"\n" +
-	"\x17clusterpb/command.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/catalog.proto\"\xc0\x05\n" +
+	"\x17clusterpb/command.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/catalog.proto\"\xee\x05\n" +
 	"\n" +
 	"RangeState\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x12\n" +
@@ -4972,7 +5148,11 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\x05merge\x18\x10 \x01(\v2\x19.trestle.cluster.v1.MergeR\x05merge\x12\x1b\n" +
 	"\tmerged_at\x18\x11 \x01(\x04R\bmergedAt\x12.\n" +
 	"\x05holds\x18\x12 \x03(\v2\x18.trestle.cluster.v1.HoldR\x05holds\x12+\n" +
-	"\x04pins\x18\x13 \x03(\v2\x17.trestle.cluster.v1.PinR\x04pins\"A\n" +
+	"\x04pins\x18\x13 \x03(\v2\x17.trestle.cluster.v1.PinR\x04pins\x12,\n" +
+	"\x04role\x18\x14 \x01(\v2\x18.trestle.cluster.v1.RoleR\x04role\"7\n" +
+	"\x04Role\x12\x12\n" +
+	"\x04term\x18\x01 \x01(\x04R\x04term\x12\x1b\n" +
+	"\tread_only\x18\x02 \x01(\bR\breadOnly\"A\n" +
 	"\x03Pin\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x12\n" +
 	"\x04done\x18\x02 \x01(\x03R\x04done\x12\x16\n" +
@@ -5011,7 +5191,7 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\rReplicaRecord\x12\x18\n" +
 	"\areplica\x18\x01 \x01(\x04R\areplica\x12\x18\n" +
 	"\aremoved\x18\x02 \x01(\bR\aremoved\x12\x16\n" +
-	"\x06merged\x18\x03 \x01(\bR\x06merged\"\xe0\x1c\n" +
+	"\x06merged\x18\x03 \x01(\bR\x06merged\"\xc7\x1d\n" +
 	"\aCommand\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\fR\trequestId\x12\x1d\n" +
@@ -5045,7 +5225,8 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\x10forget_decisions\x18\x1a \x01(\v2#.trestle.cluster.v1.ForgetDecisionsH\x00R\x0fforgetDecisions\x12;\n" +
 	"\thold_past\x18\x1b \x01(\v2\x1c.trestle.cluster.v1.HoldPastH\x00R\bholdPast\x12A\n" +
 	"\vjournal_pin\x18\x1c \x01(\v2\x1e.trestle.cluster.v1.JournalPinH\x00R\n" +
-	"journalPin\x12D\n" +
+	"journalPin\x125\n" +
+	"\bset_role\x18\x1d \x01(\v2\x18.trestle.cluster.v1.RoleH\x00R\asetRole\x12D\n" +
 	"\fcreate_table\x18\x1e \x01(\v2\x1f.trestle.cluster.v1.CreateTableH\x00R\vcreateTable\x12Q\n" +
 	"\x14start_table_deletion\x18\x1f \x01(\v2\x1d.trestle.cluster.v1.TableNameH\x00R\x12startTableDeletion\x12O\n" +
 	"\x15finish_table_deletion\x18  \x01(\v2\x19.trestle.cluster.v1.TableH\x00R\x13finishTableDeletion\x12W\n" +
@@ -5082,7 +5263,8 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\vstart_purge\x18; \x01(\v2\x1e.trestle.cluster.v1.StartPurgeH\x00R\n" +
 	"startPurge\x12>\n" +
 	"\ffinish_purge\x18< \x01(\v2\x19.trestle.cluster.v1.TableH\x00R\vfinishPurge\x12J\n" +
-	"\x0eset_protection\x18= \x01(\v2!.trestle.cluster.v1.SetProtectionH\x00R\rsetProtection\x12(\n" +
+	"\x0eset_protection\x18= \x01(\v2!.trestle.cluster.v1.SetProtectionH\x00R\rsetProtection\x12.\n" +
+	"\x04swap\x18> \x01(\v2\x18.trestle.cluster.v1.SwapH\x00R\x04swap\x12(\n" +
 	"\x0fset_last_backup\x18E \x01(\x03H\x00R\rsetLastBackupB\x06\n" +
 	"\x04kind\"\a\n" +
 	"\x05Sweep\"\x17\n" +
@@ -5120,7 +5302,7 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\vCorrectSize\x12\x1d\n" +
 	"\n" +
 	"guessed_at\x18\x01 \x01(\x04R\tguessedAt\x12\x14\n" +
-	"\x05error\x18\x02 \x01(\x03R\x05error\"\xfb\x04\n" +
+	"\x05error\x18\x02 \x01(\x03R\x05error\"\x8f\x05\n" +
 	"\x05Write\x12\x19\n" +
 	"\btable_id\x18\x01 \x01(\x04R\atableId\x12.\n" +
 	"\x03ops\x18\x02 \x03(\v2\x1c.trestle.cluster.v1.Write.OpR\x03ops\x12\x14\n" +
@@ -5130,7 +5312,8 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\tmay_stage\x18\n" +
 	" \x01(\bR\bmayStage\x12\x1b\n" +
 	"\tabsent_at\x18\v \x01(\x04R\babsentAt\x12\x14\n" +
-	"\x05epoch\x18\f \x01(\x04R\x05epoch\x12\x1d\n" +
+	"\x05epoch\x18\f \x01(\x04R\x05epoch\x12\x12\n" +
+	"\x04term\x18\x10 \x01(\x04R\x04term\x12\x1d\n" +
 	"\n" +
 	"changed_at\x18\r \x01(\x03R\tchangedAt\x12/\n" +
 	"\x05clear\x18\x0f \x01(\v2\x19.trestle.cluster.v1.ClearR\x05clear\x1a\xcf\x02\n" +
@@ -5316,9 +5499,14 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\btable_id\x18\x02 \x01(\x04R\atableId\x12\x1d\n" +
 	"\n" +
 	"parts_done\x18\x03 \x01(\rR\tpartsDone\x12\x16\n" +
-	"\x06finish\x18\x04 \x01(\bR\x06finish\"\f\n" +
+	"\x06finish\x18\x04 \x01(\bR\x06finish\"8\n" +
 	"\n" +
-	"AllocateId\"c\n" +
+	"AllocateId\x12\x14\n" +
+	"\x05count\x18\x01 \x01(\x04R\x05count\x12\x14\n" +
+	"\x05least\x18\x02 \x01(\x04R\x05least\"j\n" +
+	"\x04Swap\x12,\n" +
+	"\x03old\x18\x01 \x01(\v2\x1a.trestle.cluster.v1.RecordR\x03old\x124\n" +
+	"\achanges\x18\x02 \x03(\v2\x1a.trestle.cluster.v1.ChangeR\achanges\"c\n" +
 	"\fUpdateRanges\x12;\n" +
 	"\x06ranges\x18\x01 \x03(\v2#.trestle.cluster.v1.RangeDescriptorR\x06ranges\x12\x16\n" +
 	"\x06merged\x18\x02 \x03(\x04R\x06merged\";\n" +
@@ -5367,185 +5555,194 @@ func file_clusterpb_command_proto_rawDescGZIP() []byte {
 }
 
 var file_clusterpb_command_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_clusterpb_command_proto_msgTypes = make([]protoimpl.MessageInfo, 55)
+var file_clusterpb_command_proto_msgTypes = make([]protoimpl.MessageInfo, 57)
 var file_clusterpb_command_proto_goTypes = []any{
 	(Refusal)(0),                 // 0: trestle.cluster.v1.Refusal
 	(Merge_Step)(0),              // 1: trestle.cluster.v1.Merge.Step
 	(*RangeState)(nil),           // 2: trestle.cluster.v1.RangeState
-	(*Pin)(nil),                  // 3: trestle.cluster.v1.Pin
-	(*JournalPin)(nil),           // 4: trestle.cluster.v1.JournalPin
-	(*Hold)(nil),                 // 5: trestle.cluster.v1.Hold
-	(*HoldPast)(nil),             // 6: trestle.cluster.v1.HoldPast
-	(*TableAhead)(nil),           // 7: trestle.cluster.v1.TableAhead
-	(*ClockRecord)(nil),          // 8: trestle.cluster.v1.ClockRecord
-	(*RowSum)(nil),               // 9: trestle.cluster.v1.RowSum
-	(*ReplicaRecord)(nil),        // 10: trestle.cluster.v1.ReplicaRecord
-	(*Command)(nil),              // 11: trestle.cluster.v1.Command
-	(*Sweep)(nil),                // 12: trestle.cluster.v1.Sweep
-	(*Close)(nil),                // 13: trestle.cluster.v1.Close
-	(*Checksum)(nil),             // 14: trestle.cluster.v1.Checksum
-	(*CorrectSum)(nil),           // 15: trestle.cluster.v1.CorrectSum
-	(*Split)(nil),                // 16: trestle.cluster.v1.Split
-	(*Merge)(nil),                // 17: trestle.cluster.v1.Merge
-	(*CorrectSize)(nil),          // 18: trestle.cluster.v1.CorrectSize
-	(*Write)(nil),                // 19: trestle.cluster.v1.Write
-	(*Attempt)(nil),              // 20: trestle.cluster.v1.Attempt
-	(*Transact)(nil),             // 21: trestle.cluster.v1.Transact
-	(*Prepared)(nil),             // 22: trestle.cluster.v1.Prepared
-	(*Lock)(nil),                 // 23: trestle.cluster.v1.Lock
-	(*Decision)(nil),             // 24: trestle.cluster.v1.Decision
-	(*Decide)(nil),               // 25: trestle.cluster.v1.Decide
-	(*Resolve)(nil),              // 26: trestle.cluster.v1.Resolve
-	(*ForgetDecisions)(nil),      // 27: trestle.cluster.v1.ForgetDecisions
-	(*TableState)(nil),           // 28: trestle.cluster.v1.TableState
-	(*IndexBuild)(nil),           // 29: trestle.cluster.v1.IndexBuild
-	(*RetiredExpiry)(nil),        // 30: trestle.cluster.v1.RetiredExpiry
-	(*ConfigureTable)(nil),       // 31: trestle.cluster.v1.ConfigureTable
-	(*Expire)(nil),               // 32: trestle.cluster.v1.Expire
-	(*SweepHistory)(nil),         // 33: trestle.cluster.v1.SweepHistory
-	(*Clear)(nil),                // 34: trestle.cluster.v1.Clear
-	(*TableName)(nil),            // 35: trestle.cluster.v1.TableName
-	(*CreateTable)(nil),          // 36: trestle.cluster.v1.CreateTable
-	(*AlterTable)(nil),           // 37: trestle.cluster.v1.AlterTable
-	(*SaveConsumer)(nil),         // 38: trestle.cluster.v1.SaveConsumer
-	(*SoftDelete)(nil),           // 39: trestle.cluster.v1.SoftDelete
-	(*StartRename)(nil),          // 40: trestle.cluster.v1.StartRename
-	(*FinishHandover)(nil),       // 41: trestle.cluster.v1.FinishHandover
-	(*UndeleteTable)(nil),        // 42: trestle.cluster.v1.UndeleteTable
-	(*UndeleteAccount)(nil),      // 43: trestle.cluster.v1.UndeleteAccount
-	(*StartPurge)(nil),           // 44: trestle.cluster.v1.StartPurge
-	(*SetProtection)(nil),        // 45: trestle.cluster.v1.SetProtection
-	(*SetAccessPolicies)(nil),    // 46: trestle.cluster.v1.SetAccessPolicies
-	(*SetServiceProperties)(nil), // 47: trestle.cluster.v1.SetServiceProperties
-	(*SetAccountKey)(nil),        // 48: trestle.cluster.v1.SetAccountKey
-	(*SetRateLimit)(nil),         // 49: trestle.cluster.v1.SetRateLimit
-	(*AdvanceRestore)(nil),       // 50: trestle.cluster.v1.AdvanceRestore
-	(*AllocateId)(nil),           // 51: trestle.cluster.v1.AllocateId
-	(*UpdateRanges)(nil),         // 52: trestle.cluster.v1.UpdateRanges
-	(*DrainNode)(nil),            // 53: trestle.cluster.v1.DrainNode
-	(*Outcome)(nil),              // 54: trestle.cluster.v1.Outcome
-	(*Failure)(nil),              // 55: trestle.cluster.v1.Failure
-	(*Write_Op)(nil),             // 56: trestle.cluster.v1.Write.Op
-	(*RangeDescriptor)(nil),      // 57: trestle.cluster.v1.RangeDescriptor
-	(*TableLayout)(nil),          // 58: trestle.cluster.v1.TableLayout
-	(*Table)(nil),                // 59: trestle.cluster.v1.Table
-	(*Node)(nil),                 // 60: trestle.cluster.v1.Node
-	(*Account)(nil),              // 61: trestle.cluster.v1.Account
-	(*Span)(nil),                 // 62: trestle.cluster.v1.Span
-	(*TableSettings)(nil),        // 63: trestle.cluster.v1.TableSettings
-	(*Expiry)(nil),               // 64: trestle.cluster.v1.Expiry
-	(*Consumer)(nil),             // 65: trestle.cluster.v1.Consumer
-	(*AccessPolicy)(nil),         // 66: trestle.cluster.v1.AccessPolicy
-	(*ServiceProperties)(nil),    // 67: trestle.cluster.v1.ServiceProperties
+	(*Role)(nil),                 // 3: trestle.cluster.v1.Role
+	(*Pin)(nil),                  // 4: trestle.cluster.v1.Pin
+	(*JournalPin)(nil),           // 5: trestle.cluster.v1.JournalPin
+	(*Hold)(nil),                 // 6: trestle.cluster.v1.Hold
+	(*HoldPast)(nil),             // 7: trestle.cluster.v1.HoldPast
+	(*TableAhead)(nil),           // 8: trestle.cluster.v1.TableAhead
+	(*ClockRecord)(nil),          // 9: trestle.cluster.v1.ClockRecord
+	(*RowSum)(nil),               // 10: trestle.cluster.v1.RowSum
+	(*ReplicaRecord)(nil),        // 11: trestle.cluster.v1.ReplicaRecord
+	(*Command)(nil),              // 12: trestle.cluster.v1.Command
+	(*Sweep)(nil),                // 13: trestle.cluster.v1.Sweep
+	(*Close)(nil),                // 14: trestle.cluster.v1.Close
+	(*Checksum)(nil),             // 15: trestle.cluster.v1.Checksum
+	(*CorrectSum)(nil),           // 16: trestle.cluster.v1.CorrectSum
+	(*Split)(nil),                // 17: trestle.cluster.v1.Split
+	(*Merge)(nil),                // 18: trestle.cluster.v1.Merge
+	(*CorrectSize)(nil),          // 19: trestle.cluster.v1.CorrectSize
+	(*Write)(nil),                // 20: trestle.cluster.v1.Write
+	(*Attempt)(nil),              // 21: trestle.cluster.v1.Attempt
+	(*Transact)(nil),             // 22: trestle.cluster.v1.Transact
+	(*Prepared)(nil),             // 23: trestle.cluster.v1.Prepared
+	(*Lock)(nil),                 // 24: trestle.cluster.v1.Lock
+	(*Decision)(nil),             // 25: trestle.cluster.v1.Decision
+	(*Decide)(nil),               // 26: trestle.cluster.v1.Decide
+	(*Resolve)(nil),              // 27: trestle.cluster.v1.Resolve
+	(*ForgetDecisions)(nil),      // 28: trestle.cluster.v1.ForgetDecisions
+	(*TableState)(nil),           // 29: trestle.cluster.v1.TableState
+	(*IndexBuild)(nil),           // 30: trestle.cluster.v1.IndexBuild
+	(*RetiredExpiry)(nil),        // 31: trestle.cluster.v1.RetiredExpiry
+	(*ConfigureTable)(nil),       // 32: trestle.cluster.v1.ConfigureTable
+	(*Expire)(nil),               // 33: trestle.cluster.v1.Expire
+	(*SweepHistory)(nil),         // 34: trestle.cluster.v1.SweepHistory
+	(*Clear)(nil),                // 35: trestle.cluster.v1.Clear
+	(*TableName)(nil),            // 36: trestle.cluster.v1.TableName
+	(*CreateTable)(nil),          // 37: trestle.cluster.v1.CreateTable
+	(*AlterTable)(nil),           // 38: trestle.cluster.v1.AlterTable
+	(*SaveConsumer)(nil),         // 39: trestle.cluster.v1.SaveConsumer
+	(*SoftDelete)(nil),           // 40: trestle.cluster.v1.SoftDelete
+	(*StartRename)(nil),          // 41: trestle.cluster.v1.StartRename
+	(*FinishHandover)(nil),       // 42: trestle.cluster.v1.FinishHandover
+	(*UndeleteTable)(nil),        // 43: trestle.cluster.v1.UndeleteTable
+	(*UndeleteAccount)(nil),      // 44: trestle.cluster.v1.UndeleteAccount
+	(*StartPurge)(nil),           // 45: trestle.cluster.v1.StartPurge
+	(*SetProtection)(nil),        // 46: trestle.cluster.v1.SetProtection
+	(*SetAccessPolicies)(nil),    // 47: trestle.cluster.v1.SetAccessPolicies
+	(*SetServiceProperties)(nil), // 48: trestle.cluster.v1.SetServiceProperties
+	(*SetAccountKey)(nil),        // 49: trestle.cluster.v1.SetAccountKey
+	(*SetRateLimit)(nil),         // 50: trestle.cluster.v1.SetRateLimit
+	(*AdvanceRestore)(nil),       // 51: trestle.cluster.v1.AdvanceRestore
+	(*AllocateId)(nil),           // 52: trestle.cluster.v1.AllocateId
+	(*Swap)(nil),                 // 53: trestle.cluster.v1.Swap
+	(*UpdateRanges)(nil),         // 54: trestle.cluster.v1.UpdateRanges
+	(*DrainNode)(nil),            // 55: trestle.cluster.v1.DrainNode
+	(*Outcome)(nil),              // 56: trestle.cluster.v1.Outcome
+	(*Failure)(nil),              // 57: trestle.cluster.v1.Failure
+	(*Write_Op)(nil),             // 58: trestle.cluster.v1.Write.Op
+	(*RangeDescriptor)(nil),      // 59: trestle.cluster.v1.RangeDescriptor
+	(*TableLayout)(nil),          // 60: trestle.cluster.v1.TableLayout
+	(*Table)(nil),                // 61: trestle.cluster.v1.Table
+	(*Node)(nil),                 // 62: trestle.cluster.v1.Node
+	(*Account)(nil),              // 63: trestle.cluster.v1.Account
+	(*Span)(nil),                 // 64: trestle.cluster.v1.Span
+	(*TableSettings)(nil),        // 65: trestle.cluster.v1.TableSettings
+	(*Expiry)(nil),               // 66: trestle.cluster.v1.Expiry
+	(*Consumer)(nil),             // 67: trestle.cluster.v1.Consumer
+	(*AccessPolicy)(nil),         // 68: trestle.cluster.v1.AccessPolicy
+	(*ServiceProperties)(nil),    // 69: trestle.cluster.v1.ServiceProperties
+	(*Record)(nil),               // 70: trestle.cluster.v1.Record
+	(*Change)(nil),               // 71: trestle.cluster.v1.Change
 }
 var file_clusterpb_command_proto_depIdxs = []int32{
-	57,  // 0: trestle.cluster.v1.RangeState.range:type_name -> trestle.cluster.v1.RangeDescriptor
-	9,   // 1: trestle.cluster.v1.RangeState.sum:type_name -> trestle.cluster.v1.RowSum
-	7,   // 2: trestle.cluster.v1.RangeState.ahead:type_name -> trestle.cluster.v1.TableAhead
-	17,  // 3: trestle.cluster.v1.RangeState.merge:type_name -> trestle.cluster.v1.Merge
-	5,   // 4: trestle.cluster.v1.RangeState.holds:type_name -> trestle.cluster.v1.Hold
-	3,   // 5: trestle.cluster.v1.RangeState.pins:type_name -> trestle.cluster.v1.Pin
-	12,  // 6: trestle.cluster.v1.Command.sweep:type_name -> trestle.cluster.v1.Sweep
-	14,  // 7: trestle.cluster.v1.Command.checksum:type_name -> trestle.cluster.v1.Checksum
-	19,  // 8: trestle.cluster.v1.Command.write:type_name -> trestle.cluster.v1.Write
-	58,  // 9: trestle.cluster.v1.Command.drop_table:type_name -> trestle.cluster.v1.TableLayout
-	16,  // 10: trestle.cluster.v1.Command.split:type_name -> trestle.cluster.v1.Split
-	18,  // 11: trestle.cluster.v1.Command.correct_size:type_name -> trestle.cluster.v1.CorrectSize
-	31,  // 12: trestle.cluster.v1.Command.configure_table:type_name -> trestle.cluster.v1.ConfigureTable
-	32,  // 13: trestle.cluster.v1.Command.expire:type_name -> trestle.cluster.v1.Expire
-	34,  // 14: trestle.cluster.v1.Command.clear:type_name -> trestle.cluster.v1.Clear
-	15,  // 15: trestle.cluster.v1.Command.correct_sum:type_name -> trestle.cluster.v1.CorrectSum
-	13,  // 16: trestle.cluster.v1.Command.close:type_name -> trestle.cluster.v1.Close
-	17,  // 17: trestle.cluster.v1.Command.merge:type_name -> trestle.cluster.v1.Merge
-	33,  // 18: trestle.cluster.v1.Command.sweep_history:type_name -> trestle.cluster.v1.SweepHistory
-	21,  // 19: trestle.cluster.v1.Command.transact:type_name -> trestle.cluster.v1.Transact
-	26,  // 20: trestle.cluster.v1.Command.resolve:type_name -> trestle.cluster.v1.Resolve
-	25,  // 21: trestle.cluster.v1.Command.decide:type_name -> trestle.cluster.v1.Decide
-	27,  // 22: trestle.cluster.v1.Command.forget_decisions:type_name -> trestle.cluster.v1.ForgetDecisions
-	6,   // 23: trestle.cluster.v1.Command.hold_past:type_name -> trestle.cluster.v1.HoldPast
-	4,   // 24: trestle.cluster.v1.Command.journal_pin:type_name -> trestle.cluster.v1.JournalPin
-	36,  // 25: trestle.cluster.v1.Command.create_table:type_name -> trestle.cluster.v1.CreateTable
-	35,  // 26: trestle.cluster.v1.Command.start_table_deletion:type_name -> trestle.cluster.v1.TableName
-	59,  // 27: trestle.cluster.v1.Command.finish_table_deletion:type_name -> trestle.cluster.v1.Table
-	46,  // 28: trestle.cluster.v1.Command.set_access_policies:type_name -> trestle.cluster.v1.SetAccessPolicies
-	47,  // 29: trestle.cluster.v1.Command.set_service_properties:type_name -> trestle.cluster.v1.SetServiceProperties
-	51,  // 30: trestle.cluster.v1.Command.allocate_id:type_name -> trestle.cluster.v1.AllocateId
-	52,  // 31: trestle.cluster.v1.Command.update_ranges:type_name -> trestle.cluster.v1.UpdateRanges
-	60,  // 32: trestle.cluster.v1.Command.observe_node:type_name -> trestle.cluster.v1.Node
-	53,  // 33: trestle.cluster.v1.Command.drain_node:type_name -> trestle.cluster.v1.DrainNode
-	61,  // 34: trestle.cluster.v1.Command.create_account:type_name -> trestle.cluster.v1.Account
-	48,  // 35: trestle.cluster.v1.Command.set_account_key:type_name -> trestle.cluster.v1.SetAccountKey
-	49,  // 36: trestle.cluster.v1.Command.set_rate_limit:type_name -> trestle.cluster.v1.SetRateLimit
-	61,  // 37: trestle.cluster.v1.Command.restore_account:type_name -> trestle.cluster.v1.Account
-	59,  // 38: trestle.cluster.v1.Command.start_restore:type_name -> trestle.cluster.v1.Table
-	50,  // 39: trestle.cluster.v1.Command.advance_restore:type_name -> trestle.cluster.v1.AdvanceRestore
-	37,  // 40: trestle.cluster.v1.Command.alter_table:type_name -> trestle.cluster.v1.AlterTable
-	59,  // 41: trestle.cluster.v1.Command.finish_table_change:type_name -> trestle.cluster.v1.Table
-	38,  // 42: trestle.cluster.v1.Command.save_consumer:type_name -> trestle.cluster.v1.SaveConsumer
-	39,  // 43: trestle.cluster.v1.Command.soft_delete_table:type_name -> trestle.cluster.v1.SoftDelete
-	39,  // 44: trestle.cluster.v1.Command.soft_delete_account:type_name -> trestle.cluster.v1.SoftDelete
-	39,  // 45: trestle.cluster.v1.Command.start_truncation:type_name -> trestle.cluster.v1.SoftDelete
-	40,  // 46: trestle.cluster.v1.Command.start_rename:type_name -> trestle.cluster.v1.StartRename
-	41,  // 47: trestle.cluster.v1.Command.finish_handover:type_name -> trestle.cluster.v1.FinishHandover
-	42,  // 48: trestle.cluster.v1.Command.undelete_table:type_name -> trestle.cluster.v1.UndeleteTable
-	43,  // 49: trestle.cluster.v1.Command.undelete_account:type_name -> trestle.cluster.v1.UndeleteAccount
-	44,  // 50: trestle.cluster.v1.Command.start_purge:type_name -> trestle.cluster.v1.StartPurge
-	59,  // 51: trestle.cluster.v1.Command.finish_purge:type_name -> trestle.cluster.v1.Table
-	45,  // 52: trestle.cluster.v1.Command.set_protection:type_name -> trestle.cluster.v1.SetProtection
-	1,   // 53: trestle.cluster.v1.Merge.step:type_name -> trestle.cluster.v1.Merge.Step
-	2,   // 54: trestle.cluster.v1.Merge.right:type_name -> trestle.cluster.v1.RangeState
-	56,  // 55: trestle.cluster.v1.Write.ops:type_name -> trestle.cluster.v1.Write.Op
-	34,  // 56: trestle.cluster.v1.Write.clear:type_name -> trestle.cluster.v1.Clear
-	20,  // 57: trestle.cluster.v1.Transact.attempt:type_name -> trestle.cluster.v1.Attempt
-	19,  // 58: trestle.cluster.v1.Transact.writes:type_name -> trestle.cluster.v1.Write
-	22,  // 59: trestle.cluster.v1.Transact.prepared:type_name -> trestle.cluster.v1.Prepared
-	62,  // 60: trestle.cluster.v1.Transact.locked:type_name -> trestle.cluster.v1.Span
-	55,  // 61: trestle.cluster.v1.Transact.failure:type_name -> trestle.cluster.v1.Failure
-	20,  // 62: trestle.cluster.v1.Lock.attempt:type_name -> trestle.cluster.v1.Attempt
-	19,  // 63: trestle.cluster.v1.Lock.write:type_name -> trestle.cluster.v1.Write
-	54,  // 64: trestle.cluster.v1.Decision.outcome:type_name -> trestle.cluster.v1.Outcome
-	62,  // 65: trestle.cluster.v1.Decision.locked:type_name -> trestle.cluster.v1.Span
-	20,  // 66: trestle.cluster.v1.Decide.attempt:type_name -> trestle.cluster.v1.Attempt
-	58,  // 67: trestle.cluster.v1.TableState.layout:type_name -> trestle.cluster.v1.TableLayout
-	63,  // 68: trestle.cluster.v1.TableState.settings:type_name -> trestle.cluster.v1.TableSettings
-	29,  // 69: trestle.cluster.v1.TableState.builds:type_name -> trestle.cluster.v1.IndexBuild
-	30,  // 70: trestle.cluster.v1.TableState.retired:type_name -> trestle.cluster.v1.RetiredExpiry
-	62,  // 71: trestle.cluster.v1.TableState.stale:type_name -> trestle.cluster.v1.Span
-	62,  // 72: trestle.cluster.v1.TableState.purging:type_name -> trestle.cluster.v1.Span
-	64,  // 73: trestle.cluster.v1.RetiredExpiry.rule:type_name -> trestle.cluster.v1.Expiry
-	58,  // 74: trestle.cluster.v1.ConfigureTable.table:type_name -> trestle.cluster.v1.TableLayout
-	63,  // 75: trestle.cluster.v1.ConfigureTable.settings:type_name -> trestle.cluster.v1.TableSettings
-	30,  // 76: trestle.cluster.v1.Expire.spent:type_name -> trestle.cluster.v1.RetiredExpiry
-	58,  // 77: trestle.cluster.v1.Clear.table:type_name -> trestle.cluster.v1.TableLayout
-	62,  // 78: trestle.cluster.v1.Clear.keys:type_name -> trestle.cluster.v1.Span
-	35,  // 79: trestle.cluster.v1.CreateTable.table:type_name -> trestle.cluster.v1.TableName
-	35,  // 80: trestle.cluster.v1.AlterTable.table:type_name -> trestle.cluster.v1.TableName
-	64,  // 81: trestle.cluster.v1.AlterTable.set_expiry:type_name -> trestle.cluster.v1.Expiry
-	35,  // 82: trestle.cluster.v1.SaveConsumer.table:type_name -> trestle.cluster.v1.TableName
-	65,  // 83: trestle.cluster.v1.SaveConsumer.consumer:type_name -> trestle.cluster.v1.Consumer
-	35,  // 84: trestle.cluster.v1.SoftDelete.table:type_name -> trestle.cluster.v1.TableName
-	35,  // 85: trestle.cluster.v1.StartRename.table:type_name -> trestle.cluster.v1.TableName
-	35,  // 86: trestle.cluster.v1.FinishHandover.table:type_name -> trestle.cluster.v1.TableName
-	58,  // 87: trestle.cluster.v1.FinishHandover.layout:type_name -> trestle.cluster.v1.TableLayout
-	35,  // 88: trestle.cluster.v1.UndeleteTable.table:type_name -> trestle.cluster.v1.TableName
-	61,  // 89: trestle.cluster.v1.UndeleteAccount.account:type_name -> trestle.cluster.v1.Account
-	59,  // 90: trestle.cluster.v1.StartPurge.tables:type_name -> trestle.cluster.v1.Table
-	35,  // 91: trestle.cluster.v1.SetProtection.table:type_name -> trestle.cluster.v1.TableName
-	35,  // 92: trestle.cluster.v1.SetAccessPolicies.table:type_name -> trestle.cluster.v1.TableName
-	66,  // 93: trestle.cluster.v1.SetAccessPolicies.policies:type_name -> trestle.cluster.v1.AccessPolicy
-	67,  // 94: trestle.cluster.v1.SetServiceProperties.properties:type_name -> trestle.cluster.v1.ServiceProperties
-	35,  // 95: trestle.cluster.v1.AdvanceRestore.table:type_name -> trestle.cluster.v1.TableName
-	57,  // 96: trestle.cluster.v1.UpdateRanges.ranges:type_name -> trestle.cluster.v1.RangeDescriptor
-	0,   // 97: trestle.cluster.v1.Outcome.refusal:type_name -> trestle.cluster.v1.Refusal
-	55,  // 98: trestle.cluster.v1.Outcome.failure:type_name -> trestle.cluster.v1.Failure
-	59,  // 99: trestle.cluster.v1.Outcome.table:type_name -> trestle.cluster.v1.Table
-	26,  // 100: trestle.cluster.v1.Outcome.committed:type_name -> trestle.cluster.v1.Resolve
-	22,  // 101: trestle.cluster.v1.Outcome.prepared:type_name -> trestle.cluster.v1.Prepared
-	102, // [102:102] is the sub-list for method output_type
-	102, // [102:102] is the sub-list for method input_type
-	102, // [102:102] is the sub-list for extension type_name
-	102, // [102:102] is the sub-list for extension extendee
-	0,   // [0:102] is the sub-list for field type_name
+	59,  // 0: trestle.cluster.v1.RangeState.range:type_name -> trestle.cluster.v1.RangeDescriptor
+	10,  // 1: trestle.cluster.v1.RangeState.sum:type_name -> trestle.cluster.v1.RowSum
+	8,   // 2: trestle.cluster.v1.RangeState.ahead:type_name -> trestle.cluster.v1.TableAhead
+	18,  // 3: trestle.cluster.v1.RangeState.merge:type_name -> trestle.cluster.v1.Merge
+	6,   // 4: trestle.cluster.v1.RangeState.holds:type_name -> trestle.cluster.v1.Hold
+	4,   // 5: trestle.cluster.v1.RangeState.pins:type_name -> trestle.cluster.v1.Pin
+	3,   // 6: trestle.cluster.v1.RangeState.role:type_name -> trestle.cluster.v1.Role
+	13,  // 7: trestle.cluster.v1.Command.sweep:type_name -> trestle.cluster.v1.Sweep
+	15,  // 8: trestle.cluster.v1.Command.checksum:type_name -> trestle.cluster.v1.Checksum
+	20,  // 9: trestle.cluster.v1.Command.write:type_name -> trestle.cluster.v1.Write
+	60,  // 10: trestle.cluster.v1.Command.drop_table:type_name -> trestle.cluster.v1.TableLayout
+	17,  // 11: trestle.cluster.v1.Command.split:type_name -> trestle.cluster.v1.Split
+	19,  // 12: trestle.cluster.v1.Command.correct_size:type_name -> trestle.cluster.v1.CorrectSize
+	32,  // 13: trestle.cluster.v1.Command.configure_table:type_name -> trestle.cluster.v1.ConfigureTable
+	33,  // 14: trestle.cluster.v1.Command.expire:type_name -> trestle.cluster.v1.Expire
+	35,  // 15: trestle.cluster.v1.Command.clear:type_name -> trestle.cluster.v1.Clear
+	16,  // 16: trestle.cluster.v1.Command.correct_sum:type_name -> trestle.cluster.v1.CorrectSum
+	14,  // 17: trestle.cluster.v1.Command.close:type_name -> trestle.cluster.v1.Close
+	18,  // 18: trestle.cluster.v1.Command.merge:type_name -> trestle.cluster.v1.Merge
+	34,  // 19: trestle.cluster.v1.Command.sweep_history:type_name -> trestle.cluster.v1.SweepHistory
+	22,  // 20: trestle.cluster.v1.Command.transact:type_name -> trestle.cluster.v1.Transact
+	27,  // 21: trestle.cluster.v1.Command.resolve:type_name -> trestle.cluster.v1.Resolve
+	26,  // 22: trestle.cluster.v1.Command.decide:type_name -> trestle.cluster.v1.Decide
+	28,  // 23: trestle.cluster.v1.Command.forget_decisions:type_name -> trestle.cluster.v1.ForgetDecisions
+	7,   // 24: trestle.cluster.v1.Command.hold_past:type_name -> trestle.cluster.v1.HoldPast
+	5,   // 25: trestle.cluster.v1.Command.journal_pin:type_name -> trestle.cluster.v1.JournalPin
+	3,   // 26: trestle.cluster.v1.Command.set_role:type_name -> trestle.cluster.v1.Role
+	37,  // 27: trestle.cluster.v1.Command.create_table:type_name -> trestle.cluster.v1.CreateTable
+	36,  // 28: trestle.cluster.v1.Command.start_table_deletion:type_name -> trestle.cluster.v1.TableName
+	61,  // 29: trestle.cluster.v1.Command.finish_table_deletion:type_name -> trestle.cluster.v1.Table
+	47,  // 30: trestle.cluster.v1.Command.set_access_policies:type_name -> trestle.cluster.v1.SetAccessPolicies
+	48,  // 31: trestle.cluster.v1.Command.set_service_properties:type_name -> trestle.cluster.v1.SetServiceProperties
+	52,  // 32: trestle.cluster.v1.Command.allocate_id:type_name -> trestle.cluster.v1.AllocateId
+	54,  // 33: trestle.cluster.v1.Command.update_ranges:type_name -> trestle.cluster.v1.UpdateRanges
+	62,  // 34: trestle.cluster.v1.Command.observe_node:type_name -> trestle.cluster.v1.Node
+	55,  // 35: trestle.cluster.v1.Command.drain_node:type_name -> trestle.cluster.v1.DrainNode
+	63,  // 36: trestle.cluster.v1.Command.create_account:type_name -> trestle.cluster.v1.Account
+	49,  // 37: trestle.cluster.v1.Command.set_account_key:type_name -> trestle.cluster.v1.SetAccountKey
+	50,  // 38: trestle.cluster.v1.Command.set_rate_limit:type_name -> trestle.cluster.v1.SetRateLimit
+	63,  // 39: trestle.cluster.v1.Command.restore_account:type_name -> trestle.cluster.v1.Account
+	61,  // 40: trestle.cluster.v1.Command.start_restore:type_name -> trestle.cluster.v1.Table
+	51,  // 41: trestle.cluster.v1.Command.advance_restore:type_name -> trestle.cluster.v1.AdvanceRestore
+	38,  // 42: trestle.cluster.v1.Command.alter_table:type_name -> trestle.cluster.v1.AlterTable
+	61,  // 43: trestle.cluster.v1.Command.finish_table_change:type_name -> trestle.cluster.v1.Table
+	39,  // 44: trestle.cluster.v1.Command.save_consumer:type_name -> trestle.cluster.v1.SaveConsumer
+	40,  // 45: trestle.cluster.v1.Command.soft_delete_table:type_name -> trestle.cluster.v1.SoftDelete
+	40,  // 46: trestle.cluster.v1.Command.soft_delete_account:type_name -> trestle.cluster.v1.SoftDelete
+	40,  // 47: trestle.cluster.v1.Command.start_truncation:type_name -> trestle.cluster.v1.SoftDelete
+	41,  // 48: trestle.cluster.v1.Command.start_rename:type_name -> trestle.cluster.v1.StartRename
+	42,  // 49: trestle.cluster.v1.Command.finish_handover:type_name -> trestle.cluster.v1.FinishHandover
+	43,  // 50: trestle.cluster.v1.Command.undelete_table:type_name -> trestle.cluster.v1.UndeleteTable
+	44,  // 51: trestle.cluster.v1.Command.undelete_account:type_name -> trestle.cluster.v1.UndeleteAccount
+	45,  // 52: trestle.cluster.v1.Command.start_purge:type_name -> trestle.cluster.v1.StartPurge
+	61,  // 53: trestle.cluster.v1.Command.finish_purge:type_name -> trestle.cluster.v1.Table
+	46,  // 54: trestle.cluster.v1.Command.set_protection:type_name -> trestle.cluster.v1.SetProtection
+	53,  // 55: trestle.cluster.v1.Command.swap:type_name -> trestle.cluster.v1.Swap
+	1,   // 56: trestle.cluster.v1.Merge.step:type_name -> trestle.cluster.v1.Merge.Step
+	2,   // 57: trestle.cluster.v1.Merge.right:type_name -> trestle.cluster.v1.RangeState
+	58,  // 58: trestle.cluster.v1.Write.ops:type_name -> trestle.cluster.v1.Write.Op
+	35,  // 59: trestle.cluster.v1.Write.clear:type_name -> trestle.cluster.v1.Clear
+	21,  // 60: trestle.cluster.v1.Transact.attempt:type_name -> trestle.cluster.v1.Attempt
+	20,  // 61: trestle.cluster.v1.Transact.writes:type_name -> trestle.cluster.v1.Write
+	23,  // 62: trestle.cluster.v1.Transact.prepared:type_name -> trestle.cluster.v1.Prepared
+	64,  // 63: trestle.cluster.v1.Transact.locked:type_name -> trestle.cluster.v1.Span
+	57,  // 64: trestle.cluster.v1.Transact.failure:type_name -> trestle.cluster.v1.Failure
+	21,  // 65: trestle.cluster.v1.Lock.attempt:type_name -> trestle.cluster.v1.Attempt
+	20,  // 66: trestle.cluster.v1.Lock.write:type_name -> trestle.cluster.v1.Write
+	56,  // 67: trestle.cluster.v1.Decision.outcome:type_name -> trestle.cluster.v1.Outcome
+	64,  // 68: trestle.cluster.v1.Decision.locked:type_name -> trestle.cluster.v1.Span
+	21,  // 69: trestle.cluster.v1.Decide.attempt:type_name -> trestle.cluster.v1.Attempt
+	60,  // 70: trestle.cluster.v1.TableState.layout:type_name -> trestle.cluster.v1.TableLayout
+	65,  // 71: trestle.cluster.v1.TableState.settings:type_name -> trestle.cluster.v1.TableSettings
+	30,  // 72: trestle.cluster.v1.TableState.builds:type_name -> trestle.cluster.v1.IndexBuild
+	31,  // 73: trestle.cluster.v1.TableState.retired:type_name -> trestle.cluster.v1.RetiredExpiry
+	64,  // 74: trestle.cluster.v1.TableState.stale:type_name -> trestle.cluster.v1.Span
+	64,  // 75: trestle.cluster.v1.TableState.purging:type_name -> trestle.cluster.v1.Span
+	66,  // 76: trestle.cluster.v1.RetiredExpiry.rule:type_name -> trestle.cluster.v1.Expiry
+	60,  // 77: trestle.cluster.v1.ConfigureTable.table:type_name -> trestle.cluster.v1.TableLayout
+	65,  // 78: trestle.cluster.v1.ConfigureTable.settings:type_name -> trestle.cluster.v1.TableSettings
+	31,  // 79: trestle.cluster.v1.Expire.spent:type_name -> trestle.cluster.v1.RetiredExpiry
+	60,  // 80: trestle.cluster.v1.Clear.table:type_name -> trestle.cluster.v1.TableLayout
+	64,  // 81: trestle.cluster.v1.Clear.keys:type_name -> trestle.cluster.v1.Span
+	36,  // 82: trestle.cluster.v1.CreateTable.table:type_name -> trestle.cluster.v1.TableName
+	36,  // 83: trestle.cluster.v1.AlterTable.table:type_name -> trestle.cluster.v1.TableName
+	66,  // 84: trestle.cluster.v1.AlterTable.set_expiry:type_name -> trestle.cluster.v1.Expiry
+	36,  // 85: trestle.cluster.v1.SaveConsumer.table:type_name -> trestle.cluster.v1.TableName
+	67,  // 86: trestle.cluster.v1.SaveConsumer.consumer:type_name -> trestle.cluster.v1.Consumer
+	36,  // 87: trestle.cluster.v1.SoftDelete.table:type_name -> trestle.cluster.v1.TableName
+	36,  // 88: trestle.cluster.v1.StartRename.table:type_name -> trestle.cluster.v1.TableName
+	36,  // 89: trestle.cluster.v1.FinishHandover.table:type_name -> trestle.cluster.v1.TableName
+	60,  // 90: trestle.cluster.v1.FinishHandover.layout:type_name -> trestle.cluster.v1.TableLayout
+	36,  // 91: trestle.cluster.v1.UndeleteTable.table:type_name -> trestle.cluster.v1.TableName
+	63,  // 92: trestle.cluster.v1.UndeleteAccount.account:type_name -> trestle.cluster.v1.Account
+	61,  // 93: trestle.cluster.v1.StartPurge.tables:type_name -> trestle.cluster.v1.Table
+	36,  // 94: trestle.cluster.v1.SetProtection.table:type_name -> trestle.cluster.v1.TableName
+	36,  // 95: trestle.cluster.v1.SetAccessPolicies.table:type_name -> trestle.cluster.v1.TableName
+	68,  // 96: trestle.cluster.v1.SetAccessPolicies.policies:type_name -> trestle.cluster.v1.AccessPolicy
+	69,  // 97: trestle.cluster.v1.SetServiceProperties.properties:type_name -> trestle.cluster.v1.ServiceProperties
+	36,  // 98: trestle.cluster.v1.AdvanceRestore.table:type_name -> trestle.cluster.v1.TableName
+	70,  // 99: trestle.cluster.v1.Swap.old:type_name -> trestle.cluster.v1.Record
+	71,  // 100: trestle.cluster.v1.Swap.changes:type_name -> trestle.cluster.v1.Change
+	59,  // 101: trestle.cluster.v1.UpdateRanges.ranges:type_name -> trestle.cluster.v1.RangeDescriptor
+	0,   // 102: trestle.cluster.v1.Outcome.refusal:type_name -> trestle.cluster.v1.Refusal
+	57,  // 103: trestle.cluster.v1.Outcome.failure:type_name -> trestle.cluster.v1.Failure
+	61,  // 104: trestle.cluster.v1.Outcome.table:type_name -> trestle.cluster.v1.Table
+	27,  // 105: trestle.cluster.v1.Outcome.committed:type_name -> trestle.cluster.v1.Resolve
+	23,  // 106: trestle.cluster.v1.Outcome.prepared:type_name -> trestle.cluster.v1.Prepared
+	107, // [107:107] is the sub-list for method output_type
+	107, // [107:107] is the sub-list for method input_type
+	107, // [107:107] is the sub-list for extension type_name
+	107, // [107:107] is the sub-list for extension extendee
+	0,   // [0:107] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_command_proto_init() }
@@ -5554,7 +5751,7 @@ func file_clusterpb_command_proto_init() {
 		return
 	}
 	file_clusterpb_catalog_proto_init()
-	file_clusterpb_command_proto_msgTypes[9].OneofWrappers = []any{
+	file_clusterpb_command_proto_msgTypes[10].OneofWrappers = []any{
 		(*Command_Sweep)(nil),
 		(*Command_Checksum)(nil),
 		(*Command_Write)(nil),
@@ -5576,6 +5773,7 @@ func file_clusterpb_command_proto_init() {
 		(*Command_ForgetDecisions)(nil),
 		(*Command_HoldPast)(nil),
 		(*Command_JournalPin)(nil),
+		(*Command_SetRole)(nil),
 		(*Command_CreateTable)(nil),
 		(*Command_StartTableDeletion)(nil),
 		(*Command_FinishTableDeletion)(nil),
@@ -5608,22 +5806,23 @@ func file_clusterpb_command_proto_init() {
 		(*Command_StartPurge)(nil),
 		(*Command_FinishPurge)(nil),
 		(*Command_SetProtection)(nil),
+		(*Command_Swap)(nil),
 		(*Command_SetLastBackup)(nil),
 	}
-	file_clusterpb_command_proto_msgTypes[35].OneofWrappers = []any{
+	file_clusterpb_command_proto_msgTypes[36].OneofWrappers = []any{
 		(*AlterTable_CreateIndex)(nil),
 		(*AlterTable_DropIndex)(nil),
 		(*AlterTable_SetExpiry)(nil),
 		(*AlterTable_SetHistory)(nil),
 	}
-	file_clusterpb_command_proto_msgTypes[54].OneofWrappers = []any{}
+	file_clusterpb_command_proto_msgTypes[56].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_command_proto_rawDesc), len(file_clusterpb_command_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   55,
+			NumMessages:   57,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

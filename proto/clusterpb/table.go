@@ -18,14 +18,14 @@ func (t *Table) Feed() uint64 { return cmp.Or(t.FeedId, t.Layout.Id) }
 func (t *Table) Successor(cut int64) *Table {
 	next := proto.CloneOf(t)
 	next.Layout.Id, next.Layout.Epoch, next.Handover, next.Origin, next.NeededUntil = t.Handover.SuccessorId, 0, nil, nil, 0
-	next.Settings.MinEpoch, next.Settings.BeginsAt = 0, cut
+	next.Settings.MinEpoch, next.Settings.BeginsAt, next.SourceId = 0, cut, 0
 	return next
 }
 
 // ForgetPast makes the record fit for a copy of the table's entities, which has none of its history and which no router knows.
 func (t *Table) ForgetPast() {
 	t.Layout.Epoch, t.Handover, t.FeedId, t.Predecessors, t.Consumers, t.NeededUntil = 0, nil, 0, nil, nil, 0
-	if t.Settings != nil {
-		t.Settings.MinEpoch, t.Settings.BeginsAt = 0, 0
+	if t.SourceId = 0; t.Settings != nil {
+		t.Settings.MinEpoch, t.Settings.BeginsAt, t.Settings.ReplacesAt = 0, 0, 0
 	}
 }

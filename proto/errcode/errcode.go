@@ -33,6 +33,7 @@ const (
 	IndexAlreadyExists                      Code = "IndexAlreadyExists"
 	IndexNotFound                           Code = "IndexNotFound"
 	ConditionNotMet                         Code = "ConditionNotMet"
+	InsufficientAccountPermissions          Code = "InsufficientAccountPermissions"
 	InternalError                           Code = "InternalError"
 
 	// These are Trestle's own. MomentNotKept means that a table's history doesn't reach back as far as a time or a cursor.
@@ -44,6 +45,8 @@ const (
 	// NumberOverflow and TypeMismatch are for an update that cannot add to a property.
 	NumberOverflow Code = "NumberOverflow"
 	TypeMismatch   Code = "TypeMismatch"
+	// RecordChanged means that a Swap was made from a record that is out of date. No client sees it.
+	RecordChanged Code = "RecordChanged"
 	// TokenReused means that a transaction has the token of another.
 	TokenReused Code = "TokenReused"
 

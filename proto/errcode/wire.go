@@ -66,3 +66,8 @@ func OtherTransaction() *Error {
 func JournalGone() *Error {
 	return New(MomentNotKept, "the cluster no longer keeps the changes that were not yet read: the reader was away too long, or they outgrew a node's --journal-size or its disk")
 }
+
+// ReadOnly is the error for a client's change to a cluster that is not a primary. It has the code of Azure's secondary endpoint.
+func ReadOnly() *Error {
+	return New(InsufficientAccountPermissions, "The cluster is read-only, because it is a standby or has been demoted. Send changes to the primary.")
+}

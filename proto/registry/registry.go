@@ -22,13 +22,16 @@ type Registry struct {
 }
 
 const (
-	settingsName  = "settings"
-	accountPrefix = "account/"
-	tablePrefix   = "table/"
-	rangePrefix   = "range/"
-	nodePrefix    = "node/"
-	deletedPrefix = "deleted/"
-	claimPrefix   = "claim/"
+	settingsName   = "settings"
+	accountPrefix  = "account/"
+	tablePrefix    = "table/"
+	rangePrefix    = "range/"
+	nodePrefix     = "node/"
+	deletedPrefix  = "deleted/"
+	claimPrefix    = "claim/"
+	siteName       = "site"
+	linkPrefix     = "link/"
+	incomingPrefix = "incoming/"
 )
 
 func tableName(account, table string) string {
@@ -58,6 +61,12 @@ func Name(record *clusterpb.Record) string {
 		return rangeName(kind.Range.Id)
 	case *clusterpb.Record_Node:
 		return nodePrefix + kind.Node.Id
+	case *clusterpb.Record_Site:
+		return siteName
+	case *clusterpb.Record_Link:
+		return linkPrefix + kind.Link.Id
+	case *clusterpb.Record_IncomingTable:
+		return fmt.Sprintf("%s%016x", incomingPrefix, kind.IncomingTable.Layout.GetId())
 	default:
 		return "" // From a newer version. Nothing here asks for it.
 	}

@@ -22,9 +22,11 @@ func (e *edit) remove(record *clusterpb.Record) {
 }
 
 // newIDs returns the first of so many. It may be called once for each command.
-func (e *edit) newIDs(count uint64) uint64 {
+func (e *edit) newIDs(count uint64) uint64 { return e.newIDsFrom(0, count) }
+
+func (e *edit) newIDsFrom(least, count uint64) uint64 {
 	settings := proto.CloneOf(e.Settings())
-	settings.NextId += count
+	settings.NextId = max(settings.NextId, least) + count
 	e.put(&clusterpb.Record{Kind: &clusterpb.Record_Settings{Settings: settings}})
 	return settings.NextId - count
 }

@@ -12,6 +12,7 @@ import (
 
 	"trestle/partition/internal/records"
 	"trestle/proto/clusterpb"
+	"trestle/proto/errcode"
 	"trestle/proto/keys"
 	"trestle/proto/registry"
 	"trestle/proto/wait"
@@ -56,6 +57,9 @@ func Open(store pebble.Reader, state *clusterpb.RangeState) (*Machine, error) {
 
 // Apply adds a command's effects to batch and to state.
 func (m *Machine) Apply(batch *pebble.Batch, state *clusterpb.RangeState, cmd *clusterpb.Command) (*clusterpb.Outcome, error) {
+	if m.registry.Site().ReadOnly() && !suitsReadOnly(cmd) {
+		return errcode.ReadOnly().Outcome(), nil
+	}
 	e := &edit{Registry: &m.registry}
 	var outcome *clusterpb.Outcome
 	switch kind := cmd.Kind.(type) {
@@ -70,7 +74,7 @@ func (m *Machine) Apply(batch *pebble.Batch, state *clusterpb.RangeState, cmd *c
 	case *clusterpb.Command_SetServiceProperties:
 		outcome = e.setServiceProperties(kind.SetServiceProperties)
 	case *clusterpb.Command_AllocateId:
-		outcome = &clusterpb.Outcome{Number: e.newIDs(1)}
+		outcome = &clusterpb.Outcome{Number: e.newIDsFrom(kind.AllocateId.GetLeast(), max(1, kind.AllocateId.GetCount()))}
 	case *clusterpb.Command_UpdateRanges:
 		outcome = e.updateRanges(kind.UpdateRanges)
 	case *clusterpb.Command_ObserveNode:
@@ -125,6 +129,8 @@ func (m *Machine) Apply(batch *pebble.Batch, state *clusterpb.RangeState, cmd *c
 		outcome = e.finishPurge(kind.FinishPurge)
 	case *clusterpb.Command_SetProtection:
 		outcome = e.setProtection(kind.SetProtection)
+	case *clusterpb.Command_Swap:
+		outcome = e.swap(kind.Swap)
 	default:
 		return nil, fmt.Errorf("unknown command %T, perhaps from a newer version", kind)
 	}

@@ -20,6 +20,9 @@ func (m *Machine) clear(batch *pebble.Batch, state *clusterpb.RangeState, cmd *c
 	if refusal := m.refuse(held, asked.Start, cmd.Table); refusal != nil {
 		return refusal, nil
 	}
+	if refusal := refuseWriter(state, 0); refusal != nil {
+		return refusal, nil
+	}
 	s, spans := m.State(cmd.Table.Id), keysIn(cmd.Table, held.Intersect(asked))
 	outcome := &clusterpb.Outcome{End: held.End}
 	if s.KeepsHistory() || len(state.Holds)+len(state.Pins) > 0 {

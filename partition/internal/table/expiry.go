@@ -2,6 +2,7 @@ package table
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"slices"
 
@@ -64,7 +65,9 @@ func (m *Machine) TakeSoonest(tableID uint64) entity.Ticks {
 // not yet swept would come back.
 func (s State) retire(old *clusterpb.Expiry, state *clusterpb.RangeState, now int64) {
 	if old != nil && !proto.Equal(old, s.Settings.Expiry) {
-		s.Retired = append(s.Retired, &clusterpb.RetiredExpiry{Rule: old, Until: now, WrittenBy: max(state.Clock, aheadOf(state, s.Layout.Id))})
+		// A standby's own time would expire entities after the primary had stopped.
+		late := s.Settings.ReplacesAt
+		s.Retired = append(s.Retired, &clusterpb.RetiredExpiry{Rule: old, Until: cmp.Or(late, now), WrittenBy: cmp.Or(late, max(state.Clock, aheadOf(state, s.Layout.Id)))})
 	}
 }
 
@@ -111,6 +114,9 @@ func (s State) FindExpired(store pebble.Reader, span keys.Span, cutoff entity.Ti
 
 // expire checks each entity again, since it may have been written, or the rule changed, since the leader looked.
 func (m *Machine) expire(batch *pebble.Batch, state *clusterpb.RangeState, cmd *clusterpb.Expire, changedAt int64) error {
+	if state.Role.GetReadOnly() {
+		return nil
+	}
 	s, span := m.State(cmd.TableId), keys.SpanOf(state.Range.Span)
 	for _, key := range cmd.Keys {
 		if !span.Contains(key) {

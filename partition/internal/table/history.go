@@ -86,7 +86,7 @@ func (m *Machine) configureHistory(batch *pebble.Batch, state *clusterpb.RangeSt
 	return m.restartTimeline(batch, s)
 }
 
-// forgetHistory is for a restore's write, which is no change of the table's. No moment before its last one has the whole table.
+// forgetHistory is for a restore's write or a follower's, which is no change of the table's. No moment before its last one has the whole table.
 func (m *Machine) forgetHistory(batch *pebble.Batch, tableID uint64, upTo int64) error {
 	s := m.State(tableID)
 	if !s.KeepsHistory() {

@@ -133,6 +133,9 @@ func (m *Machine) applyAt(batch *pebble.Batch, state *clusterpb.RangeState, cmd 
 		return hold(state, kind.HoldPast, now), nil
 	case *clusterpb.Command_JournalPin:
 		return pinJournal(batch, state, kind.JournalPin, now)
+	case *clusterpb.Command_SetRole:
+		state.Role = state.Role.Later(kind.SetRole)
+		return &clusterpb.Outcome{}, nil
 	case *clusterpb.Command_Close:
 		return &clusterpb.Outcome{}, nil
 	case *clusterpb.Command_DropTable:

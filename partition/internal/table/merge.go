@@ -65,6 +65,7 @@ func absorbState(left, right *clusterpb.RangeState) {
 	left.Range.Span.End = bytes.Clone(right.Range.Span.End)
 	left.Range.Generation = max(left.Range.Generation, right.Range.Generation) + 1
 	InheritTime(left, right)
+	left.Role = left.Role.Later(right.Role)
 	addTally(left, right)
 	joinHolds(left, right)
 	joinPins(left, right)

@@ -38,6 +38,7 @@ func Split(parent *clusterpb.RangeState, split *clusterpb.Split) *clusterpb.Rang
 	child := SeedState(proto.CloneOf(parent.Range))
 	child.Range.Id, child.Range.Span.Start, parent.Range.Span.End = split.ChildId, split.Key, split.Key
 	InheritTime(child, parent)
+	child.Role = parent.Role
 	proto.Merge(child, &clusterpb.RangeState{Holds: parent.Holds, Pins: parent.Pins})
 	parent.Size /= 2
 	if child.Size = parent.Size; parent.Sum != nil {

@@ -47,6 +47,9 @@ func (m *Machine) transact(batch *pebble.Batch, state *clusterpb.RangeState, cmd
 	if t.Failure != nil {
 		return m.keepDecision(batch, state, t, decision, &clusterpb.Outcome{Failure: t.Failure}, now)
 	}
+	if refusal := refuseWriter(state, 0); refusal != nil && !t.ReadOnly {
+		return refusal, nil
+	}
 	if outcome := m.obstacle(cmd, now); outcome != nil {
 		return outcome, nil
 	}

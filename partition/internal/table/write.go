@@ -2,6 +2,7 @@ package table
 
 import (
 	"errors"
+	"math"
 	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -20,7 +21,18 @@ func (m *Machine) write(batch *pebble.Batch, state *clusterpb.RangeState, write 
 	if m.Refuses(write.TableId, write.Epoch) || write.Fence != 0 && m.Dropped(write.Fence) {
 		return clusterpb.Refused(clusterpb.Refusal_REFUSAL_TABLE_DROPPED), nil
 	}
-	checked, err := m.check(batch, state.Index, write, proposed, writeTotals{})
+	if refusal := refuseWriter(state, write.Term); refusal != nil {
+		return refusal, nil
+	}
+	judgedAt := proposed
+	if write.Term != 0 {
+		// The primary has judged expiry.
+		judgedAt = math.MinInt64
+		if err := skipAbsent(batch, write); err != nil {
+			return nil, err
+		}
+	}
+	checked, err := m.check(batch, state.Index, write, judgedAt, writeTotals{})
 	if err != nil {
 		return nil, err
 	}
@@ -29,7 +41,7 @@ func (m *Machine) write(batch *pebble.Batch, state *clusterpb.RangeState, write 
 	}
 	// The Timestamp is the ETag, so it must rise even if the leader's clock falls.
 	state.Clock = max(proposed, state.Clock+1)
-	if write.Fence != 0 {
+	if write.Fence != 0 || write.Term != 0 {
 		err = m.forgetHistory(batch, write.TableId, changedAt)
 	}
 	err = errors.Join(err, m.storeOrStage(batch, state, write, checked, changedAt))

@@ -58,7 +58,7 @@ func (u Upkeep) sweepExpired(ctx context.Context) {
 func sweepTable(r *datarange.Range, s table.State, cutoff entity.Ticks) entity.Ticks {
 	// The view must hold every write that the state and TakeSoonest have told of.
 	// A transaction from before the cutoff may yet write what a retired rule expires.
-	if r.Group.Read(r.Ctx) != nil || r.Tables.OldestLock() <= cutoff {
+	if r.State().GetRole().GetReadOnly() || r.Group.Read(r.Ctx) != nil || r.Tables.OldestLock() <= cutoff {
 		return 0
 	}
 	// The cutoff was taken with no witness.

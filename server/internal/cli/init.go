@@ -23,6 +23,7 @@ type initOptions struct {
 	form            connectionForm
 	timeout         time.Duration
 	quiet, ifNeeded bool
+	noAccount       bool
 }
 
 func newInitCommand() *cobra.Command {
@@ -47,6 +48,7 @@ Each flag also has a variable, which the flag overrides: --join is TRESTLE_JOIN.
 	flags.IntVar(&o.Replicas, "replicas", 3, "keep `N` copies of the data")
 	flags.IntVar(&o.Ranges, "ranges", 0, "start with `N` ranges (default one for each node)")
 	flags.StringVar(&o.Account, "account", "trestle", "`NAME` of the first account: 3 to 24 lower-case letters and digits")
+	flags.BoolVar(&o.noAccount, "no-account", false, "make no account, as for a cluster that is to be a standby")
 	flags.StringVar(&o.accountKeyFile, "account-key-file", "", "`FILE` with the account's key, in place of "+accountKeyVariable)
 	o.clusterSecret.register(flags)
 	o.form.register(flags)
@@ -70,6 +72,9 @@ func (o *initOptions) run(cmd *cobra.Command) error {
 		return err
 	}
 	o.Keys, o.Ranges = [][]byte{key, newAccountKey()}, cmp.Or(o.Ranges, len(o.nodes))
+	if o.noAccount {
+		o.Account, o.quiet = "", true
+	}
 
 	ctx, cancel := context.WithTimeout(cmd.Context(), o.timeout)
 	defer cancel()
@@ -103,7 +108,7 @@ func (o *initOptions) check() error {
 		return fmt.Errorf(`%s is the development account, which only "trestle dev" serves: choose another --account`, o.Account)
 	case !entity.IsAccountName(o.Account):
 		return fmt.Errorf("--account must be 3 to 24 lower-case letters and digits, not %q", o.Account)
-	case o.quiet && o.accountKeyFile == "" && os.Getenv(accountKeyVariable) == "":
+	case o.quiet && !o.noAccount && o.accountKeyFile == "" && os.Getenv(accountKeyVariable) == "":
 		return fmt.Errorf("--quiet needs the account's key, from %s or --account-key-file", accountKeyVariable)
 	case o.timeout <= 0:
 		return errors.New("--timeout must be positive")

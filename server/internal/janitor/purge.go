@@ -77,10 +77,18 @@ func (p *Purger) Run(ctx context.Context, interval time.Duration) {
 			clear(p.disks)
 			continue
 		}
-		if err := cmp.Or(p.makeRoom(ctx), p.sweep(ctx)); err != nil && ctx.Err() == nil {
+		if err := p.round(ctx); err != nil && ctx.Err() == nil {
 			p.Logger.Warn("the purging of deleted tables is held up", "error", err)
 		}
 	}
+}
+
+// round begins no purge on a standby, whose primary may yet undelete the table.
+func (p *Purger) round(ctx context.Context) error {
+	if catalog := p.Router.Catalog(); catalog.Site().ReadOnly() {
+		return p.Router.FinishPurges(ctx, catalog.AllDeleted())
+	}
+	return cmp.Or(p.makeRoom(ctx), p.sweep(ctx))
 }
 
 // sweep looks at no table unless one is due or the catalog has changed.

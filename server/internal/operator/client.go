@@ -161,18 +161,23 @@ func (c *Client) ForBackups(ctx context.Context) (*backup.Cluster, error) {
 
 // await polls the status until check finds nothing left to do.
 func (c *Client) await(ctx context.Context, check func(*clusterpb.StatusResponse) (left string, err error)) error {
+	return poll(ctx, c, pollInterval, c.fullStatus, check)
+}
+
+// poll reads something of the cluster until check finds nothing left to do.
+func poll[T any](ctx context.Context, c *Client, interval time.Duration, read func(context.Context) (T, error), check func(T) (left string, err error)) error {
 	var last string
 	for heardAt := time.Now(); ; {
 		var left string
-		switch resp, err := c.Status(ctx); {
+		switch resp, err := read(ctx); {
 		case ctx.Err() != nil:
 			return errors.New("stopped waiting, but the cluster goes on with the change")
+		case errors.Is(err, errNoCatalog):
+			left = "the node that was asked has yet to hear from the catalog"
 		case err != nil && time.Since(heardAt) > silenceTimeout:
 			return fmt.Errorf("stopped waiting, but the cluster goes on with the change: %w", err)
 		case err != nil:
 			left = err.Error()
-		case resp.Replicas == 0:
-			left = "the node that was asked has yet to hear from the catalog"
 		default:
 			if left, err = check(resp); left == "" || err != nil {
 				return err
@@ -183,6 +188,6 @@ func (c *Client) await(ctx context.Context, check func(*clusterpb.StatusResponse
 			c.Waiting(left)
 		}
 		last = left
-		wait.Pause(ctx, pollInterval)
+		wait.Pause(ctx, interval)
 	}
 }

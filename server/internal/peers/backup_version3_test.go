@@ -41,7 +41,7 @@ func (echo) RestoreRows(ctx context.Context, req *clusterpb.RestoreRowsRequest) 
 func TestBackupCallsHaveTheNamesOfTheClustersVersion(t *testing.T) {
 	secrets, err := secret.Parse(secret.Generate())
 	must.OK(t, err)
-	server, err := NewServer(secrets, "n1", func() string { return "ours" }, prometheus.NewRegistry())
+	server, err := NewServer(secrets, "n1", func() string { return "ours" }, nil, prometheus.NewRegistry())
 	must.OK(t, err)
 	RegisterBackups(server, echo{}, echo{})
 	clusterpb.RegisterNodeServiceServer(server, echo{})

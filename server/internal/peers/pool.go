@@ -3,6 +3,7 @@ package peers
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -154,11 +155,14 @@ func newClient(secrets secret.Ring, node string, dial func(context.Context, stri
 	if err != nil {
 		return nil, err
 	}
-	return grpc.NewClient("passthrough:///node", append(more,
+	return newClientOf("node", tlsConfig, dial, append(more, grpc.WithConnectParams(grpc.ConnectParams{Backoff: redial, MinConnectTimeout: connectTimeout}))...)
+}
+
+func newClientOf(serverName string, tlsConfig *tls.Config, dial func(context.Context, string) (net.Conn, error), more ...grpc.DialOption) (*grpc.ClientConn, error) {
+	return grpc.NewClient("passthrough:///"+serverName, append(more,
 		grpc.WithContextDialer(dial),
 		grpc.WithIdleTimeout(idleTimeout),
 		grpc.WithTransportCredentials(credentials.NewTLS(tlsConfig)),
-		grpc.WithConnectParams(grpc.ConnectParams{Backoff: redial, MinConnectTimeout: connectTimeout}),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: keepaliveIdle, Timeout: keepaliveTimeout, PermitWithoutStream: true}),
 		grpc.WithStaticStreamWindowSize(streamWindowBytes),
 		grpc.WithStaticConnWindowSize(connWindowBytes),

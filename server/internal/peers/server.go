@@ -2,6 +2,7 @@ package peers
 
 import (
 	"context"
+	"crypto/tls"
 	"net"
 	"runtime"
 	"slices"
@@ -47,17 +48,29 @@ func InCluster(ctx context.Context, cluster string) context.Context {
 
 // NewServer returns the server for a node's cluster port. Two clusters may share a secret, so a call
 // that names a range or a table by its id must also name this node's cluster.
-func NewServer(secrets secret.Ring, node string, cluster func() string, metrics prometheus.Registerer) (*grpc.Server, error) {
+//
+// A standby has no secret. It names its link in the handshake, which linkTLS then gives the settings for.
+func NewServer(secrets secret.Ring, node string, cluster func() string, linkTLS func(link string) (*tls.Config, error), metrics prometheus.Registerer) (*grpc.Server, error) {
 	tlsConfig, err := secrets.ServerTLS(node)
 	if err != nil {
 		return nil, err
+	}
+	tlsConfig.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+		if link, named := strings.CutSuffix(hello.ServerName, linkDomain); named {
+			return linkTLS(link)
+		}
+		return nil, nil
 	}
 	messages := promauto.With(metrics).NewCounter(prometheus.CounterOpts{
 		Name: "trestle_peer_messages_total", Help: "Messages in and out of the cluster port. One may carry many calls.",
 	})
 	check := func(ctx context.Context, method string) error {
+		_, overLink := LinkOf(ctx)
+		if overLink != isOf(&clusterpb.LinkService_ServiceDesc, method) {
+			return status.Error(codes.PermissionDenied, "a link can only follow, and only a link can")
+		}
 		own := cluster()
-		if own != "" && slices.Contains(metadata.ValueFromIncomingContext(ctx, clusterHeader), own) || isForAnyCluster(method) {
+		if overLink || own != "" && slices.Contains(metadata.ValueFromIncomingContext(ctx, clusterHeader), own) || isForAnyCluster(method) {
 			return nil
 		}
 		return status.Errorf(otherCluster, "node %s is not in the caller's cluster", node)
@@ -102,9 +115,12 @@ func (t trusting) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo,
 	return conn, info, err
 }
 
+func isOf(service *grpc.ServiceDesc, method string) bool {
+	return strings.HasPrefix(strings.TrimPrefix(method, "/"), service.ServiceName+"/")
+}
+
 func isForAnyCluster(method string) bool {
-	isOf := func(service grpc.ServiceDesc) bool { return strings.HasPrefix(method, "/"+service.ServiceName+"/") }
-	return isOf(clusterpb.AdminService_ServiceDesc) || isOf(clusterpb.NodeService_ServiceDesc) && method != clusterpb.NodeService_ReadRange_FullMethodName
+	return isOf(&clusterpb.AdminService_ServiceDesc, method) || isOf(&clusterpb.NodeService_ServiceDesc, method) && method != clusterpb.NodeService_ReadRange_FullMethodName
 }
 
 type countedStream struct {

@@ -20,7 +20,7 @@ func (c *call) runBatch(ctx context.Context, req *request) (response, error) {
 	if parsed.Retrieve != nil {
 		return c.runRetrieve(ctx, parsed.Retrieve)
 	}
-	if err := c.checkWritable(); err != nil {
+	if err := c.checkWritable(ctx); err != nil {
 		return response{}, err
 	}
 	answers, err := c.runChangeSet(ctx, parsed.ChangeSet)

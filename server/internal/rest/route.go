@@ -12,7 +12,7 @@ import (
 func (c *call) route(ctx context.Context, req *request) (response, error) {
 	// A batch may be a read, so it checks for itself.
 	if req.method != http.MethodGet && req.Kind != odata.Batch {
-		if err := c.checkWritable(); err != nil {
+		if err := c.checkWritable(ctx); err != nil {
 			return response{}, err
 		}
 	}
@@ -76,9 +76,9 @@ func (r *request) unsupportedMethod() error {
 	return errcode.New(errcode.UnsupportedHTTPVerb, "This resource does not take the method %.20q.", r.method)
 }
 
-func (c *call) checkWritable() error {
+func (c *call) checkWritable(ctx context.Context) error {
 	if c.secondary {
 		return errcode.New(errcode.InsufficientAccountPermissions, "The secondary endpoint is read-only.")
 	}
-	return nil
+	return c.router.CheckWritable(ctx)
 }

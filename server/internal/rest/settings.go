@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"time"
 
+	"trestle/proto/entity"
 	"trestle/proto/errcode"
 	"trestle/server/internal/auth"
 	"trestle/server/internal/odata"
@@ -78,7 +79,13 @@ func (c *call) setProperties(ctx context.Context, req *request) (response, error
 	return newResponse(http.StatusAccepted), c.router.SetServiceProperties(ctx, c.account, properties)
 }
 
-// getStatistics reports no lag, since the secondary endpoint reads the same replicas as the primary.
+// getStatistics reports a lag only on a standby, since a primary's secondary endpoint reads the primary's own replicas.
 func (c *call) getStatistics(context.Context, *request) (response, error) {
-	return content(http.StatusOK, settings.ContentType, settings.Statistics(time.Now())), nil
+	state, synced := "live", time.Now()
+	if site := c.router.Catalog().Site(); site.IsStandby() {
+		if synced = entity.Ticks(site.Synced).Time(); site.IsCopying() {
+			state = "bootstrap"
+		}
+	}
+	return content(http.StatusOK, settings.ContentType, settings.Statistics(state, synced)), nil
 }

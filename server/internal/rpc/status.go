@@ -34,7 +34,8 @@ func grpcCode(code errcode.Code) codes.Code {
 	case errcode.AuthenticationFailed:
 		return codes.Unauthenticated
 	case errcode.AuthorizationFailure, errcode.AuthorizationPermissionMismatch, errcode.AuthorizationProtocolMismatch,
-		errcode.AuthorizationResourceTypeMismatch, errcode.AuthorizationServiceMismatch, errcode.AuthorizationSourceIPMismatch:
+		errcode.AuthorizationResourceTypeMismatch, errcode.AuthorizationServiceMismatch, errcode.AuthorizationSourceIPMismatch,
+		errcode.InsufficientAccountPermissions:
 		return codes.PermissionDenied
 	case errcode.ResourceNotFound, errcode.TableNotFound, errcode.IndexNotFound:
 		return codes.NotFound

@@ -53,12 +53,12 @@ func marshal(prefix string, document any) []byte {
 func encode(document any) []byte { return marshal("\ufeff"+declaration, document) }
 
 // Statistics returns the statistics of a secondary that was in step with the primary at the given time.
-func Statistics(synced time.Time) []byte {
+func Statistics(status string, synced time.Time) []byte {
 	return encode(struct {
 		XMLName      xml.Name `xml:"StorageServiceStats"`
 		Status       string   `xml:"GeoReplication>Status"`
 		LastSyncTime string   `xml:"GeoReplication>LastSyncTime"`
-	}{Status: "live", LastSyncTime: synced.UTC().Format(http.TimeFormat)})
+	}{Status: status, LastSyncTime: synced.UTC().Format(http.TimeFormat)})
 }
 
 // Error returns the XML of an error.

@@ -1,0 +1,35 @@
+package catalog
+
+import (
+	"google.golang.org/protobuf/proto"
+
+	"trestle/proto/clusterpb"
+	"trestle/proto/errcode"
+)
+
+// suitsReadOnly reports whether a cluster that is not a primary may apply a command: one about its own nodes and ranges,
+// one that ends what has begun, or one of its follower's.
+func suitsReadOnly(cmd *clusterpb.Command) bool {
+	switch cmd.Kind.(type) {
+	case *clusterpb.Command_AllocateId, *clusterpb.Command_UpdateRanges, *clusterpb.Command_ObserveNode, *clusterpb.Command_ForgetNode,
+		*clusterpb.Command_DrainNode, *clusterpb.Command_SetReplicas, *clusterpb.Command_RaiseVersion, *clusterpb.Command_SetLastBackup,
+		*clusterpb.Command_FinishTableDeletion, *clusterpb.Command_FinishTableChange, *clusterpb.Command_FinishHandover, *clusterpb.Command_FinishPurge,
+		*clusterpb.Command_Swap:
+		return true
+	default:
+		return false
+	}
+}
+
+func (e *edit) swap(cmd *clusterpb.Swap) *clusterpb.Outcome {
+	next := cmd.Changes[0].Record
+	if !proto.Equal(e.Stored(next), cmd.Old) {
+		return errcode.New(errcode.RecordChanged, "another command has changed the cluster meanwhile").Outcome()
+	}
+	if accounts := e.Accounts("", 1); next.GetSite().IsStandby() && !e.Site().ReadOnly() && len(accounts) > 0 {
+		return errcode.New(errcode.InvalidInput, `this cluster has the account %q, and a new standby must have none: "trestle account delete" deletes one. `+
+			`If the cluster is a former primary, run "trestle standby demote" first`, accounts[0].Name).Outcome()
+	}
+	e.changes = cmd.Changes
+	return &clusterpb.Outcome{}
+}

@@ -1,0 +1,281 @@
+package standby
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"log/slog"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
+	"trestle/proto/errcode"
+	"trestle/proto/keys"
+	"trestle/proto/registry"
+	"trestle/proto/wait"
+	"trestle/router"
+	"trestle/server/internal/peers"
+)
+
+const (
+	// A standby may be away for this long, if the journal has room.
+	pinLife = 7 * 24 * time.Hour
+	// A demoted primary has this long to follow its successor without a copy.
+	handbackLife = time.Hour
+	pageBytes    = 2 << 20
+	settlePause  = 50 * time.Millisecond
+	schemaTries  = 10
+)
+
+var errUnknownLink = errcode.New(errcode.AuthenticationFailed, "the link has been revoked")
+
+// Source is the primary's end of its links.
+type Source struct {
+	clusterpb.UnimplementedLinkServiceServer
+	Router *router.Router
+	// Backups reads the ranges and the journal.
+	Backups clusterpb.BackupServiceServer
+	Logger  *slog.Logger
+
+	mu sync.Mutex
+	// cached is the schema at a revision of the catalog.
+	cached   *clusterpb.Schema
+	revision uint64
+}
+
+// TLS returns the settings for the handshake of a link.
+func (s *Source) TLS(id string) (*tls.Config, error) {
+	link := s.Router.Catalog().Link(id)
+	if link == nil {
+		return nil, errUnknownLink
+	}
+	return tlsConfig(link.PrivateKey, link.StandbyKey)
+}
+
+// statusOf tells the standby whether to copy again. After any other failure it tries another node.
+func statusOf(err error) error {
+	if _, is := status.FromError(err); is {
+		return err
+	}
+	if errcode.Is(err, errcode.MomentNotKept) {
+		return status.Error(codes.OutOfRange, errcode.From(err).Message)
+	}
+	return status.Error(codes.Aborted, errcode.From(err).Message)
+}
+
+// link comes first in every call, since a connection outlives a revocation.
+func (s *Source) link(ctx context.Context, caller *clusterpb.Caller) (*clusterpb.Link, error) {
+	if err := s.Router.Sync(ctx); err != nil {
+		return nil, err
+	}
+	id, _ := peers.LinkOf(ctx)
+	switch link := s.Router.Catalog().Link(id); {
+	case link == nil:
+		return nil, errUnknownLink
+	case caller.GetCluster() == "" || cmp.Or(link.Standby, caller.Cluster) != caller.Cluster:
+		return nil, errcode.New(errcode.InvalidInput, "the link belongs to the standby %s, and each standby needs one of its own", link.Standby)
+	case s.Router.Catalog().Site().IsStandby():
+		return nil, errcode.New(errcode.InvalidInput, "the cluster is now a standby itself")
+	default:
+		return link, nil
+	}
+}
+
+func (s *Source) checkPin(ctx context.Context, caller *clusterpb.Caller) error {
+	link, err := s.link(ctx, caller)
+	if err == nil && link.Pin != caller.Pin {
+		return errcode.JournalGone()
+	}
+	return err
+}
+
+// schema has every change that was made before the call.
+func (s *Source) schema(ctx context.Context) (*clusterpb.Schema, error) {
+	if err := s.Router.Sync(ctx); err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.revision != s.Router.Catalog().Revision() {
+		var catalog registry.Registry
+		catalog.Update(s.Router.Catalog().Whole())
+		schema, err := schemaOf(&catalog)
+		if err != nil {
+			return nil, err
+		}
+		s.cached, s.revision = schema, catalog.Revision()
+	}
+	return s.cached, nil
+}
+
+// Greet changes nothing.
+func (s *Source) Greet(ctx context.Context, req *clusterpb.GreetRequest) (*clusterpb.GreetResponse, error) {
+	if _, err := s.link(ctx, req.Caller); err != nil {
+		return nil, statusOf(err)
+	}
+	site := s.Router.Catalog().Site()
+	schema, err := s.schema(ctx)
+	return &clusterpb.GreetResponse{Mode: site.GetMode(), Schema: schema, Handback: site.GetHandback()}, statusOf(err)
+}
+
+// BeginCopy records the pin before it exists, so that no failure leaves one that nothing would release.
+func (s *Source) BeginCopy(ctx context.Context, req *clusterpb.BeginCopyRequest) (*clusterpb.BeginCopyResponse, error) {
+	link, err := s.link(ctx, req.Caller)
+	if err != nil {
+		return nil, statusOf(err)
+	}
+	if req.Term < link.Term {
+		return nil, status.Error(codes.Aborted, "another node of the standby has taken over")
+	}
+	next := proto.CloneOf(link)
+	next.Standby, next.Term, next.Pin, next.Renewed, next.Copying, next.Lost = req.Caller.Cluster, req.Term, newPin(), 0, true, false
+	if err = releasePin(ctx, s.Router, link.Pin); err == nil {
+		err = swap(ctx, s.Router, link.Record(), put(next.Record()))
+	}
+	resp := &clusterpb.BeginCopyResponse{Pin: next.Pin}
+	if err == nil {
+		s.Logger.Info("a standby has begun a copy", "link", link.Id, "standby", next.Standby)
+		resp.Position, err = beginPin(ctx, s.Router, next.Pin, pinLife)
+	}
+	if err == nil {
+		resp.Schema, err = s.schema(ctx)
+	}
+	return resp, statusOf(err)
+}
+
+func newPin() uint64 { return rand.Uint64() | 1 }
+
+// beginPin returns a moment after which the journal has every change. It waits until no earlier one can still be made,
+// as by a transaction that holds locks, or by a leader whose clock is behind.
+func beginPin(ctx context.Context, r *router.Router, pin uint64, life time.Duration) (position int64, err error) {
+	latest, err := r.PinJournal(ctx, &clusterpb.JournalPin{Id: pin, Life: int64(life / entity.Tick)})
+	for err == nil {
+		var page *clusterpb.ReadJournalResponse
+		if page, err = r.ReadJournal(ctx, &clusterpb.ReadJournalRequest{Pin: pin, From: keys.JournalAfter(latest), MaxBytes: 1}); err != nil {
+			break
+		}
+		if len(page.Changes) > 0 || page.Through > int64(latest) {
+			return int64(latest), nil
+		}
+		if !wait.Pause(ctx, settlePause) {
+			err = ctx.Err()
+		}
+	}
+	return 0, err
+}
+
+func releasePin(ctx context.Context, r *router.Router, pin uint64) (err error) {
+	if pin != 0 {
+		_, err = r.PinJournal(ctx, &clusterpb.JournalPin{Id: pin, Release: true})
+	}
+	return err
+}
+
+// latestUnder returns a moment that no acknowledged change is after. It fails unless every range has the pin.
+func latestUnder(ctx context.Context, r *router.Router, pin uint64) (int64, error) {
+	page, err := r.ReadJournal(ctx, &clusterpb.ReadJournalRequest{Pin: pin, From: keys.JournalAfter(entity.MaxTicks - 1)})
+	return page.GetLatest(), err
+}
+
+// CopySpan stops once the link is revoked.
+func (s *Source) CopySpan(req *clusterpb.CopySpanRequest, stream clusterpb.LinkService_CopySpanServer) error {
+	if err := s.checkPin(stream.Context(), req.Caller); err != nil {
+		return statusOf(err)
+	}
+	span := &clusterpb.ReadSpanRequest{Keys: req.Span.GetKeys(), Tables: req.Span.GetTables()}
+	return s.Backups.ReadSpan(span, revocableStream{stream, s.Router.Catalog()})
+}
+
+type revocableStream struct {
+	clusterpb.LinkService_CopySpanServer
+	catalog *registry.Registry
+}
+
+func (s revocableStream) Send(chunk *clusterpb.ReadRangeResponse) error {
+	if id, _ := peers.LinkOf(s.Context()); s.catalog.Link(id) == nil {
+		return statusOf(errUnknownLink)
+	}
+	return s.LinkService_CopySpanServer.Send(chunk)
+}
+
+// ReadChanges returns a page of the journal.
+func (s *Source) ReadChanges(ctx context.Context, req *clusterpb.ReadChangesRequest) (*clusterpb.ReadChangesResponse, error) {
+	if err := s.checkPin(ctx, req.Caller); err != nil {
+		return nil, statusOf(err)
+	}
+	page, err := s.Backups.ReadJournal(ctx, &clusterpb.ReadJournalRequest{Pin: req.Caller.Pin, From: req.From, MaxBytes: pageBytes})
+	if err != nil {
+		return nil, err
+	}
+	schema, err := s.schema(ctx)
+	return &clusterpb.ReadChangesResponse{Page: page, Digest: schema.GetDigest()}, statusOf(err)
+}
+
+// ReadSchema finds the schema the same on both sides of a moment, since the catalog keeps no past. If that never stays still
+// for so long, the later one has to do: no change up to the moment is then to a table that it has yet to hear of.
+func (s *Source) ReadSchema(ctx context.Context, req *clusterpb.ReadSchemaRequest) (*clusterpb.ReadSchemaResponse, error) {
+	if err := s.checkPin(ctx, req.Caller); err != nil {
+		return nil, statusOf(err)
+	}
+	resp := new(clusterpb.ReadSchemaResponse)
+	before, err := s.schema(ctx)
+	for try := 1; err == nil; try++ {
+		if resp.Moment, err = latestUnder(ctx, s.Router, req.Caller.Pin); err == nil {
+			resp.Schema, err = s.schema(ctx)
+		}
+		if err == nil && (bytes.Equal(before.Digest, resp.Schema.Digest) || try >= schemaTries && before.Demotion == resp.Schema.Demotion) {
+			return resp, nil
+		}
+		before = resp.Schema
+	}
+	return nil, statusOf(err)
+}
+
+// Renew also records how far the standby has got.
+func (s *Source) Renew(ctx context.Context, req *clusterpb.RenewRequest) (*clusterpb.RenewResponse, error) {
+	link, err := s.link(ctx, req.Caller)
+	if err != nil {
+		return nil, statusOf(err)
+	}
+	if req.Position <= 0 || req.Caller.Pin == 0 || link.Pin != req.Caller.Pin && !s.hasLeft(req.Caller) {
+		return nil, statusOf(errcode.JournalGone())
+	}
+	next := proto.CloneOf(link)
+	next.Standby, next.Pin, next.Renewed, next.Synced, next.Copying = req.Caller.Cluster, req.Caller.Pin, now(), req.Synced, req.Copying
+	if link.Pin != next.Pin {
+		next.Lost, err = false, releasePin(ctx, s.Router, link.Pin)
+	}
+	if err == nil {
+		err = swap(ctx, s.Router, link.Record(), slices.Concat([]*clusterpb.Change{put(next.Record())}, s.vacate(next))...)
+	}
+	if err == nil {
+		_, err = s.Router.PinJournal(ctx, &clusterpb.JournalPin{Id: next.Pin, Life: int64(pinLife / entity.Tick), Done: req.Position})
+	}
+	return &clusterpb.RenewResponse{}, statusOf(err)
+}
+
+// hasLeft reports whether a standby's pin is one that it had under another link, or that a promotion began for it.
+func (s *Source) hasLeft(caller *clusterpb.Caller) bool {
+	catalog := s.Router.Catalog()
+	handback := catalog.Site().GetHandback()
+	return handback.GetCluster() == caller.Cluster && handback.Pin == caller.Pin ||
+		slices.ContainsFunc(catalog.Links(), func(l *clusterpb.Link) bool { return l.Standby == caller.Cluster && l.Pin == caller.Pin })
+}
+
+// vacate revokes the standby's earlier link, which had the pin.
+func (s *Source) vacate(current *clusterpb.Link) (changes []*clusterpb.Change) {
+	for _, link := range s.Router.Catalog().Links() {
+		if link.Id != current.Id && link.Pin == current.Pin {
+			changes = append(changes, remove(link.Record()))
+		}
+	}
+	return changes
+}

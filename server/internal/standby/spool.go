@@ -1,0 +1,59 @@
+package standby
+
+import (
+	"context"
+	"fmt"
+
+	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
+	"trestle/proto/keys"
+	"trestle/router"
+)
+
+// spool holds the pages of one run, numbered from 0. They are the rows of one partition, and so of one range.
+type spool struct {
+	router *router.Router
+	term   uint64
+	table  *clusterpb.Table
+}
+
+func (s *session) spool() spool {
+	return spool{s.Router, s.site.Term, &clusterpb.Table{Name: "spool", Layout: &clusterpb.TableLayout{Id: s.site.SpoolId, Slots: 1}}}
+}
+
+func pagePosition(n uint32) []byte { return keys.Position("", fmt.Sprintf("%010d", n)) }
+
+func (s spool) write(ctx context.Context, n uint32, changes []*clusterpb.JournalChange) error {
+	encoded, err := (&clusterpb.JournalResponse{Changes: changes}).MarshalVT()
+	if err != nil {
+		return err
+	}
+	return s.router.Replicate(ctx, s.term, s.table, map[string][]byte{string(pagePosition(n)): entity.AppendValue(nil, 0, encoded)})
+}
+
+// read returns nothing for a page that is missing, since none is empty.
+func (s spool) read(ctx context.Context, n uint32) ([]*clusterpb.JournalChange, error) {
+	value, err := s.router.Stored(ctx, s.table.Layout, pagePosition(n))
+	if len(value) == 0 {
+		return nil, err
+	}
+	page := new(clusterpb.JournalResponse)
+	err = page.UnmarshalVTUnsafe((&entity.Row{Value: value}).EncodedProperties())
+	return page.Changes, err
+}
+
+// trim frees the pages of a long run, which has at least so many. The first is left for the next run to overwrite.
+func (s spool) trim(ctx context.Context, pages uint32) error {
+	for ; ; pages++ {
+		if page, err := s.read(ctx, pages); err != nil {
+			return err
+		} else if page == nil {
+			break
+		}
+	}
+	doomed := make(map[string][]byte)
+	for n := uint32(1); n < pages; n++ {
+		doomed[string(pagePosition(n))] = nil
+	}
+	return s.router.Replicate(ctx, s.term, s.table, doomed)
+}

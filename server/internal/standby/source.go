@@ -226,17 +226,35 @@ func (s *Source) ReadSchema(ctx context.Context, req *clusterpb.ReadSchemaReques
 		return nil, statusOf(err)
 	}
 	resp := new(clusterpb.ReadSchemaResponse)
-	before, err := s.schema(ctx)
-	for try := 1; err == nil; try++ {
-		if resp.Moment, err = latestUnder(ctx, s.Router, req.Caller.Pin); err == nil {
+	for try := 1; ; try++ {
+		var before *clusterpb.Schema
+		err := s.finishTruncations(ctx)
+		if err == nil {
+			before, err = s.schema(ctx)
+		}
+		if err == nil {
+			resp.Moment, err = latestUnder(ctx, s.Router, req.Caller.Pin)
+		}
+		if err == nil {
 			resp.Schema, err = s.schema(ctx)
 		}
-		if err == nil && (bytes.Equal(before.Digest, resp.Schema.Digest) || try >= schemaTries && before.Demotion == resp.Schema.Demotion) {
+		if err != nil {
+			return nil, statusOf(err)
+		}
+		if bytes.Equal(before.Digest, resp.Schema.Digest) && len(before.ReservedIds) == 0 || try >= schemaTries && before.Demotion == resp.Schema.Demotion {
 			return resp, nil
 		}
-		before = resp.Schema
 	}
-	return nil, statusOf(err)
+}
+
+// finishTruncations is needed because a truncation takes its time from the ranges, before the catalog records it.
+func (s *Source) finishTruncations(ctx context.Context) (err error) {
+	for _, table := range s.Router.Catalog().AllTables() {
+		if table.Handover.GetSuccessorId() != 0 && err == nil {
+			err = s.Router.FinishChange(ctx, table)
+		}
+	}
+	return err
 }
 
 // Renew also records how far the standby has got.

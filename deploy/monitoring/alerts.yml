@@ -212,3 +212,14 @@ groups:
         annotations:
           summary: "The last good backup is {{ $value | humanizeDuration }} old."
           runbook: docs/runbook.md#trestlebackupold
+
+      # The first is the standby's own view. The second is the primary's, for when the standby's site is silent.
+      - alert: TrestleStandbyBehind
+        expr: |
+          max by (namespace, job) (trestle_standby_lag_seconds) > 60
+            or max by (namespace, job) (trestle_standby_link_lag_seconds) > 60
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A standby is {{ $value | humanizeDuration }} behind its primary."
+          runbook: docs/runbook.md#trestlestandbybehind

@@ -81,7 +81,7 @@ func (s *server) messages(ctx context.Context) (total float64, err error) {
 	return total, nil
 }
 
-// readCounter sums a Prometheus counter over its labels.
+// readCounter sums a Prometheus counter, or a gauge, over its labels.
 func readCounter(ctx context.Context, url, name string) (sum float64, err error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
@@ -106,7 +106,7 @@ func readCounter(ctx context.Context, url, name string) (sum float64, err error)
 		return 0, fmt.Errorf("%s has no %s", url, name)
 	}
 	for _, metric := range families[name].GetMetric() {
-		sum += metric.GetCounter().GetValue() + metric.GetUntyped().GetValue()
+		sum += metric.GetCounter().GetValue() + metric.GetGauge().GetValue() + metric.GetUntyped().GetValue()
 	}
 	return sum, nil
 }
@@ -131,15 +131,24 @@ func (s *server) largestLog() (largest float64, err error) {
 	return largest, nil
 }
 
-// rangeSizes returns the bytes in each range, in the order of their keys.
-func (l *lab) rangeSizes(ctx context.Context, s *server) (sizes []float64, err error) {
-	cmd := exec.CommandContext(ctx, l.trestle, "cluster", "ranges", "--json", "--join", s.address(0))
+// operate runs an operator's command on a "trestle dev", and returns what it prints.
+func (l *lab) operate(ctx context.Context, s *server, args ...string) ([]byte, error) {
+	cmd := exec.CommandContext(ctx, l.trestle, append(args, "--join", s.address(0))...)
 	var complaint strings.Builder
 	// With no secret of another cluster's, the command finds that of "trestle dev".
 	cmd.Env, cmd.Stderr = append(os.Environ(), "TRESTLE_CLUSTER_SECRET=", "TRESTLE_CLUSTER_SECRET_FILE="), &complaint
 	output, err := cmd.Output()
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w: %s", cmd, err, &complaint)
+	}
+	return output, nil
+}
+
+// rangeSizes returns the bytes in each range, in the order of their keys.
+func (l *lab) rangeSizes(ctx context.Context, s *server) (sizes []float64, err error) {
+	output, err := l.operate(ctx, s, "cluster", "ranges", "--json")
+	if err != nil {
+		return nil, err
 	}
 	var ranges []struct {
 		Size float64 `json:"size_bytes"`

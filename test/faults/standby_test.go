@@ -196,8 +196,8 @@ func (d *drill) switchOver() {
 }
 
 func (d *drill) expectSame() {
-	tables := d.Nodes[0].Shell(d.t).Run("table", "list")
-	must.Equal(d.t, d.standby.Nodes[0].Shell(d.t).Run("table", "list"), tables)
+	tables := d.Nodes[0].Shell(d.t).Run("table", "list", "-o", "name")
+	must.Equal(d.t, d.standby.Nodes[0].Shell(d.t).Run("table", "list", "-o", "name"), tables)
 	for table := range strings.FieldsSeq(tables) {
 		if diff := cmp.Diff(contents(d.lab, table), contents(d.standby, table)); diff != "" {
 			d.t.Errorf("%s differs (-first primary +second):\n%s", table, diff)

@@ -59,6 +59,8 @@ func viewSite(resp *clusterpb.GetSiteResponse) siteView {
 	}
 	if site.IsCopying() {
 		view.State, view.Copied = copyState(site.Synced), new(site.Copy.GetEntities())
+	} else if site.IsStandby() && site.Problem != "" {
+		view.State = "held up"
 	}
 	for _, link := range resp.Links {
 		view.Links = append(view.Links, linkView{

@@ -420,3 +420,21 @@ tests:
             exp_annotations:
               summary: The last good backup is 1d 13h 0m 0s old.
               runbook: docs/runbook.md#trestlebackupold
+
+  - interval: 1m
+    input_series:
+      - {series: 'trestle_standby_lag_seconds{job="west",instance="a"}', values: 1x9 120x10}
+      - {series: 'trestle_standby_link_lag_seconds{job="east",instance="b"}', values: 5x9 180x10}
+    alert_rule_test:
+      - {alertname: TrestleStandbyBehind, eval_time: 13m, exp_alerts: []}
+      - alertname: TrestleStandbyBehind
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: west}
+            exp_annotations:
+              summary: A standby is 2m 0s behind its primary.
+              runbook: docs/runbook.md#trestlestandbybehind
+          - exp_labels: {severity: warning, job: east}
+            exp_annotations:
+              summary: A standby is 3m 0s behind its primary.
+              runbook: docs/runbook.md#trestlestandbybehind

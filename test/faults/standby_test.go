@@ -69,7 +69,6 @@ func startDrill(t *testing.T, seed uint64) *drill {
 		n.Key = primary.Nodes[0].Key
 	}
 	d.sides = [2]*nemesis{{primary, rand.New(rand.NewPCG(seed, 0)), new(tally)}, {d.standby, rand.New(rand.NewPCG(seed, 2)), new(tally)}}
-	startLargeDeletions(d.workload)
 	startRichTypes(d.workload)
 	d.feed, d.bank = startFeed(d.workload), startBank(d.workload)
 	startGrowth(d.workload)

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
@@ -32,7 +33,8 @@ const (
 	handbackLife = time.Hour
 	pageBytes    = 2 << 20
 	settlePause  = 50 * time.Millisecond
-	schemaTries  = 10
+	// ReadSchema tries this long to find the schema still.
+	schemaPatience = time.Second
 )
 
 var errUnknownLink = errcode.New(errcode.AuthenticationFailed, "the link has been revoked")
@@ -226,7 +228,7 @@ func (s *Source) ReadSchema(ctx context.Context, req *clusterpb.ReadSchemaReques
 		return nil, statusOf(err)
 	}
 	resp := new(clusterpb.ReadSchemaResponse)
-	for try := 1; ; try++ {
+	for began := time.Now(); ; {
 		var before *clusterpb.Schema
 		err := s.finishTruncations(ctx)
 		if err == nil {
@@ -241,20 +243,22 @@ func (s *Source) ReadSchema(ctx context.Context, req *clusterpb.ReadSchemaReques
 		if err != nil {
 			return nil, statusOf(err)
 		}
-		if bytes.Equal(before.Digest, resp.Schema.Digest) && len(before.ReservedIds) == 0 || try >= schemaTries && before.Demotion == resp.Schema.Demotion {
+		if bytes.Equal(before.Digest, resp.Schema.Digest) && len(before.ReservedIds) == 0 || time.Since(began) > schemaPatience && before.Demotion == resp.Schema.Demotion {
 			return resp, nil
 		}
 	}
 }
 
 // finishTruncations is needed because a truncation takes its time from the ranges, before the catalog records it.
-func (s *Source) finishTruncations(ctx context.Context) (err error) {
+func (s *Source) finishTruncations(ctx context.Context) error {
+	var group errgroup.Group
+	group.SetLimit(tablesAtOnce)
 	for _, table := range s.Router.Catalog().AllTables() {
-		if table.Handover.GetSuccessorId() != 0 && err == nil {
-			err = s.Router.FinishChange(ctx, table)
+		if table.Handover.GetSuccessorId() != 0 {
+			group.Go(func() error { return s.Router.FinishChange(ctx, table) })
 		}
 	}
-	return err
+	return group.Wait()
 }
 
 // Renew also records how far the standby has got.

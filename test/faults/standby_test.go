@@ -15,6 +15,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"trestle/client"
+	"trestle/server"
 	"trestle/test/driver"
 	"trestle/test/harness"
 	"trestle/test/must"
@@ -77,7 +78,7 @@ func startDrill(t *testing.T, seed uint64) *drill {
 	startMoves(d.workload)
 
 	// The standby can never reach one of the primary's nodes.
-	t.Cleanup(primary.filter(betweenNodes, path(d.standby.Nodes, primary.Nodes[:1])+" drop"))
+	t.Cleanup(primary.filter(betweenNodes, fmt.Sprint(path(d.standby.Nodes, primary.Nodes[:1]), " tcp dport ", server.DefaultPort+server.ClusterPortOffset, " drop")))
 	follow(d.standby, primary)
 	reader := harness.Client(t, d.standby.Endpoints()...)
 	d.every(100*time.Millisecond, func(a *actor) { d.readBranch(a, reader) })

@@ -88,6 +88,9 @@ func New(cfg Config) *Router {
 	r.attemptsMade = promauto.With(cfg.Metrics).NewCounterVec(prometheus.CounterOpts{
 		Name: "trestle_transaction_attempts_total", Help: "Attempts of transactions that this node made. A conflict is followed by another.",
 	}, []string{"result"})
+	for _, result := range []string{"committed", "failed", "conflict", "error"} {
+		r.attemptsMade.WithLabelValues(result)
+	}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	r.syncs = wait.NewRounds(func() error { return r.syncOnce(false) })
 	r.background.Go(r.watchCatalog)

@@ -145,11 +145,16 @@ func (r *Row) Lookup(name string) (Value, bool) {
 // Selection is a set of names. An empty one stands for all.
 type Selection map[string]bool
 
-// Select returns the set of some names.
+// Select returns the set of some names, or nil if there are none. It leaves out the keys and the Timestamp, which every row has.
 func Select(names []string) Selection {
+	if len(names) == 0 {
+		return nil
+	}
 	set := make(Selection, len(names))
 	for _, name := range names {
-		set[name] = true
+		if name != PartitionKey && name != RowKey && name != Timestamp {
+			set[name] = true
+		}
 	}
 	return set
 }
@@ -166,12 +171,14 @@ func (s Selection) has(name string, rules Rules) bool {
 	return false
 }
 
-// AppendProjection appends the row's value with only the named properties, or all if none is named.
+// AppendProjection appends the row's value with only the named properties, or all if names is nil.
 func (r *Row) AppendProjection(dst []byte, names Selection) []byte {
-	if len(names) == 0 {
+	if names == nil {
 		return append(dst, r.Value...)
 	}
-	dst = append(dst, r.Value[:timestampSize]...)
+	if dst = append(dst, r.Value[:timestampSize]...); len(names) == 0 {
+		return dst
+	}
 	for p := range r.properties {
 		if names.has(asText(p.name), r.Rules) {
 			dst = appendField(appendField(append(dst, byte(p.typ)), p.name), p.value)

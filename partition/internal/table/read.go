@@ -207,7 +207,7 @@ type rowCopies struct{ block, projected []byte }
 func (c *rowCopies) of(row *entity.Row, selected entity.Selection) *clusterpb.ScanResponse_Row {
 	value := row.Value
 	// Room for the whole row would be held for as long as the few properties that are wanted of it.
-	if len(selected) > 0 {
+	if selected != nil {
 		c.projected = row.AppendProjection(c.projected[:0], selected)
 		value = c.projected
 	}

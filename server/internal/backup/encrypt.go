@@ -30,8 +30,9 @@ func fingerprint(recipients []age.Recipient) string {
 	return fmt.Sprintf("%.16x", sha256.Sum256([]byte(strings.Join(slices.Compact(texts), "\n"))))
 }
 
-func encrypt(plain []byte, recipients []age.Recipient) ([]byte, error) {
-	encrypted := bytes.NewBuffer(make([]byte, 0, len(plain)+len(plain)/1024+1024))
+// encrypt appends to dst.
+func encrypt(dst, plain []byte, recipients []age.Recipient) ([]byte, error) {
+	encrypted := bytes.NewBuffer(slices.Grow(dst, len(plain)+len(plain)/1024+1024))
 	writer, err := age.Encrypt(encrypted, recipients...)
 	if err != nil {
 		return nil, fmt.Errorf("encrypt the backup: %w", err)
@@ -54,16 +55,16 @@ func decrypt(encrypted []byte, identities []age.Identity) ([]byte, error) {
 	return plain.Bytes(), err
 }
 
-// pack compresses a file and, given recipients, encrypts it. It returns how the file's name must end.
-func pack(plain []byte, recipients []age.Recipient) (content []byte, suffix string, err error) {
-	if content = compressor().EncodeAll(plain, nil); len(recipients) == 0 {
-		return content, ".zst", nil
+// encryptIfAsked takes a compressed file, and may append to dst. It also returns how the file's name must end.
+func encryptIfAsked(dst, compressed []byte, recipients []age.Recipient) (content []byte, suffix string, err error) {
+	if len(recipients) == 0 {
+		return compressed, ".zst", nil
 	}
-	content, err = encrypt(content, recipients)
+	content, err = encrypt(dst, compressed, recipients)
 	return content, ".zst" + encryptedSuffix, err
 }
 
-// unpack undoes pack, for content that matches its checksum.
+// unpack decrypts a file if its name says so, and decompresses it. It is for content that matches its checksum.
 func unpack(name string, content []byte, identities []age.Identity) (plain []byte, err error) {
 	if strings.HasSuffix(name, encryptedSuffix) {
 		if content, err = decrypt(content, identities); err != nil {

@@ -165,7 +165,7 @@ func (j *journal) put(ctx context.Context, f journalFile, plain []byte, recipien
 	if len(plain) > maxFileBytes {
 		return f, fmt.Errorf("a %s of the journal would take %d bytes; the limit is %d", f.kind, len(plain), maxFileBytes)
 	}
-	content, suffix, err := pack(plain, recipients)
+	content, suffix, err := encryptIfAsked(nil, compressor().EncodeAll(plain, nil), recipients)
 	if err != nil {
 		return f, err
 	}

@@ -26,7 +26,7 @@ func splitKeys(records []*clusterpb.Account, recipients []age.Recipient) (accoun
 	}
 	text, err := json.Marshal(secret)
 	if err == nil {
-		encrypted, err = encrypt(text, recipients)
+		encrypted, err = encrypt(nil, text, recipients)
 	}
 	return accounts, encrypted, err
 }

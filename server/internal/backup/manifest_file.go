@@ -74,7 +74,7 @@ func (m *Manifest) write(ctx context.Context, store Store, recipients ...age.Rec
 	}
 	content, err := marshalSealed(m)
 	if err == nil {
-		content, err = encrypt(content, recipients)
+		content, err = encrypt(nil, content, recipients)
 	}
 	if err != nil {
 		return err

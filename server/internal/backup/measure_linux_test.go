@@ -3,8 +3,11 @@ package backup_test
 import (
 	"flag"
 	"fmt"
+	"math/rand/v2"
+	"slices"
 	"testing"
 
+	"trestle/client"
 	"trestle/server/internal/backup"
 	"trestle/test/harness"
 	"trestle/test/must"
@@ -41,6 +44,40 @@ func BenchmarkRoundTrip(b *testing.B) {
 			b.ReportMetric(0, "ns/op")
 		})
 	}
+}
+
+// BenchmarkChain changes 1% of a table before each of five incremental backups, and then restores the chain.
+func BenchmarkChain(b *testing.B) {
+	const links = 5
+	from, dir, random := startSingle(b, 4), b.TempDir(), rand.New(rand.NewPCG(1, 1))
+	fill(b, from.Client, "Orders", *entities, 1000)
+	seconds := func(s *site, name string, args ...string) {
+		took, peak := s.sh.Measure(args...)
+		b.ReportMetric(took.Seconds(), name+"-s")
+		b.ReportMetric(float64(peak)/1e6, name+"-MB")
+	}
+	seconds(from, "full", "backup", dir)
+	for link, changed := range slices.Collect(slices.Chunk(random.Perm(*entities), *entities/100))[:links] {
+		writer := client.NewBulkWriter(b.Context(), from.Table("Orders"), client.BulkOptions[int]{})
+		for n, i := range changed {
+			e := client.Entity{PartitionKey: fmt.Sprint(awkwardKeys[i/1000%len(awkwardKeys)], i/1000), RowKey: fmt.Sprintf("%09d", i)}
+			op := client.Delete(e.PartitionKey, e.RowKey, client.AnyETag)
+			if e.Properties = []client.Property{{Name: "Link", Value: int32(link)}}; n%10 > 0 {
+				op = client.InsertOrMerge(e)
+			}
+			must.OK(b, writer.Add(op, i))
+		}
+		must.OK(b, writer.Flush())
+		seconds(from, "incremental", "backup", dir)
+	}
+	backups := readPlace(b, dir).Backups
+	b.ReportMetric(float64(backups[0].Bytes)/1e6, "full-stored-MB")
+	b.ReportMetric(float64(backups[links].Bytes)/1e6, "incremental-stored-MB")
+	seconds(startSingle(b, 4), "restore-full", "restore", dir, "--id", backups[0].ID)
+	to := startSingle(b, 4)
+	seconds(to, "restore-chain", "restore", dir)
+	wantSame(b, digest(b, from.Client, "Orders"), to.Client, "Orders")
+	b.ReportMetric(0, "ns/op")
 }
 
 // BenchmarkFullParts is the worst case for memory: many ranges, each with parts that do not compress.

@@ -1,9 +1,10 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"slices"
 
 	"trestle/proto/keys"
 )
@@ -71,7 +72,12 @@ func (m *merged) close() {
 
 func (m *merged) addChanges(ctx context.Context, b *Backup) error {
 	return b.eachPart(ctx, func(id uint64, _ int) bool { return m.has(id) }, func(p piece) error {
-		return m.eachRow(p, m.changes.add)
+		for _, r := range p.runs {
+			if err := m.eachRow(p, r, m.changes.add); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
 }
 
@@ -80,17 +86,13 @@ func (m *merged) has(id uint64) bool {
 	return has
 }
 
-func (m *merged) eachRow(p piece, visit func(key, value []byte) error) error {
-	for _, r := range p.runs {
-		layout := m.layouts[r.tableID]
-		err := eachPair(r.rows, func(position, value []byte) error { return visit(layout.Key(position), value) })
-		if errors.Is(err, errHalfPair) {
-			return damaged("%s: %v", p.name, err)
-		} else if err != nil {
-			return err
-		}
+func (m *merged) eachRow(p piece, r run, visit func(key, value []byte) error) error {
+	layout := m.layouts[r.tableID]
+	err := eachPair(r.rows, func(position, value []byte) error { return visit(layout.Key(position), value) })
+	if errors.Is(err, errHalfPair) {
+		return damaged("%s: %v", p.name, err)
 	}
-	return nil
+	return err
 }
 
 // eachPiece visits, in order, the entities of each table and number that are needed.
@@ -101,17 +103,21 @@ func (m *merged) eachPiece(ctx context.Context, needed func(id uint64, number in
 	}
 	changed := m.changes.from(nil)
 	err := m.full.eachPart(ctx, needs, func(p piece) error {
-		var kept runList
-		err := m.eachRow(p, func(key, value []byte) error {
-			err := changed.until(key, func(_, _ []byte) error { return nil })
-			if _, replaced := changed.take(key); !replaced && !m.expiry.hasExpired(key, value) {
-				kept.add(key, value)
+		for i, r := range p.runs {
+			// The rows that stay move up in place.
+			p.runs[i] = run{tableID: r.tableID, rows: r.rows[:0]}
+			err := m.eachRow(p, r, func(key, value []byte) error {
+				err := changed.until(key, func(_, _ []byte) error { return nil })
+				if _, replaced := changed.take(key); !replaced && !m.expiry.hasExpired(key, value) {
+					p.runs[i].add(key, value)
+				}
+				return err
+			})
+			if err = cmp.Or(err, changed.err); err != nil {
+				return err
 			}
-			return err
-		})
-		if p.runs = kept.take(); err != nil {
-			return err
 		}
+		p.runs = slices.DeleteFunc(p.runs, func(r run) bool { return r.entities == 0 })
 		return visit(p)
 	})
 	if err != nil {
@@ -121,29 +127,32 @@ func (m *merged) eachPiece(ctx context.Context, needed func(id uint64, number in
 }
 
 func (m *merged) eachChangedPiece(ctx context.Context, needs func(id uint64, number int) bool, visit func(piece) error) error {
-	var runs runList
-	first, current := len(m.full.parts()), 0
+	first, size := len(m.full.parts()), 0
+	next := piece{name: "the changes since backup " + m.full.ID, span: keys.AllEntities()}
 	flush := func(done int) error {
-		if runs.bytes == 0 {
-			return nil
+		full := next
+		if full.done, next.runs, size = done, nil, 0; len(full.runs) == 0 || ctx.Err() != nil {
+			return ctx.Err()
 		}
-		name := fmt.Sprint("the changes since backup ", m.full.ID)
-		return errors.Join(ctx.Err(), visit(piece{name: name, number: current, done: done, span: keys.AllEntities(), runs: runs.take()}))
+		return visit(full)
 	}
 	err := m.changes.each(func(key, value []byte) (err error) {
 		number := first + int(key[1])
 		if len(value) == 0 || !needs(keys.TableID(key), number) || m.expiry.hasExpired(key, value) {
 			return nil
 		}
-		if number != current || runs.bytes >= defaultPartBytes {
+		if number != next.number || size >= defaultPartBytes {
 			err = flush(number)
 		}
-		current = number
-		runs.add(key, value)
+		if len(next.runs) == 0 || !next.runs[len(next.runs)-1].takes(key) {
+			next.runs = append(next.runs, run{})
+		}
+		next.number, size = number, size+len(key)+len(value)
+		next.runs[len(next.runs)-1].add(key, value)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	return flush(current + 1)
+	return flush(next.number + 1)
 }

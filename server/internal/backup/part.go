@@ -42,25 +42,11 @@ type run struct {
 	rows     []byte
 }
 
-// runList gathers entities into runs.
-type runList struct {
-	runs  []run
-	bytes int
-}
+// takes reports whether an entity can be the run's next.
+func (r *run) takes(key []byte) bool { return r.tableID == keys.TableID(key) && len(r.rows) < runBytes }
 
-func (l *runList) add(key, value []byte) {
-	if last, id := len(l.runs)-1, keys.TableID(key); last < 0 || l.runs[last].tableID != id || len(l.runs[last].rows) >= runBytes {
-		l.runs = append(l.runs, run{tableID: id})
-	}
-	r := &l.runs[len(l.runs)-1]
-	r.rows, r.entities, l.bytes = appendPair(r.rows, key[keys.PrefixSize:], value), r.entities+1, l.bytes+len(key)+len(value)
-}
-
-// take empties the list.
-func (l *runList) take() []run {
-	runs := l.runs
-	*l = runList{}
-	return runs
+func (r *run) add(key, value []byte) {
+	r.tableID, r.entities, r.rows = keys.TableID(key), r.entities+1, appendPair(r.rows, key[keys.PrefixSize:], value)
 }
 
 func appendRun(part []byte, r run) []byte {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"trestle/proto/clusterpb"
 	"trestle/proto/keys"
@@ -16,8 +17,10 @@ type partsWriter struct {
 	*taking
 	// before is at the parent's first key that the range has yet to reach.
 	before *cursor
-	runs   runList
-	pairs  []byte
+	// The part so far is content and then run, and pairs is its index. These buffers serve for every part.
+	content, packed, pairs []byte
+	run                    run
+	counts                 map[uint64]int64
 
 	parts []Part
 	index []File
@@ -78,23 +81,30 @@ func (w *partsWriter) deleteUntil(ctx context.Context, end []byte) error {
 }
 
 func (w *partsWriter) add(ctx context.Context, key, value []byte) error {
-	w.runs.add(key, value)
-	if w.pairs = appendPair(w.pairs, key, value[:min(len(value), timestampBytes)]); w.runs.bytes < w.partBytes() {
+	if !w.run.takes(key) {
+		w.endRun()
+	}
+	w.run.add(key, value)
+	if w.pairs = appendPair(w.pairs, key, value[:min(len(value), timestampBytes)]); len(w.content)+len(w.run.rows) < w.partBytes() {
 		return nil
 	}
 	return w.flush(ctx)
 }
 
+func (w *partsWriter) endRun() {
+	if w.run.entities > 0 {
+		w.counts[w.run.tableID] += w.run.entities
+		w.content, w.run = appendRun(w.content, w.run), run{rows: w.run.rows[:0]}
+	}
+}
+
 func (w *partsWriter) flush(ctx context.Context) error {
-	if w.runs.bytes == 0 {
+	if w.endRun(); len(w.content) == 0 {
 		return nil
 	}
-	plain, counts := make([]byte, 0, w.runs.bytes+32*len(w.runs.runs)), make(map[uint64]int64)
-	for _, r := range w.runs.take() {
-		plain = appendRun(plain, r)
-		counts[r.tableID] += r.entities
-	}
-	content, suffix, err := pack(plain, w.EncryptTo)
+	w.packed = compressor().EncodeAll(w.content, slices.Grow(w.packed[:0], len(w.content)))
+	// What was compressed is no longer needed, and makes room for the encrypted form.
+	content, suffix, err := encryptIfAsked(w.content[:0], w.packed, w.EncryptTo)
 	if err != nil {
 		return err
 	}
@@ -102,7 +112,8 @@ func (w *partsWriter) flush(ctx context.Context) error {
 	if err := w.store.Put(ctx, stem+suffix, content); err != nil {
 		return err
 	}
-	w.parts = append(w.parts, Part{describe(stem+suffix, content), counts})
+	w.parts = append(w.parts, Part{describe(stem+suffix, content), w.counts})
+	w.content, w.counts = w.content[:0], make(map[uint64]int64)
 	pairs, name := w.pairs, stem+".index"
 	if w.pairs = w.pairs[:0]; w.hold == nil {
 		return nil

@@ -45,31 +45,30 @@ func prune(ctx context.Context, place backup.Store, r backup.Retention) error {
 }
 
 func TestEveryBackupOfAChainRestoresWhatWasThere(t *testing.T) {
-	plainAndEncrypted(t, func(t *testing.T, recipients []age.Recipient, identities []age.Identity) {
-		w, to, dir := newWorkload(startSingle(t, 3)), startSingle(t, 1, "--keep-deleted=0"), t.TempDir()
-		states, last := make(map[string]map[string]string), ""
-		for round := range 12 {
-			for range w.IntN(6) {
-				w.changeEntities()
-			}
-			if w.changeTables(round); round == 8 {
-				last = ""
-			}
-			taken := w.take(dir, backup.TakeOptions{EncryptTo: recipients, PartBytes: 1 << 10, Full: last == ""})
-			must.Equal(t, taken.ParentID(), last)
-			states[taken.ID], last = w.state(), taken.ID
-			to.wantRestore(dir, backup.Choice{Identities: identities}, states[last])
+	t.Parallel()
+	w, to, dir := newWorkload(startSingle(t, 3)), startSingle(t, 1, "--keep-deleted=0"), t.TempDir()
+	states, last := make(map[string]map[string]string), ""
+	for round := range 12 {
+		for range w.IntN(6) {
+			w.changeEntities()
 		}
-		must.Equal(t, w.take(dir, backup.TakeOptions{EncryptTo: recipients}).Changes(), 0)
+		if w.changeTables(round); round == 8 {
+			last = ""
+		}
+		taken := w.take(dir, backup.TakeOptions{PartBytes: 1 << 10, Full: last == ""})
+		must.Equal(t, taken.ParentID(), last)
+		states[taken.ID], last = w.state(), taken.ID
+		to.wantRestore(dir, backup.Choice{}, states[last])
+	}
+	must.Equal(t, w.take(dir, backup.TakeOptions{}).Changes(), 0)
 
-		must.OK(t, prune(t.Context(), openDir(t, dir), backup.Retention{Keep: 6}))
-		must.Equal(t, len(readPlace(t, dir).Backups), 13)
-		must.OK(t, prune(t.Context(), openDir(t, dir), backup.Retention{Keep: 2}))
-		left := readPlace(t, dir).Backups
-		must.Equal(t, len(left), 5)
-		must.Equal(t, len(must.Get(os.ReadDir(dir))), 5)
-		to.wantRestore(dir, backup.Choice{ID: left[1].ID, Identities: identities}, states[left[1].ID])
-	})
+	must.OK(t, prune(t.Context(), openDir(t, dir), backup.Retention{Keep: 6}))
+	must.Equal(t, len(readPlace(t, dir).Backups), 13)
+	must.OK(t, prune(t.Context(), openDir(t, dir), backup.Retention{Keep: 2}))
+	left := readPlace(t, dir).Backups
+	must.Equal(t, len(left), 5)
+	must.Equal(t, len(must.Get(os.ReadDir(dir))), 5)
+	to.wantRestore(dir, backup.Choice{ID: left[1].ID}, states[left[1].ID])
 }
 
 func TestAChangeIsFoundWhateverItsTimestamp(t *testing.T) {
@@ -127,6 +126,16 @@ func TestAnInterruptedRestoreOfAChainGoesOnWithTheSameBackup(t *testing.T) {
 	stdout, stderr := to.run("restore", dir)
 	must.Contain(t, stdout+stderr, "An unfinished restore of backup "+taken.ID+" goes on", "1490 entities from backup "+taken.ID)
 	must.Equal(t, to.state(), want)
+}
+
+// The files are from release 0.1.0.
+func TestABackupOfFormat1IsRestoredAndFollowedByAFullOne(t *testing.T) {
+	t.Parallel()
+	s, dir := startSingle(t, 1), t.TempDir()
+	must.OK(t, os.CopyFS(dir, os.DirFS("testdata/format-1")))
+	must.Contain(t, s.sh.Run("restore", dir), "1 table and 2 entities")
+	must.Equal(t, s.take(dir, backup.TakeOptions{}).ParentID(), "")
+	wantAllWhole(t, dir)
 }
 
 type listed struct {
@@ -193,6 +202,7 @@ func TestNothingGoesOnFromABrokenChainOrSettlesForAnEarlierBackup(t *testing.T) 
 	first := s.take(dir, backup.TakeOptions{})
 	second := s.take(dir, backup.TakeOptions{})
 	s.wantRefusal("one backup of several", "backup", second.Location().String())
+	must.Equal(t, readPlace(t, second.Location().String()).Backups[0].Problem, nil)
 	must.Equal(t, s.take(dir, backup.TakeOptions{FullEvery: time.Nanosecond}).ParentID(), "")
 	must.Equal(t, s.take(dir, backup.TakeOptions{Dated: true}).ParentID(), "")
 

@@ -13,6 +13,7 @@ import (
 
 	"trestle/client"
 	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
 	"trestle/server/internal/backup"
 	"trestle/test/harness"
 	"trestle/test/must"
@@ -53,56 +54,66 @@ type mark struct {
 func (s *site) mark() mark { return mark{time.Now(), s.state()} }
 
 func TestEveryTimeOfAJournalRestoresWhatWasThere(t *testing.T) {
-	plainAndEncrypted(t, func(t *testing.T, recipients []age.Recipient, identities []age.Identity) {
-		w, to, dir := newWorkload(startSingle(t, 3)), startSingle(t, 1, "--keep-deleted=0"), t.TempDir()
-		// A batch is larger than a part, so that pages end within moments, and segments overflow.
-		options := backup.TakeOptions{EncryptTo: recipients, PartBytes: 300}
-		stop := w.follow(dir, options)
-		var marks []mark
-		write := func() {
-			for range 3 {
-				w.changeEntities()
-			}
-			marks = append(marks, w.mark())
+	t.Parallel()
+	identity := must.Get(age.GenerateX25519Identity())
+	recipients, identities := []age.Recipient{identity.Recipient()}, []age.Identity{identity}
+	w, to, dir := newWorkload(startSingle(t, 3)), startSingle(t, 1, "--keep-deleted=0"), t.TempDir()
+	// A batch is larger than a part, so that pages end within moments, and segments overflow.
+	options := backup.TakeOptions{EncryptTo: recipients, PartBytes: 300}
+	stop := w.follow(dir, options)
+	var marks []mark
+	write := func() {
+		for range 3 {
+			w.changeEntities()
 		}
-		for kind := range 4 {
-			write()
-			w.changeTables(kind)
-			w.put(w.anyTable())
-			w.awaitStored(dir)
-			marks = append(marks, w.mark())
-		}
+		marks = append(marks, w.mark())
+	}
+	for kind := range 4 {
+		write()
+		w.changeTables(kind)
+		w.put(w.anyTable())
+		w.awaitStored(dir)
+		marks = append(marks, w.mark())
+	}
 
-		t.Log("With no follower, a new table and a truncation still have their times.")
-		stop()
-		write()
-		w.create()
-		write()
-		w.changeTables(0)
-		write()
-		stop = w.follow(dir, options)
-		write()
-		must.Equal(t, len(readPlace(t, dir).Backups), 1)
+	t.Log("A transaction is all there at its Timestamp, and not at all just before.")
+	before := w.state()
+	done := must.Get(w.Transact(t.Context(), client.Insert(client.Entity{PartitionKey: "x"}).In(w.live[0]), client.Insert(client.Entity{PartitionKey: "y"}).In(w.live[1])))
+	marks = append(marks, mark{done.Timestamp.Add(-entity.Tick), before}, mark{done.Timestamp, w.state()})
 
-		t.Log("A later backup, and a prune, take nothing from the times after it.")
-		for _, m := range marks[:len(marks)-1] {
-			to.wantRestore(dir, backup.Choice{AsOf: m.at, Identities: identities}, m.state)
-		}
-		options.Full = true
-		full := w.take(dir, options)
-		w.create()
-		write()
-		must.Contain(t, stop(), "Following goes on from")
-		must.Equal(t, len(spansOf(t, dir)), 1)
-		must.OK(t, prune(t.Context(), openDir(t, dir), backup.Retention{Since: marks[0].at}))
-		to.wantRestore(dir, backup.Choice{AsOf: marks[0].at, Identities: identities}, marks[0].state)
-		if len(must.Get(filepath.Glob(filepath.Join(dir, "*", "*.overflow.*")))) == 0 {
-			t.Error("no segment has overflowed")
-		}
-		must.OK(t, prune(t.Context(), openDir(t, dir), backup.Retention{Keep: 1}))
-		must.Equal(t, spansOf(t, dir)[0].From, full.Moment)
-		to.wantRestore(dir, backup.Choice{Identities: identities}, w.state())
-	})
+	t.Log("A table that is restored meanwhile comes from the journal, with its old Timestamps.")
+	first := must.Get(backup.Find(t.Context(), openDir(t, dir), backup.Choice{AsOf: marks[0].at, Identities: identities}, quiet()))
+	must.Get(first.Restore(t.Context(), w.operator(), backup.RestoreOptions{Selection: backup.Selection{Table: "Table1", As: "Again"}}, quiet()))
+
+	t.Log("With no follower, a new table and a truncation still have their times.")
+	stop()
+	write()
+	w.create()
+	write()
+	w.changeTables(0)
+	write()
+	stop = w.follow(dir, options)
+	write()
+	must.Equal(t, len(readPlace(t, dir).Backups), 1)
+
+	t.Log("A later backup, and a prune, take nothing from the times after it.")
+	for _, m := range marks[:len(marks)-1] {
+		to.wantRestore(dir, backup.Choice{AsOf: m.at, Identities: identities}, m.state)
+	}
+	options.Full = true
+	full := w.take(dir, options)
+	w.create()
+	write()
+	must.Contain(t, stop(), "Following goes on from")
+	must.Equal(t, len(spansOf(t, dir)), 1)
+	must.OK(t, prune(t.Context(), openDir(t, dir), backup.Retention{Since: marks[0].at}))
+	to.wantRestore(dir, backup.Choice{AsOf: marks[0].at, Identities: identities}, marks[0].state)
+	if len(must.Get(filepath.Glob(filepath.Join(dir, "*", "*.overflow.*")))) == 0 {
+		t.Error("no segment has overflowed")
+	}
+	must.OK(t, prune(t.Context(), openDir(t, dir), backup.Retention{Keep: 1}))
+	must.Equal(t, spansOf(t, dir)[0].From, full.Moment)
+	to.wantRestore(dir, backup.Choice{Identities: identities}, w.state())
 }
 
 func TestAnUndeletedTableBringsABackupAndWhatHadExpiredStaysGone(t *testing.T) {

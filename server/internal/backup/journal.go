@@ -87,7 +87,8 @@ type catalogVersion struct {
 	// Keys is as a backup's file of account keys, if they are included.
 	Keys []byte `json:"keys,omitempty"`
 
-	file journalFile
+	file    journalFile
+	leftOut []LeftOut
 }
 
 type journal struct {

@@ -108,7 +108,11 @@ func ReadPlace(ctx context.Context, store Store) (*Place, error) {
 		slices.SortFunc(entries, func(a, b *Entry) int { return cmp.Or(a.Time().Compare(b.Time()), cmp.Compare(a.Folder, b.Folder)) })
 	}
 	for _, e := range p.Backups {
-		e.Problem = cmp.Or(e.Problem, p.problemOfChain(e))
+		if e.Folder != "" || e.Parent == nil {
+			e.Problem = cmp.Or(e.Problem, p.problemOfChain(e))
+		} else if _, err := Open(ctx, store); err != nil { // This is one folder of a place, and its chain is outside.
+			e.Problem = err
+		}
 	}
 	return p, err
 }

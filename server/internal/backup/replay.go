@@ -129,7 +129,7 @@ func (b *Backup) moveOn(ctx context.Context, r *replay, progress *Progress) erro
 			}
 		}
 	}
-	b.Accounts, b.Tables, b.LeftOut, r.keys = known.Accounts, nil, nil, known.Keys
+	b.Accounts, b.Tables, b.LeftOut, r.keys = known.Accounts, nil, known.leftOut, known.Keys
 	for _, table := range known.Tables {
 		switch left := (LeftOut{Account: table.Account, Name: table.Name}); {
 		case table.Record.Value.Restoring != nil:
@@ -177,6 +177,8 @@ func (r *replay) addProven(ctx context.Context, identities []age.Identity, known
 			known.Tables = append(known.Tables, table)
 		case record.Layout.Epoch == 0 && !stays[known.Tables[rival].ID]: // It has never had another name.
 			known.Tables[rival] = table
+		default:
+			known.leftOut = append(known.leftOut, LeftOut{Account: table.Account, Name: table.Name, Reason: "a newer table has had the name since about then, and only the older one is restored"})
 		}
 	}
 	for _, account := range next.Accounts {

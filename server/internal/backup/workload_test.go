@@ -6,11 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"sync"
-	"testing"
-
-	"filippo.io/age"
 
 	"trestle/client"
 	"trestle/server/internal/backup"
@@ -148,19 +144,4 @@ func (s *site) wantRestore(dir string, c backup.Choice, want map[string]string) 
 	}
 	must.Equal(s.t, done.Entities, 0)
 	return said.String()
-}
-
-// plainAndEncrypted runs a test with no keys, and with a pair.
-func plainAndEncrypted(t *testing.T, test func(t *testing.T, to []age.Recipient, identities []age.Identity)) {
-	t.Parallel()
-	for _, name := range strings.Fields("plain encrypted") {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			if identity := must.Get(age.GenerateX25519Identity()); name == "plain" {
-				test(t, nil, nil)
-			} else {
-				test(t, []age.Recipient{identity.Recipient()}, []age.Identity{identity})
-			}
-		})
-	}
 }

@@ -157,7 +157,9 @@ func (o *takeOptions) finish(ctx context.Context, cmd *cobra.Command, cluster *b
 	}
 	view := viewBackup(taken)
 	line := fmt.Sprintf("Backed up %s to %s.", view, view.Location)
-	if view.Parent != "" {
+	if view.Parent != "" && view.Changes == 0 {
+		line += fmt.Sprintf(" No entity has changed since backup %s.", view.Parent)
+	} else if view.Parent != "" {
 		line += fmt.Sprintf(" It stores only the %s since backup %s.", human.Count(view.Changes, "change"), view.Parent)
 	}
 	return o.printf(cmd, view, "%s", line)

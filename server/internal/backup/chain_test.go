@@ -94,6 +94,11 @@ func TestAChangeIsFoundWhateverItsTimestamp(t *testing.T) {
 	must.Get(s.Table("Restored").Replace(t.Context(), client.Entity{PartitionKey: "p", RowKey: "10"}, client.AnyETag))
 	must.Equal(t, s.take(dir, backup.TakeOptions{}).Changes(), 1)
 	to.wantRestore(dir, backup.Choice{}, s.state())
+
+	t.Log("Deletes are found after a range's last entity too.")
+	must.OK(t, s.Table("Restored").DeletePartition(t.Context(), "p"))
+	must.OK(t, s.DeleteTable(t.Context(), "Orders"))
+	must.Equal(t, s.take(dir, backup.TakeOptions{}).Changes(), 2)
 }
 
 func TestAnInterruptedRestoreOfAChainGoesOnWithTheSameBackup(t *testing.T) {
@@ -304,9 +309,13 @@ func TestABackupSurvivesAnotherAndAPruneAtAnyStep(t *testing.T) {
 				w.take(dir, backup.TakeOptions{})
 			}
 			w.put(w.anyTable())
-			meanwhile := sync.OnceValue(func() error {
-				_, err := backup.Take(t.Context(), w.operator(), openDir(t, dir), backup.TakeOptions{Full: true}, quiet())
-				return errors.Join(err, prune(t.Context(), openDir(t, dir), backup.Retention{Keep: 1}))
+			// The prune makes its plan at the step, and is slow to carry it out.
+			var plan *backup.Pruning
+			meanwhile := sync.OnceValue(func() (err error) {
+				if _, err = backup.Take(t.Context(), w.operator(), openDir(t, dir), backup.TakeOptions{Full: true}, quiet()); err == nil {
+					plan, err = backup.PlanPrune(t.Context(), openDir(t, dir), backup.Retention{Keep: 1}, quiet())
+				}
+				return err
 			})
 			taken, err := backup.Take(t.Context(), w.operator(), hooked{openDir(t, dir), func(name string) error {
 				if strings.Contains(name, step) {
@@ -314,7 +323,9 @@ func TestABackupSurvivesAnotherAndAPruneAtAnyStep(t *testing.T) {
 				}
 				return nil
 			}}, backup.TakeOptions{}, quiet())
-			must.OK(t, err)
+			if must.OK(t, err); plan != nil {
+				must.OK(t, plan.Do(t.Context()))
+			}
 			must.Equal(t, must.Get(backup.Open(t.Context(), taken.Location())).ID, taken.ID)
 			wantAllWhole(t, dir)
 		}

@@ -124,10 +124,12 @@ func TestAnUndeletedTableBringsABackupAndWhatHadExpiredStaysGone(t *testing.T) {
 	must.OK(t, s.CreateTable(ctx, "Visits"))
 	must.OK(t, s.Table("Visits").SetExpiry(ctx, client.Expiry{Property: "Ends"}))
 	stop := s.follow(dir, backup.TakeOptions{})
-	for i, ends := range []time.Time{time.Now().Add(-time.Hour), time.Now().Add(time.Hour)} {
-		must.Get(s.Table("Visits").Insert(ctx, client.Entity{RowKey: fmt.Sprint(i), Properties: []client.Property{{Name: "Ends", Value: ends}}}))
+	var written client.Version
+	for i, ends := range []time.Time{time.Now().Add(time.Hour), time.Now().Add(-time.Hour)} {
+		written = must.Get(s.Table("Visits").Batch(ctx, client.Insert(client.Entity{RowKey: fmt.Sprint(i), Properties: []client.Property{{Name: "Ends", Value: ends}}})))
 	}
-	expired := s.mark()
+	// No sweep can have come by then.
+	expired := mark{written.Timestamp, s.state()}
 	s.awaitStored(dir)
 	s.Nodes[0].Shell(t).Run("table", "undelete", "Away")
 	must.Await(t, "another backup", func() bool { return len(readPlace(t, dir).Backups) == 2 })
@@ -146,6 +148,11 @@ func TestFollowingOutlastsAKillAndTheLossOfItsPin(t *testing.T) {
 	s.awaitStored(dir)
 	w.put(w.anyTable())
 	unstored := s.mark()
+	// The follower renews its pin when it sees a new table, and must not give up what it has only read.
+	for catalogs := 2; catalogs <= 3; catalogs++ {
+		w.create()
+		must.Await(t, "a new catalog", func() bool { return len(must.Get(filepath.Glob(filepath.Join(dir, "*", "*.catalog.zst")))) >= catalogs })
+	}
 	follower.Kill()
 	follower = s.sh.Start("backup", dir, "--follow")
 	follower.WaitForLog("Following goes on")

@@ -72,7 +72,7 @@ func TestS3(t *testing.T) {
 	s.wantRefusal("is not empty", "backup", "s3://"+bucket+"/photos")
 
 	stdout, _ := s.run("backup", url+"2", "--verify")
-	must.Contain(t, stdout, "It stores only")
+	must.Contain(t, stdout, "No entity has changed")
 	s.run("backup", url+"2", "--full")
 	stdout, _ = s.run("backup", "prune", url+"2", "--keep=1")
 	must.Contain(t, stdout, "Deleted 2 backups")

@@ -24,12 +24,12 @@ const (
 
 var errUpgraded = errors.New("the cluster has been upgraded beyond this release of Trestle: take the backup with a newer one")
 
-// notKept says that the cluster has let go of a hold or a pin.
-type notKept string
+// notKeptError says that the cluster has let go of a hold or a pin.
+type notKeptError string
 
-func (e notKept) Error() string { return string(e) }
+func (e notKeptError) Error() string { return string(e) }
 
-func isNotKept(err error) bool { return errors.As(err, new(notKept)) }
+func isNotKept(err error) bool { return errors.As(err, new(notKeptError)) }
 
 // Cluster makes calls through one node until that fails, and then through the next.
 type Cluster struct {
@@ -59,7 +59,7 @@ func (c *Cluster) try(ctx context.Context, call func(context.Context, clusterpb.
 		// FailedPrecondition is from a node of another cluster, or of none.
 		case codes.Unavailable, codes.Canceled, codes.DeadlineExceeded, codes.FailedPrecondition:
 		case codes.OutOfRange:
-			return notKept(failure.Message())
+			return notKeptError(failure.Message())
 		default:
 			return errors.New(failure.Message())
 		}

@@ -287,7 +287,8 @@ func (t *tail) flush(ctx context.Context) error {
 	file, count := journalFile{kind: segmentKind, from: t.stored, to: t.through, catalog: t.catalogs[0].to}, len(t.changes)
 	timeOf := func(i int) entity.Ticks { return entity.Ticks(keys.Moment(t.changes[i].Moment).Ticks()) }
 	var plain []byte
-	if t.through > t.stored && (len(t.overflows) == 0 || t.through >= t.overflows[len(t.overflows)-1].to) {
+	switch {
+	case t.through > t.stored && (len(t.overflows) == 0 || t.through >= t.overflows[len(t.overflows)-1].to):
 		for count > 0 && timeOf(count-1) > t.through {
 			count--
 		}
@@ -295,9 +296,9 @@ func (t *tail) flush(ctx context.Context) error {
 		if plain = appendPair(nil, header, nil); err != nil {
 			return err
 		}
-	} else if t.isFull() {
+	case t.isFull():
 		file.kind, file.to = overflowKind, timeOf(count-1)
-	} else {
+	default:
 		return nil
 	}
 	size := 0

@@ -129,11 +129,10 @@ func (s *site) restore(ctx context.Context, dir string, c backup.Choice, progres
 	return saved.Restore(ctx, s.operator(), backup.RestoreOptions{MakeKey: func() []byte { return make([]byte, 64) }}, progress)
 }
 
-// wantRestore leaves the site empty again, and returns the notices.
-func (s *site) wantRestore(dir string, c backup.Choice, want map[string]string) string {
+// wantRestore leaves the site empty again.
+func (s *site) wantRestore(dir string, c backup.Choice, want map[string]string) {
 	s.t.Helper()
-	var said notices
-	done, err := s.restore(s.t.Context(), dir, c, said.progress())
+	done, err := s.restore(s.t.Context(), dir, c, quiet())
 	must.OK(s.t, err)
 	must.Equal(s.t, s.state(), want)
 	for table, digest := range want {
@@ -143,5 +142,4 @@ func (s *site) wantRestore(dir string, c backup.Choice, want map[string]string) 
 		must.OK(s.t, s.DeleteTable(s.t.Context(), table))
 	}
 	must.Equal(s.t, done.Entities, 0)
-	return said.String()
 }

@@ -142,7 +142,7 @@ func (r *Row) Lookup(name string) (Value, bool) {
 	return Value{}, false
 }
 
-// Selection is a set of names. An empty one stands for all.
+// Selection is a set of names. nil stands for all.
 type Selection map[string]bool
 
 // Select returns the set of some names, or nil if there are none. It leaves out the keys and the Timestamp, which every row has.

@@ -30,7 +30,7 @@ func (s Span) String() string {
 
 // Spans returns the times that a place's journals can restore, oldest first.
 func (p *Place) Spans(ctx context.Context, progress *Progress) ([]Span, error) {
-	p.noticeNested(progress)
+	p.noticeUncounted(progress)
 	journals, err := p.readJournals(ctx)
 	for _, j := range journals {
 		if j.problem != nil {

@@ -112,7 +112,7 @@ func Find(ctx context.Context, store Store, c Choice, progress *Progress) (*Back
 		progress.noticef("%s may have later backups, but cannot be listed: %v", store, err)
 		return b, nil
 	}
-	p.noticeNested(progress)
+	p.noticeUncounted(progress)
 	if len(p.Backups)+len(p.Unreadable) == 0 {
 		return Open(ctx, store, c.Identities...)
 	}
@@ -135,9 +135,12 @@ func Find(ctx context.Context, store Store, c Choice, progress *Progress) (*Back
 	return b, err
 }
 
-func (p *Place) noticeNested(progress *Progress) {
+func (p *Place) noticeUncounted(progress *Progress) {
 	for _, name := range p.Nested {
 		progress.noticef("%s has backups of its own, which are not counted here.", p.store.Folder(name))
+	}
+	for _, name := range p.Copies {
+		progress.noticef("%s is a copy of another backup here, and is not counted.", p.store.Folder(name))
 	}
 }
 

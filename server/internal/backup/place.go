@@ -38,6 +38,8 @@ type Place struct {
 	Unreadable []*Entry
 	// Nested is the folders that are places themselves, and so are left alone.
 	Nested []string
+	// Copies is the folders that repeat one of the Backups, and are left alone too.
+	Copies []string
 
 	journalFolders []string
 	byID           map[string]*Entry
@@ -104,6 +106,7 @@ func ReadPlace(ctx context.Context, store Store) (*Place, error) {
 		}
 		return err
 	})
+	p.setCopiesAside()
 	for _, entries := range [][]*Entry{p.Backups, p.Unfinished, p.Unreadable} {
 		slices.SortFunc(entries, func(a, b *Entry) int { return cmp.Or(a.Time().Compare(b.Time()), cmp.Compare(a.Folder, b.Folder)) })
 	}
@@ -170,7 +173,24 @@ func (p *Place) addFolder(name string, f folder) {
 		}
 	}
 	finished.Manifest = f.manifest.public()
-	p.Backups, p.byID[finished.ID] = append(p.Backups, finished), finished
+	p.Backups = append(p.Backups, finished)
+}
+
+// setCopiesAside leaves one backup for each id, which is all that chains and prunes go by.
+// It prefers the folder that the command made, since a child names that, and then one that is whole.
+func (p *Place) setCopiesAside() {
+	rank := func(e *Entry) int {
+		return slices.Index([]bool{e.Folder == "", ownFolder.MatchString(e.Folder), e.Problem == nil, true}, true)
+	}
+	slices.SortFunc(p.Backups, func(a, b *Entry) int { return cmp.Or(rank(a)-rank(b), cmp.Compare(a.Folder, b.Folder)) })
+	p.Backups = slices.DeleteFunc(p.Backups, func(e *Entry) bool {
+		if p.byID[e.ID] == nil {
+			p.byID[e.ID] = e
+			return false
+		}
+		p.Copies = append(p.Copies, e.Folder)
+		return true
+	})
 }
 
 // chain returns a backup, its parent and so on, as far as they are there.

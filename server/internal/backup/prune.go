@@ -60,7 +60,7 @@ func PlanPrune(ctx context.Context, store Store, r Retention, progress *Progress
 	if err != nil {
 		return nil, err
 	}
-	if p.noticeNested(progress); p.isEmpty() {
+	if p.noticeUncounted(progress); p.isEmpty() {
 		return nil, fmt.Errorf("%s has no backups", store)
 	}
 	for _, e := range p.Unreadable {

@@ -104,7 +104,10 @@ type Choice struct {
 func Find(ctx context.Context, store Store, c Choice, progress *Progress) (*Backup, error) {
 	p, err := ReadPlace(ctx, store)
 	if err != nil {
-		// The right to get files is enough for a backup that is named by its folder.
+		// The right to get files is enough for a backup that is named by its folder. Any other failure may hide a later backup.
+		if _, listing := store.List(ctx); !errors.Is(listing, fs.ErrPermission) {
+			return nil, err
+		}
 		b, failure := Open(ctx, store, c.Identities...)
 		if failure != nil || !c.AsOf.IsZero() || cmp.Or(c.ID, b.ID) != b.ID {
 			return nil, err

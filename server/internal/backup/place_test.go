@@ -1,9 +1,14 @@
 package backup_test
 
 import (
+	"context"
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"testing"
+
+	"filippo.io/age"
 
 	"trestle/server/internal/backup"
 	"trestle/test/must"
@@ -23,4 +28,28 @@ func TestACopyOfAFolderIsNotAnotherBackup(t *testing.T) {
 		must.OK(t, e.Problem)
 	}
 	wantAllWhole(t, dir)
+}
+
+type unlistable struct {
+	backup.Store
+	err error
+}
+
+func (u unlistable) List(context.Context) ([]backup.Listed, error) { return nil, u.err }
+
+func TestALaterBackupIsNeverPassedOverInSilence(t *testing.T) {
+	t.Parallel()
+	s, dir, ctx := startSingle(t, 1), t.TempDir(), t.Context()
+	first := s.take(dir, backup.TakeOptions{})
+	later := s.take(dir, backup.TakeOptions{EncryptTo: []age.Recipient{must.Get(age.GenerateX25519Identity()).Recipient()}}).Location().String()
+
+	var said notices
+	must.Equal(t, must.Get(backup.Find(ctx, unlistable{openDir(t, dir), fs.ErrPermission}, backup.Choice{}, said.progress())).ID, first.ID)
+	must.Contain(t, said.String(), "may have later backups")
+	_, err := backup.Find(ctx, unlistable{openDir(t, dir), os.ErrDeadlineExceeded}, backup.Choice{}, quiet())
+	must.Equal(t, errors.Is(err, os.ErrDeadlineExceeded), true)
+
+	manifest := filepath.Join(later, "manifest.json")
+	must.OK(t, errors.Join(os.Remove(manifest), os.Mkdir(manifest, 0o700)))
+	s.wantRefusal(manifest, "backup", "verify", dir)
 }

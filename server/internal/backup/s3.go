@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/http"
 	"net/url"
 	"os"
 	"strings"
@@ -67,11 +68,18 @@ func (b *bucket) explain(name string, err error) error {
 	if err == nil {
 		return nil
 	}
-	if minio.ToErrorResponse(err).Code == minio.NoSuchKey {
+	if answer := minio.ToErrorResponse(err); answer.Code == minio.NoSuchKey {
 		err = fs.ErrNotExist
+	} else if answer.StatusCode == http.StatusForbidden {
+		err = deniedError{err}
 	}
 	return fmt.Errorf("%s/%s: %w", b, name, err)
 }
+
+// deniedError is an fs.ErrPermission in the server's own words.
+type deniedError struct{ error }
+
+func (deniedError) Is(target error) bool { return target == fs.ErrPermission }
 
 func (b *bucket) Prepare(ctx context.Context) error {
 	var taken bool

@@ -206,7 +206,9 @@ func TestACallEndsWhenTryingAgainIsOfNoUse(t *testing.T) {
 	if err := get(ctx, s3.open(noStall, time.Hour)); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("a missing object gives %v", err)
 	}
-	must.Contain(t, fmt.Sprint(get(ctx, s3.open(noStall, time.Hour))), "s3://backups/part: AccessDenied")
+	denied := get(ctx, s3.open(noStall, time.Hour))
+	must.Contain(t, fmt.Sprint(denied), "s3://backups/part: AccessDenied")
+	must.Equal(t, errors.Is(denied, fs.ErrPermission), true)
 
 	t.Log("Starting again is no progress.")
 	s3 = startMockS3(t, with("Range", "", after(300, v1, cut)))

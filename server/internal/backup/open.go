@@ -182,6 +182,11 @@ func (p *Place) choose(ctx context.Context, c Choice, progress *Progress) (*Entr
 		progress.noticef(`%s has backups of more than one cluster: "trestle backup list" shows them.`, p.store)
 	}
 	if c.AsOf.IsZero() {
+		for _, e := range p.Unfinished {
+			if !e.Modified.Before(latest.Modified) {
+				progress.noticef("%s has a later backup with no %s, which is unfinished or has lost it, and is passed over.", p.Location(e), manifestName)
+			}
+		}
 		return p.latest(journals)
 	}
 	return p.asOf(journals, c)

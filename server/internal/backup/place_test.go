@@ -52,4 +52,8 @@ func TestALaterBackupIsNeverPassedOverInSilence(t *testing.T) {
 	manifest := filepath.Join(later, "manifest.json")
 	must.OK(t, errors.Join(os.Remove(manifest), os.Mkdir(manifest, 0o700)))
 	s.wantRefusal(manifest, "backup", "verify", dir)
+
+	must.OK(t, os.Remove(manifest))
+	_, stderr := s.run("backup", "verify", dir)
+	must.Contain(t, stderr, later+" has a later backup with no manifest.json")
 }

@@ -3,9 +3,11 @@ package backup_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"filippo.io/age"
@@ -56,4 +58,22 @@ func TestALaterBackupIsNeverPassedOverInSilence(t *testing.T) {
 	must.OK(t, os.Remove(manifest))
 	_, stderr := s.run("backup", "verify", dir)
 	must.Contain(t, stderr, later+" has a later backup with no manifest.json")
+}
+
+func TestAPruneThatDiesWithinAJournalIsFinishedByTheNext(t *testing.T) {
+	t.Parallel()
+	s, dir := startSingle(t, 1), t.TempDir()
+	s.follow(dir, backup.TakeOptions{})()
+	// No journal fits a backup with other recipients.
+	s.take(dir, backup.TakeOptions{EncryptTo: []age.Recipient{must.Get(age.GenerateX25519Identity()).Recipient()}})
+	makeOld(t, dir)
+	dies := hooked{openDir(t, dir), func(name string) error {
+		if strings.Contains(name, ".segment.") {
+			return errors.New("killed")
+		}
+		return nil
+	}}
+	must.Contain(t, fmt.Sprint(prune(t.Context(), dies, backup.Retention{Keep: 1})), "killed")
+	must.OK(t, prune(t.Context(), openDir(t, dir), backup.Retention{Keep: 1}))
+	must.Equal(t, len(must.Get(os.ReadDir(dir))), 1)
 }

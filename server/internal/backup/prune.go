@@ -38,10 +38,10 @@ type Pruning struct {
 	journals []removal
 }
 
-// removal is some files of a folder. If there is a first, it goes before the rest.
+// removal is some files of a folder, which go in any order.
 type removal struct {
-	folder, first string
-	files         []string
+	folder string
+	files  []string
 }
 
 // PlanPrune deletes nothing.
@@ -134,9 +134,7 @@ func (plan *Pruning) pruneJournal(j *journal, wanted []*Entry) {
 		return
 	}
 	gone, changes, catalogs := removal{folder: j.folder}, entity.Never, entity.Never
-	if since == entity.Never {
-		gone.files = []string{journalHeaderName}
-	} else if j.end() == 0 {
+	if since != entity.Never && j.end() == 0 {
 		return
 	}
 	for _, segment := range j.all(segmentKind) {
@@ -149,7 +147,10 @@ func (plan *Pruning) pruneJournal(j *journal, wanted []*Entry) {
 			gone.files, plan.JournalBytes, plan.Bytes = append(gone.files, f.Name), plan.JournalBytes+f.Bytes, plan.Bytes+f.Bytes
 		}
 	}
-	plan.journals = append(plan.journals, gone)
+	if plan.journals = append(plan.journals, gone); since == entity.Never {
+		// The header goes last, since no later prune would touch segments that have none.
+		plan.journals = append(plan.journals, removal{j.folder, []string{journalHeaderName}})
+	}
 }
 
 // Do deletes each manifest before its files, and each backup before its parent. Wherever it stops, all that looks like a
@@ -157,10 +158,10 @@ func (plan *Pruning) pruneJournal(j *journal, wanted []*Entry) {
 func (plan *Pruning) Do(ctx context.Context) error {
 	var removals []removal
 	for _, e := range plan.Backups {
-		removals = append(removals, removal{e.Folder, manifestName, slices.DeleteFunc(slices.Clone(e.files), func(name string) bool { return name == manifestName })})
+		removals = append(removals, removal{e.Folder, []string{manifestName}}, removal{e.Folder, e.files})
 	}
 	for _, e := range plan.Unfinished {
-		removals = append(removals, removal{folder: e.Folder, files: e.files})
+		removals = append(removals, removal{e.Folder, e.files})
 	}
 	for _, r := range append(removals, plan.journals...) {
 		folder := folderOf(plan.Place.store, r.folder)
@@ -169,11 +170,6 @@ func (plan *Pruning) Do(ctx context.Context) error {
 				return err
 			}
 			return nil
-		}
-		if r.first != "" {
-			if err := remove(ctx, r.first); err != nil {
-				return err
-			}
 		}
 		if err := inParallel(ctx, foldersAtOnce, r.files, remove); err != nil {
 			return err

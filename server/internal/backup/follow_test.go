@@ -188,3 +188,25 @@ func TestFollowingOutlastsAKillAndTheLossOfItsPin(t *testing.T) {
 	must.OK(t, os.Remove(segments[0]))
 	s.wantRefusal("a file is missing from it", "backup", "verify", dir)
 }
+
+func TestARestoreSaysWhichWritesOfAGapItLeavesOut(t *testing.T) {
+	t.Parallel()
+	s, dir, ctx := startSingle(t, 1), t.TempDir(), t.Context()
+	fill(t, s.Client, "Orders", 2, 2)
+	s.follow(dir, backup.TakeOptions{})()
+	before := time.Now()
+	fill(t, s.Client, "Brief", 2, 2)
+	s.run("restore", dir, "--table=Orders", "--as=Before")
+	during := time.Now()
+	must.OK(t, s.DeleteTable(ctx, "Brief"))
+	s.follow(dir, backup.TakeOptions{})()
+
+	_, stderr := s.run("backup", "verify", dir, "--as-of", during.Format(time.RFC3339Nano))
+	must.Contain(t, stderr, "The writes to 1 table are left out")
+	must.Contain(t, stderr, "Table Before of account")
+	for _, at := range []time.Time{before, spansOf(t, dir)[0].To} {
+		if _, stderr := s.run("backup", "verify", dir, "--as-of", at.Format(time.RFC3339Nano)); strings.Contains(stderr, "left out") {
+			t.Errorf("as of %v, it says %s", at, stderr)
+		}
+	}
+}

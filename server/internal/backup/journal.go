@@ -89,6 +89,9 @@ type catalogVersion struct {
 
 	file    journalFile
 	leftOut []LeftOut
+	// strays is the ids of tables that were written to after this version, and that it lacks. They leave out the
+	// accounted ones, which it has had, or which are in leftOut.
+	strays, accounted map[uint64]bool
 }
 
 type journal struct {
@@ -224,7 +227,7 @@ func (j *journal) readCatalog(ctx context.Context, name string, identities []age
 	if err != nil {
 		return nil, err
 	}
-	version := &catalogVersion{file: file}
+	version := &catalogVersion{file: file, strays: make(map[uint64]bool), accounted: make(map[uint64]bool)}
 	if json.Unmarshal(plain, version) != nil {
 		return nil, damaged("%s is not a catalog", name)
 	}

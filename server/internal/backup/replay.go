@@ -3,6 +3,7 @@ package backup
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"trestle/proto/clusterpb"
 	"trestle/proto/entity"
 	"trestle/proto/keys"
+	"trestle/server/internal/human"
 )
 
 // A change to the catalog whose time is known less well than this is worth a notice.
@@ -28,7 +30,7 @@ type replay struct {
 }
 
 // eachChange visits the changes after a time in order. It returns the names of the catalogs from then on.
-func (r *replay) eachChange(ctx context.Context, identities []age.Identity, after entity.Ticks, visit func(key, value []byte) error) (catalogs []string, err error) {
+func (r *replay) eachChange(ctx context.Context, identities []age.Identity, after entity.Ticks, visit func(at entity.Ticks, key, value []byte) error) (catalogs []string, err error) {
 	segments := slices.DeleteFunc(slices.Clone(r.segments), func(f journalFile) bool { return f.to <= after })
 	read := func(ctx context.Context, f journalFile) (segment, error) {
 		return r.journal.readSegment(ctx, f.Name, identities)
@@ -40,7 +42,7 @@ func (r *replay) eachChange(ctx context.Context, identities []age.Identity, afte
 					return errHalfPair
 				}
 				if at, key := keys.SplitChange(change); at.Ticks() > int64(after) && at.Ticks() <= int64(r.until) {
-					return visit(key, value)
+					return visit(entity.Ticks(at.Ticks()), key, value)
 				}
 				return nil
 			})
@@ -72,7 +74,7 @@ func (r *replay) eachChange(ctx context.Context, identities []age.Identity, afte
 
 // apply visits all the changes, and returns what had expired by their end.
 func (r *replay) apply(ctx context.Context, identities []age.Identity, visit func(key, value []byte) error) (expiryRules, error) {
-	catalogs, err := r.eachChange(ctx, identities, r.since, visit)
+	catalogs, err := r.eachChange(ctx, identities, r.since, func(_ entity.Ticks, key, value []byte) error { return visit(key, value) })
 	if err != nil {
 		return nil, err
 	}
@@ -129,6 +131,13 @@ func (b *Backup) moveOn(ctx context.Context, r *replay, progress *Progress) erro
 			}
 		}
 	}
+	for _, table := range known.Tables {
+		delete(known.strays, table.ID)
+	}
+	if len(known.strays) > 0 {
+		progress.noticef("The writes to %s are left out, with their parts of any transactions: each was made or truncated, "+
+			"and then deleted or truncated, while nothing followed the cluster.", human.Count(len(known.strays), "table"))
+	}
 	b.Accounts, b.Tables, b.LeftOut, r.keys = known.Accounts, nil, known.leftOut, known.Keys
 	for _, table := range known.Tables {
 		switch left := (LeftOut{Account: table.Account, Name: table.Name}); {
@@ -149,9 +158,13 @@ func (b *Backup) moveOn(ctx context.Context, r *replay, progress *Progress) erro
 // no times of its own. It takes from that version what is proven: a truncation, which has its time, and a new table that
 // had been written to. So no transaction loses a half, and a table that may still have been there is kept.
 func (r *replay) addProven(ctx context.Context, identities []age.Identity, known, next *catalogVersion, progress *Progress) error {
-	written := make(map[uint64]bool)
-	_, err := r.eachChange(ctx, identities, max(r.since, next.file.from-vagueTime), func(key, _ []byte) error {
-		written[keys.TableID(key)] = true
+	had, stays, written := idsOf(known.Tables), idsOf(next.Tables), make(map[uint64]bool)
+	maps.Copy(known.accounted, had)
+	_, err := r.eachChange(ctx, identities, max(r.since, next.file.from-vagueTime), func(at entity.Ticks, key, value []byte) error {
+		id := keys.TableID(key)
+		if written[id] = true; at > max(known.file.to, next.file.from) && len(value) > 0 && !known.accounted[id] {
+			known.strays[id] = true
+		}
 		return nil
 	})
 	same := func(a, b Table) bool { return a.ID == b.ID && a.Name == b.Name }
@@ -159,26 +172,29 @@ func (r *replay) addProven(ctx context.Context, identities []age.Identity, known
 		progress.noticef("Tables were made, deleted, renamed or truncated at unknown times between %s and %s, when nothing followed the cluster. "+
 			"Those that may have been there are restored, under their earlier names.", spell(next.file.from.Time()), spell(next.file.to.Time()))
 	}
-	had, stays := idsOf(known.Tables), idsOf(next.Tables)
 	for _, table := range next.Tables {
 		record := table.Record.Value
-		if had[table.ID] || record.Restoring != nil || record.Origin != nil {
+		if had[table.ID] {
 			continue
 		}
 		truncated := slices.IndexFunc(known.Tables, func(t Table) bool { return !stays[t.ID] && t.Record.Value.Feed() == record.Feed() })
 		rival := slices.IndexFunc(known.Tables, func(t Table) bool { return t.Account == table.Account && strings.EqualFold(t.Name, table.Name) })
 		switch begins := entity.Ticks(record.Settings.GetBeginsAt()); {
+		case record.Restoring != nil || record.Origin != nil:
+			known.leaveOut(table, "it was restored or undeleted at about that time, and may not have been whole")
 		case truncated >= 0 && begins <= r.until && table.ID > known.Tables[truncated].ID:
 			successor := proto.CloneOf(known.Tables[truncated].Record.Value)
 			successor.Layout = record.Layout
 			known.Tables[truncated] = tableOf(successor, 0)
-		case truncated >= 0 || !written[table.ID]:
+		case truncated >= 0:
+			known.leaveOut(table, "it was undeleted at about that time, and what the table had before that is restored")
+		case !written[table.ID]:
 		case rival < 0:
 			known.Tables = append(known.Tables, table)
 		case record.Layout.Epoch == 0 && !stays[known.Tables[rival].ID]: // It has never had another name.
 			known.Tables[rival] = table
 		default:
-			known.leftOut = append(known.leftOut, LeftOut{Account: table.Account, Name: table.Name, Reason: "a newer table has had the name since about then, and only the older one is restored"})
+			known.leaveOut(table, "a newer table has had the name since about then, and only the older one is restored")
 		}
 	}
 	for _, account := range next.Accounts {
@@ -188,6 +204,15 @@ func (r *replay) addProven(ctx context.Context, identities []age.Identity, known
 		}
 	}
 	return err
+}
+
+// leaveOut notes a table of a later version, if it had been written to.
+func (v *catalogVersion) leaveOut(table Table, reason string) {
+	if v.strays[table.ID] {
+		delete(v.strays, table.ID)
+		v.accounted[table.ID] = true
+		v.leftOut = append(v.leftOut, LeftOut{Account: table.Account, Name: table.Name, Reason: reason})
+	}
 }
 
 func idsOf(tables []Table) map[uint64]bool {

@@ -233,6 +233,10 @@ func (t *tail) checkCatalog(ctx context.Context, now entity.Ticks) error {
 	req := &clusterpb.ReadCatalogRequest{WithKeys: len(t.keysTo()) > 0, KnownRevision: t.revision}
 	catalog, err := ask(call, t.cluster, clusterpb.BackupServiceClient.ReadCatalog, req)
 	if err == nil && catalog.Revision != t.revision {
+		if now-t.checked > vagueTime {
+			// A table may have come and gone unseen, which a restore looks for only between two versions.
+			clear(t.catalogSum[:])
+		}
 		err = t.storeCatalog(ctx, catalog)
 	}
 	if err == nil {

@@ -210,3 +210,17 @@ func TestARestoreSaysWhichWritesOfAGapItLeavesOut(t *testing.T) {
 		}
 	}
 }
+
+func TestAFollowerWithoutKeysDoesNotHideThoseOfABackup(t *testing.T) {
+	t.Parallel()
+	s, dir := startSingle(t, 1), t.TempDir()
+	identity, recipient := newIdentity(t)
+	stop := s.follow(dir, backup.TakeOptions{})
+	s.run("backup", dir, "--encrypt-keys-to", recipient)
+	s.awaitStored(dir)
+	stop()
+	stdout, stderr := s.run("backup", "verify", dir, "--identity", identity)
+	must.Contain(t, stdout, "with the changes up to")
+	must.Contain(t, stdout, "with encrypted account keys")
+	must.Contain(t, stderr, "The follower stored no account keys")
+}

@@ -33,18 +33,17 @@ func splitKeys(records []*clusterpb.Account, recipients []age.Recipient) (accoun
 
 // HasKeys reports whether the backup has the account keys.
 func (b *Backup) HasKeys() bool {
-	if b.replay != nil && !b.IsLocked() {
-		return b.replay.keys != nil
-	}
-	return b.Keys != nil || b.IsLocked()
+	return b.hasJournalKeys() || b.Keys != nil || b.IsLocked()
 }
+
+func (b *Backup) hasJournalKeys() bool { return b.replay != nil && b.replay.keys != nil }
 
 func (b *Backup) decryptKeys(ctx context.Context) (keys accountKeys, err error) {
 	var encrypted []byte
 	switch {
 	case !b.HasKeys():
 		return nil, errors.New("the backup has no account keys, so there is nothing for an identity to decrypt")
-	case b.replay != nil:
+	case b.hasJournalKeys():
 		encrypted = b.replay.keys
 	default:
 		if encrypted, err = b.read(ctx, *b.Keys); err != nil {
@@ -60,7 +59,7 @@ func (b *Backup) decryptKeys(ctx context.Context) (keys accountKeys, err error) 
 		return nil, damaged("its file of keys does not hold keys")
 	}
 	for _, account := range b.Accounts {
-		// A journal may lack those of an account that was deleted at about the time.
+		// A journal may lack those of an account that was deleted at about the time, and the backup those of a newer one.
 		if len(keys[account.Name]) == 0 && b.replay == nil {
 			return nil, damaged("%s has no keys for account %s", b.Keys.Name, account.Name)
 		}

@@ -139,6 +139,9 @@ func (b *Backup) moveOn(ctx context.Context, r *replay, progress *Progress) erro
 			"and then deleted or truncated, while nothing followed the cluster.", human.Count(len(known.strays), "table"))
 	}
 	b.Accounts, b.Tables, b.LeftOut, r.keys = known.Accounts, nil, known.leftOut, known.Keys
+	if r.keys == nil && b.Keys != nil {
+		progress.noticef("The follower stored no account keys, so they are as they were at %s.", spell(b.Moment))
+	}
 	for _, table := range known.Tables {
 		switch left := (LeftOut{Account: table.Account, Name: table.Name}); {
 		case table.Record.Value.Restoring != nil:

@@ -77,3 +77,12 @@ func TestAPruneThatDiesWithinAJournalIsFinishedByTheNext(t *testing.T) {
 	must.OK(t, prune(t.Context(), openDir(t, dir), backup.Retention{Keep: 1}))
 	must.Equal(t, len(must.Get(os.ReadDir(dir))), 1)
 }
+
+func TestSlipsInTheFlagsAreNotTakenForChoices(t *testing.T) {
+	t.Parallel()
+	s, dir := startSingle(t, 1), t.TempDir()
+	_, recipient := newIdentity(t)
+	s.wantRefusal("--encrypt-to takes a public key", "backup", dir, "--encrypt-to", recipient, "--encrypt-to", "")
+	s.run("backup", dir, "--encrypt-to", recipient)
+	s.wantRefusal("--id is empty", "restore", dir, "--id", "")
+}

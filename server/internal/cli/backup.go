@@ -92,14 +92,14 @@ The command finds the cluster, and uses its secret, as "trestle cluster" does.`,
 	return cmd
 }
 
-func parseRecipients(flag string, texts []string) ([]age.Recipient, error) {
-	if len(texts) == 0 {
-		return nil, nil
-	}
-	recipients, err := age.ParseRecipients(strings.NewReader(strings.Join(texts, "\n")))
-	if err != nil {
-		// The library's error could quote a private key that was given by mistake.
-		return nil, fmt.Errorf(`--%s takes a public key that starts with age1, as "age-keygen -y FILE" prints it`, flag)
+func parseRecipients(flag string, texts []string) (recipients []age.Recipient, _ error) {
+	for _, text := range texts {
+		parsed, err := age.ParseRecipients(strings.NewReader(text))
+		if err != nil {
+			// The library's error could quote a private key that was given by mistake.
+			return nil, fmt.Errorf(`--%s takes a public key that starts with age1, as "age-keygen -y FILE" prints it`, flag)
+		}
+		recipients = append(recipients, parsed...)
 	}
 	return recipients, nil
 }

@@ -139,6 +139,8 @@ func (t *taking) refuseParent(p *Place, e *Entry) error {
 		return fmt.Errorf("the last one, %s, is of another cluster", e.ID)
 	case e.Covers == nil:
 		return fmt.Errorf("the last one, %s, has no index", e.ID)
+	case e.EncryptedTo != "" && len(t.EncryptTo) == 0:
+		return fmt.Errorf("the last one, %s, is encrypted, and without --encrypt-to this one is in clear text", e.ID)
 	case e.EncryptedTo != fingerprint(t.EncryptTo):
 		return fmt.Errorf("the last one, %s, was taken with another --encrypt-to", e.ID)
 	case e.Folder != "" && !ownFolder.MatchString(e.Folder):

@@ -85,4 +85,6 @@ func TestSlipsInTheFlagsAreNotTakenForChoices(t *testing.T) {
 	s.wantRefusal("--encrypt-to takes a public key", "backup", dir, "--encrypt-to", recipient, "--encrypt-to", "")
 	s.run("backup", dir, "--encrypt-to", recipient)
 	s.wantRefusal("--id is empty", "restore", dir, "--id", "")
+	_, stderr := s.run("backup", dir)
+	must.Contain(t, stderr, "this one is in clear text")
 }

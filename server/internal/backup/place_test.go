@@ -30,6 +30,10 @@ func TestACopyOfAFolderIsNotAnotherBackup(t *testing.T) {
 		must.OK(t, e.Problem)
 	}
 	wantAllWhole(t, dir)
+
+	link := filepath.Join(t.TempDir(), "latest")
+	must.OK(t, os.Symlink(filepath.Join(dir, "last"), link))
+	s.run("backup", "verify", link)
 }
 
 type unlistable struct {

@@ -164,4 +164,13 @@ func (d directory) List(context.Context) (listed []Listed, err error) {
 	return listed, err
 }
 
-func (d directory) Folder(name string) Store { return directory(filepath.Join(string(d), name)) }
+func (d directory) Folder(name string) Store {
+	path := filepath.Clean(string(d))
+	// A link to a backup's folder is not beside the rest of its chain.
+	if info, err := os.Lstat(path); name == ".." && err == nil && info.Mode()&fs.ModeSymlink != 0 {
+		if target, err := filepath.EvalSymlinks(path); err == nil {
+			path = target
+		}
+	}
+	return directory(filepath.Join(path, name))
+}

@@ -113,6 +113,7 @@ func restoreOp(table *clusterpb.Table, position, properties []byte, timestamp en
 }
 
 // writeAcross makes one write for each range, however many partitions that is. It never cuts a partition in two.
+// The term is a follower's, or 0 for a restore.
 func (r *Router) writeAcross(ctx context.Context, table *clusterpb.Table, term uint64, ops []*clusterpb.Write_Op) error {
 	slices.SortFunc(ops, func(a, b *clusterpb.Write_Op) int { return bytes.Compare(a.Key, b.Key) })
 	var writing errgroup.Group
@@ -122,8 +123,10 @@ func (r *Router) writeAcross(ctx context.Context, table *clusterpb.Table, term u
 			return cmp.Or(writing.Wait(), err)
 		}
 		count, _ := slices.BinarySearchFunc(ops, end, func(op *clusterpb.Write_Op, end []byte) int { return bytes.Compare(op.Key, end) })
-		write := &clusterpb.Write{TableId: table.Layout.Id, Epoch: table.Layout.Epoch, Fence: table.Restoring.GetFence(), Term: term, Ops: ops[:count]}
-		ops = ops[count:]
+		write := &clusterpb.Write{TableId: table.Layout.Id, Epoch: table.Layout.Epoch, Term: term, Ops: ops[:count]}
+		if ops = ops[count:]; term == 0 {
+			write.Fence = table.Restoring.Fence
+		}
 		writing.Go(func() error {
 			cmd := &clusterpb.Command{Kind: &clusterpb.Command_Write{Write: write}}
 			switch resp, err := r.ranges.Send(ctx, rangeID, commandRequest(cmd)); {

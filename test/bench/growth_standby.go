@@ -43,6 +43,8 @@ func (g *growth) standby(ctx context.Context) error {
 	g.atLeast("inserts with a standby on the same cores, against without", median(found["kept"]), "times", keptWithStandby)
 	g.note("the primary's CPU for an insert, without a standby", median(found["cpu alone"]), "us")
 	g.note("the primary's CPU for an insert, with one", median(found["cpu followed"]), "us")
+	g.note("the same at half the top rate, without", median(found["cpu alone at half"]), "us")
+	g.note("the same at half the top rate, with one", median(found["cpu followed at half"]), "us")
 	g.note("the standby's CPU for an insert", median(found["cpu standby"]), "us")
 	g.note("entities copied, from follow to the first whole copy", median(found["copied"]), "/s")
 	lags := slices.Sorted(slices.Values(found["lag"]))
@@ -77,6 +79,10 @@ func (g *growth) followRound(ctx context.Context, primary, standby *server, t *b
 	}
 	note("alone", top)
 	note("cpu alone", cpu)
+	if _, cpu, _, err = insert(top / 2); err != nil {
+		return err
+	}
+	note("cpu alone at half", cpu)
 
 	link, err := net.Listen("tcp", standby.address(linkPortOffset+clusterPortOffset))
 	if err != nil {
@@ -88,7 +94,7 @@ func (g *growth) followRound(ctx context.Context, primary, standby *server, t *b
 	if err := g.follow(ctx, primary, standby); err != nil {
 		return err
 	}
-	note("copied", (10*smallSize+top*g.duration.Seconds())/time.Since(began).Seconds())
+	note("copied", (10*smallSize+1.5*top*g.duration.Seconds())/time.Since(began).Seconds())
 
 	followed, cpu, standbyCPU, err := insert(0)
 	if err != nil {
@@ -101,8 +107,8 @@ func (g *growth) followRound(ctx context.Context, primary, standby *server, t *b
 		return err
 	}
 	var writing errgroup.Group
-	writing.Go(func() error {
-		_, _, _, err := insert(top / 2)
+	writing.Go(func() (err error) {
+		_, cpu, _, err = insert(top / 2)
 		return err
 	})
 	for end := time.Now().Add(g.duration); time.Now().Before(end) && err == nil; err = errors.Join(err, rest(ctx, 170*time.Millisecond)) {
@@ -110,7 +116,9 @@ func (g *growth) followRound(ctx context.Context, primary, standby *server, t *b
 		lag, err = standby.metric(ctx, "trestle_standby_lag_seconds")
 		note("lag", 1000*lag)
 	}
-	return errors.Join(err, writing.Wait())
+	err = errors.Join(err, writing.Wait())
+	note("cpu followed at half", cpu)
+	return err
 }
 
 func (s *server) metric(ctx context.Context, name string) (float64, error) {

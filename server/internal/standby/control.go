@@ -34,11 +34,13 @@ func refusal(format string, args ...any) error {
 }
 
 // retry repeats a step that the Keeper, or a standby's renewal, has got in ahead of.
-func (c Control) retry(ctx context.Context, step func(*registry.Registry) error) error {
+func (c Control) retry(ctx context.Context, step func(context.Context, *registry.Registry) error) error {
+	ctx, cancel := context.WithTimeout(ctx, router.MaxTimeout)
+	defer cancel()
 	for {
 		err := c.Router.Sync(ctx)
 		if err == nil {
-			err = step(c.Router.Catalog())
+			err = step(ctx, c.Router.Catalog())
 		}
 		if !errcode.Is(err, errcode.RecordChanged) || ctx.Err() != nil {
 			return err
@@ -90,7 +92,7 @@ func (c Control) CreateLink(ctx context.Context, link *clusterpb.Link) error {
 	if !linkID.MatchString(link.GetId()) || len(link.PrivateKey) != ed25519.SeedSize || len(link.StandbyKey) != ed25519.PublicKeySize {
 		return refusal("the link is not well formed")
 	}
-	return c.retry(ctx, func(catalog *registry.Registry) error {
+	return c.retry(ctx, func(ctx context.Context, catalog *registry.Registry) error {
 		switch existing := catalog.Link(link.Id); {
 		case bytes.Equal(existing.GetStandbyKey(), link.StandbyKey):
 			return nil
@@ -108,7 +110,7 @@ func (c Control) CreateLink(ctx context.Context, link *clusterpb.Link) error {
 
 // RevokeLink also frees the link's journal, unless a range can't be reached. That then frees its own in time.
 func (c Control) RevokeLink(ctx context.Context, id string) error {
-	return c.retry(ctx, func(catalog *registry.Registry) error {
+	return c.retry(ctx, func(ctx context.Context, catalog *registry.Registry) error {
 		link := catalog.Link(id)
 		if link == nil {
 			return nil
@@ -134,7 +136,7 @@ func (c Control) Follow(ctx context.Context, req *clusterpb.FollowRequest) (*clu
 		return nil, refusal("%v", err)
 	}
 	resp := new(clusterpb.FollowResponse)
-	err = c.retry(ctx, func(catalog *registry.Registry) error {
+	err = c.retry(ctx, func(ctx context.Context, catalog *registry.Registry) error {
 		site, handback := catalog.Site(), greeting.Handback
 		if greeting.Schema.Version > catalog.Version() {
 			return errVersion(greeting.Schema.Version, catalog.Version())
@@ -193,7 +195,7 @@ var errChanging = refusal(`the cluster is being demoted or promoted: wait until 
 
 // Demote begins to stop a primary's writes.
 func (c Control) Demote(ctx context.Context) error {
-	return c.retry(ctx, func(catalog *registry.Registry) error {
+	return c.retry(ctx, func(ctx context.Context, catalog *registry.Registry) error {
 		switch site := catalog.Site(); {
 		case site.GetMode() == clusterpb.Site_MODE_PROMOTING:
 			return errChanging
@@ -211,7 +213,7 @@ func (c Control) Demote(ctx context.Context) error {
 
 // Promote begins to make a standby, or a demoted primary, writable.
 func (c Control) Promote(ctx context.Context) error {
-	return c.retry(ctx, func(catalog *registry.Registry) error {
+	return c.retry(ctx, func(ctx context.Context, catalog *registry.Registry) error {
 		switch site := catalog.Site(); {
 		case !site.ReadOnly() || site.Mode == clusterpb.Site_MODE_PROMOTING:
 			return nil

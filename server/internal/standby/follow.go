@@ -25,6 +25,8 @@ func (s *session) follow(ctx context.Context) (err error) {
 		return err
 	}
 	defer s.primary.close()
+	// A primary whose disk is low may drop each new pin at once.
+	copies := wait.Backoff{First: watchInterval, Longest: time.Minute}
 	for err = s.readySpool(ctx); err == nil; {
 		switch {
 		case s.site.Pin == 0:
@@ -34,12 +36,14 @@ func (s *session) follow(ctx context.Context) (err error) {
 		case !s.uncopied().Empty():
 			err = s.call(ctx, s.copyRange)
 		default:
-			err = s.takeRun(ctx)
+			if err = s.takeRun(ctx); err == nil {
+				copies.Reset()
+			}
 		}
 		if errors.Is(err, errCopyAgain) {
 			s.Logger.Warn("the standby has to copy again, because the primary no longer keeps the changes that it lacks")
 			if err = s.update(ctx, func(site *clusterpb.Site) { site.Pin = 0 }); err == nil {
-				wait.Pause(ctx, watchInterval)
+				copies.Pause(ctx)
 				err = s.readySpool(ctx)
 			}
 		}

@@ -33,6 +33,8 @@ const (
 	handbackLife = time.Hour
 	pageBytes    = 2 << 20
 	settlePause  = 50 * time.Millisecond
+	// A node that is cut off from the catalog says so this soon, and the standby tries another.
+	syncTimeout = 3 * time.Second
 	// ReadSchema tries this long to find the schema still.
 	schemaPatience = time.Second
 )
@@ -75,6 +77,8 @@ func statusOf(err error) error {
 
 // link comes first in every call, since a connection outlives a revocation.
 func (s *Source) link(ctx context.Context, caller *clusterpb.Caller) (*clusterpb.Link, error) {
+	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
+	defer cancel()
 	if err := s.Router.Sync(ctx); err != nil {
 		return nil, err
 	}

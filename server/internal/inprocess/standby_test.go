@@ -244,6 +244,7 @@ func TestAStandbyThatCopiesAgainKeepsWhatItHadUntilThatIsWhole(t *testing.T) {
 func TestASwitchOverLosesNothingAndTheOldPrimaryFollowsWithoutACopy(t *testing.T) {
 	b, east, west := followedBank(t, partition.Config{})
 	ctx := t.Context()
+	must.OK(t, b.write(ctx, hundredRows("untouched")...))
 	// One transaction has committed and still has its locks. Another has only its locks, and a router that goes on later.
 	committed := b.stopped(b.transfer("committed"), afterCommit)
 	var others []router.TableKey

@@ -71,7 +71,8 @@ func (k *Keeper) work(ctx context.Context) {
 	defer cancel()
 	go func(term uint64) {
 		defer cancel()
-		for k.Leads() && k.Router.Catalog().Site().Term == term && wait.Pause(ctx, watchInterval) {
+		for ctx.Err() == nil && k.Leads() && k.Router.Catalog().Site().Term == term {
+			wait.Pause(ctx, watchInterval)
 		}
 	}(s.site.Term)
 	if err := s.run(ctx); err != nil && ctx.Err() == nil && !errcode.Is(err, errcode.RecordChanged) {

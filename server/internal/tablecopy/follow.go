@@ -43,7 +43,7 @@ func (j *Job) mirrorAll(ctx context.Context, tables []table) (_ []table, err err
 		if err != nil {
 			return nil, j.unfinished(err)
 		}
-	} else if f != nil && !j.ledger.resumed {
+	} else if f != nil && !j.ledger.wasFollowing() {
 		// A signal that is left from a finished move must not undo what has been written to the target since.
 		return nil, errors.New("nothing was done, since the --finish-file exists already and there is no run to resume: remove it, or make one pass with --mirror")
 	}
@@ -130,7 +130,9 @@ func (j *Job) confirm(mirrors []*mirror) error {
 		what = append(what, "whatever the source lacks from now on")
 	}
 	err := j.options.Confirm(fmt.Sprintf("Delete %s, in %v?", strings.Join(what, ", and "), j.target.account))
-	j.mayDelete = err == nil
+	if j.mayDelete = err == nil; j.mayDelete && j.options.Follow != nil {
+		return j.ledger.markFollowing()
+	}
 	return err
 }
 

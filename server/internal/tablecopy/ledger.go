@@ -46,8 +46,6 @@ type ledger struct {
 	dir  string
 	db   *pebble.DB
 	lock *pebble.Lock
-	// resumed says that an earlier run had begun to fill it.
-	resumed bool
 }
 
 // ledgerMemory is the size of the cache. The memtables come out of it.
@@ -65,7 +63,7 @@ func (j *Job) openLedger() (*ledger, error) {
 	}
 	store := filepath.Join(l.dir, "matches")
 	if o.Restart || !o.Mirror {
-		err = os.RemoveAll(store)
+		err = errors.Join(os.RemoveAll(store), os.RemoveAll(l.followMark()))
 	}
 	if err = errors.Join(err, os.RemoveAll(l.scratch()), os.Mkdir(l.scratch(), 0o700)); err == nil {
 		options := &pebble.Options{CacheSize: ledgerMemory, MemTableSize: ledgerMemory / 4, Logger: quietLogger{}}
@@ -76,15 +74,17 @@ func (j *Job) openLedger() (*ledger, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("the progress in %s cannot be read, and --restart ignores it: %w", l.dir, err), l.lock.Close())
 	}
-	it, err := l.db.NewIter(nil)
-	if err == nil {
-		l.resumed = it.First()
-		err = it.Close()
-	}
-	if err != nil {
-		return nil, errors.Join(err, l.close(true))
-	}
 	return l, nil
+}
+
+// followMark is a file that says a move is under way. Matches don't: a mirror that was declined leaves those too.
+func (l *ledger) followMark() string { return filepath.Join(l.dir, "following") }
+
+func (l *ledger) markFollowing() error { return os.WriteFile(l.followMark(), nil, 0o600) }
+
+func (l *ledger) wasFollowing() bool {
+	_, err := os.Stat(l.followMark())
+	return err == nil
 }
 
 // quietLogger leaves errors to the calls that return them.

@@ -68,6 +68,8 @@ func (p *pair) resumeToFinish() {
 	p.Follow = &Follow{Interval: time.Hour, Finishing: func() bool { return told }}
 	p.Confirm = func(string) error { return errors.New("not yet") }
 	p.fails("not yet")
+	l := must.Get(must.Get(New(p.Options)).openLedger())
+	must.OK(p.t, errors.Join(l.markFollowing(), l.close(true)))
 	p.Confirm, told = agree, true
 }
 
@@ -324,4 +326,16 @@ func TestALastPassKnowsThatWritersHaveNotStopped(t *testing.T) {
 	must.Equal(t, p.succeeds().Changes, Changes{Changed: 4})
 	p.wantEqual("orders", "orders")
 	p.fails("there is no run to resume")
+}
+
+func TestADeclinedMirrorIsNoRunToFinish(t *testing.T) {
+	p := newPair(t)
+	p.source.fill("orders", 3, "v")
+	p.target.fill("orders", 5, "written since the move")
+	agree := p.Confirm
+	p.Mirror, p.Confirm = true, func(string) error { return errors.New("declined") }
+	p.fails("declined")
+	p.Follow, p.Confirm = &Follow{Interval: time.Hour, Finishing: func() bool { return true }}, agree
+	p.fails("there is no run to resume")
+	must.Equal(t, p.target.writes, 5)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -55,6 +56,11 @@ func (j *Job) mirrorAll(ctx context.Context, tables []table) (_ []table, err err
 	if err != nil {
 		return nil, j.unfinished(err)
 	}
+	for t := range j.mirrored {
+		if !slices.ContainsFunc(tables, func(last table) bool { return strings.EqualFold(last.target, t.target) }) {
+			j.notify("%s: warning: the source no longer has this table, and the target keeps it.", t)
+		}
+	}
 	for _, m := range mirrors {
 		j.notify("%s: %v.", m.table, m.done.changes())
 		latest, _ := parseTime(m.latest) // An empty table has none.
@@ -99,6 +105,9 @@ func (j *Job) pass(ctx, writing context.Context, tables []table) ([]*mirror, err
 	}
 	if err == nil {
 		j.notifyOnce(newTimestamps)
+		for _, t := range tables {
+			j.mirrored[t] = true
+		}
 		err = eachTable(ctx, tables, func(ctx context.Context, i int) error { return j.prepare(ctx, plans[i]) })
 	}
 	if err == nil {

@@ -73,6 +73,8 @@ type Job struct {
 	countOlder func(ctx context.Context, table string, before time.Time) (count int, ok bool)
 	// surveyed has, for each table, the target's time before this run's last whole survey of it.
 	surveyed sync.Map
+	// mirrored is the tables of all of this run's passes.
+	mirrored map[table]bool
 	// mayDelete is set once the user has agreed.
 	mayDelete bool
 
@@ -97,7 +99,7 @@ func New(options Options) (j *Job, err error) {
 	}
 	options.Mirror = options.Mirror || options.Follow != nil
 	options.Overwrite = options.Overwrite || options.Mirror
-	j = &Job{options: options, writing: semaphore.NewWeighted(writingBytes), notices: new(notices)}
+	j = &Job{options: options, writing: semaphore.NewWeighted(writingBytes), notices: new(notices), mirrored: make(map[table]bool)}
 	j.countOlder = j.trestles.countOlder
 	if options.Report != nil {
 		j.report = &report{out: options.Report}

@@ -339,3 +339,23 @@ func TestADeclinedMirrorIsNoRunToFinish(t *testing.T) {
 	p.fails("there is no run to resume")
 	must.Equal(t, p.target.writes, 5)
 }
+
+func TestATableThatTheSourceLosesIsNamed(t *testing.T) {
+	p := newPair(t)
+	p.source.fill("brief", 1, "v")
+	p.source.fill("orders", 1, "v")
+	var finishing atomic.Bool
+	p.Follow = &Follow{Interval: time.Hour, Finishing: finishing.Load}
+	p.source.intercept(func(_ http.ResponseWriter, r *http.Request) bool {
+		// The tables are listed again once both have been copied.
+		if strings.HasSuffix(r.URL.Path, "/Tables") && len(p.target.values("brief")) > 0 {
+			delete(p.source.tables, "brief")
+			finishing.Store(true)
+		}
+		return false
+	})
+	p.succeeds()
+	said := strings.Join(p.said, "\n")
+	must.Contain(t, said, "brief: warning: the source no longer has this table")
+	must.Equal(t, strings.Count(said, "warning"), 1)
+}

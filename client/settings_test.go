@@ -109,7 +109,7 @@ func TestExpiryIsCountedFirstAndNeverUndone(t *testing.T) {
 		must.OK(t, table.SetExpiry(ctx, rule))
 		d, err := table.Describe(ctx)
 		must.OK(t, err)
-		must.Equal(t, d, client.Description{Name: table.Name(), TableOptions: client.TableOptions{ExtendedTypes: true, Slots: 16}, Expiry: rule, Now: d.Now})
+		must.Equal(t, d, client.Description{Name: table.Name(), ID: d.ID, TableOptions: client.TableOptions{ExtendedTypes: true, Slots: 16}, Expiry: rule, Now: d.Now})
 		expectRows(t, table.Where(), "future text")
 	}
 	for _, rule := range []client.Expiry{{TimeToLive: -time.Hour}, {TimeToLive: time.Hour, Property: "Until"}, {Property: "Timestamp"}, {Property: "a b"}} {

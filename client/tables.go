@@ -117,6 +117,8 @@ func (c *Client) ListTablesPage(ctx context.Context, q TableQuery) (TablePage, e
 type Description struct {
 	// Name is in the case in which the table was made.
 	Name string
+	// ID tells the table from any other that has had its name. A rename keeps it, and a truncation does not. Release 0.1.0 gives 0.
+	ID uint64
 	TableOptions
 	Expiry  Expiry
 	History History
@@ -138,7 +140,7 @@ func (t *Table) Describe(ctx context.Context) (Description, error) {
 		return Description{}, err
 	}
 	d := Description{
-		Name: reply.Table,
+		Name: reply.Table, ID: reply.Id,
 		TableOptions: TableOptions{
 			ExtendedTypes: reply.Options.GetExtendedTypes(), IgnorePropertyCase: reply.Options.GetIgnorePropertyCase(), Slots: int(reply.Options.GetSlots()),
 		},

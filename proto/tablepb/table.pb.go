@@ -3084,8 +3084,10 @@ type DescribeTableResponse struct {
 	// The server's clock, for working out what a rule would expire.
 	Now *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=now,proto3" json:"now,omitempty"`
 	// Absent for a table that keeps none.
-	History       *History `protobuf:"bytes,6,opt,name=history,proto3" json:"history,omitempty"`
-	Protected     bool     `protobuf:"varint,7,opt,name=protected,proto3" json:"protected,omitempty"`
+	History   *History `protobuf:"bytes,6,opt,name=history,proto3" json:"history,omitempty"`
+	Protected bool     `protobuf:"varint,7,opt,name=protected,proto3" json:"protected,omitempty"`
+	// Tells the table from any other that has had its name in this cluster. A rename keeps it, and a truncation does not.
+	Id            uint64 `protobuf:"varint,8,opt,name=id,proto3" json:"id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3167,6 +3169,13 @@ func (x *DescribeTableResponse) GetProtected() bool {
 		return x.Protected
 	}
 	return false
+}
+
+func (x *DescribeTableResponse) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
 }
 
 type CreateIndexRequest struct {
@@ -4991,7 +5000,7 @@ const file_tablepb_table_proto_rawDesc = "" +
 	"\franges_ready\x18\x03 \x01(\x05R\vrangesReady\x12%\n" +
 	"\x0eentities_built\x18\x04 \x01(\x03R\rentitiesBuilt\",\n" +
 	"\x14DescribeTableRequest\x12\x14\n" +
-	"\x05table\x18\x01 \x01(\tR\x05table\"\xcd\x02\n" +
+	"\x05table\x18\x01 \x01(\tR\x05table\"\xdd\x02\n" +
 	"\x15DescribeTableResponse\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x128\n" +
 	"\aoptions\x18\x02 \x01(\v2\x1e.trestle.table.v1.TableOptionsR\aoptions\x120\n" +
@@ -4999,7 +5008,8 @@ const file_tablepb_table_proto_rawDesc = "" +
 	"\aindexes\x18\x04 \x03(\v2\x17.trestle.table.v1.IndexR\aindexes\x12,\n" +
 	"\x03now\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x123\n" +
 	"\ahistory\x18\x06 \x01(\v2\x19.trestle.table.v1.HistoryR\ahistory\x12\x1c\n" +
-	"\tprotected\x18\a \x01(\bR\tprotected\"F\n" +
+	"\tprotected\x18\a \x01(\bR\tprotected\x12\x0e\n" +
+	"\x02id\x18\b \x01(\x04R\x02id\"F\n" +
 	"\x12CreateIndexRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x1a\n" +
 	"\bproperty\x18\x02 \x01(\tR\bproperty\"\x15\n" +

@@ -32,6 +32,7 @@ func (s *service) DescribeTable(ctx context.Context, request *tablepb.DescribeTa
 		Options:   &tablepb.TableOptions{ExtendedTypes: table.Layout.ExtendedTypes, IgnorePropertyCase: table.Layout.IgnoreCase, Slots: int32(table.Layout.Slots)},
 		Now:       timestamppb.Now(),
 		Protected: table.Protected,
+		Id:        table.Layout.Id,
 	}
 	if expiry := table.Settings.GetExpiry(); expiry != nil {
 		if response.Expiry = (&tablepb.Expiry{Property: expiry.Property}); expiry.Lifetime != 0 {

@@ -69,9 +69,9 @@ type Job struct {
 	report   *report
 	ledger   *ledger
 	trestles trestles
-	// countOlder is that of trestles, but for tests.
-	countOlder func(ctx context.Context, table string, before time.Time) (count int, ok bool)
-	// surveyed has, for each table, the target's time before this run's last whole survey of it.
+	// counter is trestles, but for tests.
+	counter counter
+	// surveyed has, for each table, the targetState before this run's last whole survey of it.
 	surveyed sync.Map
 	// mirrored is the tables of all of this run's passes.
 	mirrored map[table]bool
@@ -100,7 +100,7 @@ func New(options Options) (j *Job, err error) {
 	options.Mirror = options.Mirror || options.Follow != nil
 	options.Overwrite = options.Overwrite || options.Mirror
 	j = &Job{options: options, writing: semaphore.NewWeighted(writingBytes), notices: new(notices), mirrored: make(map[table]bool)}
-	j.countOlder = j.trestles.countOlder
+	j.counter = &j.trestles
 	if options.Report != nil {
 		j.report = &report{out: options.Report}
 	}

@@ -40,10 +40,16 @@ type mirror struct {
 	done  tally
 }
 
+// targetState is the target's time, and which table had the name then.
+type targetState struct {
+	at time.Time
+	id uint64
+}
+
 // compare finds what is to be done, and writes nothing to the target.
 func (m *mirror) compare(ctx context.Context) (err error) {
 	m.since = m.job.source.lastTime()
-	started := m.job.target.lastTime()
+	started := targetState{at: m.job.target.lastTime()}
 	if m.cuts, m.keysOnly, err = m.ledger.cuts(); err != nil {
 		return err
 	}
@@ -51,8 +57,10 @@ func (m *mirror) compare(ctx context.Context) (err error) {
 		// Every match that the table gets from now on is recorded as it is written.
 		return errors.Join(m.ledger.clear(matchSection), m.ledger.setCuts(m.cuts))
 	}
-	if last, found := m.job.surveyed.Load(m.table); found {
-		m.knownBefore = last.(time.Time).Add(-clockSkew).Truncate(time.Second)
+	// A table that has been renamed or restored into the target's place has old entities that the ledger knows nothing of.
+	started.id = m.job.counter.countableID(ctx, m.table.target)
+	if last, found := m.job.surveyed.Load(m.table); found && started.id != 0 && last.(targetState).id == started.id {
+		m.knownBefore = last.(targetState).at.Add(-clockSkew).Truncate(time.Second)
 	}
 	if m.cuts, err = m.run(ctx, m.cuts); err != nil {
 		return err

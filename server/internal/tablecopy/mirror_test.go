@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"reflect"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -41,7 +42,7 @@ func (p *pair) run(ctx context.Context) (Progress, error) {
 		return Progress{}, err
 	}
 	if p.counts {
-		j.countOlder = p.target.countOlder
+		j.counter = p.target
 	}
 	_, err = j.Run(ctx, func(notice string) { p.said = append(p.said, notice) })
 	return j.Progress(), err
@@ -88,6 +89,11 @@ func (c *cosmos) fill(table string, count int, value string) {
 
 func (c *cosmos) intercept(before func(http.ResponseWriter, *http.Request) bool) {
 	c.with(func() { c.before = before })
+}
+
+func (c *cosmos) countableID(_ context.Context, table string) (id uint64) {
+	c.with(func() { id = uint64(reflect.ValueOf(c.tables[table]).Pointer()) })
+	return id
 }
 
 func (c *cosmos) countOlder(_ context.Context, table string, before time.Time) (count int, ok bool) {
@@ -284,6 +290,10 @@ func TestACountStandsInForTheTargetsListing(t *testing.T) {
 	}{
 		"nothing":                  {func(*cosmos) {}, Changes{Deleted: 1}, false},
 		"a change by a slow clock": {func(c *cosmos) { c.set("orders", k, "other", 9*time.Second) }, Changes{Changed: 1, Deleted: 1}, false},
+		"another table of that size": {func(c *cosmos) {
+			c.tables["orders"] = maps.Clone(c.tables["orders"])
+			c.set("orders", k, "other", time.Hour)
+		}, Changes{Changed: 1, Deleted: 1}, true},
 		"an insert and a delete": {func(c *cosmos) {
 			delete(c.tables["orders"], k)
 			c.set("orders", key{"p0", "stray"}, "v", 0)

@@ -134,7 +134,7 @@ func (s *survey) list(ctx context.Context, cuts []key, into *spool, keys *sample
 // countOlder returns the filter for the target's entities that remain to be listed.
 func (s *survey) countOlder(ctx context.Context) string {
 	if !s.knownBefore.IsZero() {
-		if count, ok := s.job.countOlder(ctx, s.table.target, s.knownBefore); ok {
+		if count, ok := s.job.counter.countOlder(ctx, s.table.target, s.knownBefore); ok {
 			s.older = count
 			return writtenSince(s.knownBefore)
 		}

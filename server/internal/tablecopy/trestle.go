@@ -122,16 +122,26 @@ func describe(ctx context.Context, table *client.Table) (client.Description, err
 	return table.Describe(ctx)
 }
 
-// countOlder counts the target's entities that were last written before a time, if it can, and if they don't expire.
-// Whatever goes wrong, the caller has a slower way.
-func (t *trestles) countOlder(ctx context.Context, name string, before time.Time) (count int, ok bool) {
+// A counter counts the target's entities. Whatever goes wrong, the caller has a slower way.
+type counter interface {
+	// countableID returns a table's id, or 0 if it can't be counted or its entities expire.
+	countableID(ctx context.Context, table string) uint64
+	// countOlder counts those that were last written before a time.
+	countOlder(ctx context.Context, table string, before time.Time) (count int, ok bool)
+}
+
+func (t *trestles) countableID(ctx context.Context, table string) uint64 {
 	if t.clients[targetSide] == nil {
-		return 0, false
+		return 0
 	}
-	table := t.clients[targetSide].Table(name)
-	if d, err := describe(ctx, table); err != nil || d.Expiry != (client.Expiry{}) {
-		return 0, false
+	d, err := describe(ctx, t.clients[targetSide].Table(table))
+	if err != nil || d.Expiry != (client.Expiry{}) {
+		return 0
 	}
-	count, err := table.Where(client.Lt("Timestamp", before)).Count(ctx)
+	return d.ID
+}
+
+func (t *trestles) countOlder(ctx context.Context, table string, before time.Time) (count int, ok bool) {
+	count, err := t.clients[targetSide].Table(table).Where(client.Lt("Timestamp", before)).Count(ctx)
 	return count, err == nil
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"filippo.io/age"
@@ -78,7 +79,17 @@ func TestAPruneThatDiesWithinAJournalIsFinishedByTheNext(t *testing.T) {
 		return nil
 	}}
 	must.Contain(t, fmt.Sprint(prune(t.Context(), dies, backup.Retention{Keep: 1})), "killed")
-	must.OK(t, prune(t.Context(), openDir(t, dir), backup.Retention{Keep: 1}))
+	var mu sync.Mutex
+	var lastFile string
+	must.OK(t, prune(t.Context(), hooked{openDir(t, dir), func(name string) error {
+		mu.Lock()
+		defer mu.Unlock()
+		if strings.Contains(name, ".") {
+			lastFile = name
+		}
+		return nil
+	}}, backup.Retention{Keep: 1}))
+	must.Equal(t, lastFile, "journal.json")
 	must.Equal(t, len(must.Get(os.ReadDir(dir))), 1)
 }
 

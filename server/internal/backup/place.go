@@ -159,9 +159,11 @@ func (p *Place) addFolder(name string, f folder) {
 			rest.addFile(file)
 		}
 	}
+	// Whoever has renamed or encrypted a manifest means to keep its files.
+	isPutAway := slices.ContainsFunc(f.listed, func(l Listed) bool { return strings.HasPrefix(l.Name, manifestName) && !ownFile.MatchString(l.Name) })
 	if f.unreadable != nil {
 		p.Unreadable = append(p.Unreadable, rest)
-	} else if len(rest.files) > 0 {
+	} else if len(rest.files) > 0 && !isPutAway {
 		p.Unfinished = append(p.Unfinished, rest)
 	}
 	if f.manifest == nil {

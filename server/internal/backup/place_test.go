@@ -103,3 +103,19 @@ func TestSlipsInTheFlagsAreNotTakenForChoices(t *testing.T) {
 	_, stderr := s.run("backup", dir)
 	must.Contain(t, stderr, "this one is in clear text")
 }
+
+func TestAPruneLeavesABackupThatItsOwnerHasEncrypted(t *testing.T) {
+	t.Parallel()
+	s, dir := startSingle(t, 1), t.TempDir()
+	fill(t, s.Client, "Orders", 2, 2)
+	s.take(dir, backup.TakeOptions{})
+	files := must.Get(filepath.Glob(filepath.Join(s.take(dir, backup.TakeOptions{Dated: true}).Location().String(), "*")))
+	for _, file := range files {
+		must.OK(t, os.Rename(file, file+".age"))
+	}
+	makeOld(t, dir)
+	must.OK(t, prune(t.Context(), openDir(t, dir), backup.Retention{Keep: 30}))
+	for _, file := range files {
+		must.Get(os.Stat(file + ".age"))
+	}
+}

@@ -64,9 +64,11 @@ func (j *Job) mirrorAll(ctx context.Context, tables []table) (_ []table, err err
 	for _, m := range mirrors {
 		j.notify("%s: %v.", m.table, m.done.changes())
 		latest, _ := parseTime(m.latest) // An empty table has none.
-		if m.moved.Load() && f != nil {
+		isNew := latest.After(m.since.Add(time.Second))
+		// A Timestamp that is still to come may be from a restore, and would fail every try.
+		if f != nil && (m.moved.Load() || isNew && latest.Before(j.source.lastTime().Add(clockSkew))) {
 			err = fmt.Errorf("table %s: %w", m.table, ErrSourceMoved)
-		} else if m.moved.Load() || latest.After(m.since.Add(time.Second)) {
+		} else if m.moved.Load() || isNew {
 			j.notify("%s: warning: the source seems to have been written meanwhile, so the target may differ from it.", m.table)
 		}
 	}

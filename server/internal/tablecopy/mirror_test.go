@@ -369,3 +369,24 @@ func TestATableThatTheSourceLosesIsNamed(t *testing.T) {
 	must.Contain(t, said, "brief: warning: the source no longer has this table")
 	must.Equal(t, strings.Count(said, "warning"), 1)
 }
+
+func TestALastPassKnowsAWriterThatOnlyAppends(t *testing.T) {
+	p := newPair(t)
+	p.source.fill("orders", 5, "v")
+	p.target.fill("orders", 5, "v")
+	p.resumeToFinish()
+	written := false
+	p.source.intercept(func(_ http.ResponseWriter, r *http.Request) bool {
+		if isListing(r) && !written {
+			written, p.source.now = true, p.source.now.Add(time.Minute)
+			p.source.set("orders", key{"z", "appended"}, "v", 0)
+		}
+		return false
+	})
+	p.fails(ErrSourceMoved.Error())
+
+	t.Log("A Timestamp that is far ahead proves nothing, and would fail every try.")
+	p.source.with(func() { p.source.set("orders", key{"z", "restored"}, "v", -time.Hour) })
+	p.succeeds()
+	p.wantEqual("orders", "orders")
+}

@@ -1,9 +1,9 @@
 package router
 
 import (
-	"cmp"
 	"context"
-	"sync"
+	"errors"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -11,9 +11,6 @@ import (
 	"trestle/proto/entity"
 	"trestle/proto/errcode"
 )
-
-// maxParallelValues bounds the memory that a read transaction takes before it finds that it is over its limit.
-const maxParallelValues = 16
 
 // TableKey names an entity of an account.
 type TableKey struct {
@@ -35,59 +32,102 @@ func (r *Router) ReadTransaction(ctx context.Context, account string, wanted []T
 	return done.Entities, err
 }
 
+// readGroup is the keys of a read transaction that are in one table and one range.
+type readGroup struct {
+	rangeID uint64
+	*clusterpb.GetEachRequest
+	places []int
+}
+
 // readTwice is a read transaction's first attempt, which takes no lock and adds nothing to a log. If no entity has changed
 // between two rounds of gets, they were all as they are at a moment between the two. Otherwise it is a conflict.
+// The first round has only Timestamps and sizes, so there is room for the entities before they come.
 func (tx *transaction) readTwice(ctx context.Context) (*clusterpb.Outcome, error) {
-	var before []*clusterpb.CallResponse
-	var err error
-	if len(tx.steps) > 1 {
-		if before, err = tx.getAll(ctx, []string{entity.RowKey}, len(tx.steps)); err != nil {
-			return nil, err
-		}
-	}
-	after, err := tx.getAll(ctx, nil, maxParallelValues)
+	groups, err := tx.readGroups(ctx)
 	if err != nil {
 		return nil, err
 	}
-	outcome := &clusterpb.Outcome{Returned: make([][]byte, len(tx.steps))}
-	for i, s := range tx.steps {
-		if isDropped(after[i]) {
-			return &clusterpb.Outcome{Conflict: true, RefusedTable: s.layout.Id}, nil
+	if len(tx.steps) == 1 {
+		groups[0].MaxBytes = entity.MaxReturnedBytes
+	}
+	before, outcome, err := tx.getAll(ctx, groups)
+	if outcome != nil || err != nil {
+		return outcome, err
+	}
+	if len(tx.steps) == 1 {
+		return &clusterpb.Outcome{Returned: before[0].GetGetEach().Values}, nil
+	}
+	size := 0
+	for i, group := range groups {
+		group.MaxBytes = before[i].GetGetEach().StoredBytes
+		size += int(group.MaxBytes)
+	}
+	if size > entity.MaxReturnedBytes {
+		return nil, entity.ErrReturnsTooMuch
+	}
+	if err := keepGathered(ctx, size); err != nil {
+		return nil, err
+	}
+	after, outcome, err := tx.getAll(ctx, groups)
+	if outcome != nil || err != nil {
+		return outcome, err
+	}
+	outcome = &clusterpb.Outcome{Returned: make([][]byte, len(tx.steps))}
+	for i, group := range groups {
+		if !isUnchanged(before[i], after[i]) {
+			return &clusterpb.Outcome{Conflict: true}, nil
 		}
-		outcome.Returned[s.place], outcome.Conflict = after[i].GetGet().GetValue(), outcome.Conflict || before != nil && !isUnchanged(before[i], after[i])
+		for j, place := range group.places {
+			outcome.Returned[place] = after[i].GetGetEach().Values[j]
+		}
 	}
 	return outcome, nil
 }
 
-func (tx *transaction) getAll(ctx context.Context, selected []string, atOnce int) ([]*clusterpb.CallResponse, error) {
-	found := make([]*clusterpb.CallResponse, len(tx.steps))
-	var mu sync.Mutex
-	size := 0
-	getting, ctx := errgroup.WithContext(ctx)
-	getting.SetLimit(atOnce)
-	for i, s := range tx.steps {
-		getting.Go(func() error {
-			get := &clusterpb.GetRequest{TableId: s.layout.Id, Key: s.Key, Select: selected, IgnoreCase: s.layout.IgnoreCase, Epoch: s.layout.Epoch}
-			resp, err := tx.router.ranges.SendToKey(ctx, s.Key, getRequest(get))
-			mu.Lock()
-			defer mu.Unlock()
-			if size += len(resp.GetGet().GetValue()); size > entity.MaxReturnedBytes {
-				return entity.ErrReturnsTooMuch
-			}
-			if err = cmp.Or(err, keepGathered(ctx, size)); err == nil {
-				found[i] = resp
-			}
+func (tx *transaction) readGroups(ctx context.Context) (groups []*readGroup, err error) {
+	for _, s := range tx.steps {
+		rangeID, _, err := tx.router.ranges.Locate(ctx, s.Key)
+		if err != nil {
+			return nil, err
+		}
+		i := slices.IndexFunc(groups, func(g *readGroup) bool { return g.rangeID == rangeID && g.Table.Is(s.layout) })
+		if i < 0 {
+			i, groups = len(groups), append(groups, &readGroup{rangeID: rangeID, GetEachRequest: &clusterpb.GetEachRequest{Table: s.layout}})
+		}
+		groups[i].Keys, groups[i].places = append(groups[i].Keys, s.Key), append(groups[i].places, s.place)
+	}
+	return groups, nil
+}
+
+// getAll returns a conflict if a range has refused its group.
+func (tx *transaction) getAll(ctx context.Context, groups []*readGroup) (found []*clusterpb.CallResponse, conflict *clusterpb.Outcome, err error) {
+	found = make([]*clusterpb.CallResponse, len(groups))
+	var getting errgroup.Group
+	for i, group := range groups {
+		getting.Go(func() (err error) {
+			found[i], err = tx.router.ranges.Send(ctx, group.rangeID, &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_GetEach{GetEach: group.GetEachRequest}})
 			return err
 		})
 	}
-	return found, getting.Wait()
+	if err := getting.Wait(); err != nil && !errors.Is(err, clusterpb.ErrMerged) {
+		return nil, nil, err
+	}
+	for i, resp := range found {
+		if isDropped(resp) {
+			return nil, &clusterpb.Outcome{Conflict: true, RefusedTable: groups[i].Table.Id}, nil
+		} else if resp.GetGetEach() == nil {
+			return nil, &clusterpb.Outcome{Conflict: true}, nil
+		}
+	}
+	return found, nil, nil
 }
 
 // isUnchanged goes by Timestamps. An entity that is missing twice may have come and gone, unless its range has applied nothing meanwhile.
 func isUnchanged(before, after *clusterpb.CallResponse) bool {
-	was, is := entity.Row{Value: before.GetGet().GetValue()}, entity.Row{Value: after.GetGet().GetValue()}
-	if len(was.Value) == 0 || len(is.Value) == 0 {
-		return len(was.Value) == len(is.Value) && before.Range.GetId() == after.Range.GetId() && before.Index == after.Index
-	}
-	return was.Timestamp() == is.Timestamp()
+	return slices.EqualFunc(before.GetGetEach().Values, after.GetGetEach().Values, func(was, is []byte) bool {
+		if len(was) == 0 || len(is) == 0 {
+			return len(was) == len(is) && before.Index == after.Index
+		}
+		return (&entity.Row{Value: was}).Timestamp() == (&entity.Row{Value: is}).Timestamp()
+	})
 }

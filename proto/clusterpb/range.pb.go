@@ -258,6 +258,7 @@ type CallRequest struct {
 	//	*CallRequest_OldestLock
 	//	*CallRequest_Attempt
 	//	*CallRequest_Journal
+	//	*CallRequest_GetEach
 	Kind isCallRequest_Kind `protobuf_oneof:"kind"`
 	// Set on a scan that a follower may serve, once its leader has given it a read index.
 	FollowerRead  bool `protobuf:"varint,17,opt,name=follower_read,json=followerRead,proto3" json:"follower_read,omitempty"`
@@ -514,6 +515,15 @@ func (x *CallRequest) GetJournal() *JournalRequest {
 	return nil
 }
 
+func (x *CallRequest) GetGetEach() *GetEachRequest {
+	if x != nil {
+		if x, ok := x.Kind.(*CallRequest_GetEach); ok {
+			return x.GetEach
+		}
+	}
+	return nil
+}
+
 func (x *CallRequest) GetFollowerRead() bool {
 	if x != nil {
 		return x.FollowerRead
@@ -617,6 +627,10 @@ type CallRequest_Journal struct {
 	Journal *JournalRequest `protobuf:"bytes,25,opt,name=journal,proto3,oneof"`
 }
 
+type CallRequest_GetEach struct {
+	GetEach *GetEachRequest `protobuf:"bytes,30,opt,name=get_each,json=getEach,proto3,oneof"`
+}
+
 func (*CallRequest_Command) isCallRequest_Kind() {}
 
 func (*CallRequest_Get) isCallRequest_Kind() {}
@@ -660,6 +674,8 @@ func (*CallRequest_OldestLock) isCallRequest_Kind() {}
 func (*CallRequest_Attempt) isCallRequest_Kind() {}
 
 func (*CallRequest_Journal) isCallRequest_Kind() {}
+
+func (*CallRequest_GetEach) isCallRequest_Kind() {}
 
 // JournalRequest asks the leader for a chunk of the range's journal.
 type JournalRequest struct {
@@ -1125,6 +1141,7 @@ type CallResponse struct {
 	//	*CallResponse_OldestLock
 	//	*CallResponse_Running
 	//	*CallResponse_Journal
+	//	*CallResponse_GetEach
 	Kind isCallResponse_Kind `protobuf_oneof:"kind"`
 	// Set if the range has merged into another. The response then has no leader, range or index.
 	Merged        bool `protobuf:"varint,15,opt,name=merged,proto3" json:"merged,omitempty"`
@@ -1341,6 +1358,15 @@ func (x *CallResponse) GetJournal() *JournalResponse {
 	return nil
 }
 
+func (x *CallResponse) GetGetEach() *GetEachResponse {
+	if x != nil {
+		if x, ok := x.Kind.(*CallResponse_GetEach); ok {
+			return x.GetEach
+		}
+	}
+	return nil
+}
+
 func (x *CallResponse) GetMerged() bool {
 	if x != nil {
 		return x.Merged
@@ -1418,6 +1444,10 @@ type CallResponse_Journal struct {
 	Journal *JournalResponse `protobuf:"bytes,21,opt,name=journal,proto3,oneof"`
 }
 
+type CallResponse_GetEach struct {
+	GetEach *GetEachResponse `protobuf:"bytes,30,opt,name=get_each,json=getEach,proto3,oneof"`
+}
+
 func (*CallResponse_Outcome) isCallResponse_Kind() {}
 
 func (*CallResponse_Get) isCallResponse_Kind() {}
@@ -1449,6 +1479,8 @@ func (*CallResponse_OldestLock) isCallResponse_Kind() {}
 func (*CallResponse_Running) isCallResponse_Kind() {}
 
 func (*CallResponse_Journal) isCallResponse_Kind() {}
+
+func (*CallResponse_GetEach) isCallResponse_Kind() {}
 
 // LocateRequest asks any replica for the fields that every response has.
 type LocateRequest struct {
@@ -2045,6 +2077,121 @@ func (x *GetResponse) GetValue() []byte {
 	return nil
 }
 
+// GetEachRequest is a GetRequest for each of some keys, which the range must all hold.
+type GetEachRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Table *TableLayout           `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	Keys  [][]byte               `protobuf:"bytes,2,rep,name=keys,proto3" json:"keys,omitempty"`
+	// Beyond this size in all, entities come with only their Timestamps.
+	MaxBytes      uint32 `protobuf:"varint,3,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetEachRequest) Reset() {
+	*x = GetEachRequest{}
+	mi := &file_clusterpb_range_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetEachRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetEachRequest) ProtoMessage() {}
+
+func (x *GetEachRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_range_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetEachRequest.ProtoReflect.Descriptor instead.
+func (*GetEachRequest) Descriptor() ([]byte, []int) {
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *GetEachRequest) GetTable() *TableLayout {
+	if x != nil {
+		return x.Table
+	}
+	return nil
+}
+
+func (x *GetEachRequest) GetKeys() [][]byte {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+func (x *GetEachRequest) GetMaxBytes() uint32 {
+	if x != nil {
+		return x.MaxBytes
+	}
+	return 0
+}
+
+type GetEachResponse struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Values [][]byte               `protobuf:"bytes,1,rep,name=values,proto3" json:"values,omitempty"`
+	// The size of the whole entities. Once that is over what a request may return, the rest are left out.
+	StoredBytes   uint32 `protobuf:"varint,2,opt,name=stored_bytes,json=storedBytes,proto3" json:"stored_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetEachResponse) Reset() {
+	*x = GetEachResponse{}
+	mi := &file_clusterpb_range_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetEachResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetEachResponse) ProtoMessage() {}
+
+func (x *GetEachResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_range_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetEachResponse.ProtoReflect.Descriptor instead.
+func (*GetEachResponse) Descriptor() ([]byte, []int) {
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *GetEachResponse) GetValues() [][]byte {
+	if x != nil {
+		return x.Values
+	}
+	return nil
+}
+
+func (x *GetEachResponse) GetStoredBytes() uint32 {
+	if x != nil {
+		return x.StoredBytes
+	}
+	return 0
+}
+
 // ScanRequest asks for the next chunk of a query, from one view of the range.
 type ScanRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2074,7 +2221,7 @@ type ScanRequest struct {
 
 func (x *ScanRequest) Reset() {
 	*x = ScanRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[23]
+	mi := &file_clusterpb_range_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2086,7 +2233,7 @@ func (x *ScanRequest) String() string {
 func (*ScanRequest) ProtoMessage() {}
 
 func (x *ScanRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[23]
+	mi := &file_clusterpb_range_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2099,7 +2246,7 @@ func (x *ScanRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanRequest.ProtoReflect.Descriptor instead.
 func (*ScanRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{23}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ScanRequest) GetTable() *TableLayout {
@@ -2210,7 +2357,7 @@ type Aggregation struct {
 
 func (x *Aggregation) Reset() {
 	*x = Aggregation{}
-	mi := &file_clusterpb_range_proto_msgTypes[24]
+	mi := &file_clusterpb_range_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2222,7 +2369,7 @@ func (x *Aggregation) String() string {
 func (*Aggregation) ProtoMessage() {}
 
 func (x *Aggregation) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[24]
+	mi := &file_clusterpb_range_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2235,7 +2382,7 @@ func (x *Aggregation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Aggregation.ProtoReflect.Descriptor instead.
 func (*Aggregation) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{24}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Aggregation) GetColumns() []*Aggregation_Column {
@@ -2265,7 +2412,7 @@ type Groups struct {
 
 func (x *Groups) Reset() {
 	*x = Groups{}
-	mi := &file_clusterpb_range_proto_msgTypes[25]
+	mi := &file_clusterpb_range_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2277,7 +2424,7 @@ func (x *Groups) String() string {
 func (*Groups) ProtoMessage() {}
 
 func (x *Groups) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[25]
+	mi := &file_clusterpb_range_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2290,7 +2437,7 @@ func (x *Groups) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Groups.ProtoReflect.Descriptor instead.
 func (*Groups) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{25}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Groups) GetGroups() []*Groups_Group {
@@ -2320,7 +2467,7 @@ type Past struct {
 
 func (x *Past) Reset() {
 	*x = Past{}
-	mi := &file_clusterpb_range_proto_msgTypes[26]
+	mi := &file_clusterpb_range_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2332,7 +2479,7 @@ func (x *Past) String() string {
 func (*Past) ProtoMessage() {}
 
 func (x *Past) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[26]
+	mi := &file_clusterpb_range_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2345,7 +2492,7 @@ func (x *Past) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Past.ProtoReflect.Descriptor instead.
 func (*Past) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{26}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Past) GetAt() int64 {
@@ -2376,7 +2523,7 @@ type HistoryRequest struct {
 
 func (x *HistoryRequest) Reset() {
 	*x = HistoryRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[27]
+	mi := &file_clusterpb_range_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2388,7 +2535,7 @@ func (x *HistoryRequest) String() string {
 func (*HistoryRequest) ProtoMessage() {}
 
 func (x *HistoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[27]
+	mi := &file_clusterpb_range_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2401,7 +2548,7 @@ func (x *HistoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryRequest.ProtoReflect.Descriptor instead.
 func (*HistoryRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{27}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *HistoryRequest) GetTable() *TableLayout {
@@ -2440,7 +2587,7 @@ type HistoryResponse struct {
 
 func (x *HistoryResponse) Reset() {
 	*x = HistoryResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[28]
+	mi := &file_clusterpb_range_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2452,7 +2599,7 @@ func (x *HistoryResponse) String() string {
 func (*HistoryResponse) ProtoMessage() {}
 
 func (x *HistoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[28]
+	mi := &file_clusterpb_range_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2465,7 +2612,7 @@ func (x *HistoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryResponse.ProtoReflect.Descriptor instead.
 func (*HistoryResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{28}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *HistoryResponse) GetEarliest() int64 {
@@ -2509,7 +2656,7 @@ type AwaitChangeRequest struct {
 
 func (x *AwaitChangeRequest) Reset() {
 	*x = AwaitChangeRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[29]
+	mi := &file_clusterpb_range_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2521,7 +2668,7 @@ func (x *AwaitChangeRequest) String() string {
 func (*AwaitChangeRequest) ProtoMessage() {}
 
 func (x *AwaitChangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[29]
+	mi := &file_clusterpb_range_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2534,7 +2681,7 @@ func (x *AwaitChangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitChangeRequest.ProtoReflect.Descriptor instead.
 func (*AwaitChangeRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{29}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *AwaitChangeRequest) GetTableId() uint64 {
@@ -2575,7 +2722,7 @@ type FeedCursor struct {
 
 func (x *FeedCursor) Reset() {
 	*x = FeedCursor{}
-	mi := &file_clusterpb_range_proto_msgTypes[30]
+	mi := &file_clusterpb_range_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2587,7 +2734,7 @@ func (x *FeedCursor) String() string {
 func (*FeedCursor) ProtoMessage() {}
 
 func (x *FeedCursor) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[30]
+	mi := &file_clusterpb_range_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2600,7 +2747,7 @@ func (x *FeedCursor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FeedCursor.ProtoReflect.Descriptor instead.
 func (*FeedCursor) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{30}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *FeedCursor) GetFeedId() uint64 {
@@ -2650,7 +2797,7 @@ type Order struct {
 
 func (x *Order) Reset() {
 	*x = Order{}
-	mi := &file_clusterpb_range_proto_msgTypes[31]
+	mi := &file_clusterpb_range_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2662,7 +2809,7 @@ func (x *Order) String() string {
 func (*Order) ProtoMessage() {}
 
 func (x *Order) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[31]
+	mi := &file_clusterpb_range_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2675,7 +2822,7 @@ func (x *Order) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Order.ProtoReflect.Descriptor instead.
 func (*Order) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{31}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Order) GetProperty() string {
@@ -2713,7 +2860,7 @@ type CountToken struct {
 
 func (x *CountToken) Reset() {
 	*x = CountToken{}
-	mi := &file_clusterpb_range_proto_msgTypes[32]
+	mi := &file_clusterpb_range_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2725,7 +2872,7 @@ func (x *CountToken) String() string {
 func (*CountToken) ProtoMessage() {}
 
 func (x *CountToken) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[32]
+	mi := &file_clusterpb_range_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2738,7 +2885,7 @@ func (x *CountToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CountToken.ProtoReflect.Descriptor instead.
 func (*CountToken) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{32}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *CountToken) GetTableId() uint64 {
@@ -2785,7 +2932,7 @@ type ScanResponse struct {
 
 func (x *ScanResponse) Reset() {
 	*x = ScanResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[33]
+	mi := &file_clusterpb_range_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2797,7 +2944,7 @@ func (x *ScanResponse) String() string {
 func (*ScanResponse) ProtoMessage() {}
 
 func (x *ScanResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[33]
+	mi := &file_clusterpb_range_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2810,7 +2957,7 @@ func (x *ScanResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanResponse.ProtoReflect.Descriptor instead.
 func (*ScanResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{33}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *ScanResponse) GetRows() []*ScanResponse_Row {
@@ -2889,7 +3036,7 @@ type SyncRequest struct {
 
 func (x *SyncRequest) Reset() {
 	*x = SyncRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[34]
+	mi := &file_clusterpb_range_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2901,7 +3048,7 @@ func (x *SyncRequest) String() string {
 func (*SyncRequest) ProtoMessage() {}
 
 func (x *SyncRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[34]
+	mi := &file_clusterpb_range_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2914,7 +3061,7 @@ func (x *SyncRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncRequest.ProtoReflect.Descriptor instead.
 func (*SyncRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{34}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *SyncRequest) GetRevision() uint64 {
@@ -2943,7 +3090,7 @@ type SyncResponse struct {
 
 func (x *SyncResponse) Reset() {
 	*x = SyncResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[35]
+	mi := &file_clusterpb_range_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2955,7 +3102,7 @@ func (x *SyncResponse) String() string {
 func (*SyncResponse) ProtoMessage() {}
 
 func (x *SyncResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[35]
+	mi := &file_clusterpb_range_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2968,7 +3115,7 @@ func (x *SyncResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncResponse.ProtoReflect.Descriptor instead.
 func (*SyncResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{35}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *SyncResponse) GetRevision() uint64 {
@@ -3003,7 +3150,7 @@ type DemandRequest struct {
 
 func (x *DemandRequest) Reset() {
 	*x = DemandRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[36]
+	mi := &file_clusterpb_range_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3015,7 +3162,7 @@ func (x *DemandRequest) String() string {
 func (*DemandRequest) ProtoMessage() {}
 
 func (x *DemandRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[36]
+	mi := &file_clusterpb_range_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3028,7 +3175,7 @@ func (x *DemandRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DemandRequest.ProtoReflect.Descriptor instead.
 func (*DemandRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{36}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *DemandRequest) GetNode() string {
@@ -3055,7 +3202,7 @@ type DemandResponse struct {
 
 func (x *DemandResponse) Reset() {
 	*x = DemandResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[37]
+	mi := &file_clusterpb_range_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3067,7 +3214,7 @@ func (x *DemandResponse) String() string {
 func (*DemandResponse) ProtoMessage() {}
 
 func (x *DemandResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[37]
+	mi := &file_clusterpb_range_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3080,7 +3227,7 @@ func (x *DemandResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DemandResponse.ProtoReflect.Descriptor instead.
 func (*DemandResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{37}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *DemandResponse) GetOthers() map[string]float64 {
@@ -3101,7 +3248,7 @@ type Aggregation_Column struct {
 
 func (x *Aggregation_Column) Reset() {
 	*x = Aggregation_Column{}
-	mi := &file_clusterpb_range_proto_msgTypes[38]
+	mi := &file_clusterpb_range_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3113,7 +3260,7 @@ func (x *Aggregation_Column) String() string {
 func (*Aggregation_Column) ProtoMessage() {}
 
 func (x *Aggregation_Column) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[38]
+	mi := &file_clusterpb_range_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3126,7 +3273,7 @@ func (x *Aggregation_Column) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Aggregation_Column.ProtoReflect.Descriptor instead.
 func (*Aggregation_Column) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{24, 0}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{26, 0}
 }
 
 func (x *Aggregation_Column) GetFunction() uint32 {
@@ -3154,7 +3301,7 @@ type Groups_Group struct {
 
 func (x *Groups_Group) Reset() {
 	*x = Groups_Group{}
-	mi := &file_clusterpb_range_proto_msgTypes[39]
+	mi := &file_clusterpb_range_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3166,7 +3313,7 @@ func (x *Groups_Group) String() string {
 func (*Groups_Group) ProtoMessage() {}
 
 func (x *Groups_Group) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[39]
+	mi := &file_clusterpb_range_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3179,7 +3326,7 @@ func (x *Groups_Group) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Groups_Group.ProtoReflect.Descriptor instead.
 func (*Groups_Group) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{25, 0}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{27, 0}
 }
 
 func (x *Groups_Group) GetKey() []byte {
@@ -3222,7 +3369,7 @@ type Groups_Cell struct {
 
 func (x *Groups_Cell) Reset() {
 	*x = Groups_Cell{}
-	mi := &file_clusterpb_range_proto_msgTypes[40]
+	mi := &file_clusterpb_range_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3234,7 +3381,7 @@ func (x *Groups_Cell) String() string {
 func (*Groups_Cell) ProtoMessage() {}
 
 func (x *Groups_Cell) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[40]
+	mi := &file_clusterpb_range_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3247,7 +3394,7 @@ func (x *Groups_Cell) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Groups_Cell.ProtoReflect.Descriptor instead.
 func (*Groups_Cell) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{25, 1}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{27, 1}
 }
 
 func (x *Groups_Cell) GetExtreme() []byte {
@@ -3317,7 +3464,7 @@ type CountToken_Part struct {
 
 func (x *CountToken_Part) Reset() {
 	*x = CountToken_Part{}
-	mi := &file_clusterpb_range_proto_msgTypes[41]
+	mi := &file_clusterpb_range_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3329,7 +3476,7 @@ func (x *CountToken_Part) String() string {
 func (*CountToken_Part) ProtoMessage() {}
 
 func (x *CountToken_Part) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[41]
+	mi := &file_clusterpb_range_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3342,7 +3489,7 @@ func (x *CountToken_Part) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CountToken_Part.ProtoReflect.Descriptor instead.
 func (*CountToken_Part) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{32, 0}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{34, 0}
 }
 
 func (x *CountToken_Part) GetKeys() *Span {
@@ -3371,7 +3518,7 @@ type ScanResponse_Row struct {
 
 func (x *ScanResponse_Row) Reset() {
 	*x = ScanResponse_Row{}
-	mi := &file_clusterpb_range_proto_msgTypes[42]
+	mi := &file_clusterpb_range_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3383,7 +3530,7 @@ func (x *ScanResponse_Row) String() string {
 func (*ScanResponse_Row) ProtoMessage() {}
 
 func (x *ScanResponse_Row) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[42]
+	mi := &file_clusterpb_range_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3396,7 +3543,7 @@ func (x *ScanResponse_Row) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanResponse_Row.ProtoReflect.Descriptor instead.
 func (*ScanResponse_Row) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{33, 0}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{35, 0}
 }
 
 func (x *ScanResponse_Row) GetPosition() []byte {
@@ -3433,7 +3580,7 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\fR\amessage\x12#\n" +
 	"\rtimeout_nanos\x18\x03 \x01(\x03R\ftimeoutNanos\x12\x14\n" +
-	"\x05error\x18\x04 \x01(\tR\x05error\"\xa2\v\n" +
+	"\x05error\x18\x04 \x01(\tR\x05error\"\xe3\v\n" +
 	"\vCallRequest\x12\x19\n" +
 	"\brange_id\x18\x01 \x01(\x04R\arangeId\x12\x19\n" +
 	"\bin_doubt\x18\x02 \x01(\bR\ainDoubt\x127\n" +
@@ -3462,7 +3609,8 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\voldest_lock\x18\x17 \x01(\v2%.trestle.cluster.v1.OldestLockRequestH\x00R\n" +
 	"oldestLock\x12\x1a\n" +
 	"\aattempt\x18\x18 \x01(\x06H\x00R\aattempt\x12>\n" +
-	"\ajournal\x18\x19 \x01(\v2\".trestle.cluster.v1.JournalRequestH\x00R\ajournal\x12#\n" +
+	"\ajournal\x18\x19 \x01(\v2\".trestle.cluster.v1.JournalRequestH\x00R\ajournal\x12?\n" +
+	"\bget_each\x18\x1e \x01(\v2\".trestle.cluster.v1.GetEachRequestH\x00R\agetEach\x12#\n" +
 	"\rfollower_read\x18\x11 \x01(\bR\ffollowerReadB\x06\n" +
 	"\x04kind\"\xb3\x01\n" +
 	"\x0eJournalRequest\x12\x10\n" +
@@ -3493,7 +3641,7 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x1a\n" +
 	"\bchecksum\x18\x02 \x01(\x06R\bchecksum\x12\x1f\n" +
 	"\bentities\x18\x03 \x01(\x04H\x00R\bentities\x88\x01\x01B\v\n" +
-	"\t_entities\"\xa2\b\n" +
+	"\t_entities\"\xe4\b\n" +
 	"\fCallResponse\x125\n" +
 	"\arefusal\x18\x01 \x01(\x0e2\x1b.trestle.cluster.v1.RefusalR\arefusal\x12\x16\n" +
 	"\x06leader\x18\x02 \x01(\tR\x06leader\x129\n" +
@@ -3518,7 +3666,8 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\voldest_lock\x18\x13 \x01(\x03H\x00R\n" +
 	"oldestLock\x12\x1a\n" +
 	"\arunning\x18\x14 \x01(\bH\x00R\arunning\x12?\n" +
-	"\ajournal\x18\x15 \x01(\v2#.trestle.cluster.v1.JournalResponseH\x00R\ajournal\x12\x16\n" +
+	"\ajournal\x18\x15 \x01(\v2#.trestle.cluster.v1.JournalResponseH\x00R\ajournal\x12@\n" +
+	"\bget_each\x18\x1e \x01(\v2#.trestle.cluster.v1.GetEachResponseH\x00R\agetEach\x12\x16\n" +
 	"\x06merged\x18\x0f \x01(\bR\x06mergedB\x06\n" +
 	"\x04kind\"!\n" +
 	"\rLocateRequest\x12\x10\n" +
@@ -3560,7 +3709,14 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"ignoreCase\x12\x14\n" +
 	"\x05epoch\x18\x05 \x01(\x04R\x05epoch\"#\n" +
 	"\vGetResponse\x12\x14\n" +
-	"\x05value\x18\x01 \x01(\fR\x05value\"\xa0\x04\n" +
+	"\x05value\x18\x01 \x01(\fR\x05value\"x\n" +
+	"\x0eGetEachRequest\x125\n" +
+	"\x05table\x18\x01 \x01(\v2\x1f.trestle.cluster.v1.TableLayoutR\x05table\x12\x12\n" +
+	"\x04keys\x18\x02 \x03(\fR\x04keys\x12\x1b\n" +
+	"\tmax_bytes\x18\x03 \x01(\rR\bmaxBytes\"L\n" +
+	"\x0fGetEachResponse\x12\x16\n" +
+	"\x06values\x18\x01 \x03(\fR\x06values\x12!\n" +
+	"\fstored_bytes\x18\x02 \x01(\rR\vstoredBytes\"\xa0\x04\n" +
 	"\vScanRequest\x125\n" +
 	"\x05table\x18\x01 \x01(\v2\x1f.trestle.cluster.v1.TableLayoutR\x05table\x12,\n" +
 	"\x04keys\x18\x02 \x01(\v2\x18.trestle.cluster.v1.SpanR\x04keys\x126\n" +
@@ -3692,7 +3848,7 @@ func file_clusterpb_range_proto_rawDescGZIP() []byte {
 }
 
 var file_clusterpb_range_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_clusterpb_range_proto_msgTypes = make([]protoimpl.MessageInfo, 45)
+var file_clusterpb_range_proto_msgTypes = make([]protoimpl.MessageInfo, 47)
 var file_clusterpb_range_proto_goTypes = []any{
 	(SplitReason)(0),             // 0: trestle.cluster.v1.SplitReason
 	(*ForwardRequest)(nil),       // 1: trestle.cluster.v1.ForwardRequest
@@ -3718,113 +3874,118 @@ var file_clusterpb_range_proto_goTypes = []any{
 	(*ReadIndexResponse)(nil),    // 21: trestle.cluster.v1.ReadIndexResponse
 	(*GetRequest)(nil),           // 22: trestle.cluster.v1.GetRequest
 	(*GetResponse)(nil),          // 23: trestle.cluster.v1.GetResponse
-	(*ScanRequest)(nil),          // 24: trestle.cluster.v1.ScanRequest
-	(*Aggregation)(nil),          // 25: trestle.cluster.v1.Aggregation
-	(*Groups)(nil),               // 26: trestle.cluster.v1.Groups
-	(*Past)(nil),                 // 27: trestle.cluster.v1.Past
-	(*HistoryRequest)(nil),       // 28: trestle.cluster.v1.HistoryRequest
-	(*HistoryResponse)(nil),      // 29: trestle.cluster.v1.HistoryResponse
-	(*AwaitChangeRequest)(nil),   // 30: trestle.cluster.v1.AwaitChangeRequest
-	(*FeedCursor)(nil),           // 31: trestle.cluster.v1.FeedCursor
-	(*Order)(nil),                // 32: trestle.cluster.v1.Order
-	(*CountToken)(nil),           // 33: trestle.cluster.v1.CountToken
-	(*ScanResponse)(nil),         // 34: trestle.cluster.v1.ScanResponse
-	(*SyncRequest)(nil),          // 35: trestle.cluster.v1.SyncRequest
-	(*SyncResponse)(nil),         // 36: trestle.cluster.v1.SyncResponse
-	(*DemandRequest)(nil),        // 37: trestle.cluster.v1.DemandRequest
-	(*DemandResponse)(nil),       // 38: trestle.cluster.v1.DemandResponse
-	(*Aggregation_Column)(nil),   // 39: trestle.cluster.v1.Aggregation.Column
-	(*Groups_Group)(nil),         // 40: trestle.cluster.v1.Groups.Group
-	(*Groups_Cell)(nil),          // 41: trestle.cluster.v1.Groups.Cell
-	(*CountToken_Part)(nil),      // 42: trestle.cluster.v1.CountToken.Part
-	(*ScanResponse_Row)(nil),     // 43: trestle.cluster.v1.ScanResponse.Row
-	nil,                          // 44: trestle.cluster.v1.DemandRequest.AccountsEntry
-	nil,                          // 45: trestle.cluster.v1.DemandResponse.OthersEntry
-	(*Command)(nil),              // 46: trestle.cluster.v1.Command
-	(*Member)(nil),               // 47: trestle.cluster.v1.Member
-	(*Merge)(nil),                // 48: trestle.cluster.v1.Merge
-	(*Span)(nil),                 // 49: trestle.cluster.v1.Span
-	(Refusal)(0),                 // 50: trestle.cluster.v1.Refusal
-	(*RangeDescriptor)(nil),      // 51: trestle.cluster.v1.RangeDescriptor
-	(*Outcome)(nil),              // 52: trestle.cluster.v1.Outcome
-	(*RangeState)(nil),           // 53: trestle.cluster.v1.RangeState
-	(*TableState)(nil),           // 54: trestle.cluster.v1.TableState
-	(*Decision)(nil),             // 55: trestle.cluster.v1.Decision
-	(*TableLayout)(nil),          // 56: trestle.cluster.v1.TableLayout
-	(*Change)(nil),               // 57: trestle.cluster.v1.Change
+	(*GetEachRequest)(nil),       // 24: trestle.cluster.v1.GetEachRequest
+	(*GetEachResponse)(nil),      // 25: trestle.cluster.v1.GetEachResponse
+	(*ScanRequest)(nil),          // 26: trestle.cluster.v1.ScanRequest
+	(*Aggregation)(nil),          // 27: trestle.cluster.v1.Aggregation
+	(*Groups)(nil),               // 28: trestle.cluster.v1.Groups
+	(*Past)(nil),                 // 29: trestle.cluster.v1.Past
+	(*HistoryRequest)(nil),       // 30: trestle.cluster.v1.HistoryRequest
+	(*HistoryResponse)(nil),      // 31: trestle.cluster.v1.HistoryResponse
+	(*AwaitChangeRequest)(nil),   // 32: trestle.cluster.v1.AwaitChangeRequest
+	(*FeedCursor)(nil),           // 33: trestle.cluster.v1.FeedCursor
+	(*Order)(nil),                // 34: trestle.cluster.v1.Order
+	(*CountToken)(nil),           // 35: trestle.cluster.v1.CountToken
+	(*ScanResponse)(nil),         // 36: trestle.cluster.v1.ScanResponse
+	(*SyncRequest)(nil),          // 37: trestle.cluster.v1.SyncRequest
+	(*SyncResponse)(nil),         // 38: trestle.cluster.v1.SyncResponse
+	(*DemandRequest)(nil),        // 39: trestle.cluster.v1.DemandRequest
+	(*DemandResponse)(nil),       // 40: trestle.cluster.v1.DemandResponse
+	(*Aggregation_Column)(nil),   // 41: trestle.cluster.v1.Aggregation.Column
+	(*Groups_Group)(nil),         // 42: trestle.cluster.v1.Groups.Group
+	(*Groups_Cell)(nil),          // 43: trestle.cluster.v1.Groups.Cell
+	(*CountToken_Part)(nil),      // 44: trestle.cluster.v1.CountToken.Part
+	(*ScanResponse_Row)(nil),     // 45: trestle.cluster.v1.ScanResponse.Row
+	nil,                          // 46: trestle.cluster.v1.DemandRequest.AccountsEntry
+	nil,                          // 47: trestle.cluster.v1.DemandResponse.OthersEntry
+	(*Command)(nil),              // 48: trestle.cluster.v1.Command
+	(*Member)(nil),               // 49: trestle.cluster.v1.Member
+	(*Merge)(nil),                // 50: trestle.cluster.v1.Merge
+	(*Span)(nil),                 // 51: trestle.cluster.v1.Span
+	(Refusal)(0),                 // 52: trestle.cluster.v1.Refusal
+	(*RangeDescriptor)(nil),      // 53: trestle.cluster.v1.RangeDescriptor
+	(*Outcome)(nil),              // 54: trestle.cluster.v1.Outcome
+	(*RangeState)(nil),           // 55: trestle.cluster.v1.RangeState
+	(*TableState)(nil),           // 56: trestle.cluster.v1.TableState
+	(*Decision)(nil),             // 57: trestle.cluster.v1.Decision
+	(*TableLayout)(nil),          // 58: trestle.cluster.v1.TableLayout
+	(*Change)(nil),               // 59: trestle.cluster.v1.Change
 }
 var file_clusterpb_range_proto_depIdxs = []int32{
 	3,  // 0: trestle.cluster.v1.ForwardRequest.calls:type_name -> trestle.cluster.v1.Forwarded
 	3,  // 1: trestle.cluster.v1.ForwardResponse.replies:type_name -> trestle.cluster.v1.Forwarded
-	46, // 2: trestle.cluster.v1.CallRequest.command:type_name -> trestle.cluster.v1.Command
+	48, // 2: trestle.cluster.v1.CallRequest.command:type_name -> trestle.cluster.v1.Command
 	22, // 3: trestle.cluster.v1.CallRequest.get:type_name -> trestle.cluster.v1.GetRequest
-	24, // 4: trestle.cluster.v1.CallRequest.scan:type_name -> trestle.cluster.v1.ScanRequest
-	35, // 5: trestle.cluster.v1.CallRequest.sync:type_name -> trestle.cluster.v1.SyncRequest
+	26, // 4: trestle.cluster.v1.CallRequest.scan:type_name -> trestle.cluster.v1.ScanRequest
+	37, // 5: trestle.cluster.v1.CallRequest.sync:type_name -> trestle.cluster.v1.SyncRequest
 	13, // 6: trestle.cluster.v1.CallRequest.locate:type_name -> trestle.cluster.v1.LocateRequest
 	15, // 7: trestle.cluster.v1.CallRequest.state:type_name -> trestle.cluster.v1.StateRequest
 	16, // 8: trestle.cluster.v1.CallRequest.split:type_name -> trestle.cluster.v1.SplitRequest
 	18, // 9: trestle.cluster.v1.CallRequest.change_members:type_name -> trestle.cluster.v1.ChangeMembersRequest
-	47, // 10: trestle.cluster.v1.CallRequest.transfer:type_name -> trestle.cluster.v1.Member
+	49, // 10: trestle.cluster.v1.CallRequest.transfer:type_name -> trestle.cluster.v1.Member
 	19, // 11: trestle.cluster.v1.CallRequest.checksum:type_name -> trestle.cluster.v1.ChecksumRequest
-	37, // 12: trestle.cluster.v1.CallRequest.demand:type_name -> trestle.cluster.v1.DemandRequest
+	39, // 12: trestle.cluster.v1.CallRequest.demand:type_name -> trestle.cluster.v1.DemandRequest
 	10, // 13: trestle.cluster.v1.CallRequest.dispute:type_name -> trestle.cluster.v1.Dispute
 	20, // 14: trestle.cluster.v1.CallRequest.read_index:type_name -> trestle.cluster.v1.ReadIndexRequest
-	48, // 15: trestle.cluster.v1.CallRequest.merge:type_name -> trestle.cluster.v1.Merge
+	50, // 15: trestle.cluster.v1.CallRequest.merge:type_name -> trestle.cluster.v1.Merge
 	17, // 16: trestle.cluster.v1.CallRequest.await_frozen:type_name -> trestle.cluster.v1.AwaitFrozenRequest
-	28, // 17: trestle.cluster.v1.CallRequest.history:type_name -> trestle.cluster.v1.HistoryRequest
-	30, // 18: trestle.cluster.v1.CallRequest.await_change:type_name -> trestle.cluster.v1.AwaitChangeRequest
+	30, // 17: trestle.cluster.v1.CallRequest.history:type_name -> trestle.cluster.v1.HistoryRequest
+	32, // 18: trestle.cluster.v1.CallRequest.await_change:type_name -> trestle.cluster.v1.AwaitChangeRequest
 	8,  // 19: trestle.cluster.v1.CallRequest.decision:type_name -> trestle.cluster.v1.DecisionRequest
 	9,  // 20: trestle.cluster.v1.CallRequest.oldest_lock:type_name -> trestle.cluster.v1.OldestLockRequest
 	5,  // 21: trestle.cluster.v1.CallRequest.journal:type_name -> trestle.cluster.v1.JournalRequest
-	49, // 22: trestle.cluster.v1.JournalRequest.keys:type_name -> trestle.cluster.v1.Span
-	7,  // 23: trestle.cluster.v1.JournalResponse.changes:type_name -> trestle.cluster.v1.JournalChange
-	11, // 24: trestle.cluster.v1.Dispute.copies:type_name -> trestle.cluster.v1.Copy
-	50, // 25: trestle.cluster.v1.CallResponse.refusal:type_name -> trestle.cluster.v1.Refusal
-	51, // 26: trestle.cluster.v1.CallResponse.range:type_name -> trestle.cluster.v1.RangeDescriptor
-	52, // 27: trestle.cluster.v1.CallResponse.outcome:type_name -> trestle.cluster.v1.Outcome
-	23, // 28: trestle.cluster.v1.CallResponse.get:type_name -> trestle.cluster.v1.GetResponse
-	34, // 29: trestle.cluster.v1.CallResponse.scan:type_name -> trestle.cluster.v1.ScanResponse
-	36, // 30: trestle.cluster.v1.CallResponse.sync:type_name -> trestle.cluster.v1.SyncResponse
-	14, // 31: trestle.cluster.v1.CallResponse.locate:type_name -> trestle.cluster.v1.LocateResponse
-	53, // 32: trestle.cluster.v1.CallResponse.state:type_name -> trestle.cluster.v1.RangeState
-	38, // 33: trestle.cluster.v1.CallResponse.demand:type_name -> trestle.cluster.v1.DemandResponse
-	54, // 34: trestle.cluster.v1.CallResponse.table_state:type_name -> trestle.cluster.v1.TableState
-	21, // 35: trestle.cluster.v1.CallResponse.read_index:type_name -> trestle.cluster.v1.ReadIndexResponse
-	29, // 36: trestle.cluster.v1.CallResponse.history:type_name -> trestle.cluster.v1.HistoryResponse
-	55, // 37: trestle.cluster.v1.CallResponse.decision:type_name -> trestle.cluster.v1.Decision
-	6,  // 38: trestle.cluster.v1.CallResponse.journal:type_name -> trestle.cluster.v1.JournalResponse
-	51, // 39: trestle.cluster.v1.LocateResponse.holder:type_name -> trestle.cluster.v1.RangeDescriptor
-	0,  // 40: trestle.cluster.v1.SplitRequest.reason:type_name -> trestle.cluster.v1.SplitReason
-	48, // 41: trestle.cluster.v1.AwaitFrozenRequest.merge:type_name -> trestle.cluster.v1.Merge
-	47, // 42: trestle.cluster.v1.ChangeMembersRequest.member:type_name -> trestle.cluster.v1.Member
-	49, // 43: trestle.cluster.v1.ReadIndexRequest.keys:type_name -> trestle.cluster.v1.Span
-	56, // 44: trestle.cluster.v1.ScanRequest.table:type_name -> trestle.cluster.v1.TableLayout
-	49, // 45: trestle.cluster.v1.ScanRequest.keys:type_name -> trestle.cluster.v1.Span
-	49, // 46: trestle.cluster.v1.ScanRequest.positions:type_name -> trestle.cluster.v1.Span
-	32, // 47: trestle.cluster.v1.ScanRequest.order:type_name -> trestle.cluster.v1.Order
-	27, // 48: trestle.cluster.v1.ScanRequest.past:type_name -> trestle.cluster.v1.Past
-	25, // 49: trestle.cluster.v1.ScanRequest.aggregation:type_name -> trestle.cluster.v1.Aggregation
-	39, // 50: trestle.cluster.v1.Aggregation.columns:type_name -> trestle.cluster.v1.Aggregation.Column
-	40, // 51: trestle.cluster.v1.Groups.groups:type_name -> trestle.cluster.v1.Groups.Group
-	56, // 52: trestle.cluster.v1.HistoryRequest.table:type_name -> trestle.cluster.v1.TableLayout
-	42, // 53: trestle.cluster.v1.CountToken.parts:type_name -> trestle.cluster.v1.CountToken.Part
-	26, // 54: trestle.cluster.v1.CountToken.groups:type_name -> trestle.cluster.v1.Groups
-	43, // 55: trestle.cluster.v1.ScanResponse.rows:type_name -> trestle.cluster.v1.ScanResponse.Row
-	26, // 56: trestle.cluster.v1.ScanResponse.groups:type_name -> trestle.cluster.v1.Groups
-	57, // 57: trestle.cluster.v1.SyncResponse.changes:type_name -> trestle.cluster.v1.Change
-	44, // 58: trestle.cluster.v1.DemandRequest.accounts:type_name -> trestle.cluster.v1.DemandRequest.AccountsEntry
-	45, // 59: trestle.cluster.v1.DemandResponse.others:type_name -> trestle.cluster.v1.DemandResponse.OthersEntry
-	41, // 60: trestle.cluster.v1.Groups.Group.cells:type_name -> trestle.cluster.v1.Groups.Cell
-	49, // 61: trestle.cluster.v1.CountToken.Part.keys:type_name -> trestle.cluster.v1.Span
-	4,  // 62: trestle.cluster.v1.RangeService.Call:input_type -> trestle.cluster.v1.CallRequest
-	1,  // 63: trestle.cluster.v1.RangeService.Forward:input_type -> trestle.cluster.v1.ForwardRequest
-	12, // 64: trestle.cluster.v1.RangeService.Call:output_type -> trestle.cluster.v1.CallResponse
-	2,  // 65: trestle.cluster.v1.RangeService.Forward:output_type -> trestle.cluster.v1.ForwardResponse
-	64, // [64:66] is the sub-list for method output_type
-	62, // [62:64] is the sub-list for method input_type
-	62, // [62:62] is the sub-list for extension type_name
-	62, // [62:62] is the sub-list for extension extendee
-	0,  // [0:62] is the sub-list for field type_name
+	24, // 22: trestle.cluster.v1.CallRequest.get_each:type_name -> trestle.cluster.v1.GetEachRequest
+	51, // 23: trestle.cluster.v1.JournalRequest.keys:type_name -> trestle.cluster.v1.Span
+	7,  // 24: trestle.cluster.v1.JournalResponse.changes:type_name -> trestle.cluster.v1.JournalChange
+	11, // 25: trestle.cluster.v1.Dispute.copies:type_name -> trestle.cluster.v1.Copy
+	52, // 26: trestle.cluster.v1.CallResponse.refusal:type_name -> trestle.cluster.v1.Refusal
+	53, // 27: trestle.cluster.v1.CallResponse.range:type_name -> trestle.cluster.v1.RangeDescriptor
+	54, // 28: trestle.cluster.v1.CallResponse.outcome:type_name -> trestle.cluster.v1.Outcome
+	23, // 29: trestle.cluster.v1.CallResponse.get:type_name -> trestle.cluster.v1.GetResponse
+	36, // 30: trestle.cluster.v1.CallResponse.scan:type_name -> trestle.cluster.v1.ScanResponse
+	38, // 31: trestle.cluster.v1.CallResponse.sync:type_name -> trestle.cluster.v1.SyncResponse
+	14, // 32: trestle.cluster.v1.CallResponse.locate:type_name -> trestle.cluster.v1.LocateResponse
+	55, // 33: trestle.cluster.v1.CallResponse.state:type_name -> trestle.cluster.v1.RangeState
+	40, // 34: trestle.cluster.v1.CallResponse.demand:type_name -> trestle.cluster.v1.DemandResponse
+	56, // 35: trestle.cluster.v1.CallResponse.table_state:type_name -> trestle.cluster.v1.TableState
+	21, // 36: trestle.cluster.v1.CallResponse.read_index:type_name -> trestle.cluster.v1.ReadIndexResponse
+	31, // 37: trestle.cluster.v1.CallResponse.history:type_name -> trestle.cluster.v1.HistoryResponse
+	57, // 38: trestle.cluster.v1.CallResponse.decision:type_name -> trestle.cluster.v1.Decision
+	6,  // 39: trestle.cluster.v1.CallResponse.journal:type_name -> trestle.cluster.v1.JournalResponse
+	25, // 40: trestle.cluster.v1.CallResponse.get_each:type_name -> trestle.cluster.v1.GetEachResponse
+	53, // 41: trestle.cluster.v1.LocateResponse.holder:type_name -> trestle.cluster.v1.RangeDescriptor
+	0,  // 42: trestle.cluster.v1.SplitRequest.reason:type_name -> trestle.cluster.v1.SplitReason
+	50, // 43: trestle.cluster.v1.AwaitFrozenRequest.merge:type_name -> trestle.cluster.v1.Merge
+	49, // 44: trestle.cluster.v1.ChangeMembersRequest.member:type_name -> trestle.cluster.v1.Member
+	51, // 45: trestle.cluster.v1.ReadIndexRequest.keys:type_name -> trestle.cluster.v1.Span
+	58, // 46: trestle.cluster.v1.GetEachRequest.table:type_name -> trestle.cluster.v1.TableLayout
+	58, // 47: trestle.cluster.v1.ScanRequest.table:type_name -> trestle.cluster.v1.TableLayout
+	51, // 48: trestle.cluster.v1.ScanRequest.keys:type_name -> trestle.cluster.v1.Span
+	51, // 49: trestle.cluster.v1.ScanRequest.positions:type_name -> trestle.cluster.v1.Span
+	34, // 50: trestle.cluster.v1.ScanRequest.order:type_name -> trestle.cluster.v1.Order
+	29, // 51: trestle.cluster.v1.ScanRequest.past:type_name -> trestle.cluster.v1.Past
+	27, // 52: trestle.cluster.v1.ScanRequest.aggregation:type_name -> trestle.cluster.v1.Aggregation
+	41, // 53: trestle.cluster.v1.Aggregation.columns:type_name -> trestle.cluster.v1.Aggregation.Column
+	42, // 54: trestle.cluster.v1.Groups.groups:type_name -> trestle.cluster.v1.Groups.Group
+	58, // 55: trestle.cluster.v1.HistoryRequest.table:type_name -> trestle.cluster.v1.TableLayout
+	44, // 56: trestle.cluster.v1.CountToken.parts:type_name -> trestle.cluster.v1.CountToken.Part
+	28, // 57: trestle.cluster.v1.CountToken.groups:type_name -> trestle.cluster.v1.Groups
+	45, // 58: trestle.cluster.v1.ScanResponse.rows:type_name -> trestle.cluster.v1.ScanResponse.Row
+	28, // 59: trestle.cluster.v1.ScanResponse.groups:type_name -> trestle.cluster.v1.Groups
+	59, // 60: trestle.cluster.v1.SyncResponse.changes:type_name -> trestle.cluster.v1.Change
+	46, // 61: trestle.cluster.v1.DemandRequest.accounts:type_name -> trestle.cluster.v1.DemandRequest.AccountsEntry
+	47, // 62: trestle.cluster.v1.DemandResponse.others:type_name -> trestle.cluster.v1.DemandResponse.OthersEntry
+	43, // 63: trestle.cluster.v1.Groups.Group.cells:type_name -> trestle.cluster.v1.Groups.Cell
+	51, // 64: trestle.cluster.v1.CountToken.Part.keys:type_name -> trestle.cluster.v1.Span
+	4,  // 65: trestle.cluster.v1.RangeService.Call:input_type -> trestle.cluster.v1.CallRequest
+	1,  // 66: trestle.cluster.v1.RangeService.Forward:input_type -> trestle.cluster.v1.ForwardRequest
+	12, // 67: trestle.cluster.v1.RangeService.Call:output_type -> trestle.cluster.v1.CallResponse
+	2,  // 68: trestle.cluster.v1.RangeService.Forward:output_type -> trestle.cluster.v1.ForwardResponse
+	67, // [67:69] is the sub-list for method output_type
+	65, // [65:67] is the sub-list for method input_type
+	65, // [65:65] is the sub-list for extension type_name
+	65, // [65:65] is the sub-list for extension extendee
+	0,  // [0:65] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_range_proto_init() }
@@ -3857,6 +4018,7 @@ func file_clusterpb_range_proto_init() {
 		(*CallRequest_OldestLock)(nil),
 		(*CallRequest_Attempt)(nil),
 		(*CallRequest_Journal)(nil),
+		(*CallRequest_GetEach)(nil),
 	}
 	file_clusterpb_range_proto_msgTypes[10].OneofWrappers = []any{}
 	file_clusterpb_range_proto_msgTypes[11].OneofWrappers = []any{
@@ -3876,6 +4038,7 @@ func file_clusterpb_range_proto_init() {
 		(*CallResponse_OldestLock)(nil),
 		(*CallResponse_Running)(nil),
 		(*CallResponse_Journal)(nil),
+		(*CallResponse_GetEach)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -3883,7 +4046,7 @@ func file_clusterpb_range_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_range_proto_rawDesc), len(file_clusterpb_range_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   45,
+			NumMessages:   47,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

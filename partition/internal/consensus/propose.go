@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -38,6 +39,16 @@ func WithCost(ctx context.Context, flow uint64, cost int) context.Context {
 	return context.WithValue(ctx, chargeKey{}, charge{flow, cost})
 }
 
+type leisureKey struct{}
+
+// leisureTime is the longest that a command waits for another to share an entry with.
+const leisureTime = 20 * time.Millisecond
+
+// AtLeisure tells Propose that a command needs no entry of its own unless hurry is closed, or no other comes soon.
+func AtLeisure(ctx context.Context, hurry <-chan struct{}) context.Context {
+	return context.WithValue(ctx, leisureKey{}, hurry)
+}
+
 type proposal struct {
 	command []byte
 	charge
@@ -62,9 +73,19 @@ func (g *Group) Propose(ctx context.Context, command []byte) (*clusterpb.Outcome
 	p := &proposal{command: command, done: make(chan struct{})}
 	p.charge, _ = ctx.Value(chargeKey{}).(charge)
 	p.cost = max(p.cost, len(command))
-	admitted, needsCommitter := g.proposals.add(p)
+	hurry, _ := ctx.Value(leisureKey{}).(<-chan struct{})
+	admitted, needsCommitter := g.proposals.add(p, hurry == nil)
 	if !admitted {
 		return nil, ErrBusy
+	}
+	if hurry != nil {
+		select {
+		case <-p.done:
+			return p.outcome, p.err
+		case <-hurry:
+		case <-time.After(leisureTime):
+		}
+		needsCommitter = g.proposals.urge()
 	}
 	if needsCommitter {
 		go g.commitWaiting()
@@ -80,18 +101,29 @@ func (g *Group) Propose(ctx context.Context, command []byte) (*clusterpb.Outcome
 	}
 }
 
-func (q *proposalQueue) add(p *proposal) (admitted, needsCommitter bool) {
+func (q *proposalQueue) add(p *proposal, urgent bool) (admitted, needsCommitter bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.bytes >= maxWaitingBytes {
 		return false, false
 	}
 	q.waiting, q.bytes, q.cost = append(q.waiting, p), q.bytes+len(p.command), q.cost+p.cost
+	return true, urgent && q.addCommitter()
+}
+
+func (q *proposalQueue) urge() (needsCommitter bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return len(q.waiting) > 0 && q.addCommitter()
+}
+
+// addCommitter needs q.mu.
+func (q *proposalQueue) addCommitter() bool {
 	if q.committers == maxEntriesInFlight || q.committers > 0 && !fillsEntry(q.bytes, q.cost) {
-		return true, false
+		return false
 	}
 	q.committers++
-	return true, true
+	return true
 }
 
 // withdraw reports whether p was still waiting, in which case it will never be proposed.

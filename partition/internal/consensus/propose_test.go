@@ -10,7 +10,7 @@ import (
 func entriesOf(charges ...charge) string {
 	var q proposalQueue
 	for i, c := range charges {
-		q.add(&proposal{command: fmt.Appendf(nil, "%c%d", 'a'+rune(c.flow), i), charge: c})
+		q.add(&proposal{command: fmt.Appendf(nil, "%c%d", 'a'+rune(c.flow), i), charge: c}, true)
 	}
 	var entries []string
 	for q.committers > 0 {

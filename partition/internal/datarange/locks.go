@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"trestle/partition/internal/consensus"
@@ -14,6 +15,7 @@ import (
 	"trestle/proto/clusterpb"
 	"trestle/proto/entity"
 	"trestle/proto/keys"
+	"trestle/proto/wait"
 )
 
 // Requests wait for locks on the leader, before they are proposed or read. Only a prepare takes locks, so it
@@ -29,6 +31,17 @@ var errLocked = replica.RefusedError(clusterpb.Refusal_REFUSAL_LOCKED)
 type lockQueue struct {
 	mu      sync.Mutex
 	waiters []*waiter
+	// blocked counts the requests that are waiting, in the queue or not, and wanted is raised by each.
+	blocked atomic.Int32
+	wanted  wait.Signal
+}
+
+// atLeisure has locks that nobody is waiting for resolved with the next entry, which mostly spares them a sync of their own.
+func (q *lockQueue) atLeisure(ctx context.Context) context.Context {
+	if wanted := q.wanted.Next(); q.blocked.Load() == 0 {
+		return consensus.AtLeisure(ctx, wanted)
+	}
+	return ctx
 }
 
 // waiter is one request's wait for locks.
@@ -45,7 +58,13 @@ type waiter struct {
 
 // await returns once it has seen no lock in the claim's way. It fails with errLocked when its patience is over.
 func (w *waiter) await(ctx context.Context) error {
-	for next := w.obstacle(); next != nil; next = w.obstacle() {
+	next := w.obstacle()
+	if next == nil {
+		return nil
+	}
+	w.in.queue.blocked.Add(1)
+	defer w.in.queue.blocked.Add(-1)
+	for w.in.queue.wanted.Raise(); next != nil; next = w.obstacle() {
 		if !w.in.Group.IsLeader() || w.in.Stopped() {
 			return consensus.ErrNotLeader
 		}
@@ -152,11 +171,15 @@ func (r *Range) awaitEarlierLocks(ctx context.Context, claim table.Claim) error 
 	return (&waiter{in: r, claim: &claim, patience: maxLockWait}).await(ctx)
 }
 
-func (r *Range) awaitKey(ctx context.Context, key []byte) error {
+func (r *Range) awaitKeys(ctx context.Context, wanted ...[]byte) error {
 	if !r.Tables.HasLocks() {
 		return nil
 	}
-	return r.awaitEarlierLocks(ctx, table.Claim{Keys: map[string]bool{string(key): false}})
+	claim := table.Claim{Keys: make(map[string]bool, len(wanted))}
+	for _, key := range wanted {
+		claim.Keys[string(key)] = false
+	}
+	return r.awaitEarlierLocks(ctx, claim)
 }
 
 // claimOfScan follows ReadIndex too. A page of one partition is a snapshot, so its view can have no lock at all:
@@ -176,7 +199,7 @@ func (r *Range) claimOfScan(req *clusterpb.ScanRequest) *table.Claim {
 }
 
 func (r *Range) decision(ctx context.Context, req *clusterpb.DecisionRequest) (*clusterpb.Decision, error) {
-	if err := cmp.Or(r.Group.Read(ctx), r.awaitKey(ctx, req.Key)); err != nil {
+	if err := cmp.Or(r.Group.Read(ctx), r.awaitKeys(ctx, req.Key)); err != nil {
 		return nil, err
 	}
 	decision, err := table.ReadDecision(r.Store.State, req.Key, req.Token)

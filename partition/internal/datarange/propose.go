@@ -38,7 +38,9 @@ func (r *Range) proposeInTurn(ctx context.Context, cmd *clusterpb.Command) (*clu
 	err := r.awaitTurn(t, cmd, tableIDs, cost)
 	var outcome *clusterpb.Outcome
 	if err == nil {
-		r.lookAhead(cmd)
+		if r.lookAhead(cmd); cmd.GetResolve() != nil && cost <= smallCommandBytes {
+			ctx = r.queue.atLeisure(ctx)
+		}
 		outcome, err = r.stampAndCommit(consensus.WithCost(ctx, cmp.Or(tableIDs...), cost), cmd)
 	}
 	if errors.Is(err, consensus.ErrBusy) {

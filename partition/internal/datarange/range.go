@@ -128,6 +128,10 @@ func (r *Range) read(ctx context.Context, req *clusterpb.CallRequest, resp *clus
 		found, err := r.get(ctx, kind.Get)
 		resp.Kind = &clusterpb.CallResponse_Get{Get: found}
 		return err
+	case *clusterpb.CallRequest_GetEach:
+		found, err := r.getEach(ctx, kind.GetEach)
+		resp.Kind = &clusterpb.CallResponse_GetEach{GetEach: found}
+		return err
 	case *clusterpb.CallRequest_Scan:
 		chunk, err := r.scan(ctx, kind.Scan, req.FollowerRead)
 		resp.Kind = &clusterpb.CallResponse_Scan{Scan: chunk}

@@ -71,14 +71,37 @@ func (r *Range) readAt(ctx context.Context, tableID uint64, now entity.Ticks, re
 	return err
 }
 
-func (r *Range) get(ctx context.Context, req *clusterpb.GetRequest) (found *clusterpb.GetResponse, err error) {
+func (r *Range) get(ctx context.Context, req *clusterpb.GetRequest) (*clusterpb.GetResponse, error) {
 	now, err := r.beginRead(ctx, req.TableId)
 	if err != nil {
 		return nil, err
 	}
-	if err := r.awaitKey(ctx, req.Key); err != nil {
+	if err := r.awaitKeys(ctx, req.Key); err != nil {
 		return nil, err
 	}
+	return r.getAt(ctx, req, now)
+}
+
+// getEach is as many gets, which share one ReadIndex. They are not one snapshot.
+func (r *Range) getEach(ctx context.Context, req *clusterpb.GetEachRequest) (*clusterpb.GetEachResponse, error) {
+	now, err := r.beginRead(ctx, req.Table.Id)
+	if err == nil {
+		err = r.awaitKeys(ctx, req.Keys...)
+	}
+	resp := new(clusterpb.GetEachResponse)
+	for i := 0; i < len(req.Keys) && err == nil && resp.StoredBytes <= entity.MaxReturnedBytes; i++ {
+		var found *clusterpb.GetResponse
+		found, err = r.getAt(ctx, &clusterpb.GetRequest{TableId: req.Table.Id, Epoch: req.Table.Epoch, Key: req.Keys[i]}, now)
+		value := found.GetValue()
+		if resp.StoredBytes += uint32(len(value)); resp.StoredBytes > req.MaxBytes && len(value) > 0 {
+			value = (&entity.Row{Value: value}).AppendProjection(nil, entity.Selection{})
+		}
+		resp.Values = append(resp.Values, value)
+	}
+	return resp, err
+}
+
+func (r *Range) getAt(ctx context.Context, req *clusterpb.GetRequest, now entity.Ticks) (found *clusterpb.GetResponse, err error) {
 	r.Load.Record(req.Key, 1)
 	r.shared.scanTurns.needLastCore()
 	err = r.readAt(ctx, req.TableId, now, func(at table.ReadTime) (err error) {

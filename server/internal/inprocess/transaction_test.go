@@ -221,10 +221,10 @@ func TestATransactionTakesTheLatestOfItsRangesTimes(t *testing.T) {
 func (b *bank) meddle(do func(key []byte)) {
 	var turn sync.Mutex
 	b.setIntercept(func(req *clusterpb.CallRequest, call caller) (*clusterpb.CallResponse, error) {
-		if get := req.GetGet(); get != nil {
+		if get := req.GetGetEach(); get != nil {
 			turn.Lock()
 			defer turn.Unlock()
-			do(get.Key)
+			do(get.Keys[0])
 		}
 		return call()
 	})

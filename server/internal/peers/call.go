@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
 	"trestle/proto/multiplex"
 )
 
@@ -27,7 +28,7 @@ type forwardLink = multiplex.Link[*clusterpb.Forwarded, *clusterpb.Forwarded]
 // Call sends a router's request to a node. Its error has multiplex.ErrNotSent if the node certainly did not act on it.
 func (p *Pool) Call(ctx context.Context, node string, req *clusterpb.CallRequest) (resp *clusterpb.CallResponse, err error) {
 	deadline, limited := ctx.Deadline()
-	if limited && (req.GetGet() != nil || req.GetCommand() != nil || req.GetDecision() != nil) && req.SizeVT() <= maxForwardedBytes {
+	if limited && (req.GetGet() != nil || req.GetCommand() != nil || req.GetDecision() != nil || req.GetGetEach() != nil && (len(req.GetGetEach().Keys) == 1 || req.GetGetEach().MaxBytes <= entity.MaxEntityBytes)) && req.SizeVT() <= maxForwardedBytes {
 		resp, err = p.forward(ctx, node, req, time.Until(deadline))
 	} else {
 		resp, err = p.callAlone(ctx, node, req)

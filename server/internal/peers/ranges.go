@@ -97,7 +97,7 @@ func (s *rangeService) answer(ctx context.Context, call *clusterpb.Forwarded, ro
 // serve charges only for clients' work, so that the cluster's own never waits behind it.
 func (s *rangeService) serve(ctx context.Context, req *clusterpb.CallRequest, room *admission.Ticket) (resp *clusterpb.CallResponse, err error) {
 	// No table has the id 0.
-	table := max(req.GetGet().GetTableId(), req.GetScan().GetTable().GetId(), req.GetCommand().GetWrite().GetTableId())
+	table := max(req.GetGet().GetTableId(), req.GetGetEach().GetTable().GetId(), req.GetScan().GetTable().GetId(), req.GetCommand().GetWrite().GetTableId())
 	if writes := req.GetCommand().GetTransact().GetWrites(); len(writes) > 0 {
 		table = writes[0].TableId
 	}

@@ -164,7 +164,8 @@ func (r *Range) read(ctx context.Context, req *clusterpb.CallRequest, resp *clus
 		// Resolving a lock may move the time of the table's fence. Even a check must not outlast the table that it has read.
 		all := table.Claim{Within: table.InTable(kind.TableState, keys.AllEntities()), Changes: true}
 		err := cmp.Or(r.Group.Read(ctx), r.awaitEarlierLocks(ctx, all))
-		resp.Kind = &clusterpb.CallResponse_TableState{TableState: r.Tables.State(kind.TableState).TableState}
+		// The fast encoder garbles a nil message in a oneof.
+		resp.Kind = &clusterpb.CallResponse_TableState{TableState: cmp.Or(r.Tables.State(kind.TableState).TableState, new(clusterpb.TableState))}
 		return err
 	default:
 		return fmt.Errorf("a data range does not serve %T", kind)

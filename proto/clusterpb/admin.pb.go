@@ -2165,7 +2165,9 @@ func (*DemoteResponse) Descriptor() ([]byte, []int) {
 }
 
 type PromoteRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Set to refuse unless the primary confirms that this standby has all of its writes, and is its only successor.
+	Lossless      bool `protobuf:"varint,1,opt,name=lossless,proto3" json:"lossless,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2198,6 +2200,13 @@ func (x *PromoteRequest) ProtoReflect() protoreflect.Message {
 // Deprecated: Use PromoteRequest.ProtoReflect.Descriptor instead.
 func (*PromoteRequest) Descriptor() ([]byte, []int) {
 	return file_clusterpb_admin_proto_rawDescGZIP(), []int{42}
+}
+
+func (x *PromoteRequest) GetLossless() bool {
+	if x != nil {
+		return x.Lossless
+	}
+	return false
 }
 
 type PromoteResponse struct {
@@ -2370,7 +2379,9 @@ type GetSiteResponse_Primary struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Mode  Site_Mode              `protobuf:"varint,1,opt,name=mode,proto3,enum=trestle.cluster.v1.Site_Mode" json:"mode,omitempty"`
 	// As in Schema.
-	Demotion      uint64 `protobuf:"varint,2,opt,name=demotion,proto3" json:"demotion,omitempty"`
+	Demotion uint64 `protobuf:"varint,2,opt,name=demotion,proto3" json:"demotion,omitempty"`
+	// As in Site.
+	Successor     string `protobuf:"bytes,3,opt,name=successor,proto3" json:"successor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2417,6 +2428,13 @@ func (x *GetSiteResponse_Primary) GetDemotion() uint64 {
 		return x.Demotion
 	}
 	return 0
+}
+
+func (x *GetSiteResponse_Primary) GetSuccessor() string {
+	if x != nil {
+		return x.Successor
+	}
+	return ""
 }
 
 var File_clusterpb_admin_proto protoreflect.FileDescriptor
@@ -2542,16 +2560,17 @@ const file_clusterpb_admin_proto_rawDesc = "" +
 	"\x14PurgeAccountResponse\"1\n" +
 	"\x0eGetSiteRequest\x12\x1f\n" +
 	"\vask_primary\x18\x01 \x01(\bR\n" +
-	"askPrimary\"\xbc\x02\n" +
+	"askPrimary\"\xda\x02\n" +
 	"\x0fGetSiteResponse\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12,\n" +
 	"\x04site\x18\x02 \x01(\v2\x18.trestle.cluster.v1.SiteR\x04site\x12.\n" +
 	"\x05links\x18\x03 \x03(\v2\x18.trestle.cluster.v1.LinkR\x05links\x12\x10\n" +
 	"\x03now\x18\x04 \x01(\x03R\x03now\x12E\n" +
-	"\aprimary\x18\x05 \x01(\v2+.trestle.cluster.v1.GetSiteResponse.PrimaryR\aprimary\x1aX\n" +
+	"\aprimary\x18\x05 \x01(\v2+.trestle.cluster.v1.GetSiteResponse.PrimaryR\aprimary\x1av\n" +
 	"\aPrimary\x121\n" +
 	"\x04mode\x18\x01 \x01(\x0e2\x1d.trestle.cluster.v1.Site.ModeR\x04mode\x12\x1a\n" +
-	"\bdemotion\x18\x02 \x01(\x04R\bdemotion\"A\n" +
+	"\bdemotion\x18\x02 \x01(\x04R\bdemotion\x12\x1c\n" +
+	"\tsuccessor\x18\x03 \x01(\tR\tsuccessor\"A\n" +
 	"\x11CreateLinkRequest\x12,\n" +
 	"\x04link\x18\x01 \x01(\v2\x18.trestle.cluster.v1.LinkR\x04link\"\x14\n" +
 	"\x12CreateLinkResponse\"#\n" +
@@ -2567,8 +2586,9 @@ const file_clusterpb_admin_proto_rawDesc = "" +
 	"\rneeds_replace\x18\x01 \x01(\bR\fneedsReplace\x12\x18\n" +
 	"\aresumes\x18\x02 \x01(\bR\aresumes\"\x0f\n" +
 	"\rDemoteRequest\"\x10\n" +
-	"\x0eDemoteResponse\"\x10\n" +
-	"\x0ePromoteRequest\"\x11\n" +
+	"\x0eDemoteResponse\",\n" +
+	"\x0ePromoteRequest\x12\x1a\n" +
+	"\blossless\x18\x01 \x01(\bR\blossless\"\x11\n" +
 	"\x0fPromoteResponse2\xb7\x0e\n" +
 	"\fAdminService\x12O\n" +
 	"\x06Status\x12!.trestle.cluster.v1.StatusRequest\x1a\".trestle.cluster.v1.StatusResponse\x12L\n" +

@@ -1890,8 +1890,12 @@ type Site struct {
 	// If the standby has all of a demoted primary, the term of that demotion.
 	Demotion uint64 `protobuf:"varint,11,opt,name=demotion,proto3" json:"demotion,omitempty"`
 	// What is holding the work up, for people.
-	Problem       string         `protobuf:"bytes,12,opt,name=problem,proto3" json:"problem,omitempty"`
-	Handback      *Site_Handback `protobuf:"bytes,13,opt,name=handback,proto3" json:"handback,omitempty"`
+	Problem  string         `protobuf:"bytes,12,opt,name=problem,proto3" json:"problem,omitempty"`
+	Handback *Site_Handback `protobuf:"bytes,13,opt,name=handback,proto3" json:"handback,omitempty"`
+	// Of a demoted primary, the standby that it has let take its place.
+	Successor string `protobuf:"bytes,14,opt,name=successor,proto3" json:"successor,omitempty"`
+	// Set if the last promotion, or the one under way, is known to lose no write.
+	Lossless      bool `protobuf:"varint,15,opt,name=lossless,proto3" json:"lossless,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2015,6 +2019,20 @@ func (x *Site) GetHandback() *Site_Handback {
 		return x.Handback
 	}
 	return nil
+}
+
+func (x *Site) GetSuccessor() string {
+	if x != nil {
+		return x.Successor
+	}
+	return ""
+}
+
+func (x *Site) GetLossless() bool {
+	if x != nil {
+		return x.Lossless
+	}
+	return false
 }
 
 // LinkCredential is what a standby needs to follow a primary.
@@ -2835,7 +2853,7 @@ const file_clusterpb_catalog_proto_rawDesc = "" +
 	"\x06Member\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x18\n" +
 	"\areplica\x18\x02 \x01(\x04R\areplica\x12\x14\n" +
-	"\x05voter\x18\x03 \x01(\bR\x05voter\"\xaa\x06\n" +
+	"\x05voter\x18\x03 \x01(\bR\x05voter\"\xe4\x06\n" +
 	"\x04Site\x121\n" +
 	"\x04mode\x18\x01 \x01(\x0e2\x1d.trestle.cluster.v1.Site.ModeR\x04mode\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x04R\x04term\x12\x14\n" +
@@ -2852,7 +2870,9 @@ const file_clusterpb_catalog_proto_rawDesc = "" +
 	" \x01(\x04R\aspoolId\x12\x1a\n" +
 	"\bdemotion\x18\v \x01(\x04R\bdemotion\x12\x18\n" +
 	"\aproblem\x18\f \x01(\tR\aproblem\x12=\n" +
-	"\bhandback\x18\r \x01(\v2!.trestle.cluster.v1.Site.HandbackR\bhandback\x1a6\n" +
+	"\bhandback\x18\r \x01(\v2!.trestle.cluster.v1.Site.HandbackR\bhandback\x12\x1c\n" +
+	"\tsuccessor\x18\x0e \x01(\tR\tsuccessor\x12\x1a\n" +
+	"\blossless\x18\x0f \x01(\bR\blossless\x1a6\n" +
 	"\x04Copy\x12\x12\n" +
 	"\x04next\x18\x01 \x01(\fR\x04next\x12\x1a\n" +
 	"\bentities\x18\x02 \x01(\x03R\bentities\x1a5\n" +

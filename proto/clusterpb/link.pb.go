@@ -216,10 +216,12 @@ func (x *GreetRequest) GetCaller() *Caller {
 }
 
 type GreetResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Mode          Site_Mode              `protobuf:"varint,1,opt,name=mode,proto3,enum=trestle.cluster.v1.Site_Mode" json:"mode,omitempty"`
-	Schema        *Schema                `protobuf:"bytes,2,opt,name=schema,proto3" json:"schema,omitempty"`
-	Handback      *Site_Handback         `protobuf:"bytes,3,opt,name=handback,proto3" json:"handback,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Mode     Site_Mode              `protobuf:"varint,1,opt,name=mode,proto3,enum=trestle.cluster.v1.Site_Mode" json:"mode,omitempty"`
+	Schema   *Schema                `protobuf:"bytes,2,opt,name=schema,proto3" json:"schema,omitempty"`
+	Handback *Site_Handback         `protobuf:"bytes,3,opt,name=handback,proto3" json:"handback,omitempty"`
+	// As in Site.
+	Successor     string `protobuf:"bytes,4,opt,name=successor,proto3" json:"successor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -273,6 +275,13 @@ func (x *GreetResponse) GetHandback() *Site_Handback {
 		return x.Handback
 	}
 	return nil
+}
+
+func (x *GreetResponse) GetSuccessor() string {
+	if x != nil {
+		return x.Successor
+	}
+	return ""
 }
 
 type BeginCopyRequest struct {
@@ -748,6 +757,95 @@ func (*RenewResponse) Descriptor() ([]byte, []int) {
 	return file_clusterpb_link_proto_rawDescGZIP(), []int{12}
 }
 
+type SucceedRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Caller *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
+	// As in the last Schema that the standby has.
+	Demotion      uint64 `protobuf:"varint,2,opt,name=demotion,proto3" json:"demotion,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SucceedRequest) Reset() {
+	*x = SucceedRequest{}
+	mi := &file_clusterpb_link_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SucceedRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SucceedRequest) ProtoMessage() {}
+
+func (x *SucceedRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_link_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SucceedRequest.ProtoReflect.Descriptor instead.
+func (*SucceedRequest) Descriptor() ([]byte, []int) {
+	return file_clusterpb_link_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *SucceedRequest) GetCaller() *Caller {
+	if x != nil {
+		return x.Caller
+	}
+	return nil
+}
+
+func (x *SucceedRequest) GetDemotion() uint64 {
+	if x != nil {
+		return x.Demotion
+	}
+	return 0
+}
+
+type SucceedResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SucceedResponse) Reset() {
+	*x = SucceedResponse{}
+	mi := &file_clusterpb_link_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SucceedResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SucceedResponse) ProtoMessage() {}
+
+func (x *SucceedResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_link_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SucceedResponse.ProtoReflect.Descriptor instead.
+func (*SucceedResponse) Descriptor() ([]byte, []int) {
+	return file_clusterpb_link_proto_rawDescGZIP(), []int{14}
+}
+
 var File_clusterpb_link_proto protoreflect.FileDescriptor
 
 const file_clusterpb_link_proto_rawDesc = "" +
@@ -765,11 +863,12 @@ const file_clusterpb_link_proto_rawDesc = "" +
 	"\freserved_ids\x18\x06 \x03(\x04R\vreservedIds\x12\x17\n" +
 	"\anext_id\x18\a \x01(\x04R\x06nextId\"B\n" +
 	"\fGreetRequest\x122\n" +
-	"\x06caller\x18\x01 \x01(\v2\x1a.trestle.cluster.v1.CallerR\x06caller\"\xb5\x01\n" +
+	"\x06caller\x18\x01 \x01(\v2\x1a.trestle.cluster.v1.CallerR\x06caller\"\xd3\x01\n" +
 	"\rGreetResponse\x121\n" +
 	"\x04mode\x18\x01 \x01(\x0e2\x1d.trestle.cluster.v1.Site.ModeR\x04mode\x122\n" +
 	"\x06schema\x18\x02 \x01(\v2\x1a.trestle.cluster.v1.SchemaR\x06schema\x12=\n" +
-	"\bhandback\x18\x03 \x01(\v2!.trestle.cluster.v1.Site.HandbackR\bhandback\"Z\n" +
+	"\bhandback\x18\x03 \x01(\v2!.trestle.cluster.v1.Site.HandbackR\bhandback\x12\x1c\n" +
+	"\tsuccessor\x18\x04 \x01(\tR\tsuccessor\"Z\n" +
 	"\x10BeginCopyRequest\x122\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1a.trestle.cluster.v1.CallerR\x06caller\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x04R\x04term\"u\n" +
@@ -796,7 +895,11 @@ const file_clusterpb_link_proto_rawDesc = "" +
 	"\bposition\x18\x02 \x01(\x03R\bposition\x12\x16\n" +
 	"\x06synced\x18\x03 \x01(\x03R\x06synced\x12\x18\n" +
 	"\acopying\x18\x04 \x01(\bR\acopying\"\x0f\n" +
-	"\rRenewResponse2\x9a\x04\n" +
+	"\rRenewResponse\"`\n" +
+	"\x0eSucceedRequest\x122\n" +
+	"\x06caller\x18\x01 \x01(\v2\x1a.trestle.cluster.v1.CallerR\x06caller\x12\x1a\n" +
+	"\bdemotion\x18\x02 \x01(\x04R\bdemotion\"\x11\n" +
+	"\x0fSucceedResponse2\xee\x04\n" +
 	"\vLinkService\x12L\n" +
 	"\x05Greet\x12 .trestle.cluster.v1.GreetRequest\x1a!.trestle.cluster.v1.GreetResponse\x12X\n" +
 	"\tBeginCopy\x12$.trestle.cluster.v1.BeginCopyRequest\x1a%.trestle.cluster.v1.BeginCopyResponse\x12X\n" +
@@ -804,7 +907,8 @@ const file_clusterpb_link_proto_rawDesc = "" +
 	"\vReadChanges\x12&.trestle.cluster.v1.ReadChangesRequest\x1a'.trestle.cluster.v1.ReadChangesResponse\x12[\n" +
 	"\n" +
 	"ReadSchema\x12%.trestle.cluster.v1.ReadSchemaRequest\x1a&.trestle.cluster.v1.ReadSchemaResponse\x12L\n" +
-	"\x05Renew\x12 .trestle.cluster.v1.RenewRequest\x1a!.trestle.cluster.v1.RenewResponseB\x19Z\x17trestle/proto/clusterpbb\x06proto3"
+	"\x05Renew\x12 .trestle.cluster.v1.RenewRequest\x1a!.trestle.cluster.v1.RenewResponse\x12R\n" +
+	"\aSucceed\x12\".trestle.cluster.v1.SucceedRequest\x1a#.trestle.cluster.v1.SucceedResponseB\x19Z\x17trestle/proto/clusterpbb\x06proto3"
 
 var (
 	file_clusterpb_link_proto_rawDescOnce sync.Once
@@ -818,7 +922,7 @@ func file_clusterpb_link_proto_rawDescGZIP() []byte {
 	return file_clusterpb_link_proto_rawDescData
 }
 
-var file_clusterpb_link_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_clusterpb_link_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_clusterpb_link_proto_goTypes = []any{
 	(*Caller)(nil),              // 0: trestle.cluster.v1.Caller
 	(*Schema)(nil),              // 1: trestle.cluster.v1.Schema
@@ -833,47 +937,52 @@ var file_clusterpb_link_proto_goTypes = []any{
 	(*ReadSchemaResponse)(nil),  // 10: trestle.cluster.v1.ReadSchemaResponse
 	(*RenewRequest)(nil),        // 11: trestle.cluster.v1.RenewRequest
 	(*RenewResponse)(nil),       // 12: trestle.cluster.v1.RenewResponse
-	(*Account)(nil),             // 13: trestle.cluster.v1.Account
-	(*Table)(nil),               // 14: trestle.cluster.v1.Table
-	(Site_Mode)(0),              // 15: trestle.cluster.v1.Site.Mode
-	(*Site_Handback)(nil),       // 16: trestle.cluster.v1.Site.Handback
-	(*ReadSpanRequest)(nil),     // 17: trestle.cluster.v1.ReadSpanRequest
-	(*ReadJournalResponse)(nil), // 18: trestle.cluster.v1.ReadJournalResponse
-	(*ReadRangeResponse)(nil),   // 19: trestle.cluster.v1.ReadRangeResponse
+	(*SucceedRequest)(nil),      // 13: trestle.cluster.v1.SucceedRequest
+	(*SucceedResponse)(nil),     // 14: trestle.cluster.v1.SucceedResponse
+	(*Account)(nil),             // 15: trestle.cluster.v1.Account
+	(*Table)(nil),               // 16: trestle.cluster.v1.Table
+	(Site_Mode)(0),              // 17: trestle.cluster.v1.Site.Mode
+	(*Site_Handback)(nil),       // 18: trestle.cluster.v1.Site.Handback
+	(*ReadSpanRequest)(nil),     // 19: trestle.cluster.v1.ReadSpanRequest
+	(*ReadJournalResponse)(nil), // 20: trestle.cluster.v1.ReadJournalResponse
+	(*ReadRangeResponse)(nil),   // 21: trestle.cluster.v1.ReadRangeResponse
 }
 var file_clusterpb_link_proto_depIdxs = []int32{
-	13, // 0: trestle.cluster.v1.Schema.accounts:type_name -> trestle.cluster.v1.Account
-	14, // 1: trestle.cluster.v1.Schema.tables:type_name -> trestle.cluster.v1.Table
+	15, // 0: trestle.cluster.v1.Schema.accounts:type_name -> trestle.cluster.v1.Account
+	16, // 1: trestle.cluster.v1.Schema.tables:type_name -> trestle.cluster.v1.Table
 	0,  // 2: trestle.cluster.v1.GreetRequest.caller:type_name -> trestle.cluster.v1.Caller
-	15, // 3: trestle.cluster.v1.GreetResponse.mode:type_name -> trestle.cluster.v1.Site.Mode
+	17, // 3: trestle.cluster.v1.GreetResponse.mode:type_name -> trestle.cluster.v1.Site.Mode
 	1,  // 4: trestle.cluster.v1.GreetResponse.schema:type_name -> trestle.cluster.v1.Schema
-	16, // 5: trestle.cluster.v1.GreetResponse.handback:type_name -> trestle.cluster.v1.Site.Handback
+	18, // 5: trestle.cluster.v1.GreetResponse.handback:type_name -> trestle.cluster.v1.Site.Handback
 	0,  // 6: trestle.cluster.v1.BeginCopyRequest.caller:type_name -> trestle.cluster.v1.Caller
 	1,  // 7: trestle.cluster.v1.BeginCopyResponse.schema:type_name -> trestle.cluster.v1.Schema
 	0,  // 8: trestle.cluster.v1.CopySpanRequest.caller:type_name -> trestle.cluster.v1.Caller
-	17, // 9: trestle.cluster.v1.CopySpanRequest.span:type_name -> trestle.cluster.v1.ReadSpanRequest
+	19, // 9: trestle.cluster.v1.CopySpanRequest.span:type_name -> trestle.cluster.v1.ReadSpanRequest
 	0,  // 10: trestle.cluster.v1.ReadChangesRequest.caller:type_name -> trestle.cluster.v1.Caller
-	18, // 11: trestle.cluster.v1.ReadChangesResponse.page:type_name -> trestle.cluster.v1.ReadJournalResponse
+	20, // 11: trestle.cluster.v1.ReadChangesResponse.page:type_name -> trestle.cluster.v1.ReadJournalResponse
 	0,  // 12: trestle.cluster.v1.ReadSchemaRequest.caller:type_name -> trestle.cluster.v1.Caller
 	1,  // 13: trestle.cluster.v1.ReadSchemaResponse.schema:type_name -> trestle.cluster.v1.Schema
 	0,  // 14: trestle.cluster.v1.RenewRequest.caller:type_name -> trestle.cluster.v1.Caller
-	2,  // 15: trestle.cluster.v1.LinkService.Greet:input_type -> trestle.cluster.v1.GreetRequest
-	4,  // 16: trestle.cluster.v1.LinkService.BeginCopy:input_type -> trestle.cluster.v1.BeginCopyRequest
-	6,  // 17: trestle.cluster.v1.LinkService.CopySpan:input_type -> trestle.cluster.v1.CopySpanRequest
-	7,  // 18: trestle.cluster.v1.LinkService.ReadChanges:input_type -> trestle.cluster.v1.ReadChangesRequest
-	9,  // 19: trestle.cluster.v1.LinkService.ReadSchema:input_type -> trestle.cluster.v1.ReadSchemaRequest
-	11, // 20: trestle.cluster.v1.LinkService.Renew:input_type -> trestle.cluster.v1.RenewRequest
-	3,  // 21: trestle.cluster.v1.LinkService.Greet:output_type -> trestle.cluster.v1.GreetResponse
-	5,  // 22: trestle.cluster.v1.LinkService.BeginCopy:output_type -> trestle.cluster.v1.BeginCopyResponse
-	19, // 23: trestle.cluster.v1.LinkService.CopySpan:output_type -> trestle.cluster.v1.ReadRangeResponse
-	8,  // 24: trestle.cluster.v1.LinkService.ReadChanges:output_type -> trestle.cluster.v1.ReadChangesResponse
-	10, // 25: trestle.cluster.v1.LinkService.ReadSchema:output_type -> trestle.cluster.v1.ReadSchemaResponse
-	12, // 26: trestle.cluster.v1.LinkService.Renew:output_type -> trestle.cluster.v1.RenewResponse
-	21, // [21:27] is the sub-list for method output_type
-	15, // [15:21] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	0,  // 15: trestle.cluster.v1.SucceedRequest.caller:type_name -> trestle.cluster.v1.Caller
+	2,  // 16: trestle.cluster.v1.LinkService.Greet:input_type -> trestle.cluster.v1.GreetRequest
+	4,  // 17: trestle.cluster.v1.LinkService.BeginCopy:input_type -> trestle.cluster.v1.BeginCopyRequest
+	6,  // 18: trestle.cluster.v1.LinkService.CopySpan:input_type -> trestle.cluster.v1.CopySpanRequest
+	7,  // 19: trestle.cluster.v1.LinkService.ReadChanges:input_type -> trestle.cluster.v1.ReadChangesRequest
+	9,  // 20: trestle.cluster.v1.LinkService.ReadSchema:input_type -> trestle.cluster.v1.ReadSchemaRequest
+	11, // 21: trestle.cluster.v1.LinkService.Renew:input_type -> trestle.cluster.v1.RenewRequest
+	13, // 22: trestle.cluster.v1.LinkService.Succeed:input_type -> trestle.cluster.v1.SucceedRequest
+	3,  // 23: trestle.cluster.v1.LinkService.Greet:output_type -> trestle.cluster.v1.GreetResponse
+	5,  // 24: trestle.cluster.v1.LinkService.BeginCopy:output_type -> trestle.cluster.v1.BeginCopyResponse
+	21, // 25: trestle.cluster.v1.LinkService.CopySpan:output_type -> trestle.cluster.v1.ReadRangeResponse
+	8,  // 26: trestle.cluster.v1.LinkService.ReadChanges:output_type -> trestle.cluster.v1.ReadChangesResponse
+	10, // 27: trestle.cluster.v1.LinkService.ReadSchema:output_type -> trestle.cluster.v1.ReadSchemaResponse
+	12, // 28: trestle.cluster.v1.LinkService.Renew:output_type -> trestle.cluster.v1.RenewResponse
+	14, // 29: trestle.cluster.v1.LinkService.Succeed:output_type -> trestle.cluster.v1.SucceedResponse
+	23, // [23:30] is the sub-list for method output_type
+	16, // [16:23] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_link_proto_init() }
@@ -889,7 +998,7 @@ func file_clusterpb_link_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_link_proto_rawDesc), len(file_clusterpb_link_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -25,6 +25,7 @@ const (
 	LinkService_ReadChanges_FullMethodName = "/trestle.cluster.v1.LinkService/ReadChanges"
 	LinkService_ReadSchema_FullMethodName  = "/trestle.cluster.v1.LinkService/ReadSchema"
 	LinkService_Renew_FullMethodName       = "/trestle.cluster.v1.LinkService/Renew"
+	LinkService_Succeed_FullMethodName     = "/trestle.cluster.v1.LinkService/Succeed"
 )
 
 // LinkServiceClient is the client API for LinkService service.
@@ -46,6 +47,8 @@ type LinkServiceClient interface {
 	ReadSchema(ctx context.Context, in *ReadSchemaRequest, opts ...grpc.CallOption) (*ReadSchemaResponse, error)
 	// Renew keeps the pin. It may take that over from an earlier link of the same standby, or from a Handback.
 	Renew(ctx context.Context, in *RenewRequest, opts ...grpc.CallOption) (*RenewResponse, error)
+	// Succeed has a demoted primary name the caller as its successor, unless it has named another.
+	Succeed(ctx context.Context, in *SucceedRequest, opts ...grpc.CallOption) (*SucceedResponse, error)
 }
 
 type linkServiceClient struct {
@@ -125,6 +128,16 @@ func (c *linkServiceClient) Renew(ctx context.Context, in *RenewRequest, opts ..
 	return out, nil
 }
 
+func (c *linkServiceClient) Succeed(ctx context.Context, in *SucceedRequest, opts ...grpc.CallOption) (*SucceedResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SucceedResponse)
+	err := c.cc.Invoke(ctx, LinkService_Succeed_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // LinkServiceServer is the server API for LinkService service.
 // All implementations must embed UnimplementedLinkServiceServer
 // for forward compatibility.
@@ -144,6 +157,8 @@ type LinkServiceServer interface {
 	ReadSchema(context.Context, *ReadSchemaRequest) (*ReadSchemaResponse, error)
 	// Renew keeps the pin. It may take that over from an earlier link of the same standby, or from a Handback.
 	Renew(context.Context, *RenewRequest) (*RenewResponse, error)
+	// Succeed has a demoted primary name the caller as its successor, unless it has named another.
+	Succeed(context.Context, *SucceedRequest) (*SucceedResponse, error)
 	mustEmbedUnimplementedLinkServiceServer()
 }
 
@@ -171,6 +186,9 @@ func (UnimplementedLinkServiceServer) ReadSchema(context.Context, *ReadSchemaReq
 }
 func (UnimplementedLinkServiceServer) Renew(context.Context, *RenewRequest) (*RenewResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Renew not implemented")
+}
+func (UnimplementedLinkServiceServer) Succeed(context.Context, *SucceedRequest) (*SucceedResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Succeed not implemented")
 }
 func (UnimplementedLinkServiceServer) mustEmbedUnimplementedLinkServiceServer() {}
 func (UnimplementedLinkServiceServer) testEmbeddedByValue()                     {}
@@ -294,6 +312,24 @@ func _LinkService_Renew_Handler(srv interface{}, ctx context.Context, dec func(i
 	return interceptor(ctx, in, info, handler)
 }
 
+func _LinkService_Succeed_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SucceedRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LinkServiceServer).Succeed(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: LinkService_Succeed_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LinkServiceServer).Succeed(ctx, req.(*SucceedRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // LinkService_ServiceDesc is the grpc.ServiceDesc for LinkService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -320,6 +356,10 @@ var LinkService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Renew",
 			Handler:    _LinkService_Renew_Handler,
+		},
+		{
+			MethodName: "Succeed",
+			Handler:    _LinkService_Succeed_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

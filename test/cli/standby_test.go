@@ -97,4 +97,13 @@ func TestStandby(t *testing.T) {
 	awaitStandby(t, east, "following")
 	must.Equal(t, east.Nodes[0].Shell(t).Run("table", "list", "-o", "name"), "Orders")
 	must.Equal(t, east.Nodes[0].Shell(t).Run("query", "Orders"), reader.Shell(t).Run("query", "Orders"))
+
+	// A demoted primary that has fallen silent may have taken writes again.
+	standby.Run("standby", "demote", "--yes")
+	must.Await(t, "the standby has all", func() bool { return strings.Contains(primary.Run("standby", "status"), "all its writes are here") })
+	standby.Run("standby", "revoke", harness.JSON[standbyStatus](standby, "standby", "status").Links[0].ID)
+	primary.Refuses("if it has taken writes again", "standby", "promote")
+	for range 2 {
+		must.Equal(t, harness.JSON[struct{ Lossless bool }](primary, "standby", "promote", "--yes").Lossless, false)
+	}
 }

@@ -44,8 +44,8 @@ func (s *Service) Demote(ctx context.Context, _ *clusterpb.DemoteRequest) (*clus
 }
 
 // Promote begins to make the cluster writable.
-func (s *Service) Promote(ctx context.Context, _ *clusterpb.PromoteRequest) (*clusterpb.PromoteResponse, error) {
-	return &clusterpb.PromoteResponse{}, repeatable(s.control().Promote(ctx))
+func (s *Service) Promote(ctx context.Context, req *clusterpb.PromoteRequest) (*clusterpb.PromoteResponse, error) {
+	return &clusterpb.PromoteResponse{}, repeatable(s.control().Promote(ctx, req.Lossless))
 }
 
 // announce waits for the other routers to hear of a change that has succeeded.

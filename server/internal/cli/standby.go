@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -161,22 +162,28 @@ func (o *clusterOptions) newPromoteCommand() *cobra.Command {
 		Short: "On the standby: make it the primary, as the old one was at one moment",
 		Long: `Make this standby writable, as its primary was at one moment, which is printed. No batch or transaction is half there.
 
-If the primary is demoted, this waits for its last write, and nothing is lost. Otherwise the writes after that moment are, so it asks first.
+If the primary is demoted and answers, this waits for its last write, and nothing is lost. Otherwise the writes after that moment are, so it asks first.
 On a demoted primary, it lets that take writes again.`,
 		Args: cobra.NoArgs,
 		RunE: o.connected(func(cmd *cobra.Command, _ []string, c *operator.Client) error {
 			before, err := c.CatchUp(cmd.Context())
-			if err == nil {
-				err = confirmPromotion(cmd, before)
-			}
 			if err != nil {
 				return err
 			}
-			after, err := c.Promote(cmd.Context())
+			risk, err := riskOfPromotion(before)
 			if err != nil {
 				return err
 			}
-			result := promotionView{after.Cluster, momentOf(after.Site.Synced), operator.HasAll(before) || before.Site.Mode == clusterpb.Site_MODE_DEMOTED}
+			if risk != "" {
+				if err := confirm(cmd, "%s%s. Promote?", strings.ToUpper(risk[:1]), risk[1:]); err != nil {
+					return fmt.Errorf("%s; %w", risk, err)
+				}
+			}
+			after, err := c.Promote(cmd.Context(), risk == "")
+			if err != nil {
+				return err
+			}
+			result := promotionView{after.Cluster, momentOf(after.Site.Synced), after.Site.Lossless}
 			switch moment := entity.Ticks(after.Site.Synced); {
 			case before.Site.Mode == clusterpb.Site_MODE_DEMOTED:
 				return o.printf(cmd, result, "Cluster %s takes writes again.", after.Cluster)
@@ -191,25 +198,28 @@ On a demoted primary, it lets that take writes again.`,
 	})
 }
 
-// confirmPromotion asks unless the promotion is certain to lose nothing, and to leave one primary.
-func confirmPromotion(cmd *cobra.Command, resp *clusterpb.GetSiteResponse) error {
-	var risk string
+// riskOfPromotion returns "" if that is certain to lose nothing and to leave one primary, or has begun already.
+func riskOfPromotion(resp *clusterpb.GetSiteResponse) (string, error) {
 	switch site := resp.Site; {
 	case site == nil:
-		return errors.New("this cluster is a primary, and has never been a standby: name the standby's nodes with --join")
+		return "", errors.New("this cluster is a primary, and has never been a standby: name the standby's nodes with --join")
+	case site.Successor != "":
+		return fmt.Sprintf("the standby %s has been promoted in this cluster's place, so both would take writes", site.Successor), nil
 	case site.Mode == clusterpb.Site_MODE_DEMOTED:
-		risk = "if a standby of this cluster has been promoted, both would take writes"
-	case site.Mode != clusterpb.Site_MODE_FOLLOWING || operator.HasAll(resp):
-		return nil
+		return "if a standby of this cluster has been promoted, both would take writes", nil
+	case site.Mode != clusterpb.Site_MODE_FOLLOWING:
+		return "", nil
 	case site.Promotable() == 0:
-		return errors.New(standby.ErrNoCopy.Message)
+		return "", errors.New(standby.ErrNoCopy.Message)
+	case cmp.Or(resp.Primary.GetSuccessor(), resp.Cluster) != resp.Cluster:
+		return fmt.Sprintf("the primary's other standby %s has been promoted already, so both would take writes", resp.Primary.Successor), nil
+	case operator.HasAll(resp):
+		return "", nil
+	case resp.Primary == nil && site.Demotion != 0:
+		return fmt.Sprintf("the primary was demoted, but no longer answers on the link: if it has taken writes again, after %v, they would be lost", entity.Ticks(site.Promotable())), nil
 	case resp.Primary == nil:
-		risk = fmt.Sprintf("the primary does not answer, so any writes that it took after %v would be lost", entity.Ticks(site.Promotable()))
+		return fmt.Sprintf("the primary does not answer on the link, so any writes that it took after %v would be lost", entity.Ticks(site.Promotable())), nil
 	default:
-		risk = `the primary still takes writes, which this cluster would never get ("trestle standby demote" there stops them)`
+		return `the primary still takes writes, which this cluster would never get ("trestle standby demote" there stops them)`, nil
 	}
-	if err := confirm(cmd, "%s%s. Promote?", strings.ToUpper(risk[:1]), risk[1:]); err != nil {
-		return fmt.Errorf("%s; %w", risk, err)
-	}
-	return nil
 }

@@ -16,6 +16,8 @@ import (
 type siteView struct {
 	Cluster string `json:"cluster"`
 	Role    string `json:"role"`
+	// Successor is a demoted primary's.
+	Successor string `json:"successor,omitempty"`
 	// These are a standby's.
 	State      string     `json:"state,omitempty"`
 	Primary    string     `json:"primary,omitempty"`
@@ -52,7 +54,7 @@ func momentOf(ticks int64) *time.Time {
 
 func viewSite(resp *clusterpb.GetSiteResponse) siteView {
 	site := resp.Site
-	view := siteView{Cluster: resp.Cluster, Role: roleNames[site.GetMode()], Problem: site.GetProblem(), Links: []linkView{}}
+	view := siteView{Cluster: resp.Cluster, Role: roleNames[site.GetMode()], Successor: site.GetSuccessor(), Problem: site.GetProblem(), Links: []linkView{}}
 	if site.IsStandby() {
 		view.State, view.Primary, view.Link = "following", site.Credential.Primary, site.Credential.Link
 		view.Synced, view.LagSeconds = momentOf(site.Synced), new(standby.Lag(site, resp.Now).Seconds())
@@ -125,10 +127,13 @@ func siteRows(view siteView, site *clusterpb.Site) [][]any {
 		state := view.State
 		if view.Copied != nil {
 			state += fmt.Sprintf(" (%s so far)", human.Entities(*view.Copied))
-		} else if site.Demotion != 0 {
+		} else if site.Demotion != 0 && site.Problem == "" {
 			state += " (the primary is demoted, and all its writes are here)"
 		}
 		rows = append(rows, []any{"Primary:", fmt.Sprintf("%s, through link %s", view.Primary, view.Link)}, []any{"State:", state})
+	}
+	if view.Successor != "" {
+		rows = append(rows, []any{"Successor:", view.Successor})
 	}
 	if view.Synced != nil {
 		rows = append(rows, []any{"Synced:", entity.Ticks(site.Synced)}, []any{"Lag:", time.Duration(*view.LagSeconds * float64(time.Second)).Round(time.Millisecond)})

@@ -61,13 +61,17 @@ func asSite(c *cluster, id string) *site {
 
 // newStandby has two ranges, and no account.
 func newStandby(t *testing.T, settings partition.Config) *site {
+	return newStandbyCalled(t, "west", settings)
+}
+
+func newStandbyCalled(t *testing.T, id string, settings partition.Config) *site {
 	c := newEmptyCluster(t, settings)
 	c.start("1", vfs.NewCrashableMem())
 	first := slices.DeleteFunc(c.genesis(2), func(record *clusterpb.Record) bool { return record.GetAccount() != nil })
 	for _, campaign := range []bool{false, true} {
 		must.OK(t, c.node("1").Bootstrap(t.Context(), first, campaign))
 	}
-	return asSite(c, "west")
+	return asSite(c, id)
 }
 
 // keep starts a Keeper, with a router of its own.
@@ -129,7 +133,7 @@ func (s *site) demote() {
 
 func (s *site) promote() entity.Ticks {
 	s.t.Helper()
-	must.OK(s.t, s.control.Promote(s.t.Context()))
+	must.OK(s.t, s.control.Promote(s.t.Context(), false))
 	s.awaitSite("the promotion", func(site *clusterpb.Site) bool { return !site.ReadOnly() })
 	return entity.Ticks(s.record().Synced)
 }

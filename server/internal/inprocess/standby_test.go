@@ -206,7 +206,7 @@ func TestAStandbyThatCopiesAgainKeepsWhatItHadUntilThatIsWhole(t *testing.T) {
 		}))
 		west.follow(east)
 		must.Await(t, "the first copy stops", func() bool { return reads.Load() == 2 })
-		must.Equal(t, west.control.Promote(ctx), error(standby.ErrNoCopy))
+		must.Equal(t, west.control.Promote(ctx, false), error(standby.ErrNoCopy))
 		b.commit(b.transfer(""))
 		proceed <- struct{}{}
 		west.catchUp()
@@ -277,4 +277,36 @@ func TestASwitchOverLosesNothingAndTheOldPrimaryFollowsWithoutACopy(t *testing.T
 	east.catchUp()
 	must.Equal(t, east.everything(), west.everything())
 	must.Equal(t, len(west.router.Catalog().Links()), 1)
+}
+
+func TestOnlyOneStandbySucceedsAPrimaryThatIsStillDemoted(t *testing.T) {
+	b, east, west := followedBank(t, partition.Config{})
+	ctx := t.Context()
+	north := newStandbyCalled(t, "north", partition.Config{})
+	north.follow(east)
+	hasAll := func(site *clusterpb.Site) bool { return site.Demotion == east.record().Term }
+	east.demote()
+	west.awaitSite("the standby has all", hasAll)
+
+	// The switch-over is called off, and west doesn't hear of that.
+	west.stopKeeper()
+	east.promote()
+	b.commit(b.transfer(""))
+	must.Contain(t, fmt.Sprint(west.control.Promote(ctx, true)), "writes that this standby lacks")
+	east.demote()
+	must.Contain(t, fmt.Sprint(west.control.Promote(ctx, true)), "writes that this standby lacks")
+
+	west.keep(west.cluster)
+	west.awaitSite("the standby has all", hasAll)
+	north.awaitSite("the other standby has all", hasAll)
+	must.OK(t, west.control.Promote(ctx, true))
+	must.Contain(t, fmt.Sprint(north.control.Promote(ctx, true)), "standby west has been promoted already")
+	must.Equal(t, north.control.Site(ctx, true).Primary.Successor, "west")
+	west.promote()
+	must.Equal(t, west.record().Lossless, true)
+
+	east.promote()
+	must.Equal(t, east.record().Lossless, false)
+	east.demote()
+	must.Equal(t, east.record().Successor, "")
 }

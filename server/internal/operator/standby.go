@@ -65,9 +65,9 @@ func (c *Client) Demote(ctx context.Context) (*clusterpb.GetSiteResponse, error)
 	return c.awaitMode(ctx, clusterpb.Site_MODE_DEMOTING, "the ranges are stopping their writes")
 }
 
-// Promote returns once every range takes writes.
-func (c *Client) Promote(ctx context.Context) (*clusterpb.GetSiteResponse, error) {
-	if err := tell(ctx, c, clusterpb.AdminServiceClient.Promote, &clusterpb.PromoteRequest{}); err != nil {
+// Promote returns once every range takes writes. With lossless, a standby's primary has to agree.
+func (c *Client) Promote(ctx context.Context, lossless bool) (*clusterpb.GetSiteResponse, error) {
+	if err := tell(ctx, c, clusterpb.AdminServiceClient.Promote, &clusterpb.PromoteRequest{Lossless: lossless}); err != nil {
 		return nil, err
 	}
 	return c.awaitMode(ctx, clusterpb.Site_MODE_PROMOTING, "the cluster is applying the last changes that it has")
@@ -86,7 +86,8 @@ func (c *Client) awaitMode(ctx context.Context, passing clusterpb.Site_Mode, doi
 func (c *Client) CatchUp(ctx context.Context) (*clusterpb.GetSiteResponse, error) {
 	return c.awaitSite(ctx, true, func(resp *clusterpb.GetSiteResponse) string {
 		switch mode := resp.Primary.GetMode(); {
-		case resp.Site.GetMode() != clusterpb.Site_MODE_FOLLOWING || HasAll(resp) || mode != clusterpb.Site_MODE_DEMOTING && mode != clusterpb.Site_MODE_DEMOTED:
+		case resp.Site.GetMode() != clusterpb.Site_MODE_FOLLOWING || HasAll(resp) || resp.Primary.GetSuccessor() != "" ||
+			mode != clusterpb.Site_MODE_DEMOTING && mode != clusterpb.Site_MODE_DEMOTED:
 			return ""
 		default:
 			return cmp.Or(resp.Site.Problem, "the standby is taking the last changes of its demoted primary")
@@ -94,9 +95,9 @@ func (c *Client) CatchUp(ctx context.Context) (*clusterpb.GetSiteResponse, error
 	})
 }
 
-// HasAll reports whether a standby has every write of a primary that is demoted, or was when it last answered.
+// HasAll reports whether a standby has every write of a primary that is demoted. A silent one may have taken writes again.
 func HasAll(resp *clusterpb.GetSiteResponse) bool {
-	return resp.Site.GetDemotion() != 0 && (resp.Primary == nil || resp.Primary.Demotion == resp.Site.Demotion)
+	return resp.Site.GetDemotion() != 0 && resp.Primary.GetDemotion() == resp.Site.Demotion
 }
 
 // A switch-over's outage lasts until its commands return, so they look more often than others do.

@@ -51,7 +51,7 @@ func (c Control) retry(ctx context.Context, step func(context.Context, *registry
 // change ends the term of whoever is at work on the site.
 func (c Control) change(ctx context.Context, site *clusterpb.Site, change func(*clusterpb.Site), with ...*clusterpb.Change) error {
 	next := cmp.Or(proto.CloneOf(site), new(clusterpb.Site))
-	next.Term, next.Since, next.Problem = next.Term+1, now(), ""
+	next.Term, next.Since, next.Problem, next.Successor, next.Lossless = next.Term+1, now(), "", "", false
 	change(next)
 	return swap(ctx, c.Router, site.Record(), append([]*clusterpb.Change{put(next.Record())}, with...)...)
 }
@@ -61,7 +61,7 @@ func (c Control) Site(ctx context.Context, askPrimary bool) *clusterpb.GetSiteRe
 	resp := &clusterpb.GetSiteResponse{Cluster: c.Cluster}
 	if site := c.Router.Catalog().Site(); askPrimary && site.IsStandby() {
 		if greeting, err := c.greet(ctx, site.Credential); err == nil {
-			resp.Primary = &clusterpb.GetSiteResponse_Primary{Mode: greeting.Mode, Demotion: greeting.Schema.Demotion}
+			resp.Primary = &clusterpb.GetSiteResponse_Primary{Mode: greeting.Mode, Demotion: greeting.Schema.Demotion, Successor: greeting.Successor}
 		}
 	}
 	if resp.Site, resp.Now = proto.CloneOf(c.Router.Catalog().Site()), now(); resp.Site.IsStandby() {
@@ -75,16 +75,23 @@ func (c Control) Site(ctx context.Context, askPrimary bool) *clusterpb.GetSiteRe
 	return resp
 }
 
+func (c Control) caller() *clusterpb.Caller { return &clusterpb.Caller{Cluster: c.Cluster} }
+
 func (c Control) greet(ctx context.Context, credential *clusterpb.LinkCredential) (greeting *clusterpb.GreetResponse, err error) {
+	err = callOnce(ctx, credential, unary(clusterpb.LinkServiceClient.Greet, &clusterpb.GreetRequest{Caller: c.caller()}, &greeting))
+	return greeting, err
+}
+
+// callOnce tries each of the primary's nodes, on connections of its own.
+func callOnce(ctx context.Context, credential *clusterpb.LinkCredential, call func(context.Context, clusterpb.LinkServiceClient) error) error {
 	primary, err := dial(credential)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer primary.close()
 	ctx, cancel := context.WithTimeout(ctx, greetTimeout)
 	defer cancel()
-	err = primary.try(ctx, unary(clusterpb.LinkServiceClient.Greet, &clusterpb.GreetRequest{Caller: &clusterpb.Caller{Cluster: c.Cluster}}, &greeting))
-	return greeting, err
+	return primary.try(ctx, call)
 }
 
 // CreateLink takes the primary's half of a NewLink.
@@ -211,8 +218,8 @@ func (c Control) Demote(ctx context.Context) error {
 	})
 }
 
-// Promote begins to make a standby, or a demoted primary, writable.
-func (c Control) Promote(ctx context.Context) error {
+// Promote begins to make a standby, or a demoted primary, writable. With lossless, a standby's primary has to agree.
+func (c Control) Promote(ctx context.Context, lossless bool) error {
 	return c.retry(ctx, func(ctx context.Context, catalog *registry.Registry) error {
 		switch site := catalog.Site(); {
 		case !site.ReadOnly() || site.Mode == clusterpb.Site_MODE_PROMOTING:
@@ -221,8 +228,18 @@ func (c Control) Promote(ctx context.Context) error {
 			return errChanging
 		case site.Promotable() == 0:
 			return ErrNoCopy
+		case !site.IsStandby():
+			return c.change(ctx, site, func(next *clusterpb.Site) {
+				next.Mode, next.Lossless = clusterpb.Site_MODE_PROMOTING, site.Successor == ""
+			})
 		default:
-			return c.change(ctx, site, func(next *clusterpb.Site) { next.Mode = clusterpb.Site_MODE_PROMOTING })
+			if lossless {
+				req := &clusterpb.SucceedRequest{Caller: c.caller(), Demotion: site.Demotion}
+				if err := callOnce(ctx, site.Credential, unary(clusterpb.LinkServiceClient.Succeed, req, new(*clusterpb.SucceedResponse))); err != nil {
+					return refusal("nothing was done, since the primary has not confirmed the switch-over; run the command again (%v)", err)
+				}
+			}
+			return c.change(ctx, site, func(next *clusterpb.Site) { next.Mode, next.Lossless = clusterpb.Site_MODE_PROMOTING, lossless })
 		}
 	})
 }

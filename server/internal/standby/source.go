@@ -129,7 +129,29 @@ func (s *Source) Greet(ctx context.Context, req *clusterpb.GreetRequest) (*clust
 	}
 	site := s.Router.Catalog().Site()
 	schema, err := s.schema(ctx)
-	return &clusterpb.GreetResponse{Mode: site.GetMode(), Schema: schema, Handback: site.GetHandback()}, statusOf(err)
+	return &clusterpb.GreetResponse{Mode: site.GetMode(), Schema: schema, Handback: site.GetHandback(), Successor: site.GetSuccessor()}, statusOf(err)
+}
+
+// Succeed keeps two standbys from each taking the place of one primary, unasked.
+func (s *Source) Succeed(ctx context.Context, req *clusterpb.SucceedRequest) (*clusterpb.SucceedResponse, error) {
+	link, err := s.link(ctx, req.Caller)
+	if err != nil {
+		return nil, statusOf(err)
+	}
+	switch site := s.Router.Catalog().Site(); {
+	case site.GetMode() != clusterpb.Site_MODE_DEMOTED || site.Term != req.Demotion:
+		err = refusal("it may have taken writes that this standby lacks")
+	case cmp.Or(site.Successor, req.Caller.Cluster) != req.Caller.Cluster:
+		err = refusal("its standby %s has been promoted already", site.Successor)
+	default:
+		next := proto.CloneOf(site)
+		if next.Successor = req.Caller.Cluster; site.Successor == "" {
+			if err = swap(ctx, s.Router, site.Record(), put(next.Record())); err == nil {
+				s.Logger.Info("a standby is taking this cluster's place", "link", link.Id, "standby", next.Successor)
+			}
+		}
+	}
+	return &clusterpb.SucceedResponse{}, statusOf(err)
 }
 
 // BeginCopy records the pin before it exists, so that no failure leaves one that nothing would release.

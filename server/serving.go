@@ -25,7 +25,7 @@ func (n *Node) serveCluster() (err error) {
 	n.router = router.New(router.Config{Cluster: clusterView{n}, Budget: n.cfg.budget(), KeepDeleted: n.cfg.KeepDeleted, Now: n.now, Metrics: n.metrics})
 	n.onClose(func() error { n.router.Close(); return nil })
 	close(n.started)
-	links := &standby.Source{Router: n.router, Logger: n.cfg.Logger}
+	links := &standby.Source{Router: n.router, ClusterID: n.dir.Cluster, Logger: n.cfg.Logger}
 	if n.cluster, err = peers.NewServer(n.cfg.Secrets, n.dir.Node(), n.dir.Cluster, links.TLS, n.metrics); err != nil {
 		return err
 	}

@@ -221,7 +221,9 @@ type GreetResponse struct {
 	Schema   *Schema                `protobuf:"bytes,2,opt,name=schema,proto3" json:"schema,omitempty"`
 	Handback *Site_Handback         `protobuf:"bytes,3,opt,name=handback,proto3" json:"handback,omitempty"`
 	// As in Site.
-	Successor     string `protobuf:"bytes,4,opt,name=successor,proto3" json:"successor,omitempty"`
+	Successor string `protobuf:"bytes,4,opt,name=successor,proto3" json:"successor,omitempty"`
+	// The primary's id.
+	Cluster       string `protobuf:"bytes,5,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -280,6 +282,13 @@ func (x *GreetResponse) GetHandback() *Site_Handback {
 func (x *GreetResponse) GetSuccessor() string {
 	if x != nil {
 		return x.Successor
+	}
+	return ""
+}
+
+func (x *GreetResponse) GetCluster() string {
+	if x != nil {
+		return x.Cluster
 	}
 	return ""
 }
@@ -863,12 +872,13 @@ const file_clusterpb_link_proto_rawDesc = "" +
 	"\freserved_ids\x18\x06 \x03(\x04R\vreservedIds\x12\x17\n" +
 	"\anext_id\x18\a \x01(\x04R\x06nextId\"B\n" +
 	"\fGreetRequest\x122\n" +
-	"\x06caller\x18\x01 \x01(\v2\x1a.trestle.cluster.v1.CallerR\x06caller\"\xd3\x01\n" +
+	"\x06caller\x18\x01 \x01(\v2\x1a.trestle.cluster.v1.CallerR\x06caller\"\xed\x01\n" +
 	"\rGreetResponse\x121\n" +
 	"\x04mode\x18\x01 \x01(\x0e2\x1d.trestle.cluster.v1.Site.ModeR\x04mode\x122\n" +
 	"\x06schema\x18\x02 \x01(\v2\x1a.trestle.cluster.v1.SchemaR\x06schema\x12=\n" +
 	"\bhandback\x18\x03 \x01(\v2!.trestle.cluster.v1.Site.HandbackR\bhandback\x12\x1c\n" +
-	"\tsuccessor\x18\x04 \x01(\tR\tsuccessor\"Z\n" +
+	"\tsuccessor\x18\x04 \x01(\tR\tsuccessor\x12\x18\n" +
+	"\acluster\x18\x05 \x01(\tR\acluster\"Z\n" +
 	"\x10BeginCopyRequest\x122\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1a.trestle.cluster.v1.CallerR\x06caller\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x04R\x04term\"u\n" +

@@ -45,6 +45,8 @@ func TestStandby(t *testing.T) {
 	printed := primary.Run("standby", "link")
 	link := must.TempFile(t, printed)
 	standby.Refuses(`is not what "trestle standby link" prints`, "standby", "follow", "--link-file", must.TempFile(t, printed[:len(printed)/2]))
+	damaged := must.TempFile(t, strings.Replace(printed, `"primary": "`, `"primary": "0`, 1))
+	primary.Refuses("the link is damaged", "standby", "follow", "--link-file", damaged)
 	primary.Refuses("this very cluster", "standby", "follow", "--link-file", link)
 	standby.Refuses("a new standby must have none", "standby", "follow", "--link-file", link)
 	standby.Refuses("has never been a standby", "standby", "promote", "--yes")

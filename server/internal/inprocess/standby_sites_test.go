@@ -47,7 +47,7 @@ func asSite(c *cluster, id string) *site {
 		}
 		return c.node(node).ReadRange(ctx, req, send)
 	}
-	source := &standby.Source{Router: c.router, Backups: &admin.Backups{Admin: c.admin(), ReadRange: readRange}, Logger: c.logger()}
+	source := &standby.Source{Router: c.router, ClusterID: func() string { return id }, Backups: &admin.Backups{Admin: c.admin(), ReadRange: readRange}, Logger: c.logger()}
 	server := must.Get(peers.NewServer(s.secrets, "1", func() string { return id }, source.TLS, prometheus.NewRegistry()))
 	clusterpb.RegisterLinkServiceServer(server, source)
 	clusterpb.RegisterBackupServiceServer(server, source.Backups)

@@ -142,6 +142,10 @@ func (c Control) Follow(ctx context.Context, req *clusterpb.FollowRequest) (*clu
 	if err != nil {
 		return nil, refusal("%v", err)
 	}
+	// The id decides whether the cluster may keep what it has, and whether it would follow itself.
+	if greeting.Cluster != req.Credential.Primary {
+		return nil, refusal("the link is damaged: it names the primary %.40q, but leads to cluster %s", req.Credential.Primary, greeting.Cluster)
+	}
 	resp := new(clusterpb.FollowResponse)
 	err = c.retry(ctx, func(ctx context.Context, catalog *registry.Registry) error {
 		site, handback := catalog.Site(), greeting.Handback

@@ -45,6 +45,8 @@ var errUnknownLink = errcode.New(errcode.AuthenticationFailed, "the link has bee
 type Source struct {
 	clusterpb.UnimplementedLinkServiceServer
 	Router *router.Router
+	// ClusterID returns the id of this node's cluster.
+	ClusterID func() string
 	// Backups reads the ranges and the journal.
 	Backups clusterpb.BackupServiceServer
 	Logger  *slog.Logger
@@ -129,7 +131,7 @@ func (s *Source) Greet(ctx context.Context, req *clusterpb.GreetRequest) (*clust
 	}
 	site := s.Router.Catalog().Site()
 	schema, err := s.schema(ctx)
-	return &clusterpb.GreetResponse{Mode: site.GetMode(), Schema: schema, Handback: site.GetHandback(), Successor: site.GetSuccessor()}, statusOf(err)
+	return &clusterpb.GreetResponse{Cluster: s.ClusterID(), Mode: site.GetMode(), Schema: schema, Handback: site.GetHandback(), Successor: site.GetSuccessor()}, statusOf(err)
 }
 
 // Succeed keeps two standbys from each taking the place of one primary, unasked.

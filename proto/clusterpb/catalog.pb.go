@@ -1895,7 +1895,10 @@ type Site struct {
 	// Of a demoted primary, the standby that it has let take its place.
 	Successor string `protobuf:"bytes,14,opt,name=successor,proto3" json:"successor,omitempty"`
 	// Set if the last promotion, or the one under way, is known to lose no write.
-	Lossless      bool `protobuf:"varint,15,opt,name=lossless,proto3" json:"lossless,omitempty"`
+	Lossless bool `protobuf:"varint,15,opt,name=lossless,proto3" json:"lossless,omitempty"`
+	// Set while clients see what the cluster had before it followed this primary, and so no moment of that.
+	// A promotion leaves it as it is.
+	Foreign       bool `protobuf:"varint,16,opt,name=foreign,proto3" json:"foreign,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2031,6 +2034,13 @@ func (x *Site) GetSuccessor() string {
 func (x *Site) GetLossless() bool {
 	if x != nil {
 		return x.Lossless
+	}
+	return false
+}
+
+func (x *Site) GetForeign() bool {
+	if x != nil {
+		return x.Foreign
 	}
 	return false
 }
@@ -2853,7 +2863,7 @@ const file_clusterpb_catalog_proto_rawDesc = "" +
 	"\x06Member\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x18\n" +
 	"\areplica\x18\x02 \x01(\x04R\areplica\x12\x14\n" +
-	"\x05voter\x18\x03 \x01(\bR\x05voter\"\xe4\x06\n" +
+	"\x05voter\x18\x03 \x01(\bR\x05voter\"\xfe\x06\n" +
 	"\x04Site\x121\n" +
 	"\x04mode\x18\x01 \x01(\x0e2\x1d.trestle.cluster.v1.Site.ModeR\x04mode\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x04R\x04term\x12\x14\n" +
@@ -2872,7 +2882,8 @@ const file_clusterpb_catalog_proto_rawDesc = "" +
 	"\aproblem\x18\f \x01(\tR\aproblem\x12=\n" +
 	"\bhandback\x18\r \x01(\v2!.trestle.cluster.v1.Site.HandbackR\bhandback\x12\x1c\n" +
 	"\tsuccessor\x18\x0e \x01(\tR\tsuccessor\x12\x1a\n" +
-	"\blossless\x18\x0f \x01(\bR\blossless\x1a6\n" +
+	"\blossless\x18\x0f \x01(\bR\blossless\x12\x18\n" +
+	"\aforeign\x18\x10 \x01(\bR\aforeign\x1a6\n" +
 	"\x04Copy\x12\x12\n" +
 	"\x04next\x18\x01 \x01(\fR\x04next\x12\x1a\n" +
 	"\bentities\x18\x02 \x01(\x03R\bentities\x1a5\n" +

@@ -17,6 +17,14 @@ func (s *Site) Promotable() int64 {
 	return s.GetSynced()
 }
 
+// LastSync returns the moment up to which clients see every write of the primary's, or 0 if there is none.
+func (s *Site) LastSync() int64 {
+	if s.GetForeign() {
+		return 0
+	}
+	return s.GetSynced()
+}
+
 // Record returns the record that holds it, or nil for nil.
 func (s *Site) Record() *Record {
 	if s == nil {

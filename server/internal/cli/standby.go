@@ -183,10 +183,12 @@ On a demoted primary, it lets that take writes again.`,
 			if err != nil {
 				return err
 			}
-			result := promotionView{after.Cluster, momentOf(after.Site.Synced), after.Site.Lossless}
+			result := promotionView{after.Cluster, momentOf(after.Site.LastSync()), after.Site.Lossless}
 			switch moment := entity.Ticks(after.Site.Synced); {
 			case before.Site.Mode == clusterpb.Site_MODE_DEMOTED:
 				return o.printf(cmd, result, "Cluster %s takes writes again.", after.Cluster)
+			case after.Site.Foreign:
+				return o.printf(cmd, result, "Cluster %s is a primary, with what it had before it began to follow. It has nothing from the cluster that it followed.", after.Cluster)
 			case !before.Site.ReadOnly():
 				return o.printf(cmd, result, "Cluster %s is a primary already. It was promoted as of %v.", after.Cluster, moment)
 			case result.Lossless:
@@ -211,6 +213,8 @@ func riskOfPromotion(resp *clusterpb.GetSiteResponse) (string, error) {
 		return "", nil
 	case site.Promotable() == 0:
 		return "", errors.New(standby.ErrNoCopy.Message)
+	case site.Foreign:
+		return fmt.Sprintf("the copy of cluster %s is not whole, so all of it would be lost, and this cluster would keep what it had before", site.Credential.Primary), nil
 	case cmp.Or(resp.Primary.GetSuccessor(), resp.Cluster) != resp.Cluster:
 		return fmt.Sprintf("the primary's other standby %s has been promoted already, so both would take writes", resp.Primary.Successor), nil
 	case operator.HasAll(resp):

@@ -57,10 +57,10 @@ func viewSite(resp *clusterpb.GetSiteResponse) siteView {
 	view := siteView{Cluster: resp.Cluster, Role: roleNames[site.GetMode()], Successor: site.GetSuccessor(), Problem: site.GetProblem(), Links: []linkView{}}
 	if site.IsStandby() {
 		view.State, view.Primary, view.Link = "following", site.Credential.Primary, site.Credential.Link
-		view.Synced, view.LagSeconds = momentOf(site.Synced), new(standby.Lag(site, resp.Now).Seconds())
+		view.Synced, view.LagSeconds = momentOf(site.LastSync()), new(standby.Lag(site, resp.Now).Seconds())
 	}
 	if site.IsCopying() {
-		view.State, view.Copied = copyState(site.Synced), new(site.Copy.GetEntities())
+		view.State, view.Copied = copyState(site.LastSync()), new(site.Copy.GetEntities())
 	} else if site.IsStandby() && site.Problem != "" {
 		view.State = "held up"
 	}

@@ -310,3 +310,27 @@ func TestOnlyOneStandbySucceedsAPrimaryThatIsStillDemoted(t *testing.T) {
 	east.demote()
 	must.Equal(t, east.record().Successor, "")
 }
+
+func TestAFormerPrimaryClaimsNoMomentOfItsNewOneUntilItsCopyIsWhole(t *testing.T) {
+	b, east, west := followedBank(t, partition.Config{})
+	ctx := t.Context()
+	west.promote()
+	b.commit(b.transfer(""))
+	rejoin := func() {
+		east.demote()
+		must.OK(t, must.ErrorOf(east.control.Follow(ctx, &clusterpb.FollowRequest{Credential: west.link(), Replace: true})))
+	}
+	west.beforeCopy.Store(new(func(ctx context.Context) { <-ctx.Done() }))
+	want := east.everything()
+	rejoin()
+	must.Equal(t, east.record().LastSync(), 0)
+	east.promote()
+	must.Equal(t, east.record().LastSync(), 0)
+	must.Equal(t, east.everything(), want)
+
+	west.beforeCopy.Store(nil)
+	rejoin()
+	east.catchUp()
+	must.Equal(t, east.everything(), west.everything())
+	must.Equal(t, int64(east.promote()), east.record().LastSync())
+}

@@ -83,7 +83,7 @@ func (c *call) setProperties(ctx context.Context, req *request) (response, error
 func (c *call) getStatistics(context.Context, *request) (response, error) {
 	state, synced := "live", time.Now()
 	if site := c.router.Catalog().Site(); site.IsStandby() {
-		if synced = entity.Ticks(site.Synced).Time(); site.IsCopying() {
+		if synced = entity.Ticks(site.LastSync()).Time(); site.IsCopying() {
 			state = "bootstrap"
 		}
 	}

@@ -170,9 +170,9 @@ func (c Control) Follow(ctx context.Context, req *clusterpb.FollowRequest) (*clu
 			case returns:
 				next.Pin, next.Position = handback.Pin, handback.Position
 			case !site.ReadOnly():
-				next.Synced = 0
+				next.Synced, next.Foreign = 0, false
 			case !relinks:
-				next.Pin = 0
+				next.Pin, next.Foreign = 0, site.Promotable() != 0
 			}
 			if !relinks {
 				next.Demotion, next.Handback = 0, nil
@@ -216,7 +216,7 @@ func (c Control) Demote(ctx context.Context) error {
 			return nil
 		default:
 			return c.change(ctx, site, func(next *clusterpb.Site) {
-				next.Mode, next.Demotion, next.Handback = clusterpb.Site_MODE_DEMOTING, 0, nil
+				next.Mode, next.Demotion, next.Handback, next.Foreign = clusterpb.Site_MODE_DEMOTING, 0, nil, false
 			})
 		}
 	})

@@ -116,7 +116,7 @@ func (s *session) saveCopied(ctx context.Context, rows []*clusterpb.JournalChang
 // finishCopy follows a run that ends after the copy's last read.
 func (s *session) finishCopy(ctx context.Context, schema *clusterpb.Schema) error {
 	err := s.update(ctx, func(site *clusterpb.Site) {
-		site.Copy, site.Synced, site.Demotion = nil, site.Position, schema.Demotion
+		site.Copy, site.Synced, site.Demotion, site.Foreign = nil, site.Position, schema.Demotion, false
 	}, s.publish(schema.Accounts)...)
 	if err == nil {
 		s.renewedAt = time.Time{}

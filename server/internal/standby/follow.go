@@ -87,7 +87,7 @@ func (s *session) renewalIsDue() bool { return time.Since(s.renewedAt) > renewIn
 
 // renew lets the primary forget what has committed here.
 func (s *session) renew(ctx context.Context, node clusterpb.LinkServiceClient) error {
-	req := &clusterpb.RenewRequest{Caller: s.caller(), Position: s.site.Position, Synced: s.site.Synced, Copying: s.site.Copy != nil}
+	req := &clusterpb.RenewRequest{Caller: s.caller(), Position: s.site.Position, Synced: s.site.LastSync(), Copying: s.site.Copy != nil}
 	err := unary(clusterpb.LinkServiceClient.Renew, req, new(*clusterpb.RenewResponse))(ctx, node)
 	if err == nil {
 		s.renewedAt = time.Now()

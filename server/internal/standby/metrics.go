@@ -17,7 +17,7 @@ func Lag(site *clusterpb.Site, at int64) time.Duration {
 	if !site.IsStandby() {
 		return 0
 	}
-	return age(cmp.Or(site.Synced, site.Since), at)
+	return age(cmp.Or(site.LastSync(), site.Since), at)
 }
 
 // LinkLag is Lag as the primary last heard of it, or 0 for a link that no standby has used.

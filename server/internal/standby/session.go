@@ -112,7 +112,9 @@ func (s *session) promote(ctx context.Context) error {
 	if s.site.SpoolId != 0 {
 		leftovers = append(leftovers, purge(s.spool().table))
 	}
-	promoted := &clusterpb.Site{Term: s.site.Term, Since: now(), Synced: s.site.Synced, Demotion: s.site.Demotion, Handback: s.site.Handback, Lossless: s.site.Lossless}
+	promoted := &clusterpb.Site{
+		Term: s.site.Term, Since: now(), Synced: s.site.Synced, Demotion: s.site.Demotion, Handback: s.site.Handback, Lossless: s.site.Lossless, Foreign: s.site.Foreign,
+	}
 	err := swap(ctx, s.Router, s.site.Record(), append([]*clusterpb.Change{put(promoted.Record())}, leftovers...)...)
 	if err == nil {
 		s.Logger.Info("the cluster is promoted, and takes writes", "moment", entity.Ticks(promoted.Synced))

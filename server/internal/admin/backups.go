@@ -52,6 +52,9 @@ func (b *Backups) ReadCatalog(ctx context.Context, req *clusterpb.ReadCatalogReq
 		Version: catalog.Version(), Revision: whole.Revision, NextId: catalog.Settings().GetNextId(),
 		Tables: slices.DeleteFunc(catalog.AllTables(), (*clusterpb.Table).GetDeleting),
 	}
+	if site := catalog.Site(); site.IsStandby() {
+		resp.StandbySynced = new(site.Synced)
+	}
 	for _, account := range slices.DeleteFunc(catalog.Accounts("", len(whole.Changes)), (*clusterpb.Account).GetDeleting) {
 		if !req.WithKeys {
 			account = proto.CloneOf(account)

@@ -13,6 +13,7 @@ import (
 	"trestle/proto/errcode"
 	"trestle/proto/keys"
 	"trestle/router"
+	"trestle/server/internal/backup"
 	"trestle/server/internal/standby"
 	"trestle/test/must"
 )
@@ -333,4 +334,21 @@ func TestAFormerPrimaryClaimsNoMomentOfItsNewOneUntilItsCopyIsWhole(t *testing.T
 	east.catchUp()
 	must.Equal(t, east.everything(), west.everything())
 	must.Equal(t, int64(east.promote()), east.record().LastSync())
+}
+
+func TestABackupOfAStandbyWarnsAndNeedsAWholeCopy(t *testing.T) {
+	t.Parallel()
+	east, west := asSite(newBank(t, 1).cluster, "east"), newStandby(t, partition.Config{})
+	var notice string
+	take := func() error {
+		store, progress := must.Get(backup.OpenStore(t.TempDir(), "")), &backup.Progress{Notice: func(text string) { notice = text }}
+		return must.ErrorOf(backup.Take(t.Context(), west.backups(func() {}), store, backup.TakeOptions{}, progress))
+	}
+	west.stopKeeper()
+	west.follow(east)
+	must.Contain(t, fmt.Sprint(take()), "no whole copy")
+	west.keep(west.cluster)
+	west.catchUp()
+	must.OK(t, take())
+	must.Contain(t, notice, "may have half of a transaction")
 }

@@ -145,7 +145,8 @@ func describe(t *testing.T, text *strings.Builder, table *client.Table) {
 	for _, index := range d.Indexes {
 		must.OK(t, table.WaitForIndex(t.Context(), index.Property, nil))
 		fmt.Fprintf(text, "index %s", index.Property)
-		for e, err := range table.Query(t.Context(), client.Query{OrderBy: index.Property + " desc"}) {
+		first, _, _ := strings.Cut(index.Property, ",")
+		for e, err := range table.Query(t.Context(), client.Query{OrderBy: first + " desc"}) {
 			must.OK(t, err)
 			fmt.Fprintf(text, " %+q", e.PartitionKey)
 		}
@@ -200,7 +201,7 @@ func fillHistory(t *testing.T, e harness.Endpoint, name string) {
 	must.OK(t, errors.Join(c.RenameTable(ctx, "Renamed", name), c.Table(name).SetProtection(ctx, true)))
 }
 
-// fillExtended makes a table with its own rules, an index, and entities that expired under a rule that is gone.
+// fillExtended makes a table with its own rules, indexes, a transaction, and entities that expired under a rule that is gone.
 func fillExtended(t *testing.T, e harness.Endpoint, name string) {
 	t.Helper()
 	c, ctx := harness.Client(t, e), t.Context()
@@ -217,6 +218,12 @@ func fillExtended(t *testing.T, e harness.Endpoint, name string) {
 		must.OK(t, err)
 	}
 	_, err := table.Apply(ctx, client.Patch("1", "").Add("value", 2).Set("Patched", true).Remove("Other").If("Value lt 0").ReturnNew())
+	must.OK(t, errors.Join(err, table.CreateIndex(ctx, "Moved,Value", nil)))
+	var moves []client.Operation
+	for i := range 7 {
+		moves = append(moves, client.Patch(fmt.Sprint(i), "").In(name).Add("Moved", i%2))
+	}
+	_, err = c.Transact(ctx, append(moves, client.Check("absent", "").In("Types").IfAbsent())...)
 	must.OK(t, errors.Join(err, table.DeletePartition(ctx, "7"), table.SetExpiry(ctx, client.Expiry{Property: "Later"})))
 }
 

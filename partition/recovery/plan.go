@@ -232,6 +232,11 @@ func (p *Plan) sortTables() error {
 			p.Undeletable = append(p.Undeletable, t)
 		}
 	}
+	// A standby's spool and unfinished copy are no clients' data, and it makes them again.
+	delete(unknown, p.catalog.Site().GetSpoolId())
+	for _, t := range p.catalog.IncomingTables() {
+		delete(unknown, t.Layout.Id)
+	}
 	for tableID := range p.dropped {
 		delete(unknown, tableID)
 		p.highestID = max(p.highestID, tableID)

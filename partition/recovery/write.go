@@ -97,7 +97,8 @@ func (p *Plan) seed(batch *pebble.Batch, node string) error {
 		case *clusterpb.Record_Site:
 			// The survivors of a standby may lack changes that it counts as applied, so it has to copy again.
 			site := proto.CloneOf(kind.Site)
-			site.Pin, site.Run, site.Demotion, site.Handback = 0, nil, 0, nil
+			site.Pin, site.Run, site.Demotion, site.Handback, site.Lossless = 0, nil, 0, nil, false
+			site.Foreign = site.Foreign || site.IsStandby() && site.Synced != 0
 			first = append(first, site.Record())
 		case *clusterpb.Record_Account:
 			if !kind.Account.Deleting {

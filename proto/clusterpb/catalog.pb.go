@@ -1896,7 +1896,7 @@ type Site struct {
 	Successor string `protobuf:"bytes,14,opt,name=successor,proto3" json:"successor,omitempty"`
 	// Set if the last promotion, or the one under way, is known to lose no write.
 	Lossless bool `protobuf:"varint,15,opt,name=lossless,proto3" json:"lossless,omitempty"`
-	// Set while clients see what the cluster had before it followed this primary, and so no moment of that.
+	// Set while clients see what the cluster had before it followed this primary, or what a recovery has left, and so no moment of that.
 	// A promotion leaves it as it is.
 	Foreign       bool `protobuf:"varint,16,opt,name=foreign,proto3" json:"foreign,omitempty"`
 	unknownFields protoimpl.UnknownFields

@@ -188,7 +188,7 @@ On a demoted primary, it lets that take writes again.`,
 			case before.Site.Mode == clusterpb.Site_MODE_DEMOTED:
 				return o.printf(cmd, result, "Cluster %s takes writes again.", after.Cluster)
 			case after.Site.Foreign:
-				return o.printf(cmd, result, "Cluster %s is a primary, with what it had before it began to follow. It has nothing from the cluster that it followed.", after.Cluster)
+				return o.printf(cmd, result, "Cluster %s is a primary, with what it had when it began to follow or was recovered. That is no one moment of the cluster that it followed.", after.Cluster)
 			case !before.Site.ReadOnly():
 				return o.printf(cmd, result, "Cluster %s is a primary already. It was promoted as of %v.", after.Cluster, moment)
 			case result.Lossless:
@@ -214,7 +214,7 @@ func riskOfPromotion(resp *clusterpb.GetSiteResponse) (string, error) {
 	case site.Promotable() == 0:
 		return "", errors.New(standby.ErrNoCopy.Message)
 	case site.Foreign:
-		return fmt.Sprintf("the copy of cluster %s is not whole, so all of it would be lost, and this cluster would keep what it had before", site.Credential.Primary), nil
+		return fmt.Sprintf("there is no whole copy of cluster %s, so its writes would be lost but for what this cluster had when it began to follow or was recovered", site.Credential.Primary), nil
 	case cmp.Or(resp.Primary.GetSuccessor(), resp.Cluster) != resp.Cluster:
 		return fmt.Sprintf("the primary's other standby %s has been promoted already, so both would take writes", resp.Primary.Successor), nil
 	case operator.HasAll(resp):

@@ -352,3 +352,18 @@ func TestABackupOfAStandbyWarnsAndNeedsAWholeCopy(t *testing.T) {
 	must.OK(t, take())
 	must.Contain(t, notice, "may have half of a transaction")
 }
+
+func TestARecoveredStandbyClaimsNoMomentAndNoLostTable(t *testing.T) {
+	b, east, west := followedBank(t, partition.Config{})
+	b.commit(b.transfer(""))
+	west.catchUp()
+	west.stopKeeper()
+	survivor := &bank{cluster: west.cluster}
+	must.Equal(t, len(survivor.recoverFrom("1").Unknown), 0)
+	recovered := asSite(survivor.cluster, "recovered")
+	must.Equal(t, recovered.record().LastSync(), 0)
+	recovered.follow(east)
+	recovered.catchUp()
+	must.Equal(t, recovered.everything(), east.everything())
+	must.Equal(t, int64(recovered.promote()), recovered.record().LastSync())
+}

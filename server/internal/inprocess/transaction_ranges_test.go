@@ -216,7 +216,7 @@ func TestRecoverySettlesTheLocksThatItFinds(t *testing.T) {
 }
 
 // recoverFrom cuts the power, and gives the bank a new cluster that is made of one node's disk.
-func (b *bank) recoverFrom(id string) {
+func (b *bank) recoverFrom(id string) *recovery.Plan {
 	ctx, disk := b.t.Context(), vfs.NewCrashableMem()
 	survivor, err := recovery.OpenSurvivor(ctx, id, b.cutPower(b.Nodes()...)[id], b.settings.Path, nil)
 	must.OK(b.t, err)
@@ -226,4 +226,5 @@ func (b *bank) recoverFrom(id string) {
 	b.cluster = newEmptyCluster(b.t, b.settings)
 	b.coordinator.join(b.cluster)
 	b.start("new", disk)
+	return plan
 }

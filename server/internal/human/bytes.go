@@ -19,6 +19,9 @@ var sizeUnits = []struct {
 func (s Bytes) Type() string { return "size" }
 
 func (s Bytes) String() string {
+	if s == 0 {
+		return "0" // Help then shows no default.
+	}
 	unit := 0
 	for int64(s)%sizeUnits[unit].bytes != 0 {
 		unit++

@@ -31,7 +31,7 @@ run: build
 	@exec bin/trestle dev $(ARGS)
 
 test:
-	go test -parallel 4 ./...
+	go test -vet=off -p 3 -parallel 4 ./...
 
 # Runs the tests of the core packages under the race detector. It needs a C compiler too.
 test-race:

@@ -21,8 +21,7 @@ import (
 // A part that meets a lock waits for it. That can't deadlock if the parts go in the order of their keys, since an attempt then
 // waits only for keys above those that it holds. A first attempt prepares its parts all at once instead, and hardly waits.
 const (
-	// A part whose attempt holds no lock keeps nobody waiting, and so keeps its place for longer.
-	firstPatience    = 6 * time.Second
+	// With more patience, the parts that a frozen router has left waiting would each take their locks, one after another.
 	inOrderPatience  = time.Second
 	parallelPatience = 20 * time.Millisecond
 	// With more entities than this to return, the parts go in order so that the limit is noticed in time.
@@ -49,7 +48,7 @@ func (tx *transaction) attempt(ctx context.Context, inOrder bool) (outcome *clus
 	defer func() { r.countAttempt(outcome, err) }()
 	others, last := parts[:len(parts)-1], parts[len(parts)-1]
 	if len(others) == 0 {
-		return tx.send(ctx, last, firstPatience)
+		return tx.send(ctx, last, inOrderPatience)
 	}
 
 	r.attempts.Store(attempt.Id, nil)
@@ -131,13 +130,12 @@ func (tx *transaction) prepare(ctx context.Context, parts []part, inOrder bool) 
 		}
 		sending.Wait()
 	}
-	all, patience := new(clusterpb.Outcome), firstPatience
+	all = new(clusterpb.Outcome)
 	for i, p := range parts {
 		if inOrder && (err != nil || all.Conflict || all.Failure != nil) {
 			break
 		} else if inOrder {
-			outcomes[i], errs[i] = tx.send(ctx, p, patience)
-			patience = inOrderPatience
+			outcomes[i], errs[i] = tx.send(ctx, p, inOrderPatience)
 		}
 		if errs[i] != nil || outcomes[i].Prepared != nil {
 			locked = append(locked, p.keys)

@@ -22,7 +22,7 @@ import (
 // alone also waits for others: for earlier prepares, and for all else that is waiting, which needs its keys only for a moment.
 // A stream of transactions then starves nobody, and a last part soon frees the locks that its attempt holds elsewhere.
 
-// maxLockWait is how long a leader waits before it makes sure that it still leads, or has the router ask again.
+// maxLockWait is how long a leader waits before it has the router ask again, by when it may lead no longer.
 const maxLockWait = time.Second
 
 var errLocked = replica.RefusedError(clusterpb.Refusal_REFUSAL_LOCKED)
@@ -69,7 +69,7 @@ func (w *waiter) await(ctx context.Context) error {
 			return consensus.ErrNotLeader
 		}
 		if w.deadline.IsZero() {
-			w.deadline = time.Now().Add(w.patience)
+			w.deadline = time.Now().Add(min(w.patience, maxLockWait))
 			w.in.shared.lockWaits.Inc()
 		}
 		if w.queues {
@@ -77,10 +77,8 @@ func (w *waiter) await(ctx context.Context) error {
 		}
 		select {
 		case <-next:
-		case <-time.After(min(time.Until(w.deadline), maxLockWait)):
-			if !time.Now().Before(w.deadline) {
-				return errLocked
-			}
+		case <-time.After(time.Until(w.deadline)):
+			return errLocked
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-w.in.Ctx.Done():

@@ -21,6 +21,8 @@ func (c Changes) String() string {
 	return fmt.Sprintf("%d added, %d changed, %d deleted", c.Added, c.Changed, c.Deleted)
 }
 
+func (c Changes) total() int64 { return c.Added + c.Changed + c.Deleted }
+
 func (c *Changes) count(a action) {
 	switch a {
 	case add:

@@ -37,7 +37,9 @@ type mirror struct {
 	distinct   bool
 	// moved says that the source was seen to differ from its listing.
 	moved atomic.Bool
-	done  tally
+	// restOnly says that a transaction has failed, as all do in a cluster of version 3.
+	restOnly atomic.Bool
+	done     tally
 }
 
 // targetState is the target's time, and which table had the name then.
@@ -160,7 +162,7 @@ func (m *mirror) bring(ctx context.Context, filter string, choose func([]entity)
 		if err != nil {
 			return err
 		}
-		for batch, size := range batches(chosen) {
+		for batch, size := range m.batches(chosen) {
 			release, err := m.job.admit(ctx, size)
 			if err != nil {
 				return err
@@ -179,29 +181,34 @@ func (m *mirror) bring(ctx context.Context, filter string, choose func([]entity)
 
 // settle asks the source for each key of a run, and goes by what it has now.
 func (m *mirror) settle(ctx context.Context, run []pending) error {
+	unseen := make(map[key]pending, len(run))
+	for _, p := range run {
+		unseen[p.key] = p
+	}
 	var puts, drops []entity
 	held := 0
-	for _, p := range run {
-		e, err := m.job.source.find(ctx, m.table.source, p.key)
-		switch {
-		case err != nil:
+	for e, err := range m.job.source.findAll(ctx, m.table.source, keysOf(run)) {
+		if err != nil {
 			return err
-		case e.exists():
-			if e.version() != p.listed {
-				m.moved.Store(true)
-			}
-			if e.action = change; p.action == add {
-				e.action = add
-			}
-			puts, held = append(puts, e), held+len(e.body)
-		case p.action != add && m.job.mayDelete:
-			drops = append(drops, entity{key: p.key, action: drop})
 		}
+		p := unseen[e.key]
+		if delete(unseen, e.key); e.version() != p.listed {
+			m.moved.Store(true)
+		}
+		if e.action = change; p.action == add {
+			e.action = add
+		}
+		puts, held = append(puts, e), held+len(e.body)
 		if held > maxBatchBytes/2 {
 			if err := m.writeInTurn(ctx, puts); err != nil {
 				return err
 			}
 			puts, held = nil, 0
+		}
+	}
+	for _, p := range unseen {
+		if p.action != add && m.job.mayDelete {
+			drops = append(drops, entity{key: p.key, action: drop})
 		}
 	}
 	if err := m.writeInTurn(ctx, puts); err != nil {
@@ -211,7 +218,7 @@ func (m *mirror) settle(ctx context.Context, run []pending) error {
 }
 
 func (m *mirror) writeInTurn(ctx context.Context, entities []entity) error {
-	for batch, size := range batches(entities) {
+	for batch, size := range m.batches(entities) {
 		release, err := m.job.admit(ctx, size)
 		if err != nil {
 			return err
@@ -235,24 +242,37 @@ func (m *mirror) write(ctx context.Context, batch []entity) error {
 	if err := m.job.reportChanges(ctx, m.table, batch); err != nil {
 		return err
 	}
-	for part := range addressable(batch) {
-		var etags []string
-		if part[0].action == drop {
-			if err := m.job.target.removeAll(m.writing, m.table.target, part); err != nil {
-				return err
+	if etags, done := m.transact(batch); done {
+		return m.record(batch, etags)
+	}
+	for partition := range batches(batch) {
+		for part := range addressable(partition) {
+			etags, err := m.send(part)
+			if err == nil {
+				err = m.record(part, etags)
 			}
-		} else {
-			answer, err := m.job.target.write(m.writing, m.table.target, upsert, part)
 			if err != nil {
 				return err
 			}
-			etags = answer.ETags(len(part))
 		}
-		m.done.count(part)
-		m.job.done.count(part)
-		if err := m.ledger.record(part, etags); err != nil {
-			return fmt.Errorf("record the progress: %w", err)
-		}
+	}
+	return nil
+}
+
+// send makes one request, and returns its ETags unless it deletes.
+func (m *mirror) send(batch []entity) (etags []string, err error) {
+	if batch[0].action == drop {
+		return nil, m.job.target.removeAll(m.writing, m.table.target, batch)
+	}
+	answer, err := m.job.target.write(m.writing, m.table.target, upsert, batch)
+	return answer.ETags(len(batch)), err
+}
+
+func (m *mirror) record(batch []entity, etags []string) error {
+	m.done.count(batch)
+	m.job.done.count(batch)
+	if err := m.ledger.record(batch, etags); err != nil {
+		return fmt.Errorf("record the progress: %w", err)
 	}
 	return nil
 }

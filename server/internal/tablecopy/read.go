@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 
 	"trestle/client"
@@ -21,6 +22,8 @@ const (
 	firstPageSize = 100
 	pageBytes     = maxAnswerBytes / 2
 	pageGrowth    = 4
+	// maxLookupBytes keeps a filter for several keys, once it is escaped, within the 8 KB that proxies allow a URL.
+	maxLookupBytes = 2 << 10
 )
 
 type query struct {
@@ -106,11 +109,45 @@ func (s *service) first(ctx context.Context, table, filter string, limit int) (e
 
 // find returns the zero entity if there is none with the key.
 func (s *service) find(ctx context.Context, table string, k key) (entity, error) {
-	found, err := s.first(ctx, table, "PartitionKey eq "+client.Quote(k.Partition)+" and RowKey eq "+client.Quote(k.Row), 1)
+	found, err := s.first(ctx, table, k.filter(), 1)
 	if len(found) == 0 {
 		return entity{}, err
 	}
 	return found[0], nil
+}
+
+func (k key) filter() string {
+	return "PartitionKey eq " + client.Quote(k.Partition) + " and RowKey eq " + client.Quote(k.Row)
+}
+
+// findAll yields the entities that have some keys. It asks Trestle for many at once. Azure would scan the table for such a filter.
+func (s *service) findAll(ctx context.Context, table string, keys []key) iter.Seq2[entity, error] {
+	return func(yield func(entity, error) bool) {
+		for len(keys) > 0 {
+			filter, count := keys[0].filter(), 1
+			for ; s.isTrestle.Load() && count < len(keys) && len(filter)+len(keys[count].filter()) < maxLookupBytes; count++ {
+				filter += " or " + keys[count].filter()
+			}
+			wanted := slices.Clone(keys[:count])
+			for p, err := range s.pages(ctx, query{table: table, filter: filter, pageSize: count}) {
+				if err != nil {
+					yield(entity{}, err)
+					return
+				}
+				for _, e := range p.entities {
+					if i := slices.Index(wanted, e.key); i >= 0 {
+						if wanted = slices.Delete(wanted, i, i+1); !yield(e, nil) {
+							return
+						}
+					}
+				}
+				if len(wanted) == 0 {
+					break
+				}
+			}
+			keys = keys[count:]
+		}
+	}
 }
 
 func (e entity) exists() bool { return e.etag != "" }

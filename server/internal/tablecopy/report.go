@@ -81,7 +81,7 @@ func (j *Job) reportEntities(ctx context.Context, t table) error {
 		return err
 	}
 	j.compared.Add(s.inSource)
-	count := s.found.Added + s.found.Changed + s.found.Deleted
+	count := s.found.total()
 	if j.differences.Add(count); count == 0 {
 		j.notifySame(t, s.inSource)
 		return nil

@@ -6,6 +6,7 @@ import (
 	"iter"
 	"os"
 	"slices"
+	"sync/atomic"
 )
 
 const (
@@ -25,6 +26,8 @@ type spool struct {
 	// file is nil until a shard outgrows its buffer.
 	file *os.File
 	size int64
+	// taken counts the shards that have been given back.
+	taken atomic.Int32
 }
 
 type shard struct {
@@ -59,9 +62,10 @@ func (s *spool) add(record []byte) (err error) {
 }
 
 // groups visits prefixes that cover every hash, each with its records, which are valid only during the call.
+// Goroutines that call it at once share the groups between them.
 func (s *spool) groups(visit func(prefix []byte, records iter.Seq[[]byte]) error) (err error) {
 	var data []byte
-	for i := range s.shards {
+	for i := s.taken.Add(1) - 1; int(i) < len(s.shards); i = s.taken.Add(1) - 1 {
 		sh, prefix := &s.shards[i], append(slices.Clip(s.prefix), byte(i))
 		if sh.bytes > s.groupBytes && len(prefix) < hashBytes {
 			err = s.divide(sh, prefix, visit)

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"iter"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -28,17 +29,34 @@ type survey struct {
 	// the target's later entities, and counts the older ones, which Trestle does twenty times as fast. Since no write makes
 	// an entity older, they are those in the ledger if they are as many.
 	knownBefore time.Time
-	// older is that count, and assumed is how many entities were taken from the ledger.
-	older, assumed int
+	// older is that count.
+	older int
 
 	// These are the results.
-	found    Changes
-	inSource int64
+	verdict
 	// latest is the source's greatest Timestamp.
 	latest string
+}
+
+// A verdict is what judging some entities has found.
+type verdict struct {
+	found    Changes
+	inSource int64
+	// assumed is how many of the target's entities were taken from the ledger.
+	assumed int
 	// sharedETag says that some entity has the same ETag on both sides.
 	sharedETag bool
 }
+
+func (v *verdict) add(other verdict) {
+	v.found = Changes{v.found.Added + other.found.Added, v.found.Changed + other.found.Changed, v.found.Deleted + other.found.Deleted}
+	v.inSource += other.inSource
+	v.assumed += other.assumed
+	v.sharedETag = v.sharedETag || other.sharedETag
+}
+
+// maxJudges bounds the groups that a survey holds at once.
+const maxJudges = 4
 
 // A sighting is an entity in one side's listing. A listing of keys gives only its version.
 type sighting struct {
@@ -87,14 +105,25 @@ func (s *survey) try(ctx context.Context, cuts []key) (_ []key, err error) {
 	if err := errors.Join(s.ledger.clear(pendingSection), s.list(ctx, cuts, sightings, &keys)); err != nil {
 		return nil, err
 	}
-	group := surveyGroup{places: map[string]int{}}
-	err = sightings.groups(func(prefix []byte, records iter.Seq[[]byte]) error {
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
-		}
-		group.load(records)
-		return s.judge(prefix, &group)
-	})
+	verdicts := make([]verdict, min(maxJudges, runtime.GOMAXPROCS(0)))
+	judges, ctx := errgroup.WithContext(ctx)
+	for i := range verdicts {
+		judges.Go(func() error {
+			group := surveyGroup{places: map[string]int{}}
+			defer func() { verdicts[i] = group.verdict }()
+			return sightings.groups(func(prefix []byte, records iter.Seq[[]byte]) error {
+				if ctx.Err() != nil {
+					return context.Cause(ctx)
+				}
+				group.load(records)
+				return s.judge(prefix, &group)
+			})
+		})
+	}
+	err = judges.Wait()
+	for _, v := range verdicts {
+		s.add(v)
+	}
 	return keys.cuts(), err
 }
 
@@ -151,6 +180,8 @@ func writtenSince(t time.Time) string {
 type surveyGroup struct {
 	rows   []surveyRow
 	places map[string]int
+	// verdict is on all the groups that have been loaded here.
+	verdict
 }
 
 type surveyRow struct {
@@ -191,12 +222,12 @@ func (s *survey) judge(prefix []byte, g *surveyGroup) error {
 		row.match, row.recorded = known, true
 		if assume && row.sides[targetSide].version == 0 {
 			row.sides[targetSide].version = known[targetSide]
-			s.assumed++
+			g.assumed++
 		}
 		return nil
 	})
 	for i := 0; i < len(g.rows) && err == nil; i++ {
-		err = s.judgeRow(&g.rows[i], changes)
+		err = s.judgeRow(&g.rows[i], &g.verdict, changes)
 	}
 	if err != nil {
 		return err
@@ -204,13 +235,13 @@ func (s *survey) judge(prefix []byte, g *surveyGroup) error {
 	return changes.Commit(pebble.NoSync)
 }
 
-func (s *survey) judgeRow(row *surveyRow, changes *pebble.Batch) (err error) {
+func (s *survey) judgeRow(row *surveyRow, v *verdict, changes *pebble.Batch) (err error) {
 	source, target := row.sides[sourceSide], row.sides[targetSide]
 	now := match{source.version, target.version}
 	if source.version != 0 {
-		s.inSource++
+		v.inSource++
 	}
-	s.sharedETag = s.sharedETag || source.version == target.version
+	v.sharedETag = v.sharedETag || source.version == target.version
 	var needed action
 	switch {
 	case target.version == 0:
@@ -221,7 +252,7 @@ func (s *survey) judgeRow(row *surveyRow, changes *pebble.Batch) (err error) {
 		needed = change
 	}
 	if needed != 0 {
-		s.found.count(needed)
+		v.found.count(needed)
 		value := binary.LittleEndian.AppendUint64([]byte{byte(needed)}, uint64(source.version))
 		if err := changes.Set(s.ledger.key(pendingSection, row.id[hashBytes:]), value, nil); err != nil {
 			return err
@@ -245,13 +276,22 @@ type pending struct {
 	listed version
 }
 
-// pendingRun bounds the differences that one goroutine looks up in turn, and then writes as a batch.
-const pendingRun = 20
+func keysOf(run []pending) []key {
+	keys := make([]key, len(run))
+	for i, p := range run {
+		keys[i] = p.key
+	}
+	return keys
+}
 
-// eachPending passes the survey's differences to work, in parallel, in runs of one partition.
+// pendingRun bounds the differences that one goroutine looks up, and then writes.
+const pendingRun = 32
+
+// eachPending passes the survey's differences to work, in parallel. Its runs are shorter if that keeps more goroutines busy.
 func (s *survey) eachPending(ctx context.Context, work func(context.Context, []pending) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(s.job.options.Parallel)
+	length := int(min(pendingRun, 1+s.found.total()/int64(s.job.options.Parallel)))
 	var run []pending
 	start := func() {
 		if taken := run; len(taken) > 0 {
@@ -261,7 +301,7 @@ func (s *survey) eachPending(ctx context.Context, work func(context.Context, []p
 	}
 	err := s.ledger.each(pendingSection, nil, func(rest, value []byte) error {
 		p := pending{decodeKey(rest), action(value[0]), version(binary.LittleEndian.Uint64(value[1:]))}
-		if len(run) == pendingRun || len(run) > 0 && run[0].key.Partition != p.key.Partition {
+		if len(run) == length {
 			start()
 		}
 		run = append(run, p)

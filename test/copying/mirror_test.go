@@ -132,6 +132,52 @@ func TestFollowingCountsATrestleTargetInsteadOfListingIt(t *testing.T) {
 	}
 }
 
+func TestScatteredChangesGoToTrestleInGroups(t *testing.T) {
+	source, target, c := startPair(t)
+	// With this many others, the changes are looked up and not scanned for.
+	kept := numbered(0, 4000)
+	source.put(t, "orders", kept...)
+	var lookups, writes atomic.Int64
+	c.from = behindProxy(t, source.Endpoint, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		if strings.Contains(r.URL.Query().Get("$filter"), "RowKey eq") {
+			lookups.Add(1)
+		}
+		server.ServeHTTP(w, r)
+	}).ConnectionString() + "GrpcEndpoint=" + source.GRPC()
+	c.to = behindProxy(t, target.Endpoint, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		if r.Method != http.MethodGet {
+			writes.Add(1)
+		}
+		server.ServeHTTP(w, r)
+	}).ConnectionString() + "GrpcEndpoint=" + target.GRPC()
+	var late, stray []client.Entity
+	for _, e := range awkward() {
+		if e.RowKey == "r" || strings.HasSuffix(e.PartitionKey, "alone") {
+			late, stray = append(late, e), append(stray, driver.Row(e.PartitionKey, "stray"))
+		}
+	}
+	done := filepath.Join(t.TempDir(), "done")
+	p := c.shell().Start(c.command("--follow", "--yes", "--finish-file", done, "--interval", "1h", "--parallel", "2", "--verify")...)
+	p.WaitForLog("Caught up")
+	source.put(t, "orders", late...)
+	target.put(t, "orders", stray...)
+	lookups.Store(0)
+	writes.Store(0)
+	must.WriteFile(t, done, "")
+	must.Equal(t, p.Wait(), 0)
+	target.want(t, "orders", append(kept, late...))
+	if most := int64(len(late) / 3); lookups.Load() > most || writes.Load() > most {
+		t.Errorf("%d changes took %d lookups, and %d writes by REST", 2*len(late), lookups.Load(), writes.Load())
+	}
+
+	t.Log("What a transaction can't do is left to REST, which names the entity.")
+	must.OK(t, source.CreateTableWith(t.Context(), "prices", client.TableOptions{ExtendedTypes: true}))
+	source.put(t, "prices", driver.Row("a", "plain"), driver.Row("b", "exact", "Price", client.NewDecimal(150, 2)))
+	target.put(t, "prices")
+	c.run(1, "--mirror", "--yes", "--table", "prices").says(`RowKey "exact"`)
+	target.want(t, "prices", []client.Entity{driver.Row("a", "plain")})
+}
+
 func TestSettingsAreCopiedBetweenTrestles(t *testing.T) {
 	source, target, c := startPair(t)
 	ctx, options := t.Context(), client.TableOptions{ExtendedTypes: true, IgnorePropertyCase: true, Slots: 4}

@@ -67,7 +67,8 @@ func (j *Job) openLedger() (*ledger, error) {
 	}
 	if err = errors.Join(err, os.RemoveAll(l.scratch()), os.Mkdir(l.scratch(), 0o700)); err == nil {
 		options := &pebble.Options{CacheSize: ledgerMemory, MemTableSize: ledgerMemory / 4, Logger: quietLogger{}}
-		// Most of it is hashes.
+		// Each pass reads all of it in order, and most of it is hashes.
+		options.Levels[0].BlockSize = 16 << 10
 		options.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
 		l.db, err = pebble.Open(store, options)
 	}

@@ -186,6 +186,19 @@ func TestRangesCoverEveryKeyWhateverTheOrderOfTheCuts(t *testing.T) {
 	})
 }
 
+func TestIDsWithOneHashAreToldApart(t *testing.T) {
+	var listed [][]byte
+	for _, row := range []string{"a", "b", "a"} {
+		record := appendSighting(nil, len(listed)/2, entity{key: key{"p", row}, etag: row}, true)
+		clear(record[:hashBytes])
+		listed = append(listed, record)
+	}
+	g := surveyGroup{places: map[uint64]int{}}
+	g.load(slices.Values(listed))
+	must.Equal(t, len(g.rows), 2)
+	must.Equal(t, g.rows[0].sides[targetSide].version, versionOf("a"))
+}
+
 func TestASpoolGivesBackEachRecordInSmallGroups(t *testing.T) {
 	s := &spool{dir: t.TempDir(), groupBytes: 20 << 10}
 	var want, got []string

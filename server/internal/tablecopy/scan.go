@@ -25,7 +25,8 @@ func (s *service) scan(ctx context.Context, q query, cuts []key, visit func([]en
 	group, ctx := errgroup.WithContext(ctx)
 	for _, bounds := range rangeFilters(cuts) {
 		part := q
-		part.filter, part.pageSize = and(bounds, q.filter), firstPageSize
+		// The bounds come last, since every entity that is looked at meets them.
+		part.filter, part.pageSize = and(q.filter, bounds), firstPageSize
 		group.Go(func() error {
 			if err := s.scanning.Acquire(ctx, 1); err != nil {
 				return err

@@ -1,6 +1,7 @@
 package tablecopy
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/binary"
@@ -109,7 +110,7 @@ func (s *survey) try(ctx context.Context, cuts []key) (_ []key, err error) {
 	judges, ctx := errgroup.WithContext(ctx)
 	for i := range verdicts {
 		judges.Go(func() error {
-			group := surveyGroup{places: map[string]int{}}
+			group := surveyGroup{places: map[uint64]int{}}
 			defer func() { verdicts[i] = group.verdict }()
 			return sightings.groups(func(prefix []byte, records iter.Seq[[]byte]) error {
 				if ctx.Err() != nil {
@@ -178,8 +179,9 @@ func writtenSince(t time.Time) string {
 
 // A surveyGroup is all that is known of the entities whose ids have one prefix.
 type surveyGroup struct {
-	rows   []surveyRow
-	places map[string]int
+	rows []surveyRow
+	// places has each row's index under the hash that starts its id, or under the next free number.
+	places map[uint64]int
 	// verdict is on all the groups that have been loaded here.
 	verdict
 }
@@ -191,15 +193,23 @@ type surveyRow struct {
 	recorded bool
 }
 
+func (g *surveyGroup) find(id []byte) (hash uint64, i int, found bool) {
+	for hash = binary.BigEndian.Uint64(id); ; hash++ {
+		if i, found = g.places[hash]; !found || bytes.Equal(g.rows[i].id, id) {
+			return hash, i, found
+		}
+	}
+}
+
 func (g *surveyGroup) load(records iter.Seq[[]byte]) {
 	g.rows = g.rows[:0]
 	clear(g.places)
 	for record := range records {
 		id, side, seen := decodeSighting(record)
-		i, known := g.places[string(id)]
+		hash, i, known := g.find(id)
 		if !known {
 			i, g.rows = len(g.rows), append(g.rows, surveyRow{id: id})
-			g.places[string(id)] = i
+			g.places[hash] = i
 		}
 		g.rows[i].sides[side] = seen
 	}
@@ -210,7 +220,7 @@ func (s *survey) judge(prefix []byte, g *surveyGroup) error {
 	changes := s.ledger.db.NewBatch()
 	defer changes.Close()
 	err := s.ledger.each(matchSection, prefix, func(id, value []byte) error {
-		i, listed := g.places[string(id)]
+		_, i, listed := g.find(id)
 		known := decodeMatch(value)
 		assume := !s.knownBefore.IsZero() && known[targetSide] != 0
 		if !listed && !assume {

@@ -28,6 +28,9 @@ func openCatalog(r *replica.Replica) (catalogRange, error) {
 
 // Serve confirms its leadership last, so that "nothing has changed" is as true as any other answer.
 func (c catalogRange) Serve(ctx context.Context, req *clusterpb.CallRequest, resp *clusterpb.CallResponse) error {
+	if query := req.GetAudit(); query != nil {
+		return c.readAudit(ctx, query, resp)
+	}
 	sync := req.GetSync()
 	if sync == nil {
 		return fmt.Errorf("the catalog does not serve %T", req.Kind)
@@ -45,6 +48,15 @@ func (c catalogRange) Serve(ctx context.Context, req *clusterpb.CallRequest, res
 	}
 	resp.Kind = &clusterpb.CallResponse_Sync{Sync: c.Since(sync.Revision)}
 	return nil
+}
+
+func (c catalogRange) readAudit(ctx context.Context, query *clusterpb.AuditQuery, resp *clusterpb.CallResponse) error {
+	if err := c.of.Group.Read(ctx); err != nil {
+		return err
+	}
+	page, err := catalog.ReadAudit(c.of.Store.State, query)
+	resp.Kind = &clusterpb.CallResponse_Audit{Audit: page}
+	return err
 }
 
 func (c catalogRange) Propose(ctx context.Context, cmd *clusterpb.Command) (*clusterpb.Outcome, error) {

@@ -91,10 +91,14 @@ func cached[T any](ctx context.Context, r *Router, lookup func() *T) (*T, error)
 	return lookup(), nil
 }
 
-// ChangeCatalog carries out a catalog command. With a failure it still returns the outcome.
+// ChangeCatalog carries out a catalog command, and audits it. With a failure it still returns the outcome.
 func (r *Router) ChangeCatalog(ctx context.Context, cmd *clusterpb.Command) (*clusterpb.Outcome, error) {
 	ctx, cancel := limit(ctx)
 	defer cancel()
+	return r.withAudit(ctx, cmd, func() (*clusterpb.Outcome, error) { return r.sendToCatalog(ctx, cmd) })
+}
+
+func (r *Router) sendToCatalog(ctx context.Context, cmd *clusterpb.Command) (*clusterpb.Outcome, error) {
 	resp, err := r.ranges.Send(ctx, keys.CatalogID, commandRequest(cmd))
 	if err != nil {
 		return nil, err
@@ -106,8 +110,14 @@ func (r *Router) ChangeCatalog(ctx context.Context, cmd *clusterpb.Command) (*cl
 
 // changeTables is ChangeCatalog for a command that an unfinished deletion or handover may obstruct. It finishes those first.
 func (r *Router) changeTables(ctx context.Context, cmd *clusterpb.Command) (*clusterpb.Outcome, error) {
+	ctx, cancel := limit(ctx)
+	defer cancel()
+	return r.withAudit(ctx, cmd, func() (*clusterpb.Outcome, error) { return r.sendUnobstructed(ctx, cmd) })
+}
+
+func (r *Router) sendUnobstructed(ctx context.Context, cmd *clusterpb.Command) (*clusterpb.Outcome, error) {
 	for {
-		outcome, err := r.ChangeCatalog(ctx, cmd)
+		outcome, err := r.sendToCatalog(ctx, cmd)
 		if !errcode.Is(err, errcode.TableBeingDeleted) && !errcode.Is(err, errcode.ServerBusy) || outcome.GetTable() == nil {
 			return outcome, err
 		}

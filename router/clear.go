@@ -8,20 +8,23 @@ import (
 	"trestle/proto/entity"
 	"trestle/proto/errcode"
 	"trestle/proto/keys"
+	"trestle/router/audit"
 )
 
 // DeletePartition deletes all of a partition's entities at once.
 func (r *Router) DeletePartition(ctx context.Context, account, table, partitionKey string) error {
-	if err := entity.CheckKeys(partitionKey, ""); err != nil {
+	if err := cmp.Or(entity.CheckKeys(partitionKey, ""), entity.CheckTableName(table)); err != nil {
 		return err
 	}
 	if err := r.syncIfReadOnly(ctx); err != nil {
 		return err
 	}
-	return r.inTable(ctx, account, table, func(ctx context.Context, t *clusterpb.Table) (bool, error) {
-		layout := t.Layout
-		resp, err := r.clear(ctx, layout, keys.PartitionKeys(keys.TableOf(layout).Key(keys.Position(partitionKey, ""))))
-		return isDropped(resp), cmp.Or(err, errcode.FromOutcome(resp.GetOutcome()))
+	return r.Audited(ctx, audit.Event{Action: "delete_partition", Account: account, Table: table}, func() error {
+		return r.inTable(ctx, account, table, func(ctx context.Context, t *clusterpb.Table) (bool, error) {
+			layout := t.Layout
+			resp, err := r.clear(ctx, layout, keys.PartitionKeys(keys.TableOf(layout).Key(keys.Position(partitionKey, ""))))
+			return isDropped(resp), cmp.Or(err, errcode.FromOutcome(resp.GetOutcome()))
+		})
 	})
 }
 

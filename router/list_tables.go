@@ -16,6 +16,8 @@ type TableQuery struct {
 	PageSize int
 	// Token is the Next of the page before, if any.
 	Token string
+	// Visible, if set, reports whether the caller may know of a table.
+	Visible func(name string) bool
 }
 
 // TablePage is sorted by name, without regard to case.
@@ -62,7 +64,7 @@ func (r *Router) ListTables(ctx context.Context, account string, q TableQuery) (
 			return page, nil
 		}
 		for _, table := range tables {
-			if table.Deleting || table.Restoring != nil || !match.Match(tableRow(table.Name)) {
+			if table.Deleting || table.Restoring != nil || !match.Match(tableRow(table.Name)) || q.Visible != nil && !q.Visible(table.Name) {
 				continue
 			}
 			if len(page.Names) == size {

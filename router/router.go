@@ -5,7 +5,9 @@
 package router
 
 import (
+	"cmp"
 	"context"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,6 +20,7 @@ import (
 	"trestle/proto/registry"
 	"trestle/proto/wait"
 	"trestle/router/admission"
+	"trestle/router/audit"
 	"trestle/router/internal/ranges"
 	"trestle/router/internal/ratelimit"
 )
@@ -42,6 +45,8 @@ type Config struct {
 	Now func(context.Context) (earliest, latest entity.Ticks, err error)
 	// Metrics, if set, is given the router's metrics.
 	Metrics prometheus.Registerer
+	// Logger, if set, is given a line for each audit record.
+	Logger *slog.Logger
 }
 
 // Router is safe for concurrent use.
@@ -61,6 +66,7 @@ type Router struct {
 	// attempts has the ids of those that may hold locks.
 	attempts     sync.Map
 	attemptsMade *prometheus.CounterVec
+	trail        *audit.Trail
 
 	ctx        context.Context
 	cancel     context.CancelFunc
@@ -93,7 +99,9 @@ func New(cfg Config) *Router {
 	}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	r.syncs = wait.NewRounds(func() error { return r.syncOnce(false) })
+	r.trail = audit.NewTrail(r.storeAudit, cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)), cfg.Metrics)
 	r.background.Go(r.watchCatalog)
+	r.background.Go(func() { r.trail.Run(r.ctx) })
 	r.background.Go(func() { r.rates.Run(r.ctx, r.rateLimit, r.reportDemand) })
 	return r
 }

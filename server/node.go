@@ -20,6 +20,7 @@ import (
 	"trestle/partition"
 	"trestle/partition/integrity"
 	"trestle/router"
+	"trestle/server/internal/auth"
 	"trestle/server/internal/datadir"
 	"trestle/server/internal/gossip"
 	"trestle/server/internal/monitor"
@@ -37,6 +38,7 @@ type Node struct {
 	replicas  *partition.Node
 	serveCall router.Handler
 	router    *router.Router
+	auth      *auth.Authenticator
 	metrics   *prometheus.Registry
 	recorder  *monitor.Recorder
 	events    monitor.Events
@@ -192,13 +194,19 @@ func (n *Node) Run(ctx context.Context) error {
 // handOverTimeout is how long a stopping node tries to find new leaders. Any that it fails to find are elected.
 const handOverTimeout = 3 * time.Second
 
+const auditFlushTimeout = time.Second
+
 // Shutdown hands over the node's leaderships, drains it and stops it.
 func (n *Node) Shutdown(ctx context.Context) error {
 	n.stopping.Store(true)
 	handingOver, cancel := context.WithTimeout(ctx, handOverTimeout)
 	defer cancel()
 	n.replicas.HandOver(handingOver)
-	return errors.Join(n.Drain(ctx), n.close())
+	err := n.Drain(ctx)
+	flushing, cancel := context.WithTimeout(ctx, auditFlushTimeout)
+	defer cancel()
+	_ = n.router.Trail().Flush(flushing) // What it can't store is in the log, and none of that is a change's only record.
+	return errors.Join(err, n.close())
 }
 
 func (n *Node) close() error {

@@ -22,7 +22,9 @@ import (
 
 func (n *Node) serveCluster() (err error) {
 	n.serveCall = n.withAttempts(router.WithRateExchange(n.dir.Node(), n.replicas.Call))
-	n.router = router.New(router.Config{Cluster: clusterView{n}, Budget: n.cfg.budget(), KeepDeleted: n.cfg.KeepDeleted, Now: n.now, Metrics: n.metrics})
+	n.router = router.New(router.Config{Cluster: clusterView{n}, Budget: n.cfg.budget(), KeepDeleted: n.cfg.KeepDeleted, Now: n.now, Metrics: n.metrics, Logger: n.cfg.Logger})
+	n.auth = auth.New(n.router)
+	n.recorder.AuditTo(n.router)
 	n.onClose(func() error { n.router.Close(); return nil })
 	close(n.started)
 	links := &standby.Source{Router: n.router, ClusterID: n.dir.Cluster, Logger: n.cfg.Logger}
@@ -50,6 +52,8 @@ func (n *Node) serveCluster() (err error) {
 	n.background.Go(n.rememberPeers)
 	n.background.Go(n.followVersion)
 	n.background.Go(n.catchUp)
+	n.background.Go(func() { n.auth.StoreUses(n.ctx, n.router) })
+	n.background.Go(func() { janitor.SweepAudit(n.ctx, n.router, janitor.AuditInterval, balancer.Leads, n.witnessedTime) })
 	n.background.Go(func() { balancer.Run(n.ctx) })
 	n.background.Go(func() { janitor.Run(n.ctx, n.router, janitor.Interval, balancer.Leads, n.cfg.Logger) })
 	purger := &janitor.Purger{
@@ -63,14 +67,13 @@ func (n *Node) serveCluster() (err error) {
 }
 
 func (n *Node) serveClients() error {
-	authenticator := auth.New(n.router)
-	n.public = rpc.NewServer(n.router, authenticator, rpc.Options{
+	n.public = rpc.NewServer(n.router, n.auth, rpc.Options{
 		TLS: n.cfg.TLS, Budget: n.cfg.budget(), Uploads: n.router.Uploads(), Recorder: n.recorder, Metrics: n.metrics,
 	})
 	n.endDiscovery = rpc.RegisterDiscovery(n.public, n.whyNotServing)
 	n.serve("gRPC", func() error { return n.public.Serve(n.listeners.public) })
 
-	n.rest = rest.NewServer(n.router, authenticator, rest.Options{
+	n.rest = rest.NewServer(n.router, n.auth, rest.Options{
 		TLS: n.cfg.TLS, Domain: n.cfg.Domain, TrustedProxies: n.cfg.TrustedProxies, KeyIsPublished: n.cfg.Development,
 		Logger: n.cfg.Logger, Recorder: n.recorder,
 	})

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -16,6 +17,7 @@ import (
 	"trestle/partition/internal/store"
 	"trestle/partition/internal/table"
 	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
 	"trestle/proto/keys"
 )
 
@@ -34,7 +36,7 @@ func (p *Plan) Write(ctx context.Context, node string, disk vfs.FS, path string)
 		}
 		if err == nil {
 			// No router of the old cluster can retry here, so the outcomes go with the rest.
-			err = db.Write(pebble.NoSync, func(batch *pebble.Batch) error { return records.Clear(batch, keys.RangeRecords(r.rangeID())) })
+			err = db.Write(pebble.NoSync, func(batch *pebble.Batch) error { return records.Clear(batch, discarded(r.rangeID())...) })
 		}
 		if err != nil {
 			return err
@@ -77,7 +79,16 @@ func (p *Plan) keepSettings(db *store.Store, rangeID uint64) error {
 	return nil
 }
 
-// seed writes the new ranges, and a catalog that keeps only the old one's accounts and tables.
+// discarded spans a range's own records, but for the audit trail.
+func discarded(rangeID uint64) []keys.Span {
+	all, trail := keys.RangeRecords(rangeID), keys.AllAuditRecords()
+	if rangeID != keys.CatalogID {
+		return []keys.Span{all}
+	}
+	return []keys.Span{{Start: all.Start, End: trail.Start}, {Start: trail.End, End: all.End}}
+}
+
+// seed writes the new ranges, and a catalog that keeps only the old one's accounts, tables and operators.
 func (p *Plan) seed(batch *pebble.Batch, node string) error {
 	nextID := p.highestID + 1
 	descriptors := []*clusterpb.RangeDescriptor{{Id: keys.CatalogID, Span: keys.Span{}.Proto()}}
@@ -113,10 +124,11 @@ func (p *Plan) seed(batch *pebble.Batch, node string) error {
 		}
 	}
 	// A survivor's ranges may have used a version that its catalog had yet to hear of.
-	settings := &clusterpb.Settings{Replicas: 1, NextId: nextID, Version: clusterpb.LatestVersion}
+	settings := &clusterpb.Settings{Replicas: 1, NextId: nextID, Version: clusterpb.LatestVersion, AuditRetention: p.catalog.Settings().GetAuditRetention()}
 	first = append(first, &clusterpb.Record{Kind: &clusterpb.Record_Settings{Settings: settings}})
 
-	var errs []error
+	recovered := &clusterpb.AuditRecord{Time: int64(entity.TicksOf(time.Now())), Credential: "data-directory", Action: "recover_cluster", Result: clusterpb.ResultOK, Count: 1}
+	errs := []error{records.Put(batch, keys.AuditRecord(recovered.Time, recovered.Id), recovered)}
 	for _, descriptor := range descriptors {
 		state := table.SeedState(descriptor)
 		if descriptor.Id == keys.CatalogID {

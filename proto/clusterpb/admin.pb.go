@@ -1703,6 +1703,361 @@ func (*PurgeAccountResponse) Descriptor() ([]byte, []int) {
 	return file_clusterpb_admin_proto_rawDescGZIP(), []int{31}
 }
 
+type ChangePrincipalRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Change        *SetPrincipal          `protobuf:"bytes,1,opt,name=change,proto3" json:"change,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ChangePrincipalRequest) Reset() {
+	*x = ChangePrincipalRequest{}
+	mi := &file_clusterpb_admin_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ChangePrincipalRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ChangePrincipalRequest) ProtoMessage() {}
+
+func (x *ChangePrincipalRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_admin_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ChangePrincipalRequest.ProtoReflect.Descriptor instead.
+func (*ChangePrincipalRequest) Descriptor() ([]byte, []int) {
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *ChangePrincipalRequest) GetChange() *SetPrincipal {
+	if x != nil {
+		return x.Change
+	}
+	return nil
+}
+
+type ChangePrincipalResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ChangePrincipalResponse) Reset() {
+	*x = ChangePrincipalResponse{}
+	mi := &file_clusterpb_admin_proto_msgTypes[33]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ChangePrincipalResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ChangePrincipalResponse) ProtoMessage() {}
+
+func (x *ChangePrincipalResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_admin_proto_msgTypes[33]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ChangePrincipalResponse.ProtoReflect.Descriptor instead.
+func (*ChangePrincipalResponse) Descriptor() ([]byte, []int) {
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{33}
+}
+
+type ListPrincipalsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty for the cluster's.
+	Account       string `protobuf:"bytes,1,opt,name=account,proto3" json:"account,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListPrincipalsRequest) Reset() {
+	*x = ListPrincipalsRequest{}
+	mi := &file_clusterpb_admin_proto_msgTypes[34]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListPrincipalsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListPrincipalsRequest) ProtoMessage() {}
+
+func (x *ListPrincipalsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_admin_proto_msgTypes[34]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListPrincipalsRequest.ProtoReflect.Descriptor instead.
+func (*ListPrincipalsRequest) Descriptor() ([]byte, []int) {
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{34}
+}
+
+func (x *ListPrincipalsRequest) GetAccount() string {
+	if x != nil {
+		return x.Account
+	}
+	return ""
+}
+
+type ListPrincipalsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Without their keys.
+	Principals    []*Principal `protobuf:"bytes,1,rep,name=principals,proto3" json:"principals,omitempty"`
+	Uses          *KeyUses     `protobuf:"bytes,2,opt,name=uses,proto3" json:"uses,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListPrincipalsResponse) Reset() {
+	*x = ListPrincipalsResponse{}
+	mi := &file_clusterpb_admin_proto_msgTypes[35]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListPrincipalsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListPrincipalsResponse) ProtoMessage() {}
+
+func (x *ListPrincipalsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_admin_proto_msgTypes[35]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListPrincipalsResponse.ProtoReflect.Descriptor instead.
+func (*ListPrincipalsResponse) Descriptor() ([]byte, []int) {
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{35}
+}
+
+func (x *ListPrincipalsResponse) GetPrincipals() []*Principal {
+	if x != nil {
+		return x.Principals
+	}
+	return nil
+}
+
+func (x *ListPrincipalsResponse) GetUses() *KeyUses {
+	if x != nil {
+		return x.Uses
+	}
+	return nil
+}
+
+type ReadAuditRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Query         *AuditQuery            `protobuf:"bytes,1,opt,name=query,proto3" json:"query,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadAuditRequest) Reset() {
+	*x = ReadAuditRequest{}
+	mi := &file_clusterpb_admin_proto_msgTypes[36]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadAuditRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadAuditRequest) ProtoMessage() {}
+
+func (x *ReadAuditRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_admin_proto_msgTypes[36]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadAuditRequest.ProtoReflect.Descriptor instead.
+func (*ReadAuditRequest) Descriptor() ([]byte, []int) {
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{36}
+}
+
+func (x *ReadAuditRequest) GetQuery() *AuditQuery {
+	if x != nil {
+		return x.Query
+	}
+	return nil
+}
+
+type ReadAuditResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Page  *AuditPage             `protobuf:"bytes,1,opt,name=page,proto3" json:"page,omitempty"`
+	// The ticks for which records are kept.
+	Retention     int64 `protobuf:"varint,2,opt,name=retention,proto3" json:"retention,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadAuditResponse) Reset() {
+	*x = ReadAuditResponse{}
+	mi := &file_clusterpb_admin_proto_msgTypes[37]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadAuditResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadAuditResponse) ProtoMessage() {}
+
+func (x *ReadAuditResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_admin_proto_msgTypes[37]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadAuditResponse.ProtoReflect.Descriptor instead.
+func (*ReadAuditResponse) Descriptor() ([]byte, []int) {
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{37}
+}
+
+func (x *ReadAuditResponse) GetPage() *AuditPage {
+	if x != nil {
+		return x.Page
+	}
+	return nil
+}
+
+func (x *ReadAuditResponse) GetRetention() int64 {
+	if x != nil {
+		return x.Retention
+	}
+	return 0
+}
+
+type SetAuditRetentionRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Retention     int64                  `protobuf:"varint,1,opt,name=retention,proto3" json:"retention,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetAuditRetentionRequest) Reset() {
+	*x = SetAuditRetentionRequest{}
+	mi := &file_clusterpb_admin_proto_msgTypes[38]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetAuditRetentionRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetAuditRetentionRequest) ProtoMessage() {}
+
+func (x *SetAuditRetentionRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_admin_proto_msgTypes[38]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetAuditRetentionRequest.ProtoReflect.Descriptor instead.
+func (*SetAuditRetentionRequest) Descriptor() ([]byte, []int) {
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{38}
+}
+
+func (x *SetAuditRetentionRequest) GetRetention() int64 {
+	if x != nil {
+		return x.Retention
+	}
+	return 0
+}
+
+type SetAuditRetentionResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetAuditRetentionResponse) Reset() {
+	*x = SetAuditRetentionResponse{}
+	mi := &file_clusterpb_admin_proto_msgTypes[39]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetAuditRetentionResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetAuditRetentionResponse) ProtoMessage() {}
+
+func (x *SetAuditRetentionResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_admin_proto_msgTypes[39]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetAuditRetentionResponse.ProtoReflect.Descriptor instead.
+func (*SetAuditRetentionResponse) Descriptor() ([]byte, []int) {
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{39}
+}
+
 type GetSiteRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Set to have a standby call its primary.
@@ -1713,7 +2068,7 @@ type GetSiteRequest struct {
 
 func (x *GetSiteRequest) Reset() {
 	*x = GetSiteRequest{}
-	mi := &file_clusterpb_admin_proto_msgTypes[32]
+	mi := &file_clusterpb_admin_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1725,7 +2080,7 @@ func (x *GetSiteRequest) String() string {
 func (*GetSiteRequest) ProtoMessage() {}
 
 func (x *GetSiteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[32]
+	mi := &file_clusterpb_admin_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1738,7 +2093,7 @@ func (x *GetSiteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetSiteRequest.ProtoReflect.Descriptor instead.
 func (*GetSiteRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{32}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *GetSiteRequest) GetAskPrimary() bool {
@@ -1762,7 +2117,7 @@ type GetSiteResponse struct {
 
 func (x *GetSiteResponse) Reset() {
 	*x = GetSiteResponse{}
-	mi := &file_clusterpb_admin_proto_msgTypes[33]
+	mi := &file_clusterpb_admin_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1774,7 +2129,7 @@ func (x *GetSiteResponse) String() string {
 func (*GetSiteResponse) ProtoMessage() {}
 
 func (x *GetSiteResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[33]
+	mi := &file_clusterpb_admin_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1787,7 +2142,7 @@ func (x *GetSiteResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetSiteResponse.ProtoReflect.Descriptor instead.
 func (*GetSiteResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{33}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *GetSiteResponse) GetCluster() string {
@@ -1834,7 +2189,7 @@ type CreateLinkRequest struct {
 
 func (x *CreateLinkRequest) Reset() {
 	*x = CreateLinkRequest{}
-	mi := &file_clusterpb_admin_proto_msgTypes[34]
+	mi := &file_clusterpb_admin_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1846,7 +2201,7 @@ func (x *CreateLinkRequest) String() string {
 func (*CreateLinkRequest) ProtoMessage() {}
 
 func (x *CreateLinkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[34]
+	mi := &file_clusterpb_admin_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1859,7 +2214,7 @@ func (x *CreateLinkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateLinkRequest.ProtoReflect.Descriptor instead.
 func (*CreateLinkRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{34}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *CreateLinkRequest) GetLink() *Link {
@@ -1877,7 +2232,7 @@ type CreateLinkResponse struct {
 
 func (x *CreateLinkResponse) Reset() {
 	*x = CreateLinkResponse{}
-	mi := &file_clusterpb_admin_proto_msgTypes[35]
+	mi := &file_clusterpb_admin_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1889,7 +2244,7 @@ func (x *CreateLinkResponse) String() string {
 func (*CreateLinkResponse) ProtoMessage() {}
 
 func (x *CreateLinkResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[35]
+	mi := &file_clusterpb_admin_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1902,7 +2257,7 @@ func (x *CreateLinkResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateLinkResponse.ProtoReflect.Descriptor instead.
 func (*CreateLinkResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{35}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{43}
 }
 
 type RevokeLinkRequest struct {
@@ -1914,7 +2269,7 @@ type RevokeLinkRequest struct {
 
 func (x *RevokeLinkRequest) Reset() {
 	*x = RevokeLinkRequest{}
-	mi := &file_clusterpb_admin_proto_msgTypes[36]
+	mi := &file_clusterpb_admin_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1926,7 +2281,7 @@ func (x *RevokeLinkRequest) String() string {
 func (*RevokeLinkRequest) ProtoMessage() {}
 
 func (x *RevokeLinkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[36]
+	mi := &file_clusterpb_admin_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1939,7 +2294,7 @@ func (x *RevokeLinkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeLinkRequest.ProtoReflect.Descriptor instead.
 func (*RevokeLinkRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{36}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *RevokeLinkRequest) GetId() string {
@@ -1957,7 +2312,7 @@ type RevokeLinkResponse struct {
 
 func (x *RevokeLinkResponse) Reset() {
 	*x = RevokeLinkResponse{}
-	mi := &file_clusterpb_admin_proto_msgTypes[37]
+	mi := &file_clusterpb_admin_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1969,7 +2324,7 @@ func (x *RevokeLinkResponse) String() string {
 func (*RevokeLinkResponse) ProtoMessage() {}
 
 func (x *RevokeLinkResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[37]
+	mi := &file_clusterpb_admin_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1982,7 +2337,7 @@ func (x *RevokeLinkResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeLinkResponse.ProtoReflect.Descriptor instead.
 func (*RevokeLinkResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{37}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{45}
 }
 
 type FollowRequest struct {
@@ -1996,7 +2351,7 @@ type FollowRequest struct {
 
 func (x *FollowRequest) Reset() {
 	*x = FollowRequest{}
-	mi := &file_clusterpb_admin_proto_msgTypes[38]
+	mi := &file_clusterpb_admin_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2008,7 +2363,7 @@ func (x *FollowRequest) String() string {
 func (*FollowRequest) ProtoMessage() {}
 
 func (x *FollowRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[38]
+	mi := &file_clusterpb_admin_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2021,7 +2376,7 @@ func (x *FollowRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FollowRequest.ProtoReflect.Descriptor instead.
 func (*FollowRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{38}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *FollowRequest) GetCredential() *LinkCredential {
@@ -2050,7 +2405,7 @@ type FollowResponse struct {
 
 func (x *FollowResponse) Reset() {
 	*x = FollowResponse{}
-	mi := &file_clusterpb_admin_proto_msgTypes[39]
+	mi := &file_clusterpb_admin_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2062,7 +2417,7 @@ func (x *FollowResponse) String() string {
 func (*FollowResponse) ProtoMessage() {}
 
 func (x *FollowResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[39]
+	mi := &file_clusterpb_admin_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2075,7 +2430,7 @@ func (x *FollowResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FollowResponse.ProtoReflect.Descriptor instead.
 func (*FollowResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{39}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *FollowResponse) GetNeedsReplace() bool {
@@ -2100,7 +2455,7 @@ type DemoteRequest struct {
 
 func (x *DemoteRequest) Reset() {
 	*x = DemoteRequest{}
-	mi := &file_clusterpb_admin_proto_msgTypes[40]
+	mi := &file_clusterpb_admin_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2112,7 +2467,7 @@ func (x *DemoteRequest) String() string {
 func (*DemoteRequest) ProtoMessage() {}
 
 func (x *DemoteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[40]
+	mi := &file_clusterpb_admin_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2125,7 +2480,7 @@ func (x *DemoteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DemoteRequest.ProtoReflect.Descriptor instead.
 func (*DemoteRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{40}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{48}
 }
 
 type DemoteResponse struct {
@@ -2136,7 +2491,7 @@ type DemoteResponse struct {
 
 func (x *DemoteResponse) Reset() {
 	*x = DemoteResponse{}
-	mi := &file_clusterpb_admin_proto_msgTypes[41]
+	mi := &file_clusterpb_admin_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2148,7 +2503,7 @@ func (x *DemoteResponse) String() string {
 func (*DemoteResponse) ProtoMessage() {}
 
 func (x *DemoteResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[41]
+	mi := &file_clusterpb_admin_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2161,7 +2516,7 @@ func (x *DemoteResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DemoteResponse.ProtoReflect.Descriptor instead.
 func (*DemoteResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{41}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{49}
 }
 
 type PromoteRequest struct {
@@ -2174,7 +2529,7 @@ type PromoteRequest struct {
 
 func (x *PromoteRequest) Reset() {
 	*x = PromoteRequest{}
-	mi := &file_clusterpb_admin_proto_msgTypes[42]
+	mi := &file_clusterpb_admin_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2186,7 +2541,7 @@ func (x *PromoteRequest) String() string {
 func (*PromoteRequest) ProtoMessage() {}
 
 func (x *PromoteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[42]
+	mi := &file_clusterpb_admin_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2199,7 +2554,7 @@ func (x *PromoteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PromoteRequest.ProtoReflect.Descriptor instead.
 func (*PromoteRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{42}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *PromoteRequest) GetLossless() bool {
@@ -2217,7 +2572,7 @@ type PromoteResponse struct {
 
 func (x *PromoteResponse) Reset() {
 	*x = PromoteResponse{}
-	mi := &file_clusterpb_admin_proto_msgTypes[43]
+	mi := &file_clusterpb_admin_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2229,7 +2584,7 @@ func (x *PromoteResponse) String() string {
 func (*PromoteResponse) ProtoMessage() {}
 
 func (x *PromoteResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[43]
+	mi := &file_clusterpb_admin_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2242,7 +2597,7 @@ func (x *PromoteResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PromoteResponse.ProtoReflect.Descriptor instead.
 func (*PromoteResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{43}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{51}
 }
 
 type VerifyResponse_Replica struct {
@@ -2257,7 +2612,7 @@ type VerifyResponse_Replica struct {
 
 func (x *VerifyResponse_Replica) Reset() {
 	*x = VerifyResponse_Replica{}
-	mi := &file_clusterpb_admin_proto_msgTypes[44]
+	mi := &file_clusterpb_admin_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2269,7 +2624,7 @@ func (x *VerifyResponse_Replica) String() string {
 func (*VerifyResponse_Replica) ProtoMessage() {}
 
 func (x *VerifyResponse_Replica) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[44]
+	mi := &file_clusterpb_admin_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2318,7 +2673,7 @@ type ListAccountsResponse_Entry struct {
 
 func (x *ListAccountsResponse_Entry) Reset() {
 	*x = ListAccountsResponse_Entry{}
-	mi := &file_clusterpb_admin_proto_msgTypes[45]
+	mi := &file_clusterpb_admin_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2330,7 +2685,7 @@ func (x *ListAccountsResponse_Entry) String() string {
 func (*ListAccountsResponse_Entry) ProtoMessage() {}
 
 func (x *ListAccountsResponse_Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[45]
+	mi := &file_clusterpb_admin_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2388,7 +2743,7 @@ type GetSiteResponse_Primary struct {
 
 func (x *GetSiteResponse_Primary) Reset() {
 	*x = GetSiteResponse_Primary{}
-	mi := &file_clusterpb_admin_proto_msgTypes[46]
+	mi := &file_clusterpb_admin_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2400,7 +2755,7 @@ func (x *GetSiteResponse_Primary) String() string {
 func (*GetSiteResponse_Primary) ProtoMessage() {}
 
 func (x *GetSiteResponse_Primary) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_admin_proto_msgTypes[46]
+	mi := &file_clusterpb_admin_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2413,7 +2768,7 @@ func (x *GetSiteResponse_Primary) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetSiteResponse_Primary.ProtoReflect.Descriptor instead.
 func (*GetSiteResponse_Primary) Descriptor() ([]byte, []int) {
-	return file_clusterpb_admin_proto_rawDescGZIP(), []int{33, 0}
+	return file_clusterpb_admin_proto_rawDescGZIP(), []int{41, 0}
 }
 
 func (x *GetSiteResponse_Primary) GetMode() Site_Mode {
@@ -2441,7 +2796,7 @@ var File_clusterpb_admin_proto protoreflect.FileDescriptor
 
 const file_clusterpb_admin_proto_rawDesc = "" +
 	"\n" +
-	"\x15clusterpb/admin.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/catalog.proto\x1a\x17clusterpb/command.proto\x1a\x15clusterpb/range.proto\"\x0f\n" +
+	"\x15clusterpb/admin.proto\x12\x12trestle.cluster.v1\x1a\x16clusterpb/access.proto\x1a\x17clusterpb/catalog.proto\x1a\x17clusterpb/command.proto\x1a\x15clusterpb/range.proto\"\x0f\n" +
 	"\rStatusRequest\"\xf0\x01\n" +
 	"\x0eStatusResponse\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x1a\n" +
@@ -2557,7 +2912,25 @@ const file_clusterpb_admin_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1f\n" +
 	"\vorphaned_by\x18\x02 \x01(\x04R\n" +
 	"orphanedBy\"\x16\n" +
-	"\x14PurgeAccountResponse\"1\n" +
+	"\x14PurgeAccountResponse\"R\n" +
+	"\x16ChangePrincipalRequest\x128\n" +
+	"\x06change\x18\x01 \x01(\v2 .trestle.cluster.v1.SetPrincipalR\x06change\"\x19\n" +
+	"\x17ChangePrincipalResponse\"1\n" +
+	"\x15ListPrincipalsRequest\x12\x18\n" +
+	"\aaccount\x18\x01 \x01(\tR\aaccount\"\x88\x01\n" +
+	"\x16ListPrincipalsResponse\x12=\n" +
+	"\n" +
+	"principals\x18\x01 \x03(\v2\x1d.trestle.cluster.v1.PrincipalR\n" +
+	"principals\x12/\n" +
+	"\x04uses\x18\x02 \x01(\v2\x1b.trestle.cluster.v1.KeyUsesR\x04uses\"H\n" +
+	"\x10ReadAuditRequest\x124\n" +
+	"\x05query\x18\x01 \x01(\v2\x1e.trestle.cluster.v1.AuditQueryR\x05query\"d\n" +
+	"\x11ReadAuditResponse\x121\n" +
+	"\x04page\x18\x01 \x01(\v2\x1d.trestle.cluster.v1.AuditPageR\x04page\x12\x1c\n" +
+	"\tretention\x18\x02 \x01(\x03R\tretention\"8\n" +
+	"\x18SetAuditRetentionRequest\x12\x1c\n" +
+	"\tretention\x18\x01 \x01(\x03R\tretention\"\x1b\n" +
+	"\x19SetAuditRetentionResponse\"1\n" +
 	"\x0eGetSiteRequest\x12\x1f\n" +
 	"\vask_primary\x18\x01 \x01(\bR\n" +
 	"askPrimary\"\xda\x02\n" +
@@ -2589,7 +2962,7 @@ const file_clusterpb_admin_proto_rawDesc = "" +
 	"\x0eDemoteResponse\",\n" +
 	"\x0ePromoteRequest\x12\x1a\n" +
 	"\blossless\x18\x01 \x01(\bR\blossless\"\x11\n" +
-	"\x0fPromoteResponse2\xb7\x0e\n" +
+	"\x0fPromoteResponse2\xd8\x11\n" +
 	"\fAdminService\x12O\n" +
 	"\x06Status\x12!.trestle.cluster.v1.StatusRequest\x1a\".trestle.cluster.v1.StatusResponse\x12L\n" +
 	"\x05Drain\x12 .trestle.cluster.v1.DrainRequest\x1a!.trestle.cluster.v1.DrainResponse\x12^\n" +
@@ -2605,7 +2978,11 @@ const file_clusterpb_admin_proto_rawDesc = "" +
 	"\rDeleteAccount\x12(.trestle.cluster.v1.DeleteAccountRequest\x1a).trestle.cluster.v1.DeleteAccountResponse\x12p\n" +
 	"\x11GetDeletedAccount\x12,.trestle.cluster.v1.GetDeletedAccountRequest\x1a-.trestle.cluster.v1.GetDeletedAccountResponse\x12j\n" +
 	"\x0fUndeleteAccount\x12*.trestle.cluster.v1.UndeleteAccountRequest\x1a+.trestle.cluster.v1.UndeleteAccountResponse\x12a\n" +
-	"\fPurgeAccount\x12'.trestle.cluster.v1.PurgeAccountRequest\x1a(.trestle.cluster.v1.PurgeAccountResponse\x12R\n" +
+	"\fPurgeAccount\x12'.trestle.cluster.v1.PurgeAccountRequest\x1a(.trestle.cluster.v1.PurgeAccountResponse\x12j\n" +
+	"\x0fChangePrincipal\x12*.trestle.cluster.v1.ChangePrincipalRequest\x1a+.trestle.cluster.v1.ChangePrincipalResponse\x12g\n" +
+	"\x0eListPrincipals\x12).trestle.cluster.v1.ListPrincipalsRequest\x1a*.trestle.cluster.v1.ListPrincipalsResponse\x12X\n" +
+	"\tReadAudit\x12$.trestle.cluster.v1.ReadAuditRequest\x1a%.trestle.cluster.v1.ReadAuditResponse\x12p\n" +
+	"\x11SetAuditRetention\x12,.trestle.cluster.v1.SetAuditRetentionRequest\x1a-.trestle.cluster.v1.SetAuditRetentionResponse\x12R\n" +
 	"\aGetSite\x12\".trestle.cluster.v1.GetSiteRequest\x1a#.trestle.cluster.v1.GetSiteResponse\x12[\n" +
 	"\n" +
 	"CreateLink\x12%.trestle.cluster.v1.CreateLinkRequest\x1a&.trestle.cluster.v1.CreateLinkResponse\x12[\n" +
@@ -2627,7 +3004,7 @@ func file_clusterpb_admin_proto_rawDescGZIP() []byte {
 	return file_clusterpb_admin_proto_rawDescData
 }
 
-var file_clusterpb_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 47)
+var file_clusterpb_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 55)
 var file_clusterpb_admin_proto_goTypes = []any{
 	(*StatusRequest)(nil),              // 0: trestle.cluster.v1.StatusRequest
 	(*StatusResponse)(nil),             // 1: trestle.cluster.v1.StatusResponse
@@ -2661,103 +3038,129 @@ var file_clusterpb_admin_proto_goTypes = []any{
 	(*UndeleteAccountResponse)(nil),    // 29: trestle.cluster.v1.UndeleteAccountResponse
 	(*PurgeAccountRequest)(nil),        // 30: trestle.cluster.v1.PurgeAccountRequest
 	(*PurgeAccountResponse)(nil),       // 31: trestle.cluster.v1.PurgeAccountResponse
-	(*GetSiteRequest)(nil),             // 32: trestle.cluster.v1.GetSiteRequest
-	(*GetSiteResponse)(nil),            // 33: trestle.cluster.v1.GetSiteResponse
-	(*CreateLinkRequest)(nil),          // 34: trestle.cluster.v1.CreateLinkRequest
-	(*CreateLinkResponse)(nil),         // 35: trestle.cluster.v1.CreateLinkResponse
-	(*RevokeLinkRequest)(nil),          // 36: trestle.cluster.v1.RevokeLinkRequest
-	(*RevokeLinkResponse)(nil),         // 37: trestle.cluster.v1.RevokeLinkResponse
-	(*FollowRequest)(nil),              // 38: trestle.cluster.v1.FollowRequest
-	(*FollowResponse)(nil),             // 39: trestle.cluster.v1.FollowResponse
-	(*DemoteRequest)(nil),              // 40: trestle.cluster.v1.DemoteRequest
-	(*DemoteResponse)(nil),             // 41: trestle.cluster.v1.DemoteResponse
-	(*PromoteRequest)(nil),             // 42: trestle.cluster.v1.PromoteRequest
-	(*PromoteResponse)(nil),            // 43: trestle.cluster.v1.PromoteResponse
-	(*VerifyResponse_Replica)(nil),     // 44: trestle.cluster.v1.VerifyResponse.Replica
-	(*ListAccountsResponse_Entry)(nil), // 45: trestle.cluster.v1.ListAccountsResponse.Entry
-	(*GetSiteResponse_Primary)(nil),    // 46: trestle.cluster.v1.GetSiteResponse.Primary
-	(*Node)(nil),                       // 47: trestle.cluster.v1.Node
-	(*RangeDescriptor)(nil),            // 48: trestle.cluster.v1.RangeDescriptor
-	(*Copy)(nil),                       // 49: trestle.cluster.v1.Copy
-	(*Account)(nil),                    // 50: trestle.cluster.v1.Account
-	(*SetAccountKey)(nil),              // 51: trestle.cluster.v1.SetAccountKey
-	(*SetRateLimit)(nil),               // 52: trestle.cluster.v1.SetRateLimit
-	(*Deletion)(nil),                   // 53: trestle.cluster.v1.Deletion
-	(*UndeleteAccount)(nil),            // 54: trestle.cluster.v1.UndeleteAccount
-	(*Site)(nil),                       // 55: trestle.cluster.v1.Site
-	(*Link)(nil),                       // 56: trestle.cluster.v1.Link
-	(*LinkCredential)(nil),             // 57: trestle.cluster.v1.LinkCredential
-	(Site_Mode)(0),                     // 58: trestle.cluster.v1.Site.Mode
+	(*ChangePrincipalRequest)(nil),     // 32: trestle.cluster.v1.ChangePrincipalRequest
+	(*ChangePrincipalResponse)(nil),    // 33: trestle.cluster.v1.ChangePrincipalResponse
+	(*ListPrincipalsRequest)(nil),      // 34: trestle.cluster.v1.ListPrincipalsRequest
+	(*ListPrincipalsResponse)(nil),     // 35: trestle.cluster.v1.ListPrincipalsResponse
+	(*ReadAuditRequest)(nil),           // 36: trestle.cluster.v1.ReadAuditRequest
+	(*ReadAuditResponse)(nil),          // 37: trestle.cluster.v1.ReadAuditResponse
+	(*SetAuditRetentionRequest)(nil),   // 38: trestle.cluster.v1.SetAuditRetentionRequest
+	(*SetAuditRetentionResponse)(nil),  // 39: trestle.cluster.v1.SetAuditRetentionResponse
+	(*GetSiteRequest)(nil),             // 40: trestle.cluster.v1.GetSiteRequest
+	(*GetSiteResponse)(nil),            // 41: trestle.cluster.v1.GetSiteResponse
+	(*CreateLinkRequest)(nil),          // 42: trestle.cluster.v1.CreateLinkRequest
+	(*CreateLinkResponse)(nil),         // 43: trestle.cluster.v1.CreateLinkResponse
+	(*RevokeLinkRequest)(nil),          // 44: trestle.cluster.v1.RevokeLinkRequest
+	(*RevokeLinkResponse)(nil),         // 45: trestle.cluster.v1.RevokeLinkResponse
+	(*FollowRequest)(nil),              // 46: trestle.cluster.v1.FollowRequest
+	(*FollowResponse)(nil),             // 47: trestle.cluster.v1.FollowResponse
+	(*DemoteRequest)(nil),              // 48: trestle.cluster.v1.DemoteRequest
+	(*DemoteResponse)(nil),             // 49: trestle.cluster.v1.DemoteResponse
+	(*PromoteRequest)(nil),             // 50: trestle.cluster.v1.PromoteRequest
+	(*PromoteResponse)(nil),            // 51: trestle.cluster.v1.PromoteResponse
+	(*VerifyResponse_Replica)(nil),     // 52: trestle.cluster.v1.VerifyResponse.Replica
+	(*ListAccountsResponse_Entry)(nil), // 53: trestle.cluster.v1.ListAccountsResponse.Entry
+	(*GetSiteResponse_Primary)(nil),    // 54: trestle.cluster.v1.GetSiteResponse.Primary
+	(*Node)(nil),                       // 55: trestle.cluster.v1.Node
+	(*RangeDescriptor)(nil),            // 56: trestle.cluster.v1.RangeDescriptor
+	(*Copy)(nil),                       // 57: trestle.cluster.v1.Copy
+	(*Account)(nil),                    // 58: trestle.cluster.v1.Account
+	(*SetAccountKey)(nil),              // 59: trestle.cluster.v1.SetAccountKey
+	(*SetRateLimit)(nil),               // 60: trestle.cluster.v1.SetRateLimit
+	(*Deletion)(nil),                   // 61: trestle.cluster.v1.Deletion
+	(*UndeleteAccount)(nil),            // 62: trestle.cluster.v1.UndeleteAccount
+	(*SetPrincipal)(nil),               // 63: trestle.cluster.v1.SetPrincipal
+	(*Principal)(nil),                  // 64: trestle.cluster.v1.Principal
+	(*KeyUses)(nil),                    // 65: trestle.cluster.v1.KeyUses
+	(*AuditQuery)(nil),                 // 66: trestle.cluster.v1.AuditQuery
+	(*AuditPage)(nil),                  // 67: trestle.cluster.v1.AuditPage
+	(*Site)(nil),                       // 68: trestle.cluster.v1.Site
+	(*Link)(nil),                       // 69: trestle.cluster.v1.Link
+	(*LinkCredential)(nil),             // 70: trestle.cluster.v1.LinkCredential
+	(Site_Mode)(0),                     // 71: trestle.cluster.v1.Site.Mode
 }
 var file_clusterpb_admin_proto_depIdxs = []int32{
 	2,  // 0: trestle.cluster.v1.StatusResponse.nodes:type_name -> trestle.cluster.v1.NodeStatus
 	3,  // 1: trestle.cluster.v1.StatusResponse.ranges:type_name -> trestle.cluster.v1.RangeStatus
-	47, // 2: trestle.cluster.v1.NodeStatus.node:type_name -> trestle.cluster.v1.Node
-	48, // 3: trestle.cluster.v1.RangeStatus.range:type_name -> trestle.cluster.v1.RangeDescriptor
+	55, // 2: trestle.cluster.v1.NodeStatus.node:type_name -> trestle.cluster.v1.Node
+	56, // 3: trestle.cluster.v1.RangeStatus.range:type_name -> trestle.cluster.v1.RangeDescriptor
 	5,  // 4: trestle.cluster.v1.RangeStatus.hot_partition:type_name -> trestle.cluster.v1.Partition
 	5,  // 5: trestle.cluster.v1.RangeStatus.large_partition:type_name -> trestle.cluster.v1.Partition
 	4,  // 6: trestle.cluster.v1.RangeStatus.busiest:type_name -> trestle.cluster.v1.BusyPartition
-	49, // 7: trestle.cluster.v1.RangeStatus.differing:type_name -> trestle.cluster.v1.Copy
+	57, // 7: trestle.cluster.v1.RangeStatus.differing:type_name -> trestle.cluster.v1.Copy
 	5,  // 8: trestle.cluster.v1.BusyPartition.partition:type_name -> trestle.cluster.v1.Partition
-	44, // 9: trestle.cluster.v1.VerifyResponse.replicas:type_name -> trestle.cluster.v1.VerifyResponse.Replica
-	50, // 10: trestle.cluster.v1.CreateAccountRequest.account:type_name -> trestle.cluster.v1.Account
-	45, // 11: trestle.cluster.v1.ListAccountsResponse.accounts:type_name -> trestle.cluster.v1.ListAccountsResponse.Entry
-	50, // 12: trestle.cluster.v1.GetAccountResponse.account:type_name -> trestle.cluster.v1.Account
-	51, // 13: trestle.cluster.v1.RotateKeyRequest.key:type_name -> trestle.cluster.v1.SetAccountKey
-	52, // 14: trestle.cluster.v1.LimitRateRequest.limit:type_name -> trestle.cluster.v1.SetRateLimit
-	53, // 15: trestle.cluster.v1.GetDeletedAccountResponse.deletion:type_name -> trestle.cluster.v1.Deletion
-	54, // 16: trestle.cluster.v1.UndeleteAccountRequest.undelete:type_name -> trestle.cluster.v1.UndeleteAccount
-	55, // 17: trestle.cluster.v1.GetSiteResponse.site:type_name -> trestle.cluster.v1.Site
-	56, // 18: trestle.cluster.v1.GetSiteResponse.links:type_name -> trestle.cluster.v1.Link
-	46, // 19: trestle.cluster.v1.GetSiteResponse.primary:type_name -> trestle.cluster.v1.GetSiteResponse.Primary
-	56, // 20: trestle.cluster.v1.CreateLinkRequest.link:type_name -> trestle.cluster.v1.Link
-	57, // 21: trestle.cluster.v1.FollowRequest.credential:type_name -> trestle.cluster.v1.LinkCredential
-	58, // 22: trestle.cluster.v1.GetSiteResponse.Primary.mode:type_name -> trestle.cluster.v1.Site.Mode
-	0,  // 23: trestle.cluster.v1.AdminService.Status:input_type -> trestle.cluster.v1.StatusRequest
-	6,  // 24: trestle.cluster.v1.AdminService.Drain:input_type -> trestle.cluster.v1.DrainRequest
-	8,  // 25: trestle.cluster.v1.AdminService.SetReplicas:input_type -> trestle.cluster.v1.SetReplicasRequest
-	10, // 26: trestle.cluster.v1.AdminService.Verify:input_type -> trestle.cluster.v1.VerifyRequest
-	12, // 27: trestle.cluster.v1.AdminService.Upgrade:input_type -> trestle.cluster.v1.UpgradeRequest
-	14, // 28: trestle.cluster.v1.AdminService.CreateAccount:input_type -> trestle.cluster.v1.CreateAccountRequest
-	16, // 29: trestle.cluster.v1.AdminService.ListAccounts:input_type -> trestle.cluster.v1.ListAccountsRequest
-	18, // 30: trestle.cluster.v1.AdminService.GetAccount:input_type -> trestle.cluster.v1.GetAccountRequest
-	20, // 31: trestle.cluster.v1.AdminService.RotateKey:input_type -> trestle.cluster.v1.RotateKeyRequest
-	22, // 32: trestle.cluster.v1.AdminService.LimitRate:input_type -> trestle.cluster.v1.LimitRateRequest
-	24, // 33: trestle.cluster.v1.AdminService.DeleteAccount:input_type -> trestle.cluster.v1.DeleteAccountRequest
-	26, // 34: trestle.cluster.v1.AdminService.GetDeletedAccount:input_type -> trestle.cluster.v1.GetDeletedAccountRequest
-	28, // 35: trestle.cluster.v1.AdminService.UndeleteAccount:input_type -> trestle.cluster.v1.UndeleteAccountRequest
-	30, // 36: trestle.cluster.v1.AdminService.PurgeAccount:input_type -> trestle.cluster.v1.PurgeAccountRequest
-	32, // 37: trestle.cluster.v1.AdminService.GetSite:input_type -> trestle.cluster.v1.GetSiteRequest
-	34, // 38: trestle.cluster.v1.AdminService.CreateLink:input_type -> trestle.cluster.v1.CreateLinkRequest
-	36, // 39: trestle.cluster.v1.AdminService.RevokeLink:input_type -> trestle.cluster.v1.RevokeLinkRequest
-	38, // 40: trestle.cluster.v1.AdminService.Follow:input_type -> trestle.cluster.v1.FollowRequest
-	40, // 41: trestle.cluster.v1.AdminService.Demote:input_type -> trestle.cluster.v1.DemoteRequest
-	42, // 42: trestle.cluster.v1.AdminService.Promote:input_type -> trestle.cluster.v1.PromoteRequest
-	1,  // 43: trestle.cluster.v1.AdminService.Status:output_type -> trestle.cluster.v1.StatusResponse
-	7,  // 44: trestle.cluster.v1.AdminService.Drain:output_type -> trestle.cluster.v1.DrainResponse
-	9,  // 45: trestle.cluster.v1.AdminService.SetReplicas:output_type -> trestle.cluster.v1.SetReplicasResponse
-	11, // 46: trestle.cluster.v1.AdminService.Verify:output_type -> trestle.cluster.v1.VerifyResponse
-	13, // 47: trestle.cluster.v1.AdminService.Upgrade:output_type -> trestle.cluster.v1.UpgradeResponse
-	15, // 48: trestle.cluster.v1.AdminService.CreateAccount:output_type -> trestle.cluster.v1.CreateAccountResponse
-	17, // 49: trestle.cluster.v1.AdminService.ListAccounts:output_type -> trestle.cluster.v1.ListAccountsResponse
-	19, // 50: trestle.cluster.v1.AdminService.GetAccount:output_type -> trestle.cluster.v1.GetAccountResponse
-	21, // 51: trestle.cluster.v1.AdminService.RotateKey:output_type -> trestle.cluster.v1.RotateKeyResponse
-	23, // 52: trestle.cluster.v1.AdminService.LimitRate:output_type -> trestle.cluster.v1.LimitRateResponse
-	25, // 53: trestle.cluster.v1.AdminService.DeleteAccount:output_type -> trestle.cluster.v1.DeleteAccountResponse
-	27, // 54: trestle.cluster.v1.AdminService.GetDeletedAccount:output_type -> trestle.cluster.v1.GetDeletedAccountResponse
-	29, // 55: trestle.cluster.v1.AdminService.UndeleteAccount:output_type -> trestle.cluster.v1.UndeleteAccountResponse
-	31, // 56: trestle.cluster.v1.AdminService.PurgeAccount:output_type -> trestle.cluster.v1.PurgeAccountResponse
-	33, // 57: trestle.cluster.v1.AdminService.GetSite:output_type -> trestle.cluster.v1.GetSiteResponse
-	35, // 58: trestle.cluster.v1.AdminService.CreateLink:output_type -> trestle.cluster.v1.CreateLinkResponse
-	37, // 59: trestle.cluster.v1.AdminService.RevokeLink:output_type -> trestle.cluster.v1.RevokeLinkResponse
-	39, // 60: trestle.cluster.v1.AdminService.Follow:output_type -> trestle.cluster.v1.FollowResponse
-	41, // 61: trestle.cluster.v1.AdminService.Demote:output_type -> trestle.cluster.v1.DemoteResponse
-	43, // 62: trestle.cluster.v1.AdminService.Promote:output_type -> trestle.cluster.v1.PromoteResponse
-	43, // [43:63] is the sub-list for method output_type
-	23, // [23:43] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	52, // 9: trestle.cluster.v1.VerifyResponse.replicas:type_name -> trestle.cluster.v1.VerifyResponse.Replica
+	58, // 10: trestle.cluster.v1.CreateAccountRequest.account:type_name -> trestle.cluster.v1.Account
+	53, // 11: trestle.cluster.v1.ListAccountsResponse.accounts:type_name -> trestle.cluster.v1.ListAccountsResponse.Entry
+	58, // 12: trestle.cluster.v1.GetAccountResponse.account:type_name -> trestle.cluster.v1.Account
+	59, // 13: trestle.cluster.v1.RotateKeyRequest.key:type_name -> trestle.cluster.v1.SetAccountKey
+	60, // 14: trestle.cluster.v1.LimitRateRequest.limit:type_name -> trestle.cluster.v1.SetRateLimit
+	61, // 15: trestle.cluster.v1.GetDeletedAccountResponse.deletion:type_name -> trestle.cluster.v1.Deletion
+	62, // 16: trestle.cluster.v1.UndeleteAccountRequest.undelete:type_name -> trestle.cluster.v1.UndeleteAccount
+	63, // 17: trestle.cluster.v1.ChangePrincipalRequest.change:type_name -> trestle.cluster.v1.SetPrincipal
+	64, // 18: trestle.cluster.v1.ListPrincipalsResponse.principals:type_name -> trestle.cluster.v1.Principal
+	65, // 19: trestle.cluster.v1.ListPrincipalsResponse.uses:type_name -> trestle.cluster.v1.KeyUses
+	66, // 20: trestle.cluster.v1.ReadAuditRequest.query:type_name -> trestle.cluster.v1.AuditQuery
+	67, // 21: trestle.cluster.v1.ReadAuditResponse.page:type_name -> trestle.cluster.v1.AuditPage
+	68, // 22: trestle.cluster.v1.GetSiteResponse.site:type_name -> trestle.cluster.v1.Site
+	69, // 23: trestle.cluster.v1.GetSiteResponse.links:type_name -> trestle.cluster.v1.Link
+	54, // 24: trestle.cluster.v1.GetSiteResponse.primary:type_name -> trestle.cluster.v1.GetSiteResponse.Primary
+	69, // 25: trestle.cluster.v1.CreateLinkRequest.link:type_name -> trestle.cluster.v1.Link
+	70, // 26: trestle.cluster.v1.FollowRequest.credential:type_name -> trestle.cluster.v1.LinkCredential
+	71, // 27: trestle.cluster.v1.GetSiteResponse.Primary.mode:type_name -> trestle.cluster.v1.Site.Mode
+	0,  // 28: trestle.cluster.v1.AdminService.Status:input_type -> trestle.cluster.v1.StatusRequest
+	6,  // 29: trestle.cluster.v1.AdminService.Drain:input_type -> trestle.cluster.v1.DrainRequest
+	8,  // 30: trestle.cluster.v1.AdminService.SetReplicas:input_type -> trestle.cluster.v1.SetReplicasRequest
+	10, // 31: trestle.cluster.v1.AdminService.Verify:input_type -> trestle.cluster.v1.VerifyRequest
+	12, // 32: trestle.cluster.v1.AdminService.Upgrade:input_type -> trestle.cluster.v1.UpgradeRequest
+	14, // 33: trestle.cluster.v1.AdminService.CreateAccount:input_type -> trestle.cluster.v1.CreateAccountRequest
+	16, // 34: trestle.cluster.v1.AdminService.ListAccounts:input_type -> trestle.cluster.v1.ListAccountsRequest
+	18, // 35: trestle.cluster.v1.AdminService.GetAccount:input_type -> trestle.cluster.v1.GetAccountRequest
+	20, // 36: trestle.cluster.v1.AdminService.RotateKey:input_type -> trestle.cluster.v1.RotateKeyRequest
+	22, // 37: trestle.cluster.v1.AdminService.LimitRate:input_type -> trestle.cluster.v1.LimitRateRequest
+	24, // 38: trestle.cluster.v1.AdminService.DeleteAccount:input_type -> trestle.cluster.v1.DeleteAccountRequest
+	26, // 39: trestle.cluster.v1.AdminService.GetDeletedAccount:input_type -> trestle.cluster.v1.GetDeletedAccountRequest
+	28, // 40: trestle.cluster.v1.AdminService.UndeleteAccount:input_type -> trestle.cluster.v1.UndeleteAccountRequest
+	30, // 41: trestle.cluster.v1.AdminService.PurgeAccount:input_type -> trestle.cluster.v1.PurgeAccountRequest
+	32, // 42: trestle.cluster.v1.AdminService.ChangePrincipal:input_type -> trestle.cluster.v1.ChangePrincipalRequest
+	34, // 43: trestle.cluster.v1.AdminService.ListPrincipals:input_type -> trestle.cluster.v1.ListPrincipalsRequest
+	36, // 44: trestle.cluster.v1.AdminService.ReadAudit:input_type -> trestle.cluster.v1.ReadAuditRequest
+	38, // 45: trestle.cluster.v1.AdminService.SetAuditRetention:input_type -> trestle.cluster.v1.SetAuditRetentionRequest
+	40, // 46: trestle.cluster.v1.AdminService.GetSite:input_type -> trestle.cluster.v1.GetSiteRequest
+	42, // 47: trestle.cluster.v1.AdminService.CreateLink:input_type -> trestle.cluster.v1.CreateLinkRequest
+	44, // 48: trestle.cluster.v1.AdminService.RevokeLink:input_type -> trestle.cluster.v1.RevokeLinkRequest
+	46, // 49: trestle.cluster.v1.AdminService.Follow:input_type -> trestle.cluster.v1.FollowRequest
+	48, // 50: trestle.cluster.v1.AdminService.Demote:input_type -> trestle.cluster.v1.DemoteRequest
+	50, // 51: trestle.cluster.v1.AdminService.Promote:input_type -> trestle.cluster.v1.PromoteRequest
+	1,  // 52: trestle.cluster.v1.AdminService.Status:output_type -> trestle.cluster.v1.StatusResponse
+	7,  // 53: trestle.cluster.v1.AdminService.Drain:output_type -> trestle.cluster.v1.DrainResponse
+	9,  // 54: trestle.cluster.v1.AdminService.SetReplicas:output_type -> trestle.cluster.v1.SetReplicasResponse
+	11, // 55: trestle.cluster.v1.AdminService.Verify:output_type -> trestle.cluster.v1.VerifyResponse
+	13, // 56: trestle.cluster.v1.AdminService.Upgrade:output_type -> trestle.cluster.v1.UpgradeResponse
+	15, // 57: trestle.cluster.v1.AdminService.CreateAccount:output_type -> trestle.cluster.v1.CreateAccountResponse
+	17, // 58: trestle.cluster.v1.AdminService.ListAccounts:output_type -> trestle.cluster.v1.ListAccountsResponse
+	19, // 59: trestle.cluster.v1.AdminService.GetAccount:output_type -> trestle.cluster.v1.GetAccountResponse
+	21, // 60: trestle.cluster.v1.AdminService.RotateKey:output_type -> trestle.cluster.v1.RotateKeyResponse
+	23, // 61: trestle.cluster.v1.AdminService.LimitRate:output_type -> trestle.cluster.v1.LimitRateResponse
+	25, // 62: trestle.cluster.v1.AdminService.DeleteAccount:output_type -> trestle.cluster.v1.DeleteAccountResponse
+	27, // 63: trestle.cluster.v1.AdminService.GetDeletedAccount:output_type -> trestle.cluster.v1.GetDeletedAccountResponse
+	29, // 64: trestle.cluster.v1.AdminService.UndeleteAccount:output_type -> trestle.cluster.v1.UndeleteAccountResponse
+	31, // 65: trestle.cluster.v1.AdminService.PurgeAccount:output_type -> trestle.cluster.v1.PurgeAccountResponse
+	33, // 66: trestle.cluster.v1.AdminService.ChangePrincipal:output_type -> trestle.cluster.v1.ChangePrincipalResponse
+	35, // 67: trestle.cluster.v1.AdminService.ListPrincipals:output_type -> trestle.cluster.v1.ListPrincipalsResponse
+	37, // 68: trestle.cluster.v1.AdminService.ReadAudit:output_type -> trestle.cluster.v1.ReadAuditResponse
+	39, // 69: trestle.cluster.v1.AdminService.SetAuditRetention:output_type -> trestle.cluster.v1.SetAuditRetentionResponse
+	41, // 70: trestle.cluster.v1.AdminService.GetSite:output_type -> trestle.cluster.v1.GetSiteResponse
+	43, // 71: trestle.cluster.v1.AdminService.CreateLink:output_type -> trestle.cluster.v1.CreateLinkResponse
+	45, // 72: trestle.cluster.v1.AdminService.RevokeLink:output_type -> trestle.cluster.v1.RevokeLinkResponse
+	47, // 73: trestle.cluster.v1.AdminService.Follow:output_type -> trestle.cluster.v1.FollowResponse
+	49, // 74: trestle.cluster.v1.AdminService.Demote:output_type -> trestle.cluster.v1.DemoteResponse
+	51, // 75: trestle.cluster.v1.AdminService.Promote:output_type -> trestle.cluster.v1.PromoteResponse
+	52, // [52:76] is the sub-list for method output_type
+	28, // [28:52] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_admin_proto_init() }
@@ -2765,6 +3168,7 @@ func file_clusterpb_admin_proto_init() {
 	if File_clusterpb_admin_proto != nil {
 		return
 	}
+	file_clusterpb_access_proto_init()
 	file_clusterpb_catalog_proto_init()
 	file_clusterpb_command_proto_init()
 	file_clusterpb_range_proto_init()
@@ -2774,7 +3178,7 @@ func file_clusterpb_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_admin_proto_rawDesc), len(file_clusterpb_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   47,
+			NumMessages:   55,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -33,6 +33,10 @@ const (
 	AdminService_GetDeletedAccount_FullMethodName = "/trestle.cluster.v1.AdminService/GetDeletedAccount"
 	AdminService_UndeleteAccount_FullMethodName   = "/trestle.cluster.v1.AdminService/UndeleteAccount"
 	AdminService_PurgeAccount_FullMethodName      = "/trestle.cluster.v1.AdminService/PurgeAccount"
+	AdminService_ChangePrincipal_FullMethodName   = "/trestle.cluster.v1.AdminService/ChangePrincipal"
+	AdminService_ListPrincipals_FullMethodName    = "/trestle.cluster.v1.AdminService/ListPrincipals"
+	AdminService_ReadAudit_FullMethodName         = "/trestle.cluster.v1.AdminService/ReadAudit"
+	AdminService_SetAuditRetention_FullMethodName = "/trestle.cluster.v1.AdminService/SetAuditRetention"
 	AdminService_GetSite_FullMethodName           = "/trestle.cluster.v1.AdminService/GetSite"
 	AdminService_CreateLink_FullMethodName        = "/trestle.cluster.v1.AdminService/CreateLink"
 	AdminService_RevokeLink_FullMethodName        = "/trestle.cluster.v1.AdminService/RevokeLink"
@@ -68,6 +72,11 @@ type AdminServiceClient interface {
 	UndeleteAccount(ctx context.Context, in *UndeleteAccountRequest, opts ...grpc.CallOption) (*UndeleteAccountResponse, error)
 	// PurgeAccount deletes for good the tables that GetDeletedAccount has described.
 	PurgeAccount(ctx context.Context, in *PurgeAccountRequest, opts ...grpc.CallOption) (*PurgeAccountResponse, error)
+	// ChangePrincipal is like a change to an account, even for one of the cluster's own.
+	ChangePrincipal(ctx context.Context, in *ChangePrincipalRequest, opts ...grpc.CallOption) (*ChangePrincipalResponse, error)
+	ListPrincipals(ctx context.Context, in *ListPrincipalsRequest, opts ...grpc.CallOption) (*ListPrincipalsResponse, error)
+	ReadAudit(ctx context.Context, in *ReadAuditRequest, opts ...grpc.CallOption) (*ReadAuditResponse, error)
+	SetAuditRetention(ctx context.Context, in *SetAuditRetentionRequest, opts ...grpc.CallOption) (*SetAuditRetentionResponse, error)
 	// GetSite returns the Site and the Links, without their keys.
 	GetSite(ctx context.Context, in *GetSiteRequest, opts ...grpc.CallOption) (*GetSiteResponse, error)
 	CreateLink(ctx context.Context, in *CreateLinkRequest, opts ...grpc.CallOption) (*CreateLinkResponse, error)
@@ -226,6 +235,46 @@ func (c *adminServiceClient) PurgeAccount(ctx context.Context, in *PurgeAccountR
 	return out, nil
 }
 
+func (c *adminServiceClient) ChangePrincipal(ctx context.Context, in *ChangePrincipalRequest, opts ...grpc.CallOption) (*ChangePrincipalResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ChangePrincipalResponse)
+	err := c.cc.Invoke(ctx, AdminService_ChangePrincipal_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) ListPrincipals(ctx context.Context, in *ListPrincipalsRequest, opts ...grpc.CallOption) (*ListPrincipalsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListPrincipalsResponse)
+	err := c.cc.Invoke(ctx, AdminService_ListPrincipals_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) ReadAudit(ctx context.Context, in *ReadAuditRequest, opts ...grpc.CallOption) (*ReadAuditResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReadAuditResponse)
+	err := c.cc.Invoke(ctx, AdminService_ReadAudit_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) SetAuditRetention(ctx context.Context, in *SetAuditRetentionRequest, opts ...grpc.CallOption) (*SetAuditRetentionResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SetAuditRetentionResponse)
+	err := c.cc.Invoke(ctx, AdminService_SetAuditRetention_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *adminServiceClient) GetSite(ctx context.Context, in *GetSiteRequest, opts ...grpc.CallOption) (*GetSiteResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(GetSiteResponse)
@@ -313,6 +362,11 @@ type AdminServiceServer interface {
 	UndeleteAccount(context.Context, *UndeleteAccountRequest) (*UndeleteAccountResponse, error)
 	// PurgeAccount deletes for good the tables that GetDeletedAccount has described.
 	PurgeAccount(context.Context, *PurgeAccountRequest) (*PurgeAccountResponse, error)
+	// ChangePrincipal is like a change to an account, even for one of the cluster's own.
+	ChangePrincipal(context.Context, *ChangePrincipalRequest) (*ChangePrincipalResponse, error)
+	ListPrincipals(context.Context, *ListPrincipalsRequest) (*ListPrincipalsResponse, error)
+	ReadAudit(context.Context, *ReadAuditRequest) (*ReadAuditResponse, error)
+	SetAuditRetention(context.Context, *SetAuditRetentionRequest) (*SetAuditRetentionResponse, error)
 	// GetSite returns the Site and the Links, without their keys.
 	GetSite(context.Context, *GetSiteRequest) (*GetSiteResponse, error)
 	CreateLink(context.Context, *CreateLinkRequest) (*CreateLinkResponse, error)
@@ -372,6 +426,18 @@ func (UnimplementedAdminServiceServer) UndeleteAccount(context.Context, *Undelet
 }
 func (UnimplementedAdminServiceServer) PurgeAccount(context.Context, *PurgeAccountRequest) (*PurgeAccountResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method PurgeAccount not implemented")
+}
+func (UnimplementedAdminServiceServer) ChangePrincipal(context.Context, *ChangePrincipalRequest) (*ChangePrincipalResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ChangePrincipal not implemented")
+}
+func (UnimplementedAdminServiceServer) ListPrincipals(context.Context, *ListPrincipalsRequest) (*ListPrincipalsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListPrincipals not implemented")
+}
+func (UnimplementedAdminServiceServer) ReadAudit(context.Context, *ReadAuditRequest) (*ReadAuditResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReadAudit not implemented")
+}
+func (UnimplementedAdminServiceServer) SetAuditRetention(context.Context, *SetAuditRetentionRequest) (*SetAuditRetentionResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SetAuditRetention not implemented")
 }
 func (UnimplementedAdminServiceServer) GetSite(context.Context, *GetSiteRequest) (*GetSiteResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetSite not implemented")
@@ -664,6 +730,78 @@ func _AdminService_PurgeAccount_Handler(srv interface{}, ctx context.Context, de
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AdminService_ChangePrincipal_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ChangePrincipalRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).ChangePrincipal(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_ChangePrincipal_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).ChangePrincipal(ctx, req.(*ChangePrincipalRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_ListPrincipals_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListPrincipalsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).ListPrincipals(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_ListPrincipals_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).ListPrincipals(ctx, req.(*ListPrincipalsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_ReadAudit_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReadAuditRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).ReadAudit(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_ReadAudit_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).ReadAudit(ctx, req.(*ReadAuditRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_SetAuditRetention_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SetAuditRetentionRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).SetAuditRetention(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_SetAuditRetention_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).SetAuditRetention(ctx, req.(*SetAuditRetentionRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _AdminService_GetSite_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(GetSiteRequest)
 	if err := dec(in); err != nil {
@@ -834,6 +972,22 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "PurgeAccount",
 			Handler:    _AdminService_PurgeAccount_Handler,
+		},
+		{
+			MethodName: "ChangePrincipal",
+			Handler:    _AdminService_ChangePrincipal_Handler,
+		},
+		{
+			MethodName: "ListPrincipals",
+			Handler:    _AdminService_ListPrincipals_Handler,
+		},
+		{
+			MethodName: "ReadAudit",
+			Handler:    _AdminService_ReadAudit_Handler,
+		},
+		{
+			MethodName: "SetAuditRetention",
+			Handler:    _AdminService_SetAuditRetention_Handler,
 		},
 		{
 			MethodName: "GetSite",

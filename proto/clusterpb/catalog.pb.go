@@ -148,6 +148,8 @@ type Record struct {
 	//	*Record_Site
 	//	*Record_Link
 	//	*Record_IncomingTable
+	//	*Record_Operators
+	//	*Record_KeyUses
 	Kind          isRecord_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -280,6 +282,24 @@ func (x *Record) GetIncomingTable() *Table {
 	return nil
 }
 
+func (x *Record) GetOperators() *Operators {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_Operators); ok {
+			return x.Operators
+		}
+	}
+	return nil
+}
+
+func (x *Record) GetKeyUses() *KeyUses {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_KeyUses); ok {
+			return x.KeyUses
+		}
+	}
+	return nil
+}
+
 type isRecord_Kind interface {
 	isRecord_Kind()
 }
@@ -326,6 +346,14 @@ type Record_IncomingTable struct {
 	IncomingTable *Table `protobuf:"bytes,10,opt,name=incoming_table,json=incomingTable,proto3,oneof"`
 }
 
+type Record_Operators struct {
+	Operators *Operators `protobuf:"bytes,11,opt,name=operators,proto3,oneof"`
+}
+
+type Record_KeyUses struct {
+	KeyUses *KeyUses `protobuf:"bytes,12,opt,name=key_uses,json=keyUses,proto3,oneof"`
+}
+
 func (*Record_Settings) isRecord_Kind() {}
 
 func (*Record_Account) isRecord_Kind() {}
@@ -345,6 +373,10 @@ func (*Record_Site) isRecord_Kind() {}
 func (*Record_Link) isRecord_Kind() {}
 
 func (*Record_IncomingTable) isRecord_Kind() {}
+
+func (*Record_Operators) isRecord_Kind() {}
+
+func (*Record_KeyUses) isRecord_Kind() {}
 
 // NameClaim keeps a name free for the table that is being renamed to it.
 type NameClaim struct {
@@ -469,9 +501,11 @@ type Settings struct {
 	// Which commands may be used. It only rises, and only when an operator says so.
 	Version uint32 `protobuf:"varint,3,opt,name=version,proto3" json:"version,omitempty"`
 	// The moment that the last good backup holds, or 0 if none has been recorded.
-	LastBackup    int64 `protobuf:"varint,8,opt,name=last_backup,json=lastBackup,proto3" json:"last_backup,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	LastBackup int64 `protobuf:"varint,8,opt,name=last_backup,json=lastBackup,proto3" json:"last_backup,omitempty"`
+	// The ticks for which audit records are kept, or 0 for the default.
+	AuditRetention int64 `protobuf:"varint,9,opt,name=audit_retention,json=auditRetention,proto3" json:"audit_retention,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Settings) Reset() {
@@ -528,6 +562,13 @@ func (x *Settings) GetVersion() uint32 {
 func (x *Settings) GetLastBackup() int64 {
 	if x != nil {
 		return x.LastBackup
+	}
+	return 0
+}
+
+func (x *Settings) GetAuditRetention() int64 {
+	if x != nil {
+		return x.AuditRetention
 	}
 	return 0
 }
@@ -639,7 +680,9 @@ type Account struct {
 	// Requests a second through all nodes together, or 0 for no limit.
 	RateLimit uint32 `protobuf:"varint,4,opt,name=rate_limit,json=rateLimit,proto3" json:"rate_limit,omitempty"`
 	// Set, with the keys gone, from the start of a deletion until the last table is.
-	Deleting      bool `protobuf:"varint,5,opt,name=deleting,proto3" json:"deleting,omitempty"`
+	Deleting bool `protobuf:"varint,5,opt,name=deleting,proto3" json:"deleting,omitempty"`
+	// Its named keys and its grants, sorted by kind, name and role.
+	Principals    []*Principal `protobuf:"bytes,6,rep,name=principals,proto3" json:"principals,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -707,6 +750,13 @@ func (x *Account) GetDeleting() bool {
 		return x.Deleting
 	}
 	return false
+}
+
+func (x *Account) GetPrincipals() []*Principal {
+	if x != nil {
+		return x.Principals
+	}
+	return nil
 }
 
 type Table struct {
@@ -2701,7 +2751,7 @@ var File_clusterpb_catalog_proto protoreflect.FileDescriptor
 
 const file_clusterpb_catalog_proto_rawDesc = "" +
 	"\n" +
-	"\x17clusterpb/catalog.proto\x12\x12trestle.cluster.v1\"\xc2\x04\n" +
+	"\x17clusterpb/catalog.proto\x12\x12trestle.cluster.v1\x1a\x16clusterpb/access.proto\"\xbb\x05\n" +
 	"\x06Record\x12:\n" +
 	"\bsettings\x18\x01 \x01(\v2\x1c.trestle.cluster.v1.SettingsH\x00R\bsettings\x127\n" +
 	"\aaccount\x18\x02 \x01(\v2\x1b.trestle.cluster.v1.AccountH\x00R\aaccount\x121\n" +
@@ -2713,7 +2763,9 @@ const file_clusterpb_catalog_proto_rawDesc = "" +
 	"\x04site\x18\b \x01(\v2\x18.trestle.cluster.v1.SiteH\x00R\x04site\x12.\n" +
 	"\x04link\x18\t \x01(\v2\x18.trestle.cluster.v1.LinkH\x00R\x04link\x12B\n" +
 	"\x0eincoming_table\x18\n" +
-	" \x01(\v2\x19.trestle.cluster.v1.TableH\x00R\rincomingTableB\x06\n" +
+	" \x01(\v2\x19.trestle.cluster.v1.TableH\x00R\rincomingTable\x12=\n" +
+	"\toperators\x18\v \x01(\v2\x1d.trestle.cluster.v1.OperatorsH\x00R\toperators\x128\n" +
+	"\bkey_uses\x18\f \x01(\v2\x1b.trestle.cluster.v1.KeyUsesH\x00R\akeyUsesB\x06\n" +
 	"\x04kind\"U\n" +
 	"\tNameClaim\x12\x18\n" +
 	"\aaccount\x18\x01 \x01(\tR\aaccount\x12\x12\n" +
@@ -2721,13 +2773,14 @@ const file_clusterpb_catalog_proto_rawDesc = "" +
 	"\bclaimant\x18\x03 \x01(\tR\bclaimant\"V\n" +
 	"\x06Change\x122\n" +
 	"\x06record\x18\x01 \x01(\v2\x1a.trestle.cluster.v1.RecordR\x06record\x12\x18\n" +
-	"\adeleted\x18\x02 \x01(\bR\adeleted\"z\n" +
+	"\adeleted\x18\x02 \x01(\bR\adeleted\"\xa3\x01\n" +
 	"\bSettings\x12\x1a\n" +
 	"\breplicas\x18\x01 \x01(\rR\breplicas\x12\x17\n" +
 	"\anext_id\x18\x02 \x01(\x04R\x06nextId\x12\x18\n" +
 	"\aversion\x18\x03 \x01(\rR\aversion\x12\x1f\n" +
 	"\vlast_backup\x18\b \x01(\x03R\n" +
-	"lastBackup\"\xa2\x01\n" +
+	"lastBackup\x12'\n" +
+	"\x0faudit_retention\x18\t \x01(\x03R\x0eauditRetention\"\xa2\x01\n" +
 	"\x04Node\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04zone\x18\x02 \x01(\tR\x04zone\x12\x18\n" +
@@ -2735,7 +2788,7 @@ const file_clusterpb_catalog_proto_rawDesc = "" +
 	"\x04dead\x18\x04 \x01(\bR\x04dead\x12\x1a\n" +
 	"\bdraining\x18\x05 \x01(\bR\bdraining\x12\x12\n" +
 	"\x04name\x18\x06 \x01(\tR\x04name\x12\x18\n" +
-	"\aversion\x18\a \x01(\rR\aversion\"\xb3\x01\n" +
+	"\aversion\x18\a \x01(\rR\aversion\"\xf2\x01\n" +
 	"\aAccount\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04keys\x18\x02 \x03(\fR\x04keys\x12E\n" +
@@ -2744,7 +2797,10 @@ const file_clusterpb_catalog_proto_rawDesc = "" +
 	"properties\x12\x1d\n" +
 	"\n" +
 	"rate_limit\x18\x04 \x01(\rR\trateLimit\x12\x1a\n" +
-	"\bdeleting\x18\x05 \x01(\bR\bdeleting\"\x93\x06\n" +
+	"\bdeleting\x18\x05 \x01(\bR\bdeleting\x12=\n" +
+	"\n" +
+	"principals\x18\x06 \x03(\v2\x1d.trestle.cluster.v1.PrincipalR\n" +
+	"principals\"\x93\x06\n" +
 	"\x05Table\x12\x18\n" +
 	"\aaccount\x18\x01 \x01(\tR\aaccount\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x127\n" +
@@ -2974,6 +3030,9 @@ var file_clusterpb_catalog_proto_goTypes = []any{
 	(*Site_Copy)(nil),                  // 31: trestle.cluster.v1.Site.Copy
 	(*Site_Run)(nil),                   // 32: trestle.cluster.v1.Site.Run
 	(*Site_Handback)(nil),              // 33: trestle.cluster.v1.Site.Handback
+	(*Operators)(nil),                  // 34: trestle.cluster.v1.Operators
+	(*KeyUses)(nil),                    // 35: trestle.cluster.v1.KeyUses
+	(*Principal)(nil),                  // 36: trestle.cluster.v1.Principal
 }
 var file_clusterpb_catalog_proto_depIdxs = []int32{
 	5,  // 0: trestle.cluster.v1.Record.settings:type_name -> trestle.cluster.v1.Settings
@@ -2986,39 +3045,42 @@ var file_clusterpb_catalog_proto_depIdxs = []int32{
 	24, // 7: trestle.cluster.v1.Record.site:type_name -> trestle.cluster.v1.Site
 	26, // 8: trestle.cluster.v1.Record.link:type_name -> trestle.cluster.v1.Link
 	8,  // 9: trestle.cluster.v1.Record.incoming_table:type_name -> trestle.cluster.v1.Table
-	2,  // 10: trestle.cluster.v1.Change.record:type_name -> trestle.cluster.v1.Record
-	20, // 11: trestle.cluster.v1.Account.properties:type_name -> trestle.cluster.v1.ServiceProperties
-	15, // 12: trestle.cluster.v1.Table.layout:type_name -> trestle.cluster.v1.TableLayout
-	19, // 13: trestle.cluster.v1.Table.policies:type_name -> trestle.cluster.v1.AccessPolicy
-	13, // 14: trestle.cluster.v1.Table.origin:type_name -> trestle.cluster.v1.Origin
-	14, // 15: trestle.cluster.v1.Table.restoring:type_name -> trestle.cluster.v1.Restoring
-	16, // 16: trestle.cluster.v1.Table.settings:type_name -> trestle.cluster.v1.TableSettings
-	11, // 17: trestle.cluster.v1.Table.predecessors:type_name -> trestle.cluster.v1.Predecessor
-	12, // 18: trestle.cluster.v1.Table.consumers:type_name -> trestle.cluster.v1.Consumer
-	9,  // 19: trestle.cluster.v1.Table.deletion:type_name -> trestle.cluster.v1.Deletion
-	10, // 20: trestle.cluster.v1.Table.handover:type_name -> trestle.cluster.v1.Handover
-	0,  // 21: trestle.cluster.v1.Deletion.cause:type_name -> trestle.cluster.v1.Deletion.Cause
-	9,  // 22: trestle.cluster.v1.Handover.deletion:type_name -> trestle.cluster.v1.Deletion
-	15, // 23: trestle.cluster.v1.Predecessor.layout:type_name -> trestle.cluster.v1.TableLayout
-	17, // 24: trestle.cluster.v1.TableSettings.indexes:type_name -> trestle.cluster.v1.Index
-	18, // 25: trestle.cluster.v1.TableSettings.expiry:type_name -> trestle.cluster.v1.Expiry
-	27, // 26: trestle.cluster.v1.ServiceProperties.logging:type_name -> trestle.cluster.v1.ServiceProperties.Logging
-	28, // 27: trestle.cluster.v1.ServiceProperties.hour_metrics:type_name -> trestle.cluster.v1.ServiceProperties.Metrics
-	28, // 28: trestle.cluster.v1.ServiceProperties.minute_metrics:type_name -> trestle.cluster.v1.ServiceProperties.Metrics
-	30, // 29: trestle.cluster.v1.ServiceProperties.cors:type_name -> trestle.cluster.v1.ServiceProperties.Cors
-	22, // 30: trestle.cluster.v1.RangeDescriptor.span:type_name -> trestle.cluster.v1.Span
-	23, // 31: trestle.cluster.v1.RangeDescriptor.members:type_name -> trestle.cluster.v1.Member
-	1,  // 32: trestle.cluster.v1.Site.mode:type_name -> trestle.cluster.v1.Site.Mode
-	25, // 33: trestle.cluster.v1.Site.credential:type_name -> trestle.cluster.v1.LinkCredential
-	31, // 34: trestle.cluster.v1.Site.copy:type_name -> trestle.cluster.v1.Site.Copy
-	32, // 35: trestle.cluster.v1.Site.run:type_name -> trestle.cluster.v1.Site.Run
-	33, // 36: trestle.cluster.v1.Site.handback:type_name -> trestle.cluster.v1.Site.Handback
-	29, // 37: trestle.cluster.v1.ServiceProperties.Cors.rules:type_name -> trestle.cluster.v1.ServiceProperties.CorsRule
-	38, // [38:38] is the sub-list for method output_type
-	38, // [38:38] is the sub-list for method input_type
-	38, // [38:38] is the sub-list for extension type_name
-	38, // [38:38] is the sub-list for extension extendee
-	0,  // [0:38] is the sub-list for field type_name
+	34, // 10: trestle.cluster.v1.Record.operators:type_name -> trestle.cluster.v1.Operators
+	35, // 11: trestle.cluster.v1.Record.key_uses:type_name -> trestle.cluster.v1.KeyUses
+	2,  // 12: trestle.cluster.v1.Change.record:type_name -> trestle.cluster.v1.Record
+	20, // 13: trestle.cluster.v1.Account.properties:type_name -> trestle.cluster.v1.ServiceProperties
+	36, // 14: trestle.cluster.v1.Account.principals:type_name -> trestle.cluster.v1.Principal
+	15, // 15: trestle.cluster.v1.Table.layout:type_name -> trestle.cluster.v1.TableLayout
+	19, // 16: trestle.cluster.v1.Table.policies:type_name -> trestle.cluster.v1.AccessPolicy
+	13, // 17: trestle.cluster.v1.Table.origin:type_name -> trestle.cluster.v1.Origin
+	14, // 18: trestle.cluster.v1.Table.restoring:type_name -> trestle.cluster.v1.Restoring
+	16, // 19: trestle.cluster.v1.Table.settings:type_name -> trestle.cluster.v1.TableSettings
+	11, // 20: trestle.cluster.v1.Table.predecessors:type_name -> trestle.cluster.v1.Predecessor
+	12, // 21: trestle.cluster.v1.Table.consumers:type_name -> trestle.cluster.v1.Consumer
+	9,  // 22: trestle.cluster.v1.Table.deletion:type_name -> trestle.cluster.v1.Deletion
+	10, // 23: trestle.cluster.v1.Table.handover:type_name -> trestle.cluster.v1.Handover
+	0,  // 24: trestle.cluster.v1.Deletion.cause:type_name -> trestle.cluster.v1.Deletion.Cause
+	9,  // 25: trestle.cluster.v1.Handover.deletion:type_name -> trestle.cluster.v1.Deletion
+	15, // 26: trestle.cluster.v1.Predecessor.layout:type_name -> trestle.cluster.v1.TableLayout
+	17, // 27: trestle.cluster.v1.TableSettings.indexes:type_name -> trestle.cluster.v1.Index
+	18, // 28: trestle.cluster.v1.TableSettings.expiry:type_name -> trestle.cluster.v1.Expiry
+	27, // 29: trestle.cluster.v1.ServiceProperties.logging:type_name -> trestle.cluster.v1.ServiceProperties.Logging
+	28, // 30: trestle.cluster.v1.ServiceProperties.hour_metrics:type_name -> trestle.cluster.v1.ServiceProperties.Metrics
+	28, // 31: trestle.cluster.v1.ServiceProperties.minute_metrics:type_name -> trestle.cluster.v1.ServiceProperties.Metrics
+	30, // 32: trestle.cluster.v1.ServiceProperties.cors:type_name -> trestle.cluster.v1.ServiceProperties.Cors
+	22, // 33: trestle.cluster.v1.RangeDescriptor.span:type_name -> trestle.cluster.v1.Span
+	23, // 34: trestle.cluster.v1.RangeDescriptor.members:type_name -> trestle.cluster.v1.Member
+	1,  // 35: trestle.cluster.v1.Site.mode:type_name -> trestle.cluster.v1.Site.Mode
+	25, // 36: trestle.cluster.v1.Site.credential:type_name -> trestle.cluster.v1.LinkCredential
+	31, // 37: trestle.cluster.v1.Site.copy:type_name -> trestle.cluster.v1.Site.Copy
+	32, // 38: trestle.cluster.v1.Site.run:type_name -> trestle.cluster.v1.Site.Run
+	33, // 39: trestle.cluster.v1.Site.handback:type_name -> trestle.cluster.v1.Site.Handback
+	29, // 40: trestle.cluster.v1.ServiceProperties.Cors.rules:type_name -> trestle.cluster.v1.ServiceProperties.CorsRule
+	41, // [41:41] is the sub-list for method output_type
+	41, // [41:41] is the sub-list for method input_type
+	41, // [41:41] is the sub-list for extension type_name
+	41, // [41:41] is the sub-list for extension extendee
+	0,  // [0:41] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_catalog_proto_init() }
@@ -3026,6 +3088,7 @@ func file_clusterpb_catalog_proto_init() {
 	if File_clusterpb_catalog_proto != nil {
 		return
 	}
+	file_clusterpb_access_proto_init()
 	file_clusterpb_catalog_proto_msgTypes[0].OneofWrappers = []any{
 		(*Record_Settings)(nil),
 		(*Record_Account)(nil),
@@ -3037,6 +3100,8 @@ func file_clusterpb_catalog_proto_init() {
 		(*Record_Site)(nil),
 		(*Record_Link)(nil),
 		(*Record_IncomingTable)(nil),
+		(*Record_Operators)(nil),
+		(*Record_KeyUses)(nil),
 	}
 	file_clusterpb_catalog_proto_msgTypes[17].OneofWrappers = []any{}
 	type x struct{}

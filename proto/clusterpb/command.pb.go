@@ -971,6 +971,8 @@ type Command struct {
 	Closes bool `protobuf:"varint,6,opt,name=closes,proto3" json:"closes,omitempty"`
 	// Set for a write while the leader is unsure of the time: the latest that it may be. A time to live counts from this.
 	LatestTime int64 `protobuf:"varint,7,opt,name=latest_time,json=latestTime,proto3" json:"latest_time,omitempty"`
+	// What the catalog adds to the audit trail if the command succeeds, in the same batch.
+	Audit []*AuditRecord `protobuf:"bytes,8,rep,name=audit,proto3" json:"audit,omitempty"`
 	// Types that are valid to be assigned to Kind:
 	//
 	//	*Command_Sweep
@@ -1029,6 +1031,11 @@ type Command struct {
 	//	*Command_SetProtection
 	//	*Command_Swap
 	//	*Command_SetLastBackup
+	//	*Command_SetPrincipal
+	//	*Command_NoteUses
+	//	*Command_AddAudit
+	//	*Command_SweepAudit
+	//	*Command_SetAuditRetention
 	Kind          isCommand_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1097,6 +1104,13 @@ func (x *Command) GetLatestTime() int64 {
 		return x.LatestTime
 	}
 	return 0
+}
+
+func (x *Command) GetAudit() []*AuditRecord {
+	if x != nil {
+		return x.Audit
+	}
+	return nil
 }
 
 func (x *Command) GetKind() isCommand_Kind {
@@ -1610,6 +1624,51 @@ func (x *Command) GetSetLastBackup() int64 {
 	return 0
 }
 
+func (x *Command) GetSetPrincipal() *SetPrincipal {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_SetPrincipal); ok {
+			return x.SetPrincipal
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetNoteUses() *NoteUses {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_NoteUses); ok {
+			return x.NoteUses
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetAddAudit() *AuditRecords {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_AddAudit); ok {
+			return x.AddAudit
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetSweepAudit() int64 {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_SweepAudit); ok {
+			return x.SweepAudit
+		}
+	}
+	return 0
+}
+
+func (x *Command) GetSetAuditRetention() int64 {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_SetAuditRetention); ok {
+			return x.SetAuditRetention
+		}
+	}
+	return 0
+}
+
 type isCommand_Kind interface {
 	isCommand_Kind()
 }
@@ -1849,6 +1908,27 @@ type Command_SetLastBackup struct {
 	SetLastBackup int64 `protobuf:"varint,69,opt,name=set_last_backup,json=setLastBackup,proto3,oneof"`
 }
 
+type Command_SetPrincipal struct {
+	SetPrincipal *SetPrincipal `protobuf:"bytes,70,opt,name=set_principal,json=setPrincipal,proto3,oneof"`
+}
+
+type Command_NoteUses struct {
+	NoteUses *NoteUses `protobuf:"bytes,71,opt,name=note_uses,json=noteUses,proto3,oneof"`
+}
+
+type Command_AddAudit struct {
+	AddAudit *AuditRecords `protobuf:"bytes,72,opt,name=add_audit,json=addAudit,proto3,oneof"`
+}
+
+type Command_SweepAudit struct {
+	// Deletes the audit records from before this time.
+	SweepAudit int64 `protobuf:"varint,73,opt,name=sweep_audit,json=sweepAudit,proto3,oneof"`
+}
+
+type Command_SetAuditRetention struct {
+	SetAuditRetention int64 `protobuf:"varint,74,opt,name=set_audit_retention,json=setAuditRetention,proto3,oneof"`
+}
+
 func (*Command_Sweep) isCommand_Kind() {}
 
 func (*Command_Checksum) isCommand_Kind() {}
@@ -1960,6 +2040,16 @@ func (*Command_SetProtection) isCommand_Kind() {}
 func (*Command_Swap) isCommand_Kind() {}
 
 func (*Command_SetLastBackup) isCommand_Kind() {}
+
+func (*Command_SetPrincipal) isCommand_Kind() {}
+
+func (*Command_NoteUses) isCommand_Kind() {}
+
+func (*Command_AddAudit) isCommand_Kind() {}
+
+func (*Command_SweepAudit) isCommand_Kind() {}
+
+func (*Command_SetAuditRetention) isCommand_Kind() {}
 
 // Sweep forgets the outcomes that were already there at the sweep before it.
 type Sweep struct {
@@ -5124,7 +5214,7 @@ var File_clusterpb_command_proto protoreflect.FileDescriptor
 
 const file_clusterpb_command_proto_rawDesc = "" +
 	"\n" +
-	"\x17clusterpb/command.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/catalog.proto\"\xee\x05\n" +
+	"\x17clusterpb/command.proto\x12\x12trestle.cluster.v1\x1a\x16clusterpb/access.proto\x1a\x17clusterpb/catalog.proto\"\xee\x05\n" +
 	"\n" +
 	"RangeState\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x12\n" +
@@ -5191,7 +5281,7 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\rReplicaRecord\x12\x18\n" +
 	"\areplica\x18\x01 \x01(\x04R\areplica\x12\x18\n" +
 	"\aremoved\x18\x02 \x01(\bR\aremoved\x12\x16\n" +
-	"\x06merged\x18\x03 \x01(\bR\x06merged\"\xc7\x1d\n" +
+	"\x06merged\x18\x03 \x01(\bR\x06merged\"\x9a \n" +
 	"\aCommand\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\fR\trequestId\x12\x1d\n" +
@@ -5200,7 +5290,8 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\x04time\x18\x03 \x01(\x03R\x04time\x12\x16\n" +
 	"\x06closes\x18\x06 \x01(\bR\x06closes\x12\x1f\n" +
 	"\vlatest_time\x18\a \x01(\x03R\n" +
-	"latestTime\x121\n" +
+	"latestTime\x125\n" +
+	"\x05audit\x18\b \x03(\v2\x1f.trestle.cluster.v1.AuditRecordR\x05audit\x121\n" +
 	"\x05sweep\x18\x04 \x01(\v2\x19.trestle.cluster.v1.SweepH\x00R\x05sweep\x12:\n" +
 	"\bchecksum\x18\x05 \x01(\v2\x1c.trestle.cluster.v1.ChecksumH\x00R\bchecksum\x121\n" +
 	"\x05write\x18\n" +
@@ -5265,7 +5356,13 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\ffinish_purge\x18< \x01(\v2\x19.trestle.cluster.v1.TableH\x00R\vfinishPurge\x12J\n" +
 	"\x0eset_protection\x18= \x01(\v2!.trestle.cluster.v1.SetProtectionH\x00R\rsetProtection\x12.\n" +
 	"\x04swap\x18> \x01(\v2\x18.trestle.cluster.v1.SwapH\x00R\x04swap\x12(\n" +
-	"\x0fset_last_backup\x18E \x01(\x03H\x00R\rsetLastBackupB\x06\n" +
+	"\x0fset_last_backup\x18E \x01(\x03H\x00R\rsetLastBackup\x12G\n" +
+	"\rset_principal\x18F \x01(\v2 .trestle.cluster.v1.SetPrincipalH\x00R\fsetPrincipal\x12;\n" +
+	"\tnote_uses\x18G \x01(\v2\x1c.trestle.cluster.v1.NoteUsesH\x00R\bnoteUses\x12?\n" +
+	"\tadd_audit\x18H \x01(\v2 .trestle.cluster.v1.AuditRecordsH\x00R\baddAudit\x12!\n" +
+	"\vsweep_audit\x18I \x01(\x03H\x00R\n" +
+	"sweepAudit\x120\n" +
+	"\x13set_audit_retention\x18J \x01(\x03H\x00R\x11setAuditRetentionB\x06\n" +
 	"\x04kind\"\a\n" +
 	"\x05Sweep\"\x17\n" +
 	"\x05Close\x12\x0e\n" +
@@ -5617,18 +5714,22 @@ var file_clusterpb_command_proto_goTypes = []any{
 	(*Failure)(nil),              // 57: trestle.cluster.v1.Failure
 	(*Write_Op)(nil),             // 58: trestle.cluster.v1.Write.Op
 	(*RangeDescriptor)(nil),      // 59: trestle.cluster.v1.RangeDescriptor
-	(*TableLayout)(nil),          // 60: trestle.cluster.v1.TableLayout
-	(*Table)(nil),                // 61: trestle.cluster.v1.Table
-	(*Node)(nil),                 // 62: trestle.cluster.v1.Node
-	(*Account)(nil),              // 63: trestle.cluster.v1.Account
-	(*Span)(nil),                 // 64: trestle.cluster.v1.Span
-	(*TableSettings)(nil),        // 65: trestle.cluster.v1.TableSettings
-	(*Expiry)(nil),               // 66: trestle.cluster.v1.Expiry
-	(*Consumer)(nil),             // 67: trestle.cluster.v1.Consumer
-	(*AccessPolicy)(nil),         // 68: trestle.cluster.v1.AccessPolicy
-	(*ServiceProperties)(nil),    // 69: trestle.cluster.v1.ServiceProperties
-	(*Record)(nil),               // 70: trestle.cluster.v1.Record
-	(*Change)(nil),               // 71: trestle.cluster.v1.Change
+	(*AuditRecord)(nil),          // 60: trestle.cluster.v1.AuditRecord
+	(*TableLayout)(nil),          // 61: trestle.cluster.v1.TableLayout
+	(*Table)(nil),                // 62: trestle.cluster.v1.Table
+	(*Node)(nil),                 // 63: trestle.cluster.v1.Node
+	(*Account)(nil),              // 64: trestle.cluster.v1.Account
+	(*SetPrincipal)(nil),         // 65: trestle.cluster.v1.SetPrincipal
+	(*NoteUses)(nil),             // 66: trestle.cluster.v1.NoteUses
+	(*AuditRecords)(nil),         // 67: trestle.cluster.v1.AuditRecords
+	(*Span)(nil),                 // 68: trestle.cluster.v1.Span
+	(*TableSettings)(nil),        // 69: trestle.cluster.v1.TableSettings
+	(*Expiry)(nil),               // 70: trestle.cluster.v1.Expiry
+	(*Consumer)(nil),             // 71: trestle.cluster.v1.Consumer
+	(*AccessPolicy)(nil),         // 72: trestle.cluster.v1.AccessPolicy
+	(*ServiceProperties)(nil),    // 73: trestle.cluster.v1.ServiceProperties
+	(*Record)(nil),               // 74: trestle.cluster.v1.Record
+	(*Change)(nil),               // 75: trestle.cluster.v1.Change
 }
 var file_clusterpb_command_proto_depIdxs = []int32{
 	59,  // 0: trestle.cluster.v1.RangeState.range:type_name -> trestle.cluster.v1.RangeDescriptor
@@ -5638,111 +5739,115 @@ var file_clusterpb_command_proto_depIdxs = []int32{
 	6,   // 4: trestle.cluster.v1.RangeState.holds:type_name -> trestle.cluster.v1.Hold
 	4,   // 5: trestle.cluster.v1.RangeState.pins:type_name -> trestle.cluster.v1.Pin
 	3,   // 6: trestle.cluster.v1.RangeState.role:type_name -> trestle.cluster.v1.Role
-	13,  // 7: trestle.cluster.v1.Command.sweep:type_name -> trestle.cluster.v1.Sweep
-	15,  // 8: trestle.cluster.v1.Command.checksum:type_name -> trestle.cluster.v1.Checksum
-	20,  // 9: trestle.cluster.v1.Command.write:type_name -> trestle.cluster.v1.Write
-	60,  // 10: trestle.cluster.v1.Command.drop_table:type_name -> trestle.cluster.v1.TableLayout
-	17,  // 11: trestle.cluster.v1.Command.split:type_name -> trestle.cluster.v1.Split
-	19,  // 12: trestle.cluster.v1.Command.correct_size:type_name -> trestle.cluster.v1.CorrectSize
-	32,  // 13: trestle.cluster.v1.Command.configure_table:type_name -> trestle.cluster.v1.ConfigureTable
-	33,  // 14: trestle.cluster.v1.Command.expire:type_name -> trestle.cluster.v1.Expire
-	35,  // 15: trestle.cluster.v1.Command.clear:type_name -> trestle.cluster.v1.Clear
-	16,  // 16: trestle.cluster.v1.Command.correct_sum:type_name -> trestle.cluster.v1.CorrectSum
-	14,  // 17: trestle.cluster.v1.Command.close:type_name -> trestle.cluster.v1.Close
-	18,  // 18: trestle.cluster.v1.Command.merge:type_name -> trestle.cluster.v1.Merge
-	34,  // 19: trestle.cluster.v1.Command.sweep_history:type_name -> trestle.cluster.v1.SweepHistory
-	22,  // 20: trestle.cluster.v1.Command.transact:type_name -> trestle.cluster.v1.Transact
-	27,  // 21: trestle.cluster.v1.Command.resolve:type_name -> trestle.cluster.v1.Resolve
-	26,  // 22: trestle.cluster.v1.Command.decide:type_name -> trestle.cluster.v1.Decide
-	28,  // 23: trestle.cluster.v1.Command.forget_decisions:type_name -> trestle.cluster.v1.ForgetDecisions
-	7,   // 24: trestle.cluster.v1.Command.hold_past:type_name -> trestle.cluster.v1.HoldPast
-	5,   // 25: trestle.cluster.v1.Command.journal_pin:type_name -> trestle.cluster.v1.JournalPin
-	3,   // 26: trestle.cluster.v1.Command.set_role:type_name -> trestle.cluster.v1.Role
-	37,  // 27: trestle.cluster.v1.Command.create_table:type_name -> trestle.cluster.v1.CreateTable
-	36,  // 28: trestle.cluster.v1.Command.start_table_deletion:type_name -> trestle.cluster.v1.TableName
-	61,  // 29: trestle.cluster.v1.Command.finish_table_deletion:type_name -> trestle.cluster.v1.Table
-	47,  // 30: trestle.cluster.v1.Command.set_access_policies:type_name -> trestle.cluster.v1.SetAccessPolicies
-	48,  // 31: trestle.cluster.v1.Command.set_service_properties:type_name -> trestle.cluster.v1.SetServiceProperties
-	52,  // 32: trestle.cluster.v1.Command.allocate_id:type_name -> trestle.cluster.v1.AllocateId
-	54,  // 33: trestle.cluster.v1.Command.update_ranges:type_name -> trestle.cluster.v1.UpdateRanges
-	62,  // 34: trestle.cluster.v1.Command.observe_node:type_name -> trestle.cluster.v1.Node
-	55,  // 35: trestle.cluster.v1.Command.drain_node:type_name -> trestle.cluster.v1.DrainNode
-	63,  // 36: trestle.cluster.v1.Command.create_account:type_name -> trestle.cluster.v1.Account
-	49,  // 37: trestle.cluster.v1.Command.set_account_key:type_name -> trestle.cluster.v1.SetAccountKey
-	50,  // 38: trestle.cluster.v1.Command.set_rate_limit:type_name -> trestle.cluster.v1.SetRateLimit
-	63,  // 39: trestle.cluster.v1.Command.restore_account:type_name -> trestle.cluster.v1.Account
-	61,  // 40: trestle.cluster.v1.Command.start_restore:type_name -> trestle.cluster.v1.Table
-	51,  // 41: trestle.cluster.v1.Command.advance_restore:type_name -> trestle.cluster.v1.AdvanceRestore
-	38,  // 42: trestle.cluster.v1.Command.alter_table:type_name -> trestle.cluster.v1.AlterTable
-	61,  // 43: trestle.cluster.v1.Command.finish_table_change:type_name -> trestle.cluster.v1.Table
-	39,  // 44: trestle.cluster.v1.Command.save_consumer:type_name -> trestle.cluster.v1.SaveConsumer
-	40,  // 45: trestle.cluster.v1.Command.soft_delete_table:type_name -> trestle.cluster.v1.SoftDelete
-	40,  // 46: trestle.cluster.v1.Command.soft_delete_account:type_name -> trestle.cluster.v1.SoftDelete
-	40,  // 47: trestle.cluster.v1.Command.start_truncation:type_name -> trestle.cluster.v1.SoftDelete
-	41,  // 48: trestle.cluster.v1.Command.start_rename:type_name -> trestle.cluster.v1.StartRename
-	42,  // 49: trestle.cluster.v1.Command.finish_handover:type_name -> trestle.cluster.v1.FinishHandover
-	43,  // 50: trestle.cluster.v1.Command.undelete_table:type_name -> trestle.cluster.v1.UndeleteTable
-	44,  // 51: trestle.cluster.v1.Command.undelete_account:type_name -> trestle.cluster.v1.UndeleteAccount
-	45,  // 52: trestle.cluster.v1.Command.start_purge:type_name -> trestle.cluster.v1.StartPurge
-	61,  // 53: trestle.cluster.v1.Command.finish_purge:type_name -> trestle.cluster.v1.Table
-	46,  // 54: trestle.cluster.v1.Command.set_protection:type_name -> trestle.cluster.v1.SetProtection
-	53,  // 55: trestle.cluster.v1.Command.swap:type_name -> trestle.cluster.v1.Swap
-	1,   // 56: trestle.cluster.v1.Merge.step:type_name -> trestle.cluster.v1.Merge.Step
-	2,   // 57: trestle.cluster.v1.Merge.right:type_name -> trestle.cluster.v1.RangeState
-	58,  // 58: trestle.cluster.v1.Write.ops:type_name -> trestle.cluster.v1.Write.Op
-	35,  // 59: trestle.cluster.v1.Write.clear:type_name -> trestle.cluster.v1.Clear
-	21,  // 60: trestle.cluster.v1.Transact.attempt:type_name -> trestle.cluster.v1.Attempt
-	20,  // 61: trestle.cluster.v1.Transact.writes:type_name -> trestle.cluster.v1.Write
-	23,  // 62: trestle.cluster.v1.Transact.prepared:type_name -> trestle.cluster.v1.Prepared
-	64,  // 63: trestle.cluster.v1.Transact.locked:type_name -> trestle.cluster.v1.Span
-	57,  // 64: trestle.cluster.v1.Transact.failure:type_name -> trestle.cluster.v1.Failure
-	21,  // 65: trestle.cluster.v1.Lock.attempt:type_name -> trestle.cluster.v1.Attempt
-	20,  // 66: trestle.cluster.v1.Lock.write:type_name -> trestle.cluster.v1.Write
-	56,  // 67: trestle.cluster.v1.Decision.outcome:type_name -> trestle.cluster.v1.Outcome
-	64,  // 68: trestle.cluster.v1.Decision.locked:type_name -> trestle.cluster.v1.Span
-	21,  // 69: trestle.cluster.v1.Decide.attempt:type_name -> trestle.cluster.v1.Attempt
-	60,  // 70: trestle.cluster.v1.TableState.layout:type_name -> trestle.cluster.v1.TableLayout
-	65,  // 71: trestle.cluster.v1.TableState.settings:type_name -> trestle.cluster.v1.TableSettings
-	30,  // 72: trestle.cluster.v1.TableState.builds:type_name -> trestle.cluster.v1.IndexBuild
-	31,  // 73: trestle.cluster.v1.TableState.retired:type_name -> trestle.cluster.v1.RetiredExpiry
-	64,  // 74: trestle.cluster.v1.TableState.stale:type_name -> trestle.cluster.v1.Span
-	64,  // 75: trestle.cluster.v1.TableState.purging:type_name -> trestle.cluster.v1.Span
-	66,  // 76: trestle.cluster.v1.RetiredExpiry.rule:type_name -> trestle.cluster.v1.Expiry
-	60,  // 77: trestle.cluster.v1.ConfigureTable.table:type_name -> trestle.cluster.v1.TableLayout
-	65,  // 78: trestle.cluster.v1.ConfigureTable.settings:type_name -> trestle.cluster.v1.TableSettings
-	31,  // 79: trestle.cluster.v1.Expire.spent:type_name -> trestle.cluster.v1.RetiredExpiry
-	60,  // 80: trestle.cluster.v1.Clear.table:type_name -> trestle.cluster.v1.TableLayout
-	64,  // 81: trestle.cluster.v1.Clear.keys:type_name -> trestle.cluster.v1.Span
-	36,  // 82: trestle.cluster.v1.CreateTable.table:type_name -> trestle.cluster.v1.TableName
-	36,  // 83: trestle.cluster.v1.AlterTable.table:type_name -> trestle.cluster.v1.TableName
-	66,  // 84: trestle.cluster.v1.AlterTable.set_expiry:type_name -> trestle.cluster.v1.Expiry
-	36,  // 85: trestle.cluster.v1.SaveConsumer.table:type_name -> trestle.cluster.v1.TableName
-	67,  // 86: trestle.cluster.v1.SaveConsumer.consumer:type_name -> trestle.cluster.v1.Consumer
-	36,  // 87: trestle.cluster.v1.SoftDelete.table:type_name -> trestle.cluster.v1.TableName
-	36,  // 88: trestle.cluster.v1.StartRename.table:type_name -> trestle.cluster.v1.TableName
-	36,  // 89: trestle.cluster.v1.FinishHandover.table:type_name -> trestle.cluster.v1.TableName
-	60,  // 90: trestle.cluster.v1.FinishHandover.layout:type_name -> trestle.cluster.v1.TableLayout
-	36,  // 91: trestle.cluster.v1.UndeleteTable.table:type_name -> trestle.cluster.v1.TableName
-	63,  // 92: trestle.cluster.v1.UndeleteAccount.account:type_name -> trestle.cluster.v1.Account
-	61,  // 93: trestle.cluster.v1.StartPurge.tables:type_name -> trestle.cluster.v1.Table
-	36,  // 94: trestle.cluster.v1.SetProtection.table:type_name -> trestle.cluster.v1.TableName
-	36,  // 95: trestle.cluster.v1.SetAccessPolicies.table:type_name -> trestle.cluster.v1.TableName
-	68,  // 96: trestle.cluster.v1.SetAccessPolicies.policies:type_name -> trestle.cluster.v1.AccessPolicy
-	69,  // 97: trestle.cluster.v1.SetServiceProperties.properties:type_name -> trestle.cluster.v1.ServiceProperties
-	36,  // 98: trestle.cluster.v1.AdvanceRestore.table:type_name -> trestle.cluster.v1.TableName
-	70,  // 99: trestle.cluster.v1.Swap.old:type_name -> trestle.cluster.v1.Record
-	71,  // 100: trestle.cluster.v1.Swap.changes:type_name -> trestle.cluster.v1.Change
-	59,  // 101: trestle.cluster.v1.UpdateRanges.ranges:type_name -> trestle.cluster.v1.RangeDescriptor
-	0,   // 102: trestle.cluster.v1.Outcome.refusal:type_name -> trestle.cluster.v1.Refusal
-	57,  // 103: trestle.cluster.v1.Outcome.failure:type_name -> trestle.cluster.v1.Failure
-	61,  // 104: trestle.cluster.v1.Outcome.table:type_name -> trestle.cluster.v1.Table
-	27,  // 105: trestle.cluster.v1.Outcome.committed:type_name -> trestle.cluster.v1.Resolve
-	23,  // 106: trestle.cluster.v1.Outcome.prepared:type_name -> trestle.cluster.v1.Prepared
-	107, // [107:107] is the sub-list for method output_type
-	107, // [107:107] is the sub-list for method input_type
-	107, // [107:107] is the sub-list for extension type_name
-	107, // [107:107] is the sub-list for extension extendee
-	0,   // [0:107] is the sub-list for field type_name
+	60,  // 7: trestle.cluster.v1.Command.audit:type_name -> trestle.cluster.v1.AuditRecord
+	13,  // 8: trestle.cluster.v1.Command.sweep:type_name -> trestle.cluster.v1.Sweep
+	15,  // 9: trestle.cluster.v1.Command.checksum:type_name -> trestle.cluster.v1.Checksum
+	20,  // 10: trestle.cluster.v1.Command.write:type_name -> trestle.cluster.v1.Write
+	61,  // 11: trestle.cluster.v1.Command.drop_table:type_name -> trestle.cluster.v1.TableLayout
+	17,  // 12: trestle.cluster.v1.Command.split:type_name -> trestle.cluster.v1.Split
+	19,  // 13: trestle.cluster.v1.Command.correct_size:type_name -> trestle.cluster.v1.CorrectSize
+	32,  // 14: trestle.cluster.v1.Command.configure_table:type_name -> trestle.cluster.v1.ConfigureTable
+	33,  // 15: trestle.cluster.v1.Command.expire:type_name -> trestle.cluster.v1.Expire
+	35,  // 16: trestle.cluster.v1.Command.clear:type_name -> trestle.cluster.v1.Clear
+	16,  // 17: trestle.cluster.v1.Command.correct_sum:type_name -> trestle.cluster.v1.CorrectSum
+	14,  // 18: trestle.cluster.v1.Command.close:type_name -> trestle.cluster.v1.Close
+	18,  // 19: trestle.cluster.v1.Command.merge:type_name -> trestle.cluster.v1.Merge
+	34,  // 20: trestle.cluster.v1.Command.sweep_history:type_name -> trestle.cluster.v1.SweepHistory
+	22,  // 21: trestle.cluster.v1.Command.transact:type_name -> trestle.cluster.v1.Transact
+	27,  // 22: trestle.cluster.v1.Command.resolve:type_name -> trestle.cluster.v1.Resolve
+	26,  // 23: trestle.cluster.v1.Command.decide:type_name -> trestle.cluster.v1.Decide
+	28,  // 24: trestle.cluster.v1.Command.forget_decisions:type_name -> trestle.cluster.v1.ForgetDecisions
+	7,   // 25: trestle.cluster.v1.Command.hold_past:type_name -> trestle.cluster.v1.HoldPast
+	5,   // 26: trestle.cluster.v1.Command.journal_pin:type_name -> trestle.cluster.v1.JournalPin
+	3,   // 27: trestle.cluster.v1.Command.set_role:type_name -> trestle.cluster.v1.Role
+	37,  // 28: trestle.cluster.v1.Command.create_table:type_name -> trestle.cluster.v1.CreateTable
+	36,  // 29: trestle.cluster.v1.Command.start_table_deletion:type_name -> trestle.cluster.v1.TableName
+	62,  // 30: trestle.cluster.v1.Command.finish_table_deletion:type_name -> trestle.cluster.v1.Table
+	47,  // 31: trestle.cluster.v1.Command.set_access_policies:type_name -> trestle.cluster.v1.SetAccessPolicies
+	48,  // 32: trestle.cluster.v1.Command.set_service_properties:type_name -> trestle.cluster.v1.SetServiceProperties
+	52,  // 33: trestle.cluster.v1.Command.allocate_id:type_name -> trestle.cluster.v1.AllocateId
+	54,  // 34: trestle.cluster.v1.Command.update_ranges:type_name -> trestle.cluster.v1.UpdateRanges
+	63,  // 35: trestle.cluster.v1.Command.observe_node:type_name -> trestle.cluster.v1.Node
+	55,  // 36: trestle.cluster.v1.Command.drain_node:type_name -> trestle.cluster.v1.DrainNode
+	64,  // 37: trestle.cluster.v1.Command.create_account:type_name -> trestle.cluster.v1.Account
+	49,  // 38: trestle.cluster.v1.Command.set_account_key:type_name -> trestle.cluster.v1.SetAccountKey
+	50,  // 39: trestle.cluster.v1.Command.set_rate_limit:type_name -> trestle.cluster.v1.SetRateLimit
+	64,  // 40: trestle.cluster.v1.Command.restore_account:type_name -> trestle.cluster.v1.Account
+	62,  // 41: trestle.cluster.v1.Command.start_restore:type_name -> trestle.cluster.v1.Table
+	51,  // 42: trestle.cluster.v1.Command.advance_restore:type_name -> trestle.cluster.v1.AdvanceRestore
+	38,  // 43: trestle.cluster.v1.Command.alter_table:type_name -> trestle.cluster.v1.AlterTable
+	62,  // 44: trestle.cluster.v1.Command.finish_table_change:type_name -> trestle.cluster.v1.Table
+	39,  // 45: trestle.cluster.v1.Command.save_consumer:type_name -> trestle.cluster.v1.SaveConsumer
+	40,  // 46: trestle.cluster.v1.Command.soft_delete_table:type_name -> trestle.cluster.v1.SoftDelete
+	40,  // 47: trestle.cluster.v1.Command.soft_delete_account:type_name -> trestle.cluster.v1.SoftDelete
+	40,  // 48: trestle.cluster.v1.Command.start_truncation:type_name -> trestle.cluster.v1.SoftDelete
+	41,  // 49: trestle.cluster.v1.Command.start_rename:type_name -> trestle.cluster.v1.StartRename
+	42,  // 50: trestle.cluster.v1.Command.finish_handover:type_name -> trestle.cluster.v1.FinishHandover
+	43,  // 51: trestle.cluster.v1.Command.undelete_table:type_name -> trestle.cluster.v1.UndeleteTable
+	44,  // 52: trestle.cluster.v1.Command.undelete_account:type_name -> trestle.cluster.v1.UndeleteAccount
+	45,  // 53: trestle.cluster.v1.Command.start_purge:type_name -> trestle.cluster.v1.StartPurge
+	62,  // 54: trestle.cluster.v1.Command.finish_purge:type_name -> trestle.cluster.v1.Table
+	46,  // 55: trestle.cluster.v1.Command.set_protection:type_name -> trestle.cluster.v1.SetProtection
+	53,  // 56: trestle.cluster.v1.Command.swap:type_name -> trestle.cluster.v1.Swap
+	65,  // 57: trestle.cluster.v1.Command.set_principal:type_name -> trestle.cluster.v1.SetPrincipal
+	66,  // 58: trestle.cluster.v1.Command.note_uses:type_name -> trestle.cluster.v1.NoteUses
+	67,  // 59: trestle.cluster.v1.Command.add_audit:type_name -> trestle.cluster.v1.AuditRecords
+	1,   // 60: trestle.cluster.v1.Merge.step:type_name -> trestle.cluster.v1.Merge.Step
+	2,   // 61: trestle.cluster.v1.Merge.right:type_name -> trestle.cluster.v1.RangeState
+	58,  // 62: trestle.cluster.v1.Write.ops:type_name -> trestle.cluster.v1.Write.Op
+	35,  // 63: trestle.cluster.v1.Write.clear:type_name -> trestle.cluster.v1.Clear
+	21,  // 64: trestle.cluster.v1.Transact.attempt:type_name -> trestle.cluster.v1.Attempt
+	20,  // 65: trestle.cluster.v1.Transact.writes:type_name -> trestle.cluster.v1.Write
+	23,  // 66: trestle.cluster.v1.Transact.prepared:type_name -> trestle.cluster.v1.Prepared
+	68,  // 67: trestle.cluster.v1.Transact.locked:type_name -> trestle.cluster.v1.Span
+	57,  // 68: trestle.cluster.v1.Transact.failure:type_name -> trestle.cluster.v1.Failure
+	21,  // 69: trestle.cluster.v1.Lock.attempt:type_name -> trestle.cluster.v1.Attempt
+	20,  // 70: trestle.cluster.v1.Lock.write:type_name -> trestle.cluster.v1.Write
+	56,  // 71: trestle.cluster.v1.Decision.outcome:type_name -> trestle.cluster.v1.Outcome
+	68,  // 72: trestle.cluster.v1.Decision.locked:type_name -> trestle.cluster.v1.Span
+	21,  // 73: trestle.cluster.v1.Decide.attempt:type_name -> trestle.cluster.v1.Attempt
+	61,  // 74: trestle.cluster.v1.TableState.layout:type_name -> trestle.cluster.v1.TableLayout
+	69,  // 75: trestle.cluster.v1.TableState.settings:type_name -> trestle.cluster.v1.TableSettings
+	30,  // 76: trestle.cluster.v1.TableState.builds:type_name -> trestle.cluster.v1.IndexBuild
+	31,  // 77: trestle.cluster.v1.TableState.retired:type_name -> trestle.cluster.v1.RetiredExpiry
+	68,  // 78: trestle.cluster.v1.TableState.stale:type_name -> trestle.cluster.v1.Span
+	68,  // 79: trestle.cluster.v1.TableState.purging:type_name -> trestle.cluster.v1.Span
+	70,  // 80: trestle.cluster.v1.RetiredExpiry.rule:type_name -> trestle.cluster.v1.Expiry
+	61,  // 81: trestle.cluster.v1.ConfigureTable.table:type_name -> trestle.cluster.v1.TableLayout
+	69,  // 82: trestle.cluster.v1.ConfigureTable.settings:type_name -> trestle.cluster.v1.TableSettings
+	31,  // 83: trestle.cluster.v1.Expire.spent:type_name -> trestle.cluster.v1.RetiredExpiry
+	61,  // 84: trestle.cluster.v1.Clear.table:type_name -> trestle.cluster.v1.TableLayout
+	68,  // 85: trestle.cluster.v1.Clear.keys:type_name -> trestle.cluster.v1.Span
+	36,  // 86: trestle.cluster.v1.CreateTable.table:type_name -> trestle.cluster.v1.TableName
+	36,  // 87: trestle.cluster.v1.AlterTable.table:type_name -> trestle.cluster.v1.TableName
+	70,  // 88: trestle.cluster.v1.AlterTable.set_expiry:type_name -> trestle.cluster.v1.Expiry
+	36,  // 89: trestle.cluster.v1.SaveConsumer.table:type_name -> trestle.cluster.v1.TableName
+	71,  // 90: trestle.cluster.v1.SaveConsumer.consumer:type_name -> trestle.cluster.v1.Consumer
+	36,  // 91: trestle.cluster.v1.SoftDelete.table:type_name -> trestle.cluster.v1.TableName
+	36,  // 92: trestle.cluster.v1.StartRename.table:type_name -> trestle.cluster.v1.TableName
+	36,  // 93: trestle.cluster.v1.FinishHandover.table:type_name -> trestle.cluster.v1.TableName
+	61,  // 94: trestle.cluster.v1.FinishHandover.layout:type_name -> trestle.cluster.v1.TableLayout
+	36,  // 95: trestle.cluster.v1.UndeleteTable.table:type_name -> trestle.cluster.v1.TableName
+	64,  // 96: trestle.cluster.v1.UndeleteAccount.account:type_name -> trestle.cluster.v1.Account
+	62,  // 97: trestle.cluster.v1.StartPurge.tables:type_name -> trestle.cluster.v1.Table
+	36,  // 98: trestle.cluster.v1.SetProtection.table:type_name -> trestle.cluster.v1.TableName
+	36,  // 99: trestle.cluster.v1.SetAccessPolicies.table:type_name -> trestle.cluster.v1.TableName
+	72,  // 100: trestle.cluster.v1.SetAccessPolicies.policies:type_name -> trestle.cluster.v1.AccessPolicy
+	73,  // 101: trestle.cluster.v1.SetServiceProperties.properties:type_name -> trestle.cluster.v1.ServiceProperties
+	36,  // 102: trestle.cluster.v1.AdvanceRestore.table:type_name -> trestle.cluster.v1.TableName
+	74,  // 103: trestle.cluster.v1.Swap.old:type_name -> trestle.cluster.v1.Record
+	75,  // 104: trestle.cluster.v1.Swap.changes:type_name -> trestle.cluster.v1.Change
+	59,  // 105: trestle.cluster.v1.UpdateRanges.ranges:type_name -> trestle.cluster.v1.RangeDescriptor
+	0,   // 106: trestle.cluster.v1.Outcome.refusal:type_name -> trestle.cluster.v1.Refusal
+	57,  // 107: trestle.cluster.v1.Outcome.failure:type_name -> trestle.cluster.v1.Failure
+	62,  // 108: trestle.cluster.v1.Outcome.table:type_name -> trestle.cluster.v1.Table
+	27,  // 109: trestle.cluster.v1.Outcome.committed:type_name -> trestle.cluster.v1.Resolve
+	23,  // 110: trestle.cluster.v1.Outcome.prepared:type_name -> trestle.cluster.v1.Prepared
+	111, // [111:111] is the sub-list for method output_type
+	111, // [111:111] is the sub-list for method input_type
+	111, // [111:111] is the sub-list for extension type_name
+	111, // [111:111] is the sub-list for extension extendee
+	0,   // [0:111] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_command_proto_init() }
@@ -5750,6 +5855,7 @@ func file_clusterpb_command_proto_init() {
 	if File_clusterpb_command_proto != nil {
 		return
 	}
+	file_clusterpb_access_proto_init()
 	file_clusterpb_catalog_proto_init()
 	file_clusterpb_command_proto_msgTypes[10].OneofWrappers = []any{
 		(*Command_Sweep)(nil),
@@ -5808,6 +5914,11 @@ func file_clusterpb_command_proto_init() {
 		(*Command_SetProtection)(nil),
 		(*Command_Swap)(nil),
 		(*Command_SetLastBackup)(nil),
+		(*Command_SetPrincipal)(nil),
+		(*Command_NoteUses)(nil),
+		(*Command_AddAudit)(nil),
+		(*Command_SweepAudit)(nil),
+		(*Command_SetAuditRetention)(nil),
 	}
 	file_clusterpb_command_proto_msgTypes[36].OneofWrappers = []any{
 		(*AlterTable_CreateIndex)(nil),

@@ -259,6 +259,7 @@ type CallRequest struct {
 	//	*CallRequest_Attempt
 	//	*CallRequest_Journal
 	//	*CallRequest_GetEach
+	//	*CallRequest_Audit
 	Kind isCallRequest_Kind `protobuf_oneof:"kind"`
 	// Set on a scan that a follower may serve, once its leader has given it a read index.
 	FollowerRead  bool `protobuf:"varint,17,opt,name=follower_read,json=followerRead,proto3" json:"follower_read,omitempty"`
@@ -524,6 +525,15 @@ func (x *CallRequest) GetGetEach() *GetEachRequest {
 	return nil
 }
 
+func (x *CallRequest) GetAudit() *AuditQuery {
+	if x != nil {
+		if x, ok := x.Kind.(*CallRequest_Audit); ok {
+			return x.Audit
+		}
+	}
+	return nil
+}
+
 func (x *CallRequest) GetFollowerRead() bool {
 	if x != nil {
 		return x.FollowerRead
@@ -631,6 +641,10 @@ type CallRequest_GetEach struct {
 	GetEach *GetEachRequest `protobuf:"bytes,30,opt,name=get_each,json=getEach,proto3,oneof"`
 }
 
+type CallRequest_Audit struct {
+	Audit *AuditQuery `protobuf:"bytes,40,opt,name=audit,proto3,oneof"`
+}
+
 func (*CallRequest_Command) isCallRequest_Kind() {}
 
 func (*CallRequest_Get) isCallRequest_Kind() {}
@@ -676,6 +690,8 @@ func (*CallRequest_Attempt) isCallRequest_Kind() {}
 func (*CallRequest_Journal) isCallRequest_Kind() {}
 
 func (*CallRequest_GetEach) isCallRequest_Kind() {}
+
+func (*CallRequest_Audit) isCallRequest_Kind() {}
 
 // JournalRequest asks the leader for a chunk of the range's journal.
 type JournalRequest struct {
@@ -1142,6 +1158,7 @@ type CallResponse struct {
 	//	*CallResponse_Running
 	//	*CallResponse_Journal
 	//	*CallResponse_GetEach
+	//	*CallResponse_Audit
 	Kind isCallResponse_Kind `protobuf_oneof:"kind"`
 	// Set if the range has merged into another. The response then has no leader, range or index.
 	Merged        bool `protobuf:"varint,15,opt,name=merged,proto3" json:"merged,omitempty"`
@@ -1367,6 +1384,15 @@ func (x *CallResponse) GetGetEach() *GetEachResponse {
 	return nil
 }
 
+func (x *CallResponse) GetAudit() *AuditPage {
+	if x != nil {
+		if x, ok := x.Kind.(*CallResponse_Audit); ok {
+			return x.Audit
+		}
+	}
+	return nil
+}
+
 func (x *CallResponse) GetMerged() bool {
 	if x != nil {
 		return x.Merged
@@ -1448,6 +1474,10 @@ type CallResponse_GetEach struct {
 	GetEach *GetEachResponse `protobuf:"bytes,30,opt,name=get_each,json=getEach,proto3,oneof"`
 }
 
+type CallResponse_Audit struct {
+	Audit *AuditPage `protobuf:"bytes,40,opt,name=audit,proto3,oneof"`
+}
+
 func (*CallResponse_Outcome) isCallResponse_Kind() {}
 
 func (*CallResponse_Get) isCallResponse_Kind() {}
@@ -1481,6 +1511,8 @@ func (*CallResponse_Running) isCallResponse_Kind() {}
 func (*CallResponse_Journal) isCallResponse_Kind() {}
 
 func (*CallResponse_GetEach) isCallResponse_Kind() {}
+
+func (*CallResponse_Audit) isCallResponse_Kind() {}
 
 // LocateRequest asks any replica for the fields that every response has.
 type LocateRequest struct {
@@ -3571,7 +3603,7 @@ var File_clusterpb_range_proto protoreflect.FileDescriptor
 
 const file_clusterpb_range_proto_rawDesc = "" +
 	"\n" +
-	"\x15clusterpb/range.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/catalog.proto\x1a\x17clusterpb/command.proto\"E\n" +
+	"\x15clusterpb/range.proto\x12\x12trestle.cluster.v1\x1a\x16clusterpb/access.proto\x1a\x17clusterpb/catalog.proto\x1a\x17clusterpb/command.proto\"E\n" +
 	"\x0eForwardRequest\x123\n" +
 	"\x05calls\x18\x01 \x03(\v2\x1d.trestle.cluster.v1.ForwardedR\x05calls\"J\n" +
 	"\x0fForwardResponse\x127\n" +
@@ -3580,7 +3612,7 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\fR\amessage\x12#\n" +
 	"\rtimeout_nanos\x18\x03 \x01(\x03R\ftimeoutNanos\x12\x14\n" +
-	"\x05error\x18\x04 \x01(\tR\x05error\"\xe3\v\n" +
+	"\x05error\x18\x04 \x01(\tR\x05error\"\x9b\f\n" +
 	"\vCallRequest\x12\x19\n" +
 	"\brange_id\x18\x01 \x01(\x04R\arangeId\x12\x19\n" +
 	"\bin_doubt\x18\x02 \x01(\bR\ainDoubt\x127\n" +
@@ -3610,7 +3642,8 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"oldestLock\x12\x1a\n" +
 	"\aattempt\x18\x18 \x01(\x06H\x00R\aattempt\x12>\n" +
 	"\ajournal\x18\x19 \x01(\v2\".trestle.cluster.v1.JournalRequestH\x00R\ajournal\x12?\n" +
-	"\bget_each\x18\x1e \x01(\v2\".trestle.cluster.v1.GetEachRequestH\x00R\agetEach\x12#\n" +
+	"\bget_each\x18\x1e \x01(\v2\".trestle.cluster.v1.GetEachRequestH\x00R\agetEach\x126\n" +
+	"\x05audit\x18( \x01(\v2\x1e.trestle.cluster.v1.AuditQueryH\x00R\x05audit\x12#\n" +
 	"\rfollower_read\x18\x11 \x01(\bR\ffollowerReadB\x06\n" +
 	"\x04kind\"\xb3\x01\n" +
 	"\x0eJournalRequest\x12\x10\n" +
@@ -3641,7 +3674,7 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x1a\n" +
 	"\bchecksum\x18\x02 \x01(\x06R\bchecksum\x12\x1f\n" +
 	"\bentities\x18\x03 \x01(\x04H\x00R\bentities\x88\x01\x01B\v\n" +
-	"\t_entities\"\xe4\b\n" +
+	"\t_entities\"\x9b\t\n" +
 	"\fCallResponse\x125\n" +
 	"\arefusal\x18\x01 \x01(\x0e2\x1b.trestle.cluster.v1.RefusalR\arefusal\x12\x16\n" +
 	"\x06leader\x18\x02 \x01(\tR\x06leader\x129\n" +
@@ -3667,7 +3700,8 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"oldestLock\x12\x1a\n" +
 	"\arunning\x18\x14 \x01(\bH\x00R\arunning\x12?\n" +
 	"\ajournal\x18\x15 \x01(\v2#.trestle.cluster.v1.JournalResponseH\x00R\ajournal\x12@\n" +
-	"\bget_each\x18\x1e \x01(\v2#.trestle.cluster.v1.GetEachResponseH\x00R\agetEach\x12\x16\n" +
+	"\bget_each\x18\x1e \x01(\v2#.trestle.cluster.v1.GetEachResponseH\x00R\agetEach\x125\n" +
+	"\x05audit\x18( \x01(\v2\x1d.trestle.cluster.v1.AuditPageH\x00R\x05audit\x12\x16\n" +
 	"\x06merged\x18\x0f \x01(\bR\x06mergedB\x06\n" +
 	"\x04kind\"!\n" +
 	"\rLocateRequest\x12\x10\n" +
@@ -3901,15 +3935,17 @@ var file_clusterpb_range_proto_goTypes = []any{
 	(*Command)(nil),              // 48: trestle.cluster.v1.Command
 	(*Member)(nil),               // 49: trestle.cluster.v1.Member
 	(*Merge)(nil),                // 50: trestle.cluster.v1.Merge
-	(*Span)(nil),                 // 51: trestle.cluster.v1.Span
-	(Refusal)(0),                 // 52: trestle.cluster.v1.Refusal
-	(*RangeDescriptor)(nil),      // 53: trestle.cluster.v1.RangeDescriptor
-	(*Outcome)(nil),              // 54: trestle.cluster.v1.Outcome
-	(*RangeState)(nil),           // 55: trestle.cluster.v1.RangeState
-	(*TableState)(nil),           // 56: trestle.cluster.v1.TableState
-	(*Decision)(nil),             // 57: trestle.cluster.v1.Decision
-	(*TableLayout)(nil),          // 58: trestle.cluster.v1.TableLayout
-	(*Change)(nil),               // 59: trestle.cluster.v1.Change
+	(*AuditQuery)(nil),           // 51: trestle.cluster.v1.AuditQuery
+	(*Span)(nil),                 // 52: trestle.cluster.v1.Span
+	(Refusal)(0),                 // 53: trestle.cluster.v1.Refusal
+	(*RangeDescriptor)(nil),      // 54: trestle.cluster.v1.RangeDescriptor
+	(*Outcome)(nil),              // 55: trestle.cluster.v1.Outcome
+	(*RangeState)(nil),           // 56: trestle.cluster.v1.RangeState
+	(*TableState)(nil),           // 57: trestle.cluster.v1.TableState
+	(*Decision)(nil),             // 58: trestle.cluster.v1.Decision
+	(*AuditPage)(nil),            // 59: trestle.cluster.v1.AuditPage
+	(*TableLayout)(nil),          // 60: trestle.cluster.v1.TableLayout
+	(*Change)(nil),               // 61: trestle.cluster.v1.Change
 }
 var file_clusterpb_range_proto_depIdxs = []int32{
 	3,  // 0: trestle.cluster.v1.ForwardRequest.calls:type_name -> trestle.cluster.v1.Forwarded
@@ -3935,57 +3971,59 @@ var file_clusterpb_range_proto_depIdxs = []int32{
 	9,  // 20: trestle.cluster.v1.CallRequest.oldest_lock:type_name -> trestle.cluster.v1.OldestLockRequest
 	5,  // 21: trestle.cluster.v1.CallRequest.journal:type_name -> trestle.cluster.v1.JournalRequest
 	24, // 22: trestle.cluster.v1.CallRequest.get_each:type_name -> trestle.cluster.v1.GetEachRequest
-	51, // 23: trestle.cluster.v1.JournalRequest.keys:type_name -> trestle.cluster.v1.Span
-	7,  // 24: trestle.cluster.v1.JournalResponse.changes:type_name -> trestle.cluster.v1.JournalChange
-	11, // 25: trestle.cluster.v1.Dispute.copies:type_name -> trestle.cluster.v1.Copy
-	52, // 26: trestle.cluster.v1.CallResponse.refusal:type_name -> trestle.cluster.v1.Refusal
-	53, // 27: trestle.cluster.v1.CallResponse.range:type_name -> trestle.cluster.v1.RangeDescriptor
-	54, // 28: trestle.cluster.v1.CallResponse.outcome:type_name -> trestle.cluster.v1.Outcome
-	23, // 29: trestle.cluster.v1.CallResponse.get:type_name -> trestle.cluster.v1.GetResponse
-	36, // 30: trestle.cluster.v1.CallResponse.scan:type_name -> trestle.cluster.v1.ScanResponse
-	38, // 31: trestle.cluster.v1.CallResponse.sync:type_name -> trestle.cluster.v1.SyncResponse
-	14, // 32: trestle.cluster.v1.CallResponse.locate:type_name -> trestle.cluster.v1.LocateResponse
-	55, // 33: trestle.cluster.v1.CallResponse.state:type_name -> trestle.cluster.v1.RangeState
-	40, // 34: trestle.cluster.v1.CallResponse.demand:type_name -> trestle.cluster.v1.DemandResponse
-	56, // 35: trestle.cluster.v1.CallResponse.table_state:type_name -> trestle.cluster.v1.TableState
-	21, // 36: trestle.cluster.v1.CallResponse.read_index:type_name -> trestle.cluster.v1.ReadIndexResponse
-	31, // 37: trestle.cluster.v1.CallResponse.history:type_name -> trestle.cluster.v1.HistoryResponse
-	57, // 38: trestle.cluster.v1.CallResponse.decision:type_name -> trestle.cluster.v1.Decision
-	6,  // 39: trestle.cluster.v1.CallResponse.journal:type_name -> trestle.cluster.v1.JournalResponse
-	25, // 40: trestle.cluster.v1.CallResponse.get_each:type_name -> trestle.cluster.v1.GetEachResponse
-	53, // 41: trestle.cluster.v1.LocateResponse.holder:type_name -> trestle.cluster.v1.RangeDescriptor
-	0,  // 42: trestle.cluster.v1.SplitRequest.reason:type_name -> trestle.cluster.v1.SplitReason
-	50, // 43: trestle.cluster.v1.AwaitFrozenRequest.merge:type_name -> trestle.cluster.v1.Merge
-	49, // 44: trestle.cluster.v1.ChangeMembersRequest.member:type_name -> trestle.cluster.v1.Member
-	51, // 45: trestle.cluster.v1.ReadIndexRequest.keys:type_name -> trestle.cluster.v1.Span
-	58, // 46: trestle.cluster.v1.GetEachRequest.table:type_name -> trestle.cluster.v1.TableLayout
-	58, // 47: trestle.cluster.v1.ScanRequest.table:type_name -> trestle.cluster.v1.TableLayout
-	51, // 48: trestle.cluster.v1.ScanRequest.keys:type_name -> trestle.cluster.v1.Span
-	51, // 49: trestle.cluster.v1.ScanRequest.positions:type_name -> trestle.cluster.v1.Span
-	34, // 50: trestle.cluster.v1.ScanRequest.order:type_name -> trestle.cluster.v1.Order
-	29, // 51: trestle.cluster.v1.ScanRequest.past:type_name -> trestle.cluster.v1.Past
-	27, // 52: trestle.cluster.v1.ScanRequest.aggregation:type_name -> trestle.cluster.v1.Aggregation
-	41, // 53: trestle.cluster.v1.Aggregation.columns:type_name -> trestle.cluster.v1.Aggregation.Column
-	42, // 54: trestle.cluster.v1.Groups.groups:type_name -> trestle.cluster.v1.Groups.Group
-	58, // 55: trestle.cluster.v1.HistoryRequest.table:type_name -> trestle.cluster.v1.TableLayout
-	44, // 56: trestle.cluster.v1.CountToken.parts:type_name -> trestle.cluster.v1.CountToken.Part
-	28, // 57: trestle.cluster.v1.CountToken.groups:type_name -> trestle.cluster.v1.Groups
-	45, // 58: trestle.cluster.v1.ScanResponse.rows:type_name -> trestle.cluster.v1.ScanResponse.Row
-	28, // 59: trestle.cluster.v1.ScanResponse.groups:type_name -> trestle.cluster.v1.Groups
-	59, // 60: trestle.cluster.v1.SyncResponse.changes:type_name -> trestle.cluster.v1.Change
-	46, // 61: trestle.cluster.v1.DemandRequest.accounts:type_name -> trestle.cluster.v1.DemandRequest.AccountsEntry
-	47, // 62: trestle.cluster.v1.DemandResponse.others:type_name -> trestle.cluster.v1.DemandResponse.OthersEntry
-	43, // 63: trestle.cluster.v1.Groups.Group.cells:type_name -> trestle.cluster.v1.Groups.Cell
-	51, // 64: trestle.cluster.v1.CountToken.Part.keys:type_name -> trestle.cluster.v1.Span
-	4,  // 65: trestle.cluster.v1.RangeService.Call:input_type -> trestle.cluster.v1.CallRequest
-	1,  // 66: trestle.cluster.v1.RangeService.Forward:input_type -> trestle.cluster.v1.ForwardRequest
-	12, // 67: trestle.cluster.v1.RangeService.Call:output_type -> trestle.cluster.v1.CallResponse
-	2,  // 68: trestle.cluster.v1.RangeService.Forward:output_type -> trestle.cluster.v1.ForwardResponse
-	67, // [67:69] is the sub-list for method output_type
-	65, // [65:67] is the sub-list for method input_type
-	65, // [65:65] is the sub-list for extension type_name
-	65, // [65:65] is the sub-list for extension extendee
-	0,  // [0:65] is the sub-list for field type_name
+	51, // 23: trestle.cluster.v1.CallRequest.audit:type_name -> trestle.cluster.v1.AuditQuery
+	52, // 24: trestle.cluster.v1.JournalRequest.keys:type_name -> trestle.cluster.v1.Span
+	7,  // 25: trestle.cluster.v1.JournalResponse.changes:type_name -> trestle.cluster.v1.JournalChange
+	11, // 26: trestle.cluster.v1.Dispute.copies:type_name -> trestle.cluster.v1.Copy
+	53, // 27: trestle.cluster.v1.CallResponse.refusal:type_name -> trestle.cluster.v1.Refusal
+	54, // 28: trestle.cluster.v1.CallResponse.range:type_name -> trestle.cluster.v1.RangeDescriptor
+	55, // 29: trestle.cluster.v1.CallResponse.outcome:type_name -> trestle.cluster.v1.Outcome
+	23, // 30: trestle.cluster.v1.CallResponse.get:type_name -> trestle.cluster.v1.GetResponse
+	36, // 31: trestle.cluster.v1.CallResponse.scan:type_name -> trestle.cluster.v1.ScanResponse
+	38, // 32: trestle.cluster.v1.CallResponse.sync:type_name -> trestle.cluster.v1.SyncResponse
+	14, // 33: trestle.cluster.v1.CallResponse.locate:type_name -> trestle.cluster.v1.LocateResponse
+	56, // 34: trestle.cluster.v1.CallResponse.state:type_name -> trestle.cluster.v1.RangeState
+	40, // 35: trestle.cluster.v1.CallResponse.demand:type_name -> trestle.cluster.v1.DemandResponse
+	57, // 36: trestle.cluster.v1.CallResponse.table_state:type_name -> trestle.cluster.v1.TableState
+	21, // 37: trestle.cluster.v1.CallResponse.read_index:type_name -> trestle.cluster.v1.ReadIndexResponse
+	31, // 38: trestle.cluster.v1.CallResponse.history:type_name -> trestle.cluster.v1.HistoryResponse
+	58, // 39: trestle.cluster.v1.CallResponse.decision:type_name -> trestle.cluster.v1.Decision
+	6,  // 40: trestle.cluster.v1.CallResponse.journal:type_name -> trestle.cluster.v1.JournalResponse
+	25, // 41: trestle.cluster.v1.CallResponse.get_each:type_name -> trestle.cluster.v1.GetEachResponse
+	59, // 42: trestle.cluster.v1.CallResponse.audit:type_name -> trestle.cluster.v1.AuditPage
+	54, // 43: trestle.cluster.v1.LocateResponse.holder:type_name -> trestle.cluster.v1.RangeDescriptor
+	0,  // 44: trestle.cluster.v1.SplitRequest.reason:type_name -> trestle.cluster.v1.SplitReason
+	50, // 45: trestle.cluster.v1.AwaitFrozenRequest.merge:type_name -> trestle.cluster.v1.Merge
+	49, // 46: trestle.cluster.v1.ChangeMembersRequest.member:type_name -> trestle.cluster.v1.Member
+	52, // 47: trestle.cluster.v1.ReadIndexRequest.keys:type_name -> trestle.cluster.v1.Span
+	60, // 48: trestle.cluster.v1.GetEachRequest.table:type_name -> trestle.cluster.v1.TableLayout
+	60, // 49: trestle.cluster.v1.ScanRequest.table:type_name -> trestle.cluster.v1.TableLayout
+	52, // 50: trestle.cluster.v1.ScanRequest.keys:type_name -> trestle.cluster.v1.Span
+	52, // 51: trestle.cluster.v1.ScanRequest.positions:type_name -> trestle.cluster.v1.Span
+	34, // 52: trestle.cluster.v1.ScanRequest.order:type_name -> trestle.cluster.v1.Order
+	29, // 53: trestle.cluster.v1.ScanRequest.past:type_name -> trestle.cluster.v1.Past
+	27, // 54: trestle.cluster.v1.ScanRequest.aggregation:type_name -> trestle.cluster.v1.Aggregation
+	41, // 55: trestle.cluster.v1.Aggregation.columns:type_name -> trestle.cluster.v1.Aggregation.Column
+	42, // 56: trestle.cluster.v1.Groups.groups:type_name -> trestle.cluster.v1.Groups.Group
+	60, // 57: trestle.cluster.v1.HistoryRequest.table:type_name -> trestle.cluster.v1.TableLayout
+	44, // 58: trestle.cluster.v1.CountToken.parts:type_name -> trestle.cluster.v1.CountToken.Part
+	28, // 59: trestle.cluster.v1.CountToken.groups:type_name -> trestle.cluster.v1.Groups
+	45, // 60: trestle.cluster.v1.ScanResponse.rows:type_name -> trestle.cluster.v1.ScanResponse.Row
+	28, // 61: trestle.cluster.v1.ScanResponse.groups:type_name -> trestle.cluster.v1.Groups
+	61, // 62: trestle.cluster.v1.SyncResponse.changes:type_name -> trestle.cluster.v1.Change
+	46, // 63: trestle.cluster.v1.DemandRequest.accounts:type_name -> trestle.cluster.v1.DemandRequest.AccountsEntry
+	47, // 64: trestle.cluster.v1.DemandResponse.others:type_name -> trestle.cluster.v1.DemandResponse.OthersEntry
+	43, // 65: trestle.cluster.v1.Groups.Group.cells:type_name -> trestle.cluster.v1.Groups.Cell
+	52, // 66: trestle.cluster.v1.CountToken.Part.keys:type_name -> trestle.cluster.v1.Span
+	4,  // 67: trestle.cluster.v1.RangeService.Call:input_type -> trestle.cluster.v1.CallRequest
+	1,  // 68: trestle.cluster.v1.RangeService.Forward:input_type -> trestle.cluster.v1.ForwardRequest
+	12, // 69: trestle.cluster.v1.RangeService.Call:output_type -> trestle.cluster.v1.CallResponse
+	2,  // 70: trestle.cluster.v1.RangeService.Forward:output_type -> trestle.cluster.v1.ForwardResponse
+	69, // [69:71] is the sub-list for method output_type
+	67, // [67:69] is the sub-list for method input_type
+	67, // [67:67] is the sub-list for extension type_name
+	67, // [67:67] is the sub-list for extension extendee
+	0,  // [0:67] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_range_proto_init() }
@@ -3993,6 +4031,7 @@ func file_clusterpb_range_proto_init() {
 	if File_clusterpb_range_proto != nil {
 		return
 	}
+	file_clusterpb_access_proto_init()
 	file_clusterpb_catalog_proto_init()
 	file_clusterpb_command_proto_init()
 	file_clusterpb_range_proto_msgTypes[3].OneofWrappers = []any{
@@ -4019,6 +4058,7 @@ func file_clusterpb_range_proto_init() {
 		(*CallRequest_Attempt)(nil),
 		(*CallRequest_Journal)(nil),
 		(*CallRequest_GetEach)(nil),
+		(*CallRequest_Audit)(nil),
 	}
 	file_clusterpb_range_proto_msgTypes[10].OneofWrappers = []any{}
 	file_clusterpb_range_proto_msgTypes[11].OneofWrappers = []any{
@@ -4039,6 +4079,7 @@ func file_clusterpb_range_proto_init() {
 		(*CallResponse_Running)(nil),
 		(*CallResponse_Journal)(nil),
 		(*CallResponse_GetEach)(nil),
+		(*CallResponse_Audit)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

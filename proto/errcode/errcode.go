@@ -24,6 +24,7 @@ const (
 	CommandsInBatchActOnDifferentPartitions Code = "CommandsInBatchActOnDifferentPartitions"
 	AuthenticationFailed                    Code = "AuthenticationFailed"
 	AccountAlreadyExists                    Code = "AccountAlreadyExists"
+	KeyAlreadyExists                        Code = "KeyAlreadyExists"
 	ResourceNotFound                        Code = "ResourceNotFound"
 	TableNotFound                           Code = "TableNotFound"
 	TableAlreadyExists                      Code = "TableAlreadyExists"

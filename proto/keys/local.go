@@ -105,3 +105,14 @@ func CatalogRecord(name string) []byte { return append(rangeKey(CatalogID, 'c'),
 
 // CatalogRecords spans every CatalogRecord key.
 func CatalogRecords() Span { return rangeKeys(CatalogID, 'c') }
+
+// AuditRecord is the key of a record of the catalog's audit trail. Those from before 1970 sort as if from then.
+func AuditRecord(time int64, id uint64) []byte {
+	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(rangeKey(CatalogID, 'a'), uint64(max(0, time))), id)
+}
+
+// AuditRecords spans the records from one time up to another.
+func AuditRecords(since, until int64) Span { return Span{AuditRecord(since, 0), AuditRecord(until, 0)} }
+
+// AllAuditRecords spans every AuditRecord key.
+func AllAuditRecords() Span { return rangeKeys(CatalogID, 'a') }

@@ -32,6 +32,8 @@ const (
 	siteName       = "site"
 	linkPrefix     = "link/"
 	incomingPrefix = "incoming/"
+	operatorsName  = "operators"
+	usesPrefix     = "uses/"
 )
 
 func tableName(account, table string) string {
@@ -67,6 +69,10 @@ func Name(record *clusterpb.Record) string {
 		return linkPrefix + kind.Link.Id
 	case *clusterpb.Record_IncomingTable:
 		return fmt.Sprintf("%s%016x", incomingPrefix, kind.IncomingTable.Layout.GetId())
+	case *clusterpb.Record_Operators:
+		return operatorsName
+	case *clusterpb.Record_KeyUses:
+		return usesPrefix + kind.KeyUses.Account
 	default:
 		return "" // From a newer version. Nothing here asks for it.
 	}

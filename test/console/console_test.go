@@ -110,10 +110,10 @@ func TestSignIn(t *testing.T) {
 	drive(t, "sign_in.spec.js", node.Admin("/"), "ACCOUNT="+node.Account, "KEY="+node.Key, "TOKEN="+token)
 
 	var refusals []string
-	for _, match := range regexp.MustCompile(`"console sign-in refused".* client=\S+ (.*)`).FindAllStringSubmatch(node.Log(), -1) {
+	for _, match := range regexp.MustCompile(`audit action=authenticate result=AuthenticationFailed address=\S+(.*)`).FindAllStringSubmatch(node.Log(), -1) {
 		refusals = append(refusals, match[1])
 	}
-	if want := []string{"credential=key account=" + node.Account, "credential=key", "credential=token"}; !slices.Equal(refusals, want) {
+	if want := []string{" account=" + node.Account, ""}; !slices.Equal(refusals, want) {
 		t.Errorf("the node logged the refusals %q, want %q", refusals, want)
 	}
 	if log := node.Log(); strings.Contains(log, node.Key) || strings.Contains(log, token) {

@@ -42,6 +42,7 @@ func (e *edit) setAccountKey(cmd *clusterpb.SetAccountKey) *clusterpb.Outcome {
 	if account := e.LiveAccount(cmd.Account); account != nil && int(cmd.Index) >= len(account.Keys) {
 		return errcode.New(errcode.InvalidInput, "the account %q has no key %d", cmd.Account, cmd.Index+1).Outcome()
 	}
+	e.forgetUse(cmd.Account, clusterpb.OwnKeyName(int(cmd.Index)))
 	return e.changeAccount(cmd.Account, func(account *clusterpb.Account) { account.Keys[cmd.Index] = cmd.Key })
 }
 
@@ -68,6 +69,9 @@ func (e *edit) deleteAccount(name string, soft *clusterpb.SoftDelete) *clusterpb
 		if refusal := refuseDeletion(table); refusal != nil {
 			return refusal
 		}
+	}
+	if uses := e.KeyUses(name); uses != nil {
+		e.remove(usesRecord(uses))
 	}
 	var orphanedBy uint64
 	if soft == nil {

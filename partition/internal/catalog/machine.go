@@ -1,4 +1,4 @@
-// Package catalog is the state machine that holds accounts, tables and the directory of ranges.
+// Package catalog is the state machine that holds accounts, tables, the directory of ranges and the audit trail.
 // It uses no Raft, network or clock. An error from it means that the store has failed.
 package catalog
 
@@ -131,8 +131,23 @@ func (m *Machine) Apply(batch *pebble.Batch, state *clusterpb.RangeState, cmd *c
 		outcome = e.setProtection(kind.SetProtection)
 	case *clusterpb.Command_Swap:
 		outcome = e.swap(kind.Swap)
+	case *clusterpb.Command_SetPrincipal:
+		outcome = e.setPrincipal(kind.SetPrincipal)
+	case *clusterpb.Command_NoteUses:
+		outcome = e.noteUses(kind.NoteUses)
+	case *clusterpb.Command_SetAuditRetention:
+		outcome = e.setAuditRetention(kind.SetAuditRetention)
+	case *clusterpb.Command_AddAudit:
+		return &clusterpb.Outcome{}, addAudit(batch, kind.AddAudit.Records)
+	case *clusterpb.Command_SweepAudit:
+		return &clusterpb.Outcome{}, records.Clear(batch, keys.AuditRecords(0, kind.SweepAudit))
 	default:
 		return nil, fmt.Errorf("unknown command %T, perhaps from a newer version", kind)
+	}
+	if outcome.Failure == nil {
+		if err := addAudit(batch, cmd.Audit); err != nil {
+			return nil, err
+		}
 	}
 	return outcome, m.commit(batch, state, e.changes)
 }

@@ -7,15 +7,17 @@ import (
 	"trestle/proto/errcode"
 )
 
-// suitsReadOnly reports whether a cluster that is not a primary may apply a command: one about its own nodes and ranges,
+// suitsReadOnly reports whether a cluster that is not a primary may apply a command: one about its own nodes, ranges, operators and audit trail,
 // one that ends what has begun, or one of its follower's.
 func suitsReadOnly(cmd *clusterpb.Command) bool {
 	switch cmd.Kind.(type) {
 	case *clusterpb.Command_AllocateId, *clusterpb.Command_UpdateRanges, *clusterpb.Command_ObserveNode, *clusterpb.Command_ForgetNode,
 		*clusterpb.Command_DrainNode, *clusterpb.Command_SetReplicas, *clusterpb.Command_RaiseVersion, *clusterpb.Command_SetLastBackup,
 		*clusterpb.Command_FinishTableDeletion, *clusterpb.Command_FinishTableChange, *clusterpb.Command_FinishHandover, *clusterpb.Command_FinishPurge,
-		*clusterpb.Command_Swap:
+		*clusterpb.Command_Swap, *clusterpb.Command_NoteUses, *clusterpb.Command_AddAudit, *clusterpb.Command_SweepAudit, *clusterpb.Command_SetAuditRetention:
 		return true
+	case *clusterpb.Command_SetPrincipal:
+		return cmd.GetSetPrincipal().Account == ""
 	default:
 		return false
 	}

@@ -58,7 +58,7 @@ func (b *Backups) ReadCatalog(ctx context.Context, req *clusterpb.ReadCatalogReq
 	for _, account := range slices.DeleteFunc(catalog.Accounts("", len(whole.Changes)), (*clusterpb.Account).GetDeleting) {
 		if !req.WithKeys {
 			account = proto.CloneOf(account)
-			account.Keys = nil
+			account.Keys, account.Principals = nil, clusterpb.WithoutSecrets(account.Principals)
 		}
 		resp.Accounts = append(resp.Accounts, account)
 	}

@@ -1,4 +1,4 @@
-// Package auth checks signatures, and says what their holders may do. Both front ends share it.
+// Package auth checks credentials, and says what their holders may do. Every interface shares it.
 // Every error is an *errcode.Error, and none holds a key or a signature.
 package auth
 
@@ -29,52 +29,69 @@ type Directory interface {
 // Authenticator checks signatures against a Directory.
 type Authenticator struct {
 	directory Directory
+	uses      uses
 	// A client signs the same text for a whole second, over gRPC and for inserts. recent has the last that passed.
 	recent [64]atomic.Pointer[signed]
+	// A signature does not name its key. hints has the place of the one that a client last used, to try that first.
+	hints [256]atomic.Int32
 }
 
 // signed has the very record of the account, which is replaced when its keys change.
 type signed struct {
-	account         *clusterpb.Account
+	key             Key
 	text, signature string
 }
 
 // New returns an Authenticator for the accounts in d.
 func New(d Directory) *Authenticator { return &Authenticator{directory: d} }
 
-// VerifyKey checks a base64 HMAC-SHA256 of text under either key of the account,
-// and that signedAt is within MaxClockSkew of now.
-func (a *Authenticator) VerifyKey(ctx context.Context, account, text, signature string, signedAt time.Time) error {
+// VerifyKey checks a base64 HMAC-SHA256 of text under any key of the account, and that signedAt is within MaxClockSkew of now.
+func (a *Authenticator) VerifyKey(ctx context.Context, account, text, signature string, signedAt time.Time, peer Peer) (Grant, error) {
 	if now := time.Now(); now.Sub(signedAt).Abs() > MaxClockSkew {
-		return errcode.New(errcode.AuthenticationFailed,
+		return Grant{}, errcode.New(errcode.AuthenticationFailed,
 			"The request is dated %s, but the server's time is %s; they may differ by at most 15 minutes.",
 			signedAt.UTC().Format(time.RFC3339), now.UTC().Format(time.RFC3339))
 	}
-	return a.verify(ctx, account, text, signature)
+	key, err := a.signer(ctx, account, text, signature, peer)
+	if err != nil {
+		return Grant{}, err
+	}
+	return a.Use(key)
 }
 
-func (a *Authenticator) verify(ctx context.Context, name, text, signature string) error {
-	// An unknown account has no keys, so it gets the same answer as a wrong key.
+// account gives an unknown account no keys, so that it gets the same answer as a wrong key.
+func (a *Authenticator) account(ctx context.Context, name string) (*clusterpb.Account, error) {
 	account, err := a.directory.Account(ctx, name)
-	if err != nil && !errcode.Is(err, errcode.AuthenticationFailed) {
-		return err
+	if errcode.Is(err, errcode.AuthenticationFailed) {
+		return nil, nil
+	}
+	return account, err
+}
+
+func (a *Authenticator) signer(ctx context.Context, name, text, signature string, peer Peer) (Key, error) {
+	account, err := a.account(ctx, name)
+	if err != nil {
+		return Key{}, err
 	}
 	recent := &a.recent[xxhash.Sum64String(text)%uint64(len(a.recent))]
-	if s := recent.Load(); s != nil && s.account == account && s.text == text && hmac.Equal([]byte(s.signature), []byte(signature)) {
-		return nil
+	if s := recent.Load(); s != nil && s.key.account == account && s.text == text && hmac.Equal([]byte(s.signature), []byte(signature)) {
+		return s.key, nil
 	}
-	if given, err := base64.StdEncoding.DecodeString(signature); err == nil {
-		for _, key := range account.GetKeys() {
-			mac := hmac.New(sha256.New, key)
-			mac.Write([]byte(text))
-			if hmac.Equal(given, mac.Sum(nil)) {
-				recent.Store(&signed{account, text, signature})
-				return nil
-			}
-		}
+	given, malformed := base64.StdEncoding.DecodeString(signature)
+	address := peer.Addr.As16()
+	hint := &a.hints[(xxhash.Sum64String(name)^xxhash.Sum64(address[:]))%uint64(len(a.hints))]
+	key, found := findKey(account, int(hint.Load()), func(secret []byte) bool {
+		mac := hmac.New(sha256.New, secret)
+		mac.Write([]byte(text))
+		return malformed == nil && hmac.Equal(given, mac.Sum(nil))
+	})
+	if !found {
+		return Key{}, errcode.New(errcode.AuthenticationFailed,
+			"The signature matches no key of an account named %.80q. The text to sign was %.1000q.", name, text)
 	}
-	return errcode.New(errcode.AuthenticationFailed,
-		"The signature matches no key of an account named %.80q. The text to sign was %.1000q.", name, text)
+	hint.Store(int32(key.place))
+	recent.Store(&signed{key, text, signature})
+	return key, nil
 }
 
 // SharedKeyLiteText returns what a REST request signs under SharedKeyLite. SharedKey signs three more lines before it.

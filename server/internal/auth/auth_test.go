@@ -73,7 +73,7 @@ func TestVerifyKey(t *testing.T) {
 		{"busy", "first", 0, "ServerBusy"},
 	} {
 		signature := sign(c.key, "text")
-		err := New(directory{}).VerifyKey(t.Context(), c.account, "text", signature, time.Now().Add(-c.age))
+		_, err := New(directory{}).VerifyKey(t.Context(), c.account, "text", signature, time.Now().Add(-c.age), Peer{})
 		if outcome(err) != c.want {
 			t.Errorf("%+v: got %v", c, err)
 		}
@@ -86,7 +86,7 @@ func TestVerifyKey(t *testing.T) {
 var (
 	actions = map[string]Action{
 		"read-service": ReadService, "write-service": WriteService, "list-tables": ListTables,
-		"create-table": CreateTable, "delete-table": DeleteTable, "policies": ManagePolicies,
+		"create-table": CreateTable, "delete-table": DeleteTable, "policies": SetPolicies,
 	}
 	writes = map[string]entity.OpKind{
 		"insert": entity.Insert, "replace": entity.Replace, "merge": entity.Merge,
@@ -97,11 +97,11 @@ var (
 // attempt runs one line of a script: an action, or an operation with its table and keys.
 func attempt(g Grant, words []string) error {
 	if action, ok := actions[words[0]]; ok {
-		return g.Allow(action)
+		return g.Allow(action, Table("Orders"))
 	}
 	table, partitionKey, rowKey := words[1], words[2], words[3]
 	if words[0] == "get" {
-		return g.AllowGet(table, partitionKey, rowKey)
+		return g.Allow(Get, Target{Table: table, PartitionKey: partitionKey, RowKey: rowKey})
 	}
 	return g.AllowWrite(table, []entity.Op{{Kind: writes[words[0]], Entity: entity.Entity{PartitionKey: partitionKey, RowKey: rowKey}}})
 }
@@ -141,7 +141,7 @@ func TestZeroGrantAllowsNothing(t *testing.T) {
 		if attempt(Grant{}, strings.Fields(line)) == nil {
 			t.Errorf("%s is allowed", line)
 		}
-		if err := attempt(KeyGrant(), strings.Fields(line)); err != nil {
+		if err := attempt(DeveloperGrant(new(clusterpb.Account)), strings.Fields(line)); err != nil {
 			t.Errorf("%s with a key: %v", line, err)
 		}
 	}
@@ -165,7 +165,7 @@ func FuzzSAS(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if grant.Allow(ManagePolicies) == nil {
+		if grant.May(SetPolicies, Table(query.Get("tn"))) {
 			t.Fatal("a SAS may set access policies")
 		}
 		name := sasFields[int(field)%len(sasFields)]
@@ -197,7 +197,8 @@ func TestASignatureThatHasPassedVouchesForNothingElse(t *testing.T) {
 	d := &oneAccount{record: &clusterpb.Account{Keys: [][]byte{[]byte("old")}}}
 	a := New(d)
 	passes := func(text, signature string) bool {
-		return a.VerifyKey(t.Context(), "a", text, signature, time.Now()) == nil
+		_, err := a.VerifyKey(t.Context(), "a", text, signature, time.Now(), Peer{})
+		return err == nil
 	}
 	signature := sign("old", "text")
 	if first := passes("text", signature); !first || !passes("text", signature) || passes("text", sign("other", "text")) {

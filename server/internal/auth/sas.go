@@ -42,7 +42,7 @@ func refuse(format string, args ...any) error {
 	return errcode.New(errcode.AuthenticationFailed, format, args...)
 }
 
-// VerifySAS checks a shared access signature, given as its decoded query, and returns what it allows.
+// VerifySAS checks a shared access signature, given as its decoded query, and returns what it allows, which is no more than its key does.
 // Parameters that are no part of a SAS are ignored.
 func (a *Authenticator) VerifySAS(ctx context.Context, account string, query url.Values, peer Peer) (Grant, error) {
 	token := sas{query}
@@ -50,20 +50,29 @@ func (a *Authenticator) VerifySAS(ctx context.Context, account string, query url
 	if err != nil {
 		return Grant{}, err
 	}
-	if err := a.verify(ctx, account, text, token.Get("sig")); err != nil {
-		return Grant{}, err
-	}
-	terms, err := a.terms(ctx, account, token)
+	key, err := a.signer(ctx, account, text, token.Get("sig"), peer)
 	if err != nil {
 		return Grant{}, err
 	}
-	if err := checkTerms(terms); err != nil {
-		return Grant{}, err
+	grant, err := a.use(key, sasCredentials)
+	if err == nil {
+		grant.sas, err = a.limitsOf(ctx, account, token, peer)
 	}
-	if err := token.checkPeer(peer); err != nil {
-		return Grant{}, err
+	if err != nil {
+		return Grant{credential: grant.credential}, err
 	}
-	return token.grant(terms.GetPermissions())
+	return grant, nil
+}
+
+func (a *Authenticator) limitsOf(ctx context.Context, account string, token sas, peer Peer) (*sasLimits, error) {
+	terms, err := a.terms(ctx, account, token)
+	if err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(checkTerms(terms), token.checkPeer(peer)); err != nil {
+		return nil, err
+	}
+	return token.limits(terms.GetPermissions())
 }
 
 func (s sas) forTable() bool { return s.Get("tn") != "" }
@@ -227,18 +236,15 @@ func (s sas) checkPeer(peer Peer) error {
 	return nil
 }
 
-func (s sas) grant(permissions string) (Grant, error) {
+func (s sas) limits(permissions string) (*sasLimits, error) {
 	if s.forTable() {
 		positions, err := s.positions()
-		if err != nil {
-			return Grant{}, err
-		}
-		return Grant{kind: tableSAS, permissions: permissions, table: s.Get("tn"), positions: positions}, nil
+		return &sasLimits{permissions: permissions, table: s.Get("tn"), positions: positions}, err
 	}
 	if services := s.Get("ss"); !strings.Contains(services, "t") {
-		return Grant{}, errcode.New(errcode.AuthorizationServiceMismatch, `The SAS has ss=%.20q, which lacks "t" for tables.`, services)
+		return nil, errcode.New(errcode.AuthorizationServiceMismatch, `The SAS has ss=%.20q, which lacks "t" for tables.`, services)
 	}
-	return Grant{kind: accountSAS, permissions: permissions, resourceTypes: s.Get("srt")}, nil
+	return &sasLimits{permissions: permissions, resourceTypes: s.Get("srt")}, nil
 }
 
 // positions returns the token's key range, or nil if it has none.

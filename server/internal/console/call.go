@@ -15,6 +15,7 @@ import (
 	"trestle/proto/errcode"
 	"trestle/router"
 	"trestle/router/admission"
+	"trestle/server/internal/auth"
 	"trestle/server/internal/monitor"
 )
 
@@ -36,18 +37,19 @@ const (
 
 // statuses lists the codes whose status is not 400.
 var statuses = map[errcode.Code]int{
-	errcode.AuthenticationFailed:        http.StatusUnauthorized,
-	errcode.AuthorizationFailure:        http.StatusForbidden,
-	errcode.TableProtected:              http.StatusForbidden,
-	connectionNotPrivate:                http.StatusForbidden,
-	errcode.ResourceNotFound:            http.StatusNotFound,
-	errcode.TableNotFound:               http.StatusNotFound,
-	errcode.UpdateConditionNotSatisfied: http.StatusPreconditionFailed,
-	errcode.RequestBodyTooLarge:         http.StatusRequestEntityTooLarge,
-	unsupportedMediaType:                http.StatusUnsupportedMediaType,
-	errcode.InternalError:               http.StatusInternalServerError,
-	errcode.OperationTimedOut:           http.StatusInternalServerError,
-	errcode.ServerBusy:                  http.StatusServiceUnavailable,
+	errcode.AuthenticationFailed:            http.StatusUnauthorized,
+	errcode.AuthorizationFailure:            http.StatusForbidden,
+	errcode.AuthorizationPermissionMismatch: http.StatusForbidden,
+	errcode.TableProtected:                  http.StatusForbidden,
+	connectionNotPrivate:                    http.StatusForbidden,
+	errcode.ResourceNotFound:                http.StatusNotFound,
+	errcode.TableNotFound:                   http.StatusNotFound,
+	errcode.UpdateConditionNotSatisfied:     http.StatusPreconditionFailed,
+	errcode.RequestBodyTooLarge:             http.StatusRequestEntityTooLarge,
+	unsupportedMediaType:                    http.StatusUnsupportedMediaType,
+	errcode.InternalError:                   http.StatusInternalServerError,
+	errcode.OperationTimedOut:               http.StatusInternalServerError,
+	errcode.ServerBusy:                      http.StatusServiceUnavailable,
 }
 
 // exchange is one call from the page.
@@ -153,9 +155,12 @@ func (x *exchange) decode(into any, limit int64) error {
 
 func (c *console) forOperator(serve func(context.Context) any) http.Handler {
 	return c.call(func(x *exchange) (any, error) {
-		if v, err := c.viewerOf(x); err != nil {
-			return nil, err
-		} else if v.Role == accountRole {
+		v, err := c.viewerOf(x)
+		if err != nil {
+			return nil, c.refuse(x, v, err)
+		}
+		if err := v.grant.Allow(auth.ViewCluster, auth.Target{}); err != nil {
+			_ = c.refuse(x, v, err)
 			return nil, errcode.New(errcode.AuthorizationFailure, `This needs an operator's token, from "trestle cluster token".`)
 		}
 		return serve(x.Context()), nil
@@ -179,10 +184,10 @@ type inTable struct {
 func (t inTable) tableName() string { return t.Table }
 
 // forAccount does what the other front ends do: it checks who asks, has the router admit the request, and records it.
-func forAccount[Args interface{ tableName() string }](c *console, operation monitor.Operation, serve func(context.Context, *request, Args) (any, error)) http.Handler {
+func forAccount[Args interface{ tableName() string }](c *console, operation monitor.Operation, action auth.Action, serve func(context.Context, *request, Args) (any, error)) http.Handler {
 	return c.call(func(x *exchange) (_ any, err error) {
 		r := &request{exchange: x, account: x.PathValue("account")}
-		r.seen = monitor.Request{Protocol: monitor.Console, Operation: operation, ID: uuid.NewString()}
+		r.seen = monitor.Request{Protocol: monitor.Console, Operation: operation, ID: uuid.NewString(), Claimed: r.account, Address: c.addressOf(x)}
 		defer func(began time.Time) {
 			if r.seen.Duration = time.Since(began); err != nil {
 				r.seen.Failure, r.seen.Abandoned = errcode.From(err), errors.Is(x.Context().Err(), context.Canceled)
@@ -191,7 +196,7 @@ func forAccount[Args interface{ tableName() string }](c *console, operation moni
 		}(time.Now())
 		ctx, cancel := context.WithTimeout(x.Context(), router.MaxTimeout)
 		defer cancel()
-		if r.key, err = c.keyFor(x, r.account); err != nil {
+		if r.key, r.seen.Grant, err = c.grantFor(x, r.account); err != nil {
 			return nil, err
 		}
 		r.seen.Account = r.account
@@ -208,6 +213,9 @@ func forAccount[Args interface{ tableName() string }](c *console, operation moni
 			return nil, err
 		}
 		r.seen.Table = args.tableName()
-		return serve(x.room.Context(ctx), r, args)
+		if err := r.seen.Grant.Allow(action, auth.Table(args.tableName())); err != nil {
+			return nil, err
+		}
+		return serve(r.seen.Context(x.room.Context(ctx)), r, args)
 	})
 }

@@ -8,13 +8,13 @@ import (
 	"context"
 	"embed"
 	"io/fs"
-	"log/slog"
 	"net/http"
 	"net/netip"
 
 	"trestle/proto/clusterpb"
 	"trestle/router"
 	"trestle/router/admission"
+	"trestle/server/internal/auth"
 	"trestle/server/internal/balance"
 	"trestle/server/internal/monitor"
 	"trestle/server/secret"
@@ -33,9 +33,9 @@ type Cluster interface {
 // Config is what the console needs of its node.
 type Config struct {
 	Router    *router.Router
+	Auth      *auth.Authenticator
 	Cluster   Cluster
 	Recorder  *monitor.Recorder
-	Logger    *slog.Logger
 	Secrets   secret.Ring
 	Endpoints Endpoints
 	// Development lets this machine see and change everything without a sign-in.
@@ -50,12 +50,11 @@ type console struct {
 	overview monitor.Recent[*overview]
 	sizes    monitor.Recent[tableSizes]
 	exports  *admission.Pool
-	refusals *monitor.LimitedLog
 }
 
 // New returns the handler of the console's page and calls.
 func New(cfg Config) http.Handler {
-	c := &console{Config: cfg, exports: admission.NewPool(admission.Limits{Capacity: maxExports}), refusals: newRefusalLog(cfg.Logger)}
+	c := &console{Config: cfg, exports: admission.NewPool(admission.Limits{Capacity: maxExports})}
 	page, err := fs.Sub(built, "dist")
 	if err != nil {
 		panic(err)
@@ -67,25 +66,25 @@ func New(cfg Config) http.Handler {
 	mux.Handle("POST /api/cluster", c.forOperator(c.describeCluster))
 	mux.Handle("POST /api/accounts", c.forOperator(c.listAccounts))
 	for name, handler := range map[string]http.Handler{
-		"tables":            forAccount(c, monitor.ListTables, c.listTables),
-		"create-table":      forAccount(c, monitor.CreateTable, c.createTable),
-		"delete-table":      forAccount(c, monitor.DeleteTable, c.deleteTable),
-		"deleted-tables":    forAccount(c, monitor.ListTables, c.listDeleted),
-		"undelete-table":    forAccount(c, monitor.CreateTable, c.undeleteTable),
-		"set-protection":    forAccount(c, monitor.Settings, c.setProtection),
-		"settings":          forAccount(c, monitor.Settings, c.tableSettings),
-		"create-index":      forAccount(c, monitor.Settings, c.createIndex),
-		"drop-index":        forAccount(c, monitor.Settings, c.dropIndex),
-		"set-expiry":        forAccount(c, monitor.Settings, c.setExpiry),
-		"sas":               forAccount(c, monitor.Settings, c.makeSAS),
-		"connection-string": forAccount(c, monitor.Settings, c.connectionString),
-		"query":             forAccount(c, monitor.Query, c.query),
-		"count":             forAccount(c, monitor.Query, c.count),
-		"export":            forAccount(c, monitor.Query, c.export),
-		"get":               forAccount(c, monitor.Get, c.get),
-		"insert":            forAccount(c, monitor.Write, c.insert),
-		"edit":              forAccount(c, monitor.Write, c.edit),
-		"delete":            forAccount(c, monitor.Write, c.delete),
+		"tables":            forAccount(c, monitor.ListTables, auth.ListTables, c.listTables),
+		"create-table":      forAccount(c, monitor.CreateTable, auth.CreateTable, c.createTable),
+		"delete-table":      forAccount(c, monitor.DeleteTable, auth.DeleteTable, c.deleteTable),
+		"deleted-tables":    forAccount(c, monitor.ListTables, auth.ListTables, c.listDeleted),
+		"undelete-table":    forAccount(c, monitor.CreateTable, auth.ManageDeleted, c.undeleteTable),
+		"set-protection":    forAccount(c, monitor.Settings, auth.AlterTable, c.setProtection),
+		"settings":          forAccount(c, monitor.Settings, auth.Query, c.tableSettings),
+		"create-index":      forAccount(c, monitor.Settings, auth.AlterTable, c.createIndex),
+		"drop-index":        forAccount(c, monitor.Settings, auth.AlterTable, c.dropIndex),
+		"set-expiry":        forAccount(c, monitor.Settings, auth.AlterTable, c.setExpiry),
+		"sas":               forAccount(c, monitor.Settings, auth.ListTables, c.makeSAS),
+		"connection-string": forAccount(c, monitor.Settings, auth.ListTables, c.connectionString),
+		"query":             forAccount(c, monitor.Query, auth.Explain, c.query),
+		"count":             forAccount(c, monitor.Query, auth.Query, c.count),
+		"export":            forAccount(c, monitor.Query, auth.Query, c.export),
+		"get":               forAccount(c, monitor.Get, auth.Get, c.get),
+		"insert":            forAccount(c, monitor.Write, auth.Insert, c.insert),
+		"edit":              forAccount(c, monitor.Write, auth.Update, c.edit),
+		"delete":            forAccount(c, monitor.Write, auth.Delete, c.delete),
 	} {
 		mux.Handle("POST /api/accounts/{account}/"+name, handler)
 	}

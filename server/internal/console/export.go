@@ -7,9 +7,11 @@ import (
 	"os"
 
 	"trestle/client"
+	"trestle/proto/entity"
 	"trestle/proto/errcode"
 	"trestle/router"
 	"trestle/router/admission"
+	"trestle/router/audit"
 	"trestle/server/internal/sdkvalue"
 	"trestle/server/internal/transfer"
 )
@@ -33,6 +35,9 @@ func (c *console) export(ctx context.Context, r *request, args exportArgs) (any,
 	if err != nil {
 		return nil, errcode.New(errcode.InvalidInput, "%.200v.", err)
 	}
+	if err := entity.CheckTableName(args.Table); err != nil {
+		return nil, err
+	}
 	ticket, err := c.exports.Admit(ctx, admission.Claim{Owner: r.account, Amount: 1})
 	if err != nil {
 		return nil, errcode.New(errcode.ServerBusy, "This node is busy with another export. Try again soon.")
@@ -45,7 +50,8 @@ func (c *console) export(ctx context.Context, r *request, args exportArgs) (any,
 	// Where an open file can be removed, even a crash leaves nothing behind.
 	_ = os.Remove(file.Name())
 	r.release = append(r.release, func() { _, _ = file.Close(), os.Remove(file.Name()) })
-	if err := transfer.Write(file, format, c.readAll(ctx, r, args.queryArgs), c.TempDir); err != nil {
+	write := func() error { return transfer.Write(file, format, c.readAll(ctx, r, args.queryArgs), c.TempDir) }
+	if err := c.Router.Audited(ctx, audit.Event{Action: "export", Account: r.account, Table: args.Table}, write); err != nil {
 		return nil, err
 	}
 	r.room.Keep(admission.SmallBody)

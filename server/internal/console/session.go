@@ -4,13 +4,14 @@ import (
 	"context"
 	"crypto/hmac"
 	"encoding/base64"
-	"log/slog"
+	"net/netip"
 	"strings"
 	"time"
 
 	"trestle/proto/entity"
 	"trestle/proto/errcode"
 	"trestle/proto/tablepb"
+	"trestle/server/internal/auth"
 	"trestle/server/internal/monitor"
 	"trestle/server/internal/rest"
 )
@@ -30,64 +31,67 @@ type viewer struct {
 	// Account is the viewer's own, or for a developer the one to show first.
 	Account string `json:"account"`
 	key     []byte
+	grant   auth.Grant
 }
 
-func (c *console) viewerOf(x *exchange) (viewer, error) {
+// viewerOf may name an account, or a credential that is no longer good, beside an error.
+func (c *console) viewerOf(x *exchange) (v viewer, err error) {
 	if c.Development {
-		return viewer{Role: developerRole, Account: tablepb.DevAccount}, nil
+		return viewer{Role: developerRole, Account: tablepb.DevAccount, grant: auth.DeveloperGrant(nil)}, nil
 	}
 	text, _ := strings.CutPrefix(x.Header.Get("Authorization"), "Bearer ")
 	switch t, inDate := parseToken(text); {
 	case inDate && t.role == operatorRole && t.isSigned(text, c.Secrets, nil):
-		return viewer{Role: operatorRole}, nil
+		return viewer{Role: operatorRole, grant: auth.ConsoleGrant()}, nil
 	case inDate && t.role == accountRole:
-		key, err := c.findKey(x.Context(), t.account, func(key []byte) bool { return t.isSigned(text, c.Secrets, key) })
-		if key != nil || err != nil {
-			return viewer{Role: accountRole, Account: t.account, key: key}, err
+		v, err = c.holderOfKey(x.Context(), t.account, func(key []byte) bool { return t.isSigned(text, c.Secrets, key) })
+		if v.key != nil || err != nil {
+			return v, err
 		}
 	}
-	if text != "" {
-		c.logRefusal(x, "token", "")
-	}
-	return viewer{}, errcode.New(errcode.AuthenticationFailed, "The token or session is not valid: it may have expired, or its key been replaced.")
+	return v, errcode.New(errcode.AuthenticationFailed, "The token or session is not valid: it may have expired, or its key been replaced.")
 }
 
-// findKey returns nil both for a wrong key and for an unknown account, so that a stranger can't tell them apart.
-func (c *console) findKey(ctx context.Context, name string, matches func(key []byte) bool) ([]byte, error) {
-	if !entity.IsAccountName(name) {
-		return nil, nil
+// holderOfKey returns a viewer with no key both for a wrong key and for an unknown account, so that a stranger can't tell them apart.
+func (c *console) holderOfKey(ctx context.Context, account string, matches func(key []byte) bool) (v viewer, _ error) {
+	if v = (viewer{Role: accountRole, Account: account}); !entity.IsAccountName(account) {
+		return v, nil
 	}
-	account, err := c.Router.Account(ctx, name)
-	if err != nil && !errcode.Is(err, errcode.AuthenticationFailed) {
-		return nil, err
+	key, found, err := c.Auth.FindKey(ctx, account, matches)
+	if found {
+		v.key = key.Secret()
+		v.grant, err = c.Auth.Use(key)
 	}
-	for _, key := range account.GetKeys() {
-		if matches(key) {
-			return key, nil
-		}
-	}
-	return nil, nil
+	return v, err
 }
 
-// keyFor returns the key by which the viewer holds an account, and fails if there is none.
-func (c *console) keyFor(x *exchange, account string) ([]byte, error) {
+// grantFor returns what the viewer may do in an account, and the key by which it may.
+func (c *console) grantFor(x *exchange, name string) (key []byte, _ auth.Grant, _ error) {
 	v, err := c.viewerOf(x)
 	switch {
-	case err != nil:
-		return nil, err
-	case v.Role == accountRole && v.Account == account:
-		return v.key, nil
+	case err != nil || v.Role == accountRole && v.Account == name:
+		return v.key, v.grant, err
 	case v.Role != developerRole:
-		return nil, errcode.New(errcode.AuthorizationFailure, "This needs a key of the account %.40q.", account)
+		return nil, v.grant, errcode.New(errcode.AuthorizationFailure, "This needs a key of the account %.40q.", name)
 	}
-	key, err := c.findKey(x.Context(), account, func([]byte) bool { return true })
-	if key == nil && err == nil {
-		err = errcode.New(errcode.ResourceNotFound, "There is no account %.40q.", account)
+	account, err := c.Router.Account(x.Context(), name)
+	if errcode.Is(err, errcode.AuthenticationFailed) {
+		err = errcode.New(errcode.ResourceNotFound, "There is no account %.40q.", name)
 	}
-	return key, err
+	if err != nil {
+		return nil, v.grant, err
+	}
+	return account.Keys[0], auth.DeveloperGrant(account), nil
 }
 
-func (c *console) session(x *exchange) (any, error) { return c.viewerOf(x) }
+func (c *console) session(x *exchange) (any, error) {
+	v, err := c.viewerOf(x)
+	// A page that has just opened has no token.
+	if err != nil && x.Header.Get("Authorization") != "" {
+		return nil, c.refuse(x, v, err)
+	}
+	return v, err
+}
 
 // signIn trades an account's key for a token, so that the page need not keep the key.
 func (c *console) signIn(x *exchange) (any, error) {
@@ -99,35 +103,23 @@ func (c *console) signIn(x *exchange) (any, error) {
 		return nil, err
 	}
 	given, malformed := base64.StdEncoding.DecodeString(args.Key)
-	var existing string
-	key, err := c.findKey(x.Context(), args.Account, func(key []byte) bool {
-		existing = args.Account
-		return malformed == nil && hmac.Equal(key, given)
-	})
-	if err != nil {
-		return nil, err
+	v, err := c.holderOfKey(x.Context(), args.Account, func(key []byte) bool { return malformed == nil && hmac.Equal(key, given) })
+	if v.key == nil && err == nil {
+		err = errcode.New(errcode.AuthenticationFailed, "That is not a key of an account with that name.")
 	}
-	if key == nil {
-		c.logRefusal(x, "key", existing)
-		return nil, errcode.New(errcode.AuthenticationFailed, "That is not a key of an account with that name.")
+	if err != nil {
+		return nil, c.refuse(x, v, err)
 	}
 	session := token{role: accountRole, account: args.Account, expires: time.Now().Add(sessionLifetime)}
-	return map[string]string{"token": session.sign(c.Secrets.ConsoleKeys()[0], key)}, nil
+	return map[string]string{"token": session.sign(c.Secrets.ConsoleKeys()[0], v.key)}, nil
 }
 
-// newRefusalLog tells operators of wrong keys and tokens. Anyone can cause a refusal, so the log is rate-limited.
-func newRefusalLog(logger *slog.Logger) *monitor.LimitedLog {
-	return monitor.NewLimitedLog(logger, slog.LevelWarn, "console sign-in refused")
+// refuse records the failure of a call that is not about an account's data, and returns it.
+func (c *console) refuse(x *exchange, v viewer, err error) error {
+	c.Recorder.Record(&monitor.Request{Protocol: monitor.Console, Claimed: v.Account, Grant: v.grant, Address: c.addressOf(x), Failure: errcode.From(err)})
+	return err
 }
 
-// logRefusal must be given only an account that exists, or none: what was typed for a name may be a secret.
-func (c *console) logRefusal(x *exchange, credential, account string) {
-	if !c.refusals.Admit() {
-		return
-	}
-	attributes := []slog.Attr{slog.String("client", rest.PeerOf(x.Request, c.TrustedProxies).Addr.String()), slog.String("credential", credential)}
-	if account != "" {
-		attributes = append(attributes, slog.String("account", account))
-	}
-	c.refusals.Write(attributes...)
+func (c *console) addressOf(x *exchange) netip.Addr {
+	return rest.PeerOf(x.Request, c.TrustedProxies).Addr
 }

@@ -12,6 +12,7 @@ import (
 	"trestle/proto/keys"
 	"trestle/proto/registry"
 	"trestle/router"
+	"trestle/server/internal/auth"
 )
 
 type tableView struct {
@@ -39,6 +40,9 @@ func (c *console) listTables(ctx context.Context, r *request, _ inTable) (any, e
 	var tables []tableView
 	sizes := c.tableSizes(ctx)
 	for _, t := range usableTables(c.Router.Catalog(), r.account) {
+		if !r.seen.Grant.MayList(t.Name) {
+			continue
+		}
 		expiry := t.Settings.GetExpiry()
 		tables = append(tables, tableView{
 			Name: t.Name, Bytes: sizes.of(t), ExtendedTypes: t.Layout.ExtendedTypes, IgnoreCase: t.Layout.IgnoreCase, Slots: t.Layout.Slots,
@@ -103,7 +107,9 @@ func (c *console) listDeleted(ctx context.Context, r *request, _ inTable) (any, 
 	if err := c.Router.Sync(ctx); err != nil {
 		return nil, err
 	}
-	tables := c.Router.Catalog().DeletedTables(r.account, "")
+	tables := slices.DeleteFunc(c.Router.Catalog().DeletedTables(r.account, ""), func(t *clusterpb.Table) bool {
+		return !r.seen.Grant.May(auth.ManageDeleted, auth.Table(t.Name))
+	})
 	slices.SortFunc(tables, func(a, b *clusterpb.Table) int { return cmp.Compare(b.Deletion.DeletedAt, a.Deletion.DeletedAt) })
 	var views []deletedView
 	for _, t := range tables[:min(len(tables), deletedShown)] {
@@ -120,6 +126,9 @@ type undeleteArgs struct {
 }
 
 func (c *console) undeleteTable(ctx context.Context, r *request, args undeleteArgs) (any, error) {
+	if err := r.seen.Grant.AllowBoth(auth.ManageDeleted, args.Table, args.As); err != nil {
+		return nil, err
+	}
 	_, err := c.Router.UndeleteTable(ctx, r.account, args.Table, args.ID, args.As)
 	if errcode.Is(err, errcode.TableAlreadyExists) {
 		err = errcode.New(errcode.TableAlreadyExists, "That name is in use. Choose another.")

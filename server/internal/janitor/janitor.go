@@ -1,4 +1,4 @@
-// Package janitor finishes the changes to tables that a router began and did not live to finish, and purges deleted tables.
+// Package janitor finishes the changes to tables that a router began and did not live to finish, purges deleted tables, and sweeps the audit trail.
 package janitor
 
 import (

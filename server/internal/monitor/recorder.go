@@ -37,6 +37,7 @@ type Recorder struct {
 	slow, rowsScanned, rowsReturned prometheus.Counter
 	// Each has its own limit, so that a flood of one kind can't hide another.
 	slowLog, unservedLog, internalLog *LimitedLog
+	auditor                           Auditor
 }
 
 type series struct {
@@ -91,6 +92,7 @@ func (r *Recorder) Count(req *Request) {
 // Record takes note of a request that has been answered. It allocates nothing unless it logs.
 func (r *Recorder) Record(req *Request) {
 	r.Count(req)
+	r.audit(req)
 	if req.RowsScanned > 0 {
 		r.rowsScanned.Add(float64(req.RowsScanned))
 		r.rowsReturned.Add(float64(req.RowsReturned))

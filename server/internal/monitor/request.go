@@ -6,10 +6,13 @@ package monitor
 
 import (
 	"errors"
+	"net/netip"
 	"time"
 
 	"trestle/proto/errcode"
 	"trestle/router/admission"
+	"trestle/router/audit"
+	"trestle/server/internal/auth"
 )
 
 // Request is what a front end has learned of one request by the time that it answers.
@@ -18,8 +21,11 @@ type Request struct {
 	Operation Operation
 	// ID is what the client is told. It is needed only if the request failed or was slow.
 	ID string
-	// Account is set once the caller has proved who it is.
-	Account string
+	// Account is set once the caller has proved who it is. Claimed is the one that it named, which may be anything.
+	Account, Claimed string
+	// Grant is what the caller may do and has asked for, and Address is where it is.
+	Grant   auth.Grant
+	Address netip.Addr
 	// Table has all those of a transaction, with commas between, and Entities is how many that names.
 	Table    string
 	Entities int
@@ -37,6 +43,7 @@ type Request struct {
 	Panic string
 
 	overRate bool
+	actor    audit.Actor
 }
 
 func (r *Request) work() time.Duration { return r.Duration - r.Waited }

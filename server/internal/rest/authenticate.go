@@ -19,22 +19,19 @@ func (c *call) authenticate(ctx context.Context, path string, query url.Values) 
 	case authorization == "":
 		return auth.Grant{}, errcode.New(errcode.AuthenticationFailed, "The request has neither an Authorization header nor a SAS.")
 	}
-	if err := c.verifySharedKey(ctx, authorization, path, query); err != nil {
-		return auth.Grant{}, err
-	}
-	return auth.KeyGrant(), nil
+	return c.verifySharedKey(ctx, authorization, path, query)
 }
 
-func (c *call) verifySharedKey(ctx context.Context, authorization, path string, query url.Values) error {
+func (c *call) verifySharedKey(ctx context.Context, authorization, path string, query url.Values) (none auth.Grant, _ error) {
 	scheme, credentials, _ := strings.Cut(authorization, " ")
 	account, signature, wellFormed := strings.Cut(credentials, ":")
 	switch {
 	case scheme == "Bearer":
-		return errcode.New(errcode.AuthenticationFailed, "Bearer tokens are not supported; use an account key or a SAS.")
+		return none, errcode.New(errcode.AuthenticationFailed, "Bearer tokens are not supported; use an account key or a SAS.")
 	case !wellFormed || scheme != "SharedKey" && scheme != "SharedKeyLite":
-		return errcode.New(errcode.InvalidAuthenticationInfo, "Authorization must be SharedKey or SharedKeyLite, then ACCOUNT:SIGNATURE.")
+		return none, errcode.New(errcode.InvalidAuthenticationInfo, "Authorization must be SharedKey or SharedKeyLite, then ACCOUNT:SIGNATURE.")
 	case account != c.account:
-		return errcode.New(errcode.AuthenticationFailed,
+		return none, errcode.New(errcode.AuthenticationFailed,
 			"The request is signed for the account %.80q, but its URL names the account %.80q.", account, c.account)
 	}
 
@@ -42,19 +39,21 @@ func (c *call) verifySharedKey(ctx context.Context, authorization, path string, 
 	date := cmp.Or(header.Get("X-Ms-Date"), header.Get("Date"))
 	signedAt, err := http.ParseTime(date)
 	if err != nil {
-		return errcode.New(errcode.AuthenticationFailed,
+		return none, errcode.New(errcode.AuthenticationFailed,
 			"A signed request needs an x-ms-date or Date such as %q, not %.40q.", http.TimeFormat, date)
 	}
 	var before string
 	if scheme == "SharedKey" {
 		before = c.http.Method + "\n" + header.Get("Content-Md5") + "\n" + header.Get("Content-Type") + "\n"
 	}
-	verify := func(path string) error {
-		return c.authenticator.VerifyKey(ctx, account, before+auth.SharedKeyLiteText(date, account, path, query), signature, signedAt)
+	verify := func(path string) (auth.Grant, error) {
+		return c.authenticator.VerifyKey(ctx, account, before+auth.SharedKeyLiteText(date, account, path, query), signature, signedAt, c.peer)
 	}
 	// Some SDKs sign a secondary's path as if it were the primary's.
-	if rest, ok := strings.CutPrefix(path, "/"+account+secondarySuffix); ok && verify("/"+account+rest) == nil {
-		return nil
+	if rest, ok := strings.CutPrefix(path, "/"+account+secondarySuffix); ok {
+		if grant, err := verify("/" + account + rest); grant.Credential() != "" {
+			return grant, err
+		}
 	}
 	return verify(path)
 }

@@ -9,13 +9,13 @@ import (
 	"trestle/proto/entity"
 	"trestle/proto/errcode"
 	"trestle/router"
+	"trestle/server/internal/auth"
 	"trestle/server/internal/odata"
 	"trestle/server/internal/rest/batch"
 )
 
 func (c *call) readChanges(ctx context.Context, req *request) (response, error) {
-	within, err := c.grant.AllowQuery(req.Table)
-	if err != nil {
+	if err := c.grant.Allow(auth.Query, auth.Table(req.Table)); err != nil {
 		return response{}, err
 	}
 	encoder, err := c.encoder(req)
@@ -26,7 +26,7 @@ func (c *call) readChanges(ctx context.Context, req *request) (response, error) 
 	if err != nil {
 		return response{}, err
 	}
-	query.Within, query.Stopping = within, c.stopping
+	query.Within, query.Stopping = c.grant.Within(), c.stopping
 	page, err := c.router.Changes(ctx, c.account, req.Table, query)
 	if c.seen.Filter, c.seen.Waited = query.Filter, page.Waited; err != nil {
 		return response{}, err

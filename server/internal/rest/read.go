@@ -9,12 +9,13 @@ import (
 	"trestle/proto/errcode"
 	"trestle/proto/filter"
 	"trestle/router"
+	"trestle/server/internal/auth"
 	"trestle/server/internal/odata"
 	"trestle/server/internal/rest/batch"
 )
 
 func (c *call) getEntity(ctx context.Context, req *request) (response, error) {
-	if err := c.grant.AllowGet(req.Table, req.PartitionKey, req.RowKey); err != nil {
+	if err := c.grant.Allow(auth.Get, auth.Entity(req.Table, req.PartitionKey, req.RowKey)); err != nil {
 		return response{}, err
 	}
 	encoder, err := c.encoder(req)
@@ -65,8 +66,7 @@ func (c *call) parseCondition(table, condition string) (*filter.Filter, error) {
 }
 
 func (c *call) queryEntities(ctx context.Context, req *request) (response, error) {
-	within, err := c.grant.AllowQuery(req.Table)
-	if err != nil {
+	if err := c.grant.Allow(auth.Query, auth.Table(req.Table)); err != nil {
 		return response{}, err
 	}
 	encoder, err := c.encoder(req)
@@ -78,7 +78,7 @@ func (c *call) queryEntities(ctx context.Context, req *request) (response, error
 		Select:  encoder.Select.Names(),
 		OrderBy: req.query.Get("$orderby"),
 		Token:   router.Token{PartitionKey: req.query.Get("NextPartitionKey"), RowKey: req.query.Get("NextRowKey")},
-		Within:  within,
+		Within:  c.grant.Within(),
 	}
 	if query.PageSize, err = req.pageSize(); err != nil {
 		return response{}, err

@@ -105,8 +105,9 @@ type call struct {
 	cancel context.CancelFunc
 
 	address
-	peer  auth.Peer
-	grant auth.Grant
+	peer auth.Peer
+	// grant is seen's.
+	grant *auth.Grant
 	room  *router.Room
 	// conn is set once the caller is authenticated.
 	conn      *conns.Conn
@@ -119,6 +120,7 @@ type call struct {
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	c := &call{handler: h, http: r, writer: w, began: time.Now(), id: uuid.NewString(), bodyRead: r.ContentLength == 0}
+	c.grant, c.seen.ID = &c.seen.Grant, c.id
 	defer c.release()
 	answer, err := c.serve()
 	if err != nil {
@@ -169,7 +171,8 @@ func (c *call) serve() (_ response, err error) {
 	if err := c.refuseCrossOriginPost(); err != nil {
 		return response{}, err
 	}
-	if c.grant, err = c.authenticate(c.ctx, path, query); err != nil {
+	c.seen.Claimed, c.seen.Address = c.account, c.peer.Addr
+	if *c.grant, err = c.authenticate(c.ctx, path, query); err != nil {
 		return response{}, err
 	}
 	c.seen.Account, c.conn = c.account, conns.From(c.ctx)
@@ -185,11 +188,11 @@ func (c *call) serve() (_ response, err error) {
 	if err := c.admit(req); err != nil {
 		return response{}, err
 	}
-	return c.route(c.room.Context(c.ctx), req)
+	return c.route(c.seen.Context(c.room.Context(c.ctx)), req)
 }
 
 func (c *call) record() {
-	c.seen.Protocol, c.seen.ID, c.seen.Duration = monitor.REST, c.id, time.Since(c.began)-c.clientWait
+	c.seen.Protocol, c.seen.Duration = monitor.REST, time.Since(c.began)-c.clientWait
 	c.seen.Abandoned = c.seen.Failure != nil && c.http.Context().Err() != nil
 	c.Recorder.Record(&c.seen)
 }

@@ -23,8 +23,8 @@ var settingsRoutes = map[settingsRoute]struct {
 	action auth.Action
 	serve  func(*call, context.Context, *request) (response, error)
 }{
-	{http.MethodGet, odata.Entities, "acl"}:       {auth.ManagePolicies, (*call).getPolicies},
-	{http.MethodPut, odata.Entities, "acl"}:       {auth.ManagePolicies, (*call).setPolicies},
+	{http.MethodGet, odata.Entities, "acl"}:       {auth.ReadPolicies, (*call).getPolicies},
+	{http.MethodPut, odata.Entities, "acl"}:       {auth.SetPolicies, (*call).setPolicies},
 	{http.MethodGet, odata.Service, "properties"}: {auth.ReadService, (*call).getProperties},
 	{http.MethodPut, odata.Service, "properties"}: {auth.WriteService, (*call).setProperties},
 	{http.MethodGet, odata.Service, "stats"}:      {auth.ReadService, (*call).getStatistics},
@@ -41,7 +41,7 @@ func (c *call) routeSettings(ctx context.Context, req *request) (response, error
 	if !ok {
 		return response{}, req.unsupportedMethod()
 	}
-	if err := c.grant.Allow(route.action); err != nil {
+	if err := c.grant.Allow(route.action, auth.Table(req.Table)); err != nil {
 		return response{}, err
 	}
 	return route.serve(c, ctx, req)

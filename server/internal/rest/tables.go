@@ -11,9 +11,6 @@ import (
 )
 
 func (c *call) createTable(ctx context.Context, req *request) (response, error) {
-	if err := c.grant.Allow(auth.CreateTable); err != nil {
-		return response{}, err
-	}
 	encoder, err := c.encoder(req)
 	if err != nil {
 		return response{}, err
@@ -27,6 +24,9 @@ func (c *call) createTable(ctx context.Context, req *request) (response, error) 
 		return response{}, err
 	}
 	c.seen.Table = name
+	if err := c.grant.Allow(auth.CreateTable, auth.Table(name)); err != nil {
+		return response{}, err
+	}
 	if err := c.router.CreateTable(ctx, c.account, name); err != nil {
 		return response{}, err
 	}
@@ -34,14 +34,14 @@ func (c *call) createTable(ctx context.Context, req *request) (response, error) 
 }
 
 func (c *call) deleteTable(ctx context.Context, req *request) (response, error) {
-	if err := c.grant.Allow(auth.DeleteTable); err != nil {
+	if err := c.grant.Allow(auth.DeleteTable, auth.Table(req.Table)); err != nil {
 		return response{}, err
 	}
 	return newResponse(http.StatusNoContent), asResourceError(c.router.DeleteTable(ctx, c.account, req.Table))
 }
 
 func (c *call) getTable(ctx context.Context, req *request) (response, error) {
-	if err := c.grant.Allow(auth.ListTables); err != nil {
+	if err := c.grant.Allow(auth.GetTable, auth.Table(req.Table)); err != nil {
 		return response{}, err
 	}
 	encoder, err := c.encoder(req)
@@ -64,14 +64,14 @@ func asResourceError(err error) error {
 }
 
 func (c *call) listTables(ctx context.Context, req *request) (response, error) {
-	if err := c.grant.Allow(auth.ListTables); err != nil {
+	if err := c.grant.Allow(auth.ListTables, auth.Target{}); err != nil {
 		return response{}, err
 	}
 	encoder, err := c.encoder(req)
 	if err != nil {
 		return response{}, err
 	}
-	query := router.TableQuery{Filter: req.query.Get("$filter"), Token: req.query.Get("NextTableName")}
+	query := router.TableQuery{Filter: req.query.Get("$filter"), Token: req.query.Get("NextTableName"), Visible: c.grant.MayList}
 	if query.PageSize, err = req.pageSize(); err != nil {
 		return response{}, err
 	}

@@ -19,10 +19,17 @@ import (
 
 // caller is who made a call, and what they may do.
 type caller struct {
-	auth.Grant
+	// The Grant is seen's.
+	*auth.Grant
 	account string
 	// seen is what will be recorded of the call.
 	seen monitor.Request
+}
+
+func newCaller(seen monitor.Request) *caller {
+	c := &caller{seen: seen}
+	c.Grant = &c.seen.Grant
+	return c
 }
 
 type callerKey struct{}
@@ -33,18 +40,20 @@ type openStreamKey struct{}
 func callerOf(ctx context.Context) *caller { return ctx.Value(callerKey{}).(*caller) }
 
 func (g *gate) authenticate(ctx context.Context, from *caller, method, table string) (err error) {
+	peer := peerOf(ctx)
+	from.seen.Address = peer.Addr
 	if from.account, err = header(ctx, tablepb.AccountHeader); err != nil {
 		return err
 	}
-	if hasHeader(ctx, tablepb.SASHeader) {
-		from.Grant, err = g.verifySAS(ctx, from.account)
-	} else if err = g.verifySignature(ctx, from.account, method, table); err == nil {
-		from.Grant = auth.KeyGrant()
+	if from.seen.Claimed = from.account; hasHeader(ctx, tablepb.SASHeader) {
+		*from.Grant, err = g.verifySAS(ctx, from.account, peer)
+	} else {
+		*from.Grant, err = g.verifySignature(ctx, from.account, method, table, peer)
 	}
 	return err
 }
 
-func (g *gate) verifySAS(ctx context.Context, account string) (auth.Grant, error) {
+func (g *gate) verifySAS(ctx context.Context, account string, peer auth.Peer) (auth.Grant, error) {
 	if hasHeader(ctx, tablepb.SignatureHeader) {
 		return auth.Grant{}, errcode.New(errcode.AuthenticationFailed,
 			"The call can have a %s or a %s, but not both.", tablepb.SASHeader, tablepb.SignatureHeader)
@@ -57,7 +66,7 @@ func (g *gate) verifySAS(ctx context.Context, account string) (auth.Grant, error
 	if err != nil {
 		return auth.Grant{}, errcode.New(errcode.AuthenticationFailed, "The %s must be encoded as the query of a URL.", tablepb.SASHeader)
 	}
-	return g.auth.VerifySAS(ctx, account, query, peerOf(ctx))
+	return g.auth.VerifySAS(ctx, account, query, peer)
 }
 
 // peerOf describes the other end of the connection. What a proxy says about its own client is not believed.
@@ -71,23 +80,23 @@ func peerOf(ctx context.Context) (from auth.Peer) {
 	return from
 }
 
-func (g *gate) verifySignature(ctx context.Context, account, method, table string) error {
+func (g *gate) verifySignature(ctx context.Context, account, method, table string, peer auth.Peer) (none auth.Grant, _ error) {
 	signature, err := header(ctx, tablepb.SignatureHeader)
 	if err != nil {
-		return err
+		return none, err
 	}
 	date, err := header(ctx, tablepb.DateHeader)
 	if err != nil {
-		return err
+		return none, err
 	}
 	signedAt, err := time.Parse(time.RFC3339, date)
 	if err != nil {
-		return errcode.New(errcode.AuthenticationFailed, "The %s must be a time such as 2026-01-02T03:04:05Z.", tablepb.DateHeader)
+		return none, errcode.New(errcode.AuthenticationFailed, "The %s must be a time such as 2026-01-02T03:04:05Z.", tablepb.DateHeader)
 	}
 	if ctx.Value(openStreamKey{}) != nil {
 		signedAt = time.Now()
 	}
-	return g.auth.VerifyKey(ctx, account, tablepb.StringToSign(account, method, table, date), signature, signedAt)
+	return g.auth.VerifyKey(ctx, account, tablepb.StringToSign(account, method, table, date), signature, signedAt, peer)
 }
 
 func header(ctx context.Context, name string) (string, error) {

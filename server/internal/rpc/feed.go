@@ -11,6 +11,7 @@ import (
 	"trestle/proto/errcode"
 	"trestle/proto/tablepb"
 	"trestle/router"
+	"trestle/server/internal/auth"
 )
 
 var starts = map[tablepb.ReadChangesRequest_Start]router.Start{
@@ -22,7 +23,7 @@ var starts = map[tablepb.ReadChangesRequest_Start]router.Start{
 
 func (s *service) ReadChanges(ctx context.Context, request *tablepb.ReadChangesRequest) (*tablepb.ReadChangesResponse, error) {
 	caller := callerOf(ctx)
-	within, err := caller.AllowQuery(request.Table)
+	within, err := caller.allowQuery(request.Table, false)
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +61,7 @@ func startOf(request *tablepb.ReadChangesRequest) (start router.Start, at entity
 
 func (s *service) ListConsumers(ctx context.Context, request *tablepb.ListConsumersRequest) (*tablepb.ListConsumersResponse, error) {
 	caller := callerOf(ctx)
-	if err := caller.AllowListConsumers(request.Table); err != nil {
+	if err := caller.Allow(auth.ListConsumers, auth.Table(request.Table)); err != nil {
 		return nil, err
 	}
 	table, err := s.router.Table(ctx, caller.account, request.Table)
@@ -79,7 +80,7 @@ func (s *service) ListConsumers(ctx context.Context, request *tablepb.ListConsum
 
 func (s *service) SaveConsumer(ctx context.Context, request *tablepb.SaveConsumerRequest) (*tablepb.SaveConsumerResponse, error) {
 	caller := callerOf(ctx)
-	if err := caller.AllowChangeConsumer(request.Table); err != nil {
+	if err := caller.Allow(auth.ChangeConsumer, auth.Table(request.Table)); err != nil {
 		return nil, err
 	}
 	return &tablepb.SaveConsumerResponse{}, s.router.SaveConsumer(ctx, caller.account, request.Table, request.Name, request.Cursor)
@@ -87,7 +88,7 @@ func (s *service) SaveConsumer(ctx context.Context, request *tablepb.SaveConsume
 
 func (s *service) DeleteConsumer(ctx context.Context, request *tablepb.DeleteConsumerRequest) (*tablepb.DeleteConsumerResponse, error) {
 	caller := callerOf(ctx)
-	if err := caller.AllowChangeConsumer(request.Table); err != nil {
+	if err := caller.Allow(auth.ChangeConsumer, auth.Table(request.Table)); err != nil {
 		return nil, err
 	}
 	return &tablepb.DeleteConsumerResponse{}, s.router.DeleteConsumer(ctx, caller.account, request.Table, request.Name)

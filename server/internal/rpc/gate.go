@@ -69,7 +69,7 @@ func (g *gate) guard(m *method) grpc.MethodHandler {
 
 // serve answers a request that has arrived, and releases its ticket. It decodes nothing until there is room for that.
 func (g *gate) serve(ctx context.Context, m *method, request rawRequest, ticket *admission.Ticket) (reply *answer, _ error) {
-	from, began := &caller{seen: m.seen()}, time.Now()
+	from, began := newCaller(m.seen()), time.Now()
 	limited := ctx
 	if deadline, ok := ctx.Deadline(); !ok || deadline.Sub(began) > router.MaxTimeout {
 		var cancel context.CancelFunc
@@ -81,7 +81,7 @@ func (g *gate) serve(ctx context.Context, m *method, request rawRequest, ticket 
 		if held, err = g.admit(limited, m, from, request, ticket); err != nil {
 			return err
 		}
-		response, err := m.Handler(g.service, held.room.Context(context.WithValue(limited, callerKey{}, from)), func(into any) error {
+		response, err := m.Handler(g.service, from.seen.Context(held.room.Context(context.WithValue(limited, callerKey{}, from))), func(into any) error {
 			if err := request.decode(into); err != nil {
 				return err
 			}

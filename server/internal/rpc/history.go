@@ -53,7 +53,7 @@ func (s *service) getAsOf(ctx context.Context, request *tablepb.GetEntityRequest
 
 func (s *service) ListVersions(ctx context.Context, request *tablepb.ListVersionsRequest) (*tablepb.ListVersionsResponse, error) {
 	caller := callerOf(ctx)
-	if err := caller.AllowGet(request.Table, request.PartitionKey, request.RowKey); err != nil {
+	if err := caller.Allow(auth.Get, auth.Entity(request.Table, request.PartitionKey, request.RowKey)); err != nil {
 		return nil, err
 	}
 	page, next, err := s.router.Versions(ctx, caller.account, request.Table, request.PartitionKey, request.RowKey, int(request.PageSize), request.PageToken)
@@ -68,7 +68,7 @@ func (s *service) ListVersions(ctx context.Context, request *tablepb.ListVersion
 
 func (s *service) RestoreTable(ctx context.Context, request *tablepb.RestoreTableRequest) (*tablepb.RestoreTableResponse, error) {
 	caller := callerOf(ctx)
-	if err := caller.Allow(auth.RestoreTable); err != nil {
+	if err := caller.AllowBoth(auth.RestoreTable, request.Table, request.NewTable); err != nil {
 		return nil, err
 	}
 	at, err := requiredMoment(request.AsOf, "as_of")

@@ -68,15 +68,13 @@ func (m *multiplexer) Multiplex(stream tablepb.MultiplexService_MultiplexServer)
 func (m *multiplexer) admit(ctx context.Context) (none admission.Ticket, err error) {
 	ctx, cancel := context.WithTimeout(ctx, router.MaxTimeout)
 	defer cancel()
-	var from caller
+	from := newCaller(monitor.Request{Protocol: monitor.GRPC})
 	err = catchPanic(&from.seen, func() error {
-		return m.gate.authenticate(ctx, &from, tablepb.MultiplexService_Multiplex_FullMethodName, "")
+		return m.gate.authenticate(ctx, from, tablepb.MultiplexService_Multiplex_FullMethodName, "")
 	})
-	if from.seen.Panic != "" {
-		from.seen.Protocol, from.seen.Failure = monitor.GRPC, errcode.From(err)
-		m.gate.recorder.Record(&from.seen)
-	}
 	if err != nil {
+		from.seen.Failure = errcode.From(err)
+		m.gate.recorder.Record(&from.seen)
 		return none, err
 	}
 	return m.streams.Admit(ctx, admission.Claim{Owner: from.account, Amount: 1})

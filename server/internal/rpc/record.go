@@ -50,14 +50,14 @@ func (g *gate) finishUnread(seen *monitor.Request, err error) error {
 	return err
 }
 
-// finish records a call, and returns its status. Only a call that failed or was slow gets an id: no other can be in the log.
+// finish records a call, and returns its status. Only a call that failed, was slow or is to be logged gets an id.
 func (g *gate) finish(ctx context.Context, seen *monitor.Request, err error) error {
 	if err != nil {
 		seen.Failure, seen.ID, seen.Abandoned = errcode.From(err), uuid.NewString(), errors.Is(ctx.Err(), context.Canceled)
 		g.recorder.Record(seen)
 		return statusOf(err, seen.ID)
 	}
-	if g.recorder.IsSlow(seen) {
+	if g.recorder.IsSlow(seen) || seen.IsLogged() {
 		seen.ID = uuid.NewString()
 		_ = grpc.SetTrailer(ctx, metadata.Pairs(tablepb.RequestIDTrailer, seen.ID)) // It fails only if the client has gone.
 	}

@@ -24,7 +24,7 @@ type service struct {
 
 func (s *service) CreateTable(ctx context.Context, request *tablepb.CreateTableRequest) (*tablepb.CreateTableResponse, error) {
 	caller := callerOf(ctx)
-	if err := caller.Allow(auth.CreateTable); err != nil {
+	if err := caller.Allow(auth.CreateTable, auth.Table(request.Table)); err != nil {
 		return nil, err
 	}
 	rules := entity.Rules{ExtendedTypes: request.Options.GetExtendedTypes(), IgnoreCase: request.Options.GetIgnorePropertyCase()}
@@ -34,7 +34,7 @@ func (s *service) CreateTable(ctx context.Context, request *tablepb.CreateTableR
 
 func (s *service) DeletePartition(ctx context.Context, request *tablepb.DeletePartitionRequest) (*tablepb.DeletePartitionResponse, error) {
 	caller := callerOf(ctx)
-	if err := caller.AllowDeletePartition(request.Table, request.PartitionKey); err != nil {
+	if err := caller.Allow(auth.DeletePartition, auth.Entity(request.Table, request.PartitionKey, "")); err != nil {
 		return nil, err
 	}
 	return &tablepb.DeletePartitionResponse{}, s.router.DeletePartition(ctx, caller.account, request.Table, request.PartitionKey)
@@ -42,10 +42,10 @@ func (s *service) DeletePartition(ctx context.Context, request *tablepb.DeletePa
 
 func (s *service) ListTables(ctx context.Context, request *tablepb.ListTablesRequest) (*tablepb.ListTablesResponse, error) {
 	caller := callerOf(ctx)
-	if err := caller.Allow(auth.ListTables); err != nil {
+	if err := caller.Allow(auth.ListTables, auth.Target{}); err != nil {
 		return nil, err
 	}
-	query := router.TableQuery{Filter: request.Filter, PageSize: int(request.PageSize), Token: request.PageToken}
+	query := router.TableQuery{Filter: request.Filter, PageSize: int(request.PageSize), Token: request.PageToken, Visible: caller.MayList}
 	page, err := s.router.ListTables(ctx, caller.account, query)
 	if err != nil {
 		return nil, err
@@ -55,7 +55,7 @@ func (s *service) ListTables(ctx context.Context, request *tablepb.ListTablesReq
 
 func (s *service) GetEntity(ctx context.Context, request *tablepb.GetEntityRequest) (*tablepb.GetEntityResponse, error) {
 	caller := callerOf(ctx)
-	if err := caller.AllowGet(request.Table, request.PartitionKey, request.RowKey); err != nil {
+	if err := caller.Allow(auth.Get, auth.Entity(request.Table, request.PartitionKey, request.RowKey)); err != nil {
 		return nil, err
 	}
 	if request.AsOf != nil {
@@ -72,7 +72,7 @@ func (s *service) GetEntity(ctx context.Context, request *tablepb.GetEntityReque
 func (s *service) GetEntities(ctx context.Context, request *tablepb.GetEntitiesRequest) (*tablepb.GetEntitiesResponse, error) {
 	caller, wanted := callerOf(ctx), make([]router.Key, len(request.Keys))
 	for i, key := range request.Keys {
-		if err := caller.AllowGet(request.Table, key.PartitionKey, key.RowKey); err != nil {
+		if err := caller.Allow(auth.Get, auth.Entity(request.Table, key.PartitionKey, key.RowKey)); err != nil {
 			return nil, errcode.From(err).At(i)
 		}
 		wanted[i] = router.Key{PartitionKey: key.PartitionKey, RowKey: key.RowKey}
@@ -115,7 +115,7 @@ func (s *service) Write(ctx context.Context, request *tablepb.WriteRequest) (*ta
 
 func (s *service) Locate(ctx context.Context, request *tablepb.LocateRequest) (*tablepb.LocateResponse, error) {
 	caller := callerOf(ctx)
-	if err := caller.AllowLocate(request.Table, request.PartitionKey); err != nil {
+	if err := caller.Allow(auth.Locate, auth.Entity(request.Table, request.PartitionKey, "")); err != nil {
 		return nil, err
 	}
 	route, err := s.router.Locate(ctx, caller.account, request.Table, request.PartitionKey)
@@ -123,7 +123,7 @@ func (s *service) Locate(ctx context.Context, request *tablepb.LocateRequest) (*
 		return nil, err
 	}
 	// A route's bounds are PartitionKeys, which this caller may have no right to read.
-	if caller.AllowExplain(request.Table) != nil {
+	if !caller.May(auth.Explain, auth.Table(request.Table)) {
 		route.Start = keytext.Partition(request.PartitionKey)
 		route.End = keys.After(route.Start)
 	}
@@ -143,7 +143,7 @@ func routingOf(known *tablepb.Routing) *router.Routing {
 
 // routeOf leaves out a route whose bounds are PartitionKeys that the caller may not read.
 func (c *caller) routeOf(table string, via *router.Routing) *tablepb.Route {
-	if via == nil || via.Route == nil || len(via.Route.Start)+len(via.Route.End) > 0 && c.AllowExplain(table) != nil {
+	if via == nil || via.Route == nil || len(via.Route.Start)+len(via.Route.End) > 0 && !c.May(auth.Explain, auth.Table(table)) {
 		return nil
 	}
 	return via.Route
@@ -203,10 +203,11 @@ func (s *service) Count(ctx context.Context, request *tablepb.CountRequest) (*ta
 }
 
 func (c *caller) allowQuery(table string, explain bool) (*keys.Span, error) {
+	action := auth.Query
 	if explain {
-		return nil, c.AllowExplain(table)
+		action = auth.Explain
 	}
-	return c.AllowQuery(table)
+	return c.Within(), c.Allow(action, auth.Table(table))
 }
 
 func encodeStats(stats router.Stats) *tablepb.QueryStats {

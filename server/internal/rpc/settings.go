@@ -15,7 +15,7 @@ import (
 
 func (s *service) DescribeTable(ctx context.Context, request *tablepb.DescribeTableRequest) (*tablepb.DescribeTableResponse, error) {
 	caller := callerOf(ctx)
-	within, err := caller.AllowQuery(request.Table)
+	within, err := caller.allowQuery(request.Table, false)
 	if err != nil {
 		return nil, err
 	}
@@ -63,7 +63,7 @@ func (s *service) DescribeTable(ctx context.Context, request *tablepb.DescribeTa
 
 func (s *service) CreateIndex(ctx context.Context, request *tablepb.CreateIndexRequest) (*tablepb.CreateIndexResponse, error) {
 	caller := callerOf(ctx)
-	if err := caller.Allow(auth.AlterTable); err != nil {
+	if err := caller.Allow(auth.AlterTable, auth.Table(request.Table)); err != nil {
 		return nil, err
 	}
 	return &tablepb.CreateIndexResponse{}, s.router.CreateIndex(ctx, caller.account, request.Table, request.Property)
@@ -71,7 +71,7 @@ func (s *service) CreateIndex(ctx context.Context, request *tablepb.CreateIndexR
 
 func (s *service) DropIndex(ctx context.Context, request *tablepb.DropIndexRequest) (*tablepb.DropIndexResponse, error) {
 	caller := callerOf(ctx)
-	if err := caller.Allow(auth.AlterTable); err != nil {
+	if err := caller.Allow(auth.AlterTable, auth.Table(request.Table)); err != nil {
 		return nil, err
 	}
 	return &tablepb.DropIndexResponse{}, s.router.DropIndex(ctx, caller.account, request.Table, request.Property)
@@ -79,7 +79,7 @@ func (s *service) DropIndex(ctx context.Context, request *tablepb.DropIndexReque
 
 func (s *service) SetExpiry(ctx context.Context, request *tablepb.SetExpiryRequest) (*tablepb.SetExpiryResponse, error) {
 	caller := callerOf(ctx)
-	if err := caller.Allow(auth.AlterTable); err != nil {
+	if err := caller.Allow(auth.AlterTable, auth.Table(request.Table)); err != nil {
 		return nil, err
 	}
 	lifetime := request.Expiry.GetTimeToLive()
@@ -92,7 +92,7 @@ func (s *service) SetExpiry(ctx context.Context, request *tablepb.SetExpiryReque
 
 func (s *service) SetHistory(ctx context.Context, request *tablepb.SetHistoryRequest) (*tablepb.SetHistoryResponse, error) {
 	caller := callerOf(ctx)
-	if err := caller.Allow(auth.AlterTable); err != nil {
+	if err := caller.Allow(auth.AlterTable, auth.Table(request.Table)); err != nil {
 		return nil, err
 	}
 	return &tablepb.SetHistoryResponse{}, s.router.SetHistory(ctx, caller.account, request.Table, request.Length.AsDuration())

@@ -9,6 +9,7 @@ import (
 	"trestle/proto/errcode"
 	"trestle/proto/tablepb"
 	"trestle/router"
+	"trestle/server/internal/auth"
 )
 
 func (s *service) Transact(ctx context.Context, request *tablepb.TransactRequest) (*tablepb.TransactResponse, error) {
@@ -40,7 +41,7 @@ func (s *service) ReadTransaction(ctx context.Context, request *tablepb.ReadTran
 	caller, wanted := callerOf(ctx), make([]router.TableKey, len(request.Keys))
 	caller.seen.Entities = len(wanted)
 	for i, key := range request.Keys {
-		if err := caller.AllowGet(key.Table, key.PartitionKey, key.RowKey); err != nil {
+		if err := caller.Allow(auth.Get, auth.Entity(key.Table, key.PartitionKey, key.RowKey)); err != nil {
 			return nil, errcode.From(err).At(i)
 		}
 		wanted[i] = router.TableKey{Table: key.Table, Key: router.Key{PartitionKey: key.PartitionKey, RowKey: key.RowKey}}

@@ -13,7 +13,7 @@ import (
 
 func (s *service) DeleteTable(ctx context.Context, request *tablepb.DeleteTableRequest) (*tablepb.DeleteTableResponse, error) {
 	caller := callerOf(ctx)
-	if err := caller.allowDeletion(auth.DeleteTable, request.Purge); err != nil {
+	if err := caller.allowDeletion(auth.DeleteTable, request.Table, request.Purge); err != nil {
 		return nil, err
 	}
 	kept, err := s.router.DeleteTableWith(ctx, caller.account, request.Table, request.Purge)
@@ -22,23 +22,23 @@ func (s *service) DeleteTable(ctx context.Context, request *tablepb.DeleteTableR
 
 func (s *service) TruncateTable(ctx context.Context, request *tablepb.TruncateTableRequest) (*tablepb.TruncateTableResponse, error) {
 	caller := callerOf(ctx)
-	if err := caller.allowDeletion(auth.TruncateTable, request.Purge); err != nil {
+	if err := caller.allowDeletion(auth.TruncateTable, request.Table, request.Purge); err != nil {
 		return nil, err
 	}
 	kept, err := s.router.TruncateTableWith(ctx, caller.account, request.Table, request.Purge)
 	return &tablepb.TruncateTableResponse{Kept: encodeDeleted(kept)}, err
 }
 
-func (c *caller) allowDeletion(action auth.Action, purge bool) error {
+func (c *caller) allowDeletion(action auth.Action, table string, purge bool) error {
 	if purge {
 		action = auth.ManageDeleted
 	}
-	return c.Allow(action)
+	return c.Allow(action, auth.Table(table))
 }
 
 func (s *service) ListDeletedTables(ctx context.Context, request *tablepb.ListDeletedTablesRequest) (*tablepb.ListDeletedTablesResponse, error) {
 	caller := callerOf(ctx)
-	if err := caller.Allow(auth.ManageDeleted); err != nil {
+	if err := caller.Allow(auth.ManageDeleted, auth.Table(request.Table)); err != nil {
 		return nil, err
 	}
 	tables, next, err := s.router.DeletedTables(ctx, caller.account, request.Table, int(request.PageSize), request.PageToken)
@@ -51,7 +51,7 @@ func (s *service) ListDeletedTables(ctx context.Context, request *tablepb.ListDe
 
 func (s *service) UndeleteTable(ctx context.Context, request *tablepb.UndeleteTableRequest) (*tablepb.UndeleteTableResponse, error) {
 	caller := callerOf(ctx)
-	if err := caller.Allow(auth.ManageDeleted); err != nil {
+	if err := caller.AllowBoth(auth.ManageDeleted, request.Table, request.NewName); err != nil {
 		return nil, err
 	}
 	table, err := s.router.UndeleteTable(ctx, caller.account, request.Table, request.Id, request.NewName)
@@ -60,7 +60,7 @@ func (s *service) UndeleteTable(ctx context.Context, request *tablepb.UndeleteTa
 
 func (s *service) PurgeTable(ctx context.Context, request *tablepb.PurgeTableRequest) (*tablepb.PurgeTableResponse, error) {
 	caller := callerOf(ctx)
-	if err := caller.Allow(auth.ManageDeleted); err != nil {
+	if err := caller.Allow(auth.ManageDeleted, auth.Table(request.Table)); err != nil {
 		return nil, err
 	}
 	purged, err := s.router.PurgeTable(ctx, caller.account, request.Table, request.Id)
@@ -69,7 +69,7 @@ func (s *service) PurgeTable(ctx context.Context, request *tablepb.PurgeTableReq
 
 func (s *service) RenameTable(ctx context.Context, request *tablepb.RenameTableRequest) (*tablepb.RenameTableResponse, error) {
 	caller := callerOf(ctx)
-	if err := caller.Allow(auth.AlterTable); err != nil {
+	if err := caller.AllowBoth(auth.AlterTable, request.Table, request.NewName); err != nil {
 		return nil, err
 	}
 	return &tablepb.RenameTableResponse{}, s.router.RenameTable(ctx, caller.account, request.Table, request.NewName)
@@ -77,7 +77,7 @@ func (s *service) RenameTable(ctx context.Context, request *tablepb.RenameTableR
 
 func (s *service) SetProtection(ctx context.Context, request *tablepb.SetProtectionRequest) (*tablepb.SetProtectionResponse, error) {
 	caller := callerOf(ctx)
-	if err := caller.Allow(auth.AlterTable); err != nil {
+	if err := caller.Allow(auth.AlterTable, auth.Table(request.Table)); err != nil {
 		return nil, err
 	}
 	return &tablepb.SetProtectionResponse{}, s.router.SetProtection(ctx, caller.account, request.Table, request.Protected)

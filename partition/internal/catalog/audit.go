@@ -1,0 +1,74 @@
+package catalog
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"math"
+
+	"github.com/cockroachdb/pebble/v2"
+	"google.golang.org/protobuf/proto"
+
+	"trestle/partition/internal/records"
+	"trestle/proto/clusterpb"
+	"trestle/proto/keys"
+)
+
+// The audit trail is among the catalog's keys but not among its records, so no router holds it in memory.
+
+// A page ends once it has so many records, or has looked at so many.
+const (
+	auditPageRecords = 1000
+	auditPageReads   = 50_000
+)
+
+func addAudit(batch *pebble.Batch, added []*clusterpb.AuditRecord) error {
+	for _, record := range added {
+		key, stored := keys.AuditRecord(record.Time, record.Id), new(clusterpb.AuditRecord)
+		found, err := records.Get(batch, key, stored)
+		if err == nil && (!found || record.Supersedes(stored)) {
+			err = records.Put(batch, key, record)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e *edit) setAuditRetention(ticks int64) *clusterpb.Outcome {
+	settings := proto.CloneOf(e.Settings())
+	settings.AuditRetention = ticks
+	e.put(&clusterpb.Record{Kind: &clusterpb.Record_Settings{Settings: settings}})
+	return &clusterpb.Outcome{}
+}
+
+var errPageFull = errors.New("the page is full")
+
+// ReadAudit returns a page of the audit trail.
+func ReadAudit(store pebble.Reader, q *clusterpb.AuditQuery) (*clusterpb.AuditPage, error) {
+	page, reads := new(clusterpb.AuditPage), 0
+	span := keys.AuditRecords(q.Since, cmp.Or(q.Until, math.MaxInt64))
+	if bytes.Compare(q.From, span.Start) > 0 {
+		span.Start = q.From
+	}
+	if span.Empty() {
+		return page, nil
+	}
+	err := records.Each(store, span, func(key, value []byte) error {
+		if reads++; reads > auditPageReads || len(page.Records) == auditPageRecords {
+			page.Next = bytes.Clone(key)
+			return errPageFull
+		}
+		record := new(clusterpb.AuditRecord)
+		err := record.UnmarshalVT(value)
+		if q.Matches(record) {
+			page.Records = append(page.Records, record)
+		}
+		return err
+	})
+	if errors.Is(err, errPageFull) {
+		err = nil
+	}
+	return page, err
+}

@@ -1,0 +1,103 @@
+package router
+
+import (
+	"context"
+
+	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
+	"trestle/proto/errcode"
+	"trestle/proto/keys"
+	"trestle/router/audit"
+)
+
+// A change is never made without its record. One in the catalog carries its record, and both are applied in one batch.
+// For any other, the record is stored first. A cluster of version 3 stores none, and has only the lines in the log.
+
+// Trail returns the node's way to the audit trail.
+func (r *Router) Trail() *audit.Trail { return r.trail }
+
+// withAudit gives a catalog command its records, and then has it sent.
+func (r *Router) withAudit(ctx context.Context, cmd *clusterpb.Command, send func() (*clusterpb.Outcome, error)) (*clusterpb.Outcome, error) {
+	actor, asked := audit.ActorOf(ctx)
+	events := audit.EventsOf(cmd, asked)
+	if len(events) == 0 {
+		return send()
+	}
+	records, now := make([]*clusterpb.AuditRecord, len(events)), r.auditTime(ctx)
+	for i, event := range events {
+		records[i] = event.Record(now, actor, clusterpb.ResultOK)
+	}
+	var outcome *clusterpb.Outcome
+	stores, err := r.hasVersion(ctx, clusterpb.FourthVersion)
+	if stores {
+		cmd.Audit = records
+	}
+	if err == nil {
+		outcome, err = send()
+	}
+	for i, record := range records {
+		switch result := audit.Result(err); {
+		case err == nil && stores:
+			r.trail.Stored(record)
+		case err == nil || result == clusterpb.ResultUnknown:
+			// It has the key of the record that the command carries, which prevails if that is applied.
+			later := events[i].Record(now, actor, result)
+			later.Id = record.Id
+			r.trail.Add(later)
+		default:
+			r.trail.Note(actor, events[i], result)
+		}
+	}
+	return outcome, err
+}
+
+// Audited does work that is not a catalog command, but only once the trail says that it has begun.
+func (r *Router) Audited(ctx context.Context, event audit.Event, work func() error) error {
+	actor, _ := audit.ActorOf(ctx)
+	now := r.auditTime(ctx)
+	begun := event.Record(now, actor, clusterpb.ResultBegun)
+	err := r.storeAudit(ctx, []*clusterpb.AuditRecord{begun})
+	if err == nil {
+		err = work()
+	} else {
+		err = errcode.New(errcode.ServerBusy, "The request could not be put in the audit trail, and so was not carried out. Try again later.")
+	}
+	ended := event.Record(now, actor, audit.Result(err))
+	ended.Id = begun.Id
+	r.trail.Add(ended)
+	return err
+}
+
+// auditTime is the latest that the time may be, so that a clock that is behind can't have a record swept early.
+func (r *Router) auditTime(ctx context.Context) entity.Ticks {
+	_, latest, err := r.now(ctx)
+	if err != nil {
+		_, latest, _ = wallClock(ctx)
+	}
+	return latest
+}
+
+func (r *Router) storeAudit(ctx context.Context, records []*clusterpb.AuditRecord) error {
+	ctx, cancel := limit(ctx)
+	defer cancel()
+	stores, err := r.hasVersion(ctx, clusterpb.FourthVersion)
+	if stores {
+		add := &clusterpb.Command{Kind: &clusterpb.Command_AddAudit{AddAudit: &clusterpb.AuditRecords{Records: records}}}
+		_, err = r.ranges.Send(ctx, keys.CatalogID, commandRequest(add))
+	}
+	return err
+}
+
+// ReadAudit returns a page of the audit trail. What other nodes have noted in the last second may not be there yet.
+func (r *Router) ReadAudit(ctx context.Context, query *clusterpb.AuditQuery) (*clusterpb.AuditPage, error) {
+	ctx, cancel := limit(ctx)
+	defer cancel()
+	if err := r.checkVersion(ctx, clusterpb.FourthVersion); err != nil {
+		return nil, err
+	}
+	if err := r.trail.Flush(ctx); err != nil {
+		return nil, err
+	}
+	resp, err := r.ranges.Send(ctx, keys.CatalogID, &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_Audit{Audit: query}})
+	return resp.GetAudit(), err
+}

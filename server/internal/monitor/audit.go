@@ -1,0 +1,73 @@
+package monitor
+
+import (
+	"context"
+	"strings"
+
+	"trestle/proto/entity"
+	"trestle/proto/errcode"
+	"trestle/proto/registry"
+	"trestle/router/audit"
+)
+
+// Auditor is a router.
+type Auditor interface {
+	Trail() *audit.Trail
+	Catalog() *registry.Registry
+}
+
+// AuditTo has the recorder put refusals in the audit trail, and the requests that their account's Logging property asks for.
+// It comes before the first request.
+func (r *Recorder) AuditTo(auditor Auditor) { r.auditor = auditor }
+
+// Context returns the context in which the router knows who has made an authenticated request.
+func (r *Request) Context(ctx context.Context) context.Context {
+	return audit.WithActor(ctx, r.whoAsked())
+}
+
+func (r *Request) whoAsked() *audit.Actor {
+	r.actor = audit.Actor{Credential: r.Grant.Credential(), Address: r.Address, Request: r.ID}
+	return &r.actor
+}
+
+// IsLogged reports whether the request's account asks for it to be recorded.
+func (r *Request) IsLogged() bool { return len(r.Grant.ToLog()) > 0 }
+
+func (r *Recorder) audit(req *Request) {
+	if r.auditor == nil {
+		return
+	}
+	if action, refused := req.Grant.Refused(); refused {
+		r.auditor.Trail().Note(req.whoAsked(), req.event(action.String()), req.result())
+	} else if req.Account == "" && req.status() == denied && req.Failure.Code != errcode.CorsPreflightFailure {
+		event := audit.Event{Action: "authenticate"}
+		// What was sent for a name may be a secret, unless an account has it.
+		if r.auditor.Catalog().Account(req.Claimed) != nil {
+			event.Account = strings.Clone(req.Claimed)
+		}
+		r.auditor.Trail().Note(req.whoAsked(), event, req.result())
+	} else {
+		for _, action := range req.Grant.ToLog() {
+			r.auditor.Trail().NoteEach(req.whoAsked(), req.event(action.String()), req.result())
+		}
+	}
+}
+
+// event has only what could be tables' names.
+func (r *Request) event(action string) audit.Event {
+	var tables []string
+	for name := range strings.SplitSeq(r.Table, ",") {
+		if entity.CheckTableName(name) == nil && len(tables) < entity.MaxBatchOps {
+			tables = append(tables, name)
+		}
+	}
+	// The trail keeps these for a minute, and they may be parts of a large request.
+	return audit.Event{Action: action, Account: strings.Clone(r.Account), Table: strings.Clone(strings.Join(tables, ","))}
+}
+
+func (r *Request) result() string {
+	if r.Failure == nil {
+		return audit.Result(nil)
+	}
+	return audit.Result(r.Failure)
+}

@@ -70,7 +70,7 @@ type Config struct {
 	// SplitLoad is the entities a second above which a range should split, if that lasts for several LoadWindows.
 	SplitLoad  int
 	LoadWindow time.Duration
-	// SnapshotRate is the bytes a second at which the node sends snapshots, in all.
+	// SnapshotRate is the bytes a second at which the node sends snapshots, in all. It rewrites files under a new key as fast.
 	SnapshotRate int64
 	// ScrubRate is the bytes a second at which the node reads its data to check it, and ScrubEvery how often it checks its files.
 	ScrubRate  int64

@@ -62,6 +62,7 @@ func Open(cfg Config) (*Node, error) {
 	var err error
 	n.store, err = store.Open(store.Config{
 		FS: cfg.FS, Path: cfg.Path, Logger: cfg.Logger, Fail: n.fail, Metrics: cfg.Metrics, Memory: cfg.Memory, ScrubRate: cfg.ScrubRate, ScrubEvery: cfg.ScrubEvery,
+		RewriteRate: cfg.SnapshotRate,
 	})
 	if err != nil {
 		return nil, err

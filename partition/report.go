@@ -61,6 +61,9 @@ func (n *Node) leaderReport(r *replica.Replica, state *clusterpb.RangeState, spl
 	return report
 }
 
+// StaleBytes returns the size of the files that are known not to be under the first encryption key yet.
+func (n *Node) StaleBytes() int64 { return n.store.StaleBytes() }
+
 // Leads reports whether this node believes that it leads a range.
 func (n *Node) Leads(rangeID uint64) bool {
 	r := n.replica(rangeID)

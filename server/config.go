@@ -29,6 +29,8 @@ const DefaultPort = 10002
 type Config struct {
 	// DataDir holds the node's identity and data. If it is empty, they are kept in memory.
 	DataDir string
+	// EncryptionKeyFile, if set, has the keys that encrypt DataDir. The node follows changes to it.
+	EncryptionKeyFile string
 
 	// Port is the first of the node's ports. With 0, each listener takes any free port.
 	Port int

@@ -112,8 +112,13 @@ func askStatus(ctx context.Context, cfg Config, address string) (*clusterpb.Stat
 }
 
 func (n *Node) setAsideReplica(rangeID uint64, fill func(storePath string) error) (string, error) {
-	defer func() { n.setAside.Store(n.dir.SetAsideBytes()) }()
+	defer n.measureSetAside()
 	return n.dir.SetAsideCopy(time.Now(), rangeID, fill)
+}
+
+func (n *Node) measureSetAside() {
+	n.setAsideKeys.Store(new(n.dir.SetAsideKeys()))
+	n.setAside.Store(n.dir.SetAsideBytes())
 }
 
 // watchSetAside keeps the size of the files that were set aside, which an operator may delete.
@@ -121,11 +126,11 @@ func (n *Node) watchSetAside() error {
 	promauto.With(n.metrics).NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "trestle_set_aside_bytes", Help: "Size of the damaged files that the node has set aside in its data directory.",
 	}, func() float64 { return float64(n.setAside.Load()) })
-	n.setAside.Store(n.dir.SetAsideBytes())
+	n.measureSetAside()
 	n.background.Go(func() {
 		for wait.Pause(n.ctx, setAsideInterval) {
-			if n.setAside.Load() > 0 {
-				n.setAside.Store(n.dir.SetAsideBytes())
+			if n.setAside.Load() > 0 || len(*n.setAsideKeys.Load()) > 0 {
+				n.measureSetAside()
 			}
 		}
 	})

@@ -62,6 +62,9 @@ type Node struct {
 	outdated chan error
 	// setAside is the size of the damaged files in the data directory.
 	setAside atomic.Int64
+	// setAsideKeys has the encryption keys that those need, and keyProblem says why the key file is refused, if it is.
+	setAsideKeys atomic.Pointer[[]string]
+	keyProblem   atomic.Pointer[string]
 	// closers undo Start, last first.
 	closers []func() error
 }
@@ -83,7 +86,7 @@ func start(cfg Config) (*Node, error) {
 	n.recorder = monitor.NewRecorder(n.metrics, cfg.Logger, cfg.SlowQuery)
 	n.behind.Store(&errStarting)
 	n.ctx, n.cancel = context.WithCancel(context.Background())
-	for _, step := range []func() error{n.openDir, n.watchSetAside, n.listen, n.startGossip, n.openReplicas, n.serveCluster, n.serveClients} {
+	for _, step := range []func() error{n.openDir, n.watchSetAside, n.listen, n.startGossip, n.openReplicas, n.watchEncryption, n.serveCluster, n.serveClients} {
 		if err := step(); err != nil {
 			return nil, errors.Join(err, n.close())
 		}
@@ -102,7 +105,10 @@ func (n *Node) openDir() (err error) {
 	}
 	n.onClose(n.dir.Close)
 	n.events.Note("node", n.dir.Node(), "Started")
-	return cmp.Or(checkKnows(n.dir.ClusterVersion()), n.dir.CheckStores())
+	if err := checkKnows(n.dir.ClusterVersion()); err != nil {
+		return err
+	}
+	return cmp.Or(n.decryptDir(), n.dir.CheckStores())
 }
 
 func (n *Node) listen() (err error) {

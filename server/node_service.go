@@ -55,7 +55,7 @@ func (s nodeService) Report(ctx context.Context, _ *clusterpb.ReportRequest) (*c
 	}
 	report.Zone, report.RouterOnly, report.Stopping = n.cfg.Zone, n.cfg.RouterOnly, n.stopping.Load()
 	report.Name, report.Address, report.Version = n.cfg.Name, n.address(), clusterpb.LatestVersion
-	report.SetAsideBytes = uint64(n.setAside.Load())
+	report.SetAsideBytes, report.Encryption = uint64(n.setAside.Load()), n.reportEncryption()
 	return &clusterpb.ReportResponse{Report: report}, nil
 }
 

@@ -32,6 +32,8 @@ func IsDamage(err error) bool {
 	return ours || pebble.IsCorruptionError(err) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || isBadSector(err)
 }
 
+const unreadablePart = "has a part that the disk cannot read"
+
 // isBadSector reports whether the disk could not read part of a file, or the file system found that it fails a checksum.
 // If the whole disk has gone, no mark can be written either, and so the node merely stops.
 func isBadSector(err error) bool {

@@ -122,7 +122,7 @@ func (s *Seals) Begin() (err error) {
 	if s.file, err = s.disk.OpenReadWrite(s.pathOf(sealsFile), vfs.WriteCategoryUnspecified); err != nil {
 		return err
 	}
-	if err = errors.Join(s.change(func() {}), s.Sync(), SyncFolder(s.disk, s.folder)); err != nil {
+	if err = errors.Join(s.Rewrite(), SyncFolder(s.disk, s.folder)); err != nil {
 		return errors.Join(err, s.file.Close())
 	}
 	return nil
@@ -156,6 +156,9 @@ func (s *Seals) Sync() error {
 	s.mu.Unlock()
 	return s.file.SyncData()
 }
+
+// Rewrite durably writes the seals again as they are.
+func (s *Seals) Rewrite() error { return errors.Join(s.change(func() {}), s.Sync()) }
 
 // Dirty reports whether the seals have changed since Sync.
 func (s *Seals) Dirty() bool {
@@ -218,6 +221,8 @@ func (s *Seals) checkFile(name string, sealed seal, read Reading) (problem strin
 	file, err := s.disk.Open(s.pathOf(name))
 	if errors.Is(err, fs.ErrNotExist) {
 		return "is missing", nil
+	} else if isBadSector(err) {
+		return unreadablePart, nil
 	} else if err != nil {
 		return "", err
 	}
@@ -233,7 +238,7 @@ func (s *Seals) checkFile(name string, sealed seal, read Reading) (problem strin
 	}
 	found, err := sealOf(read(file), int64(sealed.first))
 	if isBadSector(err) {
-		return "has a part that the disk cannot read", nil
+		return unreadablePart, nil
 	}
 	if err == nil && found != sealed {
 		return "has changed since it was written", nil

@@ -132,7 +132,7 @@ func (s Store) checkTable(name string, parts []pebble.SSTableInfo, read Reading)
 	case errors.Is(err, fs.ErrNotExist):
 		return s.damaged(name, "is missing")
 	case isBadSector(err):
-		return s.damaged(name, "has a part that the disk cannot read")
+		return s.damaged(name, unreadablePart)
 	case IsDamage(err):
 		return s.damaged(name, "has a block that fails its checksum")
 	default:

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/cockroachdb/pebble/v2/record"
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/atomicfs"
 )
 
@@ -37,15 +38,20 @@ func (s Store) checkManifest() error {
 	if err == nil && name == "" {
 		return Damaged("%s has lost the marker that names its MANIFEST", s.Name)
 	}
-	var content []byte
+	var content, stored []byte
 	if err == nil {
 		content, err = readFile(s.Disk, s.pathOf(name))
+	}
+	if err == nil {
+		stored, err = readFile(vfs.Root(s.Disk), s.pathOf(name))
 	}
 	if errors.Is(err, fs.ErrNotExist) {
 		return s.damaged(name, "is missing")
 	} else if err != nil {
 		return err
 	}
+	// A power cut may leave zeros at the end, which don't read as zeros through encryption.
+	written := int64(len(content) - len(stored) + len(bytes.TrimRight(stored, "\x00")))
 	for records := record.NewReader(bytes.NewReader(content), 0); ; {
 		start := records.Offset()
 		edit, err := records.Next()
@@ -54,7 +60,7 @@ func (s Store) checkManifest() error {
 		}
 		switch {
 		case err == nil:
-		case start > 0 && (errors.Is(err, io.EOF) || isTorn(content[start:])):
+		case start > 0 && (errors.Is(err, io.EOF) || isTorn(content[start:max(start, written)])):
 			return nil
 		default:
 			return s.damaged(name, "has a record that cannot be read")
@@ -65,6 +71,5 @@ func (s Store) checkManifest() error {
 // isTorn reports whether the end of a file is part of one record, whose header is a checksum, a length and a kind.
 func isTorn(end []byte) bool {
 	const headerSize = 4 + 2 + 1
-	end = bytes.TrimRight(end, "\x00")
 	return len(end) < headerSize || len(end) < headerSize+int(binary.LittleEndian.Uint16(end[4:]))
 }

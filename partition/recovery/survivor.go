@@ -11,6 +11,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"google.golang.org/protobuf/proto"
 
+	"trestle/partition/encryption"
 	"trestle/partition/integrity"
 	"trestle/partition/internal/consensus"
 	"trestle/partition/internal/records"
@@ -141,7 +142,7 @@ func (r *remains) readTail(from *opened) (err error) {
 	log := consensus.SharedLog(from.db, r.rangeID(), replica)
 	if r.logDamaged = !from.lossless; r.store.UsesBolt(r.rangeID()) {
 		path, seal := r.store.Bolt(replica)
-		if log, err = consensus.ReadBolt(path, seal); err != nil {
+		if log, err = consensus.ReadBolt(path, seal, encryption.Of(r.store.FS)); err != nil {
 			r.tail, _ = consensus.ReadTail(nil, r.state.Index, r.state.Term)
 			// Only a replica that has never run may have no log.
 			if r.logDamaged = seal.Exists() || r.state.Index > table.SeedIndex; !r.logDamaged && integrity.IsDamage(err) {

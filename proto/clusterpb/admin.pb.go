@@ -163,8 +163,9 @@ type NodeStatus struct {
 	Size int64   `protobuf:"varint,11,opt,name=size,proto3" json:"size,omitempty"`
 	Load float64 `protobuf:"fixed64,12,opt,name=load,proto3" json:"load,omitempty"`
 	// How many replicas it still holds of ranges that no longer count it as a member.
-	Leftovers     uint32 `protobuf:"varint,13,opt,name=leftovers,proto3" json:"leftovers,omitempty"`
-	SetAsideBytes uint64 `protobuf:"varint,14,opt,name=set_aside_bytes,json=setAsideBytes,proto3" json:"set_aside_bytes,omitempty"`
+	Leftovers     uint32      `protobuf:"varint,13,opt,name=leftovers,proto3" json:"leftovers,omitempty"`
+	SetAsideBytes uint64      `protobuf:"varint,14,opt,name=set_aside_bytes,json=setAsideBytes,proto3" json:"set_aside_bytes,omitempty"`
+	Encryption    *Encryption `protobuf:"bytes,15,opt,name=encryption,proto3" json:"encryption,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -295,6 +296,13 @@ func (x *NodeStatus) GetSetAsideBytes() uint64 {
 		return x.SetAsideBytes
 	}
 	return 0
+}
+
+func (x *NodeStatus) GetEncryption() *Encryption {
+	if x != nil {
+		return x.Encryption
+	}
+	return nil
 }
 
 type RangeStatus struct {
@@ -2796,7 +2804,7 @@ var File_clusterpb_admin_proto protoreflect.FileDescriptor
 
 const file_clusterpb_admin_proto_rawDesc = "" +
 	"\n" +
-	"\x15clusterpb/admin.proto\x12\x12trestle.cluster.v1\x1a\x16clusterpb/access.proto\x1a\x17clusterpb/catalog.proto\x1a\x17clusterpb/command.proto\x1a\x15clusterpb/range.proto\"\x0f\n" +
+	"\x15clusterpb/admin.proto\x12\x12trestle.cluster.v1\x1a\x16clusterpb/access.proto\x1a\x17clusterpb/catalog.proto\x1a\x17clusterpb/command.proto\x1a\x15clusterpb/range.proto\x1a\x16clusterpb/report.proto\"\x0f\n" +
 	"\rStatusRequest\"\xf0\x01\n" +
 	"\x0eStatusResponse\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x1a\n" +
@@ -2805,7 +2813,7 @@ const file_clusterpb_admin_proto_rawDesc = "" +
 	"\x06ranges\x18\x04 \x03(\v2\x1f.trestle.cluster.v1.RangeStatusR\x06ranges\x12\x18\n" +
 	"\aversion\x18\x05 \x01(\rR\aversion\x12\x1f\n" +
 	"\vlast_backup\x18\b \x01(\x03R\n" +
-	"lastBackup\"\xae\x03\n" +
+	"lastBackup\"\xee\x03\n" +
 	"\n" +
 	"NodeStatus\x12,\n" +
 	"\x04node\x18\x01 \x01(\v2\x18.trestle.cluster.v1.NodeR\x04node\x12\x0e\n" +
@@ -2825,7 +2833,10 @@ const file_clusterpb_admin_proto_rawDesc = "" +
 	"\x04size\x18\v \x01(\x03R\x04size\x12\x12\n" +
 	"\x04load\x18\f \x01(\x01R\x04load\x12\x1c\n" +
 	"\tleftovers\x18\r \x01(\rR\tleftovers\x12&\n" +
-	"\x0fset_aside_bytes\x18\x0e \x01(\x04R\rsetAsideBytes\"\xdc\x03\n" +
+	"\x0fset_aside_bytes\x18\x0e \x01(\x04R\rsetAsideBytes\x12>\n" +
+	"\n" +
+	"encryption\x18\x0f \x01(\v2\x1e.trestle.cluster.v1.EncryptionR\n" +
+	"encryption\"\xdc\x03\n" +
 	"\vRangeStatus\x129\n" +
 	"\x05range\x18\x01 \x01(\v2#.trestle.cluster.v1.RangeDescriptorR\x05range\x12\x16\n" +
 	"\x06leader\x18\x02 \x01(\tR\x06leader\x12\x12\n" +
@@ -3062,105 +3073,107 @@ var file_clusterpb_admin_proto_goTypes = []any{
 	(*ListAccountsResponse_Entry)(nil), // 53: trestle.cluster.v1.ListAccountsResponse.Entry
 	(*GetSiteResponse_Primary)(nil),    // 54: trestle.cluster.v1.GetSiteResponse.Primary
 	(*Node)(nil),                       // 55: trestle.cluster.v1.Node
-	(*RangeDescriptor)(nil),            // 56: trestle.cluster.v1.RangeDescriptor
-	(*Copy)(nil),                       // 57: trestle.cluster.v1.Copy
-	(*Account)(nil),                    // 58: trestle.cluster.v1.Account
-	(*SetAccountKey)(nil),              // 59: trestle.cluster.v1.SetAccountKey
-	(*SetRateLimit)(nil),               // 60: trestle.cluster.v1.SetRateLimit
-	(*Deletion)(nil),                   // 61: trestle.cluster.v1.Deletion
-	(*UndeleteAccount)(nil),            // 62: trestle.cluster.v1.UndeleteAccount
-	(*SetPrincipal)(nil),               // 63: trestle.cluster.v1.SetPrincipal
-	(*Principal)(nil),                  // 64: trestle.cluster.v1.Principal
-	(*KeyUses)(nil),                    // 65: trestle.cluster.v1.KeyUses
-	(*AuditQuery)(nil),                 // 66: trestle.cluster.v1.AuditQuery
-	(*AuditPage)(nil),                  // 67: trestle.cluster.v1.AuditPage
-	(*Site)(nil),                       // 68: trestle.cluster.v1.Site
-	(*Link)(nil),                       // 69: trestle.cluster.v1.Link
-	(*LinkCredential)(nil),             // 70: trestle.cluster.v1.LinkCredential
-	(Site_Mode)(0),                     // 71: trestle.cluster.v1.Site.Mode
+	(*Encryption)(nil),                 // 56: trestle.cluster.v1.Encryption
+	(*RangeDescriptor)(nil),            // 57: trestle.cluster.v1.RangeDescriptor
+	(*Copy)(nil),                       // 58: trestle.cluster.v1.Copy
+	(*Account)(nil),                    // 59: trestle.cluster.v1.Account
+	(*SetAccountKey)(nil),              // 60: trestle.cluster.v1.SetAccountKey
+	(*SetRateLimit)(nil),               // 61: trestle.cluster.v1.SetRateLimit
+	(*Deletion)(nil),                   // 62: trestle.cluster.v1.Deletion
+	(*UndeleteAccount)(nil),            // 63: trestle.cluster.v1.UndeleteAccount
+	(*SetPrincipal)(nil),               // 64: trestle.cluster.v1.SetPrincipal
+	(*Principal)(nil),                  // 65: trestle.cluster.v1.Principal
+	(*KeyUses)(nil),                    // 66: trestle.cluster.v1.KeyUses
+	(*AuditQuery)(nil),                 // 67: trestle.cluster.v1.AuditQuery
+	(*AuditPage)(nil),                  // 68: trestle.cluster.v1.AuditPage
+	(*Site)(nil),                       // 69: trestle.cluster.v1.Site
+	(*Link)(nil),                       // 70: trestle.cluster.v1.Link
+	(*LinkCredential)(nil),             // 71: trestle.cluster.v1.LinkCredential
+	(Site_Mode)(0),                     // 72: trestle.cluster.v1.Site.Mode
 }
 var file_clusterpb_admin_proto_depIdxs = []int32{
 	2,  // 0: trestle.cluster.v1.StatusResponse.nodes:type_name -> trestle.cluster.v1.NodeStatus
 	3,  // 1: trestle.cluster.v1.StatusResponse.ranges:type_name -> trestle.cluster.v1.RangeStatus
 	55, // 2: trestle.cluster.v1.NodeStatus.node:type_name -> trestle.cluster.v1.Node
-	56, // 3: trestle.cluster.v1.RangeStatus.range:type_name -> trestle.cluster.v1.RangeDescriptor
-	5,  // 4: trestle.cluster.v1.RangeStatus.hot_partition:type_name -> trestle.cluster.v1.Partition
-	5,  // 5: trestle.cluster.v1.RangeStatus.large_partition:type_name -> trestle.cluster.v1.Partition
-	4,  // 6: trestle.cluster.v1.RangeStatus.busiest:type_name -> trestle.cluster.v1.BusyPartition
-	57, // 7: trestle.cluster.v1.RangeStatus.differing:type_name -> trestle.cluster.v1.Copy
-	5,  // 8: trestle.cluster.v1.BusyPartition.partition:type_name -> trestle.cluster.v1.Partition
-	52, // 9: trestle.cluster.v1.VerifyResponse.replicas:type_name -> trestle.cluster.v1.VerifyResponse.Replica
-	58, // 10: trestle.cluster.v1.CreateAccountRequest.account:type_name -> trestle.cluster.v1.Account
-	53, // 11: trestle.cluster.v1.ListAccountsResponse.accounts:type_name -> trestle.cluster.v1.ListAccountsResponse.Entry
-	58, // 12: trestle.cluster.v1.GetAccountResponse.account:type_name -> trestle.cluster.v1.Account
-	59, // 13: trestle.cluster.v1.RotateKeyRequest.key:type_name -> trestle.cluster.v1.SetAccountKey
-	60, // 14: trestle.cluster.v1.LimitRateRequest.limit:type_name -> trestle.cluster.v1.SetRateLimit
-	61, // 15: trestle.cluster.v1.GetDeletedAccountResponse.deletion:type_name -> trestle.cluster.v1.Deletion
-	62, // 16: trestle.cluster.v1.UndeleteAccountRequest.undelete:type_name -> trestle.cluster.v1.UndeleteAccount
-	63, // 17: trestle.cluster.v1.ChangePrincipalRequest.change:type_name -> trestle.cluster.v1.SetPrincipal
-	64, // 18: trestle.cluster.v1.ListPrincipalsResponse.principals:type_name -> trestle.cluster.v1.Principal
-	65, // 19: trestle.cluster.v1.ListPrincipalsResponse.uses:type_name -> trestle.cluster.v1.KeyUses
-	66, // 20: trestle.cluster.v1.ReadAuditRequest.query:type_name -> trestle.cluster.v1.AuditQuery
-	67, // 21: trestle.cluster.v1.ReadAuditResponse.page:type_name -> trestle.cluster.v1.AuditPage
-	68, // 22: trestle.cluster.v1.GetSiteResponse.site:type_name -> trestle.cluster.v1.Site
-	69, // 23: trestle.cluster.v1.GetSiteResponse.links:type_name -> trestle.cluster.v1.Link
-	54, // 24: trestle.cluster.v1.GetSiteResponse.primary:type_name -> trestle.cluster.v1.GetSiteResponse.Primary
-	69, // 25: trestle.cluster.v1.CreateLinkRequest.link:type_name -> trestle.cluster.v1.Link
-	70, // 26: trestle.cluster.v1.FollowRequest.credential:type_name -> trestle.cluster.v1.LinkCredential
-	71, // 27: trestle.cluster.v1.GetSiteResponse.Primary.mode:type_name -> trestle.cluster.v1.Site.Mode
-	0,  // 28: trestle.cluster.v1.AdminService.Status:input_type -> trestle.cluster.v1.StatusRequest
-	6,  // 29: trestle.cluster.v1.AdminService.Drain:input_type -> trestle.cluster.v1.DrainRequest
-	8,  // 30: trestle.cluster.v1.AdminService.SetReplicas:input_type -> trestle.cluster.v1.SetReplicasRequest
-	10, // 31: trestle.cluster.v1.AdminService.Verify:input_type -> trestle.cluster.v1.VerifyRequest
-	12, // 32: trestle.cluster.v1.AdminService.Upgrade:input_type -> trestle.cluster.v1.UpgradeRequest
-	14, // 33: trestle.cluster.v1.AdminService.CreateAccount:input_type -> trestle.cluster.v1.CreateAccountRequest
-	16, // 34: trestle.cluster.v1.AdminService.ListAccounts:input_type -> trestle.cluster.v1.ListAccountsRequest
-	18, // 35: trestle.cluster.v1.AdminService.GetAccount:input_type -> trestle.cluster.v1.GetAccountRequest
-	20, // 36: trestle.cluster.v1.AdminService.RotateKey:input_type -> trestle.cluster.v1.RotateKeyRequest
-	22, // 37: trestle.cluster.v1.AdminService.LimitRate:input_type -> trestle.cluster.v1.LimitRateRequest
-	24, // 38: trestle.cluster.v1.AdminService.DeleteAccount:input_type -> trestle.cluster.v1.DeleteAccountRequest
-	26, // 39: trestle.cluster.v1.AdminService.GetDeletedAccount:input_type -> trestle.cluster.v1.GetDeletedAccountRequest
-	28, // 40: trestle.cluster.v1.AdminService.UndeleteAccount:input_type -> trestle.cluster.v1.UndeleteAccountRequest
-	30, // 41: trestle.cluster.v1.AdminService.PurgeAccount:input_type -> trestle.cluster.v1.PurgeAccountRequest
-	32, // 42: trestle.cluster.v1.AdminService.ChangePrincipal:input_type -> trestle.cluster.v1.ChangePrincipalRequest
-	34, // 43: trestle.cluster.v1.AdminService.ListPrincipals:input_type -> trestle.cluster.v1.ListPrincipalsRequest
-	36, // 44: trestle.cluster.v1.AdminService.ReadAudit:input_type -> trestle.cluster.v1.ReadAuditRequest
-	38, // 45: trestle.cluster.v1.AdminService.SetAuditRetention:input_type -> trestle.cluster.v1.SetAuditRetentionRequest
-	40, // 46: trestle.cluster.v1.AdminService.GetSite:input_type -> trestle.cluster.v1.GetSiteRequest
-	42, // 47: trestle.cluster.v1.AdminService.CreateLink:input_type -> trestle.cluster.v1.CreateLinkRequest
-	44, // 48: trestle.cluster.v1.AdminService.RevokeLink:input_type -> trestle.cluster.v1.RevokeLinkRequest
-	46, // 49: trestle.cluster.v1.AdminService.Follow:input_type -> trestle.cluster.v1.FollowRequest
-	48, // 50: trestle.cluster.v1.AdminService.Demote:input_type -> trestle.cluster.v1.DemoteRequest
-	50, // 51: trestle.cluster.v1.AdminService.Promote:input_type -> trestle.cluster.v1.PromoteRequest
-	1,  // 52: trestle.cluster.v1.AdminService.Status:output_type -> trestle.cluster.v1.StatusResponse
-	7,  // 53: trestle.cluster.v1.AdminService.Drain:output_type -> trestle.cluster.v1.DrainResponse
-	9,  // 54: trestle.cluster.v1.AdminService.SetReplicas:output_type -> trestle.cluster.v1.SetReplicasResponse
-	11, // 55: trestle.cluster.v1.AdminService.Verify:output_type -> trestle.cluster.v1.VerifyResponse
-	13, // 56: trestle.cluster.v1.AdminService.Upgrade:output_type -> trestle.cluster.v1.UpgradeResponse
-	15, // 57: trestle.cluster.v1.AdminService.CreateAccount:output_type -> trestle.cluster.v1.CreateAccountResponse
-	17, // 58: trestle.cluster.v1.AdminService.ListAccounts:output_type -> trestle.cluster.v1.ListAccountsResponse
-	19, // 59: trestle.cluster.v1.AdminService.GetAccount:output_type -> trestle.cluster.v1.GetAccountResponse
-	21, // 60: trestle.cluster.v1.AdminService.RotateKey:output_type -> trestle.cluster.v1.RotateKeyResponse
-	23, // 61: trestle.cluster.v1.AdminService.LimitRate:output_type -> trestle.cluster.v1.LimitRateResponse
-	25, // 62: trestle.cluster.v1.AdminService.DeleteAccount:output_type -> trestle.cluster.v1.DeleteAccountResponse
-	27, // 63: trestle.cluster.v1.AdminService.GetDeletedAccount:output_type -> trestle.cluster.v1.GetDeletedAccountResponse
-	29, // 64: trestle.cluster.v1.AdminService.UndeleteAccount:output_type -> trestle.cluster.v1.UndeleteAccountResponse
-	31, // 65: trestle.cluster.v1.AdminService.PurgeAccount:output_type -> trestle.cluster.v1.PurgeAccountResponse
-	33, // 66: trestle.cluster.v1.AdminService.ChangePrincipal:output_type -> trestle.cluster.v1.ChangePrincipalResponse
-	35, // 67: trestle.cluster.v1.AdminService.ListPrincipals:output_type -> trestle.cluster.v1.ListPrincipalsResponse
-	37, // 68: trestle.cluster.v1.AdminService.ReadAudit:output_type -> trestle.cluster.v1.ReadAuditResponse
-	39, // 69: trestle.cluster.v1.AdminService.SetAuditRetention:output_type -> trestle.cluster.v1.SetAuditRetentionResponse
-	41, // 70: trestle.cluster.v1.AdminService.GetSite:output_type -> trestle.cluster.v1.GetSiteResponse
-	43, // 71: trestle.cluster.v1.AdminService.CreateLink:output_type -> trestle.cluster.v1.CreateLinkResponse
-	45, // 72: trestle.cluster.v1.AdminService.RevokeLink:output_type -> trestle.cluster.v1.RevokeLinkResponse
-	47, // 73: trestle.cluster.v1.AdminService.Follow:output_type -> trestle.cluster.v1.FollowResponse
-	49, // 74: trestle.cluster.v1.AdminService.Demote:output_type -> trestle.cluster.v1.DemoteResponse
-	51, // 75: trestle.cluster.v1.AdminService.Promote:output_type -> trestle.cluster.v1.PromoteResponse
-	52, // [52:76] is the sub-list for method output_type
-	28, // [28:52] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	56, // 3: trestle.cluster.v1.NodeStatus.encryption:type_name -> trestle.cluster.v1.Encryption
+	57, // 4: trestle.cluster.v1.RangeStatus.range:type_name -> trestle.cluster.v1.RangeDescriptor
+	5,  // 5: trestle.cluster.v1.RangeStatus.hot_partition:type_name -> trestle.cluster.v1.Partition
+	5,  // 6: trestle.cluster.v1.RangeStatus.large_partition:type_name -> trestle.cluster.v1.Partition
+	4,  // 7: trestle.cluster.v1.RangeStatus.busiest:type_name -> trestle.cluster.v1.BusyPartition
+	58, // 8: trestle.cluster.v1.RangeStatus.differing:type_name -> trestle.cluster.v1.Copy
+	5,  // 9: trestle.cluster.v1.BusyPartition.partition:type_name -> trestle.cluster.v1.Partition
+	52, // 10: trestle.cluster.v1.VerifyResponse.replicas:type_name -> trestle.cluster.v1.VerifyResponse.Replica
+	59, // 11: trestle.cluster.v1.CreateAccountRequest.account:type_name -> trestle.cluster.v1.Account
+	53, // 12: trestle.cluster.v1.ListAccountsResponse.accounts:type_name -> trestle.cluster.v1.ListAccountsResponse.Entry
+	59, // 13: trestle.cluster.v1.GetAccountResponse.account:type_name -> trestle.cluster.v1.Account
+	60, // 14: trestle.cluster.v1.RotateKeyRequest.key:type_name -> trestle.cluster.v1.SetAccountKey
+	61, // 15: trestle.cluster.v1.LimitRateRequest.limit:type_name -> trestle.cluster.v1.SetRateLimit
+	62, // 16: trestle.cluster.v1.GetDeletedAccountResponse.deletion:type_name -> trestle.cluster.v1.Deletion
+	63, // 17: trestle.cluster.v1.UndeleteAccountRequest.undelete:type_name -> trestle.cluster.v1.UndeleteAccount
+	64, // 18: trestle.cluster.v1.ChangePrincipalRequest.change:type_name -> trestle.cluster.v1.SetPrincipal
+	65, // 19: trestle.cluster.v1.ListPrincipalsResponse.principals:type_name -> trestle.cluster.v1.Principal
+	66, // 20: trestle.cluster.v1.ListPrincipalsResponse.uses:type_name -> trestle.cluster.v1.KeyUses
+	67, // 21: trestle.cluster.v1.ReadAuditRequest.query:type_name -> trestle.cluster.v1.AuditQuery
+	68, // 22: trestle.cluster.v1.ReadAuditResponse.page:type_name -> trestle.cluster.v1.AuditPage
+	69, // 23: trestle.cluster.v1.GetSiteResponse.site:type_name -> trestle.cluster.v1.Site
+	70, // 24: trestle.cluster.v1.GetSiteResponse.links:type_name -> trestle.cluster.v1.Link
+	54, // 25: trestle.cluster.v1.GetSiteResponse.primary:type_name -> trestle.cluster.v1.GetSiteResponse.Primary
+	70, // 26: trestle.cluster.v1.CreateLinkRequest.link:type_name -> trestle.cluster.v1.Link
+	71, // 27: trestle.cluster.v1.FollowRequest.credential:type_name -> trestle.cluster.v1.LinkCredential
+	72, // 28: trestle.cluster.v1.GetSiteResponse.Primary.mode:type_name -> trestle.cluster.v1.Site.Mode
+	0,  // 29: trestle.cluster.v1.AdminService.Status:input_type -> trestle.cluster.v1.StatusRequest
+	6,  // 30: trestle.cluster.v1.AdminService.Drain:input_type -> trestle.cluster.v1.DrainRequest
+	8,  // 31: trestle.cluster.v1.AdminService.SetReplicas:input_type -> trestle.cluster.v1.SetReplicasRequest
+	10, // 32: trestle.cluster.v1.AdminService.Verify:input_type -> trestle.cluster.v1.VerifyRequest
+	12, // 33: trestle.cluster.v1.AdminService.Upgrade:input_type -> trestle.cluster.v1.UpgradeRequest
+	14, // 34: trestle.cluster.v1.AdminService.CreateAccount:input_type -> trestle.cluster.v1.CreateAccountRequest
+	16, // 35: trestle.cluster.v1.AdminService.ListAccounts:input_type -> trestle.cluster.v1.ListAccountsRequest
+	18, // 36: trestle.cluster.v1.AdminService.GetAccount:input_type -> trestle.cluster.v1.GetAccountRequest
+	20, // 37: trestle.cluster.v1.AdminService.RotateKey:input_type -> trestle.cluster.v1.RotateKeyRequest
+	22, // 38: trestle.cluster.v1.AdminService.LimitRate:input_type -> trestle.cluster.v1.LimitRateRequest
+	24, // 39: trestle.cluster.v1.AdminService.DeleteAccount:input_type -> trestle.cluster.v1.DeleteAccountRequest
+	26, // 40: trestle.cluster.v1.AdminService.GetDeletedAccount:input_type -> trestle.cluster.v1.GetDeletedAccountRequest
+	28, // 41: trestle.cluster.v1.AdminService.UndeleteAccount:input_type -> trestle.cluster.v1.UndeleteAccountRequest
+	30, // 42: trestle.cluster.v1.AdminService.PurgeAccount:input_type -> trestle.cluster.v1.PurgeAccountRequest
+	32, // 43: trestle.cluster.v1.AdminService.ChangePrincipal:input_type -> trestle.cluster.v1.ChangePrincipalRequest
+	34, // 44: trestle.cluster.v1.AdminService.ListPrincipals:input_type -> trestle.cluster.v1.ListPrincipalsRequest
+	36, // 45: trestle.cluster.v1.AdminService.ReadAudit:input_type -> trestle.cluster.v1.ReadAuditRequest
+	38, // 46: trestle.cluster.v1.AdminService.SetAuditRetention:input_type -> trestle.cluster.v1.SetAuditRetentionRequest
+	40, // 47: trestle.cluster.v1.AdminService.GetSite:input_type -> trestle.cluster.v1.GetSiteRequest
+	42, // 48: trestle.cluster.v1.AdminService.CreateLink:input_type -> trestle.cluster.v1.CreateLinkRequest
+	44, // 49: trestle.cluster.v1.AdminService.RevokeLink:input_type -> trestle.cluster.v1.RevokeLinkRequest
+	46, // 50: trestle.cluster.v1.AdminService.Follow:input_type -> trestle.cluster.v1.FollowRequest
+	48, // 51: trestle.cluster.v1.AdminService.Demote:input_type -> trestle.cluster.v1.DemoteRequest
+	50, // 52: trestle.cluster.v1.AdminService.Promote:input_type -> trestle.cluster.v1.PromoteRequest
+	1,  // 53: trestle.cluster.v1.AdminService.Status:output_type -> trestle.cluster.v1.StatusResponse
+	7,  // 54: trestle.cluster.v1.AdminService.Drain:output_type -> trestle.cluster.v1.DrainResponse
+	9,  // 55: trestle.cluster.v1.AdminService.SetReplicas:output_type -> trestle.cluster.v1.SetReplicasResponse
+	11, // 56: trestle.cluster.v1.AdminService.Verify:output_type -> trestle.cluster.v1.VerifyResponse
+	13, // 57: trestle.cluster.v1.AdminService.Upgrade:output_type -> trestle.cluster.v1.UpgradeResponse
+	15, // 58: trestle.cluster.v1.AdminService.CreateAccount:output_type -> trestle.cluster.v1.CreateAccountResponse
+	17, // 59: trestle.cluster.v1.AdminService.ListAccounts:output_type -> trestle.cluster.v1.ListAccountsResponse
+	19, // 60: trestle.cluster.v1.AdminService.GetAccount:output_type -> trestle.cluster.v1.GetAccountResponse
+	21, // 61: trestle.cluster.v1.AdminService.RotateKey:output_type -> trestle.cluster.v1.RotateKeyResponse
+	23, // 62: trestle.cluster.v1.AdminService.LimitRate:output_type -> trestle.cluster.v1.LimitRateResponse
+	25, // 63: trestle.cluster.v1.AdminService.DeleteAccount:output_type -> trestle.cluster.v1.DeleteAccountResponse
+	27, // 64: trestle.cluster.v1.AdminService.GetDeletedAccount:output_type -> trestle.cluster.v1.GetDeletedAccountResponse
+	29, // 65: trestle.cluster.v1.AdminService.UndeleteAccount:output_type -> trestle.cluster.v1.UndeleteAccountResponse
+	31, // 66: trestle.cluster.v1.AdminService.PurgeAccount:output_type -> trestle.cluster.v1.PurgeAccountResponse
+	33, // 67: trestle.cluster.v1.AdminService.ChangePrincipal:output_type -> trestle.cluster.v1.ChangePrincipalResponse
+	35, // 68: trestle.cluster.v1.AdminService.ListPrincipals:output_type -> trestle.cluster.v1.ListPrincipalsResponse
+	37, // 69: trestle.cluster.v1.AdminService.ReadAudit:output_type -> trestle.cluster.v1.ReadAuditResponse
+	39, // 70: trestle.cluster.v1.AdminService.SetAuditRetention:output_type -> trestle.cluster.v1.SetAuditRetentionResponse
+	41, // 71: trestle.cluster.v1.AdminService.GetSite:output_type -> trestle.cluster.v1.GetSiteResponse
+	43, // 72: trestle.cluster.v1.AdminService.CreateLink:output_type -> trestle.cluster.v1.CreateLinkResponse
+	45, // 73: trestle.cluster.v1.AdminService.RevokeLink:output_type -> trestle.cluster.v1.RevokeLinkResponse
+	47, // 74: trestle.cluster.v1.AdminService.Follow:output_type -> trestle.cluster.v1.FollowResponse
+	49, // 75: trestle.cluster.v1.AdminService.Demote:output_type -> trestle.cluster.v1.DemoteResponse
+	51, // 76: trestle.cluster.v1.AdminService.Promote:output_type -> trestle.cluster.v1.PromoteResponse
+	53, // [53:77] is the sub-list for method output_type
+	29, // [29:53] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_admin_proto_init() }
@@ -3172,6 +3185,7 @@ func file_clusterpb_admin_proto_init() {
 	file_clusterpb_catalog_proto_init()
 	file_clusterpb_command_proto_init()
 	file_clusterpb_range_proto_init()
+	file_clusterpb_report_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -49,8 +49,10 @@ type NodeReport struct {
 	// The size of the damaged files that it has set aside.
 	SetAsideBytes uint64 `protobuf:"varint,16,opt,name=set_aside_bytes,json=setAsideBytes,proto3" json:"set_aside_bytes,omitempty"`
 	// The size, and the entities a second, above which the node's leaders ask to split.
-	SplitBytes    int64  `protobuf:"varint,17,opt,name=split_bytes,json=splitBytes,proto3" json:"split_bytes,omitempty"`
-	SplitLoad     uint32 `protobuf:"varint,18,opt,name=split_load,json=splitLoad,proto3" json:"split_load,omitempty"`
+	SplitBytes int64  `protobuf:"varint,17,opt,name=split_bytes,json=splitBytes,proto3" json:"split_bytes,omitempty"`
+	SplitLoad  uint32 `protobuf:"varint,18,opt,name=split_load,json=splitLoad,proto3" json:"split_load,omitempty"`
+	// Absent if the node has no key file.
+	Encryption    *Encryption `protobuf:"bytes,19,opt,name=encryption,proto3" json:"encryption,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -211,6 +213,102 @@ func (x *NodeReport) GetSplitLoad() uint32 {
 	return 0
 }
 
+func (x *NodeReport) GetEncryption() *Encryption {
+	if x != nil {
+		return x.Encryption
+	}
+	return nil
+}
+
+// Encryption names keys by their ids, and no encryption as "plain".
+type Encryption struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The first key of the node's key file, and the rest.
+	Key       string   `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	OtherKeys []string `protobuf:"bytes,2,rep,name=other_keys,json=otherKeys,proto3" json:"other_keys,omitempty"`
+	// The keys besides the first that its stores may still be under, and those of the files that it has set aside.
+	NeededKeys   []string `protobuf:"bytes,3,rep,name=needed_keys,json=neededKeys,proto3" json:"needed_keys,omitempty"`
+	SetAsideKeys []string `protobuf:"bytes,4,rep,name=set_aside_keys,json=setAsideKeys,proto3" json:"set_aside_keys,omitempty"`
+	// The size of the files that it has yet to rewrite.
+	PendingBytes uint64 `protobuf:"varint,5,opt,name=pending_bytes,json=pendingBytes,proto3" json:"pending_bytes,omitempty"`
+	// Why it refuses the key file as that is now.
+	Problem       string `protobuf:"bytes,6,opt,name=problem,proto3" json:"problem,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Encryption) Reset() {
+	*x = Encryption{}
+	mi := &file_clusterpb_report_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Encryption) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Encryption) ProtoMessage() {}
+
+func (x *Encryption) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_report_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Encryption.ProtoReflect.Descriptor instead.
+func (*Encryption) Descriptor() ([]byte, []int) {
+	return file_clusterpb_report_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Encryption) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *Encryption) GetOtherKeys() []string {
+	if x != nil {
+		return x.OtherKeys
+	}
+	return nil
+}
+
+func (x *Encryption) GetNeededKeys() []string {
+	if x != nil {
+		return x.NeededKeys
+	}
+	return nil
+}
+
+func (x *Encryption) GetSetAsideKeys() []string {
+	if x != nil {
+		return x.SetAsideKeys
+	}
+	return nil
+}
+
+func (x *Encryption) GetPendingBytes() uint64 {
+	if x != nil {
+		return x.PendingBytes
+	}
+	return 0
+}
+
+func (x *Encryption) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
+}
+
 type ReplicaReport struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	RangeId uint64                 `protobuf:"varint,1,opt,name=range_id,json=rangeId,proto3" json:"range_id,omitempty"`
@@ -233,7 +331,7 @@ type ReplicaReport struct {
 
 func (x *ReplicaReport) Reset() {
 	*x = ReplicaReport{}
-	mi := &file_clusterpb_report_proto_msgTypes[1]
+	mi := &file_clusterpb_report_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -245,7 +343,7 @@ func (x *ReplicaReport) String() string {
 func (*ReplicaReport) ProtoMessage() {}
 
 func (x *ReplicaReport) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_report_proto_msgTypes[1]
+	mi := &file_clusterpb_report_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -258,7 +356,7 @@ func (x *ReplicaReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplicaReport.ProtoReflect.Descriptor instead.
 func (*ReplicaReport) Descriptor() ([]byte, []int) {
-	return file_clusterpb_report_proto_rawDescGZIP(), []int{1}
+	return file_clusterpb_report_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *ReplicaReport) GetRangeId() uint64 {
@@ -336,7 +434,7 @@ type Scrub struct {
 
 func (x *Scrub) Reset() {
 	*x = Scrub{}
-	mi := &file_clusterpb_report_proto_msgTypes[2]
+	mi := &file_clusterpb_report_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -348,7 +446,7 @@ func (x *Scrub) String() string {
 func (*Scrub) ProtoMessage() {}
 
 func (x *Scrub) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_report_proto_msgTypes[2]
+	mi := &file_clusterpb_report_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -361,7 +459,7 @@ func (x *Scrub) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scrub.ProtoReflect.Descriptor instead.
 func (*Scrub) Descriptor() ([]byte, []int) {
-	return file_clusterpb_report_proto_rawDescGZIP(), []int{2}
+	return file_clusterpb_report_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Scrub) GetIndex() uint64 {
@@ -418,7 +516,7 @@ type Scrubs struct {
 
 func (x *Scrubs) Reset() {
 	*x = Scrubs{}
-	mi := &file_clusterpb_report_proto_msgTypes[3]
+	mi := &file_clusterpb_report_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -430,7 +528,7 @@ func (x *Scrubs) String() string {
 func (*Scrubs) ProtoMessage() {}
 
 func (x *Scrubs) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_report_proto_msgTypes[3]
+	mi := &file_clusterpb_report_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -443,7 +541,7 @@ func (x *Scrubs) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scrubs.ProtoReflect.Descriptor instead.
 func (*Scrubs) Descriptor() ([]byte, []int) {
-	return file_clusterpb_report_proto_rawDescGZIP(), []int{3}
+	return file_clusterpb_report_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Scrubs) GetLatest() []*Scrub {
@@ -479,7 +577,7 @@ type LeaderReport struct {
 
 func (x *LeaderReport) Reset() {
 	*x = LeaderReport{}
-	mi := &file_clusterpb_report_proto_msgTypes[4]
+	mi := &file_clusterpb_report_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -491,7 +589,7 @@ func (x *LeaderReport) String() string {
 func (*LeaderReport) ProtoMessage() {}
 
 func (x *LeaderReport) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_report_proto_msgTypes[4]
+	mi := &file_clusterpb_report_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -504,7 +602,7 @@ func (x *LeaderReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaderReport.ProtoReflect.Descriptor instead.
 func (*LeaderReport) Descriptor() ([]byte, []int) {
-	return file_clusterpb_report_proto_rawDescGZIP(), []int{4}
+	return file_clusterpb_report_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *LeaderReport) GetTerm() uint64 {
@@ -566,7 +664,7 @@ type PartitionLoad struct {
 
 func (x *PartitionLoad) Reset() {
 	*x = PartitionLoad{}
-	mi := &file_clusterpb_report_proto_msgTypes[5]
+	mi := &file_clusterpb_report_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -578,7 +676,7 @@ func (x *PartitionLoad) String() string {
 func (*PartitionLoad) ProtoMessage() {}
 
 func (x *PartitionLoad) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_report_proto_msgTypes[5]
+	mi := &file_clusterpb_report_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -591,7 +689,7 @@ func (x *PartitionLoad) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PartitionLoad.ProtoReflect.Descriptor instead.
 func (*PartitionLoad) Descriptor() ([]byte, []int) {
-	return file_clusterpb_report_proto_rawDescGZIP(), []int{5}
+	return file_clusterpb_report_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *PartitionLoad) GetKey() []byte {
@@ -623,7 +721,7 @@ type FollowerReport struct {
 
 func (x *FollowerReport) Reset() {
 	*x = FollowerReport{}
-	mi := &file_clusterpb_report_proto_msgTypes[6]
+	mi := &file_clusterpb_report_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -635,7 +733,7 @@ func (x *FollowerReport) String() string {
 func (*FollowerReport) ProtoMessage() {}
 
 func (x *FollowerReport) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_report_proto_msgTypes[6]
+	mi := &file_clusterpb_report_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -648,7 +746,7 @@ func (x *FollowerReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FollowerReport.ProtoReflect.Descriptor instead.
 func (*FollowerReport) Descriptor() ([]byte, []int) {
-	return file_clusterpb_report_proto_rawDescGZIP(), []int{6}
+	return file_clusterpb_report_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *FollowerReport) GetReplica() uint64 {
@@ -683,7 +781,7 @@ var File_clusterpb_report_proto protoreflect.FileDescriptor
 
 const file_clusterpb_report_proto_rawDesc = "" +
 	"\n" +
-	"\x16clusterpb/report.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/command.proto\x1a\x15clusterpb/range.proto\"\xbf\x04\n" +
+	"\x16clusterpb/report.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/command.proto\x1a\x15clusterpb/range.proto\"\xff\x04\n" +
 	"\n" +
 	"NodeReport\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x12\n" +
@@ -708,7 +806,20 @@ const file_clusterpb_report_proto_rawDesc = "" +
 	"\vsplit_bytes\x18\x11 \x01(\x03R\n" +
 	"splitBytes\x12\x1d\n" +
 	"\n" +
-	"split_load\x18\x12 \x01(\rR\tsplitLoad\"\xd4\x02\n" +
+	"split_load\x18\x12 \x01(\rR\tsplitLoad\x12>\n" +
+	"\n" +
+	"encryption\x18\x13 \x01(\v2\x1e.trestle.cluster.v1.EncryptionR\n" +
+	"encryption\"\xc3\x01\n" +
+	"\n" +
+	"Encryption\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x1d\n" +
+	"\n" +
+	"other_keys\x18\x02 \x03(\tR\totherKeys\x12\x1f\n" +
+	"\vneeded_keys\x18\x03 \x03(\tR\n" +
+	"neededKeys\x12$\n" +
+	"\x0eset_aside_keys\x18\x04 \x03(\tR\fsetAsideKeys\x12#\n" +
+	"\rpending_bytes\x18\x05 \x01(\x04R\fpendingBytes\x12\x18\n" +
+	"\aproblem\x18\x06 \x01(\tR\aproblem\"\xd4\x02\n" +
 	"\rReplicaReport\x12\x19\n" +
 	"\brange_id\x18\x01 \x01(\x04R\arangeId\x12\x18\n" +
 	"\areplica\x18\x02 \x01(\x04R\areplica\x124\n" +
@@ -760,37 +871,39 @@ func file_clusterpb_report_proto_rawDescGZIP() []byte {
 	return file_clusterpb_report_proto_rawDescData
 }
 
-var file_clusterpb_report_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_clusterpb_report_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_clusterpb_report_proto_goTypes = []any{
 	(*NodeReport)(nil),     // 0: trestle.cluster.v1.NodeReport
-	(*ReplicaReport)(nil),  // 1: trestle.cluster.v1.ReplicaReport
-	(*Scrub)(nil),          // 2: trestle.cluster.v1.Scrub
-	(*Scrubs)(nil),         // 3: trestle.cluster.v1.Scrubs
-	(*LeaderReport)(nil),   // 4: trestle.cluster.v1.LeaderReport
-	(*PartitionLoad)(nil),  // 5: trestle.cluster.v1.PartitionLoad
-	(*FollowerReport)(nil), // 6: trestle.cluster.v1.FollowerReport
-	(*RangeState)(nil),     // 7: trestle.cluster.v1.RangeState
-	(*Copy)(nil),           // 8: trestle.cluster.v1.Copy
-	(*CorrectSum)(nil),     // 9: trestle.cluster.v1.CorrectSum
-	(SplitReason)(0),       // 10: trestle.cluster.v1.SplitReason
+	(*Encryption)(nil),     // 1: trestle.cluster.v1.Encryption
+	(*ReplicaReport)(nil),  // 2: trestle.cluster.v1.ReplicaReport
+	(*Scrub)(nil),          // 3: trestle.cluster.v1.Scrub
+	(*Scrubs)(nil),         // 4: trestle.cluster.v1.Scrubs
+	(*LeaderReport)(nil),   // 5: trestle.cluster.v1.LeaderReport
+	(*PartitionLoad)(nil),  // 6: trestle.cluster.v1.PartitionLoad
+	(*FollowerReport)(nil), // 7: trestle.cluster.v1.FollowerReport
+	(*RangeState)(nil),     // 8: trestle.cluster.v1.RangeState
+	(*Copy)(nil),           // 9: trestle.cluster.v1.Copy
+	(*CorrectSum)(nil),     // 10: trestle.cluster.v1.CorrectSum
+	(SplitReason)(0),       // 11: trestle.cluster.v1.SplitReason
 }
 var file_clusterpb_report_proto_depIdxs = []int32{
-	1,  // 0: trestle.cluster.v1.NodeReport.replicas:type_name -> trestle.cluster.v1.ReplicaReport
-	7,  // 1: trestle.cluster.v1.ReplicaReport.state:type_name -> trestle.cluster.v1.RangeState
-	4,  // 2: trestle.cluster.v1.ReplicaReport.leader:type_name -> trestle.cluster.v1.LeaderReport
-	2,  // 3: trestle.cluster.v1.ReplicaReport.scrubs:type_name -> trestle.cluster.v1.Scrub
-	8,  // 4: trestle.cluster.v1.ReplicaReport.disputed:type_name -> trestle.cluster.v1.Copy
-	9,  // 5: trestle.cluster.v1.Scrub.correction:type_name -> trestle.cluster.v1.CorrectSum
-	2,  // 6: trestle.cluster.v1.Scrubs.latest:type_name -> trestle.cluster.v1.Scrub
-	8,  // 7: trestle.cluster.v1.Scrubs.disputed:type_name -> trestle.cluster.v1.Copy
-	6,  // 8: trestle.cluster.v1.LeaderReport.followers:type_name -> trestle.cluster.v1.FollowerReport
-	10, // 9: trestle.cluster.v1.LeaderReport.split:type_name -> trestle.cluster.v1.SplitReason
-	5,  // 10: trestle.cluster.v1.LeaderReport.busiest:type_name -> trestle.cluster.v1.PartitionLoad
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	2,  // 0: trestle.cluster.v1.NodeReport.replicas:type_name -> trestle.cluster.v1.ReplicaReport
+	1,  // 1: trestle.cluster.v1.NodeReport.encryption:type_name -> trestle.cluster.v1.Encryption
+	8,  // 2: trestle.cluster.v1.ReplicaReport.state:type_name -> trestle.cluster.v1.RangeState
+	5,  // 3: trestle.cluster.v1.ReplicaReport.leader:type_name -> trestle.cluster.v1.LeaderReport
+	3,  // 4: trestle.cluster.v1.ReplicaReport.scrubs:type_name -> trestle.cluster.v1.Scrub
+	9,  // 5: trestle.cluster.v1.ReplicaReport.disputed:type_name -> trestle.cluster.v1.Copy
+	10, // 6: trestle.cluster.v1.Scrub.correction:type_name -> trestle.cluster.v1.CorrectSum
+	3,  // 7: trestle.cluster.v1.Scrubs.latest:type_name -> trestle.cluster.v1.Scrub
+	9,  // 8: trestle.cluster.v1.Scrubs.disputed:type_name -> trestle.cluster.v1.Copy
+	7,  // 9: trestle.cluster.v1.LeaderReport.followers:type_name -> trestle.cluster.v1.FollowerReport
+	11, // 10: trestle.cluster.v1.LeaderReport.split:type_name -> trestle.cluster.v1.SplitReason
+	6,  // 11: trestle.cluster.v1.LeaderReport.busiest:type_name -> trestle.cluster.v1.PartitionLoad
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_report_proto_init() }
@@ -800,14 +913,14 @@ func file_clusterpb_report_proto_init() {
 	}
 	file_clusterpb_command_proto_init()
 	file_clusterpb_range_proto_init()
-	file_clusterpb_report_proto_msgTypes[4].OneofWrappers = []any{}
+	file_clusterpb_report_proto_msgTypes[5].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_report_proto_rawDesc), len(file_clusterpb_report_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

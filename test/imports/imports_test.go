@@ -29,7 +29,8 @@ var layers = []struct{ packages, may, never string }{
 
 	{"partition/clock", shared, network + " " + nodeOnly},
 	{"partition/integrity", "", network + " " + raft},
-	{"partition/internal/consensus", "proto/clusterpb proto/wait proto/multiplex partition/integrity", memberlist},
+	{"partition/encryption", "partition/integrity", network + " " + raft},
+	{"partition/internal/consensus", "proto/clusterpb proto/wait proto/multiplex partition/integrity partition/encryption", memberlist},
 	{"partition/storetest", shared + " partition/internal/records test/must", raft},
 	{"partition partition/recovery partition/internal/store partition/internal/replica partition/internal/datarange partition/internal/upkeep",
 		"proto/... partition/...", raft + " " + memberlist},
@@ -40,7 +41,8 @@ var layers = []struct{ packages, may, never string }{
 
 	{"server server/cmd/... server/internal/cli server/internal/devcluster server/internal/operator server/internal/survivors server/servertest", "...", raft + " " + memberlist},
 	{"server/internal/gossip", "proto/wait server/internal/parallel", stores},
-	{"server/internal/datadir", "server/secret partition/integrity", raft},
+	{"server/internal/datadir", "server/secret partition/integrity partition/encryption", raft},
+	{"server/internal/tempfile", "partition/encryption", nodeOnly},
 	{"server/internal/balance", shared + " router/... partition/clock server/internal/parallel", nodeOnly},
 	// A mirror keeps its own ledger in Pebble, on the machine that runs the command.
 	{"server/internal/tablecopy", "proto/... client server/internal/...", raft + " " + memberlist},

@@ -16,6 +16,7 @@ import (
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
 
+	"trestle/partition/encryption"
 	"trestle/partition/integrity"
 )
 
@@ -24,13 +25,15 @@ import (
 // Bolt has no checksums on its data, goes back one transaction if its newest header is damaged, and panics or faults
 // on a page that makes no sense. So this keeps a hash of each entry, checks each read against it, and seals their sum.
 type boltLog struct {
-	store      *raftboltdb.BoltStore
 	path, name string
 	seal       integrity.Digest
+	disk       *encryption.FS
 	// written is called after each write.
 	written func()
 
-	mu sync.RWMutex
+	mu      sync.RWMutex
+	store   *raftboltdb.BoltStore
+	records encryption.Records
 	// hashes has one for each entry from first on.
 	first  uint64
 	hashes []uint64
@@ -41,22 +44,35 @@ type boltLog struct {
 	closed bool
 }
 
+// Bolt is a Storage in a file of its own.
+type Bolt interface {
+	Storage
+	// Rewrite brings the file under the first key of its encryption.FS, and reports whether it is. It can't once it is closed.
+	Rewrite() (done bool, err error)
+}
+
 // OpenBolt opens a log for writing, and makes it if need be. If it may be damaged, ReadBolt must have checked it.
-func OpenBolt(path string, seal integrity.Digest, written func()) (Storage, error) {
-	log, err := openBolt(path, seal, &bbolt.Options{})
+// disk only supplies the keys, and is nil without encryption.
+func OpenBolt(path string, seal integrity.Digest, disk *encryption.FS, written func()) (Bolt, error) {
+	log, err := openBolt(path, seal, disk, &bbolt.Options{})
 	if err != nil {
 		return nil, err
 	}
 	log.written = written
 	// A killed process may have left writes that can be read but would not survive a power cut.
-	if err := errors.Join(log.store.Sync(), seal.Adopt(log.digest)); err != nil {
+	err = errors.Join(log.store.Sync(), seal.Adopt(log.digest))
+	// A new file must be encrypted before it takes an entry.
+	if err == nil && disk != nil && len(log.hashes) == 0 {
+		_, err = log.Rewrite()
+	}
+	if err != nil {
 		return nil, errors.Join(err, log.Close())
 	}
 	return log, nil
 }
 
 // ReadBolt opens and checks the file of an OpenBolt that is not in use, and never changes it.
-func ReadBolt(path string, seal integrity.Digest) (Storage, error) {
+func ReadBolt(path string, seal integrity.Digest, disk *encryption.FS) (Storage, error) {
 	// Bolt would create the file, or fill an empty one, even to read it.
 	switch info, err := os.Stat(path); {
 	case errors.Is(err, fs.ErrNotExist):
@@ -66,15 +82,15 @@ func ReadBolt(path string, seal integrity.Digest) (Storage, error) {
 	case info.Size() == 0:
 		return nil, integrity.Damaged("%s is empty", filepath.Base(path))
 	}
-	log, err := openBolt(path, seal, &bbolt.Options{ReadOnly: true})
+	log, err := openBolt(path, seal, disk, &bbolt.Options{ReadOnly: true})
 	if err != nil {
 		return nil, err
 	}
 	return log, nil
 }
 
-func openBolt(path string, seal integrity.Digest, options *bbolt.Options) (*boltLog, error) {
-	l := &boltLog{path: path, name: filepath.Base(path), seal: seal}
+func openBolt(path string, seal integrity.Digest, disk *encryption.FS, options *bbolt.Options) (*boltLog, error) {
+	l := &boltLog{path: path, name: filepath.Base(path), seal: seal, disk: disk}
 	err := l.guard(func() (err error) {
 		if options.ReadOnly {
 			if err := checkBoltPages(path); err != nil {
@@ -110,16 +126,20 @@ func (l *boltLog) guard(use func() error) (err error) {
 	return use()
 }
 
-// unreadable takes a read's failure for damage too, unless it comes from the system.
+// unreadable takes a read's failure for damage too, unless it comes from the system or a missing key.
 // A write's is never taken so: Bolt tells of a full disk only in words.
 func (l *boltLog) unreadable(err error) error {
-	if _, system := errors.AsType[syscall.Errno](err); err != nil && !system {
+	_, key := errors.AsType[*encryption.KeyError](err)
+	if _, system := errors.AsType[syscall.Errno](err); err != nil && !system && !key {
 		return integrity.Damaged("%s cannot be read: %v", l.name, err)
 	}
 	return err
 }
 
 func (l *boltLog) load() (err error) {
+	if err := l.loadRecords(); err != nil {
+		return err
+	}
 	if l.vote, err = l.store.Get([]byte(keyVote)); err != nil && !errors.Is(err, raftboltdb.ErrKeyNotFound) {
 		return err
 	}
@@ -131,7 +151,7 @@ func (l *boltLog) load() (err error) {
 	}
 	for l.first = first; first != 0 && first <= last; first++ {
 		var entry raft.Log
-		if err := l.store.GetLog(first, &entry); err != nil {
+		if err := l.readEntry(first, &entry); err != nil {
 			return err
 		}
 		if entry.Index != first {
@@ -177,8 +197,13 @@ func (l *boltLog) GetLog(index uint64, entry *raft.Log) error {
 	if index < l.first || index >= l.end() {
 		return raft.ErrLogNotFound
 	}
+	return l.getChecked(index, entry)
+}
+
+// getChecked needs l.mu.
+func (l *boltLog) getChecked(index uint64, entry *raft.Log) error {
 	*entry = raft.Log{}
-	err := l.guard(func() error { return l.unreadable(l.store.GetLog(index, entry)) })
+	err := l.guard(func() error { return l.unreadable(l.readEntry(index, entry)) })
 	if err == nil && hashOf(entry) != l.hashes[index-l.first] {
 		return l.changed()
 	}
@@ -205,7 +230,7 @@ func (l *boltLog) StoreLogs(entries []*raft.Log) error {
 		hash := hashOf(entry)
 		l.hashes, added = append(l.hashes, hash), added+hash
 	}
-	return l.change(added, func() error { return l.store.StoreLogs(entries) })
+	return l.change(added, func() error { return l.store.StoreLogs(encrypted(entries, l.records)) })
 }
 
 // DeleteRange takes a head or a tail of the log.
@@ -247,7 +272,7 @@ func (l *boltLog) check() error {
 	if l.closed {
 		return nil
 	}
-	again := &boltLog{store: l.store}
+	again := &boltLog{store: l.store, name: l.name, disk: l.disk}
 	err := l.guard(func() error {
 		if err := checkBoltPages(l.path); err != nil {
 			return l.unreadable(err)

@@ -32,7 +32,7 @@ func newBoltFile(t *testing.T) boltFile {
 }
 
 func (f boltFile) open() Storage {
-	storage, err := OpenBolt(f.path, f.seal, func() {})
+	storage, err := OpenBolt(f.path, f.seal, nil, func() {})
 	must.OK(f.t, err)
 	return storage
 }
@@ -75,7 +75,7 @@ func TestADamagedBoltFileIsWholeOrRefused(t *testing.T) {
 	for i, content := range damaged {
 		// Bolt may keep its lock on a file that it has panicked over.
 		must.OK(t, errors.Join(os.Remove(file.path), os.WriteFile(file.path, content, 0o600)))
-		storage, err := ReadBolt(file.path, file.seal)
+		storage, err := ReadBolt(file.path, file.seal, nil)
 		if integrity.IsDamage(err) {
 			refused++
 			continue

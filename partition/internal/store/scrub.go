@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"golang.org/x/time/rate"
 
 	"trestle/partition/integrity"
 	"trestle/proto/wait"
@@ -76,8 +77,12 @@ func (s *Store) scrubFiles(ctx context.Context, checkCatalogLog func() error) {
 // paceScrub waits until the node's rate allows for bytes that a scrub has read, or until ctx ends.
 func (s *Store) paceScrub(ctx context.Context, bytes int) error {
 	s.metrics.scrubbedBytes.Add(float64(bytes))
+	return waitFor(ctx, s.scrubRate, bytes)
+}
+
+func waitFor(ctx context.Context, limiter *rate.Limiter, bytes int) error {
 	for ; bytes > 0; bytes -= scrubStepBytes {
-		if err := s.scrubRate.WaitN(ctx, min(bytes, scrubStepBytes)); err != nil {
+		if err := limiter.WaitN(ctx, min(bytes, scrubStepBytes)); err != nil {
 			return err
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"trestle/partition/integrity"
+	"trestle/partition/internal/consensus"
 )
 
 const (
@@ -28,6 +29,7 @@ const (
 
 // Config describes a store. One that no node runs needs only FS, Path and Logger.
 type Config struct {
+	// FS may be an encryption.FS.
 	FS     vfs.FS
 	Path   string
 	Logger *slog.Logger
@@ -39,6 +41,8 @@ type Config struct {
 	// ScrubRate is the bytes a second at which data is read to check it, and ScrubEvery how often all files are.
 	ScrubRate  int64
 	ScrubEvery time.Duration
+	// RewriteRate is the bytes a second at which files are brought under a new encryption key, or 0 for no limit.
+	RewriteRate int64
 }
 
 // Store has the state of all a node's replicas in one Pebble store, which is written without syncing.
@@ -56,6 +60,11 @@ type Store struct {
 	usage        atomic.Pointer[vfs.DiskUsage]
 	// deleted is the bytes, and wasted the steps of reads, that a flush would give back.
 	deleted, wasted atomic.Uint64
+	staleBytes      atomic.Int64
+
+	// bolts has the catalog's logs that this run has opened and not dropped, by their paths.
+	boltsMu sync.Mutex
+	bolts   map[string]consensus.Bolt
 }
 
 // Open fails with a DamageError, and without having changed a file, if the store is not as it was left.
@@ -63,7 +72,7 @@ func Open(cfg Config) (_ *Store, err error) {
 	if cfg.Fail == nil {
 		cfg.Fail = ExitOnError(cfg.Logger)
 	}
-	s := &Store{Config: cfg, scrubRate: rate.NewLimiter(rate.Limit(cfg.ScrubRate), scrubStepBytes)}
+	s := &Store{Config: cfg, scrubRate: rate.NewLimiter(rate.Limit(cfg.ScrubRate), scrubStepBytes), bolts: make(map[string]consensus.Bolt)}
 	fail, disk := cfg.Fail, &failFastFS{cfg.FS, cfg.Fail}
 	if s.Seals, err = integrity.ReadSeals(disk, s.Path); err != nil {
 		return nil, err
@@ -107,7 +116,7 @@ func Open(cfg Config) (_ *Store, err error) {
 // Run looks after the store until ctx ends. Each scrub of the files also calls checkCatalogLog.
 func (s *Store) Run(ctx context.Context, checkCatalogLog func() error) {
 	var loops sync.WaitGroup
-	for _, loop := range []func(context.Context){s.watchDisk, s.watchFiles, s.keepCatalogCopy, s.paceWrites, s.reclaimSpace} {
+	for _, loop := range []func(context.Context){s.watchDisk, s.watchFiles, s.keepCatalogCopy, s.paceWrites, s.reclaimSpace, s.followKeys} {
 		loops.Go(func() { loop(ctx) })
 	}
 	s.scrubFiles(ctx, checkCatalogLog)

@@ -20,7 +20,7 @@ func (s *Survey) Status(catalog *registry.Registry) *clusterpb.StatusResponse {
 	for _, n := range s.nodes {
 		nodes[n.Id] = &clusterpb.NodeStatus{
 			Node: n.Node, Up: n.up(), RouterOnly: n.report.GetRouterOnly(), Stopping: n.report.GetStopping(),
-			DiskLow: n.report.GetDiskLow(), ClockWrong: n.clockWrong,
+			DiskLow: n.report.GetDiskLow(), ClockWrong: n.clockWrong, Encryption: n.report.GetEncryption(),
 			DiskBytes: n.report.GetDiskBytes(), DiskFreeBytes: n.report.GetDiskFreeBytes(), SetAsideBytes: n.report.GetSetAsideBytes(),
 		}
 		status.Nodes = append(status.Nodes, nodes[n.Id])

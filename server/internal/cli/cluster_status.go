@@ -56,6 +56,10 @@ type nodeView struct {
 	DiskBytes     uint64  `json:"disk_bytes"`
 	DiskFreeBytes uint64  `json:"disk_free_bytes"`
 	SetAsideBytes uint64  `json:"set_aside_bytes"`
+	// Encryption is null without a key file.
+	Encryption *encryptionView `json:"encryption"`
+
+	status *clusterpb.NodeStatus
 }
 
 type differenceView struct {
@@ -161,7 +165,7 @@ func viewNode(n *clusterpb.NodeStatus) nodeView {
 		ID: n.Node.Id, Name: n.Node.Name, Address: n.Node.Address, Version: n.Node.Version, Zone: n.Node.Zone, State: n.State(),
 		Up: n.Up, Draining: n.Node.Draining, DiskLow: n.DiskLow, ClockWrong: n.ClockWrong,
 		Replicas: n.Replicas, Leaders: n.Leaders, SizeBytes: n.Size, Load: n.Load, DiskBytes: n.DiskBytes, DiskFreeBytes: n.DiskFreeBytes,
-		SetAsideBytes: n.SetAsideBytes,
+		SetAsideBytes: n.SetAsideBytes, Encryption: viewEncryption(n.Encryption), status: n,
 	}
 }
 
@@ -206,6 +210,7 @@ func (v *statusView) print(out io.Writer) error {
 			fmt.Fprintf(&notes, "Node %s has set aside %s of damaged files, as damaged-* in its data directory.\n", n.ID, human.Size(n.SetAsideBytes))
 		}
 	}
+	printEncryption(&notes, v.Nodes)
 	for _, p := range v.HotPartitions {
 		fmt.Fprintf(&notes, "Too hot to split: %v\n", p)
 	}

@@ -42,6 +42,7 @@ Kill one to see what clients notice. It is started again after 3 seconds.`,
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&o.DataDir, "data", "./trestle-data", "`DIR` in which the data is kept")
+	addKeyFileFlag(flags, &o.EncryptionKeyFile)
 	flags.IntVar(&o.Port, "port", server.DefaultPort, "`PORT` for REST; gRPC is on the next, and the node uses three more")
 	flags.StringVar(&o.Host, "host", defaultHost, "`ADDRESS` that REST and gRPC listen on; the other ports stay on loopback")
 	flags.BoolVar(&o.inMemory, "in-memory", false, "keep the data in memory, and lose it on exit")
@@ -61,6 +62,8 @@ func (o *devOptions) run(cmd *cobra.Command) error {
 		return fmt.Errorf("--nodes must be from 1 to %d, not %d", devcluster.MaxNodes, o.Nodes)
 	case o.inMemory && cmd.Flags().Changed("data"):
 		return errors.New("give either --in-memory or --data, not both")
+	case o.inMemory && o.EncryptionKeyFile != "":
+		return errors.New("--in-memory writes nothing to disk, and takes no --encryption-key-file")
 	case o.inMemory:
 		o.DataDir = ""
 	case o.DataDir == "":

@@ -13,8 +13,8 @@ import (
 )
 
 type recoverOptions struct {
-	from []string
-	to   string
+	from        []string
+	to, keyFile string
 }
 
 func newRecoverCommand() *cobra.Command {
@@ -29,11 +29,13 @@ Stop every survivor, and name them all. They are only read. The command says wha
 and then writes a cluster of one node into NEWDIR. It has a new id, so none of the old nodes can join it.`,
 		Example: `  trestle recover --data /var/lib/trestle --data /mnt/db2/trestle --to /var/lib/trestle-recovered`,
 		Args:    cobra.NoArgs,
+		PreRunE: func(cmd *cobra.Command, _ []string) error { return setFromVariable(cmd.Flags(), keyFileFlag) },
 		RunE:    func(cmd *cobra.Command, _ []string) error { return o.run(cmd) },
 	}
 	flags := cmd.Flags()
 	flags.StringArrayVar(&o.from, "data", nil, "a survivor's data `DIR`; give it once for each (required)")
 	flags.StringVar(&o.to, "to", "", "`NEWDIR` for the new node, which must be empty or missing (required)")
+	addKeyFileFlag(flags, &o.keyFile)
 	return withYes("go ahead without asking", cmd)
 }
 
@@ -42,7 +44,7 @@ func (o *recoverOptions) run(cmd *cobra.Command) error {
 		return errors.New("name each survivor's data directory with --data, and a new one with --to")
 	}
 	logger := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelWarn}))
-	recovery, err := survivors.PlanRecovery(cmd.Context(), o.from, o.to, logger)
+	recovery, err := survivors.PlanRecovery(cmd.Context(), o.from, o.to, o.keyFile, logger)
 	if err != nil {
 		return err
 	}

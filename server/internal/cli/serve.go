@@ -69,6 +69,7 @@ SIGTERM and Ctrl-C finish the requests in flight, and then stop the node.`,
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&o.DataDir, "data", "", "`DIR` in which the node keeps its identity and data (required, unless --router-only)")
+	addKeyFileFlag(flags, &o.EncryptionKeyFile)
 	flags.IntVar(&o.Port, "port", server.DefaultPort, "`PORT` for REST, and the first of the node's five")
 	flags.StringVar(&o.Host, "host", defaultHost, "`ADDRESS` that REST and gRPC listen on; 0.0.0.0 is every interface")
 	flags.StringVar(&o.ClusterHost, "cluster-host", "", "`ADDRESS` that cluster traffic and gossip listen on (default --host)")
@@ -110,6 +111,9 @@ func (o *serveOptions) run(cmd *cobra.Command) error {
 	}
 	o.Clock = wallClock(cmd.Context())
 	if !o.RouterOnly {
+		if _, err := datadir.ReadKeys(o.EncryptionKeyFile, o.DataDir); err != nil {
+			return err
+		}
 		if err := datadir.Prepare(o.DataDir, false); err != nil {
 			return err
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"io"
 	"math"
-	"os"
 
 	"trestle/client"
 	"trestle/proto/entity"
@@ -13,6 +12,7 @@ import (
 	"trestle/router/admission"
 	"trestle/router/audit"
 	"trestle/server/internal/sdkvalue"
+	"trestle/server/internal/tempfile"
 	"trestle/server/internal/transfer"
 )
 
@@ -43,13 +43,11 @@ func (c *console) export(ctx context.Context, r *request, args exportArgs) (any,
 		return nil, errcode.New(errcode.ServerBusy, "This node is busy with another export. Try again soon.")
 	}
 	r.release = append(r.release, ticket.Release)
-	file, err := os.CreateTemp(c.TempDir, ".trestle-*")
+	file, err := tempfile.Create(c.TempDir)
 	if err != nil {
 		return nil, err
 	}
-	// Where an open file can be removed, even a crash leaves nothing behind.
-	_ = os.Remove(file.Name())
-	r.release = append(r.release, func() { _, _ = file.Close(), os.Remove(file.Name()) })
+	r.release = append(r.release, file.Discard)
 	write := func() error { return transfer.Write(file, format, c.readAll(ctx, r, args.queryArgs), c.TempDir) }
 	if err := c.Router.Audited(ctx, audit.Event{Action: "export", Account: r.account, Table: args.Table}, write); err != nil {
 		return nil, err

@@ -63,6 +63,7 @@ func (d *Dir) makeAside(now time.Time, suffix string) (folder, error) {
 func (d *Dir) SetAsideCopy(now time.Time, rangeID uint64, fill func(storePath string) error) (string, error) {
 	d.mu.Lock()
 	aside, err := d.makeAside(now, fmt.Sprint("-range-", rangeID))
+	before := d.identity
 	d.mu.Unlock()
 	store := folder{d.fs, aside.join(storeFolder)}
 	if err == nil {
@@ -70,6 +71,10 @@ func (d *Dir) SetAsideCopy(now time.Time, rangeID uint64, fill func(storePath st
 	}
 	if err == nil {
 		err = fill(store.path)
+	}
+	if err == nil {
+		// The keys may have changed meanwhile.
+		err = aside.writeJSON(identityFile, before.needing(union(before.neededKeys(), d.encrypted.State().Needed)))
 	}
 	if err != nil {
 		return "", errors.Join(d.explain(unusable(err)), d.fs.RemoveAll(aside.path))

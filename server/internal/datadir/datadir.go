@@ -15,10 +15,16 @@ import (
 	"sync"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"trestle/partition/encryption"
 )
 
-// Format is the newest layout that this build reads, and the one that it gives a new directory.
-const Format = 1
+const (
+	// Format is the layout of a directory that is not encrypted.
+	Format = 1
+	// encryptedFormat is the newest that this build reads.
+	encryptedFormat = 2
+)
 
 const (
 	identityFile = "identity.json"
@@ -39,12 +45,18 @@ type identity struct {
 	Stores []string `json:"stores,omitempty"`
 	// Development marks a node that holds the published development account.
 	Development bool `json:"development,omitempty"`
+	// Keys has the id of every encryption key that a file may be under. It is empty if all files are plain.
+	Keys []string `json:"encryption_keys,omitempty"`
 }
 
 // Dir is a node's directory, which stays locked until Close.
 type Dir struct {
 	folder
 	lock io.Closer
+	// readOnly is set for a survivor.
+	readOnly bool
+	// encrypted is set by Decrypt, if that is given keys.
+	encrypted *encryption.FS
 
 	mu       sync.Mutex
 	identity identity
@@ -219,8 +231,13 @@ func (d *Dir) replaceIdentity(next identity) error {
 	return nil
 }
 
-// FS returns the file system that the directory is on.
-func (d *Dir) FS() vfs.FS { return d.fs }
+// FS returns the file system for the stores.
+func (d *Dir) FS() vfs.FS {
+	if d.encrypted != nil {
+		return d.encrypted
+	}
+	return d.fs
+}
 
 // StorePath returns the folder in which the stores live.
 func (d *Dir) StorePath() string { return d.join(storeFolder) }

@@ -64,7 +64,7 @@ func TestFilesArePrivate(t *testing.T) {
 	}
 	path := t.TempDir()
 	must.OK(t, os.Chmod(path, 0o755))
-	dev := must.Get(OpenDevelopment(path, 1))
+	dev := must.Get(OpenDevelopment(path, 1, nil))
 	defer dev.Close()
 	must.OK(t, Prepare(dev.NodePath(1), true))
 	for _, name := range []string{".", developmentFile, "node1", "node1/" + identityFile, "node1/" + storeFolder} {
@@ -163,9 +163,9 @@ func TestAnIdentityWithNoCopyLeftIsRefused(t *testing.T) {
 
 func TestANewerFormatIsRefusedWhateverTheCopySays(t *testing.T) {
 	path, _ := joined(t)
-	must.OK(t, folder{vfs.Default, path}.writeJSON(identityFile, map[string]any{"format": 2, "node": struct{}{}}))
+	must.OK(t, folder{vfs.Default, path}.writeJSON(identityFile, map[string]any{"format": 3, "node": struct{}{}}))
 	_, err := Open(path)
-	wantLine(t, err, "has format 2, which is newer")
+	wantLine(t, err, "has format 3, which is newer")
 }
 
 func TestAPowerCutWhileSettingAsideLosesNothing(t *testing.T) {
@@ -230,7 +230,7 @@ func TestPowerCutAtEveryStep(t *testing.T) {
 
 func TestDevelopmentAndProductionStayApart(t *testing.T) {
 	devPath, servePath := t.TempDir(), t.TempDir()
-	dev := must.Get(OpenDevelopment(devPath, 3))
+	dev := must.Get(OpenDevelopment(devPath, 3, nil))
 	must.OK(t, Prepare(dev.NodePath(1), true))
 	must.OK(t, dev.Close())
 	must.OK(t, Prepare(servePath, false))
@@ -238,12 +238,12 @@ func TestDevelopmentAndProductionStayApart(t *testing.T) {
 	wantLine(t, Prepare(devPath, false), `made by "trestle dev"`)
 	wantLine(t, Prepare(dev.NodePath(1), false), `made by "trestle dev"`)
 	wantLine(t, Prepare(servePath, true), `"trestle dev" will not use it`)
-	_, err := OpenDevelopment(servePath, 1)
+	_, err := OpenDevelopment(servePath, 1, nil)
 	wantLine(t, err, `"trestle dev" will not use it`)
-	_, err = OpenDevelopment(devPath, 1)
+	_, err = OpenDevelopment(devPath, 1, nil)
 	wantLine(t, err, "made with --nodes 3")
 
-	again := must.Get(OpenDevelopment(devPath, 3))
+	again := must.Get(OpenDevelopment(devPath, 3, nil))
 	defer again.Close()
 	if again.Secret() != dev.Secret() {
 		t.Error("the secret changed")

@@ -197,8 +197,8 @@ func (f folder) readJSON(name string, value any) error {
 	}
 	switch err = json.Unmarshal(content, &header); {
 	case err != nil:
-	case header.Format > Format:
-		return fmt.Errorf("has format %d, which is newer than this build's %d: %w", header.Format, Format, errNewerFormat)
+	case header.Format > encryptedFormat:
+		return fmt.Errorf("has format %d, which is newer than this build's %d: %w", header.Format, encryptedFormat, errNewerFormat)
 	case header.Format < 1:
 		err = errors.New("it names no format")
 	default:

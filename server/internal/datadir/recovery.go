@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"trestle/partition/encryption"
 )
 
 // unfinishedFolder holds a recovery's stores until they are whole. A directory that has it is refused as foreign.
@@ -17,7 +19,7 @@ const unfinishedFolder = "unfinished-recovery"
 const scratchFolder = "unfinished-scavenging"
 
 // OpenSurvivor locks the directory of a node that was in a production cluster. It never makes or mends one.
-func OpenSurvivor(path string) (*Dir, error) {
+func OpenSurvivor(path string, keys *encryption.Keys) (*Dir, error) {
 	f := folder{vfs.Default, path}
 	development := errors.New(`was made by "trestle dev" and holds the published development account, so it cannot become a real cluster`)
 	switch _, err := f.fs.Stat(f.join(identityFile)); {
@@ -40,9 +42,12 @@ func OpenSurvivor(path string) (*Dir, error) {
 		return nil, errors.Join(f.explain(development), d.Close())
 	case d.identity.Cluster == "":
 		return nil, errors.Join(f.explain(errors.New("was never in a cluster, and holds nothing")), d.Close())
-	default:
-		return d, nil
 	}
+	d.readOnly = true
+	if err := d.Decrypt(keys); err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
+	return d, nil
 }
 
 // CheckUnused fails unless path is missing or empty. It makes nothing.
@@ -90,7 +95,7 @@ func (s *Scratch) Close() error {
 
 // Bootstrap turns an unused directory into that of a new cluster's only node. fill must write the stores durably.
 // The identity comes last, so what a crash leaves is refused by Open, rather than served.
-func Bootstrap(path string, fill func(node, storePath string) error) (node, cluster string, err error) {
+func Bootstrap(path string, keys *encryption.Keys, fill func(node string, disk vfs.FS, storePath string) error) (node, cluster string, err error) {
 	f := folder{vfs.Default, path}
 	lock, err := f.claim(identityFile, scratchFolder)
 	if err != nil {
@@ -101,11 +106,17 @@ func Bootstrap(path string, fill func(node, storePath string) error) (node, clus
 	if err := f.checkUnused(scratchFolder); err != nil {
 		return "", "", err
 	}
+	if keys != nil {
+		d.identity = d.identity.needing([]string{keys.First()})
+	}
+	if err := d.Decrypt(keys); err != nil {
+		return "", "", err
+	}
 	unfinished := folder{f.fs, f.join(unfinishedFolder)}
 	if err := unfinished.make(); err != nil {
 		return "", "", f.explain(unusable(err))
 	}
-	if err = fill(d.identity.Node, unfinished.path); err == nil {
+	if err = fill(d.identity.Node, d.FS(), unfinished.path); err == nil {
 		err = f.fs.Rename(unfinished.path, d.StorePath())
 	}
 	if err != nil {

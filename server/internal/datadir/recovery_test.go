@@ -6,11 +6,13 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
 func TestAFailedRecoveryLeavesNothingThatLooksFinished(t *testing.T) {
 	path, crashed, failure := t.TempDir(), filepath.Join(t.TempDir(), "crashed"), errors.New("no room")
-	_, _, err := Bootstrap(path, func(_, storePath string) error {
+	_, _, err := Bootstrap(path, nil, func(_ string, _ vfs.FS, storePath string) error {
 		// The copy is what a crash at this moment would leave.
 		return errors.Join(failure, os.Mkdir(filepath.Join(storePath, "state"), 0o700), os.CopyFS(crashed, os.DirFS(path)))
 	})

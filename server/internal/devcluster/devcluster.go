@@ -39,6 +39,8 @@ const (
 type Config struct {
 	// DataDir is empty to keep the data in memory, which needs Nodes to be 1.
 	DataDir string
+	// EncryptionKeyFile, if set, has the keys that encrypt it.
+	EncryptionKeyFile string
 	// Host is where REST and public gRPC listen. All other ports are on loopback.
 	Host string
 	// Port is the first node's.
@@ -84,7 +86,11 @@ func (cfg Config) addressesOn(host string) []string {
 func Run(ctx context.Context, cfg Config) (err error) {
 	c := &cluster{Config: cfg, record: Record{Nodes: cfg.addressesOn(loopback), Secret: secret.Generate()}}
 	if cfg.DataDir != "" {
-		dir, err := datadir.OpenDevelopment(cfg.DataDir, cfg.Nodes)
+		keys, err := datadir.ReadKeys(cfg.EncryptionKeyFile, cfg.DataDir)
+		if err != nil {
+			return err
+		}
+		dir, err := datadir.OpenDevelopment(cfg.DataDir, cfg.Nodes, keys)
 		if err != nil {
 			return err
 		}
@@ -115,7 +121,7 @@ type cluster struct {
 func (c *cluster) spec(number int) nodeSpec {
 	spec := nodeSpec{Host: c.Host, Port: c.Port + (number-1)*PortStep, Secret: c.record.Secret, SplitBytes: c.SplitBytes, Memory: c.Memory, LogLevel: c.LogLevel, KeepDeleted: c.KeepDeleted}
 	if c.dir != nil {
-		spec.DataDir = c.dir.NodePath(number)
+		spec.DataDir, spec.KeyFile = c.dir.NodePath(number), c.EncryptionKeyFile
 	}
 	if c.Nodes > 1 {
 		spec.Join = c.record.Nodes

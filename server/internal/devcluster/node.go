@@ -17,6 +17,7 @@ const stopTimeout = 10 * time.Second
 // nodeSpec describes one node. A child reads it from standard input, where other users cannot see the secret.
 type nodeSpec struct {
 	DataDir, Host string
+	KeyFile       string
 	Port          int
 	Join          []string
 	Secret        string
@@ -41,7 +42,7 @@ func (s nodeSpec) start() (*server.Node, error) {
 		logger = logger.With("port", s.Port)
 	}
 	return server.Start(server.Config{
-		DataDir: s.DataDir, Port: s.Port, Host: s.Host, ClusterHost: loopback, AdminHost: loopback,
+		DataDir: s.DataDir, EncryptionKeyFile: s.KeyFile, Port: s.Port, Host: s.Host, ClusterHost: loopback, AdminHost: loopback,
 		Join: s.Join, Secrets: secrets, SplitBytes: s.SplitBytes, Logger: logger, Development: true,
 		Memory: memory.Adopt(s.Memory, logger), KeepDeleted: s.KeepDeleted,
 	})

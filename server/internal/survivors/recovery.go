@@ -8,13 +8,12 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"trestle/partition/encryption"
 	"trestle/partition/recovery"
 	"trestle/server/internal/datadir"
 )
@@ -30,13 +29,19 @@ type Recovery struct {
 	damage  []string
 	from    []string
 	to      string
+	keys    *encryption.Keys
 	closers []io.Closer
 }
 
 // PlanRecovery reads the survivors' data directories, and checks that another can take the result.
 // Until Close, that directory also holds whatever could be read from a damaged survivor.
-func PlanRecovery(ctx context.Context, from []string, to string, logger *slog.Logger) (*Recovery, error) {
-	r := &Recovery{from: from, to: to}
+// A key file, if one is named, must have the survivors' keys. Its first encrypts all that is written.
+func PlanRecovery(ctx context.Context, from []string, to, keyFile string, logger *slog.Logger) (*Recovery, error) {
+	keys, err := datadir.ReadKeys(keyFile, to)
+	if err != nil {
+		return nil, err
+	}
+	r := &Recovery{from: from, to: to, keys: keys}
 	if err := r.plan(ctx, from, logger); err != nil {
 		return nil, errors.Join(err, r.Close())
 	}
@@ -53,13 +58,13 @@ func (r *Recovery) plan(ctx context.Context, from []string, logger *slog.Logger)
 	var nodes []string
 	for i, path := range from {
 		// Locking a directory twice, under two names, would succeed, and the first unlock would end both.
-		if slices.ContainsFunc(from[:i], func(earlier string) bool { return isSame(earlier, path) }) {
+		if slices.ContainsFunc(from[:i], func(earlier string) bool { return datadir.IsSame(earlier, path) }) {
 			return fmt.Errorf("data directory %s is named twice", path)
 		}
-		if isWithin(r.to, path) {
+		if datadir.IsWithin(r.to, path) {
 			return fmt.Errorf("the new directory must not be inside the survivor %s", path)
 		}
-		dir, err := datadir.OpenSurvivor(path)
+		dir, err := datadir.OpenSurvivor(path, r.keys)
 		if err != nil {
 			return err
 		}
@@ -87,29 +92,9 @@ func (r *Recovery) plan(ctx context.Context, from []string, logger *slog.Logger)
 	return err
 }
 
-func isSame(a, b string) bool {
-	first, firstErr := os.Stat(a)
-	second, secondErr := os.Stat(b)
-	return firstErr == nil && secondErr == nil && os.SameFile(first, second)
-}
-
-// isWithin reports whether path, which need not exist, is dir or below it.
-func isWithin(path, dir string) bool {
-	path, err := filepath.Abs(path)
-	for ; err == nil && path != filepath.Dir(path); path = filepath.Dir(path) {
-		if resolved, err := filepath.EvalSymlinks(path); err == nil {
-			path = resolved
-		}
-		if isSame(path, dir) {
-			return true
-		}
-	}
-	return false
-}
-
 // Run writes the new node's data directory, and returns the ids of the node and of its cluster.
 func (r *Recovery) Run(ctx context.Context) (node, cluster string, err error) {
-	return datadir.Bootstrap(r.to, func(node, storePath string) error { return r.Write(ctx, node, vfs.Default, storePath) })
+	return datadir.Bootstrap(r.to, r.keys, func(node string, disk vfs.FS, storePath string) error { return r.Write(ctx, node, disk, storePath) })
 }
 
 // Close unlocks the survivors.

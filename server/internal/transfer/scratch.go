@@ -5,25 +5,24 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
-	"os"
 	"slices"
+
+	"trestle/server/internal/tempfile"
 )
 
 // scratch is a temporary file that is appended to, and read back.
 type scratch struct {
-	file   *os.File
+	file   *tempfile.File
 	buffer *bufio.Writer
 	size   int64
 }
 
 // newScratch makes one in dir, or in the system's temporary directory if that is "".
 func newScratch(dir string) (*scratch, error) {
-	file, err := os.CreateTemp(dir, ".trestle-*")
+	file, err := tempfile.Create(dir)
 	if err != nil {
 		return nil, fmt.Errorf("make a temporary file: %w", err)
 	}
-	// Where an open file can lose its name, not even kill -9 leaves it behind.
-	_ = os.Remove(file.Name())
 	return &scratch{file: file, buffer: bufio.NewWriterSize(file, bufferBytes)}, nil
 }
 
@@ -43,8 +42,7 @@ func (s *scratch) since(offset int64) (io.Reader, error) {
 // discard closes and removes the file. It does nothing if s is nil.
 func (s *scratch) discard() {
 	if s != nil {
-		_ = s.file.Close() // Nothing in it is wanted.
-		_ = os.Remove(s.file.Name())
+		s.file.Discard()
 	}
 }
 

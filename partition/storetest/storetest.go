@@ -7,17 +7,29 @@ import (
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"trestle/partition/encryption"
 	"trestle/partition/internal/records"
 	"trestle/proto/clusterpb"
 	"trestle/proto/keys"
 	"trestle/test/must"
 )
 
+// Keys are those of the nodes, if they are encrypted. Only TestMain may set them.
+var Keys *encryption.Keys
+
+func disk() vfs.FS {
+	if Keys == nil {
+		return vfs.Default
+	}
+	return must.Get(encryption.NewFS(vfs.Default, Keys, Keys.IDs(), nil))
+}
+
 // withState opens the state through Pebble itself, so that every file stays sound.
 func withState(t testing.TB, dir string, use func(*pebble.DB) error) {
 	t.Helper()
-	db, err := pebble.Open(filepath.Join(dir, "store", "state"), &pebble.Options{Logger: quiet{pebble.DefaultLogger}})
+	db, err := pebble.Open(filepath.Join(dir, "store", "state"), &pebble.Options{FS: disk(), Logger: quiet{pebble.DefaultLogger}})
 	if err == nil {
 		err = errors.Join(use(db), db.Close())
 	}
@@ -83,7 +95,7 @@ func loseFirst(t testing.TB, dir string, span keys.Span) {
 // CountEntities returns how many entities are in the state. It changes no file.
 func CountEntities(t testing.TB, dir string) (count int) {
 	t.Helper()
-	db, err := pebble.Open(filepath.Join(dir, "store", "state"), &pebble.Options{ReadOnly: true, Logger: quiet{pebble.DefaultLogger}})
+	db, err := pebble.Open(filepath.Join(dir, "store", "state"), &pebble.Options{FS: disk(), ReadOnly: true, Logger: quiet{pebble.DefaultLogger}})
 	must.OK(t, err)
 	defer db.Close()
 	must.OK(t, records.Each(db, keys.AllEntities(), func(_, _ []byte) error { count++; return nil }))

@@ -55,6 +55,7 @@ var experiments = []experiment{
 	{"updates", (*growth).updates},
 	{"transactions", (*growth).transactions},
 	{"standby", (*growth).standby},
+	{"encryption", (*growth).encryption},
 	{"patterns", (*growth).patterns},
 }
 
@@ -62,7 +63,7 @@ func runGrowth(ctx context.Context, args []string) error {
 	g := &growth{sizes: numbers{1_000_000, 10_000_000}, clusters: numbers{3, 6, 12}}
 	flags := flag.NewFlagSet("growth", flag.ExitOnError)
 	g.register(flags)
-	only := flags.String("only", "", "only these `EXPERIMENTS`: targets,scale,filled,steady,idle,ranges,spread,nodes,indexes,history,updates,transactions,standby,patterns")
+	only := flags.String("only", "", "only these `EXPERIMENTS`: targets,scale,filled,steady,idle,ranges,spread,nodes,indexes,history,updates,transactions,standby,encryption,patterns")
 	jsonPath := flags.String("json", "", "write the findings to `FILE`")
 	flags.DurationVar(&g.duration, "duration", 10*time.Second, "the length of each measurement")
 	flags.DurationVar(&g.warmUp, "warm-up", time.Second, "the load before each measurement")
@@ -72,10 +73,10 @@ func runGrowth(ctx context.Context, args []string) error {
 	flags.IntVar(&g.fill, "fill", 5<<20, "filled: grow to `N` entities")
 	flags.DurationVar(&g.long, "steady", 10*time.Minute, "steady: how long to write")
 	flags.Float64Var(&g.steadyRate, "steady-rate", 0, "steady: `N` inserts a second, or with 0 as many as 64 clients can")
-	flags.IntVar(&g.rounds, "rounds", leastRounds, "ranges, history, updates, transactions, standby: measure `N` times")
+	flags.IntVar(&g.rounds, "rounds", leastRounds, "ranges, history, updates, transactions, standby, encryption: measure `N` times")
 	flags.Var(&g.clusters, "nodes", "nodes: the `NUMBERS` of nodes")
 	flags.Float64Var(&g.rate, "rate", 1000, "nodes: `N` requests a second")
-	flags.IntVar(&g.entities, "entities", 1_000_000, "indexes: search among `N` entities")
+	flags.IntVar(&g.entities, "entities", 1_000_000, "indexes, encryption: search among `N` entities")
 	if err := parseFlags(flags, args); err != nil {
 		return err
 	}

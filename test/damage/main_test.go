@@ -3,16 +3,31 @@ package damage_test
 
 import (
 	"crypto/sha256"
+	"flag"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"testing"
 
 	"trestle/client"
+	"trestle/partition/encryption"
+	"trestle/partition/storetest"
 	"trestle/test/harness"
 	"trestle/test/must"
 )
 
-func TestMain(m *testing.M) { harness.Main(m) }
+var encrypted = flag.Bool("encrypted", false, "give every node an encryption key")
+
+func TestMain(m *testing.M) {
+	if flag.Parse(); *encrypted {
+		file := must.Get(os.CreateTemp("", "trestle-keys-"))
+		defer os.Remove(file.Name())
+		defer file.Close()
+		must.Get(file.WriteString(harness.NewEncryptionKey()))
+		harness.Env, storetest.Keys = []string{"TRESTLE_ENCRYPTION_KEY_FILE=" + file.Name()}, must.Get(encryption.ReadKeys(file.Name()))
+	}
+	harness.Main(m)
+}
 
 const tableName = "things"
 

@@ -19,6 +19,8 @@ const rebuilt = "starting as a new node"
 
 // damageFile damages any file of a node, which is either running or has just been killed.
 func (n *nemesis) damageFile(nodes []*harness.Node) func() {
+	// To lose a copy that is being made is a failed write, and no damage.
+	n.awaitRewrites()
 	node := withDisks(nodes)[0]
 	damage, share, which, running := pick(n.random, harness.Damages), n.random.Float64(), n.random.Uint32(), n.random.IntN(2) == 0
 	if !running {

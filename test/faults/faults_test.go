@@ -51,7 +51,7 @@ func TestFaults(t *testing.T) {
 
 func runSeed(t *testing.T, seed uint64, allFaults, allWork *tally) {
 	random := rand.New(rand.NewPCG(seed, 0))
-	l := startLab(t, memoryDisks, harness.Options{
+	l := startLab(t, []diskKind{memoryDisks, encryptedDisks}[seed%2], harness.Options{
 		Nodes: 4 + random.IntN(2),
 		ServeFlags: []string{
 			"--split-size", "96KiB", "--raft-log-size", "16KiB", "--dead-after", "2s",
@@ -112,6 +112,7 @@ func runSeed(t *testing.T, seed uint64, allFaults, allWork *tally) {
 	bank.check()
 	checkCounters()
 	growth.Verify(driver.GRPC(t, l.Nodes[0].Endpoint))
+	l.awaitRewrites()
 	l.verify()
 	l.expectNoClockAhead()
 	n.expectNoFalseDamage()

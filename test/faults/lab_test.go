@@ -35,6 +35,9 @@ type lab struct {
 	t      *testing.T
 	began  time.Time
 	clocks string
+	// keys are the lines of keyFile.
+	keyFile string
+	keys    []string
 	// jumps are the times at which clocks may have been wrong.
 	jumps        []period
 	admins       []clusterpb.AdminServiceClient
@@ -51,12 +54,14 @@ type lab struct {
 	evidence string
 }
 
-type diskKind bool
+type diskKind int
 
 const (
-	realDisks diskKind = false
+	realDisks diskKind = iota
 	// memoryDisks can be filled.
-	memoryDisks diskKind = true
+	memoryDisks
+	// encryptedDisks are memoryDisks whose nodes have a key from the start.
+	encryptedDisks
 )
 
 func startLab(t *testing.T, disks diskKind, o harness.Options) *lab {
@@ -65,6 +70,10 @@ func startLab(t *testing.T, disks diskKind, o harness.Options) *lab {
 	nsenter, err := exec.LookPath("nsenter")
 	must.OK(t, err)
 	o.ServeFlags = append(o.ServeFlags, "--allow-plaintext")
+	if l.keyFile = filepath.Join(t.TempDir(), "keys"); disks == encryptedDisks {
+		l.newKey(harness.NewEncryptionKey())
+		o.ServeFlags = append(o.ServeFlags, "--encryption-key-file", l.keyFile)
+	}
 	o.Machine = func(index int) harness.Machine {
 		namespace, host := l.connect()
 		machine := harness.Machine{
@@ -72,7 +81,7 @@ func startLab(t *testing.T, disks diskKind, o harness.Options) *lab {
 		}
 		if l.addingRouter {
 			machine.Env = append(machine.Env, "TRESTLE_ROUTER_ONLY=true")
-		} else if machine.Dir = t.TempDir(); disks == memoryDisks {
+		} else if machine.Dir = t.TempDir(); disks != realDisks {
 			l.mountDisk(machine.Dir)
 		}
 		return machine

@@ -43,6 +43,7 @@ var (
 		{name: "SIGSTOP", weight: 3, lasts: long, inject: (*nemesis).freeze},
 		{name: "nearly full disk", weight: 2, lasts: brief, inject: (*nemesis).nearlyFill},
 		{name: "full disk", weight: 2, lasts: brief, inject: (*nemesis).fill},
+		{name: "new encryption key", weight: 3, lasts: rest, inject: (*nemesis).changeKey},
 		{name: "wiped disk", weight: 1, lasts: rest, inject: (*nemesis).wipe, alone: true},
 		{name: "damaged file", weight: 3, lasts: brief, inject: (*nemesis).damageFile, alone: true},
 		{name: "directory put back", weight: 2, lasts: brief, inject: (*nemesis).putBack, alone: true},

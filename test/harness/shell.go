@@ -28,8 +28,11 @@ type Shell struct {
 	env []string
 }
 
+// Env has variables for every shell. Only TestMain may set it.
+var Env []string
+
 // NewShell returns a shell with some variables, each as NAME=VALUE.
-func NewShell(t testing.TB, env ...string) Shell { return Shell{t: t, env: env} }
+func NewShell(t testing.TB, env ...string) Shell { return Shell{t: t, env: slices.Concat(Env, env)} }
 
 // With returns a shell with more variables, which override any of the same name.
 func (s Shell) With(env ...string) Shell {

@@ -31,7 +31,7 @@ var layers = []struct{ packages, may, never string }{
 	{"partition/integrity", "", network + " " + raft},
 	{"partition/encryption", "partition/integrity", network + " " + raft},
 	{"partition/internal/consensus", "proto/clusterpb proto/wait proto/multiplex partition/integrity partition/encryption", memberlist},
-	{"partition/storetest", shared + " partition/internal/records test/must", raft},
+	{"partition/storetest", shared + " partition/internal/records partition/encryption test/must", raft},
 	{"partition partition/recovery partition/internal/store partition/internal/replica partition/internal/datarange partition/internal/upkeep",
 		"proto/... partition/...", raft + " " + memberlist},
 	// The state machines, and what they are built from, must give the same result on every replica.

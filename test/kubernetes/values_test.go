@@ -68,7 +68,7 @@ func testOptions(c *cluster) {
 		flags        []string
 		shows, hides []string
 	}{
-		{nil, []string{"kind: Secret", "kind: NetworkPolicy", "--if-needed", "hook: pre-rollback"}, []string{"kind: Ingress", "kind: Deployment", "kind: ServiceMonitor", "kind: CronJob"}},
+		{nil, []string{"kind: Secret", "kind: NetworkPolicy", "--if-needed", "hook: pre-rollback"}, []string{"kind: Ingress", "kind: Deployment", "kind: ServiceMonitor", "kind: CronJob", "encryption"}},
 		{[]string{"--is-upgrade"}, []string{"hook: pre-upgrade,pre-rollback"}, []string{"--if-needed", "account-key"}},
 		{[]string{"--set=nodes=1,init.replicas=1,tls.extraNames={*.example.com,192.0.2.7}"}, []string{"--replicas=1"}, []string{"trestle-1"}},
 		{
@@ -89,6 +89,7 @@ func testOptions(c *cluster) {
 				"example.com/internal", "edge-tls", `"edge"`, "tables.example.com", "{{ c }}", "3Gi", "15s", "release: monitoring", "DoNotSchedule",
 				"requiredDuringSchedulingIgnoredDuringExecution:", "8Gi", "1000680000", "seconds: 20", "--log-level=warn", "10.0.0.0/8,fd00::/8",
 				"--split-size=1GiB", "GOMEMLIMIT", "on call", "tier", "nvme", "amd64", "dedicated", "critical", "which-is-enough-router",
+				"--encryption-key-file=/etc/trestle/encryption/encryption-keys", "mountPath: /etc/trestle/encryption", "own-keys",
 				"kind: CronJob", "30 2 * * *", "Europe/Oslo", "s3://backups/tables", "--s3-endpoint=https://s3.example.com", "own-s3", "--encrypt-keys-to=age1abc", "5Gi",
 				"role/writer", "AWS_WEB_IDENTITY_TOKEN_FILE", "audience: own-audience", "AWS_CA_BUNDLE", "name: own-roots", "roots.pem", "kind: ServiceAccount",
 				"annotated-role", "serviceAccountName: a-name-of-forty-eight-characters-which-is-enough-backup", "activeDeadlineSeconds: 1000000", "eu-north-1",

@@ -31,6 +31,9 @@ clusterSecret:
   # Pods read the secret when they start. Changing this number restarts them, one at a time.
   generation: 1
 
+encryption:
+  existingSecret: "" # With the key "encryption-keys". Without one, the volumes' files are plain.
+
 tls:
   enabled: true
   existingSecret: "" # With the keys "tls.crt" and "tls.key".

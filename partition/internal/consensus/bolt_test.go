@@ -6,12 +6,14 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 
+	"trestle/partition/encryption"
 	"trestle/partition/integrity"
 	"trestle/test/must"
 )
@@ -118,4 +120,48 @@ func TestAnEntryThatChangesInAnOpenBoltFileIsNotServed(t *testing.T) {
 	if err := storage.(*boltLog).check(); !integrity.IsDamage(err) {
 		t.Errorf("checking the file gave %v", err)
 	}
+}
+
+func TestABoltFileIsRewrittenUnderEachKey(t *testing.T) {
+	keyA, keyB := strings.Repeat("a1", 32), strings.Repeat("b2", 32)
+	diskWith := func(text string) *encryption.FS {
+		return must.Get(encryption.NewFS(vfs.Default, must.Get(encryption.ParseKeys(text)), nil, func([]string) error { return nil }))
+	}
+	file, disk := newBoltFile(t), diskWith(keyA)
+	log := must.Get(OpenBolt(file.path, file.seal, disk, func() {}))
+	// The first ends up in a free page.
+	must.OK(t, errors.Join(log.StoreLogs([]*raft.Log{{Index: 4, Term: 1, Data: []byte("a secret")}}), log.DeleteRange(4, 4)))
+	fill(t, log)
+	want, _, _ := hashesIn(log)
+	for i, first := range []string{keyA, encryption.Plain, keyA, keyB} {
+		must.OK(t, disk.Use(must.Get(encryption.ParseKeys(first+"\n"+keyA))))
+		must.Equal(t, must.Get(log.Rewrite()), true)
+		must.OK(t, errors.Join(log.StoreLogs([]*raft.Log{{Index: uint64(15 + i), Term: 2, Data: []byte("a secret")}}), log.(*boltLog).check()))
+		must.Equal(t, strings.Contains(must.ReadFile(t, file.path), "a secret"), first == encryption.Plain)
+	}
+	must.OK(t, log.Close())
+
+	for _, wrong := range []*encryption.FS{nil, diskWith(keyA)} {
+		_, err := ReadBolt(file.path, file.seal, wrong)
+		if _, ok := errors.AsType[*encryption.KeyError](err); !ok || integrity.IsDamage(err) {
+			t.Errorf("a wrong key gave %v", err)
+		}
+	}
+	again := must.Get(ReadBolt(file.path, file.seal, diskWith(keyB)))
+	got, vote, err := hashesIn(again)
+	if must.OK(t, errors.Join(err, again.Close())); vote != "second" || !slices.Equal(got, want) {
+		t.Errorf("the log has the vote %q, and the entries %x", vote, got)
+	}
+	must.WriteFile(t, file.path, strings.ReplaceAll(must.ReadFile(t, file.path), "enc\x01", "enc\x00"))
+	if _, err := ReadBolt(file.path, file.seal, diskWith(keyB)); !integrity.IsDamage(err) {
+		t.Errorf("a damaged header gave %v", err)
+	}
+}
+
+func TestANewBoltFileIsEncryptedFromItsFirstEntry(t *testing.T) {
+	keys := must.Get(encryption.ParseKeys(strings.Repeat("a1", 32)))
+	file, disk := newBoltFile(t), must.Get(encryption.NewFS(vfs.Default, keys, keys.IDs(), nil))
+	log := must.Get(OpenBolt(file.path, file.seal, disk, func() {}))
+	must.OK(t, errors.Join(log.StoreLogs([]*raft.Log{{Index: 4, Term: 1, Data: []byte("a secret")}}), log.Close()))
+	must.Equal(t, strings.Contains(must.ReadFile(t, file.path), "a secret"), false)
 }

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -17,6 +18,7 @@ import (
 	"google.golang.org/grpc/test/bufconn"
 
 	"trestle/partition"
+	"trestle/partition/encryption"
 	"trestle/proto/clusterpb"
 	"trestle/proto/keys"
 	"trestle/router"
@@ -113,16 +115,25 @@ func (c *cluster) genesis(ranges int) []*clusterpb.Record {
 	return first
 }
 
+// filesOf encrypts the disk of node 3, so that each test has both kinds, and the victim of power cuts is encrypted.
+func filesOf(id string, disk vfs.FS) vfs.FS {
+	if id != "3" {
+		return disk
+	}
+	keys := must.Get(encryption.ParseKeys(strings.Repeat("a1", 32)))
+	return must.Get(encryption.NewFS(disk, keys, keys.IDs(), nil))
+}
+
 func (c *cluster) start(id string, disk *vfs.MemFS) {
 	n := &node{disk: disk, server: grpc.NewServer(grpc.MaxRecvMsgSize(64 << 20)), listener: bufconn.Listen(1 << 20)}
 	cfg := c.settings
 	cfg.ID, cfg.Logger = id, c.logger().With("node", id)
-	cfg.FS = errorfs.Wrap(disk, errorfs.InjectorFunc(func(op errorfs.Op) error {
+	cfg.FS = filesOf(id, errorfs.Wrap(disk, errorfs.InjectorFunc(func(op errorfs.Op) error {
 		if hook := n.beforeSync.Load(); hook != nil && (op.Kind == errorfs.OpFileSync || op.Kind == errorfs.OpFileSyncData) {
 			(*hook)()
 		}
 		return nil
-	}))
+	})))
 	cfg.CallLeader, cfg.CallNode = c.router.CallRange, c.Call
 	if cfg.Coordinator == nil {
 		cfg.Coordinator = c.router

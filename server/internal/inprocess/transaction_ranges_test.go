@@ -218,7 +218,7 @@ func TestRecoverySettlesTheLocksThatItFinds(t *testing.T) {
 // recoverFrom cuts the power, and gives the bank a new cluster that is made of one node's disk.
 func (b *bank) recoverFrom(id string) *recovery.Plan {
 	ctx, disk := b.t.Context(), vfs.NewCrashableMem()
-	survivor, err := recovery.OpenSurvivor(ctx, id, b.cutPower(b.Nodes()...)[id], b.settings.Path, nil)
+	survivor, err := recovery.OpenSurvivor(ctx, id, filesOf(id, b.cutPower(b.Nodes()...)[id]), b.settings.Path, nil)
 	must.OK(b.t, err)
 	plan, err := recovery.NewPlan(ctx, []*recovery.Survivor{survivor}, b.logger())
 	must.OK(b.t, err)

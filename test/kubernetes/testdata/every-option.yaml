@@ -9,6 +9,7 @@ storage: {size: 1.5Ti, className: fast}
 init: {enabled: false, account: "123456", existingSecret: own-account, replicas: 5, ranges: 12}
 drain: {always: true}
 clusterSecret: {existingSecret: own-cluster, generation: 20270101}
+encryption: {existingSecret: own-keys}
 tls: {enabled: false, existingSecret: own-tls, extraNames: ["*.example.com", 192.0.2.7]}
 service:
   type: LoadBalancer

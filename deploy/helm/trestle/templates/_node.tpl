@@ -5,6 +5,7 @@ Nothing here depends on the number of nodes or on the chart's version, so that c
 {{- define "trestle.nodePod" -}}
 {{- $ := first . -}}
 {{- $storage := eq (last .) "storage" -}}
+{{- $keys := and $storage ($.Values.encryption | default dict).existingSecret -}}
 {{- $selector := include "trestle.componentSelector" . | fromYaml -}}
 metadata:
   labels: {{ merge (dict "trestle/node" "true") $selector ($.Values.podLabels | default dict) | toJson }}
@@ -43,6 +44,9 @@ spec:
         - --data=/var/lib/trestle/node
         {{- else }}
         - --router-only
+        {{- end }}
+        {{- if $keys }}
+        - --encryption-key-file=/etc/trestle/encryption/encryption-keys
         {{- end }}
         - --name=$(POD_NAME)
         - --host=0.0.0.0
@@ -111,7 +115,13 @@ spec:
         {{- if $storage }}
         - {name: data, mountPath: /var/lib/trestle}
         {{- end }}
+        {{- if $keys }}
+        - {name: encryption, mountPath: /etc/trestle/encryption, readOnly: true}
+        {{- end }}
   volumes:
+    {{- if $keys }}
+    {{- include "trestle.secretVolume" (list "encryption" $keys) | nindent 4 }}
+    {{- end }}
     {{- include "trestle.secretVolume" (list "cluster" (include "trestle.clusterSecret" $)) | nindent 4 }}
     {{- if $.Values.tls.enabled }}
     {{- include "trestle.secretVolume" (list "tls" (include "trestle.tlsSecret" $)) | nindent 4 }}

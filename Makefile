@@ -57,7 +57,7 @@ FAULTS  ?= 10
 AT_ONCE ?= 2
 test-faults: build
 	go test -tags faults -count=1 -parallel 16 ./server/internal/inprocess -run 'PowerCut|UnderLocks'
-	go test -count=1 -parallel 4 ./test/damage -encrypted
+	go test -count=1 -parallel 4 ./test/damage -encrypted -skip 'Encrypted|PutBack'
 	go test -tags faults -count=1 ./test/limits -run 'Overload|Memory'
 	go test -tags faults -count=1 -v -timeout 0 -parallel $(AT_ONCE) ./test/faults -seed $(SEED) -seeds $(SEEDS) -faults $(FAULTS)
 

@@ -71,9 +71,10 @@ func awaitStatus(t *testing.T, c *harness.Cluster, line string) (match []string)
 }
 
 func TestARunningClusterIsEncryptedAndItsKeyRotated(t *testing.T) {
-	if t.Parallel(); *encrypted {
+	if *encrypted {
 		t.Skip("it starts without a key")
 	}
+	t.Parallel()
 	// The short logs have a node that is rebuilt take snapshots.
 	c := harness.StartCluster(t, harness.Options{ServeFlags: []string{"--raft-log-size", "16KiB"}, InitFlags: []string{"--ranges", "1"}})
 	first, keyFile, oldKey, newKey := c.Nodes[0], filepath.Join(t.TempDir(), "keys"), harness.NewEncryptionKey(), harness.NewEncryptionKey()

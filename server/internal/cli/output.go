@@ -31,12 +31,24 @@ func notef(cmd *cobra.Command, format string, args ...any) {
 // since is the time that a command has taken, as it reports it.
 func since(started time.Time) time.Duration { return time.Since(started).Round(time.Millisecond) }
 
-// printJSON also escapes what JSON allows but a terminal may obey, such as U+009B.
 func printJSON(out io.Writer, value any) error {
 	encoded, err := json.MarshalIndent(value, "", "  ")
 	if err != nil {
 		return err
 	}
+	return printEscaped(out, encoded)
+}
+
+func printJSONLine(out io.Writer, value any) error {
+	encoded, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return printEscaped(out, encoded)
+}
+
+// printEscaped escapes what JSON allows but a terminal may obey, such as U+009B.
+func printEscaped(out io.Writer, encoded []byte) error {
 	var safe strings.Builder
 	for _, r := range string(encoded) {
 		if r == '\n' || strconv.IsPrint(r) {
@@ -47,7 +59,7 @@ func printJSON(out io.Writer, value any) error {
 			fmt.Fprintf(&safe, `\u%04x`, unit)
 		}
 	}
-	_, err = fmt.Fprintln(out, safe.String())
+	_, err := fmt.Fprintln(out, safe.String())
 	return err
 }
 

@@ -60,7 +60,7 @@ For production, run "trestle serve" on each machine, and then "trestle init" onc
 	root.AddCommand(tables, newIndexCommand(), newPartitionCommand(), newEntityCommand(), newTransactCommand())
 	root.AddCommand(newQueryCommand(), newChangesCommand(), newConsumerCommand())
 	root.AddCommand(newImportCommand(), newExportCommand(), newCopyCommand(), newBackupCommand(), newRestoreCommand())
-	root.AddCommand(newClusterCommand(), newStandbyCommand(), newAccountCommand(), newSASCommand(),
+	root.AddCommand(newClusterCommand(), newStandbyCommand(), newAccountCommand(), newSASCommand(), newAuditCommand(),
 		newRecoverCommand(), newBenchCommand(), newVersionCommand(version), newDevNodeCommand())
 	for _, cmd := range root.Commands() {
 		cmd.Flags().SortFlags = false

@@ -25,7 +25,7 @@ const (
 func (n *Node) limitJournal() {
 	for wait.Pause(n.ctx, min(journalCheckInterval, n.cfg.SweepInterval)) {
 		var size uint64
-		var oldest *clusterpb.Pin
+		var oldest *clusterpb.Lease
 		pinned := slices.DeleteFunc(n.replicas(), func(r *replica.Replica) bool { return len(r.State().GetPins()) == 0 })
 		for _, r := range pinned {
 			bytes, err := table.JournalBytes(n.store.State, r.Span())
@@ -33,7 +33,7 @@ func (n *Node) limitJournal() {
 				continue
 			}
 			size += bytes
-			if pin := table.OldestPin(r.State()); pin != nil && (oldest == nil || pin.Done < oldest.Done) {
+			if pin := table.OldestPin(r.State()); pin != nil && (oldest == nil || pin.Since < oldest.Since) {
 				oldest = pin
 			}
 		}
@@ -51,9 +51,9 @@ func (n *Node) journalLimit() uint64 {
 	return limit
 }
 
-func (n *Node) dropPin(pin *clusterpb.Pin, from []*replica.Replica, size uint64) {
+func (n *Node) dropPin(pin *clusterpb.Lease, from []*replica.Replica, size uint64) {
 	n.cfg.Logger.Warn("the journal is too large, so the standby or continuous backup that is furthest behind will have to start afresh",
-		"journal_bytes", size, "read_through", entity.Ticks(pin.Done).Time())
+		"journal_bytes", size, "read_through", entity.Ticks(pin.Since).Time())
 	n.metrics.pinsDropped.Inc()
 	for _, r := range from {
 		ctx, cancel := context.WithTimeout(n.ctx, replica.UpkeepTimeout)

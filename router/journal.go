@@ -203,7 +203,7 @@ func (j *journalRead) cut(orderKey []byte) (changes []*clusterpb.JournalChange, 
 	size := 0
 	for i, change := range j.changes[:count] {
 		if size += changeSize(change); size > j.maxBytes && i > 0 {
-			return j.changes[:i], keys.Change(keys.Moment(change.Moment), change.Key)
+			return j.changes[:i], keys.JournalOrder(change)
 		}
 	}
 	return j.changes[:count], orderKey

@@ -163,7 +163,7 @@ func (x Merge_Step) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Merge_Step.Descriptor instead.
 func (Merge_Step) EnumDescriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{16, 0}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{15, 0}
 }
 
 // RangeState is a range's one state record. It is written in the same batch as what it describes.
@@ -203,9 +203,9 @@ type RangeState struct {
 	// The entry in which the range last absorbed another.
 	MergedAt uint64 `protobuf:"varint,17,opt,name=merged_at,json=mergedAt,proto3" json:"merged_at,omitempty"`
 	// The backups for which the range keeps what entities were before they change, sorted by id.
-	Holds []*Hold `protobuf:"bytes,18,rep,name=holds,proto3" json:"holds,omitempty"`
+	Holds []*Lease `protobuf:"bytes,18,rep,name=holds,proto3" json:"holds,omitempty"`
 	// The readers for which the range keeps a journal, sorted by id.
-	Pins []*Pin `protobuf:"bytes,19,rep,name=pins,proto3" json:"pins,omitempty"`
+	Pins []*Lease `protobuf:"bytes,19,rep,name=pins,proto3" json:"pins,omitempty"`
 	// Absent if the cluster has only ever been a primary.
 	Role          *Role `protobuf:"bytes,20,opt,name=role,proto3" json:"role,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -361,14 +361,14 @@ func (x *RangeState) GetMergedAt() uint64 {
 	return 0
 }
 
-func (x *RangeState) GetHolds() []*Hold {
+func (x *RangeState) GetHolds() []*Lease {
 	if x != nil {
 		return x.Holds
 	}
 	return nil
 }
 
-func (x *RangeState) GetPins() []*Pin {
+func (x *RangeState) GetPins() []*Lease {
 	if x != nil {
 		return x.Pins
 	}
@@ -436,31 +436,35 @@ func (x *Role) GetReadOnly() bool {
 	return false
 }
 
-// Pin is a reader's claim on a range's journal.
-type Pin struct {
+// Lease has a range keep something from a time on, until it lapses. A pin keeps the journal, and a hold the past.
+type Lease struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    uint64                 `protobuf:"fixed64,1,opt,name=id,proto3" json:"id,omitempty"`
-	// The journal has every change after this time.
-	Done          int64 `protobuf:"varint,2,opt,name=done,proto3" json:"done,omitempty"`
-	Lapses        int64 `protobuf:"varint,3,opt,name=lapses,proto3" json:"lapses,omitempty"`
+	// The journal has every change after this time, or the range can be read as it was at any time from it.
+	Since  int64 `protobuf:"varint,2,opt,name=since,proto3" json:"since,omitempty"`
+	Lapses int64 `protobuf:"varint,3,opt,name=lapses,proto3" json:"lapses,omitempty"`
+	// Of a hold, the backup's moment, once the range is closed there and has no lock from before it.
+	At int64 `protobuf:"varint,4,opt,name=at,proto3" json:"at,omitempty"`
+	// The highest Timestamp in the range by then.
+	StampedBy     int64 `protobuf:"varint,5,opt,name=stamped_by,json=stampedBy,proto3" json:"stamped_by,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Pin) Reset() {
-	*x = Pin{}
+func (x *Lease) Reset() {
+	*x = Lease{}
 	mi := &file_clusterpb_command_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Pin) String() string {
+func (x *Lease) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Pin) ProtoMessage() {}
+func (*Lease) ProtoMessage() {}
 
-func (x *Pin) ProtoReflect() protoreflect.Message {
+func (x *Lease) ProtoReflect() protoreflect.Message {
 	mi := &file_clusterpb_command_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -472,33 +476,47 @@ func (x *Pin) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Pin.ProtoReflect.Descriptor instead.
-func (*Pin) Descriptor() ([]byte, []int) {
+// Deprecated: Use Lease.ProtoReflect.Descriptor instead.
+func (*Lease) Descriptor() ([]byte, []int) {
 	return file_clusterpb_command_proto_rawDescGZIP(), []int{2}
 }
 
-func (x *Pin) GetId() uint64 {
+func (x *Lease) GetId() uint64 {
 	if x != nil {
 		return x.Id
 	}
 	return 0
 }
 
-func (x *Pin) GetDone() int64 {
+func (x *Lease) GetSince() int64 {
 	if x != nil {
-		return x.Done
+		return x.Since
 	}
 	return 0
 }
 
-func (x *Pin) GetLapses() int64 {
+func (x *Lease) GetLapses() int64 {
 	if x != nil {
 		return x.Lapses
 	}
 	return 0
 }
 
-// JournalPin begins a Pin or, with a time up to which the reader is done, renews it.
+func (x *Lease) GetAt() int64 {
+	if x != nil {
+		return x.At
+	}
+	return 0
+}
+
+func (x *Lease) GetStampedBy() int64 {
+	if x != nil {
+		return x.StampedBy
+	}
+	return 0
+}
+
+// JournalPin begins a pin or, with a time up to which the reader is done, renews it.
 type JournalPin struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    uint64                 `protobuf:"fixed64,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -568,87 +586,7 @@ func (x *JournalPin) GetRelease() bool {
 	return false
 }
 
-// Hold is a backup's claim on a range's past.
-type Hold struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	Id    uint64                 `protobuf:"fixed64,1,opt,name=id,proto3" json:"id,omitempty"`
-	// The range can be read as it was at any time from since, until the hold lapses.
-	Since  int64 `protobuf:"varint,2,opt,name=since,proto3" json:"since,omitempty"`
-	Lapses int64 `protobuf:"varint,3,opt,name=lapses,proto3" json:"lapses,omitempty"`
-	// The backup's moment, once the range is closed there and has no lock from before it.
-	At int64 `protobuf:"varint,4,opt,name=at,proto3" json:"at,omitempty"`
-	// The highest Timestamp in the range by then.
-	StampedBy     int64 `protobuf:"varint,5,opt,name=stamped_by,json=stampedBy,proto3" json:"stamped_by,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Hold) Reset() {
-	*x = Hold{}
-	mi := &file_clusterpb_command_proto_msgTypes[4]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Hold) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Hold) ProtoMessage() {}
-
-func (x *Hold) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[4]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Hold.ProtoReflect.Descriptor instead.
-func (*Hold) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{4}
-}
-
-func (x *Hold) GetId() uint64 {
-	if x != nil {
-		return x.Id
-	}
-	return 0
-}
-
-func (x *Hold) GetSince() int64 {
-	if x != nil {
-		return x.Since
-	}
-	return 0
-}
-
-func (x *Hold) GetLapses() int64 {
-	if x != nil {
-		return x.Lapses
-	}
-	return 0
-}
-
-func (x *Hold) GetAt() int64 {
-	if x != nil {
-		return x.At
-	}
-	return 0
-}
-
-func (x *Hold) GetStampedBy() int64 {
-	if x != nil {
-		return x.StampedBy
-	}
-	return 0
-}
-
-// HoldPast begins a Hold or, with a moment, renews it.
+// HoldPast begins a hold or, with a moment, renews it.
 type HoldPast struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            uint64                 `protobuf:"fixed64,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -660,7 +598,7 @@ type HoldPast struct {
 
 func (x *HoldPast) Reset() {
 	*x = HoldPast{}
-	mi := &file_clusterpb_command_proto_msgTypes[5]
+	mi := &file_clusterpb_command_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -672,7 +610,7 @@ func (x *HoldPast) String() string {
 func (*HoldPast) ProtoMessage() {}
 
 func (x *HoldPast) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[5]
+	mi := &file_clusterpb_command_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -685,7 +623,7 @@ func (x *HoldPast) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HoldPast.ProtoReflect.Descriptor instead.
 func (*HoldPast) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{5}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *HoldPast) GetId() uint64 {
@@ -721,7 +659,7 @@ type TableAhead struct {
 
 func (x *TableAhead) Reset() {
 	*x = TableAhead{}
-	mi := &file_clusterpb_command_proto_msgTypes[6]
+	mi := &file_clusterpb_command_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -733,7 +671,7 @@ func (x *TableAhead) String() string {
 func (*TableAhead) ProtoMessage() {}
 
 func (x *TableAhead) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[6]
+	mi := &file_clusterpb_command_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -746,7 +684,7 @@ func (x *TableAhead) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableAhead.ProtoReflect.Descriptor instead.
 func (*TableAhead) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{6}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *TableAhead) GetTableId() uint64 {
@@ -779,7 +717,7 @@ type ClockRecord struct {
 
 func (x *ClockRecord) Reset() {
 	*x = ClockRecord{}
-	mi := &file_clusterpb_command_proto_msgTypes[7]
+	mi := &file_clusterpb_command_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -791,7 +729,7 @@ func (x *ClockRecord) String() string {
 func (*ClockRecord) ProtoMessage() {}
 
 func (x *ClockRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[7]
+	mi := &file_clusterpb_command_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -804,7 +742,7 @@ func (x *ClockRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClockRecord.ProtoReflect.Descriptor instead.
 func (*ClockRecord) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{7}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ClockRecord) GetTime() int64 {
@@ -854,7 +792,7 @@ type RowSum struct {
 
 func (x *RowSum) Reset() {
 	*x = RowSum{}
-	mi := &file_clusterpb_command_proto_msgTypes[8]
+	mi := &file_clusterpb_command_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -866,7 +804,7 @@ func (x *RowSum) String() string {
 func (*RowSum) ProtoMessage() {}
 
 func (x *RowSum) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[8]
+	mi := &file_clusterpb_command_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -879,7 +817,7 @@ func (x *RowSum) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RowSum.ProtoReflect.Descriptor instead.
 func (*RowSum) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{8}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *RowSum) GetValue() uint64 {
@@ -909,7 +847,7 @@ type ReplicaRecord struct {
 
 func (x *ReplicaRecord) Reset() {
 	*x = ReplicaRecord{}
-	mi := &file_clusterpb_command_proto_msgTypes[9]
+	mi := &file_clusterpb_command_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -921,7 +859,7 @@ func (x *ReplicaRecord) String() string {
 func (*ReplicaRecord) ProtoMessage() {}
 
 func (x *ReplicaRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[9]
+	mi := &file_clusterpb_command_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -934,7 +872,7 @@ func (x *ReplicaRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplicaRecord.ProtoReflect.Descriptor instead.
 func (*ReplicaRecord) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{9}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ReplicaRecord) GetReplica() uint64 {
@@ -1043,7 +981,7 @@ type Command struct {
 
 func (x *Command) Reset() {
 	*x = Command{}
-	mi := &file_clusterpb_command_proto_msgTypes[10]
+	mi := &file_clusterpb_command_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1055,7 +993,7 @@ func (x *Command) String() string {
 func (*Command) ProtoMessage() {}
 
 func (x *Command) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[10]
+	mi := &file_clusterpb_command_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1068,7 +1006,7 @@ func (x *Command) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Command.ProtoReflect.Descriptor instead.
 func (*Command) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{10}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Command) GetRequestId() []byte {
@@ -2060,7 +1998,7 @@ type Sweep struct {
 
 func (x *Sweep) Reset() {
 	*x = Sweep{}
-	mi := &file_clusterpb_command_proto_msgTypes[11]
+	mi := &file_clusterpb_command_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2072,7 +2010,7 @@ func (x *Sweep) String() string {
 func (*Sweep) ProtoMessage() {}
 
 func (x *Sweep) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[11]
+	mi := &file_clusterpb_command_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2085,7 +2023,7 @@ func (x *Sweep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sweep.ProtoReflect.Descriptor instead.
 func (*Sweep) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{11}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{10}
 }
 
 // Close does nothing but close the range at the command's time.
@@ -2099,7 +2037,7 @@ type Close struct {
 
 func (x *Close) Reset() {
 	*x = Close{}
-	mi := &file_clusterpb_command_proto_msgTypes[12]
+	mi := &file_clusterpb_command_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2111,7 +2049,7 @@ func (x *Close) String() string {
 func (*Close) ProtoMessage() {}
 
 func (x *Close) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[12]
+	mi := &file_clusterpb_command_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2124,7 +2062,7 @@ func (x *Close) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Close.ProtoReflect.Descriptor instead.
 func (*Close) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{12}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Close) GetAt() int64 {
@@ -2145,7 +2083,7 @@ type Checksum struct {
 
 func (x *Checksum) Reset() {
 	*x = Checksum{}
-	mi := &file_clusterpb_command_proto_msgTypes[13]
+	mi := &file_clusterpb_command_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2157,7 +2095,7 @@ func (x *Checksum) String() string {
 func (*Checksum) ProtoMessage() {}
 
 func (x *Checksum) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[13]
+	mi := &file_clusterpb_command_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2170,7 +2108,7 @@ func (x *Checksum) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Checksum.ProtoReflect.Descriptor instead.
 func (*Checksum) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{13}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Checksum) GetKeepSum() bool {
@@ -2192,7 +2130,7 @@ type CorrectSum struct {
 
 func (x *CorrectSum) Reset() {
 	*x = CorrectSum{}
-	mi := &file_clusterpb_command_proto_msgTypes[14]
+	mi := &file_clusterpb_command_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2204,7 +2142,7 @@ func (x *CorrectSum) String() string {
 func (*CorrectSum) ProtoMessage() {}
 
 func (x *CorrectSum) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[14]
+	mi := &file_clusterpb_command_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2217,7 +2155,7 @@ func (x *CorrectSum) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CorrectSum.ProtoReflect.Descriptor instead.
 func (*CorrectSum) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{14}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *CorrectSum) GetUnknownAt() uint64 {
@@ -2247,7 +2185,7 @@ type Split struct {
 
 func (x *Split) Reset() {
 	*x = Split{}
-	mi := &file_clusterpb_command_proto_msgTypes[15]
+	mi := &file_clusterpb_command_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2259,7 +2197,7 @@ func (x *Split) String() string {
 func (*Split) ProtoMessage() {}
 
 func (x *Split) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[15]
+	mi := &file_clusterpb_command_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2272,7 +2210,7 @@ func (x *Split) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Split.ProtoReflect.Descriptor instead.
 func (*Split) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{15}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Split) GetKey() []byte {
@@ -2313,7 +2251,7 @@ type Merge struct {
 
 func (x *Merge) Reset() {
 	*x = Merge{}
-	mi := &file_clusterpb_command_proto_msgTypes[16]
+	mi := &file_clusterpb_command_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2325,7 +2263,7 @@ func (x *Merge) String() string {
 func (*Merge) ProtoMessage() {}
 
 func (x *Merge) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[16]
+	mi := &file_clusterpb_command_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2338,7 +2276,7 @@ func (x *Merge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Merge.ProtoReflect.Descriptor instead.
 func (*Merge) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{16}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Merge) GetStep() Merge_Step {
@@ -2395,7 +2333,7 @@ type CorrectSize struct {
 
 func (x *CorrectSize) Reset() {
 	*x = CorrectSize{}
-	mi := &file_clusterpb_command_proto_msgTypes[17]
+	mi := &file_clusterpb_command_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2407,7 +2345,7 @@ func (x *CorrectSize) String() string {
 func (*CorrectSize) ProtoMessage() {}
 
 func (x *CorrectSize) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[17]
+	mi := &file_clusterpb_command_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2420,7 +2358,7 @@ func (x *CorrectSize) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CorrectSize.ProtoReflect.Descriptor instead.
 func (*CorrectSize) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{17}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *CorrectSize) GetGuessedAt() uint64 {
@@ -2462,7 +2400,7 @@ type Write struct {
 
 func (x *Write) Reset() {
 	*x = Write{}
-	mi := &file_clusterpb_command_proto_msgTypes[18]
+	mi := &file_clusterpb_command_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2474,7 +2412,7 @@ func (x *Write) String() string {
 func (*Write) ProtoMessage() {}
 
 func (x *Write) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[18]
+	mi := &file_clusterpb_command_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2487,7 +2425,7 @@ func (x *Write) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Write.ProtoReflect.Descriptor instead.
 func (*Write) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{18}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Write) GetTableId() uint64 {
@@ -2577,7 +2515,7 @@ type Attempt struct {
 
 func (x *Attempt) Reset() {
 	*x = Attempt{}
-	mi := &file_clusterpb_command_proto_msgTypes[19]
+	mi := &file_clusterpb_command_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2589,7 +2527,7 @@ func (x *Attempt) String() string {
 func (*Attempt) ProtoMessage() {}
 
 func (x *Attempt) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[19]
+	mi := &file_clusterpb_command_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2602,7 +2540,7 @@ func (x *Attempt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attempt.ProtoReflect.Descriptor instead.
 func (*Attempt) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{19}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Attempt) GetId() uint64 {
@@ -2673,7 +2611,7 @@ type Transact struct {
 
 func (x *Transact) Reset() {
 	*x = Transact{}
-	mi := &file_clusterpb_command_proto_msgTypes[20]
+	mi := &file_clusterpb_command_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2685,7 +2623,7 @@ func (x *Transact) String() string {
 func (*Transact) ProtoMessage() {}
 
 func (x *Transact) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[20]
+	mi := &file_clusterpb_command_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2698,7 +2636,7 @@ func (x *Transact) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transact.ProtoReflect.Descriptor instead.
 func (*Transact) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{20}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Transact) GetAttempt() *Attempt {
@@ -2815,7 +2753,7 @@ type Prepared struct {
 
 func (x *Prepared) Reset() {
 	*x = Prepared{}
-	mi := &file_clusterpb_command_proto_msgTypes[21]
+	mi := &file_clusterpb_command_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2827,7 +2765,7 @@ func (x *Prepared) String() string {
 func (*Prepared) ProtoMessage() {}
 
 func (x *Prepared) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[21]
+	mi := &file_clusterpb_command_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2840,7 +2778,7 @@ func (x *Prepared) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Prepared.ProtoReflect.Descriptor instead.
 func (*Prepared) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{21}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Prepared) GetFirst() int64 {
@@ -2887,7 +2825,7 @@ type Lock struct {
 
 func (x *Lock) Reset() {
 	*x = Lock{}
-	mi := &file_clusterpb_command_proto_msgTypes[22]
+	mi := &file_clusterpb_command_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2899,7 +2837,7 @@ func (x *Lock) String() string {
 func (*Lock) ProtoMessage() {}
 
 func (x *Lock) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[22]
+	mi := &file_clusterpb_command_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2912,7 +2850,7 @@ func (x *Lock) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lock.ProtoReflect.Descriptor instead.
 func (*Lock) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{22}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Lock) GetAttempt() *Attempt {
@@ -2967,7 +2905,7 @@ type Decision struct {
 
 func (x *Decision) Reset() {
 	*x = Decision{}
-	mi := &file_clusterpb_command_proto_msgTypes[23]
+	mi := &file_clusterpb_command_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2979,7 +2917,7 @@ func (x *Decision) String() string {
 func (*Decision) ProtoMessage() {}
 
 func (x *Decision) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[23]
+	mi := &file_clusterpb_command_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2992,7 +2930,7 @@ func (x *Decision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Decision.ProtoReflect.Descriptor instead.
 func (*Decision) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{23}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Decision) GetOutcome() *Outcome {
@@ -3042,7 +2980,7 @@ type Decide struct {
 
 func (x *Decide) Reset() {
 	*x = Decide{}
-	mi := &file_clusterpb_command_proto_msgTypes[24]
+	mi := &file_clusterpb_command_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3054,7 +2992,7 @@ func (x *Decide) String() string {
 func (*Decide) ProtoMessage() {}
 
 func (x *Decide) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[24]
+	mi := &file_clusterpb_command_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3067,7 +3005,7 @@ func (x *Decide) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Decide.ProtoReflect.Descriptor instead.
 func (*Decide) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{24}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Decide) GetAttempt() *Attempt {
@@ -3096,7 +3034,7 @@ type Resolve struct {
 
 func (x *Resolve) Reset() {
 	*x = Resolve{}
-	mi := &file_clusterpb_command_proto_msgTypes[25]
+	mi := &file_clusterpb_command_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3108,7 +3046,7 @@ func (x *Resolve) String() string {
 func (*Resolve) ProtoMessage() {}
 
 func (x *Resolve) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[25]
+	mi := &file_clusterpb_command_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3121,7 +3059,7 @@ func (x *Resolve) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resolve.ProtoReflect.Descriptor instead.
 func (*Resolve) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{25}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Resolve) GetAttempt() uint64 {
@@ -3156,7 +3094,7 @@ type ForgetDecisions struct {
 
 func (x *ForgetDecisions) Reset() {
 	*x = ForgetDecisions{}
-	mi := &file_clusterpb_command_proto_msgTypes[26]
+	mi := &file_clusterpb_command_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3168,7 +3106,7 @@ func (x *ForgetDecisions) String() string {
 func (*ForgetDecisions) ProtoMessage() {}
 
 func (x *ForgetDecisions) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[26]
+	mi := &file_clusterpb_command_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3181,7 +3119,7 @@ func (x *ForgetDecisions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForgetDecisions.ProtoReflect.Descriptor instead.
 func (*ForgetDecisions) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{26}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ForgetDecisions) GetCutoff() int64 {
@@ -3223,7 +3161,7 @@ type TableState struct {
 
 func (x *TableState) Reset() {
 	*x = TableState{}
-	mi := &file_clusterpb_command_proto_msgTypes[27]
+	mi := &file_clusterpb_command_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3235,7 +3173,7 @@ func (x *TableState) String() string {
 func (*TableState) ProtoMessage() {}
 
 func (x *TableState) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[27]
+	mi := &file_clusterpb_command_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3248,7 +3186,7 @@ func (x *TableState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableState.ProtoReflect.Descriptor instead.
 func (*TableState) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{27}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *TableState) GetLayout() *TableLayout {
@@ -3334,7 +3272,7 @@ type IndexBuild struct {
 
 func (x *IndexBuild) Reset() {
 	*x = IndexBuild{}
-	mi := &file_clusterpb_command_proto_msgTypes[28]
+	mi := &file_clusterpb_command_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3346,7 +3284,7 @@ func (x *IndexBuild) String() string {
 func (*IndexBuild) ProtoMessage() {}
 
 func (x *IndexBuild) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[28]
+	mi := &file_clusterpb_command_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3359,7 +3297,7 @@ func (x *IndexBuild) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IndexBuild.ProtoReflect.Descriptor instead.
 func (*IndexBuild) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{28}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *IndexBuild) GetIndex() uint64 {
@@ -3396,7 +3334,7 @@ type RetiredExpiry struct {
 
 func (x *RetiredExpiry) Reset() {
 	*x = RetiredExpiry{}
-	mi := &file_clusterpb_command_proto_msgTypes[29]
+	mi := &file_clusterpb_command_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3408,7 +3346,7 @@ func (x *RetiredExpiry) String() string {
 func (*RetiredExpiry) ProtoMessage() {}
 
 func (x *RetiredExpiry) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[29]
+	mi := &file_clusterpb_command_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3421,7 +3359,7 @@ func (x *RetiredExpiry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetiredExpiry.ProtoReflect.Descriptor instead.
 func (*RetiredExpiry) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{29}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *RetiredExpiry) GetRule() *Expiry {
@@ -3455,7 +3393,7 @@ type ConfigureTable struct {
 
 func (x *ConfigureTable) Reset() {
 	*x = ConfigureTable{}
-	mi := &file_clusterpb_command_proto_msgTypes[30]
+	mi := &file_clusterpb_command_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3467,7 +3405,7 @@ func (x *ConfigureTable) String() string {
 func (*ConfigureTable) ProtoMessage() {}
 
 func (x *ConfigureTable) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[30]
+	mi := &file_clusterpb_command_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3480,7 +3418,7 @@ func (x *ConfigureTable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfigureTable.ProtoReflect.Descriptor instead.
 func (*ConfigureTable) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{30}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ConfigureTable) GetTable() *TableLayout {
@@ -3511,7 +3449,7 @@ type Expire struct {
 
 func (x *Expire) Reset() {
 	*x = Expire{}
-	mi := &file_clusterpb_command_proto_msgTypes[31]
+	mi := &file_clusterpb_command_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3523,7 +3461,7 @@ func (x *Expire) String() string {
 func (*Expire) ProtoMessage() {}
 
 func (x *Expire) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[31]
+	mi := &file_clusterpb_command_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3536,7 +3474,7 @@ func (x *Expire) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Expire.ProtoReflect.Descriptor instead.
 func (*Expire) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{31}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Expire) GetTableId() uint64 {
@@ -3578,7 +3516,7 @@ type SweepHistory struct {
 
 func (x *SweepHistory) Reset() {
 	*x = SweepHistory{}
-	mi := &file_clusterpb_command_proto_msgTypes[32]
+	mi := &file_clusterpb_command_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3590,7 +3528,7 @@ func (x *SweepHistory) String() string {
 func (*SweepHistory) ProtoMessage() {}
 
 func (x *SweepHistory) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[32]
+	mi := &file_clusterpb_command_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3603,7 +3541,7 @@ func (x *SweepHistory) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SweepHistory.ProtoReflect.Descriptor instead.
 func (*SweepHistory) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{32}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *SweepHistory) GetTableId() uint64 {
@@ -3631,7 +3569,7 @@ type Clear struct {
 
 func (x *Clear) Reset() {
 	*x = Clear{}
-	mi := &file_clusterpb_command_proto_msgTypes[33]
+	mi := &file_clusterpb_command_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3643,7 +3581,7 @@ func (x *Clear) String() string {
 func (*Clear) ProtoMessage() {}
 
 func (x *Clear) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[33]
+	mi := &file_clusterpb_command_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3656,7 +3594,7 @@ func (x *Clear) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Clear.ProtoReflect.Descriptor instead.
 func (*Clear) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{33}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Clear) GetTable() *TableLayout {
@@ -3683,7 +3621,7 @@ type TableName struct {
 
 func (x *TableName) Reset() {
 	*x = TableName{}
-	mi := &file_clusterpb_command_proto_msgTypes[34]
+	mi := &file_clusterpb_command_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3695,7 +3633,7 @@ func (x *TableName) String() string {
 func (*TableName) ProtoMessage() {}
 
 func (x *TableName) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[34]
+	mi := &file_clusterpb_command_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3708,7 +3646,7 @@ func (x *TableName) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableName.ProtoReflect.Descriptor instead.
 func (*TableName) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{34}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *TableName) GetAccount() string {
@@ -3738,7 +3676,7 @@ type CreateTable struct {
 
 func (x *CreateTable) Reset() {
 	*x = CreateTable{}
-	mi := &file_clusterpb_command_proto_msgTypes[35]
+	mi := &file_clusterpb_command_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3750,7 +3688,7 @@ func (x *CreateTable) String() string {
 func (*CreateTable) ProtoMessage() {}
 
 func (x *CreateTable) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[35]
+	mi := &file_clusterpb_command_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3763,7 +3701,7 @@ func (x *CreateTable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTable.ProtoReflect.Descriptor instead.
 func (*CreateTable) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{35}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *CreateTable) GetTable() *TableName {
@@ -3817,7 +3755,7 @@ type AlterTable struct {
 
 func (x *AlterTable) Reset() {
 	*x = AlterTable{}
-	mi := &file_clusterpb_command_proto_msgTypes[36]
+	mi := &file_clusterpb_command_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3829,7 +3767,7 @@ func (x *AlterTable) String() string {
 func (*AlterTable) ProtoMessage() {}
 
 func (x *AlterTable) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[36]
+	mi := &file_clusterpb_command_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3842,7 +3780,7 @@ func (x *AlterTable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AlterTable.ProtoReflect.Descriptor instead.
 func (*AlterTable) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{36}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *AlterTable) GetTable() *TableName {
@@ -3936,7 +3874,7 @@ type SaveConsumer struct {
 
 func (x *SaveConsumer) Reset() {
 	*x = SaveConsumer{}
-	mi := &file_clusterpb_command_proto_msgTypes[37]
+	mi := &file_clusterpb_command_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3948,7 +3886,7 @@ func (x *SaveConsumer) String() string {
 func (*SaveConsumer) ProtoMessage() {}
 
 func (x *SaveConsumer) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[37]
+	mi := &file_clusterpb_command_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3961,7 +3899,7 @@ func (x *SaveConsumer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveConsumer.ProtoReflect.Descriptor instead.
 func (*SaveConsumer) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{37}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *SaveConsumer) GetTable() *TableName {
@@ -3995,7 +3933,7 @@ type SoftDelete struct {
 
 func (x *SoftDelete) Reset() {
 	*x = SoftDelete{}
-	mi := &file_clusterpb_command_proto_msgTypes[38]
+	mi := &file_clusterpb_command_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4007,7 +3945,7 @@ func (x *SoftDelete) String() string {
 func (*SoftDelete) ProtoMessage() {}
 
 func (x *SoftDelete) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[38]
+	mi := &file_clusterpb_command_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4020,7 +3958,7 @@ func (x *SoftDelete) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SoftDelete.ProtoReflect.Descriptor instead.
 func (*SoftDelete) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{38}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *SoftDelete) GetTable() *TableName {
@@ -4068,7 +4006,7 @@ type StartRename struct {
 
 func (x *StartRename) Reset() {
 	*x = StartRename{}
-	mi := &file_clusterpb_command_proto_msgTypes[39]
+	mi := &file_clusterpb_command_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4080,7 +4018,7 @@ func (x *StartRename) String() string {
 func (*StartRename) ProtoMessage() {}
 
 func (x *StartRename) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[39]
+	mi := &file_clusterpb_command_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4093,7 +4031,7 @@ func (x *StartRename) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartRename.ProtoReflect.Descriptor instead.
 func (*StartRename) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{39}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *StartRename) GetTable() *TableName {
@@ -4124,7 +4062,7 @@ type FinishHandover struct {
 
 func (x *FinishHandover) Reset() {
 	*x = FinishHandover{}
-	mi := &file_clusterpb_command_proto_msgTypes[40]
+	mi := &file_clusterpb_command_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4136,7 +4074,7 @@ func (x *FinishHandover) String() string {
 func (*FinishHandover) ProtoMessage() {}
 
 func (x *FinishHandover) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[40]
+	mi := &file_clusterpb_command_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4149,7 +4087,7 @@ func (x *FinishHandover) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinishHandover.ProtoReflect.Descriptor instead.
 func (*FinishHandover) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{40}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *FinishHandover) GetTable() *TableName {
@@ -4186,7 +4124,7 @@ type UndeleteTable struct {
 
 func (x *UndeleteTable) Reset() {
 	*x = UndeleteTable{}
-	mi := &file_clusterpb_command_proto_msgTypes[41]
+	mi := &file_clusterpb_command_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4198,7 +4136,7 @@ func (x *UndeleteTable) String() string {
 func (*UndeleteTable) ProtoMessage() {}
 
 func (x *UndeleteTable) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[41]
+	mi := &file_clusterpb_command_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4211,7 +4149,7 @@ func (x *UndeleteTable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UndeleteTable.ProtoReflect.Descriptor instead.
 func (*UndeleteTable) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{41}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *UndeleteTable) GetTable() *TableName {
@@ -4247,7 +4185,7 @@ type UndeleteAccount struct {
 
 func (x *UndeleteAccount) Reset() {
 	*x = UndeleteAccount{}
-	mi := &file_clusterpb_command_proto_msgTypes[42]
+	mi := &file_clusterpb_command_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4259,7 +4197,7 @@ func (x *UndeleteAccount) String() string {
 func (*UndeleteAccount) ProtoMessage() {}
 
 func (x *UndeleteAccount) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[42]
+	mi := &file_clusterpb_command_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4272,7 +4210,7 @@ func (x *UndeleteAccount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UndeleteAccount.ProtoReflect.Descriptor instead.
 func (*UndeleteAccount) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{42}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *UndeleteAccount) GetAccount() *Account {
@@ -4299,7 +4237,7 @@ type StartPurge struct {
 
 func (x *StartPurge) Reset() {
 	*x = StartPurge{}
-	mi := &file_clusterpb_command_proto_msgTypes[43]
+	mi := &file_clusterpb_command_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4311,7 +4249,7 @@ func (x *StartPurge) String() string {
 func (*StartPurge) ProtoMessage() {}
 
 func (x *StartPurge) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[43]
+	mi := &file_clusterpb_command_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4324,7 +4262,7 @@ func (x *StartPurge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartPurge.ProtoReflect.Descriptor instead.
 func (*StartPurge) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{43}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *StartPurge) GetTables() []*Table {
@@ -4344,7 +4282,7 @@ type SetProtection struct {
 
 func (x *SetProtection) Reset() {
 	*x = SetProtection{}
-	mi := &file_clusterpb_command_proto_msgTypes[44]
+	mi := &file_clusterpb_command_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4356,7 +4294,7 @@ func (x *SetProtection) String() string {
 func (*SetProtection) ProtoMessage() {}
 
 func (x *SetProtection) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[44]
+	mi := &file_clusterpb_command_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4369,7 +4307,7 @@ func (x *SetProtection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetProtection.ProtoReflect.Descriptor instead.
 func (*SetProtection) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{44}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *SetProtection) GetTable() *TableName {
@@ -4396,7 +4334,7 @@ type SetAccessPolicies struct {
 
 func (x *SetAccessPolicies) Reset() {
 	*x = SetAccessPolicies{}
-	mi := &file_clusterpb_command_proto_msgTypes[45]
+	mi := &file_clusterpb_command_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4408,7 +4346,7 @@ func (x *SetAccessPolicies) String() string {
 func (*SetAccessPolicies) ProtoMessage() {}
 
 func (x *SetAccessPolicies) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[45]
+	mi := &file_clusterpb_command_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4421,7 +4359,7 @@ func (x *SetAccessPolicies) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetAccessPolicies.ProtoReflect.Descriptor instead.
 func (*SetAccessPolicies) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{45}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *SetAccessPolicies) GetTable() *TableName {
@@ -4448,7 +4386,7 @@ type SetServiceProperties struct {
 
 func (x *SetServiceProperties) Reset() {
 	*x = SetServiceProperties{}
-	mi := &file_clusterpb_command_proto_msgTypes[46]
+	mi := &file_clusterpb_command_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4460,7 +4398,7 @@ func (x *SetServiceProperties) String() string {
 func (*SetServiceProperties) ProtoMessage() {}
 
 func (x *SetServiceProperties) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[46]
+	mi := &file_clusterpb_command_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4473,7 +4411,7 @@ func (x *SetServiceProperties) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetServiceProperties.ProtoReflect.Descriptor instead.
 func (*SetServiceProperties) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{46}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *SetServiceProperties) GetAccount() string {
@@ -4502,7 +4440,7 @@ type SetAccountKey struct {
 
 func (x *SetAccountKey) Reset() {
 	*x = SetAccountKey{}
-	mi := &file_clusterpb_command_proto_msgTypes[47]
+	mi := &file_clusterpb_command_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4514,7 +4452,7 @@ func (x *SetAccountKey) String() string {
 func (*SetAccountKey) ProtoMessage() {}
 
 func (x *SetAccountKey) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[47]
+	mi := &file_clusterpb_command_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4527,7 +4465,7 @@ func (x *SetAccountKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetAccountKey.ProtoReflect.Descriptor instead.
 func (*SetAccountKey) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{47}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *SetAccountKey) GetAccount() string {
@@ -4561,7 +4499,7 @@ type SetRateLimit struct {
 
 func (x *SetRateLimit) Reset() {
 	*x = SetRateLimit{}
-	mi := &file_clusterpb_command_proto_msgTypes[48]
+	mi := &file_clusterpb_command_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4573,7 +4511,7 @@ func (x *SetRateLimit) String() string {
 func (*SetRateLimit) ProtoMessage() {}
 
 func (x *SetRateLimit) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[48]
+	mi := &file_clusterpb_command_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4586,7 +4524,7 @@ func (x *SetRateLimit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetRateLimit.ProtoReflect.Descriptor instead.
 func (*SetRateLimit) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{48}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *SetRateLimit) GetAccount() string {
@@ -4616,7 +4554,7 @@ type AdvanceRestore struct {
 
 func (x *AdvanceRestore) Reset() {
 	*x = AdvanceRestore{}
-	mi := &file_clusterpb_command_proto_msgTypes[49]
+	mi := &file_clusterpb_command_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4628,7 +4566,7 @@ func (x *AdvanceRestore) String() string {
 func (*AdvanceRestore) ProtoMessage() {}
 
 func (x *AdvanceRestore) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[49]
+	mi := &file_clusterpb_command_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4641,7 +4579,7 @@ func (x *AdvanceRestore) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdvanceRestore.ProtoReflect.Descriptor instead.
 func (*AdvanceRestore) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{49}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *AdvanceRestore) GetTable() *TableName {
@@ -4683,7 +4621,7 @@ type AllocateId struct {
 
 func (x *AllocateId) Reset() {
 	*x = AllocateId{}
-	mi := &file_clusterpb_command_proto_msgTypes[50]
+	mi := &file_clusterpb_command_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4695,7 +4633,7 @@ func (x *AllocateId) String() string {
 func (*AllocateId) ProtoMessage() {}
 
 func (x *AllocateId) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[50]
+	mi := &file_clusterpb_command_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4708,7 +4646,7 @@ func (x *AllocateId) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AllocateId.ProtoReflect.Descriptor instead.
 func (*AllocateId) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{50}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *AllocateId) GetCount() uint64 {
@@ -4738,7 +4676,7 @@ type Swap struct {
 
 func (x *Swap) Reset() {
 	*x = Swap{}
-	mi := &file_clusterpb_command_proto_msgTypes[51]
+	mi := &file_clusterpb_command_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4750,7 +4688,7 @@ func (x *Swap) String() string {
 func (*Swap) ProtoMessage() {}
 
 func (x *Swap) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[51]
+	mi := &file_clusterpb_command_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4763,7 +4701,7 @@ func (x *Swap) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Swap.ProtoReflect.Descriptor instead.
 func (*Swap) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{51}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *Swap) GetOld() *Record {
@@ -4792,7 +4730,7 @@ type UpdateRanges struct {
 
 func (x *UpdateRanges) Reset() {
 	*x = UpdateRanges{}
-	mi := &file_clusterpb_command_proto_msgTypes[52]
+	mi := &file_clusterpb_command_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4804,7 +4742,7 @@ func (x *UpdateRanges) String() string {
 func (*UpdateRanges) ProtoMessage() {}
 
 func (x *UpdateRanges) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[52]
+	mi := &file_clusterpb_command_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4817,7 +4755,7 @@ func (x *UpdateRanges) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateRanges.ProtoReflect.Descriptor instead.
 func (*UpdateRanges) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{52}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *UpdateRanges) GetRanges() []*RangeDescriptor {
@@ -4844,7 +4782,7 @@ type DrainNode struct {
 
 func (x *DrainNode) Reset() {
 	*x = DrainNode{}
-	mi := &file_clusterpb_command_proto_msgTypes[53]
+	mi := &file_clusterpb_command_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4856,7 +4794,7 @@ func (x *DrainNode) String() string {
 func (*DrainNode) ProtoMessage() {}
 
 func (x *DrainNode) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[53]
+	mi := &file_clusterpb_command_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4869,7 +4807,7 @@ func (x *DrainNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainNode.ProtoReflect.Descriptor instead.
 func (*DrainNode) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{53}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *DrainNode) GetNode() string {
@@ -4913,7 +4851,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_clusterpb_command_proto_msgTypes[54]
+	mi := &file_clusterpb_command_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4925,7 +4863,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[54]
+	mi := &file_clusterpb_command_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4938,7 +4876,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{54}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *Outcome) GetRefusal() Refusal {
@@ -5030,7 +4968,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_clusterpb_command_proto_msgTypes[55]
+	mi := &file_clusterpb_command_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5042,7 +4980,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[55]
+	mi := &file_clusterpb_command_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5055,7 +4993,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{55}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *Failure) GetCode() string {
@@ -5105,7 +5043,7 @@ type Write_Op struct {
 
 func (x *Write_Op) Reset() {
 	*x = Write_Op{}
-	mi := &file_clusterpb_command_proto_msgTypes[56]
+	mi := &file_clusterpb_command_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5117,7 +5055,7 @@ func (x *Write_Op) String() string {
 func (*Write_Op) ProtoMessage() {}
 
 func (x *Write_Op) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[56]
+	mi := &file_clusterpb_command_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5130,7 +5068,7 @@ func (x *Write_Op) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Write_Op.ProtoReflect.Descriptor instead.
 func (*Write_Op) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{18, 0}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{17, 0}
 }
 
 func (x *Write_Op) GetKind() uint32 {
@@ -5214,7 +5152,7 @@ var File_clusterpb_command_proto protoreflect.FileDescriptor
 
 const file_clusterpb_command_proto_rawDesc = "" +
 	"\n" +
-	"\x17clusterpb/command.proto\x12\x12trestle.cluster.v1\x1a\x16clusterpb/access.proto\x1a\x17clusterpb/catalog.proto\"\xee\x05\n" +
+	"\x17clusterpb/command.proto\x12\x12trestle.cluster.v1\x1a\x16clusterpb/access.proto\x1a\x17clusterpb/catalog.proto\"\xf1\x05\n" +
 	"\n" +
 	"RangeState\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x12\n" +
@@ -5236,30 +5174,26 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\x06closed\x18\x0e \x01(\x03R\x06closed\x124\n" +
 	"\x05ahead\x18\x0f \x03(\v2\x1e.trestle.cluster.v1.TableAheadR\x05ahead\x12/\n" +
 	"\x05merge\x18\x10 \x01(\v2\x19.trestle.cluster.v1.MergeR\x05merge\x12\x1b\n" +
-	"\tmerged_at\x18\x11 \x01(\x04R\bmergedAt\x12.\n" +
-	"\x05holds\x18\x12 \x03(\v2\x18.trestle.cluster.v1.HoldR\x05holds\x12+\n" +
-	"\x04pins\x18\x13 \x03(\v2\x17.trestle.cluster.v1.PinR\x04pins\x12,\n" +
+	"\tmerged_at\x18\x11 \x01(\x04R\bmergedAt\x12/\n" +
+	"\x05holds\x18\x12 \x03(\v2\x19.trestle.cluster.v1.LeaseR\x05holds\x12-\n" +
+	"\x04pins\x18\x13 \x03(\v2\x19.trestle.cluster.v1.LeaseR\x04pins\x12,\n" +
 	"\x04role\x18\x14 \x01(\v2\x18.trestle.cluster.v1.RoleR\x04role\"7\n" +
 	"\x04Role\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x04R\x04term\x12\x1b\n" +
-	"\tread_only\x18\x02 \x01(\bR\breadOnly\"A\n" +
-	"\x03Pin\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x12\n" +
-	"\x04done\x18\x02 \x01(\x03R\x04done\x12\x16\n" +
-	"\x06lapses\x18\x03 \x01(\x03R\x06lapses\"^\n" +
-	"\n" +
-	"JournalPin\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x12\n" +
-	"\x04life\x18\x02 \x01(\x03R\x04life\x12\x12\n" +
-	"\x04done\x18\x03 \x01(\x03R\x04done\x12\x18\n" +
-	"\arelease\x18\x04 \x01(\bR\arelease\"s\n" +
-	"\x04Hold\x12\x0e\n" +
+	"\tread_only\x18\x02 \x01(\bR\breadOnly\"t\n" +
+	"\x05Lease\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x14\n" +
 	"\x05since\x18\x02 \x01(\x03R\x05since\x12\x16\n" +
 	"\x06lapses\x18\x03 \x01(\x03R\x06lapses\x12\x0e\n" +
 	"\x02at\x18\x04 \x01(\x03R\x02at\x12\x1d\n" +
 	"\n" +
-	"stamped_by\x18\x05 \x01(\x03R\tstampedBy\"D\n" +
+	"stamped_by\x18\x05 \x01(\x03R\tstampedBy\"^\n" +
+	"\n" +
+	"JournalPin\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x12\n" +
+	"\x04life\x18\x02 \x01(\x03R\x04life\x12\x12\n" +
+	"\x04done\x18\x03 \x01(\x03R\x04done\x12\x18\n" +
+	"\arelease\x18\x04 \x01(\bR\arelease\"D\n" +
 	"\bHoldPast\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x06R\x02id\x12\x0e\n" +
 	"\x02at\x18\x02 \x01(\x03R\x02at\x12\x18\n" +
@@ -5652,197 +5586,196 @@ func file_clusterpb_command_proto_rawDescGZIP() []byte {
 }
 
 var file_clusterpb_command_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_clusterpb_command_proto_msgTypes = make([]protoimpl.MessageInfo, 57)
+var file_clusterpb_command_proto_msgTypes = make([]protoimpl.MessageInfo, 56)
 var file_clusterpb_command_proto_goTypes = []any{
 	(Refusal)(0),                 // 0: trestle.cluster.v1.Refusal
 	(Merge_Step)(0),              // 1: trestle.cluster.v1.Merge.Step
 	(*RangeState)(nil),           // 2: trestle.cluster.v1.RangeState
 	(*Role)(nil),                 // 3: trestle.cluster.v1.Role
-	(*Pin)(nil),                  // 4: trestle.cluster.v1.Pin
+	(*Lease)(nil),                // 4: trestle.cluster.v1.Lease
 	(*JournalPin)(nil),           // 5: trestle.cluster.v1.JournalPin
-	(*Hold)(nil),                 // 6: trestle.cluster.v1.Hold
-	(*HoldPast)(nil),             // 7: trestle.cluster.v1.HoldPast
-	(*TableAhead)(nil),           // 8: trestle.cluster.v1.TableAhead
-	(*ClockRecord)(nil),          // 9: trestle.cluster.v1.ClockRecord
-	(*RowSum)(nil),               // 10: trestle.cluster.v1.RowSum
-	(*ReplicaRecord)(nil),        // 11: trestle.cluster.v1.ReplicaRecord
-	(*Command)(nil),              // 12: trestle.cluster.v1.Command
-	(*Sweep)(nil),                // 13: trestle.cluster.v1.Sweep
-	(*Close)(nil),                // 14: trestle.cluster.v1.Close
-	(*Checksum)(nil),             // 15: trestle.cluster.v1.Checksum
-	(*CorrectSum)(nil),           // 16: trestle.cluster.v1.CorrectSum
-	(*Split)(nil),                // 17: trestle.cluster.v1.Split
-	(*Merge)(nil),                // 18: trestle.cluster.v1.Merge
-	(*CorrectSize)(nil),          // 19: trestle.cluster.v1.CorrectSize
-	(*Write)(nil),                // 20: trestle.cluster.v1.Write
-	(*Attempt)(nil),              // 21: trestle.cluster.v1.Attempt
-	(*Transact)(nil),             // 22: trestle.cluster.v1.Transact
-	(*Prepared)(nil),             // 23: trestle.cluster.v1.Prepared
-	(*Lock)(nil),                 // 24: trestle.cluster.v1.Lock
-	(*Decision)(nil),             // 25: trestle.cluster.v1.Decision
-	(*Decide)(nil),               // 26: trestle.cluster.v1.Decide
-	(*Resolve)(nil),              // 27: trestle.cluster.v1.Resolve
-	(*ForgetDecisions)(nil),      // 28: trestle.cluster.v1.ForgetDecisions
-	(*TableState)(nil),           // 29: trestle.cluster.v1.TableState
-	(*IndexBuild)(nil),           // 30: trestle.cluster.v1.IndexBuild
-	(*RetiredExpiry)(nil),        // 31: trestle.cluster.v1.RetiredExpiry
-	(*ConfigureTable)(nil),       // 32: trestle.cluster.v1.ConfigureTable
-	(*Expire)(nil),               // 33: trestle.cluster.v1.Expire
-	(*SweepHistory)(nil),         // 34: trestle.cluster.v1.SweepHistory
-	(*Clear)(nil),                // 35: trestle.cluster.v1.Clear
-	(*TableName)(nil),            // 36: trestle.cluster.v1.TableName
-	(*CreateTable)(nil),          // 37: trestle.cluster.v1.CreateTable
-	(*AlterTable)(nil),           // 38: trestle.cluster.v1.AlterTable
-	(*SaveConsumer)(nil),         // 39: trestle.cluster.v1.SaveConsumer
-	(*SoftDelete)(nil),           // 40: trestle.cluster.v1.SoftDelete
-	(*StartRename)(nil),          // 41: trestle.cluster.v1.StartRename
-	(*FinishHandover)(nil),       // 42: trestle.cluster.v1.FinishHandover
-	(*UndeleteTable)(nil),        // 43: trestle.cluster.v1.UndeleteTable
-	(*UndeleteAccount)(nil),      // 44: trestle.cluster.v1.UndeleteAccount
-	(*StartPurge)(nil),           // 45: trestle.cluster.v1.StartPurge
-	(*SetProtection)(nil),        // 46: trestle.cluster.v1.SetProtection
-	(*SetAccessPolicies)(nil),    // 47: trestle.cluster.v1.SetAccessPolicies
-	(*SetServiceProperties)(nil), // 48: trestle.cluster.v1.SetServiceProperties
-	(*SetAccountKey)(nil),        // 49: trestle.cluster.v1.SetAccountKey
-	(*SetRateLimit)(nil),         // 50: trestle.cluster.v1.SetRateLimit
-	(*AdvanceRestore)(nil),       // 51: trestle.cluster.v1.AdvanceRestore
-	(*AllocateId)(nil),           // 52: trestle.cluster.v1.AllocateId
-	(*Swap)(nil),                 // 53: trestle.cluster.v1.Swap
-	(*UpdateRanges)(nil),         // 54: trestle.cluster.v1.UpdateRanges
-	(*DrainNode)(nil),            // 55: trestle.cluster.v1.DrainNode
-	(*Outcome)(nil),              // 56: trestle.cluster.v1.Outcome
-	(*Failure)(nil),              // 57: trestle.cluster.v1.Failure
-	(*Write_Op)(nil),             // 58: trestle.cluster.v1.Write.Op
-	(*RangeDescriptor)(nil),      // 59: trestle.cluster.v1.RangeDescriptor
-	(*AuditRecord)(nil),          // 60: trestle.cluster.v1.AuditRecord
-	(*TableLayout)(nil),          // 61: trestle.cluster.v1.TableLayout
-	(*Table)(nil),                // 62: trestle.cluster.v1.Table
-	(*Node)(nil),                 // 63: trestle.cluster.v1.Node
-	(*Account)(nil),              // 64: trestle.cluster.v1.Account
-	(*SetPrincipal)(nil),         // 65: trestle.cluster.v1.SetPrincipal
-	(*NoteUses)(nil),             // 66: trestle.cluster.v1.NoteUses
-	(*AuditRecords)(nil),         // 67: trestle.cluster.v1.AuditRecords
-	(*Span)(nil),                 // 68: trestle.cluster.v1.Span
-	(*TableSettings)(nil),        // 69: trestle.cluster.v1.TableSettings
-	(*Expiry)(nil),               // 70: trestle.cluster.v1.Expiry
-	(*Consumer)(nil),             // 71: trestle.cluster.v1.Consumer
-	(*AccessPolicy)(nil),         // 72: trestle.cluster.v1.AccessPolicy
-	(*ServiceProperties)(nil),    // 73: trestle.cluster.v1.ServiceProperties
-	(*Record)(nil),               // 74: trestle.cluster.v1.Record
-	(*Change)(nil),               // 75: trestle.cluster.v1.Change
+	(*HoldPast)(nil),             // 6: trestle.cluster.v1.HoldPast
+	(*TableAhead)(nil),           // 7: trestle.cluster.v1.TableAhead
+	(*ClockRecord)(nil),          // 8: trestle.cluster.v1.ClockRecord
+	(*RowSum)(nil),               // 9: trestle.cluster.v1.RowSum
+	(*ReplicaRecord)(nil),        // 10: trestle.cluster.v1.ReplicaRecord
+	(*Command)(nil),              // 11: trestle.cluster.v1.Command
+	(*Sweep)(nil),                // 12: trestle.cluster.v1.Sweep
+	(*Close)(nil),                // 13: trestle.cluster.v1.Close
+	(*Checksum)(nil),             // 14: trestle.cluster.v1.Checksum
+	(*CorrectSum)(nil),           // 15: trestle.cluster.v1.CorrectSum
+	(*Split)(nil),                // 16: trestle.cluster.v1.Split
+	(*Merge)(nil),                // 17: trestle.cluster.v1.Merge
+	(*CorrectSize)(nil),          // 18: trestle.cluster.v1.CorrectSize
+	(*Write)(nil),                // 19: trestle.cluster.v1.Write
+	(*Attempt)(nil),              // 20: trestle.cluster.v1.Attempt
+	(*Transact)(nil),             // 21: trestle.cluster.v1.Transact
+	(*Prepared)(nil),             // 22: trestle.cluster.v1.Prepared
+	(*Lock)(nil),                 // 23: trestle.cluster.v1.Lock
+	(*Decision)(nil),             // 24: trestle.cluster.v1.Decision
+	(*Decide)(nil),               // 25: trestle.cluster.v1.Decide
+	(*Resolve)(nil),              // 26: trestle.cluster.v1.Resolve
+	(*ForgetDecisions)(nil),      // 27: trestle.cluster.v1.ForgetDecisions
+	(*TableState)(nil),           // 28: trestle.cluster.v1.TableState
+	(*IndexBuild)(nil),           // 29: trestle.cluster.v1.IndexBuild
+	(*RetiredExpiry)(nil),        // 30: trestle.cluster.v1.RetiredExpiry
+	(*ConfigureTable)(nil),       // 31: trestle.cluster.v1.ConfigureTable
+	(*Expire)(nil),               // 32: trestle.cluster.v1.Expire
+	(*SweepHistory)(nil),         // 33: trestle.cluster.v1.SweepHistory
+	(*Clear)(nil),                // 34: trestle.cluster.v1.Clear
+	(*TableName)(nil),            // 35: trestle.cluster.v1.TableName
+	(*CreateTable)(nil),          // 36: trestle.cluster.v1.CreateTable
+	(*AlterTable)(nil),           // 37: trestle.cluster.v1.AlterTable
+	(*SaveConsumer)(nil),         // 38: trestle.cluster.v1.SaveConsumer
+	(*SoftDelete)(nil),           // 39: trestle.cluster.v1.SoftDelete
+	(*StartRename)(nil),          // 40: trestle.cluster.v1.StartRename
+	(*FinishHandover)(nil),       // 41: trestle.cluster.v1.FinishHandover
+	(*UndeleteTable)(nil),        // 42: trestle.cluster.v1.UndeleteTable
+	(*UndeleteAccount)(nil),      // 43: trestle.cluster.v1.UndeleteAccount
+	(*StartPurge)(nil),           // 44: trestle.cluster.v1.StartPurge
+	(*SetProtection)(nil),        // 45: trestle.cluster.v1.SetProtection
+	(*SetAccessPolicies)(nil),    // 46: trestle.cluster.v1.SetAccessPolicies
+	(*SetServiceProperties)(nil), // 47: trestle.cluster.v1.SetServiceProperties
+	(*SetAccountKey)(nil),        // 48: trestle.cluster.v1.SetAccountKey
+	(*SetRateLimit)(nil),         // 49: trestle.cluster.v1.SetRateLimit
+	(*AdvanceRestore)(nil),       // 50: trestle.cluster.v1.AdvanceRestore
+	(*AllocateId)(nil),           // 51: trestle.cluster.v1.AllocateId
+	(*Swap)(nil),                 // 52: trestle.cluster.v1.Swap
+	(*UpdateRanges)(nil),         // 53: trestle.cluster.v1.UpdateRanges
+	(*DrainNode)(nil),            // 54: trestle.cluster.v1.DrainNode
+	(*Outcome)(nil),              // 55: trestle.cluster.v1.Outcome
+	(*Failure)(nil),              // 56: trestle.cluster.v1.Failure
+	(*Write_Op)(nil),             // 57: trestle.cluster.v1.Write.Op
+	(*RangeDescriptor)(nil),      // 58: trestle.cluster.v1.RangeDescriptor
+	(*AuditRecord)(nil),          // 59: trestle.cluster.v1.AuditRecord
+	(*TableLayout)(nil),          // 60: trestle.cluster.v1.TableLayout
+	(*Table)(nil),                // 61: trestle.cluster.v1.Table
+	(*Node)(nil),                 // 62: trestle.cluster.v1.Node
+	(*Account)(nil),              // 63: trestle.cluster.v1.Account
+	(*SetPrincipal)(nil),         // 64: trestle.cluster.v1.SetPrincipal
+	(*NoteUses)(nil),             // 65: trestle.cluster.v1.NoteUses
+	(*AuditRecords)(nil),         // 66: trestle.cluster.v1.AuditRecords
+	(*Span)(nil),                 // 67: trestle.cluster.v1.Span
+	(*TableSettings)(nil),        // 68: trestle.cluster.v1.TableSettings
+	(*Expiry)(nil),               // 69: trestle.cluster.v1.Expiry
+	(*Consumer)(nil),             // 70: trestle.cluster.v1.Consumer
+	(*AccessPolicy)(nil),         // 71: trestle.cluster.v1.AccessPolicy
+	(*ServiceProperties)(nil),    // 72: trestle.cluster.v1.ServiceProperties
+	(*Record)(nil),               // 73: trestle.cluster.v1.Record
+	(*Change)(nil),               // 74: trestle.cluster.v1.Change
 }
 var file_clusterpb_command_proto_depIdxs = []int32{
-	59,  // 0: trestle.cluster.v1.RangeState.range:type_name -> trestle.cluster.v1.RangeDescriptor
-	10,  // 1: trestle.cluster.v1.RangeState.sum:type_name -> trestle.cluster.v1.RowSum
-	8,   // 2: trestle.cluster.v1.RangeState.ahead:type_name -> trestle.cluster.v1.TableAhead
-	18,  // 3: trestle.cluster.v1.RangeState.merge:type_name -> trestle.cluster.v1.Merge
-	6,   // 4: trestle.cluster.v1.RangeState.holds:type_name -> trestle.cluster.v1.Hold
-	4,   // 5: trestle.cluster.v1.RangeState.pins:type_name -> trestle.cluster.v1.Pin
+	58,  // 0: trestle.cluster.v1.RangeState.range:type_name -> trestle.cluster.v1.RangeDescriptor
+	9,   // 1: trestle.cluster.v1.RangeState.sum:type_name -> trestle.cluster.v1.RowSum
+	7,   // 2: trestle.cluster.v1.RangeState.ahead:type_name -> trestle.cluster.v1.TableAhead
+	17,  // 3: trestle.cluster.v1.RangeState.merge:type_name -> trestle.cluster.v1.Merge
+	4,   // 4: trestle.cluster.v1.RangeState.holds:type_name -> trestle.cluster.v1.Lease
+	4,   // 5: trestle.cluster.v1.RangeState.pins:type_name -> trestle.cluster.v1.Lease
 	3,   // 6: trestle.cluster.v1.RangeState.role:type_name -> trestle.cluster.v1.Role
-	60,  // 7: trestle.cluster.v1.Command.audit:type_name -> trestle.cluster.v1.AuditRecord
-	13,  // 8: trestle.cluster.v1.Command.sweep:type_name -> trestle.cluster.v1.Sweep
-	15,  // 9: trestle.cluster.v1.Command.checksum:type_name -> trestle.cluster.v1.Checksum
-	20,  // 10: trestle.cluster.v1.Command.write:type_name -> trestle.cluster.v1.Write
-	61,  // 11: trestle.cluster.v1.Command.drop_table:type_name -> trestle.cluster.v1.TableLayout
-	17,  // 12: trestle.cluster.v1.Command.split:type_name -> trestle.cluster.v1.Split
-	19,  // 13: trestle.cluster.v1.Command.correct_size:type_name -> trestle.cluster.v1.CorrectSize
-	32,  // 14: trestle.cluster.v1.Command.configure_table:type_name -> trestle.cluster.v1.ConfigureTable
-	33,  // 15: trestle.cluster.v1.Command.expire:type_name -> trestle.cluster.v1.Expire
-	35,  // 16: trestle.cluster.v1.Command.clear:type_name -> trestle.cluster.v1.Clear
-	16,  // 17: trestle.cluster.v1.Command.correct_sum:type_name -> trestle.cluster.v1.CorrectSum
-	14,  // 18: trestle.cluster.v1.Command.close:type_name -> trestle.cluster.v1.Close
-	18,  // 19: trestle.cluster.v1.Command.merge:type_name -> trestle.cluster.v1.Merge
-	34,  // 20: trestle.cluster.v1.Command.sweep_history:type_name -> trestle.cluster.v1.SweepHistory
-	22,  // 21: trestle.cluster.v1.Command.transact:type_name -> trestle.cluster.v1.Transact
-	27,  // 22: trestle.cluster.v1.Command.resolve:type_name -> trestle.cluster.v1.Resolve
-	26,  // 23: trestle.cluster.v1.Command.decide:type_name -> trestle.cluster.v1.Decide
-	28,  // 24: trestle.cluster.v1.Command.forget_decisions:type_name -> trestle.cluster.v1.ForgetDecisions
-	7,   // 25: trestle.cluster.v1.Command.hold_past:type_name -> trestle.cluster.v1.HoldPast
+	59,  // 7: trestle.cluster.v1.Command.audit:type_name -> trestle.cluster.v1.AuditRecord
+	12,  // 8: trestle.cluster.v1.Command.sweep:type_name -> trestle.cluster.v1.Sweep
+	14,  // 9: trestle.cluster.v1.Command.checksum:type_name -> trestle.cluster.v1.Checksum
+	19,  // 10: trestle.cluster.v1.Command.write:type_name -> trestle.cluster.v1.Write
+	60,  // 11: trestle.cluster.v1.Command.drop_table:type_name -> trestle.cluster.v1.TableLayout
+	16,  // 12: trestle.cluster.v1.Command.split:type_name -> trestle.cluster.v1.Split
+	18,  // 13: trestle.cluster.v1.Command.correct_size:type_name -> trestle.cluster.v1.CorrectSize
+	31,  // 14: trestle.cluster.v1.Command.configure_table:type_name -> trestle.cluster.v1.ConfigureTable
+	32,  // 15: trestle.cluster.v1.Command.expire:type_name -> trestle.cluster.v1.Expire
+	34,  // 16: trestle.cluster.v1.Command.clear:type_name -> trestle.cluster.v1.Clear
+	15,  // 17: trestle.cluster.v1.Command.correct_sum:type_name -> trestle.cluster.v1.CorrectSum
+	13,  // 18: trestle.cluster.v1.Command.close:type_name -> trestle.cluster.v1.Close
+	17,  // 19: trestle.cluster.v1.Command.merge:type_name -> trestle.cluster.v1.Merge
+	33,  // 20: trestle.cluster.v1.Command.sweep_history:type_name -> trestle.cluster.v1.SweepHistory
+	21,  // 21: trestle.cluster.v1.Command.transact:type_name -> trestle.cluster.v1.Transact
+	26,  // 22: trestle.cluster.v1.Command.resolve:type_name -> trestle.cluster.v1.Resolve
+	25,  // 23: trestle.cluster.v1.Command.decide:type_name -> trestle.cluster.v1.Decide
+	27,  // 24: trestle.cluster.v1.Command.forget_decisions:type_name -> trestle.cluster.v1.ForgetDecisions
+	6,   // 25: trestle.cluster.v1.Command.hold_past:type_name -> trestle.cluster.v1.HoldPast
 	5,   // 26: trestle.cluster.v1.Command.journal_pin:type_name -> trestle.cluster.v1.JournalPin
 	3,   // 27: trestle.cluster.v1.Command.set_role:type_name -> trestle.cluster.v1.Role
-	37,  // 28: trestle.cluster.v1.Command.create_table:type_name -> trestle.cluster.v1.CreateTable
-	36,  // 29: trestle.cluster.v1.Command.start_table_deletion:type_name -> trestle.cluster.v1.TableName
-	62,  // 30: trestle.cluster.v1.Command.finish_table_deletion:type_name -> trestle.cluster.v1.Table
-	47,  // 31: trestle.cluster.v1.Command.set_access_policies:type_name -> trestle.cluster.v1.SetAccessPolicies
-	48,  // 32: trestle.cluster.v1.Command.set_service_properties:type_name -> trestle.cluster.v1.SetServiceProperties
-	52,  // 33: trestle.cluster.v1.Command.allocate_id:type_name -> trestle.cluster.v1.AllocateId
-	54,  // 34: trestle.cluster.v1.Command.update_ranges:type_name -> trestle.cluster.v1.UpdateRanges
-	63,  // 35: trestle.cluster.v1.Command.observe_node:type_name -> trestle.cluster.v1.Node
-	55,  // 36: trestle.cluster.v1.Command.drain_node:type_name -> trestle.cluster.v1.DrainNode
-	64,  // 37: trestle.cluster.v1.Command.create_account:type_name -> trestle.cluster.v1.Account
-	49,  // 38: trestle.cluster.v1.Command.set_account_key:type_name -> trestle.cluster.v1.SetAccountKey
-	50,  // 39: trestle.cluster.v1.Command.set_rate_limit:type_name -> trestle.cluster.v1.SetRateLimit
-	64,  // 40: trestle.cluster.v1.Command.restore_account:type_name -> trestle.cluster.v1.Account
-	62,  // 41: trestle.cluster.v1.Command.start_restore:type_name -> trestle.cluster.v1.Table
-	51,  // 42: trestle.cluster.v1.Command.advance_restore:type_name -> trestle.cluster.v1.AdvanceRestore
-	38,  // 43: trestle.cluster.v1.Command.alter_table:type_name -> trestle.cluster.v1.AlterTable
-	62,  // 44: trestle.cluster.v1.Command.finish_table_change:type_name -> trestle.cluster.v1.Table
-	39,  // 45: trestle.cluster.v1.Command.save_consumer:type_name -> trestle.cluster.v1.SaveConsumer
-	40,  // 46: trestle.cluster.v1.Command.soft_delete_table:type_name -> trestle.cluster.v1.SoftDelete
-	40,  // 47: trestle.cluster.v1.Command.soft_delete_account:type_name -> trestle.cluster.v1.SoftDelete
-	40,  // 48: trestle.cluster.v1.Command.start_truncation:type_name -> trestle.cluster.v1.SoftDelete
-	41,  // 49: trestle.cluster.v1.Command.start_rename:type_name -> trestle.cluster.v1.StartRename
-	42,  // 50: trestle.cluster.v1.Command.finish_handover:type_name -> trestle.cluster.v1.FinishHandover
-	43,  // 51: trestle.cluster.v1.Command.undelete_table:type_name -> trestle.cluster.v1.UndeleteTable
-	44,  // 52: trestle.cluster.v1.Command.undelete_account:type_name -> trestle.cluster.v1.UndeleteAccount
-	45,  // 53: trestle.cluster.v1.Command.start_purge:type_name -> trestle.cluster.v1.StartPurge
-	62,  // 54: trestle.cluster.v1.Command.finish_purge:type_name -> trestle.cluster.v1.Table
-	46,  // 55: trestle.cluster.v1.Command.set_protection:type_name -> trestle.cluster.v1.SetProtection
-	53,  // 56: trestle.cluster.v1.Command.swap:type_name -> trestle.cluster.v1.Swap
-	65,  // 57: trestle.cluster.v1.Command.set_principal:type_name -> trestle.cluster.v1.SetPrincipal
-	66,  // 58: trestle.cluster.v1.Command.note_uses:type_name -> trestle.cluster.v1.NoteUses
-	67,  // 59: trestle.cluster.v1.Command.add_audit:type_name -> trestle.cluster.v1.AuditRecords
+	36,  // 28: trestle.cluster.v1.Command.create_table:type_name -> trestle.cluster.v1.CreateTable
+	35,  // 29: trestle.cluster.v1.Command.start_table_deletion:type_name -> trestle.cluster.v1.TableName
+	61,  // 30: trestle.cluster.v1.Command.finish_table_deletion:type_name -> trestle.cluster.v1.Table
+	46,  // 31: trestle.cluster.v1.Command.set_access_policies:type_name -> trestle.cluster.v1.SetAccessPolicies
+	47,  // 32: trestle.cluster.v1.Command.set_service_properties:type_name -> trestle.cluster.v1.SetServiceProperties
+	51,  // 33: trestle.cluster.v1.Command.allocate_id:type_name -> trestle.cluster.v1.AllocateId
+	53,  // 34: trestle.cluster.v1.Command.update_ranges:type_name -> trestle.cluster.v1.UpdateRanges
+	62,  // 35: trestle.cluster.v1.Command.observe_node:type_name -> trestle.cluster.v1.Node
+	54,  // 36: trestle.cluster.v1.Command.drain_node:type_name -> trestle.cluster.v1.DrainNode
+	63,  // 37: trestle.cluster.v1.Command.create_account:type_name -> trestle.cluster.v1.Account
+	48,  // 38: trestle.cluster.v1.Command.set_account_key:type_name -> trestle.cluster.v1.SetAccountKey
+	49,  // 39: trestle.cluster.v1.Command.set_rate_limit:type_name -> trestle.cluster.v1.SetRateLimit
+	63,  // 40: trestle.cluster.v1.Command.restore_account:type_name -> trestle.cluster.v1.Account
+	61,  // 41: trestle.cluster.v1.Command.start_restore:type_name -> trestle.cluster.v1.Table
+	50,  // 42: trestle.cluster.v1.Command.advance_restore:type_name -> trestle.cluster.v1.AdvanceRestore
+	37,  // 43: trestle.cluster.v1.Command.alter_table:type_name -> trestle.cluster.v1.AlterTable
+	61,  // 44: trestle.cluster.v1.Command.finish_table_change:type_name -> trestle.cluster.v1.Table
+	38,  // 45: trestle.cluster.v1.Command.save_consumer:type_name -> trestle.cluster.v1.SaveConsumer
+	39,  // 46: trestle.cluster.v1.Command.soft_delete_table:type_name -> trestle.cluster.v1.SoftDelete
+	39,  // 47: trestle.cluster.v1.Command.soft_delete_account:type_name -> trestle.cluster.v1.SoftDelete
+	39,  // 48: trestle.cluster.v1.Command.start_truncation:type_name -> trestle.cluster.v1.SoftDelete
+	40,  // 49: trestle.cluster.v1.Command.start_rename:type_name -> trestle.cluster.v1.StartRename
+	41,  // 50: trestle.cluster.v1.Command.finish_handover:type_name -> trestle.cluster.v1.FinishHandover
+	42,  // 51: trestle.cluster.v1.Command.undelete_table:type_name -> trestle.cluster.v1.UndeleteTable
+	43,  // 52: trestle.cluster.v1.Command.undelete_account:type_name -> trestle.cluster.v1.UndeleteAccount
+	44,  // 53: trestle.cluster.v1.Command.start_purge:type_name -> trestle.cluster.v1.StartPurge
+	61,  // 54: trestle.cluster.v1.Command.finish_purge:type_name -> trestle.cluster.v1.Table
+	45,  // 55: trestle.cluster.v1.Command.set_protection:type_name -> trestle.cluster.v1.SetProtection
+	52,  // 56: trestle.cluster.v1.Command.swap:type_name -> trestle.cluster.v1.Swap
+	64,  // 57: trestle.cluster.v1.Command.set_principal:type_name -> trestle.cluster.v1.SetPrincipal
+	65,  // 58: trestle.cluster.v1.Command.note_uses:type_name -> trestle.cluster.v1.NoteUses
+	66,  // 59: trestle.cluster.v1.Command.add_audit:type_name -> trestle.cluster.v1.AuditRecords
 	1,   // 60: trestle.cluster.v1.Merge.step:type_name -> trestle.cluster.v1.Merge.Step
 	2,   // 61: trestle.cluster.v1.Merge.right:type_name -> trestle.cluster.v1.RangeState
-	58,  // 62: trestle.cluster.v1.Write.ops:type_name -> trestle.cluster.v1.Write.Op
-	35,  // 63: trestle.cluster.v1.Write.clear:type_name -> trestle.cluster.v1.Clear
-	21,  // 64: trestle.cluster.v1.Transact.attempt:type_name -> trestle.cluster.v1.Attempt
-	20,  // 65: trestle.cluster.v1.Transact.writes:type_name -> trestle.cluster.v1.Write
-	23,  // 66: trestle.cluster.v1.Transact.prepared:type_name -> trestle.cluster.v1.Prepared
-	68,  // 67: trestle.cluster.v1.Transact.locked:type_name -> trestle.cluster.v1.Span
-	57,  // 68: trestle.cluster.v1.Transact.failure:type_name -> trestle.cluster.v1.Failure
-	21,  // 69: trestle.cluster.v1.Lock.attempt:type_name -> trestle.cluster.v1.Attempt
-	20,  // 70: trestle.cluster.v1.Lock.write:type_name -> trestle.cluster.v1.Write
-	56,  // 71: trestle.cluster.v1.Decision.outcome:type_name -> trestle.cluster.v1.Outcome
-	68,  // 72: trestle.cluster.v1.Decision.locked:type_name -> trestle.cluster.v1.Span
-	21,  // 73: trestle.cluster.v1.Decide.attempt:type_name -> trestle.cluster.v1.Attempt
-	61,  // 74: trestle.cluster.v1.TableState.layout:type_name -> trestle.cluster.v1.TableLayout
-	69,  // 75: trestle.cluster.v1.TableState.settings:type_name -> trestle.cluster.v1.TableSettings
-	30,  // 76: trestle.cluster.v1.TableState.builds:type_name -> trestle.cluster.v1.IndexBuild
-	31,  // 77: trestle.cluster.v1.TableState.retired:type_name -> trestle.cluster.v1.RetiredExpiry
-	68,  // 78: trestle.cluster.v1.TableState.stale:type_name -> trestle.cluster.v1.Span
-	68,  // 79: trestle.cluster.v1.TableState.purging:type_name -> trestle.cluster.v1.Span
-	70,  // 80: trestle.cluster.v1.RetiredExpiry.rule:type_name -> trestle.cluster.v1.Expiry
-	61,  // 81: trestle.cluster.v1.ConfigureTable.table:type_name -> trestle.cluster.v1.TableLayout
-	69,  // 82: trestle.cluster.v1.ConfigureTable.settings:type_name -> trestle.cluster.v1.TableSettings
-	31,  // 83: trestle.cluster.v1.Expire.spent:type_name -> trestle.cluster.v1.RetiredExpiry
-	61,  // 84: trestle.cluster.v1.Clear.table:type_name -> trestle.cluster.v1.TableLayout
-	68,  // 85: trestle.cluster.v1.Clear.keys:type_name -> trestle.cluster.v1.Span
-	36,  // 86: trestle.cluster.v1.CreateTable.table:type_name -> trestle.cluster.v1.TableName
-	36,  // 87: trestle.cluster.v1.AlterTable.table:type_name -> trestle.cluster.v1.TableName
-	70,  // 88: trestle.cluster.v1.AlterTable.set_expiry:type_name -> trestle.cluster.v1.Expiry
-	36,  // 89: trestle.cluster.v1.SaveConsumer.table:type_name -> trestle.cluster.v1.TableName
-	71,  // 90: trestle.cluster.v1.SaveConsumer.consumer:type_name -> trestle.cluster.v1.Consumer
-	36,  // 91: trestle.cluster.v1.SoftDelete.table:type_name -> trestle.cluster.v1.TableName
-	36,  // 92: trestle.cluster.v1.StartRename.table:type_name -> trestle.cluster.v1.TableName
-	36,  // 93: trestle.cluster.v1.FinishHandover.table:type_name -> trestle.cluster.v1.TableName
-	61,  // 94: trestle.cluster.v1.FinishHandover.layout:type_name -> trestle.cluster.v1.TableLayout
-	36,  // 95: trestle.cluster.v1.UndeleteTable.table:type_name -> trestle.cluster.v1.TableName
-	64,  // 96: trestle.cluster.v1.UndeleteAccount.account:type_name -> trestle.cluster.v1.Account
-	62,  // 97: trestle.cluster.v1.StartPurge.tables:type_name -> trestle.cluster.v1.Table
-	36,  // 98: trestle.cluster.v1.SetProtection.table:type_name -> trestle.cluster.v1.TableName
-	36,  // 99: trestle.cluster.v1.SetAccessPolicies.table:type_name -> trestle.cluster.v1.TableName
-	72,  // 100: trestle.cluster.v1.SetAccessPolicies.policies:type_name -> trestle.cluster.v1.AccessPolicy
-	73,  // 101: trestle.cluster.v1.SetServiceProperties.properties:type_name -> trestle.cluster.v1.ServiceProperties
-	36,  // 102: trestle.cluster.v1.AdvanceRestore.table:type_name -> trestle.cluster.v1.TableName
-	74,  // 103: trestle.cluster.v1.Swap.old:type_name -> trestle.cluster.v1.Record
-	75,  // 104: trestle.cluster.v1.Swap.changes:type_name -> trestle.cluster.v1.Change
-	59,  // 105: trestle.cluster.v1.UpdateRanges.ranges:type_name -> trestle.cluster.v1.RangeDescriptor
+	57,  // 62: trestle.cluster.v1.Write.ops:type_name -> trestle.cluster.v1.Write.Op
+	34,  // 63: trestle.cluster.v1.Write.clear:type_name -> trestle.cluster.v1.Clear
+	20,  // 64: trestle.cluster.v1.Transact.attempt:type_name -> trestle.cluster.v1.Attempt
+	19,  // 65: trestle.cluster.v1.Transact.writes:type_name -> trestle.cluster.v1.Write
+	22,  // 66: trestle.cluster.v1.Transact.prepared:type_name -> trestle.cluster.v1.Prepared
+	67,  // 67: trestle.cluster.v1.Transact.locked:type_name -> trestle.cluster.v1.Span
+	56,  // 68: trestle.cluster.v1.Transact.failure:type_name -> trestle.cluster.v1.Failure
+	20,  // 69: trestle.cluster.v1.Lock.attempt:type_name -> trestle.cluster.v1.Attempt
+	19,  // 70: trestle.cluster.v1.Lock.write:type_name -> trestle.cluster.v1.Write
+	55,  // 71: trestle.cluster.v1.Decision.outcome:type_name -> trestle.cluster.v1.Outcome
+	67,  // 72: trestle.cluster.v1.Decision.locked:type_name -> trestle.cluster.v1.Span
+	20,  // 73: trestle.cluster.v1.Decide.attempt:type_name -> trestle.cluster.v1.Attempt
+	60,  // 74: trestle.cluster.v1.TableState.layout:type_name -> trestle.cluster.v1.TableLayout
+	68,  // 75: trestle.cluster.v1.TableState.settings:type_name -> trestle.cluster.v1.TableSettings
+	29,  // 76: trestle.cluster.v1.TableState.builds:type_name -> trestle.cluster.v1.IndexBuild
+	30,  // 77: trestle.cluster.v1.TableState.retired:type_name -> trestle.cluster.v1.RetiredExpiry
+	67,  // 78: trestle.cluster.v1.TableState.stale:type_name -> trestle.cluster.v1.Span
+	67,  // 79: trestle.cluster.v1.TableState.purging:type_name -> trestle.cluster.v1.Span
+	69,  // 80: trestle.cluster.v1.RetiredExpiry.rule:type_name -> trestle.cluster.v1.Expiry
+	60,  // 81: trestle.cluster.v1.ConfigureTable.table:type_name -> trestle.cluster.v1.TableLayout
+	68,  // 82: trestle.cluster.v1.ConfigureTable.settings:type_name -> trestle.cluster.v1.TableSettings
+	30,  // 83: trestle.cluster.v1.Expire.spent:type_name -> trestle.cluster.v1.RetiredExpiry
+	60,  // 84: trestle.cluster.v1.Clear.table:type_name -> trestle.cluster.v1.TableLayout
+	67,  // 85: trestle.cluster.v1.Clear.keys:type_name -> trestle.cluster.v1.Span
+	35,  // 86: trestle.cluster.v1.CreateTable.table:type_name -> trestle.cluster.v1.TableName
+	35,  // 87: trestle.cluster.v1.AlterTable.table:type_name -> trestle.cluster.v1.TableName
+	69,  // 88: trestle.cluster.v1.AlterTable.set_expiry:type_name -> trestle.cluster.v1.Expiry
+	35,  // 89: trestle.cluster.v1.SaveConsumer.table:type_name -> trestle.cluster.v1.TableName
+	70,  // 90: trestle.cluster.v1.SaveConsumer.consumer:type_name -> trestle.cluster.v1.Consumer
+	35,  // 91: trestle.cluster.v1.SoftDelete.table:type_name -> trestle.cluster.v1.TableName
+	35,  // 92: trestle.cluster.v1.StartRename.table:type_name -> trestle.cluster.v1.TableName
+	35,  // 93: trestle.cluster.v1.FinishHandover.table:type_name -> trestle.cluster.v1.TableName
+	60,  // 94: trestle.cluster.v1.FinishHandover.layout:type_name -> trestle.cluster.v1.TableLayout
+	35,  // 95: trestle.cluster.v1.UndeleteTable.table:type_name -> trestle.cluster.v1.TableName
+	63,  // 96: trestle.cluster.v1.UndeleteAccount.account:type_name -> trestle.cluster.v1.Account
+	61,  // 97: trestle.cluster.v1.StartPurge.tables:type_name -> trestle.cluster.v1.Table
+	35,  // 98: trestle.cluster.v1.SetProtection.table:type_name -> trestle.cluster.v1.TableName
+	35,  // 99: trestle.cluster.v1.SetAccessPolicies.table:type_name -> trestle.cluster.v1.TableName
+	71,  // 100: trestle.cluster.v1.SetAccessPolicies.policies:type_name -> trestle.cluster.v1.AccessPolicy
+	72,  // 101: trestle.cluster.v1.SetServiceProperties.properties:type_name -> trestle.cluster.v1.ServiceProperties
+	35,  // 102: trestle.cluster.v1.AdvanceRestore.table:type_name -> trestle.cluster.v1.TableName
+	73,  // 103: trestle.cluster.v1.Swap.old:type_name -> trestle.cluster.v1.Record
+	74,  // 104: trestle.cluster.v1.Swap.changes:type_name -> trestle.cluster.v1.Change
+	58,  // 105: trestle.cluster.v1.UpdateRanges.ranges:type_name -> trestle.cluster.v1.RangeDescriptor
 	0,   // 106: trestle.cluster.v1.Outcome.refusal:type_name -> trestle.cluster.v1.Refusal
-	57,  // 107: trestle.cluster.v1.Outcome.failure:type_name -> trestle.cluster.v1.Failure
-	62,  // 108: trestle.cluster.v1.Outcome.table:type_name -> trestle.cluster.v1.Table
-	27,  // 109: trestle.cluster.v1.Outcome.committed:type_name -> trestle.cluster.v1.Resolve
-	23,  // 110: trestle.cluster.v1.Outcome.prepared:type_name -> trestle.cluster.v1.Prepared
+	56,  // 107: trestle.cluster.v1.Outcome.failure:type_name -> trestle.cluster.v1.Failure
+	61,  // 108: trestle.cluster.v1.Outcome.table:type_name -> trestle.cluster.v1.Table
+	26,  // 109: trestle.cluster.v1.Outcome.committed:type_name -> trestle.cluster.v1.Resolve
+	22,  // 110: trestle.cluster.v1.Outcome.prepared:type_name -> trestle.cluster.v1.Prepared
 	111, // [111:111] is the sub-list for method output_type
 	111, // [111:111] is the sub-list for method input_type
 	111, // [111:111] is the sub-list for extension type_name
@@ -5857,7 +5790,7 @@ func file_clusterpb_command_proto_init() {
 	}
 	file_clusterpb_access_proto_init()
 	file_clusterpb_catalog_proto_init()
-	file_clusterpb_command_proto_msgTypes[10].OneofWrappers = []any{
+	file_clusterpb_command_proto_msgTypes[9].OneofWrappers = []any{
 		(*Command_Sweep)(nil),
 		(*Command_Checksum)(nil),
 		(*Command_Write)(nil),
@@ -5920,20 +5853,20 @@ func file_clusterpb_command_proto_init() {
 		(*Command_SweepAudit)(nil),
 		(*Command_SetAuditRetention)(nil),
 	}
-	file_clusterpb_command_proto_msgTypes[36].OneofWrappers = []any{
+	file_clusterpb_command_proto_msgTypes[35].OneofWrappers = []any{
 		(*AlterTable_CreateIndex)(nil),
 		(*AlterTable_DropIndex)(nil),
 		(*AlterTable_SetExpiry)(nil),
 		(*AlterTable_SetHistory)(nil),
 	}
-	file_clusterpb_command_proto_msgTypes[56].OneofWrappers = []any{}
+	file_clusterpb_command_proto_msgTypes[55].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_command_proto_rawDesc), len(file_clusterpb_command_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   57,
+			NumMessages:   56,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

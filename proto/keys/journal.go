@@ -1,6 +1,10 @@
 package keys
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+
+	"trestle/proto/clusterpb"
+)
 
 // A range appends to its journal in a section that lies at its own first key. An entry's key is
 //
@@ -20,6 +24,11 @@ func Journal(entities Span) Span { return spanBeside(journalPrefix, entities) }
 
 // JournalAfter returns the least order key of the changes after a time. A change's is a Change with its entity's whole key.
 func JournalAfter[T ~int64](time T) []byte { return Change(ExpiryAt(time+1), nil) }
+
+// JournalOrder returns a change's order key.
+func JournalOrder(change *clusterpb.JournalChange) []byte {
+	return Change(Moment(change.Moment), change.Key)
+}
 
 // JournalThrough returns the last time of which an order key is after every change.
 func JournalThrough(orderKey []byte) int64 {

@@ -40,7 +40,7 @@ func (r *Range) ReadRange(ctx context.Context, req *clusterpb.ReadRangeRequest, 
 	defer v.Close()
 
 	asked := keys.SpanOf(req.Keys)
-	if v.State().IsFrozen() || req.Hold != nil && table.HoldOf(v.State(), req.Hold.Id).GetAt() != req.Hold.At {
+	if v.State().IsFrozen() || req.Hold != nil && table.FindLease(v.State().Holds, req.Hold.Id).GetAt() != req.Hold.At {
 		return replica.RefusedError(clusterpb.Refusal_REFUSAL_MERGING)
 	}
 	if !keys.SpanOf(v.State().Range.Span).Contains(asked.Start) {

@@ -52,8 +52,7 @@ func (r *Range) history(ctx context.Context, req *clusterpb.HistoryRequest) (*cl
 		return nil, err
 	}
 	state, s := r.State(), r.Tables.State(req.Table.Id)
-	// A clock that is further ahead came from a wrong time, and readers must not wait for it.
-	resp := &clusterpb.HistoryResponse{Closed: state.Closed, Latest: max(int64(now.Earliest), min(state.Clock, int64(now.Earliest+maxInheritedLead)))}
+	resp := &clusterpb.HistoryResponse{Closed: state.Closed, Latest: table.LatestTime(state, now.Earliest)}
 	if s.KeepsHistory() {
 		resp.Earliest = max(s.HistoryFrom, resp.Latest-s.Settings.History)
 		// A pin on what is gone already would only hold the rest back. One before a truncation is of a reader that has yet to get here.

@@ -35,7 +35,7 @@ func (r *Range) readJournal(ctx context.Context, req *clusterpb.JournalRequest) 
 	r.Store.Must(err)
 	chunk.Latest, chunk.Settled = table.LatestTime(state, now.Earliest), settled
 	// As in checkRead, these checks come after the read.
-	if pin := table.PinOf(r.State(), req.Pin); pin == nil || pin.Done > keys.JournalThrough(req.From) {
+	if pin := table.FindLease(r.State().GetPins(), req.Pin); pin == nil || pin.Since > keys.JournalThrough(req.From) {
 		chunk = &clusterpb.JournalResponse{NotKept: true}
 	}
 	return chunk, r.checkSpan(bytes.Compare(span.End, r.Span().End) <= 0)

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
 )
 
 // A range keeps two times. Closed alone decides what has expired, and only a leader's checked time raises it.
@@ -45,6 +46,12 @@ func nextSharedTime(state *clusterpb.RangeState, now int64) int64 {
 		return now + 1
 	}
 	return max(now, state.Clock+1)
+}
+
+// LatestTime returns a time that none of a range's changes is after, and that is not before now.
+// Like nextSharedTime it leaves out a clock that is far ahead, which readers must not wait for.
+func LatestTime(state *clusterpb.RangeState, now entity.Ticks) int64 {
+	return max(int64(now), nextSharedTime(state, int64(now))-1)
 }
 
 // catchUp comes after each command, so that the next Timestamp is above the closed time.

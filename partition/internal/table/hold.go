@@ -2,7 +2,6 @@ package table
 
 import (
 	"bytes"
-	"cmp"
 	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -20,26 +19,15 @@ import (
 
 const holdLife = int64(clusterpb.HoldLife / entity.Tick)
 
-// HoldOf returns a range's hold with an id, or nil.
-func HoldOf(state *clusterpb.RangeState, id uint64) *clusterpb.Hold {
-	if i := slices.IndexFunc(state.Holds, func(h *clusterpb.Hold) bool { return h.Id == id }); i >= 0 {
-		return state.Holds[i]
-	}
-	return nil
-}
-
 // hold needs the range closed at any moment that the command names, and without a lock from before that.
 func hold(state *clusterpb.RangeState, cmd *clusterpb.HoldPast, now int64) *clusterpb.Outcome {
-	h, latest := HoldOf(state, cmd.Id), nextSharedTime(state, now)
+	h, latest := FindLease(state.Holds, cmd.Id), nextSharedTime(state, now)
 	switch {
-	case cmd.Release && h != nil:
-		h.Lapses = 0
-		fallthrough
 	case cmd.Release:
+		release(h)
 		return &clusterpb.Outcome{}
 	case h == nil && cmd.At == 0:
-		h = &clusterpb.Hold{Id: cmd.Id, Since: latest}
-		addHold(state, h)
+		h = addLease(&state.Holds, cmd.Id, latest)
 	case h == nil || cmd.At != 0 && cmd.At < h.Since:
 		return errcode.New(errcode.MomentNotKept, "the cluster no longer keeps the backup's moment, having heard nothing of the backup for %v", clusterpb.HoldLife).Outcome()
 	case cmd.At != h.At && cmd.At != 0:
@@ -52,47 +40,17 @@ func hold(state *clusterpb.RangeState, cmd *clusterpb.HoldPast, now int64) *clus
 	return &clusterpb.Outcome{Timestamp: max(latest, h.Since)}
 }
 
-func addHold(state *clusterpb.RangeState, h *clusterpb.Hold) {
-	state.Holds = append(state.Holds, h)
-	slices.SortFunc(state.Holds, func(a, b *clusterpb.Hold) int { return cmp.Compare(a.Id, b.Id) })
-}
-
-// HasLapsed reports whether a range has a hold or a pin whose time is up.
-func HasLapsed(state *clusterpb.RangeState, now entity.Ticks) bool {
-	return slices.ContainsFunc(state.GetHolds(), func(h *clusterpb.Hold) bool { return h.Lapses <= int64(now) }) ||
-		slices.ContainsFunc(state.GetPins(), func(p *clusterpb.Pin) bool { return p.Lapses <= int64(now) })
-}
-
 // endLapsedHolds comes after each command.
 func endLapsedHolds(batch *pebble.Batch, state *clusterpb.RangeState) error {
-	if len(state.Holds) == 0 {
-		return nil
-	}
-	if state.Holds = slices.DeleteFunc(state.Holds, func(h *clusterpb.Hold) bool { return h.Lapses <= state.Closed }); len(state.Holds) > 0 {
+	if !dropLapsed(&state.Holds, state.Closed) || len(state.Holds) > 0 {
 		return nil
 	}
 	return records.Clear(batch, keys.Images(keys.SpanOf(state.Range.Span)))
 }
 
-// joinHolds is for a range that has absorbed another, and its time. A hold that only one of them had begins afresh.
-func joinHolds(left, right *clusterpb.RangeState) {
-	for _, theirs := range right.Holds {
-		if HoldOf(left, theirs.Id) == nil {
-			addHold(left, &clusterpb.Hold{Id: theirs.Id, Since: nextSharedTime(left, left.Closed)})
-		}
-	}
-	for _, h := range left.Holds {
-		theirs := cmp.Or(HoldOf(right, h.Id), &clusterpb.Hold{Since: nextSharedTime(left, left.Closed)})
-		h.Since, h.Lapses, h.StampedBy = max(h.Since, theirs.Since), max(h.Lapses, theirs.Lapses), max(h.StampedBy, theirs.StampedBy)
-		if h.At != theirs.At {
-			h.At = 0
-		}
-	}
-}
-
 // keepImage needs none of an entity that has already changed since every hold's moment.
 func keepImage(batch *pebble.Batch, state *clusterpb.RangeState, key, before []byte, at keys.Moment) error {
-	needs := func(h *clusterpb.Hold) bool {
+	needs := func(h *clusterpb.Lease) bool {
 		return before == nil || h.At == 0 || (&entity.Row{Value: before}).Timestamp() <= entity.Ticks(h.StampedBy)
 	}
 	if !slices.ContainsFunc(state.Holds, needs) {

@@ -19,66 +19,35 @@ import (
 // It serves a standby and a continuous backup, which need all tables but no old value. So an entry costs one write and
 // no read, a reader's cost doesn't grow with the number of tables, and what all readers are done with goes in one tombstone.
 
-// PinOf returns a range's pin with an id, or nil.
-func PinOf(state *clusterpb.RangeState, id uint64) *clusterpb.Pin {
-	if i := slices.IndexFunc(state.Pins, func(p *clusterpb.Pin) bool { return p.Id == id }); i >= 0 {
-		return state.Pins[i]
-	}
-	return nil
-}
-
 func pinJournal(batch *pebble.Batch, state *clusterpb.RangeState, cmd *clusterpb.JournalPin, now int64) (*clusterpb.Outcome, error) {
-	pin, latest := PinOf(state, cmd.Id), nextSharedTime(state, now)
+	pin, latest := FindLease(state.Pins, cmd.Id), nextSharedTime(state, now)
 	switch {
-	case cmd.Release && pin != nil:
-		pin.Lapses = 0
-		fallthrough
 	case cmd.Release:
+		release(pin)
 		return &clusterpb.Outcome{}, nil
 	case pin == nil && cmd.Done != 0:
 		return errcode.JournalGone().Outcome(), nil
 	case pin == nil:
-		pin = &clusterpb.Pin{Id: cmd.Id, Done: latest}
-		addPin(state, pin)
+		pin = addLease(&state.Pins, cmd.Id, latest)
 	}
-	pin.Done, pin.Lapses = max(pin.Done, min(cmd.Done, state.Closed)), now+cmd.Life
-	return &clusterpb.Outcome{Timestamp: max(latest, pin.Done)}, sweepJournal(batch, state)
-}
-
-func addPin(state *clusterpb.RangeState, pin *clusterpb.Pin) {
-	state.Pins = append(state.Pins, pin)
-	slices.SortFunc(state.Pins, func(a, b *clusterpb.Pin) int { return cmp.Compare(a.Id, b.Id) })
+	pin.Since, pin.Lapses = max(pin.Since, min(cmd.Done, state.Closed)), now+cmd.Life
+	return &clusterpb.Outcome{Timestamp: max(latest, pin.Since)}, sweepJournal(batch, state)
 }
 
 // OldestPin returns the pin of the reader that is furthest behind, or nil.
-func OldestPin(state *clusterpb.RangeState) *clusterpb.Pin {
+func OldestPin(state *clusterpb.RangeState) *clusterpb.Lease {
 	if len(state.GetPins()) == 0 {
 		return nil
 	}
-	return slices.MinFunc(state.Pins, func(a, b *clusterpb.Pin) int { return cmp.Compare(a.Done, b.Done) })
+	return slices.MinFunc(state.Pins, func(a, b *clusterpb.Lease) int { return cmp.Compare(a.Since, b.Since) })
 }
 
 // endLapsedPins comes after each command.
 func endLapsedPins(batch *pebble.Batch, state *clusterpb.RangeState) error {
-	before := len(state.Pins)
-	if state.Pins = slices.DeleteFunc(state.Pins, func(p *clusterpb.Pin) bool { return p.Lapses <= state.Closed }); len(state.Pins) == before {
+	if !dropLapsed(&state.Pins, state.Closed) {
 		return nil
 	}
 	return sweepJournal(batch, state)
-}
-
-// joinPins is joinHolds for pins.
-func joinPins(left, right *clusterpb.RangeState) {
-	afresh := &clusterpb.Pin{Done: nextSharedTime(left, left.Closed)}
-	for _, theirs := range right.Pins {
-		if PinOf(left, theirs.Id) == nil {
-			addPin(left, &clusterpb.Pin{Id: theirs.Id, Done: afresh.Done})
-		}
-	}
-	for _, pin := range left.Pins {
-		theirs := cmp.Or(PinOf(right, pin.Id), afresh)
-		pin.Done, pin.Lapses = max(pin.Done, theirs.Done), max(pin.Lapses, theirs.Lapses)
-	}
 }
 
 func (m *Machine) appendToJournal(batch *pebble.Batch, state *clusterpb.RangeState, key, after []byte, at keys.Moment) error {
@@ -97,7 +66,7 @@ func sweepJournal(batch *pebble.Batch, state *clusterpb.RangeState) error {
 	}
 	var done []keys.Span
 	for section := range sections(iter) {
-		done = append(done, keys.Span{End: keys.JournalAfter(oldest.Done)}.Under(section))
+		done = append(done, keys.Span{End: keys.JournalAfter(oldest.Since)}.Under(section))
 	}
 	return errors.Join(iter.Close(), records.Clear(batch, done...))
 }
@@ -157,9 +126,4 @@ func ReadJournal(store pebble.Reader, span keys.Span, req *clusterpb.JournalRequ
 		}
 	}
 	return chunk, v.close()
-}
-
-// LatestTime returns a time that none of a range's changes is after, and that is not before now.
-func LatestTime(state *clusterpb.RangeState, now entity.Ticks) int64 {
-	return max(int64(now), nextSharedTime(state, int64(now))-1)
 }

@@ -30,21 +30,20 @@ func TestAResolvedLockHoldsUpReadsButNotWritesUntilItsBatchIsCommitted(t *testin
 func TestAMergeKeepsOfAHoldOrAPinOnlyWhatBothRangesHad(t *testing.T) {
 	left := &clusterpb.RangeState{
 		Clock: 500, Closed: 500,
-		Holds: []*clusterpb.Hold{{Id: 1, Since: 10, Lapses: 900, At: 50, StampedBy: 60}, {Id: 3, Since: 10, Lapses: 900, At: 50}, {Id: 4, Since: 10, Lapses: 900, At: 50}},
-		Pins:  []*clusterpb.Pin{{Id: 1, Done: 10, Lapses: 900}, {Id: 3, Done: 10, Lapses: 900}},
+		Holds: []*clusterpb.Lease{{Id: 1, Since: 10, Lapses: 900, At: 50, StampedBy: 60}, {Id: 3, Since: 10, Lapses: 900, At: 50}, {Id: 4, Since: 10, Lapses: 900, At: 50}},
+		Pins:  []*clusterpb.Lease{{Id: 1, Since: 10, Lapses: 900}, {Id: 3, Since: 10, Lapses: 900}},
 	}
 	right := &clusterpb.RangeState{
-		Holds: []*clusterpb.Hold{{Id: 1, Since: 20, Lapses: 950, At: 50, StampedBy: 70}, {Id: 2, Since: 20, Lapses: 950, At: 50}, {Id: 4, Since: 20, Lapses: 950}},
-		Pins:  []*clusterpb.Pin{{Id: 1, Done: 20, Lapses: 950}, {Id: 2, Done: 20, Lapses: 950}},
+		Holds: []*clusterpb.Lease{{Id: 1, Since: 20, Lapses: 950, At: 50, StampedBy: 70}, {Id: 2, Since: 20, Lapses: 950, At: 50}, {Id: 4, Since: 20, Lapses: 950}},
+		Pins:  []*clusterpb.Lease{{Id: 1, Since: 20, Lapses: 950}, {Id: 2, Since: 20, Lapses: 950}},
 	}
-	joinHolds(left, right)
-	joinPins(left, right)
+	joinLeases(left, right)
 	want := &clusterpb.RangeState{
 		Clock: 500, Closed: 500,
-		Holds: []*clusterpb.Hold{
+		Holds: []*clusterpb.Lease{
 			{Id: 1, Since: 20, Lapses: 950, At: 50, StampedBy: 70}, {Id: 2, Since: 501, Lapses: 950}, {Id: 3, Since: 501, Lapses: 900}, {Id: 4, Since: 20, Lapses: 950},
 		},
-		Pins: []*clusterpb.Pin{{Id: 1, Done: 20, Lapses: 950}, {Id: 2, Done: 501, Lapses: 950}, {Id: 3, Done: 501, Lapses: 900}},
+		Pins: []*clusterpb.Lease{{Id: 1, Since: 20, Lapses: 950}, {Id: 2, Since: 501, Lapses: 950}, {Id: 3, Since: 501, Lapses: 900}},
 	}
 	if !proto.Equal(left, want) {
 		t.Errorf("the merged range has %v", left)

@@ -67,8 +67,7 @@ func absorbState(left, right *clusterpb.RangeState) {
 	InheritTime(left, right)
 	left.Role = left.Role.Later(right.Role)
 	addTally(left, right)
-	joinHolds(left, right)
-	joinPins(left, right)
+	joinLeases(left, right)
 }
 
 // predatesMerge reports whether a command for certain keys must be sent afresh. The range may have told one try

@@ -5,13 +5,10 @@ import (
 	"context"
 	"time"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
 	"trestle/proto/clusterpb"
-	"trestle/proto/errcode"
 	"trestle/router"
 	"trestle/server/internal/balance"
+	"trestle/server/internal/peers"
 )
 
 const (
@@ -32,21 +29,7 @@ type Service struct {
 	Describe func(ctx context.Context, node string) (*clusterpb.DescribeResponse, error)
 }
 
-func statusOf(err error) error {
-	if err == nil {
-		return nil
-	}
-	switch failure := errcode.From(err); failure.Code {
-	case errcode.ResourceNotFound:
-		return status.Error(codes.NotFound, failure.Message)
-	case errcode.InvalidInput:
-		return status.Error(codes.InvalidArgument, failure.Message)
-	case errcode.MomentNotKept:
-		return status.Error(codes.OutOfRange, failure.Message)
-	default:
-		return status.Error(codes.Aborted, failure.Message)
-	}
-}
+var statusOf = peers.Status
 
 // sync gives up when a request would.
 func (s *Service) sync(ctx context.Context) error {

@@ -307,7 +307,7 @@ func (t *tail) flush(ctx context.Context) error {
 	}
 	size := 0
 	for _, change := range t.changes[:count] {
-		plain, size = appendPair(plain, keys.Change(keys.Moment(change.Moment), change.Key), change.Value), size+sizeOf(change)
+		plain, size = appendPair(plain, keys.JournalOrder(change), change.Value), size+sizeOf(change)
 	}
 	file, err := t.put(ctx, file, plain, t.EncryptTo)
 	if err != nil {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"google.golang.org/grpc"
@@ -91,16 +90,4 @@ func (p *Pool) link(node string) *forwardLink {
 		return ends, err
 	}))
 	return link.(*forwardLink)
-}
-
-// Explain puts a failed call into an operator's words. gRPC gives a connection's failure only as text.
-func Explain(err error) string {
-	switch message := status.Convert(err).Message(); {
-	case strings.Contains(message, "refused"):
-		return "connection refused"
-	case strings.Contains(message, "handshake failed"), strings.Contains(message, "tls:"):
-		return "it has another cluster secret, or that is not a node's --port"
-	default:
-		return message
-	}
 }

@@ -25,10 +25,6 @@ func sizeOf(change *clusterpb.JournalChange) int {
 	return len(change.Key) + len(change.Value) + changeOverhead
 }
 
-func orderKey(change *clusterpb.JournalChange) []byte {
-	return keys.Change(keys.Moment(change.Moment), change.Key)
-}
-
 // steps cuts a run into what is written together. A step ends with a moment, and so readers see no half of a batch.
 type steps struct {
 	take func([]*clusterpb.JournalChange) error
@@ -64,7 +60,7 @@ func (s *session) applyRun(ctx context.Context, first []*clusterpb.JournalChange
 		if err := s.write(ctx, step); err != nil {
 			return err
 		}
-		return s.update(ctx, func(site *clusterpb.Site) { site.Run.Applied = orderKey(step[len(step)-1]) })
+		return s.update(ctx, func(site *clusterpb.Site) { site.Run.Applied = keys.JournalOrder(step[len(step)-1]) })
 	}}
 	for n := range run.Pages {
 		page := first
@@ -74,7 +70,7 @@ func (s *session) applyRun(ctx context.Context, first []*clusterpb.JournalChange
 			}
 		}
 		for i := 0; i < len(page) && err == nil; i++ {
-			if run.Applied == nil || bytes.Compare(orderKey(page[i]), run.Applied) > 0 {
+			if run.Applied == nil || bytes.Compare(keys.JournalOrder(page[i]), run.Applied) > 0 {
 				err = cutter.add(page[i])
 			}
 		}

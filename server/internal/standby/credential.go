@@ -20,7 +20,7 @@ import (
 
 var (
 	linkID      = regexp.MustCompile(`^[0-9a-f]{12}$`)
-	errWrongKey = errors.New("the other end does not have the link's key")
+	errWrongKey = errors.New("tls: the other end does not have the link's key")
 )
 
 // NewLink returns both halves of a link to a cluster. The addresses are those of its cluster ports.

@@ -66,17 +66,6 @@ func (s *Source) TLS(id string) (*tls.Config, error) {
 	return tlsConfig(link.PrivateKey, link.StandbyKey)
 }
 
-// statusOf tells the standby whether to copy again. After any other failure it tries another node.
-func statusOf(err error) error {
-	if _, is := status.FromError(err); is {
-		return err
-	}
-	if errcode.Is(err, errcode.MomentNotKept) {
-		return status.Error(codes.OutOfRange, errcode.From(err).Message)
-	}
-	return status.Error(codes.Aborted, errcode.From(err).Message)
-}
-
 // link comes first in every call, since a connection outlives a revocation.
 func (s *Source) link(ctx context.Context, caller *clusterpb.Caller) (*clusterpb.Link, error) {
 	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
@@ -127,18 +116,18 @@ func (s *Source) schema(ctx context.Context) (*clusterpb.Schema, error) {
 // Greet changes nothing.
 func (s *Source) Greet(ctx context.Context, req *clusterpb.GreetRequest) (*clusterpb.GreetResponse, error) {
 	if _, err := s.link(ctx, req.Caller); err != nil {
-		return nil, statusOf(err)
+		return nil, peers.Status(err)
 	}
 	site := s.Router.Catalog().Site()
 	schema, err := s.schema(ctx)
-	return &clusterpb.GreetResponse{Cluster: s.ClusterID(), Mode: site.GetMode(), Schema: schema, Handback: site.GetHandback(), Successor: site.GetSuccessor()}, statusOf(err)
+	return &clusterpb.GreetResponse{Cluster: s.ClusterID(), Mode: site.GetMode(), Schema: schema, Handback: site.GetHandback(), Successor: site.GetSuccessor()}, peers.Status(err)
 }
 
 // Succeed keeps two standbys from each taking the place of one primary, unasked.
 func (s *Source) Succeed(ctx context.Context, req *clusterpb.SucceedRequest) (*clusterpb.SucceedResponse, error) {
 	link, err := s.link(ctx, req.Caller)
 	if err != nil {
-		return nil, statusOf(err)
+		return nil, peers.Status(err)
 	}
 	switch site := s.Router.Catalog().Site(); {
 	case site.GetMode() != clusterpb.Site_MODE_DEMOTED || site.Term != req.Demotion:
@@ -153,14 +142,14 @@ func (s *Source) Succeed(ctx context.Context, req *clusterpb.SucceedRequest) (*c
 			}
 		}
 	}
-	return &clusterpb.SucceedResponse{}, statusOf(err)
+	return &clusterpb.SucceedResponse{}, peers.Status(err)
 }
 
 // BeginCopy records the pin before it exists, so that no failure leaves one that nothing would release.
 func (s *Source) BeginCopy(ctx context.Context, req *clusterpb.BeginCopyRequest) (*clusterpb.BeginCopyResponse, error) {
 	link, err := s.link(ctx, req.Caller)
 	if err != nil {
-		return nil, statusOf(err)
+		return nil, peers.Status(err)
 	}
 	if req.Term < link.Term {
 		return nil, status.Error(codes.Aborted, "another node of the standby has taken over")
@@ -178,7 +167,7 @@ func (s *Source) BeginCopy(ctx context.Context, req *clusterpb.BeginCopyRequest)
 	if err == nil {
 		resp.Schema, err = s.schema(ctx)
 	}
-	return resp, statusOf(err)
+	return resp, peers.Status(err)
 }
 
 func newPin() uint64 { return rand.Uint64() | 1 }
@@ -218,7 +207,7 @@ func latestUnder(ctx context.Context, r *router.Router, pin uint64) (int64, erro
 // CopySpan stops once the link is revoked.
 func (s *Source) CopySpan(req *clusterpb.CopySpanRequest, stream clusterpb.LinkService_CopySpanServer) error {
 	if err := s.checkPin(stream.Context(), req.Caller); err != nil {
-		return statusOf(err)
+		return peers.Status(err)
 	}
 	span := &clusterpb.ReadSpanRequest{Keys: req.Span.GetKeys(), Tables: req.Span.GetTables()}
 	return s.Backups.ReadSpan(span, revocableStream{stream, s.Router.Catalog()})
@@ -231,7 +220,7 @@ type revocableStream struct {
 
 func (s revocableStream) Send(chunk *clusterpb.ReadRangeResponse) error {
 	if id, _ := peers.LinkOf(s.Context()); s.catalog.Link(id) == nil {
-		return statusOf(errUnknownLink)
+		return peers.Status(errUnknownLink)
 	}
 	return s.LinkService_CopySpanServer.Send(chunk)
 }
@@ -239,21 +228,21 @@ func (s revocableStream) Send(chunk *clusterpb.ReadRangeResponse) error {
 // ReadChanges returns a page of the journal.
 func (s *Source) ReadChanges(ctx context.Context, req *clusterpb.ReadChangesRequest) (*clusterpb.ReadChangesResponse, error) {
 	if err := s.checkPin(ctx, req.Caller); err != nil {
-		return nil, statusOf(err)
+		return nil, peers.Status(err)
 	}
 	page, err := s.Backups.ReadJournal(ctx, &clusterpb.ReadJournalRequest{Pin: req.Caller.Pin, From: req.From, MaxBytes: pageBytes})
 	if err != nil {
 		return nil, err
 	}
 	schema, err := s.schema(ctx)
-	return &clusterpb.ReadChangesResponse{Page: page, Digest: schema.GetDigest()}, statusOf(err)
+	return &clusterpb.ReadChangesResponse{Page: page, Digest: schema.GetDigest()}, peers.Status(err)
 }
 
 // ReadSchema finds the schema the same on both sides of a moment, since the catalog keeps no past. If that never stays still
 // for so long, the later one has to do: no change up to the moment is then to a table that it has yet to hear of.
 func (s *Source) ReadSchema(ctx context.Context, req *clusterpb.ReadSchemaRequest) (*clusterpb.ReadSchemaResponse, error) {
 	if err := s.checkPin(ctx, req.Caller); err != nil {
-		return nil, statusOf(err)
+		return nil, peers.Status(err)
 	}
 	resp := new(clusterpb.ReadSchemaResponse)
 	for began := time.Now(); ; {
@@ -269,7 +258,7 @@ func (s *Source) ReadSchema(ctx context.Context, req *clusterpb.ReadSchemaReques
 			resp.Schema, err = s.schema(ctx)
 		}
 		if err != nil {
-			return nil, statusOf(err)
+			return nil, peers.Status(err)
 		}
 		if bytes.Equal(before.Digest, resp.Schema.Digest) && len(before.ReservedIds) == 0 || time.Since(began) > schemaPatience && before.Demotion == resp.Schema.Demotion {
 			return resp, nil
@@ -293,10 +282,10 @@ func (s *Source) finishTruncations(ctx context.Context) error {
 func (s *Source) Renew(ctx context.Context, req *clusterpb.RenewRequest) (*clusterpb.RenewResponse, error) {
 	link, err := s.link(ctx, req.Caller)
 	if err != nil {
-		return nil, statusOf(err)
+		return nil, peers.Status(err)
 	}
 	if req.Position <= 0 || req.Caller.Pin == 0 || link.Pin != req.Caller.Pin && !s.hasLeft(req.Caller) {
-		return nil, statusOf(errcode.JournalGone())
+		return nil, peers.Status(errcode.JournalGone())
 	}
 	next := proto.CloneOf(link)
 	next.Standby, next.Pin, next.Renewed, next.Synced, next.Copying = req.Caller.Cluster, req.Caller.Pin, now(), req.Synced, req.Copying
@@ -309,7 +298,7 @@ func (s *Source) Renew(ctx context.Context, req *clusterpb.RenewRequest) (*clust
 	if err == nil {
 		_, err = s.Router.PinJournal(ctx, &clusterpb.JournalPin{Id: next.Pin, Life: int64(pinLife / entity.Tick), Done: req.Position})
 	}
-	return &clusterpb.RenewResponse{}, statusOf(err)
+	return &clusterpb.RenewResponse{}, peers.Status(err)
 }
 
 // hasLeft reports whether a standby's pin is one that it had under another link, or that a promotion began for it.

@@ -71,7 +71,7 @@ func (u *upstream) try(ctx context.Context, call func(context.Context, clusterpb
 		case failure.Code() == codes.OutOfRange:
 			return errCopyAgain
 		default:
-			causes[u.current] = fmt.Sprintf("%s: %s", u.addresses[u.current], explain(failure))
+			causes[u.current] = fmt.Sprintf("%s: %s", u.addresses[u.current], peers.ExplainLink(err))
 		}
 	}
 	return unreachableError{causes}
@@ -98,21 +98,6 @@ func (u *upstream) choose(ctx context.Context, causes []string) (node int) {
 		}
 	}
 	return node
-}
-
-// explain keeps to words that don't change from one try to the next. gRPC gives a connection's failure only as text.
-func explain(failure *status.Status) string {
-	switch message := failure.Message(); {
-	case strings.Contains(message, "connection refused"):
-		return "connection refused"
-	case strings.Contains(message, "tls:"), strings.Contains(message, errWrongKey.Error()):
-		return "it does not know the link, which has been revoked or is another cluster's, or that is not a node's cluster port"
-	case failure.Code() == codes.DeadlineExceeded, strings.Contains(message, "connection error"), strings.Contains(message, "error reading from server"),
-		strings.Contains(message, "keepalive"):
-		return "it does not answer"
-	default:
-		return message
-	}
 }
 
 // method is one of LinkServiceClient's.

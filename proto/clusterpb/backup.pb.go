@@ -82,9 +82,7 @@ type ReadCatalogResponse struct {
 	Tables   []*Table               `protobuf:"bytes,3,rep,name=tables,proto3" json:"tables,omitempty"`
 	Revision uint64                 `protobuf:"varint,4,opt,name=revision,proto3" json:"revision,omitempty"`
 	// Any table that is made later has at least this id.
-	NextId uint64 `protobuf:"varint,5,opt,name=next_id,json=nextId,proto3" json:"next_id,omitempty"`
-	// Set if the cluster is a standby: its last sync time, or 0 during its first copy.
-	StandbySynced *int64 `protobuf:"varint,6,opt,name=standby_synced,json=standbySynced,proto3,oneof" json:"standby_synced,omitempty"`
+	NextId        uint64 `protobuf:"varint,5,opt,name=next_id,json=nextId,proto3" json:"next_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -150,13 +148,6 @@ func (x *ReadCatalogResponse) GetRevision() uint64 {
 func (x *ReadCatalogResponse) GetNextId() uint64 {
 	if x != nil {
 		return x.NextId
-	}
-	return 0
-}
-
-func (x *ReadCatalogResponse) GetStandbySynced() int64 {
-	if x != nil && x.StandbySynced != nil {
-		return *x.StandbySynced
 	}
 	return 0
 }
@@ -1215,15 +1206,13 @@ const file_clusterpb_backup_proto_rawDesc = "" +
 	"\x16clusterpb/backup.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/catalog.proto\x1a\x17clusterpb/command.proto\x1a\x15clusterpb/range.proto\"X\n" +
 	"\x12ReadCatalogRequest\x12\x1b\n" +
 	"\twith_keys\x18\x01 \x01(\bR\bwithKeys\x12%\n" +
-	"\x0eknown_revision\x18\x02 \x01(\x04R\rknownRevision\"\x8f\x02\n" +
+	"\x0eknown_revision\x18\x02 \x01(\x04R\rknownRevision\"\xd0\x01\n" +
 	"\x13ReadCatalogResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x127\n" +
 	"\baccounts\x18\x02 \x03(\v2\x1b.trestle.cluster.v1.AccountR\baccounts\x121\n" +
 	"\x06tables\x18\x03 \x03(\v2\x19.trestle.cluster.v1.TableR\x06tables\x12\x1a\n" +
 	"\brevision\x18\x04 \x01(\x04R\brevision\x12\x17\n" +
-	"\anext_id\x18\x05 \x01(\x04R\x06nextId\x12*\n" +
-	"\x0estandby_synced\x18\x06 \x01(\x03H\x00R\rstandbySynced\x88\x01\x01B\x11\n" +
-	"\x0f_standby_synced\"?\n" +
+	"\anext_id\x18\x05 \x01(\x04R\x06nextId\"?\n" +
 	"\vHoldRequest\x120\n" +
 	"\x04hold\x18\x01 \x01(\v2\x1c.trestle.cluster.v1.HoldPastR\x04hold\"&\n" +
 	"\fHoldResponse\x12\x16\n" +
@@ -1393,7 +1382,6 @@ func file_clusterpb_backup_proto_init() {
 	file_clusterpb_catalog_proto_init()
 	file_clusterpb_command_proto_init()
 	file_clusterpb_range_proto_init()
-	file_clusterpb_backup_proto_msgTypes[1].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

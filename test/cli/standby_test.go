@@ -42,7 +42,11 @@ func TestStandby(t *testing.T) {
 	east.Nodes[0].Shell(t).Run("table", "create", "Orders")
 	etag := east.Nodes[0].Shell(t).Run("entity", "put", "Orders", "acme", "1", "Item=bolts")
 
+	for _, via := range []string{":10002", "0.0.0.0:10002"} {
+		primary.Refuses("names no host", "standby", "link", "--via", via)
+	}
 	printed := primary.Run("standby", "link")
+	standby.Refuses("is not HOST:PORT", "standby", "follow", "--link-file", must.TempFile(t, strings.Replace(printed, `"127.0.0.1:`, `":`, 1)))
 	link := must.TempFile(t, printed)
 	standby.Refuses(`is not what "trestle standby link" prints`, "standby", "follow", "--link-file", must.TempFile(t, printed[:len(printed)/2]))
 	damaged := must.TempFile(t, strings.Replace(printed, `"primary": "`, `"primary": "0`, 1))

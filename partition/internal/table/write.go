@@ -26,6 +26,8 @@ func (m *Machine) write(batch *pebble.Batch, state *clusterpb.RangeState, write 
 	}
 	judgedAt := proposed
 	if write.Term != 0 {
+		// A follower writes a transaction in parts, so a continuous backup from before the cluster was a standby must not go on.
+		release(state.Pins...)
 		// The primary has judged expiry.
 		judgedAt = math.MinInt64
 		if err := skipAbsent(batch, write); err != nil {

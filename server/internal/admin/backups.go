@@ -37,7 +37,8 @@ func repeatable(err error) error {
 	return statusOf(err)
 }
 
-// ReadCatalog returns the accounts and tables as they are now.
+// ReadCatalog returns the accounts and tables as they are now. A backup calls it after choosing its moment, and after each page
+// of the journal. So this is where a standby is refused, whose own moments may have half of a transaction.
 func (b *Backups) ReadCatalog(ctx context.Context, req *clusterpb.ReadCatalogRequest) (*clusterpb.ReadCatalogResponse, error) {
 	if err := b.Admin.Router.Sync(ctx); err != nil {
 		return nil, repeatable(err)
@@ -47,13 +48,12 @@ func (b *Backups) ReadCatalog(ctx context.Context, req *clusterpb.ReadCatalogReq
 	}
 	whole := b.Admin.Router.Catalog().Whole()
 	var catalog registry.Registry
-	catalog.Update(whole)
+	if catalog.Update(whole); catalog.Site().IsStandby() {
+		return nil, status.Error(codes.InvalidArgument, "the cluster is a standby, which can be neither backed up nor restored into: name the primary's nodes with --join")
+	}
 	resp := &clusterpb.ReadCatalogResponse{
 		Version: catalog.Version(), Revision: whole.Revision, NextId: catalog.Settings().GetNextId(),
 		Tables: slices.DeleteFunc(catalog.AllTables(), (*clusterpb.Table).GetDeleting),
-	}
-	if site := catalog.Site(); site.IsStandby() {
-		resp.StandbySynced = new(site.Synced)
 	}
 	for _, account := range slices.DeleteFunc(catalog.Accounts("", len(whole.Changes)), (*clusterpb.Account).GetDeleting) {
 		if !req.WithKeys {

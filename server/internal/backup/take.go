@@ -90,9 +90,7 @@ func Take(ctx context.Context, cluster *Cluster, place Store, o TakeOptions, pro
 		layouts: make(map[uint64]keys.Table), entities: make(map[uint64]int64), dropped: make(map[uint64]bool),
 	}
 	// The choice of a parent depends on the cluster's version.
-	if catalog, err := cluster.readCatalog(ctx, false); err != nil {
-		return nil, err
-	} else if err := checkStandby(catalog, progress); err != nil {
+	if _, err := cluster.readCatalog(ctx, false); err != nil {
 		return nil, err
 	}
 	defer t.unmark(ctx)
@@ -112,18 +110,6 @@ func Take(ctx context.Context, cluster *Cluster, place Store, o TakeOptions, pro
 		return nil, err
 	}
 	return &Backup{Manifest: *m, store: t.store}, m.write(ctx, t.store, o.EncryptTo...)
-}
-
-// checkStandby keeps an empty backup from becoming a place's latest, which a restore takes and a prune keeps.
-func checkStandby(catalog *clusterpb.ReadCatalogResponse, progress *Progress) error {
-	switch synced := catalog.StandbySynced; {
-	case synced == nil:
-	case *synced == 0:
-		return errors.New("the cluster is a standby that has no whole copy of its primary yet: back up the primary")
-	default:
-		progress.noticef("The cluster is a standby, so this backup may lack writes after %v, and may have half of a transaction. Back up the primary instead.", entity.Ticks(*synced))
-	}
-	return nil
 }
 
 // save stores all but the manifest, which it fills in.

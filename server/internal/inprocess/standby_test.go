@@ -336,21 +336,27 @@ func TestAFormerPrimaryClaimsNoMomentOfItsNewOneUntilItsCopyIsWhole(t *testing.T
 	must.Equal(t, int64(east.promote()), east.record().LastSync())
 }
 
-func TestABackupOfAStandbyWarnsAndNeedsAWholeCopy(t *testing.T) {
-	t.Parallel()
-	east, west := asSite(newBank(t, 1).cluster, "east"), newStandby(t, partition.Config{})
-	var notice string
-	take := func() error {
-		store, progress := must.Get(backup.OpenStore(t.TempDir(), "")), &backup.Progress{Notice: func(text string) { notice = text }}
-		return must.ErrorOf(backup.Take(t.Context(), west.backups(func() {}), store, backup.TakeOptions{}, progress))
+func TestNoBackupHasWhatAFollowerWrites(t *testing.T) {
+	_, east, west := followedBank(t, partition.Config{})
+	ctx := t.Context()
+	take := func(from *site) error {
+		return must.ErrorOf(backup.Take(ctx, from.backups(func() {}), must.Get(backup.OpenStore(t.TempDir(), "")), backup.TakeOptions{}, &backup.Progress{Notice: func(string) {}}))
 	}
-	west.stopKeeper()
-	west.follow(east)
-	must.Contain(t, fmt.Sprint(take()), "no whole copy")
-	west.keep(west.cluster)
-	west.catchUp()
-	must.OK(t, take())
-	must.Contain(t, notice, "may have half of a transaction")
+	must.Contain(t, fmt.Sprint(take(west)), "is a standby")
+
+	// A continuous backup sleeps through the time in which its cluster is a standby.
+	pin := &clusterpb.JournalPin{Id: 7, Life: int64(time.Hour / entity.Tick)}
+	start := must.Get(east.router.PinJournal(ctx, pin))
+	east.demote()
+	must.OK(t, take(east))
+	west.awaitSite("the standby has all", func(site *clusterpb.Site) bool { return site.Demotion != 0 })
+	west.promote()
+	east.follow(west)
+	must.OK(t, west.write(ctx, op(entity.Insert, "west", "a", 1)))
+	east.catchUp()
+	east.promote()
+	wantCode(t, must.ErrorOf(east.router.ReadJournal(ctx, &clusterpb.ReadJournalRequest{Pin: pin.Id, From: keys.JournalAfter(start)})), errcode.MomentNotKept)
+	must.OK(t, take(east))
 }
 
 func TestARecoveredStandbyClaimsNoMomentAndNoLostTable(t *testing.T) {

@@ -35,6 +35,9 @@ func (c *Client) CreateLink(ctx context.Context, nodes []string) (*clusterpb.Lin
 		if addresses[i], err = server.ClusterAddress(node); err != nil {
 			return nil, err
 		}
+		if !standby.NamesHost(node) {
+			return nil, fmt.Errorf("%q names no host: give --via the HOST:PORT by which the standby reaches a node", node)
+		}
 	}
 	link, credential := standby.NewLink(resp.Cluster, slices.Compact(slices.Sorted(slices.Values(addresses))))
 	return credential, tell(ctx, c, clusterpb.AdminServiceClient.CreateLink, &clusterpb.CreateLinkRequest{Link: link})

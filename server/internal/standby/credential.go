@@ -72,11 +72,17 @@ func checkCredential(c *clusterpb.LinkCredential) error {
 		return errNoCredential
 	}
 	for _, address := range c.Addresses {
-		if _, _, err := net.SplitHostPort(address); err != nil {
+		if !NamesHost(address) {
 			return fmt.Errorf("its address %.80q is not HOST:PORT", address)
 		}
 	}
 	return nil
+}
+
+// NamesHost reports whether an address is HOST:PORT. With no host, or 0.0.0.0, a standby would dial its own machine.
+func NamesHost(address string) bool {
+	host, _, err := net.SplitHostPort(address)
+	return err == nil && host != "" && !net.ParseIP(host).IsUnspecified()
 }
 
 // tlsConfig suits either end of a link.

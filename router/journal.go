@@ -48,7 +48,7 @@ func (r *Router) ReadJournal(ctx context.Context, req *clusterpb.ReadJournalRequ
 	if err := r.checkVersion(ctx, clusterpb.FourthVersion); err != nil {
 		return nil, err
 	}
-	extent, err := r.journalExtent(ctx, req)
+	extent, err := r.journalExtent(ctx, &clusterpb.JournalRequest{Pin: req.Pin, From: req.From})
 	if err != nil {
 		return nil, err
 	}
@@ -56,9 +56,7 @@ func (r *Router) ReadJournal(ctx context.Context, req *clusterpb.ReadJournalRequ
 	through, behind := extent.settled, extent.settled-entity.Ticks(keys.JournalThrough(req.From)) > entity.Ticks(farBehind/entity.Tick)
 	if extent.pending && !behind || !extent.pending && extent.latest-through > idleJournalLag {
 		through = extent.latest
-		_, err = r.commandAll(ctx, func() *clusterpb.Command {
-			return &clusterpb.Command{Kind: &clusterpb.Command_Close{Close: &clusterpb.Close{At: int64(through)}}}
-		})
+		err = r.settleAll(ctx, through)
 	}
 	page := &clusterpb.ReadJournalResponse{Next: req.From, Latest: int64(extent.latest)}
 	if err == nil && int64(through) > keys.JournalThrough(req.From) {
@@ -72,21 +70,50 @@ func (r *Router) ReadJournal(ctx context.Context, req *clusterpb.ReadJournalRequ
 	return page, nil
 }
 
+// CheckPin fails unless every range has a pin.
+func (r *Router) CheckPin(ctx context.Context, pin uint64) error {
+	ctx, cancel := limit(ctx)
+	defer cancel()
+	_, err := r.journalExtent(ctx, &clusterpb.JournalRequest{Pin: pin, From: journalEnd})
+	return err
+}
+
+// CutJournal returns a moment within the call: every change that was acknowledged before the call is up to it, and every one
+// that begins afterwards is later. It also returns the rules of expiry that may have left entities undeleted by then.
+func (r *Router) CutJournal(ctx context.Context, pin uint64) (entity.Ticks, []*clusterpb.RetiredExpiry, error) {
+	ctx, cancel := limit(ctx)
+	defer cancel()
+	extent, err := r.journalExtent(ctx, &clusterpb.JournalRequest{Pin: pin, From: journalEnd, WithRetired: true})
+	if err != nil {
+		return 0, nil, err
+	}
+	return extent.latest, extent.retired, r.settleAll(ctx, extent.latest)
+}
+
+var journalEnd = keys.JournalAfter(entity.MaxTicks - 1)
+
+func (r *Router) settleAll(ctx context.Context, at entity.Ticks) error {
+	_, err := r.commandAll(ctx, func() *clusterpb.Command {
+		return &clusterpb.Command{Kind: &clusterpb.Command_Close{Close: &clusterpb.Close{At: int64(at)}}}
+	})
+	return err
+}
+
 // journalExtent is how far all the ranges' journals go.
 type journalExtent struct {
 	latest, settled entity.Ticks
 	// pending is set if any has a change to read.
 	pending bool
+	retired []*clusterpb.RetiredExpiry
 }
 
-func (r *Router) journalExtent(ctx context.Context, req *clusterpb.ReadJournalRequest) (journalExtent, error) {
+func (r *Router) journalExtent(ctx context.Context, req *clusterpb.JournalRequest) (journalExtent, error) {
 	extent, gone := journalExtent{settled: entity.Never}, false
-	err := r.ranges.AskAcross(ctx, keys.Spans{keys.AllEntities()}, func() *clusterpb.CallRequest {
-		return journalRequest(&clusterpb.JournalRequest{Pin: req.Pin, From: req.From})
-	}, func(resp *clusterpb.CallResponse) {
+	err := r.ranges.AskAcross(ctx, keys.Spans{keys.AllEntities()}, func() *clusterpb.CallRequest { return journalRequest(req) }, func(resp *clusterpb.CallResponse) {
 		of := resp.GetJournal()
 		extent.latest, extent.settled = max(extent.latest, entity.Ticks(of.GetLatest())), min(extent.settled, entity.Ticks(of.GetSettled()))
 		extent.pending, gone = extent.pending || len(of.GetNext()) > 0, gone || of.GetNotKept()
+		extent.retired = append(extent.retired, of.GetRetired()...)
 	})
 	if gone {
 		return extent, errcode.JournalGone()

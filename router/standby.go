@@ -2,6 +2,7 @@ package router
 
 import (
 	"context"
+	"time"
 
 	"trestle/proto/clusterpb"
 	"trestle/proto/entity"
@@ -26,6 +27,15 @@ func (r *Router) syncIfReadOnly(ctx context.Context) error {
 	ctx, cancel := limit(ctx)
 	defer cancel()
 	return r.Sync(ctx)
+}
+
+// PauseSchema has the catalog's leader hold back clients' changes to accounts and tables for a time, which 0 ends.
+func (r *Router) PauseSchema(ctx context.Context, length time.Duration) error {
+	ctx, cancel := limit(ctx)
+	defer cancel()
+	req := &clusterpb.SyncRequest{Revision: r.catalog.Revision(), PauseNanos: new(int64(length))}
+	_, err := r.ranges.Send(ctx, keys.CatalogID, &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_Sync{Sync: req}})
+	return err
 }
 
 // What follows is for a standby's follower.

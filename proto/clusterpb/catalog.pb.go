@@ -130,7 +130,7 @@ func (x Site_Mode) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Site_Mode.Descriptor instead.
 func (Site_Mode) EnumDescriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{22, 0}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{24, 0}
 }
 
 // Record is one item of the catalog.
@@ -504,8 +504,10 @@ type Settings struct {
 	LastBackup int64 `protobuf:"varint,8,opt,name=last_backup,json=lastBackup,proto3" json:"last_backup,omitempty"`
 	// The ticks for which audit records are kept, or 0 for the default.
 	AuditRetention int64 `protobuf:"varint,9,opt,name=audit_retention,json=auditRetention,proto3" json:"audit_retention,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Rises with each edit of the schema while the cluster has a link, so that a standby notices even one that was undone.
+	SchemaEdits   uint64 `protobuf:"varint,12,opt,name=schema_edits,json=schemaEdits,proto3" json:"schema_edits,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Settings) Reset() {
@@ -569,6 +571,13 @@ func (x *Settings) GetLastBackup() int64 {
 func (x *Settings) GetAuditRetention() int64 {
 	if x != nil {
 		return x.AuditRetention
+	}
+	return 0
+}
+
+func (x *Settings) GetSchemaEdits() uint64 {
+	if x != nil {
+		return x.SchemaEdits
 	}
 	return 0
 }
@@ -1403,8 +1412,8 @@ type TableSettings struct {
 	MinEpoch uint64 `protobuf:"varint,5,opt,name=min_epoch,json=minEpoch,proto3" json:"min_epoch,omitempty"`
 	// For a table that takes another's place in a truncation, the time of that. Its history begins there, and its writes come later.
 	BeginsAt int64 `protobuf:"varint,6,opt,name=begins_at,json=beginsAt,proto3" json:"begins_at,omitempty"`
-	// Set by a standby, which hears of these settings late: the last moment at which the primary is known to have had the earlier ones.
-	ReplacesAt    int64 `protobuf:"varint,7,opt,name=replaces_at,json=replacesAt,proto3" json:"replaces_at,omitempty"`
+	// Set by a standby, whose ranges hear of settings late. They take these in place of the rules that they would retire themselves.
+	Retired       *RetiredExpiries `protobuf:"bytes,8,opt,name=retired,proto3" json:"retired,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1481,11 +1490,11 @@ func (x *TableSettings) GetBeginsAt() int64 {
 	return 0
 }
 
-func (x *TableSettings) GetReplacesAt() int64 {
+func (x *TableSettings) GetRetired() *RetiredExpiries {
 	if x != nil {
-		return x.ReplacesAt
+		return x.Retired
 	}
-	return 0
+	return nil
 }
 
 type Index struct {
@@ -1596,6 +1605,121 @@ func (x *Expiry) GetProperty() string {
 	return ""
 }
 
+// RetiredExpiry keeps hidden what an earlier rule expired, until that is swept.
+type RetiredExpiry struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Rule  *Expiry                `protobuf:"bytes,1,opt,name=rule,proto3" json:"rule,omitempty"`
+	// The time, and the table's highest Timestamp, when the rule ended.
+	Until     int64 `protobuf:"varint,2,opt,name=until,proto3" json:"until,omitempty"`
+	WrittenBy int64 `protobuf:"varint,3,opt,name=written_by,json=writtenBy,proto3" json:"written_by,omitempty"`
+	// Each range ends a rule at a time of its own. If that range was a primary's, these are the keys that it had of the table.
+	Keys          *Span `protobuf:"bytes,4,opt,name=keys,proto3" json:"keys,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RetiredExpiry) Reset() {
+	*x = RetiredExpiry{}
+	mi := &file_clusterpb_catalog_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RetiredExpiry) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RetiredExpiry) ProtoMessage() {}
+
+func (x *RetiredExpiry) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_catalog_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RetiredExpiry.ProtoReflect.Descriptor instead.
+func (*RetiredExpiry) Descriptor() ([]byte, []int) {
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *RetiredExpiry) GetRule() *Expiry {
+	if x != nil {
+		return x.Rule
+	}
+	return nil
+}
+
+func (x *RetiredExpiry) GetUntil() int64 {
+	if x != nil {
+		return x.Until
+	}
+	return 0
+}
+
+func (x *RetiredExpiry) GetWrittenBy() int64 {
+	if x != nil {
+		return x.WrittenBy
+	}
+	return 0
+}
+
+func (x *RetiredExpiry) GetKeys() *Span {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+type RetiredExpiries struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Rules         []*RetiredExpiry       `protobuf:"bytes,1,rep,name=rules,proto3" json:"rules,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RetiredExpiries) Reset() {
+	*x = RetiredExpiries{}
+	mi := &file_clusterpb_catalog_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RetiredExpiries) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RetiredExpiries) ProtoMessage() {}
+
+func (x *RetiredExpiries) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_catalog_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RetiredExpiries.ProtoReflect.Descriptor instead.
+func (*RetiredExpiries) Descriptor() ([]byte, []int) {
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *RetiredExpiries) GetRules() []*RetiredExpiry {
+	if x != nil {
+		return x.Rules
+	}
+	return nil
+}
+
 type AccessPolicy struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -1608,7 +1732,7 @@ type AccessPolicy struct {
 
 func (x *AccessPolicy) Reset() {
 	*x = AccessPolicy{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[17]
+	mi := &file_clusterpb_catalog_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1620,7 +1744,7 @@ func (x *AccessPolicy) String() string {
 func (*AccessPolicy) ProtoMessage() {}
 
 func (x *AccessPolicy) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[17]
+	mi := &file_clusterpb_catalog_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1633,7 +1757,7 @@ func (x *AccessPolicy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AccessPolicy.ProtoReflect.Descriptor instead.
 func (*AccessPolicy) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{17}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *AccessPolicy) GetId() string {
@@ -1677,7 +1801,7 @@ type ServiceProperties struct {
 
 func (x *ServiceProperties) Reset() {
 	*x = ServiceProperties{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[18]
+	mi := &file_clusterpb_catalog_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1689,7 +1813,7 @@ func (x *ServiceProperties) String() string {
 func (*ServiceProperties) ProtoMessage() {}
 
 func (x *ServiceProperties) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[18]
+	mi := &file_clusterpb_catalog_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1702,7 +1826,7 @@ func (x *ServiceProperties) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceProperties.ProtoReflect.Descriptor instead.
 func (*ServiceProperties) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{18}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ServiceProperties) GetLogging() *ServiceProperties_Logging {
@@ -1748,7 +1872,7 @@ type RangeDescriptor struct {
 
 func (x *RangeDescriptor) Reset() {
 	*x = RangeDescriptor{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[19]
+	mi := &file_clusterpb_catalog_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1760,7 +1884,7 @@ func (x *RangeDescriptor) String() string {
 func (*RangeDescriptor) ProtoMessage() {}
 
 func (x *RangeDescriptor) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[19]
+	mi := &file_clusterpb_catalog_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1773,7 +1897,7 @@ func (x *RangeDescriptor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RangeDescriptor.ProtoReflect.Descriptor instead.
 func (*RangeDescriptor) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{19}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *RangeDescriptor) GetId() uint64 {
@@ -1815,7 +1939,7 @@ type Span struct {
 
 func (x *Span) Reset() {
 	*x = Span{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[20]
+	mi := &file_clusterpb_catalog_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1827,7 +1951,7 @@ func (x *Span) String() string {
 func (*Span) ProtoMessage() {}
 
 func (x *Span) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[20]
+	mi := &file_clusterpb_catalog_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1840,7 +1964,7 @@ func (x *Span) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Span.ProtoReflect.Descriptor instead.
 func (*Span) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{20}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Span) GetStart() []byte {
@@ -1869,7 +1993,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[21]
+	mi := &file_clusterpb_catalog_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1881,7 +2005,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[21]
+	mi := &file_clusterpb_catalog_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1894,7 +2018,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{21}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Member) GetNode() string {
@@ -1955,7 +2079,7 @@ type Site struct {
 
 func (x *Site) Reset() {
 	*x = Site{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[22]
+	mi := &file_clusterpb_catalog_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1967,7 +2091,7 @@ func (x *Site) String() string {
 func (*Site) ProtoMessage() {}
 
 func (x *Site) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[22]
+	mi := &file_clusterpb_catalog_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1980,7 +2104,7 @@ func (x *Site) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Site.ProtoReflect.Descriptor instead.
 func (*Site) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{22}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Site) GetMode() Site_Mode {
@@ -2111,7 +2235,7 @@ type LinkCredential struct {
 
 func (x *LinkCredential) Reset() {
 	*x = LinkCredential{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[23]
+	mi := &file_clusterpb_catalog_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2123,7 +2247,7 @@ func (x *LinkCredential) String() string {
 func (*LinkCredential) ProtoMessage() {}
 
 func (x *LinkCredential) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[23]
+	mi := &file_clusterpb_catalog_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2136,7 +2260,7 @@ func (x *LinkCredential) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LinkCredential.ProtoReflect.Descriptor instead.
 func (*LinkCredential) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{23}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *LinkCredential) GetPrimary() string {
@@ -2198,7 +2322,7 @@ type Link struct {
 
 func (x *Link) Reset() {
 	*x = Link{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[24]
+	mi := &file_clusterpb_catalog_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2210,7 +2334,7 @@ func (x *Link) String() string {
 func (*Link) ProtoMessage() {}
 
 func (x *Link) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[24]
+	mi := &file_clusterpb_catalog_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2223,7 +2347,7 @@ func (x *Link) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Link.ProtoReflect.Descriptor instead.
 func (*Link) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{24}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Link) GetId() string {
@@ -2317,7 +2441,7 @@ type ServiceProperties_Logging struct {
 
 func (x *ServiceProperties_Logging) Reset() {
 	*x = ServiceProperties_Logging{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[25]
+	mi := &file_clusterpb_catalog_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2329,7 +2453,7 @@ func (x *ServiceProperties_Logging) String() string {
 func (*ServiceProperties_Logging) ProtoMessage() {}
 
 func (x *ServiceProperties_Logging) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[25]
+	mi := &file_clusterpb_catalog_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2342,7 +2466,7 @@ func (x *ServiceProperties_Logging) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceProperties_Logging.ProtoReflect.Descriptor instead.
 func (*ServiceProperties_Logging) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{18, 0}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{20, 0}
 }
 
 func (x *ServiceProperties_Logging) GetVersion() string {
@@ -2393,7 +2517,7 @@ type ServiceProperties_Metrics struct {
 
 func (x *ServiceProperties_Metrics) Reset() {
 	*x = ServiceProperties_Metrics{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[26]
+	mi := &file_clusterpb_catalog_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2405,7 +2529,7 @@ func (x *ServiceProperties_Metrics) String() string {
 func (*ServiceProperties_Metrics) ProtoMessage() {}
 
 func (x *ServiceProperties_Metrics) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[26]
+	mi := &file_clusterpb_catalog_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2418,7 +2542,7 @@ func (x *ServiceProperties_Metrics) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceProperties_Metrics.ProtoReflect.Descriptor instead.
 func (*ServiceProperties_Metrics) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{18, 1}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{20, 1}
 }
 
 func (x *ServiceProperties_Metrics) GetVersion() string {
@@ -2462,7 +2586,7 @@ type ServiceProperties_CorsRule struct {
 
 func (x *ServiceProperties_CorsRule) Reset() {
 	*x = ServiceProperties_CorsRule{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[27]
+	mi := &file_clusterpb_catalog_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2474,7 +2598,7 @@ func (x *ServiceProperties_CorsRule) String() string {
 func (*ServiceProperties_CorsRule) ProtoMessage() {}
 
 func (x *ServiceProperties_CorsRule) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[27]
+	mi := &file_clusterpb_catalog_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2487,7 +2611,7 @@ func (x *ServiceProperties_CorsRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceProperties_CorsRule.ProtoReflect.Descriptor instead.
 func (*ServiceProperties_CorsRule) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{18, 2}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{20, 2}
 }
 
 func (x *ServiceProperties_CorsRule) GetAllowedOrigins() []string {
@@ -2534,7 +2658,7 @@ type ServiceProperties_Cors struct {
 
 func (x *ServiceProperties_Cors) Reset() {
 	*x = ServiceProperties_Cors{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[28]
+	mi := &file_clusterpb_catalog_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2546,7 +2670,7 @@ func (x *ServiceProperties_Cors) String() string {
 func (*ServiceProperties_Cors) ProtoMessage() {}
 
 func (x *ServiceProperties_Cors) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[28]
+	mi := &file_clusterpb_catalog_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2559,7 +2683,7 @@ func (x *ServiceProperties_Cors) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceProperties_Cors.ProtoReflect.Descriptor instead.
 func (*ServiceProperties_Cors) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{18, 3}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{20, 3}
 }
 
 func (x *ServiceProperties_Cors) GetRules() []*ServiceProperties_CorsRule {
@@ -2581,7 +2705,7 @@ type Site_Copy struct {
 
 func (x *Site_Copy) Reset() {
 	*x = Site_Copy{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[29]
+	mi := &file_clusterpb_catalog_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2593,7 +2717,7 @@ func (x *Site_Copy) String() string {
 func (*Site_Copy) ProtoMessage() {}
 
 func (x *Site_Copy) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[29]
+	mi := &file_clusterpb_catalog_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2606,7 +2730,7 @@ func (x *Site_Copy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Site_Copy.ProtoReflect.Descriptor instead.
 func (*Site_Copy) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{22, 0}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{24, 0}
 }
 
 func (x *Site_Copy) GetNext() []byte {
@@ -2635,7 +2759,7 @@ type Site_Run struct {
 
 func (x *Site_Run) Reset() {
 	*x = Site_Run{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[30]
+	mi := &file_clusterpb_catalog_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2647,7 +2771,7 @@ func (x *Site_Run) String() string {
 func (*Site_Run) ProtoMessage() {}
 
 func (x *Site_Run) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[30]
+	mi := &file_clusterpb_catalog_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2660,7 +2784,7 @@ func (x *Site_Run) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Site_Run.ProtoReflect.Descriptor instead.
 func (*Site_Run) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{22, 1}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{24, 1}
 }
 
 func (x *Site_Run) GetPages() uint32 {
@@ -2691,7 +2815,7 @@ type Site_Handback struct {
 
 func (x *Site_Handback) Reset() {
 	*x = Site_Handback{}
-	mi := &file_clusterpb_catalog_proto_msgTypes[31]
+	mi := &file_clusterpb_catalog_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2703,7 +2827,7 @@ func (x *Site_Handback) String() string {
 func (*Site_Handback) ProtoMessage() {}
 
 func (x *Site_Handback) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_catalog_proto_msgTypes[31]
+	mi := &file_clusterpb_catalog_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2716,7 +2840,7 @@ func (x *Site_Handback) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Site_Handback.ProtoReflect.Descriptor instead.
 func (*Site_Handback) Descriptor() ([]byte, []int) {
-	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{22, 2}
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{24, 2}
 }
 
 func (x *Site_Handback) GetCluster() string {
@@ -2773,14 +2897,15 @@ const file_clusterpb_catalog_proto_rawDesc = "" +
 	"\bclaimant\x18\x03 \x01(\tR\bclaimant\"V\n" +
 	"\x06Change\x122\n" +
 	"\x06record\x18\x01 \x01(\v2\x1a.trestle.cluster.v1.RecordR\x06record\x12\x18\n" +
-	"\adeleted\x18\x02 \x01(\bR\adeleted\"\xa3\x01\n" +
+	"\adeleted\x18\x02 \x01(\bR\adeleted\"\xc6\x01\n" +
 	"\bSettings\x12\x1a\n" +
 	"\breplicas\x18\x01 \x01(\rR\breplicas\x12\x17\n" +
 	"\anext_id\x18\x02 \x01(\x04R\x06nextId\x12\x18\n" +
 	"\aversion\x18\x03 \x01(\rR\aversion\x12\x1f\n" +
 	"\vlast_backup\x18\b \x01(\x03R\n" +
 	"lastBackup\x12'\n" +
-	"\x0faudit_retention\x18\t \x01(\x03R\x0eauditRetention\"\xa2\x01\n" +
+	"\x0faudit_retention\x18\t \x01(\x03R\x0eauditRetention\x12!\n" +
+	"\fschema_edits\x18\f \x01(\x04R\vschemaEdits\"\xa2\x01\n" +
 	"\x04Node\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04zone\x18\x02 \x01(\tR\x04zone\x12\x18\n" +
@@ -2858,22 +2983,29 @@ const file_clusterpb_catalog_proto_rawDesc = "" +
 	"\x0eextended_types\x18\x04 \x01(\bR\rextendedTypes\x12\x1f\n" +
 	"\vignore_case\x18\x05 \x01(\bR\n" +
 	"ignoreCase\x12\x14\n" +
-	"\x05epoch\x18\x06 \x01(\x04R\x05epoch\"\x87\x02\n" +
+	"\x05epoch\x18\x06 \x01(\x04R\x05epoch\"\xa5\x02\n" +
 	"\rTableSettings\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x123\n" +
 	"\aindexes\x18\x02 \x03(\v2\x19.trestle.cluster.v1.IndexR\aindexes\x122\n" +
 	"\x06expiry\x18\x03 \x01(\v2\x1a.trestle.cluster.v1.ExpiryR\x06expiry\x12\x18\n" +
 	"\ahistory\x18\x04 \x01(\x03R\ahistory\x12\x1b\n" +
 	"\tmin_epoch\x18\x05 \x01(\x04R\bminEpoch\x12\x1b\n" +
-	"\tbegins_at\x18\x06 \x01(\x03R\bbeginsAt\x12\x1f\n" +
-	"\vreplaces_at\x18\a \x01(\x03R\n" +
-	"replacesAt\"3\n" +
+	"\tbegins_at\x18\x06 \x01(\x03R\bbeginsAt\x12=\n" +
+	"\aretired\x18\b \x01(\v2#.trestle.cluster.v1.RetiredExpiriesR\aretired\"3\n" +
 	"\x05Index\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x1a\n" +
 	"\bproperty\x18\x02 \x01(\tR\bproperty\"@\n" +
 	"\x06Expiry\x12\x1a\n" +
 	"\blifetime\x18\x01 \x01(\x03R\blifetime\x12\x1a\n" +
 	"\bproperty\x18\x02 \x01(\tR\bproperty\"\xa2\x01\n" +
+	"\rRetiredExpiry\x12.\n" +
+	"\x04rule\x18\x01 \x01(\v2\x1a.trestle.cluster.v1.ExpiryR\x04rule\x12\x14\n" +
+	"\x05until\x18\x02 \x01(\x03R\x05until\x12\x1d\n" +
+	"\n" +
+	"written_by\x18\x03 \x01(\x03R\twrittenBy\x12,\n" +
+	"\x04keys\x18\x04 \x01(\v2\x18.trestle.cluster.v1.SpanR\x04keys\"J\n" +
+	"\x0fRetiredExpiries\x127\n" +
+	"\x05rules\x18\x01 \x03(\v2!.trestle.cluster.v1.RetiredExpiryR\x05rules\"\xa2\x01\n" +
 	"\fAccessPolicy\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x19\n" +
 	"\x05start\x18\x02 \x01(\x03H\x00R\x05start\x88\x01\x01\x12\x1b\n" +
@@ -2994,7 +3126,7 @@ func file_clusterpb_catalog_proto_rawDescGZIP() []byte {
 }
 
 var file_clusterpb_catalog_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_clusterpb_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
+var file_clusterpb_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
 var file_clusterpb_catalog_proto_goTypes = []any{
 	(Deletion_Cause)(0),                // 0: trestle.cluster.v1.Deletion.Cause
 	(Site_Mode)(0),                     // 1: trestle.cluster.v1.Site.Mode
@@ -3015,43 +3147,45 @@ var file_clusterpb_catalog_proto_goTypes = []any{
 	(*TableSettings)(nil),              // 16: trestle.cluster.v1.TableSettings
 	(*Index)(nil),                      // 17: trestle.cluster.v1.Index
 	(*Expiry)(nil),                     // 18: trestle.cluster.v1.Expiry
-	(*AccessPolicy)(nil),               // 19: trestle.cluster.v1.AccessPolicy
-	(*ServiceProperties)(nil),          // 20: trestle.cluster.v1.ServiceProperties
-	(*RangeDescriptor)(nil),            // 21: trestle.cluster.v1.RangeDescriptor
-	(*Span)(nil),                       // 22: trestle.cluster.v1.Span
-	(*Member)(nil),                     // 23: trestle.cluster.v1.Member
-	(*Site)(nil),                       // 24: trestle.cluster.v1.Site
-	(*LinkCredential)(nil),             // 25: trestle.cluster.v1.LinkCredential
-	(*Link)(nil),                       // 26: trestle.cluster.v1.Link
-	(*ServiceProperties_Logging)(nil),  // 27: trestle.cluster.v1.ServiceProperties.Logging
-	(*ServiceProperties_Metrics)(nil),  // 28: trestle.cluster.v1.ServiceProperties.Metrics
-	(*ServiceProperties_CorsRule)(nil), // 29: trestle.cluster.v1.ServiceProperties.CorsRule
-	(*ServiceProperties_Cors)(nil),     // 30: trestle.cluster.v1.ServiceProperties.Cors
-	(*Site_Copy)(nil),                  // 31: trestle.cluster.v1.Site.Copy
-	(*Site_Run)(nil),                   // 32: trestle.cluster.v1.Site.Run
-	(*Site_Handback)(nil),              // 33: trestle.cluster.v1.Site.Handback
-	(*Operators)(nil),                  // 34: trestle.cluster.v1.Operators
-	(*KeyUses)(nil),                    // 35: trestle.cluster.v1.KeyUses
-	(*Principal)(nil),                  // 36: trestle.cluster.v1.Principal
+	(*RetiredExpiry)(nil),              // 19: trestle.cluster.v1.RetiredExpiry
+	(*RetiredExpiries)(nil),            // 20: trestle.cluster.v1.RetiredExpiries
+	(*AccessPolicy)(nil),               // 21: trestle.cluster.v1.AccessPolicy
+	(*ServiceProperties)(nil),          // 22: trestle.cluster.v1.ServiceProperties
+	(*RangeDescriptor)(nil),            // 23: trestle.cluster.v1.RangeDescriptor
+	(*Span)(nil),                       // 24: trestle.cluster.v1.Span
+	(*Member)(nil),                     // 25: trestle.cluster.v1.Member
+	(*Site)(nil),                       // 26: trestle.cluster.v1.Site
+	(*LinkCredential)(nil),             // 27: trestle.cluster.v1.LinkCredential
+	(*Link)(nil),                       // 28: trestle.cluster.v1.Link
+	(*ServiceProperties_Logging)(nil),  // 29: trestle.cluster.v1.ServiceProperties.Logging
+	(*ServiceProperties_Metrics)(nil),  // 30: trestle.cluster.v1.ServiceProperties.Metrics
+	(*ServiceProperties_CorsRule)(nil), // 31: trestle.cluster.v1.ServiceProperties.CorsRule
+	(*ServiceProperties_Cors)(nil),     // 32: trestle.cluster.v1.ServiceProperties.Cors
+	(*Site_Copy)(nil),                  // 33: trestle.cluster.v1.Site.Copy
+	(*Site_Run)(nil),                   // 34: trestle.cluster.v1.Site.Run
+	(*Site_Handback)(nil),              // 35: trestle.cluster.v1.Site.Handback
+	(*Operators)(nil),                  // 36: trestle.cluster.v1.Operators
+	(*KeyUses)(nil),                    // 37: trestle.cluster.v1.KeyUses
+	(*Principal)(nil),                  // 38: trestle.cluster.v1.Principal
 }
 var file_clusterpb_catalog_proto_depIdxs = []int32{
 	5,  // 0: trestle.cluster.v1.Record.settings:type_name -> trestle.cluster.v1.Settings
 	7,  // 1: trestle.cluster.v1.Record.account:type_name -> trestle.cluster.v1.Account
 	8,  // 2: trestle.cluster.v1.Record.table:type_name -> trestle.cluster.v1.Table
-	21, // 3: trestle.cluster.v1.Record.range:type_name -> trestle.cluster.v1.RangeDescriptor
+	23, // 3: trestle.cluster.v1.Record.range:type_name -> trestle.cluster.v1.RangeDescriptor
 	6,  // 4: trestle.cluster.v1.Record.node:type_name -> trestle.cluster.v1.Node
 	8,  // 5: trestle.cluster.v1.Record.deleted_table:type_name -> trestle.cluster.v1.Table
 	3,  // 6: trestle.cluster.v1.Record.claim:type_name -> trestle.cluster.v1.NameClaim
-	24, // 7: trestle.cluster.v1.Record.site:type_name -> trestle.cluster.v1.Site
-	26, // 8: trestle.cluster.v1.Record.link:type_name -> trestle.cluster.v1.Link
+	26, // 7: trestle.cluster.v1.Record.site:type_name -> trestle.cluster.v1.Site
+	28, // 8: trestle.cluster.v1.Record.link:type_name -> trestle.cluster.v1.Link
 	8,  // 9: trestle.cluster.v1.Record.incoming_table:type_name -> trestle.cluster.v1.Table
-	34, // 10: trestle.cluster.v1.Record.operators:type_name -> trestle.cluster.v1.Operators
-	35, // 11: trestle.cluster.v1.Record.key_uses:type_name -> trestle.cluster.v1.KeyUses
+	36, // 10: trestle.cluster.v1.Record.operators:type_name -> trestle.cluster.v1.Operators
+	37, // 11: trestle.cluster.v1.Record.key_uses:type_name -> trestle.cluster.v1.KeyUses
 	2,  // 12: trestle.cluster.v1.Change.record:type_name -> trestle.cluster.v1.Record
-	20, // 13: trestle.cluster.v1.Account.properties:type_name -> trestle.cluster.v1.ServiceProperties
-	36, // 14: trestle.cluster.v1.Account.principals:type_name -> trestle.cluster.v1.Principal
+	22, // 13: trestle.cluster.v1.Account.properties:type_name -> trestle.cluster.v1.ServiceProperties
+	38, // 14: trestle.cluster.v1.Account.principals:type_name -> trestle.cluster.v1.Principal
 	15, // 15: trestle.cluster.v1.Table.layout:type_name -> trestle.cluster.v1.TableLayout
-	19, // 16: trestle.cluster.v1.Table.policies:type_name -> trestle.cluster.v1.AccessPolicy
+	21, // 16: trestle.cluster.v1.Table.policies:type_name -> trestle.cluster.v1.AccessPolicy
 	13, // 17: trestle.cluster.v1.Table.origin:type_name -> trestle.cluster.v1.Origin
 	14, // 18: trestle.cluster.v1.Table.restoring:type_name -> trestle.cluster.v1.Restoring
 	16, // 19: trestle.cluster.v1.Table.settings:type_name -> trestle.cluster.v1.TableSettings
@@ -3064,23 +3198,27 @@ var file_clusterpb_catalog_proto_depIdxs = []int32{
 	15, // 26: trestle.cluster.v1.Predecessor.layout:type_name -> trestle.cluster.v1.TableLayout
 	17, // 27: trestle.cluster.v1.TableSettings.indexes:type_name -> trestle.cluster.v1.Index
 	18, // 28: trestle.cluster.v1.TableSettings.expiry:type_name -> trestle.cluster.v1.Expiry
-	27, // 29: trestle.cluster.v1.ServiceProperties.logging:type_name -> trestle.cluster.v1.ServiceProperties.Logging
-	28, // 30: trestle.cluster.v1.ServiceProperties.hour_metrics:type_name -> trestle.cluster.v1.ServiceProperties.Metrics
-	28, // 31: trestle.cluster.v1.ServiceProperties.minute_metrics:type_name -> trestle.cluster.v1.ServiceProperties.Metrics
-	30, // 32: trestle.cluster.v1.ServiceProperties.cors:type_name -> trestle.cluster.v1.ServiceProperties.Cors
-	22, // 33: trestle.cluster.v1.RangeDescriptor.span:type_name -> trestle.cluster.v1.Span
-	23, // 34: trestle.cluster.v1.RangeDescriptor.members:type_name -> trestle.cluster.v1.Member
-	1,  // 35: trestle.cluster.v1.Site.mode:type_name -> trestle.cluster.v1.Site.Mode
-	25, // 36: trestle.cluster.v1.Site.credential:type_name -> trestle.cluster.v1.LinkCredential
-	31, // 37: trestle.cluster.v1.Site.copy:type_name -> trestle.cluster.v1.Site.Copy
-	32, // 38: trestle.cluster.v1.Site.run:type_name -> trestle.cluster.v1.Site.Run
-	33, // 39: trestle.cluster.v1.Site.handback:type_name -> trestle.cluster.v1.Site.Handback
-	29, // 40: trestle.cluster.v1.ServiceProperties.Cors.rules:type_name -> trestle.cluster.v1.ServiceProperties.CorsRule
-	41, // [41:41] is the sub-list for method output_type
-	41, // [41:41] is the sub-list for method input_type
-	41, // [41:41] is the sub-list for extension type_name
-	41, // [41:41] is the sub-list for extension extendee
-	0,  // [0:41] is the sub-list for field type_name
+	20, // 29: trestle.cluster.v1.TableSettings.retired:type_name -> trestle.cluster.v1.RetiredExpiries
+	18, // 30: trestle.cluster.v1.RetiredExpiry.rule:type_name -> trestle.cluster.v1.Expiry
+	24, // 31: trestle.cluster.v1.RetiredExpiry.keys:type_name -> trestle.cluster.v1.Span
+	19, // 32: trestle.cluster.v1.RetiredExpiries.rules:type_name -> trestle.cluster.v1.RetiredExpiry
+	29, // 33: trestle.cluster.v1.ServiceProperties.logging:type_name -> trestle.cluster.v1.ServiceProperties.Logging
+	30, // 34: trestle.cluster.v1.ServiceProperties.hour_metrics:type_name -> trestle.cluster.v1.ServiceProperties.Metrics
+	30, // 35: trestle.cluster.v1.ServiceProperties.minute_metrics:type_name -> trestle.cluster.v1.ServiceProperties.Metrics
+	32, // 36: trestle.cluster.v1.ServiceProperties.cors:type_name -> trestle.cluster.v1.ServiceProperties.Cors
+	24, // 37: trestle.cluster.v1.RangeDescriptor.span:type_name -> trestle.cluster.v1.Span
+	25, // 38: trestle.cluster.v1.RangeDescriptor.members:type_name -> trestle.cluster.v1.Member
+	1,  // 39: trestle.cluster.v1.Site.mode:type_name -> trestle.cluster.v1.Site.Mode
+	27, // 40: trestle.cluster.v1.Site.credential:type_name -> trestle.cluster.v1.LinkCredential
+	33, // 41: trestle.cluster.v1.Site.copy:type_name -> trestle.cluster.v1.Site.Copy
+	34, // 42: trestle.cluster.v1.Site.run:type_name -> trestle.cluster.v1.Site.Run
+	35, // 43: trestle.cluster.v1.Site.handback:type_name -> trestle.cluster.v1.Site.Handback
+	31, // 44: trestle.cluster.v1.ServiceProperties.Cors.rules:type_name -> trestle.cluster.v1.ServiceProperties.CorsRule
+	45, // [45:45] is the sub-list for method output_type
+	45, // [45:45] is the sub-list for method input_type
+	45, // [45:45] is the sub-list for extension type_name
+	45, // [45:45] is the sub-list for extension extendee
+	0,  // [0:45] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_catalog_proto_init() }
@@ -3103,14 +3241,14 @@ func file_clusterpb_catalog_proto_init() {
 		(*Record_Operators)(nil),
 		(*Record_KeyUses)(nil),
 	}
-	file_clusterpb_catalog_proto_msgTypes[17].OneofWrappers = []any{}
+	file_clusterpb_catalog_proto_msgTypes[19].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_catalog_proto_rawDesc), len(file_clusterpb_catalog_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   32,
+			NumMessages:   34,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -3321,68 +3321,6 @@ func (x *IndexBuild) GetEntities() uint64 {
 	return 0
 }
 
-// RetiredExpiry keeps hidden what an earlier rule expired, until that is swept.
-type RetiredExpiry struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	Rule  *Expiry                `protobuf:"bytes,1,opt,name=rule,proto3" json:"rule,omitempty"`
-	// The time, and the table's highest Timestamp, when the rule ended.
-	Until         int64 `protobuf:"varint,2,opt,name=until,proto3" json:"until,omitempty"`
-	WrittenBy     int64 `protobuf:"varint,3,opt,name=written_by,json=writtenBy,proto3" json:"written_by,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *RetiredExpiry) Reset() {
-	*x = RetiredExpiry{}
-	mi := &file_clusterpb_command_proto_msgTypes[28]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *RetiredExpiry) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*RetiredExpiry) ProtoMessage() {}
-
-func (x *RetiredExpiry) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[28]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use RetiredExpiry.ProtoReflect.Descriptor instead.
-func (*RetiredExpiry) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{28}
-}
-
-func (x *RetiredExpiry) GetRule() *Expiry {
-	if x != nil {
-		return x.Rule
-	}
-	return nil
-}
-
-func (x *RetiredExpiry) GetUntil() int64 {
-	if x != nil {
-		return x.Until
-	}
-	return 0
-}
-
-func (x *RetiredExpiry) GetWrittenBy() int64 {
-	if x != nil {
-		return x.WrittenBy
-	}
-	return 0
-}
-
 type ConfigureTable struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Table         *TableLayout           `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
@@ -3393,7 +3331,7 @@ type ConfigureTable struct {
 
 func (x *ConfigureTable) Reset() {
 	*x = ConfigureTable{}
-	mi := &file_clusterpb_command_proto_msgTypes[29]
+	mi := &file_clusterpb_command_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3405,7 +3343,7 @@ func (x *ConfigureTable) String() string {
 func (*ConfigureTable) ProtoMessage() {}
 
 func (x *ConfigureTable) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[29]
+	mi := &file_clusterpb_command_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3418,7 +3356,7 @@ func (x *ConfigureTable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfigureTable.ProtoReflect.Descriptor instead.
 func (*ConfigureTable) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{29}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ConfigureTable) GetTable() *TableLayout {
@@ -3449,7 +3387,7 @@ type Expire struct {
 
 func (x *Expire) Reset() {
 	*x = Expire{}
-	mi := &file_clusterpb_command_proto_msgTypes[30]
+	mi := &file_clusterpb_command_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3461,7 +3399,7 @@ func (x *Expire) String() string {
 func (*Expire) ProtoMessage() {}
 
 func (x *Expire) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[30]
+	mi := &file_clusterpb_command_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3474,7 +3412,7 @@ func (x *Expire) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Expire.ProtoReflect.Descriptor instead.
 func (*Expire) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{30}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Expire) GetTableId() uint64 {
@@ -3516,7 +3454,7 @@ type SweepHistory struct {
 
 func (x *SweepHistory) Reset() {
 	*x = SweepHistory{}
-	mi := &file_clusterpb_command_proto_msgTypes[31]
+	mi := &file_clusterpb_command_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3528,7 +3466,7 @@ func (x *SweepHistory) String() string {
 func (*SweepHistory) ProtoMessage() {}
 
 func (x *SweepHistory) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[31]
+	mi := &file_clusterpb_command_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3541,7 +3479,7 @@ func (x *SweepHistory) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SweepHistory.ProtoReflect.Descriptor instead.
 func (*SweepHistory) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{31}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *SweepHistory) GetTableId() uint64 {
@@ -3569,7 +3507,7 @@ type Clear struct {
 
 func (x *Clear) Reset() {
 	*x = Clear{}
-	mi := &file_clusterpb_command_proto_msgTypes[32]
+	mi := &file_clusterpb_command_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3581,7 +3519,7 @@ func (x *Clear) String() string {
 func (*Clear) ProtoMessage() {}
 
 func (x *Clear) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[32]
+	mi := &file_clusterpb_command_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3594,7 +3532,7 @@ func (x *Clear) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Clear.ProtoReflect.Descriptor instead.
 func (*Clear) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{32}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Clear) GetTable() *TableLayout {
@@ -3621,7 +3559,7 @@ type TableName struct {
 
 func (x *TableName) Reset() {
 	*x = TableName{}
-	mi := &file_clusterpb_command_proto_msgTypes[33]
+	mi := &file_clusterpb_command_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3633,7 +3571,7 @@ func (x *TableName) String() string {
 func (*TableName) ProtoMessage() {}
 
 func (x *TableName) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[33]
+	mi := &file_clusterpb_command_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3646,7 +3584,7 @@ func (x *TableName) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableName.ProtoReflect.Descriptor instead.
 func (*TableName) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{33}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *TableName) GetAccount() string {
@@ -3676,7 +3614,7 @@ type CreateTable struct {
 
 func (x *CreateTable) Reset() {
 	*x = CreateTable{}
-	mi := &file_clusterpb_command_proto_msgTypes[34]
+	mi := &file_clusterpb_command_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3688,7 +3626,7 @@ func (x *CreateTable) String() string {
 func (*CreateTable) ProtoMessage() {}
 
 func (x *CreateTable) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[34]
+	mi := &file_clusterpb_command_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3701,7 +3639,7 @@ func (x *CreateTable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTable.ProtoReflect.Descriptor instead.
 func (*CreateTable) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{34}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *CreateTable) GetTable() *TableName {
@@ -3755,7 +3693,7 @@ type AlterTable struct {
 
 func (x *AlterTable) Reset() {
 	*x = AlterTable{}
-	mi := &file_clusterpb_command_proto_msgTypes[35]
+	mi := &file_clusterpb_command_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3767,7 +3705,7 @@ func (x *AlterTable) String() string {
 func (*AlterTable) ProtoMessage() {}
 
 func (x *AlterTable) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[35]
+	mi := &file_clusterpb_command_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3780,7 +3718,7 @@ func (x *AlterTable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AlterTable.ProtoReflect.Descriptor instead.
 func (*AlterTable) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{35}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *AlterTable) GetTable() *TableName {
@@ -3874,7 +3812,7 @@ type SaveConsumer struct {
 
 func (x *SaveConsumer) Reset() {
 	*x = SaveConsumer{}
-	mi := &file_clusterpb_command_proto_msgTypes[36]
+	mi := &file_clusterpb_command_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3886,7 +3824,7 @@ func (x *SaveConsumer) String() string {
 func (*SaveConsumer) ProtoMessage() {}
 
 func (x *SaveConsumer) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[36]
+	mi := &file_clusterpb_command_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3899,7 +3837,7 @@ func (x *SaveConsumer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveConsumer.ProtoReflect.Descriptor instead.
 func (*SaveConsumer) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{36}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *SaveConsumer) GetTable() *TableName {
@@ -3933,7 +3871,7 @@ type SoftDelete struct {
 
 func (x *SoftDelete) Reset() {
 	*x = SoftDelete{}
-	mi := &file_clusterpb_command_proto_msgTypes[37]
+	mi := &file_clusterpb_command_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3945,7 +3883,7 @@ func (x *SoftDelete) String() string {
 func (*SoftDelete) ProtoMessage() {}
 
 func (x *SoftDelete) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[37]
+	mi := &file_clusterpb_command_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3958,7 +3896,7 @@ func (x *SoftDelete) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SoftDelete.ProtoReflect.Descriptor instead.
 func (*SoftDelete) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{37}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *SoftDelete) GetTable() *TableName {
@@ -4006,7 +3944,7 @@ type StartRename struct {
 
 func (x *StartRename) Reset() {
 	*x = StartRename{}
-	mi := &file_clusterpb_command_proto_msgTypes[38]
+	mi := &file_clusterpb_command_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4018,7 +3956,7 @@ func (x *StartRename) String() string {
 func (*StartRename) ProtoMessage() {}
 
 func (x *StartRename) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[38]
+	mi := &file_clusterpb_command_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4031,7 +3969,7 @@ func (x *StartRename) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartRename.ProtoReflect.Descriptor instead.
 func (*StartRename) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{38}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *StartRename) GetTable() *TableName {
@@ -4062,7 +4000,7 @@ type FinishHandover struct {
 
 func (x *FinishHandover) Reset() {
 	*x = FinishHandover{}
-	mi := &file_clusterpb_command_proto_msgTypes[39]
+	mi := &file_clusterpb_command_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4074,7 +4012,7 @@ func (x *FinishHandover) String() string {
 func (*FinishHandover) ProtoMessage() {}
 
 func (x *FinishHandover) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[39]
+	mi := &file_clusterpb_command_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4087,7 +4025,7 @@ func (x *FinishHandover) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinishHandover.ProtoReflect.Descriptor instead.
 func (*FinishHandover) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{39}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *FinishHandover) GetTable() *TableName {
@@ -4124,7 +4062,7 @@ type UndeleteTable struct {
 
 func (x *UndeleteTable) Reset() {
 	*x = UndeleteTable{}
-	mi := &file_clusterpb_command_proto_msgTypes[40]
+	mi := &file_clusterpb_command_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4136,7 +4074,7 @@ func (x *UndeleteTable) String() string {
 func (*UndeleteTable) ProtoMessage() {}
 
 func (x *UndeleteTable) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[40]
+	mi := &file_clusterpb_command_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4149,7 +4087,7 @@ func (x *UndeleteTable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UndeleteTable.ProtoReflect.Descriptor instead.
 func (*UndeleteTable) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{40}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *UndeleteTable) GetTable() *TableName {
@@ -4185,7 +4123,7 @@ type UndeleteAccount struct {
 
 func (x *UndeleteAccount) Reset() {
 	*x = UndeleteAccount{}
-	mi := &file_clusterpb_command_proto_msgTypes[41]
+	mi := &file_clusterpb_command_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4197,7 +4135,7 @@ func (x *UndeleteAccount) String() string {
 func (*UndeleteAccount) ProtoMessage() {}
 
 func (x *UndeleteAccount) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[41]
+	mi := &file_clusterpb_command_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4210,7 +4148,7 @@ func (x *UndeleteAccount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UndeleteAccount.ProtoReflect.Descriptor instead.
 func (*UndeleteAccount) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{41}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *UndeleteAccount) GetAccount() *Account {
@@ -4237,7 +4175,7 @@ type StartPurge struct {
 
 func (x *StartPurge) Reset() {
 	*x = StartPurge{}
-	mi := &file_clusterpb_command_proto_msgTypes[42]
+	mi := &file_clusterpb_command_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4249,7 +4187,7 @@ func (x *StartPurge) String() string {
 func (*StartPurge) ProtoMessage() {}
 
 func (x *StartPurge) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[42]
+	mi := &file_clusterpb_command_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4262,7 +4200,7 @@ func (x *StartPurge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartPurge.ProtoReflect.Descriptor instead.
 func (*StartPurge) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{42}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *StartPurge) GetTables() []*Table {
@@ -4282,7 +4220,7 @@ type SetProtection struct {
 
 func (x *SetProtection) Reset() {
 	*x = SetProtection{}
-	mi := &file_clusterpb_command_proto_msgTypes[43]
+	mi := &file_clusterpb_command_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4294,7 +4232,7 @@ func (x *SetProtection) String() string {
 func (*SetProtection) ProtoMessage() {}
 
 func (x *SetProtection) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[43]
+	mi := &file_clusterpb_command_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4307,7 +4245,7 @@ func (x *SetProtection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetProtection.ProtoReflect.Descriptor instead.
 func (*SetProtection) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{43}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *SetProtection) GetTable() *TableName {
@@ -4334,7 +4272,7 @@ type SetAccessPolicies struct {
 
 func (x *SetAccessPolicies) Reset() {
 	*x = SetAccessPolicies{}
-	mi := &file_clusterpb_command_proto_msgTypes[44]
+	mi := &file_clusterpb_command_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4346,7 +4284,7 @@ func (x *SetAccessPolicies) String() string {
 func (*SetAccessPolicies) ProtoMessage() {}
 
 func (x *SetAccessPolicies) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[44]
+	mi := &file_clusterpb_command_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4359,7 +4297,7 @@ func (x *SetAccessPolicies) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetAccessPolicies.ProtoReflect.Descriptor instead.
 func (*SetAccessPolicies) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{44}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *SetAccessPolicies) GetTable() *TableName {
@@ -4386,7 +4324,7 @@ type SetServiceProperties struct {
 
 func (x *SetServiceProperties) Reset() {
 	*x = SetServiceProperties{}
-	mi := &file_clusterpb_command_proto_msgTypes[45]
+	mi := &file_clusterpb_command_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4398,7 +4336,7 @@ func (x *SetServiceProperties) String() string {
 func (*SetServiceProperties) ProtoMessage() {}
 
 func (x *SetServiceProperties) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[45]
+	mi := &file_clusterpb_command_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4411,7 +4349,7 @@ func (x *SetServiceProperties) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetServiceProperties.ProtoReflect.Descriptor instead.
 func (*SetServiceProperties) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{45}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *SetServiceProperties) GetAccount() string {
@@ -4440,7 +4378,7 @@ type SetAccountKey struct {
 
 func (x *SetAccountKey) Reset() {
 	*x = SetAccountKey{}
-	mi := &file_clusterpb_command_proto_msgTypes[46]
+	mi := &file_clusterpb_command_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4452,7 +4390,7 @@ func (x *SetAccountKey) String() string {
 func (*SetAccountKey) ProtoMessage() {}
 
 func (x *SetAccountKey) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[46]
+	mi := &file_clusterpb_command_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4465,7 +4403,7 @@ func (x *SetAccountKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetAccountKey.ProtoReflect.Descriptor instead.
 func (*SetAccountKey) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{46}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *SetAccountKey) GetAccount() string {
@@ -4499,7 +4437,7 @@ type SetRateLimit struct {
 
 func (x *SetRateLimit) Reset() {
 	*x = SetRateLimit{}
-	mi := &file_clusterpb_command_proto_msgTypes[47]
+	mi := &file_clusterpb_command_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4511,7 +4449,7 @@ func (x *SetRateLimit) String() string {
 func (*SetRateLimit) ProtoMessage() {}
 
 func (x *SetRateLimit) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[47]
+	mi := &file_clusterpb_command_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4524,7 +4462,7 @@ func (x *SetRateLimit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetRateLimit.ProtoReflect.Descriptor instead.
 func (*SetRateLimit) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{47}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *SetRateLimit) GetAccount() string {
@@ -4554,7 +4492,7 @@ type AdvanceRestore struct {
 
 func (x *AdvanceRestore) Reset() {
 	*x = AdvanceRestore{}
-	mi := &file_clusterpb_command_proto_msgTypes[48]
+	mi := &file_clusterpb_command_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4566,7 +4504,7 @@ func (x *AdvanceRestore) String() string {
 func (*AdvanceRestore) ProtoMessage() {}
 
 func (x *AdvanceRestore) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[48]
+	mi := &file_clusterpb_command_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4579,7 +4517,7 @@ func (x *AdvanceRestore) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdvanceRestore.ProtoReflect.Descriptor instead.
 func (*AdvanceRestore) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{48}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *AdvanceRestore) GetTable() *TableName {
@@ -4621,7 +4559,7 @@ type AllocateId struct {
 
 func (x *AllocateId) Reset() {
 	*x = AllocateId{}
-	mi := &file_clusterpb_command_proto_msgTypes[49]
+	mi := &file_clusterpb_command_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4633,7 +4571,7 @@ func (x *AllocateId) String() string {
 func (*AllocateId) ProtoMessage() {}
 
 func (x *AllocateId) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[49]
+	mi := &file_clusterpb_command_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4646,7 +4584,7 @@ func (x *AllocateId) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AllocateId.ProtoReflect.Descriptor instead.
 func (*AllocateId) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{49}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *AllocateId) GetCount() uint64 {
@@ -4676,7 +4614,7 @@ type Swap struct {
 
 func (x *Swap) Reset() {
 	*x = Swap{}
-	mi := &file_clusterpb_command_proto_msgTypes[50]
+	mi := &file_clusterpb_command_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4688,7 +4626,7 @@ func (x *Swap) String() string {
 func (*Swap) ProtoMessage() {}
 
 func (x *Swap) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[50]
+	mi := &file_clusterpb_command_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4701,7 +4639,7 @@ func (x *Swap) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Swap.ProtoReflect.Descriptor instead.
 func (*Swap) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{50}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *Swap) GetOld() *Record {
@@ -4730,7 +4668,7 @@ type UpdateRanges struct {
 
 func (x *UpdateRanges) Reset() {
 	*x = UpdateRanges{}
-	mi := &file_clusterpb_command_proto_msgTypes[51]
+	mi := &file_clusterpb_command_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4742,7 +4680,7 @@ func (x *UpdateRanges) String() string {
 func (*UpdateRanges) ProtoMessage() {}
 
 func (x *UpdateRanges) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[51]
+	mi := &file_clusterpb_command_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4755,7 +4693,7 @@ func (x *UpdateRanges) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateRanges.ProtoReflect.Descriptor instead.
 func (*UpdateRanges) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{51}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *UpdateRanges) GetRanges() []*RangeDescriptor {
@@ -4782,7 +4720,7 @@ type DrainNode struct {
 
 func (x *DrainNode) Reset() {
 	*x = DrainNode{}
-	mi := &file_clusterpb_command_proto_msgTypes[52]
+	mi := &file_clusterpb_command_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4794,7 +4732,7 @@ func (x *DrainNode) String() string {
 func (*DrainNode) ProtoMessage() {}
 
 func (x *DrainNode) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[52]
+	mi := &file_clusterpb_command_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4807,7 +4745,7 @@ func (x *DrainNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainNode.ProtoReflect.Descriptor instead.
 func (*DrainNode) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{52}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *DrainNode) GetNode() string {
@@ -4851,7 +4789,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_clusterpb_command_proto_msgTypes[53]
+	mi := &file_clusterpb_command_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4863,7 +4801,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[53]
+	mi := &file_clusterpb_command_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4876,7 +4814,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{53}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *Outcome) GetRefusal() Refusal {
@@ -4968,7 +4906,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_clusterpb_command_proto_msgTypes[54]
+	mi := &file_clusterpb_command_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4980,7 +4918,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[54]
+	mi := &file_clusterpb_command_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4993,7 +4931,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{54}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *Failure) GetCode() string {
@@ -5043,7 +4981,7 @@ type Write_Op struct {
 
 func (x *Write_Op) Reset() {
 	*x = Write_Op{}
-	mi := &file_clusterpb_command_proto_msgTypes[55]
+	mi := &file_clusterpb_command_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5055,7 +4993,7 @@ func (x *Write_Op) String() string {
 func (*Write_Op) ProtoMessage() {}
 
 func (x *Write_Op) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[55]
+	mi := &file_clusterpb_command_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5437,12 +5375,7 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"IndexBuild\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x12\n" +
 	"\x04next\x18\x02 \x01(\fR\x04next\x12\x1a\n" +
-	"\bentities\x18\x03 \x01(\x04R\bentities\"t\n" +
-	"\rRetiredExpiry\x12.\n" +
-	"\x04rule\x18\x01 \x01(\v2\x1a.trestle.cluster.v1.ExpiryR\x04rule\x12\x14\n" +
-	"\x05until\x18\x02 \x01(\x03R\x05until\x12\x1d\n" +
-	"\n" +
-	"written_by\x18\x03 \x01(\x03R\twrittenBy\"\x86\x01\n" +
+	"\bentities\x18\x03 \x01(\x04R\bentities\"\x86\x01\n" +
 	"\x0eConfigureTable\x125\n" +
 	"\x05table\x18\x01 \x01(\v2\x1f.trestle.cluster.v1.TableLayoutR\x05table\x12=\n" +
 	"\bsettings\x18\x02 \x01(\v2!.trestle.cluster.v1.TableSettingsR\bsettings\"\x88\x01\n" +
@@ -5586,7 +5519,7 @@ func file_clusterpb_command_proto_rawDescGZIP() []byte {
 }
 
 var file_clusterpb_command_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_clusterpb_command_proto_msgTypes = make([]protoimpl.MessageInfo, 56)
+var file_clusterpb_command_proto_msgTypes = make([]protoimpl.MessageInfo, 55)
 var file_clusterpb_command_proto_goTypes = []any{
 	(Refusal)(0),                 // 0: trestle.cluster.v1.Refusal
 	(Merge_Step)(0),              // 1: trestle.cluster.v1.Merge.Step
@@ -5618,45 +5551,45 @@ var file_clusterpb_command_proto_goTypes = []any{
 	(*ForgetDecisions)(nil),      // 27: trestle.cluster.v1.ForgetDecisions
 	(*TableState)(nil),           // 28: trestle.cluster.v1.TableState
 	(*IndexBuild)(nil),           // 29: trestle.cluster.v1.IndexBuild
-	(*RetiredExpiry)(nil),        // 30: trestle.cluster.v1.RetiredExpiry
-	(*ConfigureTable)(nil),       // 31: trestle.cluster.v1.ConfigureTable
-	(*Expire)(nil),               // 32: trestle.cluster.v1.Expire
-	(*SweepHistory)(nil),         // 33: trestle.cluster.v1.SweepHistory
-	(*Clear)(nil),                // 34: trestle.cluster.v1.Clear
-	(*TableName)(nil),            // 35: trestle.cluster.v1.TableName
-	(*CreateTable)(nil),          // 36: trestle.cluster.v1.CreateTable
-	(*AlterTable)(nil),           // 37: trestle.cluster.v1.AlterTable
-	(*SaveConsumer)(nil),         // 38: trestle.cluster.v1.SaveConsumer
-	(*SoftDelete)(nil),           // 39: trestle.cluster.v1.SoftDelete
-	(*StartRename)(nil),          // 40: trestle.cluster.v1.StartRename
-	(*FinishHandover)(nil),       // 41: trestle.cluster.v1.FinishHandover
-	(*UndeleteTable)(nil),        // 42: trestle.cluster.v1.UndeleteTable
-	(*UndeleteAccount)(nil),      // 43: trestle.cluster.v1.UndeleteAccount
-	(*StartPurge)(nil),           // 44: trestle.cluster.v1.StartPurge
-	(*SetProtection)(nil),        // 45: trestle.cluster.v1.SetProtection
-	(*SetAccessPolicies)(nil),    // 46: trestle.cluster.v1.SetAccessPolicies
-	(*SetServiceProperties)(nil), // 47: trestle.cluster.v1.SetServiceProperties
-	(*SetAccountKey)(nil),        // 48: trestle.cluster.v1.SetAccountKey
-	(*SetRateLimit)(nil),         // 49: trestle.cluster.v1.SetRateLimit
-	(*AdvanceRestore)(nil),       // 50: trestle.cluster.v1.AdvanceRestore
-	(*AllocateId)(nil),           // 51: trestle.cluster.v1.AllocateId
-	(*Swap)(nil),                 // 52: trestle.cluster.v1.Swap
-	(*UpdateRanges)(nil),         // 53: trestle.cluster.v1.UpdateRanges
-	(*DrainNode)(nil),            // 54: trestle.cluster.v1.DrainNode
-	(*Outcome)(nil),              // 55: trestle.cluster.v1.Outcome
-	(*Failure)(nil),              // 56: trestle.cluster.v1.Failure
-	(*Write_Op)(nil),             // 57: trestle.cluster.v1.Write.Op
-	(*RangeDescriptor)(nil),      // 58: trestle.cluster.v1.RangeDescriptor
-	(*AuditRecord)(nil),          // 59: trestle.cluster.v1.AuditRecord
-	(*TableLayout)(nil),          // 60: trestle.cluster.v1.TableLayout
-	(*Table)(nil),                // 61: trestle.cluster.v1.Table
-	(*Node)(nil),                 // 62: trestle.cluster.v1.Node
-	(*Account)(nil),              // 63: trestle.cluster.v1.Account
-	(*SetPrincipal)(nil),         // 64: trestle.cluster.v1.SetPrincipal
-	(*NoteUses)(nil),             // 65: trestle.cluster.v1.NoteUses
-	(*AuditRecords)(nil),         // 66: trestle.cluster.v1.AuditRecords
-	(*Span)(nil),                 // 67: trestle.cluster.v1.Span
-	(*TableSettings)(nil),        // 68: trestle.cluster.v1.TableSettings
+	(*ConfigureTable)(nil),       // 30: trestle.cluster.v1.ConfigureTable
+	(*Expire)(nil),               // 31: trestle.cluster.v1.Expire
+	(*SweepHistory)(nil),         // 32: trestle.cluster.v1.SweepHistory
+	(*Clear)(nil),                // 33: trestle.cluster.v1.Clear
+	(*TableName)(nil),            // 34: trestle.cluster.v1.TableName
+	(*CreateTable)(nil),          // 35: trestle.cluster.v1.CreateTable
+	(*AlterTable)(nil),           // 36: trestle.cluster.v1.AlterTable
+	(*SaveConsumer)(nil),         // 37: trestle.cluster.v1.SaveConsumer
+	(*SoftDelete)(nil),           // 38: trestle.cluster.v1.SoftDelete
+	(*StartRename)(nil),          // 39: trestle.cluster.v1.StartRename
+	(*FinishHandover)(nil),       // 40: trestle.cluster.v1.FinishHandover
+	(*UndeleteTable)(nil),        // 41: trestle.cluster.v1.UndeleteTable
+	(*UndeleteAccount)(nil),      // 42: trestle.cluster.v1.UndeleteAccount
+	(*StartPurge)(nil),           // 43: trestle.cluster.v1.StartPurge
+	(*SetProtection)(nil),        // 44: trestle.cluster.v1.SetProtection
+	(*SetAccessPolicies)(nil),    // 45: trestle.cluster.v1.SetAccessPolicies
+	(*SetServiceProperties)(nil), // 46: trestle.cluster.v1.SetServiceProperties
+	(*SetAccountKey)(nil),        // 47: trestle.cluster.v1.SetAccountKey
+	(*SetRateLimit)(nil),         // 48: trestle.cluster.v1.SetRateLimit
+	(*AdvanceRestore)(nil),       // 49: trestle.cluster.v1.AdvanceRestore
+	(*AllocateId)(nil),           // 50: trestle.cluster.v1.AllocateId
+	(*Swap)(nil),                 // 51: trestle.cluster.v1.Swap
+	(*UpdateRanges)(nil),         // 52: trestle.cluster.v1.UpdateRanges
+	(*DrainNode)(nil),            // 53: trestle.cluster.v1.DrainNode
+	(*Outcome)(nil),              // 54: trestle.cluster.v1.Outcome
+	(*Failure)(nil),              // 55: trestle.cluster.v1.Failure
+	(*Write_Op)(nil),             // 56: trestle.cluster.v1.Write.Op
+	(*RangeDescriptor)(nil),      // 57: trestle.cluster.v1.RangeDescriptor
+	(*AuditRecord)(nil),          // 58: trestle.cluster.v1.AuditRecord
+	(*TableLayout)(nil),          // 59: trestle.cluster.v1.TableLayout
+	(*Table)(nil),                // 60: trestle.cluster.v1.Table
+	(*Node)(nil),                 // 61: trestle.cluster.v1.Node
+	(*Account)(nil),              // 62: trestle.cluster.v1.Account
+	(*SetPrincipal)(nil),         // 63: trestle.cluster.v1.SetPrincipal
+	(*NoteUses)(nil),             // 64: trestle.cluster.v1.NoteUses
+	(*AuditRecords)(nil),         // 65: trestle.cluster.v1.AuditRecords
+	(*Span)(nil),                 // 66: trestle.cluster.v1.Span
+	(*TableSettings)(nil),        // 67: trestle.cluster.v1.TableSettings
+	(*RetiredExpiry)(nil),        // 68: trestle.cluster.v1.RetiredExpiry
 	(*Expiry)(nil),               // 69: trestle.cluster.v1.Expiry
 	(*Consumer)(nil),             // 70: trestle.cluster.v1.Consumer
 	(*AccessPolicy)(nil),         // 71: trestle.cluster.v1.AccessPolicy
@@ -5665,27 +5598,27 @@ var file_clusterpb_command_proto_goTypes = []any{
 	(*Change)(nil),               // 74: trestle.cluster.v1.Change
 }
 var file_clusterpb_command_proto_depIdxs = []int32{
-	58,  // 0: trestle.cluster.v1.RangeState.range:type_name -> trestle.cluster.v1.RangeDescriptor
+	57,  // 0: trestle.cluster.v1.RangeState.range:type_name -> trestle.cluster.v1.RangeDescriptor
 	9,   // 1: trestle.cluster.v1.RangeState.sum:type_name -> trestle.cluster.v1.RowSum
 	7,   // 2: trestle.cluster.v1.RangeState.ahead:type_name -> trestle.cluster.v1.TableAhead
 	17,  // 3: trestle.cluster.v1.RangeState.merge:type_name -> trestle.cluster.v1.Merge
 	4,   // 4: trestle.cluster.v1.RangeState.holds:type_name -> trestle.cluster.v1.Lease
 	4,   // 5: trestle.cluster.v1.RangeState.pins:type_name -> trestle.cluster.v1.Lease
 	3,   // 6: trestle.cluster.v1.RangeState.role:type_name -> trestle.cluster.v1.Role
-	59,  // 7: trestle.cluster.v1.Command.audit:type_name -> trestle.cluster.v1.AuditRecord
+	58,  // 7: trestle.cluster.v1.Command.audit:type_name -> trestle.cluster.v1.AuditRecord
 	12,  // 8: trestle.cluster.v1.Command.sweep:type_name -> trestle.cluster.v1.Sweep
 	14,  // 9: trestle.cluster.v1.Command.checksum:type_name -> trestle.cluster.v1.Checksum
 	19,  // 10: trestle.cluster.v1.Command.write:type_name -> trestle.cluster.v1.Write
-	60,  // 11: trestle.cluster.v1.Command.drop_table:type_name -> trestle.cluster.v1.TableLayout
+	59,  // 11: trestle.cluster.v1.Command.drop_table:type_name -> trestle.cluster.v1.TableLayout
 	16,  // 12: trestle.cluster.v1.Command.split:type_name -> trestle.cluster.v1.Split
 	18,  // 13: trestle.cluster.v1.Command.correct_size:type_name -> trestle.cluster.v1.CorrectSize
-	31,  // 14: trestle.cluster.v1.Command.configure_table:type_name -> trestle.cluster.v1.ConfigureTable
-	32,  // 15: trestle.cluster.v1.Command.expire:type_name -> trestle.cluster.v1.Expire
-	34,  // 16: trestle.cluster.v1.Command.clear:type_name -> trestle.cluster.v1.Clear
+	30,  // 14: trestle.cluster.v1.Command.configure_table:type_name -> trestle.cluster.v1.ConfigureTable
+	31,  // 15: trestle.cluster.v1.Command.expire:type_name -> trestle.cluster.v1.Expire
+	33,  // 16: trestle.cluster.v1.Command.clear:type_name -> trestle.cluster.v1.Clear
 	15,  // 17: trestle.cluster.v1.Command.correct_sum:type_name -> trestle.cluster.v1.CorrectSum
 	13,  // 18: trestle.cluster.v1.Command.close:type_name -> trestle.cluster.v1.Close
 	17,  // 19: trestle.cluster.v1.Command.merge:type_name -> trestle.cluster.v1.Merge
-	33,  // 20: trestle.cluster.v1.Command.sweep_history:type_name -> trestle.cluster.v1.SweepHistory
+	32,  // 20: trestle.cluster.v1.Command.sweep_history:type_name -> trestle.cluster.v1.SweepHistory
 	21,  // 21: trestle.cluster.v1.Command.transact:type_name -> trestle.cluster.v1.Transact
 	26,  // 22: trestle.cluster.v1.Command.resolve:type_name -> trestle.cluster.v1.Resolve
 	25,  // 23: trestle.cluster.v1.Command.decide:type_name -> trestle.cluster.v1.Decide
@@ -5693,94 +5626,93 @@ var file_clusterpb_command_proto_depIdxs = []int32{
 	6,   // 25: trestle.cluster.v1.Command.hold_past:type_name -> trestle.cluster.v1.HoldPast
 	5,   // 26: trestle.cluster.v1.Command.journal_pin:type_name -> trestle.cluster.v1.JournalPin
 	3,   // 27: trestle.cluster.v1.Command.set_role:type_name -> trestle.cluster.v1.Role
-	36,  // 28: trestle.cluster.v1.Command.create_table:type_name -> trestle.cluster.v1.CreateTable
-	35,  // 29: trestle.cluster.v1.Command.start_table_deletion:type_name -> trestle.cluster.v1.TableName
-	61,  // 30: trestle.cluster.v1.Command.finish_table_deletion:type_name -> trestle.cluster.v1.Table
-	46,  // 31: trestle.cluster.v1.Command.set_access_policies:type_name -> trestle.cluster.v1.SetAccessPolicies
-	47,  // 32: trestle.cluster.v1.Command.set_service_properties:type_name -> trestle.cluster.v1.SetServiceProperties
-	51,  // 33: trestle.cluster.v1.Command.allocate_id:type_name -> trestle.cluster.v1.AllocateId
-	53,  // 34: trestle.cluster.v1.Command.update_ranges:type_name -> trestle.cluster.v1.UpdateRanges
-	62,  // 35: trestle.cluster.v1.Command.observe_node:type_name -> trestle.cluster.v1.Node
-	54,  // 36: trestle.cluster.v1.Command.drain_node:type_name -> trestle.cluster.v1.DrainNode
-	63,  // 37: trestle.cluster.v1.Command.create_account:type_name -> trestle.cluster.v1.Account
-	48,  // 38: trestle.cluster.v1.Command.set_account_key:type_name -> trestle.cluster.v1.SetAccountKey
-	49,  // 39: trestle.cluster.v1.Command.set_rate_limit:type_name -> trestle.cluster.v1.SetRateLimit
-	63,  // 40: trestle.cluster.v1.Command.restore_account:type_name -> trestle.cluster.v1.Account
-	61,  // 41: trestle.cluster.v1.Command.start_restore:type_name -> trestle.cluster.v1.Table
-	50,  // 42: trestle.cluster.v1.Command.advance_restore:type_name -> trestle.cluster.v1.AdvanceRestore
-	37,  // 43: trestle.cluster.v1.Command.alter_table:type_name -> trestle.cluster.v1.AlterTable
-	61,  // 44: trestle.cluster.v1.Command.finish_table_change:type_name -> trestle.cluster.v1.Table
-	38,  // 45: trestle.cluster.v1.Command.save_consumer:type_name -> trestle.cluster.v1.SaveConsumer
-	39,  // 46: trestle.cluster.v1.Command.soft_delete_table:type_name -> trestle.cluster.v1.SoftDelete
-	39,  // 47: trestle.cluster.v1.Command.soft_delete_account:type_name -> trestle.cluster.v1.SoftDelete
-	39,  // 48: trestle.cluster.v1.Command.start_truncation:type_name -> trestle.cluster.v1.SoftDelete
-	40,  // 49: trestle.cluster.v1.Command.start_rename:type_name -> trestle.cluster.v1.StartRename
-	41,  // 50: trestle.cluster.v1.Command.finish_handover:type_name -> trestle.cluster.v1.FinishHandover
-	42,  // 51: trestle.cluster.v1.Command.undelete_table:type_name -> trestle.cluster.v1.UndeleteTable
-	43,  // 52: trestle.cluster.v1.Command.undelete_account:type_name -> trestle.cluster.v1.UndeleteAccount
-	44,  // 53: trestle.cluster.v1.Command.start_purge:type_name -> trestle.cluster.v1.StartPurge
-	61,  // 54: trestle.cluster.v1.Command.finish_purge:type_name -> trestle.cluster.v1.Table
-	45,  // 55: trestle.cluster.v1.Command.set_protection:type_name -> trestle.cluster.v1.SetProtection
-	52,  // 56: trestle.cluster.v1.Command.swap:type_name -> trestle.cluster.v1.Swap
-	64,  // 57: trestle.cluster.v1.Command.set_principal:type_name -> trestle.cluster.v1.SetPrincipal
-	65,  // 58: trestle.cluster.v1.Command.note_uses:type_name -> trestle.cluster.v1.NoteUses
-	66,  // 59: trestle.cluster.v1.Command.add_audit:type_name -> trestle.cluster.v1.AuditRecords
+	35,  // 28: trestle.cluster.v1.Command.create_table:type_name -> trestle.cluster.v1.CreateTable
+	34,  // 29: trestle.cluster.v1.Command.start_table_deletion:type_name -> trestle.cluster.v1.TableName
+	60,  // 30: trestle.cluster.v1.Command.finish_table_deletion:type_name -> trestle.cluster.v1.Table
+	45,  // 31: trestle.cluster.v1.Command.set_access_policies:type_name -> trestle.cluster.v1.SetAccessPolicies
+	46,  // 32: trestle.cluster.v1.Command.set_service_properties:type_name -> trestle.cluster.v1.SetServiceProperties
+	50,  // 33: trestle.cluster.v1.Command.allocate_id:type_name -> trestle.cluster.v1.AllocateId
+	52,  // 34: trestle.cluster.v1.Command.update_ranges:type_name -> trestle.cluster.v1.UpdateRanges
+	61,  // 35: trestle.cluster.v1.Command.observe_node:type_name -> trestle.cluster.v1.Node
+	53,  // 36: trestle.cluster.v1.Command.drain_node:type_name -> trestle.cluster.v1.DrainNode
+	62,  // 37: trestle.cluster.v1.Command.create_account:type_name -> trestle.cluster.v1.Account
+	47,  // 38: trestle.cluster.v1.Command.set_account_key:type_name -> trestle.cluster.v1.SetAccountKey
+	48,  // 39: trestle.cluster.v1.Command.set_rate_limit:type_name -> trestle.cluster.v1.SetRateLimit
+	62,  // 40: trestle.cluster.v1.Command.restore_account:type_name -> trestle.cluster.v1.Account
+	60,  // 41: trestle.cluster.v1.Command.start_restore:type_name -> trestle.cluster.v1.Table
+	49,  // 42: trestle.cluster.v1.Command.advance_restore:type_name -> trestle.cluster.v1.AdvanceRestore
+	36,  // 43: trestle.cluster.v1.Command.alter_table:type_name -> trestle.cluster.v1.AlterTable
+	60,  // 44: trestle.cluster.v1.Command.finish_table_change:type_name -> trestle.cluster.v1.Table
+	37,  // 45: trestle.cluster.v1.Command.save_consumer:type_name -> trestle.cluster.v1.SaveConsumer
+	38,  // 46: trestle.cluster.v1.Command.soft_delete_table:type_name -> trestle.cluster.v1.SoftDelete
+	38,  // 47: trestle.cluster.v1.Command.soft_delete_account:type_name -> trestle.cluster.v1.SoftDelete
+	38,  // 48: trestle.cluster.v1.Command.start_truncation:type_name -> trestle.cluster.v1.SoftDelete
+	39,  // 49: trestle.cluster.v1.Command.start_rename:type_name -> trestle.cluster.v1.StartRename
+	40,  // 50: trestle.cluster.v1.Command.finish_handover:type_name -> trestle.cluster.v1.FinishHandover
+	41,  // 51: trestle.cluster.v1.Command.undelete_table:type_name -> trestle.cluster.v1.UndeleteTable
+	42,  // 52: trestle.cluster.v1.Command.undelete_account:type_name -> trestle.cluster.v1.UndeleteAccount
+	43,  // 53: trestle.cluster.v1.Command.start_purge:type_name -> trestle.cluster.v1.StartPurge
+	60,  // 54: trestle.cluster.v1.Command.finish_purge:type_name -> trestle.cluster.v1.Table
+	44,  // 55: trestle.cluster.v1.Command.set_protection:type_name -> trestle.cluster.v1.SetProtection
+	51,  // 56: trestle.cluster.v1.Command.swap:type_name -> trestle.cluster.v1.Swap
+	63,  // 57: trestle.cluster.v1.Command.set_principal:type_name -> trestle.cluster.v1.SetPrincipal
+	64,  // 58: trestle.cluster.v1.Command.note_uses:type_name -> trestle.cluster.v1.NoteUses
+	65,  // 59: trestle.cluster.v1.Command.add_audit:type_name -> trestle.cluster.v1.AuditRecords
 	1,   // 60: trestle.cluster.v1.Merge.step:type_name -> trestle.cluster.v1.Merge.Step
 	2,   // 61: trestle.cluster.v1.Merge.right:type_name -> trestle.cluster.v1.RangeState
-	57,  // 62: trestle.cluster.v1.Write.ops:type_name -> trestle.cluster.v1.Write.Op
-	34,  // 63: trestle.cluster.v1.Write.clear:type_name -> trestle.cluster.v1.Clear
+	56,  // 62: trestle.cluster.v1.Write.ops:type_name -> trestle.cluster.v1.Write.Op
+	33,  // 63: trestle.cluster.v1.Write.clear:type_name -> trestle.cluster.v1.Clear
 	20,  // 64: trestle.cluster.v1.Transact.attempt:type_name -> trestle.cluster.v1.Attempt
 	19,  // 65: trestle.cluster.v1.Transact.writes:type_name -> trestle.cluster.v1.Write
 	22,  // 66: trestle.cluster.v1.Transact.prepared:type_name -> trestle.cluster.v1.Prepared
-	67,  // 67: trestle.cluster.v1.Transact.locked:type_name -> trestle.cluster.v1.Span
-	56,  // 68: trestle.cluster.v1.Transact.failure:type_name -> trestle.cluster.v1.Failure
+	66,  // 67: trestle.cluster.v1.Transact.locked:type_name -> trestle.cluster.v1.Span
+	55,  // 68: trestle.cluster.v1.Transact.failure:type_name -> trestle.cluster.v1.Failure
 	20,  // 69: trestle.cluster.v1.Lock.attempt:type_name -> trestle.cluster.v1.Attempt
 	19,  // 70: trestle.cluster.v1.Lock.write:type_name -> trestle.cluster.v1.Write
-	55,  // 71: trestle.cluster.v1.Decision.outcome:type_name -> trestle.cluster.v1.Outcome
-	67,  // 72: trestle.cluster.v1.Decision.locked:type_name -> trestle.cluster.v1.Span
+	54,  // 71: trestle.cluster.v1.Decision.outcome:type_name -> trestle.cluster.v1.Outcome
+	66,  // 72: trestle.cluster.v1.Decision.locked:type_name -> trestle.cluster.v1.Span
 	20,  // 73: trestle.cluster.v1.Decide.attempt:type_name -> trestle.cluster.v1.Attempt
-	60,  // 74: trestle.cluster.v1.TableState.layout:type_name -> trestle.cluster.v1.TableLayout
-	68,  // 75: trestle.cluster.v1.TableState.settings:type_name -> trestle.cluster.v1.TableSettings
+	59,  // 74: trestle.cluster.v1.TableState.layout:type_name -> trestle.cluster.v1.TableLayout
+	67,  // 75: trestle.cluster.v1.TableState.settings:type_name -> trestle.cluster.v1.TableSettings
 	29,  // 76: trestle.cluster.v1.TableState.builds:type_name -> trestle.cluster.v1.IndexBuild
-	30,  // 77: trestle.cluster.v1.TableState.retired:type_name -> trestle.cluster.v1.RetiredExpiry
-	67,  // 78: trestle.cluster.v1.TableState.stale:type_name -> trestle.cluster.v1.Span
-	67,  // 79: trestle.cluster.v1.TableState.purging:type_name -> trestle.cluster.v1.Span
-	69,  // 80: trestle.cluster.v1.RetiredExpiry.rule:type_name -> trestle.cluster.v1.Expiry
-	60,  // 81: trestle.cluster.v1.ConfigureTable.table:type_name -> trestle.cluster.v1.TableLayout
-	68,  // 82: trestle.cluster.v1.ConfigureTable.settings:type_name -> trestle.cluster.v1.TableSettings
-	30,  // 83: trestle.cluster.v1.Expire.spent:type_name -> trestle.cluster.v1.RetiredExpiry
-	60,  // 84: trestle.cluster.v1.Clear.table:type_name -> trestle.cluster.v1.TableLayout
-	67,  // 85: trestle.cluster.v1.Clear.keys:type_name -> trestle.cluster.v1.Span
-	35,  // 86: trestle.cluster.v1.CreateTable.table:type_name -> trestle.cluster.v1.TableName
-	35,  // 87: trestle.cluster.v1.AlterTable.table:type_name -> trestle.cluster.v1.TableName
-	69,  // 88: trestle.cluster.v1.AlterTable.set_expiry:type_name -> trestle.cluster.v1.Expiry
-	35,  // 89: trestle.cluster.v1.SaveConsumer.table:type_name -> trestle.cluster.v1.TableName
-	70,  // 90: trestle.cluster.v1.SaveConsumer.consumer:type_name -> trestle.cluster.v1.Consumer
-	35,  // 91: trestle.cluster.v1.SoftDelete.table:type_name -> trestle.cluster.v1.TableName
-	35,  // 92: trestle.cluster.v1.StartRename.table:type_name -> trestle.cluster.v1.TableName
-	35,  // 93: trestle.cluster.v1.FinishHandover.table:type_name -> trestle.cluster.v1.TableName
-	60,  // 94: trestle.cluster.v1.FinishHandover.layout:type_name -> trestle.cluster.v1.TableLayout
-	35,  // 95: trestle.cluster.v1.UndeleteTable.table:type_name -> trestle.cluster.v1.TableName
-	63,  // 96: trestle.cluster.v1.UndeleteAccount.account:type_name -> trestle.cluster.v1.Account
-	61,  // 97: trestle.cluster.v1.StartPurge.tables:type_name -> trestle.cluster.v1.Table
-	35,  // 98: trestle.cluster.v1.SetProtection.table:type_name -> trestle.cluster.v1.TableName
-	35,  // 99: trestle.cluster.v1.SetAccessPolicies.table:type_name -> trestle.cluster.v1.TableName
-	71,  // 100: trestle.cluster.v1.SetAccessPolicies.policies:type_name -> trestle.cluster.v1.AccessPolicy
-	72,  // 101: trestle.cluster.v1.SetServiceProperties.properties:type_name -> trestle.cluster.v1.ServiceProperties
-	35,  // 102: trestle.cluster.v1.AdvanceRestore.table:type_name -> trestle.cluster.v1.TableName
-	73,  // 103: trestle.cluster.v1.Swap.old:type_name -> trestle.cluster.v1.Record
-	74,  // 104: trestle.cluster.v1.Swap.changes:type_name -> trestle.cluster.v1.Change
-	58,  // 105: trestle.cluster.v1.UpdateRanges.ranges:type_name -> trestle.cluster.v1.RangeDescriptor
-	0,   // 106: trestle.cluster.v1.Outcome.refusal:type_name -> trestle.cluster.v1.Refusal
-	56,  // 107: trestle.cluster.v1.Outcome.failure:type_name -> trestle.cluster.v1.Failure
-	61,  // 108: trestle.cluster.v1.Outcome.table:type_name -> trestle.cluster.v1.Table
-	26,  // 109: trestle.cluster.v1.Outcome.committed:type_name -> trestle.cluster.v1.Resolve
-	22,  // 110: trestle.cluster.v1.Outcome.prepared:type_name -> trestle.cluster.v1.Prepared
-	111, // [111:111] is the sub-list for method output_type
-	111, // [111:111] is the sub-list for method input_type
-	111, // [111:111] is the sub-list for extension type_name
-	111, // [111:111] is the sub-list for extension extendee
-	0,   // [0:111] is the sub-list for field type_name
+	68,  // 77: trestle.cluster.v1.TableState.retired:type_name -> trestle.cluster.v1.RetiredExpiry
+	66,  // 78: trestle.cluster.v1.TableState.stale:type_name -> trestle.cluster.v1.Span
+	66,  // 79: trestle.cluster.v1.TableState.purging:type_name -> trestle.cluster.v1.Span
+	59,  // 80: trestle.cluster.v1.ConfigureTable.table:type_name -> trestle.cluster.v1.TableLayout
+	67,  // 81: trestle.cluster.v1.ConfigureTable.settings:type_name -> trestle.cluster.v1.TableSettings
+	68,  // 82: trestle.cluster.v1.Expire.spent:type_name -> trestle.cluster.v1.RetiredExpiry
+	59,  // 83: trestle.cluster.v1.Clear.table:type_name -> trestle.cluster.v1.TableLayout
+	66,  // 84: trestle.cluster.v1.Clear.keys:type_name -> trestle.cluster.v1.Span
+	34,  // 85: trestle.cluster.v1.CreateTable.table:type_name -> trestle.cluster.v1.TableName
+	34,  // 86: trestle.cluster.v1.AlterTable.table:type_name -> trestle.cluster.v1.TableName
+	69,  // 87: trestle.cluster.v1.AlterTable.set_expiry:type_name -> trestle.cluster.v1.Expiry
+	34,  // 88: trestle.cluster.v1.SaveConsumer.table:type_name -> trestle.cluster.v1.TableName
+	70,  // 89: trestle.cluster.v1.SaveConsumer.consumer:type_name -> trestle.cluster.v1.Consumer
+	34,  // 90: trestle.cluster.v1.SoftDelete.table:type_name -> trestle.cluster.v1.TableName
+	34,  // 91: trestle.cluster.v1.StartRename.table:type_name -> trestle.cluster.v1.TableName
+	34,  // 92: trestle.cluster.v1.FinishHandover.table:type_name -> trestle.cluster.v1.TableName
+	59,  // 93: trestle.cluster.v1.FinishHandover.layout:type_name -> trestle.cluster.v1.TableLayout
+	34,  // 94: trestle.cluster.v1.UndeleteTable.table:type_name -> trestle.cluster.v1.TableName
+	62,  // 95: trestle.cluster.v1.UndeleteAccount.account:type_name -> trestle.cluster.v1.Account
+	60,  // 96: trestle.cluster.v1.StartPurge.tables:type_name -> trestle.cluster.v1.Table
+	34,  // 97: trestle.cluster.v1.SetProtection.table:type_name -> trestle.cluster.v1.TableName
+	34,  // 98: trestle.cluster.v1.SetAccessPolicies.table:type_name -> trestle.cluster.v1.TableName
+	71,  // 99: trestle.cluster.v1.SetAccessPolicies.policies:type_name -> trestle.cluster.v1.AccessPolicy
+	72,  // 100: trestle.cluster.v1.SetServiceProperties.properties:type_name -> trestle.cluster.v1.ServiceProperties
+	34,  // 101: trestle.cluster.v1.AdvanceRestore.table:type_name -> trestle.cluster.v1.TableName
+	73,  // 102: trestle.cluster.v1.Swap.old:type_name -> trestle.cluster.v1.Record
+	74,  // 103: trestle.cluster.v1.Swap.changes:type_name -> trestle.cluster.v1.Change
+	57,  // 104: trestle.cluster.v1.UpdateRanges.ranges:type_name -> trestle.cluster.v1.RangeDescriptor
+	0,   // 105: trestle.cluster.v1.Outcome.refusal:type_name -> trestle.cluster.v1.Refusal
+	55,  // 106: trestle.cluster.v1.Outcome.failure:type_name -> trestle.cluster.v1.Failure
+	60,  // 107: trestle.cluster.v1.Outcome.table:type_name -> trestle.cluster.v1.Table
+	26,  // 108: trestle.cluster.v1.Outcome.committed:type_name -> trestle.cluster.v1.Resolve
+	22,  // 109: trestle.cluster.v1.Outcome.prepared:type_name -> trestle.cluster.v1.Prepared
+	110, // [110:110] is the sub-list for method output_type
+	110, // [110:110] is the sub-list for method input_type
+	110, // [110:110] is the sub-list for extension type_name
+	110, // [110:110] is the sub-list for extension extendee
+	0,   // [0:110] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_command_proto_init() }
@@ -5853,20 +5785,20 @@ func file_clusterpb_command_proto_init() {
 		(*Command_SweepAudit)(nil),
 		(*Command_SetAuditRetention)(nil),
 	}
-	file_clusterpb_command_proto_msgTypes[35].OneofWrappers = []any{
+	file_clusterpb_command_proto_msgTypes[34].OneofWrappers = []any{
 		(*AlterTable_CreateIndex)(nil),
 		(*AlterTable_DropIndex)(nil),
 		(*AlterTable_SetExpiry)(nil),
 		(*AlterTable_SetHistory)(nil),
 	}
-	file_clusterpb_command_proto_msgTypes[55].OneofWrappers = []any{}
+	file_clusterpb_command_proto_msgTypes[54].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_command_proto_rawDesc), len(file_clusterpb_command_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   56,
+			NumMessages:   55,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -83,11 +83,13 @@ type Schema struct {
 	// If the primary is demoted, the term of that.
 	Demotion uint64 `protobuf:"varint,3,opt,name=demotion,proto3" json:"demotion,omitempty"`
 	Version  uint32 `protobuf:"varint,4,opt,name=version,proto3" json:"version,omitempty"`
+	// As in Settings.
+	Edits uint64 `protobuf:"varint,6,opt,name=edits,proto3" json:"edits,omitempty"`
 	// The hash of all the above.
 	Digest []byte `protobuf:"bytes,5,opt,name=digest,proto3" json:"digest,omitempty"`
-	// A table that had yet to exist has one of these ids, or one from next_id on.
-	ReservedIds   []uint64 `protobuf:"varint,6,rep,packed,name=reserved_ids,json=reservedIds,proto3" json:"reserved_ids,omitempty"`
-	NextId        uint64   `protobuf:"varint,7,opt,name=next_id,json=nextId,proto3" json:"next_id,omitempty"`
+	NextId uint64 `protobuf:"varint,7,opt,name=next_id,json=nextId,proto3" json:"next_id,omitempty"`
+	// Set by ReadSchema: the rules that the ranges had retired, and had yet to sweep.
+	Retired       []*RetiredExpiry `protobuf:"bytes,8,rep,name=retired,proto3" json:"retired,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -150,16 +152,16 @@ func (x *Schema) GetVersion() uint32 {
 	return 0
 }
 
+func (x *Schema) GetEdits() uint64 {
+	if x != nil {
+		return x.Edits
+	}
+	return 0
+}
+
 func (x *Schema) GetDigest() []byte {
 	if x != nil {
 		return x.Digest
-	}
-	return nil
-}
-
-func (x *Schema) GetReservedIds() []uint64 {
-	if x != nil {
-		return x.ReservedIds
 	}
 	return nil
 }
@@ -169,6 +171,13 @@ func (x *Schema) GetNextId() uint64 {
 		return x.NextId
 	}
 	return 0
+}
+
+func (x *Schema) GetRetired() []*RetiredExpiry {
+	if x != nil {
+		return x.Retired
+	}
+	return nil
 }
 
 type GreetRequest struct {
@@ -349,8 +358,7 @@ type BeginCopyResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Pin   uint64                 `protobuf:"fixed64,1,opt,name=pin,proto3" json:"pin,omitempty"`
 	// The journal has every change after this moment, and any read from now on has all those up to it.
-	Position      int64   `protobuf:"varint,2,opt,name=position,proto3" json:"position,omitempty"`
-	Schema        *Schema `protobuf:"bytes,3,opt,name=schema,proto3" json:"schema,omitempty"`
+	Position      int64 `protobuf:"varint,2,opt,name=position,proto3" json:"position,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -397,13 +405,6 @@ func (x *BeginCopyResponse) GetPosition() int64 {
 		return x.Position
 	}
 	return 0
-}
-
-func (x *BeginCopyResponse) GetSchema() *Schema {
-	if x != nil {
-		return x.Schema
-	}
-	return nil
 }
 
 type CopySpanRequest struct {
@@ -565,8 +566,10 @@ func (x *ReadChangesResponse) GetDigest() []byte {
 }
 
 type ReadSchemaRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Caller        *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Caller *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
+	// The digest of the last one that the standby has read.
+	Known         []byte `protobuf:"bytes,2,opt,name=known,proto3" json:"known,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -608,11 +611,20 @@ func (x *ReadSchemaRequest) GetCaller() *Caller {
 	return nil
 }
 
+func (x *ReadSchemaRequest) GetKnown() []byte {
+	if x != nil {
+		return x.Known
+	}
+	return nil
+}
+
 type ReadSchemaResponse struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Schema *Schema                `protobuf:"bytes,1,opt,name=schema,proto3" json:"schema,omitempty"`
 	// No change that was acknowledged before the call is later.
-	Moment        int64 `protobuf:"varint,2,opt,name=moment,proto3" json:"moment,omitempty"`
+	Moment int64 `protobuf:"varint,2,opt,name=moment,proto3" json:"moment,omitempty"`
+	// The ids of the tables that are left out, because the known schema has them just so.
+	Unchanged     []uint64 `protobuf:"varint,3,rep,packed,name=unchanged,proto3" json:"unchanged,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -659,6 +671,13 @@ func (x *ReadSchemaResponse) GetMoment() int64 {
 		return x.Moment
 	}
 	return 0
+}
+
+func (x *ReadSchemaResponse) GetUnchanged() []uint64 {
+	if x != nil {
+		return x.Unchanged
+	}
+	return nil
 }
 
 type RenewRequest struct {
@@ -862,15 +881,16 @@ const file_clusterpb_link_proto_rawDesc = "" +
 	"\x14clusterpb/link.proto\x12\x12trestle.cluster.v1\x1a\x16clusterpb/backup.proto\x1a\x17clusterpb/catalog.proto\"4\n" +
 	"\x06Caller\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x10\n" +
-	"\x03pin\x18\x02 \x01(\x06R\x03pin\"\xfe\x01\n" +
+	"\x03pin\x18\x02 \x01(\x06R\x03pin\"\xae\x02\n" +
 	"\x06Schema\x127\n" +
 	"\baccounts\x18\x01 \x03(\v2\x1b.trestle.cluster.v1.AccountR\baccounts\x121\n" +
 	"\x06tables\x18\x02 \x03(\v2\x19.trestle.cluster.v1.TableR\x06tables\x12\x1a\n" +
 	"\bdemotion\x18\x03 \x01(\x04R\bdemotion\x12\x18\n" +
-	"\aversion\x18\x04 \x01(\rR\aversion\x12\x16\n" +
-	"\x06digest\x18\x05 \x01(\fR\x06digest\x12!\n" +
-	"\freserved_ids\x18\x06 \x03(\x04R\vreservedIds\x12\x17\n" +
-	"\anext_id\x18\a \x01(\x04R\x06nextId\"B\n" +
+	"\aversion\x18\x04 \x01(\rR\aversion\x12\x14\n" +
+	"\x05edits\x18\x06 \x01(\x04R\x05edits\x12\x16\n" +
+	"\x06digest\x18\x05 \x01(\fR\x06digest\x12\x17\n" +
+	"\anext_id\x18\a \x01(\x04R\x06nextId\x12;\n" +
+	"\aretired\x18\b \x03(\v2!.trestle.cluster.v1.RetiredExpiryR\aretired\"B\n" +
 	"\fGreetRequest\x122\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1a.trestle.cluster.v1.CallerR\x06caller\"\xed\x01\n" +
 	"\rGreetResponse\x121\n" +
@@ -881,11 +901,10 @@ const file_clusterpb_link_proto_rawDesc = "" +
 	"\acluster\x18\x05 \x01(\tR\acluster\"Z\n" +
 	"\x10BeginCopyRequest\x122\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1a.trestle.cluster.v1.CallerR\x06caller\x12\x12\n" +
-	"\x04term\x18\x02 \x01(\x04R\x04term\"u\n" +
+	"\x04term\x18\x02 \x01(\x04R\x04term\"A\n" +
 	"\x11BeginCopyResponse\x12\x10\n" +
 	"\x03pin\x18\x01 \x01(\x06R\x03pin\x12\x1a\n" +
-	"\bposition\x18\x02 \x01(\x03R\bposition\x122\n" +
-	"\x06schema\x18\x03 \x01(\v2\x1a.trestle.cluster.v1.SchemaR\x06schema\"~\n" +
+	"\bposition\x18\x02 \x01(\x03R\bposition\"~\n" +
 	"\x0fCopySpanRequest\x122\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1a.trestle.cluster.v1.CallerR\x06caller\x127\n" +
 	"\x04span\x18\x02 \x01(\v2#.trestle.cluster.v1.ReadSpanRequestR\x04span\"\\\n" +
@@ -894,12 +913,14 @@ const file_clusterpb_link_proto_rawDesc = "" +
 	"\x04from\x18\x02 \x01(\fR\x04from\"j\n" +
 	"\x13ReadChangesResponse\x12;\n" +
 	"\x04page\x18\x01 \x01(\v2'.trestle.cluster.v1.ReadJournalResponseR\x04page\x12\x16\n" +
-	"\x06digest\x18\x02 \x01(\fR\x06digest\"G\n" +
+	"\x06digest\x18\x02 \x01(\fR\x06digest\"]\n" +
 	"\x11ReadSchemaRequest\x122\n" +
-	"\x06caller\x18\x01 \x01(\v2\x1a.trestle.cluster.v1.CallerR\x06caller\"`\n" +
+	"\x06caller\x18\x01 \x01(\v2\x1a.trestle.cluster.v1.CallerR\x06caller\x12\x14\n" +
+	"\x05known\x18\x02 \x01(\fR\x05known\"~\n" +
 	"\x12ReadSchemaResponse\x122\n" +
 	"\x06schema\x18\x01 \x01(\v2\x1a.trestle.cluster.v1.SchemaR\x06schema\x12\x16\n" +
-	"\x06moment\x18\x02 \x01(\x03R\x06moment\"\x90\x01\n" +
+	"\x06moment\x18\x02 \x01(\x03R\x06moment\x12\x1c\n" +
+	"\tunchanged\x18\x03 \x03(\x04R\tunchanged\"\x90\x01\n" +
 	"\fRenewRequest\x122\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1a.trestle.cluster.v1.CallerR\x06caller\x12\x1a\n" +
 	"\bposition\x18\x02 \x01(\x03R\bposition\x12\x16\n" +
@@ -951,25 +972,26 @@ var file_clusterpb_link_proto_goTypes = []any{
 	(*SucceedResponse)(nil),     // 14: trestle.cluster.v1.SucceedResponse
 	(*Account)(nil),             // 15: trestle.cluster.v1.Account
 	(*Table)(nil),               // 16: trestle.cluster.v1.Table
-	(Site_Mode)(0),              // 17: trestle.cluster.v1.Site.Mode
-	(*Site_Handback)(nil),       // 18: trestle.cluster.v1.Site.Handback
-	(*ReadSpanRequest)(nil),     // 19: trestle.cluster.v1.ReadSpanRequest
-	(*ReadJournalResponse)(nil), // 20: trestle.cluster.v1.ReadJournalResponse
-	(*ReadRangeResponse)(nil),   // 21: trestle.cluster.v1.ReadRangeResponse
+	(*RetiredExpiry)(nil),       // 17: trestle.cluster.v1.RetiredExpiry
+	(Site_Mode)(0),              // 18: trestle.cluster.v1.Site.Mode
+	(*Site_Handback)(nil),       // 19: trestle.cluster.v1.Site.Handback
+	(*ReadSpanRequest)(nil),     // 20: trestle.cluster.v1.ReadSpanRequest
+	(*ReadJournalResponse)(nil), // 21: trestle.cluster.v1.ReadJournalResponse
+	(*ReadRangeResponse)(nil),   // 22: trestle.cluster.v1.ReadRangeResponse
 }
 var file_clusterpb_link_proto_depIdxs = []int32{
 	15, // 0: trestle.cluster.v1.Schema.accounts:type_name -> trestle.cluster.v1.Account
 	16, // 1: trestle.cluster.v1.Schema.tables:type_name -> trestle.cluster.v1.Table
-	0,  // 2: trestle.cluster.v1.GreetRequest.caller:type_name -> trestle.cluster.v1.Caller
-	17, // 3: trestle.cluster.v1.GreetResponse.mode:type_name -> trestle.cluster.v1.Site.Mode
-	1,  // 4: trestle.cluster.v1.GreetResponse.schema:type_name -> trestle.cluster.v1.Schema
-	18, // 5: trestle.cluster.v1.GreetResponse.handback:type_name -> trestle.cluster.v1.Site.Handback
-	0,  // 6: trestle.cluster.v1.BeginCopyRequest.caller:type_name -> trestle.cluster.v1.Caller
-	1,  // 7: trestle.cluster.v1.BeginCopyResponse.schema:type_name -> trestle.cluster.v1.Schema
+	17, // 2: trestle.cluster.v1.Schema.retired:type_name -> trestle.cluster.v1.RetiredExpiry
+	0,  // 3: trestle.cluster.v1.GreetRequest.caller:type_name -> trestle.cluster.v1.Caller
+	18, // 4: trestle.cluster.v1.GreetResponse.mode:type_name -> trestle.cluster.v1.Site.Mode
+	1,  // 5: trestle.cluster.v1.GreetResponse.schema:type_name -> trestle.cluster.v1.Schema
+	19, // 6: trestle.cluster.v1.GreetResponse.handback:type_name -> trestle.cluster.v1.Site.Handback
+	0,  // 7: trestle.cluster.v1.BeginCopyRequest.caller:type_name -> trestle.cluster.v1.Caller
 	0,  // 8: trestle.cluster.v1.CopySpanRequest.caller:type_name -> trestle.cluster.v1.Caller
-	19, // 9: trestle.cluster.v1.CopySpanRequest.span:type_name -> trestle.cluster.v1.ReadSpanRequest
+	20, // 9: trestle.cluster.v1.CopySpanRequest.span:type_name -> trestle.cluster.v1.ReadSpanRequest
 	0,  // 10: trestle.cluster.v1.ReadChangesRequest.caller:type_name -> trestle.cluster.v1.Caller
-	20, // 11: trestle.cluster.v1.ReadChangesResponse.page:type_name -> trestle.cluster.v1.ReadJournalResponse
+	21, // 11: trestle.cluster.v1.ReadChangesResponse.page:type_name -> trestle.cluster.v1.ReadJournalResponse
 	0,  // 12: trestle.cluster.v1.ReadSchemaRequest.caller:type_name -> trestle.cluster.v1.Caller
 	1,  // 13: trestle.cluster.v1.ReadSchemaResponse.schema:type_name -> trestle.cluster.v1.Schema
 	0,  // 14: trestle.cluster.v1.RenewRequest.caller:type_name -> trestle.cluster.v1.Caller
@@ -983,7 +1005,7 @@ var file_clusterpb_link_proto_depIdxs = []int32{
 	13, // 22: trestle.cluster.v1.LinkService.Succeed:input_type -> trestle.cluster.v1.SucceedRequest
 	3,  // 23: trestle.cluster.v1.LinkService.Greet:output_type -> trestle.cluster.v1.GreetResponse
 	5,  // 24: trestle.cluster.v1.LinkService.BeginCopy:output_type -> trestle.cluster.v1.BeginCopyResponse
-	21, // 25: trestle.cluster.v1.LinkService.CopySpan:output_type -> trestle.cluster.v1.ReadRangeResponse
+	22, // 25: trestle.cluster.v1.LinkService.CopySpan:output_type -> trestle.cluster.v1.ReadRangeResponse
 	8,  // 26: trestle.cluster.v1.LinkService.ReadChanges:output_type -> trestle.cluster.v1.ReadChangesResponse
 	10, // 27: trestle.cluster.v1.LinkService.ReadSchema:output_type -> trestle.cluster.v1.ReadSchemaResponse
 	12, // 28: trestle.cluster.v1.LinkService.Renew:output_type -> trestle.cluster.v1.RenewResponse

@@ -706,6 +706,7 @@ type JournalRequest struct {
 	MaxBytes uint32 `protobuf:"varint,5,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
 	// Set for the chunk to have an entry, however large.
 	Needed        bool `protobuf:"varint,6,opt,name=needed,proto3" json:"needed,omitempty"`
+	WithRetired   bool `protobuf:"varint,7,opt,name=with_retired,json=withRetired,proto3" json:"with_retired,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -782,6 +783,13 @@ func (x *JournalRequest) GetNeeded() bool {
 	return false
 }
 
+func (x *JournalRequest) GetWithRetired() bool {
+	if x != nil {
+		return x.WithRetired
+	}
+	return false
+}
+
 type JournalResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Changes []*JournalChange       `protobuf:"bytes,1,rep,name=changes,proto3" json:"changes,omitempty"`
@@ -793,7 +801,9 @@ type JournalResponse struct {
 	Latest  int64 `protobuf:"varint,4,opt,name=latest,proto3" json:"latest,omitempty"`
 	Settled int64 `protobuf:"varint,5,opt,name=settled,proto3" json:"settled,omitempty"`
 	// Set, alone, if the range does not have all that the reader needs.
-	NotKept       bool `protobuf:"varint,6,opt,name=not_kept,json=notKept,proto3" json:"not_kept,omitempty"`
+	NotKept bool `protobuf:"varint,6,opt,name=not_kept,json=notKept,proto3" json:"not_kept,omitempty"`
+	// If asked for, the range's retired rules, each with its keys. What any earlier one expired is deleted by latest.
+	Retired       []*RetiredExpiry `protobuf:"bytes,7,rep,name=retired,proto3" json:"retired,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -868,6 +878,13 @@ func (x *JournalResponse) GetNotKept() bool {
 		return x.NotKept
 	}
 	return false
+}
+
+func (x *JournalResponse) GetRetired() []*RetiredExpiry {
+	if x != nil {
+		return x.Retired
+	}
+	return nil
 }
 
 // JournalChange is what an entity became.
@@ -3061,7 +3078,9 @@ type SyncRequest struct {
 	// The revision that the caller has, or 0 for none.
 	Revision uint64 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
 	// If nothing has changed, wait a little in case something does.
-	Wait          bool `protobuf:"varint,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	Wait bool `protobuf:"varint,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	// Has the leader hold back edits of the schema for this long from now, in place of any earlier pause.
+	PauseNanos    *int64 `protobuf:"varint,3,opt,name=pause_nanos,json=pauseNanos,proto3,oneof" json:"pause_nanos,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3108,6 +3127,13 @@ func (x *SyncRequest) GetWait() bool {
 		return x.Wait
 	}
 	return false
+}
+
+func (x *SyncRequest) GetPauseNanos() int64 {
+	if x != nil && x.PauseNanos != nil {
+		return *x.PauseNanos
+	}
+	return 0
 }
 
 type SyncResponse struct {
@@ -3645,21 +3671,23 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\bget_each\x18\x1e \x01(\v2\".trestle.cluster.v1.GetEachRequestH\x00R\agetEach\x126\n" +
 	"\x05audit\x18( \x01(\v2\x1e.trestle.cluster.v1.AuditQueryH\x00R\x05audit\x12#\n" +
 	"\rfollower_read\x18\x11 \x01(\bR\ffollowerReadB\x06\n" +
-	"\x04kind\"\xb3\x01\n" +
+	"\x04kind\"\xd6\x01\n" +
 	"\x0eJournalRequest\x12\x10\n" +
 	"\x03pin\x18\x01 \x01(\x06R\x03pin\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\fR\x04from\x12\x18\n" +
 	"\athrough\x18\x03 \x01(\x03R\athrough\x12,\n" +
 	"\x04keys\x18\x04 \x01(\v2\x18.trestle.cluster.v1.SpanR\x04keys\x12\x1b\n" +
 	"\tmax_bytes\x18\x05 \x01(\rR\bmaxBytes\x12\x16\n" +
-	"\x06needed\x18\x06 \x01(\bR\x06needed\"\xc1\x01\n" +
+	"\x06needed\x18\x06 \x01(\bR\x06needed\x12!\n" +
+	"\fwith_retired\x18\a \x01(\bR\vwithRetired\"\xfe\x01\n" +
 	"\x0fJournalResponse\x12;\n" +
 	"\achanges\x18\x01 \x03(\v2!.trestle.cluster.v1.JournalChangeR\achanges\x12\x12\n" +
 	"\x04next\x18\x02 \x01(\fR\x04next\x12\x10\n" +
 	"\x03end\x18\x03 \x01(\fR\x03end\x12\x16\n" +
 	"\x06latest\x18\x04 \x01(\x03R\x06latest\x12\x18\n" +
 	"\asettled\x18\x05 \x01(\x03R\asettled\x12\x19\n" +
-	"\bnot_kept\x18\x06 \x01(\bR\anotKept\"O\n" +
+	"\bnot_kept\x18\x06 \x01(\bR\anotKept\x12;\n" +
+	"\aretired\x18\a \x03(\v2!.trestle.cluster.v1.RetiredExpiryR\aretired\"O\n" +
 	"\rJournalChange\x12\x16\n" +
 	"\x06moment\x18\x01 \x01(\x04R\x06moment\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\fR\x03key\x12\x14\n" +
@@ -3842,10 +3870,13 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\x03Row\x12\x1a\n" +
 	"\bposition\x18\x01 \x01(\fR\bposition\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\x12\x1b\n" +
-	"\torder_key\x18\x03 \x01(\fR\borderKeyJ\x04\b\x05\x10\x06J\x04\b\x06\x10\a\"=\n" +
+	"\torder_key\x18\x03 \x01(\fR\borderKeyJ\x04\b\x05\x10\x06J\x04\b\x06\x10\a\"s\n" +
 	"\vSyncRequest\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x12\n" +
-	"\x04wait\x18\x02 \x01(\bR\x04wait\"v\n" +
+	"\x04wait\x18\x02 \x01(\bR\x04wait\x12$\n" +
+	"\vpause_nanos\x18\x03 \x01(\x03H\x00R\n" +
+	"pauseNanos\x88\x01\x01B\x0e\n" +
+	"\f_pause_nanos\"v\n" +
 	"\fSyncResponse\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x14\n" +
 	"\x05whole\x18\x02 \x01(\bR\x05whole\x124\n" +
@@ -3937,15 +3968,16 @@ var file_clusterpb_range_proto_goTypes = []any{
 	(*Merge)(nil),                // 50: trestle.cluster.v1.Merge
 	(*AuditQuery)(nil),           // 51: trestle.cluster.v1.AuditQuery
 	(*Span)(nil),                 // 52: trestle.cluster.v1.Span
-	(Refusal)(0),                 // 53: trestle.cluster.v1.Refusal
-	(*RangeDescriptor)(nil),      // 54: trestle.cluster.v1.RangeDescriptor
-	(*Outcome)(nil),              // 55: trestle.cluster.v1.Outcome
-	(*RangeState)(nil),           // 56: trestle.cluster.v1.RangeState
-	(*TableState)(nil),           // 57: trestle.cluster.v1.TableState
-	(*Decision)(nil),             // 58: trestle.cluster.v1.Decision
-	(*AuditPage)(nil),            // 59: trestle.cluster.v1.AuditPage
-	(*TableLayout)(nil),          // 60: trestle.cluster.v1.TableLayout
-	(*Change)(nil),               // 61: trestle.cluster.v1.Change
+	(*RetiredExpiry)(nil),        // 53: trestle.cluster.v1.RetiredExpiry
+	(Refusal)(0),                 // 54: trestle.cluster.v1.Refusal
+	(*RangeDescriptor)(nil),      // 55: trestle.cluster.v1.RangeDescriptor
+	(*Outcome)(nil),              // 56: trestle.cluster.v1.Outcome
+	(*RangeState)(nil),           // 57: trestle.cluster.v1.RangeState
+	(*TableState)(nil),           // 58: trestle.cluster.v1.TableState
+	(*Decision)(nil),             // 59: trestle.cluster.v1.Decision
+	(*AuditPage)(nil),            // 60: trestle.cluster.v1.AuditPage
+	(*TableLayout)(nil),          // 61: trestle.cluster.v1.TableLayout
+	(*Change)(nil),               // 62: trestle.cluster.v1.Change
 }
 var file_clusterpb_range_proto_depIdxs = []int32{
 	3,  // 0: trestle.cluster.v1.ForwardRequest.calls:type_name -> trestle.cluster.v1.Forwarded
@@ -3974,56 +4006,57 @@ var file_clusterpb_range_proto_depIdxs = []int32{
 	51, // 23: trestle.cluster.v1.CallRequest.audit:type_name -> trestle.cluster.v1.AuditQuery
 	52, // 24: trestle.cluster.v1.JournalRequest.keys:type_name -> trestle.cluster.v1.Span
 	7,  // 25: trestle.cluster.v1.JournalResponse.changes:type_name -> trestle.cluster.v1.JournalChange
-	11, // 26: trestle.cluster.v1.Dispute.copies:type_name -> trestle.cluster.v1.Copy
-	53, // 27: trestle.cluster.v1.CallResponse.refusal:type_name -> trestle.cluster.v1.Refusal
-	54, // 28: trestle.cluster.v1.CallResponse.range:type_name -> trestle.cluster.v1.RangeDescriptor
-	55, // 29: trestle.cluster.v1.CallResponse.outcome:type_name -> trestle.cluster.v1.Outcome
-	23, // 30: trestle.cluster.v1.CallResponse.get:type_name -> trestle.cluster.v1.GetResponse
-	36, // 31: trestle.cluster.v1.CallResponse.scan:type_name -> trestle.cluster.v1.ScanResponse
-	38, // 32: trestle.cluster.v1.CallResponse.sync:type_name -> trestle.cluster.v1.SyncResponse
-	14, // 33: trestle.cluster.v1.CallResponse.locate:type_name -> trestle.cluster.v1.LocateResponse
-	56, // 34: trestle.cluster.v1.CallResponse.state:type_name -> trestle.cluster.v1.RangeState
-	40, // 35: trestle.cluster.v1.CallResponse.demand:type_name -> trestle.cluster.v1.DemandResponse
-	57, // 36: trestle.cluster.v1.CallResponse.table_state:type_name -> trestle.cluster.v1.TableState
-	21, // 37: trestle.cluster.v1.CallResponse.read_index:type_name -> trestle.cluster.v1.ReadIndexResponse
-	31, // 38: trestle.cluster.v1.CallResponse.history:type_name -> trestle.cluster.v1.HistoryResponse
-	58, // 39: trestle.cluster.v1.CallResponse.decision:type_name -> trestle.cluster.v1.Decision
-	6,  // 40: trestle.cluster.v1.CallResponse.journal:type_name -> trestle.cluster.v1.JournalResponse
-	25, // 41: trestle.cluster.v1.CallResponse.get_each:type_name -> trestle.cluster.v1.GetEachResponse
-	59, // 42: trestle.cluster.v1.CallResponse.audit:type_name -> trestle.cluster.v1.AuditPage
-	54, // 43: trestle.cluster.v1.LocateResponse.holder:type_name -> trestle.cluster.v1.RangeDescriptor
-	0,  // 44: trestle.cluster.v1.SplitRequest.reason:type_name -> trestle.cluster.v1.SplitReason
-	50, // 45: trestle.cluster.v1.AwaitFrozenRequest.merge:type_name -> trestle.cluster.v1.Merge
-	49, // 46: trestle.cluster.v1.ChangeMembersRequest.member:type_name -> trestle.cluster.v1.Member
-	52, // 47: trestle.cluster.v1.ReadIndexRequest.keys:type_name -> trestle.cluster.v1.Span
-	60, // 48: trestle.cluster.v1.GetEachRequest.table:type_name -> trestle.cluster.v1.TableLayout
-	60, // 49: trestle.cluster.v1.ScanRequest.table:type_name -> trestle.cluster.v1.TableLayout
-	52, // 50: trestle.cluster.v1.ScanRequest.keys:type_name -> trestle.cluster.v1.Span
-	52, // 51: trestle.cluster.v1.ScanRequest.positions:type_name -> trestle.cluster.v1.Span
-	34, // 52: trestle.cluster.v1.ScanRequest.order:type_name -> trestle.cluster.v1.Order
-	29, // 53: trestle.cluster.v1.ScanRequest.past:type_name -> trestle.cluster.v1.Past
-	27, // 54: trestle.cluster.v1.ScanRequest.aggregation:type_name -> trestle.cluster.v1.Aggregation
-	41, // 55: trestle.cluster.v1.Aggregation.columns:type_name -> trestle.cluster.v1.Aggregation.Column
-	42, // 56: trestle.cluster.v1.Groups.groups:type_name -> trestle.cluster.v1.Groups.Group
-	60, // 57: trestle.cluster.v1.HistoryRequest.table:type_name -> trestle.cluster.v1.TableLayout
-	44, // 58: trestle.cluster.v1.CountToken.parts:type_name -> trestle.cluster.v1.CountToken.Part
-	28, // 59: trestle.cluster.v1.CountToken.groups:type_name -> trestle.cluster.v1.Groups
-	45, // 60: trestle.cluster.v1.ScanResponse.rows:type_name -> trestle.cluster.v1.ScanResponse.Row
-	28, // 61: trestle.cluster.v1.ScanResponse.groups:type_name -> trestle.cluster.v1.Groups
-	61, // 62: trestle.cluster.v1.SyncResponse.changes:type_name -> trestle.cluster.v1.Change
-	46, // 63: trestle.cluster.v1.DemandRequest.accounts:type_name -> trestle.cluster.v1.DemandRequest.AccountsEntry
-	47, // 64: trestle.cluster.v1.DemandResponse.others:type_name -> trestle.cluster.v1.DemandResponse.OthersEntry
-	43, // 65: trestle.cluster.v1.Groups.Group.cells:type_name -> trestle.cluster.v1.Groups.Cell
-	52, // 66: trestle.cluster.v1.CountToken.Part.keys:type_name -> trestle.cluster.v1.Span
-	4,  // 67: trestle.cluster.v1.RangeService.Call:input_type -> trestle.cluster.v1.CallRequest
-	1,  // 68: trestle.cluster.v1.RangeService.Forward:input_type -> trestle.cluster.v1.ForwardRequest
-	12, // 69: trestle.cluster.v1.RangeService.Call:output_type -> trestle.cluster.v1.CallResponse
-	2,  // 70: trestle.cluster.v1.RangeService.Forward:output_type -> trestle.cluster.v1.ForwardResponse
-	69, // [69:71] is the sub-list for method output_type
-	67, // [67:69] is the sub-list for method input_type
-	67, // [67:67] is the sub-list for extension type_name
-	67, // [67:67] is the sub-list for extension extendee
-	0,  // [0:67] is the sub-list for field type_name
+	53, // 26: trestle.cluster.v1.JournalResponse.retired:type_name -> trestle.cluster.v1.RetiredExpiry
+	11, // 27: trestle.cluster.v1.Dispute.copies:type_name -> trestle.cluster.v1.Copy
+	54, // 28: trestle.cluster.v1.CallResponse.refusal:type_name -> trestle.cluster.v1.Refusal
+	55, // 29: trestle.cluster.v1.CallResponse.range:type_name -> trestle.cluster.v1.RangeDescriptor
+	56, // 30: trestle.cluster.v1.CallResponse.outcome:type_name -> trestle.cluster.v1.Outcome
+	23, // 31: trestle.cluster.v1.CallResponse.get:type_name -> trestle.cluster.v1.GetResponse
+	36, // 32: trestle.cluster.v1.CallResponse.scan:type_name -> trestle.cluster.v1.ScanResponse
+	38, // 33: trestle.cluster.v1.CallResponse.sync:type_name -> trestle.cluster.v1.SyncResponse
+	14, // 34: trestle.cluster.v1.CallResponse.locate:type_name -> trestle.cluster.v1.LocateResponse
+	57, // 35: trestle.cluster.v1.CallResponse.state:type_name -> trestle.cluster.v1.RangeState
+	40, // 36: trestle.cluster.v1.CallResponse.demand:type_name -> trestle.cluster.v1.DemandResponse
+	58, // 37: trestle.cluster.v1.CallResponse.table_state:type_name -> trestle.cluster.v1.TableState
+	21, // 38: trestle.cluster.v1.CallResponse.read_index:type_name -> trestle.cluster.v1.ReadIndexResponse
+	31, // 39: trestle.cluster.v1.CallResponse.history:type_name -> trestle.cluster.v1.HistoryResponse
+	59, // 40: trestle.cluster.v1.CallResponse.decision:type_name -> trestle.cluster.v1.Decision
+	6,  // 41: trestle.cluster.v1.CallResponse.journal:type_name -> trestle.cluster.v1.JournalResponse
+	25, // 42: trestle.cluster.v1.CallResponse.get_each:type_name -> trestle.cluster.v1.GetEachResponse
+	60, // 43: trestle.cluster.v1.CallResponse.audit:type_name -> trestle.cluster.v1.AuditPage
+	55, // 44: trestle.cluster.v1.LocateResponse.holder:type_name -> trestle.cluster.v1.RangeDescriptor
+	0,  // 45: trestle.cluster.v1.SplitRequest.reason:type_name -> trestle.cluster.v1.SplitReason
+	50, // 46: trestle.cluster.v1.AwaitFrozenRequest.merge:type_name -> trestle.cluster.v1.Merge
+	49, // 47: trestle.cluster.v1.ChangeMembersRequest.member:type_name -> trestle.cluster.v1.Member
+	52, // 48: trestle.cluster.v1.ReadIndexRequest.keys:type_name -> trestle.cluster.v1.Span
+	61, // 49: trestle.cluster.v1.GetEachRequest.table:type_name -> trestle.cluster.v1.TableLayout
+	61, // 50: trestle.cluster.v1.ScanRequest.table:type_name -> trestle.cluster.v1.TableLayout
+	52, // 51: trestle.cluster.v1.ScanRequest.keys:type_name -> trestle.cluster.v1.Span
+	52, // 52: trestle.cluster.v1.ScanRequest.positions:type_name -> trestle.cluster.v1.Span
+	34, // 53: trestle.cluster.v1.ScanRequest.order:type_name -> trestle.cluster.v1.Order
+	29, // 54: trestle.cluster.v1.ScanRequest.past:type_name -> trestle.cluster.v1.Past
+	27, // 55: trestle.cluster.v1.ScanRequest.aggregation:type_name -> trestle.cluster.v1.Aggregation
+	41, // 56: trestle.cluster.v1.Aggregation.columns:type_name -> trestle.cluster.v1.Aggregation.Column
+	42, // 57: trestle.cluster.v1.Groups.groups:type_name -> trestle.cluster.v1.Groups.Group
+	61, // 58: trestle.cluster.v1.HistoryRequest.table:type_name -> trestle.cluster.v1.TableLayout
+	44, // 59: trestle.cluster.v1.CountToken.parts:type_name -> trestle.cluster.v1.CountToken.Part
+	28, // 60: trestle.cluster.v1.CountToken.groups:type_name -> trestle.cluster.v1.Groups
+	45, // 61: trestle.cluster.v1.ScanResponse.rows:type_name -> trestle.cluster.v1.ScanResponse.Row
+	28, // 62: trestle.cluster.v1.ScanResponse.groups:type_name -> trestle.cluster.v1.Groups
+	62, // 63: trestle.cluster.v1.SyncResponse.changes:type_name -> trestle.cluster.v1.Change
+	46, // 64: trestle.cluster.v1.DemandRequest.accounts:type_name -> trestle.cluster.v1.DemandRequest.AccountsEntry
+	47, // 65: trestle.cluster.v1.DemandResponse.others:type_name -> trestle.cluster.v1.DemandResponse.OthersEntry
+	43, // 66: trestle.cluster.v1.Groups.Group.cells:type_name -> trestle.cluster.v1.Groups.Cell
+	52, // 67: trestle.cluster.v1.CountToken.Part.keys:type_name -> trestle.cluster.v1.Span
+	4,  // 68: trestle.cluster.v1.RangeService.Call:input_type -> trestle.cluster.v1.CallRequest
+	1,  // 69: trestle.cluster.v1.RangeService.Forward:input_type -> trestle.cluster.v1.ForwardRequest
+	12, // 70: trestle.cluster.v1.RangeService.Call:output_type -> trestle.cluster.v1.CallResponse
+	2,  // 71: trestle.cluster.v1.RangeService.Forward:output_type -> trestle.cluster.v1.ForwardResponse
+	70, // [70:72] is the sub-list for method output_type
+	68, // [68:70] is the sub-list for method input_type
+	68, // [68:68] is the sub-list for extension type_name
+	68, // [68:68] is the sub-list for extension extendee
+	0,  // [0:68] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_range_proto_init() }
@@ -4081,6 +4114,7 @@ func file_clusterpb_range_proto_init() {
 		(*CallResponse_GetEach)(nil),
 		(*CallResponse_Audit)(nil),
 	}
+	file_clusterpb_range_proto_msgTypes[36].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -26,6 +26,6 @@ func (t *Table) Successor(cut int64) *Table {
 func (t *Table) ForgetPast() {
 	t.Layout.Epoch, t.Handover, t.FeedId, t.Predecessors, t.Consumers, t.NeededUntil = 0, nil, 0, nil, nil, 0
 	if t.SourceId = 0; t.Settings != nil {
-		t.Settings.MinEpoch, t.Settings.BeginsAt, t.Settings.ReplacesAt = 0, 0, 0
+		t.Settings.MinEpoch, t.Settings.BeginsAt, t.Settings.Retired = 0, 0, nil
 	}
 }

@@ -28,6 +28,9 @@ func IsEntity(key []byte) bool { return key[0] == entityPrefix }
 // TableID returns the table of an entity's key.
 func TableID(key []byte) uint64 { return binary.BigEndian.Uint64(key[2:]) }
 
+// WithTableID returns the same place in another table with the same seed and slots.
+func WithTableID(key []byte, id uint64) []byte { return Table{ID: id}.keyIn(key[1], key[PrefixSize:]) }
+
 // Lock is the key of an attempt's lock on an entity.
 func Lock(key []byte, attempt uint64) []byte {
 	return binary.BigEndian.AppendUint64(beside(lockPrefix, key), attempt)

@@ -19,7 +19,7 @@ const maxPredecessors = 64
 func raiseFence(table *clusterpb.Table) {
 	table.Settings = cmp.Or(table.Settings, new(clusterpb.TableSettings))
 	table.Settings.Version++
-	table.Settings.MinEpoch = table.Layout.Epoch + 1
+	table.Settings.MinEpoch, table.Settings.Retired = table.Layout.Epoch+1, nil
 }
 
 // pastFence returns a copy of a table for once every range has its fence.

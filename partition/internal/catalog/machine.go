@@ -149,6 +149,7 @@ func (m *Machine) Apply(batch *pebble.Batch, state *clusterpb.RangeState, cmd *c
 			return nil, err
 		}
 	}
+	e.countSchemaEdit(cmd)
 	return outcome, m.commit(batch, state, e.changes)
 }
 

@@ -21,7 +21,7 @@ func (e *edit) alterTable(cmd *clusterpb.AlterTable) *clusterpb.Outcome {
 	stored := e.Table(table.Account, table.Name)
 	table.Settings = cmp.Or(table.Settings, new(clusterpb.TableSettings))
 	table.Settings.Version++
-	table.Settings.ReplacesAt = 0
+	table.Settings.Retired = nil
 	if err := alter(table.Settings, entity.RulesOf(table.Layout), cmd); err != nil {
 		outcome := err.Outcome()
 		outcome.Table = stored

@@ -1,6 +1,8 @@
 package catalog
 
 import (
+	"cmp"
+
 	"google.golang.org/protobuf/proto"
 
 	"trestle/proto/clusterpb"
@@ -21,6 +23,26 @@ func suitsReadOnly(cmd *clusterpb.Command) bool {
 	default:
 		return false
 	}
+}
+
+// EditsSchema reports whether a command may begin a change to what a standby copies of the catalog.
+func EditsSchema(cmd *clusterpb.Command) bool {
+	advance := cmd.GetAdvanceRestore()
+	return !suitsReadOnly(cmd) && cmd.GetSaveConsumer() == nil && (advance == nil || advance.Finish)
+}
+
+// countSchemaEdit follows the command's own changes, which may include the settings.
+func (e *edit) countSchemaEdit(cmd *clusterpb.Command) {
+	if len(e.changes) == 0 || !EditsSchema(cmd) || len(e.Links()) == 0 {
+		return
+	}
+	settings := e.Settings()
+	for _, change := range e.changes {
+		settings = cmp.Or(change.Record.GetSettings(), settings)
+	}
+	settings = proto.CloneOf(settings)
+	settings.SchemaEdits++
+	e.put(&clusterpb.Record{Kind: &clusterpb.Record_Settings{Settings: settings}})
 }
 
 func (e *edit) swap(cmd *clusterpb.Swap) *clusterpb.Outcome {

@@ -18,6 +18,11 @@ func (r *Range) readJournal(ctx context.Context, req *clusterpb.JournalRequest) 
 	if err != nil {
 		return nil, err
 	}
+	var retired []*clusterpb.RetiredExpiry
+	if req.WithRetired {
+		// This comes before the state, which then has the deletes of any rule that is gone.
+		retired = r.Tables.Retired(r.Span())
+	}
 	// A lock that comes after this state has a time beyond its closed one.
 	state := r.State()
 	settled := min(state.Closed, int64(r.Tables.OldestLock()-1))
@@ -33,7 +38,7 @@ func (r *Range) readJournal(ctx context.Context, req *clusterpb.JournalRequest) 
 	}
 	chunk, err := table.ReadJournal(r.Store.State, span, req)
 	r.Store.Must(err)
-	chunk.Latest, chunk.Settled = table.LatestTime(state, now.Earliest), settled
+	chunk.Latest, chunk.Settled, chunk.Retired = table.LatestTime(state, now.Earliest), settled, retired
 	// As in checkRead, these checks come after the read.
 	if pin := table.FindLease(r.State().GetPins(), req.Pin); pin == nil || pin.Since > keys.JournalThrough(req.From) {
 		chunk = &clusterpb.JournalResponse{NotKept: true}

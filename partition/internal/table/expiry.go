@@ -2,7 +2,6 @@ package table
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"slices"
 
@@ -25,16 +24,18 @@ func (s State) Expires() bool { return s.GetSettings().GetExpiry() != nil || len
 func (s State) expiry(row *entity.Row) entity.Ticks {
 	earliest := row.ExpiresAt(s.GetSettings().GetExpiry())
 	for _, retired := range s.GetRetired() {
-		earliest = min(earliest, expiryUnder(retired, row))
+		earliest = min(earliest, s.expiryUnder(retired, row))
 	}
 	return earliest
 }
 
-func expiryUnder(retired *clusterpb.RetiredExpiry, row *entity.Row) entity.Ticks {
-	if at := row.ExpiresAt(retired.Rule); at <= entity.Ticks(retired.Until) && row.Timestamp() <= entity.Ticks(retired.WrittenBy) {
-		return at
+func (s State) expiryUnder(retired *clusterpb.RetiredExpiry, row *entity.Row) entity.Ticks {
+	at := row.ExpiresAt(retired.Rule)
+	if at > entity.Ticks(retired.Until) || row.Timestamp() > entity.Ticks(retired.WrittenBy) ||
+		retired.Keys != nil && !keys.SpanOf(retired.Keys).Contains(keys.TableOf(s.Layout).Key(row.Position)) {
+		return Never
 	}
-	return Never
+	return at
 }
 
 // Expired reports whether an entity is gone at a time.
@@ -64,11 +65,35 @@ func (m *Machine) TakeSoonest(tableID uint64) entity.Ticks {
 // retire keeps a rule that is being replaced, for the entities that it has expired. Otherwise those that are
 // not yet swept would come back.
 func (s State) retire(old *clusterpb.Expiry, state *clusterpb.RangeState, now int64) {
-	if old != nil && !proto.Equal(old, s.Settings.Expiry) {
-		// A standby's own time would expire entities after the primary had stopped.
-		late := s.Settings.ReplacesAt
-		s.Retired = append(s.Retired, &clusterpb.RetiredExpiry{Rule: old, Until: cmp.Or(late, now), WrittenBy: cmp.Or(late, max(state.Clock, aheadOf(state, s.Layout.Id)))})
+	if primarys := s.Settings.Retired; primarys != nil {
+		s.Retired = s.retiredIn(keys.SpanOf(state.Range.Span), primarys.Rules)
+	} else if old != nil && !proto.Equal(old, s.Settings.Expiry) {
+		s.Retired = append(s.Retired, &clusterpb.RetiredExpiry{Rule: old, Until: now, WrittenBy: max(state.Clock, aheadOf(state, s.Layout.Id))})
 	}
+}
+
+// Retired returns the retired rules of the tables in the range's span, as a standby needs them.
+func (m *Machine) Retired(span keys.Span) (all []*clusterpb.RetiredExpiry) {
+	for _, s := range m.Tended() {
+		all = append(all, s.retiredIn(span, s.Retired)...)
+	}
+	return all
+}
+
+// retiredIn returns those of some rules that cover any of the table's keys in a span, narrowed to those keys.
+func (s State) retiredIn(span keys.Span, rules []*clusterpb.RetiredExpiry) (narrowed []*clusterpb.RetiredExpiry) {
+	for _, retired := range rules {
+		covered := keysIn(s.Layout, span)
+		if retired.Keys != nil {
+			covered = covered.Within(keys.SpanOf(retired.Keys))
+		}
+		if len(covered) > 0 {
+			retired = proto.CloneOf(retired)
+			retired.Keys = covered.Hull().Proto()
+			narrowed = append(narrowed, retired)
+		}
+	}
+	return narrowed
 }
 
 // FindExpired reads a table's keys in a span from one view, and passes on commands that delete what had expired

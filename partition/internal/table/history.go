@@ -29,7 +29,7 @@ func (s State) dueAt(key, value []byte) keys.Moment {
 	row := s.row(key, value)
 	earliest, notBefore := Never, max(row.Timestamp(), 0)+1
 	for _, retired := range s.Retired {
-		earliest = min(earliest, max(expiryUnder(retired, row), notBefore))
+		earliest = min(earliest, max(s.expiryUnder(retired, row), notBefore))
 		notBefore = max(notBefore, entity.Ticks(retired.Until)+1)
 	}
 	if earliest = min(earliest, max(row.ExpiresAt(s.Settings.Expiry), notBefore)); earliest == Never {

@@ -23,6 +23,9 @@ import (
 func (s *session) beginCopy(ctx context.Context) error {
 	var begun *clusterpb.BeginCopyResponse
 	err := s.call(ctx, unary(clusterpb.LinkServiceClient.BeginCopy, &clusterpb.BeginCopyRequest{Caller: s.caller(), Term: s.site.Term}, &begun))
+	if err == nil {
+		_, err = s.readSchema(ctx, &clusterpb.Caller{Cluster: s.ClusterID(), Pin: begun.Pin})
+	}
 	if err != nil {
 		return err
 	}
@@ -34,7 +37,7 @@ func (s *session) beginCopy(ctx context.Context) error {
 		return err
 	}
 	s.tables, s.digest, s.renewedAt = nil, nil, time.Time{}
-	changes, err := s.mirror(ctx, begun.Schema)
+	changes, err := s.mirror(ctx, s.schema)
 	if err == nil {
 		// Until the pin is recorded, a new session begins again.
 		err = s.update(ctx, func(site *clusterpb.Site) { site.Pin = begun.Pin }, changes...)

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"slices"
 	"sort"
 	"time"
 
@@ -140,13 +139,12 @@ func (s *session) readRun(ctx context.Context) (*run, error) {
 			return nil, err
 		}
 		page := resp.Page
-		// A table that is unknown, in a schema that is the same, has come and gone.
-		for changed := !bytes.Equal(resp.Digest, s.digest) || s.meetsUnknown(page.Changes); r.schema == nil && changed || r.schema != nil && predates(r.schema, upTo(page.Changes, r.until)); {
-			var read *clusterpb.ReadSchemaResponse
-			if err := s.call(ctx, unary(clusterpb.LinkServiceClient.ReadSchema, &clusterpb.ReadSchemaRequest{Caller: s.caller()}, &read)); err != nil {
+		if r.schema == nil && !bytes.Equal(resp.Digest, s.digest) {
+			moment, err := s.readSchema(ctx, s.caller())
+			if err != nil {
 				return nil, err
 			}
-			r.schema, r.until = read.Schema, max(read.Moment, r.until, r.end)
+			r.schema, r.until = s.schema, max(moment, r.end)
 		}
 		changes, end, whole := r.cut(page)
 		if len(changes) > 0 {
@@ -164,6 +162,18 @@ func (s *session) readRun(ctx context.Context) (*run, error) {
 			wait.Pause(ctx, settlePause)
 		}
 	}
+}
+
+// readSchema sets the session's, and returns a moment at which that held.
+func (s *session) readSchema(ctx context.Context, caller *clusterpb.Caller) (moment int64, err error) {
+	var read *clusterpb.ReadSchemaResponse
+	req := &clusterpb.ReadSchemaRequest{Caller: caller, Known: s.schema.GetDigest()}
+	if err := s.call(ctx, unary(clusterpb.LinkServiceClient.ReadSchema, req, &read)); err != nil {
+		return 0, err
+	}
+	addKnown(read.Schema, s.schema, read.Unchanged)
+	s.schema = read.Schema
+	return read.Moment, nil
 }
 
 // cut returns those of a page's changes that belong to the run, where that then ends, and whether it is whole.
@@ -185,10 +195,6 @@ func timeOf(change *clusterpb.JournalChange) int64 { return keys.Moment(change.M
 
 func upTo(changes []*clusterpb.JournalChange, moment int64) []*clusterpb.JournalChange {
 	return changes[:sort.Search(len(changes), func(i int) bool { return timeOf(changes[i]) > moment })]
-}
-
-func (s *session) meetsUnknown(changes []*clusterpb.JournalChange) bool {
-	return slices.ContainsFunc(changes, func(change *clusterpb.JournalChange) bool { return s.tables[keys.TableID(change.Key)] == nil })
 }
 
 // commit makes a run's moment the one that a promotion gives.

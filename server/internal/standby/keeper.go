@@ -87,7 +87,7 @@ func (k *Keeper) checkLinks(ctx context.Context) {
 		if link.Renewed == 0 || link.Lost {
 			continue
 		}
-		if _, err := latestUnder(ctx, k.Router, link.Pin); !errcode.Is(err, errcode.MomentNotKept) {
+		if !errcode.Is(k.Router.CheckPin(ctx, link.Pin), errcode.MomentNotKept) {
 			continue
 		}
 		lost := proto.CloneOf(link)

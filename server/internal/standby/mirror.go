@@ -12,6 +12,7 @@ import (
 
 	"trestle/proto/clusterpb"
 	"trestle/proto/errcode"
+	"trestle/proto/keys"
 	"trestle/proto/registry"
 )
 
@@ -73,7 +74,7 @@ func (s *session) mirror(ctx context.Context, schema *clusterpb.Schema) ([]*clus
 			local = &clusterpb.Table{Layout: &clusterpb.TableLayout{Id: nextID}, FeedId: rand.Uint64() | 1<<63, Restoring: &clusterpb.Restoring{Fence: nextID + 1}}
 			nextID += 2
 		}
-		wanted = append(wanted, record(localize(source, local, s.site.Position)))
+		wanted = append(wanted, record(localize(source, local, schema.Retired)))
 	}
 	if s.site.Copy != nil {
 		return replace(records(tables, record), wanted), nil
@@ -81,8 +82,8 @@ func (s *session) mirror(ctx context.Context, schema *clusterpb.Schema) ([]*clus
 	return replace(s.visible(), append(wanted, records(schema.Accounts, accountRecord)...)), nil
 }
 
-// localize returns a primary's table as the standby keeps it, given what that has had since a moment.
-func localize(source, local *clusterpb.Table, since int64) *clusterpb.Table {
+// localize returns a primary's table as the standby keeps it, given what that has had so far.
+func localize(source, local *clusterpb.Table, retired []*clusterpb.RetiredExpiry) *clusterpb.Table {
 	table := proto.CloneOf(source)
 	table.SourceId, table.Layout.Id, table.FeedId, table.PropagatedVersion = source.Layout.Id, local.Layout.Id, local.FeedId, local.PropagatedVersion
 	if table.Restoring != nil {
@@ -90,8 +91,15 @@ func localize(source, local *clusterpb.Table, since int64) *clusterpb.Table {
 	}
 	if table.Settings.GetVersion() == local.Settings.GetVersion() {
 		table.Settings = local.Settings
-	} else {
-		table.Settings.ReplacesAt = since
+		return table
+	}
+	table.Settings.Retired = new(clusterpb.RetiredExpiries)
+	for _, rule := range retired {
+		if span := rule.Keys; keys.TableID(span.Start) == source.Layout.Id {
+			rule = proto.CloneOf(rule)
+			rule.Keys.Start, rule.Keys.End = keys.WithTableID(span.Start, local.Layout.Id), keys.WithTableID(span.End, local.Layout.Id)
+			table.Settings.Retired.Rules = append(table.Settings.Retired.Rules, rule)
+		}
 	}
 	return table
 }

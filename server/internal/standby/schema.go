@@ -8,7 +8,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"trestle/proto/clusterpb"
-	"trestle/proto/keys"
 	"trestle/proto/registry"
 )
 
@@ -16,16 +15,13 @@ import (
 // are kept, since undeleting one puts nothing in the journal.
 func schemaOf(catalog *registry.Registry) (*clusterpb.Schema, error) {
 	schema := &clusterpb.Schema{Version: catalog.Version(), Accounts: slices.DeleteFunc(catalog.Accounts("", math.MaxInt), (*clusterpb.Account).GetDeleting)}
+	schema.Edits = catalog.Settings().GetSchemaEdits()
 	if site := catalog.Site(); site.GetMode() == clusterpb.Site_MODE_DEMOTED {
 		schema.Demotion = site.Term
 	}
-	var reserved []uint64
 	for _, table := range catalog.AllTables() {
 		if !table.Deleting || table.Deletion != nil {
 			schema.Tables = append(schema.Tables, portable(table))
-		}
-		if successor := table.Handover.GetSuccessorId(); successor != 0 {
-			reserved = append(reserved, successor)
 		}
 	}
 	for _, table := range catalog.AllDeleted() {
@@ -35,7 +31,7 @@ func schemaOf(catalog *registry.Registry) (*clusterpb.Schema, error) {
 	}
 	encoded, err := proto.MarshalOptions{Deterministic: true}.Marshal(schema)
 	digest := sha256.Sum256(encoded)
-	schema.Digest, schema.ReservedIds, schema.NextId = digest[:], reserved, catalog.Settings().GetNextId()
+	schema.Digest, schema.NextId = digest[:], catalog.Settings().GetNextId()
 	return schema, err
 }
 
@@ -54,10 +50,31 @@ func portable(stored *clusterpb.Table) *clusterpb.Table {
 	return table
 }
 
-// predates reports whether a change is to a table that was made after a schema was read.
-func predates(schema *clusterpb.Schema, changes []*clusterpb.JournalChange) bool {
-	return slices.ContainsFunc(changes, func(change *clusterpb.JournalChange) bool {
-		id := keys.TableID(change.Key)
-		return id >= schema.NextId || slices.Contains(schema.ReservedIds, id)
+// omitKnown takes out of a schema the tables that an earlier one has too, and returns their ids. known may be nil.
+func omitKnown(schema, known *clusterpb.Schema) (unchanged []uint64) {
+	had := tablesByID(known)
+	schema.Tables = slices.DeleteFunc(schema.Tables, func(table *clusterpb.Table) bool {
+		same := proto.Equal(table, had[table.Layout.Id])
+		if same {
+			unchanged = append(unchanged, table.Layout.Id)
+		}
+		return same
 	})
+	return unchanged
+}
+
+// addKnown undoes omitKnown.
+func addKnown(schema, known *clusterpb.Schema, unchanged []uint64) {
+	had := tablesByID(known)
+	for _, id := range unchanged {
+		schema.Tables = append(schema.Tables, had[id])
+	}
+}
+
+func tablesByID(schema *clusterpb.Schema) map[uint64]*clusterpb.Table {
+	tables := make(map[uint64]*clusterpb.Table, len(schema.GetTables()))
+	for _, table := range schema.GetTables() {
+		tables[table.Layout.Id] = table
+	}
+	return tables
 }

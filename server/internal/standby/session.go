@@ -21,6 +21,8 @@ type session struct {
 	tables map[uint64]*clusterpb.Table
 
 	primary *upstream
+	// schema is the last that was read.
+	schema *clusterpb.Schema
 	// digest is that of the schema at the site's position, if this session has read it.
 	digest    []byte
 	renewedAt time.Time

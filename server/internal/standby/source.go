@@ -1,17 +1,14 @@
 package standby
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/tls"
 	"log/slog"
 	"math/rand/v2"
 	"slices"
-	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
@@ -35,8 +32,6 @@ const (
 	settlePause  = 50 * time.Millisecond
 	// A node that is cut off from the catalog says so this soon, and the standby tries another.
 	syncTimeout = 3 * time.Second
-	// ReadSchema tries this long to find the schema still.
-	schemaPatience = time.Second
 )
 
 var errUnknownLink = errcode.New(errcode.AuthenticationFailed, "the link has been revoked")
@@ -51,10 +46,7 @@ type Source struct {
 	Backups clusterpb.BackupServiceServer
 	Logger  *slog.Logger
 
-	mu sync.Mutex
-	// cached is the schema at a revision of the catalog.
-	cached   *clusterpb.Schema
-	revision uint64
+	schemas schemaCache
 }
 
 // TLS returns the settings for the handshake of a link.
@@ -94,32 +86,13 @@ func (s *Source) checkPin(ctx context.Context, caller *clusterpb.Caller) error {
 	return err
 }
 
-// schema has every change that was made before the call.
-func (s *Source) schema(ctx context.Context) (*clusterpb.Schema, error) {
-	if err := s.Router.Sync(ctx); err != nil {
-		return nil, err
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.revision != s.Router.Catalog().Revision() {
-		var catalog registry.Registry
-		catalog.Update(s.Router.Catalog().Whole())
-		schema, err := schemaOf(&catalog)
-		if err != nil {
-			return nil, err
-		}
-		s.cached, s.revision = schema, catalog.Revision()
-	}
-	return s.cached, nil
-}
-
 // Greet changes nothing.
 func (s *Source) Greet(ctx context.Context, req *clusterpb.GreetRequest) (*clusterpb.GreetResponse, error) {
 	if _, err := s.link(ctx, req.Caller); err != nil {
 		return nil, peers.Status(err)
 	}
 	site := s.Router.Catalog().Site()
-	schema, err := s.schema(ctx)
+	schema, _, err := s.schema(ctx)
 	return &clusterpb.GreetResponse{Cluster: s.ClusterID(), Mode: site.GetMode(), Schema: schema, Handback: site.GetHandback(), Successor: site.GetSuccessor()}, peers.Status(err)
 }
 
@@ -164,9 +137,6 @@ func (s *Source) BeginCopy(ctx context.Context, req *clusterpb.BeginCopyRequest)
 		s.Logger.Info("a standby has begun a copy", "link", link.Id, "standby", next.Standby)
 		resp.Position, err = beginPin(ctx, s.Router, next.Pin, pinLife)
 	}
-	if err == nil {
-		resp.Schema, err = s.schema(ctx)
-	}
 	return resp, peers.Status(err)
 }
 
@@ -196,12 +166,6 @@ func releasePin(ctx context.Context, r *router.Router, pin uint64) (err error) {
 		_, err = r.PinJournal(ctx, &clusterpb.JournalPin{Id: pin, Release: true})
 	}
 	return err
-}
-
-// latestUnder returns a moment that no acknowledged change is after. It fails unless every range has the pin.
-func latestUnder(ctx context.Context, r *router.Router, pin uint64) (int64, error) {
-	page, err := r.ReadJournal(ctx, &clusterpb.ReadJournalRequest{Pin: pin, From: keys.JournalAfter(entity.MaxTicks - 1)})
-	return page.GetLatest(), err
 }
 
 // CopySpan stops once the link is revoked.
@@ -234,48 +198,8 @@ func (s *Source) ReadChanges(ctx context.Context, req *clusterpb.ReadChangesRequ
 	if err != nil {
 		return nil, err
 	}
-	schema, err := s.schema(ctx)
+	schema, _, err := s.schema(ctx)
 	return &clusterpb.ReadChangesResponse{Page: page, Digest: schema.GetDigest()}, peers.Status(err)
-}
-
-// ReadSchema finds the schema the same on both sides of a moment, since the catalog keeps no past. If that never stays still
-// for so long, the later one has to do: no change up to the moment is then to a table that it has yet to hear of.
-func (s *Source) ReadSchema(ctx context.Context, req *clusterpb.ReadSchemaRequest) (*clusterpb.ReadSchemaResponse, error) {
-	if err := s.checkPin(ctx, req.Caller); err != nil {
-		return nil, peers.Status(err)
-	}
-	resp := new(clusterpb.ReadSchemaResponse)
-	for began := time.Now(); ; {
-		var before *clusterpb.Schema
-		err := s.finishTruncations(ctx)
-		if err == nil {
-			before, err = s.schema(ctx)
-		}
-		if err == nil {
-			resp.Moment, err = latestUnder(ctx, s.Router, req.Caller.Pin)
-		}
-		if err == nil {
-			resp.Schema, err = s.schema(ctx)
-		}
-		if err != nil {
-			return nil, peers.Status(err)
-		}
-		if bytes.Equal(before.Digest, resp.Schema.Digest) && len(before.ReservedIds) == 0 || time.Since(began) > schemaPatience && before.Demotion == resp.Schema.Demotion {
-			return resp, nil
-		}
-	}
-}
-
-// finishTruncations is needed because a truncation takes its time from the ranges, before the catalog records it.
-func (s *Source) finishTruncations(ctx context.Context) error {
-	var group errgroup.Group
-	group.SetLimit(tablesAtOnce)
-	for _, table := range s.Router.Catalog().AllTables() {
-		if table.Handover.GetSuccessorId() != 0 {
-			group.Go(func() error { return s.Router.FinishChange(ctx, table) })
-		}
-	}
-	return group.Wait()
 }
 
 // Renew also records how far the standby has got.

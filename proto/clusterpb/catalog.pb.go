@@ -2072,7 +2072,8 @@ type Site struct {
 	Lossless bool `protobuf:"varint,15,opt,name=lossless,proto3" json:"lossless,omitempty"`
 	// Set while clients see what the cluster had before it followed this primary, or what a recovery has left, and so no moment of that.
 	// A promotion leaves it as it is.
-	Foreign       bool `protobuf:"varint,16,opt,name=foreign,proto3" json:"foreign,omitempty"`
+	Foreign       bool            `protobuf:"varint,16,opt,name=foreign,proto3" json:"foreign,omitempty"`
+	Departure     *Site_Departure `protobuf:"bytes,17,opt,name=departure,proto3" json:"departure,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2219,6 +2220,13 @@ func (x *Site) GetForeign() bool {
 	return false
 }
 
+func (x *Site) GetDeparture() *Site_Departure {
+	if x != nil {
+		return x.Departure
+	}
+	return nil
+}
+
 // LinkCredential is what a standby needs to follow a primary.
 type LinkCredential struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -2227,8 +2235,10 @@ type LinkCredential struct {
 	// Those of cluster ports, as HOST:PORT.
 	Addresses []string `protobuf:"bytes,3,rep,name=addresses,proto3" json:"addresses,omitempty"`
 	// Ed25519 keys: the seed of the standby's, and the public half of the primary's.
-	PrivateKey    []byte `protobuf:"bytes,4,opt,name=private_key,json=privateKey,proto3" json:"private_key,omitempty"`
-	PrimaryKey    []byte `protobuf:"bytes,5,opt,name=primary_key,json=primaryKey,proto3" json:"primary_key,omitempty"`
+	PrivateKey []byte `protobuf:"bytes,4,opt,name=private_key,json=privateKey,proto3" json:"private_key,omitempty"`
+	PrimaryKey []byte `protobuf:"bytes,5,opt,name=primary_key,json=primaryKey,proto3" json:"primary_key,omitempty"`
+	// The id that the standby had when it was given the link. A recovery gives it another.
+	Standby       string `protobuf:"bytes,6,opt,name=standby,proto3" json:"standby,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2298,6 +2308,13 @@ func (x *LinkCredential) GetPrimaryKey() []byte {
 	return nil
 }
 
+func (x *LinkCredential) GetStandby() string {
+	if x != nil {
+		return x.Standby
+	}
+	return ""
+}
+
 // Link is a primary's record of a LinkCredential.
 type Link struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -2315,7 +2332,9 @@ type Link struct {
 	Synced  int64 `protobuf:"varint,9,opt,name=synced,proto3" json:"synced,omitempty"`
 	Copying bool  `protobuf:"varint,10,opt,name=copying,proto3" json:"copying,omitempty"`
 	// Set once the journal has been found to lack what the standby needs.
-	Lost          bool `protobuf:"varint,11,opt,name=lost,proto3" json:"lost,omitempty"`
+	Lost bool `protobuf:"varint,11,opt,name=lost,proto3" json:"lost,omitempty"`
+	// Set to the standby's id once that has been promoted without the primary's consent.
+	Successor     string `protobuf:"bytes,12,opt,name=successor,proto3" json:"successor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2425,6 +2444,13 @@ func (x *Link) GetLost() bool {
 		return x.Lost
 	}
 	return false
+}
+
+func (x *Link) GetSuccessor() string {
+	if x != nil {
+		return x.Successor
+	}
+	return ""
 }
 
 type ServiceProperties_Logging struct {
@@ -2871,6 +2897,68 @@ func (x *Site_Handback) GetPosition() int64 {
 	return 0
 }
 
+// Departure is the end of the cluster's use of a link, which the primary has yet to hear of.
+type Site_Departure struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Credential *LinkCredential        `protobuf:"bytes,1,opt,name=credential,proto3" json:"credential,omitempty"`
+	// Set if the cluster has been promoted, and takes writes.
+	Promoted      bool  `protobuf:"varint,2,opt,name=promoted,proto3" json:"promoted,omitempty"`
+	At            int64 `protobuf:"varint,3,opt,name=at,proto3" json:"at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Site_Departure) Reset() {
+	*x = Site_Departure{}
+	mi := &file_clusterpb_catalog_proto_msgTypes[34]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Site_Departure) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Site_Departure) ProtoMessage() {}
+
+func (x *Site_Departure) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_catalog_proto_msgTypes[34]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Site_Departure.ProtoReflect.Descriptor instead.
+func (*Site_Departure) Descriptor() ([]byte, []int) {
+	return file_clusterpb_catalog_proto_rawDescGZIP(), []int{24, 3}
+}
+
+func (x *Site_Departure) GetCredential() *LinkCredential {
+	if x != nil {
+		return x.Credential
+	}
+	return nil
+}
+
+func (x *Site_Departure) GetPromoted() bool {
+	if x != nil {
+		return x.Promoted
+	}
+	return false
+}
+
+func (x *Site_Departure) GetAt() int64 {
+	if x != nil {
+		return x.At
+	}
+	return 0
+}
+
 var File_clusterpb_catalog_proto protoreflect.FileDescriptor
 
 const file_clusterpb_catalog_proto_rawDesc = "" +
@@ -3051,7 +3139,7 @@ const file_clusterpb_catalog_proto_rawDesc = "" +
 	"\x06Member\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x18\n" +
 	"\areplica\x18\x02 \x01(\x04R\areplica\x12\x14\n" +
-	"\x05voter\x18\x03 \x01(\bR\x05voter\"\xfe\x06\n" +
+	"\x05voter\x18\x03 \x01(\bR\x05voter\"\xbd\b\n" +
 	"\x04Site\x121\n" +
 	"\x04mode\x18\x01 \x01(\x0e2\x1d.trestle.cluster.v1.Site.ModeR\x04mode\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x04R\x04term\x12\x14\n" +
@@ -3071,7 +3159,8 @@ const file_clusterpb_catalog_proto_rawDesc = "" +
 	"\bhandback\x18\r \x01(\v2!.trestle.cluster.v1.Site.HandbackR\bhandback\x12\x1c\n" +
 	"\tsuccessor\x18\x0e \x01(\tR\tsuccessor\x12\x1a\n" +
 	"\blossless\x18\x0f \x01(\bR\blossless\x12\x18\n" +
-	"\aforeign\x18\x10 \x01(\bR\aforeign\x1a6\n" +
+	"\aforeign\x18\x10 \x01(\bR\aforeign\x12@\n" +
+	"\tdeparture\x18\x11 \x01(\v2\".trestle.cluster.v1.Site.DepartureR\tdeparture\x1a6\n" +
 	"\x04Copy\x12\x12\n" +
 	"\x04next\x18\x01 \x01(\fR\x04next\x12\x1a\n" +
 	"\bentities\x18\x02 \x01(\x03R\bentities\x1a5\n" +
@@ -3082,13 +3171,19 @@ const file_clusterpb_catalog_proto_rawDesc = "" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x1a\n" +
 	"\bdemotion\x18\x02 \x01(\x04R\bdemotion\x12\x10\n" +
 	"\x03pin\x18\x03 \x01(\x06R\x03pin\x12\x1a\n" +
-	"\bposition\x18\x04 \x01(\x03R\bposition\"i\n" +
+	"\bposition\x18\x04 \x01(\x03R\bposition\x1a{\n" +
+	"\tDeparture\x12B\n" +
+	"\n" +
+	"credential\x18\x01 \x01(\v2\".trestle.cluster.v1.LinkCredentialR\n" +
+	"credential\x12\x1a\n" +
+	"\bpromoted\x18\x02 \x01(\bR\bpromoted\x12\x0e\n" +
+	"\x02at\x18\x03 \x01(\x03R\x02at\"i\n" +
 	"\x04Mode\x12\x14\n" +
 	"\x10MODE_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rMODE_DEMOTING\x10\x01\x12\x10\n" +
 	"\fMODE_DEMOTED\x10\x02\x12\x12\n" +
 	"\x0eMODE_FOLLOWING\x10\x03\x12\x12\n" +
-	"\x0eMODE_PROMOTING\x10\x04\"\x9e\x01\n" +
+	"\x0eMODE_PROMOTING\x10\x04\"\xb8\x01\n" +
 	"\x0eLinkCredential\x12\x18\n" +
 	"\aprimary\x18\x01 \x01(\tR\aprimary\x12\x12\n" +
 	"\x04link\x18\x02 \x01(\tR\x04link\x12\x1c\n" +
@@ -3096,7 +3191,8 @@ const file_clusterpb_catalog_proto_rawDesc = "" +
 	"\vprivate_key\x18\x04 \x01(\fR\n" +
 	"privateKey\x12\x1f\n" +
 	"\vprimary_key\x18\x05 \x01(\fR\n" +
-	"primaryKey\"\x92\x02\n" +
+	"primaryKey\x12\x18\n" +
+	"\astandby\x18\x06 \x01(\tR\astandby\"\xb0\x02\n" +
 	"\x04Link\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\acreated\x18\x02 \x01(\x03R\acreated\x12\x1f\n" +
@@ -3111,7 +3207,8 @@ const file_clusterpb_catalog_proto_rawDesc = "" +
 	"\x06synced\x18\t \x01(\x03R\x06synced\x12\x18\n" +
 	"\acopying\x18\n" +
 	" \x01(\bR\acopying\x12\x12\n" +
-	"\x04lost\x18\v \x01(\bR\x04lostB\x19Z\x17trestle/proto/clusterpbb\x06proto3"
+	"\x04lost\x18\v \x01(\bR\x04lost\x12\x1c\n" +
+	"\tsuccessor\x18\f \x01(\tR\tsuccessorB\x19Z\x17trestle/proto/clusterpbb\x06proto3"
 
 var (
 	file_clusterpb_catalog_proto_rawDescOnce sync.Once
@@ -3126,7 +3223,7 @@ func file_clusterpb_catalog_proto_rawDescGZIP() []byte {
 }
 
 var file_clusterpb_catalog_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_clusterpb_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
+var file_clusterpb_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
 var file_clusterpb_catalog_proto_goTypes = []any{
 	(Deletion_Cause)(0),                // 0: trestle.cluster.v1.Deletion.Cause
 	(Site_Mode)(0),                     // 1: trestle.cluster.v1.Site.Mode
@@ -3164,9 +3261,10 @@ var file_clusterpb_catalog_proto_goTypes = []any{
 	(*Site_Copy)(nil),                  // 33: trestle.cluster.v1.Site.Copy
 	(*Site_Run)(nil),                   // 34: trestle.cluster.v1.Site.Run
 	(*Site_Handback)(nil),              // 35: trestle.cluster.v1.Site.Handback
-	(*Operators)(nil),                  // 36: trestle.cluster.v1.Operators
-	(*KeyUses)(nil),                    // 37: trestle.cluster.v1.KeyUses
-	(*Principal)(nil),                  // 38: trestle.cluster.v1.Principal
+	(*Site_Departure)(nil),             // 36: trestle.cluster.v1.Site.Departure
+	(*Operators)(nil),                  // 37: trestle.cluster.v1.Operators
+	(*KeyUses)(nil),                    // 38: trestle.cluster.v1.KeyUses
+	(*Principal)(nil),                  // 39: trestle.cluster.v1.Principal
 }
 var file_clusterpb_catalog_proto_depIdxs = []int32{
 	5,  // 0: trestle.cluster.v1.Record.settings:type_name -> trestle.cluster.v1.Settings
@@ -3179,11 +3277,11 @@ var file_clusterpb_catalog_proto_depIdxs = []int32{
 	26, // 7: trestle.cluster.v1.Record.site:type_name -> trestle.cluster.v1.Site
 	28, // 8: trestle.cluster.v1.Record.link:type_name -> trestle.cluster.v1.Link
 	8,  // 9: trestle.cluster.v1.Record.incoming_table:type_name -> trestle.cluster.v1.Table
-	36, // 10: trestle.cluster.v1.Record.operators:type_name -> trestle.cluster.v1.Operators
-	37, // 11: trestle.cluster.v1.Record.key_uses:type_name -> trestle.cluster.v1.KeyUses
+	37, // 10: trestle.cluster.v1.Record.operators:type_name -> trestle.cluster.v1.Operators
+	38, // 11: trestle.cluster.v1.Record.key_uses:type_name -> trestle.cluster.v1.KeyUses
 	2,  // 12: trestle.cluster.v1.Change.record:type_name -> trestle.cluster.v1.Record
 	22, // 13: trestle.cluster.v1.Account.properties:type_name -> trestle.cluster.v1.ServiceProperties
-	38, // 14: trestle.cluster.v1.Account.principals:type_name -> trestle.cluster.v1.Principal
+	39, // 14: trestle.cluster.v1.Account.principals:type_name -> trestle.cluster.v1.Principal
 	15, // 15: trestle.cluster.v1.Table.layout:type_name -> trestle.cluster.v1.TableLayout
 	21, // 16: trestle.cluster.v1.Table.policies:type_name -> trestle.cluster.v1.AccessPolicy
 	13, // 17: trestle.cluster.v1.Table.origin:type_name -> trestle.cluster.v1.Origin
@@ -3213,12 +3311,14 @@ var file_clusterpb_catalog_proto_depIdxs = []int32{
 	33, // 41: trestle.cluster.v1.Site.copy:type_name -> trestle.cluster.v1.Site.Copy
 	34, // 42: trestle.cluster.v1.Site.run:type_name -> trestle.cluster.v1.Site.Run
 	35, // 43: trestle.cluster.v1.Site.handback:type_name -> trestle.cluster.v1.Site.Handback
-	31, // 44: trestle.cluster.v1.ServiceProperties.Cors.rules:type_name -> trestle.cluster.v1.ServiceProperties.CorsRule
-	45, // [45:45] is the sub-list for method output_type
-	45, // [45:45] is the sub-list for method input_type
-	45, // [45:45] is the sub-list for extension type_name
-	45, // [45:45] is the sub-list for extension extendee
-	0,  // [0:45] is the sub-list for field type_name
+	36, // 44: trestle.cluster.v1.Site.departure:type_name -> trestle.cluster.v1.Site.Departure
+	31, // 45: trestle.cluster.v1.ServiceProperties.Cors.rules:type_name -> trestle.cluster.v1.ServiceProperties.CorsRule
+	27, // 46: trestle.cluster.v1.Site.Departure.credential:type_name -> trestle.cluster.v1.LinkCredential
+	47, // [47:47] is the sub-list for method output_type
+	47, // [47:47] is the sub-list for method input_type
+	47, // [47:47] is the sub-list for extension type_name
+	47, // [47:47] is the sub-list for extension extendee
+	0,  // [0:47] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_catalog_proto_init() }
@@ -3248,7 +3348,7 @@ func file_clusterpb_catalog_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_catalog_proto_rawDesc), len(file_clusterpb_catalog_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   34,
+			NumMessages:   35,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -229,7 +229,7 @@ type GreetResponse struct {
 	Mode     Site_Mode              `protobuf:"varint,1,opt,name=mode,proto3,enum=trestle.cluster.v1.Site_Mode" json:"mode,omitempty"`
 	Schema   *Schema                `protobuf:"bytes,2,opt,name=schema,proto3" json:"schema,omitempty"`
 	Handback *Site_Handback         `protobuf:"bytes,3,opt,name=handback,proto3" json:"handback,omitempty"`
-	// As in Site.
+	// The standby that is known to have been promoted, if any.
 	Successor string `protobuf:"bytes,4,opt,name=successor,proto3" json:"successor,omitempty"`
 	// The primary's id.
 	Cluster       string `protobuf:"bytes,5,opt,name=cluster,proto3" json:"cluster,omitempty"`
@@ -874,6 +874,111 @@ func (*SucceedResponse) Descriptor() ([]byte, []int) {
 	return file_clusterpb_link_proto_rawDescGZIP(), []int{14}
 }
 
+type LeaveRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Caller *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
+	// As in LinkCredential.
+	Standby       string `protobuf:"bytes,2,opt,name=standby,proto3" json:"standby,omitempty"`
+	Promoted      bool   `protobuf:"varint,3,opt,name=promoted,proto3" json:"promoted,omitempty"`
+	Term          uint64 `protobuf:"varint,4,opt,name=term,proto3" json:"term,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LeaveRequest) Reset() {
+	*x = LeaveRequest{}
+	mi := &file_clusterpb_link_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LeaveRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LeaveRequest) ProtoMessage() {}
+
+func (x *LeaveRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_link_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LeaveRequest.ProtoReflect.Descriptor instead.
+func (*LeaveRequest) Descriptor() ([]byte, []int) {
+	return file_clusterpb_link_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *LeaveRequest) GetCaller() *Caller {
+	if x != nil {
+		return x.Caller
+	}
+	return nil
+}
+
+func (x *LeaveRequest) GetStandby() string {
+	if x != nil {
+		return x.Standby
+	}
+	return ""
+}
+
+func (x *LeaveRequest) GetPromoted() bool {
+	if x != nil {
+		return x.Promoted
+	}
+	return false
+}
+
+func (x *LeaveRequest) GetTerm() uint64 {
+	if x != nil {
+		return x.Term
+	}
+	return 0
+}
+
+type LeaveResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LeaveResponse) Reset() {
+	*x = LeaveResponse{}
+	mi := &file_clusterpb_link_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LeaveResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LeaveResponse) ProtoMessage() {}
+
+func (x *LeaveResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_link_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LeaveResponse.ProtoReflect.Descriptor instead.
+func (*LeaveResponse) Descriptor() ([]byte, []int) {
+	return file_clusterpb_link_proto_rawDescGZIP(), []int{16}
+}
+
 var File_clusterpb_link_proto protoreflect.FileDescriptor
 
 const file_clusterpb_link_proto_rawDesc = "" +
@@ -930,7 +1035,13 @@ const file_clusterpb_link_proto_rawDesc = "" +
 	"\x0eSucceedRequest\x122\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1a.trestle.cluster.v1.CallerR\x06caller\x12\x1a\n" +
 	"\bdemotion\x18\x02 \x01(\x04R\bdemotion\"\x11\n" +
-	"\x0fSucceedResponse2\xee\x04\n" +
+	"\x0fSucceedResponse\"\x8c\x01\n" +
+	"\fLeaveRequest\x122\n" +
+	"\x06caller\x18\x01 \x01(\v2\x1a.trestle.cluster.v1.CallerR\x06caller\x12\x18\n" +
+	"\astandby\x18\x02 \x01(\tR\astandby\x12\x1a\n" +
+	"\bpromoted\x18\x03 \x01(\bR\bpromoted\x12\x12\n" +
+	"\x04term\x18\x04 \x01(\x04R\x04term\"\x0f\n" +
+	"\rLeaveResponse2\xbc\x05\n" +
 	"\vLinkService\x12L\n" +
 	"\x05Greet\x12 .trestle.cluster.v1.GreetRequest\x1a!.trestle.cluster.v1.GreetResponse\x12X\n" +
 	"\tBeginCopy\x12$.trestle.cluster.v1.BeginCopyRequest\x1a%.trestle.cluster.v1.BeginCopyResponse\x12X\n" +
@@ -939,7 +1050,8 @@ const file_clusterpb_link_proto_rawDesc = "" +
 	"\n" +
 	"ReadSchema\x12%.trestle.cluster.v1.ReadSchemaRequest\x1a&.trestle.cluster.v1.ReadSchemaResponse\x12L\n" +
 	"\x05Renew\x12 .trestle.cluster.v1.RenewRequest\x1a!.trestle.cluster.v1.RenewResponse\x12R\n" +
-	"\aSucceed\x12\".trestle.cluster.v1.SucceedRequest\x1a#.trestle.cluster.v1.SucceedResponseB\x19Z\x17trestle/proto/clusterpbb\x06proto3"
+	"\aSucceed\x12\".trestle.cluster.v1.SucceedRequest\x1a#.trestle.cluster.v1.SucceedResponse\x12L\n" +
+	"\x05Leave\x12 .trestle.cluster.v1.LeaveRequest\x1a!.trestle.cluster.v1.LeaveResponseB\x19Z\x17trestle/proto/clusterpbb\x06proto3"
 
 var (
 	file_clusterpb_link_proto_rawDescOnce sync.Once
@@ -953,7 +1065,7 @@ func file_clusterpb_link_proto_rawDescGZIP() []byte {
 	return file_clusterpb_link_proto_rawDescData
 }
 
-var file_clusterpb_link_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_clusterpb_link_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_clusterpb_link_proto_goTypes = []any{
 	(*Caller)(nil),              // 0: trestle.cluster.v1.Caller
 	(*Schema)(nil),              // 1: trestle.cluster.v1.Schema
@@ -970,51 +1082,56 @@ var file_clusterpb_link_proto_goTypes = []any{
 	(*RenewResponse)(nil),       // 12: trestle.cluster.v1.RenewResponse
 	(*SucceedRequest)(nil),      // 13: trestle.cluster.v1.SucceedRequest
 	(*SucceedResponse)(nil),     // 14: trestle.cluster.v1.SucceedResponse
-	(*Account)(nil),             // 15: trestle.cluster.v1.Account
-	(*Table)(nil),               // 16: trestle.cluster.v1.Table
-	(*RetiredExpiry)(nil),       // 17: trestle.cluster.v1.RetiredExpiry
-	(Site_Mode)(0),              // 18: trestle.cluster.v1.Site.Mode
-	(*Site_Handback)(nil),       // 19: trestle.cluster.v1.Site.Handback
-	(*ReadSpanRequest)(nil),     // 20: trestle.cluster.v1.ReadSpanRequest
-	(*ReadJournalResponse)(nil), // 21: trestle.cluster.v1.ReadJournalResponse
-	(*ReadRangeResponse)(nil),   // 22: trestle.cluster.v1.ReadRangeResponse
+	(*LeaveRequest)(nil),        // 15: trestle.cluster.v1.LeaveRequest
+	(*LeaveResponse)(nil),       // 16: trestle.cluster.v1.LeaveResponse
+	(*Account)(nil),             // 17: trestle.cluster.v1.Account
+	(*Table)(nil),               // 18: trestle.cluster.v1.Table
+	(*RetiredExpiry)(nil),       // 19: trestle.cluster.v1.RetiredExpiry
+	(Site_Mode)(0),              // 20: trestle.cluster.v1.Site.Mode
+	(*Site_Handback)(nil),       // 21: trestle.cluster.v1.Site.Handback
+	(*ReadSpanRequest)(nil),     // 22: trestle.cluster.v1.ReadSpanRequest
+	(*ReadJournalResponse)(nil), // 23: trestle.cluster.v1.ReadJournalResponse
+	(*ReadRangeResponse)(nil),   // 24: trestle.cluster.v1.ReadRangeResponse
 }
 var file_clusterpb_link_proto_depIdxs = []int32{
-	15, // 0: trestle.cluster.v1.Schema.accounts:type_name -> trestle.cluster.v1.Account
-	16, // 1: trestle.cluster.v1.Schema.tables:type_name -> trestle.cluster.v1.Table
-	17, // 2: trestle.cluster.v1.Schema.retired:type_name -> trestle.cluster.v1.RetiredExpiry
+	17, // 0: trestle.cluster.v1.Schema.accounts:type_name -> trestle.cluster.v1.Account
+	18, // 1: trestle.cluster.v1.Schema.tables:type_name -> trestle.cluster.v1.Table
+	19, // 2: trestle.cluster.v1.Schema.retired:type_name -> trestle.cluster.v1.RetiredExpiry
 	0,  // 3: trestle.cluster.v1.GreetRequest.caller:type_name -> trestle.cluster.v1.Caller
-	18, // 4: trestle.cluster.v1.GreetResponse.mode:type_name -> trestle.cluster.v1.Site.Mode
+	20, // 4: trestle.cluster.v1.GreetResponse.mode:type_name -> trestle.cluster.v1.Site.Mode
 	1,  // 5: trestle.cluster.v1.GreetResponse.schema:type_name -> trestle.cluster.v1.Schema
-	19, // 6: trestle.cluster.v1.GreetResponse.handback:type_name -> trestle.cluster.v1.Site.Handback
+	21, // 6: trestle.cluster.v1.GreetResponse.handback:type_name -> trestle.cluster.v1.Site.Handback
 	0,  // 7: trestle.cluster.v1.BeginCopyRequest.caller:type_name -> trestle.cluster.v1.Caller
 	0,  // 8: trestle.cluster.v1.CopySpanRequest.caller:type_name -> trestle.cluster.v1.Caller
-	20, // 9: trestle.cluster.v1.CopySpanRequest.span:type_name -> trestle.cluster.v1.ReadSpanRequest
+	22, // 9: trestle.cluster.v1.CopySpanRequest.span:type_name -> trestle.cluster.v1.ReadSpanRequest
 	0,  // 10: trestle.cluster.v1.ReadChangesRequest.caller:type_name -> trestle.cluster.v1.Caller
-	21, // 11: trestle.cluster.v1.ReadChangesResponse.page:type_name -> trestle.cluster.v1.ReadJournalResponse
+	23, // 11: trestle.cluster.v1.ReadChangesResponse.page:type_name -> trestle.cluster.v1.ReadJournalResponse
 	0,  // 12: trestle.cluster.v1.ReadSchemaRequest.caller:type_name -> trestle.cluster.v1.Caller
 	1,  // 13: trestle.cluster.v1.ReadSchemaResponse.schema:type_name -> trestle.cluster.v1.Schema
 	0,  // 14: trestle.cluster.v1.RenewRequest.caller:type_name -> trestle.cluster.v1.Caller
 	0,  // 15: trestle.cluster.v1.SucceedRequest.caller:type_name -> trestle.cluster.v1.Caller
-	2,  // 16: trestle.cluster.v1.LinkService.Greet:input_type -> trestle.cluster.v1.GreetRequest
-	4,  // 17: trestle.cluster.v1.LinkService.BeginCopy:input_type -> trestle.cluster.v1.BeginCopyRequest
-	6,  // 18: trestle.cluster.v1.LinkService.CopySpan:input_type -> trestle.cluster.v1.CopySpanRequest
-	7,  // 19: trestle.cluster.v1.LinkService.ReadChanges:input_type -> trestle.cluster.v1.ReadChangesRequest
-	9,  // 20: trestle.cluster.v1.LinkService.ReadSchema:input_type -> trestle.cluster.v1.ReadSchemaRequest
-	11, // 21: trestle.cluster.v1.LinkService.Renew:input_type -> trestle.cluster.v1.RenewRequest
-	13, // 22: trestle.cluster.v1.LinkService.Succeed:input_type -> trestle.cluster.v1.SucceedRequest
-	3,  // 23: trestle.cluster.v1.LinkService.Greet:output_type -> trestle.cluster.v1.GreetResponse
-	5,  // 24: trestle.cluster.v1.LinkService.BeginCopy:output_type -> trestle.cluster.v1.BeginCopyResponse
-	22, // 25: trestle.cluster.v1.LinkService.CopySpan:output_type -> trestle.cluster.v1.ReadRangeResponse
-	8,  // 26: trestle.cluster.v1.LinkService.ReadChanges:output_type -> trestle.cluster.v1.ReadChangesResponse
-	10, // 27: trestle.cluster.v1.LinkService.ReadSchema:output_type -> trestle.cluster.v1.ReadSchemaResponse
-	12, // 28: trestle.cluster.v1.LinkService.Renew:output_type -> trestle.cluster.v1.RenewResponse
-	14, // 29: trestle.cluster.v1.LinkService.Succeed:output_type -> trestle.cluster.v1.SucceedResponse
-	23, // [23:30] is the sub-list for method output_type
-	16, // [16:23] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	0,  // 16: trestle.cluster.v1.LeaveRequest.caller:type_name -> trestle.cluster.v1.Caller
+	2,  // 17: trestle.cluster.v1.LinkService.Greet:input_type -> trestle.cluster.v1.GreetRequest
+	4,  // 18: trestle.cluster.v1.LinkService.BeginCopy:input_type -> trestle.cluster.v1.BeginCopyRequest
+	6,  // 19: trestle.cluster.v1.LinkService.CopySpan:input_type -> trestle.cluster.v1.CopySpanRequest
+	7,  // 20: trestle.cluster.v1.LinkService.ReadChanges:input_type -> trestle.cluster.v1.ReadChangesRequest
+	9,  // 21: trestle.cluster.v1.LinkService.ReadSchema:input_type -> trestle.cluster.v1.ReadSchemaRequest
+	11, // 22: trestle.cluster.v1.LinkService.Renew:input_type -> trestle.cluster.v1.RenewRequest
+	13, // 23: trestle.cluster.v1.LinkService.Succeed:input_type -> trestle.cluster.v1.SucceedRequest
+	15, // 24: trestle.cluster.v1.LinkService.Leave:input_type -> trestle.cluster.v1.LeaveRequest
+	3,  // 25: trestle.cluster.v1.LinkService.Greet:output_type -> trestle.cluster.v1.GreetResponse
+	5,  // 26: trestle.cluster.v1.LinkService.BeginCopy:output_type -> trestle.cluster.v1.BeginCopyResponse
+	24, // 27: trestle.cluster.v1.LinkService.CopySpan:output_type -> trestle.cluster.v1.ReadRangeResponse
+	8,  // 28: trestle.cluster.v1.LinkService.ReadChanges:output_type -> trestle.cluster.v1.ReadChangesResponse
+	10, // 29: trestle.cluster.v1.LinkService.ReadSchema:output_type -> trestle.cluster.v1.ReadSchemaResponse
+	12, // 30: trestle.cluster.v1.LinkService.Renew:output_type -> trestle.cluster.v1.RenewResponse
+	14, // 31: trestle.cluster.v1.LinkService.Succeed:output_type -> trestle.cluster.v1.SucceedResponse
+	16, // 32: trestle.cluster.v1.LinkService.Leave:output_type -> trestle.cluster.v1.LeaveResponse
+	25, // [25:33] is the sub-list for method output_type
+	17, // [17:25] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_link_proto_init() }
@@ -1030,7 +1147,7 @@ func file_clusterpb_link_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_link_proto_rawDesc), len(file_clusterpb_link_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   15,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

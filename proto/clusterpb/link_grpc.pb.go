@@ -26,6 +26,7 @@ const (
 	LinkService_ReadSchema_FullMethodName  = "/trestle.cluster.v1.LinkService/ReadSchema"
 	LinkService_Renew_FullMethodName       = "/trestle.cluster.v1.LinkService/Renew"
 	LinkService_Succeed_FullMethodName     = "/trestle.cluster.v1.LinkService/Succeed"
+	LinkService_Leave_FullMethodName       = "/trestle.cluster.v1.LinkService/Leave"
 )
 
 // LinkServiceClient is the client API for LinkService service.
@@ -49,6 +50,8 @@ type LinkServiceClient interface {
 	Renew(ctx context.Context, in *RenewRequest, opts ...grpc.CallOption) (*RenewResponse, error)
 	// Succeed has a demoted primary name the caller as its successor, unless it has named another.
 	Succeed(ctx context.Context, in *SucceedRequest, opts ...grpc.CallOption) (*SucceedResponse, error)
+	// Leave ends the link or, for a standby that has been promoted, records that in it.
+	Leave(ctx context.Context, in *LeaveRequest, opts ...grpc.CallOption) (*LeaveResponse, error)
 }
 
 type linkServiceClient struct {
@@ -138,6 +141,16 @@ func (c *linkServiceClient) Succeed(ctx context.Context, in *SucceedRequest, opt
 	return out, nil
 }
 
+func (c *linkServiceClient) Leave(ctx context.Context, in *LeaveRequest, opts ...grpc.CallOption) (*LeaveResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(LeaveResponse)
+	err := c.cc.Invoke(ctx, LinkService_Leave_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // LinkServiceServer is the server API for LinkService service.
 // All implementations must embed UnimplementedLinkServiceServer
 // for forward compatibility.
@@ -159,6 +172,8 @@ type LinkServiceServer interface {
 	Renew(context.Context, *RenewRequest) (*RenewResponse, error)
 	// Succeed has a demoted primary name the caller as its successor, unless it has named another.
 	Succeed(context.Context, *SucceedRequest) (*SucceedResponse, error)
+	// Leave ends the link or, for a standby that has been promoted, records that in it.
+	Leave(context.Context, *LeaveRequest) (*LeaveResponse, error)
 	mustEmbedUnimplementedLinkServiceServer()
 }
 
@@ -189,6 +204,9 @@ func (UnimplementedLinkServiceServer) Renew(context.Context, *RenewRequest) (*Re
 }
 func (UnimplementedLinkServiceServer) Succeed(context.Context, *SucceedRequest) (*SucceedResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Succeed not implemented")
+}
+func (UnimplementedLinkServiceServer) Leave(context.Context, *LeaveRequest) (*LeaveResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Leave not implemented")
 }
 func (UnimplementedLinkServiceServer) mustEmbedUnimplementedLinkServiceServer() {}
 func (UnimplementedLinkServiceServer) testEmbeddedByValue()                     {}
@@ -330,6 +348,24 @@ func _LinkService_Succeed_Handler(srv interface{}, ctx context.Context, dec func
 	return interceptor(ctx, in, info, handler)
 }
 
+func _LinkService_Leave_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(LeaveRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LinkServiceServer).Leave(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: LinkService_Leave_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LinkServiceServer).Leave(ctx, req.(*LeaveRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // LinkService_ServiceDesc is the grpc.ServiceDesc for LinkService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -360,6 +396,10 @@ var LinkService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Succeed",
 			Handler:    _LinkService_Succeed_Handler,
+		},
+		{
+			MethodName: "Leave",
+			Handler:    _LinkService_Leave_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

@@ -202,11 +202,11 @@ On a demoted primary, it lets that take writes again.`,
 
 // riskOfPromotion returns "" if that is certain to lose nothing and to leave one primary, or has begun already.
 func riskOfPromotion(resp *clusterpb.GetSiteResponse) (string, error) {
-	switch site := resp.Site; {
+	switch site, successor := resp.Site, standby.Successor(resp.Site, resp.Links); {
 	case site == nil:
 		return "", errors.New("this cluster is a primary, and has never been a standby: name the standby's nodes with --join")
-	case site.Successor != "":
-		return fmt.Sprintf("the standby %s has been promoted in this cluster's place, so both would take writes", site.Successor), nil
+	case site.Mode == clusterpb.Site_MODE_DEMOTED && successor != "":
+		return fmt.Sprintf("the standby %s has been promoted in this cluster's place, so both would take writes", successor), nil
 	case site.Mode == clusterpb.Site_MODE_DEMOTED:
 		return "if a standby of this cluster has been promoted, both would take writes", nil
 	case site.Mode != clusterpb.Site_MODE_FOLLOWING:

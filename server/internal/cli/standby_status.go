@@ -16,7 +16,7 @@ import (
 type siteView struct {
 	Cluster string `json:"cluster"`
 	Role    string `json:"role"`
-	// Successor is a demoted primary's.
+	// Successor is the standby that has been promoted in a primary's place.
 	Successor string `json:"successor,omitempty"`
 	// These are a standby's.
 	State      string     `json:"state,omitempty"`
@@ -54,7 +54,7 @@ func momentOf(ticks int64) *time.Time {
 
 func viewSite(resp *clusterpb.GetSiteResponse) siteView {
 	site := resp.Site
-	view := siteView{Cluster: resp.Cluster, Role: roleNames[site.GetMode()], Successor: site.GetSuccessor(), Problem: site.GetProblem(), Links: []linkView{}}
+	view := siteView{Cluster: resp.Cluster, Role: roleNames[site.GetMode()], Successor: standby.Successor(site, resp.Links), Problem: site.GetProblem(), Links: []linkView{}}
 	if site.IsStandby() {
 		view.State, view.Primary, view.Link = "following", site.Credential.Primary, site.Credential.Link
 		view.Synced, view.LagSeconds = momentOf(site.LastSync()), new(standby.Lag(site, resp.Now).Seconds())
@@ -82,6 +82,8 @@ func copyState(synced int64) string {
 func linkState(link *clusterpb.Link, now int64) string {
 	const awayAfter = 30 * time.Second
 	switch {
+	case link.Successor != "":
+		return "promoted"
 	case link.Standby == "":
 		return "unused"
 	case link.Lost:

@@ -1,6 +1,7 @@
 package inprocess
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -33,6 +34,7 @@ type site struct {
 	id, address string
 	secrets     secret.Ring
 	control     standby.Control
+	source      *standby.Source
 	// stopKeeper and destroy may be called twice.
 	stopKeeper, destroy func()
 	// beforeCopy, if set, is called before each range that a standby copies.
@@ -47,16 +49,26 @@ func asSite(c *cluster, id string) *site {
 		}
 		return c.node(node).ReadRange(ctx, req, send)
 	}
-	source := &standby.Source{Router: c.router, ClusterID: func() string { return id }, Backups: &admin.Backups{Admin: c.admin(), ReadRange: readRange}, Logger: c.logger()}
-	server := must.Get(peers.NewServer(s.secrets, "1", func() string { return id }, source.TLS, prometheus.NewRegistry()))
-	clusterpb.RegisterLinkServiceServer(server, source)
-	clusterpb.RegisterBackupServiceServer(server, source.Backups)
-	listener := must.Get(net.Listen("tcp", "127.0.0.1:0"))
-	go func() { _ = server.Serve(listener) }()
-	s.address, s.destroy = listener.Addr().String(), server.Stop
-	c.t.Cleanup(s.destroy)
+	s.source = &standby.Source{Router: c.router, ClusterID: func() string { return id }, Backups: &admin.Backups{Admin: c.admin(), ReadRange: readRange}, Logger: c.logger()}
+	s.serve()
 	s.keep(c)
 	return s
+}
+
+// serve undoes destroy.
+func (s *site) serve() {
+	server := must.Get(peers.NewServer(s.secrets, "1", func() string { return s.id }, s.source.TLS, prometheus.NewRegistry()))
+	clusterpb.RegisterLinkServiceServer(server, s.source)
+	clusterpb.RegisterBackupServiceServer(server, s.source.Backups)
+	listener := must.Get(net.Listen("tcp", cmp.Or(s.address, "127.0.0.1:0")))
+	go func() { _ = server.Serve(listener) }()
+	s.address, s.destroy = listener.Addr().String(), server.Stop
+	s.t.Cleanup(s.destroy)
+}
+
+func (s *site) links() []*clusterpb.Link {
+	must.OK(s.t, s.router.Sync(s.t.Context()))
+	return s.router.Catalog().Links()
 }
 
 // newStandby has two ranges, and no account.

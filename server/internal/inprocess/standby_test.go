@@ -3,6 +3,7 @@ package inprocess
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -312,6 +313,30 @@ func TestOnlyOneStandbySucceedsAPrimaryThatIsStillDemoted(t *testing.T) {
 	must.Equal(t, east.record().Successor, "")
 }
 
+func TestAPrimaryHearsOfAForcedPromotionOnceItIsBack(t *testing.T) {
+	b, east, west := followedBank(t, partition.Config{})
+	ctx := t.Context()
+	north := newStandbyCalled(t, "north", partition.Config{})
+	north.follow(east)
+	north.catchUp()
+	east.destroy()
+	west.promote()
+	must.Equal(t, west.control.Site(ctx, false).Site.Departure == nil, true)
+
+	east.serve()
+	west.awaitSite("the primary is told", func(site *clusterpb.Site) bool { return site.Departure == nil })
+	must.Equal(t, len(b.state(1).Pins), 1)
+	east.demote()
+	north.awaitSite("the other standby has all", func(site *clusterpb.Site) bool { return site.Demotion != 0 })
+	must.Equal(t, north.control.Site(ctx, true).Primary.Successor, "west")
+	must.Contain(t, fmt.Sprint(north.control.Promote(ctx, true)), "standby west has been promoted already")
+
+	// A drill ends so.
+	links := east.links()
+	must.OK(t, east.control.RevokeLink(ctx, links[slices.IndexFunc(links, func(l *clusterpb.Link) bool { return l.Successor != "" })].Id))
+	must.OK(t, north.control.Promote(ctx, true))
+}
+
 func TestAFormerPrimaryClaimsNoMomentOfItsNewOneUntilItsCopyIsWhole(t *testing.T) {
 	b, east, west := followedBank(t, partition.Config{})
 	ctx := t.Context()
@@ -371,5 +396,7 @@ func TestARecoveredStandbyClaimsNoMomentAndNoLostTable(t *testing.T) {
 	recovered.follow(east)
 	recovered.catchUp()
 	must.Equal(t, recovered.everything(), east.everything())
+	must.Await(t, "the old link and its pin are gone", func() bool { return len(east.links()) == 1 && len(b.state(1).Pins) == 1 })
+	must.Equal(t, east.links()[0].Standby, "recovered")
 	must.Equal(t, int64(recovered.promote()), recovered.record().LastSync())
 }

@@ -67,6 +67,9 @@ func (c Control) Site(ctx context.Context, askPrimary bool) *clusterpb.GetSiteRe
 	if resp.Site, resp.Now = proto.CloneOf(c.Router.Catalog().Site()), now(); resp.Site.IsStandby() {
 		resp.Site.Credential.PrivateKey, resp.Site.Credential.PrimaryKey = nil, nil
 	}
+	if resp.Site != nil {
+		resp.Site.Departure = nil
+	}
 	for _, link := range c.Router.Catalog().Links() {
 		link = proto.CloneOf(link)
 		link.PrivateKey, link.StandbyKey = nil, nil
@@ -177,7 +180,8 @@ func (c Control) Follow(ctx context.Context, req *clusterpb.FollowRequest) (*clu
 			if !relinks {
 				next.Demotion, next.Handback = 0, nil
 			}
-			next.Mode, next.Credential = clusterpb.Site_MODE_FOLLOWING, req.Credential
+			next.Mode, next.Credential, next.Departure = clusterpb.Site_MODE_FOLLOWING, proto.CloneOf(req.Credential), departureFor(site, req.Credential)
+			next.Credential.Standby = c.Cluster
 		}, with...)
 	})
 	for _, link := range c.Router.Catalog().Links() {
@@ -234,7 +238,7 @@ func (c Control) Promote(ctx context.Context, lossless bool) error {
 			return ErrNoCopy
 		case !site.IsStandby():
 			return c.change(ctx, site, func(next *clusterpb.Site) {
-				next.Mode, next.Lossless = clusterpb.Site_MODE_PROMOTING, site.Successor == ""
+				next.Mode, next.Lossless = clusterpb.Site_MODE_PROMOTING, Successor(site, catalog.Links()) == ""
 			})
 		default:
 			if lossless {

@@ -15,6 +15,7 @@ package standby
 import (
 	"context"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -46,6 +47,9 @@ type Keeper struct {
 // Run works until ctx ends.
 func (k *Keeper) Run(ctx context.Context) {
 	registerMetrics(k.Metrics, k.Router.Catalog())
+	var announcing sync.WaitGroup
+	defer announcing.Wait()
+	announcing.Go(func() { k.announceDepartures(ctx) })
 	for checked := time.Now(); wait.Pause(ctx, watchInterval); {
 		switch {
 		case hasWork(k.Router.Catalog().Site()) && k.Leads():

@@ -117,6 +117,9 @@ func (s *session) promote(ctx context.Context) error {
 	promoted := &clusterpb.Site{
 		Term: s.site.Term, Since: now(), Synced: s.site.Synced, Demotion: s.site.Demotion, Handback: s.site.Handback, Lossless: s.site.Lossless, Foreign: s.site.Foreign,
 	}
+	if promoted.Departure = s.site.Departure; s.site.IsStandby() && !s.site.Lossless {
+		promoted.Departure = &clusterpb.Site_Departure{Credential: s.site.Credential, Promoted: true, At: now()}
+	}
 	err := swap(ctx, s.Router, s.site.Record(), append([]*clusterpb.Change{put(promoted.Record())}, leftovers...)...)
 	if err == nil {
 		s.Logger.Info("the cluster is promoted, and takes writes", "moment", entity.Ticks(promoted.Synced))

@@ -58,17 +58,25 @@ func (s *Source) TLS(id string) (*tls.Config, error) {
 	return tlsConfig(link.PrivateKey, link.StandbyKey)
 }
 
-// link comes first in every call, since a connection outlives a revocation.
-func (s *Source) link(ctx context.Context, caller *clusterpb.Caller) (*clusterpb.Link, error) {
+// ownLink comes first in every call, since a connection outlives a revocation.
+func (s *Source) ownLink(ctx context.Context) (*clusterpb.Link, error) {
 	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
 	defer cancel()
 	if err := s.Router.Sync(ctx); err != nil {
 		return nil, err
 	}
 	id, _ := peers.LinkOf(ctx)
-	switch link := s.Router.Catalog().Link(id); {
-	case link == nil:
-		return nil, errUnknownLink
+	if link := s.Router.Catalog().Link(id); link != nil {
+		return link, nil
+	}
+	return nil, errUnknownLink
+}
+
+// link is ownLink for a caller that may follow through it.
+func (s *Source) link(ctx context.Context, caller *clusterpb.Caller) (*clusterpb.Link, error) {
+	switch link, err := s.ownLink(ctx); {
+	case err != nil:
+		return nil, err
 	case caller.GetCluster() == "" || cmp.Or(link.Standby, caller.Cluster) != caller.Cluster:
 		return nil, errcode.New(errcode.InvalidInput, "the link belongs to the standby %s, and each standby needs one of its own", link.Standby)
 	case s.Router.Catalog().Site().IsStandby():
@@ -93,7 +101,11 @@ func (s *Source) Greet(ctx context.Context, req *clusterpb.GreetRequest) (*clust
 	}
 	site := s.Router.Catalog().Site()
 	schema, _, err := s.schema(ctx)
-	return &clusterpb.GreetResponse{Cluster: s.ClusterID(), Mode: site.GetMode(), Schema: schema, Handback: site.GetHandback(), Successor: site.GetSuccessor()}, peers.Status(err)
+	return &clusterpb.GreetResponse{Cluster: s.ClusterID(), Mode: site.GetMode(), Schema: schema, Handback: site.GetHandback(), Successor: s.successor()}, peers.Status(err)
+}
+
+func (s *Source) successor() string {
+	return Successor(s.Router.Catalog().Site(), s.Router.Catalog().Links())
 }
 
 // Succeed keeps two standbys from each taking the place of one primary, unasked.
@@ -102,11 +114,11 @@ func (s *Source) Succeed(ctx context.Context, req *clusterpb.SucceedRequest) (*c
 	if err != nil {
 		return nil, peers.Status(err)
 	}
-	switch site := s.Router.Catalog().Site(); {
+	switch site, successor := s.Router.Catalog().Site(), s.successor(); {
 	case site.GetMode() != clusterpb.Site_MODE_DEMOTED || site.Term != req.Demotion:
 		err = refusal("it may have taken writes that this standby lacks")
-	case cmp.Or(site.Successor, req.Caller.Cluster) != req.Caller.Cluster:
-		err = refusal("its standby %s has been promoted already", site.Successor)
+	case cmp.Or(successor, req.Caller.Cluster) != req.Caller.Cluster:
+		err = refusal("its standby %s has been promoted already", successor)
 	default:
 		next := proto.CloneOf(site)
 		if next.Successor = req.Caller.Cluster; site.Successor == "" {
@@ -128,7 +140,7 @@ func (s *Source) BeginCopy(ctx context.Context, req *clusterpb.BeginCopyRequest)
 		return nil, status.Error(codes.Aborted, "another node of the standby has taken over")
 	}
 	next := proto.CloneOf(link)
-	next.Standby, next.Term, next.Pin, next.Renewed, next.Copying, next.Lost = req.Caller.Cluster, req.Term, newPin(), 0, true, false
+	next.Standby, next.Term, next.Pin, next.Renewed, next.Copying, next.Lost, next.Successor = req.Caller.Cluster, req.Term, newPin(), 0, true, false, ""
 	if err = releasePin(ctx, s.Router, link.Pin); err == nil {
 		err = swap(ctx, s.Router, link.Record(), put(next.Record()))
 	}
@@ -212,7 +224,7 @@ func (s *Source) Renew(ctx context.Context, req *clusterpb.RenewRequest) (*clust
 		return nil, peers.Status(errcode.JournalGone())
 	}
 	next := proto.CloneOf(link)
-	next.Standby, next.Pin, next.Renewed, next.Synced, next.Copying = req.Caller.Cluster, req.Caller.Pin, now(), req.Synced, req.Copying
+	next.Standby, next.Pin, next.Renewed, next.Synced, next.Copying, next.Successor = req.Caller.Cluster, req.Caller.Pin, now(), req.Synced, req.Copying, ""
 	if link.Pin != next.Pin {
 		next.Lost, err = false, releasePin(ctx, s.Router, link.Pin)
 	}

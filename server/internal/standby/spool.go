@@ -10,7 +10,7 @@ import (
 	"trestle/router"
 )
 
-// spool holds the pages of one run, numbered from 0. They are the rows of one partition, and so of one range.
+// spool holds the pages of one run, numbered from 0. Each is a partition, so that a long run spreads over the ranges.
 type spool struct {
 	router *router.Router
 	term   uint64
@@ -18,10 +18,10 @@ type spool struct {
 }
 
 func (s *session) spool() spool {
-	return spool{s.Router, s.site.Term, &clusterpb.Table{Name: "spool", Layout: &clusterpb.TableLayout{Id: s.site.SpoolId, Slots: 1}}}
+	return spool{s.Router, s.site.Term, &clusterpb.Table{Name: "spool", Layout: &clusterpb.TableLayout{Id: s.site.SpoolId, Slots: keys.DefaultSlots}}}
 }
 
-func pagePosition(n uint32) []byte { return keys.Position("", fmt.Sprintf("%010d", n)) }
+func pagePosition(n uint32) []byte { return keys.Position(fmt.Sprintf("%010d", n), "") }
 
 func (s spool) write(ctx context.Context, n uint32, changes []*clusterpb.JournalChange) error {
 	encoded, err := (&clusterpb.JournalResponse{Changes: changes}).MarshalVT()
@@ -51,9 +51,11 @@ func (s spool) trim(ctx context.Context, pages uint32) error {
 			break
 		}
 	}
-	doomed := make(map[string][]byte)
-	for n := uint32(1); n < pages; n++ {
-		doomed[string(pagePosition(n))] = nil
+	// The last goes first, so that a trim which is cut short leaves no gap.
+	for n := pages - 1; n > 0; n-- {
+		if err := s.router.Replicate(ctx, s.term, s.table, map[string][]byte{string(pagePosition(n)): nil}); err != nil {
+			return err
+		}
 	}
-	return s.router.Replicate(ctx, s.term, s.table, doomed)
+	return nil
 }

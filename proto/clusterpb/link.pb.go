@@ -463,7 +463,9 @@ type ReadChangesRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Caller *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
 	// As in ReadJournalRequest.
-	From          []byte `protobuf:"bytes,2,opt,name=from,proto3" json:"from,omitempty"`
+	From []byte `protobuf:"bytes,2,opt,name=from,proto3" json:"from,omitempty"`
+	// If not 0, the standby's position, up to which the primary can now delete its journal.
+	Done          int64 `protobuf:"varint,3,opt,name=done,proto3" json:"done,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -510,6 +512,13 @@ func (x *ReadChangesRequest) GetFrom() []byte {
 		return x.From
 	}
 	return nil
+}
+
+func (x *ReadChangesRequest) GetDone() int64 {
+	if x != nil {
+		return x.Done
+	}
+	return 0
 }
 
 type ReadChangesResponse struct {
@@ -1012,10 +1021,11 @@ const file_clusterpb_link_proto_rawDesc = "" +
 	"\bposition\x18\x02 \x01(\x03R\bposition\"~\n" +
 	"\x0fCopySpanRequest\x122\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1a.trestle.cluster.v1.CallerR\x06caller\x127\n" +
-	"\x04span\x18\x02 \x01(\v2#.trestle.cluster.v1.ReadSpanRequestR\x04span\"\\\n" +
+	"\x04span\x18\x02 \x01(\v2#.trestle.cluster.v1.ReadSpanRequestR\x04span\"p\n" +
 	"\x12ReadChangesRequest\x122\n" +
 	"\x06caller\x18\x01 \x01(\v2\x1a.trestle.cluster.v1.CallerR\x06caller\x12\x12\n" +
-	"\x04from\x18\x02 \x01(\fR\x04from\"j\n" +
+	"\x04from\x18\x02 \x01(\fR\x04from\x12\x12\n" +
+	"\x04done\x18\x03 \x01(\x03R\x04done\"j\n" +
 	"\x13ReadChangesResponse\x12;\n" +
 	"\x04page\x18\x01 \x01(\v2'.trestle.cluster.v1.ReadJournalResponseR\x04page\x12\x16\n" +
 	"\x06digest\x18\x02 \x01(\fR\x06digest\"]\n" +

@@ -36,10 +36,16 @@ func JournalThrough(orderKey []byte) int64 {
 	return at.Ticks() - 1
 }
 
+// JournalSection returns the prefix of the entries of a range with some start. It is the first that a span with that start can have.
+func JournalSection(start []byte) []byte { return appendSection(nil, start) }
+
+func appendSection(dst, start []byte) []byte {
+	return append(append(append(dst, journalPrefix), start[1:]...), make([]byte, journalPadding)...)
+}
+
 // AppendJournalEntry appends the key of a change's entry, in the section of a range with some start.
 func AppendJournalEntry(dst, start []byte, at Moment, key []byte) []byte {
-	dst = append(append(append(dst, journalPrefix), start[1:]...), make([]byte, journalPadding)...)
-	return binary.BigEndian.AppendUint16(append(at.Append(dst), key...), uint16(len(start)+journalPadding))
+	return binary.BigEndian.AppendUint16(append(at.Append(appendSection(dst, start)), key...), uint16(len(start)+journalPadding))
 }
 
 // SplitJournalEntry returns the prefix that an entry shares with its section, and its order key.

@@ -33,7 +33,7 @@ func (r *Range) Propose(ctx context.Context, cmd *clusterpb.Command) (*clusterpb
 }
 
 func (r *Range) proposeInTurn(ctx context.Context, cmd *clusterpb.Command) (*clusterpb.Outcome, error) {
-	cost, tableIDs, t := r.costOf(cmd).Total(), r.Tables.Changes(cmd), &turn{ctx: ctx}
+	cost, tableIDs, t := r.costOf(cmd).Total(), r.Tables.AppendChanges(make([]uint64, 0, 1), cmd), &turn{ctx: ctx}
 	defer t.end()
 	err := r.awaitTurn(t, cmd, tableIDs, cost)
 	var outcome *clusterpb.Outcome

@@ -30,8 +30,13 @@ func pinJournal(batch *pebble.Batch, state *clusterpb.RangeState, cmd *clusterpb
 	case pin == nil:
 		pin = addLease(&state.Pins, cmd.Id, latest)
 	}
+	wasOldest := pin == OldestPin(state)
 	pin.Since, pin.Lapses = max(pin.Since, min(cmd.Done, state.Closed)), now+cmd.Life
-	return &clusterpb.Outcome{Timestamp: max(latest, pin.Since)}, sweepJournal(batch, state)
+	outcome := &clusterpb.Outcome{Timestamp: max(latest, pin.Since)}
+	if !wasOldest {
+		return outcome, nil
+	}
+	return outcome, sweepJournal(batch, state)
 }
 
 // OldestPin returns the pin of the reader that is furthest behind, or nil.
@@ -56,27 +61,30 @@ func (m *Machine) appendToJournal(batch *pebble.Batch, state *clusterpb.RangeSta
 }
 
 func sweepJournal(batch *pebble.Batch, state *clusterpb.RangeState) error {
-	all, oldest := keys.Journal(keys.SpanOf(state.Range.Span)), OldestPin(state)
+	span, oldest := keys.SpanOf(state.Range.Span), OldestPin(state)
 	if oldest == nil {
-		return records.Clear(batch, all)
+		return records.Clear(batch, keys.Journal(span))
 	}
-	iter, err := batch.NewIter(records.Bounds(all))
+	iter, err := batch.NewIter(records.Bounds(keys.Journal(span)))
 	if err != nil {
 		return err
 	}
-	var done []keys.Span
-	for section := range sections(iter) {
-		done = append(done, keys.Span{End: keys.JournalAfter(oldest.Since)}.Under(section))
+	for section := range sections(iter, span) {
+		// This looks from the end, since what earlier sweeps have deleted is at the start.
+		if done := (keys.Span{End: keys.JournalAfter(oldest.Since)}).Under(section); iter.SeekLT(done.End) && done.Contains(iter.Key()) {
+			err = errors.Join(err, batch.DeleteRange(done.Start, done.End, nil))
+		}
 	}
-	return errors.Join(iter.Close(), records.Clear(batch, done...))
+	return errors.Join(err, iter.Close())
 }
 
-// sections yields the prefix of each section that has an entry. The loop may move the iterator.
-func sections(iter *pebble.Iterator) func(yield func([]byte) bool) {
+// sections yields the prefix of each section in a span that may have an entry. The loop may move the iterator.
+//
+// It doesn't look for the first. Until a flush, an iterator steps over each entry that has been swept from that.
+func sections(iter *pebble.Iterator, span keys.Span) func(yield func([]byte) bool) {
 	return func(yield func([]byte) bool) {
-		for valid := iter.First(); valid; {
-			section, _ := keys.SplitJournalEntry(bytes.Clone(iter.Key()))
-			valid = yield(section) && iter.Error() == nil && iter.SeekGE(keys.PrefixEnd(section))
+		for section := keys.JournalSection(span.Start); yield(section) && iter.Error() == nil && iter.SeekGE(keys.PrefixEnd(section)); {
+			section, _ = keys.SplitJournalEntry(bytes.Clone(iter.Key()))
 		}
 	}
 }
@@ -87,9 +95,11 @@ func JournalBytes(store *pebble.DB, span keys.Span) (size uint64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	for section := range sections(iter) {
-		onDisk, failure := store.EstimateDiskUsage(iter.Key(), keys.PrefixEnd(section))
-		size, err = size+onDisk, errors.Join(err, failure)
+	for section := range sections(iter, span) {
+		if iter.SeekGE(section) && bytes.HasPrefix(iter.Key(), section) {
+			onDisk, failure := store.EstimateDiskUsage(iter.Key(), keys.PrefixEnd(section))
+			size, err = size+onDisk, errors.Join(err, failure)
+		}
 	}
 	return size, errors.Join(err, iter.Close())
 }
@@ -100,7 +110,7 @@ func ReadJournal(store pebble.Reader, span keys.Span, req *clusterpb.JournalRequ
 	wanted := keys.Span{Start: req.From, End: keys.JournalAfter(cmp.Or(req.Through, int64(entity.MaxTicks)))}
 	var cursors []*pebble.Iterator
 	if all := v.open(keys.Journal(span)); all != nil {
-		for section := range sections(all) {
+		for section := range sections(all, span) {
 			if cursor := v.open(wanted.Under(section)); cursor != nil && v.holds(cursor, cursor.First()) {
 				cursors = append(cursors, cursor)
 			}

@@ -111,7 +111,7 @@ func (m *Machine) Blocker(cmd *clusterpb.Command) (tableID uint64, found bool) {
 	if GivesKeysAway(cmd) {
 		return m.FirstStaged(), true
 	}
-	for _, tableID := range m.Changes(cmd) {
+	for _, tableID := range m.AppendChanges(nil, cmd) {
 		if m.staging.left[tableID] > 0 {
 			return tableID, true
 		}
@@ -132,17 +132,17 @@ func (m *Machine) finishBlockers(batch *pebble.Batch, state *clusterpb.RangeStat
 	return err
 }
 
-// Changes returns the tables whose entities or settings a command may change.
-func (m *Machine) Changes(cmd *clusterpb.Command) (tableIDs []uint64) {
+// AppendChanges appends the tables whose entities or settings a command may change.
+func (m *Machine) AppendChanges(tableIDs []uint64, cmd *clusterpb.Command) []uint64 {
 	switch kind := cmd.Kind.(type) {
 	case *clusterpb.Command_DropTable:
-		return []uint64{kind.DropTable.GetId()}
+		return append(tableIDs, kind.DropTable.GetId())
 	case *clusterpb.Command_ConfigureTable:
-		return []uint64{kind.ConfigureTable.GetTable().GetId()}
+		return append(tableIDs, kind.ConfigureTable.GetTable().GetId())
 	case *clusterpb.Command_Expire:
-		return []uint64{kind.Expire.GetTableId()}
+		return append(tableIDs, kind.Expire.GetTableId())
 	case *clusterpb.Command_Clear:
-		return []uint64{kind.Clear.GetTable().GetId()}
+		return append(tableIDs, kind.Clear.GetTable().GetId())
 	case *clusterpb.Command_Resolve:
 		for _, key := range m.locks.keysOf(kind.Resolve.Attempt, keys.AllEntities()) {
 			tableIDs = append(tableIDs, keys.TableID(key))

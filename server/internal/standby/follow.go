@@ -16,6 +16,8 @@ const (
 	// A standby that has caught up reads the journal this often. Each read costs the primary an entry in every range's log.
 	pollInterval  = 150 * time.Millisecond
 	renewInterval = 5 * time.Second
+	// The primary may delete its journal after this much. That is a small part of a memtable, so most entries never reach a file.
+	sweepBytes = 2 << 20
 )
 
 // follow ends only with an error.
@@ -135,10 +137,17 @@ func (s *session) readRun(ctx context.Context) (*run, error) {
 	r := &run{end: s.site.Position}
 	for from := keys.JournalAfter(s.site.Position); ; {
 		var resp *clusterpb.ReadChangesResponse
-		if err := s.call(ctx, unary(clusterpb.LinkServiceClient.ReadChanges, &clusterpb.ReadChangesRequest{Caller: s.caller(), From: from}, &resp)); err != nil {
+		req := &clusterpb.ReadChangesRequest{Caller: s.caller(), From: from}
+		if r.pages == 0 && s.unswept >= sweepBytes {
+			req.Done, s.unswept = s.site.Position, 0
+		}
+		if err := s.call(ctx, unary(clusterpb.LinkServiceClient.ReadChanges, req, &resp)); err != nil {
 			return nil, err
 		}
 		page := resp.Page
+		for _, change := range page.Changes {
+			s.unswept += sizeOf(change)
+		}
 		if r.schema == nil && !bytes.Equal(resp.Digest, s.digest) {
 			moment, err := s.readSchema(ctx, s.caller())
 			if err != nil {

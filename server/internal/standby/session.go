@@ -26,6 +26,8 @@ type session struct {
 	// digest is that of the schema at the site's position, if this session has read it.
 	digest    []byte
 	renewedAt time.Time
+	// unswept is the bytes that it has read since it last let the primary delete any.
+	unswept int
 }
 
 // update changes the site, and any other records with it.

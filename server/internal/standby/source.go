@@ -203,7 +203,11 @@ func (s revocableStream) Send(chunk *clusterpb.ReadRangeResponse) error {
 
 // ReadChanges returns a page of the journal.
 func (s *Source) ReadChanges(ctx context.Context, req *clusterpb.ReadChangesRequest) (*clusterpb.ReadChangesResponse, error) {
-	if err := s.checkPin(ctx, req.Caller); err != nil {
+	err := s.checkPin(ctx, req.Caller)
+	if err == nil && req.Done > 0 {
+		err = s.advancePin(ctx, req.Caller.Pin, req.Done)
+	}
+	if err != nil {
 		return nil, peers.Status(err)
 	}
 	page, err := s.Backups.ReadJournal(ctx, &clusterpb.ReadJournalRequest{Pin: req.Caller.Pin, From: req.From, MaxBytes: pageBytes})
@@ -232,9 +236,14 @@ func (s *Source) Renew(ctx context.Context, req *clusterpb.RenewRequest) (*clust
 		err = swap(ctx, s.Router, link.Record(), slices.Concat([]*clusterpb.Change{put(next.Record())}, s.vacate(next))...)
 	}
 	if err == nil {
-		_, err = s.Router.PinJournal(ctx, &clusterpb.JournalPin{Id: next.Pin, Life: int64(pinLife / entity.Tick), Done: req.Position})
+		err = s.advancePin(ctx, next.Pin, req.Position)
 	}
 	return &clusterpb.RenewResponse{}, peers.Status(err)
+}
+
+func (s *Source) advancePin(ctx context.Context, pin uint64, done int64) error {
+	_, err := s.Router.PinJournal(ctx, &clusterpb.JournalPin{Id: pin, Life: int64(pinLife / entity.Tick), Done: done})
+	return err
 }
 
 // hasLeft reports whether a standby's pin is one that it had under another link, or that a promotion began for it.

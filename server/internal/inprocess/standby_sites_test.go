@@ -39,6 +39,27 @@ type site struct {
 	stopKeeper, destroy func()
 	// beforeCopy, if set, is called before each range that a standby copies.
 	beforeCopy atomic.Pointer[func(context.Context)]
+	// tablesSent is the number in the last schema.
+	tablesSent      atomic.Int64
+	ignoresRenewals atomic.Bool
+}
+
+type watchedSource struct {
+	*standby.Source
+	of *site
+}
+
+func (w watchedSource) ReadSchema(ctx context.Context, req *clusterpb.ReadSchemaRequest) (*clusterpb.ReadSchemaResponse, error) {
+	resp, err := w.Source.ReadSchema(ctx, req)
+	w.of.tablesSent.Store(int64(len(resp.GetSchema().GetTables())))
+	return resp, err
+}
+
+func (w watchedSource) Renew(ctx context.Context, req *clusterpb.RenewRequest) (*clusterpb.RenewResponse, error) {
+	if w.of.ignoresRenewals.Load() {
+		return new(clusterpb.RenewResponse), nil
+	}
+	return w.Source.Renew(ctx, req)
 }
 
 func asSite(c *cluster, id string) *site {
@@ -58,7 +79,7 @@ func asSite(c *cluster, id string) *site {
 // serve undoes destroy.
 func (s *site) serve() {
 	server := must.Get(peers.NewServer(s.secrets, "1", func() string { return s.id }, s.source.TLS, prometheus.NewRegistry()))
-	clusterpb.RegisterLinkServiceServer(server, s.source)
+	clusterpb.RegisterLinkServiceServer(server, watchedSource{s.source, s})
 	clusterpb.RegisterBackupServiceServer(server, s.source.Backups)
 	listener := must.Get(net.Listen("tcp", cmp.Or(s.address, "127.0.0.1:0")))
 	go func() { _ = server.Serve(listener) }()

@@ -116,3 +116,18 @@ func TestARunHasAllTheChangesUpToItsEndAndNoOthers(t *testing.T) {
 		}
 	}
 }
+
+func TestALongRunSpreadsOverTheRanges(t *testing.T) {
+	table := keys.TableOf((&session{Keeper: new(Keeper), site: &clusterpb.Site{SpoolId: 1}}).spool().table.Layout)
+	for _, span := range keys.EvenSpans(8) {
+		pages := 0
+		for n := range uint32(400) {
+			if span.Contains(table.Key(pagePosition(n))) {
+				pages++
+			}
+		}
+		if pages > 100 {
+			t.Errorf("one range of 8 has %d pages of 400", pages)
+		}
+	}
+}

@@ -72,6 +72,8 @@ func runSeed(t *testing.T, seed uint64, allFaults, allWork *tally) {
 	c := startContest(w)
 	feed := startFeed(w)
 	bank := startBank(w)
+	feeds := append(bank.feeds[:], feed.follower)
+	backups, finishCopy := startBackups(w, feeds, seed%2 == 1), startCopy(w, feeds)
 	// These come last, since splits and moves would hold up the making of the others' indexes.
 	growth := startGrowth(w)
 	startDeletions(w)
@@ -110,6 +112,8 @@ func runSeed(t *testing.T, seed uint64, allFaults, allWork *tally) {
 	}
 	feed.check()
 	bank.check()
+	finishCopy()
+	backups.check()
 	checkCounters()
 	growth.Verify(driver.GRPC(t, l.Nodes[0].Endpoint))
 	l.awaitRewrites()

@@ -123,7 +123,7 @@ func TestAnInterruptedRestoreOfAChainGoesOnWithTheSameBackup(t *testing.T) {
 				}
 			}
 		}()
-		_, err := to.restore(ctx, dir, backup.Choice{ID: taken.ID}, progress)
+		_, err := to.restore(ctx, openDir(t, dir), backup.Choice{ID: taken.ID}, progress)
 		if interrupt(); err == nil {
 			t.Fatal("the restore was not interrupted")
 		}

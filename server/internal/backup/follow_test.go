@@ -21,11 +21,15 @@ import (
 
 // follow returns how to stop following, which gives the notices.
 func (s *site) follow(dir string, o backup.TakeOptions) (stop func() string) {
+	return s.followInto(openDir(s.t, dir), o)
+}
+
+func (s *site) followInto(place backup.Store, o backup.TakeOptions) (stop func() string) {
 	ctx, cancel := context.WithCancel(s.t.Context())
 	said, ended, operator := new(notices), make(chan error, 1), s.operator()
 	options := backup.FollowOptions{TakeOptions: o, StoreEvery: time.Millisecond, Taken: func(context.Context, *backup.Backup) error { return nil }}
-	go func() { ended <- backup.Follow(ctx, operator, openDir(s.t, dir), options, said.progress()) }()
-	s.awaitStored(dir)
+	go func() { ended <- backup.Follow(ctx, operator, place, options, said.progress()) }()
+	s.awaitStoredIn(place)
 	return func() string {
 		cancel()
 		must.OK(s.t, <-ended)
@@ -33,15 +37,19 @@ func (s *site) follow(dir string, o backup.TakeOptions) (stop func() string) {
 	}
 }
 
-func spansOf(t testing.TB, dir string) []backup.Span {
-	return must.Get(readPlace(t, dir).Spans(t.Context(), quiet()))
+func spansOf(t testing.TB, dir string) []backup.Span { return spansIn(t, openDir(t, dir)) }
+
+func spansIn(t testing.TB, place backup.Store) []backup.Span {
+	return must.Get(must.Get(backup.ReadPlace(t.Context(), place)).Spans(t.Context(), quiet()))
 }
 
 // awaitStored waits until the present can be restored.
-func (s *site) awaitStored(dir string) {
+func (s *site) awaitStored(dir string) { s.awaitStoredIn(openDir(s.t, dir)) }
+
+func (s *site) awaitStoredIn(place backup.Store) {
 	now := time.Now()
 	must.Await(s.t, "the journal to be stored", func() bool {
-		spans := spansOf(s.t, dir)
+		spans := spansIn(s.t, place)
 		return len(spans) > 0 && spans[len(spans)-1].To.After(now)
 	})
 }

@@ -9,10 +9,12 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/credentials"
 
+	"trestle/client"
 	"trestle/test/harness"
 	"trestle/test/must"
 )
@@ -39,6 +41,44 @@ func startSeaweed(t *testing.T, secretKey string) *minio.Client {
 	must.OK(t, err)
 	weed.Eventually("a bucket", func() error { return s3.MakeBucket(t.Context(), bucket, minio.MakeBucketOptions{}) })
 	return s3
+}
+
+// followToS3 kills a follower, resumes it, and restores times from before and after a prune.
+func followToS3(t *testing.T, s *site, url string) {
+	identity, recipient := newIdentity(t)
+	follow := func(cue string) *harness.Process {
+		p := s.sh.Start("backup", url, "--follow", "--encrypt-to", recipient)
+		p.WaitForLog(cue)
+		return p
+	}
+	var marks []mark
+	write := func() {
+		must.Get(s.Table("Visits").Insert(t.Context(), client.Entity{PartitionKey: "new", RowKey: fmt.Sprint(len(marks))}))
+		marks = append(marks, mark{time.Now(), map[string]string{"Visits": digest(t, s.Client, "Visits")}})
+	}
+	restores := 0
+	restore := func(m mark) {
+		restores++
+		name := fmt.Sprint("Then", restores)
+		s.run("restore", url, "--identity", identity, "--as-of", m.at.Format(time.RFC3339Nano), "--table=Visits", "--as", name)
+		wantSame(t, m.state["Visits"], s.Client, name)
+	}
+
+	follower := follow("Backed up")
+	fill(t, s.Client, "Visits", 1000, 10)
+	write()
+	follower.Kill()
+	write()
+	follower = follow("Following goes on")
+	s.run("backup", url, "--full", "--encrypt-to", recipient)
+	write()
+	follower.StopCleanly()
+	for _, m := range marks {
+		restore(m)
+	}
+	s.run("backup", "prune", url, "--keep=1")
+	restore(marks[2])
+	s.wantRefusal("cannot be restored as of", "backup", "verify", url, "--as-of", marks[0].at.Format(time.RFC3339Nano))
 }
 
 func TestS3(t *testing.T) {
@@ -77,6 +117,8 @@ func TestS3(t *testing.T) {
 	stdout, _ = s.run("backup", "prune", url+"2", "--keep=1")
 	must.Contain(t, stdout, "Deleted 2 backups")
 	s.run("backup", "verify", url+"2")
+
+	followToS3(t, s, url+"3")
 
 	s.sh = base.With("AWS_ENDPOINT_URL=not a URL")
 	must.WriteFile(t, keyFile, fmt.Appendf(nil, "[default]\naws_access_key_id = %s\naws_secret_access_key = %s\n", accessKey, secretKey))

@@ -121,8 +121,8 @@ func (s *site) state() map[string]string {
 	return state
 }
 
-func (s *site) restore(ctx context.Context, dir string, c backup.Choice, progress *backup.Progress) (backup.Restored, error) {
-	saved, err := backup.Find(ctx, openDir(s.t, dir), c, progress)
+func (s *site) restore(ctx context.Context, place backup.Store, c backup.Choice, progress *backup.Progress) (backup.Restored, error) {
+	saved, err := backup.Find(ctx, place, c, progress)
 	if err != nil {
 		return backup.Restored{}, err
 	}
@@ -132,7 +132,12 @@ func (s *site) restore(ctx context.Context, dir string, c backup.Choice, progres
 // wantRestore leaves the site empty again.
 func (s *site) wantRestore(dir string, c backup.Choice, want map[string]string) {
 	s.t.Helper()
-	done, err := s.restore(s.t.Context(), dir, c, quiet())
+	s.wantRestoreFrom(openDir(s.t, dir), c, want)
+}
+
+func (s *site) wantRestoreFrom(place backup.Store, c backup.Choice, want map[string]string) {
+	s.t.Helper()
+	done, err := s.restore(s.t.Context(), place, c, quiet())
 	must.OK(s.t, err)
 	must.Equal(s.t, s.state(), want)
 	for table, digest := range want {

@@ -3,6 +3,7 @@
 package kubernetes
 
 import (
+	"encoding/json"
 	"path/filepath"
 	"strings"
 
@@ -27,10 +28,13 @@ func testScheduledBackups(c *cluster) {
 	rest, _ := driver.OverTLS(t, "the Service", connectionString, config)
 	ledger.New(t, rest, "Orders").MustWrite(rest, ledger.Partitions)
 
-	for _, job := range []string{"first", "second"} {
-		r.run("kubectl", "create", "job", job, "--from=cronjob/trestle-backup")
-		r.run("kubectl", "wait", "job", job, "--for=condition=Complete", "--timeout=2m")
+	runJobs := func(jobs ...string) {
+		for _, job := range jobs {
+			r.run("kubectl", "create", "job", job, "--from=cronjob/trestle-backup")
+			r.run("kubectl", "wait", "job", job, "--for=condition=Complete", "--timeout=2m")
+		}
 	}
+	runJobs("first", "second")
 	volume := strings.TrimSpace(r.run("kubectl", "get", "pvc", "backups", "--output=jsonpath={.spec.volumeName}"))
 	manifests, err := filepath.Glob(filepath.Join(r.kubelet.dir, "volumes", volume, "*", "manifest.json"))
 	if must.OK(t, err); len(manifests) != 2 {
@@ -41,4 +45,17 @@ func testScheduledBackups(c *cluster) {
 			t.Errorf("the backup has:\n%s", listed)
 		}
 	}
+
+	t.Log("The next backup goes on from the second, so a prune can delete only the first.")
+	r.upgrade("--set=backup.incremental=true,backup.prune.keep=1")
+	runJobs("third")
+	place := filepath.Dir(filepath.Dir(manifests[0]))
+	var left struct {
+		Backups []struct{ Location, Parent string }
+	}
+	must.OK(t, json.Unmarshal([]byte(r.run(r.kubelet.binary, "backup", "list", place, "--json")), &left))
+	if len(left.Backups) != 2 || left.Backups[0].Location != filepath.Dir(manifests[1]) || left.Backups[1].Parent == "" {
+		t.Errorf("of %q and one more, a prune has left %+v", manifests, left.Backups)
+	}
+	must.Contain(t, r.run(r.kubelet.binary, "backup", "verify", place), "Orders")
 }

@@ -25,6 +25,7 @@ const secretRefresh = time.Second
 // box is what a container runtime would give a pod: a network, variables, and a root that holds only the binary and the mounts.
 type box struct {
 	run       *podRun
+	container container
 	host      sandbox.Host
 	root      string
 	args, env []string
@@ -34,8 +35,8 @@ type box struct {
 	refreshedAt time.Time
 }
 
-func newBox(r *podRun, host sandbox.Host) (*box, error) {
-	b := &box{run: r, host: host, root: r.path("root")}
+func newBox(r *podRun, c container, host sandbox.Host) (*box, error) {
+	b := &box{run: r, container: c, host: host, root: r.path("root")}
 	if err := errors.Join(b.setVariables(), b.mountRoot()); err != nil {
 		b.remove()
 		return nil, err
@@ -59,7 +60,7 @@ func (b *box) command(args ...string) *exec.Cmd {
 
 func (b *box) prober(p *probe) *prober {
 	result := &prober{probe: p, passed: p == nil}
-	for _, port := range b.run.container().Ports {
+	for _, port := range b.container.Ports {
 		if p != nil && port.Name == p.HTTPGet.Port {
 			result.url = "http://" + net.JoinHostPort(b.host.Address, strconv.Itoa(port.ContainerPort)) + p.HTTPGet.Path
 		}
@@ -79,7 +80,7 @@ func (b *box) setVariables() error {
 		}
 	}
 	var references []string
-	for _, variable := range b.run.container().Env {
+	for _, variable := range b.container.Env {
 		if variable.ValueFrom != nil {
 			var err error
 			if variable.Value, err = b.field(variable.ValueFrom.FieldRef.FieldPath); err != nil {
@@ -89,7 +90,7 @@ func (b *box) setVariables() error {
 		b.env = append(b.env, variable.Name+"="+variable.Value)
 		references = append(references, "$("+variable.Name+")", variable.Value)
 	}
-	for _, arg := range b.run.container().Args {
+	for _, arg := range b.container.Args {
 		b.args = append(b.args, strings.NewReplacer(references...).Replace(arg))
 	}
 	return nil
@@ -119,12 +120,12 @@ func (b *box) mountRoot() error {
 		os.Mkdir(b.root+"/etc", 0o755), os.WriteFile(b.root+"/etc/resolv.conf", []byte(resolver), 0o644),
 		os.WriteFile(b.root+"/trestle", nil, 0o755), bind(b.run.kubelet.binary, b.root+"/trestle", true),
 		os.Mkdir(b.root+"/proc", 0o755), bind("/proc", b.root+"/proc", false))
-	for _, mount := range b.run.container().VolumeMounts {
+	for _, mount := range b.container.VolumeMounts {
 		// The API server has checked that the volume exists.
 		dir, dirErr := b.volumeDir(b.run.Spec.Volumes[slices.IndexFunc(b.run.Spec.Volumes, func(v volume) bool { return v.Name == mount.Name })])
 		err = errors.Join(err, dirErr, os.MkdirAll(b.root+mount.MountPath, 0o755), bind(dir, b.root+mount.MountPath, mount.ReadOnly))
 	}
-	if b.run.container().SecurityContext.ReadOnlyRootFilesystem {
+	if b.container.SecurityContext.ReadOnlyRootFilesystem {
 		err = errors.Join(err, makeReadOnly(b.root))
 	}
 	return err
@@ -148,7 +149,7 @@ func (b *box) volumeDir(v volume) (string, error) {
 	a, namespace := b.run.kubelet.api, "/api/v1/namespaces/"+b.run.Metadata.Namespace
 	switch {
 	case v.Secret != nil:
-		s := &secretVolume{api: a, path: namespace + "/secrets/" + v.Secret.SecretName, dir: b.run.path("secrets", v.Name)}
+		s := &secretVolume{api: a, path: namespace + "/secrets/" + v.Secret.SecretName, dir: b.run.path("secrets", b.container.Name, v.Name)}
 		b.secrets = append(b.secrets, s)
 		return s.dir, errors.Join(os.MkdirAll(s.dir, 0o755), s.refresh())
 	case v.PersistentVolumeClaim != nil:
@@ -156,6 +157,9 @@ func (b *box) volumeDir(v volume) (string, error) {
 		err := a.get(namespace+"/persistentvolumeclaims/"+v.PersistentVolumeClaim.ClaimName, &claim)
 		b.dataDir = filepath.Join(b.run.kubelet.dir, "volumes", claim.Spec.VolumeName)
 		return b.dataDir, errors.Join(err, os.MkdirAll(filepath.Join(b.dataDir, "lost+found"), 0o755))
+	case v.EmptyDir != nil:
+		dir := b.run.path("scratch", v.Name)
+		return dir, os.MkdirAll(dir, 0o755)
 	default:
 		return "", fmt.Errorf("this kubelet cannot mount the volume %s", v.Name)
 	}

@@ -27,6 +27,7 @@ func TestInKubernetes(t *testing.T) {
 	t.Run("one release, from install to reinstall", func(t *testing.T) { testLife(c.in(t)) })
 	t.Run("helm template with the user's own secrets", func(t *testing.T) { testGitOps(c.in(t)) })
 	t.Run("scheduled backups", func(t *testing.T) { testScheduledBackups(c.in(t)) })
+	t.Run("a standby", func(t *testing.T) { testStandby(c.in(t)) })
 }
 
 // life is a release, and what must stay true of it.

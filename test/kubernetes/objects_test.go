@@ -15,11 +15,11 @@ type metadata struct {
 type pod struct {
 	Metadata metadata
 	Spec     struct {
-		NodeName, RestartPolicy string
-		EnableServiceLinks      bool
-		SecurityContext         struct{ RunAsUser, RunAsGroup int }
-		Containers              []container
-		Volumes                 []volume
+		NodeName, RestartPolicy    string
+		EnableServiceLinks         bool
+		SecurityContext            struct{ RunAsUser, RunAsGroup int }
+		Containers, InitContainers []container
+		Volumes                    []volume
 	}
 	Status struct {
 		PodIP      string
@@ -40,9 +40,9 @@ func (p pod) ready() bool {
 }
 
 type container struct {
-	Image string
-	Args  []string
-	Env   []struct {
+	Name, Image string
+	Args        []string
+	Env         []struct {
 		Name, Value string
 		ValueFrom   *struct{ FieldRef struct{ FieldPath string } }
 	}
@@ -70,6 +70,7 @@ type volume struct {
 	Name                  string
 	Secret                *struct{ SecretName string }
 	PersistentVolumeClaim *struct{ ClaimName string }
+	EmptyDir              *struct{}
 }
 
 type secret struct {

@@ -18,7 +18,7 @@ import (
 	"trestle/test/internal/sandbox"
 )
 
-// podRun is the life of one pod, which has one container. That is never started twice.
+// podRun is the life of one pod, which has one container after any init containers. None is started twice.
 type podRun struct {
 	pod
 	kubelet *kubelet
@@ -75,17 +75,32 @@ func (r *podRun) runContainer(ctx context.Context, host sandbox.Host) error {
 	if image := r.container().Image; image != defaultImage && image != nextImage {
 		return nil
 	}
-	b, err := newBox(r, host)
-	if err != nil {
+	if err := os.MkdirAll(r.path(), 0o755); err != nil {
 		return err
 	}
-	defer b.remove()
-	r.box.Store(b)
 	log, err := os.Create(r.path("log"))
 	if err != nil {
 		return err
 	}
 	defer log.Close()
+	for _, c := range r.Spec.InitContainers {
+		b, err := newBox(r, c, host)
+		if err != nil {
+			return err
+		}
+		cmd := b.command(b.args...)
+		cmd.Stdout, cmd.Stderr = log, log
+		exit := cmd.Run()
+		if b.remove(); exit != nil {
+			return r.reportExit(exit)
+		}
+	}
+	b, err := newBox(r, r.container(), host)
+	if err != nil {
+		return err
+	}
+	defer b.remove()
+	r.box.Store(b)
 	cmd := b.command(b.args...)
 	cmd.Stdout, cmd.Stderr = log, log
 	if err := cmd.Start(); err != nil {

@@ -31,6 +31,7 @@ func TestBadValuesAreRefused(t *testing.T) {
 		"tls.enabled=no":                              "enabled",
 		"tls.existingSecrets=own":                     "existingSecrets",
 		"ingress.enabled=true":                        "host",
+		"link.service.type=LoadBalancer":              "needs networkPolicy.standbys",
 		"spread.hosts=always":                         "hosts",
 		"logLevel=loud":                               "logLevel",
 		"networkPolicy.clients[0].pods=all":           "pods",
@@ -80,6 +81,11 @@ func testOptions(c *cluster) {
 			[]string{"--set=" + scheduled + "backup.encryptTo={age1abc},backup.incremental=true,backup.fullEvery=3d,backup.prune.keep=5,backup.prune.olderThan=30d"},
 			[]string{"--encrypt-to=age1abc", "--full-every=3d", "mountPath: /tmp", "emptyDir", "initContainers", "name: prune", "--keep=5", "--older-than=30d"},
 			[]string{"--dated"},
+		},
+		{
+			[]string{"--set=init.account=,link.existingSecret=own-link,link.service.type=LoadBalancer,link.service.annotations.a=internal,networkPolicy.standbys[0].ipBlock.cidr=192.0.2.0/24"},
+			[]string{"--no-account", "own-link", "optional: true", "trestle-link", "externalTrafficPolicy: Local", `"a":"internal"`, "192.0.2.0/24"},
+			[]string{"account-key"},
 		},
 		{
 			[]string{every},

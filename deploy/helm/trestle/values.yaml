@@ -17,7 +17,7 @@ storage:
 # These count only when the cluster is made.
 init:
   enabled: true
-  account: trestle
+  account: trestle # A standby has none: "".
   existingSecret: "" # With the key "account-key".
   replicas: 3
   ranges: 0 # One for each node.
@@ -50,6 +50,14 @@ ingress:
   tlsSecret: ""
   annotations: {}
 
+link:
+  # On a primary, the Service through which a standby follows it. With no type, there is none.
+  service:
+    type: ""
+    annotations: {}
+  # On a standby, the Secret with the key "link.json", for "trestle standby follow".
+  existingSecret: ""
+
 routers:
   count: 0
   resources:
@@ -60,6 +68,8 @@ networkPolicy:
   enabled: true
   # Who may reach REST and gRPC, as NetworkPolicy peers. With none, anyone may.
   clients: []
+  # Who may reach the cluster port, besides the release's own pods.
+  standbys: []
   # Who may reach the admin port. With none, nobody may.
   monitoring:
     - namespaceSelector: {}

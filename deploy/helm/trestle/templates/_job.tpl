@@ -3,7 +3,7 @@
 {{- $ := first . -}}
 {{- $component := index . 1 -}}
 {{- $secrets := dict "cluster" (include "trestle.clusterSecret" $) -}}
-{{- if eq $component "init" }}{{ $_ := set $secrets "account" (include "trestle.accountSecret" $) }}{{ end -}}
+{{- if and (eq $component "init") $.Values.init.account }}{{ $_ := set $secrets "account" (include "trestle.accountSecret" $) }}{{ end -}}
 metadata:
   labels: {{ merge (include "trestle.componentSelector" (list $ $component) | fromYaml) ($.Values.podLabels | default dict) | toJson }}
   {{- with $.Values.podAnnotations }}

@@ -6,6 +6,7 @@ Nothing here depends on the number of nodes or on the chart's version, so that c
 {{- $ := first . -}}
 {{- $storage := eq (last .) "storage" -}}
 {{- $keys := and $storage ($.Values.encryption | default dict).existingSecret -}}
+{{- $link := and $storage ($.Values.link).existingSecret -}}
 {{- $selector := include "trestle.componentSelector" . | fromYaml -}}
 metadata:
   labels: {{ merge (dict "trestle/node" "true") $selector ($.Values.podLabels | default dict) | toJson }}
@@ -118,6 +119,9 @@ spec:
         {{- if $keys }}
         - {name: encryption, mountPath: /etc/trestle/encryption, readOnly: true}
         {{- end }}
+        {{- if $link }}
+        - {name: link, mountPath: /etc/trestle/link, readOnly: true}
+        {{- end }}
   volumes:
     {{- if $keys }}
     {{- include "trestle.secretVolume" (list "encryption" $keys) | nindent 4 }}
@@ -125,5 +129,10 @@ spec:
     {{- include "trestle.secretVolume" (list "cluster" (include "trestle.clusterSecret" $)) | nindent 4 }}
     {{- if $.Values.tls.enabled }}
     {{- include "trestle.secretVolume" (list "tls" (include "trestle.tlsSecret" $)) | nindent 4 }}
+    {{- end }}
+    {{- if $link }}
+    {{- include "trestle.secretVolume" (list "link" $link) | nindent 4 }}
+        # It may be deleted once the cluster has stored the link.
+        optional: true
     {{- end }}
 {{- end }}

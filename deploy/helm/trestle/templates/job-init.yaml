@@ -1,7 +1,12 @@
 {{- /* This is not a post-install hook: "helm install --wait" runs those once the pods are ready, which they can't be before it. */}}
 {{- if and .Values.init.enabled .Release.IsInstall }}
-{{- $args := list "init" "--if-needed" "--quiet" "--timeout=10m" "--account-key-file=/etc/trestle/account/account-key" }}
-{{- $args = concat $args (list (print "--account=" .Values.init.account) (print "--replicas=" .Values.init.replicas)) }}
+{{- $args := list "init" "--if-needed" "--quiet" "--timeout=10m" }}
+{{- with .Values.init.account }}
+{{- $args = concat $args (list "--account-key-file=/etc/trestle/account/account-key" (print "--account=" .)) }}
+{{- else }}
+{{- $args = append $args "--no-account" }}
+{{- end }}
+{{- $args = append $args (print "--replicas=" .Values.init.replicas) }}
 {{- with .Values.init.ranges }}{{ $args = append $args (print "--ranges=" .) }}{{ end }}
 {{- $pod := include "trestle.jobPod" (list . "init" $args) }}
 apiVersion: batch/v1

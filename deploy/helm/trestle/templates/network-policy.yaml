@@ -18,6 +18,10 @@ spec:
         - podSelector:
             matchLabels:
               {{- include "trestle.selector" . | nindent 14 }}
+    {{- with .Values.networkPolicy.standbys }}
+    - ports: [{port: 10004}]
+      from: {{ toJson . }}
+    {{- end }}
     {{- with .Values.networkPolicy.monitoring }}
     - ports: [{port: 10006}]
       from: {{ toJson . }}

@@ -126,8 +126,5 @@ func (t *Table) DeleteConsumer(ctx context.Context, name string) error {
 	}
 	request := &tablepb.DeleteConsumerRequest{Table: t.name, Name: name}
 	err := t.client.write(ctx, tablepb.TableService_DeleteConsumer_FullMethodName, request, &tablepb.DeleteConsumerResponse{})
-	if refusal, ok := errors.AsType[*Error](err); ok && errors.Is(err, ErrEntityNotFound) {
-		refusal.kind = ErrConsumerNotFound
-	}
-	return err
+	return notFoundAs(ErrConsumerNotFound, err)
 }

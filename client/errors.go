@@ -28,6 +28,7 @@ var (
 	ErrIndexNotFound     = errors.New("trestle: index not found")
 	ErrIndexExists       = errors.New("trestle: index already exists")
 	ErrConsumerNotFound  = errors.New("trestle: consumer not found")
+	ErrPolicyNotFound    = errors.New("trestle: access policy not found")
 	// ErrTableProtected means that the table refuses to be deleted or truncated.
 	ErrTableProtected = errors.New("trestle: table is protected")
 	// ErrNoHistory means that the table keeps no history, and so has no past to read and no change feed.
@@ -141,6 +142,14 @@ func serverError(s *status.Status) *Error {
 		}
 	}
 	return nil
+}
+
+// notFoundAs is for a call in which ResourceNotFound is of something other than an entity.
+func notFoundAs(kind, err error) error {
+	if refusal, ok := errors.AsType[*Error](err); ok && errors.Is(err, ErrEntityNotFound) {
+		refusal.kind = kind
+	}
+	return err
 }
 
 // invalid returns the error of a request that cannot be sent at all.

@@ -109,19 +109,6 @@ func (r *Router) tableAfter(ctx context.Context, account, name string, refused *
 	}
 }
 
-// SetAccessPolicies replaces a table's stored access policies.
-func (r *Router) SetAccessPolicies(ctx context.Context, account, table string, policies []*clusterpb.AccessPolicy) error {
-	if err := entity.CheckTableName(table); err != nil {
-		return err
-	}
-	ctx, cancel := limit(ctx)
-	defer cancel()
-	_, err := r.changeTables(ctx, &clusterpb.Command{Kind: &clusterpb.Command_SetAccessPolicies{
-		SetAccessPolicies: &clusterpb.SetAccessPolicies{Table: &clusterpb.TableName{Account: account, Name: table}, Policies: policies},
-	}})
-	return err
-}
-
 // SetProtection has a table refuse to be deleted or truncated, or ends that.
 func (r *Router) SetProtection(ctx context.Context, account, table string, protected bool) error {
 	if err := entity.CheckTableName(table); err != nil {

@@ -968,6 +968,7 @@ type Command struct {
 	//	*Command_FinishPurge
 	//	*Command_SetProtection
 	//	*Command_Swap
+	//	*Command_ChangeAccessPolicy
 	//	*Command_SetLastBackup
 	//	*Command_SetPrincipal
 	//	*Command_NoteUses
@@ -1553,6 +1554,15 @@ func (x *Command) GetSwap() *Swap {
 	return nil
 }
 
+func (x *Command) GetChangeAccessPolicy() *ChangeAccessPolicy {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_ChangeAccessPolicy); ok {
+			return x.ChangeAccessPolicy
+		}
+	}
+	return nil
+}
+
 func (x *Command) GetSetLastBackup() int64 {
 	if x != nil {
 		if x, ok := x.Kind.(*Command_SetLastBackup); ok {
@@ -1842,6 +1852,10 @@ type Command_Swap struct {
 	Swap *Swap `protobuf:"bytes,62,opt,name=swap,proto3,oneof"`
 }
 
+type Command_ChangeAccessPolicy struct {
+	ChangeAccessPolicy *ChangeAccessPolicy `protobuf:"bytes,66,opt,name=change_access_policy,json=changeAccessPolicy,proto3,oneof"`
+}
+
 type Command_SetLastBackup struct {
 	SetLastBackup int64 `protobuf:"varint,69,opt,name=set_last_backup,json=setLastBackup,proto3,oneof"`
 }
@@ -1976,6 +1990,8 @@ func (*Command_FinishPurge) isCommand_Kind() {}
 func (*Command_SetProtection) isCommand_Kind() {}
 
 func (*Command_Swap) isCommand_Kind() {}
+
+func (*Command_ChangeAccessPolicy) isCommand_Kind() {}
 
 func (*Command_SetLastBackup) isCommand_Kind() {}
 
@@ -4314,6 +4330,67 @@ func (x *SetAccessPolicies) GetPolicies() []*AccessPolicy {
 	return nil
 }
 
+// ChangeAccessPolicy adds, replaces or removes one policy, by its id, and leaves the table's others as it finds them.
+type ChangeAccessPolicy struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Table         *TableName             `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	Policy        *AccessPolicy          `protobuf:"bytes,2,opt,name=policy,proto3" json:"policy,omitempty"`
+	Remove        bool                   `protobuf:"varint,3,opt,name=remove,proto3" json:"remove,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ChangeAccessPolicy) Reset() {
+	*x = ChangeAccessPolicy{}
+	mi := &file_clusterpb_command_proto_msgTypes[44]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ChangeAccessPolicy) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ChangeAccessPolicy) ProtoMessage() {}
+
+func (x *ChangeAccessPolicy) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_command_proto_msgTypes[44]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ChangeAccessPolicy.ProtoReflect.Descriptor instead.
+func (*ChangeAccessPolicy) Descriptor() ([]byte, []int) {
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{44}
+}
+
+func (x *ChangeAccessPolicy) GetTable() *TableName {
+	if x != nil {
+		return x.Table
+	}
+	return nil
+}
+
+func (x *ChangeAccessPolicy) GetPolicy() *AccessPolicy {
+	if x != nil {
+		return x.Policy
+	}
+	return nil
+}
+
+func (x *ChangeAccessPolicy) GetRemove() bool {
+	if x != nil {
+		return x.Remove
+	}
+	return false
+}
+
 type SetServiceProperties struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Account       string                 `protobuf:"bytes,1,opt,name=account,proto3" json:"account,omitempty"`
@@ -4324,7 +4401,7 @@ type SetServiceProperties struct {
 
 func (x *SetServiceProperties) Reset() {
 	*x = SetServiceProperties{}
-	mi := &file_clusterpb_command_proto_msgTypes[44]
+	mi := &file_clusterpb_command_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4336,7 +4413,7 @@ func (x *SetServiceProperties) String() string {
 func (*SetServiceProperties) ProtoMessage() {}
 
 func (x *SetServiceProperties) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[44]
+	mi := &file_clusterpb_command_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4349,7 +4426,7 @@ func (x *SetServiceProperties) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetServiceProperties.ProtoReflect.Descriptor instead.
 func (*SetServiceProperties) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{44}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *SetServiceProperties) GetAccount() string {
@@ -4378,7 +4455,7 @@ type SetAccountKey struct {
 
 func (x *SetAccountKey) Reset() {
 	*x = SetAccountKey{}
-	mi := &file_clusterpb_command_proto_msgTypes[45]
+	mi := &file_clusterpb_command_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4390,7 +4467,7 @@ func (x *SetAccountKey) String() string {
 func (*SetAccountKey) ProtoMessage() {}
 
 func (x *SetAccountKey) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[45]
+	mi := &file_clusterpb_command_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4403,7 +4480,7 @@ func (x *SetAccountKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetAccountKey.ProtoReflect.Descriptor instead.
 func (*SetAccountKey) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{45}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *SetAccountKey) GetAccount() string {
@@ -4437,7 +4514,7 @@ type SetRateLimit struct {
 
 func (x *SetRateLimit) Reset() {
 	*x = SetRateLimit{}
-	mi := &file_clusterpb_command_proto_msgTypes[46]
+	mi := &file_clusterpb_command_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4449,7 +4526,7 @@ func (x *SetRateLimit) String() string {
 func (*SetRateLimit) ProtoMessage() {}
 
 func (x *SetRateLimit) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[46]
+	mi := &file_clusterpb_command_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4462,7 +4539,7 @@ func (x *SetRateLimit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetRateLimit.ProtoReflect.Descriptor instead.
 func (*SetRateLimit) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{46}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *SetRateLimit) GetAccount() string {
@@ -4492,7 +4569,7 @@ type AdvanceRestore struct {
 
 func (x *AdvanceRestore) Reset() {
 	*x = AdvanceRestore{}
-	mi := &file_clusterpb_command_proto_msgTypes[47]
+	mi := &file_clusterpb_command_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4504,7 +4581,7 @@ func (x *AdvanceRestore) String() string {
 func (*AdvanceRestore) ProtoMessage() {}
 
 func (x *AdvanceRestore) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[47]
+	mi := &file_clusterpb_command_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4517,7 +4594,7 @@ func (x *AdvanceRestore) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdvanceRestore.ProtoReflect.Descriptor instead.
 func (*AdvanceRestore) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{47}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *AdvanceRestore) GetTable() *TableName {
@@ -4559,7 +4636,7 @@ type AllocateId struct {
 
 func (x *AllocateId) Reset() {
 	*x = AllocateId{}
-	mi := &file_clusterpb_command_proto_msgTypes[48]
+	mi := &file_clusterpb_command_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4571,7 +4648,7 @@ func (x *AllocateId) String() string {
 func (*AllocateId) ProtoMessage() {}
 
 func (x *AllocateId) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[48]
+	mi := &file_clusterpb_command_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4584,7 +4661,7 @@ func (x *AllocateId) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AllocateId.ProtoReflect.Descriptor instead.
 func (*AllocateId) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{48}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *AllocateId) GetCount() uint64 {
@@ -4614,7 +4691,7 @@ type Swap struct {
 
 func (x *Swap) Reset() {
 	*x = Swap{}
-	mi := &file_clusterpb_command_proto_msgTypes[49]
+	mi := &file_clusterpb_command_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4626,7 +4703,7 @@ func (x *Swap) String() string {
 func (*Swap) ProtoMessage() {}
 
 func (x *Swap) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[49]
+	mi := &file_clusterpb_command_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4639,7 +4716,7 @@ func (x *Swap) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Swap.ProtoReflect.Descriptor instead.
 func (*Swap) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{49}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *Swap) GetOld() *Record {
@@ -4668,7 +4745,7 @@ type UpdateRanges struct {
 
 func (x *UpdateRanges) Reset() {
 	*x = UpdateRanges{}
-	mi := &file_clusterpb_command_proto_msgTypes[50]
+	mi := &file_clusterpb_command_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4680,7 +4757,7 @@ func (x *UpdateRanges) String() string {
 func (*UpdateRanges) ProtoMessage() {}
 
 func (x *UpdateRanges) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[50]
+	mi := &file_clusterpb_command_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4693,7 +4770,7 @@ func (x *UpdateRanges) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateRanges.ProtoReflect.Descriptor instead.
 func (*UpdateRanges) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{50}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *UpdateRanges) GetRanges() []*RangeDescriptor {
@@ -4720,7 +4797,7 @@ type DrainNode struct {
 
 func (x *DrainNode) Reset() {
 	*x = DrainNode{}
-	mi := &file_clusterpb_command_proto_msgTypes[51]
+	mi := &file_clusterpb_command_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4732,7 +4809,7 @@ func (x *DrainNode) String() string {
 func (*DrainNode) ProtoMessage() {}
 
 func (x *DrainNode) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[51]
+	mi := &file_clusterpb_command_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4745,7 +4822,7 @@ func (x *DrainNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainNode.ProtoReflect.Descriptor instead.
 func (*DrainNode) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{51}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *DrainNode) GetNode() string {
@@ -4789,7 +4866,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_clusterpb_command_proto_msgTypes[52]
+	mi := &file_clusterpb_command_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4801,7 +4878,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[52]
+	mi := &file_clusterpb_command_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4814,7 +4891,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{52}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *Outcome) GetRefusal() Refusal {
@@ -4906,7 +4983,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_clusterpb_command_proto_msgTypes[53]
+	mi := &file_clusterpb_command_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4918,7 +4995,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[53]
+	mi := &file_clusterpb_command_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4931,7 +5008,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_clusterpb_command_proto_rawDescGZIP(), []int{53}
+	return file_clusterpb_command_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *Failure) GetCode() string {
@@ -4981,7 +5058,7 @@ type Write_Op struct {
 
 func (x *Write_Op) Reset() {
 	*x = Write_Op{}
-	mi := &file_clusterpb_command_proto_msgTypes[54]
+	mi := &file_clusterpb_command_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4993,7 +5070,7 @@ func (x *Write_Op) String() string {
 func (*Write_Op) ProtoMessage() {}
 
 func (x *Write_Op) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_command_proto_msgTypes[54]
+	mi := &file_clusterpb_command_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5153,7 +5230,7 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\rReplicaRecord\x12\x18\n" +
 	"\areplica\x18\x01 \x01(\x04R\areplica\x12\x18\n" +
 	"\aremoved\x18\x02 \x01(\bR\aremoved\x12\x16\n" +
-	"\x06merged\x18\x03 \x01(\bR\x06merged\"\x9a \n" +
+	"\x06merged\x18\x03 \x01(\bR\x06merged\"\xf6 \n" +
 	"\aCommand\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\fR\trequestId\x12\x1d\n" +
@@ -5227,7 +5304,8 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"startPurge\x12>\n" +
 	"\ffinish_purge\x18< \x01(\v2\x19.trestle.cluster.v1.TableH\x00R\vfinishPurge\x12J\n" +
 	"\x0eset_protection\x18= \x01(\v2!.trestle.cluster.v1.SetProtectionH\x00R\rsetProtection\x12.\n" +
-	"\x04swap\x18> \x01(\v2\x18.trestle.cluster.v1.SwapH\x00R\x04swap\x12(\n" +
+	"\x04swap\x18> \x01(\v2\x18.trestle.cluster.v1.SwapH\x00R\x04swap\x12Z\n" +
+	"\x14change_access_policy\x18B \x01(\v2&.trestle.cluster.v1.ChangeAccessPolicyH\x00R\x12changeAccessPolicy\x12(\n" +
 	"\x0fset_last_backup\x18E \x01(\x03H\x00R\rsetLastBackup\x12G\n" +
 	"\rset_principal\x18F \x01(\v2 .trestle.cluster.v1.SetPrincipalH\x00R\fsetPrincipal\x12;\n" +
 	"\tnote_uses\x18G \x01(\v2\x1c.trestle.cluster.v1.NoteUsesH\x00R\bnoteUses\x12?\n" +
@@ -5444,7 +5522,11 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\tprotected\x18\x02 \x01(\bR\tprotected\"\x86\x01\n" +
 	"\x11SetAccessPolicies\x123\n" +
 	"\x05table\x18\x01 \x01(\v2\x1d.trestle.cluster.v1.TableNameR\x05table\x12<\n" +
-	"\bpolicies\x18\x02 \x03(\v2 .trestle.cluster.v1.AccessPolicyR\bpolicies\"w\n" +
+	"\bpolicies\x18\x02 \x03(\v2 .trestle.cluster.v1.AccessPolicyR\bpolicies\"\x9b\x01\n" +
+	"\x12ChangeAccessPolicy\x123\n" +
+	"\x05table\x18\x01 \x01(\v2\x1d.trestle.cluster.v1.TableNameR\x05table\x128\n" +
+	"\x06policy\x18\x02 \x01(\v2 .trestle.cluster.v1.AccessPolicyR\x06policy\x12\x16\n" +
+	"\x06remove\x18\x03 \x01(\bR\x06remove\"w\n" +
 	"\x14SetServiceProperties\x12\x18\n" +
 	"\aaccount\x18\x01 \x01(\tR\aaccount\x12E\n" +
 	"\n" +
@@ -5519,7 +5601,7 @@ func file_clusterpb_command_proto_rawDescGZIP() []byte {
 }
 
 var file_clusterpb_command_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_clusterpb_command_proto_msgTypes = make([]protoimpl.MessageInfo, 55)
+var file_clusterpb_command_proto_msgTypes = make([]protoimpl.MessageInfo, 56)
 var file_clusterpb_command_proto_goTypes = []any{
 	(Refusal)(0),                 // 0: trestle.cluster.v1.Refusal
 	(Merge_Step)(0),              // 1: trestle.cluster.v1.Merge.Step
@@ -5567,49 +5649,50 @@ var file_clusterpb_command_proto_goTypes = []any{
 	(*StartPurge)(nil),           // 43: trestle.cluster.v1.StartPurge
 	(*SetProtection)(nil),        // 44: trestle.cluster.v1.SetProtection
 	(*SetAccessPolicies)(nil),    // 45: trestle.cluster.v1.SetAccessPolicies
-	(*SetServiceProperties)(nil), // 46: trestle.cluster.v1.SetServiceProperties
-	(*SetAccountKey)(nil),        // 47: trestle.cluster.v1.SetAccountKey
-	(*SetRateLimit)(nil),         // 48: trestle.cluster.v1.SetRateLimit
-	(*AdvanceRestore)(nil),       // 49: trestle.cluster.v1.AdvanceRestore
-	(*AllocateId)(nil),           // 50: trestle.cluster.v1.AllocateId
-	(*Swap)(nil),                 // 51: trestle.cluster.v1.Swap
-	(*UpdateRanges)(nil),         // 52: trestle.cluster.v1.UpdateRanges
-	(*DrainNode)(nil),            // 53: trestle.cluster.v1.DrainNode
-	(*Outcome)(nil),              // 54: trestle.cluster.v1.Outcome
-	(*Failure)(nil),              // 55: trestle.cluster.v1.Failure
-	(*Write_Op)(nil),             // 56: trestle.cluster.v1.Write.Op
-	(*RangeDescriptor)(nil),      // 57: trestle.cluster.v1.RangeDescriptor
-	(*AuditRecord)(nil),          // 58: trestle.cluster.v1.AuditRecord
-	(*TableLayout)(nil),          // 59: trestle.cluster.v1.TableLayout
-	(*Table)(nil),                // 60: trestle.cluster.v1.Table
-	(*Node)(nil),                 // 61: trestle.cluster.v1.Node
-	(*Account)(nil),              // 62: trestle.cluster.v1.Account
-	(*SetPrincipal)(nil),         // 63: trestle.cluster.v1.SetPrincipal
-	(*NoteUses)(nil),             // 64: trestle.cluster.v1.NoteUses
-	(*AuditRecords)(nil),         // 65: trestle.cluster.v1.AuditRecords
-	(*Span)(nil),                 // 66: trestle.cluster.v1.Span
-	(*TableSettings)(nil),        // 67: trestle.cluster.v1.TableSettings
-	(*RetiredExpiry)(nil),        // 68: trestle.cluster.v1.RetiredExpiry
-	(*Expiry)(nil),               // 69: trestle.cluster.v1.Expiry
-	(*Consumer)(nil),             // 70: trestle.cluster.v1.Consumer
-	(*AccessPolicy)(nil),         // 71: trestle.cluster.v1.AccessPolicy
-	(*ServiceProperties)(nil),    // 72: trestle.cluster.v1.ServiceProperties
-	(*Record)(nil),               // 73: trestle.cluster.v1.Record
-	(*Change)(nil),               // 74: trestle.cluster.v1.Change
+	(*ChangeAccessPolicy)(nil),   // 46: trestle.cluster.v1.ChangeAccessPolicy
+	(*SetServiceProperties)(nil), // 47: trestle.cluster.v1.SetServiceProperties
+	(*SetAccountKey)(nil),        // 48: trestle.cluster.v1.SetAccountKey
+	(*SetRateLimit)(nil),         // 49: trestle.cluster.v1.SetRateLimit
+	(*AdvanceRestore)(nil),       // 50: trestle.cluster.v1.AdvanceRestore
+	(*AllocateId)(nil),           // 51: trestle.cluster.v1.AllocateId
+	(*Swap)(nil),                 // 52: trestle.cluster.v1.Swap
+	(*UpdateRanges)(nil),         // 53: trestle.cluster.v1.UpdateRanges
+	(*DrainNode)(nil),            // 54: trestle.cluster.v1.DrainNode
+	(*Outcome)(nil),              // 55: trestle.cluster.v1.Outcome
+	(*Failure)(nil),              // 56: trestle.cluster.v1.Failure
+	(*Write_Op)(nil),             // 57: trestle.cluster.v1.Write.Op
+	(*RangeDescriptor)(nil),      // 58: trestle.cluster.v1.RangeDescriptor
+	(*AuditRecord)(nil),          // 59: trestle.cluster.v1.AuditRecord
+	(*TableLayout)(nil),          // 60: trestle.cluster.v1.TableLayout
+	(*Table)(nil),                // 61: trestle.cluster.v1.Table
+	(*Node)(nil),                 // 62: trestle.cluster.v1.Node
+	(*Account)(nil),              // 63: trestle.cluster.v1.Account
+	(*SetPrincipal)(nil),         // 64: trestle.cluster.v1.SetPrincipal
+	(*NoteUses)(nil),             // 65: trestle.cluster.v1.NoteUses
+	(*AuditRecords)(nil),         // 66: trestle.cluster.v1.AuditRecords
+	(*Span)(nil),                 // 67: trestle.cluster.v1.Span
+	(*TableSettings)(nil),        // 68: trestle.cluster.v1.TableSettings
+	(*RetiredExpiry)(nil),        // 69: trestle.cluster.v1.RetiredExpiry
+	(*Expiry)(nil),               // 70: trestle.cluster.v1.Expiry
+	(*Consumer)(nil),             // 71: trestle.cluster.v1.Consumer
+	(*AccessPolicy)(nil),         // 72: trestle.cluster.v1.AccessPolicy
+	(*ServiceProperties)(nil),    // 73: trestle.cluster.v1.ServiceProperties
+	(*Record)(nil),               // 74: trestle.cluster.v1.Record
+	(*Change)(nil),               // 75: trestle.cluster.v1.Change
 }
 var file_clusterpb_command_proto_depIdxs = []int32{
-	57,  // 0: trestle.cluster.v1.RangeState.range:type_name -> trestle.cluster.v1.RangeDescriptor
+	58,  // 0: trestle.cluster.v1.RangeState.range:type_name -> trestle.cluster.v1.RangeDescriptor
 	9,   // 1: trestle.cluster.v1.RangeState.sum:type_name -> trestle.cluster.v1.RowSum
 	7,   // 2: trestle.cluster.v1.RangeState.ahead:type_name -> trestle.cluster.v1.TableAhead
 	17,  // 3: trestle.cluster.v1.RangeState.merge:type_name -> trestle.cluster.v1.Merge
 	4,   // 4: trestle.cluster.v1.RangeState.holds:type_name -> trestle.cluster.v1.Lease
 	4,   // 5: trestle.cluster.v1.RangeState.pins:type_name -> trestle.cluster.v1.Lease
 	3,   // 6: trestle.cluster.v1.RangeState.role:type_name -> trestle.cluster.v1.Role
-	58,  // 7: trestle.cluster.v1.Command.audit:type_name -> trestle.cluster.v1.AuditRecord
+	59,  // 7: trestle.cluster.v1.Command.audit:type_name -> trestle.cluster.v1.AuditRecord
 	12,  // 8: trestle.cluster.v1.Command.sweep:type_name -> trestle.cluster.v1.Sweep
 	14,  // 9: trestle.cluster.v1.Command.checksum:type_name -> trestle.cluster.v1.Checksum
 	19,  // 10: trestle.cluster.v1.Command.write:type_name -> trestle.cluster.v1.Write
-	59,  // 11: trestle.cluster.v1.Command.drop_table:type_name -> trestle.cluster.v1.TableLayout
+	60,  // 11: trestle.cluster.v1.Command.drop_table:type_name -> trestle.cluster.v1.TableLayout
 	16,  // 12: trestle.cluster.v1.Command.split:type_name -> trestle.cluster.v1.Split
 	18,  // 13: trestle.cluster.v1.Command.correct_size:type_name -> trestle.cluster.v1.CorrectSize
 	30,  // 14: trestle.cluster.v1.Command.configure_table:type_name -> trestle.cluster.v1.ConfigureTable
@@ -5628,21 +5711,21 @@ var file_clusterpb_command_proto_depIdxs = []int32{
 	3,   // 27: trestle.cluster.v1.Command.set_role:type_name -> trestle.cluster.v1.Role
 	35,  // 28: trestle.cluster.v1.Command.create_table:type_name -> trestle.cluster.v1.CreateTable
 	34,  // 29: trestle.cluster.v1.Command.start_table_deletion:type_name -> trestle.cluster.v1.TableName
-	60,  // 30: trestle.cluster.v1.Command.finish_table_deletion:type_name -> trestle.cluster.v1.Table
+	61,  // 30: trestle.cluster.v1.Command.finish_table_deletion:type_name -> trestle.cluster.v1.Table
 	45,  // 31: trestle.cluster.v1.Command.set_access_policies:type_name -> trestle.cluster.v1.SetAccessPolicies
-	46,  // 32: trestle.cluster.v1.Command.set_service_properties:type_name -> trestle.cluster.v1.SetServiceProperties
-	50,  // 33: trestle.cluster.v1.Command.allocate_id:type_name -> trestle.cluster.v1.AllocateId
-	52,  // 34: trestle.cluster.v1.Command.update_ranges:type_name -> trestle.cluster.v1.UpdateRanges
-	61,  // 35: trestle.cluster.v1.Command.observe_node:type_name -> trestle.cluster.v1.Node
-	53,  // 36: trestle.cluster.v1.Command.drain_node:type_name -> trestle.cluster.v1.DrainNode
-	62,  // 37: trestle.cluster.v1.Command.create_account:type_name -> trestle.cluster.v1.Account
-	47,  // 38: trestle.cluster.v1.Command.set_account_key:type_name -> trestle.cluster.v1.SetAccountKey
-	48,  // 39: trestle.cluster.v1.Command.set_rate_limit:type_name -> trestle.cluster.v1.SetRateLimit
-	62,  // 40: trestle.cluster.v1.Command.restore_account:type_name -> trestle.cluster.v1.Account
-	60,  // 41: trestle.cluster.v1.Command.start_restore:type_name -> trestle.cluster.v1.Table
-	49,  // 42: trestle.cluster.v1.Command.advance_restore:type_name -> trestle.cluster.v1.AdvanceRestore
+	47,  // 32: trestle.cluster.v1.Command.set_service_properties:type_name -> trestle.cluster.v1.SetServiceProperties
+	51,  // 33: trestle.cluster.v1.Command.allocate_id:type_name -> trestle.cluster.v1.AllocateId
+	53,  // 34: trestle.cluster.v1.Command.update_ranges:type_name -> trestle.cluster.v1.UpdateRanges
+	62,  // 35: trestle.cluster.v1.Command.observe_node:type_name -> trestle.cluster.v1.Node
+	54,  // 36: trestle.cluster.v1.Command.drain_node:type_name -> trestle.cluster.v1.DrainNode
+	63,  // 37: trestle.cluster.v1.Command.create_account:type_name -> trestle.cluster.v1.Account
+	48,  // 38: trestle.cluster.v1.Command.set_account_key:type_name -> trestle.cluster.v1.SetAccountKey
+	49,  // 39: trestle.cluster.v1.Command.set_rate_limit:type_name -> trestle.cluster.v1.SetRateLimit
+	63,  // 40: trestle.cluster.v1.Command.restore_account:type_name -> trestle.cluster.v1.Account
+	61,  // 41: trestle.cluster.v1.Command.start_restore:type_name -> trestle.cluster.v1.Table
+	50,  // 42: trestle.cluster.v1.Command.advance_restore:type_name -> trestle.cluster.v1.AdvanceRestore
 	36,  // 43: trestle.cluster.v1.Command.alter_table:type_name -> trestle.cluster.v1.AlterTable
-	60,  // 44: trestle.cluster.v1.Command.finish_table_change:type_name -> trestle.cluster.v1.Table
+	61,  // 44: trestle.cluster.v1.Command.finish_table_change:type_name -> trestle.cluster.v1.Table
 	37,  // 45: trestle.cluster.v1.Command.save_consumer:type_name -> trestle.cluster.v1.SaveConsumer
 	38,  // 46: trestle.cluster.v1.Command.soft_delete_table:type_name -> trestle.cluster.v1.SoftDelete
 	38,  // 47: trestle.cluster.v1.Command.soft_delete_account:type_name -> trestle.cluster.v1.SoftDelete
@@ -5652,67 +5735,70 @@ var file_clusterpb_command_proto_depIdxs = []int32{
 	41,  // 51: trestle.cluster.v1.Command.undelete_table:type_name -> trestle.cluster.v1.UndeleteTable
 	42,  // 52: trestle.cluster.v1.Command.undelete_account:type_name -> trestle.cluster.v1.UndeleteAccount
 	43,  // 53: trestle.cluster.v1.Command.start_purge:type_name -> trestle.cluster.v1.StartPurge
-	60,  // 54: trestle.cluster.v1.Command.finish_purge:type_name -> trestle.cluster.v1.Table
+	61,  // 54: trestle.cluster.v1.Command.finish_purge:type_name -> trestle.cluster.v1.Table
 	44,  // 55: trestle.cluster.v1.Command.set_protection:type_name -> trestle.cluster.v1.SetProtection
-	51,  // 56: trestle.cluster.v1.Command.swap:type_name -> trestle.cluster.v1.Swap
-	63,  // 57: trestle.cluster.v1.Command.set_principal:type_name -> trestle.cluster.v1.SetPrincipal
-	64,  // 58: trestle.cluster.v1.Command.note_uses:type_name -> trestle.cluster.v1.NoteUses
-	65,  // 59: trestle.cluster.v1.Command.add_audit:type_name -> trestle.cluster.v1.AuditRecords
-	1,   // 60: trestle.cluster.v1.Merge.step:type_name -> trestle.cluster.v1.Merge.Step
-	2,   // 61: trestle.cluster.v1.Merge.right:type_name -> trestle.cluster.v1.RangeState
-	56,  // 62: trestle.cluster.v1.Write.ops:type_name -> trestle.cluster.v1.Write.Op
-	33,  // 63: trestle.cluster.v1.Write.clear:type_name -> trestle.cluster.v1.Clear
-	20,  // 64: trestle.cluster.v1.Transact.attempt:type_name -> trestle.cluster.v1.Attempt
-	19,  // 65: trestle.cluster.v1.Transact.writes:type_name -> trestle.cluster.v1.Write
-	22,  // 66: trestle.cluster.v1.Transact.prepared:type_name -> trestle.cluster.v1.Prepared
-	66,  // 67: trestle.cluster.v1.Transact.locked:type_name -> trestle.cluster.v1.Span
-	55,  // 68: trestle.cluster.v1.Transact.failure:type_name -> trestle.cluster.v1.Failure
-	20,  // 69: trestle.cluster.v1.Lock.attempt:type_name -> trestle.cluster.v1.Attempt
-	19,  // 70: trestle.cluster.v1.Lock.write:type_name -> trestle.cluster.v1.Write
-	54,  // 71: trestle.cluster.v1.Decision.outcome:type_name -> trestle.cluster.v1.Outcome
-	66,  // 72: trestle.cluster.v1.Decision.locked:type_name -> trestle.cluster.v1.Span
-	20,  // 73: trestle.cluster.v1.Decide.attempt:type_name -> trestle.cluster.v1.Attempt
-	59,  // 74: trestle.cluster.v1.TableState.layout:type_name -> trestle.cluster.v1.TableLayout
-	67,  // 75: trestle.cluster.v1.TableState.settings:type_name -> trestle.cluster.v1.TableSettings
-	29,  // 76: trestle.cluster.v1.TableState.builds:type_name -> trestle.cluster.v1.IndexBuild
-	68,  // 77: trestle.cluster.v1.TableState.retired:type_name -> trestle.cluster.v1.RetiredExpiry
-	66,  // 78: trestle.cluster.v1.TableState.stale:type_name -> trestle.cluster.v1.Span
-	66,  // 79: trestle.cluster.v1.TableState.purging:type_name -> trestle.cluster.v1.Span
-	59,  // 80: trestle.cluster.v1.ConfigureTable.table:type_name -> trestle.cluster.v1.TableLayout
-	67,  // 81: trestle.cluster.v1.ConfigureTable.settings:type_name -> trestle.cluster.v1.TableSettings
-	68,  // 82: trestle.cluster.v1.Expire.spent:type_name -> trestle.cluster.v1.RetiredExpiry
-	59,  // 83: trestle.cluster.v1.Clear.table:type_name -> trestle.cluster.v1.TableLayout
-	66,  // 84: trestle.cluster.v1.Clear.keys:type_name -> trestle.cluster.v1.Span
-	34,  // 85: trestle.cluster.v1.CreateTable.table:type_name -> trestle.cluster.v1.TableName
-	34,  // 86: trestle.cluster.v1.AlterTable.table:type_name -> trestle.cluster.v1.TableName
-	69,  // 87: trestle.cluster.v1.AlterTable.set_expiry:type_name -> trestle.cluster.v1.Expiry
-	34,  // 88: trestle.cluster.v1.SaveConsumer.table:type_name -> trestle.cluster.v1.TableName
-	70,  // 89: trestle.cluster.v1.SaveConsumer.consumer:type_name -> trestle.cluster.v1.Consumer
-	34,  // 90: trestle.cluster.v1.SoftDelete.table:type_name -> trestle.cluster.v1.TableName
-	34,  // 91: trestle.cluster.v1.StartRename.table:type_name -> trestle.cluster.v1.TableName
-	34,  // 92: trestle.cluster.v1.FinishHandover.table:type_name -> trestle.cluster.v1.TableName
-	59,  // 93: trestle.cluster.v1.FinishHandover.layout:type_name -> trestle.cluster.v1.TableLayout
-	34,  // 94: trestle.cluster.v1.UndeleteTable.table:type_name -> trestle.cluster.v1.TableName
-	62,  // 95: trestle.cluster.v1.UndeleteAccount.account:type_name -> trestle.cluster.v1.Account
-	60,  // 96: trestle.cluster.v1.StartPurge.tables:type_name -> trestle.cluster.v1.Table
-	34,  // 97: trestle.cluster.v1.SetProtection.table:type_name -> trestle.cluster.v1.TableName
-	34,  // 98: trestle.cluster.v1.SetAccessPolicies.table:type_name -> trestle.cluster.v1.TableName
-	71,  // 99: trestle.cluster.v1.SetAccessPolicies.policies:type_name -> trestle.cluster.v1.AccessPolicy
-	72,  // 100: trestle.cluster.v1.SetServiceProperties.properties:type_name -> trestle.cluster.v1.ServiceProperties
-	34,  // 101: trestle.cluster.v1.AdvanceRestore.table:type_name -> trestle.cluster.v1.TableName
-	73,  // 102: trestle.cluster.v1.Swap.old:type_name -> trestle.cluster.v1.Record
-	74,  // 103: trestle.cluster.v1.Swap.changes:type_name -> trestle.cluster.v1.Change
-	57,  // 104: trestle.cluster.v1.UpdateRanges.ranges:type_name -> trestle.cluster.v1.RangeDescriptor
-	0,   // 105: trestle.cluster.v1.Outcome.refusal:type_name -> trestle.cluster.v1.Refusal
-	55,  // 106: trestle.cluster.v1.Outcome.failure:type_name -> trestle.cluster.v1.Failure
-	60,  // 107: trestle.cluster.v1.Outcome.table:type_name -> trestle.cluster.v1.Table
-	26,  // 108: trestle.cluster.v1.Outcome.committed:type_name -> trestle.cluster.v1.Resolve
-	22,  // 109: trestle.cluster.v1.Outcome.prepared:type_name -> trestle.cluster.v1.Prepared
-	110, // [110:110] is the sub-list for method output_type
-	110, // [110:110] is the sub-list for method input_type
-	110, // [110:110] is the sub-list for extension type_name
-	110, // [110:110] is the sub-list for extension extendee
-	0,   // [0:110] is the sub-list for field type_name
+	52,  // 56: trestle.cluster.v1.Command.swap:type_name -> trestle.cluster.v1.Swap
+	46,  // 57: trestle.cluster.v1.Command.change_access_policy:type_name -> trestle.cluster.v1.ChangeAccessPolicy
+	64,  // 58: trestle.cluster.v1.Command.set_principal:type_name -> trestle.cluster.v1.SetPrincipal
+	65,  // 59: trestle.cluster.v1.Command.note_uses:type_name -> trestle.cluster.v1.NoteUses
+	66,  // 60: trestle.cluster.v1.Command.add_audit:type_name -> trestle.cluster.v1.AuditRecords
+	1,   // 61: trestle.cluster.v1.Merge.step:type_name -> trestle.cluster.v1.Merge.Step
+	2,   // 62: trestle.cluster.v1.Merge.right:type_name -> trestle.cluster.v1.RangeState
+	57,  // 63: trestle.cluster.v1.Write.ops:type_name -> trestle.cluster.v1.Write.Op
+	33,  // 64: trestle.cluster.v1.Write.clear:type_name -> trestle.cluster.v1.Clear
+	20,  // 65: trestle.cluster.v1.Transact.attempt:type_name -> trestle.cluster.v1.Attempt
+	19,  // 66: trestle.cluster.v1.Transact.writes:type_name -> trestle.cluster.v1.Write
+	22,  // 67: trestle.cluster.v1.Transact.prepared:type_name -> trestle.cluster.v1.Prepared
+	67,  // 68: trestle.cluster.v1.Transact.locked:type_name -> trestle.cluster.v1.Span
+	56,  // 69: trestle.cluster.v1.Transact.failure:type_name -> trestle.cluster.v1.Failure
+	20,  // 70: trestle.cluster.v1.Lock.attempt:type_name -> trestle.cluster.v1.Attempt
+	19,  // 71: trestle.cluster.v1.Lock.write:type_name -> trestle.cluster.v1.Write
+	55,  // 72: trestle.cluster.v1.Decision.outcome:type_name -> trestle.cluster.v1.Outcome
+	67,  // 73: trestle.cluster.v1.Decision.locked:type_name -> trestle.cluster.v1.Span
+	20,  // 74: trestle.cluster.v1.Decide.attempt:type_name -> trestle.cluster.v1.Attempt
+	60,  // 75: trestle.cluster.v1.TableState.layout:type_name -> trestle.cluster.v1.TableLayout
+	68,  // 76: trestle.cluster.v1.TableState.settings:type_name -> trestle.cluster.v1.TableSettings
+	29,  // 77: trestle.cluster.v1.TableState.builds:type_name -> trestle.cluster.v1.IndexBuild
+	69,  // 78: trestle.cluster.v1.TableState.retired:type_name -> trestle.cluster.v1.RetiredExpiry
+	67,  // 79: trestle.cluster.v1.TableState.stale:type_name -> trestle.cluster.v1.Span
+	67,  // 80: trestle.cluster.v1.TableState.purging:type_name -> trestle.cluster.v1.Span
+	60,  // 81: trestle.cluster.v1.ConfigureTable.table:type_name -> trestle.cluster.v1.TableLayout
+	68,  // 82: trestle.cluster.v1.ConfigureTable.settings:type_name -> trestle.cluster.v1.TableSettings
+	69,  // 83: trestle.cluster.v1.Expire.spent:type_name -> trestle.cluster.v1.RetiredExpiry
+	60,  // 84: trestle.cluster.v1.Clear.table:type_name -> trestle.cluster.v1.TableLayout
+	67,  // 85: trestle.cluster.v1.Clear.keys:type_name -> trestle.cluster.v1.Span
+	34,  // 86: trestle.cluster.v1.CreateTable.table:type_name -> trestle.cluster.v1.TableName
+	34,  // 87: trestle.cluster.v1.AlterTable.table:type_name -> trestle.cluster.v1.TableName
+	70,  // 88: trestle.cluster.v1.AlterTable.set_expiry:type_name -> trestle.cluster.v1.Expiry
+	34,  // 89: trestle.cluster.v1.SaveConsumer.table:type_name -> trestle.cluster.v1.TableName
+	71,  // 90: trestle.cluster.v1.SaveConsumer.consumer:type_name -> trestle.cluster.v1.Consumer
+	34,  // 91: trestle.cluster.v1.SoftDelete.table:type_name -> trestle.cluster.v1.TableName
+	34,  // 92: trestle.cluster.v1.StartRename.table:type_name -> trestle.cluster.v1.TableName
+	34,  // 93: trestle.cluster.v1.FinishHandover.table:type_name -> trestle.cluster.v1.TableName
+	60,  // 94: trestle.cluster.v1.FinishHandover.layout:type_name -> trestle.cluster.v1.TableLayout
+	34,  // 95: trestle.cluster.v1.UndeleteTable.table:type_name -> trestle.cluster.v1.TableName
+	63,  // 96: trestle.cluster.v1.UndeleteAccount.account:type_name -> trestle.cluster.v1.Account
+	61,  // 97: trestle.cluster.v1.StartPurge.tables:type_name -> trestle.cluster.v1.Table
+	34,  // 98: trestle.cluster.v1.SetProtection.table:type_name -> trestle.cluster.v1.TableName
+	34,  // 99: trestle.cluster.v1.SetAccessPolicies.table:type_name -> trestle.cluster.v1.TableName
+	72,  // 100: trestle.cluster.v1.SetAccessPolicies.policies:type_name -> trestle.cluster.v1.AccessPolicy
+	34,  // 101: trestle.cluster.v1.ChangeAccessPolicy.table:type_name -> trestle.cluster.v1.TableName
+	72,  // 102: trestle.cluster.v1.ChangeAccessPolicy.policy:type_name -> trestle.cluster.v1.AccessPolicy
+	73,  // 103: trestle.cluster.v1.SetServiceProperties.properties:type_name -> trestle.cluster.v1.ServiceProperties
+	34,  // 104: trestle.cluster.v1.AdvanceRestore.table:type_name -> trestle.cluster.v1.TableName
+	74,  // 105: trestle.cluster.v1.Swap.old:type_name -> trestle.cluster.v1.Record
+	75,  // 106: trestle.cluster.v1.Swap.changes:type_name -> trestle.cluster.v1.Change
+	58,  // 107: trestle.cluster.v1.UpdateRanges.ranges:type_name -> trestle.cluster.v1.RangeDescriptor
+	0,   // 108: trestle.cluster.v1.Outcome.refusal:type_name -> trestle.cluster.v1.Refusal
+	56,  // 109: trestle.cluster.v1.Outcome.failure:type_name -> trestle.cluster.v1.Failure
+	61,  // 110: trestle.cluster.v1.Outcome.table:type_name -> trestle.cluster.v1.Table
+	26,  // 111: trestle.cluster.v1.Outcome.committed:type_name -> trestle.cluster.v1.Resolve
+	22,  // 112: trestle.cluster.v1.Outcome.prepared:type_name -> trestle.cluster.v1.Prepared
+	113, // [113:113] is the sub-list for method output_type
+	113, // [113:113] is the sub-list for method input_type
+	113, // [113:113] is the sub-list for extension type_name
+	113, // [113:113] is the sub-list for extension extendee
+	0,   // [0:113] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_command_proto_init() }
@@ -5778,6 +5864,7 @@ func file_clusterpb_command_proto_init() {
 		(*Command_FinishPurge)(nil),
 		(*Command_SetProtection)(nil),
 		(*Command_Swap)(nil),
+		(*Command_ChangeAccessPolicy)(nil),
 		(*Command_SetLastBackup)(nil),
 		(*Command_SetPrincipal)(nil),
 		(*Command_NoteUses)(nil),
@@ -5791,14 +5878,14 @@ func file_clusterpb_command_proto_init() {
 		(*AlterTable_SetExpiry)(nil),
 		(*AlterTable_SetHistory)(nil),
 	}
-	file_clusterpb_command_proto_msgTypes[54].OneofWrappers = []any{}
+	file_clusterpb_command_proto_msgTypes[55].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_command_proto_rawDesc), len(file_clusterpb_command_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   55,
+			NumMessages:   56,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -25,7 +25,7 @@ func (c *Command) Version() uint32 {
 		*Command_SoftDeleteTable, *Command_SoftDeleteAccount, *Command_StartTruncation, *Command_StartRename, *Command_FinishHandover,
 		*Command_UndeleteTable, *Command_UndeleteAccount, *Command_StartPurge, *Command_FinishPurge, *Command_SetProtection, *Command_SetLastBackup,
 		*Command_SetRole, *Command_Swap, *Command_Transact, *Command_Resolve, *Command_Decide, *Command_ForgetDecisions, *Command_HoldPast, *Command_JournalPin,
-		*Command_SetPrincipal, *Command_NoteUses, *Command_AddAudit, *Command_SweepAudit, *Command_SetAuditRetention:
+		*Command_ChangeAccessPolicy, *Command_SetPrincipal, *Command_NoteUses, *Command_AddAudit, *Command_SweepAudit, *Command_SetAuditRetention:
 		return FourthVersion
 	}
 	if slices.ContainsFunc(c.GetWrite().GetOps(), (*Write_Op).isExtended) || c.GetChecksum().GetKeepSum() || len(c.GetUpdateRanges().GetMerged()) > 0 ||

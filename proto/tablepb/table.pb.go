@@ -4748,7 +4748,7 @@ var File_tablepb_table_proto protoreflect.FileDescriptor
 
 const file_tablepb_table_proto_rawDesc = "" +
 	"\n" +
-	"\x13tablepb/table.proto\x12\x10trestle.table.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x12tablepb/undo.proto\"\x82\x02\n" +
+	"\x13tablepb/table.proto\x12\x10trestle.table.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14tablepb/access.proto\x1a\x12tablepb/undo.proto\"\x82\x02\n" +
 	"\x06Entity\x12#\n" +
 	"\rpartition_key\x18\x01 \x01(\tR\fpartitionKey\x12\x17\n" +
 	"\arow_key\x18\x02 \x01(\tR\x06rowKey\x12:\n" +
@@ -5106,7 +5106,7 @@ const file_tablepb_table_proto_rawDesc = "" +
 	"\x15DeleteConsumerRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\"\x18\n" +
-	"\x16DeleteConsumerResponse2\x80\x17\n" +
+	"\x16DeleteConsumerResponse2\xfc\x1a\n" +
 	"\fTableService\x12Z\n" +
 	"\vCreateTable\x12$.trestle.table.v1.CreateTableRequest\x1a%.trestle.table.v1.CreateTableResponse\x12Z\n" +
 	"\vDeleteTable\x12$.trestle.table.v1.DeleteTableRequest\x1a%.trestle.table.v1.DeleteTableResponse\x12W\n" +
@@ -5133,7 +5133,14 @@ const file_tablepb_table_proto_rawDesc = "" +
 	"\vRenameTable\x12$.trestle.table.v1.RenameTableRequest\x1a%.trestle.table.v1.RenameTableResponse\x12`\n" +
 	"\rSetProtection\x12&.trestle.table.v1.SetProtectionRequest\x1a'.trestle.table.v1.SetProtectionResponse\x12W\n" +
 	"\n" +
-	"SetHistory\x12#.trestle.table.v1.SetHistoryRequest\x1a$.trestle.table.v1.SetHistoryResponse\x12]\n" +
+	"SetHistory\x12#.trestle.table.v1.SetHistoryRequest\x1a$.trestle.table.v1.SetHistoryResponse\x12o\n" +
+	"\x12ListAccessPolicies\x12+.trestle.table.v1.ListAccessPoliciesRequest\x1a,.trestle.table.v1.ListAccessPoliciesResponse\x12f\n" +
+	"\x0fSetAccessPolicy\x12(.trestle.table.v1.SetAccessPolicyRequest\x1a).trestle.table.v1.SetAccessPolicyResponse\x12o\n" +
+	"\x12DeleteAccessPolicy\x12+.trestle.table.v1.DeleteAccessPolicyRequest\x1a,.trestle.table.v1.DeleteAccessPolicyResponse\x12W\n" +
+	"\n" +
+	"GetLogging\x12#.trestle.table.v1.GetLoggingRequest\x1a$.trestle.table.v1.GetLoggingResponse\x12W\n" +
+	"\n" +
+	"SetLogging\x12#.trestle.table.v1.SetLoggingRequest\x1a$.trestle.table.v1.SetLoggingResponse\x12]\n" +
 	"\fListVersions\x12%.trestle.table.v1.ListVersionsRequest\x1a&.trestle.table.v1.ListVersionsResponse\x12]\n" +
 	"\fRestoreTable\x12%.trestle.table.v1.RestoreTableRequest\x1a&.trestle.table.v1.RestoreTableResponse\x12Z\n" +
 	"\vReadChanges\x12$.trestle.table.v1.ReadChangesRequest\x1a%.trestle.table.v1.ReadChangesResponse\x12^\n" +
@@ -5242,149 +5249,169 @@ var file_tablepb_table_proto_goTypes = []any{
 	(*RenameTableRequest)(nil),         // 80: trestle.table.v1.RenameTableRequest
 	(*SetProtectionRequest)(nil),       // 81: trestle.table.v1.SetProtectionRequest
 	(*SetHistoryRequest)(nil),          // 82: trestle.table.v1.SetHistoryRequest
-	(*ListDeletedTablesResponse)(nil),  // 83: trestle.table.v1.ListDeletedTablesResponse
-	(*UndeleteTableResponse)(nil),      // 84: trestle.table.v1.UndeleteTableResponse
-	(*PurgeTableResponse)(nil),         // 85: trestle.table.v1.PurgeTableResponse
-	(*RenameTableResponse)(nil),        // 86: trestle.table.v1.RenameTableResponse
-	(*SetProtectionResponse)(nil),      // 87: trestle.table.v1.SetProtectionResponse
-	(*SetHistoryResponse)(nil),         // 88: trestle.table.v1.SetHistoryResponse
+	(*ListAccessPoliciesRequest)(nil),  // 83: trestle.table.v1.ListAccessPoliciesRequest
+	(*SetAccessPolicyRequest)(nil),     // 84: trestle.table.v1.SetAccessPolicyRequest
+	(*DeleteAccessPolicyRequest)(nil),  // 85: trestle.table.v1.DeleteAccessPolicyRequest
+	(*GetLoggingRequest)(nil),          // 86: trestle.table.v1.GetLoggingRequest
+	(*SetLoggingRequest)(nil),          // 87: trestle.table.v1.SetLoggingRequest
+	(*ListDeletedTablesResponse)(nil),  // 88: trestle.table.v1.ListDeletedTablesResponse
+	(*UndeleteTableResponse)(nil),      // 89: trestle.table.v1.UndeleteTableResponse
+	(*PurgeTableResponse)(nil),         // 90: trestle.table.v1.PurgeTableResponse
+	(*RenameTableResponse)(nil),        // 91: trestle.table.v1.RenameTableResponse
+	(*SetProtectionResponse)(nil),      // 92: trestle.table.v1.SetProtectionResponse
+	(*SetHistoryResponse)(nil),         // 93: trestle.table.v1.SetHistoryResponse
+	(*ListAccessPoliciesResponse)(nil), // 94: trestle.table.v1.ListAccessPoliciesResponse
+	(*SetAccessPolicyResponse)(nil),    // 95: trestle.table.v1.SetAccessPolicyResponse
+	(*DeleteAccessPolicyResponse)(nil), // 96: trestle.table.v1.DeleteAccessPolicyResponse
+	(*GetLoggingResponse)(nil),         // 97: trestle.table.v1.GetLoggingResponse
+	(*SetLoggingResponse)(nil),         // 98: trestle.table.v1.SetLoggingResponse
 }
 var file_tablepb_table_proto_depIdxs = []int32{
-	6,  // 0: trestle.table.v1.Entity.properties:type_name -> trestle.table.v1.Property
-	73, // 1: trestle.table.v1.Entity.timestamp:type_name -> google.protobuf.Timestamp
-	73, // 2: trestle.table.v1.Property.datetime_value:type_name -> google.protobuf.Timestamp
-	0,  // 3: trestle.table.v1.Operation.kind:type_name -> trestle.table.v1.Operation.Kind
-	5,  // 4: trestle.table.v1.Operation.entity:type_name -> trestle.table.v1.Entity
-	6,  // 5: trestle.table.v1.Operation.add:type_name -> trestle.table.v1.Property
-	1,  // 6: trestle.table.v1.Operation.returns:type_name -> trestle.table.v1.Operation.Returns
-	9,  // 7: trestle.table.v1.CreateTableRequest.options:type_name -> trestle.table.v1.TableOptions
-	74, // 8: trestle.table.v1.DeleteTableResponse.kept:type_name -> trestle.table.v1.DeletedTable
-	28, // 9: trestle.table.v1.GetEntityRequest.routing:type_name -> trestle.table.v1.Routing
-	73, // 10: trestle.table.v1.GetEntityRequest.as_of:type_name -> google.protobuf.Timestamp
-	5,  // 11: trestle.table.v1.GetEntityResponse.entity:type_name -> trestle.table.v1.Entity
-	27, // 12: trestle.table.v1.GetEntityResponse.route:type_name -> trestle.table.v1.Route
-	69, // 13: trestle.table.v1.GetEntitiesRequest.keys:type_name -> trestle.table.v1.GetEntitiesRequest.Key
-	73, // 14: trestle.table.v1.GetEntitiesRequest.as_of:type_name -> google.protobuf.Timestamp
-	5,  // 15: trestle.table.v1.GetEntitiesResponse.entities:type_name -> trestle.table.v1.Entity
-	7,  // 16: trestle.table.v1.WriteRequest.operations:type_name -> trestle.table.v1.Operation
-	28, // 17: trestle.table.v1.WriteRequest.routing:type_name -> trestle.table.v1.Routing
-	73, // 18: trestle.table.v1.WriteResponse.timestamp:type_name -> google.protobuf.Timestamp
-	27, // 19: trestle.table.v1.WriteResponse.route:type_name -> trestle.table.v1.Route
-	5,  // 20: trestle.table.v1.WriteResponse.entities:type_name -> trestle.table.v1.Entity
-	70, // 21: trestle.table.v1.TransactRequest.items:type_name -> trestle.table.v1.TransactRequest.Item
-	28, // 22: trestle.table.v1.TransactRequest.routing:type_name -> trestle.table.v1.Routing
-	73, // 23: trestle.table.v1.TransactResponse.timestamp:type_name -> google.protobuf.Timestamp
-	27, // 24: trestle.table.v1.TransactResponse.route:type_name -> trestle.table.v1.Route
-	24, // 25: trestle.table.v1.TransactResponse.results:type_name -> trestle.table.v1.Result
-	5,  // 26: trestle.table.v1.Result.entity:type_name -> trestle.table.v1.Entity
-	71, // 27: trestle.table.v1.ReadTransactionRequest.keys:type_name -> trestle.table.v1.ReadTransactionRequest.Key
-	24, // 28: trestle.table.v1.ReadTransactionResponse.results:type_name -> trestle.table.v1.Result
-	27, // 29: trestle.table.v1.LocateResponse.route:type_name -> trestle.table.v1.Route
-	73, // 30: trestle.table.v1.QueryRequest.as_of:type_name -> google.protobuf.Timestamp
-	5,  // 31: trestle.table.v1.QueryResponse.entities:type_name -> trestle.table.v1.Entity
-	35, // 32: trestle.table.v1.QueryResponse.stats:type_name -> trestle.table.v1.QueryStats
-	73, // 33: trestle.table.v1.CountRequest.as_of:type_name -> google.protobuf.Timestamp
-	35, // 34: trestle.table.v1.CountResponse.stats:type_name -> trestle.table.v1.QueryStats
-	2,  // 35: trestle.table.v1.Aggregate.function:type_name -> trestle.table.v1.Aggregate.Function
-	38, // 36: trestle.table.v1.AggregateRequest.aggregates:type_name -> trestle.table.v1.Aggregate
-	73, // 37: trestle.table.v1.AggregateRequest.as_of:type_name -> google.protobuf.Timestamp
-	72, // 38: trestle.table.v1.AggregateResponse.groups:type_name -> trestle.table.v1.AggregateResponse.Group
-	35, // 39: trestle.table.v1.AggregateResponse.stats:type_name -> trestle.table.v1.QueryStats
-	75, // 40: trestle.table.v1.Expiry.time_to_live:type_name -> google.protobuf.Duration
-	9,  // 41: trestle.table.v1.DescribeTableResponse.options:type_name -> trestle.table.v1.TableOptions
-	41, // 42: trestle.table.v1.DescribeTableResponse.expiry:type_name -> trestle.table.v1.Expiry
-	42, // 43: trestle.table.v1.DescribeTableResponse.indexes:type_name -> trestle.table.v1.Index
-	73, // 44: trestle.table.v1.DescribeTableResponse.now:type_name -> google.protobuf.Timestamp
-	76, // 45: trestle.table.v1.DescribeTableResponse.history:type_name -> trestle.table.v1.History
-	41, // 46: trestle.table.v1.SetExpiryRequest.expiry:type_name -> trestle.table.v1.Expiry
-	74, // 47: trestle.table.v1.TruncateTableResponse.kept:type_name -> trestle.table.v1.DeletedTable
-	3,  // 48: trestle.table.v1.Change.kind:type_name -> trestle.table.v1.Change.Kind
-	73, // 49: trestle.table.v1.Change.time:type_name -> google.protobuf.Timestamp
-	5,  // 50: trestle.table.v1.Change.old_entity:type_name -> trestle.table.v1.Entity
-	5,  // 51: trestle.table.v1.Change.new_entity:type_name -> trestle.table.v1.Entity
-	55, // 52: trestle.table.v1.ListVersionsResponse.changes:type_name -> trestle.table.v1.Change
-	73, // 53: trestle.table.v1.RestoreTableRequest.as_of:type_name -> google.protobuf.Timestamp
-	4,  // 54: trestle.table.v1.ReadChangesRequest.start:type_name -> trestle.table.v1.ReadChangesRequest.Start
-	73, // 55: trestle.table.v1.ReadChangesRequest.start_time:type_name -> google.protobuf.Timestamp
-	75, // 56: trestle.table.v1.ReadChangesRequest.wait:type_name -> google.protobuf.Duration
-	55, // 57: trestle.table.v1.ReadChangesResponse.changes:type_name -> trestle.table.v1.Change
-	73, // 58: trestle.table.v1.ReadChangesResponse.through:type_name -> google.protobuf.Timestamp
-	73, // 59: trestle.table.v1.ReadChangesResponse.head:type_name -> google.protobuf.Timestamp
-	73, // 60: trestle.table.v1.Consumer.time:type_name -> google.protobuf.Timestamp
-	75, // 61: trestle.table.v1.Consumer.lag:type_name -> google.protobuf.Duration
-	62, // 62: trestle.table.v1.ListConsumersResponse.consumers:type_name -> trestle.table.v1.Consumer
-	7,  // 63: trestle.table.v1.TransactRequest.Item.operation:type_name -> trestle.table.v1.Operation
-	6,  // 64: trestle.table.v1.AggregateResponse.Group.key:type_name -> trestle.table.v1.Property
-	6,  // 65: trestle.table.v1.AggregateResponse.Group.results:type_name -> trestle.table.v1.Property
-	10, // 66: trestle.table.v1.TableService.CreateTable:input_type -> trestle.table.v1.CreateTableRequest
-	12, // 67: trestle.table.v1.TableService.DeleteTable:input_type -> trestle.table.v1.DeleteTableRequest
-	14, // 68: trestle.table.v1.TableService.ListTables:input_type -> trestle.table.v1.ListTablesRequest
-	16, // 69: trestle.table.v1.TableService.GetEntity:input_type -> trestle.table.v1.GetEntityRequest
-	18, // 70: trestle.table.v1.TableService.GetEntities:input_type -> trestle.table.v1.GetEntitiesRequest
-	20, // 71: trestle.table.v1.TableService.Write:input_type -> trestle.table.v1.WriteRequest
-	22, // 72: trestle.table.v1.TableService.Transact:input_type -> trestle.table.v1.TransactRequest
-	25, // 73: trestle.table.v1.TableService.ReadTransaction:input_type -> trestle.table.v1.ReadTransactionRequest
-	33, // 74: trestle.table.v1.TableService.Query:input_type -> trestle.table.v1.QueryRequest
-	36, // 75: trestle.table.v1.TableService.Count:input_type -> trestle.table.v1.CountRequest
-	39, // 76: trestle.table.v1.TableService.Aggregate:input_type -> trestle.table.v1.AggregateRequest
-	43, // 77: trestle.table.v1.TableService.DescribeTable:input_type -> trestle.table.v1.DescribeTableRequest
-	45, // 78: trestle.table.v1.TableService.CreateIndex:input_type -> trestle.table.v1.CreateIndexRequest
-	47, // 79: trestle.table.v1.TableService.DropIndex:input_type -> trestle.table.v1.DropIndexRequest
-	49, // 80: trestle.table.v1.TableService.SetExpiry:input_type -> trestle.table.v1.SetExpiryRequest
-	51, // 81: trestle.table.v1.TableService.TruncateTable:input_type -> trestle.table.v1.TruncateTableRequest
-	53, // 82: trestle.table.v1.TableService.DeletePartition:input_type -> trestle.table.v1.DeletePartitionRequest
-	77, // 83: trestle.table.v1.TableService.ListDeletedTables:input_type -> trestle.table.v1.ListDeletedTablesRequest
-	78, // 84: trestle.table.v1.TableService.UndeleteTable:input_type -> trestle.table.v1.UndeleteTableRequest
-	79, // 85: trestle.table.v1.TableService.PurgeTable:input_type -> trestle.table.v1.PurgeTableRequest
-	80, // 86: trestle.table.v1.TableService.RenameTable:input_type -> trestle.table.v1.RenameTableRequest
-	81, // 87: trestle.table.v1.TableService.SetProtection:input_type -> trestle.table.v1.SetProtectionRequest
-	82, // 88: trestle.table.v1.TableService.SetHistory:input_type -> trestle.table.v1.SetHistoryRequest
-	56, // 89: trestle.table.v1.TableService.ListVersions:input_type -> trestle.table.v1.ListVersionsRequest
-	58, // 90: trestle.table.v1.TableService.RestoreTable:input_type -> trestle.table.v1.RestoreTableRequest
-	60, // 91: trestle.table.v1.TableService.ReadChanges:input_type -> trestle.table.v1.ReadChangesRequest
-	60, // 92: trestle.table.v1.TableService.StreamChanges:input_type -> trestle.table.v1.ReadChangesRequest
-	63, // 93: trestle.table.v1.TableService.ListConsumers:input_type -> trestle.table.v1.ListConsumersRequest
-	65, // 94: trestle.table.v1.TableService.SaveConsumer:input_type -> trestle.table.v1.SaveConsumerRequest
-	67, // 95: trestle.table.v1.TableService.DeleteConsumer:input_type -> trestle.table.v1.DeleteConsumerRequest
-	31, // 96: trestle.table.v1.TableService.IdentifyNode:input_type -> trestle.table.v1.IdentifyNodeRequest
-	29, // 97: trestle.table.v1.TableService.Locate:input_type -> trestle.table.v1.LocateRequest
-	11, // 98: trestle.table.v1.TableService.CreateTable:output_type -> trestle.table.v1.CreateTableResponse
-	13, // 99: trestle.table.v1.TableService.DeleteTable:output_type -> trestle.table.v1.DeleteTableResponse
-	15, // 100: trestle.table.v1.TableService.ListTables:output_type -> trestle.table.v1.ListTablesResponse
-	17, // 101: trestle.table.v1.TableService.GetEntity:output_type -> trestle.table.v1.GetEntityResponse
-	19, // 102: trestle.table.v1.TableService.GetEntities:output_type -> trestle.table.v1.GetEntitiesResponse
-	21, // 103: trestle.table.v1.TableService.Write:output_type -> trestle.table.v1.WriteResponse
-	23, // 104: trestle.table.v1.TableService.Transact:output_type -> trestle.table.v1.TransactResponse
-	26, // 105: trestle.table.v1.TableService.ReadTransaction:output_type -> trestle.table.v1.ReadTransactionResponse
-	34, // 106: trestle.table.v1.TableService.Query:output_type -> trestle.table.v1.QueryResponse
-	37, // 107: trestle.table.v1.TableService.Count:output_type -> trestle.table.v1.CountResponse
-	40, // 108: trestle.table.v1.TableService.Aggregate:output_type -> trestle.table.v1.AggregateResponse
-	44, // 109: trestle.table.v1.TableService.DescribeTable:output_type -> trestle.table.v1.DescribeTableResponse
-	46, // 110: trestle.table.v1.TableService.CreateIndex:output_type -> trestle.table.v1.CreateIndexResponse
-	48, // 111: trestle.table.v1.TableService.DropIndex:output_type -> trestle.table.v1.DropIndexResponse
-	50, // 112: trestle.table.v1.TableService.SetExpiry:output_type -> trestle.table.v1.SetExpiryResponse
-	52, // 113: trestle.table.v1.TableService.TruncateTable:output_type -> trestle.table.v1.TruncateTableResponse
-	54, // 114: trestle.table.v1.TableService.DeletePartition:output_type -> trestle.table.v1.DeletePartitionResponse
-	83, // 115: trestle.table.v1.TableService.ListDeletedTables:output_type -> trestle.table.v1.ListDeletedTablesResponse
-	84, // 116: trestle.table.v1.TableService.UndeleteTable:output_type -> trestle.table.v1.UndeleteTableResponse
-	85, // 117: trestle.table.v1.TableService.PurgeTable:output_type -> trestle.table.v1.PurgeTableResponse
-	86, // 118: trestle.table.v1.TableService.RenameTable:output_type -> trestle.table.v1.RenameTableResponse
-	87, // 119: trestle.table.v1.TableService.SetProtection:output_type -> trestle.table.v1.SetProtectionResponse
-	88, // 120: trestle.table.v1.TableService.SetHistory:output_type -> trestle.table.v1.SetHistoryResponse
-	57, // 121: trestle.table.v1.TableService.ListVersions:output_type -> trestle.table.v1.ListVersionsResponse
-	59, // 122: trestle.table.v1.TableService.RestoreTable:output_type -> trestle.table.v1.RestoreTableResponse
-	61, // 123: trestle.table.v1.TableService.ReadChanges:output_type -> trestle.table.v1.ReadChangesResponse
-	61, // 124: trestle.table.v1.TableService.StreamChanges:output_type -> trestle.table.v1.ReadChangesResponse
-	64, // 125: trestle.table.v1.TableService.ListConsumers:output_type -> trestle.table.v1.ListConsumersResponse
-	66, // 126: trestle.table.v1.TableService.SaveConsumer:output_type -> trestle.table.v1.SaveConsumerResponse
-	68, // 127: trestle.table.v1.TableService.DeleteConsumer:output_type -> trestle.table.v1.DeleteConsumerResponse
-	32, // 128: trestle.table.v1.TableService.IdentifyNode:output_type -> trestle.table.v1.IdentifyNodeResponse
-	30, // 129: trestle.table.v1.TableService.Locate:output_type -> trestle.table.v1.LocateResponse
-	98, // [98:130] is the sub-list for method output_type
-	66, // [66:98] is the sub-list for method input_type
-	66, // [66:66] is the sub-list for extension type_name
-	66, // [66:66] is the sub-list for extension extendee
-	0,  // [0:66] is the sub-list for field type_name
+	6,   // 0: trestle.table.v1.Entity.properties:type_name -> trestle.table.v1.Property
+	73,  // 1: trestle.table.v1.Entity.timestamp:type_name -> google.protobuf.Timestamp
+	73,  // 2: trestle.table.v1.Property.datetime_value:type_name -> google.protobuf.Timestamp
+	0,   // 3: trestle.table.v1.Operation.kind:type_name -> trestle.table.v1.Operation.Kind
+	5,   // 4: trestle.table.v1.Operation.entity:type_name -> trestle.table.v1.Entity
+	6,   // 5: trestle.table.v1.Operation.add:type_name -> trestle.table.v1.Property
+	1,   // 6: trestle.table.v1.Operation.returns:type_name -> trestle.table.v1.Operation.Returns
+	9,   // 7: trestle.table.v1.CreateTableRequest.options:type_name -> trestle.table.v1.TableOptions
+	74,  // 8: trestle.table.v1.DeleteTableResponse.kept:type_name -> trestle.table.v1.DeletedTable
+	28,  // 9: trestle.table.v1.GetEntityRequest.routing:type_name -> trestle.table.v1.Routing
+	73,  // 10: trestle.table.v1.GetEntityRequest.as_of:type_name -> google.protobuf.Timestamp
+	5,   // 11: trestle.table.v1.GetEntityResponse.entity:type_name -> trestle.table.v1.Entity
+	27,  // 12: trestle.table.v1.GetEntityResponse.route:type_name -> trestle.table.v1.Route
+	69,  // 13: trestle.table.v1.GetEntitiesRequest.keys:type_name -> trestle.table.v1.GetEntitiesRequest.Key
+	73,  // 14: trestle.table.v1.GetEntitiesRequest.as_of:type_name -> google.protobuf.Timestamp
+	5,   // 15: trestle.table.v1.GetEntitiesResponse.entities:type_name -> trestle.table.v1.Entity
+	7,   // 16: trestle.table.v1.WriteRequest.operations:type_name -> trestle.table.v1.Operation
+	28,  // 17: trestle.table.v1.WriteRequest.routing:type_name -> trestle.table.v1.Routing
+	73,  // 18: trestle.table.v1.WriteResponse.timestamp:type_name -> google.protobuf.Timestamp
+	27,  // 19: trestle.table.v1.WriteResponse.route:type_name -> trestle.table.v1.Route
+	5,   // 20: trestle.table.v1.WriteResponse.entities:type_name -> trestle.table.v1.Entity
+	70,  // 21: trestle.table.v1.TransactRequest.items:type_name -> trestle.table.v1.TransactRequest.Item
+	28,  // 22: trestle.table.v1.TransactRequest.routing:type_name -> trestle.table.v1.Routing
+	73,  // 23: trestle.table.v1.TransactResponse.timestamp:type_name -> google.protobuf.Timestamp
+	27,  // 24: trestle.table.v1.TransactResponse.route:type_name -> trestle.table.v1.Route
+	24,  // 25: trestle.table.v1.TransactResponse.results:type_name -> trestle.table.v1.Result
+	5,   // 26: trestle.table.v1.Result.entity:type_name -> trestle.table.v1.Entity
+	71,  // 27: trestle.table.v1.ReadTransactionRequest.keys:type_name -> trestle.table.v1.ReadTransactionRequest.Key
+	24,  // 28: trestle.table.v1.ReadTransactionResponse.results:type_name -> trestle.table.v1.Result
+	27,  // 29: trestle.table.v1.LocateResponse.route:type_name -> trestle.table.v1.Route
+	73,  // 30: trestle.table.v1.QueryRequest.as_of:type_name -> google.protobuf.Timestamp
+	5,   // 31: trestle.table.v1.QueryResponse.entities:type_name -> trestle.table.v1.Entity
+	35,  // 32: trestle.table.v1.QueryResponse.stats:type_name -> trestle.table.v1.QueryStats
+	73,  // 33: trestle.table.v1.CountRequest.as_of:type_name -> google.protobuf.Timestamp
+	35,  // 34: trestle.table.v1.CountResponse.stats:type_name -> trestle.table.v1.QueryStats
+	2,   // 35: trestle.table.v1.Aggregate.function:type_name -> trestle.table.v1.Aggregate.Function
+	38,  // 36: trestle.table.v1.AggregateRequest.aggregates:type_name -> trestle.table.v1.Aggregate
+	73,  // 37: trestle.table.v1.AggregateRequest.as_of:type_name -> google.protobuf.Timestamp
+	72,  // 38: trestle.table.v1.AggregateResponse.groups:type_name -> trestle.table.v1.AggregateResponse.Group
+	35,  // 39: trestle.table.v1.AggregateResponse.stats:type_name -> trestle.table.v1.QueryStats
+	75,  // 40: trestle.table.v1.Expiry.time_to_live:type_name -> google.protobuf.Duration
+	9,   // 41: trestle.table.v1.DescribeTableResponse.options:type_name -> trestle.table.v1.TableOptions
+	41,  // 42: trestle.table.v1.DescribeTableResponse.expiry:type_name -> trestle.table.v1.Expiry
+	42,  // 43: trestle.table.v1.DescribeTableResponse.indexes:type_name -> trestle.table.v1.Index
+	73,  // 44: trestle.table.v1.DescribeTableResponse.now:type_name -> google.protobuf.Timestamp
+	76,  // 45: trestle.table.v1.DescribeTableResponse.history:type_name -> trestle.table.v1.History
+	41,  // 46: trestle.table.v1.SetExpiryRequest.expiry:type_name -> trestle.table.v1.Expiry
+	74,  // 47: trestle.table.v1.TruncateTableResponse.kept:type_name -> trestle.table.v1.DeletedTable
+	3,   // 48: trestle.table.v1.Change.kind:type_name -> trestle.table.v1.Change.Kind
+	73,  // 49: trestle.table.v1.Change.time:type_name -> google.protobuf.Timestamp
+	5,   // 50: trestle.table.v1.Change.old_entity:type_name -> trestle.table.v1.Entity
+	5,   // 51: trestle.table.v1.Change.new_entity:type_name -> trestle.table.v1.Entity
+	55,  // 52: trestle.table.v1.ListVersionsResponse.changes:type_name -> trestle.table.v1.Change
+	73,  // 53: trestle.table.v1.RestoreTableRequest.as_of:type_name -> google.protobuf.Timestamp
+	4,   // 54: trestle.table.v1.ReadChangesRequest.start:type_name -> trestle.table.v1.ReadChangesRequest.Start
+	73,  // 55: trestle.table.v1.ReadChangesRequest.start_time:type_name -> google.protobuf.Timestamp
+	75,  // 56: trestle.table.v1.ReadChangesRequest.wait:type_name -> google.protobuf.Duration
+	55,  // 57: trestle.table.v1.ReadChangesResponse.changes:type_name -> trestle.table.v1.Change
+	73,  // 58: trestle.table.v1.ReadChangesResponse.through:type_name -> google.protobuf.Timestamp
+	73,  // 59: trestle.table.v1.ReadChangesResponse.head:type_name -> google.protobuf.Timestamp
+	73,  // 60: trestle.table.v1.Consumer.time:type_name -> google.protobuf.Timestamp
+	75,  // 61: trestle.table.v1.Consumer.lag:type_name -> google.protobuf.Duration
+	62,  // 62: trestle.table.v1.ListConsumersResponse.consumers:type_name -> trestle.table.v1.Consumer
+	7,   // 63: trestle.table.v1.TransactRequest.Item.operation:type_name -> trestle.table.v1.Operation
+	6,   // 64: trestle.table.v1.AggregateResponse.Group.key:type_name -> trestle.table.v1.Property
+	6,   // 65: trestle.table.v1.AggregateResponse.Group.results:type_name -> trestle.table.v1.Property
+	10,  // 66: trestle.table.v1.TableService.CreateTable:input_type -> trestle.table.v1.CreateTableRequest
+	12,  // 67: trestle.table.v1.TableService.DeleteTable:input_type -> trestle.table.v1.DeleteTableRequest
+	14,  // 68: trestle.table.v1.TableService.ListTables:input_type -> trestle.table.v1.ListTablesRequest
+	16,  // 69: trestle.table.v1.TableService.GetEntity:input_type -> trestle.table.v1.GetEntityRequest
+	18,  // 70: trestle.table.v1.TableService.GetEntities:input_type -> trestle.table.v1.GetEntitiesRequest
+	20,  // 71: trestle.table.v1.TableService.Write:input_type -> trestle.table.v1.WriteRequest
+	22,  // 72: trestle.table.v1.TableService.Transact:input_type -> trestle.table.v1.TransactRequest
+	25,  // 73: trestle.table.v1.TableService.ReadTransaction:input_type -> trestle.table.v1.ReadTransactionRequest
+	33,  // 74: trestle.table.v1.TableService.Query:input_type -> trestle.table.v1.QueryRequest
+	36,  // 75: trestle.table.v1.TableService.Count:input_type -> trestle.table.v1.CountRequest
+	39,  // 76: trestle.table.v1.TableService.Aggregate:input_type -> trestle.table.v1.AggregateRequest
+	43,  // 77: trestle.table.v1.TableService.DescribeTable:input_type -> trestle.table.v1.DescribeTableRequest
+	45,  // 78: trestle.table.v1.TableService.CreateIndex:input_type -> trestle.table.v1.CreateIndexRequest
+	47,  // 79: trestle.table.v1.TableService.DropIndex:input_type -> trestle.table.v1.DropIndexRequest
+	49,  // 80: trestle.table.v1.TableService.SetExpiry:input_type -> trestle.table.v1.SetExpiryRequest
+	51,  // 81: trestle.table.v1.TableService.TruncateTable:input_type -> trestle.table.v1.TruncateTableRequest
+	53,  // 82: trestle.table.v1.TableService.DeletePartition:input_type -> trestle.table.v1.DeletePartitionRequest
+	77,  // 83: trestle.table.v1.TableService.ListDeletedTables:input_type -> trestle.table.v1.ListDeletedTablesRequest
+	78,  // 84: trestle.table.v1.TableService.UndeleteTable:input_type -> trestle.table.v1.UndeleteTableRequest
+	79,  // 85: trestle.table.v1.TableService.PurgeTable:input_type -> trestle.table.v1.PurgeTableRequest
+	80,  // 86: trestle.table.v1.TableService.RenameTable:input_type -> trestle.table.v1.RenameTableRequest
+	81,  // 87: trestle.table.v1.TableService.SetProtection:input_type -> trestle.table.v1.SetProtectionRequest
+	82,  // 88: trestle.table.v1.TableService.SetHistory:input_type -> trestle.table.v1.SetHistoryRequest
+	83,  // 89: trestle.table.v1.TableService.ListAccessPolicies:input_type -> trestle.table.v1.ListAccessPoliciesRequest
+	84,  // 90: trestle.table.v1.TableService.SetAccessPolicy:input_type -> trestle.table.v1.SetAccessPolicyRequest
+	85,  // 91: trestle.table.v1.TableService.DeleteAccessPolicy:input_type -> trestle.table.v1.DeleteAccessPolicyRequest
+	86,  // 92: trestle.table.v1.TableService.GetLogging:input_type -> trestle.table.v1.GetLoggingRequest
+	87,  // 93: trestle.table.v1.TableService.SetLogging:input_type -> trestle.table.v1.SetLoggingRequest
+	56,  // 94: trestle.table.v1.TableService.ListVersions:input_type -> trestle.table.v1.ListVersionsRequest
+	58,  // 95: trestle.table.v1.TableService.RestoreTable:input_type -> trestle.table.v1.RestoreTableRequest
+	60,  // 96: trestle.table.v1.TableService.ReadChanges:input_type -> trestle.table.v1.ReadChangesRequest
+	60,  // 97: trestle.table.v1.TableService.StreamChanges:input_type -> trestle.table.v1.ReadChangesRequest
+	63,  // 98: trestle.table.v1.TableService.ListConsumers:input_type -> trestle.table.v1.ListConsumersRequest
+	65,  // 99: trestle.table.v1.TableService.SaveConsumer:input_type -> trestle.table.v1.SaveConsumerRequest
+	67,  // 100: trestle.table.v1.TableService.DeleteConsumer:input_type -> trestle.table.v1.DeleteConsumerRequest
+	31,  // 101: trestle.table.v1.TableService.IdentifyNode:input_type -> trestle.table.v1.IdentifyNodeRequest
+	29,  // 102: trestle.table.v1.TableService.Locate:input_type -> trestle.table.v1.LocateRequest
+	11,  // 103: trestle.table.v1.TableService.CreateTable:output_type -> trestle.table.v1.CreateTableResponse
+	13,  // 104: trestle.table.v1.TableService.DeleteTable:output_type -> trestle.table.v1.DeleteTableResponse
+	15,  // 105: trestle.table.v1.TableService.ListTables:output_type -> trestle.table.v1.ListTablesResponse
+	17,  // 106: trestle.table.v1.TableService.GetEntity:output_type -> trestle.table.v1.GetEntityResponse
+	19,  // 107: trestle.table.v1.TableService.GetEntities:output_type -> trestle.table.v1.GetEntitiesResponse
+	21,  // 108: trestle.table.v1.TableService.Write:output_type -> trestle.table.v1.WriteResponse
+	23,  // 109: trestle.table.v1.TableService.Transact:output_type -> trestle.table.v1.TransactResponse
+	26,  // 110: trestle.table.v1.TableService.ReadTransaction:output_type -> trestle.table.v1.ReadTransactionResponse
+	34,  // 111: trestle.table.v1.TableService.Query:output_type -> trestle.table.v1.QueryResponse
+	37,  // 112: trestle.table.v1.TableService.Count:output_type -> trestle.table.v1.CountResponse
+	40,  // 113: trestle.table.v1.TableService.Aggregate:output_type -> trestle.table.v1.AggregateResponse
+	44,  // 114: trestle.table.v1.TableService.DescribeTable:output_type -> trestle.table.v1.DescribeTableResponse
+	46,  // 115: trestle.table.v1.TableService.CreateIndex:output_type -> trestle.table.v1.CreateIndexResponse
+	48,  // 116: trestle.table.v1.TableService.DropIndex:output_type -> trestle.table.v1.DropIndexResponse
+	50,  // 117: trestle.table.v1.TableService.SetExpiry:output_type -> trestle.table.v1.SetExpiryResponse
+	52,  // 118: trestle.table.v1.TableService.TruncateTable:output_type -> trestle.table.v1.TruncateTableResponse
+	54,  // 119: trestle.table.v1.TableService.DeletePartition:output_type -> trestle.table.v1.DeletePartitionResponse
+	88,  // 120: trestle.table.v1.TableService.ListDeletedTables:output_type -> trestle.table.v1.ListDeletedTablesResponse
+	89,  // 121: trestle.table.v1.TableService.UndeleteTable:output_type -> trestle.table.v1.UndeleteTableResponse
+	90,  // 122: trestle.table.v1.TableService.PurgeTable:output_type -> trestle.table.v1.PurgeTableResponse
+	91,  // 123: trestle.table.v1.TableService.RenameTable:output_type -> trestle.table.v1.RenameTableResponse
+	92,  // 124: trestle.table.v1.TableService.SetProtection:output_type -> trestle.table.v1.SetProtectionResponse
+	93,  // 125: trestle.table.v1.TableService.SetHistory:output_type -> trestle.table.v1.SetHistoryResponse
+	94,  // 126: trestle.table.v1.TableService.ListAccessPolicies:output_type -> trestle.table.v1.ListAccessPoliciesResponse
+	95,  // 127: trestle.table.v1.TableService.SetAccessPolicy:output_type -> trestle.table.v1.SetAccessPolicyResponse
+	96,  // 128: trestle.table.v1.TableService.DeleteAccessPolicy:output_type -> trestle.table.v1.DeleteAccessPolicyResponse
+	97,  // 129: trestle.table.v1.TableService.GetLogging:output_type -> trestle.table.v1.GetLoggingResponse
+	98,  // 130: trestle.table.v1.TableService.SetLogging:output_type -> trestle.table.v1.SetLoggingResponse
+	57,  // 131: trestle.table.v1.TableService.ListVersions:output_type -> trestle.table.v1.ListVersionsResponse
+	59,  // 132: trestle.table.v1.TableService.RestoreTable:output_type -> trestle.table.v1.RestoreTableResponse
+	61,  // 133: trestle.table.v1.TableService.ReadChanges:output_type -> trestle.table.v1.ReadChangesResponse
+	61,  // 134: trestle.table.v1.TableService.StreamChanges:output_type -> trestle.table.v1.ReadChangesResponse
+	64,  // 135: trestle.table.v1.TableService.ListConsumers:output_type -> trestle.table.v1.ListConsumersResponse
+	66,  // 136: trestle.table.v1.TableService.SaveConsumer:output_type -> trestle.table.v1.SaveConsumerResponse
+	68,  // 137: trestle.table.v1.TableService.DeleteConsumer:output_type -> trestle.table.v1.DeleteConsumerResponse
+	32,  // 138: trestle.table.v1.TableService.IdentifyNode:output_type -> trestle.table.v1.IdentifyNodeResponse
+	30,  // 139: trestle.table.v1.TableService.Locate:output_type -> trestle.table.v1.LocateResponse
+	103, // [103:140] is the sub-list for method output_type
+	66,  // [66:103] is the sub-list for method input_type
+	66,  // [66:66] is the sub-list for extension type_name
+	66,  // [66:66] is the sub-list for extension extendee
+	0,   // [0:66] is the sub-list for field type_name
 }
 
 func init() { file_tablepb_table_proto_init() }
@@ -5392,6 +5419,7 @@ func file_tablepb_table_proto_init() {
 	if File_tablepb_table_proto != nil {
 		return
 	}
+	file_tablepb_access_proto_init()
 	file_tablepb_undo_proto_init()
 	file_tablepb_table_proto_msgTypes[1].OneofWrappers = []any{
 		(*Property_StringValue)(nil),

@@ -21,38 +21,43 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	TableService_CreateTable_FullMethodName       = "/trestle.table.v1.TableService/CreateTable"
-	TableService_DeleteTable_FullMethodName       = "/trestle.table.v1.TableService/DeleteTable"
-	TableService_ListTables_FullMethodName        = "/trestle.table.v1.TableService/ListTables"
-	TableService_GetEntity_FullMethodName         = "/trestle.table.v1.TableService/GetEntity"
-	TableService_GetEntities_FullMethodName       = "/trestle.table.v1.TableService/GetEntities"
-	TableService_Write_FullMethodName             = "/trestle.table.v1.TableService/Write"
-	TableService_Transact_FullMethodName          = "/trestle.table.v1.TableService/Transact"
-	TableService_ReadTransaction_FullMethodName   = "/trestle.table.v1.TableService/ReadTransaction"
-	TableService_Query_FullMethodName             = "/trestle.table.v1.TableService/Query"
-	TableService_Count_FullMethodName             = "/trestle.table.v1.TableService/Count"
-	TableService_Aggregate_FullMethodName         = "/trestle.table.v1.TableService/Aggregate"
-	TableService_DescribeTable_FullMethodName     = "/trestle.table.v1.TableService/DescribeTable"
-	TableService_CreateIndex_FullMethodName       = "/trestle.table.v1.TableService/CreateIndex"
-	TableService_DropIndex_FullMethodName         = "/trestle.table.v1.TableService/DropIndex"
-	TableService_SetExpiry_FullMethodName         = "/trestle.table.v1.TableService/SetExpiry"
-	TableService_TruncateTable_FullMethodName     = "/trestle.table.v1.TableService/TruncateTable"
-	TableService_DeletePartition_FullMethodName   = "/trestle.table.v1.TableService/DeletePartition"
-	TableService_ListDeletedTables_FullMethodName = "/trestle.table.v1.TableService/ListDeletedTables"
-	TableService_UndeleteTable_FullMethodName     = "/trestle.table.v1.TableService/UndeleteTable"
-	TableService_PurgeTable_FullMethodName        = "/trestle.table.v1.TableService/PurgeTable"
-	TableService_RenameTable_FullMethodName       = "/trestle.table.v1.TableService/RenameTable"
-	TableService_SetProtection_FullMethodName     = "/trestle.table.v1.TableService/SetProtection"
-	TableService_SetHistory_FullMethodName        = "/trestle.table.v1.TableService/SetHistory"
-	TableService_ListVersions_FullMethodName      = "/trestle.table.v1.TableService/ListVersions"
-	TableService_RestoreTable_FullMethodName      = "/trestle.table.v1.TableService/RestoreTable"
-	TableService_ReadChanges_FullMethodName       = "/trestle.table.v1.TableService/ReadChanges"
-	TableService_StreamChanges_FullMethodName     = "/trestle.table.v1.TableService/StreamChanges"
-	TableService_ListConsumers_FullMethodName     = "/trestle.table.v1.TableService/ListConsumers"
-	TableService_SaveConsumer_FullMethodName      = "/trestle.table.v1.TableService/SaveConsumer"
-	TableService_DeleteConsumer_FullMethodName    = "/trestle.table.v1.TableService/DeleteConsumer"
-	TableService_IdentifyNode_FullMethodName      = "/trestle.table.v1.TableService/IdentifyNode"
-	TableService_Locate_FullMethodName            = "/trestle.table.v1.TableService/Locate"
+	TableService_CreateTable_FullMethodName        = "/trestle.table.v1.TableService/CreateTable"
+	TableService_DeleteTable_FullMethodName        = "/trestle.table.v1.TableService/DeleteTable"
+	TableService_ListTables_FullMethodName         = "/trestle.table.v1.TableService/ListTables"
+	TableService_GetEntity_FullMethodName          = "/trestle.table.v1.TableService/GetEntity"
+	TableService_GetEntities_FullMethodName        = "/trestle.table.v1.TableService/GetEntities"
+	TableService_Write_FullMethodName              = "/trestle.table.v1.TableService/Write"
+	TableService_Transact_FullMethodName           = "/trestle.table.v1.TableService/Transact"
+	TableService_ReadTransaction_FullMethodName    = "/trestle.table.v1.TableService/ReadTransaction"
+	TableService_Query_FullMethodName              = "/trestle.table.v1.TableService/Query"
+	TableService_Count_FullMethodName              = "/trestle.table.v1.TableService/Count"
+	TableService_Aggregate_FullMethodName          = "/trestle.table.v1.TableService/Aggregate"
+	TableService_DescribeTable_FullMethodName      = "/trestle.table.v1.TableService/DescribeTable"
+	TableService_CreateIndex_FullMethodName        = "/trestle.table.v1.TableService/CreateIndex"
+	TableService_DropIndex_FullMethodName          = "/trestle.table.v1.TableService/DropIndex"
+	TableService_SetExpiry_FullMethodName          = "/trestle.table.v1.TableService/SetExpiry"
+	TableService_TruncateTable_FullMethodName      = "/trestle.table.v1.TableService/TruncateTable"
+	TableService_DeletePartition_FullMethodName    = "/trestle.table.v1.TableService/DeletePartition"
+	TableService_ListDeletedTables_FullMethodName  = "/trestle.table.v1.TableService/ListDeletedTables"
+	TableService_UndeleteTable_FullMethodName      = "/trestle.table.v1.TableService/UndeleteTable"
+	TableService_PurgeTable_FullMethodName         = "/trestle.table.v1.TableService/PurgeTable"
+	TableService_RenameTable_FullMethodName        = "/trestle.table.v1.TableService/RenameTable"
+	TableService_SetProtection_FullMethodName      = "/trestle.table.v1.TableService/SetProtection"
+	TableService_SetHistory_FullMethodName         = "/trestle.table.v1.TableService/SetHistory"
+	TableService_ListAccessPolicies_FullMethodName = "/trestle.table.v1.TableService/ListAccessPolicies"
+	TableService_SetAccessPolicy_FullMethodName    = "/trestle.table.v1.TableService/SetAccessPolicy"
+	TableService_DeleteAccessPolicy_FullMethodName = "/trestle.table.v1.TableService/DeleteAccessPolicy"
+	TableService_GetLogging_FullMethodName         = "/trestle.table.v1.TableService/GetLogging"
+	TableService_SetLogging_FullMethodName         = "/trestle.table.v1.TableService/SetLogging"
+	TableService_ListVersions_FullMethodName       = "/trestle.table.v1.TableService/ListVersions"
+	TableService_RestoreTable_FullMethodName       = "/trestle.table.v1.TableService/RestoreTable"
+	TableService_ReadChanges_FullMethodName        = "/trestle.table.v1.TableService/ReadChanges"
+	TableService_StreamChanges_FullMethodName      = "/trestle.table.v1.TableService/StreamChanges"
+	TableService_ListConsumers_FullMethodName      = "/trestle.table.v1.TableService/ListConsumers"
+	TableService_SaveConsumer_FullMethodName       = "/trestle.table.v1.TableService/SaveConsumer"
+	TableService_DeleteConsumer_FullMethodName     = "/trestle.table.v1.TableService/DeleteConsumer"
+	TableService_IdentifyNode_FullMethodName       = "/trestle.table.v1.TableService/IdentifyNode"
+	TableService_Locate_FullMethodName             = "/trestle.table.v1.TableService/Locate"
 )
 
 // TableServiceClient is the client API for TableService service.
@@ -100,6 +105,13 @@ type TableServiceClient interface {
 	SetProtection(ctx context.Context, in *SetProtectionRequest, opts ...grpc.CallOption) (*SetProtectionResponse, error)
 	// SetHistory has a table keep its old versions, or deletes them.
 	SetHistory(ctx context.Context, in *SetHistoryRequest, opts ...grpc.CallOption) (*SetHistoryResponse, error)
+	ListAccessPolicies(ctx context.Context, in *ListAccessPoliciesRequest, opts ...grpc.CallOption) (*ListAccessPoliciesResponse, error)
+	// SetAccessPolicy adds a stored access policy, or replaces the one with its id, and leaves the table's others.
+	SetAccessPolicy(ctx context.Context, in *SetAccessPolicyRequest, opts ...grpc.CallOption) (*SetAccessPolicyResponse, error)
+	// DeleteAccessPolicy ends each SAS that names the policy, within 30 seconds on a node that is cut off.
+	DeleteAccessPolicy(ctx context.Context, in *DeleteAccessPolicyRequest, opts ...grpc.CallOption) (*DeleteAccessPolicyResponse, error)
+	GetLogging(ctx context.Context, in *GetLoggingRequest, opts ...grpc.CallOption) (*GetLoggingResponse, error)
+	SetLogging(ctx context.Context, in *SetLoggingRequest, opts ...grpc.CallOption) (*SetLoggingResponse, error)
 	// ListVersions returns one page of the changes to an entity, oldest first.
 	ListVersions(ctx context.Context, in *ListVersionsRequest, opts ...grpc.CallOption) (*ListVersionsResponse, error)
 	// RestoreTable does a few seconds' part of making a new table with what another had at a time. It needs the account's key.
@@ -361,6 +373,56 @@ func (c *tableServiceClient) SetHistory(ctx context.Context, in *SetHistoryReque
 	return out, nil
 }
 
+func (c *tableServiceClient) ListAccessPolicies(ctx context.Context, in *ListAccessPoliciesRequest, opts ...grpc.CallOption) (*ListAccessPoliciesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListAccessPoliciesResponse)
+	err := c.cc.Invoke(ctx, TableService_ListAccessPolicies_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *tableServiceClient) SetAccessPolicy(ctx context.Context, in *SetAccessPolicyRequest, opts ...grpc.CallOption) (*SetAccessPolicyResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SetAccessPolicyResponse)
+	err := c.cc.Invoke(ctx, TableService_SetAccessPolicy_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *tableServiceClient) DeleteAccessPolicy(ctx context.Context, in *DeleteAccessPolicyRequest, opts ...grpc.CallOption) (*DeleteAccessPolicyResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DeleteAccessPolicyResponse)
+	err := c.cc.Invoke(ctx, TableService_DeleteAccessPolicy_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *tableServiceClient) GetLogging(ctx context.Context, in *GetLoggingRequest, opts ...grpc.CallOption) (*GetLoggingResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetLoggingResponse)
+	err := c.cc.Invoke(ctx, TableService_GetLogging_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *tableServiceClient) SetLogging(ctx context.Context, in *SetLoggingRequest, opts ...grpc.CallOption) (*SetLoggingResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SetLoggingResponse)
+	err := c.cc.Invoke(ctx, TableService_SetLogging_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *tableServiceClient) ListVersions(ctx context.Context, in *ListVersionsRequest, opts ...grpc.CallOption) (*ListVersionsResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListVersionsResponse)
@@ -505,6 +567,13 @@ type TableServiceServer interface {
 	SetProtection(context.Context, *SetProtectionRequest) (*SetProtectionResponse, error)
 	// SetHistory has a table keep its old versions, or deletes them.
 	SetHistory(context.Context, *SetHistoryRequest) (*SetHistoryResponse, error)
+	ListAccessPolicies(context.Context, *ListAccessPoliciesRequest) (*ListAccessPoliciesResponse, error)
+	// SetAccessPolicy adds a stored access policy, or replaces the one with its id, and leaves the table's others.
+	SetAccessPolicy(context.Context, *SetAccessPolicyRequest) (*SetAccessPolicyResponse, error)
+	// DeleteAccessPolicy ends each SAS that names the policy, within 30 seconds on a node that is cut off.
+	DeleteAccessPolicy(context.Context, *DeleteAccessPolicyRequest) (*DeleteAccessPolicyResponse, error)
+	GetLogging(context.Context, *GetLoggingRequest) (*GetLoggingResponse, error)
+	SetLogging(context.Context, *SetLoggingRequest) (*SetLoggingResponse, error)
 	// ListVersions returns one page of the changes to an entity, oldest first.
 	ListVersions(context.Context, *ListVersionsRequest) (*ListVersionsResponse, error)
 	// RestoreTable does a few seconds' part of making a new table with what another had at a time. It needs the account's key.
@@ -604,6 +673,21 @@ func (UnimplementedTableServiceServer) SetProtection(context.Context, *SetProtec
 }
 func (UnimplementedTableServiceServer) SetHistory(context.Context, *SetHistoryRequest) (*SetHistoryResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method SetHistory not implemented")
+}
+func (UnimplementedTableServiceServer) ListAccessPolicies(context.Context, *ListAccessPoliciesRequest) (*ListAccessPoliciesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListAccessPolicies not implemented")
+}
+func (UnimplementedTableServiceServer) SetAccessPolicy(context.Context, *SetAccessPolicyRequest) (*SetAccessPolicyResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SetAccessPolicy not implemented")
+}
+func (UnimplementedTableServiceServer) DeleteAccessPolicy(context.Context, *DeleteAccessPolicyRequest) (*DeleteAccessPolicyResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DeleteAccessPolicy not implemented")
+}
+func (UnimplementedTableServiceServer) GetLogging(context.Context, *GetLoggingRequest) (*GetLoggingResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetLogging not implemented")
+}
+func (UnimplementedTableServiceServer) SetLogging(context.Context, *SetLoggingRequest) (*SetLoggingResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SetLogging not implemented")
 }
 func (UnimplementedTableServiceServer) ListVersions(context.Context, *ListVersionsRequest) (*ListVersionsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListVersions not implemented")
@@ -1067,6 +1151,96 @@ func _TableService_SetHistory_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _TableService_ListAccessPolicies_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListAccessPoliciesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(TableServiceServer).ListAccessPolicies(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: TableService_ListAccessPolicies_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(TableServiceServer).ListAccessPolicies(ctx, req.(*ListAccessPoliciesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _TableService_SetAccessPolicy_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SetAccessPolicyRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(TableServiceServer).SetAccessPolicy(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: TableService_SetAccessPolicy_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(TableServiceServer).SetAccessPolicy(ctx, req.(*SetAccessPolicyRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _TableService_DeleteAccessPolicy_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DeleteAccessPolicyRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(TableServiceServer).DeleteAccessPolicy(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: TableService_DeleteAccessPolicy_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(TableServiceServer).DeleteAccessPolicy(ctx, req.(*DeleteAccessPolicyRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _TableService_GetLogging_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetLoggingRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(TableServiceServer).GetLogging(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: TableService_GetLogging_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(TableServiceServer).GetLogging(ctx, req.(*GetLoggingRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _TableService_SetLogging_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SetLoggingRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(TableServiceServer).SetLogging(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: TableService_SetLogging_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(TableServiceServer).SetLogging(ctx, req.(*SetLoggingRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _TableService_ListVersions_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ListVersionsRequest)
 	if err := dec(in); err != nil {
@@ -1320,6 +1494,26 @@ var TableService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "SetHistory",
 			Handler:    _TableService_SetHistory_Handler,
+		},
+		{
+			MethodName: "ListAccessPolicies",
+			Handler:    _TableService_ListAccessPolicies_Handler,
+		},
+		{
+			MethodName: "SetAccessPolicy",
+			Handler:    _TableService_SetAccessPolicy_Handler,
+		},
+		{
+			MethodName: "DeleteAccessPolicy",
+			Handler:    _TableService_DeleteAccessPolicy_Handler,
+		},
+		{
+			MethodName: "GetLogging",
+			Handler:    _TableService_GetLogging_Handler,
+		},
+		{
+			MethodName: "SetLogging",
+			Handler:    _TableService_SetLogging_Handler,
 		},
 		{
 			MethodName: "ListVersions",

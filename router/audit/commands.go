@@ -56,6 +56,8 @@ func ofTable(cmd *clusterpb.Command) (event Event) {
 		event = on(kind.SetProtection.Table, "set_protection", either(kind.SetProtection.Protected, "on", "off"))
 	case *clusterpb.Command_SetAccessPolicies:
 		event = on(kind.SetAccessPolicies.Table, "set_policies", policies(kind.SetAccessPolicies.Policies))
+	case *clusterpb.Command_ChangeAccessPolicy:
+		event = ofPolicy(kind.ChangeAccessPolicy)
 	case *clusterpb.Command_AlterTable:
 		event = ofAlteration(kind.AlterTable)
 	case *clusterpb.Command_SaveConsumer:
@@ -71,6 +73,21 @@ func ofTable(cmd *clusterpb.Command) (event Event) {
 		}
 	}
 	return event
+}
+
+func ofPolicy(change *clusterpb.ChangeAccessPolicy) Event {
+	policy := change.Policy
+	if change.Remove {
+		return on(change.Table, "delete_policy", policy.Id)
+	}
+	detail := policies([]*clusterpb.AccessPolicy{policy})
+	if policy.Start != nil {
+		detail += " from " + entity.Ticks(*policy.Start).String()
+	}
+	if policy.Expiry != nil {
+		detail += " until " + entity.Ticks(*policy.Expiry).String()
+	}
+	return on(change.Table, "set_policy", detail)
 }
 
 func ofAlteration(alter *clusterpb.AlterTable) (event Event) {

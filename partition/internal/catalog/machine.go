@@ -71,6 +71,8 @@ func (m *Machine) Apply(batch *pebble.Batch, state *clusterpb.RangeState, cmd *c
 		outcome = e.finishTableDeletion(kind.FinishTableDeletion)
 	case *clusterpb.Command_SetAccessPolicies:
 		outcome = e.setAccessPolicies(kind.SetAccessPolicies)
+	case *clusterpb.Command_ChangeAccessPolicy:
+		outcome = e.changeAccessPolicy(kind.ChangeAccessPolicy)
 	case *clusterpb.Command_SetServiceProperties:
 		outcome = e.setServiceProperties(kind.SetServiceProperties)
 	case *clusterpb.Command_AllocateId:

@@ -142,7 +142,7 @@ func (a *Authenticator) terms(ctx context.Context, account string, token sas) (*
 	if err != nil && !errcode.Is(err, errcode.TableNotFound) {
 		return nil, err
 	}
-	i := slices.IndexFunc(table.GetPolicies(), func(p *clusterpb.AccessPolicy) bool { return p.Id == terms.Id })
+	i := entity.FindPolicy(table.GetPolicies(), terms.Id)
 	if i < 0 {
 		return nil, refuse("The table %.80q has no access policy named %.80q.", token.Get("tn"), terms.Id)
 	}

@@ -58,7 +58,7 @@ For production, run "trestle serve" on each machine, and then "trestle init" onc
 	tables.AddCommand(newTableRestoreCommand())
 	root.AddCommand(newDevCommand(), newServeCommand(), newInitCommand())
 	root.AddCommand(tables, newIndexCommand(), newPartitionCommand(), newEntityCommand(), newTransactCommand())
-	root.AddCommand(newQueryCommand(), newChangesCommand(), newConsumerCommand())
+	root.AddCommand(newQueryCommand(), newChangesCommand(), newConsumerCommand(), newPolicyCommand(), newLoggingCommand())
 	root.AddCommand(newImportCommand(), newExportCommand(), newCopyCommand(), newBackupCommand(), newRestoreCommand())
 	root.AddCommand(newClusterCommand(), newStandbyCommand(), newAccountCommand(), newSASCommand(), newAuditCommand(),
 		newRecoverCommand(), newBenchCommand(), newVersionCommand(version), newDevNodeCommand())

@@ -54,7 +54,7 @@ A SAS cannot be revoked, but by replacing that key or by changing the access pol
 		},
 	}
 	table.Flags().StringVar(&o.Permissions, "permissions", "", "`LETTERS` from r (read), a (add), u (update) and d (delete) (default r)")
-	table.Flags().StringVar(&o.Policy, "policy", "", "`ID` of a stored access policy, which then gives what is left out here")
+	table.Flags().StringVar(&o.Policy, "policy", "", "`ID` of a stored access policy, from \"trestle policy set\", which then gives what is left out here")
 	table.Flags().StringVar(&o.StartPartitionKey, "start-pk", "", "the least PartitionKey, as `KEY`")
 	table.Flags().StringVar(&o.StartRowKey, "start-rk", "", "the least RowKey within --start-pk, as `KEY`")
 	table.Flags().StringVar(&o.EndPartitionKey, "end-pk", "", "the greatest PartitionKey, as `KEY`")

@@ -22,6 +22,8 @@ var operations = map[string]monitor.Operation{
 	"RenameTable": monitor.Settings, "SetProtection": monitor.Settings, "SetHistory": monitor.Settings,
 	"TruncateTable": monitor.BulkDelete, "DeletePartition": monitor.BulkDelete, "IdentifyNode": monitor.Other, "Locate": monitor.Other,
 	"ListVersions": monitor.Changes, "ReadChanges": monitor.Changes, "StreamChanges": monitor.Changes, "RestoreTable": monitor.Restore,
+	"ListAccessPolicies": monitor.Settings, "SetAccessPolicy": monitor.Settings, "DeleteAccessPolicy": monitor.Settings,
+	"GetLogging": monitor.Settings, "SetLogging": monitor.Settings,
 	"ListConsumers": monitor.Settings, "SaveConsumer": monitor.Settings, "DeleteConsumer": monitor.Settings,
 }
 

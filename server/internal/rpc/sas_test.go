@@ -65,7 +65,8 @@ func TestASASAllowsOnlyWhatItNames(t *testing.T) {
 		accountSAS(t, "sc", "l"):        "list",
 		accountSAS(t, "c", "c"):         "create",
 		accountSAS(t, "co", "d"):        "delete partition drop truncate",
-		accountSAS(t, "sco", "rwdlacu"): "get query count sum many explain describe elsewhere insert upsert delete partition list create drop truncate patch change test peek",
+		accountSAS(t, "sco", "rwdlacu"): "get query count sum many explain describe elsewhere insert upsert delete partition list create drop truncate patch change test peek audited log",
+		accountSAS(t, "s", "r"):         "audited",
 	} {
 		c := holderOf(t, s, token)
 		things := c.Table(table)
@@ -95,6 +96,11 @@ func TestASASAllowsOnlyWhatItNames(t *testing.T) {
 			"expiry":           things.SetExpiry(ctx, client.Expiry{TimeToLive: time.Hour}),
 			"history":          things.SetHistory(ctx, time.Hour),
 			"protect":          things.SetProtection(ctx, true),
+			"policies":         must.ErrorOf(things.AccessPolicies(ctx)),
+			"set policy":       things.SetAccessPolicy(ctx, client.AccessPolicy{ID: "p"}),
+			"end policy":       things.DeleteAccessPolicy(ctx, "p"),
+			"audited":          must.ErrorOf(c.Logging(ctx)),
+			"log":              c.SetLogging(ctx, client.Logging{}),
 			"rename":           c.RenameTable(ctx, "absent", "other"),
 			"revive":           must.ErrorOf(c.UndeleteTable(ctx, "absent", client.UndeleteOptions{})),
 			"purge":            must.ErrorOf(c.PurgeTable(ctx, "absent", 0)),

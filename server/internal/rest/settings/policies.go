@@ -3,17 +3,11 @@ package settings
 import (
 	"bytes"
 	"encoding/xml"
-	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"trestle/proto/clusterpb"
 	"trestle/proto/entity"
-)
-
-const (
-	maxPolicies       = 5
-	maxPolicyIDLength = 64
+	"trestle/proto/errcode"
 )
 
 type signedIdentifiers struct {
@@ -41,35 +35,26 @@ func DecodePolicies(body []byte) ([]*clusterpb.AccessPolicy, error) {
 	if err := decode(body, &document); err != nil {
 		return nil, err
 	}
-	if count := len(document.Items); count > maxPolicies {
-		return nil, invalid("There are %d access policies; the limit is %d.", count, maxPolicies)
-	}
 	var policies []*clusterpb.AccessPolicy
 	for _, item := range document.Items {
 		policy, err := item.policy()
 		if err != nil {
 			return nil, err
 		}
-		if slices.ContainsFunc(policies, func(p *clusterpb.AccessPolicy) bool { return p.Id == item.ID }) {
-			return nil, invalid("Two access policies have the Id %q.", item.ID)
-		}
 		policies = append(policies, policy)
+	}
+	if err := entity.CheckPolicies(policies); err != nil {
+		return nil, invalid("%s", errcode.From(err).Message)
 	}
 	return policies, nil
 }
 
 func (s signedIdentifier) policy() (policy *clusterpb.AccessPolicy, err error) {
-	if length := utf8.RuneCountInString(s.ID); length == 0 || length > maxPolicyIDLength {
-		return nil, invalid("An access policy needs an Id of 1 to %d characters, not %.80q.", maxPolicyIDLength, s.ID)
-	}
 	policy = &clusterpb.AccessPolicy{Id: s.ID}
 	if s.AccessPolicy == nil {
 		return policy, nil
 	}
 	if permissions := strings.TrimSpace(s.AccessPolicy.Permission); permissions != "" {
-		if len(permissions) > len("raud") || strings.Trim(permissions, "raud") != "" {
-			return nil, invalid("The Permission of the access policy %q must be letters from raud, not %.20q.", s.ID, permissions)
-		}
 		policy.Permissions = &permissions
 	}
 	if policy.Start, err = s.parseTime("Start", s.AccessPolicy.Start); err != nil {
@@ -84,8 +69,8 @@ func (s signedIdentifier) parseTime(name, text string) (*int64, error) {
 		return nil, nil
 	}
 	ticks, ok := entity.ParseTicks(text)
-	if !ok || ticks < entity.MinTicks || ticks > entity.MaxTicks {
-		return nil, invalid("The %s of the access policy %q must be a time in the years 1601 to 9999, such as 2024-05-17T09:30:00Z, not %.40q.", name, s.ID, text)
+	if !ok {
+		return nil, invalid("The %s of the access policy %.80q must be a time such as 2024-05-17T09:30:00Z, not %.40q.", name, s.ID, text)
 	}
 	return new(int64(ticks)), nil
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
 
 	"trestle/partition/encryption"
 	"trestle/partition/integrity"
@@ -126,11 +127,12 @@ func (l *boltLog) guard(use func() error) (err error) {
 	return use()
 }
 
-// unreadable takes a read's failure for damage too, unless it comes from the system or a missing key.
+// unreadable takes a read's failure for damage too, unless it comes from the system, a missing key or a Rewrite that failed.
 // A write's is never taken so: Bolt tells of a full disk only in words.
 func (l *boltLog) unreadable(err error) error {
 	_, key := errors.AsType[*encryption.KeyError](err)
-	if _, system := errors.AsType[syscall.Errno](err); err != nil && !system && !key {
+	_, system := errors.AsType[syscall.Errno](err)
+	if err != nil && !system && !key && !errors.Is(err, bolterrors.ErrDatabaseNotOpen) {
 		return integrity.Damaged("%s cannot be read: %v", l.name, err)
 	}
 	return err

@@ -26,14 +26,23 @@ func (s *Store) StaleBytes() int64 { return s.staleBytes.Load() }
 // followKeys brings every file under the first key, whenever that changes.
 func (s *Store) followKeys(ctx context.Context) {
 	disk := encryption.Of(s.FS)
+	warning := rate.Sometimes{Interval: time.Hour}
 	for pause := time.Duration(0); disk != nil && wait.Pause(ctx, pause); {
-		if pause = keyCheckInterval; !disk.State().Settled() {
-			if err := s.RewriteFiles(ctx); ctx.Err() == nil {
-				s.Must(err)
-			}
-			if !disk.State().Settled() {
-				pause = rewriteRetry
-			}
+		state := disk.State()
+		if pause = keyCheckInterval; state.Settled() {
+			continue
+		}
+		err := s.RewriteFiles(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		if s.Must(err); disk.State() == state {
+			pause = rewriteRetry
+		}
+		if left := s.StaleBytes(); disk.State() == state && left > 0 && !s.hasRoomFor(left) {
+			warning.Do(func() {
+				s.Logger.Warn("the disk has no room to rewrite some files under the first encryption key", "bytes", left)
+			})
 		}
 	}
 }

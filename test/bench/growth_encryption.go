@@ -16,14 +16,14 @@ const keptEncrypted = 0.9
 // encryption measures a plain node and an encrypted one in turn. They have the least memory, so that reads miss the cache.
 func (g *growth) encryption(ctx context.Context) error {
 	data := bench.Dataset{EntitySize: bench.DefaultEntitySize, Partitions: g.entities / bench.PageRows}
-	var sides []side
+	var sides []filledNode
 	with := func(flags []string, then func(*server) error) error {
 		return g.with(ctx, g.dev(1, append(flags, "--memory", "256MiB")...), func(s *server) error {
 			return s.withTable(ctx, "grpc", data, func(t *bench.Table) error {
 				if _, err := t.Preload(ctx, g.entities, bench.DefaultClients); err != nil {
 					return err
 				}
-				sides = append(sides, side{s, t})
+				sides = append(sides, filledNode{s, t})
 				return then(s)
 			})
 		})
@@ -46,12 +46,12 @@ func (g *growth) encryption(ctx context.Context) error {
 	})
 }
 
-type side struct {
+type filledNode struct {
 	*server
 	table *bench.Table
 }
 
-func (g *growth) compareSides(ctx context.Context, workload string, sides []side) error {
+func (g *growth) compareSides(ctx context.Context, workload string, sides []filledNode) error {
 	var rates, cpu [2][]float64
 	plan := g.plan(workload, bench.DefaultClients)
 	// Nothing but the measured requests may fall between the two readings.

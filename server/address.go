@@ -37,12 +37,12 @@ func (n NodeInfo) scheme() string {
 }
 
 // Dial returns an operator's connection to the cluster port of a node, named HOST:PORT by its Config.Port.
-func Dial(secrets secret.Ring, node string) (*grpc.ClientConn, error) {
+func Dial(proof secret.Proof, node string) (*grpc.ClientConn, error) {
 	address, err := ClusterAddress(node)
 	if err != nil {
 		return nil, err
 	}
-	return peers.Dial(secrets, address)
+	return peers.Dial(proof, address)
 }
 
 // ClusterAddress returns the address that Dial connects to.

@@ -28,7 +28,11 @@ func (n *Node) serveCluster() (err error) {
 	n.onClose(func() error { n.router.Close(); return nil })
 	close(n.started)
 	links := &standby.Source{Router: n.router, ClusterID: n.dir.Cluster, Logger: n.cfg.Logger}
-	if n.cluster, err = peers.NewServer(n.cfg.Secrets, n.dir.Node(), n.dir.Cluster, links.TLS, n.metrics); err != nil {
+	n.cluster, err = peers.NewServer(peers.ServerConfig{
+		Secrets: n.cfg.Secrets, Node: n.dir.Node(), Cluster: n.dir.Cluster, Metrics: n.metrics,
+		Catalog: n.router.Catalog(), WaitReady: n.router.WaitReady, NoteUse: n.auth.NoteUse, Trail: n.router.Trail(),
+	})
+	if err != nil {
 		return err
 	}
 	n.replicas.Register(n.cluster)

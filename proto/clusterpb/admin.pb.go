@@ -1066,8 +1066,10 @@ func (x *ListAccountsResponse) GetAccounts() []*ListAccountsResponse_Entry {
 }
 
 type GetAccountRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Set by a caller that has no use for them, and so needs no right to read them.
+	WithoutKeys   bool `protobuf:"varint,2,opt,name=without_keys,json=withoutKeys,proto3" json:"without_keys,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1107,6 +1109,13 @@ func (x *GetAccountRequest) GetName() string {
 		return x.Name
 	}
 	return ""
+}
+
+func (x *GetAccountRequest) GetWithoutKeys() bool {
+	if x != nil {
+		return x.WithoutKeys
+	}
+	return false
 }
 
 type GetAccountResponse struct {
@@ -2889,9 +2898,10 @@ const file_clusterpb_admin_proto_rawDesc = "" +
 	"\n" +
 	"rate_limit\x18\x02 \x01(\rR\trateLimit\x12\x1a\n" +
 	"\bdeleting\x18\x03 \x01(\bR\bdeleting\x12\x16\n" +
-	"\x06tables\x18\x04 \x01(\rR\x06tables\"'\n" +
+	"\x06tables\x18\x04 \x01(\rR\x06tables\"J\n" +
 	"\x11GetAccountRequest\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\"c\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12!\n" +
+	"\fwithout_keys\x18\x02 \x01(\bR\vwithoutKeys\"c\n" +
 	"\x12GetAccountResponse\x125\n" +
 	"\aaccount\x18\x01 \x01(\v2\x1b.trestle.cluster.v1.AccountR\aaccount\x12\x16\n" +
 	"\x06tables\x18\x02 \x01(\rR\x06tables\"G\n" +

@@ -49,7 +49,7 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// AdminService is for operators, who hold the cluster secret. Any node of a cluster serves it.
+// AdminService is for operators, who hold the cluster secret or a credential. Any node of a cluster serves it.
 type AdminServiceClient interface {
 	// Status asks every node. It works without a quorum, from what the node last heard of the catalog.
 	Status(ctx context.Context, in *StatusRequest, opts ...grpc.CallOption) (*StatusResponse, error)
@@ -339,7 +339,7 @@ func (c *adminServiceClient) Promote(ctx context.Context, in *PromoteRequest, op
 // All implementations must embed UnimplementedAdminServiceServer
 // for forward compatibility.
 //
-// AdminService is for operators, who hold the cluster secret. Any node of a cluster serves it.
+// AdminService is for operators, who hold the cluster secret or a credential. Any node of a cluster serves it.
 type AdminServiceServer interface {
 	// Status asks every node. It works without a quorum, from what the node last heard of the catalog.
 	Status(context.Context, *StatusRequest) (*StatusResponse, error)

@@ -35,7 +35,7 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// BackupService is for operators, who hold the cluster secret. Any node serves it. Each call is safe to repeat,
+// BackupService is for operators, who hold the cluster secret or a credential. Any node serves it. Each call is safe to repeat,
 // and must name the cluster as a node's does, since a table's id means nothing in another.
 type BackupServiceClient interface {
 	ReadCatalog(ctx context.Context, in *ReadCatalogRequest, opts ...grpc.CallOption) (*ReadCatalogResponse, error)
@@ -179,7 +179,7 @@ func (c *backupServiceClient) Advance(ctx context.Context, in *AdvanceRequest, o
 // All implementations must embed UnimplementedBackupServiceServer
 // for forward compatibility.
 //
-// BackupService is for operators, who hold the cluster secret. Any node serves it. Each call is safe to repeat,
+// BackupService is for operators, who hold the cluster secret or a credential. Any node serves it. Each call is safe to repeat,
 // and must name the cluster as a node's does, since a table's id means nothing in another.
 type BackupServiceServer interface {
 	ReadCatalog(context.Context, *ReadCatalogRequest) (*ReadCatalogResponse, error)

@@ -1,9 +1,9 @@
-// Package secret turns the cluster secret into gossip keys and mutual TLS between nodes.
+// Package secret turns the cluster secret into gossip keys and mutual TLS between nodes. It also has the keys of those
+// who call a cluster without the secret: standbys, and operators with credentials.
 package secret
 
 import (
 	"crypto/hkdf"
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -76,9 +76,7 @@ func derive(secret, purpose string) [keyBytes]byte {
 
 // Generate returns a new random secret.
 func Generate() string {
-	random := make([]byte, keyBytes)
-	rand.Read(random)
-	return hex.EncodeToString(random)
+	return hex.EncodeToString(randomKey())
 }
 
 // GossipKeys returns an AES-256 key for each secret, in order.

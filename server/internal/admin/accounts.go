@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"trestle/proto/clusterpb"
 	"trestle/proto/entity"
@@ -45,14 +46,17 @@ func (s *Service) ListAccounts(ctx context.Context, req *clusterpb.ListAccountsR
 	return resp, nil
 }
 
-// GetAccount returns an account with its keys.
+// GetAccount returns an account without its principals, which have a call of their own.
 func (s *Service) GetAccount(ctx context.Context, req *clusterpb.GetAccountRequest) (*clusterpb.GetAccountResponse, error) {
 	if err := s.sync(ctx); err != nil {
 		return nil, err
 	}
-	account := s.Router.Catalog().Account(req.Name)
+	account := proto.CloneOf(s.Router.Catalog().Account(req.Name))
 	if account == nil {
 		return nil, noAccount(req.Name)
+	}
+	if account.Principals = nil; req.WithoutKeys {
+		account.Keys = nil
 	}
 	return &clusterpb.GetAccountResponse{Account: account, Tables: uint32(s.Router.Catalog().CountTables(req.Name))}, nil
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -16,13 +15,13 @@ import (
 	"trestle/server/secret"
 )
 
-// clusterOptions are what every command that needs the cluster secret takes.
+// clusterOptions are what every command that needs the cluster secret or a credential takes.
 type clusterOptions struct {
 	// target is the flags that say which cluster. They alone have variables: TRESTLE_YES would be a trap.
-	target        *pflag.FlagSet
-	nodes         []string
-	clusterSecret clusterSecretFlag
-	json          bool
+	target *pflag.FlagSet
+	nodes  []string
+	proof  proofFlags
+	json   bool
 }
 
 func newClusterCommand() *cobra.Command {
@@ -33,8 +32,8 @@ func newClusterCommand() *cobra.Command {
 		Long: `Look at a running cluster, or change it.
 
 Name any of its nodes with --join or TRESTLE_JOIN, and give the cluster secret with
---cluster-secret-file or TRESTLE_CLUSTER_SECRET. Your own "trestle dev" needs no secret,
-and on the default port it needs no --join either.`,
+--cluster-secret-file or TRESTLE_CLUSTER_SECRET, or an operator's credential with --credential-file
+or TRESTLE_CREDENTIAL. Your own "trestle dev" needs neither, and on the default port it needs no --join.`,
 		Example: `  trestle cluster status
   trestle cluster ranges --json --join 127.0.0.1:20002
   trestle cluster drain db4:10002 --cluster-secret-file cluster-secret --join db1:10002,db2:10002`,
@@ -47,7 +46,7 @@ and on the default port it needs no --join either.`,
 func (o *clusterOptions) register(cmd *cobra.Command) {
 	o.target = new(pflag.FlagSet)
 	o.target.StringSliceVar(&o.nodes, "join", nil, "nodes, as `HOST:PORT,...` with each one's --port; the first that answers is used")
-	o.clusterSecret.register(o.target)
+	o.proof.register(o.target)
 	cmd.PersistentFlags().AddFlagSet(o.target)
 	cmd.PersistentFlags().BoolVar(&o.json, "json", false, "print the result as JSON")
 }
@@ -55,14 +54,14 @@ func (o *clusterOptions) register(cmd *cobra.Command) {
 // connected makes a command's RunE of a function that needs the cluster.
 func (o *clusterOptions) connected(run func(*cobra.Command, []string, *operator.Client) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		if err := setFromVariables(o.target); err != nil {
+		if err := o.proof.choose(o.target); err != nil {
 			return err
 		}
-		nodes, secrets, err := o.findCluster(cmd)
+		nodes, proof, err := o.findCluster(cmd)
 		if err != nil {
 			return err
 		}
-		c, err := operator.Dial(secrets, nodes)
+		c, err := operator.Dial(proof, nodes)
 		if err != nil {
 			return err
 		}
@@ -73,30 +72,30 @@ func (o *clusterOptions) connected(run func(*cobra.Command, []string, *operator.
 }
 
 // findCluster falls back on the record of this user's "trestle dev" for what the flags leave out.
-func (o *clusterOptions) findCluster(cmd *cobra.Command) (nodes []string, secrets secret.Ring, err error) {
-	nodes = trimAll(o.nodes)
-	hasSecret := o.clusterSecret.path != "" || os.Getenv(clusterSecretVariable) != ""
-	if len(nodes) == 0 {
+func (o *clusterOptions) findCluster(cmd *cobra.Command) (nodes []string, proof secret.Proof, err error) {
+	if nodes = trimAll(o.nodes); len(nodes) == 0 {
 		dev, err := devcluster.Find(server.DefaultPort)
 		switch {
-		case o.clusterSecret.path != "" || errors.Is(err, fs.ErrNotExist):
-			return nil, secrets, errors.New(`name a node with --join HOST:PORT or TRESTLE_JOIN: only a running "trestle dev" on the default port needs none`)
+		case o.proof.clusterSecret.path != "" || errors.Is(err, fs.ErrNotExist):
+			return nil, nil, errors.New(`name a node with --join HOST:PORT or TRESTLE_JOIN: only a running "trestle dev" on the default port needs none`)
 		case err != nil:
-			return nil, secrets, fmt.Errorf(`there is no --join, and "trestle dev" cannot be looked for: %w`, err)
-		case hasSecret:
+			return nil, nil, fmt.Errorf(`there is no --join, and "trestle dev" cannot be looked for: %w`, err)
+		case o.proof.isGiven():
 			notef(cmd, `There is no --join, so this is about your "trestle dev".`)
 		}
-		secrets, err = secret.Parse(dev.Secret)
-		return dev.Nodes, secrets, err
-	}
-	if !hasSecret {
-		if dev, err := devcluster.FindNode(nodes[0]); err == nil {
-			secrets, err = secret.Parse(dev.Secret)
-			return nodes, secrets, err
+		if nodes = dev.Nodes; !o.proof.usesCredential {
+			proof, err = secret.Parse(dev.Secret)
+			return nodes, proof, err
 		}
 	}
-	secrets, err = o.clusterSecret.read()
-	return nodes, secrets, err
+	if !o.proof.isGiven() {
+		if dev, err := devcluster.FindNode(nodes[0]); err == nil {
+			proof, err = secret.Parse(dev.Secret)
+			return nodes, proof, err
+		}
+	}
+	proof, err = o.proof.read()
+	return nodes, proof, err
 }
 
 // printf gives a command's result as JSON, or else as a line of text.

@@ -26,7 +26,7 @@ It is made from the cluster secret alone, so no node is asked.`,
 			}
 			var secrets secret.Ring
 			if err = setFromVariables(o.target); err == nil {
-				secrets, err = o.clusterSecret.read()
+				secrets, err = o.proof.clusterSecret.read()
 			}
 			if err != nil {
 				return err

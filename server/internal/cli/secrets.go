@@ -18,6 +18,7 @@ import (
 // Secrets come from a file or a variable, never from a flag, since every user of a machine can read those.
 const (
 	clusterSecretVariable = "TRESTLE_CLUSTER_SECRET"
+	credentialVariable    = "TRESTLE_CREDENTIAL"
 	accountKeyVariable    = "TRESTLE_ACCOUNT_KEY"
 
 	maxSecretFileBytes = 64 << 10
@@ -57,7 +58,52 @@ func (f *clusterSecretFlag) read() (secret.Ring, error) {
 	if text == "" && f.path == "" {
 		return secret.Ring{}, fmt.Errorf(`the cluster secret is missing: set %s or --cluster-secret-file ("openssl rand -hex 32" makes one)`, clusterSecretVariable)
 	}
+	if strings.Contains(text, secret.CredentialPrefix) {
+		return secret.Ring{}, fmt.Errorf("the cluster secret is an operator's credential: a command that can use one takes it from %s or --credential-file", credentialVariable)
+	}
 	return secret.Parse(text)
+}
+
+// proofFlags are where a command that calls a running cluster finds an operator's credential, or else the cluster secret.
+type proofFlags struct {
+	clusterSecret  clusterSecretFlag
+	credentialPath string
+	usesCredential bool
+}
+
+func (f *proofFlags) register(flags *pflag.FlagSet) {
+	f.clusterSecret.register(flags)
+	flags.StringVar(&f.credentialPath, "credential-file", "", "`FILE` with an operator's credential, in place of "+credentialVariable+" or the cluster secret")
+}
+
+// choose sets some flags, which include these, from their variables. A flag prevails over a variable, and a credential over the secret.
+func (f *proofFlags) choose(flags *pflag.FlagSet) error {
+	namesSecret := f.clusterSecret.path != ""
+	if namesSecret && f.credentialPath != "" {
+		return errors.New("give --credential-file or --cluster-secret-file, not both")
+	}
+	err := setFromVariables(flags)
+	f.usesCredential = !namesSecret && (f.credentialPath != "" || os.Getenv(credentialVariable) != "")
+	return err
+}
+
+func (f *proofFlags) isGiven() bool {
+	return f.usesCredential || f.clusterSecret.path != "" || os.Getenv(clusterSecretVariable) != ""
+}
+
+func (f *proofFlags) read() (secret.Proof, error) {
+	if !f.isGiven() {
+		return nil, fmt.Errorf("the cluster secret is missing: set %s or --cluster-secret-file, or for an operator's credential %s or --credential-file",
+			clusterSecretVariable, credentialVariable)
+	}
+	if !f.usesCredential {
+		return f.clusterSecret.read()
+	}
+	text, err := readSecret(f.credentialPath, credentialVariable)
+	if err != nil {
+		return nil, fmt.Errorf("read the credential: %w", err)
+	}
+	return secret.ParseCredential(text)
 }
 
 // readAccountKey returns the key that the user chose, or else a random one.

@@ -14,7 +14,6 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
-	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/protobuf/proto"
 
 	"trestle/partition"
@@ -78,7 +77,7 @@ func asSite(c *cluster, id string) *site {
 
 // serve undoes destroy.
 func (s *site) serve() {
-	server := must.Get(peers.NewServer(s.secrets, "1", func() string { return s.id }, s.source.TLS, prometheus.NewRegistry()))
+	server := must.Get(peers.NewServer(peers.ServerConfig{Secrets: s.secrets, Node: "1", Cluster: s.source.ClusterID, Catalog: s.source.Router.Catalog(), Trail: s.source.Router.Trail()}))
 	clusterpb.RegisterLinkServiceServer(server, watchedSource{s.source, s})
 	clusterpb.RegisterBackupServiceServer(server, s.source.Backups)
 	listener := must.Get(net.Listen("tcp", cmp.Or(s.address, "127.0.0.1:0")))

@@ -27,19 +27,19 @@ func (c *Client) ListAccounts(ctx context.Context) (accounts []*clusterpb.ListAc
 	}
 }
 
-// GetAccount returns an account, which may be one that is being deleted, and its number of tables.
+// GetAccount returns an account without its keys, which may be one that is being deleted, and its number of tables.
 func (c *Client) GetAccount(ctx context.Context, name string) (_ *clusterpb.Account, tables uint32, _ error) {
-	resp, err := ask(ctx, c, clusterpb.AdminServiceClient.GetAccount, &clusterpb.GetAccountRequest{Name: name})
+	resp, err := ask(ctx, c, clusterpb.AdminServiceClient.GetAccount, &clusterpb.GetAccountRequest{Name: name, WithoutKeys: true})
 	return resp.GetAccount(), resp.GetTables(), err
 }
 
-// LiveAccount returns an account that has its keys.
+// LiveAccount returns an account with its keys, which the audit trail records.
 func (c *Client) LiveAccount(ctx context.Context, name string) (*clusterpb.Account, error) {
-	account, _, err := c.GetAccount(ctx, name)
-	if account.GetDeleting() {
+	resp, err := ask(ctx, c, clusterpb.AdminServiceClient.GetAccount, &clusterpb.GetAccountRequest{Name: name})
+	if resp.GetAccount().GetDeleting() {
 		return nil, errors.New("the account is being deleted, and has no keys")
 	}
-	return account, err
+	return resp.GetAccount(), err
 }
 
 // RotateKey replaces the account's key at an index, from 0.

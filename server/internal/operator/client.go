@@ -37,9 +37,9 @@ type Client struct {
 	// Waiting is told what a call that takes long is waiting for, each time that changes.
 	Waiting func(left string)
 
-	secrets secret.Ring
-	nodes   []string
-	conns   []*grpc.ClientConn
+	proof secret.Proof
+	nodes []string
+	conns []*grpc.ClientConn
 
 	mu sync.Mutex
 	// answered is the last node that answered.
@@ -47,10 +47,10 @@ type Client struct {
 }
 
 // Dial takes nodes as HOST:PORT, each with its --port.
-func Dial(secrets secret.Ring, nodes []string) (*Client, error) {
-	c := &Client{secrets: secrets, nodes: nodes, Waiting: func(string) {}}
+func Dial(proof secret.Proof, nodes []string) (*Client, error) {
+	c := &Client{proof: proof, nodes: nodes, Waiting: func(string) {}}
 	for _, node := range nodes {
-		conn, err := server.Dial(secrets, node)
+		conn, err := server.Dial(proof, node)
 		if err != nil {
 			c.Close()
 			return nil, err
@@ -78,12 +78,18 @@ func (c *Client) call(ctx context.Context, do func(clusterpb.AdminServiceClient)
 			if err = do(clusterpb.NewAdminServiceClient(conn)); err == nil {
 				return nil
 			}
+			if status.Code(err) == codes.Unimplemented {
+				return fmt.Errorf(`node %s has an older release, which can't do this: give every node the new one, and run "trestle cluster upgrade"`, c.nodes[i])
+			}
 			if code := status.Code(err); code != codes.Unavailable && code != codes.DeadlineExceeded && code != codes.Canceled {
 				return errors.New(status.Convert(err).Message())
 			}
 		}
 		if ctx.Err() != nil {
 			return errors.New("interrupted")
+		}
+		if status.Code(err) == codes.Unauthenticated {
+			return errors.New(status.Convert(err).Message())
 		}
 		causes = append(causes, fmt.Sprintf("node %s: %s", c.nodes[i], peers.Explain(err)))
 	}
@@ -156,7 +162,7 @@ func (c *Client) Nodes() []server.NodeInfo {
 // ForBackups fails at once if no node can be used, whereas calls through its result retry for minutes.
 func (c *Client) ForBackups(ctx context.Context) (*backup.Cluster, error) {
 	resp, err := c.Status(ctx)
-	return &backup.Cluster{ID: resp.GetCluster(), Nodes: c.conns, IndexKeys: c.secrets.BackupKeys()}, err
+	return &backup.Cluster{ID: resp.GetCluster(), Nodes: c.conns, IndexKeys: c.proof.BackupKeys()}, err
 }
 
 // await polls the status until check finds nothing left to do.

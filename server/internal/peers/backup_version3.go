@@ -14,10 +14,15 @@ import (
 	"trestle/proto/clusterpb"
 )
 
+const (
+	version3Export = "/trestle.cluster.v1.BackupService/Export"
+	version3Load   = "/trestle.cluster.v1.BackupService/Load"
+)
+
 var version3Methods = map[string]string{
-	clusterpb.BackupService_ReadSpan_FullMethodName:    "/trestle.cluster.v1.BackupService/Export",
-	clusterpb.NodeService_ReadRange_FullMethodName:     "/trestle.cluster.v1.BackupService/Export",
-	clusterpb.BackupService_RestoreRows_FullMethodName: "/trestle.cluster.v1.BackupService/Load",
+	clusterpb.BackupService_ReadSpan_FullMethodName:    version3Export,
+	clusterpb.NodeService_ReadRange_FullMethodName:     version3Export,
+	clusterpb.BackupService_RestoreRows_FullMethodName: version3Load,
 }
 
 // AtVersion returns a connection whose calls every node of a cluster at that version understands.

@@ -3,14 +3,15 @@ package peers
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"net"
 	"testing"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/status"
 
 	"trestle/proto/clusterpb"
+	"trestle/router/audit"
 	"trestle/server/secret"
 	"trestle/test/must"
 )
@@ -41,7 +42,7 @@ func (echo) RestoreRows(ctx context.Context, req *clusterpb.RestoreRowsRequest) 
 func TestBackupCallsHaveTheNamesOfTheClustersVersion(t *testing.T) {
 	secrets, err := secret.Parse(secret.Generate())
 	must.OK(t, err)
-	server, err := NewServer(secrets, "n1", func() string { return "ours" }, nil, prometheus.NewRegistry())
+	server, err := NewServer(ServerConfig{Secrets: secrets, Node: "n1", Cluster: func() string { return "ours" }, Trail: audit.NewTrail(nil, slog.New(slog.DiscardHandler), nil)})
 	must.OK(t, err)
 	RegisterBackups(server, echo{}, echo{})
 	clusterpb.RegisterNodeServiceServer(server, echo{})

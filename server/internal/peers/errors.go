@@ -30,6 +30,8 @@ func Status(err error) error {
 // Explain puts a failed call into an operator's words. gRPC gives a connection's failure only as text.
 func Explain(err error) string {
 	switch {
+	case says(err, errUnknownCredential.Error()):
+		return errUnknownCredential.Error()
 	case says(err, "refused"):
 		return "connection refused"
 	case says(err, "handshake failed", "tls:"):

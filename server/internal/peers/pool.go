@@ -3,7 +3,6 @@ package peers
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -36,7 +35,10 @@ const (
 )
 
 // The wait between dials is kept short, rather than reset when an address changes: gRPC's reset has a data race.
-var redial = backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 250 * time.Millisecond}
+var nodeDialing = grpc.ConnectParams{
+	Backoff:           backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 250 * time.Millisecond},
+	MinConnectTimeout: connectTimeout,
+}
 
 // Config describes a Pool.
 type Config struct {
@@ -80,8 +82,12 @@ func (p *Pool) Conn(node, lane string) (*grpc.ClientConn, error) {
 		return nil, net.ErrClosed
 	}
 	if p.conns[key] == nil {
-		conn, err := newClient(p.cfg.Secrets, node, func(ctx context.Context, _ string) (net.Conn, error) { return p.dial(ctx, node) },
-			grpc.WithPerRPCCredentials(clusterName(p.cfg.Cluster)))
+		tlsConfig, err := p.cfg.Secrets.ClientTLS(node)
+		if err != nil {
+			return nil, err
+		}
+		conn, err := newClient(fromNode, credentials.NewTLS(tlsConfig), func(ctx context.Context, _ string) (net.Conn, error) { return p.dial(ctx, node) },
+			grpc.WithConnectParams(nodeDialing), grpc.WithPerRPCCredentials(clusterName(p.cfg.Cluster)))
 		if err != nil {
 			return nil, err
 		}
@@ -143,26 +149,32 @@ func (p *Pool) Close() error {
 	return errors.Join(errs...)
 }
 
-// Dial returns a connection to whichever holder of the secret listens at an address.
-func Dial(secrets secret.Ring, address string) (*grpc.ClientConn, error) {
-	return newClient(secrets, "", func(ctx context.Context, _ string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "tcp", address)
-	})
-}
-
-func newClient(secrets secret.Ring, node string, dial func(context.Context, string) (net.Conn, error), more ...grpc.DialOption) (*grpc.ClientConn, error) {
-	tlsConfig, err := secrets.ClientTLS(node)
+// Dial returns an operator's connection to whichever node of the cluster listens at an address.
+func Dial(proof secret.Proof, address string) (*grpc.ClientConn, error) {
+	tlsConfig, err := proof.DialTLS()
 	if err != nil {
 		return nil, err
 	}
-	return newClientOf("node", tlsConfig, dial, append(more, grpc.WithConnectParams(grpc.ConnectParams{Backoff: redial, MinConnectTimeout: connectTimeout}))...)
+	serverName, transport := fromCommand, credentials.NewTLS(tlsConfig)
+	if name := proof.Operator(); name != "" {
+		serverName, transport = name+operatorDomain, explaining{transport}
+	}
+	return newClient(serverName, transport, dialerOf(address), grpc.WithConnectParams(nodeDialing))
 }
 
-func newClientOf(serverName string, tlsConfig *tls.Config, dial func(context.Context, string) (net.Conn, error), more ...grpc.DialOption) (*grpc.ClientConn, error) {
+type dialer func(context.Context, string) (net.Conn, error)
+
+func dialerOf(address string) dialer {
+	return func(ctx context.Context, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "tcp", address)
+	}
+}
+
+func newClient(serverName string, transport credentials.TransportCredentials, dial dialer, more ...grpc.DialOption) (*grpc.ClientConn, error) {
 	return grpc.NewClient("passthrough:///"+serverName, append(more,
 		grpc.WithContextDialer(dial),
 		grpc.WithIdleTimeout(idleTimeout),
-		grpc.WithTransportCredentials(credentials.NewTLS(tlsConfig)),
+		grpc.WithTransportCredentials(transport),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: keepaliveIdle, Timeout: keepaliveTimeout, PermitWithoutStream: true}),
 		grpc.WithStaticStreamWindowSize(streamWindowBytes),
 		grpc.WithStaticConnWindowSize(connWindowBytes),

@@ -2,10 +2,7 @@ package peers
 
 import (
 	"context"
-	"crypto/tls"
-	"net"
 	"runtime"
-	"slices"
 	"strings"
 	"time"
 
@@ -16,11 +13,11 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/status"
 
 	"trestle/proto/clusterpb"
+	"trestle/proto/registry"
 	"trestle/proto/tablepb"
-	"trestle/server/internal/conns"
+	"trestle/router/audit"
 	"trestle/server/secret"
 )
 
@@ -46,37 +43,32 @@ func InCluster(ctx context.Context, cluster string) context.Context {
 	return metadata.AppendToOutgoingContext(ctx, clusterHeader, cluster)
 }
 
-// NewServer returns the server for a node's cluster port. Two clusters may share a secret, so a call
-// that names a range or a table by its id must also name this node's cluster.
-//
-// A standby has no secret. It names its link in the handshake, which linkTLS then gives the settings for.
-func NewServer(secrets secret.Ring, node string, cluster func() string, linkTLS func(link string) (*tls.Config, error), metrics prometheus.Registerer) (*grpc.Server, error) {
-	tlsConfig, err := secrets.ServerTLS(node)
+// ServerConfig describes a node's cluster port.
+type ServerConfig struct {
+	Secrets secret.Ring
+	Node    string
+	// Cluster returns the id of this node's cluster, or "".
+	Cluster func() string
+	// Catalog has the links and the operators' credentials. WaitReady returns nil once that is recent enough to act on.
+	Catalog   *registry.Registry
+	WaitReady func(context.Context) error
+	// NoteUse is told of each use of an operator's credential, with no account.
+	NoteUse func(account, name string)
+	Trail   *audit.Trail
+	Metrics prometheus.Registerer
+}
+
+// NewServer returns the server for a node's cluster port. The handshake finds who is calling, and the gate what they may do.
+func NewServer(cfg ServerConfig) (*grpc.Server, error) {
+	ofSecret, err := cfg.Secrets.ServerTLS(cfg.Node)
 	if err != nil {
 		return nil, err
 	}
-	tlsConfig.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
-		if link, named := strings.CutSuffix(hello.ServerName, linkDomain); named {
-			return linkTLS(link)
-		}
-		return nil, nil
-	}
-	messages := promauto.With(metrics).NewCounter(prometheus.CounterOpts{
+	g := &gate{&cfg, promauto.With(cfg.Metrics).NewCounter(prometheus.CounterOpts{
 		Name: "trestle_peer_messages_total", Help: "Messages in and out of the cluster port. One may carry many calls.",
-	})
-	check := func(ctx context.Context, method string) error {
-		_, overLink := LinkOf(ctx)
-		if overLink != isOf(&clusterpb.LinkService_ServiceDesc, method) {
-			return status.Error(codes.PermissionDenied, "a link can only follow, and only a link can")
-		}
-		own := cluster()
-		if overLink || own != "" && slices.Contains(metadata.ValueFromIncomingContext(ctx, clusterHeader), own) || isForAnyCluster(method) {
-			return nil
-		}
-		return status.Errorf(otherCluster, "node %s is not in the caller's cluster", node)
-	}
+	})}
 	return grpc.NewServer(
-		grpc.Creds(trusting{credentials.NewTLS(tlsConfig)}),
+		grpc.Creds(handshakes{credentials.NewTLS(ofSecret), &cfg, ofSecret}),
 		grpc.ConnectionTimeout(handshakeTimeout),
 		grpc.ForceServerCodecV2(tablepb.Codec()),
 		grpc.MaxRecvMsgSize(maxMessageBytes),
@@ -86,33 +78,9 @@ func NewServer(secrets secret.Ring, node string, cluster func() string, linkTLS 
 		grpc.NumStreamWorkers(uint32(32*runtime.GOMAXPROCS(0))),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: keepaliveIdle, Timeout: keepaliveTimeout}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: keepaliveIdle / 2, PermitWithoutStream: true}),
-		grpc.UnaryInterceptor(func(ctx context.Context, req any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
-			if err := check(ctx, info.FullMethod); err != nil {
-				return nil, err
-			}
-			messages.Add(2)
-			return handle(ctx, req)
-		}),
-		grpc.StreamInterceptor(func(srv any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
-			if err := check(stream.Context(), info.FullMethod); err != nil {
-				return err
-			}
-			return handle(srv, countedStream{stream, messages})
-		}),
+		grpc.UnaryInterceptor(g.unary),
+		grpc.StreamInterceptor(g.stream),
 	), nil
-}
-
-// trusting protects a connection from eviction, once the other end has shown that it has the secret.
-type trusting struct {
-	credentials.TransportCredentials
-}
-
-func (t trusting) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	conn, info, err := t.TransportCredentials.ServerHandshake(raw)
-	if err == nil {
-		conns.Of(raw).Begin()
-	}
-	return conn, info, err
 }
 
 func isOf(service *grpc.ServiceDesc, method string) bool {
@@ -121,19 +89,4 @@ func isOf(service *grpc.ServiceDesc, method string) bool {
 
 func isForAnyCluster(method string) bool {
 	return isOf(&clusterpb.AdminService_ServiceDesc, method) || isOf(&clusterpb.NodeService_ServiceDesc, method) && method != clusterpb.NodeService_ReadRange_FullMethodName
-}
-
-type countedStream struct {
-	grpc.ServerStream
-	messages prometheus.Counter
-}
-
-func (s countedStream) SendMsg(m any) error {
-	s.messages.Inc()
-	return s.ServerStream.SendMsg(m)
-}
-
-func (s countedStream) RecvMsg(m any) error {
-	defer s.messages.Inc()
-	return s.ServerStream.RecvMsg(m)
 }

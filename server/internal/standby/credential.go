@@ -3,8 +3,6 @@ package standby
 import (
 	"crypto/ed25519"
 	"crypto/rand"
-	"crypto/tls"
-	"crypto/x509"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
@@ -13,32 +11,19 @@ import (
 	"regexp"
 
 	"trestle/proto/clusterpb"
+	"trestle/server/secret"
 )
 
-// A link has a key pair for each end, and each end holds the other's public key. So neither needs an authority or a
-// clock, the cluster secret can be replaced freely, and the primary stores nothing with which it could be followed.
-
-var (
-	linkID      = regexp.MustCompile(`^[0-9a-f]{12}$`)
-	errWrongKey = errors.New("tls: the other end does not have the link's key")
-)
+var linkID = regexp.MustCompile(`^[0-9a-f]{12}$`)
 
 // NewLink returns both halves of a link to a cluster. The addresses are those of its cluster ports.
 func NewLink(cluster string, addresses []string) (*clusterpb.Link, *clusterpb.LinkCredential) {
-	id := hex.EncodeToString(randomBytes(6))
-	standby, primary := randomBytes(ed25519.SeedSize), randomBytes(ed25519.SeedSize)
-	return &clusterpb.Link{Id: id, StandbyKey: publicKey(standby), PrivateKey: primary},
-		&clusterpb.LinkCredential{Primary: cluster, Link: id, Addresses: addresses, PrivateKey: standby, PrimaryKey: publicKey(primary)}
-}
-
-func randomBytes(n int) []byte {
-	random := make([]byte, n)
+	random := make([]byte, 6)
 	rand.Read(random)
-	return random
-}
-
-func publicKey(seed []byte) ed25519.PublicKey {
-	return ed25519.NewKeyFromSeed(seed).Public().(ed25519.PublicKey)
+	id := hex.EncodeToString(random)
+	standby, primary := secret.NewEnds()
+	return &clusterpb.Link{Id: id, StandbyKey: primary.Other, PrivateKey: primary.Seed},
+		&clusterpb.LinkCredential{Primary: cluster, Link: id, Addresses: addresses, PrivateKey: standby.Seed, PrimaryKey: standby.Other}
 }
 
 // LinkFile is a credential as operators keep it, in JSON.
@@ -83,24 +68,4 @@ func checkCredential(c *clusterpb.LinkCredential) error {
 func NamesHost(address string) bool {
 	host, _, err := net.SplitHostPort(address)
 	return err == nil && host != "" && !net.ParseIP(host).IsUnspecified()
-}
-
-// tlsConfig suits either end of a link.
-func tlsConfig(seed []byte, other ed25519.PublicKey) (*tls.Config, error) {
-	key, template := ed25519.NewKeyFromSeed(seed), new(x509.Certificate)
-	certificate, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	return &tls.Config{
-		MinVersion:             tls.VersionTLS13,
-		Certificates:           []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: key}},
-		ClientAuth:             tls.RequireAnyClientCert,
-		SessionTicketsDisabled: true,
-		// The handshake proves that the other end has its certificate's key, and VerifyConnection that it is the right one.
-		InsecureSkipVerify: true,
-		VerifyConnection: func(state tls.ConnectionState) error {
-			if !other.Equal(state.PeerCertificates[0].PublicKey) {
-				return errWrongKey
-			}
-			return nil
-		},
-	}, err
 }

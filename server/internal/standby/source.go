@@ -3,7 +3,6 @@ package standby
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"log/slog"
 	"math/rand/v2"
 	"slices"
@@ -47,15 +46,6 @@ type Source struct {
 	Logger  *slog.Logger
 
 	schemas schemaCache
-}
-
-// TLS returns the settings for the handshake of a link.
-func (s *Source) TLS(id string) (*tls.Config, error) {
-	link := s.Router.Catalog().Link(id)
-	if link == nil {
-		return nil, errUnknownLink
-	}
-	return tlsConfig(link.PrivateKey, link.StandbyKey)
 }
 
 // ownLink comes first in every call, since a connection outlives a revocation.

@@ -1,13 +1,12 @@
 package standby
 
 import (
-	"crypto/tls"
+	"log/slog"
 	"math/rand/v2"
 	"net"
 	"slices"
 	"testing"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -15,6 +14,8 @@ import (
 
 	"trestle/proto/clusterpb"
 	"trestle/proto/keys"
+	"trestle/proto/registry"
+	"trestle/router/audit"
 	"trestle/server/internal/peers"
 	"trestle/server/secret"
 	"trestle/test/must"
@@ -23,8 +24,9 @@ import (
 func TestALinkCanOnlyFollowAndOnlyWithBothKeys(t *testing.T) {
 	secrets, listener := must.Get(secret.Parse(secret.Generate())), must.Get(net.Listen("tcp", "127.0.0.1:0"))
 	link, credential := NewLink("east", []string{listener.Addr().String()})
-	linkTLS := func(string) (*tls.Config, error) { return tlsConfig(link.PrivateKey, link.StandbyKey) }
-	server := must.Get(peers.NewServer(secrets, "1", func() string { return "east" }, linkTLS, prometheus.NewRegistry()))
+	catalog, trail := new(registry.Registry), audit.NewTrail(nil, slog.New(slog.DiscardHandler), nil)
+	catalog.Update(&clusterpb.SyncResponse{Whole: true, Revision: 1, Changes: []*clusterpb.Change{put(link.Record())}})
+	server := must.Get(peers.NewServer(peers.ServerConfig{Secrets: secrets, Node: "1", Cluster: func() string { return "east" }, Catalog: catalog, Trail: trail}))
 	clusterpb.RegisterLinkServiceServer(server, clusterpb.UnimplementedLinkServiceServer{})
 	clusterpb.RegisterAdminServiceServer(server, clusterpb.UnimplementedAdminServiceServer{})
 	clusterpb.RegisterBackupServiceServer(server, clusterpb.UnimplementedBackupServiceServer{})

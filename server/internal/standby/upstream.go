@@ -16,6 +16,7 @@ import (
 	"trestle/proto/wait"
 	"trestle/router"
 	"trestle/server/internal/peers"
+	"trestle/server/secret"
 )
 
 // errCopyAgain means that the primary's journal no longer has what the standby needs.
@@ -37,7 +38,7 @@ type upstream struct {
 }
 
 func dial(credential *clusterpb.LinkCredential) (*upstream, error) {
-	config, err := tlsConfig(credential.PrivateKey, credential.PrimaryKey)
+	config, err := secret.End{Seed: credential.PrivateKey, Other: credential.PrimaryKey}.TLS()
 	if err != nil {
 		return nil, err
 	}

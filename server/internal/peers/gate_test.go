@@ -1,0 +1,154 @@
+package peers
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"sync/atomic"
+	"testing"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"trestle/proto/clusterpb"
+	"trestle/proto/registry"
+	"trestle/router/audit"
+	"trestle/server/secret"
+	"trestle/test/must"
+)
+
+// port is a cluster port whose catalog a test controls.
+type port struct {
+	clusterpb.UnimplementedAdminServiceServer
+	clusterpb.UnimplementedBackupServiceServer
+	clusterpb.UnimplementedLinkServiceServer
+	t       *testing.T
+	address string
+	catalog registry.Registry
+	cutOff  atomic.Bool
+	// ReadSpan sends a message for each of these.
+	chunks chan struct{}
+}
+
+func startPort(t *testing.T) *port {
+	listener := must.Get(net.Listen("tcp", "127.0.0.1:0"))
+	p := &port{t: t, address: listener.Addr().String(), chunks: make(chan struct{}, 1)}
+	server := must.Get(NewServer(ServerConfig{
+		Secrets: must.Get(secret.Parse(secret.Generate())), Node: "1", Cluster: func() string { return "east" }, Catalog: &p.catalog,
+		NoteUse: func(string, string) {}, Trail: audit.NewTrail(nil, slog.New(slog.DiscardHandler), nil),
+		WaitReady: func(context.Context) error {
+			if p.cutOff.Load() {
+				return errors.New("no word")
+			}
+			return nil
+		},
+	}))
+	unlisted := clusterpb.AdminService_ServiceDesc
+	unlisted.ServiceName, unlisted.Methods, unlisted.Streams = "Unlisted", nil, []grpc.StreamDesc{{StreamName: "Method", Handler: func(any, grpc.ServerStream) error { return nil }}}
+	server.RegisterService(&unlisted, p)
+	clusterpb.RegisterAdminServiceServer(server, p)
+	clusterpb.RegisterBackupServiceServer(server, p)
+	clusterpb.RegisterLinkServiceServer(server, p)
+	go func() { _ = server.Serve(listener) }()
+	t.Cleanup(server.Stop)
+	return p
+}
+
+func (p *port) Status(context.Context, *clusterpb.StatusRequest) (*clusterpb.StatusResponse, error) {
+	return new(clusterpb.StatusResponse), nil
+}
+
+func (p *port) Greet(ctx context.Context, _ *clusterpb.GreetRequest) (*clusterpb.GreetResponse, error) {
+	actor, _ := audit.ActorOf(ctx)
+	return &clusterpb.GreetResponse{Cluster: actor.Credential}, nil
+}
+
+func (p *port) ReadSpan(_ *clusterpb.ReadSpanRequest, stream clusterpb.BackupService_ReadSpanServer) (err error) {
+	for err == nil {
+		select {
+		case <-p.chunks:
+			err = stream.Send(new(clusterpb.ReadRangeResponse))
+		case <-stream.Context().Done():
+			return nil
+		}
+	}
+	return err
+}
+
+// put replaces the catalog.
+func (p *port) put(record *clusterpb.Record) {
+	p.catalog.Update(&clusterpb.SyncResponse{Whole: true, Revision: p.catalog.Revision() + 1, Changes: []*clusterpb.Change{{Record: record}}})
+}
+
+func (p *port) setOperators(operators ...*clusterpb.Principal) {
+	p.put(&clusterpb.Record{Kind: &clusterpb.Record_Operators{Operators: &clusterpb.Operators{Principals: operators}}})
+}
+
+// newAdmin replaces any earlier one, under the same name.
+func (p *port) newAdmin() (*grpc.ClientConn, *clusterpb.Principal) {
+	credential, cluster := secret.NewCredential("root")
+	operator := &clusterpb.Principal{Kind: clusterpb.Principal_KIND_KEY, Name: "root", Role: clusterpb.Principal_ROLE_ADMIN, Secret: cluster.Seed, PublicKey: cluster.Other}
+	p.setOperators(operator)
+	conn := must.Get(Dial(must.Get(secret.ParseCredential(credential.Text()+"\n")), p.address))
+	p.t.Cleanup(func() { _ = conn.Close() })
+	return conn, operator
+}
+
+func (p *port) look(conn *grpc.ClientConn) error {
+	return must.ErrorOf(clusterpb.NewAdminServiceClient(conn).Status(p.t.Context(), &clusterpb.StatusRequest{}))
+}
+
+func TestACredentialEndsOnOpenConnectionsAndStreams(t *testing.T) {
+	for want, end := range map[string]func(*port, *clusterpb.Principal){
+		`"root" has been revoked`: func(p *port, _ *clusterpb.Principal) { p.setOperators() },
+		"has been revoked":        func(p *port, _ *clusterpb.Principal) { p.newAdmin() },
+		"expired at": func(p *port, old *clusterpb.Principal) {
+			p.setOperators(&clusterpb.Principal{Kind: old.Kind, Name: old.Name, Role: old.Role, Secret: old.Secret, PublicKey: old.PublicKey, Expires: 1})
+		},
+	} {
+		p := startPort(t)
+		conn, operator := p.newAdmin()
+		stream := must.Get(clusterpb.NewBackupServiceClient(conn).ReadSpan(InCluster(t.Context(), "east"), &clusterpb.ReadSpanRequest{}))
+		p.chunks <- struct{}{}
+		must.OK(t, must.ErrorOf(stream.Recv()))
+		end(p, operator)
+		p.chunks <- struct{}{}
+		for _, err := range []error{must.ErrorOf(stream.Recv()), p.look(conn)} {
+			must.Equal(t, status.Code(err), codes.Unauthenticated)
+			must.Contain(t, err.Error(), want)
+		}
+	}
+}
+
+func TestANodeThatIsCutOffLetsACredentialOnlyLook(t *testing.T) {
+	p := startPort(t)
+	conn, _ := p.newAdmin()
+	admin, ctx := clusterpb.NewAdminServiceClient(conn), t.Context()
+	answers := func() []codes.Code {
+		return []codes.Code{
+			status.Code(p.look(conn)), status.Code(must.ErrorOf(admin.GetAccount(ctx, &clusterpb.GetAccountRequest{}))),
+			status.Code(must.ErrorOf(admin.Drain(ctx, &clusterpb.DrainRequest{}))),
+		}
+	}
+	must.Equal(t, answers(), []codes.Code{codes.OK, codes.Unimplemented, codes.Unimplemented})
+	p.cutOff.Store(true)
+	must.Equal(t, answers(), []codes.Code{codes.OK, codes.Unavailable, codes.Unavailable})
+}
+
+func TestAMethodWithoutARowIsRefused(t *testing.T) {
+	conn, _ := startPort(t).newAdmin()
+	err := conn.Invoke(InCluster(t.Context(), "east"), "/Unlisted/Method", new(clusterpb.StatusRequest), new(clusterpb.StatusResponse))
+	must.Equal(t, status.Code(err), codes.PermissionDenied)
+	must.Contain(t, err.Error(), "no credential allows")
+}
+
+func TestALinksCallsAreNobodysRequests(t *testing.T) {
+	p := startPort(t)
+	standby, primary := secret.NewEnds()
+	p.put((&clusterpb.Link{Id: "a1", PrivateKey: primary.Seed, StandbyKey: primary.Other}).Record())
+	conn := must.Get(DialLink("a1", must.Get(standby.TLS()), p.address))
+	defer conn.Close()
+	must.Equal(t, must.Get(clusterpb.NewLinkServiceClient(conn).Greet(t.Context(), &clusterpb.GreetRequest{})).Cluster, "cluster")
+}

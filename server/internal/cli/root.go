@@ -15,8 +15,8 @@ import (
 	"trestle/server/internal/human"
 )
 
-// credentials finds them in a connection string that was given in the wrong place, and is quoted by an error.
-var credentials = regexp.MustCompile(`(?i)(AccountKey=|\bsig=)[^;&\s"]+`)
+// credentials finds them in a connection string, or an operator's, that was given in the wrong place, and is quoted by an error.
+var credentials = regexp.MustCompile(`(?i)(AccountKey=|trestle-operator\.[a-z0-9-]+\.|\bsig=)[^;&\s"]+`)
 
 // Run carries out the process's arguments, and returns its exit code. "trestle version" prints version.
 func Run(ctx context.Context, version string) int {
@@ -60,8 +60,8 @@ For production, run "trestle serve" on each machine, and then "trestle init" onc
 	root.AddCommand(tables, newIndexCommand(), newPartitionCommand(), newEntityCommand(), newTransactCommand())
 	root.AddCommand(newQueryCommand(), newChangesCommand(), newConsumerCommand(), newPolicyCommand(), newLoggingCommand())
 	root.AddCommand(newImportCommand(), newExportCommand(), newCopyCommand(), newBackupCommand(), newRestoreCommand())
-	root.AddCommand(newClusterCommand(), newStandbyCommand(), newAccountCommand(), newSASCommand(), newAuditCommand(),
-		newRecoverCommand(), newBenchCommand(), newVersionCommand(version), newDevNodeCommand())
+	root.AddCommand(newClusterCommand(), newStandbyCommand(), newAccountCommand(), newKeyCommand(), newGrantCommand(), newOperatorCommand(),
+		newSASCommand(), newAuditCommand(), newRecoverCommand(), newBenchCommand(), newVersionCommand(version), newDevNodeCommand())
 	for _, cmd := range root.Commands() {
 		cmd.Flags().SortFlags = false
 	}

@@ -11,6 +11,7 @@ import (
 	"trestle/client"
 	"trestle/proto/entity"
 	"trestle/server/internal/auth"
+	"trestle/server/internal/human"
 )
 
 const defaultSASLifetime = "1h"
@@ -144,8 +145,11 @@ func parseMoment(flag, text string) (time.Time, error) {
 	if distance, err := time.ParseDuration(text); err == nil {
 		return time.Now().Add(distance), nil
 	}
+	if withDays := new(human.Duration); withDays.Set(text) == nil {
+		return time.Now().Add(time.Duration(*withDays)), nil
+	}
 	if ticks, ok := entity.ParseTicks(text); ok && ticks >= entity.MinTicks {
 		return ticks.Time(), nil
 	}
-	return time.Time{}, fmt.Errorf("%s must be a date, a time such as 2030-01-01T00:00:00Z, or a duration such as 24h, not %q", flag, text)
+	return time.Time{}, fmt.Errorf("%s must be a date, a time such as 2030-01-01T00:00:00Z, or a duration such as 24h or 7d, not %q", flag, text)
 }

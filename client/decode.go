@@ -119,12 +119,12 @@ func (r *changeReply) Reset() { *r = changeReply{} }
 
 // page decodes the changes, which UnmarshalVT leaves so that a reader can first ask for the next page.
 func (r *changeReply) page() (ChangePage, error) {
-	page, previous := r.ChangePage, new(Entity)
+	page, previous, credential := r.ChangePage, new(Entity), ""
 	page.Changes = make([]Change, 0, r.count(r.encoded, tablepb.TagChange))
 	for f := (fields{rest: r.encoded}); r.next(&f); {
 		if f.tag == tablepb.TagChange {
-			c := r.change(f.bytes, previous)
-			page.Changes, previous = append(page.Changes, c), cmp.Or(c.New, c.Old, previous)
+			c := r.change(f.bytes, previous, credential)
+			page.Changes, previous, credential = append(page.Changes, c), cmp.Or(c.New, c.Old, previous), c.Credential
 		}
 	}
 	if err := cmp.Or(r.check(), r.unreadable); err != nil {
@@ -152,7 +152,7 @@ var changeKinds = [...]ChangeKind{
 	tablepb.Change_KIND_INSERT: Inserted, tablepb.Change_KIND_UPDATE: Updated, tablepb.Change_KIND_DELETE: Deleted, tablepb.Change_KIND_EXPIRE: Expired,
 }
 
-func (r *decoder) change(data []byte, previous *Entity) (c Change) {
+func (r *decoder) change(data []byte, previous *Entity, previousCredential string) (c Change) {
 	var partitionKey, rowKey []byte
 	for f := (fields{rest: data}); r.next(&f); {
 		switch f.tag {
@@ -174,6 +174,8 @@ func (r *decoder) change(data []byte, previous *Entity) (c Change) {
 			previous = c.New
 		case tablepb.TagChangeCursor:
 			c.Cursor = string(f.bytes)
+		case tablepb.TagChangeCredential:
+			c.Credential = reuse(previousCredential, f.bytes)
 		}
 	}
 	if c.PartitionKey, c.RowKey = reuse(previous.PartitionKey, partitionKey), reuse(previous.RowKey, rowKey); c.Kind == "" {

@@ -40,6 +40,9 @@ type Change struct {
 	PartitionKey, RowKey string
 	// Old is nil for an insert, and New for a delete or an expiry.
 	Old, New *Entity
+	// Credential is who made the change, as the audit trail names them, such as "key/billing".
+	// It is empty for an expiry, in a snapshot, and for a reader with a SAS.
+	Credential string
 	// Cursor goes on from the next change. It works on any node.
 	Cursor string
 }

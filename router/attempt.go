@@ -84,19 +84,19 @@ func (tx *transaction) cut(ctx context.Context, attempt *clusterpb.Attempt) (par
 		p := part{rangeID, keys.Span{Start: left[0].Key, End: keys.After(left[count-1].Key)}, &clusterpb.Transact{
 			Attempt: attempt, Prepare: count < len(left), Operations: uint32(len(tx.steps)), ReadOnly: tx.readOnly,
 		}}
-		p.fill(left[:count])
+		p.fill(left[:count], tx.router.credential(ctx))
 		parts, left = append(parts, p), left[count:]
 	}
 	return parts, nil
 }
 
 // fill gives the part one write for each table, with its operations in the client's order.
-func (p part) fill(steps []step) {
+func (p part) fill(steps []step, credential string) {
 	byTable := func(a, b step) int { return cmp.Or(cmp.Compare(a.layout.Id, b.layout.Id), a.place-b.place) }
 	var write *clusterpb.Write
 	for _, s := range slices.SortedFunc(slices.Values(steps), byTable) {
 		if write.GetTableId() != s.layout.Id {
-			write = &clusterpb.Write{TableId: s.layout.Id, Epoch: s.layout.Epoch, IgnoreCase: s.layout.IgnoreCase}
+			write = &clusterpb.Write{TableId: s.layout.Id, Epoch: s.layout.Epoch, IgnoreCase: s.layout.IgnoreCase, Credential: credential}
 			p.Writes = append(p.Writes, write)
 		}
 		write.Ops, write.Epoch, p.Places = append(write.Ops, s.Write_Op), min(write.Epoch, s.layout.Epoch), append(p.Places, uint32(s.place))

@@ -50,6 +50,6 @@ func (r *Router) clearTable(ctx context.Context, account, table string) error {
 }
 
 func (r *Router) clear(ctx context.Context, layout *clusterpb.TableLayout, span keys.Span) (*clusterpb.CallResponse, error) {
-	cmd := &clusterpb.Command{Kind: &clusterpb.Command_Clear{Clear: &clusterpb.Clear{Table: layout, Keys: span.Proto()}}}
+	cmd := &clusterpb.Command{Kind: &clusterpb.Command_Clear{Clear: &clusterpb.Clear{Table: layout, Keys: span.Proto(), Credential: r.credential(ctx)}}}
 	return r.ranges.SendToKey(ctx, span.Start, commandRequest(cmd))
 }

@@ -49,6 +49,8 @@ type FeedQuery struct {
 	Within   *keys.Span
 	Segment  Segment
 	PageSize int
+	// Credentials is set if the reader may see who made each change.
+	Credentials bool
 	// Wait is how long to wait if there is no change to read, up to MaxFeedWait. A reader without a cursor is
 	// answered at once: if it lost its call while it waited, "now" would be later when it tried again.
 	Wait time.Duration
@@ -63,6 +65,8 @@ type Change struct {
 	PartitionKey, RowKey string
 	// Old is nil for an insert, and New for a delete or an expiry.
 	Old, New *entity.Entity
+	// Credential is empty for an expiry, in a snapshot, and unless the query asks for it.
+	Credential string
 	// Cursor goes on from the next change.
 	Cursor string
 }
@@ -126,12 +130,23 @@ func (r *Router) Changes(ctx context.Context, account, table string, q FeedQuery
 	}
 }
 
+// VersionsQuery asks for a page of the changes to one entity.
+type VersionsQuery struct {
+	Key
+	PageSize int
+	Token    string
+	// Credentials is as in FeedQuery.
+	Credentials bool
+}
+
 // Versions returns a page of the changes to one entity that its table's history has, oldest first. The token is empty at either end.
-func (r *Router) Versions(ctx context.Context, account, table, partitionKey, rowKey string, pageSize int, token string) (page FeedPage, next string, err error) {
-	if err := entity.CheckKeys(partitionKey, rowKey); err != nil {
+func (r *Router) Versions(ctx context.Context, account, table string, of VersionsQuery) (page FeedPage, next string, err error) {
+	if err := entity.CheckKeys(of.PartitionKey, of.RowKey); err != nil {
 		return page, "", err
 	}
-	q := FeedQuery{Cursor: token, Start: fromFirstChange, Within: new(spanOfEntity(partitionKey, rowKey)), PageSize: pageSize}
+	q := FeedQuery{
+		Cursor: of.Token, Start: fromFirstChange, Within: new(spanOfEntity(of.PartitionKey, of.RowKey)), PageSize: of.PageSize, Credentials: of.Credentials,
+	}
 	for {
 		if page, _, err = r.feedPage(ctx, account, table, q); err != nil || page.Through >= page.Head {
 			return page, "", err

@@ -20,7 +20,7 @@ func (r *Router) feedPage(ctx context.Context, account, table string, q FeedQuer
 	err = withRoom(ctx, func(pageBytes int64) error {
 		_, err := r.runScan(ctx, account, table, query, func(ctx context.Context, t *clusterpb.Table, s *scan) (err error) {
 			of, s.maxBytes, s.waited = t, pageBytes, pageBytes > 0
-			page, err = (&feedReader{scan: s, table: t}).read(ctx, q)
+			page, err = (&feedReader{scan: s, table: t, credentials: q.Credentials}).read(ctx, q)
 			return err
 		})
 		return err
@@ -37,6 +37,8 @@ type feedReader struct {
 	from    cursor
 	changes []Change
 	size    answerSize
+	// credentials is as in FeedQuery.
+	credentials bool
 }
 
 func (f *feedReader) read(ctx context.Context, q FeedQuery) (FeedPage, error) {
@@ -51,11 +53,11 @@ func (f *feedReader) read(ctx context.Context, q FeedQuery) (FeedPage, error) {
 	var err error
 	switch {
 	case f.from.Snapshot:
-		next, err = f.readEntities(ctx, f.from.through(), entity.Inserted)
+		next, err = f.readEntities(ctx, f.from.through(), entity.Inserted, nil)
 	case earlier == nil:
 		next, err = f.readChanges(ctx, f.until())
 	case f.from.moment() == keys.WriteAt(earlier.EndedAt):
-		next, err = f.readEntities(ctx, entity.Ticks(earlier.EndedAt), entity.Deleted)
+		next, err = f.readEntities(ctx, entity.Ticks(earlier.EndedAt), entity.Deleted, []byte(earlier.Credential))
 	default:
 		if next, err = f.readChanges(ctx, entity.Ticks(earlier.EndedAt)); err == nil && next.through() == entity.Ticks(earlier.EndedAt) {
 			next = next.at(keys.WriteAt(earlier.EndedAt), nil)
@@ -122,7 +124,7 @@ func (f *feedReader) until() entity.Ticks {
 }
 
 // readEntities gives each entity that the table had at a time as one change.
-func (f *feedReader) readEntities(ctx context.Context, at entity.Ticks, kind entity.ChangeKind) (cursor, error) {
+func (f *feedReader) readEntities(ctx context.Context, at entity.Ticks, kind entity.ChangeKind, credential []byte) (cursor, error) {
 	f.past, f.start = &clusterpb.Past{At: int64(at)}, keys.Position("", "")
 	if len(f.from.Position) > 0 {
 		f.start = f.from.Position
@@ -130,11 +132,11 @@ func (f *feedReader) readEntities(ctx context.Context, at entity.Ticks, kind ent
 	f.positions = f.positions.Within(onwards(f.start))
 	rows, next, err := f.page(ctx)
 	for _, row := range rows {
-		before, after := []byte(nil), row.Value
+		stored := entity.StoredChange{Credential: credential, After: row.Value}
 		if kind == entity.Deleted {
-			before, after = after, before
+			stored.Before, stored.After = row.Value, nil
 		}
-		err = cmp.Or(err, f.add(kind, at, row, before, after, f.from.moment()))
+		err = cmp.Or(err, f.add(kind, at, row, stored, f.from.moment()))
 	}
 	if next == nil {
 		return f.from.after(at), err
@@ -154,17 +156,17 @@ func (f *feedReader) readChanges(ctx context.Context, until entity.Ticks) (curso
 	}
 	for i, row := range rows {
 		at, _ := keys.SplitChange(orderKeys[i])
-		before, after, err := entity.SplitChange(row.Value)
+		stored, err := entity.SplitChange(row.Value)
 		kind := entity.Updated
 		switch {
 		case at.IsExpiry():
 			kind = entity.Expired
-		case len(before) == 0:
+		case len(stored.Before) == 0:
 			kind = entity.Inserted
-		case len(after) == 0:
+		case len(stored.After) == 0:
 			kind = entity.Deleted
 		}
-		if err = cmp.Or(err, f.add(kind, entity.Ticks(at.Ticks()), row, before, after, at)); err != nil {
+		if err = cmp.Or(err, f.add(kind, entity.Ticks(at.Ticks()), row, stored, at)); err != nil {
 			return cursor{}, errcode.From(err)
 		}
 	}
@@ -177,7 +179,7 @@ func (f *feedReader) readChanges(ctx context.Context, until entity.Ticks) (curso
 // sameMoment reports whether a change is at the moment of an order key, if there is one, as those of one batch or transaction are.
 func sameMoment(change, other []byte) bool { return bytes.HasPrefix(other, change[:keys.MomentSize]) }
 
-func (f *feedReader) add(kind entity.ChangeKind, time entity.Ticks, row entity.Row, before, after []byte, at keys.Moment) (err error) {
+func (f *feedReader) add(kind entity.ChangeKind, time entity.Ticks, row entity.Row, stored entity.StoredChange, at keys.Moment) (err error) {
 	change := Change{Kind: kind, Time: time, Cursor: f.issue(f.from.at(at, keys.After(row.Position)))}
 	decoded := func(value []byte) *entity.Entity {
 		if len(value) == 0 || err != nil {
@@ -188,8 +190,17 @@ func (f *feedReader) add(kind entity.ChangeKind, time entity.Ticks, row entity.R
 		change.PartitionKey, change.RowKey = e.PartitionKey, e.RowKey
 		return &e
 	}
-	old, next := decoded(before), decoded(after)
+	old, next := decoded(stored.Before), decoded(stored.After)
 	change.Old, change.New = old, next
+	if f.credentials {
+		// Neighbours often have the same one, and can share its text.
+		if n := len(f.changes); n > 0 && f.changes[n-1].Credential == string(stored.Credential) {
+			change.Credential = f.changes[n-1].Credential
+		} else {
+			change.Credential = string(stored.Credential)
+		}
+		f.size.stored += int64(len(change.Credential))
+	}
 	f.changes = append(f.changes, change)
 	return err
 }

@@ -51,6 +51,7 @@ func (r *Router) TruncateTableWith(ctx context.Context, account, name string, pu
 	if err != nil {
 		return nil, err
 	}
+	soft.Credential = r.credential(ctx)
 	outcome, err := r.changeTables(ctx, &clusterpb.Command{Kind: &clusterpb.Command_StartTruncation{StartTruncation: soft}})
 	if err != nil {
 		return nil, err

@@ -14,6 +14,7 @@ import (
 	"trestle/proto/entity"
 	"trestle/proto/errcode"
 	"trestle/proto/keys"
+	"trestle/router/audit"
 )
 
 // The bounds of the time for which a table keeps its history.
@@ -31,6 +32,16 @@ func (r *Router) SetHistory(ctx context.Context, account, table string, length t
 		return errcode.New(errcode.OutOfRangeInput, "A table's history must be from 1 second to 35 days (840h), not %v.", length)
 	}
 	return r.alterTable(ctx, account, table, &clusterpb.AlterTable{Change: &clusterpb.AlterTable_SetHistory{SetHistory: int64(length / entity.Tick)}})
+}
+
+// credential returns whom a table's history is to name for a request's changes. It goes by the cached version,
+// so that no write waits: a cluster of version 3 has no history.
+func (r *Router) credential(ctx context.Context) string {
+	if r.catalog.Version() < clusterpb.FourthVersion {
+		return ""
+	}
+	actor, _ := audit.ActorOf(ctx)
+	return actor.Credential
 }
 
 // History says how far a table's past reaches.

@@ -40,7 +40,7 @@ func (r *Router) WriteVia(ctx context.Context, account, table string, ops []enti
 			return r.isGone(ctx, layout), err
 		}
 		write := encodeWrite(keys.TableOf(layout), ops)
-		write.IgnoreCase, write.Epoch = layout.IgnoreCase, layout.Epoch
+		write.IgnoreCase, write.Epoch, write.Credential = layout.IgnoreCase, layout.Epoch, r.credential(ctx)
 		sent.command = &clusterpb.Command{Kind: &clusterpb.Command_Write{Write: write}}
 		var resp *clusterpb.CallResponse
 		var err error

@@ -1031,8 +1031,10 @@ type Handover struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	NewName string                 `protobuf:"bytes,1,opt,name=new_name,json=newName,proto3" json:"new_name,omitempty"`
 	// For a truncation, the new table's id, and what becomes of this one.
-	SuccessorId   uint64    `protobuf:"varint,2,opt,name=successor_id,json=successorId,proto3" json:"successor_id,omitempty"`
-	Deletion      *Deletion `protobuf:"bytes,3,opt,name=deletion,proto3" json:"deletion,omitempty"`
+	SuccessorId uint64    `protobuf:"varint,2,opt,name=successor_id,json=successorId,proto3" json:"successor_id,omitempty"`
+	Deletion    *Deletion `protobuf:"bytes,3,opt,name=deletion,proto3" json:"deletion,omitempty"`
+	// Who asked for that, if the table has history.
+	Credential    string `protobuf:"bytes,4,opt,name=credential,proto3" json:"credential,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1088,13 +1090,22 @@ func (x *Handover) GetDeletion() *Deletion {
 	return nil
 }
 
+func (x *Handover) GetCredential() string {
+	if x != nil {
+		return x.Credential
+	}
+	return ""
+}
+
 // Predecessor is an earlier id of a table, which has the table's history up to a truncation.
 type Predecessor struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// It has the table's seed and slots.
 	Layout *TableLayout `protobuf:"bytes,1,opt,name=layout,proto3" json:"layout,omitempty"`
 	// The time of the truncation, which is after each write to this id and before each to the next.
-	EndedAt       int64 `protobuf:"varint,2,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
+	EndedAt int64 `protobuf:"varint,2,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
+	// Who asked for the truncation.
+	Credential    string `protobuf:"bytes,3,opt,name=credential,proto3" json:"credential,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1141,6 +1152,13 @@ func (x *Predecessor) GetEndedAt() int64 {
 		return x.EndedAt
 	}
 	return 0
+}
+
+func (x *Predecessor) GetCredential() string {
+	if x != nil {
+		return x.Credential
+	}
+	return ""
 }
 
 // Consumer is a named reader of a table's change feed.
@@ -3045,14 +3063,20 @@ const file_clusterpb_catalog_proto_rawDesc = "" +
 	"\x11CAUSE_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fCAUSE_DELETE\x10\x01\x12\x12\n" +
 	"\x0eCAUSE_TRUNCATE\x10\x02\x12\x18\n" +
-	"\x14CAUSE_ACCOUNT_DELETE\x10\x03\"\x82\x01\n" +
+	"\x14CAUSE_ACCOUNT_DELETE\x10\x03\"\xa2\x01\n" +
 	"\bHandover\x12\x19\n" +
 	"\bnew_name\x18\x01 \x01(\tR\anewName\x12!\n" +
 	"\fsuccessor_id\x18\x02 \x01(\x04R\vsuccessorId\x128\n" +
-	"\bdeletion\x18\x03 \x01(\v2\x1c.trestle.cluster.v1.DeletionR\bdeletion\"a\n" +
+	"\bdeletion\x18\x03 \x01(\v2\x1c.trestle.cluster.v1.DeletionR\bdeletion\x12\x1e\n" +
+	"\n" +
+	"credential\x18\x04 \x01(\tR\n" +
+	"credential\"\x81\x01\n" +
 	"\vPredecessor\x127\n" +
 	"\x06layout\x18\x01 \x01(\v2\x1f.trestle.cluster.v1.TableLayoutR\x06layout\x12\x19\n" +
-	"\bended_at\x18\x02 \x01(\x03R\aendedAt\"J\n" +
+	"\bended_at\x18\x02 \x01(\x03R\aendedAt\x12\x1e\n" +
+	"\n" +
+	"credential\x18\x03 \x01(\tR\n" +
+	"credential\"J\n" +
 	"\bConsumer\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06cursor\x18\x02 \x01(\tR\x06cursor\x12\x12\n" +

@@ -2407,6 +2407,8 @@ type Write struct {
 	Epoch uint64 `protobuf:"varint,12,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	// Set by a standby's follower, to its Site's term.
 	Term uint64 `protobuf:"varint,16,opt,name=term,proto3" json:"term,omitempty"`
+	// Who asked for it, from version 4 on. Every client's write has it, since only apply knows whether the table has history by then.
+	Credential string `protobuf:"bytes,17,opt,name=credential,proto3" json:"credential,omitempty"`
 	// Only a staged write has these: the time of its changes in a table with history, and the keys that a Clear has yet to delete.
 	ChangedAt     int64  `protobuf:"varint,13,opt,name=changed_at,json=changedAt,proto3" json:"changed_at,omitempty"`
 	Clear         *Clear `protobuf:"bytes,15,opt,name=clear,proto3" json:"clear,omitempty"`
@@ -2498,6 +2500,13 @@ func (x *Write) GetTerm() uint64 {
 		return x.Term
 	}
 	return 0
+}
+
+func (x *Write) GetCredential() string {
+	if x != nil {
+		return x.Credential
+	}
+	return ""
 }
 
 func (x *Write) GetChangedAt() int64 {
@@ -3514,9 +3523,11 @@ func (x *SweepHistory) GetCutoff() int64 {
 
 // Clear deletes a table's entities among some keys. The range must hold the first, and may end before the last.
 type Clear struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Table         *TableLayout           `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
-	Keys          *Span                  `protobuf:"bytes,2,opt,name=keys,proto3" json:"keys,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Table *TableLayout           `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	Keys  *Span                  `protobuf:"bytes,2,opt,name=keys,proto3" json:"keys,omitempty"`
+	// As in Write.
+	Credential    string `protobuf:"bytes,3,opt,name=credential,proto3" json:"credential,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3563,6 +3574,13 @@ func (x *Clear) GetKeys() *Span {
 		return x.Keys
 	}
 	return nil
+}
+
+func (x *Clear) GetCredential() string {
+	if x != nil {
+		return x.Credential
+	}
+	return ""
 }
 
 type TableName struct {
@@ -3880,7 +3898,9 @@ type SoftDelete struct {
 	// The ticks for which to keep what is deleted.
 	Keep int64 `protobuf:"varint,4,opt,name=keep,proto3" json:"keep,omitempty"`
 	// Set for a truncation to keep nothing, even of a table with history.
-	Purge         bool `protobuf:"varint,5,opt,name=purge,proto3" json:"purge,omitempty"`
+	Purge bool `protobuf:"varint,5,opt,name=purge,proto3" json:"purge,omitempty"`
+	// Who asked for a truncation.
+	Credential    string `protobuf:"bytes,6,opt,name=credential,proto3" json:"credential,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3948,6 +3968,13 @@ func (x *SoftDelete) GetPurge() bool {
 		return x.Purge
 	}
 	return false
+}
+
+func (x *SoftDelete) GetCredential() string {
+	if x != nil {
+		return x.Credential
+	}
+	return ""
 }
 
 type StartRename struct {
@@ -5349,7 +5376,7 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\vCorrectSize\x12\x1d\n" +
 	"\n" +
 	"guessed_at\x18\x01 \x01(\x04R\tguessedAt\x12\x14\n" +
-	"\x05error\x18\x02 \x01(\x03R\x05error\"\x8f\x05\n" +
+	"\x05error\x18\x02 \x01(\x03R\x05error\"\xaf\x05\n" +
 	"\x05Write\x12\x19\n" +
 	"\btable_id\x18\x01 \x01(\x04R\atableId\x12.\n" +
 	"\x03ops\x18\x02 \x03(\v2\x1c.trestle.cluster.v1.Write.OpR\x03ops\x12\x14\n" +
@@ -5360,7 +5387,10 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	" \x01(\bR\bmayStage\x12\x1b\n" +
 	"\tabsent_at\x18\v \x01(\x04R\babsentAt\x12\x14\n" +
 	"\x05epoch\x18\f \x01(\x04R\x05epoch\x12\x12\n" +
-	"\x04term\x18\x10 \x01(\x04R\x04term\x12\x1d\n" +
+	"\x04term\x18\x10 \x01(\x04R\x04term\x12\x1e\n" +
+	"\n" +
+	"credential\x18\x11 \x01(\tR\n" +
+	"credential\x12\x1d\n" +
 	"\n" +
 	"changed_at\x18\r \x01(\x03R\tchangedAt\x12/\n" +
 	"\x05clear\x18\x0f \x01(\v2\x19.trestle.cluster.v1.ClearR\x05clear\x1a\xcf\x02\n" +
@@ -5464,10 +5494,13 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\x05spent\x18\x04 \x03(\v2!.trestle.cluster.v1.RetiredExpiryR\x05spent\"A\n" +
 	"\fSweepHistory\x12\x19\n" +
 	"\btable_id\x18\x01 \x01(\x04R\atableId\x12\x16\n" +
-	"\x06cutoff\x18\x02 \x01(\x03R\x06cutoff\"l\n" +
+	"\x06cutoff\x18\x02 \x01(\x03R\x06cutoff\"\x8c\x01\n" +
 	"\x05Clear\x125\n" +
 	"\x05table\x18\x01 \x01(\v2\x1f.trestle.cluster.v1.TableLayoutR\x05table\x12,\n" +
-	"\x04keys\x18\x02 \x01(\v2\x18.trestle.cluster.v1.SpanR\x04keys\"9\n" +
+	"\x04keys\x18\x02 \x01(\v2\x18.trestle.cluster.v1.SpanR\x04keys\x12\x1e\n" +
+	"\n" +
+	"credential\x18\x03 \x01(\tR\n" +
+	"credential\"9\n" +
 	"\tTableName\x12\x18\n" +
 	"\aaccount\x18\x01 \x01(\tR\aaccount\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\"\xb4\x01\n" +
@@ -5491,14 +5524,17 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\x06change\"}\n" +
 	"\fSaveConsumer\x123\n" +
 	"\x05table\x18\x01 \x01(\v2\x1d.trestle.cluster.v1.TableNameR\x05table\x128\n" +
-	"\bconsumer\x18\x02 \x01(\v2\x1c.trestle.cluster.v1.ConsumerR\bconsumer\"\x9f\x01\n" +
+	"\bconsumer\x18\x02 \x01(\v2\x1c.trestle.cluster.v1.ConsumerR\bconsumer\"\xbf\x01\n" +
 	"\n" +
 	"SoftDelete\x123\n" +
 	"\x05table\x18\x01 \x01(\v2\x1d.trestle.cluster.v1.TableNameR\x05table\x12\x1a\n" +
 	"\bearliest\x18\x02 \x01(\x03R\bearliest\x12\x16\n" +
 	"\x06latest\x18\x03 \x01(\x03R\x06latest\x12\x12\n" +
 	"\x04keep\x18\x04 \x01(\x03R\x04keep\x12\x14\n" +
-	"\x05purge\x18\x05 \x01(\bR\x05purge\"]\n" +
+	"\x05purge\x18\x05 \x01(\bR\x05purge\x12\x1e\n" +
+	"\n" +
+	"credential\x18\x06 \x01(\tR\n" +
+	"credential\"]\n" +
 	"\vStartRename\x123\n" +
 	"\x05table\x18\x01 \x01(\v2\x1d.trestle.cluster.v1.TableNameR\x05table\x12\x19\n" +
 	"\bnew_name\x18\x02 \x01(\tR\anewName\"\x90\x01\n" +

@@ -35,6 +35,9 @@ func (c *Command) Version() uint32 {
 	if isCompound(c.GetAlterTable().GetCreateIndex()) || slices.ContainsFunc(c.GetStartRestore().GetSettings().GetIndexes(), (*Index).IsCompound) {
 		return FourthVersion
 	}
+	if c.GetWrite().GetCredential() != "" || c.GetClear().GetCredential() != "" {
+		return FourthVersion
+	}
 	if len(c.Audit) > 0 || len(cmp.Or(c.GetCreateAccount(), c.GetRestoreAccount(), c.GetUndeleteAccount().GetAccount()).GetPrincipals()) > 0 {
 		return FourthVersion
 	}

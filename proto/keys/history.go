@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// A version is what an entity was before one change. Its key is
+// A version is what an entity was before one change, and who made that (entity.AppendVersion). Its key is
 //
 //	prefix (1 byte) · the rest of the entity's key · the change's Moment (8 bytes)
 //

@@ -3642,7 +3642,9 @@ type Change struct {
 	// Absent for a delete or an expiry.
 	NewEntity *Entity `protobuf:"bytes,6,opt,name=new_entity,json=newEntity,proto3" json:"new_entity,omitempty"`
 	// Goes on from the next change. ListVersions leaves it empty.
-	Cursor        string `protobuf:"bytes,7,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	Cursor string `protobuf:"bytes,7,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// Who made the change, as the audit trail names them, such as "key/billing". Empty for an expiry, in a snapshot, and for a reader with a SAS.
+	Credential    string `protobuf:"bytes,8,opt,name=credential,proto3" json:"credential,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3722,6 +3724,13 @@ func (x *Change) GetNewEntity() *Entity {
 func (x *Change) GetCursor() string {
 	if x != nil {
 		return x.Cursor
+	}
+	return ""
+}
+
+func (x *Change) GetCredential() string {
+	if x != nil {
+		return x.Credential
 	}
 	return ""
 }
@@ -5030,7 +5039,7 @@ const file_tablepb_table_proto_rawDesc = "" +
 	"\x16DeletePartitionRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12#\n" +
 	"\rpartition_key\x18\x02 \x01(\tR\fpartitionKey\"\x19\n" +
-	"\x17DeletePartitionResponse\"\x95\x03\n" +
+	"\x17DeletePartitionResponse\"\xb5\x03\n" +
 	"\x06Change\x121\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x1d.trestle.table.v1.Change.KindR\x04kind\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12#\n" +
@@ -5040,7 +5049,10 @@ const file_tablepb_table_proto_rawDesc = "" +
 	"old_entity\x18\x05 \x01(\v2\x18.trestle.table.v1.EntityR\toldEntity\x127\n" +
 	"\n" +
 	"new_entity\x18\x06 \x01(\v2\x18.trestle.table.v1.EntityR\tnewEntity\x12\x16\n" +
-	"\x06cursor\x18\a \x01(\tR\x06cursor\"`\n" +
+	"\x06cursor\x18\a \x01(\tR\x06cursor\x12\x1e\n" +
+	"\n" +
+	"credential\x18\b \x01(\tR\n" +
+	"credential\"`\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vKIND_INSERT\x10\x01\x12\x0f\n" +

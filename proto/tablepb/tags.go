@@ -50,6 +50,7 @@ const (
 	TagOld                = 5<<3 | delimited
 	TagNew                = 6<<3 | delimited
 	TagChangeCursor       = 7<<3 | delimited
+	TagChangeCredential   = 8<<3 | delimited
 
 	// Of Entity.
 	TagPartitionKey = 1<<3 | delimited

@@ -50,10 +50,10 @@ func TestReadingAndRestoringThePast(t *testing.T) {
 	words := func(args ...string) string {
 		return strings.Join(strings.Fields(anyTimestamp.ReplaceAllString(u.Run(args...), "NOW")), " ")
 	}
-	must.Equal(t, words("entity", "history", "Stock", "fruit", "apple"), "Changed at Kind of change Count NOW earlier 12 NOW update 0 NOW delete -")
-	must.Equal(t, words("entity", "history", "Stock", "fruit", "fig"), "Changed at Kind of change Count NOW earlier 3")
+	must.Equal(t, words("entity", "history", "Stock", "fruit", "apple"), "Changed at Changed by Kind of change Count NOW - earlier 12 NOW key/1 update 0 NOW key/1 delete -")
+	must.Equal(t, words("entity", "history", "Stock", "fruit", "fig"), "Changed at Changed by Kind of change Count NOW - earlier 3")
 	must.Equal(t, words("entity", "history", "Stock", "fruit", "plum"), "")
-	u.prints(`{"time":"NOW","kind":"insert","partition_key":"fruit","row_key":"pear","old":null,"new":{"PartitionKey":"fruit","RowKey":"pear","Timestamp":"NOW","Count":5}}`,
+	u.prints(`{"time":"NOW","kind":"insert","partition_key":"fruit","row_key":"pear","credential":"key/1","old":null,"new":{"PartitionKey":"fruit","RowKey":"pear","Timestamp":"NOW","Count":5}}`,
 		"entity", "history", "Stock", "fruit", "pear", "-o", "jsonl")
 	u.Refuses("TableNotFound", "entity", "history", "Absent", "fruit", "pear")
 
@@ -88,7 +88,7 @@ func TestPrintingChanges(t *testing.T) {
 	expect("iud", "--filter", "RowKey eq 'apple'")
 	first, _ := kinds("--worker", "0", "--workers", "2")
 	expect(strings.TrimPrefix(all, first), "--worker", "1", "--workers", "2")
-	u.prints(`{"cursor":"`+cursors[4]+`","time":"NOW","kind":"delete","partition_key":"fruit","row_key":"apple",`+
+	u.prints(`{"cursor":"`+cursors[4]+`","time":"NOW","kind":"delete","partition_key":"fruit","row_key":"apple","credential":"key/1",`+
 		`"old":{"PartitionKey":"fruit","RowKey":"apple","Timestamp":"NOW","Count":0},"new":null}`, "changes", "Stock", "--from", cursors[3])
 	u.Refuses("--from must be", "changes", "Stock", "--from", "yesterday")
 	u.Refuses("MomentNotKept", "changes", "Stock", "--from", "2h")

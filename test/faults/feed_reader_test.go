@@ -83,6 +83,11 @@ func (f *follower) apply(change client.Change) {
 	if diff := cmp.Diff(exactly(f.rows[key]), exactly(change.Old)); diff != "" {
 		f.t.Errorf("the %s of %s at %v has another old value than the feed left (-want +got):\n%s", change.Kind, key, change.Time, diff)
 	}
+	// The inserts of a snapshot, which come before the reader has a time, are nobody's.
+	written := change.Kind != client.Expired && (change.Kind != client.Inserted || !f.through.IsZero())
+	if written && change.Credential != "key/1" || change.Kind == client.Expired && change.Credential != "" {
+		f.t.Errorf("the %s of %s at %v names the credential %q", change.Kind, key, change.Time, change.Credential)
+	}
 	f.cursor, f.changes, f.rows[key] = change.Cursor, append(f.changes, change), change.New
 	f.counts.add(inFeed(f.table, change.Kind), 1)
 	if change.Kind == client.Deleted && strings.HasPrefix(key, anchorPrefix) {

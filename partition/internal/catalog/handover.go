@@ -60,6 +60,9 @@ func (e *edit) startTruncation(cmd *clusterpb.SoftDelete) *clusterpb.Outcome {
 	}
 	deletion := e.newDeletion(table, clusterpb.Deletion_CAUSE_TRUNCATE, cmd, max(cmd.Keep, table.Settings.GetHistory()))
 	table.Handover = &clusterpb.Handover{SuccessorId: e.newIDs(1), Deletion: deletion}
+	if table.Settings.GetHistory() != 0 {
+		table.Handover.Credential = cmd.Credential
+	}
 	return e.startHandover(table)
 }
 
@@ -94,7 +97,7 @@ func (e *edit) finishTruncation(table *clusterpb.Table, cut int64) {
 		next.Predecessors = nil
 	} else {
 		old.NeededUntil, old.Deletion.KeptUntil = cut+history, max(old.Deletion.KeptUntil, cut+history)
-		next.Predecessors = append(next.Predecessors, &clusterpb.Predecessor{Layout: old.Layout, EndedAt: cut})
+		next.Predecessors = append(next.Predecessors, &clusterpb.Predecessor{Layout: old.Layout, EndedAt: cut, Credential: table.Handover.Credential})
 		next.Predecessors = next.Predecessors[max(0, len(next.Predecessors)-maxPredecessors):]
 	}
 	e.put(deletedRecord(old))

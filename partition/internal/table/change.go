@@ -16,12 +16,20 @@ type newValue struct {
 	properties []byte
 }
 
-// change stores an entity's next value or, with nil, deletes it, at a moment. before is its stored value, or nil if it has none.
-// foundLive is set if the writer has been told that it had not expired. That is judged by a time that may be earlier than the moment.
+// cause is when a change is made, and by whom.
+type cause struct {
+	at keys.Moment
+	// credential is empty for an expiry.
+	credential string
+	// foundLive is set if the writer has been told that the entity had not expired. That is judged by a time that may be earlier than at.
+	foundLive bool
+}
+
+// change stores an entity's next value or, with nil, deletes it. before is its stored value, or nil if it has none.
 //
 // Every write, expiry and bulk delete of an entity comes here, so this is where all that follows from its old and new
 // values is kept up to date: the range's size and sum, the indexes, the history, backups' images, the journal, and the hints for reads and for the expiry sweep.
-func (m *Machine) change(batch *pebble.Batch, state *clusterpb.RangeState, s State, key, before []byte, next *newValue, at keys.Moment, foundLive bool) (err error) {
+func (m *Machine) change(batch *pebble.Batch, state *clusterpb.RangeState, s State, key, before []byte, next *newValue, c cause) (err error) {
 	var after []byte
 	if next == nil {
 		err = m.deleteKey(batch, key, len(before))
@@ -39,13 +47,13 @@ func (m *Machine) change(batch *pebble.Batch, state *clusterpb.RangeState, s Sta
 		}
 	}
 	if retally(state, key, before, after); s.KeepsHistory() {
-		err = errors.Join(err, m.record(batch, state, s, key, before, after, at, foundLive))
+		err = errors.Join(err, m.record(batch, state, s, key, before, after, c))
 	}
 	if len(state.Holds) > 0 {
-		err = errors.Join(err, keepImage(batch, state, key, before, at))
+		err = errors.Join(err, keepImage(batch, state, key, before, c.at))
 	}
 	if len(state.Pins) > 0 {
-		err = errors.Join(err, m.appendToJournal(batch, state, key, after, at))
+		err = errors.Join(err, m.appendToJournal(batch, state, key, after, c.at))
 	}
 	return errors.Join(err, m.markFreed(batch, key, len(before), len(after)), m.reindex(batch, s, s.indexes(), key, before, after))
 }

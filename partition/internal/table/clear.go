@@ -28,7 +28,7 @@ func (m *Machine) clear(batch *pebble.Batch, state *clusterpb.RangeState, cmd *c
 	if s.KeepsHistory() || len(state.Holds)+len(state.Pins) > 0 {
 		state.Clock = changedAt
 		m.holdReads(cmd.Table.Id)
-		left := &clusterpb.Clear{Table: cmd.Table, Keys: held.Intersect(asked).Proto()}
+		left := &clusterpb.Clear{Table: cmd.Table, Keys: held.Intersect(asked).Proto(), Credential: cmd.Credential}
 		return outcome, m.clearInSteps(batch, state, &clusterpb.Write{TableId: cmd.Table.Id, Clear: left, ChangedAt: changedAt})
 	}
 	rows, next, err := readStep(batch, spans, 1+len(s.indexes()))
@@ -36,7 +36,7 @@ func (m *Machine) clear(batch *pebble.Batch, state *clusterpb.RangeState, cmd *c
 		return nil, err
 	}
 	if next == nil {
-		return outcome, m.deleteRows(batch, state, s, rows, changedAt)
+		return outcome, m.deleteRows(batch, state, s, rows, cause{at: keys.WriteAt(changedAt)})
 	}
 	if all := keysIn(cmd.Table, held).Hull(); asked.Contains(all.Start) && bytes.Compare(all.End, asked.End) <= 0 {
 		err = m.restartIndexes(batch, s)
@@ -51,16 +51,17 @@ func (m *Machine) clearInSteps(batch *pebble.Batch, state *clusterpb.RangeState,
 	const keysOfHistory = 2
 	s := m.State(left.TableId)
 	rows, next, err := readStep(batch, keysIn(left.Clear.Table, keys.SpanOf(left.Clear.Keys)), 1+keysOfHistory+len(s.indexes()))
-	if err = errors.Join(err, m.deleteRows(batch, state, s, rows, left.ChangedAt)); next == nil {
+	c := cause{at: keys.WriteAt(left.ChangedAt), credential: left.Clear.Credential}
+	if err = errors.Join(err, m.deleteRows(batch, state, s, rows, c)); next == nil {
 		return err
 	}
 	left.Clear.Keys.Start, m.staging.left[left.TableId] = next, 1
 	return errors.Join(err, records.Put(batch, keys.StagedOp(m.rangeID, left.TableId, 0), left))
 }
 
-func (m *Machine) deleteRows(batch *pebble.Batch, state *clusterpb.RangeState, s State, rows []storedRow, changedAt int64) (err error) {
+func (m *Machine) deleteRows(batch *pebble.Batch, state *clusterpb.RangeState, s State, rows []storedRow, c cause) (err error) {
 	for _, row := range rows {
-		err = errors.Join(err, m.change(batch, state, s, row.key, row.value, nil, keys.WriteAt(changedAt), false))
+		err = errors.Join(err, m.change(batch, state, s, row.key, row.value, nil, c))
 	}
 	return err
 }

@@ -149,7 +149,7 @@ func (m *Machine) expire(batch *pebble.Batch, state *clusterpb.RangeState, cmd *
 		}
 		value, found, err := records.Bytes(batch, key)
 		if found && s.Expired(key, value, entity.Ticks(cmd.Cutoff)) {
-			err = errors.Join(err, m.change(batch, state, s, key, value, nil, keys.ExpiryAt(changedAt), false))
+			err = errors.Join(err, m.change(batch, state, s, key, value, nil, cause{at: keys.ExpiryAt(changedAt)}))
 		}
 		if err != nil {
 			return err

@@ -11,7 +11,7 @@ import (
 	"trestle/proto/keys"
 )
 
-// A table with history keeps a version for each change: what the entity was before it, or nothing before an insert.
+// A table with history keeps a version for each change: who made it, and what the entity was before it, or nothing before an insert.
 // So an entity as of a time is what its first later version holds or, if it has none, what it is now.
 //
 // An expiry is a change too, at the time when the entity expired. It gets its version only when the entity is swept or
@@ -38,17 +38,17 @@ func (s State) dueAt(key, value []byte) keys.Moment {
 	return keys.ExpiryAt(earliest)
 }
 
-// record keeps what a change at a moment supersedes, and moves the entity's expiry in the timeline.
-func (m *Machine) record(batch *pebble.Batch, state *clusterpb.RangeState, s State, key, before, after []byte, at keys.Moment, foundLive bool) (err error) {
+// record keeps what a change supersedes, and moves the entity's expiry in the timeline.
+func (m *Machine) record(batch *pebble.Batch, state *clusterpb.RangeState, s State, key, before, after []byte, c cause) (err error) {
 	wasDue, due := s.dueAt(key, before), s.dueAt(key, after)
 	if wasDue != 0 && wasDue != due {
 		err = m.deleteKey(batch, m.timelineKey(s, wasDue, key), 1)
 	}
-	if wasDue != 0 && (wasDue < at && !foundLive || at.IsExpiry()) {
-		before, err = nil, errors.Join(err, m.putVersion(batch, state, s, key, before, min(wasDue, keys.ExpiryAt(at.Ticks()))))
+	if wasDue != 0 && (wasDue < c.at && !c.foundLive || c.at.IsExpiry()) {
+		before, err = nil, errors.Join(err, m.putVersion(batch, state, s, key, before, cause{at: min(wasDue, keys.ExpiryAt(c.at.Ticks()))}))
 	}
 	if before != nil || after != nil {
-		err = errors.Join(err, m.putVersion(batch, state, s, key, before, at))
+		err = errors.Join(err, m.putVersion(batch, state, s, key, before, c))
 	}
 	if due != 0 && due != wasDue {
 		err = errors.Join(err, m.putInTimeline(batch, s, due, key))
@@ -56,13 +56,17 @@ func (m *Machine) record(batch *pebble.Batch, state *clusterpb.RangeState, s Sta
 	return err
 }
 
-func (m *Machine) putVersion(batch *pebble.Batch, state *clusterpb.RangeState, s State, key, value []byte, at keys.Moment) error {
-	if at.Ticks() <= s.HistoryFrom {
+func (m *Machine) putVersion(batch *pebble.Batch, state *clusterpb.RangeState, s State, key, before []byte, c cause) error {
+	if c.at.Ticks() <= s.HistoryFrom {
 		return nil
 	}
-	m.scratch = keys.AppendVersion(m.scratch[:0], key, at)
-	state.Size += int64(len(m.scratch) + len(value))
-	return errors.Join(batch.Set(m.scratch, value, nil), m.putInTimeline(batch, s, at, key))
+	m.scratch = keys.AppendVersion(m.scratch[:0], key, c.at)
+	// The value is built in the batch, since it may be large.
+	set := batch.SetDeferred(len(m.scratch), entity.VersionSize(c.credential, before))
+	copy(set.Key, m.scratch)
+	entity.AppendVersion(set.Value[:0], c.credential, before)
+	state.Size += int64(len(set.Key) + len(set.Value))
+	return errors.Join(set.Finish(), m.putInTimeline(batch, s, c.at, key))
 }
 
 // configureHistory follows a change of settings, which s already has.

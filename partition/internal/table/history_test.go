@@ -30,15 +30,18 @@ type chronicle struct {
 	cursor []byte
 	// needed has the changes that succeeded only because their entity had not expired, without their values.
 	needed []fedChange
+	// writers has the credential of each write and bulk delete, by its moment.
+	writers map[keys.Moment]string
 }
 
 type fedChange struct {
 	At                      keys.Moment
 	Position, Before, After string
+	Credential              string
 }
 
 func newChronicle(t *testing.T, seed uint64, slots uint32) *chronicle {
-	c := &chronicle{trial: newTrial(t), random: rand.New(rand.NewPCG(seed, 0)), now: 1000, seen: map[int64]map[string]string{}}
+	c := &chronicle{trial: newTrial(t), random: rand.New(rand.NewPCG(seed, 0)), now: 1000, seen: map[int64]map[string]string{}, writers: map[keys.Moment]string{}}
 	c.layout.Slots, c.settings = slots, &clusterpb.TableSettings{Version: 1}
 	for range 10 {
 		c.write()
@@ -51,7 +54,18 @@ func newChronicle(t *testing.T, seed uint64, slots uint32) *chronicle {
 
 func (c *chronicle) timed(cmd *clusterpb.Command) *clusterpb.Outcome {
 	cmd.Time, cmd.Closes = c.now, true
-	return c.apply(cmd)
+	// Some are too long for their length to fit one byte.
+	credential := fmt.Sprintf("subject/%0*d", c.state.Index%4*50, c.state.Index)
+	if write := cmd.GetWrite(); write != nil {
+		write.Credential = credential
+	} else if bulk := cmd.GetClear(); bulk != nil {
+		bulk.Credential = credential
+	}
+	outcome := c.apply(cmd)
+	if outcome.Timestamp != 0 || cmd.GetClear() != nil {
+		c.writers[keys.WriteAt(c.state.Clock)] = credential
+	}
+	return outcome
 }
 
 func (c *chronicle) change(settings func()) {
@@ -114,9 +128,12 @@ func (c *chronicle) changes(text string, from []byte) (changes []fedChange) {
 	rows, _ := c.pages(text, &clusterpb.Past{At: c.state.Closed, Changes: true}, from)
 	for _, row := range rows {
 		at, _ := keys.SplitChange(row.OrderKey)
-		before, after, err := entity.SplitChange(row.Value)
+		stored, err := entity.SplitChange(row.Value)
 		c.check(err)
-		changes = append(changes, fedChange{at, string(row.Position), string(before), string(after)})
+		change := fedChange{at, string(row.Position), string(stored.Before), string(stored.After), string(stored.Credential)}
+		if changes = append(changes, change); change.Credential != c.writers[at] {
+			c.t.Fatalf("%+v was made by %q", change, c.writers[at])
+		}
 	}
 	return changes
 }
@@ -248,17 +265,30 @@ func TestAStagedWriteHasItsEntityExpireInTheFeedOnlyIfItFoundItSo(t *testing.T) 
 	x.mustWrite(x.op(entity.Insert, "replaced", entity.Property{Name: "Until", Value: entity.DateTime(500)}))
 	x.state.Clock = 600
 	write := cmd.GetWrite()
-	write.MayStage, write.Ops = true, append(write.Ops, x.op(entity.Replace, "replaced"))
+	write.MayStage, write.Credential, write.Ops = true, "key/app", append(write.Ops, x.op(entity.Replace, "replaced"))
 	at := keys.WriteAt(x.apply(cmd).Timestamp)
 	for x.HasStaged() {
 		x.apply(continueWrite())
 	}
 	for rowKey, wasLive := range map[string]bool{"expired": false, "soon": true, "replaced": true} {
-		before, found, err := records.Bytes(x.store, keys.AppendVersion(nil, x.op(entity.Delete, rowKey).Key, at))
-		if x.check(err); !found || len(before) > 0 != wasLive {
-			t.Errorf("%s has a version of %d bytes; found: %v", rowKey, len(before), found)
+		version, _, err := records.Bytes(x.store, keys.AppendVersion(nil, x.op(entity.Delete, rowKey).Key, at))
+		x.check(err)
+		if credential, before, err := entity.SplitVersion(version); string(credential) != write.Credential || len(before) > 0 != wasLive {
+			t.Errorf("%s has a version of %d bytes by %q, with %v", rowKey, len(before), credential, err)
 		}
 	}
+}
+
+func TestATableWithoutHistoryKeepsNoCredential(t *testing.T) {
+	var stores [][][]byte
+	for _, credential := range []string{"", "key/app"} {
+		x := newTrial(t, "N")
+		cmd := writeOf(x.op(entity.Insert, "r", number("N", 1)))
+		cmd.GetWrite().Credential = credential
+		x.apply(cmd)
+		stores = append(stores, x.contents())
+	}
+	must.Equal(t, stores[1], stores[0])
 }
 
 func TestAReadOfThePastNeedsTheRangeClosedAndASweepKeepsTheTablesHistory(t *testing.T) {

@@ -76,6 +76,9 @@ func (r *reader) asOf() rows {
 			}
 			if !isVersion || !superseded && at >= later {
 				stored, _ := r.valueOf(c) // An error ends the merge.
+				if isVersion {
+					stored = r.changeIn(stored).Before
+				}
 				value, superseded = append(value[:0], stored...), isVersion
 			}
 			if versions++; isVersion && versions > versionsPerSeek && superseded {
@@ -137,7 +140,7 @@ func (r *reader) changesOf(position []byte) rows {
 	}
 }
 
-// changeAt returns a row whose value is the change, as entity.AppendChange has it. It is nil if the filter rules
+// changeAt returns a row whose value is the change, an entity.StoredChange. It is nil if the filter rules
 // the entity out, or it has no change at that moment.
 func (r *reader) changeAt(key []byte, at keys.Moment) *entity.Row {
 	position := key[keys.PrefixSize:]
@@ -151,23 +154,30 @@ func (r *reader) changeAt(key []byte, at keys.Moment) *entity.Row {
 		return nil
 	}
 	r.sortKey = keys.AppendVersion(r.sortKey[:0], key, at)
-	if before, found := r.take(r.versions, r.sortKey); found {
-		r.change = entity.AppendChange(r.change[:0], before, nil)
+	if version, found := r.take(r.versions, r.sortKey); found {
+		r.change = r.changeIn(version).Append(r.change[:0])
 		switch {
 		case at.IsExpiry():
 		case r.holds(r.versions, r.versions.Next()) && bytes.HasPrefix(r.versions.Key(), r.sortKey[:len(key)]):
-			after, _ := r.value(r.versions) // An error ends the read.
-			r.change = append(r.change, after...)
+			next, _ := r.value(r.versions) // An error ends the read.
+			r.change = append(r.change, r.changeIn(next).Before...)
 		default:
 			r.change = append(r.change, r.present(key, at)...)
 		}
 	} else if value := r.present(key, at); r.state.dueAt(key, value) == at {
-		r.change = entity.AppendChange(r.change[:0], value, nil)
+		r.change = entity.StoredChange{Before: value}.Append(r.change[:0])
 	} else {
 		return nil
 	}
 	r.row.Position, r.row.Value = position, r.change
 	return &r.row
+}
+
+// changeIn returns as much of a change as its version has. An error ends the read.
+func (r *reader) changeIn(version []byte) entity.StoredChange {
+	credential, before, err := entity.SplitVersion(version)
+	r.err = cmp.Or(r.err, err)
+	return entity.StoredChange{Credential: credential, Before: before}
 }
 
 // take returns the value of a key. The entities of a batch are often neighbours, so the iterator may be on it already.

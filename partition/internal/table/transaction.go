@@ -160,7 +160,7 @@ func (m *Machine) prepare(batch *pebble.Batch, state *clusterpb.RangeState, t *c
 			c := &checked[i].ops[j]
 			lock := &clusterpb.Lock{
 				Attempt: t.Attempt, Time: own.Last, Cost: int64(c.cost), Witness: slices.ContainsFunc(t.Witnesses, func(key []byte) bool { return bytes.Equal(key, op.Key) }),
-				Write: &clusterpb.Write{TableId: write.TableId, Epoch: write.Epoch, IgnoreCase: write.IgnoreCase, Ops: []*clusterpb.Write_Op{c.unconditional(op)}},
+				Write: &clusterpb.Write{TableId: write.TableId, Epoch: write.Epoch, IgnoreCase: write.IgnoreCase, Credential: write.Credential, Ops: []*clusterpb.Write_Op{c.unconditional(op)}},
 			}
 			if c.live {
 				own.Expiry = min(own.Expiry, int64(c.expiry))

@@ -79,7 +79,7 @@ func (m *Machine) store(batch *pebble.Batch, state *clusterpb.RangeState, write 
 			next = &newValue{entity.Ticks(stamp(state, op)), checked[i].properties}
 		}
 		change := func(before []byte, _ bool) error {
-			return m.change(batch, state, s, op.Key, before, next, keys.WriteAt(changedAt), checked[i].live)
+			return m.change(batch, state, s, op.Key, before, next, cause{keys.WriteAt(changedAt), write.Credential, checked[i].live})
 		}
 		var err error
 		if c := checked[i]; c.exists && c.before == nil {

@@ -53,7 +53,7 @@ func (m *Machine) stage(batch *pebble.Batch, state *clusterpb.RangeState, write 
 	for i, op := range write.Ops {
 		next := checked[i].unconditional(op)
 		next.Timestamp = new(stamp(state, op))
-		staged := &clusterpb.Write{TableId: write.TableId, IgnoreCase: write.IgnoreCase, ChangedAt: changedAt, Ops: []*clusterpb.Write_Op{next}}
+		staged := &clusterpb.Write{TableId: write.TableId, IgnoreCase: write.IgnoreCase, ChangedAt: changedAt, Credential: write.Credential, Ops: []*clusterpb.Write_Op{next}}
 		if err := records.Put(batch, keys.StagedOp(m.rangeID, write.TableId, i), staged); err != nil {
 			return err
 		}

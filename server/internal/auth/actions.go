@@ -26,6 +26,7 @@ const (
 
 	Query // And whatever else reads many entities, or their changes. It keeps to Grant.Within.
 	Explain
+	SeeCredentials // Those behind the changes in a table's history. It is asked with May.
 	ListConsumers
 	ChangeConsumer
 	Locate
@@ -142,6 +143,8 @@ var rules = [actionCount]rule{
 	// What a query took would tell of entities outside a key range, and so would a consumer's cursor.
 	Explain:       {"query", "Explaining a query", allEntities, readers, onEntities("r"), logRead},
 	ListConsumers: {"list_consumers", "Reading consumers", allEntities, readers, onEntities("r"), logRead},
+	// A SAS is often an outsider's, and a subject may be a person's name.
+	SeeCredentials: {"see_credentials", "Seeing who made a change", oneTable, readers, sasRule{}, unlogged},
 	// It can make another reader miss changes, so reading is not enough.
 	ChangeConsumer: {"change_consumer", "Changing a consumer", allEntities, writers, onEntities("ru"), logWrite},
 	// The routes of other partitions would tell at which of them the table's ranges are cut.

@@ -26,7 +26,8 @@ func newChangesCommand() *cobra.Command {
 		Use:   "changes TABLE",
 		Short: "Print a table's change feed",
 		Long: `Print the changes to a table with history, in order of time, as JSON Lines with cursor, time, kind,
-partition_key, row_key, old and new. The last two are entities as "trestle export" writes them, or null.
+partition_key, row_key, credential, old and new. The last two are entities as "trestle export" writes them, or null.
+The credential is who made the change. It is left out for an expiry, in a snapshot, and for a reader with a SAS.
 Without --follow it ends once it has all that was acknowledged before it began.
 
 --from takes one of:

@@ -31,7 +31,7 @@ As JSON Lines, each is a change as "trestle changes" prints it, without a cursor
 			table := c.Table(args[0])
 			switch output {
 			case "table":
-				b := entityBlock{columns: []string{timeColumn, kindColumn}}
+				b := entityBlock{columns: []string{timeColumn, credentialColumn, kindColumn}, unshortened: credentialColumn}
 				return b.printAll(cmd, versionRows(cmd.Context(), table, args[1], args[2]))
 			case "jsonl":
 				return printVersions(cmd, table.Versions(cmd.Context(), args[1], args[2]))
@@ -45,20 +45,23 @@ As JSON Lines, each is a change as "trestle changes" prints it, without a cursor
 }
 
 // The spaces keep these apart from properties' names.
-const timeColumn, kindColumn = "Changed at", "Kind of change"
+const timeColumn, credentialColumn, kindColumn = "Changed at", "Changed by", "Kind of change"
 
 // versionRows begins with the version that the entity had when the history begins, if any.
 func versionRows(ctx context.Context, table *client.Table, partitionKey, rowKey string) transfer.Entities {
 	const earlier = "earlier"
-	row := func(at time.Time, kind client.ChangeKind, version *client.Entity) client.Entity {
+	row := func(at time.Time, kind client.ChangeKind, credential string, version *client.Entity) client.Entity {
 		e := *cmp.Or(version, new(client.Entity))
 		e.Properties = slices.Concat([]client.Property{{Name: timeColumn, Value: exactly(at)}, {Name: kindColumn, Value: string(kind)}}, e.Properties)
+		if credential != "" {
+			e.Properties = append(e.Properties, client.Property{Name: credentialColumn, Value: credential})
+		}
 		return e
 	}
 	return func(yield func(client.Entity, error) bool) {
 		changed := false
 		for c, err := range table.Versions(ctx, partitionKey, rowKey) {
-			if !changed && c.Old != nil && !yield(row(c.Old.Timestamp, earlier, c.Old), nil) || !yield(row(c.Time, c.Kind, c.New), err) {
+			if !changed && c.Old != nil && !yield(row(c.Old.Timestamp, earlier, "", c.Old), nil) || !yield(row(c.Time, c.Kind, c.Credential, c.New), err) {
 				return
 			}
 			changed = true
@@ -67,7 +70,7 @@ func versionRows(ctx context.Context, table *client.Table, partitionKey, rowKey 
 			return
 		}
 		if e, err := table.Get(ctx, partitionKey, rowKey); !errors.Is(err, client.ErrEntityNotFound) {
-			yield(row(e.Timestamp, earlier, &e), err)
+			yield(row(e.Timestamp, earlier, "", &e), err)
 		}
 	}
 }

@@ -23,8 +23,10 @@ const (
 
 // entityBlock is rows for people to read.
 type entityBlock struct {
-	columns []string
-	rows    []map[string]string
+	// unshortened is a column whose cells are shown whole, however long.
+	unshortened string
+	columns     []string
+	rows        []map[string]string
 }
 
 // printEntities shows the selected properties in their order, or else the Timestamp and all that there are.
@@ -45,7 +47,7 @@ func (b *entityBlock) printAll(cmd *cobra.Command, entities transfer.Entities) e
 	for e, err := range entities {
 		if err == nil && len(b.rows) == blockRows {
 			err = b.print(out, printed)
-			*b, printed = entityBlock{columns: b.columns[:fixed]}, true
+			*b, printed = entityBlock{columns: b.columns[:fixed], unshortened: b.unshortened}, true
 		}
 		if err == nil {
 			err = b.add(e)
@@ -84,7 +86,7 @@ func (b *entityBlock) add(e client.Entity) error {
 		if err != nil {
 			return err
 		}
-		if short := fmt.Sprintf("%.*s", cellCharacters, text); short != text {
+		if short := fmt.Sprintf("%.*s", cellCharacters, text); short != text && p.Name != b.unshortened {
 			text = short + "…"
 		}
 		row[b.addColumn(p.Name, e.IgnoreCase)] = plainCell(text)

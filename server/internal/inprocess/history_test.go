@@ -20,7 +20,9 @@ import (
 func (c *cluster) versions(partitionKey, rowKey string) (changes []router.Change) {
 	c.t.Helper()
 	for token := ""; ; {
-		page, next, err := c.router.Versions(c.t.Context(), account, tableName, partitionKey, rowKey, 2, token)
+		page, next, err := c.router.Versions(c.t.Context(), account, tableName, router.VersionsQuery{
+			Key: router.Key{PartitionKey: partitionKey, RowKey: rowKey}, PageSize: 2, Token: token, Credentials: true,
+		})
 		must.OK(c.t, err)
 		if changes, token = append(changes, page.Changes...), next; token == "" {
 			return changes
@@ -255,11 +257,14 @@ func TestAClusterOfVersion3HasNoHistory(t *testing.T) {
 	c := newClusterOfVersion(t, clusterpb.ThirdVersion, 1, 1, partition.Config{ClusterVersion: func() uint32 { return clusterpb.ThirdVersion }})
 	at := c.stamp(op(entity.Insert, "p", "r", 1))
 	c.setIntercept(func(req *clusterpb.CallRequest, call caller) (*clusterpb.CallResponse, error) {
-		if req.GetHistory() != nil || req.GetAwaitChange() != nil || req.GetScan().GetPast() != nil {
+		if req.GetHistory() != nil || req.GetAwaitChange() != nil || req.GetScan().GetPast() != nil || strings.Contains(req.String(), "key/app") {
 			t.Errorf("a node was sent %v", req)
 		}
 		return call()
 	})
+	must.OK(t, c.write(c.as("key/app"), op(entity.Insert, "q", "r", 1)))
+	must.OK(t, c.router.DeletePartition(c.as("key/app"), account, tableName, "q"))
+	must.Contain(t, fmt.Sprint(c.router.SetAccessPolicy(t.Context(), account, tableName, &clusterpb.AccessPolicy{Id: "p"})), "cluster upgrade")
 	must.Contain(t, fmt.Sprint(c.router.SetHistory(t.Context(), account, tableName, day)), "cluster upgrade")
 	wantCode(t, must.ErrorOf(c.changes(router.FeedQuery{})), errcode.HistoryNotEnabled)
 	wantCode(t, must.ErrorOf(c.router.GetAsOf(t.Context(), account, tableName, "p", "r", nil, at)), errcode.HistoryNotEnabled)

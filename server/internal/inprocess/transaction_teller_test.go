@@ -60,7 +60,7 @@ func (c *cluster) startTeller(t router.Transaction, at stop) *teller {
 	s.own = router.New(router.Config{Cluster: s})
 	c.tellers.Store(s.name, s)
 	var ctx context.Context
-	ctx, s.hangUp = context.WithCancel(c.t.Context())
+	ctx, s.hangUp = context.WithCancel(c.as("key/teller"))
 	c.t.Cleanup(func() {
 		s.die()
 		s.own.Close()

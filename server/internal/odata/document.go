@@ -34,11 +34,15 @@ func (d Document) Time(name string, at entity.Ticks) Document {
 }
 
 // OpenChange begins a change, as both REST and the command line give it. The caller adds "old" and "new", and closes it.
-func (d Document) OpenChange(cursor string, at entity.Ticks, kind, partitionKey, rowKey string) Document {
+func (d Document) OpenChange(cursor string, at entity.Ticks, kind, partitionKey, rowKey, credential string) Document {
 	if d = append(d, '{'); cursor != "" {
 		d = d.Text("cursor", cursor)
 	}
-	return d.Time("time", at).Text("kind", kind).Text("partition_key", partitionKey).Text("row_key", rowKey)
+	d = d.Time("time", at).Text("kind", kind).Text("partition_key", partitionKey).Text("row_key", rowKey)
+	if credential != "" {
+		d = d.Text("credential", credential)
+	}
+	return d
 }
 
 // Annotation adds the member that gives a property's type.

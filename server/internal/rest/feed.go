@@ -27,6 +27,7 @@ func (c *call) readChanges(ctx context.Context, req *request) (response, error) 
 		return response{}, err
 	}
 	query.Within, query.Stopping = c.grant.Within(), c.stopping
+	query.Credentials = c.grant.May(auth.SeeCredentials, auth.Table(req.Table))
 	page, err := c.router.Changes(ctx, c.account, req.Table, query)
 	if c.seen.Filter, c.seen.Waited = query.Filter, page.Waited; err != nil {
 		return response{}, err
@@ -77,7 +78,7 @@ func streamChanges(encoder *odata.Encoder, table string, page router.FeedPage, e
 			}
 			d = d[:0]
 		}
-		d = d.OpenChange(c.Cursor, c.Time, c.Kind.String(), c.PartitionKey, c.RowKey)
+		d = d.OpenChange(c.Cursor, c.Time, c.Kind.String(), c.PartitionKey, c.RowKey, c.Credential)
 		d = append(encoder.Member(encoder.Member(d, "old", table, c.Old), "new", table, c.New).Close('}'), ',')
 	}
 	if d = append(d.Close(']'), ',').Text("cursor", page.Cursor); page.Through == 0 {

@@ -49,11 +49,11 @@ func withResults[M proto.Message](response M, entities []*entity.Entity) M {
 
 // withChanges does the same for a ReadChangesResponse or a ListVersionsResponse.
 func withChanges[M proto.Message](response M, changes []router.Change) M {
-	const perChange = 32
+	const perChange = 36
 	size := 0
 	for i := range changes {
 		c := &changes[i]
-		size += perChange + len(c.PartitionKey) + len(c.RowKey) + len(c.Cursor) + estimateSize(c.Old) + estimateSize(c.New)
+		size += perChange + len(c.PartitionKey) + len(c.RowKey) + len(c.Cursor) + len(c.Credential) + estimateSize(c.Old) + estimateSize(c.New)
 	}
 	w := make(wire, 0, size)
 	for i := range changes {
@@ -93,6 +93,9 @@ func (w wire) change(c *router.Change) wire {
 	}
 	if c.New != nil {
 		w = w.entity(tablepb.TagNew, c.New)
+	}
+	if c.Credential != "" {
+		w = w.text(tablepb.TagChangeCredential, c.Credential)
 	}
 	return w.text(tablepb.TagChangeCursor, c.Cursor).close(start)
 }

@@ -30,7 +30,7 @@ func (s *service) ReadChanges(ctx context.Context, request *tablepb.ReadChangesR
 	q := router.FeedQuery{
 		Cursor: request.Cursor, Filter: request.Filter, Within: within, PageSize: int(request.PageSize),
 		Segment: router.Segment{Index: int(request.Worker), Count: int(request.Workers)},
-		Wait:    request.Wait.AsDuration(), Stopping: s.stopping,
+		Wait:    request.Wait.AsDuration(), Stopping: s.stopping, Credentials: caller.May(auth.SeeCredentials, auth.Table(request.Table)),
 	}
 	if q.Start, q.Time, err = startOf(request); err != nil {
 		return nil, err

@@ -228,3 +228,23 @@ func TestThePastNeedsWhatAQueryDoesAndConsumersMore(t *testing.T) {
 		must.Equal(t, strings.Join(allowed, " "), want)
 	}
 }
+
+func TestASASIsNamedInTheHistoryButSeesNoCredential(t *testing.T) {
+	s, ctx := servertest.Start(t, 1), t.Context()
+	owner := keepingHistory(t, s)
+	began := must.Get(owner.Insert(ctx, client.Entity{})).Timestamp
+	holder := holderOf(t, s, accountSAS(t, "sco", "rwdlacu")).Table(table)
+	must.OK(t, holder.Delete(ctx, "", "", client.AnyETag))
+	for reader, want := range map[*client.Table][]string{owner: {"key/1", "sas/1"}, holder: {"", ""}} {
+		for _, changes := range []iter.Seq2[client.Change, error]{
+			reader.Versions(ctx, "", ""), reader.Changes(ctx, client.FeedQuery{Start: client.FromTime(began.Add(-100))}),
+		} {
+			var got []string
+			for change, err := range changes {
+				must.OK(t, err)
+				got = append(got, change.Credential)
+			}
+			must.Equal(t, got, want)
+		}
+	}
+}

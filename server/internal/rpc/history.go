@@ -56,7 +56,10 @@ func (s *service) ListVersions(ctx context.Context, request *tablepb.ListVersion
 	if err := caller.Allow(auth.Get, auth.Entity(request.Table, request.PartitionKey, request.RowKey)); err != nil {
 		return nil, err
 	}
-	page, next, err := s.router.Versions(ctx, caller.account, request.Table, request.PartitionKey, request.RowKey, int(request.PageSize), request.PageToken)
+	page, next, err := s.router.Versions(ctx, caller.account, request.Table, router.VersionsQuery{
+		Key: router.Key{PartitionKey: request.PartitionKey, RowKey: request.RowKey}, PageSize: int(request.PageSize), Token: request.PageToken,
+		Credentials: caller.May(auth.SeeCredentials, auth.Table(request.Table)),
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -38,7 +38,7 @@ func writeJSON(out *bufio.Writer, entities Entities, layout jsonLayout) error {
 
 // AppendChangeJSON appends a change as one line of JSON, with its entities as an export has them.
 func AppendChangeJSON(dst []byte, c client.Change) ([]byte, error) {
-	d := odata.Document(dst).OpenChange(c.Cursor, entity.TicksOf(c.Time), string(c.Kind), c.PartitionKey, c.RowKey)
+	d := odata.Document(dst).OpenChange(c.Cursor, entity.TicksOf(c.Time), string(c.Kind), c.PartitionKey, c.RowKey, c.Credential)
 	d, err := appendExported(d.Name("old"), c.Old)
 	if err != nil {
 		return nil, err

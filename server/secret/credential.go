@@ -70,3 +70,8 @@ func (c Credential) BackupKeys() [][]byte {
 	key := derive(string(c.end().Seed), backupPurpose)
 	return [][]byte{key[:]}
 }
+
+// Sign returns a signature that the cluster's End can check. No handshake signs a text without a NUL, so neither stands in for the other.
+func (c Credential) Sign(text string) []byte {
+	return ed25519.Sign(ed25519.NewKeyFromSeed(c.end().Seed), []byte(text))
+}

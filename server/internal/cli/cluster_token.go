@@ -17,22 +17,27 @@ func (o *clusterOptions) newTokenCommand() *cobra.Command {
 		Short: "Make a short-lived token that shows the cluster in the console",
 		Long: `Make a token with which an operator signs in to the console, on any node's admin port.
 It shows the cluster, but no entity and no account's key, and it can change nothing.
-It is made from the cluster secret alone, so no node is asked.`,
+It is made from the cluster secret or an operator's credential alone, so no node is asked. It ends if that does.`,
 		Example: "  trestle cluster token --valid-for 8h --cluster-secret-file cluster-secret",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if lifetime < time.Second || lifetime > console.MaxTokenLifetime {
 				return fmt.Errorf("--valid-for must be from 1s to %.0fh, not %v", console.MaxTokenLifetime.Hours(), lifetime)
 			}
-			var secrets secret.Ring
-			if err = setFromVariables(o.target); err == nil {
-				secrets, err = o.proof.clusterSecret.read()
+			var proof secret.Proof
+			if err = o.proof.choose(o.target); err == nil {
+				proof, err = o.proof.read()
 			}
 			if err != nil {
 				return err
 			}
-			expires := time.Now().Add(lifetime).UTC().Truncate(time.Second)
-			token := console.OperatorToken(secrets, expires)
+			expires, token := time.Now().Add(lifetime).UTC().Truncate(time.Second), ""
+			switch proof := proof.(type) {
+			case secret.Ring:
+				token = console.OperatorToken(proof, expires)
+			case secret.Credential:
+				token = console.CredentialToken(proof, expires)
+			}
 			return o.printf(cmd, map[string]any{"token": token, "expires": expires}, "%s", token)
 		},
 	}

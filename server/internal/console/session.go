@@ -43,6 +43,10 @@ func (c *console) viewerOf(x *exchange) (v viewer, err error) {
 	switch t, inDate := parseToken(text); {
 	case inDate && t.role == operatorRole && t.isSigned(text, c.Secrets, nil):
 		return viewer{Role: operatorRole, grant: auth.ConsoleGrant()}, nil
+	case inDate && t.role == operatorRole:
+		if signer, valid := c.signerOf(t, text); valid {
+			return signer, nil
+		}
 	case inDate && t.role == accountRole:
 		v, err = c.holderOfKey(x.Context(), t.account, func(key []byte) bool { return t.isSigned(text, c.Secrets, key) })
 		if v.key != nil || err != nil {

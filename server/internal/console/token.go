@@ -34,8 +34,10 @@ func OperatorToken(secrets secret.Ring, expires time.Time) string {
 	return token{role: operatorRole, expires: expires}.sign(secrets.ConsoleKeys()[0], nil)
 }
 
+func (t token) claims() string { return fmt.Sprintf("%s.%s.%d.", t.role, t.account, t.expires.Unix()) }
+
 func (t token) sign(consoleKey, accountKey []byte) string {
-	claims := fmt.Sprintf("%s.%s.%d.", t.role, t.account, t.expires.Unix())
+	claims := t.claims()
 	mac := hmac.New(sha256.New, consoleKey)
 	mac.Write(append([]byte(claims), accountKey...))
 	return claims + base64.RawURLEncoding.EncodeToString(mac.Sum(nil))

@@ -126,7 +126,7 @@ func (b *Backups) RecordBackup(ctx context.Context, req *clusterpb.RecordBackupR
 // RestoreAccount makes an account unless it exists.
 func (b *Backups) RestoreAccount(ctx context.Context, req *clusterpb.RestoreAccountRequest) (*clusterpb.RestoreAccountResponse, error) {
 	account, router := req.Account, b.Admin.Router
-	if !entity.IsAccountName(account.GetName()) || len(account.Keys) != 2 || account.Deleting {
+	if !entity.IsAccountName(account.GetName()) || len(account.Keys) != 2 || account.Deleting || !arePrincipalsOfAccount(account.Principals) {
 		return nil, status.Errorf(codes.InvalidArgument, "the record of account %.80q is not one that a backup has", account.GetName())
 	}
 	_, err := router.ChangeCatalog(ctx, &clusterpb.Command{Kind: &clusterpb.Command_RestoreAccount{RestoreAccount: account}})
@@ -135,6 +135,13 @@ func (b *Backups) RestoreAccount(ctx context.Context, req *clusterpb.RestoreAcco
 	}
 	took := slices.EqualFunc(router.Catalog().Account(account.Name).GetKeys(), account.Keys, bytes.Equal)
 	return &clusterpb.RestoreAccountResponse{TookKeys: took}, repeatable(err)
+}
+
+// arePrincipalsOfAccount keeps an edited backup from giving a role in the cluster, and from upsetting the order that searches rely on.
+func arePrincipalsOfAccount(all []*clusterpb.Principal) bool {
+	return slices.IsSortedFunc(all, (*clusterpb.Principal).Compare) && !slices.ContainsFunc(all, func(p *clusterpb.Principal) bool {
+		return !slices.Contains(clusterpb.AccountRoles(), p.Role) || p.Kind == clusterpb.Principal_KIND_KEY && len(p.Secret) < leastSecretBytes
+	})
 }
 
 func (b *Backups) StartRestore(ctx context.Context, req *clusterpb.StartRestoreRequest) (*clusterpb.StartRestoreResponse, error) {

@@ -31,12 +31,19 @@ func (e notKeptError) Error() string { return string(e) }
 
 func isNotKept(err error) bool { return errors.As(err, new(notKeptError)) }
 
+// refusedError says that the caller's credential has ended, or does not allow a call.
+type refusedError string
+
+func (e refusedError) Error() string { return string(e) }
+
+func isRefused(err error) bool { return errors.As(err, new(refusedError)) }
+
 // Cluster makes calls through one node until that fails, and then through the next.
 type Cluster struct {
 	ID string
 	// Nodes are connections to cluster ports.
 	Nodes []*grpc.ClientConn
-	// IndexKeys are from the cluster secrets. The first encrypts the index of an encrypted backup, and any decrypts one.
+	// IndexKeys are from the cluster secrets, or the operator's credential. The first encrypts the index of an encrypted backup, and any decrypts one.
 	IndexKeys [][]byte
 
 	current atomic.Int64
@@ -58,6 +65,8 @@ func (c *Cluster) try(ctx context.Context, call func(context.Context, clusterpb.
 		switch failure.Code() {
 		// FailedPrecondition is from a node of another cluster, or of none.
 		case codes.Unavailable, codes.Canceled, codes.DeadlineExceeded, codes.FailedPrecondition:
+		case codes.Unauthenticated, codes.PermissionDenied:
+			return refusedError(failure.Message())
 		case codes.OutOfRange:
 			return notKeptError(failure.Message())
 		default:

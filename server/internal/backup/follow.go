@@ -38,7 +38,7 @@ type follower struct {
 	cluster  *Cluster
 	place    Store
 	progress *Progress
-	// hasWorked is set once there has been something to restore. From then on no failure ends the command.
+	// hasWorked is set once there has been something to restore. From then on only the end of its credential ends the command.
 	hasWorked bool
 	// lost is the last pin that was found gone.
 	lost uint64
@@ -47,10 +47,10 @@ type follower struct {
 // Follow stores the cluster's changes as they happen, and takes a backup for them to go on from whenever one is due.
 // It goes on with the place's journal if the cluster still keeps what follows that. It returns nil once ctx has ended.
 func Follow(ctx context.Context, cluster *Cluster, place Store, o FollowOptions, progress *Progress) error {
-	if catalog, err := cluster.readCatalog(ctx, false); err != nil {
+	if version, err := cluster.checkMayRead(ctx, &o.TakeOptions); err != nil {
 		return err
-	} else if catalog.Version < clusterpb.FourthVersion {
-		return fmt.Errorf(`--follow needs cluster version %d, and the cluster is at %d: see "trestle cluster upgrade"`, clusterpb.FourthVersion, catalog.Version)
+	} else if version < clusterpb.FourthVersion {
+		return fmt.Errorf(`--follow needs cluster version %d, and the cluster is at %d: see "trestle cluster upgrade"`, clusterpb.FourthVersion, version)
 	}
 	if _, err := checkPlace(ctx, place); err != nil {
 		return err
@@ -61,7 +61,7 @@ func Follow(ctx context.Context, cluster *Cluster, place Store, o FollowOptions,
 		case ctx.Err() != nil && (f.hasWorked || err == nil):
 			return nil
 		case isNotKept(err) && ctx.Err() == nil:
-		case !f.hasWorked:
+		case !f.hasWorked || isRefused(err):
 			return err
 		default:
 			progress.noticef("Following has failed, and will be tried again: %v", err)

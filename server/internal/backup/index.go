@@ -11,7 +11,7 @@ import (
 // late one, so no clock has to be right, and nothing stays in the cluster between two backups.
 //
 // The machine that takes an encrypted backup can't read it. So that backup's index is encrypted with a key from the
-// cluster secret, whose holder can read the entities anyway.
+// cluster secret or the operator's credential, whose holder can read the entities anyway.
 
 const timestampBytes = 8
 
@@ -35,7 +35,7 @@ func (c *Cluster) unpackIndex(name string, content []byte, encrypted bool) ([]by
 			return unpack(name, compressed, nil)
 		}
 	}
-	return nil, errors.New("it was made under another cluster secret")
+	return nil, errors.New("it was made under another cluster secret or credential")
 }
 
 // loadIndex returns the Timestamp of every key that a chain has. The caller must close it.

@@ -5,20 +5,50 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"filippo.io/age"
 
 	"trestle/proto/clusterpb"
 )
 
-// accountKeys holds keys by the name of their account.
+// accountKeys holds an account's own keys by its name, and a named key by its labelOf.
 type accountKeys map[string][][]byte
+
+// labelOf tells a key from a revoked one of the same name, since a journal's accounts may be later than the keys that go with them.
+func labelOf(account string, key *clusterpb.Principal) string {
+	return fmt.Sprintf("%s/%s/%d", account, key.Name, key.Created)
+}
+
+func isKey(p *clusterpb.Principal) bool { return p.Kind == clusterpb.Principal_KIND_KEY }
+
+// giveNamed gives an account's named keys their secrets. It removes those that it has none for, and returns their names.
+func (k accountKeys) giveNamed(account *clusterpb.Account) (leftOut []string) {
+	account.Principals = slices.DeleteFunc(account.Principals, func(p *clusterpb.Principal) bool {
+		if !isKey(p) {
+			return false
+		}
+		if secret := k[labelOf(account.Name, p)]; len(secret) == 1 {
+			p.Secret = secret[0]
+			return false
+		}
+		leftOut = append(leftOut, p.Name)
+		return true
+	})
+	return leftOut
+}
 
 // splitKeys takes the keys from accounts. It returns them encrypted, if there are recipients.
 func splitKeys(records []*clusterpb.Account, recipients []age.Recipient) (accounts []Account, encrypted []byte, err error) {
 	secret := make(accountKeys)
 	for _, account := range records {
 		secret[account.Name], account.Keys = account.Keys, nil
+		for _, p := range account.Principals {
+			if isKey(p) {
+				secret[labelOf(account.Name, p)] = [][]byte{p.Secret}
+			}
+		}
+		account.Principals = clusterpb.WithoutSecrets(account.Principals)
 		accounts = append(accounts, Account{Name: account.Name, Record: Record[clusterpb.Account]{account}})
 	}
 	if len(recipients) == 0 {
@@ -33,7 +63,7 @@ func splitKeys(records []*clusterpb.Account, recipients []age.Recipient) (accoun
 
 // HasKeys reports whether the backup has the account keys.
 func (b *Backup) HasKeys() bool {
-	return b.hasJournalKeys() || b.Keys != nil || b.IsLocked()
+	return b.hasJournalKeys() || b.Keys != nil || b.IsLocked() && !b.NoKeys
 }
 
 func (b *Backup) hasJournalKeys() bool { return b.replay != nil && b.replay.keys != nil }
@@ -41,6 +71,8 @@ func (b *Backup) hasJournalKeys() bool { return b.replay != nil && b.replay.keys
 func (b *Backup) decryptKeys(ctx context.Context) (keys accountKeys, err error) {
 	var encrypted []byte
 	switch {
+	case !b.HasKeys() && b.NoKeys:
+		return nil, nil
 	case !b.HasKeys():
 		return nil, errors.New("the backup has no account keys, so there is nothing for an identity to decrypt")
 	case b.hasJournalKeys():
@@ -65,4 +97,15 @@ func (b *Backup) decryptKeys(ctx context.Context) (keys accountKeys, err error) 
 		}
 	}
 	return keys, nil
+}
+
+// checkMayRead finds what the caller's role does not allow before anything is stored, and returns the cluster's version.
+func (c *Cluster) checkMayRead(ctx context.Context, o *TakeOptions) (version uint32, err error) {
+	catalog, err := c.readCatalog(ctx, false)
+	if err == nil && len(o.keysTo()) > 0 {
+		if _, err = c.readCatalog(ctx, true); isRefused(err) {
+			err = fmt.Errorf("%w This backup would have them: use such a credential, or leave them out with --no-keys", err)
+		}
+	}
+	return catalog.GetVersion(), err
 }

@@ -55,8 +55,10 @@ type Manifest struct {
 	// EncryptedTo is a fingerprint of the recipients. An encrypted backup's manifest.json has Contents, which is the whole
 	// manifest, and Files, which is the others that it names, in place of all the fields after them.
 	EncryptedTo string `json:"encrypted_to,omitempty"`
-	Contents    *File  `json:"contents,omitempty"`
-	Files       []File `json:"files,omitempty"`
+	// NoKeys is set for an encrypted backup without the account keys.
+	NoKeys   bool   `json:"no_keys,omitempty"`
+	Contents *File  `json:"contents,omitempty"`
+	Files    []File `json:"files,omitempty"`
 
 	Accounts []Account `json:"accounts"`
 	Tables   []Table   `json:"tables"`
@@ -103,11 +105,11 @@ func (c *Coverage) has(id uint64) bool {
 func (m *Manifest) public() Manifest {
 	return Manifest{
 		Format: m.Format, ID: m.ID, Cluster: m.Cluster, ClusterVersion: m.ClusterVersion, Started: m.Started, Finished: m.Finished,
-		Moment: m.Moment, Parent: m.Parent, Covers: m.Covers, EncryptedTo: m.EncryptedTo,
+		Moment: m.Moment, Parent: m.Parent, Covers: m.Covers, EncryptedTo: m.EncryptedTo, NoKeys: m.NoKeys,
 	}
 }
 
-// Account is an account without its keys.
+// Account is an account without its keys, and without its named keys' secrets.
 type Account struct {
 	Name   string                    `json:"name"`
 	Record Record[clusterpb.Account] `json:"record"`

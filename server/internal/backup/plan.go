@@ -73,6 +73,8 @@ func (t *target) name() *clusterpb.TableName {
 // plan is what a restore has to do in a cluster as it is now.
 type plan struct {
 	accounts []Account
+	// existed has the names of the accounts that the cluster has.
+	existed map[string]bool
 	// missing is the first of the accounts that the cluster lacks, if any.
 	missing string
 	// targets is by the tables' ids in the backup.
@@ -89,12 +91,11 @@ func (b *Backup) plan(o RestoreOptions, catalog *clusterpb.ReadCatalogResponse) 
 	if catalog.Version < b.ClusterVersion {
 		return nil, fmt.Errorf(`this restore needs cluster version %d, and the cluster is at %d: see "trestle cluster upgrade"`, b.ClusterVersion, catalog.Version)
 	}
-	p := &plan{accounts: accounts, targets: make(map[uint64]*target)}
-	hasAccount := make(map[string]bool)
+	p := &plan{accounts: accounts, targets: make(map[uint64]*target), existed: make(map[string]bool)}
 	for _, account := range catalog.Accounts {
-		hasAccount[account.Name] = true
+		p.existed[account.Name] = true
 	}
-	if i := slices.IndexFunc(accounts, func(a Account) bool { return !hasAccount[a.Name] }); i >= 0 {
+	if i := slices.IndexFunc(accounts, func(a Account) bool { return !p.existed[a.Name] }); i >= 0 {
 		p.missing = accounts[i].Name
 	}
 

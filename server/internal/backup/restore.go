@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -15,6 +16,7 @@ import (
 
 	"trestle/proto/clusterpb"
 	"trestle/proto/tablepb"
+	"trestle/server/internal/human"
 )
 
 const (
@@ -91,7 +93,7 @@ func (b *Backup) Restore(ctx context.Context, cluster *Cluster, o RestoreOptions
 	}
 	targets := slices.Collect(maps.Values(r.targets))
 	err = inParallel(ctx, changesAtOnce, r.accounts, func(ctx context.Context, account Account) error {
-		return r.restoreAccount(ctx, account, keys[account.Name], o.MakeKey)
+		return r.restoreAccount(ctx, account, keys, o.MakeKey)
 	})
 	if err == nil {
 		err = r.restoreTables(ctx, targets)
@@ -137,8 +139,10 @@ func (r *restoring) checkFiles(ctx context.Context, b *Backup, s Selection) erro
 
 func isPublished(key []byte) bool { return base64.StdEncoding.EncodeToString(key) == tablepb.DevKey }
 
-func (r *restoring) restoreAccount(ctx context.Context, saved Account, keys [][]byte, makeKey func() []byte) error {
-	account, news := proto.CloneOf(saved.Record.Value), ""
+// restoreAccount leaves it to the catalog to give no key or grant to an account that exists, which may have revoked them.
+func (r *restoring) restoreAccount(ctx context.Context, saved Account, all accountKeys, makeKey func() []byte) error {
+	account, keys, news := proto.CloneOf(saved.Record.Value), all[saved.Name], ""
+	leftOut := all.giveNamed(account)
 	switch account.Keys = keys; {
 	case keys == nil:
 		account.Keys, news = [][]byte{makeKey(), makeKey()}, "has new keys"
@@ -154,7 +158,22 @@ func (r *restoring) restoreAccount(ctx context.Context, saved Account, keys [][]
 	case news != "":
 		r.progress.noticef(`Account %s %s: "trestle account keys %[1]s" shows them.`, saved.Name, news)
 	}
+	if resp.TookKeys && !r.existed[saved.Name] {
+		r.noticePrincipals(account, leftOut)
+	} else if len(saved.Record.Value.Principals) > 0 {
+		r.progress.noticef("Account %s gets none of the backup's named keys and grants, since it exists already and may have revoked them.", saved.Name)
+	}
 	return nil
+}
+
+func (r *restoring) noticePrincipals(made *clusterpb.Account, leftOut []string) {
+	if len(leftOut) > 0 {
+		r.progress.noticef(`Account %s lacks its named keys %s, whose secrets were not restored: "trestle key create" makes new ones.`, made.Name, strings.Join(leftOut, ", "))
+	}
+	if grants := len(slices.DeleteFunc(slices.Clone(made.Principals), isKey)); len(made.Principals) > 0 {
+		r.progress.noticef("Account %s has %s and %s from the backup. Revoke any that were revoked after it.",
+			made.Name, human.Count(len(made.Principals)-grants, "named key"), human.Count(grants, "grant"))
+	}
 }
 
 func (r *restoring) restoreTables(ctx context.Context, targets []*target) error {

@@ -121,13 +121,13 @@ func (t *tail) needsBackup(every time.Duration) bool {
 		tables != nil && slices.ContainsFunc(*tables, func(id uint64) bool { return !base.Covers.has(id) })
 }
 
-// run outlasts every failure but the loss of the pin.
+// run outlasts every failure but the loss of the pin or of the credential.
 func (t *tail) run(ctx context.Context) error {
 	backoff, failing := wait.Backoff{First: pollEvery, Longest: followRetry}, false
 	for pause := time.Duration(0); wait.Pause(ctx, pause); {
 		behind, err := t.step(ctx)
 		switch pause = pollEvery; {
-		case isNotKept(err):
+		case isNotKept(err), isRefused(err):
 			return errors.Join(err, t.flush(ctx))
 		case ctx.Err() != nil:
 		case err != nil:

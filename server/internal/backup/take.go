@@ -36,6 +36,8 @@ type TakeOptions struct {
 	Recipients []age.Recipient
 	// EncryptTo can decrypt the whole backup, which then has the account keys.
 	EncryptTo []age.Recipient
+	// NoKeys leaves the keys out in spite of those two.
+	NoKeys bool
 	// Full begins a new chain. Dated does too, and names the backup's folder by the time alone.
 	Full, Dated bool
 	// FullEvery is the age at which a chain ends. It is DefaultFullEvery if it is 0.
@@ -49,7 +51,12 @@ type TakeOptions struct {
 
 func (o *TakeOptions) partBytes() int { return cmp.Or(o.PartBytes, defaultPartBytes) }
 
-func (o *TakeOptions) keysTo() []age.Recipient { return slices.Concat(o.Recipients, o.EncryptTo) }
+func (o *TakeOptions) keysTo() []age.Recipient {
+	if o.NoKeys {
+		return nil
+	}
+	return slices.Concat(o.Recipients, o.EncryptTo)
+}
 
 // taking is a backup in progress.
 type taking struct {
@@ -85,12 +92,13 @@ func Take(ctx context.Context, cluster *Cluster, place Store, o TakeOptions, pro
 	id := make([]byte, 8)
 	rand.Read(id)
 	m := &Manifest{Format: format, ID: hex.EncodeToString(id), Cluster: cluster.ID, Started: time.Now().UTC(), EncryptedTo: fingerprint(o.EncryptTo)}
+	m.NoKeys = o.NoKeys && m.EncryptedTo != ""
 	t := &taking{
 		TakeOptions: o, cluster: cluster, progress: progress, id: m.ID, turns: semaphore.NewWeighted(rangesAtOnce),
 		layouts: make(map[uint64]keys.Table), entities: make(map[uint64]int64), dropped: make(map[uint64]bool),
 	}
 	// The choice of a parent depends on the cluster's version.
-	if _, err := cluster.readCatalog(ctx, false); err != nil {
+	if _, err := cluster.checkMayRead(ctx, &o); err != nil {
 		return nil, err
 	}
 	defer t.unmark(ctx)

@@ -31,7 +31,7 @@ func newAccountCommand() *cobra.Command {
 		Use:   "account",
 		Short: "Manage accounts and their keys",
 		Long: `Manage accounts. Each has two keys, its own tables, and perhaps a limit on its rate of requests.
-These commands find the cluster, and use its secret, as "trestle cluster" does.`,
+These commands find the cluster, and prove who is calling, as "trestle cluster" does.`,
 		Example: `  trestle account create shop --rate-limit 5000
   trestle account keys shop --connection-string
   trestle account rotate shop --key 2`,

@@ -90,7 +90,7 @@ func (o *accountOptions) newUndeleteCommand() *cobra.Command {
 		Use:   "undelete NAME",
 		Short: "Bring back a deleted account with its tables, and print its connection string",
 		Long: `Make the last deleted account of a name again, with its tables and two new keys, and print its connection string.
-Its rate limit and service properties are not kept.
+Its rate limit, service properties, named keys and grants are not kept.
 If a newer account has the name, this asks, and then gives that account the tables as deleted ones, for "trestle table undelete".`,
 		Args: oneArgument("NAME"),
 		RunE: o.connected(func(cmd *cobra.Command, args []string, c *operator.Client) error {

@@ -67,7 +67,7 @@ and "trestle restore --as-of" can bring back any time.
 
 DEST is a directory, or s3://BUCKET/PREFIX with the usual AWS credentials. It must be new, empty or a place of backups.
 Account keys are left out, unless --encrypt-to or --encrypt-keys-to is given. Only --encrypt-to encrypts entities.
-The command finds the cluster, and uses its secret, as "trestle cluster" does.`,
+The command finds the cluster, and proves who is calling, as "trestle cluster" does.`,
 		Example: `  trestle backup ./backups
   trestle backup s3://backups/trestle --follow --encrypt-to "$(age-keygen -y backup.key)"
   trestle backup list ./backups
@@ -79,6 +79,7 @@ The command finds the cluster, and uses its secret, as "trestle cluster" does.`,
 	flags := cmd.Flags()
 	flags.StringArrayVar(&o.allTo, "encrypt-to", nil, "encrypt all of the backup, with the account keys, to an age public `KEY`; may be repeated")
 	flags.StringArrayVar(&o.keysTo, "encrypt-keys-to", nil, "include the account keys, encrypted to an age public `KEY`; may be repeated")
+	flags.BoolVar(&o.NoKeys, "no-keys", false, "leave the account keys out, even with --encrypt-to, as a credential of the role backup must")
 	flags.BoolVar(&o.Full, "full", false, "store everything, and so begin a new chain")
 	flags.Var((*human.Duration)(&o.FullEvery), "full-every", "store everything once the last full backup is this `AGE`")
 	flags.BoolVar(&o.Dated, "dated", false, "make a full backup, which needs no other, in a folder of DEST that is named by the time in UTC")

@@ -58,8 +58,10 @@ func viewBackup(m *backup.Backup) backupView {
 
 func (v backupView) String() string {
 	keys := "without account keys"
-	if v.Encrypted {
+	if v.Encrypted && v.HasKeys {
 		keys = "encrypted, with account keys"
+	} else if v.Encrypted {
+		keys = "encrypted, " + keys
 	} else if v.HasKeys {
 		keys = "with encrypted account keys"
 	}

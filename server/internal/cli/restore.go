@@ -28,9 +28,9 @@ func newRestoreCommand() *cobra.Command {
 		Long: `Restore a backup into a running cluster of any size. Entities keep their Timestamps and ETags.
 From a place with several, it takes the latest, with all the changes that "trestle backup --follow" has stored since.
 
-A restore never overwrites a table, and an account that exists keeps its keys. Clients cannot use a table
-until its restore has finished. If the command is interrupted, run it again and it goes on.
-SRC is as for "trestle backup". The command finds the cluster, and uses its secret, as "trestle cluster" does.`,
+A restore never overwrites a table, and an account that exists keeps its keys and grants. Clients cannot use
+a table until its restore has finished. If the command is interrupted, run it again and it goes on.
+SRC is as for "trestle backup". The command finds the cluster, and proves who is calling, as "trestle cluster" does.`,
 		Example: `  trestle restore ./monday
   trestle restore s3://backups/trestle --identity backup.key --as-of 2030-01-31T14:03:00Z
   trestle restore ./monday --account shop --table Orders --as OrdersOfMonday`,

@@ -83,6 +83,11 @@ func testOptions(c *cluster) {
 			[]string{"--dated"},
 		},
 		{
+			[]string{"--show-only=templates/backup.yaml", "--set=" + scheduled + "backup.credential.existingSecret=own-credential,backup.noKeys=true,backup.prune.keep=5"},
+			[]string{"secretName: own-credential", "--credential-file=/etc/trestle/credential/credential", "mountPath: /etc/trestle/credential", "--no-keys"},
+			[]string{"trestle-cluster", "cluster-secret"},
+		},
+		{
 			[]string{"--set=init.account=,link.existingSecret=own-link,link.service.type=LoadBalancer,link.service.annotations.a=internal,networkPolicy.standbys[0].ipBlock.cidr=192.0.2.0/24"},
 			[]string{"--no-account", "own-link", "optional: true", "trestle-link", "externalTrafficPolicy: Local", `"a":"internal"`, "192.0.2.0/24"},
 			[]string{"account-key"},

@@ -85,6 +85,8 @@ serviceMonitor:
 backup:
   schedule: "" # As cron writes it. With none, there are no backups.
   timeZone: Etc/UTC
+  credential:
+    existingSecret: "" # With the key "credential", from "trestle operator create". With none, the pods get the cluster secret.
   # Either of these two.
   existingClaim: ""
   s3:
@@ -110,6 +112,7 @@ backup:
   # Public keys of age, for all of a backup or only for its account keys. With neither, it has no account keys.
   encryptTo: []
   encryptKeysTo: []
+  noKeys: false # Leave the account keys out in spite of encryptTo, as a credential of the role backup must.
   # Store only what has changed. Nothing but a prune may then delete a backup, not even a bucket's lifecycle rule.
   incremental: false
   fullEvery: "" # As in 7d. The command's default.

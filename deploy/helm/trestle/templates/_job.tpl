@@ -3,6 +3,8 @@
 {{- $ := first . -}}
 {{- $component := index . 1 -}}
 {{- $secrets := dict "cluster" (include "trestle.clusterSecret" $) -}}
+{{- $credential := and (eq $component "backup") $.Values.backup.credential.existingSecret -}}
+{{- with $credential }}{{ $secrets = dict "credential" . }}{{ end -}}
 {{- if and (eq $component "init") $.Values.init.account }}{{ $_ := set $secrets "account" (include "trestle.accountSecret" $) }}{{ end -}}
 metadata:
   labels: {{ merge (include "trestle.componentSelector" (list $ $component) | fromYaml) ($.Values.podLabels | default dict) | toJson }}
@@ -24,7 +26,11 @@ spec:
         - {{ quote . }}
         {{- end }}
         - --join={{ include "trestle.addresses" $ }}
+        {{- if $credential }}
+        - --credential-file=/etc/trestle/credential/credential
+        {{- else }}
         - --cluster-secret-file=/etc/trestle/cluster/cluster-secret
+        {{- end }}
       resources:
         requests: {cpu: 50m, memory: 64Mi}
         limits: {memory: 256Mi}

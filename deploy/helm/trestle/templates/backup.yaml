@@ -28,6 +28,7 @@
 {{- if .verify }}{{ $args = append $args "--verify" }}{{ end }}
 {{- range .encryptTo }}{{ $args = append $args (print "--encrypt-to=" .) }}{{ end }}
 {{- range .encryptKeysTo }}{{ $args = append $args (print "--encrypt-keys-to=" .) }}{{ end }}
+{{- if .noKeys }}{{ $args = append $args "--no-keys" }}{{ end }}
 {{- $pod := include "trestle.jobPod" (list $ "backup" $args) | fromYaml }}
 {{- $container := first $pod.spec.containers }}
 {{- $_ := set $container "resources" .resources }}

@@ -45,9 +45,8 @@ func startPort(t *testing.T) *port {
 			return nil
 		},
 	}))
-	unlisted := clusterpb.AdminService_ServiceDesc
-	unlisted.ServiceName, unlisted.Methods, unlisted.Streams = "Unlisted", nil, []grpc.StreamDesc{{StreamName: "Method", Handler: func(any, grpc.ServerStream) error { return nil }}}
-	server.RegisterService(&unlisted, p)
+	unlisted := grpc.StreamDesc{StreamName: "Method", ServerStreams: true, Handler: func(any, grpc.ServerStream) error { return nil }}
+	server.RegisterService(&grpc.ServiceDesc{ServiceName: "Unlisted", Streams: []grpc.StreamDesc{unlisted}}, nil)
 	clusterpb.RegisterAdminServiceServer(server, p)
 	clusterpb.RegisterBackupServiceServer(server, p)
 	clusterpb.RegisterLinkServiceServer(server, p)

@@ -25,7 +25,10 @@ func (s *Settings) KeepsAuditFor() int64 {
 
 // Supersedes reports whether the record may take the place of one with the same key. A known result never changes, and a count only rises.
 func (r *AuditRecord) Supersedes(stored *AuditRecord) bool {
-	return stored.Result == ResultBegun || stored.Result == ResultUnknown && r.Result != ResultBegun || r.Result == stored.Result && r.Count > stored.Count
+	if r.Result == stored.Result {
+		return r.Count > stored.Count
+	}
+	return stored.Result == ResultBegun || stored.Result == ResultUnknown && r.Result != ResultBegun
 }
 
 // Matches leaves the times to whoever reads the keys.

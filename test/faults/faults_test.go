@@ -74,6 +74,7 @@ func runSeed(t *testing.T, seed uint64, allFaults, allWork *tally) {
 	bank := startBank(w)
 	feeds := append(bank.feeds[:], feed.follower)
 	backups, finishCopy := startBackups(w, feeds, seed%2 == 1), startCopy(w, feeds)
+	checkAccess := startKeys(w)
 	// These come last, since splits and moves would hold up the making of the others' indexes.
 	growth := startGrowth(w)
 	startDeletions(w)
@@ -115,6 +116,7 @@ func runSeed(t *testing.T, seed uint64, allFaults, allWork *tally) {
 	finishCopy()
 	backups.check()
 	checkCounters()
+	checkAccess()
 	growth.Verify(driver.GRPC(t, l.Nodes[0].Endpoint))
 	l.awaitRewrites()
 	l.verify()
@@ -161,7 +163,7 @@ var mustHappen = []string{
 	pagesBy("index on Parity"), pagesBy("backward scan"), pagesBy("index on Shade"), pagesBy("index on Rank, in its order"),
 	pagesBy("index on Shade,Rank, in its order"), "ordered scans for a value", "scans for a value and a range",
 	"scans for a value", "scans upwards", "scans downwards", "counts", "aggregates", "indexes made", "indexes dropped",
-	"partition deletions", "large partition deletions", "truncations", "renames", "undeletions",
+	"partition deletions", "large partition deletions", "truncations", "renames", "undeletions", "keys revoked",
 	"expired rows hidden", "expired rows swept", "expired rows written again", "rich rows", "adds",
 	inFeed(followedTable, client.Inserted), inFeed(followedTable, client.Updated), inFeed(followedTable, client.Deleted), inFeed(followedTable, client.Expired),
 	"truncated rows in the feed", pastOf(followedTable),

@@ -8,8 +8,10 @@ import (
 	"context"
 	"embed"
 	"io/fs"
+	"maps"
 	"net/http"
 	"net/netip"
+	"slices"
 
 	"trestle/proto/clusterpb"
 	"trestle/router"
@@ -65,7 +67,17 @@ func New(cfg Config) http.Handler {
 	mux.Handle("POST /api/sign-in", c.call(c.signIn))
 	mux.Handle("POST /api/cluster", c.forOperator(c.describeCluster))
 	mux.Handle("POST /api/accounts", c.forOperator(c.listAccounts))
-	for name, handler := range map[string]http.Handler{
+	for name, handler := range c.accountCalls() {
+		mux.Handle("POST /api/accounts/{account}/"+name, handler)
+	}
+	return c.guard(mux)
+}
+
+// AccountCalls returns the names of the calls about an account's data.
+func AccountCalls() []string { return slices.Collect(maps.Keys(new(console).accountCalls())) }
+
+func (c *console) accountCalls() map[string]http.Handler {
+	return map[string]http.Handler{
 		"tables":            forAccount(c, monitor.ListTables, auth.ListTables, c.listTables),
 		"create-table":      forAccount(c, monitor.CreateTable, auth.CreateTable, c.createTable),
 		"delete-table":      forAccount(c, monitor.DeleteTable, auth.DeleteTable, c.deleteTable),
@@ -85,8 +97,5 @@ func New(cfg Config) http.Handler {
 		"insert":            forAccount(c, monitor.Write, auth.Insert, c.insert),
 		"edit":              forAccount(c, monitor.Write, auth.Update, c.edit),
 		"delete":            forAccount(c, monitor.Write, auth.Delete, c.delete),
-	} {
-		mux.Handle("POST /api/accounts/{account}/"+name, handler)
 	}
-	return c.guard(mux)
 }

@@ -113,6 +113,8 @@ func NewPlan(ctx context.Context, survivors []*Survivor, logger *slog.Logger) (*
 	p.layers = slices.DeleteFunc(all, func(r *remains) bool {
 		return !slices.ContainsFunc(p.Parts, func(x Part) bool { return x.from == r })
 	})
+	// The catalog's layer brings the audit trail.
+	p.layers = append(p.layers, catalogs[len(catalogs)-1])
 	return p, p.sortTables()
 }
 
@@ -136,7 +138,7 @@ func (p *Plan) readCatalog(ctx context.Context, r *remains) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, scratch.Close()) }()
-	state, err := r.restore(ctx, scratch)
+	state, err := r.restore(ctx, scratch, butTheTrail(keys.CatalogID))
 	if err != nil {
 		return err
 	}

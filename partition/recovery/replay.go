@@ -18,11 +18,11 @@ import (
 	"trestle/proto/keys"
 )
 
-// restore puts the replica in place of whatever db has of its keys, applies its tail, and returns its state after that.
+// restore puts some spans of the replica in place of whatever db has there, applies its tail, and returns its state after that.
 // It writes no state record. A split only shrinks the span, and leaves the child's entities where they are.
-func (r *remains) restore(ctx context.Context, db *store.Store) (*clusterpb.RangeState, error) {
+func (r *remains) restore(ctx context.Context, db *store.Store, spans []keys.Span) (*clusterpb.RangeState, error) {
 	state := proto.CloneOf(r.state)
-	for _, span := range store.SpansOf(r.rangeID(), r.span()) {
+	for _, span := range spans {
 		if err := db.CopyFrom(ctx, r.from, span); err != nil {
 			return nil, r.explain(err)
 		}

@@ -30,13 +30,13 @@ func (p *Plan) Write(ctx context.Context, node string, disk vfs.FS, path string)
 	defer func() { err = errors.Join(err, db.Close()) }()
 	p.settings = make(map[uint64]*clusterpb.TableState)
 	for _, r := range p.layers {
-		state, err := r.restore(ctx, db)
+		state, err := r.restore(ctx, db, store.SpansOf(r.rangeID(), r.span()))
 		if err == nil {
 			err = p.keepSettings(db, r.rangeID())
 		}
 		if err == nil {
 			// No router of the old cluster can retry here, so the outcomes go with the rest.
-			err = db.Write(pebble.NoSync, func(batch *pebble.Batch) error { return records.Clear(batch, discarded(r.rangeID())...) })
+			err = db.Write(pebble.NoSync, func(batch *pebble.Batch) error { return records.Clear(batch, butTheTrail(r.rangeID())...) })
 		}
 		if err != nil {
 			return err
@@ -79,8 +79,8 @@ func (p *Plan) keepSettings(db *store.Store, rangeID uint64) error {
 	return nil
 }
 
-// discarded spans a range's own records, but for the audit trail.
-func discarded(rangeID uint64) []keys.Span {
+// butTheTrail spans a range's own records, but for the audit trail.
+func butTheTrail(rangeID uint64) []keys.Span {
 	all, trail := keys.RangeRecords(rangeID), keys.AllAuditRecords()
 	if rangeID != keys.CatalogID {
 		return []keys.Span{all}

@@ -20,10 +20,10 @@ func TestAuditShowsWhatWasDoneThroughAnyNode(t *testing.T) {
 	between := time.Now().Format(time.RFC3339Nano)
 	app.Run("table", "rename", "Orders", "Sales")
 	operator.Run("account", "create", "other")
-	must.Equal(t, operator.Run("audit", "keep"), "Audit records are kept for 90d.\n")
+	must.Equal(t, operator.Run("audit", "keep"), "Audit records are kept for 90d.")
 	operator.Refuses("at least a day", "audit", "keep", "1h")
 	operator.Run("audit", "keep", "365d")
-	must.Equal(t, operator.Run("audit", "keep"), "Audit records are kept for 365d.\n")
+	must.Equal(t, operator.Run("audit", "keep"), "Audit records are kept for 365d.")
 
 	actions := func(flags ...string) (all []string) {
 		for line := range strings.Lines(operator.Run(append([]string{"audit", "--json"}, flags...)...)) {
@@ -39,7 +39,7 @@ func TestAuditShowsWhatWasDoneThroughAnyNode(t *testing.T) {
 	must.Equal(t, actions("--account", "other"), []string{"cluster-secret create_account"})
 
 	table := regexp.MustCompile(` +`).ReplaceAllString(operator.Run("audit", "--table", "Sales"), " ")
-	must.Contain(t, table, "TIME CREDENTIAL FROM ACTION ACCOUNT TABLE RESULT DETAIL\n", "Z key/1 127.0.0.1 rename_table "+cluster.Nodes[0].Account+" Orders to Sales ok -\n")
+	must.Contain(t, table, "TIME CREDENTIAL FROM ACTION ACCOUNT TABLE RESULT DETAIL\n", "Z key/1 127.0.0.1 rename_table "+cluster.Nodes[0].Account+" Orders to Sales ok -")
 	must.Contain(t, cluster.Nodes[1].Log(), "action=rename_table result=ok credential=key/1 address=127.0.0.1")
 	must.Contain(t, operator.Try("audit", "--table", "Absent").Stderr, "There are no such records.")
 	operator.Refuses("--until must be later", "audit", "--since", "1h", "--until", "2h")

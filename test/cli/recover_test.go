@@ -135,6 +135,8 @@ func TestRecoverAppliesWhatOnlyTheLogHolds(t *testing.T) {
 	must.Contain(t, report, nothingLost, "2 tables can be recovered")
 	book.Verify(driver.GRPC(t, n.Endpoint))
 	later.Verify(driver.GRPC(t, n.Endpoint))
+	trail := c.Shell().Run("audit", "--json", "--join", n.Address(0))
+	must.Contain(t, trail, `"action":"create_table","account":"`+n.Account+`","table":"later"`, `"action":"recover_cluster"`)
 }
 
 func TestRecoverNamesLostKeysAndRefusesBadInput(t *testing.T) {

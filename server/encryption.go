@@ -68,9 +68,10 @@ func (n *Node) followKeyFile(disk *encryption.FS) {
 			problem = err.Error()
 		}
 		// A file that is being written may be wrong once.
-		if problem == "" {
+		switch problem {
+		case "":
 			n.keyProblem.Store(nil)
-		} else if problem == last {
+		case last:
 			if told := n.keyProblem.Swap(&problem); told == nil || *told != problem {
 				n.cfg.Logger.Warn("the last encryption keys stay in use, but the node could not start again", "error", problem)
 			}

@@ -219,11 +219,12 @@ func (s *Seals) get(name string) (seal, bool) {
 
 func (s *Seals) checkFile(name string, sealed seal, read Reading) (problem string, err error) {
 	file, err := s.disk.Open(s.pathOf(name))
-	if errors.Is(err, fs.ErrNotExist) {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
 		return "is missing", nil
-	} else if isBadSector(err) {
+	case isBadSector(err):
 		return unreadablePart, nil
-	} else if err != nil {
+	case err != nil:
 		return "", err
 	}
 	defer file.Close()

@@ -21,7 +21,7 @@ var encrypted = flag.Bool("encrypted", false, "give every node an encryption key
 func TestMain(m *testing.M) {
 	if flag.Parse(); *encrypted {
 		file := must.Get(os.CreateTemp("", "trestle-keys-"))
-		defer os.Remove(file.Name())
+		defer os.RemoveAll(file.Name())
 		defer file.Close()
 		must.Get(file.WriteString(harness.NewEncryptionKey()))
 		harness.Env, storetest.Keys = []string{"TRESTLE_ENCRYPTION_KEY_FILE=" + file.Name()}, must.Get(encryption.ReadKeys(file.Name()))

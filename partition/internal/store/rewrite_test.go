@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -9,6 +10,7 @@ import (
 	"math/rand/v2"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -16,6 +18,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
 	"trestle/partition/encryption"
+	"trestle/partition/integrity"
 	"trestle/partition/internal/consensus"
 	"trestle/partition/internal/records"
 	"trestle/proto/keys"
@@ -193,4 +196,44 @@ func TestNoKeyIsForgottenWhileAFileMayNeedIt(t *testing.T) {
 	if !settles() || s.StaleBytes() != 0 || must.ErrorOf(vfs.Default.Stat(leftover)) == nil {
 		t.Errorf("%v are needed, for %d bytes", disk.State().Needed, s.StaleBytes())
 	}
+}
+
+func TestTheKeysChangeUnderFlushesCompactionsAndReads(t *testing.T) {
+	disk, lines := vfs.NewCrashableMem(), []string{encryption.Plain}
+	s := must.Get(openEncrypted(disk, "/", keysOf(lines...), nil, forget))
+	count := func(db *pebble.DB) (found int) {
+		must.OK(t, records.Each(db, keys.Span{Start: []byte("k"), End: []byte("l")}, func(_, _ []byte) error { found++; return nil }))
+		return found
+	}
+	var written atomic.Int64
+	var work sync.WaitGroup
+	ctx, stop := context.WithCancel(t.Context())
+	work.Go(func() {
+		for i := 0; ctx.Err() == nil; i++ {
+			s.Must(s.State.Set(fmt.Appendf(nil, "k%d-%d", i%7, i), []byte(planted), pebble.Sync))
+			if written.Add(1); i%20 == 0 {
+				s.Must(s.flush())
+			}
+		}
+	})
+	work.Go(func() {
+		for ctx.Err() == nil {
+			s.Must(s.State.Compact(t.Context(), []byte("k"), []byte("l"), false))
+			s.Must(errors.Join(s.Files(StateFolder).CheckTables(s.State, integrity.AtFullSpeed), s.checkSealed(integrity.AtFullSpeed)))
+		}
+	})
+	for round := int64(1); round <= 10; round++ {
+		must.Await(t, "more writes", func() bool { return written.Load() >= 30*round })
+		lines = []string{fmt.Sprintf("%064x", round), lines[0]}
+		must.OK(t, encryption.Of(s.FS).Use(keysOf(lines...)))
+		must.Await(t, "the files to be rewritten", func() bool {
+			must.OK(t, s.RewriteFiles(t.Context()))
+			return encryption.Of(s.FS).State().Settled()
+		})
+	}
+	stop()
+	work.Wait()
+	after := must.Get(openEncrypted(disk.CrashClone(vfs.CrashCloneCfg{}), "/", keysOf(lines[0]), nil, forget))
+	must.Equal(t, []int{count(s.State), count(after.State)}, []int{int(written.Load()), int(written.Load())})
+	must.OK(t, errors.Join(s.Close(), after.Close()))
 }

@@ -50,7 +50,11 @@ func printEncryption(out io.Writer, views []nodeView) {
 	if !slices.ContainsFunc(nodes, func(n *clusterpb.NodeStatus) bool {
 		return !n.Encryption.Done() || n.Encryption.Problem != "" || n.Encryption.Key != first.Key
 	}) {
-		fmt.Fprintf(out, "Every node is %s.", describeKey(first.Key))
+		if first.Key == encryption.Plain {
+			fmt.Fprint(out, "No node is encrypted.")
+		} else {
+			fmt.Fprintf(out, "Every node is %s.", describeKey(first.Key))
+		}
 		if slices.ContainsFunc(nodes, func(n *clusterpb.NodeStatus) bool { return len(n.Encryption.OtherKeys) > 0 }) {
 			fmt.Fprint(out, " Only the first key of the key file is needed now.")
 		}

@@ -12,7 +12,7 @@ import (
 // Account is what a connection string says, for tools that sign requests themselves or speak REST.
 type Account struct {
 	Name string
-	// One of Key and SAS is set. SAS is the query of a URL.
+	// One of Key and SAS is set, unless tokens stand in for both. SAS is the query of a URL.
 	Key []byte
 	SAS string
 	// TableEndpoint has no final slash. If the string leaves it to be worked out, it is Azure's.
@@ -26,9 +26,14 @@ type Account struct {
 func (a Account) String() string { return a.Name + " at " + cmp.Or(a.TableEndpoint, a.GrpcEndpoint) }
 
 // ParseAccount reads a connection string, which may be for Azure or any other table service.
-func ParseAccount(connectionString string) (Account, error) {
+// With [WithTokenSource], the string needs no credential.
+func ParseAccount(connectionString string, opts ...Option) (Account, error) {
 	s, err := parseSettings(connectionString)
-	if err == nil {
+	if err == nil && optionsOf(opts).tokens != nil {
+		delete(s, "AccountKey")
+		delete(s, "SharedAccessSignature")
+		err = s.checkAccount()
+	} else if err == nil {
 		_, err = s.credentials()
 	}
 	// An endpoint that is given but empty must not lead to Azure.

@@ -25,6 +25,8 @@ type callStream struct {
 	frames multiplex.Gatherer
 	// transactions says that the server takes those too.
 	transactions bool
+	// bearer is the credentials that opened the stream, if they are a token's. A call that has the same leaves them out.
+	bearer credentialsFunc
 
 	mu sync.Mutex
 	// unanswered has each call from when it is queued until its outcome is known, even if its caller has gone.
@@ -57,6 +59,9 @@ func (s *callStream) isOpen() bool {
 
 // call returns errNotTaken, or else what gRPC would for a call that it had sent.
 func (s *callStream) call(ctx context.Context, call *call, credentials []string) error {
+	if s.bearer != nil && slices.Equal(credentials, s.bearer("", "")) {
+		credentials = nil
+	}
 	request, err := call.request.MarshalVT()
 	message := &tablepb.Call{Method: call.method, Metadata: credentials, Request: request}
 	if deadline, limited := ctx.Deadline(); limited {

@@ -29,6 +29,8 @@ const DefaultRetryTime = 10 * time.Second
 type Client struct {
 	nodes  nodes
 	routes routes
+	// tokens is nil for a client with a key or a SAS.
+	tokens *tokens
 	// preferred is the index of the link that a call tries first, if it has no node of its own. It moves on when that link fails.
 	preferred                  atomic.Int32
 	retryTime                  time.Duration
@@ -42,6 +44,15 @@ type Option func(*options)
 type options struct {
 	tls       *tls.Config
 	retryTime time.Duration
+	tokens    TokenSource
+}
+
+func optionsOf(opts []Option) options {
+	o := options{retryTime: DefaultRetryTime}
+	for _, apply := range opts {
+		apply(&o)
+	}
+	return o
 }
 
 // WithTLS sets the TLS configuration of https endpoints. By default they are verified against the system's roots.
@@ -53,15 +64,12 @@ func WithRetryTime(limit time.Duration) Option { return func(o *options) { o.ret
 
 // New returns a client for a connection string, such as "UseDevelopmentStorage=true". It connects on first use.
 func New(connectionString string, opts ...Option) (*Client, error) {
-	o := options{retryTime: DefaultRetryTime}
-	for _, apply := range opts {
-		apply(&o)
-	}
-	parsed, err := parseConnectionString(connectionString)
+	o := optionsOf(opts)
+	parsed, err := parseConnectionString(connectionString, o.tokens)
 	if err != nil {
 		return nil, fmt.Errorf("trestle: connection string: %w", err)
 	}
-	c := &Client{retryTime: o.retryTime, readTimeout: readTimeout, leaderTimeout: leaderTimeout}
+	c := &Client{tokens: parsed.tokens, retryTime: o.retryTime, readTimeout: readTimeout, leaderTimeout: leaderTimeout}
 	c.nodes.given, c.nodes.lookup, c.nodes.retired = parsed.endpoints, net.DefaultResolver.LookupHost, make(map[*link]bool)
 	c.nodes.dial = func(e endpoint, address string) (*link, error) {
 		conn, err := dial(e, address, o.tls)

@@ -32,12 +32,13 @@ type endpoint struct {
 type connection struct {
 	endpoints   []endpoint
 	credentials credentialsFunc
+	tokens      *tokens
 }
 
 // settings are those of a connection string. No error quotes one, since a typo can put a key anywhere.
 type settings map[string]string
 
-func parseConnectionString(text string) (connection, error) {
+func parseConnectionString(text string, source TokenSource) (connection, error) {
 	s, err := parseSettings(text)
 	if err != nil {
 		return connection{}, err
@@ -46,8 +47,15 @@ func parseConnectionString(text string) (connection, error) {
 	if err != nil {
 		return connection{}, err
 	}
-	credentials, err := s.credentials()
-	return connection{endpoints, credentials}, err
+	if source == nil {
+		credentials, err := s.credentials()
+		return connection{endpoints: endpoints, credentials: credentials}, err
+	}
+	if slices.ContainsFunc(endpoints, func(e endpoint) bool { return !e.secure }) {
+		return connection{}, errors.New("a bearer token is sent only over TLS, so every endpoint must be https")
+	}
+	t := &tokens{source: source, account: s.account()}
+	return connection{endpoints, t.credentials, t}, s.checkAccount()
 }
 
 func parseSettings(text string) (settings, error) {

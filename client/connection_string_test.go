@@ -29,7 +29,7 @@ func TestConnectionStrings(t *testing.T) {
 		"TableEndpoint=http://127.0.0.1:7/shop;SharedAccessSignature=?sv=1&sig=x":   {"shop", []endpoint{{"127.0.0.1:8", false}}},
 		"TableEndpoint=https://shop.db.example:7/;SharedAccessSignature=sv=1&sig=x": {"shop", []endpoint{{"shop.db.example:8", true}}},
 	} {
-		got, err := parseConnectionString(text)
+		got, err := parseConnectionString(text, nil)
 		if err != nil {
 			t.Errorf("%s: %v", text, err)
 			continue

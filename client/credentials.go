@@ -18,18 +18,30 @@ type credentialsFunc func(method, table string) []string
 
 func (s settings) credentials() (credentialsFunc, error) {
 	account, key, sas := s.account(), s["AccountKey"], s["SharedAccessSignature"]
-	switch {
+	switch err := s.checkAccount(); {
 	case (key == "") == (sas == ""):
 		return nil, errors.New("it needs either an AccountKey or a SharedAccessSignature")
-	case account == "":
-		return nil, errors.New("it needs an AccountName")
-	case strings.ContainsFunc(account, func(r rune) bool { return r <= ' ' || r > '~' }):
-		return nil, errors.New("the AccountName must be ASCII, without spaces")
+	case err != nil:
+		return nil, err
 	case key != "":
 		return keyCredentials(account, key)
 	default:
 		return sasCredentials(account, sas)
 	}
+}
+
+func (s settings) checkAccount() error {
+	switch account := s.account(); {
+	case account == "":
+		return errors.New("it needs an AccountName")
+	case !isMetadataWord(account):
+		return errors.New("the AccountName must be ASCII, without spaces")
+	}
+	return nil
+}
+
+func isMetadataWord(text string) bool {
+	return !strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' })
 }
 
 // account falls back on the TableEndpoint's path or host, since Azure leaves the name out of a string with a SAS.

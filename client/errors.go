@@ -15,7 +15,7 @@ import (
 var (
 	// ErrInvalid means that the request is malformed or breaks a limit.
 	ErrInvalid = errors.New("trestle: invalid request")
-	// ErrUnauthenticated means a wrong account, key or signature, or a clock more than 15 minutes off.
+	// ErrUnauthenticated means a wrong account, key, signature or token, or a clock more than 15 minutes off.
 	ErrUnauthenticated = errors.New("trestle: authentication failed")
 	// ErrForbidden means that the credentials are good, but do not allow the request.
 	ErrForbidden = errors.New("trestle: not permitted")

@@ -44,6 +44,8 @@ type call struct {
 	forgotten time.Time
 	// doubted is set once a try at a write may have happened.
 	doubted bool
+	// renewed is set once the call has been repeated with a new token. A refusal of the old one had no effect.
+	renewed bool
 }
 
 func (c *call) repeatable() bool { return !c.writes || c.beforeRepeat != nil }
@@ -117,8 +119,16 @@ func (c *Client) attempt(ctx context.Context, links []*link, l *link, call *call
 	if call.doubted && !call.forgotten.IsZero() && started.After(call.forgotten) {
 		return false, fmt.Errorf("%w: it is too late to repeat it safely", ErrOutcomeUnknown)
 	}
+	token, err := c.tokens.ready(ctx)
+	if err != nil {
+		return false, call.failed(ErrUnavailable, err)
+	}
 	outcome, err := c.send(ctx, l, call, last)
 	if outcome == final {
+		if token != nil && !call.renewed && isTokenRefusal(err) && c.tokens.replace(ctx, token) {
+			call.renewed = true
+			return c.attempt(ctx, links, l, call, last)
+		}
 		return false, call.ended(err)
 	}
 	ended := contextError(ctx)

@@ -47,7 +47,7 @@ func (l *link) send(ctx context.Context, call *call) (sent bool, err error) {
 				return false, status.FromContextError(err).Err()
 			}
 		}
-		if l.smallCalls.Add(1) > 1 {
+		if l.smallCalls.Add(1) > 1 || hasLargeToken(credentials) {
 			l.openStream()
 		}
 		defer l.smallCalls.Add(-1)
@@ -72,14 +72,17 @@ func (l *link) openStream() {
 func (l *link) runStream() {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	ctx = metadata.AppendToOutgoingContext(ctx, l.credentials(tablepb.MultiplexService_Multiplex_FullMethodName, "")...)
+	credentials := l.credentials(tablepb.MultiplexService_Multiplex_FullMethodName, "")
+	ctx = metadata.AppendToOutgoingContext(ctx, credentials...)
 	frames, err := tablepb.NewMultiplexServiceClient(l).Multiplex(ctx)
 	var first *tablepb.MultiplexResponse
 	if err == nil {
 		first, err = frames.Recv()
 	}
 	stream, usable := newCallStream(), err == nil && first.LastTaken == nil
-	stream.transactions = first.GetTransactions()
+	if stream.transactions = first.GetTransactions(); isBearer(credentials) {
+		stream.bearer = func(string, string) []string { return credentials }
+	}
 	l.mu.Lock()
 	if l.opening = false; usable {
 		l.stream.Store(stream)

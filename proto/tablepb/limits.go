@@ -20,5 +20,8 @@ const (
 	MaxUnansweredCalls = 128
 )
 
+// MaxTokenBytes bounds a bearer token. It has room for 400 of Entra's groups.
+const MaxTokenBytes = 24 << 10
+
 // WriteIDBytes is the length of a Routing's write id.
 const WriteIDBytes = 16

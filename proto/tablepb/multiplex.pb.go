@@ -83,7 +83,7 @@ type Call struct {
 	Id uint64 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
 	// In full, as in "/trestle.table.v1.TableService/Write".
 	Method string `protobuf:"bytes,2,opt,name=method,proto3" json:"method,omitempty"`
-	// Names and values in turn.
+	// Names and values in turn. A call with none uses the bearer token that opened the stream, which is checked again.
 	Metadata []string `protobuf:"bytes,3,rep,name=metadata,proto3" json:"metadata,omitempty"`
 	// With 0, only the server's limit applies.
 	TimeoutNanos  int64  `protobuf:"varint,4,opt,name=timeout_nanos,json=timeoutNanos,proto3" json:"timeout_nanos,omitempty"`

@@ -19,6 +19,8 @@ const (
 	SignatureHeader = "trestle-signature"
 	// SASHeader is a shared access signature, encoded as in a URL's query. It stands in for the date and the signature.
 	SASHeader = "trestle-sas"
+	// AuthorizationHeader is "Bearer " and a token. It counts only in a call that has neither a signature nor a SAS.
+	AuthorizationHeader = "authorization"
 )
 
 // signatureVersion keeps these signatures apart from those that the same key makes for REST.

@@ -51,6 +51,9 @@ type Config struct {
 	// TLS secures REST and public gRPC, and the admin port for those who ask. With nil they are plain text.
 	TLS *tls.Config
 
+	// OIDC, unless it is empty, has the node take an issuer's bearer tokens.
+	OIDC OIDC
+
 	// Domain, if set, lets REST clients address an account as the host ACCOUNT.Domain.
 	Domain string
 	// TrustedProxies are the peers whose forwarded-for headers are believed.

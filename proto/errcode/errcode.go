@@ -23,6 +23,7 @@ const (
 	InvalidDuplicateRow                     Code = "InvalidDuplicateRow"
 	CommandsInBatchActOnDifferentPartitions Code = "CommandsInBatchActOnDifferentPartitions"
 	AuthenticationFailed                    Code = "AuthenticationFailed"
+	InvalidAuthenticationInfo               Code = "InvalidAuthenticationInfo"
 	AccountAlreadyExists                    Code = "AccountAlreadyExists"
 	KeyAlreadyExists                        Code = "KeyAlreadyExists"
 	ResourceNotFound                        Code = "ResourceNotFound"

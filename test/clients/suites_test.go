@@ -29,21 +29,25 @@ type sandbox struct {
 	env []string
 }
 
-// newSandbox hides the user's Azure settings from its clients. It also sends whatever
+// confinedEnvironment hides the user's Azure settings from clients. It also sends whatever
 // they address beyond loopback to a proxy that forwards nothing, and fails the test.
-func newSandbox(t *testing.T) *sandbox {
-	t.Helper()
+func confinedEnvironment(t *testing.T) []string {
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		t.Errorf("a client tried to reach %s", r.Host)
 		w.WriteHeader(http.StatusForbidden)
 	}))
 	t.Cleanup(proxy.Close)
-	dev := harness.StartDev(t, "--in-memory", "--ranges", "4")
-	s := &sandbox{Endpoint: dev.Endpoint, printed: printedBy(t, dev)}
-	s.env = slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "AZURE_") })
+	env := slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "AZURE_") })
 	for name, value := range map[string]string{"http_proxy": proxy.URL, "https_proxy": proxy.URL, "no_proxy": harness.Host + ",localhost"} {
-		s.env = append(s.env, name+"="+value, strings.ToUpper(name)+"="+value)
+		env = append(env, name+"="+value, strings.ToUpper(name)+"="+value)
 	}
+	return env
+}
+
+func newSandbox(t *testing.T) *sandbox {
+	t.Helper()
+	dev := harness.StartDev(t, "--in-memory", "--ranges", "4")
+	s := &sandbox{Endpoint: dev.Endpoint, printed: printedBy(t, dev), env: confinedEnvironment(t)}
 	s.env = append(s.env, "TRESTLE_CONNECTION_STRING="+s.withKey, "TRESTLE_SAS_CONNECTION_STRING="+s.withSAS,
 		"TRESTLE_ENDPOINT="+s.REST(), "TRESTLE_ACCOUNT="+s.Account, "TRESTLE_ACCOUNT_KEY="+s.Key)
 	return s
@@ -55,10 +59,11 @@ func (s *sandbox) command(t *testing.T, name string, args ...string) *exec.Cmd {
 	return cmd
 }
 
+// A runner that finds no test may still succeed.
+var someRan = regexp.MustCompile(`(?m)^(# pass|Ran) [1-9]`)
+
 func TestSuites(t *testing.T) {
 	t.Parallel()
-	// A runner that finds no test may still succeed.
-	someRan := regexp.MustCompile(`(?m)^(# pass|Ran) [1-9]`)
 	for name, command := range map[string][]string{
 		"JavaScript":       {"node", "--test-reporter=tap", "javascript/current.js"},
 		"LegacyJavaScript": {"node", "--test-reporter=tap", "javascript/legacy.js"},

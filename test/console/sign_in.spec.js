@@ -6,11 +6,11 @@ const { ACCOUNT, KEY, TOKEN } = process.env;
 test("an account's key shows its data, and not the cluster", async ({ page }) => {
   await page.goto("");
   await fill(page, "Account", ACCOUNT);
-  await fill(page, "Key", "d3Jvbmc=");
+  await fill(page, "Key or bearer token", "d3Jvbmc=");
   await press(page, "Sign in");
   await expect(page.getByRole("alert")).toContainText("not a key");
   await look(page, "sign-in");
-  await fill(page, "Key", KEY);
+  await fill(page, "Key or bearer token", KEY);
   await press(page, "Sign in");
   await expect(page.getByText("This account has no tables yet.")).toBeVisible();
   await expect(page.getByRole("link", { name: "Cluster" })).toBeHidden();
@@ -22,7 +22,7 @@ test("an account's key shows its data, and not the cluster", async ({ page }) =>
   await press(page, "Close");
   await press(page, "Sign out");
   await page.reload();
-  await expect(page.getByLabel("Key")).toBeVisible();
+  await expect(page.getByLabel("Key or bearer token")).toBeVisible();
 });
 
 test("an operator's token shows the cluster, and no data", async ({ page }) => {
@@ -38,7 +38,7 @@ test("an operator's token shows the cluster, and no data", async ({ page }) => {
 test("a secret in the wrong field is refused", async ({ page }) => {
   await page.goto("");
   await fill(page, "Account", KEY);
-  await fill(page, "Key", TOKEN);
+  await fill(page, "Key or bearer token", TOKEN);
   await press(page, "Sign in");
   await fill(page, "Operator's token", KEY);
   await press(page, "Use token");

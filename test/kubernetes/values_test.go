@@ -43,6 +43,10 @@ func TestBadValuesAreRefused(t *testing.T) {
 		"backup.s3.role.arn=writer":                   "arn",
 		"fullnameOverride=" + strings.Repeat("a", 49): "at most 48",
 
+		"oidc.issuer=https://id.example.com":                                      "both oidc.issuer and oidc.audiences",
+		"oidc.issuer=http://id.example.com":                                       "issuer",
+		"oidc.issuer=https://id.example.com,oidc.audiences={a},tls.enabled=false": "tls.enabled or trustedProxies",
+
 		scheduled + "backup.encryptTo={age1a},backup.encryptKeysTo={age1b}":          "leave out backup.encryptKeysTo",
 		scheduled + "backup.fullEvery=7d":                                            "needs backup.incremental",
 		scheduled + "backup.prune.olderThan=0d":                                      "olderThan",
@@ -91,6 +95,11 @@ func testOptions(c *cluster) {
 			[]string{"--set=init.account=,link.existingSecret=own-link,link.service.type=LoadBalancer,link.service.annotations.a=internal,networkPolicy.standbys[0].ipBlock.cidr=192.0.2.0/24"},
 			[]string{"--no-account", "own-link", "optional: true", "trestle-link", "externalTrafficPolicy: Local", `"a":"internal"`, "192.0.2.0/24"},
 			[]string{"account-key"},
+		},
+		{
+			[]string{"--set=oidc.issuer=https://id.example.com,oidc.audiences={a,b},oidc.subjectClaim=oid,oidc.groupsClaims={roles},oidc.kubernetes=true"},
+			[]string{"--oidc-audience=a,b", "--oidc-subject-claim=oid", "--oidc-groups-claim=roles", "--oidc-keys=", "kube-root-ca.crt", "serviceAccountToken"},
+			nil,
 		},
 		{
 			[]string{every},

@@ -39,6 +39,16 @@ tls:
   existingSecret: "" # With the keys "tls.crt" and "tls.key".
   extraNames: []
 
+# Takes the bearer tokens of an OpenID Connect issuer.
+oidc:
+  issuer: ""
+  audiences: []
+  subjectClaim: ""
+  groupsClaims: []
+  # The issuer is this Kubernetes cluster, so the nodes fetch its keys from the API server, with their own token.
+  kubernetes: false
+  caConfigMap: "" # With the key "ca.crt", for any other issuer that has a private authority.
+
 service:
   type: ClusterIP
   annotations: {}

@@ -30,6 +30,7 @@ type Directory interface {
 type Authenticator struct {
 	directory Directory
 	uses      uses
+	bearers   bearers
 	// A client signs the same text for a whole second, over gRPC and for inserts. recent has the last that passed.
 	recent [64]atomic.Pointer[signed]
 	// A signature does not name its key. hints has the place of the one that a client last used, to try that first.

@@ -43,7 +43,8 @@ Workloads:` + workloads.String(),
 		RunE: func(cmd *cobra.Command, _ []string) error { return o.run(cmd) },
 	}
 	flags := cmd.Flags()
-	o.register(flags)
+	o.connection.register(flags)
+	o.authorities.register(flags)
 	flags.StringVar(&o.protocol, "protocol", "rest", "`NAME` of the protocol: rest or grpc")
 	flags.StringVar(&o.Workload, "workload", "insert", "`NAME` of the workload")
 	flags.IntVar(&o.Clients, "clients", bench.DefaultClients, "keep `N` operations in flight, or with --rate at most so many")

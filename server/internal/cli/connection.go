@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"strings"
 
@@ -20,6 +21,7 @@ import (
 const (
 	connectionVariable    = "TRESTLE_CONNECTION_STRING"
 	authoritiesVariable   = "TRESTLE_TLS_CA"
+	tokenFileVariable     = "TRESTLE_TOKEN_FILE"
 	developmentConnection = "UseDevelopmentStorage=true"
 )
 
@@ -75,11 +77,21 @@ func (f *authoritiesFlag) config() (*tls.Config, error) {
 type clientFlags struct {
 	connection  connectionFlag
 	authorities authoritiesFlag
+	tokenFile   string
 }
 
 func (f *clientFlags) register(flags *pflag.FlagSet) {
 	f.connection.register(flags)
 	f.authorities.register(flags)
+	flags.StringVar(&f.tokenFile, "token-file", "", "`FILE` with a bearer token to show in place of any key; it is read again as it changes (default $"+tokenFileVariable+")")
+}
+
+// tokens returns nil if the connection string has the credential.
+func (f *clientFlags) tokens() client.TokenSource {
+	if path := cmp.Or(f.tokenFile, os.Getenv(tokenFileVariable)); path != "" {
+		return client.TokenFile(path)
+	}
+	return nil
 }
 
 // connected gives run a client, for as long as it runs.
@@ -89,7 +101,14 @@ func (f *clientFlags) connected(run func(*cobra.Command, []string, *client.Clien
 		if err != nil {
 			return err
 		}
-		c, err := client.New(f.connection.text(), client.WithTLS(config))
+		tokens := f.tokens()
+		if tokens != nil {
+			// A command that rides out outages would take a wrong path for one.
+			if _, _, err := tokens(cmd.Context()); err != nil {
+				return fmt.Errorf("--token-file: %w", withoutPath(err))
+			}
+		}
+		c, err := client.New(f.connection.text(), client.WithTLS(config), client.WithTokenSource(tokens))
 		if err != nil {
 			return err
 		}
@@ -98,12 +117,20 @@ func (f *clientFlags) connected(run func(*cobra.Command, []string, *client.Clien
 	}
 }
 
+// withoutPath is for a flag that may have been given the secret itself.
+func withoutPath(err error) error {
+	if cause, ok := errors.AsType[*fs.PathError](err); ok {
+		return cause.Err
+	}
+	return err
+}
+
 // confirmOn names the account in a question, since a forgotten variable may have chosen it.
 func (f *clientFlags) confirmOn(cmd *cobra.Command, question string, args ...any) error {
 	if saidYes(cmd) {
 		return nil
 	}
-	account, err := client.ParseAccount(f.connection.text())
+	account, err := client.ParseAccount(f.connection.text(), client.WithTokenSource(f.tokens()))
 	if err != nil {
 		return err
 	}

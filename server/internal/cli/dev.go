@@ -32,7 +32,10 @@ On the default port, Azure's SDKs reach it with UseDevelopmentStorage=true.
 The connection string is printed once requests can be served.
 
 With --nodes 3 it is a real cluster of three processes, on --port, +10 and +20.
-Kill one to see what clients notice. It is started again after 3 seconds.`,
+Kill one to see what clients notice. It is started again after 3 seconds.
+
+With --oidc it also runs an issuer of bearer tokens, on --port +5, and says how to use them.
+Tokens need TLS, so UseDevelopmentStorage=true does not reach it then.`,
 		Example: `  trestle dev
   trestle dev --in-memory --port 20002
   trestle dev --nodes 3 --data /tmp/cluster`,
@@ -46,6 +49,7 @@ Kill one to see what clients notice. It is started again after 3 seconds.`,
 	flags.IntVar(&o.Port, "port", server.DefaultPort, "`PORT` for REST; gRPC is on the next, and the node uses three more")
 	flags.StringVar(&o.Host, "host", defaultHost, "`ADDRESS` that REST and gRPC listen on; the other ports stay on loopback")
 	flags.BoolVar(&o.inMemory, "in-memory", false, "keep the data in memory, and lose it on exit")
+	flags.BoolVar(&o.OIDC, "oidc", false, "serve TLS, and take the bearer tokens of a local issuer")
 	flags.IntVar(&o.Nodes, "nodes", 1, "run `N` nodes")
 	flags.IntVar(&o.Ranges, "ranges", 0, "start a new cluster with `N` ranges (default one for each node)")
 	flags.Var((*human.Duration)(&o.KeepDeleted), "keep-deleted", keepDeletedUsage)
@@ -87,7 +91,7 @@ func (o *devOptions) run(cmd *cobra.Command) error {
 		key, _ := base64.StdEncoding.DecodeString(tablepb.DevKey) // It is a constant.
 		var nodes []server.NodeInfo
 		for _, address := range o.Addresses() {
-			nodes = append(nodes, server.NodeInfo{Address: address})
+			nodes = append(nodes, server.NodeInfo{Address: address, TLS: o.OIDC})
 		}
 		return printLine(cmd, o.form.text(tablepb.DevAccount, key, nodes))
 	}

@@ -44,7 +44,7 @@ func setFromVariable(flags *pflag.FlagSet, flag string) error {
 // refuseEmptyFlags keeps a script's unset variable from being taken for a flag that was left out, where the default
 // is another account, another server, another key or every table.
 func refuseEmptyFlags(cmd *cobra.Command, _ []string) error {
-	for _, name := range []string{"connection-string", "from", "to", "s3-endpoint", "identity", "id", "key-file", "credential-file", "expires", "role", keyFileFlag, "account", "table", "as", "consumer"} {
+	for _, name := range []string{"connection-string", "from", "to", "s3-endpoint", "identity", "id", "key-file", "token-file", "credential-file", "expires", "role", keyFileFlag, "account", "table", "as", "consumer"} {
 		if isGivenEmpty(cmd, name) {
 			return fmt.Errorf("--%s is empty", name)
 		}

@@ -80,6 +80,7 @@ SIGTERM and Ctrl-C finish the requests in flight, and then stop the node.`,
 	flags.StringVar(&o.tlsCert, "tls-cert", "", "PEM `FILE` with the certificate chain for REST and gRPC")
 	flags.StringVar(&o.tlsKey, "tls-key", "", "PEM `FILE` with the certificate's private key")
 	flags.BoolVar(&o.allowPlaintext, "allow-plaintext", false, "serve REST and gRPC without TLS beyond loopback, as behind a proxy that has it")
+	o.registerOIDC(flags)
 	flags.StringVar(&o.Domain, "domain", "", "also let REST clients address an account as the host ACCOUNT.`DOMAIN`")
 	flags.StringSliceVar(&o.trustedProxies, "trusted-proxies", nil, "addresses or networks, as `CIDR,...`, whose forwarding headers are believed")
 	flags.StringVar(&o.Name, "name", "", "`NAME` that no other node has; a node with an emptied disk takes the place of the one that had it")
@@ -147,6 +148,9 @@ func (o *serveOptions) complete(ctx context.Context) (err error) {
 	}
 	if o.TrustedProxies, err = parseNetworks(o.trustedProxies); err != nil {
 		return fmt.Errorf("--trusted-proxies: %w", err)
+	}
+	if err := o.checkOIDC(); err != nil {
+		return err
 	}
 	if o.Secrets, err = o.clusterSecret.read(); err != nil {
 		return err

@@ -38,7 +38,14 @@ func (e Endpoints) account(r *request) client.Account {
 	return account
 }
 
+func needsKey(what string) error {
+	return errcode.New(errcode.AuthorizationFailure, "%s is made from a key, and you signed in with a bearer token. Sign in with a key to get one.", what)
+}
+
 func (c *console) connectionString(_ context.Context, r *request, _ inTable) (any, error) {
+	if r.key == nil {
+		return nil, needsKey("A connection string")
+	}
 	return c.Endpoints.account(r).ConnectionString(), nil
 }
 
@@ -51,6 +58,9 @@ type sasArgs struct {
 }
 
 func (c *console) makeSAS(_ context.Context, r *request, args sasArgs) (any, error) {
+	if r.key == nil {
+		return nil, needsKey("A SAS")
+	}
 	if args.Permissions == "" {
 		return nil, errcode.New(errcode.InvalidInput, "A SAS needs at least one permission.")
 	}

@@ -38,6 +38,7 @@ const (
 // statuses lists the codes whose status is not 400.
 var statuses = map[errcode.Code]int{
 	errcode.AuthenticationFailed:            http.StatusUnauthorized,
+	errcode.InvalidAuthenticationInfo:       http.StatusUnauthorized,
 	errcode.AuthorizationFailure:            http.StatusForbidden,
 	errcode.AuthorizationPermissionMismatch: http.StatusForbidden,
 	errcode.TableProtected:                  http.StatusForbidden,
@@ -155,7 +156,7 @@ func (x *exchange) decode(into any, limit int64) error {
 
 func (c *console) forOperator(serve func(context.Context) any) http.Handler {
 	return c.call(func(x *exchange) (any, error) {
-		v, err := c.viewerOf(x)
+		v, err := c.viewerOf(x, "")
 		if err != nil {
 			return nil, c.refuse(x, v, err)
 		}
@@ -171,7 +172,7 @@ func (c *console) forOperator(serve func(context.Context) any) http.Handler {
 type request struct {
 	*exchange
 	account string
-	// key is the one that the viewer signed in with.
+	// key is the one that the viewer signed in with, and nil after a bearer token.
 	key  []byte
 	seen monitor.Request
 }

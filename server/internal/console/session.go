@@ -5,12 +5,12 @@ import (
 	"crypto/hmac"
 	"encoding/base64"
 	"net/netip"
-	"strings"
 	"time"
 
 	"trestle/proto/entity"
 	"trestle/proto/errcode"
 	"trestle/proto/tablepb"
+	"trestle/router"
 	"trestle/server/internal/auth"
 	"trestle/server/internal/monitor"
 	"trestle/server/internal/rest"
@@ -30,17 +30,21 @@ type viewer struct {
 	Role role `json:"role"`
 	// Account is the viewer's own, or for a developer the one to show first.
 	Account string `json:"account"`
-	key     []byte
-	grant   auth.Grant
+	// key is nil unless the viewer signed in with one.
+	key   []byte
+	grant auth.Grant
 }
 
 // viewerOf may name an account, or a credential that is no longer good, beside an error.
-func (c *console) viewerOf(x *exchange) (v viewer, err error) {
+// An issuer's token is not tied to an account, so it is taken for the given one, or with "" for the cluster.
+func (c *console) viewerOf(x *exchange, account string) (v viewer, err error) {
 	if c.Development {
 		return viewer{Role: developerRole, Account: tablepb.DevAccount, grant: auth.DeveloperGrant(nil)}, nil
 	}
-	text, _ := strings.CutPrefix(x.Header.Get("Authorization"), "Bearer ")
+	text, _ := auth.BearerToken(x.Header.Get("Authorization"))
 	switch t, inDate := parseToken(text); {
+	case isJWT(text):
+		return c.holderOfToken(x, account, text)
 	case inDate && t.role == operatorRole && t.isSigned(text, c.Secrets, nil):
 		return viewer{Role: operatorRole, grant: auth.ConsoleGrant()}, nil
 	case inDate && t.role == operatorRole:
@@ -56,6 +60,19 @@ func (c *console) viewerOf(x *exchange) (v viewer, err error) {
 	return v, errcode.New(errcode.AuthenticationFailed, "The token or session is not valid: it may have expired, or its key been replaced.")
 }
 
+func (c *console) holderOfToken(x *exchange, account, token string) (v viewer, err error) {
+	ctx, cancel := context.WithTimeout(x.Context(), router.MaxTimeout)
+	defer cancel()
+	if peer := rest.PeerOf(x.Request, c.TrustedProxies); account == "" {
+		v.Role = operatorRole
+		v.grant, err = c.Auth.VerifyOperatorToken(ctx, token, peer)
+	} else {
+		v.Role, v.Account = accountRole, account
+		v.grant, err = c.Auth.VerifyToken(ctx, account, token, peer)
+	}
+	return v, err
+}
+
 // holderOfKey returns a viewer with no key both for a wrong key and for an unknown account, so that a stranger can't tell them apart.
 func (c *console) holderOfKey(ctx context.Context, account string, matches func(key []byte) bool) (v viewer, _ error) {
 	if v = (viewer{Role: accountRole, Account: account}); !entity.IsAccountName(account) {
@@ -69,9 +86,9 @@ func (c *console) holderOfKey(ctx context.Context, account string, matches func(
 	return v, err
 }
 
-// grantFor returns what the viewer may do in an account, and the key by which it may.
+// grantFor returns what the viewer may do in an account, and any key by which it may.
 func (c *console) grantFor(x *exchange, name string) (key []byte, _ auth.Grant, _ error) {
-	v, err := c.viewerOf(x)
+	v, err := c.viewerOf(x, name)
 	switch {
 	case err != nil || v.Role == accountRole && v.Account == name:
 		return v.key, v.grant, err
@@ -88,13 +105,26 @@ func (c *console) grantFor(x *exchange, name string) (key []byte, _ auth.Grant, 
 	return account.Keys[0], auth.DeveloperGrant(account), nil
 }
 
+// sessionView tells viewers who they are, as the audit trail names them, and what they may do.
+type sessionView struct {
+	viewer
+	Credential string   `json:"credential"`
+	Roles      []string `json:"roles"`
+}
+
 func (c *console) session(x *exchange) (any, error) {
-	v, err := c.viewerOf(x)
+	var args struct {
+		Account string `json:"account"`
+	}
+	if err := x.decode(&args, maxSignInBytes); err != nil {
+		return nil, err
+	}
+	v, err := c.viewerOf(x, args.Account)
 	// A page that has just opened has no token.
 	if err != nil && x.Header.Get("Authorization") != "" {
 		return nil, c.refuse(x, v, err)
 	}
-	return v, err
+	return sessionView{v, v.grant.Credential(), v.grant.Roles()}, err
 }
 
 // signIn trades an account's key for a token, so that the page need not keep the key.

@@ -43,6 +43,9 @@ func (t token) sign(consoleKey, accountKey []byte) string {
 	return claims + base64.RawURLEncoding.EncodeToString(mac.Sum(nil))
 }
 
+// isJWT tells an issuer's token from one of the console's own, which has four parts.
+func isJWT(text string) bool { return strings.Count(text, ".") == 2 }
+
 // parseToken returns what a token claims, if that is in date. The caller must then check the signature.
 func parseToken(text string) (token, bool) {
 	parts := strings.SplitN(text, ".", 4)

@@ -11,7 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"trestle/proto/tablepb"
 	"trestle/proto/wait"
 	"trestle/server"
 )
@@ -115,7 +114,7 @@ func (c *cluster) startChild(ctx context.Context, number int) error {
 
 func (c *cluster) announce(number int) {
 	pid := c.children[number-1].Load().cmd.Process.Pid
-	c.notify("node %d: pid %d, endpoint http://%s/%s", number, pid, c.Addresses()[number-1], tablepb.DevAccount)
+	c.notify("node %d: pid %d, endpoint %s", number, pid, c.endpoint(number))
 }
 
 func (c *cluster) waitChildrenReady(ctx context.Context) error {

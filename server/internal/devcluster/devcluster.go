@@ -55,6 +55,8 @@ type Config struct {
 	// Memory is each node's budget. With 0 it is the default.
 	Memory   int64
 	LogLevel slog.Level
+	// OIDC runs an issuer of bearer tokens, and has the nodes serve TLS.
+	OIDC bool
 	// Notices takes the lines that tell the user about the nodes.
 	Notices io.Writer
 	// Ready is called once, when every node can serve requests.
@@ -102,6 +104,13 @@ func Run(ctx context.Context, cfg Config) (err error) {
 	if c.secrets, err = secret.Parse(c.record.Secret); err != nil {
 		return err
 	}
+	if cfg.OIDC {
+		stop, err := c.startIssuer(ctx)
+		if err != nil {
+			return err
+		}
+		defer stop()
+	}
 	if cfg.Nodes == 1 {
 		return c.runHere(ctx)
 	}
@@ -113,6 +122,7 @@ type cluster struct {
 	dir     *datadir.Development // nil in memory
 	record  Record
 	secrets secret.Ring
+	tokens  *tokenKit // nil without OIDC
 	// children holds the latest process of each node, if there are several nodes.
 	children []atomic.Pointer[child]
 }
@@ -126,7 +136,15 @@ func (c *cluster) spec(number int) nodeSpec {
 	if c.Nodes > 1 {
 		spec.Join = c.record.Nodes
 	}
+	if c.OIDC {
+		spec.TLSCert, spec.TLSKey, spec.OIDC = c.tokens.certFile, c.tokens.keyFile, c.tokens.Config()
+	}
 	return spec
+}
+
+// endpoint returns the account's URL on a node, counting from 1.
+func (c *cluster) endpoint(number int) string {
+	return server.NodeInfo{Address: c.Addresses()[number-1], TLS: c.OIDC}.RESTURL() + "/" + tablepb.DevAccount
 }
 
 func (c *cluster) runHere(ctx context.Context) error {
@@ -158,6 +176,9 @@ func (c *cluster) serve(ctx context.Context, waitReady func(context.Context) err
 	}
 	if err == nil {
 		err = c.upgrade(ctx)
+	}
+	if err == nil && c.OIDC {
+		err = c.offerTokens(ctx)
 	}
 	if err == nil {
 		err = c.Ready()

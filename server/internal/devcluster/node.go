@@ -2,6 +2,7 @@ package devcluster
 
 import (
 	"context"
+	"crypto/tls"
 	"log/slog"
 	"os"
 	"time"
@@ -25,6 +26,9 @@ type nodeSpec struct {
 	Memory        int64
 	KeepDeleted   time.Duration
 	LogLevel      slog.Level
+	// These are set together, or not at all.
+	TLSCert, TLSKey string
+	OIDC            server.OIDC
 }
 
 func (s nodeSpec) start() (*server.Node, error) {
@@ -41,10 +45,18 @@ func (s nodeSpec) start() (*server.Node, error) {
 	if len(s.Join) > 0 {
 		logger = logger.With("port", s.Port)
 	}
+	var secure *tls.Config
+	if s.TLSCert != "" {
+		pair, err := tls.LoadX509KeyPair(s.TLSCert, s.TLSKey)
+		if err != nil {
+			return nil, err
+		}
+		secure = &tls.Config{Certificates: []tls.Certificate{pair}}
+	}
 	return server.Start(server.Config{
 		DataDir: s.DataDir, EncryptionKeyFile: s.KeyFile, Port: s.Port, Host: s.Host, ClusterHost: loopback, AdminHost: loopback,
 		Join: s.Join, Secrets: secrets, SplitBytes: s.SplitBytes, Logger: logger, Development: true,
-		Memory: memory.Adopt(s.Memory, logger), KeepDeleted: s.KeepDeleted,
+		Memory: memory.Adopt(s.Memory, logger), KeepDeleted: s.KeepDeleted, TLS: secure, OIDC: s.OIDC,
 	})
 }
 

@@ -64,18 +64,28 @@ func (r Record) publish(port int) (remove func(), err error) {
 	if err != nil {
 		return nil, err
 	}
+	content, err := json.Marshal(r)
+	if err == nil {
+		err = writePrivate(path, content)
+	}
+	return func() { _ = os.Remove(path) }, err
+}
+
+// writePrivate replaces a file in one step, with one that only its owner can read.
+func writePrivate(path string, content []byte) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return nil, err
+		return err
 	}
-	file, err := os.CreateTemp(filepath.Dir(path), "new-") // Only its owner can read it.
+	file, err := os.CreateTemp(filepath.Dir(path), "new-")
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if err = errors.Join(json.NewEncoder(file).Encode(r), file.Close()); err == nil {
+	_, err = file.Write(content)
+	if err = errors.Join(err, file.Close()); err == nil {
 		err = os.Rename(file.Name(), path)
 	}
 	if err != nil {
-		return nil, errors.Join(err, os.Remove(file.Name()))
+		return errors.Join(err, os.Remove(file.Name()))
 	}
-	return func() { _ = os.Remove(path) }, nil
+	return nil
 }

@@ -134,7 +134,8 @@ func (r *Request) status() status {
 	case errcode.EntityAlreadyExists, errcode.TableAlreadyExists, errcode.TableBeingDeleted, errcode.IndexAlreadyExists,
 		errcode.ConditionNotMet, errcode.UpdateConditionNotSatisfied, errcode.ConditionFailed:
 		return conflict
-	case errcode.AuthenticationFailed, errcode.InvalidAuthenticationInfo, errcode.InsufficientAccountPermissions, errcode.CorsPreflightFailure,
+	case errcode.AuthenticationFailed, errcode.InvalidAuthenticationInfo, errcode.NoAuthenticationInformation,
+		errcode.InsufficientAccountPermissions, errcode.CorsPreflightFailure,
 		errcode.AuthorizationFailure, errcode.AuthorizationPermissionMismatch, errcode.AuthorizationProtocolMismatch,
 		errcode.AuthorizationResourceTypeMismatch, errcode.AuthorizationServiceMismatch, errcode.AuthorizationSourceIPMismatch:
 		return denied

@@ -13,11 +13,19 @@ import (
 
 func (c *call) authenticate(ctx context.Context, path string, query url.Values) (auth.Grant, error) {
 	authorization := c.http.Header.Get("Authorization")
-	switch {
+	switch token, isBearer := auth.BearerToken(authorization); {
+	case isBearer:
+		grant, err := c.authenticator.VerifyToken(ctx, c.account, token, c.peer)
+		c.challenged = errcode.Is(err, errcode.InvalidAuthenticationInfo)
+		return grant, err
 	case authorization == "" && query.Has("sig"):
 		return c.authenticator.VerifySAS(ctx, c.account, query, c.peer)
 	case authorization == "":
-		return auth.Grant{}, errcode.New(errcode.AuthenticationFailed, "The request has neither an Authorization header nor a SAS.")
+		code := errcode.AuthenticationFailed
+		if c.challenged = c.authenticator.Challenge() != ""; c.challenged {
+			code = errcode.NoAuthenticationInformation
+		}
+		return auth.Grant{}, errcode.New(code, "The request has neither an Authorization header nor a SAS.")
 	}
 	return c.verifySharedKey(ctx, authorization, path, query)
 }
@@ -26,8 +34,6 @@ func (c *call) verifySharedKey(ctx context.Context, authorization, path string, 
 	scheme, credentials, _ := strings.Cut(authorization, " ")
 	account, signature, wellFormed := strings.Cut(credentials, ":")
 	switch {
-	case scheme == "Bearer":
-		return none, errcode.New(errcode.AuthenticationFailed, "Bearer tokens are not supported; use an account key or a SAS.")
 	case !wellFormed || scheme != "SharedKey" && scheme != "SharedKeyLite":
 		return none, errcode.New(errcode.InvalidAuthenticationInfo, "Authorization must be SharedKey or SharedKeyLite, then ACCOUNT:SIGNATURE.")
 	case account != c.account:

@@ -69,5 +69,9 @@ func (c *call) failure(prefix string, err *errcode.Error) response {
 		answer = content(statusOf(err.Code), odata.MinimalMetadata.ContentType(), odata.Error(err.Code, message))
 	}
 	answer.Add("x-ms-error-code", string(err.Code))
+	if c.challenged {
+		answer.Status = http.StatusUnauthorized
+		answer.Add("WWW-Authenticate", c.authenticator.Challenge())
+	}
 	return answer
 }

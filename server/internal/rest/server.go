@@ -114,8 +114,10 @@ type call struct {
 	corsRules []*corsRule
 	// confirmed is the table as the catalog's leader returned it, if this request had to ask.
 	confirmed *clusterpb.Table
-	speaksXML bool
-	bodyRead  bool
+	// challenged says that the request is refused for want of a good bearer token.
+	challenged bool
+	speaksXML  bool
+	bodyRead   bool
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {

@@ -47,10 +47,21 @@ func (g *gate) authenticate(ctx context.Context, from *caller, method, table str
 	}
 	if from.seen.Claimed = from.account; hasHeader(ctx, tablepb.SASHeader) {
 		*from.Grant, err = g.verifySAS(ctx, from.account, peer)
+	} else if token, isBearer := bearerToken(ctx); isBearer {
+		*from.Grant, err = g.auth.VerifyToken(ctx, from.account, token, peer)
 	} else {
 		*from.Grant, err = g.verifySignature(ctx, from.account, method, table, peer)
 	}
 	return err
+}
+
+// bearerToken passes over the token of a signed call, which a proxy on the way may have wanted.
+func bearerToken(ctx context.Context) (token string, isBearer bool) {
+	values := metadata.ValueFromIncomingContext(ctx, tablepb.AuthorizationHeader)
+	if len(values) != 1 || hasHeader(ctx, tablepb.SignatureHeader) || hasHeader(ctx, tablepb.SASHeader) {
+		return "", false
+	}
+	return auth.BearerToken(values[0])
 }
 
 func (g *gate) verifySAS(ctx context.Context, account string, peer auth.Peer) (auth.Grant, error) {

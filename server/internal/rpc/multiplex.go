@@ -86,7 +86,11 @@ func (m *multiplexer) answer(ctx context.Context, call *tablepb.Call) ([]byte, h
 	if err != nil {
 		return nil, hold{}, m.gate.finishUnread(new(method.seen()), err)
 	}
-	reply, err := m.gate.serve(metadata.NewIncomingContext(ctx, metadata.Pairs(call.Metadata...)), method, call.Request, &ticket)
+	// A token may be larger than a call can be, so a call may leave it to the stream.
+	if len(call.Metadata) > 0 || !hasToken(ctx) {
+		ctx = metadata.NewIncomingContext(ctx, metadata.Pairs(call.Metadata...))
+	}
+	reply, err := m.gate.serve(ctx, method, call.Request, &ticket)
 	if err != nil {
 		return nil, hold{}, err
 	}
@@ -94,6 +98,11 @@ func (m *multiplexer) answer(ctx context.Context, call *tablepb.Call) ([]byte, h
 	reply.body = append(reply.body, reply.head...)
 	reply.holds[0].room.Keep(2 * cap(reply.body))
 	return reply.body, reply.holds[0], nil
+}
+
+func hasToken(ctx context.Context) bool {
+	_, isBearer := bearerToken(ctx)
+	return isBearer
 }
 
 var errLargeFrame = brokenRule("a MultiplexRequest may take %d bytes", tablepb.MaxMultiplexBytes)

@@ -31,7 +31,7 @@ func statusOf(cause error, requestID string) error {
 
 func grpcCode(code errcode.Code) codes.Code {
 	switch code {
-	case errcode.AuthenticationFailed:
+	case errcode.AuthenticationFailed, errcode.InvalidAuthenticationInfo:
 		return codes.Unauthenticated
 	case errcode.AuthorizationFailure, errcode.AuthorizationPermissionMismatch, errcode.AuthorizationProtocolMismatch,
 		errcode.AuthorizationResourceTypeMismatch, errcode.AuthorizationServiceMismatch, errcode.AuthorizationSourceIPMismatch,

@@ -8,6 +8,8 @@ Nothing here depends on the number of nodes or on the chart's version, so that c
 {{- $keys := and $storage ($.Values.encryption | default dict).existingSecret -}}
 {{- $link := and $storage ($.Values.link).existingSecret -}}
 {{- $selector := include "trestle.componentSelector" . | fromYaml -}}
+{{- $oidc := $.Values.oidc | default dict -}}
+{{- $oidcFiles := or $oidc.kubernetes $oidc.caConfigMap -}}
 metadata:
   labels: {{ merge (dict "trestle/node" "true") $selector ($.Values.podLabels | default dict) | toJson }}
   annotations: {{ merge (dict "trestle/cluster-secret-generation" ($.Values.clusterSecret.generation | int | toString)) ($.Values.podAnnotations | default dict) | toJson }}
@@ -63,6 +65,9 @@ spec:
         {{- with $.Values.trustedProxies }}
         - {{ print "--trusted-proxies=" (join "," .) | quote }}
         {{- end }}
+        {{- range include "trestle.oidcFlags" $ | fromYamlArray }}
+        - {{ quote . }}
+        {{- end }}
         {{- range $.Values.extraArgs }}
         - {{ quote . }}
         {{- end }}
@@ -113,6 +118,9 @@ spec:
         {{- if $.Values.tls.enabled }}
         - {name: tls, mountPath: /etc/trestle/tls, readOnly: true}
         {{- end }}
+        {{- if $oidcFiles }}
+        - {name: oidc, mountPath: /etc/trestle/oidc, readOnly: true}
+        {{- end }}
         {{- if $storage }}
         - {name: data, mountPath: /var/lib/trestle}
         {{- end }}
@@ -123,6 +131,9 @@ spec:
         - {name: link, mountPath: /etc/trestle/link, readOnly: true}
         {{- end }}
   volumes:
+    {{- if $oidcFiles }}
+    {{- include "trestle.oidcVolume" $oidc | nindent 4 }}
+    {{- end }}
     {{- if $keys }}
     {{- include "trestle.secretVolume" (list "encryption" $keys) | nindent 4 }}
     {{- end }}

@@ -1,5 +1,7 @@
 // The token is kept for this tab alone, and ends with it.
 const tokenItem = "token";
+// An issuer's token names no account, so the one that it was given for is kept beside it.
+const accountItem = "account";
 
 export class ApiError extends Error {
   constructor(
@@ -15,7 +17,13 @@ export const hasCode = (error: unknown, code: string) => error instanceof ApiErr
 /** Has a "change" when the token is set, dropped or refused. */
 export const session = new EventTarget();
 
-export function setToken(token: string | null) {
+export const isBadCredential = (error: unknown) =>
+  hasCode(error, "AuthenticationFailed") || hasCode(error, "InvalidAuthenticationInfo");
+
+export const tokenAccount = () => sessionStorage.getItem(accountItem) ?? "";
+
+export function setToken(token: string | null, account = "") {
+  sessionStorage.setItem(accountItem, account);
   if (token === null) sessionStorage.removeItem(tokenItem);
   else sessionStorage.setItem(tokenItem, token);
   session.dispatchEvent(new Event("change"));
@@ -46,8 +54,9 @@ async function post<T>(path: string, args: object, read: (response: Response) =>
   } catch {
     throw new ApiError("Unreachable", "This node did not answer. A change that you asked for may or may not have been made.");
   }
-  if (failure.code === "AuthenticationFailed" && kept !== null && token === kept) setToken(null);
-  throw new ApiError(failure.code, failure.message);
+  const error = new ApiError(failure.code, failure.message);
+  if (isBadCredential(error) && kept !== null && token === kept) setToken(null);
+  throw error;
 }
 
 export const call = <T>(path: string, args: object = {}, options: Options = {}) =>

@@ -1,6 +1,6 @@
 import { render } from "preact";
 import { useEffect } from "preact/hooks";
-import { call, hasCode, session, setToken } from "./api";
+import { call, hasCode, isBadCredential, session, setToken, tokenAccount } from "./api";
 import { ClusterPage } from "./cluster/page";
 import { Button, Problem } from "./controls";
 import { AccountsPage } from "./data/accounts";
@@ -16,7 +16,12 @@ import "./style.css";
 interface Viewer {
   role: "developer" | "operator" | "account";
   account: string;
+  credential: string;
+  roles: string[];
 }
+
+const describe = (viewer: Viewer) =>
+  viewer.role === "developer" ? "Development" : [viewer.account || "Operator", viewer.credential, ...viewer.roles].join(" · ");
 
 function Console({ viewer }: { viewer: Viewer }) {
   const { section, query, ...place } = useRoute();
@@ -47,7 +52,9 @@ function Console({ viewer }: { viewer: Viewer }) {
             </a>
           )}
         </nav>
-        <span class="muted who">{{ developer: "Development", operator: "Operator", account: viewer.account }[viewer.role]}</span>
+        <span class="muted who" title={describe(viewer)}>
+          {describe(viewer)}
+        </span>
         {viewer.role !== "developer" && <Button onClick={() => setToken(null)}>Sign out</Button>}
       </header>
       <main>
@@ -73,18 +80,19 @@ function Brand() {
 }
 
 function App() {
-  const { value: viewer, error, reload } = useLoad(() => call<Viewer>("session"), []);
+  const { value: viewer, error, reload } = useLoad(() => call<Viewer>("session", { account: tokenAccount() }), []);
   useEffect(() => session.addEventListener("change", reload), []);
   if (!error) return viewer ? <Console viewer={viewer} /> : null;
   return (
     <main class="entrance">
       <Brand />
-      {hasCode(error, "AuthenticationFailed") ? (
+      {isBadCredential(error) ? (
         <SignIn />
       ) : (
         <>
           <Problem error={error} />
           <Button onClick={reload}>Try again</Button>
+          {hasCode(error, "AuthorizationPermissionMismatch") && <Button onClick={() => setToken(null)}>Sign out</Button>}
         </>
       )}
     </main>

@@ -12,7 +12,7 @@ export function ConnectionDialog({ place, onClose }: Props) {
   const { value, error } = useLoad(() => callIn<string>(place, "connection-string"), []);
   return (
     <Dialog title="Connection string" onClose={onClose}>
-      <p>It allows everything in the account. Change its endpoints if clients reach the cluster by another address.</p>
+      {value && <p>It allows all that your key does. Change its endpoints if clients reach the cluster by another address.</p>}
       <Problem error={error} />
       {value && <pre>{value.replace(/AccountKey=[^;]*/, "AccountKey=••••••••")}</pre>}
       <footer>

@@ -1,0 +1,57 @@
+import { expect } from "@playwright/test";
+import { dialog, fill, health, look, press, signInAsOperator, test } from "./page.js";
+
+const { READERS_KEY, WRITERS_TOKEN, TOKEN, EXPIRED_TOKEN } = process.env;
+
+// The node's certificate is the test's own.
+test.use({ ignoreHTTPSErrors: true });
+
+async function signIn(page, credential) {
+  await fill(page, "Account", "shop");
+  await fill(page, "Key or bearer token", credential);
+  await press(page, "Sign in");
+}
+
+async function createTable(page, name) {
+  await press(page, "New table");
+  await fill(page, "Name", name);
+  await press(page, "Create");
+}
+
+test("a bearer token signs in to an account, but makes no SAS or connection string", async ({ page }) => {
+  await page.goto("");
+  await signIn(page, EXPIRED_TOKEN);
+  await expect(page.getByRole("alert")).toContainText("has expired");
+  await signIn(page, TOKEN);
+  await expect(page.getByRole("alert")).toContainText("has a role in an account of that name");
+  await signIn(page, WRITERS_TOKEN);
+  await expect(page.getByRole("banner")).toContainText("shop · subject/ann · writer");
+  await page.reload();
+  await press(page, "Connection string");
+  await expect(dialog(page, "Connection string").getByRole("alert")).toContainText("is made from a key");
+  await press(page, "Close");
+  await createTable(page, "Orders");
+  await press(page, "Make a SAS");
+  await press(page, "Sign");
+  await expect(page.getByRole("alert")).toContainText("is made from a key");
+  await press(page, "Close");
+  await look(page, "bearer");
+
+  await page.evaluate((token) => sessionStorage.setItem("token", token), EXPIRED_TOKEN);
+  await page.reload();
+  await expect(page.getByLabel("Key or bearer token")).toBeVisible();
+});
+
+test("a bearer token alone shows the cluster", async ({ page }) => {
+  await signInAsOperator(page);
+  await expect(health(page)).toContainText("The cluster is healthy");
+  await expect(page.getByRole("banner")).toContainText("Operator · subject/olga · monitor");
+});
+
+test("a reader's key sees its role, and is told what it lacks", async ({ page }) => {
+  await page.goto("");
+  await signIn(page, READERS_KEY);
+  await expect(page.getByRole("banner")).toContainText("shop · key/reports · reader");
+  await createTable(page, "Mine");
+  await expect(page.getByRole("alert")).toContainText("needs the role writer or owner, which key/reports does not have");
+});

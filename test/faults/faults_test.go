@@ -62,31 +62,15 @@ func runSeed(t *testing.T, seed uint64, allFaults, allWork *tally) {
 	})
 	l.addRouter()
 	w, n := newWorkload(l, rand.New(rand.NewPCG(seed, 1))), &nemesis{l, random, new(tally)}
-	startLargeDeletions(w)
-	startExpiry(w)
-	checkLeases := startLeases(w)
-	startRichTypes(w)
-	checkCounters := startCounters(w)
-	startFollowerPages(w)
-	startScans(w)
-	c := startContest(w)
-	feed := startFeed(w)
-	bank := startBank(w)
-	feeds := append(bank.feeds[:], feed.follower)
+	load := startLoad(w)
+	c, feeds := load.contest, append(load.bank.feeds[:], load.feed.follower)
 	backups, finishCopy := startBackups(w, feeds, seed%2 == 1), startCopy(w, feeds)
 	checkAccess := startKeys(w)
-	// These come last, since splits and moves would hold up the making of the others' indexes.
-	growth := startGrowth(w)
-	startDeletions(w)
-	startTruncations(w)
-	startMoves(w)
-	w.every(2*time.Second, drainForAWhile)
+	load.startChurn()
 	// The histories are judged even if the cluster never recovers.
 	defer func() {
 		w.stop()
-		checkLeases()
-		c.check()
-		c.keep()
+		load.checkHistories()
 		n.counts.addTo(allFaults)
 		w.counts.addTo(allWork)
 		t.Logf("%d nodes; faults: %v; work: %v", len(l.Nodes), n.counts, w.counts)
@@ -96,7 +80,7 @@ func runSeed(t *testing.T, seed uint64, allFaults, allWork *tally) {
 	if writes := w.counts.all()["writes"]; writes < minWritesPerFault*n.counts.sum() {
 		t.Errorf("only %d writes succeeded during %d faults", writes, n.counts.sum())
 	}
-	bank.loseRouter(n)
+	load.bank.loseRouter(n)
 	l.note("the faults are over")
 	awaitProgress(w)
 	w.stop()
@@ -111,19 +95,62 @@ func runSeed(t *testing.T, seed uint64, allFaults, allWork *tally) {
 			must.Eventually(t, "a last read of "+p.key, func() error { return c.read(p, laneWriters, drivers[i%len(drivers)], row) })
 		}
 	}
-	feed.check()
-	bank.check()
+	load.checkContents()
 	finishCopy()
 	backups.check()
-	checkCounters()
 	checkAccess()
-	growth.Verify(driver.GRPC(t, l.Nodes[0].Endpoint))
 	l.awaitRewrites()
 	l.verify()
 	l.expectNoClockAhead()
 	n.expectNoFalseDamage()
 	n.expectRunning()
 	l.note("done")
+}
+
+// load is all the clients of a run. Its checks are for when they have stopped.
+type load struct {
+	*workload
+	contest                    *contest
+	feed                       *feed
+	bank                       *bank
+	growth                     *ledger.Ledger
+	checkLeases, checkCounters func()
+}
+
+func startLoad(w *workload) *load {
+	l := &load{workload: w}
+	startLargeDeletions(w)
+	startExpiry(w)
+	l.checkLeases = startLeases(w)
+	startRichTypes(w)
+	l.checkCounters = startCounters(w)
+	startFollowerPages(w)
+	startScans(w)
+	l.contest, l.feed, l.bank = startContest(w), startFeed(w), startBank(w)
+	return l
+}
+
+// startChurn comes last, since splits and moves would hold up the making of the others' indexes.
+func (l *load) startChurn() {
+	l.growth = startGrowth(l.workload)
+	startDeletions(l.workload)
+	startTruncations(l.workload)
+	startMoves(l.workload)
+	l.every(2*time.Second, drainForAWhile)
+}
+
+// checkHistories needs no cluster.
+func (l *load) checkHistories() {
+	l.checkLeases()
+	l.contest.check()
+	l.contest.keep()
+}
+
+func (l *load) checkContents() {
+	l.feed.check()
+	l.bank.check()
+	l.checkCounters()
+	l.growth.Verify(driver.GRPC(l.t, l.Nodes[0].Endpoint))
 }
 
 // startGrowth inserts enough for several splits, spread over the run.

@@ -13,8 +13,10 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"trestle/client"
+	"trestle/proto/clusterpb"
 	"trestle/server"
 	"trestle/test/driver"
 	"trestle/test/harness"
@@ -23,15 +25,19 @@ import (
 
 // drill is a primary under load, and its standby.
 type drill struct {
-	*workload
+	*load
 	standby *lab
-	bank    *bank
-	feed    *feed
 	// sides breaks the primary, and then the standby.
 	sides [2]*nemesis
 	// branches is its reader's until the workload stops.
 	branches []branchRead
 }
+
+// These are the load's tables that have no history of their own, and keep their names.
+var (
+	lastingTables = []string{clearedTable, expiringTable, richTable, counterTable, bulkyTable, scannedTable, contestedTable, rivalTable, "growing"}
+	leaseTables   = []string{"leases", "sessions"}
+)
 
 type branchRead struct {
 	table string
@@ -50,8 +56,9 @@ func TestStandby(t *testing.T) {
 			t.Parallel()
 			t.Logf("seed %d", seed)
 			d := startDrill(t, seed)
-			d.breakBothSides()
 			end(d)
+			d.checkHistories()
+			d.checkBranches()
 			d.standby.verify()
 			t.Logf("faults of the primary: %v; of the standby: %v; copies: %d; work: %v", d.sides[0].counts, d.sides[1].counts, d.standby.logged("begun to copy"), d.counts)
 		})
@@ -60,22 +67,15 @@ func TestStandby(t *testing.T) {
 
 // startDrill begins the copy while the load is running.
 func startDrill(t *testing.T, seed uint64) *drill {
-	flags := []string{"--split-size", "96KiB", "--raft-log-size", "16KiB", "--dead-after", "2s", "--sweep-interval", "3s", "--merge-after", "1s", "--merge-eagerly"}
+	flags := []string{"--split-size", "256KiB", "--raft-log-size", "16KiB", "--dead-after", "2s", "--sweep-interval", "3s", "--merge-after", "1s", "--merge-eagerly"}
 	primary := startLab(t, memoryDisks, harness.Options{Nodes: 4, ServeFlags: slices.Clone(flags), InitFlags: []string{"--ranges", fmt.Sprint(firstRanges)}})
-	d := &drill{
-		workload: newWorkload(primary, rand.New(rand.NewPCG(seed, 1))),
-		standby:  startLab(t, memoryDisks, harness.Options{Nodes: 3, ServeFlags: flags, InitFlags: []string{"--no-account"}}),
-	}
+	d := &drill{standby: startLab(t, memoryDisks, harness.Options{Nodes: 3, ServeFlags: flags, InitFlags: []string{"--no-account"}})}
 	for _, n := range d.standby.Nodes {
 		n.Key = primary.Nodes[0].Key
 	}
 	d.sides = [2]*nemesis{{primary, rand.New(rand.NewPCG(seed, 0)), new(tally)}, {d.standby, rand.New(rand.NewPCG(seed, 2)), new(tally)}}
-	startRichTypes(d.workload)
-	d.feed, d.bank = startFeed(d.workload), startBank(d.workload)
-	startGrowth(d.workload)
-	startDeletions(d.workload)
-	startTruncations(d.workload)
-	startMoves(d.workload)
+	d.load = startLoad(newWorkload(primary, rand.New(rand.NewPCG(seed, 1))))
+	d.startChurn()
 
 	// The standby can never reach one of the primary's nodes.
 	t.Cleanup(primary.filter(betweenNodes, fmt.Sprint(path(d.standby.Nodes, primary.Nodes[:1]), " tcp dport ", server.DefaultPort+server.ClusterPortOffset, " drop")))
@@ -134,6 +134,17 @@ func (d *drill) breakBothSides() {
 		heal()
 	}
 	d.note("the faults are over")
+	d.await("changes of every kind", func(*clusterpb.StatusResponse) error {
+		for _, kind := range []string{
+			"batches", "transactions", "transfers", "adds", "partition deletions", "large partition deletions", "truncations", "table deletions",
+			"renames", "undeletions", "indexes made", "expired rows swept", "expired rows written again",
+		} {
+			if d.counts.all()[kind] <= 0 {
+				return fmt.Errorf("there have been no %s", kind)
+			}
+		}
+		return nil
+	})
 	catchUp(d.standby)
 }
 
@@ -154,6 +165,10 @@ func catchUp(standby *lab) {
 
 // losePrimary kills both sides at one instant, under load. The primary comes back only after the promotion, to tell its history.
 func (d *drill) losePrimary() {
+	for _, table := range slices.Concat(lastingTables, leaseTables) {
+		must.Eventually(d.t, "a history of "+table, func() error { return d.clients[0].Table(table).SetHistory(d.t.Context(), 35*24*time.Hour) })
+	}
+	d.breakBothSides()
 	time.Sleep(d.lullLeft() + around(d.random, rest))
 	d.note("the primary is lost")
 	for _, n := range d.standby.Nodes {
@@ -170,8 +185,7 @@ func (d *drill) losePrimary() {
 	revivePrimary()
 	d.WaitReady()
 	d.stop()
-	d.feed.check()
-	d.bank.check()
+	d.checkContents()
 	for _, f := range append(d.bank.feeds[:], d.feed.follower) {
 		// What was to expire has by now.
 		want := slices.DeleteFunc(f.asOf(promoted.Moment), func(text string) bool { return strings.Contains(text, "Until") })
@@ -179,13 +193,32 @@ func (d *drill) losePrimary() {
 			d.t.Errorf("the standby's %s is not the primary's as of %v (-feed +standby):\n%s", f.table, promoted.Moment, diff)
 		}
 	}
-	d.checkBranches()
+	d.expectAsOf(promoted.Moment)
+}
+
+func (d *drill) expectAsOf(moment time.Time) {
+	for _, table := range slices.Concat(lastingTables, leaseTables) {
+		want, got := contentsAsOf(d.lab, table, moment), contents(d.standby, table)
+		if slices.Contains(leaseTables, table) {
+			// The others have expired since.
+			want = slices.DeleteFunc(want, func(text string) bool { return !slices.Contains(got, text) })
+		}
+		if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
+			d.t.Errorf("the standby's %s is not the primary's as of %v (-primary +standby):\n%s", table, moment, diff)
+		}
+		d.counts.add("entities compared", len(got))
+	}
 }
 
 // switchOver compares every table, after the clusters have changed places and again after a write to the new primary.
 func (d *drill) switchOver() {
+	d.breakBothSides()
 	d.stop()
-	d.feed.check()
+	d.checkContents()
+	// What has expired by now must stay gone, though a demoted primary sweeps nothing.
+	for _, table := range append(leaseTables, expiringTable) {
+		must.Eventually(d.t, "nothing more to expire", func() error { return d.clients[0].Table(table).SetExpiry(d.t.Context(), client.Expiry{}) })
+	}
 	d.Shell().Run("standby", "demote", "--yes")
 	must.Equal(d.t, harness.JSON[promotion](d.standby.Shell(), "standby", "promote").Lossless, true)
 	d.expectSame()
@@ -205,10 +238,12 @@ func (d *drill) expectSame() {
 	}
 }
 
-func contents(l *lab, table string) []string {
+func contents(l *lab, table string) []string { return contentsAsOf(l, table, time.Time{}) }
+
+func contentsAsOf(l *lab, table string, moment time.Time) []string {
 	var all []client.Entity
 	must.Eventually(l.t, "a read of "+table, func() (err error) {
-		all, err = driver.All(l.t.Context(), driver.GRPC(l.t, l.Nodes[0].Endpoint), table, client.Query{})
+		all, err = driver.All(l.t.Context(), driver.GRPC(l.t, l.Nodes[0].Endpoint), table, client.Query{AsOf: moment})
 		return err
 	})
 	found := make([]*client.Entity, len(all))

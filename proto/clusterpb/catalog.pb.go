@@ -800,9 +800,11 @@ type Table struct {
 	// For a predecessor that has been undeleted: until then it holds another table's history, and so only a purge may drop it.
 	NeededUntil int64 `protobuf:"varint,16,opt,name=needed_until,json=neededUntil,proto3" json:"needed_until,omitempty"`
 	// For a table that a standby has copied, its id on the primary.
-	SourceId      uint64 `protobuf:"varint,17,opt,name=source_id,json=sourceId,proto3" json:"source_id,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	SourceId uint64 `protobuf:"varint,17,opt,name=source_id,json=sourceId,proto3" json:"source_id,omitempty"`
+	// The last version of the settings that has replaced a rule of expiry.
+	RetiringVersion uint64 `protobuf:"varint,20,opt,name=retiring_version,json=retiringVersion,proto3" json:"retiring_version,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Table) Reset() {
@@ -950,6 +952,13 @@ func (x *Table) GetNeededUntil() int64 {
 func (x *Table) GetSourceId() uint64 {
 	if x != nil {
 		return x.SourceId
+	}
+	return 0
+}
+
+func (x *Table) GetRetiringVersion() uint64 {
+	if x != nil {
+		return x.RetiringVersion
 	}
 	return 0
 }
@@ -3031,7 +3040,7 @@ const file_clusterpb_catalog_proto_rawDesc = "" +
 	"\bdeleting\x18\x05 \x01(\bR\bdeleting\x12=\n" +
 	"\n" +
 	"principals\x18\x06 \x03(\v2\x1d.trestle.cluster.v1.PrincipalR\n" +
-	"principals\"\x93\x06\n" +
+	"principals\"\xbe\x06\n" +
 	"\x05Table\x12\x18\n" +
 	"\aaccount\x18\x01 \x01(\tR\aaccount\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x127\n" +
@@ -3050,7 +3059,8 @@ const file_clusterpb_catalog_proto_rawDesc = "" +
 	"\bdeletion\x18\x0e \x01(\v2\x1c.trestle.cluster.v1.DeletionR\bdeletion\x128\n" +
 	"\bhandover\x18\x0f \x01(\v2\x1c.trestle.cluster.v1.HandoverR\bhandover\x12!\n" +
 	"\fneeded_until\x18\x10 \x01(\x03R\vneededUntil\x12\x1b\n" +
-	"\tsource_id\x18\x11 \x01(\x04R\bsourceId\"\x83\x02\n" +
+	"\tsource_id\x18\x11 \x01(\x04R\bsourceId\x12)\n" +
+	"\x10retiring_version\x18\x14 \x01(\x04R\x0fretiringVersion\"\x83\x02\n" +
 	"\bDeletion\x128\n" +
 	"\x05cause\x18\x01 \x01(\x0e2\".trestle.cluster.v1.Deletion.CauseR\x05cause\x12\x1d\n" +
 	"\n" +

@@ -710,6 +710,13 @@ func (m *Table) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.RetiringVersion != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.RetiringVersion))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xa0
+	}
 	if m.SourceId != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.SourceId))
 		i--
@@ -3038,6 +3045,9 @@ func (m *Table) SizeVT() (n int) {
 	}
 	if m.SourceId != 0 {
 		n += 2 + protohelpers.SizeOfVarint(uint64(m.SourceId))
+	}
+	if m.RetiringVersion != 0 {
+		n += 2 + protohelpers.SizeOfVarint(uint64(m.RetiringVersion))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -5698,6 +5708,25 @@ func (m *Table) UnmarshalVT(dAtA []byte) error {
 				b := dAtA[iNdEx]
 				iNdEx++
 				m.SourceId |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 20:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field RetiringVersion", wireType)
+			}
+			m.RetiringVersion = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.RetiringVersion |= uint64(b&0x7F) << shift
 				if b < 0x80 {
 					break
 				}
@@ -12189,6 +12218,25 @@ func (m *Table) UnmarshalVTUnsafe(dAtA []byte) error {
 				b := dAtA[iNdEx]
 				iNdEx++
 				m.SourceId |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 20:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field RetiringVersion", wireType)
+			}
+			m.RetiringVersion = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.RetiringVersion |= uint64(b&0x7F) << shift
 				if b < 0x80 {
 					break
 				}

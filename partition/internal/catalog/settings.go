@@ -27,6 +27,9 @@ func (e *edit) alterTable(cmd *clusterpb.AlterTable) *clusterpb.Outcome {
 		outcome.Table = stored
 		return outcome
 	}
+	if cmd.GetSetExpiry() != nil && stored.Settings.GetExpiry() != nil && e.Version() >= clusterpb.FourthVersion {
+		table.RetiringVersion = table.Settings.Version
+	}
 	if table.Settings.History == 0 {
 		table.Predecessors, table.Consumers = nil, nil
 	}

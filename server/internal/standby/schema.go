@@ -1,6 +1,7 @@
 package standby
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"math"
 	"slices"
@@ -29,6 +30,8 @@ func schemaOf(catalog *registry.Registry) (*clusterpb.Schema, error) {
 			schema.Tables = append(schema.Tables, portable(table))
 		}
 	}
+	// The end of a deletion then changes nothing.
+	slices.SortFunc(schema.Tables, func(a, b *clusterpb.Table) int { return cmp.Compare(a.Layout.Id, b.Layout.Id) })
 	encoded, err := proto.MarshalOptions{Deterministic: true}.Marshal(schema)
 	digest := sha256.Sum256(encoded)
 	schema.Digest, schema.NextId = digest[:], catalog.Settings().GetNextId()

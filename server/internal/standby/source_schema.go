@@ -18,7 +18,7 @@ import (
 )
 
 // A pause of the schema is ended as soon as that has been read. These bound one whose reader has died.
-const shortestPause, longestPause = 250 * time.Millisecond, 10 * time.Second
+const shortestPause, longestPause = time.Second, 10 * time.Second
 
 // schemaCache is a Source's.
 type schemaCache struct {
@@ -52,14 +52,9 @@ func (s *Source) schema(ctx context.Context) (*clusterpb.Schema, []*clusterpb.Ta
 	return c.latest, c.unsettled, nil
 }
 
-// isUnsettled reports whether a table has a change under way that takes its time from the ranges: a truncation, or new
-// settings, which may retire a rule of expiry. A mere fence doesn't.
+// isUnsettled reports whether a table has a change under way that takes its time from the ranges: a truncation, or the end of a rule of expiry.
 func isUnsettled(table *clusterpb.Table) bool {
-	settled := table.PropagatedVersion
-	if table.Deleting || table.Handover != nil {
-		settled++
-	}
-	return table.Handover.GetSuccessorId() != 0 || settled < table.Settings.GetVersion()
+	return table.Handover.GetSuccessorId() != 0 || table.PropagatedVersion < table.RetiringVersion
 }
 
 // ReadSchema leaves out the tables that the standby has already, if it got them through this node.
@@ -101,7 +96,6 @@ func (s *Source) schemaAtMoment(ctx context.Context, pin uint64) (*clusterpb.Rea
 	defer func() { _ = s.Router.PauseSchema(ctx, 0) }() // It lapses in any case.
 	for resp == nil && err == nil {
 		if err = s.Router.PauseSchema(ctx, min(shortestPause+2*time.Since(began), longestPause)); err == nil {
-			began = time.Now()
 			resp, err = s.tryMoment(ctx, pin)
 		}
 	}

@@ -164,6 +164,14 @@ func TestEachMethodOfTheClusterPortWithEachCaller(t *testing.T) {
 	must.Equal(t, slices.Sorted(maps.Keys(sawKeys)), []string{"admin", "backup-with-keys", "secret"})
 }
 
+func TestTheClusterPortTellsNoOperatorAStandbysPin(t *testing.T) {
+	t.Parallel()
+	p := startClusterPort(t)
+	must.Get(clusterpb.NewLinkServiceClient(p.conns["link"]).BeginCopy(p.ctx, &clusterpb.BeginCopyRequest{Caller: &clusterpb.Caller{Cluster: "west"}}))
+	link := must.Get(p.as("backup").GetSite(p.ctx, &clusterpb.GetSiteRequest{})).Links[0]
+	must.Equal(t, []any{link.Standby, link.Pin}, []any{"west", uint64(0)})
+}
+
 func TestTheClusterPortAuditsWhatMatters(t *testing.T) {
 	t.Parallel()
 	p := startClusterPort(t)

@@ -19,7 +19,15 @@ func (s *Service) GetSite(ctx context.Context, req *clusterpb.GetSiteRequest) (*
 	if err := s.sync(ctx); err != nil {
 		return nil, status.Error(codes.Unavailable, status.Convert(err).Message())
 	}
-	return s.control().Site(ctx, req.AskPrimary), nil
+	resp := s.control().Site(ctx, req.AskPrimary)
+	// Whoever may back up could release a standby's pin by its id, and so force a new copy.
+	for _, link := range resp.Links {
+		link.Pin = 0
+	}
+	if handback := resp.Site.GetHandback(); handback != nil {
+		handback.Pin = 0
+	}
+	return resp, nil
 }
 
 // CreateLink returns once any node would accept the link.

@@ -49,7 +49,8 @@ type listedKey struct {
 
 func TestNamedKeysAndGrants(t *testing.T) {
 	t.Parallel()
-	o := startOneNode(t).Shell()
+	dev := harness.StartDev(t, "--in-memory")
+	o := dev.Shell(t).With("TRESTLE_JOIN=" + dev.Address(0))
 	o.Run("account", "create", "shop")
 	writer := o.Run("key", "create", "shop", "app", "--role=writer", "--table=notes", "--table=Carts")
 	note.Write(t, writer, nil)
@@ -101,6 +102,9 @@ func TestNamedKeysAndGrants(t *testing.T) {
 	must.Equal(t, words(o.Run("grant", "list", "shop")), "SUBJECT GROUP ROLE EXPIRES TABLES ann - writer never notes")
 	o.Run("grant", "revoke", "shop", "--subject=ann")
 	must.Equal(t, o.Run("grant", "list", "shop", "--json"), "[]")
+
+	// The development server's own secret must not stand in for a credential that was given.
+	withCredential(o, "watch", "monitor").Refuses("needs the role auditor or admin", "key", "list", "shop")
 }
 
 // withCredential keeps the cluster secret in its variable, over which the credential must prevail.
@@ -111,7 +115,8 @@ func withCredential(o harness.Shell, name, role string) harness.Shell {
 func consoleStatus(t *testing.T, n *harness.Node, token string) int {
 	req := must.Get(http.NewRequestWithContext(t.Context(), http.MethodPost, n.Admin("/api/session"), strings.NewReader("{}")))
 	req.Header = http.Header{"Authorization": {"Bearer " + token}, "Content-Type": {"application/json"}}
-	resp := must.Get(http.DefaultClient.Do(req))
+	resp, err := http.DefaultClient.Do(req)
+	must.OK(t, err)
 	defer resp.Body.Close()
 	return resp.StatusCode
 }

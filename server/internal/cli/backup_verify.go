@@ -58,11 +58,12 @@ func viewBackup(m *backup.Backup) backupView {
 
 func (v backupView) String() string {
 	keys := "without account keys"
-	if v.Encrypted && v.HasKeys {
+	switch {
+	case v.Encrypted && v.HasKeys:
 		keys = "encrypted, with account keys"
-	} else if v.Encrypted {
+	case v.Encrypted:
 		keys = "encrypted, " + keys
-	} else if v.HasKeys {
+	case v.HasKeys:
 		keys = "with encrypted account keys"
 	}
 	lacks := ""

@@ -122,7 +122,8 @@ func (l *tokenLab) send(method, url, token, body string, headers ...string) stri
 	for i := 0; i < len(headers); i += 2 {
 		request.Header.Set(headers[i], headers[i+1])
 	}
-	response := must.Get((&http.Transport{TLSClientConfig: l.trust, DisableKeepAlives: true}).RoundTrip(request))
+	response, err := (&http.Transport{TLSClientConfig: l.trust, DisableKeepAlives: true}).RoundTrip(request)
+	must.OK(l.t, err)
 	defer response.Body.Close()
 	answer, _, _ := strings.Cut(string(must.Get(io.ReadAll(response.Body))), `\nRequestId`)
 	return fmt.Sprintf("%d %s [%s] %s", response.StatusCode, response.Header.Get("X-Ms-Error-Code"), response.Header.Get("WWW-Authenticate"), answer)

@@ -54,7 +54,10 @@ func (c *devCredential) GetToken(_ context.Context, options policy.TokenRequestO
 	if strings.Join(options.Scopes, " ") != devissuer.Audience+"/.default" {
 		return azcore.AccessToken{}, errors.New("the SDK asks for another scope")
 	}
-	response := must.Get(http.Get(c.url + "?" + c.queries[0]))
+	response, err := http.Get(c.url + "?" + c.queries[0])
+	if err != nil {
+		return azcore.AccessToken{}, err
+	}
 	defer response.Body.Close()
 	c.queries = c.queries[min(1, len(c.queries)-1):]
 	return azcore.AccessToken{Token: string(must.Get(io.ReadAll(response.Body))), ExpiresOn: time.Now().Add(time.Hour)}, nil

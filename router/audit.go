@@ -28,7 +28,7 @@ func (r *Router) withAudit(ctx context.Context, cmd *clusterpb.Command, send fun
 		records[i] = event.Record(now, actor, clusterpb.ResultOK)
 	}
 	var outcome *clusterpb.Outcome
-	stores, err := r.hasVersion(ctx, clusterpb.FourthVersion)
+	stores, err := r.hasFourthVersion(ctx)
 	if stores {
 		cmd.Audit = records
 	}
@@ -80,7 +80,7 @@ func (r *Router) auditTime(ctx context.Context) entity.Ticks {
 func (r *Router) storeAudit(ctx context.Context, records []*clusterpb.AuditRecord) error {
 	ctx, cancel := limit(ctx)
 	defer cancel()
-	stores, err := r.hasVersion(ctx, clusterpb.FourthVersion)
+	stores, err := r.hasFourthVersion(ctx)
 	if stores {
 		add := &clusterpb.Command{Kind: &clusterpb.Command_AddAudit{AddAudit: &clusterpb.AuditRecords{Records: records}}}
 		_, err = r.ranges.Send(ctx, keys.CatalogID, commandRequest(add))

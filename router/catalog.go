@@ -127,9 +127,9 @@ func (r *Router) sendUnobstructed(ctx context.Context, cmd *clusterpb.Command) (
 	}
 }
 
-// hasVersion reports whether the cluster had reached a version before the call.
-func (r *Router) hasVersion(ctx context.Context, version uint32) (bool, error) {
-	err := r.checkVersion(ctx, version)
+// hasFourthVersion reports whether the cluster had reached that version before the call.
+func (r *Router) hasFourthVersion(ctx context.Context) (bool, error) {
+	err := r.checkVersion(ctx, clusterpb.FourthVersion)
 	if errcode.Is(err, errcode.InvalidInput) {
 		return false, nil
 	}

@@ -74,7 +74,7 @@ func (r *Router) softDeleteIfPossible(ctx context.Context, target *clusterpb.Tab
 	if purge {
 		return nil, nil
 	}
-	if keeps, err := r.hasVersion(ctx, clusterpb.FourthVersion); !keeps {
+	if keeps, err := r.hasFourthVersion(ctx); !keeps {
 		return nil, err
 	}
 	return r.softDelete(ctx, target, purge)

@@ -42,7 +42,7 @@ func (r *Router) TruncateTableWith(ctx context.Context, account, name string, pu
 	}
 	ctx, cancel := limit(ctx)
 	defer cancel()
-	if fences, err := r.hasVersion(ctx, clusterpb.FourthVersion); err != nil {
+	if fences, err := r.hasFourthVersion(ctx); err != nil {
 		return nil, err
 	} else if !fences {
 		return nil, r.clearTable(ctx, account, name)

@@ -22,7 +22,7 @@ func (s *secured) trail() (lines []string) {
 		if r.Address != "127.0.0.1" {
 			s.t.Errorf("%v is not from the client's address", r)
 		}
-		must.Contain(s.t, s.logged(), fmt.Sprintf("msg=audit action=%s result=%s", r.Action, r.Result))
+		must.Contain(s.t, s.log.String(), fmt.Sprintf("msg=audit action=%s result=%s", r.Action, r.Result))
 		words := slices.DeleteFunc([]string{r.Credential, r.Action, r.Table, r.NewTable, r.Detail, r.Result}, func(word string) bool { return word == "" })
 		if r.Count > 1 {
 			words = append(words, fmt.Sprint("*", r.Count))
@@ -79,7 +79,7 @@ func TestTheTrailHasEachChangeAndEachRefusal(t *testing.T) {
 		"authenticate AuthenticationFailed *3",
 	})
 	for _, secret := range []string{"private-", base64.StdEncoding.EncodeToString(app.key), sas.sas.Get("sig")} {
-		if log := s.logged(); strings.Contains(log, secret) {
+		if log := s.log.String(); strings.Contains(log, secret) {
 			t.Errorf("the log has %q:\n%s", secret, log)
 		}
 	}
@@ -108,7 +108,7 @@ func TestTheLoggingPropertyChoosesWhichRequestsAreRecorded(t *testing.T) {
 		"key/1 delete Target ok",
 		"key/1 set_service_properties logging read=false write=false delete=false ok",
 	})
-	must.Equal(t, strings.Count(s.logged(), "action=get "), 3)
+	must.Equal(t, strings.Count(s.log.String(), "action=get "), 3)
 }
 
 func TestAKeysLastUseIsStored(t *testing.T) {

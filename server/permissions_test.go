@@ -12,8 +12,10 @@ import (
 	"trestle/proto/entity"
 	"trestle/proto/tablepb"
 	"trestle/server"
+	"trestle/server/devissuer"
 	"trestle/server/internal/auth"
 	"trestle/server/internal/console"
+	"trestle/test/harness"
 	"trestle/test/must"
 )
 
@@ -26,7 +28,7 @@ const (
 var refusal = regexp.MustCompile(`Authentication|Authorization`)
 
 // credentials makes those that permissions.txt describes.
-func (s *secured) credentials() map[string]credential {
+func (s *secured) credentials(issuer *devissuer.Issuer) map[string]credential {
 	all := map[string]credential{"key": {key: keyNamed("2")}, "foreign": {key: keyNamed("foreign")}, "nobody": {}}
 	other := &clusterpb.Account{Name: "other", Keys: [][]byte{keyNamed("foreign"), keyNamed("foreign")}}
 	must.OK(s.t, must.ErrorOf(s.admin.CreateAccount(s.t.Context(), &clusterpb.CreateAccountRequest{Account: other})))
@@ -40,6 +42,14 @@ func (s *secured) credentials() map[string]credential {
 		all[key.Name] = credential{key: key.Secret}
 	}
 	s.change(keys[1], true)
+
+	s.change(&clusterpb.Principal{Kind: subject, Name: "reader", Role: reader}, false)
+	s.change(&clusterpb.Principal{Kind: subject, Name: "owner", Role: owner}, false)
+	s.change(&clusterpb.Principal{Kind: group, Name: "none", Role: writer}, false)
+	for _, name := range []string{"reader", "owner", "none"} {
+		all["token-"+name] = credential{token: issuer.Token(devissuer.Claims{"sub": name, "groups": []string{"others"}})}
+	}
+	all["token-writer"] = credential{token: issuer.Token(devissuer.Claims{"sub": "reader", "groups": []string{"others", "none"}})}
 
 	everything := auth.SASRequest{ResourceTypes: "sco", Permissions: "rwdlacu"}
 	all["sas"] = signed("1", everything)
@@ -86,8 +96,11 @@ func readRows(t *testing.T) (rows []row) {
 }
 
 func TestEachCredentialMayDoWhatItsRowsSayAndNoMore(t *testing.T) {
-	s := startSecured(t, server.Config{})
-	credentials := s.credentials()
+	issuer, stop, err := devissuer.Serve(harness.Address(0))
+	must.OK(t, err)
+	t.Cleanup(stop)
+	s := startSecured(t, server.Config{OIDC: issuer.Config()})
+	credentials := s.credentials(issuer)
 	for _, row := range readRows(t) {
 		for _, name := range slices.Sorted(maps.Keys(credentials)) {
 			var answer string

@@ -1,7 +1,6 @@
 package server_test
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
@@ -15,7 +14,6 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -45,9 +43,7 @@ type secured struct {
 	admin clusterpb.AdminServiceClient
 	http  *http.Client
 	conn  *grpc.ClientConn
-
-	mu  sync.Mutex
-	log bytes.Buffer
+	log   sharedLog
 }
 
 // credential has one of its fields set, or none.
@@ -62,23 +58,11 @@ func keyNamed(name string) []byte {
 	return key[:]
 }
 
-func (s *secured) Write(line []byte) (int, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.log.Write(line)
-}
-
-func (s *secured) logged() string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.log.String()
-}
-
 func startSecured(t *testing.T, cfg server.Config) *secured {
 	t.Parallel()
 	s := &secured{t: t, at: harness.Endpoint{Port: harness.Ports(t), Account: account}}
 	cert, key := harness.NewCertificate(time.Now().Add(time.Hour))
-	cfg.Port, cfg.KeepDeleted, cfg.Logger = s.at.Port, time.Hour, slog.New(slog.NewTextHandler(s, nil))
+	cfg.Port, cfg.KeepDeleted, cfg.Logger = s.at.Port, time.Hour, slog.New(slog.NewTextHandler(&s.log, nil))
 	cfg.TLS = &tls.Config{Certificates: []tls.Certificate{must.Get(tls.X509KeyPair([]byte(cert), []byte(key)))}}
 	cfg = servertest.Local(cfg)
 	node := must.Get(server.Start(cfg))

@@ -9,6 +9,7 @@ import (
 
 	"github.com/prometheus/common/model"
 
+	"trestle/server/devissuer"
 	"trestle/test/driver"
 	"trestle/test/harness"
 	"trestle/test/must"
@@ -27,7 +28,10 @@ func TestEveryMetricThatIsNamedExistsAndEveryOneIsDocumented(t *testing.T) {
 	must.OK(t, driver.GRPC(t, plain.Endpoint).CreateTable(t.Context(), "things"))
 	must.OK(t, harness.Client(t, plain.Endpoint).Table("things").SetHistory(t.Context(), time.Hour))
 	plain.Shell(t).Run("changes", "things", "--consumer", "audit")
-	_, secure := startNode(t, writeCertificate(t, t.TempDir(), time.Now())...)
+	issuer, stop, err := devissuer.Serve(harness.Address(0))
+	must.OK(t, err)
+	t.Cleanup(stop)
+	_, secure := startNode(t, append(writeCertificate(t, t.TempDir(), time.Now()), "--oidc-issuer", issuer.URL(), "--oidc-audience", devissuer.Audience)...)
 	awaitAbove(t, "trestle_cluster_ranges", 0, plain)
 
 	names, labels, docs := map[string]bool{}, map[string]bool{}, must.ReadFile(t, manualFile)+must.ReadFile(t, runbookFile)

@@ -5,6 +5,7 @@
 package stored_test
 
 import (
+	"encoding/base64"
 	"errors"
 	"flag"
 	"fmt"
@@ -59,6 +60,13 @@ func TestEarlierDataDirectoriesOpenWhole(t *testing.T) {
 			n.StartAndWait()
 			must.Equal(t, contents(t, n.Endpoint), want)
 
+			if trail, err := os.ReadFile(filepath.Join(dir, "..", "audit.jsonl")); err == nil {
+				must.Equal(t, trailOf(c), string(trail))
+				reader := n.Endpoint
+				reader.Key = readerKey
+				reader.Shell(t).Run("query", "Types")
+				reader.Shell(t).Refuses("needs the role owner", "table", "delete", "Types", "--yes")
+			}
 			c.Shell().Run("cluster", "upgrade", "--yes")
 			c.Shell().Run("account", "create", "another", "--quiet")
 			table := harness.Client(t, n.Endpoint).Table("Types")
@@ -69,6 +77,13 @@ func TestEarlierDataDirectoriesOpenWhole(t *testing.T) {
 			must.Equal(t, contents(t, n.Endpoint), want)
 		})
 	}
+}
+
+var readerKey = base64.StdEncoding.EncodeToString([]byte("the named key of a stored directory"))
+
+// trailOf has records from the state, and records that only the log holds.
+func trailOf(c *harness.Cluster) string {
+	return c.Shell().Run("audit", "--json", "--table", "Types") + "\n" + c.Shell().Run("audit", "--json", "--table", "Deleted") + "\n"
 }
 
 // returnToRecording sets the node's clock to a minute after the recording, if that has a time.txt. History would age out otherwise.
@@ -250,6 +265,7 @@ func TestRecord(t *testing.T) {
 	fillHistory(t, n.Endpoint, "History")
 	n.WaitForLog("step=split")
 	c.Shell().Run("account", "limit", account, "100000")
+	c.Shell().Run("key", "create", account, "reports", "--role", "reader", "--key-file", must.TempFile(t, readerKey))
 	_, err := driver.Azure(t, n.Endpoint).SetProperties(t.Context(), aztables.ServiceProperties{Cors: []*aztables.CorsRule{{
 		AllowedOrigins: new("https://example.com"), AllowedMethods: new("GET"), AllowedHeaders: new(""), ExposedHeaders: new(""), MaxAgeInSeconds: new(int32(5)),
 	}}}, nil)
@@ -266,13 +282,14 @@ func TestRecord(t *testing.T) {
 	fill(t, n.Endpoint, "Unapplied")
 	fillExtended(t, n.Endpoint, "ExtendedUnapplied")
 	fillHistory(t, n.Endpoint, "HistoryUnapplied")
-	want := contents(t, n.Endpoint)
+	want, trail := contents(t, n.Endpoint), trailOf(c)
 	n.Kill()
 	must.OK(t, errors.Join(os.RemoveAll(state), os.CopyFS(state, os.DirFS(earlier)), os.Remove(filepath.Join(n.Dir, "store", "SEALS"))))
 	wantUnappliedLog(t, n.Dir, want)
 
 	to := filepath.Join("testdata", *record)
 	must.OK(t, os.CopyFS(filepath.Join(to, "data"), os.DirFS(n.Dir)))
+	must.WriteFile(t, filepath.Join(to, "audit.jsonl"), trail)
 	must.WriteFile(t, filepath.Join(to, "contents.txt"), want)
 	must.WriteFile(t, filepath.Join(to, "time.txt"), time.Now().UTC().Format(time.RFC3339))
 }

@@ -96,7 +96,7 @@ func (g *Grant) Within() *keys.Span {
 }
 
 // Refused returns the action that Allow has refused, if there is one.
-func (g *Grant) Refused() (action Action, any bool) { return g.refused - 1, g.refused != 0 }
+func (g *Grant) Refused() (action Action, refused bool) { return g.refused - 1, g.refused != 0 }
 
 // ToLog returns those of the allowed actions that the account's Logging property asks to have recorded.
 func (g *Grant) ToLog() (actions []Action) {

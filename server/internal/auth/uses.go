@@ -55,7 +55,7 @@ type Catalog interface {
 // StoreUses keeps the catalog's record of each key's last use right to within a minute, until ctx ends.
 func (a *Authenticator) StoreUses(ctx context.Context, in Catalog) {
 	u := &a.uses
-	for u.begun.Until(ctx, u.any) == nil && ctx.Err() == nil {
+	for u.begun.Until(ctx, u.exist) == nil && ctx.Err() == nil {
 		used := u.take()
 		if noted := newUses(in.Catalog(), used, time.Now()); len(noted.Accounts) > 0 && in.Catalog().Version() >= clusterpb.FourthVersion {
 			if _, err := in.ChangeCatalog(ctx, &clusterpb.Command{Kind: &clusterpb.Command_NoteUses{NoteUses: noted}}); err != nil {
@@ -68,7 +68,7 @@ func (a *Authenticator) StoreUses(ctx context.Context, in Catalog) {
 	}
 }
 
-func (u *uses) any() bool {
+func (u *uses) exist() bool {
 	u.mu.RLock()
 	defer u.mu.RUnlock()
 	return u.keys != nil

@@ -62,7 +62,7 @@ func (v backupView) String() string {
 	case v.Encrypted && v.HasKeys:
 		keys = "encrypted, with account keys"
 	case v.Encrypted:
-		keys = "encrypted, " + keys
+		keys = "encrypted, without account keys"
 	case v.HasKeys:
 		keys = "with encrypted account keys"
 	}

@@ -16,6 +16,7 @@ import (
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"golang.org/x/text/encoding/unicode"
 
 	"trestle/test/must"
 )
@@ -46,12 +47,15 @@ func TestKeyFiles(t *testing.T) {
 	want := keysOf(keyA, keyB).IDs()
 	for _, text := range []string{
 		keyA + "\n" + keyB + "\n", "\uFEFF" + keyA + "\r\n" + keyB + "\r\n", "# new\n " + strings.ToUpper(keyA) + " \n\n" + keyB + "\n" + keyA,
+		keyA + "\n\uFEFF" + keyB, `"` + keyA + "\" \r\n'" + keyB + "'", keyA + " # new\n" + keyB + "\t# old",
+		must.Get(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(keyA + "\r\n" + keyB + "\r\n")),
 	} {
 		must.Equal(t, must.Get(ReadKeys(must.TempFile(t, text))).IDs(), want)
 	}
 	for text, cause := range map[string]string{
 		"": "no key", "\n# none\n": "no key", keyA[2:]: "line 1 is not a key", keyA + "\n" + keyB + "0": "line 2 is not a key",
 		keyA + "," + keyB: "line 1", "\xff\xfea\x001\x00": "64 hex digits", strings.Repeat(keyA+"\n", 2000): "more than",
+		keyA + keyB: "has 128 characters", keyA[1:] + "O": "no hex digit", `""` + "\n" + keyA: "has 0 characters",
 	} {
 		_, err := ReadKeys(must.TempFile(t, text))
 		if must.Contain(t, fmt.Sprint(err), cause); strings.Contains(err.Error(), keyA[:8]) {

@@ -19,6 +19,10 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 const (
@@ -57,7 +61,8 @@ func ReadKeys(path string) (*Keys, error) {
 		return nil, errors.Unwrap(err)
 	}
 	defer file.Close()
-	content, err := io.ReadAll(io.LimitReader(file, maxKeyFileBytes+1))
+	// PowerShell's > writes UTF-16.
+	content, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxKeyFileBytes+1))
 	if err != nil {
 		return nil, err
 	}
@@ -67,19 +72,23 @@ func ReadKeys(path string) (*Keys, error) {
 	return ParseKeys(string(content))
 }
 
-// ParseKeys reads a key from each line that is neither blank nor a comment. Its errors never quote the text.
+// ParseKeys reads a key from each line that has more than a comment. Its errors never quote the text.
 func ParseKeys(text string) (*Keys, error) {
 	var ids []string
 	secrets := make(map[string][]byte)
-	for i, line := range strings.Split(strings.TrimPrefix(text, "\uFEFF"), "\n") {
-		id := strings.TrimSpace(line)
-		if id == "" || id[0] == '#' {
+	for i, line := range strings.Split(text, "\n") {
+		// Putting a new key before an old file leaves that file's byte-order mark on a later line.
+		line, _, _ = strings.Cut(strings.TrimPrefix(line, "\uFEFF"), "#")
+		if line = strings.TrimSpace(line); line == "" {
 			continue
 		}
+		id := strings.ToLower(strings.Trim(line, `"'`))
 		if id != Plain {
 			secret, err := hex.DecodeString(id)
-			if err != nil || len(secret) != keyBytes {
-				return nil, fmt.Errorf("line %d is not a key, which is %d hex digits (%s)", i+1, 2*keyBytes, howToMakeAKey)
+			if length := utf8.RuneCountInString(id); length != 2*keyBytes {
+				return nil, fmt.Errorf("line %d is not a key: it has %d characters, not %d hex digits (%s)", i+1, length, 2*keyBytes, howToMakeAKey)
+			} else if err != nil {
+				return nil, fmt.Errorf("line %d is not a key: it has a character that is no hex digit (%s)", i+1, howToMakeAKey)
 			}
 			id = hex.EncodeToString(derive(secret, nil, idPurpose)[:idBytes])
 			secrets[id] = secret

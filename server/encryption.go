@@ -82,14 +82,15 @@ func (n *Node) followKeyFile(disk *encryption.FS) {
 
 func (n *Node) reloadKeys(disk *encryption.FS) error {
 	keys, err := datadir.ReadKeys(n.cfg.EncryptionKeyFile)
-	if err != nil || slices.Equal(keys.IDs(), disk.State().Keys.IDs()) {
+	if err != nil {
 		return err
 	}
-	err = disk.Use(keys)
+	last := disk.State().Keys
+	if err = disk.Use(keys); disk.State().Keys != last {
+		n.logKeys(keys)
+	}
 	if _, missing := errors.AsType[*encryption.KeyError](err); missing {
 		return fmt.Errorf("the data directory %w", err)
-	} else if err == nil {
-		n.logKeys(keys)
 	}
 	return err
 }

@@ -234,3 +234,21 @@ func TestAKeyIsRecordedBeforeItIsUsedAndKeptWhileItIsNeeded(t *testing.T) {
 	must.Equal(t, must.Get(disk.Settle(disk.State())), true)
 	must.Equal(t, recorded, []string{a})
 }
+
+func TestFilesMoveAwayFromAKeyThatIsTakenBack(t *testing.T) {
+	stored := vfs.NewMem()
+	disk := newFS(stored, keyA)
+	must.OK(t, disk.Use(keysOf(keyB, keyA)))
+	must.OK(t, create(disk, "/file", "content").Close())
+
+	lacking := "is encrypted with key " + keysOf(keyB).First()
+	must.Contain(t, fmt.Sprint(disk.Use(keysOf(keyA))), lacking)
+	state := disk.State()
+	must.OK(t, disk.Rewrite("/file", atOnce))
+	// The key file is read again meanwhile.
+	must.Contain(t, fmt.Sprint(disk.Use(keysOf(keyA))), lacking)
+	must.Equal(t, must.Get(disk.Settle(state)), true)
+	must.OK(t, disk.Use(keysOf(keyA)))
+	must.Equal(t, disk.State().Keys.IDs(), keysOf(keyA).IDs())
+	must.Equal(t, read(newFS(stored, keyA), "/file"), "content")
+}

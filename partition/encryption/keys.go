@@ -115,8 +115,23 @@ func always[T any](value T, err error) T {
 	return value
 }
 
-// IDs returns the keys' ids in the file's order. An id tells nothing of its key.
-func (k *Keys) IDs() []string { return slices.Clone(k.ids) }
+// IDs returns the keys' ids in the file's order. An id tells nothing of its key. k may be nil.
+func (k *Keys) IDs() []string {
+	if k == nil {
+		return nil
+	}
+	return slices.Clone(k.ids)
+}
+
+func (k *Keys) followedBy(others *Keys) *Keys {
+	has := func(id string) bool { return slices.Contains(k.ids, id) }
+	return &Keys{slices.Concat(k.ids, slices.DeleteFunc(others.IDs(), has)), func(id string) []byte {
+		if has(id) {
+			return k.secret(id)
+		}
+		return others.secret(id)
+	}}
+}
 
 // First returns the id of the key that encrypts.
 func (k *Keys) First() string { return k.ids[0] }
@@ -124,11 +139,7 @@ func (k *Keys) First() string { return k.ids[0] }
 // Check returns a KeyError unless it has all the keys with these ids. k may be nil.
 func (k *Keys) Check(needed ...string) error {
 	for _, id := range needed {
-		switch {
-		case id == Plain:
-		case k == nil:
-			return &KeyError{Needed: id}
-		case !slices.Contains(k.ids, id):
+		if id != Plain && !slices.Contains(k.IDs(), id) {
 			return &KeyError{id, k.IDs()}
 		}
 	}

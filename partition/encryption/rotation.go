@@ -22,15 +22,26 @@ func (f *FS) State() *State {
 	return f.state.Load()
 }
 
-// Use has new files encrypted with the first of these keys. It changes nothing if they lack one that is needed:
-// a key file that has been replaced by mistake must not become the only way to the data.
+// Use has new files encrypted with the first of these keys. It returns a KeyError if they lack one that is needed.
+//
+// It then changes nothing if the first is new: a key file that has been replaced by mistake must not become the only way
+// to the data. But if it has the first already, a rotation has been undone. The lacking key may by now be only in memory,
+// so that is kept, and the files move away from it.
 func (f *FS) Use(keys *Keys) error {
 	f.changing.Lock()
 	defer f.changing.Unlock()
-	next := &State{keys, f.State().Needed}
-	if err := keys.Check(next.Needed...); err != nil {
-		return err
+	last := f.State()
+	lacking := keys.Check(last.Needed...)
+	if lacking != nil {
+		if !slices.Contains(last.Keys.IDs(), keys.First()) {
+			return lacking
+		}
+		keys = keys.followedBy(last.Keys)
 	}
+	if slices.Equal(keys.IDs(), last.Keys.IDs()) {
+		return lacking
+	}
+	next := &State{keys, last.Needed}
 	if !slices.Contains(next.Needed, keys.First()) {
 		next.Needed = slices.Concat(next.Needed, []string{keys.First()})
 		if err := f.record(next.Needed); err != nil {
@@ -41,7 +52,7 @@ func (f *FS) Use(keys *Keys) error {
 	f.names.Lock()
 	defer f.names.Unlock()
 	f.state.Store(next)
-	return nil
+	return lacking
 }
 
 // Settle is told that every file has been found under the first key since the FS had a State, and that this is durable.

@@ -64,6 +64,10 @@ func (s *Store) RewriteFiles(ctx context.Context) error {
 		return err
 	}
 	for _, file := range stale {
+		// After another change of key, the list may be of the very files that are right.
+		if disk.State() != state {
+			return nil
+		}
 		if !s.hasRoomFor(file.Size) {
 			continue
 		}

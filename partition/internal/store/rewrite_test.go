@@ -237,3 +237,22 @@ func TestTheKeysChangeUnderFlushesCompactionsAndReads(t *testing.T) {
 	must.Equal(t, []int{count(s.State), count(after.State)}, []int{int(written.Load()), int(written.Load())})
 	must.OK(t, errors.Join(s.Close(), after.Close()))
 }
+
+func TestGoingBackToTheFormerKeyRewritesOnlyWhatHadLeftIt(t *testing.T) {
+	var s *Store
+	copies := 0
+	watched := errorfs.Wrap(vfs.NewMem(), errorfs.InjectorFunc(func(op errorfs.Op) error {
+		if op.Kind == errorfs.OpCreate && strings.HasSuffix(op.Path, "rewrite.dbtmp") {
+			if copies++; copies == 2 {
+				return encryption.Of(s.FS).Use(keysOf(keyA, keyB))
+			}
+		}
+		return nil
+	}))
+	s = must.Get(openEncrypted(watched, "/", keysOf(keyA), nil, forget))
+	defer s.Close()
+	must.OK(t, encryption.Of(s.FS).Use(keysOf(keyB, keyA)))
+	must.OK(t, errors.Join(s.RewriteFiles(t.Context()), s.RewriteFiles(t.Context())))
+	must.Equal(t, encryption.Of(s.FS).State().Needed, keysOf(keyA).IDs())
+	must.Equal(t, copies, 3)
+}

@@ -13,11 +13,14 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 	"golang.org/x/text/encoding/unicode"
 
+	"trestle/partition/integrity"
 	"trestle/test/must"
 )
 
@@ -40,8 +43,6 @@ func create(disk vfs.FS, name, content string) vfs.File {
 	must.Get(io.WriteString(file, content))
 	return file
 }
-
-func atOnce(int) error { return nil }
 
 func TestKeyFiles(t *testing.T) {
 	want := keysOf(keyA, keyB).IDs()
@@ -251,4 +252,45 @@ func TestFilesMoveAwayFromAKeyThatIsTakenBack(t *testing.T) {
 	must.OK(t, disk.Use(keysOf(keyA)))
 	must.Equal(t, disk.State().Keys.IDs(), keysOf(keyA).IDs())
 	must.Equal(t, read(newFS(stored, keyA), "/file"), "content")
+}
+
+func TestWhatIsWrittenDuringASlowRewriteIsCopiedWithoutHoldingUpOtherFiles(t *testing.T) {
+	var disk *FS
+	holdingUp := 0
+	disk = newFS(errorfs.Wrap(vfs.NewMem(), errorfs.InjectorFunc(func(op errorfs.Op) error {
+		if disk.names.TryRLock() {
+			disk.names.RUnlock()
+		} else if op.Kind == errorfs.OpFileWrite {
+			holdingUp++
+		}
+		return nil
+	})), keyA)
+	writer := create(disk, "/file", "before")
+	must.OK(t, disk.Rewrite("/file", func(int) error { return must.ErrorOf(writer.Write(make([]byte, 3*copyStepBytes))) }))
+	must.Equal(t, len(read(disk, "/file")), len("before")+3*copyStepBytes)
+	must.Equal(t, holdingUp, 0)
+}
+
+func TestAFullDiskAtAnyStepOfARewriteLosesNothing(t *testing.T) {
+	for step, failed := 1, true; failed; step++ {
+		stored, left := vfs.NewCrashableMem(), 0
+		disk := newFS(errorfs.Wrap(stored, errorfs.InjectorFunc(func(errorfs.Op) error {
+			if left--; left == 0 {
+				return syscall.ENOSPC
+			}
+			return nil
+		})), keyA)
+		writer, want := create(disk, "/file", "before"), "before"
+		must.OK(t, errors.Join(writer.Sync(), integrity.SyncFolder(disk, "/"), disk.Use(keysOf(keyB, keyA))))
+		left = step
+		err := disk.Rewrite("/file", atOnce)
+		if failed, left = left <= 0, 0; err == nil {
+			must.Get(io.WriteString(writer, " after"))
+			must.OK(t, writer.Sync())
+			want += " after"
+		}
+		for _, after := range []vfs.FS{stored, stored.CrashClone(vfs.CrashCloneCfg{})} {
+			must.Equal(t, read(newFS(after, keyB, keyA), "/file"), want)
+		}
+	}
 }

@@ -76,6 +76,10 @@ func (f *FS) Rewrite(path string, pace func(bytes int) error) error {
 	if err == nil {
 		err = r.catchUp(pace)
 	}
+	// replace holds up the whole file system, so it must not be left all that was written during a slow copy.
+	if err == nil && r.writer != nil {
+		err = r.catchUp(atOnce)
+	}
 	if err == nil {
 		err = r.replace()
 	}
@@ -85,6 +89,8 @@ func (f *FS) Rewrite(path string, pace func(bytes int) error) error {
 	}
 	return err
 }
+
+func atOnce(int) error { return nil }
 
 type rewrite struct {
 	fs             *FS
@@ -154,7 +160,7 @@ func (r *rewrite) replace() error {
 		defer user.mu.Unlock()
 	}
 	if r.writer != nil {
-		if err := r.catchUp(func(int) error { return nil }); err != nil {
+		if err := r.catchUp(atOnce); err != nil {
 			return err
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"io"
 	"io/fs"
 	"regexp"
+	"slices"
 	"sync"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -160,6 +161,10 @@ func (d *Dir) readIdentity() error {
 	err := d.readIdentityFrom(identityFile)
 	if err != nil && !errors.Is(err, errNewerFormat) && d.readIdentityFrom(spareIdentityFile) == nil {
 		return nil
+	}
+	// The copy goes with the stores, so it knows their keys if either they or the original were put back from another time.
+	if spare := (&Dir{folder: d.folder}); err == nil && spare.readIdentityFrom(spareIdentityFile) == nil && !slices.Equal(spare.identity.Keys, d.identity.Keys) {
+		d.identity = d.identity.needing(union(d.identity.neededKeys(), spare.identity.neededKeys()))
 	}
 	return err
 }

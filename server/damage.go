@@ -113,7 +113,11 @@ func askStatus(ctx context.Context, cfg Config, address string) (*clusterpb.Stat
 
 func (n *Node) setAsideReplica(rangeID uint64, fill func(storePath string) error) (string, error) {
 	defer n.measureSetAside()
-	return n.dir.SetAsideCopy(time.Now(), rangeID, fill)
+	return n.dir.SetAsideCopy(time.Now(), rangeID, func(storePath string) error {
+		// From its first file on, the copy needs keys that a rotation may otherwise be done with.
+		n.measureSetAside()
+		return fill(storePath)
+	})
 }
 
 func (n *Node) measureSetAside() {

@@ -87,6 +87,14 @@ groups:
           summary: "The TLS certificate of {{ $labels.instance }} has less than 14 days left."
           runbook: docs/runbook.md#trestlecertificateexpiring
 
+      - alert: TrestleKeyFileRefused
+        expr: trestle_encryption_key_file_refused == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} could not start again with its encryption key file."
+          runbook: docs/runbook.md#trestlekeyfilerefused
+
       - alert: TrestleScrapeFailing
         expr: up{job=~".*trestle.*"} == 0
         for: 10m

@@ -438,3 +438,17 @@ tests:
             exp_annotations:
               summary: A standby is 3m 0s behind its primary.
               runbook: docs/runbook.md#trestlestandbybehind
+
+  # A key file that is soon mended is quiet.
+  - interval: 1m
+    input_series:
+      - {series: 'trestle_encryption_key_file_refused{job="trestle",instance="a"}', values: 0 1 1 0 1x5}
+    alert_rule_test:
+      - {alertname: TrestleKeyFileRefused, eval_time: 2m, exp_alerts: []}
+      - alertname: TrestleKeyFileRefused
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: trestle, instance: a}
+            exp_annotations:
+              summary: a could not start again with its encryption key file.
+              runbook: docs/runbook.md#trestlekeyfilerefused

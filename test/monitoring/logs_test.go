@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -139,7 +140,7 @@ func TestLoadAndARollingRestartAreQuiet(t *testing.T) {
 		writer.Await(10)
 		must.OK(t, writer.Stop())
 	}
-	events := regexp.MustCompile(`^(listening|not in a cluster yet.*|joined a cluster|ready|stopping.*|a node is (up|gone)|changed a range)$`)
+	events := regexp.MustCompile(`^(listening|not in a cluster yet.*|joined a cluster|ready|stopping.*|a node is (up|gone)|changed a range|audit)$`)
 	for _, node := range cluster.Nodes {
 		node.Kill()
 		for _, run := range node.Runs {
@@ -156,11 +157,12 @@ func TestLoadAndARollingRestartAreQuiet(t *testing.T) {
 	}
 }
 
-func TestProbesAndStrangersLeaveNoLine(t *testing.T) {
+func TestProbesLeaveNoLineAndAWrongKeyOnlyItsRecord(t *testing.T) {
 	t.Parallel()
 	for _, flags := range [][]string{nil, writeCertificate(t, t.TempDir(), time.Now().Add(time.Hour))} {
 		_, node := startNode(t, append(flags, "--log-format", "json", "--slow-query", "1ns")...)
 		node.WaitForLog(`"msg":"ready"`)
+		node.WaitForLog(`"init_cluster"`)
 		before := node.Log()
 		for offset := range server.AdminPortOffset + 1 {
 			for _, text := range []string{"", "GET / HTTP/1.1\r\nHost: x\r\n\r\n", "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + rand.Text(), "\x16\x03\x01\x00\x1a" + rand.Text()} {
@@ -182,7 +184,10 @@ func TestProbesAndStrangersLeaveNoLine(t *testing.T) {
 			}
 		}
 		node.Stop()
-		if added := lines(t, strings.TrimPrefix(node.Log(), before)); len(added) != 1 {
+		added := slices.DeleteFunc(lines(t, strings.TrimPrefix(node.Log(), before)), func(l line) bool {
+			return l["action"] == "authenticate" && l["account"] == node.Account
+		})
+		if len(added) != 1 {
 			t.Errorf("want only the line about stopping, got %v", added)
 		}
 	}

@@ -42,7 +42,7 @@ func newTimedCluster(t *testing.T, nodes int, version uint32, options ...func(*p
 	for _, option := range options {
 		option(&settings)
 	}
-	c.cluster = newCluster(t, nodes, 1, settings)
+	c.cluster = newClusterOfVersion(t, version, nodes, 1, settings)
 	c.restart(c.Nodes()...)
 	c.leadFromNode1(1)
 	return c
@@ -188,6 +188,7 @@ func TestUpgradingARangeWhoseClockIsAheadExpiresNothing(t *testing.T) {
 	must.OK(t, c.put(entity.Merge, "a"))
 	c.want("a")
 
+	must.OK(t, must.ErrorOf(c.router.ChangeCatalog(t.Context(), &clusterpb.Command{Kind: &clusterpb.Command_RaiseVersion{RaiseVersion: clusterpb.LatestVersion}})))
 	c.version.Store(clusterpb.LatestVersion)
 	must.OK(t, c.put(entity.Insert, "b", c.until(2*day)))
 	c.want("ab")

@@ -34,7 +34,7 @@ func (r *Request) whoAsked() *audit.Actor {
 func (r *Request) IsLogged() bool { return len(r.Grant.ToLog()) > 0 }
 
 func (r *Recorder) audit(req *Request) {
-	if r.auditor == nil {
+	if r.auditor == nil || req.Anonymous {
 		return
 	}
 	if action, refused := req.Grant.Refused(); refused {

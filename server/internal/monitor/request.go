@@ -37,6 +37,8 @@ type Request struct {
 	// Waited is the part of Duration in which a long poll had nothing to answer with. It is not counted.
 	Waited  time.Duration
 	Failure *errcode.Error
+	// Anonymous says that the request had no credential at all, as a load balancer's probe has none.
+	Anonymous bool
 	// Abandoned says that the client did not wait for the answer.
 	Abandoned bool
 	// Panic is the value and stack of the panic that caused the Failure, if one did.

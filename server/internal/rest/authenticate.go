@@ -21,6 +21,7 @@ func (c *call) authenticate(ctx context.Context, path string, query url.Values) 
 	case authorization == "" && query.Has("sig"):
 		return c.authenticator.VerifySAS(ctx, c.account, query, c.peer)
 	case authorization == "":
+		c.seen.Anonymous = true
 		code := errcode.AuthenticationFailed
 		if c.challenged = c.authenticator.Challenge() != ""; c.challenged {
 			code = errcode.NoAuthenticationInformation

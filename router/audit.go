@@ -1,6 +1,7 @@
 package router
 
 import (
+	"cmp"
 	"context"
 
 	"trestle/proto/clusterpb"
@@ -16,10 +17,12 @@ import (
 // Trail returns the node's way to the audit trail.
 func (r *Router) Trail() *audit.Trail { return r.trail }
 
-// withAudit gives a catalog command its records, and then has it sent.
-func (r *Router) withAudit(ctx context.Context, cmd *clusterpb.Command, send func() (*clusterpb.Outcome, error)) (*clusterpb.Outcome, error) {
+// withAudit gives a catalog command its records, and then has it sent. With no events, the command says what they are.
+func (r *Router) withAudit(ctx context.Context, cmd *clusterpb.Command, events []audit.Event, send func() (*clusterpb.Outcome, error)) (*clusterpb.Outcome, error) {
 	actor, asked := audit.ActorOf(ctx)
-	events := audit.EventsOf(cmd, asked)
+	if events == nil {
+		events = audit.EventsOf(cmd, asked)
+	}
 	if len(events) == 0 {
 		return send()
 	}
@@ -37,6 +40,8 @@ func (r *Router) withAudit(ctx context.Context, cmd *clusterpb.Command, send fun
 	}
 	for i, record := range records {
 		switch result := audit.Result(err); {
+		case err == nil && stores && outcome.Unchanged:
+			r.trail.Stored(events[i].Record(now, actor, clusterpb.ResultUnchanged))
 		case err == nil && stores:
 			r.trail.Stored(record)
 		case err == nil || result == clusterpb.ResultUnknown:
@@ -51,8 +56,11 @@ func (r *Router) withAudit(ctx context.Context, cmd *clusterpb.Command, send fun
 	return outcome, err
 }
 
-// Audited does work that is not a catalog command, but only once the trail says that it has begun.
+// Audited does work on a table that is not a catalog command, but only once the trail says that it has begun.
 func (r *Router) Audited(ctx context.Context, event audit.Event, work func() error) error {
+	if _, err := r.CachedTable(ctx, event.Account, event.Table); err != nil {
+		return r.noteFailure(ctx, event, err)
+	}
 	actor, _ := audit.ActorOf(ctx)
 	now := r.auditTime(ctx)
 	begun := event.Record(now, actor, clusterpb.ResultBegun)
@@ -68,6 +76,13 @@ func (r *Router) Audited(ctx context.Context, event audit.Event, work func() err
 	return err
 }
 
+// noteFailure is for work that can't begin. A record of each try would let a client fill the catalog's disks.
+func (r *Router) noteFailure(ctx context.Context, event audit.Event, err error) error {
+	actor, _ := audit.ActorOf(ctx)
+	r.trail.Note(actor, event, audit.Result(err))
+	return err
+}
+
 // auditTime is the latest that the time may be, so that a clock that is behind can't have a record swept early.
 func (r *Router) auditTime(ctx context.Context) entity.Ticks {
 	_, latest, err := r.now(ctx)
@@ -80,12 +95,12 @@ func (r *Router) auditTime(ctx context.Context) entity.Ticks {
 func (r *Router) storeAudit(ctx context.Context, records []*clusterpb.AuditRecord) error {
 	ctx, cancel := limit(ctx)
 	defer cancel()
-	stores, err := r.hasFourthVersion(ctx)
-	if stores {
-		add := &clusterpb.Command{Kind: &clusterpb.Command_AddAudit{AddAudit: &clusterpb.AuditRecords{Records: records}}}
-		_, err = r.ranges.Send(ctx, keys.CatalogID, commandRequest(add))
+	if stores, err := r.hasFourthVersion(ctx); !stores {
+		return err
 	}
-	return err
+	add := &clusterpb.Command{Kind: &clusterpb.Command_AddAudit{AddAudit: &clusterpb.AuditRecords{Records: records}}}
+	resp, err := r.ranges.Send(ctx, keys.CatalogID, commandRequest(add))
+	return cmp.Or(err, errcode.FromOutcome(resp.GetOutcome()))
 }
 
 // ReadAudit returns a page of the audit trail. What other nodes have noted in the last second may not be there yet.

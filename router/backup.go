@@ -15,6 +15,7 @@ import (
 	"trestle/proto/entity"
 	"trestle/proto/errcode"
 	"trestle/proto/keys"
+	"trestle/router/audit"
 )
 
 // LeaderOf returns the range that held a key a moment ago, and the node that led it.
@@ -51,6 +52,10 @@ func (r *Router) commandAll(ctx context.Context, command func() *clusterpb.Comma
 
 // StartRestore makes a table that only RestoreRows can write to, or returns the one that an earlier call made.
 func (r *Router) StartRestore(ctx context.Context, saved *clusterpb.Table) (*clusterpb.Table, error) {
+	return r.startRestore(ctx, saved)
+}
+
+func (r *Router) startRestore(ctx context.Context, saved *clusterpb.Table, events ...audit.Event) (*clusterpb.Table, error) {
 	if err := entity.CheckTableName(saved.GetName()); err != nil {
 		return nil, err
 	}
@@ -62,7 +67,7 @@ func (r *Router) StartRestore(ctx context.Context, saved *clusterpb.Table) (*clu
 	table := proto.CloneOf(saved)
 	table.Layout.Seed = rand.Uint64()
 	table.ForgetPast()
-	outcome, err := r.changeTables(ctx, &clusterpb.Command{Kind: &clusterpb.Command_StartRestore{StartRestore: table}})
+	outcome, err := r.changeTables(ctx, &clusterpb.Command{Kind: &clusterpb.Command_StartRestore{StartRestore: table}}, events...)
 	if err == nil {
 		err = r.propagate(ctx, outcome.Table)
 	}

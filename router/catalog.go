@@ -9,6 +9,7 @@ import (
 	"trestle/proto/errcode"
 	"trestle/proto/keys"
 	"trestle/proto/wait"
+	"trestle/router/audit"
 	"trestle/router/internal/ranges"
 )
 
@@ -95,7 +96,7 @@ func cached[T any](ctx context.Context, r *Router, lookup func() *T) (*T, error)
 func (r *Router) ChangeCatalog(ctx context.Context, cmd *clusterpb.Command) (*clusterpb.Outcome, error) {
 	ctx, cancel := limit(ctx)
 	defer cancel()
-	return r.withAudit(ctx, cmd, func() (*clusterpb.Outcome, error) { return r.sendToCatalog(ctx, cmd) })
+	return r.withAudit(ctx, cmd, nil, func() (*clusterpb.Outcome, error) { return r.sendToCatalog(ctx, cmd) })
 }
 
 func (r *Router) sendToCatalog(ctx context.Context, cmd *clusterpb.Command) (*clusterpb.Outcome, error) {
@@ -109,10 +110,11 @@ func (r *Router) sendToCatalog(ctx context.Context, cmd *clusterpb.Command) (*cl
 }
 
 // changeTables is ChangeCatalog for a command that an unfinished deletion or handover may obstruct. It finishes those first.
-func (r *Router) changeTables(ctx context.Context, cmd *clusterpb.Command) (*clusterpb.Outcome, error) {
+// Any events are recorded in place of the command's own.
+func (r *Router) changeTables(ctx context.Context, cmd *clusterpb.Command, events ...audit.Event) (*clusterpb.Outcome, error) {
 	ctx, cancel := limit(ctx)
 	defer cancel()
-	return r.withAudit(ctx, cmd, func() (*clusterpb.Outcome, error) { return r.sendUnobstructed(ctx, cmd) })
+	return r.withAudit(ctx, cmd, events, func() (*clusterpb.Outcome, error) { return r.sendUnobstructed(ctx, cmd) })
 }
 
 func (r *Router) sendUnobstructed(ctx context.Context, cmd *clusterpb.Command) (*clusterpb.Outcome, error) {

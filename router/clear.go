@@ -16,10 +16,11 @@ func (r *Router) DeletePartition(ctx context.Context, account, table, partitionK
 	if err := cmp.Or(entity.CheckKeys(partitionKey, ""), entity.CheckTableName(table)); err != nil {
 		return err
 	}
-	if err := r.syncIfReadOnly(ctx); err != nil {
-		return err
+	event := audit.Event{Action: "delete_partition", Account: account, Table: table}
+	if err := r.CheckWritable(ctx); err != nil {
+		return r.noteFailure(ctx, event, err)
 	}
-	return r.Audited(ctx, audit.Event{Action: "delete_partition", Account: account, Table: table}, func() error {
+	return r.Audited(ctx, event, func() error {
 		return r.inTable(ctx, account, table, func(ctx context.Context, t *clusterpb.Table) (bool, error) {
 			layout := t.Layout
 			resp, err := r.clear(ctx, layout, keys.PartitionKeys(keys.TableOf(layout).Key(keys.Position(partitionKey, ""))))

@@ -9,6 +9,7 @@ import (
 	"trestle/proto/clusterpb"
 	"trestle/proto/entity"
 	"trestle/proto/errcode"
+	"trestle/router/audit"
 )
 
 // RenameTable gives a table another name, at one moment.
@@ -45,7 +46,8 @@ func (r *Router) TruncateTableWith(ctx context.Context, account, name string, pu
 	if fences, err := r.hasFourthVersion(ctx); err != nil {
 		return nil, err
 	} else if !fences {
-		return nil, r.clearTable(ctx, account, name)
+		event := audit.Event{Action: "truncate_table", Account: account, Table: name, Detail: audit.Purged}
+		return nil, r.Audited(ctx, event, func() error { return r.clearTable(ctx, account, name) })
 	}
 	soft, err := r.softDelete(ctx, &clusterpb.TableName{Account: account, Name: name}, purge)
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 	"trestle/proto/entity"
 	"trestle/proto/errcode"
 	"trestle/proto/keys"
+	"trestle/router/audit"
 )
 
 // PastRestore asks for a new table that has what another had at a time.
@@ -73,10 +74,12 @@ func (r *Router) startPastRestore(ctx context.Context, account string, req PastR
 	}
 	layout, settings := proto.CloneOf(source.Layout), source.GetSettings()
 	layout.Epoch = 0
-	return r.StartRestore(ctx, &clusterpb.Table{
+	// The origin does not name the table that is read, and its hash would give away a filter's values to whoever guesses them.
+	event := audit.Event{Action: "start_restore", Account: account, Table: req.From, NewTable: req.To, Detail: "as of " + req.At.String()}
+	return r.startRestore(ctx, &clusterpb.Table{
 		Account: account, Name: req.To, Layout: layout, Origin: origin,
 		Settings: &clusterpb.TableSettings{Version: settings.GetVersion(), Indexes: settings.GetIndexes(), History: settings.GetHistory()},
-	})
+	}, event)
 }
 
 func (r *Router) restoreEntities(ctx context.Context, table *clusterpb.Table, entities []entity.Entity) error {

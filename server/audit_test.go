@@ -2,12 +2,19 @@ package server_test
 
 import (
 	"encoding/base64"
+	"encoding/json"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"trestle/proto/clusterpb"
+	"trestle/proto/entity"
 	"trestle/server"
 	"trestle/server/internal/auth"
 	"trestle/test/must"
@@ -109,6 +116,66 @@ func TestTheLoggingPropertyChoosesWhichRequestsAreRecorded(t *testing.T) {
 		"key/1 set_service_properties logging read=false write=false delete=false ok",
 	})
 	must.Equal(t, strings.Count(s.log.String(), "action=get "), 3)
+}
+
+func TestARecordNamesTheRightAccountTableAndResult(t *testing.T) {
+	s := startSecured(t, server.Config{})
+	own, app := credential{key: keyNamed("1")}, credential{key: keyNamed("app")}
+	s.change(namedKey("app", writer, "Target"), false)
+	s.grpc(own, "CreateTable", `{"table":"Target"}`)
+	s.grpc(own, "SetHistory", `{"table":"Target","length":"3600s"}`)
+	s.grpc(own, "SetLogging", `{"logging":{"write":true,"delete":true}}`)
+	other := &clusterpb.Account{Name: "other", Keys: [][]byte{keyNamed("3"), keyNamed("4")}}
+	must.OK(t, must.ErrorOf(s.admin.CreateAccount(t.Context(), &clusterpb.CreateAccountRequest{Account: other})))
+	before := len(s.trail())
+
+	s.grpc(app, "Write", `{"table":"Target","operations":[{"kind":"KIND_INSERT",ENTITY}],"routing":{"writeId":"AAAAAAAAAAAAAAAAAAAAAA==","rangeId":1,"tableId":999}}`)
+	var written struct{ Timestamp string }
+	must.OK(t, json.Unmarshal([]byte(s.grpc(app, "Write", `{"table":"Target","operations":[{"kind":"KIND_INSERT",ENTITY}]}`)), &written))
+	s.grpc(own, "RestoreTable", `{"table":"Target","newTable":"Copy","filter":"RowKey eq 'r'","asOf":"`+written.Timestamp+`"}`)
+	const changeSet = "--b\r\nContent-Type: multipart/mixed; boundary=c\r\n\r\n--c\r\nContent-Type: application/http\r\n\r\n" +
+		"DELETE /shop/Target(PartitionKey='p',RowKey='r') HTTP/1.1\r\nIf-Match: *\r\n\r\n\r\n--c--\r\n"
+	sas := signed("app", auth.SASRequest{Table: "Target", Permissions: "d"}).sas.Encode()
+	batch := s.send("POST", "https://"+s.at.Address(0)+"/shop/$batch?"+sas, http.Header{"Content-Type": {"multipart/mixed; boundary=b"}}, changeSet+changeSet+"--b--\r\n")
+	must.Contain(t, batch, "Only the first change set")
+	s.grpc(app, "ReadTransaction", `{"keys":[{"table":"Target",KEYS},{"table":"Copy",KEYS},{"table":"Third",KEYS}]}`)
+	for range 3 {
+		s.grpc(own, "DeletePartition", `{"table":"Absent","partitionKey":"p"}`)
+	}
+	s.rest(own, "PUT", "Target?comp=acl", `<SignedIdentifiers><SignedIdentifier><Id>partner</Id><AccessPolicy>
+		<Expiry>2099-01-01T00:00:00Z</Expiry><Permission>r</Permission></AccessPolicy></SignedIdentifier></SignedIdentifiers>`)
+	session, _ := s.signIn(app)
+	s.send("POST", s.api("accounts/other/tables"), session, "{}")
+	s.send("POST", s.api("cluster"), session, "{}")
+	s.console(app, "connection-string", "{}")
+	must.OK(t, must.ErrorOf(s.admin.CreateAccount(t.Context(), &clusterpb.CreateAccountRequest{Account: &clusterpb.Account{Name: account, Keys: [][]byte{own.key, keyNamed("2")}}})))
+
+	must.Equal(t, s.trail()[before:], []string{
+		"key/app insert Target ok",
+		"key/1 start_restore Target Copy as of " + entity.TicksOf(must.Get(time.Parse(time.RFC3339, written.Timestamp))).String() + " ok",
+		"key/1 finish_restore Copy ok",
+		"sas/app delete Target ok",
+		"key/app get Copy AuthorizationPermissionMismatch",
+		"key/1 delete_partition Absent TableNotFound *3",
+		"key/1 set_policies Target partner=r until 2099-01-01T00:00:00Z ok",
+		"key/app authenticate AuthorizationFailure",
+		"key/app view_cluster AuthorizationPermissionMismatch",
+		"key/app read_keys its own, in the console ok",
+		"cluster-secret create_account unchanged",
+	})
+}
+
+func TestANewAccountBringsNoKeyOrGrantThatHasNoRecord(t *testing.T) {
+	s := startSecured(t, server.Config{})
+	own := [][]byte{keyNamed("3"), keyNamed("4")}
+	for _, given := range []*clusterpb.Account{
+		{Name: "other", Keys: own, Principals: []*clusterpb.Principal{namedKey("hidden", writer)}},
+		{Name: "other", Keys: append(own, keyNamed("5"))},
+	} {
+		must.Equal(t, status.Code(must.ErrorOf(s.admin.CreateAccount(t.Context(), &clusterpb.CreateAccountRequest{Account: given}))), codes.InvalidArgument)
+		undelete := &clusterpb.UndeleteAccountRequest{Undelete: &clusterpb.UndeleteAccount{Account: given}}
+		must.Equal(t, status.Code(must.ErrorOf(s.admin.UndeleteAccount(t.Context(), undelete))), codes.InvalidArgument)
+	}
 }
 
 func TestAKeysLastUseIsStored(t *testing.T) {

@@ -72,7 +72,7 @@ func startSecured(t *testing.T, cfg server.Config) *secured {
 
 	trust := &tls.Config{RootCAs: x509.NewCertPool()}
 	trust.RootCAs.AppendCertsFromPEM([]byte(cert))
-	s.http = &http.Client{Transport: &http.Transport{TLSClientConfig: trust}}
+	s.http = &http.Client{Transport: &http.Transport{TLSClientConfig: trust, ExpectContinueTimeout: time.Minute}}
 	s.conn = must.Get(grpc.NewClient(s.at.Address(server.GRPCPortOffset), grpc.WithTransportCredentials(credentials.NewTLS(trust))))
 	cluster := must.Get(server.Dial(cfg.Secrets, s.at.Address(0)))
 	s.admin = clusterpb.NewAdminServiceClient(cluster)
@@ -154,6 +154,11 @@ func (s *secured) send(method, address string, header http.Header, body string) 
 	s.t.Helper()
 	req := must.Get(http.NewRequestWithContext(s.t.Context(), method, address, strings.NewReader(body)))
 	req.Header = header
+	return s.do(req)
+}
+
+func (s *secured) do(req *http.Request) string {
+	s.t.Helper()
 	resp, err := s.http.Do(req)
 	must.OK(s.t, err)
 	defer resp.Body.Close()
@@ -163,14 +168,28 @@ func (s *secured) send(method, address string, header http.Header, body string) 
 // console signs in as the page does, and then makes a call about the account.
 func (s *secured) console(as credential, name, args string) string {
 	s.t.Helper()
-	api, header := "https://"+s.at.Address(server.AdminPortOffset)+"/api/", http.Header{"Content-Type": {"application/json"}}
+	header, refusal := s.signIn(as)
+	if refusal != "" {
+		return refusal
+	}
+	return s.send(http.MethodPost, s.api("accounts/"+account+"/"+name), header, shorthand.Replace(args))
+}
+
+func (s *secured) api(path string) string {
+	return "https://" + s.at.Address(server.AdminPortOffset) + "/api/" + path
+}
+
+// signIn returns the header of the console's calls.
+func (s *secured) signIn(as credential) (header http.Header, refusal string) {
+	s.t.Helper()
+	header = http.Header{"Content-Type": {"application/json"}}
 	var session struct{ Token string }
 	if as.key != nil {
-		answer := s.send(http.MethodPost, api+"sign-in", header, fmt.Sprintf(`{"account":%q,"key":%q}`, account, base64.StdEncoding.EncodeToString(as.key)))
+		answer := s.send(http.MethodPost, s.api("sign-in"), header, fmt.Sprintf(`{"account":%q,"key":%q}`, account, base64.StdEncoding.EncodeToString(as.key)))
 		if text, ok := strings.CutPrefix(answer, "200  "); !ok || json.Unmarshal([]byte(text), &session) != nil {
-			return answer
+			return nil, answer
 		}
 	}
 	header.Set("Authorization", "Bearer "+cmp.Or(session.Token, as.token))
-	return s.send(http.MethodPost, api+"accounts/"+account+"/"+name, header, shorthand.Replace(args))
+	return header, ""
 }

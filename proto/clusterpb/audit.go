@@ -9,6 +9,8 @@ import (
 // The results of an AuditRecord that are not errors' codes.
 const (
 	ResultOK = "ok"
+	// ResultUnchanged is for a change that was not refused, but found nothing to do.
+	ResultUnchanged = "unchanged"
 	// ResultBegun stays if the node that began the work was lost before its end.
 	ResultBegun = "begun"
 	// ResultUnknown is for a request that timed out, and may have had its effect.

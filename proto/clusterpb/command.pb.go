@@ -4881,6 +4881,8 @@ type Outcome struct {
 	End []byte `protobuf:"bytes,6,opt,name=end,proto3" json:"end,omitempty"`
 	// Of a write with any operation that returns its entity: for each operation, the stored value or nothing.
 	Returned [][]byte `protobuf:"bytes,7,rep,name=returned,proto3" json:"returned,omitempty"`
+	// Of a catalog command with audit records: it found nothing to do.
+	Unchanged bool `protobuf:"varint,12,opt,name=unchanged,proto3" json:"unchanged,omitempty"`
 	// The rest are of a transaction. If it has committed, this is what the locks of the attempt that did so are sent.
 	Committed *Resolve  `protobuf:"bytes,8,opt,name=committed,proto3" json:"committed,omitempty"`
 	Prepared  *Prepared `protobuf:"bytes,9,opt,name=prepared,proto3" json:"prepared,omitempty"`
@@ -4968,6 +4970,13 @@ func (x *Outcome) GetReturned() [][]byte {
 		return x.Returned
 	}
 	return nil
+}
+
+func (x *Outcome) GetUnchanged() bool {
+	if x != nil {
+		return x.Unchanged
+	}
+	return false
 }
 
 func (x *Outcome) GetCommitted() *Resolve {
@@ -5594,7 +5603,7 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\x06merged\x18\x02 \x03(\x04R\x06merged\";\n" +
 	"\tDrainNode\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x1a\n" +
-	"\bdraining\x18\x02 \x01(\bR\bdraining\"\xc2\x03\n" +
+	"\bdraining\x18\x02 \x01(\bR\bdraining\"\xe0\x03\n" +
 	"\aOutcome\x125\n" +
 	"\arefusal\x18\x01 \x01(\x0e2\x1b.trestle.cluster.v1.RefusalR\arefusal\x125\n" +
 	"\afailure\x18\x02 \x01(\v2\x1b.trestle.cluster.v1.FailureR\afailure\x12\x1c\n" +
@@ -5602,7 +5611,8 @@ const file_clusterpb_command_proto_rawDesc = "" +
 	"\x05table\x18\x04 \x01(\v2\x19.trestle.cluster.v1.TableR\x05table\x12\x16\n" +
 	"\x06number\x18\x05 \x01(\x04R\x06number\x12\x10\n" +
 	"\x03end\x18\x06 \x01(\fR\x03end\x12\x1a\n" +
-	"\breturned\x18\a \x03(\fR\breturned\x129\n" +
+	"\breturned\x18\a \x03(\fR\breturned\x12\x1c\n" +
+	"\tunchanged\x18\f \x01(\bR\tunchanged\x129\n" +
 	"\tcommitted\x18\b \x01(\v2\x1b.trestle.cluster.v1.ResolveR\tcommitted\x128\n" +
 	"\bprepared\x18\t \x01(\v2\x1c.trestle.cluster.v1.PreparedR\bprepared\x12\x1a\n" +
 	"\bconflict\x18\n" +

@@ -13,6 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"trestle/proto/clusterpb"
@@ -114,8 +115,41 @@ func TestAFloodIsCountedWithinABoundAndHidesNobodyElse(t *testing.T) {
 		for subject := range 5000 {
 			f.Note(from(fmt.Sprint("subject/", subject), 1), Event{Action: "authenticate"}, "Refused")
 		}
-		must.Equal(t, len(f.after(2*window)), recordsForAll+recordsForStrangers+1)
+		must.Equal(t, len(f.after(2*window)), recordsForRefused+1)
 	})
+}
+
+func TestAFloodOfFailuresHidesNoOtherAccountAndNoRead(t *testing.T) {
+	run(t, func(t *testing.T, f *fixture) {
+		for i := range 5000 {
+			f.Note(from(fmt.Sprint("key/k", i/200), i), Event{Action: "insert", Account: "noisy"}, "Refused")
+			f.Note(from(fmt.Sprint("subject/", i), 1), Event{Action: Authenticate, Account: "shop"}, "Refused")
+		}
+		f.NoteEach(from("key/k0", 1), Event{Action: "query", Account: "noisy"}, "ok")
+		f.Note(from("key/app", 1), Event{Action: "delete", Account: "shop"}, "Refused")
+		f.Note(from("operator/eye", 1), Event{Action: "read_keys"}, "Refused")
+		f.Note(from("", 1), Event{Action: Authenticate}, "Refused")
+		records := f.after(2 * window)
+		for _, want := range []string{`query by "key/k0" *1`, `delete by "key/app" *1`, `read_keys by "operator/eye" *1`, `authenticate by "" *1`} {
+			must.Contain(t, strings.Join(records, "\n"), want)
+		}
+		must.Equal(t, len(records), recordsForAccount+1+recordsForRefused+1+4)
+	})
+}
+
+func TestLongRecordsCountAsSeveral(t *testing.T) {
+	run(t, func(t *testing.T, f *fixture) {
+		tables := strings.Repeat("T", tableBytesPerRecord*(recordsForCredential/2-1))
+		for host := range recordsForCredential {
+			f.NoteEach(from("key/app", host), Event{Action: "get", Account: "shop", Table: tables}, "TableNotFound")
+		}
+		must.Equal(t, f.after(2*window), []string{`get by "key/app" *1`, `get by "key/app" *1`, `other by "key/app" *98`})
+	})
+}
+
+func TestAnyTextMakesARecordThatCanBeStored(t *testing.T) {
+	const bad = "\xff"
+	must.OK(t, must.ErrorOf(proto.Marshal(Event{"get", bad, bad, bad, bad}.Record(1, from(bad, 1), "ok"))))
 }
 
 func TestRecordsWaitForTheCatalogWithinABound(t *testing.T) {

@@ -41,7 +41,7 @@ func ofTable(cmd *clusterpb.Command) (event Event) {
 	case *clusterpb.Command_CreateTable:
 		event = on(kind.CreateTable.Table, "create_table", "")
 	case *clusterpb.Command_StartTableDeletion:
-		event = on(kind.StartTableDeletion, "delete_table", purged)
+		event = on(kind.StartTableDeletion, "delete_table", Purged)
 	case *clusterpb.Command_SoftDeleteTable:
 		event = on(kind.SoftDeleteTable.Table, "delete_table", keeping(kind.SoftDeleteTable))
 	case *clusterpb.Command_StartTruncation:
@@ -80,14 +80,7 @@ func ofPolicy(change *clusterpb.ChangeAccessPolicy) Event {
 	if change.Remove {
 		return on(change.Table, "delete_policy", policy.Id)
 	}
-	detail := policies([]*clusterpb.AccessPolicy{policy})
-	if policy.Start != nil {
-		detail += " from " + entity.Ticks(*policy.Start).String()
-	}
-	if policy.Expiry != nil {
-		detail += " until " + entity.Ticks(*policy.Expiry).String()
-	}
-	return on(change.Table, "set_policy", detail)
+	return on(change.Table, "set_policy", terms(policy))
 }
 
 func ofAlteration(alter *clusterpb.AlterTable) (event Event) {
@@ -111,10 +104,13 @@ func ofAccount(cmd *clusterpb.Command) (event Event) {
 		event = Event{Action: "create_account", Account: kind.CreateAccount.Name}
 	case *clusterpb.Command_RestoreAccount:
 		event = Event{Action: "restore_account", Account: kind.RestoreAccount.Name}
+		if count := len(kind.RestoreAccount.Principals); count > 0 {
+			event.Detail = fmt.Sprint("named keys and grants: ", count)
+		}
 	case *clusterpb.Command_UndeleteAccount:
 		event = Event{Action: "undelete_account", Account: kind.UndeleteAccount.Account.Name}
 	case *clusterpb.Command_DeleteAccount:
-		event = Event{Action: "delete_account", Account: brief(kind.DeleteAccount), Detail: purged}
+		event = Event{Action: "delete_account", Account: brief(kind.DeleteAccount), Detail: Purged}
 	case *clusterpb.Command_SoftDeleteAccount:
 		event = Event{Action: "delete_account", Account: brief(kind.SoftDeleteAccount.Table.Account), Detail: keeping(kind.SoftDeleteAccount)}
 	case *clusterpb.Command_SetAccountKey:
@@ -175,18 +171,30 @@ func ofSwap(change *clusterpb.Change) Event {
 	}
 }
 
-const purged = "purged"
+// Purged is the detail of a deletion that keeps nothing.
+const Purged = "purged"
 
 func keeping(soft *clusterpb.SoftDelete) string {
-	return either(soft.Purge || soft.Keep == 0, purged, "kept for "+length(soft.Keep))
+	return either(soft.Purge || soft.Keep == 0, Purged, "kept for "+length(soft.Keep))
 }
 
 func policies(all []*clusterpb.AccessPolicy) string {
 	var items []string
 	for _, policy := range all {
-		items = append(items, policy.Id+"="+policy.GetPermissions())
+		items = append(items, terms(policy))
 	}
-	return either(len(all) == 0, "none", strings.Join(items, " "))
+	return either(len(all) == 0, "none", strings.Join(items, ", "))
+}
+
+func terms(policy *clusterpb.AccessPolicy) string {
+	text := policy.Id + "=" + policy.GetPermissions()
+	if policy.Start != nil {
+		text += " from " + entity.Ticks(*policy.Start).String()
+	}
+	if policy.Expiry != nil {
+		text += " until " + entity.Ticks(*policy.Expiry).String()
+	}
+	return text
 }
 
 func sections(properties *clusterpb.ServiceProperties) string {
@@ -208,7 +216,7 @@ func length(ticks int64) string {
 }
 
 // brief bounds a text that the catalog has yet to check.
-func brief(text string) string { return strings.ToValidUTF8(fmt.Sprintf("%.300s", text), "?") }
+func brief(text string) string { return fmt.Sprintf("%.300s", text) }
 
 func either(condition bool, yes, no string) string {
 	if condition {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"net/netip"
+	"strings"
 
 	"trestle/proto/clusterpb"
 	"trestle/proto/entity"
@@ -39,6 +40,9 @@ func ActorOf(ctx context.Context) (actor *Actor, asked bool) {
 	return actor, asked
 }
 
+// Authenticate is the action of a request whose credential was refused.
+const Authenticate = "authenticate"
+
 // Event is what was asked for. Its fields are those of a clusterpb.AuditRecord.
 type Event struct {
 	Action, Account, Table, NewTable, Detail string
@@ -49,6 +53,10 @@ func (e Event) Record(at entity.Ticks, actor *Actor, result string) *clusterpb.A
 	record := &clusterpb.AuditRecord{
 		Time: int64(at), Id: rand.Uint64(), Credential: actor.Credential, Request: actor.Request,
 		Action: e.Action, Account: e.Account, Table: e.Table, NewTable: e.NewTable, Detail: e.Detail, Result: result, Count: 1,
+	}
+	// The catalog would refuse invalid text, and with it all the records that are sent beside this one.
+	for _, text := range []*string{&record.Credential, &record.Account, &record.Table, &record.NewTable, &record.Detail} {
+		*text = strings.ToValidUTF8(*text, "?")
 	}
 	if actor.Address.IsValid() {
 		record.Address = actor.Address.Unmap().WithZone("").String()

@@ -18,13 +18,8 @@ import (
 	"trestle/proto/wait"
 )
 
-// Like requests within one window share a record. Past these numbers of records, so do unlike ones.
-const (
-	window               = time.Minute
-	recordsForStrangers  = 20
-	recordsForCredential = 100
-	recordsForAll        = 1000
-)
+// Like requests within one window share a record. Past their bounds, so do unlike ones.
+const window = time.Minute
 
 const (
 	flushInterval = time.Second
@@ -43,7 +38,7 @@ type Trail struct {
 	mu        sync.Mutex
 	windowEnd time.Time
 	tallies   map[likeness]*tally
-	// shares counts the tallies of each account's credentials.
+	// shares has the weight of the tallies in each.
 	shares map[share]int
 	// waiting has the records to store, by id. Only a tally's is ever changed.
 	waiting map[uint64]*clusterpb.AuditRecord
@@ -54,8 +49,6 @@ type likeness struct {
 	credential, result string
 	address            netip.Addr
 }
-
-type share struct{ account, credential string }
 
 type tally struct {
 	*clusterpb.AuditRecord
@@ -90,21 +83,28 @@ func (t *Trail) Add(record *clusterpb.AuditRecord) {
 	t.enqueue(record)
 }
 
-// Note records what may be asked for without end, and changes nothing: a refusal, a failure or an operator's read.
+// Note records what may be asked for without end, and changes nothing: a refusal or a failure.
 // Of the requests that share a record, the first is logged at once, and the others in one line when the window ends.
-func (t *Trail) Note(actor *Actor, event Event, result string) { t.note(actor, event, result, false) }
+func (t *Trail) Note(actor *Actor, event Event, result string) {
+	t.note(actor, event, result, boundsOf(actor, event, result), false)
+}
 
 // NoteEach is Note with a line in the log for each request.
 func (t *Trail) NoteEach(actor *Actor, event Event, result string) {
-	t.note(actor, event, result, true)
+	t.note(actor, event, result, boundsOf(actor, event, result), true)
 }
 
-func (t *Trail) note(actor *Actor, event Event, result string, each bool) {
+// NoteAlways is Note with no bound, so that no flood can hide it. It is for what has few kinds, such as a backup.
+func (t *Trail) NoteAlways(actor *Actor, event Event, result string) {
+	t.note(actor, event, result, nil, false)
+}
+
+func (t *Trail) note(actor *Actor, event Event, result string, bounds []bound, each bool) {
 	t.made.Inc()
 	now := time.Now()
 	t.mu.Lock()
 	ended := t.endWindow(now)
-	counted, own := t.tallyOf(now, actor, event, result)
+	counted, own := t.tallyOf(now, actor, event, result, bounds)
 	counted.Count++
 	if each = each || own && counted.Count == 1; each {
 		counted.logged++
@@ -118,16 +118,14 @@ func (t *Trail) note(actor *Actor, event Event, result string, each bool) {
 }
 
 // tallyOf reports whether the tally is the request's own, rather than one for all that are past a bound.
-func (t *Trail) tallyOf(now time.Time, actor *Actor, event Event, result string) (_ *tally, own bool) {
+func (t *Trail) tallyOf(now time.Time, actor *Actor, event Event, result string, bounds []bound) (_ *tally, own bool) {
 	like := likeness{event, actor.Credential, result, actor.Address}
 	if found := t.tallies[like]; found != nil {
 		return found, true
 	}
-	by, most := share{event.Account, actor.Credential}, recordsForCredential
-	if actor.Credential == "" || len(t.tallies) >= recordsForAll {
-		by, most = share{}, recordsForStrangers
-	}
-	if own = t.shares[by] < most; !own {
+	full := slices.IndexFunc(bounds, func(b bound) bool { return t.shares[b.share] >= b.records })
+	if own = full < 0; !own {
+		by := bounds[full]
 		actor, event = &Actor{Credential: by.credential}, Event{Action: "other", Account: by.account, Detail: "too many kinds of request to list"}
 		like = likeness{Event: event, credential: by.credential, result: result}
 	}
@@ -135,7 +133,9 @@ func (t *Trail) tallyOf(now time.Time, actor *Actor, event Event, result string)
 		if len(t.tallies) == 0 {
 			t.windowEnd = now.Add(window)
 		}
-		t.shares[by]++
+		for _, b := range bounds {
+			t.shares[b.share] += event.weight()
+		}
 		t.tallies[like] = &tally{AuditRecord: event.Record(entity.TicksOf(now), actor, result)}
 		t.tallies[like].Count = 0
 	}

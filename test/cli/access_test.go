@@ -251,7 +251,8 @@ func TestAStandbyHasNamedKeysButItsOwnOperators(t *testing.T) {
 	standby.Run("operator", "create", "watch", "--role=monitor")
 	operators := harness.JSON[[]listedKey](standby, "operator", "list")
 	must.Equal(t, []string{operators[0].Name, operators[len(operators)-1].Name}, []string{"watch", "west"})
-	if trail := primary.Run("audit", "--json"); strings.Count(trail, "create_link") != 1 || strings.Contains(trail, "link/") {
-		t.Errorf("the primary's trail has the link's own calls:\n%s", trail)
+	trail := primary.Run("audit", "--json")
+	if copies := strings.Count(trail, "read_for_standby"); strings.Count(trail, "create_link") != 1 || copies == 0 || strings.Count(trail, "link/") != copies {
+		t.Errorf("the primary's trail must have the link's copy, and none of its other calls:\n%s", trail)
 	}
 }

@@ -22,6 +22,19 @@ const (
 	auditPageReads   = 50_000
 )
 
+// auditChange stores the records that a command carries, unless it has failed.
+func (e *edit) auditChange(batch *pebble.Batch, cmd *clusterpb.Command, outcome *clusterpb.Outcome) error {
+	if outcome.Failure != nil || len(cmd.Audit) == 0 {
+		return nil
+	}
+	if outcome.Unchanged = len(e.changes) == 0; outcome.Unchanged {
+		for _, record := range cmd.Audit {
+			record.Result = clusterpb.ResultUnchanged
+		}
+	}
+	return addAudit(batch, cmd.Audit)
+}
+
 func addAudit(batch *pebble.Batch, added []*clusterpb.AuditRecord) error {
 	for _, record := range added {
 		key, stored := keys.AuditRecord(record.Time, record.Id), new(clusterpb.AuditRecord)

@@ -146,10 +146,8 @@ func (m *Machine) Apply(batch *pebble.Batch, state *clusterpb.RangeState, cmd *c
 	default:
 		return nil, fmt.Errorf("unknown command %T, perhaps from a newer version", kind)
 	}
-	if outcome.Failure == nil {
-		if err := addAudit(batch, cmd.Audit); err != nil {
-			return nil, err
-		}
+	if err := e.auditChange(batch, cmd, outcome); err != nil {
+		return nil, err
 	}
 	e.countSchemaEdit(cmd)
 	return outcome, m.commit(batch, state, e.changes)

@@ -28,7 +28,7 @@ const (
 // CreateAccount adds an account, whose keys the caller has chosen.
 func (s *Service) CreateAccount(ctx context.Context, req *clusterpb.CreateAccountRequest) (*clusterpb.CreateAccountResponse, error) {
 	name := req.GetAccount().GetName()
-	if err := checkAccountName(name); err != nil {
+	if err := checkNewAccount(req.GetAccount()); err != nil {
 		return nil, err
 	}
 	return &clusterpb.CreateAccountResponse{}, s.changeAccount(ctx, name, &clusterpb.Command{Kind: &clusterpb.Command_CreateAccount{CreateAccount: req.Account}})
@@ -115,9 +115,13 @@ func (s *Service) DeleteAccount(ctx context.Context, req *clusterpb.DeleteAccoun
 	}
 }
 
-func checkAccountName(name string) error {
-	if !entity.IsAccountName(name) {
-		return status.Errorf(codes.InvalidArgument, "an account's name must be 3 to 24 lower-case letters and digits, not %.80q", name)
+// checkNewAccount refuses named keys and grants, which would come with no check and no record of their own.
+func checkNewAccount(account *clusterpb.Account) error {
+	switch name := account.GetName(); {
+	case !entity.IsAccountName(name):
+		return invalid("an account's name must be 3 to 24 lower-case letters and digits, not %.80q", name)
+	case len(account.Principals) > 0 || len(account.Keys) > 2:
+		return invalid("an account begins with its own two keys, and no named key or grant")
 	}
 	return nil
 }

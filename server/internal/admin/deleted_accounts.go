@@ -29,7 +29,7 @@ func (s *Service) GetDeletedAccount(ctx context.Context, req *clusterpb.GetDelet
 // UndeleteAccount makes an account again, with keys that the caller has chosen. With none, it gives the tables to the account that has the name.
 func (s *Service) UndeleteAccount(ctx context.Context, req *clusterpb.UndeleteAccountRequest) (*clusterpb.UndeleteAccountResponse, error) {
 	name := req.Undelete.GetAccount().GetName()
-	if err := checkAccountName(name); err != nil {
+	if err := checkNewAccount(req.Undelete.GetAccount()); err != nil {
 		return nil, err
 	}
 	return &clusterpb.UndeleteAccountResponse{}, s.changeAccount(ctx, name, &clusterpb.Command{Kind: &clusterpb.Command_UndeleteAccount{UndeleteAccount: req.Undelete}})

@@ -30,7 +30,7 @@ func Entity(table, partitionKey, rowKey string) Target {
 // Allow returns why a request may not take an action, or nil. It keeps the answer for the audit trail.
 func (g *Grant) Allow(action Action, on Target) error {
 	if err := g.decide(&rules[action], on); err != nil {
-		g.refused = action + 1
+		g.refused, g.refusedTable = action+1, on.Table
 		return err
 	}
 	g.asked |= 1 << action

@@ -21,6 +21,8 @@ type Grant struct {
 	// asked has a bit for each Action that was allowed, and refused is the one that was not, plus 1.
 	asked   uint64
 	refused Action
+	// refusedTable is as the request had it.
+	refusedTable string
 }
 
 type sasLimits struct {
@@ -86,6 +88,12 @@ func IdentityGrant(who Identity, account *clusterpb.Account, principals []*clust
 
 // Credential names the grant's holder for the audit trail. It is empty for the zero Grant.
 func (g *Grant) Credential() string { return g.credential }
+
+// Account names the one in which the credential has its name. It is empty for the cluster's, and for a subject with no role.
+func (g *Grant) Account() string { return g.account.GetName() }
+
+// RefusedTable returns what the action that Allow has refused was on, which may not be a table's name.
+func (g *Grant) RefusedTable() string { return g.refusedTable }
 
 // Within returns the positions to which a Query must keep, or nil for all.
 func (g *Grant) Within() *keys.Span {

@@ -73,7 +73,7 @@ func (a *Authenticator) use(key Key, as credentials) (Grant, error) {
 		g.principals, g.credential = wholeOwner, as.own[key.place]
 	case g.principals[0].HasExpired(int64(entity.TicksOf(time.Now()))):
 		expired := g.principals[0]
-		return Grant{credential: as.prefix + expired.Name}, errcode.New(errcode.AuthenticationFailed, "The key %q expired at %v.", expired.Name, entity.Ticks(expired.Expires))
+		return Grant{credential: as.prefix + expired.Name, account: key.account}, errcode.New(errcode.AuthenticationFailed, "The key %q expired at %v.", expired.Name, entity.Ticks(expired.Expires))
 	default:
 		g.credential = as.prefix + g.principals[0].Name
 	}

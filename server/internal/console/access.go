@@ -9,6 +9,7 @@ import (
 
 	"trestle/client"
 	"trestle/proto/errcode"
+	"trestle/router/audit"
 	"trestle/server/internal/auth"
 )
 
@@ -47,6 +48,14 @@ func (c *console) connectionString(_ context.Context, r *request, _ inTable) (an
 		return nil, needsKey("A connection string")
 	}
 	return c.Endpoints.account(r).ConnectionString(), nil
+}
+
+// revealKey is recorded, since a session ends within hours but the key that this gives its holder does not.
+func (c *console) revealKey(ctx context.Context, r *request, args inTable) (any, error) {
+	text, err := c.connectionString(ctx, r, args)
+	actor, _ := audit.ActorOf(ctx)
+	c.Router.Trail().NoteEach(actor, audit.Event{Action: auth.ReadKeys.String(), Account: r.account, Detail: "its own, in the console"}, audit.Result(err))
+	return text, err
 }
 
 // sasArgs has no table for an account SAS.

@@ -89,7 +89,7 @@ func (c *console) accountCalls() map[string]http.Handler {
 		"drop-index":        forAccount(c, monitor.Settings, auth.AlterTable, c.dropIndex),
 		"set-expiry":        forAccount(c, monitor.Settings, auth.AlterTable, c.setExpiry),
 		"sas":               forAccount(c, monitor.Settings, auth.ListTables, c.makeSAS),
-		"connection-string": forAccount(c, monitor.Settings, auth.ListTables, c.connectionString),
+		"connection-string": forAccount(c, monitor.Settings, auth.ListTables, c.revealKey),
 		"query":             forAccount(c, monitor.Query, auth.Explain, c.query),
 		"count":             forAccount(c, monitor.Query, auth.Query, c.count),
 		"export":            forAccount(c, monitor.Query, auth.Query, c.export),

@@ -1,8 +1,10 @@
 package inprocess
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -12,6 +14,7 @@ import (
 	"trestle/proto/clusterpb"
 	"trestle/proto/entity"
 	"trestle/proto/errcode"
+	"trestle/router"
 	"trestle/server/internal/janitor"
 	"trestle/test/must"
 )
@@ -85,4 +88,28 @@ func TestRecordsAreSweptOnceTheirTimeIsUp(t *testing.T) {
 	running.Go(func() { janitor.SweepAudit(ctx, c.router, time.Millisecond, func() bool { return true }, now) })
 	must.Await(t, "a whole sweep", func() bool { return sweeps.Load() > 1 })
 	must.Equal(t, c.results(""), []string{"set_audit_retention ok"})
+}
+
+func TestABulkDeleteWaitsForARecordThatTheCatalogRefuses(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 1, 1, partition.Config{})
+	c.setIntercept(func(req *clusterpb.CallRequest, send func() (*clusterpb.CallResponse, error)) (*clusterpb.CallResponse, error) {
+		if add := req.GetCommand().GetAddAudit(); add != nil {
+			add.Records[0].Request = "\xff"
+		}
+		return send()
+	})
+	if err := c.router.DeletePartition(t.Context(), account, tableName, "p"); !errcode.Is(err, errcode.ServerBusy) {
+		t.Fatalf("with no record it got %v", err)
+	}
+}
+
+func TestATruncationIsLoggedInAClusterOfVersion3(t *testing.T) {
+	t.Parallel()
+	c := newClusterOfVersion(t, clusterpb.ThirdVersion, 1, 1, partition.Config{})
+	var log bytes.Buffer
+	logging := router.New(router.Config{Cluster: c, Logger: slog.New(slog.NewTextHandler(&log, nil))})
+	must.OK(t, logging.TruncateTable(t.Context(), account, tableName))
+	logging.Close()
+	must.Contain(t, log.String(), "action=truncate_table result=ok")
 }

@@ -2,6 +2,7 @@ package monitor
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"trestle/proto/entity"
@@ -38,31 +39,27 @@ func (r *Recorder) audit(req *Request) {
 		return
 	}
 	if action, refused := req.Grant.Refused(); refused {
-		r.auditor.Trail().Note(req.whoAsked(), req.event(action.String()), req.result())
+		r.auditor.Trail().Note(req.whoAsked(), req.event(action.String(), req.Grant.RefusedTable()), req.result())
 	} else if req.Account == "" && req.status() == denied && req.Failure.Code != errcode.CorsPreflightFailure {
-		event := audit.Event{Action: "authenticate"}
+		// A key is recorded in its own account, since another that it was shown to may have a key of that name.
+		event := req.event(audit.Authenticate)
 		// What was sent for a name may be a secret, unless an account has it.
-		if r.auditor.Catalog().Account(req.Claimed) != nil {
+		if event.Account == "" && r.auditor.Catalog().Account(req.Claimed) != nil {
 			event.Account = strings.Clone(req.Claimed)
 		}
 		r.auditor.Trail().Note(req.whoAsked(), event, req.result())
-	} else {
+	} else if !req.Misrouted {
 		for _, action := range req.Grant.ToLog() {
-			r.auditor.Trail().NoteEach(req.whoAsked(), req.event(action.String()), req.result())
+			r.auditor.Trail().NoteEach(req.whoAsked(), req.event(action.String(), strings.SplitN(req.Table, ",", entity.MaxBatchOps)...), req.result())
 		}
 	}
 }
 
 // event has only what could be tables' names.
-func (r *Request) event(action string) audit.Event {
-	var tables []string
-	for name := range strings.SplitSeq(r.Table, ",") {
-		if entity.CheckTableName(name) == nil && len(tables) < entity.MaxBatchOps {
-			tables = append(tables, name)
-		}
-	}
+func (r *Request) event(action string, tables ...string) audit.Event {
+	tables = slices.DeleteFunc(tables, func(name string) bool { return entity.CheckTableName(name) != nil })
 	// The trail keeps these for a minute, and they may be parts of a large request.
-	return audit.Event{Action: action, Account: strings.Clone(r.Account), Table: strings.Clone(strings.Join(tables, ","))}
+	return audit.Event{Action: action, Account: r.Grant.Account(), Table: strings.Clone(strings.Join(tables, ","))}
 }
 
 func (r *Request) result() string {

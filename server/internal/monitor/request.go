@@ -39,6 +39,8 @@ type Request struct {
 	Failure *errcode.Error
 	// Anonymous says that the request had no credential at all, as a load balancer's probe has none.
 	Anonymous bool
+	// Misrouted says that a write was sent back untried.
+	Misrouted bool
 	// Abandoned says that the client did not wait for the answer.
 	Abandoned bool
 	// Panic is the value and stack of the panic that caused the Failure, if one did.

@@ -19,11 +19,8 @@ import (
 	"trestle/server/internal/auth"
 )
 
-const (
-	authenticate = "authenticate"
-	// A node that is cut off from the catalog says so this soon, and the operator's command tries another.
-	catalogTimeout = 2 * time.Second
-)
+// A node that is cut off from the catalog says so this soon, and the operator's command tries another.
+const catalogTimeout = 2 * time.Second
 
 // gate stands before every method of the cluster port.
 type gate struct {
@@ -139,7 +136,7 @@ func (g *gate) operatorGrant(ctx context.Context, call *admitted, onlyLooks bool
 	}
 	former := auth.OperatorGrant(&clusterpb.Principal{Name: call.from.name})
 	call.credential = former.Credential()
-	g.Trail.Note(call.actor(), audit.Event{Action: authenticate}, string(errcode.AuthenticationFailed))
+	g.Trail.Note(call.actor(), audit.Event{Action: audit.Authenticate}, string(errcode.AuthenticationFailed))
 	return auth.Grant{}, err
 }
 
@@ -152,7 +149,7 @@ func (g *gate) note(call *admitted, req, resp any, err error) {
 		result = status.Code(err).String()
 	}
 	if event := call.event(req, resp); event.Action != "" {
-		g.Trail.Note(call.actor(), event, result)
+		g.Trail.NoteAlways(call.actor(), event, result)
 	}
 }
 

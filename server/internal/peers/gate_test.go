@@ -3,8 +3,10 @@ package peers
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net"
+	"slices"
 	"sync/atomic"
 	"testing"
 
@@ -28,6 +30,8 @@ type port struct {
 	address string
 	catalog registry.Registry
 	cutOff  atomic.Bool
+	trail   *audit.Trail
+	records []*clusterpb.AuditRecord
 	// ReadSpan sends a message for each of these.
 	chunks chan struct{}
 }
@@ -35,9 +39,13 @@ type port struct {
 func startPort(t *testing.T) *port {
 	listener := must.Get(net.Listen("tcp", "127.0.0.1:0"))
 	p := &port{t: t, address: listener.Addr().String(), chunks: make(chan struct{}, 1)}
+	p.trail = audit.NewTrail(func(_ context.Context, records []*clusterpb.AuditRecord) error {
+		p.records = append(p.records, records...)
+		return nil
+	}, slog.New(slog.DiscardHandler), nil)
 	server := must.Get(NewServer(ServerConfig{
 		Secrets: must.Get(secret.Parse(secret.Generate())), Node: "1", Cluster: func() string { return "east" }, Catalog: &p.catalog,
-		NoteUse: func(string, string) {}, Trail: audit.NewTrail(nil, slog.New(slog.DiscardHandler), nil),
+		NoteUse: func(string, string) {}, Trail: p.trail,
 		WaitReady: func(context.Context) error {
 			if p.cutOff.Load() {
 				return errors.New("no word")
@@ -143,11 +151,33 @@ func TestAMethodWithoutARowIsRefused(t *testing.T) {
 	must.Contain(t, err.Error(), "no credential allows")
 }
 
-func TestALinksCallsAreNobodysRequests(t *testing.T) {
-	p := startPort(t)
+func (p *port) newLink() clusterpb.LinkServiceClient {
 	standby, primary := secret.NewEnds()
 	p.put((&clusterpb.Link{Id: "a1", PrivateKey: primary.Seed, StandbyKey: primary.Other}).Record())
 	conn := must.Get(DialLink("a1", must.Get(standby.TLS()), p.address))
-	defer conn.Close()
-	must.Equal(t, must.Get(clusterpb.NewLinkServiceClient(conn).Greet(t.Context(), &clusterpb.GreetRequest{})).Cluster, "cluster")
+	p.t.Cleanup(func() { _ = conn.Close() })
+	return clusterpb.NewLinkServiceClient(conn)
+}
+
+func TestALinksCallsAreNobodysRequests(t *testing.T) {
+	must.Equal(t, must.Get(startPort(t).newLink().Greet(t.Context(), &clusterpb.GreetRequest{})).Cluster, "cluster")
+}
+
+func TestWhatALinkReadsAndChangesIsRecordedEvenInAFlood(t *testing.T) {
+	p := startPort(t)
+	for i := range 3000 {
+		p.trail.Note(&audit.Actor{Credential: fmt.Sprint("subject/", i)}, audit.Event{Action: "flood"}, []string{"ok", "Refused"}[i%2])
+	}
+	link := p.newLink()
+	_, _ = must.Get(link.CopySpan(t.Context(), &clusterpb.CopySpanRequest{})).Recv()
+	_, _ = link.Succeed(t.Context(), &clusterpb.SucceedRequest{})
+	_, _ = link.Leave(t.Context(), &clusterpb.LeaveRequest{})
+	must.OK(t, p.trail.Flush(t.Context()))
+	var actions []string
+	for _, r := range p.records {
+		if r.Credential == "link/a1" {
+			actions = append(actions, r.Action)
+		}
+	}
+	must.Equal(t, slices.Sorted(slices.Values(actions)), []string{"leave_primary", "read_for_standby", "succeed_primary"})
 }

@@ -74,7 +74,7 @@ func (h handshakes) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInf
 	}}).ServerHandshake(raw)
 	if err != nil {
 		if c.kind != 0 && isRefusal(err, serverName) {
-			h.Trail.Note(&audit.Actor{Address: c.address}, audit.Event{Action: authenticate, Detail: c.claim()}, string(errcode.AuthenticationFailed))
+			h.Trail.Note(&audit.Actor{Address: c.address}, audit.Event{Action: audit.Authenticate, Detail: c.claim()}, string(errcode.AuthenticationFailed))
 		}
 		return nil, nil, err
 	}

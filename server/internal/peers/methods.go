@@ -75,12 +75,12 @@ var methods = map[string]method{
 
 	clusterpb.LinkService_Greet_FullMethodName:       {action: auth.Follow},
 	clusterpb.LinkService_BeginCopy_FullMethodName:   {action: auth.Follow},
-	clusterpb.LinkService_CopySpan_FullMethodName:    {action: auth.Follow},
+	clusterpb.LinkService_CopySpan_FullMethodName:    {action: auth.Follow, event: always("read_for_standby")},
 	clusterpb.LinkService_ReadChanges_FullMethodName: {action: auth.Follow},
 	clusterpb.LinkService_ReadSchema_FullMethodName:  {action: auth.Follow},
 	clusterpb.LinkService_Renew_FullMethodName:       {action: auth.Follow},
-	clusterpb.LinkService_Leave_FullMethodName:       {action: auth.Follow},
-	clusterpb.LinkService_Succeed_FullMethodName:     {action: auth.Follow},
+	clusterpb.LinkService_Leave_FullMethodName:       {action: auth.Follow, event: always("leave_primary")},
+	clusterpb.LinkService_Succeed_FullMethodName:     {action: auth.Follow, event: always("succeed_primary")},
 }
 
 // isOperators is false for what nodes and standbys do by themselves, which the router must not take for somebody's request.

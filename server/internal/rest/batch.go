@@ -35,9 +35,12 @@ func (c *call) runBatch(ctx context.Context, req *request) (response, error) {
 	}
 	out := batch.NewWriter()
 	out.ChangeSet(answers...)
+	// The request counts as the change set that was run. Otherwise a client could have its writes recorded as failures.
+	failure := c.seen.Failure
 	for range parsed.Surplus {
 		out.ChangeSet(c.failure("0:", errcode.New(errcode.InvalidInput, "Only the first change set of a batch is run.")))
 	}
+	c.seen.Failure = failure
 	return out.Finish(), nil
 }
 

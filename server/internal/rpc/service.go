@@ -104,6 +104,7 @@ func (s *service) Write(ctx context.Context, request *tablepb.WriteRequest) (*ta
 		return nil, err
 	}
 	if via != nil && via.Misrouted {
+		caller.seen.Misrouted = true
 		return &tablepb.WriteResponse{Misrouted: true}, nil
 	}
 	response := &tablepb.WriteResponse{Timestamp: timestamppb.New(written.Timestamp.Time()), Etag: written.Timestamp.ETag()}

@@ -177,6 +177,15 @@ type request struct {
 	seen monitor.Request
 }
 
+// identify finds what the viewer may do now.
+func (c *console) identify(r *request) (err error) {
+	r.seen.Account = ""
+	if r.key, r.seen.Grant, err = c.grantFor(r.exchange, r.account); err == nil {
+		r.seen.Account = r.account
+	}
+	return err
+}
+
 // inTable is the part of a call's arguments that names a table.
 type inTable struct {
 	Table string `json:"table"`
@@ -197,10 +206,10 @@ func forAccount[Args interface{ tableName() string }](c *console, operation moni
 		}(time.Now())
 		ctx, cancel := context.WithTimeout(x.Context(), router.MaxTimeout)
 		defer cancel()
-		if r.key, r.seen.Grant, err = c.grantFor(x, r.account); err != nil {
+		revision := c.Router.Catalog().Revision()
+		if err := c.identify(r); err != nil {
 			return nil, err
 		}
-		r.seen.Account = r.account
 		size, err := x.checkLength(maxBodyBytes)
 		if err != nil {
 			return nil, err
@@ -212,6 +221,12 @@ func forAccount[Args interface{ tableName() string }](c *console, operation moni
 		var args Args
 		if err := x.decode(&args, size); err != nil {
 			return nil, err
+		}
+		// A client can hold its body back, and must not outlast a revocation that way.
+		if c.Router.Catalog().Revision() != revision {
+			if err := c.identify(r); err != nil {
+				return nil, err
+			}
 		}
 		r.seen.Table = args.tableName()
 		if err := r.seen.Grant.Allow(action, auth.Table(args.tableName())); err != nil {

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/netip"
+	"net/url"
 	"runtime/debug"
 	"strings"
 	"time"
@@ -174,10 +175,11 @@ func (c *call) serve() (_ response, err error) {
 		return response{}, err
 	}
 	c.seen.Claimed, c.seen.Address = c.account, c.peer.Addr
-	if *c.grant, err = c.authenticate(c.ctx, path, query); err != nil {
+	revision := c.router.Catalog().Revision()
+	if err := c.identify(path, query); err != nil {
 		return response{}, err
 	}
-	c.seen.Account, c.conn = c.account, conns.From(c.ctx)
+	c.conn = conns.From(c.ctx)
 	c.conn.Begin()
 	if err := c.checkVersion(); err != nil {
 		return response{}, err
@@ -190,7 +192,29 @@ func (c *call) serve() (_ response, err error) {
 	if err := c.admit(req); err != nil {
 		return response{}, err
 	}
-	return c.route(c.seen.Context(c.room.Context(c.ctx)), req)
+	// A client can hold its body back for minutes, and must not outlast a revocation that way.
+	if c.router.Catalog().Revision() != revision {
+		if err := c.identify(path, query); err != nil {
+			return response{}, err
+		}
+	}
+	answer, err := c.route(c.seen.Context(c.room.Context(c.ctx)), req)
+	// Nor may a reader that has waited get changes that were made after its credential's end.
+	if err == nil && c.seen.Waited > 0 {
+		if err = c.identify(path, query); err == nil {
+			err = c.grant.Allow(auth.Query, auth.Table(req.Table))
+		}
+	}
+	return answer, err
+}
+
+// identify finds what the caller may do now.
+func (c *call) identify(path string, query url.Values) (err error) {
+	c.seen.Account = ""
+	if *c.grant, err = c.authenticate(c.ctx, path, query); err == nil {
+		c.seen.Account = c.account
+	}
+	return err
 }
 
 func (c *call) record() {

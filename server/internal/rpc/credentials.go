@@ -34,7 +34,7 @@ func newCaller(seen monitor.Request) *caller {
 
 type callerKey struct{}
 
-// openStreamKey marks the context of a stream whose signature was recent when it opened. Its key must stay good, but not its date.
+// openStreamKey marks the context of a stream, or a long poll, whose signature was recent when it opened. Its key must stay good, but not its date.
 type openStreamKey struct{}
 
 func callerOf(ctx context.Context) *caller { return ctx.Value(callerKey{}).(*caller) }

@@ -87,6 +87,9 @@ func (g *gate) serve(ctx context.Context, m *method, request rawRequest, ticket 
 			}
 			return describe(&from.seen, into)
 		}, nil)
+		if err == nil && from.seen.Waited > 0 {
+			err = g.confirmReader(limited, m, from)
+		}
 		if err == nil {
 			reply, err = newAnswer(response, held)
 		}
@@ -119,6 +122,15 @@ func (g *gate) admit(ctx context.Context, m *method, from *caller, request rawRe
 		return none, err
 	}
 	return newHold(room, conn), nil
+}
+
+// confirmReader follows a wait for changes, so that a credential gets none that were made after its end.
+func (g *gate) confirmReader(ctx context.Context, m *method, from *caller) error {
+	if err := g.authenticate(context.WithValue(ctx, openStreamKey{}, true), from, m.fullName, from.seen.Table); err != nil {
+		from.seen.Account = ""
+		return err
+	}
+	return from.Allow(auth.Query, auth.Table(from.seen.Table))
 }
 
 // catchPanic turns a panic into the failure of one call.

@@ -36,6 +36,14 @@ func (r *Router) LeaderOf(ctx context.Context, key []byte) (rangeID uint64, node
 
 // Hold sends a backup's hold to every range, and returns a time that they all hold and that no acknowledged change is after.
 func (r *Router) Hold(ctx context.Context, hold *clusterpb.HoldPast) (latest entity.Ticks, err error) {
+	// A truncation takes effect at its fence, long before the catalog says so if its router was lost. No moment can be chosen until then.
+	if hold.At == 0 && !hold.Release {
+		for _, table := range slices.DeleteFunc(r.catalog.AllTables(), func(t *clusterpb.Table) bool { return !t.IsBeingTruncated() }) {
+			if err := r.FinishChange(ctx, table); err != nil {
+				return 0, err
+			}
+		}
+	}
 	return r.commandAll(ctx, hold.Command)
 }
 

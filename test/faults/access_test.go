@@ -122,6 +122,8 @@ func (w *workload) checkTablesAgainst(trail []*clusterpb.AuditRecord) {
 		case "rename_table":
 			lives[r.Table]--
 			lives[r.NewTable]++
+		case "finish_restore":
+			lives[r.Table] = 1
 		case "undelete_table":
 			lives[cmp.Or(r.NewTable, r.Table)]++
 		}

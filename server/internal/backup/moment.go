@@ -52,7 +52,8 @@ func anyTruncated(before, after []*clusterpb.Table) bool {
 		ids[table.Feed()] = table.Layout.Id
 	}
 	return slices.ContainsFunc(after, func(table *clusterpb.Table) bool {
-		return cmp.Or(ids[table.Feed()], table.Layout.Id) != table.Layout.Id
+		// One that is under way may have its time before the moment.
+		return table.IsBeingTruncated() || cmp.Or(ids[table.Feed()], table.Layout.Id) != table.Layout.Id
 	})
 }
 

@@ -184,3 +184,18 @@ func TestAMergedRangeHoldsNoPastThatHalfOfItHasLost(t *testing.T) {
 		wantCode(t, errcode.FromOutcome(send(1, &clusterpb.HoldPast{Id: 1, At: at})), errcode.MomentNotKept)
 	}
 }
+
+func TestABackupHasNothingOfATableWhoseTruncationLostItsRouter(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 1, 2, partition.Config{})
+	must.OK(t, c.write(t.Context(), entity.Op{Kind: entity.Insert, Entity: entity.Entity{PartitionKey: "p"}}))
+	soft := &clusterpb.SoftDelete{Table: &clusterpb.TableName{Account: account, Name: tableName}, Earliest: 1, Latest: 1, Purge: true}
+	started := must.Get(c.router.ChangeCatalog(t.Context(), &clusterpb.Command{Kind: &clusterpb.Command_StartTruncation{StartTruncation: soft}}))
+	must.OK(t, c.router.Configure(t.Context(), started.Table))
+
+	taken, err := backup.Take(t.Context(), c.backups(func() {}), must.Get(backup.OpenStore(t.TempDir(), "")), backup.TakeOptions{}, new(backup.Progress))
+	must.OK(t, err)
+	if len(taken.Tables) != 1 || taken.Tables[0].Entities != 0 {
+		t.Errorf("the backup has %+v", taken.Tables)
+	}
+}

@@ -95,6 +95,14 @@ groups:
           summary: "{{ $labels.instance }} could not start again with its encryption key file."
           runbook: docs/runbook.md#trestlekeyfilerefused
 
+      - alert: TrestleIssuerUnreachable
+        expr: trestle_oidc_keys_age_seconds > 900 or trestle_oidc_keys == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot fetch the keys of its token issuer."
+          runbook: docs/runbook.md#trestleissuerunreachable
+
       - alert: TrestleScrapeFailing
         expr: up{job=~".*trestle.*"} == 0
         for: 10m

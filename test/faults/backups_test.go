@@ -22,6 +22,8 @@ type backups struct {
 	*workload
 	feeds           []*follower
 	chain, followed string
+	// job has a credential that can only back up.
+	job harness.Shell
 	// links is its client's until the workload stops.
 	links []chainLink
 	// following is nil in a run without a journal.
@@ -38,8 +40,9 @@ type restorableSpan struct{ From, To time.Time }
 // startBackups follows only if told to, since ranges that keep a journal take other paths than those that don't.
 func startBackups(w *workload, feeds []*follower, follow bool) *backups {
 	b := &backups{workload: w, feeds: feeds, chain: w.t.TempDir(), followed: w.t.TempDir()}
+	b.job = w.Shell().With("TRESTLE_CREDENTIAL=" + w.Shell().Run("operator", "create", "job", "--role", "backup"))
 	if follow {
-		b.following = w.Shell().Start("backup", b.followed, "--follow")
+		b.following = b.job.Start("backup", b.followed, "--follow")
 		b.following.WaitForLog("Backed up")
 	}
 	b.extendChain()
@@ -49,7 +52,7 @@ func startBackups(w *workload, feeds []*follower, follow bool) *backups {
 
 // extendChain has to outlast any fault, once it has reached a node.
 func (b *backups) extendChain() {
-	r := b.Shell().Try("backup", b.chain, "--json")
+	r := b.job.Try("backup", b.chain, "--json")
 	if strings.HasPrefix(r.Stderr, "trestle: cannot use node") {
 		return
 	}

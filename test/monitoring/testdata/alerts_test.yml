@@ -452,3 +452,18 @@ tests:
             exp_annotations:
               summary: a could not start again with its encryption key file.
               runbook: docs/runbook.md#trestlekeyfilerefused
+
+  # An issuer stops answering.
+  - interval: 1m
+    input_series:
+      - {series: 'trestle_oidc_keys_age_seconds{job="trestle", instance="a"}', values: "0+60x30"}
+      - {series: 'trestle_oidc_keys{job="trestle", instance="a"}', values: "2x30"}
+    alert_rule_test:
+      - {alertname: TrestleIssuerUnreachable, eval_time: 15m, exp_alerts: []}
+      - alertname: TrestleIssuerUnreachable
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: trestle, instance: a}
+            exp_annotations:
+              summary: a cannot fetch the keys of its token issuer.
+              runbook: docs/runbook.md#trestleissuerunreachable

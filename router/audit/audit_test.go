@@ -167,6 +167,23 @@ func TestRecordsWaitForTheCatalogWithinABound(t *testing.T) {
 	})
 }
 
+func TestARequestThatComesDuringAFlushIsStoredByTheNext(t *testing.T) {
+	var trail *Trail
+	var counts []uint64
+	note := func() { trail.Note(from("key/app", 1), Event{Action: "get"}, "Refused") }
+	trail = NewTrail(func(_ context.Context, records []*clusterpb.AuditRecord) error {
+		if counts = append(counts, records[0].Count); len(counts) == 1 {
+			note()
+		}
+		return nil
+	}, slog.New(slog.DiscardHandler), nil)
+	note()
+	for range 3 {
+		must.OK(t, trail.Flush(t.Context()))
+	}
+	must.Equal(t, counts, []uint64{1, 2})
+}
+
 // unrecorded lists the catalog's commands that change nothing which anyone has asked for, or only finish a recorded change.
 var unrecorded = strings.Fields(`finish_table_deletion allocate_id update_ranges observe_node forget_node finish_table_change
 	finish_handover finish_purge set_last_backup note_uses add_audit sweep_audit`)

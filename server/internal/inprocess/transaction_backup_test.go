@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"sync"
 	"testing"
 
 	"google.golang.org/grpc"
@@ -190,8 +191,19 @@ func TestABackupHasNothingOfATableWhoseTruncationLostItsRouter(t *testing.T) {
 	c := newCluster(t, 1, 2, partition.Config{})
 	must.OK(t, c.write(t.Context(), entity.Op{Kind: entity.Insert, Entity: entity.Entity{PartitionKey: "p"}}))
 	soft := &clusterpb.SoftDelete{Table: &clusterpb.TableName{Account: account, Name: tableName}, Earliest: 1, Latest: 1, Purge: true}
-	started := must.Get(c.router.ChangeCatalog(t.Context(), &clusterpb.Command{Kind: &clusterpb.Command_StartTruncation{StartTruncation: soft}}))
-	must.OK(t, c.router.Configure(t.Context(), started.Table))
+	// The fence comes just before the first moment that the backup tries.
+	var fenced sync.Once
+	c.setIntercept(func(req *clusterpb.CallRequest, send func() (*clusterpb.CallResponse, error)) (*clusterpb.CallResponse, error) {
+		if req.GetCommand().GetHoldPast() != nil {
+			fenced.Do(func() {
+				started := must.Get(c.router.ChangeCatalog(t.Context(), &clusterpb.Command{Kind: &clusterpb.Command_StartTruncation{StartTruncation: soft}}))
+				if err := c.router.Configure(t.Context(), started.Table); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		return send()
+	})
 
 	taken, err := backup.Take(t.Context(), c.backups(func() {}), must.Get(backup.OpenStore(t.TempDir(), "")), backup.TakeOptions{}, new(backup.Progress))
 	must.OK(t, err)

@@ -46,6 +46,7 @@ func TestAKeyHasOneRoleAndAGroupSeveral(t *testing.T) {
 
 	f.apply("", revoke("one", group, "app", writer))
 	f.apply(errcode.ResourceNotFound, revoke("one", group, "app", writer))
+	f.apply(errcode.ResourceNotFound, revoke("one", group, "ap", reader))
 	must.Equal(t, f.principals("one"), []string{"key app reader", "group app reader"})
 	f.apply("", revoke("one", group, "app", 0))
 	must.Equal(t, f.principals("one"), []string{"key app reader"})

@@ -84,7 +84,7 @@ func TestRecordsAreSweptOnceTheirTimeIsUp(t *testing.T) {
 	defer running.Wait()
 	defer stop()
 	var sweeps atomic.Int32
-	now := func(context.Context) (entity.Ticks, error) { sweeps.Add(1); return between + keep, nil }
+	now := func(ctx context.Context) (entity.Ticks, error) { sweeps.Add(1); return between + keep, ctx.Err() }
 	running.Go(func() { janitor.SweepAudit(ctx, c.router, time.Millisecond, func() bool { return true }, now) })
 	must.Await(t, "a whole sweep", func() bool { return sweeps.Load() > 1 })
 	must.Equal(t, c.results(""), []string{"set_audit_retention ok"})

@@ -27,7 +27,8 @@ class Credential:
 
 class BearerTokens(unittest.TestCase):
     def table(self, name, credential):
-        return self.enterContext(TableClient(os.environ["TRESTLE_ENDPOINT"], name, credential=credential, retry_total=0))
+        client = TableClient(os.environ["TRESTLE_ENDPOINT"], name, credential=credential, retry_total=0)
+        return self.enterContext(client)
 
     def test_a_token_with_a_role_writes_and_reads(self):
         credential = Credential("")

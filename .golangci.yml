@@ -2,7 +2,7 @@ version: "2"
 
 run:
   allow-parallel-runners: true
-  build-tags: [azurite, cities, clients, console, faults, kubernetes, monitoring, packages, s3, scale, simulation, upgrade]
+  build-tags: [azurite, cities, clients, console, damage, faults, kubernetes, monitoring, packages, s3, scale, simulation, upgrade]
 
 linters:
   default: standard # errcheck, govet, ineffassign, staticcheck and unused

@@ -18,7 +18,7 @@ COMMIT := $(if $(wildcard .git),$(shell git rev-parse HEAD))
 STAMP  := -X main.commit=$(COMMIT) -X main.modified=$(if $(COMMIT),$(if $(shell git --no-optional-locks status --porcelain),true))
 
 .PHONY: build run test generate lint console lint-console measure-cluster simulate bench bench-growth
-.PHONY: test-azurite test-bench test-cities test-clients test-console test-faults test-kubernetes test-monitoring test-packages test-race test-s3 test-scale test-upgrade
+.PHONY: test-azurite test-bench test-cities test-clients test-console test-damage test-faults test-kubernetes test-monitoring test-packages test-race test-s3 test-scale test-upgrade
 
 build:
 	go build -buildvcs=false -ldflags "$(STAMP)" -o bin/ ./server/cmd/trestle
@@ -57,9 +57,13 @@ FAULTS  ?= 10
 AT_ONCE ?= 2
 test-faults: build
 	go test -tags faults -count=1 -parallel 16 ./server/internal/inprocess -run 'PowerCut|UnderLocks'
-	go test -count=1 -parallel 4 ./test/damage -encrypted -skip 'Encrypted|PutBack'
 	go test -tags faults -count=1 ./test/limits -run 'Overload|Memory'
 	go test -tags faults -count=1 -v -timeout 0 -parallel $(AT_ONCE) ./test/faults -seed $(SEED) -seeds $(SEEDS) -faults $(FAULTS)
+
+# Damages each file of real nodes, plain and then encrypted, and changes their keys.
+test-damage:
+	go test -tags damage -count=1 -parallel 4 ./test/damage
+	go test -tags damage -count=1 -parallel 4 ./test/damage -encrypted -skip 'Encrypted|PutBack'
 
 # Installs the chart against a real API server, with the pods as processes. docs/kubernetes.md says what it needs.
 test-kubernetes: build

@@ -276,7 +276,10 @@ func TestBearerTokens(t *testing.T) {
 	must.OK(t, l.HasMetric(`trestle_oidc_keys 1\n`))
 	log := l.log.String()
 	must.Contain(t, log, "action=authenticate result=AuthorizationPermissionMismatch credential=subject/staff",
-		"action=authenticate result=InvalidAuthenticationInfo credential=subject/developer", "result=NoAuthenticationInformation")
+		"action=authenticate result=InvalidAuthenticationInfo credential=subject/developer")
+	if strings.Contains(log, "NoAuthenticationInformation") {
+		t.Error("a request with no credential is audited as a refused one")
+	}
 	for part := range strings.SplitSeq(strings.Join([]string{owner, reader, operator, stranger, expired}, "."), ".") {
 		if strings.Contains(log, part[:30]) {
 			t.Errorf("the log has %.30s", part)

@@ -1,3 +1,5 @@
+//go:build damage
+
 package damage_test
 
 import (

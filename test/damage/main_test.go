@@ -1,3 +1,5 @@
+//go:build damage
+
 // Package damage_test damages the files of real nodes.
 package damage_test
 

@@ -34,16 +34,28 @@ func (r *Router) LeaderOf(ctx context.Context, key []byte) (rangeID uint64, node
 	}
 }
 
-// Hold sends a backup's hold to every range, and returns a time that they all hold and that no acknowledged change is after.
-func (r *Router) Hold(ctx context.Context, hold *clusterpb.HoldPast) (latest entity.Ticks, err error) {
-	// A truncation takes effect at its fence, long before the catalog says so if its router was lost. No moment can be chosen until then.
-	if hold.At == 0 && !hold.Release {
-		for _, table := range slices.DeleteFunc(r.catalog.AllTables(), func(t *clusterpb.Table) bool { return !t.IsBeingTruncated() }) {
-			if err := r.FinishChange(ctx, table); err != nil {
-				return 0, err
-			}
+// SyncTruncations is Sync for those who need to know of every truncation that took effect before the call.
+// One does so at its fence, which may be long before the catalog says so, and so this finishes any that is under way.
+func (r *Router) SyncTruncations(ctx context.Context) error {
+	if err := r.Sync(ctx); err != nil {
+		return err
+	}
+	var finishing errgroup.Group
+	for _, table := range r.catalog.AllTables() {
+		if table.Handover.GetSuccessorId() != 0 {
+			finishing.Go(func() error {
+				if err := r.awaitHandover(ctx, table); err != nil {
+					return err
+				}
+				return r.Sync(ctx)
+			})
 		}
 	}
+	return finishing.Wait()
+}
+
+// Hold sends a backup's hold to every range, and returns a time that they all hold and that no acknowledged change is after.
+func (r *Router) Hold(ctx context.Context, hold *clusterpb.HoldPast) (latest entity.Ticks, err error) {
 	return r.commandAll(ctx, hold.Command)
 }
 

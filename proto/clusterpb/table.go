@@ -29,6 +29,3 @@ func (t *Table) ForgetPast() {
 		t.Settings.MinEpoch, t.Settings.BeginsAt, t.Settings.Retired = 0, 0, nil
 	}
 }
-
-// IsBeingTruncated reports whether a truncation has begun, and has yet to give the name to the new table.
-func (t *Table) IsBeingTruncated() bool { return t.GetHandover().GetSuccessorId() != 0 }

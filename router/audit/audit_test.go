@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -24,8 +25,8 @@ import (
 type fixture struct {
 	*Trail
 	mu     sync.Mutex
-	down   bool
-	calls  int
+	down   atomic.Bool
+	calls  atomic.Int32
 	stored map[uint64]*clusterpb.AuditRecord
 	lines  []string
 }
@@ -50,7 +51,7 @@ func (f *fixture) Write(line []byte) (int, error) {
 func (f *fixture) keep(_ context.Context, records []*clusterpb.AuditRecord) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.calls++; f.down {
+	if f.calls.Add(1); f.down.Load() {
 		return errors.New("down")
 	}
 	for _, r := range records {
@@ -62,10 +63,18 @@ func (f *fixture) keep(_ context.Context, records []*clusterpb.AuditRecord) erro
 func (f *fixture) after(d time.Duration) (records []string) {
 	time.Sleep(d)
 	synctest.Wait()
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	for _, r := range f.stored {
 		records = append(records, fmt.Sprintf("%s by %q *%d", r.Action, r.Credential, r.Count))
 	}
 	return slices.Sorted(slices.Values(records))
+}
+
+func (f *fixture) logged() []string {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.Clone(f.lines)
 }
 
 func from(credential string, host int) *Actor {
@@ -81,17 +90,17 @@ func TestLikeRequestsShareARecordForAMinute(t *testing.T) {
 		}
 		must.Equal(t, f.after(0), []string{`insert by "key/app" *3`})
 		const line = "action=insert result=Refused credential=key/app address=192.0.0.1 account=shop table=Orders"
-		must.Equal(t, f.lines, []string{line})
+		must.Equal(t, f.logged(), []string{line})
 
 		f.after(5 * time.Second)
-		must.Equal(t, f.lines, []string{line, line + " count=2"})
+		must.Equal(t, f.logged(), []string{line, line + " count=2"})
 		f.NoteEach(from("key/app", 1), event, "Refused")
 		f.NoteEach(from("key/app", 1), event, "Refused")
 		must.Equal(t, f.after(2*window), []string{`insert by "key/app" *2`, `insert by "key/app" *3`})
-		must.Equal(t, f.lines[2:], []string{line, line})
+		must.Equal(t, f.logged()[2:], []string{line, line})
 
-		calls := f.calls
-		if f.after(time.Hour); f.calls != calls {
+		calls := f.calls.Load()
+		if f.after(time.Hour); f.calls.Load() != calls {
 			t.Error("an idle trail calls the catalog")
 		}
 	})
@@ -106,12 +115,14 @@ func TestAFloodIsCountedWithinABoundAndHidesNobodyElse(t *testing.T) {
 		f.Note(from("key/quiet", 1), Event{Action: "delete", Account: "shop"}, "Refused")
 		records := f.after(2 * window)
 		must.Equal(t, len(records), recordsForStrangers+recordsForCredential+3)
-		must.Equal(t, len(f.lines), len(records))
+		must.Equal(t, len(f.logged()), len(records))
 		must.Equal(t, slices.Compact(records), []string{
 			`authenticate by "" *1`, `delete by "key/quiet" *1`, `get by "key/noisy" *1`, `other by "" *4980`, `other by "key/noisy" *4900`,
 		})
 
+		f.mu.Lock()
 		clear(f.stored)
+		f.mu.Unlock()
 		for subject := range 5000 {
 			f.Note(from(fmt.Sprint("subject/", subject), 1), Event{Action: "authenticate"}, "Refused")
 		}
@@ -154,16 +165,14 @@ func TestAnyTextMakesARecordThatCanBeStored(t *testing.T) {
 
 func TestRecordsWaitForTheCatalogWithinABound(t *testing.T) {
 	run(t, func(t *testing.T, f *fixture) {
-		f.down = true
+		f.down.Store(true)
 		for range maxWaiting + 5 {
 			f.Add(Event{Action: "export"}.Record(1, from("key/1", 1), "ok"))
 		}
 		must.Equal(t, len(f.after(3*window)), 0)
-		f.mu.Lock()
-		f.down = false
-		f.mu.Unlock()
+		f.down.Store(false)
 		must.Equal(t, len(f.after(flushInterval)), maxWaiting)
-		must.Equal(t, len(f.lines), maxWaiting+5)
+		must.Equal(t, len(f.logged()), maxWaiting+5)
 	})
 }
 

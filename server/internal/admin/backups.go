@@ -40,7 +40,7 @@ func repeatable(err error) error {
 // ReadCatalog returns the accounts and tables as they are now. A backup calls it after choosing its moment, and after each page
 // of the journal. So this is where a standby is refused, whose own moments may have half of a transaction.
 func (b *Backups) ReadCatalog(ctx context.Context, req *clusterpb.ReadCatalogRequest) (*clusterpb.ReadCatalogResponse, error) {
-	if err := b.Admin.Router.Sync(ctx); err != nil {
+	if err := b.Admin.Router.SyncTruncations(ctx); err != nil {
 		return nil, repeatable(err)
 	}
 	if current := b.Admin.Router.Catalog(); req.KnownRevision != 0 && req.KnownRevision == current.Revision() {

@@ -52,8 +52,7 @@ func anyTruncated(before, after []*clusterpb.Table) bool {
 		ids[table.Feed()] = table.Layout.Id
 	}
 	return slices.ContainsFunc(after, func(table *clusterpb.Table) bool {
-		// One that is under way may have its time before the moment.
-		return table.IsBeingTruncated() || cmp.Or(ids[table.Feed()], table.Layout.Id) != table.Layout.Id
+		return cmp.Or(ids[table.Feed()], table.Layout.Id) != table.Layout.Id
 	})
 }
 

@@ -86,7 +86,8 @@ func deleteInBulk(a *actor) {
 	try("writing an anchor", func(ctx context.Context, t *client.Table) error {
 		return must.ErrorOf(t.InsertOrReplace(ctx, client.Entity{PartitionKey: fmt.Sprint(anchorPrefix, a.random.IntN(8))}))
 	})
-	if a.random.IntN(3) == 0 {
+	// The first comes early, so that a reader that falls behind still meets one.
+	if a.random.IntN(3) == 0 || a.counts.all()["truncated rows in the feed"] == 0 {
 		try("a truncation", func(ctx context.Context, t *client.Table) error { return t.Truncate(ctx) })
 	}
 }

@@ -37,6 +37,15 @@ func (p *Principal) Compare(other *Principal) int {
 // HasExpired takes the time in ticks.
 func (p *Principal) HasExpired(now int64) bool { return p.Expires != 0 && now >= p.Expires }
 
+// IsKey reports whether it is a named key or an operator's credential, rather than a grant.
+func (p *Principal) IsKey() bool { return p.Kind == Principal_KIND_KEY }
+
+// CountKeys returns how many of some sorted principals are keys. Those come first.
+func CountKeys(sorted []*Principal) int {
+	count, _ := slices.BinarySearchFunc(sorted, &Principal{Kind: Principal_KIND_SUBJECT}, (*Principal).Compare)
+	return count
+}
+
 // FindPrincipals returns those of some sorted principals that have a kind and a name.
 func FindPrincipals(sorted []*Principal, kind Principal_Kind, name string) []*Principal {
 	first, _ := slices.BinarySearchFunc(sorted, &Principal{Kind: kind, Name: name}, (*Principal).Compare)

@@ -128,7 +128,7 @@ func ofAccount(cmd *clusterpb.Command) (event Event) {
 func ofPrincipal(change *clusterpb.SetPrincipal) Event {
 	p := change.Principal
 	what, detail := "grant", p.Kind.Label()+" "+p.Name
-	if p.Kind == clusterpb.Principal_KIND_KEY {
+	if p.IsKey() {
 		what, detail = either(change.Account == "", "operator", "key"), p.Name
 	}
 	if p.Role != clusterpb.Principal_ROLE_UNSPECIFIED {

@@ -30,7 +30,7 @@ func (e *edit) setPrincipal(cmd *clusterpb.SetPrincipal) *clusterpb.Outcome {
 	if err != nil {
 		return err.Outcome()
 	}
-	if cmd.Remove && cmd.Principal.Kind == clusterpb.Principal_KIND_KEY {
+	if cmd.Remove && cmd.Principal.IsKey() {
 		e.forgetUse(cmd.Account, cmd.Principal.Name)
 	}
 	if cmd.Account != "" {
@@ -40,24 +40,22 @@ func (e *edit) setPrincipal(cmd *clusterpb.SetPrincipal) *clusterpb.Outcome {
 	return &clusterpb.Outcome{}
 }
 
-func isKey(p *clusterpb.Principal) bool { return p.Kind == clusterpb.Principal_KIND_KEY }
-
 // withPrincipal knows a key's repeat by its secret.
 func withPrincipal(all []*clusterpb.Principal, p *clusterpb.Principal) ([]*clusterpb.Principal, *errcode.Error) {
-	if same := clusterpb.FindPrincipals(all, p.Kind, p.Name); isKey(p) && len(same) > 0 {
+	if same := clusterpb.FindPrincipals(all, p.Kind, p.Name); p.IsKey() && len(same) > 0 {
 		if !bytes.Equal(same[0].Secret, p.Secret) {
 			return nil, errcode.New(errcode.KeyAlreadyExists, "the name %q is in use: revoke what has it, or choose another", p.Name)
 		}
 		return all, nil
 	}
 	i, found := slices.BinarySearchFunc(all, p, (*clusterpb.Principal).Compare)
-	keys, _ := slices.BinarySearchFunc(all, &clusterpb.Principal{Kind: clusterpb.Principal_KIND_SUBJECT}, (*clusterpb.Principal).Compare)
+	keys := clusterpb.CountKeys(all)
 	switch {
 	case found:
 		return slices.Replace(all, i, i+1, p), nil
-	case isKey(p) && keys >= maxNamedKeys:
+	case p.IsKey() && keys >= maxNamedKeys:
 		return nil, errcode.New(errcode.InvalidInput, "there are %d already, which is the limit: revoke one", maxNamedKeys)
-	case !isKey(p) && len(all)-keys >= maxGrants:
+	case !p.IsKey() && len(all)-keys >= maxGrants:
 		return nil, errcode.New(errcode.InvalidInput, "there are %d grants already, which is the limit: revoke one, or use groups", maxGrants)
 	}
 	return slices.Insert(all, i, p), nil
@@ -86,7 +84,7 @@ func (e *edit) noteUses(cmd *clusterpb.NoteUses) *clusterpb.Outcome {
 			names = append(names, clusterpb.OwnKeyName(i))
 		}
 		for _, p := range e.Principals(noted.Account) {
-			if isKey(p) {
+			if p.IsKey() {
 				names = append(names, p.Name)
 			}
 		}

@@ -15,6 +15,7 @@ import (
 	"trestle/proto/entity"
 	"trestle/proto/errcode"
 	"trestle/proto/wait"
+	"trestle/server/internal/peers"
 )
 
 const (
@@ -101,7 +102,7 @@ func (s *Service) LimitRate(ctx context.Context, req *clusterpb.LimitRateRequest
 func (s *Service) DeleteAccount(ctx context.Context, req *clusterpb.DeleteAccountRequest) (*clusterpb.DeleteAccountResponse, error) {
 	err := s.sync(ctx)
 	if err == nil && !req.Resume {
-		if err = statusOf(s.Router.StartAccountDeletion(ctx, req.Name, req.Purge)); err == nil {
+		if err = peers.Status(s.Router.StartAccountDeletion(ctx, req.Name, req.Purge)); err == nil {
 			s.awaitRouters(ctx)
 		}
 	}
@@ -110,7 +111,7 @@ func (s *Service) DeleteAccount(ctx context.Context, req *clusterpb.DeleteAccoun
 	}
 	for end := time.Now().Add(deletionTimePerCall); ; {
 		if left, err := s.Router.FinishAccountDeletion(ctx, req.Name); left == 0 || time.Now().After(end) {
-			return &clusterpb.DeleteAccountResponse{TablesLeft: uint32(left)}, statusOf(err)
+			return &clusterpb.DeleteAccountResponse{TablesLeft: uint32(left)}, peers.Status(err)
 		}
 	}
 }
@@ -135,7 +136,7 @@ func (s *Service) changeAccount(ctx context.Context, name string, cmd *clusterpb
 	if _, err := s.Router.ChangeCatalog(ctx, cmd); errcode.Is(err, errcode.AuthenticationFailed) {
 		return noAccount(name)
 	} else if err != nil {
-		return statusOf(err)
+		return peers.Status(err)
 	}
 	s.awaitRouters(ctx)
 	return nil

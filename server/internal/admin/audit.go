@@ -10,6 +10,7 @@ import (
 
 	"trestle/proto/clusterpb"
 	"trestle/proto/entity"
+	"trestle/server/internal/peers"
 )
 
 // Whoever shortens the trail leaves a record of that, which this gives others time to see.
@@ -21,7 +22,7 @@ func (s *Service) ReadAudit(ctx context.Context, req *clusterpb.ReadAuditRequest
 		return nil, err
 	}
 	page, err := s.Router.ReadAudit(ctx, cmp.Or(req.Query, new(clusterpb.AuditQuery)))
-	return &clusterpb.ReadAuditResponse{Page: page, Retention: s.Router.Catalog().Settings().KeepsAuditFor()}, statusOf(err)
+	return &clusterpb.ReadAuditResponse{Page: page, Retention: s.Router.Catalog().Settings().KeepsAuditFor()}, peers.Status(err)
 }
 
 // SetAuditRetention says how long audit records are kept.
@@ -30,5 +31,5 @@ func (s *Service) SetAuditRetention(ctx context.Context, req *clusterpb.SetAudit
 		return nil, status.Error(codes.InvalidArgument, "audit records must be kept for at least a day")
 	}
 	_, err := s.Router.ChangeCatalog(ctx, &clusterpb.Command{Kind: &clusterpb.Command_SetAuditRetention{SetAuditRetention: req.Retention}})
-	return &clusterpb.SetAuditRetentionResponse{}, statusOf(err)
+	return &clusterpb.SetAuditRetentionResponse{}, peers.Status(err)
 }

@@ -16,6 +16,7 @@ import (
 	"trestle/proto/keys"
 	"trestle/proto/registry"
 	"trestle/router"
+	"trestle/server/internal/peers"
 )
 
 // ChunkBytes is the memory that a node sets aside while it sends or relays a range: about one ReadRangeResponse.
@@ -29,12 +30,12 @@ type Backups struct {
 	ReadRange func(ctx context.Context, node string, req *clusterpb.ReadRangeRequest, send func(*clusterpb.ReadRangeResponse) error) error
 }
 
-// repeatable is statusOf for a caller that tries again for as long as it is told Unavailable.
+// repeatable is peers.Status for a caller that tries again for as long as it is told Unavailable.
 func repeatable(err error) error {
 	if errcode.Is(err, errcode.ServerBusy) || errcode.Is(err, errcode.OperationTimedOut) || errcode.Is(err, errcode.TableBeingDeleted) {
 		return status.Error(codes.Unavailable, errcode.From(err).Message)
 	}
-	return statusOf(err)
+	return peers.Status(err)
 }
 
 // ReadCatalog returns the accounts and tables as they are now. A backup calls it after choosing its moment, and after each page
@@ -140,7 +141,7 @@ func (b *Backups) RestoreAccount(ctx context.Context, req *clusterpb.RestoreAcco
 // arePrincipalsOfAccount keeps an edited backup from giving a role in the cluster, and from upsetting the order that searches rely on.
 func arePrincipalsOfAccount(all []*clusterpb.Principal) bool {
 	return slices.IsSortedFunc(all, (*clusterpb.Principal).Compare) && !slices.ContainsFunc(all, func(p *clusterpb.Principal) bool {
-		return !slices.Contains(clusterpb.AccountRoles(), p.Role) || p.Kind == clusterpb.Principal_KIND_KEY && len(p.Secret) < leastSecretBytes
+		return !slices.Contains(clusterpb.AccountRoles(), p.Role) || p.IsKey() && len(p.Secret) < leastSecretBytes
 	})
 }
 

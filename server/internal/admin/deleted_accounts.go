@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"trestle/proto/clusterpb"
+	"trestle/server/internal/peers"
 )
 
 // GetDeletedAccount describes the last deleted account of a name that has tables kept, if there is one.
@@ -40,5 +41,5 @@ func (s *Service) PurgeAccount(ctx context.Context, req *clusterpb.PurgeAccountR
 	if err := s.sync(ctx); err != nil {
 		return nil, err
 	}
-	return &clusterpb.PurgeAccountResponse{}, statusOf(s.Router.StartPurges(ctx, s.Router.Catalog().Orphans(req.Name, req.OrphanedBy)))
+	return &clusterpb.PurgeAccountResponse{}, peers.Status(s.Router.StartPurges(ctx, s.Router.Catalog().Orphans(req.Name, req.OrphanedBy)))
 }

@@ -72,7 +72,7 @@ func checkChange(change *clusterpb.SetPrincipal) error {
 }
 
 func checkAddition(p *clusterpb.Principal, ofCluster bool) error {
-	roles, isKey := clusterpb.AccountRoles(), p.Kind == clusterpb.Principal_KIND_KEY
+	roles, isKey := clusterpb.AccountRoles(), p.IsKey()
 	if ofCluster {
 		roles = clusterpb.ClusterRoles()
 	}

@@ -29,13 +29,11 @@ type Service struct {
 	Describe func(ctx context.Context, node string) (*clusterpb.DescribeResponse, error)
 }
 
-var statusOf = peers.Status
-
 // sync gives up when a request would.
 func (s *Service) sync(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
 	defer cancel()
-	return statusOf(s.Router.Sync(ctx))
+	return peers.Status(s.Router.Sync(ctx))
 }
 
 // Status describes every node and range.
@@ -43,7 +41,7 @@ func (s *Service) Status(ctx context.Context, _ *clusterpb.StatusRequest) (*clus
 	syncing, cancel := context.WithTimeout(ctx, statusSyncTimeout)
 	defer cancel()
 	if err := s.Router.Sync(syncing); s.ClusterID() == "" {
-		return nil, statusOf(err)
+		return nil, peers.Status(err)
 	}
 	resp := balance.TakeSurvey(ctx, s.Cluster, s.Router.Catalog()).Status(s.Router.Catalog())
 	resp.Cluster = s.ClusterID()
@@ -81,7 +79,7 @@ func (s *Service) survey(ctx context.Context) (*balance.Survey, error) {
 func (s *Service) changeAfter(ctx context.Context, survey *balance.Survey, cmd *clusterpb.Command) error {
 	for _, next := range append(survey.CatalogUpdates(s.Router.Catalog()), cmd) {
 		if _, err := s.Router.ChangeCatalog(ctx, next); err != nil {
-			return statusOf(err)
+			return peers.Status(err)
 		}
 	}
 	return nil

@@ -12,6 +12,7 @@ import (
 	"trestle/proto/clusterpb"
 	"trestle/proto/wait"
 	"trestle/server/internal/parallel"
+	"trestle/server/internal/peers"
 )
 
 const (
@@ -27,7 +28,7 @@ func (s *Service) Verify(ctx context.Context, req *clusterpb.VerifyRequest) (*cl
 	if errors.Is(err, clusterpb.ErrMerged) || committed.GetMerged() {
 		return nil, status.Error(codes.NotFound, clusterpb.ErrMerged.Error())
 	} else if err != nil {
-		return nil, statusOf(err)
+		return nil, peers.Status(err)
 	}
 	index := committed.GetOutcome().Number
 	voters := slices.DeleteFunc(slices.Clone(committed.Range.Members), func(m *clusterpb.Member) bool { return !m.Voter })

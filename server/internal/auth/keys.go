@@ -2,7 +2,6 @@ package auth
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"trestle/proto/clusterpb"
@@ -35,8 +34,7 @@ func (k Key) Secret() []byte {
 
 // findKey tries the key at one place first. A named key that was restored without its secret matches nothing.
 func findKey(account *clusterpb.Account, first int, matches func(secret []byte) bool) (Key, bool) {
-	named, _ := slices.BinarySearchFunc(account.GetPrincipals(), &clusterpb.Principal{Kind: clusterpb.Principal_KIND_SUBJECT}, (*clusterpb.Principal).Compare)
-	count := len(account.GetKeys()) + named
+	count := len(account.GetKeys()) + clusterpb.CountKeys(account.GetPrincipals())
 	for i := range count {
 		if key := (Key{account, (first + i) % count}); len(key.Secret()) > 0 && matches(key.Secret()) {
 			return key, true

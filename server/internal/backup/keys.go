@@ -20,12 +20,10 @@ func labelOf(account string, key *clusterpb.Principal) string {
 	return fmt.Sprintf("%s/%s/%d", account, key.Name, key.Created)
 }
 
-func isKey(p *clusterpb.Principal) bool { return p.Kind == clusterpb.Principal_KIND_KEY }
-
 // giveNamed gives an account's named keys their secrets. It removes those that it has none for, and returns their names.
 func (k accountKeys) giveNamed(account *clusterpb.Account) (leftOut []string) {
 	account.Principals = slices.DeleteFunc(account.Principals, func(p *clusterpb.Principal) bool {
-		if !isKey(p) {
+		if !p.IsKey() {
 			return false
 		}
 		if secret := k[labelOf(account.Name, p)]; len(secret) == 1 {
@@ -44,7 +42,7 @@ func splitKeys(records []*clusterpb.Account, recipients []age.Recipient) (accoun
 	for _, account := range records {
 		secret[account.Name], account.Keys = account.Keys, nil
 		for _, p := range account.Principals {
-			if isKey(p) {
+			if p.IsKey() {
 				secret[labelOf(account.Name, p)] = [][]byte{p.Secret}
 			}
 		}

@@ -170,7 +170,7 @@ func (r *restoring) noticePrincipals(made *clusterpb.Account, leftOut []string) 
 	if len(leftOut) > 0 {
 		r.progress.noticef(`Account %s lacks its named keys %s, whose secrets were not restored: "trestle key create" makes new ones.`, made.Name, strings.Join(leftOut, ", "))
 	}
-	if grants := len(slices.DeleteFunc(slices.Clone(made.Principals), isKey)); len(made.Principals) > 0 {
+	if grants := len(slices.DeleteFunc(slices.Clone(made.Principals), (*clusterpb.Principal).IsKey)); len(made.Principals) > 0 {
 		r.progress.noticef("Account %s has %s and %s from the backup. Revoke any that were revoked after it.",
 			made.Name, human.Count(len(made.Principals)-grants, "named key"), human.Count(grants, "grant"))
 	}

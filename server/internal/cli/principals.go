@@ -131,7 +131,7 @@ func listPrincipals(cmd *cobra.Command, c *operator.Client, account string, keys
 		}
 	}
 	for _, p := range resp.GetPrincipals() {
-		if keys == (p.Kind == clusterpb.Principal_KIND_KEY) {
+		if keys == p.IsKey() {
 			views = append(views, viewPrincipal(account, p, resp.Uses))
 		}
 	}

@@ -42,3 +42,17 @@ func FormatOf(path string) (Format, error) {
 		return "", fmt.Errorf("the name %s does not tell a format: give --format jsonl, json, csv or tsv", path)
 	}
 }
+
+// TableOf returns a file's name without its folder and its format's extensions, and reports whether the name is one to import.
+// Hidden files are not, nor is the lock file that Excel keeps beside an open workbook.
+func TableOf(path string) (table string, format Format, importable bool) {
+	name := filepath.Base(path)
+	format, err := FormatOf(name)
+	if err != nil || strings.HasPrefix(name, ".") || strings.HasPrefix(name, "~$") {
+		return "", "", false
+	}
+	for range strings.SplitSeq(string(format), ".") {
+		name = strings.TrimSuffix(name, filepath.Ext(name))
+	}
+	return name, format, true
+}

@@ -60,7 +60,7 @@ type Config struct {
 	TrustedProxies []netip.Prefix
 
 	// Development opens the console to this machine without a sign-in, and guards against web pages, which
-	// know the development key. Only "trestle dev" sets it.
+	// know the development key. It also takes ACCOUNT.DOMAIN under any domain. "trestle serve" never sets it.
 	Development bool
 
 	// Profiling serves Go's profiles under /debug/pprof/ on the admin port.

@@ -19,19 +19,23 @@ func (n *Node) guardDevelopment(next http.Handler, listener net.Listener) http.H
 		return next
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if isPublicName((&url.URL{Host: r.Host}).Hostname()) {
-			http.Error(w, `"trestle dev" refuses public host names on loopback. Use localhost, or another --host.`, http.StatusForbidden)
+		if isPublicName((&url.URL{Host: r.Host}).Hostname(), n.cfg.Domain) {
+			http.Error(w, `"trestle dev" refuses public host names on loopback. Use localhost, or name yours with --domain.`, http.StatusForbidden)
 			return
 		}
 		next.ServeHTTP(w, r)
 	})
 }
 
-func isPublicName(host string) bool {
+// isPublicName leaves out the names under the domain that the user has chosen, if any.
+func isPublicName(host, chosen string) bool {
 	if _, err := netip.ParseAddr(host); err == nil {
 		return false
 	}
 	host = strings.ToLower(strings.TrimSuffix(host, "."))
+	if chosen != "" && strings.HasSuffix(host, "."+chosen) {
+		return false
+	}
 	dot := strings.LastIndexByte(host, '.')
 	return dot >= 0 && !slices.Contains(privateDomains, host[dot+1:])
 }

@@ -79,7 +79,7 @@ func (n *Node) serveClients() error {
 
 	n.rest = rest.NewServer(n.router, n.auth, rest.Options{
 		TLS: n.cfg.TLS, Domain: n.cfg.Domain, TrustedProxies: n.cfg.TrustedProxies, KeyIsPublished: n.cfg.Development,
-		Logger: n.cfg.Logger, Recorder: n.recorder,
+		AnyDomain: n.cfg.Development, Logger: n.cfg.Logger, Recorder: n.recorder,
 	})
 	n.rest.Handler = n.guardDevelopment(n.rest.Handler, n.listeners.rest)
 	n.serve("REST", func() error {

@@ -48,7 +48,9 @@ func TestDevPrintsOnlyItsConnectionString(t *testing.T) {
 	if got := first + string(rest); got != want {
 		t.Errorf("the output is %q, want %q", got, want)
 	}
-	want = fmt.Sprintf("Trestle is ready, with its data in ./trestle-data. Ctrl-C stops it.\nIts console is at http://127.0.0.1:%d/\n", port+4)
+	want = fmt.Sprintf("Trestle is ready, with its data in ./trestle-data. Ctrl-C stops it.\nIts console is at http://127.0.0.1:%d/\n"+
+		"For .NET, use DefaultEndpointsProtocol=http;AccountName=devstoreaccount1;AccountKey=%s;TableEndpoint=http://devstoreaccount1.localhost:%d\n",
+		port+4, tablepb.DevKey, port)
 	if stderr.String() != want {
 		t.Errorf("standard error has %q, want %q", &stderr, want)
 	}
@@ -168,10 +170,11 @@ func TestDevCluster(t *testing.T) {
 
 func TestDevRefusesANameThatAWebPageCouldRebind(t *testing.T) {
 	t.Parallel()
-	dev := harness.StartDev(t, "--in-memory")
+	dev := harness.StartDev(t, "--in-memory", "--domain", "Mine.example.com")
 	signed := dev.Shell(t).Run("sas", "account", "--permissions", "l")
 	for host, want := range map[string]int{
 		"localhost:1": 200, "[::1]:1": 200, "azurite": 200, "host.docker.internal:1": 200, "page.example.com:1": 403, "localhost.example.com.": 403,
+		"db.mine.example.com": 200, "notmine.example.com": 403, "trestle.localhost": 200, "devstoreaccount1.localhost": 200,
 	} {
 		for _, url := range []string{dev.REST() + "/Tables?$format=application/json&" + signed, dev.Admin("/metrics")} {
 			request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil)

@@ -27,6 +27,7 @@ func TestBadArgumentsGetOneLineAndMakeNothing(t *testing.T) {
 		{"dev", "--in-memory --nodes 3", "", "--in-memory needs --nodes 1"},
 		{"dev", "--in-memory --data x", "", "not both"},
 		{"dev", "--data=", "", "--data must name a directory"},
+		{"dev", "--domain localhost:1", "", "--domain must be a name"},
 		{"dev", "--nodes 0", "", "--nodes must be from 1"},
 		{"dev", "--ranges 0", "", "--ranges must be from 1"},
 		{"dev", "--nodes 3 --port 65520", "", "--port must be from 1 to 65511"},

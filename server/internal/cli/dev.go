@@ -7,14 +7,19 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"regexp"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"trestle/client"
 	"trestle/proto/tablepb"
 	"trestle/server"
 	"trestle/server/internal/devcluster"
 	"trestle/server/internal/human"
 )
+
+var domainName = regexp.MustCompile(`^([a-z0-9_-]+\.)*[a-z][a-z0-9_-]*$`)
 
 type devOptions struct {
 	devcluster.Config
@@ -48,6 +53,7 @@ Tokens need TLS, so UseDevelopmentStorage=true does not reach it then.`,
 	addKeyFileFlag(flags, &o.EncryptionKeyFile)
 	flags.IntVar(&o.Port, "port", server.DefaultPort, "`PORT` for REST; gRPC is on the next, and the node uses three more")
 	flags.StringVar(&o.Host, "host", defaultHost, "`ADDRESS` that REST and gRPC listen on; the other ports stay on loopback")
+	flags.StringVar(&o.Domain, "domain", "localhost", "`DOMAIN` of the ACCOUNT.DOMAIN addresses that are printed, and that the certificate of --oidc covers")
 	flags.BoolVar(&o.inMemory, "in-memory", false, "keep the data in memory, and lose it on exit")
 	flags.BoolVar(&o.OIDC, "oidc", false, "serve TLS, and take the bearer tokens of a local issuer")
 	flags.IntVar(&o.Nodes, "nodes", 1, "run `N` nodes")
@@ -61,7 +67,10 @@ Tokens need TLS, so UseDevelopmentStorage=true does not reach it then.`,
 }
 
 func (o *devOptions) run(cmd *cobra.Command) error {
+	o.Domain = strings.ToLower(strings.Trim(o.Domain, "."))
 	switch {
+	case !domainName.MatchString(o.Domain):
+		return fmt.Errorf("--domain must be a name such as localhost or tables.test, with no port, not %q", o.Domain)
 	case o.Nodes < 1 || o.Nodes > devcluster.MaxNodes:
 		return fmt.Errorf("--nodes must be from 1 to %d, not %d", devcluster.MaxNodes, o.Nodes)
 	case o.inMemory && cmd.Flags().Changed("data"):
@@ -89,6 +98,8 @@ func (o *devOptions) run(cmd *cobra.Command) error {
 		fmt.Fprintf(o.Notices, "Trestle is ready, with its data %s. Ctrl-C stops it.\n", location)
 		fmt.Fprintf(o.Notices, "Its console is at %s\n", o.ConsoleURL())
 		key, _ := base64.StdEncoding.DecodeString(tablepb.DevKey) // It is a constant.
+		byDomain := client.Account{Name: tablepb.DevAccount, Key: key, TableEndpoint: o.DomainURL(tablepb.DevAccount)}
+		fmt.Fprintf(o.Notices, "For .NET, use %s\n", byDomain.ConnectionString())
 		var nodes []server.NodeInfo
 		for _, address := range o.Addresses() {
 			nodes = append(nodes, server.NodeInfo{Address: address, TLS: o.OIDC})

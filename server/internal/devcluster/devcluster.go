@@ -43,6 +43,8 @@ type Config struct {
 	EncryptionKeyFile string
 	// Host is where REST and public gRPC listen. All other ports are on loopback.
 	Host string
+	// Domain is the one that ACCOUNT.DOMAIN addresses are printed and certified for.
+	Domain string
 	// Port is the first node's.
 	Port  int
 	Nodes int
@@ -69,6 +71,11 @@ func (cfg Config) Addresses() []string {
 		return cfg.addressesOn(loopback)
 	}
 	return cfg.addressesOn(cfg.Host)
+}
+
+// DomainURL returns an account's ACCOUNT.DOMAIN address on the first node.
+func (cfg Config) DomainURL(account string) string {
+	return server.NodeInfo{Address: cfg.addressesOn(account + "." + cfg.Domain)[0], TLS: cfg.OIDC}.RESTURL()
 }
 
 // ConsoleURL returns the address of the first node's console.
@@ -129,7 +136,7 @@ type cluster struct {
 
 // spec describes a node, counting from 1.
 func (c *cluster) spec(number int) nodeSpec {
-	spec := nodeSpec{Host: c.Host, Port: c.Port + (number-1)*PortStep, Secret: c.record.Secret, SplitBytes: c.SplitBytes, Memory: c.Memory, LogLevel: c.LogLevel, KeepDeleted: c.KeepDeleted}
+	spec := nodeSpec{Host: c.Host, Domain: c.Domain, Port: c.Port + (number-1)*PortStep, Secret: c.record.Secret, SplitBytes: c.SplitBytes, Memory: c.Memory, LogLevel: c.LogLevel, KeepDeleted: c.KeepDeleted}
 	if c.dir != nil {
 		spec.DataDir, spec.KeyFile = c.dir.NodePath(number), c.EncryptionKeyFile
 	}

@@ -18,6 +18,7 @@ const stopTimeout = 10 * time.Second
 // nodeSpec describes one node. A child reads it from standard input, where other users cannot see the secret.
 type nodeSpec struct {
 	DataDir, Host string
+	Domain        string
 	KeyFile       string
 	Port          int
 	Join          []string
@@ -54,7 +55,7 @@ func (s nodeSpec) start() (*server.Node, error) {
 		secure = &tls.Config{Certificates: []tls.Certificate{pair}}
 	}
 	return server.Start(server.Config{
-		DataDir: s.DataDir, EncryptionKeyFile: s.KeyFile, Port: s.Port, Host: s.Host, ClusterHost: loopback, AdminHost: loopback,
+		DataDir: s.DataDir, EncryptionKeyFile: s.KeyFile, Port: s.Port, Host: s.Host, Domain: s.Domain, ClusterHost: loopback, AdminHost: loopback,
 		Join: s.Join, Secrets: secrets, SplitBytes: s.SplitBytes, Logger: logger, Development: true,
 		Memory: memory.Adopt(s.Memory, logger), KeepDeleted: s.KeepDeleted, TLS: secure, OIDC: s.OIDC,
 	})

@@ -42,7 +42,7 @@ func (c *cluster) startIssuer(ctx context.Context) (stop func(), err error) {
 	}
 	host, _, _ := net.SplitHostPort(c.Addresses()[0]) // It has just been joined.
 	if err = k.writeToken(); err == nil {
-		err = certificate.SelfSign(k.certFile, k.keyFile, host, "localhost", loopback, "::1")
+		err = certificate.SelfSign(k.certFile, k.keyFile, host, "localhost", loopback, "::1", tablepb.DevAccount+"."+c.Domain)
 	}
 	if err != nil {
 		stopIssuer()

@@ -42,6 +42,8 @@ type Options struct {
 	TLS *tls.Config
 	// Domain, if set, lets clients address an account as the host ACCOUNT.Domain.
 	Domain string
+	// AnyDomain lets them do so under every domain, for the accounts that exist.
+	AnyDomain bool
 	// TrustedProxies are the peers whose X-Forwarded-For and X-Forwarded-Proto are believed.
 	TrustedProxies []netip.Prefix
 	// KeyIsPublished says that a signature proves nothing, so a web page needs a CORS rule to write.
@@ -153,7 +155,7 @@ func (c *call) serve() (_ response, err error) {
 	}
 	c.speaksXML = query.Has("comp")
 	c.peer = PeerOf(c.http, c.TrustedProxies)
-	if c.address, err = addressOf(c.http.Host, path, c.Domain, c.peer.Secure); err != nil {
+	if c.address, err = addressOf(c.http.Host, path, c.domainOf(c.http.Host, path, query), c.peer.Secure); err != nil {
 		return response{}, err
 	}
 	timeout := router.MaxTimeout

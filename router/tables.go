@@ -24,8 +24,6 @@ func (r *Router) CreateTableWith(ctx context.Context, account, name string, rule
 	if !(keys.Table{Slots: slots}).Valid() {
 		return errcode.New(errcode.InvalidInput, "A table can't have %d slots: the number must be a power of two, up to 256.", slots)
 	}
-	ctx, cancel := limit(ctx)
-	defer cancel()
 	create := &clusterpb.CreateTable{
 		Table: &clusterpb.TableName{Account: account, Name: name}, Seed: rand.Uint64(), Slots: uint32(slots),
 		ExtendedTypes: rules.ExtendedTypes, IgnoreCase: rules.IgnoreCase,
@@ -114,8 +112,6 @@ func (r *Router) SetProtection(ctx context.Context, account, table string, prote
 	if err := entity.CheckTableName(table); err != nil {
 		return err
 	}
-	ctx, cancel := limit(ctx)
-	defer cancel()
 	_, err := r.changeTables(ctx, &clusterpb.Command{Kind: &clusterpb.Command_SetProtection{
 		SetProtection: &clusterpb.SetProtection{Table: &clusterpb.TableName{Account: account, Name: table}, Protected: protected},
 	}})

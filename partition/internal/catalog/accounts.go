@@ -42,7 +42,12 @@ func (e *edit) setAccountKey(cmd *clusterpb.SetAccountKey) *clusterpb.Outcome {
 	if account := e.LiveAccount(cmd.Account); account != nil && int(cmd.Index) >= len(account.Keys) {
 		return errcode.New(errcode.InvalidInput, "the account %q has no key %d", cmd.Account, cmd.Index+1).Outcome()
 	}
-	e.forgetUse(cmd.Account, clusterpb.OwnKeyName(int(cmd.Index)))
+	name := clusterpb.OwnKeyName(int(cmd.Index))
+	// A replica of the release before would not refuse it.
+	if err := e.refuseTwin(cmd.Account, name, cmd.Key); err != nil && e.Version() >= clusterpb.FourthVersion {
+		return err.Outcome()
+	}
+	e.forgetUse(cmd.Account, name)
 	return e.changeAccount(cmd.Account, func(account *clusterpb.Account) { account.Keys[cmd.Index] = cmd.Key })
 }
 

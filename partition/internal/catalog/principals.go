@@ -22,6 +22,9 @@ func (e *edit) setPrincipal(cmd *clusterpb.SetPrincipal) *clusterpb.Outcome {
 	if cmd.Account != "" && e.LiveAccount(cmd.Account) == nil {
 		return errcode.NoAccount().Outcome()
 	}
+	if err := e.refuseTwin(cmd.Account, cmd.Principal.Name, cmd.Principal.Secret); err != nil {
+		return err.Outcome()
+	}
 	change := withPrincipal
 	if cmd.Remove {
 		change = withoutPrincipal
@@ -38,6 +41,22 @@ func (e *edit) setPrincipal(cmd *clusterpb.SetPrincipal) *clusterpb.Outcome {
 	}
 	e.put(&clusterpb.Record{Kind: &clusterpb.Record_Operators{Operators: &clusterpb.Operators{Principals: principals}}})
 	return &clusterpb.Outcome{}
+}
+
+// refuseTwin keeps two of an account's keys from sharing a secret. A signature does not name its key, so one would
+// have the other's role, and would outlast its revocation.
+func (e *edit) refuseTwin(account, key string, secret []byte) *errcode.Error {
+	stored := e.LiveAccount(account)
+	others := slices.Clone(stored.GetPrincipals())
+	for i, own := range stored.GetKeys() {
+		others = append(others, &clusterpb.Principal{Name: clusterpb.OwnKeyName(i), Secret: own})
+	}
+	for _, other := range others {
+		if len(secret) > 0 && other.Name != key && bytes.Equal(other.Secret, secret) {
+			return errcode.New(errcode.InvalidInput, "the account has that key already, as its key %s: give a new one", other.Name)
+		}
+	}
+	return nil
 }
 
 // withPrincipal knows a key's repeat by its secret.

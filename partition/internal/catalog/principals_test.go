@@ -55,10 +55,29 @@ func TestAKeyHasOneRoleAndAGroupSeveral(t *testing.T) {
 func TestKeysAndGrantsAreLimitedApart(t *testing.T) {
 	f := newFixture(t)
 	for i := range maxNamedKeys {
-		f.apply("", give("one", key, fmt.Sprint("k", i), reader, "secret"))
+		f.apply("", give("one", key, fmt.Sprint("k", i), reader, fmt.Sprint("secret", i)))
 	}
 	f.apply(errcode.InvalidInput, give("one", key, "more", reader, "secret"))
 	f.apply("", give("one", group, "more", reader, ""))
+}
+
+func TestNoTwoKeysOfAnAccountShareASecret(t *testing.T) {
+	f := newFixture(t)
+	rotate := func(index uint32, secret string) *clusterpb.Command {
+		return &clusterpb.Command{Kind: &clusterpb.Command_SetAccountKey{SetAccountKey: &clusterpb.SetAccountKey{Account: "shop", Index: index, Key: []byte(secret)}}}
+	}
+	f.apply("", &clusterpb.Command{Kind: &clusterpb.Command_CreateAccount{CreateAccount: &clusterpb.Account{Name: "shop", Keys: [][]byte{[]byte("a"), []byte("b")}}}})
+	t.Log("The release before allows it, and so its replicas would.")
+	f.apply("", rotate(1, "a"))
+	f.apply("", rotate(1, "b"))
+
+	f.apply("", &clusterpb.Command{Kind: &clusterpb.Command_RaiseVersion{RaiseVersion: clusterpb.FourthVersion}})
+	f.apply("", give("shop", key, "app", reader, "c"))
+	for _, twin := range []*clusterpb.Command{rotate(1, "a"), rotate(0, "c"), give("shop", key, "other", reader, "b"), give("shop", key, "other", reader, "c")} {
+		f.apply(errcode.InvalidInput, twin)
+	}
+	f.apply("", rotate(1, "b"))
+	f.apply("", give("one", key, "app", reader, "c"))
 }
 
 func TestANewKeyInheritsNoLastUse(t *testing.T) {

@@ -1,9 +1,7 @@
 package admin
 
 import (
-	"bytes"
 	"context"
-	"slices"
 	"sync"
 	"time"
 
@@ -66,30 +64,8 @@ func (s *Service) GetAccount(ctx context.Context, req *clusterpb.GetAccountReque
 
 // RotateKey replaces one of an account's keys.
 func (s *Service) RotateKey(ctx context.Context, req *clusterpb.RotateKeyRequest) (*clusterpb.RotateKeyResponse, error) {
-	if err := s.refuseTwin(ctx, req.Key.GetAccount(), clusterpb.OwnKeyName(int(req.Key.GetIndex())), req.Key.GetKey()); err != nil {
-		return nil, err
-	}
 	cmd := &clusterpb.Command{Kind: &clusterpb.Command_SetAccountKey{SetAccountKey: req.Key}}
 	return &clusterpb.RotateKeyResponse{}, s.changeAccount(ctx, req.Key.GetAccount(), cmd)
-}
-
-// refuseTwin keeps two of an account's keys from sharing a secret. A signature does not name its key, so one would
-// have the other's role, and would outlast its revocation.
-func (s *Service) refuseTwin(ctx context.Context, name, key string, secret []byte) error {
-	if err := s.sync(ctx); err != nil || len(secret) == 0 {
-		return err
-	}
-	account := s.Router.Catalog().Account(name)
-	others := slices.Clone(account.GetPrincipals())
-	for i, own := range account.GetKeys() {
-		others = append(others, &clusterpb.Principal{Name: clusterpb.OwnKeyName(i), Secret: own})
-	}
-	for _, other := range others {
-		if other.Name != key && bytes.Equal(other.Secret, secret) {
-			return status.Errorf(codes.InvalidArgument, "the account has that key already, as its key %s: give a new one", other.Name)
-		}
-	}
-	return nil
 }
 
 // LimitRate sets or removes an account's limit on requests.

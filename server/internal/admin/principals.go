@@ -40,9 +40,6 @@ func (s *Service) ChangePrincipal(ctx context.Context, req *clusterpb.ChangePrin
 	if err := checkChange(change); err != nil {
 		return nil, err
 	}
-	if err := s.refuseTwin(ctx, change.Account, change.Principal.Name, change.Principal.Secret); err != nil {
-		return nil, err
-	}
 	return &clusterpb.ChangePrincipalResponse{}, s.changeAccount(ctx, change.Account, &clusterpb.Command{Kind: &clusterpb.Command_SetPrincipal{SetPrincipal: change}})
 }
 

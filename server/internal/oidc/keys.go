@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"log/slog"
 	"reflect"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -40,6 +41,10 @@ type keySet struct {
 	verified cache
 }
 
+func (s *keySet) has(id string) bool {
+	return slices.ContainsFunc(s.keys, func(key jose.JSONWebKey) bool { return key.KeyID == id })
+}
+
 type storedKeys struct {
 	Issuer  string            `json:"issuer"`
 	Fetched time.Time         `json:"fetched"`
@@ -61,7 +66,7 @@ type keyring struct {
 	loggedCause string
 
 	mu sync.Mutex
-	// fetched is when the issuer last gave its keys, or else when the node started.
+	// fetched is when the issuer was asked for the keys that it last gave, or else when the node started.
 	fetched time.Time
 	failing bool
 	// underWay is closed when a fetch that has begun, or is about to, ends. It is nil if there is none.
@@ -92,6 +97,12 @@ func (k *keyring) age() time.Duration {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return time.Since(k.fetched)
+}
+
+func (k *keyring) areOlderThan(t time.Time) bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.fetched.Before(t)
 }
 
 func (k *keyring) isFailing() bool {
@@ -151,9 +162,10 @@ func (k *keyring) refresh(ctx context.Context) (succeeded bool) {
 		k.underWay = make(chan struct{})
 	}
 	k.mu.Unlock()
+	asked := time.Now()
 	keys, err := k.fetch(ctx)
 	if err == nil {
-		k.adopt(keys, time.Now())
+		k.adopt(keys, asked)
 	} else if ctx.Err() == nil {
 		k.failed(err)
 	}

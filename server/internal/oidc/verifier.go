@@ -92,7 +92,7 @@ func (v *Verifier) verify(ctx context.Context, token string) (none auth.Identity
 	if standard.Issuer != v.cfg.Issuer {
 		return none, invalid("is not from the issuer %s", v.cfg.Issuer)
 	}
-	set, claims, err := v.checkSignature(ctx, parsed)
+	set, claims, err := v.checkSignature(ctx, parsed, standard.IssuedAt.Time())
 	if err != nil {
 		return none, err
 	}
@@ -108,8 +108,8 @@ func (v *Verifier) verify(ctx context.Context, token string) (none auth.Identity
 	return h.Identity, nil
 }
 
-func (v *Verifier) checkSignature(ctx context.Context, token *jwt.JSONWebToken) (*keySet, map[string]any, error) {
-	set := v.keys.current.Load()
+func (v *Verifier) checkSignature(ctx context.Context, token *jwt.JSONWebToken, issued time.Time) (*keySet, map[string]any, error) {
+	set, arrived := v.keys.current.Load(), time.Now()
 	claims := set.claimsOf(token)
 	if claims == nil {
 		v.keys.hurry(ctx)
@@ -122,6 +122,9 @@ func (v *Verifier) checkSignature(ctx context.Context, token *jwt.JSONWebToken) 
 		return set, claims, nil
 	case set == nil:
 		return nil, nil, errcode.New(errcode.ServerBusy, "This node can't check bearer tokens until it has the keys of the issuer %s. Its log has the cause.", v.cfg.Issuer)
+	case !set.has(token.Headers[0].KeyID) && v.keys.areOlderThan(arrived) && v.keys.areOlderThan(issued.Add(clockAllowance)):
+		// A client gives up at a refusal, and this token may well be good.
+		return nil, nil, errcode.New(errcode.ServerBusy, "The bearer token's key may be new, and this node has yet to hear of it from the issuer %s. Try again.", v.cfg.Issuer)
 	case v.keys.isFailing():
 		return nil, nil, invalid("is not signed by a known key of the issuer, which can't be asked for new ones just now")
 	}

@@ -237,6 +237,31 @@ func TestStrangersNeitherFloodTheIssuerNorKeepANewKeyOut(t *testing.T) {
 	})
 }
 
+func TestATokenWhoseKeyMayBeNewIsToldToTryAgain(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world, key jose.JSONWebKey) {
+		const mayBeNew = "Try again"
+		issued := func(ago time.Duration) claims { return claims{"iat": time.Now().Add(-ago).Unix()} }
+		w.pass(time.Minute)
+		for range fetchBurst {
+			w.expect(sign(newKey("stranger"), issued(0)), unsigned)
+			w.pass(time.Millisecond)
+		}
+		next := newKey("next")
+		w.publish(key, next)
+		token := sign(next, issued(clockAllowance/2))
+		w.expect(token, mayBeNew)
+		w.expect(sign(newKey("withdrawn"), issued(2*clockAllowance)), unsigned)
+		w.expect(sign(newKey(key.KeyID), issued(0)), unsigned)
+		w.pass(fetchSpacing)
+		w.expect(token, "")
+
+		w.down.Store(true)
+		w.pass(time.Hour)
+		w.expect(sign(newKey("later"), issued(time.Minute)), mayBeNew)
+		w.expect(sign(newKey("withdrawn"), issued(2*time.Hour)), unknownForNow)
+	})
+}
+
 func TestASilentIssuerHoldsUpFewRequestsAndNoneWithAKnownKey(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world, key jose.JSONWebKey) {
 		w.hanging.Store(true)

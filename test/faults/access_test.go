@@ -8,6 +8,8 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"net/http"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -15,46 +17,51 @@ import (
 
 	"trestle/client"
 	"trestle/proto/clusterpb"
+	"trestle/server/devissuer"
 	"trestle/test/harness"
 	"trestle/test/must"
 )
 
-// namedKey is one that the cluster has acknowledged.
-type namedKey struct {
-	name, secret string
-	// A key may be in doubt between these two.
+// principal is a named key or a subject's grant that the cluster has acknowledged.
+type principal struct {
+	// kind is "key" or "grant", as the audit trail's actions have it.
+	kind, name, secret string
+	// One may be in doubt between these two.
 	revoking, revoked bool
 }
 
-// startKeys makes named keys and revokes most of them. The check that it returns covers them and the audit trail.
-func startKeys(w *workload) (check func()) {
-	var keys []*namedKey
+// startPrincipals makes named keys and grants, and revokes most of them. The check that it returns covers them and the audit trail.
+func startPrincipals(w *workload, i *issuer) (check func()) {
+	var all []*principal
 	w.writeEvery(time.Second, func(a *actor) {
-		key := &namedKey{name: fmt.Sprint("key", len(keys)), secret: harness.NewKey()}
-		p := &clusterpb.Principal{
-			Kind: clusterpb.Principal_KIND_KEY, Name: key.name, Role: clusterpb.Principal_ROLE_READER, Secret: must.Get(base64.StdEncoding.DecodeString(key.secret)),
+		made := &principal{kind: "grant", name: fmt.Sprint("holder", a.random.Uint32())}
+		p := &clusterpb.Principal{Kind: clusterpb.Principal_KIND_SUBJECT, Name: made.name, Role: clusterpb.Principal_ROLE_READER}
+		if len(all)%2 == 0 {
+			made.kind, made.secret = "key", harness.NewKey()
+			p.Kind, p.Secret = clusterpb.Principal_KIND_KEY, must.Get(base64.StdEncoding.DecodeString(made.secret))
 		}
-		done, doubted := a.changeKey(p, false)
+		done, doubted := a.changePrincipal(p, false)
 		if !done {
 			return
 		}
-		keys = append(keys, key)
+		all = append(all, made)
 		// A creation that is still in doubt could follow the revocation.
-		if key.revoking = len(keys) > 1 && !doubted; key.revoking {
-			key.revoked, _ = a.changeKey(p, true)
-			a.counts.add("keys revoked", 1)
+		if made.revoking = len(all) > 2 && !doubted; made.revoking {
+			made.revoked, _ = a.changePrincipal(p, true)
+			a.counts.add(made.kind+"s revoked", 1)
 		}
 	})
 	return func() {
+		i.down.Store(false)
 		trail := w.readTrail()
-		for _, key := range keys {
-			w.checkKey(key, trail)
+		for _, p := range all {
+			w.checkPrincipal(p, trail, i)
 		}
 		w.checkTablesAgainst(trail)
 	}
 }
 
-func (a *actor) changeKey(p *clusterpb.Principal, remove bool) (done, doubted bool) {
+func (a *actor) changePrincipal(p *clusterpb.Principal, remove bool) (done, doubted bool) {
 	req := &clusterpb.ChangePrincipalRequest{Change: &clusterpb.SetPrincipal{Account: a.Nodes[0].Account, Principal: p, Remove: remove}}
 	for ; a.pause(40 * time.Millisecond); doubted = true {
 		ctx, cancel := context.WithTimeout(a.stopping, adminTimeout)
@@ -79,28 +86,46 @@ func (w *workload) readTrail() (trail []*clusterpb.AuditRecord) {
 	}
 }
 
-func (w *workload) checkKey(key *namedKey, trail []*clusterpb.AuditRecord) {
+func (w *workload) checkPrincipal(p *principal, trail []*clusterpb.AuditRecord, i *issuer) {
 	recorded := map[string]bool{}
 	for _, r := range trail {
-		if r.Result == clusterpb.ResultOK && r.Detail == key.name+" as reader" {
+		if r.Result == clusterpb.ResultOK && strings.HasSuffix(r.Detail, p.name+" as reader") {
 			recorded[r.Action] = true
 		}
 	}
-	if !recorded["create_key"] || key.revoked && !recorded["revoke_key"] || !key.revoking && recorded["revoke_key"] {
-		w.t.Errorf("the trail has %v of %s; revoking: %t, revoked: %t", recorded, key.name, key.revoking, key.revoked)
+	isRevoked := recorded["revoke_"+p.kind]
+	if !recorded["create_"+p.kind] || p.revoked && !isRevoked || !p.revoking && isRevoked {
+		w.t.Errorf("the trail has %v of %s; revoking: %t, revoked: %t", recorded, p.name, p.revoking, p.revoked)
+	}
+	var want string
+	if isRevoked {
+		want = map[string]string{"key": "AuthenticationFailed", "grant": noRole}[p.kind]
 	}
 	for _, endpoint := range w.Endpoints() {
-		endpoint.Key = key.secret
-		c := harness.Client(w.t, endpoint)
-		must.Eventually(w.t, "the trail to be true of "+key.name, func() error {
-			_, err := c.Table("growing").Describe(w.t.Context())
-			if refusal, _ := errors.AsType[*client.Error](err); recorded["revoke_key"] && refusal != nil && refusal.Code == "AuthenticationFailed" {
-				return nil
-			} else if recorded["revoke_key"] {
-				return fmt.Errorf("a revoked key got %w", errors.Join(err, errors.New("no refusal")))
+		read := w.readerAs(p, endpoint, i)
+		must.Eventually(w.t, "the trail to be true of "+p.name, func() error {
+			code, err := read()
+			if err == nil && code != want {
+				err = fmt.Errorf("its read got %q, not %q", code, want)
 			}
 			return err
 		})
+	}
+}
+
+func (w *workload) readerAs(p *principal, endpoint harness.Endpoint, i *issuer) func() (code string, _ error) {
+	if p.kind == "grant" {
+		token := i.Token(devissuer.Claims{"sub": p.name})
+		return func() (string, error) { return i.ask(w.t.Context(), endpoint, http.MethodGet, token) }
+	}
+	endpoint.Key = p.secret
+	c := harness.Client(w.t, endpoint)
+	return func() (string, error) {
+		_, err := c.Table("growing").Describe(w.t.Context())
+		if refusal, answered := errors.AsType[*client.Error](err); answered {
+			return refusal.Code, nil
+		}
+		return "", err
 	}
 }
 

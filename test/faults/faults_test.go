@@ -51,13 +51,14 @@ func TestFaults(t *testing.T) {
 
 func runSeed(t *testing.T, seed uint64, allFaults, allWork *tally) {
 	random := rand.New(rand.NewPCG(seed, 0))
+	issuer := startIssuer(t)
 	l := startLab(t, []diskKind{memoryDisks, encryptedDisks}[seed%2], harness.Options{
 		Nodes: 4 + random.IntN(2),
-		ServeFlags: []string{
+		ServeFlags: append([]string{
 			"--split-size", "96KiB", "--raft-log-size", "16KiB", "--dead-after", "2s",
 			"--sweep-interval", "3s", "--split-load", "30", "--load-window", "500ms", "--scrub-every", "3s",
 			"--merge-after", "1s", "--merge-eagerly",
-		},
+		}, issuer.flags...),
 		InitFlags: []string{"--ranges", fmt.Sprint(firstRanges)},
 	})
 	l.addRouter()
@@ -65,7 +66,8 @@ func runSeed(t *testing.T, seed uint64, allFaults, allWork *tally) {
 	load := startLoad(w)
 	c, feeds := load.contest, append(load.bank.feeds[:], load.feed.follower)
 	backups, finishCopy := startBackups(w, feeds, seed%2 == 1), startCopy(w, feeds)
-	checkAccess := startKeys(w)
+	checkAccess := startPrincipals(w, issuer)
+	startTokens(w, issuer)
 	load.startChurn()
 	// The histories are judged even if the cluster never recovers.
 	defer func() {
@@ -190,7 +192,8 @@ var mustHappen = []string{
 	pagesBy("index on Parity"), pagesBy("backward scan"), pagesBy("index on Shade"), pagesBy("index on Rank, in its order"),
 	pagesBy("index on Shade,Rank, in its order"), "ordered scans for a value", "scans for a value and a range",
 	"scans for a value", "scans upwards", "scans downwards", "counts", "aggregates", "indexes made", "indexes dropped",
-	"partition deletions", "large partition deletions", "truncations", "renames", "undeletions", "keys revoked",
+	"partition deletions", "large partition deletions", "truncations", "renames", "undeletions", "keys revoked", "grants revoked",
+	"tokens of the first key", "tokens of the latest key", "tokens beyond their role", "tokens of strangers", "expired tokens", "forged tokens",
 	"expired rows hidden", "expired rows swept", "expired rows written again", "rich rows", "adds",
 	inFeed(followedTable, client.Inserted), inFeed(followedTable, client.Updated), inFeed(followedTable, client.Deleted), inFeed(followedTable, client.Expired),
 	"truncated rows in the feed", pastOf(followedTable),

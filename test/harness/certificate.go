@@ -12,10 +12,10 @@ import (
 	"trestle/test/must"
 )
 
-// NewCertificate returns a self-signed certificate for Host and its key, both in PEM.
-func NewCertificate(expires time.Time) (cert, key string) {
+// NewCertificate returns a self-signed certificate for Host and any further addresses, and its key, both in PEM.
+func NewCertificate(expires time.Time, addresses ...net.IP) (cert, key string) {
 	private := must.Get(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
-	template := &x509.Certificate{NotAfter: expires, IPAddresses: []net.IP{net.ParseIP(Host)}}
+	template := &x509.Certificate{NotAfter: expires, IPAddresses: append(addresses, net.ParseIP(Host))}
 	encode := func(kind string, der []byte) string {
 		return string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}))
 	}

@@ -16,6 +16,8 @@ type Host struct {
 	Namespace string
 	// Address is never given to another host.
 	Address string
+	// Gateway is the sandbox's end of the link, which every host can reach.
+	Gateway string
 }
 
 var hostCount atomic.Int32
@@ -24,7 +26,7 @@ var hostCount atomic.Int32
 func NewHost() (Host, error) {
 	number := hostCount.Add(1)
 	name, subnet := fmt.Sprint("host", number), fmt.Sprintf("10.%d.%d", number/256, number%256)
-	host := Host{Namespace: "/run/netns/" + name, Address: subnet + ".2"}
+	host := Host{Namespace: "/run/netns/" + name, Address: subnet + ".2", Gateway: subnet + ".1"}
 	if err := Run(fmt.Sprintf(`netns add %[1]s
 		link add %[1]s type veth peer name eth0 netns %[1]s
 		address add %[2]s.1/24 dev %[1]s

@@ -3,6 +3,7 @@ package router
 import (
 	"cmp"
 	"context"
+	"fmt"
 
 	"trestle/proto/clusterpb"
 	"trestle/proto/entity"
@@ -105,14 +106,36 @@ func (r *Router) storeAudit(ctx context.Context, records []*clusterpb.AuditRecor
 
 // ReadAudit returns a page of the audit trail. What other nodes have noted in the last second may not be there yet.
 func (r *Router) ReadAudit(ctx context.Context, query *clusterpb.AuditQuery) (*clusterpb.AuditPage, error) {
+	if err := r.trail.Flush(ctx); err != nil {
+		return nil, err
+	}
+	return r.ReadStoredAudit(ctx, query)
+}
+
+// ReadStoredAudit may lack this node's last second too, but has to write nothing.
+func (r *Router) ReadStoredAudit(ctx context.Context, query *clusterpb.AuditQuery) (*clusterpb.AuditPage, error) {
 	ctx, cancel := limit(ctx)
 	defer cancel()
 	if err := r.checkVersion(ctx, clusterpb.FourthVersion); err != nil {
 		return nil, err
 	}
-	if err := r.trail.Flush(ctx); err != nil {
-		return nil, err
-	}
 	resp, err := r.ranges.Send(ctx, keys.CatalogID, &clusterpb.CallRequest{Kind: &clusterpb.CallRequest_Audit{Audit: query}})
 	return resp.GetAudit(), err
+}
+
+// RestoreAudit adds a backup's records, each marked as such, together with the record of who has added them.
+func (r *Router) RestoreAudit(ctx context.Context, records []*clusterpb.AuditRecord) error {
+	if err := r.checkVersion(ctx, clusterpb.FourthVersion); err != nil || len(records) == 0 {
+		return err
+	}
+	for _, record := range records {
+		record.Restored = true
+	}
+	actor, _ := audit.ActorOf(ctx)
+	own := audit.Event{Action: "restore_audit", Detail: fmt.Sprint("records: ", len(records))}.Record(r.auditTime(ctx), actor, clusterpb.ResultOK)
+	err := r.storeAudit(ctx, append(records, own))
+	if err == nil {
+		r.trail.Stored(own)
+	}
+	return err
 }

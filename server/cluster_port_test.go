@@ -56,8 +56,8 @@ var clusterPortCalls = []struct {
 	{"AdminService/ListPrincipals AdminService/ReadAudit", auditors, nil},
 
 	{"BackupService/ReadCatalog", keyReaders, &clusterpb.ReadCatalogRequest{WithKeys: true}},
-	{"BackupService/ReadCatalog BackupService/Hold BackupService/ReadSpan BackupService/RecordBackup BackupService/PinJournal BackupService/ReadJournal", backers, nil},
-	{"BackupService/RestoreAccount BackupService/StartRestore BackupService/RestoreRows BackupService/Load BackupService/Advance", admins, nil},
+	{"BackupService/ReadCatalog BackupService/Hold BackupService/ReadSpan BackupService/RecordBackup BackupService/PinJournal BackupService/ReadJournal BackupService/ReadTrail", backers, nil},
+	{"BackupService/RestoreAccount BackupService/StartRestore BackupService/RestoreRows BackupService/Load BackupService/Advance BackupService/RestoreTrail", admins, nil},
 
 	{"AdminService/CreateAccount AdminService/RotateKey AdminService/LimitRate AdminService/DeleteAccount AdminService/UndeleteAccount", admins, nil},
 	{"AdminService/PurgeAccount AdminService/ChangePrincipal AdminService/SetAuditRetention", admins, nil},

@@ -473,7 +473,9 @@ type AuditRecord struct {
 	// An error's code, or one of the results that audit.go names.
 	Result string `protobuf:"bytes,11,opt,name=result,proto3" json:"result,omitempty"`
 	// How many like requests the record stands for, in the minute from its time.
-	Count         uint64 `protobuf:"varint,12,opt,name=count,proto3" json:"count,omitempty"`
+	Count uint64 `protobuf:"varint,12,opt,name=count,proto3" json:"count,omitempty"`
+	// Set if it came from a backup, and so is only as trustworthy as that.
+	Restored      bool `protobuf:"varint,13,opt,name=restored,proto3" json:"restored,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -590,6 +592,13 @@ func (x *AuditRecord) GetCount() uint64 {
 		return x.Count
 	}
 	return 0
+}
+
+func (x *AuditRecord) GetRestored() bool {
+	if x != nil {
+		return x.Restored
+	}
+	return false
 }
 
 type AuditRecords struct {
@@ -870,7 +879,7 @@ const file_clusterpb_access_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04time\x18\x02 \x01(\x03R\x04time\"C\n" +
 	"\bNoteUses\x127\n" +
-	"\baccounts\x18\x01 \x03(\v2\x1b.trestle.cluster.v1.KeyUsesR\baccounts\"\xb0\x02\n" +
+	"\baccounts\x18\x01 \x03(\v2\x1b.trestle.cluster.v1.KeyUsesR\baccounts\"\xcc\x02\n" +
 	"\vAuditRecord\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x03R\x04time\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x06R\x02id\x12\x1e\n" +
@@ -886,7 +895,8 @@ const file_clusterpb_access_proto_rawDesc = "" +
 	"\x06detail\x18\n" +
 	" \x01(\tR\x06detail\x12\x16\n" +
 	"\x06result\x18\v \x01(\tR\x06result\x12\x14\n" +
-	"\x05count\x18\f \x01(\x04R\x05count\"I\n" +
+	"\x05count\x18\f \x01(\x04R\x05count\x12\x1a\n" +
+	"\brestored\x18\r \x01(\bR\brestored\"I\n" +
 	"\fAuditRecords\x129\n" +
 	"\arecords\x18\x01 \x03(\v2\x1f.trestle.cluster.v1.AuditRecordR\arecords\"|\n" +
 	"\n" +

@@ -26,7 +26,11 @@ func (s *Settings) KeepsAuditFor() int64 {
 }
 
 // Supersedes reports whether the record may take the place of one with the same key. A known result never changes, and a count only rises.
+// No backup changes a record that the cluster has made itself.
 func (r *AuditRecord) Supersedes(stored *AuditRecord) bool {
+	if r.Restored && !stored.Restored {
+		return false
+	}
 	if r.Result == stored.Result {
 		return r.Count > stored.Count
 	}

@@ -82,9 +82,13 @@ type ReadCatalogResponse struct {
 	Tables   []*Table               `protobuf:"bytes,3,rep,name=tables,proto3" json:"tables,omitempty"`
 	Revision uint64                 `protobuf:"varint,4,opt,name=revision,proto3" json:"revision,omitempty"`
 	// Any table that is made later has at least this id.
-	NextId        uint64 `protobuf:"varint,5,opt,name=next_id,json=nextId,proto3" json:"next_id,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	NextId uint64 `protobuf:"varint,5,opt,name=next_id,json=nextId,proto3" json:"next_id,omitempty"`
+	// Without their secrets.
+	Operators []*Principal `protobuf:"bytes,6,rep,name=operators,proto3" json:"operators,omitempty"`
+	// 0 unless an operator has chosen.
+	AuditRetention int64 `protobuf:"varint,7,opt,name=audit_retention,json=auditRetention,proto3" json:"audit_retention,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *ReadCatalogResponse) Reset() {
@@ -148,6 +152,20 @@ func (x *ReadCatalogResponse) GetRevision() uint64 {
 func (x *ReadCatalogResponse) GetNextId() uint64 {
 	if x != nil {
 		return x.NextId
+	}
+	return 0
+}
+
+func (x *ReadCatalogResponse) GetOperators() []*Principal {
+	if x != nil {
+		return x.Operators
+	}
+	return nil
+}
+
+func (x *ReadCatalogResponse) GetAuditRetention() int64 {
+	if x != nil {
+		return x.AuditRetention
 	}
 	return 0
 }
@@ -462,6 +480,95 @@ func (x *ReadJournalResponse) GetLatest() int64 {
 	return 0
 }
 
+type ReadTrailRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The next of the page before.
+	From          []byte `protobuf:"bytes,1,opt,name=from,proto3" json:"from,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadTrailRequest) Reset() {
+	*x = ReadTrailRequest{}
+	mi := &file_clusterpb_backup_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadTrailRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadTrailRequest) ProtoMessage() {}
+
+func (x *ReadTrailRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_backup_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadTrailRequest.ProtoReflect.Descriptor instead.
+func (*ReadTrailRequest) Descriptor() ([]byte, []int) {
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *ReadTrailRequest) GetFrom() []byte {
+	if x != nil {
+		return x.From
+	}
+	return nil
+}
+
+type ReadTrailResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Page          *AuditPage             `protobuf:"bytes,1,opt,name=page,proto3" json:"page,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadTrailResponse) Reset() {
+	*x = ReadTrailResponse{}
+	mi := &file_clusterpb_backup_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadTrailResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadTrailResponse) ProtoMessage() {}
+
+func (x *ReadTrailResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_backup_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadTrailResponse.ProtoReflect.Descriptor instead.
+func (*ReadTrailResponse) Descriptor() ([]byte, []int) {
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *ReadTrailResponse) GetPage() *AuditPage {
+	if x != nil {
+		return x.Page
+	}
+	return nil
+}
+
 type ReadSpanRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The range that holds the first of these keys answers, and may end before the last.
@@ -475,7 +582,7 @@ type ReadSpanRequest struct {
 
 func (x *ReadSpanRequest) Reset() {
 	*x = ReadSpanRequest{}
-	mi := &file_clusterpb_backup_proto_msgTypes[8]
+	mi := &file_clusterpb_backup_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -487,7 +594,7 @@ func (x *ReadSpanRequest) String() string {
 func (*ReadSpanRequest) ProtoMessage() {}
 
 func (x *ReadSpanRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[8]
+	mi := &file_clusterpb_backup_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -500,7 +607,7 @@ func (x *ReadSpanRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadSpanRequest.ProtoReflect.Descriptor instead.
 func (*ReadSpanRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{8}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ReadSpanRequest) GetKeys() *Span {
@@ -538,7 +645,7 @@ type ReadRangeRequest struct {
 
 func (x *ReadRangeRequest) Reset() {
 	*x = ReadRangeRequest{}
-	mi := &file_clusterpb_backup_proto_msgTypes[9]
+	mi := &file_clusterpb_backup_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -550,7 +657,7 @@ func (x *ReadRangeRequest) String() string {
 func (*ReadRangeRequest) ProtoMessage() {}
 
 func (x *ReadRangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[9]
+	mi := &file_clusterpb_backup_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -563,7 +670,7 @@ func (x *ReadRangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRangeRequest.ProtoReflect.Descriptor instead.
 func (*ReadRangeRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{9}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ReadRangeRequest) GetKeys() *Span {
@@ -605,7 +712,7 @@ type ReadRangeResponse struct {
 
 func (x *ReadRangeResponse) Reset() {
 	*x = ReadRangeResponse{}
-	mi := &file_clusterpb_backup_proto_msgTypes[10]
+	mi := &file_clusterpb_backup_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -617,7 +724,7 @@ func (x *ReadRangeResponse) String() string {
 func (*ReadRangeResponse) ProtoMessage() {}
 
 func (x *ReadRangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[10]
+	mi := &file_clusterpb_backup_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -630,7 +737,7 @@ func (x *ReadRangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRangeResponse.ProtoReflect.Descriptor instead.
 func (*ReadRangeResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{10}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ReadRangeResponse) GetHeader() *ReadRangeResponse_Header {
@@ -657,7 +764,7 @@ type RecordBackupRequest struct {
 
 func (x *RecordBackupRequest) Reset() {
 	*x = RecordBackupRequest{}
-	mi := &file_clusterpb_backup_proto_msgTypes[11]
+	mi := &file_clusterpb_backup_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -669,7 +776,7 @@ func (x *RecordBackupRequest) String() string {
 func (*RecordBackupRequest) ProtoMessage() {}
 
 func (x *RecordBackupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[11]
+	mi := &file_clusterpb_backup_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -682,7 +789,7 @@ func (x *RecordBackupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecordBackupRequest.ProtoReflect.Descriptor instead.
 func (*RecordBackupRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{11}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *RecordBackupRequest) GetMoment() int64 {
@@ -700,7 +807,7 @@ type RecordBackupResponse struct {
 
 func (x *RecordBackupResponse) Reset() {
 	*x = RecordBackupResponse{}
-	mi := &file_clusterpb_backup_proto_msgTypes[12]
+	mi := &file_clusterpb_backup_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -712,7 +819,7 @@ func (x *RecordBackupResponse) String() string {
 func (*RecordBackupResponse) ProtoMessage() {}
 
 func (x *RecordBackupResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[12]
+	mi := &file_clusterpb_backup_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -725,7 +832,7 @@ func (x *RecordBackupResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecordBackupResponse.ProtoReflect.Descriptor instead.
 func (*RecordBackupResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{12}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{14}
 }
 
 type RestoreAccountRequest struct {
@@ -737,7 +844,7 @@ type RestoreAccountRequest struct {
 
 func (x *RestoreAccountRequest) Reset() {
 	*x = RestoreAccountRequest{}
-	mi := &file_clusterpb_backup_proto_msgTypes[13]
+	mi := &file_clusterpb_backup_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -749,7 +856,7 @@ func (x *RestoreAccountRequest) String() string {
 func (*RestoreAccountRequest) ProtoMessage() {}
 
 func (x *RestoreAccountRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[13]
+	mi := &file_clusterpb_backup_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -762,7 +869,7 @@ func (x *RestoreAccountRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreAccountRequest.ProtoReflect.Descriptor instead.
 func (*RestoreAccountRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{13}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *RestoreAccountRequest) GetAccount() *Account {
@@ -782,7 +889,7 @@ type RestoreAccountResponse struct {
 
 func (x *RestoreAccountResponse) Reset() {
 	*x = RestoreAccountResponse{}
-	mi := &file_clusterpb_backup_proto_msgTypes[14]
+	mi := &file_clusterpb_backup_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -794,7 +901,7 @@ func (x *RestoreAccountResponse) String() string {
 func (*RestoreAccountResponse) ProtoMessage() {}
 
 func (x *RestoreAccountResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[14]
+	mi := &file_clusterpb_backup_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -807,7 +914,7 @@ func (x *RestoreAccountResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreAccountResponse.ProtoReflect.Descriptor instead.
 func (*RestoreAccountResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{14}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *RestoreAccountResponse) GetTookKeys() bool {
@@ -827,7 +934,7 @@ type StartRestoreRequest struct {
 
 func (x *StartRestoreRequest) Reset() {
 	*x = StartRestoreRequest{}
-	mi := &file_clusterpb_backup_proto_msgTypes[15]
+	mi := &file_clusterpb_backup_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -839,7 +946,7 @@ func (x *StartRestoreRequest) String() string {
 func (*StartRestoreRequest) ProtoMessage() {}
 
 func (x *StartRestoreRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[15]
+	mi := &file_clusterpb_backup_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -852,7 +959,7 @@ func (x *StartRestoreRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartRestoreRequest.ProtoReflect.Descriptor instead.
 func (*StartRestoreRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{15}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *StartRestoreRequest) GetTable() *Table {
@@ -872,7 +979,7 @@ type StartRestoreResponse struct {
 
 func (x *StartRestoreResponse) Reset() {
 	*x = StartRestoreResponse{}
-	mi := &file_clusterpb_backup_proto_msgTypes[16]
+	mi := &file_clusterpb_backup_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -884,7 +991,7 @@ func (x *StartRestoreResponse) String() string {
 func (*StartRestoreResponse) ProtoMessage() {}
 
 func (x *StartRestoreResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[16]
+	mi := &file_clusterpb_backup_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -897,7 +1004,7 @@ func (x *StartRestoreResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartRestoreResponse.ProtoReflect.Descriptor instead.
 func (*StartRestoreResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{16}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *StartRestoreResponse) GetTable() *Table {
@@ -919,7 +1026,7 @@ type RestoreRowsRequest struct {
 
 func (x *RestoreRowsRequest) Reset() {
 	*x = RestoreRowsRequest{}
-	mi := &file_clusterpb_backup_proto_msgTypes[17]
+	mi := &file_clusterpb_backup_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -931,7 +1038,7 @@ func (x *RestoreRowsRequest) String() string {
 func (*RestoreRowsRequest) ProtoMessage() {}
 
 func (x *RestoreRowsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[17]
+	mi := &file_clusterpb_backup_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -944,7 +1051,7 @@ func (x *RestoreRowsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreRowsRequest.ProtoReflect.Descriptor instead.
 func (*RestoreRowsRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{17}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *RestoreRowsRequest) GetTable() *TableName {
@@ -976,7 +1083,7 @@ type RestoreRowsResponse struct {
 
 func (x *RestoreRowsResponse) Reset() {
 	*x = RestoreRowsResponse{}
-	mi := &file_clusterpb_backup_proto_msgTypes[18]
+	mi := &file_clusterpb_backup_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -988,7 +1095,7 @@ func (x *RestoreRowsResponse) String() string {
 func (*RestoreRowsResponse) ProtoMessage() {}
 
 func (x *RestoreRowsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[18]
+	mi := &file_clusterpb_backup_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1001,7 +1108,7 @@ func (x *RestoreRowsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestoreRowsResponse.ProtoReflect.Descriptor instead.
 func (*RestoreRowsResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{18}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{20}
 }
 
 type AdvanceRequest struct {
@@ -1013,7 +1120,7 @@ type AdvanceRequest struct {
 
 func (x *AdvanceRequest) Reset() {
 	*x = AdvanceRequest{}
-	mi := &file_clusterpb_backup_proto_msgTypes[19]
+	mi := &file_clusterpb_backup_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1025,7 +1132,7 @@ func (x *AdvanceRequest) String() string {
 func (*AdvanceRequest) ProtoMessage() {}
 
 func (x *AdvanceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[19]
+	mi := &file_clusterpb_backup_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1038,7 +1145,7 @@ func (x *AdvanceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdvanceRequest.ProtoReflect.Descriptor instead.
 func (*AdvanceRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{19}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *AdvanceRequest) GetAdvance() *AdvanceRestore {
@@ -1056,7 +1163,7 @@ type AdvanceResponse struct {
 
 func (x *AdvanceResponse) Reset() {
 	*x = AdvanceResponse{}
-	mi := &file_clusterpb_backup_proto_msgTypes[20]
+	mi := &file_clusterpb_backup_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1068,7 +1175,7 @@ func (x *AdvanceResponse) String() string {
 func (*AdvanceResponse) ProtoMessage() {}
 
 func (x *AdvanceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[20]
+	mi := &file_clusterpb_backup_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1081,7 +1188,96 @@ func (x *AdvanceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdvanceResponse.ProtoReflect.Descriptor instead.
 func (*AdvanceResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{20}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{22}
+}
+
+type RestoreTrailRequest struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Records []*AuditRecord         `protobuf:"bytes,1,rep,name=records,proto3" json:"records,omitempty"`
+	// The cluster is to keep records for at least so long.
+	Retention     int64 `protobuf:"varint,2,opt,name=retention,proto3" json:"retention,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RestoreTrailRequest) Reset() {
+	*x = RestoreTrailRequest{}
+	mi := &file_clusterpb_backup_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RestoreTrailRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RestoreTrailRequest) ProtoMessage() {}
+
+func (x *RestoreTrailRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_backup_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RestoreTrailRequest.ProtoReflect.Descriptor instead.
+func (*RestoreTrailRequest) Descriptor() ([]byte, []int) {
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *RestoreTrailRequest) GetRecords() []*AuditRecord {
+	if x != nil {
+		return x.Records
+	}
+	return nil
+}
+
+func (x *RestoreTrailRequest) GetRetention() int64 {
+	if x != nil {
+		return x.Retention
+	}
+	return 0
+}
+
+type RestoreTrailResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RestoreTrailResponse) Reset() {
+	*x = RestoreTrailResponse{}
+	mi := &file_clusterpb_backup_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RestoreTrailResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RestoreTrailResponse) ProtoMessage() {}
+
+func (x *RestoreTrailResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_backup_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RestoreTrailResponse.ProtoReflect.Descriptor instead.
+func (*RestoreTrailResponse) Descriptor() ([]byte, []int) {
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{24}
 }
 
 type ReadRangeResponse_Header struct {
@@ -1096,7 +1292,7 @@ type ReadRangeResponse_Header struct {
 
 func (x *ReadRangeResponse_Header) Reset() {
 	*x = ReadRangeResponse_Header{}
-	mi := &file_clusterpb_backup_proto_msgTypes[21]
+	mi := &file_clusterpb_backup_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1108,7 +1304,7 @@ func (x *ReadRangeResponse_Header) String() string {
 func (*ReadRangeResponse_Header) ProtoMessage() {}
 
 func (x *ReadRangeResponse_Header) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[21]
+	mi := &file_clusterpb_backup_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1121,7 +1317,7 @@ func (x *ReadRangeResponse_Header) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRangeResponse_Header.ProtoReflect.Descriptor instead.
 func (*ReadRangeResponse_Header) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{10, 0}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{12, 0}
 }
 
 func (x *ReadRangeResponse_Header) GetEnd() []byte {
@@ -1150,7 +1346,7 @@ type ReadRangeResponse_Run struct {
 
 func (x *ReadRangeResponse_Run) Reset() {
 	*x = ReadRangeResponse_Run{}
-	mi := &file_clusterpb_backup_proto_msgTypes[22]
+	mi := &file_clusterpb_backup_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1162,7 +1358,7 @@ func (x *ReadRangeResponse_Run) String() string {
 func (*ReadRangeResponse_Run) ProtoMessage() {}
 
 func (x *ReadRangeResponse_Run) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_backup_proto_msgTypes[22]
+	mi := &file_clusterpb_backup_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1175,7 +1371,7 @@ func (x *ReadRangeResponse_Run) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRangeResponse_Run.ProtoReflect.Descriptor instead.
 func (*ReadRangeResponse_Run) Descriptor() ([]byte, []int) {
-	return file_clusterpb_backup_proto_rawDescGZIP(), []int{10, 1}
+	return file_clusterpb_backup_proto_rawDescGZIP(), []int{12, 1}
 }
 
 func (x *ReadRangeResponse_Run) GetTableId() uint64 {
@@ -1203,16 +1399,18 @@ var File_clusterpb_backup_proto protoreflect.FileDescriptor
 
 const file_clusterpb_backup_proto_rawDesc = "" +
 	"\n" +
-	"\x16clusterpb/backup.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/catalog.proto\x1a\x17clusterpb/command.proto\x1a\x15clusterpb/range.proto\"X\n" +
+	"\x16clusterpb/backup.proto\x12\x12trestle.cluster.v1\x1a\x16clusterpb/access.proto\x1a\x17clusterpb/catalog.proto\x1a\x17clusterpb/command.proto\x1a\x15clusterpb/range.proto\"X\n" +
 	"\x12ReadCatalogRequest\x12\x1b\n" +
 	"\twith_keys\x18\x01 \x01(\bR\bwithKeys\x12%\n" +
-	"\x0eknown_revision\x18\x02 \x01(\x04R\rknownRevision\"\xd0\x01\n" +
+	"\x0eknown_revision\x18\x02 \x01(\x04R\rknownRevision\"\xb6\x02\n" +
 	"\x13ReadCatalogResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x127\n" +
 	"\baccounts\x18\x02 \x03(\v2\x1b.trestle.cluster.v1.AccountR\baccounts\x121\n" +
 	"\x06tables\x18\x03 \x03(\v2\x19.trestle.cluster.v1.TableR\x06tables\x12\x1a\n" +
 	"\brevision\x18\x04 \x01(\x04R\brevision\x12\x17\n" +
-	"\anext_id\x18\x05 \x01(\x04R\x06nextId\"?\n" +
+	"\anext_id\x18\x05 \x01(\x04R\x06nextId\x12;\n" +
+	"\toperators\x18\x06 \x03(\v2\x1d.trestle.cluster.v1.PrincipalR\toperators\x12'\n" +
+	"\x0faudit_retention\x18\a \x01(\x03R\x0eauditRetention\"?\n" +
 	"\vHoldRequest\x120\n" +
 	"\x04hold\x18\x01 \x01(\v2\x1c.trestle.cluster.v1.HoldPastR\x04hold\"&\n" +
 	"\fHoldResponse\x12\x16\n" +
@@ -1229,7 +1427,11 @@ const file_clusterpb_backup_proto_rawDesc = "" +
 	"\achanges\x18\x01 \x03(\v2!.trestle.cluster.v1.JournalChangeR\achanges\x12\x12\n" +
 	"\x04next\x18\x02 \x01(\fR\x04next\x12\x18\n" +
 	"\athrough\x18\x03 \x01(\x03R\athrough\x12\x16\n" +
-	"\x06latest\x18\x04 \x01(\x03R\x06latest\"\xaa\x01\n" +
+	"\x06latest\x18\x04 \x01(\x03R\x06latest\"&\n" +
+	"\x10ReadTrailRequest\x12\x12\n" +
+	"\x04from\x18\x01 \x01(\fR\x04from\"F\n" +
+	"\x11ReadTrailResponse\x121\n" +
+	"\x04page\x18\x01 \x01(\v2\x1d.trestle.cluster.v1.AuditPageR\x04page\"\xaa\x01\n" +
 	"\x0fReadSpanRequest\x12,\n" +
 	"\x04keys\x18\x01 \x01(\v2\x18.trestle.cluster.v1.SpanR\x04keys\x127\n" +
 	"\x06tables\x18\x02 \x03(\v2\x1f.trestle.cluster.v1.TableLayoutR\x06tables\x120\n" +
@@ -1267,7 +1469,11 @@ const file_clusterpb_backup_proto_rawDesc = "" +
 	"\x13RestoreRowsResponse\"N\n" +
 	"\x0eAdvanceRequest\x12<\n" +
 	"\aadvance\x18\x01 \x01(\v2\".trestle.cluster.v1.AdvanceRestoreR\aadvance\"\x11\n" +
-	"\x0fAdvanceResponse2\xb4\a\n" +
+	"\x0fAdvanceResponse\"n\n" +
+	"\x13RestoreTrailRequest\x129\n" +
+	"\arecords\x18\x01 \x03(\v2\x1f.trestle.cluster.v1.AuditRecordR\arecords\x12\x1c\n" +
+	"\tretention\x18\x02 \x01(\x03R\tretention\"\x16\n" +
+	"\x14RestoreTrailResponse2\xf1\b\n" +
 	"\rBackupService\x12^\n" +
 	"\vReadCatalog\x12&.trestle.cluster.v1.ReadCatalogRequest\x1a'.trestle.cluster.v1.ReadCatalogResponse\x12I\n" +
 	"\x04Hold\x12\x1f.trestle.cluster.v1.HoldRequest\x1a .trestle.cluster.v1.HoldResponse\x12X\n" +
@@ -1275,11 +1481,13 @@ const file_clusterpb_backup_proto_rawDesc = "" +
 	"\fRecordBackup\x12'.trestle.cluster.v1.RecordBackupRequest\x1a(.trestle.cluster.v1.RecordBackupResponse\x12[\n" +
 	"\n" +
 	"PinJournal\x12%.trestle.cluster.v1.PinJournalRequest\x1a&.trestle.cluster.v1.PinJournalResponse\x12^\n" +
-	"\vReadJournal\x12&.trestle.cluster.v1.ReadJournalRequest\x1a'.trestle.cluster.v1.ReadJournalResponse\x12g\n" +
+	"\vReadJournal\x12&.trestle.cluster.v1.ReadJournalRequest\x1a'.trestle.cluster.v1.ReadJournalResponse\x12X\n" +
+	"\tReadTrail\x12$.trestle.cluster.v1.ReadTrailRequest\x1a%.trestle.cluster.v1.ReadTrailResponse\x12g\n" +
 	"\x0eRestoreAccount\x12).trestle.cluster.v1.RestoreAccountRequest\x1a*.trestle.cluster.v1.RestoreAccountResponse\x12a\n" +
 	"\fStartRestore\x12'.trestle.cluster.v1.StartRestoreRequest\x1a(.trestle.cluster.v1.StartRestoreResponse\x12^\n" +
 	"\vRestoreRows\x12&.trestle.cluster.v1.RestoreRowsRequest\x1a'.trestle.cluster.v1.RestoreRowsResponse\x12R\n" +
-	"\aAdvance\x12\".trestle.cluster.v1.AdvanceRequest\x1a#.trestle.cluster.v1.AdvanceResponseB\x19Z\x17trestle/proto/clusterpbb\x06proto3"
+	"\aAdvance\x12\".trestle.cluster.v1.AdvanceRequest\x1a#.trestle.cluster.v1.AdvanceResponse\x12a\n" +
+	"\fRestoreTrail\x12'.trestle.cluster.v1.RestoreTrailRequest\x1a(.trestle.cluster.v1.RestoreTrailResponseB\x19Z\x17trestle/proto/clusterpbb\x06proto3"
 
 var (
 	file_clusterpb_backup_proto_rawDescOnce sync.Once
@@ -1293,7 +1501,7 @@ func file_clusterpb_backup_proto_rawDescGZIP() []byte {
 	return file_clusterpb_backup_proto_rawDescData
 }
 
-var file_clusterpb_backup_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_clusterpb_backup_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_clusterpb_backup_proto_goTypes = []any{
 	(*ReadCatalogRequest)(nil),       // 0: trestle.cluster.v1.ReadCatalogRequest
 	(*ReadCatalogResponse)(nil),      // 1: trestle.cluster.v1.ReadCatalogResponse
@@ -1303,75 +1511,89 @@ var file_clusterpb_backup_proto_goTypes = []any{
 	(*PinJournalResponse)(nil),       // 5: trestle.cluster.v1.PinJournalResponse
 	(*ReadJournalRequest)(nil),       // 6: trestle.cluster.v1.ReadJournalRequest
 	(*ReadJournalResponse)(nil),      // 7: trestle.cluster.v1.ReadJournalResponse
-	(*ReadSpanRequest)(nil),          // 8: trestle.cluster.v1.ReadSpanRequest
-	(*ReadRangeRequest)(nil),         // 9: trestle.cluster.v1.ReadRangeRequest
-	(*ReadRangeResponse)(nil),        // 10: trestle.cluster.v1.ReadRangeResponse
-	(*RecordBackupRequest)(nil),      // 11: trestle.cluster.v1.RecordBackupRequest
-	(*RecordBackupResponse)(nil),     // 12: trestle.cluster.v1.RecordBackupResponse
-	(*RestoreAccountRequest)(nil),    // 13: trestle.cluster.v1.RestoreAccountRequest
-	(*RestoreAccountResponse)(nil),   // 14: trestle.cluster.v1.RestoreAccountResponse
-	(*StartRestoreRequest)(nil),      // 15: trestle.cluster.v1.StartRestoreRequest
-	(*StartRestoreResponse)(nil),     // 16: trestle.cluster.v1.StartRestoreResponse
-	(*RestoreRowsRequest)(nil),       // 17: trestle.cluster.v1.RestoreRowsRequest
-	(*RestoreRowsResponse)(nil),      // 18: trestle.cluster.v1.RestoreRowsResponse
-	(*AdvanceRequest)(nil),           // 19: trestle.cluster.v1.AdvanceRequest
-	(*AdvanceResponse)(nil),          // 20: trestle.cluster.v1.AdvanceResponse
-	(*ReadRangeResponse_Header)(nil), // 21: trestle.cluster.v1.ReadRangeResponse.Header
-	(*ReadRangeResponse_Run)(nil),    // 22: trestle.cluster.v1.ReadRangeResponse.Run
-	(*Account)(nil),                  // 23: trestle.cluster.v1.Account
-	(*Table)(nil),                    // 24: trestle.cluster.v1.Table
-	(*HoldPast)(nil),                 // 25: trestle.cluster.v1.HoldPast
-	(*JournalPin)(nil),               // 26: trestle.cluster.v1.JournalPin
-	(*JournalChange)(nil),            // 27: trestle.cluster.v1.JournalChange
-	(*Span)(nil),                     // 28: trestle.cluster.v1.Span
-	(*TableLayout)(nil),              // 29: trestle.cluster.v1.TableLayout
-	(*TableName)(nil),                // 30: trestle.cluster.v1.TableName
-	(*AdvanceRestore)(nil),           // 31: trestle.cluster.v1.AdvanceRestore
+	(*ReadTrailRequest)(nil),         // 8: trestle.cluster.v1.ReadTrailRequest
+	(*ReadTrailResponse)(nil),        // 9: trestle.cluster.v1.ReadTrailResponse
+	(*ReadSpanRequest)(nil),          // 10: trestle.cluster.v1.ReadSpanRequest
+	(*ReadRangeRequest)(nil),         // 11: trestle.cluster.v1.ReadRangeRequest
+	(*ReadRangeResponse)(nil),        // 12: trestle.cluster.v1.ReadRangeResponse
+	(*RecordBackupRequest)(nil),      // 13: trestle.cluster.v1.RecordBackupRequest
+	(*RecordBackupResponse)(nil),     // 14: trestle.cluster.v1.RecordBackupResponse
+	(*RestoreAccountRequest)(nil),    // 15: trestle.cluster.v1.RestoreAccountRequest
+	(*RestoreAccountResponse)(nil),   // 16: trestle.cluster.v1.RestoreAccountResponse
+	(*StartRestoreRequest)(nil),      // 17: trestle.cluster.v1.StartRestoreRequest
+	(*StartRestoreResponse)(nil),     // 18: trestle.cluster.v1.StartRestoreResponse
+	(*RestoreRowsRequest)(nil),       // 19: trestle.cluster.v1.RestoreRowsRequest
+	(*RestoreRowsResponse)(nil),      // 20: trestle.cluster.v1.RestoreRowsResponse
+	(*AdvanceRequest)(nil),           // 21: trestle.cluster.v1.AdvanceRequest
+	(*AdvanceResponse)(nil),          // 22: trestle.cluster.v1.AdvanceResponse
+	(*RestoreTrailRequest)(nil),      // 23: trestle.cluster.v1.RestoreTrailRequest
+	(*RestoreTrailResponse)(nil),     // 24: trestle.cluster.v1.RestoreTrailResponse
+	(*ReadRangeResponse_Header)(nil), // 25: trestle.cluster.v1.ReadRangeResponse.Header
+	(*ReadRangeResponse_Run)(nil),    // 26: trestle.cluster.v1.ReadRangeResponse.Run
+	(*Account)(nil),                  // 27: trestle.cluster.v1.Account
+	(*Table)(nil),                    // 28: trestle.cluster.v1.Table
+	(*Principal)(nil),                // 29: trestle.cluster.v1.Principal
+	(*HoldPast)(nil),                 // 30: trestle.cluster.v1.HoldPast
+	(*JournalPin)(nil),               // 31: trestle.cluster.v1.JournalPin
+	(*JournalChange)(nil),            // 32: trestle.cluster.v1.JournalChange
+	(*AuditPage)(nil),                // 33: trestle.cluster.v1.AuditPage
+	(*Span)(nil),                     // 34: trestle.cluster.v1.Span
+	(*TableLayout)(nil),              // 35: trestle.cluster.v1.TableLayout
+	(*TableName)(nil),                // 36: trestle.cluster.v1.TableName
+	(*AdvanceRestore)(nil),           // 37: trestle.cluster.v1.AdvanceRestore
+	(*AuditRecord)(nil),              // 38: trestle.cluster.v1.AuditRecord
 }
 var file_clusterpb_backup_proto_depIdxs = []int32{
-	23, // 0: trestle.cluster.v1.ReadCatalogResponse.accounts:type_name -> trestle.cluster.v1.Account
-	24, // 1: trestle.cluster.v1.ReadCatalogResponse.tables:type_name -> trestle.cluster.v1.Table
-	25, // 2: trestle.cluster.v1.HoldRequest.hold:type_name -> trestle.cluster.v1.HoldPast
-	26, // 3: trestle.cluster.v1.PinJournalRequest.pin:type_name -> trestle.cluster.v1.JournalPin
-	27, // 4: trestle.cluster.v1.ReadJournalResponse.changes:type_name -> trestle.cluster.v1.JournalChange
-	28, // 5: trestle.cluster.v1.ReadSpanRequest.keys:type_name -> trestle.cluster.v1.Span
-	29, // 6: trestle.cluster.v1.ReadSpanRequest.tables:type_name -> trestle.cluster.v1.TableLayout
-	25, // 7: trestle.cluster.v1.ReadSpanRequest.hold:type_name -> trestle.cluster.v1.HoldPast
-	28, // 8: trestle.cluster.v1.ReadRangeRequest.keys:type_name -> trestle.cluster.v1.Span
-	29, // 9: trestle.cluster.v1.ReadRangeRequest.tables:type_name -> trestle.cluster.v1.TableLayout
-	25, // 10: trestle.cluster.v1.ReadRangeRequest.hold:type_name -> trestle.cluster.v1.HoldPast
-	21, // 11: trestle.cluster.v1.ReadRangeResponse.header:type_name -> trestle.cluster.v1.ReadRangeResponse.Header
-	22, // 12: trestle.cluster.v1.ReadRangeResponse.runs:type_name -> trestle.cluster.v1.ReadRangeResponse.Run
-	23, // 13: trestle.cluster.v1.RestoreAccountRequest.account:type_name -> trestle.cluster.v1.Account
-	24, // 14: trestle.cluster.v1.StartRestoreRequest.table:type_name -> trestle.cluster.v1.Table
-	24, // 15: trestle.cluster.v1.StartRestoreResponse.table:type_name -> trestle.cluster.v1.Table
-	30, // 16: trestle.cluster.v1.RestoreRowsRequest.table:type_name -> trestle.cluster.v1.TableName
-	31, // 17: trestle.cluster.v1.AdvanceRequest.advance:type_name -> trestle.cluster.v1.AdvanceRestore
-	0,  // 18: trestle.cluster.v1.BackupService.ReadCatalog:input_type -> trestle.cluster.v1.ReadCatalogRequest
-	2,  // 19: trestle.cluster.v1.BackupService.Hold:input_type -> trestle.cluster.v1.HoldRequest
-	8,  // 20: trestle.cluster.v1.BackupService.ReadSpan:input_type -> trestle.cluster.v1.ReadSpanRequest
-	11, // 21: trestle.cluster.v1.BackupService.RecordBackup:input_type -> trestle.cluster.v1.RecordBackupRequest
-	4,  // 22: trestle.cluster.v1.BackupService.PinJournal:input_type -> trestle.cluster.v1.PinJournalRequest
-	6,  // 23: trestle.cluster.v1.BackupService.ReadJournal:input_type -> trestle.cluster.v1.ReadJournalRequest
-	13, // 24: trestle.cluster.v1.BackupService.RestoreAccount:input_type -> trestle.cluster.v1.RestoreAccountRequest
-	15, // 25: trestle.cluster.v1.BackupService.StartRestore:input_type -> trestle.cluster.v1.StartRestoreRequest
-	17, // 26: trestle.cluster.v1.BackupService.RestoreRows:input_type -> trestle.cluster.v1.RestoreRowsRequest
-	19, // 27: trestle.cluster.v1.BackupService.Advance:input_type -> trestle.cluster.v1.AdvanceRequest
-	1,  // 28: trestle.cluster.v1.BackupService.ReadCatalog:output_type -> trestle.cluster.v1.ReadCatalogResponse
-	3,  // 29: trestle.cluster.v1.BackupService.Hold:output_type -> trestle.cluster.v1.HoldResponse
-	10, // 30: trestle.cluster.v1.BackupService.ReadSpan:output_type -> trestle.cluster.v1.ReadRangeResponse
-	12, // 31: trestle.cluster.v1.BackupService.RecordBackup:output_type -> trestle.cluster.v1.RecordBackupResponse
-	5,  // 32: trestle.cluster.v1.BackupService.PinJournal:output_type -> trestle.cluster.v1.PinJournalResponse
-	7,  // 33: trestle.cluster.v1.BackupService.ReadJournal:output_type -> trestle.cluster.v1.ReadJournalResponse
-	14, // 34: trestle.cluster.v1.BackupService.RestoreAccount:output_type -> trestle.cluster.v1.RestoreAccountResponse
-	16, // 35: trestle.cluster.v1.BackupService.StartRestore:output_type -> trestle.cluster.v1.StartRestoreResponse
-	18, // 36: trestle.cluster.v1.BackupService.RestoreRows:output_type -> trestle.cluster.v1.RestoreRowsResponse
-	20, // 37: trestle.cluster.v1.BackupService.Advance:output_type -> trestle.cluster.v1.AdvanceResponse
-	28, // [28:38] is the sub-list for method output_type
-	18, // [18:28] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	27, // 0: trestle.cluster.v1.ReadCatalogResponse.accounts:type_name -> trestle.cluster.v1.Account
+	28, // 1: trestle.cluster.v1.ReadCatalogResponse.tables:type_name -> trestle.cluster.v1.Table
+	29, // 2: trestle.cluster.v1.ReadCatalogResponse.operators:type_name -> trestle.cluster.v1.Principal
+	30, // 3: trestle.cluster.v1.HoldRequest.hold:type_name -> trestle.cluster.v1.HoldPast
+	31, // 4: trestle.cluster.v1.PinJournalRequest.pin:type_name -> trestle.cluster.v1.JournalPin
+	32, // 5: trestle.cluster.v1.ReadJournalResponse.changes:type_name -> trestle.cluster.v1.JournalChange
+	33, // 6: trestle.cluster.v1.ReadTrailResponse.page:type_name -> trestle.cluster.v1.AuditPage
+	34, // 7: trestle.cluster.v1.ReadSpanRequest.keys:type_name -> trestle.cluster.v1.Span
+	35, // 8: trestle.cluster.v1.ReadSpanRequest.tables:type_name -> trestle.cluster.v1.TableLayout
+	30, // 9: trestle.cluster.v1.ReadSpanRequest.hold:type_name -> trestle.cluster.v1.HoldPast
+	34, // 10: trestle.cluster.v1.ReadRangeRequest.keys:type_name -> trestle.cluster.v1.Span
+	35, // 11: trestle.cluster.v1.ReadRangeRequest.tables:type_name -> trestle.cluster.v1.TableLayout
+	30, // 12: trestle.cluster.v1.ReadRangeRequest.hold:type_name -> trestle.cluster.v1.HoldPast
+	25, // 13: trestle.cluster.v1.ReadRangeResponse.header:type_name -> trestle.cluster.v1.ReadRangeResponse.Header
+	26, // 14: trestle.cluster.v1.ReadRangeResponse.runs:type_name -> trestle.cluster.v1.ReadRangeResponse.Run
+	27, // 15: trestle.cluster.v1.RestoreAccountRequest.account:type_name -> trestle.cluster.v1.Account
+	28, // 16: trestle.cluster.v1.StartRestoreRequest.table:type_name -> trestle.cluster.v1.Table
+	28, // 17: trestle.cluster.v1.StartRestoreResponse.table:type_name -> trestle.cluster.v1.Table
+	36, // 18: trestle.cluster.v1.RestoreRowsRequest.table:type_name -> trestle.cluster.v1.TableName
+	37, // 19: trestle.cluster.v1.AdvanceRequest.advance:type_name -> trestle.cluster.v1.AdvanceRestore
+	38, // 20: trestle.cluster.v1.RestoreTrailRequest.records:type_name -> trestle.cluster.v1.AuditRecord
+	0,  // 21: trestle.cluster.v1.BackupService.ReadCatalog:input_type -> trestle.cluster.v1.ReadCatalogRequest
+	2,  // 22: trestle.cluster.v1.BackupService.Hold:input_type -> trestle.cluster.v1.HoldRequest
+	10, // 23: trestle.cluster.v1.BackupService.ReadSpan:input_type -> trestle.cluster.v1.ReadSpanRequest
+	13, // 24: trestle.cluster.v1.BackupService.RecordBackup:input_type -> trestle.cluster.v1.RecordBackupRequest
+	4,  // 25: trestle.cluster.v1.BackupService.PinJournal:input_type -> trestle.cluster.v1.PinJournalRequest
+	6,  // 26: trestle.cluster.v1.BackupService.ReadJournal:input_type -> trestle.cluster.v1.ReadJournalRequest
+	8,  // 27: trestle.cluster.v1.BackupService.ReadTrail:input_type -> trestle.cluster.v1.ReadTrailRequest
+	15, // 28: trestle.cluster.v1.BackupService.RestoreAccount:input_type -> trestle.cluster.v1.RestoreAccountRequest
+	17, // 29: trestle.cluster.v1.BackupService.StartRestore:input_type -> trestle.cluster.v1.StartRestoreRequest
+	19, // 30: trestle.cluster.v1.BackupService.RestoreRows:input_type -> trestle.cluster.v1.RestoreRowsRequest
+	21, // 31: trestle.cluster.v1.BackupService.Advance:input_type -> trestle.cluster.v1.AdvanceRequest
+	23, // 32: trestle.cluster.v1.BackupService.RestoreTrail:input_type -> trestle.cluster.v1.RestoreTrailRequest
+	1,  // 33: trestle.cluster.v1.BackupService.ReadCatalog:output_type -> trestle.cluster.v1.ReadCatalogResponse
+	3,  // 34: trestle.cluster.v1.BackupService.Hold:output_type -> trestle.cluster.v1.HoldResponse
+	12, // 35: trestle.cluster.v1.BackupService.ReadSpan:output_type -> trestle.cluster.v1.ReadRangeResponse
+	14, // 36: trestle.cluster.v1.BackupService.RecordBackup:output_type -> trestle.cluster.v1.RecordBackupResponse
+	5,  // 37: trestle.cluster.v1.BackupService.PinJournal:output_type -> trestle.cluster.v1.PinJournalResponse
+	7,  // 38: trestle.cluster.v1.BackupService.ReadJournal:output_type -> trestle.cluster.v1.ReadJournalResponse
+	9,  // 39: trestle.cluster.v1.BackupService.ReadTrail:output_type -> trestle.cluster.v1.ReadTrailResponse
+	16, // 40: trestle.cluster.v1.BackupService.RestoreAccount:output_type -> trestle.cluster.v1.RestoreAccountResponse
+	18, // 41: trestle.cluster.v1.BackupService.StartRestore:output_type -> trestle.cluster.v1.StartRestoreResponse
+	20, // 42: trestle.cluster.v1.BackupService.RestoreRows:output_type -> trestle.cluster.v1.RestoreRowsResponse
+	22, // 43: trestle.cluster.v1.BackupService.Advance:output_type -> trestle.cluster.v1.AdvanceResponse
+	24, // 44: trestle.cluster.v1.BackupService.RestoreTrail:output_type -> trestle.cluster.v1.RestoreTrailResponse
+	33, // [33:45] is the sub-list for method output_type
+	21, // [21:33] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_backup_proto_init() }
@@ -1379,6 +1601,7 @@ func file_clusterpb_backup_proto_init() {
 	if File_clusterpb_backup_proto != nil {
 		return
 	}
+	file_clusterpb_access_proto_init()
 	file_clusterpb_catalog_proto_init()
 	file_clusterpb_command_proto_init()
 	file_clusterpb_range_proto_init()
@@ -1388,7 +1611,7 @@ func file_clusterpb_backup_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_backup_proto_rawDesc), len(file_clusterpb_backup_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   23,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -25,10 +25,12 @@ const (
 	BackupService_RecordBackup_FullMethodName   = "/trestle.cluster.v1.BackupService/RecordBackup"
 	BackupService_PinJournal_FullMethodName     = "/trestle.cluster.v1.BackupService/PinJournal"
 	BackupService_ReadJournal_FullMethodName    = "/trestle.cluster.v1.BackupService/ReadJournal"
+	BackupService_ReadTrail_FullMethodName      = "/trestle.cluster.v1.BackupService/ReadTrail"
 	BackupService_RestoreAccount_FullMethodName = "/trestle.cluster.v1.BackupService/RestoreAccount"
 	BackupService_StartRestore_FullMethodName   = "/trestle.cluster.v1.BackupService/StartRestore"
 	BackupService_RestoreRows_FullMethodName    = "/trestle.cluster.v1.BackupService/RestoreRows"
 	BackupService_Advance_FullMethodName        = "/trestle.cluster.v1.BackupService/Advance"
+	BackupService_RestoreTrail_FullMethodName   = "/trestle.cluster.v1.BackupService/RestoreTrail"
 )
 
 // BackupServiceClient is the client API for BackupService service.
@@ -52,10 +54,13 @@ type BackupServiceClient interface {
 	PinJournal(ctx context.Context, in *PinJournalRequest, opts ...grpc.CallOption) (*PinJournalResponse, error)
 	// ReadJournal returns the next page of the changes to all tables. It doesn't wait for any.
 	ReadJournal(ctx context.Context, in *ReadJournalRequest, opts ...grpc.CallOption) (*ReadJournalResponse, error)
+	// ReadTrail returns a page of the audit trail. It and RestoreTrail need cluster version 4.
+	ReadTrail(ctx context.Context, in *ReadTrailRequest, opts ...grpc.CallOption) (*ReadTrailResponse, error)
 	RestoreAccount(ctx context.Context, in *RestoreAccountRequest, opts ...grpc.CallOption) (*RestoreAccountResponse, error)
 	StartRestore(ctx context.Context, in *StartRestoreRequest, opts ...grpc.CallOption) (*StartRestoreResponse, error)
 	RestoreRows(ctx context.Context, in *RestoreRowsRequest, opts ...grpc.CallOption) (*RestoreRowsResponse, error)
 	Advance(ctx context.Context, in *AdvanceRequest, opts ...grpc.CallOption) (*AdvanceResponse, error)
+	RestoreTrail(ctx context.Context, in *RestoreTrailRequest, opts ...grpc.CallOption) (*RestoreTrailResponse, error)
 }
 
 type backupServiceClient struct {
@@ -135,6 +140,16 @@ func (c *backupServiceClient) ReadJournal(ctx context.Context, in *ReadJournalRe
 	return out, nil
 }
 
+func (c *backupServiceClient) ReadTrail(ctx context.Context, in *ReadTrailRequest, opts ...grpc.CallOption) (*ReadTrailResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReadTrailResponse)
+	err := c.cc.Invoke(ctx, BackupService_ReadTrail_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *backupServiceClient) RestoreAccount(ctx context.Context, in *RestoreAccountRequest, opts ...grpc.CallOption) (*RestoreAccountResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(RestoreAccountResponse)
@@ -175,6 +190,16 @@ func (c *backupServiceClient) Advance(ctx context.Context, in *AdvanceRequest, o
 	return out, nil
 }
 
+func (c *backupServiceClient) RestoreTrail(ctx context.Context, in *RestoreTrailRequest, opts ...grpc.CallOption) (*RestoreTrailResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RestoreTrailResponse)
+	err := c.cc.Invoke(ctx, BackupService_RestoreTrail_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // BackupServiceServer is the server API for BackupService service.
 // All implementations must embed UnimplementedBackupServiceServer
 // for forward compatibility.
@@ -196,10 +221,13 @@ type BackupServiceServer interface {
 	PinJournal(context.Context, *PinJournalRequest) (*PinJournalResponse, error)
 	// ReadJournal returns the next page of the changes to all tables. It doesn't wait for any.
 	ReadJournal(context.Context, *ReadJournalRequest) (*ReadJournalResponse, error)
+	// ReadTrail returns a page of the audit trail. It and RestoreTrail need cluster version 4.
+	ReadTrail(context.Context, *ReadTrailRequest) (*ReadTrailResponse, error)
 	RestoreAccount(context.Context, *RestoreAccountRequest) (*RestoreAccountResponse, error)
 	StartRestore(context.Context, *StartRestoreRequest) (*StartRestoreResponse, error)
 	RestoreRows(context.Context, *RestoreRowsRequest) (*RestoreRowsResponse, error)
 	Advance(context.Context, *AdvanceRequest) (*AdvanceResponse, error)
+	RestoreTrail(context.Context, *RestoreTrailRequest) (*RestoreTrailResponse, error)
 	mustEmbedUnimplementedBackupServiceServer()
 }
 
@@ -228,6 +256,9 @@ func (UnimplementedBackupServiceServer) PinJournal(context.Context, *PinJournalR
 func (UnimplementedBackupServiceServer) ReadJournal(context.Context, *ReadJournalRequest) (*ReadJournalResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ReadJournal not implemented")
 }
+func (UnimplementedBackupServiceServer) ReadTrail(context.Context, *ReadTrailRequest) (*ReadTrailResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReadTrail not implemented")
+}
 func (UnimplementedBackupServiceServer) RestoreAccount(context.Context, *RestoreAccountRequest) (*RestoreAccountResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RestoreAccount not implemented")
 }
@@ -239,6 +270,9 @@ func (UnimplementedBackupServiceServer) RestoreRows(context.Context, *RestoreRow
 }
 func (UnimplementedBackupServiceServer) Advance(context.Context, *AdvanceRequest) (*AdvanceResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Advance not implemented")
+}
+func (UnimplementedBackupServiceServer) RestoreTrail(context.Context, *RestoreTrailRequest) (*RestoreTrailResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RestoreTrail not implemented")
 }
 func (UnimplementedBackupServiceServer) mustEmbedUnimplementedBackupServiceServer() {}
 func (UnimplementedBackupServiceServer) testEmbeddedByValue()                       {}
@@ -362,6 +396,24 @@ func _BackupService_ReadJournal_Handler(srv interface{}, ctx context.Context, de
 	return interceptor(ctx, in, info, handler)
 }
 
+func _BackupService_ReadTrail_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReadTrailRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BackupServiceServer).ReadTrail(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: BackupService_ReadTrail_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BackupServiceServer).ReadTrail(ctx, req.(*ReadTrailRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _BackupService_RestoreAccount_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(RestoreAccountRequest)
 	if err := dec(in); err != nil {
@@ -434,6 +486,24 @@ func _BackupService_Advance_Handler(srv interface{}, ctx context.Context, dec fu
 	return interceptor(ctx, in, info, handler)
 }
 
+func _BackupService_RestoreTrail_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RestoreTrailRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BackupServiceServer).RestoreTrail(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: BackupService_RestoreTrail_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BackupServiceServer).RestoreTrail(ctx, req.(*RestoreTrailRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // BackupService_ServiceDesc is the grpc.ServiceDesc for BackupService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -462,6 +532,10 @@ var BackupService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _BackupService_ReadJournal_Handler,
 		},
 		{
+			MethodName: "ReadTrail",
+			Handler:    _BackupService_ReadTrail_Handler,
+		},
+		{
 			MethodName: "RestoreAccount",
 			Handler:    _BackupService_RestoreAccount_Handler,
 		},
@@ -476,6 +550,10 @@ var BackupService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Advance",
 			Handler:    _BackupService_Advance_Handler,
+		},
+		{
+			MethodName: "RestoreTrail",
+			Handler:    _BackupService_RestoreTrail_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

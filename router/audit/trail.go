@@ -24,8 +24,9 @@ const window = time.Minute
 const (
 	flushInterval = time.Second
 	// So many records may wait for a catalog that does not answer. Later ones are only in the log.
-	maxWaiting        = 10_000
-	recordsPerCommand = 500
+	maxWaiting = 10_000
+	// RecordsPerCommand bounds an entry of the catalog's log.
+	RecordsPerCommand = 500
 )
 
 // Trail is one node's way to the audit trail. It logs every record, and stores those that no catalog command carries.
@@ -205,7 +206,7 @@ func (t *Trail) Flush(ctx context.Context) error {
 		records[i] = proto.CloneOf(records[i])
 	}
 	t.mu.Unlock()
-	for some := range slices.Chunk(records, recordsPerCommand) {
+	for some := range slices.Chunk(records, RecordsPerCommand) {
 		if err := t.store(ctx, some); err != nil {
 			return err
 		}

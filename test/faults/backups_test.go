@@ -12,6 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"trestle/client"
+	"trestle/proto/clusterpb"
 	"trestle/test/driver"
 	"trestle/test/harness"
 	"trestle/test/must"
@@ -72,13 +73,13 @@ func (b *backups) extendChain() {
 // check is for when the workload has stopped, and the feeds have caught up.
 func (b *backups) check() {
 	b.note("restoring the backups")
-	before := len(b.links)
+	before, changes := len(b.links), b.changesIn(b.Shell())
 	if b.extendChain(); len(b.links) == before || before == 0 {
 		b.t.Errorf("the chain has the backups %v", b.links)
 		return
 	}
 	last, present := b.links[before], b.tablesOf(b.Nodes[0].Endpoint)
-	b.expectPresent(present, b.chain, "--id", last.ID)
+	b.expectPresent(present, changes, b.chain, "--id", last.ID)
 	if before > 1 {
 		link := pick(b.random, b.links[1:before])
 		b.expectPast(link.Moment, b.chain, "--id", link.ID)
@@ -91,7 +92,7 @@ func (b *backups) check() {
 	if len(spans) > 1 && !b.diskWasLow.Load() {
 		b.t.Errorf("the journal has gaps, though no disk ran low: %v\n%s", spans, b.following.Log())
 	}
-	b.expectPresent(present, b.followed)
+	b.expectPresent(present, nil, b.followed)
 	var times []time.Time
 	for _, f := range b.feeds {
 		for _, change := range f.changes {
@@ -122,14 +123,28 @@ func (b *backups) stopFollowing(through time.Time) (spans []restorableSpan) {
 	return spans
 }
 
-// restore returns the tables of a new cluster that it has restored into, and what the command warned of.
-func (b *backups) restore(args ...string) (tables map[string][]string, notices string) {
+// restore returns the tables and the audit trail of a new cluster that it has restored into, and what the command warned of.
+func (b *backups) restore(args ...string) (tables map[string][]string, changes map[auditedChange]bool, notices string) {
 	spare := harness.StartCluster(b.t, harness.Options{Nodes: 1, InitFlags: []string{"--replicas=1"}})
 	node := spare.Nodes[0]
 	node.Quiet = true
 	defer node.Kill()
 	notices = spare.Shell().Exits(0, append([]string{"restore"}, args...)...).Stderr
-	return b.tablesOf(node.Endpoint), notices
+	return b.tablesOf(node.Endpoint), b.changesIn(spare.Shell()), notices
+}
+
+type auditedChange struct{ Time, Credential, Action, Table, Detail, Result string }
+
+// changesIn returns the records of a cluster's audit trail that can't change any more.
+func (b *backups) changesIn(sh harness.Shell) map[auditedChange]bool {
+	changes := make(map[auditedChange]bool)
+	for line := range strings.Lines(sh.Run("audit", "--json")) {
+		var change auditedChange
+		if must.OK(b.t, json.Unmarshal([]byte(line), &change)); change.Result == clusterpb.ResultOK {
+			changes[change] = true
+		}
+	}
+	return changes
 }
 
 // tablesOf leaves out what may expire, since that goes on.
@@ -166,15 +181,20 @@ func lasting(entities []string) []string {
 	return slices.DeleteFunc(entities, func(text string) bool { return strings.Contains(text, "Until=") })
 }
 
-func (b *backups) expectPresent(present map[string][]string, args ...string) {
-	restored, notices := b.restore(args...)
+func (b *backups) expectPresent(present map[string][]string, changes map[auditedChange]bool, args ...string) {
+	restored, restoredChanges, notices := b.restore(args...)
+	for change := range changes {
+		if b.counts.add("audit records restored", 1); !restoredChanges[change] {
+			b.t.Errorf("a restore of %q lacks the audit record %v", args, change)
+		}
+	}
 	if diff := cmp.Diff(present, restored); diff != "" {
 		b.t.Errorf("a restore of %q is not the cluster (-cluster +restored):\n%s%s", args, diff, notices)
 	}
 }
 
 func (b *backups) expectPast(at time.Time, args ...string) {
-	restored, notices := b.restore(args...)
+	restored, _, notices := b.restore(args...)
 	for _, f := range b.feeds {
 		// A low disk purges what a truncation took. And of two truncations, a follower that is cut off sees only the last.
 		if f.table == followedTable && (f.excused != 0 || strings.Contains(notices, "table "+f.table+" of") || strings.Contains(notices, "The writes to")) {

@@ -54,7 +54,8 @@ func (b *Backups) ReadCatalog(ctx context.Context, req *clusterpb.ReadCatalogReq
 	}
 	resp := &clusterpb.ReadCatalogResponse{
 		Version: catalog.Version(), Revision: whole.Revision, NextId: catalog.Settings().GetNextId(),
-		Tables: slices.DeleteFunc(catalog.AllTables(), (*clusterpb.Table).GetDeleting),
+		Tables:    slices.DeleteFunc(catalog.AllTables(), (*clusterpb.Table).GetDeleting),
+		Operators: clusterpb.WithoutSecrets(catalog.Principals("")), AuditRetention: catalog.Settings().GetAuditRetention(),
 	}
 	for _, account := range slices.DeleteFunc(catalog.Accounts("", len(whole.Changes)), (*clusterpb.Account).GetDeleting) {
 		if !req.WithKeys {
@@ -88,6 +89,11 @@ func (b *Backups) ReadJournal(ctx context.Context, req *clusterpb.ReadJournalReq
 	defer room.Release()
 	page, err := b.Admin.Router.ReadJournal(ctx, req)
 	return page, repeatable(err)
+}
+
+func (b *Backups) ReadTrail(ctx context.Context, req *clusterpb.ReadTrailRequest) (*clusterpb.ReadTrailResponse, error) {
+	page, err := b.Admin.Router.ReadStoredAudit(ctx, &clusterpb.AuditQuery{From: req.From})
+	return &clusterpb.ReadTrailResponse{Page: page}, repeatable(err)
 }
 
 // ReadSpan relays the start of a span from the leader of the range that holds it.
@@ -164,4 +170,17 @@ func (b *Backups) RestoreRows(ctx context.Context, req *clusterpb.RestoreRowsReq
 
 func (b *Backups) Advance(ctx context.Context, req *clusterpb.AdvanceRequest) (*clusterpb.AdvanceResponse, error) {
 	return &clusterpb.AdvanceResponse{}, repeatable(b.Admin.Router.AdvanceRestore(ctx, req.Advance))
+}
+
+// RestoreTrail lengthens the retention first, or the next sweep would delete the older records.
+func (b *Backups) RestoreTrail(ctx context.Context, req *clusterpb.RestoreTrailRequest) (*clusterpb.RestoreTrailResponse, error) {
+	router := b.Admin.Router
+	err := router.Sync(ctx)
+	if err == nil && req.Retention > router.Catalog().Settings().KeepsAuditFor() {
+		_, err = router.ChangeCatalog(ctx, &clusterpb.Command{Kind: &clusterpb.Command_SetAuditRetention{SetAuditRetention: req.Retention}})
+	}
+	if err == nil {
+		err = router.RestoreAudit(ctx, req.Records)
+	}
+	return &clusterpb.RestoreTrailResponse{}, repeatable(err)
 }

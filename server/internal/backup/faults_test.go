@@ -176,8 +176,9 @@ func TestNoBatchIsHalfInABackupThroughWritesSplitsAndALeadersDeath(t *testing.T)
 	if tables := to.tables(); !slices.Equal(tables, []string{"Busy", "Still"}) {
 		t.Errorf("the backup has the tables %q", tables)
 	}
-	if files, _ := os.ReadDir(dir); len(files) != 2*len(partsOf(t, dir))+1 {
-		t.Errorf("the backup has %d files, but only %d parts and their indexes", len(files), len(partsOf(t, dir)))
+	parts := len(partsOf(t, dir)) + len(must.Get(backup.Open(t.Context(), openDir(t, dir))).Trail.Parts)
+	if files, _ := os.ReadDir(dir); len(files) != 2*parts+1 {
+		t.Errorf("the backup has %d files, but only %d parts and their indexes", len(files), parts)
 	}
 	wantSame(t, still, to.Client, "Still")
 	to.wantCount("Busy", largeRows+2*len(partitions))

@@ -8,7 +8,7 @@ import (
 
 // An index has the key and the Timestamp of each entity in a backup's parts, and each key that they delete. The next
 // backup compares the cluster with the indexes of the chain. It looks for a Timestamp that differs, rather than for a
-// late one, so no clock has to be right, and nothing stays in the cluster between two backups.
+// late one, so no clock has to be right, and nothing stays in the cluster between two backups. Audit records are found in the same way.
 //
 // The machine that takes an encrypted backup can't read it. So that backup's index is encrypted with a key from the
 // cluster secret or the operator's credential, whose holder can read the entities anyway.

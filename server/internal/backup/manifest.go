@@ -67,6 +67,10 @@ type Manifest struct {
 	Keys *File `json:"keys,omitempty"`
 	// Ranges are in order, and cover each key exactly once.
 	Ranges []Range `json:"ranges"`
+	// Trail is empty for a cluster of version 3.
+	Trail Trail `json:"trail,omitzero"`
+	// Operators names who had a role in the cluster. A restore gives none, or whoever can edit a backup could get one.
+	Operators []string `json:"operators,omitempty"`
 }
 
 // Parent names the backup that another goes on from.
@@ -222,7 +226,7 @@ func (m *Manifest) files() (files []File) {
 			files = append(files, *file)
 		}
 	}
-	return slices.Concat(files, m.Files, m.partFiles(func(Part, int) bool { return true }))
+	return slices.Concat(files, m.Files, m.Trail.Parts, m.partFiles(func(Part, int) bool { return true }))
 }
 
 func (m *Manifest) entitiesByTable() map[uint64]int64 {

@@ -4,9 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
-	"slices"
 
 	"trestle/proto/clusterpb"
 	"trestle/proto/keys"
@@ -14,16 +12,12 @@ import (
 
 // partsWriter stores one range's entities, or those that differ from the parent's.
 type partsWriter struct {
-	*taking
-	// before is at the parent's first key that the range has yet to reach.
-	before *cursor
-	// The part so far is content and then run, and pairs is its index. These buffers serve for every part.
-	content, packed, pairs []byte
-	run                    run
-	counts                 map[uint64]int64
+	partBuffer
+	// run comes after the buffer's content.
+	run    run
+	counts map[uint64]int64
 
 	parts []Part
-	index []File
 	// entities counts all that the range has, by table id.
 	entities map[uint64]int64
 }
@@ -102,27 +96,12 @@ func (w *partsWriter) flush(ctx context.Context) error {
 	if w.endRun(); len(w.content) == 0 {
 		return nil
 	}
-	w.packed = compressor().EncodeAll(w.content, slices.Grow(w.packed[:0], len(w.content)))
-	// What was compressed is no longer needed, and makes room for the encrypted form.
-	content, suffix, err := encryptIfAsked(w.content[:0], w.packed, w.EncryptTo)
+	file, err := w.put(ctx)
 	if err != nil {
 		return err
 	}
-	stem := fmt.Sprintf("%s-%06d", w.id, w.lastPart.Add(1))
-	if err := w.store.Put(ctx, stem+suffix, content); err != nil {
-		return err
-	}
-	w.parts = append(w.parts, Part{describe(stem+suffix, content), w.counts})
-	w.content, w.counts = w.content[:0], make(map[uint64]int64)
-	pairs, name := w.pairs, stem+".index"
-	if w.pairs = w.pairs[:0]; w.hold == nil {
-		return nil
-	}
-	if content, err = w.cluster.packIndex(name, pairs, len(w.EncryptTo) > 0); err != nil {
-		return err
-	}
-	w.index = append(w.index, describe(name, content))
-	return w.store.Put(ctx, name, content)
+	w.parts, w.counts = append(w.parts, Part{file, w.counts}), make(map[uint64]int64)
+	return nil
 }
 
 // discard is for a range that has to be read again.

@@ -22,6 +22,8 @@ type Selection struct {
 	As string
 }
 
+func (s Selection) isAll() bool { return s == Selection{} }
+
 func (s Selection) has(account, table string) bool {
 	return (s.Account == "" || account == s.Account) && (s.Table == "" || strings.EqualFold(table, s.Table))
 }

@@ -98,6 +98,10 @@ func (b *Backup) Restore(ctx context.Context, cluster *Cluster, o RestoreOptions
 	if err == nil {
 		err = r.restoreTables(ctx, targets)
 	}
+	if err == nil && o.isAll() {
+		b.noticeOperators(catalog, progress)
+		err = b.restoreTrail(ctx, cluster)
+	}
 	if err != nil {
 		return done, fmt.Errorf("%w; the restore is unfinished, and the same command resumes it", err)
 	}
@@ -125,10 +129,15 @@ func (b *Backup) Restore(ctx context.Context, cluster *Cluster, o RestoreOptions
 
 // checkFiles reads only the files that a selection needs, so that an intact table can be restored from a damaged backup.
 func (r *restoring) checkFiles(ctx context.Context, b *Backup, s Selection) error {
+	if s.isAll() {
+		if err := b.checkTrail(ctx); err != nil {
+			return fmt.Errorf("%w; that file is of the audit trail, which a restore with --account does without", err)
+		}
+	}
 	switch {
 	case r.entities.changes != nil:
 		return b.checkEntities(ctx, r.entities, new(Progress))
-	case s == Selection{}:
+	case s.isAll():
 		return b.checkFiles(ctx, b.files())
 	default:
 		return b.checkFiles(ctx, b.partFiles(func(p Part, number int) bool {

@@ -150,6 +150,10 @@ func (t *taking) save(ctx context.Context, m *Manifest, holdID uint64) error {
 	} else {
 		err = cluster.whileHeld(ctx, t.hold, save)
 	}
+	if err == nil && t.hold != nil {
+		m.Operators, m.Trail.Retention = operatorsOf(catalog), catalog.AuditRetention
+		err = t.saveTrail(ctx, m)
+	}
 	if err != nil {
 		return err
 	}
@@ -278,7 +282,7 @@ func (t *taking) saveSpan(ctx context.Context, span keys.Span) {
 
 // saveRange keeps all of a stream or none: its rest could come only from another view.
 func (t *taking) saveRange(ctx context.Context, span keys.Span, dropped []uint64, stream clusterpb.BackupService_ReadSpanClient) error {
-	w := &partsWriter{taking: t, before: t.index.from(span.Start), counts: make(map[uint64]int64), entities: make(map[uint64]int64)}
+	w := &partsWriter{partBuffer: t.newPartBuffer(span), counts: make(map[uint64]int64), entities: make(map[uint64]int64)}
 	err := w.copyStream(ctx, stream, span.End)
 	if err == nil {
 		t.mu.Lock()

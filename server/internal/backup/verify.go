@@ -35,6 +35,9 @@ func (b *Backup) Verify(ctx context.Context, progress *Progress) error {
 			return err
 		}
 	}
+	if err := b.checkTrail(ctx); err != nil {
+		return err
+	}
 	// Parts that have only tables which are gone are not read below.
 	listed := make(map[uint64]bool)
 	for _, table := range b.Tables {

@@ -27,6 +27,7 @@ type auditView struct {
 	Result     string    `json:"result"`
 	Count      uint64    `json:"count"`
 	Request    string    `json:"request,omitempty"`
+	Restored   bool      `json:"restored,omitempty"`
 }
 
 // auditOptions has the commands of "trestle audit".
@@ -103,7 +104,9 @@ func (o *auditOptions) read(cmd *cobra.Command, _ []string, c *operator.Client) 
 
 func printAuditLines(out io.Writer, records []*clusterpb.AuditRecord) error {
 	for _, r := range records {
-		view := auditView{entity.Ticks(r.Time).Time(), r.Credential, r.Address, r.Action, r.Account, r.Table, r.NewTable, r.Detail, r.Result, r.Count, r.Request}
+		view := auditView{
+			entity.Ticks(r.Time).Time(), r.Credential, r.Address, r.Action, r.Account, r.Table, r.NewTable, r.Detail, r.Result, r.Count, r.Request, r.Restored,
+		}
 		if err := printJSONLine(out, view); err != nil {
 			return err
 		}
@@ -123,6 +126,9 @@ func printAuditTable(out io.Writer, records []*clusterpb.AuditRecord, withHeader
 		}
 		if r.Count > 1 {
 			result += fmt.Sprintf(" (%d times)", r.Count)
+		}
+		if r.Restored {
+			result += " (restored)"
 		}
 		rows = append(rows, []any{entity.Ticks(r.Time).Time().Format(time.RFC3339), r.Credential, r.Address, r.Action, r.Account, table, result, r.Detail})
 	}

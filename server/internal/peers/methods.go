@@ -61,10 +61,12 @@ var methods = map[string]method{
 
 	clusterpb.BackupService_ReadCatalog_FullMethodName:    {action: auth.BackUp, readsKeys: asksForKeys, event: ofReadCatalog},
 	clusterpb.BackupService_Hold_FullMethodName:           {action: auth.BackUp, event: ofHold},
-	clusterpb.BackupService_ReadSpan_FullMethodName:       {action: auth.BackUp, event: always(readEntities)},
+	clusterpb.BackupService_ReadSpan_FullMethodName:       {action: auth.BackUp, event: always(readForBackup)},
 	clusterpb.BackupService_RecordBackup_FullMethodName:   {action: auth.BackUp, event: always("finish_backup")},
 	clusterpb.BackupService_PinJournal_FullMethodName:     {action: auth.BackUp, event: ofPinJournal},
 	clusterpb.BackupService_ReadJournal_FullMethodName:    {action: auth.BackUp, event: ofReadJournal},
+	clusterpb.BackupService_ReadTrail_FullMethodName:      {action: auth.BackUp, event: always(readForBackup)},
+	clusterpb.BackupService_RestoreTrail_FullMethodName:   {action: auth.Restore},
 	clusterpb.BackupService_RestoreAccount_FullMethodName: {action: auth.Restore},
 	clusterpb.BackupService_StartRestore_FullMethodName:   {action: auth.Restore},
 	clusterpb.BackupService_RestoreRows_FullMethodName:    {action: auth.Restore},
@@ -93,7 +95,7 @@ func asksForKeys(req any) bool {
 	return req.(*clusterpb.ReadCatalogRequest).WithKeys
 }
 
-const readEntities = "read_for_backup"
+const readForBackup = "read_for_backup"
 
 func always(action string) func(req, resp any) audit.Event {
 	return func(any, any) audit.Event { return audit.Event{Action: action} }
@@ -135,5 +137,5 @@ func ofPinJournal(req, _ any) audit.Event {
 }
 
 func ofExport(req, _ any) audit.Event {
-	return eventIf(req.(*clusterpb.ReadRangeRequest).RangeId == 0, readEntities)
+	return eventIf(req.(*clusterpb.ReadRangeRequest).RangeId == 0, readForBackup)
 }

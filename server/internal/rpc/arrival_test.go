@@ -11,6 +11,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/encoding/gzip"
+	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/status"
 	"google.golang.org/grpc/test/bufconn"
 	"google.golang.org/protobuf/types/known/emptypb"
@@ -34,6 +36,7 @@ func dialInMemory(t *testing.T, o Options) *grpc.ClientConn {
 func dialThrough(t *testing.T, o Options, wrap func(net.Listener) net.Listener) *grpc.ClientConn {
 	o.Recorder = monitor.NewRecorder(nil, slog.Default(), 0)
 	server, listener := NewServer(nil, auth.New(nil), o), bufconn.Listen(1<<20)
+	RegisterDiscovery(server, func() error { return nil })
 	go func() { _ = server.Serve(wrap(listener)) }()
 	t.Cleanup(server.Stop)
 	conn, err := grpc.NewClient("passthrough:///memory", grpc.WithTransportCredentials(insecure.NewCredentials()),
@@ -143,4 +146,14 @@ func TestAFullPortSparesAnAccountsConnectionWhileARequestArrives(t *testing.T) {
 			t.Errorf("the call ended as %v", got)
 		}
 	})
+}
+
+func TestACompressedRequestIsRefusedThoughGzipIsLinked(t *testing.T) {
+	conn := dialInMemory(t, Options{})
+	for _, method := range []string{listMethod, tablepb.MultiplexService_Multiplex_FullMethodName, grpc_health_v1.Health_Check_FullMethodName} {
+		err := conn.Invoke(t.Context(), method, &grpc_health_v1.HealthCheckRequest{Service: "any"}, new(grpc_health_v1.HealthCheckResponse), grpc.UseCompressor(gzip.Name))
+		if status.Code(err) != codes.Unimplemented {
+			t.Errorf("%s: got %v", method, err)
+		}
+	}
 }

@@ -50,6 +50,9 @@ func (g openGate) RegisterService(plain *grpc.ServiceDesc, service any) {
 }
 
 func (g openGate) await(ctx context.Context, receive func(any) error, request any) error {
+	if err := refuseCompression(ctx); err != nil {
+		return err
+	}
 	var raw rawRequest
 	in, received := inboundOf(ctx), make(chan error, 1)
 	// The handler's return ends this.

@@ -5,6 +5,11 @@ import (
 	"encoding/binary"
 	"sync/atomic"
 
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/encoding"
+	"google.golang.org/grpc/status"
+
 	"trestle/router/admission"
 )
 
@@ -87,10 +92,23 @@ func (in *inbound) isBroken() bool {
 
 // begin is a handler's first step, and it must call end. It fails if the call has been cleaned up already.
 func begin(ctx context.Context) (*inbound, error) {
+	if err := refuseCompression(ctx); err != nil {
+		return nil, err
+	}
 	if in := inboundOf(ctx); in.stopCleanup() {
 		return in, nil
 	}
 	return nil, ctx.Err()
+}
+
+// refuseCompression keeps a request to the size that it was admitted for. gRPC would otherwise
+// inflate it with any compressor that some library has registered, as OpenTelemetry's exporters do.
+func refuseCompression(ctx context.Context) error {
+	stream, _ := grpc.ServerTransportStreamFromContext(ctx).(interface{ RecvCompress() string })
+	if stream != nil && stream.RecvCompress() != "" && stream.RecvCompress() != encoding.Identity {
+		return status.Error(codes.Unimplemented, "A request cannot be compressed.")
+	}
+	return nil
 }
 
 func (in *inbound) end() {

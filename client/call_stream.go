@@ -63,7 +63,7 @@ func (s *callStream) call(ctx context.Context, call *call, credentials []string)
 		credentials = nil
 	}
 	request, err := call.request.MarshalVT()
-	message := &tablepb.Call{Method: call.method, Metadata: credentials, Request: request}
+	message := &tablepb.Call{Method: call.method, Metadata: credentials, Request: request, Trace: call.trace}
 	if deadline, limited := ctx.Deadline(); limited {
 		message.TimeoutNanos = max(1, int64(time.Until(deadline)))
 	}

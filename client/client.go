@@ -5,6 +5,7 @@
 package client
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -31,6 +32,8 @@ type Client struct {
 	routes routes
 	// tokens is nil for a client with a key or a SAS.
 	tokens *tokens
+	// traceOf is nil for a client that passes on no traces.
+	traceOf func(context.Context) *tablepb.TraceContext
 	// preferred is the index of the link that a call tries first, if it has no node of its own. It moves on when that link fails.
 	preferred                  atomic.Int32
 	retryTime                  time.Duration
@@ -45,6 +48,9 @@ type options struct {
 	tls       *tls.Config
 	retryTime time.Duration
 	tokens    TokenSource
+	traceOf   func(context.Context) *tablepb.TraceContext
+	// err is what is wrong with an option.
+	err error
 }
 
 func optionsOf(opts []Option) options {
@@ -65,11 +71,14 @@ func WithRetryTime(limit time.Duration) Option { return func(o *options) { o.ret
 // New returns a client for a connection string, such as "UseDevelopmentStorage=true". It connects on first use.
 func New(connectionString string, opts ...Option) (*Client, error) {
 	o := optionsOf(opts)
+	if o.err != nil {
+		return nil, fmt.Errorf("trestle: %w", o.err)
+	}
 	parsed, err := parseConnectionString(connectionString, o.tokens)
 	if err != nil {
 		return nil, fmt.Errorf("trestle: connection string: %w", err)
 	}
-	c := &Client{tokens: parsed.tokens, retryTime: o.retryTime, readTimeout: readTimeout, leaderTimeout: leaderTimeout}
+	c := &Client{tokens: parsed.tokens, traceOf: o.traceOf, retryTime: o.retryTime, readTimeout: readTimeout, leaderTimeout: leaderTimeout}
 	c.nodes.given, c.nodes.lookup, c.nodes.retired = parsed.endpoints, net.DefaultResolver.LookupHost, make(map[*link]bool)
 	c.nodes.dial = func(e endpoint, address string) (*link, error) {
 		conn, err := dial(e, address, o.tls)

@@ -27,6 +27,7 @@ type call struct {
 	request tablepb.Encodable
 	reply   tablepb.Decodable
 	writes  bool
+	trace   *tablepb.TraceContext
 	// waits is how long the server may hold the call for want of anything to say.
 	waits time.Duration
 	// largeReply keeps a write out of a stream of small calls, which can drop only the reply to a read.
@@ -77,6 +78,9 @@ func (c *Client) invoke(ctx context.Context, call *call) error {
 	}
 	if err := ctx.Err(); err != nil {
 		return err
+	}
+	if c.traceOf != nil {
+		call.trace = c.traceOf(ctx)
 	}
 	giveUp := time.Now().Add(c.retryTime)
 	backoff := wait.Backoff{First: 25 * time.Millisecond, Longest: time.Second, Jitter: 0.5}

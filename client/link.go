@@ -53,7 +53,7 @@ func (l *link) send(ctx context.Context, call *call) (sent bool, err error) {
 		defer l.smallCalls.Add(-1)
 	}
 	var reached peer.Peer
-	err = l.Invoke(metadata.AppendToOutgoingContext(ctx, credentials...), call.method, call.request, call.reply, grpc.Peer(&reached))
+	err = l.Invoke(metadata.AppendToOutgoingContext(withTrace(ctx, call.trace), credentials...), call.method, call.request, call.reply, grpc.Peer(&reached))
 	// gRPC fills in the peer only once the call has a stream on a connection. Until then nothing is sent.
 	return reached.Addr != nil, err
 }

@@ -10,10 +10,13 @@ import (
 	"sync"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
+
 	"trestle/proto/clusterpb"
 	"trestle/proto/entity"
 	"trestle/proto/errcode"
 	"trestle/proto/keys"
+	"trestle/proto/tracing"
 )
 
 // An attempt cuts a transaction into a part for each range. It prepares all but the last, and commits with that.
@@ -45,7 +48,9 @@ func (tx *transaction) attempt(ctx context.Context, inOrder bool) (outcome *clus
 	if err != nil {
 		return nil, err
 	}
-	defer func() { r.countAttempt(outcome, err) }()
+	span := tracing.Start(ctx, "transaction attempt")
+	defer func() { r.noteAttempt(span, outcome, err) }()
+	ctx = span.Context(ctx)
 	others, last := parts[:len(parts)-1], parts[len(parts)-1]
 	if len(others) == 0 {
 		return tx.send(ctx, last, inOrderPatience)
@@ -192,7 +197,7 @@ func (r *Router) resolve(locked keys.Spans, decide *clusterpb.Decide, resolve *c
 	sending.Wait()
 }
 
-func (r *Router) countAttempt(outcome *clusterpb.Outcome, err error) {
+func (r *Router) noteAttempt(span *tracing.Span, outcome *clusterpb.Outcome, err error) {
 	result := "committed"
 	switch {
 	case err != nil:
@@ -203,4 +208,6 @@ func (r *Router) countAttempt(outcome *clusterpb.Outcome, err error) {
 		result = "failed"
 	}
 	r.attemptsMade.WithLabelValues(result).Inc()
+	span.Set(attribute.String("trestle.result", result))
+	span.End()
 }

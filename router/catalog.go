@@ -8,6 +8,7 @@ import (
 	"trestle/proto/clusterpb"
 	"trestle/proto/errcode"
 	"trestle/proto/keys"
+	"trestle/proto/tracing"
 	"trestle/proto/wait"
 	"trestle/router/audit"
 	"trestle/router/internal/ranges"
@@ -56,6 +57,7 @@ func (r *Router) Sync(ctx context.Context) error {
 	if len(r.cluster.Nodes()) == 0 {
 		return errcode.New(errcode.ServerBusy, "This node is not part of a cluster yet. Make one with trestle init.")
 	}
+	defer tracing.Start(ctx, "wait for catalog").End()
 	for r.syncs.Do(ctx) != nil {
 		if !wait.Pause(ctx, ranges.FirstPause) || r.ctx.Err() != nil {
 			return r.ranges.Explain(ctx, keys.CatalogID)

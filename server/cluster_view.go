@@ -10,6 +10,7 @@ import (
 
 	"trestle/proto/clusterpb"
 	"trestle/proto/multiplex"
+	"trestle/proto/tracing"
 	"trestle/router"
 	"trestle/server/internal/peers"
 )
@@ -34,6 +35,15 @@ func (v clusterView) Nodes() []string {
 }
 
 func (v clusterView) Call(ctx context.Context, node string, req *clusterpb.CallRequest) (*clusterpb.CallResponse, error) {
+	if !tracing.IsSampled(ctx) {
+		return v.call(ctx, node, req)
+	}
+	return peers.TraceCall(ctx, node, node == v.Self(), req, func(ctx context.Context, req *clusterpb.CallRequest) (*clusterpb.CallResponse, error) {
+		return v.call(ctx, node, req)
+	})
+}
+
+func (v clusterView) call(ctx context.Context, node string, req *clusterpb.CallRequest) (*clusterpb.CallResponse, error) {
 	if node == v.Self() {
 		return v.node.serveCall(ctx, req)
 	}

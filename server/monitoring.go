@@ -12,6 +12,7 @@ import (
 	"trestle/proto/clusterpb"
 	"trestle/server/internal/balance"
 	"trestle/server/internal/monitor"
+	"trestle/server/internal/otlp"
 )
 
 // maxScrapes bounds what those who reach the admin port can make the node do at once.
@@ -23,6 +24,14 @@ func (n *Node) storageMetrics() prometheus.Registerer {
 		return nil
 	}
 	return n.metrics
+}
+
+// startTracing comes early, so that the last spans are sent after all else has stopped.
+func (n *Node) startTracing() error {
+	tracer, stop := otlp.Start(n.dir.Node(), n.metrics, n.cfg.Logger)
+	n.recorder.TraceWith(tracer)
+	n.onClose(func() error { stop(); return nil })
+	return nil
 }
 
 // registerOwnMetrics adds the metrics that belong to no one part of the node.

@@ -86,7 +86,7 @@ func start(cfg Config) (*Node, error) {
 	n.recorder = monitor.NewRecorder(n.metrics, cfg.Logger, cfg.SlowQuery)
 	n.behind.Store(&errStarting)
 	n.ctx, n.cancel = context.WithCancel(context.Background())
-	for _, step := range []func() error{n.openDir, n.watchSetAside, n.listen, n.startGossip, n.openReplicas, n.watchEncryption, n.serveCluster, n.trustIssuer, n.serveClients} {
+	for _, step := range []func() error{n.openDir, n.startTracing, n.watchSetAside, n.listen, n.startGossip, n.openReplicas, n.watchEncryption, n.serveCluster, n.trustIssuer, n.serveClients} {
 		if err := step(); err != nil {
 			return nil, errors.Join(err, n.close())
 		}

@@ -38,7 +38,7 @@ func (n *Node) serveCluster() (err error) {
 	n.replicas.Register(n.cluster)
 	forwarded := admission.NewPool(n.cfg.budget().Forwarded())
 	forwarded.Register(n.metrics, "forwarded")
-	peers.RegisterRanges(n.cluster, n.serveCall, forwarded)
+	peers.RegisterRanges(n.cluster, n.serveCall, forwarded, n.recorder.Tracer())
 	clusterpb.RegisterNodeServiceServer(n.cluster, nodeService{node: n})
 	operators := &admin.Service{Cluster: clusterView{n}, Router: n.router, ClusterID: n.dir.Cluster, Describe: clusterView{n}.Describe}
 	clusterpb.RegisterAdminServiceServer(n.cluster, operators)

@@ -262,7 +262,9 @@ type CallRequest struct {
 	//	*CallRequest_Audit
 	Kind isCallRequest_Kind `protobuf_oneof:"kind"`
 	// Set on a scan that a follower may serve, once its leader has given it a read index.
-	FollowerRead  bool `protobuf:"varint,17,opt,name=follower_read,json=followerRead,proto3" json:"follower_read,omitempty"`
+	FollowerRead bool `protobuf:"varint,17,opt,name=follower_read,json=followerRead,proto3" json:"follower_read,omitempty"`
+	// Set if the call is part of a sampled trace. It stays outside the command, and so out of the log.
+	Trace         *TraceContext `protobuf:"bytes,41,opt,name=trace,proto3" json:"trace,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -541,6 +543,13 @@ func (x *CallRequest) GetFollowerRead() bool {
 	return false
 }
 
+func (x *CallRequest) GetTrace() *TraceContext {
+	if x != nil {
+		return x.Trace
+	}
+	return nil
+}
+
 type isCallRequest_Kind interface {
 	isCallRequest_Kind()
 }
@@ -693,6 +702,59 @@ func (*CallRequest_GetEach) isCallRequest_Kind() {}
 
 func (*CallRequest_Audit) isCallRequest_Kind() {}
 
+// TraceContext has the headers of W3C Trace Context.
+type TraceContext struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Traceparent   string                 `protobuf:"bytes,1,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
+	Tracestate    string                 `protobuf:"bytes,2,opt,name=tracestate,proto3" json:"tracestate,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TraceContext) Reset() {
+	*x = TraceContext{}
+	mi := &file_clusterpb_range_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TraceContext) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TraceContext) ProtoMessage() {}
+
+func (x *TraceContext) ProtoReflect() protoreflect.Message {
+	mi := &file_clusterpb_range_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TraceContext.ProtoReflect.Descriptor instead.
+func (*TraceContext) Descriptor() ([]byte, []int) {
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *TraceContext) GetTraceparent() string {
+	if x != nil {
+		return x.Traceparent
+	}
+	return ""
+}
+
+func (x *TraceContext) GetTracestate() string {
+	if x != nil {
+		return x.Tracestate
+	}
+	return ""
+}
+
 // JournalRequest asks the leader for a chunk of the range's journal.
 type JournalRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -713,7 +775,7 @@ type JournalRequest struct {
 
 func (x *JournalRequest) Reset() {
 	*x = JournalRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[4]
+	mi := &file_clusterpb_range_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -725,7 +787,7 @@ func (x *JournalRequest) String() string {
 func (*JournalRequest) ProtoMessage() {}
 
 func (x *JournalRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[4]
+	mi := &file_clusterpb_range_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -738,7 +800,7 @@ func (x *JournalRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JournalRequest.ProtoReflect.Descriptor instead.
 func (*JournalRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{4}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *JournalRequest) GetPin() uint64 {
@@ -810,7 +872,7 @@ type JournalResponse struct {
 
 func (x *JournalResponse) Reset() {
 	*x = JournalResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[5]
+	mi := &file_clusterpb_range_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -822,7 +884,7 @@ func (x *JournalResponse) String() string {
 func (*JournalResponse) ProtoMessage() {}
 
 func (x *JournalResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[5]
+	mi := &file_clusterpb_range_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -835,7 +897,7 @@ func (x *JournalResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JournalResponse.ProtoReflect.Descriptor instead.
 func (*JournalResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{5}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *JournalResponse) GetChanges() []*JournalChange {
@@ -901,7 +963,7 @@ type JournalChange struct {
 
 func (x *JournalChange) Reset() {
 	*x = JournalChange{}
-	mi := &file_clusterpb_range_proto_msgTypes[6]
+	mi := &file_clusterpb_range_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -913,7 +975,7 @@ func (x *JournalChange) String() string {
 func (*JournalChange) ProtoMessage() {}
 
 func (x *JournalChange) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[6]
+	mi := &file_clusterpb_range_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -926,7 +988,7 @@ func (x *JournalChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JournalChange.ProtoReflect.Descriptor instead.
 func (*JournalChange) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{6}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *JournalChange) GetMoment() uint64 {
@@ -961,7 +1023,7 @@ type DecisionRequest struct {
 
 func (x *DecisionRequest) Reset() {
 	*x = DecisionRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[7]
+	mi := &file_clusterpb_range_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -973,7 +1035,7 @@ func (x *DecisionRequest) String() string {
 func (*DecisionRequest) ProtoMessage() {}
 
 func (x *DecisionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[7]
+	mi := &file_clusterpb_range_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -986,7 +1048,7 @@ func (x *DecisionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DecisionRequest.ProtoReflect.Descriptor instead.
 func (*DecisionRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{7}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *DecisionRequest) GetKey() []byte {
@@ -1012,7 +1074,7 @@ type OldestLockRequest struct {
 
 func (x *OldestLockRequest) Reset() {
 	*x = OldestLockRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[8]
+	mi := &file_clusterpb_range_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1024,7 +1086,7 @@ func (x *OldestLockRequest) String() string {
 func (*OldestLockRequest) ProtoMessage() {}
 
 func (x *OldestLockRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[8]
+	mi := &file_clusterpb_range_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1037,7 +1099,7 @@ func (x *OldestLockRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OldestLockRequest.ProtoReflect.Descriptor instead.
 func (*OldestLockRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{8}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{9}
 }
 
 // Dispute tells any replica how its range's replicas differ or, with no copies, that they agree again.
@@ -1050,7 +1112,7 @@ type Dispute struct {
 
 func (x *Dispute) Reset() {
 	*x = Dispute{}
-	mi := &file_clusterpb_range_proto_msgTypes[9]
+	mi := &file_clusterpb_range_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1062,7 +1124,7 @@ func (x *Dispute) String() string {
 func (*Dispute) ProtoMessage() {}
 
 func (x *Dispute) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[9]
+	mi := &file_clusterpb_range_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1075,7 +1137,7 @@ func (x *Dispute) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Dispute.ProtoReflect.Descriptor instead.
 func (*Dispute) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{9}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Dispute) GetCopies() []*Copy {
@@ -1099,7 +1161,7 @@ type Copy struct {
 
 func (x *Copy) Reset() {
 	*x = Copy{}
-	mi := &file_clusterpb_range_proto_msgTypes[10]
+	mi := &file_clusterpb_range_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1111,7 +1173,7 @@ func (x *Copy) String() string {
 func (*Copy) ProtoMessage() {}
 
 func (x *Copy) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[10]
+	mi := &file_clusterpb_range_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1124,7 +1186,7 @@ func (x *Copy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Copy.ProtoReflect.Descriptor instead.
 func (*Copy) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{10}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Copy) GetNode() string {
@@ -1185,7 +1247,7 @@ type CallResponse struct {
 
 func (x *CallResponse) Reset() {
 	*x = CallResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[11]
+	mi := &file_clusterpb_range_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1197,7 +1259,7 @@ func (x *CallResponse) String() string {
 func (*CallResponse) ProtoMessage() {}
 
 func (x *CallResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[11]
+	mi := &file_clusterpb_range_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1210,7 +1272,7 @@ func (x *CallResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallResponse.ProtoReflect.Descriptor instead.
 func (*CallResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{11}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *CallResponse) GetRefusal() Refusal {
@@ -1542,7 +1604,7 @@ type LocateRequest struct {
 
 func (x *LocateRequest) Reset() {
 	*x = LocateRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[12]
+	mi := &file_clusterpb_range_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1554,7 +1616,7 @@ func (x *LocateRequest) String() string {
 func (*LocateRequest) ProtoMessage() {}
 
 func (x *LocateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[12]
+	mi := &file_clusterpb_range_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1567,7 +1629,7 @@ func (x *LocateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateRequest.ProtoReflect.Descriptor instead.
 func (*LocateRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{12}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *LocateRequest) GetKey() []byte {
@@ -1586,7 +1648,7 @@ type LocateResponse struct {
 
 func (x *LocateResponse) Reset() {
 	*x = LocateResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[13]
+	mi := &file_clusterpb_range_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1598,7 +1660,7 @@ func (x *LocateResponse) String() string {
 func (*LocateResponse) ProtoMessage() {}
 
 func (x *LocateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[13]
+	mi := &file_clusterpb_range_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1611,7 +1673,7 @@ func (x *LocateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateResponse.ProtoReflect.Descriptor instead.
 func (*LocateResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{13}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *LocateResponse) GetHolder() *RangeDescriptor {
@@ -1630,7 +1692,7 @@ type StateRequest struct {
 
 func (x *StateRequest) Reset() {
 	*x = StateRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[14]
+	mi := &file_clusterpb_range_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1642,7 +1704,7 @@ func (x *StateRequest) String() string {
 func (*StateRequest) ProtoMessage() {}
 
 func (x *StateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[14]
+	mi := &file_clusterpb_range_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1655,7 +1717,7 @@ func (x *StateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StateRequest.ProtoReflect.Descriptor instead.
 func (*StateRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{14}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{15}
 }
 
 // SplitRequest asks the leader to choose a key and split there.
@@ -1670,7 +1732,7 @@ type SplitRequest struct {
 
 func (x *SplitRequest) Reset() {
 	*x = SplitRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[15]
+	mi := &file_clusterpb_range_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1682,7 +1744,7 @@ func (x *SplitRequest) String() string {
 func (*SplitRequest) ProtoMessage() {}
 
 func (x *SplitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[15]
+	mi := &file_clusterpb_range_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1695,7 +1757,7 @@ func (x *SplitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SplitRequest.ProtoReflect.Descriptor instead.
 func (*SplitRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{15}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *SplitRequest) GetChildId() uint64 {
@@ -1732,7 +1794,7 @@ type AwaitFrozenRequest struct {
 
 func (x *AwaitFrozenRequest) Reset() {
 	*x = AwaitFrozenRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[16]
+	mi := &file_clusterpb_range_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1744,7 +1806,7 @@ func (x *AwaitFrozenRequest) String() string {
 func (*AwaitFrozenRequest) ProtoMessage() {}
 
 func (x *AwaitFrozenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[16]
+	mi := &file_clusterpb_range_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1757,7 +1819,7 @@ func (x *AwaitFrozenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitFrozenRequest.ProtoReflect.Descriptor instead.
 func (*AwaitFrozenRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{16}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *AwaitFrozenRequest) GetMerge() *Merge {
@@ -1794,7 +1856,7 @@ type ChangeMembersRequest struct {
 
 func (x *ChangeMembersRequest) Reset() {
 	*x = ChangeMembersRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[17]
+	mi := &file_clusterpb_range_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1806,7 +1868,7 @@ func (x *ChangeMembersRequest) String() string {
 func (*ChangeMembersRequest) ProtoMessage() {}
 
 func (x *ChangeMembersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[17]
+	mi := &file_clusterpb_range_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1819,7 +1881,7 @@ func (x *ChangeMembersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeMembersRequest.ProtoReflect.Descriptor instead.
 func (*ChangeMembersRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{17}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ChangeMembersRequest) GetMember() *Member {
@@ -1855,7 +1917,7 @@ type ChecksumRequest struct {
 
 func (x *ChecksumRequest) Reset() {
 	*x = ChecksumRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[18]
+	mi := &file_clusterpb_range_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1867,7 +1929,7 @@ func (x *ChecksumRequest) String() string {
 func (*ChecksumRequest) ProtoMessage() {}
 
 func (x *ChecksumRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[18]
+	mi := &file_clusterpb_range_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1880,7 +1942,7 @@ func (x *ChecksumRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChecksumRequest.ProtoReflect.Descriptor instead.
 func (*ChecksumRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{18}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ChecksumRequest) GetIndex() uint64 {
@@ -1909,7 +1971,7 @@ type ReadIndexRequest struct {
 
 func (x *ReadIndexRequest) Reset() {
 	*x = ReadIndexRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[19]
+	mi := &file_clusterpb_range_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1921,7 +1983,7 @@ func (x *ReadIndexRequest) String() string {
 func (*ReadIndexRequest) ProtoMessage() {}
 
 func (x *ReadIndexRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[19]
+	mi := &file_clusterpb_range_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1934,7 +1996,7 @@ func (x *ReadIndexRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadIndexRequest.ProtoReflect.Descriptor instead.
 func (*ReadIndexRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{19}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ReadIndexRequest) GetTableId() uint64 {
@@ -1962,7 +2024,7 @@ type ReadIndexResponse struct {
 
 func (x *ReadIndexResponse) Reset() {
 	*x = ReadIndexResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[20]
+	mi := &file_clusterpb_range_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1974,7 +2036,7 @@ func (x *ReadIndexResponse) String() string {
 func (*ReadIndexResponse) ProtoMessage() {}
 
 func (x *ReadIndexResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[20]
+	mi := &file_clusterpb_range_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1987,7 +2049,7 @@ func (x *ReadIndexResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadIndexResponse.ProtoReflect.Descriptor instead.
 func (*ReadIndexResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{20}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ReadIndexResponse) GetIndex() uint64 {
@@ -2018,7 +2080,7 @@ type GetRequest struct {
 
 func (x *GetRequest) Reset() {
 	*x = GetRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[21]
+	mi := &file_clusterpb_range_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2030,7 +2092,7 @@ func (x *GetRequest) String() string {
 func (*GetRequest) ProtoMessage() {}
 
 func (x *GetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[21]
+	mi := &file_clusterpb_range_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2043,7 +2105,7 @@ func (x *GetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRequest.ProtoReflect.Descriptor instead.
 func (*GetRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{21}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *GetRequest) GetTableId() uint64 {
@@ -2091,7 +2153,7 @@ type GetResponse struct {
 
 func (x *GetResponse) Reset() {
 	*x = GetResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[22]
+	mi := &file_clusterpb_range_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2103,7 +2165,7 @@ func (x *GetResponse) String() string {
 func (*GetResponse) ProtoMessage() {}
 
 func (x *GetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[22]
+	mi := &file_clusterpb_range_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2116,7 +2178,7 @@ func (x *GetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetResponse.ProtoReflect.Descriptor instead.
 func (*GetResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{22}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *GetResponse) GetValue() []byte {
@@ -2139,7 +2201,7 @@ type GetEachRequest struct {
 
 func (x *GetEachRequest) Reset() {
 	*x = GetEachRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[23]
+	mi := &file_clusterpb_range_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2151,7 +2213,7 @@ func (x *GetEachRequest) String() string {
 func (*GetEachRequest) ProtoMessage() {}
 
 func (x *GetEachRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[23]
+	mi := &file_clusterpb_range_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2164,7 +2226,7 @@ func (x *GetEachRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetEachRequest.ProtoReflect.Descriptor instead.
 func (*GetEachRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{23}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *GetEachRequest) GetTable() *TableLayout {
@@ -2199,7 +2261,7 @@ type GetEachResponse struct {
 
 func (x *GetEachResponse) Reset() {
 	*x = GetEachResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[24]
+	mi := &file_clusterpb_range_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2211,7 +2273,7 @@ func (x *GetEachResponse) String() string {
 func (*GetEachResponse) ProtoMessage() {}
 
 func (x *GetEachResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[24]
+	mi := &file_clusterpb_range_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2224,7 +2286,7 @@ func (x *GetEachResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetEachResponse.ProtoReflect.Descriptor instead.
 func (*GetEachResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{24}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *GetEachResponse) GetValues() [][]byte {
@@ -2270,7 +2332,7 @@ type ScanRequest struct {
 
 func (x *ScanRequest) Reset() {
 	*x = ScanRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[25]
+	mi := &file_clusterpb_range_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2282,7 +2344,7 @@ func (x *ScanRequest) String() string {
 func (*ScanRequest) ProtoMessage() {}
 
 func (x *ScanRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[25]
+	mi := &file_clusterpb_range_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2295,7 +2357,7 @@ func (x *ScanRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanRequest.ProtoReflect.Descriptor instead.
 func (*ScanRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{25}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ScanRequest) GetTable() *TableLayout {
@@ -2406,7 +2468,7 @@ type Aggregation struct {
 
 func (x *Aggregation) Reset() {
 	*x = Aggregation{}
-	mi := &file_clusterpb_range_proto_msgTypes[26]
+	mi := &file_clusterpb_range_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2418,7 +2480,7 @@ func (x *Aggregation) String() string {
 func (*Aggregation) ProtoMessage() {}
 
 func (x *Aggregation) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[26]
+	mi := &file_clusterpb_range_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2431,7 +2493,7 @@ func (x *Aggregation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Aggregation.ProtoReflect.Descriptor instead.
 func (*Aggregation) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{26}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Aggregation) GetColumns() []*Aggregation_Column {
@@ -2461,7 +2523,7 @@ type Groups struct {
 
 func (x *Groups) Reset() {
 	*x = Groups{}
-	mi := &file_clusterpb_range_proto_msgTypes[27]
+	mi := &file_clusterpb_range_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2473,7 +2535,7 @@ func (x *Groups) String() string {
 func (*Groups) ProtoMessage() {}
 
 func (x *Groups) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[27]
+	mi := &file_clusterpb_range_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2486,7 +2548,7 @@ func (x *Groups) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Groups.ProtoReflect.Descriptor instead.
 func (*Groups) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{27}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Groups) GetGroups() []*Groups_Group {
@@ -2516,7 +2578,7 @@ type Past struct {
 
 func (x *Past) Reset() {
 	*x = Past{}
-	mi := &file_clusterpb_range_proto_msgTypes[28]
+	mi := &file_clusterpb_range_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2528,7 +2590,7 @@ func (x *Past) String() string {
 func (*Past) ProtoMessage() {}
 
 func (x *Past) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[28]
+	mi := &file_clusterpb_range_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2541,7 +2603,7 @@ func (x *Past) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Past.ProtoReflect.Descriptor instead.
 func (*Past) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{28}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Past) GetAt() int64 {
@@ -2572,7 +2634,7 @@ type HistoryRequest struct {
 
 func (x *HistoryRequest) Reset() {
 	*x = HistoryRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[29]
+	mi := &file_clusterpb_range_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2584,7 +2646,7 @@ func (x *HistoryRequest) String() string {
 func (*HistoryRequest) ProtoMessage() {}
 
 func (x *HistoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[29]
+	mi := &file_clusterpb_range_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2597,7 +2659,7 @@ func (x *HistoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryRequest.ProtoReflect.Descriptor instead.
 func (*HistoryRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{29}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *HistoryRequest) GetTable() *TableLayout {
@@ -2636,7 +2698,7 @@ type HistoryResponse struct {
 
 func (x *HistoryResponse) Reset() {
 	*x = HistoryResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[30]
+	mi := &file_clusterpb_range_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2648,7 +2710,7 @@ func (x *HistoryResponse) String() string {
 func (*HistoryResponse) ProtoMessage() {}
 
 func (x *HistoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[30]
+	mi := &file_clusterpb_range_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2661,7 +2723,7 @@ func (x *HistoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryResponse.ProtoReflect.Descriptor instead.
 func (*HistoryResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{30}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *HistoryResponse) GetEarliest() int64 {
@@ -2705,7 +2767,7 @@ type AwaitChangeRequest struct {
 
 func (x *AwaitChangeRequest) Reset() {
 	*x = AwaitChangeRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[31]
+	mi := &file_clusterpb_range_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2717,7 +2779,7 @@ func (x *AwaitChangeRequest) String() string {
 func (*AwaitChangeRequest) ProtoMessage() {}
 
 func (x *AwaitChangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[31]
+	mi := &file_clusterpb_range_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2730,7 +2792,7 @@ func (x *AwaitChangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitChangeRequest.ProtoReflect.Descriptor instead.
 func (*AwaitChangeRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{31}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *AwaitChangeRequest) GetTableId() uint64 {
@@ -2771,7 +2833,7 @@ type FeedCursor struct {
 
 func (x *FeedCursor) Reset() {
 	*x = FeedCursor{}
-	mi := &file_clusterpb_range_proto_msgTypes[32]
+	mi := &file_clusterpb_range_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2783,7 +2845,7 @@ func (x *FeedCursor) String() string {
 func (*FeedCursor) ProtoMessage() {}
 
 func (x *FeedCursor) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[32]
+	mi := &file_clusterpb_range_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2796,7 +2858,7 @@ func (x *FeedCursor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FeedCursor.ProtoReflect.Descriptor instead.
 func (*FeedCursor) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{32}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *FeedCursor) GetFeedId() uint64 {
@@ -2846,7 +2908,7 @@ type Order struct {
 
 func (x *Order) Reset() {
 	*x = Order{}
-	mi := &file_clusterpb_range_proto_msgTypes[33]
+	mi := &file_clusterpb_range_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2858,7 +2920,7 @@ func (x *Order) String() string {
 func (*Order) ProtoMessage() {}
 
 func (x *Order) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[33]
+	mi := &file_clusterpb_range_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2871,7 +2933,7 @@ func (x *Order) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Order.ProtoReflect.Descriptor instead.
 func (*Order) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{33}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Order) GetProperty() string {
@@ -2909,7 +2971,7 @@ type CountToken struct {
 
 func (x *CountToken) Reset() {
 	*x = CountToken{}
-	mi := &file_clusterpb_range_proto_msgTypes[34]
+	mi := &file_clusterpb_range_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2921,7 +2983,7 @@ func (x *CountToken) String() string {
 func (*CountToken) ProtoMessage() {}
 
 func (x *CountToken) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[34]
+	mi := &file_clusterpb_range_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2934,7 +2996,7 @@ func (x *CountToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CountToken.ProtoReflect.Descriptor instead.
 func (*CountToken) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{34}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *CountToken) GetTableId() uint64 {
@@ -2981,7 +3043,7 @@ type ScanResponse struct {
 
 func (x *ScanResponse) Reset() {
 	*x = ScanResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[35]
+	mi := &file_clusterpb_range_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2993,7 +3055,7 @@ func (x *ScanResponse) String() string {
 func (*ScanResponse) ProtoMessage() {}
 
 func (x *ScanResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[35]
+	mi := &file_clusterpb_range_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3006,7 +3068,7 @@ func (x *ScanResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanResponse.ProtoReflect.Descriptor instead.
 func (*ScanResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{35}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *ScanResponse) GetRows() []*ScanResponse_Row {
@@ -3087,7 +3149,7 @@ type SyncRequest struct {
 
 func (x *SyncRequest) Reset() {
 	*x = SyncRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[36]
+	mi := &file_clusterpb_range_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3099,7 +3161,7 @@ func (x *SyncRequest) String() string {
 func (*SyncRequest) ProtoMessage() {}
 
 func (x *SyncRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[36]
+	mi := &file_clusterpb_range_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3112,7 +3174,7 @@ func (x *SyncRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncRequest.ProtoReflect.Descriptor instead.
 func (*SyncRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{36}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *SyncRequest) GetRevision() uint64 {
@@ -3148,7 +3210,7 @@ type SyncResponse struct {
 
 func (x *SyncResponse) Reset() {
 	*x = SyncResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[37]
+	mi := &file_clusterpb_range_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3160,7 +3222,7 @@ func (x *SyncResponse) String() string {
 func (*SyncResponse) ProtoMessage() {}
 
 func (x *SyncResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[37]
+	mi := &file_clusterpb_range_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3173,7 +3235,7 @@ func (x *SyncResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncResponse.ProtoReflect.Descriptor instead.
 func (*SyncResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{37}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *SyncResponse) GetRevision() uint64 {
@@ -3208,7 +3270,7 @@ type DemandRequest struct {
 
 func (x *DemandRequest) Reset() {
 	*x = DemandRequest{}
-	mi := &file_clusterpb_range_proto_msgTypes[38]
+	mi := &file_clusterpb_range_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3220,7 +3282,7 @@ func (x *DemandRequest) String() string {
 func (*DemandRequest) ProtoMessage() {}
 
 func (x *DemandRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[38]
+	mi := &file_clusterpb_range_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3233,7 +3295,7 @@ func (x *DemandRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DemandRequest.ProtoReflect.Descriptor instead.
 func (*DemandRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{38}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *DemandRequest) GetNode() string {
@@ -3260,7 +3322,7 @@ type DemandResponse struct {
 
 func (x *DemandResponse) Reset() {
 	*x = DemandResponse{}
-	mi := &file_clusterpb_range_proto_msgTypes[39]
+	mi := &file_clusterpb_range_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3272,7 +3334,7 @@ func (x *DemandResponse) String() string {
 func (*DemandResponse) ProtoMessage() {}
 
 func (x *DemandResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[39]
+	mi := &file_clusterpb_range_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3285,7 +3347,7 @@ func (x *DemandResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DemandResponse.ProtoReflect.Descriptor instead.
 func (*DemandResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{39}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *DemandResponse) GetOthers() map[string]float64 {
@@ -3306,7 +3368,7 @@ type Aggregation_Column struct {
 
 func (x *Aggregation_Column) Reset() {
 	*x = Aggregation_Column{}
-	mi := &file_clusterpb_range_proto_msgTypes[40]
+	mi := &file_clusterpb_range_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3318,7 +3380,7 @@ func (x *Aggregation_Column) String() string {
 func (*Aggregation_Column) ProtoMessage() {}
 
 func (x *Aggregation_Column) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[40]
+	mi := &file_clusterpb_range_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3331,7 +3393,7 @@ func (x *Aggregation_Column) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Aggregation_Column.ProtoReflect.Descriptor instead.
 func (*Aggregation_Column) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{26, 0}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{27, 0}
 }
 
 func (x *Aggregation_Column) GetFunction() uint32 {
@@ -3359,7 +3421,7 @@ type Groups_Group struct {
 
 func (x *Groups_Group) Reset() {
 	*x = Groups_Group{}
-	mi := &file_clusterpb_range_proto_msgTypes[41]
+	mi := &file_clusterpb_range_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3371,7 +3433,7 @@ func (x *Groups_Group) String() string {
 func (*Groups_Group) ProtoMessage() {}
 
 func (x *Groups_Group) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[41]
+	mi := &file_clusterpb_range_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3384,7 +3446,7 @@ func (x *Groups_Group) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Groups_Group.ProtoReflect.Descriptor instead.
 func (*Groups_Group) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{27, 0}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{28, 0}
 }
 
 func (x *Groups_Group) GetKey() []byte {
@@ -3427,7 +3489,7 @@ type Groups_Cell struct {
 
 func (x *Groups_Cell) Reset() {
 	*x = Groups_Cell{}
-	mi := &file_clusterpb_range_proto_msgTypes[42]
+	mi := &file_clusterpb_range_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3439,7 +3501,7 @@ func (x *Groups_Cell) String() string {
 func (*Groups_Cell) ProtoMessage() {}
 
 func (x *Groups_Cell) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[42]
+	mi := &file_clusterpb_range_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3452,7 +3514,7 @@ func (x *Groups_Cell) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Groups_Cell.ProtoReflect.Descriptor instead.
 func (*Groups_Cell) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{27, 1}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{28, 1}
 }
 
 func (x *Groups_Cell) GetExtreme() []byte {
@@ -3522,7 +3584,7 @@ type CountToken_Part struct {
 
 func (x *CountToken_Part) Reset() {
 	*x = CountToken_Part{}
-	mi := &file_clusterpb_range_proto_msgTypes[43]
+	mi := &file_clusterpb_range_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3534,7 +3596,7 @@ func (x *CountToken_Part) String() string {
 func (*CountToken_Part) ProtoMessage() {}
 
 func (x *CountToken_Part) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[43]
+	mi := &file_clusterpb_range_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3547,7 +3609,7 @@ func (x *CountToken_Part) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CountToken_Part.ProtoReflect.Descriptor instead.
 func (*CountToken_Part) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{34, 0}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{35, 0}
 }
 
 func (x *CountToken_Part) GetKeys() *Span {
@@ -3576,7 +3638,7 @@ type ScanResponse_Row struct {
 
 func (x *ScanResponse_Row) Reset() {
 	*x = ScanResponse_Row{}
-	mi := &file_clusterpb_range_proto_msgTypes[44]
+	mi := &file_clusterpb_range_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3588,7 +3650,7 @@ func (x *ScanResponse_Row) String() string {
 func (*ScanResponse_Row) ProtoMessage() {}
 
 func (x *ScanResponse_Row) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_range_proto_msgTypes[44]
+	mi := &file_clusterpb_range_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3601,7 +3663,7 @@ func (x *ScanResponse_Row) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanResponse_Row.ProtoReflect.Descriptor instead.
 func (*ScanResponse_Row) Descriptor() ([]byte, []int) {
-	return file_clusterpb_range_proto_rawDescGZIP(), []int{35, 0}
+	return file_clusterpb_range_proto_rawDescGZIP(), []int{36, 0}
 }
 
 func (x *ScanResponse_Row) GetPosition() []byte {
@@ -3638,7 +3700,7 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\fR\amessage\x12#\n" +
 	"\rtimeout_nanos\x18\x03 \x01(\x03R\ftimeoutNanos\x12\x14\n" +
-	"\x05error\x18\x04 \x01(\tR\x05error\"\x9b\f\n" +
+	"\x05error\x18\x04 \x01(\tR\x05error\"\xd3\f\n" +
 	"\vCallRequest\x12\x19\n" +
 	"\brange_id\x18\x01 \x01(\x04R\arangeId\x12\x19\n" +
 	"\bin_doubt\x18\x02 \x01(\bR\ainDoubt\x127\n" +
@@ -3670,8 +3732,14 @@ const file_clusterpb_range_proto_rawDesc = "" +
 	"\ajournal\x18\x19 \x01(\v2\".trestle.cluster.v1.JournalRequestH\x00R\ajournal\x12?\n" +
 	"\bget_each\x18\x1e \x01(\v2\".trestle.cluster.v1.GetEachRequestH\x00R\agetEach\x126\n" +
 	"\x05audit\x18( \x01(\v2\x1e.trestle.cluster.v1.AuditQueryH\x00R\x05audit\x12#\n" +
-	"\rfollower_read\x18\x11 \x01(\bR\ffollowerReadB\x06\n" +
-	"\x04kind\"\xd6\x01\n" +
+	"\rfollower_read\x18\x11 \x01(\bR\ffollowerRead\x126\n" +
+	"\x05trace\x18) \x01(\v2 .trestle.cluster.v1.TraceContextR\x05traceB\x06\n" +
+	"\x04kind\"P\n" +
+	"\fTraceContext\x12 \n" +
+	"\vtraceparent\x18\x01 \x01(\tR\vtraceparent\x12\x1e\n" +
+	"\n" +
+	"tracestate\x18\x02 \x01(\tR\n" +
+	"tracestate\"\xd6\x01\n" +
 	"\x0eJournalRequest\x12\x10\n" +
 	"\x03pin\x18\x01 \x01(\x06R\x03pin\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\fR\x04from\x12\x18\n" +
@@ -3913,150 +3981,152 @@ func file_clusterpb_range_proto_rawDescGZIP() []byte {
 }
 
 var file_clusterpb_range_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_clusterpb_range_proto_msgTypes = make([]protoimpl.MessageInfo, 47)
+var file_clusterpb_range_proto_msgTypes = make([]protoimpl.MessageInfo, 48)
 var file_clusterpb_range_proto_goTypes = []any{
 	(SplitReason)(0),             // 0: trestle.cluster.v1.SplitReason
 	(*ForwardRequest)(nil),       // 1: trestle.cluster.v1.ForwardRequest
 	(*ForwardResponse)(nil),      // 2: trestle.cluster.v1.ForwardResponse
 	(*Forwarded)(nil),            // 3: trestle.cluster.v1.Forwarded
 	(*CallRequest)(nil),          // 4: trestle.cluster.v1.CallRequest
-	(*JournalRequest)(nil),       // 5: trestle.cluster.v1.JournalRequest
-	(*JournalResponse)(nil),      // 6: trestle.cluster.v1.JournalResponse
-	(*JournalChange)(nil),        // 7: trestle.cluster.v1.JournalChange
-	(*DecisionRequest)(nil),      // 8: trestle.cluster.v1.DecisionRequest
-	(*OldestLockRequest)(nil),    // 9: trestle.cluster.v1.OldestLockRequest
-	(*Dispute)(nil),              // 10: trestle.cluster.v1.Dispute
-	(*Copy)(nil),                 // 11: trestle.cluster.v1.Copy
-	(*CallResponse)(nil),         // 12: trestle.cluster.v1.CallResponse
-	(*LocateRequest)(nil),        // 13: trestle.cluster.v1.LocateRequest
-	(*LocateResponse)(nil),       // 14: trestle.cluster.v1.LocateResponse
-	(*StateRequest)(nil),         // 15: trestle.cluster.v1.StateRequest
-	(*SplitRequest)(nil),         // 16: trestle.cluster.v1.SplitRequest
-	(*AwaitFrozenRequest)(nil),   // 17: trestle.cluster.v1.AwaitFrozenRequest
-	(*ChangeMembersRequest)(nil), // 18: trestle.cluster.v1.ChangeMembersRequest
-	(*ChecksumRequest)(nil),      // 19: trestle.cluster.v1.ChecksumRequest
-	(*ReadIndexRequest)(nil),     // 20: trestle.cluster.v1.ReadIndexRequest
-	(*ReadIndexResponse)(nil),    // 21: trestle.cluster.v1.ReadIndexResponse
-	(*GetRequest)(nil),           // 22: trestle.cluster.v1.GetRequest
-	(*GetResponse)(nil),          // 23: trestle.cluster.v1.GetResponse
-	(*GetEachRequest)(nil),       // 24: trestle.cluster.v1.GetEachRequest
-	(*GetEachResponse)(nil),      // 25: trestle.cluster.v1.GetEachResponse
-	(*ScanRequest)(nil),          // 26: trestle.cluster.v1.ScanRequest
-	(*Aggregation)(nil),          // 27: trestle.cluster.v1.Aggregation
-	(*Groups)(nil),               // 28: trestle.cluster.v1.Groups
-	(*Past)(nil),                 // 29: trestle.cluster.v1.Past
-	(*HistoryRequest)(nil),       // 30: trestle.cluster.v1.HistoryRequest
-	(*HistoryResponse)(nil),      // 31: trestle.cluster.v1.HistoryResponse
-	(*AwaitChangeRequest)(nil),   // 32: trestle.cluster.v1.AwaitChangeRequest
-	(*FeedCursor)(nil),           // 33: trestle.cluster.v1.FeedCursor
-	(*Order)(nil),                // 34: trestle.cluster.v1.Order
-	(*CountToken)(nil),           // 35: trestle.cluster.v1.CountToken
-	(*ScanResponse)(nil),         // 36: trestle.cluster.v1.ScanResponse
-	(*SyncRequest)(nil),          // 37: trestle.cluster.v1.SyncRequest
-	(*SyncResponse)(nil),         // 38: trestle.cluster.v1.SyncResponse
-	(*DemandRequest)(nil),        // 39: trestle.cluster.v1.DemandRequest
-	(*DemandResponse)(nil),       // 40: trestle.cluster.v1.DemandResponse
-	(*Aggregation_Column)(nil),   // 41: trestle.cluster.v1.Aggregation.Column
-	(*Groups_Group)(nil),         // 42: trestle.cluster.v1.Groups.Group
-	(*Groups_Cell)(nil),          // 43: trestle.cluster.v1.Groups.Cell
-	(*CountToken_Part)(nil),      // 44: trestle.cluster.v1.CountToken.Part
-	(*ScanResponse_Row)(nil),     // 45: trestle.cluster.v1.ScanResponse.Row
-	nil,                          // 46: trestle.cluster.v1.DemandRequest.AccountsEntry
-	nil,                          // 47: trestle.cluster.v1.DemandResponse.OthersEntry
-	(*Command)(nil),              // 48: trestle.cluster.v1.Command
-	(*Member)(nil),               // 49: trestle.cluster.v1.Member
-	(*Merge)(nil),                // 50: trestle.cluster.v1.Merge
-	(*AuditQuery)(nil),           // 51: trestle.cluster.v1.AuditQuery
-	(*Span)(nil),                 // 52: trestle.cluster.v1.Span
-	(*RetiredExpiry)(nil),        // 53: trestle.cluster.v1.RetiredExpiry
-	(Refusal)(0),                 // 54: trestle.cluster.v1.Refusal
-	(*RangeDescriptor)(nil),      // 55: trestle.cluster.v1.RangeDescriptor
-	(*Outcome)(nil),              // 56: trestle.cluster.v1.Outcome
-	(*RangeState)(nil),           // 57: trestle.cluster.v1.RangeState
-	(*TableState)(nil),           // 58: trestle.cluster.v1.TableState
-	(*Decision)(nil),             // 59: trestle.cluster.v1.Decision
-	(*AuditPage)(nil),            // 60: trestle.cluster.v1.AuditPage
-	(*TableLayout)(nil),          // 61: trestle.cluster.v1.TableLayout
-	(*Change)(nil),               // 62: trestle.cluster.v1.Change
+	(*TraceContext)(nil),         // 5: trestle.cluster.v1.TraceContext
+	(*JournalRequest)(nil),       // 6: trestle.cluster.v1.JournalRequest
+	(*JournalResponse)(nil),      // 7: trestle.cluster.v1.JournalResponse
+	(*JournalChange)(nil),        // 8: trestle.cluster.v1.JournalChange
+	(*DecisionRequest)(nil),      // 9: trestle.cluster.v1.DecisionRequest
+	(*OldestLockRequest)(nil),    // 10: trestle.cluster.v1.OldestLockRequest
+	(*Dispute)(nil),              // 11: trestle.cluster.v1.Dispute
+	(*Copy)(nil),                 // 12: trestle.cluster.v1.Copy
+	(*CallResponse)(nil),         // 13: trestle.cluster.v1.CallResponse
+	(*LocateRequest)(nil),        // 14: trestle.cluster.v1.LocateRequest
+	(*LocateResponse)(nil),       // 15: trestle.cluster.v1.LocateResponse
+	(*StateRequest)(nil),         // 16: trestle.cluster.v1.StateRequest
+	(*SplitRequest)(nil),         // 17: trestle.cluster.v1.SplitRequest
+	(*AwaitFrozenRequest)(nil),   // 18: trestle.cluster.v1.AwaitFrozenRequest
+	(*ChangeMembersRequest)(nil), // 19: trestle.cluster.v1.ChangeMembersRequest
+	(*ChecksumRequest)(nil),      // 20: trestle.cluster.v1.ChecksumRequest
+	(*ReadIndexRequest)(nil),     // 21: trestle.cluster.v1.ReadIndexRequest
+	(*ReadIndexResponse)(nil),    // 22: trestle.cluster.v1.ReadIndexResponse
+	(*GetRequest)(nil),           // 23: trestle.cluster.v1.GetRequest
+	(*GetResponse)(nil),          // 24: trestle.cluster.v1.GetResponse
+	(*GetEachRequest)(nil),       // 25: trestle.cluster.v1.GetEachRequest
+	(*GetEachResponse)(nil),      // 26: trestle.cluster.v1.GetEachResponse
+	(*ScanRequest)(nil),          // 27: trestle.cluster.v1.ScanRequest
+	(*Aggregation)(nil),          // 28: trestle.cluster.v1.Aggregation
+	(*Groups)(nil),               // 29: trestle.cluster.v1.Groups
+	(*Past)(nil),                 // 30: trestle.cluster.v1.Past
+	(*HistoryRequest)(nil),       // 31: trestle.cluster.v1.HistoryRequest
+	(*HistoryResponse)(nil),      // 32: trestle.cluster.v1.HistoryResponse
+	(*AwaitChangeRequest)(nil),   // 33: trestle.cluster.v1.AwaitChangeRequest
+	(*FeedCursor)(nil),           // 34: trestle.cluster.v1.FeedCursor
+	(*Order)(nil),                // 35: trestle.cluster.v1.Order
+	(*CountToken)(nil),           // 36: trestle.cluster.v1.CountToken
+	(*ScanResponse)(nil),         // 37: trestle.cluster.v1.ScanResponse
+	(*SyncRequest)(nil),          // 38: trestle.cluster.v1.SyncRequest
+	(*SyncResponse)(nil),         // 39: trestle.cluster.v1.SyncResponse
+	(*DemandRequest)(nil),        // 40: trestle.cluster.v1.DemandRequest
+	(*DemandResponse)(nil),       // 41: trestle.cluster.v1.DemandResponse
+	(*Aggregation_Column)(nil),   // 42: trestle.cluster.v1.Aggregation.Column
+	(*Groups_Group)(nil),         // 43: trestle.cluster.v1.Groups.Group
+	(*Groups_Cell)(nil),          // 44: trestle.cluster.v1.Groups.Cell
+	(*CountToken_Part)(nil),      // 45: trestle.cluster.v1.CountToken.Part
+	(*ScanResponse_Row)(nil),     // 46: trestle.cluster.v1.ScanResponse.Row
+	nil,                          // 47: trestle.cluster.v1.DemandRequest.AccountsEntry
+	nil,                          // 48: trestle.cluster.v1.DemandResponse.OthersEntry
+	(*Command)(nil),              // 49: trestle.cluster.v1.Command
+	(*Member)(nil),               // 50: trestle.cluster.v1.Member
+	(*Merge)(nil),                // 51: trestle.cluster.v1.Merge
+	(*AuditQuery)(nil),           // 52: trestle.cluster.v1.AuditQuery
+	(*Span)(nil),                 // 53: trestle.cluster.v1.Span
+	(*RetiredExpiry)(nil),        // 54: trestle.cluster.v1.RetiredExpiry
+	(Refusal)(0),                 // 55: trestle.cluster.v1.Refusal
+	(*RangeDescriptor)(nil),      // 56: trestle.cluster.v1.RangeDescriptor
+	(*Outcome)(nil),              // 57: trestle.cluster.v1.Outcome
+	(*RangeState)(nil),           // 58: trestle.cluster.v1.RangeState
+	(*TableState)(nil),           // 59: trestle.cluster.v1.TableState
+	(*Decision)(nil),             // 60: trestle.cluster.v1.Decision
+	(*AuditPage)(nil),            // 61: trestle.cluster.v1.AuditPage
+	(*TableLayout)(nil),          // 62: trestle.cluster.v1.TableLayout
+	(*Change)(nil),               // 63: trestle.cluster.v1.Change
 }
 var file_clusterpb_range_proto_depIdxs = []int32{
 	3,  // 0: trestle.cluster.v1.ForwardRequest.calls:type_name -> trestle.cluster.v1.Forwarded
 	3,  // 1: trestle.cluster.v1.ForwardResponse.replies:type_name -> trestle.cluster.v1.Forwarded
-	48, // 2: trestle.cluster.v1.CallRequest.command:type_name -> trestle.cluster.v1.Command
-	22, // 3: trestle.cluster.v1.CallRequest.get:type_name -> trestle.cluster.v1.GetRequest
-	26, // 4: trestle.cluster.v1.CallRequest.scan:type_name -> trestle.cluster.v1.ScanRequest
-	37, // 5: trestle.cluster.v1.CallRequest.sync:type_name -> trestle.cluster.v1.SyncRequest
-	13, // 6: trestle.cluster.v1.CallRequest.locate:type_name -> trestle.cluster.v1.LocateRequest
-	15, // 7: trestle.cluster.v1.CallRequest.state:type_name -> trestle.cluster.v1.StateRequest
-	16, // 8: trestle.cluster.v1.CallRequest.split:type_name -> trestle.cluster.v1.SplitRequest
-	18, // 9: trestle.cluster.v1.CallRequest.change_members:type_name -> trestle.cluster.v1.ChangeMembersRequest
-	49, // 10: trestle.cluster.v1.CallRequest.transfer:type_name -> trestle.cluster.v1.Member
-	19, // 11: trestle.cluster.v1.CallRequest.checksum:type_name -> trestle.cluster.v1.ChecksumRequest
-	39, // 12: trestle.cluster.v1.CallRequest.demand:type_name -> trestle.cluster.v1.DemandRequest
-	10, // 13: trestle.cluster.v1.CallRequest.dispute:type_name -> trestle.cluster.v1.Dispute
-	20, // 14: trestle.cluster.v1.CallRequest.read_index:type_name -> trestle.cluster.v1.ReadIndexRequest
-	50, // 15: trestle.cluster.v1.CallRequest.merge:type_name -> trestle.cluster.v1.Merge
-	17, // 16: trestle.cluster.v1.CallRequest.await_frozen:type_name -> trestle.cluster.v1.AwaitFrozenRequest
-	30, // 17: trestle.cluster.v1.CallRequest.history:type_name -> trestle.cluster.v1.HistoryRequest
-	32, // 18: trestle.cluster.v1.CallRequest.await_change:type_name -> trestle.cluster.v1.AwaitChangeRequest
-	8,  // 19: trestle.cluster.v1.CallRequest.decision:type_name -> trestle.cluster.v1.DecisionRequest
-	9,  // 20: trestle.cluster.v1.CallRequest.oldest_lock:type_name -> trestle.cluster.v1.OldestLockRequest
-	5,  // 21: trestle.cluster.v1.CallRequest.journal:type_name -> trestle.cluster.v1.JournalRequest
-	24, // 22: trestle.cluster.v1.CallRequest.get_each:type_name -> trestle.cluster.v1.GetEachRequest
-	51, // 23: trestle.cluster.v1.CallRequest.audit:type_name -> trestle.cluster.v1.AuditQuery
-	52, // 24: trestle.cluster.v1.JournalRequest.keys:type_name -> trestle.cluster.v1.Span
-	7,  // 25: trestle.cluster.v1.JournalResponse.changes:type_name -> trestle.cluster.v1.JournalChange
-	53, // 26: trestle.cluster.v1.JournalResponse.retired:type_name -> trestle.cluster.v1.RetiredExpiry
-	11, // 27: trestle.cluster.v1.Dispute.copies:type_name -> trestle.cluster.v1.Copy
-	54, // 28: trestle.cluster.v1.CallResponse.refusal:type_name -> trestle.cluster.v1.Refusal
-	55, // 29: trestle.cluster.v1.CallResponse.range:type_name -> trestle.cluster.v1.RangeDescriptor
-	56, // 30: trestle.cluster.v1.CallResponse.outcome:type_name -> trestle.cluster.v1.Outcome
-	23, // 31: trestle.cluster.v1.CallResponse.get:type_name -> trestle.cluster.v1.GetResponse
-	36, // 32: trestle.cluster.v1.CallResponse.scan:type_name -> trestle.cluster.v1.ScanResponse
-	38, // 33: trestle.cluster.v1.CallResponse.sync:type_name -> trestle.cluster.v1.SyncResponse
-	14, // 34: trestle.cluster.v1.CallResponse.locate:type_name -> trestle.cluster.v1.LocateResponse
-	57, // 35: trestle.cluster.v1.CallResponse.state:type_name -> trestle.cluster.v1.RangeState
-	40, // 36: trestle.cluster.v1.CallResponse.demand:type_name -> trestle.cluster.v1.DemandResponse
-	58, // 37: trestle.cluster.v1.CallResponse.table_state:type_name -> trestle.cluster.v1.TableState
-	21, // 38: trestle.cluster.v1.CallResponse.read_index:type_name -> trestle.cluster.v1.ReadIndexResponse
-	31, // 39: trestle.cluster.v1.CallResponse.history:type_name -> trestle.cluster.v1.HistoryResponse
-	59, // 40: trestle.cluster.v1.CallResponse.decision:type_name -> trestle.cluster.v1.Decision
-	6,  // 41: trestle.cluster.v1.CallResponse.journal:type_name -> trestle.cluster.v1.JournalResponse
-	25, // 42: trestle.cluster.v1.CallResponse.get_each:type_name -> trestle.cluster.v1.GetEachResponse
-	60, // 43: trestle.cluster.v1.CallResponse.audit:type_name -> trestle.cluster.v1.AuditPage
-	55, // 44: trestle.cluster.v1.LocateResponse.holder:type_name -> trestle.cluster.v1.RangeDescriptor
-	0,  // 45: trestle.cluster.v1.SplitRequest.reason:type_name -> trestle.cluster.v1.SplitReason
-	50, // 46: trestle.cluster.v1.AwaitFrozenRequest.merge:type_name -> trestle.cluster.v1.Merge
-	49, // 47: trestle.cluster.v1.ChangeMembersRequest.member:type_name -> trestle.cluster.v1.Member
-	52, // 48: trestle.cluster.v1.ReadIndexRequest.keys:type_name -> trestle.cluster.v1.Span
-	61, // 49: trestle.cluster.v1.GetEachRequest.table:type_name -> trestle.cluster.v1.TableLayout
-	61, // 50: trestle.cluster.v1.ScanRequest.table:type_name -> trestle.cluster.v1.TableLayout
-	52, // 51: trestle.cluster.v1.ScanRequest.keys:type_name -> trestle.cluster.v1.Span
-	52, // 52: trestle.cluster.v1.ScanRequest.positions:type_name -> trestle.cluster.v1.Span
-	34, // 53: trestle.cluster.v1.ScanRequest.order:type_name -> trestle.cluster.v1.Order
-	29, // 54: trestle.cluster.v1.ScanRequest.past:type_name -> trestle.cluster.v1.Past
-	27, // 55: trestle.cluster.v1.ScanRequest.aggregation:type_name -> trestle.cluster.v1.Aggregation
-	41, // 56: trestle.cluster.v1.Aggregation.columns:type_name -> trestle.cluster.v1.Aggregation.Column
-	42, // 57: trestle.cluster.v1.Groups.groups:type_name -> trestle.cluster.v1.Groups.Group
-	61, // 58: trestle.cluster.v1.HistoryRequest.table:type_name -> trestle.cluster.v1.TableLayout
-	44, // 59: trestle.cluster.v1.CountToken.parts:type_name -> trestle.cluster.v1.CountToken.Part
-	28, // 60: trestle.cluster.v1.CountToken.groups:type_name -> trestle.cluster.v1.Groups
-	45, // 61: trestle.cluster.v1.ScanResponse.rows:type_name -> trestle.cluster.v1.ScanResponse.Row
-	28, // 62: trestle.cluster.v1.ScanResponse.groups:type_name -> trestle.cluster.v1.Groups
-	62, // 63: trestle.cluster.v1.SyncResponse.changes:type_name -> trestle.cluster.v1.Change
-	46, // 64: trestle.cluster.v1.DemandRequest.accounts:type_name -> trestle.cluster.v1.DemandRequest.AccountsEntry
-	47, // 65: trestle.cluster.v1.DemandResponse.others:type_name -> trestle.cluster.v1.DemandResponse.OthersEntry
-	43, // 66: trestle.cluster.v1.Groups.Group.cells:type_name -> trestle.cluster.v1.Groups.Cell
-	52, // 67: trestle.cluster.v1.CountToken.Part.keys:type_name -> trestle.cluster.v1.Span
-	4,  // 68: trestle.cluster.v1.RangeService.Call:input_type -> trestle.cluster.v1.CallRequest
-	1,  // 69: trestle.cluster.v1.RangeService.Forward:input_type -> trestle.cluster.v1.ForwardRequest
-	12, // 70: trestle.cluster.v1.RangeService.Call:output_type -> trestle.cluster.v1.CallResponse
-	2,  // 71: trestle.cluster.v1.RangeService.Forward:output_type -> trestle.cluster.v1.ForwardResponse
-	70, // [70:72] is the sub-list for method output_type
-	68, // [68:70] is the sub-list for method input_type
-	68, // [68:68] is the sub-list for extension type_name
-	68, // [68:68] is the sub-list for extension extendee
-	0,  // [0:68] is the sub-list for field type_name
+	49, // 2: trestle.cluster.v1.CallRequest.command:type_name -> trestle.cluster.v1.Command
+	23, // 3: trestle.cluster.v1.CallRequest.get:type_name -> trestle.cluster.v1.GetRequest
+	27, // 4: trestle.cluster.v1.CallRequest.scan:type_name -> trestle.cluster.v1.ScanRequest
+	38, // 5: trestle.cluster.v1.CallRequest.sync:type_name -> trestle.cluster.v1.SyncRequest
+	14, // 6: trestle.cluster.v1.CallRequest.locate:type_name -> trestle.cluster.v1.LocateRequest
+	16, // 7: trestle.cluster.v1.CallRequest.state:type_name -> trestle.cluster.v1.StateRequest
+	17, // 8: trestle.cluster.v1.CallRequest.split:type_name -> trestle.cluster.v1.SplitRequest
+	19, // 9: trestle.cluster.v1.CallRequest.change_members:type_name -> trestle.cluster.v1.ChangeMembersRequest
+	50, // 10: trestle.cluster.v1.CallRequest.transfer:type_name -> trestle.cluster.v1.Member
+	20, // 11: trestle.cluster.v1.CallRequest.checksum:type_name -> trestle.cluster.v1.ChecksumRequest
+	40, // 12: trestle.cluster.v1.CallRequest.demand:type_name -> trestle.cluster.v1.DemandRequest
+	11, // 13: trestle.cluster.v1.CallRequest.dispute:type_name -> trestle.cluster.v1.Dispute
+	21, // 14: trestle.cluster.v1.CallRequest.read_index:type_name -> trestle.cluster.v1.ReadIndexRequest
+	51, // 15: trestle.cluster.v1.CallRequest.merge:type_name -> trestle.cluster.v1.Merge
+	18, // 16: trestle.cluster.v1.CallRequest.await_frozen:type_name -> trestle.cluster.v1.AwaitFrozenRequest
+	31, // 17: trestle.cluster.v1.CallRequest.history:type_name -> trestle.cluster.v1.HistoryRequest
+	33, // 18: trestle.cluster.v1.CallRequest.await_change:type_name -> trestle.cluster.v1.AwaitChangeRequest
+	9,  // 19: trestle.cluster.v1.CallRequest.decision:type_name -> trestle.cluster.v1.DecisionRequest
+	10, // 20: trestle.cluster.v1.CallRequest.oldest_lock:type_name -> trestle.cluster.v1.OldestLockRequest
+	6,  // 21: trestle.cluster.v1.CallRequest.journal:type_name -> trestle.cluster.v1.JournalRequest
+	25, // 22: trestle.cluster.v1.CallRequest.get_each:type_name -> trestle.cluster.v1.GetEachRequest
+	52, // 23: trestle.cluster.v1.CallRequest.audit:type_name -> trestle.cluster.v1.AuditQuery
+	5,  // 24: trestle.cluster.v1.CallRequest.trace:type_name -> trestle.cluster.v1.TraceContext
+	53, // 25: trestle.cluster.v1.JournalRequest.keys:type_name -> trestle.cluster.v1.Span
+	8,  // 26: trestle.cluster.v1.JournalResponse.changes:type_name -> trestle.cluster.v1.JournalChange
+	54, // 27: trestle.cluster.v1.JournalResponse.retired:type_name -> trestle.cluster.v1.RetiredExpiry
+	12, // 28: trestle.cluster.v1.Dispute.copies:type_name -> trestle.cluster.v1.Copy
+	55, // 29: trestle.cluster.v1.CallResponse.refusal:type_name -> trestle.cluster.v1.Refusal
+	56, // 30: trestle.cluster.v1.CallResponse.range:type_name -> trestle.cluster.v1.RangeDescriptor
+	57, // 31: trestle.cluster.v1.CallResponse.outcome:type_name -> trestle.cluster.v1.Outcome
+	24, // 32: trestle.cluster.v1.CallResponse.get:type_name -> trestle.cluster.v1.GetResponse
+	37, // 33: trestle.cluster.v1.CallResponse.scan:type_name -> trestle.cluster.v1.ScanResponse
+	39, // 34: trestle.cluster.v1.CallResponse.sync:type_name -> trestle.cluster.v1.SyncResponse
+	15, // 35: trestle.cluster.v1.CallResponse.locate:type_name -> trestle.cluster.v1.LocateResponse
+	58, // 36: trestle.cluster.v1.CallResponse.state:type_name -> trestle.cluster.v1.RangeState
+	41, // 37: trestle.cluster.v1.CallResponse.demand:type_name -> trestle.cluster.v1.DemandResponse
+	59, // 38: trestle.cluster.v1.CallResponse.table_state:type_name -> trestle.cluster.v1.TableState
+	22, // 39: trestle.cluster.v1.CallResponse.read_index:type_name -> trestle.cluster.v1.ReadIndexResponse
+	32, // 40: trestle.cluster.v1.CallResponse.history:type_name -> trestle.cluster.v1.HistoryResponse
+	60, // 41: trestle.cluster.v1.CallResponse.decision:type_name -> trestle.cluster.v1.Decision
+	7,  // 42: trestle.cluster.v1.CallResponse.journal:type_name -> trestle.cluster.v1.JournalResponse
+	26, // 43: trestle.cluster.v1.CallResponse.get_each:type_name -> trestle.cluster.v1.GetEachResponse
+	61, // 44: trestle.cluster.v1.CallResponse.audit:type_name -> trestle.cluster.v1.AuditPage
+	56, // 45: trestle.cluster.v1.LocateResponse.holder:type_name -> trestle.cluster.v1.RangeDescriptor
+	0,  // 46: trestle.cluster.v1.SplitRequest.reason:type_name -> trestle.cluster.v1.SplitReason
+	51, // 47: trestle.cluster.v1.AwaitFrozenRequest.merge:type_name -> trestle.cluster.v1.Merge
+	50, // 48: trestle.cluster.v1.ChangeMembersRequest.member:type_name -> trestle.cluster.v1.Member
+	53, // 49: trestle.cluster.v1.ReadIndexRequest.keys:type_name -> trestle.cluster.v1.Span
+	62, // 50: trestle.cluster.v1.GetEachRequest.table:type_name -> trestle.cluster.v1.TableLayout
+	62, // 51: trestle.cluster.v1.ScanRequest.table:type_name -> trestle.cluster.v1.TableLayout
+	53, // 52: trestle.cluster.v1.ScanRequest.keys:type_name -> trestle.cluster.v1.Span
+	53, // 53: trestle.cluster.v1.ScanRequest.positions:type_name -> trestle.cluster.v1.Span
+	35, // 54: trestle.cluster.v1.ScanRequest.order:type_name -> trestle.cluster.v1.Order
+	30, // 55: trestle.cluster.v1.ScanRequest.past:type_name -> trestle.cluster.v1.Past
+	28, // 56: trestle.cluster.v1.ScanRequest.aggregation:type_name -> trestle.cluster.v1.Aggregation
+	42, // 57: trestle.cluster.v1.Aggregation.columns:type_name -> trestle.cluster.v1.Aggregation.Column
+	43, // 58: trestle.cluster.v1.Groups.groups:type_name -> trestle.cluster.v1.Groups.Group
+	62, // 59: trestle.cluster.v1.HistoryRequest.table:type_name -> trestle.cluster.v1.TableLayout
+	45, // 60: trestle.cluster.v1.CountToken.parts:type_name -> trestle.cluster.v1.CountToken.Part
+	29, // 61: trestle.cluster.v1.CountToken.groups:type_name -> trestle.cluster.v1.Groups
+	46, // 62: trestle.cluster.v1.ScanResponse.rows:type_name -> trestle.cluster.v1.ScanResponse.Row
+	29, // 63: trestle.cluster.v1.ScanResponse.groups:type_name -> trestle.cluster.v1.Groups
+	63, // 64: trestle.cluster.v1.SyncResponse.changes:type_name -> trestle.cluster.v1.Change
+	47, // 65: trestle.cluster.v1.DemandRequest.accounts:type_name -> trestle.cluster.v1.DemandRequest.AccountsEntry
+	48, // 66: trestle.cluster.v1.DemandResponse.others:type_name -> trestle.cluster.v1.DemandResponse.OthersEntry
+	44, // 67: trestle.cluster.v1.Groups.Group.cells:type_name -> trestle.cluster.v1.Groups.Cell
+	53, // 68: trestle.cluster.v1.CountToken.Part.keys:type_name -> trestle.cluster.v1.Span
+	4,  // 69: trestle.cluster.v1.RangeService.Call:input_type -> trestle.cluster.v1.CallRequest
+	1,  // 70: trestle.cluster.v1.RangeService.Forward:input_type -> trestle.cluster.v1.ForwardRequest
+	13, // 71: trestle.cluster.v1.RangeService.Call:output_type -> trestle.cluster.v1.CallResponse
+	2,  // 72: trestle.cluster.v1.RangeService.Forward:output_type -> trestle.cluster.v1.ForwardResponse
+	71, // [71:73] is the sub-list for method output_type
+	69, // [69:71] is the sub-list for method input_type
+	69, // [69:69] is the sub-list for extension type_name
+	69, // [69:69] is the sub-list for extension extendee
+	0,  // [0:69] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_range_proto_init() }
@@ -4093,8 +4163,8 @@ func file_clusterpb_range_proto_init() {
 		(*CallRequest_GetEach)(nil),
 		(*CallRequest_Audit)(nil),
 	}
-	file_clusterpb_range_proto_msgTypes[10].OneofWrappers = []any{}
-	file_clusterpb_range_proto_msgTypes[11].OneofWrappers = []any{
+	file_clusterpb_range_proto_msgTypes[11].OneofWrappers = []any{}
+	file_clusterpb_range_proto_msgTypes[12].OneofWrappers = []any{
 		(*CallResponse_Outcome)(nil),
 		(*CallResponse_Get)(nil),
 		(*CallResponse_Scan)(nil),
@@ -4114,14 +4184,14 @@ func file_clusterpb_range_proto_init() {
 		(*CallResponse_GetEach)(nil),
 		(*CallResponse_Audit)(nil),
 	}
-	file_clusterpb_range_proto_msgTypes[36].OneofWrappers = []any{}
+	file_clusterpb_range_proto_msgTypes[37].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_range_proto_rawDesc), len(file_clusterpb_range_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   47,
+			NumMessages:   48,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -86,8 +86,10 @@ type Call struct {
 	// Names and values in turn. A call with none uses the bearer token that opened the stream, which is checked again.
 	Metadata []string `protobuf:"bytes,3,rep,name=metadata,proto3" json:"metadata,omitempty"`
 	// With 0, only the server's limit applies.
-	TimeoutNanos  int64  `protobuf:"varint,4,opt,name=timeout_nanos,json=timeoutNanos,proto3" json:"timeout_nanos,omitempty"`
-	Request       []byte `protobuf:"bytes,5,opt,name=request,proto3" json:"request,omitempty"`
+	TimeoutNanos int64  `protobuf:"varint,4,opt,name=timeout_nanos,json=timeoutNanos,proto3" json:"timeout_nanos,omitempty"`
+	Request      []byte `protobuf:"bytes,5,opt,name=request,proto3" json:"request,omitempty"`
+	// The caller's trace, which outside a stream is in the metadata. That of the stream itself applies to no call.
+	Trace         *TraceContext `protobuf:"bytes,6,opt,name=trace,proto3" json:"trace,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -157,6 +159,66 @@ func (x *Call) GetRequest() []byte {
 	return nil
 }
 
+func (x *Call) GetTrace() *TraceContext {
+	if x != nil {
+		return x.Trace
+	}
+	return nil
+}
+
+// TraceContext has the headers of W3C Trace Context.
+type TraceContext struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Traceparent   string                 `protobuf:"bytes,1,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
+	Tracestate    string                 `protobuf:"bytes,2,opt,name=tracestate,proto3" json:"tracestate,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TraceContext) Reset() {
+	*x = TraceContext{}
+	mi := &file_tablepb_multiplex_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TraceContext) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TraceContext) ProtoMessage() {}
+
+func (x *TraceContext) ProtoReflect() protoreflect.Message {
+	mi := &file_tablepb_multiplex_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TraceContext.ProtoReflect.Descriptor instead.
+func (*TraceContext) Descriptor() ([]byte, []int) {
+	return file_tablepb_multiplex_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *TraceContext) GetTraceparent() string {
+	if x != nil {
+		return x.Traceparent
+	}
+	return ""
+}
+
+func (x *TraceContext) GetTracestate() string {
+	if x != nil {
+		return x.Tracestate
+	}
+	return ""
+}
+
 type MultiplexResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Replies []*Reply               `protobuf:"bytes,1,rep,name=replies,proto3" json:"replies,omitempty"`
@@ -170,7 +232,7 @@ type MultiplexResponse struct {
 
 func (x *MultiplexResponse) Reset() {
 	*x = MultiplexResponse{}
-	mi := &file_tablepb_multiplex_proto_msgTypes[2]
+	mi := &file_tablepb_multiplex_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -182,7 +244,7 @@ func (x *MultiplexResponse) String() string {
 func (*MultiplexResponse) ProtoMessage() {}
 
 func (x *MultiplexResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_multiplex_proto_msgTypes[2]
+	mi := &file_tablepb_multiplex_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -195,7 +257,7 @@ func (x *MultiplexResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MultiplexResponse.ProtoReflect.Descriptor instead.
 func (*MultiplexResponse) Descriptor() ([]byte, []int) {
-	return file_tablepb_multiplex_proto_rawDescGZIP(), []int{2}
+	return file_tablepb_multiplex_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *MultiplexResponse) GetReplies() []*Reply {
@@ -233,7 +295,7 @@ type Reply struct {
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_tablepb_multiplex_proto_msgTypes[3]
+	mi := &file_tablepb_multiplex_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -245,7 +307,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_multiplex_proto_msgTypes[3]
+	mi := &file_tablepb_multiplex_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -258,7 +320,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_tablepb_multiplex_proto_rawDescGZIP(), []int{3}
+	return file_tablepb_multiplex_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Reply) GetId() uint64 {
@@ -301,7 +363,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_tablepb_multiplex_proto_msgTypes[4]
+	mi := &file_tablepb_multiplex_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -313,7 +375,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_tablepb_multiplex_proto_msgTypes[4]
+	mi := &file_tablepb_multiplex_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -326,7 +388,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_tablepb_multiplex_proto_rawDescGZIP(), []int{4}
+	return file_tablepb_multiplex_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Failure) GetGrpcCode() uint32 {
@@ -357,13 +419,19 @@ const file_tablepb_multiplex_proto_rawDesc = "" +
 	"\x17tablepb/multiplex.proto\x12\x10trestle.table.v1\x1a\x13tablepb/table.proto\"^\n" +
 	"\x10MultiplexRequest\x12,\n" +
 	"\x05calls\x18\x01 \x03(\v2\x16.trestle.table.v1.CallR\x05calls\x12\x1c\n" +
-	"\tcancelled\x18\x02 \x03(\x04R\tcancelled\"\x89\x01\n" +
+	"\tcancelled\x18\x02 \x03(\x04R\tcancelled\"\xbf\x01\n" +
 	"\x04Call\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x16\n" +
 	"\x06method\x18\x02 \x01(\tR\x06method\x12\x1a\n" +
 	"\bmetadata\x18\x03 \x03(\tR\bmetadata\x12#\n" +
 	"\rtimeout_nanos\x18\x04 \x01(\x03R\ftimeoutNanos\x12\x18\n" +
-	"\arequest\x18\x05 \x01(\fR\arequest\"\x9d\x01\n" +
+	"\arequest\x18\x05 \x01(\fR\arequest\x124\n" +
+	"\x05trace\x18\x06 \x01(\v2\x1e.trestle.table.v1.TraceContextR\x05trace\"P\n" +
+	"\fTraceContext\x12 \n" +
+	"\vtraceparent\x18\x01 \x01(\tR\vtraceparent\x12\x1e\n" +
+	"\n" +
+	"tracestate\x18\x02 \x01(\tR\n" +
+	"tracestate\"\x9d\x01\n" +
 	"\x11MultiplexResponse\x121\n" +
 	"\areplies\x18\x01 \x03(\v2\x17.trestle.table.v1.ReplyR\areplies\x12\"\n" +
 	"\n" +
@@ -394,27 +462,29 @@ func file_tablepb_multiplex_proto_rawDescGZIP() []byte {
 	return file_tablepb_multiplex_proto_rawDescData
 }
 
-var file_tablepb_multiplex_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_tablepb_multiplex_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_tablepb_multiplex_proto_goTypes = []any{
 	(*MultiplexRequest)(nil),  // 0: trestle.table.v1.MultiplexRequest
 	(*Call)(nil),              // 1: trestle.table.v1.Call
-	(*MultiplexResponse)(nil), // 2: trestle.table.v1.MultiplexResponse
-	(*Reply)(nil),             // 3: trestle.table.v1.Reply
-	(*Failure)(nil),           // 4: trestle.table.v1.Failure
-	(*Error)(nil),             // 5: trestle.table.v1.Error
+	(*TraceContext)(nil),      // 2: trestle.table.v1.TraceContext
+	(*MultiplexResponse)(nil), // 3: trestle.table.v1.MultiplexResponse
+	(*Reply)(nil),             // 4: trestle.table.v1.Reply
+	(*Failure)(nil),           // 5: trestle.table.v1.Failure
+	(*Error)(nil),             // 6: trestle.table.v1.Error
 }
 var file_tablepb_multiplex_proto_depIdxs = []int32{
 	1, // 0: trestle.table.v1.MultiplexRequest.calls:type_name -> trestle.table.v1.Call
-	3, // 1: trestle.table.v1.MultiplexResponse.replies:type_name -> trestle.table.v1.Reply
-	4, // 2: trestle.table.v1.Reply.failure:type_name -> trestle.table.v1.Failure
-	5, // 3: trestle.table.v1.Failure.error:type_name -> trestle.table.v1.Error
-	0, // 4: trestle.table.v1.MultiplexService.Multiplex:input_type -> trestle.table.v1.MultiplexRequest
-	2, // 5: trestle.table.v1.MultiplexService.Multiplex:output_type -> trestle.table.v1.MultiplexResponse
-	5, // [5:6] is the sub-list for method output_type
-	4, // [4:5] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	2, // 1: trestle.table.v1.Call.trace:type_name -> trestle.table.v1.TraceContext
+	4, // 2: trestle.table.v1.MultiplexResponse.replies:type_name -> trestle.table.v1.Reply
+	5, // 3: trestle.table.v1.Reply.failure:type_name -> trestle.table.v1.Failure
+	6, // 4: trestle.table.v1.Failure.error:type_name -> trestle.table.v1.Error
+	0, // 5: trestle.table.v1.MultiplexService.Multiplex:input_type -> trestle.table.v1.MultiplexRequest
+	3, // 6: trestle.table.v1.MultiplexService.Multiplex:output_type -> trestle.table.v1.MultiplexResponse
+	6, // [6:7] is the sub-list for method output_type
+	5, // [5:6] is the sub-list for method input_type
+	5, // [5:5] is the sub-list for extension type_name
+	5, // [5:5] is the sub-list for extension extendee
+	0, // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_tablepb_multiplex_proto_init() }
@@ -423,14 +493,14 @@ func file_tablepb_multiplex_proto_init() {
 		return
 	}
 	file_tablepb_table_proto_init()
-	file_tablepb_multiplex_proto_msgTypes[2].OneofWrappers = []any{}
+	file_tablepb_multiplex_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tablepb_multiplex_proto_rawDesc), len(file_tablepb_multiplex_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

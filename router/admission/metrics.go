@@ -13,8 +13,9 @@ func RefusalsOf(queue string) prometheus.CounterOpts {
 	}
 }
 
-// Register adds the Pool's metrics to a registry, unless that is nil.
+// Register adds the Pool's metrics to a registry, unless that is nil. It comes before the first claim.
 func (p *Pool) Register(registry prometheus.Registerer, queue string) {
+	p.name = queue
 	with, labels := promauto.With(registry), prometheus.Labels{"queue": queue}
 	with.NewCounterFunc(RefusalsOf(queue), func() float64 { return float64(p.refusals.Load()) })
 	with.NewCounterFunc(prometheus.CounterOpts{

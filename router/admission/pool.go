@@ -9,7 +9,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
+
 	"trestle/proto/errcode"
+	"trestle/proto/tracing"
 )
 
 // Limits describes a Pool. Amounts are in any unit that the Pool's users agree on.
@@ -42,6 +45,8 @@ type Claim struct {
 type Pool struct {
 	limits Limits
 	queue  *Pool
+	// name is the one in its metrics.
+	name string
 	// shortages counts the claims that have had to wait, or were refused.
 	shortages, refusals, cuts atomic.Uint64
 
@@ -124,6 +129,9 @@ func (p *Pool) Admit(ctx context.Context, claim Claim) (Ticket, error) {
 		return Ticket{}, p.Refuse()
 	}
 	defer queued.Release()
+	span := tracing.Start(ctx, "wait in queue")
+	defer span.End()
+	span.Set(attribute.String("trestle.queue", p.name))
 
 	select {
 	case <-w.admitted:

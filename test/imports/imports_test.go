@@ -15,7 +15,7 @@ const (
 	anyIO      = network + " os/... syscall"
 
 	// shared is what has no I/O, and so may be used by every layer of the server.
-	shared   = "proto/clusterpb proto/tablepb proto/entity proto/keys proto/keytext proto/filter proto/aggregate proto/errcode proto/registry proto/wait"
+	shared   = "proto/clusterpb proto/tablepb proto/entity proto/keys proto/keytext proto/filter proto/aggregate proto/errcode proto/registry proto/wait proto/tracing"
 	stores   = storage + " " + raft
 	nodeOnly = stores + " " + memberlist
 )
@@ -30,7 +30,7 @@ var layers = []struct{ packages, may, never string }{
 	{"partition/clock", shared, network + " " + nodeOnly},
 	{"partition/integrity", "", network + " " + raft},
 	{"partition/encryption", "partition/integrity", network + " " + raft},
-	{"partition/internal/consensus", "proto/clusterpb proto/wait proto/multiplex partition/integrity partition/encryption", memberlist},
+	{"partition/internal/consensus", "proto/clusterpb proto/wait proto/tracing proto/multiplex partition/integrity partition/encryption", memberlist},
 	{"partition/storetest", shared + " partition/internal/records partition/encryption test/must", raft},
 	{"partition partition/recovery partition/internal/store partition/internal/replica partition/internal/datarange partition/internal/upkeep",
 		"proto/... partition/...", raft + " " + memberlist},

@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"trestle/proto/clusterpb"
+	"trestle/proto/tracing"
 )
 
 const (
@@ -70,6 +71,7 @@ func (g *Group) Propose(ctx context.Context, command []byte) (*clusterpb.Outcome
 	if !g.IsLeader() {
 		return nil, ErrNotLeader
 	}
+	defer tracing.Start(ctx, "raft commit").End()
 	p := &proposal{command: command, done: make(chan struct{})}
 	p.charge, _ = ctx.Value(chargeKey{}).(charge)
 	p.cost = max(p.cost, len(command))

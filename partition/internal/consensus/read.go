@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"trestle/proto/clusterpb"
+	"trestle/proto/tracing"
 )
 
 // readTimeout bounds one round of reads. A leader that can't finish in this time has likely been replaced.
@@ -35,6 +36,7 @@ func (g *Group) Read(ctx context.Context) error {
 	if g.isSoleVoterAndCurrent() {
 		return nil
 	}
+	defer tracing.Start(ctx, "read index").End()
 	return g.reads.Do(ctx)
 }
 

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"trestle/partition/internal/consensus"
+	"trestle/proto/tracing"
 )
 
 // These are the divisors of the parts of a node's memory that writes take.
@@ -107,6 +108,7 @@ func (t *turn) wait(block func(context.Context) error) error {
 	if t.deadline.IsZero() {
 		t.deadline = time.Now().Add(maxCommandWait)
 	}
+	defer tracing.Start(t.ctx, "wait to write").End()
 	ctx, cancel := context.WithDeadline(t.ctx, t.deadline)
 	defer cancel()
 	if block(ctx) != nil {

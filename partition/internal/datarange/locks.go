@@ -15,6 +15,7 @@ import (
 	"trestle/proto/clusterpb"
 	"trestle/proto/entity"
 	"trestle/proto/keys"
+	"trestle/proto/tracing"
 	"trestle/proto/wait"
 )
 
@@ -62,6 +63,7 @@ func (w *waiter) await(ctx context.Context) error {
 	if next == nil {
 		return nil
 	}
+	defer tracing.Start(ctx, "wait for lock").End()
 	w.in.queue.blocked.Add(1)
 	defer w.in.queue.blocked.Add(-1)
 	for w.in.queue.wanted.Raise(); next != nil; next = w.obstacle() {

@@ -9,6 +9,7 @@ import (
 	"trestle/partition/internal/consensus"
 	"trestle/partition/internal/store"
 	"trestle/proto/clusterpb"
+	"trestle/proto/tracing"
 	"trestle/proto/wait"
 )
 
@@ -27,6 +28,7 @@ func (r *Range) whenWhole(ctx context.Context, read func(), tableIDs ...uint64) 
 	if r.Tables.IfWhole(read, tableIDs...) {
 		return nil
 	}
+	defer tracing.Start(ctx, "wait for heavy write").End()
 	ctx, cancel := context.WithTimeout(ctx, maxCommandWait)
 	defer cancel()
 	for {

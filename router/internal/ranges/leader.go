@@ -8,6 +8,7 @@ import (
 
 	"trestle/proto/clusterpb"
 	"trestle/proto/keys"
+	"trestle/proto/tracing"
 	"trestle/proto/wait"
 )
 
@@ -101,7 +102,7 @@ func (c *Client) try(ctx context.Context, rt *route, node string, req *clusterpb
 // watchTry returns when a try should be abandoned. A frozen node gives no sign, and a timeout short
 // enough to catch it would repeat work that is only slow. So this asks the other replicas who leads.
 func (c *Client) watchTry(ctx context.Context, rt *route, suspect string) error {
-	ctx, cancel := context.WithTimeout(ctx, maxTryTime)
+	ctx, cancel := context.WithTimeout(tracing.Without(ctx), maxTryTime) // Its polls would use up the request's spans.
 	defer cancel()
 	for more := true; more; more = wait.Pause(ctx, locateEvery) {
 		round, endRound := context.WithTimeout(ctx, locateTimeout)

@@ -21,9 +21,9 @@ type Auditor interface {
 // It comes before the first request.
 func (r *Recorder) AuditTo(auditor Auditor) { r.auditor = auditor }
 
-// Context returns the context in which the router knows who has made an authenticated request.
+// Context returns the context in which the router knows who has made an authenticated request, and its span.
 func (r *Request) Context(ctx context.Context) context.Context {
-	return audit.WithActor(ctx, r.whoAsked())
+	return audit.WithActor(r.Traced(ctx), r.whoAsked())
 }
 
 func (r *Request) whoAsked() *audit.Actor {
@@ -55,11 +55,14 @@ func (r *Recorder) audit(req *Request) {
 	}
 }
 
-// event has only what could be tables' names.
 func (r *Request) event(action string, tables ...string) audit.Event {
-	tables = slices.DeleteFunc(tables, func(name string) bool { return entity.CheckTableName(name) != nil })
 	// The trail keeps these for a minute, and they may be parts of a large request.
-	return audit.Event{Action: action, Account: r.Grant.Account(), Table: strings.Clone(strings.Join(tables, ","))}
+	return audit.Event{Action: action, Account: r.Grant.Account(), Table: strings.Clone(tableNames(tables))}
+}
+
+// tableNames joins only what could be tables' names.
+func tableNames(tables []string) string {
+	return strings.Join(slices.DeleteFunc(tables, func(name string) bool { return entity.CheckTableName(name) != nil }), ",")
 }
 
 func (r *Request) result() string {

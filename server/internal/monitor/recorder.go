@@ -13,6 +13,7 @@ import (
 	"trestle/proto/clusterpb"
 	"trestle/proto/entity"
 	"trestle/proto/filter"
+	"trestle/proto/tracing"
 )
 
 // DefaultSlowQuery is how long a request may take before it is logged.
@@ -38,6 +39,7 @@ type Recorder struct {
 	// Each has its own limit, so that a flood of one kind can't hide another.
 	slowLog, unservedLog, internalLog *LimitedLog
 	auditor                           Auditor
+	tracer                            *tracing.Tracer
 }
 
 type series struct {
@@ -89,10 +91,11 @@ func (r *Recorder) Count(req *Request) {
 	s.duration().Observe(req.work().Seconds())
 }
 
-// Record takes note of a request that has been answered. It allocates nothing unless it logs.
+// Record takes note of a request that has been answered. It allocates nothing unless it logs or traces.
 func (r *Recorder) Record(req *Request) {
 	r.Count(req)
 	r.audit(req)
+	req.endSpan()
 	if req.RowsScanned > 0 {
 		r.rowsScanned.Add(float64(req.RowsScanned))
 		r.rowsReturned.Add(float64(req.RowsReturned))
@@ -120,6 +123,7 @@ func (r *Request) attributes() []slog.Attr {
 		slog.String("request", r.ID), slog.String("protocol", protocolNames[r.Protocol]), slog.String("operation", operationNames[r.Operation]),
 		slog.String("status", statusNames[status]), slog.Float64("duration_ms", float64(r.work().Microseconds())/1000),
 	}
+	attributes = append(attributes, r.traceAttributes()...)
 	optional := func(key, value string) {
 		if value != "" {
 			attributes = append(attributes, slog.String(key, value))
@@ -128,7 +132,7 @@ func (r *Request) attributes() []slog.Attr {
 	if r.Account != "" {
 		optional("account", r.Account)
 		optional("table", fmt.Sprintf("%.*s", maxLoggedTable, r.Table))
-		optional("filter", fmt.Sprintf("%.*s", maxLoggedFilter, filter.Shape(r.Filter)))
+		optional("filter", r.filterShape())
 	}
 	if r.Operation == Query {
 		attributes = append(attributes, slog.Int("rows_scanned", r.RowsScanned), slog.Int("rows_returned", r.RowsReturned))
@@ -136,11 +140,15 @@ func (r *Request) attributes() []slog.Attr {
 	if r.Entities > 0 {
 		attributes = append(attributes, slog.Int("entities", r.Entities))
 	}
-	if status == busy || status == timedOut || status == internal {
+	if status.isServersFault() {
 		optional("error", r.Failure.Message)
 	}
 	optional("panic", r.Panic)
 	return attributes
+}
+
+func (r *Request) filterShape() string {
+	return fmt.Sprintf("%.*s", maxLoggedFilter, filter.Shape(r.Filter))
 }
 
 // Traffic adds up the requests so far. It reads the metrics, so that a request pays for nothing more.

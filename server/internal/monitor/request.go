@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"trestle/proto/errcode"
+	"trestle/proto/tracing"
 	"trestle/router/admission"
 	"trestle/router/audit"
 	"trestle/server/internal/auth"
@@ -45,8 +46,11 @@ type Request struct {
 	Abandoned bool
 	// Panic is the value and stack of the panic that caused the Failure, if one did.
 	Panic string
+	// Span is nil if the node doesn't trace. Record ends it.
+	Span *tracing.Span
 
 	overRate bool
+	hasSteps bool
 	actor    audit.Actor
 }
 
@@ -127,6 +131,8 @@ var statusNames = [...]string{
 	ok: "ok", notFound: "not_found", conflict: "conflict", invalid: "invalid", denied: "denied",
 	throttled: "throttled", abandoned: "abandoned", busy: "busy", timedOut: "timed_out", internal: "internal",
 }
+
+func (s status) isServersFault() bool { return s == busy || s == timedOut || s == internal }
 
 func (r *Request) status() status {
 	if r.Failure == nil {

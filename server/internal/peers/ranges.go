@@ -10,6 +10,7 @@ import (
 
 	"trestle/proto/clusterpb"
 	"trestle/proto/multiplex"
+	"trestle/proto/tracing"
 	"trestle/router/admission"
 )
 
@@ -31,21 +32,22 @@ type Replicas func(context.Context, *clusterpb.CallRequest) (*clusterpb.CallResp
 
 // RegisterRanges serves other nodes' routers. Each has admitted its own requests, but any number of them may
 // call one leader, so their calls are charged to a pool here too, until their replies have left.
-func RegisterRanges(server grpc.ServiceRegistrar, replicas Replicas, pool *admission.Pool) {
-	clusterpb.RegisterRangeServiceServer(server, &rangeService{replicas: replicas, pool: pool})
+func RegisterRanges(server grpc.ServiceRegistrar, replicas Replicas, pool *admission.Pool, tracer *tracing.Tracer) {
+	clusterpb.RegisterRangeServiceServer(server, &rangeService{replicas: replicas, pool: pool, tracer: tracer})
 }
 
 type rangeService struct {
 	clusterpb.UnimplementedRangeServiceServer
 	replicas Replicas
 	pool     *admission.Pool
+	tracer   *tracing.Tracer
 }
 
 // Call gives its room back as gRPC takes the reply. The caller has made room for that, and reads it at once.
 func (s *rangeService) Call(ctx context.Context, req *clusterpb.CallRequest) (*clusterpb.CallResponse, error) {
 	var room admission.Ticket
 	defer room.Release()
-	return s.serve(ctx, req, &room)
+	return s.serveTraced(ctx, req, &room)
 }
 
 // forwardedReply keeps its room until it has been sent.
@@ -87,7 +89,7 @@ func (s *rangeService) answer(ctx context.Context, call *clusterpb.Forwarded, ro
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(call.TimeoutNanos))
 	defer cancel()
-	resp, err := s.serve(ctx, req, room)
+	resp, err := s.serveTraced(ctx, req, room)
 	if err != nil {
 		return nil, err
 	}

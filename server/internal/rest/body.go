@@ -39,7 +39,7 @@ func (c *call) admit(req *request) (err error) {
 	if req.Kind == odata.Batch {
 		table = c.firstTable(req.body)
 	}
-	if c.room, err = c.router.Admit(c.ctx, c.account, table, len(c.http.RequestURI)+len(req.body)); err != nil {
+	if c.room, err = c.router.Admit(c.seen.Traced(c.ctx), c.account, table, len(c.http.RequestURI)+len(req.body)); err != nil {
 		c.seen.NotAdmitted(err)
 	}
 	return err
@@ -71,7 +71,7 @@ func (c *call) readBody(table string, upload *admission.Ticket) (body []byte, er
 		if most <= admission.SmallBody {
 			claim.Group += "/small" // Small bodies never wait for the router while they hold their reservation.
 		}
-		if *upload, err = c.router.Uploads().Admit(c.ctx, claim); err != nil {
+		if *upload, err = c.router.Uploads().Admit(c.seen.Traced(c.ctx), claim); err != nil {
 			return nil, err
 		}
 		start := time.Now()

@@ -127,10 +127,12 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	c := &call{handler: h, http: r, writer: w, began: time.Now(), id: uuid.NewString(), bodyRead: r.ContentLength == 0}
 	c.grant, c.seen.ID = &c.seen.Grant, c.id
 	defer c.release()
+	c.beginSpan()
 	answer, err := c.serve()
 	if err != nil {
 		answer = c.failure("", errcode.From(err))
 	}
+	c.describeSpan(answer)
 	c.record()
 	c.send(answer)
 }
@@ -191,6 +193,7 @@ func (c *call) serve() (_ response, err error) {
 		return response{}, err
 	}
 	c.seen.Operation, c.seen.Table = req.operation(), req.Table
+	c.routeSpan(req)
 	if err := c.admit(req); err != nil {
 		return response{}, err
 	}

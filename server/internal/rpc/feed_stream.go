@@ -49,7 +49,7 @@ func (g *gate) streamChanges(_ any, stream grpc.ServerStream) error {
 	}
 	// A page must not reach the stream's trailers, which would grow without end.
 	ctx := grpc.NewContextWithServerTransportStream(stream.Context(), nil)
-	page, err := g.serve(ctx, s.method, s.request, &in.ticket)
+	page, err := g.serve(ctx, s.method, s.request, g.traceOf(ctx), &in.ticket)
 	for ctx = context.WithValue(ctx, openStreamKey{}, true); err == nil; page, err = s.next(ctx) {
 		if err := s.send(stream, page); err != nil {
 			return err
@@ -80,7 +80,7 @@ func (s *feedStream) send(stream grpc.ServerStream, page *answer) error {
 func (s *feedStream) next(ctx context.Context) (*answer, error) {
 	backoff := wait.Backoff{First: 25 * time.Millisecond, Longest: time.Second, Jitter: 0.5}
 	for began := time.Now(); ; {
-		page, err := s.serve(ctx, s.method, s.request, new(admission.Ticket))
+		page, err := s.serve(ctx, s.method, s.request, s.traceOf(ctx), new(admission.Ticket))
 		if status.Code(err) != codes.Unavailable || time.Since(began) > busyTimeout || !wait.Pause(s.service.stopping, backoff.Next()) {
 			return page, err
 		}

@@ -12,6 +12,7 @@ import (
 
 	"trestle/proto/errcode"
 	"trestle/proto/tablepb"
+	"trestle/proto/tracing"
 	"trestle/router"
 	"trestle/router/admission"
 	"trestle/server/internal/auth"
@@ -63,13 +64,14 @@ func (g *gate) guard(m *method) grpc.MethodHandler {
 		if err != nil {
 			return nil, g.finishUnread(new(m.seen()), err)
 		}
-		return g.serve(ctx, m, request, &in.ticket)
+		return g.serve(ctx, m, request, g.traceOf(ctx), &in.ticket)
 	}
 }
 
 // serve answers a request that has arrived, and releases its ticket. It decodes nothing until there is room for that.
-func (g *gate) serve(ctx context.Context, m *method, request rawRequest, ticket *admission.Ticket) (reply *answer, _ error) {
+func (g *gate) serve(ctx context.Context, m *method, request rawRequest, trace tracing.Headers, ticket *admission.Ticket) (reply *answer, _ error) {
 	from, began := newCaller(m.seen()), time.Now()
+	from.seen.Span = g.beginSpan(ctx, m, trace)
 	limited := ctx
 	if deadline, ok := ctx.Deadline(); !ok || deadline.Sub(began) > router.MaxTimeout {
 		var cancel context.CancelFunc
@@ -99,6 +101,7 @@ func (g *gate) serve(ctx context.Context, m *method, request rawRequest, ticket 
 		held.release()
 	}
 	from.seen.Duration = time.Since(began)
+	describeSpan(from.seen.Span, m, err)
 	return reply, g.finish(ctx, &from.seen, err)
 }
 
@@ -116,7 +119,7 @@ func (g *gate) admit(ctx context.Context, m *method, from *caller, request rawRe
 	if len(request) <= admission.SmallBody {
 		ticket.Release()
 	}
-	room, err := g.router.Admit(ctx, from.account, from.seen.Table, len(request))
+	room, err := g.router.Admit(from.seen.Traced(ctx), from.account, from.seen.Table, len(request))
 	if ticket.Release(); err != nil {
 		from.seen.NotAdmitted(err)
 		return none, err

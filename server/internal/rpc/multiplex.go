@@ -10,6 +10,7 @@ import (
 
 	"trestle/proto/errcode"
 	"trestle/proto/tablepb"
+	"trestle/proto/tracing"
 	"trestle/router"
 	"trestle/router/admission"
 	"trestle/server/internal/monitor"
@@ -90,7 +91,8 @@ func (m *multiplexer) answer(ctx context.Context, call *tablepb.Call) ([]byte, h
 	if len(call.Metadata) > 0 || !hasToken(ctx) {
 		ctx = metadata.NewIncomingContext(ctx, metadata.Pairs(call.Metadata...))
 	}
-	reply, err := m.gate.serve(ctx, method, call.Request, &ticket)
+	trace := tracing.Headers{Parent: call.Trace.GetTraceparent(), State: call.Trace.GetTracestate()}
+	reply, err := m.gate.serve(ctx, method, call.Request, trace, &ticket)
 	if err != nil {
 		return nil, hold{}, err
 	}

@@ -60,8 +60,11 @@ type Config struct {
 	TrustedProxies []netip.Prefix
 
 	// Development opens the console to this machine without a sign-in, and guards against web pages, which
-	// know the development key. It also takes ACCOUNT.DOMAIN under any domain. "trestle serve" never sets it.
+	// know the development key. It also takes ACCOUNT.DOMAIN under any domain, and allows SetFaults.
+	// "trestle serve" never sets it.
 	Development bool
+	// NeedsPreparing has /readyz fail until MarkPrepared, though requests are served.
+	NeedsPreparing bool
 
 	// Profiling serves Go's profiles under /debug/pprof/ on the admin port.
 	Profiling bool

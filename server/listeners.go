@@ -51,7 +51,7 @@ func listen(cfg Config) (*listeners, error) {
 			if cause, ok := errors.AsType[*os.SyscallError](err); ok {
 				err = cause.Err
 			}
-			return nil, errors.Join(fmt.Errorf("cannot listen for %s on %s: %w", port.purpose, address, err), l.close())
+			return nil, errors.Join(fmt.Errorf("%w for %s on %s: %w", ErrCannotListen, port.purpose, address, err), l.close())
 		}
 		*port.listener = l.limiters[port.limiter].Listen(listener, port.weight)
 	}

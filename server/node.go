@@ -23,6 +23,7 @@ import (
 	"trestle/server/internal/auth"
 	"trestle/server/internal/datadir"
 	"trestle/server/internal/gossip"
+	"trestle/server/internal/inject"
 	"trestle/server/internal/monitor"
 	"trestle/server/internal/peers"
 	"trestle/server/internal/rpc"
@@ -42,6 +43,8 @@ type Node struct {
 	metrics   *prometheus.Registry
 	recorder  *monitor.Recorder
 	events    monitor.Events
+	// injector is nil unless the node is for development.
+	injector *inject.Injector
 
 	rest, admin  *http.Server
 	public       *rpc.Server
@@ -57,6 +60,7 @@ type Node struct {
 	// started is closed once the router exists, which is after the replicas have begun to run.
 	started  chan struct{}
 	stopping atomic.Bool
+	prepared atomic.Bool
 	// behind says why the node has yet to catch up, and is nil once it has.
 	behind   atomic.Pointer[error]
 	outdated chan error
@@ -85,6 +89,9 @@ func start(cfg Config) (*Node, error) {
 	n := &Node{cfg: cfg, metrics: prometheus.NewRegistry(), started: make(chan struct{}), outdated: make(chan error, 1)}
 	n.recorder = monitor.NewRecorder(n.metrics, cfg.Logger, cfg.SlowQuery)
 	n.behind.Store(&errStarting)
+	if cfg.Development {
+		n.injector = new(inject.Injector)
+	}
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	for _, step := range []func() error{n.openDir, n.startTracing, n.watchSetAside, n.listen, n.startGossip, n.openReplicas, n.watchEncryption, n.serveCluster, n.trustIssuer, n.serveClients} {
 		if err := step(); err != nil {
@@ -133,6 +140,8 @@ func (n *Node) startGossip() error {
 	}
 	if n.gossip, err = gossip.Start(cfg); err == nil {
 		n.onClose(n.gossip.Close)
+	} else if errors.Is(err, gossip.ErrPort) {
+		return fmt.Errorf("%w: %w", ErrCannotListen, err)
 	}
 	return err
 }
@@ -145,6 +154,12 @@ func (n *Node) GRPCAddr() string { return n.listeners.public.Addr().String() }
 
 // Initialized reports whether the node belongs to a cluster.
 func (n *Node) Initialized() bool { return n.dir.Cluster() != "" }
+
+// SetFaults has a development node inject faults into its clients' requests. Any other node ignores it.
+func (n *Node) SetFaults(faults inject.Faults) { n.injector.Set(faults) }
+
+// MarkPrepared ends the wait that Config.NeedsPreparing asks for.
+func (n *Node) MarkPrepared() { n.prepared.Store(true) }
 
 // WaitReady waits until the node can serve requests.
 func (n *Node) WaitReady(ctx context.Context) error {
@@ -165,6 +180,7 @@ func (n *Node) WaitReady(ctx context.Context) error {
 func (n *Node) Drain(ctx context.Context) error {
 	defer context.AfterFunc(ctx, n.public.Stop)()
 	n.endDiscovery()
+	n.injector.Set(inject.Faults{})
 	var draining sync.WaitGroup
 	draining.Go(n.public.GracefulStop)
 	err := n.rest.Shutdown(ctx)

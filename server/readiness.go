@@ -21,6 +21,9 @@ var (
 	errNoCatalog = errors.New("no word from the catalog's leader")
 )
 
+// ErrPreparing is what /readyz says of a node that waits for nothing but MarkPrepared.
+var ErrPreparing = errors.New("its accounts and tables are being loaded")
+
 // whyNotServing is for load balancers: it says whether a request would be served now.
 func (n *Node) whyNotServing() error {
 	switch {
@@ -44,6 +47,9 @@ func (n *Node) whyNotReady() error {
 	}
 	if behind != nil {
 		return *behind
+	}
+	if n.cfg.NeedsPreparing && !n.prepared.Load() {
+		return ErrPreparing
 	}
 	return nil
 }

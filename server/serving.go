@@ -72,14 +72,14 @@ func (n *Node) serveCluster() (err error) {
 
 func (n *Node) serveClients() error {
 	n.public = rpc.NewServer(n.router, n.auth, rpc.Options{
-		TLS: n.cfg.TLS, Budget: n.cfg.budget(), Uploads: n.router.Uploads(), Recorder: n.recorder, Metrics: n.metrics,
+		TLS: n.cfg.TLS, Budget: n.cfg.budget(), Uploads: n.router.Uploads(), Recorder: n.recorder, Metrics: n.metrics, Injector: n.injector,
 	})
 	n.endDiscovery = rpc.RegisterDiscovery(n.public, n.whyNotServing)
 	n.serve("gRPC", func() error { return n.public.Serve(n.listeners.public) })
 
 	n.rest = rest.NewServer(n.router, n.auth, rest.Options{
 		TLS: n.cfg.TLS, Domain: n.cfg.Domain, TrustedProxies: n.cfg.TrustedProxies, KeyIsPublished: n.cfg.Development,
-		AnyDomain: n.cfg.Development, Logger: n.cfg.Logger, Recorder: n.recorder,
+		AnyDomain: n.cfg.Development, Injector: n.injector, Logger: n.cfg.Logger, Recorder: n.recorder,
 	})
 	n.rest.Handler = n.guardDevelopment(n.rest.Handler, n.listeners.rest)
 	n.serve("REST", func() error {

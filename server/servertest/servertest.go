@@ -1,4 +1,5 @@
-// Package servertest runs a real node inside a test's process.
+// Package servertest runs a real node inside a test's process, with any settings. It is for Trestle's own tests,
+// and trestletest wraps it for applications.
 package servertest
 
 import (
@@ -24,8 +25,9 @@ type Server struct {
 	// GRPC is HOST:PORT.
 	GRPC             string
 	ConnectionString string
-
-	node *server.Node
+	// Account is what ConnectionString says.
+	Account client.Account
+	Node    *server.Node
 }
 
 // Start starts a node with the given number of ranges, and stops it when the test ends.
@@ -60,7 +62,7 @@ func Run(ctx context.Context, ranges int, cfg server.Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, key := &Server{GRPC: node.GRPCAddr(), node: node}, must.Get(base64.StdEncoding.DecodeString(tablepb.DevKey))
+	s, key := &Server{GRPC: node.GRPCAddr(), Node: node}, must.Get(base64.StdEncoding.DecodeString(tablepb.DevKey))
 	if err = node.Init(ctx, server.Genesis{Replicas: 1, Ranges: ranges, Account: tablepb.DevAccount, Keys: [][]byte{key, key}}); err == nil {
 		err = node.WaitReady(ctx)
 	}
@@ -72,7 +74,8 @@ func Run(ctx context.Context, ranges int, cfg server.Config) (*Server, error) {
 		scheme = "https"
 	}
 	s.REST = fmt.Sprintf("%s://%s/%s", scheme, node.RESTAddr(), tablepb.DevAccount)
-	s.ConnectionString = client.Account{Name: tablepb.DevAccount, Key: key, TableEndpoint: s.REST, GrpcEndpoint: scheme + "://" + s.GRPC}.ConnectionString()
+	s.Account = client.Account{Name: tablepb.DevAccount, Key: key, TableEndpoint: s.REST, GrpcEndpoint: scheme + "://" + s.GRPC}
+	s.ConnectionString = s.Account.ConnectionString()
 	return s, nil
 }
 
@@ -80,5 +83,5 @@ func Run(ctx context.Context, ranges int, cfg server.Config) (*Server, error) {
 func (s *Server) Close() error {
 	ctx, cancel := context.WithTimeout(context.Background(), must.Timeout)
 	defer cancel()
-	return s.node.Shutdown(ctx)
+	return s.Node.Shutdown(ctx)
 }

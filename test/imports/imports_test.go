@@ -39,7 +39,7 @@ var layers = []struct{ packages, may, never string }{
 
 	{"router/...", shared + " router/...", nodeOnly},
 
-	{"server server/cmd/... server/internal/cli server/internal/devcluster server/internal/operator server/internal/survivors server/servertest", "...", raft + " " + memberlist},
+	{"server server/cmd/... server/internal/cli server/internal/devcluster server/internal/operator server/internal/survivors server/servertest server/trestletest", "...", raft + " " + memberlist},
 	{"server/internal/gossip", "proto/wait server/internal/parallel", stores},
 	{"server/internal/datadir", "server/secret partition/integrity partition/encryption", raft},
 	{"server/internal/tempfile", "partition/encryption", nodeOnly},

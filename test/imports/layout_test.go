@@ -74,7 +74,7 @@ func TestGoCodeIsInSixFolders(t *testing.T) {
 
 func TestWhatOnlyItsOwnFolderUsesIsInternal(t *testing.T) {
 	packages := readPackages(t)
-	used := map[string]bool{"proto/tablepb": true} // The manual shows it to users.
+	used := map[string]bool{"proto/tablepb": true, "server/trestletest": true} // The manual shows them to users.
 	for name, p := range packages {
 		for _, to := range slices.AppendSeq(slices.Collect(maps.Keys(p.imports)), maps.Keys(p.testImports)) {
 			if own, ok := strings.CutPrefix(to, "trestle/"); ok && topFolder(own) != topFolder(name) {

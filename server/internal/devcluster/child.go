@@ -8,24 +8,42 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"sync"
 	"time"
+
+	"trestle/server"
 )
 
 // ChildCommand is the argument with which Run starts this program again for each node. It must lead to RunChild.
 const ChildCommand = "dev-node"
 
-// drainOrder asks a child to finish its clients' requests and take no more.
-type drainOrder struct{}
+// order is what a child may be sent after its nodeSpec.
+type order struct {
+	Open *openOrder
+	// Drain asks it to finish its clients' requests and take no more.
+	Drain bool
+}
 
-// report is a child's answer to its nodeSpec, or to a drainOrder.
+// report is a child's answer to its nodeSpec, or to an order.
 type report struct {
 	// Error says why the node could not start.
-	Error string
+	Error        string
+	CannotListen bool
+}
+
+// startError is a report of a failure.
+type startError struct{ report report }
+
+func (e startError) Error() string { return e.report.Error }
+
+func (e startError) Is(target error) bool {
+	return e.report.CannotListen && target == server.ErrCannotListen
 }
 
 // child is the parent's end of one run of RunChild.
 type child struct {
 	cmd     *exec.Cmd
+	asking  sync.Mutex
 	orders  *json.Encoder
 	reports *json.Decoder
 }
@@ -57,13 +75,15 @@ func startChild(ctx context.Context, spec nodeSpec) (*child, error) {
 	}
 	_ = in.Close() // The child has failed already.
 	if err = c.wait(); answer.Error != "" {
-		err = errors.New(answer.Error)
+		err = startError{answer}
 	}
 	return nil, err
 }
 
-func (c *child) ask(order any) (answer report, err error) {
-	if err = c.orders.Encode(order); err == nil {
+func (c *child) ask(message any) (answer report, err error) {
+	c.asking.Lock()
+	defer c.asking.Unlock()
+	if err = c.orders.Encode(message); err == nil {
 		err = c.reports.Decode(&answer)
 	}
 	return answer, err
@@ -86,7 +106,7 @@ func RunChild(ctx context.Context, in io.Reader, out io.Writer) error {
 	reports := json.NewEncoder(out)
 	node, err := spec.start()
 	if err != nil {
-		return reports.Encode(report{Error: err.Error()})
+		return reports.Encode(report{Error: err.Error(), CannotListen: errors.Is(err, server.ErrCannotListen)})
 	}
 	if err := reports.Encode(report{}); err != nil {
 		return errors.Join(err, stop(node))
@@ -94,8 +114,13 @@ func RunChild(ctx context.Context, in io.Reader, out io.Writer) error {
 	ctx, cancel := context.WithCancel(ctx)
 	go func() {
 		defer cancel()
-		for orders.Decode(new(drainOrder)) == nil {
-			_ = node.Drain(ctx)          // Stopping tries again, and reports a failure.
+		for next := (order{}); orders.Decode(&next) == nil; next = (order{}) {
+			if next.Open != nil {
+				next.Open.carryOut(node)
+			}
+			if next.Drain {
+				_ = node.Drain(ctx) // Stopping tries again, and reports a failure.
+			}
 			_ = reports.Encode(report{}) // If the parent is gone, the input ends too.
 		}
 	}()

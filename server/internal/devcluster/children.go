@@ -2,11 +2,9 @@ package devcluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"net"
-	"net/http"
 	"runtime"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -50,12 +48,26 @@ func (c *cluster) runChildren(ctx context.Context) error {
 		c.announce(number)
 	}
 	defer c.drainChildren()
-	return c.serve(ctx, c.waitChildrenReady, func(g server.Genesis) error {
+	return c.serve(ctx, nodeControls{waitServing: c.waitChildrenReady, open: c.openChildren, initialize: func(g server.Genesis) error {
 		ctx, cancel := context.WithTimeout(ctx, initTimeout)
 		defer cancel()
 		_, err := server.Init(ctx, c.secrets, c.record.Nodes, g)
 		return err
-	})
+	}})
+}
+
+// openChildren opens the first node last, so that its probe speaks for all.
+func (c *cluster) openChildren() {
+	c.opened.Store(true)
+	for number := c.Nodes; number >= 1; number-- {
+		c.openChild(number)
+	}
+}
+
+func (c *cluster) openChild(number int) {
+	faults := c.Faults
+	faults.Seed += uint64(number - 1)                                       // Otherwise a client that fails over would meet the same fault on each node.
+	_, _ = c.children[number-1].Load().ask(order{Open: &openOrder{faults}}) // A child that has died is told when it is started again.
 }
 
 // drainChildren comes before any node is stopped, since a request in flight on one needs a majority of them.
@@ -63,7 +75,7 @@ func (c *cluster) drainChildren() {
 	drained := make(chan struct{}, len(c.children))
 	for i := range c.children {
 		go func() {
-			_, _ = c.children[i].Load().ask(drainOrder{}) // A child that has died has no requests.
+			_, _ = c.children[i].Load().ask(order{Drain: true}) // A child that has died has no requests.
 			drained <- struct{}{}
 		}()
 	}
@@ -106,10 +118,13 @@ func (c *cluster) supervise(ctx context.Context, number int, started chan<- erro
 
 func (c *cluster) startChild(ctx context.Context, number int) error {
 	started, err := startChild(ctx, c.spec(number))
-	if err == nil {
-		c.children[number-1].Store(started)
+	if err != nil {
+		return err
 	}
-	return err
+	if c.children[number-1].Store(started); c.opened.Load() {
+		c.openChild(number)
+	}
+	return nil
 }
 
 func (c *cluster) announce(number int) {
@@ -119,13 +134,8 @@ func (c *cluster) announce(number int) {
 
 func (c *cluster) waitChildrenReady(ctx context.Context) error {
 	defer time.AfterFunc(slowStart, func() { c.notify("The nodes are not ready yet. --log-level info shows what they are doing.") }).Stop()
-	client := &http.Client{Timeout: time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
 	for number := 1; number <= c.Nodes; number++ {
-		url := "http://" + net.JoinHostPort(loopback, strconv.Itoa(c.spec(number).Port+server.AdminPortOffset)) + "/readyz"
-		for {
-			if response, err := client.Get(url); err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK {
-				break
-			}
+		for !errors.Is(Probe(ctx, c.spec(number).Port), server.ErrPreparing) {
 			if !wait.Pause(ctx, readyPoll) {
 				return ctx.Err()
 			}

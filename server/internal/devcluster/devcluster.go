@@ -5,13 +5,13 @@ package devcluster
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"net"
+	"os"
+	"path/filepath"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -22,12 +22,11 @@ import (
 	"trestle/proto/tablepb"
 	"trestle/server"
 	"trestle/server/internal/datadir"
+	"trestle/server/internal/inject"
 	"trestle/server/secret"
 )
 
 const (
-	// PortStep is the distance between the nodes' ports.
-	PortStep = 10
 	// MaxNodes is the most that a cluster may have.
 	MaxNodes = 12
 
@@ -45,7 +44,7 @@ type Config struct {
 	Host string
 	// Domain is the one that ACCOUNT.DOMAIN addresses are printed and certified for.
 	Domain string
-	// Port is the first node's.
+	// Port is the first node's. With 0, free ports are picked.
 	Port  int
 	Nodes int
 	// Ranges is how many a new cluster has. With 0 it has one for each node.
@@ -61,12 +60,37 @@ type Config struct {
 	OIDC bool
 	// Notices takes the lines that tell the user about the nodes.
 	Notices io.Writer
-	// Ready is called once, when every node can serve requests.
-	Ready func() error
+	// Accounts are made, or given these keys.
+	Accounts []Account
+	// Faults are injected once Prepare has returned.
+	Faults inject.Faults
+	// Prepare, if set, is called once every node serves requests, and before any says that it is ready.
+	Prepare func(Running) error
+	// Ready is called after that.
+	Ready func(Running) error
 }
 
-// Addresses returns the HOST:PORT at which a client on this machine reaches each node.
-func (cfg Config) Addresses() []string {
+// Running is a cluster that serves requests.
+type Running struct {
+	// Config has the port that was picked, if any.
+	Config
+	// Dir is nil in memory.
+	Dir *datadir.Development
+	// PIDs has each node's process.
+	PIDs []int
+	// CertFile and TokenFile are set with OIDC.
+	CertFile, TokenFile string
+}
+
+// NodeInfos says how a client on this machine reaches each node.
+func (cfg Config) NodeInfos() (nodes []server.NodeInfo) {
+	for _, address := range cfg.addresses() {
+		nodes = append(nodes, server.NodeInfo{Address: address, TLS: cfg.OIDC})
+	}
+	return nodes
+}
+
+func (cfg Config) addresses() []string {
 	if ip := net.ParseIP(cfg.Host); cfg.Host == "" || ip.IsUnspecified() {
 		return cfg.addressesOn(loopback)
 	}
@@ -79,21 +103,19 @@ func (cfg Config) DomainURL(account string) string {
 }
 
 // ConsoleURL returns the address of the first node's console.
-func (cfg Config) ConsoleURL() string {
-	return "http://" + net.JoinHostPort(loopback, strconv.Itoa(cfg.Port+server.AdminPortOffset)) + "/"
-}
+func (cfg Config) ConsoleURL() string { return adminURL(cfg.Port) }
 
 func (cfg Config) addressesOn(host string) []string {
 	addresses := make([]string, cfg.Nodes)
 	for i := range addresses {
-		addresses[i] = net.JoinHostPort(host, strconv.Itoa(cfg.Port+i*PortStep))
+		addresses[i] = net.JoinHostPort(host, strconv.Itoa(cfg.Port+i*server.PortStep))
 	}
 	return addresses
 }
 
 // Run runs the cluster until ctx ends.
 func Run(ctx context.Context, cfg Config) (err error) {
-	c := &cluster{Config: cfg, record: Record{Nodes: cfg.addressesOn(loopback), Secret: secret.Generate()}}
+	c := &cluster{Config: cfg, record: Record{Secret: secret.Generate()}}
 	if cfg.DataDir != "" {
 		keys, err := datadir.ReadKeys(cfg.EncryptionKeyFile, cfg.DataDir)
 		if err != nil {
@@ -111,14 +133,31 @@ func Run(ctx context.Context, cfg Config) (err error) {
 	if c.secrets, err = secret.Parse(c.record.Secret); err != nil {
 		return err
 	}
-	if cfg.OIDC {
+	if cfg.Port != 0 {
+		return c.runOn(ctx, cfg.Port)
+	}
+	var name string
+	if cfg.DataDir != "" {
+		name, _ = filepath.Abs(cfg.DataDir) // Without it, the ports are merely others than last time.
+	}
+	release, err := server.OnFreePorts(cfg.Nodes, name, func(port int) error { return c.runOn(ctx, port) })
+	if err == nil {
+		release()
+	}
+	return err
+}
+
+func (c *cluster) runOn(ctx context.Context, port int) error {
+	c.Port = port
+	c.record.Nodes = c.addressesOn(loopback)
+	if c.OIDC {
 		stop, err := c.startIssuer(ctx)
 		if err != nil {
 			return err
 		}
 		defer stop()
 	}
-	if cfg.Nodes == 1 {
+	if c.Nodes == 1 {
 		return c.runHere(ctx)
 	}
 	return c.runChildren(ctx)
@@ -132,11 +171,13 @@ type cluster struct {
 	tokens  *tokenKit // nil without OIDC
 	// children holds the latest process of each node, if there are several nodes.
 	children []atomic.Pointer[child]
+	// opened is set once the children are to have their openOrder.
+	opened atomic.Bool
 }
 
 // spec describes a node, counting from 1.
 func (c *cluster) spec(number int) nodeSpec {
-	spec := nodeSpec{Host: c.Host, Domain: c.Domain, Port: c.Port + (number-1)*PortStep, Secret: c.record.Secret, SplitBytes: c.SplitBytes, Memory: c.Memory, LogLevel: c.LogLevel, KeepDeleted: c.KeepDeleted}
+	spec := nodeSpec{Host: c.Host, Domain: c.Domain, Port: c.Port + (number-1)*server.PortStep, Secret: c.record.Secret, SplitBytes: c.SplitBytes, Memory: c.Memory, LogLevel: c.LogLevel, KeepDeleted: c.KeepDeleted}
 	if c.dir != nil {
 		spec.DataDir, spec.KeyFile = c.dir.NodePath(number), c.EncryptionKeyFile
 	}
@@ -151,7 +192,7 @@ func (c *cluster) spec(number int) nodeSpec {
 
 // endpoint returns the account's URL on a node, counting from 1.
 func (c *cluster) endpoint(number int) string {
-	return server.NodeInfo{Address: c.Addresses()[number-1], TLS: c.OIDC}.RESTURL() + "/" + tablepb.DevAccount
+	return c.NodeInfos()[number-1].RESTURL() + "/" + tablepb.DevAccount
 }
 
 func (c *cluster) runHere(ctx context.Context) error {
@@ -159,19 +200,30 @@ func (c *cluster) runHere(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	err = c.serve(ctx, node.WaitReady, func(g server.Genesis) error { return node.Init(ctx, g) })
+	err = c.serve(ctx, nodeControls{
+		initialize:  func(g server.Genesis) error { return node.Init(ctx, g) },
+		waitServing: node.WaitReady,
+		open:        func() { openOrder{c.Faults}.carryOut(node) },
+	})
 	return errors.Join(err, stop(node))
 }
 
+// nodeControls are the steps that differ between a node in this process and children.
+type nodeControls struct {
+	initialize  func(server.Genesis) error
+	waitServing func(context.Context) error
+	open        func()
+}
+
 // serve takes nodes that are listening, makes them a cluster unless they are one, and waits until ctx ends.
-func (c *cluster) serve(ctx context.Context, waitReady func(context.Context) error, initialize func(server.Genesis) error) error {
+func (c *cluster) serve(ctx context.Context, nodes nodeControls) error {
 	// The record is kept only while the port is held, so it never replaces or removes that of another run.
 	if remove, err := c.record.publish(c.Port); err != nil {
 		c.notify("Other trestle commands will not find this cluster by themselves: %v", err)
 	} else {
 		defer remove()
 	}
-	err := initialize(c.genesis())
+	err := nodes.initialize(c.genesis())
 	if errors.Is(err, server.ErrAlreadyInitialized) {
 		err = nil
 		if c.Ranges != 0 {
@@ -179,22 +231,43 @@ func (c *cluster) serve(ctx context.Context, waitReady func(context.Context) err
 		}
 	}
 	if err == nil {
-		err = waitReady(ctx)
+		err = nodes.waitServing(ctx)
 	}
 	if err == nil {
 		err = c.upgrade(ctx)
+	}
+	if err == nil && len(c.Accounts) > 0 {
+		err = c.addAccounts(ctx)
+	}
+	if err == nil && c.Prepare != nil {
+		err = c.Prepare(c.running())
 	}
 	if err == nil && c.OIDC {
 		err = c.offerTokens(ctx)
 	}
 	if err == nil {
-		err = c.Ready()
+		nodes.open()
+		err = c.Ready(c.running())
 	}
 	if err != nil && ctx.Err() == nil {
 		return err
 	}
 	<-ctx.Done()
 	return nil
+}
+
+func (c *cluster) running() Running {
+	r := Running{Config: c.Config, Dir: c.dir}
+	if c.Nodes == 1 {
+		r.PIDs = []int{os.Getpid()}
+	}
+	for i := range c.children {
+		r.PIDs = append(r.PIDs, c.children[i].Load().cmd.Process.Pid)
+	}
+	if c.OIDC {
+		r.CertFile, r.TokenFile = c.tokens.certFile, c.tokens.tokenFile
+	}
+	return r
 }
 
 // upgrade spares a developer the step that lets an operator go back to an older release.
@@ -211,12 +284,9 @@ func (c *cluster) upgrade(ctx context.Context) error {
 }
 
 func (c *cluster) genesis() server.Genesis {
-	published, _ := base64.StdEncoding.DecodeString(tablepb.DevKey) // It is a constant.
-	second := make([]byte, len(published))
-	rand.Read(second)
 	return server.Genesis{
 		Replicas: min(c.Nodes, maxReplicas), Ranges: cmp.Or(c.Ranges, c.Nodes),
-		Account: tablepb.DevAccount, Keys: [][]byte{published, second},
+		Account: tablepb.DevAccount, Keys: [][]byte{publishedKey, randomKey()},
 	}
 }
 

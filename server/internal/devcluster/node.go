@@ -9,6 +9,7 @@ import (
 
 	"trestle/server"
 	"trestle/server/internal/datadir"
+	"trestle/server/internal/inject"
 	"trestle/server/internal/memory"
 	"trestle/server/secret"
 )
@@ -56,9 +57,17 @@ func (s nodeSpec) start() (*server.Node, error) {
 	}
 	return server.Start(server.Config{
 		DataDir: s.DataDir, EncryptionKeyFile: s.KeyFile, Port: s.Port, Host: s.Host, Domain: s.Domain, ClusterHost: loopback, AdminHost: loopback,
-		Join: s.Join, Secrets: secrets, SplitBytes: s.SplitBytes, Logger: logger, Development: true,
+		Join: s.Join, Secrets: secrets, SplitBytes: s.SplitBytes, Logger: logger, Development: true, NeedsPreparing: true,
 		Memory: memory.Adopt(s.Memory, logger), KeepDeleted: s.KeepDeleted, TLS: secure, OIDC: s.OIDC,
 	})
+}
+
+// openOrder tells a node that the cluster has been prepared, and is now its user's.
+type openOrder struct{ Faults inject.Faults }
+
+func (o openOrder) carryOut(node *server.Node) {
+	node.SetFaults(o.Faults)
+	node.MarkPrepared()
 }
 
 func stop(node *server.Node) error {

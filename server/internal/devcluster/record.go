@@ -10,6 +10,8 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+
+	"trestle/server"
 )
 
 // Record lets a user's other commands manage that user's running development cluster with no flags.
@@ -45,9 +47,9 @@ func FindNode(node string) (Record, error) {
 	if err != nil || host != "localhost" && !addr.IsLoopback() {
 		return Record{}, fs.ErrNotExist
 	}
-	for first := port; first > port-MaxNodes*PortStep; first -= PortStep {
+	for first := port; first > port-MaxNodes*server.PortStep; first -= server.PortStep {
 		r, err := Find(first)
-		if err == nil && len(r.Nodes) > (port-first)/PortStep || err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err == nil && len(r.Nodes) > (port-first)/server.PortStep || err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return r, err
 		}
 	}

@@ -38,11 +38,15 @@ func (c *cluster) startIssuer(ctx context.Context) (stop func(), err error) {
 	// Whoever holds the port owns the files.
 	var stopIssuer func()
 	if k.Issuer, stopIssuer, err = devissuer.Serve(net.JoinHostPort(loopback, strconv.Itoa(c.Port+IssuerPortOffset))); err != nil {
-		return nil, fmt.Errorf("cannot start the issuer: %w", err)
+		return nil, fmt.Errorf("%w for the issuer: %w", server.ErrCannotListen, err)
 	}
-	host, _, _ := net.SplitHostPort(c.Addresses()[0]) // It has just been joined.
+	host, _, _ := net.SplitHostPort(c.addresses()[0]) // It has just been joined.
+	hosts := []string{host, "localhost", loopback, "::1"}
+	for _, account := range c.AllAccounts() {
+		hosts = append(hosts, account.Name+"."+c.Domain) // Many clients refuse a wildcard such as *.localhost.
+	}
 	if err = k.writeToken(); err == nil {
-		err = certificate.SelfSign(k.certFile, k.keyFile, host, "localhost", loopback, "::1", tablepb.DevAccount+"."+c.Domain)
+		err = certificate.SelfSign(k.certFile, k.keyFile, hosts...)
 	}
 	if err != nil {
 		stopIssuer()

@@ -26,6 +26,9 @@ const (
 	maxIDBytes     = 64
 )
 
+// ErrPort is in the chain of Start's error if the port can't be opened.
+var ErrPort = errors.New("the gossip port cannot be used")
+
 // Member is a node as gossip knows it.
 type Member struct {
 	Node string
@@ -115,7 +118,7 @@ func Start(cfg Config) (*Gossip, error) {
 		g.cancel()
 		// memberlist flattens the cause into text, behind a prefix.
 		if _, cause, ok := strings.Cut(err.Error(), ": listen "); ok {
-			return nil, fmt.Errorf("the gossip port cannot be used: listen %s", cause)
+			return nil, fmt.Errorf("%w: listen %s", ErrPort, cause)
 		}
 		return nil, fmt.Errorf("start gossip: %w", err)
 	}

@@ -39,7 +39,10 @@ func (c *call) admit(req *request) (err error) {
 	if req.Kind == odata.Batch {
 		table = c.firstTable(req.body)
 	}
-	if c.room, err = c.router.Admit(c.seen.Traced(c.ctx), c.account, table, len(c.http.RequestURI)+len(req.body)); err != nil {
+	if err = c.Injector.Admit(c.ctx); err == nil {
+		c.room, err = c.router.Admit(c.seen.Traced(c.ctx), c.account, table, len(c.http.RequestURI)+len(req.body))
+	}
+	if err != nil {
 		c.seen.NotAdmitted(err)
 	}
 	return err

@@ -83,7 +83,7 @@ func (c *call) queryEntities(ctx context.Context, req *request) (response, error
 	if query.PageSize, err = req.pageSize(); err != nil {
 		return response{}, err
 	}
-	page, err := c.router.Query(ctx, c.account, req.Table, query)
+	page, err := c.Injector.Query(ctx, c.router, c.account, req.Table, query)
 	c.seen.Filter, c.seen.RowsScanned, c.seen.RowsReturned = query.Filter, page.Scanned, len(page.Entities)
 	if err != nil {
 		return response{}, err

@@ -22,6 +22,7 @@ import (
 	"trestle/router"
 	"trestle/server/internal/auth"
 	"trestle/server/internal/conns"
+	"trestle/server/internal/inject"
 	"trestle/server/internal/monitor"
 )
 
@@ -51,6 +52,8 @@ type Options struct {
 	Logger         *slog.Logger
 	// Recorder is told of each request. With nil, requests are logged but their counts go nowhere.
 	Recorder *monitor.Recorder
+	// Injector is nil but in development.
+	Injector *inject.Injector
 }
 
 // NewServer returns a server with its limits set. The caller serves it and shuts it down.

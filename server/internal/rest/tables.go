@@ -75,7 +75,7 @@ func (c *call) listTables(ctx context.Context, req *request) (response, error) {
 	if query.PageSize, err = req.pageSize(); err != nil {
 		return response{}, err
 	}
-	page, err := c.router.ListTables(ctx, c.account, query)
+	page, err := c.Injector.ListTables(ctx, c.router, c.account, query)
 	if err != nil {
 		return response{}, err
 	}

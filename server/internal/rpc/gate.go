@@ -119,6 +119,13 @@ func (g *gate) admit(ctx context.Context, m *method, from *caller, request rawRe
 	if len(request) <= admission.SmallBody {
 		ticket.Release()
 	}
+	// The SDK makes the other calls by itself, at moments that no seed could repeat.
+	if m.operation != monitor.Other {
+		if err := g.service.injector.Admit(ctx); err != nil {
+			from.seen.NotAdmitted(err)
+			return none, err
+		}
+	}
 	room, err := g.router.Admit(from.seen.Traced(ctx), from.account, from.seen.Table, len(request))
 	if ticket.Release(); err != nil {
 		from.seen.NotAdmitted(err)

@@ -18,6 +18,7 @@ import (
 	"trestle/router"
 	"trestle/router/admission"
 	"trestle/server/internal/auth"
+	"trestle/server/internal/inject"
 	"trestle/server/internal/monitor"
 )
 
@@ -42,12 +43,14 @@ type Options struct {
 	Recorder *monitor.Recorder
 	// Metrics may be nil.
 	Metrics prometheus.Registerer
+	// Injector is nil but in development.
+	Injector *inject.Injector
 }
 
 // NewServer returns a server of the public API, for the caller to serve and stop.
 func NewServer(r *router.Router, a *auth.Authenticator, o Options) *Server {
 	stopping, closeStreams := context.WithCancel(context.Background())
-	g := &gate{router: r, service: &service{router: r, stopping: stopping}, auth: a, recorder: o.Recorder}
+	g := &gate{router: r, service: &service{router: r, injector: o.Injector, stopping: stopping}, auth: a, recorder: o.Recorder}
 	g.arrivals = arrivals{admission.NewPool(o.Budget.Arrivals()), o.Uploads}
 	g.arrivals.calls.Register(o.Metrics, "grpc_arrivals")
 	security := insecure.NewCredentials()

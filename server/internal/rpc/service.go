@@ -13,11 +13,13 @@ import (
 	"trestle/proto/tablepb"
 	"trestle/router"
 	"trestle/server/internal/auth"
+	"trestle/server/internal/inject"
 )
 
 type service struct {
 	tablepb.UnimplementedTableServiceServer
-	router *router.Router
+	router   *router.Router
+	injector *inject.Injector
 	// stopping ends when the server begins a graceful stop.
 	stopping context.Context
 }
@@ -46,7 +48,7 @@ func (s *service) ListTables(ctx context.Context, request *tablepb.ListTablesReq
 		return nil, err
 	}
 	query := router.TableQuery{Filter: request.Filter, PageSize: int(request.PageSize), Token: request.PageToken, Visible: caller.MayList}
-	page, err := s.router.ListTables(ctx, caller.account, query)
+	page, err := s.injector.ListTables(ctx, s.router, caller.account, query)
 	if err != nil {
 		return nil, err
 	}
@@ -160,7 +162,7 @@ func (s *service) Query(ctx context.Context, request *tablepb.QueryRequest) (*ta
 	if err != nil {
 		return nil, err
 	}
-	page, err := s.router.Query(ctx, caller.account, request.Table, router.Query{
+	page, err := s.injector.Query(ctx, s.router, caller.account, request.Table, router.Query{
 		Filter:   request.Filter,
 		Select:   request.Select,
 		PageSize: int(request.PageSize),

@@ -26,7 +26,7 @@ import (
 
 const (
 	// flushTimeout is how long a stop waits for the collector.
-	flushTimeout = time.Second
+	flushTimeout = 2 * time.Second
 	// A collector that stays down is logged this often.
 	complainEvery = 10 * time.Minute
 )

@@ -2,10 +2,13 @@
 //
 //	filter     = and { "or" and }
 //	and        = unary { "and" unary }
-//	unary      = "not" unary | "(" filter ")" | comparison | function [ ( "eq" | "ne" ) boolean ] | NAME | "true" | "false"
-//	comparison = NAME operator literal | literal operator NAME
+//	unary      = "not" unary | operand { operator operand }
+//	operand    = "(" filter ")" | function | NAME | literal
 //	operator   = "eq" | "ne" | "gt" | "ge" | "lt" | "le"
 //	function   = ( "startswith" | "endswith" | "contains" ) "(" NAME "," string ")" | "substringof" "(" string "," NAME ")"
+//
+// An operator compares a NAME with a literal, or by "eq" or "ne" a condition with "true" or "false", in either order.
+// A NAME that is not compared is tested for being true.
 //
 // Logic has two values. A comparison with a missing property, or with one of another type,
 // is false whatever its operator, and so its negation is true.

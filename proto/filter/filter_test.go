@@ -103,6 +103,9 @@ func TestLimits(t *testing.T) {
 	for name, atLimitPlus := range map[string]func(extra int) string{
 		"length": func(extra int) string { return "A eq '" + strings.Repeat("x", MaxBytes-len("A eq ''")+extra) + "'" },
 		"not":    func(extra int) string { return strings.Repeat("not ", MaxDepth+extra) + "A" },
+		"right side": func(extra int) string {
+			return strings.Repeat("true eq (", MaxDepth+extra) + "A" + strings.Repeat(")", MaxDepth+extra)
+		},
 		"chain": func(extra int) string {
 			return strings.Repeat("(", MaxDepth+extra) + "A" + strings.Repeat(") or (RowKey eq 'x')", MaxDepth+extra)
 		},
@@ -134,6 +137,12 @@ func FuzzParse(f *testing.F) {
 		}
 		checkBounds(t, text, parsed, entities)
 	})
+}
+
+func BenchmarkParse(b *testing.B) {
+	for b.Loop() {
+		mustParse(b, "(PartitionKey eq 'p') and (N ge 7 or not Open) and Name ne ''")
+	}
 }
 
 func BenchmarkMatch(b *testing.B) {

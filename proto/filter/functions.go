@@ -32,7 +32,7 @@ func (f *function) region(outcome bool) region {
 	return keyRegion(f.name, keys.WithPrefix(keytext.AppendTextStart(nil, f.text, math.MaxInt)), equal, outcome)
 }
 
-// call reads a function's arguments, and then "eq true" or the like if that follows, as older OData writes it.
+// call reads a function's arguments.
 func (p *parser) call(name token) (node, error) {
 	f := &function{test: functions[name.text], isPrefix: name.is("startswith")}
 	if f.test == nil {
@@ -63,21 +63,7 @@ func (p *parser) call(name token) (node, error) {
 			return nil, err
 		}
 	}
-	if !p.token.is("eq") && !p.token.is("ne") {
-		return f, nil
-	}
-	wantsEqual := p.token.is("eq")
-	if err := p.advance(); err != nil {
-		return nil, err
-	}
-	switch {
-	case p.token.value.Type() != entity.TypeBoolean:
-		return nil, p.expected("true or false")
-	case p.token.value.Bool() == wantsEqual:
-		return f, p.advance()
-	default:
-		return negation{f}, p.advance()
-	}
+	return f, nil
 }
 
 func (p *parser) skip(kind tokenKind, what string) func() error {

@@ -44,7 +44,7 @@ func parse(s scanner) (*Filter, error) {
 	if p.token.kind == tokenEnd {
 		return &Filter{root: constant(true)}, nil
 	}
-	root, err := p.or()
+	root, err := p.condition(p.or())
 	if err != nil {
 		return nil, err
 	}
@@ -54,9 +54,13 @@ func parse(s scanner) (*Filter, error) {
 	return &Filter{root, p.needs}, nil
 }
 
+// A parser's methods return a nil node for a bare property or constant, since only what follows any parentheses
+// around that says whether it is compared, or is a condition by itself.
 type parser struct {
 	scanner
 	depth int
+	// bare is the property or constant that was read last.
+	bare token
 }
 
 func (p *parser) expected(what string) error {
@@ -71,6 +75,9 @@ func (p *parser) junction(word string, operand func() (node, error)) (node, erro
 	if err != nil || !p.token.is(word) {
 		return first, err
 	}
+	if first, err = p.condition(first, nil); err != nil {
+		return nil, err
+	}
 	// A chain such as ((a or b) or c) becomes one flat list.
 	joined, ok := first.(*junction)
 	if decisive := word == "or"; !ok || joined.decisive != decisive {
@@ -80,7 +87,7 @@ func (p *parser) junction(word string, operand func() (node, error)) (node, erro
 		if err := p.advance(); err != nil {
 			return nil, err
 		}
-		next, err := operand()
+		next, err := p.condition(operand())
 		if err != nil {
 			return nil, err
 		}
@@ -90,80 +97,136 @@ func (p *parser) junction(word string, operand func() (node, error)) (node, erro
 }
 
 func (p *parser) unary() (node, error) {
-	opener := p.token
-	if opener.kind != tokenOpen && !opener.is("not") {
-		return p.comparison()
+	if p.token.is("not") {
+		operand, err := p.condition(p.nested(p.unary))
+		return negated(operand), err
 	}
+	left, err := p.operand()
+	for err == nil && operators[p.token.text] != 0 {
+		left, err = p.comparison(left)
+	}
+	return left, err
+}
+
+// negated cancels two negations, since indexes serve no condition that is under one.
+func negated(n node) node {
+	switch n := n.(type) {
+	case negation:
+		return n.operand
+	case constant:
+		return !n
+	default:
+		return negation{n}
+	}
+}
+
+// nested passes a parenthesis or a "not", and reads what follows it.
+func (p *parser) nested(read func() (node, error)) (node, error) {
 	if p.depth == MaxDepth {
-		return nil, p.errorAt(opener.offset, `parentheses and "not" may nest at most %d deep`, MaxDepth)
+		return nil, p.errorAt(p.token.offset, `parentheses and "not" may nest at most %d deep`, MaxDepth)
 	}
-	p.depth++
-	defer func() { p.depth-- }()
 	if err := p.advance(); err != nil {
 		return nil, err
 	}
-	if opener.is("not") {
-		operand, err := p.unary()
-		return negation{operand}, err
-	}
-	inner, err := p.or()
-	if err != nil {
-		return nil, err
-	}
-	if p.token.kind != tokenClose {
+	p.depth++
+	inner, err := read()
+	p.depth--
+	return inner, err
+}
+
+func (p *parser) operand() (node, error) {
+	switch p.token.kind {
+	case tokenOpen:
+		inner, err := p.nested(p.or)
+		if err == nil && p.token.kind == tokenClose {
+			return inner, p.advance()
+		}
+		if _, err := p.condition(inner, err); err != nil {
+			return nil, err
+		}
 		return nil, p.expected(`"and", "or" or ")"`)
+	case tokenWord, tokenLiteral:
+		p.bare = p.token
+		if err := p.advance(); err != nil || p.bare.kind != tokenWord || p.token.kind != tokenOpen || isKeyword(p.bare.text) {
+			return nil, err
+		}
+		return p.call(p.bare)
+	default:
+		return nil, p.expected("a property or a constant")
 	}
-	return inner, p.advance()
 }
 
-func (p *parser) operand() (token, error) {
-	operand := p.token
-	if operand.kind != tokenWord && operand.kind != tokenLiteral {
-		return operand, p.expected("a property or a constant")
-	}
-	return operand, p.advance()
-}
-
-func (p *parser) comparison() (node, error) {
-	left, err := p.operand()
-	if err != nil {
-		return nil, err
-	}
-	if left.kind == tokenWord && p.token.kind == tokenOpen && !isKeyword(left.text) {
-		return p.call(left)
-	}
-	op, ok := operators[p.token.text]
-	if !ok {
-		return p.lone(left)
-	}
+// comparison reads an operator and its right side.
+func (p *parser) comparison(left node) (node, error) {
+	first, operator := p.bare, p.token
 	if err := p.advance(); err != nil {
 		return nil, err
 	}
 	right, err := p.operand()
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, err
-	case left.kind == right.kind:
-		return nil, p.errorAt(left.offset, "a comparison needs one property and one constant, but has %v and %v", left, right)
-	case left.kind == tokenWord:
-		return &comparison{p.rules.Canonical(left.text), op, right.value}, nil
+	}
+	return p.compare(side{left, &first}, &operator, side{right, &p.bare})
+}
+
+// side is a condition, or else a bare property or constant.
+type side struct {
+	condition node
+	bare      *token
+}
+
+func (s side) isBoolean() bool {
+	return s.condition == nil && s.bare.value.Type() == entity.TypeBoolean
+}
+
+func (p *parser) compare(left side, operator *token, right side) (node, error) {
+	op := operators[operator.text]
+	if left.isBoolean() && right.isBoolean() {
+		left.condition = constant(left.bare.value.Bool())
+	}
+	switch {
+	case left.condition != nil:
+		return p.test(left.condition, operator, right)
+	case right.condition != nil:
+		return p.test(right.condition, operator, left)
+	case left.bare.kind == right.bare.kind:
+		return nil, p.errorAt(left.bare.offset, "a comparison needs one property and one constant, but has %v and %v", *left.bare, *right.bare)
+	case left.bare.kind == tokenWord:
+		return &comparison{p.rules.Canonical(left.bare.text), op, right.bare.value}, nil
 	default:
-		return &comparison{p.rules.Canonical(right.text), op.mirrored(), left.value}, nil
+		return &comparison{p.rules.Canonical(right.bare.text), op.mirrored(), left.bare.value}, nil
 	}
 }
 
-// lone interprets an operand that no operator follows, which must be one that can be a Boolean.
-func (p *parser) lone(operand token) (node, error) {
+// test reduces "(A lt 3) eq true" and the like to the condition or its negation, so that they are planned as those are.
+func (p *parser) test(condition node, operator *token, other side) (node, error) {
+	switch {
+	case !operator.is("eq") && !operator.is("ne") || other.condition != nil:
+		return nil, p.errorAt(operator.offset, "a condition can be compared only with true or false, by eq or ne")
+	case !other.isBoolean():
+		return nil, p.errorAt(other.bare.offset, "expected true or false, but found %v", *other.bare)
+	case other.bare.value.Bool() == operator.is("eq"):
+		return condition, nil
+	default:
+		return negated(condition), nil
+	}
+}
+
+// condition passes on a method's results, except that a bare operand must now be one that can be a Boolean.
+func (p *parser) condition(read node, err error) (node, error) {
+	if read != nil || err != nil {
+		return read, err
+	}
 	complete := p.token.kind == tokenEnd || p.token.kind == tokenClose || p.token.is("and") || p.token.is("or")
-	name := p.rules.Canonical(operand.text)
+	name := p.rules.Canonical(p.bare.text)
 	system := name == entity.PartitionKey || name == entity.RowKey || name == entity.Timestamp
 	switch {
-	case operand.kind == tokenWord && isKeyword(operand.text):
-		return nil, p.errorAt(operand.offset, "expected a property or a constant, but found %v", operand)
-	case complete && operand.value.Type() == entity.TypeBoolean:
-		return constant(operand.value.Bool()), nil
-	case complete && operand.kind == tokenWord && !system:
-		return &comparison{operand.text, equal, entity.Boolean(true)}, nil
+	case p.bare.kind == tokenWord && isKeyword(p.bare.text):
+		return nil, p.errorAt(p.bare.offset, "expected a property or a constant, but found %v", p.bare)
+	case complete && p.bare.value.Type() == entity.TypeBoolean:
+		return constant(p.bare.value.Bool()), nil
+	case complete && p.bare.kind == tokenWord && !system:
+		return &comparison{p.bare.text, equal, entity.Boolean(true)}, nil
 	default:
 		return nil, p.expected("eq, ne, gt, ge, lt or le")
 	}

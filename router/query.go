@@ -35,6 +35,8 @@ type Query struct {
 	Segment Segment
 	// AsOf, if set, reads a table with history as it was at that time. All the pages are then one snapshot.
 	AsOf *entity.Ticks
+	// CheckOnly refuses what the query would be refused for, but reads nothing, and gives an empty last page.
+	CheckOnly bool
 	// entities, if set, is the only positions to read.
 	entities keys.Spans
 	// goesOn is set for a later part of a count.
@@ -109,6 +111,9 @@ func withRoom(ctx context.Context, try func(pageBytes int64) error) error {
 
 func (r *Router) tryQuery(ctx context.Context, account, table string, q Query, pageBytes int64) (page Page, err error) {
 	page.Stats, err = r.runScan(ctx, account, table, q, func(ctx context.Context, _ *clusterpb.Table, s *scan) error {
+		if q.CheckOnly {
+			return nil
+		}
 		s.maxBytes, s.waited = pageBytes, pageBytes > 0
 		read := s.keyedPage
 		if s.order != nil {

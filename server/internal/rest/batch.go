@@ -132,7 +132,7 @@ func (c *call) innerRequest(part *batch.Request) (*request, error) {
 		return nil, errcode.New(errcode.InvalidInput, "A batch can act only on entities, not on %.200q.", path)
 	}
 	req.body = part.Body
-	return req, nil
+	return req, checkMD5(req.header, part.Body, part.Untrimmed)
 }
 
 func asPart(part *batch.Request, answer response) response {

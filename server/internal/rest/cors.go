@@ -31,10 +31,10 @@ func (c *call) cacheable() bool {
 	return c.http.Method == http.MethodGet || c.http.Method == http.MethodHead
 }
 
-// matchCORS returns the first rule for an origin and a method, or nil.
+// matchCORS returns the first rule for an origin and a method, or nil. Only a wildcard matches a missing origin.
 func (c *call) matchCORS(origin, method string) *corsRule {
 	for _, rule := range c.corsRules {
-		if origin != "" && slices.Contains(rule.AllowedMethods, method) && (allowsAnyOrigin(rule) || slices.Contains(rule.AllowedOrigins, origin)) {
+		if slices.Contains(rule.AllowedMethods, method) && (allowsAnyOrigin(rule) || origin != "" && slices.Contains(rule.AllowedOrigins, origin)) {
 			return rule
 		}
 	}

@@ -64,7 +64,7 @@ func (r *request) feedQuery() (q router.FeedQuery, err error) {
 		return q, errcode.New(errcode.InvalidQueryParameterValue, "Give both worker and workers, or neither.")
 	}
 	q.Wait = time.Duration(seconds) * time.Second
-	q.PageSize, err = r.pageSize()
+	q.PageSize, err = r.pageSize(1)
 	return q, err
 }
 

@@ -80,9 +80,13 @@ func (c *call) queryEntities(ctx context.Context, req *request) (response, error
 		Token:   router.Token{PartitionKey: req.query.Get("NextPartitionKey"), RowKey: req.query.Get("NextRowKey")},
 		Within:  c.grant.Within(),
 	}
-	if query.PageSize, err = req.pageSize(); err != nil {
+	if query.Token.PartitionKey != "" && query.Token.RowKey == "" && req.query.Has("NextRowKey") {
+		return response{}, errcode.New(errcode.InvalidInput, "NextRowKey is empty. Send it as it came, or leave it out.")
+	}
+	if query.PageSize, err = req.pageSize(0); err != nil {
 		return response{}, err
 	}
+	query.CheckOnly = query.PageSize == 0
 	page, err := c.Injector.Query(ctx, c.router, c.account, req.Table, query)
 	c.seen.Filter, c.seen.RowsScanned, c.seen.RowsReturned = query.Filter, page.Scanned, len(page.Entities)
 	if err != nil {

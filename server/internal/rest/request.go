@@ -2,8 +2,11 @@ package rest
 
 import (
 	"cmp"
+	"crypto/md5"
+	"encoding/base64"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -24,7 +27,7 @@ const (
 // request is one operation, whether it came alone or in a batch.
 type request struct {
 	odata.Resource
-	method string // With any tunnelling undone, and MERGE for PATCH.
+	method string // With any tunnelling undone, MERGE for PATCH, and GET for HEAD.
 	query  url.Values
 	header headers
 	body   []byte
@@ -43,8 +46,13 @@ func newRequest(method, path string, query url.Values, header headers) (req *req
 	if req.method, err = untunnel(method, header.Values("X-Http-Method")); err != nil {
 		return nil, err
 	}
-	if req.method == http.MethodPatch {
+	switch {
+	case req.method == http.MethodPatch:
 		req.method = methodMerge
+	case req.method == http.MethodHead && query.Has("comp"):
+		req.method = http.MethodGet // net/http leaves out the body.
+	case req.method == http.MethodHead:
+		return nil, req.unsupportedMethod()
 	}
 	if req.method != http.MethodGet && query.Has("$filter") {
 		return nil, errcode.New(errcode.InvalidInput, "$filter applies only to a GET. To make a write conditional, use If-Match.")
@@ -104,16 +112,33 @@ func parseTimeout(text string) (time.Duration, error) {
 	return min(cmp.Or(time.Duration(seconds)*time.Second, router.MaxTimeout), router.MaxTimeout), nil
 }
 
-func (r *request) pageSize() (int, error) {
+// pageSize returns $top, or the largest size if there is none.
+func (r *request) pageSize(least int) (int, error) {
 	if !r.query.Has("$top") {
-		return 0, nil
+		return router.MaxPageSize, nil
 	}
 	text := r.query.Get("$top")
 	top, err := strconv.Atoi(text)
-	if err != nil || top < 1 || top > router.MaxPageSize {
-		return 0, errcode.New(errcode.InvalidInput, "$top must be from 1 to %d, not %.20q.", router.MaxPageSize, text)
+	if err != nil || top < least || top > router.MaxPageSize {
+		return 0, errcode.New(errcode.InvalidInput, "$top must be from %d to %d, not %.20q.", least, router.MaxPageSize, text)
 	}
 	return top, nil
+}
+
+// checkMD5 compares any Content-MD5 with the body, which may be read in more than one way within a batch.
+func checkMD5(header headers, readings ...[]byte) error {
+	text := header.Get("Content-Md5")
+	if text == "" {
+		return nil
+	}
+	want, err := base64.StdEncoding.DecodeString(text)
+	if err != nil || len(want) != md5.Size {
+		return errcode.New(errcode.InvalidMD5, "Content-MD5 must be 128 bits in base64, not %.40q.", text)
+	}
+	if !slices.ContainsFunc(readings, func(body []byte) bool { return md5.Sum(body) == [md5.Size]byte(want) }) {
+		return errcode.New(errcode.MD5Mismatch, "The body does not match its Content-MD5, %s.", text)
+	}
+	return nil
 }
 
 // jsonBody returns the body unless it is declared to be Atom.

@@ -200,6 +200,9 @@ func (c *call) serve() (_ response, err error) {
 	if err := c.admit(req); err != nil {
 		return response{}, err
 	}
+	if err := checkMD5(req.header, req.body); err != nil {
+		return response{}, err
+	}
 	// A client can hold its body back for minutes, and must not outlast a revocation that way.
 	if c.router.Catalog().Revision() != revision {
 		if err := c.identify(path, query); err != nil {

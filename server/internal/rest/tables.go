@@ -72,12 +72,15 @@ func (c *call) listTables(ctx context.Context, req *request) (response, error) {
 		return response{}, err
 	}
 	query := router.TableQuery{Filter: req.query.Get("$filter"), Token: req.query.Get("NextTableName"), Visible: c.grant.MayList}
-	if query.PageSize, err = req.pageSize(); err != nil {
+	if query.PageSize, err = req.pageSize(0); err != nil {
 		return response{}, err
 	}
 	page, err := c.Injector.ListTables(ctx, c.router, c.account, query)
 	if err != nil {
 		return response{}, err
+	}
+	if query.PageSize == 0 {
+		page = router.TablePage{}
 	}
 	answer := content(http.StatusOK, encoder.Level.ContentType(), encoder.Tables(page.Names))
 	answer.Add("x-ms-continuation-NextTableName", page.Next)

@@ -32,7 +32,10 @@ type Request struct {
 	// Target is an absolute URL or a path, as it was sent.
 	Target string
 	Header Header
-	Body   []byte
+	// Body lacks the white space around it, which may be the sender's own or may belong to the framing.
+	Body []byte
+	// Untrimmed lacks only the line end that comes before the boundary.
+	Untrimmed []byte
 }
 
 // Header is a block of header lines.
@@ -151,7 +154,9 @@ func parseRequest(message []byte) (Request, error) {
 	if ignoresBody && !holdsNoRequest(body) {
 		return Request{}, malformed("the body of %.100q holds a boundary or another request", line)
 	}
-	return Request{method, target, header, bytes.TrimSpace(body)}, err
+	_, untrimmed, _ := bytes.Cut(body, []byte("\n")) // The blank line after the headers.
+	untrimmed = bytes.TrimSuffix(bytes.TrimSuffix(untrimmed, []byte("\n")), []byte("\r"))
+	return Request{method, target, header, bytes.TrimSpace(body), untrimmed}, err
 }
 
 func boundaryOf(contentType string) (string, bool) {

@@ -177,10 +177,16 @@ func (w *BulkWriter[Tag]) report(partitionKey string, failure bulkFailure[Tag]) 
 	}
 	// The caller never saw the batch, so an index into it would mean nothing.
 	failure.err.Operation = NoOperation
-	if w.options.OnFailure == nil {
+	failure.err.nameMissing(TableKey{w.table.name, partitionKey, failure.rowKey})
+	switch {
+	case w.options.OnFailure != nil:
+		if err := w.options.OnFailure(failure.tag, failure.err); err != nil {
+			w.stop(err)
+		}
+	case errors.Is(failure.err, ErrEntityNotFound):
+		w.stop(failure.err)
+	default:
 		w.stop(fmt.Errorf("%s: %w", nameEntity(partitionKey, failure.rowKey), failure.err))
-	} else if err := w.options.OnFailure(failure.tag, failure.err); err != nil {
-		w.stop(err)
 	}
 }
 

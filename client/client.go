@@ -17,7 +17,6 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/keepalive"
 
 	"trestle/proto/tablepb"
@@ -81,8 +80,12 @@ func New(connectionString string, opts ...Option) (*Client, error) {
 	c := &Client{tokens: parsed.tokens, traceOf: o.traceOf, retryTime: o.retryTime, readTimeout: readTimeout, leaderTimeout: leaderTimeout}
 	c.nodes.given, c.nodes.lookup, c.nodes.retired = parsed.endpoints, net.DefaultResolver.LookupHost, make(map[*link]bool)
 	c.nodes.dial = func(e endpoint, address string) (*link, error) {
-		conn, err := dial(e, address, o.tls)
-		return &link{ClientConn: conn, address: address, credentials: parsed.credentials}, err
+		watch, err := newTLSWatch(endpoint{address: address, secure: e.secure}, o.tls)
+		if err != nil {
+			return nil, err
+		}
+		conn, err := dial(e, address, watch, o.tls)
+		return &link{ClientConn: conn, tls: watch, address: address, credentials: parsed.credentials}, err
 	}
 	known := new(directory)
 	c.nodes.known.Store(known)
@@ -97,13 +100,7 @@ func New(connectionString string, opts ...Option) (*Client, error) {
 }
 
 // dial takes an endpoint's own address, or one that its name resolves to.
-func dial(e endpoint, address string, tlsConfig *tls.Config) (*grpc.ClientConn, error) {
-	transport := insecure.NewCredentials()
-	if e.secure {
-		transport = credentials.NewTLS(tlsConfig)
-	} else if tlsConfig != nil {
-		return nil, errors.New("a TLS configuration was given, but the endpoint is http; use https")
-	}
+func dial(e endpoint, address string, transport credentials.TransportCredentials, tlsConfig *tls.Config) (*grpc.ClientConn, error) {
 	// With passthrough the name is looked up at every dial, so a node that has moved is found at once.
 	target := url.URL{Scheme: "passthrough", Path: "/" + address}
 	options := []grpc.DialOption{

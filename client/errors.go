@@ -49,6 +49,9 @@ var (
 
 	// ErrUnavailable means that no endpoint could serve the request in time. It is safe to try again.
 	ErrUnavailable = errors.New("trestle: unavailable")
+	// ErrTLS means that every endpoint has a certificate that is untrusted, expired or for another name, or else
+	// that it has TLS and the client doesn't, or the reverse. The call was not retried. An error of crypto/x509 may be within.
+	ErrTLS = errors.New("trestle: TLS failed")
 	// ErrOutcomeUnknown means that a write may have happened, or may yet. If it does, it does so whole and once.
 	ErrOutcomeUnknown = errors.New("trestle: the write's outcome is unknown")
 	// ErrClosed means that the client has been closed.
@@ -150,6 +153,13 @@ func notFoundAs(kind, err error) error {
 		refusal.kind = kind
 	}
 	return err
+}
+
+// nameMissing has a refusal say which entity was not found, if that is why. The servers keep to Azure's words, which don't.
+func (e *Error) nameMissing(key TableKey) {
+	if errors.Is(e, ErrEntityNotFound) {
+		e.Message = fmt.Sprintf("The %v does not exist.", key)
+	}
 }
 
 // invalid returns the error of a request that cannot be sent at all.

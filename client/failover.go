@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -47,6 +48,8 @@ type call struct {
 	doubted bool
 	// renewed is set once the call has been repeated with a new token. A refusal of the old one had no effect.
 	renewed bool
+	// searched is set once the call has looked for more nodes, because TLS failed at all that were known.
+	searched bool
 }
 
 func (c *call) repeatable() bool { return !c.writes || c.beforeRepeat != nil }
@@ -98,20 +101,41 @@ func (c *Client) invoke(ctx context.Context, call *call) error {
 // round tries each link once at most. If it fails, it says whether another round is worth trying.
 func (c *Client) round(ctx context.Context, call *call) (again bool, err error) {
 	links, first := c.nodes.known.Load().links, call.first
+	// An endpoint at which TLS fails says nothing of the others, so that ends the call only if all are so.
+	var outage, mismatch error
+	try := func(l *link, last bool) bool {
+		if again, err = c.attempt(ctx, links, l, call, last); errors.Is(err, ErrTLS) {
+			mismatch = err
+		} else {
+			outage = err
+		}
+		return again
+	}
 	if call.first = nil; first != nil {
-		if again, err = c.attempt(ctx, links, first, call, false); !again {
+		if !try(first, false) {
 			return false, err
 		}
 		call.leads = false
 	}
 	for i, from := 0, int(c.preferred.Load()); i < len(links); i++ {
-		if l := links[(from+i)%len(links)]; l != first {
-			if again, err = c.attempt(ctx, links, l, call, i == len(links)-1); !again {
-				return false, err
-			}
+		if l := links[(from+i)%len(links)]; l != first && !try(l, i == len(links)-1) {
+			return false, err
 		}
 	}
-	return true, err
+	switch {
+	case mismatch == nil:
+		return true, outage
+	case outage != nil:
+		return true, fmt.Errorf("%w; also, %s", outage, strings.TrimPrefix(mismatch.Error(), "trestle: "))
+	case call.searched:
+		return false, mismatch
+	}
+	// A name may have other addresses than the one that it has led to.
+	call.searched = true
+	if c.nodes.refresh(ctx); slices.Equal(c.nodes.known.Load().links, links) {
+		return false, mismatch
+	}
+	return c.round(ctx, call)
 }
 
 // attempt tries one of the links. If it fails, it says whether the call should go on to another.
@@ -144,9 +168,12 @@ func (c *Client) attempt(ctx context.Context, links []*link, l *link, call *call
 		c.preferred.CompareAndSwap(at, (at+1)%int32(len(links)))
 	}
 
-	if outcome == inDoubt {
+	switch {
+	case outcome == inDoubt:
 		err, call.doubted = fmt.Errorf("%w: %w", ErrOutcomeUnknown, err), true
-	} else {
+	case errors.Is(err, ErrTLS):
+		err = call.failed(ErrTLS, err)
+	default:
 		err = call.failed(ErrUnavailable, err)
 	}
 	if call.beforeRepeat != nil {
@@ -204,6 +231,9 @@ func (c *Client) send(ctx context.Context, l *link, call *call, last bool) (verd
 	sent, err := l.send(ctx, call)
 	if err == nil {
 		return final, nil
+	}
+	if cause := l.tls.cause(err); cause != nil && !sent {
+		return harmless, cause
 	}
 	return judge(status.Convert(err), call.writes && sent)
 }

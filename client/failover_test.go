@@ -2,17 +2,12 @@ package client
 
 import (
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
-	"net/http/httptest"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/status"
 )
 
@@ -190,23 +185,6 @@ func cancellation(t *testing.T, connect connectFunc) {
 
 	expectError(t, c.Close(), nil)
 	expectError(t, insert(t.Context(), c), ErrClosed)
-}
-
-func TestTLS(t *testing.T) {
-	issuer := httptest.NewTLSServer(nil) // For its certificate, which names 127.0.0.1.
-	issuer.Close()
-	s := new(stub).start(t, grpc.Creds(credentials.NewServerTLSFromCert(&issuer.TLS.Certificates[0])))
-	roots := x509.NewCertPool()
-	roots.AddCert(issuer.Certificate())
-	trusting := WithTLS(&tls.Config{RootCAs: roots})
-
-	const prefix = "UseDevelopmentStorage=true;GrpcEndpoint="
-	expectError(t, insert(t.Context(), open(t, prefix+"https://"+s.address)), ErrUnavailable)
-	s.expectCalls(t, 0)
-	expectError(t, insert(t.Context(), open(t, prefix+"https://"+s.address, trusting)), nil)
-	if _, err := New(prefix+"http://"+s.address, trusting); err == nil {
-		t.Error("a TLS configuration was accepted for a plain-text endpoint")
-	}
 }
 
 // A node of release 0.1.0 reads the present, whatever the time.

@@ -22,6 +22,7 @@ const reopenPause = 5 * time.Second
 // half of their cost. No call waits for the stream: any that it cannot take at once is a gRPC call of its own.
 type link struct {
 	*grpc.ClientConn
+	tls         *tlsWatch
 	address     string
 	credentials credentialsFunc
 	// resolvedFrom is the given endpoint whose name led to address, if one did.

@@ -34,6 +34,9 @@ type nodes struct {
 	// next is when to look again, by clock. It is far off while a search is under way.
 	next, lastSearch atomic.Int64
 
+	// searching is held throughout a search.
+	searching sync.Mutex
+
 	// mu is held to replace known, or to close.
 	mu     sync.Mutex
 	closed bool
@@ -99,8 +102,31 @@ func (n *nodes) avoid(failed *link) {
 	}
 }
 
+// refresh waits for a search, unless one has only just ended.
+func (n *nodes) refresh(ctx context.Context) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		n.searching.Lock()
+		defer n.searching.Unlock()
+		if last := n.lastSearch.Load(); last == 0 || clock() > last+int64(hurriedInterval) {
+			n.searchLocked()
+		}
+	}()
+	select {
+	case <-done:
+	case <-ctx.Done():
+	}
+}
+
 // search asks every link, and every address that has none, which node it leads to.
 func (n *nodes) search() {
+	n.searching.Lock()
+	defer n.searching.Unlock()
+	n.searchLocked()
+}
+
+func (n *nodes) searchLocked() {
 	before := n.known.Load()
 	candidates := append(slices.Clone(before.links[:len(n.given)]), n.resolve(before.links[len(n.given):])...)
 	ids, asking := make([]string, len(candidates)), new(sync.WaitGroup)

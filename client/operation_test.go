@@ -158,3 +158,22 @@ func TestANilFieldIsRemovedOrKeptOnlyByChoice(t *testing.T) {
 	must.Equal(t, after(client.InsertOrMerge(e)), "p/r Coupon=string:FALL Total=int32:5 Unknown=bool:true")
 	expectFailure(t, must.ErrorOf(table.Batch(ctx, client.PatchFrom(7))), client.ErrMapping, "int")
 }
+
+func TestNotFoundNamesTheTableAndTheKeysOnce(t *testing.T) {
+	table, ctx := emptyTable(t), t.Context()
+	gone := client.Delete("p", "gone", client.AnyETag)
+	bulk := client.NewBulkWriter(ctx, table, client.BulkOptions[int]{})
+	must.OK(t, bulk.Add(gone, 0))
+	for i, err := range []error{
+		must.ErrorOf(table.Get(ctx, "p", "gone")),
+		table.Delete(ctx, "p", "gone", client.AnyETag),
+		must.ErrorOf(table.Batch(ctx, client.Insert(entityWith("p", "new")), gone)),
+		must.ErrorOf(table.Update(ctx, "p", "gone", func(*client.Entity) error { return nil })),
+		bulk.Flush(),
+	} {
+		expectFailure(t, err, client.ErrEntityNotFound, fmt.Sprintf(`The entity ("p", "gone") of %q does not exist.`, table.Name()))
+		if strings.Count(err.Error(), "gone") != 1 {
+			t.Errorf("error %d repeats itself: %v", i, err)
+		}
+	}
+}

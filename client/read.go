@@ -32,6 +32,7 @@ func (t *Table) GetAsOf(ctx context.Context, at time.Time, partitionKey, rowKey 
 	leader := t.client.nodes.leader(known)
 	err := t.client.invoke(ctx, &call{method: tablepb.TableService_GetEntity_FullMethodName, request: request, reply: &reply, first: leader, leads: leader != nil})
 	if missing, ok := errors.AsType[*Error](err); ok && errors.Is(err, ErrEntityNotFound) {
+		missing.nameMissing(TableKey{t.name, partitionKey, rowKey})
 		return Entity{}, cmp.Or(checkHistorical(at, missing.historical), err)
 	}
 	if err := cmp.Or(err, reply.unreadable, checkHistorical(at, reply.historical)); err != nil {

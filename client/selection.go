@@ -184,7 +184,7 @@ func (s Selection[T]) First(ctx context.Context) (none T, err error) {
 	for result, err := range s.Take(1).All(ctx) {
 		return result, err
 	}
-	return none, fmt.Errorf("%w: none matches the query", ErrEntityNotFound)
+	return none, fmt.Errorf("%w: none in the table %q matches the query", ErrEntityNotFound, s.table.name)
 }
 
 // Count returns how many results there are. The servers count them, unless [Selection.Take] lets it stop early.

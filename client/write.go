@@ -3,6 +3,7 @@ package client
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -98,6 +99,9 @@ func (t *Table) Apply(ctx context.Context, operations ...Operation) (Result, err
 	}
 	var reply writeReply
 	if err := t.send(ctx, request, &reply); err != nil {
+		if refusal, ok := errors.AsType[*Error](err); ok && blamesOneOf(refusal, len(operations)) {
+			refusal.nameMissing(operations[refusal.Operation].In(t.name).Key())
+		}
 		return Result{}, err
 	}
 	if !slices.ContainsFunc(request.Operations, returnsEntity) {

@@ -4,6 +4,7 @@ package cli
 
 import (
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"os"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"trestle/client"
 	"trestle/server/internal/human"
 )
 
@@ -26,6 +28,9 @@ func Run(ctx context.Context, version string) int {
 	}
 	// The SDK's errors start with the same word.
 	message := credentials.ReplaceAllString(strings.TrimPrefix(err.Error(), "trestle: "), "$1...")
+	if _, untrusted := errors.AsType[x509.UnknownAuthorityError](err); untrusted && errors.Is(err, client.ErrTLS) {
+		message += "; name its authority with --tls-ca"
+	}
 	fmt.Fprintln(os.Stderr, "trestle:", human.Safe(strings.ReplaceAll(message, "\n", "; ")))
 	if exit, ok := errors.AsType[exitError](err); ok {
 		return exit.code

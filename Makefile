@@ -5,6 +5,7 @@ PROTOC_GEN_GO_VERSION      := v1.36.12
 PROTOC_GEN_GO_GRPC_VERSION := v1.6.2
 VTPROTOBUF_VERSION         := v0.6.1-0.20240319094008-0393e58bdf10
 GOLANGCI_LINT_VERSION      := v2.15.0
+UV_VERSION                 := 0.13.8
 
 TOOLS              := bin/tools
 BUF                := $(TOOLS)/buf@$(BUF_VERSION)
@@ -12,12 +13,14 @@ PROTOC_GEN_GO      := $(TOOLS)/protoc-gen-go@$(PROTOC_GEN_GO_VERSION)
 PROTOC_GEN_GO_GRPC := $(TOOLS)/protoc-gen-go-grpc@$(PROTOC_GEN_GO_GRPC_VERSION)
 VTPROTOBUF         := $(TOOLS)/protoc-gen-go-vtproto@$(VTPROTOBUF_VERSION)
 GOLANGCI_LINT      := $(TOOLS)/golangci-lint@$(GOLANGCI_LINT_VERSION)
+UV                 := $(TOOLS)/uv@$(UV_VERSION)/bin/uv
+CLIENTS            := bin/clients
 
 # Without its own .git, this tree would take the commit of any repository that it was unpacked in.
 COMMIT := $(if $(wildcard .git),$(shell git rev-parse HEAD))
 STAMP  := -X main.commit=$(COMMIT) -X main.modified=$(if $(COMMIT),$(if $(shell git --no-optional-locks status --porcelain),true))
 
-.PHONY: build run test generate lint console lint-console measure-cluster simulate bench bench-growth
+.PHONY: build run test generate lint clients console lint-console measure-cluster simulate bench bench-growth
 .PHONY: test-azurite test-bench test-cities test-clients test-console test-damage test-faults test-kubernetes test-monitoring test-packages test-race test-s3 test-scale test-upgrade
 
 build:
@@ -45,8 +48,8 @@ test-upgrade:
 test-cities: test/node_modules
 	go test -tags cities -count=1 -v ./test/cities
 
-# Drives Azure's JavaScript and Python SDKs and the az command. It needs Node.js, and Debian's python3-azure and azure-cli.
-test-clients: test/node_modules
+# Drives Azure's JavaScript, Python and Java SDKs and the az command. It needs Node.js, Python with pip, a JDK and Maven.
+test-clients: test/node_modules clients
 	go test -tags clients -count=1 -v ./test/clients
 
 # Breaks clusters of real processes and checks what their clients saw. It needs Linux with user namespaces, iproute2 and
@@ -122,6 +125,23 @@ test-bench:
 %/node_modules: %/package-lock.json
 	cd $* && npm ci --ignore-scripts --no-audit --no-fund
 	@touch $@
+
+# az needs an older azure-data-tables than the one that is tested, so each has an environment of its own.
+clients: $(CLIENTS)/sdk/installed $(CLIENTS)/az/installed $(CLIENTS)/java/installed
+
+$(CLIENTS)/%/installed: test/clients/python/%-requirements.txt $(UV)
+	$(UV) venv --quiet --clear --no-python-downloads --python python3 $(@D)
+	$(UV) pip sync --quiet --python $(@D) $<
+	@touch $@
+
+$(CLIENTS)/java/installed: test/clients/java/pom.xml
+	rm -rf $(@D)
+	mvn --batch-mode --quiet --file $< dependency:copy-dependencies -DoutputDirectory="$(CURDIR)/$(@D)"
+	@touch $@
+
+# pip would take a minute over az's 150 packages.
+$(UV):
+	python3 -m pip install --quiet --disable-pip-version-check --target $(TOOLS)/uv@$(UV_VERSION) uv==$(UV_VERSION)
 
 # Builds the console's page into server/internal/console/dist, which is committed. It needs Node.js.
 console: server/internal/console/ui/node_modules

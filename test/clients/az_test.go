@@ -21,9 +21,12 @@ import (
 func TestAz(t *testing.T) {
 	t.Parallel()
 	s, config := newSandbox(t), t.TempDir()
-	s.env = append(s.env, "AZURE_CONFIG_DIR="+config, "AZURE_CORE_COLLECT_TELEMETRY=0", "AZURE_CORE_SURVEY_MESSAGE=0")
+	s.env = append(s.env, "AZURE_CONFIG_DIR="+config, "AZURE_CORE_COLLECT_TELEMETRY=0", "AZURE_CORE_SURVEY_MESSAGE=0",
+		"AZURE_CORE_ERROR_RECOMMENDATION=off", "AZURE_EXTENSION_USE_DYNAMIC_INSTALL=no")
+	// Each command would take several times as long if it compiled its modules anew.
+	s.env = append(s.env, "PYTHONDONTWRITEBYTECODE=", "PYTHONPYCACHEPREFIX="+t.TempDir())
 	// Unless its directory says that it has done so, az looks for a newer version on the internet.
-	version := harness.Output(t, s.command(t, python, "-c", "import azure.cli.core as core; print(core.__version__, end='')"))
+	version := harness.Output(t, s.command(t, azPython, "-c", "import azure.cli.core as core; print(core.__version__, end='')"))
 	must.WriteFile(t, filepath.Join(config, "versionCheck.json"), fmt.Appendf(nil, `{"versions":{"core":{"local":%q}}}`, version))
 
 	for name, test := range map[string]func(*testing.T, az){
@@ -41,8 +44,8 @@ type az struct {
 }
 
 func (a az) storage(line string, more []string) *exec.Cmd {
-	args := slices.Concat([]string{"storage"}, strings.Fields(line), more, []string{"--output=json", "--connection-string=" + a.connection})
-	return a.command(a.t, "/usr/bin/az", args...)
+	args := slices.Concat([]string{"-m", "azure.cli", "storage"}, strings.Fields(line), more, []string{"--output=json", "--connection-string=" + a.connection})
+	return a.command(a.t, azPython, args...)
 }
 
 func (a az) run(line string, more ...string) string {
@@ -154,7 +157,8 @@ func azSAS(t *testing.T, a az) {
 	az{a.sandbox, t, a.withSAS}.expectJSON(`["a", "b", "c"]`, partitions)
 	reader := guest("--permissions r --start-pk b --end-pk b --expiry " + expiry)
 	reader.expectJSON(`["b"]`, partitions)
-	reader.expectFailure("do not have the required permissions", "entity insert -t Shared -e PartitionKey=b RowKey=2")
+	// For a plain insert, az shows only the status.
+	reader.expectFailure("do not have the required permissions", "entity insert --if-exists merge -t Shared -e PartitionKey=b RowKey=2")
 
 	a.run("table policy create -t Shared --name writers --permissions rau --expiry " + expiry)
 	a.expectJSON(`"rau"`, "table policy list -t Shared --query writers.permission")

@@ -19,8 +19,17 @@ import (
 	"trestle/test/must"
 )
 
-// python is the one for which Debian installs its packages.
-const python = "/usr/bin/python3"
+// "make clients" installs these.
+const (
+	python        = "../../bin/clients/sdk/bin/python"
+	azPython      = "../../bin/clients/az/bin/python"
+	javaLibraries = "../../bin/clients/java/*"
+)
+
+// java runs a source file. Azure's SDK heeds the proxy variables only if it is told to, and a brief run needs no optimizer.
+func java(file string) []string {
+	return []string{"java", "-Djava.net.useSystemProxies=true", "-Dfile.encoding=UTF-8", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", javaLibraries, file}
+}
 
 // sandbox runs clients against a node of their own.
 type sandbox struct {
@@ -41,7 +50,7 @@ func confinedEnvironment(t *testing.T) []string {
 	for name, value := range map[string]string{"http_proxy": proxy.URL, "https_proxy": proxy.URL, "no_proxy": harness.Host + ",localhost"} {
 		env = append(env, name+"="+value, strings.ToUpper(name)+"="+value)
 	}
-	return env
+	return append(env, "AZURE_TELEMETRY_DISABLED=true")
 }
 
 func newSandbox(t *testing.T) *sandbox {
@@ -60,7 +69,7 @@ func (s *sandbox) command(t *testing.T, name string, args ...string) *exec.Cmd {
 }
 
 // A runner that finds no test may still succeed.
-var someRan = regexp.MustCompile(`(?m)^(# pass|Ran) [1-9]`)
+var someRan = regexp.MustCompile(`(?m)^(# pass |Ran |OK \()[1-9]`)
 
 func TestSuites(t *testing.T) {
 	t.Parallel()
@@ -68,6 +77,8 @@ func TestSuites(t *testing.T) {
 		"JavaScript":       {"node", "--test-reporter=tap", "javascript/current.js"},
 		"LegacyJavaScript": {"node", "--test-reporter=tap", "javascript/legacy.js"},
 		"Python":           {python, "python/test_sdk.py", "--verbose"},
+		"PythonAsyncio":    {python, "python/test_asyncio.py", "--verbose"},
+		"Java":             java("java/SdkTest.java"),
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

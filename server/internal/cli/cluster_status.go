@@ -36,6 +36,8 @@ type statusView struct {
 	LargePartitions       []partitionView  `json:"large_partitions"`
 	// LastBackup is null until one has been recorded.
 	LastBackup *time.Time `json:"last_backup"`
+
+	status *clusterpb.StatusResponse
 }
 
 type nodeView struct {
@@ -115,7 +117,7 @@ func viewStatus(resp *clusterpb.StatusResponse) *statusView {
 	v := &statusView{
 		Cluster: resp.Cluster, Version: resp.Version, Replicas: resp.Replicas, Nodes: []nodeView{},
 		LeaderlessRanges: []uint64{}, UnderReplicatedRanges: []uint64{}, HotPartitions: []partitionView{}, LargePartitions: []partitionView{},
-		DifferingRanges: []differenceView{}, RangesAhead: []aheadView{},
+		DifferingRanges: []differenceView{}, RangesAhead: []aheadView{}, status: resp,
 	}
 	for _, n := range resp.Nodes {
 		v.Nodes = append(v.Nodes, viewNode(n))
@@ -196,6 +198,7 @@ func (v *statusView) print(out io.Writer) error {
 	if len(v.UnderReplicatedRanges) > 0 {
 		fmt.Fprintf(&notes, "Under-replicated ranges: %s\n", nameRanges(v.UnderReplicatedRanges))
 	}
+	adviseOnDownNodes(&notes, v.status)
 	for _, d := range v.DifferingRanges {
 		d.print(&notes)
 	}

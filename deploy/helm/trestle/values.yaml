@@ -1,20 +1,28 @@
-# docs/kubernetes.md describes each value.
+# docs/kubernetes.md has the procedures.
 
 image:
   repository: trestle
   tag: "" # The chart's appVersion.
   pullPolicy: IfNotPresent
-  pullSecrets: []
+  pullSecrets: [] # Names of Secrets.
 
 # Storage pods. Change this with "helm upgrade", which drains first. "kubectl scale" does not.
 nodes: 3
+
+# Stops every node, and keeps the volumes.
+stopped: false
+
+# After the loss of a majority, and while stopped. Pods are named by their numbers.
+recover:
+  from: [] # The survivors.
+  to: 0 # A pod that has no claim, and gets the new cluster.
 
 # Kubernetes fixes these at the install.
 storage:
   size: 20Gi
   className: "" # The cluster's default.
 
-# These count only when the cluster is made.
+# These count only when the cluster is made. Later, use "trestle cluster replicas", and keep replicas no higher than nodes.
 init:
   enabled: true
   account: trestle # A standby has none: "".
@@ -35,13 +43,13 @@ encryption:
   existingSecret: "" # With the key "encryption-keys". Without one, the volumes' files are plain.
 
 tls:
-  enabled: true
-  existingSecret: "" # With the keys "tls.crt" and "tls.key".
-  extraNames: []
+  enabled: true # For clients. Traffic between nodes is always encrypted.
+  existingSecret: "" # With the keys "tls.crt" and "tls.key", as cert-manager makes them.
+  extraNames: [] # More names and IPv4 addresses, for a certificate that the chart makes.
 
 # Takes the bearer tokens of an OpenID Connect issuer.
 oidc:
-  issuer: ""
+  issuer: "" # As in its tokens. This cluster's is in "kubectl get --raw /.well-known/openid-configuration".
   audiences: []
   subjectClaim: ""
   groupsClaims: []
@@ -49,15 +57,20 @@ oidc:
   kubernetes: false
   caConfigMap: "" # With the key "ca.crt", for any other issuer that has a private authority.
 
+# The clients' Service, which is that of the routers if there are any.
 service:
   type: ClusterIP
   annotations: {}
 
+# Either of these lets a host name the account, as .NET's SDK needs.
+domain: "" # ACCOUNT.DOMAIN, in your own DNS.
+accountServices: [] # Accounts that get a Service of their name, and so ACCOUNT.NAMESPACE.svc.
+
 ingress:
   enabled: false
   className: ""
-  host: ""
-  tlsSecret: ""
+  host: "" # For HOST/ACCOUNT addresses. With a domain, the Ingress also has *.DOMAIN.
+  tlsSecret: "" # It must cover those names.
   annotations: {}
 
 link:
@@ -74,6 +87,7 @@ routers:
     requests: {cpu: 250m, memory: 256Mi}
     limits: {memory: 2Gi}
 
+# Only the release's own pods reach the cluster and gossip ports.
 networkPolicy:
   enabled: true
   # Who may reach REST and gRPC, as NetworkPolicy peers. With none, anyone may.
@@ -87,6 +101,7 @@ networkPolicy:
         matchLabels:
           app.kubernetes.io/name: prometheus
 
+# Metrics get job="trestle", and the pod's name as their instance.
 serviceMonitor:
   enabled: false
   interval: 30s
@@ -98,7 +113,7 @@ backup:
   credential:
     existingSecret: "" # With the key "credential", from "trestle operator create". With none, the pods get the cluster secret.
   # Either of these two.
-  existingClaim: ""
+  existingClaim: "" # A PersistentVolumeClaim.
   s3:
     url: "" # s3://BUCKET/PREFIX
     endpoint: "" # Amazon's.
@@ -112,25 +127,27 @@ backup:
       existingConfigMap: ""
       existingSecret: ""
       key: ca.crt
+  # Only the backup's pods get it, and they get no token for the Kubernetes API.
   serviceAccount:
     create: false
     name: "" # If the chart makes it, RELEASE-backup by default.
     annotations: {}
   # A run that takes longer, with its retries, is stopped, so that the next can start.
   deadlineSeconds: 43200
-  extraEnv: []
+  extraEnv: [] # Such as AWS_REGION.
   # Public keys of age, for all of a backup or only for its account keys. With neither, it has no account keys.
   encryptTo: []
   encryptKeysTo: []
   noKeys: false # Leave the account keys out in spite of encryptTo, as a credential of the role backup must.
   # Store only what has changed. Nothing but a prune may then delete a backup, not even a bucket's lifecycle rule.
   incremental: false
-  fullEvery: "" # As in 7d. The command's default.
+  fullEvery: "" # How old the last full backup may be, as in 7d. By default, as for the command.
   # After each good backup, delete those that neither of these keeps. With neither, nothing is deleted.
+  # The backup is then the pod's init container.
   prune:
-    keep: 0
+    keep: 0 # The latest so many.
     olderThan: "" # As in 30d.
-  verify: true
+  verify: true # Read each backup back.
   resources:
     requests: {cpu: 250m, memory: 256Mi}
     limits: {memory: 1Gi}
@@ -140,10 +157,12 @@ spread:
   hosts: preferred
   zones: preferred
 
+# Of a storage pod, and of a recovery.
 resources:
   requests: {cpu: 500m, memory: 1Gi}
   limits: {memory: 4Gi}
 
+# Of every pod.
 podSecurityContext:
   runAsNonRoot: true
   runAsUser: 65532
@@ -155,11 +174,14 @@ podSecurityContext:
 # How long a pod that is to stop goes on serving, while Services stop sending it new connections.
 shutdownDelaySeconds: 5
 
+# For "trestle serve".
 logLevel: info
 trustedProxies: []
-extraArgs: []
-extraEnv: []
+extraArgs: [] # As in [--split-size=1GiB].
+extraEnv: [] # These prevail over podEnv.
 
+# These are for every pod, those of Jobs too.
+podEnv: []
 podAnnotations: {}
 podLabels: {}
 nodeSelector: {}
@@ -167,5 +189,6 @@ nodeAffinity: {}
 tolerations: []
 priorityClassName: ""
 
-clusterDomain: cluster.local
+clusterDomain: cluster.local # For the certificate and the notes.
+# The start of every name: by default the release's, with "-trestle" unless it has that. A change leaves the volumes behind.
 fullnameOverride: ""

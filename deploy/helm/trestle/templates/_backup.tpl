@@ -3,10 +3,6 @@
 {{- $ca := and .s3.url (or .s3.ca.existingConfigMap .s3.ca.existingSecret) -}}
 {{- $role := and .s3.url .s3.role.arn -}}
 volumes:
-  {{- /* An incremental backup sorts its chain's keys in a file, and the root is read-only. */}}
-  {{- if .incremental }}
-  - {name: scratch, emptyDir: {}}
-  {{- end }}
   {{- with .existingClaim }}
   - {name: backups, persistentVolumeClaim: {claimName: {{ quote . }}}}
   {{- end }}
@@ -27,9 +23,6 @@ volumes:
       sources: [{serviceAccountToken: {audience: {{ quote .s3.role.audience }}, path: token}}]
   {{- end }}
 volumeMounts:
-  {{- if .incremental }}
-  - {name: scratch, mountPath: /tmp}
-  {{- end }}
   {{- if .existingClaim }}
   - {name: backups, mountPath: /var/backups/trestle}
   {{- end }}

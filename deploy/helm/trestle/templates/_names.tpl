@@ -24,6 +24,17 @@
 {{ include "trestle.name" . }}{{ if .Values.routers.count }}-router{{ end }}
 {{- end }}
 
+{{/* What follows the account in a host name, if that can name one. Every pod's search path completes NAMESPACE.svc. */}}
+{{- define "trestle.domain" -}}
+{{- if and .Values.domain .Values.accountServices -}}
+{{- fail "a node has one domain: give domain or accountServices, not both" -}}
+{{- else if .Values.accountServices -}}
+{{ .Release.Namespace }}.svc
+{{- else -}}
+{{ .Values.domain | default "" }}
+{{- end -}}
+{{- end }}
+
 {{/* The storage pods, with commas between. They are also the nodes' names. */}}
 {{- define "trestle.pods" -}}
 {{- range $i := until (int .Values.nodes) }}{{ if $i }},{{ end }}{{ include "trestle.name" $ }}-{{ $i }}{{ end -}}
@@ -47,8 +58,13 @@ app.kubernetes.io/component: {{ last . }}
 
 {{/* The start of an object's metadata. Takes the root and the end of its name. */}}
 {{- define "trestle.metadata" -}}
+{{ include "trestle.metadataNamed" (list (first .) (print (include "trestle.name" (first .)) (last .))) }}
+{{- end }}
+
+{{/* The same, with the whole name. */}}
+{{- define "trestle.metadataNamed" -}}
 {{- $ := first . -}}
-name: {{ print (include "trestle.name" $) (last .) | quote }}
+name: {{ last . | quote }}
 namespace: {{ $.Release.Namespace | quote }}
 labels:
   {{- include "trestle.selector" $ | nindent 2 }}

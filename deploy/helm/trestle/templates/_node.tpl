@@ -10,9 +10,11 @@ Nothing here depends on the number of nodes or on the chart's version, so that c
 {{- $selector := include "trestle.componentSelector" . | fromYaml -}}
 {{- $oidc := $.Values.oidc | default dict -}}
 {{- $oidcFiles := or $oidc.kubernetes $oidc.caConfigMap -}}
+{{- $annotations := dict "trestle/cluster-secret-generation" ($.Values.clusterSecret.generation | int | toString) -}}
+{{- if not $storage }}{{ $_ := set $annotations "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes" "scratch" }}{{ end -}}
 metadata:
   labels: {{ merge (dict "trestle/node" "true") $selector ($.Values.podLabels | default dict) | toJson }}
-  annotations: {{ merge (dict "trestle/cluster-secret-generation" ($.Values.clusterSecret.generation | int | toString)) ($.Values.podAnnotations | default dict) | toJson }}
+  annotations: {{ merge $annotations ($.Values.podAnnotations | default dict) | toJson }}
 spec:
   {{- include "trestle.podSettings" $ | nindent 2 }}
   # A node takes up to 35 seconds to finish its requests.
@@ -61,6 +63,9 @@ spec:
         {{- else }}
         - --allow-plaintext
         {{- end }}
+        {{- with include "trestle.domain" $ }}
+        - --domain={{ . }}
+        {{- end }}
         - --log-level={{ $.Values.logLevel }}
         {{- with $.Values.trustedProxies }}
         - {{ print "--trusted-proxies=" (join "," .) | quote }}
@@ -72,21 +77,7 @@ spec:
         - {{ quote . }}
         {{- end }}
       env:
-        - name: POD_NAME
-          valueFrom: {fieldRef: {fieldPath: metadata.name}}
-        - name: POD_IP
-          valueFrom: {fieldRef: {fieldPath: status.podIP}}
-        # This is empty, and so unset, unless Kubernetes copies the label from the machine.
-        - name: TRESTLE_ZONE
-          valueFrom: {fieldRef: {fieldPath: "metadata.labels['topology.kubernetes.io/zone']"}}
-        # With these two, commands need no flags under "kubectl exec".
-        - name: TRESTLE_CLUSTER_SECRET_FILE
-          value: /etc/trestle/cluster/cluster-secret
-        - name: TRESTLE_JOIN
-          value: 127.0.0.1:10002
-        {{- range $.Values.extraEnv }}
-        - {{ toJson . }}
-        {{- end }}
+        {{- include "trestle.env" (list $ (include "trestle.nodeEnv" $storage | fromYamlArray) $.Values.extraEnv) | trim | nindent 8 }}
       ports:
         - {name: rest, containerPort: 10002}
         - {name: grpc, containerPort: 10003}
@@ -123,6 +114,8 @@ spec:
         {{- end }}
         {{- if $storage }}
         - {name: data, mountPath: /var/lib/trestle}
+        {{- else }}
+        - {name: scratch, mountPath: /tmp}
         {{- end }}
         {{- if $keys }}
         - {name: encryption, mountPath: /etc/trestle/encryption, readOnly: true}
@@ -131,6 +124,10 @@ spec:
         - {name: link, mountPath: /etc/trestle/link, readOnly: true}
         {{- end }}
   volumes:
+    {{- if not $storage }}
+    # The console's exports wait here.
+    - {name: scratch, emptyDir: {}}
+    {{- end }}
     {{- if $oidcFiles }}
     {{- include "trestle.oidcVolume" $oidc | nindent 4 }}
     {{- end }}
@@ -146,4 +143,32 @@ spec:
         # It may be deleted once the cluster has stored the link.
         optional: true
     {{- end }}
+{{- end }}
+
+{{/* Takes whether the pod is a storage pod. */}}
+{{- define "trestle.nodeEnv" -}}
+- name: POD_IP
+  valueFrom: {fieldRef: {fieldPath: status.podIP}}
+# This is empty, and so unset, unless Kubernetes copies the label from the machine.
+- name: TRESTLE_ZONE
+  valueFrom: {fieldRef: {fieldPath: "metadata.labels['topology.kubernetes.io/zone']"}}
+# With these two, commands need no flags under "kubectl exec".
+- {name: TRESTLE_CLUSTER_SECRET_FILE, value: /etc/trestle/cluster/cluster-secret}
+- {name: TRESTLE_JOIN, value: "127.0.0.1:10002"}
+{{- if . }}
+# Those commands write to the volume. With an emptyDir, "kubectl drain" would refuse to evict the pod.
+- {name: TMPDIR, value: /var/lib/trestle}
+- {name: XDG_CACHE_HOME, value: /var/lib/trestle/cache}
+{{- end }}
+{{- end }}
+
+{{/* The spec of a storage pod's claim. */}}
+{{- define "trestle.claim" -}}
+accessModes: [ReadWriteOnce]
+{{- with .Values.storage.className }}
+storageClassName: {{ quote . }}
+{{- end }}
+resources:
+  requests:
+    storage: {{ .Values.storage.size }}
 {{- end }}

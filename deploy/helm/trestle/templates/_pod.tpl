@@ -28,6 +28,22 @@ securityContext:
   capabilities: {drop: [ALL]}
 {{- end }}
 
+{{/*
+A container's variables. Takes the root, the chart's own, and the user's for this kind of pod.
+Only the last of each name is kept, since server-side apply refuses a duplicate.
+*/}}
+{{- define "trestle.env" -}}
+{{- $name := dict "name" "POD_NAME" "valueFrom" (dict "fieldRef" (dict "fieldPath" "metadata.name")) -}}
+{{- $all := concat (list $name) (index . 1) ((first .).Values.podEnv | default list) (last . | default list) -}}
+{{- $last := dict -}}
+{{- range $i, $variable := $all }}{{ $_ := set $last $variable.name $i }}{{ end -}}
+{{- range $i, $variable := $all }}
+{{- if eq $i (get $last $variable.name) }}
+- {{ toJson $variable }}
+{{- end }}
+{{- end }}
+{{- end }}
+
 {{/* Takes the volume's name and the Secret's. */}}
 {{- define "trestle.secretVolume" -}}
 - name: {{ first . }}

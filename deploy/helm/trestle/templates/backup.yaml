@@ -29,14 +29,9 @@
 {{- range .encryptTo }}{{ $args = append $args (print "--encrypt-to=" .) }}{{ end }}
 {{- range .encryptKeysTo }}{{ $args = append $args (print "--encrypt-keys-to=" .) }}{{ end }}
 {{- if .noKeys }}{{ $args = append $args "--no-keys" }}{{ end }}
-{{- $pod := include "trestle.jobPod" (list $ "backup" $args) | fromYaml }}
+{{- $more := set (include "trestle.backupPlace" . | fromYaml) "resources" .resources }}
+{{- $pod := include "trestle.jobPod" (list $ "backup" $args $more) | fromYaml }}
 {{- $container := first $pod.spec.containers }}
-{{- $_ := set $container "resources" .resources }}
-{{- $place := include "trestle.backupPlace" . | fromYaml }}
-{{- $_ := set $pod.spec "volumes" (concat $pod.spec.volumes ($place.volumes | default list)) }}
-{{- range $key, $items := omit $place "volumes" }}
-{{- if $items }}{{ $_ := set $container $key (concat (get $container $key | default list) $items) }}{{ end }}
-{{- end }}
 {{- $retention := list }}
 {{- with .prune.keep }}{{ $retention = append $retention (print "--keep=" (int .)) }}{{ end }}
 {{- with .prune.olderThan }}{{ $retention = append $retention (print "--older-than=" .) }}{{ end }}
@@ -51,7 +46,10 @@
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  {{- merge (dict "name" $account "annotations" .serviceAccount.annotations) (include "trestle.metadata" (list $ "") | fromYaml) | toYaml | nindent 2 }}
+  {{- include "trestle.metadataNamed" (list $ $account) | nindent 2 }}
+  {{- with .serviceAccount.annotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
 automountServiceAccountToken: false
 ---
 {{- end }}

@@ -1,6 +1,14 @@
 {{- $name := include "trestle.name" . }}
 {{- $namespace := .Release.Namespace }}
-{{- if and .Values.tls.enabled (not (or .Values.tls.existingSecret (lookup "v1" "Secret" $namespace (include "trestle.tlsSecret" .)))) }}
+{{- $domain := include "trestle.domain" . }}
+{{- if and .Values.tls.enabled (not .Values.tls.existingSecret) }}
+{{- with lookup "v1" "Secret" $namespace (include "trestle.tlsSecret" .) }}
+{{- /* Templates can't parse a certificate, but its names are plain text in the DER. */}}
+{{- $der := regexFind "(?m)^[^-]+" (get .data "tls.crt" | b64dec) | nospace | b64dec }}
+{{- if and $domain (not (contains (print "*." $domain) $der)) }}
+{{- fail (printf "the certificate does not cover *.%s: run 'kubectl --namespace %s delete secret %s', and this command again, for one from the same authority" $domain $namespace .metadata.name) }}
+{{- end }}
+{{- else }}
 {{- $days := 3650 }}
 
 {{- /* The authority is kept, in a Secret that no pod mounts, so that clients go on trusting a new certificate. */}}
@@ -18,9 +26,11 @@
 {{- range list $name (print $name "-router") (print "*." $name "-nodes") }}
 {{- $names = concat $names (list . (print . "." $namespace) (print . "." $namespace ".svc") (print . "." $namespace ".svc." $.Values.clusterDomain)) }}
 {{- end }}
+{{- with $domain }}{{ $names = concat $names (list . (print "*." .)) }}{{ end }}
 {{- range .Values.tls.extraNames }}
 {{- if regexMatch "^[0-9.]+$" . }}{{ $addresses = append $addresses . }}{{ else }}{{ $names = append $names . }}{{ end }}
 {{- end }}
 {{- $certificate := genSignedCert $name $addresses $names $days $ca }}
 {{- include "trestle.generatedSecret" (list . "-tls" "kubernetes.io/tls" (dict "tls.crt" $certificate.Cert "tls.key" $certificate.Key "ca.crt" $ca.Cert)) }}
+{{- end }}
 {{- end }}

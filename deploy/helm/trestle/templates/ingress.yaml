@@ -1,4 +1,13 @@
 {{- if .Values.ingress.enabled }}
+{{- $hosts := list }}
+{{- with .Values.ingress.host }}{{ $hosts = append $hosts . }}{{ end }}
+{{- with .Values.domain }}
+{{- if eq . (splitList "." ($.Values.ingress.host | default "") | rest | join ".") }}
+{{- fail (printf "ingress.host would be taken for an account of the domain: use %s itself, or leave it out" .) }}
+{{- end }}
+{{- $hosts = append $hosts (print "*." .) }}
+{{- end }}
+{{- if not $hosts }}{{ fail "ingress.enabled needs ingress.host or domain" }}{{ end }}
 apiVersion: networking.k8s.io/v1
 kind: Ingress
 metadata:
@@ -11,18 +20,20 @@ spec:
   ingressClassName: {{ quote . }}
   {{- end }}
   tls:
-    - hosts: [{{ quote .Values.ingress.host }}]
+    - hosts: {{ toJson $hosts }}
       {{- with .Values.ingress.tlsSecret }}
       secretName: {{ quote . }}
       {{- end }}
   rules:
-    - host: {{ quote .Values.ingress.host }}
+    {{- range $hosts }}
+    - host: {{ quote . }}
       http:
         paths:
           - path: /
             pathType: Prefix
             backend:
               service:
-                name: {{ include "trestle.frontService" . | quote }}
+                name: {{ include "trestle.frontService" $ | quote }}
                 port: {name: rest}
+    {{- end }}
 {{- end }}

@@ -24,4 +24,4 @@ metadata:
 spec:
   backoffLimit: 2
   template:
-    {{- include "trestle.jobPod" (list . "drain" (list "cluster" "drain" (print "--except=" (include "trestle.pods" .)))) | nindent 4 }}
+    {{- include "trestle.jobPod" (list . "drain" (list "cluster" "drain" (print "--except=" (include "trestle.pods" .))) dict) | nindent 4 }}

@@ -8,7 +8,7 @@
 {{- end }}
 {{- $args = append $args (print "--replicas=" .Values.init.replicas) }}
 {{- with .Values.init.ranges }}{{ $args = append $args (print "--ranges=" .) }}{{ end }}
-{{- $pod := include "trestle.jobPod" (list . "init" $args) }}
+{{- $pod := include "trestle.jobPod" (list . "init" $args dict) }}
 apiVersion: batch/v1
 kind: Job
 metadata:

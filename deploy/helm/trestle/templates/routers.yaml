@@ -4,7 +4,7 @@ kind: Deployment
 metadata:
   {{- include "trestle.metadata" (list . "-router") | nindent 2 }}
 spec:
-  replicas: {{ .Values.routers.count }}
+  replicas: {{ if .Values.stopped }}0{{ else }}{{ .Values.routers.count }}{{ end }}
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 25%}
   selector:

@@ -9,7 +9,7 @@ metadata:
     # Unlike spec.replicas, "kubectl scale" leaves this alone. The drain hook compares it.
     trestle/nodes: {{ quote .Values.nodes }}
 spec:
-  replicas: {{ .Values.nodes }}
+  replicas: {{ if .Values.stopped }}0{{ else }}{{ .Values.nodes }}{{ end }}
   serviceName: {{ include "trestle.name" . }}-nodes
   # No pod can be ready before a majority is running. Updates still go one pod at a time.
   podManagementPolicy: Parallel
@@ -25,10 +25,4 @@ spec:
       metadata:
         name: data
       spec:
-        accessModes: [ReadWriteOnce]
-        {{- with .Values.storage.className }}
-        storageClassName: {{ quote . }}
-        {{- end }}
-        resources:
-          requests:
-            storage: {{ .Values.storage.size }}
+        {{- include "trestle.claim" . | nindent 8 }}

@@ -68,9 +68,10 @@ test-damage:
 	go test -tags damage -count=1 -parallel 4 ./test/damage
 	go test -tags damage -count=1 -parallel 4 ./test/damage -encrypted -skip 'Encrypted|PutBack'
 
-# Installs the chart against a real API server, with the pods as processes. docs/kubernetes.md says what it needs.
-test-kubernetes: build
-	go test -tags kubernetes -count=1 -v -timeout 20m ./test/kubernetes
+# Installs the chart against a real API server, and runs its pods from the image. docs/kubernetes.md says what it needs.
+test-kubernetes:
+	go mod download
+	go test -tags kubernetes -count=1 -v -timeout 30m ./test/kubernetes
 
 # Builds the image, the .deb and the archives, installs from a clone, and has each serve requests. It needs root on Debian,
 # with buildah, iproute2, procps, systemd, zip and unzip. The tests have no network, so the modules are fetched first.

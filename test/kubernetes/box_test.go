@@ -8,7 +8,6 @@ import (
 	"net"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -18,25 +17,29 @@ import (
 	"golang.org/x/sys/unix"
 
 	"trestle/test/internal/sandbox"
+	"trestle/test/must"
 )
 
 const secretRefresh = time.Second
 
-// box is what a container runtime would give a pod: a network, variables, and a root that holds only the binary and the mounts.
+// box is what a container runtime would give a container: a network, variables, a user, and a root that holds only
+// the image's files and the mounts.
 type box struct {
 	run       *podRun
 	container container
 	host      sandbox.Host
-	root      string
+	image     *image
+	// dir has the root, and the layer over the image in which its mount points are made.
+	dir       string
 	args, env []string
 	// dataDir is where the pod's persistent volume is, outside the box.
 	dataDir     string
-	secrets     []*secretVolume
+	secrets     []*fileVolume
 	refreshedAt time.Time
 }
 
 func newBox(r *podRun, c container, host sandbox.Host) (*box, error) {
-	b := &box{run: r, container: c, host: host, root: r.path("root")}
+	b := &box{run: r, container: c, host: host, image: r.kubelet.image, dir: r.path("containers", c.Name)}
 	if err := errors.Join(b.setVariables(), b.mountRoot()); err != nil {
 		b.remove()
 		return nil, err
@@ -44,18 +47,25 @@ func newBox(r *podRun, c container, host sandbox.Host) (*box, error) {
 	return b, nil
 }
 
-func (b *box) remove() { _ = unix.Unmount(b.root, unix.MNT_DETACH) } // It fails only if the root was never mounted.
+func (b *box) root() string { return b.dir + "/root" }
 
-// command runs trestle in the box, as the pod's user and with no capabilities.
+func (b *box) remove() { _ = unix.Unmount(b.dir, unix.MNT_DETACH) } // It fails only if nothing was mounted.
+
+// command runs the image's entrypoint in the box.
 func (b *box) command(args ...string) *exec.Cmd {
-	unshare, _ := exec.LookPath("unshare") // The sandbox was made with it.
-	user := b.run.Spec.SecurityContext
-	cmd := exec.Command("nsenter", append([]string{
-		"--net=" + b.host.Namespace, unshare, fmt.Sprint("--map-user=", user.RunAsUser), fmt.Sprint("--map-group=", user.RunAsGroup),
-		"--root=" + b.root, "/trestle",
-	}, args...)...)
-	cmd.Env = append([]string{"HOME=/"}, b.env...)
-	return cmd
+	config, security := b.image.Config, b.run.Spec.SecurityContext
+	p := process{
+		Root: b.root(), Network: b.host.Namespace, Hostname: b.run.Metadata.Name, Dir: config.WorkingDir,
+		Args: slices.Concat(config.Entrypoint, args), Env: b.env,
+	}
+	must.Get(fmt.Sscanf(config.User, "%d:%d", &p.User, &p.Group))
+	if security.RunAsUser != 0 {
+		p.User, p.Group = security.RunAsUser, security.RunAsGroup
+	}
+	if security.FSGroup != 0 {
+		p.Groups = []int{security.FSGroup}
+	}
+	return p.command()
 }
 
 func (b *box) prober(p *probe) *prober {
@@ -69,6 +79,7 @@ func (b *box) prober(p *probe) *prober {
 }
 
 func (b *box) setVariables() error {
+	b.env = append([]string{"HOME=/", "HOSTNAME=" + b.run.Metadata.Name, "KUBERNETES_SERVICE_HOST=" + apiServiceAddress}, b.image.Config.Env...)
 	if b.run.Spec.EnableServiceLinks {
 		services, err := list[service](b.run.kubelet.api, "/api/v1/namespaces/"+b.run.Metadata.Namespace+"/services")
 		if err != nil {
@@ -87,6 +98,8 @@ func (b *box) setVariables() error {
 				return err
 			}
 		}
+		variable.Value = strings.NewReplacer(references...).Replace(variable.Value)
+		b.env = slices.DeleteFunc(b.env, func(earlier string) bool { return strings.HasPrefix(earlier, variable.Name+"=") })
 		b.env = append(b.env, variable.Name+"="+variable.Value)
 		references = append(references, "$("+variable.Name+")", variable.Value)
 	}
@@ -111,22 +124,27 @@ func (b *box) field(path string) (string, error) {
 	}
 }
 
+// mountRoot makes no volume for the image's VOLUME, as not every runtime does.
 func (b *box) mountRoot() error {
-	resolver := fmt.Sprintf("nameserver %s\nsearch %s.svc.%[3]s svc.%[3]s %[3]s\noptions ndots:5\n", sandboxAddress, b.run.Metadata.Namespace, clusterDomain)
-	if err := errors.Join(os.MkdirAll(b.root, 0o755), unix.Mount("tmpfs", b.root, "tmpfs", 0, "")); err != nil {
+	root := b.root()
+	if err := errors.Join(os.MkdirAll(b.dir, 0o755), unix.Mount("tmpfs", b.dir, "tmpfs", 0, "")); err != nil {
 		return err
 	}
+	if err := errors.Join(os.Mkdir(root, 0o755), os.Mkdir(b.dir+"/upper", 0o755), os.Mkdir(b.dir+"/work", 0o755),
+		unix.Mount("overlay", root, "overlay", 0, fmt.Sprintf("lowerdir=%s,upperdir=%s/upper,workdir=%[2]s/work", b.image.root, b.dir))); err != nil {
+		return fmt.Errorf("mount the image: %w", err)
+	}
+	resolver := fmt.Sprintf("nameserver %s\nsearch %s.svc.%[3]s svc.%[3]s %[3]s\noptions ndots:5\n", sandboxAddress, b.run.Metadata.Namespace, clusterDomain)
 	err := errors.Join(
-		os.Mkdir(b.root+"/etc", 0o755), os.WriteFile(b.root+"/etc/resolv.conf", []byte(resolver), 0o644),
-		os.WriteFile(b.root+"/trestle", nil, 0o755), bind(b.run.kubelet.binary, b.root+"/trestle", true),
-		os.Mkdir(b.root+"/proc", 0o755), bind("/proc", b.root+"/proc", false))
+		os.MkdirAll(root+"/etc", 0o755), os.MkdirAll(root+"/proc", 0o755), os.WriteFile(root+"/etc/resolv.conf", []byte(resolver), 0o644),
+		os.WriteFile(root+"/etc/hosts", []byte("127.0.0.1 localhost\n"+b.host.Address+" "+b.run.Metadata.Name+"\n"), 0o644))
 	for _, mount := range b.container.VolumeMounts {
 		// The API server has checked that the volume exists.
 		dir, dirErr := b.volumeDir(b.run.Spec.Volumes[slices.IndexFunc(b.run.Spec.Volumes, func(v volume) bool { return v.Name == mount.Name })])
-		err = errors.Join(err, dirErr, os.MkdirAll(b.root+mount.MountPath, 0o755), bind(dir, b.root+mount.MountPath, mount.ReadOnly))
+		err = errors.Join(err, dirErr, os.MkdirAll(root+mount.MountPath, 0o755), bind(dir, root+mount.MountPath, mount.ReadOnly))
 	}
 	if b.container.SecurityContext.ReadOnlyRootFilesystem {
-		err = errors.Join(err, makeReadOnly(b.root))
+		err = errors.Join(err, makeReadOnly(root))
 	}
 	return err
 }
@@ -143,26 +161,6 @@ func bind(source, target string, readOnly bool) error {
 
 func makeReadOnly(mount string) error {
 	return unix.MountSetattr(unix.AT_FDCWD, mount, 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
-}
-
-func (b *box) volumeDir(v volume) (string, error) {
-	a, namespace := b.run.kubelet.api, "/api/v1/namespaces/"+b.run.Metadata.Namespace
-	switch {
-	case v.Secret != nil:
-		s := &secretVolume{api: a, path: namespace + "/secrets/" + v.Secret.SecretName, dir: b.run.path("secrets", b.container.Name, v.Name)}
-		b.secrets = append(b.secrets, s)
-		return s.dir, errors.Join(os.MkdirAll(s.dir, 0o755), s.refresh())
-	case v.PersistentVolumeClaim != nil:
-		var claim struct{ Spec struct{ VolumeName string } }
-		err := a.get(namespace+"/persistentvolumeclaims/"+v.PersistentVolumeClaim.ClaimName, &claim)
-		b.dataDir = filepath.Join(b.run.kubelet.dir, "volumes", claim.Spec.VolumeName)
-		return b.dataDir, errors.Join(err, os.MkdirAll(filepath.Join(b.dataDir, "lost+found"), 0o755))
-	case v.EmptyDir != nil:
-		dir := b.run.path("scratch", v.Name)
-		return dir, os.MkdirAll(dir, 0o755)
-	default:
-		return "", fmt.Errorf("this kubelet cannot mount the volume %s", v.Name)
-	}
 }
 
 // refreshSecrets leaves the files of a Secret that has been deleted, as a kubelet does.

@@ -4,6 +4,7 @@ package kubernetes
 
 import (
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -18,11 +19,14 @@ const (
 	// sandboxAddress is where pods reach the DNS server, and where probes and the tests' clients come from.
 	sandboxAddress = "10.255.0.1"
 	serviceNetwork = "10.96.0.0/16"
-	apiServer      = "https://127.0.0.1:6443"
+	apiServer      = "https://" + sandboxAddress + ":6443"
+	// apiServiceAddress is that of the Service "kubernetes".
+	apiServiceAddress = "10.96.0.1"
+	issuer            = "https://kubernetes.default.svc." + clusterDomain
 
 	machineCount = 6
 	zoneCount    = 3
-	volumeCount  = 16
+	volumeCount  = 24
 )
 
 // cluster is a Kubernetes cluster. A sandbox has room for one.
@@ -34,7 +38,7 @@ type cluster struct {
 
 func startCluster(t *testing.T) *cluster {
 	c := &cluster{terminal: newTerminal(t)}
-	binary := harness.Binary(t)
+	image := buildImage(t)
 	// What a pod sends to one that has gone gets no answer, as on most real networks.
 	must.OK(t, sandbox.Run(fmt.Sprintf("address add %[1]s dev lo\nroute add %[2]s dev lo src %[1]s\nroute add blackhole %[3]s\n",
 		sandboxAddress, serviceNetwork, sandbox.HostNetwork), "ip", "-batch", "-"))
@@ -44,13 +48,13 @@ func startCluster(t *testing.T) *cluster {
 	kubeconfig := "--kubeconfig=" + filepath.Join(c.home, ".kube", "config")
 	// Nothing renews the machines' leases, so nothing may watch them.
 	c.start("kube-controller-manager", kubeconfig, "--leader-elect=false", "--secure-port=0", "--controllers=*,-node-lifecycle-controller",
-		"--flex-volume-plugin-dir="+filepath.Join(c.home, "plugins"))
+		"--root-ca-file=certificates/apiserver.crt", "--flex-volume-plugin-dir="+filepath.Join(c.home, "plugins"))
 	c.start("kube-scheduler", kubeconfig, "--leader-elect=false", "--secure-port=0")
 	c.start("kube-proxy", kubeconfig, "--proxy-mode=nftables", "--hostname-override=machine-0", "--iptables-min-sync-period=10ms",
 		// These keep it from changing settings that need the real root.
 		"--oom-score-adj=0", "--conntrack-max-per-core=0", "--conntrack-tcp-timeout-established=0", "--conntrack-tcp-timeout-close-wait=0")
 	serveDNS(t, c.api)
-	c.kubelet = startKubelet(t, c.api, binary)
+	c.kubelet = startKubelet(t, c.api, image)
 	return c
 }
 
@@ -76,8 +80,8 @@ func (c *cluster) startAPIServer() {
 	c.run("openssl", "ecparam", "-genkey", "-name", "prime256v1", "-noout", "-out", "accounts.key")
 	c.start("etcd", "--data-dir=etcd", "--unsafe-no-fsync")
 	server := c.start("kube-apiserver", "--etcd-servers=http://127.0.0.1:2379", "--cert-dir=certificates",
-		"--bind-address=127.0.0.1", "--advertise-address="+sandboxAddress, "--service-cluster-ip-range="+serviceNetwork,
-		"--token-auth-file=tokens.csv", "--authorization-mode=RBAC", "--service-account-issuer="+apiServer,
+		"--bind-address="+sandboxAddress, "--advertise-address="+sandboxAddress, "--service-cluster-ip-range="+serviceNetwork,
+		"--token-auth-file=tokens.csv", "--authorization-mode=RBAC", "--service-account-issuer="+issuer,
 		"--service-account-key-file=accounts.key", "--service-account-signing-key-file=accounts.key",
 		"--disable-admission-plugins=TaintNodesByCondition", "--feature-gates=PodTopologyLabelsAdmission=true")
 
@@ -128,6 +132,7 @@ func (c *cluster) createNamespace(name string) {
 	c.apply(fmt.Sprintf(`{apiVersion: v1, kind: Namespace, metadata: {name: %s, labels: {pod-security.kubernetes.io/enforce: restricted}}}`, name))
 	c.run("kubectl", "config", "set-context", "--current", "--namespace="+name)
 	eventually(c.t, "the namespace to admit pods", func() error {
-		return c.api.get("/api/v1/namespaces/"+name+"/serviceaccounts/default", nil)
+		path := "/api/v1/namespaces/" + name
+		return errors.Join(c.api.get(path+"/serviceaccounts/default", nil), c.api.get(path+"/configmaps/kube-root-ca.crt", nil))
 	})
 }

@@ -14,7 +14,10 @@ import (
 	"trestle/test/must"
 )
 
-const clusterDomain = "cluster.local"
+const (
+	clusterDomain = "cluster.local"
+	outsideDomain = "example.com"
+)
 
 // serveDNS answers for Services, as CoreDNS would, both to pods and to this process.
 func serveDNS(t *testing.T, a *api) {
@@ -50,8 +53,12 @@ func answer(a *api, query *dns.Msg) *dns.Msg {
 }
 
 // resolve takes [HOSTNAME.]SERVICE.NAMESPACE.svc.cluster.local.
+// It does without the last two labels too, since this process lacks a pod's search path.
 func resolve(a *api, name string) (addresses []string, err error) {
-	name, ours := strings.CutSuffix(name, ".svc."+clusterDomain+".")
+	if strings.HasSuffix(name, "."+outsideDomain+".") {
+		return resolveIngress(a, strings.TrimSuffix(name, "."))
+	}
+	name, ours := strings.CutSuffix(strings.TrimSuffix(name, clusterDomain+"."), ".svc.")
 	labels := strings.Split(name, ".")
 	if len(labels) == 2 {
 		labels = append([]string{""}, labels...)
@@ -76,4 +83,18 @@ func resolve(a *api, name string) (addresses []string, err error) {
 		}
 	}
 	return addresses, err
+}
+
+// resolveIngress stands in for a controller that passes TLS through: it gives the address of the host's backend.
+func resolveIngress(a *api, host string) ([]string, error) {
+	ingresses, err := list[ingress](a, "/apis/networking.k8s.io/v1/ingresses")
+	_, parent, _ := strings.Cut(host, ".")
+	for _, in := range ingresses {
+		for _, rule := range in.Spec.Rules {
+			if rule.Host == host || rule.Host == "*."+parent {
+				return resolve(a, rule.HTTP.Paths[0].Backend.Service.Name+"."+in.Metadata.Namespace+".svc.")
+			}
+		}
+	}
+	return nil, err
 }

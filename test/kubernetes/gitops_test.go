@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"trestle/test/driver"
@@ -46,4 +47,11 @@ func testGitOps(c *cluster) {
 		t.Error("a second sync has restarted pods")
 	}
 	written.Verify(grpc)
+
+	t.Log("After kubectl scale, the status says how to repair the cluster without the wait for --dead-after.")
+	r.awaitHolders(4)
+	drain := regexp.MustCompile(`"trestle (cluster drain \w+)"`).FindStringSubmatch(r.scaleDownByHand(3, "is degraded", "trestle cluster drain"))
+	r.exec("trestle-0", strings.Fields(drain[1])...)
+	r.awaitHolders(3)
+	written.Verify(rest)
 }

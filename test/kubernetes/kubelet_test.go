@@ -17,27 +17,24 @@ import (
 const (
 	syncInterval  = 200 * time.Millisecond
 	shownLogLines = 25
-
-	// These two are the same binary. No other image can be pulled.
-	defaultImage = "trestle:0.1.0"
-	nextImage    = "trestle:next"
 )
 
 // kubelet runs the pods of every machine. It fails the test if a node ends, or stops being ready, without cause.
 type kubelet struct {
-	t           *testing.T
-	api         *api
-	binary, dir string
-	rules       string
-	running     sync.WaitGroup
+	t       *testing.T
+	api     *api
+	image   *image
+	dir     string
+	rules   string
+	running sync.WaitGroup
 
 	mu sync.Mutex
 	// runs holds every pod so far, oldest first.
 	runs []*podRun
 }
 
-func startKubelet(t *testing.T, a *api, binary string) *kubelet {
-	k := &kubelet{t: t, api: a, binary: binary, dir: t.TempDir()}
+func startKubelet(t *testing.T, a *api, image *image) *kubelet {
+	k := &kubelet{t: t, api: a, image: image, dir: t.TempDir()}
 	k.running.Go(func() {
 		for wait.Pause(t.Context(), syncInterval) {
 			if err := k.sync(t.Context()); err != nil {

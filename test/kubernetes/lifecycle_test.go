@@ -10,7 +10,6 @@ import (
 	"maps"
 	"net"
 	"net/http"
-	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -26,7 +25,8 @@ func TestInKubernetes(t *testing.T) {
 	t.Run("the API server accepts every option", func(t *testing.T) { testOptions(c.in(t)) })
 	t.Run("one release, from install to reinstall", func(t *testing.T) { testLife(c.in(t)) })
 	t.Run("helm template with the user's own secrets", func(t *testing.T) { testGitOps(c.in(t)) })
-	t.Run("scheduled backups", func(t *testing.T) { testScheduledBackups(c.in(t)) })
+	t.Run("one node, with backups and a domain", func(t *testing.T) { testOneNode(c.in(t)) })
+	t.Run("a release with every safeguard", func(t *testing.T) { testSecured(c.in(t)) })
 	t.Run("a standby", func(t *testing.T) { testStandby(c.in(t)) })
 }
 
@@ -74,7 +74,7 @@ func testLife(c *cluster) {
 }
 
 func (l *life) install() {
-	l.run("helm", "install", "trestle", chart, "--wait", "--timeout=2m")
+	l.helmInstall("--wait")
 	zones, machines := map[string]bool{}, map[string]bool{}
 	pods := l.pods("storage")
 	l.awaitHolders(3)
@@ -234,15 +234,7 @@ func (l *life) failToScaleDown() {
 func (l *life) loseVolumes() {
 	failed := l.load.during(l.t, func() {
 		for name := range l.pods("storage") {
-			run := l.latest(name)
-			run.broken.Store(true)
-			eventually(l.t, name+" to be killed", func() error {
-				if l.pods("storage")[name].ready() {
-					return errors.New("it is ready")
-				}
-				return nil
-			})
-			must.OK(l.t, os.RemoveAll(run.box.Load().dataDir))
+			l.loseVolume(name)
 			l.script(strings.ReplaceAll(manual(l.t, "A lost volume"), "trestle-1", name))
 			l.awaitPods("storage", 3)
 			if status := l.status(); named(status, name).Replicas != status.Ranges+1 {
@@ -334,7 +326,7 @@ func (l *life) reinstall() {
 	if left := strings.Fields(l.run("kubectl", "get", "pvc,secret", "--selector=app.kubernetes.io/instance=trestle", "--output=name")); len(left) != 5+len(l.kept) {
 		l.t.Errorf("the release's label finds only %v", left)
 	}
-	l.run("helm", "install", "trestle", chart, "--wait", "--wait-for-jobs", "--timeout=2m")
+	l.helmInstall("--wait", "--wait-for-jobs")
 	if id := l.status().Cluster; id != l.clusterID {
 		l.t.Errorf("the cluster is %s, but was %s", id, l.clusterID)
 	}

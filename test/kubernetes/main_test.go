@@ -1,9 +1,9 @@
 //go:build kubernetes && linux
 
-// Package kubernetes installs the Helm chart against a real control plane, and runs the pods as processes.
+// Package kubernetes installs the Helm chart against a real control plane, and runs the pods from the real image.
 //
-// No kubelet or container runtime takes part. This package stands in for those, for the cluster's DNS, and for the
-// network plugin that enforces a NetworkPolicy.
+// No kubelet or container runtime takes part. This package stands in for those, for the registry, for the cluster's
+// DNS, and for the network plugin that enforces a NetworkPolicy.
 package kubernetes
 
 import (
@@ -20,12 +20,16 @@ import (
 	"trestle/test/must"
 )
 
-const needs = `The Kubernetes tests need Linux with user namespaces, util-linux, iproute2, nftables and openssl,
+const needs = `The Kubernetes tests need root on Linux, buildah, util-linux, iproute2, nftables and openssl,
 and Helm, etcd and Kubernetes 1.34 on PATH. docs/kubernetes.md says how to install them.`
 
-var programs = []string{"helm", "kubectl", "etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "openssl"}
+var programs = []string{"helm", "kubectl", "etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "openssl", "buildah"}
 
 func TestMain(m *testing.M) {
+	if os.Args[0] == initName {
+		fmt.Fprintln(os.Stderr, "the container cannot start:", becomeContainer(os.Args[1]))
+		os.Exit(1)
+	}
 	if err := prepare(); err != nil {
 		fmt.Fprintf(os.Stderr, "%s\n%v\n", needs, err)
 		os.Exit(1)
@@ -41,8 +45,7 @@ func prepare() (err error) {
 	if err != nil {
 		return err
 	}
-	// A pod has no libraries, so trestle is built as it is for the image.
-	return errors.Join(sandbox.Enter(), os.Setenv("CGO_ENABLED", "0"), os.Setenv("GOFLAGS", "-trimpath"))
+	return sandbox.EnterWithUsers()
 }
 
 // eventually is must.Eventually with a longer pause, since each check is costly for the API server or a node.

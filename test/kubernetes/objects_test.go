@@ -2,7 +2,10 @@
 
 package kubernetes
 
-import "slices"
+import (
+	"io/fs"
+	"slices"
+)
 
 // These are the parts of Kubernetes' objects that the tests read.
 
@@ -17,7 +20,9 @@ type pod struct {
 	Spec     struct {
 		NodeName, RestartPolicy    string
 		EnableServiceLinks         bool
-		SecurityContext            struct{ RunAsUser, RunAsGroup int }
+		SecurityContext            struct{ RunAsUser, RunAsGroup, FSGroup int }
+		ServiceAccountName         string
+		ImagePullSecrets           []reference
 		Containers, InitContainers []container
 		Volumes                    []volume
 	}
@@ -26,6 +31,8 @@ type pod struct {
 		Conditions []condition
 	}
 }
+
+type reference struct{ Name string }
 
 type condition struct{ Type, Status string }
 
@@ -67,10 +74,25 @@ type probe struct {
 }
 
 type volume struct {
-	Name                  string
-	Secret                *struct{ SecretName string }
+	Name   string
+	Secret *struct {
+		SecretName  string
+		DefaultMode fs.FileMode
+	}
+	Projected *struct {
+		Sources     []projection
+		DefaultMode fs.FileMode
+	}
 	PersistentVolumeClaim *struct{ ClaimName string }
 	EmptyDir              *struct{}
+}
+
+type projection struct {
+	ConfigMap *struct {
+		Name  string
+		Items []struct{ Key, Path string }
+	}
+	ServiceAccountToken *struct{ Audience, Path string }
 }
 
 type secret struct {
@@ -83,6 +105,18 @@ type service struct {
 	Spec     struct {
 		ClusterIP string
 		Ports     []struct{ Port int }
+	}
+}
+
+type ingress struct {
+	Metadata metadata
+	Spec     struct {
+		Rules []struct {
+			Host string
+			HTTP struct {
+				Paths []struct{ Backend struct{ Service reference } }
+			}
+		}
 	}
 }
 

@@ -72,7 +72,7 @@ func (r *podRun) reportPhase(phase string, ready bool) error {
 }
 
 func (r *podRun) runContainer(ctx context.Context, host sandbox.Host) error {
-	if image := r.container().Image; image != defaultImage && image != nextImage {
+	if !canPull(r.pod) {
 		return nil
 	}
 	if err := os.MkdirAll(r.path(), 0o755); err != nil {

@@ -6,14 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
-	"runtime"
 	"slices"
 	"strconv"
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/sys/unix"
 )
 
 // dropTimeout is how long a connection must go unanswered to count as dropped.
@@ -22,15 +19,15 @@ const dropTimeout = 500 * time.Millisecond
 func (l *life) checkNetworkPolicy() {
 	target := l.pods("storage")["trestle-0"].Status.PodIP
 	for _, visitor := range []struct {
-		name, labels string
-		reaches      []int
+		name, labels, image string
+		reaches             []int
 	}{
-		{"application", "app=shop", []int{10002, 10003}},
-		{"prometheus", "app.kubernetes.io/name=prometheus", []int{10002, 10003, 10006}},
-		{"namesake", "app.kubernetes.io/name=trestle,app.kubernetes.io/instance=trestle", []int{10002, 10003}},
+		{"application", "app=shop", "trestle:" + firstTag, []int{10002, 10003}},
+		{"prometheus", "app.kubernetes.io/name=prometheus", privateRepository + ":" + firstTag, []int{10002, 10003, 10006}},
+		{"namesake", "app.kubernetes.io/name=trestle,app.kubernetes.io/instance=trestle", publicRepository + ":missing", []int{10002, 10003}},
 	} {
 		// A pod that waits for its image has a network all the same.
-		l.run("kubectl", "run", visitor.name, "--namespace=default", "--labels="+visitor.labels, "--image=missing")
+		l.run("kubectl", "run", visitor.name, "--namespace=default", "--labels="+visitor.labels, "--image="+visitor.image)
 		eventually(l.t, fmt.Sprint(visitor.name, " to reach only the ports ", visitor.reaches), func() error {
 			run := release{l.cluster, "default"}.latest(visitor.name)
 			if run == nil || run.host.Load() == nil {
@@ -51,19 +48,16 @@ func (l *life) checkNetworkPolicy() {
 			}
 			return dials.Wait()
 		})
+		if run := (release{l.cluster, "default"}).latest(visitor.name); run.box.Load() != nil {
+			l.t.Errorf("a pod has started from %s", visitor.image)
+		}
 	}
 	l.run("kubectl", "delete", "pods", "--namespace=default", "--all", "--wait=false")
 }
 
-// dialFrom leaves its goroutine in another network namespace, on a thread that ends with it.
+// dialFrom needs a goroutine of its own.
 func dialFrom(namespace, address string) error {
-	file, err := os.Open(namespace)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	runtime.LockOSThread()
-	if err := unix.Setns(int(file.Fd()), unix.CLONE_NEWNET); err != nil {
+	if err := enterNetwork(namespace); err != nil {
 		return err
 	}
 	conn, err := net.DialTimeout("tcp", address, dropTimeout)

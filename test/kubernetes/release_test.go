@@ -5,6 +5,7 @@ package kubernetes
 import (
 	"crypto/tls"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -29,16 +30,18 @@ func newTerminal(t *testing.T) terminal {
 	return u
 }
 
-// manual returns the first block of shell under a heading of docs/kubernetes.md.
-func manual(t *testing.T, heading string) string {
+// manual returns the blocks of shell under a heading of docs/kubernetes.md, joined.
+func manual(t *testing.T, heading string) (commands string) {
 	t.Helper()
 	_, section, _ := strings.Cut(must.ReadFile(t, "../../docs/kubernetes.md"), "# "+heading+"\n")
 	section, _, _ = strings.Cut(section, "\n##")
-	block := regexp.MustCompile("(?s)```sh\n(.*?)```").FindStringSubmatch(section)
-	if block == nil {
+	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(section, -1) {
+		commands += block[1]
+	}
+	if commands == "" {
 		t.Fatalf("the manual has no commands under %q", heading)
 	}
-	return block[1]
+	return commands
 }
 
 // release is the one named "trestle" in a namespace.
@@ -53,6 +56,11 @@ func (c *cluster) newRelease(namespace string) release {
 }
 
 func (r release) in(t *testing.T) release { return release{r.cluster.in(t), r.namespace} }
+
+func (r release) helmInstall(flags ...string) {
+	r.t.Helper()
+	r.run("helm", append([]string{"install", "trestle", chart, "--timeout=2m", "--set=image.repository=" + publicRepository}, flags...)...)
+}
 
 func (r release) tryUpgrade(flags ...string) error {
 	_, err := r.try("", "helm", append([]string{"upgrade", "trestle", chart, "--reset-then-reuse-values", "--timeout=2m"}, flags...)...)
@@ -150,18 +158,76 @@ func (r release) secrets() map[string]secret {
 	return named
 }
 
+// These commands need a kubelet's server. The first may have its output sent to a file.
+var (
+	execCommand = regexp.MustCompile(`^kubectl .*exec (\S+) -- /trestle ([^>]*)(?:> (\S+))?`)
+	logsCommand = regexp.MustCompile(`^kubectl logs job/(\S+)`)
+)
+
+// follow is script, but stands in for "kubectl exec" and "kubectl logs". No shell variable outlasts one of those.
+func (r release) follow(commands string) (printed string) {
+	r.t.Helper()
+	var pending string
+	flush := func() { printed, pending = printed+r.script(pending), "" }
+	for line := range strings.Lines(commands) {
+		if command := execCommand.FindStringSubmatch(line); command != nil {
+			flush()
+			if output := r.exec(command[1], strings.Fields(command[2])...); command[3] != "" {
+				must.WriteFile(r.t, filepath.Join(r.home, command[3]), output)
+			} else {
+				printed += output
+			}
+		} else if command := logsCommand.FindStringSubmatch(line); command != nil {
+			flush()
+			printed += must.ReadFile(r.t, r.podOfJob(command[1]).path("log"))
+		} else {
+			pending += line
+		}
+	}
+	flush()
+	return printed
+}
+
+func (r release) podOfJob(name string) *podRun {
+	return r.kubelet.find(func(run *podRun) bool {
+		return run.Metadata.Namespace == r.namespace && run.Metadata.Labels["job-name"] == name
+	})
+}
+
+// indented returns the commands in a text, which are its indented lines.
+func indented(text string) (commands string) {
+	for line := range strings.Lines(text) {
+		if strings.HasPrefix(line, "  ") {
+			commands += strings.TrimLeft(line, " ")
+		}
+	}
+	return commands
+}
+
+// volumeOf returns the directory of a claim's volume.
+func (r release) volumeOf(claim string) string {
+	r.t.Helper()
+	return filepath.Join(r.kubelet.dir, "volumes", r.run("kubectl", "get", "pvc", claim, "--output=jsonpath={.spec.volumeName}"))
+}
+
+// loseVolume kills a storage pod, and destroys its data.
+func (r release) loseVolume(name string) {
+	r.t.Helper()
+	run := r.latest(name)
+	run.broken.Store(true)
+	eventually(r.t, name+" to be killed", func() error {
+		if r.pods("storage")[name].ready() {
+			return errors.New("it is ready")
+		}
+		return nil
+	})
+	must.OK(r.t, os.RemoveAll(run.box.Load().dataDir))
+}
+
 // followNotes runs the commands in the release's notes, and returns the connection string and the authority that they give.
 func (r release) followNotes() (connectionString string, config *tls.Config) {
 	r.t.Helper()
-	var script strings.Builder
-	for line := range strings.Lines(r.run("helm", "get", "notes", "trestle")) {
-		if command := regexp.MustCompile(`exec (\S+) -- /trestle (.*)`).FindStringSubmatch(line); command != nil {
-			r.exec(command[1], strings.Fields(command[2])...)
-		} else if strings.HasPrefix(line, "  ") {
-			script.WriteString(line)
-		}
-	}
-	printed := strings.Split(strings.TrimSpace(r.script(script.String())), "\n")
+	printed := strings.Split(strings.TrimSpace(r.follow(indented(r.run("helm", "get", "notes", "trestle")))), "\n")
 	config, err := trusting(filepath.Join(r.home, "trestle-ca.crt"))
 	must.OK(r.t, err)
 	return printed[len(printed)-1], config

@@ -13,7 +13,7 @@ import (
 func testStandby(c *cluster) {
 	t, primary := c.t, c.newRelease("east")
 	const small = "--set=nodes=1,init.replicas=1"
-	primary.run("helm", "install", "trestle", chart, "--timeout=2m", small, "--set=link.service.type=ClusterIP",
+	primary.helmInstall(small, "--set=link.service.type=ClusterIP",
 		`--set-json=networkPolicy.standbys=[{"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "west"}}}]`)
 	primary.awaitPods("storage", 1)
 	keys := primary.exec("trestle-0", "account", "keys", "trestle")
@@ -21,7 +21,7 @@ func testStandby(c *cluster) {
 
 	standby := c.newRelease("west")
 	standby.run("kubectl", "create", "secret", "generic", "my-link", "--from-file=link.json")
-	standby.run("helm", "install", "trestle", chart, "--timeout=2m", small, "--set=init.account=,link.existingSecret=my-link")
+	standby.helmInstall(small, "--set=init.account=,link.existingSecret=my-link")
 	standby.awaitPods("storage", 1)
 	_, follow, _ := strings.Cut(standby.run("helm", "get", "notes", "trestle"), "/trestle standby follow")
 	follow, _, _ = strings.Cut("standby follow"+follow, "\n")

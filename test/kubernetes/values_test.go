@@ -47,6 +47,15 @@ func TestBadValuesAreRefused(t *testing.T) {
 		"oidc.issuer=http://id.example.com":                                       "issuer",
 		"oidc.issuer=https://id.example.com,oidc.audiences={a},tls.enabled=false": "tls.enabled or trustedProxies",
 
+		"domain=*.example.com":                                                    "domain",
+		"domain=example.com,accountServices={shop}":                               "not both",
+		"domain=example.com,ingress.enabled=true,ingress.host=tables.example.com": "taken for an account",
+		"accountServices={1shop}":                                                 "accountServices",
+		"podEnv[0].value=a":                                                       "name",
+		"recover.from={2}":                                                        "needs stopped=true",
+		"stopped=true,recover.from={0,2}":                                         "pod 0 is a survivor",
+		"stopped=true,recover.from={2},recover.to=3":                              "the last pod is 2",
+
 		scheduled + "backup.encryptTo={age1a},backup.encryptKeysTo={age1b}":          "leave out backup.encryptKeysTo",
 		scheduled + "backup.fullEvery=7d":                                            "needs backup.incremental",
 		scheduled + "backup.prune.olderThan=0d":                                      "olderThan",
@@ -102,13 +111,18 @@ func testOptions(c *cluster) {
 			nil,
 		},
 		{
+			[]string{every, "--set=stopped=true,recover.from={0,4},recover.to=1", "--show-only=templates/job-recover.yaml"},
+			[]string{"--data=/volumes/4/node", "which-is-enough-4", "storage/trestle:1.10", "pull-secret", "1000680000", "own-keys", "1.5Ti", "fast", "nvme", "8Gi", "OTEL_SERVICE_NAME"},
+			[]string{"own-cluster", "--join"},
+		},
+		{
 			[]string{every},
 			[]string{
 				"kind: Ingress", "kind: Deployment", "kind: ServiceMonitor", "hook: pre-upgrade,pre-rollback", "--allow-plaintext", "--router-only",
 				"storage/trestle:1.10", "Always", "pull-secret", "replicas: 7", "1.5Ti", "fast", "own-cluster", `"20270101"`, "LoadBalancer",
 				"example.com/internal", "edge-tls", `"edge"`, "tables.example.com", "{{ c }}", "3Gi", "15s", "release: monitoring", "DoNotSchedule",
 				"requiredDuringSchedulingIgnoredDuringExecution:", "8Gi", "1000680000", "seconds: 20", "--log-level=warn", "10.0.0.0/8,fd00::/8",
-				"--split-size=1GiB", "GOMEMLIMIT", "on call", "tier", "nvme", "amd64", "dedicated", "critical", "which-is-enough-router",
+				"--split-size=1GiB", "GOMEMLIMIT", "--domain=tables.example.com", `host: "*.tables.example.com"`, "on call", "tier", "nvme", "amd64", "dedicated", "critical", "which-is-enough-router",
 				"--encryption-key-file=/etc/trestle/encryption/encryption-keys", "mountPath: /etc/trestle/encryption", "own-keys",
 				"kind: CronJob", "30 2 * * *", "Europe/Oslo", "s3://backups/tables", "--s3-endpoint=https://s3.example.com", "own-s3", "--encrypt-keys-to=age1abc", "5Gi",
 				"role/writer", "AWS_WEB_IDENTITY_TOKEN_FILE", "audience: own-audience", "AWS_CA_BUNDLE", "name: own-roots", "roots.pem", "kind: ServiceAccount",

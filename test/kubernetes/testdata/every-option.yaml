@@ -14,6 +14,7 @@ tls: {enabled: false, existingSecret: own-tls, extraNames: ["*.example.com", 192
 service:
   type: LoadBalancer
   annotations: {example.com/internal: "true"}
+domain: tables.example.com
 ingress:
   enabled: true
   className: edge
@@ -70,6 +71,8 @@ trustedProxies: [10.0.0.0/8, "fd00::/8"]
 extraArgs: [--split-size=1GiB]
 extraEnv:
   - {name: GOMEMLIMIT, value: 6GiB}
+podEnv:
+  - {name: OTEL_SERVICE_NAME, value: tables}
 podAnnotations: {example.com/owner: "storage: on call"}
 podLabels: {tier: "1"}
 nodeSelector: {disk: nvme}

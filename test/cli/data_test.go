@@ -132,7 +132,7 @@ func TestImportChangesOnlyWhatItIsToldTo(t *testing.T) {
 	must.Contain(t, importCSV(0, "Id\nnew\n", "--connection-string", sas), "Imported 1 entity")
 
 	u.Refuses("--format", "import", "People", "-")
-	u.Refuses("workbook", "import", "People", "people.xlsx")
+	u.Refuses("workbook", "import", "People", "people.xls")
 	u.Refuses("not one of the types", "import", "People", "people.csv", "--type", "Age=Number")
 }
 

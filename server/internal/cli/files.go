@@ -15,15 +15,12 @@ const standardStream = "-"
 // formatFlag names a file's format where its extension does not.
 type formatFlag struct{ given string }
 
-func (f *formatFlag) register(flags *pflag.FlagSet) {
-	flags.StringVar(&f.given, "format", "", "`FORMAT` of the file: jsonl, json, csv or tsv (default by its extension)")
+func (f *formatFlag) register(flags *pflag.FlagSet, names string) {
+	flags.StringVar(&f.given, "format", "", "`FORMAT` of the file: "+names+" (default by its extension)")
 }
 
 func (f *formatFlag) of(path string) (transfer.Format, error) {
-	if f.given != "" {
-		return transfer.ParseFormat(f.given)
-	}
-	return transfer.FormatOf(path)
+	return transfer.FormatFor(path, f.given)
 }
 
 func openInput(cmd *cobra.Command, path string) (*os.File, error) {

@@ -34,9 +34,9 @@ func newImportCommand() *cobra.Command {
 	o := new(importOptions)
 	cmd := &cobra.Command{
 		Use:   "import TABLE FILE",
-		Short: "Fill a table from a JSON Lines, JSON or CSV file",
+		Short: "Fill a table from a JSON Lines, JSON, CSV, Parquet or Excel file",
 		Long: `Fill a table, which is made if need be, from a file or with - from standard input. It may come from
-"trestle export", Storage Explorer, "az storage entity query" or a spreadsheet.
+"trestle export", Storage Explorer, "az storage entity query", a spreadsheet, DuckDB, pandas or Spark.
 
 The whole file is checked first, and nothing is written if a row is bad or repeats another's keys.
 An entity that the table has already is left as it is, unless --if-exists says otherwise.
@@ -44,6 +44,7 @@ A CSV's column with no types is given the one that fits all its values, and keys
 A table that is made has extended types if the file has any.`,
 		Example: `  trestle import Orders orders.jsonl
   trestle import People people.csv --partition-key Country --row-key Id --type Zip=String --dry-run
+  trestle import Stock stock.xlsx --sheet March --partition Leeds --row-key Item
   az storage entity query -t Orders | trestle import Orders - --format json --type Placed=DateTime`,
 		Args: arguments("TABLE", "FILE"),
 		RunE: o.connected(o.run),

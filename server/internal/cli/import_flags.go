@@ -19,7 +19,8 @@ type readingFlags struct {
 }
 
 func (f *readingFlags) register(flags *pflag.FlagSet) {
-	f.format.register(flags)
+	f.format.register(flags, transfer.FormatNames)
+	flags.StringVar(&f.Sheet, "sheet", "", "`NAME` of the sheet to read, if a workbook has several")
 	flags.StringVar(&f.PartitionKey, "partition-key", "", "`COLUMN` with the PartitionKey (default PartitionKey)")
 	flags.StringVar(&f.partition, "partition", "", "give every entity this PartitionKey, as `KEY`")
 	flags.StringVar(&f.RowKey, "row-key", "", "`COLUMN` with the RowKey (default RowKey)")
@@ -33,6 +34,7 @@ func (f *readingFlags) register(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.AllowEmptyKeys, "allow-empty-keys", false, "take a spreadsheet's empty cell for an empty key")
 	flags.BoolVar(&f.AllowMultiline, "allow-multiline", false, "take a spreadsheet's quoted cell as it is, even if its lines look like rows")
 	flags.BoolVar(&f.AllowPartial, "allow-partial", false, "import JSON that ends with a marker for a next page")
+	flags.BoolVar(&f.KeepQuotes, "keep-quotes", false, "take every quote as part of its cell, in a file that quotes no cell")
 	flags.BoolVar(&f.KeepApostrophes, "keep-apostrophes", false, "leave on an apostrophe that stands before a formula")
 }
 

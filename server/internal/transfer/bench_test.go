@@ -24,7 +24,7 @@ func BenchmarkFormats(b *testing.B) {
 			}
 		}
 	}
-	for _, format := range []Format{JSONLines, CSV} {
+	for _, format := range []Format{JSONLines, CSV, Parquet} {
 		var file bytes.Buffer
 		must.OK(b, Write(&file, format, entities, ""))
 		measure := func(name string, run func() error) {

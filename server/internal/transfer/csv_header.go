@@ -58,40 +58,56 @@ func findHeader(in *input, s *schema) (csvHeader, error) {
 		if text, err = in.open(); err != nil {
 			return best, err
 		}
-		h, err := searchRows(&csvScanner{in: text, separator: separator, trim: true}, s, declared != nil)
-		if h.better(best) {
+		h, err := searchRows(&csvScanner{in: text, separator: separator, trim: true, keepQuotes: s.KeepQuotes}, s, declared != nil)
+		if h.separator = separator; h.better(best) {
 			best = h
 		}
 		if unreadable == nil {
 			unreadable = err
 		}
 	}
-	switch header := strings.Join(best.names, ", "); {
-	case !best.hasKeys && unreadable != nil:
+	if !best.hasKeys && unreadable != nil {
 		return best, unreadable
-	case len(best.names) == 0:
-		return best, errEmpty
-	case !utf8.ValidString(header) || strings.Contains(header, "\x00"):
-		return best, &RowError{best.line, "", errEncoding}
-	case !best.hasKeys:
-		return best, fmt.Errorf("%w; line %d has the columns %.400q", s.findKeys(best.names).missing(s), best.line, header)
 	}
-	return best, nil
+	return best, best.check(s)
+}
+
+// check says why the best row is no header.
+func (h csvHeader) check(s *schema) error {
+	switch header := strings.Join(h.names, ", "); {
+	case len(h.names) == 0:
+		return errEmpty
+	case !utf8.ValidString(header) || strings.Contains(header, "\x00"):
+		return &RowError{h.line, "", errEncoding}
+	case !h.hasKeys:
+		return fmt.Errorf("%w; line %d has the columns %.400q", s.findKeys(h.names).missing(s), h.line, header)
+	}
+	return nil
+}
+
+// skip moves a new reading past the header.
+func (h csvHeader) skip(scanner cellScanner) error {
+	for range h.row + 1 {
+		if _, err := scanner.scan(); err != nil && !errors.Is(err, errAfterQuote) {
+			return err
+		}
+	}
+	return nil
 }
 
 // searchRows returns the first row with the keys, or else the widest.
-func searchRows(scanner *csvScanner, s *schema, skipFirst bool) (best csvHeader, err error) {
-	titles := 0
+func searchRows(scanner cellScanner, s *schema, skipFirst bool) (best csvHeader, err error) {
+	titles, latest := 0, scanner.latest()
 	for row := range headerWithin {
 		if _, err := scanner.scan(); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil && !errors.Is(err, errAfterQuote) {
-			return best, &RowError{scanner.line, "", err}
+			return best, &RowError{latest.line, "", err}
 		}
-		if isBlank(scanner.cells) || row == 0 && skipFirst {
+		if isBlank(latest.cells) || row == 0 && skipFirst {
 			continue
 		}
-		h := csvHeader{separator: scanner.separator, names: slices.Clone(scanner.cells), row: row, line: scanner.line, titles: titles, padded: scanner.trimmed}
+		h := csvHeader{names: slices.Clone(latest.cells), row: row, line: latest.line, titles: titles, padded: latest.trimmed}
 		for i, name := range h.names {
 			h.names[i] = strings.TrimSpace(name)
 		}

@@ -64,7 +64,7 @@ func (r *csvReader) checkLineBreaks() error {
 // areRows reports whether a cell's lines are as wide as the header: an inner one, or both outer ones with the cells beside them.
 func (r *csvReader) areRows(at int, lines []string) bool {
 	isRow := func(line string, cellsBeside int) bool {
-		cells := 1 + strings.Count(line, string(r.separator)) + cellsBeside
+		cells := 1 + strings.Count(line, string(r.header.separator)) + cellsBeside
 		return cells > 1 && (cells == r.named || cells == len(r.header.names))
 	}
 	last := len(lines) - 1

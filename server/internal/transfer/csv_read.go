@@ -14,10 +14,13 @@ import (
 
 const csvTypeSuffix = "@type"
 
-// csvFile is a file whose header has been read.
+// csvFile is a CSV, or a workbook's sheet, whose header has been read.
 type csvFile struct {
 	*schema
-	in     *input
+	// afterHeader starts a reading.
+	afterHeader func() (cellScanner, error)
+	newGuesser  func() guesser
+
 	header csvHeader
 	keys   keyIndexes
 	fields []csvField
@@ -41,9 +44,23 @@ func openCSV(in *input, s *schema) (*csvFile, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &csvFile{schema: s, in: in, header: header, keys: s.findKeys(header.names), multiline: map[int]bool{}}
 	// A spreadsheet that writes decimal commas does not put commas between cells, and an export never writes them.
 	s.spelling.likelyPoint = header.separator == ',' || header.separator == '\t' && slices.ContainsFunc(header.names, isTypeColumn)
+	afterHeader := func() (cellScanner, error) {
+		text, err := in.open()
+		if err != nil {
+			return nil, err
+		}
+		scanner := &csvScanner{in: text, separator: header.separator, trim: true, keepQuotes: s.KeepQuotes}
+		err = header.skip(scanner)
+		scanner.trim = header.padded
+		return scanner, err
+	}
+	return newCSVFile(s, header, afterHeader, func() guesser { return newGuess(s.spelling) })
+}
+
+func newCSVFile(s *schema, header csvHeader, afterHeader func() (cellScanner, error), newGuesser func() guesser) (*csvFile, error) {
+	f := &csvFile{schema: s, afterHeader: afterHeader, newGuesser: newGuesser, header: header, keys: s.findKeys(header.names), multiline: map[int]bool{}}
 	if header.titles > 0 {
 		s.note("The header is on line %d, and what is above it is not imported.", header.line)
 	}
@@ -105,49 +122,54 @@ func (f *csvFile) mapFields(names []string) error {
 			field.typeAt = at
 		}
 		field.unnamed = f.header.names[i] == ""
-		switch other, taken := sources[field.name]; {
-		case field.ignored:
+		if field.ignored {
 			continue
-		case field.err != nil:
-			return refuse(i, "%w", field.err)
-		case taken:
-			return refuse(i, "it and %q would both be the property %s: give --rename or --ignore", other, field.name)
 		}
-		sources[field.name], f.fields = name, append(f.fields, field)
+		if err := field.claim(sources); err != nil {
+			return refuse(i, "%w", err)
+		}
+		f.fields = append(f.fields, field)
 	}
 	return f.checkOptionsUsed()
 }
 
+// guesser decides a column's type from all its cells.
+type guesser interface {
+	seeCell(line int, kind cellKind, text string)
+	decide(c *column, note func(string, ...any)) error
+}
+
 // guessTypes reads the whole file, if any column has nothing else to tell its type.
 func (f *csvFile) guessTypes(onRow func() error) error {
-	guesses := map[csvField]*guess{}
+	var untyped []csvField
+	var guesses []guesser
 	for _, field := range f.fields {
 		if field.typeAt < 0 && field.forced == 0 {
-			guesses[field] = newGuess(f.spelling)
+			untyped, guesses = append(untyped, field), append(guesses, f.newGuesser())
 		}
 	}
-	if len(guesses) == 0 {
+	if len(untyped) == 0 {
 		return nil
 	}
 	r, err := f.start()
 	for err == nil {
 		if err = r.scanRow(); err == nil {
-			for field, g := range guesses {
-				g.see(r.line, r.cell(field.at))
+			for i, field := range untyped {
+				if text := r.cell(field.at); !f.dropsETag(field.column, text) {
+					guesses[i].seeCell(r.line, r.kind(field.at), text)
+				}
 			}
+		}
+		if err == nil || isBadRow(err) { // The next reading reports a bad row.
 			err = onRow()
-		} else if isBadRow(err) {
-			err = nil // The next reading reports it.
 		}
 	}
 	if !errors.Is(err, io.EOF) {
 		return err
 	}
-	for _, field := range f.fields {
-		if g := guesses[field]; g != nil {
-			if err := g.decide(field.column, f.note); err != nil {
-				return err
-			}
+	for i, field := range untyped {
+		if err := guesses[i].decide(field.column, f.note); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -156,7 +178,8 @@ func (f *csvFile) guessTypes(onRow func() error) error {
 // csvReader is one reading of a file.
 type csvReader struct {
 	*csvFile
-	csvScanner
+	*cellRow
+	scanner cellScanner
 	// width is that of the first row, which may end in more separators than the header.
 	width int
 	// stated has the types that each field's rows have given so far.
@@ -171,26 +194,18 @@ type statedTypes struct {
 func (f *csvFile) rows() (rowReader, error) { return f.start() }
 
 func (f *csvFile) start() (*csvReader, error) {
-	text, err := f.in.open()
+	scanner, err := f.afterHeader()
 	if err != nil {
 		return nil, err
 	}
-	r := &csvReader{csvFile: f, stated: make([]statedTypes, len(f.fields))}
-	r.csvScanner = csvScanner{in: text, separator: f.header.separator, trim: true}
-	for range f.header.row + 1 {
-		if _, err := r.scan(); err != nil && !errors.Is(err, errAfterQuote) {
-			return nil, err
-		}
-	}
-	r.trim = f.header.padded
-	return r, nil
+	return &csvReader{csvFile: f, cellRow: scanner.latest(), scanner: scanner, stated: make([]statedTypes, len(f.fields))}, nil
 }
 
 // scanRow moves to the next row that holds anything, and checks its shape.
 func (r *csvReader) scanRow() error {
-	fault, err := r.scan()
+	fault, err := r.scanner.scan()
 	for err == nil && (isBlank(r.cells) || r.repeatsHeader()) {
-		fault, err = r.scan()
+		fault, err = r.scanner.scan()
 	}
 	switch {
 	case errors.Is(err, io.EOF):
@@ -266,8 +281,11 @@ func (r *csvReader) readKeys(into *row, fromTable bool) error {
 			continue
 		}
 		column, key := r.nameOf(at), r.cell(at)
+		if err := r.kind(at).check(key); err != nil {
+			return badRow(r.line, column, err)
+		}
 		// An export is no exception, since a spreadsheet may have opened and saved it.
-		if !r.roundedKey[i] && isRoundedNumber(key) {
+		if !r.roundedKey[i] && (isRoundedNumber(key) || r.kind(at) == numberCell && mayBeRounded(key)) {
 			r.roundedKey[i] = true
 			r.note(roundedNote, column, key, r.line)
 		}
@@ -296,7 +314,21 @@ func (r *csvReader) readField(into *row, field csvField, stated *statedTypes) er
 	if text == "" && typeName == "" {
 		return nil
 	}
-	typ := field.guessed
+	kind, spelling := r.kind(field.at), field.spelling
+	if kind == numberCell {
+		spelling.decimal = '.'
+	}
+	if field.forced != entity.TypeString || kind == uncomputedCell {
+		if err := kind.check(text); err != nil {
+			return err
+		}
+	}
+	if field.typeAt < 0 && field.forced != entity.TypeString {
+		if err := checkNotLost(field.header, text); err != nil || r.dropsETag(field.column, text) {
+			return err
+		}
+	}
+	typ := kind.typeOf(text, field.guessed)
 	switch {
 	case field.forced != 0:
 		typ = field.forced
@@ -314,5 +346,5 @@ func (r *csvReader) readField(into *row, field csvField, stated *statedTypes) er
 	if typ != entity.TypeString && typ != entity.TypeBinary && strings.TrimSpace(text) == "" {
 		return nil
 	}
-	return into.add(field.column, typ, text, field.spelling)
+	return into.add(field.column, typ, text, spelling)
 }

@@ -6,26 +6,50 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
+	"strings"
 )
+
+// cellRow is a row of a CSV or of a workbook's sheet.
+type cellRow struct {
+	// The row began on line, and the next begins after linesRead.
+	line, linesRead int
+	cells           []string
+	// kinds is nil for a CSV.
+	kinds []cellKind
+	// trimmed says that spaces were dropped, and marked that the row began with a byte-order mark, as where files have been joined.
+	trimmed, marked bool
+}
+
+func (r *cellRow) latest() *cellRow { return r }
+
+func (r *cellRow) kind(at int) cellKind {
+	if at >= len(r.kinds) {
+		return 0
+	}
+	return r.kinds[at]
+}
+
+// cellScanner is one reading of such rows. Each scan changes the latest.
+type cellScanner interface {
+	scan() (fault int, err error)
+	latest() *cellRow
+}
 
 // csvScanner splits text into rows of cells. Package encoding/csv would change a quoted CRLF, and has no limits.
 type csvScanner struct {
+	cellRow
 	in        *bufio.Reader
 	separator byte
-	// trim drops spaces outside quotes, and trimmed says that the latest row had some.
-	trim, trimmed bool
-	// marked says that the latest row began with a byte-order mark, as where files have been joined.
-	marked bool
+	// trim drops spaces outside quotes, and keepQuotes takes no cell to be quoted.
+	trim, keepQuotes bool
 
-	// The latest row began on line, and the next begins after linesRead.
-	line, linesRead int
-	text            []byte
-	ends            []int
-	cells           []string
-	size            int
+	text []byte
+	ends []int
+	size int
 }
 
-var errAfterQuote = errors.New(`text follows a closing quote: write a quote within a quoted cell as ""`)
+var errAfterQuote = errors.New(`text follows a closing quote: write a quote within a quoted cell as "", or give --keep-quotes if no cell is quoted`)
 
 // scan reads the next row into cells, or returns io.EOF. It can go on after errAfterQuote, which concerns the cell at fault.
 func (s *csvScanner) scan() (fault int, err error) {
@@ -61,7 +85,7 @@ func (s *csvScanner) scanCell() (more bool, err error) {
 	for ; s.trim && c == ' ' && err == nil; c, err = s.next() {
 		s.trimmed = true
 	}
-	quoted := c == '"' && err == nil
+	opened, quoted := len(s.text), c == '"' && err == nil && !s.keepQuotes
 	if quoted {
 		if err := s.scanQuoted(); err != nil {
 			return false, err
@@ -83,7 +107,7 @@ func (s *csvScanner) scanCell() (more bool, err error) {
 	}
 	bare := bytes.TrimRight(s.text[start:], " ")
 	if quoted && len(bare) > 0 {
-		return more, errAfterQuote
+		return more, s.restoreQuotes(opened, start)
 	}
 	if end := start + len(bare); end < len(s.text) && (quoted || s.trim) {
 		s.text, s.trimmed = s.text[:end], true
@@ -91,12 +115,23 @@ func (s *csvScanner) scanCell() (more bool, err error) {
 	return more, nil
 }
 
+// restoreQuotes takes a cell such as `"Pro" stand` as it is written, since most writers of tabs or bars quote nothing.
+// The cell starts at opened, and what followed its closing quote at closed.
+func (s *csvScanner) restoreQuotes(opened, closed int) error {
+	within := string(s.text[opened:closed])
+	if s.separator != '\t' && s.separator != '|' || strings.ContainsAny(within, "\r\n"+string(s.separator)) {
+		return errAfterQuote
+	}
+	s.text = slices.Replace(s.text, opened, closed, []byte(`"`+strings.ReplaceAll(within, `"`, `""`)+`"`)...)
+	return nil
+}
+
 func (s *csvScanner) scanQuoted() error {
 	for {
 		c, err := s.next()
 		switch {
 		case errors.Is(err, io.EOF):
-			return errors.New("a quote is opened and never closed")
+			return errors.New("a quote is opened and never closed: close it, or give --keep-quotes if no cell is quoted")
 		case errors.Is(err, errRowTooLong):
 			return fmt.Errorf("%w, or a quote is never closed", err)
 		case err != nil:

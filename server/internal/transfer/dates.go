@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"trestle/proto/entity"
 )
@@ -29,7 +30,7 @@ var (
 
 	// dottedDate's groups are the day and the month, in either order.
 	dottedDate = regexp.MustCompile(`^\s*(\d\d?)\.(\d\d?)\.\d{4}`)
-	shortYear  = regexp.MustCompile(`^\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d\d$`)
+	shortYear  = regexp.MustCompile(`^(\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})|[A-Za-z]{3,9}[- ]\d\d?,?)[-/. ]\d\d$`)
 
 	// clock's groups are the hour, minute, second, fraction, half of the day, and the offset's sign, hours and minutes.
 	clock = regexp.MustCompile(`(?i)(?:T|,? +)(\d\d?):([0-5]\d)(?::([0-5]\d)(?:[.,](\d+))?)?[ \x{202f}]?([AP]M)? ?` +
@@ -144,6 +145,31 @@ func (c *column) seeTime(typ entity.Type, line int, text string, order DateOrder
 		}
 	}
 }
+
+// namesMonth reports whether text has digits and a month's name, and no words but those of a date, as 14-Mar-26 and Mar-26 do.
+func namesMonth(text string) (names bool) {
+	if len(text) > longestDate || !strings.ContainsAny(text, "0123456789") {
+		return false
+	}
+	for word := range strings.FieldsFuncSeq(text, func(r rune) bool { return !unicode.IsLetter(r) }) {
+		isMonth, known := dateWords[strings.ToLower(word)]
+		if !known {
+			return false
+		}
+		names = names || isMonth
+	}
+	return names
+}
+
+// dateWords is true for the months.
+var dateWords = func() map[string]bool {
+	words := map[string]bool{"sept": true, "am": false, "pm": false, "utc": false, "gmt": false, "st": false, "nd": false, "rd": false, "th": false}
+	for i := range 12 {
+		month, day := strings.ToLower(time.Month(i+1).String()), strings.ToLower(time.Weekday(i%7).String())
+		words[month], words[month[:3]], words[day], words[day[:3]] = true, true, false, false
+	}
+	return words
+}()
 
 func parseAny(layouts []string, text string) (time.Time, bool) {
 	for _, layout := range layouts {

@@ -2,6 +2,7 @@ package transfer
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,9 +17,26 @@ import (
 // Entities is a sequence that ends at its first error, as [client.Table.Query] returns.
 type Entities = iter.Seq2[client.Entity, error]
 
-// Write writes entities in a format. A CSV's header must name the properties of them all, so its rows wait in a file
-// in tempDir, or in the system's temporary directory if that is "".
+// Write writes entities in a format. A CSV's header and Parquet's schema must name the properties of them all, so their rows
+// wait in a file in tempDir, or in the system's temporary directory if that is "".
+// After a failure, Parquet has no footer and a compression no end, so that no reader takes either for whole.
 func Write(out io.Writer, format Format, entities Entities, tempDir string) error {
+	format, packed := format.split()
+	if packed == nil {
+		return write(out, format, entities, tempDir)
+	}
+	buffered := bufio.NewWriterSize(out, bufferBytes)
+	packer, err := packed.newWriter(buffered)
+	if err != nil {
+		return err
+	}
+	if err := write(packer, format, entities, tempDir); err != nil {
+		return err
+	}
+	return cmp.Or(packer.Close(), buffered.Flush())
+}
+
+func write(out io.Writer, format Format, entities Entities, tempDir string) error {
 	buffered := bufio.NewWriterSize(out, bufferBytes)
 	var err error
 	switch format {
@@ -30,6 +48,10 @@ func Write(out io.Writer, format Format, entities Entities, tempDir string) erro
 		err = writeCSV(buffered, entities, ',', tempDir)
 	case TSV:
 		err = writeCSV(buffered, entities, '\t', tempDir)
+	case Parquet:
+		err = writeParquet(buffered, entities, tempDir)
+	case XLSX:
+		err = errors.New("a workbook is only read: export CSV, which any spreadsheet opens")
 	default:
 		err = fmt.Errorf("%q is not a format", format)
 	}

@@ -74,11 +74,13 @@ func newGuess(given spelling) *guess {
 	return g
 }
 
+func (g *guess) seeCell(line int, _ cellKind, text string) { g.see(line, text) }
+
 func (g *guess) see(line int, text string) {
 	if text = strings.TrimSpace(text); text == "" {
 		return
 	}
-	if g.values++; looksNumeric(text) {
+	if g.values++; looksNumeric(text) || namesMonth(text) {
 		g.numeric++
 	}
 	if g.misfit.line != 0 {

@@ -2,12 +2,12 @@ package transfer
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"strings"
-	"sync/atomic"
 
 	"trestle/client"
 	"trestle/proto/entity"
@@ -17,6 +17,8 @@ import (
 // Options say how to read a file. Only Format is required.
 type Options struct {
 	Format Format
+	// Sheet is the one to read, of a workbook that has several.
+	Sheet string
 	// Encoding is that of a file with no byte-order mark, if it is not UTF-8.
 	Encoding string
 	// Separator, Decimal (a point or a comma) and DateOrder are worked out from the file unless they are set.
@@ -39,6 +41,8 @@ type Options struct {
 	AllowPartial bool
 	// KeepApostrophes leaves on the apostrophe that an export puts before a formula.
 	KeepApostrophes bool
+	// KeepQuotes is for text in which no cell is quoted, so that a quote is a character like any other.
+	KeepQuotes bool
 	// IgnorePropertyCase says that the table does, so that a row with one name in two cases is bad.
 	IgnorePropertyCase bool
 
@@ -47,7 +51,7 @@ type Options struct {
 }
 
 // Import reads a file twice, or three times if it must guess types: first to find all that is wrong with it,
-// and only then to write. So a bad file changes nothing, and no more than a row of it is ever held.
+// and only then to write. So a bad file changes nothing, and no more than a row of text is ever held.
 type Import struct {
 	schema   *schema
 	in       *input
@@ -55,25 +59,35 @@ type Import struct {
 	runBytes int
 
 	// rows counts the bad ones too.
-	rows     int
-	bad      rowSet
-	progress atomic.Int64
+	rows int
+	bad  rowSet
 }
 
 // NewImport reads nothing yet. Call Check, then Write or Entities, and then Close.
 func NewImport(from io.Reader, o Options) *Import {
-	return &Import{schema: newSchema(o), in: &input{from: from, encoding: o.Encoding, tempDir: o.TempDir}, runBytes: defaultRunBytes}
+	return &Import{schema: newSchema(o), in: &input{from: from, format: o.Format, encoding: o.Encoding, tempDir: o.TempDir}, runBytes: defaultRunBytes}
 }
 
 // Close removes any temporary file.
-func (im *Import) Close() { im.in.copied.discard() }
+func (im *Import) Close() {
+	im.in.copied.discard()
+	im.in.converted.discard()
+}
 
 // Progress returns how many rows the present reading has passed. It may be called from any goroutine.
-func (im *Import) Progress() int { return int(im.progress.Load()) }
+func (im *Import) Progress() int { return int(im.in.rows.Load()) }
 
 // Check reads the whole file. It gives onBad each row that is malformed, breaks a limit or repeats an earlier row's
 // keys, and stops if that returns an error. Otherwise such rows are left out of the import.
 func (im *Import) Check(ctx context.Context, onBad func(*RowError) error) (Report, error) {
+	report, err := im.check(ctx, onBad)
+	if err != nil && ctx.Err() == nil && im.in.unpacking != nil {
+		err = cmp.Or(im.in.unpacking.damage(), err)
+	}
+	return report, err
+}
+
+func (im *Import) check(ctx context.Context, onBad func(*RowError) error) (Report, error) {
 	if err := im.open(ctx); err != nil {
 		return Report{}, err
 	}
@@ -122,24 +136,36 @@ func nameKeys(partition, row string) string {
 	return fmt.Sprintf("PartitionKey %.80q and RowKey %.80q", partition, row)
 }
 
-func (im *Import) open(ctx context.Context) error {
-	switch im.schema.Format {
-	case JSON, JSONLines:
-		im.file = jsonFile{im.schema, im.in}
-		return nil
-	case CSV, TSV:
-		file, err := openCSV(im.in, im.schema)
-		if err != nil {
-			return err
-		}
-		im.file = file
-		return file.guessTypes(func() error {
-			im.progress.Add(1)
-			return ctx.Err()
-		})
-	default:
-		return fmt.Errorf("%q is not a format", im.schema.Format)
+func (im *Import) open(ctx context.Context) (err error) {
+	onRow := func() error {
+		im.in.rows.Add(1)
+		return ctx.Err()
 	}
+	format, _ := im.schema.Format.split()
+	if im.schema.Sheet != "" && format != XLSX {
+		return errors.New("--sheet is only for a workbook")
+	}
+	var cells *csvFile
+	switch format {
+	case JSON, JSONLines:
+		im.file = jsonFile{im.schema, im.in, format == JSONLines}
+		return nil
+	case Parquet:
+		im.file, err = openParquet(ctx, im.in, im.schema)
+		return err
+	case CSV, TSV:
+		cells, err = openCSV(im.in, im.schema)
+	case XLSX:
+		cells, err = openXLSX(im.in, im.schema, onRow)
+	default:
+		err = fmt.Errorf("%q is not a format", format)
+	}
+	if err != nil {
+		return err
+	}
+	im.file = cells
+	im.in.rows.Store(0)
+	return cells.guessTypes(onRow)
 }
 
 // each reads the file once, and returns the number of rows. A fault is a badRowError.
@@ -150,7 +176,7 @@ func (im *Import) each(ctx context.Context, visit func(ordinal int, r *row, faul
 	}
 	var r row
 	for ordinal := 0; ; ordinal++ {
-		im.progress.Store(int64(ordinal))
+		im.in.rows.Store(int64(ordinal))
 		switch err := reader.read(&r); {
 		case ctx.Err() != nil:
 			return ordinal, ctx.Err()

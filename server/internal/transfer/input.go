@@ -2,32 +2,98 @@ package transfer
 
 import (
 	"bufio"
+	"bytes"
+	"errors"
 	"io"
 	"os"
+	"strings"
+	"sync/atomic"
 )
 
 // input can be read from its start many times, by one reader at a time.
 type input struct {
 	from     io.Reader
+	format   Format
 	encoding string
 	tempDir  string
+	// rows is how many the present reading has passed.
+	rows atomic.Int64
 
 	// Of these two, a regular file has the first. Anything else is copied as it is read.
 	section *io.SectionReader
 	copied  *scratch
+	// converted has a workbook's rows.
+	converted *scratch
+	// unpacking is the latest reading of a compressed file.
+	unpacking *unpacker
 }
 
+// open starts a reading of text.
 func (in *input) open() (*bufio.Reader, error) {
 	decoder, err := namedDecoder(in.encoding)
 	if err != nil {
 		return nil, err
 	}
+	raw, err := in.start()
+	if err != nil {
+		return nil, err
+	}
+	in.rows.Store(0)
+	if _, packed := in.format.split(); packed != nil {
+		in.unpacking = &unpacker{compression: packed, packed: countingReader{from: raw}, rows: &in.rows}
+		raw = in.unpacking
+	}
+	text, err := decode(raw, decoder)
+	return bufio.NewReaderSize(text, bufferBytes), err
+}
+
+// whole is for a format that is read from its end.
+func (in *input) whole() (*io.SectionReader, error) {
+	raw, err := in.start()
+	if err != nil {
+		return nil, err
+	}
+	whole := in.section
+	if whole == nil {
+		if _, err := io.Copy(io.Discard, raw); err != nil {
+			return nil, err
+		}
+		if whole, err = in.copied.since(0); err != nil {
+			return nil, err
+		}
+	}
+	if whole.Size() == 0 {
+		return nil, errEmpty
+	}
+	return whole, nil
+}
+
+// signatures serve only to explain a file that is not what its name or --format says.
+var signatures = []struct{ start, format, advice string }{
+	{"\x1f\x8b\x08", ".gz", "is compressed with gzip: end its name or --format with .gz, as in csv.gz"},
+	{"\x28\xb5\x2f\xfd", ".zst", "is compressed with Zstandard: end its name or --format with .zst, as in csv.zst"},
+	{"PAR1\x15", "parquet", "is Parquet: give --format parquet"},
+	{"PK\x03\x04", "xlsx", "is a workbook or another ZIP archive: give --format xlsx, or unpack it"},
+	{"\xd0\xcf\x11\xe0", "xls", "is a workbook that has a password, or is in the old .xls format: save it as .xlsx with no password"},
+}
+
+// start returns the file's bytes, unless they are plainly of another format.
+func (in *input) start() (io.Reader, error) {
 	raw, err := in.rewind()
 	if err != nil {
 		return nil, err
 	}
-	text, err := decode(raw, decoder)
-	return bufio.NewReaderSize(text, bufferBytes), err
+	buffered := bufio.NewReaderSize(raw, bufferBytes)
+	first, err := buffered.Peek(len("PAR1\x15"))
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	for _, s := range signatures {
+		if bytes.HasPrefix(first, []byte(s.start)) && !strings.HasSuffix(string(in.format), s.format) {
+			return nil, errors.New("the file " + s.advice)
+		}
+	}
+	return buffered, nil
 }
 
 func (in *input) rewind() (io.Reader, error) {

@@ -17,19 +17,17 @@ import (
 	"trestle/server/internal/odata"
 )
 
-// azETag is the member in which az and the JavaScript SDK put an entity's ETag.
-const azETag = "etag"
-
 var errPartial = errors.New("the file ends with a marker for a next page, so it holds only a part of its table: give --allow-partial to import that part")
 
 type jsonFile struct {
 	*schema
-	in *input
+	in     *input
+	byLine bool
 }
 
 func (f jsonFile) rows() (rowReader, error) {
 	text, err := f.in.open()
-	return &jsonReader{schema: f.schema, scanner: jsonScanner{in: text, byLine: f.Format == JSONLines}, annotations: map[string]string{}}, err
+	return &jsonReader{schema: f.schema, scanner: jsonScanner{in: text, byLine: f.byLine}, annotations: map[string]string{}}, err
 }
 
 // jsonReader is one reading of a file.
@@ -125,14 +123,21 @@ func (r *jsonReader) annotateTimestamp(m odata.Member) {
 	}
 }
 
-// dropETag reports whether the object had the ETag by which az's output is known.
-func (r *jsonReader) dropETag() bool {
-	i := slices.Index(r.names, azETag)
-	if i < 0 || r.annotations[azETag] != "" || !strings.HasPrefix(r.members[i].Text, `W/"datetime'`) {
+// dropETag reports whether the object had the ETag by which az's output is known. It drops other tools' too.
+func (r *jsonReader) dropETag() (fromAZ bool) {
+	i := slices.IndexFunc(r.names, isETagName)
+	if i < 0 || r.annotations[r.names[i]] != "" || !isETag(r.members[i].Text) {
 		return false
 	}
-	r.names, r.members = slices.Delete(r.names, i, i+1), slices.Delete(r.members, i, i+1)
-	return true
+	if fromAZ = r.names[i] == "etag"; fromAZ || !r.isExported() && r.dropsETag(r.column(r.names[i]), r.members[i].Text) {
+		r.names, r.members = slices.Delete(r.names, i, i+1), slices.Delete(r.members, i, i+1)
+	}
+	return fromAZ
+}
+
+// isExported reports whether the object starts as an export's do. Those of older releases do not annotate a property called ETag.
+func (r *jsonReader) isExported() bool {
+	return len(r.names) > 3 && slices.Equal(r.names[:3], []string{partitionKey, rowKey, timestamp}) && strings.HasSuffix(r.members[2].Text, "Z")
 }
 
 func (r *jsonReader) readKeys(into *row, keys keyIndexes, fromAZ bool) error {
@@ -170,7 +175,7 @@ func (r *jsonReader) readProperty(into *row, c *column, m odata.Member, fromAZ b
 	typ := c.forced
 	switch {
 	case m.IsNested() && typ != entity.TypeString:
-		return fmt.Errorf("entities are flat, but this is an object or a list: keep its JSON as text with --type %q", c.header+"=String")
+		return readNested(into, c, m, annotation)
 	case typ != 0:
 	case annotation != "":
 		typ, err = ParseType(annotation)
@@ -185,6 +190,23 @@ func (r *jsonReader) readProperty(into *row, c *column, m odata.Member, fromAZ b
 		return err
 	}
 	return into.add(c, typ, m.Text, c.spelling.of(m))
+}
+
+// readNested takes a list of bytes for a Binary, if that is the type that is asked for.
+func readNested(into *row, c *column, m odata.Member, annotation string) error {
+	stated, _ := ParseType(annotation) // Without one, it is 0.
+	data, isBytes := listedBytes(m)
+	advice := fmt.Sprintf("keep its JSON as text with --type %q", c.header+"=String")
+	switch wanted := cmp.Or(c.forced, stated) == entity.TypeBinary; {
+	case wanted && isBytes:
+		into.put(c, entity.Binary(data))
+		return nil
+	case wanted:
+		return fmt.Errorf("%.40s is neither base64 nor a list of numbers from 0 to 255, as a Binary must be", m.Text)
+	case isBytes:
+		advice += fmt.Sprintf(", or its bytes with --type %q", c.header+"=Binary")
+	}
+	return errors.New("entities are flat, but this is an object or a list: " + advice)
 }
 
 // unwrapTyped returns the value and the name of the type in az's form for a typed value, or else m as it is.

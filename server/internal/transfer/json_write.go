@@ -70,8 +70,8 @@ func AppendJSON(dst []byte, e client.Entity) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		// An annotation keeps a property called etag from being taken for the one that az adds.
-		if value.Type().Is(entity.Annotated) || p.Name == azETag {
+		// An annotation keeps a property called etag from being taken for the one that other tools add.
+		if value.Type().Is(entity.Annotated) || isETagName(p.Name) {
 			d = d.Annotation(p.Name, value.Type())
 		}
 		d = d.Value(p.Name, value)

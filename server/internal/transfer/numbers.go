@@ -131,6 +131,13 @@ func (s spelling) number(text string) (number, error) {
 
 func (s spelling) parseInteger(typ entity.Type, text string) (value entity.Value, err error) {
 	n, err := s.number(text)
+	if errors.Is(err, errWhichDecimal) && !strings.HasSuffix(text, "000") {
+		// Only one of the two readings is whole.
+		if n, _ = readNumber(text, '.'); n.hasMark {
+			n, _ = readNumber(text, ',')
+		}
+		err = nil
+	}
 	switch {
 	case err != nil:
 		return value, err

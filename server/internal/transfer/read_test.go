@@ -260,8 +260,8 @@ func TestStorageExplorerFiles(t *testing.T) {
 				`line 4, column "X": "01/02/2024" may have the day or the month first`, `line 5, column "X": "3000000000" is not a valid Int32`, `line 6, column "X": "!" is not base64`),
 		},
 		"whole numbers": {
-			file: header + "p,1,,12.0,Int32\np,2,,\"1,234\",Int32\np,3,,1.000,Int32", entities: lines("p/1 X:Int32=12"),
-			faults: lines(`line 3, column "X": "1,234" may have a decimal mark`, `line 4, column "X": "1.000" may have a decimal mark`),
+			file: header + "p,1,,12.0,Int32\np,2,,\"1,000\",Int32\np,3,,1.000,Int32", entities: lines("p/1 X:Int32=12"),
+			faults: lines(`line 3, column "X": "1,000" may have a decimal mark`, `line 4, column "X": "1.000" may have a decimal mark`),
 		},
 		"a row of totals":    {file: header + "p,,,1,Int32\np2,,today,2,\nTotal,,,3,", entities: lines("p/ X:Int32=1", "p2/ X:Int32=2"), faults: lines(`line 4, column "RowKey": the key is empty`)},
 		"types of no column": {file: "PartitionKey,RowKey,X@type\n", faults: lines(`stopped: line 1, column "X@type": there is no column "X"`)},
@@ -424,12 +424,6 @@ func FuzzImport(f *testing.F) {
 	f.Add(azOutput, false)
 	f.Add("sep=;\nPartitionKey;RowKey;X;X@type;Y\np;\"r\";1,5;Double;01/13/2024 1:00 PM\n", true)
 	f.Fuzz(func(t *testing.T, file string, isCSV bool) {
-		o := Options{Format: JSON}
-		if isCSV {
-			o.Format = CSV
-		}
-		if got := readFrom(strings.NewReader(file), o); len(got.entities) != got.report.Entities {
-			t.Errorf("the check counted %d entities, but there were %d, and then %q", got.report.Entities, len(got.entities), got.faults)
-		}
+		fuzzFormat(t, file, map[bool]Format{true: CSV, false: JSON}[isCSV])
 	})
 }

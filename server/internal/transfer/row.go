@@ -24,7 +24,7 @@ var (
 
 // RowError is a fault in one row of a file.
 type RowError struct {
-	// Line is where the row starts, counting from 1.
+	// Line is where the row starts, or its number in a workbook or in Parquet, counting from 1.
 	Line int
 	// Column is a header or a JSON member's name, or "" if the whole row is at fault.
 	Column string
@@ -84,9 +84,13 @@ func (r *row) add(c *column, typ entity.Type, text string, s spelling) error {
 	}
 	value, err := s.read(typ, text)
 	if err == nil {
-		r.Properties, r.sources = append(r.Properties, entity.Property{Name: c.name, Value: value}), append(r.sources, c)
+		r.put(c, value)
 	}
 	return err
+}
+
+func (r *row) put(c *column, value entity.Value) {
+	r.Properties, r.sources = append(r.Properties, entity.Property{Name: c.name, Value: value}), append(r.sources, c)
 }
 
 // check finds what the server would refuse.

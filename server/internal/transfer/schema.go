@@ -85,6 +85,18 @@ func (s *schema) column(header string) *column {
 	return c
 }
 
+// claim records a column under its property's name in headers, or says why it cannot be that property.
+func (c *column) claim(headers map[string]string) error {
+	if c.err != nil {
+		return c.err
+	}
+	if other, taken := headers[c.name]; taken && other != c.header {
+		return fmt.Errorf("it and %q would both be the property %s: give --rename or --ignore", other, c.name)
+	}
+	headers[c.name] = c.header
+	return nil
+}
+
 // propertyName puts one underscore for each run of characters that a name cannot have, and none at its ends.
 func propertyName(header string) string {
 	name := strings.Join(strings.FieldsFunc(header, func(r rune) bool { return !entity.IsNamePart(r) }), "_")

@@ -35,7 +35,7 @@ func (s *scratch) Write(data []byte) (int, error) {
 }
 
 // since returns what has been written from an offset up to now.
-func (s *scratch) since(offset int64) (io.Reader, error) {
+func (s *scratch) since(offset int64) (*io.SectionReader, error) {
 	return io.NewSectionReader(s.file, offset, s.size-offset), s.buffer.Flush()
 }
 

@@ -22,7 +22,7 @@ import (
 
 var stamp = time.Date(2024, 5, 17, 9, 30, 0, 100, time.UTC)
 
-func written(t *testing.T, format Format, entities ...client.Entity) string {
+func written(t testing.TB, format Format, entities ...client.Entity) string {
 	t.Helper()
 	var out strings.Builder
 	all := func(yield func(client.Entity, error) bool) {
@@ -109,7 +109,7 @@ func TestEveryFormatKeepsEveryValue(t *testing.T) {
 				want = append(want, e)
 			}
 		}
-		for _, format := range []Format{JSONLines, JSON, CSV, TSV} {
+		for _, format := range []Format{JSONLines, JSON, CSV, TSV, Parquet} {
 			file := written(t, format, want...)
 			im := NewImport(strings.NewReader(file), Options{Format: format})
 			var got []client.Entity
@@ -126,7 +126,7 @@ func TestEveryFormatKeepsEveryValue(t *testing.T) {
 				cmpopts.EquateNaNs(), cmpopts.EquateEmpty(),
 				cmpopts.EquateComparable(client.Decimal{}), cmp.Transformer("text", client.DateTimeOffset.String),
 			}
-			if format == CSV || format == TSV {
+			if format == CSV || format == TSV || format == Parquet {
 				options = append(options, cmpopts.SortSlices(func(a, b client.Property) bool { return a.Name < b.Name }))
 			}
 			if diff := cmp.Diff(want, got, options); err != nil || diff != "" {

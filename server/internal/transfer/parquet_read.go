@@ -1,0 +1,318 @@
+package transfer
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/parquet-go/parquet-go"
+	"github.com/parquet-go/parquet-go/format"
+
+	"trestle/proto/entity"
+)
+
+// pandasIndex is the column in which pandas saves row numbers that have no name.
+const pandasIndex = "__index_level_0__"
+
+// freeParquetRows is more than freeRows, since Parquet holds a run of consecutive keys in a few bytes.
+const freeParquetRows = 100_000_000
+
+// parquetFile is a file whose footer has been read.
+type parquetFile struct {
+	*schema
+	file *parquet.File
+	// exported says that Trestle wrote the file.
+	exported bool
+	// leaves has the index in the file of each column that is read. A source refers to them by their places here.
+	leaves []int
+	// keys has nil for the PartitionKey if an option gives it.
+	keys   [2]*parquetSource
+	fields []parquetField
+}
+
+// parquetSource is a column of the file, with the columns of its details.
+type parquetSource struct {
+	name string
+	// stated is the type in the column's name, or 0.
+	stated  entity.Type
+	column  *parquet.Column
+	details [len(detailSuffixes)]*parquet.Column
+
+	// These are set if the column is read. detailAt has -1 for a detail that it lacks.
+	decode   valueDecoder
+	at       int
+	detailAt [len(detailSuffixes)]int
+}
+
+type parquetField struct {
+	*column
+	source *parquetSource
+}
+
+func openParquet(ctx context.Context, in *input, s *schema) (_ *parquetFile, err error) {
+	whole, err := in.whole()
+	if err != nil {
+		return nil, err
+	}
+	if err := checkFooter(whole); err != nil {
+		return nil, err
+	}
+	defer recoverDamage("Parquet", &err)
+	file, err := parquet.OpenFile(whole, whole.Size(), parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true))
+	switch {
+	case err != nil:
+		return nil, damagedParquet(err)
+	case len(file.Root().Columns()) > maxColumns:
+		return nil, fmt.Errorf("the file has more than %d columns", maxColumns)
+	case file.NumRows() > freeParquetRows+maxRowsPerByte*whole.Size():
+		return nil, errTooManyRows
+	}
+	f := &parquetFile{schema: s, file: file, exported: file.Metadata().CreatedBy == parquetCreator}
+	if err := f.mapFields(); err != nil {
+		return nil, err
+	}
+	return f, checkPages(ctx, whole, file.Metadata(), f.leaves)
+}
+
+func checkFooter(file *io.SectionReader) error {
+	var end [8]byte
+	_, _ = file.ReadAt(end[:], file.Size()-8) // What cannot be read is no footer.
+	switch magic := string(end[4:]); {
+	case magic == "PARE":
+		return errors.New("the file is encrypted: write it again without")
+	case magic != "PAR1":
+		return damagedParquet(errors.New("it has no footer"))
+	case binary.LittleEndian.Uint32(end[:]) > maxFooterBytes:
+		return errors.New("the file's footer is over the limit of 256 MiB")
+	}
+	return nil
+}
+
+// sources returns the file's columns, but for those that hold another's details.
+func (f *parquetFile) sources() (sources []*parquetSource) {
+	columns := f.file.Root().Columns()
+	byName := make(map[string]*parquet.Column, len(columns))
+	for _, column := range columns {
+		byName[column.Name()] = column
+	}
+	taken := map[*parquet.Column]bool{}
+	for _, column := range columns {
+		source := &parquetSource{column: column}
+		source.name, source.stated = cutType(column.Name())
+		for d, suffix := range detailSuffixes {
+			if beside := byName[column.Name()+suffix]; beside != nil && isDetailOf(column, beside, detail(d)) {
+				source.details[d], taken[beside] = beside, true
+			}
+		}
+		sources = append(sources, source)
+	}
+	return slices.DeleteFunc(sources, func(source *parquetSource) bool { return taken[source.column] })
+}
+
+// isDetailOf goes by the columns' types, so that no column with a like name is dropped unread.
+func isDetailOf(owner, beside *parquet.Column, d detail) bool {
+	if !owner.Leaf() || !beside.Leaf() || beside.Repeated() {
+		return false
+	}
+	if kind := beside.Type().Kind(); kind != parquet.Int32 && kind != parquet.Int64 && kind != parquet.Double {
+		return false
+	}
+	if d == scaleDetail {
+		return strings.HasPrefix(owner.Type().String(), "DECIMAL")
+	}
+	return strings.HasPrefix(owner.Type().String(), "TIMESTAMP") || owner.Type().Kind() == parquet.Int96
+}
+
+func (f *parquetFile) mapFields() error {
+	sources := f.sources()
+	names := make([]string, len(sources))
+	for i, source := range sources {
+		names[i] = source.name
+	}
+	keys := f.findKeys(names)
+	if err := keys.missing(f.schema); err != nil {
+		return fmt.Errorf("%w; the file has the columns %.400q", err, strings.Join(names, ", "))
+	}
+	f.matchOptionsTo(names)
+	var elements []*format.SchemaElement
+	for i := range f.file.Metadata().Schema {
+		if element := &f.file.Metadata().Schema[i]; element.Type.Valid && element.NumChildren.V == 0 {
+			elements = append(elements, element)
+		}
+	}
+	for i, at := range keys.at {
+		if at < 0 {
+			continue
+		}
+		if f.keys[i] = sources[at]; f.use(sources[at], elements) != nil {
+			return fmt.Errorf("column %.80q: a key must be text or a number", names[at])
+		}
+	}
+	headers := map[string]string{}
+	for i, source := range sources {
+		if f.isSystem(keys, i, source.name) {
+			continue
+		}
+		c := f.column(source.name)
+		if c.ignored {
+			continue
+		}
+		if c.header == pandasIndex && f.Rename[c.header] == "" && !f.exported {
+			f.note("The row numbers of pandas, %q, are not kept.", pandasIndex)
+			continue
+		}
+		if err := c.claim(headers); err != nil {
+			return fmt.Errorf("column %.80q: %w", c.header, err)
+		}
+		if err := f.use(source, elements); err != nil {
+			return fmt.Errorf("column %.80q: %w: leave it out with --ignore %q", c.header, err, c.header)
+		}
+		f.fields = append(f.fields, parquetField{c, source})
+	}
+	return f.checkOptionsUsed()
+}
+
+// use has a source read. elements describes each of the file's leaves.
+func (f *parquetFile) use(source *parquetSource, elements []*format.SchemaElement) (err error) {
+	if source.decode != nil {
+		return nil
+	}
+	if !source.column.Leaf() || source.column.Repeated() {
+		return errors.New("entities are flat, but this is a list, a map or a struct")
+	}
+	if source.decode, err = decoderOf(source.column.Type(), elements[source.column.Index()], source.details[offsetDetail] != nil); err != nil {
+		return err
+	}
+	read := func(column *parquet.Column) int {
+		if column == nil {
+			return -1
+		}
+		f.leaves = append(f.leaves, column.Index())
+		return len(f.leaves) - 1
+	}
+	source.at = read(source.column)
+	for d, column := range source.details {
+		source.detailAt[d] = read(column)
+	}
+	return nil
+}
+
+// parquetReader is one reading of a file. A row's line is its number.
+type parquetReader struct {
+	*parquetFile
+	groups []parquet.RowGroup
+	// left is how many rows the present group still has.
+	left int64
+	line int
+	// cursors and values correspond to leaves.
+	cursors []cursor
+	values  []parquet.Value
+	beside  details
+}
+
+func (f *parquetFile) rows() (rowReader, error) {
+	return &parquetReader{parquetFile: f, groups: f.file.RowGroups(), cursors: make([]cursor, len(f.leaves)), values: make([]parquet.Value, len(f.leaves))}, nil
+}
+
+func (r *parquetReader) read(into *row) (err error) {
+	defer recoverDamage("Parquet", &err)
+	if err := r.advance(); err != nil {
+		return err
+	}
+	into.reset(r.line)
+	for i, source := range r.keys {
+		if source == nil {
+			into.setKey(i, "", *r.Partition)
+			continue
+		}
+		key, err := r.readKey(source)
+		if err != nil {
+			return badRow(r.line, source.name, err)
+		}
+		into.setKey(i, source.name, key)
+	}
+	for _, field := range r.fields {
+		if r.values[field.source.at].IsNull() {
+			continue
+		}
+		if err := r.readField(into, field); err != nil {
+			return badRow(r.line, field.header, err)
+		}
+	}
+	return nil
+}
+
+// advance moves every column to the next row.
+func (r *parquetReader) advance() (err error) {
+	for r.left == 0 {
+		if len(r.groups) == 0 {
+			return io.EOF
+		}
+		chunks := r.groups[0].ColumnChunks()
+		for i, leaf := range r.leaves {
+			r.cursors[i].start(chunks[leaf])
+		}
+		r.left, r.groups = r.groups[0].NumRows(), r.groups[1:]
+	}
+	r.left, r.line = r.left-1, r.line+1
+	for i := range r.cursors {
+		if r.values[i], err = r.cursors[i].next(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *parquetReader) decode(source *parquetSource) (value entity.Value, refusedBy entity.Type) {
+	r.beside = details{}
+	for d, at := range source.detailAt {
+		if at >= 0 {
+			r.beside[d] = r.values[at]
+		}
+	}
+	return source.decode(r.values[source.at], &r.beside)
+}
+
+func (r *parquetReader) readKey(source *parquetSource) (string, error) {
+	if r.values[source.at].IsNull() {
+		if r.AllowEmptyKeys {
+			return "", nil
+		}
+		return "", errors.New("the key is null: give --allow-empty-keys to make it empty")
+	}
+	value, _ := r.decode(source)
+	return textFor(entity.TypeDecimal, value) // A float then has no exponent.
+}
+
+func (r *parquetReader) readField(into *row, field parquetField) error {
+	value, refusedBy := r.decode(field.source)
+	natural := cmp.Or(refusedBy, value.Type())
+	switch typ := cmp.Or(field.forced, field.source.stated, natural); {
+	case typ != natural:
+		text, err := textFor(typ, value)
+		if err != nil {
+			return err
+		}
+		spelling := field.spelling
+		if natural != entity.TypeString {
+			spelling.decimal = '.'
+		}
+		return into.add(field.column, typ, text, spelling)
+	case refusedBy != 0:
+		return refusal(value, refusedBy, field.header)
+	case typ == entity.TypeString && !utf8.ValidString(value.Text()):
+		return errNotUTF8
+	case typ == entity.TypeString && !r.exported && r.dropsETag(field.column, value.Text()):
+		return nil
+	case typ.Extended() && !r.exported && field.forced == 0 && field.counts == nil:
+		r.note("%q has the type %s, which Azure lacks: --type gives it another.", field.header, typ.Name())
+	}
+	into.put(field.column, value)
+	return nil
+}

@@ -1,0 +1,188 @@
+package transfer
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/xuri/excelize/v2"
+	"github.com/xuri/nfp"
+)
+
+// cellKind is the type of a workbook's cell. A CSV's cells have none.
+type cellKind byte
+
+const (
+	textCell cellKind = iota + 1
+	numberCell
+	booleanCell
+	dateCell
+	// errorCell has a spreadsheet's error, such as #N/A, and uncomputedCell a formula with no stored value.
+	errorCell
+	uncomputedCell
+)
+
+// numberFormat is what a cell's style says of the number in it. A workbook has no other sign of a date.
+type numberFormat struct {
+	// elapsed is a clock that goes past 24 hours.
+	date, clock, elapsed bool
+	// digits is the width of a format such as 00000, which shows a code with its leading zeros.
+	digits int
+}
+
+// cellConverter turns a cell into text that its kind's type reads exactly.
+type cellConverter struct {
+	book    *excelize.File
+	schema  *schema
+	formats map[int]numberFormat
+	// from1904 is the date system, and stale says that the workbook asks to be computed again when it is opened.
+	from1904, stale bool
+}
+
+func newCellConverter(book *excelize.File, s *schema) *cellConverter {
+	properties, computing := book.WorkBook.WorkbookPr, book.WorkBook.CalcPr
+	return &cellConverter{
+		book: book, schema: s, formats: map[int]numberFormat{},
+		from1904: properties != nil && properties.Date1904, stale: computing != nil && computing.FullCalcOnLoad,
+	}
+}
+
+func (c *cellConverter) appendRow(dst []byte, marks []cellMark, values []string) []byte {
+	for i, mark := range marks {
+		var value string
+		if i < len(values) {
+			value = values[i]
+		}
+		kind, text := c.convert(mark, value)
+		dst = append(append(append(dst, byte(kind)), text...), cellEnd...)
+	}
+	return dst
+}
+
+func (c *cellConverter) convert(mark cellMark, value string) (cellKind, string) {
+	if mark.hasFormula && value == "" && (mark.typ != "str" || !mark.hasValue) {
+		return uncomputedCell, "="
+	}
+	if mark.hasFormula && c.stale {
+		c.schema.note("The workbook's formulas may not have been computed: to be sure of their values, open and save it in a spreadsheet.")
+	}
+	switch mark.typ {
+	case "b":
+		return booleanCell, strconv.FormatBool(value == "1" || value == "true")
+	case "e":
+		return errorCell, value
+	case "d":
+		return dateCell, value
+	case "", "n":
+		if number, err := strconv.ParseFloat(strings.TrimSpace(value), 64); err == nil {
+			return c.convertNumber(number, value, c.formatOf(mark.style))
+		}
+	}
+	return textCell, value
+}
+
+// exactDigitsBelow is where a spreadsheet's 15 digits end.
+const exactDigitsBelow = 1e15
+
+func (c *cellConverter) convertNumber(number float64, stored string, format numberFormat) (cellKind, string) {
+	integer, err := strconv.ParseInt(stored, 10, 64)
+	switch size := math.Abs(number); {
+	case format.date || format.clock:
+		return c.convertSerial(number, format)
+	case err == nil && integer >= 0 && format.digits > 1:
+		return textCell, fmt.Sprintf("%0*d", format.digits, integer)
+	case err == nil:
+		return numberCell, strconv.FormatInt(integer, 10)
+	case size >= exactDigitsBelow || size < 1/exactDigitsBelow && size != 0:
+		return numberCell, strconv.FormatFloat(number, 'E', -1, 64)
+	default:
+		return numberCell, strconv.FormatFloat(number, 'f', -1, 64)
+	}
+}
+
+const (
+	// leapDay1900 is the serial of 29 February 1900, which only Excel has.
+	leapDay1900 = 60
+	// lastSerial is past the year 9999 in both date systems.
+	lastSerial = 3_000_000
+)
+
+// convertSerial reads a count of days, to a spreadsheet's millisecond. The library's own call rounds to a second.
+func (c *cellConverter) convertSerial(days float64, format numberFormat) (cellKind, string) {
+	epoch := time.Date(1899, 12, 30, 0, 0, 0, 0, time.UTC)
+	millis := int64(math.Round(days * secondsPerDay * 1000))
+	switch {
+	case !(math.Abs(days) < lastSerial):
+		return errorCell, "########"
+	case format.elapsed, !format.date && days < leapDay1900, 0 < days && days < 1 && !c.from1904:
+		return textCell, clockText(millis)
+	case c.from1904:
+		epoch = time.Date(1904, 1, 1, 0, 0, 0, 0, time.UTC)
+	case days >= 1 && days < leapDay1900:
+		epoch = epoch.AddDate(0, 0, 1)
+	case math.Floor(days) == leapDay1900:
+		return errorCell, "1900-02-29"
+	}
+	t := time.UnixMilli(epoch.UnixMilli() + millis).UTC()
+	if millis%(secondsPerDay*1000) == 0 {
+		return dateCell, t.Format(time.DateOnly)
+	}
+	return dateCell, t.Format(time.RFC3339Nano)
+}
+
+// clockText writes a time of day or a duration, for which there is no type.
+func clockText(millis int64) string {
+	if millis < 0 {
+		return "-" + clockText(-millis)
+	}
+	return fmt.Sprintf("%02d", millis/time.Hour.Milliseconds()) + time.UnixMilli(millis).UTC().Format(":04:05.999")
+}
+
+func (c *cellConverter) formatOf(style int) numberFormat {
+	format, known := c.formats[style]
+	if known {
+		return format
+	}
+	switch described, err := c.book.GetStyle(style); {
+	case err != nil: // A workbook need have no styles.
+	case described.CustomNumFmt != nil:
+		format = customFormat(*described.CustomNumFmt)
+	default:
+		format = builtInFormat(described.NumFmt)
+	}
+	c.formats[style] = format
+	return format
+}
+
+// builtInFormat follows ECMA-376, 18.8.30. The numbers from 27 are the East Asian formats, and those from 71 the Thai.
+func builtInFormat(id int) numberFormat {
+	within := func(first, last int) bool { return first <= id && id <= last }
+	return numberFormat{
+		date:    within(14, 17) || id == 22 || within(27, 31) || within(34, 36) || within(50, 58) || within(71, 74) || id == 77 || id == 81,
+		clock:   within(18, 21) || within(32, 33) || within(45, 47) || within(75, 76) || within(78, 80),
+		elapsed: id == 46 || id == 79,
+	}
+}
+
+func customFormat(code string) (format numberFormat) {
+	if strings.Trim(code, "0") == "" {
+		return numberFormat{digits: len(code)}
+	}
+	parser := nfp.NumberFormatParser()
+	var letters string
+	for _, section := range parser.Parse(code) {
+		for _, token := range section.Items {
+			if token.TType == nfp.TokenTypeElapsedDateTimes {
+				return numberFormat{clock: true, elapsed: true}
+			} else if token.TType == nfp.TokenTypeDateTimes {
+				letters += strings.ToLower(token.TValue)
+			}
+		}
+	}
+	// An m is minutes beside hours or seconds, and otherwise a month.
+	format.clock = strings.ContainsAny(letters, "hs")
+	format.date = strings.ContainsAny(letters, "ydeb") || strings.Contains(letters, "m") && !format.clock
+	return format
+}

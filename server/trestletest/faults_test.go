@@ -240,6 +240,13 @@ func TestADelayHoldsRequestsUntilTheFaultsEnd(t *testing.T) {
 	must.OK(t, <-done)
 }
 
+func TestADelayOfFewRequestsSparesTheRest(t *testing.T) {
+	t.Parallel()
+	s := trestletest.Start(t)
+	s.SetFaults(trestletest.Faults{Delay: 30 * time.Second, DelayShare: 1e-9})
+	must.OK(t, impatient(t, s).CreateTable(t.Context(), "orders"))
+}
+
 func TestFaultsOutOfRangePanic(t *testing.T) {
 	t.Parallel()
 	defer func() { must.Contain(t, fmt.Sprint(recover()), "from 0 to 1, not 10") }()

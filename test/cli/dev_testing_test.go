@@ -4,7 +4,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -25,7 +27,8 @@ type readyDev struct {
 		ConnectionString       string `json:"connection_string"`
 		DomainConnectionString string `json:"domain_connection_string"`
 	}
-	Nodes []struct {
+	Console string
+	Nodes   []struct {
 		Address, GRPC string
 		PID           int
 	}
@@ -171,6 +174,9 @@ func TestDevClusterOnFreePortsHasFaultsOnEveryNode(t *testing.T) {
 		must.OK(t, at.Ready())
 		must.Contain(t, fmt.Sprint(must.ErrorOf(harness.Client(t, at).Table("Orders").Get(t.Context(), "p", "a"))), "injected for testing")
 	}
+	console := must.Get(http.Post(dev.Console+"api/accounts/devstoreaccount1/tables", "application/json", strings.NewReader("{}")))
+	defer console.Body.Close()
+	must.Contain(t, string(must.Get(io.ReadAll(console.Body))), `"Orders"`)
 	dev.StopCleanly()
 
 	// The cluster has to move, since another program has taken one of its ports.

@@ -152,6 +152,9 @@ func TestAnEmptyPageHidesNoErrorAndItsTokenLasts(t *testing.T) {
 	if _, err := s.Client.Table("missing").QueryPage(t.Context(), client.Query{}); !errors.Is(err, client.ErrTableNotFound) {
 		t.Errorf("a missing table gives %v", err)
 	}
+	if page := must.Get(azure(t, s, 0).NewClient("orders").NewListEntitiesPager(&aztables.ListEntitiesOptions{Top: new(int32(0))}).NextPage(t.Context())); page.NextPartitionKey != nil {
+		t.Error("a query for no entities goes on")
+	}
 	read := pagers(t, s)["entities"]
 	none, token := read("")
 	s.SetFaults(trestletest.Faults{})
@@ -244,7 +247,9 @@ func TestADelayOfFewRequestsSparesTheRest(t *testing.T) {
 	t.Parallel()
 	s := trestletest.Start(t)
 	s.SetFaults(trestletest.Faults{Delay: 30 * time.Second, DelayShare: 1e-9})
-	must.OK(t, impatient(t, s).CreateTable(t.Context(), "orders"))
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+	defer cancel()
+	must.OK(t, s.Client.CreateTable(ctx, "orders"))
 }
 
 func TestFaultsOutOfRangePanic(t *testing.T) {

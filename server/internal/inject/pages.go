@@ -24,7 +24,7 @@ func (in *Injector) Query(ctx context.Context, r *router.Router, account, table 
 	q.Token.PartitionKey, empties = unmark(q.Token.PartitionKey)
 	q.Token.RowKey, _ = unmark(q.Token.RowKey)
 	page, err := r.Query(ctx, account, table, q)
-	if err != nil {
+	if err != nil || q.CheckOnly {
 		return page, err
 	}
 	switch size, cut := in.cut(len(page.Entities), empties); {

@@ -166,46 +166,40 @@ func (p *parser) comparison(left node) (node, error) {
 	if err != nil {
 		return nil, err
 	}
-	return p.compare(side{left, &first}, &operator, side{right, &p.bare})
+	return p.compare(left, right, &first, &operator)
 }
 
-// side is a condition, or else a bare property or constant.
-type side struct {
-	condition node
-	bare      *token
-}
-
-func (s side) isBoolean() bool {
-	return s.condition == nil && s.bare.value.Type() == entity.TypeBoolean
-}
-
-func (p *parser) compare(left side, operator *token, right side) (node, error) {
-	op := operators[operator.text]
-	if left.isBoolean() && right.isBoolean() {
-		left.condition = constant(left.bare.value.Bool())
-	}
+// compare takes first for a left side that is nil, and p.bare for such a right side.
+func (p *parser) compare(left, right node, first, operator *token) (node, error) {
+	op, second := operators[operator.text], &p.bare
 	switch {
-	case left.condition != nil:
-		return p.test(left.condition, operator, right)
-	case right.condition != nil:
-		return p.test(right.condition, operator, left)
-	case left.bare.kind == right.bare.kind:
-		return nil, p.errorAt(left.bare.offset, "a comparison needs one property and one constant, but has %v and %v", *left.bare, *right.bare)
-	case left.bare.kind == tokenWord:
-		return &comparison{p.rules.Canonical(left.bare.text), op, right.bare.value}, nil
+	case left != nil && right != nil:
+		return nil, p.errorAt(operator.offset, onlyBooleans)
+	case left != nil:
+		return p.test(left, operator, second)
+	case right != nil:
+		return p.test(right, operator, first)
+	case first.isBoolean() && second.isBoolean():
+		return p.test(constant(first.value.Bool()), operator, second)
+	case first.kind == second.kind:
+		return nil, p.errorAt(first.offset, "a comparison needs one property and one constant, but has %v and %v", *first, *second)
+	case first.kind == tokenWord:
+		return &comparison{p.rules.Canonical(first.text), op, second.value}, nil
 	default:
-		return &comparison{p.rules.Canonical(right.bare.text), op.mirrored(), left.bare.value}, nil
+		return &comparison{p.rules.Canonical(second.text), op.mirrored(), first.value}, nil
 	}
 }
+
+const onlyBooleans = "a condition can be compared only with true or false, by eq or ne"
 
 // test reduces "(A lt 3) eq true" and the like to the condition or its negation, so that they are planned as those are.
-func (p *parser) test(condition node, operator *token, other side) (node, error) {
+func (p *parser) test(condition node, operator, other *token) (node, error) {
 	switch {
-	case !operator.is("eq") && !operator.is("ne") || other.condition != nil:
-		return nil, p.errorAt(operator.offset, "a condition can be compared only with true or false, by eq or ne")
+	case !operator.is("eq") && !operator.is("ne"):
+		return nil, p.errorAt(operator.offset, onlyBooleans)
 	case !other.isBoolean():
-		return nil, p.errorAt(other.bare.offset, "expected true or false, but found %v", *other.bare)
-	case other.bare.value.Bool() == operator.is("eq"):
+		return nil, p.errorAt(other.offset, "expected true or false, but found %v", *other)
+	case other.value.Bool() == operator.is("eq"):
 		return condition, nil
 	default:
 		return negated(condition), nil
@@ -223,7 +217,7 @@ func (p *parser) condition(read node, err error) (node, error) {
 	switch {
 	case p.bare.kind == tokenWord && isKeyword(p.bare.text):
 		return nil, p.errorAt(p.bare.offset, "expected a property or a constant, but found %v", p.bare)
-	case complete && p.bare.value.Type() == entity.TypeBoolean:
+	case complete && p.bare.isBoolean():
 		return constant(p.bare.value.Bool()), nil
 	case complete && p.bare.kind == tokenWord && !system:
 		return &comparison{p.bare.text, equal, entity.Boolean(true)}, nil

@@ -33,6 +33,8 @@ type token struct {
 
 func (t token) is(word string) bool { return t.kind == tokenWord && t.text == word }
 
+func (t token) isBoolean() bool { return t.value.Type() == entity.TypeBoolean }
+
 func (t token) String() string {
 	if t.kind == tokenEnd {
 		return "the end"

@@ -77,8 +77,8 @@ func findSeeds(cmd *cobra.Command, dir string, accounts []devcluster.Account) ([
 }
 
 // seed loads each file whose table this data directory has never been given, and doesn't have.
-func seed(cmd *cobra.Command, r devcluster.Running, files []seedFile) error {
-	trust, err := (*tls.Config)(nil), error(nil)
+func seed(cmd *cobra.Command, r devcluster.Running, files []seedFile) (err error) {
+	var trust *tls.Config
 	if r.OIDC {
 		if trust, err = (&authoritiesFlag{path: r.CertFile}).config(); err != nil {
 			return err

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -25,8 +26,8 @@ import (
 )
 
 const (
-	// flushTimeout is how long a stop waits for the collector.
-	flushTimeout = 2 * time.Second
+	// A stop waits this long for the collector, or less for one that did not take the last batch.
+	flushTimeout, flushTimeoutIfFailing = 2 * time.Second, 200 * time.Millisecond
 	// A collector that stays down is logged this often.
 	complainEvery = 10 * time.Minute
 )
@@ -73,7 +74,11 @@ func Start(node string, registry prometheus.Registerer, logger *slog.Logger) (_ 
 	logger.Info("tracing", "collector", out.collector, "protocol", s.protocol())
 	return tracing.NewTracer(provider), func() {
 		defer out.abandon()
-		ctx, cancel := context.WithTimeout(context.Background(), flushTimeout)
+		timeout := flushTimeout
+		if out.failing.Load() {
+			timeout = flushTimeoutIfFailing
+		}
+		ctx, cancel := context.WithTimeout(context.Background(), timeout)
 		defer cancel()
 		if provider.Shutdown(ctx) != nil {
 			out.complain(errors.New("it did not take the last spans in time"))
@@ -113,6 +118,7 @@ type exporter struct {
 	sent       prometheus.Counter
 	logger     *slog.Logger
 	complaints rate.Sometimes
+	failing    atomic.Bool
 	abandoned  context.Context
 	abandon    context.CancelFunc
 }
@@ -122,7 +128,7 @@ func (e *exporter) ExportSpans(ctx context.Context, spans []sdktrace.ReadOnlySpa
 	defer cancel()
 	defer context.AfterFunc(e.abandoned, cancel)()
 	err := e.SpanExporter.ExportSpans(ctx, spans)
-	if err == nil {
+	if e.failing.Store(err != nil); err == nil {
 		e.sent.Add(float64(len(spans)))
 	} else if e.abandoned.Err() == nil {
 		e.complain(err)

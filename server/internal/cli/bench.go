@@ -32,7 +32,13 @@ func newBenchCommand() *cobra.Command {
 		Use:   "bench",
 		Short: "Measure a table service under load",
 		Long: `Measure any Azure Table endpoint over REST, or Trestle over gRPC, in a table that is removed afterwards.
-Every answer is checked. The command fails if one is wrong, or if a target is missed.
+Every answer is checked, which catches a broken server or proxy but is no check of linearizability. The command fails if one is wrong,
+or if a target is missed. Other errors are counted. Azure bills for the transactions, and Trestle keeps the table as a deleted one.
+
+Use a number of --clients for throughput, and a --rate for latency: with clients alone, a slow server slows the load and hides its pauses.
+Over REST, proxy variables are not read. Over gRPC, a connection string from --grpc-endpoints sends each request to its leader.
+Azure's targets are 2,000 inserts a second into one partition, and 20,000 reads or inserts over 100. A distant endpoint needs
+at least the target times the round trip in --clients.
 
 Workloads:` + workloads.String(),
 		Example: `  trestle bench --workload read

@@ -61,12 +61,21 @@ For production, run "trestle serve" on each machine, and then "trestle init" onc
 	root.SetFlagErrorFunc(misuse)
 	tables := newTableCommand()
 	tables.AddCommand(newTableRestoreCommand())
-	root.AddCommand(newDevCommand(), newServeCommand(), newInitCommand())
-	root.AddCommand(tables, newIndexCommand(), newPartitionCommand(), newEntityCommand(), newTransactCommand())
-	root.AddCommand(newQueryCommand(), newChangesCommand(), newConsumerCommand(), newPolicyCommand(), newLoggingCommand())
-	root.AddCommand(newImportCommand(), newExportCommand(), newCopyCommand(), newBackupCommand(), newRestoreCommand())
-	root.AddCommand(newClusterCommand(), newStandbyCommand(), newAccountCommand(), newKeyCommand(), newGrantCommand(), newOperatorCommand(),
-		newSASCommand(), newAuditCommand(), newRecoverCommand(), newBenchCommand(), newVersionCommand(version), newDevNodeCommand())
+	add := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, cmd := range commands {
+			cmd.GroupID = title
+		}
+		root.AddCommand(commands...)
+	}
+	add("Start a server", newDevCommand(), newServeCommand(), newInitCommand())
+	add("Work with tables", tables, newIndexCommand(), newEntityCommand(), newQueryCommand(), newTransactCommand(), newPartitionCommand(),
+		newChangesCommand(), newConsumerCommand())
+	add("Move and back up data", newImportCommand(), newExportCommand(), newCopyCommand(), newBackupCommand(), newRestoreCommand())
+	add("Control access", newAccountCommand(), newKeyCommand(), newGrantCommand(), newOperatorCommand(), newSASCommand(), newPolicyCommand(),
+		newAuditCommand(), newLoggingCommand())
+	add("Run a cluster", newClusterCommand(), newStandbyCommand(), newRecoverCommand(), newBenchCommand())
+	root.AddCommand(newVersionCommand(version), newDevNodeCommand(), newScriptsTopic())
 	for _, cmd := range root.Commands() {
 		cmd.Flags().SortFlags = false
 	}

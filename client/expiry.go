@@ -19,7 +19,7 @@ type Expiry struct {
 }
 
 // SetExpiry replaces the table's rule. It applies at once, to the entities that are there already too, and
-// what has expired never comes back: ask [Table.CountExpiring] first. It needs the account's key.
+// what has expired never comes back: ask [Table.CountExpiring] first. It needs the role owner.
 func (t *Table) SetExpiry(ctx context.Context, rule Expiry) error {
 	if err := t.checkNames([]string{rule.Property}); err != nil {
 		return err

@@ -43,7 +43,7 @@ type RestoreOptions struct {
 // Restore has the servers make a new table with the entities that this one had at a time, and returns how many
 // those are. They keep their ETags, and the table its indexes and its length of history, but not its expiry.
 // The new table can't be used until it is whole. If a restore is cut short, call it again with the same
-// arguments, or delete that table. It needs the account's key.
+// arguments, or delete that table. It needs the role owner.
 func (t *Table) Restore(ctx context.Context, at time.Time, newTable string, o RestoreOptions) (restored int, err error) {
 	if err := cmp.Or(checkText("table name", t.name, newTable), checkText("filter", o.Filter)); err != nil {
 		return 0, err

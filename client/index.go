@@ -25,7 +25,7 @@ type Index struct {
 func (i Index) Ready() bool { return i.RangesReady == i.Ranges }
 
 // CreateIndex makes an index, or fails with [ErrIndexExists], and then does as [Table.WaitForIndex].
-// The table is in full use meanwhile, and the build goes on even if ctx ends. It needs the account's key.
+// The table is in full use meanwhile, and the build goes on even if ctx ends. It needs the role owner.
 //
 // The property may be up to four, with commas between them. An index on "Status,Placed" serves a query for one Status
 // that is ordered by Placed, or has bounds on it. The same text names the index to the other methods.
@@ -77,7 +77,7 @@ func (t *Table) Indexes(ctx context.Context) ([]Index, error) {
 	return d.Indexes, err
 }
 
-// DropIndex deletes an index, or fails with [ErrIndexNotFound]. It needs the account's key.
+// DropIndex deletes an index, or fails with [ErrIndexNotFound]. It needs the role owner.
 func (t *Table) DropIndex(ctx context.Context, property string) error {
 	if err := t.checkNames([]string{property}); err != nil {
 		return err

@@ -33,6 +33,19 @@ func mappingError(format string, args ...any) error {
 //		Draft    bool      `trestle:"-"`            // Never stored.
 //		Others   []client.Property                  // Whatever has no field of its own.
 //	}
+//
+// The first of these that fits says how a type is stored. A named type counts as the type beneath it.
+//
+//   - A [PropertyMarshaler] is what it returns, and a pointer or an interface what it holds.
+//   - string, bool, time.Time, []byte and float64 are String, Boolean, DateTime, Binary and Double.
+//   - int8, int16, int32, uint8 and uint16 are Int32. The other integers are Int64.
+//   - float32, [Decimal] and [DateTimeOffset] need a table with extended types.
+//   - [16]byte, such as a uuid.UUID, is Guid.
+//   - Any other type with MarshalText and UnmarshalText is String.
+//
+// A struct that embeds a marshaler beside other fields is not stored by those methods. Embedded, its fields are properties,
+// and as a named field it fails with [ErrMapping]. The entity has only what the struct holds, so give that a field of type
+// []Property before a [Replace].
 func Marshal(value any) (Entity, error) {
 	s, v, err := structOf(reflect.ValueOf(value))
 	if err != nil {

@@ -168,7 +168,7 @@ type History struct {
 }
 
 // SetHistory has the table keep its old versions for a length of time, from 1 second to 35 days. With 0 it keeps
-// none, and loses those that it had, with its consumers. It needs the account's key.
+// none, and loses those that it had, with its consumers. It needs the role owner.
 func (t *Table) SetHistory(ctx context.Context, length time.Duration) error {
 	if err := checkText("table name", t.name); err != nil {
 		return err

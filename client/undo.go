@@ -43,7 +43,7 @@ func decodeDeleted(t *tablepb.DeletedTable) DeletedTable {
 
 // DeleteOptions change a deletion or a truncation.
 type DeleteOptions struct {
-	// Purge has the servers keep nothing, not even the table's history. It needs the account's key.
+	// Purge has the servers keep nothing, not even the table's history. It needs the role owner.
 	Purge bool
 }
 
@@ -68,7 +68,7 @@ func (t *Table) TruncateWith(ctx context.Context, o DeleteOptions) (DeletedTable
 }
 
 // ListDeletedTables yields the deleted tables that had a name, or with "" all of them, by name and then by time.
-// An error is the last thing that it yields. It needs the account's key.
+// An error is the last thing that it yields. It needs the role owner.
 func (c *Client) ListDeletedTables(ctx context.Context, name string) iter.Seq2[DeletedTable, error] {
 	return follow("", func(token string) (page []DeletedTable, next string, err error) {
 		if err := checkText("table name", name); err != nil {
@@ -90,7 +90,7 @@ type UndeleteOptions struct {
 }
 
 // UndeleteTable brings a deleted table back with its entities, ETags, settings and access policies, and says which it was.
-// It fails with [ErrTableNotFound] if none is kept, and with [ErrTableExists] if the name is in use. It needs the account's key.
+// It fails with [ErrTableNotFound] if none is kept, and with [ErrTableExists] if the name is in use. It needs the role owner.
 func (c *Client) UndeleteTable(ctx context.Context, name string, o UndeleteOptions) (DeletedTable, error) {
 	if err := cmp.Or(checkText("table name", name), checkText("table name", o.As)); err != nil {
 		return DeletedTable{}, err
@@ -101,7 +101,7 @@ func (c *Client) UndeleteTable(ctx context.Context, name string, o UndeleteOptio
 }
 
 // PurgeTable deletes for good the deleted table with a name and an id, or with 0 all that had the name, and returns how many
-// that was. It never touches a table that has a name. It needs the account's key.
+// that was. It never touches a table that has a name. It needs the role owner.
 func (c *Client) PurgeTable(ctx context.Context, name string, id uint64) (int, error) {
 	if err := checkText("table name", name); err != nil {
 		return 0, err
@@ -111,7 +111,7 @@ func (c *Client) PurgeTable(ctx context.Context, name string, id uint64) (int, e
 	return int(reply.Tables), err
 }
 
-// RenameTable gives a table another name at one moment, or fails with [ErrTableExists]. It needs the account's key.
+// RenameTable gives a table another name at one moment, or fails with [ErrTableExists]. It needs the role owner.
 func (c *Client) RenameTable(ctx context.Context, name, newName string) error {
 	if err := cmp.Or(checkText("table name", name), checkText("table name", newName)); err != nil {
 		return err
@@ -119,7 +119,7 @@ func (c *Client) RenameTable(ctx context.Context, name, newName string) error {
 	return c.write(ctx, tablepb.TableService_RenameTable_FullMethodName, &tablepb.RenameTableRequest{Table: name, NewName: newName}, &tablepb.RenameTableResponse{})
 }
 
-// SetProtection has deleting and truncating the table fail with [ErrTableProtected], or ends that. It needs the account's key.
+// SetProtection has deleting and truncating the table fail with [ErrTableProtected], or ends that. It needs the role owner.
 func (t *Table) SetProtection(ctx context.Context, protected bool) error {
 	if err := checkText("table name", t.name); err != nil {
 		return err

@@ -1,5 +1,3 @@
-// Package partition is the life of the replicas that one node holds: it opens them, passes routers' calls
-// to them, splits and merges them, replaces their state with snapshots, and removes them.
 package partition
 
 import (

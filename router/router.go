@@ -1,7 +1,3 @@
-// Package router carries out clients' requests. It checks each, turns it into calls to the ranges that
-// hold the table's keys, and merges their answers. It keeps nothing but caches.
-//
-// Every error that it returns is an *errcode.Error.
 package router
 
 import (

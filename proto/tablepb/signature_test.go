@@ -7,7 +7,7 @@ import (
 	"trestle/test/must"
 )
 
-// Clients in other languages rely on this form. The expected value, which docs/go-sdk.md repeats, comes from OpenSSL.
+// Clients in other languages rely on this form. The expected value, which docs/grpc.md repeats, comes from OpenSSL.
 func TestSignatureIsStable(t *testing.T) {
 	key := must.Get(base64.StdEncoding.DecodeString(DevKey))
 	table := TableOf(&QueryRequest{Table: "Cities"})

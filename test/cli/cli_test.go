@@ -63,7 +63,7 @@ func fill(t *testing.T, n *harness.Node, table string) *ledger.Ledger {
 	return book
 }
 
-// allRanges returns the output of "trestle cluster ranges --all" that docs/cluster.md promises, as far as the tests use it.
+// allRanges returns the output of "trestle cluster ranges --all" that "trestle help scripts" promises, as far as the tests use it.
 func allRanges(sh harness.Shell) []rangeStatus {
 	return harness.JSON[[]rangeStatus](sh, "cluster", "ranges", "--all")
 }

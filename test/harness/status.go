@@ -8,7 +8,7 @@ import (
 	"trestle/test/must"
 )
 
-// Status is the output of "trestle cluster status --json" that docs/cluster.md promises, as far as the tests use it.
+// Status is the output of "trestle cluster status --json" that "trestle help scripts" promises, as far as the tests use it.
 type Status struct {
 	Cluster, Health           string
 	Version, Replicas, Ranges int

@@ -14,6 +14,7 @@ import (
 	"trestle/client"
 )
 
+// Both keys find one row, a PartitionKey reads its partition, and anything else reads the table.
 func Example_choosingKeys() {
 	type Order struct {
 		Customer string `trestle:"PartitionKey"`
@@ -34,6 +35,7 @@ func Example_choosingKeys() {
 	// 3 of 6
 }
 
+// The bulk writer makes batches, and a scan reads in parallel.
 func Example_bulkWork() {
 	table, rows := newTable[Keys]("bulk")
 	w := client.NewBulkWriter(ctx, table, client.BulkOptions[int]{Parallel: 8})
@@ -51,6 +53,8 @@ func Example_bulkWork() {
 	// Output: 1000 1000
 }
 
+// The SDK already retries whatever had no effect. After ErrOutcomeUnknown it is up to you, so give each write a key that you
+// chose beforehand.
 func Example_retries() {
 	_, payments := newTable[Keys]("payments")
 	record := func(payment Keys) (err error) {
@@ -70,6 +74,8 @@ func Example_retries() {
 	// Output: 1
 }
 
+// Store the entity again under a second RowKey, in the same batch. That keeps a value unique within a partition, which
+// Trestle's indexes don't.
 func Example_indexWithinAPartition() {
 	type Employee struct {
 		Keys
@@ -87,6 +93,9 @@ func Example_indexWithinAPartition() {
 	// true
 }
 
+// Store a pointer in a partition of its own. One transaction writes both, and so keeps the value unique in the whole table.
+// On Azure, write the pointer first, and check what it leads to. A lookup is two point reads at any size, whereas one of
+// Trestle's indexes asks each of the table's ranges.
 func Example_indexAcrossPartitions() {
 	type User struct {
 		Keys
@@ -114,6 +123,8 @@ func Example_indexAcrossPartitions() {
 	// {{u1 profile} ada@example.com} 1
 }
 
+// Where many entities share a value, one entity lists their keys. Every writer contends for it, and it can hold only so
+// many.
 func Example_indexEntities() {
 	type List struct {
 		Keys
@@ -133,6 +144,7 @@ func Example_indexEntities() {
 	// Output: 2
 }
 
+// An index replaces the three patterns above. It changes at the same moment as the entity, and queries use it unasked.
 func Example_index() {
 	type Person struct {
 		Keys
@@ -153,6 +165,8 @@ func Example_index() {
 	// Okafor
 }
 
+// On Azure, a counter is read and written back under its ETag, and busy writers mostly fail. Trestle can add on the server,
+// under a condition. An insert in the same batch makes the add safe to repeat.
 func Example_counters() {
 	table, _ := newTable[Keys]("shop")
 	must(table.Batch(ctx, client.Patch("fruit", "apple").Add("Count", 7)))
@@ -171,6 +185,8 @@ func Example_counters() {
 	// 2
 }
 
+// On Azure, the first change is committed with a note of the second, and a worker carries out the notes. Readers meanwhile
+// see half of it. On Trestle both are one transaction, and a read transaction sees all of it or none.
 func Example_transactions() {
 	stock, _ := newTable[Keys]("stock")
 	newTable[Keys]("moves")
@@ -195,6 +211,8 @@ func Example_transactions() {
 	// 2 5
 }
 
+// Where a condition on each entity can't say it, read and then write. RunTransaction starts again if anything that it read
+// has changed, so two doctors who leave at once can't each count on the other.
 func Example_readThenWrite() {
 	type Doctor struct {
 		Keys
@@ -224,6 +242,8 @@ func Example_readThenWrite() {
 	// nobody would be on call
 }
 
+// Copy what is read together into one entity, if it seldom changes. One batch, or a transaction across partitions, changes
+// up to 100 copies.
 func Example_denormalization() {
 	type Member struct {
 		Keys
@@ -243,6 +263,8 @@ func Example_denormalization() {
 	// Output: Dee
 }
 
+// Begin with a snapshot, and apply each change. The two join exactly. With Follow, the same loop keeps the cache current,
+// and should hold a lock for each page, so that no reader sees half a batch.
 func Example_cache() {
 	type Price struct {
 		Keys
@@ -279,6 +301,9 @@ func Example_cache() {
 	// map[{fruit apple}:45]
 }
 
+// To send a message if and only if a write happened, insert the message in the write's own batch or transaction. A relay
+// reads such rows from the feed, in order, and the cluster keeps its place. After a crash it may send one twice, so give the
+// receiver the message's keys to know it by.
 func Example_outbox() {
 	type Mail struct {
 		Keys
@@ -307,6 +332,8 @@ func Example_outbox() {
 	// order-2/mail|placed Thank you
 }
 
+// Join several values into the RowKey, and any leading part of them is one contiguous read. Use a separator that no value
+// holds.
 func Example_compoundKeys() {
 	table, reviews := newTable[Keys]("reviews")
 	check(insert(table, Keys{"sales", "ada|2024|02"}, Keys{"sales", "ada|2024|11"}, Keys{"sales", "ada|2025|01"}, Keys{"sales", "adam|2024|05"}))
@@ -314,6 +341,8 @@ func Example_compoundKeys() {
 	// Output: [{sales ada|2024|02} {sales ada|2024|11}]
 }
 
+// On Trestle, a compound index does the same across partitions and in either direction. The values keep their types, and can
+// change.
 func Example_compoundIndex() {
 	type Review struct {
 		Keys
@@ -328,6 +357,7 @@ func Example_compoundIndex() {
 	// Output: [{{sales 1} ada 2024 11} {{legal 3} ada 2024 2}]
 }
 
+// Azure reads only forwards, so the newest comes first if its key counts down. Trestle reads a partition backwards as well.
 func Example_logTail() {
 	type Event struct {
 		Keys
@@ -346,6 +376,7 @@ func Example_logTail() {
 	// third
 }
 
+// Azure deletes many entities at once only as a table, so each day gets its own, and a query over a week is seven queries.
 func Example_tableForEachDay() {
 	for _, day := range []string{"20250516", "20250517"} {
 		table, _ := newTable[Keys]("logins" + day)
@@ -356,6 +387,8 @@ func Example_tableForEachDay() {
 	// Output: 1
 }
 
+// On Trestle keep one table. Let entities expire, by a property or by a TimeToLive from their last write, or delete a
+// partition or all of them.
 func Example_expiryAndBulkDeletes() {
 	type Session struct {
 		Keys
@@ -377,6 +410,7 @@ func Example_expiryAndBulkDeletes() {
 	// 0
 }
 
+// Keep a period's values in one entity, a property each. A merge adds one without a read, and one read returns them all.
 func Example_dataSeries() {
 	type Day struct {
 		Keys
@@ -391,6 +425,8 @@ func Example_dataSeries() {
 	// Output: [{H00 310} {H01 295} {H02 480}]
 }
 
+// An entity has at most 252 properties of your own. Spread more over neighbouring rows: one batch writes them, and one page
+// of a partition is a snapshot.
 func Example_wideEntities() {
 	type Part struct {
 		Keys
@@ -416,6 +452,9 @@ func Example_wideEntities() {
 	// 2025|02 96
 }
 
+// A property holds 64 KiB, and an entity 1 MiB. Larger data is best kept in an object store, with its name in the entity. To
+// keep it in the table, do the same with chunks: write them under a new name, and point to it last, so that no reader sees a
+// part.
 func Example_largeEntities() {
 	type Chunk struct {
 		Keys
@@ -442,6 +481,8 @@ func Example_largeEntities() {
 	// Output: 1500000 true
 }
 
+// Use one entity, unless a part is large or changes at another pace. Then give it a row beside the first, with an ETag of
+// its own.
 func Example_oneToOne() {
 	type Presence struct {
 		Keys
@@ -458,6 +499,9 @@ func Example_oneToOne() {
 	// Output: true
 }
 
+// Put the children in their parent's partition. One query reads the family, one batch changes it, and DeletePartition
+// removes it. If the children are too many or too busy for that, give each its own partition, and index the property that
+// names the parent.
 func Example_oneToMany() {
 	table, rows := newTable[Keys]("invoices")
 	check(insert(table, Keys{"inv-1", "head"}, Keys{"inv-1", "line|001"}, Keys{"inv-1", "line|002"}))
@@ -470,6 +514,8 @@ func Example_oneToMany() {
 	// 0
 }
 
+// The server joins nothing. Gather the keys that one query refers to, and fetch them together rather than one by one. The
+// two reads are not one snapshot, unless both are as of a moment.
 func Example_joins() {
 	type Book struct {
 		Keys
@@ -498,6 +544,7 @@ func Example_joins() {
 	// Persuasion by Austen
 }
 
+// A table has no schema, so each subtype stores only its own properties, and one more names its kind.
 func Example_inheritance() {
 	type Vehicle struct {
 		Keys
@@ -528,6 +575,8 @@ func Example_inheritance() {
 	// 18 tonnes
 }
 
+// Put the source first in the PartitionKey. A source's messages stay one contiguous read, and an index on the time still
+// gives the latest of all.
 func Example_logData() {
 	type Message struct {
 		Keys

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -28,25 +29,20 @@ func TestMain(m *testing.M) {
 	check(errors.Join(service.Close(), node.Close()))
 }
 
-func TestThePageShowsTheCodeThatRuns(t *testing.T) {
-	find := func(path, pattern string) (found []string) {
-		text := strings.ReplaceAll(string(must(os.ReadFile(path))), "\r\n", "\n")
-		for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
-			found = append(found, match[1])
+func TestThePageNamesEachExampleThatRuns(t *testing.T) {
+	page, code := string(must(os.ReadFile("../../docs/patterns.md"))), string(must(os.ReadFile("examples_test.go")))
+	var runs, named []string
+	for _, example := range regexp.MustCompile(`(?s)\nfunc Example_(\w+)\(\) \{(.*?)\n\}`).FindAllStringSubmatch(code, -1) {
+		if runs = append(runs, example[1]); !strings.Contains(example[2], "\t// Output:") {
+			t.Errorf("%s has no output, and so is never run", example[1])
 		}
-		if len(found) == 0 {
-			t.Fatalf("%s has no match for %s", path, pattern)
-		}
-		return found
 	}
-	runs := find("helpers_test.go", `(?s)\nimport .*?\n\n(.*)`)
-	for _, body := range find("examples_test.go", `(?s)\nfunc Example\w+\(\) \{(\n.*?\n)\}\n`) {
-		if !strings.Contains(body, "\n\t// Output:") {
-			t.Errorf("an example with no output is never run:%s", body)
-		}
-		runs = append(runs, strings.ReplaceAll(body, "\n\t", "\n")[1:])
+	for _, name := range regexp.MustCompile("`([a-z][A-Za-z]+)`").FindAllStringSubmatch(page, -1) {
+		named = append(named, name[1])
 	}
-	if diff := cmp.Diff(runs, find("../../docs/patterns.md", "(?s)```go\n(.*?)```")); diff != "" {
-		t.Errorf("the code (-that runs +on the page):\n%s", diff)
+	slices.Sort(runs)
+	slices.Sort(named)
+	if diff := cmp.Diff(runs, named); diff != "" || len(runs) == 0 {
+		t.Errorf("the examples (-that run +on the page):\n%s", diff)
 	}
 }

@@ -1,8 +1,3 @@
-// Package consensus runs Raft groups on hashicorp/raft, and is the only package that touches it.
-//
-// The library elects leaders and replicates the log. This package supplies what it lacks or gets
-// wrong for our use: safe reads, truncation by size, snapshots that need no files, and a transport
-// and a failure detector that many groups share. It knows nothing of what the commands mean.
 package consensus
 
 import (

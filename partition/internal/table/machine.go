@@ -1,5 +1,3 @@
-// Package table is the state machine of a data range: a command and a store batch in, an outcome out.
-// It uses no Raft, network or clock. An error from it means that the store has failed.
 package table
 
 import (

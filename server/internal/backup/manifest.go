@@ -1,5 +1,3 @@
-// Package backup takes, checks and restores backups. It runs in the operator's command, not in a node.
-// docs/backup.md describes the files.
 package backup
 
 import (

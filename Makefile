@@ -128,7 +128,7 @@ test-bench:
 	@touch $@
 
 # az needs an older azure-data-tables than the one that is tested, so each has an environment of its own.
-clients: $(CLIENTS)/sdk/installed $(CLIENTS)/az/installed $(CLIENTS)/java/installed
+clients: $(CLIENTS)/sdk/installed $(CLIENTS)/duckdb/installed $(CLIENTS)/az/installed $(CLIENTS)/java/installed
 
 $(CLIENTS)/%/installed: test/clients/python/%-requirements.txt $(UV)
 	$(UV) venv --quiet --clear --no-python-downloads --python python3 $(@D)

@@ -158,11 +158,11 @@ func TestExportedFilesImportAsTheyWere(t *testing.T) {
 	if got := strings.Count(want, "\n") + 1; got != entities {
 		t.Fatalf("exported %d entities", got)
 	}
-	for _, format := range []string{"jsonl", "CSV"} {
-		path := filepath.Join(u.dir, "out."+format)
+	for _, format := range []string{"jsonl.zst", "CSV", "parquet"} {
+		path, table := filepath.Join(u.dir, "out."+format), "From"+strings.ReplaceAll(format, ".", "")
 		u.prints("", "export", "Source", path)
-		u.prints("", "import", "From"+format, path)
-		if contents("From"+format) != want {
+		u.prints("", "import", table, path)
+		if contents(table) != want {
 			t.Errorf("the table from %s differs", format)
 		}
 	}

@@ -39,12 +39,12 @@ func TestALargeTableSurvivesEachWayOfMovingIt(t *testing.T) {
 	fill(t, b.client)
 	versions := wantGenerated(t, b.client.Table(table), sameOrder)
 
-	for _, format := range []string{"jsonl", "csv"} {
+	for _, format := range []string{"jsonl", "csv", "parquet"} {
 		t.Run(format, func(t *testing.T) {
 			path, imported := filepath.Join(t.TempDir(), "table."+format), "From"+format
 			b.measure(t, "export, "+format, "export", table, path)
 			b.measure(t, "import, "+format, "import", imported, path)
-			wantGenerated(t, b.client.Table(imported), format != "csv")
+			wantGenerated(t, b.client.Table(imported), format == "jsonl")
 			must.Get(b.client.DeleteTableWith(t.Context(), imported, client.DeleteOptions{Purge: true}))
 		})
 	}

@@ -77,12 +77,18 @@ func parseOffsetTime(text string, order DateOrder) (entity.Value, error) {
 	return value, err
 }
 
-// parseUTC is the quick way for what an export holds.
+// parseUTC is the quick way for what an export or a database writes: ISO 8601 in UTC, or with no offset.
 func parseUTC(text string) (time.Time, error) {
-	if len(text) > len("2006-01-02T15:04:05.1234567Z") || !strings.HasSuffix(text, "Z") {
+	switch local := strings.TrimSuffix(text, "Z"); {
+	case len(text) == len(time.DateOnly) && text[4] == '-':
+		return time.Parse(time.DateOnly, text)
+	case len(local) < len(time.DateTime) || len(local) > len(time.DateTime)+len(".")+fractionDigits || local[4] != '-' || local[13] != ':':
 		return time.Time{}, errMalformed
+	case local[10] == 'T':
+		return time.Parse("2006-01-02T15:04:05", local)
+	default:
+		return time.Parse(time.DateTime, local)
 	}
-	return time.Parse(time.RFC3339, text)
 }
 
 func parseSpelledTime(text string, order DateOrder) (time.Time, error) {

@@ -51,8 +51,8 @@ func TestBytesThatPowerShellWrote(t *testing.T) {
 	}))
 }
 
-func TestADateThatStaysTextIsPointedOut(t *testing.T) {
-	for text, noted := range map[string]bool{"4-Apr-26": true, "Mar-26": true, "14-Mar": true, "Sat, March 14, 26 9:30 PM": true, "May": false, "Flat 1, May Street": false} {
+func TestADateOrNumberThatStaysTextIsPointedOut(t *testing.T) {
+	for text, noted := range map[string]bool{"4-Apr-26": true, "Mar-26": true, "14-Mar": true, "Sat, March 14, 26 9:30 PM": true, "１２": true, "May": false, "Flat 1, May Street": false} {
 		got := readFrom(strings.NewReader(fmt.Sprintf("PartitionKey,RowKey,X\np,r,%q", text)), Options{})
 		if strings.Contains(fmt.Sprint(got.report.Notes), "stays text") != noted {
 			t.Errorf("%q: got the notes %q", text, got.report.Notes)

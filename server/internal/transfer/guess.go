@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 
 	"trestle/client"
 	"trestle/proto/entity"
@@ -113,13 +114,13 @@ func (g *guess) seeDate(line int, text string) {
 
 // looksNumeric reports whether at least half of text is digits.
 func looksNumeric(text string) bool {
-	digits := 0
-	for i := range len(text) {
-		if '0' <= text[i] && text[i] <= '9' {
-			digits++
+	lead := 0
+	for _, r := range text {
+		if lead--; unicode.IsDigit(r) {
+			lead += 2
 		}
 	}
-	return 2*digits >= len(text)
+	return lead >= 0
 }
 
 func (r *numberReading) fits(line int, text string) bool {

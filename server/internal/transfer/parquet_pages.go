@@ -172,19 +172,22 @@ type cursor struct {
 	ahead  []parquet.Value
 }
 
-func (c *cursor) next() (parquet.Value, error) {
+// next returns a value and for how many rows it stands. Runs of nulls are most of a wide table.
+func (c *cursor) next() (v parquet.Value, rows int, err error) {
 	if len(c.ahead) == 0 {
 		if err := c.fill(); err != nil {
-			return parquet.Value{}, err
+			return v, 0, err
 		}
 	}
-	v := c.ahead[0]
-	c.ahead = c.ahead[1:]
-	return v, nil
+	v, rows = c.ahead[0], 1
+	for v.IsNull() && rows < len(c.ahead) && c.ahead[rows].IsNull() {
+		rows++
+	}
+	c.ahead = c.ahead[rows:]
+	return v, rows, nil
 }
 
 func (c *cursor) fill() (err error) {
-	defer recoverDamage("Parquet", &err)
 	for {
 		if c.values != nil {
 			n, err := c.values.ReadValues(c.buffer[:])

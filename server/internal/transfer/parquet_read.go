@@ -53,6 +53,8 @@ type parquetSource struct {
 type parquetField struct {
 	*column
 	source *parquetSource
+	// at is the source's, and is here so that passing a null touches nothing else.
+	at int
 }
 
 func openParquet(ctx context.Context, in *input, s *schema) (_ *parquetFile, err error) {
@@ -173,7 +175,7 @@ func (f *parquetFile) mapFields() error {
 		if err := f.use(source, elements); err != nil {
 			return fmt.Errorf("column %.80q: %w: leave it out with --ignore %q", c.header, err, c.header)
 		}
-		f.fields = append(f.fields, parquetField{c, source})
+		f.fields = append(f.fields, parquetField{c, source, source.at})
 	}
 	return f.checkOptionsUsed()
 }
@@ -210,14 +212,17 @@ type parquetReader struct {
 	// left is how many rows the present group still has.
 	left int64
 	line int
-	// cursors and values correspond to leaves.
+	// These correspond to leaves. A value stands until the line that is due.
 	cursors []cursor
 	values  []parquet.Value
-	beside  details
+	due     []int
+
+	beside details
 }
 
 func (f *parquetFile) rows() (rowReader, error) {
-	return &parquetReader{parquetFile: f, groups: f.file.RowGroups(), cursors: make([]cursor, len(f.leaves)), values: make([]parquet.Value, len(f.leaves))}, nil
+	n := len(f.leaves)
+	return &parquetReader{parquetFile: f, groups: f.file.RowGroups(), cursors: make([]cursor, n), values: make([]parquet.Value, n), due: make([]int, n)}, nil
 }
 
 func (r *parquetReader) read(into *row) (err error) {
@@ -238,7 +243,7 @@ func (r *parquetReader) read(into *row) (err error) {
 		into.setKey(i, source.name, key)
 	}
 	for _, field := range r.fields {
-		if r.values[field.source.at].IsNull() {
+		if r.values[field.at].IsNull() {
 			continue
 		}
 		if err := r.readField(into, field); err != nil {
@@ -249,7 +254,7 @@ func (r *parquetReader) read(into *row) (err error) {
 }
 
 // advance moves every column to the next row.
-func (r *parquetReader) advance() (err error) {
+func (r *parquetReader) advance() error {
 	for r.left == 0 {
 		if len(r.groups) == 0 {
 			return io.EOF
@@ -261,10 +266,15 @@ func (r *parquetReader) advance() (err error) {
 		r.left, r.groups = r.groups[0].NumRows(), r.groups[1:]
 	}
 	r.left, r.line = r.left-1, r.line+1
-	for i := range r.cursors {
-		if r.values[i], err = r.cursors[i].next(); err != nil {
+	for i, due := range r.due {
+		if due > r.line {
+			continue
+		}
+		value, rows, err := r.cursors[i].next()
+		if err != nil {
 			return err
 		}
+		r.values[i], r.due[i] = value, r.line+rows
 	}
 	return nil
 }

@@ -67,8 +67,8 @@ func (g *cellGuess) decide(c *column, note func(string, ...any)) error {
 	asCSV := column{header: c.header}
 	if len(kinds) > 1 {
 		note("The cells of %q keep their different types, as in %s: --type gives them one.", c.header, strings.Join(kinds, " and "))
-	} else if g.text.decide(&asCSV, func(string, ...any) {}) == nil && asCSV.guessed != entity.TypeString {
-		note("%q stays text, as its cells are: give --type %q if it is not.", c.header, c.header+"="+asCSV.guessed.Name())
+	} else if ambiguous := g.text.decide(&asCSV, func(string, ...any) {}); ambiguous != nil || asCSV.guessed != entity.TypeString {
+		note("%q stays text, since its cells are, such as %.40q: --type gives it another type.", c.header, g.first[textCell].text)
 	}
 	return nil
 }

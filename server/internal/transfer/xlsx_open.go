@@ -64,7 +64,7 @@ func checkArchive(file *io.SectionReader) error {
 	return nil
 }
 
-// chooseSheet returns the sheet that an option names, or else the only one that is shown and has rows.
+// chooseSheet returns the sheet that an option names, or else the only one that is shown and has rows, or has the keys too.
 func chooseSheet(book *excelize.File, s *schema) (string, error) {
 	all := book.GetSheetList()
 	if len(all) == 0 {
@@ -84,15 +84,33 @@ func chooseSheet(book *excelize.File, s *schema) (string, error) {
 		visible, err := book.GetSheetVisible(sheet)
 		return err == nil && !visible
 	})
-	switch {
+	if len(shown) > 1 {
+		shown = slices.DeleteFunc(shown, func(sheet string) bool { return !hasKeys(book, sheet, s) })
+	}
+	switch names := fmt.Sprintf("%q", filled); {
 	case len(filled) == 0:
 		return "", errEmpty
 	case len(shown) != 1:
-		return "", fmt.Errorf("the workbook has the sheets %.400s: choose one with --sheet", fmt.Sprintf("%q", filled))
+		return "", fmt.Errorf("the workbook has the sheets %.400s: choose one with --sheet", names)
 	case len(filled) > 1:
-		s.note("Only the sheet %q is imported, since the others are hidden.", shown[0])
+		s.note("Of the sheets %.400s, only %q is imported: the others are hidden, or lack the key columns.", names, shown[0])
 	}
 	return shown[0], nil
+}
+
+// hasKeys looks at the top of a sheet for a header. A sheet that cannot be read may have one.
+func hasKeys(book *excelize.File, sheet string, s *schema) bool {
+	rows, err := book.Rows(sheet)
+	for filled := 0; err == nil && filled < headerWithin && rows.Next(); {
+		var names []string
+		if names, err = rows.Columns(excelize.Options{RawCellValue: true}); len(names) == 0 {
+			continue
+		}
+		if filled++; s.findKeys(names).missing(s) == nil {
+			return true
+		}
+	}
+	return err != nil
 }
 
 // sheetXML returns the part that holds a sheet, whose name the library knows but does not tell.

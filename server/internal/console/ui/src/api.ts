@@ -52,7 +52,7 @@ async function post<T>(path: string, args: object, read: (response: Response) =>
     if (response.ok) return await read(response);
     failure = await response.json();
   } catch {
-    throw new ApiError("Unreachable", "This node did not answer. A change that you asked for may or may not have been made.");
+    throw new ApiError("Unreachable", "This node did not answer.");
   }
   const error = new ApiError(failure.code, failure.message);
   if (isBadCredential(error) && kept !== null && token === kept) setToken(null);
@@ -70,8 +70,39 @@ export interface Place {
 
 const pathIn = (place: Place, name: string) => `accounts/${encodeURIComponent(place.account)}/${name}`;
 
+/** For a call that changes nothing. */
 export const callIn = <T = null>(place: Place, name: string, args: object = {}, signal?: AbortSignal) =>
   call<T>(pathIn(place, name), { table: place.table, ...args }, { signal });
 
-export const fileFrom = (place: Place, name: string, args: object) =>
-  post(pathIn(place, name), { table: place.table, ...args }, (response) => response.blob(), {});
+export const fileFrom = (place: Place, name: string, args: object, signal?: AbortSignal) =>
+  post(pathIn(place, name), { table: place.table, ...args }, (response) => response.blob(), { signal });
+
+/** Says whether a write that failed like this may have been made all the same. */
+export const isUncertain = (error: unknown) =>
+  ["Unreachable", "OperationTimedOut", "InternalError"].some((code) => hasCode(error, code));
+
+const writes = new Set<{ signal: AbortSignal }>();
+
+/** Says whether anyone is waiting for a write. */
+export const isWriting = () => [...writes].some(({ signal }) => !signal.aborted);
+
+/**
+ * For a call that changes something. Once sent it can't be taken back, so the signal does not stop it:
+ * it only keeps the caller from going on afterwards, to close or open something that the user has since left.
+ */
+export async function writeIn<T = null>(place: Place, name: string, args: object, signal: AbortSignal) {
+  signal.throwIfAborted();
+  const write = { signal };
+  writes.add(write);
+  try {
+    const result = await callIn<T>(place, name, args);
+    signal.throwIfAborted();
+    return result;
+  } catch (error) {
+    if (isUncertain(error) && error instanceof Error && !error.message.includes("may or may not"))
+      error.message += " The change may or may not have been made.";
+    throw error;
+  } finally {
+    writes.delete(write);
+  }
+}

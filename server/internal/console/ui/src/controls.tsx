@@ -1,6 +1,10 @@
-import type { ComponentChildren } from "preact";
-import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
-import { useAction } from "./hooks";
+import { type ComponentChildren, createContext } from "preact";
+import { useContext, useId, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { isWriting } from "./api";
+import { useAction, useBusy } from "./hooks";
+import "./controls.css";
+
+const InDialog = createContext<{ cancel: () => void; typedIn: Set<Element> } | undefined>(undefined);
 
 export function Problem({ error }: { error?: Error }) {
   return error ? (
@@ -11,12 +15,18 @@ export function Problem({ error }: { error?: Error }) {
 }
 
 export function Form(props: { onSubmit: () => unknown; class?: string; children: ComponentChildren }) {
-  const submit = (event: Event) => {
+  const dialog = useContext(InDialog);
+  const { busy, start } = useBusy(props.onSubmit);
+  const submit = async (event: Event & { currentTarget: Element }) => {
     event.preventDefault();
-    props.onSubmit();
+    const form = event.currentTarget;
+    if ((await start()) !== false) dialog?.typedIn.delete(form);
+  };
+  const input = (event: Event & { currentTarget: Element }) => {
+    if (event instanceof InputEvent) dialog?.typedIn.add(event.currentTarget);
   };
   return (
-    <form class={props.class} onSubmit={submit}>
+    <form class={props.class} aria-busy={busy} onSubmit={submit} onInput={input}>
       {props.children}
     </form>
   );
@@ -74,8 +84,16 @@ export function Button(props: {
   disabled?: boolean;
   children: ComponentChildren;
 }) {
+  const { busy, start } = useBusy(props.onClick);
   return (
-    <button type="button" class={props.class} aria-label={props.label} disabled={props.disabled} onClick={() => props.onClick()}>
+    <button
+      type="button"
+      class={props.class}
+      aria-label={props.label}
+      aria-busy={busy || undefined}
+      disabled={props.disabled}
+      onClick={start}
+    >
       {props.children}
     </button>
   );
@@ -97,41 +115,106 @@ export function Copy({ label, text }: { label: string; text: () => string }) {
   );
 }
 
-/** The browser's own dialog keeps the focus inside, and closes on Escape. */
-export function Dialog(props: { title: string; wide?: boolean; onClose: () => void; children: ComponentChildren }) {
+interface DialogProps {
+  title: string;
+  wide?: boolean;
+  /** Whether Escape asks first. By default it does after typing in a Form that has not been submitted since. */
+  edited?: boolean;
+  onClose: () => void;
+  children: ComponentChildren;
+}
+
+/** The browser's own dialog keeps the focus inside. Give it a Cancel, which leaves as Escape does but asks nothing about edits. */
+export function Dialog(props: DialogProps) {
   const dialog = useRef<HTMLDialogElement>(null);
   const id = useId();
+  const [question, ask] = useState<"edited" | "writing">();
+  const typedIn = useRef(new Set<Element>()).current;
   useLayoutEffect(() => {
     const opener = document.activeElement;
     dialog.current?.showModal();
     return () => queueMicrotask(() => opener instanceof HTMLElement && opener.focus());
   }, []);
+  // The write's outcome is the answer, and the question must not cover it.
+  useLayoutEffect(() => {
+    if (question === "writing" && !isWriting()) ask(undefined);
+  });
+  const cancel = () => (isWriting() ? ask("writing") : props.onClose());
+  const escape = (event: Event) => {
+    event.preventDefault();
+    event.stopPropagation();
+    const edited = props.edited ?? [...typedIn].some((form) => form.isConnected);
+    if (edited && !isWriting()) ask("edited");
+    else cancel();
+  };
   return (
-    <dialog ref={dialog} class={props.wide ? "wide" : undefined} aria-labelledby={id} onClose={props.onClose}>
-      <h2 id={id}>{props.title}</h2>
-      {props.children}
-    </dialog>
+    <InDialog.Provider value={{ cancel, typedIn }}>
+      <dialog
+        ref={dialog}
+        class={props.wide ? "wide" : undefined}
+        aria-labelledby={id}
+        // A browser lets a page refuse only the first of two cancel events, so the key itself is taken.
+        onKeyDown={(event) => event.key === "Escape" && !event.isComposing && escape(event)}
+        onCancel={(event) => event.target === dialog.current && escape(event)}
+        onClose={() => dialog.current?.showModal()}
+      >
+        <h2 id={id}>{props.title}</h2>
+        {props.children}
+        {question === "writing" && (
+          <div class="notice row" role="alert" ref={reveal}>
+            <span class="apart">The change has been sent, and can't be cancelled.</span>
+            <Button onClick={props.onClose}>Close without waiting</Button>
+          </div>
+        )}
+      </dialog>
+      {question === "edited" && (
+        <Dialog title="Discard your changes?" onClose={() => ask(undefined)}>
+          <footer>
+            <Cancel>Keep editing</Cancel>
+            <Button class="danger solid" onClick={props.onClose}>
+              Discard
+            </Button>
+          </footer>
+        </Dialog>
+      )}
+    </InDialog.Provider>
+  );
+}
+
+const reveal = (element: Element | null) => element?.scrollIntoView({ block: "nearest" });
+
+/** Closes its dialog, which ends the reads of its useAction. During a write it says that it can't. */
+export function Cancel(props: { class?: string; children?: ComponentChildren }) {
+  const dialog = useContext(InDialog);
+  return (
+    <Button class={props.class} onClick={() => dialog?.cancel()}>
+      {props.children ?? "Cancel"}
+    </Button>
   );
 }
 
 interface ConfirmProps {
   title: string;
   verb: string;
-  action: () => Promise<unknown>;
+  action: (signal: AbortSignal) => Promise<unknown>;
   onClose: () => void;
   children: ComponentChildren;
 }
 
 /** Cancel comes first, and so has the focus. */
 export function Confirm(props: ConfirmProps) {
-  const { busy, error, run } = useAction();
+  const { error, run } = useAction();
+  const confirm = async (signal: AbortSignal) => {
+    await props.action(signal);
+    if (!signal.aborted) props.onClose();
+  };
   return (
     <Dialog title={props.title} onClose={props.onClose}>
       <p>{props.children}</p>
       <Problem error={error} />
       <footer>
-        <Button onClick={props.onClose}>Cancel</Button>
-        <Button class="danger solid" disabled={busy} onClick={() => run(() => props.action().then(props.onClose))}>
+        <Cancel />
+        <Button class="danger solid" onClick={() => run(confirm)}>
           {props.verb}
         </Button>
       </footer>

@@ -1,4 +1,4 @@
-import { useEffect, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 
 interface Loaded<T> {
   value?: T;
@@ -35,16 +35,43 @@ export function useLoad<T>(load: (signal: AbortSignal) => Promise<T>, inputs: un
   return { ...state, round, reload: () => setRound((n) => n + 1) };
 }
 
-/** Runs one action at a time, and keeps its failure to be shown. */
+/**
+ * Runs one action at a time, and keeps its failure to be shown. The action's signal is aborted when the component goes:
+ * pass it to every call. Return run's promise to a Form or a Button, which then shows that it is busy.
+ */
 export function useAction() {
   const [busy, setBusy] = useState(false);
   const [error, setError] = useState<Error>();
-  const run = async (action: () => Promise<unknown>) => {
-    if (busy) return;
+  const running = useRef<AbortController | undefined>(undefined);
+  useLayoutEffect(() => () => running.current?.abort(), []);
+  const run = async (action: (signal: AbortSignal) => Promise<unknown>) => {
+    if (running.current) return false;
+    running.current = new AbortController();
     setBusy(true);
     setError(undefined);
-    await action().catch(setError);
-    setBusy(false);
+    try {
+      await action(running.current.signal);
+      return true;
+    } catch (failure) {
+      setError(failure as Error);
+      return false;
+    } finally {
+      running.current = undefined;
+      setBusy(false);
+    }
   };
   return { busy, error, run };
+}
+
+/** Calls a control's handler, unless the promise that it last returned is still pending. */
+export function useBusy(handler: () => unknown) {
+  const [busy, setBusy] = useState(false);
+  const start = async () => {
+    if (busy) return false;
+    const work = handler();
+    if (!(work instanceof Promise)) return work;
+    setBusy(true);
+    return work.finally(() => setBusy(false));
+  };
+  return { busy, start };
 }

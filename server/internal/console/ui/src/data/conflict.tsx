@@ -1,4 +1,4 @@
-import { Button, Dialog, headings, Problem, Sheet } from "../controls";
+import { Button, Cancel, Dialog, headings, Problem, Sheet } from "../controls";
 import { useAction } from "../hooks";
 import { type Entity, named, type Property, same } from "./entity";
 import { Value } from "./value";
@@ -10,13 +10,13 @@ interface Props {
   deleting: boolean;
   /** Set if the user has answered a conflict already, and the entity changed meanwhile. */
   again: boolean;
-  onInsist: () => Promise<void>;
+  onInsist: (signal: AbortSignal) => Promise<void>;
   onDiscard: () => void;
   onBack: () => void;
 }
 
 export function Conflict({ opened, mine, theirs, deleting, again, onInsist, onDiscard, onBack }: Props) {
-  const { error, run } = useAction();
+  const { busy, error, run } = useAction();
   const versions = [deleting ? [] : mine, theirs?.properties ?? []];
   const names = [...new Set([opened, ...versions].flat().map((p) => p.name))];
   return (
@@ -44,10 +44,10 @@ export function Conflict({ opened, mine, theirs, deleting, again, onInsist, onDi
       </Sheet>
       <Problem error={error} />
       <footer>
-        <Button class="apart" onClick={onBack}>
-          Back
+        <Cancel class="apart">Back</Cancel>
+        <Button disabled={busy} onClick={onDiscard}>
+          Keep theirs
         </Button>
-        <Button onClick={onDiscard}>Keep theirs</Button>
         <Button class={deleting ? "danger solid" : "solid"} onClick={() => run(onInsist)}>
           {deleting ? "Delete it anyway" : theirs ? "Apply my changes to theirs" : "Add mine again"}
         </Button>

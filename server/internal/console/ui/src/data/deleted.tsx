@@ -1,6 +1,6 @@
 import { useState } from "preact/hooks";
-import { callIn } from "../api";
-import { Button, Dialog, Field, Form, headings, Problem, Sheet } from "../controls";
+import { callIn, writeIn } from "../api";
+import { Button, Cancel, Dialog, Field, Form, headings, Problem, Sheet } from "../controls";
 import { useAction, useLoad } from "../hooks";
 import { dataLink } from "../route";
 
@@ -44,8 +44,8 @@ export function DeletedTables({ account }: { account: string }) {
 function UndeleteDialog({ account, table, onClose }: { account: string; table: Deleted; onClose: () => void }) {
   const [name, setName] = useState(table.name);
   const { error, run } = useAction();
-  const undelete = async () => {
-    await callIn({ account, table: table.name }, "undelete-table", { id: table.id, as: name });
+  const undelete = async (signal: AbortSignal) => {
+    await writeIn({ account, table: table.name }, "undelete-table", { id: table.id, as: name }, signal);
     location.hash = dataLink(account, name);
   };
   return (
@@ -55,7 +55,7 @@ function UndeleteDialog({ account, table, onClose }: { account: string; table: D
         <p class="muted">It comes back as it was at {moment(table.deletedAt)}, under a name that is not in use.</p>
         <Problem error={error} />
         <footer>
-          <Button onClick={onClose}>Cancel</Button>
+          <Cancel />
           <button class="solid">Undelete</button>
         </footer>
       </Form>

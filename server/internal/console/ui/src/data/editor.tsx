@@ -1,6 +1,6 @@
 import { useState } from "preact/hooks";
-import { callIn, hasCode, type Place } from "../api";
-import { Button, Confirm, Dialog, Field, Form, Problem } from "../controls";
+import { callIn, hasCode, type Place, writeIn } from "../api";
+import { Button, Cancel, Confirm, Dialog, Field, Form, Problem } from "../controls";
 import { useAction, useLoad } from "../hooks";
 import { Conflict } from "./conflict";
 import { allTypes, azureTypes, changesBetween, type Column, type Entity, type Keys, keysOf, overriding } from "./entity";
@@ -44,16 +44,16 @@ function Editor({ place, stored, types, columns, onClose, onChange }: Props & { 
   const mine = rows.map((row) => row.property);
   const changes = changesBetween(stored?.properties ?? [], mine);
 
-  const write = async (name: "insert" | "edit" | "delete", args: object) => {
+  const write = async (name: "insert" | "edit" | "delete", args: object, signal: AbortSignal) => {
     try {
-      await callIn(place, name, { ...keys, ...args });
+      await writeIn(place, name, { ...keys, ...args }, signal);
       onClose();
     } catch (failure) {
       const overtaken = ["UpdateConditionNotSatisfied", "ResourceNotFound", "EntityAlreadyExists"].some((code) =>
         hasCode(failure, code),
       );
       if (!stored || !overtaken) throw failure;
-      const theirs = await callIn<Entity>(place, "get", keys).catch((cause) =>
+      const theirs = await callIn<Entity>(place, "get", keys, signal).catch((cause) =>
         hasCode(cause, "ResourceNotFound") ? null : Promise.reject(cause),
       );
       if (!theirs && name === "delete") onClose();
@@ -62,16 +62,16 @@ function Editor({ place, stored, types, columns, onClose, onChange }: Props & { 
       onChange();
     }
   };
-  const save = async () => {
+  const save = async (signal: AbortSignal) => {
     if (new Set(mine.map((p) => p.name)).size < mine.length) throw new Error("Two properties have the same name.");
-    if (!stored) await write("insert", { add: mine });
+    if (!stored) await write("insert", { add: mine }, signal);
     else if (changes.add.length + changes.remove.length === 0) onClose();
-    else await write("edit", { etag: stored.etag, ...changes });
+    else await write("edit", { etag: stored.etag, ...changes }, signal);
   };
-  const insist = async () => {
-    if (!conflict?.theirs) await write("insert", { add: mine });
-    else if (conflict.deleting) await write("delete", { etag: conflict.theirs.etag });
-    else await write("edit", { etag: conflict.theirs.etag, ...overriding(changes) });
+  const insist = async (signal: AbortSignal) => {
+    if (!conflict?.theirs) await write("insert", { add: mine }, signal);
+    else if (conflict.deleting) await write("delete", { etag: conflict.theirs.etag }, signal);
+    else await write("edit", { etag: conflict.theirs.etag, ...overriding(changes) }, signal);
   };
   const keyField = (label: string, name: keyof Keys) => (
     <Field label={label} value={keys[name]} onInput={stored ? undefined : (value) => setKeys({ ...keys, [name]: value })} />
@@ -93,7 +93,7 @@ function Editor({ place, stored, types, columns, onClose, onChange }: Props & { 
                 Delete
               </Button>
             )}
-            <Button onClick={onClose}>Cancel</Button>
+            <Cancel />
             <button class="solid">Save</button>
           </footer>
         </Form>
@@ -102,7 +102,7 @@ function Editor({ place, stored, types, columns, onClose, onChange }: Props & { 
         <Confirm
           title="Delete this entity?"
           verb="Delete entity"
-          action={() => write("delete", { etag: stored?.etag })}
+          action={(signal) => write("delete", { etag: stored?.etag }, signal)}
           onClose={() => setDeleting(false)}
         >
           PartitionKey {JSON.stringify(keys.partitionKey)}, RowKey {JSON.stringify(keys.rowKey)}. This can't be undone.

@@ -8,9 +8,9 @@ const extensions: Record<string, string> = { "JSON Lines": "jsonl", JSON: "json"
 export function ExportDialog({ place, query, onClose }: { place: Place; query: object; onClose: () => void }) {
   const [name, setName] = useState("JSON Lines");
   const { busy, error, run } = useAction();
-  const save = async () => {
+  const save = async (signal: AbortSignal) => {
     const format = extensions[name];
-    const href = URL.createObjectURL(await fileFrom(place, "export", { ...query, format }));
+    const href = URL.createObjectURL(await fileFrom(place, "export", { ...query, format }, signal));
     Object.assign(document.createElement("a"), { href, download: `${place.table}.${format}` }).click();
     setTimeout(() => URL.revokeObjectURL(href), 60_000);
     onClose();

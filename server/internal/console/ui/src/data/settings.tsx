@@ -1,6 +1,6 @@
 import { useState } from "preact/hooks";
-import { callIn, type Place } from "../api";
-import { Button, Check, Choice, Confirm, Dialog, Field, Form, Problem } from "../controls";
+import { callIn, type Place, writeIn } from "../api";
+import { Button, Cancel, Check, Choice, Confirm, Dialog, Field, Form, Problem } from "../controls";
 import { counted } from "../format";
 import { useAction, useLoad } from "../hooks";
 import { dataLink } from "../route";
@@ -23,7 +23,7 @@ interface Question {
   title: string;
   text: string;
   verb: string;
-  action: () => Promise<unknown>;
+  action: (signal: AbortSignal) => Promise<unknown>;
 }
 
 export function SettingsDialog({ place, onClose }: { place: Place; onClose: () => void }) {
@@ -32,28 +32,28 @@ export function SettingsDialog({ place, onClose }: { place: Place; onClose: () =
   const [property, setProperty] = useState("");
   const creation = useAction();
   const protection = useAction();
-  const change = (name: string, args: object) => callIn(place, name, args).finally(reload);
+  const change = (name: string, args: object, signal: AbortSignal) => writeIn(place, name, args, signal).finally(reload);
 
   const dropIndex = (property: string) =>
     ask({
       title: `Drop the index on ${property}?`,
       text: "Filters on it will read the whole table, and a query that needs it for its order will fail.",
       verb: "Drop index",
-      action: () => change("drop-index", { property }),
+      action: (signal) => change("drop-index", { property }, signal),
     });
   const setExpiry = (expiry: Expiry) =>
     ask({
       title: "Change when entities expire?",
       text: `Entities will ${describe(expiry)}. ${expiry.seconds || expiry.property ? "Those that are already past that are deleted at once, for good." : "Those that have expired stay gone."}`,
       verb: "Change expiry",
-      action: () => change("set-expiry", expiry),
+      action: (signal) => change("set-expiry", expiry, signal),
     });
   const deleteTable = () =>
     ask({
       title: `Delete the table ${place.table}?`,
       text: `All of its entities are deleted. ${value?.keepSeconds ? `It can be undeleted for ${lengthOf(value.keepSeconds)}.` : "This can't be undone."}`,
       verb: "Delete table",
-      action: () => callIn(place, "delete-table").then(() => (location.hash = dataLink(place.account))),
+      action: (signal) => writeIn(place, "delete-table", {}, signal).then(() => (location.hash = dataLink(place.account))),
     });
   return (
     <>
@@ -76,7 +76,7 @@ export function SettingsDialog({ place, onClose }: { place: Place; onClose: () =
         </ul>
         <Form
           class="row fields"
-          onSubmit={() => creation.run(() => change("create-index", { property }).then(() => setProperty("")))}
+          onSubmit={() => creation.run((signal) => change("create-index", { property }, signal).then(() => setProperty("")))}
         >
           <Field
             label="Properties to index"
@@ -96,7 +96,7 @@ export function SettingsDialog({ place, onClose }: { place: Place; onClose: () =
           <Check
             label="Refuse to delete or truncate this table"
             checked={value.protected}
-            onChange={(on) => protection.run(() => change("set-protection", { protected: on }))}
+            onChange={(on) => protection.run((signal) => change("set-protection", { protected: on }, signal))}
           />
         )}
         <Problem error={protection.error} />
@@ -104,7 +104,7 @@ export function SettingsDialog({ place, onClose }: { place: Place; onClose: () =
           <Button class="danger apart" disabled={value?.protected} onClick={deleteTable}>
             Delete table
           </Button>
-          <Button onClick={onClose}>Close</Button>
+          <Cancel>Close</Cancel>
         </footer>
       </Dialog>
       {question && (

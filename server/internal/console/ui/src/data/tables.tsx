@@ -1,6 +1,6 @@
 import { useState } from "preact/hooks";
-import { callIn } from "../api";
-import { Button, Check, Choice, Dialog, Field, Form, Problem, Sheet } from "../controls";
+import { callIn, writeIn } from "../api";
+import { Button, Cancel, Check, Choice, Dialog, Field, Form, Problem, Sheet } from "../controls";
 import { counted, size } from "../format";
 import { useAction, useLoad } from "../hooks";
 import { dataLink } from "../route";
@@ -89,8 +89,8 @@ function CreateDialog({ account, onClose }: { account: string; onClose: () => vo
   const [ignoreCase, setIgnoreCase] = useState(false);
   const [slots, setSlots] = useState(String(defaultSlots));
   const { error, run } = useAction();
-  const create = async () => {
-    await callIn({ account, table }, "create-table", { extendedTypes, ignoreCase, slots: Number(slots) });
+  const create = async (signal: AbortSignal) => {
+    await writeIn({ account, table }, "create-table", { extendedTypes, ignoreCase, slots: Number(slots) }, signal);
     location.hash = dataLink(account, table);
   };
   return (
@@ -104,7 +104,7 @@ function CreateDialog({ account, onClose }: { account: string; onClose: () => vo
         <p class="muted">Azure has none of these options, and they can't be changed later.</p>
         <Problem error={error} />
         <footer>
-          <Button onClick={onClose}>Cancel</Button>
+          <Cancel />
           <button class="solid">Create</button>
         </footer>
       </Form>

@@ -2,7 +2,8 @@ package router
 
 import (
 	"context"
-	"fmt"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -29,7 +30,23 @@ const (
 	restorePartTime = 2 * time.Second
 	// A request to a range holds no more than this, but for one entity.
 	restoreWriteBytes = 1 << 20
+	// These begin the parts of what stands for a backup's name in the new table's Origin.
+	originTime, originFilter = "history at ", ", filter "
 )
+
+// RestoredMoment returns the time that RestorePast was given for a table, and whether it had a filter.
+// The time is 0 for any other table.
+func RestoredMoment(table *clusterpb.Table) (at entity.Ticks, filtered bool) {
+	text, hash, _ := strings.Cut(strings.TrimPrefix(table.Origin.GetBackup(), originTime), originFilter)
+	if at, valid := entity.ParseTicks(text); valid && hash != "" {
+		return at, hash != hashOfFilter("")
+	}
+	return 0, false
+}
+
+func hashOfFilter(filter string) string {
+	return strconv.FormatUint(xxhash.Sum64String(filter), 16)
+}
 
 // RestorePast does a part of a restore, and returns how many entities that was. After the last part the token is zero, and
 // the new table is open to clients. Each part is safe to repeat, and an unfinished restore can begin again.
@@ -64,7 +81,7 @@ func (r *Router) startPastRestore(ctx context.Context, account string, req PastR
 	if err != nil {
 		return nil, err
 	}
-	origin := &clusterpb.Origin{Backup: fmt.Sprintf("history at %v, filter %x", req.At, xxhash.Sum64String(req.Filter)), TableId: source.Feed()}
+	origin := &clusterpb.Origin{Backup: originTime + req.At.String() + originFilter + hashOfFilter(req.Filter), TableId: source.Feed()}
 	// A table that began again here would lack the earlier parts.
 	if req.Token != (Token{}) {
 		if target := r.catalog.Table(account, req.To); target != nil && !target.Deleting && proto.Equal(target.Origin, origin) {

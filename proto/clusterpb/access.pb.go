@@ -645,7 +645,7 @@ func (x *AuditRecords) GetRecords() []*AuditRecord {
 	return nil
 }
 
-// AuditQuery asks for a page of the audit trail, oldest first.
+// AuditQuery asks for a page of the audit trail.
 type AuditQuery struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Since int64                  `protobuf:"varint,1,opt,name=since,proto3" json:"since,omitempty"`
@@ -654,7 +654,10 @@ type AuditQuery struct {
 	Account string `protobuf:"bytes,3,opt,name=account,proto3" json:"account,omitempty"`
 	Table   string `protobuf:"bytes,4,opt,name=table,proto3" json:"table,omitempty"`
 	// The next of the page before.
-	From          []byte `protobuf:"bytes,5,opt,name=from,proto3" json:"from,omitempty"`
+	From        []byte `protobuf:"bytes,5,opt,name=from,proto3" json:"from,omitempty"`
+	NewestFirst bool   `protobuf:"varint,6,opt,name=newest_first,json=newestFirst,proto3" json:"newest_first,omitempty"`
+	// 0 for as many records as a page may have.
+	PageSize      uint32 `protobuf:"varint,7,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -722,6 +725,20 @@ func (x *AuditQuery) GetFrom() []byte {
 		return x.From
 	}
 	return nil
+}
+
+func (x *AuditQuery) GetNewestFirst() bool {
+	if x != nil {
+		return x.NewestFirst
+	}
+	return false
+}
+
+func (x *AuditQuery) GetPageSize() uint32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
 }
 
 type AuditPage struct {
@@ -898,14 +915,16 @@ const file_clusterpb_access_proto_rawDesc = "" +
 	"\x05count\x18\f \x01(\x04R\x05count\x12\x1a\n" +
 	"\brestored\x18\r \x01(\bR\brestored\"I\n" +
 	"\fAuditRecords\x129\n" +
-	"\arecords\x18\x01 \x03(\v2\x1f.trestle.cluster.v1.AuditRecordR\arecords\"|\n" +
+	"\arecords\x18\x01 \x03(\v2\x1f.trestle.cluster.v1.AuditRecordR\arecords\"\xbc\x01\n" +
 	"\n" +
 	"AuditQuery\x12\x14\n" +
 	"\x05since\x18\x01 \x01(\x03R\x05since\x12\x14\n" +
 	"\x05until\x18\x02 \x01(\x03R\x05until\x12\x18\n" +
 	"\aaccount\x18\x03 \x01(\tR\aaccount\x12\x14\n" +
 	"\x05table\x18\x04 \x01(\tR\x05table\x12\x12\n" +
-	"\x04from\x18\x05 \x01(\fR\x04from\"Z\n" +
+	"\x04from\x18\x05 \x01(\fR\x04from\x12!\n" +
+	"\fnewest_first\x18\x06 \x01(\bR\vnewestFirst\x12\x1b\n" +
+	"\tpage_size\x18\a \x01(\rR\bpageSize\"Z\n" +
 	"\tAuditPage\x129\n" +
 	"\arecords\x18\x01 \x03(\v2\x1f.trestle.cluster.v1.AuditRecordR\arecords\x12\x12\n" +
 	"\x04next\x18\x02 \x01(\fR\x04nextB\x19Z\x17trestle/proto/clusterpbb\x06proto3"

@@ -62,14 +62,19 @@ var errPageFull = errors.New("the page is full")
 func ReadAudit(store pebble.Reader, q *clusterpb.AuditQuery) (*clusterpb.AuditPage, error) {
 	page, reads := new(clusterpb.AuditPage), 0
 	span := keys.AuditRecords(q.Since, cmp.Or(q.Until, math.MaxInt64))
-	if bytes.Compare(q.From, span.Start) > 0 {
+	each, size := records.Each, int(min(cmp.Or(q.PageSize, auditPageRecords), auditPageRecords))
+	if q.NewestFirst {
+		if each = records.EachBackward; len(q.From) > 0 && bytes.Compare(q.From, span.End) < 0 {
+			span.End = append(bytes.Clone(q.From), 0)
+		}
+	} else if bytes.Compare(q.From, span.Start) > 0 {
 		span.Start = q.From
 	}
 	if span.Empty() {
 		return page, nil
 	}
-	err := records.Each(store, span, func(key, value []byte) error {
-		if reads++; reads > auditPageReads || len(page.Records) == auditPageRecords {
+	err := each(store, span, func(key, value []byte) error {
+		if reads++; reads > auditPageReads || len(page.Records) == size {
 			page.Next = bytes.Clone(key)
 			return errPageFull
 		}

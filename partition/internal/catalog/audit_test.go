@@ -56,6 +56,16 @@ func TestAKnownResultNeverChangesAndACountOnlyRises(t *testing.T) {
 	must.Equal(t, f.trail(new(clusterpb.AuditQuery)), []string{"1:ok*1", "2:ok*1", "3:ok*1", "4:unknown*1", "5:AuthenticationFailed*9", "6:unknown*5"})
 }
 
+func TestTheTrailIsReadNewestFirst(t *testing.T) {
+	f := newFixture(t)
+	for time := range int64(7) {
+		f.add(&clusterpb.AuditRecord{Time: time + 1, Id: 0xFF, Result: "ok", Count: 1})
+	}
+	q := &clusterpb.AuditQuery{Since: 2, Until: 7, NewestFirst: true, PageSize: 2}
+	must.Equal(t, len(must.Get(ReadAudit(f.store, q)).Records), 2)
+	must.Equal(t, f.trail(q), []string{"6:ok*1", "5:ok*1", "4:ok*1", "3:ok*1", "2:ok*1"})
+}
+
 func TestTheTrailIsReadInPagesAndSweptByTime(t *testing.T) {
 	f := newFixture(t)
 	var records []*clusterpb.AuditRecord

@@ -57,11 +57,20 @@ func Bounds(span keys.Span) *pebble.IterOptions {
 
 // Each calls visit for each key in span, in order, from one view. Its arguments are valid only during the call.
 func Each(from pebble.Reader, span keys.Span, visit func(key, value []byte) error) error {
+	return each(from, span, (*pebble.Iterator).First, (*pebble.Iterator).Next, visit)
+}
+
+// EachBackward is Each from the last key to the first.
+func EachBackward(from pebble.Reader, span keys.Span, visit func(key, value []byte) error) error {
+	return each(from, span, (*pebble.Iterator).Last, (*pebble.Iterator).Prev, visit)
+}
+
+func each(from pebble.Reader, span keys.Span, begin, step func(*pebble.Iterator) bool, visit func(key, value []byte) error) error {
 	iter, err := from.NewIter(Bounds(span))
 	if err != nil {
 		return err
 	}
-	for valid := iter.First(); valid && err == nil; valid = iter.Next() {
+	for valid := begin(iter); valid && err == nil; valid = step(iter) {
 		var value []byte
 		if value, err = iter.ValueAndErr(); err == nil {
 			err = visit(iter.Key(), value)

@@ -324,7 +324,9 @@ type RangeStatus struct {
 	// If its replicas are known to differ, what each holds.
 	Differing []*Copy `protobuf:"bytes,10,rep,name=differing,proto3" json:"differing,omitempty"`
 	// How far its clock is ahead of the nodes', in nanoseconds, if that is far.
-	ClockAhead    int64 `protobuf:"varint,11,opt,name=clock_ahead,json=clockAhead,proto3" json:"clock_ahead,omitempty"`
+	ClockAhead int64 `protobuf:"varint,11,opt,name=clock_ahead,json=clockAhead,proto3" json:"clock_ahead,omitempty"`
+	// Set until a leader has measured the load, as after a split or an election.
+	LoadUnknown   bool `protobuf:"varint,12,opt,name=load_unknown,json=loadUnknown,proto3" json:"load_unknown,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -434,6 +436,13 @@ func (x *RangeStatus) GetClockAhead() int64 {
 		return x.ClockAhead
 	}
 	return 0
+}
+
+func (x *RangeStatus) GetLoadUnknown() bool {
+	if x != nil {
+		return x.LoadUnknown
+	}
+	return false
 }
 
 type BusyPartition struct {
@@ -2845,7 +2854,7 @@ const file_clusterpb_admin_proto_rawDesc = "" +
 	"\x0fset_aside_bytes\x18\x0e \x01(\x04R\rsetAsideBytes\x12>\n" +
 	"\n" +
 	"encryption\x18\x0f \x01(\v2\x1e.trestle.cluster.v1.EncryptionR\n" +
-	"encryption\"\xdc\x03\n" +
+	"encryption\"\xff\x03\n" +
 	"\vRangeStatus\x129\n" +
 	"\x05range\x18\x01 \x01(\v2#.trestle.cluster.v1.RangeDescriptorR\x05range\x12\x16\n" +
 	"\x06leader\x18\x02 \x01(\tR\x06leader\x12\x12\n" +
@@ -2859,7 +2868,8 @@ const file_clusterpb_admin_proto_rawDesc = "" +
 	"\tdiffering\x18\n" +
 	" \x03(\v2\x18.trestle.cluster.v1.CopyR\tdiffering\x12\x1f\n" +
 	"\vclock_ahead\x18\v \x01(\x03R\n" +
-	"clockAhead\"`\n" +
+	"clockAhead\x12!\n" +
+	"\fload_unknown\x18\f \x01(\bR\vloadUnknown\"`\n" +
 	"\rBusyPartition\x12;\n" +
 	"\tpartition\x18\x01 \x01(\v2\x1d.trestle.cluster.v1.PartitionR\tpartition\x12\x12\n" +
 	"\x04load\x18\x02 \x01(\x01R\x04load\"`\n" +

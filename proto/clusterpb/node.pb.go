@@ -466,8 +466,14 @@ func (x *ReportResponse) GetReport() *NodeReport {
 	return nil
 }
 
+// ActivityRequest asks for more than the present. The release of cluster version 3 ignores it.
 type ActivityRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// If present, asks for the events that the node has come by since.
+	EventsAfter *EventCursor `protobuf:"bytes,1,opt,name=events_after,json=eventsAfter,proto3" json:"events_after,omitempty"`
+	// If not 0, asks for samples of so many seconds each, from a time in seconds since 1970.
+	SampleSeconds uint32 `protobuf:"varint,2,opt,name=sample_seconds,json=sampleSeconds,proto3" json:"sample_seconds,omitempty"`
+	SamplesFrom   int64  `protobuf:"varint,3,opt,name=samples_from,json=samplesFrom,proto3" json:"samples_from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -502,11 +508,37 @@ func (*ActivityRequest) Descriptor() ([]byte, []int) {
 	return file_clusterpb_node_proto_rawDescGZIP(), []int{9}
 }
 
+func (x *ActivityRequest) GetEventsAfter() *EventCursor {
+	if x != nil {
+		return x.EventsAfter
+	}
+	return nil
+}
+
+func (x *ActivityRequest) GetSampleSeconds() uint32 {
+	if x != nil {
+		return x.SampleSeconds
+	}
+	return 0
+}
+
+func (x *ActivityRequest) GetSamplesFrom() int64 {
+	if x != nil {
+		return x.SamplesFrom
+	}
+	return 0
+}
+
 type ActivityResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Traffic *Traffic               `protobuf:"bytes,1,opt,name=traffic,proto3" json:"traffic,omitempty"`
-	// The latest few, oldest first.
-	Events        []*Event `protobuf:"bytes,2,rep,name=events,proto3" json:"events,omitempty"`
+	Events  []*Event               `protobuf:"bytes,2,rep,name=events,proto3" json:"events,omitempty"`
+	Cursor  *EventCursor           `protobuf:"bytes,3,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// Absent from the release of cluster version 3, which also takes no samples.
+	Process *Process `protobuf:"bytes,4,opt,name=process,proto3" json:"process,omitempty"`
+	Latest  *Sample  `protobuf:"bytes,5,opt,name=latest,proto3" json:"latest,omitempty"`
+	// Oldest first.
+	Samples       []*Sample `protobuf:"bytes,6,rep,name=samples,proto3" json:"samples,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -555,11 +587,40 @@ func (x *ActivityResponse) GetEvents() []*Event {
 	return nil
 }
 
+func (x *ActivityResponse) GetCursor() *EventCursor {
+	if x != nil {
+		return x.Cursor
+	}
+	return nil
+}
+
+func (x *ActivityResponse) GetProcess() *Process {
+	if x != nil {
+		return x.Process
+	}
+	return nil
+}
+
+func (x *ActivityResponse) GetLatest() *Sample {
+	if x != nil {
+		return x.Latest
+	}
+	return nil
+}
+
+func (x *ActivityResponse) GetSamples() []*Sample {
+	if x != nil {
+		return x.Samples
+	}
+	return nil
+}
+
 // Traffic counts clients' requests.
 type Traffic struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// When the counts began.
-	Since  int64  `protobuf:"varint,1,opt,name=since,proto3" json:"since,omitempty"`
+	Since int64 `protobuf:"varint,1,opt,name=since,proto3" json:"since,omitempty"`
+	// Those that were carried out.
 	Reads  uint64 `protobuf:"varint,2,opt,name=reads,proto3" json:"reads,omitempty"`
 	Writes uint64 `protobuf:"varint,3,opt,name=writes,proto3" json:"writes,omitempty"`
 	// Those that the server could not carry out.
@@ -567,7 +628,9 @@ type Traffic struct {
 	// Those that were invalid, not allowed, or over a rate limit.
 	Refused uint64 `protobuf:"varint,5,opt,name=refused,proto3" json:"refused,omitempty"`
 	// How many took at most each bound of trestle_request_duration_seconds, and then how many there were.
-	Durations     []uint64 `protobuf:"varint,6,rep,packed,name=durations,proto3" json:"durations,omitempty"`
+	Durations []uint64 `protobuf:"varint,6,rep,packed,name=durations,proto3" json:"durations,omitempty"`
+	// Those whose client did not wait for the answer.
+	Abandoned     uint64 `protobuf:"varint,7,opt,name=abandoned,proto3" json:"abandoned,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -644,75 +707,11 @@ func (x *Traffic) GetDurations() []uint64 {
 	return nil
 }
 
-// Event is something that an operator may want to know has happened.
-type Event struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	Time  int64                  `protobuf:"varint,1,opt,name=time,proto3" json:"time,omitempty"`
-	// One of node, election, split, merge and replica.
-	Kind string `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
-	// The node that it is about.
-	Node          string `protobuf:"bytes,3,opt,name=node,proto3" json:"node,omitempty"`
-	Text          string `protobuf:"bytes,4,opt,name=text,proto3" json:"text,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Event) Reset() {
-	*x = Event{}
-	mi := &file_clusterpb_node_proto_msgTypes[12]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Event) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Event) ProtoMessage() {}
-
-func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_node_proto_msgTypes[12]
+func (x *Traffic) GetAbandoned() uint64 {
 	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Event.ProtoReflect.Descriptor instead.
-func (*Event) Descriptor() ([]byte, []int) {
-	return file_clusterpb_node_proto_rawDescGZIP(), []int{12}
-}
-
-func (x *Event) GetTime() int64 {
-	if x != nil {
-		return x.Time
+		return x.Abandoned
 	}
 	return 0
-}
-
-func (x *Event) GetKind() string {
-	if x != nil {
-		return x.Kind
-	}
-	return ""
-}
-
-func (x *Event) GetNode() string {
-	if x != nil {
-		return x.Node
-	}
-	return ""
-}
-
-func (x *Event) GetText() string {
-	if x != nil {
-		return x.Text
-	}
-	return ""
 }
 
 type TableSizesRequest struct {
@@ -723,7 +722,7 @@ type TableSizesRequest struct {
 
 func (x *TableSizesRequest) Reset() {
 	*x = TableSizesRequest{}
-	mi := &file_clusterpb_node_proto_msgTypes[13]
+	mi := &file_clusterpb_node_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -735,7 +734,7 @@ func (x *TableSizesRequest) String() string {
 func (*TableSizesRequest) ProtoMessage() {}
 
 func (x *TableSizesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_node_proto_msgTypes[13]
+	mi := &file_clusterpb_node_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -748,7 +747,7 @@ func (x *TableSizesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableSizesRequest.ProtoReflect.Descriptor instead.
 func (*TableSizesRequest) Descriptor() ([]byte, []int) {
-	return file_clusterpb_node_proto_rawDescGZIP(), []int{13}
+	return file_clusterpb_node_proto_rawDescGZIP(), []int{12}
 }
 
 type TableSizesResponse struct {
@@ -760,7 +759,7 @@ type TableSizesResponse struct {
 
 func (x *TableSizesResponse) Reset() {
 	*x = TableSizesResponse{}
-	mi := &file_clusterpb_node_proto_msgTypes[14]
+	mi := &file_clusterpb_node_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -772,7 +771,7 @@ func (x *TableSizesResponse) String() string {
 func (*TableSizesResponse) ProtoMessage() {}
 
 func (x *TableSizesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_node_proto_msgTypes[14]
+	mi := &file_clusterpb_node_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -785,7 +784,7 @@ func (x *TableSizesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableSizesResponse.ProtoReflect.Descriptor instead.
 func (*TableSizesResponse) Descriptor() ([]byte, []int) {
-	return file_clusterpb_node_proto_rawDescGZIP(), []int{14}
+	return file_clusterpb_node_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *TableSizesResponse) GetRanges() []*TableSizesResponse_Range {
@@ -806,7 +805,7 @@ type TableSizesResponse_Range struct {
 
 func (x *TableSizesResponse_Range) Reset() {
 	*x = TableSizesResponse_Range{}
-	mi := &file_clusterpb_node_proto_msgTypes[15]
+	mi := &file_clusterpb_node_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -818,7 +817,7 @@ func (x *TableSizesResponse_Range) String() string {
 func (*TableSizesResponse_Range) ProtoMessage() {}
 
 func (x *TableSizesResponse_Range) ProtoReflect() protoreflect.Message {
-	mi := &file_clusterpb_node_proto_msgTypes[15]
+	mi := &file_clusterpb_node_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -831,7 +830,7 @@ func (x *TableSizesResponse_Range) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TableSizesResponse_Range.ProtoReflect.Descriptor instead.
 func (*TableSizesResponse_Range) Descriptor() ([]byte, []int) {
-	return file_clusterpb_node_proto_rawDescGZIP(), []int{14, 0}
+	return file_clusterpb_node_proto_rawDescGZIP(), []int{13, 0}
 }
 
 func (x *TableSizesResponse_Range) GetId() uint64 {
@@ -852,7 +851,7 @@ var File_clusterpb_node_proto protoreflect.FileDescriptor
 
 const file_clusterpb_node_proto_rawDesc = "" +
 	"\n" +
-	"\x14clusterpb/node.proto\x12\x12trestle.cluster.v1\x1a\x16clusterpb/backup.proto\x1a\x17clusterpb/catalog.proto\x1a\x16clusterpb/report.proto\"\x11\n" +
+	"\x14clusterpb/node.proto\x12\x12trestle.cluster.v1\x1a\x18clusterpb/activity.proto\x1a\x16clusterpb/backup.proto\x1a\x17clusterpb/catalog.proto\x1a\x16clusterpb/report.proto\"\x11\n" +
 	"\x0fDescribeRequest\"\xe4\x01\n" +
 	"\x10DescribeResponse\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x18\n" +
@@ -876,23 +875,26 @@ const file_clusterpb_node_proto_rawDesc = "" +
 	"\x11BootstrapResponse\"\x0f\n" +
 	"\rReportRequest\"H\n" +
 	"\x0eReportResponse\x126\n" +
-	"\x06report\x18\x01 \x01(\v2\x1e.trestle.cluster.v1.NodeReportR\x06report\"\x11\n" +
-	"\x0fActivityRequest\"|\n" +
+	"\x06report\x18\x01 \x01(\v2\x1e.trestle.cluster.v1.NodeReportR\x06report\"\x9f\x01\n" +
+	"\x0fActivityRequest\x12B\n" +
+	"\fevents_after\x18\x01 \x01(\v2\x1f.trestle.cluster.v1.EventCursorR\veventsAfter\x12%\n" +
+	"\x0esample_seconds\x18\x02 \x01(\rR\rsampleSeconds\x12!\n" +
+	"\fsamples_from\x18\x03 \x01(\x03R\vsamplesFrom\"\xd6\x02\n" +
 	"\x10ActivityResponse\x125\n" +
 	"\atraffic\x18\x01 \x01(\v2\x1b.trestle.cluster.v1.TrafficR\atraffic\x121\n" +
-	"\x06events\x18\x02 \x03(\v2\x19.trestle.cluster.v1.EventR\x06events\"\x9d\x01\n" +
+	"\x06events\x18\x02 \x03(\v2\x19.trestle.cluster.v1.EventR\x06events\x127\n" +
+	"\x06cursor\x18\x03 \x01(\v2\x1f.trestle.cluster.v1.EventCursorR\x06cursor\x125\n" +
+	"\aprocess\x18\x04 \x01(\v2\x1b.trestle.cluster.v1.ProcessR\aprocess\x122\n" +
+	"\x06latest\x18\x05 \x01(\v2\x1a.trestle.cluster.v1.SampleR\x06latest\x124\n" +
+	"\asamples\x18\x06 \x03(\v2\x1a.trestle.cluster.v1.SampleR\asamples\"\xbb\x01\n" +
 	"\aTraffic\x12\x14\n" +
 	"\x05since\x18\x01 \x01(\x03R\x05since\x12\x14\n" +
 	"\x05reads\x18\x02 \x01(\x04R\x05reads\x12\x16\n" +
 	"\x06writes\x18\x03 \x01(\x04R\x06writes\x12\x16\n" +
 	"\x06failed\x18\x04 \x01(\x04R\x06failed\x12\x18\n" +
 	"\arefused\x18\x05 \x01(\x04R\arefused\x12\x1c\n" +
-	"\tdurations\x18\x06 \x03(\x04R\tdurations\"W\n" +
-	"\x05Event\x12\x12\n" +
-	"\x04time\x18\x01 \x01(\x03R\x04time\x12\x12\n" +
-	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x12\n" +
-	"\x04node\x18\x03 \x01(\tR\x04node\x12\x12\n" +
-	"\x04text\x18\x04 \x01(\tR\x04text\"\x13\n" +
+	"\tdurations\x18\x06 \x03(\x04R\tdurations\x12\x1c\n" +
+	"\tabandoned\x18\a \x01(\x04R\tabandoned\"\x13\n" +
 	"\x11TableSizesRequest\"\x81\x02\n" +
 	"\x12TableSizesResponse\x12D\n" +
 	"\x06ranges\x18\x01 \x03(\v2,.trestle.cluster.v1.TableSizesResponse.RangeR\x06ranges\x1a\xa4\x01\n" +
@@ -924,7 +926,7 @@ func file_clusterpb_node_proto_rawDescGZIP() []byte {
 	return file_clusterpb_node_proto_rawDescData
 }
 
-var file_clusterpb_node_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_clusterpb_node_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_clusterpb_node_proto_goTypes = []any{
 	(*DescribeRequest)(nil),          // 0: trestle.cluster.v1.DescribeRequest
 	(*DescribeResponse)(nil),         // 1: trestle.cluster.v1.DescribeResponse
@@ -938,44 +940,52 @@ var file_clusterpb_node_proto_goTypes = []any{
 	(*ActivityRequest)(nil),          // 9: trestle.cluster.v1.ActivityRequest
 	(*ActivityResponse)(nil),         // 10: trestle.cluster.v1.ActivityResponse
 	(*Traffic)(nil),                  // 11: trestle.cluster.v1.Traffic
-	(*Event)(nil),                    // 12: trestle.cluster.v1.Event
-	(*TableSizesRequest)(nil),        // 13: trestle.cluster.v1.TableSizesRequest
-	(*TableSizesResponse)(nil),       // 14: trestle.cluster.v1.TableSizesResponse
-	(*TableSizesResponse_Range)(nil), // 15: trestle.cluster.v1.TableSizesResponse.Range
-	nil,                              // 16: trestle.cluster.v1.TableSizesResponse.Range.TablesEntry
-	(*Record)(nil),                   // 17: trestle.cluster.v1.Record
-	(*NodeReport)(nil),               // 18: trestle.cluster.v1.NodeReport
-	(*ReadRangeRequest)(nil),         // 19: trestle.cluster.v1.ReadRangeRequest
-	(*ReadRangeResponse)(nil),        // 20: trestle.cluster.v1.ReadRangeResponse
+	(*TableSizesRequest)(nil),        // 12: trestle.cluster.v1.TableSizesRequest
+	(*TableSizesResponse)(nil),       // 13: trestle.cluster.v1.TableSizesResponse
+	(*TableSizesResponse_Range)(nil), // 14: trestle.cluster.v1.TableSizesResponse.Range
+	nil,                              // 15: trestle.cluster.v1.TableSizesResponse.Range.TablesEntry
+	(*Record)(nil),                   // 16: trestle.cluster.v1.Record
+	(*NodeReport)(nil),               // 17: trestle.cluster.v1.NodeReport
+	(*EventCursor)(nil),              // 18: trestle.cluster.v1.EventCursor
+	(*Event)(nil),                    // 19: trestle.cluster.v1.Event
+	(*Process)(nil),                  // 20: trestle.cluster.v1.Process
+	(*Sample)(nil),                   // 21: trestle.cluster.v1.Sample
+	(*ReadRangeRequest)(nil),         // 22: trestle.cluster.v1.ReadRangeRequest
+	(*ReadRangeResponse)(nil),        // 23: trestle.cluster.v1.ReadRangeResponse
 }
 var file_clusterpb_node_proto_depIdxs = []int32{
-	17, // 0: trestle.cluster.v1.Genesis.records:type_name -> trestle.cluster.v1.Record
+	16, // 0: trestle.cluster.v1.Genesis.records:type_name -> trestle.cluster.v1.Record
 	2,  // 1: trestle.cluster.v1.InitRequest.genesis:type_name -> trestle.cluster.v1.Genesis
 	2,  // 2: trestle.cluster.v1.BootstrapRequest.genesis:type_name -> trestle.cluster.v1.Genesis
-	18, // 3: trestle.cluster.v1.ReportResponse.report:type_name -> trestle.cluster.v1.NodeReport
-	11, // 4: trestle.cluster.v1.ActivityResponse.traffic:type_name -> trestle.cluster.v1.Traffic
-	12, // 5: trestle.cluster.v1.ActivityResponse.events:type_name -> trestle.cluster.v1.Event
-	15, // 6: trestle.cluster.v1.TableSizesResponse.ranges:type_name -> trestle.cluster.v1.TableSizesResponse.Range
-	16, // 7: trestle.cluster.v1.TableSizesResponse.Range.tables:type_name -> trestle.cluster.v1.TableSizesResponse.Range.TablesEntry
-	0,  // 8: trestle.cluster.v1.NodeService.Describe:input_type -> trestle.cluster.v1.DescribeRequest
-	3,  // 9: trestle.cluster.v1.NodeService.Init:input_type -> trestle.cluster.v1.InitRequest
-	5,  // 10: trestle.cluster.v1.NodeService.Bootstrap:input_type -> trestle.cluster.v1.BootstrapRequest
-	7,  // 11: trestle.cluster.v1.NodeService.Report:input_type -> trestle.cluster.v1.ReportRequest
-	9,  // 12: trestle.cluster.v1.NodeService.Activity:input_type -> trestle.cluster.v1.ActivityRequest
-	13, // 13: trestle.cluster.v1.NodeService.TableSizes:input_type -> trestle.cluster.v1.TableSizesRequest
-	19, // 14: trestle.cluster.v1.NodeService.ReadRange:input_type -> trestle.cluster.v1.ReadRangeRequest
-	1,  // 15: trestle.cluster.v1.NodeService.Describe:output_type -> trestle.cluster.v1.DescribeResponse
-	4,  // 16: trestle.cluster.v1.NodeService.Init:output_type -> trestle.cluster.v1.InitResponse
-	6,  // 17: trestle.cluster.v1.NodeService.Bootstrap:output_type -> trestle.cluster.v1.BootstrapResponse
-	8,  // 18: trestle.cluster.v1.NodeService.Report:output_type -> trestle.cluster.v1.ReportResponse
-	10, // 19: trestle.cluster.v1.NodeService.Activity:output_type -> trestle.cluster.v1.ActivityResponse
-	14, // 20: trestle.cluster.v1.NodeService.TableSizes:output_type -> trestle.cluster.v1.TableSizesResponse
-	20, // 21: trestle.cluster.v1.NodeService.ReadRange:output_type -> trestle.cluster.v1.ReadRangeResponse
-	15, // [15:22] is the sub-list for method output_type
-	8,  // [8:15] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	17, // 3: trestle.cluster.v1.ReportResponse.report:type_name -> trestle.cluster.v1.NodeReport
+	18, // 4: trestle.cluster.v1.ActivityRequest.events_after:type_name -> trestle.cluster.v1.EventCursor
+	11, // 5: trestle.cluster.v1.ActivityResponse.traffic:type_name -> trestle.cluster.v1.Traffic
+	19, // 6: trestle.cluster.v1.ActivityResponse.events:type_name -> trestle.cluster.v1.Event
+	18, // 7: trestle.cluster.v1.ActivityResponse.cursor:type_name -> trestle.cluster.v1.EventCursor
+	20, // 8: trestle.cluster.v1.ActivityResponse.process:type_name -> trestle.cluster.v1.Process
+	21, // 9: trestle.cluster.v1.ActivityResponse.latest:type_name -> trestle.cluster.v1.Sample
+	21, // 10: trestle.cluster.v1.ActivityResponse.samples:type_name -> trestle.cluster.v1.Sample
+	14, // 11: trestle.cluster.v1.TableSizesResponse.ranges:type_name -> trestle.cluster.v1.TableSizesResponse.Range
+	15, // 12: trestle.cluster.v1.TableSizesResponse.Range.tables:type_name -> trestle.cluster.v1.TableSizesResponse.Range.TablesEntry
+	0,  // 13: trestle.cluster.v1.NodeService.Describe:input_type -> trestle.cluster.v1.DescribeRequest
+	3,  // 14: trestle.cluster.v1.NodeService.Init:input_type -> trestle.cluster.v1.InitRequest
+	5,  // 15: trestle.cluster.v1.NodeService.Bootstrap:input_type -> trestle.cluster.v1.BootstrapRequest
+	7,  // 16: trestle.cluster.v1.NodeService.Report:input_type -> trestle.cluster.v1.ReportRequest
+	9,  // 17: trestle.cluster.v1.NodeService.Activity:input_type -> trestle.cluster.v1.ActivityRequest
+	12, // 18: trestle.cluster.v1.NodeService.TableSizes:input_type -> trestle.cluster.v1.TableSizesRequest
+	22, // 19: trestle.cluster.v1.NodeService.ReadRange:input_type -> trestle.cluster.v1.ReadRangeRequest
+	1,  // 20: trestle.cluster.v1.NodeService.Describe:output_type -> trestle.cluster.v1.DescribeResponse
+	4,  // 21: trestle.cluster.v1.NodeService.Init:output_type -> trestle.cluster.v1.InitResponse
+	6,  // 22: trestle.cluster.v1.NodeService.Bootstrap:output_type -> trestle.cluster.v1.BootstrapResponse
+	8,  // 23: trestle.cluster.v1.NodeService.Report:output_type -> trestle.cluster.v1.ReportResponse
+	10, // 24: trestle.cluster.v1.NodeService.Activity:output_type -> trestle.cluster.v1.ActivityResponse
+	13, // 25: trestle.cluster.v1.NodeService.TableSizes:output_type -> trestle.cluster.v1.TableSizesResponse
+	23, // 26: trestle.cluster.v1.NodeService.ReadRange:output_type -> trestle.cluster.v1.ReadRangeResponse
+	20, // [20:27] is the sub-list for method output_type
+	13, // [13:20] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_clusterpb_node_proto_init() }
@@ -983,6 +993,7 @@ func file_clusterpb_node_proto_init() {
 	if File_clusterpb_node_proto != nil {
 		return
 	}
+	file_clusterpb_activity_proto_init()
 	file_clusterpb_backup_proto_init()
 	file_clusterpb_catalog_proto_init()
 	file_clusterpb_report_proto_init()
@@ -992,7 +1003,7 @@ func file_clusterpb_node_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_clusterpb_node_proto_rawDesc), len(file_clusterpb_node_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   17,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -41,7 +41,7 @@ type NodeServiceClient interface {
 	Bootstrap(ctx context.Context, in *BootstrapRequest, opts ...grpc.CallOption) (*BootstrapResponse, error)
 	// Report says how this node and its replicas are.
 	Report(ctx context.Context, in *ReportRequest, opts ...grpc.CallOption) (*ReportResponse, error)
-	// Activity says what this node has served and seen since it started.
+	// Activity says what this node has served and seen.
 	Activity(ctx context.Context, in *ActivityRequest, opts ...grpc.CallOption) (*ActivityResponse, error)
 	// TableSizes shares out the size of each range that this node leads among its tables.
 	TableSizes(ctx context.Context, in *TableSizesRequest, opts ...grpc.CallOption) (*TableSizesResponse, error)
@@ -151,7 +151,7 @@ type NodeServiceServer interface {
 	Bootstrap(context.Context, *BootstrapRequest) (*BootstrapResponse, error)
 	// Report says how this node and its replicas are.
 	Report(context.Context, *ReportRequest) (*ReportResponse, error)
-	// Activity says what this node has served and seen since it started.
+	// Activity says what this node has served and seen.
 	Activity(context.Context, *ActivityRequest) (*ActivityResponse, error)
 	// TableSizes shares out the size of each range that this node leads among its tables.
 	TableSizes(context.Context, *TableSizesRequest) (*TableSizesResponse, error)

@@ -41,7 +41,8 @@ func manual(t *testing.T, heading string) (commands string) {
 	if commands == "" {
 		t.Fatalf("the manual has no commands under %q", heading)
 	}
-	return commands
+	// The manual allows for far more data.
+	return regexp.MustCompile(`--timeout \d+h`).ReplaceAllString(commands, "--timeout 2m")
 }
 
 // release is the one named "trestle" in a namespace.

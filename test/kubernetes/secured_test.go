@@ -217,6 +217,7 @@ func (s *secured) loseMajority() {
 		s.load.Verify(d)
 	}
 	s.checkEncryption()
+	s.backUp("recovered")
 }
 
 func (s *secured) checkVariables() {

@@ -212,6 +212,10 @@ func (s *secured) loseMajority() {
 	must.Contain(s.t, s.exec("trestle-2", "cluster", "status"), "trestle recover")
 	must.Contain(s.t, s.follow(manual(s.t, "A lost majority")), "Made cluster")
 	s.awaitHolders(3)
+	// A deleted claim lasts until its pod stops.
+	if claims := s.run("kubectl", "get", "pvc"); strings.Contains(claims, "Terminating") {
+		s.t.Errorf("a claim in use has been deleted:\n%s", claims)
+	}
 	for _, d := range s.load.drivers(s.t) {
 		s.load.MustWrite(d, ledger.Partitions)
 		s.load.Verify(d)

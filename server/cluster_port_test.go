@@ -43,7 +43,7 @@ var clusterPortCalls = []struct {
 	request          proto.Message
 }{
 	{"RaftService/Exchange RaftService/Snapshot RangeService/Call RangeService/Forward BackupService/Export", nodes, nil},
-	{"NodeService/Report NodeService/Activity NodeService/TableSizes NodeService/ReadRange", nodes, nil},
+	{"NodeService/Report NodeService/Activity NodeService/TableSizes NodeService/Workload NodeService/ReadRange", nodes, nil},
 	{"NodeService/Init", nodes, &clusterpb.InitRequest{Genesis: otherGenesis}},
 	{"NodeService/Bootstrap", nodes, &clusterpb.BootstrapRequest{Genesis: otherGenesis}},
 	{"LinkService/Greet LinkService/BeginCopy LinkService/CopySpan LinkService/ReadChanges LinkService/ReadSchema", links, nil},

@@ -851,7 +851,7 @@ var File_clusterpb_node_proto protoreflect.FileDescriptor
 
 const file_clusterpb_node_proto_rawDesc = "" +
 	"\n" +
-	"\x14clusterpb/node.proto\x12\x12trestle.cluster.v1\x1a\x18clusterpb/activity.proto\x1a\x16clusterpb/backup.proto\x1a\x17clusterpb/catalog.proto\x1a\x16clusterpb/report.proto\"\x11\n" +
+	"\x14clusterpb/node.proto\x12\x12trestle.cluster.v1\x1a\x18clusterpb/activity.proto\x1a\x16clusterpb/backup.proto\x1a\x17clusterpb/catalog.proto\x1a\x16clusterpb/report.proto\x1a\x18clusterpb/workload.proto\"\x11\n" +
 	"\x0fDescribeRequest\"\xe4\x01\n" +
 	"\x10DescribeResponse\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x18\n" +
@@ -903,13 +903,14 @@ const file_clusterpb_node_proto_rawDesc = "" +
 	"\x06tables\x18\x02 \x03(\v28.trestle.cluster.v1.TableSizesResponse.Range.TablesEntryR\x06tables\x1a9\n" +
 	"\vTablesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x04R\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x012\xea\x04\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x012\xc1\x05\n" +
 	"\vNodeService\x12U\n" +
 	"\bDescribe\x12#.trestle.cluster.v1.DescribeRequest\x1a$.trestle.cluster.v1.DescribeResponse\x12I\n" +
 	"\x04Init\x12\x1f.trestle.cluster.v1.InitRequest\x1a .trestle.cluster.v1.InitResponse\x12X\n" +
 	"\tBootstrap\x12$.trestle.cluster.v1.BootstrapRequest\x1a%.trestle.cluster.v1.BootstrapResponse\x12O\n" +
 	"\x06Report\x12!.trestle.cluster.v1.ReportRequest\x1a\".trestle.cluster.v1.ReportResponse\x12U\n" +
-	"\bActivity\x12#.trestle.cluster.v1.ActivityRequest\x1a$.trestle.cluster.v1.ActivityResponse\x12[\n" +
+	"\bActivity\x12#.trestle.cluster.v1.ActivityRequest\x1a$.trestle.cluster.v1.ActivityResponse\x12U\n" +
+	"\bWorkload\x12#.trestle.cluster.v1.WorkloadRequest\x1a$.trestle.cluster.v1.WorkloadResponse\x12[\n" +
 	"\n" +
 	"TableSizes\x12%.trestle.cluster.v1.TableSizesRequest\x1a&.trestle.cluster.v1.TableSizesResponse\x12Z\n" +
 	"\tReadRange\x12$.trestle.cluster.v1.ReadRangeRequest\x1a%.trestle.cluster.v1.ReadRangeResponse0\x01B\x19Z\x17trestle/proto/clusterpbb\x06proto3"
@@ -950,8 +951,10 @@ var file_clusterpb_node_proto_goTypes = []any{
 	(*Event)(nil),                    // 19: trestle.cluster.v1.Event
 	(*Process)(nil),                  // 20: trestle.cluster.v1.Process
 	(*Sample)(nil),                   // 21: trestle.cluster.v1.Sample
-	(*ReadRangeRequest)(nil),         // 22: trestle.cluster.v1.ReadRangeRequest
-	(*ReadRangeResponse)(nil),        // 23: trestle.cluster.v1.ReadRangeResponse
+	(*WorkloadRequest)(nil),          // 22: trestle.cluster.v1.WorkloadRequest
+	(*ReadRangeRequest)(nil),         // 23: trestle.cluster.v1.ReadRangeRequest
+	(*WorkloadResponse)(nil),         // 24: trestle.cluster.v1.WorkloadResponse
+	(*ReadRangeResponse)(nil),        // 25: trestle.cluster.v1.ReadRangeResponse
 }
 var file_clusterpb_node_proto_depIdxs = []int32{
 	16, // 0: trestle.cluster.v1.Genesis.records:type_name -> trestle.cluster.v1.Record
@@ -972,17 +975,19 @@ var file_clusterpb_node_proto_depIdxs = []int32{
 	5,  // 15: trestle.cluster.v1.NodeService.Bootstrap:input_type -> trestle.cluster.v1.BootstrapRequest
 	7,  // 16: trestle.cluster.v1.NodeService.Report:input_type -> trestle.cluster.v1.ReportRequest
 	9,  // 17: trestle.cluster.v1.NodeService.Activity:input_type -> trestle.cluster.v1.ActivityRequest
-	12, // 18: trestle.cluster.v1.NodeService.TableSizes:input_type -> trestle.cluster.v1.TableSizesRequest
-	22, // 19: trestle.cluster.v1.NodeService.ReadRange:input_type -> trestle.cluster.v1.ReadRangeRequest
-	1,  // 20: trestle.cluster.v1.NodeService.Describe:output_type -> trestle.cluster.v1.DescribeResponse
-	4,  // 21: trestle.cluster.v1.NodeService.Init:output_type -> trestle.cluster.v1.InitResponse
-	6,  // 22: trestle.cluster.v1.NodeService.Bootstrap:output_type -> trestle.cluster.v1.BootstrapResponse
-	8,  // 23: trestle.cluster.v1.NodeService.Report:output_type -> trestle.cluster.v1.ReportResponse
-	10, // 24: trestle.cluster.v1.NodeService.Activity:output_type -> trestle.cluster.v1.ActivityResponse
-	13, // 25: trestle.cluster.v1.NodeService.TableSizes:output_type -> trestle.cluster.v1.TableSizesResponse
-	23, // 26: trestle.cluster.v1.NodeService.ReadRange:output_type -> trestle.cluster.v1.ReadRangeResponse
-	20, // [20:27] is the sub-list for method output_type
-	13, // [13:20] is the sub-list for method input_type
+	22, // 18: trestle.cluster.v1.NodeService.Workload:input_type -> trestle.cluster.v1.WorkloadRequest
+	12, // 19: trestle.cluster.v1.NodeService.TableSizes:input_type -> trestle.cluster.v1.TableSizesRequest
+	23, // 20: trestle.cluster.v1.NodeService.ReadRange:input_type -> trestle.cluster.v1.ReadRangeRequest
+	1,  // 21: trestle.cluster.v1.NodeService.Describe:output_type -> trestle.cluster.v1.DescribeResponse
+	4,  // 22: trestle.cluster.v1.NodeService.Init:output_type -> trestle.cluster.v1.InitResponse
+	6,  // 23: trestle.cluster.v1.NodeService.Bootstrap:output_type -> trestle.cluster.v1.BootstrapResponse
+	8,  // 24: trestle.cluster.v1.NodeService.Report:output_type -> trestle.cluster.v1.ReportResponse
+	10, // 25: trestle.cluster.v1.NodeService.Activity:output_type -> trestle.cluster.v1.ActivityResponse
+	24, // 26: trestle.cluster.v1.NodeService.Workload:output_type -> trestle.cluster.v1.WorkloadResponse
+	13, // 27: trestle.cluster.v1.NodeService.TableSizes:output_type -> trestle.cluster.v1.TableSizesResponse
+	25, // 28: trestle.cluster.v1.NodeService.ReadRange:output_type -> trestle.cluster.v1.ReadRangeResponse
+	21, // [21:29] is the sub-list for method output_type
+	13, // [13:21] is the sub-list for method input_type
 	13, // [13:13] is the sub-list for extension type_name
 	13, // [13:13] is the sub-list for extension extendee
 	0,  // [0:13] is the sub-list for field type_name
@@ -997,6 +1002,7 @@ func file_clusterpb_node_proto_init() {
 	file_clusterpb_backup_proto_init()
 	file_clusterpb_catalog_proto_init()
 	file_clusterpb_report_proto_init()
+	file_clusterpb_workload_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -24,6 +24,7 @@ const (
 	NodeService_Bootstrap_FullMethodName  = "/trestle.cluster.v1.NodeService/Bootstrap"
 	NodeService_Report_FullMethodName     = "/trestle.cluster.v1.NodeService/Report"
 	NodeService_Activity_FullMethodName   = "/trestle.cluster.v1.NodeService/Activity"
+	NodeService_Workload_FullMethodName   = "/trestle.cluster.v1.NodeService/Workload"
 	NodeService_TableSizes_FullMethodName = "/trestle.cluster.v1.NodeService/TableSizes"
 	NodeService_ReadRange_FullMethodName  = "/trestle.cluster.v1.NodeService/ReadRange"
 )
@@ -43,6 +44,8 @@ type NodeServiceClient interface {
 	Report(ctx context.Context, in *ReportRequest, opts ...grpc.CallOption) (*ReportResponse, error)
 	// Activity says what this node has served and seen.
 	Activity(ctx context.Context, in *ActivityRequest, opts ...grpc.CallOption) (*ActivityResponse, error)
+	// Workload says which of this node's recent requests took the most time, or failed most.
+	Workload(ctx context.Context, in *WorkloadRequest, opts ...grpc.CallOption) (*WorkloadResponse, error)
 	// TableSizes shares out the size of each range that this node leads among its tables.
 	TableSizes(ctx context.Context, in *TableSizesRequest, opts ...grpc.CallOption) (*TableSizesResponse, error)
 	// ReadRange sends entities from one view of a range that this node leads. Only a stream that ends without an error
@@ -109,6 +112,16 @@ func (c *nodeServiceClient) Activity(ctx context.Context, in *ActivityRequest, o
 	return out, nil
 }
 
+func (c *nodeServiceClient) Workload(ctx context.Context, in *WorkloadRequest, opts ...grpc.CallOption) (*WorkloadResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(WorkloadResponse)
+	err := c.cc.Invoke(ctx, NodeService_Workload_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *nodeServiceClient) TableSizes(ctx context.Context, in *TableSizesRequest, opts ...grpc.CallOption) (*TableSizesResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(TableSizesResponse)
@@ -153,6 +166,8 @@ type NodeServiceServer interface {
 	Report(context.Context, *ReportRequest) (*ReportResponse, error)
 	// Activity says what this node has served and seen.
 	Activity(context.Context, *ActivityRequest) (*ActivityResponse, error)
+	// Workload says which of this node's recent requests took the most time, or failed most.
+	Workload(context.Context, *WorkloadRequest) (*WorkloadResponse, error)
 	// TableSizes shares out the size of each range that this node leads among its tables.
 	TableSizes(context.Context, *TableSizesRequest) (*TableSizesResponse, error)
 	// ReadRange sends entities from one view of a range that this node leads. Only a stream that ends without an error
@@ -183,6 +198,9 @@ func (UnimplementedNodeServiceServer) Report(context.Context, *ReportRequest) (*
 }
 func (UnimplementedNodeServiceServer) Activity(context.Context, *ActivityRequest) (*ActivityResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Activity not implemented")
+}
+func (UnimplementedNodeServiceServer) Workload(context.Context, *WorkloadRequest) (*WorkloadResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Workload not implemented")
 }
 func (UnimplementedNodeServiceServer) TableSizes(context.Context, *TableSizesRequest) (*TableSizesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method TableSizes not implemented")
@@ -301,6 +319,24 @@ func _NodeService_Activity_Handler(srv interface{}, ctx context.Context, dec fun
 	return interceptor(ctx, in, info, handler)
 }
 
+func _NodeService_Workload_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(WorkloadRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(NodeServiceServer).Workload(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: NodeService_Workload_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(NodeServiceServer).Workload(ctx, req.(*WorkloadRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _NodeService_TableSizes_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(TableSizesRequest)
 	if err := dec(in); err != nil {
@@ -356,6 +392,10 @@ var NodeService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Activity",
 			Handler:    _NodeService_Activity_Handler,
+		},
+		{
+			MethodName: "Workload",
+			Handler:    _NodeService_Workload_Handler,
 		},
 		{
 			MethodName: "TableSizes",

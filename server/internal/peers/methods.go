@@ -29,6 +29,7 @@ var methods = map[string]method{
 	clusterpb.NodeService_Report_FullMethodName:     {action: auth.ActAsNode},
 	clusterpb.NodeService_Activity_FullMethodName:   {action: auth.ActAsNode},
 	clusterpb.NodeService_TableSizes_FullMethodName: {action: auth.ActAsNode},
+	clusterpb.NodeService_Workload_FullMethodName:   {action: auth.ActAsNode},
 	clusterpb.NodeService_ReadRange_FullMethodName:  {action: auth.ActAsNode},
 
 	clusterpb.AdminService_Status_FullMethodName:      {action: auth.ViewCluster},

@@ -146,7 +146,7 @@ func TestOtherToolsParquet(t *testing.T) {
 		"as text":      {file: unsigned, options: as(entity.TypeString), entities: lines("p/1 X:String=7", "p/2 X:String=18446744073709551615")},
 		"decimals":     {file: cents, entities: lines("p/1 X:Decimal=-0.05", "p/2 X:Decimal=15.00"), note: "which Azure lacks"},
 		"as Doubles":   {file: cents, options: as(entity.TypeDouble), entities: lines("p/1 X:Double=-0.05", "p/2 X:Double=15")},
-		"short bytes":  {file: column(parquet.Decimal(1, 20, parquet.ByteArrayType), "\xff\x00", "\x00\x80"), entities: lines("p/1 X:Decimal=-25.6", "p/2 X:Decimal=12.8")},
+		"short bytes":  {file: column(parquet.Decimal(1, 20, parquet.ByteArrayType), "\x80", "\x00\x80"), entities: lines("p/1 X:Decimal=-12.8", "p/2 X:Decimal=12.8")},
 		"floats for integers": {
 			file: column(parquet.Leaf(parquet.DoubleType), 1e15, 1.125), options: as(entity.TypeInt64),
 			entities: lines("p/1 X:Int64=1000000000000000"), faults: lines(`line 2, column "X": "1.125" is not a valid Int64`),
@@ -213,23 +213,18 @@ func TestNoCodecLeavesABufferThatFits(t *testing.T) {
 	}
 }
 
-// swelling writes pages that unpack to more than they say, or to nonsense.
-type swelling struct {
-	compress.Codec
-	nonsense bool
-}
+// swelling writes pages that unpack to more than they say.
+type swelling struct{ compress.Codec }
 
 func (s swelling) Encode(dst, src []byte) ([]byte, error) {
-	if s.nonsense {
-		return append(dst[:0], 0xff, 0xff, 0xff), nil
-	}
 	return s.Codec.Encode(dst, append(slices.Clone(src), 0))
 }
 
 func TestParquetPagesAreCheckedBeforeTheyAreRead(t *testing.T) {
 	cases := map[string]fileCase{}
-	for _, codec := range []swelling{{&parquet.Gzip, false}, {&parquet.Brotli, false}, {&parquet.Zstd, false}, {&parquet.Snappy, true}} {
-		cases[codec.String()] = fileCase{file: foreignParquet("X", parquet.Int(64), codec, parquet.ValueOf(1)), faults: lines("stopped: the file is cut short, damaged")}
+	for codec, why := range map[compress.Codec]string{&parquet.Gzip: "a page is larger", &parquet.Brotli: "a page is larger", &parquet.Zstd: "decompressed size exceeds"} {
+		file := foreignParquet("X", parquet.Int(64), swelling{codec}, parquet.ValueOf(1))
+		cases[codec.String()] = fileCase{file: file, faults: lines("stopped: the file is cut short, damaged or not Parquet: " + why)}
 	}
 	// A page's header starts with its type and its size, here made 512 MiB. The footer's offsets no longer matter.
 	file := foreignParquet("X", parquet.Int(64), &parquet.Snappy, parquet.ValueOf(1))

@@ -71,7 +71,7 @@ func appendAllProperties(dst []entity.Property, e client.Entity) ([]entity.Prope
 }
 
 type parquetWriter struct {
-	file   *parquet.Writer
+	file   *parquet.GenericWriter[any]
 	layout *parquetLayout
 	// batch has batchRows values for each column, of which rows are in use. The zero value is a null.
 	batch []parquet.Value
@@ -84,7 +84,7 @@ func newParquetWriter(out io.Writer, layout *parquetLayout) *parquetWriter {
 	options = append(options,
 		&parquet.WriterConfig{CreatedBy: parquetCreator}, parquet.Compression(&parquet.Zstd), parquet.DataPageVersion(1), parquet.DataPageStatistics(false),
 		parquet.PageBufferSize(pageBytes), parquet.ColumnPageBuffers(parquet.NewChunkBufferPool(pageBytes/4)))
-	return &parquetWriter{file: parquet.NewWriter(out, options...), layout: layout, batch: make([]parquet.Value, width*batchRows)}
+	return &parquetWriter{file: parquet.NewGenericWriter[any](out, options...), layout: layout, batch: make([]parquet.Value, width*batchRows)}
 }
 
 func (w *parquetWriter) writeAll(from *bufio.Reader) error {

@@ -174,9 +174,10 @@ func customFormat(code string) (format numberFormat) {
 	var letters string
 	for _, section := range parser.Parse(code) {
 		for _, token := range section.Items {
-			if token.TType == nfp.TokenTypeElapsedDateTimes {
+			switch token.TType {
+			case nfp.TokenTypeElapsedDateTimes:
 				return numberFormat{clock: true, elapsed: true}
-			} else if token.TType == nfp.TokenTypeDateTimes {
+			case nfp.TokenTypeDateTimes:
 				letters += strings.ToLower(token.TValue)
 			}
 		}

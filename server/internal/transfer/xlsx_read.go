@@ -50,6 +50,8 @@ func openXLSX(in *input, s *schema, onRow func() error) (*csvFile, error) {
 	if err != nil {
 		return nil, err
 	}
+	// Nothing tells how the numbers in its text cells are written.
+	s.spelling.likelyPoint = false
 	afterHeader := func() (cellScanner, error) {
 		scanner, err := cells.scanner()
 		if err != nil {

@@ -138,7 +138,11 @@ func TestWorkbooks(t *testing.T) {
 		"dates as text":    {file: oneColumn("", "01/02/2026"), entities: lines("p/1 X:String=01/02/2026"), note: `"X" stays text, since its cells are`},
 		"one has the keys": {file: workbook{rows: sheetRows("Title") + stock, other: sheetRows("Read me")}.file(), entities: lines("p/1 X:String=a"), note: `only "Stock"`},
 		"a type":           {file: oneColumn("", "1.234", styled(1, "46095"), failed), options: as(entity.TypeString), entities: lines("p/1 X:String=1.234", "p/2 X:String=2026-03-14", "p/3 X:String=#DIV/0!")},
-		"a long id":        {file: oneColumn("", "4111111111111110"), entities: lines("p/1 X:Int64=4111111111111110"), note: "a spreadsheet has rounded"},
+		"a point in text": {
+			file: oneColumn("", "1.234", `<c t="str"><v>1.234</v></c>`), options: as(entity.TypeDouble),
+			entities: lines("p/1 X:Double=1.234"), faults: lines(`line 3, column "X": "1.234" may have a decimal mark`),
+		},
+		"a long id": {file: oneColumn("", "4111111111111110"), entities: lines("p/1 X:Int64=4111111111111110"), note: "a spreadsheet has rounded"},
 		"long keys": {
 			file:     workbook{rows: sheetRows("Id", "1.23456789012345E+14", "4111111111111110", failed)}.file(),
 			entities: lines("p/123456789012345", "p/4111111111111110"), faults: lines(`line 4, column "Id": the cell has the error`), note: `"4111111111111110" on line 3`,

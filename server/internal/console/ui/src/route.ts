@@ -7,7 +7,13 @@ export interface Query {
   orderBy: string;
 }
 
-export function dataLink(account = "", table = "", query?: Query) {
+/** A page of a query's result: its number, and the token that the page before gave. Both are empty for the first. */
+export interface Position {
+  page: string;
+  from: string;
+}
+
+export function dataLink(account = "", table = "", query?: Query & Partial<Position>) {
   const path = ["#/data", ...[account, table].filter(Boolean).map(encodeURIComponent)].join("/");
   const parameters = new URLSearchParams(Object.entries(query ?? {}).filter(([, value]) => value)).toString();
   return parameters ? `${path}?${parameters}` : path;
@@ -20,7 +26,8 @@ function parse(hash: string) {
   const [, section = "", account = "", table = ""] = path.split("/");
   const parameters = new URLSearchParams(search.join("?"));
   const text = (name: string) => parameters.get(name) ?? "";
-  return { section, account, table, query: { filter: text("filter"), select: text("select"), orderBy: text("orderBy") } };
+  const query = { filter: text("filter"), select: text("select"), orderBy: text("orderBy") };
+  return { section, account, table, query: { ...query, page: text("page"), from: text("from") } };
 }
 
 export function useRoute() {

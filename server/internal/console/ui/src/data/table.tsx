@@ -1,15 +1,16 @@
 import { useState } from "preact/hooks";
 import { callIn, type Place } from "../api";
 import { Button, Copy } from "../controls";
-import { counted, duration, whole } from "../format";
+import { counted, duration } from "../format";
 import { useLoad } from "../hooks";
-import { dataLink, type Query } from "../route";
+import { dataLink, type Position, type Query } from "../route";
 import { SasDialog } from "./access";
 import { Count } from "./count";
 import { EntityDialog } from "./editor";
 import type { Entity, Keys } from "./entity";
 import { ExportDialog } from "./export";
 import { columnsOf, Grid } from "./grid";
+import { Pager } from "./pager";
 import { QueryForm } from "./query_form";
 import { SettingsDialog } from "./settings";
 
@@ -31,24 +32,20 @@ const statsOf = (page: Page) =>
     duration(page.seconds),
   ].join(" · ");
 
-export function TablePage({ place, query }: { place: Place; query: Query }) {
-  const link = dataLink(place.account, place.table, query);
+export function TablePage({ place, query: { page: pageNumber, from, ...query } }: { place: Place; query: Query & Position }) {
+  const linkTo = (position?: Position) => dataLink(place.account, place.table, { ...query, ...position });
+  const link = linkTo({ page: pageNumber, from });
   const args = { ...query, select: query.select.split(/[\s,]+/).filter(Boolean) };
-  // Only the page in sight is kept, with the token of each that led to it.
-  const [trail, setTrail] = useState({ link, tokens: [] as string[] });
-  const tokens = trail.link === link ? trail.tokens : [];
-  const from = tokens.at(-1) ?? "";
   const { value, error, loading, round, reload } = useLoad(
-    async (signal) => ({ ...(await callIn<Page>(place, "query", { ...args, from }, signal)), link, from }),
-    [link, from],
+    async (signal) => ({ ...(await callIn<Page>(place, "query", { ...args, from }, signal)), link }),
+    [link],
   );
   const page = error ? undefined : value;
-  const current = page?.link === link && page.from === from;
 
   const [open, setOpen] = useState<"settings" | "sas" | "export" | "add" | Keys>();
   const close = () => setOpen(undefined);
+  /** Shows the first page of a query. */
   const run = (next: Query) => {
-    setTrail({ link, tokens: [] });
     if (dataLink(place.account, place.table, next) === link) reload();
     else location.hash = dataLink(place.account, place.table, next);
   };
@@ -69,19 +66,11 @@ export function TablePage({ place, query }: { place: Place; query: Query }) {
         <p class="muted" role="status">
           {loading ? "Reading…" : page && statsOf(page)}
         </p>
-        {page && <Count key={`${link} ${round}`} place={place} filter={query.filter} />}
-        <nav class="row" aria-label="Pages">
-          <Button disabled={tokens.length === 0} onClick={() => setTrail({ link, tokens: tokens.slice(0, -1) })}>
-            Previous
-          </Button>
-          <span>Page {whole(tokens.length + 1)}</span>
-          <Button disabled={!page?.next} onClick={() => current && setTrail({ link, tokens: [...tokens, page.next] })}>
-            Next
-          </Button>
-        </nav>
+        {page && <Count key={`${linkTo()} ${round}`} place={place} filter={query.filter} />}
+        <Pager at={{ page: pageNumber, from }} next={page?.next} current={page?.link === link} linkTo={linkTo} />
       </div>
-      {page && page.entities.length > 0 && <Grid key={`${page.link} ${page.from}`} entities={page.entities} onOpen={setOpen} />}
-      {page?.entities.length === 0 && <p class="card blank">{whyEmpty(page, query, tokens.length > 0)}</p>}
+      {page && page.entities.length > 0 && <Grid key={page.link} entities={page.entities} onOpen={setOpen} />}
+      {page?.entities.length === 0 && <p class="card blank">{whyEmpty(page, query, from !== "")}</p>}
 
       {open === "settings" && <SettingsDialog place={place} onClose={close} />}
       {open === "sas" && <SasDialog place={place} onClose={close} />}

@@ -65,6 +65,6 @@ func (n *Node) newConsole() http.Handler {
 	}
 	return console.New(console.Config{
 		Router: n.router, Cluster: clusterView{n}, Auth: n.auth, Recorder: n.recorder, Secrets: n.cfg.Secrets, Endpoints: endpoints,
-		Development: n.cfg.Development, TrustedProxies: n.cfg.TrustedProxies, TempDir: n.cfg.DataDir,
+		Development: n.cfg.Development, TrustedProxies: n.cfg.TrustedProxies, TempDir: n.cfg.DataDir, Admin: n.adminService(),
 	})
 }

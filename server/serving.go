@@ -40,7 +40,7 @@ func (n *Node) serveCluster() (err error) {
 	forwarded.Register(n.metrics, "forwarded")
 	peers.RegisterRanges(n.cluster, n.serveCall, forwarded, n.recorder.Tracer())
 	clusterpb.RegisterNodeServiceServer(n.cluster, nodeService{node: n})
-	operators := &admin.Service{Cluster: clusterView{n}, Router: n.router, ClusterID: n.dir.Cluster, Describe: clusterView{n}.Describe}
+	operators := n.adminService()
 	clusterpb.RegisterAdminServiceServer(n.cluster, operators)
 	links.Backups = &admin.Backups{Admin: operators, ReadRange: clusterView{n}.ReadRange}
 	peers.RegisterBackups(n.cluster, links.Backups, nodeService{node: n})
@@ -68,6 +68,10 @@ func (n *Node) serveCluster() (err error) {
 	keeper := &standby.Keeper{Router: n.router, Leads: balancer.Leads, ClusterID: n.dir.Cluster, Metrics: n.metrics, Logger: n.cfg.Logger}
 	n.background.Go(func() { keeper.Run(n.ctx) })
 	return nil
+}
+
+func (n *Node) adminService() *admin.Service {
+	return &admin.Service{Cluster: clusterView{n}, Router: n.router, ClusterID: n.dir.Cluster, Describe: clusterView{n}.Describe}
 }
 
 func (n *Node) serveClients() error {

@@ -56,8 +56,8 @@ func OperatorGrant(operator *clusterpb.Principal) Grant {
 }
 
 // ConsoleGrant is for those who have a token from "trestle cluster token".
-func ConsoleGrant() Grant {
-	return Grant{credential: "console-token", principals: []*clusterpb.Principal{{Role: monitor}}}
+func ConsoleGrant(as role) Grant {
+	return Grant{credential: "console-token", principals: []*clusterpb.Principal{{Role: as}}}
 }
 
 // LinkGrant is for a standby that has proved that it holds a link's key.

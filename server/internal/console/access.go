@@ -64,18 +64,23 @@ type sasArgs struct {
 	Permissions  string `json:"permissions"`
 	Hours        uint16 `json:"hours"`
 	PartitionKey string `json:"partitionKey"`
+	// Policy names a stored access policy. The SAS then has only the terms that the policy leaves to it.
+	Policy string `json:"policy"`
 }
 
 func (c *console) makeSAS(_ context.Context, r *request, args sasArgs) (any, error) {
 	if r.key == nil {
 		return nil, needsKey("A SAS")
 	}
-	if args.Permissions == "" {
+	if args.Permissions == "" && args.Policy == "" {
 		return nil, errcode.New(errcode.InvalidInput, "A SAS needs at least one permission.")
 	}
 	sas := auth.SASRequest{
-		Table: args.Table, ResourceTypes: "sco", Permissions: args.Permissions, Expiry: time.Now().Add(time.Duration(args.Hours) * time.Hour),
+		Table: args.Table, ResourceTypes: "sco", Permissions: args.Permissions, Policy: args.Policy,
 		HTTPSOnly: c.Endpoints.TLS, StartPartitionKey: args.PartitionKey, EndPartitionKey: args.PartitionKey,
+	}
+	if args.Hours > 0 || args.Policy == "" {
+		sas.Expiry = time.Now().Add(time.Duration(args.Hours) * time.Hour)
 	}
 	query, err := sas.Sign(r.account, r.key)
 	if err != nil {

@@ -37,6 +37,7 @@ type Config struct {
 	Router    *router.Router
 	Auth      *auth.Authenticator
 	Cluster   Cluster
+	Admin     clusterpb.AdminServiceServer
 	Recorder  *monitor.Recorder
 	Secrets   secret.Ring
 	Endpoints Endpoints
@@ -67,6 +68,10 @@ func New(cfg Config) http.Handler {
 	mux.Handle("POST /api/sign-in", c.call(c.signIn))
 	mux.Handle("POST /api/cluster", c.forOperator(c.describeCluster))
 	mux.Handle("POST /api/accounts", c.forOperator(c.listAccounts))
+	mux.Handle("POST /api/audit", forAdmin(c, auth.ReadAudit, c.readAudit))
+	mux.Handle("POST /api/keys", forAdmin(c, auth.ReadAudit, c.listKeys))
+	mux.Handle("POST /api/create-key", forAdmin(c, auth.ManageAccounts, c.createKey))
+	mux.Handle("POST /api/revoke-key", forAdmin(c, auth.ManageAccounts, c.revokeKey))
 	for name, handler := range c.accountCalls() {
 		mux.Handle("POST /api/accounts/{account}/"+name, handler)
 	}
@@ -88,6 +93,17 @@ func (c *console) accountCalls() map[string]http.Handler {
 		"create-index":      forAccount(c, monitor.Settings, auth.AlterTable, c.createIndex),
 		"drop-index":        forAccount(c, monitor.Settings, auth.AlterTable, c.dropIndex),
 		"set-expiry":        forAccount(c, monitor.Settings, auth.AlterTable, c.setExpiry),
+		"policies":          forAccount(c, monitor.Settings, auth.ReadPolicies, c.listPolicies),
+		"set-policy":        forAccount(c, monitor.Settings, auth.SetPolicies, c.setPolicy),
+		"delete-policy":     forAccount(c, monitor.Settings, auth.SetPolicies, c.deletePolicy),
+		"history":           forAccount(c, monitor.Settings, auth.Query, c.describeHistory),
+		"moment":            forAccount(c, monitor.Query, auth.Query, c.resolveMoment),
+		"get-as-of":         forAccount(c, monitor.Query, auth.Get, c.getAsOf),
+		"versions":          forAccount(c, monitor.Changes, auth.Get, c.listVersions),
+		"change":            forAccount(c, monitor.Changes, auth.Get, c.getChange),
+		"changes":           forAccount(c, monitor.Changes, auth.Query, c.followChanges),
+		"restore":           forAccount(c, monitor.Restore, auth.RestoreTable, c.restore),
+		"restores":          forAccount(c, monitor.ListTables, auth.ListTables, c.listRestores),
 		"sas":               forAccount(c, monitor.Settings, auth.ListTables, c.makeSAS),
 		"connection-string": forAccount(c, monitor.Settings, auth.ListTables, c.revealKey),
 		"query":             forAccount(c, monitor.Query, auth.Explain, c.query),

@@ -66,7 +66,7 @@ func (b browser) with(name, value string) browser {
 func (b browser) withToken(token string) browser { return b.with("Authorization", "Bearer "+token) }
 
 func (b browser) asOperator() browser {
-	return b.withToken(console.OperatorToken(b.secrets, time.Now().Add(time.Hour)))
+	return b.withToken(console.OperatorToken(b.secrets, clusterpb.Principal_ROLE_MONITOR, time.Now().Add(time.Hour)))
 }
 
 func credentials(account string, key []byte) object {

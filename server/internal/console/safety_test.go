@@ -55,12 +55,12 @@ func TestAnOperatorsTokenMustBeInDateAndOfThisCluster(t *testing.T) {
 	b := start(t, server.Config{})
 	foreign, err := secret.Parse(secret.Generate())
 	must.OK(t, err)
-	good := console.OperatorToken(b.secrets, time.Now().Add(console.MaxTokenLifetime))
+	good := console.OperatorToken(b.secrets, clusterpb.Principal_ROLE_MONITOR, time.Now().Add(console.MaxTokenLifetime))
 	b.withToken(good).do("cluster", object{})
 	for _, token := range []string{
-		console.OperatorToken(b.secrets, time.Now().Add(-time.Second)),
-		console.OperatorToken(b.secrets, time.Now().Add(2*console.MaxTokenLifetime)),
-		console.OperatorToken(foreign, time.Now().Add(time.Hour)),
+		console.OperatorToken(b.secrets, clusterpb.Principal_ROLE_MONITOR, time.Now().Add(-time.Second)),
+		console.OperatorToken(b.secrets, clusterpb.Principal_ROLE_MONITOR, time.Now().Add(2*console.MaxTokenLifetime)),
+		console.OperatorToken(foreign, clusterpb.Principal_ROLE_MONITOR, time.Now().Add(time.Hour)),
 		strings.Replace(good, "operator", "developer", 1), good[:len(good)-1], "...",
 	} {
 		b.withToken(token).expect(http.StatusUnauthorized, "cluster", object{})

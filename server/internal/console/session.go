@@ -45,11 +45,9 @@ func (c *console) viewerOf(x *exchange, account string) (v viewer, err error) {
 	switch t, inDate := parseToken(text); {
 	case isJWT(text):
 		return c.holderOfToken(x, account, text)
-	case inDate && t.role == operatorRole && t.isSigned(text, c.Secrets, nil):
-		return viewer{Role: operatorRole, grant: auth.ConsoleGrant()}, nil
-	case inDate && t.role == operatorRole:
-		if signer, valid := c.signerOf(t, text); valid {
-			return signer, nil
+	case inDate && tokenRoles[t.role] != 0:
+		if operator, valid, err := c.operatorOf(t, text); valid {
+			return operator, err
 		}
 	case inDate && t.role == accountRole:
 		v, err = c.holderOfKey(x.Context(), t.account, func(key []byte) bool { return t.isSigned(text, c.Secrets, key) })

@@ -34,7 +34,7 @@ func usableTables(catalog *registry.Registry, account string) []*clusterpb.Table
 }
 
 func (c *console) listTables(ctx context.Context, r *request, _ inTable) (any, error) {
-	if err := c.Router.Sync(ctx); err != nil {
+	if err := c.syncForList(ctx); err != nil {
 		return nil, err
 	}
 	var tables []tableView
@@ -61,7 +61,11 @@ type accountView struct {
 }
 
 // listAccounts uses this node's copy of the catalog, so that it works without a quorum.
+// It returns nil, and not an empty list, if the node has had no copy since it started.
 func (c *console) listAccounts(ctx context.Context) any {
+	if c.Router.Catalog().Revision() == 0 {
+		return nil
+	}
 	var accounts []accountView
 	sizes, catalog := c.tableSizes(ctx), c.Router.Catalog()
 	next := func(from string) []*clusterpb.Account { return catalog.Accounts(from, router.MaxPageSize) }
@@ -104,7 +108,7 @@ const deletedShown = 100
 
 // listDeleted returns those that were deleted last, the latest first.
 func (c *console) listDeleted(ctx context.Context, r *request, _ inTable) (any, error) {
-	if err := c.Router.Sync(ctx); err != nil {
+	if err := c.syncForList(ctx); err != nil {
 		return nil, err
 	}
 	tables := slices.DeleteFunc(c.Router.Catalog().DeletedTables(r.account, ""), func(t *clusterpb.Table) bool {

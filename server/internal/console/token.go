@@ -29,11 +29,6 @@ type token struct {
 	expires time.Time
 }
 
-// OperatorToken returns a token that shows the cluster until it expires.
-func OperatorToken(secrets secret.Ring, expires time.Time) string {
-	return token{role: operatorRole, expires: expires}.sign(secrets.ConsoleKeys()[0], nil)
-}
-
 func (t token) claims() string { return fmt.Sprintf("%s.%s.%d.", t.role, t.account, t.expires.Unix()) }
 
 func (t token) sign(consoleKey, accountKey []byte) string {

@@ -44,20 +44,20 @@ type Config struct {
 	// Development lets this machine see and change everything without a sign-in.
 	Development    bool
 	TrustedProxies []netip.Prefix
-	// TempDir is where a CSV's rows wait for their header, or empty for the system's directory.
+	// TempDir is where exports and imports keep their files, or empty for the system's directory.
 	TempDir string
 }
 
 type console struct {
 	Config
-	overview monitor.Recent[*overview]
-	sizes    monitor.Recent[tableSizes]
-	exports  *admission.Pool
+	overview  monitor.Recent[*overview]
+	sizes     monitor.Recent[tableSizes]
+	transfers *admission.Pool
 }
 
 // New returns the handler of the console's page and calls.
 func New(cfg Config) http.Handler {
-	c := &console{Config: cfg, exports: admission.NewPool(admission.Limits{Capacity: maxExports})}
+	c := &console{Config: cfg, transfers: admission.NewPool(admission.Limits{Capacity: maxTransfers})}
 	page, err := fs.Sub(built, "dist")
 	if err != nil {
 		panic(err)
@@ -108,6 +108,9 @@ func (c *console) accountCalls() map[string]http.Handler {
 		"connection-string": forAccount(c, monitor.Settings, auth.ListTables, c.revealKey),
 		"query":             forAccount(c, monitor.Query, auth.Explain, c.query),
 		"count":             forAccount(c, monitor.Query, auth.Query, c.count),
+		"abilities":         forAccount(c, monitor.Settings, auth.Query, c.abilities),
+		"preview-import":    withFile(forAccount(c, monitor.Query, auth.Insert, c.previewImport)),
+		"import":            withFile(forAccount(c, monitor.Write, auth.Insert, c.importFile)),
 		"export":            forAccount(c, monitor.Query, auth.Query, c.export),
 		"get":               forAccount(c, monitor.Get, auth.Get, c.get),
 		"insert":            forAccount(c, monitor.Write, auth.Insert, c.insert),

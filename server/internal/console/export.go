@@ -2,8 +2,10 @@ package console
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"math"
+	"strings"
 
 	"trestle/client"
 	"trestle/proto/entity"
@@ -21,13 +23,41 @@ import (
 const (
 	maxExportEntities = 100_000
 	maxExportBytes    = 64 << 20
-	// An account may hold half of these.
-	maxExports = 2
+	// maxTransfers counts exports and imports together. An account may hold half of them.
+	maxTransfers = 2
 )
 
 type exportArgs struct {
 	queryArgs
 	Format string `json:"format"`
+	// Keys, if there are any, take the place of the filter and the order.
+	Keys []struct {
+		PartitionKey string `json:"partitionKey"`
+		RowKey       string `json:"rowKey"`
+	} `json:"keys"`
+}
+
+// queries has one for each key, since a page's keys can be longer than a filter may be.
+func (a exportArgs) queries() (all []queryArgs) {
+	if len(a.Keys) == 0 {
+		return []queryArgs{a.queryArgs}
+	}
+	quoted := strings.NewReplacer("'", "''").Replace
+	for _, key := range a.Keys {
+		one := a.queryArgs
+		one.OrderBy, one.Filter = "", fmt.Sprintf("PartitionKey eq '%s' and RowKey eq '%s'", quoted(key.PartitionKey), quoted(key.RowKey))
+		all = append(all, one)
+	}
+	return all
+}
+
+func (c *console) admitTransfer(ctx context.Context, r *request) error {
+	ticket, err := c.transfers.Admit(ctx, admission.Claim{Owner: r.account, Amount: 1})
+	if err != nil {
+		return errcode.New(errcode.ServerBusy, "This node is busy with another export or import. Try again soon.")
+	}
+	r.release = append(r.release, ticket.Release)
+	return nil
 }
 
 func (c *console) export(ctx context.Context, r *request, args exportArgs) (any, error) {
@@ -35,20 +65,21 @@ func (c *console) export(ctx context.Context, r *request, args exportArgs) (any,
 	if err != nil {
 		return nil, errcode.New(errcode.InvalidInput, "%.200v.", err)
 	}
+	if len(args.Keys) > pageSize {
+		return nil, errcode.New(errcode.InvalidInput, "An export may name at most %d entities.", pageSize)
+	}
 	if err := entity.CheckTableName(args.Table); err != nil {
 		return nil, err
 	}
-	ticket, err := c.exports.Admit(ctx, admission.Claim{Owner: r.account, Amount: 1})
-	if err != nil {
-		return nil, errcode.New(errcode.ServerBusy, "This node is busy with another export. Try again soon.")
+	if err := c.admitTransfer(ctx, r); err != nil {
+		return nil, err
 	}
-	r.release = append(r.release, ticket.Release)
 	file, err := tempfile.Create(c.TempDir)
 	if err != nil {
 		return nil, err
 	}
 	r.release = append(r.release, file.Discard)
-	write := func() error { return transfer.Write(file, format, c.readAll(ctx, r, args.queryArgs), c.TempDir) }
+	write := func() error { return transfer.Write(file, format, c.readAll(ctx, r, args.queries()), c.TempDir) }
 	if err := c.Router.Audited(ctx, audit.Event{Action: "export", Account: r.account, Table: args.Table}, write); err != nil {
 		return nil, err
 	}
@@ -59,11 +90,11 @@ func (c *console) export(ctx context.Context, r *request, args exportArgs) (any,
 	}), nil
 }
 
-func (c *console) readAll(ctx context.Context, r *request, args queryArgs) transfer.Entities {
+func (c *console) readAll(ctx context.Context, r *request, queries []queryArgs) transfer.Entities {
 	return func(yield func(client.Entity, error) bool) {
 		count, total := 0, 0
-		for q := args.query(router.MaxPageSize); ; {
-			page, err := c.readPage(ctx, r, args.Table, q)
+		for q := queries[0].query(router.MaxPageSize); ; {
+			page, err := c.readPage(ctx, r, queries[0].Table, q)
 			for i := range page.Entities {
 				if count, total = count+1, total+page.Entities[i].Size(); count > maxExportEntities || total > maxExportBytes {
 					err = errcode.New(errcode.InvalidInput,
@@ -75,7 +106,10 @@ func (c *console) readAll(ctx context.Context, r *request, args queryArgs) trans
 				}
 			}
 			if q.Token = page.Next; err == nil && q.Token == (router.Token{}) {
-				return
+				if queries = queries[1:]; len(queries) == 0 {
+					return
+				}
+				q = queries[0].query(router.MaxPageSize)
 			}
 			if err == nil {
 				err = c.Router.AwaitRate(ctx, r.account)

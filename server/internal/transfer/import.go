@@ -48,6 +48,7 @@ type Options struct {
 
 	// TempDir is where keys, and input that is not a regular file, are kept. By default it is the system's.
 	TempDir string
+	Limits  Limits
 }
 
 // Import reads a file twice, or three times if it must guess types: first to find all that is wrong with it,
@@ -100,12 +101,17 @@ func (im *Import) check(ctx context.Context, onBad func(*RowError) error) (Repor
 		return onBad(fault)
 	}
 	var err error
+	var size int64
 	im.rows, err = im.each(ctx, func(ordinal int, r *row, fault error) error {
 		if fault == nil {
 			fault = r.check(entity.Rules{ExtendedTypes: true, IgnoreCase: im.schema.IgnorePropertyCase})
 		}
 		if bad, is := errors.AsType[badRowError](fault); is {
 			return refuse(ordinal, bad.RowError)
+		}
+		size += int64(r.Size())
+		if err := im.schema.Limits.checkBytes(size); err != nil {
+			return err
 		}
 		report.count(r)
 		return keys.add(r, ordinal)
@@ -130,6 +136,11 @@ func (im *Import) check(ctx context.Context, onBad func(*RowError) error) (Repor
 	report.Entities = im.rows - report.Bad
 	report.describe(im.schema)
 	return report, ctx.Err()
+}
+
+// Refused returns the fault of a row that the table did not take.
+func Refused(line int, partition, row string, cause error) *RowError {
+	return &RowError{line, "", fmt.Errorf("%s: %w", nameKeys(partition, row), cause)}
 }
 
 func nameKeys(partition, row string) string {
@@ -185,6 +196,9 @@ func (im *Import) each(ctx context.Context, visit func(ordinal int, r *row, faul
 		case err != nil && !isBadRow(err):
 			return ordinal, err
 		default:
+			if err := im.schema.Limits.checkRows(ordinal + 1); err != nil {
+				return ordinal, err
+			}
 			if err := visit(ordinal, &r, err); err != nil {
 				return ordinal, err
 			}
@@ -196,6 +210,11 @@ var errChanged = errors.New("the file has changed since it was checked")
 
 // Entities calls use with each entity that Check found good, and its line.
 func (im *Import) Entities(ctx context.Context, use func(e client.Entity, line int) error) error {
+	return im.Rows(ctx, func(e *entity.Entity, line int) error { return use(sdkvalue.Entity(e), line) })
+}
+
+// Rows is Entities in the server's own form. An entity's memory is reused after the call.
+func (im *Import) Rows(ctx context.Context, use func(e *entity.Entity, line int) error) error {
 	rows, err := im.each(ctx, func(ordinal int, r *row, fault error) error {
 		switch {
 		case im.bad.has(ordinal):
@@ -203,7 +222,7 @@ func (im *Import) Entities(ctx context.Context, use func(e client.Entity, line i
 		case fault != nil:
 			return fmt.Errorf("%w: %w", errChanged, fault)
 		default:
-			return use(sdkvalue.Entity(&r.Entity), r.line)
+			return use(&r.Entity, r.line)
 		}
 	})
 	if err == nil && rows != im.rows {
@@ -220,7 +239,7 @@ func (im *Import) Write(ctx context.Context, table *client.Table, operation func
 		partition, row string
 	}
 	writer := client.NewBulkWriter(ctx, table, client.BulkOptions[origin]{OnFailure: func(from origin, err error) error {
-		return onRefused(&RowError{from.line, "", fmt.Errorf("%s: %w", nameKeys(from.partition, from.row), err)})
+		return onRefused(Refused(from.line, from.partition, from.row, err))
 	}})
 	err := im.Entities(ctx, func(e client.Entity, line int) error {
 		// A cell shares its memory with the whole row.

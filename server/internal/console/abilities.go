@@ -1,0 +1,53 @@
+package console
+
+import (
+	"context"
+
+	"trestle/proto/entity"
+	"trestle/proto/filter"
+	"trestle/server/internal/auth"
+)
+
+type abilitiesArgs struct {
+	inTable
+	Filter string `json:"filter"`
+}
+
+// abilitiesView is what a table's page may offer.
+type abilitiesView struct {
+	Insert bool `json:"insert"`
+	Delete bool `json:"delete"`
+	Alter  bool `json:"alter"`
+	// Orders has the properties by which the filter's result can be ordered.
+	Orders        []string `json:"orders"`
+	ExtendedTypes bool     `json:"extendedTypes"`
+	IgnoreCase    bool     `json:"ignoreCase"`
+}
+
+func (c *console) abilities(ctx context.Context, r *request, args abilitiesArgs) (any, error) {
+	table, err := c.Router.Table(ctx, r.account, args.Table)
+	if err != nil {
+		return nil, err
+	}
+	may := func(action auth.Action) bool { return r.seen.Grant.May(action, auth.Table(args.Table)) }
+	rules, indexes := entity.RulesOf(table.Layout), table.Settings.GetIndexes()
+	view := abilitiesView{
+		Insert: may(auth.Insert), Delete: may(auth.Delete), Alter: may(auth.AlterTable),
+		ExtendedTypes: rules.ExtendedTypes, IgnoreCase: rules.IgnoreCase,
+	}
+	// The query itself says what is wrong with a filter.
+	if match, err := filter.ParseFor(args.Filter, rules); err == nil {
+		if match.Bounds().OnePartition() {
+			view.Orders = append(view.Orders, entity.RowKey)
+		}
+		planner := match.Planner(rules, indexes)
+		for _, index := range indexes {
+			for i, name := range index.Properties() {
+				if i == 0 || planner.CanOrder(name) {
+					view.Orders = append(view.Orders, name)
+				}
+			}
+		}
+	}
+	return view, nil
+}

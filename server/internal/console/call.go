@@ -148,7 +148,9 @@ func (x *exchange) checkLength(limit int64) (int64, error) {
 
 func (x *exchange) decode(into any, limit int64) error {
 	err := json.UnmarshalRead(http.MaxBytesReader(x.writer, x.Body, limit), into, json.RejectUnknownMembers(true))
-	if err != nil {
+	if worded, is := errors.AsType[*errcode.Error](err); is {
+		return worded
+	} else if err != nil {
 		return errcode.New(errcode.InvalidInput, "The request cannot be read: %.200v.", err)
 	}
 	return nil

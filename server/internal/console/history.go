@@ -33,7 +33,7 @@ func (c *console) resolveMoment(ctx context.Context, r *request, args momentArgs
 
 type pastEntityArgs struct {
 	entityArgs
-	asOf
+	AsOf string `json:"asOf"`
 }
 
 func (c *console) getAsOf(ctx context.Context, r *request, args pastEntityArgs) (any, error) {
@@ -47,7 +47,7 @@ func (c *console) getAsOf(ctx context.Context, r *request, args pastEntityArgs) 
 
 type restoreArgs struct {
 	inTable
-	asOf
+	AsOf   string `json:"asOf"`
 	As     string `json:"as"`
 	Filter string `json:"filter"`
 	// From is the Next of the part before, if any.

@@ -41,18 +41,16 @@ func parseExact(text string) (entity.Ticks, error) {
 	return at, nil
 }
 
-// asOf is the part of a read's arguments that may name a moment in the past.
-type asOf struct {
-	AsOf string `json:"asOf"`
-}
+// moment is an exact time, or empty for the present.
+type moment struct{ ticks *entity.Ticks }
 
-// moment returns nil for the present.
-func (a asOf) moment() (*entity.Ticks, error) {
-	if a.AsOf == "" {
-		return nil, nil
+func (m *moment) UnmarshalText(text []byte) error {
+	if len(text) == 0 {
+		return nil
 	}
-	at, err := parseExact(a.AsOf)
-	return &at, err
+	at, err := parseExact(string(text))
+	m.ticks = &at
+	return err
 }
 
 func timeIfSet(ticks int64) string {

@@ -14,12 +14,13 @@ type queryArgs struct {
 	Filter  string   `json:"filter"`
 	Select  []string `json:"select"`
 	OrderBy string   `json:"orderBy"`
+	AsOf    moment   `json:"asOf"`
 	// From is the Next of the page before, if any.
 	From string `json:"from"`
 }
 
 func (a queryArgs) query(pageSize int) router.Query {
-	return router.Query{Filter: a.Filter, Select: a.Select, OrderBy: a.OrderBy, PageSize: pageSize, Token: router.ParseToken(a.From)}
+	return router.Query{Filter: a.Filter, Select: a.Select, OrderBy: a.OrderBy, AsOf: a.AsOf.ticks, PageSize: pageSize, Token: router.ParseToken(a.From)}
 }
 
 type pageView struct {
@@ -54,7 +55,7 @@ func (c *console) query(ctx context.Context, r *request, args queryArgs) (any, e
 }
 
 func (c *console) count(ctx context.Context, r *request, args queryArgs) (any, error) {
-	tally, err := c.Router.Count(ctx, r.account, args.Table, router.Query{Filter: args.Filter}, args.From)
+	tally, err := c.Router.Count(ctx, r.account, args.Table, router.Query{Filter: args.Filter, AsOf: args.AsOf.ticks}, args.From)
 	r.seen.Filter, r.seen.RowsScanned = args.Filter, tally.Scanned
 	return map[string]any{"count": tally.Count, "next": tally.Next}, err
 }

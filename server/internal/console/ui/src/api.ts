@@ -90,12 +90,12 @@ export const isWriting = () => [...writes].some(({ signal }) => !signal.aborted)
  * For a call that changes something. Once sent it can't be taken back, so the signal does not stop it:
  * it only keeps the caller from going on afterwards, to close or open something that the user has since left.
  */
-export async function writeIn<T = null>(place: Place, name: string, args: object, signal: AbortSignal) {
+export async function write<T = null>(path: string, args: object, signal: AbortSignal) {
   signal.throwIfAborted();
-  const write = { signal };
-  writes.add(write);
+  const waiter = { signal };
+  writes.add(waiter);
   try {
-    const result = await callIn<T>(place, name, args);
+    const result = await call<T>(path, args);
     signal.throwIfAborted();
     return result;
   } catch (error) {
@@ -103,6 +103,9 @@ export async function writeIn<T = null>(place: Place, name: string, args: object
       error.message += " The change may or may not have been made.";
     throw error;
   } finally {
-    writes.delete(write);
+    writes.delete(waiter);
   }
 }
+
+export const writeIn = <T = null>(place: Place, name: string, args: object, signal: AbortSignal) =>
+  write<T>(pathIn(place, name), { table: place.table, ...args }, signal);

@@ -16,3 +16,11 @@ export function size(bytes: number | null) {
 }
 
 export const clock = (milliseconds: number) => new Date(milliseconds).toLocaleTimeString("en-GB");
+
+/** Shortens a time that the server gave, to the second or the millisecond. */
+export const utc = (time: string, fine = false) =>
+  time &&
+  new Date(time)
+    .toISOString()
+    .slice(0, fine ? 23 : 19)
+    .replace("T", " ");

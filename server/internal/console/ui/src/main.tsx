@@ -1,13 +1,16 @@
 import { render } from "preact";
 import { useEffect } from "preact/hooks";
+import { AuditPage } from "./access/audit";
+import { KeysPage } from "./access/keys";
 import { call, hasCode, isBadCredential, session, setToken, tokenAccount } from "./api";
 import { ClusterPage } from "./cluster/page";
 import { Button, Problem } from "./controls";
 import { AccountsPage } from "./data/accounts";
 import { TablePage } from "./data/table";
 import { TablesPage } from "./data/tables";
+import { LivePage } from "./history/live";
 import { useLoad } from "./hooks";
-import { clusterLink, dataLink, useRoute } from "./route";
+import { auditLink, clusterLink, dataLink, useRoute } from "./route";
 import { SignIn } from "./sign_in";
 import { ignoreStrayClicks } from "./stray_clicks";
 import "uplot/dist/uPlot.min.css";
@@ -25,17 +28,23 @@ const describe = (viewer: Viewer) =>
 
 function Console({ viewer }: { viewer: Viewer }) {
   const { section, query, ...place } = useRoute();
-  const inCluster = section === "cluster" || (section !== "data" && viewer.role === "operator");
-  const account = place.account || (viewer.role === "account" || section !== "data" ? viewer.account : "");
+  const inAudit = section === "audit";
+  const atHome = !["cluster", "audit", "data", "keys", "changes"].includes(section);
+  const inCluster = section === "cluster" || (atHome && viewer.role === "operator");
+  const inData = !inCluster && !inAudit;
+  const account = place.account || (viewer.role === "account" || atHome ? viewer.account : "");
   const seesAll = viewer.role !== "account";
   useEffect(() => {
-    document.title = `${inCluster ? "Cluster" : place.table || account || "Accounts"} · Trestle`;
+    document.title = `${inCluster ? "Cluster" : inAudit ? "Audit" : place.table || account || "Accounts"} · Trestle`;
   });
 
   const page = () => {
     if (inCluster) return <ClusterPage />;
+    if (inAudit) return <AuditPage />;
     if (!account) return <AccountsPage linked={viewer.role === "developer"} />;
+    if (section === "keys") return <KeysPage key={account} account={account} />;
     if (!place.table) return <TablesPage key={account} account={account} />;
+    if (section === "changes") return <LivePage key={`${account}/${place.table}`} place={place} />;
     return <TablePage key={`${account}/${place.table}`} place={place} query={query} />;
   };
   return (
@@ -43,12 +52,17 @@ function Console({ viewer }: { viewer: Viewer }) {
       <header>
         <Brand />
         <nav aria-label="Sections">
-          <a href={dataLink(viewer.account)} aria-current={inCluster ? undefined : "page"}>
+          <a href={dataLink(viewer.account)} aria-current={inData ? "page" : undefined}>
             {viewer.role === "operator" ? "Accounts" : "Data"}
           </a>
           {seesAll && (
             <a href={clusterLink} aria-current={inCluster ? "page" : undefined}>
               Cluster
+            </a>
+          )}
+          {seesAll && (
+            <a href={auditLink} aria-current={inAudit ? "page" : undefined}>
+              Audit
             </a>
           )}
         </nav>
@@ -58,10 +72,10 @@ function Console({ viewer }: { viewer: Viewer }) {
         {viewer.role !== "developer" && <Button onClick={() => setToken(null)}>Sign out</Button>}
       </header>
       <main>
-        {!inCluster && account && (
+        {inData && account && (
           <nav class="trail" aria-label="Path">
             {seesAll && <a href={dataLink()}>Accounts</a>}
-            {place.table && <a href={dataLink(account)}>{account}</a>}
+            {(place.table || (section === "keys" && viewer.role !== "operator")) && <a href={dataLink(account)}>{account}</a>}
           </nav>
         )}
         {page()}

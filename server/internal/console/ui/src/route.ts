@@ -5,6 +5,8 @@ export interface Query {
   filter: string;
   select: string;
   orderBy: string;
+  /** An exact time, for a table as it was then. */
+  asOf?: string;
 }
 
 /** A page of a query's result: its number, and the token that the page before gave. Both are empty for the first. */
@@ -20,13 +22,17 @@ export function dataLink(account = "", table = "", query?: Query & Partial<Posit
 }
 
 export const clusterLink = "#/cluster";
+export const auditLink = "#/audit";
+export const keysLink = (account: string) => `#/keys/${encodeURIComponent(account)}`;
+export const changesLink = (account: string, table: string) =>
+  `#/changes/${encodeURIComponent(account)}/${encodeURIComponent(table)}`;
 
 function parse(hash: string) {
   const [path = "", ...search] = hash.split("?");
   const [, section = "", account = "", table = ""] = path.split("/");
   const parameters = new URLSearchParams(search.join("?"));
   const text = (name: string) => parameters.get(name) ?? "";
-  const query = { filter: text("filter"), select: text("select"), orderBy: text("orderBy") };
+  const query = { filter: text("filter"), select: text("select"), orderBy: text("orderBy"), asOf: text("asOf") };
   return { section, account, table, query: { ...query, page: text("page"), from: text("from") } };
 }
 

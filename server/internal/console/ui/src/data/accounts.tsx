@@ -2,7 +2,7 @@ import { call } from "../api";
 import { Problem, Sheet } from "../controls";
 import { rate, size, whole } from "../format";
 import { useLoad } from "../hooks";
-import { dataLink } from "../route";
+import { dataLink, keysLink } from "../route";
 import { useSearch } from "./search";
 
 interface Account {
@@ -13,14 +13,15 @@ interface Account {
 }
 
 export function AccountsPage({ linked }: { linked: boolean }) {
-  const { value, error } = useLoad((signal) => call<Account[]>("accounts", {}, { signal }), [], 5000);
-  const { box, found, note } = useSearch("Find an account", value);
+  const { value, error } = useLoad((signal) => call<Account[] | null>("accounts", {}, { signal }), [], 5000);
+  const { box, found, note } = useSearch("Find an account", value ?? []);
   const head = (
     <>
       <th>Account</th>
       <th class="number">Tables</th>
       <th class="number">Size</th>
       <th class="number">Rate limit</th>
+      <th class="number">Access</th>
     </>
   );
   return (
@@ -30,16 +31,26 @@ export function AccountsPage({ linked }: { linked: boolean }) {
         {box}
       </div>
       <Problem error={error} />
-      <Sheet label="Accounts" head={head}>
-        {found.map((account) => (
-          <tr key={account.name}>
-            <td>{linked ? <a href={dataLink(account.name)}>{account.name}</a> : account.name}</td>
-            <td class="number">{whole(account.tables)}</td>
-            <td class="number">{size(account.bytes)}</td>
-            <td class="number">{account.rateLimit ? rate(account.rateLimit) : "none"}</td>
-          </tr>
-        ))}
-      </Sheet>
+      {value === undefined && !error && <p class="card blank">Reading…</p>}
+      {value === null && <p class="card blank">Unknown without a quorum. This node has not heard from one since it started.</p>}
+      {value?.length === 0 && <p class="card blank">The cluster has no accounts.</p>}
+      {found.length > 0 && (
+        <Sheet label="Accounts" head={head}>
+          {found.map((account) => (
+            <tr key={account.name}>
+              <td>{linked ? <a href={dataLink(account.name)}>{account.name}</a> : account.name}</td>
+              <td class="number">{whole(account.tables)}</td>
+              <td class="number">{size(account.bytes)}</td>
+              <td class="number">{account.rateLimit ? rate(account.rateLimit) : "none"}</td>
+              <td class="number">
+                <a href={keysLink(account.name)} aria-label={`Keys of ${account.name}`}>
+                  Keys
+                </a>
+              </td>
+            </tr>
+          ))}
+        </Sheet>
+      )}
       {note}
     </>
   );

@@ -7,6 +7,7 @@ import { useLoad } from "../hooks";
 interface Props {
   place: Place;
   filter: string;
+  asOf?: string;
 }
 
 /** A count reads the whole table, so it waits to be asked. */
@@ -17,12 +18,12 @@ export function Count(props: Props) {
   );
 }
 
-function Tally({ place, filter }: Props) {
+function Tally({ place, filter, asOf }: Props) {
   const [total, setTotal] = useState(0);
   const { error, loading } = useLoad(async (signal) => {
     let from = "";
     do {
-      const part = await callIn<{ count: number; next: string }>(place, "count", { filter, from }, signal);
+      const part = await callIn<{ count: number; next: string }>(place, "count", { filter, asOf, from }, signal);
       setTotal((before) => before + part.count);
       from = part.next;
     } while (from);

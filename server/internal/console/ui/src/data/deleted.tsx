@@ -1,6 +1,7 @@
 import { useState } from "preact/hooks";
 import { callIn, writeIn } from "../api";
 import { Button, Cancel, Dialog, Field, Form, headings, Problem, Sheet } from "../controls";
+import { utc } from "../format";
 import { useAction, useLoad } from "../hooks";
 import { dataLink } from "../route";
 
@@ -12,7 +13,7 @@ interface Deleted {
   keptUntil: string;
 }
 
-const moment = (time: string) => new Date(time).toLocaleString("en-GB");
+const moment = (time: string) => `${utc(time)} UTC`;
 
 /** Shows nothing while there are none, or if they can't be listed: the list of tables then has the error. */
 export function DeletedTables({ account }: { account: string }) {

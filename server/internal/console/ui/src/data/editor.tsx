@@ -1,6 +1,7 @@
 import { useState } from "preact/hooks";
 import { callIn, hasCode, type Place, writeIn } from "../api";
 import { Button, Cancel, Confirm, Dialog, Field, Form, Problem } from "../controls";
+import { VersionsButton } from "../history/versions";
 import { useAction, useLoad } from "../hooks";
 import { Conflict } from "./conflict";
 import { allTypes, azureTypes, changesBetween, type Column, type Entity, type Keys, keysOf, overriding } from "./entity";
@@ -93,6 +94,7 @@ function Editor({ place, stored, types, columns, onClose, onChange }: Props & { 
                 Delete
               </Button>
             )}
+            {stored && <VersionsButton place={place} keys={stored} />}
             <Cancel />
             <button class="solid">Save</button>
           </footer>

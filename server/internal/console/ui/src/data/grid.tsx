@@ -16,7 +16,7 @@ export function columnsOf(entities: Entity[]) {
   return [...columns].map(([name, type]) => ({ name, type }));
 }
 
-export function Grid({ entities, onOpen }: { entities: Entity[]; onOpen: (entity: Entity) => void }) {
+export function Grid({ entities, verb, onOpen }: { entities: Entity[]; verb: string; onOpen: (entity: Entity) => void }) {
   const all = columnsOf(entities);
   const columns = all.slice(0, mostColumns);
   const alignment = (type: string) => (numbers.includes(type) ? "number" : undefined);
@@ -41,8 +41,8 @@ export function Grid({ entities, onOpen }: { entities: Entity[]; onOpen: (entity
         {entities.map((entity) => (
           <tr key={JSON.stringify([entity.partitionKey, entity.rowKey])} onDblClick={() => onOpen(entity)}>
             <td>
-              <Button class="quiet" label={`Edit ${entity.partitionKey} ${entity.rowKey}`} onClick={() => onOpen(entity)}>
-                Edit
+              <Button class="quiet" label={`${verb} ${entity.partitionKey} ${entity.rowKey}`} onClick={() => onOpen(entity)}>
+                {verb}
               </Button>
             </td>
             <td class="key">

@@ -13,7 +13,7 @@ function faultIn(filter: string, error?: Error) {
 
 export function QueryForm({ query, error, onRun }: { query: Query; error?: Error; onRun: (query: Query) => void }) {
   const [draft, setDraft] = useState(query);
-  useLayoutEffect(() => setDraft(query), [query.filter, query.select, query.orderBy]);
+  useLayoutEffect(() => setDraft(query), [query.filter, query.select, query.orderBy, query.asOf]);
   const box = useRef<HTMLInputElement>(null);
   const fault = faultIn(query.filter, error);
   useLayoutEffect(() => {

@@ -1,7 +1,10 @@
 import { useState } from "preact/hooks";
+import { PoliciesButton } from "../access/policies";
 import { callIn, type Place } from "../api";
 import { Button, Copy } from "../controls";
 import { counted, duration } from "../format";
+import { HistoryButton, PastBanner } from "../history/as_of";
+import { VersionsDialog } from "../history/versions";
 import { useLoad } from "../hooks";
 import { dataLink, type Position, type Query } from "../route";
 import { SasDialog } from "./access";
@@ -56,26 +59,36 @@ export function TablePage({ place, query: { page: pageNumber, from, ...query } }
         <Copy label="Copy link" text={() => location.href} />
         <Button onClick={() => setOpen("export")}>Export</Button>
         <Button onClick={() => setOpen("sas")}>Make a SAS</Button>
-        <Button onClick={() => setOpen("settings")}>Settings</Button>
-        <Button class="solid" onClick={() => setOpen("add")}>
-          Add entity
-        </Button>
+        <HistoryButton place={place} query={query} />
+        {!query.asOf && (
+          <>
+            <PoliciesButton place={place} />
+            <Button onClick={() => setOpen("settings")}>Settings</Button>
+            <Button class="solid" onClick={() => setOpen("add")}>
+              Add entity
+            </Button>
+          </>
+        )}
       </div>
+      {query.asOf && <PastBanner place={place} query={query} asOf={query.asOf} />}
       <QueryForm query={query} error={loading ? undefined : error} onRun={run} />
       <div class="bar results">
         <p class="muted" role="status">
           {loading ? "Reading…" : page && statsOf(page)}
         </p>
-        {page && <Count key={`${linkTo()} ${round}`} place={place} filter={query.filter} />}
+        {page && <Count key={`${linkTo()} ${round}`} place={place} filter={query.filter} asOf={query.asOf} />}
         <Pager at={{ page: pageNumber, from }} next={page?.next} current={page?.link === link} linkTo={linkTo} />
       </div>
-      {page && page.entities.length > 0 && <Grid key={page.link} entities={page.entities} onOpen={setOpen} />}
+      {page && page.entities.length > 0 && (
+        <Grid key={page.link} entities={page.entities} verb={query.asOf ? "View" : "Edit"} onOpen={setOpen} />
+      )}
       {page?.entities.length === 0 && <p class="card blank">{whyEmpty(page, query, from !== "")}</p>}
 
       {open === "settings" && <SettingsDialog place={place} onClose={close} />}
       {open === "sas" && <SasDialog place={place} onClose={close} />}
       {open === "export" && <ExportDialog place={place} query={args} onClose={close} />}
-      {(open === "add" || typeof open === "object") && (
+      {query.asOf && typeof open === "object" && <VersionsDialog place={place} keys={open} asOf={query.asOf} onClose={close} />}
+      {!query.asOf && (open === "add" || typeof open === "object") && (
         <EntityDialog
           key={JSON.stringify(open)}
           place={place}
@@ -92,5 +105,6 @@ export function TablePage({ place, query: { page: pageNumber, from, ...query } }
 function whyEmpty(page: Page, query: Query, later: boolean) {
   if (page.next) return "Nothing matched in this part of the table. Next reads on.";
   if (later) return "There are no more entities.";
+  if (query.asOf && !query.filter) return "This table had no entities at that moment.";
   return query.filter ? "No entity matches the filter." : "This table has no entities yet.";
 }

@@ -3,7 +3,8 @@ import { callIn, writeIn } from "../api";
 import { Button, Cancel, Check, Choice, Dialog, Field, Form, Problem, Sheet } from "../controls";
 import { counted, size } from "../format";
 import { useAction, useLoad } from "../hooks";
-import { dataLink } from "../route";
+import { UnfinishedRestores } from "../history/restore";
+import { dataLink, keysLink } from "../route";
 import { ConnectionDialog, SasDialog } from "./access";
 import { DeletedTables } from "./deleted";
 import { useSearch } from "./search";
@@ -52,6 +53,7 @@ export function TablesPage({ account }: { account: string }) {
       <div class="bar">
         <h1>{account}</h1>
         {box}
+        <Button onClick={() => (location.hash = keysLink(account))}>Keys</Button>
         <Button onClick={() => setOpen("connection")}>Connection string</Button>
         <Button onClick={() => setOpen("sas")}>Make a SAS</Button>
         <Button class="solid" onClick={() => setOpen("create")}>
@@ -75,6 +77,7 @@ export function TablesPage({ account }: { account: string }) {
         </Sheet>
       )}
       {note}
+      <UnfinishedRestores account={account} />
       <DeletedTables account={account} />
       {open === "create" && <CreateDialog account={account} onClose={close} />}
       {open === "connection" && <ConnectionDialog place={place} onClose={close} />}

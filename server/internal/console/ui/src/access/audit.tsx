@@ -1,0 +1,127 @@
+import { useState } from "preact/hooks";
+import { call } from "../api";
+import { Field, Form, headings, Sheet } from "../controls";
+import { Pager } from "../data/pager";
+import { utc, whole } from "../format";
+import { useLoad } from "../hooks";
+import { auditLink, type Position } from "../route";
+import { GetToken, isRefusal, Refusal } from "./refusal";
+import "./access.css";
+
+interface AuditRecord {
+  time: string;
+  credential: string;
+  address: string;
+  action: string;
+  account: string;
+  table: string;
+  newTable: string;
+  detail: string;
+  result: string;
+  count: number;
+  restored: boolean;
+}
+
+type Filters = Record<"since" | "until" | "account" | "table", string>;
+
+function linkTo(filters: Filters, position?: Position) {
+  const parameters = new URLSearchParams(Object.entries({ ...filters, ...position }).filter(([, value]) => value)).toString();
+  return parameters ? `${auditLink}?${parameters}` : auditLink;
+}
+
+export function AuditPage() {
+  const parameters = new URLSearchParams(location.hash.split("?")[1]);
+  const text = (name: string) => parameters.get(name) ?? "";
+  const filters = { since: text("since"), until: text("until"), account: text("account"), table: text("table") };
+  const at = { page: text("page"), from: text("from") };
+  const link = linkTo(filters, at);
+  const { value, error, loading, reload } = useLoad(
+    async (signal) => ({
+      ...(await call<{ records: AuditRecord[]; next: string }>("audit", { ...filters, from: at.from }, { signal })),
+      link,
+    }),
+    [link],
+  );
+  const page = error ? undefined : value;
+  const show = (next: Filters) => (linkTo(next) === link ? reload() : (location.hash = linkTo(next)));
+  return (
+    <>
+      <h1>Audit trail</h1>
+      {!isRefusal(error) && <FilterForm key={linkTo(filters)} filters={filters} onShow={show} />}
+      <Refusal error={loading ? undefined : error}>
+        <GetToken to="read the trail" role="auditor" />
+      </Refusal>
+      {(page || loading) && (
+        <div class="bar results">
+          <p class="muted" role="status">
+            {loading ? "Reading…" : "The latest first. Like requests that changed nothing share a record each minute."}
+          </p>
+          <Pager at={at} next={page?.next} current={page?.link === link} linkTo={(position) => linkTo(filters, position)} />
+        </div>
+      )}
+      {page?.records.length === 0 && (
+        <p class="card blank">
+          {page.next ? "Nothing matched in this part of the trail. Next reads on." : "There are no such records."}
+        </p>
+      )}
+      {page && page.records.length > 0 && <Records records={page.records} />}
+    </>
+  );
+}
+
+function FilterForm({ filters, onShow }: { filters: Filters; onShow: (filters: Filters) => void }) {
+  const [typed, setTyped] = useState(filters);
+  const field = (label: string, name: keyof Filters, placeholder: string) => (
+    <Field
+      label={label}
+      placeholder={placeholder}
+      value={typed[name]}
+      onInput={(value) => setTyped({ ...typed, [name]: value })}
+    />
+  );
+  return (
+    <Form class="query" onSubmit={() => onShow({ ...typed, account: typed.account.trim(), table: typed.table.trim() })}>
+      {field("Since", "since", "2h, or 2026-01-02 14:03")}
+      {field("Until", "until", "now")}
+      {field("Account", "account", "any")}
+      {field("Table", "table", "any")}
+      <button class="solid">Show</button>
+    </Form>
+  );
+}
+
+const tints: Record<string, string> = { ok: "teal", unchanged: "teal", begun: "amber", unknown: "amber" };
+
+function Records({ records }: { records: AuditRecord[] }) {
+  const head = headings("Time (UTC)", "Credential", "From", "Action", "Account", "Table", "Result", "Detail");
+  return (
+    <Sheet label="Audit records" class="audit" head={head}>
+      {records.map((record, i) => (
+        <tr key={i}>
+          <td class="muted" title={record.time}>
+            {utc(record.time)}{" "}
+            {record.restored && (
+              <span class="pill amber" title="It came from a backup, which can be edited">
+                restored
+              </span>
+            )}
+          </td>
+          <td class="wraps">
+            <bdi>{record.credential}</bdi>
+          </td>
+          <td class="muted">{record.address}</td>
+          <td>{record.action}</td>
+          <td>{record.account}</td>
+          <td class="wraps">{record.newTable ? `${record.table} to ${record.newTable}` : record.table}</td>
+          <td>
+            <span class={`pill ${tints[record.result] ?? "red"}`}>{record.result}</span>
+            {record.count > 1 && ` ${whole(record.count)} times`}
+          </td>
+          <td class="wraps muted">
+            <bdi>{record.detail}</bdi>
+          </td>
+        </tr>
+      ))}
+    </Sheet>
+  );
+}

@@ -1,0 +1,93 @@
+import { useState } from "preact/hooks";
+import { callIn, type Place } from "../api";
+import { Button, Cancel, Dialog, Field, Form, Problem } from "../controls";
+import { useAction, useLoad } from "../hooks";
+import { changesLink, dataLink, type Query } from "../route";
+import { RestoreDialog } from "./restore";
+import "./history.css";
+
+interface Props {
+  place: Place;
+  query: Query;
+}
+
+const useHistory = (place: Place) =>
+  useLoad((signal) => callIn<{ earliest: string; mayRestore: boolean }>(place, "history", {}, signal), []);
+
+export function HistoryButton(props: Props) {
+  const [open, setOpen] = useState(false);
+  return (
+    <>
+      <Button onClick={() => setOpen(true)}>History</Button>
+      {open && <HistoryDialog {...props} onClose={() => setOpen(false)} />}
+    </>
+  );
+}
+
+function HistoryDialog({ place, query, onClose }: Props & { onClose: () => void }) {
+  const history = useHistory(place);
+  const [typed, setTyped] = useState(query.asOf ?? "");
+  const { error, run } = useAction();
+  const view = async (signal: AbortSignal) => {
+    const asOf = await callIn<string>(place, "moment", { typed }, signal);
+    // Indexes are of the present, so the past comes only in the order of the keys.
+    location.hash = dataLink(place.account, place.table, { ...query, orderBy: "", asOf });
+    onClose();
+  };
+  const earliest = history.value?.earliest;
+  return (
+    <Dialog title={`History of ${place.table}`} edited={false} onClose={onClose}>
+      {earliest === "" ? (
+        <>
+          <p>This table keeps no history.</p>
+          <p class="history-of">
+            An owner turns it on in the table's Settings, or with <code>trestle table set {place.table} --history 7d</code>. From
+            then on you can see each entity's versions, view or restore any moment, and watch changes live.
+          </p>
+          <footer>
+            <Cancel>Close</Cancel>
+          </footer>
+        </>
+      ) : (
+        <Form class="stack" onSubmit={() => run(view)}>
+          <Field
+            label="Moment"
+            placeholder="A time in UTC, such as 2026-01-02 14:03, or how long ago, such as 90m"
+            value={typed}
+            onInput={setTyped}
+            required
+          />
+          <p class="muted">
+            {earliest ? `History reaches back to ${earliest}.` : "Reading…"} A moment that you view can be restored into a new
+            table.
+          </p>
+          <Problem error={error ?? history.error} />
+          <footer>
+            <a class="apart" href={changesLink(place.account, place.table)}>
+              Watch changes live
+            </a>
+            <Cancel />
+            <button class="solid">View</button>
+          </footer>
+        </Form>
+      )}
+    </Dialog>
+  );
+}
+
+/** Marks a table's page as being of the past. */
+export function PastBanner({ place, query, asOf }: Props & { asOf: string }) {
+  const { value } = useHistory(place);
+  const [restoring, setRestoring] = useState(false);
+  return (
+    <section class="past bar" aria-label="The past">
+      <p>
+        <strong>As of {asOf}.</strong> This is the past, and is read-only. Counts and exports are of that moment too.
+        {value?.mayRestore === false && " An owner's key can restore it."}
+      </p>
+      {value?.mayRestore && <Button onClick={() => setRestoring(true)}>Restore</Button>}
+      <a href={dataLink(place.account, place.table, { ...query, asOf: "" })}>Back to the present</a>
+      {restoring && <RestoreDialog place={place} asOf={asOf} onClose={() => setRestoring(false)} />}
+    </section>
+  );
+}

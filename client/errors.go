@@ -50,7 +50,7 @@ var (
 	// ErrUnavailable means that no endpoint could serve the request in time. It is safe to try again.
 	ErrUnavailable = errors.New("trestle: unavailable")
 	// ErrTLS means that every endpoint has a certificate that is untrusted, expired or for another name, or else
-	// that it has TLS and the client doesn't, or the reverse. The call was not retried. An error of crypto/x509 may be within.
+	// that it refuses the client's TLS, or only one side has any. The call was not retried. An error of crypto/x509 may be within.
 	ErrTLS = errors.New("trestle: TLS failed")
 	// ErrOutcomeUnknown means that a write may have happened, or may yet. If it does, it does so whole and once.
 	ErrOutcomeUnknown = errors.New("trestle: the write's outcome is unknown")

@@ -5,6 +5,8 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"io"
+	"log"
 	"net"
 	"net/http/httptest"
 	"strings"
@@ -35,13 +37,23 @@ func patient(t *testing.T, config *tls.Config, endpoints ...string) *Client {
 func TestAFaultOfTLSIsNamedAndNotRetried(t *testing.T) {
 	s, trusting := certified(t, tls.VersionTLS12)
 	secure, plain := "https://"+s.address, healthy(t).address
+	pinned, checked := trusting.Clone(), trusting.Clone()
+	pinned.VerifyPeerCertificate = func([][]byte, [][]*x509.Certificate) error { return errors.New("not the pinned one") }
+	checked.VerifyConnection = func(tls.ConnectionState) error { return errors.New("of another identity") }
+	proxy := httptest.NewUnstartedServer(nil)
+	proxy.EnableHTTP2, proxy.TLS, proxy.Config.ErrorLog = true, &tls.Config{ClientAuth: tls.RequireAnyClientCert}, log.New(io.Discard, "", 0)
+	proxy.StartTLS()
+	defer proxy.Close()
 	for want, c := range map[string]*Client{
+		"not trusted: not the pinned one":                  patient(t, pinned, secure),
+		"not trusted: of another identity":                 patient(t, checked, secure),
+		"certificate required":                             patient(t, trusting, proxy.URL),
 		"not trusted: x509: certificate signed by unknown": patient(t, nil, secure, secure),
-		"not other.test":                    patient(t, &tls.Config{RootCAs: trusting.RootCAs, ServerName: "other.test"}, secure),
-		"has expired":                       patient(t, &tls.Config{RootCAs: trusting.RootCAs, Time: func() time.Time { return time.Now().AddDate(200, 0, 0) }}, secure),
-		"protocol version":                  patient(t, &tls.Config{RootCAs: trusting.RootCAs, MinVersion: tls.VersionTLS13}, secure),
-		"does not speak TLS; use http":      patient(t, nil, "https://"+plain),
-		"the server expects TLS; use https": patient(t, nil, "http://"+s.address),
+		"not other.test":                                   patient(t, &tls.Config{RootCAs: trusting.RootCAs, ServerName: "other.test"}, secure),
+		"has expired":                                      patient(t, &tls.Config{RootCAs: trusting.RootCAs, Time: func() time.Time { return time.Now().AddDate(200, 0, 0) }}, secure),
+		"protocol version":                                 patient(t, &tls.Config{RootCAs: trusting.RootCAs, MinVersion: tls.VersionTLS13}, secure),
+		"does not speak TLS; use http":                     patient(t, nil, "https://"+plain),
+		"the server expects TLS; use https":                patient(t, nil, "http://"+s.address),
 	} {
 		for _, try := range []func(context.Context, *Client) error{insert, get} {
 			ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)

@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/netip"
+	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -339,4 +340,24 @@ func BenchmarkGetByCredential(b *testing.B) {
 			})
 		}
 	}
+}
+
+func TestAForgedTokenThatIsToldToTryAgainCountsAsRefused(t *testing.T) {
+	t.Parallel()
+	l := newTokenLab(t, func(*server.Config) {})
+	_, signed, _ := strings.Cut(l.Token(devissuer.Claims{"iat": time.Now().Unix()}), ".")
+	forged := base64.RawURLEncoding.EncodeToString([]byte(`{"alg":"RS256","kid":"unknown"}`)) + "." + signed
+	for _, try := range []func() string{
+		func() string { return l.get("/shop/Tables", forged) },
+		func() string { return l.identify(forged).Error() },
+		func() string { return l.console("session", forged, `{"account":"shop"}`) },
+	} {
+		must.Await(t, "the fetches to be used up", func() bool { return strings.Contains(try(), "key may be new") })
+	}
+	for line := range strings.Lines(l.send(http.MethodGet, l.Admin("/metrics"), "", "")) {
+		if strings.HasPrefix(line, "trestle_requests_total") && strings.Contains(line, `"busy"`) && !strings.HasSuffix(line, " 0\n") {
+			t.Errorf("a stranger's request counts as the server's failure: %s", line)
+		}
+	}
+	must.Await(t, "its audit record", func() bool { return regexp.MustCompile(`action=authenticate .*ServerBusy`).MatchString(l.log.String()) })
 }

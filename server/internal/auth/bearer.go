@@ -20,6 +20,9 @@ type Issuer interface {
 	Challenge() string
 }
 
+// ErrKeyMayBeNew is an Issuer's answer to a token that may well be good. A client would give up at a refusal.
+var ErrKeyMayBeNew = errcode.New(errcode.ServerBusy, "The bearer token's key may be new, and this node has yet to hear of it from the issuer. Try again.")
+
 // GrantCatalog is where subjects' and groups' roles are found.
 type GrantCatalog interface {
 	Catalog() *registry.Registry

@@ -153,6 +153,10 @@ func (r *Request) status() status {
 		if r.overRate {
 			return throttled
 		}
+		// Anyone can forge such a token, and must neither raise an alert with it nor stay out of the audit trail.
+		if errors.Is(r.Failure, auth.ErrKeyMayBeNew) {
+			return denied
+		}
 		return r.unlessAbandoned(busy)
 	case errcode.OperationTimedOut:
 		return r.unlessAbandoned(timedOut)

@@ -123,8 +123,7 @@ func (v *Verifier) checkSignature(ctx context.Context, token *jwt.JSONWebToken, 
 	case set == nil:
 		return nil, nil, errcode.New(errcode.ServerBusy, "This node can't check bearer tokens until it has the keys of the issuer %s. Its log has the cause.", v.cfg.Issuer)
 	case !set.has(token.Headers[0].KeyID) && v.keys.areOlderThan(arrived) && v.keys.areOlderThan(issued.Add(clockAllowance)):
-		// A client gives up at a refusal, and this token may well be good.
-		return nil, nil, errcode.New(errcode.ServerBusy, "The bearer token's key may be new, and this node has yet to hear of it from the issuer %s. Try again.", v.cfg.Issuer)
+		return nil, nil, auth.ErrKeyMayBeNew
 	case v.keys.isFailing():
 		return nil, nil, invalid("is not signed by a known key of the issuer, which can't be asked for new ones just now")
 	}

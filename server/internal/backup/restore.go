@@ -100,7 +100,7 @@ func (b *Backup) Restore(ctx context.Context, cluster *Cluster, o RestoreOptions
 	}
 	if err == nil && o.isAll() {
 		b.noticeOperators(catalog, progress)
-		err = b.restoreTrail(ctx, cluster)
+		err = b.restoreTrail(ctx, cluster, progress)
 	}
 	if err != nil {
 		return done, fmt.Errorf("%w; the restore is unfinished, and the same command resumes it", err)

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/cespare/xxhash/v2"
 	"google.golang.org/protobuf/proto"
@@ -93,7 +94,10 @@ func (b *Backup) checkTrail(ctx context.Context) error {
 	return b.eachAuditPart(ctx, func([]*clusterpb.AuditRecord) error { return nil })
 }
 
-func (b *Backup) restoreTrail(ctx context.Context, cluster *Cluster) error {
+func (b *Backup) restoreTrail(ctx context.Context, cluster *Cluster, progress *Progress) error {
+	if b.replay != nil {
+		progress.noticef("The audit trail is restored only up to about %s, since --follow stores it with each backup.", b.Finished.UTC().Format(time.RFC3339))
+	}
 	return b.eachAuditPart(ctx, func(records []*clusterpb.AuditRecord) error {
 		for some := range slices.Chunk(records, audit.RecordsPerCommand) {
 			req := &clusterpb.RestoreTrailRequest{Records: some, Retention: b.Trail.Retention}

@@ -20,7 +20,7 @@ from --credential-file or TRESTLE_CREDENTIAL. Each has a role:
 
   monitor           looks at the cluster, its standbys and its list of accounts, as every role may
   auditor           reads the audit trail, and lists keys, grants and operators
-  backup            takes backups, and so reads every entity, but no account's keys
+  backup            takes backups, and so reads every entity and the audit trail, but no account's keys
   backup-with-keys  also reads accounts' keys
   admin             does all that these commands can, but never acts as a node`,
 		Example: `  trestle operator create nightly --role backup > nightly.credential

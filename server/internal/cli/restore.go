@@ -41,8 +41,8 @@ SRC is as for "trestle backup". The command finds the cluster, and proves who is
 	}
 	o.register(cmd)
 	flags := cmd.Flags()
-	flags.StringVar(&options.Account, "account", "", "restore only the account `NAME`")
-	flags.StringVar(&options.Table, "table", "", "restore only the table `NAME`")
+	flags.StringVar(&options.Account, "account", "", "restore only the account `NAME`, and no audit trail")
+	flags.StringVar(&options.Table, "table", "", "restore only the table `NAME`, and no audit trail")
 	flags.StringVar(&options.As, "as", "", "give that table a new `NAME`, and no expiry")
 	flags.BoolVar(&options.NoExpiry, "no-expiry", false, "restore tables without their expiry, to bring back what has expired since the backup")
 	o.registerChoice(cmd)

@@ -30,6 +30,8 @@ func TestBadArgumentsGetOneLineAndMakeNothing(t *testing.T) {
 		{"dev", "--domain localhost:1", "", "--domain must be a name"},
 		{"dev", "--busy 10", "", "want a share from 0 to 1"},
 		{"dev", "--delay 31s", "", "--delay: a delay must be from 0 to 30s"},
+		{"dev", "--delay 200", "", "missing unit"},
+		{"dev", "--delay -1s", "", "--delay: a delay must be from 0 to 30s"},
 		{"dev", "--delay-share 0.5", "", "needs --delay"},
 		{"dev", "--seed missing", "", "--seed: open missing"},
 		{"serve", "--busy 1", "", "unknown flag: --busy"},

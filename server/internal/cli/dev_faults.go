@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"trestle/server/internal/human"
 	"trestle/server/internal/inject"
 )
 
@@ -19,7 +18,7 @@ type faultFlags struct{ inject.Faults }
 func (f *faultFlags) register(flags *pflag.FlagSet) {
 	f.DelayShare = 1
 	flags.Var((*share)(&f.Busy), "busy", "answer this `SHARE` of requests, such as 10%, with ServerBusy")
-	flags.Var((*human.Duration)(&f.Delay), "delay", "delay requests by this `DURATION`, such as 200ms")
+	flags.DurationVar(&f.Delay, "delay", 0, "delay requests by this `DURATION`, such as 200ms")
 	flags.Var((*share)(&f.DelayShare), "delay-share", "apply --delay to this `SHARE` of requests")
 	flags.Var((*share)(&f.ShortPages), "short-pages", "return this `SHARE` of pages short, or empty with more to come")
 	flags.Uint64Var(&f.Seed, "fault-seed", 0, "`NUMBER` that chooses the requests which meet those faults")

@@ -19,7 +19,7 @@ func (n *Node) guardDevelopment(next http.Handler, listener net.Listener) http.H
 		return next
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if isPublicName((&url.URL{Host: r.Host}).Hostname(), n.cfg.Domain) {
+		if isPublicName((&url.URL{Host: r.Host}).Hostname(), n.cfg.Domain, n.cfg.Host) {
 			http.Error(w, `"trestle dev" refuses public host names on loopback. Use localhost, or name yours with --domain.`, http.StatusForbidden)
 			return
 		}
@@ -27,13 +27,13 @@ func (n *Node) guardDevelopment(next http.Handler, listener net.Listener) http.H
 	})
 }
 
-// isPublicName leaves out the names under the domain that the user has chosen, if any.
-func isPublicName(host, chosen string) bool {
+// isPublicName leaves out the names that the user has chosen: any domain with those under it, and the one that is listened on.
+func isPublicName(host, domain, listened string) bool {
 	if _, err := netip.ParseAddr(host); err == nil {
 		return false
 	}
 	host = strings.ToLower(strings.TrimSuffix(host, "."))
-	if chosen != "" && strings.HasSuffix(host, "."+chosen) {
+	if domain != "" && strings.HasSuffix("."+host, "."+domain) || strings.EqualFold(host, strings.TrimSuffix(listened, ".")) {
 		return false
 	}
 	dot := strings.LastIndexByte(host, '.')

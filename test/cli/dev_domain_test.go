@@ -52,3 +52,26 @@ func TestDevTakesAnAccountInTheHostName(t *testing.T) {
 		must.OK(t, must.ErrorOf(service.GetProperties(t.Context(), nil)))
 	}
 }
+
+func TestDevFindsTheAccountInAnyFormOfAddress(t *testing.T) {
+	t.Parallel()
+	dev := harness.StartDev(t, "--in-memory")
+	signed := dev.Shell(t).Run("sas", "account", "--permissions", "l")
+	for _, test := range []struct {
+		host, path string
+		want       int
+	}{
+		{"devstoreaccount1", "/Tables", 200}, {"devstoreaccount1", "/devstoreaccount1/Tables", 200},
+		{"devstoreaccount1.localhost", "/Tables/", 200}, {"devstoreaccount1.localhost", "//Tables", 200},
+		{"db.localhost", "/devstoreaccount1/Tables/", 200},
+		// The name under --domain is the account's, even if there is none such.
+		{"nosuch.localhost", "/devstoreaccount1", 403},
+	} {
+		request := must.Get(http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+dev.Address(0)+test.path+"?$format=application/json&"+signed, nil))
+		request.Host = test.host
+		response := must.Get(http.DefaultClient.Do(request))
+		if must.OK(t, response.Body.Close()); response.StatusCode != test.want {
+			t.Errorf("%s%s answers %d, want %d", test.host, test.path, response.StatusCode, test.want)
+		}
+	}
+}

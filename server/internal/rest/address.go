@@ -1,6 +1,8 @@
 package rest
 
 import (
+	"net/netip"
+	"net/url"
 	"strings"
 
 	"trestle/proto/errcode"
@@ -33,7 +35,7 @@ func splitTarget(target string) (path, query string) {
 	return path, query
 }
 
-func addressOf(host, path, domain string, secure bool) (address, error) {
+func (h *handler) addressOf(host, path string, query url.Values, secure bool) (address, error) {
 	if len(host) > maxHostBytes {
 		return address{}, errcode.New(errcode.InvalidURI, "The Host has %d bytes; the limit is %d.", len(host), maxHostBytes)
 	}
@@ -41,7 +43,7 @@ func addressOf(host, path, domain string, secure bool) (address, error) {
 	if secure {
 		a.base = "https://" + host
 	}
-	name, ok := accountInHost(host, domain)
+	name, ok := h.accountInHost(host, path, query)
 	if !ok {
 		name, a.resourcePath, _ = strings.Cut(strings.TrimPrefix(path, "/"), "/")
 		a.base += "/" + name
@@ -52,11 +54,30 @@ func addressOf(host, path, domain string, secure bool) (address, error) {
 	return a, nil
 }
 
-func accountInHost(host, domain string) (string, bool) {
-	if domain == "" {
-		return "", false
-	}
+// accountInHost returns the host's first label, and whether that names the account.
+func (h *handler) accountInHost(host, path string, query url.Values) (string, bool) {
 	hostname, _, _ := strings.Cut(strings.ToLower(host), ":")
 	label, parent, _ := strings.Cut(hostname, ".")
-	return label, strings.TrimSuffix(parent, ".") == domain
+	underDomain := h.Domain != "" && strings.TrimSuffix(parent, ".") == h.Domain
+	if !h.AnyDomain {
+		return label, underDomain
+	}
+	// A host may merely be called as an account is, so a path that has an account of its own prevails.
+	if beginsWithAccount(path, query) {
+		return "", false
+	}
+	if _, err := netip.ParseAddr(hostname); err == nil {
+		return "", false
+	}
+	return label, underDomain || h.router.Catalog().Account(strings.TrimSuffix(label, secondarySuffix)) != nil
+}
+
+// beginsWithAccount reports whether a path has a segment more than its resource takes.
+func beginsWithAccount(path string, query url.Values) bool {
+	resource, _, _ := strings.Cut(strings.Trim(path, "/"), "(")
+	if query.Get("restype") == "service" {
+		return resource != ""
+	}
+	_, below, found := strings.Cut(resource, "/")
+	return found && below != "$changes" && below != "%24changes"
 }

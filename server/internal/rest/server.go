@@ -160,7 +160,7 @@ func (c *call) serve() (_ response, err error) {
 	}
 	c.speaksXML = query.Has("comp")
 	c.peer = PeerOf(c.http, c.TrustedProxies)
-	if c.address, err = addressOf(c.http.Host, path, c.domainOf(c.http.Host, path, query), c.peer.Secure); err != nil {
+	if c.address, err = c.addressOf(c.http.Host, path, query, c.peer.Secure); err != nil {
 		return response{}, err
 	}
 	timeout := router.MaxTimeout

@@ -209,7 +209,7 @@ func TestABatchWaitsInTheQueueOfItsTable(t *testing.T) {
 
 func TestAHostThatCouldBeNoNameIsRefused(t *testing.T) {
 	for length, refused := range map[int]bool{maxHostBytes: false, maxHostBytes + 1: true} {
-		if _, err := addressOf(strings.Repeat("h", length), "/shop", "", false); (err != nil) != refused {
+		if _, err := new(handler).addressOf(strings.Repeat("h", length), "/shop", nil, false); (err != nil) != refused {
 			t.Errorf("%d bytes: %v", length, err)
 		}
 	}

@@ -16,6 +16,9 @@ import (
 	"trestle/server/internal/rest"
 )
 
+// signInTimeout outlasts an election, and is short enough that someone who waits is soon told of a lost quorum.
+const signInTimeout = 4 * time.Second
+
 type role string
 
 const (
@@ -117,10 +120,15 @@ func (c *console) session(x *exchange) (any, error) {
 	if err := x.decode(&args, maxSignInBytes); err != nil {
 		return nil, err
 	}
+	defer x.limitWait(signInTimeout)()
 	v, err := c.viewerOf(x, args.Account)
 	// A page that has just opened has no token.
 	if err != nil && x.Header.Get("Authorization") != "" {
 		return nil, c.refuse(x, v, err)
+	}
+	// An account may still be cached when none of its data can be read. The cluster's page needs no quorum.
+	if err == nil && v.Role == accountRole {
+		err = c.Router.Sync(x.Context())
 	}
 	return sessionView{v, v.grant.Credential(), v.grant.Roles()}, err
 }
@@ -134,6 +142,7 @@ func (c *console) signIn(x *exchange) (any, error) {
 	if err := x.decode(&args, maxSignInBytes); err != nil {
 		return nil, err
 	}
+	defer x.limitWait(signInTimeout)()
 	given, malformed := base64.StdEncoding.DecodeString(args.Key)
 	v, err := c.holderOfKey(x.Context(), args.Account, func(key []byte) bool { return malformed == nil && hmac.Equal(key, given) })
 	if v.key == nil && err == nil {
@@ -144,6 +153,12 @@ func (c *console) signIn(x *exchange) (any, error) {
 	}
 	session := token{role: accountRole, account: args.Account, expires: time.Now().Add(sessionLifetime)}
 	return map[string]string{"token": session.sign(c.Secrets.ConsoleKeys()[0], v.key)}, nil
+}
+
+func (x *exchange) limitWait(timeout time.Duration) context.CancelFunc {
+	ctx, cancel := context.WithTimeout(x.Context(), timeout)
+	x.Request = x.WithContext(ctx)
+	return cancel
 }
 
 // refuse records the failure of a call that is not about an account's data, and returns it.

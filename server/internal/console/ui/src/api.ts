@@ -1,12 +1,16 @@
-// The token is kept for this tab alone, and ends with it.
-const tokenItem = "token";
-// An issuer's token names no account, so the one that it was given for is kept beside it.
-const accountItem = "account";
+import { keptToken, lapse, signedIn } from "./session";
+
+/** The part of an entity that a failure is about. */
+export interface FieldAt {
+  part: "partitionKey" | "rowKey" | "name" | "value";
+  property?: string;
+}
 
 export class ApiError extends Error {
   constructor(
     readonly code: string,
     message: string,
+    readonly field?: FieldAt,
   ) {
     super(message);
   }
@@ -14,39 +18,29 @@ export class ApiError extends Error {
 
 export const hasCode = (error: unknown, code: string) => error instanceof ApiError && error.code === code;
 
-/** Has a "change" when the token is set, dropped or refused. */
-export const session = new EventTarget();
-
 export const isBadCredential = (error: unknown) =>
   hasCode(error, "AuthenticationFailed") || hasCode(error, "InvalidAuthenticationInfo");
-
-export const tokenAccount = () => sessionStorage.getItem(accountItem) ?? "";
-
-export function setToken(token: string | null, account = "") {
-  sessionStorage.setItem(accountItem, account);
-  if (token === null) sessionStorage.removeItem(tokenItem);
-  else sessionStorage.setItem(tokenItem, token);
-  session.dispatchEvent(new Event("change"));
-}
 
 // The server gives up after 30 seconds, so a longer silence is a lost node.
 const requestTimeout = 90_000;
 
 interface Options {
-  token?: string;
+  /** Makes the call outside the tab's session, with this token or with none. */
+  token?: string | null;
   signal?: AbortSignal;
+  write?: boolean;
 }
 
-async function post<T>(path: string, args: object, read: (response: Response) => Promise<T>, options: Options): Promise<T> {
-  const kept = sessionStorage.getItem(tokenItem);
-  const token = options.token ?? kept;
+type Reader<T> = (response: Response) => Promise<T>;
+
+async function send<T>(path: string, args: object, read: Reader<T>, { token, signal }: Options) {
   const request = {
     method: "POST",
     headers: { "Content-Type": "application/json", ...(token && { Authorization: `Bearer ${token}` }) },
     body: JSON.stringify(args),
-    signal: AbortSignal.any([AbortSignal.timeout(requestTimeout), ...(options.signal ? [options.signal] : [])]),
+    signal: AbortSignal.any([AbortSignal.timeout(requestTimeout), ...(signal ? [signal] : [])]),
   };
-  let failure: { code: string; message: string };
+  let failure: { code: string; message: string; field?: FieldAt };
   try {
     const response = await fetch(`api/${path}`, request);
     if (response.ok) return await read(response);
@@ -54,9 +48,24 @@ async function post<T>(path: string, args: object, read: (response: Response) =>
   } catch {
     throw new ApiError("Unreachable", "This node did not answer.");
   }
-  const error = new ApiError(failure.code, failure.message);
-  if (isBadCredential(error) && kept !== null && token === kept) setToken(null);
-  throw error;
+  throw new ApiError(failure.code, failure.message, failure.field);
+}
+
+/** While the session has lapsed, calls neither start nor end, so the page stays as it was. A refused read is then made again. */
+async function post<T>(path: string, args: object, read: Reader<T>, options: Options): Promise<T> {
+  if (options.token !== undefined) return send(path, args, read, options);
+  await signedIn();
+  const token = keptToken();
+  try {
+    return await send(path, args, read, { ...options, token });
+  } catch (error) {
+    if (token === null || !isBadCredential(error)) throw error;
+    if (token === keptToken()) lapse(error as Error);
+    if (options.write) throw new ApiError("SessionEnded", "Your session had ended, so the change was not made. Try again.");
+  } finally {
+    await signedIn();
+  }
+  return post(path, args, read, options);
 }
 
 export const call = <T>(path: string, args: object = {}, options: Options = {}) =>
@@ -92,18 +101,19 @@ export const isWriting = () => [...writes].some(({ signal }) => !signal.aborted)
  */
 export async function write<T = null>(path: string, args: object, signal: AbortSignal) {
   signal.throwIfAborted();
-  const waiter = { signal };
-  writes.add(waiter);
+  const pending = { signal };
+  writes.add(pending);
   try {
-    const result = await call<T>(path, args);
+    const result = await call<T>(path, args, { write: true });
     signal.throwIfAborted();
     return result;
   } catch (error) {
-    if (isUncertain(error) && error instanceof Error && !error.message.includes("may or may not"))
+    // The message of a timeout says for itself what is known.
+    if (error instanceof ApiError && isUncertain(error) && error.code !== "OperationTimedOut")
       error.message += " The change may or may not have been made.";
     throw error;
   } finally {
-    writes.delete(waiter);
+    writes.delete(pending);
   }
 }
 

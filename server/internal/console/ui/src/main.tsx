@@ -2,26 +2,18 @@ import { render } from "preact";
 import { useEffect } from "preact/hooks";
 import { AuditPage } from "./access/audit";
 import { KeysPage } from "./access/keys";
-import { call, hasCode, isBadCredential, session, setToken, tokenAccount } from "./api";
 import { ClusterPage } from "./cluster/page";
-import { Button, Problem } from "./controls";
+import { Button } from "./controls";
 import { AccountsPage } from "./data/accounts";
 import { TablePage } from "./data/table";
 import { TablesPage } from "./data/tables";
 import { LivePage } from "./history/live";
-import { useLoad } from "./hooks";
 import { auditLink, clusterLink, dataLink, useRoute } from "./route";
-import { SignIn } from "./sign_in";
+import { signOut, useSession, type Viewer } from "./session";
+import { Resume, SignIn, SignInAgain } from "./sign_in";
 import { ignoreStrayClicks } from "./stray_clicks";
 import "uplot/dist/uPlot.min.css";
 import "./style.css";
-
-interface Viewer {
-  role: "developer" | "operator" | "account";
-  account: string;
-  credential: string;
-  roles: string[];
-}
 
 const describe = (viewer: Viewer) =>
   viewer.role === "developer" ? "Development" : [viewer.account || "Operator", viewer.credential, ...viewer.roles].join(" · ");
@@ -36,6 +28,7 @@ function Console({ viewer }: { viewer: Viewer }) {
   const seesAll = viewer.role !== "account";
   useEffect(() => {
     document.title = `${inCluster ? "Cluster" : inAudit ? "Audit" : place.table || account || "Accounts"} · Trestle`;
+    return () => void (document.title = "Trestle");
   });
 
   const page = () => {
@@ -69,7 +62,7 @@ function Console({ viewer }: { viewer: Viewer }) {
         <span class="muted who" title={describe(viewer)}>
           {describe(viewer)}
         </span>
-        {viewer.role !== "developer" && <Button onClick={() => setToken(null)}>Sign out</Button>}
+        {viewer.role !== "developer" && <Button onClick={signOut}>Sign out</Button>}
       </header>
       <main>
         {inData && account && (
@@ -94,22 +87,22 @@ function Brand() {
 }
 
 function App() {
-  const { value: viewer, error, reload } = useLoad(() => call<Viewer>("session", { account: tokenAccount() }), []);
-  useEffect(() => session.addEventListener("change", reload), []);
-  if (!error) return viewer ? <Console viewer={viewer} /> : null;
+  const { round, viewer, lapse } = useSession();
+  if (!viewer) {
+    return (
+      <main class="entrance">
+        <Brand />
+        {round === 0 ? <Resume reason={lapse} /> : <SignIn />}
+      </main>
+    );
+  }
   return (
-    <main class="entrance">
-      <Brand />
-      {isBadCredential(error) ? (
-        <SignIn />
-      ) : (
-        <>
-          <Problem error={error} />
-          <Button onClick={reload}>Try again</Button>
-          {hasCode(error, "AuthorizationPermissionMismatch") && <Button onClick={() => setToken(null)}>Sign out</Button>}
-        </>
-      )}
-    </main>
+    <>
+      <div key={round} hidden={Boolean(lapse)}>
+        <Console viewer={viewer} />
+      </div>
+      {lapse && <SignInAgain viewer={viewer} reason={lapse} />}
+    </>
   );
 }
 

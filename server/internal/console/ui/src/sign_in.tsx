@@ -1,33 +1,86 @@
 import { useState } from "preact/hooks";
-import { call, setToken } from "./api";
-import { Field, Form, Problem } from "./controls";
-import { useAction } from "./hooks";
+import { call, isBadCredential } from "./api";
+import { Button, Dialog, Field, Form, Problem } from "./controls";
+import { useAction, useLoad } from "./hooks";
+import { begin, keptAccount, keptToken, lapse, signOut, type Viewer } from "./session";
 
-export function SignIn() {
+// A node that can't sign someone in says why within 5 seconds.
+const answerTimeout = 15_000;
+
+const ask = <T,>(path: string, args: object, token: string | null, signal: AbortSignal) =>
+  call<T>(path, args, { token, signal: AbortSignal.any([signal, AbortSignal.timeout(answerTimeout)]) });
+
+async function adopt(token: string | null, account: string, signal: AbortSignal) {
+  begin(await ask<Viewer>("session", { account }, token, signal), token);
+}
+
+/** Goes on with the tab's session, if it has one or needs none, and otherwise asks for a credential. */
+export function Resume({ reason }: { reason?: Error }) {
+  const { error, loading, reload } = useLoad(async (signal) => {
+    const token = keptToken();
+    await adopt(token, keptAccount() ?? "", signal).catch((failure) => {
+      if (token !== null && isBadCredential(failure)) lapse(failure);
+      throw failure;
+    });
+  }, []);
+  if (!loading && isBadCredential(error)) return <SignIn reason={reason} />;
   return (
     <>
+      {loading ? (
+        <p class="card blank" aria-busy="true">
+          Connecting…
+        </p>
+      ) : (
+        <Problem error={error} />
+      )}
+      <div class="row">
+        {!loading && <Button onClick={reload}>Try again</Button>}
+        {keptToken() !== null && <Button onClick={signOut}>Sign out</Button>}
+      </div>
+    </>
+  );
+}
+
+export function SignIn({ reason }: { reason?: Error }) {
+  return (
+    <>
+      <Problem error={reason} />
       <AccountSignIn />
       <OperatorSignIn />
     </>
   );
 }
 
-async function adoptToken(typed: string, account: string) {
-  const token = encodeURIComponent(typed);
-  await call("session", { account }, { token });
-  setToken(token, account);
+/** It is a dialog so as to be above any that the hidden page has open. */
+export function SignInAgain({ viewer, reason }: { viewer: Viewer; reason: Error }) {
+  return (
+    <Dialog title="Your session has ended" edited={false} onClose={() => {}}>
+      <Problem error={reason} />
+      <p>
+        Sign in {viewer.account && `to ${viewer.account} `}again to go on where you were. What you had typed is kept until you
+        sign out or reload.
+      </p>
+      {viewer.account ? <AccountSignIn /> : <OperatorSignIn />}
+      <footer>
+        <Button onClick={signOut}>Sign out</Button>
+      </footer>
+    </Dialog>
+  );
 }
 
 // A key is base64, which has no dots.
 const isJWT = (text: string) => text.split(".").length === 3;
 
 function AccountSignIn() {
-  const [account, setAccount] = useState("");
+  const [account, setAccount] = useState(keptAccount() ?? "");
   const [key, setKey] = useState("");
   const { error, run } = useAction();
-  const signIn = async () => {
-    if (isJWT(key)) return adoptToken(key.trim(), account.trim());
-    setToken((await call<{ token: string }>("sign-in", { account: account.trim(), key: key.trim() })).token);
+  const signIn = async (signal: AbortSignal) => {
+    const typed = { account: account.trim(), key: key.trim() };
+    const token = isJWT(key)
+      ? encodeURIComponent(typed.key)
+      : (await ask<{ token: string }>("sign-in", typed, null, signal)).token;
+    await adopt(token, typed.account, signal);
   };
   return (
     <Form class="card stack" onSubmit={() => run(signIn)}>
@@ -43,10 +96,10 @@ function AccountSignIn() {
 function OperatorSignIn() {
   const [typed, setTyped] = useState("");
   const { error, run } = useAction();
-  const signIn = () => adoptToken(typed.trim(), "");
+  const signIn = (signal: AbortSignal) => adopt(encodeURIComponent(typed.trim()), "", signal);
   return (
     <Form class="card stack" onSubmit={() => run(signIn)}>
-      <h2>Or look at the cluster</h2>
+      <h2>Look at the cluster</h2>
       <Field label="Operator's token" value={typed} onInput={setTyped} required secret />
       <p class="muted">
         <code>trestle cluster token</code> makes one. A bearer token with a role in the cluster will do too.

@@ -1,0 +1,67 @@
+import { useLayoutEffect, useState } from "preact/hooks";
+
+// The token is kept for this tab alone, and ends with it.
+const tokenItem = "token";
+// An issuer's token names no account, so the one that it was given for is kept beside it. An operator's is "".
+const accountItem = "account";
+
+export interface Viewer {
+  role: "developer" | "operator" | "account";
+  account: string;
+  credential: string;
+  roles: string[];
+}
+
+interface Session {
+  /** Rises whenever the page must start afresh. */
+  round: number;
+  viewer?: Viewer;
+  /** Why the token was refused. The viewer's page is kept, out of sight, in case they sign in again. */
+  lapse?: Error;
+}
+
+let session: Session = { round: 0 };
+let redraw: (session: Session) => void = () => {};
+let waiting: (() => void)[] = [];
+
+function become(next: Session) {
+  session = next;
+  redraw(next);
+}
+
+/** Only the root of the page may use this. */
+export function useSession() {
+  const [state, setState] = useState(session);
+  useLayoutEffect(() => void (redraw = setState), []);
+  return state;
+}
+
+export const keptToken = () => sessionStorage.getItem(tokenItem);
+
+export const keptAccount = () => sessionStorage.getItem(accountItem);
+
+/** Waits out a lapse. If someone else signs in, it never ends: what waited must not go on in their name. */
+export const signedIn = () => new Promise<void>((resolve) => (session.lapse ? waiting.push(resolve) : resolve()));
+
+export function begin(viewer: Viewer, token: string | null) {
+  if (token !== null) {
+    if ((keptAccount() ?? viewer.account) !== viewer.account) signOut();
+    sessionStorage.setItem(tokenItem, token);
+    sessionStorage.setItem(accountItem, viewer.account);
+  }
+  become({ round: session.round, viewer });
+  for (const resume of waiting.splice(0)) resume();
+}
+
+export function lapse(reason: Error) {
+  sessionStorage.removeItem(tokenItem);
+  become({ ...session, lapse: reason });
+}
+
+/** Asks no node, which may not answer. */
+export function signOut() {
+  sessionStorage.clear();
+  history.replaceState(null, "", location.pathname);
+  waiting = [];
+  become({ round: session.round + 1 });
+}

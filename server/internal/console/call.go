@@ -70,7 +70,22 @@ type exchange struct {
 type failureView struct {
 	Code    errcode.Code `json:"code"`
 	Message string       `json:"message"`
+	Field   field        `json:"field,omitzero"`
 }
+
+// field is the part of an entity that a failure is about, which the page marks.
+type field struct {
+	// Part is partitionKey or rowKey, or the name or value of Property.
+	Part     string `json:"part"`
+	Property string `json:"property"`
+}
+
+type fieldError struct {
+	error
+	field field
+}
+
+func (e fieldError) Unwrap() error { return e.error }
 
 // download is an answer that is a file, not JSON.
 type download func(io.Writer) error
@@ -123,9 +138,10 @@ func (x *exchange) answer(result any, err error) {
 		panic(http.ErrAbortHandler) // Half an answer must not look like a whole one.
 	}
 	failure := errcode.From(err)
+	about, _ := errors.AsType[fieldError](err)
 	x.writer.Header().Set("Content-Type", "application/json")
 	x.writer.WriteHeader(cmp.Or(statuses[failure.Code], http.StatusBadRequest))
-	_ = json.MarshalWrite(x, failureView{failure.Code, strings.ToValidUTF8(failure.Message, "?")}) // The client has gone.
+	_ = json.MarshalWrite(x, failureView{failure.Code, strings.ToValidUTF8(failure.Message, "?"), about.field}) // The client has gone.
 }
 
 func (x *exchange) Write(p []byte) (int, error) {

@@ -31,6 +31,37 @@ func (c *console) get(ctx context.Context, r *request, args entityArgs) (any, er
 	return viewEntity(e), nil
 }
 
+type comparison struct {
+	// Stored is nil if there is no such entity.
+	Stored *entityView `json:"stored"`
+	// AlreadyMade is set if making the changes would alter nothing.
+	AlreadyMade bool `json:"alreadyMade"`
+}
+
+// compare lets the page find out whether a write whose answer it lost was made.
+// The page can't tell by itself, since one value has many spellings.
+func (c *console) compare(ctx context.Context, r *request, args changeArgs) (any, error) {
+	added, err := parseProperties(args.Add)
+	if err != nil {
+		return nil, err
+	}
+	stored, err := c.Router.Get(ctx, r.account, args.Table, args.PartitionKey, args.RowKey, nil)
+	if errcode.Is(err, errcode.ResourceNotFound) {
+		return comparison{}, nil
+	} else if err != nil {
+		return nil, err
+	}
+	isMissing := func(p entity.Property) bool {
+		value, _ := stored.Lookup(p.Name)
+		return value != p.Value
+	}
+	isLeft := func(p entity.Property) bool {
+		return slices.Contains(args.Remove, p.Name) && !slices.ContainsFunc(added, func(a entity.Property) bool { return stored.Rules.SameName(a.Name, p.Name) })
+	}
+	view := viewEntity(stored)
+	return comparison{&view, !slices.ContainsFunc(added, isMissing) && !slices.ContainsFunc(stored.Properties, isLeft)}, nil
+}
+
 func (c *console) insert(ctx context.Context, r *request, args changeArgs) (any, error) {
 	return nil, c.write(ctx, r, args, entity.Op{Kind: entity.Insert})
 }
@@ -74,6 +105,12 @@ func (a changeArgs) version() (*entity.Ticks, error) {
 
 // write completes an operation with the keys and the added properties, and carries it out.
 func (c *console) write(ctx context.Context, r *request, args changeArgs, op entity.Op) error {
+	if err := entity.CheckKeys(args.PartitionKey, ""); err != nil {
+		return fieldError{err, field{Part: "partitionKey"}}
+	}
+	if err := entity.CheckKeys("", args.RowKey); err != nil {
+		return fieldError{err, field{Part: "rowKey"}}
+	}
 	added, err := parseProperties(args.Add)
 	if err != nil {
 		return err
@@ -109,20 +146,32 @@ func viewEntity(e entity.Entity) entityView {
 func parseProperties(given []property) ([]entity.Property, error) {
 	properties := make([]entity.Property, len(given))
 	for i, p := range given {
-		typ, known := entity.ParseType("Edm." + p.Type)
-		if !known {
-			return nil, errcode.New(errcode.InvalidInput, "The property %.80q has the unknown type %.40q.", p.Name, p.Type)
-		}
-		value, valid := typ.Parse(p.Value)
-		if !valid {
-			return nil, errcode.New(errcode.InvalidInput, "The property %.80q has %.40q, which is not a valid %s.", p.Name, p.Value, p.Type)
-		}
-		// The page chooses a new property's type from its column, so a Double may not be what the user meant.
-		if typ == entity.TypeDouble && entity.DoubleAltersDigits(p.Value) {
-			return nil, errcode.New(errcode.InvalidInput,
-				"The property %.80q has %.40s, which a Double would round. Make it an Edm.Int64 to keep its digits, or end it with .0 to round it.", p.Name, p.Value)
+		value, err := p.parseValue()
+		if err != nil {
+			return nil, fieldError{err, field{"value", p.Name}}
 		}
 		properties[i] = entity.Property{Name: p.Name, Value: value}
+		// Only the name is left to be wrong.
+		if err := (&entity.Entity{Properties: properties[i : i+1]}).Check(); err != nil {
+			return nil, fieldError{err, field{"name", p.Name}}
+		}
 	}
 	return properties, nil
+}
+
+func (p property) parseValue() (value entity.Value, _ error) {
+	typ, known := entity.ParseType("Edm." + p.Type)
+	if !known {
+		return value, errcode.New(errcode.InvalidInput, "The property %.80q has the unknown type %.40q.", p.Name, p.Type)
+	}
+	value, valid := typ.Parse(p.Value)
+	if !valid {
+		return value, errcode.New(errcode.InvalidInput, "The property %.80q has %.40q, which is not a valid %s.", p.Name, p.Value, p.Type)
+	}
+	// The page chooses a new property's type from its column, so a Double may not be what the user meant.
+	if typ == entity.TypeDouble && entity.DoubleAltersDigits(p.Value) {
+		return value, errcode.New(errcode.InvalidInput,
+			"The property %.80q has %.40s, which a Double would round. Make it an Edm.Int64 to keep its digits, or end it with .0 to round it.", p.Name, p.Value)
+	}
+	return value, entity.Property{Name: p.Name, Value: value}.CheckValue()
 }

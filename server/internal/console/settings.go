@@ -2,11 +2,14 @@ package console
 
 import (
 	"context"
+	"fmt"
+	"slices"
 	"time"
 
 	"trestle/proto/entity"
 	"trestle/proto/errcode"
 	"trestle/router"
+	"trestle/server/internal/auth"
 )
 
 type expiry struct {
@@ -28,6 +31,14 @@ type settingsView struct {
 	Protected     bool        `json:"protected"`
 	// KeepSeconds is how long the table would be kept if it were deleted.
 	KeepSeconds float64 `json:"keepSeconds"`
+	// HistorySeconds is 0 if the table keeps no history.
+	HistorySeconds float64 `json:"historySeconds"`
+	// May says what the viewer may do to the table, so that the page offers nothing else.
+	May map[string]bool `json:"may"`
+}
+
+var offeredActions = map[string]auth.Action{
+	"insert": auth.Insert, "edit": auth.Update, "delete": auth.Delete, "alter": auth.AlterTable, "deleteTable": auth.DeleteTable,
 }
 
 func (c *console) tableSettings(ctx context.Context, r *request, args inTable) (any, error) {
@@ -40,6 +51,10 @@ func (c *console) tableSettings(ctx context.Context, r *request, args inTable) (
 		ExtendedTypes: table.Layout.ExtendedTypes, IgnoreCase: table.Layout.IgnoreCase,
 		Expiry:    expiry{(time.Duration(stored.GetLifetime()) * entity.Tick).Seconds(), stored.GetProperty()},
 		Protected: table.Protected, KeepSeconds: c.Router.KeepDeleted().Seconds(),
+		HistorySeconds: (time.Duration(table.Settings.GetHistory()) * entity.Tick).Seconds(), May: map[string]bool{},
+	}
+	for name, action := range offeredActions {
+		view.May[name] = r.seen.Grant.May(action, auth.Table(args.Table))
 	}
 	indexes, err := c.Router.Indexes(ctx, table)
 	for _, index := range indexes {
@@ -66,12 +81,74 @@ type expiryArgs struct {
 	expiry
 }
 
-func (c *console) setExpiry(ctx context.Context, r *request, args expiryArgs) (any, error) {
-	// A number that overflowed could come out as a short time, and expire everything.
-	if args.Seconds != 0 && args.Seconds < router.MinLifetime.Seconds() || args.Seconds > router.MaxLifetime.Seconds() {
-		return nil, errcode.New(errcode.OutOfRangeInput, "A time to live must be from 1 second to 100 years.")
+// lengthOf takes 0, or a length within bounds. A number that overflowed could come out as a short time, and delete everything.
+func lengthOf(seconds float64, least, most time.Duration) (_ time.Duration, valid bool) {
+	return time.Duration(seconds * float64(time.Second)), seconds == 0 || least.Seconds() <= seconds && seconds <= most.Seconds()
+}
+
+func (e expiry) lifetime() (time.Duration, error) {
+	lifetime, valid := lengthOf(e.Seconds, router.MinLifetime, router.MaxLifetime)
+	if !valid {
+		return 0, errcode.New(errcode.OutOfRangeInput, "A time to live must be from 1 second to 100 years.")
 	}
-	return nil, c.Router.SetExpiry(ctx, r.account, args.Table, time.Duration(args.Seconds*float64(time.Second)), args.Property)
+	return lifetime, nil
+}
+
+func (c *console) setExpiry(ctx context.Context, r *request, args expiryArgs) (any, error) {
+	lifetime, err := args.lifetime()
+	if err != nil {
+		return nil, err
+	}
+	return nil, c.Router.SetExpiry(ctx, r.account, args.Table, lifetime, args.Property)
+}
+
+type expiringArgs struct {
+	expiryArgs
+	// Ever counts the entities that have a time in the property, past or not.
+	Ever bool   `json:"ever"`
+	From string `json:"from"`
+}
+
+// countExpiring is count, of the entities that a rule would expire now, by this node's clock.
+func (c *console) countExpiring(ctx context.Context, r *request, args expiringArgs) (any, error) {
+	lifetime, err := args.lifetime()
+	if err != nil {
+		return nil, err
+	}
+	property, due := entity.Timestamp, entity.TicksOf(time.Now().Add(-lifetime))
+	if lifetime == 0 {
+		if property = args.Property; args.Ever {
+			due = entity.MaxTicks
+		}
+		if err := c.checkExpiryProperty(ctx, r, args.Table, property); err != nil {
+			return nil, err
+		}
+	}
+	return c.count(ctx, r, queryArgs{inTable: args.inTable, Filter: fmt.Sprintf("%s le datetime'%v'", property, due), From: args.From})
+}
+
+func (c *console) checkExpiryProperty(ctx context.Context, r *request, tableName, property string) error {
+	table, err := c.Router.Table(ctx, r.account, tableName)
+	if err != nil {
+		return err
+	}
+	if slices.Contains([]string{entity.PartitionKey, entity.RowKey, entity.Timestamp}, entity.RulesOf(table.Layout).Canonical(property)) {
+		return errcode.New(errcode.InvalidInput, "Entities can't expire by their keys or Timestamp. To go by their last write, give a time to live.")
+	}
+	return entity.CheckName(property)
+}
+
+type historyLengthArgs struct {
+	inTable
+	Seconds float64 `json:"seconds"`
+}
+
+func (c *console) setHistory(ctx context.Context, r *request, args historyLengthArgs) (any, error) {
+	length, valid := lengthOf(args.Seconds, router.MinHistory, router.MaxHistory)
+	if !valid {
+		return nil, errcode.New(errcode.OutOfRangeInput, "A table's history must be from 1 second to 35 days.")
+	}
+	return nil, c.Router.SetHistory(ctx, r.account, args.Table, length)
 }
 
 type protectionArgs struct {

@@ -6,9 +6,13 @@ import "./controls.css";
 
 const InDialog = createContext<{ cancel: () => void; typedIn: Set<Element> } | undefined>(undefined);
 
+function revealInDialog(element: Element | null) {
+  if (element?.closest("dialog")) element.scrollIntoView({ block: "nearest" });
+}
+
 export function Problem({ error }: { error?: Error }) {
   return error ? (
-    <p class="problem" role="alert">
+    <p class="problem" role="alert" key={error.message} ref={revealInDialog}>
       {error.message}
     </p>
   ) : null;
@@ -40,19 +44,54 @@ interface FieldProps {
   required?: boolean;
   secret?: boolean;
   pattern?: string;
+  suggestions?: string[];
+  /** Marks the field, and brings it into view each time that it is another error. */
+  error?: Error;
 }
 
 /** Without onInput, the field is read-only. */
-export function Field({ label, onInput, secret, ...rest }: FieldProps) {
-  const attributes = { ...rest, readOnly: !onInput, spellcheck: false, autocomplete: "off", autocapitalize: "off" } as const;
+export function Field({ label, onInput, secret, suggestions, error, ...rest }: FieldProps) {
+  const list = useId();
+  const attributes = {
+    ...rest,
+    ...useMark<HTMLInputElement>(error),
+    readOnly: !onInput,
+    spellcheck: false,
+    autocomplete: "off",
+    autocapitalize: "off",
+  } as const;
   const input = (event: { currentTarget: HTMLInputElement }) => onInput?.(event.currentTarget.value);
   return (
     <label class="field">
       <span>{label}</span>
-      {secret ? <input type="password" {...attributes} onInput={input} /> : <input {...attributes} onInput={input} />}
+      {secret ? (
+        <input type="password" {...attributes} onInput={input} />
+      ) : (
+        <input {...attributes} list={suggestions ? list : undefined} onInput={input} />
+      )}
+      {suggestions && <Suggestions id={list} values={suggestions} />}
     </label>
   );
 }
+
+/** Returns the attributes of a control that may have an error, which also gives it the focus. */
+export function useMark<T extends HTMLElement>(error?: Error) {
+  const ref = useRef<T>(null);
+  useLayoutEffect(() => {
+    if (!error) return;
+    ref.current?.focus({ preventScroll: true });
+    ref.current?.scrollIntoView({ block: "center" });
+  }, [error]);
+  return { ref, "aria-invalid": Boolean(error) };
+}
+
+export const Suggestions = ({ id, values }: { id: string; values: string[] }) => (
+  <datalist id={id}>
+    {values.map((value) => (
+      <option key={value} value={value} />
+    ))}
+  </datalist>
+);
 
 export function Choice(props: { label: string; value: string; options: string[]; onChange: (value: string) => void }) {
   const id = useId();
@@ -131,9 +170,13 @@ export function Dialog(props: DialogProps) {
   const [question, ask] = useState<"edited" | "writing">();
   const typedIn = useRef(new Set<Element>()).current;
   useLayoutEffect(() => {
-    const opener = document.activeElement;
-    dialog.current?.showModal();
-    return () => queueMicrotask(() => opener instanceof HTMLElement && opener.focus());
+    const [element, opener] = [dialog.current, document.activeElement];
+    element?.showModal();
+    // A dialog that takes another's place has that one's opener, so the focus goes back before the next opens.
+    return () => {
+      element?.close();
+      if (opener instanceof HTMLElement) opener.focus();
+    };
   }, []);
   // The write's outcome is the answer, and the question must not cover it.
   useLayoutEffect(() => {
@@ -156,12 +199,12 @@ export function Dialog(props: DialogProps) {
         // A browser lets a page refuse only the first of two cancel events, so the key itself is taken.
         onKeyDown={(event) => event.key === "Escape" && !event.isComposing && escape(event)}
         onCancel={(event) => event.target === dialog.current && escape(event)}
-        onClose={() => dialog.current?.showModal()}
+        onClose={() => dialog.current?.isConnected && dialog.current.showModal()}
       >
         <h2 id={id}>{props.title}</h2>
         {props.children}
         {question === "writing" && (
-          <div class="notice row" role="alert" ref={reveal}>
+          <div class="notice row" role="alert" ref={revealInDialog}>
             <span class="apart">The change has been sent, and can't be cancelled.</span>
             <Button onClick={props.onClose}>Close without waiting</Button>
           </div>
@@ -180,8 +223,6 @@ export function Dialog(props: DialogProps) {
     </InDialog.Provider>
   );
 }
-
-const reveal = (element: Element | null) => element?.scrollIntoView({ block: "nearest" });
 
 /** Closes its dialog, which ends the reads of its useAction. During a write it says that it can't. */
 export function Cancel(props: { class?: string; children?: ComponentChildren }) {

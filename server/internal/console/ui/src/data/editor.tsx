@@ -1,11 +1,13 @@
 import { useState } from "preact/hooks";
-import { callIn, hasCode, type Place, writeIn } from "../api";
+import { ApiError, callIn, type Place } from "../api";
 import { Button, Cancel, Confirm, Dialog, Field, Form, Problem } from "../controls";
 import { VersionsButton } from "../history/versions";
 import { useAction, useLoad } from "../hooks";
 import { Conflict } from "./conflict";
-import { allTypes, azureTypes, changesBetween, type Column, type Entity, type Keys, keysOf, overriding } from "./entity";
-import { PropertyFields, type Row } from "./property_fields";
+import { allTypes, azureTypes, type Column, type Entity, type Keys, keysOf, type Property } from "./entity";
+import { blankRows, PropertyFields, propertiesOf, type Row, rowsOf } from "./property_fields";
+import { firstOfEach, sampleColumns } from "./sample";
+import { useSaving } from "./saving";
 import type { Settings } from "./settings";
 
 interface Props {
@@ -17,111 +19,155 @@ interface Props {
   onChange: () => void;
 }
 
+/** What a form starts with. */
+interface Start {
+  keys: Keys;
+  rows: Row[];
+  /** Set for a clone that has changes which were never saved. */
+  edited?: boolean;
+}
+
 /** The entity is read again, since the grid's copy may be old, or have only the selected properties. */
 export function EntityDialog(props: Props) {
   const { place, keys } = props;
+  const [clone, setClone] = useState<Start>();
   const { value, error } = useLoad(
-    () => Promise.all([callIn<Settings>(place, "settings"), keys && callIn<Entity>(place, "get", keysOf(keys))]),
+    (signal) =>
+      Promise.all([
+        callIn<Settings>(place, "settings", {}, signal),
+        keys && callIn<Entity>(place, "get", keysOf(keys), signal),
+        // The grid may show few of the table's columns, or none.
+        keys ? [] : sampleColumns(place, signal),
+      ]),
     [],
   );
-  if (value) return <Editor {...props} types={value[0].extendedTypes ? allTypes : azureTypes} stored={value[1]} />;
-  return error ? (
-    <Dialog title="The entity can't be opened" onClose={props.onClose}>
-      <Problem error={error} />
-      <footer>
-        <Button onClick={props.onClose}>Close</Button>
-      </footer>
-    </Dialog>
-  ) : null;
+  if (!value) {
+    return (
+      <Dialog title={error ? "The entity can't be opened" : "Opening…"} wide onClose={props.onClose}>
+        <Problem error={error} />
+        <footer>
+          <Cancel>{error ? "Close" : "Stop"}</Cancel>
+        </footer>
+      </Dialog>
+    );
+  }
+  const [settings, stored, sampled] = value;
+  const columns = firstOfEach([...props.columns.filter(({ type }) => allTypes.includes(type)), ...sampled, ...props.columns]);
+  const common = { ...props, columns, settings, onClone: setClone };
+  if (clone) return <Editor key="clone" {...common} start={clone} />;
+  if (stored) return <Editor {...common} stored={stored} start={{ keys: keysOf(stored), rows: rowsOf(stored.properties) }} />;
+  return <Editor {...common} start={{ keys: { partitionKey: "", rowKey: "" }, rows: blankRows(columns) }} />;
 }
 
-function Editor({ place, stored, types, columns, onClose, onChange }: Props & { stored?: Entity; types: string[] }) {
-  const [keys, setKeys] = useState(keysOf(stored ?? { partitionKey: "", rowKey: "" }));
-  const [rows, setRows] = useState<Row[]>(stored?.properties.map((property, id) => ({ id, property })) ?? []);
-  // Their version is null if they deleted the entity.
-  const [conflict, setConflict] = useState<{ theirs: Entity | null; deleting: boolean; round: number }>();
-  const [deleting, setDeleting] = useState(false);
-  const { error, run } = useAction();
-  const mine = rows.map((row) => row.property);
-  const changes = changesBetween(stored?.properties ?? [], mine);
+interface EditorProps extends Props {
+  settings: Settings;
+  start: Start;
+  stored?: Entity;
+  onClone: (start: Start) => void;
+}
 
-  const write = async (name: "insert" | "edit" | "delete", args: object, signal: AbortSignal) => {
-    try {
-      await writeIn(place, name, { ...keys, ...args }, signal);
-      onClose();
-    } catch (failure) {
-      const overtaken = ["UpdateConditionNotSatisfied", "ResourceNotFound", "EntityAlreadyExists"].some((code) =>
-        hasCode(failure, code),
-      );
-      if (!stored || !overtaken) throw failure;
-      const theirs = await callIn<Entity>(place, "get", keys, signal).catch((cause) =>
-        hasCode(cause, "ResourceNotFound") ? null : Promise.reject(cause),
-      );
-      if (!theirs && name === "delete") onClose();
-      setConflict({ theirs, deleting: name === "delete", round: (conflict?.round ?? 0) + 1 });
-    } finally {
-      onChange();
-    }
-  };
-  const save = async (signal: AbortSignal) => {
-    if (new Set(mine.map((p) => p.name)).size < mine.length) throw new Error("Two properties have the same name.");
-    if (!stored) await write("insert", { add: mine }, signal);
-    else if (changes.add.length + changes.remove.length === 0) onClose();
-    else await write("edit", { etag: stored.etag, ...changes }, signal);
-  };
-  const insist = async (signal: AbortSignal) => {
-    if (!conflict?.theirs) await write("insert", { add: mine }, signal);
-    else if (conflict.deleting) await write("delete", { etag: conflict.theirs.etag }, signal);
-    else await write("edit", { etag: conflict.theirs.etag, ...overriding(changes) }, signal);
-  };
+function checkNames(properties: Property[]) {
+  const twin = properties.find((p, i) => properties.findIndex(({ name }) => name === p.name) < i);
+  if (twin) throw new ApiError("", "Two properties have the same name.", { part: "name", property: twin.name });
+}
+
+function Editor({ place, settings, start, stored, columns, onClose, onChange, onClone }: EditorProps) {
+  const [keys, setKeys] = useState(start.keys);
+  const [rows, setRows] = useState(start.rows);
+  const [question, ask] = useState<"delete" | "empty keys">();
+  const { error, run } = useAction();
+  const mine = propertiesOf(rows);
+  const [opened] = useState(JSON.stringify([keys, mine]));
+  const edited = start.edited || JSON.stringify([keys, mine]) !== opened;
+  const saving = useSaving({ place, keys, stored, mine, onDone: onClose, onWrite: onChange });
+  const { may } = settings;
+
+  const save = () =>
+    run(async (signal) => {
+      checkNames(mine);
+      await saving.save(signal);
+    });
+  const emptyKeys = stored ? [] : [!keys.partitionKey && "PartitionKey", !keys.rowKey && "RowKey"].filter(Boolean);
+  const field = error instanceof ApiError ? error.field : undefined;
+  const keyError = field?.part === "partitionKey" || field?.part === "rowKey" ? error : undefined;
+  const rowError = field && !keyError ? (error as ApiError) : undefined;
   const keyField = (label: string, name: keyof Keys) => (
-    <Field label={label} value={keys[name]} onInput={stored ? undefined : (value) => setKeys({ ...keys, [name]: value })} />
+    <Field
+      label={label}
+      value={keys[name]}
+      error={field?.part === name ? error : undefined}
+      onInput={stored ? undefined : (value) => setKeys({ ...keys, [name]: value })}
+    />
   );
   return (
     <>
-      <Dialog title={stored ? "Edit entity" : "Add entity"} wide onClose={onClose}>
-        <Form class="stack" onSubmit={() => run(save)}>
+      <Dialog title={!stored ? "Add entity" : may.edit ? "Edit entity" : "Entity"} wide edited={edited} onClose={onClose}>
+        <Form class="stack editor" onSubmit={() => (emptyKeys.length > 0 ? ask("empty keys") : save())}>
           <div class="pair">
             {keyField("PartitionKey", "partitionKey")}
             {keyField("RowKey", "rowKey")}
           </div>
-          <PropertyFields rows={rows} types={types} columns={columns} onChange={setRows} />
-          {stored && <p class="muted">Last written at {stored.timestamp}. Only what you change is saved.</p>}
-          <Problem error={error} />
-          <footer>
-            {stored && (
-              <Button class="danger apart" onClick={() => setDeleting(true)}>
-                Delete
-              </Button>
-            )}
-            {stored && <VersionsButton place={place} keys={stored} />}
-            <Cancel />
-            <button class="solid">Save</button>
-          </footer>
+          <Problem error={keyError} />
+          <PropertyFields
+            rows={rows}
+            types={settings.extendedTypes ? allTypes : azureTypes}
+            columns={columns}
+            error={rowError}
+            readOnly={!(stored ? may.edit : may.insert)}
+            onChange={setRows}
+          />
+          {stored && (
+            <p class="muted">
+              Last written at {stored.timestamp}. {may.edit && "Only what you change is saved."}
+            </p>
+          )}
+          <div class="stack actions">
+            <Problem error={field ? undefined : error} />
+            <footer>
+              <span class="row apart">
+                {stored && may.delete && (
+                  <Button class="danger" onClick={() => ask("delete")}>
+                    Delete
+                  </Button>
+                )}
+                {stored && may.insert && (
+                  <Button onClick={() => onClone({ keys: { ...keys, rowKey: "" }, rows, edited })}>Clone</Button>
+                )}
+                {stored && <VersionsButton place={place} keys={stored} />}
+              </span>
+              <Cancel />
+              {(stored ? may.edit : may.insert) && <button class="solid">Save</button>}
+            </footer>
+          </div>
         </Form>
       </Dialog>
-      {deleting && (
-        <Confirm
-          title="Delete this entity?"
-          verb="Delete entity"
-          action={(signal) => write("delete", { etag: stored?.etag }, signal)}
-          onClose={() => setDeleting(false)}
-        >
-          PartitionKey {JSON.stringify(keys.partitionKey)}, RowKey {JSON.stringify(keys.rowKey)}. This can't be undone.
+      {question === "delete" && (
+        <Confirm title="Delete this entity?" verb="Delete entity" action={saving.remove} onClose={() => ask(undefined)}>
+          PartitionKey {JSON.stringify(keys.partitionKey)}, RowKey {JSON.stringify(keys.rowKey)}.{" "}
+          {settings.historySeconds ? "The table's history keeps its versions for a time." : "This can't be undone."}
         </Confirm>
       )}
-      {conflict && (
+      {question === "empty keys" && (
+        <Dialog title={`Add an entity with an empty ${emptyKeys.join(" and ")}?`} onClose={() => ask(undefined)}>
+          <p>An empty key is allowed, but an entity's keys can't be changed later.</p>
+          <footer>
+            <Cancel>Keep editing</Cancel>
+            <Button class="solid" onClick={() => (ask(undefined), void save())}>
+              Add it
+            </Button>
+          </footer>
+        </Dialog>
+      )}
+      {saving.clash && (
         // Each round is a new dialog, so that no click or key that was meant for the last one answers it.
         <Conflict
-          key={conflict.round}
-          theirs={conflict.theirs}
-          deleting={conflict.deleting}
-          again={conflict.round > 1}
+          key={saving.clash.round}
+          {...saving.clash}
           opened={stored?.properties ?? []}
           mine={mine}
-          onInsist={insist}
+          onInsist={saving.insist}
           onDiscard={onClose}
-          onBack={() => setConflict(undefined)}
+          onBack={saving.dismiss}
         />
       )}
     </>

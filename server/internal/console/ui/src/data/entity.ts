@@ -41,7 +41,16 @@ export function changesBetween(before: Property[], after: Property[]): Changes {
 }
 
 /** Makes changes apply to a version other than the one that they were made to. */
-export const overriding = ({ remove, add }: Changes): Changes => ({
+const overriding = ({ remove, add }: Changes): Changes => ({
   remove: [...new Set([...remove, ...add.map((p) => p.name)])],
   add,
 });
+
+/** Makes changes that lead to a version from any of several others, when it is not known which of those is stored. */
+export function changesFromAny(versions: Property[][], after: Property[]): Changes {
+  const all = versions.map((before) => changesBetween(before, after));
+  return overriding({
+    remove: all.flatMap((changes) => changes.remove),
+    add: [...new Set(all.flatMap((changes) => changes.add))],
+  });
+}

@@ -1,12 +1,32 @@
-import { useId, useLayoutEffect, useRef } from "preact/hooks";
-import { Button } from "../controls";
-import type { Column, Property } from "./entity";
+import { useId, useLayoutEffect, useMemo, useRef } from "preact/hooks";
+import type { ApiError } from "../api";
+import { Button, Check, Problem, Suggestions, useMark } from "../controls";
+import { allTypes, type Column, type Property } from "./entity";
+import "./property_fields.css";
 
 export interface Row {
   id: number;
   property: Property;
   untouched?: boolean;
+  /** The property is left out while its value is blank. */
+  optional?: boolean;
 }
+
+// A sparse table may have thousands of names. The rest are offered as a name is typed.
+const mostBlankRows = 50;
+
+export const rowsOf = (properties: Property[]): Row[] => properties.map((property, id) => ({ id, property }));
+
+export const blankRows = (columns: Column[]): Row[] =>
+  columns.slice(0, mostBlankRows).map(({ name, type }, id) => ({
+    id,
+    optional: true,
+    property: { name, type: allTypes.includes(type) ? type : "String", value: "" },
+  }));
+
+const isLeftOut = (row: Row) => row.optional && row.property.value === "";
+
+export const propertiesOf = (rows: Row[]) => rows.filter((row) => !isLeftOut(row)).map((row) => row.property);
 
 const examples: Record<string, string> = {
   Int32: "42",
@@ -25,10 +45,13 @@ interface Props {
   types: string[];
   /** The properties that the table is known to have, which are offered as a name is typed. */
   columns: Column[];
+  /** A failure that is about one of the properties. */
+  error?: ApiError;
+  readOnly: boolean;
   onChange: (rows: Row[]) => void;
 }
 
-export function PropertyFields({ rows, types, columns, onChange }: Props) {
+export function PropertyFields({ rows, types, columns, error, readOnly, onChange }: Props) {
   const names = useId();
   const list = useRef<HTMLDivElement>(null);
   const shown = useRef(rows.length);
@@ -38,9 +61,10 @@ export function PropertyFields({ rows, types, columns, onChange }: Props) {
     shown.current = rows.length;
   }, [rows.length]);
 
+  const replace = (row: Row, by: Row) => onChange(rows.map((other) => (other === row ? by : other)));
   const change = (row: Row, to: Partial<Property>) => {
     const property = { ...row.property, ...to };
-    onChange(rows.map((other) => (other === row ? { ...row, property, untouched: row.untouched && "name" in to } : other)));
+    replace(row, { ...row, property, untouched: row.untouched && "name" in to });
   };
   // Until the user has chosen a type or a value, a new property has that of the column that its name matches so far.
   const rename = (row: Row, name: string) => {
@@ -51,72 +75,111 @@ export function PropertyFields({ rows, types, columns, onChange }: Props) {
     const id = (rows.at(-1)?.id ?? 0) + 1;
     onChange([...rows, { id, untouched: true, property: { name: "", type: "String", value: "" } }]);
   };
+  // The row is chosen once for each error, so that the mark and the focus don't follow what is typed.
+  const faulty = useMemo(
+    () => rows.filter((row) => !isLeftOut(row) && row.property.name === error?.field?.property).at(-1)?.id,
+    [error],
+  );
+  const errorIn = (row: Row, part?: string) => (row.id === faulty && (!part || part === error?.field?.part) ? error : undefined);
   return (
     <div class="stack" ref={list}>
       {rows.map((row) => (
         <div class="property" key={row.id} role="group" aria-label={row.property.name || "New property"}>
-          <input
-            aria-label="Name"
-            placeholder="Name"
+          <NameField
+            row={row}
             list={names}
-            required
-            spellcheck={false}
-            value={row.property.name}
-            onInput={(e) => rename(row, e.currentTarget.value)}
+            error={errorIn(row, "name")}
+            readOnly={readOnly}
+            onInput={(name) => rename(row, name)}
           />
-          <select aria-label="Type" value={row.property.type} onChange={(e) => change(row, { type: e.currentTarget.value })}>
+          <select
+            aria-label="Type"
+            disabled={readOnly}
+            value={row.property.type}
+            onChange={(e) => change(row, { type: e.currentTarget.value })}
+          >
             {types.map((type) => (
               <option key={type}>{type}</option>
             ))}
           </select>
-          <ValueField property={row.property} onInput={(value) => change(row, { value })} />
-          <Button class="quiet" label="Remove" onClick={() => onChange(rows.filter((other) => other !== row))}>
-            ✕
-          </Button>
+          <div class="value">
+            <ValueField row={row} error={errorIn(row, "value")} readOnly={readOnly} onInput={(value) => change(row, { value })} />
+            {!readOnly && row.property.value === "" && mayBeEmpty(row.property.type) && (
+              <Check label="Empty" checked={!row.optional} onChange={(empty) => replace(row, { ...row, optional: !empty })} />
+            )}
+          </div>
+          {!readOnly && (
+            <Button class="quiet" label="Remove" onClick={() => onChange(rows.filter((other) => other !== row))}>
+              ✕
+            </Button>
+          )}
+          <Problem error={errorIn(row)} />
         </div>
       ))}
-      <datalist id={names}>
-        {columns.map(({ name }) => (
-          <option key={name} value={name} />
-        ))}
-      </datalist>
-      <Button class="start" onClick={add}>
-        Add property
-      </Button>
+      <Suggestions id={names} values={columns.map(({ name }) => name)} />
+      {!readOnly && (
+        <Button class="start" onClick={add}>
+          Add property
+        </Button>
+      )}
     </div>
   );
 }
 
-function ValueField({ property: { type, value }, onInput }: { property: Property; onInput: (value: string) => void }) {
-  const common = { "aria-label": "Value", class: "value", value };
-  switch (type) {
-    case "Boolean":
-      return (
-        <select
-          {...common}
-          required
-          value={value === "true" || value === "false" ? value : ""}
-          onChange={(e) => onInput(e.currentTarget.value)}
-        >
-          <option value="" disabled>
-            Choose
-          </option>
-          <option>true</option>
-          <option>false</option>
-        </select>
-      );
-    case "String":
-      return (
-        <textarea
-          {...common}
-          rows={Math.min(6, value.split("\n").length)}
-          spellcheck={false}
-          onInput={(e) => onInput(e.currentTarget.value)}
-        />
-      );
-    default:
-      return (
-        <input {...common} placeholder={examples[type]} spellcheck={false} onInput={(e) => onInput(e.currentTarget.value)} />
-      );
+const mayBeEmpty = (type: string) => type === "String" || type === "Binary";
+
+interface PartProps {
+  row: Row;
+  error?: Error;
+  readOnly: boolean;
+  onInput: (text: string) => void;
+}
+
+function NameField({ row, list, error, readOnly, onInput }: PartProps & { list: string }) {
+  return (
+    <input
+      {...useMark<HTMLInputElement>(error)}
+      aria-label="Name"
+      placeholder="Name"
+      list={list}
+      required={!isLeftOut(row)}
+      readOnly={readOnly}
+      spellcheck={false}
+      title={row.property.name}
+      value={row.property.name}
+      onInput={(e) => onInput(e.currentTarget.value)}
+    />
+  );
+}
+
+// The style sheet fits a box to its text. This guess is for the browsers that can't.
+const linesOf = (text: string) => text.split("\n").reduce((sum, line) => sum + Math.max(1, Math.ceil(line.length / 44)), 0);
+
+function ValueField({ row, error, readOnly, onInput }: PartProps) {
+  const { type, value } = row.property;
+  const common = {
+    ...useMark<HTMLInputElement & HTMLSelectElement & HTMLTextAreaElement>(error),
+    "aria-label": "Value",
+    onInput: (e: { currentTarget: { value: string } }) => onInput(e.currentTarget.value),
+  };
+  if (type === "Boolean") {
+    return (
+      <select
+        {...common}
+        required={!isLeftOut(row)}
+        disabled={readOnly}
+        value={value === "true" || value === "false" ? value : ""}
+      >
+        <option value="" disabled={!row.optional}>
+          {row.optional ? "left out" : "Choose"}
+        </option>
+        <option>true</option>
+        <option>false</option>
+      </select>
+    );
   }
+  const example = examples[type];
+  const placeholder = row.optional ? `left out${example ? `, or ${type === "Binary" ? "" : "like "}${example}` : ""}` : example;
+  const text = { ...common, value, readOnly, placeholder, spellcheck: false };
+  return mayBeEmpty(type) ? <textarea {...text} rows={Math.min(14, linesOf(value))} /> : <input {...text} />;
 }

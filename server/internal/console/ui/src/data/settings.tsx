@@ -1,14 +1,13 @@
-import { useState } from "preact/hooks";
+import { useRef, useState } from "preact/hooks";
 import { callIn, type Place, writeIn } from "../api";
-import { Button, Cancel, Check, Choice, Confirm, Dialog, Field, Form, Problem } from "../controls";
+import { Button, Cancel, Check, Confirm, Dialog, Field, Form, Problem } from "../controls";
 import { counted } from "../format";
 import { useAction, useLoad } from "../hooks";
 import { dataLink } from "../route";
-
-interface Expiry {
-  seconds: number;
-  property: string;
-}
+import type { Column } from "./entity";
+import { type Expiry, ExpirySection } from "./expiry";
+import { days, lengthOf, useLength } from "./length";
+import { sampleColumns } from "./sample";
 
 export interface Settings {
   extendedTypes: boolean;
@@ -17,144 +16,186 @@ export interface Settings {
   expiry: Expiry;
   protected: boolean;
   keepSeconds: number;
+  historySeconds: number;
+  may: Record<"insert" | "edit" | "delete" | "alter" | "deleteTable", boolean>;
 }
 
-interface Question {
-  title: string;
-  text: string;
-  verb: string;
-  action: (signal: AbortSignal) => Promise<unknown>;
+export interface SectionProps {
+  place: Place;
+  settings: Settings;
+  columns: Column[];
+  change: (name: string, args: object, signal: AbortSignal) => Promise<unknown>;
 }
 
-export function SettingsDialog({ place, onClose }: { place: Place; onClose: () => void }) {
-  const { value, error, reload } = useLoad((signal) => callIn<Settings>(place, "settings", {}, signal), [], 2000);
-  const [question, ask] = useState<Question>();
-  const [property, setProperty] = useState("");
-  const creation = useAction();
-  const protection = useAction();
-  const change = (name: string, args: object, signal: AbortSignal) => writeIn(place, name, args, signal).finally(reload);
-
-  const dropIndex = (property: string) =>
-    ask({
-      title: `Drop the index on ${property}?`,
-      text: "Filters on it will read the whole table, and a query that needs it for its order will fail.",
-      verb: "Drop index",
-      action: (signal) => change("drop-index", { property }, signal),
-    });
-  const setExpiry = (expiry: Expiry) =>
-    ask({
-      title: "Change when entities expire?",
-      text: `Entities will ${describe(expiry)}. ${expiry.seconds || expiry.property ? "Those that are already past that are deleted at once, for good." : "Those that have expired stay gone."}`,
-      verb: "Change expiry",
-      action: (signal) => change("set-expiry", expiry, signal),
-    });
-  const deleteTable = () =>
-    ask({
-      title: `Delete the table ${place.table}?`,
-      text: `All of its entities are deleted. ${value?.keepSeconds ? `It can be undeleted for ${lengthOf(value.keepSeconds)}.` : "This can't be undone."}`,
-      verb: "Delete table",
-      action: (signal) => writeIn(place, "delete-table", {}, signal).then(() => (location.hash = dataLink(place.account))),
-    });
+export function SettingsDialog({ place, onClose, onChange }: { place: Place; onClose: () => void; onChange: () => void }) {
+  const { value: settings, error, reload } = useLoad((signal) => callIn<Settings>(place, "settings", {}, signal), [], 2000);
+  const { value: columns = [] } = useLoad((signal) => sampleColumns(place, signal), []);
+  const [deleting, setDeleting] = useState(false);
+  const changed = useRef(false);
+  const change = (name: string, args: object, signal: AbortSignal) => {
+    changed.current = true;
+    return writeIn(place, name, args, signal).finally(() => (signal.aborted ? onChange() : reload()));
+  };
+  // The grid waits until now, when an index is likelier to be ready.
+  const close = () => {
+    if (changed.current) onChange();
+    onClose();
+  };
+  const deleteTable = async (signal: AbortSignal) => {
+    await writeIn(place, "delete-table", {}, signal);
+    location.hash = dataLink(place.account);
+  };
   return (
     <>
-      <Dialog title={`Settings of ${place.table}`} onClose={onClose}>
+      <Dialog title={`Settings of ${place.table}`} onClose={close}>
         <Problem error={error} />
-        <h3>Indexes</h3>
-        {value?.indexes.length === 0 && <p class="muted">None. A filter on anything but the keys reads the whole table.</p>}
-        <ul class="indexes">
-          {value?.indexes.map(({ property, ranges, rangesReady }) => (
-            <li key={property} class="row">
-              <bdi>{property}</bdi>
-              <span class="muted apart">
-                {rangesReady === ranges ? "ready" : `building: ${rangesReady} of ${counted(ranges, "range")}`}
-              </span>
-              <Button class="quiet danger" label={`Drop the index on ${property}`} onClick={() => dropIndex(property)}>
-                Drop
-              </Button>
-            </li>
+        {!settings && !error && <p class="muted">Reading…</p>}
+        {settings &&
+          [IndexSection, ExpirySection, HistorySection, ProtectionSection].map((Section, i) => (
+            <Section key={i} place={place} settings={settings} columns={columns} change={change} />
           ))}
-        </ul>
-        <Form
-          class="row fields"
-          onSubmit={() => creation.run((signal) => change("create-index", { property }, signal).then(() => setProperty("")))}
-        >
-          <Field
-            label="Properties to index"
-            placeholder="Up to four: Status,Placed"
-            value={property}
-            onInput={setProperty}
-            required
-          />
-          <button>Create index</button>
-        </Form>
-        <Problem error={creation.error} />
-        <h3>Expiry</h3>
-        {value && <p class="muted">Entities {describe(value.expiry)}.</p>}
-        {value && <ExpiryForm stored={value.expiry} onSubmit={setExpiry} />}
-        <h3>Protection</h3>
-        {value && (
-          <Check
-            label="Refuse to delete or truncate this table"
-            checked={value.protected}
-            onChange={(on) => protection.run((signal) => change("set-protection", { protected: on }, signal))}
-          />
-        )}
-        <Problem error={protection.error} />
         <footer>
-          <Button class="danger apart" disabled={value?.protected} onClick={deleteTable}>
-            Delete table
-          </Button>
+          {settings?.may.deleteTable && (
+            <Button class="danger apart" disabled={settings.protected} onClick={() => setDeleting(true)}>
+              Delete table
+            </Button>
+          )}
           <Cancel>Close</Cancel>
         </footer>
       </Dialog>
-      {question && (
-        <Confirm {...question} onClose={() => ask(undefined)}>
-          {question.text}
+      {deleting && (
+        <Confirm
+          title={`Delete the table ${place.table}?`}
+          verb="Delete table"
+          action={deleteTable}
+          onClose={() => setDeleting(false)}
+        >
+          All of its entities are deleted.{" "}
+          {settings?.keepSeconds ? `It can be undeleted for ${lengthOf(settings.keepSeconds)}.` : "This can't be undone."}
         </Confirm>
       )}
     </>
   );
 }
 
-const units = { days: 86_400, hours: 3600, minutes: 60, seconds: 1 };
-type Unit = keyof typeof units;
-
-function inLargestUnit(seconds: number) {
-  const unit = (Object.keys(units) as Unit[]).find((name) => seconds % units[name] === 0) ?? "seconds";
-  return { amount: seconds / units[unit], unit };
+/** Offers each name that could come after those that are typed. */
+function completions(typed: string, columns: Column[]) {
+  const before = typed.match(/^.*,\s*/)?.[0] ?? "";
+  const used = before.split(",").map((name) => name.trim());
+  const names = [...columns.map(({ name }) => name), "Timestamp", "RowKey", "PartitionKey"];
+  return names.filter((name) => !used.includes(name)).map((name) => before + name);
 }
 
-function lengthOf(seconds: number) {
-  const { amount, unit } = inLargestUnit(seconds);
-  return counted(amount, unit.slice(0, -1));
-}
-
-function describe({ seconds, property }: Expiry) {
-  if (property) return `expire at the time in ${property}`;
-  return seconds ? `expire ${lengthOf(seconds)} after their last write` : "never expire";
-}
-
-const [never, afterWrite, byProperty] = ["Never", "After the last write", "At a property's time"];
-
-function ExpiryForm({ stored, onSubmit }: { stored: Expiry; onSubmit: (expiry: Expiry) => void }) {
-  const lifetime = inLargestUnit(stored.seconds || 30 * units.days);
-  const [kind, setKind] = useState(stored.property ? byProperty : stored.seconds ? afterWrite : never);
-  const [amount, setAmount] = useState(String(lifetime.amount));
-  const [unit, setUnit] = useState(lifetime.unit);
-  const [property, setProperty] = useState(stored.property);
-  const submit = () =>
-    onSubmit({ seconds: kind === afterWrite ? Number(amount) * units[unit] : 0, property: kind === byProperty ? property : "" });
+function IndexSection({ settings: { indexes, may }, columns, change }: SectionProps) {
+  const [typed, setTyped] = useState("");
+  const [dropping, setDropping] = useState<string>();
+  const { error, run } = useAction();
+  const create = async (signal: AbortSignal) => {
+    await change("create-index", { property: typed }, signal);
+    setTyped("");
+  };
   return (
-    <Form class="row fields" onSubmit={submit}>
-      <Choice label="Expire" value={kind} options={[never, afterWrite, byProperty]} onChange={setKind} />
-      {kind === afterWrite && (
-        <Field label="Time to live" value={amount} onInput={setAmount} pattern="[1-9][0-9]{0,9}" required />
+    <>
+      <h3>Indexes</h3>
+      {indexes.length === 0 && <p class="muted">None. A filter on anything but the keys reads the whole table.</p>}
+      <ul class="indexes">
+        {indexes.map(({ property, ranges, rangesReady }) => (
+          <li key={property} class="row">
+            <bdi>{property}</bdi>
+            <span class="muted apart">
+              {rangesReady === ranges ? "ready" : `building: ${rangesReady} of ${counted(ranges, "range")}`}
+            </span>
+            {may.alter && (
+              <Button class="quiet danger" label={`Drop the index on ${property}`} onClick={() => setDropping(property)}>
+                Drop
+              </Button>
+            )}
+          </li>
+        ))}
+      </ul>
+      {may.alter && (
+        <>
+          <Form class="row fields" onSubmit={() => run(create)}>
+            <Field
+              label="Properties to index"
+              placeholder="Status,Placed"
+              value={typed}
+              onInput={setTyped}
+              suggestions={completions(typed, columns)}
+              required
+            />
+            <button>Create index</button>
+          </Form>
+          <p class="muted">Up to four, with commas: first those that you test with eq, then the one to sort or bound by.</p>
+        </>
       )}
-      {kind === afterWrite && (
-        <Choice label="Unit" value={unit} options={Object.keys(units)} onChange={(name) => setUnit(name as Unit)} />
+      <Problem error={error} />
+      {dropping && (
+        <Confirm
+          title={`Drop the index on ${dropping}?`}
+          verb="Drop index"
+          action={(signal) => change("drop-index", { property: dropping }, signal)}
+          onClose={() => setDropping(undefined)}
+        >
+          Filters on it will read the whole table, and a query that needs it for its order will fail.
+        </Confirm>
       )}
-      {kind === byProperty && <Field label="Property with the time" value={property} onInput={setProperty} required />}
-      <button>Set expiry</button>
-    </Form>
+    </>
+  );
+}
+
+function HistorySection({ settings: { historySeconds: kept, may }, change }: SectionProps) {
+  const length = useLength("Keep versions for", kept || days(7));
+  const [shorter, setShorter] = useState<number>();
+  const { error, run } = useAction();
+  const set = (seconds: number, signal: AbortSignal) => change("set-history", { seconds }, signal);
+  const submit = () => (length.seconds < kept ? setShorter(length.seconds) : run((signal) => set(length.seconds, signal)));
+  return (
+    <>
+      <h3>History</h3>
+      <p class="muted">{kept ? `Old versions are kept for ${lengthOf(kept)}.` : "Off. No old versions are kept."}</p>
+      {may.alter && (
+        <Form class="row fields" onSubmit={submit}>
+          {length.fields}
+          <button>{kept ? "Change" : "Turn on"}</button>
+          {kept > 0 && (
+            <Button class="danger" onClick={() => setShorter(0)}>
+              Turn off
+            </Button>
+          )}
+        </Form>
+      )}
+      <Problem error={error} />
+      {shorter !== undefined && (
+        <Confirm
+          title={shorter ? `Shorten the history to ${lengthOf(shorter)}?` : "Turn history off?"}
+          verb={shorter ? "Shorten history" : "Delete history"}
+          action={(signal) => set(shorter, signal)}
+          onClose={() => setShorter(undefined)}
+        >
+          {shorter ? `Versions older than ${lengthOf(shorter)} are` : "All old versions are"} lost for good, and so are the
+          changes among them that a reader of the feed has not had yet.
+        </Confirm>
+      )}
+    </>
+  );
+}
+
+function ProtectionSection({ settings, change }: SectionProps) {
+  const { error, run } = useAction();
+  return (
+    <>
+      <h3>Protection</h3>
+      {settings.may.alter ? (
+        <Check
+          label="Refuse to delete or truncate this table"
+          checked={settings.protected}
+          onChange={(on) => run((signal) => change("set-protection", { protected: on }, signal))}
+        />
+      ) : (
+        <p class="muted">{settings.protected ? "The table can't be deleted or truncated." : "Off."}</p>
+      )}
+      <Problem error={error} />
+    </>
   );
 }

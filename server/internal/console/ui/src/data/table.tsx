@@ -84,7 +84,7 @@ export function TablePage({ place, query: { page: pageNumber, from, ...query } }
       )}
       {page?.entities.length === 0 && <p class="card blank">{whyEmpty(page, query, from !== "")}</p>}
 
-      {open === "settings" && <SettingsDialog place={place} onClose={close} />}
+      {open === "settings" && <SettingsDialog place={place} onChange={reload} onClose={close} />}
       {open === "sas" && <SasDialog place={place} onClose={close} />}
       {open === "export" && <ExportDialog place={place} query={args} onClose={close} />}
       {query.asOf && typeof open === "object" && <VersionsDialog place={place} keys={open} asOf={query.asOf} onClose={close} />}

@@ -23,6 +23,7 @@ type Grant struct {
 	refused Action
 	// refusedTable is as the request had it.
 	refusedTable string
+	logsChanges  bool
 }
 
 type sasLimits struct {
@@ -106,13 +107,16 @@ func (g *Grant) Within() *keys.Span {
 // Refused returns the action that Allow has refused, if there is one.
 func (g *Grant) Refused() (action Action, refused bool) { return g.refused - 1, g.refused != 0 }
 
-// ToLog returns those of the allowed actions that the account's Logging property asks to have recorded.
+// LogChanges has writes and deletes recorded whatever the account's Logging property says.
+func (g *Grant) LogChanges() { g.logsChanges = true }
+
+// ToLog returns those of the allowed actions that are to be recorded.
 func (g *Grant) ToLog() (actions []Action) {
 	logging := g.account.GetProperties().GetLogging()
-	if logging == nil {
+	if logging == nil && !g.logsChanges {
 		return nil
 	}
-	on := [...]bool{logRead: logging.Read, logWrite: logging.Write, logDelete: logging.Delete}
+	on := [...]bool{logRead: logging.GetRead(), logWrite: logging.GetWrite() || g.logsChanges, logDelete: logging.GetDelete() || g.logsChanges}
 	for action := range actionCount {
 		if g.asked&(1<<action) != 0 && on[rules[action].log] {
 			actions = append(actions, action)

@@ -1,18 +1,25 @@
 package console_test
 
 import (
+	"crypto/hmac"
+	"crypto/sha256"
 	"encoding/base64"
+	"fmt"
 	"io"
+	"maps"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"trestle/client"
 	"trestle/proto/clusterpb"
 	"trestle/server"
 	"trestle/server/internal/console"
 	"trestle/server/secret"
+	"trestle/test/harness"
 	"trestle/test/must"
 )
 
@@ -70,6 +77,13 @@ func TestATokenHasOnlyTheRoleThatItAsksForAndItsCredentialHas(t *testing.T) {
 		must.Equal(t, strings.HasPrefix(plain, "operator."), true) // As a node of the last release reads it.
 		must.Equal(t, b.withToken(strings.Replace(plain, "operator", "admin", 1)).powers(), none)
 	}
+	// This is how the last release makes one.
+	claims, mac := fmt.Sprintf("operator..%d.", time.Now().Unix()+3600), hmac.New(sha256.New, b.secrets.ConsoleKeys()[0])
+	mac.Write([]byte(claims))
+	released := b.withToken(claims + base64.RawURLEncoding.EncodeToString(mac.Sum(nil)))
+	must.Contain(t, released.do("accounts", object{}), `"shop"`)
+	must.Equal(t, released.powers(), none)
+
 	b.changeOperator(&clusterpb.Principal{Name: "ann"}, true)
 	must.Equal(t, b.as(ann, adminRole).powers(), none)
 }
@@ -97,6 +111,46 @@ func TestABodyThatIsHeldBackDoesNotOutlastItsCredential(t *testing.T) {
 	must.Equal(t, resp.StatusCode, http.StatusUnauthorized)
 }
 
+// audited returns who did what with success, the latest first.
+func (b browser) audited(filter object) (found []string) {
+	for _, r := range decode[struct {
+		Records []struct{ Credential, Action, Result, Address string }
+	}](b, "audit", filter).Records {
+		if r.Result == "ok" && r.Address == "127.0.0.1" {
+			found = append(found, r.Credential+" "+r.Action)
+		}
+	}
+	return found
+}
+
+func TestEachChangeToATableIsAuditedThoughItsAccountLogsNothing(t *testing.T) {
+	b := start(t, server.Config{})
+	auditor, owner := b.as(b.secrets, auditorRole), b.signIn(secondKey)
+	row := object{"table": "Orders", "partitionKey": "p", "rowKey": "r"}
+	change := func(name string) {
+		args := maps.Clone(row)
+		args["etag"] = decode[struct{ ETag string }](owner, "/get", row).ETag
+		owner.do(name, args)
+	}
+	owner.do("/create-table", object{"table": "Orders"})
+	// This is not the console's, and so is left to the account's Logging.
+	must.Get(harness.Client(t, b.node).Table("Orders").Insert(t.Context(), client.Entity{PartitionKey: "by", RowKey: "sdk"}))
+	owner.do("/insert", row)
+	change("/edit")
+	change("/delete")
+	owner.do("/set-protection", object{"table": "Orders", "protected": true})
+	owner.do("/set-policy", object{"table": "Orders", "id": "partner"})
+	owner.do("/delete-policy", object{"table": "Orders", "id": "partner"})
+	must.Equal(t, owner.do("/policies", object{"table": "Orders"}), "[]")
+	want := []string{"key/2 create_table", "key/2 delete", "key/2 delete_policy", "key/2 insert", "key/2 set_policy", "key/2 set_protection", "key/2 update"}
+	must.Eventually(t, "the trail", func() error {
+		if got := slices.Sorted(slices.Values(auditor.audited(object{"table": "Orders"}))); !slices.Equal(got, want) {
+			return fmt.Errorf("it has %q", got)
+		}
+		return nil
+	})
+}
+
 func TestKeysAndPoliciesAreChangedUnderTheRightCredential(t *testing.T) {
 	b := start(t, server.Config{})
 	ann, owner := b.as(b.newOperator("ann", adminRole), adminRole), b.signIn(firstKey)
@@ -119,16 +173,7 @@ func TestKeysAndPoliciesAreChangedUnderTheRightCredential(t *testing.T) {
 	b.as(b.secrets, adminRole).do("revoke-key", object{"account": "shop", "name": "till"})
 	b.expect(http.StatusUnauthorized, "sign-in", credentials("shop", made.Key))
 
-	changes := func(filter object) (found []string) {
-		for _, r := range decode[struct {
-			Records []struct{ Credential, Action, Result, Address string }
-		}](ann, "audit", filter).Records {
-			if r.Result == "ok" && r.Address == "127.0.0.1" {
-				found = append(found, r.Credential+" "+r.Action)
-			}
-		}
-		return found
-	}
+	changes := ann.audited
 	must.Equal(t, changes(object{"account": "shop", "since": "1h"}), []string{"console-token revoke_key", "operator/ann create_key", "key/1 set_policy", "key/1 create_table"})
 	must.Equal(t, changes(object{"table": "orders"}), []string{"key/1 set_policy", "key/1 create_table"})
 	must.Equal(t, len(changes(object{"until": "1h"})), 0)

@@ -116,6 +116,7 @@ func (c *console) write(ctx context.Context, r *request, args changeArgs, op ent
 		return err
 	}
 	op.Entity = entity.Entity{PartitionKey: args.PartitionKey, RowKey: args.RowKey, Properties: append(op.Entity.Properties, added...)}
+	r.seen.Grant.LogChanges()
 	_, err = c.Router.Write(ctx, r.account, args.Table, []entity.Op{op})
 	return err
 }

@@ -36,6 +36,19 @@ test("an entity's versions say who changed what", async ({ page }) => {
   await expect(rows(page, "Before and after").first()).toContainText(/Count–12/);
 });
 
+test("a deleted entity is found by its keys, and leads to the table as it was just before", async ({ page }) => {
+  await openTable(page, "Stock");
+  await press(page, "History");
+  await fill(dialog(page, "History"), "PartitionKey", "fruit");
+  await fill(dialog(page, "History"), "RowKey", "pear");
+  await look(page, "history");
+  await press(page, "Versions");
+  await expect(rows(page, "Changes")).toContainText([/delete/, /insert/]);
+  await page.getByRole("link", { name: "View the table just before this" }).click();
+  await expect(page.getByRole("dialog")).toHaveCount(0);
+  await expect(rows(page, "Entities")).toContainText([/apple7/, /pear3/]);
+});
+
 test("a moment is in the address, is read-only, and is what is counted and exported", async ({ page }) => {
   await viewMoment(page);
   await page.reload();

@@ -112,7 +112,7 @@ type oneChangeArgs struct {
 	Kind string `json:"kind"`
 }
 
-// getChange returns all of an entity's properties before and after a change.
+// getChange returns all of an entity's properties before and after a change, and the last moment without it.
 // Reads as of those times would not do, since they leave out a version that was written after its expiry.
 func (c *console) getChange(ctx context.Context, r *request, args oneChangeArgs) (any, error) {
 	at, err := parseExact(args.Time)
@@ -129,7 +129,7 @@ func (c *console) getChange(ctx context.Context, r *request, args oneChangeArgs)
 		for _, change := range page.Changes {
 			// A write and an expiry may have one time.
 			if change.Time == at && change.Kind.String() == args.Kind {
-				return map[string]any{"old": propertiesOf(change.Old), "new": propertiesOf(change.New)}, nil
+				return map[string]any{"old": propertiesOf(change.Old), "new": propertiesOf(change.New), "justBefore": (at - 1).String()}, nil
 			}
 		}
 		if page.Through > at || page.Through >= page.Head {

@@ -54,7 +54,9 @@ export function AuditPage() {
       {(page || loading) && (
         <div class="bar results">
           <p class="muted" role="status">
-            {loading ? "Reading…" : "The latest first. Like requests that changed nothing share a record each minute."}
+            {loading
+              ? "Reading…"
+              : "The latest first. Like refusals, and like reads or writes of entities, share a record each minute."}
           </p>
           <Pager at={at} next={page?.next} current={page?.link === link} linkTo={(position) => linkTo(filters, position)} />
         </div>

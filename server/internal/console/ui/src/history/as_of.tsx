@@ -4,6 +4,7 @@ import { Button, Cancel, Dialog, Field, Form, Problem } from "../controls";
 import { useAction, useLoad } from "../hooks";
 import { changesLink, dataLink, type Query } from "../route";
 import { RestoreDialog } from "./restore";
+import { VersionsDialog } from "./versions";
 import "./history.css";
 
 interface Props {
@@ -27,6 +28,8 @@ export function HistoryButton(props: Props) {
 function HistoryDialog({ place, query, onClose }: Props & { onClose: () => void }) {
   const history = useHistory(place);
   const [typed, setTyped] = useState(query.asOf ?? "");
+  const [keys, setKeys] = useState({ partitionKey: "", rowKey: "" });
+  const [listing, setListing] = useState(false);
   const { error, run } = useAction();
   const view = async (signal: AbortSignal) => {
     const asOf = await callIn<string>(place, "moment", { typed }, signal);
@@ -35,6 +38,7 @@ function HistoryDialog({ place, query, onClose }: Props & { onClose: () => void 
     onClose();
   };
   const earliest = history.value?.earliest;
+  if (listing) return <VersionsDialog place={place} keys={keys} onClose={onClose} />;
   return (
     <Dialog title={`History of ${place.table}`} edited={false} onClose={onClose}>
       {earliest === "" ? (
@@ -49,27 +53,40 @@ function HistoryDialog({ place, query, onClose }: Props & { onClose: () => void 
           </footer>
         </>
       ) : (
-        <Form class="stack" onSubmit={() => run(view)}>
-          <Field
-            label="Moment"
-            placeholder="A time in UTC, such as 2026-01-02 14:03, or how long ago, such as 90m"
-            value={typed}
-            onInput={setTyped}
-            required
-          />
+        <>
+          <h3>The table at a moment</h3>
+          <Form class="row fields" onSubmit={() => run(view)}>
+            <Field
+              label="Moment"
+              placeholder="2026-01-02 14:03 in UTC, or 90m for that long ago"
+              value={typed}
+              onInput={setTyped}
+              required
+            />
+            <button class="solid">View</button>
+          </Form>
           <p class="muted">
             {earliest ? `History reaches back to ${earliest}.` : "Reading…"} A moment that you view can be restored into a new
             table.
           </p>
           <Problem error={error ?? history.error} />
+          <h3>An entity, even a deleted one</h3>
+          <Form class="row fields" onSubmit={() => setListing(true)}>
+            <Field
+              label="PartitionKey"
+              value={keys.partitionKey}
+              onInput={(partitionKey) => setKeys({ ...keys, partitionKey })}
+            />
+            <Field label="RowKey" value={keys.rowKey} onInput={(rowKey) => setKeys({ ...keys, rowKey })} />
+            <button>Versions</button>
+          </Form>
           <footer>
             <a class="apart" href={changesLink(place.account, place.table)}>
               Watch changes live
             </a>
-            <Cancel />
-            <button class="solid">View</button>
+            <Cancel>Close</Cancel>
           </footer>
-        </Form>
+        </>
       )}
     </Dialog>
   );

@@ -5,6 +5,7 @@ import { type Entity, type Keys, keysOf, named, type Property, same } from "../d
 import { Text, Value } from "../data/value";
 import { counted, utc, whole } from "../format";
 import { useLoad } from "../hooks";
+import { dataLink } from "../route";
 import { Author, type Change, Kind } from "./change";
 import { HistoryProblem } from "./problem";
 
@@ -15,12 +16,13 @@ interface Props {
   keys: Keys;
 }
 
+/** It may be over an editor, so it has no link that would leave a draft behind. */
 export function VersionsButton(props: Props) {
   const [open, setOpen] = useState(false);
   return (
     <>
       <Button onClick={() => setOpen(true)}>Versions</Button>
-      {open && <VersionsDialog {...props} onClose={() => setOpen(false)} />}
+      {open && <VersionsDialog {...props} unlinked onClose={() => setOpen(false)} />}
     </>
   );
 }
@@ -40,13 +42,15 @@ function useVersions({ place, keys }: Props) {
   return { ...loaded, total };
 }
 
+interface DialogProps extends Props {
+  asOf?: string;
+  change?: Change;
+  unlinked?: boolean;
+  onClose: () => void;
+}
+
 /** It opens at the entity as of a moment, or at a change, or else at the latest one. */
-export function VersionsDialog({
-  asOf,
-  change,
-  onClose,
-  ...of
-}: Props & { asOf?: string; change?: Change; onClose: () => void }) {
+export function VersionsDialog({ asOf, change, unlinked, onClose, ...of }: DialogProps) {
   const { value: changes, error, total } = useVersions(of);
   const [chosen, choose] = useState(change);
   const shown = chosen ?? (asOf ? undefined : changes?.[0]);
@@ -85,7 +89,9 @@ export function VersionsDialog({
           ))}
         </Sheet>
       )}
-      {shown && <Comparison key={`${shown.time} ${shown.kind}`} {...of} change={shown} />}
+      {shown && (
+        <Comparison key={`${shown.time} ${shown.kind}`} {...of} change={shown} onLeave={unlinked ? undefined : onClose} />
+      )}
       {!shown && asOf && <EntityAsOf {...of} asOf={asOf} />}
       <footer>
         {chosen && asOf && (
@@ -105,15 +111,18 @@ function describe(total: number, kept: number) {
   return `${counted(total, "change")}, the latest first.`;
 }
 
-function Comparison({ place, keys, change: { time, kind } }: Props & { change: Change }) {
+function Comparison({ place, keys, change: { time, kind }, onLeave }: Props & { change: Change; onLeave?: () => void }) {
   const { value, error } = useLoad(
-    (signal) => callIn<{ old: Property[]; new: Property[] }>(place, "change", { ...keysOf(keys), time, kind }, signal),
+    (signal) =>
+      callIn<{ old: Property[]; new: Property[]; justBefore: string }>(place, "change", { ...keysOf(keys), time, kind }, signal),
     [],
   );
   const names = new Set([...(value?.new ?? []), ...(value?.old ?? [])].map((p) => p.name));
   return (
     <>
-      <h3>{`The ${kind === "expire" ? "expiry" : kind} at ${time}`}</h3>
+      <h3>
+        The {kind === "expire" ? "expiry" : kind} at <time>{time}</time>
+      </h3>
       <Problem error={error} />
       {value && (
         <Sheet label="Before and after" class="versions" head={headings("Property", "Before", "After")}>
@@ -133,6 +142,16 @@ function Comparison({ place, keys, change: { time, kind } }: Props & { change: C
           })}
         </Sheet>
       )}
+      {value && onLeave && (
+        <p>
+          <a
+            href={dataLink(place.account, place.table, { filter: "", select: "", orderBy: "", asOf: value.justBefore })}
+            onClick={onLeave}
+          >
+            View the table just before this
+          </a>
+        </p>
+      )}
     </>
   );
 }
@@ -141,7 +160,9 @@ function EntityAsOf({ place, keys, asOf }: Props & { asOf: string }) {
   const { value, error } = useLoad((signal) => callIn<Entity>(place, "get-as-of", { ...keysOf(keys), asOf }, signal), []);
   return (
     <>
-      <h3>As of {asOf}</h3>
+      <h3>
+        As of <time>{asOf}</time>
+      </h3>
       <Problem error={error} />
       {value && (
         <Sheet label="The entity then" class="versions" head={headings("Property", "Value")}>

@@ -167,7 +167,7 @@ func (im *Import) open(ctx context.Context) (err error) {
 	case CSV, TSV:
 		cells, err = openCSV(im.in, im.schema)
 	case XLSX:
-		cells, err = openXLSX(im.in, im.schema, onRow)
+		cells, err = openXLSX(ctx, im.in, im.schema, onRow)
 	default:
 		err = fmt.Errorf("%q is not a format", format)
 	}

@@ -3,6 +3,7 @@ package transfer
 import (
 	"fmt"
 	"math"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -28,8 +29,8 @@ const (
 type numberFormat struct {
 	// elapsed is a clock that goes past 24 hours.
 	date, clock, elapsed bool
-	// digits is the width of a format such as 00000, which shows a code with its leading zeros.
-	digits int
+	// code is a format such as 00000 or 000-00-0000, which shows a number with its leading zeros.
+	code string
 }
 
 // cellConverter turns a cell into text that its kind's type reads exactly.
@@ -49,35 +50,35 @@ func newCellConverter(book *excelize.File, s *schema) *cellConverter {
 	}
 }
 
-func (c *cellConverter) appendRow(dst []byte, marks []cellMark, values []string) []byte {
-	for i, mark := range marks {
-		var value string
-		if i < len(values) {
-			value = values[i]
-		}
-		kind, text := c.convert(mark, value)
+func (c *cellConverter) appendRow(dst []byte, cells []storedCell) []byte {
+	for _, cell := range cells {
+		kind, text := c.convert(cell)
 		dst = append(append(append(dst, byte(kind)), text...), cellEnd...)
 	}
 	return dst
 }
 
-func (c *cellConverter) convert(mark cellMark, value string) (cellKind, string) {
-	if mark.hasFormula && value == "" && (mark.typ != "str" || !mark.hasValue) {
+func (c *cellConverter) convert(cell storedCell) (cellKind, string) {
+	value := cell.value
+	// A library that computes nothing stores no value, or else a 0 and the wish to be computed again.
+	if cell.hasFormula && (value == "" && (cell.typ != "str" || !cell.hasValue) || value == "0" && c.stale && (cell.typ == "" || cell.typ == "n")) {
 		return uncomputedCell, "="
 	}
-	if mark.hasFormula && c.stale {
+	if cell.hasFormula && c.stale {
 		c.schema.note("The workbook's formulas may not have been computed: to be sure of their values, open and save it in a spreadsheet.")
 	}
-	switch mark.typ {
+	switch cell.typ {
 	case "b":
 		return booleanCell, strconv.FormatBool(value == "1" || value == "true")
 	case "e":
 		return errorCell, value
 	case "d":
-		return dateCell, value
+		if strings.Contains(value, "-") { // Otherwise it is a time of day or a duration.
+			return dateCell, value
+		}
 	case "", "n":
 		if number, err := strconv.ParseFloat(strings.TrimSpace(value), 64); err == nil {
-			return c.convertNumber(number, value, c.formatOf(mark.style))
+			return c.convertNumber(number, value, c.formatOf(cell.style))
 		}
 	}
 	return textCell, value
@@ -91,8 +92,8 @@ func (c *cellConverter) convertNumber(number float64, stored string, format numb
 	switch size := math.Abs(number); {
 	case format.date || format.clock:
 		return c.convertSerial(number, format)
-	case err == nil && integer >= 0 && format.digits > 1:
-		return textCell, fmt.Sprintf("%0*d", format.digits, integer)
+	case err == nil && integer >= 0 && format.code != "":
+		return textCell, fillCode(format.code, strconv.FormatInt(integer, 10))
 	case err == nil:
 		return numberCell, strconv.FormatInt(integer, 10)
 	case size >= exactDigitsBelow || size < 1/exactDigitsBelow && size != 0:
@@ -100,6 +101,17 @@ func (c *cellConverter) convertNumber(number float64, stored string, format numb
 	default:
 		return numberCell, strconv.FormatFloat(number, 'f', -1, 64)
 	}
+}
+
+// fillCode puts digits in place of a code's zeros, from the right. Any that are left go before it.
+func fillCode(code, digits string) string {
+	filled := []byte(code)
+	for i := len(filled) - 1; i >= 0 && digits != ""; i-- {
+		if filled[i] == '0' {
+			filled[i], digits = digits[len(digits)-1], digits[:len(digits)-1]
+		}
+	}
+	return digits + string(filled)
 }
 
 const (
@@ -122,6 +134,8 @@ func (c *cellConverter) convertSerial(days float64, format numberFormat) (cellKi
 		epoch = time.Date(1904, 1, 1, 0, 0, 0, 0, time.UTC)
 	case days >= 1 && days < leapDay1900:
 		epoch = epoch.AddDate(0, 0, 1)
+	case days == 0: // It is what a formula makes of an empty cell.
+		return errorCell, "1900-01-00"
 	case math.Floor(days) == leapDay1900:
 		return errorCell, "1900-02-29"
 	}
@@ -166,9 +180,12 @@ func builtInFormat(id int) numberFormat {
 	}
 }
 
+// codeFormat matches zeros with hyphens or spaces among them, which may be escaped or quoted.
+var codeFormat = regexp.MustCompile(`^(0[-0 \\"]*0)(;@)?$`)
+
 func customFormat(code string) (format numberFormat) {
-	if strings.Trim(code, "0") == "" {
-		return numberFormat{digits: len(code)}
+	if match := codeFormat.FindStringSubmatch(code); match != nil {
+		return numberFormat{code: strings.NewReplacer(`\`, "", `"`, "").Replace(match[1])}
 	}
 	parser := nfp.NumberFormatParser()
 	var letters string
@@ -179,6 +196,11 @@ func customFormat(code string) (format numberFormat) {
 				return numberFormat{clock: true, elapsed: true}
 			case nfp.TokenTypeDateTimes:
 				letters += strings.ToLower(token.TValue)
+			case nfp.TokenTypeZeroPlaceHolder, nfp.TokenTypeHashPlaceHolder, nfp.TokenTypeDigitalPlaceHolder:
+				// A time has digits only for a fraction of a second, so the letters of 0.00 EUR are a unit's.
+				if !strings.HasSuffix(letters, "s") {
+					return numberFormat{}
+				}
 			}
 		}
 	}

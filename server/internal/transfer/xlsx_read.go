@@ -2,16 +2,13 @@ package transfer
 
 import (
 	"bufio"
-	"bytes"
-	"encoding/xml"
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 	"strings"
-
-	"github.com/xuri/excelize/v2"
 )
 
 // maxSheetCells bounds the rows that hold anything, times the widest of them.
@@ -24,10 +21,12 @@ const cellEnd = "\xff"
 type sheet struct {
 	rows  *scratch
 	width int
+	// merged is in the order of its first rows.
+	merged []mergedRows
 }
 
 // openXLSX reads a sheet's rows as it does a CSV's, so that titles, headers and options mean the same in both.
-func openXLSX(in *input, s *schema, onRow func() error) (*csvFile, error) {
+func openXLSX(ctx context.Context, in *input, s *schema, onRow func() error) (*csvFile, error) {
 	whole, err := in.whole()
 	if err != nil {
 		return nil, err
@@ -36,7 +35,7 @@ func openXLSX(in *input, s *schema, onRow func() error) (*csvFile, error) {
 		return nil, err
 	}
 	cells := &sheet{rows: in.converted}
-	if err := cells.load(whole, s, onRow); err != nil {
+	if err := cells.load(ctx, whole, s, onRow); err != nil {
 		return nil, err
 	}
 	scanner, err := cells.scanner()
@@ -62,134 +61,45 @@ func openXLSX(in *input, s *schema, onRow func() error) (*csvFile, error) {
 	return newCSVFile(s, header, afterHeader, func() guesser { return newCellGuess(s.spelling) })
 }
 
-// load takes the cells' values from the library, and their marks from the XML. The library's rows come without types, and
-// end silently at malformed XML. Its other calls hold a sheet in ten times its size, and far more if a row has a distant cell.
-func (sh *sheet) load(file *io.SectionReader, s *schema, onRow func() error) (err error) {
+func (sh *sheet) load(ctx context.Context, file *io.SectionReader, s *schema, onRow func() error) (err error) {
 	defer recoverDamage("an .xlsx workbook", &err)
-	book, err := openWorkbook(file)
+	book, err := openWorkbook(ctx, file)
 	if err != nil {
 		return err
 	}
-	name, err := chooseSheet(book, s)
+	chosen, err := book.chooseSheet(s)
 	if err != nil {
 		return err
 	}
-	content, err := sheetXML(book, name)
+	rows, err := book.rowsOf(chosen)
 	if err != nil {
 		return err
 	}
-	rows, err := book.Rows(name)
-	if err != nil {
-		return damagedWorkbook(err)
-	}
-	converter, marks := newCellConverter(book, s), markScanner{decoder: xml.NewDecoder(bytes.NewReader(content))}
+	converter := newCellConverter(book.outline, s)
 	var row record
-	for line, count := 0, 0; ; {
-		if more, err := marks.scan(); err != nil {
-			return damagedWorkbook(err)
-		} else if !more {
-			return nil
+	for count := 1; ; count++ {
+		if err := rows.next(); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return err
 		}
-		if len(marks.cells) == 0 {
-			continue
-		}
-		if count, sh.width = count+1, max(sh.width, len(marks.cells)); count*sh.width > maxSheetCells {
+		if sh.width = max(sh.width, len(rows.cells)); count*sh.width > maxSheetCells {
 			return fmt.Errorf("the sheet is %d columns wide, and has more than the limit of 100 million cells", sh.width)
 		}
-		var values []string
-		for ; line < marks.line && err == nil; line++ {
-			rows.Next()
-			values, err = rows.Columns(excelize.Options{RawCellValue: true})
-		}
-		if err != nil {
-			return damagedWorkbook(err)
-		}
-		row.text, row.numbers[0] = converter.appendRow(row.text[:0], marks.cells, values), line
-		switch {
-		case len(row.text) > maxRowBytes:
-			return &RowError{line, "", errRowTooLong}
-		case sh.rows.size > maxWorkbookBytes:
+		if sh.rows.size > maxWorkbookBytes {
 			return errLargeWorkbook
 		}
+		row.text, row.numbers[0] = converter.appendRow(row.text[:0], rows.cells), rows.line
 		if err := errors.Join(sh.rows.put(row), onRow()); err != nil {
 			return err
 		}
 	}
-}
-
-// cellMark is what a sheet says of a cell besides its value.
-type cellMark struct {
-	typ                  string
-	style                int
-	hasFormula, hasValue bool
-}
-
-// markScanner reads a sheet's XML row by row.
-type markScanner struct {
-	decoder *xml.Decoder
-	// cells ends with the latest row's last cell that holds anything.
-	line  int
-	cells []cellMark
-}
-
-// scan reports false at the end of the sheet's rows.
-func (s *markScanner) scan() (more bool, err error) {
-	s.cells = s.cells[:0]
-	var cell cellMark
-	for column := 0; err == nil; {
-		var token xml.Token
-		switch token, err = s.decoder.Token(); element := token.(type) {
-		case xml.StartElement:
-			switch element.Name.Local {
-			case "row":
-				err = s.startRow(attribute(element, "r"))
-			case "c":
-				cell = cellMark{typ: attribute(element, "t"), style: amount(attribute(element, "s"))}
-				column, err = nextColumn(column, attribute(element, "r"))
-			case "f":
-				cell.hasFormula = true
-			case "v", "is":
-				cell.hasValue = true
-			}
-		case xml.EndElement:
-			switch name := element.Name.Local; {
-			case name == "row" || name == "sheetData":
-				return name == "row", nil
-			case name == "c" && (cell.hasFormula || cell.hasValue):
-				s.cells = append(append(s.cells, make([]cellMark, column-1-len(s.cells))...), cell)
-			}
-		}
-	}
-	return false, err
-}
-
-func (s *markScanner) startRow(number string) (err error) {
-	before := s.line
-	if s.line++; number != "" {
-		s.line, err = strconv.Atoi(number)
-	}
-	if err != nil || s.line <= before || s.line > excelize.TotalRows {
-		return fmt.Errorf("row %.20q follows row %d", number, before)
+	sh.merged = slices.DeleteFunc(rows.merged, func(m mergedRows) bool { return m.column >= sh.width })
+	slices.SortFunc(sh.merged, func(a, b mergedRows) int { return cmp.Compare(a.first, b.first) })
+	if len(sh.merged) > 0 {
+		s.note("A cell that is merged over several rows gives its value to each of them.")
 	}
 	return nil
-}
-
-// nextColumn counts from 1. A cell with no name follows the one before.
-func nextColumn(before int, name string) (column int, err error) {
-	if column = before + 1; name != "" {
-		column, err = excelize.ColumnNameToNumber(strings.TrimRight(name, "0123456789"))
-	}
-	if err != nil || column <= before || column > maxColumns {
-		return 0, fmt.Errorf("the cell %.20q is out of place", name)
-	}
-	return column, nil
-}
-
-func attribute(element xml.StartElement, name string) string {
-	if i := slices.IndexFunc(element.Attr, func(a xml.Attr) bool { return a.Name.Local == name }); i >= 0 {
-		return element.Attr[i].Value
-	}
-	return ""
 }
 
 // sheetScanner is one reading of a sheet. Every row is as wide as the widest.
@@ -197,11 +107,24 @@ type sheetScanner struct {
 	cellRow
 	in  *bufio.Reader
 	row record
+	// ahead has the merged cells that have not begun, and begun the latest of each column.
+	ahead []mergedRows
+	begun []mergedValue
+}
+
+type mergedValue struct {
+	text string
+	kind cellKind
+	last int
 }
 
 func (sh *sheet) scanner() (*sheetScanner, error) {
 	written, err := sh.rows.since(0)
-	return &sheetScanner{in: bufio.NewReaderSize(written, bufferBytes), cellRow: cellRow{cells: make([]string, sh.width), kinds: make([]cellKind, sh.width)}}, err
+	s := &sheetScanner{in: bufio.NewReaderSize(written, bufferBytes), cellRow: cellRow{cells: make([]string, sh.width), kinds: make([]cellKind, sh.width)}}
+	if s.ahead = sh.merged; len(sh.merged) > 0 {
+		s.begun = make([]mergedValue, sh.width)
+	}
+	return s, err
 }
 
 func (s *sheetScanner) scan() (fault int, err error) {
@@ -215,5 +138,23 @@ func (s *sheetScanner) scan() (fault int, err error) {
 		s.kinds[i] = cellKind(rest[0])
 		s.cells[i], rest, _ = strings.Cut(rest[1:], cellEnd)
 	}
+	s.spreadMerged()
 	return 0, nil
+}
+
+// spreadMerged repeats a merged cell's value, which only its first row stores, in those that have any other.
+func (s *sheetScanner) spreadMerged() {
+	for ; len(s.ahead) > 0 && s.ahead[0].first <= s.line; s.ahead = s.ahead[1:] {
+		if m := s.ahead[0]; m.first == s.line {
+			s.begun[m.column] = mergedValue{strings.Clone(s.cells[m.column]), s.kinds[m.column], m.last}
+		}
+	}
+	if isBlank(s.cells) {
+		return
+	}
+	for i, m := range s.begun {
+		if s.line <= m.last && s.cells[i] == "" {
+			s.cells[i], s.kinds[i] = m.text, m.kind
+		}
+	}
 }

@@ -16,13 +16,18 @@ type workbook struct {
 	// rows are those of the sheet "Stock", and other those of "Other", which comes first.
 	rows, other            string
 	properties, otherState string
+	// merged is the areas of the merged cells in "Stock".
+	merged []string
 }
 
 // testFormats are those of the styles from 1.
-var testFormats = []string{"14", "21", "4", `yyyy\-mm\-dd\ hh:mm`, "[h]:mm", "00000", `[Red]0.0\ &quot;days&quot;`, "mmm", "mm:ss"}
+var testFormats = []string{"14", "21", "4", `yyyy\-mm\-dd\ hh:mm`, "[h]:mm", "00000", `[Red]0.0\ &quot;days&quot;`, "mmm", "mm:ss", "#,##0.00 EUR", `000\-00\-0000`, "hh:mm:ss.000", "USD 0"}
 
 func (w workbook) file() string {
-	var custom, styles string
+	var custom, styles, merged string
+	for _, area := range w.merged {
+		merged += `<mergeCell ref="` + area + `"/>`
+	}
 	for i, code := range testFormats {
 		id := code
 		if len(code) > 2 {
@@ -37,12 +42,13 @@ func (w workbook) file() string {
 	archive := zip.NewWriter(&file)
 	for _, part := range [][2]string{
 		{"_rels/.rels", links + `<Relationship Id="a" Type="` + kinds + `/officeDocument" Target="xl/workbook.xml"/></Relationships>`},
-		{"xl/_rels/workbook.xml.rels", links + `<Relationship Id="a" Target="worksheets/sheet1.xml"/><Relationship Id="b" Target="/xl/worksheets/sheet2.xml"/></Relationships>`},
+		{"xl/_rels/workbook.xml.rels", links + `<Relationship Id="a" Target="worksheets/sheet1.xml"/><Relationship Id="b" Target="/xl/worksheets/sheet2.xml"/>` +
+			`<Relationship Id="c" Type="` + kinds + `/styles" Target="Styles2.xml"/><Relationship Id="d" Type="` + kinds + `/sharedStrings" Target="strings.xml"/></Relationships>`},
 		{"xl/workbook.xml", `<workbook` + main + ` xmlns:r="` + kinds + `">` + w.properties +
 			`<sheets><sheet name="Other" sheetId="1" r:id="b" state="` + w.otherState + `"/><sheet name="Stock" sheetId="2" r:id="a"/></sheets></workbook>`},
-		{"xl/styles.xml", `<styleSheet` + main + `><numFmts>` + custom + `</numFmts><cellXfs><xf numFmtId="0"/>` + styles + `</cellXfs></styleSheet>`},
-		{"xl/sharedStrings.xml", `<sst` + main + `><si><t>12</t></si><si><r><t>a_x000D_</t></r><r><t>b</t></r></si></sst>`},
-		{"xl/worksheets/sheet1.xml", `<worksheet` + main + `><sheetData>` + w.rows + `</sheetData></worksheet>`},
+		{"xl/styles2.xml", `<styleSheet` + main + `><numFmts>` + custom + `</numFmts><cellXfs><xf numFmtId="0"/>` + styles + `</cellXfs></styleSheet>`},
+		{"xl/strings.xml", `<sst` + main + `><si><t>12</t></si><si><r><t>a_x000D_</t></r><r><t>b</t></r><rPh><t>how to say it</t></rPh></si></sst>`},
+		{"xl/worksheets/sheet1.xml", `<worksheet` + main + `><sheetData>` + w.rows + `</sheetData><mergeCells>` + merged + `</mergeCells></worksheet>`},
 		{"xl/worksheets/sheet2.xml", `<worksheet` + main + `><sheetData>` + w.other + `</sheetData></worksheet>`},
 	} {
 		must.Get(io.WriteString(must.Get(archive.Create(part[0])), part[1]))
@@ -98,26 +104,34 @@ func TestACellKeepsItsType(t *testing.T) {
 		`<c t="s" s="1"><v>1</v></c>`: "String=a\rb",
 		`<c t="b"><v>0</v></c>`:       "Boolean=false",
 		`<c t="b"><v>1</v></c>`:       "Boolean=true",
-		`<c t="d"><v>2026-03-14T09:30:00</v></c>`: "DateTime=2026-03-14T09:30:00Z",
-		`<c><f>1+2</f><v>3</v></c>`:               "Int32=3",
-		`<c t="str"><f>"0"</f><v>0</v></c>`:       "String=0",
-		"#N/A":                                    "String=#N/A",
-		styled(1, "46095"):                        "DateTime=2026-03-14T00:00:00Z",
-		styled(1, "59"):                           "DateTime=1900-02-28T00:00:00Z",
-		styled(1, "61"):                           "DateTime=1900-03-01T00:00:00Z",
-		styled(4, "46095.395834756942"):           "DateTime=2026-03-14T09:30:00.123Z",
-		styled(4, "46095.999999999993"):           "DateTime=2026-03-15T00:00:00Z",
-		styled(4, "2958465"):                      "DateTime=9999-12-31T00:00:00Z",
-		styled(8, "46095"):                        "DateTime=2026-03-14T00:00:00Z",
-		styled(2, "0.39583333333333331"):          "String=09:30:00",
-		styled(2, "46095.5"):                      "DateTime=2026-03-14T12:00:00Z",
-		styled(5, "1.5"):                          "String=36:00:00",
-		styled(9, "0.001"):                        "String=00:01:26.4",
-		styled(3, "1500"):                         "Int32=1500",
-		styled(6, "501"):                          "String=00501",
-		styled(6, "90210"):                        "String=90210",
-		styled(7, "2.5"):                          "Double=2.5",
-		styled(99, "2"):                           "Int32=2",
+		`<c t="d"><v>2026-03-14T09:30:00</v></c>`:  "DateTime=2026-03-14T09:30:00Z",
+		`<c><f>1+2</f><v>3</v></c>`:                "Int32=3",
+		`<c t="str"><f>"0"</f><v>0</v></c>`:        "String=0",
+		"#N/A":                                     "String=#N/A",
+		styled(1, "46095"):                         "DateTime=2026-03-14T00:00:00Z",
+		styled(1, "59"):                            "DateTime=1900-02-28T00:00:00Z",
+		styled(1, "61"):                            "DateTime=1900-03-01T00:00:00Z",
+		styled(4, "46095.395834756942"):            "DateTime=2026-03-14T09:30:00.123Z",
+		styled(4, "46095.999999999993"):            "DateTime=2026-03-15T00:00:00Z",
+		styled(4, "2958465"):                       "DateTime=9999-12-31T00:00:00Z",
+		styled(8, "46095"):                         "DateTime=2026-03-14T00:00:00Z",
+		styled(2, "0.39583333333333331"):           "String=09:30:00",
+		styled(2, "46095.5"):                       "DateTime=2026-03-14T12:00:00Z",
+		styled(5, "1.5"):                           "String=36:00:00",
+		styled(9, "0.001"):                         "String=00:01:26.4",
+		styled(3, "1500"):                          "Int32=1500",
+		styled(6, "501"):                           "String=00501",
+		styled(6, "90210"):                         "String=90210",
+		styled(7, "2.5"):                           "Double=2.5",
+		styled(10, "4609"):                         "Int32=4609",
+		styled(13, "4609"):                         "Int32=4609",
+		styled(11, "1234567"):                      "String=001-23-4567",
+		styled(6, "1234567"):                       "String=1234567",
+		styled(12, "0.5"):                          "String=12:00:00",
+		`<c t="d"><v>09:30:00</v></c>`:             "String=09:30:00",
+		`<c t="str"><f>A1</f><v>a_x000A_b</v></c>`: "String=a\nb",
+		"_xD83D__xDE00_ _x005F_x0041_":             "String=😀 _x0041_",
+		styled(99, "2"):                            "Int32=2",
 	} {
 		cases[cell] = fileCase{file: oneColumn("", cell), entities: lines("p/1 X:" + want)}
 	}
@@ -130,7 +144,7 @@ func TestWorkbooks(t *testing.T) {
 	as := func(typ entity.Type) Options { return Options{Types: map[string]entity.Type{"X": typ}} }
 	runCases(t, XLSX, byID(map[string]fileCase{
 		"dates from 1904":  {file: oneColumn(`<workbookPr date1904="1"/>`, styled(1, "44633"), styled(1, "0")), entities: lines("p/1 X:DateTime=2026-03-14T00:00:00Z", "p/2 X:DateTime=1904-01-01T00:00:00Z")},
-		"no such dates":    {file: oneColumn("", styled(1, "60"), styled(1, "1E+30"), styled(1, "2958466")), faults: lines("line 2", "line 3", "line 4")},
+		"no such dates":    {file: oneColumn("", styled(1, "60"), styled(1, "1E+30"), styled(1, "2958466"), styled(1, "0")), faults: lines("line 2", "line 3", "line 4", "line 5")},
 		"numbers widen":    {file: oneColumn("", "1", "", "2.5"), entities: lines("p/1 X:Double=1", "p/2", "p/3 X:Double=2.5")},
 		"but lose nothing": {file: oneColumn("", "9007199254740993", "2.5"), entities: lines("p/1 X:Int64=9007199254740993", "p/2 X:Double=2.5")},
 		"mixed cells":      {file: oneColumn("", "1", "n/a"), entities: lines("p/1 X:Int32=1", "p/2 X:String=n/a"), note: `"n/a" on line 3 and "1" on line 2`},
@@ -151,7 +165,18 @@ func TestWorkbooks(t *testing.T) {
 			file: oneColumn("", failed, "<c><f>1+2</f><v/></c>", `<c t="str"><f>""</f><v></v></c>`), entities: lines("p/3"),
 			faults: lines(`line 2, column "X": the cell has the error #DIV/0!`, `line 3, column "X": the cell's formula has no stored value`),
 		},
-		"stale formulas": {file: oneColumn(`<calcPr fullCalcOnLoad="1"/>`, "<c><f>1+2</f><v>0</v></c>"), entities: lines("p/1 X:Int32=0"), note: "may not have been computed"},
+		"stale formulas": {
+			file: oneColumn(`<calcPr fullCalcOnLoad="1"/>`, "<c><f>1+2</f><v>0</v></c>", "<c><f>1+2</f><v>3</v></c>", "0"), note: "may not have been computed",
+			entities: lines("p/2 X:Int32=3", "p/3 X:Int32=0"), faults: lines(`line 2, column "X": the cell's formula has no stored value`),
+		},
+		"a computed zero": {file: oneColumn("", "<c><f>1-1</f><v>0</v></c>"), entities: lines("p/1 X:Int32=0")},
+		"merged cells": {
+			file:     workbook{rows: sheetRows("Title", "Id|X|Y", "1|a|7", "2", "3|b", "4", `<c t="str"><v/></c>`, "5"), merged: lines("B5:B7", "A1:C1", "B3:B4", "C3:D5", "F1:F9")}.file(),
+			entities: lines("p/1 X:String=a Y:Int32=7", "p/2 X:String=a Y:Int32=7", "p/3 X:String=b Y:Int32=7", "p/4 X:String=b", "p/5"), note: "merged over several rows",
+		},
+		"a missing string": {file: oneColumn("", `<c t="s"><v>2</v></c>`), faults: lines(`stopped: the file is cut short, damaged or not an .xlsx workbook: a cell has the shared string "2"`)},
+		"deep XML":         {file: oneColumn("", strings.Repeat("<a>", maxXMLDepth)+strings.Repeat("</a>", maxXMLDepth)), faults: lines("stopped: the file is cut short, damaged or not an .xlsx workbook: its XML is nested")},
+		"a long cell":      {file: oneColumn("", "<c"+strings.Repeat(" ", 2*maxRowBytes)+"/>"), faults: lines("stopped: a cell is longer")},
 		"a title and gaps": {
 			file: workbook{rows: sheetRows("Stock in March", "|") + `<row r="70"><c r="B70" t="str"><v>Id</v></c><c r="D70" t="str"><v>X</v></c></row>` +
 				`<row r="72"><c r="B72"><v>1</v></c></row><row r="73"/><row r="90"><c r="B90"><v>2</v></c><c r="D90" t="str"><v>a` + "\n" + `b</v></c></row>` + sheetRows("|||9")}.file(),

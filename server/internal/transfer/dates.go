@@ -3,6 +3,7 @@ package transfer
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
@@ -214,4 +215,14 @@ func offsetMinutes(parts []string) int {
 func amount(digits string) int {
 	n, _ := strconv.Atoi(cmp.Or(digits, "0")) // The expression has matched digits.
 	return n
+}
+
+// clockText writes a time of day or a duration, for which there is no type. The unit is at most a second.
+func clockText(count int64, unit time.Duration) string {
+	sign, size := "", uint64(count)
+	if count < 0 {
+		sign, size = "-", -size
+	}
+	perHour := uint64(time.Hour / unit)
+	return fmt.Sprintf("%s%02d", sign, size/perHour) + time.Time{}.Add(time.Duration(size%perHour)*unit).Format(":04:05.999999999")
 }

@@ -10,10 +10,12 @@ import (
 	"slices"
 
 	"github.com/andybalholm/brotli"
+	"github.com/klauspost/compress/snappy"
 	"github.com/klauspost/compress/zstd"
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
+	"github.com/pierrec/lz4/v4"
 )
 
 const (
@@ -27,8 +29,9 @@ const (
 
 var errLargePages = errors.New("a page unpacks to more than 256 MiB, or one of each column to more than 2 GiB: write the file with smaller row groups")
 
-// parquetCodecs leaves out LZ4, for some pages of which the library silently returns the bytes of another.
-var parquetCodecs = []format.CompressionCodec{format.Uncompressed, format.Snappy, format.Gzip, format.Brotli, format.Zstd}
+var errSwollenPage = errors.New("a page is larger than it says")
+
+var parquetCodecs = []format.CompressionCodec{format.Uncompressed, format.Snappy, format.Gzip, format.Brotli, format.Zstd, format.Lz4Raw}
 
 func damagedParquet(cause error) error { return damagedError{"Parquet", cause} }
 
@@ -44,11 +47,12 @@ type pageChecker struct {
 	file           *io.SectionReader
 	in             *bufio.Reader
 	zstd           *zstd.Decoder
+	header         bytes.Buffer
 	page, unpacked []byte
 }
 
-// checkPages covers the columns that will be read, which are given by their indexes.
-func checkPages(ctx context.Context, file *io.SectionReader, metadata *format.FileMetaData, columns []int) error {
+// checkPages covers the columns that will be read. A nil among them is left out.
+func checkPages(ctx context.Context, file *io.SectionReader, metadata *format.FileMetaData, columns []*parquet.Column) error {
 	checker := pageChecker{file: file, in: bufio.NewReader(nil)}
 	var rows int64
 	for _, group := range metadata.RowGroups {
@@ -57,7 +61,10 @@ func checkPages(ctx context.Context, file *io.SectionReader, metadata *format.Fi
 		}
 		var open int64
 		for _, column := range columns {
-			held, err := checker.checkChunk(&group.Columns[column].MetaData, group.NumRows)
+			if column == nil {
+				continue
+			}
+			held, err := checker.checkChunk(column, &group.Columns[column.Index()].MetaData, group.NumRows)
 			if err != nil {
 				return err
 			}
@@ -76,32 +83,46 @@ func checkPages(ctx context.Context, file *io.SectionReader, metadata *format.Fi
 }
 
 // checkChunk returns the most memory that reading one column of one row group holds.
-func (c *pageChecker) checkChunk(chunk *format.ColumnMetaData, rows int64) (int64, error) {
+func (c *pageChecker) checkChunk(column *parquet.Column, chunk *format.ColumnMetaData, rows int64) (int64, error) {
 	if !slices.Contains(parquetCodecs, chunk.Codec) {
 		return 0, fmt.Errorf("the file is compressed with %v, which is not read: write it with Snappy or Zstandard", chunk.Codec)
+	}
+	if chunk.Codec != column.Compression().CompressionCodec() { // The library would take it for the first row group's.
+		return 0, errors.New("the file's row groups are compressed in different ways: write it again with one")
 	}
 	start := chunk.DataPageOffset
 	if chunk.DictionaryPageOffset != 0 {
 		start = chunk.DictionaryPageOffset
 	}
 	c.in.Reset(io.NewSectionReader(c.file, start, chunk.TotalCompressedSize))
-	decoder := thrift.NewDecoder(new(thrift.CompactProtocol).NewReader(c.in))
+	width := int64(valueBytes)
+	if column.Type().Kind() == parquet.FixedLenByteArray {
+		width = max(width, int64(column.Type().Length()))
+	}
 	var dictionary, largest int64
 	for rows > 0 {
-		var header format.PageHeader
-		if err := decoder.Decode(&header); err != nil {
+		header, err := c.readHeader()
+		if err != nil {
 			return 0, damagedParquet(err)
 		}
-		values := int64(max(header.DataPageHeader.V.NumValues, header.DataPageHeaderV2.V.NumValues))
-		size := max(int64(header.UncompressedPageSize), int64(header.CompressedPageSize), valueBytes*max(values, int64(header.DictionaryPageHeader.V.NumValues)))
+		values, encoding := contentsOf(header)
+		size := max(int64(header.UncompressedPageSize), int64(header.CompressedPageSize), width*values)
 		if size > maxPageBytes {
 			return 0, errLargePages
 		}
-		if err := c.checkPage(&header, chunk.Codec); err != nil {
+		data, err := c.readValues(header, chunk.Codec, column.Optional())
+		if err != nil {
 			return 0, damagedParquet(err)
 		}
+		length, err := checkEncoded(encoding, data, values)
+		if err != nil {
+			return 0, damagedParquet(err)
+		}
+		if size = max(size, length); size > maxPageBytes {
+			return 0, errLargePages
+		}
 		if header.Type == format.DictionaryPage {
-			dictionary = size
+			dictionary = max(dictionary, size)
 		} else {
 			rows, largest = rows-values, max(largest, size)
 		}
@@ -112,105 +133,99 @@ func (c *pageChecker) checkChunk(chunk *format.ColumnMetaData, rows int64) (int6
 	return dictionary + largest, nil
 }
 
-// checkPage moves past a page, and finds that it unpacks to no more than its header says, which the library leaves unchecked.
-func (c *pageChecker) checkPage(header *format.PageHeader, codec format.CompressionCodec) error {
-	size, v2 := int(header.CompressedPageSize), header.DataPageHeaderV2
-	if codec == format.Uncompressed || codec == format.Snappy || v2.Valid && v2.V.IsCompressed.Valid && !v2.V.IsCompressed.V {
-		_, err := c.in.Discard(size)
-		return err
+func (c *pageChecker) readHeader() (*format.PageHeader, error) {
+	c.header.Reset()
+	if err := checkThrift(io.TeeReader(c.in, &c.header)); err != nil {
+		return nil, err
 	}
-	c.page = slices.Grow(c.page[:0], size)[:size]
-	if _, err := io.ReadFull(c.in, c.page); err != nil {
-		return err
+	header := new(format.PageHeader)
+	if err := thrift.Unmarshal(new(thrift.CompactProtocol), c.header.Bytes(), header); err != nil {
+		return nil, err
 	}
-	packed := c.page[v2.V.RepetitionLevelsByteLength+v2.V.DefinitionLevelsByteLength:]
-	var unpacked io.Reader
-	var err error
-	switch {
-	case len(packed) == 0:
-		return nil
-	case codec == format.Brotli:
-		unpacked = brotli.NewReader(bytes.NewReader(packed))
-	case codec == format.Gzip:
-		unpacked, err = compressions[".gz"].newReader(bytes.NewReader(packed))
+	if values, _ := contentsOf(header); values < 0 || header.DictionaryPageHeader.Valid != (header.Type == format.DictionaryPage) {
+		return nil, errors.New("a page's header makes no sense")
+	}
+	return header, nil
+}
+
+// contentsOf counts nulls among the values.
+func contentsOf(header *format.PageHeader) (values int64, _ format.Encoding) {
+	switch header.Type {
+	case format.DictionaryPage:
+		page := header.DictionaryPageHeader.V
+		if page.Encoding == format.PlainDictionary {
+			page.Encoding = format.Plain
+		}
+		return int64(page.NumValues), page.Encoding
+	case format.DataPageV2:
+		return int64(header.DataPageHeaderV2.V.NumValues), header.DataPageHeaderV2.V.Encoding
 	default:
-		return c.checkZstd(packed, int(header.UncompressedPageSize))
-	}
-	if err != nil {
-		return err
-	}
-	switch _, err := io.CopyN(io.Discard, unpacked, int64(header.UncompressedPageSize)+1); {
-	case err == nil:
-		return errors.New("a page is larger than it says")
-	case errors.Is(err, io.EOF):
-		return nil
-	default:
-		return err
+		return int64(header.DataPageHeader.V.NumValues), header.DataPageHeader.V.Encoding
 	}
 }
 
-func (c *pageChecker) checkZstd(packed []byte, size int) (err error) {
-	if c.zstd == nil {
-		if c.zstd, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecodeAllCapLimit(true)); err != nil {
-			return err
+// readValues moves past a page, checks the levels that tell its nulls, and returns its encoded values.
+func (c *pageChecker) readValues(header *format.PageHeader, codec format.CompressionCodec, optional bool) ([]byte, error) {
+	c.page = slices.Grow(c.page[:0], int(header.CompressedPageSize))[:header.CompressedPageSize]
+	if _, err := io.ReadFull(c.in, c.page); err != nil {
+		return nil, err
+	}
+	var levels []byte
+	data := c.page
+	if v2 := header.DataPageHeaderV2.V; header.Type == format.DataPageV2 {
+		data = data[v2.RepetitionLevelsByteLength:]
+		levels, data = data[:v2.DefinitionLevelsByteLength], data[v2.DefinitionLevelsByteLength:]
+		if v2.IsCompressed.Valid && !v2.IsCompressed.V {
+			codec = format.Uncompressed
 		}
+	}
+	data, err := c.unpack(codec, data, int(header.UncompressedPageSize))
+	if err != nil || !optional {
+		return data, err
+	}
+	if header.Type == format.DataPage {
+		levels, data = cutPrefixed(data)
+	}
+	values, _ := contentsOf(header)
+	return data, checkRuns(levels, 1, values)
+}
+
+// unpack finds that a page is no larger than its header says. The library would take any size, and for LZ4 would double
+// its buffer without end at a damaged page.
+func (c *pageChecker) unpack(codec format.CompressionCodec, packed []byte, size int) (_ []byte, err error) {
+	if codec == format.Uncompressed || len(packed) == 0 {
+		return packed, nil
 	}
 	c.unpacked = slices.Grow(c.unpacked[:0], size)
-	_, err = c.zstd.DecodeAll(packed, c.unpacked[:0:size])
-	return err
-}
-
-// cursorValues is how many values a cursor decodes at once.
-const cursorValues = 64
-
-// cursor reads one column of one row group. A value is good until the next is asked for.
-type cursor struct {
-	pages  parquet.Pages
-	page   parquet.Page
-	values parquet.ValueReader
-	buffer [cursorValues]parquet.Value
-	ahead  []parquet.Value
-}
-
-// next returns a value and for how many rows it stands. Runs of nulls are most of a wide table.
-func (c *cursor) next() (v parquet.Value, rows int, err error) {
-	if len(c.ahead) == 0 {
-		if err := c.fill(); err != nil {
-			return v, 0, err
+	into := c.unpacked[:size:size]
+	var stream io.Reader
+	switch codec {
+	case format.Snappy:
+		if length, _ := snappy.DecodedLen(packed); length > size {
+			return nil, errSwollenPage
 		}
-	}
-	v, rows = c.ahead[0], 1
-	for v.IsNull() && rows < len(c.ahead) && c.ahead[rows].IsNull() {
-		rows++
-	}
-	c.ahead = c.ahead[rows:]
-	return v, rows, nil
-}
-
-func (c *cursor) fill() (err error) {
-	for {
-		if c.values != nil {
-			n, err := c.values.ReadValues(c.buffer[:])
-			if err != nil && !errors.Is(err, io.EOF) {
-				return damagedParquet(err)
-			}
-			if c.ahead = c.buffer[:n]; n > 0 {
-				return nil
+		return snappy.Decode(into, packed)
+	case format.Lz4Raw:
+		n, err := lz4.UncompressBlock(packed, into)
+		return into[:n], err
+	case format.Zstd:
+		if c.zstd == nil {
+			if c.zstd, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecodeAllCapLimit(true)); err != nil {
+				return nil, err
 			}
 		}
-		parquet.Release(c.page)
-		if c.page, err = c.pages.ReadPage(); err != nil {
-			return damagedParquet(err)
+		return c.zstd.DecodeAll(packed, into[:0])
+	case format.Brotli:
+		stream = brotli.NewReader(bytes.NewReader(packed))
+	default:
+		if stream, err = compressions[".gz"].newReader(bytes.NewReader(packed)); err != nil {
+			return nil, err
 		}
-		c.values = c.page.Values()
 	}
-}
-
-// start leaves the row group before, if any, for the next.
-func (c *cursor) start(chunk parquet.ColumnChunk) {
-	if c.pages != nil {
-		parquet.Release(c.page)
-		_ = c.pages.Close() // It only gives back buffers.
+	unpacked := bytes.NewBuffer(into[:0])
+	if _, err = unpacked.ReadFrom(io.LimitReader(stream, int64(size)+1)); unpacked.Len() > size {
+		return nil, errSwollenPage
 	}
-	*c = cursor{pages: chunk.Pages()}
+	c.unpacked = unpacked.Bytes()
+	return c.unpacked, err
 }

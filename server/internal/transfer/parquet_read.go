@@ -1,12 +1,14 @@
 package transfer
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -29,8 +31,10 @@ type parquetFile struct {
 	file *parquet.File
 	// exported says that Trestle wrote the file.
 	exported bool
-	// leaves has the index in the file of each column that is read. A source refers to them by their places here.
-	leaves []int
+	// leaves has the columns that are read, with nil for the index. A source refers to them by their places here.
+	leaves     []*parquet.Column
+	index      *rangeIndex
+	arrowTypes map[string]arrowType
 	// keys has nil for the PartitionKey if an option gives it.
 	keys   [2]*parquetSource
 	fields []parquetField
@@ -40,7 +44,8 @@ type parquetFile struct {
 type parquetSource struct {
 	name string
 	// stated is the type in the column's name, or 0.
-	stated  entity.Type
+	stated entity.Type
+	// column is nil for the index.
 	column  *parquet.Column
 	details [len(detailSuffixes)]*parquet.Column
 
@@ -75,7 +80,7 @@ func openParquet(ctx context.Context, in *input, s *schema) (_ *parquetFile, err
 	case file.NumRows() > freeParquetRows+maxRowsPerByte*whole.Size():
 		return nil, errTooManyRows
 	}
-	f := &parquetFile{schema: s, file: file, exported: file.Metadata().CreatedBy == parquetCreator}
+	f := &parquetFile{schema: s, file: file, exported: file.Metadata().CreatedBy == parquetCreator, index: rangeIndexOf(file), arrowTypes: arrowTypesOf(file)}
 	if err := f.mapFields(); err != nil {
 		return nil, err
 	}
@@ -92,6 +97,10 @@ func checkFooter(file *io.SectionReader) error {
 		return damagedParquet(errors.New("it has no footer"))
 	case binary.LittleEndian.Uint32(end[:]) > maxFooterBytes:
 		return errors.New("the file's footer is over the limit of 256 MiB")
+	}
+	length := int64(binary.LittleEndian.Uint32(end[:]))
+	if err := checkThrift(bufio.NewReader(io.NewSectionReader(file, max(0, file.Size()-8-length), length))); err != nil {
+		return damagedParquet(err)
 	}
 	return nil
 }
@@ -113,6 +122,9 @@ func (f *parquetFile) sources() (sources []*parquetSource) {
 			}
 		}
 		sources = append(sources, source)
+	}
+	if f.index != nil {
+		sources = append(sources, &parquetSource{name: f.index.Name})
 	}
 	return slices.DeleteFunc(sources, func(source *parquetSource) bool { return taken[source.column] })
 }
@@ -185,24 +197,38 @@ func (f *parquetFile) use(source *parquetSource, elements []*format.SchemaElemen
 	if source.decode != nil {
 		return nil
 	}
-	if !source.column.Leaf() || source.column.Repeated() {
-		return errors.New("entities are flat, but this is a list, a map or a struct")
-	}
-	if source.decode, err = decoderOf(source.column.Type(), elements[source.column.Index()], source.details[offsetDetail] != nil); err != nil {
+	if source.decode, err = f.decoderFor(source, elements); err != nil {
 		return err
 	}
 	read := func(column *parquet.Column) int {
-		if column == nil {
-			return -1
-		}
-		f.leaves = append(f.leaves, column.Index())
+		f.leaves = append(f.leaves, column)
 		return len(f.leaves) - 1
 	}
 	source.at = read(source.column)
 	for d, column := range source.details {
-		source.detailAt[d] = read(column)
+		if source.detailAt[d] = -1; column != nil {
+			source.detailAt[d] = read(column)
+		}
 	}
 	return nil
+}
+
+func (f *parquetFile) decoderFor(source *parquetSource, elements []*format.SchemaElement) (valueDecoder, error) {
+	column := source.column
+	if column == nil {
+		return physicalDecoder(parquet.Int64, false), nil
+	}
+	if !column.Leaf() || column.Repeated() {
+		return nil, errors.New("entities are flat, but this is a list, a map or a struct")
+	}
+	switch meant := f.arrowTypes[column.Name()]; {
+	case f.Types[source.name].IsWhole(): // The stored count is wanted.
+	case meant.refused != nil:
+		return nil, meant.refused
+	case meant.unit != 0 && column.Type().Kind() == parquet.Int64:
+		return clockDecoder(meant.unit), nil
+	}
+	return decoderOf(column.Type(), elements[column.Index()], source.details[offsetDetail] != nil)
 }
 
 // parquetReader is one reading of a file. A row's line is its number.
@@ -212,6 +238,8 @@ type parquetReader struct {
 	// left is how many rows the present group still has.
 	left int64
 	line int
+	// tooLongAt is the latest line with a value beyond the limit of a row.
+	tooLongAt int
 	// These correspond to leaves. A value stands until the line that is due.
 	cursors []cursor
 	values  []parquet.Value
@@ -229,6 +257,10 @@ func (r *parquetReader) read(into *row) (err error) {
 	defer recoverDamage("Parquet", &err)
 	if err := r.advance(); err != nil {
 		return err
+	}
+	// Every row may refer to one huge value in a dictionary, so it is not even copied.
+	if r.tooLongAt == r.line {
+		return badRow(r.line, "", errRowTooLong)
 	}
 	into.reset(r.line)
 	for i, source := range r.keys {
@@ -261,7 +293,9 @@ func (r *parquetReader) advance() error {
 		}
 		chunks := r.groups[0].ColumnChunks()
 		for i, leaf := range r.leaves {
-			r.cursors[i].start(chunks[leaf])
+			if leaf != nil {
+				r.cursors[i].start(chunks[leaf.Index()])
+			}
 		}
 		r.left, r.groups = r.groups[0].NumRows(), r.groups[1:]
 	}
@@ -270,9 +304,16 @@ func (r *parquetReader) advance() error {
 		if due > r.line {
 			continue
 		}
+		if r.leaves[i] == nil {
+			r.values[i] = parquet.Int64Value(r.index.Start + int64(r.line-1)*r.index.Step)
+			continue
+		}
 		value, rows, err := r.cursors[i].next()
 		if err != nil {
 			return err
+		}
+		if kind := value.Kind(); (kind == parquet.ByteArray || kind == parquet.FixedLenByteArray) && len(value.ByteArray()) > maxRowBytes {
+			r.tooLongAt = r.line
 		}
 		r.values[i], r.due[i] = value, r.line+rows
 	}
@@ -289,14 +330,25 @@ func (r *parquetReader) decode(source *parquetSource) (value entity.Value, refus
 	return source.decode(r.values[source.at], &r.beside)
 }
 
+// exactBelow is where a float starts to skip integers.
+var exactBelow = map[entity.Type]float64{entity.TypeSingle: 1 << 24, entity.TypeDouble: 1 << 53}
+
 func (r *parquetReader) readKey(source *parquetSource) (string, error) {
-	if r.values[source.at].IsNull() {
+	var value entity.Value
+	null := r.values[source.at].IsNull()
+	if !null {
+		value, _ = r.decode(source)
+	}
+	isFloat := !null && value.Type().IsFloat()
+	if null || isFloat && math.IsNaN(value.Float()) {
 		if r.AllowEmptyKeys {
 			return "", nil
 		}
 		return "", errors.New("the key is null: give --allow-empty-keys to make it empty")
 	}
-	value, _ := r.decode(source)
+	if isFloat && math.Abs(value.Float()) >= exactBelow[value.Type()] {
+		return "", fmt.Errorf("the key %s is a float, which may have lost its last digits: write the column as text or integers", value.AppendTo(nil))
+	}
 	return textFor(entity.TypeDecimal, value) // A float then has no exponent.
 }
 

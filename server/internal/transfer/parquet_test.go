@@ -13,6 +13,7 @@ import (
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/compress"
 	"github.com/parquet-go/parquet-go/deprecated"
+	"github.com/parquet-go/parquet-go/encoding"
 
 	"trestle/client"
 	"trestle/proto/entity"
@@ -140,6 +141,7 @@ func TestOtherToolsParquet(t *testing.T) {
 	cases := byID(map[string]fileCase{
 		"a dictionary": {file: column(parquet.Optional(parquet.Encoded(parquet.String(), &parquet.RLEDictionary)), "a", nil, "a"), entities: lines("p/1 X:String=a", "p/2", "p/3 X:String=a")},
 		"not UTF-8":    {file: column(parquet.String(), "\xff"), faults: lines(`line 1, column "X": the value is not UTF-8`)},
+		"a huge value": {file: column(parquet.String(), strings.Repeat("a", maxRowBytes+1), "b"), entities: lines("p/2 X:String=b"), faults: lines("line 1: the row is longer")},
 		"8 bits":       {file: column(parquet.Uint(8), int32(255)), entities: lines("p/1 X:Int32=255")},
 		"32 bits":      {file: column(parquet.Uint(32), int32(-1)), entities: lines("p/1 X:Int64=4294967295")},
 		"64 bits":      {file: unsigned, entities: lines("p/1 X:Int64=7"), faults: lines(`line 2, column "X": 18446744073709551615 is out of the range of the type Int64`)},
@@ -161,7 +163,7 @@ func TestOtherToolsParquet(t *testing.T) {
 			entities: lines("p/1 X:DateTime=1970-01-01T00:00:00.0000001Z"), faults: lines(`line 2, column "X": 1970-01-01T00:00:00.000000101Z is finer`),
 		},
 		"INT96":         {file: column(parquet.Leaf(parquet.Int96Type), deprecated.Int96{4, 1, julianDay1970 - 1}), entities: lines("p/1 X:DateTime=1969-12-31T00:00:04.2949673Z")},
-		"a time of day": {file: column(parquet.Time(parquet.Millisecond), int32(34200500)), entities: lines("p/1 X:String=09:30:00.5")},
+		"a time of day": {file: column(parquet.Time(parquet.Millisecond), int32(34200500), int32(86400000)), entities: lines("p/1 X:String=09:30:00.5", "p/2 X:String=24:00:00")},
 		"bytes":         {file: bytes, entities: lines("p/1 X:Binary=w6k=", "p/2 X:Binary=/w==")},
 		"bytes as text": {file: bytes, options: as(entity.TypeString), entities: lines("p/1 X:String=é"), faults: lines(`line 2, column "X": the value is not UTF-8`)},
 		"a list":        {file: nested, faults: lines(`stopped: column "X": entities are flat, but this is a list, a map or a struct: leave it out with --ignore "X"`)},
@@ -170,7 +172,7 @@ func TestOtherToolsParquet(t *testing.T) {
 		"row numbers":   {file: foreignParquet(pandasIndex, parquet.Int(64), &parquet.Snappy, parquet.ValueOf(4)), entities: lines("p/1"), note: "pandas"},
 		"a like name":   {file: foreignParquet("Id@scale", parquet.Int(64), &parquet.Snappy, parquet.ValueOf(4)), entities: lines("p/1 Id_scale:Int64=4")},
 	})
-	for _, codec := range []compress.Codec{&parquet.Uncompressed, &parquet.Gzip, &parquet.Brotli, &parquet.Zstd} {
+	for _, codec := range []compress.Codec{&parquet.Uncompressed, &parquet.Gzip, &parquet.Brotli, &parquet.Zstd, &parquet.Lz4Raw} {
 		file := foreignParquet("X", parquet.Optional(parquet.String()), codec, parquet.ValueOf("a"), parquet.NullValue(), parquet.NullValue())
 		cases[codec.String()] = fileCase{file: file, options: Options{Partition: new("p"), RowKey: "Id"}, entities: lines("p/1 X:String=a", "p/2", "p/3")}
 	}
@@ -178,9 +180,9 @@ func TestOtherToolsParquet(t *testing.T) {
 		file: column(parquet.Optional(parquet.String()), "", nil), options: Options{PartitionKey: "X", RowKey: "Id"},
 		entities: lines("/1"), faults: lines(`line 2, column "X": the key is null`),
 	}
-	cases["LZ4"] = fileCase{
-		file: foreignParquet("X", parquet.Int(64), &parquet.Lz4Raw, parquet.ValueOf(1)), options: Options{PartitionKey: "X", RowKey: "Id"},
-		faults: lines("stopped: the file is compressed with LZ4_RAW, which is not read"),
+	cases["a float for a key"] = fileCase{
+		file: column(parquet.Leaf(parquet.DoubleType), float64(1<<53-1), -float64(1<<53), math.NaN()), options: Options{PartitionKey: "X", RowKey: "Id"},
+		entities: lines("9007199254740991/1"), faults: lines(`line 2, column "X": the key -9`, `line 3, column "X": the key is null`),
 	}
 	cases["no keys"] = fileCase{file: cents, faults: lines(`stopped: there is no "PartitionKey" and no "RowKey"`)}
 	runCases(t, Parquet, cases)
@@ -222,7 +224,10 @@ func (s swelling) Encode(dst, src []byte) ([]byte, error) {
 
 func TestParquetPagesAreCheckedBeforeTheyAreRead(t *testing.T) {
 	cases := map[string]fileCase{}
-	for codec, why := range map[compress.Codec]string{&parquet.Gzip: "a page is larger", &parquet.Brotli: "a page is larger", &parquet.Zstd: "decompressed size exceeds"} {
+	for codec, why := range map[compress.Codec]string{
+		&parquet.Gzip: "a page is larger", &parquet.Brotli: "a page is larger", &parquet.Zstd: "decompressed size exceeds",
+		&parquet.Snappy: "a page is larger", &parquet.Lz4Raw: "lz4: invalid source",
+	} {
 		file := foreignParquet("X", parquet.Int(64), swelling{codec}, parquet.ValueOf(1))
 		cases[codec.String()] = fileCase{file: file, faults: lines("stopped: the file is cut short, damaged or not Parquet: " + why)}
 	}
@@ -234,10 +239,11 @@ func TestParquetPagesAreCheckedBeforeTheyAreRead(t *testing.T) {
 
 	for _, change := range []int64{-1, 1} {
 		file := written(t, Parquet, numbered(3)...)
-		metadata := openWritten(file).Metadata()
+		opened := openWritten(file)
+		metadata := opened.Metadata()
 		for _, rows := range []*int64{&metadata.NumRows, &metadata.RowGroups[0].NumRows} {
 			*rows += change
-			if err := checkPages(t.Context(), io.NewSectionReader(strings.NewReader(file), 0, int64(len(file))), metadata, []int{3}); err == nil {
+			if err := checkPages(t.Context(), io.NewSectionReader(strings.NewReader(file), 0, int64(len(file))), metadata, opened.Root().Columns()); err == nil {
 				t.Errorf("a count of rows that is off by %d passes", change)
 			}
 		}
@@ -246,6 +252,13 @@ func TestParquetPagesAreCheckedBeforeTheyAreRead(t *testing.T) {
 
 func FuzzParquet(f *testing.F) {
 	f.Add(written(f, Parquet, withValues("a", 1.5, stamp, client.NewDecimal(15, 1), client.GUID{1})...))
+	f.Add(describedParquet("ARROW:schema", arrowPeriod, 1))
+	for _, encoding := range []encoding.Encoding{&parquet.RLEDictionary, &parquet.DeltaByteArray} {
+		f.Add(foreignParquet("X", parquet.Optional(parquet.Encoded(parquet.String(), encoding)), &parquet.Lz4Raw, parquet.ValueOf("a")))
+	}
 	f.Add(strings.ReplaceAll(written(f, Parquet), parquetCreator, "another"))
-	f.Fuzz(func(t *testing.T, file string) { fuzzFormat(t, file, Parquet) })
+	f.Fuzz(func(t *testing.T, file string) {
+		fuzzFormat(t, file, Parquet)
+		readFrom(strings.NewReader(file), Options{Format: Parquet, Partition: new("p"), RowKey: "Id"})
+	})
 }

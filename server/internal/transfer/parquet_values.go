@@ -59,10 +59,7 @@ func decoderOf(typ parquet.Type, element *format.SchemaElement, hasOffset bool) 
 		unit := logical.Unit.Value.Duration()
 		return timeDecoder(hasOffset, func(v parquet.Value) time.Time { return timeSince1970(v, unit) }), nil
 	case *format.TimeType:
-		unit := logical.Unit.Value.Duration()
-		return plain(func(v parquet.Value) entity.Value {
-			return entity.String(timeSince1970(v, unit).Format("15:04:05.999999999"))
-		}), nil
+		return clockDecoder(logical.Unit.Value.Duration()), nil
 	}
 	if typ.String() == "INTERVAL" {
 		return nil, errors.New("no type of property is an INTERVAL")
@@ -92,6 +89,10 @@ func physicalDecoder(kind parquet.Kind, hasOffset bool) valueDecoder {
 // plain is the decoder of a type that holds every value.
 func plain(convert func(parquet.Value) entity.Value) valueDecoder {
 	return func(v parquet.Value, _ *details) (entity.Value, entity.Type) { return convert(v), 0 }
+}
+
+func clockDecoder(unit time.Duration) valueDecoder {
+	return plain(func(v parquet.Value) entity.Value { return entity.String(clockText(integerOf(v), unit)) })
 }
 
 func decodeUnsigned(v parquet.Value, _ *details) (entity.Value, entity.Type) {

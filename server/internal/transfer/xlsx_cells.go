@@ -1,7 +1,6 @@
 package transfer
 
 import (
-	"fmt"
 	"math"
 	"regexp"
 	"strconv"
@@ -129,7 +128,7 @@ func (c *cellConverter) convertSerial(days float64, format numberFormat) (cellKi
 	case !(math.Abs(days) < lastSerial):
 		return errorCell, "########"
 	case format.elapsed, !format.date && days < leapDay1900, 0 < days && days < 1 && !c.from1904:
-		return textCell, clockText(millis)
+		return textCell, clockText(millis, time.Millisecond)
 	case c.from1904:
 		epoch = time.Date(1904, 1, 1, 0, 0, 0, 0, time.UTC)
 	case days >= 1 && days < leapDay1900:
@@ -144,14 +143,6 @@ func (c *cellConverter) convertSerial(days float64, format numberFormat) (cellKi
 		return dateCell, t.Format(time.DateOnly)
 	}
 	return dateCell, t.Format(time.RFC3339Nano)
-}
-
-// clockText writes a time of day or a duration, for which there is no type.
-func clockText(millis int64) string {
-	if millis < 0 {
-		return "-" + clockText(-millis)
-	}
-	return fmt.Sprintf("%02d", millis/time.Hour.Milliseconds()) + time.UnixMilli(millis).UTC().Format(":04:05.999")
 }
 
 func (c *cellConverter) formatOf(style int) numberFormat {

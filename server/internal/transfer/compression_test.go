@@ -1,6 +1,7 @@
 package transfer
 
 import (
+	"archive/tar"
 	"bytes"
 	"errors"
 	"fmt"
@@ -82,6 +83,16 @@ func TestCompressedFilesMayBeJoined(t *testing.T) {
 			extension: {file: packed(extension, "PartitionKey,RowKey\np,1\n") + packed(extension, "p,2\n"), entities: lines("p/1", "p/2")},
 		})
 	}
+}
+
+func TestAFileThatIsPackedTwiceIsNamed(t *testing.T) {
+	var archive strings.Builder
+	must.OK(t, tar.NewWriter(&archive).WriteHeader(&tar.Header{Name: "a.csv"}))
+	want := lines("stopped: the file unpacks to an archive or another compressed file")
+	runCases(t, "csv.gz", map[string]fileCase{
+		"gzip": {file: packed(".gz", packed(".gz", "PartitionKey,RowKey\n")), faults: want},
+		"tar":  {file: packed(".gz", archive.String()), faults: want},
+	})
 }
 
 func TestBombsAreRefused(t *testing.T) {

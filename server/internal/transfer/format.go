@@ -1,4 +1,4 @@
-// Package transfer moves entities between a table and a file, in memory that does not grow with either, workbooks apart.
+// Package transfer moves entities between a table and a file, in memory that does not grow with either, a workbook's strings apart.
 // It is the engine of "trestle import" and "trestle export", and its errors name their flags.
 package transfer
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"sync/atomic"
 )
@@ -41,7 +42,12 @@ func (in *input) open() (*bufio.Reader, error) {
 	in.rows.Store(0)
 	if _, packed := in.format.split(); packed != nil {
 		in.unpacking = &unpacker{compression: packed, packed: countingReader{from: raw}, rows: &in.rows}
-		raw = in.unpacking
+		unpacked := bufio.NewReaderSize(in.unpacking, bufferBytes)
+		// The reading meets any error again.
+		if first, _ := unpacked.Peek(tarMarkAt + len(tarMarks[0])); isPacked(first) {
+			return nil, errors.New("the file unpacks to an archive or another compressed file, not to text: unpack it first")
+		}
+		raw = unpacked
 	}
 	text, err := decode(raw, decoder)
 	return bufio.NewReaderSize(text, bufferBytes), err
@@ -75,6 +81,19 @@ var signatures = []struct{ start, format, advice string }{
 	{"PAR1\x15", "parquet", "is Parquet: give --format parquet"},
 	{"PK\x03\x04", "xlsx", "is a workbook or another ZIP archive: give --format xlsx, or unpack it"},
 	{"\xd0\xcf\x11\xe0", "xls", "is a workbook that has a password, or is in the old .xls format: save it as .xlsx with no password"},
+}
+
+const tarMarkAt = 257
+
+var tarMarks = []string{"ustar\x0000", "ustar  \x00"}
+
+func isPacked(first []byte) bool {
+	for _, s := range signatures {
+		if bytes.HasPrefix(first, []byte(s.start)) {
+			return true
+		}
+	}
+	return len(first) > tarMarkAt && slices.Contains(tarMarks, string(first[tarMarkAt:]))
 }
 
 // start returns the file's bytes, unless they are plainly of another format.

@@ -22,6 +22,7 @@ type abilitiesView struct {
 	Orders        []string `json:"orders"`
 	ExtendedTypes bool     `json:"extendedTypes"`
 	IgnoreCase    bool     `json:"ignoreCase"`
+	ImportBytes   int      `json:"importBytes"`
 }
 
 func (c *console) abilities(ctx context.Context, r *request, args abilitiesArgs) (any, error) {
@@ -33,7 +34,7 @@ func (c *console) abilities(ctx context.Context, r *request, args abilitiesArgs)
 	rules, indexes := entity.RulesOf(table.Layout), table.Settings.GetIndexes()
 	view := abilitiesView{
 		Insert: may(auth.Insert), Delete: may(auth.Delete), Alter: may(auth.AlterTable),
-		ExtendedTypes: rules.ExtendedTypes, IgnoreCase: rules.IgnoreCase,
+		ExtendedTypes: rules.ExtendedTypes, IgnoreCase: rules.IgnoreCase, ImportBytes: maxImportBytes,
 	}
 	// The query itself says what is wrong with a filter.
 	if match, err := filter.ParseFor(args.Filter, rules); err == nil {

@@ -24,10 +24,8 @@ const (
 
 var importLimits = transfer.Limits{Rows: maxExportEntities, Bytes: maxExportBytes}
 
-// importKinds are the choices of --if-exists.
-var importKinds = map[string]entity.OpKind{
-	"fail": entity.Insert, "skip": entity.Insert, "replace": entity.InsertOrReplace, "merge": entity.InsertOrMerge,
-}
+// importKinds are the choices of --if-exists, but for "fail", which would stop an import at no certain place.
+var importKinds = map[string]entity.OpKind{"skip": entity.Insert, "replace": entity.InsertOrReplace, "merge": entity.InsertOrMerge}
 
 // readingArgs are the flags of "trestle import" that say how to read a file.
 type readingArgs struct {
@@ -193,7 +191,7 @@ type importView struct {
 func (c *console) importFile(ctx context.Context, r *request, args importArgs) (any, error) {
 	kind, known := importKinds[args.IfExists]
 	if !known {
-		return nil, errcode.New(errcode.InvalidInput, "What to do with an existing entity must be fail, skip, replace or merge, not %.40q.", args.IfExists)
+		return nil, errcode.New(errcode.InvalidInput, "What to do with an existing entity must be skip, replace or merge, not %.40q.", args.IfExists)
 	}
 	source, checked, err := c.checkFile(ctx, r, args.readingArgs)
 	if err != nil {

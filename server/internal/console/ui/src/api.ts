@@ -33,11 +33,23 @@ interface Options {
 
 type Reader<T> = (response: Response) => Promise<T>;
 
+/** An argument that is named "file" is sent as it is, after the JSON of the others. */
+function bodyOf({ file, ...args }: { file?: Blob }): { body: BodyInit; headers: Record<string, string> } {
+  const json = JSON.stringify(args);
+  return file
+    ? {
+        body: new Blob([json, file]),
+        headers: { "Content-Type": "application/octet-stream", "Arguments-Length": `${new Blob([json]).size}` },
+      }
+    : { body: json, headers: { "Content-Type": "application/json" } };
+}
+
 async function send<T>(path: string, args: object, read: Reader<T>, { token, signal }: Options) {
+  const { body, headers } = bodyOf(args);
   const request = {
     method: "POST",
-    headers: { "Content-Type": "application/json", ...(token && { Authorization: `Bearer ${token}` }) },
-    body: JSON.stringify(args),
+    headers: { ...headers, ...(token && { Authorization: `Bearer ${token}` }) },
+    body,
     signal: AbortSignal.any([AbortSignal.timeout(requestTimeout), ...(signal ? [signal] : [])]),
   };
   let failure: { code: string; message: string; field?: FieldAt };

@@ -1,71 +1,138 @@
+import { useState } from "preact/hooks";
 import { Button, Sheet } from "../controls";
 import { counted } from "../format";
-import { type Column, type Entity, named } from "./entity";
-import { Text, Value } from "./value";
+import { columnsOf, keyColumns, timestampColumn } from "./columns";
+import { type Column, type Entity, named, type Property } from "./entity";
+import { Resizer } from "./resizer";
+import { idOf, type Selection } from "./selection";
+import type { Order } from "./sort";
+import { Value } from "./value";
+import { ValueDialog } from "./viewer";
 
 // A hundred entities could have thousands of names among them.
 const mostColumns = 255;
 const numbers = ["Int32", "Int64", "Double", "Single", "Decimal"];
+// As in the style sheet.
+const usualWidth = 48;
 
-/** Returns each property's type, or "mixed", in the order in which the properties are first seen. */
-export function columnsOf(entities: Entity[]) {
-  const columns = new Map<string, string>();
-  for (const { name, type } of entities.flatMap((entity) => entity.properties)) {
-    columns.set(name, (columns.get(name) ?? type) === type ? type : "mixed");
-  }
-  return [...columns].map(([name, type]) => ({ name, type }));
+export type Widths = ReadonlyMap<string, number | undefined>;
+
+interface Props {
+  entities: Entity[];
+  withTimestamp: boolean;
+  selection: Selection;
+  widths: Widths;
+  /** What opening an entity does. */
+  verb: string;
+  /** Returns the order, if it is by that column. */
+  orderBy: (name: string) => Order | undefined;
+  onSort?: (name: string) => void;
+  onResize: (widths: Widths) => void;
+  onOpen: (entity: Entity) => void;
 }
 
-export function Grid({ entities, verb, onOpen }: { entities: Entity[]; verb: string; onOpen: (entity: Entity) => void }) {
+function propertyOf(entity: Entity, { name, type }: Column) {
+  if (name === "PartitionKey") return { name, type, value: entity.partitionKey };
+  if (name === "RowKey") return { name, type, value: entity.rowKey };
+  return name === "Timestamp" ? { name, type, value: entity.timestamp } : named(entity.properties, name);
+}
+
+/** Says whether a value may be cut, or reads better on several lines. A character beyond Latin may be a wide one. */
+const needsRoom = (text: string, width = usualWidth) =>
+  text.length > width || /^[{[].|[\r\n\t]/.test(text) || text.replace(/[^ -\u024f]/g, "   ").length > width;
+
+export function Grid({ entities, withTimestamp, selection, widths, verb, orderBy, onSort, onResize, onOpen }: Props) {
+  const [viewed, view] = useState<Property>();
   const all = columnsOf(entities);
-  const columns = all.slice(0, mostColumns);
-  const alignment = (type: string) => (numbers.includes(type) ? "number" : undefined);
-  const heading = ({ name, type }: Column) => (
-    <th key={name} class={alignment(type)}>
-      <bdi>{name}</bdi>
-      <small>{type}</small>
-    </th>
-  );
+  const columns = [...keyColumns, ...all.slice(0, mostColumns), ...(withTimestamp ? [timestampColumn] : [])];
+  const looks = (column: Column) => ({
+    class: keyColumns.includes(column)
+      ? "key"
+      : column === timestampColumn
+        ? "muted"
+        : numbers.includes(column.type)
+          ? "number"
+          : undefined,
+    style: { "--width": widths.get(column.name) && `${widths.get(column.name)}ch` },
+  });
+  const heading = (column: Column) => {
+    const { name, type } = column;
+    const order = orderBy(name);
+    const title = [
+      <bdi key="name" title={name}>
+        {name}
+      </bdi>,
+      <small key="type">{type}</small>,
+    ];
+    return (
+      <th key={name} {...looks(column)} aria-sort={order && (order.descending ? "descending" : "ascending")}>
+        <div class="heading">{onSort ? <Button onClick={() => onSort(name)}>{title}</Button> : <div>{title}</div>}</div>
+        <Resizer
+          width={widths.get(name)}
+          onResize={(width) => width !== widths.get(name) && onResize(new Map(widths).set(name, width))}
+        />
+      </th>
+    );
+  };
+  const cell = (entity: Entity, column: Column) => {
+    const property = propertyOf(entity, column);
+    const value = <Value property={property} typed={column.type === "mixed"} />;
+    return (
+      <td key={column.name} {...looks(column)}>
+        {property && needsRoom(property.value, widths.get(column.name)) ? (
+          <button type="button" class="whole" title="Show all of it" aria-haspopup="dialog" onClick={() => view(property)}>
+            {value}
+          </button>
+        ) : (
+          value
+        )}
+      </td>
+    );
+  };
+  const chosen = selection.chosen.length;
   const head = [
-    <th key="" aria-label="Actions" />,
-    ...[
-      { name: "PartitionKey", type: "String" },
-      { name: "RowKey", type: "String" },
-      ...columns,
-      { name: "Timestamp", type: "DateTime" },
-    ].map(heading),
+    <th key="" aria-label="Actions">
+      <input
+        type="checkbox"
+        aria-label="Every row of this page"
+        checked={chosen === entities.length}
+        indeterminate={chosen > 0 && chosen < entities.length}
+        onChange={() => selection.setAll(chosen === 0)}
+      />
+    </th>,
+    ...columns.map(heading),
   ];
   return (
     <>
       <Sheet label="Entities" class="grid" head={head}>
         {entities.map((entity) => (
-          <tr key={JSON.stringify([entity.partitionKey, entity.rowKey])} onDblClick={() => onOpen(entity)}>
+          <tr
+            key={idOf(entity)}
+            class={selection.has(entity) ? "chosen" : undefined}
+            onDblClick={(event) => event.target instanceof HTMLInputElement || onOpen(entity)}
+          >
             <td>
+              <input
+                type="checkbox"
+                aria-label={`Row ${entity.partitionKey} ${entity.rowKey}`}
+                checked={selection.has(entity)}
+                onClick={(event) => selection.toggle(entity, event.shiftKey)}
+              />
               <Button class="quiet" label={`${verb} ${entity.partitionKey} ${entity.rowKey}`} onClick={() => onOpen(entity)}>
                 {verb}
               </Button>
             </td>
-            <td class="key">
-              <Text text={entity.partitionKey} />
-            </td>
-            <td class="key">
-              <Text text={entity.rowKey} />
-            </td>
-            {columns.map(({ name, type }) => (
-              <td key={name} class={alignment(type)}>
-                <Value property={named(entity.properties, name)} typed={type === "mixed"} />
-              </td>
-            ))}
-            <td class="muted">{entity.timestamp}</td>
+            {columns.map((column) => cell(entity, column))}
           </tr>
         ))}
       </Sheet>
-      {all.length > columns.length && (
+      {all.length > mostColumns && (
         <p class="muted">
-          {counted(all.length - columns.length, "more property", "more properties")} not shown. Name those that you want in
-          Select.
+          {counted(all.length - mostColumns, "more property", "more properties")} not shown. Choose those that you want in
+          Columns.
         </p>
       )}
+      {viewed && <ValueDialog property={viewed} onClose={() => view(undefined)} />}
     </>
   );
 }

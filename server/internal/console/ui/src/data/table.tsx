@@ -1,21 +1,27 @@
-import { useState } from "preact/hooks";
+import { useRef, useState } from "preact/hooks";
 import { PoliciesButton } from "../access/policies";
 import { callIn, type Place } from "../api";
 import { Button, Copy } from "../controls";
-import { counted, duration } from "../format";
+import { counted, duration, whole } from "../format";
 import { HistoryButton, PastBanner } from "../history/as_of";
 import { VersionsDialog } from "../history/versions";
 import { useLoad } from "../hooks";
 import { dataLink, type Position, type Query } from "../route";
+import { type Abilities, hasName } from "./abilities";
 import { SasDialog } from "./access";
+import { ColumnsDialog, columnsOf, namesIn, selectsAll } from "./columns";
 import { Count } from "./count";
 import { EntityDialog } from "./editor";
 import type { Entity, Keys } from "./entity";
 import { ExportDialog } from "./export";
-import { columnsOf, Grid } from "./grid";
+import { Grid, type Widths } from "./grid";
+import { ImportDialog } from "./import";
 import { Pager } from "./pager";
 import { QueryForm } from "./query_form";
+import { DeleteDialog, useSelection } from "./selection";
 import { SettingsDialog } from "./settings";
+import { IndexOffer, lackOfIndex, nextOrder, orderOf } from "./sort";
+import "./table.css";
 
 interface Page {
   entities: Entity[];
@@ -35,28 +41,50 @@ const statsOf = (page: Page) =>
     duration(page.seconds),
   ].join(" · ");
 
+type Opened = "settings" | "sas" | "export" | "export chosen" | "delete" | "import" | "columns" | "add" | Keys;
+
 export function TablePage({ place, query: { page: pageNumber, from, ...query } }: { place: Place; query: Query & Position }) {
   const linkTo = (position?: Position) => dataLink(place.account, place.table, { ...query, ...position });
   const link = linkTo({ page: pageNumber, from });
-  const args = { ...query, select: query.select.split(/[\s,]+/).filter(Boolean) };
+  const select = namesIn(query.select);
   const { value, error, loading, round, reload } = useLoad(
-    async (signal) => ({ ...(await callIn<Page>(place, "query", { ...args, from }, signal)), link }),
+    async (signal) => ({ ...(await callIn<Page>(place, "query", { ...query, select, from }, signal)), link, select }),
     [link],
   );
   const page = error ? undefined : value;
+  const entities = page?.entities ?? [];
+  const { value: may } = useLoad(
+    (signal) => callIn<Abilities>(place, "abilities", { filter: query.filter }, signal),
+    [query.filter, round],
+  );
+  const selection = useSelection(entities, page?.link);
+  const [widths, setWidths] = useState<Widths>(new Map());
+  const typed = useRef<Query>(query);
 
-  const [open, setOpen] = useState<"settings" | "sas" | "export" | "add" | Keys>();
+  const [open, setOpen] = useState<Opened>();
   const close = () => setOpen(undefined);
   /** Shows the first page of a query. */
   const run = (next: Query) => {
     if (dataLink(place.account, place.table, next) === link) reload();
     else location.hash = dataLink(place.account, place.table, next);
   };
+
+  const [unindexed, offerIndex] = useState<{ name: string; orderBy: string }>();
+  const order = orderOf(query.orderBy);
+  const orderIfBy = (name: string) => (hasName([order.name], name, may?.ignoreCase) ? order : undefined);
+  const sort = (name: string) => {
+    const orderBy = nextOrder(name, orderIfBy(name));
+    if (orderBy && may && !hasName(may.orders, name, may.ignoreCase)) offerIndex({ name, orderBy });
+    else run({ ...query, orderBy });
+  };
+  const failure = loading ? undefined : error;
+  const lack = lackOfIndex(failure);
   return (
     <>
       <div class="bar">
         <h1>{place.table}</h1>
         <Copy label="Copy link" text={() => location.href} />
+        {!query.asOf && may?.insert !== false && <Button onClick={() => setOpen("import")}>Import</Button>}
         <Button onClick={() => setOpen("export")}>Export</Button>
         <Button onClick={() => setOpen("sas")}>Make a SAS</Button>
         <HistoryButton place={place} query={query} />
@@ -71,29 +99,87 @@ export function TablePage({ place, query: { page: pageNumber, from, ...query } }
         )}
       </div>
       {query.asOf && <PastBanner place={place} query={query} asOf={query.asOf} />}
-      <QueryForm query={query} error={loading ? undefined : error} onRun={run} />
+      <QueryForm
+        query={query}
+        typed={typed}
+        error={lack ?? failure}
+        matchedNothing={!loading && page?.entities.length === 0}
+        onRun={run}
+        table={{ place, shown: entities, extendedTypes: may?.extendedTypes }}
+      />
+      {lack && <Button onClick={() => offerIndex({ name: order.name, orderBy: query.orderBy })}>Make an index</Button>}
       <div class="bar results">
         <p class="muted" role="status">
-          {loading ? "Reading…" : page && statsOf(page)}
+          {loading ? "Reading…" : selection.chosen.length ? `${whole(selection.chosen.length)} selected` : page && statsOf(page)}
         </p>
+        {selection.chosen.length > 0 && <Button onClick={() => setOpen("export chosen")}>Export selected</Button>}
+        {selection.chosen.length > 0 && !query.asOf && may?.delete !== false && (
+          <Button class="danger" onClick={() => setOpen("delete")}>
+            Delete selected
+          </Button>
+        )}
+        <Button onClick={() => setOpen("columns")}>Columns</Button>
         {page && <Count key={`${linkTo()} ${round}`} place={place} filter={query.filter} asOf={query.asOf} />}
         <Pager at={{ page: pageNumber, from }} next={page?.next} current={page?.link === link} linkTo={linkTo} />
       </div>
       {page && page.entities.length > 0 && (
-        <Grid key={page.link} entities={page.entities} verb={query.asOf ? "View" : "Edit"} onOpen={setOpen} />
+        <Grid
+          key={page.link}
+          entities={page.entities}
+          withTimestamp={selectsAll(page.select) || hasName(page.select, "Timestamp", may?.ignoreCase)}
+          selection={selection}
+          widths={widths}
+          verb={query.asOf ? "View" : "Edit"}
+          orderBy={orderIfBy}
+          onSort={query.asOf ? undefined : sort}
+          onResize={setWidths}
+          onOpen={setOpen}
+        />
       )}
       {page?.entities.length === 0 && <p class="card blank">{whyEmpty(page, query, from !== "")}</p>}
 
       {open === "settings" && <SettingsDialog place={place} onChange={reload} onClose={close} />}
       {open === "sas" && <SasDialog place={place} onClose={close} />}
-      {open === "export" && <ExportDialog place={place} query={args} onClose={close} />}
+      {(open === "export" || open === "export chosen") && (
+        <ExportDialog
+          place={place}
+          ran={query}
+          typed={typed.current}
+          chosen={open === "export" ? undefined : selection.chosen}
+          onClose={close}
+        />
+      )}
+      {open === "delete" && <DeleteDialog place={place} entities={selection.chosen} onChange={reload} onClose={close} />}
+      {open === "import" && <ImportDialog place={place} mostBytes={may?.importBytes} onChange={reload} onClose={close} />}
+      {open === "columns" && (
+        <ColumnsDialog
+          place={place}
+          shown={entities}
+          select={select}
+          ignoreCase={may?.ignoreCase}
+          onChoose={(select) =>
+            (location.hash = dataLink(place.account, place.table, { ...query, select, page: pageNumber, from }))
+          }
+          onClose={close}
+        />
+      )}
+      {unindexed && (
+        <IndexOffer
+          place={place}
+          name={unindexed.name}
+          mayAlter={may?.alter !== false}
+          onChange={reload}
+          onReady={() => run({ ...query, orderBy: unindexed.orderBy })}
+          onClose={() => offerIndex(undefined)}
+        />
+      )}
       {query.asOf && typeof open === "object" && <VersionsDialog place={place} keys={open} asOf={query.asOf} onClose={close} />}
       {!query.asOf && (open === "add" || typeof open === "object") && (
         <EntityDialog
           key={JSON.stringify(open)}
           place={place}
           keys={open === "add" ? undefined : open}
-          columns={columnsOf(page?.entities ?? [])}
+          columns={columnsOf(entities)}
           onClose={close}
           onChange={reload}
         />

@@ -1,6 +1,6 @@
 import type { Property } from "./entity";
 
-const mostShown = 120;
+export const mostShown = 120;
 
 /** Shows stored text with its emptiness, its outer spaces and its line breaks in sight. Unless uncut, it keeps to one line. */
 export function Text({ text, uncut }: { text: string; uncut?: boolean }) {

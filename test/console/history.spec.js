@@ -17,7 +17,7 @@ test.beforeAll(async () => {
 async function viewMoment(page) {
   await openTable(page, "Stock");
   await press(page, "History");
-  await fill(page, "Moment", moment);
+  await fill(page, "How long ago, or when in UTC", moment);
   await press(page, "View");
   await expect(page.getByRole("region", { name: "The past" })).toContainText("read-only");
 }

@@ -95,7 +95,7 @@ function FilterForm({ filters, onShow }: { filters: Filters; onShow: (filters: F
 const tints: Record<string, string> = { ok: "teal", unchanged: "teal", begun: "amber", unknown: "amber" };
 
 function Records({ records }: { records: AuditRecord[] }) {
-  const head = headings("Time (UTC)", "Credential", "From", "Action", "Account", "Table", "Result", "Detail");
+  const head = headings("Time (UTC)", "By", "Action", "On", "Result", "Detail");
   return (
     <Sheet label="Audit records" class="audit" head={head}>
       {records.map((record, i) => (
@@ -110,16 +110,18 @@ function Records({ records }: { records: AuditRecord[] }) {
           </td>
           <td class="wraps">
             <bdi>{record.credential}</bdi>
+            <small>{record.address}</small>
           </td>
-          <td class="muted">{record.address}</td>
           <td>{record.action}</td>
-          <td>{record.account}</td>
-          <td class="wraps">{record.newTable ? `${record.table} to ${record.newTable}` : record.table}</td>
+          <td class="wraps">
+            {record.account}
+            <small>{record.newTable ? `${record.table} to ${record.newTable}` : record.table}</small>
+          </td>
           <td>
             <span class={`pill ${tints[record.result] ?? "red"}`}>{record.result}</span>
-            {record.count > 1 && ` ${whole(record.count)} times`}
+            {record.count > 1 && <small>{whole(record.count)} times</small>}
           </td>
-          <td class="wraps muted">
+          <td class="wraps detail muted">
             <bdi>{record.detail}</bdi>
           </td>
         </tr>

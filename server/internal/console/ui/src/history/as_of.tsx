@@ -57,8 +57,8 @@ function HistoryDialog({ place, query, onClose }: Props & { onClose: () => void 
           <h3>The table at a moment</h3>
           <Form class="row fields" onSubmit={() => run(view)}>
             <Field
-              label="Moment"
-              placeholder="2026-01-02 14:03 in UTC, or 90m for that long ago"
+              label="How long ago, or when in UTC"
+              placeholder="90m, or 2026-01-02 14:03"
               value={typed}
               onInput={setTyped}
               required

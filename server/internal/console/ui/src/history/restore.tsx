@@ -37,8 +37,9 @@ export function RestoreDialog({ place, asOf, unfinished, onClose }: Props) {
   };
   const begun = busy || done.from !== "";
   return (
-    <Dialog title={`Restore ${place.table} as of ${asOf}`} onClose={onClose}>
+    <Dialog title={`Restore ${place.table}`} onClose={onClose}>
       <Form class="stack" onSubmit={() => run(restore)}>
+        <p>As of {asOf}.</p>
         <Field label="New table" value={name} onInput={begun || unfinished ? undefined : setName} required />
         {unfinished?.filtered !== false && (
           <Field

@@ -10,8 +10,8 @@ import (
 	"trestle/proto/errcode"
 )
 
-// parseOrder reads an $orderby. It returns nil for any that means the table's own order.
-func parseOrder(text string, rules entity.Rules, onePartition bool) (*clusterpb.Order, error) {
+// ParseOrder reads an $orderby. It returns nil for any that means the table's own order.
+func ParseOrder(text string, rules entity.Rules, onePartition bool) (*clusterpb.Order, error) {
 	if strings.TrimSpace(text) == "" {
 		return nil, nil
 	}

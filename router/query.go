@@ -236,7 +236,7 @@ func (q Query) plan(rules entity.Rules) (plan queryPlan, err error) {
 	if q.Within != nil {
 		plan.positions = plan.positions.Within(*q.Within)
 	}
-	if plan.order, err = parseOrder(q.OrderBy, rules, plan.positions.OnePartition()); err != nil {
+	if plan.order, err = ParseOrder(q.OrderBy, rules, plan.positions.OnePartition()); err != nil {
 		return plan, err
 	}
 	if plan.order != nil && q.AsOf != nil {

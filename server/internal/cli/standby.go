@@ -144,7 +144,7 @@ Then run "trestle standby promote" on the standby or, to call the switch-over of
 			if resp, err = c.Demote(cmd.Context()); err != nil {
 				return err
 			}
-			return o.printf(cmd, viewSite(resp), `Cluster %s is demoted, and refuses writes. Run "trestle standby promote" on its standby.`, resp.Cluster)
+			return o.printf(cmd, standby.StatusOf(resp), `Cluster %s is demoted, and refuses writes. Run "trestle standby promote" on its standby.`, resp.Cluster)
 		}),
 	})
 }
@@ -183,7 +183,7 @@ On a demoted primary, it lets that take writes again.`,
 			if err != nil {
 				return err
 			}
-			result := promotionView{after.Cluster, momentOf(after.Site.LastSync()), after.Site.Lossless}
+			result := promotionView{after.Cluster, standby.MomentOf(after.Site.LastSync()), after.Site.Lossless}
 			switch moment := entity.Ticks(after.Site.Synced); {
 			case before.Site.Mode == clusterpb.Site_MODE_DEMOTED:
 				return o.printf(cmd, result, "Cluster %s takes writes again.", after.Cluster)

@@ -13,90 +13,6 @@ import (
 	"trestle/server/internal/standby"
 )
 
-type siteView struct {
-	Cluster string `json:"cluster"`
-	Role    string `json:"role"`
-	// Successor is the standby that has been promoted in a primary's place.
-	Successor string `json:"successor,omitempty"`
-	// These are a standby's.
-	State      string     `json:"state,omitempty"`
-	Primary    string     `json:"primary,omitempty"`
-	Link       string     `json:"link,omitempty"`
-	Synced     *time.Time `json:"synced,omitempty"`
-	LagSeconds *float64   `json:"lag_seconds,omitempty"`
-	Copied     *int64     `json:"entities_copied,omitempty"`
-	Problem    string     `json:"problem,omitempty"`
-
-	Links []linkView `json:"links"`
-}
-
-type linkView struct {
-	ID         string     `json:"id"`
-	Created    *time.Time `json:"created"`
-	Standby    string     `json:"standby"`
-	State      string     `json:"state"`
-	Heard      *time.Time `json:"last_heard"`
-	Synced     *time.Time `json:"synced"`
-	LagSeconds float64    `json:"lag_seconds"`
-}
-
-var roleNames = map[clusterpb.Site_Mode]string{
-	clusterpb.Site_MODE_UNSPECIFIED: "primary", clusterpb.Site_MODE_DEMOTING: "demoting", clusterpb.Site_MODE_DEMOTED: "demoted",
-	clusterpb.Site_MODE_FOLLOWING: "standby", clusterpb.Site_MODE_PROMOTING: "promoting",
-}
-
-func momentOf(ticks int64) *time.Time {
-	if ticks == 0 {
-		return nil
-	}
-	return new(entity.Ticks(ticks).Time())
-}
-
-func viewSite(resp *clusterpb.GetSiteResponse) siteView {
-	site := resp.Site
-	view := siteView{Cluster: resp.Cluster, Role: roleNames[site.GetMode()], Successor: standby.Successor(site, resp.Links), Problem: site.GetProblem(), Links: []linkView{}}
-	if site.IsStandby() {
-		view.State, view.Primary, view.Link = "following", site.Credential.Primary, site.Credential.Link
-		view.Synced, view.LagSeconds = momentOf(site.LastSync()), new(standby.Lag(site, resp.Now).Seconds())
-	}
-	if site.IsCopying() {
-		view.State, view.Copied = copyState(site.LastSync()), new(site.Copy.GetEntities())
-	} else if site.IsStandby() && site.Problem != "" {
-		view.State = "held up"
-	}
-	for _, link := range resp.Links {
-		view.Links = append(view.Links, linkView{
-			link.Id, momentOf(link.Created), link.Standby, linkState(link, resp.Now), momentOf(link.Renewed), momentOf(link.Synced), standby.LinkLag(link, resp.Now).Seconds(),
-		})
-	}
-	return view
-}
-
-func copyState(synced int64) string {
-	if synced == 0 {
-		return "copying"
-	}
-	return "copying again"
-}
-
-func linkState(link *clusterpb.Link, now int64) string {
-	const awayAfter = 30 * time.Second
-	switch {
-	case link.Successor != "":
-		return "promoted"
-	case link.Standby == "":
-		return "unused"
-	case link.Lost:
-		return "has to copy again"
-	case link.Renewed != 0 && now-link.Renewed > int64(awayAfter/entity.Tick):
-		return "away"
-	case link.Copying:
-		return copyState(link.Synced)
-	default:
-		return "following"
-	}
-}
-
 func (o *clusterOptions) newStandbyStatusCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "status",
@@ -107,7 +23,7 @@ func (o *clusterOptions) newStandbyStatusCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			view := viewSite(resp)
+			view := standby.StatusOf(resp)
 			if o.json {
 				return printJSON(cmd.OutOrStdout(), view)
 			}
@@ -123,7 +39,7 @@ func (o *clusterOptions) newStandbyStatusCommand() *cobra.Command {
 	}
 }
 
-func siteRows(view siteView, site *clusterpb.Site) [][]any {
+func siteRows(view standby.Status, site *clusterpb.Site) [][]any {
 	rows := [][]any{{"Cluster:", view.Cluster}, {"Role:", view.Role}}
 	if site.IsStandby() {
 		state := view.State

@@ -16,6 +16,7 @@ import (
 	"trestle/server"
 	"trestle/server/devissuer"
 	"trestle/server/internal/certificate"
+	"trestle/server/internal/human"
 )
 
 // IssuerPortOffset is the first that no node uses.
@@ -90,9 +91,7 @@ func (c *cluster) offerTokens(ctx context.Context) error {
   export TRESTLE_TOKEN_FILE=%s
 Other programs must trust that certificate too: NODE_EXTRA_CA_CERTS, REQUESTS_CA_BUNDLE and SSL_CERT_FILE can name it.
 For anyone else's token: curl %s`,
-		devissuer.Subject, quote("TableEndpoint="+c.endpoint(1)), quote(c.tokens.certFile), quote(c.tokens.tokenFile),
-		quote(c.tokens.TokenURL()+"?subject=ann&group=staff&lifetime=10m"))
+		devissuer.Subject, human.ShellQuote("TableEndpoint="+c.endpoint(1)), human.ShellQuote(c.tokens.certFile), human.ShellQuote(c.tokens.tokenFile),
+		human.ShellQuote(c.tokens.TokenURL()+"?subject=ann&group=staff&lifetime=10m"))
 	return nil
 }
-
-func quote(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }

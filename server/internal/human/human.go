@@ -3,6 +3,7 @@ package human
 
 import (
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -21,6 +22,19 @@ func Safe(text string) string {
 		return text
 	}
 	return strconv.Quote(text)
+}
+
+// ShellQuote returns text as one word that a POSIX shell leaves as it is.
+func ShellQuote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
+
+var plainWord = regexp.MustCompile(`^[A-Za-z0-9_]+$`)
+
+// ShellWord is ShellQuote, unless the text needs no quotes in any shell.
+func ShellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return ShellQuote(text)
 }
 
 type integer interface{ int | int64 | uint32 | uint64 }

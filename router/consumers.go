@@ -3,6 +3,7 @@ package router
 import (
 	"context"
 	"regexp"
+	"time"
 
 	"trestle/proto/clusterpb"
 	"trestle/proto/entity"
@@ -31,6 +32,11 @@ func (r *Router) DeleteConsumer(ctx context.Context, account, table, name string
 		return err
 	}
 	return r.saveConsumer(ctx, account, table, &clusterpb.Consumer{Name: name})
+}
+
+// ConsumerLag returns the age of a consumer's saved cursor.
+func ConsumerLag(consumer *clusterpb.Consumer) time.Duration {
+	return max(0, time.Since(entity.Ticks(consumer.Time).Time()))
 }
 
 var consumerName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)

@@ -82,6 +82,10 @@ func (v clusterView) Activity(ctx context.Context, node string) (*clusterpb.Acti
 	return askNode(ctx, v, node, nodeService.Activity, clusterpb.NodeServiceClient.Activity)
 }
 
+func (v clusterView) Workload(ctx context.Context, node string) (*clusterpb.WorkloadResponse, error) {
+	return askNode(ctx, v, node, nodeService.Workload, clusterpb.NodeServiceClient.Workload)
+}
+
 func (v clusterView) TableSizes(ctx context.Context, node string) (*clusterpb.TableSizesResponse, error) {
 	return askNode(ctx, v, node, nodeService.TableSizes, clusterpb.NodeServiceClient.TableSizes)
 }

@@ -42,6 +42,7 @@ type Node struct {
 	auth      *auth.Authenticator
 	metrics   *prometheus.Registry
 	recorder  *monitor.Recorder
+	workload  *monitor.Workload
 	events    monitor.Events
 	// injector is nil unless the node is for development.
 	injector *inject.Injector

@@ -64,6 +64,10 @@ func (s nodeService) Activity(context.Context, *clusterpb.ActivityRequest) (*clu
 	return &clusterpb.ActivityResponse{Traffic: traffic, Events: s.node.events.Latest()}, err
 }
 
+func (s nodeService) Workload(context.Context, *clusterpb.WorkloadRequest) (*clusterpb.WorkloadResponse, error) {
+	return s.node.workload.Report(), nil
+}
+
 func (s nodeService) TableSizes(ctx context.Context, _ *clusterpb.TableSizesRequest) (*clusterpb.TableSizesResponse, error) {
 	return s.node.replicas.TableSizes(ctx)
 }

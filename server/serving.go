@@ -14,6 +14,7 @@ import (
 	"trestle/server/internal/auth"
 	"trestle/server/internal/balance"
 	"trestle/server/internal/janitor"
+	"trestle/server/internal/monitor"
 	"trestle/server/internal/peers"
 	"trestle/server/internal/rest"
 	"trestle/server/internal/rpc"
@@ -25,6 +26,8 @@ func (n *Node) serveCluster() (err error) {
 	n.router = router.New(router.Config{Cluster: clusterView{n}, Budget: n.cfg.budget(), KeepDeleted: n.cfg.KeepDeleted, Now: n.now, Metrics: n.metrics, Logger: n.cfg.Logger})
 	n.auth = auth.New(n.router)
 	n.recorder.AuditTo(n.router)
+	n.workload = monitor.NewWorkload(n.router.Catalog())
+	n.recorder.AddTo(n.workload)
 	n.onClose(func() error { n.router.Close(); return nil })
 	close(n.started)
 	links := &standby.Source{Router: n.router, ClusterID: n.dir.Cluster, Logger: n.cfg.Logger}

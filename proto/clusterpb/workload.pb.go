@@ -60,10 +60,12 @@ func (*WorkloadRequest) Descriptor() ([]byte, []int) {
 type WorkloadResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// How far back the figures go, in nanoseconds.
-	Window        int64    `protobuf:"varint,1,opt,name=window,proto3" json:"window,omitempty"`
-	Accounts      []*Usage `protobuf:"bytes,2,rep,name=accounts,proto3" json:"accounts,omitempty"`
-	Tables        []*Usage `protobuf:"bytes,3,rep,name=tables,proto3" json:"tables,omitempty"`
-	Queries       []*Usage `protobuf:"bytes,4,rep,name=queries,proto3" json:"queries,omitempty"`
+	Window   int64    `protobuf:"varint,1,opt,name=window,proto3" json:"window,omitempty"`
+	Accounts []*Usage `protobuf:"bytes,2,rep,name=accounts,proto3" json:"accounts,omitempty"`
+	Tables   []*Usage `protobuf:"bytes,3,rep,name=tables,proto3" json:"tables,omitempty"`
+	Queries  []*Usage `protobuf:"bytes,4,rep,name=queries,proto3" json:"queries,omitempty"`
+	// Set if there were more names than the node keeps or sends, so that a figure may be too low.
+	Partial       bool `protobuf:"varint,5,opt,name=partial,proto3" json:"partial,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -126,28 +128,33 @@ func (x *WorkloadResponse) GetQueries() []*Usage {
 	return nil
 }
 
+func (x *WorkloadResponse) GetPartial() bool {
+	if x != nil {
+		return x.Partial
+	}
+	return false
+}
+
 // Usage adds up the requests of an account, a table, or a shape of query. It has no entity's key or value.
 type Usage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Empty for callers who proved no account.
 	Account string `protobuf:"bytes,1,opt,name=account,proto3" json:"account,omitempty"`
-	// In lower case.
-	Table string `protobuf:"bytes,2,opt,name=table,proto3" json:"table,omitempty"`
-	// A query's filter, with a question mark for each constant, and the property that it is ordered by.
+	Table   string `protobuf:"bytes,2,opt,name=table,proto3" json:"table,omitempty"`
+	// A query's filter, with a question mark for each constant, and its order.
 	Filter  string `protobuf:"bytes,3,opt,name=filter,proto3" json:"filter,omitempty"`
 	OrderBy string `protobuf:"bytes,4,opt,name=order_by,json=orderBy,proto3" json:"order_by,omitempty"`
 	// Set for a query of a table's past.
-	Past bool `protobuf:"varint,5,opt,name=past,proto3" json:"past,omitempty"`
-	// Times are in nanoseconds.
+	Past     bool  `protobuf:"varint,5,opt,name=past,proto3" json:"past,omitempty"`
 	Requests int64 `protobuf:"varint,6,opt,name=requests,proto3" json:"requests,omitempty"`
-	Time     int64 `protobuf:"varint,7,opt,name=time,proto3" json:"time,omitempty"`
-	// The part of those that is of requests which took longer than --slow-query.
+	// In nanoseconds.
+	Time int64 `protobuf:"varint,7,opt,name=time,proto3" json:"time,omitempty"`
+	// Those that took longer than --slow-query.
 	SlowRequests int64 `protobuf:"varint,8,opt,name=slow_requests,json=slowRequests,proto3" json:"slow_requests,omitempty"`
-	SlowTime     int64 `protobuf:"varint,9,opt,name=slow_time,json=slowTime,proto3" json:"slow_time,omitempty"`
-	RowsRead     int64 `protobuf:"varint,10,opt,name=rows_read,json=rowsRead,proto3" json:"rows_read,omitempty"`
-	RowsReturned int64 `protobuf:"varint,11,opt,name=rows_returned,json=rowsReturned,proto3" json:"rows_returned,omitempty"`
-	// By error code.
-	Failures      map[string]int64 `protobuf:"bytes,12,rep,name=failures,proto3" json:"failures,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	RowsRead     int64 `protobuf:"varint,9,opt,name=rows_read,json=rowsRead,proto3" json:"rows_read,omitempty"`
+	RowsReturned int64 `protobuf:"varint,10,opt,name=rows_returned,json=rowsReturned,proto3" json:"rows_returned,omitempty"`
+	// The requests that did not succeed, by their status in the metrics.
+	Errors        map[string]int64 `protobuf:"bytes,11,rep,name=errors,proto3" json:"errors,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -238,13 +245,6 @@ func (x *Usage) GetSlowRequests() int64 {
 	return 0
 }
 
-func (x *Usage) GetSlowTime() int64 {
-	if x != nil {
-		return x.SlowTime
-	}
-	return 0
-}
-
 func (x *Usage) GetRowsRead() int64 {
 	if x != nil {
 		return x.RowsRead
@@ -259,9 +259,9 @@ func (x *Usage) GetRowsReturned() int64 {
 	return 0
 }
 
-func (x *Usage) GetFailures() map[string]int64 {
+func (x *Usage) GetErrors() map[string]int64 {
 	if x != nil {
-		return x.Failures
+		return x.Errors
 	}
 	return nil
 }
@@ -271,12 +271,13 @@ var File_clusterpb_workload_proto protoreflect.FileDescriptor
 const file_clusterpb_workload_proto_rawDesc = "" +
 	"\n" +
 	"\x18clusterpb/workload.proto\x12\x12trestle.cluster.v1\"\x11\n" +
-	"\x0fWorkloadRequest\"\xc9\x01\n" +
+	"\x0fWorkloadRequest\"\xe3\x01\n" +
 	"\x10WorkloadResponse\x12\x16\n" +
 	"\x06window\x18\x01 \x01(\x03R\x06window\x125\n" +
 	"\baccounts\x18\x02 \x03(\v2\x19.trestle.cluster.v1.UsageR\baccounts\x121\n" +
 	"\x06tables\x18\x03 \x03(\v2\x19.trestle.cluster.v1.UsageR\x06tables\x123\n" +
-	"\aqueries\x18\x04 \x03(\v2\x19.trestle.cluster.v1.UsageR\aqueries\"\xb4\x03\n" +
+	"\aqueries\x18\x04 \x03(\v2\x19.trestle.cluster.v1.UsageR\aqueries\x12\x18\n" +
+	"\apartial\x18\x05 \x01(\bR\apartial\"\x8f\x03\n" +
 	"\x05Usage\x12\x18\n" +
 	"\aaccount\x18\x01 \x01(\tR\aaccount\x12\x14\n" +
 	"\x05table\x18\x02 \x01(\tR\x05table\x12\x16\n" +
@@ -286,12 +287,11 @@ const file_clusterpb_workload_proto_rawDesc = "" +
 	"\brequests\x18\x06 \x01(\x03R\brequests\x12\x12\n" +
 	"\x04time\x18\a \x01(\x03R\x04time\x12#\n" +
 	"\rslow_requests\x18\b \x01(\x03R\fslowRequests\x12\x1b\n" +
-	"\tslow_time\x18\t \x01(\x03R\bslowTime\x12\x1b\n" +
-	"\trows_read\x18\n" +
-	" \x01(\x03R\browsRead\x12#\n" +
-	"\rrows_returned\x18\v \x01(\x03R\frowsReturned\x12C\n" +
-	"\bfailures\x18\f \x03(\v2'.trestle.cluster.v1.Usage.FailuresEntryR\bfailures\x1a;\n" +
-	"\rFailuresEntry\x12\x10\n" +
+	"\trows_read\x18\t \x01(\x03R\browsRead\x12#\n" +
+	"\rrows_returned\x18\n" +
+	" \x01(\x03R\frowsReturned\x12=\n" +
+	"\x06errors\x18\v \x03(\v2%.trestle.cluster.v1.Usage.ErrorsEntryR\x06errors\x1a9\n" +
+	"\vErrorsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01B\x19Z\x17trestle/proto/clusterpbb\x06proto3"
 
@@ -312,13 +312,13 @@ var file_clusterpb_workload_proto_goTypes = []any{
 	(*WorkloadRequest)(nil),  // 0: trestle.cluster.v1.WorkloadRequest
 	(*WorkloadResponse)(nil), // 1: trestle.cluster.v1.WorkloadResponse
 	(*Usage)(nil),            // 2: trestle.cluster.v1.Usage
-	nil,                      // 3: trestle.cluster.v1.Usage.FailuresEntry
+	nil,                      // 3: trestle.cluster.v1.Usage.ErrorsEntry
 }
 var file_clusterpb_workload_proto_depIdxs = []int32{
 	2, // 0: trestle.cluster.v1.WorkloadResponse.accounts:type_name -> trestle.cluster.v1.Usage
 	2, // 1: trestle.cluster.v1.WorkloadResponse.tables:type_name -> trestle.cluster.v1.Usage
 	2, // 2: trestle.cluster.v1.WorkloadResponse.queries:type_name -> trestle.cluster.v1.Usage
-	3, // 3: trestle.cluster.v1.Usage.failures:type_name -> trestle.cluster.v1.Usage.FailuresEntry
+	3, // 3: trestle.cluster.v1.Usage.errors:type_name -> trestle.cluster.v1.Usage.ErrorsEntry
 	4, // [4:4] is the sub-list for method output_type
 	4, // [4:4] is the sub-list for method input_type
 	4, // [4:4] is the sub-list for extension type_name

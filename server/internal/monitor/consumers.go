@@ -3,12 +3,11 @@ package monitor
 import (
 	"cmp"
 	"slices"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"trestle/proto/clusterpb"
-	"trestle/proto/entity"
+	"trestle/router"
 )
 
 // maxConsumerSeries bounds what clients can add. Those that are furthest behind are reported, so an alert misses nothing.
@@ -39,23 +38,28 @@ func (*Consumers) Describe(descs chan<- *prometheus.Desc) {
 
 // Collect implements prometheus.Collector.
 func (c *Consumers) Collect(metrics chan<- prometheus.Metric) {
-	type tableConsumer struct {
-		table *clusterpb.Table
-		*clusterpb.Consumer
+	all, cluster := ConsumersByLag(c.tables()), c.cluster()
+	metrics <- prometheus.MustNewConstMetric(consumerCount, prometheus.GaugeValue, float64(len(all)), cluster)
+	for _, of := range all[:min(len(all), maxConsumerSeries)] {
+		metrics <- prometheus.MustNewConstMetric(consumerLag, prometheus.GaugeValue, router.ConsumerLag(of.Consumer).Seconds(), cluster, of.Table.Account, of.Table.Name, of.Name)
 	}
-	var all []tableConsumer
-	for _, table := range c.tables() {
+}
+
+// TableConsumer is a consumer with the table whose feed it reads.
+type TableConsumer struct {
+	Table *clusterpb.Table
+	*clusterpb.Consumer
+}
+
+// ConsumersByLag returns those of the tables that are not being deleted, the furthest behind first.
+func ConsumersByLag(tables []*clusterpb.Table) (all []TableConsumer) {
+	for _, table := range tables {
 		for _, consumer := range table.Consumers {
 			if !table.Deleting {
-				all = append(all, tableConsumer{table, consumer})
+				all = append(all, TableConsumer{table, consumer})
 			}
 		}
 	}
-	slices.SortStableFunc(all, func(a, b tableConsumer) int { return cmp.Compare(a.Time, b.Time) })
-	cluster := c.cluster()
-	metrics <- prometheus.MustNewConstMetric(consumerCount, prometheus.GaugeValue, float64(len(all)), cluster)
-	for _, of := range all[:min(len(all), maxConsumerSeries)] {
-		lag := max(0, time.Since(entity.Ticks(of.Time).Time()))
-		metrics <- prometheus.MustNewConstMetric(consumerLag, prometheus.GaugeValue, lag.Seconds(), cluster, of.table.Account, of.table.Name, of.Name)
-	}
+	slices.SortStableFunc(all, func(a, b TableConsumer) int { return cmp.Compare(a.Time, b.Time) })
+	return all
 }

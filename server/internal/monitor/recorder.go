@@ -40,6 +40,7 @@ type Recorder struct {
 	slowLog, unservedLog, internalLog *LimitedLog
 	auditor                           Auditor
 	tracer                            *tracing.Tracer
+	workload                          *Workload
 }
 
 type series struct {
@@ -91,7 +92,11 @@ func (r *Recorder) Count(req *Request) {
 	s.duration().Observe(req.work().Seconds())
 }
 
-// Record takes note of a request that has been answered. It allocates nothing unless it logs or traces.
+// AddTo has the recorder add each request to a workload. It comes before the first request.
+func (r *Recorder) AddTo(workload *Workload) { r.workload = workload }
+
+// Record takes note of a request that has been answered. It allocates nothing unless it logs or traces,
+// or the workload has yet to hear of its account, table or shape.
 func (r *Recorder) Record(req *Request) {
 	r.Count(req)
 	r.audit(req)
@@ -100,8 +105,12 @@ func (r *Recorder) Record(req *Request) {
 		r.rowsScanned.Add(float64(req.RowsScanned))
 		r.rowsReturned.Add(float64(req.RowsReturned))
 	}
+	slow := r.IsSlow(req)
+	if r.workload != nil {
+		r.workload.add(req, slow)
+	}
 	var log *LimitedLog
-	if r.IsSlow(req) {
+	if slow {
 		r.slow.Inc()
 		log = r.slowLog
 	}

@@ -110,11 +110,11 @@ func TestRecordingAllocatesNothing(t *testing.T) {
 }
 
 func BenchmarkRecord(b *testing.B) {
-	recorder, _ := newLoggedRecorder()
+	recorder, _ := newWorkloadRecorder()
 	b.ReportAllocs()
 	b.RunParallel(func(pb *testing.PB) {
 		for pb.Next() {
-			recorder.Record(&Request{Operation: Get, Account: "shop", Duration: 40 * time.Microsecond})
+			recorder.Record(&Request{Operation: Get, Account: "shop", Table: "Orders", Duration: 40 * time.Microsecond})
 		}
 	})
 }

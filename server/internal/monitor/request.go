@@ -11,6 +11,7 @@ import (
 
 	"trestle/proto/errcode"
 	"trestle/proto/tracing"
+	"trestle/router"
 	"trestle/router/admission"
 	"trestle/router/audit"
 	"trestle/server/internal/auth"
@@ -49,12 +50,23 @@ type Request struct {
 	// Span is nil if the node doesn't trace. Record ends it.
 	Span *tracing.Span
 
+	// scans is set for a query, a count or an aggregate, and past if that is of a table's history.
+	scans, past bool
+	orderBy     string
+
 	overRate bool
 	hasSteps bool
 	actor    audit.Actor
 }
 
 func (r *Request) work() time.Duration { return r.Duration - r.Waited }
+
+// Scanned notes a page of a query, or a part of a count or an aggregate, even one that has failed.
+func (r *Request) Scanned(q *router.Query, read, returned int) {
+	r.scans, r.Filter, r.orderBy, r.past = true, q.Filter, q.OrderBy, q.AsOf != nil
+	r.RowsScanned += read
+	r.RowsReturned += returned
+}
 
 // NotAdmitted notes why Router.Admit refused the request. Unless the node was full, it was for the account's
 // own limit, which the client hears of as ServerBusy too but is no trouble of the server's.
@@ -133,6 +145,8 @@ var statusNames = [...]string{
 }
 
 func (s status) isServersFault() bool { return s == busy || s == timedOut || s == internal }
+
+func (s status) isFailure() bool { return s != ok && s != notFound && s != conflict }
 
 func (r *Request) status() status {
 	if r.Failure == nil {

@@ -88,7 +88,7 @@ func (c *call) queryEntities(ctx context.Context, req *request) (response, error
 	}
 	query.CheckOnly = query.PageSize == 0
 	page, err := c.Injector.Query(ctx, c.router, c.account, req.Table, query)
-	c.seen.Filter, c.seen.RowsScanned, c.seen.RowsReturned = query.Filter, page.Scanned, len(page.Entities)
+	c.seen.Scanned(&query, page.Scanned, len(page.Entities))
 	if err != nil {
 		return response{}, err
 	}

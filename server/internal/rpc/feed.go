@@ -2,7 +2,6 @@ package rpc
 
 import (
 	"context"
-	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -70,9 +69,8 @@ func (s *service) ListConsumers(ctx context.Context, request *tablepb.ListConsum
 	}
 	response := new(tablepb.ListConsumersResponse)
 	for _, consumer := range table.Consumers {
-		at := entity.Ticks(consumer.Time).Time()
 		response.Consumers = append(response.Consumers, &tablepb.Consumer{
-			Name: consumer.Name, Cursor: consumer.Cursor, Time: timestamppb.New(at), Lag: durationpb.New(max(0, time.Since(at))),
+			Name: consumer.Name, Cursor: consumer.Cursor, Time: timestamppb.New(entity.Ticks(consumer.Time).Time()), Lag: durationpb.New(router.ConsumerLag(consumer)),
 		})
 	}
 	return response, nil

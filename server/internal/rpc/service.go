@@ -162,7 +162,7 @@ func (s *service) Query(ctx context.Context, request *tablepb.QueryRequest) (*ta
 	if err != nil {
 		return nil, err
 	}
-	page, err := s.injector.Query(ctx, s.router, caller.account, request.Table, router.Query{
+	q := router.Query{
 		Filter:   request.Filter,
 		Select:   request.Select,
 		PageSize: int(request.PageSize),
@@ -171,8 +171,9 @@ func (s *service) Query(ctx context.Context, request *tablepb.QueryRequest) (*ta
 		Within:   within,
 		Segment:  router.Segment{Index: int(request.Segment), Count: int(request.Segments)},
 		AsOf:     asOf,
-	})
-	caller.seen.Filter, caller.seen.RowsScanned, caller.seen.RowsReturned = request.Filter, page.Scanned, len(page.Entities)
+	}
+	page, err := s.injector.Query(ctx, s.router, caller.account, request.Table, q)
+	caller.seen.Scanned(&q, page.Scanned, len(page.Entities))
 	if err != nil {
 		return nil, err
 	}
@@ -193,8 +194,9 @@ func (s *service) Count(ctx context.Context, request *tablepb.CountRequest) (*ta
 	if err != nil {
 		return nil, err
 	}
-	tally, err := s.router.Count(ctx, caller.account, request.Table, router.Query{Filter: request.Filter, Within: within, AsOf: asOf}, request.PageToken)
-	caller.seen.Filter, caller.seen.RowsScanned, caller.seen.RowsReturned = request.Filter, tally.Scanned, int(tally.Count)
+	q := router.Query{Filter: request.Filter, Within: within, AsOf: asOf}
+	tally, err := s.router.Count(ctx, caller.account, request.Table, q, request.PageToken)
+	caller.seen.Scanned(&q, tally.Scanned, int(tally.Count))
 	if err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"time"
 
 	"trestle/partition/internal/replica"
 	"trestle/partition/internal/store"
@@ -22,6 +23,9 @@ func (n *Node) Report(ctx context.Context) (*clusterpb.NodeReport, error) {
 	report := &clusterpb.NodeReport{
 		Node: n.cfg.ID, Cores: uint32(runtime.GOMAXPROCS(0)), Time: int64(n.shared.WallTime()), BelievedTime: int64(n.clock.Believed()),
 		DiskBytes: usage.TotalBytes, DiskFreeBytes: usage.AvailBytes, DiskReserveBytes: store.ReserveOf(usage), DiskLow: n.store.Low(),
+	}
+	if checked := n.store.FilesChecked(); checked != nil {
+		report.FilesCheckedAgo = new(int64(time.Since(*checked)))
 	}
 	replicas := n.replicas()
 	report.SplitBytes, report.SplitLoad = cmp.Or(n.cfg.SplitBytes, grownSplitBytes(len(replicas))), uint32(n.cfg.SplitLoad)

@@ -52,9 +52,11 @@ type NodeReport struct {
 	SplitBytes int64  `protobuf:"varint,17,opt,name=split_bytes,json=splitBytes,proto3" json:"split_bytes,omitempty"`
 	SplitLoad  uint32 `protobuf:"varint,18,opt,name=split_load,json=splitLoad,proto3" json:"split_load,omitempty"`
 	// Absent if the node has no key file.
-	Encryption    *Encryption `protobuf:"bytes,19,opt,name=encryption,proto3" json:"encryption,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Encryption *Encryption `protobuf:"bytes,19,opt,name=encryption,proto3" json:"encryption,omitempty"`
+	// How long ago it last finished checking all its files, in nanoseconds. Absent until it has done so since it started.
+	FilesCheckedAgo *int64 `protobuf:"varint,20,opt,name=files_checked_ago,json=filesCheckedAgo,proto3,oneof" json:"files_checked_ago,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *NodeReport) Reset() {
@@ -218,6 +220,13 @@ func (x *NodeReport) GetEncryption() *Encryption {
 		return x.Encryption
 	}
 	return nil
+}
+
+func (x *NodeReport) GetFilesCheckedAgo() int64 {
+	if x != nil && x.FilesCheckedAgo != nil {
+		return *x.FilesCheckedAgo
+	}
+	return 0
 }
 
 // Encryption names keys by their ids, and no encryption as "plain".
@@ -781,7 +790,7 @@ var File_clusterpb_report_proto protoreflect.FileDescriptor
 
 const file_clusterpb_report_proto_rawDesc = "" +
 	"\n" +
-	"\x16clusterpb/report.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/command.proto\x1a\x15clusterpb/range.proto\"\xff\x04\n" +
+	"\x16clusterpb/report.proto\x12\x12trestle.cluster.v1\x1a\x17clusterpb/command.proto\x1a\x15clusterpb/range.proto\"\xc6\x05\n" +
 	"\n" +
 	"NodeReport\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x12\n" +
@@ -809,7 +818,9 @@ const file_clusterpb_report_proto_rawDesc = "" +
 	"split_load\x18\x12 \x01(\rR\tsplitLoad\x12>\n" +
 	"\n" +
 	"encryption\x18\x13 \x01(\v2\x1e.trestle.cluster.v1.EncryptionR\n" +
-	"encryption\"\xc3\x01\n" +
+	"encryption\x12/\n" +
+	"\x11files_checked_ago\x18\x14 \x01(\x03H\x00R\x0ffilesCheckedAgo\x88\x01\x01B\x14\n" +
+	"\x12_files_checked_ago\"\xc3\x01\n" +
 	"\n" +
 	"Encryption\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x1d\n" +
@@ -913,6 +924,7 @@ func file_clusterpb_report_proto_init() {
 	}
 	file_clusterpb_command_proto_init()
 	file_clusterpb_range_proto_init()
+	file_clusterpb_report_proto_msgTypes[0].OneofWrappers = []any{}
 	file_clusterpb_report_proto_msgTypes[5].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -67,12 +67,16 @@ func (s *Store) scrubFiles(ctx context.Context, checkCatalogLog func() error) {
 			return
 		}
 		s.Must(err)
+		s.filesChecked.Store(new(time.Now()))
 		s.metrics.fileScrubs.Inc()
 		if !wait.Pause(ctx, s.ScrubEvery-time.Since(began)) {
 			return
 		}
 	}
 }
+
+// FilesChecked returns when the last scrub of the files ended, or nil if none has.
+func (s *Store) FilesChecked() *time.Time { return s.filesChecked.Load() }
 
 // paceScrub waits until the node's rate allows for bytes that a scrub has read, or until ctx ends.
 func (s *Store) paceScrub(ctx context.Context, bytes int) error {

@@ -56,6 +56,7 @@ type Store struct {
 	stateOptions *pebble.Options
 	metrics      metrics
 	scrubRate    *rate.Limiter
+	filesChecked atomic.Pointer[time.Time]
 	reading      atomic.Pointer[storeReading]
 	usage        atomic.Pointer[vfs.DiskUsage]
 	// deleted is the bytes, and wasted the steps of reads, that a flush would give back.

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"io"
 	"net"
 	"net/http"
@@ -66,5 +67,6 @@ func (n *Node) newConsole() http.Handler {
 	return console.New(console.Config{
 		Router: n.router, Cluster: clusterView{n}, Auth: n.auth, Recorder: n.recorder, Secrets: n.cfg.Secrets, Endpoints: endpoints,
 		Development: n.cfg.Development, TrustedProxies: n.cfg.TrustedProxies, TempDir: n.cfg.DataDir, Admin: n.adminService(),
+		ScrubEvery: cmp.Or(n.cfg.ScrubEvery, DefaultScrubEvery),
 	})
 }

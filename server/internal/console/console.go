@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
+	"time"
 
 	"trestle/proto/clusterpb"
 	"trestle/router"
@@ -29,6 +30,7 @@ var built embed.FS
 type Cluster interface {
 	balance.Cluster
 	Activity(ctx context.Context, node string) (*clusterpb.ActivityResponse, error)
+	Workload(ctx context.Context, node string) (*clusterpb.WorkloadResponse, error)
 	TableSizes(ctx context.Context, node string) (*clusterpb.TableSizesResponse, error)
 }
 
@@ -46,13 +48,17 @@ type Config struct {
 	TrustedProxies []netip.Prefix
 	// TempDir is where exports and imports keep their files, or empty for the system's directory.
 	TempDir string
+	// ScrubEvery is how often all data should be checked.
+	ScrubEvery time.Duration
 }
 
 type console struct {
 	Config
-	overview  monitor.Recent[*overview]
-	sizes     monitor.Recent[tableSizes]
-	transfers *admission.Pool
+	overview   monitor.Recent[*overview]
+	sizes      monitor.Recent[tableSizes]
+	workload   monitor.Recent[*workloadView]
+	protection monitor.Recent[*protectionView]
+	transfers  *admission.Pool
 }
 
 // New returns the handler of the console's page and calls.
@@ -67,6 +73,8 @@ func New(cfg Config) http.Handler {
 	mux.Handle("POST /api/session", c.call(c.session))
 	mux.Handle("POST /api/sign-in", c.call(c.signIn))
 	mux.Handle("POST /api/cluster", c.forOperator(c.describeCluster))
+	mux.Handle("POST /api/workload", c.forOperator(c.describeWorkload))
+	mux.Handle("POST /api/protection", c.forOperator(c.describeProtection))
 	mux.Handle("POST /api/accounts", c.forOperator(c.listAccounts))
 	mux.Handle("POST /api/audit", forAdmin(c, auth.ReadAudit, c.readAudit))
 	mux.Handle("POST /api/keys", forAdmin(c, auth.ReadAudit, c.listKeys))

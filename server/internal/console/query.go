@@ -35,9 +35,7 @@ type pageView struct {
 
 func (c *console) readPage(ctx context.Context, r *request, table string, q router.Query) (router.Page, error) {
 	page, err := c.Router.Query(ctx, r.account, table, q)
-	r.seen.Filter = q.Filter
-	r.seen.RowsScanned += page.Scanned
-	r.seen.RowsReturned += len(page.Entities)
+	r.seen.Scanned(&q, page.Scanned, len(page.Entities))
 	return page, err
 }
 
@@ -55,7 +53,8 @@ func (c *console) query(ctx context.Context, r *request, args queryArgs) (any, e
 }
 
 func (c *console) count(ctx context.Context, r *request, args queryArgs) (any, error) {
-	tally, err := c.Router.Count(ctx, r.account, args.Table, router.Query{Filter: args.Filter, AsOf: args.AsOf.ticks}, args.From)
-	r.seen.Filter, r.seen.RowsScanned = args.Filter, tally.Scanned
+	q := router.Query{Filter: args.Filter, AsOf: args.AsOf.ticks}
+	tally, err := c.Router.Count(ctx, r.account, args.Table, q, args.From)
+	r.seen.Scanned(&q, tally.Scanned, int(tally.Count))
 	return map[string]any{"count": tally.Count, "next": tally.Next}, err
 }

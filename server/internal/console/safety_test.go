@@ -35,7 +35,7 @@ func TestEachViewerReachesOnlyItsOwn(t *testing.T) {
 		shop.expect(http.StatusForbidden, "accounts/other/"+name, object{})
 	}
 	shop.do("/tables", object{})
-	for _, name := range []string{"cluster", "accounts"} {
+	for _, name := range []string{"cluster", "workload", "protection", "accounts"} {
 		stranger.expect(http.StatusUnauthorized, name, object{})
 		shop.expect(http.StatusForbidden, name, object{})
 		if body := operator.do(name, object{}); strings.Contains(body, shop.node.Key) {

@@ -1,11 +1,15 @@
 import type { ComponentChildren } from "preact";
+import { Protection } from "./protection";
 import { clusterRoute, linkTo } from "./route";
 import { Summary } from "./summary";
+import { Workload } from "./workload";
 import "./page.css";
 
 /** The cluster's pages, in the order of their tabs. Each is at #/cluster/PATH. */
 const pages: { path: string; title: string; show: () => ComponentChildren }[] = [
   { path: "", title: "Overview", show: () => <Summary /> },
+  { path: "workload", title: "Workload", show: () => <Workload /> },
+  { path: "protection", title: "Protection", show: () => <Protection /> },
 ];
 
 export function ClusterPage() {

@@ -105,10 +105,12 @@ func TestASASAllowsWhatWasAskedAndNoMore(t *testing.T) {
 	}
 }
 
-func TestATimeToLiveCannotOverflow(t *testing.T) {
+func TestALengthOfTimeCannotOverflow(t *testing.T) {
 	b := startWithTable(t, server.Config{})
 	for _, seconds := range []float64{-1, 0.5, 18446744075, 1e300} {
-		b.expect(http.StatusBadRequest, "/set-expiry", object{"table": "Orders", "seconds": seconds})
+		for _, name := range []string{"/set-expiry", "/count-expiring", "/set-history"} {
+			b.expect(http.StatusBadRequest, name, object{"table": "Orders", "seconds": seconds})
+		}
 	}
 }
 

@@ -160,6 +160,21 @@ func parseProperties(given []property) ([]entity.Property, error) {
 	return properties, nil
 }
 
+// formats says how to write a value of each type.
+var formats = map[entity.Type]string{
+	entity.TypeString:         "any text",
+	entity.TypeBoolean:        "true or false",
+	entity.TypeInt32:          "a whole number from -2147483648 to 2147483647",
+	entity.TypeInt64:          "a whole number from -9223372036854775808 to 9223372036854775807",
+	entity.TypeDouble:         "a number like 1.5 or 2e-3",
+	entity.TypeDateTime:       "a time like 2030-05-17T09:30:00Z",
+	entity.TypeGUID:           "32 hex digits, like c9da6455-213d-42c9-9a79-3e9149a57833",
+	entity.TypeBinary:         "base64, like AP8=",
+	entity.TypeSingle:         "a number like 1.5 or 2e-3",
+	entity.TypeDecimal:        "a number like 12.50",
+	entity.TypeDateTimeOffset: "a time like 2030-05-17T09:30:00+02:00",
+}
+
 func (p property) parseValue() (value entity.Value, _ error) {
 	typ, known := entity.ParseType("Edm." + p.Type)
 	if !known {
@@ -167,7 +182,7 @@ func (p property) parseValue() (value entity.Value, _ error) {
 	}
 	value, valid := typ.Parse(p.Value)
 	if !valid {
-		return value, errcode.New(errcode.InvalidInput, "The property %.80q has %.40q, which is not a valid %s.", p.Name, p.Value, p.Type)
+		return value, errcode.New(errcode.InvalidInput, "The property %.80q has %.40q, which is not a valid %s. It takes %s.", p.Name, p.Value, p.Type, formats[typ])
 	}
 	// The page chooses a new property's type from its column, so a Double may not be what the user meant.
 	if typ == entity.TypeDouble && entity.DoubleAltersDigits(p.Value) {

@@ -81,6 +81,7 @@ function Editor({ place, settings, start, stored, columns, onClose, onChange, on
   const edited = start.edited || JSON.stringify([keys, mine]) !== opened;
   const saving = useSaving({ place, keys, stored, mine, onDone: onClose, onWrite: onChange });
   const { may } = settings;
+  const maySave = stored ? may.edit : may.insert;
 
   const save = () =>
     run(async (signal) => {
@@ -113,7 +114,7 @@ function Editor({ place, settings, start, stored, columns, onClose, onChange, on
             types={settings.extendedTypes ? allTypes : azureTypes}
             columns={columns}
             error={rowError}
-            readOnly={!(stored ? may.edit : may.insert)}
+            readOnly={!maySave}
             onChange={setRows}
           />
           {stored && (
@@ -135,8 +136,10 @@ function Editor({ place, settings, start, stored, columns, onClose, onChange, on
                 )}
                 {stored && <VersionsButton place={place} keys={stored} />}
               </span>
-              <Cancel />
-              {(stored ? may.edit : may.insert) && <button class="solid">Save</button>}
+              <span class="row">
+                <Cancel />
+                {maySave && <button class="solid">Save</button>}
+              </span>
             </footer>
           </div>
         </Form>

@@ -159,12 +159,14 @@ interface DialogProps {
   wide?: boolean;
   /** Whether Escape asks first. By default it does after typing in a Form that has not been submitted since. */
   edited?: boolean;
-  onClose: () => void;
+  /** Without it, the user can't leave the dialog. */
+  onClose?: () => void;
   children: ComponentChildren;
 }
 
 /** The browser's own dialog keeps the focus inside. Give it a Cancel, which leaves as Escape does but asks nothing about edits. */
 export function Dialog(props: DialogProps) {
+  const close = () => props.onClose?.();
   const dialog = useRef<HTMLDialogElement>(null);
   const id = useId();
   const [question, ask] = useState<"edited" | "writing">();
@@ -182,10 +184,11 @@ export function Dialog(props: DialogProps) {
   useLayoutEffect(() => {
     if (question === "writing" && !isWriting()) ask(undefined);
   });
-  const cancel = () => (isWriting() ? ask("writing") : props.onClose());
+  const cancel = () => (isWriting() ? ask("writing") : close());
   const escape = (event: Event) => {
     event.preventDefault();
     event.stopPropagation();
+    if (!props.onClose) return;
     const edited = props.edited ?? [...typedIn].some((form) => form.isConnected);
     if (edited && !isWriting()) ask("edited");
     else cancel();
@@ -206,7 +209,7 @@ export function Dialog(props: DialogProps) {
         {question === "writing" && (
           <div class="notice row" role="alert" ref={revealInDialog}>
             <span class="apart">The change has been sent, and can't be cancelled.</span>
-            <Button onClick={props.onClose}>Close without waiting</Button>
+            <Button onClick={close}>Close without waiting</Button>
           </div>
         )}
       </dialog>
@@ -214,7 +217,7 @@ export function Dialog(props: DialogProps) {
         <Dialog title="Discard your changes?" onClose={() => ask(undefined)}>
           <footer>
             <Cancel>Keep editing</Cancel>
-            <Button class="danger solid" onClick={props.onClose}>
+            <Button class="danger solid" onClick={close}>
               Discard
             </Button>
           </footer>

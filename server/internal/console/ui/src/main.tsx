@@ -9,7 +9,7 @@ import { TablePage } from "./data/table";
 import { TablesPage } from "./data/tables";
 import { LivePage } from "./history/live";
 import { auditLink, clusterLink, dataLink, useRoute } from "./route";
-import { signOut, useSession, type Viewer } from "./session";
+import { hideEarlierVisits, signOut, useSession, type Viewer } from "./session";
 import { Resume, SignIn, SignInAgain } from "./sign_in";
 import { ignoreStrayClicks } from "./stray_clicks";
 import "uplot/dist/uPlot.min.css";
@@ -106,5 +106,6 @@ function App() {
   );
 }
 
+hideEarlierVisits();
 ignoreStrayClicks();
 render(<App />, document.body);

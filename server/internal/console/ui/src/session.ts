@@ -4,6 +4,8 @@ import { useLayoutEffect, useState } from "preact/hooks";
 const tokenItem = "token";
 // An issuer's token names no account, so the one that it was given for is kept beside it. An operator's is "".
 const accountItem = "account";
+// This changes at each sign-out.
+const visitItem = "visit";
 
 export interface Viewer {
   role: "developer" | "operator" | "account";
@@ -58,10 +60,23 @@ export function lapse(reason: Error) {
   become({ ...session, lapse: reason });
 }
 
+/** Back must not lead to the links of someone who has signed out. A page can't delete them, so it stamps each with its visit. */
+export function hideEarlierVisits() {
+  const stamp = () => {
+    const visit = sessionStorage.getItem(visitItem) ?? "";
+    const isEarlier = history.state !== null && history.state !== visit;
+    history.replaceState(visit, "", isEarlier ? location.pathname : undefined);
+  };
+  stamp();
+  addEventListener("popstate", stamp);
+}
+
 /** Asks no node, which may not answer. */
 export function signOut() {
   sessionStorage.clear();
-  history.replaceState(null, "", location.pathname);
+  const visit = String(Date.now());
+  sessionStorage.setItem(visitItem, visit);
+  history.replaceState(visit, "", location.pathname);
   waiting = [];
   become({ round: session.round + 1 });
 }

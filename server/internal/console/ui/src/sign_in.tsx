@@ -54,7 +54,7 @@ export function SignIn({ reason }: { reason?: Error }) {
 /** It is a dialog so as to be above any that the hidden page has open. */
 export function SignInAgain({ viewer, reason }: { viewer: Viewer; reason: Error }) {
   return (
-    <Dialog title="Your session has ended" edited={false} onClose={() => {}}>
+    <Dialog title="Your session has ended">
       <Problem error={reason} />
       <p>
         Sign in {viewer.account && `to ${viewer.account} `}again to go on where you were. What you had typed is kept until you
